@@ -1,0 +1,27 @@
+ACLOCAL_AMFLAGS = -I m4
+
+AM_CPPFLAGS = -include config.h -I$(top_builddir) -I$(top_srcdir) -I$(top_srcdir)/client/lib \
+	-DSYSCONFDIR='"$(sysconfdir)"' \
+	$(BPF_CFLAGS) $(CAP_CFLAGS) $(CGROUP_CFLAGS) $(CMOCKA_CFLAGS) $(EVENT_CFLAGS) \
+	$(INIH_CFLAGS) $(JSON_CFLAGS) $(PROTOBUF_CFLAGS) $(SYSTEMD_CFLAGS)
+AM_CFLAGS = $(OUR_CFLAGS)
+AM_LDFLAGS = $(OUR_LDFLAGS)
+
+# Fills in a template with what is only known when make runs.
+SUBSTITUTE = $(AM_V_GEN)$(MKDIR_P) $(@D) && $(SED) -e 's|@VERSION[@]|$(VERSION)|g' \
+	-e 's|@sbindir[@]|$(sbindir)|g' -e 's|@sysconfdir[@]|$(sysconfdir)|g' \
+	-e 's|@pkgdatadir[@]|$(pkgdatadir)|g' -e 's|@docdir[@]|$(docdir)|g' $< >$@
+
+BUILT_SOURCES =
+CLEANFILES = $(BUILT_SOURCES)
+EXTRA_DIST = LICENSE README.md docs scripts
+noinst_LTLIBRARIES =
+
+include common/Makefile.inc
+include proto/Makefile.inc
+include kernel/Makefile.inc
+include daemon/Makefile.inc
+include client/Makefile.inc
+include man/Makefile.inc
+include systemd/Makefile.inc
+include tests/Makefile.inc

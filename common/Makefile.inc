@@ -1,0 +1,16 @@
+noinst_LTLIBRARIES += common/libcommon.la common/liblog.la
+
+common_libcommon_la_SOURCES = \
+	common/arena.c common/arena.h \
+	common/clock.h \
+	common/escape.c common/escape.h \
+	common/file.c common/file.h \
+	common/hash.h \
+	common/parse.c common/parse.h \
+	common/problem.c common/problem.h \
+	common/strv.c common/strv.h \
+	common/util.h
+
+# Apart, so that only the daemon needs libsystemd.
+common_liblog_la_SOURCES = common/log.c common/log.h
+common_liblog_la_LIBADD = $(SYSTEMD_LIBS)

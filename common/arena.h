@@ -1,0 +1,16 @@
+/* SPDX-License-Identifier: MIT */
+#pragma once
+
+#include <stddef.h>
+
+/* Memory that is handed out piece by piece and freed at once. Starts out zeroed. */
+struct arena {
+	struct arena_block *blocks;
+	size_t total_bytes;
+	size_t limit_bytes; /* 0 for none */
+};
+
+/* Returns room for n elements, aligned to 8 bytes and not cleared, or NULL. */
+void *arena_alloc(struct arena *arena, size_t n, size_t size);
+char *arena_strdup(struct arena *arena, const char *text);
+void arena_done(struct arena *arena);

@@ -1,0 +1,11 @@
+/* SPDX-License-Identifier: MIT */
+#pragma once
+
+/*
+ * Makes any bytes valid, printable UTF-8: '%', control characters and invalid bytes become %XX,
+ * so distinct inputs stay distinct. The caller frees the result; NULL if out of memory.
+ */
+char *escape(const char *raw);
+
+/* The same, but '%' stays, so text that is already escaped comes back unchanged. */
+char *escape_leniently(const char *text);

@@ -1,0 +1,20 @@
+/* SPDX-License-Identifier: MIT */
+#pragma once
+
+#include <syslog.h>
+
+#include "common/util.h"
+
+/* Messages less important than this syslog level are dropped. */
+void log_set_level(int level);
+
+/*
+ * Writes to the journal if standard error is connected to it, else to standard error.
+ * The journal gets topic as the field CGPERF_TOPIC and cgroup, unless NULL, as CGPERF_CGROUP.
+ */
+PRINTF(4) void log_write(int level, const char *topic, const char *cgroup, const char *format, ...);
+
+#define log_error(topic, ...) log_write(LOG_ERR, topic, NULL, __VA_ARGS__)
+#define log_warning(topic, ...) log_write(LOG_WARNING, topic, NULL, __VA_ARGS__)
+#define log_info(topic, ...) log_write(LOG_INFO, topic, NULL, __VA_ARGS__)
+#define log_debug(topic, ...) log_write(LOG_DEBUG, topic, NULL, __VA_ARGS__)

@@ -1,0 +1,95 @@
+/* SPDX-License-Identifier: MIT */
+#pragma once
+
+#include <errno.h>
+#include <stdbool.h>
+#include <stddef.h>
+#include <stdint.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
+
+#define MUST_CHECK __attribute__((warn_unused_result))
+#define PRINTF(format_index) __attribute__((format(printf, format_index, (format_index) + 1)))
+#define CLEANUP(function) __attribute__((cleanup(function)))
+
+#define ARRAY_SIZE(array) (sizeof(array) / sizeof((array)[0]))
+#define BIT(n) (UINT64_C(1) << (n))
+#define QUOTE(text) #text
+#define STRINGIFY(macro) QUOTE(macro)
+
+/* Moves ownership out of a variable, so that its cleanup does nothing. */
+#define TAKE(variable, empty)                             \
+	({                                                \
+		__typeof__(variable) taken_ = (variable); \
+		(variable) = (empty);                     \
+		taken_;                                   \
+	})
+#define TAKE_PTR(pointer) TAKE(pointer, NULL)
+#define TAKE_FD(fd) TAKE(fd, -1)
+
+/* Defines `destructor`p, for use with CLEANUP(). */
+#define DEFINE_CLEANUP(type, destructor)                \
+	static inline void destructor##p(type *pointer) \
+	{                                               \
+		if (*pointer)                           \
+			(void)destructor(*pointer);     \
+	}
+
+static inline void freep(void *pointer)
+{
+	free(*(void **)pointer);
+}
+
+static inline void closep(int *fd)
+{
+	if (*fd >= 0)
+		close(TAKE_FD(*fd));
+}
+
+DEFINE_CLEANUP(FILE *, fclose)
+
+/* errno as a return value: negative, even after a library that failed without setting it. */
+static inline int last_error(void)
+{
+	int r = -errno;
+
+	return r < 0 ? r : -EIO;
+}
+
+static inline uint64_t min_u64(uint64_t a, uint64_t b)
+{
+	return a < b ? a : b;
+}
+
+static inline uint64_t max_u64(uint64_t a, uint64_t b)
+{
+	return a > b ? a : b;
+}
+
+/* a - b, or 0 where that would be negative. */
+static inline uint64_t excess(uint64_t a, uint64_t b)
+{
+	return a > b ? a - b : 0;
+}
+
+static inline bool streq(const char *a, const char *b)
+{
+	return strcmp(a, b) == 0;
+}
+
+/* What follows the prefix, or NULL if text does not start with it. */
+static inline const char *skip_prefix(const char *text, const char *prefix)
+{
+	size_t length = strlen(prefix);
+
+	return strncmp(text, prefix, length) == 0 ? text + length : NULL;
+}
+
+/* The start of the next line, or NULL after the last. */
+static inline const char *next_line(const char *line)
+{
+	line = strchr(line, '\n');
+	return line && line[1] ? line + 1 : NULL;
+}

@@ -1,0 +1,13 @@
+noinst_LTLIBRARIES += proto/libproto.la proto/libjson.la
+dist_pkgdata_DATA = proto/cgperf.proto
+BUILT_SOURCES += proto/cgperf.pb-c.c proto/cgperf.pb-c.h
+
+proto_libproto_la_SOURCES = proto/frame.c proto/frame.h proto/reflect.c proto/reflect.h proto/schema.h
+nodist_proto_libproto_la_SOURCES = proto/cgperf.pb-c.c proto/cgperf.pb-c.h
+proto_libproto_la_LIBADD = $(PROTOBUF_LIBS)
+
+proto_libjson_la_SOURCES = proto/json.c proto/json.h
+proto_libjson_la_LIBADD = $(JSON_LIBS)
+
+proto/%.pb-c.c proto/%.pb-c.h: $(srcdir)/proto/%.proto
+	$(AM_V_GEN)$(MKDIR_P) proto && $(PROTOC_C) --proto_path=$(srcdir)/proto --c_out=proto $<

@@ -1,0 +1,47 @@
+/* SPDX-License-Identifier: MIT */
+#include "proto/frame.h"
+
+int frame_parse(const uint8_t *data, size_t size, size_t max_body_bytes, struct frame *ret)
+{
+	uint64_t length = 0;
+
+	for (size_t i = 0; i < VARINT_MAX_BYTES; i++) {
+		if (i == size)
+			return -EAGAIN;
+
+		uint64_t bits = data[i] & 0x7f;
+		if (bits > (uint64_t)max_body_bytes >> (7 * i))
+			return -EMSGSIZE;
+		length |= bits << (7 * i);
+		if (length > max_body_bytes)
+			return -EMSGSIZE;
+
+		if (!(data[i] & 0x80)) {
+			*ret = (struct frame){ i + 1, length };
+			return 0;
+		}
+	}
+	return -EMSGSIZE;
+}
+
+int socket_address(const char *path, struct sockaddr_un *ret)
+{
+	size_t length = strlen(path);
+
+	if (length == 0 || length >= sizeof(ret->sun_path))
+		return length == 0 ? -ENOENT : -ENAMETOOLONG;
+
+	*ret = (struct sockaddr_un){ .sun_family = AF_UNIX };
+	memcpy(ret->sun_path, path, length);
+	return 0;
+}
+
+size_t frame_put_varint(uint64_t value, uint8_t *out)
+{
+	size_t n = 0;
+
+	for (; value >= 0x80; value >>= 7)
+		out[n++] = (uint8_t)(value | 0x80);
+	out[n++] = (uint8_t)value;
+	return n;
+}

@@ -1,0 +1,32 @@
+/* SPDX-License-Identifier: MIT */
+#pragma once
+
+#include <sys/socket.h>
+#include <sys/un.h>
+
+#include "common/util.h"
+
+#define DEFAULT_SOCKET "/run/cgperfd/cgperfd.sock"
+
+#define VARINT_MAX_BYTES 10
+#define REQUEST_MAX_BYTES (1 << 20)
+#define REQUEST_MAX_SELECTORS 1024
+
+/* Where a message lies in the stream: after a prefix that gives its length. */
+struct frame {
+	size_t prefix_bytes;
+	size_t body_bytes;
+};
+
+/*
+ * Reads the prefix from the first size bytes of a frame.
+ * Returns 0, -EAGAIN if the prefix is not whole yet, or -EMSGSIZE if it exceeds max_body_bytes.
+ */
+MUST_CHECK int frame_parse(const uint8_t *data, size_t size, size_t max_body_bytes,
+			   struct frame *ret);
+
+/* Returns 0, or -ENAMETOOLONG, or -ENOENT for an empty path. */
+MUST_CHECK int socket_address(const char *path, struct sockaddr_un *ret);
+
+/* Writes at most VARINT_MAX_BYTES, and returns how many. */
+size_t frame_put_varint(uint64_t value, uint8_t *out);

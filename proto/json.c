@@ -1,0 +1,134 @@
+/* SPDX-License-Identifier: MIT */
+#include "proto/json.h"
+
+#include <assert.h>
+#include <json.h>
+
+#include "proto/reflect.h"
+
+DEFINE_CLEANUP(json_object *, json_object_put)
+
+static json_object *message_to_json(const ProtobufCMessage *message);
+
+static json_object *double_to_json(double value)
+{
+	json_object *json = json_object_new_double(value);
+
+	/* The default of 17 digits shows 1.2 as 1.1999999999999999. */
+	if (json)
+		json_object_set_serializer(json, json_object_double_to_json_string, "%.15g", NULL);
+	return json;
+}
+
+static json_object *value_to_json(const ProtobufCFieldDescriptor *field, const void *value)
+{
+	const char *text;
+
+	switch (field->type) {
+	case PROTOBUF_C_TYPE_UINT64:
+		return json_object_new_uint64(*(const uint64_t *)value);
+	case PROTOBUF_C_TYPE_DOUBLE:
+		return double_to_json(*(const double *)value);
+	case PROTOBUF_C_TYPE_BOOL:
+		return json_object_new_boolean(*(const protobuf_c_boolean *)value);
+	case PROTOBUF_C_TYPE_STRING:
+	case PROTOBUF_C_TYPE_ENUM:
+		text = reflect_text(field, value);
+		return text ? json_object_new_string(text) :
+			      json_object_new_int(*(const int *)value);
+	case PROTOBUF_C_TYPE_MESSAGE:
+		return message_to_json(*(ProtobufCMessage *const *)value);
+	default:
+		assert(!"the schema uses a type that has no JSON form yet");
+		return NULL;
+	}
+}
+
+/* Adds to an object, or with no key to an array. Takes the value, which may be NULL. */
+static int add(json_object *parent, const char *key, json_object *value)
+{
+	if (value && (key ? json_object_object_add(parent, key, value) :
+			    json_object_array_add(parent, value)) == 0)
+		return 0;
+	json_object_put(value);
+	return -ENOMEM;
+}
+
+static bool is_map(const ProtobufCFieldDescriptor *field)
+{
+	const ProtobufCMessageDescriptor *entry = field->descriptor;
+
+	return field->type == PROTOBUF_C_TYPE_MESSAGE && entry->n_fields == 2 &&
+	       streq(entry->fields[0].name, "key") && streq(entry->fields[1].name, "value");
+}
+
+static int add_entry(json_object *map, const ProtobufCMessage *entry)
+{
+	const ProtobufCFieldDescriptor *key = &entry->descriptor->fields[0];
+	const ProtobufCFieldDescriptor *value = &entry->descriptor->fields[1];
+
+	if (!reflect_count(entry, key) || !reflect_count(entry, value))
+		return 0;
+	return add(map, reflect_text(key, reflect_value(entry, key, 0)),
+		   value_to_json(value, reflect_value(entry, value, 0)));
+}
+
+static json_object *repeated_to_json(const ProtobufCMessage *message,
+				     const ProtobufCFieldDescriptor *field)
+{
+	bool map = is_map(field);
+	CLEANUP(json_object_putp) json_object *json = NULL;
+
+	json = map ? json_object_new_object() : json_object_new_array();
+	if (!json)
+		return NULL;
+
+	for (size_t i = 0; i < reflect_count(message, field); i++) {
+		const void *value = reflect_value(message, field, i);
+		int r = map ? add_entry(json, *(ProtobufCMessage *const *)value) :
+			      add(json, NULL, value_to_json(field, value));
+		if (r < 0)
+			return NULL;
+	}
+	return TAKE_PTR(json);
+}
+
+static json_object *message_to_json(const ProtobufCMessage *message)
+{
+	CLEANUP(json_object_putp) json_object *json = json_object_new_object();
+
+	if (!json)
+		return NULL;
+
+	for (size_t i = 0; i < message->descriptor->n_fields; i++) {
+		const ProtobufCFieldDescriptor *field = &message->descriptor->fields[i];
+		json_object *value;
+
+		if (!reflect_count(message, field))
+			continue;
+		if (field->label == PROTOBUF_C_LABEL_REPEATED)
+			value = repeated_to_json(message, field);
+		else
+			value = value_to_json(field, reflect_value(message, field, 0));
+		if (add(json, field->name, value) < 0)
+			return NULL;
+	}
+	return TAKE_PTR(json);
+}
+
+int json_from_message(const ProtobufCMessage *message, char **ret)
+{
+	CLEANUP(json_object_putp) json_object *json = message_to_json(message);
+	const char *text;
+	char *copy;
+
+	if (!json)
+		return -ENOMEM;
+	text = json_object_to_json_string_ext(json, JSON_C_TO_STRING_NOSLASHESCAPE);
+	copy = text ? strdup(text) : NULL;
+	if (!copy)
+		return -ENOMEM;
+
+	*ret = copy;
+	return 0;
+}

@@ -1,0 +1,59 @@
+/* SPDX-License-Identifier: MIT */
+#include "proto/reflect.h"
+
+#include <assert.h>
+
+static const void *member(const ProtobufCMessage *message, unsigned offset)
+{
+	return (const char *)message + offset;
+}
+
+static bool is_pointer(const ProtobufCFieldDescriptor *field)
+{
+	return field->type == PROTOBUF_C_TYPE_STRING || field->type == PROTOBUF_C_TYPE_MESSAGE;
+}
+
+size_t reflect_count(const ProtobufCMessage *message, const ProtobufCFieldDescriptor *field)
+{
+	const void *quantifier = member(message, field->quantifier_offset);
+
+	if (field->label == PROTOBUF_C_LABEL_REPEATED)
+		return *(const size_t *)quantifier;
+	if (field->flags & PROTOBUF_C_FIELD_FLAG_ONEOF)
+		return *(const uint32_t *)quantifier == field->id;
+	if (is_pointer(field))
+		return *(void *const *)member(message, field->offset) != NULL;
+	return *(const protobuf_c_boolean *)quantifier != 0;
+}
+
+const void *reflect_value(const ProtobufCMessage *message, const ProtobufCFieldDescriptor *field,
+			  size_t i)
+{
+	const void *value = member(message, field->offset);
+
+	if (field->label != PROTOBUF_C_LABEL_REPEATED)
+		return value;
+
+	/* Responses repeat only strings and messages. */
+	assert(is_pointer(field));
+	return *(void **const *)value + i;
+}
+
+const char *reflect_text(const ProtobufCFieldDescriptor *field, const void *value)
+{
+	const ProtobufCEnumValue *known;
+
+	if (field->type == PROTOBUF_C_TYPE_STRING)
+		return *(char *const *)value;
+
+	known = protobuf_c_enum_descriptor_get_value(field->descriptor, *(const int *)value);
+	return known ? known->name : NULL;
+}
+
+void reflect_set_u64(ProtobufCMessage *message, const ProtobufCFieldDescriptor *field,
+		     uint64_t value)
+{
+	assert(field->type == PROTOBUF_C_TYPE_UINT64);
+	*(protobuf_c_boolean *)((char *)message + field->quantifier_offset) = true;
+	*(uint64_t *)((char *)message + field->offset) = value;
+}

@@ -1,0 +1,22 @@
+/* SPDX-License-Identifier: MIT */
+#pragma once
+
+#include <protobuf-c/protobuf-c.h>
+
+#include "common/util.h"
+
+/* Access to any message's fields through protobuf-c's descriptors. */
+
+/* How many values a field has: 0 or 1, unless it is repeated. */
+size_t reflect_count(const ProtobufCMessage *message, const ProtobufCFieldDescriptor *field);
+
+/* Points to a field's i-th value, which must exist: to a uint64_t, a char *, and so on. */
+const void *reflect_value(const ProtobufCMessage *message, const ProtobufCFieldDescriptor *field,
+			  size_t i);
+
+/* The text of a string or the name of an enum value; NULL for a value that a newer schema added. */
+const char *reflect_text(const ProtobufCFieldDescriptor *field, const void *value);
+
+/* Sets an optional uint64, and marks it present. */
+void reflect_set_u64(ProtobufCMessage *message, const ProtobufCFieldDescriptor *field,
+		     uint64_t value);

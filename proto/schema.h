@@ -1,0 +1,12 @@
+/* SPDX-License-Identifier: MIT */
+#pragma once
+
+#include "proto/cgperf.pb-c.h"
+
+/* Short forms for protobuf-c's generated names. */
+#define MISSING(name) CGPERF__V1__MISSING__##name
+#define FIELD(name) CGPERF__V1__SNAPSHOT_REQUEST__FIELD__##name
+#define ERROR_CODE(name) CGPERF__V1__ERROR__CODE__##name
+
+/* Sets an optional number, bool or enum, and marks it present. */
+#define PROTO_SET(message, field, value) ((message)->has_##field = true, (message)->field = (value))
