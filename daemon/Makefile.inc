@@ -1,0 +1,36 @@
+sbin_PROGRAMS = cgperfd
+noinst_LTLIBRARIES += daemon/libdaemon.la
+
+cgperfd_SOURCES = daemon/main.c
+cgperfd_LDADD = daemon/libdaemon.la
+cgperfd_LDFLAGS = $(AM_LDFLAGS) $(PIE_LDFLAGS)
+
+daemon_libdaemon_la_SOURCES = \
+	daemon/config.c daemon/config.h \
+	daemon/config_file.c daemon/config_file.h \
+	daemon/privileges.c daemon/privileges.h \
+	daemon/service.c daemon/service.h \
+	daemon/settings.c daemon/settings.h \
+	daemon/monitor/batch.c daemon/monitor/batch.h \
+	daemon/monitor/container.c daemon/monitor/container.h \
+	daemon/monitor/derive.c daemon/monitor/derive.h \
+	daemon/monitor/discover.c daemon/monitor/discover.h \
+	daemon/monitor/history.c daemon/monitor/history.h \
+	daemon/monitor/measure.c daemon/monitor/measure.h \
+	daemon/monitor/monitor.c daemon/monitor/monitor.h \
+	daemon/monitor/select.c daemon/monitor/select.h \
+	daemon/monitor/state.h \
+	daemon/monitor/status.c daemon/monitor/status.h \
+	daemon/monitor/table.c daemon/monitor/table.h \
+	daemon/monitor/tick.c daemon/monitor/tick.h \
+	daemon/monitor/timeline.c daemon/monitor/timeline.h \
+	daemon/runtime/layout.c daemon/runtime/layout.h \
+	daemon/serve/connection.c daemon/serve/connection.h \
+	daemon/serve/encoder.c daemon/serve/encoder.h \
+	daemon/serve/job.c daemon/serve/job.h \
+	daemon/serve/listener.c daemon/serve/listener.h \
+	daemon/serve/server.c daemon/serve/server.h
+daemon_libdaemon_la_LIBADD = \
+	kernel/libcgroups.la kernel/libcounters.la proto/libproto.la \
+	common/liblog.la common/libcommon.la \
+	$(CAP_LIBS) $(EVENT_LIBS) $(INIH_LIBS) $(SYSTEMD_LIBS)

@@ -1,0 +1,41 @@
+/* SPDX-License-Identifier: MIT */
+#include "common/log.h"
+#include "daemon/service.h"
+
+#define EXIT_USAGE 2
+
+int main(int argc, char **argv)
+{
+	CLEANUP(command_line_done) struct command_line line = {};
+	CLEANUP(config_done) struct config config = {};
+	struct problem why;
+
+	if (command_line_parse(argc, argv, &why, &line) < 0) {
+		log_error("config", "%s; see cgperfd --help", why.text);
+		return EXIT_USAGE;
+	}
+	if (line.command == COMMAND_HELP) {
+		command_line_print_help(stdout);
+		return EXIT_SUCCESS;
+	}
+	if (line.command == COMMAND_VERSION) {
+		puts("cgperfd " PACKAGE_VERSION);
+		return EXIT_SUCCESS;
+	}
+
+	if (config_load(&line, &why, &config) < 0) {
+		log_error("config", "%s", why.text);
+		return EXIT_USAGE;
+	}
+	if (line.command == COMMAND_CHECK_CONFIG) {
+		printf("The settings are valid (%s).\n", command_line_file(&line) ?: "no file");
+		return EXIT_SUCCESS;
+	}
+
+	log_set_level(config.log_level);
+	if (service_run(&line, &config, &why) < 0) {
+		log_error("service", "%s", why.text);
+		return EXIT_FAILURE;
+	}
+	return EXIT_SUCCESS;
+}

@@ -1,0 +1,333 @@
+/* SPDX-License-Identifier: MIT */
+#include "daemon/monitor/batch.h"
+
+#include "common/escape.h"
+#include "daemon/monitor/derive.h"
+#include "daemon/monitor/measure.h"
+#include "proto/frame.h"
+
+/* Escaping makes a path up to three times as long. */
+#define MAX_SELECTOR_BYTES (3 * PATH_MAX)
+
+/* A container between the reading of its counters and that of its usage. */
+struct entry {
+	struct container *container;
+	struct sample *start, *end;
+	uint64_t since_wall_ns;
+	int count_error;
+	bool exited;
+};
+
+struct batch {
+	struct monitor *monitor;
+	const Cgperf__V1__SnapshotRequest *request;
+	bool wants_counters;
+	usage_fields fields;
+
+	size_t stage;
+	size_t next; /* selector or entry */
+	uint64_t began_ns;
+	uint64_t ticket;
+
+	struct selection selection;
+	struct entry *entries; /* the host's comes first */
+	size_t n_entries;
+
+	struct arena arena;
+	struct deriver deriver;
+	Cgperf__V1__Snapshot snapshot;
+};
+
+/* The request should see every cgroup that was made before it. */
+static int catch_up(struct batch *batch, uint64_t deadline_ns)
+{
+	return monitor_discover(batch->monitor, batch->ticket, deadline_ns);
+}
+
+static int note_unmatched(struct batch *batch, const char *selector, bool ambiguous)
+{
+	CLEANUP(freep) char *escaped = escape_leniently(selector);
+	char *copy = escaped ? arena_strdup(&batch->arena, escaped) : NULL;
+	Cgperf__V1__Snapshot *snapshot = &batch->snapshot;
+
+	if (!copy)
+		return -ENOMEM;
+	snapshot->unmatched[snapshot->n_unmatched++] = copy;
+	if (ambiguous)
+		snapshot->ambiguous[snapshot->n_ambiguous++] = copy;
+	return 0;
+}
+
+static int select_containers(struct batch *batch, uint64_t deadline_ns)
+{
+	const Cgperf__V1__SnapshotRequest *request = batch->request;
+
+	if (request->n_selectors == 0)
+		return selection_add_all(&batch->selection) ?: 1;
+
+	while (batch->next < request->n_selectors) {
+		if (monotonic_ns() >= deadline_ns)
+			return 0;
+
+		const char *selector = request->selectors[batch->next++];
+		int r = selection_add(&batch->selection, selector);
+		if (r == -ENOENT || r == -ENOTUNIQ)
+			r = note_unmatched(batch, selector, r == -ENOTUNIQ);
+		if (r < 0)
+			return r;
+	}
+	return 1;
+}
+
+static int add_entry(struct batch *batch, struct container *container, uint64_t tick_ns)
+{
+	size_t size = sample_bytes(batch->monitor->events.n);
+	struct entry entry = {
+		.container = container,
+		.start = arena_alloc(&batch->arena, 1, size),
+		.end = arena_alloc(&batch->arena, 1, size),
+		.since_wall_ns = container->since_wall_ns,
+		.count_error = container->count_error,
+		.exited = container->exited_ns != 0,
+	};
+
+	if (!entry.start || !entry.end)
+		return -ENOMEM;
+
+	history_at(&container->history, entry.exited ? 0 : tick_ns, entry.start);
+	if (entry.exited)
+		memcpy(entry.end, history_last(&container->history), size);
+	else if (batch->wants_counters)
+		measure_counters(batch->monitor, container, batch->snapshot.monotonic_ns,
+				 entry.end);
+	else
+		*entry.end = (struct sample){ .at_ns = batch->snapshot.monotonic_ns };
+
+	batch->entries[batch->n_entries++] = entry;
+	return 0;
+}
+
+static void describe_instant(struct batch *batch)
+{
+	const struct engine_info *info = engine_info(batch->monitor->engine);
+	Cgperf__V1__Snapshot *snapshot = &batch->snapshot;
+
+	PROTO_SET(snapshot, monotonic_ns, monotonic_ns());
+	PROTO_SET(snapshot, time_ns, clock_ns(CLOCK_REALTIME));
+	snapshot->engine = (char *)info->name;
+	snapshot->cpu_model = batch->monitor->cpu_model;
+	if (info->omits_cpus && batch->wants_counters)
+		PROTO_SET(snapshot, partial, true);
+	deriver_init(&batch->deriver, &batch->arena, &batch->monitor->events, info);
+}
+
+static int read_counters(struct batch *batch, uint64_t deadline_ns)
+{
+	struct monitor *monitor = batch->monitor;
+	const struct selection *selection = &batch->selection;
+	uint64_t tick_ns;
+	int r;
+
+	batch->entries = arena_alloc(&batch->arena, selection->n + 1, sizeof(*batch->entries));
+	batch->snapshot.containers =
+		arena_alloc(&batch->arena, selection->n, sizeof(Cgperf__V1__Container *));
+	if (!batch->entries || !batch->snapshot.containers)
+		return -ENOMEM;
+
+	/* A CPU that fails shows as a gap in every tally. */
+	if (batch->wants_counters)
+		engine_sync(monitor->engine);
+	describe_instant(batch);
+	usage_reader_refresh(&monitor->reader);
+	tick_ns = timeline_find(&monitor->timeline, batch->snapshot.monotonic_ns,
+				batch->request->window_ns ?: monitor->interval_ns);
+
+	r = add_entry(batch, monitor->host, tick_ns);
+	for (size_t i = 0; r == 0 && i < selection->n; i++) {
+		struct container *container = selection->items[i];
+
+		/* Some may have left since they were selected. */
+		if (container->node || (container->exited_ns && selection->with_exited))
+			r = add_entry(batch, container, tick_ns);
+	}
+	return r ?: 1;
+}
+
+static void describe(const struct entry *entry, Cgperf__V1__Container *message)
+{
+	struct container *container = entry->container;
+
+	cgperf__v1__container__init(message);
+	message->id = container->id;
+	message->runtime = (char *)container->runtime;
+	message->cgroup = container->cgroup;
+	message->parent = container->parent;
+	message->labels = container->labels;
+	message->n_labels = container->n_labels;
+	if (container->cgroup_id)
+		PROTO_SET(message, cgroup_id, container->cgroup_id);
+	if (entry->exited)
+		PROTO_SET(message, exited, true);
+	PROTO_SET(message, since_ns, entry->since_wall_ns);
+	PROTO_SET(message, window_ns, entry->end->at_ns - entry->start->at_ns);
+}
+
+static int finish_entry(struct batch *batch, const struct entry *entry,
+			Cgperf__V1__Container *message)
+{
+	struct window window = { entry->start, entry->end, entry->count_error };
+	usage_fields shown = batch->fields, read;
+	struct usage usage;
+	int r = 0;
+
+	if (container_is_host(entry->container))
+		shown &= usage_host_fields();
+	read = shown;
+	if (batch->wants_counters && derive_needs_cpu_time(&batch->deriver, &window))
+		read |= CPU_TIME_FIELDS;
+
+	if (read)
+		measure_usage(batch->monitor, entry->container, read, batch->began_ns, &usage);
+	if (read & CPU_TIME_FIELDS) {
+		window.cpu_error = usage.errors[USAGE_CPU] ?: usage.errors[USAGE_CPU_USER];
+		if (!entry->exited)
+			entry->end->cpu = cpu_time_of(&usage, monotonic_ns());
+	}
+
+	describe(entry, message);
+	if (shown & CPU_TIME_FIELDS)
+		derive_cpus(&window, message);
+	if (batch->wants_counters)
+		r = derive_counters(&batch->deriver, &window, message);
+	return r == 0 && shown ? derive_usage(&batch->deriver, &usage, shown, message) : r;
+}
+
+static int read_usage(struct batch *batch, uint64_t deadline_ns)
+{
+	Cgperf__V1__Snapshot *snapshot = &batch->snapshot;
+
+	for (; batch->next < batch->n_entries; batch->next++) {
+		if (monotonic_ns() >= deadline_ns)
+			return 0;
+
+		Cgperf__V1__Container *message = arena_alloc(&batch->arena, 1, sizeof(*message));
+		int r = message ? finish_entry(batch, &batch->entries[batch->next], message) :
+				  -ENOMEM;
+		if (r < 0)
+			return r;
+
+		if (batch->next == 0)
+			snapshot->host = message;
+		else
+			snapshot->containers[snapshot->n_containers++] = message;
+	}
+	batch->monitor->health.last_batch_ns = monotonic_ns() - batch->began_ns;
+	return 1;
+}
+
+int batch_work(struct batch *batch, uint64_t deadline_ns)
+{
+	static int (*const stages[])(struct batch *, uint64_t) = {
+		catch_up,
+		select_containers,
+		read_counters,
+		read_usage,
+	};
+
+	for (; batch->stage < ARRAY_SIZE(stages); batch->stage++, batch->next = 0) {
+		int r = stages[batch->stage](batch, deadline_ns);
+		if (r <= 0)
+			return r;
+	}
+	return 1;
+}
+
+static int choose_fields(struct batch *batch, struct problem *why)
+{
+	static const struct {
+		Cgperf__V1__SnapshotRequest__Field field;
+		enum usage_group group;
+	} groups[] = {
+		{ FIELD(CPU), USAGE_GROUP_CPU },     { FIELD(MEMORY), USAGE_GROUP_MEMORY },
+		{ FIELD(IO), USAGE_GROUP_IO },	     { FIELD(PRESSURE), USAGE_GROUP_PRESSURE },
+		{ FIELD(TASKS), USAGE_GROUP_TASKS },
+	};
+	const Cgperf__V1__SnapshotRequest *request = batch->request;
+	uint64_t wanted = request->n_fields == 0 ? UINT64_MAX : 0;
+
+	for (size_t i = 0; i < request->n_fields; i++) {
+		if (!protobuf_c_enum_descriptor_get_value(
+			    &cgperf__v1__snapshot_request__field__descriptor,
+			    (int)request->fields[i]))
+			return problem_set(why, -EINVAL, "unknown field number %d",
+					   (int)request->fields[i]);
+		wanted |= BIT(request->fields[i]);
+	}
+
+	batch->wants_counters = wanted & BIT(FIELD(COUNTERS));
+	for (size_t i = 0; i < ARRAY_SIZE(groups); i++)
+		if (wanted & BIT(groups[i].field))
+			batch->fields |= usage_group_fields(groups[i].group);
+	return 0;
+}
+
+static int check_selectors(const Cgperf__V1__SnapshotRequest *request, struct problem *why)
+{
+	if (request->n_selectors > REQUEST_MAX_SELECTORS)
+		return problem_set(why, -E2BIG, "%zu selectors, but the limit is %d; use a glob",
+				   request->n_selectors, REQUEST_MAX_SELECTORS);
+
+	for (size_t i = 0; i < request->n_selectors; i++)
+		if (strlen(request->selectors[i]) > MAX_SELECTOR_BYTES)
+			return problem_set(why, -E2BIG, "selector %zu is longer than %d bytes",
+					   i + 1, MAX_SELECTOR_BYTES);
+	return 0;
+}
+
+DEFINE_CLEANUP(struct batch *, batch_free)
+
+int batch_new(struct monitor *monitor, const Cgperf__V1__SnapshotRequest *request,
+	      size_t max_containers, struct problem *why, struct batch **ret)
+{
+	CLEANUP(batch_freep) struct batch *batch = malloc(sizeof(*batch));
+	Cgperf__V1__Snapshot *snapshot;
+	int r;
+
+	if (!batch)
+		return problem_set(why, -ENOMEM, "out of memory");
+	*batch = (struct batch){
+		.monitor = monitor,
+		.request = request,
+		.began_ns = monotonic_ns(),
+		.selection = { &monitor->table, request->exited, max_containers },
+		.snapshot = CGPERF__V1__SNAPSHOT__INIT,
+	};
+
+	r = check_selectors(request, why) ?: choose_fields(batch, why);
+	if (r < 0)
+		return r;
+
+	snapshot = &batch->snapshot;
+	snapshot->unmatched = arena_alloc(&batch->arena, request->n_selectors, sizeof(char *));
+	snapshot->ambiguous = arena_alloc(&batch->arena, request->n_selectors, sizeof(char *));
+	if (!snapshot->unmatched || !snapshot->ambiguous)
+		return problem_set(why, -ENOMEM, "out of memory");
+
+	batch->ticket = monitor_poll(monitor);
+	*ret = TAKE_PTR(batch);
+	return 0;
+}
+
+void batch_free(struct batch *batch)
+{
+	if (!batch)
+		return;
+	selection_done(&batch->selection);
+	arena_done(&batch->arena);
+	free(batch);
+}
+
+const Cgperf__V1__Snapshot *batch_snapshot(const struct batch *batch)
+{
+	return &batch->snapshot;
+}

@@ -1,0 +1,25 @@
+/* SPDX-License-Identifier: MIT */
+#pragma once
+
+#include "daemon/monitor/monitor.h"
+#include "proto/schema.h"
+
+/* One snapshot in the making. Its counters are read at one instant, and the rest in slices. */
+struct batch;
+
+/*
+ * Borrows the request. max_containers is 0 for any number.
+ * Returns 0, or why and -EINVAL for a wrong value, -E2BIG past a limit, or -ENOMEM.
+ */
+MUST_CHECK int batch_new(struct monitor *monitor, const Cgperf__V1__SnapshotRequest *request,
+			 size_t max_containers, struct problem *why, struct batch **ret);
+void batch_free(struct batch *batch);
+
+/*
+ * Works until the monotonic deadline. Returns 1 once the snapshot is whole, 0 if there is more to
+ * do, -E2BIG if the request selects more than max_containers, or -ENOMEM.
+ */
+MUST_CHECK int batch_work(struct batch *batch, uint64_t deadline_ns);
+
+/* Valid until the batch is freed. */
+const Cgperf__V1__Snapshot *batch_snapshot(const struct batch *batch);

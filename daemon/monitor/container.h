@@ -1,0 +1,66 @@
+/* SPDX-License-Identifier: MIT */
+#pragma once
+
+#include "common/hash.h"
+#include "daemon/monitor/history.h"
+#include "daemon/runtime/layout.h"
+#include "kernel/cgroup/usage.h"
+#include "proto/schema.h"
+
+#define CONTAINER_MAX_LABELS 2
+
+/* A container, or the host. It is shared, since a batch may outlast its place in the table. */
+struct container {
+	unsigned references;
+
+	/* Fixed for its life, and escaped. The host has none of them. */
+	char *id;
+	char *cgroup;
+	char *parent;	     /* an id, or NULL */
+	const char *runtime; /* or NULL */
+	bool nested;	     /* in a subtree whose names a tenant chooses */
+	Cgperf__V1__Label *labels[CONTAINER_MAX_LABELS];
+	size_t n_labels;
+
+	struct cgroup_ref ref; /* keeps the ids of directories that are gone */
+	uint64_t cgroup_id;
+	struct tree_node *node; /* NULL once it has left the table's live part */
+	bool hears_of_tasks;	/* the tree tells when it empties */
+
+	struct tally *tally; /* borrowed */
+	int count_error;     /* why it has no counters, as a negative errno; or 0 */
+	uint64_t since_wall_ns;
+	struct history history;
+
+	/* Usage as it was when the last task left: a removed cgroup can no longer be asked. */
+	struct usage *last_usage;
+	uint64_t last_usage_ran_ns;
+	uint64_t exited_ns; /* monotonic; 0 while it lives */
+
+	UT_hash_handle by_id, by_cgroup;
+	struct container *prev, *next; /* among the exited */
+
+	Cgperf__V1__Label label_storage[CONTAINER_MAX_LABELS];
+	char *pod_uid;
+	char path[];
+};
+
+struct container_identity {
+	const char *path;		       /* as the kernel has it */
+	const struct recognition *recognition; /* NULL for a cgroup that only a glob chose */
+	const char *parent;
+	bool nested;
+	bool id_taken; /* by another live container */
+};
+
+/* Starts with one reference. A NULL identity makes the host. Returns 0 or -ENOMEM. */
+MUST_CHECK int container_new(const struct container_identity *identity, struct container **ret);
+
+struct container *container_ref(struct container *container);
+void container_unref(struct container *container);
+DEFINE_CLEANUP(struct container *, container_unref)
+
+static inline bool container_is_host(const struct container *container)
+{
+	return !container->id;
+}

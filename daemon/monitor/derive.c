@@ -1,0 +1,295 @@
+/* SPDX-License-Identifier: MIT */
+#include "daemon/monitor/derive.h"
+
+#include <assert.h>
+
+#include "proto/reflect.h"
+
+/*
+ * A starved virtual PMU reports next to nothing. No real workload stays below one instruction in
+ * 10 µs of CPU time, which is a CPI in the tens of thousands, for long.
+ */
+#define MAX_NS_PER_INSTRUCTION 10000
+#define MIN_NS_TO_JUDGE (50 * NS_PER_MS)
+
+#define NOT_MISSING 0
+
+Cgperf__V1__Missing missing_from_error(int error)
+{
+	switch (-error) {
+	case ENOENT:
+		return MISSING(NO_CONTROLLER);
+	case ENXIO:
+		return MISSING(NO_CGROUP);
+	case ENODEV:
+		return MISSING(REMOVED);
+	case EOPNOTSUPP:
+	case ENOSYS:
+		return MISSING(NOT_SUPPORTED);
+	case EAGAIN:
+		return MISSING(NOT_COUNTED);
+	case EACCES:
+	case EPERM:
+		return MISSING(NO_PERMISSION);
+	case EMFILE:
+	case ENFILE:
+		return MISSING(NO_DESCRIPTORS);
+	case ENOSPC:
+	case ENOMEM:
+		return MISSING(NO_ROOM);
+	default:
+		return MISSING(READ_FAILED);
+	}
+}
+
+Cgperf__V1__Missing missing_from_event_error(int error)
+{
+	if (error == -ENOENT || error == -ENODEV || error == -EINVAL)
+		return MISSING(NOT_SUPPORTED);
+	return missing_from_error(error);
+}
+
+void deriver_init(struct deriver *deriver, struct arena *arena, const struct events *events,
+		  const struct engine_info *info)
+{
+	const char *name;
+
+	*deriver = (struct deriver){ .arena = arena,
+				     .events = events,
+				     .omits_cpus = info->omits_cpus };
+	memcpy(deriver->states, info->events, sizeof(deriver->states));
+
+	for (int i = 0; (name = usage_field_name(i)); i++) {
+		deriver->usage_fields[i] = protobuf_c_message_descriptor_get_field_by_name(
+			&cgperf__v1__usage__descriptor, name);
+		assert(deriver->usage_fields[i]);
+	}
+	for (enum usage_group group = 0; group < USAGE_GROUP_COUNT; group++)
+		deriver->groups[group] = usage_group_fields(group);
+}
+
+static struct reading advance_of(const struct window *window, int event)
+{
+	return reading_minus(window->end->counts[event], window->start->counts[event]);
+}
+
+static void derive_counter(const struct deriver *deriver, const struct window *window, int event,
+			   Cgperf__V1__Counter *counter)
+{
+	const struct event_state *state = &deriver->states[event];
+	struct reading total = window->end->counts[event], advance = advance_of(window, event);
+
+	cgperf__v1__counter__init(counter);
+	counter->event = deriver->events->items[event].name;
+	if (state->error || window->count_error) {
+		PROTO_SET(counter, missing,
+			  state->error ? missing_from_event_error(state->error) :
+					 missing_from_error(window->count_error));
+		return;
+	}
+
+	if (total.running_ns > 0 || total.enabled_ns == 0)
+		PROTO_SET(counter, total, total.value);
+	if (state->partial || deriver->omits_cpus || window->start->gaps != window->end->gaps)
+		PROTO_SET(counter, partial, true);
+
+	if (advance.running_ns == 0 && advance.enabled_ns > 0) {
+		PROTO_SET(counter, missing, MISSING(NOT_COUNTED));
+		return;
+	}
+	PROTO_SET(counter, delta, advance.value);
+	PROTO_SET(counter, coverage,
+		  advance.running_ns >= advance.enabled_ns ?
+			  1.0 :
+			  (double)advance.running_ns / (double)advance.enabled_ns);
+}
+
+static bool is_too_few(uint64_t instructions, uint64_t busy_ns)
+{
+	return busy_ns >= MIN_NS_TO_JUDGE && instructions < busy_ns / MAX_NS_PER_INSTRUCTION;
+}
+
+static int instructions_of(const struct events *events)
+{
+	return events->cpi.divisor >= 0 ? events->cpi.divisor :
+					  events->misses_per_instruction.divisor;
+}
+
+/* A counter is enabled for at least the CPU time that it should have counted. */
+bool derive_needs_cpu_time(const struct deriver *deriver, const struct window *window)
+{
+	int event = instructions_of(deriver->events);
+	struct reading advance;
+
+	if (event < 0 || window->count_error)
+		return false;
+	advance = advance_of(window, event);
+	return advance.running_ns > 0 && is_too_few(advance.value, advance.enabled_ns);
+}
+
+static bool is_implausible(const struct deriver *deriver, const struct window *window, int event)
+{
+	const struct cpu_time *start = &window->start->cpu, *end = &window->end->cpu;
+	unsigned excludes = deriver->events->items[event].encoding.excludes;
+	struct reading advance = advance_of(window, event);
+	uint64_t busy_ns = excess(end->total_ns, start->total_ns);
+	uint64_t user_ns = excess(end->user_ns, start->user_ns);
+
+	if (excludes & (EXCLUDE_HOST | EXCLUDE_GUEST))
+		return false;
+	if (!start->at_ns || !end->at_ns)
+		return !(excludes & (EXCLUDE_USER | EXCLUDE_KERNEL));
+
+	if (excludes & EXCLUDE_KERNEL)
+		busy_ns = user_ns;
+	else if (excludes & EXCLUDE_USER)
+		busy_ns = excess(busy_ns, user_ns);
+	return is_too_few(advance.value, min_u64(busy_ns, advance.enabled_ns));
+}
+
+/* Returns why there is no quotient, or NOT_MISSING. */
+static Cgperf__V1__Missing divide(const Cgperf__V1__Counter *counters, struct event_ratio ratio,
+				  double *ret)
+{
+	const Cgperf__V1__Counter *dividend, *divisor;
+
+	if (ratio.dividend < 0)
+		return MISSING(NOT_CONFIGURED);
+	dividend = &counters[ratio.dividend];
+	divisor = &counters[ratio.divisor];
+
+	if (dividend->has_missing || divisor->has_missing)
+		return dividend->has_missing ? dividend->missing : divisor->missing;
+	if (dividend->implausible || divisor->implausible)
+		return MISSING(IMPLAUSIBLE);
+	if (divisor->delta == 0)
+		return MISSING(IDLE);
+
+	*ret = (double)dividend->delta / (double)divisor->delta;
+	return NOT_MISSING;
+}
+
+#define SET_RATIO(message, field, counters, ratio, factor)                    \
+	do {                                                                  \
+		double quotient = 0;                                          \
+		Cgperf__V1__Missing why = divide(counters, ratio, &quotient); \
+		if (why == NOT_MISSING)                                       \
+			PROTO_SET(message, field, (factor)*quotient);         \
+		else                                                          \
+			PROTO_SET(message, field##_missing, why);             \
+	} while (0)
+
+int derive_counters(const struct deriver *deriver, const struct window *window,
+		    Cgperf__V1__Container *message)
+{
+	const struct events *events = deriver->events;
+	Cgperf__V1__Counter *counters = arena_alloc(deriver->arena, events->n, sizeof(*counters));
+
+	message->counters = arena_alloc(deriver->arena, events->n, sizeof(Cgperf__V1__Counter *));
+	if (!counters || !message->counters)
+		return -ENOMEM;
+
+	for (int i = 0; i < (int)events->n; i++) {
+		derive_counter(deriver, window, i, &counters[i]);
+		message->counters[message->n_counters++] = &counters[i];
+	}
+	if (derive_needs_cpu_time(deriver, window) &&
+	    is_implausible(deriver, window, instructions_of(events)))
+		PROTO_SET(&counters[instructions_of(events)], implausible, true);
+
+	/* No instruction runs without a cycle. */
+	if (events->cpi.dividend >= 0 && counters[events->cpi.dividend].has_delta &&
+	    counters[events->cpi.dividend].delta == 0 && counters[events->cpi.divisor].delta > 0)
+		PROTO_SET(&counters[events->cpi.dividend], implausible, true);
+
+	SET_RATIO(message, cpi, counters, events->cpi, 1);
+	SET_RATIO(message, cache_mpki, counters, events->misses_per_instruction, 1000);
+	SET_RATIO(message, cache_miss_ratio, counters, events->miss_ratio, 1);
+	return 0;
+}
+
+void derive_cpus(const struct window *window, Cgperf__V1__Container *message)
+{
+	const struct cpu_time *start = &window->start->cpu, *end = &window->end->cpu;
+
+	if (!end->at_ns)
+		PROTO_SET(message, cpus_missing, missing_from_error(window->cpu_error));
+	else if (!start->at_ns || end->at_ns <= start->at_ns)
+		PROTO_SET(message, cpus_missing, MISSING(NOT_COUNTED));
+	else
+		PROTO_SET(message, cpus,
+			  (double)excess(end->total_ns, start->total_ns) /
+				  (double)(end->at_ns - start->at_ns));
+}
+
+/* The reasons for one Usage message, while they are gathered. */
+struct reasons {
+	Cgperf__V1__MissingUsage items[USAGE_MAX_FIELDS];
+	size_t n;
+};
+
+static void add_reason(struct reasons *reasons, const char *key, Cgperf__V1__Missing why)
+{
+	Cgperf__V1__MissingUsage *reason = &reasons->items[reasons->n++];
+
+	cgperf__v1__missing_usage__init(reason);
+	reason->key = (char *)key;
+	PROTO_SET(reason, value, why);
+}
+
+static void derive_group(const struct deriver *deriver, const struct usage *usage,
+			 enum usage_group group, usage_fields fields, Cgperf__V1__Usage *message,
+			 struct reasons *reasons)
+{
+	int shared_error = usage->errors[__builtin_ctz(fields)];
+
+	for (usage_fields rest = fields; rest && shared_error; rest &= rest - 1)
+		if (usage->errors[__builtin_ctz(rest)] != shared_error)
+			shared_error = 0;
+	if (shared_error) {
+		add_reason(reasons, usage_group_name(group), missing_from_error(shared_error));
+		return;
+	}
+
+	for (; fields; fields &= fields - 1) {
+		int i = __builtin_ctz(fields);
+
+		if (usage->errors[i])
+			add_reason(reasons, usage_field_name(i),
+				   missing_from_error(usage->errors[i]));
+		else if (usage->values[i] == USAGE_UNLIMITED)
+			add_reason(reasons, usage_field_name(i), MISSING(UNLIMITED));
+		else
+			reflect_set_u64(&message->base, deriver->usage_fields[i], usage->values[i]);
+	}
+}
+
+int derive_usage(const struct deriver *deriver, const struct usage *usage, usage_fields fields,
+		 Cgperf__V1__Container *message)
+{
+	Cgperf__V1__Usage *out = arena_alloc(deriver->arena, 1, sizeof(*out));
+	Cgperf__V1__MissingUsage *kept;
+	struct reasons reasons;
+
+	if (!out)
+		return -ENOMEM;
+	cgperf__v1__usage__init(out);
+
+	reasons.n = 0;
+	for (enum usage_group group = 0; group < USAGE_GROUP_COUNT; group++)
+		if (fields & deriver->groups[group])
+			derive_group(deriver, usage, group, fields & deriver->groups[group], out,
+				     &reasons);
+
+	kept = arena_alloc(deriver->arena, reasons.n, sizeof(*kept));
+	out->missing = arena_alloc(deriver->arena, reasons.n, sizeof(Cgperf__V1__MissingUsage *));
+	if (!kept || !out->missing)
+		return -ENOMEM;
+	for (size_t i = 0; i < reasons.n; i++) {
+		kept[i] = reasons.items[i];
+		out->missing[out->n_missing++] = &kept[i];
+	}
+
+	message->usage = out;
+	return 0;
+}

@@ -1,0 +1,359 @@
+/* SPDX-License-Identifier: MIT */
+#include "daemon/monitor/discover.h"
+
+#include <fcntl.h>
+
+#include "common/escape.h"
+#include "common/log.h"
+#include "daemon/monitor/measure.h"
+
+/* What stands above a node. Each is the nearest, but for the tenant. */
+struct ancestry {
+	const struct container *container;
+	struct tally *tally;
+	const struct place *tenant;
+	bool nested;
+};
+
+static void review(struct monitor *monitor, struct tree_node *node);
+
+static struct ancestry ancestry_of(const struct tree_node *node)
+{
+	struct ancestry above = { .nested = layout_is_users(node->path) };
+
+	while ((node = node->parent)) {
+		const struct place *place = node->data;
+
+		if (!place)
+			continue;
+		above.container = above.container ?: place->container;
+		above.tally = above.tally ?: place->tally;
+		above.tenant = node->max_descendants ? place : above.tenant;
+		above.nested |= place->is_container;
+	}
+	return above;
+}
+
+static void count_in_ancestors(struct tree_node *node, bool added)
+{
+	while ((node = node->parent)) {
+		struct place *place = node->data;
+
+		if (place)
+			place->containers_below = added ? place->containers_below + 1 :
+							  excess(place->containers_below, 1);
+	}
+}
+
+static void set_refusal(struct monitor *monitor, struct place *place, int refusal)
+{
+	if (place->refusal)
+		DL_DELETE(monitor->refused, place);
+	if (refusal)
+		DL_APPEND(monitor->refused, place);
+	place->refusal = refusal;
+}
+
+static void drop_tally(struct monitor *monitor, struct place *place)
+{
+	engine_untrack(monitor->engine, TAKE_PTR(place->tally));
+	if (place->container)
+		place->container->tally = NULL;
+}
+
+static void drop_container(struct monitor *monitor, struct place *place, bool exited)
+{
+	struct container *container = place->container;
+
+	if (!container)
+		return;
+	log_write(LOG_DEBUG, "containers", container->cgroup, "%s %s",
+		  exited ? "exited:" : "no longer a container:", container->id);
+
+	if (exited) {
+		/* Its totals stand, although the directory that they came from does not. */
+		if (container->tally)
+			container->count_error = 0;
+		measure_end(monitor, container);
+	}
+	drop_tally(monitor, place);
+	container->node = NULL;
+	place->container = NULL;
+	count_in_ancestors(place->node, false);
+	table_remove(&monitor->table, container);
+}
+
+static bool is_matched(const struct monitor *monitor, const struct tree_node *node)
+{
+	for (size_t i = 0; node->parent && i < monitor->match.n; i++)
+		if (path_fits_glob(node->path, monitor->match.items[i]))
+			return true;
+	return false;
+}
+
+/* A runtime's verdict stands, since its files go before its cgroup does. */
+static bool still_fits(const struct monitor *monitor, const struct container *container,
+		       const struct ancestry *above)
+{
+	return (container->runtime || is_matched(monitor, container->node)) &&
+	       container->nested == above->nested &&
+	       streq(container->parent ?: "", above->container ? above->container->id : "");
+}
+
+static int make_container(struct monitor *monitor, const struct tree_node *node,
+			  const struct recognition *recognition, const struct ancestry *above,
+			  struct container **ret)
+{
+	CLEANUP(freep) char *id = escape(recognition ? recognition->id : "");
+	struct container_identity identity = {
+		.path = node->path,
+		.recognition = recognition,
+		.parent = above->container ? above->container->id : NULL,
+		.nested = above->nested,
+		.id_taken = id && table_find_id(&monitor->table, id),
+	};
+
+	if (table_live(&monitor->table) >= MAX_CONTAINERS)
+		return REFUSED_TABLE_FULL;
+	if (above->tenant && above->tenant->containers_below >= TENANT_MAX_CONTAINERS)
+		return REFUSED_TENANT_FULL;
+	return id ? container_new(&identity, ret) : -ENOMEM;
+}
+
+/* Lists the place's container, if it is one. It has no history until settle() is through. */
+static int add_container(struct monitor *monitor, struct place *place, const struct ancestry *above)
+{
+	CLEANUP(container_unrefp) struct container *container = NULL;
+	struct tree_node *node = place->node;
+	struct recognition recognition;
+	bool recognised;
+	int r;
+
+	recognised = layout_recognise(node->path, above->nested ? NULL : monitor->host_root,
+				      &recognition);
+	place->is_container = recognised || is_matched(monitor, node);
+	if (!place->is_container || !cgroup_within(node->path, monitor->root))
+		return 0;
+
+	r = make_container(monitor, node, recognised ? &recognition : NULL, above, &container);
+	if (r == 0)
+		r = table_add(&monitor->table, container);
+	if (r < 0)
+		return r;
+
+	container->node = node;
+	place->container = container;
+	count_in_ancestors(node, true);
+	log_write(LOG_DEBUG, "containers", container->cgroup, "found: %s", container->id);
+	return 0;
+}
+
+static unsigned roles_of(const struct monitor *monitor, const struct place *place,
+			 const struct ancestry *above)
+{
+	const struct tree_node *node = place->node;
+	bool is_user = layout_is_users(node->path) && !layout_is_users(node->parent->path);
+
+	if (!cgroup_within(node->path, monitor->root))
+		return 0;
+	return (place->container ? TRACK_COUNT : 0) | (above->tally ? 0 : TRACK_NURSERY) |
+	       (!above->tenant && (place->container || is_user) ? TRACK_TENANT : 0);
+}
+
+static int add_tally(struct monitor *monitor, struct place *place, const struct ancestry *above)
+{
+	int h = mounts_counting(&monitor->mounts);
+	struct track_request request = { .parent = above->tally, .roles = place->roles };
+	CLEANUP(closep) int fd = -1;
+	int r;
+
+	if (h < 0)
+		return -ENXIO;
+	fd = cgroup_open(&monitor->mounts, &place->node->cgroup, h, O_RDONLY);
+	if (fd < 0)
+		return fd;
+
+	request.cgroup_id = place->node->cgroup.ids[h];
+	request.cgroup_fd = fd;
+	r = engine_track(monitor->engine, &request, &place->tally);
+	return r == -ENOENT && faccessat(fd, "cgroup.procs", F_OK, 0) < 0 ? -ENODEV : r;
+}
+
+/* Passes on to a container what is now known of its place. */
+static int update_container(struct monitor *monitor, struct place *place, int track_error)
+{
+	struct container *container = place->container;
+	int counting = mounts_counting(&monitor->mounts);
+	bool is_new = container->history.n == 0, restart = container->tally != place->tally;
+
+	memcpy(container->ref.ids, place->ids, sizeof(place->ids));
+	if (counting >= 0 && place->ids[counting])
+		container->cgroup_id = place->ids[counting];
+	for (int h = 0; h < monitor->mounts.n && !container->cgroup_id; h++)
+		container->cgroup_id = place->ids[h];
+
+	container->hears_of_tasks = tree_watch_tasks(monitor->tree, place->node);
+	container->tally = place->tally;
+	container->count_error = track_error;
+	if (place->tally && !place->node->cgroup.ids[counting])
+		container->count_error = -ENODEV;
+
+	return is_new || restart ? measure_begin(monitor, container, is_new) : 0;
+}
+
+/* Gives a place the container and the tally that it should have. Returns whether either changed. */
+static bool settle(struct monitor *monitor, struct place *place)
+{
+	struct ancestry above = ancestry_of(place->node);
+	bool changed = false, was_container = place->is_container;
+	int refusal = 0, track_error = 0;
+	unsigned roles;
+
+	if (place->container && !still_fits(monitor, place->container, &above)) {
+		drop_container(monitor, place, false);
+		changed = true;
+	}
+	if (!place->container) {
+		refusal = add_container(monitor, place, &above);
+		changed |= place->container || place->is_container != was_container;
+	}
+
+	roles = roles_of(monitor, place, &above);
+	if ((roles & TRACK_COUNT) != (place->roles & TRACK_COUNT))
+		drop_tally(monitor, place);
+	place->roles = roles;
+	place->node->max_descendants = roles & TRACK_TENANT ? TENANT_MAX_CGROUPS : 0;
+
+	if (place->tally && above.tally) {
+		engine_reparent(monitor->engine, place->tally, above.tally);
+	} else if (!place->tally && roles) {
+		track_error = add_tally(monitor, place, &above);
+		changed |= track_error == 0;
+	}
+	if (place->container && update_container(monitor, place, track_error) < 0) {
+		drop_container(monitor, place, false);
+		refusal = -ENOMEM;
+	}
+
+	/* The tree tells when a directory comes or goes; other failures have to be tried again. */
+	if (track_error == -ENXIO || track_error == -ENODEV)
+		track_error = 0;
+	set_refusal(monitor, place, refusal ?: track_error);
+	return changed;
+}
+
+static void review_children(struct monitor *monitor, struct tree_node *node)
+{
+	struct tree_node *child;
+
+	DL_FOREACH (node->children, child)
+		review(monitor, child);
+}
+
+static void review(struct monitor *monitor, struct tree_node *node)
+{
+	if (node->data)
+		settle(monitor, node->data);
+	review_children(monitor, node);
+}
+
+static void vacate(struct monitor *monitor, struct place *place, bool exited)
+{
+	drop_container(monitor, place, exited);
+	drop_tally(monitor, place);
+	set_refusal(monitor, place, 0);
+}
+
+/* A directory that differs from the one before it belongs to a new cgroup with the old name. */
+static bool is_another(const struct place *place)
+{
+	for (int h = 0; h < MAX_HIERARCHIES; h++)
+		if (place->ids[h] && place->node->cgroup.ids[h] &&
+		    place->ids[h] != place->node->cgroup.ids[h])
+			return true;
+	return false;
+}
+
+static int on_changed(void *context, struct tree_node *node)
+{
+	struct monitor *monitor = context;
+	struct place *place = node->data;
+	bool lost_directory = false;
+
+	if (!tree_node_exists(node)) {
+		if (place)
+			vacate(monitor, place, true);
+		free(TAKE_PTR(node->data));
+		return 0;
+	}
+
+	if (!place)
+		place = node->data = calloc(1, sizeof(*place));
+	if (!place)
+		return -ENOMEM;
+	place->node = node;
+	if (is_another(place)) {
+		vacate(monitor, place, true);
+		memset(place->ids, 0, sizeof(place->ids));
+	}
+
+	for (int h = 0; h < MAX_HIERARCHIES; h++) {
+		lost_directory |= place->ids[h] && !node->cgroup.ids[h];
+		place->ids[h] = node->cgroup.ids[h] ?: place->ids[h];
+	}
+	if (lost_directory && place->container)
+		measure_remains(monitor, place->container);
+
+	if (settle(monitor, place))
+		review_children(monitor, node);
+	return 0;
+}
+
+static void on_tasks_changed(void *context, struct tree_node *node)
+{
+	const struct place *place = node->data;
+
+	if (place && place->container)
+		measure_if_empty(context, place->container);
+}
+
+struct tree_callbacks discover_callbacks(struct monitor *monitor)
+{
+	return (struct tree_callbacks){ on_changed, on_tasks_changed, monitor };
+}
+
+void discover_review(struct monitor *monitor)
+{
+	review(monitor, tree_top(monitor->tree));
+}
+
+void discover_retry(struct monitor *monitor, uint64_t deadline_ns)
+{
+	const struct place *last = monitor->refused ? monitor->refused->prev : NULL;
+
+	/* One that is refused again goes to the end of the list. */
+	for (bool done = false; !done && monitor->refused && monotonic_ns() < deadline_ns;) {
+		struct place *place = monitor->refused;
+
+		done = place == last;
+		if (settle(monitor, place))
+			review_children(monitor, place->node);
+	}
+}
+
+static void vacate_subtree(struct monitor *monitor, struct tree_node *node)
+{
+	struct tree_node *child;
+
+	DL_FOREACH (node->children, child)
+		vacate_subtree(monitor, child);
+	if (node->data)
+		vacate(monitor, node->data, false);
+	free(TAKE_PTR(node->data));
+}
+
+void discover_done(struct monitor *monitor)
+{
+	if (monitor->tree)
+		vacate_subtree(monitor, tree_top(monitor->tree));
+}

@@ -1,0 +1,276 @@
+/* SPDX-License-Identifier: MIT */
+#include "daemon/monitor/state.h"
+
+#include <event2/event.h>
+#include <fcntl.h>
+
+#include "common/escape.h"
+#include "common/log.h"
+#include "daemon/monitor/discover.h"
+#include "daemon/monitor/measure.h"
+#include "daemon/monitor/status.h"
+#include "daemon/monitor/tick.h"
+#include "kernel/counters/hotplug.h"
+
+#define TIDY_EVERY_NS NS_PER_S
+#define TIDIES_PER_RESCAN 5
+#define ALL_TICKETS UINT64_MAX
+
+static void start_timer(struct event *timer, uint64_t ns)
+{
+	struct timeval delay = timeval_of(ns);
+
+	event_add(timer, &delay);
+}
+
+uint64_t monitor_poll(struct monitor *monitor)
+{
+	/* Whoever asked may give up, and the events have now been taken from the kernel. */
+	start_timer(monitor->on_work, 0);
+	return tree_poll(monitor->tree);
+}
+
+bool monitor_discover(struct monitor *monitor, uint64_t ticket, uint64_t deadline_ns)
+{
+	bool served = tree_work(monitor->tree, ticket, deadline_ns);
+
+	engine_commit(monitor->engine);
+	return served;
+}
+
+static void tidy(struct monitor *monitor)
+{
+	discover_retry(monitor, monotonic_ns() + SLICE_NS);
+	engine_commit(monitor->engine);
+	engine_tidy(monitor->engine);
+	table_expire(&monitor->table, monotonic_ns());
+	status_watch(monitor);
+	if (++monitor->tidies % TIDIES_PER_RESCAN == 0)
+		tree_retry(monitor->tree);
+
+	monitor->tidy_due = false;
+	start_timer(monitor->on_tidy, TIDY_EVERY_NS);
+}
+
+/* Gives a slice each to the tick and the tree, and comes back after the loop has looked around. */
+static void on_work(evutil_socket_t fd, short what, void *context)
+{
+	struct monitor *monitor = context;
+	bool done = tick_work(monitor, monotonic_ns() + SLICE_NS);
+	uint64_t deadline_ns = monotonic_ns() + SLICE_NS;
+
+	if (monitor->tidy_due && monitor_discover(monitor, monitor->tidy_ticket, deadline_ns))
+		tidy(monitor);
+	if (!monitor_discover(monitor, ALL_TICKETS, deadline_ns) || !done || monitor->tidy_due)
+		start_timer(monitor->on_work, 0);
+}
+
+static void on_tree(evutil_socket_t fd, short what, void *context)
+{
+	monitor_poll(context);
+}
+
+static void on_tick(evutil_socket_t fd, short what, void *context)
+{
+	tick_begin(context);
+	on_work(fd, what, context);
+}
+
+/* The engine gives up on newborn cgroups, so first see whether they are containers. */
+static void on_tidy(evutil_socket_t fd, short what, void *context)
+{
+	struct monitor *monitor = context;
+
+	monitor->tidy_ticket = monitor_poll(monitor);
+	monitor->tidy_due = true;
+}
+
+static void on_hotplug(evutil_socket_t fd, short what, void *context)
+{
+	struct monitor *monitor = context;
+
+	if (hotplug_heard_of_cpu(fd))
+		engine_sync_after_hotplug(monitor->engine);
+}
+
+static int add_events(struct monitor *monitor, struct event_base *base)
+{
+	monitor->on_work = evtimer_new(base, on_work, monitor);
+	monitor->on_tidy = evtimer_new(base, on_tidy, monitor);
+	monitor->on_tick = event_new(base, -1, EV_PERSIST, on_tick, monitor);
+	monitor->on_tree =
+		event_new(base, tree_fd(monitor->tree), EV_READ | EV_PERSIST, on_tree, monitor);
+	if (!monitor->on_work || !monitor->on_tidy || !monitor->on_tick || !monitor->on_tree ||
+	    event_add(monitor->on_tree, NULL) < 0)
+		return -ENOMEM;
+
+	/* Ticks notice CPUs as well; this only makes the gap short. */
+	monitor->hotplug_fd = hotplug_open();
+	if (monitor->hotplug_fd < 0) {
+		log_debug("counters", "cannot listen for CPU hotplug: %s",
+			  strerror(-monitor->hotplug_fd));
+		return 0;
+	}
+	monitor->on_hotplug =
+		event_new(base, monitor->hotplug_fd, EV_READ | EV_PERSIST, on_hotplug, monitor);
+	return monitor->on_hotplug && event_add(monitor->on_hotplug, NULL) == 0 ? 0 : -ENOMEM;
+}
+
+static char *read_cpu_model(void)
+{
+	CLEANUP(file_text_done) struct file_text cpuinfo = {};
+	CLEANUP(freep) char *model = NULL;
+
+	if (file_read(AT_FDCWD, "/proc/cpuinfo", &cpuinfo) < 0 ||
+	    cpu_model_parse(cpuinfo.text, &model) < 0)
+		return NULL;
+	return escape(model);
+}
+
+static int copy_globs(const struct strv *globs, struct strv *ret)
+{
+	CLEANUP(strv_done) struct strv copy = {};
+
+	for (size_t i = 0; i < globs->n; i++)
+		if (strv_add(&copy, globs->items[i]) < 0)
+			return -ENOMEM;
+
+	copy = TAKE(*ret, copy);
+	return 0;
+}
+
+static int start_engine(struct monitor *monitor, const struct monitor_options *options,
+			struct problem *why)
+{
+	struct engine_options engine = {
+		.kind = options->engine,
+		.events = &monitor->events,
+		.cpus = options->cpus,
+		.cgroup_v1 = monitor->mounts.of[CONTROLLER_PERF_EVENT] >= 0,
+		.max_descriptors = options->max_descriptors,
+	};
+	int r;
+
+	r = events_init(options->events, why, &monitor->events);
+	if (r == 0)
+		r = engine_new(&engine, why, &monitor->engine);
+	if (r == 0 && engine_info(monitor->engine)->no_bpf.text[0])
+		log_warning("counters", "using the perf engine, which costs more: %s",
+			    engine_info(monitor->engine)->no_bpf.text);
+	return r;
+}
+
+static int start_tree(struct monitor *monitor, struct problem *why)
+{
+	struct tree_callbacks callbacks = discover_callbacks(monitor);
+	int r = tree_new(&monitor->mounts, monitor->root, &callbacks, &monitor->tree);
+
+	if (r < 0)
+		return problem_set(why, r, "cannot watch the cgroups: %s%s", strerror(-r),
+				   r == -EMFILE ? "; raise fs.inotify.max_user_instances" : "");
+	return 0;
+}
+
+static void first_scan(struct monitor *monitor)
+{
+	uint64_t ticket = tree_poll(monitor->tree);
+
+	/* In slices, since counting begins for good at the end of each. */
+	while (!monitor_discover(monitor, ticket, monotonic_ns() + SLICE_NS))
+		continue;
+	log_info("service", "version %s, %s engine, cgroup %s, %zu containers below %s",
+		 PACKAGE_VERSION, engine_info(monitor->engine)->name,
+		 mounts_layout(&monitor->mounts), table_live(&monitor->table), monitor->root);
+
+	tidy(monitor);
+	on_tick(-1, 0, monitor);
+	start_timer(monitor->on_tick, monitor->interval_ns);
+}
+
+DEFINE_CLEANUP(struct monitor *, monitor_free)
+
+int monitor_new(struct event_base *base, const struct monitor_options *options, struct problem *why,
+		struct monitor **ret)
+{
+	CLEANUP(monitor_freep) struct monitor *monitor = calloc(1, sizeof(*monitor));
+	int r;
+
+	if (!monitor)
+		return problem_set(why, -ENOMEM, "out of memory");
+	monitor->hotplug_fd = -1;
+	monitor->health.started_ns = monotonic_ns();
+	monitor->interval_ns = options->interval_ns;
+	monitor->cpu_model = read_cpu_model();
+	monitor->root = strdup(options->root);
+	monitor->host_root = strdup(options->host_root);
+	usage_reader_init(&monitor->reader, &monitor->mounts);
+	if (!monitor->root || !monitor->host_root ||
+	    copy_globs(options->match, &monitor->match) < 0)
+		return problem_set(why, -ENOMEM, "out of memory");
+
+	r = mounts_discover(why, &monitor->mounts);
+	if (r == 0)
+		r = start_engine(monitor, options, why);
+	if (r == 0)
+		r = start_tree(monitor, why);
+	if (r < 0)
+		return r;
+
+	if (container_new(NULL, &monitor->host) < 0 ||
+	    measure_begin(monitor, monitor->host, false) < 0 || add_events(monitor, base) < 0)
+		return problem_set(why, -ENOMEM, "out of memory");
+
+	first_scan(monitor);
+	*ret = TAKE_PTR(monitor);
+	return 0;
+}
+
+void monitor_free(struct monitor *monitor)
+{
+	if (!monitor)
+		return;
+
+	struct event *events[] = { monitor->on_tree, monitor->on_hotplug, monitor->on_tick,
+				   monitor->on_tidy, monitor->on_work };
+	for (size_t i = 0; i < ARRAY_SIZE(events); i++)
+		if (events[i])
+			event_free(events[i]);
+	closep(&monitor->hotplug_fd);
+
+	selection_done(&monitor->tick.waiting);
+	discover_done(monitor);
+	table_done(&monitor->table);
+	container_unref(monitor->host);
+	tree_free(monitor->tree);
+	engine_free(monitor->engine);
+
+	usage_reader_done(&monitor->reader);
+	events_done(&monitor->events);
+	mounts_done(&monitor->mounts);
+	strv_done(&monitor->health.warnings);
+	strv_done(&monitor->match);
+	free(monitor->cpu_model);
+	free(monitor->host_root);
+	free(monitor->root);
+	free(monitor);
+}
+
+int monitor_reconfigure(struct monitor *monitor, const struct strv *match, uint64_t interval_ns)
+{
+	if (!strv_equal(match, &monitor->match)) {
+		if (copy_globs(match, &monitor->match) < 0)
+			return -ENOMEM;
+		discover_review(monitor);
+		engine_commit(monitor->engine);
+	}
+	if (TAKE(monitor->interval_ns, interval_ns) != interval_ns) {
+		on_tick(-1, 0, monitor);
+		start_timer(monitor->on_tick, interval_ns);
+	}
+	return 0;
+}
+
+bool monitor_has_access(struct monitor *monitor)
+{
+	return engine_has_access(monitor->engine);
+}

@@ -1,0 +1,203 @@
+/* SPDX-License-Identifier: MIT */
+#include "daemon/monitor/select.h"
+
+#include <fnmatch.h>
+
+#include "common/escape.h"
+
+#define MIN_PREFIX_DIGITS 4
+
+struct member {
+	struct container *container;
+	UT_hash_handle hh;
+};
+
+typedef bool matcher(const struct container *container, const char *selector);
+
+/* systemd writes "\x2d" in names, which an escaping backslash would never match. */
+bool path_fits_glob(const char *path, const char *glob)
+{
+	return fnmatch(glob, path, FNM_PATHNAME | FNM_NOESCAPE) == 0;
+}
+
+static bool is_cgroup(const struct container *container, const char *selector)
+{
+	return streq(container->cgroup, selector);
+}
+
+static bool fits_cgroup(const struct container *container, const char *selector)
+{
+	return path_fits_glob(container->cgroup, selector);
+}
+
+static bool is_id(const struct container *container, const char *selector)
+{
+	return streq(container->id, selector);
+}
+
+static bool fits_id(const struct container *container, const char *selector)
+{
+	return fnmatch(selector, container->id, FNM_NOESCAPE) == 0;
+}
+
+static bool begins_id(const struct container *container, const char *selector)
+{
+	return skip_prefix(container->id, selector);
+}
+
+static bool has_label(const struct container *container, const char *selector)
+{
+	for (size_t i = 0; i < container->n_labels; i++) {
+		const char *rest = skip_prefix(selector, container->labels[i]->key);
+
+		if (rest && *rest == '=' && streq(rest + 1, container->labels[i]->value))
+			return true;
+	}
+	return false;
+}
+
+/* Steps through the live containers, then the exited; start from NULL. */
+static struct container *next_candidate(const struct selection *selection,
+					const struct container *container)
+{
+	struct container *exited = selection->with_exited ? selection->table->exited : NULL;
+
+	if (!container)
+		return selection->table->by_id ?: exited;
+	if (container->exited_ns)
+		return container->next;
+	return container->by_id.next ?: exited;
+}
+
+int selection_append(struct selection *selection, struct container *container)
+{
+	if (selection->limit && selection->n == selection->limit)
+		return -E2BIG;
+
+	if (selection->n == selection->capacity) {
+		size_t capacity = 2 * selection->capacity + 16;
+		struct container **items =
+			reallocarray(selection->items, capacity, sizeof(struct container *));
+
+		if (!items)
+			return -ENOMEM;
+		selection->items = items;
+		selection->capacity = capacity;
+	}
+	selection->items[selection->n++] = container_ref(container);
+	return 0;
+}
+
+static int add_once(struct selection *selection, struct container *container)
+{
+	struct member *member;
+
+	HASH_FIND_PTR(selection->members, &container, member);
+	if (member)
+		return 0;
+
+	member = arena_alloc(&selection->arena, 1, sizeof(*member));
+	if (!member)
+		return -ENOMEM;
+	member->container = container;
+	HASH_ADD_PTR(selection->members, container, member);
+	return HASH_ADDED(member->hh) ? selection_append(selection, container) : -ENOMEM;
+}
+
+/* Adds those that match, from `first` on. */
+static int add_matching(struct selection *selection, struct container *first, matcher *matches,
+			const char *selector)
+{
+	int r = -ENOENT;
+
+	for (struct container *c = first; c && (r == 0 || r == -ENOENT);
+	     c = next_candidate(selection, c))
+		if (matches(c, selector))
+			r = add_once(selection, c);
+	return r;
+}
+
+/* A live container is found by its hash, and earlier ones of the same name among the exited. */
+static int add_exact(struct selection *selection, struct container *live, matcher *matches,
+		     const char *selector)
+{
+	int r = live ? add_once(selection, live) : -ENOENT;
+
+	if (selection->with_exited && (r == 0 || r == -ENOENT)) {
+		int earlier = add_matching(selection, selection->table->exited, matches, selector);
+
+		r = earlier == -ENOENT ? r : earlier;
+	}
+	return r;
+}
+
+static int add_by_prefix(struct selection *selection, const char *prefix)
+{
+	size_t digits = strspn(prefix, "0123456789abcdef");
+	struct container *first = NULL;
+
+	if (digits < MIN_PREFIX_DIGITS || prefix[digits])
+		return -ENOENT;
+
+	for (struct container *c = NULL; (c = next_candidate(selection, c));) {
+		if (!begins_id(c, prefix))
+			continue;
+		if (first && !streq(first->id, c->id))
+			return -ENOTUNIQ;
+		first = first ?: c;
+	}
+	return add_matching(selection, first, begins_id, prefix);
+}
+
+static int add_escaped(struct selection *selection, const char *selector)
+{
+	struct container *all = next_candidate(selection, NULL);
+	const struct table *table = selection->table;
+	bool is_path = selector[0] == '/';
+	int r;
+
+	if (is_path)
+		r = add_exact(selection, table_find_cgroup(table, selector), is_cgroup, selector);
+	else if (strchr(selector, '='))
+		return add_matching(selection, all, has_label, selector);
+	else
+		r = add_exact(selection, table_find_id(table, selector), is_id, selector);
+
+	if (r == -ENOENT && strpbrk(selector, "*?["))
+		r = add_matching(selection, all, is_path ? fits_cgroup : fits_id, selector);
+	return r == -ENOENT ? add_by_prefix(selection, selector) : r;
+}
+
+int selection_add(struct selection *selection, const char *selector)
+{
+	CLEANUP(freep) char *as_shown = escape_leniently(selector);
+	CLEANUP(freep) char *as_raw = NULL;
+	int r;
+
+	/* A name may come from our output, or straight from the kernel. */
+	r = as_shown ? add_escaped(selection, as_shown) : -ENOMEM;
+	if (r != -ENOENT || !strchr(selector, '%'))
+		return r;
+
+	as_raw = escape(selector);
+	return as_raw ? add_escaped(selection, as_raw) : -ENOMEM;
+}
+
+int selection_add_all(struct selection *selection)
+{
+	int r = 0;
+
+	for (struct container *c = NULL; r == 0 && (c = next_candidate(selection, c));)
+		r = selection_append(selection, c);
+	return r;
+}
+
+void selection_done(struct selection *selection)
+{
+	HASH_CLEAR(hh, selection->members);
+	arena_done(&selection->arena);
+	while (selection->n > 0)
+		container_unref(selection->items[--selection->n]);
+	free(TAKE_PTR(selection->items));
+	selection->capacity = 0;
+}

@@ -1,0 +1,36 @@
+/* SPDX-License-Identifier: MIT */
+#pragma once
+
+#include "common/arena.h"
+#include "daemon/monitor/table.h"
+
+/* A set of containers, with a reference to each. Starts out zeroed but for the first three. */
+struct selection {
+	const struct table *table;
+	bool with_exited;
+	size_t limit; /* on its size; 0 for none */
+
+	struct container **items;
+	size_t n;
+
+	size_t capacity;
+	struct member *members;
+	struct arena arena;
+};
+
+/* Adds one that is not in it yet. Returns 0, -E2BIG past its limit, or -ENOMEM. */
+MUST_CHECK int selection_append(struct selection *selection, struct container *container);
+
+/* Adds all to an empty selection. Returns the same. */
+MUST_CHECK int selection_add_all(struct selection *selection);
+
+/*
+ * Adds what a selector selects, as cgperf(1) describes. Returns 0, -ENOENT if that is nothing,
+ * -ENOTUNIQ for a prefix of several ids, -E2BIG past the limit, or -ENOMEM.
+ */
+MUST_CHECK int selection_add(struct selection *selection, const char *selector);
+
+void selection_done(struct selection *selection);
+
+/* Whether a whole cgroup path fits a glob, in which `*` stops at a slash and `\` is plain. */
+bool path_fits_glob(const char *path, const char *glob);

@@ -1,0 +1,79 @@
+/* SPDX-License-Identifier: MIT */
+#pragma once
+
+/* What the files of this folder share. Other folders see only monitor.h, batch.h and status.h. */
+
+#include "daemon/monitor/monitor.h"
+#include "daemon/monitor/select.h"
+#include "kernel/cgroup/tree.h"
+
+/* What is known of a node of the tree, for as long as its cgroup exists. */
+struct place {
+	struct tree_node *node;
+	uint64_t ids[MAX_HIERARCHIES]; /* the node's, and those that it has lost */
+
+	bool is_container; /* even if it is outside the root, or there was no room for it */
+	struct container *container; /* the table holds the reference */
+	size_t containers_below;
+	struct tally *tally;
+	unsigned roles; /* of the tally */
+
+	int refusal; /* why it lacks the container or the tally that it should have; or 0 */
+	struct place *prev, *next; /* among the refused */
+
+	/* Its own throttling, read once a batch for all containers below it. */
+	struct {
+		uint64_t read_ns, value;
+		int error;
+	} throttled;
+};
+
+/* A count that should stay still, and when it last did not. */
+struct mishaps {
+	uint64_t n;
+	uint64_t last_ns;
+};
+
+struct monitor {
+	char *root;
+	char *host_root;
+	struct strv match;
+	uint64_t interval_ns;
+
+	struct mounts mounts;
+	struct events events;
+	struct engine *engine;
+	struct tree *tree;
+	struct usage_reader reader;
+	char *cpu_model; /* or NULL */
+
+	struct table table;
+	struct container *host;
+	struct place *refused;
+
+	struct timeline timeline;
+	struct tick {
+		uint64_t at_ns;		  /* 0 between ticks */
+		struct selection waiting; /* for their CPU time to be read */
+		size_t next;
+		uint64_t trimmed_ns;
+	} tick;
+
+	struct health {
+		uint64_t started_ns;
+		uint64_t ticks, failed_ticks;
+		int tick_error; /* of the last */
+		uint64_t last_success_wall_ns;
+		uint64_t last_batch_ns;
+		struct mishaps overflows, missed_births;
+		uint64_t charges, charges_at_ns;
+		double charges_per_second;
+		struct strv warnings; /* as last logged */
+	} health;
+
+	struct event *on_tree, *on_hotplug, *on_tick, *on_tidy, *on_work;
+	int hotplug_fd;
+	bool tidy_due;
+	uint64_t tidy_ticket;
+	unsigned tidies;
+};

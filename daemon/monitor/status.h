@@ -1,0 +1,16 @@
+/* SPDX-License-Identifier: MIT */
+#pragma once
+
+#include "common/arena.h"
+#include "daemon/monitor/monitor.h"
+#include "proto/schema.h"
+
+/*
+ * Fills in an initialised message, but for its clients. It borrows from the arena and the monitor,
+ * so pack it before the loop runs again. Returns 0 or -ENOMEM.
+ */
+MUST_CHECK int status_fill(struct monitor *monitor, struct arena *arena,
+			   Cgperf__V1__Status *status);
+
+/* Notes what has gone wrong since the last call, and logs what is new. */
+void status_watch(struct monitor *monitor);

@@ -1,0 +1,76 @@
+/* SPDX-License-Identifier: MIT */
+#include "daemon/monitor/table.h"
+
+int table_add(struct table *table, struct container *container)
+{
+	HASH_ADD_KEYPTR(by_id, table->by_id, container->id, strlen(container->id), container);
+	if (!HASH_ADDED(container->by_id))
+		return -ENOMEM;
+
+	HASH_ADD_KEYPTR(by_cgroup, table->by_cgroup, container->cgroup, strlen(container->cgroup),
+			container);
+	if (!HASH_ADDED(container->by_cgroup)) {
+		HASH_DELETE(by_id, table->by_id, container);
+		return -ENOMEM;
+	}
+	container_ref(container);
+	return 0;
+}
+
+static void forget_oldest_exit(struct table *table)
+{
+	struct container *oldest = table->exited;
+
+	DL_DELETE(table->exited, oldest);
+	table->n_exited--;
+	container_unref(oldest);
+}
+
+void table_remove(struct table *table, struct container *container)
+{
+	HASH_DELETE(by_id, table->by_id, container);
+	HASH_DELETE(by_cgroup, table->by_cgroup, container);
+	if (!container->exited_ns) {
+		container_unref(container);
+		return;
+	}
+
+	DL_APPEND(table->exited, container);
+	if (++table->n_exited > MAX_EXITED)
+		forget_oldest_exit(table);
+}
+
+void table_expire(struct table *table, uint64_t now_ns)
+{
+	while (table->exited && now_ns - table->exited->exited_ns >= EXITED_KEPT_NS)
+		forget_oldest_exit(table);
+}
+
+struct container *table_find_id(const struct table *table, const char *id)
+{
+	struct container *found;
+
+	HASH_FIND(by_id, table->by_id, id, strlen(id), found);
+	return found;
+}
+
+struct container *table_find_cgroup(const struct table *table, const char *cgroup)
+{
+	struct container *found;
+
+	HASH_FIND(by_cgroup, table->by_cgroup, cgroup, strlen(cgroup), found);
+	return found;
+}
+
+size_t table_live(const struct table *table)
+{
+	return HASH_CNT(by_id, table->by_id);
+}
+
+void table_done(struct table *table)
+{
+	while (table->by_id)
+		table_remove(table, table->by_id);
+	while (table->exited)
+		forget_oldest_exit(table);
+}

@@ -1,0 +1,10 @@
+/* SPDX-License-Identifier: MIT */
+#pragma once
+
+#include "daemon/monitor/state.h"
+
+/* Reads all counters into the history. Does nothing while the previous tick is unfinished. */
+void tick_begin(struct monitor *monitor);
+
+/* Adds CPU time, until the monotonic deadline. Returns true once no tick is unfinished. */
+bool tick_work(struct monitor *monitor, uint64_t deadline_ns);

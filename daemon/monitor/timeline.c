@@ -1,0 +1,39 @@
+/* SPDX-License-Identifier: MIT */
+#include "daemon/monitor/timeline.h"
+
+/* A window may exceed the request by this part of it. */
+#define SLACK_DIVISOR 10
+
+static void drop(struct timeline *timeline, size_t i)
+{
+	memmove(&timeline->ticks_ns[i], &timeline->ticks_ns[i + 1],
+		(--timeline->n - i) * sizeof(timeline->ticks_ns[0]));
+}
+
+void timeline_add(struct timeline *timeline, uint64_t tick_ns)
+{
+	uint64_t *ticks = timeline->ticks_ns;
+
+	/*
+	 * Without tick i, a request that just fails to reach tick i + 1 gets tick i - 1. That is
+	 * the worst case, and it only improves as they age.
+	 */
+	for (size_t i = 1; i + 1 < timeline->n; i++)
+		if (ticks[i + 1] - ticks[i - 1] <= (tick_ns - ticks[i + 1]) / SLACK_DIVISOR)
+			drop(timeline, i);
+
+	while (timeline->n == ARRAY_SIZE(timeline->ticks_ns) ||
+	       (timeline->n > 1 && tick_ns - ticks[1] >= HISTORY_NS)) {
+		drop(timeline, 0);
+		timeline->cut = true;
+	}
+	ticks[timeline->n++] = tick_ns;
+}
+
+uint64_t timeline_find(const struct timeline *timeline, uint64_t now_ns, uint64_t window_ns)
+{
+	for (size_t i = timeline->n; i-- > 0;)
+		if (now_ns - timeline->ticks_ns[i] >= window_ns)
+			return timeline->ticks_ns[i];
+	return timeline->cut ? timeline->ticks_ns[0] : 0;
+}

@@ -1,0 +1,166 @@
+/* SPDX-License-Identifier: MIT */
+#include "daemon/serve/connection.h"
+
+#include <event2/bufferevent.h>
+
+#include "daemon/serve/encoder.h"
+#include "proto/frame.h"
+
+#define REQUEST_TIME_S 5
+#define STALLED_WRITE_S 30
+
+/* Requests wait while a client has more than this to read. */
+#define OUTPUT_PAUSE_BYTES (256 << 10)
+#define MAX_WRITE_BYTES (256 << 10)
+
+struct connection {
+	struct bufferevent *socket;
+	struct event *deadline; /* for a request that has begun to arrive */
+	struct connection_callbacks callbacks;
+	bool input_ended; /* what is buffered is all that will be served */
+};
+
+struct evbuffer *connection_output(const struct connection *connection)
+{
+	return bufferevent_get_output(connection->socket);
+}
+
+static void on_progress(struct bufferevent *socket, void *context)
+{
+	struct connection *connection = context;
+
+	connection->callbacks.stirred(connection->callbacks.context);
+}
+
+static void on_trouble(struct bufferevent *socket, short what, void *context)
+{
+	struct connection *connection = context;
+
+	/* A client may shut down its sending side, and wait for the answers. */
+	if (what == (BEV_EVENT_READING | BEV_EVENT_EOF)) {
+		connection->input_ended = true;
+		on_progress(socket, context);
+	} else {
+		connection->callbacks.ended(connection->callbacks.context);
+	}
+}
+
+/* The stream cannot be followed any further, so answer with an error and close after it. */
+static int give_up(struct connection *connection, Cgperf__V1__Error__Code code, const char *text)
+{
+	struct evbuffer *input = bufferevent_get_input(connection->socket);
+
+	connection->input_ended = true;
+	evtimer_del(connection->deadline);
+	bufferevent_disable(connection->socket, EV_READ);
+	evbuffer_drain(input, evbuffer_get_length(input));
+	return encode_error(NULL, code, text, connection_output(connection));
+}
+
+static void on_deadline(evutil_socket_t fd, short what, void *context)
+{
+	struct connection *connection = context;
+
+	if (give_up(connection, ERROR_CODE(TIMED_OUT),
+		    "a request must arrive whole within " STRINGIFY(REQUEST_TIME_S) " s") < 0)
+		connection->callbacks.ended(connection->callbacks.context);
+}
+
+static int wait_for_more(struct connection *connection, size_t buffered)
+{
+	static const struct timeval allowed = { REQUEST_TIME_S };
+
+	if (connection->input_ended && buffered > 0)
+		return give_up(connection, ERROR_CODE(BAD_REQUEST),
+			       "the last request was cut short");
+	if (connection->input_ended)
+		return evbuffer_get_length(connection_output(connection)) > 0 ? 0 : -EPIPE;
+
+	/* Not libevent's read timeout, which every byte of a trickle would renew. */
+	if (buffered > 0 && !evtimer_pending(connection->deadline, NULL))
+		evtimer_add(connection->deadline, &allowed);
+	return 0;
+}
+
+int connection_next_job(struct connection *connection, struct job **ret)
+{
+	struct evbuffer *input = bufferevent_get_input(connection->socket);
+	size_t buffered = evbuffer_get_length(input), size;
+	uint8_t prefix[VARINT_MAX_BYTES], *bytes;
+	struct frame frame;
+	struct job *job;
+	int r;
+
+	if (evbuffer_get_length(connection_output(connection)) > OUTPUT_PAUSE_BYTES)
+		return 0;
+
+	size = min_u64(buffered, sizeof(prefix));
+	evbuffer_copyout(input, prefix, size);
+	r = frame_parse(prefix, size, REQUEST_MAX_BYTES, &frame);
+	if (r == -EMSGSIZE)
+		return give_up(connection, ERROR_CODE(LIMIT_EXCEEDED),
+			       "a request may have at most 1 MiB");
+	if (r < 0 || buffered < frame.prefix_bytes + frame.body_bytes)
+		return wait_for_more(connection, buffered);
+
+	evtimer_del(connection->deadline);
+	size = frame.prefix_bytes + frame.body_bytes;
+	bytes = evbuffer_pullup(input, (ev_ssize_t)size);
+	job = bytes ? job_new(bytes + frame.prefix_bytes, frame.body_bytes) : NULL;
+	if (!job)
+		return -ENOMEM;
+	evbuffer_drain(input, size);
+
+	*ret = job;
+	return 1;
+}
+
+void connection_say_goodbye(struct connection *connection, Cgperf__V1__Error__Code code,
+			    const char *text)
+{
+	struct evbuffer *frame;
+
+	if (evbuffer_get_length(connection_output(connection)) > 0 || !(frame = evbuffer_new()))
+		return;
+	if (encode_error(NULL, code, text, frame) == 0)
+		evbuffer_write(frame, bufferevent_getfd(connection->socket));
+	evbuffer_free(frame);
+}
+
+DEFINE_CLEANUP(struct connection *, connection_free)
+
+struct connection *connection_new(struct event_base *base, int fd,
+				  const struct connection_callbacks *callbacks)
+{
+	static const struct timeval stalled = { STALLED_WRITE_S };
+	CLEANUP(connection_freep) struct connection *connection = calloc(1, sizeof(*connection));
+
+	if (connection)
+		connection->socket = bufferevent_socket_new(base, fd, BEV_OPT_CLOSE_ON_FREE);
+	if (!connection || !connection->socket) {
+		close(fd);
+		return NULL;
+	}
+	connection->callbacks = *callbacks;
+	connection->deadline = evtimer_new(base, on_deadline, connection);
+
+	bufferevent_setcb(connection->socket, on_progress, on_progress, on_trouble, connection);
+	bufferevent_setwatermark(connection->socket, EV_READ, 0,
+				 VARINT_MAX_BYTES + REQUEST_MAX_BYTES);
+	bufferevent_set_max_single_write(connection->socket, MAX_WRITE_BYTES);
+	bufferevent_set_timeouts(connection->socket, NULL, &stalled);
+	if (!connection->deadline || bufferevent_enable(connection->socket, EV_READ) < 0)
+		return NULL;
+	return TAKE_PTR(connection);
+}
+
+void connection_free(struct connection *connection)
+{
+	if (!connection)
+		return;
+	if (connection->deadline)
+		event_free(connection->deadline);
+	if (connection->socket)
+		bufferevent_free(connection->socket);
+	free(connection);
+}

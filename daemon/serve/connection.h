@@ -1,0 +1,36 @@
+/* SPDX-License-Identifier: MIT */
+#pragma once
+
+#include <event2/event.h>
+
+#include "daemon/serve/job.h"
+#include "proto/schema.h"
+
+/* One client's socket: frames in, bytes out, and the limits on both. */
+struct connection;
+
+struct connection_callbacks {
+	/* It has sent or taken something, so connection_next_job() may have more to give. */
+	void (*stirred)(void *context);
+	/* It is over, and must now be freed. */
+	void (*ended)(void *context);
+	void *context;
+};
+
+/* Takes the descriptor, even on failure. Returns NULL if out of memory. */
+struct connection *connection_new(struct event_base *base, int fd,
+				  const struct connection_callbacks *callbacks);
+void connection_free(struct connection *connection);
+
+/*
+ * Call it while no job of this connection is under way. Returns 1 and a job that the caller owns,
+ * 0 if there is none for now, or a negative errno if the connection is over and must be freed.
+ */
+MUST_CHECK int connection_next_job(struct connection *connection, struct job **ret);
+
+/* Where responses go. */
+struct evbuffer *connection_output(const struct connection *connection);
+
+/* Tells the client why it is about to be closed, if that takes no waiting. */
+void connection_say_goodbye(struct connection *connection, Cgperf__V1__Error__Code code,
+			    const char *text);

@@ -1,0 +1,140 @@
+/* SPDX-License-Identifier: MIT */
+#include "daemon/serve/job.h"
+
+#include "daemon/monitor/batch.h"
+#include "daemon/monitor/status.h"
+#include "daemon/serve/encoder.h"
+#include "proto/frame.h"
+
+#define SMALL_CONTAINERS 64
+
+/* A frame of tiny fields unpacks to some fifty times its size, and takes as long. */
+#define MAX_UNPACKED_BYTES (3 * REQUEST_MAX_BYTES)
+
+struct job {
+	struct arena arena;
+	bool arena_full;
+	Cgperf__V1__Request *request; /* NULL if it could not be unpacked */
+
+	bool large;
+	struct batch *batch;
+	struct snapshot_encoder encoder;
+};
+
+static void *allocate(void *context, size_t size)
+{
+	struct job *job = context;
+	void *memory = arena_alloc(&job->arena, 1, size);
+
+	job->arena_full |= !memory;
+	return memory;
+}
+
+static void leave_to_arena(void *context, void *memory)
+{
+}
+
+struct job *job_new(const uint8_t *body, size_t size)
+{
+	struct job *job = calloc(1, sizeof(*job));
+	ProtobufCAllocator allocator = { allocate, leave_to_arena, job };
+
+	if (!job)
+		return NULL;
+	job->arena.limit_bytes = MAX_UNPACKED_BYTES;
+	job->request = cgperf__v1__request__unpack(&allocator, size, body);
+	return job;
+}
+
+void job_free(struct job *job)
+{
+	if (!job)
+		return;
+	snapshot_encoder_done(&job->encoder);
+	batch_free(job->batch);
+	arena_done(&job->arena);
+	free(job);
+}
+
+void job_allow_large(struct job *job)
+{
+	job->large = true;
+}
+
+static enum job_result refuse(const struct job *job, Cgperf__V1__Error__Code code, const char *text,
+			      struct evbuffer *out)
+{
+	return encode_error(job->request, code, text, out) < 0 ? JOB_FAILED : JOB_DONE;
+}
+
+static enum job_result fail(const struct job *job, int error, const char *text,
+			    struct evbuffer *out)
+{
+	if (error == -EINVAL)
+		return refuse(job, ERROR_CODE(BAD_REQUEST), text, out);
+	return refuse(job, error == -E2BIG ? ERROR_CODE(LIMIT_EXCEEDED) : ERROR_CODE(INTERNAL),
+		      text, out);
+}
+
+static enum job_result answer_status(struct job *job, const struct job_context *context,
+				     struct evbuffer *out)
+{
+	Cgperf__V1__Response response = response_to(job->request);
+	Cgperf__V1__Status status = CGPERF__V1__STATUS__INIT;
+	CLEANUP(arena_done) struct arena arena = {};
+	int r;
+
+	response.body_case = CGPERF__V1__RESPONSE__BODY_STATUS;
+	response.status = &status;
+	PROTO_SET(&status, clients, context->clients);
+
+	r = status_fill(context->monitor, &arena, &status) ?: encode_response(&response, out);
+	return r < 0 ? fail(job, r, strerror(-r), out) : JOB_DONE;
+}
+
+static enum job_result answer_snapshot(struct job *job, const struct job_context *context,
+				       uint64_t deadline_ns, struct evbuffer *out)
+{
+	struct problem why;
+	int r;
+
+	if (!job->batch) {
+		r = batch_new(context->monitor, job->request->snapshot,
+			      job->large ? 0 : SMALL_CONTAINERS, &why, &job->batch);
+		if (r < 0)
+			return fail(job, r, why.text, out);
+	}
+
+	r = batch_work(job->batch, deadline_ns);
+	if (r == -E2BIG) {
+		batch_free(TAKE_PTR(job->batch));
+		return JOB_LARGE;
+	}
+	if (r > 0)
+		r = encode_snapshot(&job->encoder, job->request, batch_snapshot(job->batch),
+				    deadline_ns, out);
+	if (r < 0)
+		return fail(job, r, strerror(-r), out);
+	return r > 0 ? JOB_DONE : JOB_MORE;
+}
+
+enum job_result job_work(struct job *job, const struct job_context *context, uint64_t deadline_ns,
+			 struct evbuffer *out)
+{
+	if (!job->request && job->arena_full)
+		return fail(job, -E2BIG, "the request has too many fields", out);
+	if (!job->request)
+		return fail(job, -EINVAL,
+			    "not a cgperf.v1.Request; each must follow its length, as a varint",
+			    out);
+
+	switch (job->request->body_case) {
+	case CGPERF__V1__REQUEST__BODY_SNAPSHOT:
+		return answer_snapshot(job, context, deadline_ns, out);
+	case CGPERF__V1__REQUEST__BODY_STATUS:
+		return answer_status(job, context, out);
+	default:
+		return refuse(job, ERROR_CODE(UNKNOWN_REQUEST),
+			      "cgperfd " PACKAGE_VERSION " serves snapshot and status", out);
+	}
+}

@@ -1,0 +1,32 @@
+/* SPDX-License-Identifier: MIT */
+#pragma once
+
+#include <event2/buffer.h>
+
+#include "daemon/monitor/monitor.h"
+
+/* One request, from its bytes to its response. Whatever is wrong with it becomes the response. */
+struct job;
+
+struct job_context {
+	struct monitor *monitor;
+	size_t clients;
+};
+
+enum job_result {
+	JOB_DONE,
+	JOB_MORE,
+	JOB_LARGE,  /* call job_allow_large() before it can go on */
+	JOB_FAILED, /* there is no memory even for an error */
+};
+
+/* Copies what it needs of the body. Returns NULL if out of memory. */
+struct job *job_new(const uint8_t *body, size_t size);
+void job_free(struct job *job);
+
+/* Works until the monotonic deadline. Appends the response only once it is whole. */
+enum job_result job_work(struct job *job, const struct job_context *context, uint64_t deadline_ns,
+			 struct evbuffer *out);
+
+/* Lets it have more than a few containers, and so a lot of memory. */
+void job_allow_large(struct job *job);

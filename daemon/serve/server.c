@@ -1,0 +1,275 @@
+/* SPDX-License-Identifier: MIT */
+#include "daemon/serve/server.h"
+
+#include <event2/listener.h>
+
+#include "common/hash.h"
+#include "common/log.h"
+#include "daemon/serve/connection.h"
+
+/* Each holds a whole snapshot in memory, and makes a small request wait for one more slice. */
+#define MAX_LARGE_JOBS 2
+#define MAX_QUEUED_BYTES (64 << 20)
+#define ACCEPT_PAUSE_NS (100 * NS_PER_MS)
+
+struct client {
+	struct server *server;
+	struct connection *connection;
+	struct job *job;
+	bool large;
+	struct client *prev, *next;
+
+	struct client **queue; /* the one that it waits in, or NULL */
+	struct client *queue_prev, *queue_next;
+};
+
+struct server {
+	struct event_base *base;
+	struct evconnlistener *listener;
+	struct event *on_turn, *on_resume;
+	struct job_context context;
+	bool cannot_accept;
+
+	struct client *clients;	 /* the one that has been idle longest comes first */
+	struct client *runnable; /* served in turn */
+	struct client *waiting;	 /* to run a large job */
+	size_t n_large;
+};
+
+static void set_queue(struct client *client, struct client **queue)
+{
+	static const struct timeval at_once = {};
+
+	if (client->queue)
+		DL_DELETE2(*client->queue, client, queue_prev, queue_next);
+	if (queue)
+		DL_APPEND2(*queue, client, queue_prev, queue_next);
+	client->queue = queue;
+
+	if (queue == &client->server->runnable)
+		evtimer_add(client->server->on_turn, &at_once);
+}
+
+static void admit_large_jobs(struct server *server)
+{
+	while (server->waiting && server->n_large < MAX_LARGE_JOBS) {
+		struct client *client = server->waiting;
+
+		server->n_large++;
+		client->large = true;
+		job_allow_large(client->job);
+		set_queue(client, &server->runnable);
+	}
+}
+
+static void end_job(struct client *client)
+{
+	job_free(TAKE_PTR(client->job));
+	client->server->n_large -= TAKE(client->large, false);
+	admit_large_jobs(client->server);
+}
+
+static void client_free(struct client *client)
+{
+	struct server *server = client->server;
+
+	set_queue(client, NULL);
+	end_job(client);
+	connection_free(client->connection);
+	DL_DELETE(server->clients, client);
+	server->context.clients--;
+	free(client);
+}
+
+static size_t queued_bytes(const struct client *client)
+{
+	return evbuffer_get_length(connection_output(client->connection));
+}
+
+/* Drops those that have been slowest to read, but never the one that was just answered. */
+static void limit_queued_output(struct server *server, const struct client *answered)
+{
+	struct client *client, *next;
+	size_t total = 0;
+
+	DL_FOREACH (server->clients, client)
+		total += queued_bytes(client);
+
+	DL_FOREACH_SAFE (server->clients, client, next) {
+		if (total <= MAX_QUEUED_BYTES)
+			break;
+		if (client == answered || queued_bytes(client) == 0)
+			continue;
+		log_debug("clients", "dropped a client that left %zu bytes unread",
+			  queued_bytes(client));
+		total -= queued_bytes(client);
+		client_free(client);
+	}
+}
+
+static void serve(struct client *client, uint64_t deadline_ns)
+{
+	struct server *server = client->server;
+	int r = client->job ? 1 : connection_next_job(client->connection, &client->job);
+
+	if (r < 0)
+		client_free(client);
+	if (r <= 0)
+		return;
+
+	switch (job_work(client->job, &server->context, deadline_ns,
+			 connection_output(client->connection))) {
+	case JOB_DONE:
+		end_job(client);
+		limit_queued_output(server, client);
+		set_queue(client, &server->runnable);
+		break;
+	case JOB_MORE:
+		set_queue(client, &server->runnable);
+		break;
+	case JOB_LARGE:
+		set_queue(client, &server->waiting);
+		admit_large_jobs(server);
+		break;
+	case JOB_FAILED:
+		client_free(client);
+		break;
+	}
+}
+
+/* A timer, since an event that is merely made active would run before the loop polls again. */
+static void on_turn(evutil_socket_t fd, short what, void *context)
+{
+	static const struct timeval at_once = {};
+	uint64_t end_ns = monotonic_ns() + SLICE_NS, now_ns;
+	struct server *server = context;
+
+	while (server->runnable && (now_ns = monotonic_ns()) < end_ns) {
+		struct client *client = server->runnable;
+
+		set_queue(client, NULL);
+		serve(client, now_ns + SLICE_NS);
+	}
+	if (server->runnable)
+		evtimer_add(server->on_turn, &at_once);
+	else
+		evtimer_del(server->on_turn);
+}
+
+static void on_stirred(void *context)
+{
+	struct client *client = context;
+	struct server *server = client->server;
+
+	DL_DELETE(server->clients, client);
+	DL_APPEND(server->clients, client);
+	if (!client->queue)
+		set_queue(client, &server->runnable);
+}
+
+static void on_ended(void *context)
+{
+	client_free(context);
+}
+
+static void make_way(struct server *server)
+{
+	struct client *idlest = server->clients;
+
+	while (idlest && (idlest->queue || queued_bytes(idlest) > 0))
+		idlest = idlest->next;
+	idlest = idlest ?: server->clients;
+
+	connection_say_goodbye(idlest->connection, ERROR_CODE(LIMIT_EXCEEDED),
+			       "closed to make way for another client; connect again");
+	client_free(idlest);
+}
+
+static void on_accept(struct evconnlistener *listener, evutil_socket_t fd, struct sockaddr *address,
+		      int address_size, void *context)
+{
+	struct server *server = context;
+	struct client *client = calloc(1, sizeof(*client));
+	struct connection_callbacks callbacks = { on_stirred, on_ended, client };
+
+	if (!client) {
+		close(fd);
+		return;
+	}
+	client->server = server;
+	client->connection = connection_new(server->base, fd, &callbacks);
+	if (!client->connection) {
+		free(client);
+		return;
+	}
+
+	if (server->context.clients == MAX_CLIENTS)
+		make_way(server);
+	DL_APPEND(server->clients, client);
+	server->context.clients++;
+	server->cannot_accept = false;
+}
+
+/* The socket stays readable, so without a pause the loop would spin. */
+static void on_accept_error(struct evconnlistener *listener, void *context)
+{
+	struct timeval pause = timeval_of(ACCEPT_PAUSE_NS);
+	struct server *server = context;
+
+	if (!TAKE(server->cannot_accept, true))
+		log_warning("clients",
+			    "cannot accept a client: %m; raise LimitNOFILE= or ulimit -n");
+	if (server->clients)
+		make_way(server);
+	evconnlistener_disable(listener);
+	evtimer_add(server->on_resume, &pause);
+}
+
+static void on_resume(evutil_socket_t fd, short what, void *context)
+{
+	const struct server *server = context;
+
+	evconnlistener_enable(server->listener);
+}
+
+DEFINE_CLEANUP(struct server *, server_free)
+
+int server_new(struct event_base *base, int listen_fd, struct monitor *monitor, struct server **ret)
+{
+	CLEANUP(server_freep) struct server *server = malloc(sizeof(*server));
+
+	if (!server)
+		return -ENOMEM;
+	*server = (struct server){
+		.base = base,
+		.context = { monitor },
+		.on_turn = evtimer_new(base, on_turn, server),
+		.on_resume = evtimer_new(base, on_resume, server),
+		.listener = evconnlistener_new(base, on_accept, server, LEV_OPT_CLOSE_ON_EXEC, 0,
+					       listen_fd),
+	};
+	if (!server->on_turn || !server->on_resume || !server->listener)
+		return -ENOMEM;
+	evconnlistener_set_error_cb(server->listener, on_accept_error);
+
+	*ret = TAKE_PTR(server);
+	return 0;
+}
+
+void server_free(struct server *server)
+{
+	struct client *client, *next;
+
+	if (!server)
+		return;
+
+	DL_FOREACH_SAFE (server->clients, client, next)
+		client_free(client);
+	if (server->listener)
+		evconnlistener_free(server->listener);
+	if (server->on_resume)
+		event_free(server->on_resume);
+	if (server->on_turn)
+		event_free(server->on_turn);
+	free(server);
+}

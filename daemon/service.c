@@ -1,0 +1,196 @@
+/* SPDX-License-Identifier: MIT */
+#include "daemon/service.h"
+
+#include <event2/event.h>
+#include <signal.h>
+#include <sys/resource.h>
+#include <systemd/sd-daemon.h>
+
+#include "common/log.h"
+#include "daemon/privileges.h"
+#include "daemon/serve/listener.h"
+#include "daemon/serve/server.h"
+
+/* Descriptors that counters must leave: for clients, and for the loop and the files being read. */
+#define RESERVED_DESCRIPTORS (MAX_CLIENTS + 64)
+
+DEFINE_CLEANUP(struct event_config *, event_config_free)
+
+struct service {
+	const struct command_line *line;
+	const struct config *config; /* as at the start */
+	struct listener listener;
+	struct event_base *base;
+	struct monitor *monitor;
+	struct server *server;
+	struct event *events[4];
+	size_t n_events;
+};
+
+static void service_done(struct service *service)
+{
+	while (service->n_events > 0)
+		event_free(service->events[--service->n_events]);
+	server_free(service->server);
+	listener_done(&service->listener);
+	monitor_free(service->monitor);
+	if (service->base)
+		event_base_free(service->base);
+}
+
+static void name_what_needs_a_restart(const struct config *running, const struct config *wanted)
+{
+	for (size_t i = 0; i < n_settings; i++)
+		if (!(settings[i].traits & SETTING_RELOADS) &&
+		    !strv_equal(&running->given[i], &wanted->given[i]))
+			log_warning("config", "%s has changed, which needs a restart",
+				    settings[i].name);
+}
+
+static int reload(struct service *service, struct problem *why)
+{
+	CLEANUP(config_done) struct config config = {};
+	int r;
+
+	r = config_load(service->line, why, &config);
+	if (r < 0)
+		return r;
+	r = monitor_reconfigure(service->monitor, &config.match, config.interval_ns);
+	if (r < 0)
+		return problem_set(why, r, "%s", strerror(-r));
+
+	log_set_level(config.log_level);
+	name_what_needs_a_restart(service->config, &config);
+	return 0;
+}
+
+static void on_reload(evutil_socket_t signal, short what, void *context)
+{
+	struct problem why;
+
+	sd_notifyf(false, "RELOADING=1\nMONOTONIC_USEC=%ju",
+		   (uintmax_t)(monotonic_ns() / NS_PER_US));
+	if (reload(context, &why) < 0) {
+		log_error("config", "not reloaded, so the old settings stand: %s", why.text);
+		sd_notify(false, "READY=1\nSTATUS=The last reload failed; the old settings stand");
+	} else {
+		log_info("config", "reloaded");
+		sd_notify(false, "READY=1\nSTATUS=Serving");
+	}
+}
+
+static void on_stop(evutil_socket_t signal, short what, void *context)
+{
+	const struct service *service = context;
+
+	sd_notify(false, "STOPPING=1");
+	event_base_loopbreak(service->base);
+}
+
+static void on_watchdog(evutil_socket_t fd, short what, void *context)
+{
+	sd_notify(false, "WATCHDOG=1");
+}
+
+/* For a signal, or with -1 for a period. */
+static int add_event(struct service *service, int signal, uint64_t period_ns,
+		     event_callback_fn callback)
+{
+	struct timeval period = timeval_of(period_ns);
+	struct event *event =
+		event_new(service->base, signal, signal < 0 ? EV_PERSIST : EV_PERSIST | EV_SIGNAL,
+			  callback, service);
+
+	if (!event)
+		return -ENOMEM;
+	service->events[service->n_events++] = event;
+	return event_add(event, signal < 0 ? &period : NULL) < 0 ? -ENOMEM : 0;
+}
+
+static int make_loop(struct service *service)
+{
+	CLEANUP(event_config_freep) struct event_config *options = event_config_new();
+	uint64_t watchdog_us;
+
+	/* By default, timers follow a clock that moves only every few milliseconds. */
+	if (!options || event_config_set_flag(options, EVENT_BASE_FLAG_PRECISE_TIMER |
+							       EVENT_BASE_FLAG_NO_CACHE_TIME) < 0)
+		return -ENOMEM;
+	service->base = event_base_new_with_config(options);
+	if (!service->base)
+		return last_error();
+
+	signal(SIGPIPE, SIG_IGN);
+	if (add_event(service, SIGTERM, 0, on_stop) < 0 ||
+	    add_event(service, SIGINT, 0, on_stop) < 0 ||
+	    add_event(service, SIGHUP, 0, on_reload) < 0)
+		return -ENOMEM;
+	if (sd_watchdog_enabled(false, &watchdog_us) > 0)
+		return add_event(service, -1, watchdog_us * NS_PER_US / 3, on_watchdog);
+	return 0;
+}
+
+/* Raises the soft limit as far as it goes, and returns how many descriptors counters may have. */
+static size_t claim_descriptors(void)
+{
+	struct rlimit limit = {};
+
+	getrlimit(RLIMIT_NOFILE, &limit);
+	if (setrlimit(RLIMIT_NOFILE, &(struct rlimit){ limit.rlim_max, limit.rlim_max }) == 0)
+		limit.rlim_cur = limit.rlim_max;
+	return limit.rlim_cur - min_u64(RESERVED_DESCRIPTORS, limit.rlim_cur / 2);
+}
+
+static bool can_count(void *monitor)
+{
+	return monitor_has_access(monitor);
+}
+
+static int start(struct service *service, struct problem *why)
+{
+	const struct config *config = service->config;
+	struct monitor_options options = {
+		.root = config->root,
+		.host_root = config->host_root,
+		.match = &config->match,
+		.events = &config->events,
+		.cpus = config->all_cpus ? NULL : &config->cpus,
+		.engine = config->engine,
+		.interval_ns = config->interval_ns,
+		.max_descriptors = claim_descriptors(),
+	};
+	int r;
+
+	r = make_loop(service);
+	if (r < 0)
+		return problem_set(why, r, "cannot set up the event loop: %s", strerror(-r));
+
+	/* Clients that connect during the first scan wait in the backlog. */
+	r = listener_init(config->socket, why, &service->listener);
+	if (r == 0)
+		r = monitor_new(service->base, &options, why, &service->monitor);
+	if (r < 0)
+		return r;
+
+	r = privileges_drop(can_count, service->monitor);
+	if (r < 0)
+		return problem_set(why, r, "cannot drop capabilities: %s", strerror(-r));
+	r = server_new(service->base, service->listener.fd, service->monitor, &service->server);
+	return r < 0 ? problem_set(why, r, "out of memory") : 0;
+}
+
+int service_run(const struct command_line *line, const struct config *config, struct problem *why)
+{
+	CLEANUP(service_done) struct service service = { line, config, .listener.fd = -1 };
+	int r;
+
+	r = start(&service, why);
+	if (r < 0)
+		return r;
+
+	log_info("service", "serving on %s", service.listener.path ?: "the socket from systemd");
+	sd_notify(false, "READY=1\nSTATUS=Serving");
+	if (event_base_dispatch(service.base) < 0)
+		return problem_set(why, last_error(), "the event loop failed: %m");
+	return 0;
+}

@@ -1,0 +1,309 @@
+/* SPDX-License-Identifier: MIT */
+#include "daemon/settings.h"
+
+#include <ctype.h>
+#include <libgen.h>
+#include <strings.h>
+#include <sys/stat.h>
+#include <syslog.h>
+
+#include "common/clock.h"
+#include "common/parse.h"
+#include "kernel/cgroup/mounts.h"
+#include "proto/frame.h"
+
+#define MIN_INTERVAL_NS (10 * NS_PER_MS)
+#define MAX_INTERVAL_NS (600 * NS_PER_S)
+
+static bool is_folder(const char *path)
+{
+	struct stat st;
+
+	return stat(path, &st) == 0 && S_ISDIR(st.st_mode);
+}
+
+static int parse_socket(char *value, struct config *config, struct problem *why)
+{
+	struct sockaddr_un address;
+	struct stat st;
+
+	if (socket_address(value, &address) < 0)
+		return problem_set(why, -EINVAL,
+				   "too long; a socket's path may have at most %zu bytes",
+				   sizeof(address.sun_path) - 1);
+	if (lstat(value, &st) == 0 && !S_ISSOCK(st.st_mode))
+		return problem_set(why, -EINVAL,
+				   "%s exists and is not a socket; choose another path", value);
+
+	/* The socket's own folder is made if need be. */
+	const char *above = dirname(dirname(address.sun_path));
+	if (!is_folder(above))
+		return problem_set(why, -EINVAL, "there is no folder %s; create it first", above);
+
+	config->socket = value;
+	return 0;
+}
+
+static int parse_state_dir(char *value, struct config *config, struct problem *why)
+{
+	if (access(value, F_OK) == 0 && !is_folder(value))
+		return problem_set(why, -EINVAL, "%s is not a folder; choose another path", value);
+	config->state_dir = value;
+	return 0;
+}
+
+static int parse_host_root(char *value, struct config *config, struct problem *why)
+{
+	if (!is_folder(value))
+		return problem_set(why, -EINVAL,
+				   "there is no folder %s; name where the host's / is mounted",
+				   value);
+	config->host_root = value;
+	return 0;
+}
+
+/* Leaves no slash doubled or at the end. */
+static int tidy_cgroup_path(char *path, struct problem *why)
+{
+	char *out = path;
+
+	if (path[0] != '/')
+		return problem_set(why, -EINVAL,
+				   "\"%s\" must start with a slash, as in /proc/PID/cgroup", path);
+	if (cgroup_within(path, "/sys/fs/cgroup"))
+		return problem_set(
+			why, -EINVAL,
+			"leave out the mount point: name \"%s\" as /proc/PID/cgroup does", path);
+
+	for (const char *in = path; *in; in++)
+		if (*in != '/' || (in[1] != '/' && in[1] != '\0'))
+			*out++ = *in;
+	out[out == path] = '\0';
+
+	for (const char *slash = path; slash; slash = strchr(slash + 1, '/'))
+		if (cgroup_within(slash, "/.") || cgroup_within(slash, "/.."))
+			return problem_set(why, -EINVAL, "write \"%s\" without . and ..", path);
+	return 0;
+}
+
+static int parse_root(char *value, struct config *config, struct problem *why)
+{
+	CLEANUP(mounts_done) struct mounts mounts = {};
+	int r = tidy_cgroup_path(value, why);
+
+	if (r == 0 && !streq(value, "/")) {
+		r = mounts_discover(why, &mounts);
+		if (r == 0 && !mounts_show(&mounts, value))
+			r = problem_set(
+				why, -EINVAL,
+				"there is no cgroup %s; create it first, or name one above it",
+				value);
+	}
+	config->root = value;
+	return r;
+}
+
+static int parse_match(char *value, struct config *config, struct problem *why)
+{
+	return tidy_cgroup_path(value, why) ?: strv_add(&config->match, value);
+}
+
+static int add_event(const char *name, struct config *config, struct problem *why)
+{
+	struct encoding encoding;
+
+	if (strv_contains(&config->events, name))
+		return problem_set(why, -EINVAL, "\"%s\" is listed twice; remove one", name);
+	if (config->events.n == MAX_EVENTS)
+		return problem_set(why, -EINVAL, "\"%s\" is one too many: the limit is %d events",
+				   name, MAX_EVENTS);
+	return event_encode(name, why, &encoding) ?: strv_add(&config->events, name);
+}
+
+static int parse_events(char *value, struct config *config, struct problem *why)
+{
+	CLEANUP(freep) char *copy = strdup(value);
+	size_t before = config->events.n;
+	int r = copy ? 0 : -ENOMEM;
+
+	for (char *rest = copy, *name; r == 0 && (name = strsep(&rest, ", \t"));)
+		if (*name)
+			r = add_event(name, config, why);
+	if (r == 0 && config->events.n == before)
+		return problem_set(why, -EINVAL, "name at least one event, such as cycles");
+	return r;
+}
+
+/* Returns the index of the word, or -EINVAL and why. */
+static int choose(const char *value, const char *const *words, size_t n, struct problem *why)
+{
+	for (size_t i = 0; i < n; i++)
+		if (strcasecmp(value, words[i]) == 0)
+			return (int)i;
+
+	problem_set(why, 0, "\"%s\" is unknown; choose %s", value, words[0]);
+	for (size_t i = 1; i < n; i++)
+		problem_set(why, 0, "%s%s%s", why->text, i + 1 < n ? ", " : " or ", words[i]);
+	return -EINVAL;
+}
+
+static int parse_engine(char *value, struct config *config, struct problem *why)
+{
+	static const char *const names[] = {
+		[ENGINE_AUTO] = "auto",
+		[ENGINE_BPF] = "bpf",
+		[ENGINE_PERF] = "perf",
+	};
+	int r = choose(value, names, ARRAY_SIZE(names), why);
+
+#ifndef ENABLE_BPF
+	if (r == ENGINE_BPF)
+		return problem_set(why, -EINVAL,
+				   "this build has no bpf engine; choose auto or perf");
+#endif
+	if (r < 0)
+		return r;
+	config->engine = r;
+	return 0;
+}
+
+static int parse_log_level(char *value, struct config *config, struct problem *why)
+{
+	static const char *const names[] = { "error", "warning", "info", "debug" };
+	static const int levels[] = { LOG_ERR, LOG_WARNING, LOG_INFO, LOG_DEBUG };
+	int r = choose(value, names, ARRAY_SIZE(names), why);
+
+	if (r < 0)
+		return r;
+	config->log_level = levels[r];
+	return 0;
+}
+
+static int parse_interval(char *value, struct config *config, struct problem *why)
+{
+	uint64_t ns;
+	int r = parse_duration(value, &ns);
+
+	if (r == -EINVAL)
+		return problem_set(
+			why, r,
+			"\"%s\" is not a duration; give a number and a unit, such as 1s or 500ms",
+			value);
+	if (r < 0 || ns < MIN_INTERVAL_NS || ns > MAX_INTERVAL_NS)
+		return problem_set(why, -EINVAL, "%s is out of range; choose from 10ms to 10m",
+				   value);
+
+	config->interval_ns = ns;
+	return 0;
+}
+
+static int parse_cpus(char *value, struct config *config, struct problem *why)
+{
+	struct cpu_mask online;
+
+	config->all_cpus = strcasecmp(value, "all") == 0;
+	if (config->all_cpus)
+		return 0;
+	if (cpu_mask_parse(value, &config->cpus) < 0)
+		return problem_set(why, -EINVAL,
+				   "\"%s\" is not a list of CPUs; write it like 0-3,8", value);
+	if (cpu_mask_read("online", &online) < 0)
+		return 0;
+
+	CPU_MASK_FOREACH (cpu, &online)
+		if (cpu_mask_has(&config->cpus, cpu))
+			return 0;
+	return problem_set(why, -EINVAL,
+			   "no CPU in \"%s\" is online; see /sys/devices/system/cpu/online", value);
+}
+
+const struct setting settings[] = {
+	{ "socket", "PATH", DEFAULT_SOCKET, "where to listen", parse_socket },
+	{ "root", "CGROUP", "/", "look only at this subtree", parse_root },
+	{ "match", "GLOB", NULL, "also take cgroups that fit as containers", parse_match,
+	  SETTING_REPEATS | SETTING_RELOADS },
+	{ "events", "A,B", DEFAULT_EVENTS, "what to count", parse_events, SETTING_REPEATS },
+	{ "engine", "NAME", "auto", "how to count: auto, bpf or perf", parse_engine },
+	{ "interval", "TIME", "1s", "time between ticks", parse_interval, SETTING_RELOADS },
+	{ "cpus", "LIST", "all", "count on these CPUs, and interrupt no others", parse_cpus },
+	{ "host-root", "DIR", "/", "where to look for the runtimes' files", parse_host_root },
+	{ "state-dir", "DIR", "/var/lib/cgperfd", "the only folder for stored state",
+	  parse_state_dir },
+	{ "log-level", "LEVEL", "info", "error, warning, info or debug", parse_log_level,
+	  SETTING_RELOADS },
+};
+const size_t n_settings = ARRAY_SIZE(settings);
+
+_Static_assert(ARRAY_SIZE(settings) <= ARRAY_SIZE((struct config){}.given), "enlarge given");
+
+int setting_apply(const struct setting *setting, const char *value, struct config *config,
+		  struct problem *why)
+{
+	struct strv *given = &config->given[setting - settings];
+	int r;
+
+	if (!*value)
+		return problem_set(why, -EINVAL,
+				   "the value is empty; give one, or leave the setting out");
+
+	if (!(setting->traits & SETTING_REPEATS))
+		strv_done(given);
+	r = strv_add(given, value) ?: setting->parse(given->items[given->n - 1], config, why);
+	return r == -ENOMEM ? problem_set(why, r, "out of memory") : r;
+}
+
+void setting_clear(const struct setting *setting, struct config *config)
+{
+	strv_done(&config->given[setting - settings]);
+	if (setting->parse == parse_match)
+		strv_done(&config->match);
+	if (setting->parse == parse_events)
+		strv_done(&config->events);
+}
+
+/* Levenshtein's distance, with letter case and '_' for '-' forgiven. */
+static size_t distance(const char *typed, const char *name)
+{
+	size_t row[32], length = min_u64(strlen(name), ARRAY_SIZE(row) - 1);
+
+	for (size_t j = 0; j <= length; j++)
+		row[j] = j;
+	for (; *typed; typed++) {
+		int letter = *typed == '_' ? '-' : tolower((unsigned char)*typed);
+		size_t diagonal = row[0]++;
+
+		for (size_t j = 1; j <= length; j++) {
+			size_t replace = diagonal + (letter != name[j - 1]);
+
+			diagonal = row[j];
+			row[j] = min_u64(replace, min_u64(row[j], row[j - 1]) + 1);
+		}
+	}
+	return row[length];
+}
+
+const struct setting *setting_find(const char *name, struct problem *why)
+{
+	const struct setting *nearest = &settings[0];
+
+	for (size_t i = 1; i < n_settings; i++)
+		if (distance(name, settings[i].name) < distance(name, nearest->name))
+			nearest = &settings[i];
+	if (distance(name, nearest->name) == 0)
+		return nearest;
+
+	if (distance(name, nearest->name) <= strlen(nearest->name) / 2)
+		problem_set(why, 0, "unknown setting \"%s\"; did you mean \"%s\"?", name,
+			    nearest->name);
+	else
+		problem_set(why, 0, "unknown setting \"%s\"; see cgperfd.conf(5)", name);
+	return NULL;
+}
+
+void config_done(struct config *config)
+{
+	strv_done(&config->match);
+	strv_done(&config->events);
+	for (size_t i = 0; i < ARRAY_SIZE(config->given); i++)
+		strv_done(&config->given[i]);
+}

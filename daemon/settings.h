@@ -1,0 +1,53 @@
+/* SPDX-License-Identifier: MIT */
+#pragma once
+
+#include "common/strv.h"
+#include "kernel/counters/engine.h"
+
+/* What the settings come to. */
+struct config {
+	const char *socket;
+	const char *state_dir;
+	const char *root;
+	const char *host_root;
+	struct strv match;
+	struct strv events;
+	enum engine_kind engine;
+	uint64_t interval_ns;
+	bool all_cpus;
+	struct cpu_mask cpus;
+	int log_level;
+
+	/* Each setting's values as they were given. The strings above point into them. */
+	struct strv given[16];
+};
+
+/* A flag of this name and a key in the file. */
+struct setting {
+	const char *name;
+	const char *placeholder;
+	const char *fallback; /* or NULL */
+	const char *help;
+	/* The value lives as long as config, and may be tidied. Returns 0, or a negative errno and
+	 * why. */
+	int (*parse)(char *value, struct config *config, struct problem *why);
+	enum {
+		SETTING_REPEATS = 1,
+		SETTING_RELOADS = 2,
+	} traits;
+};
+
+extern const struct setting settings[];
+extern const size_t n_settings;
+
+/* Checks a value and applies it. Returns 0, or a negative errno and why. */
+MUST_CHECK int setting_apply(const struct setting *setting, const char *value,
+			     struct config *config, struct problem *why);
+
+/* Takes back the values of one that repeats. */
+void setting_clear(const struct setting *setting, struct config *config);
+
+/* Finds a setting whatever its letter case, and with '_' for '-'. Returns NULL and why if none. */
+const struct setting *setting_find(const char *name, struct problem *why);
+
+void config_done(struct config *config);
