@@ -1,0 +1,138 @@
+/* SPDX-License-Identifier: MIT */
+#include "client/cli/cli.h"
+
+#include <stdarg.h>
+#include <sys/ioctl.h>
+
+#include "common/parse.h"
+
+__attribute__((format(printf, 1, 0))) static void complain(const char *format, va_list arguments)
+{
+	fflush(stdout);
+	fputs("cgperf: ", stderr);
+	vfprintf(stderr, format, arguments);
+}
+
+int cli_fail(const char *format, ...)
+{
+	va_list arguments;
+
+	va_start(arguments, format);
+	complain(format, arguments);
+	va_end(arguments);
+	fputc('\n', stderr);
+	return EXIT_FAILURE;
+}
+
+int cli_misuse(const struct cli *cli, const char *format, ...)
+{
+	va_list arguments;
+
+	va_start(arguments, format);
+	complain(format, arguments);
+	va_end(arguments);
+	fprintf(stderr, "; see cgperf %s%s--help\n", cli->command ? cli->command->name : "",
+		cli->command ? " " : "");
+	return EXIT_USAGE;
+}
+
+int cli_next_option(struct cli *cli, const struct option *options, bool takes_operands,
+		    int *ret_status)
+{
+	int code;
+
+	/* Before the subcommand is known, stop at its name. */
+	while ((code = getopt_long(cli->argc, cli->argv, cli->command ? ":h" : "+:h", options,
+				   NULL)) == 'S')
+		cli->socket = optarg;
+
+	if (code == 'h' && cli->command) {
+		printf("Usage: cgperf [--socket PATH] %s%s", cli->command->name,
+		       cli->command->usage);
+		*ret_status = EXIT_SUCCESS;
+	} else if (code == ':') {
+		*ret_status = cli_misuse(cli, "%s needs a value", cli->argv[optind - 1]);
+	} else if (code == '?' && !skip_prefix(cli->argv[optind - 1], "--")) {
+		*ret_status = cli_misuse(cli, "unknown option -%c", optopt);
+	} else if (code == '?') {
+		*ret_status = cli_misuse(cli, "unknown option %s", cli->argv[optind - 1]);
+	} else if (code == CLI_END && !takes_operands && optind < cli->argc) {
+		*ret_status = cli_misuse(cli, "unexpected argument \"%s\"", cli->argv[optind]);
+	} else {
+		return code;
+	}
+	return CLI_EXIT;
+}
+
+const char *cli_connect_remedy(int error)
+{
+	if (error == -EACCES || error == -EPERM)
+		return "run as root, or join the group cgperf";
+	if (error == -ENOENT || error == -ECONNREFUSED)
+		return "start it (systemctl start cgperfd.socket, or run cgperfd), "
+		       "or name its socket with --socket";
+	return "check the path of --socket or CGPERF_SOCKET";
+}
+
+int cli_ask(const struct cli *cli, const struct cgperf_query *query, struct cgperf_reply **ret)
+{
+	CLEANUP(cgperf_closep) struct cgperf *client = NULL;
+	int r;
+
+	r = cgperf_connect(cli->socket, &client);
+	if (r < 0)
+		return cli_fail("cannot reach cgperfd at %s: %s; %s", cli->socket, strerror(-r),
+				cli_connect_remedy(r));
+
+	r = query ? cgperf_snapshot(client, query, ret) : cgperf_status(client, ret);
+	if (r < 0)
+		return cli_fail("the request to %s failed: %s", cli->socket, cgperf_error(client));
+	return EXIT_SUCCESS;
+}
+
+int cli_print_json(const struct cgperf_record *record)
+{
+	CLEANUP(freep) char *json = NULL;
+	int r = cgperf_to_json(record, &json);
+
+	if (r < 0)
+		return cli_fail("cannot write JSON: %s", strerror(-r));
+	puts(json);
+	return EXIT_SUCCESS;
+}
+
+const char *cli_string(const struct cgperf_record *record, const char *field, const char *fallback)
+{
+	const char *text;
+
+	return cgperf_get_string(record, field, &text) == 0 ? text : fallback;
+}
+
+size_t cli_columns(void)
+{
+	const char *chosen = getenv("COLUMNS");
+	struct winsize size;
+	uint64_t columns;
+
+	if (chosen && parse_digits(&chosen, &columns) == 0 && !*chosen)
+		return columns;
+	return ioctl(STDOUT_FILENO, TIOCGWINSZ, &size) == 0 ? size.ws_col : 0;
+}
+
+void cli_print_wrapped(const char *lead, const char *text)
+{
+	size_t indent = strlen(lead), columns = cli_columns(), column = indent;
+
+	fputs(lead, stdout);
+	while (*text) {
+		size_t length = strcspn(text, " ");
+
+		if (column > indent && columns && column + 1 + length > columns) {
+			printf("\n%*s", (int)indent, "");
+			column = indent;
+		}
+		column += printf("%s%.*s", column > indent ? " " : "", (int)length, text);
+		text += length + strspn(text + length, " ");
+	}
+	putchar('\n');
+}

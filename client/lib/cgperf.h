@@ -1,0 +1,96 @@
+/* SPDX-License-Identifier: MIT */
+/*
+ * The client library of cgperfd; see libcgperf(3).
+ *
+ * Functions that return int give 0 or a negative errno, and write their output only on success.
+ * The library never prints, and raises no signal. One handle belongs to one thread at a time.
+ */
+#ifndef CGPERF_H
+#define CGPERF_H
+
+#include <stdbool.h>
+#include <stddef.h>
+#include <stdint.h>
+
+#ifdef __cplusplus
+extern "C" {
+#endif
+#pragma GCC visibility push(default)
+
+struct cgperf;	      /* a connection */
+struct cgperf_query;  /* what a snapshot should hold */
+struct cgperf_reply;  /* an answer, which may outlive its connection */
+struct cgperf_record; /* a message of cgperf.proto, borrowed from a reply */
+
+/* $CGPERF_SOCKET, or else /run/cgperfd/cgperfd.sock. */
+const char *cgperf_default_socket(void);
+
+/* A NULL path means the default. */
+int cgperf_connect(const char *path, struct cgperf **ret);
+void cgperf_close(struct cgperf *client);
+
+/* How long a request may take. The default is 30,000; a negative value means no limit. */
+void cgperf_set_timeout_ms(struct cgperf *client, int timeout_ms);
+
+/* Why the last request failed, in words; the daemon's own, where it gave any. */
+const char *cgperf_error(const struct cgperf *client);
+
+/* A new query asks for every field of every live container, over one interval. */
+int cgperf_query_new(struct cgperf_query **ret);
+void cgperf_query_free(struct cgperf_query *query);
+int cgperf_query_add_selector(struct cgperf_query *query, const char *selector);
+/* "counters", "cpu", "memory", "io", "pressure" or "tasks"; anything else gives -EINVAL. */
+int cgperf_query_add_field(struct cgperf_query *query, const char *field);
+void cgperf_query_set_window_ns(struct cgperf_query *query, uint64_t window_ns);
+void cgperf_query_set_exited(struct cgperf_query *query, bool exited);
+
+/*
+ * Each sends a request and waits for its answer. The query may be NULL. A connection that the
+ * daemon has closed is made again. Beside the socket's errors, they give:
+ *   -EINVAL      the daemon found the request wrong
+ *   -E2BIG       the request is past a limit
+ *   -EOPNOTSUPP  the daemon is too old for it
+ *   -EREMOTEIO   the daemon failed
+ *   -EPROTO      the answer made no sense
+ *   -ETIMEDOUT
+ */
+int cgperf_snapshot(struct cgperf *client, const struct cgperf_query *query,
+		    struct cgperf_reply **ret);
+int cgperf_status(struct cgperf *client, struct cgperf_reply **ret);
+
+/* The Snapshot or the Status. */
+const struct cgperf_record *cgperf_reply_record(const struct cgperf_reply *reply);
+/* The Response as it came, with its length in front. */
+const void *cgperf_reply_frame(const struct cgperf_reply *reply, size_t *ret_size);
+void cgperf_reply_free(struct cgperf_reply *reply);
+
+/*
+ * Fields go by their names in the schema, joined by dots: "cpi", "usage.memory_bytes". An absent
+ * value, or a NULL record, gives -ENODATA; a name that the schema lacks -ENOENT; and a field of
+ * another type -EINVAL. An enum is read as a string. Strings are borrowed from the reply.
+ */
+int cgperf_get_u64(const struct cgperf_record *record, const char *field, uint64_t *ret);
+int cgperf_get_double(const struct cgperf_record *record, const char *field, double *ret);
+int cgperf_get_bool(const struct cgperf_record *record, const char *field, bool *ret);
+int cgperf_get_string(const struct cgperf_record *record, const char *field, const char **ret);
+
+/* How many values a field has; 0 or 1 unless it is repeated. */
+size_t cgperf_count(const struct cgperf_record *record, const char *field);
+/* A field's i-th record or string, or NULL. */
+const struct cgperf_record *cgperf_item(const struct cgperf_record *record, const char *field,
+					size_t i);
+const char *cgperf_item_string(const struct cgperf_record *record, const char *field, size_t i);
+/* The record whose first field is key, or NULL: a container's id, a counter's event, a label's key.
+ */
+const struct cgperf_record *cgperf_find(const struct cgperf_record *record, const char *field,
+					const char *key);
+
+/* One line, as `cgperf --json` prints it. The caller frees it. */
+int cgperf_to_json(const struct cgperf_record *record, char **ret);
+
+#pragma GCC visibility pop
+#ifdef __cplusplus
+}
+#endif
+
+#endif
