@@ -1,0 +1,185 @@
+/* SPDX-License-Identifier: MIT */
+/*
+ * A workload whose counts are known. Its arguments are steps, done in order:
+ *
+ *   join DIR         move itself into the cgroup at DIR
+ *   mkdir DIR        make a cgroup
+ *   rmdir DIR        remove one
+ *   pin CPU          stay on one CPU
+ *   faults N         take exactly N page faults
+ *   instructions N   run N instructions, give or take a few
+ *   spin MS          use that much CPU time, with no page fault and few system calls
+ *   chase MIB        follow pointers through that much memory, until it is killed
+ *   hold MIB         take that much memory, and keep it
+ *   write FILE       write 64 MiB to it, past the page cache
+ *   say WORD         print a line
+ *   wait             sleep until a line, or the end, of standard input
+ */
+#include <err.h>
+#include <fcntl.h>
+#include <sched.h>
+#include <sys/mman.h>
+#include <sys/stat.h>
+
+#include "common/clock.h"
+#include "common/util.h"
+
+#define MIB (1UL << 20)
+#define CACHE_LINE 64
+
+static unsigned long number(const char *text)
+{
+	char *end;
+	unsigned long value = strtoul(text, &end, 10);
+
+	if (end == text || *end)
+		errx(2, "not a number: %s", text);
+	return value;
+}
+
+static char *map(size_t size)
+{
+	char *memory = mmap(NULL, size, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+
+	if (memory == MAP_FAILED)
+		err(1, "mmap");
+	madvise(memory, size, MADV_NOHUGEPAGE);
+	return memory;
+}
+
+static void step_join(const char *dir)
+{
+	CLEANUP(closep) int dir_fd = open(dir, O_PATH | O_CLOEXEC);
+	CLEANUP(closep) int fd = openat(dir_fd, "cgroup.procs", O_WRONLY | O_CLOEXEC);
+
+	if (fd < 0 || write(fd, "0", 1) != 1)
+		err(1, "join %s", dir);
+}
+
+static void step_mkdir(const char *dir)
+{
+	if (mkdir(dir, 0755) < 0)
+		err(1, "mkdir %s", dir);
+}
+
+static void step_rmdir(const char *dir)
+{
+	if (rmdir(dir) < 0)
+		err(1, "rmdir %s", dir);
+}
+
+static void step_pin(const char *cpu)
+{
+	cpu_set_t set;
+
+	CPU_ZERO(&set);
+	CPU_SET(number(cpu), &set);
+	if (sched_setaffinity(0, sizeof(set), &set) < 0)
+		err(1, "pin %s", cpu);
+}
+
+static void step_faults(const char *count)
+{
+	size_t page = sysconf(_SC_PAGESIZE);
+	volatile char *memory = map(page);
+
+	for (unsigned long n = number(count); n > 0; n--) {
+		*memory = 1;
+		madvise((char *)memory, page, MADV_DONTNEED);
+	}
+}
+
+static void step_instructions(const char *count)
+{
+	unsigned long rounds = number(count) / 2 ?: 1;
+
+#if defined(__aarch64__)
+	__asm__ volatile("1: subs %0, %0, #1; b.ne 1b" : "+r"(rounds) : : "cc");
+#elif defined(__x86_64__)
+	__asm__ volatile("1: dec %0; jnz 1b" : "+r"(rounds) : : "cc");
+#else
+	errx(2, "no loop of %lu rounds for this architecture", rounds);
+#endif
+}
+
+static void step_spin(const char *milliseconds)
+{
+	uint64_t end_ns = clock_ns(CLOCK_THREAD_CPUTIME_ID) + number(milliseconds) * NS_PER_MS;
+
+	while (clock_ns(CLOCK_THREAD_CPUTIME_ID) < end_ns)
+		for (volatile int i = 0; i < 100000; i++)
+			continue;
+}
+
+static void step_chase(const char *mib)
+{
+	size_t n = number(mib) * MIB / CACHE_LINE;
+	struct {
+		_Alignas(CACHE_LINE) volatile size_t next;
+	} *lines = (void *)map(n * CACHE_LINE);
+
+	/* Sattolo's shuffle makes one cycle through all lines, in an order no prefetcher guesses.
+	 */
+	for (size_t i = 0; i < n; i++)
+		lines[i].next = i;
+	for (size_t i = n - 1; i > 0; i--) {
+		size_t j = random() % i, next = lines[i].next;
+
+		lines[i].next = lines[j].next;
+		lines[j].next = next;
+	}
+	for (size_t at = 0;;)
+		at = lines[at].next;
+}
+
+static void step_hold(const char *mib)
+{
+	memset(map(number(mib) * MIB), 1, number(mib) * MIB);
+}
+
+static void step_write(const char *path)
+{
+	CLEANUP(closep) int fd = open(path, O_WRONLY | O_CREAT | O_DIRECT | O_CLOEXEC, 0600);
+	const char *block = memset(map(MIB), 1, MIB);
+
+	for (int i = 0; i < 64; i++)
+		if (fd < 0 || write(fd, block, MIB) != MIB)
+			err(1, "write %s", path);
+}
+
+static void step_say(const char *word)
+{
+	dprintf(STDOUT_FILENO, "%s\n", word);
+}
+
+static void step_wait(const char *nothing)
+{
+	char c;
+
+	while (read(STDIN_FILENO, &c, 1) == 1 && c != '\n')
+		continue;
+}
+
+static const struct step {
+	const char *name;
+	void (*run)(const char *argument);
+} steps[] = {
+	{ "join", step_join },	 { "mkdir", step_mkdir },   { "rmdir", step_rmdir },
+	{ "pin", step_pin },	 { "faults", step_faults }, { "instructions", step_instructions },
+	{ "spin", step_spin },	 { "chase", step_chase },   { "hold", step_hold },
+	{ "write", step_write }, { "say", step_say },	    { "wait", step_wait },
+};
+
+int main(int argc, char **argv)
+{
+	for (int i = 1; i < argc; i++) {
+		const struct step *step = steps;
+
+		while (step < steps + ARRAY_SIZE(steps) && !streq(step->name, argv[i]))
+			step++;
+		if (step == steps + ARRAY_SIZE(steps) || (step->run != step_wait && ++i == argc))
+			errx(2, "unknown step, or one without its argument; see workload.c");
+		step->run(argv[i]);
+	}
+	return 0;
+}
