@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: MIT */
 #include "common/file.h"
 
-#include <fcntl.h>
+#include <sys/stat.h>
 
 #define MIN_CAPACITY 8192
 #define MAX_CAPACITY (16 << 20)
@@ -76,6 +76,13 @@ int file_read_long(int dir_fd, const char *path, long *ret)
 
 	*ret = value;
 	return 0;
+}
+
+bool file_exists(int dir_fd, const char *path)
+{
+	struct stat st;
+
+	return fstatat(dir_fd, path, &st, 0) == 0;
 }
 
 void file_text_done(struct file_text *buffer)

@@ -1,6 +1,8 @@
 /* SPDX-License-Identifier: MIT */
 #pragma once
 
+#include <fcntl.h>
+
 #include "common/util.h"
 
 /* A growing buffer for the text of one small file after another. Starts out zeroed. */
@@ -23,5 +25,8 @@ MUST_CHECK int file_read_attribute(int dir_fd, const char *path, struct file_tex
 
 /* Reads a file that holds one decimal number, which may be negative. */
 MUST_CHECK int file_read_long(int dir_fd, const char *path, long *ret);
+
+/* Unlike access(), this goes by the capabilities that the process has, even if it is not root. */
+bool file_exists(int dir_fd, const char *path);
 
 void file_text_done(struct file_text *buffer);

@@ -3,6 +3,7 @@
 
 #include <getopt.h>
 
+#include "common/file.h"
 #include "daemon/config_file.h"
 
 /* getopt_long() gives these for flags, and for settings their index plus FIRST_SETTING. */
@@ -103,8 +104,8 @@ const char *command_line_file(const struct command_line *line)
 {
 	if (line->config_file)
 		return line->config_file;
-	return access(DEFAULT_CONFIG_FILE, F_OK) == 0 || errno != ENOENT ? DEFAULT_CONFIG_FILE :
-									   NULL;
+	return file_exists(AT_FDCWD, DEFAULT_CONFIG_FILE) || errno != ENOENT ? DEFAULT_CONFIG_FILE :
+									       NULL;
 }
 
 static int apply_flags(const struct command_line *line, struct config *config, struct problem *why)

@@ -8,6 +8,7 @@
 #include <syslog.h>
 
 #include "common/clock.h"
+#include "common/file.h"
 #include "common/parse.h"
 #include "kernel/cgroup/mounts.h"
 #include "proto/frame.h"
@@ -46,7 +47,7 @@ static int parse_socket(char *value, struct config *config, struct problem *why)
 
 static int parse_state_dir(char *value, struct config *config, struct problem *why)
 {
-	if (access(value, F_OK) == 0 && !is_folder(value))
+	if (file_exists(AT_FDCWD, value) && !is_folder(value))
 		return problem_set(why, -EINVAL, "%s is not a folder; choose another path", value);
 	config->state_dir = value;
 	return 0;

@@ -176,7 +176,7 @@ static int add_tally(struct monitor *monitor, struct place *place, const struct 
 	request.cgroup_id = place->node->cgroup.ids[h];
 	request.cgroup_fd = fd;
 	r = engine_track(monitor->engine, &request, &place->tally);
-	return r == -ENOENT && faccessat(fd, "cgroup.procs", F_OK, 0) < 0 ? -ENODEV : r;
+	return r == -ENOENT && !file_exists(fd, "cgroup.procs") ? -ENODEV : r;
 }
 
 /* Passes on to a container what is now known of its place. */

@@ -3,6 +3,8 @@
 
 #include <fnmatch.h>
 
+#include "common/file.h"
+
 #define HEX "0123456789abcdef"
 #define UUID_LENGTH 36
 
@@ -173,7 +175,7 @@ static bool has_bundle(const char *cgroup, const char *host_root, struct recogni
 	for (size_t i = 0; task && i < ARRAY_SIZE(bundle_folders); i++)
 		if (snprintf(path, sizeof(path), "%s/%s/%s/", host_root, bundle_folders[i], task) <
 			    (int)sizeof(path) &&
-		    access(path, F_OK) == 0)
+		    file_exists(AT_FDCWD, path))
 			return cut_suffix(last_components(cgroup, 1), "", ret->id, sizeof(ret->id));
 	return false;
 }

@@ -22,7 +22,7 @@ struct block_device {
 
 static bool is_partition(int dir_fd)
 {
-	return faccessat(dir_fd, "partition", F_OK, 0) == 0;
+	return file_exists(dir_fd, "partition");
 }
 
 /* Cgroups account a partition's I/O to its disk, which is its parent in sysfs. */

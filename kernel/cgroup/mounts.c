@@ -19,13 +19,14 @@ static const char *const controller_names[CONTROLLER_COUNT] = {
 	[CONTROLLER_BLKIO] = "blkio",		[CONTROLLER_PIDS] = "pids",
 };
 
-/* One cgroup line of mountinfo. */
+/* One line of mountinfo. */
 struct mount {
 	struct mount *next;
+	const char *id, *parent_id;
 	dev_t device;
 	const char *root;
 	const char *point;
-	bool v2;
+	bool v1, v2;
 };
 
 /* mountinfo writes spaces and the like as \ooo. */
@@ -51,8 +52,9 @@ static bool parse_line(char *line, struct mount *ret)
 	uint64_t major, minor;
 	char *words[5];
 
-	if (!type || !(skip_prefix(type, " - cgroup ") || skip_prefix(type, " - cgroup2 ")))
+	if (!type)
 		return false;
+	ret->v1 = skip_prefix(type, " - cgroup ");
 	ret->v2 = skip_prefix(type, " - cgroup2 ");
 
 	for (size_t i = 0; i < ARRAY_SIZE(words); i++)
@@ -64,13 +66,15 @@ static bool parse_line(char *line, struct mount *ret)
 	    parse_digits(&device, &minor) < 0)
 		return false;
 
+	ret->id = words[0];
+	ret->parent_id = words[1];
 	ret->device = makedev(major, minor);
 	ret->root = unescape_octal(words[3]);
 	ret->point = unescape_octal(words[4]);
 	return true;
 }
 
-/* Lists cgroup mounts, the latest first. */
+/* Lists the mounts, the latest first. */
 static int parse_lines(char *text, struct arena *arena, struct mount **ret)
 {
 	struct mount *list = NULL;
@@ -89,11 +93,42 @@ static int parse_lines(char *text, struct arena *arena, struct mount **ret)
 	return 0;
 }
 
-static const struct mount *visible_at(const struct mount *list, const char *point)
+/*
+ * Whether a later mount, on the same parent, has taken its place or a folder above it. One over
+ * "/" hides nothing, since paths go on starting from the process's own root.
+ */
+static bool is_behind_sibling(const struct mount *list, const struct mount *mount)
 {
-	while (list && !streq(list->point, point))
+	bool later = true;
+
+	for (const struct mount *m = list; m; m = m->next) {
+		later &= m != mount;
+		if (streq(m->parent_id, mount->parent_id) && !streq(m->point, "/") &&
+		    cgroup_within(mount->point, m->point) &&
+		    (later || !streq(m->point, mount->point)))
+			return true;
+	}
+	return false;
+}
+
+static const struct mount *parent_of(const struct mount *list, const struct mount *mount)
+{
+	while (list && (list == mount || !streq(list->id, mount->parent_id)))
 		list = list->next;
 	return list;
+}
+
+/* Whether its mount point leads somewhere else by now. */
+static bool is_hidden(const struct mount *list, const struct mount *mount)
+{
+	for (const struct mount *m = list; m; m = m->next)
+		if (m != mount && streq(m->parent_id, mount->id) && streq(m->point, mount->point))
+			return true;
+
+	for (; mount; mount = parent_of(list, mount))
+		if (is_behind_sibling(list, mount))
+			return true;
+	return false;
 }
 
 /* How far below the cgroup namespace's root a mount starts; "/../.." gives -2. */
@@ -111,7 +146,7 @@ static const struct mount *widest(const struct mount *list, dev_t device)
 	const struct mount *best = NULL;
 
 	for (const struct mount *m = list; m; m = m->next)
-		if (m->device == device && visible_at(list, m->point) == m &&
+		if (m->device == device && !is_hidden(list, m) &&
 		    (!best || depth_of(m->root) <= depth_of(best->root)))
 			best = m;
 	return best;
@@ -146,7 +181,7 @@ static const struct mount *find_mount(const struct mount *list, enum controller 
 				      const char *v1_point)
 {
 	for (const struct mount *m = list; m; m = m->next)
-		if (c == CONTROLLER_V2 ? m->v2 : (!m->v2 && v1_point && streq(m->point, v1_point)))
+		if (c == CONTROLLER_V2 ? m->v2 : (m->v1 && v1_point && streq(m->point, v1_point)))
 			return widest(list, m->device);
 	return NULL;
 }

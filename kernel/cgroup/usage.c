@@ -175,7 +175,7 @@ static int load_cgroup_file(int dir, const char *name, struct file_text *file)
 	int r = file_read_attribute(dir, name, file);
 
 	/* A file is also missing once its cgroup is removed. */
-	return r == -ENOENT && faccessat(dir, "cgroup.procs", F_OK, 0) < 0 ? -ENODEV : r;
+	return r == -ENOENT && !file_exists(dir, "cgroup.procs") ? -ENODEV : r;
 }
 
 static int read_source(struct visit *visit, int dir, const struct source *source,
