@@ -1,0 +1,237 @@
+"""Starting, settings, reloading, privileges and what systemd is told. The guest has the real one."""
+import os
+import signal
+import socket
+import stat
+import sys
+
+import pytest
+
+from harness import BUILD, Daemon, counter, faults, run, wait_for
+
+CAP_DAC_READ_SEARCH, CAP_SYS_ADMIN, CAP_PERFMON, CAP_BPF = (1 << bit for bit in (2, 21, 38, 39))
+
+
+def fails_to_start(folder, cgroups, *arguments, **options):
+    daemon = Daemon(folder, ["--root", cgroups.root, *arguments], **options)
+    try:
+        return daemon.process.wait(timeout=30), daemon.log()
+    finally:
+        daemon.process.kill()
+
+
+@pytest.mark.parametrize("line, words", [
+    ("interval = 5", ["interval", "such as 1s"]),
+    ("interval = 9ms", ["from 10ms"]),
+    ("events = cycles,instrucions", ['"instrucions"', "generic name"]),
+    ("events = cycles:period=1000", ["sampling"]),
+    ("events = " + ",".join(f"r{i:x}" for i in range(33)), ["limit is 32"]),
+    ("engine = fast", ["auto, bpf or perf"]),
+    ("root = /no/such/cgroup", ["create it first"]),
+    ("match = jobs/*", ["start with a slash"]),
+    ("cpus = 8000", ["online"]),
+    ("intervall = 1s", ['did you mean "interval"']),
+    ("just words", ["key = value"]),
+])
+def test_a_wrong_value_stops_the_start_and_the_check_alike(folder, cgroups, line, words):
+    config = folder / "conf"
+    config.write_text(f"# Settings\n\n{line}\n")
+    status, log = fails_to_start(folder, cgroups, "--config", config)
+    check = run("cgperfd", "--config", config, "--check-config")
+
+    assert (status, log) == (2, check.stderr) and check.returncode == 2
+    assert all(word in log for word in [f"{config}:3: ", *words])
+    assert not (folder / "sock").exists()
+
+
+@pytest.mark.parametrize("arguments, words", [
+    (["--interval", "soon"], "--interval: "), (["--bogus"], "unknown option --bogus"),
+    (["--root"], "--root needs a value"), (["extra"], "unexpected argument"),
+    (["--config", "/no/such/file"], "cannot open /no/such/file"),
+])
+def test_wrong_flags(arguments, words):
+    result = run("cgperfd", "--config", os.devnull, "--check-config", *arguments)
+    assert result.returncode == 2 and words in result.stderr
+
+
+def test_checking_starts_nothing(folder):
+    result = run("cgperfd", "--config", os.devnull, "--socket", folder / "sock", "--check-config")
+    assert result.returncode == 0 and "valid" in result.stdout and not list(folder.iterdir())
+
+
+def test_flags_win_over_the_file(start, folder):
+    (folder / "conf").write_text("interval = 2s\nevents = minor-faults\nengine = perf\n")
+    status = start("--config", folder / "conf", "--events", "PAGE-FAULTS:u").status()
+    assert (status["interval_ns"], status["engine"]) == (2e9, "perf")
+    assert status["events"] == [{"event": "PAGE-FAULTS:u"}]
+
+
+def test_reloading(start, cgroups, workload, folder, engine):
+    def fault_in(name):
+        workload("join", cgroups.folder(name), "faults", 20_000).finish()
+
+    config = folder / "conf"
+    config.write_text(f"match = {cgroups.path('kept')}\nmatch = {cgroups.path('gone')}\n")
+    cgroups.make("kept/new", "gone")
+    daemon = start("--config", config, "--engine", engine, match=None)
+    fault_in("kept/new")
+    before = daemon.one(cgroups.path("kept"))
+
+    config.write_text(f"match = {cgroups.path('kept')}\nmatch = {cgroups.path('*/new')}\n"
+                      "interval = 250ms\nevents = cpu-clock\ncpus = all\n")
+    log = daemon.reload()
+    assert "events has changed, which needs a restart" in log and log.count("restart") == 1
+    assert daemon.status()["interval_ns"] == 250e6
+
+    fault_in("kept/new")
+    found = daemon.containers("--exited")
+    assert {path: faults(c) for path, c in found.items()} == {
+        cgroups.path("kept"): pytest.approx(40_000, rel=0.01),
+        cgroups.path("kept/new"): pytest.approx(20_000, rel=0.01)}
+    assert found[cgroups.path("kept")]["since_ns"] == before["since_ns"]
+
+    config.write_text(f"interval = 1s\nmatch = {cgroups.path('gone')}\nengine = wrong\n")
+    assert f"the old settings stand: {config}:3: " in daemon.reload()
+    assert daemon.status()["interval_ns"] == 250e6 and set(daemon.containers()) == set(found)
+
+
+def test_a_reload_that_puts_a_container_above_another(start, cgroups, workload, folder, engine):
+    config = folder / "conf"
+    config.write_text("")
+    cgroups.make("pod/lxc/web")
+    daemon = start("--config", config, "--engine", engine, match=None)
+    workload("join", cgroups.folder("pod/lxc/web"), "faults", 50_000).finish()
+
+    config.write_text(f"match = {cgroups.path('pod')}\n")
+    daemon.reload()
+    workload("join", cgroups.folder("pod/lxc/web"), "faults", 20_000).finish()
+    assert [(c["id"], c.get("parent"), faults(c)) for c in daemon.stat()["containers"]] == [
+        (cgroups.path("pod"), None, pytest.approx(20_000, rel=0.01)),
+        (cgroups.path("pod/lxc/web"), cgroups.path("pod"), pytest.approx(20_000, rel=0.01))]
+
+
+@pytest.mark.parametrize("stop", [signal.SIGTERM, signal.SIGINT])
+def test_the_socket_is_for_its_group_and_goes_with_the_daemon(start, stop):
+    daemon = start(umask=0)
+    assert stat.S_IMODE(os.stat(daemon.socket).st_mode) == 0o660
+    daemon.process.send_signal(stop)
+    assert daemon.process.wait(timeout=30) == 0 and not os.path.exists(daemon.socket)
+
+
+def test_a_stale_socket_is_replaced(start):
+    killed = start()
+    killed.process.kill()
+    killed.process.wait()
+    assert os.path.exists(killed.socket)
+    daemon = start()
+    assert daemon.status()["pid"] == daemon.process.pid
+
+
+def test_a_live_socket_is_left_alone(start, folder, cgroups):
+    daemon = start()
+    with daemon.paused():
+        status, log = fails_to_start(folder, cgroups)
+    assert status == 1 and f"another program is serving {daemon.socket}" in log
+    assert daemon.status()["pid"] == daemon.process.pid
+
+
+def test_a_file_in_the_sockets_place_is_left_alone(folder, cgroups):
+    (folder / "sock").write_text("precious")
+    status, log = fails_to_start(folder, cgroups)
+    assert status == 2 and "not a socket" in log and (folder / "sock").read_text() == "precious"
+
+
+def test_readiness_watchdog_and_stopping(start, folder, cleanup):
+    manager = cleanup.enter_context(socket.socket(socket.AF_UNIX, socket.SOCK_DGRAM))
+    manager.bind(str(folder / "notify"))
+    manager.settimeout(30)
+
+    def next_other_than_a_ping():
+        return next(m for m in iter(lambda: manager.recv(4096), b"") if m != b"WATCHDOG=1")
+
+    daemon = start(env={"NOTIFY_SOCKET": str(folder / "notify"), "WATCHDOG_USEC": "1500000"})
+    assert manager.recv(4096).startswith(b"READY=1\n")
+    assert [manager.recv(4096) for _ in range(2)] == [b"WATCHDOG=1"] * 2
+    daemon.process.send_signal(signal.SIGHUP)
+    assert next_other_than_a_ping().startswith(b"RELOADING=1\n")
+    assert next_other_than_a_ping().startswith(b"READY=1\n")
+    daemon.stop()
+    assert next_other_than_a_ping() == b"STOPPING=1"
+
+
+def test_a_passed_socket_is_used_and_left_in_place(start, folder, cleanup):
+    listener = cleanup.enter_context(socket.socket(socket.AF_UNIX))
+    listener.bind(str(folder / "sock"))
+    listener.listen()
+    activate = ("import os, sys; os.dup2(0, 3); "
+                "os.execve(sys.argv[1], sys.argv[1:], "
+                "{'LISTEN_FDS': '1', 'LISTEN_PID': str(os.getpid())})")
+    daemon = start(wrapper=[sys.executable, "-c", activate], stdin=listener)
+    assert daemon.status()["pid"] == daemon.process.pid
+    daemon.stop()
+    assert os.path.exists(daemon.socket)
+
+
+def test_it_keeps_few_capabilities_and_still_counts(start, cgroups, workload, engine):
+    daemon = start("--engine", engine)
+    kept = int(daemon.proc_status("CapPrm"), 16)
+    with open("/proc/sys/kernel/perf_event_paranoid") as paranoid:
+        allowed = CAP_SYS_ADMIN if int(paranoid.read()) > 2 else 0
+    assert kept & ~(CAP_DAC_READ_SEARCH | CAP_PERFMON | CAP_BPF | allowed) == 0
+    assert daemon.proc_status("NoNewPrivs") == "1"
+
+    cgroups.make("private")
+    os.chown(cgroups.folder("private"), 12345, 12345)
+    os.chmod(cgroups.folder("private"), 0o700)
+    daemon.stat()
+    workload("join", cgroups.folder("private"), "faults", 20_000).finish()
+    assert faults(daemon.one(cgroups.path("private"))) == pytest.approx(20_000, rel=0.01)
+
+
+def without(*capabilities):
+    return ["setpriv", "--bounding-set", ",".join(f"-{name}" for name in capabilities)]
+
+
+def test_auto_falls_back_and_says_why_but_bpf_refuses(start, folder, cgroups, workload, bpf):
+    with open("/proc/sys/kernel/perf_event_paranoid") as paranoid:
+        if int(paranoid.read()) > 2:
+            pytest.skip("here, counting at all takes the capability that also allows BPF")
+    status, log = fails_to_start(folder, cgroups, "--engine", bpf, wrapper=without("bpf", "sys_admin"))
+    assert status == 1 and "CAP_BPF" in log
+
+    cgroups.make("a")
+    daemon = start(wrapper=without("bpf", "sys_admin"))
+    assert daemon.status()["engine"] == "perf" and "CAP_BPF" in daemon.status()["engine_reason"]
+    workload("join", cgroups.folder("a"), "faults", 20_000).finish()
+    assert faults(daemon.one(cgroups.path("a"))) == pytest.approx(20_000, rel=0.01)
+
+
+def test_without_privileges_there_is_still_usage(start, cgroups, workload):
+    with open("/proc/sys/kernel/perf_event_paranoid") as paranoid:
+        if int(paranoid.read()) < 1:
+            pytest.skip("here, anyone may count")
+    cgroups.make_everywhere("a")
+    daemon = start("--interval", "20ms", wrapper=without("all"))
+    workload(*cgroups.join_everywhere("a"), "spin", 100).finish()
+
+    container = daemon.one(cgroups.path("a"))
+    assert counter(container) == {"event": "page-faults", "missing": "NO_PERMISSION"}
+    assert container["usage"]["cpu_ns"] >= 100e6 and "not permitted" in daemon.log()
+    wait_for(lambda: daemon.one(cgroups.path("a"))["cpus"] == 0)
+
+
+def test_it_writes_to_no_cgroup(start, cgroups, workload, folder):
+    trace = folder / "trace"
+    cgroups.make_everywhere("a")
+    # LeakSanitizer does not work under a tracer.
+    daemon = start(wrapper=["strace", "-D", "-o", trace, "-e", "trace=%file"],
+                   env={**os.environ, "ASAN_OPTIONS": "detect_leaks=0"})
+    workload(*cgroups.join_everywhere("a"), "spin", 10).finish()
+    daemon.stat()
+    daemon.stop()
+    wait_for(lambda: "exited with 0" in trace.read_text())
+
+    calls = trace.read_text().splitlines()
+    assert any("cpu.stat" in call for call in calls) and str(BUILD) in calls[0]
+    assert not [call for call in calls if "O_WRONLY" in call or "O_RDWR" in call]
+    assert not [call for call in calls if call.startswith(("mkdir", "rmdir")) and "/sys/" in call]

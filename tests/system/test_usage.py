@@ -1,0 +1,172 @@
+"""Usage comes in the same units on every layout. The guests cover the layouts this host lacks."""
+import os
+import signal
+from pathlib import Path
+
+import pytest
+
+from harness import MOUNTS, wait_for
+
+MIB = 1 << 20
+
+
+def need(path):
+    if not path.exists():
+        pytest.skip(f"this machine's cgroups have no {path.name}")
+    return path
+
+
+def set_quota(cgroups, name, quota_us):
+    need(cgroups.file(name, "cpu", "cpu.cfs_quota_us", "cpu.max")).write_text(str(quota_us))
+
+
+def set_memory_limit(cgroups, name, limit):
+    need(cgroups.file(name, "memory", "memory.limit_in_bytes", "memory.max")).write_text(str(limit))
+
+
+@pytest.fixture
+def daemon(start, cgroups):
+    cgroups.make_everywhere("a")
+    return start("--interval", "100ms")
+
+
+def test_cpu_time(daemon, cgroups, workload):
+    workload(*cgroups.join_everywhere("a"), "spin", 500).finish()
+    container = daemon.one(cgroups.path("a"), "--window", "10m")
+    usage = container["usage"]
+    assert usage["cpu_ns"] == pytest.approx(500e6, rel=0.05)
+    assert usage["cpu_user_ns"] + usage["cpu_system_ns"] == pytest.approx(usage["cpu_ns"], rel=0.1)
+    assert usage["cpu_user_ns"] > usage["cpu_system_ns"]
+    assert container["cpus"] == pytest.approx(usage["cpu_ns"] / container["window_ns"], rel=0.05)
+
+
+def test_quota_and_throttling(daemon, cgroups, workload):
+    set_quota(cgroups, "a", 10_000)
+    workload(*cgroups.join_everywhere("a"), "spin", 100).finish()
+    usage = daemon.one(cgroups.path("a"))["usage"]
+    assert (usage["cpu_quota_ns"], usage["cpu_period_ns"]) == (10e6, 100e6)
+    assert usage["cpu_periods"] >= usage["cpu_throttled_periods"] >= 3
+    assert 100e6 < usage["cpu_throttled_ns"] < usage["cpu_periods"] * 100e6 * os.cpu_count()
+    assert usage["cpu_throttled_above_ns"] == 0
+
+
+def test_throttling_by_a_pods_quota(start, cgroups, workload):
+    cgroups.make_everywhere("pod/a")
+    set_quota(cgroups, "pod", 10_000)
+    daemon = start(match="pod/*")
+    workload(*cgroups.join_everywhere("pod/a"), "spin", 100).finish()
+    usage = daemon.one(cgroups.path("pod/a"))["usage"]
+    assert usage["cpu_throttled_ns"] == 0 and usage["cpu_throttled_above_ns"] > 100e6
+    assert usage["missing"]["cpu_quota_ns"] == "UNLIMITED"
+
+
+def test_memory_and_tasks(daemon, cgroups, workload):
+    need(cgroups.file("a", "pids", "pids.max", "pids.max"))
+    usage = daemon.one(cgroups.path("a"))["usage"]
+    assert "memory_limit_bytes" not in usage and "tasks_limit" not in usage
+    assert usage["missing"]["tasks_limit"] == "UNLIMITED"
+
+    set_memory_limit(cgroups, "a", 256 * MIB)
+    cgroups.file("a", "pids", "pids.max", "pids.max").write_text("7")
+    for _ in range(2):
+        workload(*cgroups.join_everywhere("a"), "hold", 32, "say", "held", "wait").expect("held")
+
+    wait_for(lambda: daemon.one(cgroups.path("a"))["usage"]["memory_anon_bytes"] >= 63 * MIB)
+    usage = daemon.one(cgroups.path("a"))["usage"]
+    assert usage["memory_anon_bytes"] < 66 * MIB and 64 * MIB <= usage["memory_bytes"] < 72 * MIB
+    assert usage["memory_file_bytes"] < 2 * MIB
+    assert (usage["memory_limit_bytes"], usage["memory_oom_kills"]) == (256 * MIB, 0)
+    assert (usage["tasks"], usage["tasks_limit"]) == (2, 7)
+
+
+def test_io_is_right_or_absent_but_never_a_false_zero(daemon, cgroups, workload, cleanup):
+    target = Path(f"/var/tmp{cgroups.root}")
+    if os.major(os.stat(target.parent).st_dev) == 0:
+        pytest.skip("/var/tmp is not plainly on a block device")
+    cleanup.callback(target.unlink, missing_ok=True)
+    before = daemon.stat()["host"]["usage"]
+    workload(*cgroups.join_everywhere("a"), "write", target).finish()
+
+    snapshot = daemon.stat()
+    usage, host = snapshot["containers"][0]["usage"], snapshot["host"]["usage"]
+    assert host["io_write_bytes"] - before["io_write_bytes"] >= 64 * MIB
+    if "io" in usage["missing"]:
+        assert usage["missing"]["io"] in ("NOT_COUNTED", "NO_CONTROLLER")
+        assert not any(field.startswith("io_") and "_ns" not in field for field in usage)
+    else:
+        assert usage["io_write_bytes"] == pytest.approx(64 * MIB, rel=0.02)
+        assert usage["io_write_ops"] >= 64
+
+
+def test_pressure(daemon, cgroups, workload):
+    if "v2" not in MOUNTS or not os.path.exists("/proc/pressure/cpu"):
+        pytest.skip("needs cgroup v2 and pressure accounting")
+    cpu = min(os.sched_getaffinity(0))
+    jobs = [workload("pin", cpu, *cgroups.join_everywhere("a"), "say", "in", "wait", "spin", 300)
+            .expect("in") for _ in range(2)]
+    for job in [job.resume() for job in jobs]:
+        job.finish()
+
+    kernels = Path(cgroups.folder("a", MOUNTS["v2"]), "cpu.pressure").read_text()
+    usage = daemon.one(cgroups.path("a"))["usage"]
+    assert usage["cpu_wait_ns"] > 100e6
+    assert usage["cpu_wait_ns"] == pytest.approx(
+        int(kernels.split("total=")[1].split()[0]) * 1000, rel=0.01)
+
+
+def test_the_last_record_of_a_container_killed_for_memory(daemon, cgroups, workload):
+    if len(Path("/proc/swaps").read_text().splitlines()) > 1:
+        need(cgroups.file("a", "memory", "memory.swappiness", "memory.swap.max")).write_text("0")
+    set_memory_limit(cgroups, "a", 16 * MIB)
+    workload(*cgroups.join_everywhere("a"), "hold", 64).finish(-signal.SIGKILL)
+
+    # Neither a tick nor this request reads memory: the daemon must have seen the cgroup empty.
+    ticks = daemon.status()["ticks"]
+    wait_for(lambda: daemon.status()["ticks"] > ticks + 1)
+    with daemon.paused():
+        cgroups.remove("a")
+
+    assert not daemon.containers()
+    last = daemon.one(cgroups.path("a"), "--exited")
+    assert last["exited"] and last["usage"]["memory_oom_kills"] == 1 and last["usage"]["cpu_ns"] > 0
+    for gauge in ("memory_bytes", "memory_limit_bytes", "tasks"):
+        assert gauge not in last["usage"] and last["usage"]["missing"][gauge] == "REMOVED"
+
+
+def test_usage_from_an_earlier_emptying_is_not_passed_off_as_the_last(daemon, cgroups, workload):
+    workload(*cgroups.join_everywhere("a"), "spin", 50).finish()
+    ticks = daemon.status()["ticks"]
+    wait_for(lambda: daemon.status()["ticks"] > ticks + 1)
+    with daemon.paused():
+        workload(*cgroups.join_everywhere("a"), "spin", 200).finish()
+        cgroups.remove("a")
+
+    last = daemon.one(cgroups.path("a"), "--exited")
+    assert last["usage"] == {"missing": dict.fromkeys(
+        ["cpu", "memory", "io", "pressure", "tasks"], "REMOVED")}
+    assert last["cpus_missing"] == "REMOVED"
+
+
+def test_the_host(daemon, workload):
+    before = daemon.stat()["host"]
+    workload("spin", 300).finish()
+    host = daemon.stat()["host"]
+    assert host["usage"]["cpu_ns"] - before["usage"]["cpu_ns"] >= 200e6
+    assert host["usage"]["memory_limit_bytes"] == (
+        os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE"))
+    assert 0 < host["usage"]["memory_anon_bytes"] < host["usage"]["memory_bytes"]
+    assert host["usage"]["tasks"] > 2 and "id" not in host and "cgroup" not in host
+
+
+@pytest.mark.parametrize("field, prefixes", [
+    ("memory", ("memory_",)), ("tasks", ("tasks",)), ("io", ("io_read", "io_write")),
+    ("cpu", ("cpu_",)), ("pressure", ("cpu_wait", "cpu_stall", "memory_", "io_wait", "io_stall")),
+])
+def test_a_request_gets_only_its_fields(daemon, cgroups, field, prefixes):
+    snapshot = daemon.stat("--fields", field)
+    for container in (snapshot["host"], *snapshot["containers"]):
+        usage = container["usage"]
+        names = set(usage) - {"missing"} | set(usage.get("missing", {})) - {field}
+        assert usage and all(name.startswith(prefixes) for name in names)
+        assert "counters" not in container and ("cpus" in container) == (field == "cpu")
+    assert "usage" not in daemon.one(cgroups.path("a"), "--fields", "counters")
