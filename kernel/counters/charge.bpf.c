@@ -159,8 +159,11 @@ static __always_inline __u32 owner_of(struct cgroup *cgroup, __u64 id)
 	return slot ? *slot : slot_above(cgroup);
 }
 
-/* Global, so that the verifier checks it once and not for every way to get here. */
-__noinline int charge_event(__u32 index, __u32 owner, __u32 i)
+/*
+ * Global, so that the verifier checks it once and not for every way to get here. Were i narrower,
+ * clang would check the bounds of a widened copy, which older verifiers do not trace back to i.
+ */
+__noinline int charge_event(__u32 index, __u32 owner, __u64 i)
 {
 	struct charge_cpu *cpu = bpf_map_lookup_elem(&cpus, &index);
 	struct bpf_perf_event_value value;
