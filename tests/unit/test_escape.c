@@ -1,0 +1,83 @@
+/* SPDX-License-Identifier: MIT */
+#include "common/escape.h"
+
+#include <locale.h>
+
+#include "tests/unit/support.h"
+
+static void test_known_forms(void **state)
+{
+	static const struct {
+		const char *raw, *escaped, *lenient;
+	} cases[] = {
+		{ "", "", "" },
+		{ "/a b\\x2d\"~", "/a b\\x2d\"~", "/a b\\x2d\"~" },
+		{ "100%", "100%25", "100%" },
+		{ "%FF\xff", "%25FF%FF", "%FF%FF" },
+		{ "\t\x1b[m\x7f", "%09%1B[m%7F", "%09%1B[m%7F" },
+		{ "é€😀", "é€😀", "é€😀" },
+		{ "\xc2\x9b", "%C2%9B", "%C2%9B" }, /* a C1 control */
+		{ "\xc0\xaf", "%C0%AF", "%C0%AF" }, /* overlong */
+		{ "\xe0\x9f\xbf", "%E0%9F%BF", "%E0%9F%BF" },
+		{ "\xf0\x8f\xbf\xbf", "%F0%8F%BF%BF", "%F0%8F%BF%BF" },
+		{ "\xed\xa0\x80", "%ED%A0%80", "%ED%A0%80" },		/* a surrogate */
+		{ "\xf4\x90\x80\x80", "%F4%90%80%80", "%F4%90%80%80" }, /* past U+10FFFF */
+		{ "x\xe2\x82", "x%E2%82", "x%E2%82" },			/* cut short */
+		{ "\xe2é", "%E2é", "%E2é" },
+	};
+
+	for (size_t i = 0; i < ARRAY_SIZE(cases); i++) {
+		CLEANUP(freep) char *escaped = escape(cases[i].raw);
+		CLEANUP(freep) char *lenient = escape_leniently(cases[i].raw);
+		CLEANUP(freep) char *again = escape_leniently(cases[i].escaped);
+
+		expect_text("escape", escaped, cases[i].escaped);
+		expect_text("escape_leniently", lenient, cases[i].lenient);
+		expect_text("escaped twice", again, cases[i].escaped);
+	}
+}
+
+static void unescape(char *text)
+{
+	char *out = text;
+
+	for (const char *in = text; *in; out++) {
+		bool escaped = *in == '%';
+
+		*out = (char)(escaped ? strtol((char[]){ in[1], in[2], 0 }, NULL, 16) : *in);
+		in += escaped ? 3 : 1;
+	}
+	*out = '\0';
+}
+
+/* What can be undone keeps distinct names distinct. The C library judges the UTF-8. */
+static void test_any_bytes_become_valid_and_reversible(void **state)
+{
+	static const char edges[] =
+		"\x01%25A\x7f\x80\x8f\x90\x9f\xa0\xbf\xc1\xc2\xe0\xed\xf0\xf4\xff";
+	const size_t n = sizeof(edges) - 1;
+
+	if (!setlocale(LC_CTYPE, "C.UTF-8")) {
+		print_message("there is no locale C.UTF-8\n");
+		skip();
+	}
+	for (size_t i = 0; i < n * n * n * n; i++) {
+		const char raw[] = { edges[i % n], edges[i / n % n], edges[i / n / n % n],
+				     edges[i / n / n / n], '\0' };
+		CLEANUP(freep) char *text = escape(raw);
+
+		expect(text && mbstowcs(NULL, text, 0) != (size_t)-1, "case %zu is not UTF-8", i);
+		unescape(text);
+		assert_string_equal(text, raw);
+	}
+}
+
+int main(void)
+{
+	const struct CMUnitTest tests[] = {
+		cmocka_unit_test(test_known_forms),
+		cmocka_unit_test(test_any_bytes_become_valid_and_reversible),
+	};
+
+	return cmocka_run_group_tests(tests, NULL, NULL);
+}
