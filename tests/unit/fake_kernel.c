@@ -1,0 +1,250 @@
+/* SPDX-License-Identifier: MIT */
+#include "tests/unit/fake_kernel.h"
+
+#include <fcntl.h>
+#include <sys/stat.h>
+#include <sys/syscall.h>
+
+#include "kernel/counters/loader.h"
+
+#define MAX_FDS 512
+
+/* By descriptor. Each is a real one, of /dev/null, so that leaks show. */
+static struct counter {
+	bool open, enabled, frozen, hardware;
+	int cpu, leader;
+	uint32_t config;
+	uint64_t cgroup; /* 0 for the host */
+	uint64_t serial;
+	struct reading reading;
+} counters[MAX_FDS];
+
+static uint64_t now_ns, last_serial;
+
+struct fake_kernel kernel;
+
+void kernel_boot(const char *online)
+{
+	memset(counters, 0, sizeof(counters));
+	kernel = (struct fake_kernel){ .pmus.any = true };
+	now_ns = 1000 * SECOND;
+	kernel_set_online(online);
+}
+
+void kernel_set_online(const char *online)
+{
+	assert_ok(cpu_mask_parse(online, &kernel.online));
+	for (int fd = 0; fd < MAX_FDS; fd++)
+		if (!cpu_mask_has(&kernel.online, counters[fd].cpu)) {
+			counters[fd].frozen = true;
+			counters[fd].leader = fd;
+		}
+}
+
+static void advance(struct counter *c, uint64_t value, uint64_t ns)
+{
+	const struct counter *leader = &counters[c->leader];
+	bool runs = !leader->hardware || !(kernel.starved_events & BIT(leader->config));
+
+	if (leader->enabled && !c->frozen)
+		reading_add(&c->reading, (struct reading){ runs * value, ns, runs * ns });
+}
+
+void kernel_pass(uint64_t ns)
+{
+	now_ns += ns;
+	for (struct counter *c = counters; c < counters + MAX_FDS; c++)
+		if (c->open && !c->cgroup)
+			advance(c, 0, ns);
+}
+
+void kernel_run(const char *cgroup, int cpu, uint64_t cycles, uint64_t instructions)
+{
+	uint64_t id = inode_of(cgroup);
+
+	for (struct counter *c = counters; c < counters + MAX_FDS; c++)
+		if (c->open && c->cpu == cpu && (!c->cgroup || c->cgroup == id)) {
+			bool is_cycles = c->hardware && c->config == PERF_COUNT_HW_CPU_CYCLES;
+
+			advance(c, is_cycles ? cycles : instructions, c->cgroup ? MS : 0);
+		}
+	kernel_pass(MS);
+}
+
+uint64_t kernel_counted_cpus(void)
+{
+	uint64_t cpus = 0;
+
+	for (struct counter *c = counters; c < counters + MAX_FDS; c++)
+		if (c->open)
+			cpus |= BIT(c->cpu);
+	return cpus;
+}
+
+static int refusal(const struct perf_event_attr *attr, const struct counter *c)
+{
+	if (kernel.open_error || !cpu_mask_has(&kernel.online, c->cpu))
+		return kernel.open_error ?: ENODEV;
+	if (c->cgroup && kernel.cgroup_error)
+		return kernel.cgroup_error;
+	if (!c->hardware)
+		return 0;
+	if ((kernel.unsupported_events & BIT(c->config)) ||
+	    (kernel.refuses_pmu_names && attr->config != c->config))
+		return ENOENT;
+	return kernel.refuses_groups && c->leader >= 0 ? EINVAL : kernel.hardware_error;
+}
+
+static int open_counter(const struct perf_event_attr *attr, int cgroup_fd, int cpu, int leader)
+{
+	struct counter c = {
+		.open = true,
+		.enabled = !attr->disabled,
+		.hardware = attr->type == PERF_TYPE_HARDWARE,
+		.cpu = cpu,
+		.leader = leader,
+		.config = (uint32_t)attr->config,
+		.serial = ++last_serial,
+	};
+	struct stat st;
+	int fd;
+
+	if (cgroup_fd >= 0) {
+		assert_ok(fstat(cgroup_fd, &st));
+		c.cgroup = st.st_ino;
+	}
+	errno = refusal(attr, &c);
+	if (errno)
+		return -1;
+
+	fd = open("/dev/null", O_RDONLY | O_CLOEXEC);
+	expect(fd >= 0 && fd < MAX_FDS, "no room for another counter");
+	c.leader = leader < 0 ? fd : leader;
+	counters[fd] = c;
+	return fd;
+}
+
+static bool is_counter(int fd)
+{
+	return fd >= 0 && fd < MAX_FDS && counters[fd].open;
+}
+
+/* The members of a group come in the order of their opening. */
+static ssize_t read_group(int fd, uint64_t *words, size_t size)
+{
+	size_t n = 0;
+
+	kernel_pass(1);
+	words[1] = counters[fd].reading.enabled_ns;
+	words[2] = counters[fd].reading.running_ns;
+	for (struct counter *c = counters; c < counters + MAX_FDS; c++)
+		if (c->open && c->leader == fd) {
+			size_t position = 3;
+
+			for (struct counter *other = counters; other < counters + MAX_FDS; other++)
+				if (other->open && other->leader == fd)
+					position += other->serial < c->serial;
+			expect(position < size / sizeof(*words),
+			       "the buffer is too small for the group");
+			words[position] = c->reading.value;
+			n++;
+		}
+	words[0] = n;
+	return (ssize_t)((3 + n) * sizeof(*words));
+}
+
+long fake_syscall(long number, ...) WRAPS(syscall);
+long fake_syscall(long number, ...)
+{
+	va_list arguments;
+
+	assert_int_equal(number, SYS_perf_event_open);
+	va_start(arguments, number);
+	const struct perf_event_attr *attr = va_arg(arguments, struct perf_event_attr *);
+	int cgroup_fd = va_arg(arguments, int);
+	int cpu = va_arg(arguments, int);
+	int leader = va_arg(arguments, int);
+	unsigned long flags = va_arg(arguments, unsigned long);
+	va_end(arguments);
+
+	assert_int_equal(flags, PERF_FLAG_FD_CLOEXEC | (cgroup_fd < 0 ? 0 : PERF_FLAG_PID_CGROUP));
+	return open_counter(attr, cgroup_fd, cpu, leader);
+}
+
+ssize_t real_read(int fd, void *buffer, size_t size) REAL(read);
+ssize_t fake_read(int fd, void *buffer, size_t size) WRAPS(read);
+ssize_t fake_read(int fd, void *buffer, size_t size)
+{
+	if (!is_counter(fd))
+		return real_read(fd, buffer, size);
+	errno = EIO;
+	return kernel.unreadable_cpus & BIT(counters[fd].cpu) ? -1 : read_group(fd, buffer, size);
+}
+
+/* What _FORTIFY_SOURCE makes of some reads. */
+ssize_t fake_read_checked(int fd, void *buffer, size_t size, size_t room) WRAPS(__read_chk);
+ssize_t fake_read_checked(int fd, void *buffer, size_t size, size_t room)
+{
+	assert_true(size <= room);
+	return fake_read(fd, buffer, size);
+}
+
+int real_close(int fd) REAL(close);
+int fake_close(int fd) WRAPS(close);
+int fake_close(int fd)
+{
+	if (is_counter(fd))
+		counters[fd].open = false;
+	return real_close(fd);
+}
+
+int real_ioctl(int fd, unsigned long request, ...) REAL(ioctl);
+int fake_ioctl(int fd, unsigned long request, ...) WRAPS(ioctl);
+int fake_ioctl(int fd, unsigned long request, ...)
+{
+	va_list arguments;
+	int r = 0;
+
+	va_start(arguments, request);
+	if (is_counter(fd) && request == PERF_EVENT_IOC_ENABLE)
+		counters[fd].enabled = true;
+	else
+		r = real_ioctl(fd, request, va_arg(arguments, void *));
+	va_end(arguments);
+	return r;
+}
+
+int fake_clock_gettime(clockid_t clock, struct timespec *ret) WRAPS(clock_gettime);
+int fake_clock_gettime(clockid_t clock, struct timespec *ret)
+{
+	kernel_pass(1);
+	*ret = (struct timespec){ (time_t)(now_ns / SECOND), (long)(now_ns % SECOND) };
+	return 0;
+}
+
+/* Their names on 32-bit systems that have a 64-bit time_t. */
+__typeof__(fake_ioctl) fake_ioctl64 WRAPS(__ioctl_time64) __attribute__((alias("__wrap_ioctl")));
+__typeof__(fake_clock_gettime) fake_clock_gettime64 WRAPS(__clock_gettime64)
+	__attribute__((alias("__wrap_clock_gettime")));
+
+int fake_cpu_mask_read(const char *which, struct cpu_mask *ret) WRAPS(cpu_mask_read);
+int fake_cpu_mask_read(const char *which, struct cpu_mask *ret)
+{
+	*ret = streq(which, "online") ? kernel.online : (struct cpu_mask){ { BIT(FAKE_CPUS) - 1 } };
+	return 0;
+}
+
+void fake_core_pmus_read(const char *folder, struct core_pmus *ret) WRAPS(core_pmus_read);
+void fake_core_pmus_read(const char *folder, struct core_pmus *ret)
+{
+	*ret = kernel.pmus;
+}
+
+#ifdef ENABLE_BPF
+__typeof__(loader_init) fake_loader_init WRAPS(loader_init);
+int fake_loader_init(struct loaded_bpf *bpf, int n_cpus, size_t n_events, bool cgroup_v1,
+		     struct problem *why)
+{
+	return problem_set(why, -EINVAL, "the verifier rejects the bpf program");
+}
+#endif

@@ -1,0 +1,87 @@
+/* SPDX-License-Identifier: MIT */
+#include "tests/unit/support.h"
+
+static void test_lists_come_back_tidied(void **state)
+{
+	static const struct {
+		const char *text, *tidy;
+		int n;
+	} cases[] = {
+		{ "\n", "", 0 },
+		{ "0\n", "0", 1 },
+		{ "0-1,4,6-7\n", "0-1,4,6-7", 5 },
+		{ "3, 1,2,2-2", "1-3", 3 },
+		{ "63-64,128", "63-64,128", 3 },
+		{ "8191", "8191", 1 },
+		{ "0-8191", "0-8191", 8192 },
+	};
+
+	for (size_t i = 0; i < ARRAY_SIZE(cases); i++) {
+		CLEANUP(freep) char *text = NULL;
+		struct cpu_mask mask;
+		int n = 0;
+
+		assert_ok(cpu_mask_parse(cases[i].text, &mask));
+		CPU_MASK_FOREACH (cpu, &mask)
+			n += cpu_mask_has(&mask, cpu);
+		expect_int(cases[i].text, n, cases[i].n);
+		text = cpu_mask_format(&mask);
+		expect_text(cases[i].text, text, cases[i].tidy);
+	}
+}
+
+static void test_bad_lists_leave_the_mask_untouched(void **state)
+{
+	static const struct {
+		const char *text;
+		int error;
+	} cases[] = {
+		{ "0,x", -EINVAL },  { "-1", -EINVAL },	    { "1-", -EINVAL },
+		{ "3-1", -EINVAL },  { "1-2-3", -EINVAL },  { "0x3", -EINVAL },
+		{ "8192", -ERANGE }, { "0-8192", -ERANGE }, { "4294967296", -ERANGE },
+	};
+
+	for (size_t i = 0; i < ARRAY_SIZE(cases); i++) {
+		struct cpu_mask mask = { { 42 } };
+
+		expect_int(cases[i].text, cpu_mask_parse(cases[i].text, &mask), cases[i].error);
+		assert_int_equal(mask.bits[0], 42);
+	}
+}
+
+static void test_models(void **state)
+{
+	static const struct {
+		const char *cpuinfo, *model;
+	} cases[] = {
+		{ "processor\t: 0\ncpu family\t: 6\nmodel\t\t: 85\nmodel name\t: Xeon @ 2.50GHz\n"
+		  "\nprocessor\t: 1\nmodel name\t: Another\n",
+		  "Xeon @ 2.50GHz" },
+		{ "model name\t: ARMv8 Processor rev 1 (v8l)\nCPU implementer\t: 0x41\n"
+		  "CPU variant\t: 0x3\nCPU part\t: 0xd0c\n",
+		  "arm 0x41:0xd0c" },
+		{ "processor\t: 0\ncpu\t\t: POWER9, altivec supported",
+		  "POWER9, altivec supported" },
+		{ "processor\t: 0\ncpu MHz\t\t: 2500.0\n", NULL },
+		{ "", NULL },
+	};
+
+	for (size_t i = 0; i < ARRAY_SIZE(cases); i++) {
+		CLEANUP(freep) char *model = NULL;
+
+		expect_int(cases[i].cpuinfo, cpu_model_parse(cases[i].cpuinfo, &model),
+			   cases[i].model ? 0 : -ENODATA);
+		expect_text(cases[i].cpuinfo, model, cases[i].model);
+	}
+}
+
+int main(void)
+{
+	const struct CMUnitTest tests[] = {
+		cmocka_unit_test(test_lists_come_back_tidied),
+		cmocka_unit_test(test_bad_lists_leave_the_mask_untouched),
+		cmocka_unit_test(test_models),
+	};
+
+	return cmocka_run_group_tests(tests, NULL, NULL);
+}
