@@ -1,0 +1,288 @@
+/* SPDX-License-Identifier: MIT */
+/* Plain folders stand in for cgroups, since inotify treats them alike. */
+#include "kernel/cgroup/tree.h"
+
+#include <sys/inotify.h>
+
+#include "tests/unit/support.h"
+
+static struct fixture {
+	struct mounts mounts;
+	struct tree *tree;
+	struct text changes; /* "+path" for one that exists, "-path", and "!path" for its tasks */
+	bool quiet;
+	long live;
+	int watch_error;
+	bool overflows;
+} f;
+
+int real_add_watch(int fd, const char *path, uint32_t mask) REAL(inotify_add_watch);
+int fake_add_watch(int fd, const char *path, uint32_t mask) WRAPS(inotify_add_watch);
+int fake_add_watch(int fd, const char *path, uint32_t mask)
+{
+	errno = f.watch_error;
+	return f.watch_error ? -1 : real_add_watch(fd, path, mask);
+}
+
+static ssize_t overflow(void *buffer, ssize_t size)
+{
+	const struct inotify_event event = { .wd = -1, .mask = IN_Q_OVERFLOW };
+
+	if (size <= 0 || !TAKE(f.overflows, false))
+		return size;
+	memcpy(buffer, &event, sizeof(event));
+	return sizeof(event);
+}
+
+ssize_t real_read(int fd, void *buffer, size_t size) REAL(read);
+ssize_t fake_read(int fd, void *buffer, size_t size) WRAPS(read);
+ssize_t fake_read(int fd, void *buffer, size_t size)
+{
+	return overflow(buffer, real_read(fd, buffer, size));
+}
+
+static int on_changed(void *context, struct tree_node *node)
+{
+	bool exists = tree_node_exists(node);
+
+	f.live += exists - (node->data != NULL);
+	node->data = exists ? node : NULL;
+	if (streq(node->path, "/tenant"))
+		node->max_descendants = 8;
+	if (!f.quiet)
+		text_add(&f.changes, textf("%c%s", exists ? '+' : '-', node->path).text);
+	return 0;
+}
+
+static void on_tasks_changed(void *context, struct tree_node *node)
+{
+	text_add(&f.changes, textf("!%s", node->path).text);
+}
+
+#define tree_test(test) cmocka_unit_test_setup_teardown(test, setup, teardown)
+
+static int setup(void **state)
+{
+	int r = scratch_enter(state);
+
+	f = (struct fixture){ fake_mounts(
+		(const char *[CONTROLLER_COUNT]){ "v2", [CONTROLLER_MEMORY] = "memory" }) };
+	return r;
+}
+
+static int teardown(void **state)
+{
+	tree_free(f.tree);
+	mounts_done(&f.mounts);
+	return scratch_leave(state);
+}
+
+/* Returns what the callbacks were told. */
+static struct text catch_up(void)
+{
+	assert_true(tree_work(f.tree, tree_poll(f.tree), UINT64_MAX));
+	return TAKE(f.changes, (struct text){});
+}
+
+#define assert_changes(want) expect_text("changes", catch_up().text, want)
+
+static void start(const char *root)
+{
+	need_link_counts();
+	assert_ok(tree_new(&f.mounts, root,
+			   &(struct tree_callbacks){ on_changed, on_tasks_changed }, &f.tree));
+}
+
+static struct tree_node *only_child(void)
+{
+	struct tree_node *child = tree_top(f.tree)->children;
+
+	expect(child && !child->next, "the top should have one child");
+	return child;
+}
+
+static void test_parents_come_first_and_go_last(void **state)
+{
+	start("/");
+	assert_changes("+/");
+	make_folder("v2/a/b/c");
+	write_file("v2/a/cpu.stat", "");
+	assert_changes("+/a +/a/b +/a/b/c");
+	assert_changes("");
+
+	make_folder("v2/a/b/c/\xff *");
+	assert_changes("+/a/b/c/\xff *");
+	remove_tree("v2/a/b");
+	assert_changes("-/a/b/c/\xff * -/a/b/c -/a/b");
+}
+
+static void test_work_stops_at_the_deadline(void **state)
+{
+	make_folder("v2/a");
+	start("/");
+	assert_false(tree_work(f.tree, tree_poll(f.tree), 0));
+	assert_changes("+/ +/a");
+}
+
+static void test_hierarchies_are_joined_by_path(void **state)
+{
+	make_folder("v2/a");
+	start("/");
+	catch_up();
+	make_folder("memory/a");
+	assert_changes("+/a");
+	assert_int_equal(only_child()->cgroup.ids[0], inode_of("v2/a"));
+	assert_int_equal(only_child()->cgroup.ids[1], inode_of("memory/a"));
+
+	remove_tree("v2/a");
+	assert_changes("+/a");
+	assert_int_equal(only_child()->cgroup.ids[0], 0);
+	remove_tree("memory/a");
+	assert_changes("-/a");
+}
+
+static void test_a_name_that_is_used_again(void **state)
+{
+	make_folder("v2/a/old");
+	start("/");
+	catch_up();
+
+	assert_ok(rename("v2/a", "away"));
+	make_folder("v2/a/new");
+	assert_changes("-/a/old +/a +/a/new");
+	assert_int_equal(only_child()->cgroup.ids[0], inode_of("v2/a"));
+}
+
+static void test_a_renamed_cgroup_is_still_watched(void **state)
+{
+	make_folder("memory/a");
+	start("/");
+	catch_up();
+
+	assert_ok(rename("memory/a", "memory/b"));
+	assert_changes("-/a +/b");
+	make_folder("memory/b/c");
+	assert_changes("+/b/c");
+}
+
+static void test_the_root_confines(void **state)
+{
+	make_folder("v2/a/bb");
+	make_folder("v2/other");
+	start("/a/b");
+	assert_changes("+/ +/a");
+	make_folder("v2/a/b/c");
+	make_folder("v2/a/d");
+	assert_changes("+/a/b +/a/b/c");
+}
+
+static void test_a_mount_of_a_subtree(void **state)
+{
+	free(TAKE(f.mounts.hierarchies[0].top, strdup("/x/y")));
+	make_folder("v2/a");
+	start("/");
+	expect_contains(catch_up().text, "+/x/y +/x/y/a");
+	make_folder("v2/b");
+	assert_changes("+/x/y/b");
+}
+
+static void test_tasks_are_heard_of_on_request(void **state)
+{
+	write_file("v2/a/cgroup.events", "populated 1\n");
+	start("/");
+	catch_up();
+	assert_true(tree_watch_tasks(f.tree, only_child()));
+	write_file("v2/a/cgroup.events", "populated 0\n");
+	assert_changes("!/a");
+}
+
+static void test_an_overflow_rescans(void **state)
+{
+	make_folder("v2/a/old");
+	start("/");
+	catch_up();
+
+	f.overflows = true;
+	make_folder("v2/a/new");
+	remove_tree("v2/a/old");
+	struct text changes = catch_up();
+	expect_contains(changes.text, "+/a/new");
+	expect_contains(changes.text, "-/a/old");
+	assert_int_equal(tree_stats(f.tree).overflows, 1);
+}
+
+static void test_without_watches_rescans_find_everything(void **state)
+{
+	f.watch_error = ENOSPC;
+	make_folder("v2/a");
+	start("/");
+	assert_changes("+/ +/a");
+	assert_int_equal(tree_stats(f.tree).error, -ENOSPC);
+
+	make_folder("v2/a/b");
+	f.watch_error = 0;
+	tree_retry(f.tree);
+	assert_changes("+/a/b");
+	assert_ok(tree_stats(f.tree).error);
+	make_folder("v2/a/b/c");
+	assert_changes("+/a/b/c");
+}
+
+static void test_a_tenant_has_a_quota(void **state)
+{
+	for (int i = 0; i < 20; i++)
+		make_folder(textf("v2/tenant/%d", i).text);
+	make_folder("v2/neighbour");
+	start("/");
+	expect_contains(catch_up().text, "+/neighbour");
+	assert_int_equal(f.live, 3 + 8);
+	expect_text("truncated", tree_stats(f.tree).truncated, "/tenant");
+
+	make_folder("v2/tenant/late");
+	for (int i = 0; i < 20; i++)
+		remove_tree(textf("v2/tenant/%d", i).text);
+	catch_up();
+	tree_retry(f.tree);
+	assert_changes("+/tenant/late");
+	assert_null(tree_stats(f.tree).truncated);
+}
+
+static void test_thousands_come_and_go(void **state)
+{
+	f.quiet = true;
+	start("/");
+	catch_up();
+	size_t watches = tree_stats(f.tree).watches, descriptors = open_descriptors();
+
+	for (int round = 0; round < 10; round++) {
+		for (int i = 0; i < 100; i++)
+			make_folder(textf("v2/%d/%d/leaf", round, i).text);
+		catch_up();
+		assert_int_equal(f.live, 202);
+		remove_tree(textf("v2/%d", round).text);
+		catch_up();
+	}
+	assert_null(tree_top(f.tree)->children);
+	assert_int_equal(tree_stats(f.tree).watches, watches);
+	assert_int_equal(open_descriptors(), descriptors);
+}
+
+int main(void)
+{
+	const struct CMUnitTest tests[] = {
+		tree_test(test_parents_come_first_and_go_last),
+		tree_test(test_work_stops_at_the_deadline),
+		tree_test(test_hierarchies_are_joined_by_path),
+		tree_test(test_a_name_that_is_used_again),
+		tree_test(test_a_renamed_cgroup_is_still_watched),
+		tree_test(test_the_root_confines),
+		tree_test(test_a_mount_of_a_subtree),
+		tree_test(test_tasks_are_heard_of_on_request),
+		tree_test(test_an_overflow_rescans),
+		tree_test(test_without_watches_rescans_find_everything),
+		tree_test(test_a_tenant_has_a_quota),
+		tree_test(test_thousands_come_and_go),
+	};
+
+	return cmocka_run_group_tests(tests, NULL, NULL);
+}
