@@ -1,0 +1,316 @@
+/* SPDX-License-Identifier: MIT */
+/* From folders and simulated counters to a snapshot. */
+#include <event2/event.h>
+
+#include "common/log.h"
+#include "daemon/monitor/batch.h"
+#include "daemon/monitor/status.h"
+#include "tests/unit/fake_kernel.h"
+
+#define WEB "/docker/" ID
+#define POD "/kubepods/pod0a1b2c3d-4e5f-6071-8293-a4b5c6d7e8f9"
+
+static struct fixture {
+	const char *folders[CONTROLLER_COUNT];
+	struct strv events, match;
+	struct monitor_options options;
+	struct event_base *base;
+	struct monitor *monitor;
+	Cgperf__V1__SnapshotRequest request;
+	struct batch *batch;
+	struct arena arena;
+	struct strv warnings; /* as logged */
+} f;
+
+int fake_mounts_discover(struct problem *why, struct mounts *ret) WRAPS(mounts_discover);
+int fake_mounts_discover(struct problem *why, struct mounts *ret)
+{
+	*ret = fake_mounts(f.folders);
+	return 0;
+}
+
+int fake_hotplug_open(void) WRAPS(hotplug_open);
+int fake_hotplug_open(void)
+{
+	return -EAFNOSUPPORT;
+}
+
+PRINTF(4)
+void fake_log(int level, const char *topic, const char *cgroup, const char *format, ...)
+	WRAPS(log_write);
+void fake_log(int level, const char *topic, const char *cgroup, const char *format, ...)
+{
+	struct text message;
+	va_list arguments;
+
+	va_start(arguments, format);
+	vsnprintf(message.text, sizeof(message.text), format, arguments);
+	va_end(arguments);
+	if (level <= LOG_WARNING)
+		assert_ok(strv_add(&f.warnings, message.text));
+}
+
+#define monitor_test(test) cmocka_unit_test_setup_teardown(test, setup, teardown)
+
+static int setup(void **state)
+{
+	kernel_boot("0-1");
+	f = (struct fixture){
+		.folders = { "v2" },
+		.events = split("cycles,instructions,page-faults", ","),
+		.options = { "/", ".", &f.match, &f.events, NULL, ENGINE_PERF, SECOND, 400 },
+		.base = event_base_new(),
+		.request = CGPERF__V1__SNAPSHOT_REQUEST__INIT,
+	};
+	return scratch_enter(state);
+}
+
+static int teardown(void **state)
+{
+	batch_free(f.batch);
+	monitor_free(f.monitor);
+	event_base_free(f.base);
+	arena_done(&f.arena);
+	strv_done(&f.events);
+	strv_done(&f.match);
+	strv_done(&f.warnings);
+	return scratch_leave(state);
+}
+
+static void make_cgroup(const char *folder)
+{
+	write_file(textf("%s/cgroup.procs", folder).text, "");
+	write_file(textf("%s/cgroup.events", folder).text, "populated 1\n");
+	write_file(textf("%s/cpu.stat", folder).text, "usage_usec 0\nuser_usec 0\n");
+}
+
+static void start(void)
+{
+	struct problem why;
+
+	need_link_counts();
+	expect(monitor_new(f.base, &f.options, &why, &f.monitor) == 0, "%s", why.text);
+}
+
+static const Cgperf__V1__Snapshot *snapshot(void)
+{
+	struct problem why;
+
+	batch_free(TAKE_PTR(f.batch));
+	expect(batch_new(f.monitor, &f.request, 0, &why, &f.batch) == 0, "%s", why.text);
+	assert_int_equal(batch_work(f.batch, UINT64_MAX), 1);
+	return batch_snapshot(f.batch);
+}
+
+/* Valid until the next snapshot. */
+static const Cgperf__V1__Container *look_at(const char *cgroup)
+{
+	const Cgperf__V1__Snapshot *all = snapshot();
+
+	for (size_t i = 0;; i++) {
+		expect(i < all->n_containers, "%s is not listed", cgroup);
+		if (streq(all->containers[i]->cgroup, cgroup))
+			return all->containers[i];
+	}
+}
+
+static Cgperf__V1__Status status(void)
+{
+	Cgperf__V1__Status message = CGPERF__V1__STATUS__INIT;
+
+	assert_ok(status_fill(f.monitor, &f.arena, &message));
+	return message;
+}
+
+static void test_cpi_is_summed_cycles_over_summed_instructions(void **state)
+{
+	make_cgroup("v2" WEB);
+	start();
+	kernel_run("v2" WEB, 0, 300, 100);
+	kernel_run("v2" WEB, 1, 900, 900);
+
+	const Cgperf__V1__Container *web = look_at(WEB);
+	assert_string_equal(web->id, ID);
+	assert_int_equal(web->cgroup_id, inode_of("v2" WEB));
+	assert_true(web->has_cpi && web->cpi > 1.1999 && web->cpi < 1.2001);
+	assert_false(web->counters[0]->partial);
+
+	kernel.unreadable_cpus = BIT(1);
+	assert_true(look_at(WEB)->counters[0]->partial);
+}
+
+static void test_without_a_pmu_all_else_works_and_is_said_once(void **state)
+{
+	size_t said = 0;
+
+	kernel.pmus.any = false;
+	kernel.hardware_error = ENOENT;
+	make_cgroup("v2" WEB);
+	start();
+	kernel_run("v2" WEB, 0, 7, 7);
+
+	const Cgperf__V1__Container *web = look_at(WEB);
+	assert_int_equal(web->cpi_missing, MISSING(NOT_SUPPORTED));
+	assert_int_equal(web->counters[2]->total, 7);
+	assert_true(web->usage->has_cpu_ns);
+
+	status_watch(f.monitor);
+	status_watch(f.monitor);
+	for (size_t i = 0; i < f.warnings.n; i++)
+		said += strstr(f.warnings.items[i], "no hardware counters") != NULL;
+	assert_int_equal(said, 1);
+}
+
+static void test_a_snapshot_without_some_cpus_says_so(void **state)
+{
+	static const struct cpu_mask first = { { 1 } };
+
+	f.options.cpus = &first;
+	start();
+	assert_true(snapshot()->partial);
+}
+
+static void test_outside_perf_event_there_is_only_usage(void **state)
+{
+	f.folders[CONTROLLER_PERF_EVENT] = "perf_event";
+	make_cgroup("v2" WEB);
+	make_cgroup("perf_event/docker");
+	start();
+	kernel_run("perf_event/docker", 0, 5, 5);
+
+	const Cgperf__V1__Container *web = look_at(WEB);
+	expect_json("cycles", &web->counters[0]->base, "{'event':'cycles','missing':'NO_CGROUP'}");
+	assert_true(web->usage->has_cpu_ns);
+}
+
+static void test_those_past_the_budget_are_named(void **state)
+{
+	f.options.max_descriptors = 15;
+	make_cgroup("v2/lxc/first");
+	start();
+	make_cgroup("v2/lxc/second");
+	assert_int_equal(look_at("/lxc/second")->cpi_missing, MISSING(NO_DESCRIPTORS));
+
+	Cgperf__V1__Status now = status();
+	assert_int_equal(now.n_left_out, 1);
+	expect_json("left out", &now.left_out[0]->base,
+		    "{'id':'second','missing':'NO_DESCRIPTORS'}");
+}
+
+static void test_a_name_that_is_used_again_starts_over(void **state)
+{
+	make_cgroup("v2" WEB);
+	start();
+	kernel_run("v2" WEB, 0, 900, 900);
+	uint64_t since_ns = look_at(WEB)->since_ns;
+
+	assert_ok(rename("v2" WEB, "away"));
+	make_cgroup("v2" WEB);
+	assert_int_not_equal(look_at(WEB)->since_ns, since_ns);
+	kernel_run("v2" WEB, 0, 5, 5);
+	expect_json("cycles", &look_at(WEB)->counters[0]->base,
+		    "{'event':'cycles','total':5,'delta':5,'coverage':1.0}");
+}
+
+static void test_the_last_record_has_the_kill_and_no_gauges(void **state)
+{
+	make_cgroup("v2" WEB);
+	write_file("v2" WEB "/memory.current", "4096\n");
+	start();
+	kernel_run("v2" WEB, 0, 900, 900);
+	write_file("v2" WEB "/memory.events", "oom_kill 1\n");
+	write_file("v2" WEB "/cgroup.events", "populated 0\n");
+	assert_true(monitor_discover(f.monitor, monitor_poll(f.monitor), UINT64_MAX));
+
+	size_t warnings = f.warnings.n;
+	remove_tree("v2" WEB);
+	assert_int_equal(snapshot()->n_containers, 0);
+	PROTO_SET(&f.request, exited, true);
+
+	const Cgperf__V1__Container *web = look_at(WEB);
+	assert_true(web->exited);
+	assert_int_equal(web->counters[0]->total, 900);
+	assert_int_equal(web->usage->memory_oom_kills, 1);
+	assert_false(web->usage->has_memory_bytes);
+	assert_int_equal(f.warnings.n, warnings);
+}
+
+static void test_throttling_above_sums_the_ancestors(void **state)
+{
+	write_file("v2/kubepods/cpu.stat", "throttled_usec 100\n");
+	write_file("v2" POD "/cpu.stat", "throttled_usec 20\n");
+	write_file("v2" POD "/" ID "/cpu.stat", "throttled_usec 3\n");
+	write_file("v2/cgroup.procs", "");
+	start();
+
+	const Cgperf__V1__Usage *usage = look_at(POD "/" ID)->usage;
+	assert_int_equal(usage->cpu_throttled_ns, 3000);
+	assert_int_equal(usage->cpu_throttled_above_ns, 120000);
+}
+
+static void test_tenants_cannot_choose_ids_or_labels(void **state)
+{
+	static const struct {
+		const char *cgroup;
+		const char *id; /* if not the cgroup */
+		const char *parent;
+		size_t n_labels;
+	} cases[] = {
+		{ "/user.slice/user-1.slice" POD "/" ID },
+		{ "/lxc/box", "box" },
+		{ "/lxc/box" POD "/" ID, .parent = "box" },
+		{ POD "/" ID, ID, .n_labels = 2 },
+		{ WEB }, /* its id is taken */
+		{ "/batch/job" },
+	};
+
+	assert_ok(strv_add(&f.match, "/batch/*"));
+	start();
+	make_cgroup("v2/batch/job/step");
+	for (size_t i = 0; i < ARRAY_SIZE(cases); i++) {
+		make_cgroup(textf("v2%s", cases[i].cgroup).text);
+		const Cgperf__V1__Container *found = look_at(cases[i].cgroup);
+
+		expect_text("id", found->id, cases[i].id ?: cases[i].cgroup);
+		expect_text(cases[i].cgroup, found->parent, cases[i].parent);
+		assert_int_equal(found->n_labels, cases[i].n_labels);
+	}
+	assert_int_equal(snapshot()->n_containers, ARRAY_SIZE(cases));
+}
+
+static void test_descriptors_and_watches_return_after_churn(void **state)
+{
+	make_folder("v2/lxc");
+	start();
+	size_t descriptors = open_descriptors();
+	uint64_t watches = status().watches;
+
+	for (int round = 0; round < 20; round++) {
+		for (int i = 0; i < 50; i++)
+			make_cgroup(textf("v2/lxc/%d", i).text);
+		assert_int_equal(snapshot()->n_containers, 50);
+		for (int i = 0; i < 50; i++)
+			remove_tree(textf("v2/lxc/%d", i).text);
+		assert_int_equal(snapshot()->n_containers, 0);
+	}
+	assert_int_equal(open_descriptors(), descriptors);
+	assert_int_equal(status().watches, watches);
+}
+
+int main(void)
+{
+	const struct CMUnitTest tests[] = {
+		monitor_test(test_cpi_is_summed_cycles_over_summed_instructions),
+		monitor_test(test_without_a_pmu_all_else_works_and_is_said_once),
+		monitor_test(test_a_snapshot_without_some_cpus_says_so),
+		monitor_test(test_outside_perf_event_there_is_only_usage),
+		monitor_test(test_those_past_the_budget_are_named),
+		monitor_test(test_a_name_that_is_used_again_starts_over),
+		monitor_test(test_the_last_record_has_the_kill_and_no_gauges),
+		monitor_test(test_throttling_above_sums_the_ancestors),
+		monitor_test(test_tenants_cannot_choose_ids_or_labels),
+		monitor_test(test_descriptors_and_watches_return_after_churn),
+	};
+
+	return cmocka_run_group_tests(tests, NULL, NULL);
+}
