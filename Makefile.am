@@ -14,7 +14,7 @@ SUBSTITUTE = $(AM_V_GEN)$(MKDIR_P) $(@D) && $(SED) -e 's|@VERSION[@]|$(VERSION)|
 
 BUILT_SOURCES =
 CLEANFILES = $(BUILT_SOURCES)
-EXTRA_DIST = LICENSE README.md docs scripts
+EXTRA_DIST = .clang-format .clang-tidy LICENSE docs scripts setup.cfg
 noinst_LTLIBRARIES =
 
 include common/Makefile.inc
@@ -25,3 +25,15 @@ include client/Makefile.inc
 include man/Makefile.inc
 include systemd/Makefile.inc
 include tests/Makefile.inc
+
+dist_doc_DATA = README.md docs/architecture.md contrib/cpi.py
+
+# Runs clang-tidy on every C file that the compiler builds; use it with -j.
+TIDY_TARGETS = $(addprefix tidy/,$(filter-out %.pb-c.c,$(sort $(filter %.c,$(SOURCES)))))
+tidy: $(TIDY_TARGETS)
+tidy/%: $(BUILT_SOURCES)
+	@clang-tidy --quiet $(srcdir)/$* -- -std=gnu11 $(AM_CPPFLAGS) -fno-caret-diagnostics
+.PHONY: tidy
+
+dist-hook:
+	find $(distdir) -name __pycache__ -prune -exec rm -r {} +

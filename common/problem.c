@@ -3,7 +3,7 @@
 
 #include <stdarg.h>
 
-int problem_set(struct problem *problem, int error, const char *format, ...)
+void problem_format(struct problem *problem, const char *format, ...)
 {
 	struct problem fresh;
 	va_list arguments;
@@ -13,5 +13,4 @@ int problem_set(struct problem *problem, int error, const char *format, ...)
 	va_end(arguments);
 
 	*problem = fresh;
-	return error;
 }

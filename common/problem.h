@@ -8,5 +8,13 @@ struct problem {
 	char text[768];
 };
 
-/* Sets the text, which may be among the arguments, and returns error. */
-PRINTF(3) int problem_set(struct problem *problem, int error, const char *format, ...);
+/* Sets the text, which may be among the arguments. */
+PRINTF(2) void problem_format(struct problem *problem, const char *format, ...);
+
+/* The same, and gives the error. A macro, so that static analysis can follow the value. */
+#define problem_set(problem, error, ...)              \
+	({                                            \
+		int error_ = (error);                 \
+		problem_format(problem, __VA_ARGS__); \
+		error_;                               \
+	})

@@ -9,6 +9,7 @@
 #define MAX_LINE_BYTES 8192
 #define MAX_FILE_BYTES (1 << 20)
 #define BYTE_ORDER_MARK "\xef\xbb\xbf"
+#define NO_BREAK_SPACE "\xc2\xa0"
 
 struct reader {
 	const char *rest; /* of the text */
@@ -143,6 +144,11 @@ static int read_text(const char *path, struct problem *why, char **ret)
 				   "%s has NUL bytes, as UTF-16 does; save it as UTF-8", path);
 
 	text[size] = '\0';
+
+	/* They come with text that is pasted from a web page, and nobody can see them. */
+	for (char *space = text; (space = strstr(space, NO_BREAK_SPACE));)
+		memset(space, ' ', strlen(NO_BREAK_SPACE));
+
 	*ret = TAKE_PTR(text);
 	return 0;
 }

@@ -142,9 +142,9 @@ static int choose(const char *value, const char *const *words, size_t n, struct 
 		if (strcasecmp(value, words[i]) == 0)
 			return (int)i;
 
-	problem_set(why, 0, "\"%s\" is unknown; choose %s", value, words[0]);
+	problem_format(why, "\"%s\" is unknown; choose %s", value, words[0]);
 	for (size_t i = 1; i < n; i++)
-		problem_set(why, 0, "%s%s%s", why->text, i + 1 < n ? ", " : " or ", words[i]);
+		problem_format(why, "%s%s%s", why->text, i + 1 < n ? ", " : " or ", words[i]);
 	return -EINVAL;
 }
 
@@ -294,10 +294,10 @@ const struct setting *setting_find(const char *name, struct problem *why)
 		return nearest;
 
 	if (distance(name, nearest->name) <= strlen(nearest->name) / 2)
-		problem_set(why, 0, "unknown setting \"%s\"; did you mean \"%s\"?", name,
-			    nearest->name);
+		problem_format(why, "unknown setting \"%s\"; did you mean \"%s\"?", name,
+			       nearest->name);
 	else
-		problem_set(why, 0, "unknown setting \"%s\"; see cgperfd.conf(5)", name);
+		problem_format(why, "unknown setting \"%s\"; see cgperfd.conf(5)", name);
 	return NULL;
 }
 

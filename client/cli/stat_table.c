@@ -24,33 +24,33 @@ enum form {
 struct column {
 	const char *title;
 	enum form form;
-	const char *field;
 	unsigned priority;
+	const char *field;
 	const char *group; /* of a usage field */
 };
 
 /* Each event's rate stands where FORM_RATE does. */
 static const struct column layout[] = {
-	{ "CONTAINER", FORM_NAME, "id", 0 },
-	{ "RUNTIME", FORM_TEXT, "runtime", 3 },
-	{ "CPUS", FORM_DECIMAL, "cpus", 1 },
-	{ "CPI", FORM_DECIMAL, "cpi", 1 },
-	{ "MPKI", FORM_DECIMAL, "cache_mpki", 2 },
-	{ "MISS%", FORM_PERCENT, "cache_miss_ratio", 4 },
-	{ NULL, FORM_RATE, NULL, 5 },
-	{ "MEM", FORM_BYTES, "usage.memory_bytes", 2, "memory" },
-	{ "ANON", FORM_BYTES, "usage.memory_anon_bytes", 10, "memory" },
-	{ "FILE", FORM_BYTES, "usage.memory_file_bytes", 10, "memory" },
-	{ "LIMIT", FORM_BYTES, "usage.memory_limit_bytes", 6, "memory" },
-	{ "OOM", FORM_COUNT, "usage.memory_oom_kills", 8, "memory" },
-	{ "READ", FORM_BYTES, "usage.io_read_bytes", 7, "io" },
-	{ "WRITTEN", FORM_BYTES, "usage.io_write_bytes", 7, "io" },
-	{ "TASKS", FORM_COUNT, "usage.tasks", 4, "tasks" },
-	{ "CPU-TIME", FORM_DURATION, "usage.cpu_ns", 9, "cpu" },
-	{ "THROTTLED", FORM_DURATION, "usage.cpu_throttled_ns", 9, "cpu" },
-	{ "CPU-WAIT", FORM_DURATION, "usage.cpu_wait_ns", 9, "pressure" },
-	{ "MEM-WAIT", FORM_DURATION, "usage.memory_wait_ns", 11, "pressure" },
-	{ "IO-WAIT", FORM_DURATION, "usage.io_wait_ns", 11, "pressure" },
+	{ "CONTAINER", FORM_NAME, 0, "id" },
+	{ "RUNTIME", FORM_TEXT, 3, "runtime" },
+	{ "CPUS", FORM_DECIMAL, 1, "cpus" },
+	{ "CPI", FORM_DECIMAL, 1, "cpi" },
+	{ "MPKI", FORM_DECIMAL, 2, "cache_mpki" },
+	{ "MISS%", FORM_PERCENT, 4, "cache_miss_ratio" },
+	{ NULL, FORM_RATE, 5, NULL },
+	{ "MEM", FORM_BYTES, 2, "usage.memory_bytes", "memory" },
+	{ "ANON", FORM_BYTES, 10, "usage.memory_anon_bytes", "memory" },
+	{ "FILE", FORM_BYTES, 10, "usage.memory_file_bytes", "memory" },
+	{ "LIMIT", FORM_BYTES, 6, "usage.memory_limit_bytes", "memory" },
+	{ "OOM", FORM_COUNT, 8, "usage.memory_oom_kills", "memory" },
+	{ "READ", FORM_BYTES, 7, "usage.io_read_bytes", "io" },
+	{ "WRITTEN", FORM_BYTES, 7, "usage.io_write_bytes", "io" },
+	{ "TASKS", FORM_COUNT, 4, "usage.tasks", "tasks" },
+	{ "CPU-TIME", FORM_DURATION, 9, "usage.cpu_ns", "cpu" },
+	{ "THROTTLED", FORM_DURATION, 9, "usage.cpu_throttled_ns", "cpu" },
+	{ "CPU-WAIT", FORM_DURATION, 9, "usage.cpu_wait_ns", "pressure" },
+	{ "MEM-WAIT", FORM_DURATION, 11, "usage.memory_wait_ns", "pressure" },
+	{ "IO-WAIT", FORM_DURATION, 11, "usage.io_wait_ns", "pressure" },
 };
 
 /* A value, or the reason for its absence, or neither if the snapshot was not asked for it. */
@@ -277,11 +277,11 @@ static void print_note(const struct table *table, const struct note *note)
 
 	for (size_t i = 0; i < table->grid.n_columns; i++)
 		if ((note->columns & BIT(i)) && table->grid.columns[i].width)
-			problem_set(&line, 0, "%s%s%s", line.text, line.text[0] ? ", " : "",
-				    table->grid.cells.items[i]);
+			problem_format(&line, "%s%s%s", line.text, line.text[0] ? ", " : "",
+				       table->grid.cells.items[i]);
 	if (!line.text[0])
 		return;
-	problem_set(&line, 0, "%s: %s", line.text, words_missing(note->reason));
+	problem_format(&line, "%s: %s", line.text, words_missing(note->reason));
 	cli_print_wrapped("- ", line.text);
 }
 

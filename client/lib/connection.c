@@ -128,16 +128,19 @@ static int receive_reply(const struct cgperf *client, struct cgperf_reply **ret)
 {
 	CLEANUP(cgperf_reply_freep) struct cgperf_reply *reply = calloc(1, sizeof(*reply));
 	uint8_t prefix[VARINT_MAX_BYTES];
-	struct frame frame;
+	struct frame frame = {};
 	int r = -EAGAIN;
 
 	if (!reply)
 		return -ENOMEM;
-	for (size_t n = 0; r == -EAGAIN; n++)
-		r = transfer(client, POLLIN, &prefix[n], 1) ?:
-			    frame_parse(prefix, n + 1, RESPONSE_MAX_BYTES, &frame);
+	for (size_t n = 0; r == -EAGAIN; n++) {
+		r = transfer(client, POLLIN, &prefix[n], 1);
+		if (r < 0)
+			return r;
+		r = frame_parse(prefix, n + 1, RESPONSE_MAX_BYTES, &frame);
+	}
 	if (r < 0)
-		return r == -EMSGSIZE ? -EPROTO : r;
+		return -EPROTO;
 
 	reply->size = frame.prefix_bytes + frame.body_bytes;
 	reply->frame = malloc(reply->size);
@@ -169,7 +172,9 @@ static int exchange(struct cgperf *client, const Cgperf__V1__Request *request,
 
 	r = client->fd < 0 ? open_socket(client) : 0;
 	if (r == 0)
-		r = send_request(client, request) ?: receive_reply(client, ret);
+		r = send_request(client, request);
+	if (r == 0)
+		r = receive_reply(client, ret);
 	if (r < 0)
 		closep(&client->fd);
 	return r;
@@ -205,7 +210,7 @@ static int ask(struct cgperf *client, Cgperf__V1__Request *request,
 	client->deadline_ns =
 		client->timeout_ms < 0 ? 0 : monotonic_ns() + client->timeout_ms * NS_PER_MS;
 	r = exchange(client, request, &reply);
-	if (r < 0)
+	if (r != 0)
 		return problem_set(&client->error, r, "%s", strerror(-r));
 
 	response = reply->response;

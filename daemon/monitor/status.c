@@ -33,10 +33,10 @@ static int warn_of_events(const struct monitor *monitor, struct strv *warnings)
 
 		if (!causes[i])
 			continue;
-		problem_set(&names, 0, "%s", events->items[i].name);
+		problem_format(&names, "%s", events->items[i].name);
 		for (size_t j = i + 1; j < events->n; j++)
 			if (causes[j] && streq(causes[i], causes[j])) {
-				problem_set(&names, 0, "%s, %s", names.text, events->items[j].name);
+				problem_format(&names, "%s, %s", names.text, events->items[j].name);
 				causes[j] = NULL;
 			}
 		r = strv_addf(warnings, "%s: %s", names.text, causes[i]);

@@ -29,6 +29,8 @@ static void forget_oldest_exit(struct table *table)
 void table_remove(struct table *table, struct container *container)
 {
 	HASH_DELETE(by_id, table->by_id, container);
+	/* NOLINTNEXTLINE(clang-analyzer-core.NullDereference): it is in both tables, or in neither
+	 */
 	HASH_DELETE(by_cgroup, table->by_cgroup, container);
 	if (!container->exited_ns) {
 		container_unref(container);

@@ -40,7 +40,8 @@ static void set_queue(struct client *client, struct client **queue)
 {
 	static const struct timeval at_once = {};
 
-	if (client->queue)
+	if (client->queue) /* NOLINTNEXTLINE(clang-analyzer-core.NullDereference): it is in the
+			      queue */
 		DL_DELETE2(*client->queue, client, queue_prev, queue_next);
 	if (queue)
 		DL_APPEND2(*queue, client, queue_prev, queue_next);

@@ -169,7 +169,7 @@ static int child_of(struct tree *tree, struct tree_node *parent, const char *nam
 	if (!cgroup_within(path, tree->root) && !cgroup_within(tree->root, path))
 		return -ENOENT;
 
-	HASH_FIND(by_path, tree->nodes, path, length, *ret);
+	HASH_FIND(by_path, tree->nodes, path, (size_t)length, *ret);
 	if (*ret)
 		return 0;
 	if (!has_room_below(tree, parent))

@@ -46,7 +46,7 @@ def workload(cleanup, cgroups):
 
 @pytest.fixture
 def start(cleanup, folder, cgroups):
-    """Starts a daemon that sees only the test's cgroups. By default, the top ones are containers."""
+    """Starts a daemon that sees only the test's cgroups, the top ones as containers."""
     def start_daemon(*arguments, match="*", **options):
         confined = ["--root", cgroups.root] + (["--match", cgroups.path(match)] if match else [])
         daemon = Daemon(folder, [*confined, *arguments], **options)

@@ -143,7 +143,8 @@ def test_status(daemon, cgroups):
 
 
 def findings(result):
-    return {line[9:27].strip(): (line[:9].strip(), line[27:]) for line in result.stdout.splitlines()}
+    lines = result.stdout.splitlines()
+    return {line[9:27].strip(): (line[:9].strip(), line[27:]) for line in lines}
 
 
 def test_doctor_agrees_with_the_daemon(daemon):

@@ -1,4 +1,4 @@
-"""Starting, settings, reloading, privileges and what systemd is told. The guest has the real one."""
+"""Starting, settings, reloading, privileges, and what systemd is told."""
 import os
 import signal
 import socket
@@ -60,7 +60,7 @@ def test_checking_starts_nothing(folder):
 
 
 def test_flags_win_over_the_file(start, folder):
-    (folder / "conf").write_text("interval = 2s\nevents = minor-faults\nengine = perf\n")
+    (folder / "conf").write_text("interval\u00a0=\u00a02s\nevents = minor-faults\nengine = perf\n")
     status = start("--config", folder / "conf", "--events", "PAGE-FAULTS:u").status()
     assert (status["interval_ns"], status["engine"]) == (2e9, "perf")
     assert status["events"] == [{"event": "PAGE-FAULTS:u"}]
@@ -196,7 +196,8 @@ def test_auto_falls_back_and_says_why_but_bpf_refuses(start, folder, cgroups, wo
     with open("/proc/sys/kernel/perf_event_paranoid") as paranoid:
         if int(paranoid.read()) > 2:
             pytest.skip("here, counting at all takes the capability that also allows BPF")
-    status, log = fails_to_start(folder, cgroups, "--engine", bpf, wrapper=without("bpf", "sys_admin"))
+    status, log = fails_to_start(folder, cgroups, "--engine", bpf,
+                                 wrapper=without("bpf", "sys_admin"))
     assert status == 1 and "CAP_BPF" in log
 
     cgroups.make("a")
