@@ -43,7 +43,9 @@ def ask(request: pb.Request) -> pb.Response:
         connection.connect(os.environ.get("CGPERF_SOCKET", "/run/cgperfd/cgperfd.sock"))
         with connection.makefile("wb") as out, connection.makefile("rb") as back:
             write_frame(out, request.SerializeToString())
-            return pb.Response.FromString(read_frame(back))
+            response = pb.Response()
+            response.ParseFromString(read_frame(back))
+            return response
 
 
 def describe(container: pb.Container) -> str:
