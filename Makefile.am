@@ -3,7 +3,8 @@ ACLOCAL_AMFLAGS = -I m4
 AM_CPPFLAGS = -include config.h -I$(top_builddir) -I$(top_srcdir) -I$(top_srcdir)/client/lib \
 	-DSYSCONFDIR='"$(sysconfdir)"' \
 	$(BPF_CFLAGS) $(CAP_CFLAGS) $(CGROUP_CFLAGS) $(CMOCKA_CFLAGS) $(EVENT_CFLAGS) \
-	$(INIH_CFLAGS) $(JSON_CFLAGS) $(PROTOBUF_CFLAGS) $(SYSTEMD_CFLAGS)
+	$(INIH_CFLAGS) $(JSON_CFLAGS) $(filter -I%,$(NCURSES_CFLAGS)) $(PROTOBUF_CFLAGS) \
+	$(SYSTEMD_CFLAGS) $(ZLIB_CFLAGS)
 AM_CFLAGS = $(OUR_CFLAGS)
 AM_LDFLAGS = $(OUR_LDFLAGS)
 
@@ -25,6 +26,11 @@ include client/Makefile.inc
 include man/Makefile.inc
 include systemd/Makefile.inc
 include tests/Makefile.inc
+include daemon/runtime/Makefile.inc
+include daemon/http/Makefile.inc
+include kernel/process/Makefile.inc
+include client/recording/Makefile.inc
+include client/top/Makefile.inc
 
 dist_doc_DATA = README.md docs/architecture.md contrib/cpi.py
 

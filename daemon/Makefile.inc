@@ -24,7 +24,6 @@ daemon_libdaemon_la_SOURCES = \
 	daemon/monitor/table.c daemon/monitor/table.h \
 	daemon/monitor/tick.c daemon/monitor/tick.h \
 	daemon/monitor/timeline.c daemon/monitor/timeline.h \
-	daemon/runtime/layout.c daemon/runtime/layout.h \
 	daemon/serve/connection.c daemon/serve/connection.h \
 	daemon/serve/encoder.c daemon/serve/encoder.h \
 	daemon/serve/job.c daemon/serve/job.h \

@@ -7,12 +7,13 @@
 #include <systemd/sd-daemon.h>
 
 #include "common/log.h"
+#include "daemon/http/http.h"
 #include "daemon/privileges.h"
 #include "daemon/serve/listener.h"
 #include "daemon/serve/server.h"
 
 /* Descriptors that counters must leave: for clients, and for the loop and the files being read. */
-#define RESERVED_DESCRIPTORS (MAX_CLIENTS + 64)
+#define RESERVED_DESCRIPTORS (MAX_CLIENTS + HTTP_MAX_CLIENTS + 64)
 
 DEFINE_CLEANUP(struct event_config *, event_config_free)
 
@@ -23,6 +24,7 @@ struct service {
 	struct event_base *base;
 	struct monitor *monitor;
 	struct server *server;
+	struct http *http; /* or NULL */
 	struct event *events[4];
 	size_t n_events;
 };
@@ -31,6 +33,7 @@ static void service_done(struct service *service)
 {
 	while (service->n_events > 0)
 		event_free(service->events[--service->n_events]);
+	http_free(service->http);
 	server_free(service->server);
 	listener_done(&service->listener);
 	monitor_free(service->monitor);
@@ -152,6 +155,7 @@ static int start(struct service *service, struct problem *why)
 	struct monitor_options options = {
 		.root = config->root,
 		.host_root = config->host_root,
+		.mesos_work_dir = config->mesos_work_dir,
 		.match = &config->match,
 		.events = &config->events,
 		.cpus = config->all_cpus ? NULL : &config->cpus,
@@ -169,6 +173,8 @@ static int start(struct service *service, struct problem *why)
 	r = listener_init(config->socket, why, &service->listener);
 	if (r == 0)
 		r = monitor_new(service->base, &options, why, &service->monitor);
+	if (r == 0 && config->serves_http)
+		r = http_new(service->base, &config->listen, service->monitor, why, &service->http);
 	if (r < 0)
 		return r;
 

@@ -63,6 +63,21 @@ static int parse_host_root(char *value, struct config *config, struct problem *w
 	return 0;
 }
 
+static int parse_mesos_work_dir(char *value, struct config *config, struct problem *why)
+{
+	if (value[0] != '/')
+		return problem_set(why, -EINVAL,
+				   "give the agent's --work_dir, starting with a slash");
+	config->mesos_work_dir = value;
+	return 0;
+}
+
+static int parse_listen(char *value, struct config *config, struct problem *why)
+{
+	config->serves_http = strcasecmp(value, "off") != 0;
+	return config->serves_http ? http_address_parse(value, why, &config->listen) : 0;
+}
+
 /* Leaves no slash doubled or at the end. */
 static int tidy_cgroup_path(char *path, struct problem *why)
 {
@@ -220,6 +235,8 @@ static int parse_cpus(char *value, struct config *config, struct problem *why)
 
 const struct setting settings[] = {
 	{ "socket", "PATH", DEFAULT_SOCKET, "where to listen", parse_socket },
+	{ "listen", "HOST:PORT", "off", "serve HTTP as well; a bare port means loopback",
+	  parse_listen },
 	{ "root", "CGROUP", "/", "look only at this subtree", parse_root },
 	{ "match", "GLOB", NULL, "also take cgroups that fit as containers", parse_match,
 	  SETTING_REPEATS | SETTING_RELOADS },
@@ -228,6 +245,8 @@ const struct setting settings[] = {
 	{ "interval", "TIME", "1s", "time between ticks", parse_interval, SETTING_RELOADS },
 	{ "cpus", "LIST", "all", "count on these CPUs, and interrupt no others", parse_cpus },
 	{ "host-root", "DIR", "/", "where to look for the runtimes' files", parse_host_root },
+	{ "mesos-work-dir", "DIR", "/var/lib/mesos", "the Mesos agent's, for names",
+	  parse_mesos_work_dir },
 	{ "state-dir", "DIR", "/var/lib/cgperfd", "the only folder for stored state",
 	  parse_state_dir },
 	{ "log-level", "LEVEL", "info", "error, warning, info or debug", parse_log_level,

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "common/strv.h"
+#include "daemon/http/address.h"
 #include "kernel/counters/engine.h"
 
 /* What the settings come to. */
@@ -10,6 +11,9 @@ struct config {
 	const char *state_dir;
 	const char *root;
 	const char *host_root;
+	const char *mesos_work_dir;
+	bool serves_http;
+	struct http_address listen;
 	struct strv match;
 	struct strv events;
 	enum engine_kind engine;

@@ -64,6 +64,56 @@ int cli_next_option(struct cli *cli, const struct option *options, bool takes_op
 	return CLI_EXIT;
 }
 
+int cli_add_fields(const struct cli *cli, struct cgperf_query *query, char *list)
+{
+	for (const char *field; (field = strsep(&list, ","));)
+		if (cgperf_query_add_field(query, field) < 0)
+			return cli_misuse(
+				cli,
+				"unknown field \"%s\": choose from counters, cpu, memory, io, "
+				"pressure and tasks",
+				field);
+	return EXIT_SUCCESS;
+}
+
+int cli_parse_duration(const struct cli *cli, const char *option, const char *text,
+		       uint64_t *ret_ns)
+{
+	if (parse_duration(text, ret_ns) < 0 || *ret_ns == 0)
+		return cli_misuse(cli, "%s takes a duration above zero, such as 10s, not \"%s\"",
+				  option, text);
+	return EXIT_SUCCESS;
+}
+
+int cli_add_selectors(const struct cli *cli, struct cgperf_query *query)
+{
+	for (int i = optind; i < cli->argc; i++)
+		if (cgperf_query_add_selector(query, cli->argv[i]) < 0)
+			return cli_fail("out of memory");
+	return EXIT_SUCCESS;
+}
+
+int cli_report_unmatched(const struct cgperf_record *snapshot)
+{
+	const char *selector;
+	size_t n_ambiguous = 0;
+	int status = EXIT_SUCCESS;
+
+	/* Both lists are in the order of the request. */
+	for (size_t i = 0; (selector = cgperf_item_string(snapshot, "unmatched", i)); i++) {
+		const char *ambiguous = cgperf_item_string(snapshot, "ambiguous", n_ambiguous);
+
+		if (ambiguous && streq(ambiguous, selector)) {
+			n_ambiguous++;
+			status = cli_fail("\"%s\" begins more than one id; give more digits",
+					  selector);
+		} else {
+			status = cli_fail("no container matches \"%s\"", selector);
+		}
+	}
+	return status;
+}
+
 const char *cli_connect_remedy(int error)
 {
 	if (error == -EACCES || error == -EPERM)
@@ -74,15 +124,23 @@ const char *cli_connect_remedy(int error)
 	return "check the path of --socket or CGPERF_SOCKET";
 }
 
+int cli_connect(const struct cli *cli, struct cgperf **ret)
+{
+	int r = cgperf_connect(cli->socket, ret);
+
+	if (r < 0)
+		return cli_fail("cannot reach cgperfd at %s: %s; %s", cli->socket, strerror(-r),
+				cli_connect_remedy(r));
+	return EXIT_SUCCESS;
+}
+
 int cli_ask(const struct cli *cli, const struct cgperf_query *query, struct cgperf_reply **ret)
 {
 	CLEANUP(cgperf_closep) struct cgperf *client = NULL;
 	int r;
 
-	r = cgperf_connect(cli->socket, &client);
-	if (r < 0)
-		return cli_fail("cannot reach cgperfd at %s: %s; %s", cli->socket, strerror(-r),
-				cli_connect_remedy(r));
+	if (cli_connect(cli, &client) != EXIT_SUCCESS)
+		return EXIT_FAILURE;
 
 	r = query ? cgperf_snapshot(client, query, ret) : cgperf_status(client, ret);
 	if (r < 0)

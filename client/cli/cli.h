@@ -27,7 +27,8 @@ struct command {
 	int (*run)(struct cli *cli); /* returns the exit status */
 };
 
-extern const struct command command_stat, command_status, command_doctor;
+extern const struct command command_stat, command_watch, command_top, command_status,
+	command_doctor;
 
 /* Each subcommand's options end with these. */
 #define CLI_COMMON_OPTIONS                                                              \
@@ -48,6 +49,20 @@ int cli_next_option(struct cli *cli, const struct option *options, bool takes_op
 /* These print a line to standard error, and return EXIT_FAILURE or EXIT_USAGE. */
 PRINTF(1) int cli_fail(const char *format, ...);
 PRINTF(2) int cli_misuse(const struct cli *cli, const char *format, ...);
+
+/* Take the values of --fields and of an option with a duration. Each returns an exit status. */
+int cli_add_fields(const struct cli *cli, struct cgperf_query *query, char *list);
+int cli_parse_duration(const struct cli *cli, const char *option, const char *text,
+		       uint64_t *ret_ns);
+
+/* Adds the operands. Returns an exit status. */
+int cli_add_selectors(const struct cli *cli, struct cgperf_query *query);
+
+/* Says which selectors matched nothing, and returns EXIT_FAILURE if there are any. */
+int cli_report_unmatched(const struct cgperf_record *snapshot);
+
+/* Connects, or says why not. Returns an exit status. */
+int cli_connect(const struct cli *cli, struct cgperf **ret);
 
 /* What to do about an error of cgperf_connect(). */
 const char *cli_connect_remedy(int error);

@@ -3,50 +3,6 @@
 #include "client/cli/stat_table.h"
 #include "common/parse.h"
 
-static int add_fields(const struct cli *cli, struct cgperf_query *query, char *list)
-{
-	for (const char *field; (field = strsep(&list, ","));)
-		if (cgperf_query_add_field(query, field) < 0)
-			return cli_misuse(
-				cli,
-				"unknown field \"%s\": choose from counters, cpu, memory, io, "
-				"pressure and tasks",
-				field);
-	return EXIT_SUCCESS;
-}
-
-static int set_window(const struct cli *cli, struct cgperf_query *query, const char *text)
-{
-	uint64_t window_ns;
-
-	if (parse_duration(text, &window_ns) < 0 || window_ns == 0)
-		return cli_misuse(
-			cli, "--window takes a duration above zero, such as 10s, not \"%s\"", text);
-	cgperf_query_set_window_ns(query, window_ns);
-	return EXIT_SUCCESS;
-}
-
-static int report_unmatched(const struct cgperf_record *snapshot)
-{
-	const char *selector;
-	size_t n_ambiguous = 0;
-	int status = EXIT_SUCCESS;
-
-	/* Both lists are in the order of the request. */
-	for (size_t i = 0; (selector = cgperf_item_string(snapshot, "unmatched", i)); i++) {
-		const char *ambiguous = cgperf_item_string(snapshot, "ambiguous", n_ambiguous);
-
-		if (ambiguous && streq(ambiguous, selector)) {
-			n_ambiguous++;
-			status = cli_fail("\"%s\" begins more than one id; give more digits",
-					  selector);
-		} else {
-			status = cli_fail("no container matches \"%s\"", selector);
-		}
-	}
-	return status;
-}
-
 static int show_table(const struct cgperf_record *snapshot)
 {
 	bool empty = cgperf_count(snapshot, "containers") == 0;
@@ -76,6 +32,7 @@ static int run(struct cli *cli)
 	CLEANUP(cgperf_query_freep) struct cgperf_query *query = NULL;
 	CLEANUP(cgperf_reply_freep) struct cgperf_reply *reply = NULL;
 	int status = EXIT_SUCCESS, code;
+	uint64_t window_ns = 0;
 	bool json = false;
 
 	if (cgperf_query_new(&query) < 0)
@@ -85,25 +42,23 @@ static int run(struct cli *cli)
 		if (code == 'j')
 			json = true;
 		else if (code == 'f')
-			status = add_fields(cli, query, optarg);
+			status = cli_add_fields(cli, query, optarg);
 		else if (code == 'w')
-			status = set_window(cli, query, optarg);
+			status = cli_parse_duration(cli, "--window", optarg, &window_ns);
 		else if (code == 'x')
 			cgperf_query_set_exited(query, true);
 		if (code == CLI_EXIT || status != EXIT_SUCCESS)
 			return status;
 	}
-	for (int i = optind; i < cli->argc; i++)
-		if (cgperf_query_add_selector(query, cli->argv[i]) < 0)
-			return cli_fail("out of memory");
+	cgperf_query_set_window_ns(query, window_ns);
 
-	status = cli_ask(cli, query, &reply);
+	status = cli_add_selectors(cli, query) ?: cli_ask(cli, query, &reply);
 	if (status != EXIT_SUCCESS)
 		return status;
 
 	const struct cgperf_record *snapshot = cgperf_reply_record(reply);
 	status = json ? cli_print_json(snapshot) : show_table(snapshot);
-	return report_unmatched(snapshot) ?: status;
+	return cli_report_unmatched(snapshot) ?: status;
 }
 
 const struct command command_stat = {

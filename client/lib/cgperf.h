@@ -41,6 +41,8 @@ void cgperf_query_free(struct cgperf_query *query);
 int cgperf_query_add_selector(struct cgperf_query *query, const char *selector);
 /* "counters", "cpu", "memory", "io", "pressure" or "tasks"; anything else gives -EINVAL. */
 int cgperf_query_add_field(struct cgperf_query *query, const char *field);
+/* A process with all its descendants. Not for subscriptions. */
+int cgperf_query_add_pid(struct cgperf_query *query, uint32_t pid);
 void cgperf_query_set_window_ns(struct cgperf_query *query, uint64_t window_ns);
 void cgperf_query_set_exited(struct cgperf_query *query, bool exited);
 
@@ -57,6 +59,34 @@ void cgperf_query_set_exited(struct cgperf_query *query, bool exited);
 int cgperf_snapshot(struct cgperf *client, const struct cgperf_query *query,
 		    struct cgperf_reply **ret);
 int cgperf_status(struct cgperf *client, struct cgperf_reply **ret);
+
+/*
+ * Asks for a snapshot now and after each interval, which is 0 for the daemon's own. The query may
+ * be NULL; its selectors and fields apply. This does not wait for the daemon, whose refusal comes
+ * from cgperf_next(). Until the subscription ends, other requests on the handle give -EBUSY.
+ */
+int cgperf_subscribe(struct cgperf *client, const struct cgperf_query *query, uint64_t interval_ns);
+
+/*
+ * For the caller's own event loop: when this is readable, call cgperf_next() with a timeout of 0
+ * until it gives -EAGAIN. It may differ for each subscription.
+ */
+int cgperf_fd(const struct cgperf *client);
+
+/*
+ * Waits for the subscription's next snapshot, for ever if timeout_ms is negative. It gives -EAGAIN
+ * if none is whole in time, and -EINTR after a signal. Any other error ends the subscription:
+ * -ECANCELED after cgperf_cancel(), -ECONNRESET if the daemon has gone, or those of a request.
+ * The handle can then subscribe again.
+ */
+int cgperf_next(struct cgperf *client, int timeout_ms, struct cgperf_reply **ret);
+
+/* Does not wait. cgperf_next() gives the snapshots that were on their way, and then -ECANCELED. */
+int cgperf_cancel(struct cgperf *client);
+
+/* Makes a reply of a Response's frame, such as cgperf_reply_frame() gives. -EPROTO if it is none.
+ */
+int cgperf_reply_from_frame(const void *frame, size_t size, struct cgperf_reply **ret);
 
 /* The Snapshot or the Status. */
 const struct cgperf_record *cgperf_reply_record(const struct cgperf_reply *reply);
@@ -87,6 +117,13 @@ const struct cgperf_record *cgperf_find(const struct cgperf_record *record, cons
 
 /* One line, as `cgperf --json` prints it. The caller frees it. */
 int cgperf_to_json(const struct cgperf_record *record, char **ret);
+
+/*
+ * A snapshot's containers as Mesos's ResourceStatistics: the JSON of the agent's
+ * /monitor/statistics, or length-delimited protobuf. The caller frees it.
+ */
+int cgperf_to_mesos_json(const struct cgperf_record *snapshot, char **ret);
+int cgperf_to_mesos_protobuf(const struct cgperf_record *snapshot, void **ret, size_t *ret_size);
 
 #pragma GCC visibility pop
 #ifdef __cplusplus

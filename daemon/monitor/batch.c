@@ -153,23 +153,14 @@ static int read_counters(struct batch *batch, uint64_t deadline_ns)
 	return r ?: 1;
 }
 
-static void describe(const struct entry *entry, Cgperf__V1__Container *message)
+static int describe(struct batch *batch, const struct entry *entry, Cgperf__V1__Container *message)
 {
-	struct container *container = entry->container;
-
 	cgperf__v1__container__init(message);
-	message->id = container->id;
-	message->runtime = (char *)container->runtime;
-	message->cgroup = container->cgroup;
-	message->parent = container->parent;
-	message->labels = container->labels;
-	message->n_labels = container->n_labels;
-	if (container->cgroup_id)
-		PROTO_SET(message, cgroup_id, container->cgroup_id);
 	if (entry->exited)
 		PROTO_SET(message, exited, true);
 	PROTO_SET(message, since_ns, entry->since_wall_ns);
 	PROTO_SET(message, window_ns, entry->end->at_ns - entry->start->at_ns);
+	return container_describe(entry->container, &batch->arena, message);
 }
 
 static int finish_entry(struct batch *batch, const struct entry *entry,
@@ -178,7 +169,7 @@ static int finish_entry(struct batch *batch, const struct entry *entry,
 	struct window window = { entry->start, entry->end, entry->count_error };
 	usage_fields shown = batch->fields, read;
 	struct usage usage;
-	int r = 0;
+	int r;
 
 	if (container_is_host(entry->container))
 		shown &= usage_host_fields();
@@ -194,10 +185,10 @@ static int finish_entry(struct batch *batch, const struct entry *entry,
 			entry->end->cpu = cpu_time_of(&usage, monotonic_ns());
 	}
 
-	describe(entry, message);
+	r = describe(batch, entry, message);
 	if (shown & CPU_TIME_FIELDS)
 		derive_cpus(&window, message);
-	if (batch->wants_counters)
+	if (r == 0 && batch->wants_counters)
 		r = derive_counters(&batch->deriver, &window, message);
 	return r == 0 && shown ? derive_usage(&batch->deriver, &usage, shown, message) : r;
 }

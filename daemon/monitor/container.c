@@ -60,6 +60,20 @@ int container_new(const struct container_identity *identity, struct container **
 	return 0;
 }
 
+int container_describe(struct container *container, struct arena *arena,
+		       Cgperf__V1__Container *message)
+{
+	message->id = container->id;
+	message->runtime = (char *)container->runtime;
+	message->cgroup = container->cgroup;
+	message->parent = container->parent;
+	message->labels = container->labels;
+	message->n_labels = container->n_labels;
+	if (container->cgroup_id)
+		PROTO_SET(message, cgroup_id, container->cgroup_id);
+	return 0;
+}
+
 struct container *container_ref(struct container *container)
 {
 	container->references++;

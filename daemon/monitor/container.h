@@ -1,6 +1,7 @@
 /* SPDX-License-Identifier: MIT */
 #pragma once
 
+#include "common/arena.h"
 #include "common/hash.h"
 #include "daemon/monitor/history.h"
 #include "daemon/runtime/layout.h"
@@ -35,7 +36,8 @@ struct container {
 	/* Usage as it was when the last task left: a removed cgroup can no longer be asked. */
 	struct usage *last_usage;
 	uint64_t last_usage_ran_ns;
-	uint64_t exited_ns; /* monotonic; 0 while it lives */
+	uint64_t exited_ns;   /* monotonic; 0 while it lives */
+	uint64_t exit_serial; /* counts the table's exits, from 1 */
 
 	UT_hash_handle by_id, by_cgroup;
 	struct container *prev, *next; /* among the exited */
@@ -55,6 +57,13 @@ struct container_identity {
 
 /* Starts with one reference. A NULL identity makes the host. Returns 0 or -ENOMEM. */
 MUST_CHECK int container_new(const struct container_identity *identity, struct container **ret);
+
+/*
+ * Sets who it is in an initialised message, which stays valid while both the container and the
+ * arena do. Returns 0 or -ENOMEM.
+ */
+MUST_CHECK int container_describe(struct container *container, struct arena *arena,
+				  Cgperf__V1__Container *message);
 
 struct container *container_ref(struct container *container);
 void container_unref(struct container *container);

@@ -8,6 +8,7 @@
 #include "common/log.h"
 #include "daemon/monitor/discover.h"
 #include "daemon/monitor/measure.h"
+#include "daemon/monitor/naming.h"
 #include "daemon/monitor/status.h"
 #include "daemon/monitor/tick.h"
 #include "kernel/counters/hotplug.h"
@@ -217,7 +218,8 @@ int monitor_new(struct event_base *base, const struct monitor_options *options, 
 		return r;
 
 	if (container_new(NULL, &monitor->host) < 0 ||
-	    measure_begin(monitor, monitor->host, false) < 0 || add_events(monitor, base) < 0)
+	    measure_begin(monitor, monitor->host, false) < 0 || add_events(monitor, base) < 0 ||
+	    naming_new(monitor, base, options, &monitor->naming) < 0)
 		return problem_set(why, -ENOMEM, "out of memory");
 
 	first_scan(monitor);
@@ -239,6 +241,7 @@ void monitor_free(struct monitor *monitor)
 
 	selection_done(&monitor->tick.waiting);
 	discover_done(monitor);
+	naming_free(monitor->naming);
 	table_done(&monitor->table);
 	container_unref(monitor->host);
 	tree_free(monitor->tree);

@@ -16,6 +16,7 @@ struct monitor;
 struct monitor_options {
 	const char *root;
 	const char *host_root;
+	const char *mesos_work_dir; /* below host_root */
 	const struct strv *match;
 	const struct strv *events;
 	const struct cpu_mask *cpus; /* NULL for all */

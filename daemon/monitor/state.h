@@ -47,6 +47,7 @@ struct monitor {
 	struct usage_reader reader;
 	char *cpu_model; /* or NULL */
 
+	struct naming *naming;
 	struct table table;
 	struct container *host;
 	struct place *refused;

@@ -37,6 +37,7 @@ void table_remove(struct table *table, struct container *container)
 		return;
 	}
 
+	container->exit_serial = ++table->last_exit_serial;
 	DL_APPEND(table->exited, container);
 	if (++table->n_exited > MAX_EXITED)
 		forget_oldest_exit(table);

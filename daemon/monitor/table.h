@@ -13,6 +13,7 @@ struct table {
 	struct container *by_cgroup;
 	struct container *exited; /* oldest first */
 	size_t n_exited;
+	uint64_t last_exit_serial;
 };
 
 #define TABLE_FOREACH(container, table) \

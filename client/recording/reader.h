@@ -1,0 +1,23 @@
+/* SPDX-License-Identifier: MIT */
+#pragma once
+
+#include "cgperf.h"
+#include "common/problem.h"
+
+/* Reads the snapshots of a recording, plain or gzip, in order. */
+struct recording_reader;
+
+/* Returns 0, or a negative errno and why. */
+MUST_CHECK int recording_open(const char *path, struct problem *why, struct recording_reader **ret);
+void recording_close(struct recording_reader *reader);
+DEFINE_CLEANUP(struct recording_reader *, recording_close)
+
+/*
+ * Returns 1 and a reply that the caller frees, or 0 at the end. Otherwise why starts with the path
+ * and the line, and it returns:
+ *   -EBADMSG  the line is no snapshot; the next call goes on after it
+ *   -ENODATA  the file was cut short, and all its whole lines have been read; 0 follows
+ *   another negative errno if nothing more can be read
+ */
+MUST_CHECK int recording_next(struct recording_reader *reader, struct problem *why,
+			      struct cgperf_reply **ret);

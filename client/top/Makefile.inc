@@ -1,0 +1,2 @@
+cgperf_SOURCES += client/cli/top.c
+cgperf_LDADD += $(NCURSES_LIBS)

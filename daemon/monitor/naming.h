@@ -1,0 +1,13 @@
+/* SPDX-License-Identifier: MIT */
+#pragma once
+
+#include "daemon/monitor/state.h"
+
+/* Gives containers their names, jobs and labels, as the runtimes' files turn up. */
+struct naming;
+
+/* Comes before the first scan. Returns 0 or a negative errno. */
+MUST_CHECK int naming_new(struct monitor *monitor, struct event_base *base,
+			  const struct monitor_options *options, struct naming **ret);
+/* Comes after the last container has been dropped. */
+void naming_free(struct naming *naming);
