@@ -13,6 +13,7 @@ daemon_libdaemon_la_SOURCES = \
 	daemon/settings.c daemon/settings.h \
 	daemon/monitor/batch.c daemon/monitor/batch.h \
 	daemon/monitor/container.c daemon/monitor/container.h \
+	daemon/monitor/cursor.c daemon/monitor/cursor.h \
 	daemon/monitor/derive.c daemon/monitor/derive.h \
 	daemon/monitor/discover.c daemon/monitor/discover.h \
 	daemon/monitor/history.c daemon/monitor/history.h \
@@ -28,7 +29,8 @@ daemon_libdaemon_la_SOURCES = \
 	daemon/serve/encoder.c daemon/serve/encoder.h \
 	daemon/serve/job.c daemon/serve/job.h \
 	daemon/serve/listener.c daemon/serve/listener.h \
-	daemon/serve/server.c daemon/serve/server.h
+	daemon/serve/server.c daemon/serve/server.h \
+	daemon/serve/subscription.c daemon/serve/subscription.h
 daemon_libdaemon_la_LIBADD = \
 	kernel/libcgroups.la kernel/libcounters.la proto/libproto.la \
 	common/liblog.la common/libcommon.la \

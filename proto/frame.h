@@ -11,6 +11,7 @@
 #define VARINT_MAX_BYTES 10
 #define REQUEST_MAX_BYTES (1 << 20)
 #define REQUEST_MAX_SELECTORS 1024
+#define REQUEST_MAX_PIDS 1024
 
 /* Where a message lies in the stream: after a prefix that gives its length. */
 struct frame {

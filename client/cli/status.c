@@ -101,7 +101,8 @@ static int print_status(const struct cgperf_record *status)
 	print_events(status);
 	print_containers(status);
 	print_ticks(status);
-	print_line("Clients", "%ju", number(status, "clients"));
+	print_line("Clients", "%ju, with %ju subscriptions", number(status, "clients"),
+		   number(status, "subscriptions"));
 	for (size_t i = 0; (warning = cgperf_item_string(status, "warnings", i)); i++)
 		print_line("Warning", "%s", warning);
 	return EXIT_SUCCESS;

@@ -1,54 +1,28 @@
 /* SPDX-License-Identifier: MIT */
 #include <poll.h>
 
-#include "client/lib/internal.h"
-#include "common/clock.h"
+#include "client/lib/stream.h"
 #include "common/problem.h"
-#include "proto/frame.h"
 
 #define DEFAULT_TIMEOUT_MS 30000
-#define RESPONSE_MAX_BYTES (512 << 20)
 
 struct cgperf {
 	struct sockaddr_un address;
-	int fd; /* -1 once the stream has ended or lost its place */
+	struct stream stream;
 	int timeout_ms;
-	uint64_t deadline_ns; /* of the request under way; 0 for none */
 	uint64_t last_id;
+	uint64_t subscription_id; /* 0 for none */
+	bool cancelled;
 	struct problem error;
 };
 
-struct cgperf_reply {
-	uint8_t *frame;
-	size_t size;
-	Cgperf__V1__Response *response;
-};
-
 DEFINE_CLEANUP(struct cgperf *, cgperf_close)
-DEFINE_CLEANUP(struct cgperf_reply *, cgperf_reply_free)
 
 const char *cgperf_default_socket(void)
 {
 	const char *path = secure_getenv("CGPERF_SOCKET");
 
 	return path && *path ? path : DEFAULT_SOCKET;
-}
-
-static int open_socket(struct cgperf *client)
-{
-	CLEANUP(closep) int fd = socket(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0);
-	/* This bounds connect(), which waits while the backlog is full. */
-	struct timeval limit =
-		timeval_of(client->timeout_ms < 0 ? 0 : client->timeout_ms * NS_PER_MS + NS_PER_US);
-
-	if (fd < 0 || setsockopt(fd, SOL_SOCKET, SO_SNDTIMEO, &limit, sizeof(limit)) < 0)
-		return last_error();
-	if (TEMP_FAILURE_RETRY(
-		    connect(fd, (struct sockaddr *)&client->address, sizeof(client->address))) < 0)
-		return errno == EAGAIN ? -ETIMEDOUT : last_error();
-
-	client->fd = TAKE_FD(fd);
-	return 0;
 }
 
 int cgperf_connect(const char *path, struct cgperf **ret)
@@ -58,10 +32,11 @@ int cgperf_connect(const char *path, struct cgperf **ret)
 
 	if (!client)
 		return -ENOMEM;
-	*client = (struct cgperf){ .fd = -1, .timeout_ms = DEFAULT_TIMEOUT_MS };
+	*client = (struct cgperf){ .stream.fd = -1, .timeout_ms = DEFAULT_TIMEOUT_MS };
 
-	r = socket_address(path ?: cgperf_default_socket(), &client->address) ?:
-		    open_socket(client);
+	r = socket_address(path ?: cgperf_default_socket(), &client->address);
+	if (r == 0)
+		r = stream_open(&client->stream, &client->address, deadline_in(client->timeout_ms));
 	if (r < 0)
 		return r;
 
@@ -72,7 +47,7 @@ int cgperf_connect(const char *path, struct cgperf **ret)
 void cgperf_close(struct cgperf *client)
 {
 	if (client)
-		closep(&client->fd);
+		stream_close(&client->stream);
 	free(client);
 }
 
@@ -86,145 +61,87 @@ const char *cgperf_error(const struct cgperf *client)
 	return client->error.text;
 }
 
-/* Sends or receives exactly size bytes, by the deadline. */
-static int transfer(const struct cgperf *client, short direction, uint8_t *data, size_t size)
+int cgperf_fd(const struct cgperf *client)
 {
-	while (size > 0) {
-		ssize_t n = direction == POLLOUT ?
-				    send(client->fd, data, size, MSG_DONTWAIT | MSG_NOSIGNAL) :
-				    recv(client->fd, data, size, MSG_DONTWAIT);
-		if (n > 0) {
-			data += n;
-			size -= n;
-			continue;
-		}
-		if (n == 0)
-			return -ECONNRESET;
-		if (errno != EAGAIN && errno != EINTR)
-			return last_error();
-
-		uint64_t left_ns = excess(client->deadline_ns, monotonic_ns());
-		if (client->deadline_ns && left_ns == 0)
-			return -ETIMEDOUT;
-		poll(&(struct pollfd){ client->fd, direction }, 1,
-		     client->deadline_ns ? (int)((left_ns + NS_PER_MS - 1) / NS_PER_MS) : -1);
-	}
-	return 0;
+	return client->subscription_id ? client->stream.fd : -ENOTCONN;
 }
 
-static int send_request(const struct cgperf *client, const Cgperf__V1__Request *request)
+/* The next request starts on a new connection, since what would come on this one is anyone's guess.
+ */
+static int break_off(struct cgperf *client, int error, const char *text)
 {
-	size_t size = cgperf__v1__request__get_packed_size(request), prefix;
-	CLEANUP(freep) uint8_t *frame = malloc(VARINT_MAX_BYTES + size);
-
-	if (!frame)
-		return -ENOMEM;
-	prefix = frame_put_varint(size, frame);
-	cgperf__v1__request__pack(request, frame + prefix);
-	return transfer(client, POLLOUT, frame, prefix + size);
+	stream_close(&client->stream);
+	client->subscription_id = 0;
+	return problem_set(&client->error, error, "%s", text ?: strerror(-error));
 }
 
-static int receive_reply(const struct cgperf *client, struct cgperf_reply **ret)
+static int refused(struct cgperf *client, const Cgperf__V1__Error *error)
 {
-	CLEANUP(cgperf_reply_freep) struct cgperf_reply *reply = calloc(1, sizeof(*reply));
-	uint8_t prefix[VARINT_MAX_BYTES];
-	struct frame frame = {};
-	int r = -EAGAIN;
+	static const int errors[] = {
+		[ERROR_CODE(BAD_REQUEST)] = -EINVAL,
+		[ERROR_CODE(UNKNOWN_REQUEST)] = -EOPNOTSUPP,
+		[ERROR_CODE(LIMIT_EXCEEDED)] = -E2BIG,
+		[ERROR_CODE(TIMED_OUT)] = -ETIMEDOUT,
+	};
+	int known = (size_t)error->code < ARRAY_SIZE(errors) ? errors[error->code] : 0;
 
-	if (!reply)
-		return -ENOMEM;
-	for (size_t n = 0; r == -EAGAIN; n++) {
-		r = transfer(client, POLLIN, &prefix[n], 1);
-		if (r < 0)
-			return r;
-		r = frame_parse(prefix, n + 1, RESPONSE_MAX_BYTES, &frame);
-	}
-	if (r < 0)
-		return -EPROTO;
-
-	reply->size = frame.prefix_bytes + frame.body_bytes;
-	reply->frame = malloc(reply->size);
-	if (!reply->frame)
-		return -ENOMEM;
-
-	uint8_t *body = mempcpy(reply->frame, prefix, frame.prefix_bytes);
-	r = transfer(client, POLLIN, body, frame.body_bytes);
-	if (r < 0)
-		return r;
-	reply->response = cgperf__v1__response__unpack(NULL, frame.body_bytes, body);
-	if (!reply->response)
-		return -EPROTO;
-
-	*ret = TAKE_PTR(reply);
-	return 0;
+	return break_off(client, known < 0 ? known : -EREMOTEIO, error->text);
 }
 
-/* After any failure the connection is closed, since what would come next is anyone's guess. */
-static int exchange(struct cgperf *client, const Cgperf__V1__Request *request,
-		    struct cgperf_reply **ret)
+static int begin(struct cgperf *client, Cgperf__V1__Request *request, uint64_t deadline_ns)
 {
+	struct stream *stream = &client->stream;
 	int r;
+
+	PROTO_SET(request, id, ++client->last_id);
+	client->error.text[0] = '\0';
+	if (client->subscription_id)
+		return problem_set(&client->error, -EBUSY, "the handle has a subscription");
+	if (cgperf__v1__request__get_packed_size(request) > REQUEST_MAX_BYTES)
+		return problem_set(&client->error, -E2BIG, "a request may have at most 1 MiB");
 
 	/* Between requests there is nothing to read, unless the daemon has restarted or sent us
 	 * off. */
-	if (client->fd >= 0 && poll(&(struct pollfd){ client->fd, POLLIN }, 1, 0) != 0)
-		closep(&client->fd);
+	if (stream->fd >= 0 && poll(&(struct pollfd){ stream->fd, POLLIN }, 1, 0) != 0)
+		stream_close(stream);
 
-	r = client->fd < 0 ? open_socket(client) : 0;
+	r = stream->fd < 0 ? stream_open(stream, &client->address, deadline_ns) : 0;
 	if (r == 0)
-		r = send_request(client, request);
-	if (r == 0)
-		r = receive_reply(client, ret);
-	if (r < 0)
-		closep(&client->fd);
-	return r;
+		r = stream_send(stream, request, deadline_ns);
+	return r < 0 ? break_off(client, r, NULL) : 0;
 }
 
-static int errno_of(const Cgperf__V1__Error *error)
+/* Hands over a reply that is the expected answer, and frees any other. */
+static int accept_reply(struct cgperf *client, struct cgperf_reply *received, uint64_t id,
+			Cgperf__V1__Response__BodyCase expected, struct cgperf_reply **ret)
 {
-	switch (error->code) {
-	case ERROR_CODE(BAD_REQUEST):
-		return -EINVAL;
-	case ERROR_CODE(UNKNOWN_REQUEST):
-		return -EOPNOTSUPP;
-	case ERROR_CODE(LIMIT_EXCEEDED):
-		return -E2BIG;
-	case ERROR_CODE(TIMED_OUT):
-		return -ETIMEDOUT;
-	default:
-		return -EREMOTEIO;
-	}
+	CLEANUP(cgperf_reply_freep) struct cgperf_reply *reply = received;
+	const Cgperf__V1__Response *response = reply->response;
+
+	if (response->body_case == CGPERF__V1__RESPONSE__BODY_ERROR)
+		return refused(client, response->error);
+	if (response->id != id || response->body_case != expected)
+		return break_off(client, -EPROTO, "the answer does not fit the request");
+
+	*ret = TAKE_PTR(reply);
+	return 0;
 }
 
 static int ask(struct cgperf *client, Cgperf__V1__Request *request,
 	       Cgperf__V1__Response__BodyCase expected, struct cgperf_reply **ret)
 {
-	CLEANUP(cgperf_reply_freep) struct cgperf_reply *reply = NULL;
-	const Cgperf__V1__Response *response;
+	uint64_t deadline_ns = deadline_in(client->timeout_ms);
+	struct cgperf_reply *reply;
 	int r;
 
-	PROTO_SET(request, id, ++client->last_id);
-	if (cgperf__v1__request__get_packed_size(request) > REQUEST_MAX_BYTES)
-		return problem_set(&client->error, -E2BIG, "a request may have at most 1 MiB");
-
-	client->deadline_ns =
-		client->timeout_ms < 0 ? 0 : monotonic_ns() + client->timeout_ms * NS_PER_MS;
-	r = exchange(client, request, &reply);
-	if (r != 0)
-		return problem_set(&client->error, r, "%s", strerror(-r));
-
-	response = reply->response;
-	if (response->id != request->id)
-		closep(&client->fd);
-	if (response->body_case == CGPERF__V1__RESPONSE__BODY_ERROR)
-		return problem_set(&client->error, errno_of(response->error), "%s",
-				   response->error->text ?: "refused");
-	if (response->id != request->id || response->body_case != expected)
-		return problem_set(&client->error, -EPROTO, "the answer does not fit the request");
-
-	client->error.text[0] = '\0';
-	*ret = TAKE_PTR(reply);
-	return 0;
+	r = begin(client, request, deadline_ns);
+	if (r < 0)
+		return r;
+	do
+		r = stream_receive(&client->stream, deadline_ns, &reply);
+	while (r == -EINTR);
+	return r < 0 ? break_off(client, r, NULL) :
+		       accept_reply(client, reply, request->id, expected, ret);
 }
 
 int cgperf_snapshot(struct cgperf *client, const struct cgperf_query *query,
@@ -250,26 +167,72 @@ int cgperf_status(struct cgperf *client, struct cgperf_reply **ret)
 	return ask(client, &request, CGPERF__V1__RESPONSE__BODY_STATUS, ret);
 }
 
-const struct cgperf_record *cgperf_reply_record(const struct cgperf_reply *reply)
+int cgperf_subscribe(struct cgperf *client, const struct cgperf_query *query, uint64_t interval_ns)
 {
-	const Cgperf__V1__Response *response = reply->response;
+	Cgperf__V1__SubscribeRequest subscribe = CGPERF__V1__SUBSCRIBE_REQUEST__INIT;
+	Cgperf__V1__Request request = CGPERF__V1__REQUEST__INIT;
+	int r;
 
-	if (response->body_case == CGPERF__V1__RESPONSE__BODY_SNAPSHOT)
-		return record_of(&response->snapshot->base);
-	return record_of(&response->status->base);
+	if (query && query->request.n_pids > 0)
+		return problem_set(&client->error, -EINVAL, "a subscription cannot follow pids");
+	if (query) {
+		subscribe.selectors = query->request.selectors;
+		subscribe.n_selectors = query->request.n_selectors;
+		subscribe.fields = query->request.fields;
+		subscribe.n_fields = query->request.n_fields;
+	}
+	PROTO_SET(&subscribe, interval_ns, interval_ns);
+	request.body_case = CGPERF__V1__REQUEST__BODY_SUBSCRIBE;
+	request.subscribe = &subscribe;
+
+	r = begin(client, &request, deadline_in(client->timeout_ms));
+	if (r < 0)
+		return r;
+	client->subscription_id = request.id;
+	client->cancelled = false;
+	return 0;
 }
 
-const void *cgperf_reply_frame(const struct cgperf_reply *reply, size_t *ret_size)
+int cgperf_next(struct cgperf *client, int timeout_ms, struct cgperf_reply **ret)
 {
-	*ret_size = reply->size;
-	return reply->frame;
+	struct cgperf_reply *reply;
+	int r;
+
+	if (!client->subscription_id)
+		return problem_set(&client->error, -ENOTCONN, "the handle has no subscription");
+
+	r = stream_receive(&client->stream, deadline_in(timeout_ms), &reply);
+	if (r == -ETIMEDOUT || r == -EINTR)
+		return r == -EINTR ? r : -EAGAIN;
+	if (r < 0)
+		return break_off(client, r, NULL);
+
+	if (client->cancelled &&
+	    reply->response->body_case == CGPERF__V1__RESPONSE__BODY__NOT_SET) {
+		cgperf_reply_free(reply);
+		return break_off(client, -ECANCELED, NULL);
+	}
+	return accept_reply(client, reply, client->subscription_id,
+			    CGPERF__V1__RESPONSE__BODY_SNAPSHOT, ret);
 }
 
-void cgperf_reply_free(struct cgperf_reply *reply)
+int cgperf_cancel(struct cgperf *client)
 {
-	if (!reply)
-		return;
-	cgperf__v1__response__free_unpacked(reply->response, NULL);
-	free(reply->frame);
-	free(reply);
+	Cgperf__V1__CancelRequest cancel = CGPERF__V1__CANCEL_REQUEST__INIT;
+	Cgperf__V1__Request request = CGPERF__V1__REQUEST__INIT;
+	int r;
+
+	if (!client->subscription_id)
+		return problem_set(&client->error, -ENOTCONN, "the handle has no subscription");
+	if (client->cancelled)
+		return 0;
+
+	client->cancelled = true;
+	PROTO_SET(&cancel, id, client->subscription_id);
+	PROTO_SET(&request, id, ++client->last_id);
+	request.body_case = CGPERF__V1__REQUEST__BODY_CANCEL;
+	request.cancel = &cancel;
+
+	r = stream_send(&client->stream, &request, deadline_in(client->timeout_ms));
+	return r < 0 ? break_off(client, r, NULL) : 0;
 }

@@ -18,8 +18,10 @@ int cgperf_query_new(struct cgperf_query **ret)
 
 void cgperf_query_free(struct cgperf_query *query)
 {
-	if (query)
-		strv_done(&query->selectors);
+	if (!query)
+		return;
+	strv_done(&query->selectors);
+	free(query->request.pids);
 	free(query);
 }
 
@@ -49,6 +51,18 @@ int cgperf_query_add_field(struct cgperf_query *query, const char *field)
 		return 0;
 	}
 	return -EINVAL;
+}
+
+int cgperf_query_add_pid(struct cgperf_query *query, uint32_t pid)
+{
+	uint32_t *pids =
+		reallocarray(query->request.pids, query->request.n_pids + 1, sizeof(*pids));
+
+	if (!pids)
+		return -ENOMEM;
+	pids[query->request.n_pids++] = pid;
+	query->request.pids = pids;
+	return 0;
 }
 
 void cgperf_query_set_window_ns(struct cgperf_query *query, uint64_t window_ns)

@@ -1,6 +1,7 @@
 /* SPDX-License-Identifier: MIT */
 #include "client/lib/internal.h"
 #include "proto/json.h"
+#include "proto/mesos.h"
 #include "proto/reflect.h"
 
 /* Where a dotted name leads. */
@@ -148,4 +149,24 @@ const struct cgperf_record *cgperf_find(const struct cgperf_record *record, cons
 int cgperf_to_json(const struct cgperf_record *record, char **ret)
 {
 	return record ? json_from_message((const ProtobufCMessage *)record, ret) : -ENODATA;
+}
+
+static const Cgperf__V1__Snapshot *as_snapshot(const struct cgperf_record *record)
+{
+	const ProtobufCMessage *message = (const ProtobufCMessage *)record;
+
+	return message && message->descriptor == &cgperf__v1__snapshot__descriptor ?
+		       (const void *)message :
+		       NULL;
+}
+
+int cgperf_to_mesos_json(const struct cgperf_record *snapshot, char **ret)
+{
+	return as_snapshot(snapshot) ? mesos_json(as_snapshot(snapshot), ret) : -EINVAL;
+}
+
+int cgperf_to_mesos_protobuf(const struct cgperf_record *snapshot, void **ret, size_t *ret_size)
+{
+	return as_snapshot(snapshot) ? mesos_protobuf(as_snapshot(snapshot), ret, ret_size) :
+				       -EINVAL;
 }

@@ -2,8 +2,10 @@
 #include "daemon/monitor/batch.h"
 
 #include "common/escape.h"
+#include "daemon/monitor/cursor.h"
 #include "daemon/monitor/derive.h"
 #include "daemon/monitor/measure.h"
+#include "daemon/monitor/processes.h"
 #include "proto/frame.h"
 
 /* Escaping makes a path up to three times as long. */
@@ -16,6 +18,7 @@ struct entry {
 	uint64_t since_wall_ns;
 	int count_error;
 	bool exited;
+	bool recalled; /* the end is from the history, CPU time and all */
 };
 
 struct batch {
@@ -29,6 +32,11 @@ struct batch {
 	uint64_t began_ns;
 	uint64_t ticket;
 
+	struct cursor *cursor; /* or NULL */
+	struct table view;     /* the cursor's */
+	uint64_t exit_serial;  /* later exits are for the cursor's next batch */
+
+	struct processes *processes; /* or NULL */
 	struct selection selection;
 	struct entry *entries; /* the host's comes first */
 	size_t n_entries;
@@ -41,7 +49,10 @@ struct batch {
 /* The request should see every cgroup that was made before it. */
 static int catch_up(struct batch *batch, uint64_t deadline_ns)
 {
-	return monitor_discover(batch->monitor, batch->ticket, deadline_ns);
+	bool done = monitor_discover(batch->monitor, batch->ticket, deadline_ns);
+
+	batch->exit_serial = batch->monitor->table.last_exit_serial;
+	return done;
 }
 
 static int note_unmatched(struct batch *batch, const char *selector, bool ambiguous)
@@ -62,7 +73,9 @@ static int select_containers(struct batch *batch, uint64_t deadline_ns)
 {
 	const Cgperf__V1__SnapshotRequest *request = batch->request;
 
-	if (request->n_selectors == 0)
+	if (batch->cursor)
+		batch->view = cursor_view(batch->cursor);
+	if (request->n_selectors == 0 && request->n_pids == 0)
 		return selection_add_all(&batch->selection) ?: 1;
 
 	while (batch->next < request->n_selectors) {
@@ -79,7 +92,30 @@ static int select_containers(struct batch *batch, uint64_t deadline_ns)
 	return 1;
 }
 
-static int add_entry(struct batch *batch, struct container *container, uint64_t tick_ns)
+static int add_unselected_exits(struct batch *batch, uint64_t deadline_ns)
+{
+	uint64_t forgotten = 0;
+	int r = batch->cursor ? cursor_add_exits(batch->cursor, batch->exit_serial,
+						 &batch->selection, &forgotten) :
+				0;
+
+	if (forgotten > 0)
+		PROTO_SET(&batch->snapshot, dropped_exits, forgotten);
+	return r ?: 1;
+}
+
+/* Whether a selected container belongs in the snapshot, by now. */
+static bool belongs(const struct batch *batch, const struct container *container, bool at_tick)
+{
+	if (container->node)
+		return !at_tick || batch->snapshot.monotonic_ns >= container->history.whole_from_ns;
+	if (batch->cursor && container->exit_serial > batch->exit_serial)
+		return false;
+	return container->exited_ns && batch->selection.with_exited;
+}
+
+static int add_entry(struct batch *batch, struct container *container, uint64_t start_ns,
+		     bool at_tick)
 {
 	size_t size = sample_bytes(batch->monitor->events.n);
 	struct entry entry = {
@@ -89,14 +125,21 @@ static int add_entry(struct batch *batch, struct container *container, uint64_t 
 		.since_wall_ns = container->since_wall_ns,
 		.count_error = container->count_error,
 		.exited = container->exited_ns != 0,
+		.recalled = container->exited_ns != 0 || at_tick,
 	};
 
 	if (!entry.start || !entry.end)
 		return -ENOMEM;
 
-	history_at(&container->history, entry.exited ? 0 : tick_ns, entry.start);
+	if (batch->cursor)
+		cursor_start(batch->cursor, container, entry.start);
+	else
+		history_at(&container->history, entry.exited ? 0 : start_ns, entry.start);
+
 	if (entry.exited)
 		memcpy(entry.end, history_last(&container->history), size);
+	else if (at_tick)
+		history_at(&container->history, batch->snapshot.monotonic_ns, entry.end);
 	else if (batch->wants_counters)
 		measure_counters(batch->monitor, container, batch->snapshot.monotonic_ns,
 				 entry.end);
@@ -107,13 +150,24 @@ static int add_entry(struct batch *batch, struct container *container, uint64_t 
 	return 0;
 }
 
-static void describe_instant(struct batch *batch)
+static void take_instant(struct batch *batch, bool at_tick)
 {
 	const struct engine_info *info = engine_info(batch->monitor->engine);
 	Cgperf__V1__Snapshot *snapshot = &batch->snapshot;
+	uint64_t now_ns, dropped;
 
-	PROTO_SET(snapshot, monotonic_ns, monotonic_ns());
-	PROTO_SET(snapshot, time_ns, clock_ns(CLOCK_REALTIME));
+	/* A CPU that fails shows as a gap in every tally. */
+	if (batch->wants_counters && !at_tick)
+		engine_sync(batch->monitor->engine);
+	now_ns = monotonic_ns();
+	if (at_tick)
+		now_ns = timeline_find(&batch->monitor->timeline, now_ns, 0);
+
+	dropped = batch->cursor ? cursor_move(batch->cursor, now_ns, batch->exit_serial) : 0;
+	if (dropped > 0)
+		PROTO_SET(snapshot, dropped, dropped);
+	PROTO_SET(snapshot, monotonic_ns, now_ns);
+	PROTO_SET(snapshot, time_ns, wall_ns_at(now_ns));
 	snapshot->engine = (char *)info->name;
 	snapshot->cpu_model = batch->monitor->cpu_model;
 	if (info->omits_cpus && batch->wants_counters)
@@ -125,31 +179,26 @@ static int read_counters(struct batch *batch, uint64_t deadline_ns)
 {
 	struct monitor *monitor = batch->monitor;
 	const struct selection *selection = &batch->selection;
-	uint64_t tick_ns;
+	bool at_tick = batch->cursor && batch->cursor->at_ns;
+	uint64_t start_ns;
 	int r;
 
 	batch->entries = arena_alloc(&batch->arena, selection->n + 1, sizeof(*batch->entries));
 	batch->snapshot.containers =
-		arena_alloc(&batch->arena, selection->n, sizeof(Cgperf__V1__Container *));
+		arena_alloc(&batch->arena, selection->n + batch->request->n_pids,
+			    sizeof(Cgperf__V1__Container *));
 	if (!batch->entries || !batch->snapshot.containers)
 		return -ENOMEM;
 
-	/* A CPU that fails shows as a gap in every tally. */
-	if (batch->wants_counters)
-		engine_sync(monitor->engine);
-	describe_instant(batch);
+	take_instant(batch, at_tick);
 	usage_reader_refresh(&monitor->reader);
-	tick_ns = timeline_find(&monitor->timeline, batch->snapshot.monotonic_ns,
-				batch->request->window_ns ?: monitor->interval_ns);
+	start_ns = timeline_find(&monitor->timeline, batch->snapshot.monotonic_ns,
+				 batch->request->window_ns ?: monitor->interval_ns);
 
-	r = add_entry(batch, monitor->host, tick_ns);
-	for (size_t i = 0; r == 0 && i < selection->n; i++) {
-		struct container *container = selection->items[i];
-
-		/* Some may have left since they were selected. */
-		if (container->node || (container->exited_ns && selection->with_exited))
-			r = add_entry(batch, container, tick_ns);
-	}
+	r = add_entry(batch, monitor->host, start_ns, at_tick);
+	for (size_t i = 0; r == 0 && i < selection->n; i++)
+		if (belongs(batch, selection->items[i], at_tick))
+			r = add_entry(batch, selection->items[i], start_ns, at_tick);
 	return r ?: 1;
 }
 
@@ -180,8 +229,10 @@ static int finish_entry(struct batch *batch, const struct entry *entry,
 	if (read)
 		measure_usage(batch->monitor, entry->container, read, batch->began_ns, &usage);
 	if (read & CPU_TIME_FIELDS) {
-		window.cpu_error = usage.errors[USAGE_CPU] ?: usage.errors[USAGE_CPU_USER];
-		if (!entry->exited)
+		window.cpu_error = usage.errors[USAGE_CPU]		?:
+					   usage.errors[USAGE_CPU_USER] ?:
+									  -EAGAIN;
+		if (!entry->recalled)
 			entry->end->cpu = cpu_time_of(&usage, monotonic_ns());
 	}
 
@@ -193,6 +244,16 @@ static int finish_entry(struct batch *batch, const struct entry *entry,
 	return r == 0 && shown ? derive_usage(&batch->deriver, &usage, shown, message) : r;
 }
 
+static int mark_entry(struct batch *batch, const struct entry *entry)
+{
+	if (batch->cursor && entry->exited)
+		cursor_unmark(batch->cursor, entry->container);
+	if (!batch->cursor || entry->exited)
+		return 0;
+	return cursor_mark(batch->cursor, entry->container, entry->since_wall_ns, entry->end,
+			   batch->wants_counters && !entry->count_error);
+}
+
 static int read_usage(struct batch *batch, uint64_t deadline_ns)
 {
 	Cgperf__V1__Snapshot *snapshot = &batch->snapshot;
@@ -202,8 +263,10 @@ static int read_usage(struct batch *batch, uint64_t deadline_ns)
 			return 0;
 
 		Cgperf__V1__Container *message = arena_alloc(&batch->arena, 1, sizeof(*message));
-		int r = message ? finish_entry(batch, &batch->entries[batch->next], message) :
-				  -ENOMEM;
+		const struct entry *entry = &batch->entries[batch->next];
+		int r = message ? finish_entry(batch, entry, message) : -ENOMEM;
+		if (r == 0)
+			r = mark_entry(batch, entry);
 		if (r < 0)
 			return r;
 
@@ -212,6 +275,18 @@ static int read_usage(struct batch *batch, uint64_t deadline_ns)
 		else
 			snapshot->containers[snapshot->n_containers++] = message;
 	}
+	return 1;
+}
+
+static int read_processes(struct batch *batch, uint64_t deadline_ns)
+{
+	if (!batch->processes)
+		return 1;
+	return processes_work(batch->processes, &batch->deriver, deadline_ns, &batch->snapshot);
+}
+
+static int note_duration(struct batch *batch, uint64_t deadline_ns)
+{
 	batch->monitor->health.last_batch_ns = monotonic_ns() - batch->began_ns;
 	return 1;
 }
@@ -219,10 +294,8 @@ static int read_usage(struct batch *batch, uint64_t deadline_ns)
 int batch_work(struct batch *batch, uint64_t deadline_ns)
 {
 	static int (*const stages[])(struct batch *, uint64_t) = {
-		catch_up,
-		select_containers,
-		read_counters,
-		read_usage,
+		catch_up,   select_containers, add_unselected_exits, read_counters,
+		read_usage, read_processes,    note_duration,
 	};
 
 	for (; batch->stage < ARRAY_SIZE(stages); batch->stage++, batch->next = 0) {
@@ -262,8 +335,11 @@ static int choose_fields(struct batch *batch, struct problem *why)
 	return 0;
 }
 
-static int check_selectors(const Cgperf__V1__SnapshotRequest *request, struct problem *why)
+static int check_limits(const Cgperf__V1__SnapshotRequest *request, struct problem *why)
 {
+	if (request->n_pids > REQUEST_MAX_PIDS)
+		return problem_set(why, -E2BIG, "%zu pids, but the limit is %d", request->n_pids,
+				   REQUEST_MAX_PIDS);
 	if (request->n_selectors > REQUEST_MAX_SELECTORS)
 		return problem_set(why, -E2BIG, "%zu selectors, but the limit is %d; use a glob",
 				   request->n_selectors, REQUEST_MAX_SELECTORS);
@@ -294,14 +370,18 @@ int batch_new(struct monitor *monitor, const Cgperf__V1__SnapshotRequest *reques
 		.snapshot = CGPERF__V1__SNAPSHOT__INIT,
 	};
 
-	r = check_selectors(request, why) ?: choose_fields(batch, why);
+	r = check_limits(request, why) ?: choose_fields(batch, why);
 	if (r < 0)
 		return r;
 
 	snapshot = &batch->snapshot;
-	snapshot->unmatched = arena_alloc(&batch->arena, request->n_selectors, sizeof(char *));
+	snapshot->unmatched =
+		arena_alloc(&batch->arena, request->n_selectors + request->n_pids, sizeof(char *));
 	snapshot->ambiguous = arena_alloc(&batch->arena, request->n_selectors, sizeof(char *));
-	if (!snapshot->unmatched || !snapshot->ambiguous)
+	if (request->n_pids > 0)
+		r = processes_new(request->pids, request->n_pids, batch->fields,
+				  batch->wants_counters, &batch->processes);
+	if (r < 0 || !snapshot->unmatched || !snapshot->ambiguous)
 		return problem_set(why, -ENOMEM, "out of memory");
 
 	batch->ticket = monitor_poll(monitor);
@@ -313,9 +393,17 @@ void batch_free(struct batch *batch)
 {
 	if (!batch)
 		return;
+	processes_free(batch->processes);
 	selection_done(&batch->selection);
 	arena_done(&batch->arena);
 	free(batch);
+}
+
+void batch_follow(struct batch *batch, struct cursor *cursor)
+{
+	batch->cursor = cursor;
+	batch->selection.table = &batch->view;
+	batch->selection.with_exited = true;
 }
 
 const Cgperf__V1__Snapshot *batch_snapshot(const struct batch *batch)

@@ -6,6 +6,7 @@
 
 /* One snapshot in the making. Its counters are read at one instant, and the rest in slices. */
 struct batch;
+struct cursor;
 
 /*
  * Borrows the request. max_containers is 0 for any number.
@@ -14,6 +15,12 @@ struct batch;
 MUST_CHECK int batch_new(struct monitor *monitor, const Cgperf__V1__SnapshotRequest *request,
 			 size_t max_containers, struct problem *why, struct batch **ret);
 void batch_free(struct batch *batch);
+
+/*
+ * Makes a new batch a subscriber's next: its windows start where the cursor is and, but for the
+ * first batch, end at the latest tick. Borrows the cursor, which is of no use after -ENOMEM.
+ */
+void batch_follow(struct batch *batch, struct cursor *cursor);
 
 /*
  * Works until the monotonic deadline. Returns 1 once the snapshot is whole, 0 if there is more to

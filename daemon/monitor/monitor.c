@@ -6,6 +6,7 @@
 
 #include "common/escape.h"
 #include "common/log.h"
+#include "daemon/monitor/cursor.h"
 #include "daemon/monitor/discover.h"
 #include "daemon/monitor/measure.h"
 #include "daemon/monitor/naming.h"
@@ -44,7 +45,8 @@ static void tidy(struct monitor *monitor)
 	discover_retry(monitor, monotonic_ns() + SLICE_NS);
 	engine_commit(monitor->engine);
 	engine_tidy(monitor->engine);
-	table_expire(&monitor->table, monotonic_ns());
+	if (!cursors_await(monitor, monitor->table.exited))
+		table_expire(&monitor->table, monotonic_ns());
 	status_watch(monitor);
 	if (++monitor->tidies % TIDIES_PER_RESCAN == 0)
 		tree_retry(monitor->tree);

@@ -52,6 +52,7 @@ struct monitor {
 	struct container *host;
 	struct place *refused;
 
+	struct cursor *cursors;
 	struct timeline timeline;
 	struct tick {
 		uint64_t at_ns;		  /* 0 between ticks */

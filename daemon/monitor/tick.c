@@ -1,6 +1,7 @@
 /* SPDX-License-Identifier: MIT */
 #include "daemon/monitor/tick.h"
 
+#include "daemon/monitor/cursor.h"
 #include "daemon/monitor/measure.h"
 
 /* Whether counters that stand still prove that a container has not run. */
@@ -107,7 +108,8 @@ bool tick_work(struct monitor *monitor, uint64_t deadline_ns)
 	}
 
 	/* Only now may a window start here. */
-	timeline_add(&monitor->timeline, TAKE(tick->at_ns, 0));
+	timeline_add(&monitor->timeline, tick->at_ns);
+	cursors_note_tick(monitor, TAKE(tick->at_ns, 0));
 	selection_done(&tick->waiting);
 	tick->next = 0;
 	return true;

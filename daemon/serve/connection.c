@@ -2,6 +2,7 @@
 #include "daemon/serve/connection.h"
 
 #include <event2/bufferevent.h>
+#include <poll.h>
 
 #include "daemon/serve/encoder.h"
 #include "proto/frame.h"
@@ -18,11 +19,39 @@ struct connection {
 	struct event *deadline; /* for a request that has begun to arrive */
 	struct connection_callbacks callbacks;
 	bool input_ended; /* what is buffered is all that will be served */
+	bool given_up;
+	bool subscribed;
 };
 
 struct evbuffer *connection_output(const struct connection *connection)
 {
 	return bufferevent_get_output(connection->socket);
+}
+
+bool connection_has_room(const struct connection *connection)
+{
+	return !connection->given_up &&
+	       evbuffer_get_length(connection_output(connection)) <= OUTPUT_PAUSE_BYTES;
+}
+
+static void set_write_timeout(struct connection *connection)
+{
+	static const struct timeval stalled = { STALLED_WRITE_S };
+
+	bufferevent_set_timeouts(connection->socket, NULL,
+				 connection->subscribed ? NULL : &stalled);
+}
+
+void connection_set_subscribed(struct connection *connection, bool subscribed)
+{
+	subscribed &= !connection->given_up;
+	if (TAKE(connection->subscribed, subscribed) != subscribed)
+		set_write_timeout(connection);
+}
+
+static bool has_hung_up(struct bufferevent *socket)
+{
+	return poll(&(struct pollfd){ .fd = bufferevent_getfd(socket) }, 1, 0) > 0;
 }
 
 static void on_progress(struct bufferevent *socket, void *context)
@@ -37,7 +66,7 @@ static void on_trouble(struct bufferevent *socket, short what, void *context)
 	struct connection *connection = context;
 
 	/* A client may shut down its sending side, and wait for the answers. */
-	if (what == (BEV_EVENT_READING | BEV_EVENT_EOF)) {
+	if (what == (BEV_EVENT_READING | BEV_EVENT_EOF) && !has_hung_up(socket)) {
 		connection->input_ended = true;
 		on_progress(socket, context);
 	} else {
@@ -51,6 +80,8 @@ static int give_up(struct connection *connection, Cgperf__V1__Error__Code code, 
 	struct evbuffer *input = bufferevent_get_input(connection->socket);
 
 	connection->input_ended = true;
+	connection->given_up = true;
+	connection_set_subscribed(connection, false);
 	evtimer_del(connection->deadline);
 	bufferevent_disable(connection->socket, EV_READ);
 	evbuffer_drain(input, evbuffer_get_length(input));
@@ -73,7 +104,7 @@ static int wait_for_more(struct connection *connection, size_t buffered)
 	if (connection->input_ended && buffered > 0)
 		return give_up(connection, ERROR_CODE(BAD_REQUEST),
 			       "the last request was cut short");
-	if (connection->input_ended)
+	if (connection->input_ended && !connection->subscribed)
 		return evbuffer_get_length(connection_output(connection)) > 0 ? 0 : -EPIPE;
 
 	/* Not libevent's read timeout, which every byte of a trickle would renew. */
@@ -132,7 +163,6 @@ DEFINE_CLEANUP(struct connection *, connection_free)
 struct connection *connection_new(struct event_base *base, int fd,
 				  const struct connection_callbacks *callbacks)
 {
-	static const struct timeval stalled = { STALLED_WRITE_S };
 	CLEANUP(connection_freep) struct connection *connection = calloc(1, sizeof(*connection));
 
 	if (connection)
@@ -148,7 +178,7 @@ struct connection *connection_new(struct event_base *base, int fd,
 	bufferevent_setwatermark(connection->socket, EV_READ, 0,
 				 VARINT_MAX_BYTES + REQUEST_MAX_BYTES);
 	bufferevent_set_max_single_write(connection->socket, MAX_WRITE_BYTES);
-	bufferevent_set_timeouts(connection->socket, NULL, &stalled);
+	set_write_timeout(connection);
 	if (!connection->deadline || bufferevent_enable(connection->socket, EV_READ) < 0)
 		return NULL;
 	return TAKE_PTR(connection);

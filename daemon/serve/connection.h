@@ -28,6 +28,12 @@ void connection_free(struct connection *connection);
  */
 MUST_CHECK int connection_next_job(struct connection *connection, struct job **ret);
 
+/* A subscriber is not closed for being slow to read, or for having nothing more to send. */
+void connection_set_subscribed(struct connection *connection, bool subscribed);
+
+/* False while the client has much to read, or is being closed. */
+bool connection_has_room(const struct connection *connection);
+
 /* Where responses go. */
 struct evbuffer *connection_output(const struct connection *connection);
 

@@ -53,8 +53,10 @@ static int wrap(const Cgperf__V1__Request *request, struct evbuffer *packed)
 {
 	Cgperf__V1__Response response = response_to(request);
 	uint8_t head[6 * VARINT_MAX_BYTES], prefix[VARINT_MAX_BYTES];
-	size_t size = cgperf__v1__response__pack(&response, head);
+	size_t size;
 
+	response.has_done = request->body_case != CGPERF__V1__REQUEST__BODY_SUBSCRIBE;
+	size = cgperf__v1__response__pack(&response, head);
 	size += frame_put_varint(CGPERF__V1__RESPONSE__BODY_SNAPSHOT << WIRE_TYPE_BITS |
 					 PROTOBUF_C_WIRE_TYPE_LENGTH_PREFIXED,
 				 head + size);

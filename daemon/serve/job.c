@@ -14,7 +14,8 @@
 struct job {
 	struct arena arena;
 	bool arena_full;
-	Cgperf__V1__Request *request; /* NULL if it could not be unpacked */
+	const Cgperf__V1__Request *request; /* NULL if it could not be unpacked */
+	struct subscription *subscription;  /* or NULL */
 
 	bool large;
 	struct batch *batch;
@@ -43,6 +44,16 @@ struct job *job_new(const uint8_t *body, size_t size)
 		return NULL;
 	job->arena.limit_bytes = MAX_UNPACKED_BYTES;
 	job->request = cgperf__v1__request__unpack(&allocator, size, body);
+	return job;
+}
+
+struct job *job_new_push(struct subscription *subscription)
+{
+	struct job *job = malloc(sizeof(*job));
+
+	if (job)
+		*job = (struct job){ .request = subscription->request,
+				     .subscription = subscription };
 	return job;
 }
 
@@ -87,22 +98,37 @@ static enum job_result answer_status(struct job *job, const struct job_context *
 	response.body_case = CGPERF__V1__RESPONSE__BODY_STATUS;
 	response.status = &status;
 	PROTO_SET(&status, clients, context->clients);
+	PROTO_SET(&status, subscriptions, *context->subscriptions->n_in_all);
 
 	r = status_fill(context->monitor, &arena, &status) ?: encode_response(&response, out);
 	return r < 0 ? fail(job, r, strerror(-r), out) : JOB_DONE;
 }
 
+static enum job_result fail_snapshot(struct job *job, const struct job_context *context, int error,
+				     const char *text, struct evbuffer *out)
+{
+	enum job_result result = fail(job, error, text, out);
+
+	if (job->subscription)
+		subscriptions_remove(context->subscriptions, TAKE_PTR(job->subscription));
+	return result;
+}
+
 static enum job_result answer_snapshot(struct job *job, const struct job_context *context,
 				       uint64_t deadline_ns, struct evbuffer *out)
 {
+	struct subscription *subscription = job->subscription;
 	struct problem why;
 	int r;
 
 	if (!job->batch) {
-		r = batch_new(context->monitor, job->request->snapshot,
+		r = batch_new(context->monitor,
+			      subscription ? &subscription->wanted : job->request->snapshot,
 			      job->large ? 0 : SMALL_CONTAINERS, &why, &job->batch);
 		if (r < 0)
-			return fail(job, r, why.text, out);
+			return fail_snapshot(job, context, r, why.text, out);
+		if (subscription)
+			batch_follow(job->batch, &subscription->cursor);
 	}
 
 	r = batch_work(job->batch, deadline_ns);
@@ -114,8 +140,43 @@ static enum job_result answer_snapshot(struct job *job, const struct job_context
 		r = encode_snapshot(&job->encoder, job->request, batch_snapshot(job->batch),
 				    deadline_ns, out);
 	if (r < 0)
-		return fail(job, r, strerror(-r), out);
+		return fail_snapshot(job, context, r, strerror(-r), out);
 	return r > 0 ? JOB_DONE : JOB_MORE;
+}
+
+static enum job_result answer_subscribe(struct job *job, const struct job_context *context,
+					uint64_t deadline_ns, struct evbuffer *out)
+{
+	int r = 0;
+
+	if (!job->subscription)
+		r = subscriptions_add(context->subscriptions, context->monitor, job->request,
+				      &job->arena, &job->subscription);
+	if (r == -EEXIST)
+		return fail(job, -EINVAL, "this connection has a subscription with that id", out);
+	if (r == -E2BIG)
+		return fail(job, r,
+			    "the daemon has its " STRINGIFY(
+				    MAX_SUBSCRIPTIONS) " subscriptions; end one, or poll",
+			    out);
+	return r < 0 ? fail(job, r, strerror(-r), out) :
+		       answer_snapshot(job, context, deadline_ns, out);
+}
+
+static enum job_result answer_cancel(struct job *job, const struct job_context *context,
+				     struct evbuffer *out)
+{
+	struct subscription *subscription =
+		subscriptions_find(context->subscriptions, job->request->cancel->id);
+	Cgperf__V1__Response last, own = response_to(job->request);
+
+	if (!subscription)
+		return fail(job, -EINVAL, "this connection has no subscription with that id", out);
+
+	last = response_to(subscription->request);
+	subscriptions_remove(context->subscriptions, subscription);
+	return encode_response(&last, out) < 0 || encode_response(&own, out) < 0 ? JOB_FAILED :
+										   JOB_DONE;
 }
 
 enum job_result job_work(struct job *job, const struct job_context *context, uint64_t deadline_ns,
@@ -133,8 +194,14 @@ enum job_result job_work(struct job *job, const struct job_context *context, uin
 		return answer_snapshot(job, context, deadline_ns, out);
 	case CGPERF__V1__REQUEST__BODY_STATUS:
 		return answer_status(job, context, out);
+	case CGPERF__V1__REQUEST__BODY_SUBSCRIBE:
+		return answer_subscribe(job, context, deadline_ns, out);
+	case CGPERF__V1__REQUEST__BODY_CANCEL:
+		return answer_cancel(job, context, out);
 	default:
 		return refuse(job, ERROR_CODE(UNKNOWN_REQUEST),
-			      "cgperfd " PACKAGE_VERSION " serves snapshot and status", out);
+			      "cgperfd " PACKAGE_VERSION
+			      " serves snapshot, subscribe, cancel and status",
+			      out);
 	}
 }

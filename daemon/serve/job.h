@@ -4,13 +4,18 @@
 #include <event2/buffer.h>
 
 #include "daemon/monitor/monitor.h"
+#include "daemon/serve/subscription.h"
 
-/* One request, from its bytes to its response. Whatever is wrong with it becomes the response. */
+/*
+ * One request, from its bytes to its response, or one snapshot for a subscriber. Whatever goes
+ * wrong becomes the response.
+ */
 struct job;
 
 struct job_context {
 	struct monitor *monitor;
 	size_t clients;
+	struct subscriptions *subscriptions; /* of the job's client */
 };
 
 enum job_result {
@@ -22,6 +27,8 @@ enum job_result {
 
 /* Copies what it needs of the body. Returns NULL if out of memory. */
 struct job *job_new(const uint8_t *body, size_t size);
+/* Borrows the subscription, and removes it if it fails. */
+struct job *job_new_push(struct subscription *subscription);
 void job_free(struct job *job);
 
 /* Works until the monotonic deadline. Appends the response only once it is whole. */

@@ -17,6 +17,8 @@ struct client {
 	struct connection *connection;
 	struct job *job;
 	bool large;
+	struct subscriptions subscriptions;
+	bool pushed_last; /* requests and subscriptions take turns */
 	struct client *prev, *next;
 
 	struct client **queue; /* the one that it waits in, or NULL */
@@ -27,7 +29,8 @@ struct server {
 	struct event_base *base;
 	struct evconnlistener *listener;
 	struct event *on_turn, *on_resume;
-	struct job_context context;
+	struct monitor *monitor;
+	size_t n_clients, n_subscriptions;
 	bool cannot_accept;
 
 	struct client *clients;	 /* the one that has been idle longest comes first */
@@ -76,9 +79,10 @@ static void client_free(struct client *client)
 
 	set_queue(client, NULL);
 	end_job(client);
+	subscriptions_done(&client->subscriptions);
 	connection_free(client->connection);
 	DL_DELETE(server->clients, client);
-	server->context.clients--;
+	server->n_clients--;
 	free(client);
 }
 
@@ -108,20 +112,45 @@ static void limit_queued_output(struct server *server, const struct client *answ
 	}
 }
 
+/* A subscriber that has no room goes on being owed a snapshot, and gets a longer one later. */
+static int next_push(struct client *client)
+{
+	struct subscription *due;
+
+	if (!connection_has_room(client->connection) ||
+	    !(due = subscriptions_next_due(&client->subscriptions)))
+		return 0;
+	client->job = job_new_push(due);
+	client->pushed_last = true;
+	return client->job ? 1 : -ENOMEM;
+}
+
+/* Returns 1 if the client has a job, 0 if not, or a negative errno if it is to be freed. */
+static int next_job(struct client *client)
+{
+	int r = TAKE(client->pushed_last, false) ? 0 : next_push(client);
+
+	if (r == 0)
+		r = connection_next_job(client->connection, &client->job);
+	return r ?: next_push(client);
+}
+
 static void serve(struct client *client, uint64_t deadline_ns)
 {
 	struct server *server = client->server;
-	int r = client->job ? 1 : connection_next_job(client->connection, &client->job);
+	struct job_context context = { server->monitor, server->n_clients, &client->subscriptions };
+	int r = client->job ? 1 : next_job(client);
 
 	if (r < 0)
 		client_free(client);
 	if (r <= 0)
 		return;
 
-	switch (job_work(client->job, &server->context, deadline_ns,
+	switch (job_work(client->job, &context, deadline_ns,
 			 connection_output(client->connection))) {
 	case JOB_DONE:
 		end_job(client);
+		connection_set_subscribed(client->connection, client->subscriptions.list);
 		limit_queued_output(server, client);
 		set_queue(client, &server->runnable);
 		break;
@@ -157,6 +186,14 @@ static void on_turn(evutil_socket_t fd, short what, void *context)
 		evtimer_del(server->on_turn);
 }
 
+static void on_due(void *context)
+{
+	struct client *client = context;
+
+	if (!client->queue)
+		set_queue(client, &client->server->runnable);
+}
+
 static void on_stirred(void *context)
 {
 	struct client *client = context;
@@ -164,8 +201,7 @@ static void on_stirred(void *context)
 
 	DL_DELETE(server->clients, client);
 	DL_APPEND(server->clients, client);
-	if (!client->queue)
-		set_queue(client, &server->runnable);
+	on_due(client);
 }
 
 static void on_ended(void *context)
@@ -177,7 +213,7 @@ static void make_way(struct server *server)
 {
 	struct client *idlest = server->clients;
 
-	while (idlest && (idlest->queue || queued_bytes(idlest) > 0))
+	while (idlest && (idlest->queue || idlest->subscriptions.list || queued_bytes(idlest) > 0))
 		idlest = idlest->next;
 	idlest = idlest ?: server->clients;
 
@@ -198,16 +234,17 @@ static void on_accept(struct evconnlistener *listener, evutil_socket_t fd, struc
 		return;
 	}
 	client->server = server;
+	client->subscriptions = (struct subscriptions){ &server->n_subscriptions, on_due, client };
 	client->connection = connection_new(server->base, fd, &callbacks);
 	if (!client->connection) {
 		free(client);
 		return;
 	}
 
-	if (server->context.clients == MAX_CLIENTS)
+	if (server->n_clients == MAX_CLIENTS)
 		make_way(server);
 	DL_APPEND(server->clients, client);
-	server->context.clients++;
+	server->n_clients++;
 	server->cannot_accept = false;
 }
 
@@ -243,7 +280,7 @@ int server_new(struct event_base *base, int listen_fd, struct monitor *monitor, 
 		return -ENOMEM;
 	*server = (struct server){
 		.base = base,
-		.context = { monitor },
+		.monitor = monitor,
 		.on_turn = evtimer_new(base, on_turn, server),
 		.on_resume = evtimer_new(base, on_resume, server),
 		.listener = evconnlistener_new(base, on_accept, server, LEV_OPT_CLOSE_ON_EXEC, 0,

@@ -91,6 +91,14 @@ def test_the_library_outlives_a_restart_and_a_stall(installed, start, folder, cl
     assert poll() == str(daemon.process.pid)
 
 
+def test_a_subscription_in_the_callers_own_loop(installed, start, cgroups, folder):
+    compile_against(installed, (SOURCE / "tests/system/subscriber.c").read_text(), folder / "loop")
+    # More than a socket holds, so that each snapshot comes in pieces.
+    cgroups.make(*(f"{i}-" + "x" * 200 for i in range(1000)))
+    assert output_of(folder / "loop", start("--interval", "50ms").socket).splitlines() == [
+        "Device or resource busy", "1000", "1000", "1000", "Operation canceled", "Success"]
+
+
 def test_the_manual_has_every_flag_and_setting():
     flags = set(re.findall(r"--([a-z-]+)", run("cgperfd", "--help").stdout))
     documented = set(re.findall(r"Fl -([a-z-]+)", manual("cgperfd.8")))
