@@ -1,16 +1,168 @@
 /* SPDX-License-Identifier: MIT */
 #include "client/recording/reader.h"
 
+#include <inttypes.h>
+#include <sys/stat.h>
+
+#include "client/recording/format.h"
+#include "client/recording/lines.h"
+#include "client/recording/reply.h"
+#include "common/escape.h"
+#include "proto/json_parse.h"
+
+#define BYTE_ORDER_MARK "\xef\xbb\xbf"
+
+struct recording_reader {
+	char *path; /* printable */
+	struct lines *lines;
+	uint64_t line_number;
+	bool finished;
+};
+
+/* What a recording may have been turned into on its way here. */
+static const struct {
+	const char *magic;
+	const char *remedy;
+} foreign_formats[] = {
+	{ "\xff\xfe", "UTF-16; convert it with iconv -f UTF-16 -t UTF-8" },
+	{ "\xfe\xff", "UTF-16; convert it with iconv -f UTF-16 -t UTF-8" },
+	{ "\x28\xb5\x2f\xfd", "compressed with zstd; unpack it first" },
+	{ "\3757zXZ", "compressed with xz; unpack it first" },
+	{ "BZh", "compressed with bzip2; unpack it first" },
+	{ "PK\3\4", "a zip archive; unpack it first" },
+};
+
+DEFINE_CLEANUP(json_object *, json_object_put)
+
 int recording_open(const char *path, struct problem *why, struct recording_reader **ret)
 {
-	return problem_set(why, -ENOSYS, "this build reads no recordings");
+	CLEANUP(recording_closep) struct recording_reader *reader = calloc(1, sizeof(*reader));
+	struct stat file;
+	int r;
+
+	if (reader)
+		reader->path = escape_leniently(path);
+	if (!reader || !reader->path)
+		return problem_set(why, -ENOMEM, "out of memory");
+
+	r = stat(path, &file) == 0 && S_ISDIR(file.st_mode) ? -EISDIR :
+							      lines_open(path, &reader->lines);
+	if (r < 0)
+		return problem_set(why, r, "cannot read %s: %s", reader->path, strerror(-r));
+
+	*ret = TAKE_PTR(reader);
+	return 0;
 }
 
 void recording_close(struct recording_reader *reader)
 {
+	if (!reader)
+		return;
+	lines_close(reader->lines);
+	free(reader->path);
+	free(reader);
+}
+
+static int check_format(const char *first_line, struct problem *why)
+{
+	for (size_t i = 0; i < ARRAY_SIZE(foreign_formats); i++)
+		if (skip_prefix(first_line, foreign_formats[i].magic))
+			return problem_set(why, -EMEDIUMTYPE, "the file is %s",
+					   foreign_formats[i].remedy);
+	return 0;
+}
+
+static int check_version(json_object *version, struct problem *why)
+{
+	if (!json_object_is_type(version, json_type_int) || json_object_get_int64(version) < 1)
+		return problem_set(why, -EPROTONOSUPPORT, RECORDING_KEY " is no version number");
+	if (json_object_get_uint64(version) > RECORDING_VERSION)
+		return problem_set(why, -EPROTONOSUPPORT,
+				   "the recording has format version %" PRIu64
+				   ", and this cgperf reads up to %d; use a newer cgperf",
+				   json_object_get_uint64(version), RECORDING_VERSION);
+	return 0;
+}
+
+static int read_snapshot(json_object *json, struct problem *why, struct cgperf_reply **ret)
+{
+	CLEANUP(arena_done) struct arena arena = {};
+	ProtobufCMessage *snapshot;
+
+	/* Since unknown fields are ignored, any object at all would pass for an empty snapshot. */
+	if (!json_object_object_get(json, "time_ns") &&
+	    !json_object_object_get(json, "monotonic_ns"))
+		return problem_set(why, -EBADMSG, "not a snapshot: it has no time_ns");
+
+	return json_to_message(json, &cgperf__v1__snapshot__descriptor, &arena, why, &snapshot) ?:
+		       reply_from_snapshot((Cgperf__V1__Snapshot *)snapshot, ret);
+}
+
+static int cut_short(struct problem *why)
+{
+	return problem_set(why, -ENODATA, "the recording was cut short here");
+}
+
+/* Returns 1 and a reply, or 0 for a header or a blank line. */
+static int read_line(const struct line *line, struct problem *why, struct cgperf_reply **ret)
+{
+	/* On any line, since files may have been joined. */
+	const char *text = skip_prefix(line->text, BYTE_ORDER_MARK) ?: line->text;
+	size_t length = line->length - (text - line->text);
+	CLEANUP(json_object_putp) json_object *json = NULL;
+	json_object *version;
+	int r;
+
+	if (line->unfinished && line->length == 0)
+		return cut_short(why);
+	if (strspn(text, " \t\r") == length)
+		return 0;
+
+	/* An object that is whole lacks nothing but its newline. */
+	r = json_parse_object(text, length, why, &json);
+	if (r == -EBADMSG && line->unfinished)
+		return cut_short(why);
+	if (r == -EBADMSG)
+		return problem_set(why, r, "%s; a recording has one snapshot on each line",
+				   why->text);
+	if (r < 0)
+		return r;
+
+	if (json_object_object_get_ex(json, RECORDING_KEY, &version))
+		return check_version(version, why);
+	return read_snapshot(json, why, ret) ?: 1;
+}
+
+static int read_on(struct recording_reader *reader, struct problem *why, struct cgperf_reply **ret)
+{
+	struct line line;
+	int r;
+
+	do {
+		reader->line_number++;
+		r = lines_next(reader->lines, &line);
+		if (r == -EMSGSIZE)
+			return problem_set(why, -EBADMSG, "the line is longer than %d MiB",
+					   LINE_MAX_MIB);
+		if (r == -EILSEQ)
+			return problem_set(why, r, "the gzip data is damaged, here or before");
+		if (r <= 0)
+			return problem_set(why, r, "%s", strerror(-r));
+
+		r = reader->line_number == 1 ? check_format(line.text, why) : 0;
+		r = r ?: read_line(&line, why, ret);
+	} while (r == 0);
+	return r;
 }
 
 int recording_next(struct recording_reader *reader, struct problem *why, struct cgperf_reply **ret)
 {
-	return 0;
+	struct problem cause = {};
+	int r = reader->finished ? 0 : read_on(reader, &cause, ret);
+
+	reader->finished = r <= 0 && r != -EBADMSG;
+	if (r < 0)
+		return problem_set(why, r, "%s:%" PRIu64 ": %s", reader->path, reader->line_number,
+				   r == -ENOMEM ? "out of memory" : cause.text);
+	return r;
 }

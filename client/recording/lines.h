@@ -1,0 +1,24 @@
+/* SPDX-License-Identifier: MIT */
+#pragma once
+
+#include "common/util.h"
+
+#define LINE_MAX_MIB 128
+
+/* The lines of a file in which plain text and gzip members may follow each other in any order. */
+struct lines;
+
+struct line {
+	const char *text; /* with a NUL in place of the newline; valid until the next call */
+	size_t length;
+	bool unfinished; /* the file ends in it, or in the gzip member that it is part of */
+};
+
+MUST_CHECK int lines_open(const char *path, struct lines **ret);
+void lines_close(struct lines *lines);
+
+/*
+ * Returns 1 and a line, 0 at the end, -EMSGSIZE for a line past the limit, which is skipped,
+ * -EILSEQ for damaged gzip, or the error of a read.
+ */
+MUST_CHECK int lines_next(struct lines *lines, struct line *ret);

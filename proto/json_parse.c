@@ -1,0 +1,347 @@
+/* SPDX-License-Identifier: MIT */
+#include "proto/json_parse.h"
+
+#include <assert.h>
+#include <limits.h>
+#include <math.h>
+
+#include "common/escape.h"
+#include "common/parse.h"
+
+DEFINE_CLEANUP(json_object *, json_object_put)
+DEFINE_CLEANUP(json_tokener *, json_tokener_free)
+
+/* From the opening quote to past the closing one, or to the end. */
+static const char *skip_string(const char *text)
+{
+	for (text++; *text && *text != '"'; text++)
+		if (*text == '\\' && text[1])
+			text++;
+	return *text ? text + 1 : text;
+}
+
+/* Refuses what json-c would take: any number of values, and integers that it clamps silently. */
+static int check_limits(const char *text, struct problem *why)
+{
+	size_t objects = 0, values = 0;
+	uint64_t number;
+
+	while (*text) {
+		if (*text == '"') {
+			text = skip_string(text);
+		} else if (*text >= '0' && *text <= '9') {
+			const char *start = text;
+			size_t length = strspn(start, "0123456789.eE+-");
+
+			if (parse_digits(&text, &number) == -ERANGE &&
+			    strspn(start, "0123456789") == length)
+				return problem_set(why, -EBADMSG, "%.*s does not fit in 64 bits",
+						   (int)min_u64(length, 40), start);
+			text = start + length;
+		} else {
+			objects += *text == '{' || *text == '[';
+			values += *text++ == ',';
+		}
+	}
+	if (objects > JSON_MAX_OBJECTS || values >= JSON_MAX_VALUES)
+		return problem_set(why, -EBADMSG, "more than %d objects or %d values",
+				   JSON_MAX_OBJECTS, JSON_MAX_VALUES);
+	return 0;
+}
+
+int json_parse_object(const char *text, size_t length, struct problem *why, json_object **ret)
+{
+	CLEANUP(json_tokener_freep) json_tokener *tokener = json_tokener_new_ex(JSON_MAX_DEPTH);
+	CLEANUP(json_object_putp) json_object *json = NULL;
+	int r;
+
+	if (!tokener)
+		return -ENOMEM;
+	if (length >= INT_MAX || strlen(text) != length || text[strspn(text, " \t\r\n")] != '{')
+		return problem_set(why, -EBADMSG, "not a JSON object");
+	r = check_limits(text, why);
+	if (r < 0)
+		return r;
+
+	json_tokener_set_flags(tokener, JSON_TOKENER_STRICT);
+	json = json_tokener_parse_ex(tokener, text, (int)length + 1);
+	if (!json)
+		return problem_set(why, -EBADMSG, "bad JSON at byte %zu: %s",
+				   (size_t)min_u64(json_tokener_get_parse_end(tokener), length) + 1,
+				   json_tokener_error_desc(json_tokener_get_error(tokener)));
+
+	*ret = TAKE_PTR(json);
+	return 0;
+}
+
+/*
+ * The functions below return 1 if they stored a value, 0 if it is to be left out, or an error.
+ * Each level puts its own name in front of why.
+ */
+struct parser {
+	struct arena *arena;
+	struct problem *why;
+};
+
+static int parse_message(const struct parser *parser, json_object *json,
+			 const ProtobufCMessageDescriptor *type, ProtobufCMessage **ret);
+
+static int is_not(const struct parser *parser, const char *kind)
+{
+	return problem_set(parser->why, -EBADMSG, " is not %s", kind);
+}
+
+static int parse_integer(const struct parser *parser, json_object *json, uint64_t max,
+			 uint64_t *ret)
+{
+	double real = json_object_get_double(json);
+	/* From 2^53 on, a number with a fraction or an exponent has been rounded. */
+	bool exact = json_object_is_type(json, json_type_int) ||
+		     (json_object_is_type(json, json_type_double) && real >= 0 && real < 0x1p53 &&
+		      real == (double)(uint64_t)real);
+
+	if (!exact || real < 0 || json_object_get_uint64(json) > max)
+		return is_not(parser, "an exact integer in its range");
+	*ret = json_object_get_uint64(json);
+	return 1;
+}
+
+static int parse_double(const struct parser *parser, json_object *json, double *ret)
+{
+	if ((!json_object_is_type(json, json_type_double) &&
+	     !json_object_is_type(json, json_type_int)) ||
+	    !isfinite(json_object_get_double(json)))
+		return is_not(parser, "a finite number");
+	*ret = json_object_get_double(json);
+	return 1;
+}
+
+static int copy_printable(const struct parser *parser, const char *text, char **ret)
+{
+	CLEANUP(freep) char *escaped = escape_leniently(text);
+
+	*ret = escaped ? arena_strdup(parser->arena, escaped) : NULL;
+	return *ret ? 1 : -ENOMEM;
+}
+
+static int parse_string(const struct parser *parser, json_object *json, char **ret)
+{
+	if (!json_object_is_type(json, json_type_string))
+		return is_not(parser, "a string");
+	if (strlen(json_object_get_string(json)) != (size_t)json_object_get_string_len(json))
+		return is_not(parser, "a string without NUL");
+	return copy_printable(parser, json_object_get_string(json), ret);
+}
+
+static int parse_enum(const struct parser *parser, json_object *json,
+		      const ProtobufCEnumDescriptor *type, int *ret)
+{
+	const ProtobufCEnumValue *known;
+	uint64_t number;
+
+	/* A writer that is older than its daemon has no name for a new value. */
+	if (!json_object_is_type(json, json_type_string)) {
+		if (parse_integer(parser, json, INT_MAX, &number) < 0)
+			return is_not(parser, "a name");
+		*ret = (int)number;
+		return 1;
+	}
+
+	known = protobuf_c_enum_descriptor_get_value_by_name(type, json_object_get_string(json));
+	if (known)
+		*ret = known->value;
+	return known != NULL;
+}
+
+static int parse_value(const struct parser *parser, json_object *json,
+		       const ProtobufCFieldDescriptor *field, void *ret)
+{
+	uint64_t number = 0;
+	int r;
+
+	if (!json)
+		return 0;
+
+	switch (field->type) {
+	case PROTOBUF_C_TYPE_UINT64:
+		return parse_integer(parser, json, UINT64_MAX, ret);
+	case PROTOBUF_C_TYPE_UINT32:
+		r = parse_integer(parser, json, UINT32_MAX, &number);
+		*(uint32_t *)ret = number;
+		return r;
+	case PROTOBUF_C_TYPE_DOUBLE:
+		return parse_double(parser, json, ret);
+	case PROTOBUF_C_TYPE_BOOL:
+		*(protobuf_c_boolean *)ret = json_object_get_boolean(json);
+		return json_object_is_type(json, json_type_boolean) ?
+			       1 :
+			       is_not(parser, "true or false");
+	case PROTOBUF_C_TYPE_STRING:
+		return parse_string(parser, json, ret);
+	case PROTOBUF_C_TYPE_ENUM:
+		return parse_enum(parser, json, field->descriptor, ret);
+	case PROTOBUF_C_TYPE_MESSAGE:
+		return parse_message(parser, json, field->descriptor, ret);
+	default:
+		assert(!"the schema uses a type that has no JSON form yet");
+		return 0;
+	}
+}
+
+static void *member(ProtobufCMessage *message, unsigned offset)
+{
+	return (char *)message + offset;
+}
+
+static bool is_pointer(const ProtobufCFieldDescriptor *field)
+{
+	return field->type == PROTOBUF_C_TYPE_STRING || field->type == PROTOBUF_C_TYPE_MESSAGE;
+}
+
+static size_t value_size(const ProtobufCFieldDescriptor *field)
+{
+	if (is_pointer(field))
+		return sizeof(void *);
+	return field->type == PROTOBUF_C_TYPE_UINT64 || field->type == PROTOBUF_C_TYPE_DOUBLE ? 8 :
+												4;
+}
+
+static ProtobufCMessage *message_new(struct arena *arena, const ProtobufCMessageDescriptor *type)
+{
+	ProtobufCMessage *message = arena_alloc(arena, 1, type->sizeof_message);
+
+	if (message)
+		protobuf_c_message_init(type, message);
+	return message;
+}
+
+static int parse_single(const struct parser *parser, json_object *json,
+			const ProtobufCFieldDescriptor *field, ProtobufCMessage *message)
+{
+	int r = parse_value(parser, json, field, member(message, field->offset));
+
+	if (r <= 0)
+		return r;
+	if (field->flags & PROTOBUF_C_FIELD_FLAG_ONEOF)
+		*(uint32_t *)member(message, field->quantifier_offset) = field->id;
+	else if (!is_pointer(field))
+		*(protobuf_c_boolean *)member(message, field->quantifier_offset) = true;
+	return 1;
+}
+
+static int parse_list(const struct parser *parser, json_object *json,
+		      const ProtobufCFieldDescriptor *field, ProtobufCMessage *message)
+{
+	size_t *n = member(message, field->quantifier_offset), size = value_size(field);
+	char *values;
+
+	if (!json_object_is_type(json, json_type_array))
+		return is_not(parser, "a list");
+	values = arena_alloc(parser->arena, json_object_array_length(json), size);
+	if (!values)
+		return -ENOMEM;
+	*(void **)member(message, field->offset) = values;
+
+	for (size_t i = 0; i < json_object_array_length(json); i++) {
+		int r = parse_value(parser, json_object_array_get_idx(json, i), field,
+				    values + *n * size);
+		if (r < 0)
+			return problem_set(parser->why, r, "[%zu]%s", i, parser->why->text);
+		*n += r;
+	}
+	return 1;
+}
+
+static int parse_entry(const struct parser *parser, const char *key, json_object *json,
+		       const ProtobufCMessageDescriptor *type, ProtobufCMessage **ret)
+{
+	ProtobufCMessage *entry = message_new(parser->arena, type);
+	char **name = entry ? member(entry, type->fields[0].offset) : NULL;
+	int r;
+
+	if (!entry || copy_printable(parser, key, name) < 0)
+		return -ENOMEM;
+	r = parse_single(parser, json, &type->fields[1], entry);
+	if (r < 0)
+		return problem_set(parser->why, r, ".%.64s%s", *name, parser->why->text);
+
+	*ret = entry;
+	return r;
+}
+
+static int parse_map(const struct parser *parser, json_object *json,
+		     const ProtobufCFieldDescriptor *field, ProtobufCMessage *message)
+{
+	size_t *n = member(message, field->quantifier_offset);
+	ProtobufCMessage **entries;
+	json_object_iter i;
+
+	if (!json_object_is_type(json, json_type_object))
+		return is_not(parser, "an object");
+	entries = arena_alloc(parser->arena, json_object_object_length(json), sizeof(void *));
+	if (!entries)
+		return -ENOMEM;
+	*(void **)member(message, field->offset) = entries;
+
+	json_object_object_foreachC(json, i)
+	{
+		int r = parse_entry(parser, i.key, i.val, field->descriptor, &entries[*n]);
+
+		if (r < 0)
+			return r;
+		*n += r;
+	}
+	return 1;
+}
+
+static bool is_map(const ProtobufCFieldDescriptor *field)
+{
+	const ProtobufCMessageDescriptor *entry = field->descriptor;
+
+	return field->type == PROTOBUF_C_TYPE_MESSAGE && entry->n_fields == 2 &&
+	       streq(entry->fields[0].name, "key") && streq(entry->fields[1].name, "value");
+}
+
+static int parse_field(const struct parser *parser, json_object *json,
+		       const ProtobufCFieldDescriptor *field, ProtobufCMessage *message)
+{
+	if (field->label != PROTOBUF_C_LABEL_REPEATED)
+		return parse_single(parser, json, field, message);
+	return is_map(field) ? parse_map(parser, json, field, message) :
+			       parse_list(parser, json, field, message);
+}
+
+static int parse_message(const struct parser *parser, json_object *json,
+			 const ProtobufCMessageDescriptor *type, ProtobufCMessage **ret)
+{
+	ProtobufCMessage *message = message_new(parser->arena, type);
+	json_object_iter i;
+
+	if (!message)
+		return -ENOMEM;
+	if (!json_object_is_type(json, json_type_object))
+		return is_not(parser, "an object");
+
+	json_object_object_foreachC(json, i)
+	{
+		const ProtobufCFieldDescriptor *field =
+			protobuf_c_message_descriptor_get_field_by_name(type, i.key);
+		int r = field && i.val ? parse_field(parser, i.val, field, message) : 0;
+
+		if (r < 0)
+			return problem_set(parser->why, r, ".%s%s", i.key, parser->why->text);
+	}
+
+	*ret = message;
+	return 1;
+}
+
+int json_to_message(json_object *json, const ProtobufCMessageDescriptor *type, struct arena *arena,
+		    struct problem *why, ProtobufCMessage **ret)
+{
+	struct problem where = {};
+	int r = parse_message(&(struct parser){ arena, &where }, json, type, ret);
+
+	/* The path starts with a dot. */
+	return r < 0 ? problem_set(why, r, "%s", where.text + 1) : 0;
+}
