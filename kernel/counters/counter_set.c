@@ -162,6 +162,10 @@ int counter_set_read(const struct counter_set *set, struct reading ret[MAX_EVENT
 void counter_set_advance(struct counter_set *set, const struct reading now[MAX_EVENTS],
 			 struct reading sums[MAX_EVENTS])
 {
+	int on = __builtin_ffs((int)(set->open & ~set->paused)) - 1;
+	uint64_t paused_ns =
+		on < 0 ? 0 : excess(now[on].enabled_ns, set->counters[on].last.enabled_ns);
+
 	for (size_t i = 0; i < set->events->n; i++) {
 		struct reading *last = &set->counters[i].last;
 
@@ -172,9 +176,39 @@ void counter_set_advance(struct counter_set *set, const struct reading now[MAX_E
 		struct reading advance = { excess(now[i].value, last->value),
 					   excess(now[i].enabled_ns, last->enabled_ns),
 					   excess(now[i].running_ns, last->running_ns) };
+		if (set->paused & BIT(i))
+			advance.enabled_ns = max_u64(advance.enabled_ns, paused_ns);
 		reading_add(&sums[i], advance);
 		*last = now[i];
 	}
+}
+
+static event_mask group_of(const struct counter_set *set, size_t leader)
+{
+	event_mask group = 0;
+
+	for (size_t i = leader; i < set->events->n; i++)
+		if ((set->open & BIT(i)) && set->counters[i].leader == (int)leader)
+			group |= BIT(i);
+	return group;
+}
+
+void counter_set_pause(struct counter_set *set, event_mask leaders)
+{
+	event_mask paused = 0;
+
+	for (size_t i = 0; (leaders || set->paused) && i < set->events->n; i++) {
+		event_mask group = group_of(set, i);
+		bool pause = (leaders & group & BIT(i)) && group != BIT(i) &&
+			     (paused | group) != set->open;
+
+		if (pause)
+			paused |= group;
+		if (group && pause != !!(set->paused & group))
+			ioctl(set->counters[i].fd,
+			      pause ? PERF_EVENT_IOC_DISABLE : PERF_EVENT_IOC_ENABLE, 0);
+	}
+	set->paused = paused;
 }
 
 int counter_set_any(const struct counter_set *set)

@@ -10,6 +10,7 @@ typedef uint32_t event_mask;
 struct counter_set {
 	const struct events *events;
 	event_mask open;
+	event_mask paused; /* see counter_set_pause() */
 	struct {
 		int fd;
 		int leader;	     /* index of the event that leads its group */
@@ -33,6 +34,12 @@ MUST_CHECK int counter_set_read(const struct counter_set *set, struct reading re
 /* Adds to sums what the counters advanced from their last readings to now. */
 void counter_set_advance(struct counter_set *set, const struct reading now[MAX_EVENTS],
 			 struct reading sums[MAX_EVENTS]);
+
+/*
+ * Pauses the groups of several events that these events lead, and resumes all others. Advances show
+ * a paused event as enabled but not running. One group always stays on, to keep that time.
+ */
+void counter_set_pause(struct counter_set *set, event_mask leaders);
 
 /* The index of an open event, or -1. */
 int counter_set_any(const struct counter_set *set);

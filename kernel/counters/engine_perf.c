@@ -28,6 +28,21 @@ static bool has_room_for(const struct engine *engine, size_t descriptors)
 	return engine->info.descriptors + descriptors <= engine->max_descriptors;
 }
 
+/*
+ * The kernel stops handing out counters at the first group that does not fit, and never rotates a
+ * cgroup's group out of that place. So one that starves would starve all others with it. The host's
+ * copy stays on, and tells when there is room again.
+ */
+static void pause_starved(const struct engine *engine, struct counter_set *set)
+{
+	event_mask starved = 0;
+
+	for (size_t i = 0; i < engine->events->n; i++)
+		if (engine->info.events[i].starved)
+			starved |= BIT(i);
+	counter_set_pause(set, starved);
+}
+
 /* Opens for a cgroup all that is open for the host, or nothing. */
 static int open_set(struct engine *engine, struct perf_tally *t, int cpu)
 {
@@ -44,6 +59,7 @@ static int open_set(struct engine *engine, struct perf_tally *t, int cpu)
 	if (set->open != wanted)
 		return errors[__builtin_ctz(wanted & ~set->open)];
 
+	pause_starved(engine, set);
 	engine->info.descriptors += __builtin_popcount(wanted);
 	t->sets[cpu] = TAKE_PTR(set);
 	return 0;
@@ -71,11 +87,14 @@ static int perf_collect(struct engine *engine, struct tally *tally, struct readi
 	struct perf_tally *t = perf_tally_of(tally);
 	int error = 0;
 
-	for (int cpu = 0; cpu < engine->n_cpus; cpu++)
-		if (t->sets[cpu])
+	for (int cpu = 0; cpu < engine->n_cpus; cpu++) {
+		if (t->sets[cpu]) {
 			error = collect_set(t->sets[cpu], sums) ?: error;
-		else if (engine->cpus[cpu].set)
+			pause_starved(engine, t->sets[cpu]);
+		} else if (engine->cpus[cpu].set) {
 			error = open_set(engine, t, cpu) ?: -EAGAIN;
+		}
+	}
 	return error;
 }
 
