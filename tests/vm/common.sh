@@ -1,0 +1,34 @@
+# SPDX-License-Identifier: MIT
+# shellcheck shell=sh disable=SC2034
+# Shared by the scripts beside it, which set $here first.
+source=$(realpath "${here:?}/../..")
+work=$(realpath -m "${VM_WORK:-$source/build-vm}")
+PATH=$PATH:/usr/sbin:/sbin
+
+# lock --exclusive|--shared: held on $work until the script ends, or boots a guest.
+lock() {
+	mkdir -p "$work"
+	exec 9>"$work/lock"
+	flock "$1" 9
+}
+
+# Makes $tmp, which goes away however the script ends.
+make_tmp() {
+	tmp=$(mktemp -d)
+	trap 'rm -rf "$tmp"' EXIT
+	trap 'exit 130' HUP INT TERM
+}
+
+# boot QEMU-ARGUMENT...
+# Prints the console, and returns the status that the guest gave, or 125 if it gave none.
+# With -icount, time is counted in instructions: each takes 2^SHIFT ns, or cycles, and sleep is free.
+boot() {
+	exec 9>&-
+	timeout --foreground "${TIMEOUT:-300}" qemu-system-aarch64 -M virt -accel tcg \
+		-cpu "${CPU:-cortex-a57}" -smp "${SMP:-1}" -icount "shift=${SHIFT:-1},sleep=off" \
+		-nic none -nodefaults -display none -serial stdio -no-reboot \
+		-kernel "$work/kernel/vmlinuz" "$@" </dev/null |
+		tee "$tmp/console" | sed -u -e 's/\r$//' -e '/guest-exit=/,$d'
+	status=$(sed -n 's/.*guest-exit=\([0-9]*\).*/\1/p' "$tmp/console")
+	return "${status:-125}"
+}

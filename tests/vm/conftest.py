@@ -1,0 +1,55 @@
+# SPDX-License-Identifier: MIT
+import concurrent.futures
+import os
+import shutil
+
+import pytest
+
+import vm_guest
+
+MAX_GUESTS = 4  # Each takes up to 1 GiB.
+PACKAGE_OF = {
+    "aarch64-linux-gnu-gcc": "gcc-aarch64-linux-gnu",
+    "apt-get": "apt",
+    "cpio": "cpio",
+    "qemu-system-aarch64": "qemu-system-arm",
+}
+
+
+def prepare(*command):
+    result = vm_guest.run(*command)
+    if result.returncode != 0:
+        pytest.fail(f"tests/vm/{command[0]} failed:\n{result.stdout}", pytrace=False)
+
+
+@pytest.fixture(scope="session")
+def cross_build():
+    missing = [package for tool, package in PACKAGE_OF.items() if not shutil.which(tool)]
+    if missing:
+        pytest.skip(f"needs {', '.join(missing)}; run scripts/install-packages guest")
+    prepare("build")
+
+
+@pytest.fixture(scope="session")
+def guests(request, cross_build):
+    """Runs the BOOTS of every module that has a test selected, one on each CPU."""
+    boots = [boot for item in request.session.items if "guests" in item.fixturenames
+             for boot in item.module.BOOTS.values()]
+    if any(boot.systemd_on for boot in boots):
+        prepare("setup", "systemd")
+
+    pool = concurrent.futures.ThreadPoolExecutor(min(len(os.sched_getaffinity(0)), MAX_GUESTS))
+    for boot in boots:
+        boot.start(pool)
+    yield
+    pool.shutdown(cancel_futures=True)
+
+
+@pytest.fixture(params=vm_guest.LAYOUTS)
+def layout(request):
+    return request.param
+
+
+@pytest.fixture(params=vm_guest.ENGINES)
+def engine(request):
+    return request.param

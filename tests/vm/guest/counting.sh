@@ -1,0 +1,75 @@
+# SPDX-License-Identifier: MIT
+# shellcheck shell=sh source-path=SCRIPTDIR
+# counting.sh v2|v1 CASE...: runs each case with both engines.
+. ./lib.sh
+
+loop() {
+	start_daemon --engine "$1" --events cycles:u,instructions:u
+	add_container /test/busy
+	add_container /test/other
+	add_container /test/idle
+
+	# They share the CPU, so that counts must be handed over at many switches.
+	work_in /test/other instructions 50000000 &
+	work_in /test/busy instructions 100000000
+	wait $!
+	snapshot after
+	stop_daemon
+}
+
+defaults() {
+	start_daemon --engine "$1"
+	add_container /test/busy
+	work_in /test/busy instructions 100000000 faults 1000
+	snapshot after
+	status status
+	stop_daemon
+}
+
+native() {
+	start_daemon --engine "$1" --events INST_RETIRED:u,arm_ac57::CPU_CYCLES:u,instructions:u
+	add_container /test/busy
+	work_in /test/busy instructions 100000000
+	snapshot after
+	stop_daemon
+}
+
+# Nine spellings of one event, for six counters. An estimate can miss by as much as an event waits
+# for its turn, some 50 ms with the perf engine, so the work must last seconds.
+multiplexed() {
+	events=
+	for event in instructions PERF_COUNT_HW_INSTRUCTIONS INST_RETIRED; do
+		events=$events${events:+,}$event:u,$event:u=1,$event:u:k=0
+	done
+	start_daemon --engine "$1" --events "$events" --interval 100ms
+	add_container /test/busy
+	work_in /test/busy instructions 1000000000
+	snapshot after
+	stop_daemon
+}
+
+# One counter is left: enough for a lone event, but not for the group of cycles and instructions.
+starved() {
+	hold-pmu 6 >/tmp/holder &
+	holder=$!
+	await grep -q holding /tmp/holder
+	start_daemon --engine "$1" --events cycles:u,instructions:u,INST_RETIRED:u,page-faults
+	add_container /test/busy
+	await prints NOT_COUNTED cgperf status --json
+	work_in /test/busy instructions 500000000 faults 1000
+	snapshot held
+	status held_status
+
+	kill "$holder"
+	await sh -c '! cgperf status --json | grep NOT_COUNTED'
+	work_in /test/busy instructions 100000000
+	snapshot freed
+	stop_daemon
+}
+
+mount_cgroups "$1"
+shift
+for each; do
+	run_case "$each.bpf" "$each" bpf
+	run_case "$each.perf" "$each" perf
+done

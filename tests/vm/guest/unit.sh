@@ -1,0 +1,130 @@
+# SPDX-License-Identifier: MIT
+# shellcheck shell=sh source-path=SCRIPTDIR
+# unit.sh CASE...: installs the service as an administrator would, and runs the cases on it.
+. ./lib.sh
+
+property() {
+	systemctl show --value -p "$1" cgperfd.service
+}
+
+unit() {
+	record "$1" systemctl show cgperfd.service \
+		-p ActiveState,MainPID,NRestarts,Result,StatusText,WatchdogUSec,ExecMainStatus
+}
+
+install_it() {
+	cp -R stage/. /
+	systemd-sysusers
+	systemctl daemon-reload
+	systemctl start cgperfd.socket
+	record socket stat -c '%a %U %G' /run/cgperfd/cgperfd.sock
+	unit before
+	status status
+	unit after
+	record process cat "/proc/$(property MainPID)/status"
+	record system_calls property SystemCallFilter
+	record user stat -c %U "/proc/$(property MainPID)"
+}
+
+# as_nobody GROUP-OPTION COMMAND...
+as_nobody() {
+	setpriv --reuid=nobody --regid=nogroup "$@" 2>&1 || echo "failed with $?"
+}
+
+clients() {
+	record member as_nobody --groups=cgperf cgperf status --json
+	record stranger as_nobody --clear-groups cgperf status --json
+}
+
+# No tick and no snapshot: the kernel's announcement must get through the sandbox.
+hotplug() {
+	echo 'interval = 10m' >/etc/cgperfd.conf
+	systemctl reload cgperfd
+	await prints '"interval_ns": *600000000000' cgperf status --json
+	status before
+	echo 0 >/sys/devices/system/cpu/cpu1/online
+	status after
+}
+
+reload() {
+	unit before
+	echo 'interval = 2s' >/etc/cgperfd.conf
+	systemctl reload cgperfd
+	await prints '"interval_ns": *2000000000' cgperf status --json
+	status good
+
+	echo 'interval = soon' >/etc/cgperfd.conf
+	record refusal sh -c 'systemctl reload cgperfd 2>&1 || echo "failed with $?"'
+	status bad
+	unit after
+	rm /etc/cgperfd.conf
+}
+
+podman_container() {
+	busybox insmod modules/overlay.ko
+	tar=/tmp/image.tar
+	busybox tar -C /usr/bin -cf $tar workload
+	podman import -q $tar workload >/dev/null
+	record id podman run -d -i --network=none workload \
+		/workload instructions 200000000 say ready wait
+	id=$(cat /tmp/recorded)
+	await prints ready podman logs "$id"
+	snapshot after "$id"
+}
+
+# containerd keeps its bundles from all but root.
+containerd_task() {
+	(umask 077 && mkdir -p /run/containerd/io.containerd.runtime.v2.task/tenant/task)
+	[ -e $CG/cgroup.procs ] && top=$CG || top=$CG/perf_event
+	mkdir -p "$top/tenant/task"
+	snapshot after
+}
+
+watchdog() {
+	unit before
+	sleep 40
+	unit after
+}
+
+# comes_back SIGNAL SECONDS-TO-NOTICE
+comes_back() {
+	unit before
+	pid=$(property MainPID)
+	kill "-$1" "$pid"
+	sleep "$2"
+	await has_replaced "$pid"
+	unit after
+	snapshot snapshot
+}
+
+killed() {
+	comes_back KILL 0
+}
+
+hung() {
+	comes_back STOP 30
+}
+
+has_replaced() {
+	[ "$(property MainPID)" != "$1" ] && [ "$(property ActiveState)" = active ]
+}
+
+journal() {
+	journalctl --sync
+	record entries journalctl -u cgperfd.service -o json \
+		--output-fields=MESSAGE,PRIORITY,CGPERF_TOPIC
+}
+
+bad_settings() {
+	echo 'engine = steam' >/etc/cgperfd.conf
+	systemctl restart cgperfd 2>/dev/null || :
+	# A restart would come after a second.
+	sleep 5
+	unit after
+}
+
+run_case install install_it
+for each; do
+	run_case "$each" "$each"
+done
+journalctl -u cgperfd.service -o cat

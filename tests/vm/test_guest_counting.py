@@ -1,0 +1,98 @@
+# SPDX-License-Identifier: MIT
+"""Hardware events on the emulated PMU, where an instruction takes exactly 2^shift cycles."""
+
+import pytest
+from pytest import approx
+
+from vm_guest import LAYOUTS, Boot, counters, totals
+
+pytestmark = pytest.mark.usefixtures("guests")
+
+LOOP = 100_000_000
+CASES_AT_SHIFT = {1: "loop defaults native", 3: "loop defaults multiplexed starved"}
+BOOTS = {(layout, shift): Boot(f"counting.sh {layout} {cases}", shift=shift)
+         for layout in LAYOUTS for shift, cases in CASES_AT_SHIFT.items()}
+BOOTS["unknown"] = Boot("counting.sh v2 loop native", cpu="max")
+
+
+@pytest.fixture
+def case(layout, engine):
+    def get(name, shift=1):
+        found = BOOTS[layout, shift].case(f"{name}.{engine}")
+        assert f"{engine} engine, cgroup {layout}" in found.text("log")
+        return found
+    return get
+
+
+@pytest.mark.parametrize("shift", CASES_AT_SHIFT)
+def test_each_container_gets_its_own_instructions(case, shift):
+    containers = case("loop", shift).containers("after")
+
+    assert totals(containers["/test/busy"])["instructions:u"] == approx(LOOP, rel=0.01)
+    assert totals(containers["/test/other"])["instructions:u"] == approx(LOOP / 2, rel=0.01)
+    assert totals(containers["/test/idle"]) == {"cycles:u": 0, "instructions:u": 0}
+    assert containers["/test/idle"]["cpi_missing"] == "IDLE"
+
+
+@pytest.mark.parametrize("shift", CASES_AT_SHIFT)
+@pytest.mark.parametrize("name", ["loop", "defaults"], ids=["user", "with-kernel"])
+def test_cpi_is_the_true_one(case, name, shift):
+    assert case(name, shift).containers("after")["/test/busy"]["cpi"] == approx(2**shift, rel=0.01)
+
+
+def test_unsupported_events_are_missing_alone(case):
+    defaults = case("defaults")
+    busy = defaults.containers("after")["/test/busy"]
+    unsupported = {"cache-references": "NOT_SUPPORTED", "cache-misses": "NOT_SUPPORTED"}
+
+    for listed in busy["counters"], defaults.json("status")["events"]:
+        assert {e["event"]: e["missing"] for e in listed if "missing" in e} == unsupported
+    assert {event for event, total in totals(busy).items() if total is None} == set(unsupported)
+    assert totals(busy)["page-faults"] == approx(1000, rel=0.01)
+    assert busy["cache_mpki_missing"] == busy["cache_miss_ratio_missing"] == "NOT_SUPPORTED"
+    assert "cpi" in busy
+    assert defaults.text("log").count("not offered by this CPU") == 1
+
+
+def test_native_names_count(case):
+    busy = totals(case("native").containers("after")["/test/busy"])
+
+    assert busy["INST_RETIRED:u"] == approx(LOOP, rel=0.01)
+    assert busy["arm_ac57::CPU_CYCLES:u"] == approx(2 * LOOP, rel=0.01)
+
+
+def test_unknown_cpu_counts_generic_names(engine):
+    native = BOOTS["unknown"].case(f"native.{engine}")
+    loop = BOOTS["unknown"].case(f"loop.{engine}")
+    busy = loop.containers("after")["/test/busy"]
+
+    assert totals(busy)["instructions:u"] == approx(LOOP, rel=0.01)
+    assert busy["cpi"] == approx(2, rel=0.01)
+    foreign = counters(native.containers("after")["/test/busy"])["arm_ac57::CPU_CYCLES:u"]
+    assert foreign["missing"] == "NOT_SUPPORTED"
+    assert "another model of CPU" in native.text("log")
+
+
+def test_multiplexed_events_are_scaled(case):
+    busy = case("multiplexed", shift=3).containers("after")["/test/busy"]
+
+    assert len(busy["counters"]) == 9
+    for counter in busy["counters"]:
+        assert counter["total"] == approx(10 * LOOP, rel=0.02), counter
+        assert 0 < counter["coverage"] < 0.9, counter
+
+
+def test_group_without_a_counter_is_not_counted(case):
+    starved = case("starved", shift=3)
+    busy = starved.containers("held")["/test/busy"]
+    events = {each["event"]: each for each in starved.json("held_status")["events"]}
+
+    for event in "cycles:u", "instructions:u":
+        assert counters(busy)[event] == {"event": event, "missing": "NOT_COUNTED"}
+        assert events[event]["missing"] == "NOT_COUNTED"
+        assert "pinned events" in events[event]["detail"]
+    assert "cpi" not in busy and busy["cpi_missing"] == "NOT_COUNTED"
+
+    assert totals(busy)["INST_RETIRED:u"] == approx(5 * LOOP, rel=0.02)
+    assert totals(busy)["page-faults"] == approx(1000, rel=0.01)
+    assert starved.containers("freed")["/test/busy"]["cpi"] == approx(8, rel=0.01)

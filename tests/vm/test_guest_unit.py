@@ -1,0 +1,151 @@
+# SPDX-License-Identifier: MIT
+"""The units as make install leaves them, under a real systemd."""
+
+import json
+import re
+import shutil
+import subprocess
+
+import pytest
+from pytest import approx
+
+from vm_guest import CAP_DAC_READ_SEARCH, CAP_PERFMON, CAP_SYS_ADMIN, WORK, Boot, totals
+
+pytestmark = pytest.mark.usefixtures("guests")
+
+EVERYWHERE = "podman_container containerd_task killed"
+BOOTS = {
+    "v2": Boot(f"unit.sh clients hotplug reload {EVERYWHERE} watchdog hung journal bad_settings",
+               systemd_on="v2", smp=2),
+    "v1": Boot(f"unit.sh {EVERYWHERE}", systemd_on="v1"),
+    "hybrid": Boot(f"unit.sh {EVERYWHERE}", systemd_on="hybrid"),
+}
+
+only_on_v2 = pytest.mark.parametrize("layout", ["v2"])
+
+
+@pytest.fixture(params=BOOTS)
+def layout(request):
+    return request.param
+
+
+@pytest.fixture
+def case(layout):
+    return BOOTS[layout].case
+
+
+def test_starts_through_its_socket(case, layout):
+    install = case("install")
+    status = install.json("status")
+
+    assert install.text("socket") == "660 root cgperf"
+    assert install.pairs("before", "=")["ActiveState"] == "inactive"
+    assert install.pairs("after", "=")["ActiveState"] == "active"
+    assert install.pairs("after", "=")["MainPID"] == str(status["pid"])
+    assert (status["engine"], status["cgroup_layout"]) == ("bpf", layout)
+    assert [text for text in status["warnings"] if not text.startswith("cache-")] == []
+
+
+def test_runs_confined_as_its_own_user(case):
+    process = case("install").pairs("process", ":")
+
+    assert case("install").text("user") == "cgperfd"
+    assert "0" not in process["Uid"].split()
+    assert int(process["CapPrm"], 16) == CAP_DAC_READ_SEARCH | CAP_PERFMON | CAP_SYS_ADMIN
+    assert int(process["CapAmb"], 16) == 0
+    assert (process["NoNewPrivs"], process["Seccomp"]) == ("1", "2")
+
+
+def test_filter_passes_counting_but_no_way_out(case):
+    allowed = set(case("install").text("system_calls").split())
+
+    assert {"bpf", "perf_event_open"} <= allowed
+    assert not allowed & {"mount", "umount2", "fsopen", "fsmount", "move_mount", "open_tree",
+                          "pivot_root", "setns", "unshare", "open_by_handle_at"}
+
+
+@only_on_v2
+def test_only_the_group_may_connect(case):
+    assert case("clients").json("member")["engine"] == "bpf"
+    assert "Permission denied" in case("clients").text("stranger")
+
+
+@only_on_v2
+def test_hears_of_cpus_in_its_sandbox(case):
+    before, after = case("hotplug").json("before"), case("hotplug").json("after")
+
+    assert (before["counted_cpus"], after["counted_cpus"]) == ("0-1", "0")
+    assert before["ticks"] == after["ticks"]
+
+
+@only_on_v2
+def test_reloads_and_refuses_wrong_settings(case):
+    reload = case("reload")
+
+    assert reload.json("good")["interval_ns"] == reload.json("bad")["interval_ns"] == 2 * 10**9
+    assert "failed with" in reload.text("refusal")
+    assert reload.pairs("after", "=")["MainPID"] == reload.pairs("before", "=")["MainPID"]
+
+
+def test_counts_a_podman_container(case):
+    podman = case("podman_container")
+    (container,) = podman.containers("after").values()
+
+    assert (container["runtime"], container["id"]) == ("podman", podman.text("id"))
+    assert container["cpi"] == approx(2, rel=0.01)
+    # The runtime's own work, in the container's cgroup, comes on top.
+    assert 200e6 <= totals(container)["instructions"] <= 400e6
+    assert container["usage"]["tasks"] == 1
+    assert container["usage"]["memory_bytes"] > 0
+
+
+def test_sees_into_the_private_folders_of_containerd(case):
+    containers = case("containerd_task").containers("after")
+
+    assert containers["/tenant/task"]["runtime"] == "containerd"
+
+
+@only_on_v2
+def test_outlives_its_watchdog(case):
+    watchdog = case("watchdog")
+
+    assert watchdog.pairs("before", "=")["WatchdogUSec"] == "30s"
+    assert watchdog.pairs("after", "=") == watchdog.pairs("before", "=")
+
+
+@pytest.mark.parametrize("layout, name", [*((each, "killed") for each in BOOTS), ("v2", "hung")])
+def test_returns_by_itself(case, name):
+    before, after = case(name).pairs("before", "="), case(name).pairs("after", "=")
+
+    assert int(after["NRestarts"]) == int(before["NRestarts"]) + 1
+    assert case(name).json("snapshot")["engine"] == "bpf"
+    ids = [each["id"] for each in case(name).containers("snapshot").values()]
+    assert case("podman_container").text("id") in ids
+
+
+@only_on_v2
+def test_logs_with_journal_fields(case):
+    entries = [json.loads(line) for line in case("journal").text("entries").splitlines()]
+    logged = {(e.get("CGPERF_TOPIC"), e["PRIORITY"], e["MESSAGE"]) for e in entries}
+
+    assert ("service", "6", "serving on the socket from systemd") in logged
+    assert ("config", "6", "reloaded") in logged
+    assert any(topic == "config" and priority == "3" and "/etc/cgperfd.conf:1" in message
+               for topic, priority, message in logged)
+
+
+@only_on_v2
+def test_wrong_settings_are_not_tried_again(case):
+    unit = case("bad_settings").pairs("after", "=")
+
+    assert (unit["ActiveState"], unit["ExecMainStatus"], unit["NRestarts"]) == ("failed", "2", "0")
+
+
+def test_exposure_is_low():
+    if not shutil.which("systemd-analyze"):
+        pytest.skip("needs systemd-analyze, from the package systemd")
+    unit = WORK / "stage/usr/lib/systemd/system/cgperfd.service"
+    report = subprocess.run(["systemd-analyze", "security", "--offline=yes", unit], check=True,
+                            stdout=subprocess.PIPE, text=True).stdout
+
+    assert float(re.search(r"exposure level for \S+ ([\d.]+)", report)[1]) <= 2.5
