@@ -3,8 +3,8 @@
  * Remembers which slot owns each CPU and, when the owner changes, charges it what the CPU's
  * counters advanced. A cgroup is owned by its own slot, or else by its nearest ancestor's.
  *
- * The tracepoints used here run with interrupts off, and a sync arrives as an interrupt or with
- * preemption off. So no two of these programs overlap on a CPU.
+ * A sync arrives as an interrupt or with preemption off, and the tracepoints used here run with
+ * interrupts off, but for on_resume()'s. So only those two can overlap on a CPU.
  */
 #include <linux/bpf.h>
 #include <stdbool.h>
@@ -212,6 +212,7 @@ static __always_inline int follow(struct task_struct *task)
 	if (!cpu || !cpu->active)
 		return 0;
 
+	cpu->task = (__u64)task;
 	cgroup = cgroup_of(task);
 	id = BPF_CORE_READ(cgroup, kn, id);
 	if (id == cpu->cgroup_id)
@@ -232,6 +233,27 @@ int on_switch(__u64 *arguments)
 	return follow((struct task_struct *)arguments[2]);
 }
 
+/*
+ * The kernels of some sandboxes run no BPF program in the name of certain tasks, so a switch away
+ * from one goes unseen. The task that comes next then claims the CPU itself.
+ */
+SEC("tp_btf/sched_exit_tp")
+int on_resume(__u64 *arguments)
+{
+	__u32 index = bpf_get_smp_processor_id();
+	struct charge_cpu *cpu = bpf_map_lookup_elem(&cpus, &index);
+	__u64 task = bpf_get_current_task();
+
+	if (!cpu || cpu->task == task)
+		return 0;
+	cpu->busy = true;
+	barrier();
+	follow((struct task_struct *)task);
+	barrier();
+	cpu->busy = false;
+	return 0;
+}
+
 /* A task that moves itself changes its cgroup without a switch. */
 SEC("tp_btf/cgroup_attach_task")
 int on_attach(__u64 *arguments)
@@ -249,8 +271,8 @@ int on_sync(struct bpf_raw_tracepoint_args *context)
 	struct charge_cpu *cpu = bpf_map_lookup_elem(&cpus, &index);
 	__u64 began_ns = bpf_ktime_get_ns();
 
-	if (!cpu)
-		return 0;
+	if (!cpu || cpu->busy)
+		return CHARGE_SYNC_AGAIN;
 	cpu->active = context->args[0];
 	if (!cpu->active)
 		return 0;

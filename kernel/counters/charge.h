@@ -45,13 +45,18 @@ struct charge_birth {
 	__u32 parent_slot;
 };
 
+/* What on_sync() returns if it has to be run again. */
+#define CHARGE_SYNC_AGAIN 1
+
 /* Only its own CPU writes to it, once it is active. */
 struct charge_cpu {
 	__u32 active;
 	__u32 events;	 /* those that are open here, a bit for each */
 	__u32 slot;	 /* the owner's */
 	__u32 failures;	 /* to read a counter */
-	__u64 cgroup_id; /* of the running task */
+	__u32 busy;	 /* in on_resume(), which a sync must not disturb */
+	__u64 task;	 /* the address of the running one */
+	__u64 cgroup_id; /* of that task */
 	__u64 charges;
 	__u64 charge_ns;			      /* what the last sync took */
 	struct charge_cell last[CHARGE_MAX_EVENTS];   /* the counters at the last charge */

@@ -10,6 +10,7 @@
 #define BTF_FILE "/sys/kernel/btf/vmlinux"
 #define CACHE_LINE 64
 #define LOG_BYTES 65536
+#define SYNC_TRIES 100
 
 /* The verifier ends with a line of statistics, and gives its objection just before. */
 static const char *objection_in(char *log)
@@ -50,6 +51,10 @@ static int load(struct loaded_bpf *bpf, int n_cpus, size_t n_events, bool cgroup
 	bpf_object__for_each_program(program, skeleton->obj)
 		bpf_program__set_log_buf(program, log, LOG_BYTES);
 
+	/* Its tracepoint came with Linux 6.16. */
+	bpf_program__set_autoload(skeleton->progs.on_resume,
+				  libbpf_find_vmlinux_btf_id("sched_exit_tp", BPF_TRACE_RAW_TP) >
+					  0);
 	skeleton->rodata->n_events = n_events;
 	skeleton->rodata->cgroup_v1 = cgroup_v1;
 	bpf_map__set_max_entries(skeleton->maps.counters, n_cpus * n_events);
@@ -131,5 +136,11 @@ int loader_run_on(const struct loaded_bpf *bpf, int cpu, bool active)
 	LIBBPF_OPTS(bpf_test_run_opts, options, .ctx_in = &argument,
 		    .ctx_size_in = sizeof(argument), .flags = BPF_F_TEST_RUN_ON_CPU, .cpu = cpu);
 
-	return bpf_prog_test_run_opts(bpf->sync_fd, &options);
+	for (int i = 0; i < SYNC_TRIES; i++) {
+		int r = bpf_prog_test_run_opts(bpf->sync_fd, &options);
+
+		if (r < 0 || options.retval != CHARGE_SYNC_AGAIN)
+			return r;
+	}
+	return -EBUSY;
 }

@@ -24,7 +24,8 @@ void loader_done(struct loaded_bpf *bpf);
 
 /*
  * Interrupts a CPU to charge its running slice, or to stop its charging. Once that returns, no
- * program that had started there is still running. Returns 0, or -ENXIO if the CPU is offline.
+ * program that had started there is still running. Returns 0, -ENXIO if the CPU is offline, or
+ * -EBUSY.
  */
 int loader_run_on(const struct loaded_bpf *bpf, int cpu, bool active);
 

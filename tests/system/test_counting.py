@@ -131,6 +131,17 @@ def test_containers_that_share_every_cpu(daemon, cgroups, workload):
     assert faults(daemon.one(cgroups.path("b"))) == about(3 * N * len(jobs) / 2)
 
 
+def test_no_count_is_lost_among_busy_outsiders(start, cgroups, workload, engine):
+    cgroups.make("a")
+    daemon = start("--engine", engine, "--interval", "10m")
+    for cpu in CPUS[:2]:
+        workload("pin", cpu, "faults", 10**9)
+    for job in [workload("pin", cpu, "join", cgroups.folder("a"), "faults", 10 * N)
+                for cpu in CPUS[:2]]:
+        job.finish()
+    assert faults(daemon.one(cgroups.path("a"))) == pytest.approx(10 * N * len(CPUS[:2]), abs=100)
+
+
 def test_totals_agree_with_perf_stat(start, cgroups, engine, folder):
     cgroups.make("a")
     daemon = start("--engine", engine, "--events", "page-faults,minor-faults,cpu-clock")
