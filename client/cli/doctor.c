@@ -3,6 +3,7 @@
 #include <dirent.h>
 #include <fcntl.h>
 #include <stdarg.h>
+#include <sys/stat.h>
 
 #include "client/cli/cli.h"
 #include "common/clock.h"
@@ -82,6 +83,22 @@ static bool v2_file_has(const struct mounts *mounts, const char *file, const cha
 	return false;
 }
 
+static bool counts_v1_io(const struct mounts *mounts)
+{
+	int h = mounts->of[CONTROLLER_BLKIO];
+	usage_fields fields = usage_group_fields(USAGE_GROUP_IO);
+	struct cgroup_ref top = { mounts->hierarchies[h].top };
+	CLEANUP(usage_reader_done) struct usage_reader reader;
+	struct usage usage;
+	struct stat st;
+
+	usage_reader_init(&reader, mounts);
+	if (stat(mounts->hierarchies[h].mount_point, &st) == 0)
+		top.ids[h] = st.st_ino;
+	usage_read(&reader, &top, fields, &usage);
+	return usage.errors[__builtin_ctz(fields)] == 0;
+}
+
 static void check_controllers(struct doctor *doctor)
 {
 	static const struct {
@@ -94,9 +111,6 @@ static void check_controllers(struct doctor *doctor)
 		{ "tasks", "pids", CONTROLLER_PIDS },
 	};
 	const struct mounts *mounts = &doctor->mounts;
-	CLEANUP(usage_reader_done) struct usage_reader reader;
-
-	usage_reader_init(&reader, mounts);
 	if (mounts->of[CONTROLLER_V2] < 0 && mounts->of[CONTROLLER_CPUACCT] < 0)
 		report(doctor, LACKING, "CPU time", "mount cgroup2, or the v1 controller cpuacct");
 
@@ -104,10 +118,10 @@ static void check_controllers(struct doctor *doctor)
 		const char *subject = needs[i].subject, *name = needs[i].v2_name;
 		int h = mounts->of[needs[i].v1];
 
-		if (h >= 0 && needs[i].v1 == CONTROLLER_BLKIO && !usage_blkio_counts(&reader))
+		if (h >= 0 && needs[i].v1 == CONTROLLER_BLKIO && !counts_v1_io(mounts))
 			report(doctor, LACKING, subject,
-			       "this kernel counts v1 I/O only on disks that have had a throttle rule; "
-			       "set one in blkio.throttle.read_bps_device, or boot with cgroup v2");
+			       "this kernel counts v1 I/O only where there is a throttle rule; "
+			       "give the containers generous limits on I/O, or boot with cgroup v2");
 		else if (h >= 0)
 			report(doctor, FINE, subject, "%s", mounts->hierarchies[h].mount_point);
 		else if (v2_file_has(mounts, "cgroup.subtree_control", name))

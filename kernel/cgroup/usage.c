@@ -211,8 +211,11 @@ static int read_source(struct visit *visit, int dir, const struct source *source
 	return 0;
 }
 
-/* A cgroup lists only the disks that it has used, but the root lists all that are counted. */
-bool usage_blkio_counts(struct usage_reader *reader)
+/*
+ * Recent kernels count v1 I/O only on disks that have had a throttle rule, and list no others. A
+ * cgroup lists only the disks that it has used, but the root lists all that are counted.
+ */
+static bool blkio_counts_any(struct usage_reader *reader)
 {
 	const struct mounts *mounts = reader->mounts;
 	CLEANUP(file_text_done) struct file_text file = {};
@@ -234,10 +237,15 @@ static int read_v1(struct visit *visit, const struct cgroup_ref *cgroup, const s
 {
 	int dir = visit_dir(visit, cgroup, visit->reader->mounts->of[field->controller]);
 	int r = read_source(visit, dir, &field->v1, load_cgroup_file, ret);
+	uint64_t total;
 
+	/* Others list each disk that a cgroup has used, but count only what a rule applies to. */
+	if (r == 0 && field->controller == CONTROLLER_BLKIO &&
+	    format_keyed(visit->reader->file.text, "Total", NULL, &total) == 0 && total == 0)
+		return -EAGAIN;
 	if (r == -ENODATA && field->controller == CONTROLLER_BLKIO) {
 		*ret = 0;
-		return usage_blkio_counts(visit->reader) ? 0 : -EAGAIN;
+		return blkio_counts_any(visit->reader) ? 0 : -EAGAIN;
 	}
 	return r == -ENODATA || r == -ENOENT ? -EOPNOTSUPP : r;
 }

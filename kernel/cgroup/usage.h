@@ -66,9 +66,6 @@ void usage_fail(usage_fields fields, int error, struct usage *ret);
 /* Returns 1 if the cgroup or one below it has a task, 0 if not, or a negative errno. */
 MUST_CHECK int usage_is_populated(struct usage_reader *reader, const struct cgroup_ref *cgroup);
 
-/* Recent kernels count v1 I/O only on disks that have had a throttle. blkio must be mounted. */
-bool usage_blkio_counts(struct usage_reader *reader);
-
 /* As in the schema. NULL past the last field. */
 const char *usage_field_name(int field);
 const char *usage_group_name(enum usage_group group);

@@ -12,6 +12,12 @@ static size_t descriptors_of(const struct counter_set *set)
 	return __builtin_popcount(set->open);
 }
 
+static void close_cpu(struct engine *engine, int cpu)
+{
+	engine->info.descriptors -= descriptors_of(engine->cpus[cpu].set);
+	counter_set_free(TAKE_PTR(engine->cpus[cpu].set));
+}
+
 static int add_cpu(struct engine *engine, int cpu)
 {
 	struct engine_cpu *entry = &engine->cpus[cpu];
@@ -29,21 +35,18 @@ static int add_cpu(struct engine *engine, int cpu)
 		    entry->errors[i] == -ENOMEM)
 			r = entry->errors[i];
 
+	engine->info.descriptors += descriptors_of(entry->set);
 	if (r == 0)
 		r = engine->backend->add_cpu(engine, cpu);
-	if (r < 0) {
-		counter_set_free(TAKE_PTR(entry->set));
-		return r;
-	}
-	engine->info.descriptors += descriptors_of(entry->set);
-	return 0;
+	if (r < 0)
+		close_cpu(engine, cpu);
+	return r;
 }
 
 static void remove_cpu(struct engine *engine, int cpu)
 {
 	engine->backend->remove_cpu(engine, cpu);
-	engine->info.descriptors -= descriptors_of(engine->cpus[cpu].set);
-	counter_set_free(TAKE_PTR(engine->cpus[cpu].set));
+	close_cpu(engine, cpu);
 }
 
 /* Takes the last counts of a CPU that is or was offline. They need no help from the CPU. */
