@@ -1,10 +1,13 @@
 noinst_LTLIBRARIES += client/recording/librecording.la
 
 client_recording_librecording_la_SOURCES = \
+	client/recording/anonymize.c client/recording/anonymize.h \
 	client/recording/format.h \
 	client/recording/lines.c client/recording/lines.h \
 	client/recording/reader.c client/recording/reader.h \
 	client/recording/reply.c client/recording/reply.h \
+	client/recording/siphash.c client/recording/siphash.h \
+	client/recording/writer.c client/recording/writer.h \
 	proto/json_parse.c proto/json_parse.h
 client_recording_librecording_la_LIBADD = $(JSON_LIBS) $(ZLIB_LIBS)
 
@@ -12,5 +15,14 @@ client_recording_librecording_la_LIBADD = $(JSON_LIBS) $(ZLIB_LIBS)
 RECORDING_LIBS = client/recording/librecording.la client/lib/libcgperf.la \
 	proto/libproto.la common/libcommon.la
 
-cgperf_SOURCES += client/cli/watch.c
+cgperf_SOURCES += client/cli/watch.c client/recording/stop.c client/recording/stop.h
 cgperf_LDADD += $(RECORDING_LIBS)
+
+EXTRA_DIST += tests/recordings
+UNIT_TESTS += tests/unit/test_anonymize tests/unit/test_json_parse tests/unit/test_recording
+
+tests_unit_test_anonymize_LDADD = $(LDADD) $(RECORDING_LIBS)
+tests_unit_test_json_parse_LDADD = $(LDADD) $(RECORDING_LIBS)
+tests_unit_test_recording_LDADD = $(LDADD) $(RECORDING_LIBS)
+
+AM_TESTS_ENVIRONMENT += export CGPERF_SAMPLES='$(abs_srcdir)/tests/recordings';

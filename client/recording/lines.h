@@ -11,7 +11,7 @@ struct lines;
 struct line {
 	const char *text; /* with a NUL in place of the newline; valid until the next call */
 	size_t length;
-	bool unfinished; /* the file ends in it, or in the gzip member that it is part of */
+	bool unfinished; /* it has no newline; empty if only the end of a gzip member is missing */
 };
 
 MUST_CHECK int lines_open(const char *path, struct lines **ret);

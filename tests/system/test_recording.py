@@ -1,0 +1,149 @@
+"""What cgperf watch records, and what --anonymize leaves of it."""
+import gzip
+import json
+import re
+import resource
+import signal
+import zlib
+
+import pytest
+
+from harness import run, wait_for
+from test_watch import watcher
+
+ID = "3f9a" + "0123456789ab" * 5
+POD = "7d4b5c6a-1111-2222-3333-444455556666"
+NAMES = pytest.mark.parametrize("name", ["run.jsonl", "run.jsonl.gz"])
+
+
+@pytest.fixture
+def watch(cleanup):
+    return watcher(cleanup)
+
+
+@pytest.fixture
+def daemon(start, cgroups):
+    cgroups.make("lxc/payroll/lxc/ledger", f"kubepods/burstable/pod{POD}/{ID}")
+    return start("--interval", "20ms", match=None)
+
+
+def whole_lines(path):
+    data = path.read_bytes() if path.exists() else b""
+    if path.suffix == ".gz":
+        data = zlib.decompressobj(wbits=31).decompress(data)
+    return [json.loads(line) for line in data.split(b"\n")[:-1]]
+
+
+def finished_lines(path):
+    with (gzip.open if path.suffix == ".gz" else open)(path, "rb") as file:
+        lines = file.readlines()
+    assert lines[-1].endswith(b"\n")
+    return list(map(json.loads, lines))
+
+
+def strings_in(value):
+    if isinstance(value, (dict, list)):
+        items = value.values() if isinstance(value, dict) else value
+        return set().union(*map(strings_in, items))
+    return {value} if isinstance(value, str) else set()
+
+
+@NAMES
+def test_a_recording_is_a_header_and_snapshots(daemon, folder, name):
+    result = daemon.cgperf("watch", "--count", "3", "-o", folder / name)
+    header, *snapshots = finished_lines(folder / name)
+
+    assert (result.returncode, result.stdout) == (0, "")
+    assert header["cgperf_recording"] == 1 and "anonymized" not in header
+    assert [len(snapshot["containers"]) for snapshot in snapshots] == [3, 3, 3]
+
+
+def test_a_recording_on_standard_output(daemon, folder):
+    result = daemon.cgperf("watch", "--count", "1", "-o", "-", cwd=folder)
+    header, snapshot = map(json.loads, result.stdout.splitlines())
+    assert "cgperf_recording" in header and "host" in snapshot and not (folder / "-").exists()
+
+
+@NAMES
+@pytest.mark.parametrize("how", [signal.SIGINT, signal.SIGTERM])
+def test_a_signal_leaves_a_whole_file(daemon, folder, watch, name, how):
+    watching = watch(daemon, "-o", folder / name)
+    wait_for(lambda: len(whole_lines(folder / name)) > 3)
+    assert watching.end(how) == 0 and len(finished_lines(folder / name)) > 3
+
+
+@NAMES
+def test_each_snapshot_is_in_the_file_before_the_next(daemon, folder, watch, name):
+    watching = watch(daemon, "--interval", "1h", "-o", folder / name)
+    wait_for(lambda: len(whole_lines(folder / name)) == 2)
+    watching.end(signal.SIGKILL)
+    assert len(whole_lines(folder / name)[1]["containers"]) == 3
+
+
+@NAMES
+def test_a_file_that_can_grow_no_more_keeps_what_it_has(daemon, folder, name):
+    result = daemon.cgperf("watch", "-o", folder / name, preexec_fn=lambda: resource.setrlimit(
+        resource.RLIMIT_FSIZE, (12_000, 12_000)))
+    assert result.returncode == 1 and len(whole_lines(folder / name)) >= 2
+    assert result.stderr.endswith(f"cgperf: cannot write {folder / name}: File too large\n")
+
+
+def test_a_recording_is_not_destroyed_by_accident(daemon, folder):
+    path = folder / "precious"
+    path.write_text("kept\n")
+
+    result = daemon.cgperf("watch", "--count", "1", "-o", path)
+    assert result.returncode == 1 and "--force" in result.stderr
+    result = run("cgperf", "--socket", folder / "none", "watch", "--force", "-o", path)
+    assert result.returncode == 1 and "cannot reach cgperfd" in result.stderr
+    result = daemon.cgperf("watch", "--force", "-o", path, *map(str, range(1025)))
+    assert result.returncode == 1 and "cannot subscribe" in result.stderr
+    assert path.read_text() == "kept\n"
+
+    assert daemon.cgperf("watch", "--count", "1", "--force", "-o", path).returncode == 0
+    assert len(finished_lines(path)) == 2
+
+
+@pytest.mark.parametrize("form", [[], ["--json"], ["-o", "-"]])
+def test_no_original_string_survives(daemon, cgroups, form):
+    result = daemon.cgperf("watch", "--anonymize", "--count", "2", *form, "/*", "*", "team=fraud")
+    assert result.returncode == 1 and "no container matched selector 3" in result.stderr
+    assert "lxc" in result.stdout
+    for secret in cgroups.root[1:], "payroll", "ledger", "kubepods", ID[:12], POD[:13], "fraud":
+        assert secret not in result.stdout + result.stderr
+
+
+def test_an_anonymous_recording_keeps_its_structure(daemon, start, folder, watch):
+    original, path = daemon.stat(), folder / "run.gz"
+    watching = watch(daemon, "--anonymize", "-o", path)
+    wait_for(lambda: len(whole_lines(path)) > 1)
+    daemon.stop()
+    daemon = start("--interval", "20ms", match=None)
+    wait_for(lambda: "reconnected" in watching.log.read_text())
+    assert watching.end() == 0
+
+    header, first, *_, last = finished_lines(path)
+    assert header["anonymized"] and first["host"]["since_ns"] != last["host"]["since_ns"]
+    real, before, after = ({c["cgroup_id"]: c for c in snapshot["containers"]}
+                           for snapshot in (original, first, last))
+    assert len(real) == 3 and any("parent" in c for c in real.values())
+
+    # One mapping, one to one, must explain every part of every name, before and after.
+    pairs = set()
+    for inode, container in real.items():
+        for anonymous in before[inode], after[inode]:
+            was, now = ({**c, **c.get("labels", {})} for c in (container, anonymous))
+            assert (was["runtime"], was.get("qos")) == (now["runtime"], now.get("qos"))
+            for key in {"id", "cgroup", "parent", "name", "job", "pod_uid"} & set(was):
+                assert was[key].count("/") == now[key].count("/")
+                pairs |= set(zip(was[key].split("/"), now[key].split("/")))
+    assert len(pairs) == len({was for was, _ in pairs}) == len({now for _, now in pairs})
+
+    harmless = {original["engine"], original.get("cpu_model"), "burstable",
+                *(c["runtime"] for c in real.values()),
+                *(c["event"] for c in original["host"]["counters"])}
+    for text in strings_in(first) - harmless:
+        assert re.fullmatch(r"(/?[0-9a-f]{16})+|[A-Z_]+", text)
+
+    again = daemon.ask("watch", "--anonymize", "--count", "1")
+    assert not {c["id"] for c in again["containers"]} & {c["id"] for c in before.values()}

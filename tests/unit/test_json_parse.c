@@ -1,0 +1,167 @@
+/* SPDX-License-Identifier: MIT */
+#include "proto/json_parse.h"
+#include "proto/schema.h"
+#include "tests/unit/support.h"
+
+#define SNAPSHOT (&cgperf__v1__snapshot__descriptor)
+#define COUNTER (&cgperf__v1__counter__descriptor)
+#define CONTAINER (&cgperf__v1__container__descriptor)
+
+struct parsed {
+	struct arena arena;
+	struct problem why;
+	ProtobufCMessage *message;
+};
+
+static void parsed_done(struct parsed *parsed)
+{
+	arena_done(&parsed->arena);
+}
+
+/* The text has single quotes in place of double ones. */
+static int parse(const char *text, const ProtobufCMessageDescriptor *type, struct parsed *ret)
+{
+	struct text quoted = textf("%s", text);
+	json_object *json;
+	int r;
+
+	for (char *c = quoted.text; *c; c++)
+		if (*c == '\'')
+			*c = '"';
+	r = json_parse_object(quoted.text, strlen(quoted.text), &ret->why, &json);
+	if (r != 0)
+		return r;
+	r = json_to_message(json, type, &ret->arena, &ret->why, &ret->message);
+	json_object_put(json);
+	return r;
+}
+
+static void test_what_is_read_prints_the_same(void **state)
+{
+	static const struct {
+		const ProtobufCMessageDescriptor *type;
+		const char *text;
+		const char *printed; /* NULL for the same */
+	} cases[] = {
+		{ COUNTER, "{}" },
+		{ COUNTER, "{'event':'','delta':0,'partial':false}" },
+		{ COUNTER,
+		  "{'total':18446744073709551615,'delta':9007199254740993,'coverage':0.1}" },
+		{ COUNTER, "{'missing':'NOT_SUPPORTED'}" },
+		{ COUNTER, "{'missing':999}" },
+		{ CONTAINER, "{'labels':{'b':'1','a':'2'},'usage':{'missing':{'io':'IDLE'}}}" },
+		{ CONTAINER, "{'id':'99999999999999999999999 \\' 99999999999999999999999'}" },
+		{ &cgperf__v1__response__descriptor,
+		  "{'snapshot':{'containers':[{'cgroup':'/a\\\\x2d%0Aé'},{}],'unmatched':['a','b']}}" },
+
+		{ COUNTER, " { 'delta' : 2 , 'total' : 1 }\r", "{'total':1,'delta':2}" },
+		{ COUNTER, "{'total':5.0,'delta':1e3}", "{'total':5,'delta':1000}" },
+		{ COUNTER, "{'coverage':0.500000000000000000000000001}", "{'coverage':0.5}" },
+		{ COUNTER, "{'new':{'a':[1,{}]},'total':1,'delta':null}", "{'total':1}" },
+		{ COUNTER, "{'missing':'NEW_REASON'}", "{}" },
+		{ CONTAINER, "{'usage':{'missing':{'cpu':'NEW_REASON','io':'IDLE'}}}",
+		  "{'usage':{'missing':{'io':'IDLE'}}}" },
+		{ SNAPSHOT, "{'containers':null,'unmatched':[null,'a']}", "{'unmatched':['a']}" },
+		{ CONTAINER, "{'id':'\\u001b[2J\\u009b\\n\xff','labels':{'\\u0007':'\\u00e9'}}",
+		  "{'id':'%1B[2J%C2%9B%0A%FF','labels':{'%07':'é'}}" },
+	};
+
+	for (size_t i = 0; i < ARRAY_SIZE(cases); i++) {
+		CLEANUP(parsed_done) struct parsed parsed = {};
+
+		expect(parse(cases[i].text, cases[i].type, &parsed) == 0, "%s: %s", cases[i].text,
+		       parsed.why.text);
+		expect_json(cases[i].text, parsed.message, cases[i].printed ?: cases[i].text);
+	}
+}
+
+static void test_lists_of_numbers_and_names(void **state)
+{
+	CLEANUP(parsed_done) struct parsed parsed = {};
+	const Cgperf__V1__SnapshotRequest *request;
+
+	expect(parse("{'fields':['IO','NEW','CPU'],'pids':[1,4294967295]}",
+		     &cgperf__v1__snapshot_request__descriptor, &parsed) == 0,
+	       "%s", parsed.why.text);
+	request = (Cgperf__V1__SnapshotRequest *)parsed.message;
+	assert_true(request->n_fields == 2 && request->fields[0] == FIELD(IO) &&
+		    request->fields[1] == FIELD(CPU));
+	assert_true(request->n_pids == 2 && request->pids[0] == 1 &&
+		    request->pids[1] == UINT32_MAX);
+
+	expect_int("too large", parse("{'pids':[4294967296]}", request->base.descriptor, &parsed),
+		   -EBADMSG);
+}
+
+static void test_mistakes_are_named(void **state)
+{
+	static const struct {
+		const char *text, *why;
+	} cases[] = {
+		{ "", "not a JSON object" },
+		{ "[{}]", "not a JSON object" },
+		{ "{'time_ns':1", "bad JSON at byte 13" },
+		{ "{}{}", "bad JSON at byte 3" },
+		{ "{'a':[[[[[[[[[[[[[[[[[[[[[[[[[[[[[[[[[[[[[[[[", "too deep" },
+		{ "{'time_ns':18446744073709551616}",
+		  "18446744073709551616 does not fit in 64 bits" },
+		{ "{'time_ns':-1}", "time_ns is not an exact integer" },
+		{ "{'time_ns':1.5}", "time_ns is not an exact integer" },
+		{ "{'time_ns':1.8e18}", "time_ns is not an exact integer" },
+		{ "{'time_ns':'1'}", "time_ns is not an exact integer" },
+		{ "{'partial':1}", "partial is not true or false" },
+		{ "{'engine':5}", "engine is not a string" },
+		{ "{'engine':'a\\u0000b'}", "engine is not a string without NUL" },
+		{ "{'host':[]}", "host is not an object" },
+		{ "{'containers':{}}", "containers is not a list" },
+		{ "{'containers':[{},{'cpi':1e999}]}", "containers[1].cpi is not a finite number" },
+		{ "{'host':{'cpi':NaN}}", "host.cpi is not a finite number" },
+		{ "{'host':{'cpi_missing':true}}", "host.cpi_missing is not a name" },
+		{ "{'host':{'labels':[]}}", "host.labels is not an object" },
+		{ "{'host':{'labels':{'\\u001b':1}}}", "host.labels.%1B is not a string" },
+	};
+
+	for (size_t i = 0; i < ARRAY_SIZE(cases); i++) {
+		CLEANUP(parsed_done) struct parsed parsed = {};
+
+		expect_int(cases[i].text, parse(cases[i].text, SNAPSHOT, &parsed), -EBADMSG);
+		expect_contains(parsed.why.text, cases[i].why);
+		assert_null(parsed.message);
+	}
+}
+
+static void test_a_tree_that_would_be_huge_is_not_built(void **state)
+{
+	static const struct {
+		const char *item;
+		size_t n;
+	} cases[] = { { "{},", JSON_MAX_OBJECTS }, { "0,", JSON_MAX_VALUES } };
+
+	for (size_t i = 0; i < ARRAY_SIZE(cases); i++) {
+		CLEANUP(freep) char *text = malloc(3 * cases[i].n + 16);
+		struct problem why;
+		json_object *json;
+		char *end;
+
+		expect(text, "out of memory");
+		end = stpcpy(text, "{\"a\":[");
+		for (size_t j = 0; j < cases[i].n; j++)
+			end = stpcpy(end, cases[i].item);
+		end = stpcpy(end, "0]}");
+		expect_int(cases[i].item, json_parse_object(text, end - text, &why, &json),
+			   -EBADMSG);
+		expect_contains(why.text, "more than");
+	}
+}
+
+int main(void)
+{
+	const struct CMUnitTest tests[] = {
+		cmocka_unit_test(test_what_is_read_prints_the_same),
+		cmocka_unit_test(test_lists_of_numbers_and_names),
+		cmocka_unit_test(test_mistakes_are_named),
+		cmocka_unit_test(test_a_tree_that_would_be_huge_is_not_built),
+	};
+
+	return cmocka_run_group_tests(tests, NULL, NULL);
+}
