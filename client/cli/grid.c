@@ -3,14 +3,12 @@
 
 #include <wchar.h>
 
-#define GAP 2
 #define ELLIPSIS "..."
 
 /* The first column yields to the others, down to this or a third of the width. */
 #define MIN_FIRST_WIDTH 20
 
-/* Steps over one character, and returns its width on a terminal. */
-static size_t step(const char **text)
+size_t grid_step(const char **text)
 {
 	wchar_t character;
 	int length = mbtowc(&character, *text, MB_CUR_MAX);
@@ -20,12 +18,12 @@ static size_t step(const char **text)
 	return width < 0 ? 1 : width;
 }
 
-static size_t width_of(const char *text)
+size_t grid_width(const char *text)
 {
 	size_t width = 0;
 
 	while (*text)
-		width += step(&text);
+		width += grid_step(&text);
 	return width;
 }
 
@@ -35,7 +33,7 @@ static size_t width_of_others(const struct grid *grid)
 	size_t width = 0;
 
 	for (size_t i = 1; i < grid->n_columns; i++)
-		width += grid->columns[i].width ? GAP + grid->columns[i].width : 0;
+		width += grid->columns[i].width ? GRID_GAP + grid->columns[i].width : 0;
 	return width;
 }
 
@@ -58,7 +56,7 @@ size_t grid_fit(struct grid *grid, size_t max_width)
 	for (size_t i = 0; i < grid->cells.n; i++) {
 		size_t *width = &grid->columns[i % grid->n_columns].width;
 
-		*width = max_u64(*width, width_of(grid->cells.items[i]));
+		*width = max_u64(*width, grid_width(grid->cells.items[i]));
 	}
 	if (max_width == 0)
 		return 0;
@@ -66,26 +64,25 @@ size_t grid_fit(struct grid *grid, size_t max_width)
 	least_first = min_u64(*first, max_u64(MIN_FIRST_WIDTH, max_width / 3));
 	while (least_first + width_of_others(grid) > max_width && leave_one_out(grid))
 		left_out++;
-	*first = min_u64(*first, max_u64(max_width - width_of_others(grid), sizeof(ELLIPSIS)));
+	*first = min_u64(*first,
+			 max_u64(excess(max_width, width_of_others(grid)), sizeof(ELLIPSIS)));
 	return left_out;
 }
 
-static void print_cell(const struct grid_column *column, const char *text, bool is_last)
+struct grid_cell grid_place(const struct grid_column *column, const char *text)
 {
-	size_t width = width_of(text);
+	size_t width = grid_width(text);
 	const char *lead = "";
 
 	if (width > column->width) {
 		lead = ELLIPSIS;
-		for (width += strlen(lead); width > column->width;)
-			width -= step(&text);
+		for (width += strlen(lead); width > column->width && *text;)
+			width -= grid_step(&text);
 	}
 
-	int padding = (int)(column->width - width);
-	if (column->left_aligned)
-		printf("%s%s%*s", lead, text, is_last ? 0 : padding, "");
-	else
-		printf("%*s%s%s", padding, "", lead, text);
+	int padding = (int)excess(column->width, width);
+	return column->left_aligned ? (struct grid_cell){ 0, lead, text, padding } :
+				      (struct grid_cell){ padding, lead, text, 0 };
 }
 
 void grid_print(const struct grid *grid)
@@ -100,8 +97,10 @@ void grid_print(const struct grid *grid)
 
 		if (!grid->columns[column].width)
 			continue;
-		print_cell(&grid->columns[column], grid->cells.items[i], column == last);
-		printf("%*s", column == last ? 0 : GAP, "");
+
+		struct grid_cell cell = grid_place(&grid->columns[column], grid->cells.items[i]);
+		printf("%*s%s%s%*s", cell.before, "", cell.lead, cell.text,
+		       column == last ? 0 : cell.after + GRID_GAP, "");
 		if (column == last)
 			putchar('\n');
 	}
