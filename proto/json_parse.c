@@ -65,9 +65,11 @@ int json_parse_object(const char *text, size_t length, struct problem *why, json
 
 	json_tokener_set_flags(tokener, JSON_TOKENER_STRICT);
 	json = json_tokener_parse_ex(tokener, text, (int)length + 1);
+	if (!json && json_tokener_get_parse_end(tokener) >= length)
+		return problem_set(why, -ENODATA, "the JSON ends early");
 	if (!json)
 		return problem_set(why, -EBADMSG, "bad JSON at byte %zu: %s",
-				   (size_t)min_u64(json_tokener_get_parse_end(tokener), length) + 1,
+				   json_tokener_get_parse_end(tokener) + 1,
 				   json_tokener_error_desc(json_tokener_get_error(tokener)));
 
 	*ret = TAKE_PTR(json);

@@ -17,7 +17,8 @@
 
 /*
  * Parses one object, with nothing but white space around it. The text has a NUL after its length.
- * The caller drops the result with json_object_put(). Returns 0, -ENOMEM, or -EBADMSG and why.
+ * The caller drops the result with json_object_put(). Returns 0, -ENOMEM, or why and -EBADMSG,
+ * or -ENODATA if the text is only the start of an object.
  */
 MUST_CHECK int json_parse_object(const char *text, size_t length, struct problem *why,
 				 json_object **ret);

@@ -103,6 +103,13 @@ static int cut_short(struct problem *why)
 	return problem_set(why, -ENODATA, "the recording was cut short here");
 }
 
+/* What a cut leaves of gzip, or a power failure of the last blocks, which read as zeros. */
+static bool is_stump(const struct line *line)
+{
+	return line->length == 0 || streq(line->text, "\x1f") ||
+	       line->text[line->length - 1] == '\0';
+}
+
 /* Returns 1 and a reply, or 0 for a header or a blank line. */
 static int read_line(const struct line *line, struct problem *why, struct cgperf_reply **ret)
 {
@@ -113,17 +120,17 @@ static int read_line(const struct line *line, struct problem *why, struct cgperf
 	json_object *version;
 	int r;
 
-	if (line->unfinished && line->length == 0)
+	if (line->unfinished && is_stump(line))
 		return cut_short(why);
 	if (strspn(text, " \t\r") == length)
 		return 0;
 
 	/* An object that is whole lacks nothing but its newline. */
 	r = json_parse_object(text, length, why, &json);
-	if (r == -EBADMSG && line->unfinished)
+	if (line->unfinished && r == -ENODATA)
 		return cut_short(why);
-	if (r == -EBADMSG)
-		return problem_set(why, r, "%s; a recording has one snapshot on each line",
+	if (r == -EBADMSG || r == -ENODATA)
+		return problem_set(why, -EBADMSG, "%s; a recording has one snapshot on each line",
 				   why->text);
 	if (r < 0)
 		return r;

@@ -137,6 +137,26 @@ def test_a_stopped_watch_is_told_what_it_missed_and_loses_no_counts(start, cgrou
     assert_deltas_add_up(records)
 
 
+def test_a_stopped_watch_is_told_of_exits_that_the_daemon_has_forgotten(start, cgroups, watch):
+    cgroups.make(*(f"{i}-{'x' * 240}" for i in range(40)))
+    daemon = start("--interval", "10ms")
+    watching = watch(daemon, "--json", "--fields", "tasks").wait_for_more()
+    with watching.paused():
+        ticks = daemon.status()["ticks"]
+        wait_for(lambda: daemon.status()["ticks"] > ticks + 100)
+        for _ in range(11):
+            cgroups.make(*map(str, range(100)))
+            wait_for(lambda: daemon.status()["containers"] == 140)
+            for name in range(100):
+                os.rmdir(cgroups.folder(name))
+            wait_for(lambda: daemon.status()["containers"] == 40)
+    told = wait_for(lambda: re.search(r"missed (\d+) containers", watching.log.read_text()))
+    assert watching.end() == 0
+
+    sent = sum("exited" in c for snapshot in watching.snapshots() for c in snapshot["containers"])
+    assert sent + int(told[1]) == 1100
+
+
 def test_it_reconnects_and_says_so_once(daemon, start, cgroups, workload, watch):
     watching = watch(daemon, "--json").wait_for_more()
     daemon.stop()

@@ -100,7 +100,7 @@ static void test_mistakes_are_named(void **state)
 	} cases[] = {
 		{ "", "not a JSON object" },
 		{ "[{}]", "not a JSON object" },
-		{ "{'time_ns':1", "bad JSON at byte 13" },
+		{ "{'time_ns' 1}", "bad JSON at byte 12" },
 		{ "{}{}", "bad JSON at byte 3" },
 		{ "{'a':[[[[[[[[[[[[[[[[[[[[[[[[[[[[[[[[[[[[[[[[", "too deep" },
 		{ "{'time_ns':18446744073709551616}",
@@ -127,6 +127,18 @@ static void test_mistakes_are_named(void **state)
 		expect_int(cases[i].text, parse(cases[i].text, SNAPSHOT, &parsed), -EBADMSG);
 		expect_contains(parsed.why.text, cases[i].why);
 		assert_null(parsed.message);
+	}
+}
+
+static void test_every_start_of_an_object_is_told_from_a_mistake(void **state)
+{
+	static const char whole[] = "{'a':[true,false,null,-1.5e-3,'é\\n\\ud83d\\ude00'],'b':{}}";
+
+	for (int length = 1; whole[length]; length++) {
+		CLEANUP(parsed_done) struct parsed parsed = {};
+		struct text start = textf("%.*s", length, whole);
+
+		expect_int(start.text, parse(start.text, SNAPSHOT, &parsed), -ENODATA);
 	}
 }
 
@@ -160,6 +172,7 @@ int main(void)
 		cmocka_unit_test(test_what_is_read_prints_the_same),
 		cmocka_unit_test(test_lists_of_numbers_and_names),
 		cmocka_unit_test(test_mistakes_are_named),
+		cmocka_unit_test(test_every_start_of_an_object_is_told_from_a_mistake),
 		cmocka_unit_test(test_a_tree_that_would_be_huge_is_not_built),
 	};
 

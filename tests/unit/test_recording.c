@@ -85,6 +85,8 @@ static void test_text_as_it_may_arrive(void **state)
 		{ "{\"cgperf_recording\":1,\"new\":[]}\n{\"time_ns\":1,\"new\":{}}\n", "1" },
 
 		{ AT(1) "\n{\"time_ns\":2", "1 cut", "file:2: the recording was cut short" },
+		{ AT(1) "\r" AT(2) "\r", "bad", "one snapshot on each line" },
+		{ "[" AT(1) "]", "bad", "not a JSON object" },
 		{ "_ns\":0}\n" AT(1) "\n", "bad 1", "file:1: not a JSON object" },
 		{ "\n{\n\"time_ns\":1\n}\n", "bad bad bad", "one snapshot on each line" },
 		{ AT(1) AT(2) "\n" AT(3) "\n", "bad 3", "file:1: bad JSON at byte 14" },
@@ -168,6 +170,13 @@ static void test_a_file_cut_at_any_byte_reads_up_to_its_last_whole_line(void **s
 {
 	cut_at_every_byte("file", false);
 	cut_at_every_byte("file.gz", true);
+}
+
+static void test_zeros_at_the_end_are_a_cut(void **state)
+{
+	write_file("file", AT(1) "\n{\"time");
+	assert_ok(truncate("file", 4096));
+	expect_text("zeros", read_all("file").events.text, "1 cut");
 }
 
 static void test_damaged_gzip_gives_what_came_before(void **state)
@@ -264,6 +273,7 @@ int main(void)
 		scratch_test(test_text_as_it_may_arrive),
 		scratch_test(test_plain_and_gzip_parts_may_be_joined),
 		scratch_test(test_a_file_cut_at_any_byte_reads_up_to_its_last_whole_line),
+		scratch_test(test_zeros_at_the_end_are_a_cut),
 		scratch_test(test_damaged_gzip_gives_what_came_before),
 		scratch_test(test_long_lines_are_read_and_endless_ones_skipped),
 		scratch_test(test_what_cannot_be_opened_is_named),
