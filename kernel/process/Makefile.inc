@@ -8,3 +8,10 @@ kernel_libprocess_la_SOURCES = \
 
 daemon_libdaemon_la_SOURCES += daemon/monitor/processes.c daemon/monitor/processes.h
 daemon_libdaemon_la_LIBADD += kernel/libprocess.la
+
+UNIT_TESTS += tests/unit/test_process
+tests_unit_test_process_LDFLAGS = $(WITH_FAKE_CLOCK) \
+	-Wl,--wrap=forest_new,--wrap=getpgid,--wrap=procfs_open,--wrap=procfs_list \
+	-Wl,--wrap=procfs_read_children,--wrap=procfs_read_lineage \
+	-Wl,--wrap=procfs_read_memory,--wrap=procfs_read_stat \
+	-Wl,--wrap=pread,--wrap=pread64,--wrap=__pread_chk,--wrap=__pread64_chk

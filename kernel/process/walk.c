@@ -144,7 +144,7 @@ static int read_files(struct walk_context *context, struct member *member, int *
 	if (r < 0)
 		return r;
 	if (stat.being_reaped)
-		return context->figures & CPU_FIGURES ? -EINPROGRESS : -ESRCH;
+		return -EINPROGRESS;
 	if (!is_same_process(member, &stat))
 		return -ESRCH;
 
@@ -152,10 +152,14 @@ static int read_files(struct walk_context *context, struct member *member, int *
 	return 0;
 }
 
-static void lose(struct walk *walk, struct member *member)
+static void lose(struct walk *walk, struct member *member, bool still_being_reaped)
 {
 	/* One that has only left its parent is taken on again where it is listed next. */
-	HASH_DEL(walk->members, member);
+	if (still_being_reaped)
+		member->error = -EBUSY;
+	else
+		HASH_DEL(walk->members, member);
+
 	if (member->state == UNSEEN && member->parent)
 		member->wanted = NULL;
 	member->state = GONE;
@@ -212,8 +216,7 @@ static int observe(struct walk *walk, struct member *member)
 		member->state = UNREADABLE;
 		member->error = r;
 	} else {
-		member->error = r == -EINPROGRESS ? -EBUSY : 0;
-		lose(walk, member);
+		lose(walk, member, r == -EINPROGRESS);
 	}
 	return WALK_MORE;
 }
