@@ -1,2 +1,19 @@
-cgperf_SOURCES += client/cli/columns.c client/cli/columns.h client/cli/top.c
-cgperf_LDADD += $(NCURSES_LIBS)
+# All of top that needs no terminal, so that the unit tests can link it.
+TOP_MODEL_FILES = \
+	client/cli/columns.c client/cli/columns.h \
+	client/top/detail.c client/top/detail.h \
+	client/top/model.c client/top/model.h \
+	client/top/sheet.c client/top/sheet.h \
+	client/top/view.c client/top/view.h
+
+cgperf_SOURCES += $(TOP_MODEL_FILES) \
+	client/cli/top.c \
+	client/top/keys.c client/top/keys.h \
+	client/top/live.c \
+	client/top/replay.c \
+	client/top/screen.c client/top/screen.h \
+	client/top/source.h \
+	client/top/spool.c client/top/spool.h \
+	client/top/table.c client/top/table.h \
+	client/top/terminal.c client/top/terminal.h
+cgperf_LDADD += $(NCURSES_LIBS) $(ZLIB_LIBS)

@@ -1,0 +1,170 @@
+/* SPDX-License-Identifier: MIT */
+#include "client/top/source.h"
+#include "common/clock.h"
+
+#define RETRY_NS (500 * NS_PER_MS)
+/* Keys go unanswered while a daemon with a full backlog keeps connect() waiting. */
+#define CONNECT_TIMEOUT_MS 500
+/* Beyond two intervals, how long the daemon may be silent before the screen says so. */
+#define PATIENCE_NS (3 * NS_PER_S)
+/* How long the news of dropped snapshots stays. */
+#define NEWS_NS (10 * NS_PER_S)
+/* So that keys get their turn, however fast snapshots come. */
+#define MAX_SNAPSHOTS_AT_ONCE 8
+
+struct live {
+	struct source source;
+	struct cgperf *client;
+	const struct cgperf_query *query;
+	uint64_t interval_ns;
+
+	bool awaits_first;
+	struct cgperf_reply *latest; /* not yet in the model */
+	uint64_t n_missed;	     /* before it, while paused or disconnected */
+	uint64_t heard_ns;
+
+	uint64_t n_dropped, dropped_ns;
+};
+
+static void lose(struct live *live, int error, uint64_t now_ns)
+{
+	live->n_missed += live->source.fd >= 0;
+	live->source.fd = -1;
+	live->source.due_ns = now_ns + RETRY_NS;
+	problem_format(&live->source.trouble, "Lost the daemon (%s); these figures are old.",
+		       *cgperf_error(live->client) ? cgperf_error(live->client) : strerror(-error));
+}
+
+static void subscribe(struct live *live, uint64_t now_ns)
+{
+	int r = cgperf_subscribe(live->client, live->query, live->interval_ns);
+
+	if (r < 0) {
+		lose(live, r, now_ns);
+		return;
+	}
+	live->source.fd = cgperf_fd(live->client);
+	live->awaits_first = true;
+	live->heard_ns = now_ns;
+}
+
+static void take(struct live *live, struct cgperf_reply *reply, uint64_t now_ns)
+{
+	uint64_t dropped;
+
+	live->heard_ns = now_ns;
+	/* It covers each container's whole life, which is not what happens now. */
+	if (TAKE(live->awaits_first, false)) {
+		cgperf_reply_free(reply);
+		return;
+	}
+
+	live->source.trouble.text[0] = '\0';
+	if (now_ns - live->dropped_ns > NEWS_NS)
+		live->n_dropped = 0;
+	if (cgperf_get_u64(cgperf_reply_record(reply), "dropped", &dropped) == 0) {
+		live->n_dropped += dropped;
+		live->dropped_ns = now_ns;
+	}
+	if (live->n_dropped > 0)
+		problem_format(&live->source.trouble,
+			       "The daemon dropped %ju snapshots, since top fell behind.",
+			       (uintmax_t)live->n_dropped);
+
+	live->n_missed += live->latest != NULL;
+	cgperf_reply_free(TAKE(live->latest, reply));
+}
+
+static int publish(struct live *live, struct model *model)
+{
+	if (!live->latest || live->source.paused)
+		return 0;
+	model_skip(model, TAKE(live->n_missed, 0));
+	return model_add(model, TAKE_PTR(live->latest));
+}
+
+static int receive(struct live *live, struct model *model, uint64_t now_ns)
+{
+	uint64_t limit_ns = PATIENCE_NS + 2 * max_u64(live->interval_ns, model->span_ns);
+
+	for (size_t i = 0; i < MAX_SNAPSHOTS_AT_ONCE; i++) {
+		struct cgperf_reply *reply;
+		int r = cgperf_next(live->client, 0, &reply);
+
+		if (r == -EAGAIN) {
+			live->source.due_ns = live->heard_ns + limit_ns;
+			if (now_ns < live->source.due_ns)
+				return 0;
+			live->source.due_ns = NEVER;
+			problem_format(&live->source.trouble,
+				       "The daemon has gone silent; these figures are old.");
+			return 0;
+		}
+		if (r == -EINTR)
+			continue;
+		/* Asking again would only bring the same refusal. */
+		if (r == -EINVAL || r == -EOPNOTSUPP)
+			return problem_set(&live->source.trouble, -ECONNREFUSED,
+					   "the daemon refused: %s", cgperf_error(live->client));
+		if (r < 0) {
+			lose(live, r, now_ns);
+			return 0;
+		}
+
+		take(live, reply, now_ns);
+		r = publish(live, model);
+		if (r < 0)
+			return r;
+	}
+	live->source.due_ns = now_ns;
+	return 0;
+}
+
+static int work(struct source *source, struct model *model, uint64_t now_ns)
+{
+	struct live *live = (struct live *)source;
+	int r = publish(live, model);
+
+	if (source->fd < 0 && now_ns >= source->due_ns)
+		subscribe(live, now_ns);
+	if (r == 0 && source->fd >= 0)
+		r = receive(live, model, now_ns);
+
+	snprintf(source->state, sizeof(source->state), "%s",
+		 source->fd < 0 ? "reconnecting" :
+		 source->paused ? "paused" :
+				  "live");
+	return r;
+}
+
+static void live_free(struct source *source)
+{
+	struct live *live = (struct live *)source;
+
+	cgperf_reply_free(live->latest);
+	cgperf_close(live->client);
+	free(live);
+}
+
+int source_open_live(const struct cli *cli, const struct cgperf_query *query, uint64_t interval_ns,
+		     struct source **ret)
+{
+	struct live *live = calloc(1, sizeof(*live));
+	CLEANUP(source_freep) struct source *source = (struct source *)live;
+
+	if (!live)
+		return cli_fail("out of memory");
+	live->source = (struct source){ .work = work, .free = live_free, .fd = -1 };
+	live->query = query;
+	live->interval_ns = interval_ns;
+	gethostname(source->name, sizeof(source->name) - 1);
+
+	/* A subscription has no rates to show until an interval has passed, but a request has. */
+	if (cli_ask(cli, query, &live->latest) != EXIT_SUCCESS ||
+	    cli_connect(cli, &live->client) != EXIT_SUCCESS)
+		return EXIT_FAILURE;
+	cgperf_set_timeout_ms(live->client, CONNECT_TIMEOUT_MS);
+
+	*ret = TAKE_PTR(source);
+	return EXIT_SUCCESS;
+}
