@@ -3,11 +3,11 @@ import contextlib
 import json
 import os
 import re
+import select
 import signal
 import subprocess
 import time
 import uuid
-from pathlib import Path
 
 import pytest
 
@@ -240,9 +240,9 @@ def test_output_that_cannot_be_written_ends_it(daemon, watch, form):
 @pytest.mark.parametrize("is_read", [True, False])
 def test_a_signal_in_the_middle_of_a_write(start, cgroups, watch, is_read):
     cgroups.make(*(f"{i}-{'x' * 240}" for i in range(100)))
-    watching = watch(start(), "--json", stdout=subprocess.PIPE)
+    watching = watch(start(), "--json", stdout=subprocess.PIPE, pipesize=4096)
     with watching.process.stdout as pipe:
-        wait_for(lambda: "pipe_w" in Path(f"/proc/{watching.process.pid}/wchan").read_text())
+        assert select.select([pipe], [], [], 60)[0]  # the line is longer than the pipe
         watching.process.terminate()
         if is_read:
             assert len(json.loads(pipe.read())["containers"]) == 100
