@@ -15,3 +15,5 @@ tests_unit_test_process_LDFLAGS = $(WITH_FAKE_CLOCK) \
 	-Wl,--wrap=procfs_read_children,--wrap=procfs_read_lineage \
 	-Wl,--wrap=procfs_read_memory,--wrap=procfs_read_stat \
 	-Wl,--wrap=pread,--wrap=pread64,--wrap=__pread_chk,--wrap=__pread64_chk
+
+include contrib/completions/Makefile.inc

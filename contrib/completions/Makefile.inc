@@ -1,0 +1,12 @@
+bashcompletiondir = $(datadir)/bash-completion/completions
+zshcompletiondir = $(datadir)/zsh/site-functions
+
+dist_zshcompletion_DATA = contrib/completions/_cgperf
+
+# bash looks for a file with the name of the command.
+nodist_bashcompletion_DATA = contrib/completions/cgperf contrib/completions/cgperfd
+EXTRA_DIST += contrib/completions/cgperf.bash
+CLEANFILES += $(nodist_bashcompletion_DATA)
+
+$(nodist_bashcompletion_DATA): contrib/completions/cgperf.bash
+	$(AM_V_GEN)$(MKDIR_P) $(@D) && cp $< $@
