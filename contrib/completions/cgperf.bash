@@ -51,13 +51,15 @@ _cgperf_offer() {
 	done
 }
 
+# A name that would pass for an option or a label is left out.
 _cgperf_selectors() {
 	local keys='id|name'
 
 	[[ $cur == ?([\'\"])/* ]] && keys=cgroup
 	timeout 2 "$@" --json --fields tasks 2>/dev/null |
 		LC_ALL=C grep -oE "\"($keys)\":\"([^\"\\\\]|\\\\.)*\"" |
-		LC_ALL=C sed -E 's/^"[a-z]+":"//; s/"$//; s/\\(.)/\1/g; /^-/d' | LC_ALL=C sort -u
+		LC_ALL=C sed -E 's/^"[a-z]+":"//; s/"$//; s/\\(.)/\1/g; /^-/d; /^[^/]*=/d' |
+		LC_ALL=C sort -u
 }
 
 _cgperf_pids() {

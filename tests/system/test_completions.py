@@ -145,13 +145,13 @@ def test_pids(shell):
 
 
 def test_selectors_come_from_the_daemon_and_are_never_run(shell, start, cgroups):
-    odd = "odd:a=b $(touch ran) `touch ran` 'c' \"d\" \\e !f *é"
-    cgroups.make(f"lxc/{odd}", "lxc/web", "lxc/-flag")
+    odd = "odd:a $(touch ran) `touch ran` 'c' \"d\" \\e !f *é"
+    cgroups.make(f"lxc/{odd}", "lxc/web", "lxc/-flag", "lxc/key=value")
     daemon = start(match=None)
     stat = f"cgperf --socket {daemon.socket} stat"
 
     assert shell.offers(f"{stat} --json ") == {odd, "web"}
-    for typed in ("od", "odd:a=b\\ ", "'od", '"od'):
+    for typed in ("od", "odd:a\\ ", "'od", '"od'):
         assert shell.type(f"{stat} {typed}{TAB}")[-1] == odd, typed
     assert daemon.one(odd)["id"] == odd
     assert not (shell.folder / "ran").exists()
