@@ -1,9 +1,16 @@
 daemon_libdaemon_la_SOURCES += \
-	daemon/http/address.h \
-	daemon/http/http.c daemon/http/http.h
+	daemon/http/address.c daemon/http/address.h \
+	daemon/http/body.c daemon/http/body.h \
+	daemon/http/health.c daemon/http/health.h \
+	daemon/http/http.c daemon/http/http.h \
+	daemon/http/pool.c daemon/http/pool.h \
+	daemon/http/prometheus.c daemon/http/prometheus.h \
+	daemon/http/scraper.c daemon/http/scraper.h
+daemon_libdaemon_la_LIBADD += proto/libmesos.la proto/libjson.la $(ZLIB_LIBS)
 
 noinst_LTLIBRARIES += proto/libmesos.la
 proto_libmesos_la_SOURCES = proto/mesos.c proto/mesos.h
-proto_libmesos_la_LIBADD = $(JSON_LIBS)
-daemon_libdaemon_la_LIBADD += proto/libmesos.la
+nodist_proto_libmesos_la_SOURCES = proto/mesos.pb-c.c proto/mesos.pb-c.h
+BUILT_SOURCES += proto/mesos.pb-c.c proto/mesos.pb-c.h
+EXTRA_DIST += proto/mesos.proto
 client_lib_libcgperf_la_LIBADD += proto/libmesos.la
