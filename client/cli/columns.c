@@ -11,6 +11,9 @@
 #define LONG_ID_DIGITS 64
 #define HEX_DIGITS "0123456789abcdef"
 
+#define ALARM_PRIORITY 2
+#define DASHES_PRIORITY 100
+
 /* Each event's rate stands where FORM_RATE does. */
 static const struct column layout[] = {
 	{ "CONTAINER", FORM_NAME, 0, "name" },
@@ -25,12 +28,12 @@ static const struct column layout[] = {
 	{ "ANON", FORM_BYTES, 10, "usage.memory_anon_bytes" },
 	{ "FILE", FORM_BYTES, 10, "usage.memory_file_bytes" },
 	{ "LIMIT", FORM_BYTES, 6, "usage.memory_limit_bytes" },
-	{ "OOM", FORM_COUNT, 8, "usage.memory_oom_kills" },
+	{ "OOM", FORM_COUNT, 8, "usage.memory_oom_kills", .is_alarm = true },
 	{ "READ", FORM_BYTES, 7, "usage.io_read_bytes" },
 	{ "WRITTEN", FORM_BYTES, 7, "usage.io_write_bytes" },
 	{ "TASKS", FORM_COUNT, 4, "usage.tasks" },
 	{ "CPU-TIME", FORM_DURATION, 9, "usage.cpu_ns" },
-	{ "THROTTLED", FORM_DURATION, 9, "usage.cpu_throttled_ns" },
+	{ "THROTTLED", FORM_DURATION, 9, "usage.cpu_throttled_ns", .is_alarm = true },
 	{ "CPU-WAIT", FORM_DURATION, 9, "usage.cpu_wait_ns" },
 	{ "MEM-WAIT", FORM_DURATION, 11, "usage.memory_wait_ns" },
 	{ "IO-WAIT", FORM_DURATION, 11, "usage.io_wait_ns" },
@@ -216,25 +219,40 @@ static bool title_hides_id(const struct cgperf_record *container)
 	       cgperf_count(container, "pid") == 0;
 }
 
-/* An event that the machine cannot count gets no column; CPI keeps its own, to show the lack. */
-static bool survey(const struct cgperf_record *snapshot, struct column *column)
-{
-	size_t n = cgperf_count(snapshot, "containers");
-	bool shows_lack = false;
+/* What a snapshot has for a column. */
+struct findings {
+	bool value, alarm, lack;
+};
 
-	column->is_measured = column->form == FORM_NAME;
-	for (size_t i = 0; i <= n && !column->is_measured; i++) {
-		const struct cgperf_record *container =
-			i == 0 ? cgperf_item(snapshot, "host", 0) :
-				 cgperf_item(snapshot, "containers", i - 1);
+static struct findings survey(const struct cgperf_record *snapshot, const struct column *column)
+{
+	struct findings found = { .value = column->form == FORM_NAME };
+	const struct cgperf_record *container = cgperf_item(snapshot, "host", 0);
+	size_t n = cgperf_count(snapshot, "containers");
+
+	for (size_t i = 0; i <= n && !(column->is_alarm ? found.alarm : found.value);
+	     container = cgperf_item(snapshot, "containers", i++)) {
 		struct cell cell = cell_of(container, column);
 
-		column->is_measured = column->form == FORM_ID ? title_hides_id(container) :
-								cell.text || !isnan(cell.number);
-		shows_lack |= cell.missing && column->form != FORM_RATE &&
-			      !streq(cell.missing, "NOT_CONFIGURED");
+		found.value |= column->form == FORM_ID ? title_hides_id(container) :
+							 cell.text || !isnan(cell.number);
+		/* The host's would tell of cgroups that are not listed. */
+		found.alarm |= column->is_alarm && i > 0 && cell.number > 0;
+		found.lack |= cell.missing && !streq(cell.missing, "NOT_CONFIGURED");
 	}
-	return column->is_measured || shows_lack;
+	return found;
+}
+
+/* An event that the machine cannot count gets no column; CPI keeps its rank, to show the lack. */
+static bool rank(const struct cgperf_record *snapshot, struct column *column)
+{
+	struct findings found = survey(snapshot, column);
+
+	if (found.alarm)
+		column->priority = ALARM_PRIORITY;
+	else if (!found.value && !streq(column->field, "cpi"))
+		column->priority = DASHES_PRIORITY;
+	return found.value || (found.lack && column->form != FORM_RATE);
 }
 
 size_t columns_list(const struct cgperf_record *snapshot, struct column *ret, size_t capacity)
@@ -248,7 +266,7 @@ size_t columns_list(const struct cgperf_record *snapshot, struct column *ret, si
 			if (column->form == FORM_RATE)
 				ret[n] = column_of_event(cli_string(
 					cgperf_item(snapshot, "host.counters", i), "event", ""));
-			n += survey(snapshot, &ret[n]);
+			n += rank(snapshot, &ret[n]);
 		}
 	return n;
 }

@@ -31,7 +31,7 @@ struct column {
 	const char *dividend, *divisor;
 	double factor;
 
-	bool is_measured; /* some container, or the host, has a value */
+	bool is_alarm; /* rises in priority where a container's value is not zero */
 };
 
 /* The column of a field such as "cpi", which must have one. */

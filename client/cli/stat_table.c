@@ -8,6 +8,7 @@ struct line {
 	const struct cgperf_record *record;
 	const char *id;
 	double cpus;
+	bool exited;
 };
 
 struct table {
@@ -62,6 +63,8 @@ static int busiest_first(const void *left, const void *right)
 {
 	const struct line *a = left, *b = right;
 
+	if (a->exited != b->exited)
+		return a->exited - b->exited;
 	if (a->cpus != b->cpus)
 		return a->cpus < b->cpus ? 1 : -1;
 	return strverscmp(a->id, b->id);
@@ -80,6 +83,7 @@ static int list_lines(struct table *table, const struct cgperf_record *snapshot)
 
 		line->record = cgperf_item(snapshot, "containers", i);
 		line->id = cli_string(line->record, "id", "");
+		line->exited = container_has_exited(line->record);
 		cgperf_get_double(line->record, "cpus", &line->cpus);
 	}
 	qsort(table->lines, n, sizeof(*table->lines), busiest_first);

@@ -9,8 +9,6 @@
 
 #define HISTORY_PRIORITY 2
 #define MIN_HISTORY_WIDTH 12
-/* For a column of nothing but dashes. */
-#define LAST_PRIORITY 100
 
 /* The full block is left out, so that the bars of one row do not run into those above. */
 #define N_LEVELS 7
@@ -64,11 +62,6 @@ static void add_column(struct top_table *table, const struct column *column, uns
 		(struct grid_column){ priority, !column || column_is_text(column), width };
 }
 
-static bool is_cpi(const struct column *column)
-{
-	return streq(column->field, "cpi");
-}
-
 /* The history stands after the column that it is of, and gets the room that nothing else can use.
  */
 void top_table_fit(struct top_table *table)
@@ -82,9 +75,7 @@ void top_table_fit(struct top_table *table)
 		const struct column *column = &view->columns[i];
 
 		add_column(table, column,
-			   i == view->sort_column		 ? 0 :
-			   column->is_measured || is_cpi(column) ? column->priority :
-								   LAST_PRIORITY,
+			   i == view->sort_column ? 0 : column->priority,
 			   width_of(table, column));
 		if (column->form == FORM_DECIMAL && streq(column->field, charted)) {
 			history = &table->grid.columns[table->grid.n_columns];
