@@ -74,8 +74,7 @@ void top_table_fit(struct top_table *table)
 	for (size_t i = 0; i < view->n_columns; i++) {
 		const struct column *column = &view->columns[i];
 
-		add_column(table, column,
-			   i == view->sort_column ? 0 : column->priority,
+		add_column(table, column, i == view->sort_column ? 0 : column->priority,
 			   width_of(table, column));
 		if (column->form == FORM_DECIMAL && streq(column->field, charted)) {
 			history = &table->grid.columns[table->grid.n_columns];

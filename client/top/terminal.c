@@ -177,5 +177,6 @@ int terminal_put(const struct terminal *terminal, int y, int x, enum style style
 
 void terminal_fill(const struct terminal *terminal, int y, enum style style)
 {
-	mvhline(y, 0, ' ' | terminal->styles[style], COLS);
+	attrset(terminal->styles[style]);
+	mvhline(y, 0, ' ', COLS);
 }

@@ -191,7 +191,7 @@ def test_history_has_gaps_and_keeps_to_the_locale(replay, locale, bars):
 def test_wide_characters_keep_the_columns_in_line(replay):
     view = replay([snapshot(0, container("日本語" * 30, cpus=1.25, id="x"),
                             container("plain\x1b[2J", cpus=1.25, id="y"))])
-    lines = view.shows(r"^\.\.\.[日本語]+ ", r"^plain\?\[2J").splitlines()[4:6]
+    lines = view.shows(r"^\.\.\.[日本語]+ ", r"^plain%1B\[2J").splitlines()[4:6]
     assert len({len(re.sub("[日本語]", "..", line).partition("1.25")[0]) for line in lines}) == 1
     view.press("/", "本", "x", "BSpace", "BSpace", "本").until(lambda screen: "plain" not in screen)
 
@@ -218,9 +218,8 @@ def test_a_thousand_containers_at_any_size(replay):
     view.press("End").selects("c1000")
 
     for columns, lines in [(1, 1), (200, 2), (3, 50), (12, 7)]:
-        view.resize(columns, lines).press("Enter", "?", "Tab", "x", "/", "c", "Enter", "Escape")
-    view.resize(30, 3).lists()
-    view.shows("^CONTAINER", "^c1000 ")
+        view.resize(columns, lines).press("Enter", "?", "Tab", "x", "/", "c", "BSpace", "Enter")
+    view.resize(30, 3).shows("^CONTAINER", "^c1000 ")
     view.resize(132, 50).press("Home").shows("rows 1-4[0-5] of 1000", "cycles/s")
     view.quit()
 
