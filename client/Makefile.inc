@@ -26,6 +26,9 @@ cgperf_SOURCES = \
 	client/cli/status.c \
 	client/cli/words.c client/cli/words.h
 cgperf_LDADD = client/lib/libcgperf.la kernel/libcgroups.la kernel/libcounters.la common/libcommon.la
+cgperf_LDFLAGS = $(AM_LDFLAGS) $(PIE_LDFLAGS)
+if ENABLE_STATIC
 # With libtool, this links only the project's own libraries statically, so that ./cgperf is the
 # program itself and no wrapper script.
-cgperf_LDFLAGS = $(AM_LDFLAGS) $(PIE_LDFLAGS) -static
+cgperf_LDFLAGS += -static
+endif

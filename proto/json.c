@@ -54,14 +54,6 @@ static int add(json_object *parent, const char *key, json_object *value)
 	return -ENOMEM;
 }
 
-static bool is_map(const ProtobufCFieldDescriptor *field)
-{
-	const ProtobufCMessageDescriptor *entry = field->descriptor;
-
-	return field->type == PROTOBUF_C_TYPE_MESSAGE && entry->n_fields == 2 &&
-	       streq(entry->fields[0].name, "key") && streq(entry->fields[1].name, "value");
-}
-
 static int add_entry(json_object *map, const ProtobufCMessage *entry)
 {
 	const ProtobufCFieldDescriptor *key = &entry->descriptor->fields[0];
@@ -76,7 +68,7 @@ static int add_entry(json_object *map, const ProtobufCMessage *entry)
 static json_object *repeated_to_json(const ProtobufCMessage *message,
 				     const ProtobufCFieldDescriptor *field)
 {
-	bool map = is_map(field);
+	bool map = reflect_is_map(field);
 	CLEANUP(json_object_putp) json_object *json = NULL;
 
 	json = map ? json_object_new_object() : json_object_new_array();

@@ -8,9 +8,17 @@ static const void *member(const ProtobufCMessage *message, unsigned offset)
 	return (const char *)message + offset;
 }
 
-static bool is_pointer(const ProtobufCFieldDescriptor *field)
+bool reflect_is_pointer(const ProtobufCFieldDescriptor *field)
 {
 	return field->type == PROTOBUF_C_TYPE_STRING || field->type == PROTOBUF_C_TYPE_MESSAGE;
+}
+
+bool reflect_is_map(const ProtobufCFieldDescriptor *field)
+{
+	const ProtobufCMessageDescriptor *entry = field->descriptor;
+
+	return field->type == PROTOBUF_C_TYPE_MESSAGE && entry->n_fields == 2 &&
+	       streq(entry->fields[0].name, "key") && streq(entry->fields[1].name, "value");
 }
 
 size_t reflect_count(const ProtobufCMessage *message, const ProtobufCFieldDescriptor *field)
@@ -21,7 +29,7 @@ size_t reflect_count(const ProtobufCMessage *message, const ProtobufCFieldDescri
 		return *(const size_t *)quantifier;
 	if (field->flags & PROTOBUF_C_FIELD_FLAG_ONEOF)
 		return *(const uint32_t *)quantifier == field->id;
-	if (is_pointer(field))
+	if (reflect_is_pointer(field))
 		return *(void *const *)member(message, field->offset) != NULL;
 	return *(const protobuf_c_boolean *)quantifier != 0;
 }
@@ -35,7 +43,7 @@ const void *reflect_value(const ProtobufCMessage *message, const ProtobufCFieldD
 		return value;
 
 	/* Responses repeat only strings and messages. */
-	assert(is_pointer(field));
+	assert(reflect_is_pointer(field));
 	return *(void **const *)value + i;
 }
 

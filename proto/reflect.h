@@ -7,6 +7,12 @@
 
 /* Access to any message's fields through protobuf-c's descriptors. */
 
+/* Whether a field's values are strings or messages. */
+bool reflect_is_pointer(const ProtobufCFieldDescriptor *field);
+
+/* Whether they are messages of just a key and a value. */
+bool reflect_is_map(const ProtobufCFieldDescriptor *field);
+
 /* How many values a field has: 0 or 1, unless it is repeated. */
 size_t reflect_count(const ProtobufCMessage *message, const ProtobufCFieldDescriptor *field);
 

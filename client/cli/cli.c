@@ -36,13 +36,22 @@ int cli_misuse(const struct cli *cli, const char *format, ...)
 	return EXIT_USAGE;
 }
 
+static const char *short_options(const struct cli *cli, const struct option *options)
+{
+	/* Before the subcommand is known, stop at its name. */
+	if (!cli->command)
+		return "+:h";
+	while (options->name && options->val != 'o')
+		options++;
+	return options->name ? ":ho:" : ":h";
+}
+
 int cli_next_option(struct cli *cli, const struct option *options, bool takes_operands,
 		    int *ret_status)
 {
 	int code;
 
-	/* Before the subcommand is known, stop at its name. */
-	while ((code = getopt_long(cli->argc, cli->argv, cli->command ? ":h" : "+:h", options,
+	while ((code = getopt_long(cli->argc, cli->argv, short_options(cli, options), options,
 				   NULL)) == 'S')
 		cli->socket = optarg;
 

@@ -42,6 +42,7 @@ extern const struct command command_stat, command_watch, command_top, command_st
 /*
  * getopt_long() that deals with the common options and with mistakes. Returns the next option,
  * CLI_END, or CLI_EXIT and an exit status. Operands are refused unless takes_operands is set.
+ * An option whose code is 'o' can be given as -o too.
  */
 int cli_next_option(struct cli *cli, const struct option *options, bool takes_operands,
 		    int *ret_status);
