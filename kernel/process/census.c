@@ -30,7 +30,7 @@ static int add_entry(struct census *census, uint32_t pid, const struct process_s
 
 static int end_listing(struct census *census)
 {
-	closedir(TAKE_PTR(census->listing));
+	listing_free(TAKE_PTR(census->listing));
 	census->listed = true;
 	census->unlinked = census->entries;
 
@@ -46,12 +46,12 @@ static int list_next(struct census *census, int proc_fd, struct file_text *buffe
 
 	if (!census->listing) {
 		census->arena.limit_bytes = MAX_BYTES;
-		census->listing = procfs_list(proc_fd, ".");
-		if (!census->listing)
-			return last_error();
+		r = procfs_list(proc_fd, ".", &census->listing);
+		if (r < 0)
+			return r;
 	}
 
-	r = procfs_next(census->listing, &pid);
+	r = listing_next(census->listing, &pid);
 	if (r <= 0)
 		return r ?: end_listing(census);
 
@@ -107,7 +107,7 @@ int census_step(struct census *census, int proc_fd, struct file_text *buffer)
 
 void census_done(struct census *census)
 {
-	closedirp(&census->listing);
+	listing_free(census->listing);
 	HASH_CLEAR(hh, census->entries);
 	arena_done(&census->arena);
 	*census = (struct census){};

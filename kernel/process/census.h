@@ -18,7 +18,7 @@ struct census_entry {
 struct census {
 	struct census_entry *entries;
 	struct census_entry *unlinked; /* the next to be given to its parent */
-	DIR *listing;
+	struct listing *listing;
 	bool listed;
 	struct arena arena;
 };

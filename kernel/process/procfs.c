@@ -1,6 +1,7 @@
 /* SPDX-License-Identifier: MIT */
 #include "kernel/process/procfs.h"
 
+#include <dirent.h>
 #include <inttypes.h>
 #include <sys/stat.h>
 
@@ -24,6 +25,17 @@ enum {
 	STAT_START = 22,
 	STAT_EXIT_SIGNAL = 38,
 };
+
+/* readdir() asks for a thousand processes at a time, which takes the kernel milliseconds. */
+#define LISTING_BYTES 4096
+
+struct listing {
+	int fd;
+	size_t at, size;
+	_Alignas(struct dirent64) char entries[LISTING_BYTES];
+};
+
+DEFINE_CLEANUP(struct listing *, listing_free)
 
 struct path {
 	char text[sizeof("task/4294967295/children")];
@@ -173,14 +185,15 @@ static int read_status(int dir_fd, const char *path, struct file_text *buffer,
 static int read_memory_of_a_thread(int process_fd, struct file_text *buffer,
 				   struct process_memory *ret)
 {
-	CLEANUP(closedirp) DIR *threads = procfs_list(process_fd, "task");
+	CLEANUP(listing_freep) struct listing *threads = NULL;
 	uint32_t id;
 	int r;
 
-	if (!threads)
-		return gone_as_esrch(last_error());
+	r = procfs_list(process_fd, "task", &threads);
+	if (r < 0)
+		return r;
 
-	for (int n = 0; (r = procfs_next(threads, &id)) > 0; n++) {
+	for (int n = 0; (r = listing_next(threads, &id)) > 0; n++) {
 		if (n == PROCFS_MAX_THREADS)
 			return -EBUSY;
 		r = read_status(process_fd, path_of("task/", id, "/status").text, buffer, ret);
@@ -242,14 +255,15 @@ static int add_children(int process_fd, uint32_t thread, struct process_children
 
 static int add_children_of_threads(int process_fd, uint32_t pid, struct process_children *children)
 {
-	CLEANUP(closedirp) DIR *threads = procfs_list(process_fd, "task");
+	CLEANUP(listing_freep) struct listing *threads = NULL;
 	uint32_t id;
 	int r;
 
-	if (!threads)
-		return gone_as_esrch(last_error());
+	r = procfs_list(process_fd, "task", &threads);
+	if (r < 0)
+		return r;
 
-	for (int n = 0; (r = procfs_next(threads, &id)) > 0; n++) {
+	for (int n = 0; (r = listing_next(threads, &id)) > 0; n++) {
 		r = n < PROCFS_MAX_THREADS ? add_children(process_fd, id, children) : -E2BIG;
 		if (r < 0 && (r != -ESRCH || id == pid))
 			return r;
@@ -273,27 +287,44 @@ int procfs_read_children(int process_fd, uint32_t pid, struct process_children *
 			       add_children(process_fd, pid, ret);
 }
 
-DIR *procfs_list(int dir_fd, const char *path)
+int procfs_list(int dir_fd, const char *path, struct listing **ret)
 {
-	int fd = openat(dir_fd, path, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
-	DIR *dir = fd < 0 ? NULL : fdopendir(fd);
+	CLEANUP(listing_freep) struct listing *listing = calloc(1, sizeof(*listing));
 
-	if (!dir)
-		closep(&fd);
-	return dir;
+	if (!listing)
+		return -ENOMEM;
+	listing->fd = openat(dir_fd, path, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+	if (listing->fd < 0)
+		return gone_as_esrch(last_error());
+
+	*ret = TAKE_PTR(listing);
+	return 0;
 }
 
-int procfs_next(DIR *dir, uint32_t *ret)
+void listing_free(struct listing *listing)
+{
+	if (!listing)
+		return;
+	closep(&listing->fd);
+	free(listing);
+}
+
+int listing_next(struct listing *listing, uint32_t *ret)
 {
 	for (;;) {
-		const struct dirent *entry;
+		const struct dirent64 *entry;
 		const char *name;
 		uint64_t id;
 
-		errno = 0;
-		entry = readdir(dir);
-		if (!entry)
-			return gone_as_esrch(-errno);
+		if (listing->at == listing->size) {
+			ssize_t n = getdents64(listing->fd, listing->entries, LISTING_BYTES);
+			if (n <= 0)
+				return n < 0 ? gone_as_esrch(last_error()) : 0;
+			listing->at = 0;
+			listing->size = n;
+		}
+		entry = (const void *)(listing->entries + listing->at);
+		listing->at += entry->d_reclen;
 
 		name = entry->d_name;
 		if (parse_digits(&name, &id) == 0 && !*name) {

@@ -1,8 +1,6 @@
 /* SPDX-License-Identifier: MIT */
 #pragma once
 
-#include <dirent.h>
-
 #include "common/file.h"
 
 /*
@@ -40,8 +38,6 @@ struct process_children {
 	bool threaded;
 };
 
-DEFINE_CLEANUP(DIR *, closedir)
-
 /* Returns a descriptor of /proc/PID, which never comes to mean another process, or an error. */
 MUST_CHECK int procfs_open(int proc_fd, uint32_t pid);
 
@@ -63,8 +59,11 @@ MUST_CHECK int procfs_read_memory(int process_fd, struct file_text *buffer,
  */
 MUST_CHECK int procfs_read_children(int process_fd, uint32_t pid, struct process_children *ret);
 
-/* Lists a folder of processes or threads. Returns NULL and sets errno on failure. */
-DIR *procfs_list(int dir_fd, const char *path);
+/* A folder of processes or threads, while it is being listed. */
+struct listing;
+
+MUST_CHECK int procfs_list(int dir_fd, const char *path, struct listing **ret);
+void listing_free(struct listing *listing);
 
 /* Returns 1 with the next id, 0 after the last, or an error. */
-MUST_CHECK int procfs_next(DIR *dir, uint32_t *ret);
+MUST_CHECK int listing_next(struct listing *listing, uint32_t *ret);

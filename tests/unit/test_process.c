@@ -140,23 +140,23 @@ static void note_access(void)
 	host.accesses++;
 }
 
-#define WATCH(type, function, parameters, arguments, also) \
-	type real_##function parameters REAL(function);    \
-	type fake_##function parameters WRAPS(function);   \
-	type fake_##function parameters                    \
-	{                                                  \
-		also;                                      \
-		note_access();                             \
-		return real_##function arguments;          \
+#define WATCH(function, parameters, arguments, also)    \
+	int real_##function parameters REAL(function);  \
+	int fake_##function parameters WRAPS(function); \
+	int fake_##function parameters                  \
+	{                                               \
+		also;                                   \
+		note_access();                          \
+		return real_##function arguments;       \
 	}
 
 /* clang-format off */
-WATCH(int, procfs_open, (int fd, uint32_t pid), (fd, pid), )
-WATCH(DIR *, procfs_list, (int fd, const char *path), (fd, path), host.listings++)
-WATCH(int, procfs_read_children, (int fd, uint32_t pid, void *ret), (fd, pid, ret), )
-WATCH(int, procfs_read_lineage, (int fd, uint32_t pid, void *b, void *ret), (fd, pid, b, ret), )
-WATCH(int, procfs_read_stat, (int fd, void *b, void *ret), (fd, b, ret), host.full_reads++)
-WATCH(int, procfs_read_memory, (int fd, void *b, void *ret), (fd, b, ret), host.memory_reads++)
+WATCH(procfs_open, (int fd, uint32_t pid), (fd, pid), )
+WATCH(procfs_list, (int fd, const char *path, void *ret), (fd, path, ret), host.listings++)
+WATCH(procfs_read_children, (int fd, uint32_t pid, void *ret), (fd, pid, ret), )
+WATCH(procfs_read_lineage, (int fd, uint32_t pid, void *b, void *ret), (fd, pid, b, ret), )
+WATCH(procfs_read_stat, (int fd, void *b, void *ret), (fd, b, ret), host.full_reads++)
+WATCH(procfs_read_memory, (int fd, void *b, void *ret), (fd, b, ret), host.memory_reads++)
 /* clang-format on */
 
 pid_t fake_getpgid(pid_t pid) WRAPS(getpgid);
