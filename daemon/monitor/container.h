@@ -5,10 +5,9 @@
 #include "common/hash.h"
 #include "daemon/monitor/history.h"
 #include "daemon/runtime/layout.h"
+#include "daemon/runtime/names.h"
 #include "kernel/cgroup/usage.h"
 #include "proto/schema.h"
-
-#define CONTAINER_MAX_LABELS 2
 
 /* A container, or the host. It is shared, since a batch may outlast its place in the table. */
 struct container {
@@ -17,11 +16,14 @@ struct container {
 	/* Fixed for its life, and escaped. The host has none of them. */
 	char *id;
 	char *cgroup;
-	char *parent;	     /* an id, or NULL */
-	const char *runtime; /* or NULL */
-	bool nested;	     /* in a subtree whose names a tenant chooses */
-	Cgperf__V1__Label *labels[CONTAINER_MAX_LABELS];
-	size_t n_labels;
+	char *parent;		 /* an id, or NULL */
+	const char *runtime;	 /* or NULL */
+	bool nested;		 /* in a subtree whose names a tenant chooses */
+	struct container *above; /* the parent, with a reference; or NULL */
+
+	/* May be NULL, and may be replaced on any turn of the loop. */
+	struct names *names;
+	struct inquiry *inquiry; /* while the runtime's files may have news */
 
 	struct cgroup_ref ref; /* keeps the ids of directories that are gone */
 	uint64_t cgroup_id;
@@ -41,16 +43,16 @@ struct container {
 
 	UT_hash_handle by_id, by_cgroup;
 	struct container *prev, *next; /* among the exited */
+	struct namesakes *namesakes;   /* while it is listed by its name */
+	struct container *namesake_prev, *namesake_next;
 
-	Cgperf__V1__Label label_storage[CONTAINER_MAX_LABELS];
-	char *pod_uid;
 	char path[];
 };
 
 struct container_identity {
 	const char *path;		       /* as the kernel has it */
 	const struct recognition *recognition; /* NULL for a cgroup that only a glob chose */
-	const char *parent;
+	struct container *parent;
 	bool nested;
 	bool id_taken; /* by another live container */
 };
@@ -68,6 +70,12 @@ MUST_CHECK int container_describe(struct container *container, struct arena *are
 struct container *container_ref(struct container *container);
 void container_unref(struct container *container);
 DEFINE_CLEANUP(struct container *, container_unref)
+
+/* NULL while it has none. A nested container never has one. */
+static inline const char *container_name(const struct container *container)
+{
+	return names_get(container->names, NAMES_NAME);
+}
 
 static inline bool container_is_host(const struct container *container)
 {

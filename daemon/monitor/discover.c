@@ -6,10 +6,11 @@
 #include "common/escape.h"
 #include "common/log.h"
 #include "daemon/monitor/measure.h"
+#include "daemon/monitor/naming.h"
 
 /* What stands above a node. Each is the nearest, but for the tenant. */
 struct ancestry {
-	const struct container *container;
+	struct container *container;
 	struct tally *tally;
 	const struct place *tenant;
 	bool nested;
@@ -80,6 +81,7 @@ static void drop_container(struct monitor *monitor, struct place *place, bool ex
 	container->node = NULL;
 	place->container = NULL;
 	count_in_ancestors(place->node, false);
+	naming_remove(monitor->naming, container);
 	table_remove(&monitor->table, container);
 }
 
@@ -100,15 +102,17 @@ static bool still_fits(const struct monitor *monitor, const struct container *co
 	       streq(container->parent ?: "", above->container ? above->container->id : "");
 }
 
+/* The container that it gives is the table's. */
 static int make_container(struct monitor *monitor, const struct tree_node *node,
 			  const struct recognition *recognition, const struct ancestry *above,
 			  struct container **ret)
 {
+	CLEANUP(container_unrefp) struct container *container = NULL;
 	CLEANUP(freep) char *id = escape(recognition ? recognition->id : "");
 	struct container_identity identity = {
 		.path = node->path,
 		.recognition = recognition,
-		.parent = above->container ? above->container->id : NULL,
+		.parent = above->container,
 		.nested = above->nested,
 		.id_taken = id && table_find_id(&monitor->table, id),
 	};
@@ -117,14 +121,20 @@ static int make_container(struct monitor *monitor, const struct tree_node *node,
 		return REFUSED_TABLE_FULL;
 	if (above->tenant && above->tenant->containers_below >= TENANT_MAX_CONTAINERS)
 		return REFUSED_TENANT_FULL;
-	return id ? container_new(&identity, ret) : -ENOMEM;
+	if (!id || container_new(&identity, &container) < 0 ||
+	    table_add(&monitor->table, container) < 0)
+		return -ENOMEM;
+
+	naming_add(monitor->naming, container, &identity);
+	*ret = container;
+	return 0;
 }
 
 /* Lists the place's container, if it is one. It has no history until settle() is through. */
 static int add_container(struct monitor *monitor, struct place *place, const struct ancestry *above)
 {
-	CLEANUP(container_unrefp) struct container *container = NULL;
 	struct tree_node *node = place->node;
+	struct container *container;
 	struct recognition recognition;
 	bool recognised;
 	int r;
@@ -136,8 +146,6 @@ static int add_container(struct monitor *monitor, struct place *place, const str
 		return 0;
 
 	r = make_container(monitor, node, recognised ? &recognition : NULL, above, &container);
-	if (r == 0)
-		r = table_add(&monitor->table, container);
 	if (r < 0)
 		return r;
 

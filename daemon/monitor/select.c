@@ -12,12 +12,64 @@ struct member {
 	UT_hash_handle hh;
 };
 
+/* The live containers that have one name. */
+struct namesakes {
+	struct container *containers;
+	UT_hash_handle hh;
+	char name[];
+};
+
 typedef bool matcher(const struct container *container, const char *selector);
 
 /* systemd writes "\x2d" in names, which an escaping backslash would never match. */
 bool path_fits_glob(const char *path, const char *glob)
 {
 	return fnmatch(glob, path, FNM_PATHNAME | FNM_NOESCAPE) == 0;
+}
+
+static struct namesakes *find_namesakes(const struct table *table, const char *name)
+{
+	struct namesakes *namesakes;
+
+	HASH_FIND_STR(table->by_name, name, namesakes);
+	return namesakes;
+}
+
+static struct namesakes *add_namesakes(struct table *table, const char *name)
+{
+	size_t size = strlen(name) + 1;
+	CLEANUP(freep) struct namesakes *namesakes = calloc(1, sizeof(*namesakes) + size);
+
+	if (!namesakes)
+		return NULL;
+	memcpy(namesakes->name, name, size);
+	HASH_ADD_STR(table->by_name, name, namesakes);
+	return HASH_ADDED(namesakes->hh) ? TAKE_PTR(namesakes) : NULL;
+}
+
+void selection_list_name(struct table *table, struct container *container)
+{
+	const char *name = container_name(container);
+
+	if (!name)
+		return;
+	container->namesakes = find_namesakes(table, name) ?: add_namesakes(table, name);
+	if (container->namesakes)
+		DL_APPEND2(container->namesakes->containers, container, namesake_prev,
+			   namesake_next);
+}
+
+void selection_unlist_name(struct table *table, struct container *container)
+{
+	struct namesakes *namesakes = TAKE_PTR(container->namesakes);
+
+	if (!namesakes)
+		return;
+	DL_DELETE2(namesakes->containers, container, namesake_prev, namesake_next);
+	if (!namesakes->containers) {
+		HASH_DEL(table->by_name, namesakes);
+		free(namesakes);
+	}
 }
 
 static bool is_cgroup(const struct container *container, const char *selector)
@@ -35,9 +87,20 @@ static bool is_id(const struct container *container, const char *selector)
 	return streq(container->id, selector);
 }
 
-static bool fits_id(const struct container *container, const char *selector)
+static bool is_name(const struct container *container, const char *selector)
 {
-	return fnmatch(selector, container->id, FNM_NOESCAPE) == 0;
+	const char *name = container_name(container);
+
+	return name && streq(name, selector);
+}
+
+/* The id of a nested container is a path, which its tenant could end in anybody's name. */
+static bool fits_id_or_name(const struct container *container, const char *selector)
+{
+	const char *name = container_name(container);
+
+	return (name && fnmatch(selector, name, FNM_NOESCAPE) == 0) ||
+	       (!container->nested && fnmatch(selector, container->id, FNM_NOESCAPE) == 0);
 }
 
 static bool begins_id(const struct container *container, const char *selector)
@@ -47,11 +110,12 @@ static bool begins_id(const struct container *container, const char *selector)
 
 static bool has_label(const struct container *container, const char *selector)
 {
-	for (size_t i = 0; i < container->n_labels; i++) {
-		const char *rest = skip_prefix(selector, container->labels[i]->key);
+	for (size_t i = FIRST_LABEL; i < NAME_FIELD_COUNT; i++) {
+		const char *value = names_get(container->names, i);
+		const char *rest = value ? skip_prefix(selector, label_key(i)) : NULL;
 
-		if (rest && *rest == '=' && streq(rest + 1, container->labels[i]->value))
-			return true;
+		if (rest && *rest == '=')
+			return streq(rest + 1, value);
 	}
 	return false;
 }
@@ -131,9 +195,20 @@ static int add_exact(struct selection *selection, struct container *live, matche
 	return r;
 }
 
+static int add_by_name(struct selection *selection, const char *name)
+{
+	const struct namesakes *namesakes = find_namesakes(selection->table, name);
+	struct container *first = namesakes ? namesakes->containers : NULL;
+	int r = add_exact(selection, first, is_name, name);
+
+	for (struct container *c = first; r == 0 && c && (c = c->namesake_next);)
+		r = add_once(selection, c);
+	return r;
+}
+
 static int add_by_prefix(struct selection *selection, const char *prefix)
 {
-	size_t digits = strspn(prefix, "0123456789abcdef");
+	size_t digits = strspn(prefix, HEX_DIGITS);
 	struct container *first = NULL;
 
 	if (digits < MIN_PREFIX_DIGITS || prefix[digits])
@@ -163,8 +238,11 @@ static int add_escaped(struct selection *selection, const char *selector)
 	else
 		r = add_exact(selection, table_find_id(table, selector), is_id, selector);
 
+	/* Ids go first, or a container could be named after another's id. */
+	if (r == -ENOENT && !is_path)
+		r = add_by_name(selection, selector);
 	if (r == -ENOENT && strpbrk(selector, "*?["))
-		r = add_matching(selection, all, is_path ? fits_cgroup : fits_id, selector);
+		r = add_matching(selection, all, is_path ? fits_cgroup : fits_id_or_name, selector);
 	return r == -ENOENT ? add_by_prefix(selection, selector) : r;
 }
 

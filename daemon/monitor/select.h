@@ -32,5 +32,12 @@ MUST_CHECK int selection_add(struct selection *selection, const char *selector);
 
 void selection_done(struct selection *selection);
 
+/*
+ * Keep the table's index of live containers by name; both accept any container. One that cannot
+ * be listed for lack of memory is still found by every other kind of selector.
+ */
+void selection_list_name(struct table *table, struct container *container);
+void selection_unlist_name(struct table *table, struct container *container);
+
 /* Whether a whole cgroup path fits a glob, in which `*` stops at a slash and `\` is plain. */
 bool path_fits_glob(const char *path, const char *glob);

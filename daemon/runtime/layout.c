@@ -5,25 +5,22 @@
 
 #include "common/file.h"
 
-#define HEX "0123456789abcdef"
-#define UUID_LENGTH 36
-
 /* Each takes the cgroup's path, and the part of its name between the prefix and the suffix. */
 typedef bool id_check(const char *cgroup, const char *id);
 
-static bool starts_with_uuid(const char *text, char hyphen)
+bool starts_with_uuid(const char *text, char hyphen)
 {
 	static const size_t runs[] = { 8, 4, 4, 4, 12 };
 
 	for (size_t i = 0; i < ARRAY_SIZE(runs); text += runs[i++])
-		if ((i > 0 && *text++ != hyphen) || strspn(text, HEX) != runs[i])
+		if ((i > 0 && *text++ != hyphen) || strspn(text, HEX_DIGITS) != runs[i])
 			return false;
 	return true;
 }
 
 static bool is_hex(const char *text, size_t length)
 {
-	return strspn(text, HEX) == length && text[length] == '\0';
+	return strspn(text, HEX_DIGITS) == length && text[length] == '\0';
 }
 
 static bool hex64(const char *cgroup, const char *id)
@@ -116,14 +113,7 @@ static const struct layout {
 	{ "systemd", NULL, "", system_service, "" },
 };
 
-/* Where containerd keeps NAMESPACE/NAME for each task. */
-static const char *const bundle_folders[] = {
-	"run/containerd/io.containerd.runtime.v2.task",
-	"run/k3s/containerd/io.containerd.runtime.v2.task",
-};
-
-/* The last n components of a path, or NULL if it has fewer. */
-static const char *last_components(const char *path, size_t n)
+const char *last_components(const char *path, size_t n)
 {
 	const char *slash = path + strlen(path);
 
@@ -169,21 +159,26 @@ static bool fits(const struct layout *layout, const char *cgroup, const char *pa
 
 static bool has_bundle(const char *cgroup, const char *host_root, struct recognition *ret)
 {
-	const char *task = last_components(cgroup, 2);
+	static const char *const folders[] = { CONTAINERD_TASKS, K3S_TASKS };
+	const char *task = last_components(cgroup, 2), *name = last_components(cgroup, 1);
 	char path[PATH_MAX];
 
-	for (size_t i = 0; task && i < ARRAY_SIZE(bundle_folders); i++)
-		if (snprintf(path, sizeof(path), "%s/%s/%s/", host_root, bundle_folders[i], task) <
-			    (int)sizeof(path) &&
-		    file_exists(AT_FDCWD, path))
-			return cut_suffix(last_components(cgroup, 1), "", ret->id, sizeof(ret->id));
+	for (size_t i = 0; task && i < ARRAY_SIZE(folders); i++) {
+		if (snprintf(path, sizeof(path), "%s/%s/%s/", host_root, folders[i], task) >=
+			    (int)sizeof(path) ||
+		    !file_exists(AT_FDCWD, path))
+			continue;
+		snprintf(ret->namespace, sizeof(ret->namespace), "%.*s", (int)(name - 1 - task),
+			 task);
+		return cut_suffix(name, "", ret->id, sizeof(ret->id));
+	}
 	return false;
 }
 
 /* Reads a pod's UID, which a static pod has without hyphens, and which ends at `end`. */
 static bool take_pod_uid(const char *text, char hyphen, const char *end, struct recognition *ret)
 {
-	size_t length = strspn(text, HEX) == 32 ? 32 : UUID_LENGTH;
+	size_t length = strspn(text, HEX_DIGITS) == 32 ? 32 : UUID_LENGTH;
 
 	if ((length == UUID_LENGTH && !starts_with_uuid(text, hyphen)) ||
 	    !skip_prefix(text + length, end))

@@ -138,6 +138,8 @@ static void test_containerd_tasks_need_a_bundle(void **state)
 	check("/default", NULL, "");
 	check("/other/redis", NULL, "");
 	assert_false(layout_recognise("/default/redis", NULL, &found));
+	assert_true(layout_recognise("/default/redis", ".", &found));
+	assert_string_equal(found.namespace, "default");
 }
 
 static void test_pods(void **state)

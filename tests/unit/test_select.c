@@ -2,6 +2,7 @@
 /* The table of containers, and selectors over it. */
 #include "daemon/monitor/select.h"
 
+#include "daemon/runtime/conventions.h"
 #include "tests/unit/support.h"
 
 static struct table table;
@@ -11,29 +12,41 @@ static const struct {
 	const char *path;
 	struct recognition recognition;
 	bool exited;
+	const char *name;
+	bool nested;
 } containers[] = {
-	/* a */ { "/docker/a", { "docker", "abcd1234" } },
-	/* b */ { "/docker/b", { "docker", "abcd5678" } },
-	/* c */ { "/pods/1/c", { "crio", "beef0001", "1", "burstable" } },
-	/* d */ { "/pods/2/d", { "crio", "cafe0001", "2", "burstable" } },
+	/* a */ { "/docker/a", { "docker", "abcd1234" }, .name = "web" },
+	/* b */ { "/docker/b", { "docker", "abcd5678" }, .name = "web" },
+	/* c */ { "/pods/1/c", { "crio", "beef0001", "1", "burstable" }, .name = "cafe0" },
+	/* d */ { "/pods/2/d", { "crio", "cafe0001", "2", "burstable" }, .name = "abcd5678" },
 	/* e */ { "/lxc/beef", { "lxc", "beef" } },
 	/* f */ { "/lxc/ab*", { "lxc", "ab*" } },
 	/* g */ { "/m/vm\\x2d1", { "machine", "vm\\x2d1" } },
 	/* h */ { "/odd/50%\xff" },
 	/* i */ { "/odd/k=v" },
-	/* j */ { "/old/a", { "docker", "abcd1234" }, true },
-	/* k */ { "/old/k", { "docker", "cafe0002" }, true },
+	/* j */ { "/old/a", { "docker", "abcd1234" }, true, "web" },
+	/* k */ { "/old/k", { "docker", "cafe0002" }, true, "gone" },
+	/* l */ { "/docker/a/lxc/web", { "lxc", "web" }, .nested = true },
 };
 
-static void add(const char *path, const struct recognition *recognition, uint64_t exited_ns)
+static void add(const struct container_identity *identity, const char *name, uint64_t exited_ns)
 {
 	CLEANUP(container_unrefp) struct container *container = NULL;
+	struct draft draft;
 
-	assert_ok(container_new(&(struct container_identity){ path, recognition }, &container));
+	assert_ok(container_new(identity, &container));
+	if (name) {
+		draft_from_path(identity->recognition, &draft);
+		assert_true(draft_plain(&draft, name));
+		free(TAKE(container->names, names_new(&draft)));
+	}
+
 	assert_ok(table_add(&table, container));
 	container->exited_ns = exited_ns;
 	if (exited_ns)
 		table_remove(&table, container);
+	else
+		selection_list_name(&table, container);
 }
 
 #define select_test(test) cmocka_unit_test_setup_teardown(test, setup, teardown)
@@ -43,15 +56,24 @@ static int setup(void **state)
 	/* Backwards, so that the exited make way before their ids are used again. */
 	for (size_t i = ARRAY_SIZE(containers); i-- > 0;) {
 		const struct recognition *recognition = &containers[i].recognition;
+		struct container_identity identity = {
+			.path = containers[i].path,
+			.recognition = recognition->runtime ? recognition : NULL,
+			.nested = containers[i].nested,
+		};
 
-		add(containers[i].path, recognition->runtime ? recognition : NULL,
-		    containers[i].exited ? SECOND : 0);
+		add(&identity, containers[i].name, containers[i].exited ? SECOND : 0);
 	}
 	return 0;
 }
 
 static int teardown(void **state)
 {
+	struct container *container;
+
+	TABLE_FOREACH(container, &table)
+	selection_unlist_name(&table, container);
+	assert_null(table.by_name);
 	table_done(&table);
 	return 0;
 }
@@ -76,7 +98,7 @@ static void test_selectors(void **state)
 		bool with_exited;
 		size_t limit;
 	} cases[] = {
-		{ "", "abcdefghi" },
+		{ "", "abcdefghil" },
 		{ "/docker/a", "a" },
 		{ "/docker", "", -ENOENT },
 		{ "/docker/*", "ab" },
@@ -90,11 +112,19 @@ static void test_selectors(void **state)
 		{ "pod_uid=2", "d" },
 		{ "qos=burst", "", -ENOENT },
 		{ "pod=2", "", -ENOENT },
-		{ "abcd5678", "b" },
+		{ "abcd5678", "b" }, /* an id before a name */
+		{ "cafe0", "c" },    /* a name before a prefix */
+		{ "web", "ab" },
+		{ "*web", "ab" },
+		{ "vm-1", "g" },
+		{ "gone", "", -ENOENT },
+		{ "gone", "k", .with_exited = true },
+		{ "web", "abj", .with_exited = true },
+		{ "/docker/a/*/web", "l" },
 		{ "vm\\x2d1", "g" },
 		{ "beef", "e" }, /* an id before a prefix */
 		{ "ab*", "f" },	 /* and before a glob */
-		{ "abc*", "ab" },
+		{ "abc*", "abd" },
 		{ "*0001", "cd" },
 		{ "cafe", "d" },
 		{ "abcd1", "a" },
@@ -104,7 +134,7 @@ static void test_selectors(void **state)
 		{ "abcd1 /docker/* abcd1234 cafe qos=burstable", "abcd" },
 		{ "cafe nothing", "d", -ENOENT },
 		{ "/old/k", "", -ENOENT },
-		{ "", "abcdefghijk", .with_exited = true },
+		{ "", "abcdefghijkl", .with_exited = true },
 		{ "/old/* /old/k", "jk", .with_exited = true },
 		{ "abcd1234", "aj", .with_exited = true },
 		{ "abcd1", "aj", .with_exited = true },
@@ -131,6 +161,7 @@ static void test_a_selection_outlives_the_table(void **state)
 	CLEANUP(selection_done) struct selection selection = { &table };
 
 	assert_ok(selection_add(&selection, "beef"));
+	selection_unlist_name(&table, selection.items[0]);
 	table_remove(&table, table_find_id(&table, "beef"));
 	assert_null(table_find_id(&table, "beef"));
 	assert_null(table_find_cgroup(&table, "/lxc/beef"));
@@ -140,13 +171,13 @@ static void test_a_selection_outlives_the_table(void **state)
 static void test_the_exited_are_bounded_in_number_and_age(void **state)
 {
 	for (uint64_t i = 0; i < MAX_EXITED; i++)
-		add("/again", NULL, 2 * SECOND + i);
+		add(&(struct container_identity){ "/again" }, NULL, 2 * SECOND + i);
 	assert_int_equal(table.n_exited, MAX_EXITED);
 	assert_int_equal(table.exited->exited_ns, 2 * SECOND);
 
 	table_expire(&table, 2 * SECOND + 9 + EXITED_KEPT_NS);
 	assert_int_equal(table.n_exited, MAX_EXITED - 10);
-	assert_int_equal(table_live(&table), 9);
+	assert_int_equal(table_live(&table), 10);
 }
 
 int main(void)

@@ -1,0 +1,144 @@
+/* SPDX-License-Identifier: MIT */
+#include "daemon/runtime/documents.h"
+
+#include <fcntl.h>
+#include <sys/stat.h>
+
+int document_load(const char *path, size_t max_bytes, struct json_object **ret)
+{
+	/* Opening a FIFO would wait for a writer. */
+	CLEANUP(closep) int fd = open(path, O_RDONLY | O_NONBLOCK | O_NOCTTY | O_CLOEXEC);
+	CLEANUP(freep) char *text = NULL;
+	struct json_object *document;
+	struct stat st;
+	ssize_t length;
+
+	if (fd < 0 || fstat(fd, &st) < 0)
+		return last_error();
+	if (!S_ISREG(st.st_mode))
+		return -EBADMSG;
+	if ((uint64_t)st.st_size > max_bytes)
+		return -EFBIG;
+
+	text = malloc(st.st_size + 1);
+	if (!text)
+		return -ENOMEM;
+	length = read(fd, text, st.st_size);
+	if (length < 0)
+		return last_error();
+	text[length] = '\0';
+
+	document = json_tokener_parse(text);
+	if (!document)
+		return -EBADMSG;
+	*ret = document;
+	return 0;
+}
+
+/* json-c gives NULL where the object is NULL, or is no object. */
+static struct json_object *member(struct json_object *object, const char *key)
+{
+	return json_object_object_get(object, key);
+}
+
+static const char *as_string(struct json_object *value)
+{
+	const char *text;
+
+	if (!json_object_is_type(value, json_type_string))
+		return NULL;
+	text = json_object_get_string(value);
+	return strlen(text) == (size_t)json_object_get_string_len(value) ? text : NULL;
+}
+
+const char *document_string(struct json_object *object, const char *key)
+{
+	return as_string(member(object, key));
+}
+
+bool read_cri_bundle(struct json_object *document, const struct recognition *container,
+		     struct draft *draft)
+{
+	struct json_object *notes = member(document, "annotations");
+	const char *type = document_string(notes, "io.kubernetes.cri.container-type");
+	const char *name = SANDBOX_NAME;
+
+	/* containerd does not set these two for a sandbox, so there they are the pod's own words.
+	 */
+	if (!type || !streq(type, "sandbox")) {
+		name = document_string(notes, "io.kubernetes.cri.container-name");
+		draft_set(draft, LABEL_IMAGE,
+			  document_string(notes, "io.kubernetes.cri.image-name"));
+	}
+	return draft_pod(draft, document_string(notes, "io.kubernetes.cri.sandbox-namespace"),
+			 document_string(notes, "io.kubernetes.cri.sandbox-name"), name);
+}
+
+bool read_nerdctl_bundle(struct json_object *document, const struct recognition *container,
+			 struct draft *draft)
+{
+	struct json_object *notes = member(document, "annotations");
+
+	return draft_task(draft, document_string(notes, "nerdctl/namespace"),
+			  document_string(notes, "nerdctl/name"));
+}
+
+/* The labels that the kubelet puts on every container, over any that its image has. */
+static bool read_kubelet_labels(struct json_object *labels, struct draft *draft)
+{
+	return draft_pod(draft, document_string(labels, "io.kubernetes.pod.namespace"),
+			 document_string(labels, "io.kubernetes.pod.name"),
+			 document_string(labels, "io.kubernetes.container.name"));
+}
+
+bool read_crio_bundle(struct json_object *document, const struct recognition *container,
+		      struct draft *draft)
+{
+	struct json_object *notes = member(document, "annotations");
+
+	draft_set(draft, LABEL_IMAGE, document_string(notes, "io.kubernetes.cri-o.ImageName"));
+	return read_kubelet_labels(notes, draft);
+}
+
+bool read_docker_pod_config(struct json_object *document, const struct recognition *container,
+			    struct draft *draft)
+{
+	struct json_object *config = member(document, "Config");
+
+	draft_set(draft, LABEL_IMAGE, document_string(config, "Image"));
+	return read_kubelet_labels(member(config, "Labels"), draft);
+}
+
+bool read_docker_config(struct json_object *document, const struct recognition *container,
+			struct draft *draft)
+{
+	struct json_object *config = member(document, "Config"), *labels = member(config, "Labels");
+	const char *name = document_string(document, "Name");
+
+	if (!name || !draft_plain(draft, skip_prefix(name, "/") ?: name))
+		return false;
+	draft_set(draft, LABEL_IMAGE, document_string(config, "Image"));
+
+	/* An image that Compose built has its labels wherever it runs. */
+	if (streq(container->runtime, "ecs") ||
+	    !draft_compose(draft, document_string(labels, "com.docker.compose.project"),
+			   document_string(labels, "com.docker.compose.service")))
+		draft_ecs(draft,
+			  document_string(labels, "com.amazonaws.ecs.task-definition-family"),
+			  document_string(labels, "com.amazonaws.ecs.container-name"));
+	return true;
+}
+
+bool read_podman_entry(struct json_object *document, const struct recognition *container,
+		       struct draft *draft)
+{
+	/* This one is a document inside a string. */
+	CLEANUP(json_object_putp)
+	struct json_object *metadata =
+		json_tokener_parse(document_string(document, "metadata") ?: "");
+	struct json_object *names = member(document, "names");
+
+	draft_set(draft, LABEL_IMAGE, document_string(metadata, "image-name"));
+	return json_object_is_type(names, json_type_array) &&
+	       draft_plain(draft, as_string(json_object_array_get_idx(names, 0)));
+}

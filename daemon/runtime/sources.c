@@ -1,0 +1,379 @@
+/* SPDX-License-Identifier: MIT */
+#include "daemon/runtime/sources.h"
+
+#include <glob.h>
+#include <sys/stat.h>
+
+#include "common/escape.h"
+#include "common/log.h"
+#include "daemon/runtime/documents.h"
+
+/* Kubernetes stores no pod of over 1.5 MiB, and Podman lists a container in under 1 KiB. */
+#define MAX_CONFIG_BYTES (4 << 20)
+#define MAX_LIST_BYTES (16 << 20)
+
+#define ID_DIGITS 64
+#define MIN_CUT_ID_DIGITS 6
+
+/* One source's turn in a pass. */
+struct search {
+	const struct source *source;
+	unsigned bit;
+	struct lookup *by_id; /* those that it may have news for */
+};
+
+/* What is left to do once a source has named a container. */
+enum sequel {
+	DONE,
+	FOLLOW,	 /* it can be renamed there */
+	IMPROVE, /* the sources before this one know more */
+};
+
+enum pods {
+	ANYWHERE,
+	IN_PODS,
+	OUTSIDE_PODS
+};
+
+struct source {
+	const char *runtimes[4];
+	const char *glob; /* below the host's root */
+	void (*visit)(struct search *search, const char *match);
+	const char *file; /* in a container's own folder */
+	document_reader *read;
+	enum sequel sequel;
+	enum pods pods;
+	bool in_mesos; /* the glob starts in the agent's work folder */
+};
+
+#define SEARCH_FOREACH(lookup, search)                                                  \
+	for (struct lookup *first_ = (search)->by_id; first_; first_ = first_->hh.next) \
+		for (struct lookup *lookup = first_; lookup; lookup = lookup->same_id)
+
+static struct lookup *find(const struct search *search, const char *id)
+{
+	struct lookup *lookup;
+
+	HASH_FIND_STR(search->by_id, id, lookup);
+	return lookup;
+}
+
+static void conclude(const struct search *search, struct lookup *lookup, const struct draft *draft)
+{
+	const unsigned left[] = { [DONE] = 0, [FOLLOW] = search->bit, [IMPROVE] = search->bit - 1 };
+
+	if (lookup->found)
+		return;
+	lookup->found = names_new(draft);
+	if (lookup->found)
+		lookup->sources &= left[search->source->sequel];
+	else
+		memset(lookup->seen, 0, sizeof(lookup->seen)); /* so that it is tried again */
+}
+
+static void consult(const struct search *search, struct lookup *lookup,
+		    struct json_object *document)
+{
+	struct draft draft;
+
+	draft_from_path(&lookup->container, &draft);
+	if (search->source->read(document, &lookup->container, &draft))
+		conclude(search, lookup, &draft);
+}
+
+/* A number that changes whenever the file does, or 0 if there is no such regular file. */
+static uint64_t stamp_of(const struct search *search, const char *path)
+{
+	uint64_t stamp = search->bit;
+	struct stat st;
+
+	if (stat(path, &st) < 0 || !S_ISREG(st.st_mode))
+		return 0;
+
+	const uint64_t parts[] = { st.st_ino, st.st_size, st.st_ctim.tv_sec, st.st_ctim.tv_nsec };
+	for (size_t i = 0; i < ARRAY_SIZE(parts); i++)
+		stamp = stamp * UINT64_C(0x9e3779b97f4a7c15) + parts[i];
+	return stamp ?: 1;
+}
+
+static bool is_news(const struct lookup *lookup, uint64_t stamp)
+{
+	for (size_t i = 0; i < ARRAY_SIZE(lookup->seen); i++)
+		if (lookup->seen[i] == stamp)
+			return false;
+	return stamp != 0;
+}
+
+static void mark_seen(struct lookup *lookup, uint64_t stamp)
+{
+	if (is_news(lookup, stamp))
+		lookup->seen[lookup->n_seen++ % ARRAY_SIZE(lookup->seen)] = stamp;
+}
+
+/* Returns false if the same file may do better next time. A useless one leaves *ret alone. */
+static bool load(const char *path, size_t max_bytes, struct json_object **ret)
+{
+	int r = document_load(path, max_bytes, ret);
+
+	if (r != -EFBIG && r != -EBADMSG)
+		return r == 0;
+
+	CLEANUP(freep) char *shown = escape(path);
+	log_debug("names", "passing over %s until it changes: %s", shown ?: "a file",
+		  r == -EFBIG ? "it is too large" : "it is not a whole JSON document");
+	return true;
+}
+
+static void read_own_file(const struct search *search, struct lookup *lookup, const char *folder)
+{
+	CLEANUP(json_object_putp) struct json_object *document = NULL;
+	char path[PATH_MAX];
+	uint64_t stamp;
+
+	if (snprintf(path, sizeof(path), "%s/%s/%s", folder, lookup->container.id,
+		     search->source->file) >= (int)sizeof(path))
+		return;
+
+	stamp = stamp_of(search, path);
+	if (is_news(lookup, stamp) && load(path, MAX_CONFIG_BYTES, &document)) {
+		mark_seen(lookup, stamp);
+		consult(search, lookup, document);
+	}
+}
+
+/* A folder with a folder for each container. */
+static void visit_folders(struct search *search, const char *folder)
+{
+	SEARCH_FOREACH(lookup, search)
+	{
+		const char *namespace = lookup->container.namespace;
+
+		if (!lookup->found && (!namespace[0] || streq(namespace, basename(folder))))
+			read_own_file(search, lookup, folder);
+	}
+}
+
+/* A file with an entry for each container. */
+static void visit_list(struct search *search, const char *path)
+{
+	CLEANUP(json_object_putp) struct json_object *list = NULL;
+	uint64_t stamp = stamp_of(search, path);
+	bool wanted = false;
+
+	SEARCH_FOREACH(lookup, search)
+	wanted |= is_news(lookup, stamp);
+	if (!wanted || !load(path, MAX_LIST_BYTES, &list))
+		return;
+
+	SEARCH_FOREACH(lookup, search)
+	mark_seen(lookup, stamp);
+	if (!json_object_is_type(list, json_type_array))
+		return;
+
+	for (size_t i = 0; i < json_object_array_length(list); i++) {
+		struct json_object *entry = json_object_array_get_idx(list, i);
+		struct lookup *lookup = find(search, document_string(entry, "id") ?: "");
+
+		for (; lookup; lookup = lookup->same_id)
+			consult(search, lookup, entry);
+	}
+}
+
+/*
+ * What is left of the id in a cut name may be the end of a container's name, which a tenant chose.
+ * But the link leads to pods/NAMESPACE_POD_UID/CONTAINER/N.log, and the cgroup tells the UID.
+ */
+static bool leads_to_another_pod(const char *link, const struct recognition *container)
+{
+	char target[PATH_MAX] = "", wanted[sizeof(container->pod_uid) + sizeof("_/")];
+
+	snprintf(wanted, sizeof(wanted), "_%s/", container->pod_uid);
+	return container->pod_uid[0] && readlink(link, target, sizeof(target) - 1) > 0 &&
+	       strstr(target, "/pods/") && !strstr(target, wanted);
+}
+
+static void conclude_link(const struct search *search, struct lookup *lookup, const char *pod,
+			  const char *namespace, const char *container)
+{
+	struct draft draft;
+
+	draft_from_path(&lookup->container, &draft);
+	if (draft_pod(&draft, namespace, pod, container))
+		conclude(search, lookup, &draft);
+}
+
+/* POD_NAMESPACE_CONTAINER-ID.log. To fit into a file's name, it loses the end of the id. */
+static void visit_log_link(struct search *search, const char *link)
+{
+	char name[NAME_MAX + 1], *container = name;
+	bool is_full = snprintf(name, sizeof(name), "%s", basename(link)) == NAME_MAX;
+	const char *pod = strsep(&container, "_"), *namespace = strsep(&container, "_");
+	char *id = container ? strrchr(container, '-') : NULL;
+	size_t digits;
+
+	if (!id)
+		return;
+	*id++ = '\0';
+	digits = strspn(id, HEX_DIGITS);
+	if (is_full ? !skip_prefix(".log", id + digits) : !streq(id + digits, ".log"))
+		return;
+	id[digits] = '\0';
+
+	if (digits == ID_DIGITS) {
+		for (struct lookup *lookup = find(search, id); lookup; lookup = lookup->same_id)
+			conclude_link(search, lookup, pod, namespace, container);
+	} else if (is_full && digits >= MIN_CUT_ID_DIGITS) {
+		SEARCH_FOREACH(lookup, search)
+		if (skip_prefix(lookup->container.id, id) &&
+		    !leads_to_another_pod(link, &lookup->container))
+			conclude_link(search, lookup, pod, namespace, container);
+	}
+}
+
+/* .../FRAMEWORK/executors/EXECUTOR/runs/ID */
+static void visit_mesos_run(struct search *search, const char *folder)
+{
+	for (struct lookup *lookup = find(search, basename(folder)); lookup;
+	     lookup = lookup->same_id) {
+		char names[PATH_MAX], *rest = names;
+		const char *framework;
+		struct draft draft;
+
+		snprintf(names, sizeof(names), "%s", last_components(folder, 5));
+		framework = strsep(&rest, "/");
+		strsep(&rest, "/");
+		draft_from_path(&lookup->container, &draft);
+		if (draft_executor(&draft, framework, strsep(&rest, "/")))
+			conclude(search, lookup, &draft);
+	}
+}
+
+/*
+ * The first to name a container wins. Anyone can label a container as a pod's, so that is believed
+ * only of one that the kubelet must have made: in containerd's k8s.io, in CRI-O, or in a pod.
+ */
+static const struct source sources[] = {
+	{ { "containerd", "kubernetes" },
+	  CONTAINERD_TASKS "/k8s.io",
+	  visit_folders,
+	  "config.json",
+	  read_cri_bundle },
+	{ { "containerd", "kubernetes" },
+	  K3S_TASKS "/k8s.io",
+	  visit_folders,
+	  "config.json",
+	  read_cri_bundle },
+	{ { "containerd" },
+	  CONTAINERD_TASKS "/*",
+	  visit_folders,
+	  "config.json",
+	  read_nerdctl_bundle,
+	  .pods = OUTSIDE_PODS },
+	{ { "crio", "kubernetes" },
+	  "run/containers/storage/*-containers",
+	  visit_folders,
+	  "userdata/config.json",
+	  read_crio_bundle },
+	{ { "docker", "kubernetes" },
+	  "var/lib/docker/containers",
+	  visit_folders,
+	  "config.v2.json",
+	  read_docker_pod_config,
+	  .pods = IN_PODS },
+	{ { "docker", "ecs" },
+	  "var/lib/docker/containers",
+	  visit_folders,
+	  "config.v2.json",
+	  read_docker_config,
+	  FOLLOW,
+	  OUTSIDE_PODS },
+	{ { "podman" },
+	  "var/lib/containers/storage/*-containers/containers.json",
+	  visit_list,
+	  .read = read_podman_entry,
+	  FOLLOW },
+	{ { "podman" },
+	  "var/lib/containers/storage/*-containers/volatile-containers.json",
+	  visit_list,
+	  .read = read_podman_entry,
+	  FOLLOW },
+	{ { "containerd", "crio", "docker", "kubernetes" },
+	  "var/log/containers/*",
+	  visit_log_link,
+	  .sequel = IMPROVE },
+	{ { "mesos" },
+	  "slaves/*/frameworks/*/executors/*/runs/*",
+	  visit_mesos_run,
+	  .in_mesos = true },
+};
+
+static bool covers(const struct source *source, const struct recognition *container)
+{
+	if (source->pods == (container->qos ? OUTSIDE_PODS : IN_PODS))
+		return false;
+	for (size_t i = 0; i < ARRAY_SIZE(source->runtimes) && source->runtimes[i]; i++)
+		if (streq(source->runtimes[i], container->runtime))
+			return true;
+	return false;
+}
+
+bool lookup_init(struct lookup *lookup, const struct recognition *container)
+{
+	*lookup = (struct lookup){ .container = *container };
+	for (size_t i = 0; i < ARRAY_SIZE(sources); i++)
+		if (covers(&sources[i], container))
+			lookup->sources |= BIT(i);
+	return lookup->sources != 0;
+}
+
+/* Appends a folder, in which no character is a wildcard, and a slash. */
+static char *add_quoted(char *out, const char *folder)
+{
+	for (; *folder; *out++ = *folder++)
+		if (strchr("*?[\\", *folder))
+			*out++ = '\\';
+	return stpcpy(out, "/");
+}
+
+static void visit_matches(struct search *search, const struct source_roots *roots)
+{
+	const struct source *source = search->source;
+	const char *below = source->in_mesos ? roots->mesos : "";
+	CLEANUP(freep) char *pattern = NULL;
+	CLEANUP(globfree) glob_t matches = {};
+
+	if (below)
+		pattern = malloc(2 * (strlen(roots->host) + strlen(below)) + strlen(source->glob) +
+				 sizeof("//"));
+	if (!pattern)
+		return;
+
+	stpcpy(add_quoted(add_quoted(pattern, roots->host), below), source->glob);
+	if (glob(pattern, GLOB_NOSORT, NULL, &matches) == 0)
+		for (size_t i = 0; i < matches.gl_pathc; i++)
+			source->visit(search, matches.gl_pathv[i]);
+}
+
+/* Ids repeat across containerd's namespaces, and when a container is restarted. */
+static void enlist(struct search *search, struct lookup *lookup)
+{
+	struct lookup *first = find(search, lookup->container.id);
+
+	lookup->same_id = first ? TAKE(first->same_id, lookup) : NULL;
+	if (!first)
+		HASH_ADD_STR(search->by_id, container.id, lookup);
+}
+
+void sources_search(const struct source_roots *roots, struct lookup *lookups)
+{
+	for (size_t i = 0; i < ARRAY_SIZE(sources); i++) {
+		struct search search = { &sources[i], BIT(i) };
+
+		for (struct lookup *lookup = lookups; lookup; lookup = lookup->next)
+			if (lookup->sources & search.bit)
+				enlist(&search, lookup);
+		if (search.by_id)
+			visit_matches(&search, roots);
+		HASH_CLEAR(hh, search.by_id);
+	}
+}
