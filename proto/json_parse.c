@@ -7,6 +7,7 @@
 
 #include "common/escape.h"
 #include "common/parse.h"
+#include "proto/reflect.h"
 
 DEFINE_CLEANUP(json_object *, json_object_put)
 DEFINE_CLEANUP(json_tokener *, json_tokener_free)
@@ -195,14 +196,9 @@ static void *member(ProtobufCMessage *message, unsigned offset)
 	return (char *)message + offset;
 }
 
-static bool is_pointer(const ProtobufCFieldDescriptor *field)
-{
-	return field->type == PROTOBUF_C_TYPE_STRING || field->type == PROTOBUF_C_TYPE_MESSAGE;
-}
-
 static size_t value_size(const ProtobufCFieldDescriptor *field)
 {
-	if (is_pointer(field))
+	if (reflect_is_pointer(field))
 		return sizeof(void *);
 	return field->type == PROTOBUF_C_TYPE_UINT64 || field->type == PROTOBUF_C_TYPE_DOUBLE ? 8 :
 												4;
@@ -226,7 +222,7 @@ static int parse_single(const struct parser *parser, json_object *json,
 		return r;
 	if (field->flags & PROTOBUF_C_FIELD_FLAG_ONEOF)
 		*(uint32_t *)member(message, field->quantifier_offset) = field->id;
-	else if (!is_pointer(field))
+	else if (!reflect_is_pointer(field))
 		*(protobuf_c_boolean *)member(message, field->quantifier_offset) = true;
 	return 1;
 }
@@ -296,21 +292,13 @@ static int parse_map(const struct parser *parser, json_object *json,
 	return 1;
 }
 
-static bool is_map(const ProtobufCFieldDescriptor *field)
-{
-	const ProtobufCMessageDescriptor *entry = field->descriptor;
-
-	return field->type == PROTOBUF_C_TYPE_MESSAGE && entry->n_fields == 2 &&
-	       streq(entry->fields[0].name, "key") && streq(entry->fields[1].name, "value");
-}
-
 static int parse_field(const struct parser *parser, json_object *json,
 		       const ProtobufCFieldDescriptor *field, ProtobufCMessage *message)
 {
 	if (field->label != PROTOBUF_C_LABEL_REPEATED)
 		return parse_single(parser, json, field, message);
-	return is_map(field) ? parse_map(parser, json, field, message) :
-			       parse_list(parser, json, field, message);
+	return reflect_is_map(field) ? parse_map(parser, json, field, message) :
+				       parse_list(parser, json, field, message);
 }
 
 static int parse_message(const struct parser *parser, json_object *json,
