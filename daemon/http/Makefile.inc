@@ -14,3 +14,19 @@ nodist_proto_libmesos_la_SOURCES = proto/mesos.pb-c.c proto/mesos.pb-c.h
 BUILT_SOURCES += proto/mesos.pb-c.c proto/mesos.pb-c.h
 EXTRA_DIST += proto/mesos.proto
 client_lib_libcgperf_la_LIBADD += proto/libmesos.la
+
+man_MANS += man/cgperf-http.7
+httpdocdir = $(docdir)
+dist_httpdoc_DATA = docs/mesos.md docs/prometheus.md
+
+prometheusdir = $(pkgdatadir)/prometheus
+dist_prometheus_DATA = \
+	contrib/prometheus/cgperf.alerts.yml \
+	contrib/prometheus/cgperf.rules.yml \
+	contrib/prometheus/listen.conf
+EXTRA_DIST += contrib/prometheus/cgperf.test.yml
+
+UNIT_TESTS += \
+	tests/unit/test_address \
+	tests/unit/test_mesos \
+	tests/unit/test_prometheus

@@ -1,0 +1,230 @@
+"""The HTTP server: what it answers, and its limits."""
+import contextlib
+import gzip
+import http.client
+import json
+import os
+import resource
+import select
+import socket
+import struct
+import time
+
+import pytest
+
+from harness import run, wait_for
+from web import Web, samples, value
+
+POOL = 32
+GET = b"GET %s HTTP/1.1\r\nHost: test\r\n\r\n"
+
+
+@pytest.fixture
+def web(start, cgroups):
+    cgroups.make("a")
+    return Web(start)
+
+
+@pytest.fixture
+def large(start, cgroups):
+    """Its metrics are more than the kernel will buffer for a socket."""
+    deep = "/".join(["\x01" * 250] * 8)
+    cgroups.make(*(f"{deep}/{i}" for i in range(200)))
+    return Web(start, match="*/" * 8 + "*")
+
+
+@pytest.fixture
+def dial(cleanup):
+    def dial_web(web, data=b""):
+        client = cleanup.enter_context(socket.socket())
+        client.setsockopt(socket.SOL_SOCKET, socket.SO_RCVBUF, 65536)
+        client.settimeout(60)
+        client.connect(web.address)
+        client.sendall(data)
+        return client
+    return dial_web
+
+
+def read_to_end(client):
+    pieces = []
+    with contextlib.suppress(ConnectionResetError):
+        while piece := client.recv(1 << 20):
+            pieces.append(piece)
+    return b"".join(pieces)
+
+
+def response_on(client):
+    response = http.client.HTTPResponse(client)
+    response.begin()
+    return response
+
+
+def sockets(web):
+    return sum(link.startswith("socket:") for link in web.daemon.descriptors())
+
+
+def timestamp(body):
+    return json.loads(body)[0]["statistics"]["timestamp"]
+
+
+def test_a_bare_port_means_loopback_and_the_index_lists_what_is_served(web):
+    assert web.address[0] == "127.0.0.1"
+    paths = [line.split()[0] for line in web.get("/").splitlines()]
+    assert {"/metrics", "/healthz", "/monitor/statistics", "/containers"} < set(paths)
+    for path in paths:
+        assert web.get(path)
+    assert web.get("/healthz") == "ok\n"
+
+
+def test_ipv6(start):
+    try:
+        socket.create_server(("::1", 0), family=socket.AF_INET6).close()
+    except OSError:
+        pytest.skip("loopback has no IPv6 address")
+    assert Web(start, listen="[::1]:0").get("/healthz") == "ok\n"
+
+
+def test_a_port_that_is_taken_stops_the_start(web, cgroups, folder):
+    result = run("cgperfd", "--config", os.devnull, "--socket", folder / "other",
+                 "--root", cgroups.root, "--listen", web.target)
+    assert result.returncode == 1
+    assert f"cannot listen on {web.target}: Address already in use" in result.stderr
+
+
+def test_refusals(web, dial):
+    assert web.request("/nothing").status == 404
+    assert web.request("/metrics?window=10").status == 400
+    for method in ("POST", "PUT", "DELETE", "OPTIONS"):
+        response = web.request("/metrics", method, body="x")
+        assert (response.status, response.headers["Allow"]) == (405, "GET, HEAD")
+
+    for request, status in [
+        (b"nonsense\r\n\r\n", 400),
+        (b"GET / HTTP/1.1\r\nLong: " + b"x" * 16384 + b"\r\n\r\n", 400),
+        (b"GET / HTTP/1.1\r\nContent-Length: 4097\r\n\r\n", 413),
+    ]:
+        assert int(read_to_end(dial(web, request)).split()[1]) == status
+    assert web.get("/healthz")
+
+
+def test_input_that_libevent_does_not_bound(web, dial):
+    client = dial(web, b"GET / HTTP/1.1\r\nTransfer-Encoding: chunked\r\n\r\n")
+    with pytest.raises(ConnectionError):
+        client.sendall(b"0" * (32 << 20))
+
+
+def test_head_has_no_body_and_requests_may_be_pipelined(web, dial):
+    heads = b"".join(b"HEAD %s HTTP/1.1\r\n\r\n" % path for path in (b"/metrics", b"/", b"/no"))
+    client = dial(web, heads + GET % b"/containers" + b"GET /healthz HTTP/1.0\r\n\r\n")
+    parts = read_to_end(client).split(b"\r\n\r\n")
+    assert [part.split()[1] for part in parts[:4]] == [b"200", b"200", b"404", b"200"]
+    assert b'"statistics"' in parts[4] and parts[-1] == b"ok\n"
+
+
+def test_an_old_client_that_has_finished_sending(web, dial):
+    client = dial(web, b"GET /containers HTTP/1.0\r\nConnection: keep-alive\r\n\r\n")
+    client.shutdown(socket.SHUT_WR)
+    assert len(json.loads(response_on(client).read())) == 1
+
+
+@pytest.mark.parametrize("accepted, compressed", [
+    ("gzip", True), ("br, GZIP;q=0.5", True), ("gzip;q=0, br", False), ("gzipped", False)])
+def test_gzip(web, accepted, compressed):
+    response = web.request("/containers", headers={"Accept-Encoding": accepted})
+    assert response.headers["Content-Encoding"] == ("gzip" if compressed else None)
+    assert len(json.loads(gzip.decompress(response.data) if compressed else response.data)) == 1
+
+
+def test_batches_are_spaced_out_but_never_a_cache(web, cgroups):
+    began = time.monotonic()
+    with web.connect() as connection:
+        for i in range(6):
+            cgroups.make(f"new{i}")
+            connection.request("GET", "/containers")
+            assert len(json.load(connection.getresponse())) == i + 2
+    assert time.monotonic() - began >= 0.5
+
+
+def test_requests_that_wait_together_share_a_batch(web, dial):
+    clients = [dial(web, GET % b"/healthz") for _ in range(8)]
+    for client in clients:
+        assert response_on(client).read() == b"ok\n"
+    with web.daemon.paused():
+        for client in clients:
+            client.sendall(GET % b"/containers")
+    assert len({timestamp(response_on(client).read()) for client in clients}) == 1
+
+
+def test_the_idlest_makes_way(web, dial):
+    before = sockets(web)
+    with web.daemon.paused():
+        idle = [dial(web, GET % b"/healthz") for _ in range(4 * POOL)]
+    assert web.get("/healthz")
+    assert sockets(web) <= before + POOL
+    assert read_to_end(idle[0]).endswith(b"ok\n")
+
+    assert response_on(idle[-1]).read() == b"ok\n"
+    idle[-1].sendall(GET % b"/healthz")
+    assert response_on(idle[-1]).read() == b"ok\n"
+
+
+def test_a_request_has_a_deadline_but_a_pause_between_two_has_none(web, dial):
+    resting, trickling, silent = dial(web, GET % b"/"), dial(web, GET % b"/"), dial(web)
+    assert response_on(resting).read() == response_on(trickling).read()
+
+    def is_closed():
+        with contextlib.suppress(ConnectionError):
+            trickling.sendall(b"G")
+        return select.select([trickling], [], [], 0)[0]
+
+    wait_for(is_closed)
+    assert read_to_end(trickling) == read_to_end(silent) == b""
+    resting.sendall(GET % b"/healthz")
+    assert response_on(resting).status == 200
+
+
+def test_clients_that_never_read_are_cut_off_and_hold_nobody_up(large, dial):
+    stalled = []
+    for _ in range(3):
+        stalled.append(response_on(dial(large, GET % b"/metrics")))
+
+    response = large.request("/metrics", headers={"Accept-Encoding": "gzip"})
+    text = gzip.decompress(response.data).decode()
+    assert len(text) > 8 << 20 and value(text, "cgperf_daemon_containers") == 200
+    with pytest.raises(http.client.IncompleteRead):
+        stalled[0].read()
+    assert len(samples(stalled[2].read().decode(), "cgperf_container_info")) == 200
+
+
+def test_clients_that_leave_at_any_point_leave_nothing_behind(large, dial):
+    before = sockets(large)
+    for wait_for_answer in (True, False, True, False):
+        client = dial(large, GET % b"/metrics")
+        if wait_for_answer:
+            client.recv(1)
+        client.setsockopt(socket.SOL_SOCKET, socket.SO_LINGER, struct.pack("ii", 1, 0))
+        client.close()
+    assert len(json.loads(large.get("/containers"))) == 200
+    wait_for(lambda: sockets(large) <= before)
+
+    assert dial(large, GET % b"/metrics").recv(1)
+    dial(large, GET % b"/metrics")
+    large.daemon.stop()
+
+
+def test_running_out_of_descriptors_neither_spins_nor_stops_the_serving(web, dial):
+    pid = web.daemon.process.pid
+
+    def sleeps():
+        return int(web.daemon.proc_status("voluntary_ctxt_switches"))
+
+    limits = resource.prlimit(pid, resource.RLIMIT_NOFILE)
+    resource.prlimit(pid, resource.RLIMIT_NOFILE, (3, limits[1]))
+    client = dial(web, GET % b"/healthz")
+    wait_for(lambda: "cannot accept an HTTP client" in web.daemon.log())
+    before = sleeps()
+    wait_for(lambda: sleeps() > before + 5)
+
+    resource.prlimit(pid, resource.RLIMIT_NOFILE, limits)
+    assert response_on(client).read() == b"ok\n"
+    assert web.daemon.log().count("cannot accept an HTTP client") == 1

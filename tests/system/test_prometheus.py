@@ -1,0 +1,129 @@
+"""/metrics as Prometheus and promtool see it, the rules, and the page that lists the metrics."""
+import json
+import re
+import shutil
+import subprocess
+import urllib.error
+import urllib.parse
+import urllib.request
+
+import pytest
+
+from harness import SOURCE, wait_for
+from web import Web, samples, value
+
+N = 50_000
+CONTRIB = SOURCE / "contrib/prometheus"
+AWKWARD = {'say "hi"': 'say "hi"', "back\\slash\\n": "back\\slash\\n", "a},b=é": "a},b=é",
+           "tab\t%": "tab%09%25", "\udcff": "%FF"}
+
+needs_prometheus = pytest.mark.skipif(not shutil.which("promtool"), reason="install prometheus")
+
+
+def promtool(*arguments, **options):
+    result = subprocess.run(["promtool", *arguments], capture_output=True, text=True, check=False,
+                            **options)
+    assert result.returncode == 0, result.stdout + result.stderr
+
+
+def metrics_in_the_source():
+    tables = (SOURCE / "daemon/http/prometheus.c").read_text().split("_metrics[] = {")[1:]
+    snapshot, status = (re.findall(r'^\t\{ "(\w+)"', table, re.M) for table in tables)
+    return {f"cgperf_container_{name}" for name in snapshot} | {
+        f"cgperf_daemon_{name}" for name in status}
+
+
+def as_container(names):
+    return {name.replace("cgperf_host_", "cgperf_container_") for name in names}
+
+
+@needs_prometheus
+def test_promtool_accepts_awkward_names(start, cgroups, engine):
+    for name in AWKWARD:
+        cgroups.make_everywhere(name)
+    text = Web(start, "--engine", engine).get("/metrics")
+    promtool("check", "metrics", input=text)
+
+    assert {labels["cgroup"] for labels, _ in samples(text, "cgperf_container_info")} == {
+        cgroups.path(name) for name in AWKWARD.values()}
+    assert value(text, "cgperf_daemon_info", engine=engine) == 1
+    assert value(text, "cgperf_daemon_healthy") == 1
+    assert value(text, "cgperf_daemon_containers_left_out") == 0
+    series = [line.rsplit(" ", 1)[0] for line in text.splitlines() if line[0] != "#"]
+    assert len(series) == len(set(series))
+
+
+def test_values_are_those_of_the_socket_and_missing_ones_have_no_series(start, cgroups, workload):
+    cgroups.make_everywhere("a")
+    web = Web(start)
+    workload(*cgroups.join_everywhere("a"), "faults", N, "spin", 20).finish()
+
+    def agree():
+        text, container = web.get("/metrics"), web.daemon.one(cgroups.path("a"))
+        assert not samples(text, "cgperf_container_memory_limit_bytes")
+        assert value(text, "cgperf_container_counting_start_time_seconds") == pytest.approx(
+            container["since_ns"] / 1e9, abs=1e-3)
+        totals = {labels["event"]: total
+                  for labels, total in samples(text, "cgperf_container_events_total")}
+        return totals == {c["event"]: c["total"] for c in container["counters"] if "total" in c} \
+            and value(text, "cgperf_container_cpu_seconds_total") == pytest.approx(
+                container["usage"]["cpu_ns"] / 1e9)
+
+    wait_for(agree)
+
+
+def test_the_page_lists_every_metric_and_names_no_other(start, cgroups):
+    page = (SOURCE / "docs/prometheus.md").read_text()
+    listed = set(re.findall(r"^\| `(cgperf_\w+)` \|", page, re.M))
+    assert listed == metrics_in_the_source()
+
+    cgroups.make_everywhere("a")
+    served = re.findall(r"^# TYPE (\w+)", Web(start).get("/metrics"), re.M)
+    assert len(served) > 30 and as_container(served) <= listed
+
+    rules = "".join(path.read_text() for path in CONTRIB.glob("cgperf.[ra]*.yml"))
+    mentioned = re.findall(r"\bcgperf_(?:host|container|daemon)_\w+", page + rules)
+    assert as_container(mentioned) <= listed
+    for rule in re.findall(r"(?:alert:|record:(?=.*cpi)) (\S+)", rules):
+        assert f"`{rule}`" in page
+
+
+@needs_prometheus
+def test_the_rules():
+    promtool("test", "rules", CONTRIB / "cgperf.test.yml")
+
+
+@needs_prometheus
+def test_prometheus_scrapes_a_known_count(start, cgroups, workload, folder, cleanup):
+    cgroups.make("lxc/web", "lxc/idle")
+    web = Web(start, match=None)
+    workload("join", cgroups.folder("lxc/web"), "faults", N).finish()
+
+    (folder / "prometheus.yml").write_text(json.dumps({
+        "global": {"scrape_interval": "1s", "evaluation_interval": "1s"},
+        "rule_files": [str(CONTRIB / "cgperf.rules.yml"), str(CONTRIB / "cgperf.alerts.yml")],
+        "scrape_configs": [{"job_name": "cgperfd", "static_configs": [{"targets": [web.target]}]}],
+    }))
+    with open(folder / "prometheus.log", "wb") as log:
+        server = cleanup.enter_context(subprocess.Popen(
+            ["prometheus", f"--config.file={folder}/prometheus.yml",
+             f"--storage.tsdb.path={folder}/data", "--web.listen-address=127.0.0.1:0"], stderr=log))
+    cleanup.callback(server.kill)
+    address = wait_for(lambda: re.search(r'"Listening on" address=(\S+)',
+                                         (folder / "prometheus.log").read_text()), 120)[1]
+    direct = urllib.request.build_opener(urllib.request.ProxyHandler({}))
+
+    def query(promql):
+        try:
+            with direct.open(f"http://{address}/api/v1/query?query={urllib.parse.quote(promql)}",
+                             timeout=60) as response:
+                return json.load(response)["data"]["result"]
+        except urllib.error.HTTPError as error:
+            assert error.code == 503, error.read()
+            return []
+
+    found = wait_for(lambda: query(
+        'cgperf_container_events_total{event="page-faults"}'
+        ' * on (instance, id) group_left (runtime) container:cgperf_info:joined'), 120)
+    assert {(row["metric"]["runtime"], row["metric"]["id"]): float(row["value"][1])
+            for row in found} == {("lxc", "web"): pytest.approx(N, rel=0.01), ("lxc", "idle"): 0}
