@@ -20,13 +20,12 @@ httpdocdir = $(docdir)
 dist_httpdoc_DATA = docs/mesos.md docs/prometheus.md
 
 prometheusdir = $(pkgdatadir)/prometheus
-dist_prometheus_DATA = \
-	contrib/prometheus/cgperf.alerts.yml \
-	contrib/prometheus/cgperf.rules.yml \
-	contrib/prometheus/listen.conf
+dist_prometheus_DATA = contrib/prometheus/cgperf.alerts.yml contrib/prometheus/cgperf.rules.yml
 EXTRA_DIST += contrib/prometheus/cgperf.test.yml
 
 UNIT_TESTS += \
 	tests/unit/test_address \
+	tests/unit/test_http \
 	tests/unit/test_mesos \
 	tests/unit/test_prometheus
+tests_unit_test_http_LDFLAGS = $(AM_LDFLAGS) -Wl,--wrap=log_write,--wrap=status_fill,--wrap=batch_new

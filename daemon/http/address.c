@@ -92,8 +92,6 @@ static const char *remedy_for(int error)
 		return "; choose another port";
 	case EACCES:
 		return "; choose a port above 1023";
-	case EAFNOSUPPORT:
-		return "; under systemd, allow the network as cgperf-http(7) says";
 	default:
 		return "";
 	}

@@ -61,7 +61,8 @@ def mesos(tmp_path_factory):
 @pytest.fixture
 def web(start, cgroups, workload, folder):
     """An executor that has taken N page faults, and holds 32 MiB."""
-    (folder / f"agent/slaves/S0/frameworks/marathon/executors/web.1/runs/{UUID}").mkdir(parents=True)
+    runs = folder / "agent/slaves/S0/frameworks/marathon/executors/web.1/runs"
+    (runs / UUID).mkdir(parents=True)
     cgroups.make_everywhere(EXECUTOR)
     cgroups.make(NESTED)
     limit = cgroups.file(EXECUTOR, "memory", "memory.limit_in_bytes", "memory.max")
@@ -113,8 +114,8 @@ def test_json(web, cgroups, mesos):
 
 def test_perf_holds_the_window_and_not_the_totals(web):
     def faults_lately():
-        return next(entry["statistics"]["perf"]["page_faults"]
-                    for entry in json.loads(web.get("/containers")) if entry["container_id"] == UUID)
+        entries = {entry["container_id"]: entry for entry in json.loads(web.get("/containers"))}
+        return entries[UUID]["statistics"]["perf"]["page_faults"]
 
     wait_for(lambda: faults_lately() == 0)
 
