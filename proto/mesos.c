@@ -86,7 +86,8 @@ static void choose_counters(const Cgperf__V1__Container *container,
 
 	for (size_t i = 0; i < container->n_counters; i++) {
 		const Cgperf__V1__Counter *counter = container->counters[i];
-		const ProtobufCFieldDescriptor *field = field_of(counter->event ?: "");
+		const ProtobufCFieldDescriptor *field =
+			counter->event ? field_of(counter->event) : NULL;
 
 		if (field && (!chosen[field->id] ||
 			      (is_modified(chosen[field->id]) && !is_modified(counter))))
