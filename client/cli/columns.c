@@ -12,7 +12,6 @@
 #define HEX_DIGITS "0123456789abcdef"
 
 #define ALARM_PRIORITY 2
-#define DASHES_PRIORITY 100
 
 /* Each event's rate stands where FORM_RATE does. */
 static const struct column layout[] = {
@@ -184,7 +183,7 @@ const char *cell_format(struct cell cell, enum form form, struct short_text *buf
 	else if (form == FORM_BYTES)
 		*buffer = words_bytes(whole);
 	else if (form == FORM_DURATION && whole > 0)
-		*buffer = format_duration(whole);
+		*buffer = words_duration(whole, 3);
 	else
 		*buffer = words_count(cell.number);
 	return buffer->text;
@@ -251,7 +250,7 @@ static bool rank(const struct cgperf_record *snapshot, struct column *column)
 	if (found.alarm)
 		column->priority = ALARM_PRIORITY;
 	else if (!found.value && !streq(column->field, "cpi"))
-		column->priority = DASHES_PRIORITY;
+		column->priority = GRID_LEAST_PRIORITY;
 	return found.value || (found.lack && column->form != FORM_RATE);
 }
 

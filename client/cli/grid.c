@@ -5,7 +5,7 @@
 
 #define ELLIPSIS "..."
 
-/* The first column yields to the others, down to this or a third of the width. */
+/* The first column yields to the others, down to this or two fifths of the width. */
 #define MIN_FIRST_WIDTH 20
 
 size_t grid_step(const char **text)
@@ -49,21 +49,46 @@ static bool leave_one_out(struct grid *grid)
 	return least;
 }
 
+/* The most important column that was left out and needs no more than the room, or 0. */
+static size_t best_to_put_back(const struct grid *grid, const size_t *needs, size_t room)
+{
+	unsigned priority = GRID_LEAST_PRIORITY;
+	size_t best = 0;
+
+	for (size_t i = 1; i < grid->n_columns; i++)
+		if (!grid->columns[i].width && needs[i] > 0 && needs[i] + GRID_GAP <= room &&
+		    grid->columns[i].priority < priority) {
+			priority = grid->columns[i].priority;
+			best = i;
+		}
+	return best;
+}
+
 size_t grid_fit(struct grid *grid, size_t max_width)
 {
 	size_t *first = &grid->columns[0].width, least_first, left_out = 0;
+	size_t needs[GRID_MAX_COLUMNS] = {}, i;
 
-	for (size_t i = 0; i < grid->cells.n; i++) {
+	for (i = 0; i < grid->cells.n; i++) {
 		size_t *width = &grid->columns[i % grid->n_columns].width;
 
 		*width = max_u64(*width, grid_width(grid->cells.items[i]));
 	}
 	if (max_width == 0)
 		return 0;
+	for (i = 0; i < grid->n_columns; i++)
+		needs[i] = grid->columns[i].width;
 
-	least_first = min_u64(*first, max_u64(MIN_FIRST_WIDTH, max_width / 3));
+	least_first = min_u64(*first, max_u64(MIN_FIRST_WIDTH, max_width * 2 / 5));
 	while (least_first + width_of_others(grid) > max_width && leave_one_out(grid))
 		left_out++;
+
+	/* A wide column that had to go may have left room for narrow ones that went before it. */
+	while ((i = best_to_put_back(grid, needs,
+				     excess(max_width, *first + width_of_others(grid))))) {
+		grid->columns[i].width = needs[i];
+		left_out--;
+	}
 	*first = min_u64(*first,
 			 max_u64(excess(max_width, width_of_others(grid)), sizeof(ELLIPSIS)));
 	return left_out;

@@ -5,6 +5,8 @@
 
 #define GRID_MAX_COLUMNS 64
 #define GRID_GAP 2
+/* For a column that shows only if all do. */
+#define GRID_LEAST_PRIORITY 100
 
 /* A table of text that is made to fit a width. Starts out zeroed. */
 struct grid {

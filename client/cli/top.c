@@ -35,20 +35,32 @@ static int handle_keys(struct top *top)
 	return r;
 }
 
+/* Draws only if there is news: a large snapshot comes in many pieces, and each of them wakes top.
+ */
+static int refresh_screen(struct top *top, bool forced)
+{
+	struct source *source = top->source, before = *source;
+	uint64_t n_snapshots = top->model.n_snapshots;
+	int r = source->work(source, &top->model, monotonic_ns());
+
+	if (r < 0)
+		return r;
+	if (!forced && top->model.n_snapshots == n_snapshots &&
+	    streq(source->state, before.state) && streq(source->trouble.text, before.trouble.text))
+		return 0;
+	return view_update(&top->view, &top->model) ?:
+		       screen_draw(&top->terminal, source, &top->model, &top->view);
+}
+
 static int loop(struct top *top)
 {
-	struct source *source = top->source;
-	int r = 0;
+	enum wakeup wakeup;
+	int r = refresh_screen(top, true);
 
-	while (r == 0) {
-		r = source->work(source, &top->model, monotonic_ns());
-		if (r == 0)
-			r = view_update(&top->view, &top->model) ?:
-				    screen_draw(&top->terminal, source, &top->model, &top->view);
-		if (r < 0 || !terminal_wait(&top->terminal, source->fd, source->due_ns))
-			break;
-		r = handle_keys(top);
-	}
+	while (r == 0 && (wakeup = terminal_wait(&top->terminal, top->source->fd,
+						 top->source->due_ns)) != WAKEUP_END)
+		r = wakeup == WAKEUP_USER ? handle_keys(top) ?: refresh_screen(top, true) :
+					    refresh_screen(top, false);
 	return r;
 }
 

@@ -41,6 +41,17 @@ struct short_text words_bytes(uint64_t bytes)
 		      (const char *const[]){ "Ki", "Mi", "Gi", "Ti", "Pi", "Ei" });
 }
 
+struct short_text words_duration(uint64_t ns, int digits)
+{
+	uint64_t limit = 1, unit = 1;
+
+	while (digits-- > 0)
+		limit *= 10;
+	while (ns / unit >= limit)
+		unit *= 10;
+	return format_duration(ns > UINT64_MAX - unit ? ns : (ns + unit / 2) / unit * unit);
+}
+
 const char *words_missing(const char *reason)
 {
 	static const char *const phrases[][2] = {
@@ -48,7 +59,7 @@ const char *words_missing(const char *reason)
 		{ "NOT_SUPPORTED", "not supported on this machine (cgperf doctor says why)" },
 		{ "NO_PERMISSION", "the daemon lacks the privilege (see cgperf status)" },
 		{ "NO_CONTROLLER", "the cgroup controller is not enabled there" },
-		{ "NO_CGROUP", "no cgroup in the hierarchy that measures it" },
+		{ "NO_CGROUP", "it has no cgroup that measures this" },
 		{ "NO_DESCRIPTORS", "the daemon is out of descriptors (see cgperf status)" },
 		{ "NO_ROOM", "the daemon is out of room (see cgperf status)" },
 		{ "NOT_COUNTED", "the kernel was not counting (cgperf doctor may say why)" },

@@ -91,7 +91,7 @@ static const char *const legend[][2] = {
 	{ "CPUS", "CPU time over elapsed time" },
 	{ "CPI", "cycles per instruction; MPKI is cache misses per thousand of them" },
 	{ "HISTORY", "a bar for each snapshot, from zero to the row's own peak" },
-	{ "MEM", "as of now, like TASKS; OOM, READ, WRITTEN and times cover the cgroup's life" },
+	{ "MEM", "as of now; OOM, READ, WRITTEN and times are since the start" },
 	{ "-", "not measured, for the reason below the table" },
 	{ "Groups", "add up counts and then divide, and lack what any member lacks" },
 };

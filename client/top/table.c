@@ -30,25 +30,25 @@ static struct problem label_of(const struct row *row)
 	return label;
 }
 
+static size_t text_width(const struct top_table *table, const struct row *row,
+			 const struct column *column)
+{
+	struct short_text buffer;
+	const char *text;
+
+	if (column->form == FORM_NAME)
+		return grid_width(label_of(row).text);
+	text = cell_format(model_cell(table->model, row, column), column->form, &buffer);
+	return min_u64(grid_width(text), MAX_TEXT_WIDTH);
+}
+
 static size_t width_of(const struct top_table *table, const struct column *column)
 {
-	size_t width = column->form == FORM_BYTES || column->form == FORM_DURATION ? BYTES_WIDTH :
-										     NUMBER_WIDTH;
-	struct short_text buffer;
+	bool has_unit = column->form == FORM_BYTES || column->form == FORM_DURATION;
+	size_t width = max_u64(grid_width(column->title), has_unit ? BYTES_WIDTH : NUMBER_WIDTH);
 
-	width = max_u64(width, grid_width(column->title));
-	for (size_t i = 0; column_is_text(column) && i < table->view->n_entries; i++) {
-		const struct row *row = table->view->entries[i].row;
-
-		if (column->form == FORM_NAME)
-			width = max_u64(width, grid_width(label_of(row).text));
-		else
-			width = max_u64(width,
-					min_u64(grid_width(cell_format(
-							model_cell(table->model, row, column),
-							column->form, &buffer)),
-						MAX_TEXT_WIDTH));
-	}
+	for (size_t i = 0; column_is_text(column) && i < table->view->n_entries; i++)
+		width = max_u64(width, text_width(table, table->view->entries[i].row, column));
 	return width;
 }
 
@@ -59,11 +59,10 @@ static void add_column(struct top_table *table, const struct column *column, uns
 
 	table->columns[grid->n_columns] = column;
 	grid->columns[grid->n_columns++] =
-		(struct grid_column){ priority, !column || column_is_text(column), width };
+		(struct grid_column){ priority, column && column_is_text(column), width };
 }
 
-/* The history stands after the column that it is of, and gets the room that nothing else can use.
- */
+/* The history stands after the column that it is of, and gets what room is left over. */
 void top_table_fit(struct top_table *table)
 {
 	const struct view *view = table->view;
@@ -139,12 +138,15 @@ void top_table_draw_titles(const struct top_table *table, int y)
 
 /* Bars start from zero, and a row that hardly ran does not get tall ones for its noise. */
 static void draw_history(const struct top_table *table, int y, int x, size_t width,
-			 enum style style, const struct row *row)
+			 const struct row *row)
 {
 	static const char *const bars[2][N_LEVELS] = { { "_", ".", ":", "=", "+", "*", "#" },
 						       { "▁", "▂", "▃", "▄", "▅", "▆", "▇" } };
 	static const double least_peaks[] = { [SERIES_CPI] = 1, [SERIES_CPUS] = 0.1 };
+	const char *const *glyphs = bars[table->terminal->has_unicode];
 	enum series series = table->model->has_cpi ? SERIES_CPI : SERIES_CPUS;
+	/* Even in the selected row, since bars in reverse read as their opposite. */
+	enum style style = row->exited ? STYLE_FAINT : STYLE_HISTORY;
 	double peak = least_peaks[series];
 
 	for (size_t age = 0; age < width; age++) {
@@ -155,9 +157,8 @@ static void draw_history(const struct top_table *table, int y, int x, size_t wid
 	for (size_t age = 0; age < width; age++) {
 		double level = model_past(table->model, row, series, age) / peak * (N_LEVELS - 1);
 
-		if (level >= 0)
-			terminal_put(table->terminal, y, x + (int)(width - 1 - age), style,
-				     bars[table->terminal->has_unicode][(int)(2 * level + 1) / 2]);
+		terminal_put(table->terminal, y, x + (int)(width - 1 - age), style,
+			     level >= 0 ? glyphs[(int)(2 * level + 1) / 2] : " ");
 	}
 }
 
@@ -180,9 +181,7 @@ void top_table_draw_entry(const struct top_table *table, int y, size_t index)
 		if (!width)
 			continue;
 		if (!column)
-			draw_history(table, y, x, width,
-				     style == STYLE_SELECTED || row->exited ? style : STYLE_HISTORY,
-				     row);
+			draw_history(table, y, x, width, row);
 		else if (column->form == FORM_NAME)
 			draw_cell(table, y, x, i, style, label_of(row).text);
 		else

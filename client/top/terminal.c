@@ -132,7 +132,7 @@ static void take_signals(struct terminal *terminal)
 	}
 }
 
-bool terminal_wait(struct terminal *terminal, int fd, uint64_t due_ns)
+enum wakeup terminal_wait(struct terminal *terminal, int fd, uint64_t due_ns)
 {
 	struct pollfd fds[] = { { STDIN_FILENO, POLLIN },
 				{ terminal->signal_fd, POLLIN },
@@ -142,7 +142,9 @@ bool terminal_wait(struct terminal *terminal, int fd, uint64_t due_ns)
 	poll(fds, ARRAY_SIZE(fds), (int)min_u64(left_ms, INT_MAX));
 	if (fds[1].revents)
 		take_signals(terminal);
-	return !terminal->fatal_signal && !(fds[0].revents & (POLLHUP | POLLERR | POLLNVAL));
+	if (terminal->fatal_signal || (fds[0].revents & (POLLHUP | POLLERR | POLLNVAL)))
+		return WAKEUP_END;
+	return fds[0].revents || fds[1].revents ? WAKEUP_USER : WAKEUP_SOURCE;
 }
 
 bool terminal_read_key(long *ret)

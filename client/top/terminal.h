@@ -36,11 +36,14 @@ int terminal_open(struct terminal *terminal);
 /* Restores the terminal. After a fatal signal, the process then dies of that. */
 void terminal_close(struct terminal *terminal);
 
-/*
- * Sleeps until a key, a new size, input on fd unless that is -1, or a monotonic time.
- * Returns false if top should end, since a signal says so or the terminal is gone.
- */
-bool terminal_wait(struct terminal *terminal, int fd, uint64_t due_ns);
+enum wakeup {
+	WAKEUP_SOURCE, /* the descriptor, or the time */
+	WAKEUP_USER,   /* a key, or a new size */
+	WAKEUP_END,    /* a fatal signal, or the terminal is gone */
+};
+
+/* Sleeps until the user does something, fd is readable unless it is -1, or a monotonic time. */
+enum wakeup terminal_wait(struct terminal *terminal, int fd, uint64_t due_ns);
 
 /* Gives the next character or FUNCTION_KEY() that has been typed, if any. */
 bool terminal_read_key(long *ret);
