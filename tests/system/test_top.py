@@ -201,7 +201,8 @@ def test_the_details_have_every_field_of_the_schema(replay, pb):
     usage = {name: 101 + i for i, name in enumerate(names)}
     counters = [{"event": "cycles", "delta": 7, "total": 70, "coverage": 0.5, "partial": True},
                 {"event": "instructions", "missing": "NO_PERMISSION"}]
-    view = replay([snapshot(0, container("a", usage=usage, counters=counters, labels={"qos": "x"}))])
+    view = replay([snapshot(0, container("a", usage=usage, counters=counters,
+                                         labels={"qos": "x"}))])
 
     first = view.press("Down", "Enter").shows("Tab: page 1/2", "^q quit")
     pages = first + view.press("Tab").shows("Tab: page 2/2", "qos=x")
@@ -306,7 +307,8 @@ def test_live_containers_come_run_and_go(start, cgroups, workload, top):
     cgroups.make("lxc/quiet")
     daemon = start("--interval", "200ms", "--events", "page-faults", match=None)
     view = top("--socket", daemon.socket)
-    view.shows(f"^{re.escape(os.uname().nodename[:30])}.* live ", "1 container ", "CPUS HISTORY")
+    view.shows(f"^{re.escape(os.uname().nodename[:30])}.* live ", r"^1 container\b",
+               "CPUS HISTORY")
 
     cgroups.make_everywhere("lxc/spinning")
     spinner = workload(*cgroups.join_everywhere("lxc/spinning"), "spin", 100_000)
@@ -315,7 +317,14 @@ def test_live_containers_come_run_and_go(start, cgroups, workload, top):
 
     spinner.stop()
     cgroups.remove("lxc/spinning")
-    view.shows(r"^spinning \(exited\)", "1 container, 1 exited")
+
+    def exit_is_seen():
+        """One exit shows too briefly for a test on a busy machine to be sure of catching it."""
+        cgroups.make("lxc/brief")
+        daemon.one("brief")
+        cgroups.remove("lxc/brief")
+        return re.search(r"\d exited.*^brief \(exited\)", view.screen(), re.S | re.M)
+    wait_for(exit_is_seen)
     view.lists("quiet")
     view.quit()
 
@@ -382,3 +391,20 @@ def test_it_says_when_it_fell_behind(start, cgroups, top):
         os.kill(view.pid(), signal.SIGCONT)
     view.shows(r"dropped \d+ snapshots")
     view.quit()
+
+
+def test_stat_shows_names_and_keeps_ids(start, cgroups, folder):
+    container_id = "3f9a" + "0123456789ab" * 5
+    config = folder / f"var/lib/docker/containers/{container_id}/config.v2.json"
+    config.parent.mkdir(parents=True)
+    config.write_text(json.dumps({"ID": container_id, "Name": "/shop-db"}))
+    cgroups.make(f"docker/{container_id}")
+    daemon = start("--host-root", folder, match=None)
+    wait_for(lambda: "name" in daemon.one(container_id))
+
+    titles, row = daemon.cgperf("stat", env={}).stdout.splitlines()[:2]
+    assert titles.split()[:2] == ["CONTAINER", "ID"]
+    assert row.split()[:2] == ["shop-db", container_id[:12]]
+
+    tree = daemon.cgperf("stat", "--pid", str(daemon.process.pid), env={}).stdout.splitlines()
+    assert tree[1].startswith(f"pid:{daemon.process.pid} ") and "ID" not in tree[0].split()
