@@ -37,7 +37,9 @@ def test_what_is_installed(installed):
                  "lib/systemd/system/cgperfd.socket", "share/cgperfd/cgperf.proto",
                  "share/doc/cgperfd/cpi.py", "share/man/man1/cgperf.1",
                  "share/man/man3/libcgperf.3", "share/man/man5/cgperfd.conf.5",
-                 "share/man/man7/cgperf-protocol.7", "share/man/man8/cgperfd.8"):
+                 "share/man/man7/cgperf-protocol.7", "share/man/man8/cgperfd.8",
+                 "share/man/man7/cgperf-http.7", "share/cgperfd/prometheus/cgperf.rules.yml",
+                 "share/bash-completion/completions/cgperf", "share/zsh/site-functions/_cgperf"):
         assert (installed / path).is_file(), path
 
 

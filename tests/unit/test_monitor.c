@@ -58,7 +58,7 @@ static int setup(void **state)
 	f = (struct fixture){
 		.folders = { "v2" },
 		.events = split("cycles,instructions,page-faults", ","),
-		.options = { "/", ".", &f.match, &f.events, NULL, ENGINE_PERF, SECOND, 400 },
+		.options = { "/", ".", NULL, &f.match, &f.events, NULL, ENGINE_PERF, SECOND, 400 },
 		.base = event_base_new(),
 		.request = CGPERF__V1__SNAPSHOT_REQUEST__INIT,
 	};
