@@ -5,8 +5,7 @@
 
 #define DIGITS "0123456789"
 
-/* Kubernetes leaves vowels and their lookalikes out of what it generates, so as to spell no word.
- */
+/* What Kubernetes generates has no vowels, nor their lookalikes, so that it spells no word. */
 #define GENERATED "bcdfghjklmnpqrstvwxz2456789"
 #define RANDOM_LENGTH 5
 #define MAX_GENERATED_NAME 63

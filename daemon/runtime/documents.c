@@ -63,8 +63,7 @@ bool read_cri_bundle(struct json_object *document, const struct recognition *con
 	const char *type = document_string(notes, "io.kubernetes.cri.container-type");
 	const char *name = SANDBOX_NAME;
 
-	/* containerd does not set these two for a sandbox, so there they are the pod's own words.
-	 */
+	/* containerd sets neither for a sandbox, where they could only be the pod's own words. */
 	if (!type || !streq(type, "sandbox")) {
 		name = document_string(notes, "io.kubernetes.cri.container-name");
 		draft_set(draft, LABEL_IMAGE,

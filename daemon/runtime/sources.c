@@ -19,7 +19,8 @@
 struct search {
 	const struct source *source;
 	unsigned bit;
-	struct lookup *by_id; /* those that it may have news for */
+	struct lookup *lookups; /* those that it may have news for; linked by next_in_search */
+	struct lookup *by_id;	/* the same; those of one id are linked by same_id */
 };
 
 /* What is left to do once a source has named a container. */
@@ -45,10 +46,6 @@ struct source {
 	enum pods pods;
 	bool in_mesos; /* the glob starts in the agent's work folder */
 };
-
-#define SEARCH_FOREACH(lookup, search)                                                  \
-	for (struct lookup *first_ = (search)->by_id; first_; first_ = first_->hh.next) \
-		for (struct lookup *lookup = first_; lookup; lookup = lookup->same_id)
 
 static struct lookup *find(const struct search *search, const char *id)
 {
@@ -144,8 +141,9 @@ static void read_own_file(const struct search *search, struct lookup *lookup, co
 /* A folder with a folder for each container. */
 static void visit_folders(struct search *search, const char *folder)
 {
-	SEARCH_FOREACH(lookup, search)
-	{
+	struct lookup *lookup;
+
+	DL_FOREACH2 (search->lookups, lookup, next_in_search) {
 		const char *namespace = lookup->container.namespace;
 
 		if (!lookup->found && (!namespace[0] || streq(namespace, basename(folder))))
@@ -158,23 +156,23 @@ static void visit_list(struct search *search, const char *path)
 {
 	CLEANUP(json_object_putp) struct json_object *list = NULL;
 	uint64_t stamp = stamp_of(search, path);
+	struct lookup *lookup;
 	bool wanted = false;
 
-	SEARCH_FOREACH(lookup, search)
-	wanted |= is_news(lookup, stamp);
+	DL_FOREACH2 (search->lookups, lookup, next_in_search)
+		wanted |= is_news(lookup, stamp);
 	if (!wanted || !load(path, MAX_LIST_BYTES, &list))
 		return;
 
-	SEARCH_FOREACH(lookup, search)
-	mark_seen(lookup, stamp);
+	DL_FOREACH2 (search->lookups, lookup, next_in_search)
+		mark_seen(lookup, stamp);
 	if (!json_object_is_type(list, json_type_array))
 		return;
 
 	for (size_t i = 0; i < json_object_array_length(list); i++) {
 		struct json_object *entry = json_object_array_get_idx(list, i);
-		struct lookup *lookup = find(search, document_string(entry, "id") ?: "");
 
-		for (; lookup; lookup = lookup->same_id)
+		DL_FOREACH2 (find(search, document_string(entry, "id") ?: ""), lookup, same_id)
 			consult(search, lookup, entry);
 	}
 }
@@ -209,6 +207,7 @@ static void visit_log_link(struct search *search, const char *link)
 	bool is_full = snprintf(name, sizeof(name), "%s", basename(link)) == NAME_MAX;
 	const char *pod = strsep(&container, "_"), *namespace = strsep(&container, "_");
 	char *id = container ? strrchr(container, '-') : NULL;
+	struct lookup *lookup;
 	size_t digits;
 
 	if (!id)
@@ -220,21 +219,22 @@ static void visit_log_link(struct search *search, const char *link)
 	id[digits] = '\0';
 
 	if (digits == ID_DIGITS) {
-		for (struct lookup *lookup = find(search, id); lookup; lookup = lookup->same_id)
+		DL_FOREACH2 (find(search, id), lookup, same_id)
 			conclude_link(search, lookup, pod, namespace, container);
 	} else if (is_full && digits >= MIN_CUT_ID_DIGITS) {
-		SEARCH_FOREACH(lookup, search)
-		if (skip_prefix(lookup->container.id, id) &&
-		    !leads_to_another_pod(link, &lookup->container))
-			conclude_link(search, lookup, pod, namespace, container);
+		DL_FOREACH2 (search->lookups, lookup, next_in_search)
+			if (skip_prefix(lookup->container.id, id) &&
+			    !leads_to_another_pod(link, &lookup->container))
+				conclude_link(search, lookup, pod, namespace, container);
 	}
 }
 
 /* .../FRAMEWORK/executors/EXECUTOR/runs/ID */
 static void visit_mesos_run(struct search *search, const char *folder)
 {
-	for (struct lookup *lookup = find(search, basename(folder)); lookup;
-	     lookup = lookup->same_id) {
+	struct lookup *lookup;
+
+	DL_FOREACH2 (find(search, basename(folder)), lookup, same_id) {
 		char names[PATH_MAX], *rest = names;
 		const char *framework;
 		struct draft draft;
@@ -253,57 +253,57 @@ static void visit_mesos_run(struct search *search, const char *folder)
  * only of one that the kubelet must have made: in containerd's k8s.io, in CRI-O, or in a pod.
  */
 static const struct source sources[] = {
-	{ { "containerd", "kubernetes" },
-	  CONTAINERD_TASKS "/k8s.io",
-	  visit_folders,
-	  "config.json",
-	  read_cri_bundle },
-	{ { "containerd", "kubernetes" },
-	  K3S_TASKS "/k8s.io",
-	  visit_folders,
-	  "config.json",
-	  read_cri_bundle },
-	{ { "containerd" },
-	  CONTAINERD_TASKS "/*",
-	  visit_folders,
-	  "config.json",
-	  read_nerdctl_bundle,
+	{ .runtimes = { "containerd", "kubernetes" },
+	  .glob = CONTAINERD_TASKS "/k8s.io",
+	  .visit = visit_folders,
+	  .file = "config.json",
+	  .read = read_cri_bundle },
+	{ .runtimes = { "containerd", "kubernetes" },
+	  .glob = K3S_TASKS "/k8s.io",
+	  .visit = visit_folders,
+	  .file = "config.json",
+	  .read = read_cri_bundle },
+	{ .runtimes = { "containerd" },
+	  .glob = CONTAINERD_TASKS "/*",
+	  .visit = visit_folders,
+	  .file = "config.json",
+	  .read = read_nerdctl_bundle,
 	  .pods = OUTSIDE_PODS },
-	{ { "crio", "kubernetes" },
-	  "run/containers/storage/*-containers",
-	  visit_folders,
-	  "userdata/config.json",
-	  read_crio_bundle },
-	{ { "docker", "kubernetes" },
-	  "var/lib/docker/containers",
-	  visit_folders,
-	  "config.v2.json",
-	  read_docker_pod_config,
+	{ .runtimes = { "crio", "kubernetes" },
+	  .glob = "run/containers/storage/*-containers",
+	  .visit = visit_folders,
+	  .file = "userdata/config.json",
+	  .read = read_crio_bundle },
+	{ .runtimes = { "docker", "kubernetes" },
+	  .glob = "var/lib/docker/containers",
+	  .visit = visit_folders,
+	  .file = "config.v2.json",
+	  .read = read_docker_pod_config,
 	  .pods = IN_PODS },
-	{ { "docker", "ecs" },
-	  "var/lib/docker/containers",
-	  visit_folders,
-	  "config.v2.json",
-	  read_docker_config,
-	  FOLLOW,
-	  OUTSIDE_PODS },
-	{ { "podman" },
-	  "var/lib/containers/storage/*-containers/containers.json",
-	  visit_list,
+	{ .runtimes = { "docker", "ecs" },
+	  .glob = "var/lib/docker/containers",
+	  .visit = visit_folders,
+	  .file = "config.v2.json",
+	  .read = read_docker_config,
+	  .pods = OUTSIDE_PODS,
+	  .sequel = FOLLOW },
+	{ .runtimes = { "podman" },
+	  .glob = "var/lib/containers/storage/*-containers/containers.json",
+	  .visit = visit_list,
 	  .read = read_podman_entry,
-	  FOLLOW },
-	{ { "podman" },
-	  "var/lib/containers/storage/*-containers/volatile-containers.json",
-	  visit_list,
+	  .sequel = FOLLOW },
+	{ .runtimes = { "podman" },
+	  .glob = "var/lib/containers/storage/*-containers/volatile-containers.json",
+	  .visit = visit_list,
 	  .read = read_podman_entry,
-	  FOLLOW },
-	{ { "containerd", "crio", "docker", "kubernetes" },
-	  "var/log/containers/*",
-	  visit_log_link,
+	  .sequel = FOLLOW },
+	{ .runtimes = { "containerd", "crio", "docker", "kubernetes" },
+	  .glob = "var/log/containers/*",
+	  .visit = visit_log_link,
 	  .sequel = IMPROVE },
-	{ { "mesos" },
-	  "slaves/*/frameworks/*/executors/*/runs/*",
-	  visit_mesos_run,
+	{ .runtimes = { "mesos" },
+	  .glob = "slaves/*/frameworks/*/executors/*/runs/*",
+	  .visit = visit_mesos_run,
 	  .in_mesos = true },
 };
 
@@ -359,6 +359,7 @@ static void enlist(struct search *search, struct lookup *lookup)
 {
 	struct lookup *first = find(search, lookup->container.id);
 
+	LL_PREPEND2(search->lookups, lookup, next_in_search);
 	lookup->same_id = first ? TAKE(first->same_id, lookup) : NULL;
 	if (!first)
 		HASH_ADD_STR(search->by_id, container.id, lookup);

@@ -20,8 +20,8 @@ struct lookup {
 
 	/* The rest is private. */
 	uint64_t seen[8]; /* stamps of the files last read, which are not parsed twice */
-	unsigned n_seen;
-	struct lookup *same_id;
+	size_t n_seen;
+	struct lookup *next_in_search, *same_id;
 	UT_hash_handle hh;
 };
 

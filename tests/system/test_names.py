@@ -260,7 +260,8 @@ def test_a_container_that_is_gone_at_once_is_named_all_the_same(serve, host, cgr
 def test_a_tenant_cannot_pass_for_another_container(serve, host, cgroups):
     victim, tenant = new_id(), new_id()
     host.put(DOCKER, victim, docker("web"))
-    own_jobs = {f"docker/{victim}": victim, "lxc/web": "web", "system.slice/a@1.service": "a@.service"}
+    own_jobs = {f"docker/{victim}": victim, "lxc/web": "web",
+                "system.slice/a@1.service": "a@.service"}
     nested = {f"docker/{tenant}/{cgroup}": job for cgroup, job in own_jobs.items()}
     users = ["user.slice/user-1.slice/" + cgroup for cgroup in own_jobs]
     cgroups.make("docker/" + victim, *nested, *users)

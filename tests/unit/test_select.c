@@ -11,9 +11,8 @@ static struct table table;
 static const struct {
 	const char *path;
 	struct recognition recognition;
-	bool exited;
 	const char *name;
-	bool nested;
+	bool exited, nested;
 } containers[] = {
 	/* a */ { "/docker/a", { "docker", "abcd1234" }, .name = "web" },
 	/* b */ { "/docker/b", { "docker", "abcd5678" }, .name = "web" },
@@ -24,8 +23,8 @@ static const struct {
 	/* g */ { "/m/vm\\x2d1", { "machine", "vm\\x2d1" } },
 	/* h */ { "/odd/50%\xff" },
 	/* i */ { "/odd/k=v" },
-	/* j */ { "/old/a", { "docker", "abcd1234" }, true, "web" },
-	/* k */ { "/old/k", { "docker", "cafe0002" }, true, "gone" },
+	/* j */ { "/old/a", { "docker", "abcd1234" }, "web", true },
+	/* k */ { "/old/k", { "docker", "cafe0002" }, "gone", true },
 	/* l */ { "/docker/a/lxc/web", { "lxc", "web" }, .nested = true },
 };
 
