@@ -10,6 +10,7 @@ from runtimes import Containerd, Podman, Runc, remove_everywhere
 
 POD = "0a1b2c3d-4e5f-6071-8293-a4b5c6d7e8f9"
 IN_POD = f"kubepods/burstable/pod{POD}/"
+NOBODY = 65534
 SECRET = "hunter2"
 TASKS = "containerd/io.containerd.runtime.v2.task"
 DOCKER = "var/lib/docker/containers/{id}/config.v2.json"
@@ -288,6 +289,20 @@ def test_a_thousand_have_their_names_in_the_first_snapshot(serve, host, cgroups)
     cgroups.make(*("libpod-" + container_id for container_id in names))
     daemon = serve()
     assert {c["id"]: c["name"] for c in daemon.containers("--fields", "tasks").values()} == names
+
+
+def test_a_daemon_that_is_not_root_reads_closed_files(serve, host, cgroups, folder):
+    container_id = new_id()
+    cgroups.make("libpod-" + container_id)
+    host.put(PODMAN + "containers.json", container_id, [podman("web", "{id}")])
+    for path in host.root.rglob("*"):
+        path.chmod(0o700)
+    os.chown(folder, NOBODY, NOBODY)
+
+    granted = "+dac_read_search,+sys_admin"
+    daemon = serve(wrapper=["setpriv", f"--reuid={NOBODY}", f"--regid={NOBODY}", "--clear-groups",
+                            "--inh-caps", granted, "--ambient-caps", granted])
+    assert named(daemon, "web")["id"] == container_id
 
 
 def test_the_reader_has_no_more_privileges_than_the_rest(serve):
