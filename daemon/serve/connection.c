@@ -12,6 +12,7 @@
 /* Requests wait while a client has more than this to read. */
 #define OUTPUT_PAUSE_BYTES (256 << 10)
 #define MAX_WRITE_BYTES (256 << 10)
+#define INPUT_PAUSE_BYTES (VARINT_MAX_BYTES + REQUEST_MAX_BYTES)
 
 struct connection {
 	struct bufferevent *socket;
@@ -23,6 +24,26 @@ struct connection {
 struct evbuffer *connection_output(const struct connection *connection)
 {
 	return bufferevent_get_output(connection->socket);
+}
+
+/* libevent has a watermark for this, but calls back without end while the input is at it. */
+static void pace_input(const struct connection *connection)
+{
+	bool reading = bufferevent_get_enabled(connection->socket) & EV_READ;
+	size_t buffered = evbuffer_get_length(bufferevent_get_input(connection->socket));
+
+	if (reading && buffered >= INPUT_PAUSE_BYTES)
+		bufferevent_disable(connection->socket, EV_READ);
+	else if (!reading && buffered < INPUT_PAUSE_BYTES && !connection->input_ended)
+		bufferevent_enable(connection->socket, EV_READ);
+}
+
+static void on_input(struct bufferevent *socket, void *context)
+{
+	struct connection *connection = context;
+
+	pace_input(connection);
+	connection->callbacks.stirred(connection->callbacks.context);
 }
 
 static void on_progress(struct bufferevent *socket, void *context)
@@ -110,6 +131,7 @@ int connection_next_job(struct connection *connection, struct job **ret)
 	if (!job)
 		return -ENOMEM;
 	evbuffer_drain(input, size);
+	pace_input(connection);
 
 	*ret = job;
 	return 1;
@@ -144,9 +166,7 @@ struct connection *connection_new(struct event_base *base, int fd,
 	connection->callbacks = *callbacks;
 	connection->deadline = evtimer_new(base, on_deadline, connection);
 
-	bufferevent_setcb(connection->socket, on_progress, on_progress, on_trouble, connection);
-	bufferevent_setwatermark(connection->socket, EV_READ, 0,
-				 VARINT_MAX_BYTES + REQUEST_MAX_BYTES);
+	bufferevent_setcb(connection->socket, on_input, on_progress, on_trouble, connection);
 	bufferevent_set_max_single_write(connection->socket, MAX_WRITE_BYTES);
 	bufferevent_set_timeouts(connection->socket, NULL, &stalled);
 	if (!connection->deadline || bufferevent_enable(connection->socket, EV_READ) < 0)

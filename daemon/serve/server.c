@@ -40,9 +40,10 @@ static void set_queue(struct client *client, struct client **queue)
 {
 	static const struct timeval at_once = {};
 
-	if (client->queue) /* NOLINTNEXTLINE(clang-analyzer-core.NullDereference): it is in the
-			      queue */
+	if (client->queue) {
+		/* NOLINTNEXTLINE(clang-analyzer-core.NullDereference): it is in that queue */
 		DL_DELETE2(*client->queue, client, queue_prev, queue_next);
+	}
 	if (queue)
 		DL_APPEND2(*queue, client, queue_prev, queue_next);
 	client->queue = queue;

@@ -1,3 +1,4 @@
+# SPDX-License-Identifier: MIT
 """The socket, as Google's protobuf sees it, with good clients and bad ones."""
 import json
 import os
@@ -197,6 +198,19 @@ def test_clients_that_never_read_are_bounded_and_dropped(start, cgroups, connect
     status = good.status()
     assert 50 < status.clients < 90
     wait_for(lambda: good.status().ticks > status.ticks + 2)
+
+
+def test_a_client_that_only_writes_is_paused_at_no_cost(daemon, connect, pb):
+    client, other = connect(daemon), connect(daemon)
+    client.socket.settimeout(1)
+    with pytest.raises(TimeoutError):
+        client.socket.sendall(frame(pb.Request(status={})) * 1_000_000)
+
+    # A daemon that spun would never be seen asleep.
+    other.status()
+    wait_for(lambda: all(daemon.proc_status("State") == "S" for _ in range(100)))
+    client.socket.settimeout(60)
+    assert all(client.receive().HasField("status") for _ in range(5000))
 
 
 def test_clients_that_leave_before_their_answer(crowd, connect, pb):
