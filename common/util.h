@@ -19,7 +19,7 @@
 #define QUOTE(text) #text
 #define STRINGIFY(macro) QUOTE(macro)
 
-/* Moves ownership out of a variable, so that its cleanup does nothing. */
+/* Gives a variable's value, and leaves another in its place: one that its cleanup ignores, say. */
 #define TAKE(variable, empty)                             \
 	({                                                \
 		__typeof__(variable) taken_ = (variable); \
@@ -28,6 +28,7 @@
 	})
 #define TAKE_PTR(pointer) TAKE(pointer, NULL)
 #define TAKE_FD(fd) TAKE(fd, -1)
+#define SWAP(a, b) ((b) = TAKE(a, b))
 
 /* Defines `destructor`p, for use with CLEANUP(). */
 #define DEFINE_CLEANUP(type, destructor)                \

@@ -1,4 +1,5 @@
 #!/usr/bin/python3
+# SPDX-License-Identifier: MIT
 """Prints each container's CPI, CPUs and memory, with nothing of cgperfd's but its schema.
 
     protoc --python_out=. --proto_path=/usr/share/cgperfd cgperf.proto

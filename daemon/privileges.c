@@ -54,8 +54,7 @@ int privileges_drop(bool (*still_works)(void *context), void *context)
 		set_flag(kept, CAP_EFFECTIVE, wanted[i].value, needed);
 	}
 
-	/* An empty inheritable set empties the ambient one; the flag keeps root from regaining any.
-	 */
+	/* This also empties the ambient set. The flag keeps root from regaining any. */
 	if (cap_set_proc(kept) < 0 || prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0) < 0)
 		return last_error();
 	return 0;

@@ -44,8 +44,8 @@ static void print_engine(const struct cgperf_record *status)
 	if (cgperf_count(status, "map_capacity"))
 		print_line("BPF map", "%ju of %ju entries", number(status, "map_entries"),
 			   number(status, "map_capacity"));
-	if (cgperf_get_double(status, "charges_per_second", &rate) == 0)
-		print_line("Cost", "%.4f%% of one CPU: %s charges a second, of %s each",
+	if (charge_ns && cgperf_get_double(status, "charges_per_second", &rate) == 0)
+		print_line("Cost", "%.2g%% of one CPU: %s charges a second, of %s each",
 			   100 * rate * (double)charge_ns / NS_PER_S, words_count(rate).text,
 			   format_duration(charge_ns).text);
 }
@@ -56,7 +56,7 @@ static void print_events(const struct cgperf_record *status)
 
 	for (size_t i = 0; (event = cgperf_item(status, "events", i)); i++)
 		print_line(i == 0 ? "Events" : "", "%s: %s", cli_string(event, "event", ""),
-			   cli_string(event, "missing", "counted"));
+			   cgperf_count(event, "missing") ? "missing; see the warning" : "counted");
 }
 
 static void print_containers(const struct cgperf_record *status)
@@ -71,7 +71,7 @@ static void print_containers(const struct cgperf_record *status)
 		const struct cgperf_record *item = cgperf_item(status, "left_out", i);
 
 		print_line(i == 0 ? "Not counted" : "", "%s: %s", cli_string(item, "id", ""),
-			   cli_string(item, "missing", ""));
+			   words_missing(cli_string(item, "missing", "")));
 	}
 	if (n > MAX_NAMED_LEFT_OUT)
 		print_line("", "and %zu more, which --json names", n - MAX_NAMED_LEFT_OUT);

@@ -7,6 +7,9 @@
 #include "common/log.h"
 #include "daemon/monitor/measure.h"
 
+/* How long a new cgroup is looked at again, in case a runtime's files come after it. */
+#define YOUNG_NS (10 * NS_PER_S)
+
 /* What stands above a node. Each is the nearest, but for the tenant. */
 struct ancestry {
 	const struct container *container;
@@ -20,6 +23,8 @@ static void review(struct monitor *monitor, struct tree_node *node);
 static struct ancestry ancestry_of(const struct tree_node *node)
 {
 	struct ancestry above = { .nested = layout_is_users(node->path) };
+	const struct tree_node *trusted =
+		layout_is_containerds_own(node->path) ? node->parent : NULL;
 
 	while ((node = node->parent)) {
 		const struct place *place = node->data;
@@ -29,7 +34,7 @@ static struct ancestry ancestry_of(const struct tree_node *node)
 		above.container = above.container ?: place->container;
 		above.tally = above.tally ?: place->tally;
 		above.tenant = node->max_descendants ? place : above.tenant;
-		above.nested |= place->is_container;
+		above.nested |= place->is_container && node != trusted;
 	}
 	return above;
 }
@@ -70,12 +75,8 @@ static void drop_container(struct monitor *monitor, struct place *place, bool ex
 	log_write(LOG_DEBUG, "containers", container->cgroup, "%s %s",
 		  exited ? "exited:" : "no longer a container:", container->id);
 
-	if (exited) {
-		/* Its totals stand, although the directory that they came from does not. */
-		if (container->tally)
-			container->count_error = 0;
+	if (exited)
 		measure_end(monitor, container);
-	}
 	drop_tally(monitor, place);
 	container->node = NULL;
 	place->container = NULL;
@@ -195,9 +196,6 @@ static int update_container(struct monitor *monitor, struct place *place, int tr
 	container->hears_of_tasks = tree_watch_tasks(monitor->tree, place->node);
 	container->tally = place->tally;
 	container->count_error = track_error;
-	if (place->tally && !place->node->cgroup.ids[counting])
-		container->count_error = -ENODEV;
-
 	return is_new || restart ? measure_begin(monitor, container, is_new) : 0;
 }
 
@@ -207,8 +205,11 @@ static bool settle(struct monitor *monitor, struct place *place)
 	struct ancestry above = ancestry_of(place->node);
 	bool changed = false, was_container = place->is_container;
 	int refusal = 0, track_error = 0;
+	int counting = mounts_counting(&monitor->mounts);
 	unsigned roles;
 
+	if (place->spent)
+		return false;
 	if (place->container && !still_fits(monitor, place->container, &above)) {
 		drop_container(monitor, place, false);
 		changed = true;
@@ -224,9 +225,9 @@ static bool settle(struct monitor *monitor, struct place *place)
 	place->roles = roles;
 	place->node->max_descendants = roles & TRACK_TENANT ? TENANT_MAX_CGROUPS : 0;
 
-	if (place->tally && above.tally) {
-		engine_reparent(monitor->engine, place->tally, above.tally);
-	} else if (!place->tally && roles) {
+	if (counting >= 0 && above.tally)
+		engine_reparent(monitor->engine, place->ids[counting], above.tally);
+	if (!place->tally && roles) {
 		track_error = add_tally(monitor, place, &above);
 		changed |= track_error == 0;
 	}
@@ -238,6 +239,9 @@ static bool settle(struct monitor *monitor, struct place *place)
 	/* The tree tells when a directory comes or goes; other failures have to be tried again. */
 	if (track_error == -ENXIO || track_error == -ENODEV)
 		track_error = 0;
+	if (!place->is_container && !above.nested && place->seen_ns &&
+	    monotonic_ns() - place->seen_ns < YOUNG_NS)
+		refusal = REFUSED_FOR_NOW;
 	set_refusal(monitor, place, refusal ?: track_error);
 	return changed;
 }
@@ -264,12 +268,27 @@ static void vacate(struct monitor *monitor, struct place *place, bool exited)
 	set_refusal(monitor, place, 0);
 }
 
-/* A directory that differs from the one before it belongs to a new cgroup with the old name. */
-static bool is_another(const struct place *place)
+/*
+ * Whether the cgroup that a place stood for is over. The directory that counts decides where there
+ * is one, since managers add and remove those of other v1 controllers while a container runs.
+ */
+static bool is_over(const struct monitor *monitor, const struct place *place)
+{
+	const uint64_t *now = place->node->cgroup.ids;
+	int counting = mounts_counting(&monitor->mounts);
+
+	if (counting >= 0 && place->ids[counting])
+		return place->ids[counting] != now[counting];
+	for (int h = 0; h < MAX_HIERARCHIES; h++)
+		if (place->ids[h] && now[h] && place->ids[h] != now[h])
+			return true;
+	return false;
+}
+
+static bool has_lost_a_directory(const struct place *place)
 {
 	for (int h = 0; h < MAX_HIERARCHIES; h++)
-		if (place->ids[h] && place->node->cgroup.ids[h] &&
-		    place->ids[h] != place->node->cgroup.ids[h])
+		if (place->ids[h] && !place->node->cgroup.ids[h])
 			return true;
 	return false;
 }
@@ -277,8 +296,9 @@ static bool is_another(const struct place *place)
 static int on_changed(void *context, struct tree_node *node)
 {
 	struct monitor *monitor = context;
+	int counting = mounts_counting(&monitor->mounts);
 	struct place *place = node->data;
-	bool lost_directory = false;
+	bool over;
 
 	if (!tree_node_exists(node)) {
 		if (place)
@@ -286,25 +306,27 @@ static int on_changed(void *context, struct tree_node *node)
 		free(TAKE_PTR(node->data));
 		return 0;
 	}
+	if (!place) {
+		place = node->data = malloc(sizeof(*place));
+		if (!place)
+			return -ENOMEM;
+		*place = (struct place){ .node = node,
+					 .seen_ns = monitor->tidies ? monotonic_ns() : 0 };
+	}
 
-	if (!place)
-		place = node->data = calloc(1, sizeof(*place));
-	if (!place)
-		return -ENOMEM;
-	place->node = node;
-	if (is_another(place)) {
+	if (place->container && has_lost_a_directory(place))
+		measure_remains(monitor, place->container);
+	over = is_over(monitor, place);
+	if (over) {
 		vacate(monitor, place, true);
+		place->spent |= counting >= 0 && place->ids[counting];
 		memset(place->ids, 0, sizeof(place->ids));
 	}
 
-	for (int h = 0; h < MAX_HIERARCHIES; h++) {
-		lost_directory |= place->ids[h] && !node->cgroup.ids[h];
+	for (int h = 0; h < MAX_HIERARCHIES; h++)
 		place->ids[h] = node->cgroup.ids[h] ?: place->ids[h];
-	}
-	if (lost_directory && place->container)
-		measure_remains(monitor, place->container);
-
-	if (settle(monitor, place))
+	place->spent = place->spent && !place->ids[counting];
+	if (settle(monitor, place) || over)
 		review_children(monitor, node);
 	return 0;
 }

@@ -12,6 +12,8 @@
 /* Refusals of a container, beside the errors of engine_track(). */
 #define REFUSED_TABLE_FULL (-E2BIG)
 #define REFUSED_TENANT_FULL (-EDQUOT)
+/* No trouble: it is new, and a runtime's files may yet show that it is a container. */
+#define REFUSED_FOR_NOW (-EINPROGRESS)
 
 struct tree_callbacks discover_callbacks(struct monitor *monitor);
 

@@ -2,7 +2,7 @@
 #include "daemon/monitor/measure.h"
 
 /* A task goes on exiting for a moment after it has left its cgroup. */
-#define EXIT_TAIL_NS (20 * NS_PER_MS)
+#define EXIT_TAIL_NS (5 * NS_PER_MS)
 
 void measure_counters(struct monitor *monitor, struct container *container, uint64_t at_ns,
 		      struct sample *ret)
@@ -95,7 +95,7 @@ struct cpu_time measure_cpu_time(struct monitor *monitor, const struct container
 	return cpu_time_of(&usage, monotonic_ns());
 }
 
-int measure_begin(struct monitor *monitor, struct container *container, bool unused)
+int measure_begin(struct monitor *monitor, struct container *container, bool is_new)
 {
 	const struct tally *host = engine_host(monitor->engine);
 	const struct tally *tally = container_is_host(container) ? host : container->tally;
@@ -107,7 +107,7 @@ int measure_begin(struct monitor *monitor, struct container *container, bool unu
 	first->at_ns = tally ? tally->since_ns : now_ns;
 	first->gaps = tally ? host->gaps : 0;
 	first->cpu = cpu;
-	if (tally && tally->from_birth && unused)
+	if (tally && tally->from_birth && is_new)
 		first->cpu = (struct cpu_time){ .at_ns = first->at_ns };
 	container->since_wall_ns = wall_ns_at(first->at_ns);
 
@@ -129,41 +129,69 @@ static uint64_t ran_ns(struct monitor *monitor, struct container *container)
 	return longest_ns;
 }
 
-static void keep_usage(struct monitor *monitor, struct container *container)
+/* Adds what can still be read of these fields to the usage that is kept for the last record. */
+static void keep_usage(struct monitor *monitor, struct container *container, usage_fields fields,
+		       const struct usage *usage)
 {
-	if (!container->last_usage)
-		container->last_usage = malloc(sizeof(*container->last_usage));
-	if (!container->last_usage)
-		return;
+	struct usage *kept = container->last_usage;
 
-	*container->last_usage = (struct usage){};
-	usage_reader_refresh(&monitor->reader);
-	measure_usage(monitor, container, usage_cumulative_fields(), monotonic_ns(),
-		      container->last_usage);
-	container->last_usage_ran_ns = ran_ns(monitor, container);
+	if (!kept) {
+		kept = container->last_usage = calloc(1, sizeof(*kept));
+		if (!kept)
+			return;
+		usage_fail(~0U, -ENODEV, kept);
+	}
+	for (int i = 0; i < USAGE_MAX_FIELDS; i++)
+		if ((fields & BIT(i)) && usage->errors[i] != -ENODEV) {
+			kept->errors[i] = usage->errors[i];
+			kept->values[i] = usage->values[i];
+		}
 }
 
-/* Tasks that came and went unheard of have made the kept usage a wrong last word. */
-static void drop_outdated_usage(struct monitor *monitor, struct container *container)
+/* It has run again, so what was kept is not its last word. A kill, though, has still happened. */
+static void outdate_usage(struct container *container)
 {
-	if (container->last_usage &&
-	    ran_ns(monitor, container) > container->last_usage_ran_ns + EXIT_TAIL_NS)
+	struct usage *kept = container->last_usage;
+
+	if (kept && kept->errors[USAGE_OOM_KILLS] == 0 && kept->values[USAGE_OOM_KILLS] > 0)
+		usage_fail(~(usage_fields)BIT(USAGE_OOM_KILLS), -ENODEV, kept);
+	else
 		free(TAKE_PTR(container->last_usage));
+}
+
+/* Tasks can come and go unheard of, but not uncounted. */
+static void outdate_if_it_ran(struct monitor *monitor, struct container *container)
+{
+	uint64_t now_ran_ns = ran_ns(monitor, container);
+
+	if (now_ran_ns > container->last_usage_ran_ns + EXIT_TAIL_NS)
+		outdate_usage(container);
+	container->last_usage_ran_ns = now_ran_ns;
 }
 
 void measure_remains(struct monitor *monitor, struct container *container)
 {
-	drop_outdated_usage(monitor, container);
-	if (!container->last_usage)
-		keep_usage(monitor, container);
+	struct usage usage = {};
+
+	usage_reader_refresh(&monitor->reader);
+	measure_usage(monitor, container, usage_cumulative_fields(), monotonic_ns(), &usage);
+	outdate_if_it_ran(monitor, container);
+	keep_usage(monitor, container, usage_cumulative_fields(), &usage);
 }
 
 void measure_if_empty(struct monitor *monitor, struct container *container)
 {
-	int populated = usage_is_populated(&monitor->reader, &container->ref);
+	struct usage usage = {};
+	int populated;
 
+	/* Before all else: a runtime removes the cgroup within milliseconds of the kill. */
+	measure_usage(monitor, container, BIT(USAGE_OOM_KILLS), 0, &usage);
+	if (usage.errors[USAGE_OOM_KILLS] == 0 && usage.values[USAGE_OOM_KILLS] > 0)
+		keep_usage(monitor, container, BIT(USAGE_OOM_KILLS), &usage);
+
+	populated = usage_is_populated(&monitor->reader, &container->ref);
 	if (populated > 0)
-		free(TAKE_PTR(container->last_usage));
+		outdate_usage(container);
 	else if (populated == 0)
 		measure_remains(monitor, container);
 }
@@ -173,7 +201,7 @@ void measure_end(struct monitor *monitor, struct container *container)
 	uint64_t now_ns = monotonic_ns();
 	union sample_buffer last;
 
-	drop_outdated_usage(monitor, container);
+	outdate_if_it_ran(monitor, container);
 	measure_counters(monitor, container, now_ns, &last.sample);
 	if (container->last_usage)
 		last.sample.cpu = cpu_time_of(container->last_usage, now_ns);

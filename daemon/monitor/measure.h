@@ -20,13 +20,13 @@ struct cpu_time cpu_time_of(const struct usage *usage, uint64_t at_ns);
 struct cpu_time measure_cpu_time(struct monitor *monitor, const struct container *container);
 
 /*
- * Lets its totals and history start over, from its tally's start if it has one. With `unused`,
- * a cgroup that is counted from its birth had no CPU time before that either.
- * Returns 0 or -ENOMEM.
+ * Lets its totals and history start over, from its tally's start if it has one. If the container
+ * `is_new`, a cgroup that is counted from its birth had no CPU time before that either. Returns 0
+ * or -ENOMEM.
  */
-MUST_CHECK int measure_begin(struct monitor *monitor, struct container *container, bool unused);
+MUST_CHECK int measure_begin(struct monitor *monitor, struct container *container, bool is_new);
 
-/* Keeps its usage for its last record, if it has no tasks. */
+/* Keeps its usage for its last record, if it has no tasks; else only its kills for memory. */
 void measure_if_empty(struct monitor *monitor, struct container *container);
 
 /* The same for a container whose removal has begun, in one of several hierarchies. */

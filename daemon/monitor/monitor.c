@@ -65,9 +65,10 @@ static void on_work(evutil_socket_t fd, short what, void *context)
 		start_timer(monitor->on_work, 0);
 }
 
+/* At once, since a container that has emptied may be removed any moment. */
 static void on_tree(evutil_socket_t fd, short what, void *context)
 {
-	monitor_poll(context);
+	monitor_discover(context, monitor_poll(context), monotonic_ns() + SLICE_NS);
 }
 
 static void on_tick(evutil_socket_t fd, short what, void *context)
@@ -135,7 +136,7 @@ static int copy_globs(const struct strv *globs, struct strv *ret)
 		if (strv_add(&copy, globs->items[i]) < 0)
 			return -ENOMEM;
 
-	copy = TAKE(*ret, copy);
+	SWAP(*ret, copy);
 	return 0;
 }
 

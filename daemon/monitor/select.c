@@ -174,6 +174,11 @@ int selection_add(struct selection *selection, const char *selector)
 	CLEANUP(freep) char *as_raw = NULL;
 	int r;
 
+	/* A shell's completion leaves a slash after a folder. */
+	for (size_t n = as_shown ? strlen(as_shown) : 0;
+	     n > 1 && as_shown[0] == '/' && as_shown[n - 1] == '/';)
+		as_shown[--n] = '\0';
+
 	/* A name may come from our output, or straight from the kernel. */
 	r = as_shown ? add_escaped(selection, as_shown) : -ENOMEM;
 	if (r != -ENOENT || !strchr(selector, '%'))

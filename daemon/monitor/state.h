@@ -12,6 +12,8 @@ struct place {
 	struct tree_node *node;
 	uint64_t ids[MAX_HIERARCHIES]; /* the node's, and those that it has lost */
 
+	bool spent;	   /* it has lost its directory that counts, and only others linger */
+	uint64_t seen_ns;  /* when it was first seen; 0 if it is older than the daemon */
 	bool is_container; /* even if it is outside the root, or there was no room for it */
 	struct container *container; /* the table holds the reference */
 	size_t containers_below;

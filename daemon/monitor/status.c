@@ -46,6 +46,8 @@ static int warn_of_events(const struct monitor *monitor, struct strv *warnings)
 
 static int warn_of_refusal(int refusal, struct strv *warnings)
 {
+	if (refusal == REFUSED_FOR_NOW)
+		return 0;
 	if (refusal == REFUSED_TABLE_FULL)
 		return strv_addf(warnings,
 				 "some containers are not listed: the limit is %d; "
@@ -97,6 +99,24 @@ static int warn_of_tree(const struct monitor *monitor, struct strv *warnings)
 	return r;
 }
 
+/* Only what stands before the first wildcard is compared, so this never errs. */
+static int warn_of_globs(const struct monitor *monitor, struct strv *warnings)
+{
+	int r = 0;
+
+	for (size_t i = 0; r == 0 && i < monitor->match.n; i++) {
+		const char *glob = monitor->match.items[i];
+		size_t plain = min_u64(strcspn(glob, "*?["), strlen(monitor->root));
+
+		if (strncmp(glob, monitor->root, plain) != 0)
+			r = strv_addf(
+				warnings,
+				"match = %s fits nothing below root = %s; give the whole path",
+				glob, monitor->root);
+	}
+	return r;
+}
+
 static int warn_of_engine(const struct monitor *monitor, struct strv *warnings)
 {
 	int r = 0;
@@ -117,10 +137,7 @@ static int warn_of_engine(const struct monitor *monitor, struct strv *warnings)
 static int list_warnings(const struct monitor *monitor, struct strv *ret)
 {
 	static int (*const sources[])(const struct monitor *, struct strv *) = {
-		warn_of_events,
-		warn_of_engine,
-		warn_of_refusals,
-		warn_of_tree,
+		warn_of_events, warn_of_engine, warn_of_globs, warn_of_refusals, warn_of_tree,
 	};
 	CLEANUP(strv_done) struct strv raw = {};
 	int r = 0;
@@ -158,7 +175,7 @@ static int refresh_warnings(struct monitor *monitor)
 	for (size_t i = 0; i < warnings.n; i++)
 		if (!strv_contains(&health->warnings, warnings.items[i]))
 			log_warning("health", "%s", warnings.items[i]);
-	warnings = TAKE(health->warnings, warnings);
+	SWAP(health->warnings, warnings);
 	return 0;
 }
 
@@ -212,8 +229,7 @@ static int fill_left_out(const struct monitor *monitor, struct arena *arena,
 	if (!status->left_out)
 		return -ENOMEM;
 
-	TABLE_FOREACH(container, &monitor->table)
-	{
+	TABLE_FOREACH (container, &monitor->table) {
 		if (!container->count_error)
 			continue;
 
@@ -249,8 +265,9 @@ static void fill_figures(const struct monitor *monitor, Cgperf__V1__Status *stat
 	if (info->map_capacity) {
 		PROTO_SET(status, map_entries, info->map_entries);
 		PROTO_SET(status, map_capacity, info->map_capacity);
-		PROTO_SET(status, charge_ns, info->charge_ns);
 	}
+	if (info->charge_ns)
+		PROTO_SET(status, charge_ns, info->charge_ns);
 	/* A rate takes two readings. */
 	if (info->map_capacity && monitor->tidies > 1)
 		PROTO_SET(status, charges_per_second, health->charges_per_second);

@@ -1,6 +1,8 @@
 /* SPDX-License-Identifier: MIT */
 #include "daemon/monitor/table.h"
 
+#include <assert.h>
+
 int table_add(struct table *table, struct container *container)
 {
 	HASH_ADD_KEYPTR(by_id, table->by_id, container->id, strlen(container->id), container);
@@ -29,8 +31,7 @@ static void forget_oldest_exit(struct table *table)
 void table_remove(struct table *table, struct container *container)
 {
 	HASH_DELETE(by_id, table->by_id, container);
-	/* NOLINTNEXTLINE(clang-analyzer-core.NullDereference): it is in both tables, or in neither
-	 */
+	assert(table->by_cgroup);
 	HASH_DELETE(by_cgroup, table->by_cgroup, container);
 	if (!container->exited_ns) {
 		container_unref(container);

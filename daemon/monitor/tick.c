@@ -85,8 +85,7 @@ void tick_begin(struct monitor *monitor)
 
 	see_all = counters_see_all(monitor);
 	record_counters(monitor, monitor->host, see_all);
-	TABLE_FOREACH(container, &monitor->table)
-	{
+	TABLE_FOREACH (container, &monitor->table) {
 		if (trim)
 			history_trim(&container->history, &monitor->timeline);
 		record_counters(monitor, container, see_all);

@@ -244,6 +244,11 @@ bool layout_recognise(const char *cgroup, const char *host_root, struct recognit
 	return true;
 }
 
+bool layout_is_containerds_own(const char *cgroup)
+{
+	return ends_like(cgroup, "system.slice/containerd.service/*.slice:cri-containerd:*");
+}
+
 bool layout_is_users(const char *cgroup)
 {
 	return strstr(cgroup, "/user.slice/") != NULL;

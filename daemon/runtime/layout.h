@@ -19,5 +19,11 @@ struct recognition {
  */
 bool layout_recognise(const char *cgroup, const char *host_root, struct recognition *ret);
 
+/*
+ * Whether the host's containerd made this cgroup inside its own service's. The service is a
+ * container, but no tenant.
+ */
+bool layout_is_containerds_own(const char *cgroup);
+
 /* Whether the cgroup lies below a user.slice, where users choose the names. */
 bool layout_is_users(const char *cgroup);

@@ -13,7 +13,10 @@
 #include "common/clock.h"
 
 #define DIRECTORY_EVENTS (IN_CREATE | IN_DELETE | IN_MOVED_FROM | IN_MOVED_TO | IN_ONLYDIR)
+
+/* Watches on files, which come after those on a node's directories. */
 #define TASKS_WATCH MAX_HIERARCHIES
+#define KILLS_WATCH (MAX_HIERARCHIES + 1)
 
 DEFINE_CLEANUP(DIR *, closedir)
 
@@ -72,7 +75,7 @@ static void remove_watch(struct tree *tree, struct watch *watch)
 static int add_watch(struct tree *tree, struct tree_node *node, int index, const char *path)
 {
 	int wd = inotify_add_watch(tree->fd, path,
-				   index == TASKS_WATCH ? IN_MODIFY : DIRECTORY_EVENTS);
+				   index >= TASKS_WATCH ? IN_MODIFY : DIRECTORY_EVENTS);
 	struct watch *watch;
 
 	if (wd < 0)
@@ -253,8 +256,10 @@ static void drop_below(struct tree *tree, struct tree_node *node, int h)
 static void drop_directory(struct tree *tree, struct tree_node *node, int h)
 {
 	drop_below(tree, node, h);
-	if (h == tree->mounts->of[CONTROLLER_V2])
+	if (h == tree->mounts->of[CONTROLLER_V2]) {
 		remove_watch(tree, node->watches[TASKS_WATCH]);
+		remove_watch(tree, node->watches[KILLS_WATCH]);
+	}
 	node->cgroup.ids[h] = 0;
 }
 
@@ -364,7 +369,7 @@ static void note_event(struct tree *tree, const struct inotify_event *event)
 		return;
 	if (event->mask & IN_IGNORED)
 		forget_watch(tree, watch);
-	else if (watch->index == TASKS_WATCH)
+	else if (watch->index >= TASKS_WATCH)
 		enqueue(tree, watch->node, BIT(TASKS_WATCH), false);
 	else if (event->len > 0 && child_of(tree, watch->node, event->name, &child) == 0)
 		enqueue(tree, child, BIT(watch->index), false);
@@ -414,7 +419,7 @@ void tree_retry(struct tree *tree)
 bool tree_watch_tasks(struct tree *tree, struct tree_node *node)
 {
 	int h = tree->mounts->of[CONTROLLER_V2];
-	char path[PATH_MAX + sizeof("/cgroup.events")];
+	char path[PATH_MAX + sizeof("/cgroup.events")], *end;
 
 	if (node->watches[TASKS_WATCH])
 		return true;
@@ -422,8 +427,13 @@ bool tree_watch_tasks(struct tree *tree, struct tree_node *node)
 	    hierarchy_path(&tree->mounts->hierarchies[h], node->path, path) < 0)
 		return false;
 
-	/* A watch on the directory would hear of this file only while its inode is cached. */
-	stpcpy(strchr(path, '\0'), "/cgroup.events");
+	/* A watch on the directory would hear of these files only while their inodes are cached. */
+	end = strchr(path, '\0');
+	if (tree->mounts->of[CONTROLLER_MEMORY] < 0) {
+		stpcpy(end, "/memory.events");
+		add_watch(tree, node, KILLS_WATCH, path);
+	}
+	stpcpy(end, "/cgroup.events");
 	return add_watch(tree, node, TASKS_WATCH, path) >= 0;
 }
 

@@ -25,7 +25,7 @@ struct tree_node {
 	size_t descendants;
 	bool truncated; /* reached max_descendants */
 	unsigned depth;
-	struct watch *watches[MAX_HIERARCHIES + 1]; /* the last is on cgroup.events */
+	struct watch *watches[MAX_HIERARCHIES + 2]; /* the last are for tree_watch_tasks() */
 	unsigned stale; /* a bit for each watch to follow up; not 0 while the node is queued */
 	bool relist;
 	uint64_t ticket;
@@ -41,7 +41,7 @@ struct tree_callbacks {
 	 * return a negative errno, and is then called again after tree_retry().
 	 */
 	int (*changed)(void *context, struct tree_node *node);
-	/* It may have lost its last task, or gained its first. See tree_watch_tasks(). */
+	/* It may have gained its first task, lost its last, or had one killed for memory. */
 	void (*tasks_changed)(void *context, struct tree_node *node);
 	void *context;
 };

@@ -35,6 +35,11 @@ struct field {
 /* Rows that share a file stand together, so that it is read once. */
 /* clang-format off */
 static const struct field table[] = {
+	[USAGE_OOM_KILLS] =
+	{ "memory_oom_kills", USAGE_GROUP_MEMORY, CUMULATIVE, CONTROLLER_MEMORY,
+	  .v2 = { "memory.events", format_keyed, "oom_kill" },
+	  .v1 = { "memory.oom_control", format_keyed, "oom_kill" },
+	  .host = { "vmstat", format_keyed, "oom_kill" } },
 	[USAGE_TASKS] =
 	{ "tasks", USAGE_GROUP_TASKS, GAUGE, CONTROLLER_PIDS,
 	  .v2 = { "pids.current", format_word, "1" },
@@ -94,10 +99,6 @@ static const struct field table[] = {
 	  .v2 = { "memory.max", format_word, "1" },
 	  .v1 = { "memory.limit_in_bytes", format_word, "1" },
 	  .host = { "meminfo", format_keyed, "MemTotal", KIB } },
-	{ "memory_oom_kills", USAGE_GROUP_MEMORY, CUMULATIVE, CONTROLLER_MEMORY,
-	  .v2 = { "memory.events", format_keyed, "oom_kill" },
-	  .v1 = { "memory.oom_control", format_keyed, "oom_kill" },
-	  .host = { "vmstat", format_keyed, "oom_kill" } },
 
 	{ "io_read_bytes", USAGE_GROUP_IO, CUMULATIVE, CONTROLLER_BLKIO,
 	  .v2 = { "io.stat", format_io_stat, "rbytes=" },

@@ -19,6 +19,7 @@ enum usage_group {
 
 /* Fields are numbered by their row in the table. These are the ones that code refers to. */
 enum {
+	USAGE_OOM_KILLS, /* first, for when a cgroup is about to go */
 	USAGE_TASKS,
 	USAGE_CPU_THROTTLED_ABOVE, /* left to the caller, who knows the ancestors */
 	USAGE_CPU,

@@ -47,7 +47,7 @@ struct backend {
 	void (*untrack)(struct engine *engine, struct tally *tally);
 
 	void (*commit)(struct engine *engine);
-	void (*reparent)(struct engine *engine, struct tally *tally, struct tally *parent);
+	void (*reparent)(struct engine *engine, uint64_t cgroup_id, struct tally *parent);
 	void (*tidy)(struct engine *engine);
 	bool (*has_access)(struct engine *engine);
 };

@@ -14,6 +14,10 @@
 
 #include "kernel/counters/charge.h"
 
+/* Reading the clock for every charge would add to what it measures. A prime, to follow no rhythm.
+ */
+#define TIME_EVERY 61
+
 /* The kernel lends bpf_perf_event_read_value() only to programs that the GPL covers. */
 char LICENSE[] SEC("license") = "Dual MIT/GPL";
 
@@ -207,7 +211,7 @@ static __always_inline int follow(struct task_struct *task)
 	__u32 index = bpf_get_smp_processor_id(), owner;
 	struct charge_cpu *cpu = bpf_map_lookup_elem(&cpus, &index);
 	struct cgroup *cgroup;
-	__u64 id;
+	__u64 id, began_ns;
 
 	if (!cpu || !cpu->active)
 		return 0;
@@ -220,9 +224,14 @@ static __always_inline int follow(struct task_struct *task)
 	cpu->cgroup_id = id;
 
 	owner = owner_of(cgroup, id);
-	if (owner != cpu->slot) {
-		charge(cpu, index, owner);
-		cpu->charges++;
+	if (owner == cpu->slot)
+		return 0;
+
+	began_ns = cpu->charges++ % TIME_EVERY == 0 ? bpf_ktime_get_ns() : 0;
+	charge(cpu, index, owner);
+	if (began_ns) {
+		cpu->timed_ns += bpf_ktime_get_ns() - began_ns;
+		cpu->timed_charges++;
 	}
 	return 0;
 }
@@ -269,7 +278,6 @@ int on_sync(struct bpf_raw_tracepoint_args *context)
 	struct cgroup *cgroup = cgroup_of((struct task_struct *)bpf_get_current_task());
 	__u32 index = bpf_get_smp_processor_id();
 	struct charge_cpu *cpu = bpf_map_lookup_elem(&cpus, &index);
-	__u64 began_ns = bpf_ktime_get_ns();
 
 	if (!cpu || cpu->busy)
 		return CHARGE_SYNC_AGAIN;
@@ -279,7 +287,6 @@ int on_sync(struct bpf_raw_tracepoint_args *context)
 
 	cpu->cgroup_id = BPF_CORE_READ(cgroup, kn, id);
 	charge(cpu, index, owner_of(cgroup, cpu->cgroup_id));
-	cpu->charge_ns = bpf_ktime_get_ns() - began_ns;
 
 	for (__u32 i = 0; i < n_events && i < CHARGE_MAX_EVENTS; i++)
 		cpu->synced[i] = cpu->last[i];
@@ -317,10 +324,10 @@ int on_mkdir(__u64 *arguments)
 
 	birth.parent_slot = slot_above(cgroup);
 	parent = bpf_map_lookup_elem(&slots, &birth.parent_slot);
-	if (birth.parent_slot == CHARGE_NO_SLOT || !parent || !may_give_birth(parent->tenant))
+	if (birth.parent_slot == CHARGE_NO_SLOT || !parent)
 		return 0;
 
-	if (bpf_map_pop_elem(&spares, &birth.slot) != 0) {
+	if (!may_give_birth(parent->tenant) || bpf_map_pop_elem(&spares, &birth.slot) != 0) {
 		missed_births++;
 		return 0;
 	}

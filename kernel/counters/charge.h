@@ -58,7 +58,7 @@ struct charge_cpu {
 	__u64 task;	 /* the address of the running one */
 	__u64 cgroup_id; /* of that task */
 	__u64 charges;
-	__u64 charge_ns;			      /* what the last sync took */
-	struct charge_cell last[CHARGE_MAX_EVENTS];   /* the counters at the last charge */
+	__u64 timed_charges, timed_ns;		    /* a few of them, and what they took together */
+	struct charge_cell last[CHARGE_MAX_EVENTS]; /* the counters at the last charge */
 	struct charge_cell synced[CHARGE_MAX_EVENTS]; /* and at the last sync */
 } __attribute__((aligned(64)));

@@ -344,10 +344,10 @@ void engine_commit(struct engine *engine)
 		engine->backend->commit(engine);
 }
 
-void engine_reparent(struct engine *engine, struct tally *tally, struct tally *parent)
+void engine_reparent(struct engine *engine, uint64_t cgroup_id, struct tally *parent)
 {
 	if (engine->backend->reparent)
-		engine->backend->reparent(engine, tally, parent);
+		engine->backend->reparent(engine, cgroup_id, parent);
 }
 
 void engine_tidy(struct engine *engine)

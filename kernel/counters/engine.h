@@ -65,7 +65,7 @@ struct engine_info {
 	size_t map_entries, map_capacity;
 	uint64_t missed_births; /* cgroups that were born while the map had no room */
 	uint64_t charges;	/* times that a CPU changed owner */
-	uint64_t charge_ns;	/* what one takes */
+	uint64_t charge_ns;	/* what one has taken of late; 0 before the first */
 };
 
 /*
@@ -105,8 +105,11 @@ MUST_CHECK int engine_track(struct engine *engine, const struct track_request *r
 /* Costs nothing if nothing needs it. */
 void engine_commit(struct engine *engine);
 
-/* Says that a cgroup between a tally's and its former parent's is now tracked too. */
-void engine_reparent(struct engine *engine, struct tally *tally, struct tally *parent);
+/*
+ * Says which is a cgroup's nearest tracked ancestor, in case that was tracked only after the cgroup
+ * was born. Call it for cgroups that are not tracked, too.
+ */
+void engine_reparent(struct engine *engine, uint64_t cgroup_id, struct tally *parent);
 
 /* Frees a tally, or accepts NULL. What it counted stays in its ancestors' tallies. */
 void engine_untrack(struct engine *engine, struct tally *tally);

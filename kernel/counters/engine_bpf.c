@@ -11,7 +11,8 @@ struct bpf_state {
 	struct loaded_bpf bpf;
 	struct ledger ledger;
 	bool uncommitted; /* some CPU may be running a newly tracked cgroup for its former owner */
-	uint32_t failures[]; /* each CPU's, at its last sync */
+	uint64_t timed_charges, timed_ns; /* of all CPUs, when the cost was last worked out */
+	uint32_t failures[];		  /* each CPU's, at its last sync */
 };
 
 static struct account *account_of(struct tally *tally)
@@ -118,8 +119,10 @@ static int bpf_collect(struct engine *engine, struct tally *tally, struct readin
 	/* Some of what the cgroup did may lie in the slots of children that are new to us. */
 	ledger_take_births(&state->ledger);
 	ledger_sum(&state->ledger, account, sums);
-	for (size_t i = 0; i < engine->events->n; i++)
-		sums[i] = reading_minus(sums[i], TAKE(account->collected[i], sums[i]));
+	for (size_t i = 0; i < engine->events->n; i++) {
+		sums[i] = reading_minus(sums[i], account->collected[i]);
+		reading_add(&account->collected[i], sums[i]);
+	}
 	return 0;
 }
 
@@ -130,18 +133,18 @@ static void bpf_untrack(struct engine *engine, struct tally *tally)
 	ledger_retire(&state->ledger, account_of(tally));
 }
 
-static void bpf_reparent(struct engine *engine, struct tally *tally, struct tally *parent)
+static void bpf_reparent(struct engine *engine, uint64_t cgroup_id, struct tally *parent)
 {
 	struct bpf_state *state = engine->state;
 
-	ledger_move(&state->ledger, account_of(tally), account_of(parent));
+	ledger_move(&state->ledger, cgroup_id, account_of(parent));
 }
 
 static void update_info(struct engine *engine)
 {
-	const struct bpf_state *state = engine->state;
+	struct bpf_state *state = engine->state;
 	struct engine_info *info = &engine->info;
-	uint64_t sum_ns = 0, n = 0;
+	uint64_t timed_charges = 0, timed_ns = 0;
 
 	info->map_entries = ledger_accounts(&state->ledger);
 	info->map_capacity = CHARGE_SLOTS - 1;
@@ -149,12 +152,15 @@ static void update_info(struct engine *engine)
 	info->charges = 0;
 	for (int cpu = 0; cpu < engine->n_cpus; cpu++) {
 		info->charges += state->bpf.cpus[cpu].charges;
-		if (engine->cpus[cpu].set) {
-			sum_ns += state->bpf.cpus[cpu].charge_ns;
-			n++;
-		}
+		timed_charges += state->bpf.cpus[cpu].timed_charges;
+		timed_ns += state->bpf.cpus[cpu].timed_ns;
 	}
-	info->charge_ns = n ? sum_ns / n : 0;
+
+	if (timed_charges > state->timed_charges)
+		info->charge_ns =
+			(timed_ns - state->timed_ns) / (timed_charges - state->timed_charges);
+	state->timed_charges = timed_charges;
+	state->timed_ns = timed_ns;
 }
 
 static void bpf_tidy(struct engine *engine)

@@ -122,31 +122,27 @@ void ledger_take_births(struct ledger *ledger)
 	}
 }
 
-static struct account *tracked_above(const struct account *account)
+static struct account *find_account(struct ledger *ledger, uint64_t cgroup_id)
 {
-	struct account *above = account->parent;
+	struct account *account;
 
-	while (above && above->state != ACCOUNT_TRACKED)
-		above = above->parent;
-	return above;
+	/* The kernel notes a birth before it shows the directory. */
+	ledger_take_births(ledger);
+	HASH_FIND(hh, ledger->by_id, &cgroup_id, sizeof(cgroup_id), account);
+	return account;
 }
 
 /* Opens an account for a cgroup that is older than the daemon, or that found no spare slot. */
 static int open_late(struct ledger *ledger, uint64_t cgroup_id, struct account *parent,
 		     struct account **ret)
 {
-	struct account *account, *next;
+	struct account *account;
 	uint32_t slot;
 	int r;
 
 	if (ledger->n_free == 0)
 		return -ENOSPC;
 	slot = take_slot(ledger);
-
-	/* Any of the parent's newborns may lie below this cgroup, and would divert its counts. */
-	DL_FOREACH_SAFE2 (ledger->by_state[ACCOUNT_NEWBORN], account, next, state_next)
-		if (tracked_above(account) == parent)
-			ledger_retire(ledger, account);
 
 	account = account_new(ledger, cgroup_id, slot, parent);
 	if (!account) {
@@ -167,11 +163,8 @@ static int open_late(struct ledger *ledger, uint64_t cgroup_id, struct account *
 int ledger_track(struct ledger *ledger, uint64_t cgroup_id, struct account *parent, bool is_tenant,
 		 struct account **ret)
 {
-	struct account *account;
+	struct account *account = find_account(ledger, cgroup_id);
 
-	/* The kernel notes a birth before it shows the directory. */
-	ledger_take_births(ledger);
-	HASH_FIND(hh, ledger->by_id, &cgroup_id, sizeof(cgroup_id), account);
 	if (account && account->state == ACCOUNT_TRACKED)
 		return -EEXIST;
 
@@ -188,9 +181,13 @@ int ledger_track(struct ledger *ledger, uint64_t cgroup_id, struct account *pare
 	return 0;
 }
 
-void ledger_move(struct ledger *ledger, struct account *account, struct account *parent)
+void ledger_move(struct ledger *ledger, uint64_t cgroup_id, struct account *parent)
 {
+	struct account *account = find_account(ledger, cgroup_id);
 	struct reading sums[MAX_EVENTS] = {};
+
+	if (!account)
+		return;
 
 	/* A parent that was there from the account's birth has had its counts all along. */
 	for (const struct account *above = account->parent; above; above = above->parent)

@@ -56,7 +56,9 @@ void ledger_take_births(struct ledger *ledger);
 /* Adopts a newborn's account, or opens one. Returns 0, -ENOSPC, -EEXIST or -ENOMEM. */
 MUST_CHECK int ledger_track(struct ledger *ledger, uint64_t cgroup_id, struct account *parent,
 			    bool is_tenant, struct account **ret);
-void ledger_move(struct ledger *ledger, struct account *account, struct account *parent);
+
+/* Puts a cgroup's account, if it has one, below a parent that was opened after it. */
+void ledger_move(struct ledger *ledger, uint64_t cgroup_id, struct account *parent);
 
 /* From here on, the cgroup is charged to the account above. */
 void ledger_retire(struct ledger *ledger, struct account *account);

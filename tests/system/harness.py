@@ -1,3 +1,4 @@
+# SPDX-License-Identifier: MIT
 """Cgroups, workloads and daemons of a test's own, on the running kernel."""
 import contextlib
 import json

@@ -1,3 +1,4 @@
+# SPDX-License-Identifier: MIT
 """The build, what it installs, and whether the manual keeps up."""
 import os
 import re

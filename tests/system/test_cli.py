@@ -1,3 +1,4 @@
+# SPDX-License-Identifier: MIT
 """cgperf, as a person uses it."""
 import fcntl
 import os
@@ -131,7 +132,8 @@ def test_output_that_cannot_be_written_is_a_failure(daemon):
     assert result.returncode == 1 and "cannot write" in result.stderr
 
 
-def test_status(daemon, cgroups):
+def test_status(daemon, cgroups, workload):
+    workload("join", cgroups.folder("lxc/busy"), "spin", 1).finish()
     status = wait_for(lambda: (s := daemon.status())["uptime_ns"] > 1.5e9 and s)
     assert (status["containers"], status["root"], status["failed_ticks"]) == (2, cgroups.root, 0)
     assert status["ticks"] >= 2 and status["pid"] == daemon.process.pid
@@ -139,7 +141,7 @@ def test_status(daemon, cgroups):
     text = daemon.cgperf("status", env={}).stdout
     assert f"2 below {cgroups.root}" in text and "page-faults: counted" in text
     if status["engine"] == "bpf":
-        wait_for(lambda: re.search(r"Cost +[\d.]+% of one CPU", daemon.cgperf("status").stdout))
+        wait_for(lambda: re.search(r"Cost +[\d.e-]+% of one CPU", daemon.cgperf("status").stdout))
 
 
 def findings(result):

@@ -1,3 +1,4 @@
+# SPDX-License-Identifier: MIT
 """Known numbers of page faults, counted by both engines."""
 import os
 import subprocess

@@ -1,3 +1,4 @@
+# SPDX-License-Identifier: MIT
 """Containers are found, named and forgotten as their cgroups come and go."""
 import os
 import uuid
@@ -74,6 +75,47 @@ def test_containerd_tasks_are_known_by_their_bundles(start, cgroups, folder):
     daemon = start("--host-root", str(folder), match=None)
     cgroups.make("default/web", "default/other")
     assert [(c["id"], c["runtime"]) for c in daemon.stat()["containers"]] == [("web", "containerd")]
+
+    (folder / "run/containerd/io.containerd.runtime.v2.task/default/other").mkdir()
+    wait_for(lambda: cgroups.path("default/other") in daemon.containers())
+
+
+def test_the_hosts_containerd_is_no_tenant_but_a_tenants_is(start, cgroups):
+    ids = hex_id(), hex_id()
+    pod = f"kubepods-burstable-pod{POD.replace('-', '_')}.slice"
+    names = [f"{above}system.slice/containerd.service/{pod}:cri-containerd:{container_id}"
+             for above, container_id in zip(("", "lxc/tenant/"), ids)]
+    cgroups.make(*names)
+    daemon = start(match=None)
+    hosts = daemon.one("qos=burstable")
+    assert (hosts["id"], hosts["parent"]) == (ids[0], "containerd.service")
+    assert daemon.one(cgroups.path(names[1]) + "/")["id"] == cgroups.path(names[1])
+
+
+def test_a_glob_outside_the_root_is_pointed_out(start):
+    assert "match = /jobs/* fits nothing below" in start("--match", "/jobs/*").log()
+
+
+def test_a_container_lives_as_long_as_its_directory_that_counts(start, cgroups, workload, engine):
+    if "pids" not in MOUNTS:
+        pytest.skip("needs several hierarchies")
+    cgroups.make("a", mounts=ALL_MOUNTS)
+    daemon = start("--engine", engine)
+    workload("join", cgroups.folder("a"), "faults", 20_000).finish()
+    before = daemon.one(cgroups.path("a"))
+
+    os.rmdir(cgroups.folder("a", MOUNTS["pids"]))
+    daemon.stat()
+    os.mkdir(cgroups.folder("a", MOUNTS["pids"]))
+    after = daemon.one(cgroups.path("a"), "--exited")
+    assert (after["since_ns"], faults(after)) == (before["since_ns"], faults(before))
+    assert after["usage"]["tasks"] == 0
+
+    os.rmdir(cgroups.folder("a"))
+    last = daemon.one(cgroups.path("a"), "--exited")
+    assert last["exited"] and faults(last) == faults(before)
+    os.mkdir(cgroups.folder("a"))
+    assert faults(daemon.one(cgroups.path("a"))) == 0
 
 
 def test_pods_give_labels(start, cgroups):
@@ -238,6 +280,7 @@ def test_a_tenant_past_its_quota_costs_its_neighbours_nothing(start, cgroups, wo
     status = daemon.status()
     assert status["containers"] == 2 + 1024
     assert status["watches"] < 2048 + 1024 + 50 and status["map_entries"] < 2 * 1024 + 50
+    wait_for(lambda: "not from birth" in str(daemon.status()["warnings"]))
     assert sum("the rest count only for" in warning for warning in status["warnings"]) == 2
 
 

@@ -1,3 +1,4 @@
+# SPDX-License-Identifier: MIT
 """Starting, settings, reloading, privileges, and what systemd is told."""
 import os
 import signal
@@ -108,6 +109,24 @@ def test_a_reload_that_puts_a_container_above_another(start, cgroups, workload, 
     assert [(c["id"], c.get("parent"), faults(c)) for c in daemon.stat()["containers"]] == [
         (cgroups.path("pod"), None, pytest.approx(20_000, rel=0.01)),
         (cgroups.path("pod/lxc/web"), cgroups.path("pod"), pytest.approx(20_000, rel=0.01))]
+
+
+def test_a_reload_costs_no_newborn_its_counts(start, cgroups, workload, folder, bpf):
+    config = folder / "conf"
+    config.write_text("")
+    cgroups.make("old")
+    daemon = start("--config", config, "--engine", bpf, match=None)
+    config.write_text(f"match = {cgroups.path('old')}\n")
+    cgroups.make("old/young")
+    with daemon.paused():
+        daemon.process.send_signal(signal.SIGHUP)
+        cgroups.make("lxc/newborn")
+        workload("join", cgroups.folder("lxc/newborn"), "faults", 20_000).finish()
+    wait_for(lambda: "reloaded" in daemon.log())
+
+    workload("join", cgroups.folder("old/young"), "faults", 30_000).finish()
+    assert faults(daemon.one(cgroups.path("old"))) == pytest.approx(30_000, rel=0.01)
+    assert faults(daemon.one("newborn")) == pytest.approx(20_000, rel=0.01)
 
 
 @pytest.mark.parametrize("stop", [signal.SIGTERM, signal.SIGINT])

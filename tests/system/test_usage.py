@@ -1,3 +1,4 @@
+# SPDX-License-Identifier: MIT
 """Usage comes in the same units on every layout. The guests cover the layouts this host lacks."""
 import os
 import signal
@@ -145,6 +146,17 @@ def test_usage_from_an_earlier_emptying_is_not_passed_off_as_the_last(daemon, cg
     assert last["usage"] == {"missing": dict.fromkeys(
         ["cpu", "memory", "io", "pressure", "tasks"], "REMOVED")}
     assert last["cpus_missing"] == "REMOVED"
+
+
+def test_the_last_record_is_of_the_last_emptying_however_brief(daemon, cgroups, workload):
+    for _ in range(2):
+        with daemon.paused():
+            workload(*cgroups.join_everywhere("a"), "spin", 1).finish()
+        ticks = daemon.status()["ticks"]
+        wait_for(lambda: daemon.status()["ticks"] > ticks + 1)
+    with daemon.paused():
+        cgroups.remove("a")
+    assert daemon.one(cgroups.path("a"), "--exited")["usage"]["cpu_ns"] >= 2e6
 
 
 def test_the_host(daemon, workload):
