@@ -9,7 +9,7 @@
 
 /* The titles, the host and one more row. On a small screen, all else makes way for these. */
 #define MIN_TABLE_LINES 3
-/* What the table keeps when the details are open. */
+/* What the table keeps when the details are open, unless a third of the room is more. */
 #define TABLE_LINES_WITH_DETAIL 5
 #define NOTE_MARGIN 2
 
@@ -182,7 +182,8 @@ static int draw_detail(struct screen *screen)
 {
 	const struct row *row = screen->view->entries[screen->view->selected].row;
 	CLEANUP(sheet_done) struct sheet sheet = { COLS };
-	size_t height = spare_lines(screen, TABLE_LINES_WITH_DETAIL);
+	size_t height =
+		spare_lines(screen, max_u64(TABLE_LINES_WITH_DETAIL, spare_lines(screen, 0) / 3));
 
 	detail_write(&sheet, screen->model, row);
 	height = min_u64(height, sheet.lines.n + 1);
