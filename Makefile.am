@@ -23,16 +23,14 @@ include proto/Makefile.inc
 include kernel/Makefile.inc
 include daemon/Makefile.inc
 include client/Makefile.inc
+include client/recording/Makefile.inc
+include client/top/Makefile.inc
+include contrib/Makefile.inc
 include man/Makefile.inc
 include systemd/Makefile.inc
 include tests/Makefile.inc
-include daemon/runtime/Makefile.inc
-include daemon/http/Makefile.inc
-include kernel/process/Makefile.inc
-include client/recording/Makefile.inc
-include client/top/Makefile.inc
 
-dist_doc_DATA = README.md docs/architecture.md contrib/cpi.py
+dist_doc_DATA = README.md docs/architecture.md docs/mesos.md docs/prometheus.md contrib/cpi.py
 
 # Runs clang-tidy on every C file that the compiler builds; use it with -j.
 TIDY_TARGETS = $(addprefix tidy/,$(filter-out %.pb-c.c,$(sort $(filter %.c,$(SOURCES)))))

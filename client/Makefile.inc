@@ -11,7 +11,8 @@ client_lib_libcgperf_la_SOURCES = \
 	client/lib/record.c \
 	client/lib/reply.c \
 	client/lib/stream.c client/lib/stream.h
-client_lib_libcgperf_la_LIBADD = proto/libjson.la proto/libproto.la common/libcommon.la
+client_lib_libcgperf_la_LIBADD = \
+	proto/libmesos.la proto/libjson.la proto/libproto.la common/libcommon.la
 client_lib_libcgperf_la_LDFLAGS = $(AM_LDFLAGS) -version-info 0:0:0 -no-undefined \
 	-Wl,--version-script=$(srcdir)/client/lib/libcgperf.map
 EXTRA_client_lib_libcgperf_la_DEPENDENCIES = client/lib/libcgperf.map

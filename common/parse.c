@@ -76,6 +76,7 @@ struct short_text format_duration(uint64_t ns)
 		i++;
 
 	double value = (double)ns / (double)units[i].ns;
-	snprintf(out.text, sizeof(out.text), "%.*g%s", value < 999 ? 3 : 6, value, units[i].name);
+	snprintf(out.text, sizeof(out.text), value < 100 ? "%.3g%s" : "%.0f%s", value,
+		 units[i].name);
 	return out;
 }

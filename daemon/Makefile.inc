@@ -11,6 +11,13 @@ daemon_libdaemon_la_SOURCES = \
 	daemon/privileges.c daemon/privileges.h \
 	daemon/service.c daemon/service.h \
 	daemon/settings.c daemon/settings.h \
+	daemon/http/address.c daemon/http/address.h \
+	daemon/http/body.c daemon/http/body.h \
+	daemon/http/health.c daemon/http/health.h \
+	daemon/http/http.c daemon/http/http.h \
+	daemon/http/pool.c daemon/http/pool.h \
+	daemon/http/prometheus.c daemon/http/prometheus.h \
+	daemon/http/scraper.c daemon/http/scraper.h \
 	daemon/monitor/batch.c daemon/monitor/batch.h \
 	daemon/monitor/container.c daemon/monitor/container.h \
 	daemon/monitor/cursor.c daemon/monitor/cursor.h \
@@ -19,12 +26,20 @@ daemon_libdaemon_la_SOURCES = \
 	daemon/monitor/history.c daemon/monitor/history.h \
 	daemon/monitor/measure.c daemon/monitor/measure.h \
 	daemon/monitor/monitor.c daemon/monitor/monitor.h \
+	daemon/monitor/naming.c daemon/monitor/naming.h \
+	daemon/monitor/processes.c daemon/monitor/processes.h \
 	daemon/monitor/select.c daemon/monitor/select.h \
 	daemon/monitor/state.h \
 	daemon/monitor/status.c daemon/monitor/status.h \
 	daemon/monitor/table.c daemon/monitor/table.h \
 	daemon/monitor/tick.c daemon/monitor/tick.h \
 	daemon/monitor/timeline.c daemon/monitor/timeline.h \
+	daemon/runtime/conventions.c daemon/runtime/conventions.h \
+	daemon/runtime/documents.c daemon/runtime/documents.h \
+	daemon/runtime/finder.c daemon/runtime/finder.h \
+	daemon/runtime/layout.c daemon/runtime/layout.h \
+	daemon/runtime/names.c daemon/runtime/names.h \
+	daemon/runtime/sources.c daemon/runtime/sources.h \
 	daemon/serve/connection.c daemon/serve/connection.h \
 	daemon/serve/encoder.c daemon/serve/encoder.h \
 	daemon/serve/job.c daemon/serve/job.h \
@@ -32,6 +47,7 @@ daemon_libdaemon_la_SOURCES = \
 	daemon/serve/server.c daemon/serve/server.h \
 	daemon/serve/subscription.c daemon/serve/subscription.h
 daemon_libdaemon_la_LIBADD = \
-	kernel/libcgroups.la kernel/libcounters.la proto/libproto.la \
+	kernel/libcgroups.la kernel/libcounters.la kernel/libprocess.la \
+	proto/libmesos.la proto/libjson.la proto/libproto.la \
 	common/liblog.la common/libcommon.la \
-	$(CAP_LIBS) $(EVENT_LIBS) $(INIH_LIBS) $(SYSTEMD_LIBS)
+	$(CAP_LIBS) $(EVENT_LIBS) $(INIH_LIBS) $(JSON_LIBS) $(SYSTEMD_LIBS) $(ZLIB_LIBS) -lpthread

@@ -1,4 +1,4 @@
-noinst_LTLIBRARIES += kernel/libcgroups.la kernel/libcounters.la
+noinst_LTLIBRARIES += kernel/libcgroups.la kernel/libcounters.la kernel/libprocess.la
 
 kernel_libcgroups_la_SOURCES = \
 	kernel/cgroup/block.c kernel/cgroup/block.h \
@@ -20,6 +20,12 @@ kernel_libcounters_la_SOURCES = \
 	kernel/counters/explain.c kernel/counters/explain.h \
 	kernel/counters/hotplug.c kernel/counters/hotplug.h
 kernel_libcounters_la_LIBADD = $(PFM_LIBS) $(BPF_LIBS)
+
+kernel_libprocess_la_SOURCES = \
+	kernel/process/census.c kernel/process/census.h \
+	kernel/process/forest.c kernel/process/forest.h \
+	kernel/process/procfs.c kernel/process/procfs.h \
+	kernel/process/walk.c kernel/process/walk.h
 
 EXTRA_DIST += kernel/counters/charge.bpf.c
 

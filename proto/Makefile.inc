@@ -1,4 +1,4 @@
-noinst_LTLIBRARIES += proto/libproto.la proto/libjson.la
+noinst_LTLIBRARIES += proto/libproto.la proto/libjson.la proto/libmesos.la
 dist_pkgdata_DATA = proto/cgperf.proto
 BUILT_SOURCES += proto/cgperf.pb-c.c proto/cgperf.pb-c.h
 
@@ -8,6 +8,11 @@ proto_libproto_la_LIBADD = $(PROTOBUF_LIBS)
 
 proto_libjson_la_SOURCES = proto/json.c proto/json.h
 proto_libjson_la_LIBADD = $(JSON_LIBS)
+
+proto_libmesos_la_SOURCES = proto/mesos.c proto/mesos.h
+nodist_proto_libmesos_la_SOURCES = proto/mesos.pb-c.c proto/mesos.pb-c.h
+BUILT_SOURCES += proto/mesos.pb-c.c proto/mesos.pb-c.h
+EXTRA_DIST += proto/mesos.proto
 
 proto/%.pb-c.c proto/%.pb-c.h: $(srcdir)/proto/%.proto
 	$(AM_V_GEN)$(MKDIR_P) proto && $(PROTOC_C) --proto_path=$(srcdir)/proto --c_out=proto $<

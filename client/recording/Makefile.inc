@@ -19,10 +19,3 @@ cgperf_SOURCES += client/cli/watch.c client/recording/stop.c client/recording/st
 cgperf_LDADD += $(RECORDING_LIBS)
 
 EXTRA_DIST += tests/recordings
-UNIT_TESTS += tests/unit/test_anonymize tests/unit/test_json_parse tests/unit/test_recording
-
-tests_unit_test_anonymize_LDADD = $(LDADD) $(RECORDING_LIBS)
-tests_unit_test_json_parse_LDADD = $(LDADD) $(RECORDING_LIBS)
-tests_unit_test_recording_LDADD = $(LDADD) $(RECORDING_LIBS)
-
-AM_TESTS_ENVIRONMENT += export CGPERF_SAMPLES='$(abs_srcdir)/tests/recordings';

@@ -17,8 +17,3 @@ cgperf_SOURCES += $(TOP_MODEL_FILES) \
 	client/top/table.c client/top/table.h \
 	client/top/terminal.c client/top/terminal.h
 cgperf_LDADD += $(NCURSES_LIBS) $(ZLIB_LIBS)
-
-UNIT_TESTS += tests/unit/test_top
-tests_unit_test_top_SOURCES = tests/unit/test_top.c $(TOP_MODEL_FILES) \
-	client/cli/cli.c client/cli/grid.c client/cli/words.c
-tests_unit_test_top_LDADD = $(LDADD) $(RECORDING_LIBS)

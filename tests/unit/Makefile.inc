@@ -1,5 +1,7 @@
 # Each test is built from the C file of its name.
 UNIT_TESTS = \
+	tests/unit/test_address \
+	tests/unit/test_anonymize \
 	tests/unit/test_arena \
 	tests/unit/test_config \
 	tests/unit/test_count \
@@ -12,12 +14,21 @@ UNIT_TESTS = \
 	tests/unit/test_formats \
 	tests/unit/test_frame \
 	tests/unit/test_history \
+	tests/unit/test_http \
 	tests/unit/test_json \
+	tests/unit/test_json_parse \
 	tests/unit/test_layout \
+	tests/unit/test_mesos \
 	tests/unit/test_monitor \
 	tests/unit/test_mounts \
+	tests/unit/test_names \
+	tests/unit/test_names_sources \
 	tests/unit/test_parse \
+	tests/unit/test_process \
+	tests/unit/test_prometheus \
+	tests/unit/test_recording \
 	tests/unit/test_select \
+	tests/unit/test_top \
 	tests/unit/test_tree \
 	tests/unit/test_usage
 
@@ -54,3 +65,17 @@ tests_unit_test_monitor_LDFLAGS = $(WITH_FAKE_KERNEL) \
 	-Wl,--wrap=mounts_discover,--wrap=hotplug_open,--wrap=log_write
 tests_unit_test_tree_LDFLAGS = $(AM_LDFLAGS) -Wl,--wrap=inotify_add_watch,--wrap=read
 tests_unit_test_usage_LDFLAGS = $(AM_LDFLAGS) -Wl,--wrap=file_read_attribute
+tests_unit_test_names_sources_LDFLAGS = $(AM_LDFLAGS) -Wl,--wrap=document_load
+tests_unit_test_http_LDFLAGS = $(AM_LDFLAGS) -Wl,--wrap=log_write,--wrap=status_fill,--wrap=batch_new
+tests_unit_test_process_LDFLAGS = $(WITH_FAKE_CLOCK) \
+	-Wl,--wrap=forest_new,--wrap=getpgid,--wrap=procfs_open,--wrap=procfs_list \
+	-Wl,--wrap=procfs_read_children,--wrap=procfs_read_lineage \
+	-Wl,--wrap=procfs_read_memory,--wrap=procfs_read_stat \
+	-Wl,--wrap=pread,--wrap=pread64,--wrap=__pread_chk,--wrap=__pread64_chk
+tests_unit_test_anonymize_LDADD = $(LDADD) $(RECORDING_LIBS)
+tests_unit_test_json_parse_LDADD = $(LDADD) $(RECORDING_LIBS)
+tests_unit_test_recording_LDADD = $(LDADD) $(RECORDING_LIBS)
+AM_TESTS_ENVIRONMENT += export CGPERF_SAMPLES='$(abs_srcdir)/tests/recordings';
+tests_unit_test_top_SOURCES = tests/unit/test_top.c $(TOP_MODEL_FILES) \
+	client/cli/cli.c client/cli/grid.c client/cli/words.c
+tests_unit_test_top_LDADD = $(LDADD) $(RECORDING_LIBS)

@@ -15,8 +15,8 @@ pytestmark = pytest.mark.usefixtures("guests")
 
 EVERYWHERE = "podman_container containerd_task killed"
 BOOTS = {
-    "v2": Boot(f"unit.sh clients hotplug reload {EVERYWHERE} watchdog hung journal bad_settings",
-               systemd_on="v2", smp=2),
+    "v2": Boot(f"unit.sh clients hotplug reload {EVERYWHERE} watchdog hung journal outputs "
+               "bad_settings", systemd_on="v2", smp=2),
     "v1": Boot(f"unit.sh {EVERYWHERE}", systemd_on="v1"),
     "hybrid": Boot(f"unit.sh {EVERYWHERE}", systemd_on="hybrid"),
 }
@@ -92,7 +92,7 @@ def test_counts_a_podman_container(case):
     (container,) = podman.containers("after").values()
 
     assert (container["runtime"], container["id"]) == ("podman", podman.text("id"))
-    assert container["cpi"] == approx(2, rel=0.01)
+    assert (container["name"], container["cpi"]) == ("web", approx(2, rel=0.01))
     # The runtime's own work, in the container's cgroup, comes on top.
     assert 200e6 <= totals(container)["instructions"] <= 400e6
     assert container["usage"]["tasks"] == 1
@@ -103,6 +103,18 @@ def test_sees_into_the_private_folders_of_containerd(case):
     containers = case("containerd_task").containers("after")
 
     assert containers["/tenant/task"]["runtime"] == "containerd"
+
+
+@only_on_v2
+def test_serves_process_trees_and_metrics(case):
+    (tree,) = case("outputs").json("tree")["containers"]
+    cycles, instructions = (
+        float(re.search(rf'^cgperf_host_events_total{{event="{event}"}} (\S+)$',
+                        case("outputs").text("metrics"), re.M)[1])
+        for event in ("cycles", "instructions"))
+
+    assert tree["usage"]["tasks"] > 3 and tree["usage"]["cpu_ns"] > 0
+    assert cycles >= instructions > 0
 
 
 @only_on_v2

@@ -65,10 +65,11 @@ podman_container() {
 	tar=/tmp/image.tar
 	busybox tar -C /usr/bin -cf $tar workload
 	podman import -q $tar workload >/dev/null
-	record id podman run -d -i --network=none workload \
+	record id podman run -d -i --network=none --name=web workload \
 		/workload instructions 200000000 say ready wait
 	id=$(cat /tmp/recorded)
 	await prints ready podman logs "$id"
+	await prints '"name": *"web"' cgperf stat --json "$id"
 	snapshot after "$id"
 }
 
@@ -78,6 +79,16 @@ containerd_task() {
 	[ -e $CG/cgroup.procs ] && top=$CG || top=$CG/perf_event
 	mkdir -p "$top/tenant/task"
 	snapshot after
+}
+
+# Both need more of the sandbox than counting does.
+outputs() {
+	record tree cgperf stat --json --pid 1
+	echo 'listen = 9464' >/etc/cgperfd.conf
+	systemctl restart cgperfd
+	record metrics busybox wget -qO- http://127.0.0.1:9464/metrics
+	rm /etc/cgperfd.conf
+	systemctl restart cgperfd
 }
 
 watchdog() {

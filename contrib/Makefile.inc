@@ -1,3 +1,7 @@
+prometheusdir = $(pkgdatadir)/prometheus
+dist_prometheus_DATA = contrib/prometheus/cgperf.alerts.yml contrib/prometheus/cgperf.rules.yml
+EXTRA_DIST += contrib/prometheus/cgperf.test.yml
+
 bashcompletiondir = $(datadir)/bash-completion/completions
 zshcompletiondir = $(datadir)/zsh/site-functions
 
