@@ -12,7 +12,7 @@ struct table {
 	struct container *by_id; /* in the order of their discovery */
 	struct container *by_cgroup;
 	struct namesakes *by_name; /* of the live; naming.c keeps it */
-	struct container *exited; /* oldest first */
+	struct container *exited;  /* oldest first */
 	size_t n_exited;
 	uint64_t last_exit_serial;
 };

@@ -70,8 +70,8 @@ static int teardown(void **state)
 {
 	struct container *container;
 
-	TABLE_FOREACH(container, &table)
-	selection_unlist_name(&table, container);
+	TABLE_FOREACH (container, &table)
+		selection_unlist_name(&table, container);
 	assert_null(table.by_name);
 	table_done(&table);
 	return 0;
