@@ -33,7 +33,6 @@ struct batch {
 	uint64_t ticket;
 
 	struct cursor *cursor; /* or NULL */
-	struct table view;     /* the cursor's */
 	uint64_t exit_serial;  /* later exits are for the cursor's next batch */
 
 	struct processes *processes; /* or NULL */
@@ -73,8 +72,6 @@ static int select_containers(struct batch *batch, uint64_t deadline_ns)
 {
 	const Cgperf__V1__SnapshotRequest *request = batch->request;
 
-	if (batch->cursor)
-		batch->view = cursor_view(batch->cursor);
 	if (request->n_selectors == 0 && request->n_pids == 0)
 		return selection_add_all(&batch->selection) ?: 1;
 
@@ -95,10 +92,11 @@ static int select_containers(struct batch *batch, uint64_t deadline_ns)
 static int add_unselected_exits(struct batch *batch, uint64_t deadline_ns)
 {
 	uint64_t forgotten = 0;
-	int r = batch->cursor ? cursor_add_exits(batch->cursor, batch->exit_serial,
-						 &batch->selection, &forgotten) :
-				0;
+	int r;
 
+	if (!batch->cursor)
+		return 1;
+	r = cursor_add_exits(batch->cursor, batch->exit_serial, &batch->selection, &forgotten);
 	if (forgotten > 0)
 		PROTO_SET(&batch->snapshot, dropped_exits, forgotten);
 	return r ?: 1;
@@ -212,6 +210,14 @@ static int describe(struct batch *batch, const struct entry *entry, Cgperf__V1__
 	return container_describe(entry->container, &batch->arena, message);
 }
 
+/* If CPU time can be read now, then a sample that lacks it was taken when it could not. */
+static int cpu_error_of(const struct usage *usage)
+{
+	int error = usage->errors[USAGE_CPU] ?: usage->errors[USAGE_CPU_USER];
+
+	return error ?: -EAGAIN;
+}
+
 static int finish_entry(struct batch *batch, const struct entry *entry,
 			Cgperf__V1__Container *message)
 {
@@ -229,9 +235,7 @@ static int finish_entry(struct batch *batch, const struct entry *entry,
 	if (read)
 		measure_usage(batch->monitor, entry->container, read, batch->began_ns, &usage);
 	if (read & CPU_TIME_FIELDS) {
-		window.cpu_error = usage.errors[USAGE_CPU]		?:
-					   usage.errors[USAGE_CPU_USER] ?:
-									  -EAGAIN;
+		window.cpu_error = cpu_error_of(&usage);
 		if (!entry->recalled)
 			entry->end->cpu = cpu_time_of(&usage, monotonic_ns());
 	}
@@ -246,10 +250,12 @@ static int finish_entry(struct batch *batch, const struct entry *entry,
 
 static int mark_entry(struct batch *batch, const struct entry *entry)
 {
-	if (batch->cursor && entry->exited)
-		cursor_unmark(batch->cursor, entry->container);
-	if (!batch->cursor || entry->exited)
+	if (!batch->cursor)
 		return 0;
+	if (entry->exited) {
+		cursor_unmark(batch->cursor, entry->container);
+		return 0;
+	}
 	return cursor_mark(batch->cursor, entry->container, entry->since_wall_ns, entry->end,
 			   batch->wants_counters && !entry->count_error);
 }
@@ -402,7 +408,7 @@ void batch_free(struct batch *batch)
 void batch_follow(struct batch *batch, struct cursor *cursor)
 {
 	batch->cursor = cursor;
-	batch->selection.table = &batch->view;
+	batch->selection.exited_after = cursor->exit_serial;
 	batch->selection.with_exited = true;
 }
 

@@ -73,22 +73,22 @@ bool cursors_await(const struct monitor *monitor, const struct container *exited
 	return false;
 }
 
-struct table cursor_view(const struct cursor *cursor)
+/* How many exits after the cursor's, up to that serial, are no longer in the table. */
+static uint64_t count_forgotten(const struct cursor *cursor, uint64_t exit_serial)
 {
-	struct table view = cursor->monitor->table;
+	uint64_t forgotten = exit_serial - cursor->exit_serial;
+	const struct container *exited;
 
-	while (view.exited && view.exited->exit_serial <= cursor->exit_serial)
-		view.exited = view.exited->next;
-	return view;
+	DL_FOREACH (forgotten ? cursor->monitor->table.exited : NULL, exited)
+		if (exited->exit_serial > cursor->exit_serial && exited->exit_serial <= exit_serial)
+			forgotten--;
+	return forgotten;
 }
 
 int cursor_add_exits(struct cursor *cursor, uint64_t exit_serial, struct selection *selection,
 		     uint64_t *ret_forgotten)
 {
-	const struct container *oldest = cursor->monitor->table.exited;
-	uint64_t last_forgotten =
-		oldest ? min_u64(oldest->exit_serial - 1, exit_serial) : exit_serial;
-	uint64_t forgotten = excess(last_forgotten, cursor->exit_serial);
+	uint64_t forgotten = count_forgotten(cursor, exit_serial);
 	struct mark *mark, *next;
 
 	cursor->round++;
@@ -108,7 +108,7 @@ int cursor_add_exits(struct cursor *cursor, uint64_t exit_serial, struct selecti
 			continue;
 		}
 
-		if (container->exit_serial <= last_forgotten)
+		if (!table_remembers(container))
 			forgotten--;
 		if (mark->round != cursor->round)
 			r = selection_append(selection, container);

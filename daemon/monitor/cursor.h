@@ -34,9 +34,6 @@ bool cursors_await(const struct monitor *monitor, const struct container *exited
 
 /* The rest is for a batch, in this order. Until cursor_move(), it can be given up at no loss. */
 
-/* The table, without the exits that have been dealt with. Valid until the table changes. */
-struct table cursor_view(const struct cursor *cursor);
-
 /*
  * Adds the containers that were sent and have exited, up to that serial, but were not selected:
  * the table may have forgotten them. Gives how many others it has forgotten.

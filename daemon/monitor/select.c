@@ -120,17 +120,24 @@ static bool has_label(const struct container *container, const char *selector)
 	return false;
 }
 
+static struct container *first_exited(const struct selection *selection)
+{
+	struct container *exited = selection->with_exited ? selection->table->exited : NULL;
+
+	while (exited && exited->exit_serial <= selection->exited_after)
+		exited = exited->next;
+	return exited;
+}
+
 /* Steps through the live containers, then the exited; start from NULL. */
 static struct container *next_candidate(const struct selection *selection,
 					const struct container *container)
 {
-	struct container *exited = selection->with_exited ? selection->table->exited : NULL;
-
 	if (!container)
-		return selection->table->by_id ?: exited;
+		return selection->table->by_id ?: first_exited(selection);
 	if (container->exited_ns)
 		return container->next;
-	return container->by_id.next ?: exited;
+	return container->by_id.next ?: first_exited(selection);
 }
 
 int selection_append(struct selection *selection, struct container *container)
@@ -188,7 +195,7 @@ static int add_exact(struct selection *selection, struct container *live, matche
 	int r = live ? add_once(selection, live) : -ENOENT;
 
 	if (selection->with_exited && (r == 0 || r == -ENOENT)) {
-		int earlier = add_matching(selection, selection->table->exited, matches, selector);
+		int earlier = add_matching(selection, first_exited(selection), matches, selector);
 
 		r = earlier == -ENOENT ? r : earlier;
 	}

@@ -4,11 +4,13 @@
 #include "common/arena.h"
 #include "daemon/monitor/table.h"
 
-/* A set of containers, with a reference to each. Starts out zeroed but for the first three. */
+/* A set of containers, with a reference to each. Starts out zeroed but for the first four. */
 struct selection {
 	const struct table *table;
 	bool with_exited;
 	size_t limit; /* on its size; 0 for none */
+
+	uint64_t exited_after; /* a serial; earlier exits are not selected */
 
 	struct container **items;
 	size_t n;

@@ -19,13 +19,23 @@ int table_add(struct table *table, struct container *container)
 	return 0;
 }
 
-static void forget_oldest_exit(struct table *table)
+static void forget(struct table *table, struct container *exited)
+{
+	DL_DELETE(table->exited, exited);
+	exited->prev = NULL;
+	table->n_exited--;
+	table->n_exited_nested -= exited->nested;
+	container_unref(exited);
+}
+
+/* A tenant can make nested containers exit at will, and must not push out all others. */
+static void make_room(struct table *table)
 {
 	struct container *oldest = table->exited;
 
-	DL_DELETE(table->exited, oldest);
-	table->n_exited--;
-	container_unref(oldest);
+	while (table->n_exited_nested > MAX_EXITED / 2 && !oldest->nested && oldest->next)
+		oldest = oldest->next;
+	forget(table, oldest);
 }
 
 void table_remove(struct table *table, struct container *container)
@@ -40,14 +50,15 @@ void table_remove(struct table *table, struct container *container)
 
 	container->exit_serial = ++table->last_exit_serial;
 	DL_APPEND(table->exited, container);
+	table->n_exited_nested += container->nested;
 	if (++table->n_exited > MAX_EXITED)
-		forget_oldest_exit(table);
+		make_room(table);
 }
 
 void table_expire(struct table *table, uint64_t now_ns)
 {
 	while (table->exited && now_ns - table->exited->exited_ns >= EXITED_KEPT_NS)
-		forget_oldest_exit(table);
+		forget(table, table->exited);
 }
 
 struct container *table_find_id(const struct table *table, const char *id)
@@ -76,5 +87,5 @@ void table_done(struct table *table)
 	while (table->by_id)
 		table_remove(table, table->by_id);
 	while (table->exited)
-		forget_oldest_exit(table);
+		forget(table, table->exited);
 }

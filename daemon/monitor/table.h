@@ -13,7 +13,7 @@ struct table {
 	struct container *by_cgroup;
 	struct namesakes *by_name; /* of the live; naming.c keeps it */
 	struct container *exited;  /* oldest first */
-	size_t n_exited;
+	size_t n_exited, n_exited_nested;
 	uint64_t last_exit_serial;
 };
 
@@ -25,6 +25,12 @@ MUST_CHECK int table_add(struct table *table, struct container *container);
 
 /* A container whose exited_ns is set is kept among the exited. */
 void table_remove(struct table *table, struct container *container);
+
+/* Whether a container that has exited is still among the exited. */
+static inline bool table_remembers(const struct container *container)
+{
+	return container->prev;
+}
 
 /* Forgets those that exited long before the monotonic time. */
 void table_expire(struct table *table, uint64_t now_ns);

@@ -9,6 +9,7 @@
 
 #define REQUEST_TIME_S 5
 #define STALLED_WRITE_S 30
+#define HANG_UP_CHECK_S 1
 
 /* Requests wait while a client has more than this to read. */
 #define OUTPUT_PAUSE_BYTES (256 << 10)
@@ -17,7 +18,9 @@
 
 struct connection {
 	struct bufferevent *socket;
-	struct event *deadline; /* for a request that has begun to arrive */
+	struct event *deadline;	     /* for a request that has begun to arrive */
+	struct event *hang_up_check; /* once input has ended, nothing else tells that the client has
+					left */
 	struct connection_callbacks callbacks;
 	bool input_ended; /* what is buffered is all that will be served */
 	bool given_up;
@@ -82,13 +85,23 @@ static void on_progress(struct bufferevent *socket, void *context)
 	connection->callbacks.stirred(connection->callbacks.context);
 }
 
+static void on_hang_up_check(evutil_socket_t fd, short what, void *context)
+{
+	struct connection *connection = context;
+
+	if (has_hung_up(connection->socket))
+		connection->callbacks.ended(connection->callbacks.context);
+}
+
 static void on_trouble(struct bufferevent *socket, short what, void *context)
 {
+	static const struct timeval period = { HANG_UP_CHECK_S };
 	struct connection *connection = context;
 
 	/* A client may shut down its sending side, and wait for the answers. */
 	if (what == (BEV_EVENT_READING | BEV_EVENT_EOF) && !has_hung_up(socket)) {
 		connection->input_ended = true;
+		event_add(connection->hang_up_check, &period);
 		on_progress(socket, context);
 	} else {
 		connection->callbacks.ended(connection->callbacks.context);
@@ -195,11 +208,13 @@ struct connection *connection_new(struct event_base *base, int fd,
 	}
 	connection->callbacks = *callbacks;
 	connection->deadline = evtimer_new(base, on_deadline, connection);
+	connection->hang_up_check = event_new(base, -1, EV_PERSIST, on_hang_up_check, connection);
 
 	bufferevent_setcb(connection->socket, on_input, on_progress, on_trouble, connection);
 	bufferevent_set_max_single_write(connection->socket, MAX_WRITE_BYTES);
 	set_write_timeout(connection);
-	if (!connection->deadline || bufferevent_enable(connection->socket, EV_READ) < 0)
+	if (!connection->deadline || !connection->hang_up_check ||
+	    bufferevent_enable(connection->socket, EV_READ) < 0)
 		return NULL;
 	return TAKE_PTR(connection);
 }
@@ -210,6 +225,8 @@ void connection_free(struct connection *connection)
 		return;
 	if (connection->deadline)
 		event_free(connection->deadline);
+	if (connection->hang_up_check)
+		event_free(connection->hang_up_check);
 	if (connection->socket)
 		bufferevent_free(connection->socket);
 	free(connection);

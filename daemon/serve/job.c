@@ -7,6 +7,8 @@
 #include "proto/frame.h"
 
 #define SMALL_CONTAINERS 64
+#define TOO_MANY_SUBSCRIPTIONS \
+	"the daemon has its " STRINGIFY(MAX_SUBSCRIPTIONS) " subscriptions; end one, or poll"
 
 /* A frame of tiny fields unpacks to some fifty times its size, and takes as long. */
 #define MAX_UNPACKED_BYTES (3 * REQUEST_MAX_BYTES)
@@ -155,10 +157,7 @@ static enum job_result answer_subscribe(struct job *job, const struct job_contex
 	if (r == -EEXIST)
 		return fail(job, -EINVAL, "this connection has a subscription with that id", out);
 	if (r == -E2BIG)
-		return fail(job, r,
-			    "the daemon has its " STRINGIFY(
-				    MAX_SUBSCRIPTIONS) " subscriptions; end one, or poll",
-			    out);
+		return fail(job, r, TOO_MANY_SUBSCRIPTIONS, out);
 	return r < 0 ? fail(job, r, strerror(-r), out) :
 		       answer_snapshot(job, context, deadline_ns, out);
 }
