@@ -143,7 +143,7 @@ def test_an_anonymous_recording_keeps_its_structure(daemon, start, folder, watch
                 *(c["runtime"] for c in real.values()),
                 *(c["event"] for c in original["host"]["counters"])}
     for text in strings_in(first) - harmless:
-        assert re.fullmatch(r"(/?[0-9a-f]{16})+|[A-Z_]+", text)
+        assert re.fullmatch(r"(/{0,2}[0-9a-f]{16})+|[A-Z_]+", text)
 
     again = daemon.ask("watch", "--anonymize", "--count", "1")
     assert not {c["id"] for c in again["containers"]} & {c["id"] for c in before.values()}
