@@ -72,10 +72,11 @@ struct short_text format_duration(uint64_t ns)
 	struct short_text out;
 	size_t i = 0;
 
-	while (i < ARRAY_SIZE(units) - 1 && ns < units[i].ns)
+	/* What three digits would round up to a unit is that unit: 999.96 ms is "1s". */
+	while (i < ARRAY_SIZE(units) - 1 && ns < units[i].ns - units[i].ns / 2000)
 		i++;
 
-	double value = (double)ns / (double)units[i].ns;
+	double value = ns > 0 && ns < units[i].ns ? 1 : (double)ns / (double)units[i].ns;
 	snprintf(out.text, sizeof(out.text), value < 100 ? "%.3g%s" : "%.0f%s", value,
 		 units[i].name);
 	return out;

@@ -12,6 +12,8 @@
 #define HEX_DIGITS "0123456789abcdef"
 
 #define ALARM_PRIORITY 2
+/* For text that is the same on every row. */
+#define UNIFORM_PRIORITY 6
 
 /* Each event's rate stands where FORM_RATE does. */
 static const struct column layout[] = {
@@ -183,23 +185,18 @@ const char *cell_format(struct cell cell, enum form form, struct short_text *buf
 	else if (form == FORM_BYTES)
 		*buffer = words_bytes(whole);
 	else if (form == FORM_DURATION && whole > 0)
-		*buffer = words_duration(whole, 3);
+		*buffer = format_duration(whole);
 	else
 		*buffer = words_count(cell.number);
 	return buffer->text;
 }
 
-/* A tree of processes goes by its pid, which is what was asked for, and then by its name. */
 char *container_title(const struct cgperf_record *container)
 {
 	const char *id = cli_string(container, "id", "(host)");
-	const char *name = cli_string(container, "name", NULL);
 	struct short_text buffer;
-	char *title;
 
-	if (name && cgperf_count(container, "pid") > 0)
-		return asprintf(&title, "%s %s", id, name) < 0 ? NULL : title;
-	return strdup(name ?: shorten_id(id, &buffer));
+	return strdup(cli_string(container, "name", shorten_id(id, &buffer)));
 }
 
 bool container_has_exited(const struct cgperf_record *container)
@@ -214,44 +211,63 @@ static bool title_hides_id(const struct cgperf_record *container)
 {
 	const char *id = id_cell(container).text;
 
-	return id && !streq(id, cli_string(container, "name", id)) &&
-	       cgperf_count(container, "pid") == 0;
+	return id && !streq(id, cli_string(container, "name", id));
 }
 
-/* What a snapshot has for a column. */
+/* What some rows have for a column. */
 struct findings {
-	bool value, alarm, lack;
+	bool value, alarm, lack, variety;
 };
 
-static struct findings survey(const struct cgperf_record *snapshot, const struct column *column)
+static bool is_settled(const struct column *column, struct findings found)
+{
+	if (column->form == FORM_TEXT)
+		return found.variety;
+	return column->is_alarm ? found.alarm : found.value;
+}
+
+static struct findings survey(const struct cgperf_record *snapshot, const char *list,
+			      const struct column *column)
 {
 	struct findings found = { .value = column->form == FORM_NAME };
-	const struct cgperf_record *container = cgperf_item(snapshot, "host", 0);
-	size_t n = cgperf_count(snapshot, "containers");
+	const char *first = cell_of(cgperf_item(snapshot, list, 0), column).text;
+	const struct cgperf_record *container;
 
-	for (size_t i = 0; i <= n && !(column->is_alarm ? found.alarm : found.value);
-	     container = cgperf_item(snapshot, "containers", i++)) {
+	for (size_t i = 0;
+	     !is_settled(column, found) && (container = cgperf_item(snapshot, list, i)); i++) {
 		struct cell cell = cell_of(container, column);
 
-		found.value |= column->form == FORM_ID ? title_hides_id(container) :
-							 cell.text || !isnan(cell.number);
-		/* The host's would tell of cgroups that are not listed. */
-		found.alarm |= column->is_alarm && i > 0 && cell.number > 0;
+		if (column->form == FORM_ID)
+			found.value |= title_hides_id(container);
+		else
+			found.value |= cell.text || !isnan(cell.number);
+		found.alarm |= column->is_alarm && cell.number > 0;
 		found.lack |= cell.missing && !streq(cell.missing, "NOT_CONFIGURED");
+		found.variety |= !streq(cell.text ?: "", first ?: "");
 	}
 	return found;
 }
 
-/* An event that the machine cannot count gets no column; CPI keeps its rank, to show the lack. */
+/*
+ * The containers decide the rank, since the host's values tell of cgroups that are not listed.
+ * An event that the machine cannot count gets no column; CPI keeps its rank, to show the lack.
+ */
 static bool rank(const struct cgperf_record *snapshot, struct column *column)
 {
-	struct findings found = survey(snapshot, column);
+	struct findings host = survey(snapshot, "host", column);
+	struct findings found = survey(snapshot, "containers", column);
+
+	if (cgperf_count(snapshot, "containers") == 0)
+		found.value = host.value;
 
 	if (found.alarm)
 		column->priority = ALARM_PRIORITY;
 	else if (!found.value && !streq(column->field, "cpi"))
 		column->priority = GRID_LEAST_PRIORITY;
-	return found.value || (found.lack && column->form != FORM_RATE);
+	else if (column->form == FORM_TEXT && !found.variety)
+		column->priority = UNIFORM_PRIORITY;
+	return found.value || host.value ||
+	       ((found.lack || host.lack) && column->form != FORM_RATE);
 }
 
 size_t columns_list(const struct cgperf_record *snapshot, struct column *ret, size_t capacity)

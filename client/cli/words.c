@@ -41,17 +41,6 @@ struct short_text words_bytes(uint64_t bytes)
 		      (const char *const[]){ "Ki", "Mi", "Gi", "Ti", "Pi", "Ei" });
 }
 
-struct short_text words_duration(uint64_t ns, int digits)
-{
-	uint64_t limit = 1, unit = 1;
-
-	while (digits-- > 0)
-		limit *= 10;
-	while (ns / unit >= limit)
-		unit *= 10;
-	return format_duration(ns > UINT64_MAX - unit ? ns : (ns + unit / 2) / unit * unit);
-}
-
 const char *words_missing(const char *reason)
 {
 	static const char *const phrases[][2] = {

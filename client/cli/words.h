@@ -10,8 +10,6 @@ struct short_text words_decimal(double value);
 struct short_text words_count(double value);
 /* In powers of 1,024: "1.23Gi". */
 struct short_text words_bytes(uint64_t bytes);
-/* Rounded to so many digits first, so that 999.96 ms is "1s". */
-struct short_text words_duration(uint64_t ns, int digits);
 
 /* A name of the schema's enum Missing, as a phrase. */
 const char *words_missing(const char *reason);

@@ -119,7 +119,7 @@ static void write_rates(struct detail *detail)
 	for (size_t i = 0; i < ARRAY_SIZE(ratios); i++)
 		add_cell(detail, ratios[i].label, column_of_field(ratios[i].field));
 	if (!*detail->heading)
-		sheet_item(detail->sheet, "over %s", words_duration(window_ns, 3).text);
+		sheet_item(detail->sheet, "over %s", format_duration(window_ns).text);
 }
 
 static void write_range(struct detail *detail, enum series series, const char *label)

@@ -1,7 +1,6 @@
 /* SPDX-License-Identifier: MIT */
 #include "client/top/screen.h"
 
-#include "client/cli/words.h"
 #include "client/top/detail.h"
 #include "client/top/keys.h"
 #include "client/top/table.h"
@@ -95,7 +94,7 @@ static void draw_counts(const struct screen *screen, int y)
 		problem_format(&range, "rows %zu-%zu of %zu", view->scroll + 1, last, n);
 
 	int x = terminal_put(screen->terminal, y, 0, STYLE_PLAIN, text.text) + GRID_GAP;
-	problem_format(&text, "over %s", words_duration(model->span_ns, 2).text);
+	problem_format(&text, "over %s", format_duration(model->span_ns).text);
 	if (model->span_ns > 0)
 		put_if_room(screen, y, x, excess(COLS, strlen(range.text) + GRID_GAP), STYLE_FAINT,
 			    text.text);

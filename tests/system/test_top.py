@@ -312,7 +312,7 @@ def test_live_containers_come_run_and_go(start, cgroups, workload, top):
 
     cgroups.make_everywhere("lxc/spinning")
     spinner = workload(*cgroups.join_everywhere("lxc/spinning"), "spin", 100_000)
-    view.shows(rf"^spinning +lxc +(?!0\.00)[\d.]+ +[{BARS}]{{3}}")
+    view.shows(rf"^spinning +(lxc +)?(?!0\.00)[\d.]+ +[{BARS}]{{3}}")
     view.lists("spinning", "quiet")
 
     spinner.stop()
@@ -408,3 +408,6 @@ def test_stat_shows_names_and_keeps_ids(start, cgroups, folder):
 
     tree = daemon.cgperf("stat", "--pid", str(daemon.process.pid), env={}).stdout.splitlines()
     assert tree[1].startswith(f"pid:{daemon.process.pid} ") and "ID" not in tree[0].split()
+
+    narrow = daemon.cgperf("stat", "--pid", str(daemon.process.pid), env={"COLUMNS": "80"}).stdout
+    assert {"MEM", "TASKS", "CPU-TIME"} <= set(narrow.splitlines()[0].split())

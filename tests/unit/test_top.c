@@ -182,17 +182,57 @@ static void test_the_selection_survives_groups_and_departures(void **state)
 	expect_text("after it left", listing(&view, &model).text, "b* c");
 }
 
+static struct text ranks_of(const struct model *model)
+{
+	struct column columns[GRID_MAX_COLUMNS];
+	size_t n = columns_list(model->snapshot, columns, GRID_MAX_COLUMNS);
+	struct text ranks = {};
+
+	for (size_t i = 0; i < n; i++)
+		text_add(&ranks, textf("%s:%u", columns[i].title, columns[i].priority).text);
+	return ranks;
+}
+
 static void test_columns_rank_by_what_they_hold(void **state)
 {
 	CLEANUP(model_done) struct model model = {};
-	struct column columns[GRID_MAX_COLUMNS];
-	struct text ranks = {};
 
 	add(&model, "{'id':'a','name':'b','cpi_missing':'IDLE','cache_mpki_missing':'IDLE',"
 		    "'usage':{'memory_oom_kills':1,'cpu_throttled_ns':0}}");
-	for (size_t i = 0, n = columns_list(model.snapshot, columns, GRID_MAX_COLUMNS); i < n; i++)
-		text_add(&ranks, textf("%s:%u", columns[i].title, columns[i].priority).text);
-	expect_text("ranks", ranks.text, "CONTAINER:0 ID:6 CPI:1 MPKI:100 OOM:2 THROTTLED:9");
+	expect_text("ranks", ranks_of(&model).text,
+		    "CONTAINER:0 ID:6 CPI:1 MPKI:100 OOM:2 THROTTLED:9");
+}
+
+static void test_columns_rank_by_what_tells_containers_apart(void **state)
+{
+	CLEANUP(model_done) struct model model = {};
+	const char *host = "'host':{'cpus':1," MEMORY(5) "}";
+
+	add_with(&model, host, "");
+	expect_text("the host alone", ranks_of(&model).text, "CONTAINER:0 CPUS:1 MEM:2");
+	add_with(&model, host, "{'runtime':'x'},{'runtime':'x','cpus':1}");
+	expect_text("alike", ranks_of(&model).text, "CONTAINER:0 RUNTIME:6 CPUS:1 MEM:100");
+	add_with(&model, host, "{'runtime':'x'},{'runtime':'y'}");
+	expect_text("unlike", ranks_of(&model).text, "CONTAINER:0 RUNTIME:3 CPUS:100 MEM:100");
+}
+
+static void test_a_duration_has_three_true_digits(void **state)
+{
+	static const struct {
+		double ns;
+		const char *text;
+	} cases[] = {
+		{ 999.4e6, "999ms" },
+		{ 999.5e6, "1s" },
+		{ 12345e9, "3.43h" },
+		{ 123456789e9, "1429d" },
+	};
+	struct short_text buffer;
+
+	for (size_t i = 0; i < ARRAY_SIZE(cases); i++)
+		expect_text("duration",
+			    cell_format((struct cell){ cases[i].ns }, FORM_DURATION, &buffer),
+			    cases[i].text);
 }
 
 static void test_a_sheet_breaks_lines_by_width(void **state)
@@ -219,6 +259,8 @@ int main(void)
 		scratch_test(test_history_has_only_what_was_measured_then),
 		scratch_test(test_the_selection_survives_groups_and_departures),
 		scratch_test(test_columns_rank_by_what_they_hold),
+		scratch_test(test_columns_rank_by_what_tells_containers_apart),
+		cmocka_unit_test(test_a_duration_has_three_true_digits),
 		cmocka_unit_test(test_a_sheet_breaks_lines_by_width),
 	};
 
