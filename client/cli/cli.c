@@ -24,6 +24,16 @@ int cli_fail(const char *format, ...)
 	return EXIT_FAILURE;
 }
 
+void cli_notice(const char *format, ...)
+{
+	va_list arguments;
+
+	va_start(arguments, format);
+	complain(format, arguments);
+	va_end(arguments);
+	fputc('\n', stderr);
+}
+
 int cli_misuse(const struct cli *cli, const char *format, ...)
 {
 	va_list arguments;

@@ -4,9 +4,13 @@
 #include <getopt.h>
 
 #include "cgperf.h"
+#include "common/clock.h"
 #include "common/util.h"
 
 #define EXIT_USAGE 2
+
+/* Beyond two intervals, how long the daemon may be silent before a subscriber says so. */
+#define CLI_PATIENCE_NS (3 * NS_PER_S)
 
 DEFINE_CLEANUP(struct cgperf *, cgperf_close)
 DEFINE_CLEANUP(struct cgperf_query *, cgperf_query_free)
@@ -50,6 +54,9 @@ int cli_next_option(struct cli *cli, const struct option *options, bool takes_op
 /* These print a line to standard error, and return EXIT_FAILURE or EXIT_USAGE. */
 PRINTF(1) int cli_fail(const char *format, ...);
 PRINTF(2) int cli_misuse(const struct cli *cli, const char *format, ...);
+
+/* The same for what is no failure. */
+PRINTF(1) void cli_notice(const char *format, ...);
 
 /* Take the values of --fields and of an option with a duration. Each returns an exit status. */
 int cli_add_fields(const struct cli *cli, struct cgperf_query *query, char *list);

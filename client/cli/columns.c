@@ -11,6 +11,9 @@
 #define LONG_ID_DIGITS 64
 #define HEX_DIGITS "0123456789abcdef"
 
+/* Allows for the time between two readings of the clock. */
+#define CLOCK_SLACK_NS (5 * NS_PER_MS)
+
 #define ALARM_PRIORITY 2
 /* For text that is the same on every row. */
 #define UNIFORM_PRIORITY 6
@@ -205,6 +208,16 @@ bool container_has_exited(const struct cgperf_record *container)
 
 	cgperf_get_bool(container, "exited", &exited);
 	return exited;
+}
+
+bool snapshot_is_whole_life(const struct cgperf_record *snapshot)
+{
+	uint64_t since_ns = 0, window_ns = 0, time_ns = 0;
+
+	cgperf_get_u64(snapshot, "host.since_ns", &since_ns);
+	cgperf_get_u64(snapshot, "host.window_ns", &window_ns);
+	cgperf_get_u64(snapshot, "time_ns", &time_ns);
+	return since_ns > 0 && since_ns + window_ns + CLOCK_SLACK_NS >= time_ns;
 }
 
 static bool title_hides_id(const struct cgperf_record *container)

@@ -69,6 +69,9 @@ const char *cell_format(struct cell cell, enum form form, struct short_text *buf
 char *container_title(const struct cgperf_record *container);
 bool container_has_exited(const struct cgperf_record *container);
 
+/* Whether its rates cover all the time since counting began, as a subscription's first do. */
+bool snapshot_is_whole_life(const struct cgperf_record *snapshot);
+
 /* What stands below a table. Starts out zeroed, and borrows what it is given. */
 struct notes {
 	struct note {

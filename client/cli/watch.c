@@ -2,10 +2,13 @@
 #include <inttypes.h>
 #include <signal.h>
 #include <stdio_ext.h>
+#include <sys/stat.h>
 
 #include "client/cli/cli.h"
+#include "client/cli/columns.h"
 #include "client/cli/stat_table.h"
 #include "client/recording/anonymize.h"
+#include "client/recording/reader.h"
 #include "client/recording/stop.h"
 #include "client/recording/writer.h"
 #include "common/clock.h"
@@ -17,9 +20,6 @@
 #define RECONNECT_NS (250 * NS_PER_MS)
 #define SUBSCRIBE_TIMEOUT_MS 2000
 
-/* A line on standard error that is no failure. */
-#define notice(...) ((void)cli_fail(__VA_ARGS__))
-
 struct selector {
 	char *text; /* as the daemon echoes it */
 	bool matched;
@@ -30,7 +30,7 @@ struct watch {
 	struct cgperf_query *query;
 	uint64_t interval_ns;
 	uint64_t count; /* 0 for no end */
-	const char *output;
+	const char *socket, *input, *output;
 	bool json, force, anonymize;
 
 	struct selector *selectors;
@@ -39,7 +39,9 @@ struct watch {
 	struct anonymizer anonymizer;
 	struct recording_writer *writer;
 	uint64_t n_snapshots;
-	bool lost; /* the daemon has gone, and the user knows */
+	uint64_t tick_ns; /* the daemon's interval, or 0 until it matters */
+	bool any_matched;
+	bool lost, silent; /* what the user has been told of the daemon */
 };
 
 static void watch_done(struct watch *watch)
@@ -100,14 +102,15 @@ static void note_unmatched(struct watch *watch, const struct cgperf_record *snap
 		bool ambiguous = take_listed(snapshot, "ambiguous", &n_ambiguous, selector);
 
 		selector->matched |= !take_listed(snapshot, "unmatched", &n_unmatched, selector);
+		watch->any_matched |= selector->matched;
 		if ((selector->matched && !ambiguous) || TAKE(selector->reported, true))
 			continue;
 		if (ambiguous)
-			notice("%s begins more than one id; give more digits",
-			       selector_name(watch, i).text);
+			cli_notice("%s begins more than one id; give more digits",
+				   selector_name(watch, i).text);
 		else
-			notice("no container matches %s yet; waiting for one",
-			       selector_name(watch, i).text);
+			cli_notice("no container matches %s yet; waiting for one",
+				   selector_name(watch, i).text);
 	}
 }
 
@@ -121,16 +124,18 @@ static int report_never_matched(const struct watch *watch)
 	return status;
 }
 
-static void note_dropped(const struct cgperf_record *snapshot)
+static void note_dropped(const struct watch *watch, const struct cgperf_record *snapshot)
 {
+	const char *who = watch->input ? "the recording " : "";
 	uint64_t n;
 
 	if (cgperf_get_u64(snapshot, "dropped", &n) == 0 && n > 0)
-		notice("fell behind and missed %" PRIu64 " snapshot%s; the next covers that time",
-		       n, n == 1 ? "" : "s");
+		cli_notice("%sfell behind and missed %" PRIu64
+			   " snapshot%s; the next covers that time",
+			   who, n, n == 1 ? "" : "s");
 	if (cgperf_get_u64(snapshot, "dropped_exits", &n) == 0 && n > 0)
-		notice("fell behind and missed %" PRIu64 " container%s that came and went", n,
-		       n == 1 ? "" : "s");
+		cli_notice("%sfell behind and missed %" PRIu64 " container%s that came and went",
+			   who, n, n == 1 ? "" : "s");
 }
 
 static int print_table(const struct cgperf_record *snapshot, bool is_first)
@@ -143,7 +148,9 @@ static int print_table(const struct cgperf_record *snapshot, bool is_first)
 	cgperf_get_u64(snapshot, "time_ns", &time_ns);
 	if (localtime_r(&(time_t){ (time_t)(time_ns / NS_PER_S) }, &local))
 		strftime(text, sizeof(text), "%F %T", &local);
-	printf("%s%s.%03" PRIu64 "\n", is_first ? "" : "\n", text, time_ns % NS_PER_S / NS_PER_MS);
+	printf("%s%s.%03" PRIu64 "%s\n", is_first ? "" : "\n", text, time_ns % NS_PER_S / NS_PER_MS,
+	       snapshot_is_whole_life(snapshot) ? "  averages over each container's whole life" :
+						  "");
 
 	r = stat_table_print(snapshot);
 	return r < 0 ? cli_fail("cannot make the table: %s", strerror(-r)) : EXIT_SUCCESS;
@@ -175,14 +182,18 @@ static int print(const struct watch *watch, const struct cgperf_record *snapshot
 	return write_failed(watch, r);
 }
 
+/* A run that fails, or whose selectors are all mistyped, replaces nothing. */
 static int record(struct watch *watch, const struct cgperf_record *snapshot)
 {
-	unsigned flags = (watch->force ? RECORDING_REPLACE : 0) |
-			 (watch->anonymize ? RECORDING_ANONYMIZED : 0);
-	/* Not before there is something to record, so that a run that fails replaces nothing. */
+	bool replace = watch->force && (watch->n_selectors == 0 || watch->any_matched);
+	unsigned flags =
+		(replace ? RECORDING_REPLACE : 0) | (watch->anonymize ? RECORDING_ANONYMIZED : 0);
 	int r = watch->writer ? 0 : recording_create(watch->output, flags, &watch->writer);
 
-	r = r ?: recording_write(watch->writer, snapshot);
+	if (r == -EEXIST && watch->force && !replace)
+		return EXIT_SUCCESS;
+	if (r == 0)
+		r = recording_write(watch->writer, snapshot);
 	return r < 0 ? write_failed(watch, r) : EXIT_SUCCESS;
 }
 
@@ -198,13 +209,15 @@ static int deliver(struct watch *watch, const struct cgperf_reply *reply)
 	shown = anonymous ? cgperf_reply_record(anonymous) : original;
 
 	if (TAKE(watch->lost, false))
-		notice("reconnected; deltas start over from since_ns");
-	note_dropped(original);
+		cli_notice("reconnected; deltas start over from since_ns");
+	if (TAKE(watch->silent, false))
+		cli_notice("cgperfd answers again");
+	note_dropped(watch, original);
+	note_unmatched(watch, original);
 	status = watch->output ? record(watch, shown) : print(watch, shown);
 	if (status != EXIT_SUCCESS)
 		return status;
 
-	note_unmatched(watch, original);
 	watch->n_snapshots++;
 	return EXIT_SUCCESS;
 }
@@ -212,6 +225,36 @@ static int deliver(struct watch *watch, const struct cgperf_reply *reply)
 static bool is_over(const struct watch *watch)
 {
 	return stop_requested() || (watch->count > 0 && watch->n_snapshots == watch->count);
+}
+
+/* On a connection of its own, since one that has a subscription takes no requests. */
+static bool learn_tick(struct watch *watch)
+{
+	CLEANUP(cgperf_closep) struct cgperf *client = NULL;
+	CLEANUP(cgperf_reply_freep) struct cgperf_reply *reply = NULL;
+
+	if (cgperf_connect(watch->socket, &client) < 0)
+		return false;
+	cgperf_set_timeout_ms(client, SUBSCRIBE_TIMEOUT_MS);
+	return cgperf_status(client, &reply) == 0 &&
+	       cgperf_get_u64(cgperf_reply_record(reply), "interval_ns", &watch->tick_ns) == 0;
+}
+
+static void await_daemon(struct watch *watch)
+{
+	uint64_t limit_ns = CLI_PATIENCE_NS + 2 * max_u64(watch->interval_ns, watch->tick_ns);
+
+	if (watch->n_snapshots == 0)
+		limit_ns = FIRST_SNAPSHOT_S * NS_PER_S;
+	if (!stop_wait(cgperf_fd(watch->client), limit_ns) || watch->n_snapshots == 0 ||
+	    watch->silent)
+		return;
+
+	/* A daemon whose interval is long is quiet with good reason. */
+	if (watch->tick_ns == 0 && learn_tick(watch))
+		return;
+	watch->silent = true;
+	cli_notice("cgperfd has gone silent; waiting for it");
 }
 
 /* Runs one subscription until the watch is over, or until it breaks and sets ret_error. */
@@ -232,7 +275,7 @@ static int follow(struct watch *watch, int *ret_error)
 			if (watch->n_snapshots == 0 && monotonic_ns() >= deadline_ns)
 				return cli_fail("cgperfd did not answer within %d s",
 						FIRST_SNAPSHOT_S);
-			stop_wait(cgperf_fd(watch->client), FIRST_SNAPSHOT_S * NS_PER_S);
+			await_daemon(watch);
 		}
 	}
 	*ret_error = r;
@@ -257,11 +300,54 @@ static int follow_across_restarts(struct watch *watch)
 		if (watch->n_snapshots == 0 || is_final(error))
 			return cli_fail("cannot subscribe: %s", cgperf_error(watch->client));
 		if (!TAKE(watch->lost, true))
-			notice("lost cgperfd (%s); waiting for it to come back",
-			       cgperf_error(watch->client));
+			cli_notice("lost cgperfd at %s (%s); waiting for it to come back",
+				   watch->socket, cgperf_error(watch->client));
+		watch->silent = false;
+		watch->tick_ns = 0;
 		stop_wait(-1, RECONNECT_NS);
 	}
 	return EXIT_SUCCESS;
+}
+
+/* By any name, and also as standard output. */
+static bool writes_to_input(const struct watch *watch)
+{
+	bool is_named = watch->output && !streq(watch->output, "-");
+	struct stat in, out;
+
+	if (stat(watch->input, &in) < 0 ||
+	    (is_named ? stat(watch->output, &out) : fstat(STDOUT_FILENO, &out)) < 0)
+		return false;
+	return S_ISREG(in.st_mode) && in.st_dev == out.st_dev && in.st_ino == out.st_ino;
+}
+
+/* Delivers all that can be read. Damage is a failure, but a cut is how recordings often end. */
+static int replay(struct watch *watch)
+{
+	CLEANUP(recording_closep) struct recording_reader *reader = NULL;
+	int status = EXIT_SUCCESS;
+	struct problem why;
+
+	if (writes_to_input(watch))
+		return cli_fail("%s is both the input and the output; write to another file",
+				watch->input);
+	if (recording_open(watch->input, &why, &reader) < 0)
+		return cli_fail("%s", why.text);
+
+	while (!is_over(watch)) {
+		CLEANUP(cgperf_reply_freep) struct cgperf_reply *reply = NULL;
+		int r = recording_next(reader, &why, &reply);
+
+		if (r == 0)
+			break;
+		if (r == -ENODATA)
+			cli_notice("%s", why.text);
+		else if (r < 0)
+			status = cli_fail("%s", why.text);
+		else if (deliver(watch, reply) != EXIT_SUCCESS)
+			return EXIT_FAILURE;
+	}
+	return watch->n_snapshots > 0 ? status : cli_fail("%s has no snapshot", watch->input);
 }
 
 static int watch_run(struct watch *watch)
@@ -275,7 +361,7 @@ static int watch_run(struct watch *watch)
 	signal(SIGXFSZ, SIG_IGN);
 	stop_catch_signals();
 
-	status = follow_across_restarts(watch);
+	status = watch->input ? replay(watch) : follow_across_restarts(watch);
 	if (status != EXIT_SUCCESS)
 		return status;
 	r = recording_finish(TAKE_PTR(watch->writer));
@@ -301,10 +387,12 @@ static int run(struct cli *cli)
 		{ "output", required_argument, NULL, 'o' },
 		{ "force", no_argument, NULL, 'F' },
 		{ "anonymize", no_argument, NULL, 'a' },
+		{ "replay", required_argument, NULL, 'p' },
 		CLI_COMMON_OPTIONS,
 	};
 	CLEANUP(watch_done) struct watch watch = {};
 	int status = EXIT_SUCCESS, code;
+	bool has_fields = false;
 
 	if (cgperf_query_new(&watch.query) < 0)
 		return cli_fail("out of memory");
@@ -324,12 +412,20 @@ static int run(struct cli *cli)
 			watch.force = true;
 		else if (code == 'a')
 			watch.anonymize = true;
+		else if (code == 'p')
+			watch.input = optarg;
+		has_fields |= code == 'f';
 		if (code == CLI_EXIT || status != EXIT_SUCCESS)
 			return status;
 	}
 	if (watch.force && !watch.output)
 		return cli_misuse(cli, "--force needs -o");
+	if (watch.input && (has_fields || watch.interval_ns > 0 || optind < cli->argc))
+		return cli_misuse(cli, "--replay takes no selectors, --fields or --interval");
+	if (watch.input)
+		return watch_run(&watch);
 
+	watch.socket = cli->socket;
 	return list_selectors(&watch, cli) ?: cli_connect(cli, &watch.client) ?: watch_run(&watch);
 }
 
@@ -344,7 +440,8 @@ const struct command command_watch = {
 	"  -o, --output FILE  record instead of printing; gzip if it ends in .gz;\n"
 	"                     - is standard output\n"
 	"  --force            replace FILE if it exists\n"
-	"  --anonymize        replace ids, names, paths and labels, for a bug report\n\n"
+	"  --anonymize        replace ids, names, paths and labels, for a bug report\n"
+	"  --replay FILE      read a recording instead of asking the daemon\n\n"
 	"Selectors are those of cgperf stat. cgperf top --replay shows a recording.\n",
 	run,
 };

@@ -12,6 +12,10 @@
 
 #define BYTE_ORDER_MARK "\xef\xbb\xbf"
 
+/* The daemon counts no more events, and top's work grows with the square of their number. */
+#define MAX_COUNTERS 32
+#define MAX_LABELS 256
+
 struct recording_reader {
 	char *path; /* printable */
 	struct lines *lines;
@@ -84,18 +88,36 @@ static int check_version(json_object *version, struct problem *why)
 	return 0;
 }
 
+static int check_sizes(const Cgperf__V1__Snapshot *snapshot, struct problem *why)
+{
+	for (size_t i = 0; i <= snapshot->n_containers; i++) {
+		const Cgperf__V1__Container *container =
+			i < snapshot->n_containers ? snapshot->containers[i] : snapshot->host;
+
+		if (container &&
+		    (container->n_counters > MAX_COUNTERS || container->n_labels > MAX_LABELS))
+			return problem_set(why, -EBADMSG,
+					   "a container has more than %d counters or %d labels",
+					   MAX_COUNTERS, MAX_LABELS);
+	}
+	return 0;
+}
+
 static int read_snapshot(json_object *json, struct problem *why, struct cgperf_reply **ret)
 {
 	CLEANUP(arena_done) struct arena arena = {};
 	ProtobufCMessage *snapshot;
+	int r;
 
 	/* Since unknown fields are ignored, any object at all would pass for an empty snapshot. */
 	if (!json_object_object_get(json, "time_ns") &&
 	    !json_object_object_get(json, "monotonic_ns"))
 		return problem_set(why, -EBADMSG, "not a snapshot: it has no time_ns");
 
-	return json_to_message(json, &cgperf__v1__snapshot__descriptor, &arena, why, &snapshot) ?:
-		       reply_from_snapshot((Cgperf__V1__Snapshot *)snapshot, ret);
+	r = json_to_message(json, &cgperf__v1__snapshot__descriptor, &arena, why, &snapshot);
+	if (r == 0)
+		r = check_sizes((Cgperf__V1__Snapshot *)snapshot, why);
+	return r < 0 ? r : reply_from_snapshot((Cgperf__V1__Snapshot *)snapshot, ret);
 }
 
 static int cut_short(struct problem *why)

@@ -46,16 +46,17 @@ bool stop_requested(void)
 	return requested;
 }
 
-void stop_wait(int fd, uint64_t timeout_ns)
+bool stop_wait(int fd, uint64_t timeout_ns)
 {
 	struct timespec timeout = { (time_t)(timeout_ns / NS_PER_S),
 				    (long)(timeout_ns % NS_PER_S) };
 	sigset_t all, usual;
+	bool timed_out;
 
 	/* So that no signal slips in between the check and the wait. */
 	sigfillset(&all);
 	sigprocmask(SIG_BLOCK, &all, &usual);
-	if (!requested)
-		ppoll(&(struct pollfd){ fd, POLLIN }, 1, &timeout, &usual);
+	timed_out = !requested && ppoll(&(struct pollfd){ fd, POLLIN }, 1, &timeout, &usual) == 0;
 	sigprocmask(SIG_SETMASK, &usual, NULL);
+	return timed_out;
 }

@@ -11,5 +11,8 @@ void stop_catch_signals(void);
 
 bool stop_requested(void);
 
-/* Waits until fd, unless it is -1, is readable, a stop is requested, or the time has passed. */
-void stop_wait(int fd, uint64_t timeout_ns);
+/*
+ * Waits until fd, unless it is -1, is readable, a stop is requested, or the time has passed.
+ * Returns true in the last case.
+ */
+bool stop_wait(int fd, uint64_t timeout_ns);

@@ -16,8 +16,11 @@ struct recording_writer {
 };
 
 /* Returns a descriptor. Devices and pipes, and the empty file of mktemp, have nothing to lose. */
-static int open_output(const char *path, bool replace)
+static int open_output(const char *path, unsigned flags)
 {
+	/* A recording tells what only the daemon's group may ask. */
+	mode_t mode = flags & RECORDING_ANONYMIZED ? 0666 : 0640;
+	int truncation = flags & RECORDING_REPLACE ? O_TRUNC : 0;
 	CLEANUP(closep) int fd = -1;
 	struct stat file;
 
@@ -26,7 +29,7 @@ static int open_output(const char *path, bool replace)
 		return fd < 0 ? last_error() : TAKE_FD(fd);
 	}
 
-	fd = open(path, O_WRONLY | O_CREAT | O_CLOEXEC | O_NOCTTY | (replace ? O_TRUNC : 0), 0666);
+	fd = open(path, O_WRONLY | O_CREAT | O_CLOEXEC | O_NOCTTY | truncation, mode);
 	if (fd < 0 || fstat(fd, &file) < 0)
 		return last_error();
 	return S_ISREG(file.st_mode) && file.st_size > 0 ? -EEXIST : TAKE_FD(fd);
@@ -52,12 +55,12 @@ static int write_line(gzFile file, const char *text)
 int recording_create(const char *path, unsigned flags, struct recording_writer **ret)
 {
 	CLEANUP(recording_finishp) struct recording_writer *writer = calloc(1, sizeof(*writer));
-	const char *suffix = strrchr(path, '.');
+	const char *suffix = strrchr(path, '.'), *header = HEADER_START "}";
 	int fd, r;
 
 	if (!writer)
 		return -ENOMEM;
-	fd = open_output(path, flags & RECORDING_REPLACE);
+	fd = open_output(path, flags);
 	if (fd < 0)
 		return fd;
 
@@ -69,9 +72,9 @@ int recording_create(const char *path, unsigned flags, struct recording_writer *
 	}
 	gzbuffer(writer->file, BUFFER_BYTES);
 
-	r = write_line(writer->file, flags & RECORDING_ANONYMIZED ? HEADER_START
-					     ",\"anonymized\":true}" :
-								    HEADER_START "}");
+	if (flags & RECORDING_ANONYMIZED)
+		header = HEADER_START ",\"anonymized\":true}";
+	r = write_line(writer->file, header);
 	if (r < 0)
 		return r;
 

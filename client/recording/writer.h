@@ -9,7 +9,7 @@ struct recording_writer;
 
 enum recording_flags {
 	RECORDING_REPLACE = 1,	  /* else a regular file with anything in it gives -EEXIST */
-	RECORDING_ANONYMIZED = 2, /* only noted in the header */
+	RECORDING_ANONYMIZED = 2, /* noted in the header, and a new file is not kept from others */
 };
 
 /* "-" is standard output, and a path that ends in .gz is compressed. Writes the header. */

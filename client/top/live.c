@@ -5,8 +5,6 @@
 #define RETRY_NS (500 * NS_PER_MS)
 /* Keys go unanswered while a daemon with a full backlog keeps connect() waiting. */
 #define CONNECT_TIMEOUT_MS 500
-/* Beyond two intervals, how long the daemon may be silent before the screen says so. */
-#define PATIENCE_NS (3 * NS_PER_S)
 /* How long the news of dropped snapshots stays. */
 #define NEWS_NS (10 * NS_PER_S)
 /* So that keys get their turn, however fast snapshots come. */
@@ -85,7 +83,7 @@ static int publish(struct live *live, struct model *model)
 
 static int receive(struct live *live, struct model *model, uint64_t now_ns)
 {
-	uint64_t limit_ns = PATIENCE_NS + 2 * max_u64(live->interval_ns, model->span_ns);
+	uint64_t limit_ns = CLI_PATIENCE_NS + 2 * max_u64(live->interval_ns, model->span_ns);
 
 	for (size_t i = 0; i < MAX_SNAPSHOTS_AT_ONCE; i++) {
 		struct cgperf_reply *reply;

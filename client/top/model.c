@@ -5,13 +5,9 @@
 #include <stdarg.h>
 
 #include "client/cli/cli.h"
-#include "common/clock.h"
 
 /* Bounds a walk through parents, which a damaged recording could send round in a circle. */
 #define MAX_NESTING 64
-
-/* Allows for the time between two readings of the clock. */
-#define CLOCK_SLACK_NS (5 * NS_PER_MS)
 
 const char *grouping_name(enum grouping grouping)
 {
@@ -381,12 +377,10 @@ static void take_stock(struct model *model)
 static int update_rows(struct model *model)
 {
 	const struct cgperf_record *record = cgperf_item(model->snapshot, "host", 0);
-	uint64_t since_ns = number_of(record, "since_ns");
 	int r;
 
 	model->span_ns = number_of(record, "window_ns");
-	model->is_whole_life = since_ns > 0 && since_ns + model->span_ns + CLOCK_SLACK_NS >=
-						       number_of(model->snapshot, "time_ns");
+	model->is_whole_life = snapshot_is_whole_life(model->snapshot);
 	model->host = row_for(model, "host");
 	r = update_row(model, model->host, container_has_exited(record) ? NULL : record);
 

@@ -4,11 +4,12 @@ import json
 import re
 import resource
 import signal
+import subprocess
 import zlib
 
 import pytest
 
-from harness import run, wait_for
+from harness import BUILD, run, wait_for
 from test_watch import watcher
 
 ID = "3f9a" + "0123456789ab" * 5
@@ -98,10 +99,69 @@ def test_a_recording_is_not_destroyed_by_accident(daemon, folder):
     assert result.returncode == 1 and "cannot reach cgperfd" in result.stderr
     result = daemon.cgperf("watch", "--force", "-o", path, *map(str, range(1025)))
     assert result.returncode == 1 and "cannot subscribe" in result.stderr
+    result = daemon.cgperf("watch", "--count", "1", "--force", "-o", path, "typo")
+    assert result.returncode == 1 and "no container matched" in result.stderr
     assert path.read_text() == "kept\n"
 
-    assert daemon.cgperf("watch", "--count", "1", "--force", "-o", path).returncode == 0
-    assert len(finished_lines(path)) == 2
+    for count, selectors in (1, []), (2, ["payroll"]):
+        result = daemon.cgperf("watch", f"--count={count}", "--force", "-o", path, *selectors)
+        assert result.returncode == 0 and len(finished_lines(path)) == 1 + count
+
+
+@pytest.mark.parametrize("form, mode", [([], 0o640), (["--anonymize"], 0o644)])
+def test_only_an_anonymous_recording_is_for_all_to_read(daemon, folder, form, mode):
+    daemon.cgperf("watch", "--count", "1", "-o", folder / "run", *form, umask=0o022)
+    assert (folder / "run").stat().st_mode & 0o777 == mode
+
+
+def replay(path, *arguments):
+    return run("cgperf", "--socket", path.with_name("none"), "watch", "--replay", path, *arguments)
+
+
+def test_a_recording_can_be_printed_and_anonymized_later(daemon, folder):
+    path, copy = folder / "run.gz", folder / "copy"
+    daemon.cgperf("watch", "--count", "3", "-o", path)
+    _, *original = finished_lines(path)
+
+    assert list(map(json.loads, replay(path, "--json").stdout.splitlines())) == original
+    assert replay(path, "--count", "2").stdout.count("\nCONTAINER ") == 2
+
+    assert replay(path, "--anonymize", "-o", copy).returncode == 0
+    header, *anonymous = finished_lines(copy)
+    assert header["anonymized"] and "payroll" not in copy.read_text()
+    assert [s["host"] for s in anonymous] == [s["host"] for s in original]
+
+
+def test_a_replay_does_not_write_to_its_input(folder):
+    path, alias, text = folder / "run", folder / "alias", '{"time_ns":1}\n'
+    path.write_text(text)
+    alias.symlink_to(path)
+
+    result = replay(path, "--force", "-o", alias)
+    assert result.returncode == 1 and "both the input and the output" in result.stderr
+    with open(path, "ab") as output:
+        assert subprocess.run([BUILD / "cgperf", "watch", "--replay", path, "--count", "1"],
+                              stdout=output, timeout=60, check=False).returncode == 1
+    assert path.read_text() == text
+
+
+def line_with(counters, labels):
+    return json.dumps({"time_ns": 1, "containers": [{
+        "counters": [{"event": "cycles"}] * counters,
+        "labels": {str(i): "x" for i in range(labels)}}]}) + "\n"
+
+
+@pytest.mark.parametrize("text, status, snapshots, message", [
+    ("", 1, 0, "has no snapshot"),
+    (line_with(32, 256) + '{"time', 0, 1, "run:2: the recording was cut short"),
+    (line_with(33, 0) + line_with(1, 1), 1, 1, "run:1: a container has more than 32 counters"),
+    (line_with(0, 257) + line_with(1, 1), 1, 1, "or 256 labels"),
+], ids=["empty", "cut", "counters", "labels"])
+def test_a_replay_gives_what_can_be_read(folder, text, status, snapshots, message):
+    (folder / "run").write_text(text)
+    result = replay(folder / "run", "--json")
+    assert (result.returncode, len(result.stdout.splitlines())) == (status, snapshots)
+    assert message in result.stderr
 
 
 @pytest.mark.parametrize("form", [[], ["--json"], ["-o", "-"]])

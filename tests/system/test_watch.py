@@ -168,7 +168,7 @@ def test_it_reconnects_and_says_so_once(daemon, start, cgroups, workload, watch)
 
     assert watching.end() == 0
     lost, back = (line for line in watching.messages() if "fell behind" not in line)
-    assert "lost cgperfd" in lost and "reconnected" in back
+    assert f"lost cgperfd at {daemon.socket}" in lost and "reconnected" in back
     records = watching.records(cgroups.path("a"))
     assert records[0]["since_ns"] < records[-1]["since_ns"]
     assert_deltas_add_up([r for r in records if r["since_ns"] == records[-1]["since_ns"]])
@@ -184,11 +184,33 @@ def test_a_signal_ends_the_wait_for_the_daemon(daemon, watch):
 def test_tables_come_under_their_time(daemon, cgroups):
     before = time.time()
     result = daemon.cgperf("watch", "--count", "3", env={"TZ": "UTC"})
-    stamps = re.findall(r"^(\S+ \S+)\.\d{3}\nCONTAINER .*\n.*/a ", result.stdout, re.MULTILINE)
+    stamps = re.findall(r"^(\S+ \S+)\.\d{3}.*\nCONTAINER .*\n.*/a ", result.stdout, re.MULTILINE)
 
     assert result.returncode == 0 and len(stamps) == 3
     first, last = (time.strftime("%F %T", time.gmtime(t)) for t in (before, time.time()))
     assert all(first <= stamp <= last for stamp in stamps)
+
+
+@pytest.mark.parametrize("fields", [[], ["--fields", "cpu"]])
+def test_only_the_first_table_is_headed_as_averages(daemon, fields):
+    wait_for(lambda: daemon.status()["ticks"] > 2)
+    output = daemon.cgperf("watch", "--count", "3", *fields).stdout
+    assert re.findall(r"\.\d{3} *(.*)\nCONTAINER", output) == [
+        "averages over each container's whole life", "", ""]
+
+
+def test_it_says_when_the_daemon_hangs(daemon, watch):
+    watching = watch(daemon, "--json").wait_for_more()
+    with daemon.paused():
+        wait_for(lambda: "gone silent" in watching.log.read_text())
+    watching.wait_for_more()
+    assert [line for line in watching.messages() if "fell behind" not in line] == [
+        "cgperf: cgperfd has gone silent; waiting for it", "cgperf: cgperfd answers again"]
+
+
+def test_a_long_interval_is_no_silence(start):
+    result = start("--interval", "4s").cgperf("watch", "--count", "2")
+    assert (result.returncode, result.stderr) == (0, "")
 
 
 def test_count_interval_and_fields(daemon):
@@ -253,7 +275,9 @@ def test_a_signal_in_the_middle_of_a_write(start, cgroups, watch, is_read):
 @pytest.mark.parametrize("arguments, message", [
     (["--count", "0"], "--count takes"), (["--count", "2x"], "--count takes"),
     (["--interval", "1"], "--interval takes"), (["--fields", "disk"], "unknown field"),
-    (["-o"], "-o needs a value"), (["--force"], "--force needs -o")])
+    (["-o"], "-o needs a value"), (["--force"], "--force needs -o"),
+    (["--replay", "file", "web"], "--replay takes no"),
+    (["--replay", "file", "--fields", "cpu"], "--replay takes no")])
 def test_bad_usage(folder, arguments, message):
     result = run("cgperf", "--socket", folder / "none", "watch", *arguments)
     assert result.returncode == 2 and message in result.stderr
