@@ -29,14 +29,15 @@ static int handle_keys(struct top *top)
 	long key;
 	int r = 0;
 
-	while (r == 0 && terminal_read_key(&key))
-		r = keys_handle(&top->view, top->source, key) ?:
-								view_update(&top->view, &top->model);
+	while (r == 0 && terminal_read_key(&key)) {
+		r = keys_handle(&top->view, top->source, key);
+		if (r == 0)
+			r = view_update(&top->view, &top->model);
+	}
 	return r;
 }
 
-/* Draws only if there is news: a large snapshot comes in many pieces, and each of them wakes top.
- */
+/* Draws only if there is news: a large snapshot comes in many pieces, and each wakes top. */
 static int refresh_screen(struct top *top, bool forced)
 {
 	struct source *source = top->source, before = *source;
@@ -58,9 +59,12 @@ static int loop(struct top *top)
 	int r = refresh_screen(top, true);
 
 	while (r == 0 && (wakeup = terminal_wait(&top->terminal, top->source->fd,
-						 top->source->due_ns)) != WAKEUP_END)
-		r = wakeup == WAKEUP_USER ? handle_keys(top) ?: refresh_screen(top, true) :
-					    refresh_screen(top, false);
+						 top->source->due_ns)) != WAKEUP_END) {
+		if (wakeup == WAKEUP_USER)
+			r = handle_keys(top);
+		if (r == 0)
+			r = refresh_screen(top, wakeup == WAKEUP_USER);
+	}
 	return r;
 }
 
@@ -139,7 +143,7 @@ static int open_source(const struct cli *cli, struct top *top)
 
 static int run(struct cli *cli)
 {
-	CLEANUP(top_done) struct top top = { .view.sort = "CPUS" };
+	CLEANUP(top_done) struct top top = { .view.sort = DEFAULT_SORT };
 	int status = EXIT_SUCCESS, r;
 
 	if (!parse_options(cli, &top, &status))

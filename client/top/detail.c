@@ -62,9 +62,10 @@ static void begin(struct detail *detail, const char *heading)
 	CLEANUP(strv_done) struct strv sentences = {};
 	struct sheet *sheet = detail->sheet;
 
-	sheet->error = sheet->error					      ?:
-			       notes_list_missing(&detail->notes, &sentences) ?:
-			       notes_list_caveats(&detail->notes, &sentences);
+	if (sheet->error == 0)
+		sheet->error = notes_list_missing(&detail->notes, &sentences);
+	if (sheet->error == 0)
+		sheet->error = notes_list_caveats(&detail->notes, &sentences);
 	for (size_t i = 0; i < sentences.n; i++)
 		sheet_paragraph(sheet, TAKE(detail->heading, ""), sentences.items[i]);
 	detail->notes = (struct notes){};

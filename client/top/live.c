@@ -5,13 +5,14 @@
 #define RETRY_NS (500 * NS_PER_MS)
 /* Keys go unanswered while a daemon with a full backlog keeps connect() waiting. */
 #define CONNECT_TIMEOUT_MS 500
-/* How long the news of dropped snapshots stays. */
+/* How long the news of dropped snapshots and unseen exits stays. */
 #define NEWS_NS (10 * NS_PER_S)
 /* So that keys get their turn, however fast snapshots come. */
 #define MAX_SNAPSHOTS_AT_ONCE 8
 
 struct live {
 	struct source source;
+	const char *socket;
 	struct cgperf *client;
 	const struct cgperf_query *query;
 	uint64_t interval_ns;
@@ -21,7 +22,7 @@ struct live {
 	uint64_t n_missed;	     /* before it, while paused or disconnected */
 	uint64_t heard_ns;
 
-	uint64_t n_dropped, dropped_ns;
+	uint64_t n_dropped, dropped_ns, skipped_ns;
 };
 
 static void lose(struct live *live, int error, uint64_t now_ns)
@@ -29,7 +30,8 @@ static void lose(struct live *live, int error, uint64_t now_ns)
 	live->n_missed += live->source.fd >= 0;
 	live->source.fd = -1;
 	live->source.due_ns = now_ns + RETRY_NS;
-	problem_format(&live->source.trouble, "Lost the daemon (%s); these figures are old.",
+	problem_format(&live->source.trouble, "These figures are old: lost the daemon at %s (%s).",
+		       live->socket,
 		       *cgperf_error(live->client) ? cgperf_error(live->client) : strerror(-error));
 }
 
@@ -44,6 +46,21 @@ static void subscribe(struct live *live, uint64_t now_ns)
 	live->source.fd = cgperf_fd(live->client);
 	live->awaits_first = true;
 	live->heard_ns = now_ns;
+}
+
+/* For a snapshot that the next one replaces during a pause. */
+static void skip_latest(struct live *live, uint64_t now_ns)
+{
+	const struct cgperf_record *snapshot = cgperf_reply_record(live->latest), *container;
+	uint64_t n = 0;
+
+	cgperf_get_u64(snapshot, "dropped_exits", &n);
+	for (size_t i = 0; (container = cgperf_item(snapshot, "containers", i)); i++)
+		n += container_has_exited(container);
+
+	live->source.n_unseen_exits += n;
+	live->skipped_ns = now_ns;
+	live->n_missed++;
 }
 
 static void take(struct live *live, struct cgperf_reply *reply, uint64_t now_ns)
@@ -69,7 +86,10 @@ static void take(struct live *live, struct cgperf_reply *reply, uint64_t now_ns)
 			       "The daemon dropped %ju snapshots, since top fell behind.",
 			       (uintmax_t)live->n_dropped);
 
-	live->n_missed += live->latest != NULL;
+	if (live->latest)
+		skip_latest(live, now_ns);
+	else if (now_ns - live->skipped_ns > NEWS_NS)
+		live->source.n_unseen_exits = 0;
 	cgperf_reply_free(TAKE(live->latest, reply));
 }
 
@@ -153,6 +173,7 @@ int source_open_live(const struct cli *cli, const struct cgperf_query *query, ui
 	if (!live)
 		return cli_fail("out of memory");
 	live->source = (struct source){ .work = work, .free = live_free, .fd = -1 };
+	live->socket = cli->socket;
 	live->query = query;
 	live->interval_ns = interval_ns;
 	gethostname(source->name, sizeof(source->name) - 1);

@@ -37,6 +37,16 @@ bool row_is_inside_member(const struct row *member, const struct row *group)
 	return false;
 }
 
+bool row_is_nested(const struct row *row)
+{
+	for (const struct row *member = row->members; member; member = member->next[row->kind]) {
+		if (cgperf_count(member->record, "parent") > 0 &&
+		    !row_is_inside_member(member, row))
+			return true;
+	}
+	return cgperf_count(row->record, "parent") > 0;
+}
+
 struct fraction {
 	double dividend, divisor;
 };
@@ -103,6 +113,24 @@ static struct cell shared_text(const struct row *group, const struct column *col
 	return first;
 }
 
+/* Of the fields of Usage, those that are as of now. The others are totals. */
+static bool is_gauge(const char *name)
+{
+	return skip_prefix(name, "tasks") ||
+	       (skip_prefix(name, "memory_") && strstr(name, "_bytes")) ||
+	       streq(name, "cpu_quota_ns") || streq(name, "cpu_period_ns");
+}
+
+static bool contributes(const struct model *model, const struct row *member,
+			const struct column *column)
+{
+	const char *usage = skip_prefix(column->field, "usage.");
+
+	if (!usage)
+		return member->seen == model->n_snapshots;
+	return !member->exited || !is_gauge(usage);
+}
+
 static struct cell group_cell(const struct model *model, const struct row *group,
 			      const struct column *column)
 {
@@ -114,8 +142,7 @@ static struct cell group_cell(const struct model *model, const struct row *group
 	     member = member->next[group->kind]) {
 		struct cell cell = cell_of(member->record, column);
 
-		if (row_is_inside_member(member, group) || member->seen != model->n_snapshots ||
-		    (is_usage && member->exited))
+		if (row_is_inside_member(member, group) || !contributes(model, member, column))
 			continue;
 		if (cell.missing && streq(cell.missing, "IDLE")) {
 			nothing = cell;
@@ -182,7 +209,7 @@ static void row_free(struct row *row)
 DEFINE_CLEANUP(struct row *, row_free)
 
 /* Finds or makes the row with a key. NULL if out of memory. */
-static PRINTF(2) struct row *row_for(struct model *model, const char *format, ...)
+static PRINTF(2) struct row *row_for(struct row **table, const char *format, ...)
 {
 	CLEANUP(row_freep) struct row *made = NULL;
 	CLEANUP(freep) char *key = NULL;
@@ -196,11 +223,11 @@ static PRINTF(2) struct row *row_for(struct model *model, const char *format, ..
 	if (!key)
 		return NULL;
 
-	HASH_FIND_STR(model->rows, key, row);
+	HASH_FIND_STR(*table, key, row);
 	if (row || !(made = calloc(1, sizeof(*made))))
 		return row;
 	made->key = TAKE_PTR(key);
-	HASH_ADD_KEYPTR(hh, model->rows, made->key, strlen(made->key), made);
+	HASH_ADD_KEYPTR(hh, *table, made->key, strlen(made->key), made);
 	return HASH_ADDED(made->hh) ? TAKE_PTR(made) : NULL;
 }
 
@@ -209,9 +236,6 @@ static int update_row(const struct model *model, struct row *row,
 {
 	if (!row)
 		return -ENOMEM;
-	/* Lines of `stat --exited` repeat a container, which is no news. */
-	if (row->exited && container_has_exited(record))
-		return 0;
 
 	row->record = record;
 	row->seen = model->n_snapshots;
@@ -224,9 +248,9 @@ static int update_row(const struct model *model, struct row *row,
 	return row->title ? 0 : -ENOMEM;
 }
 
-static void drop_row(struct model *model, struct row *row)
+static void drop_row(struct row **table, struct row *row)
 {
-	HASH_DEL(model->rows, row); /* NOLINT(clang-analyzer-core.NullDereference): it is there */
+	HASH_DEL(*table, row); /* NOLINT(clang-analyzer-core.NullDereference): it is there */
 	row_free(row);
 }
 
@@ -241,11 +265,15 @@ static void unlink_rows(struct model *model)
 		memset(row->groups, 0, sizeof(row->groups));
 		if (row->kind == BY_CONTAINER &&
 		    model->n_snapshots - row->seen >= (row->exited ? LINGER : 1))
-			drop_row(model, row);
+			drop_row(&model->rows, row);
+	}
+	HASH_ITER (hh, model->exits, row, next) {
+		if (row->seen != model->n_snapshots)
+			drop_row(&model->exits, row);
 	}
 }
 
-/* For a container whose own parent the selectors left out. */
+/* For a container whose own parent the selectors left out, or exited with it. */
 static struct row *nearest_above(const struct model *model, const struct row *row)
 {
 	const char *path = cli_string(row->record, "cgroup", ""), *nearest_rest = path;
@@ -254,7 +282,8 @@ static struct row *nearest_above(const struct model *model, const struct row *ro
 	for (struct row *other = model->rows; other; other = other->hh.next) {
 		const char *rest = skip_prefix(path, cli_string(other->record, "cgroup", ""));
 
-		if (rest && rest[0] == '/' && rest > nearest_rest && !other->exited) {
+		if (rest && rest[0] == '/' && rest > nearest_rest &&
+		    (!other->exited || row->exited)) {
 			nearest = other;
 			nearest_rest = rest;
 		}
@@ -295,7 +324,7 @@ static const char *pod_of(const struct row *row)
 /* A tenant chooses the names below its own container, so they must not join another's pod. */
 static struct row *pod_for(struct model *model, const struct row *row)
 {
-	const char *pod = pod_of(row);
+	const char *pod = pod_of(row), *namespace = row_label(row, "namespace");
 	const struct row *outermost = row;
 
 	for (size_t depth = 0; depth < MAX_NESTING && outermost->parent &&
@@ -303,11 +332,10 @@ static struct row *pod_for(struct model *model, const struct row *row)
 	     depth++)
 		outermost = outermost->parent;
 
-	return row_for(model, "pod\n%s\n%s\n%s", cli_string(outermost->record, "parent", ""),
-		       row_label(row, "pod_uid")   ? "" :
-		       row_label(row, "namespace") ?:
-						     "",
-		       pod);
+	if (!namespace || row_label(row, "pod_uid"))
+	namespace = "";
+	return row_for(&model->rows, "pod\n%s\n%s\n%s", cli_string(outermost->record, "parent", ""),
+		       namespace, pod);
 }
 
 /* Names come late, so a pod goes by its UID until one of its members knows better. */
@@ -341,7 +369,7 @@ static int join_groups(struct model *model, struct row *row)
 	struct row *group;
 
 	if (job) {
-		group = row_for(model, "job\n%s", job);
+		group = row_for(&model->rows, "job\n%s", job);
 		if (!group || (!group->title && !(group->title = strdup(job))))
 			return -ENOMEM;
 		join(group, BY_JOB, row);
@@ -364,7 +392,7 @@ static void take_stock(struct model *model)
 
 	HASH_ITER (hh, model->rows, row, next) {
 		if (row->kind != BY_CONTAINER && !row->members) {
-			drop_row(model, row);
+			drop_row(&model->rows, row);
 			continue;
 		}
 		model->counts[row->kind] += !row->exited && row != model->host;
@@ -374,6 +402,27 @@ static void take_stock(struct model *model)
 	}
 }
 
+/* An exited container and a live one may have the same id. */
+static struct row *container_row(struct row **table, const struct cgperf_record *record)
+{
+	return row_for(table, "container\n%s\n%" PRIu64, cli_string(record, "id", ""),
+		       number_of(record, "cgroup_id"));
+}
+
+static int update_container(struct model *model, const struct cgperf_record *record)
+{
+	if (container_has_exited(record)) {
+		struct row *listed = container_row(&model->exits, record);
+
+		if (!listed)
+			return -ENOMEM;
+		/* Lines of `stat --exited` repeat a container, which is no news. */
+		if (TAKE(listed->seen, model->n_snapshots) > 0)
+			return 0;
+	}
+	return update_row(model, container_row(&model->rows, record), record);
+}
+
 static int update_rows(struct model *model)
 {
 	const struct cgperf_record *record = cgperf_item(model->snapshot, "host", 0);
@@ -381,16 +430,11 @@ static int update_rows(struct model *model)
 
 	model->span_ns = number_of(record, "window_ns");
 	model->is_whole_life = snapshot_is_whole_life(model->snapshot);
-	model->host = row_for(model, "host");
+	model->host = row_for(&model->rows, "host");
 	r = update_row(model, model->host, container_has_exited(record) ? NULL : record);
 
-	/* An exited container and a live one may have the same id. */
 	for (size_t i = 0; r == 0 && (record = cgperf_item(model->snapshot, "containers", i)); i++)
-		r = update_row(model,
-			       row_for(model, "container\n%s\n%" PRIu64,
-				       cli_string(record, "id", ""),
-				       number_of(record, "cgroup_id")),
-			       record);
+		r = update_container(model, record);
 	return r;
 }
 
@@ -426,7 +470,9 @@ void model_skip(struct model *model, uint64_t n)
 void model_done(struct model *model)
 {
 	while (model->rows)
-		drop_row(model, model->rows);
+		drop_row(&model->rows, model->rows);
+	while (model->exits)
+		drop_row(&model->exits, model->exits);
 	for (size_t i = 0; i < LINGER; i++)
 		cgperf_reply_free(model->replies[i]);
 	*model = (struct model){};

@@ -51,6 +51,7 @@ struct model {
 	const struct cgperf_record *snapshot; /* NULL until the first */
 	struct row *rows;		      /* a hash table by key, which includes the host */
 	struct row *host;
+	struct row *exits; /* the same for the exits that the snapshot lists: only key and seen */
 	size_t counts[GROUPING_COUNT], n_exited;
 
 	uint64_t span_ns;   /* what the latest snapshot's rates cover */
@@ -70,14 +71,18 @@ void model_skip(struct model *model, uint64_t n);
 void model_done(struct model *model);
 
 /*
- * A group's rates and ratios come from its members' summed counts, and its usage is that of its
- * live members. Nothing counts twice, and a value that any member lacks is missing.
+ * A group's rates and ratios come from its members' summed counts. Its gauges are those of its live
+ * members, and its totals also of the exited ones that linger. Nothing counts twice, and a value
+ * that any member lacks is missing.
  */
 struct cell model_cell(const struct model *model, const struct row *row,
 		       const struct column *column);
 
 /* Whether a member's figures are already part of another member's. */
 bool row_is_inside_member(const struct row *member, const struct row *group);
+
+/* Whether some of its figures also count for a container that is not in the row. */
+bool row_is_nested(const struct row *row);
 
 /* A label's value, or NULL. */
 const char *row_label(const struct row *row, const char *key);

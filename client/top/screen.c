@@ -115,10 +115,10 @@ static int draw_footer(const struct screen *screen, int y)
 		{ view->filter[0] && !view->shows_detail, "Esc", "clear" },
 		{ screen->source->seek, "Left Right", "step" },
 		{ true, "Space", !screen->source->paused ? "pause" : "go on" },
+		{ true, "Enter", "details" },
 		{ true, "< >", "sort" },
 		{ !view->filter[0], "/", "filter" },
 		{ true, "g", "group" },
-		{ true, "Enter", "details" },
 	};
 	int x = 0;
 
@@ -212,8 +212,9 @@ static int draw_warnings(struct screen *screen)
 	const struct cgperf_record *snapshot = screen->model->snapshot;
 	CLEANUP(sheet_done) struct sheet sheet = { COLS, NOTE_MARGIN };
 	struct problem text;
+	const struct view *view = screen->view;
 	const char *selector;
-	uint64_t n;
+	uint64_t n, n_exits = 0;
 
 	if (screen->source->trouble.text[0])
 		sheet_paragraph(&sheet, "!", screen->source->trouble.text);
@@ -224,8 +225,15 @@ static int draw_warnings(struct screen *screen)
 		problem_format(&text, "Snapshots dropped before this one: %ju.", (uintmax_t)n);
 		sheet_paragraph(&sheet, "!", text.text);
 	}
-	if (cgperf_get_u64(snapshot, "dropped_exits", &n) == 0 && n > 0) {
-		problem_format(&text, "Containers that came and went unseen: %ju.", (uintmax_t)n);
+	cgperf_get_u64(snapshot, "dropped_exits", &n_exits);
+	n_exits += screen->source->n_unseen_exits;
+	if (n_exits > 0) {
+		problem_format(&text, "Containers that exited unseen: %ju.", (uintmax_t)n_exits);
+		sheet_paragraph(&sheet, "!", text.text);
+	}
+	if (view->lacks_sort) {
+		problem_format(&text, "There is no column %s; sorting by %s.", view->sort,
+			       view->columns[view->sort_column].title);
 		sheet_paragraph(&sheet, "!", text.text);
 	}
 	for (size_t i = 0; (selector = cgperf_item_string(snapshot, "unmatched", i)); i++) {
@@ -284,9 +292,9 @@ static int draw_main(struct screen *screen)
 	screen->top = (int)min_u64(spare_lines(screen, MIN_TABLE_LINES), 2);
 
 	top_table_fit(&table);
-	r = draw_warnings(screen)	       ?:
-		    screen->view->shows_detail ? draw_detail(screen) :
-						 draw_reasons(screen, &table);
+	r = draw_warnings(screen);
+	if (r == 0)
+		r = screen->view->shows_detail ? draw_detail(screen) : draw_reasons(screen, &table);
 	draw_table(screen, &table);
 
 	if (screen->top > 0)

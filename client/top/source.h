@@ -21,10 +21,11 @@ struct source {
 	int fd;
 	uint64_t due_ns;
 
-	bool paused;		/* the user's to change */
-	char name[256];		/* of the host or the file */
-	char state[64];		/* such as "paused 12/300" */
-	struct problem trouble; /* empty if there is none */
+	bool paused;		 /* the user's to change */
+	char name[256];		 /* of the host or the file */
+	char state[64];		 /* such as "paused 12/300" */
+	struct problem trouble;	 /* empty if there is none */
+	uint64_t n_unseen_exits; /* lately, in snapshots that never reached the model */
 };
 
 static inline void source_freep(struct source **source)

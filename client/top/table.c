@@ -1,6 +1,8 @@
 /* SPDX-License-Identifier: MIT */
 #include "client/top/table.h"
 
+#include <float.h>
+
 /* The widest that a number gets, so that columns keep still as values change. */
 #define NUMBER_WIDTH 5
 #define BYTES_WIDTH 6
@@ -18,15 +20,14 @@ static struct problem label_of(const struct row *row)
 {
 	size_t length = strlen(row->title);
 	const char *title = row->title + excess(length, sizeof(struct problem) / 2);
+	const char *state = row->is_average ? " (whole life)" : "";
 	struct short_text count = {};
 	struct problem label;
 
 	if (row->n_members > 0)
 		snprintf(count.text, sizeof(count.text), " (%zu)", row->n_members);
-	problem_format(&label, "%s%s%s", title, count.text,
-		       row->exited     ? " (exited)" :
-		       row->is_average ? " (whole life)" :
-					 "");
+	problem_format(&label, "%s%s%s%s", title, count.text, row_is_nested(row) ? " (nested)" : "",
+		       row->exited ? " (exited)" : state);
 	return label;
 }
 
@@ -142,7 +143,7 @@ static void draw_history(const struct top_table *table, int y, int x, size_t wid
 {
 	static const char *const bars[2][N_LEVELS] = { { "_", ".", ":", "=", "+", "*", "#" },
 						       { "▁", "▂", "▃", "▄", "▅", "▆", "▇" } };
-	static const double least_peaks[] = { [SERIES_CPI] = 1, [SERIES_CPUS] = 0.1 };
+	static const double least_peaks[] = { [SERIES_CPI] = DBL_MIN, [SERIES_CPUS] = 0.1 };
 	const char *const *glyphs = bars[table->terminal->has_unicode];
 	enum series series = table->model->has_cpi ? SERIES_CPI : SERIES_CPUS;
 	/* Even in the selected row, since bars in reverse read as their opposite. */
@@ -195,6 +196,7 @@ void top_table_add_notes(const struct top_table *table, size_t height, struct no
 {
 	const struct view *view = table->view;
 	size_t n = min_u64(height + 1, view->n_entries - view->scroll);
+	bool nested = false;
 
 	for (size_t i = 0; i < table->grid.n_columns; i++) {
 		const struct column *column = table->columns[i];
@@ -204,13 +206,14 @@ void top_table_add_notes(const struct top_table *table, size_t height, struct no
 
 			notes_add_missing(notes, column->title,
 					  model_cell(table->model, row, column).missing);
-			if (i == 0)
-				notes_add_caveats(notes, row->record);
-			for (const struct row *m = row->members; m && i == 0;
-			     m = m->next[row->kind])
+			if (i > 0)
+				continue;
+			nested |= row_is_nested(row);
+			notes_add_caveats(notes, row->record);
+			for (const struct row *m = row->members; m; m = m->next[row->kind])
 				notes_add_caveats(notes, m->record);
 		}
 	}
-	/* A group counts a nested container only once. */
-	notes->nested &= view->grouping == BY_CONTAINER;
+	/* A member that is inside another of its group counts only once. */
+	notes->nested = nested;
 }

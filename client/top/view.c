@@ -76,13 +76,22 @@ static int compare(const void *left, const void *right, void *view)
 	return strverscmp(a->row->title, b->row->title) ?: strcmp(a->row->key, b->row->key);
 }
 
+static bool sort_by(struct view *view, const char *title)
+{
+	for (size_t i = 0; i < view->n_columns; i++)
+		if (strcasecmp(view->columns[i].title, title) == 0) {
+			view->sort_column = i;
+			return true;
+		}
+	return false;
+}
+
 static void list_columns(struct view *view, const struct model *model)
 {
 	view->n_columns = columns_list(model->snapshot, view->columns, ARRAY_SIZE(view->columns));
 	view->sort_column = 0;
-	for (size_t i = 0; i < view->n_columns; i++)
-		if (strcasecmp(view->columns[i].title, view->sort) == 0)
-			view->sort_column = i;
+	sort_by(view, DEFAULT_SORT);
+	view->lacks_sort = !sort_by(view, view->sort) && !streq(view->sort, DEFAULT_SORT);
 }
 
 /* When the grouping changes, the selection goes from a container to its group, and back. */

@@ -4,6 +4,8 @@
 
 #include "client/top/model.h"
 
+#define DEFAULT_SORT "CPUS"
+
 /* Starts out zeroed, but for the choices. */
 struct view {
 	enum grouping grouping;
@@ -16,6 +18,7 @@ struct view {
 	/* What follows borrows from the model, and needs view_update() after any change. */
 	struct column columns[GRID_MAX_COLUMNS - 1]; /* the history takes the grid's last */
 	size_t n_columns, sort_column;
+	bool lacks_sort; /* the snapshot has no such column, so another stands in */
 	struct entry {
 		const struct row *row;
 		struct cell rank;

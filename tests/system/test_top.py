@@ -171,6 +171,26 @@ def test_options_choose_the_first_view(replay):
     view.lists("web", "db")
 
 
+def test_a_column_that_is_not_there_gives_way_to_cpus(replay):
+    view = replay([snapshot(0, *SHOP)], "--sort", "typo/s")
+    view.shows("no column typo/s; sorting by CPUS", "CPUS▼", "Enter details")
+    view.lists("web-1", "db", "web-2", "idle")
+    view.press(">").until(lambda screen: "typo" not in screen)
+
+
+def test_a_nested_container_is_marked_where_it_counts_twice(replay):
+    view = replay([snapshot(0, container("a", job="x", labels={"pod": "p"}),
+                            container("b", job="y", labels={"pod": "p"}, parent="id-a"))])
+    view.shows(r"^b \(nested\)", "also counts for")
+    assert "nested" not in view.press("g").shows(r"^p \(2\) .* 0\.50 ", "^q quit")
+    view.press("g").shows(r"^x \(1\)  ", r"^y \(1\) \(nested\)", "also counts for")
+
+
+def test_a_low_cpi_fills_the_history(replay):
+    view = replay([snapshot(i, container("a", cycles)) for i, cycles in enumerate([20, 40, 60])])
+    view.press("]").shows(r"0\.60 +▃▅▇  ")
+
+
 def test_the_selection_follows_its_container(replay):
     view = replay([snapshot(0, container("a", cpus=2), container("b", cpus=1)),
                    snapshot(1, container("a", cpus=0), container("b", cpus=1))])
@@ -361,13 +381,26 @@ def test_pause_holds_the_screen(start, cgroups, top):
     view.quit()
 
 
+def test_exits_during_a_pause_are_counted(start, cgroups, top):
+    cgroups.make("lxc/a", "lxc/b")
+    daemon = start("--interval", "50ms", match=None)
+    view = top("--socket", daemon.socket)
+    view.shows(f"[{BARS}]{{2}}")
+    view.press("Space").shows("paused")
+    cgroups.remove("lxc/a")
+    cgroups.remove("lxc/b")
+    view.until(lambda screen: view.press("j") and "exited unseen: 2." in screen)
+    view.press("Space").shows("live", "No containers", r"exited unseen: 2\.")
+    view.quit()
+
+
 def test_it_outlives_the_daemon(start, cgroups, top):
     cgroups.make("lxc/before")
     daemon = start("--interval", "50ms", match=None)
-    view = top("--socket", daemon.socket)
+    view = top("--socket", daemon.socket, size=(200, 24))
     view.shows("^before ")
     daemon.stop()
-    view.shows("reconnecting", "these figures are old", "^before ")
+    view.shows("reconnecting", "These figures are old", re.escape(str(daemon.socket)), "^before ")
 
     cgroups.make("lxc/after")
     daemon = start("--interval", "50ms", match=None)

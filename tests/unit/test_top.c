@@ -144,6 +144,43 @@ static void test_an_exited_container_stays_a_while_and_counts_once(void **state)
 	expect_int("rows, with the host's", HASH_COUNT(model.rows), 1);
 }
 
+static void test_a_group_keeps_the_totals_of_members_that_linger(void **state)
+{
+	CLEANUP(model_done) struct model model = {};
+	const char *live = OF_JOB("a", "'usage':{'memory_oom_kills':0,'tasks':1}");
+	const char *dead = "'job':'j','exited':true,'usage':{'memory_oom_kills':2,'tasks':4}";
+
+	add(&model,
+	    textf("%s,{'id':'b','cgroup':'/b',%s},{'id':'c','cgroup':'/b/c','parent':'b',%s}", live,
+		  dead, dead)
+		    .text);
+	for (size_t i = 0; i < LINGER; i++) {
+		const struct row *job = row_called(&model, "j");
+
+		expect_int(
+			"kills",
+			model_cell(&model, job, column_of_field("usage.memory_oom_kills")).number,
+			2);
+		expect_int("tasks", model_cell(&model, job, column_of_field("usage.tasks")).number,
+			   1);
+		add(&model, live);
+	}
+}
+
+static void test_an_exit_that_is_repeated_is_news_once(void **state)
+{
+	CLEANUP(model_done) struct model model = {};
+
+	for (size_t i = 0; i < 3 * LINGER; i++) {
+		add(&model, OF_JOB("a", "'cpus':1") "," OF_JOB("b", "'exited':true,'cpus':2"));
+		expect_int("CPUs", model_past(&model, row_called(&model, "j"), SERIES_CPUS, 0),
+			   i == 0 ? 3 : 1);
+		expect_int("exited", model.n_exited, i < LINGER);
+	}
+	add(&model, "");
+	assert_null(model.exits);
+}
+
 static void test_history_has_only_what_was_measured_then(void **state)
 {
 	CLEANUP(model_done) struct model model = {};
@@ -256,6 +293,8 @@ int main(void)
 		scratch_test(test_a_group_shows_only_true_totals),
 		scratch_test(test_a_tenant_cannot_join_another_pod),
 		scratch_test(test_an_exited_container_stays_a_while_and_counts_once),
+		scratch_test(test_a_group_keeps_the_totals_of_members_that_linger),
+		scratch_test(test_an_exit_that_is_repeated_is_news_once),
 		scratch_test(test_history_has_only_what_was_measured_then),
 		scratch_test(test_the_selection_survives_groups_and_departures),
 		scratch_test(test_columns_rank_by_what_they_hold),
