@@ -12,7 +12,11 @@ _cgperf_choices() {
 	--format) echo table json mesos mesos-pb ;;
 	--group) echo pod job ;;
 	--log-level) echo error warning info debug ;;
-	--sort) echo container cpus cpi mpki mem tasks read written throttled cpu-time cpu-wait ;;
+	--sort)
+		echo container id runtime cpus cpi mpki miss% mem anon file limit oom read written \
+			tasks cpu-time throttled cpu-wait mem-wait io-wait cycles/s instructions/s \
+			cache-references/s cache-misses/s context-switches/s page-faults/s
+		;;
 	esac
 }
 
@@ -96,7 +100,7 @@ _cgperf() {
 
 	# Readline replaces only what follows the last colon, equals sign or open quote.
 	local settled=${cur%"$2"} program=${1/#\~\//$HOME/}
-	local command='' socket='' exited='' pids='' help options option placeholder i
+	local command='' socket='' exited='' pids='' replay='' help options option placeholder i
 
 	for ((i = 1; i < cword; i++)); do
 		case ${words[i]} in
@@ -104,6 +108,7 @@ _cgperf() {
 		--socket=*) socket=${words[i]#*=} ;;
 		--exited) exited=--exited ;;
 		--pid | --pid=*) pids=yes ;;
+		--replay | --replay=*) replay=yes ;;
 		-*) ;;
 		*) [[ $command || $program == *cgperfd ]] || command=${words[i]} ;;
 		esac
@@ -125,7 +130,7 @@ _cgperf() {
 		_cgperf_pids
 	elif [[ $cur != -* && $help == *COMMAND* ]]; then
 		_cgperf_offer < <(sed -nE 's/^  ([a-z]+) .*/\1/p' <<<"$help")
-	elif [[ $cur != -* && $help == *SELECTOR* ]]; then
+	elif [[ $cur != -* && $help == *SELECTOR* && ! $replay ]]; then
 		_cgperf_offer < <(_cgperf_selectors "$program" ${socket:+--socket "$socket"} stat $exited)
 	else
 		_cgperf_offer < <(cut -d' ' -f1 <<<"$options" | sort -u)

@@ -160,6 +160,18 @@ def test_selectors_come_from_the_daemon_and_are_never_run(shell, start, cgroups)
     assert shell.type(f"{stat} {cgroups.path('lxc/w')}{TAB}")[-1] == cgroups.path("lxc/web")
 
 
+def test_a_recording_takes_no_selectors(shell, start, cgroups):
+    cgroups.make("lxc/web")
+    cgperf = f"cgperf --socket {start(match=None).socket}"
+    for command, last in ("top", "web"), ("top --replay setup", "w"), ("watch --replay=setup", "w"):
+        assert shell.type(f"{cgperf} {command} w{TAB}")[-1] == last, command
+
+
+def test_every_column_is_offered(shell):
+    titles = re.findall(r'{ "([A-Z%-]+)", FORM_', (SOURCE / "client/cli/columns.c").read_text())
+    assert "CPI" in titles and set(map(str.lower, titles)) <= shell.offers("cgperf top --sort ")
+
+
 def test_no_daemon_gives_no_selectors_and_no_noise(shell):
     assert shell.type(f"cgperf stat w{TAB}") == ["cgperf", "stat", "w"]
     assert b"cgperfd" not in shell.screen
