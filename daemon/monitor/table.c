@@ -21,6 +21,7 @@ int table_add(struct table *table, struct container *container)
 
 static void forget(struct table *table, struct container *exited)
 {
+	/* NOLINTNEXTLINE(clang-analyzer-core.NullDereference): it is in that list */
 	DL_DELETE(table->exited, exited);
 	exited->prev = NULL;
 	table->n_exited--;
