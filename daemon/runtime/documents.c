@@ -4,12 +4,87 @@
 #include <fcntl.h>
 #include <sys/stat.h>
 
+/* A tree may take this many times the bytes that its file may have. */
+#define TREE_FACTOR 4
+#define MAX_METADATA_BYTES (64 << 10)
+
+/* About what json-c allocates for what each of these begins, apart from its text. */
+static const uint16_t tree_bytes[UCHAR_MAX + 1] = {
+	['{'] = 800,
+	['['] = 400,
+	[','] = 80,
+	[':'] = 80,
+};
+
+/* Of a string with its quotes, or else 1. */
+static size_t token_length(const char *text)
+{
+	size_t n = 1;
+
+	if (*text != '"')
+		return 1;
+	while (text[n] && text[n] != '"')
+		n += text[n] == '\\' && text[n + 1] ? 2 : 1;
+	return n + (text[n] == '"');
+}
+
+/*
+ * A tree can be 270 times the size of its text, and json-c has no limit. So this cuts inner arrays,
+ * such as a tenant's arguments, down to one element, and weighs what is left.
+ */
+static int prune(char *text, size_t max_tree_bytes)
+{
+	bool is_array[JSON_TOKENER_DEFAULT_DEPTH + 1];
+	size_t depth = 0, cut_depth = 0, weight = 0, length;
+	char *out = text;
+
+	for (const char *in = text; *in; in += length) {
+		length = token_length(in);
+		if (*in == '{' || *in == '[') {
+			if (++depth == ARRAY_SIZE(is_array))
+				return -EBADMSG;
+			is_array[depth] = *in == '[';
+		} else if ((*in == '}' || *in == ']') && depth > 0) {
+			if (depth-- == cut_depth)
+				cut_depth = 0;
+		} else if (*in == ',' && !cut_depth && depth > 1 && is_array[depth]) {
+			cut_depth = depth;
+		} else if (*in == '\'' || *in == '/') {
+			return -EBADMSG; /* json-c's own quotes and comments could hide a '"' */
+		}
+		if (cut_depth)
+			continue;
+
+		weight += tree_bytes[(unsigned char)*in];
+		if (weight > max_tree_bytes)
+			return -EFBIG;
+		memmove(out, in, length);
+		out += length;
+	}
+	*out = '\0';
+	return 0;
+}
+
+/* Spoils the text. */
+static int parse(char *text, size_t max_bytes, struct json_object **ret)
+{
+	struct json_object *document;
+	int r = prune(text, TREE_FACTOR * max_bytes);
+
+	if (r < 0)
+		return r;
+	document = json_tokener_parse(text);
+	if (!document)
+		return -EBADMSG;
+	*ret = document;
+	return 0;
+}
+
 int document_load(const char *path, size_t max_bytes, struct json_object **ret)
 {
 	/* Opening a FIFO would wait for a writer. */
 	CLEANUP(closep) int fd = open(path, O_RDONLY | O_NONBLOCK | O_NOCTTY | O_CLOEXEC);
 	CLEANUP(freep) char *text = NULL;
-	struct json_object *document;
 	struct stat st;
 	ssize_t length;
 
@@ -27,12 +102,7 @@ int document_load(const char *path, size_t max_bytes, struct json_object **ret)
 	if (length < 0)
 		return last_error();
 	text[length] = '\0';
-
-	document = json_tokener_parse(text);
-	if (!document)
-		return -EBADMSG;
-	*ret = document;
-	return 0;
+	return parse(text, max_bytes, ret);
 }
 
 /* json-c gives NULL where the object is NULL, or is no object. */
@@ -132,12 +202,12 @@ bool read_podman_entry(struct json_object *document, const struct recognition *c
 		       struct draft *draft)
 {
 	/* This one is a document inside a string. */
-	CLEANUP(json_object_putp)
-	struct json_object *metadata =
-		json_tokener_parse(document_string(document, "metadata") ?: "");
+	CLEANUP(freep) char *text = strdup(document_string(document, "metadata") ?: "");
+	CLEANUP(json_object_putp) struct json_object *metadata = NULL;
 	struct json_object *names = member(document, "names");
 
-	draft_set(draft, LABEL_IMAGE, document_string(metadata, "image-name"));
+	if (text && parse(text, MAX_METADATA_BYTES, &metadata) == 0)
+		draft_set(draft, LABEL_IMAGE, document_string(metadata, "image-name"));
 	return json_object_is_type(names, json_type_array) &&
 	       draft_plain(draft, as_string(json_object_array_get_idx(names, 0)));
 }

@@ -10,8 +10,9 @@
 DEFINE_CLEANUP(struct json_object *, json_object_put)
 
 /*
- * Returns 0, -EFBIG, -EBADMSG for anything but a regular file that holds a whole document, or the
- * error of the open or read.
+ * Arrays below the top keep only their first element. Returns 0, -EFBIG if the file or its tree is
+ * too large, -EBADMSG for anything but a regular file that holds a whole document, or the error of
+ * the open or read.
  */
 MUST_CHECK int document_load(const char *path, size_t max_bytes, struct json_object **ret);
 

@@ -2,6 +2,7 @@
 #include "daemon/runtime/finder.h"
 
 #include <fcntl.h>
+#include <malloc.h>
 #include <pthread.h>
 #include <signal.h>
 #include <stdatomic.h>
@@ -14,12 +15,19 @@
 #define REST_NS (4 * NS_PER_MS)
 #define STOP_TIMEOUT_S 5
 
+/* Costly lookups get one part in this many of a CPU. The others do not wait for their turn. */
+#define CPU_SHARE 10
+
+/* A pass that takes this much CPU time has had a large document or listing in memory. */
+#define LARGE_PASS_NS (10 * NS_PER_MS)
+
 /* Twice the containers that can live at once. Only a thread that is stuck lets it fill up. */
 #define MAX_INQUIRIES 32768
 
 #define DESCRIPTOR_TABLE_SIZE 16384
 
 struct inquiry {
+	struct finder *finder;
 	void *subject;
 	uint64_t asked_ns;
 	atomic_bool withdrawn;
@@ -45,7 +53,9 @@ struct finder {
 	pthread_t thread;
 	bool started;
 
-	struct inquiry *open; /* the thread's */
+	/* The thread's. */
+	struct inquiry *open; /* the oldest first */
+	uint64_t next_costly_ns;
 
 	/* The lock is never held across a look at a file. */
 	pthread_mutex_t lock;
@@ -103,22 +113,58 @@ static void post(struct finder *finder, struct inquiry *inquiry, bool closed)
 		eventfd_write(finder->event_fd, 1);
 }
 
+static void post_at_once(struct lookup *lookup)
+{
+	struct inquiry *inquiry = (void *)((char *)lookup - offsetof(struct inquiry, lookup));
+
+	post(inquiry->finder, inquiry, false);
+}
+
+/* Returns whether the inquiry is in this pass, and sets when it is due after that. */
+static bool schedule(struct inquiry *inquiry, uint64_t now_ns)
+{
+	uint64_t allowed_ns = inquiry->lookup.is_costly ? inquiry->finder->next_costly_ns : 0;
+	bool withdrawn = inquiry->withdrawn;
+
+	if (!withdrawn && now_ns < inquiry->due_ns)
+		return false;
+	if (now_ns < allowed_ns) {
+		inquiry->due_ns = allowed_ns;
+		return false;
+	}
+	inquiry->is_last_look = withdrawn;
+	inquiry->due_ns = finder_next_look(inquiry->asked_ns, now_ns);
+	return true;
+}
+
+static void search(struct finder *finder, struct lookup *due)
+{
+	struct source_roots roots = { finder->host_root, finder->mesos_work_dir };
+	uint64_t began_ns = monotonic_ns(), cpu_ns = clock_ns(CLOCK_THREAD_CPUTIME_ID);
+	struct lookup *costly;
+
+	sources_search(&roots, due);
+	cpu_ns = clock_ns(CLOCK_THREAD_CPUTIME_ID) - cpu_ns;
+
+	LL_SEARCH_SCALAR(due, costly, is_costly, true);
+	if (costly)
+		finder->next_costly_ns = began_ns + min_u64(CPU_SHARE * cpu_ns, MAX_PERIOD_NS);
+	if (cpu_ns >= LARGE_PASS_NS)
+		malloc_trim(0);
+}
+
 /* Looks for those that are due, and returns when the next will be. */
 static uint64_t look(struct finder *finder)
 {
-	struct source_roots roots = { finder->host_root, finder->mesos_work_dir };
 	uint64_t now_ns = monotonic_ns(), next_ns = now_ns + 3600 * NS_PER_S;
 	struct inquiry *inquiry, *following;
 	struct lookup *due = NULL;
 
-	DL_FOREACH (finder->open, inquiry) {
-		inquiry->is_last_look = inquiry->withdrawn;
-		if (inquiry->is_last_look || inquiry->due_ns <= now_ns) {
+	/* The youngest comes first, since its files are the likeliest to be gone soon. */
+	DL_FOREACH (finder->open, inquiry)
+		if (schedule(inquiry, now_ns))
 			LL_PREPEND(due, &inquiry->lookup);
-			inquiry->due_ns = finder_next_look(inquiry->asked_ns, now_ns);
-		}
-	}
-	sources_search(&roots, due);
+	search(finder, due);
 
 	DL_FOREACH_SAFE (finder->open, inquiry, following) {
 		bool closed = inquiry->is_last_look || !inquiry->lookup.sources;
@@ -179,6 +225,8 @@ struct inquiry *finder_ask(struct finder *finder, const struct recognition *cont
 	    !lookup_init(&inquiry->lookup, container))
 		return NULL;
 
+	inquiry->lookup.on_found = post_at_once;
+	inquiry->finder = finder;
 	inquiry->subject = subject;
 	inquiry->asked_ns = monotonic_ns();
 	finder->n_inquiries++;

@@ -59,13 +59,18 @@ static void conclude(const struct search *search, struct lookup *lookup, const s
 {
 	const unsigned left[] = { [DONE] = 0, [FOLLOW] = search->bit, [IMPROVE] = search->bit - 1 };
 
-	if (lookup->found)
+	if (lookup->is_named)
 		return;
 	lookup->found = names_new(draft);
-	if (lookup->found)
-		lookup->sources &= left[search->source->sequel];
-	else
+	if (!lookup->found) {
 		memset(lookup->seen, 0, sizeof(lookup->seen)); /* so that it is tried again */
+		return;
+	}
+
+	lookup->is_named = true;
+	lookup->sources &= left[search->source->sequel];
+	if (lookup->on_found)
+		lookup->on_found(lookup);
 }
 
 static void consult(const struct search *search, struct lookup *lookup,
@@ -146,7 +151,7 @@ static void visit_folders(struct search *search, const char *folder)
 	DL_FOREACH2 (search->lookups, lookup, next_in_search) {
 		const char *namespace = lookup->container.namespace;
 
-		if (!lookup->found && (!namespace[0] || streq(namespace, basename(folder))))
+		if (!lookup->is_named && (!namespace[0] || streq(namespace, basename(folder))))
 			read_own_file(search, lookup, folder);
 	}
 }
@@ -321,8 +326,10 @@ bool lookup_init(struct lookup *lookup, const struct recognition *container)
 {
 	*lookup = (struct lookup){ .container = *container };
 	for (size_t i = 0; i < ARRAY_SIZE(sources); i++)
-		if (covers(&sources[i], container))
+		if (covers(&sources[i], container)) {
 			lookup->sources |= BIT(i);
+			lookup->is_costly |= sources[i].in_mesos;
+		}
 	return lookup->sources != 0;
 }
 
@@ -359,7 +366,8 @@ static void enlist(struct search *search, struct lookup *lookup)
 {
 	struct lookup *first = find(search, lookup->container.id);
 
-	LL_PREPEND2(search->lookups, lookup, next_in_search);
+	lookup->is_named = false;
+	DL_APPEND2(search->lookups, lookup, prev_in_search, next_in_search);
 	lookup->same_id = first ? TAKE(first->same_id, lookup) : NULL;
 	if (!first)
 		HASH_ADD_STR(search->by_id, container.id, lookup);

@@ -17,16 +17,21 @@ struct lookup {
 	unsigned sources;    /* a bit for each that may yet have news; 0 once it is over */
 	struct names *found; /* by the last pass, or NULL; the caller takes and frees it */
 	struct lookup *next; /* in a pass */
+	bool is_costly;	     /* each look lists the sandboxes of all containers, past ones too */
+
+	/* If set, is called as soon as there is something in found, and may take it. */
+	void (*on_found)(struct lookup *lookup);
 
 	/* The rest is private. */
 	uint64_t seen[8]; /* stamps of the files last read, which are not parsed twice */
 	size_t n_seen;
-	struct lookup *next_in_search, *same_id;
+	bool is_named; /* in this source's turn */
+	struct lookup *prev_in_search, *next_in_search, *same_id;
 	UT_hash_handle hh;
 };
 
 /* Returns false if no file would name such a container. */
 bool lookup_init(struct lookup *lookup, const struct recognition *container);
 
-/* One pass for a list of lookups. Folders and shared files are read once for all of them. */
+/* One pass for a list of lookups, in its order. Folders and shared files are read once for all. */
 void sources_search(const struct source_roots *roots, struct lookup *lookups);

@@ -1,7 +1,9 @@
 """Names, jobs and labels, from the runtimes' files below --host-root."""
 import json
 import os
+import time
 import uuid
+from pathlib import Path
 
 import pytest
 
@@ -228,6 +230,38 @@ def test_bad_files_delay_only_their_own_names(serve, host, cgroups):
         host.put(DOCKER, container_id, docker(name))
     for name, container_id in ids.items():
         assert named(daemon, name)["id"] == container_id
+
+
+def test_a_million_arguments_cost_neither_the_name_nor_much_memory(serve, host, cgroups):
+    daemon = serve()
+    container_id = new_id()
+    before_kib = int(daemon.proc_status("VmHWM"))
+    host.put(DOCKER, container_id, {"Args": [{}] * 1_000_000, **docker("web")})
+    cgroups.make("docker/" + container_id)
+    assert named(daemon, "web")["labels"] == IMAGE
+    assert int(daemon.proc_status("VmHWM")) - before_kib < 32 << 10
+
+
+def test_old_sandboxes_take_a_small_share_of_a_cpu(serve, host, cgroups):
+    sandbox = "var/lib/mesos/slaves/S0/frameworks/F1/executors/%s/runs/{id}/"
+    for i in range(2000):
+        host.put(sandbox % i, POD)
+    daemon = serve()
+    daemon.stat()
+    pid = daemon.process.pid
+    (reader,) = (task for task in Path(f"/proc/{pid}/task").iterdir() if task.name != str(pid))
+
+    began_ns = time.monotonic_ns()
+    cgroups.make(f"mesos/{uuid.uuid4()}")  # has no sandbox, and so is looked for again and again
+    for i in range(5):
+        container_id = str(uuid.uuid4())
+        host.put(sandbox % f"new{i}", container_id)
+        cgroups.make("mesos/" + container_id)
+        daemon.stat()
+        cgroups.remove("mesos/" + container_id)
+        assert named(daemon, f"new{i}", "--exited")["id"] == container_id
+    cpu_ns = int((reader / "schedstat").read_text().split()[0])
+    assert cpu_ns < (time.monotonic_ns() - began_ns) / 5
 
 
 def test_a_rename_is_followed_and_an_exit_keeps_the_name(serve, host, cgroups):

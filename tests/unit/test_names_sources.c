@@ -84,6 +84,46 @@ static void test_documents_of_the_wrong_shape_name_nothing(void **state)
 	}
 }
 
+static void write_repeated(const char *start, const char *part, int n, const char *end)
+{
+	CLEANUP(freep) char *text = malloc(strlen(start) + n * strlen(part) + strlen(end) + 1);
+	char *out = stpcpy(text, start);
+
+	while (n-- > 0)
+		out = stpcpy(out, part);
+	stpcpy(out, end);
+	write_file(DOCKER, text);
+}
+
+static void test_the_tree_is_bounded(void **state)
+{
+	static const struct {
+		const char *start, *part, *end;
+		int error;
+		const char *left;
+	} cases[] = {
+		{ "{\"a\":[", "{},", "{}],\"b\":1}", 0, "{\"a\":[{}],\"b\":1}" },
+		{ "{\"a\":[\"],\",", "\"\\\"]\",", "[1,2]],\"b\":[3]}", 0,
+		  "{\"a\":[\"],\"],\"b\":[3]}" },
+		{ "{\"a\":[", "1,", "1", -EBADMSG },
+		{ "{\"a\":[", "1,", "\"\\", -EBADMSG },
+		{ "[", "{},", "{}]", -EFBIG },
+		{ "{", "\"\":0,", "\"\":0}", -EFBIG },
+		{ "{'\"':[", "{},", "{}]}", -EBADMSG },
+		{ "[/*\"*/", "{},", "{}]", -EBADMSG },
+	};
+
+	for (size_t i = 0; i < ARRAY_SIZE(cases); i++) {
+		CLEANUP(json_object_putp) struct json_object *document = NULL;
+
+		write_repeated(cases[i].start, cases[i].part, 100000, cases[i].end);
+		assert_int_equal(document_load(DOCKER, 1 << 20, &document), cases[i].error);
+		if (document)
+			assert_string_equal(json_object_to_json_string_ext(document, 0),
+					    cases[i].left);
+	}
+}
+
 static void test_a_file_is_parsed_again_only_once_it_changes(void **state)
 {
 	struct lookup lookup = lookup_of("/docker/" ID);
@@ -208,15 +248,45 @@ static void test_a_file_that_hangs_holds_up_only_names(void **state)
 	assert_string_equal(others.text, "last");
 }
 
+static void test_the_youngest_is_answered_before_the_next_file_is_read(void **state)
+{
+	struct recognition old = recognise("/docker/" ID), young = old;
+	struct text answers = {};
+	struct finder *finder;
+	sem_t one_file;
+
+	young.id[0] = '0';
+	write_file(DOCKER, "{\"Name\": \"/old\"}");
+	write_file(textf(ROOT "/var/lib/docker/containers/%s/config.v2.json", young.id).text,
+		   "{\"Name\": \"/young\"}");
+	assert_ok(sem_init(&one_file, 0, 1));
+	gate = &one_file;
+	assert_ok(finder_new(&roots, note_answer, NULL, &finder));
+	assert_non_null(finder_ask(finder, &old, &answers));
+	assert_non_null(finder_ask(finder, &young, &answers));
+	assert_ok(finder_start(finder, 0));
+
+	assert_int_equal(poll(&(struct pollfd){ finder_fd(finder), POLLIN }, 1, 60000), 1);
+	finder_deliver(finder, UINT64_MAX);
+	assert_string_equal(answers.text, "young");
+
+	assert_ok(sem_post(&one_file));
+	finder_free(finder);
+	gate = NULL;
+	assert_string_equal(answers.text, "young old last last");
+}
+
 int main(void)
 {
 	const struct CMUnitTest tests[] = {
 		scratch_test(test_documents_of_the_wrong_shape_name_nothing),
+		scratch_test(test_the_tree_is_bounded),
 		scratch_test(test_a_file_is_parsed_again_only_once_it_changes),
 		scratch_test(test_a_list_is_parsed_once_for_all),
 		scratch_test(test_log_links),
 		scratch_test(test_without_a_work_folder_there_is_no_mesos),
 		scratch_test(test_a_file_that_hangs_holds_up_only_names),
+		scratch_test(test_the_youngest_is_answered_before_the_next_file_is_read),
 	};
 
 	return cmocka_run_group_tests(tests, NULL, NULL);
