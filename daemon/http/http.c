@@ -66,17 +66,23 @@ static bool accepts_gzip(const struct evkeyvalq *headers)
 	return false;
 }
 
-/* Other parameters are ignored, as proxies and Mesos's clients add their own. */
+/*
+ * Other parameters are ignored, as proxies and Mesos's clients add their own. libevent's parser
+ * would refuse one that has no value.
+ */
 static int parse_window(const struct call *call, uint64_t *ret_ns)
 {
 	const char *query = evhttp_uri_get_query(evhttp_request_get_evhttp_uri(call->request));
-	CLEANUP(evhttp_clear_headers) struct evkeyvalq parameters = {};
-	const char *window;
+	CLEANUP(freep) char *copy = strdup(query ?: "");
+	char *rest = copy, *value;
 
-	if (evhttp_parse_query_str(query ?: "", &parameters) < 0)
-		return -EINVAL;
-	window = evhttp_find_header(&parameters, "window");
-	return window ? parse_duration(window, ret_ns) : 0;
+	while ((value = strsep(&rest, "&")))
+		if (streq(strsep(&value, "="), "window")) {
+			CLEANUP(freep) char *window = evhttp_uridecode(value ?: "", true, NULL);
+
+			return window ? parse_duration(window, ret_ns) : -ENOMEM;
+		}
+	return copy ? 0 : -ENOMEM;
 }
 
 static void serve_snapshot(const struct call *call, enum body_format format, const char *type)
@@ -158,6 +164,15 @@ static void serve_index(const struct call *call)
 	send_lines(call, HTTP_OK);
 }
 
+/* A Mesos agent also serves its pages below the name of its process, such as /slave(1). */
+static const char *skip_agent(const char *path)
+{
+	int length = 0;
+
+	sscanf(path, "/slave(%*[0-9])%n", &length);
+	return path + length;
+}
+
 static void on_request(struct peer *peer, struct evhttp_request *request, void *context)
 {
 	const struct call call = { context, peer, request };
@@ -173,7 +188,8 @@ static void on_request(struct peer *peer, struct evhttp_request *request, void *
 
 	path = evhttp_uri_get_path(evhttp_request_get_evhttp_uri(request)) ?: "";
 	for (size_t i = 0; i < ARRAY_SIZE(routes); i++)
-		if (streq(path, routes[i].path)) {
+		if (streq(routes[i].serve == serve_mesos ? skip_agent(path) : path,
+			  routes[i].path)) {
 			routes[i].serve(&call);
 			return;
 		}

@@ -19,9 +19,15 @@ struct series {
 	uint64_t now_ns;
 };
 
-/* The name gives the type and the unit: "_total" is a counter, and "_seconds" are kept in ns. */
+enum {
+	GAUGE = 0,
+	COUNTER = 1,
+	IN_NS = 2, /* and served in seconds */
+};
+
 struct metric {
 	const char *name;
+	unsigned kind;
 	void (*write)(struct series *series);
 	size_t has_offset, offset; /* of its field in a message, for those that write one */
 	const char *help;
@@ -67,7 +73,7 @@ static void begin(struct series *series)
 	if (!TAKE(*series->headed, true))
 		fprintf(series->out, "# HELP %s%s %s\n# TYPE %s%s %s\n", series->prefix,
 			metric->name, metric->help, series->prefix, metric->name,
-			strstr(metric->name, "_total") ? "counter" : "gauge");
+			metric->kind & COUNTER ? "counter" : "gauge");
 	put(series, series->prefix);
 	put(series, metric->name);
 	if (series->container)
@@ -82,7 +88,7 @@ static void end_labels(struct series *series)
 static void end(struct series *series, uint64_t value)
 {
 	end_labels(series);
-	if (strstr(series->metric->name, "_seconds"))
+	if (series->metric->kind & IN_NS)
 		fprintf(series->out, "%ju.%09ju\n", (uintmax_t)(value / NS_PER_S),
 			(uintmax_t)(value % NS_PER_S));
 	else
@@ -257,77 +263,90 @@ static void write_counting_cost(struct series *series)
 
 /* Each is served twice: after cgperf_host_, and after cgperf_container_. */
 static const struct metric snapshot_metrics[] = {
-	{ "info", BY(write_info), "Always 1. Its labels describe the other series." },
-	{ "counting_start_time_seconds", of_container, AT(Container, since_ns),
+	{ "info", GAUGE, BY(write_info), "Always 1. Its labels describe the other series." },
+	{ "counting_start_time_seconds", GAUGE | IN_NS, of_container, AT(Container, since_ns),
 	  "When the totals of events began. They start over when it changes." },
-	{ "events_total", of_counts, AT(Counter, total),
+	{ "events_total", COUNTER, of_counts, AT(Counter, total),
 	  "Perf events, scaled up for any time that the PMU was shared." },
-	{ "event_coverage_ratio", of_ratios, AT(Counter, coverage),
+	{ "event_coverage_ratio", GAUGE, of_ratios, AT(Counter, coverage),
 	  "Share of the window in which the event was really counted." },
-	{ "event_partial", of_flags, AT(Counter, partial),
+	{ "event_partial", GAUGE, of_flags, AT(Counter, partial),
 	  "1 while some CPU goes uncounted, else absent." },
-	{ "event_implausible", of_flags, AT(Counter, implausible),
+	{ "event_implausible", GAUGE, of_flags, AT(Counter, implausible),
 	  "1 while the count is far too low for the CPU time used, else absent." },
 
-	{ "cpu_seconds_total", USAGE(cpu_ns), "CPU time." },
-	{ "cpu_user_seconds_total", USAGE(cpu_user_ns), "CPU time in user mode." },
-	{ "cpu_system_seconds_total", USAGE(cpu_system_ns), "CPU time in the kernel." },
-	{ "cpu_periods_total", USAGE(cpu_periods), "Quota periods in which it was runnable." },
-	{ "cpu_throttled_periods_total", USAGE(cpu_throttled_periods),
+	{ "cpu_seconds_total", COUNTER | IN_NS, USAGE(cpu_ns), "CPU time." },
+	{ "cpu_user_seconds_total", COUNTER | IN_NS, USAGE(cpu_user_ns), "CPU time in user mode." },
+	{ "cpu_system_seconds_total", COUNTER | IN_NS, USAGE(cpu_system_ns),
+	  "CPU time in the kernel." },
+	{ "cpu_periods_total", COUNTER, USAGE(cpu_periods),
+	  "Quota periods in which it was runnable." },
+	{ "cpu_throttled_periods_total", COUNTER, USAGE(cpu_throttled_periods),
 	  "Quota periods in which it was throttled." },
-	{ "cpu_throttled_seconds_total", USAGE(cpu_throttled_ns),
+	{ "cpu_throttled_seconds_total", COUNTER | IN_NS, USAGE(cpu_throttled_ns),
 	  "Time throttled by its own quota, summed over CPUs." },
-	{ "cpu_throttled_above_seconds_total", USAGE(cpu_throttled_above_ns),
+	{ "cpu_throttled_above_seconds_total", COUNTER | IN_NS, USAGE(cpu_throttled_above_ns),
 	  "Time throttled by the quotas of its ancestors, summed over CPUs." },
-	{ "cpu_quota_seconds", USAGE(cpu_quota_ns), "CPU time allowed in each period." },
-	{ "cpu_period_seconds", USAGE(cpu_period_ns), "Length of a quota period." },
+	{ "cpu_quota_seconds", GAUGE | IN_NS, USAGE(cpu_quota_ns),
+	  "CPU time allowed in each period." },
+	{ "cpu_period_seconds", GAUGE | IN_NS, USAGE(cpu_period_ns), "Length of a quota period." },
 
-	{ "memory_bytes", USAGE(memory_bytes), "Memory in use, with the page cache." },
-	{ "memory_anon_bytes", USAGE(memory_anon_bytes), "Anonymous memory." },
-	{ "memory_file_bytes", USAGE(memory_file_bytes), "Page cache." },
-	{ "memory_swap_bytes", USAGE(memory_swap_bytes), "Swap in use." },
-	{ "memory_limit_bytes", USAGE(memory_limit_bytes), "Most memory that it may use." },
-	{ "memory_oom_kills_total", USAGE(memory_oom_kills), "Processes killed for memory." },
+	{ "memory_bytes", GAUGE, USAGE(memory_bytes), "Memory in use, with the page cache." },
+	{ "memory_anon_bytes", GAUGE, USAGE(memory_anon_bytes), "Anonymous memory." },
+	{ "memory_file_bytes", GAUGE, USAGE(memory_file_bytes), "Page cache." },
+	{ "memory_swap_bytes", GAUGE, USAGE(memory_swap_bytes), "Swap in use." },
+	{ "memory_limit_bytes", GAUGE, USAGE(memory_limit_bytes), "Most memory that it may use." },
+	{ "memory_oom_kills_total", COUNTER, USAGE(memory_oom_kills),
+	  "Processes killed for memory." },
 
-	{ "io_read_bytes_total", USAGE(io_read_bytes), "Bytes read from block devices." },
-	{ "io_written_bytes_total", USAGE(io_write_bytes), "Bytes written to block devices." },
-	{ "io_reads_total", USAGE(io_read_ops), "Reads from block devices." },
-	{ "io_writes_total", USAGE(io_write_ops), "Writes to block devices." },
+	{ "io_read_bytes_total", COUNTER, USAGE(io_read_bytes), "Bytes read from block devices." },
+	{ "io_written_bytes_total", COUNTER, USAGE(io_write_bytes),
+	  "Bytes written to block devices." },
+	{ "io_reads_total", COUNTER, USAGE(io_read_ops), "Reads from block devices." },
+	{ "io_writes_total", COUNTER, USAGE(io_write_ops), "Writes to block devices." },
 
-	{ "cpu_wait_seconds_total", USAGE(cpu_wait_ns), "Time that some tasks waited for a CPU." },
-	{ "cpu_stall_seconds_total", USAGE(cpu_stall_ns), "Time that all tasks waited for a CPU." },
-	{ "memory_wait_seconds_total", USAGE(memory_wait_ns),
+	{ "cpu_wait_seconds_total", COUNTER | IN_NS, USAGE(cpu_wait_ns),
+	  "Time that some tasks waited for a CPU." },
+	{ "cpu_stall_seconds_total", COUNTER | IN_NS, USAGE(cpu_stall_ns),
+	  "Time that all tasks waited for a CPU." },
+	{ "memory_wait_seconds_total", COUNTER | IN_NS, USAGE(memory_wait_ns),
 	  "Time that some tasks waited for memory." },
-	{ "memory_stall_seconds_total", USAGE(memory_stall_ns),
+	{ "memory_stall_seconds_total", COUNTER | IN_NS, USAGE(memory_stall_ns),
 	  "Time that all tasks waited for memory." },
-	{ "io_wait_seconds_total", USAGE(io_wait_ns), "Time that some tasks waited for I/O." },
-	{ "io_stall_seconds_total", USAGE(io_stall_ns), "Time that all tasks waited for I/O." },
+	{ "io_wait_seconds_total", COUNTER | IN_NS, USAGE(io_wait_ns),
+	  "Time that some tasks waited for I/O." },
+	{ "io_stall_seconds_total", COUNTER | IN_NS, USAGE(io_stall_ns),
+	  "Time that all tasks waited for I/O." },
 
-	{ "tasks", USAGE(tasks), "Threads." },
-	{ "tasks_limit", USAGE(tasks_limit), "Most threads that it may have." },
+	{ "tasks", GAUGE, USAGE(tasks), "Threads." },
+	{ "tasks_limit", GAUGE, USAGE(tasks_limit), "Most threads that it may have." },
 };
 
 /* After cgperf_daemon_. */
 static const struct metric status_metrics[] = {
-	{ "info", BY(write_daemon_info), "Always 1. Its labels say how the daemon counts." },
-	{ "healthy", BY(write_healthy), "1 if /healthz would answer 200, else 0." },
-	{ "warnings", BY(write_warnings), "Warnings that cgperf status lists." },
-	{ "event_missing", BY(write_missing_events), "1 for an event that is not being counted." },
-	{ "uptime_seconds", STATUS(uptime_ns), "Time since the daemon started." },
-	{ "interval_seconds", STATUS(interval_ns), "Time between ticks." },
-	{ "ticks_total", STATUS(ticks), "Ticks." },
-	{ "failed_ticks_total", STATUS(failed_ticks), "Ticks that could not read every CPU." },
-	{ "last_success_timestamp_seconds", STATUS(last_success_ns),
+	{ "info", GAUGE, BY(write_daemon_info), "Always 1. Its labels say how the daemon counts." },
+	{ "healthy", GAUGE, BY(write_healthy), "1 if /healthz would answer 200, else 0." },
+	{ "warnings", GAUGE, BY(write_warnings), "Warnings that cgperf status lists." },
+	{ "event_missing", GAUGE, BY(write_missing_events),
+	  "1 for an event that is not being counted." },
+	{ "uptime_seconds", GAUGE | IN_NS, STATUS(uptime_ns), "Time since the daemon started." },
+	{ "interval_seconds", GAUGE | IN_NS, STATUS(interval_ns), "Time between ticks." },
+	{ "ticks_total", COUNTER, STATUS(ticks), "Ticks." },
+	{ "failed_ticks_total", COUNTER, STATUS(failed_ticks),
+	  "Ticks that could not read every CPU." },
+	{ "last_success_timestamp_seconds", GAUGE | IN_NS, STATUS(last_success_ns),
 	  "When a tick last read every CPU." },
-	{ "last_batch_duration_seconds", STATUS(last_batch_ns),
+	{ "last_batch_duration_seconds", GAUGE | IN_NS, STATUS(last_batch_ns),
 	  "How long the last snapshot took." },
-	{ "containers", STATUS(containers), "Live containers." },
-	{ "containers_left_out", BY(write_left_out), "Containers with usage, but no counters." },
-	{ "watches", STATUS(watches), "Inotify watches in use." },
-	{ "perf_descriptors", STATUS(counter_descriptors), "Open perf events." },
-	{ "map_entries", STATUS(map_entries), "Entries in use in the BPF map." },
-	{ "map_capacity", STATUS(map_capacity), "Entries that the BPF map can hold." },
-	{ "counting_cost_cpus", BY(write_counting_cost), "CPUs that the BPF program keeps busy." },
+	{ "containers", GAUGE, STATUS(containers), "Live containers." },
+	{ "containers_left_out", GAUGE, BY(write_left_out),
+	  "Containers with usage, but no counters." },
+	{ "watches", GAUGE, STATUS(watches), "Inotify watches in use." },
+	{ "perf_descriptors", GAUGE, STATUS(counter_descriptors), "Open perf events." },
+	{ "map_entries", GAUGE, STATUS(map_entries), "Entries in use in the BPF map." },
+	{ "map_capacity", GAUGE, STATUS(map_capacity), "Entries that the BPF map can hold." },
+	{ "counting_cost_cpus", GAUGE, BY(write_counting_cost),
+	  "CPUs that the BPF program keeps busy." },
 };
 
 void prometheus_write_status(const Cgperf__V1__Status *status, uint64_t now_ns, FILE *out)

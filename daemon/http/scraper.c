@@ -41,6 +41,7 @@ struct scraper {
 	struct scrape *scrapes; /* served in turn */
 	struct round rounds[MAX_ROUNDS];
 	uint64_t next_round_ns;
+	uint64_t last_window_ns; /* of the last round to begin */
 };
 
 static void wake_in(struct scraper *scraper, uint64_t delay_ns)
@@ -169,7 +170,9 @@ static uint64_t begin_round(struct scraper *scraper, struct scrape *first)
 	if (now_ns < due_ns)
 		return due_ns - now_ns;
 
+	/* If the place is in use, its slow readers have had their time, and are cut off. */
 	round_fail(scraper, round);
+	scraper->last_window_ns = first->options.window_ns;
 	scraper->next_round_ns = now_ns + MIN_GAP_NS;
 	*round = (struct round){ .request = CGPERF__V1__SNAPSHOT_REQUEST__INIT };
 	PROTO_SET(&round->request, window_ns, first->options.window_ns);
@@ -184,6 +187,21 @@ static uint64_t begin_round(struct scraper *scraper, struct scrape *first)
 			round->n_scrapes++;
 		}
 	return 0;
+}
+
+/* Each window needs a round of its own, so the default one may jump the queue every other time. */
+static struct scrape *next_to_begin(const struct scraper *scraper)
+{
+	struct scrape *scrape, *first = NULL;
+
+	DL_FOREACH (scraper->scrapes, scrape) {
+		if (scrape->round)
+			continue;
+		if (!scraper->last_window_ns || !scrape->options.window_ns)
+			return scrape;
+		first = first ?: scrape;
+	}
+	return first;
 }
 
 static void charge(struct scraper *scraper, uint64_t began_ns, uint64_t cpu_ns)
@@ -210,7 +228,7 @@ static void on_turn(evutil_socket_t fd, short what, void *context)
 			return;
 		}
 
-	DL_SEARCH_SCALAR(scraper->scrapes, scrape, round, NULL);
+	scrape = next_to_begin(scraper);
 	if (scrape)
 		wake_in(scraper, begin_round(scraper, scrape));
 }

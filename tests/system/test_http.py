@@ -107,6 +107,20 @@ def test_refusals(web, dial):
     assert web.get("/healthz")
 
 
+def test_other_parameters_are_ignored(web):
+    for query in "x", "a=1&", "&=&", "windows=1", "x&window=%31s&y":
+        assert web.request("/metrics?" + query).status == 200
+    for query in "window", "window=", "x&window=10":
+        assert web.request("/metrics?" + query).status == 400
+
+
+def test_the_prefix_of_a_mesos_agent(web):
+    for path in "/slave(1)/monitor/statistics", "/slave(12)/containers?show_nested":
+        assert len(json.loads(web.get(path))) == 1
+    for path in "/slave(1)/metrics", "/slave()/containers", "/slave(1/containers", "/slave(1)":
+        assert web.request(path).status == 404
+
+
 def test_input_that_libevent_does_not_bound(web, dial):
     client = dial(web, b"GET / HTTP/1.1\r\nTransfer-Encoding: chunked\r\n\r\n")
     with pytest.raises(ConnectionError):
@@ -153,6 +167,18 @@ def test_requests_that_wait_together_share_a_batch(web, dial):
         for client in clients:
             client.sendall(GET % b"/containers")
     assert len({timestamp(response_on(client).read()) for client in clients}) == 1
+
+
+def test_other_windows_do_not_keep_the_default_one_waiting(web, dial):
+    paths = [b"/containers?window=%ds" % (i + 1) for i in range(7)] + [b"/containers"]
+    clients = [dial(web, GET % b"/healthz") for _ in paths]
+    for client in clients:
+        assert response_on(client).read() == b"ok\n"
+    with web.daemon.paused():
+        for client, path in zip(clients, paths):
+            client.sendall(GET % path)
+    times = [timestamp(response_on(client).read()) for client in clients]
+    assert times[-1] in sorted(times)[:2]
 
 
 def test_the_idlest_makes_way(web, dial):

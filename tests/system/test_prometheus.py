@@ -72,6 +72,17 @@ def test_values_are_those_of_the_socket_and_missing_ones_have_no_series(start, c
     wait_for(agree)
 
 
+def test_names_tell_the_type_and_the_unit(start, cgroups):
+    cgroups.make_everywhere("a")
+    text = Web(start).get("/metrics")
+    metrics = re.findall(r"^# TYPE (\w+) (\w+)\n.* (\S+)$", text, re.M)
+    assert len(metrics) > 30
+    for name, kind, number in metrics:
+        assert kind == ("counter" if name.endswith("_total") else "gauge"), name
+        assert ("_seconds" in name) == bool(re.fullmatch(r"\d+\.\d{9}", number)) \
+            or name.endswith(("_ratio", "_cpus")), name
+
+
 def test_the_page_lists_every_metric_and_names_no_other(start, cgroups):
     page = (SOURCE / "docs/prometheus.md").read_text()
     listed = set(re.findall(r"^\| `(cgperf_\w+)` \|", page, re.M))
