@@ -10,7 +10,7 @@
 #define RANDOM_LENGTH 5
 #define MAX_GENERATED_NAME 63
 
-/* Turns systemd's \xNN into the byte. */
+/* Turns systemd's \xNN into the byte, but not into a slash, which is for other kinds of name. */
 static void decode_unit(const char *text, char out[static NAME_MAX + 1])
 {
 	while (*text) {
@@ -19,6 +19,8 @@ static void decode_unit(const char *text, char out[static NAME_MAX + 1])
 
 		if (hex && isxdigit((unsigned char)hex[0]) && isxdigit((unsigned char)hex[1]))
 			byte = strtol((char[]){ hex[0], hex[1], '\0' }, NULL, 16);
+		if (byte == '/')
+			byte = 0;
 		*out++ = (char)(byte ?: *text);
 		text = byte ? hex + 2 : text + 1;
 	}

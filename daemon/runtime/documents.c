@@ -188,13 +188,14 @@ bool read_docker_config(struct json_object *document, const struct recognition *
 		return false;
 	draft_set(draft, LABEL_IMAGE, document_string(config, "Image"));
 
-	/* An image that Compose built has its labels wherever it runs. */
-	if (streq(container->runtime, "ecs") ||
-	    !draft_compose(draft, document_string(labels, "com.docker.compose.project"),
-			   document_string(labels, "com.docker.compose.service")))
+	/* An image has its labels wherever it runs, so go by those that are set only at a start. */
+	if (streq(container->runtime, "ecs") || member(labels, "com.amazonaws.ecs.task-arn"))
 		draft_ecs(draft,
 			  document_string(labels, "com.amazonaws.ecs.task-definition-family"),
 			  document_string(labels, "com.amazonaws.ecs.container-name"));
+	else if (member(labels, "com.docker.compose.config-hash"))
+		draft_compose(draft, document_string(labels, "com.docker.compose.project"),
+			      document_string(labels, "com.docker.compose.service"));
 	return true;
 }
 

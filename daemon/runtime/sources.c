@@ -186,13 +186,13 @@ static void visit_list(struct search *search, const char *path)
  * What is left of the id in a cut name may be the end of a container's name, which a tenant chose.
  * But the link leads to pods/NAMESPACE_POD_UID/CONTAINER/N.log, and the cgroup tells the UID.
  */
-static bool leads_to_another_pod(const char *link, const struct recognition *container)
+static bool leads_to_its_pod(const char *link, const struct recognition *container)
 {
 	char target[PATH_MAX] = "", wanted[sizeof(container->pod_uid) + sizeof("_/")];
 
 	snprintf(wanted, sizeof(wanted), "_%s/", container->pod_uid);
 	return container->pod_uid[0] && readlink(link, target, sizeof(target) - 1) > 0 &&
-	       strstr(target, "/pods/") && !strstr(target, wanted);
+	       strstr(target, "/pods/") && strstr(target, wanted);
 }
 
 static void conclude_link(const struct search *search, struct lookup *lookup, const char *pod,
@@ -229,7 +229,7 @@ static void visit_log_link(struct search *search, const char *link)
 	} else if (is_full && digits >= MIN_CUT_ID_DIGITS) {
 		DL_FOREACH2 (search->lookups, lookup, next_in_search)
 			if (skip_prefix(lookup->container.id, id) &&
-			    !leads_to_another_pod(link, &lookup->container))
+			    leads_to_its_pod(link, &lookup->container))
 				conclude_link(search, lookup, pod, namespace, container);
 	}
 }

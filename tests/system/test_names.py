@@ -27,6 +27,10 @@ CRI = {"io.kubernetes.cri." + key: value for key, value in {
     "sandbox-name": "web-7d4b9c-x2x9z", "sandbox-namespace": "shop"}.items()}
 KUBELET = {"io.kubernetes.pod.name": "web-7d4b9c-x2x9z", "io.kubernetes.pod.namespace": "shop",
            "io.kubernetes.container.name": "nginx"}
+COMPOSE = {"com.docker.compose.project": "shop", "com.docker.compose.service": "web"}
+COMPOSED = {**COMPOSE, "com.docker.compose.config-hash": "5d41"}
+ECS = {"com.amazonaws.ecs.task-definition-family": "shop",
+       "com.amazonaws.ecs.container-name": "web"}
 
 
 def new_id():
@@ -111,6 +115,11 @@ SOURCES = {
                      {**WEB_LABELS, "pod": "w" * 217 + "-0"}),
     "containerd": (IN_POD + "cri-containerd-{id}.scope", f"run/{TASKS}/k8s.io/{{id}}/config.json",
                    bundle(CRI), WEB, "shop/web/nginx", {**WEB_LABELS, **IMAGE}),
+    "below containerd's service": (
+        "system.slice/containerd.service/"
+        f"kubepods-burstable-pod{POD.replace('-', '_')}.slice:cri-containerd:{{id}}",
+        f"run/{TASKS}/k8s.io/{{id}}/config.json",
+        bundle(CRI), WEB, "shop/web/nginx", {**WEB_LABELS, **IMAGE}),
     "k3s": (IN_POD + "{id}", f"run/k3s/{TASKS}/k8s.io/{{id}}/config.json",
             bundle(CRI), WEB, "shop/web/nginx", {**WEB_LABELS, **IMAGE}),
     "sandbox": (IN_POD + "{id}", f"run/{TASKS}/k8s.io/{{id}}/config.json",
@@ -127,14 +136,17 @@ SOURCES = {
     "docker in a pod": (IN_POD + "docker-{id}.scope", DOCKER, docker("k8s_nginx_web", KUBELET),
                         WEB, "shop/web/nginx", {**WEB_LABELS, **IMAGE}),
     "an image with a pod's labels": ("docker/{id}", DOCKER, docker("web", {
-        **KUBELET, "com.docker.compose.project": "shop/web", "com.docker.compose.service": "nginx"
+        **KUBELET, **COMPOSED, "com.docker.compose.project": "shop/web"
     }), "web", "web", IMAGE),
-    "compose": ("system.slice/docker-{id}.scope", DOCKER, docker("shop-web-1", {
-        "com.docker.compose.project": "shop", "com.docker.compose.service": "web"
-    }), "shop-web-1", "shop/web", {**IMAGE, "compose_project": "shop", "compose_service": "web"}),
-    "ecs": ("ecs/task/{id}", DOCKER, docker("ecs-shop-7-web-f2e1", {
-        "com.amazonaws.ecs.task-definition-family": "shop",
-        "com.amazonaws.ecs.container-name": "web"
+    "compose": ("system.slice/docker-{id}.scope", DOCKER, docker("shop-web-1", COMPOSED),
+                "shop-web-1", "shop/web",
+                {**IMAGE, "compose_project": "shop", "compose_service": "web"}),
+    "an image with Compose's and ECS's labels": (
+        "docker/{id}", DOCKER, docker("web", {**COMPOSE, **ECS}), "web", "web", IMAGE),
+    "ecs": ("ecs/task/{id}", DOCKER, docker("ecs-shop-7-web-f2e1", ECS),
+            "ecs-shop-7-web-f2e1", "shop/web", {**IMAGE, "container": "web"}),
+    "ecs without a task's cgroup": ("docker/{id}", DOCKER, docker("ecs-shop-7-web-f2e1", {
+        **COMPOSE, **ECS, "com.amazonaws.ecs.task-arn": "arn:aws:ecs:task/1"
     }), "ecs-shop-7-web-f2e1", "shop/web", {**IMAGE, "container": "web"}),
     "podman": ("libpod-{id}.scope", PODMAN + "containers.json",
                [podman("other", new_id()), podman("web", "{id}")], "web", "web", IMAGE),

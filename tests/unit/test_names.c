@@ -15,6 +15,7 @@ static void test_names_from_paths(void **state)
 		{ "/system.slice/a@b\\x2dc@d.service", "a@b-c@d.service", "a@.service" },
 		{ "/lxc.payload.web\\x2d1", "web\\x2d1", "web\\x2d1" },
 		{ "/machine-my\\x2dbox.scope", "my-box", "my-box" },
+		{ "/machine-a\\x2fb\\x2Fc.scope", "a\\x2fb\\x2Fc", "a\\x2fb\\x2Fc" },
 		{ "/machine-qemu\\x2d12\\x2dvm.scope", "qemu-12-vm", "qemu-vm" },
 		{ "/machine-a\\x00\\xg1\\x2.scope", "a\\x00\\xg1\\x2", "a\\x00\\xg1\\x2" },
 		{ "/nomad.slice/" UUID ".web.scope", "web-0a1b2c3d", "web" },

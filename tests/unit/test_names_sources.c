@@ -12,6 +12,7 @@
 #define POD "/kubepods/pod" UUID
 #define ROOT "h[o]st*"
 #define LINKS ROOT "/var/log/containers"
+#define OWN_LOG "/var/log/pods/n_p_" UUID "/c/0.log"
 #define DOCKER ROOT "/var/lib/docker/containers/" ID "/config.v2.json"
 #define PODMAN ROOT "/var/lib/containers/storage/overlay-containers/containers.json"
 
@@ -169,14 +170,14 @@ static void test_log_links(void **state)
 		int pod_length;
 		bool names_it;
 	} cases[] = {
-		{ "/var/log/pods/n_p_" UUID "/c/0.log", "_n_c-" ID ".log", 3, true },
-		{ "/var/log/pods/n_p_" UUID "/c/0.log", "_n_c-3f9a0b1c.log", 238, true },
-		{ "elsewhere", "_n_c-3f9a0b1c.log", 238, true },
+		{ OWN_LOG, "_n_c-" ID ".log", 3, true },
+		{ OWN_LOG, "_n_c-3f9a0b1c.log", 238, true },
+		{ "elsewhere", "_n_c-3f9a0b1c.log", 238 },
 		{ "elsewhere", "_n_c-" ID ".l", 184, true },
 		{ "/var/log/pods/n_p_another-uid/c/0.log", "_n_c-3f9a0b1c.log", 238 },
-		{ "elsewhere", "_n_c-3f9a0b1c.log", 237 }, /* not cut */
-		{ "elsewhere", "_n_c-3f9a0b1d.log", 238 },
-		{ "elsewhere", "_n_c-3f.log", 244 },
+		{ OWN_LOG, "_n_c-3f9a0b1c.log", 237 }, /* not cut */
+		{ OWN_LOG, "_n_c-3f9a0b1d.log", 238 },
+		{ OWN_LOG, "_n_c-3f.log", 244 },
 		{ "elsewhere", "_n_c-" ID ".log.gz", 3 },
 		{ "elsewhere", "_c-" ID ".log", 3 },
 		{ "elsewhere", "__c-" ID ".log", 3 },
@@ -194,6 +195,16 @@ static void test_log_links(void **state)
 			    cases[i].names_it ? textf("n/%s/c", pod.text).text : "");
 		assert_ok(unlink(link.text));
 	}
+}
+
+static void test_a_cut_link_names_nothing_outside_a_pod(void **state)
+{
+	struct lookup lookup = lookup_of("/docker/" ID);
+
+	make_folder(LINKS);
+	assert_ok(symlink("/var/log/pods/n_p_/c/0.log",
+			  textf(LINKS "/%0238d_n_c-3f9a0b1c.log", 0).text));
+	assert_string_equal(search(&lookup).text, "");
 }
 
 static void test_without_a_work_folder_there_is_no_mesos(void **state)
@@ -284,6 +295,7 @@ int main(void)
 		scratch_test(test_a_file_is_parsed_again_only_once_it_changes),
 		scratch_test(test_a_list_is_parsed_once_for_all),
 		scratch_test(test_log_links),
+		scratch_test(test_a_cut_link_names_nothing_outside_a_pod),
 		scratch_test(test_without_a_work_folder_there_is_no_mesos),
 		scratch_test(test_a_file_that_hangs_holds_up_only_names),
 		scratch_test(test_the_youngest_is_answered_before_the_next_file_is_read),
