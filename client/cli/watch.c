@@ -39,7 +39,8 @@ struct watch {
 	struct anonymizer anonymizer;
 	struct recording_writer *writer;
 	uint64_t n_snapshots;
-	uint64_t tick_ns; /* the daemon's interval, or 0 until it matters */
+	uint64_t tick_ns;  /* the daemon's interval, or 0 until it matters */
+	bool awaits_first; /* of a subscription */
 	bool any_matched;
 	bool lost, silent; /* what the user has been told of the daemon */
 };
@@ -138,8 +139,9 @@ static void note_dropped(const struct watch *watch, const struct cgperf_record *
 			   who, n, n == 1 ? "" : "s");
 }
 
-static int print_table(const struct cgperf_record *snapshot, bool is_first)
+static int print_table(const struct watch *watch, const struct cgperf_record *snapshot)
 {
+	bool is_average = watch->input ? snapshot_is_whole_life(snapshot) : watch->awaits_first;
 	uint64_t time_ns = 0;
 	char text[64] = "";
 	struct tm local;
@@ -148,9 +150,9 @@ static int print_table(const struct cgperf_record *snapshot, bool is_first)
 	cgperf_get_u64(snapshot, "time_ns", &time_ns);
 	if (localtime_r(&(time_t){ (time_t)(time_ns / NS_PER_S) }, &local))
 		strftime(text, sizeof(text), "%F %T", &local);
-	printf("%s%s.%03" PRIu64 "%s\n", is_first ? "" : "\n", text, time_ns % NS_PER_S / NS_PER_MS,
-	       snapshot_is_whole_life(snapshot) ? "  averages over each container's whole life" :
-						  "");
+	printf("%s%s.%03" PRIu64 "%s\n", watch->n_snapshots == 0 ? "" : "\n", text,
+	       time_ns % NS_PER_S / NS_PER_MS,
+	       is_average ? "  averages over each container's whole life" : "");
 
 	r = stat_table_print(snapshot);
 	return r < 0 ? cli_fail("cannot make the table: %s", strerror(-r)) : EXIT_SUCCESS;
@@ -168,8 +170,7 @@ static int write_failed(const struct watch *watch, int error)
 
 static int print(const struct watch *watch, const struct cgperf_record *snapshot)
 {
-	int status = watch->json ? cli_print_json(snapshot) :
-				   print_table(snapshot, watch->n_snapshots == 0);
+	int status = watch->json ? cli_print_json(snapshot) : print_table(watch, snapshot);
 	int r;
 
 	if (fflush(stdout) == 0 && !ferror(stdout))
@@ -218,6 +219,7 @@ static int deliver(struct watch *watch, const struct cgperf_reply *reply)
 	if (status != EXIT_SUCCESS)
 		return status;
 
+	watch->awaits_first = false;
 	watch->n_snapshots++;
 	return EXIT_SUCCESS;
 }
@@ -264,6 +266,7 @@ static int follow(struct watch *watch, int *ret_error)
 	int status = EXIT_SUCCESS;
 	int r = cgperf_subscribe(watch->client, watch->query, watch->interval_ns);
 
+	watch->awaits_first = true;
 	while (r == 0 && status == EXIT_SUCCESS && !is_over(watch)) {
 		CLEANUP(cgperf_reply_freep) struct cgperf_reply *reply = NULL;
 
