@@ -171,10 +171,17 @@ static const char *shorten_id(const char *id, struct short_text *buffer)
 	return buffer->text;
 }
 
+/* The double nearest to UINT64_MAX is above it, and so may be a sum. */
+static uint64_t whole_part(double number)
+{
+	if (number >= 0x1p64)
+		return UINT64_MAX;
+	return number > 0 ? (uint64_t)number : 0;
+}
+
 const char *cell_format(struct cell cell, enum form form, struct short_text *buffer)
 {
-	/* The double nearest to UINT64_MAX is above it, and so may be a sum. */
-	uint64_t whole = cell.number >= 0x1p64 ? UINT64_MAX : cell.number > 0 ? cell.number : 0;
+	uint64_t whole = whole_part(cell.number);
 
 	if (cell.text)
 		return form == FORM_ID ? shorten_id(cell.text, buffer) : cell.text;

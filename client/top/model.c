@@ -324,7 +324,7 @@ static const char *pod_of(const struct row *row)
 /* A tenant chooses the names below its own container, so they must not join another's pod. */
 static struct row *pod_for(struct model *model, const struct row *row)
 {
-	const char *pod = pod_of(row), *namespace = row_label(row, "namespace");
+	const char *pod = pod_of(row), *space = row_label(row, "namespace");
 	const struct row *outermost = row;
 
 	for (size_t depth = 0; depth < MAX_NESTING && outermost->parent &&
@@ -332,10 +332,10 @@ static struct row *pod_for(struct model *model, const struct row *row)
 	     depth++)
 		outermost = outermost->parent;
 
-	if (!namespace || row_label(row, "pod_uid"))
-	namespace = "";
+	if (!space || row_label(row, "pod_uid"))
+		space = "";
 	return row_for(&model->rows, "pod\n%s\n%s\n%s", cli_string(outermost->record, "parent", ""),
-		       namespace, pod);
+		       space, pod);
 }
 
 /* Names come late, so a pod goes by its UID until one of its members knows better. */

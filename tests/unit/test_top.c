@@ -259,10 +259,8 @@ static void test_a_duration_has_three_true_digits(void **state)
 		double ns;
 		const char *text;
 	} cases[] = {
-		{ 999.4e6, "999ms" },
-		{ 999.5e6, "1s" },
-		{ 12345e9, "3.43h" },
-		{ 123456789e9, "1429d" },
+		{ 999.4e6, "999ms" },  { 999.5e6, "1s" },	 { 12345e9, "3.43h" },
+		{ 0x1p64, "213504d" }, { 123456789e9, "1429d" },
 	};
 	struct short_text buffer;
 
