@@ -14,18 +14,19 @@ struct source_roots {
 /* The search for one container's names, over any number of passes. */
 struct lookup {
 	struct recognition container;
-	unsigned sources;    /* a bit for each that may yet have news; 0 once it is over */
 	struct names *found; /* by the last pass, or NULL; the caller takes and frees it */
 	struct lookup *next; /* in a pass */
-	bool is_costly;	     /* each look lists the sandboxes of all containers, past ones too */
 
 	/* If set, is called as soon as there is something in found, and may take it. */
 	void (*on_found)(struct lookup *lookup);
 
+	unsigned sources; /* a bit for each that may yet have news; 0 once it is over */
+	bool is_costly;	  /* each look lists the sandboxes of all containers, past ones too */
+
 	/* The rest is private. */
+	bool is_named;	  /* in this source's turn */
 	uint64_t seen[8]; /* stamps of the files last read, which are not parsed twice */
 	size_t n_seen;
-	bool is_named; /* in this source's turn */
 	struct lookup *prev_in_search, *next_in_search, *same_id;
 	UT_hash_handle hh;
 };
