@@ -141,6 +141,9 @@ static int read_members(const struct counter_set *set, size_t leader, struct rea
 			r = read_group(set->counters[i].fd, &group);
 			if (r < 0)
 				return r;
+			/* But Linux 5.10 gives the leader's count for it. */
+			if (group.values[0] != 0 && group.values[0] == ret[leader].value)
+				return -ESTALE;
 			position = 0;
 		}
 		ret[i] = (struct reading){ group.values[position++], group.enabled_ns,

@@ -57,6 +57,8 @@ static void retire_cpu(struct engine *engine, int cpu, struct reading *sums)
 
 	if (counter_set_read(set, now) == 0)
 		counter_set_advance(set, now, sums);
+	else
+		engine->host.gaps++;
 	remove_cpu(engine, cpu);
 }
 

@@ -12,7 +12,7 @@
 /* By descriptor. Each is a real one, of /dev/null, so that leaks show. */
 static struct counter {
 	bool open, enabled, frozen, hardware;
-	int cpu, leader;
+	int cpu, leader, former_leader;
 	uint32_t config;
 	uint64_t cgroup; /* 0 for the host */
 	uint64_t serial;
@@ -36,7 +36,8 @@ void kernel_set_online(const char *online)
 	assert_ok(cpu_mask_parse(online, &kernel.online));
 	for (int fd = 0; fd < MAX_FDS; fd++)
 		if (!cpu_mask_has(&kernel.online, counters[fd].cpu)) {
-			counters[fd].frozen = true;
+			if (!TAKE(counters[fd].frozen, true))
+				counters[fd].former_leader = counters[fd].leader;
 			counters[fd].leader = fd;
 		}
 }
@@ -135,6 +136,8 @@ static ssize_t read_group(int fd, uint64_t *words, size_t size)
 	size_t n = 0;
 
 	kernel_pass(1);
+	if (kernel.keeps_leaders && counters[fd].frozen)
+		fd = counters[fd].former_leader;
 	words[1] = counters[fd].reading.enabled_ns;
 	words[2] = counters[fd].reading.running_ns;
 	for (struct counter *c = counters; c < counters + MAX_FDS; c++)

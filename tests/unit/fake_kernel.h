@@ -22,6 +22,8 @@ struct fake_kernel {
 	uint64_t unreadable_cpus;
 	bool refuses_groups; /* of hardware events */
 	bool refuses_pmu_names;
+	bool keeps_leaders; /* a member that has left its group reads as its leader, as in
+			       Linux 5.10 */
 };
 
 extern struct fake_kernel kernel;

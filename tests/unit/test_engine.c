@@ -271,6 +271,19 @@ static void test_totals_survive_a_cpu_that_leaves_and_returns(void **state)
 	}
 }
 
+static void test_a_member_is_never_given_its_leaders_count(void **state)
+{
+	kernel.keeps_leaders = true;
+	start();
+	kernel_run("0", 3, 200, 100);
+	assert_ok(tick());
+	kernel_set_online("0-2");
+	assert_ok(tick());
+
+	assert_totals(INSTRUCTIONS, 100);
+	assert_int_not_equal(f.host->gaps, 0);
+}
+
 /* Time enabled lags the clock by too little to show. */
 static void test_a_hotplug_event_finds_a_cpu_that_just_froze(void **state)
 {
@@ -354,6 +367,7 @@ int main(void)
 		engine_test(test_a_small_pmu_counts_without_groups),
 		engine_test(test_hybrid_cores_count_on_old_kernels_and_new),
 		engine_test(test_totals_survive_a_cpu_that_leaves_and_returns),
+		engine_test(test_a_member_is_never_given_its_leaders_count),
 		engine_test(test_a_hotplug_event_finds_a_cpu_that_just_froze),
 		engine_test(test_budget_admits_whole_containers),
 		engine_test(test_a_new_cpu_past_the_budget_is_a_gap),
