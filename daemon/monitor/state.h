@@ -67,7 +67,7 @@ struct monitor {
 		uint64_t started_ns;
 		uint64_t ticks, failed_ticks;
 		int tick_error; /* of the last */
-		uint64_t last_success_wall_ns;
+		uint64_t last_success_ns;
 		uint64_t last_batch_ns;
 		struct mishaps overflows, missed_births;
 		uint64_t charges, charges_at_ns;

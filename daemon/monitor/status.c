@@ -257,8 +257,8 @@ static void fill_figures(const struct monitor *monitor, Cgperf__V1__Status *stat
 	PROTO_SET(status, failed_ticks, health->failed_ticks);
 	PROTO_SET(status, watches, tree_stats(monitor->tree).watches);
 	PROTO_SET(status, counter_descriptors, info->descriptors);
-	if (health->last_success_wall_ns)
-		PROTO_SET(status, last_success_ns, health->last_success_wall_ns);
+	if (health->last_success_ns)
+		PROTO_SET(status, last_success_ns, wall_ns_at(health->last_success_ns));
 	if (health->last_batch_ns)
 		PROTO_SET(status, last_batch_ns, health->last_batch_ns);
 

@@ -77,7 +77,7 @@ void tick_begin(struct monitor *monitor)
 	if (health->tick_error < 0)
 		health->failed_ticks++;
 	else
-		health->last_success_wall_ns = wall_ns_at(tick->at_ns);
+		health->last_success_ns = tick->at_ns;
 
 	/* A container that has gone idle adds no samples, and so never drops any by itself. */
 	trim = tick->at_ns - tick->trimmed_ns >= HISTORY_NS;
