@@ -5,14 +5,17 @@
 #include <sys/ioctl.h>
 #include <sys/syscall.h>
 
-#define READ_FORMAT \
-	(PERF_FORMAT_GROUP | PERF_FORMAT_TOTAL_TIME_ENABLED | PERF_FORMAT_TOTAL_TIME_RUNNING)
+#define READ_FORMAT                                                            \
+	(PERF_FORMAT_GROUP | PERF_FORMAT_ID | PERF_FORMAT_TOTAL_TIME_ENABLED | \
+	 PERF_FORMAT_TOTAL_TIME_RUNNING)
 
 struct group_reading {
 	uint64_t n;
 	uint64_t enabled_ns;
 	uint64_t running_ns;
-	uint64_t values[MAX_EVENTS];
+	struct {
+		uint64_t value, id;
+	} members[MAX_EVENTS];
 };
 
 static int open_attr(struct perf_event_attr *attr, int cpu, int cgroup_fd, int leader_fd)
@@ -119,18 +122,20 @@ static int read_group(int fd, struct group_reading *ret)
 
 	if (size < 0)
 		return last_error();
-	return (size_t)size > offsetof(struct group_reading, values) ? 0 : -EIO;
+	return (size_t)size > offsetof(struct group_reading, members) ? 0 : -EIO;
 }
 
 static int read_members(const struct counter_set *set, size_t leader, struct reading *ret)
 {
 	struct group_reading group;
 	size_t position = 0;
+	uint64_t leader_id;
 	int r;
 
 	r = read_group(set->counters[leader].fd, &group);
 	if (r < 0)
 		return r;
+	leader_id = group.members[0].id;
 
 	for (size_t i = leader; i < set->events->n; i++) {
 		if (!(set->open & BIT(i)) || set->counters[i].leader != (int)leader)
@@ -142,11 +147,11 @@ static int read_members(const struct counter_set *set, size_t leader, struct rea
 			if (r < 0)
 				return r;
 			/* But Linux 5.10 gives the leader's count for it. */
-			if (group.values[0] != 0 && group.values[0] == ret[leader].value)
+			if (group.members[0].id == leader_id)
 				return -ESTALE;
 			position = 0;
 		}
-		ret[i] = (struct reading){ group.values[position++], group.enabled_ns,
+		ret[i] = (struct reading){ group.members[position++].value, group.enabled_ns,
 					   group.running_ns };
 	}
 	return 0;

@@ -146,14 +146,15 @@ static ssize_t read_group(int fd, uint64_t *words, size_t size)
 
 			for (struct counter *other = counters; other < counters + MAX_FDS; other++)
 				if (other->open && other->leader == fd)
-					position += other->serial < c->serial;
-			expect(position < size / sizeof(*words),
+					position += other->serial < c->serial ? 2 : 0;
+			expect(position + 1 < size / sizeof(*words),
 			       "the buffer is too small for the group");
 			words[position] = c->reading.value;
+			words[position + 1] = c->serial;
 			n++;
 		}
 	words[0] = n;
-	return (ssize_t)((3 + n) * sizeof(*words));
+	return (ssize_t)((3 + 2 * n) * sizeof(*words));
 }
 
 long fake_syscall(long number, ...) WRAPS(syscall);
