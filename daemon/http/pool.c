@@ -71,6 +71,11 @@ void peer_stir(struct peer *peer)
 	peer->stirred_ns = monotonic_ns();
 }
 
+void peer_pause_input(struct peer *peer)
+{
+	bufferevent_disable(evhttp_connection_get_bufferevent(peer->connection), EV_READ);
+}
+
 void peer_drop(struct peer *peer)
 {
 	evhttp_connection_free(peer->connection);

@@ -28,5 +28,11 @@ void peer_release(struct peer *peer);
 /* Notes that it has taken some output, and so is not the one to make way. */
 void peer_stir(struct peer *peer);
 
+/*
+ * libevent reads while it sends, and takes the end of the input for a hang-up. Call this after each
+ * part of a response, so that a client that has only finished sending gets the rest.
+ */
+void peer_pause_input(struct peer *peer);
+
 /* Closes the connection at once. */
 void peer_drop(struct peer *peer);

@@ -111,6 +111,7 @@ static int scrape_work(struct scrape *scrape, uint64_t deadline_ns)
 	if (scrape->sending)
 		evhttp_send_reply_chunk_with_cb(scrape->request, body_output(scrape->body), on_sent,
 						scrape);
+	peer_pause_input(scrape->peer);
 	return r;
 }
 

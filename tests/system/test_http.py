@@ -135,10 +135,12 @@ def test_head_has_no_body_and_requests_may_be_pipelined(web, dial):
     assert b'"statistics"' in parts[4] and parts[-1] == b"ok\n"
 
 
-def test_an_old_client_that_has_finished_sending(web, dial):
+def test_an_old_client_that_has_finished_sending(web, dial, cgroups):
+    # So many that the answer takes several turns of the loop.
+    cgroups.make(*(f"more{i}" for i in range(500)))
     client = dial(web, b"GET /containers HTTP/1.0\r\nConnection: keep-alive\r\n\r\n")
     client.shutdown(socket.SHUT_WR)
-    assert len(json.loads(response_on(client).read())) == 1
+    assert len(json.loads(response_on(client).read())) == 501
 
 
 @pytest.mark.parametrize("accepted, compressed", [
