@@ -3,8 +3,8 @@ ACLOCAL_AMFLAGS = -I m4
 AM_CPPFLAGS = -include config.h -I$(top_builddir) -I$(top_srcdir) -I$(top_srcdir)/client/lib \
 	-DSYSCONFDIR='"$(sysconfdir)"' \
 	$(BPF_CFLAGS) $(CAP_CFLAGS) $(CGROUP_CFLAGS) $(CMOCKA_CFLAGS) $(EVENT_CFLAGS) \
-	$(INIH_CFLAGS) $(JSON_CFLAGS) $(filter -I%,$(NCURSES_CFLAGS)) $(PROTOBUF_CFLAGS) \
-	$(SYSTEMD_CFLAGS) $(ZLIB_CFLAGS)
+	$(DW_CFLAGS) $(INIH_CFLAGS) $(JSON_CFLAGS) $(filter -I%,$(NCURSES_CFLAGS)) \
+	$(PROTOBUF_CFLAGS) $(SYSTEMD_CFLAGS) $(ZLIB_CFLAGS)
 AM_CFLAGS = $(OUR_CFLAGS)
 AM_LDFLAGS = $(OUR_LDFLAGS)
 
@@ -17,6 +17,9 @@ BUILT_SOURCES =
 CLEANFILES = $(BUILT_SOURCES)
 EXTRA_DIST = .clang-format .clang-tidy LICENSE docs scripts setup.cfg
 noinst_LTLIBRARIES =
+check_PROGRAMS =
+UNIT_TESTS =
+dist_doc_DATA = README.md docs/architecture.md docs/mesos.md docs/prometheus.md contrib/cpi.py
 
 include common/Makefile.inc
 include proto/Makefile.inc
@@ -28,9 +31,13 @@ include client/top/Makefile.inc
 include contrib/Makefile.inc
 include man/Makefile.inc
 include systemd/Makefile.inc
+include interference/Makefile.inc
+include daemon/detect/Makefile.inc
+include client/analysis/Makefile.inc
+include profiler/output/Makefile.inc
+include profiler/Makefile.inc
+include profiler/serve/Makefile.inc
 include tests/Makefile.inc
-
-dist_doc_DATA = README.md docs/architecture.md docs/mesos.md docs/prometheus.md contrib/cpi.py
 
 # Runs clang-tidy on every C file that the compiler builds; use it with -j.
 TIDY_TARGETS = $(addprefix tidy/,$(filter-out %.pb-c.c,$(sort $(filter %.c,$(SOURCES)))))

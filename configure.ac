@@ -43,6 +43,7 @@ AC_DEFUN([CGPERF_NEED_PROGRAM], [
 AS_IF([test -z "$PKG_CONFIG"], [CGPERF_NEED([pkg-config])])
 CGPERF_NEED_MODULE([CAP], [libcap], [libcap-dev])
 CGPERF_NEED_MODULE([CGROUP], [libcgroup >= 2.0], [libcgroup-dev])
+CGPERF_NEED_MODULE([DW], [libdw libelf], [libdw-dev])
 CGPERF_NEED_MODULE([EVENT], [libevent_core >= 2.1 libevent_extra], [libevent-dev])
 CGPERF_NEED_MODULE([INIH], [inih], [libinih-dev])
 CGPERF_NEED_MODULE([JSON], [json-c >= 0.15], [libjson-c-dev])

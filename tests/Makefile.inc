@@ -1,7 +1,7 @@
 EXTRA_DIST += tests/system tests/vm
 
 # Static and plain, so that it runs in an empty container and takes no page faults of its own.
-check_PROGRAMS = tests/workload
+check_PROGRAMS += tests/workload
 tests_workload_SOURCES = tests/workload.c
 tests_workload_CFLAGS = $(filter-out -fsanitize=% -fPIE,$(AM_CFLAGS))
 tests_workload_LDFLAGS = -all-static

@@ -12,7 +12,7 @@ static void print_help(FILE *out)
 	      "Shows each container's counters, CPI and usage, as cgperfd measures them.\n\n",
 	      out);
 	for (size_t i = 0; i < ARRAY_SIZE(commands); i++)
-		fprintf(out, "  %-8s%s\n", commands[i]->name, commands[i]->summary);
+		fprintf(out, "  %-11s%s\n", commands[i]->name, commands[i]->summary);
 	fprintf(out,
 		"\n  --socket PATH  the daemon's socket [%s]\n"
 		"  --help, --version\n\n"

@@ -1,5 +1,5 @@
 # Each test is built from the C file of its name.
-UNIT_TESTS = \
+UNIT_TESTS += \
 	tests/unit/test_address \
 	tests/unit/test_anonymize \
 	tests/unit/test_arena \

@@ -1,0 +1,20 @@
+/* SPDX-License-Identifier: MIT */
+#pragma once
+
+#include "common/problem.h"
+
+/* Each job's CPI across the fleet, by CPU model. */
+struct fleet;
+
+struct fleet_norm {
+	double mean, deviation;
+};
+
+/* Returns 0, or why and -EBADMSG, -E2BIG or -ENOMEM. */
+MUST_CHECK int fleet_parse(const char *text, size_t size, struct problem *why, struct fleet **ret);
+void fleet_free(struct fleet *fleet);
+DEFINE_CLEANUP(struct fleet *, fleet_free)
+
+/* Takes the strings as a snapshot has them. NULL if there is no such norm, or no fleet. */
+const struct fleet_norm *fleet_find(const struct fleet *fleet, const char *job,
+				    const char *cpu_model);
