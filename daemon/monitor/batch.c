@@ -34,6 +34,7 @@ struct batch {
 
 	struct cursor *cursor; /* or NULL */
 	uint64_t exit_serial;  /* later exits are for the cursor's next batch */
+	bool skips_idle;
 
 	struct processes *processes; /* or NULL */
 	struct selection selection;
@@ -105,6 +106,8 @@ static int add_unselected_exits(struct batch *batch, uint64_t deadline_ns)
 /* Whether a selected container belongs in the snapshot, by now. */
 static bool belongs(const struct batch *batch, const struct container *container, bool at_tick)
 {
+	if (container->node && batch->skips_idle && !cursor_has_news(batch->cursor, container))
+		return false;
 	if (container->node)
 		return !at_tick || batch->snapshot.monotonic_ns >= container->history.whole_from_ns;
 	if (batch->cursor && container->exit_serial > batch->exit_serial)
@@ -410,6 +413,12 @@ void batch_follow(struct batch *batch, struct cursor *cursor)
 	batch->cursor = cursor;
 	batch->selection.exited_after = cursor->exit_serial;
 	batch->selection.with_exited = true;
+}
+
+void batch_narrow(struct batch *batch, usage_fields fields)
+{
+	batch->fields = fields;
+	batch->skips_idle = true;
 }
 
 const Cgperf__V1__Snapshot *batch_snapshot(const struct batch *batch)

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "daemon/monitor/monitor.h"
+#include "kernel/cgroup/usage.h"
 #include "proto/schema.h"
 
 /* One snapshot in the making. Its counters are read at one instant, and the rest in slices. */
@@ -21,6 +22,12 @@ void batch_free(struct batch *batch);
  * first batch, end at the latest tick. Borrows the cursor, which is of no use after -ENOMEM.
  */
 void batch_follow(struct batch *batch, struct cursor *cursor);
+
+/*
+ * Makes a subscriber's batch read no usage but these fields, and leave out the live containers
+ * that have not run since they were last in one.
+ */
+void batch_narrow(struct batch *batch, usage_fields fields);
 
 /*
  * Works until the monotonic deadline. Returns 1 once the snapshot is whole, 0 if there is more to

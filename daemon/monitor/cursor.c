@@ -128,6 +128,14 @@ uint64_t cursor_move(struct cursor *cursor, uint64_t at_ns, uint64_t exit_serial
 	return excess(TAKE(cursor->n_due, 0), 1);
 }
 
+bool cursor_has_news(const struct cursor *cursor, const struct container *container)
+{
+	const struct mark *mark = find_mark(cursor, container);
+
+	return !mark || mark->since_wall_ns != container->since_wall_ns ||
+	       history_last(&container->history)->at_ns > mark->sample.at_ns;
+}
+
 void cursor_start(const struct cursor *cursor, const struct container *container,
 		  struct sample *ret)
 {

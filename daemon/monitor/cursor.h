@@ -45,6 +45,9 @@ MUST_CHECK int cursor_add_exits(struct cursor *cursor, uint64_t exit_serial,
 /* Takes a snapshot as made. Returns how many before it were due, and never made. */
 uint64_t cursor_move(struct cursor *cursor, uint64_t at_ns, uint64_t exit_serial);
 
+/* Whether a container was never sent, or some tick since has found that it ran. */
+bool cursor_has_news(const struct cursor *cursor, const struct container *container);
+
 /* Where a container's next window starts. */
 void cursor_start(const struct cursor *cursor, const struct container *container,
 		  struct sample *ret);

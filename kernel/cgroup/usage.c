@@ -381,6 +381,14 @@ const char *usage_group_name(enum usage_group group)
 		fields;                                        \
 	})
 
+usage_fields usage_field_named(const char *name)
+{
+	for (size_t i = 0; i < ARRAY_SIZE(table); i++)
+		if (streq(table[i].name, name))
+			return BIT(i);
+	return 0;
+}
+
 usage_fields usage_group_fields(enum usage_group group)
 {
 	return FIELDS_WHERE(group == group);

@@ -71,6 +71,8 @@ MUST_CHECK int usage_is_populated(struct usage_reader *reader, const struct cgro
 const char *usage_field_name(int field);
 const char *usage_group_name(enum usage_group group);
 
+/* The field of that name in the schema, or none. */
+usage_fields usage_field_named(const char *name);
 usage_fields usage_group_fields(enum usage_group group);
 /* The fields that only grow, and so still mean something once a cgroup is gone. */
 usage_fields usage_cumulative_fields(void);
