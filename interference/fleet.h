@@ -3,6 +3,8 @@
 
 #include "common/problem.h"
 
+#define FLEET_MAX_MIB 16
+
 /* Each job's CPI across the fleet, by CPU model. */
 struct fleet;
 
@@ -10,7 +12,11 @@ struct fleet_norm {
 	double mean, deviation;
 };
 
-/* Returns 0, or why and -EBADMSG, -E2BIG or -ENOMEM. */
+/*
+ * Takes a table in CSV, as docs/scheduler.md describes it, whole or not at all. The text need not
+ * end with a NUL. Returns 0, or why and -EBADMSG, -E2BIG or -ENOMEM; why starts with "line N: "
+ * where a line is at fault.
+ */
 MUST_CHECK int fleet_parse(const char *text, size_t size, struct problem *why, struct fleet **ret);
 void fleet_free(struct fleet *fleet);
 DEFINE_CLEANUP(struct fleet *, fleet_free)

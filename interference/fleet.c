@@ -1,0 +1,300 @@
+/* SPDX-License-Identifier: MIT */
+#include "interference/fleet.h"
+
+#include <math.h>
+#include <strings.h>
+
+#include "common/arena.h"
+#include "common/escape.h"
+
+#define BYTE_ORDER_MARK "\xef\xbb\xbf"
+#define SEPARATORS ",;\t"
+#define MAX_CELLS 64
+
+enum column {
+	COLUMN_JOB,
+	COLUMN_CPU_MODEL,
+	COLUMN_MEAN,
+	COLUMN_DEVIATION,
+	COLUMN_COUNT
+};
+
+static const char *const column_names[] = { "job", "cpu_model", "mean", "deviation" };
+
+struct entry {
+	const char *job, *cpu_model;
+	struct fleet_norm norm;
+	size_t line_number;
+};
+
+struct fleet {
+	struct arena strings;
+	struct entry *entries; /* sorted */
+	size_t n, capacity;
+};
+
+/* What the header has told. */
+struct layout {
+	char separator; /* 0 before the header */
+	size_t n_cells;
+	size_t places[COLUMN_COUNT];
+};
+
+struct row {
+	char *cells[MAX_CELLS];
+	size_t n; /* without the empty cells at the end */
+};
+
+static bool is_padding(char c, char separator)
+{
+	return c != separator && (c == ' ' || c == '\t');
+}
+
+/* Unquotes the cell at *cursor in place, and moves past its separator, or to NULL. */
+static int take_cell(char **cursor, char separator, struct problem *why, char **ret)
+{
+	char *in = *cursor, *out = *cursor;
+
+	while (is_padding(*in, separator))
+		in++;
+	if (*in == '"') {
+		for (in++; *in != '"' || *++in == '"'; *out++ = *in++)
+			if (!*in)
+				return problem_set(why, -EBADMSG, "a quote is not closed");
+		while (is_padding(*in, separator))
+			in++;
+		if (*in && *in != separator)
+			return problem_set(why, -EBADMSG, "text follows a closing quote");
+	} else {
+		while (*in && *in != separator)
+			*out++ = *in++;
+		while (out > *cursor && is_padding(out[-1], separator))
+			out--;
+	}
+
+	*ret = TAKE(*cursor, *in ? in + 1 : NULL);
+	*out = '\0';
+	return 0;
+}
+
+static int split_row(char *line, char separator, struct problem *why, struct row *row)
+{
+	row->n = 0;
+	for (size_t i = 0; line; i++) {
+		int r = i < MAX_CELLS ? take_cell(&line, separator, why, &row->cells[i]) :
+					problem_set(why, -EBADMSG, "over %d columns", MAX_CELLS);
+
+		if (r < 0)
+			return r;
+		if (*row->cells[i])
+			row->n = i + 1;
+	}
+	return 0;
+}
+
+static int read_header(const struct row *row, struct problem *why, struct layout *layout)
+{
+	layout->n_cells = row->n;
+	for (size_t column = 0; column < COLUMN_COUNT; column++) {
+		size_t n_found = 0;
+
+		for (size_t i = 0; i < row->n; i++)
+			if (strcasecmp(row->cells[i], column_names[column]) == 0) {
+				layout->places[column] = i;
+				n_found++;
+			}
+		if (n_found != 1)
+			return problem_set(why, -EBADMSG,
+					   "the header needs one column \"%s\", as in "
+					   "job,cpu_model,mean,deviation; a comment starts with #",
+					   column_names[column]);
+	}
+	return 0;
+}
+
+static int read_number(const char *cell, enum column column, struct problem *why, double *ret)
+{
+	CLEANUP(freep) char *printable = NULL;
+	char *end;
+	double value = strtod(cell, &end);
+
+	if (end > cell && !*end && isfinite(value) &&
+	    (column == COLUMN_MEAN ? value > 0 : value >= 0)) {
+		*ret = value;
+		return 0;
+	}
+	printable = escape_leniently(cell);
+	return problem_set(why, -EBADMSG, "the %s is \"%.40s\", not a number %s such as 1.25",
+			   column_names[column], printable ?: "",
+			   column == COLUMN_MEAN ? "above 0" : "of 0 or more");
+}
+
+/* A snapshot's strings are printable, so any other would silently match nothing. */
+static int read_name(struct fleet *fleet, const char *cell, enum column column, struct problem *why,
+		     const char **ret)
+{
+	CLEANUP(freep) char *printable = escape_leniently(cell);
+
+	if (printable && !streq(printable, cell))
+		return problem_set(why, -EBADMSG, "the %s \"%.200s\" is not printable UTF-8",
+				   column_names[column], printable);
+	*ret = printable ? arena_strdup(&fleet->strings, cell) : NULL;
+	return *ret ? 0 : -ENOMEM;
+}
+
+static int add_entry(struct fleet *fleet, const struct entry *entry)
+{
+	if (fleet->n == fleet->capacity) {
+		size_t capacity = 2 * fleet->capacity + 16;
+		struct entry *grown = reallocarray(fleet->entries, capacity, sizeof(*grown));
+
+		if (!grown)
+			return -ENOMEM;
+		fleet->entries = grown;
+		fleet->capacity = capacity;
+	}
+	fleet->entries[fleet->n++] = *entry;
+	return 0;
+}
+
+static int read_entry(struct fleet *fleet, const struct row *row, const struct layout *layout,
+		      size_t line_number, struct problem *why)
+{
+	struct entry entry = { .line_number = line_number };
+	const char *cells[COLUMN_COUNT];
+	int r;
+
+	if (row->n > layout->n_cells)
+		return problem_set(why, -EBADMSG,
+				   "%zu columns, but the header has %zu; quote a name that has the "
+				   "separator in it, and write numbers as 1.25",
+				   row->n, layout->n_cells);
+	for (size_t i = 0; i < COLUMN_COUNT; i++)
+		cells[i] = layout->places[i] < row->n ? row->cells[layout->places[i]] : "";
+
+	/* Files may have been joined. */
+	if (strcasecmp(cells[COLUMN_MEAN], column_names[COLUMN_MEAN]) == 0 &&
+	    strcasecmp(cells[COLUMN_JOB], column_names[COLUMN_JOB]) == 0)
+		return 0;
+	if (!*cells[COLUMN_JOB])
+		return problem_set(why, -EBADMSG, "the job is empty");
+
+	r = read_name(fleet, cells[COLUMN_JOB], COLUMN_JOB, why, &entry.job);
+	r = r ?: read_name(fleet, cells[COLUMN_CPU_MODEL], COLUMN_CPU_MODEL, why, &entry.cpu_model);
+	r = r ?: read_number(cells[COLUMN_MEAN], COLUMN_MEAN, why, &entry.norm.mean);
+	r = r ?: read_number(cells[COLUMN_DEVIATION], COLUMN_DEVIATION, why, &entry.norm.deviation);
+	return r ?: add_entry(fleet, &entry);
+}
+
+static int read_line(struct fleet *fleet, char *line, size_t line_number, struct layout *layout,
+		     struct problem *why)
+{
+	bool is_header = !layout->separator;
+	struct row row;
+	int r;
+
+	if (skip_prefix(line, BYTE_ORDER_MARK))
+		line += strlen(BYTE_ORDER_MARK);
+	if (line[strspn(line, " \t")] == '#' || !line[strspn(line, " \"" SEPARATORS)])
+		return 0;
+
+	if (is_header)
+		layout->separator = *(strpbrk(line, ",;") ?: "\t");
+	r = split_row(line, layout->separator, why, &row);
+	if (r < 0)
+		return r;
+	return is_header ? read_header(&row, why, layout) :
+			   read_entry(fleet, &row, layout, line_number, why);
+}
+
+static int read_lines(struct fleet *fleet, char *text, struct problem *why)
+{
+	struct layout layout = {};
+
+	for (size_t line_number = 1; *text; line_number++) {
+		char *line = text, *end = text + strcspn(text, "\r\n");
+		int r;
+
+		text = end + (skip_prefix(end, "\r\n") ? 2 : *end != '\0');
+		*end = '\0';
+		r = read_line(fleet, line, line_number, &layout, why);
+		if (r < 0)
+			return problem_set(why, r, "line %zu: %s", line_number,
+					   r == -ENOMEM ? "out of memory" : why->text);
+	}
+	if (!layout.separator)
+		return problem_set(why, -EBADMSG, "it is empty, without even a header");
+	return 0;
+}
+
+static int compare_entries(const void *left, const void *right)
+{
+	const struct entry *a = left, *b = right;
+
+	return strcmp(a->job, b->job) ?: strcmp(a->cpu_model, b->cpu_model);
+}
+
+static int sort_entries(struct fleet *fleet, struct problem *why)
+{
+	if (fleet->n > 0)
+		qsort(fleet->entries, fleet->n, sizeof(*fleet->entries), compare_entries);
+
+	for (size_t i = 1; i < fleet->n; i++) {
+		const struct entry *a = &fleet->entries[i - 1], *b = &fleet->entries[i];
+
+		if (compare_entries(a, b) == 0 &&
+		    (a->norm.mean != b->norm.mean || a->norm.deviation != b->norm.deviation))
+			return problem_set(
+				why, -EBADMSG,
+				"line %zu: line %zu has another norm for the same job and "
+				"CPU model",
+				(size_t)max_u64(a->line_number, b->line_number),
+				(size_t)min_u64(a->line_number, b->line_number));
+	}
+	return 0;
+}
+
+int fleet_parse(const char *text, size_t size, struct problem *why, struct fleet **ret)
+{
+	CLEANUP(fleet_freep) struct fleet *fleet = NULL;
+	CLEANUP(freep) char *copy = NULL;
+	int r;
+
+	if (size > FLEET_MAX_MIB * BIT(20))
+		return problem_set(why, -E2BIG, "it is larger than %d MiB", FLEET_MAX_MIB);
+	if (memchr(text, '\0', size) || (size >= 2 && (uint8_t)text[0] >= 0xfe))
+		return problem_set(why, -EBADMSG, "it is not UTF-8 text; save it as CSV in UTF-8");
+
+	fleet = calloc(1, sizeof(*fleet));
+	copy = strndup(text, size);
+	if (!fleet || !copy)
+		return problem_set(why, -ENOMEM, "out of memory");
+
+	r = read_lines(fleet, copy, why);
+	r = r ?: sort_entries(fleet, why);
+	if (r < 0)
+		return r;
+
+	*ret = TAKE_PTR(fleet);
+	return 0;
+}
+
+void fleet_free(struct fleet *fleet)
+{
+	if (!fleet)
+		return;
+	arena_done(&fleet->strings);
+	free(fleet->entries);
+	free(fleet);
+}
+
+const struct fleet_norm *fleet_find(const struct fleet *fleet, const char *job,
+				    const char *cpu_model)
+{
+	const struct entry key = { .job = job, .cpu_model = cpu_model ?: "" }, *found;
+
+	if (!fleet || fleet->n == 0 || !job)
+		return NULL;
+	found = bsearch(&key, fleet->entries, fleet->n, sizeof(key), compare_entries);
+	return found ? &found->norm : NULL;
+}
