@@ -15,12 +15,12 @@ BUILD = Path(os.environ.get("CGPERF_BUILD", SOURCE / "build")).resolve()
 V1_CONTROLLERS = ("perf_event", "cpu", "cpuacct", "memory", "blkio", "pids")
 
 
-def wait_for(condition, seconds=30):
+def wait_for(condition, seconds=30, pause=0.02):
     """Returns the first true result."""
     deadline = time.monotonic() + seconds
     while not (result := condition()):
         assert time.monotonic() < deadline, "the condition did not come true in time"
-        time.sleep(0.02)
+        time.sleep(pause)
     return result
 
 
@@ -131,6 +131,8 @@ class Daemon:
         self.log_file = folder / f"log-{uuid.uuid4().hex[:8]}"
         if "--config" not in arguments:
             arguments = ["--config", os.devnull, *arguments]
+        if "--state-dir" not in arguments:
+            arguments = ["--state-dir", folder / "state", *arguments]
         with open(self.log_file, "wb") as log:
             self.process = subprocess.Popen(
                 [*wrapper, BUILD / "cgperfd", "--socket", self.socket, *arguments], stderr=log,
@@ -237,6 +239,10 @@ class Client:
 
     def receive(self):
         """None once the daemon has closed the connection."""
+        body = self.receive_bytes()
+        return None if body is None else self.pb.Response.FromString(body)
+
+    def receive_bytes(self):
         size = shift = 0
         with contextlib.suppress(ConnectionResetError):
             while byte := self.stream.read(1):
@@ -244,7 +250,7 @@ class Client:
                 shift += 7
                 if byte[0] < 0x80:
                     body = self.stream.read(size)
-                    return self.pb.Response.FromString(body) if len(body) == size else None
+                    return body if len(body) == size else None
         return None
 
     def snapshot(self, **fields):
