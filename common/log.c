@@ -27,16 +27,38 @@ static bool stderr_is_journal(void)
 	return streq(stream, identity);
 }
 
-static int write_to_journal(int level, const char *topic, const char *cgroup, const char *message)
+static int write_to_journal(int level, const char *topic, const struct strv *fields,
+			    const char *message)
 {
-	/* Without a cgroup, the NULL in place of its format ends the list early. */
-	return sd_journal_send("MESSAGE=%s", message, "PRIORITY=%d", level, "SYSLOG_IDENTIFIER=%s",
-			       program_invocation_short_name, "CGPERF_TOPIC=%s", topic,
-			       cgroup ? "CGPERF_CGROUP=%s" : NULL, cgroup, NULL);
+	CLEANUP(strv_done) struct strv own = {};
+	CLEANUP(freep) struct iovec *entry = NULL;
+	int r = strv_addf(&own, "MESSAGE=%s", message)					       ?:
+			strv_addf(&own, "PRIORITY=%d", level)				       ?:
+			strv_addf(&own, "SYSLOG_IDENTIFIER=%s", program_invocation_short_name) ?:
+			strv_addf(&own, "CGPERF_TOPIC=%s", topic);
+
+	if (r < 0 || !(entry = calloc(own.n + fields->n, sizeof(*entry))))
+		return -ENOMEM;
+	for (size_t i = 0; i < own.n + fields->n; i++) {
+		char *field = i < own.n ? own.items[i] : fields->items[i - own.n];
+
+		entry[i] = (struct iovec){ field, strlen(field) };
+	}
+	return sd_journal_sendv(entry, (int)(own.n + fields->n));
+}
+
+void log_write_fields(int level, const char *topic, const struct strv *fields, const char *message)
+{
+	if (level > log_level ||
+	    (stderr_is_journal() && write_to_journal(level, topic, fields, message) >= 0))
+		return;
+	fprintf(stderr, "%s: %s%s\n", program_invocation_short_name,
+		level == LOG_WARNING ? "warning: " : "", message);
 }
 
 void log_write(int level, const char *topic, const char *cgroup, const char *format, ...)
 {
+	CLEANUP(strv_done) struct strv fields = {};
 	char message[2048];
 	va_list arguments;
 
@@ -47,8 +69,8 @@ void log_write(int level, const char *topic, const char *cgroup, const char *for
 	vsnprintf(message, sizeof(message), format, arguments);
 	va_end(arguments);
 
-	if (stderr_is_journal() && write_to_journal(level, topic, cgroup, message) >= 0)
-		return;
-	fprintf(stderr, "%s: %s%s\n", program_invocation_short_name,
-		level == LOG_WARNING ? "warning: " : "", message);
+	/* Out of memory, the message goes without its field. */
+	if (cgroup && strv_addf(&fields, "CGPERF_CGROUP=%s", cgroup) < 0)
+		strv_done(&fields);
+	log_write_fields(level, topic, &fields, message);
 }

@@ -3,7 +3,7 @@
 
 #include <syslog.h>
 
-#include "common/util.h"
+#include "common/strv.h"
 
 /* Messages less important than this syslog level are dropped. */
 void log_set_level(int level);
@@ -13,6 +13,9 @@ void log_set_level(int level);
  * The journal gets topic as the field CGPERF_TOPIC and cgroup, unless NULL, as CGPERF_CGROUP.
  */
 PRINTF(4) void log_write(int level, const char *topic, const char *cgroup, const char *format, ...);
+
+/* The same, with any fields for the journal, each as NAME=value. */
+void log_write_fields(int level, const char *topic, const struct strv *fields, const char *message);
 
 #define log_error(topic, ...) log_write(LOG_ERR, topic, NULL, __VA_ARGS__)
 #define log_warning(topic, ...) log_write(LOG_WARNING, topic, NULL, __VA_ARGS__)

@@ -124,10 +124,11 @@ def run(program, *arguments, **options):
 
 
 class Daemon:
-    """cgperfd on a socket of its own. `wrapper` is a command to run it with."""
+    """cgperfd with a socket and a state folder of its own. `wrapper` is a command to run it."""
 
-    def __init__(self, folder, arguments, wrapper=(), **options):
+    def __init__(self, folder, arguments, wrapper=(), program="cgperfd", **options):
         self.socket = str(folder / "sock")
+        self.state = folder / "state"
         self.log_file = folder / f"log-{uuid.uuid4().hex[:8]}"
         if "--config" not in arguments:
             arguments = ["--config", os.devnull, *arguments]
@@ -135,8 +136,8 @@ class Daemon:
             arguments = ["--state-dir", folder / "state", *arguments]
         with open(self.log_file, "wb") as log:
             self.process = subprocess.Popen(
-                [*wrapper, BUILD / "cgperfd", "--socket", self.socket, *arguments], stderr=log,
-                **options)
+                [*wrapper, BUILD / program, "--socket", self.socket, "--state-dir", self.state,
+                 *arguments], stderr=log, **options)
 
     def wait_until_serving(self):
         def serving():
