@@ -1,0 +1,107 @@
+/* SPDX-License-Identifier: MIT */
+#include "profiler/output/spelling.h"
+
+#include <ctype.h>
+
+/* What is common in C++ stays legible. All else becomes %XX. Longer ones come first. */
+static const struct {
+	const char *real, *spelled;
+} phrases[] = {
+	{ "(anonymous namespace)", "{anonymous namespace}" },
+	{ "operator->", "operator{arrow}" },
+	{ "operator++", "operator{increment}" },
+	{ "operator+", "operator{plus}" },
+};
+
+#define MAX_GROWTH (sizeof("%XX") - 1)
+
+/* flamegraph.pl takes a number after a space for a second count. */
+static bool is_number(const char *text)
+{
+	return text[strspn(text, "0123456789. ")] == '\0';
+}
+
+static bool is_awkward(const char *name, const char *at, enum spelling place)
+{
+	unsigned char c = *at;
+	bool first = at == name, last = !at[1];
+
+	if (c < ' ' || c == 0x7f || c == ';' || (c == ' ' && (first || last)))
+		return true;
+	if (place == SPELL_FOLDED)
+		return (c == '#' && first) || (c == ' ' && is_number(at));
+	if (c > 0x7f)
+		return true;
+	/* " (" starts the binary, and " 1.5: " is a sample's time. */
+	if (place == SPELL_STACKS_FUNCTION)
+		return c == '+' || (c == '>' && !first && at[-1] == '-') || (c == '(' && first) ||
+		       (c == ':' && at[1] == ' ');
+	if (place == SPELL_STACKS_THREAD)
+		return c == ' ' || c == ':' || (first && (c == '#' || last));
+	return c == ' ' || c == '(' || c == ')';
+}
+
+/* If a phrase starts at *in, copies its other spelling and moves both cursors. */
+static bool swap_phrase(const char **in, char **out, bool to_real)
+{
+	if (!strchr("({o", **in))
+		return false;
+
+	for (size_t i = 0; i < ARRAY_SIZE(phrases); i++) {
+		const char *rest = skip_prefix(*in, to_real ? phrases[i].spelled : phrases[i].real);
+
+		if (rest) {
+			*out = stpcpy(*out, to_real ? phrases[i].real : phrases[i].spelled);
+			*in = rest;
+			return true;
+		}
+	}
+	return false;
+}
+
+char *spell(struct arena *arena, const char *name, enum spelling place)
+{
+	CLEANUP(freep) char *spelled = malloc(MAX_GROWTH * strlen(name) + 1);
+	char *out = spelled;
+
+	if (!spelled)
+		return NULL;
+
+	for (const char *in = name; *in;) {
+		if (place == SPELL_STACKS_FUNCTION && swap_phrase(&in, &out, false))
+			continue;
+		if (is_awkward(name, in, place))
+			out += snprintf(out, sizeof("%XX"), "%%%02X", (unsigned char)*in);
+		else
+			*out++ = *in;
+		in++;
+	}
+	*out = '\0';
+	return arena_strdup(arena, spelled);
+}
+
+static bool is_escape(const char *text)
+{
+	return text[0] == '%' && isxdigit((unsigned char)text[1]) &&
+	       isxdigit((unsigned char)text[2]) && !skip_prefix(text, "%00");
+}
+
+char *unspell(const char *text, size_t length)
+{
+	CLEANUP(freep) char *spelled = strndup(text, length);
+	char *name = spelled ? malloc(length + 1) : NULL, *out = name;
+
+	if (!name)
+		return NULL;
+
+	for (const char *in = spelled; *in;) {
+		if (is_escape(in)) {
+			*out++ = (char)strtoul((char[]){ in[1], in[2], '\0' }, NULL, 16);
+			in += MAX_GROWTH;
+		} else if (!swap_phrase(&in, &out, true)) {
+			*out++ = *in++;
+		}
+	}
+	*out = '\0';
+	return name;
+}

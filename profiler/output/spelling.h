@@ -1,0 +1,19 @@
+/* SPDX-License-Identifier: MIT */
+#pragma once
+
+#include "common/arena.h"
+#include "common/util.h"
+
+/* The places for a name in the text formats. Each has characters that its readers trip over. */
+enum spelling {
+	SPELL_FOLDED,
+	SPELL_STACKS_FUNCTION,
+	SPELL_STACKS_THREAD,
+	SPELL_STACKS_WORD, /* a path or an event */
+};
+
+/* Respells a name that is not empty. Returns a string in the arena, or NULL. */
+char *spell(struct arena *arena, const char *name, enum spelling place);
+
+/* Gives back the true name, whatever its place was. The caller frees it; NULL if out of memory. */
+char *unspell(const char *text, size_t length);
