@@ -186,10 +186,21 @@ static int read_entry(struct fleet *fleet, const struct row *row, const struct l
 	return r ?: add_entry(fleet, &entry);
 }
 
+/* Outside quotes. A tab beside a comma or a semicolon is only padding. */
+static char first_separator(const char *line)
+{
+	for (bool quoted = false; *line; line++) {
+		quoted ^= *line == '"';
+		if (!quoted && (*line == ',' || *line == ';'))
+			return *line;
+	}
+	return '\t';
+}
+
 static int read_line(struct fleet *fleet, char *line, size_t line_number, struct layout *layout,
 		     struct problem *why)
 {
-	bool is_header = !layout->separator;
+	char separator = layout->separator;
 	struct row row;
 	int r;
 
@@ -198,13 +209,19 @@ static int read_line(struct fleet *fleet, char *line, size_t line_number, struct
 	if (line[strspn(line, " \t")] == '#' || !line[strspn(line, " \"" SEPARATORS)])
 		return 0;
 
-	if (is_header)
-		layout->separator = *(strpbrk(line, ",;") ?: "\t");
-	r = split_row(line, layout->separator, why, &row);
+	if (!separator)
+		separator = first_separator(line);
+	r = split_row(line, separator, why, &row);
 	if (r < 0)
 		return r;
-	return is_header ? read_header(&row, why, layout) :
-			   read_entry(fleet, &row, layout, line_number, why);
+
+	/* A spreadsheet puts quotes around a comment that has a separator in it. */
+	if (row.n == 0 || (row.n == 1 && row.cells[0][0] == '#'))
+		return 0;
+	if (layout->separator)
+		return read_entry(fleet, &row, layout, line_number, why);
+	layout->separator = separator;
+	return read_header(&row, why, layout);
 }
 
 static int read_lines(struct fleet *fleet, char *text, struct problem *why)

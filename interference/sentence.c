@@ -133,7 +133,9 @@ char *sentence_of(const Cgperf__V1__Incident *incident)
 		fputs(cause_of(incident)->reason, out);
 	fputc('.', out);
 
-	if (closed)
+	if (closed && incident->interrupted)
+		fputs(" The daemon stopped, so it may still be.", out);
+	else if (closed)
 		fputs(" That is over.", out);
 	else
 		put_remedy(out, incident);

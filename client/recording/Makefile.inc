@@ -6,6 +6,7 @@ client_recording_librecording_la_SOURCES = \
 	client/recording/lines.c client/recording/lines.h \
 	client/recording/reader.c client/recording/reader.h \
 	client/recording/reply.c client/recording/reply.h \
+	client/recording/scan.c client/recording/scan.h \
 	client/recording/siphash.c client/recording/siphash.h \
 	client/recording/writer.c client/recording/writer.h \
 	proto/json_parse.c proto/json_parse.h

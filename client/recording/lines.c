@@ -6,6 +6,7 @@
 #include "client/recording/lines.h"
 
 #include <fcntl.h>
+#include <sys/stat.h>
 #include <zlib.h>
 
 #define CHUNK_BYTES 65536
@@ -36,7 +37,8 @@ int lines_open(const char *path, struct lines **ret)
 
 	if (!lines)
 		return -ENOMEM;
-	lines->fd = open(path, O_RDONLY | O_CLOEXEC | O_NOCTTY);
+	lines->fd = path ? open(path, O_RDONLY | O_CLOEXEC | O_NOCTTY) :
+			   fcntl(STDIN_FILENO, F_DUPFD_CLOEXEC, 0);
 	if (lines->fd < 0)
 		return last_error();
 
@@ -182,4 +184,14 @@ int lines_next(struct lines *lines, struct line *ret)
 
 	*ret = (struct line){ length > 0 ? lines->line : "", length, !ended };
 	return 1;
+}
+
+double lines_progress(const struct lines *lines)
+{
+	struct stat file;
+
+	if (fstat(lines->fd, &file) < 0 || !S_ISREG(file.st_mode) || file.st_size == 0)
+		return -1;
+	return (double)(lseek(lines->fd, 0, SEEK_CUR) - lines->stream.avail_in) /
+	       (double)file.st_size;
 }

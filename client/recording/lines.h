@@ -14,6 +14,7 @@ struct line {
 	bool unfinished; /* it has no newline; empty if only the end of a gzip member is missing */
 };
 
+/* NULL is standard input. */
 MUST_CHECK int lines_open(const char *path, struct lines **ret);
 void lines_close(struct lines *lines);
 
@@ -22,3 +23,6 @@ void lines_close(struct lines *lines);
  * -EILSEQ for damaged gzip, or the error of a read.
  */
 MUST_CHECK int lines_next(struct lines *lines, struct line *ret);
+
+/* The share of the file that has been read, or a negative number if its size is not known. */
+double lines_progress(const struct lines *lines);

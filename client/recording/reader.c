@@ -7,6 +7,7 @@
 #include "client/recording/format.h"
 #include "client/recording/lines.h"
 #include "client/recording/reply.h"
+#include "client/recording/scan.h"
 #include "common/escape.h"
 #include "proto/json_parse.h"
 
@@ -21,6 +22,7 @@ struct recording_reader {
 	struct lines *lines;
 	uint64_t line_number;
 	bool finished;
+	struct arena arena; /* of the last snapshot */
 };
 
 /* What a recording may have been turned into on its way here. */
@@ -45,12 +47,13 @@ int recording_open(const char *path, struct problem *why, struct recording_reade
 	int r;
 
 	if (reader)
-		reader->path = escape_leniently(path);
+		reader->path = escape_leniently(path ?: "standard input");
 	if (!reader || !reader->path)
 		return problem_set(why, -ENOMEM, "out of memory");
 
-	r = stat(path, &file) == 0 && S_ISDIR(file.st_mode) ? -EISDIR :
-							      lines_open(path, &reader->lines);
+	r = path && stat(path, &file) == 0 && S_ISDIR(file.st_mode) ?
+		    -EISDIR :
+		    lines_open(path, &reader->lines);
 	if (r < 0)
 		return problem_set(why, r, "cannot read %s: %s", reader->path, strerror(-r));
 
@@ -63,6 +66,7 @@ void recording_close(struct recording_reader *reader)
 	if (!reader)
 		return;
 	lines_close(reader->lines);
+	arena_done(&reader->arena);
 	free(reader->path);
 	free(reader);
 }
@@ -103,21 +107,15 @@ static int check_sizes(const Cgperf__V1__Snapshot *snapshot, struct problem *why
 	return 0;
 }
 
-static int read_snapshot(json_object *json, struct problem *why, struct cgperf_reply **ret)
+static int read_snapshot(json_object *json, struct arena *arena, struct problem *why,
+			 ProtobufCMessage **ret)
 {
-	CLEANUP(arena_done) struct arena arena = {};
-	ProtobufCMessage *snapshot;
-	int r;
-
 	/* Since unknown fields are ignored, any object at all would pass for an empty snapshot. */
 	if (!json_object_object_get(json, "time_ns") &&
 	    !json_object_object_get(json, "monotonic_ns"))
 		return problem_set(why, -EBADMSG, "not a snapshot: it has no time_ns");
 
-	r = json_to_message(json, &cgperf__v1__snapshot__descriptor, &arena, why, &snapshot);
-	if (r == 0)
-		r = check_sizes((Cgperf__V1__Snapshot *)snapshot, why);
-	return r < 0 ? r : reply_from_snapshot((Cgperf__V1__Snapshot *)snapshot, ret);
+	return json_to_message(json, &cgperf__v1__snapshot__descriptor, arena, why, ret);
 }
 
 static int cut_short(struct problem *why)
@@ -132,13 +130,15 @@ static bool is_stump(const struct line *line)
 	       line->text[line->length - 1] == '\0';
 }
 
-/* Returns 1 and a reply, or 0 for a header or a blank line. */
-static int read_line(const struct line *line, struct problem *why, struct cgperf_reply **ret)
+/* Returns 1 and a snapshot, or 0 for a header or a blank line. */
+static int read_line(const struct line *line, struct arena *arena, struct problem *why,
+		     ProtobufCMessage **ret)
 {
 	/* On any line, since files may have been joined. */
 	const char *text = skip_prefix(line->text, BYTE_ORDER_MARK) ?: line->text;
 	size_t length = line->length - (text - line->text);
 	CLEANUP(json_object_putp) json_object *json = NULL;
+	Cgperf__V1__Snapshot *plain;
 	json_object *version;
 	int r;
 
@@ -146,6 +146,12 @@ static int read_line(const struct line *line, struct problem *why, struct cgperf
 		return cut_short(why);
 	if (strspn(text, " \t\r") == length)
 		return 0;
+
+	plain = scan_snapshot(text, length, arena);
+	if (plain && plain->has_time_ns) {
+		*ret = &plain->base;
+		return 1;
+	}
 
 	/* An object that is whole lacks nothing but its newline. */
 	r = json_parse_object(text, length, why, &json);
@@ -159,10 +165,10 @@ static int read_line(const struct line *line, struct problem *why, struct cgperf
 
 	if (json_object_object_get_ex(json, RECORDING_KEY, &version))
 		return check_version(version, why);
-	return read_snapshot(json, why, ret) ?: 1;
+	return read_snapshot(json, arena, why, ret) ?: 1;
 }
 
-static int read_on(struct recording_reader *reader, struct problem *why, struct cgperf_reply **ret)
+static int read_on(struct recording_reader *reader, struct problem *why, ProtobufCMessage **ret)
 {
 	struct line line;
 	int r;
@@ -179,19 +185,59 @@ static int read_on(struct recording_reader *reader, struct problem *why, struct 
 			return problem_set(why, r, "%s", strerror(-r));
 
 		r = reader->line_number == 1 ? check_format(line.text, why) : 0;
-		r = r ?: read_line(&line, why, ret);
+		arena_done(&reader->arena);
+		r = r ?: read_line(&line, &reader->arena, why, ret);
 	} while (r == 0);
+	return r;
+}
+
+static int fail(struct recording_reader *reader, int error, const char *cause, struct problem *why)
+{
+	reader->finished = error != -EBADMSG;
+	return problem_set(why, error, "%s:%" PRIu64 ": %s", reader->path, reader->line_number,
+			   error == -ENOMEM ? "out of memory" : cause);
+}
+
+int recording_next_snapshot(struct recording_reader *reader, struct problem *why,
+			    Cgperf__V1__Snapshot **ret)
+{
+	ProtobufCMessage *snapshot = NULL;
+	struct problem cause = {};
+	int r = reader->finished ? 0 : read_on(reader, &cause, &snapshot);
+
+	if (r > 0)
+		r = check_sizes((Cgperf__V1__Snapshot *)snapshot, &cause) ?: 1;
+	if (r < 0)
+		return fail(reader, r, cause.text, why);
+
+	reader->finished = r == 0;
+	if (r > 0)
+		*ret = (Cgperf__V1__Snapshot *)snapshot;
 	return r;
 }
 
 int recording_next(struct recording_reader *reader, struct problem *why, struct cgperf_reply **ret)
 {
-	struct problem cause = {};
-	int r = reader->finished ? 0 : read_on(reader, &cause, ret);
+	Cgperf__V1__Snapshot *snapshot = NULL;
+	int r = recording_next_snapshot(reader, why, &snapshot);
 
-	reader->finished = r <= 0 && r != -EBADMSG;
-	if (r < 0)
-		return problem_set(why, r, "%s:%" PRIu64 ": %s", reader->path, reader->line_number,
-				   r == -ENOMEM ? "out of memory" : cause.text);
-	return r;
+	if (r <= 0)
+		return r;
+	r = reply_from_snapshot(snapshot, ret);
+	return r < 0 ? fail(reader, r, strerror(-r), why) : 1;
+}
+
+const char *recording_name(const struct recording_reader *reader)
+{
+	return reader->path;
+}
+
+uint64_t recording_line(const struct recording_reader *reader)
+{
+	return reader->line_number;
+}
+
+double recording_progress(const struct recording_reader *reader)
+{
+	return lines_progress(reader->lines);
 }

@@ -3,11 +3,12 @@
 
 #include "cgperf.h"
 #include "common/problem.h"
+#include "proto/schema.h"
 
 /* Reads the snapshots of a recording, plain or gzip, in order. */
 struct recording_reader;
 
-/* Returns 0, or a negative errno and why. */
+/* A path of NULL is standard input. Returns 0, or a negative errno and why. */
 MUST_CHECK int recording_open(const char *path, struct problem *why, struct recording_reader **ret);
 void recording_close(struct recording_reader *reader);
 DEFINE_CLEANUP(struct recording_reader *, recording_close)
@@ -21,3 +22,14 @@ DEFINE_CLEANUP(struct recording_reader *, recording_close)
  */
 MUST_CHECK int recording_next(struct recording_reader *reader, struct problem *why,
 			      struct cgperf_reply **ret);
+
+/* The same without a copy: the snapshot is valid until the next call. */
+MUST_CHECK int recording_next_snapshot(struct recording_reader *reader, struct problem *why,
+				       Cgperf__V1__Snapshot **ret);
+
+/* For messages: the path, made printable, and the number of the line that was read last. */
+const char *recording_name(const struct recording_reader *reader);
+uint64_t recording_line(const struct recording_reader *reader);
+
+/* The share of the file that has been read, or a negative number if its size is not known. */
+double recording_progress(const struct recording_reader *reader);
