@@ -1,6 +1,9 @@
 prometheusdir = $(pkgdatadir)/prometheus
-dist_prometheus_DATA = contrib/prometheus/cgperf.alerts.yml contrib/prometheus/cgperf.rules.yml
+dist_prometheus_DATA = contrib/prometheus/cgperf.alerts.yml \
+	contrib/prometheus/cgperf.norms.yml contrib/prometheus/cgperf.rules.yml
 EXTRA_DIST += contrib/prometheus/cgperf.test.yml
+
+dist_pkgdata_SCRIPTS = contrib/cap-suspect.py contrib/fleet-norms.py
 
 bashcompletiondir = $(datadir)/bash-completion/completions
 zshcompletiondir = $(datadir)/zsh/site-functions

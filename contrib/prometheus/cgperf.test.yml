@@ -1,7 +1,8 @@
 # SPDX-License-Identifier: MIT
 # promtool test rules cgperf.test.yml
-rule_files: [cgperf.rules.yml, cgperf.alerts.yml]
+rule_files: [cgperf.rules.yml, cgperf.norms.yml, cgperf.alerts.yml]
 evaluation_interval: 1m
+group_eval_order: [cgperf.rules, cgperf.norms, cgperf.alerts]
 
 tests:
   - name: CPI by container, and by job and CPU model
@@ -51,6 +52,22 @@ tests:
         exp_samples:
           - {labels: '{container_job="web",cpu_model="old"}', value: 120}
           - {labels: '{container_job="web",cpu_model="new"}', value: 50}
+      # A tenth of the instructions at 3 and the rest at 1: the variance is 0.36.
+      - expr: round(container_job_cpu_model:cgperf_cpi:mean1d * 100)
+        eval_time: 7m
+        exp_samples:
+          - {labels: '{container_job="web",cpu_model="old"}', value: 120}
+          - {labels: '{container_job="web",cpu_model="new"}', value: 50}
+      - expr: round(container_job_cpu_model:cgperf_cpi:stddev1d * 100)
+        eval_time: 7m
+        exp_samples:
+          - {labels: '{container_job="web",cpu_model="old"}', value: 60}
+          - {labels: '{container_job="web",cpu_model="new"}', value: 0}
+      - expr: container_job_cpu_model:cgperf_replicas:max1d + 0
+        eval_time: 7m
+        exp_samples:
+          - {labels: '{container_job="web",cpu_model="old"}', value: 2}
+          - {labels: '{container_job="web",cpu_model="new"}', value: 1}
 
   - name: Only a busy container alerts for its CPI
     interval: 1m
