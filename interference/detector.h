@@ -9,6 +9,9 @@ struct fleet;
 /* Turns snapshots into incidents. It does no I/O and reads no clock. */
 struct detector;
 
+/* The fields of Usage that it reads, up to a NULL. */
+extern const char *const detector_usage_fields[];
+
 struct detector_options {
 	const char *cost, *work; /* events, which are copied; NULL for cycles and instructions */
 

@@ -1,0 +1,97 @@
+/* SPDX-License-Identifier: MIT */
+#pragma once
+
+#include "interference/roster.h"
+
+#define MAX_LEADS 12
+
+/* All that the detector knows of the host. */
+struct scene {
+	struct window window;
+	struct timeline timeline;
+	struct roster roster;
+	struct track outside; /* the load in no container */
+};
+
+struct verdict {
+	Cgperf__V1__Incident__Cause cause;
+	bool undecided; /* some neighbours fit the harm, but none can be named yet */
+	unsigned windows;
+	size_t n_suspects;
+	struct {
+		const struct profile *profile;
+		float score;
+		float usual, level; /* its activity while the victim is well, and harmed */
+	} suspects[MAX_SUSPECTS];
+	enum series activity;
+};
+
+/* How one neighbour's activity goes with the harm. Weights are log-likelihood ratios. */
+struct lead {
+	const struct profile *profile; /* NULL for the load outside */
+	float usual, level;	       /* its activity in calm windows, and in the latest run */
+	float overall_rise;	       /* from calm windows to all harmed ones */
+	float support;		       /* the weight of harmed windows in which it was active */
+	float against, against_lately; /* and of calm ones: all, and since the first harm */
+	float unexplained;	       /* the weight of harmed windows in which it was not */
+	unsigned edges;		       /* starts and ends of harm at which it started or ended */
+	bool present;		       /* it was active as the latest run ended */
+	bool driven;		       /* it did more work, and was not just slowed itself */
+};
+
+/* The search for the cause of one victim's harm. */
+struct inquiry {
+	struct scene *scene;
+	const struct profile *victim;
+	enum harm harm;
+	enum series activity;
+
+	/* The windows in which the victim was measured, oldest first. */
+	size_t n;
+	uint16_t slots[N_SLOTS];
+	float weights[N_SLOTS];
+	bool harmed[N_SLOTS];
+	size_t n_harmed, first_harmed, run_start, run_end, n_explained;
+	float harmed_s;
+
+	/* The first windows after the harm started or ended, and how many that may be off by. */
+	uint16_t edges[N_SLOTS];
+	size_t n_edges, slack;
+
+	struct profile *cursor;
+	unsigned debuts; /* neighbours that came to life lately, and did the victim no harm */
+	size_t n_leads;
+	struct lead leads[MAX_LEADS]; /* best first */
+};
+
+/* The least rise in activity that could do any harm. */
+float activity_floor(enum series activity);
+
+/* The kind of activity that does this harm, as far as it is measured on that container. */
+enum series activity_of(const struct profile *profile, enum harm harm);
+
+/* The scene must not change until the verdict has been used. */
+void inquiry_begin(struct inquiry *inquiry, struct scene *scene, const struct profile *victim,
+		   enum harm harm, const struct norm *norm);
+
+/* Examines one more neighbour. Returns false if none was left. */
+bool inquiry_step(struct inquiry *inquiry);
+
+/* Compares any track with the harm. */
+struct lead inquiry_examine(const struct inquiry *inquiry, const struct track *track);
+
+/* The ratio of a track's CPU use, or of its work, in the latest run to that in calm windows. */
+float inquiry_growth(const struct inquiry *inquiry, const struct track *track, bool work);
+
+/* The same from the calm side of the edges to their harmed side. */
+float inquiry_jump(const struct inquiry *inquiry, const struct track *track, bool work);
+
+static inline float lead_score(const struct lead *lead)
+{
+	return lead->support - lead->against_lately;
+}
+
+static inline float lead_rise(const struct lead *lead)
+{
+	return lead->level - lead->usual;
+}

@@ -1,0 +1,294 @@
+/* SPDX-License-Identifier: MIT */
+#include "interference/jobs.h"
+
+#include <inttypes.h>
+#include <math.h>
+#include <zlib.h>
+
+#include "common/hash.h"
+#include "common/parse.h"
+
+/*
+ * The saved form. Each job has the mean, deviation and age of each norm, in millionths so that
+ * no locale matters, and then its name. The last line has the CRC-32 of the text of the others.
+ *
+ *	cgperfd-norms 1
+ *	measure cycles/instructions
+ *	cpu_model Neoverse-N1
+ *	job 182321 31000 1800000000 10400 10000 1800000000 shop/web
+ *	end 1234567890
+ */
+#define MAGIC "cgperfd-norms "
+#define FORMAT_VERSION 1
+#define MILLION 1e6
+
+#define MAX_NAME_BYTES 1024
+#define MAX_TEXT_BYTES ((size_t)MAX_JOBS * (MAX_NAME_BYTES + 256))
+
+struct job {
+	UT_hash_handle hh;
+	struct job *prev, *next;
+	struct norm norms[N_HARMS];
+	char name[];
+};
+
+void jobs_done(struct jobs *jobs)
+{
+	struct job *job, *next;
+
+	HASH_CLEAR(hh, jobs->by_name);
+	DL_FOREACH_SAFE (jobs->by_age, job, next)
+		free(job);
+	free(jobs->cpu_model);
+	*jobs = (struct jobs){ 0 };
+}
+
+static bool fits_a_line(const char *text)
+{
+	size_t length = strcspn(text, "\r\n");
+
+	return length && length <= MAX_NAME_BYTES && !text[length];
+}
+
+int jobs_set_cpu_model(struct jobs *jobs, const char *cpu_model)
+{
+	struct job *job;
+	char *copy;
+
+	if (!cpu_model || !fits_a_line(cpu_model) ||
+	    (jobs->cpu_model && streq(jobs->cpu_model, cpu_model)))
+		return 0;
+	copy = strdup(cpu_model);
+	if (!copy)
+		return -ENOMEM;
+	if (jobs->cpu_model)
+		DL_FOREACH (jobs->by_age, job)
+			job->norms[HARM_EFFICIENCY] = (struct norm){ 0 };
+	free(TAKE(jobs->cpu_model, copy));
+	return 0;
+}
+
+static struct job *find(const struct jobs *jobs, const char *name)
+{
+	struct job *job;
+
+	HASH_FIND_STR(jobs->by_name, name, job);
+	return job;
+}
+
+const struct norm *jobs_find(const struct jobs *jobs, const char *name, enum harm harm)
+{
+	const struct job *job = name ? find(jobs, name) : NULL;
+
+	return job && job->norms[harm].age_s > 0 ? &job->norms[harm] : NULL;
+}
+
+/* Finds or adds a job, and makes it the last to be forgotten. NULL if out of memory. */
+static struct job *touch(struct jobs *jobs, const char *name)
+{
+	struct job *job = find(jobs, name);
+	size_t length = strlen(name);
+
+	if (job) {
+		DL_DELETE(jobs->by_age, job);
+		DL_APPEND(jobs->by_age, job);
+		return job;
+	}
+	job = calloc(1, sizeof(*job) + length + 1);
+	if (!job)
+		return NULL;
+	memcpy(job->name, name, length + 1);
+	HASH_ADD_KEYPTR(hh, jobs->by_name, job->name, length, job);
+	if (!HASH_ADDED(job->hh)) {
+		free(job);
+		return NULL;
+	}
+	DL_APPEND(jobs->by_age, job);
+	if (HASH_COUNT(jobs->by_name) > MAX_JOBS) {
+		struct job *oldest = jobs->by_age;
+
+		HASH_DEL(jobs->by_name, oldest);
+		DL_DELETE(jobs->by_age, oldest);
+		free(oldest);
+	}
+	return job;
+}
+
+int jobs_learn(struct jobs *jobs, const char *name, enum harm harm, const struct norm *norm,
+	       float seconds)
+{
+	struct norm *shared;
+	struct job *job;
+	float share;
+
+	if (!name || !fits_a_line(name))
+		return 0;
+	job = touch(jobs, name);
+	if (!job)
+		return -ENOMEM;
+
+	/* The containers' norms are steady already: this only averages over replicas. */
+	shared = &job->norms[harm];
+	share = seconds / (seconds + shared->age_s / 16);
+	shared->mean += share * (norm->mean - shared->mean);
+	shared->deviation += share * (norm->deviation - shared->deviation);
+	shared->age_s = fmaxf(shared->age_s, norm->age_s);
+	return 0;
+}
+
+static unsigned long add_to_checksum(unsigned long checksum, const char *line)
+{
+	return crc32(checksum, (const Bytef *)line, (uInt)strcspn(line, "\n"));
+}
+
+int jobs_save(const struct jobs *jobs, const char *measure, char **ret)
+{
+	CLEANUP(freep) char *text = NULL;
+	unsigned long checksum = 0;
+	const struct job *job;
+	size_t size;
+	bool failed;
+	FILE *out = open_memstream(&text, &size);
+
+	if (!out)
+		return -ENOMEM;
+	fprintf(out, MAGIC "%d\nmeasure %s\n", FORMAT_VERSION, measure);
+	if (jobs->cpu_model)
+		fprintf(out, "cpu_model %s\n", jobs->cpu_model);
+	DL_FOREACH (jobs->by_age, job) {
+		fputs("job", out);
+		for (const struct norm *norm = job->norms; norm < job->norms + N_HARMS; norm++)
+			fprintf(out, " %lld %lld %lld", llround(norm->mean * MILLION),
+				llround(norm->deviation * MILLION), llround(norm->age_s * MILLION));
+		fprintf(out, " %s\n", job->name);
+	}
+	failed = fflush(out) != 0;
+	for (const char *line = text; line && !failed; line = next_line(line))
+		checksum = add_to_checksum(checksum, line);
+	fprintf(out, "end %lu\n", checksum);
+	failed |= ferror(out);
+	if (fclose(out) != 0 || failed || !text)
+		return -ENOMEM;
+	*ret = TAKE_PTR(text);
+	return 0;
+}
+
+static bool parse_millionths(const char **cursor, double least, double most, float *ret)
+{
+	bool negative = **cursor == '-';
+	uint64_t digits;
+	double value;
+
+	*cursor += negative;
+	if (parse_digits(cursor, &digits) < 0 || *(*cursor)++ != ' ')
+		return false;
+	value = (negative ? -1 : 1) * (double)digits / MILLION;
+	*ret = (float)value;
+	return value >= least && value <= most;
+}
+
+static int parse_job(struct jobs *jobs, const char *cursor, bool same_measure)
+{
+	struct norm norms[N_HARMS];
+	struct job *job;
+
+	for (struct norm *norm = norms; norm < norms + N_HARMS; norm++)
+		if (!parse_millionths(&cursor, -50, 50, &norm->mean) ||
+		    !parse_millionths(&cursor, 0, 200, &norm->deviation) ||
+		    !parse_millionths(&cursor, 0, 86400, &norm->age_s) ||
+		    (norm->age_s > 0 && norm->deviation <= 0))
+			return -EBADMSG;
+	if (!fits_a_line(cursor) || find(jobs, cursor) || HASH_COUNT(jobs->by_name) >= MAX_JOBS)
+		return -EBADMSG;
+	job = touch(jobs, cursor);
+	if (!job)
+		return -ENOMEM;
+	if (!same_measure)
+		norms[HARM_EFFICIENCY] = (struct norm){ 0 };
+	memcpy(job->norms, norms, sizeof(norms));
+	return 0;
+}
+
+static bool parse_keyed_number(const char *line, const char *key, uint64_t *ret)
+{
+	const char *cursor = skip_prefix(line, key);
+
+	return cursor && parse_digits(&cursor, ret) >= 0 && !*cursor;
+}
+
+/* Cuts off the next line, without its ending. NULL after the last. */
+static char *take_line(char **text)
+{
+	char *line = strsep(text, "\n");
+	size_t length = line ? strlen(line) : 0;
+
+	if (length && line[length - 1] == '\r')
+		line[length - 1] = '\0';
+	return length || *text ? line : NULL;
+}
+
+static int parse(struct jobs *jobs, const char *measure, char *text, struct problem *why)
+{
+	const char *line = take_line(&text), *rest;
+	bool same_measure = false;
+	unsigned long checksum;
+	uint64_t number;
+
+	if (!line || !parse_keyed_number(line, MAGIC, &number) || !number)
+		return problem_set(why, -EBADMSG, "it is not a file of learned norms");
+	if (number > FORMAT_VERSION)
+		return problem_set(why, -EPROTONOSUPPORT,
+				   "it is of version %" PRIu64 ", and this program reads up to %d",
+				   number, FORMAT_VERSION);
+	checksum = add_to_checksum(0, line);
+	for (size_t at = 2; (line = take_line(&text)); at++) {
+		int r = 0;
+
+		if (parse_keyed_number(line, "end ", &number)) {
+			if (number != checksum)
+				return problem_set(why, -EBADMSG, "its checksum is wrong");
+			if (text && text[strspn(text, "\r\n")])
+				return problem_set(why, -EBADMSG, "it goes on after its end");
+			return 0;
+		}
+		checksum = add_to_checksum(checksum, line);
+		if (skip_prefix(line, "measure "))
+			same_measure = streq(strchr(line, ' ') + 1, measure);
+		else if (skip_prefix(line, "cpu_model "))
+			r = jobs_set_cpu_model(jobs, strchr(line, ' ') + 1);
+		else
+			r = (rest = skip_prefix(line, "job ")) ?
+				    parse_job(jobs, rest, same_measure) :
+				    -EBADMSG;
+		if (r < 0)
+			return r == -ENOMEM ? r : problem_set(why, r, "line %zu is damaged", at);
+	}
+	return problem_set(why, -EBADMSG, "it is cut short");
+}
+
+int jobs_load(struct jobs *jobs, const char *measure, const char *text, size_t size,
+	      struct problem *why)
+{
+	static const char byte_order_mark[] = "\xef\xbb\xbf";
+	CLEANUP(jobs_done) struct jobs loaded = { 0 };
+	CLEANUP(freep) char *copy = NULL;
+	int r = -ENOMEM;
+
+	if (!size)
+		return problem_set(why, -EBADMSG, "it is empty");
+	if (size > MAX_TEXT_BYTES)
+		return problem_set(why, -EBADMSG, "it is larger than any file of learned norms");
+	if (memchr(text, '\0', size))
+		return problem_set(why, -EBADMSG, "it is not text");
+	copy = strndup(text, size);
+	if (copy)
+		r = parse(&loaded, measure,
+			  copy + (skip_prefix(copy, byte_order_mark) ? strlen(byte_order_mark) : 0),
+			  why);
+	if (r == -ENOMEM)
+		return problem_set(why, r, "out of memory");
+	if (r < 0)
+		return r;
+	SWAP(*jobs, loaded);
+	return 0;
+}

@@ -1,0 +1,31 @@
+/* SPDX-License-Identifier: MIT */
+#pragma once
+
+#include "common/problem.h"
+#include "interference/gauge.h"
+
+/* Past this many, the job that ran longest ago is forgotten. */
+#define MAX_JOBS 4096
+
+/* Each job's norms on this host, which outlive its containers. Starts out zeroed. */
+struct jobs {
+	struct job *by_name, *by_age;
+	char *cpu_model; /* that the norms of efficiency were learned on */
+};
+
+void jobs_done(struct jobs *jobs);
+
+/* Forgets the norms of efficiency if they are of another model. Returns 0 or -ENOMEM. */
+MUST_CHECK int jobs_set_cpu_model(struct jobs *jobs, const char *cpu_model);
+
+/* NULL if there is none. */
+const struct norm *jobs_find(const struct jobs *jobs, const char *name, enum harm harm);
+
+/* Moves the job's norm towards that of one of its containers. Returns 0 or -ENOMEM. */
+MUST_CHECK int jobs_learn(struct jobs *jobs, const char *name, enum harm harm,
+			  const struct norm *norm, float seconds);
+
+/* As detector_save() and detector_load(). Norms of efficiency by another measure are left out. */
+MUST_CHECK int jobs_save(const struct jobs *jobs, const char *measure, char **ret);
+MUST_CHECK int jobs_load(struct jobs *jobs, const char *measure, const char *text, size_t size,
+			 struct problem *why);

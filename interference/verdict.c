@@ -1,0 +1,212 @@
+/* SPDX-License-Identifier: MIT */
+#include "interference/verdict.h"
+
+#include <math.h>
+
+/* Shorter harm gets nobody named. Windows of under a second count as seconds. */
+#define MIN_HARMED_S 8
+
+/* So many starts and ends in common are no accident, whatever else has happened. */
+#define SURE_EDGES 4
+
+/* The highest tolerated chance that some newcomer started with the harm by accident. */
+#define MAX_CHANCE 0.03f
+
+/* Of neighbours that have only just started together, one is named if it dwarfs the rest. */
+#define DWARFING 5
+
+static unsigned edges_needed(const struct inquiry *inquiry)
+{
+	float chance = (float)(inquiry->debuts * (2 * inquiry->slack + 1)) /
+		       (float)min_u64(inquiry->n, N_WINDOWS);
+
+	return chance <= MAX_CHANCE ? 1 : chance * chance <= MAX_CHANCE ? 2 : 3;
+}
+
+/* The victim is hardly ever well while it is active, and hardly ever harmed while it is not. */
+static bool fits(const struct lead *lead)
+{
+	return lead->support >= 2.5f * MAX_WEIGHT && lead->against <= 0.15f * lead->support &&
+	       lead->unexplained <= 0.25f * lead->support;
+}
+
+static bool convinces(const struct inquiry *inquiry, const struct lead *lead)
+{
+	if (lead->edges >= SURE_EDGES && 3 * lead->edges >= inquiry->n_edges &&
+	    lead->against_lately <= 0.1f * lead->support)
+		return true;
+	return fits(lead) && lead->edges >= edges_needed(inquiry);
+}
+
+static bool is_own_load(const struct inquiry *inquiry)
+{
+	const struct track *track = &inquiry->victim->track;
+
+	if (inquiry_jump(inquiry, track, false) >= 1.2f &&
+	    inquiry_jump(inquiry, track, true) >= 1.1f)
+		return true;
+
+	/* Load that grew slowly explains the harm too, unless that comes and goes with another. */
+	return inquiry_growth(inquiry, track, true) >= 1.3f &&
+	       !(inquiry->n_leads && inquiry->leads[0].edges >= 3);
+}
+
+/* Work that a quota keeps interrupting starts each time on cold caches. */
+static bool is_quota(const struct inquiry *inquiry)
+{
+	const float *throttled = inquiry->victim->track.values[SERIES_THROTTLED];
+	float sums[2] = { 0 };
+
+	for (size_t i = 0; i < inquiry->n; i++)
+		if (!inquiry->harmed[i] || i >= inquiry->run_start)
+			sums[inquiry->harmed[i]] += throttled[inquiry->slots[i]];
+	return sums[true] / (float)(inquiry->run_end - inquiry->run_start) >
+	       2 * sums[false] / (float)(inquiry->n - inquiry->n_harmed) + 0.05f;
+}
+
+/*
+ * A fellow victim misses the cache more, and uses more CPU, in perfect step with the harm. One
+ * that does no more work is suspected only if its misses grew far more than this victim's did.
+ */
+static bool may_be_a_cause(const struct inquiry *inquiry, const struct lead *lead,
+			   const struct lead *own)
+{
+	return lead->driven ||
+	       (inquiry->activity == SERIES_MISSES && lead->level >= 4 * lead->usual &&
+		lead_rise(lead) >= 2 * lead_rise(own));
+}
+
+/* Of a container and one inside it, the inner one stands for both if it did most of the rising. */
+static bool is_stood_for(const struct inquiry *inquiry, const struct lead *lead)
+{
+	const struct roster *roster = &inquiry->scene->roster;
+
+	for (size_t i = 0; i < inquiry->n_leads; i++) {
+		const struct lead *other = &inquiry->leads[i];
+
+		if (other == lead)
+			continue;
+		if (roster_contains(roster, lead->profile, other->profile) &&
+		    lead_rise(other) >= 0.6f * lead_rise(lead))
+			return true;
+		if (roster_contains(roster, other->profile, lead->profile) &&
+		    lead_rise(lead) < 0.6f * lead_rise(other) &&
+		    lead_score(other) >= 0.9f * lead_score(lead) &&
+		    !roster_contains(roster, other->profile, inquiry->victim))
+			return true;
+	}
+	return false;
+}
+
+static bool is_tied(const struct lead *lead, const struct lead *best)
+{
+	return lead_score(lead) >= 0.93f * lead_score(best) - 1.5f * MAX_WEIGHT;
+}
+
+/* Lists the leads that may be the cause: first those that tie for best, largest first. */
+static size_t rank(const struct inquiry *inquiry, const struct lead *ret[MAX_LEADS],
+		   size_t *ret_tied)
+{
+	struct lead own = inquiry_examine(inquiry, &inquiry->victim->track);
+	size_t n = 0, tied = 0;
+
+	for (size_t i = 0; i < inquiry->n_leads; i++) {
+		const struct lead *lead = &inquiry->leads[i];
+
+		/* One that has often been as active and done no harm is no rival to one that fits.
+		 */
+		if (may_be_a_cause(inquiry, lead, &own) && !is_stood_for(inquiry, lead) &&
+		    (lead->against <= lead->support / 2 || convinces(inquiry, lead)))
+			ret[n++] = lead;
+	}
+	while (tied < n && is_tied(ret[tied], ret[0]))
+		tied++;
+	for (size_t i = 1; i < tied; i++)
+		for (size_t j = i; j && lead_rise(ret[j]) > lead_rise(ret[j - 1]); j--)
+			SWAP(ret[j], ret[j - 1]);
+	*ret_tied = tied;
+	return n;
+}
+
+static bool stands_out(const struct lead *const *tied, size_t n)
+{
+	float rest = 0;
+
+	/* Those that keep in step for long are one workload, and its largest part does most. */
+	if (tied[0]->edges >= SURE_EDGES)
+		return true;
+	for (size_t i = 1; i < n; i++)
+		rest += lead_rise(tied[i]);
+	return lead_rise(tied[0]) >= (tied[0]->edges > 1 ? 3 : DWARFING) * rest;
+}
+
+static bool can_be_named(const struct inquiry *inquiry, const struct profile *profile)
+{
+	const struct roster *roster = &inquiry->scene->roster;
+
+	return profile->member && !roster_contains(roster, profile, inquiry->victim) &&
+	       !roster_contains(roster, inquiry->victim, profile);
+}
+
+static void name_suspects(const struct inquiry *inquiry, const struct lead *const *ranked, size_t n,
+			  struct verdict *verdict)
+{
+	float limit = 1;
+
+	verdict->cause = CAUSE(NEIGHBOUR);
+	for (size_t i = 0; i < n && verdict->n_suspects < MAX_SUSPECTS; i++) {
+		const struct lead *lead = ranked[i];
+		float fit = lead->support / (lead->support + fmaxf(lead->against_lately, 0) +
+					     fmaxf(lead->unexplained, 0) + MAX_WEIGHT);
+
+		if (!convinces(inquiry, lead) || !can_be_named(inquiry, lead->profile))
+			continue;
+		limit = fminf(limit, fit * fminf(lead_rise(lead) / lead_rise(ranked[0]), 1));
+		verdict->suspects[verdict->n_suspects++] =
+			(__typeof__(verdict->suspects[0])){ lead->profile, limit, lead->usual,
+							    lead->level };
+	}
+}
+
+struct verdict verdict_of(const struct inquiry *inquiry)
+{
+	struct verdict verdict = {
+		.cause = CAUSE(UNKNOWN),
+		.windows = (unsigned)inquiry->n_harmed,
+		.activity = inquiry->activity,
+	};
+	const struct lead *ranked[MAX_LEADS];
+	struct lead outside;
+	size_t n, tied;
+
+	if (!inquiry->n_harmed)
+		return verdict;
+	if (is_own_load(inquiry)) {
+		verdict.cause = CAUSE(OWN_LOAD);
+		return verdict;
+	}
+	if (inquiry->harm == HARM_EFFICIENCY && is_quota(inquiry)) {
+		verdict.cause = run_quota_cause(&inquiry->victim->watches[inquiry->harm].gauge.run);
+		return verdict;
+	}
+
+	n = rank(inquiry, ranked, &tied);
+	outside = inquiry_examine(inquiry, &inquiry->scene->outside);
+	if (outside.present && (!n || outside.overall_rise >= ranked[0]->overall_rise)) {
+		if (fits(&outside) || convinces(inquiry, &outside))
+			verdict.cause = CAUSE(OUTSIDE_LOAD);
+		return verdict;
+	}
+	if (!n)
+		return verdict;
+
+	verdict.undecided = fits(ranked[0]) && ranked[0]->edges;
+	if (outside.present && is_tied(&outside, ranked[0]) && ranked[0]->edges < SURE_EDGES &&
+	    lead_rise(ranked[0]) < 3 * lead_rise(&outside))
+		return verdict;
+	if ((inquiry->harmed_s >= MIN_HARMED_S || inquiry->n_harmed >= MIN_HARMED_S) &&
+	    convinces(inquiry, ranked[0]) && stands_out(ranked, tied) &&
+	    can_be_named(inquiry, ranked[0]->profile))
+		name_suspects(inquiry, ranked, n, &verdict);
+	return verdict;
+}

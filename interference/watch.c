@@ -1,0 +1,301 @@
+/* SPDX-License-Identifier: MIT */
+#include "interference/watch.h"
+
+#include <math.h>
+
+#include "common/clock.h"
+#include "interference/fleet.h"
+
+#define MINUTE_NS (60 * NS_PER_S)
+
+/* An incident closes once its victim has been well, or not measured, for this long. */
+#define CALM_NS (30 * NS_PER_S)
+#define SILENCE_NS (3 * MINUTE_NS)
+
+/* Harm for which nobody is named is reported only if it is this large and lasts this long. */
+#define NOTABLE_SLOWDOWN 1.2f
+#define NOTABLE_WAIT 0.1f
+#define NOTABLE_DEVIATIONS 3
+#define NOTABLE_NS (30 * NS_PER_S)
+
+/* The least time between two verdicts, and between two words on the size of the harm. */
+#define VERDICT_NS MINUTE_NS
+#define PROGRESS_NS (5 * MINUTE_NS)
+
+/* When a rise becomes normal: one not worth reporting, one from own load, one with no cause. */
+#define ACCEPT_SLIGHT_NS (10 * MINUTE_NS)
+#define ACCEPT_OWN_LOAD_NS (60 * MINUTE_NS)
+#define ACCEPT_UNKNOWN_NS (24 * 60 * MINUTE_NS)
+
+/* At intervals of under a second, each window counts as a second. */
+static uint64_t paced(const struct scene *scene, uint64_t ns)
+{
+	uint64_t interval_ns = scene->window.watched_ns / max_u64(scene->timeline.window, 1);
+
+	return ns / NS_PER_S * min_u64(interval_ns, NS_PER_S);
+}
+
+static float notable_excess(enum harm harm, const struct norm *norm)
+{
+	return fmaxf(harm == HARM_WAIT ? NOTABLE_WAIT : logf(NOTABLE_SLOWDOWN),
+		     NOTABLE_DEVIATIONS * norm->deviation);
+}
+
+/* The container's own norm, unless the fleet's shows that it was learned under harm. */
+static struct finding finding_of(const struct court *court, const struct profile *profile,
+				 enum harm harm)
+{
+	const struct gauge *gauge = &profile->watches[harm].gauge;
+	struct finding finding = { gauge->run.level, gauge->norm, false, gauge->run.cpus };
+	const struct fleet_norm *fleet = NULL;
+
+	/* Waiting on a quota is harm even to one that has never been free of it. */
+	if (!finding.norm.age_s)
+		finding.norm.deviation = 0.01f;
+	else if (harm == HARM_EFFICIENCY && court->fleet && profile->identity.job)
+		fleet = fleet_find(court->fleet, profile->identity.job,
+				   court->jobs.cpu_model ?: "");
+	if (fleet && fleet->mean > 0) {
+		struct norm norm = {
+			.mean = (float)log(fleet->mean),
+			.deviation = (float)fmax(
+				log1p(NOTABLE_DEVIATIONS * fleet->deviation / fleet->mean) /
+					NOTABLE_DEVIATIONS,
+				0.02),
+			.age_s = INFINITY,
+		};
+
+		finding.from_fleet = gauge->norm.mean - norm.mean >= notable_excess(harm, &norm);
+		if (finding.from_fleet)
+			finding.norm = norm;
+	}
+	return finding;
+}
+
+void watch_close(struct court *court, struct watch *watch)
+{
+	if (!watch->incident)
+		return;
+	if (watch->incident->cause == CAUSE(NEIGHBOUR) ||
+	    watch->incident->cause == CAUSE(OUTSIDE_LOAD))
+		watch->explained_ns = watch->gauge.run.end_ns;
+	incident_send(watch->incident, CGPERF__V1__INCIDENT__STATE__CLOSED, &court->scene.window,
+		      &court->outlet);
+	incident_free(TAKE_PTR(watch->incident));
+}
+
+static int measure(struct court *court, struct profile *profile, enum harm harm)
+{
+	const struct window *window = &court->scene.window;
+	const struct reading *reading = &profile->reading;
+	struct watch *watch = &profile->watches[harm];
+	struct gauge *gauge = &watch->gauge;
+	float value = reading->measures[harm], seconds = (float)window->length_ns / NS_PER_S;
+	const struct norm *shared;
+	struct finding finding;
+	bool throttled;
+
+	if (!gauge->norm.age_s && (shared = jobs_find(&court->jobs, profile->identity.job, harm)))
+		gauge_inherit(gauge, shared);
+	finding = finding_of(court, profile, harm);
+	throttled = harm_is_quota(harm, value - finding.norm.mean,
+				  reading->own_quota + reading->ancestor_quota);
+	watch->measured_ns = window->end_ns;
+	if (gauge->norm.age_s || throttled)
+		gauge_compare(gauge, harm, &finding.norm, reading, window);
+	else
+		gauge_lower(gauge);
+	if (throttled && value - finding.norm.mean > harm_threshold(harm, &finding.norm))
+		return 0;
+
+	gauge_learn(gauge, harm, value, seconds, watch->incident);
+	if (!gauge->norm.age_s || gauge->raised || watch->incident ||
+	    finding_of(court, profile, harm).from_fleet)
+		return 0;
+	return jobs_learn(&court->jobs, profile->identity.job, harm, &gauge->norm, seconds);
+}
+
+static bool has_become_normal(const struct watch *watch)
+{
+	const struct incident *incident = watch->incident;
+	uint64_t lasted_ns = watch->gauge.run.end_ns - watch->gauge.run.start_ns;
+
+	if (!watch->gauge.raised || !watch->gauge.norm.age_s)
+		return false;
+	if (!incident)
+		return lasted_ns >= ACCEPT_SLIGHT_NS;
+	if (incident->finding.from_fleet)
+		return false;
+	return (incident->cause == CAUSE(OWN_LOAD) && lasted_ns >= ACCEPT_OWN_LOAD_NS) ||
+	       (incident->cause == CAUSE(UNKNOWN) && lasted_ns >= ACCEPT_UNKNOWN_NS);
+}
+
+/* Soon after harm starts or ends, every window may settle it. Later, few do. */
+static bool is_due(const struct watch *watch, uint64_t now_ns)
+{
+	const struct run *run = &watch->gauge.run;
+	uint64_t pause_ns = min_u64((now_ns - run->start_ns) / 8, CALM_NS);
+
+	if (watch->incident && watch->incident->cause == CAUSE(NEIGHBOUR))
+		return watch->gauge.raised && now_ns - watch->inquired_ns >= CALM_NS;
+	if (!watch->gauge.raised)
+		return watch->incident;
+	return now_ns - watch->inquired_ns >= pause_ns;
+}
+
+int watch_update(struct court *court, struct profile *profile, enum harm harm, struct norm *ret)
+{
+	const struct window *window = &court->scene.window;
+	struct watch *watch = &profile->watches[harm];
+	struct gauge *gauge = &watch->gauge;
+	struct finding finding;
+	int r;
+
+	if (!profile->member || profile->ran_ns != window->end_ns ||
+	    isnan(profile->reading.measures[harm])) {
+		/* A gap in the snapshots is not the victim's silence. */
+		if (window->length_ns >= SILENCE_NS && profile->ran_ns == window->end_ns)
+			watch->measured_ns = window->end_ns;
+		if (!profile->member || window->end_ns - watch->measured_ns >= SILENCE_NS)
+			watch_close(court, watch);
+		return 0;
+	}
+	if (window->end_ns - window->length_ns - watch->measured_ns >= SILENCE_NS)
+		gauge_lower(gauge);
+	r = measure(court, profile, harm);
+	if (r < 0)
+		return r;
+
+	if (has_become_normal(watch)) {
+		gauge_accept(gauge);
+		watch_close(court, watch);
+	} else if (!gauge->alarm &&
+		   window->end_ns - gauge->run.end_ns >= paced(&court->scene, CALM_NS)) {
+		watch_close(court, watch);
+	}
+	if (!is_due(watch, window->end_ns))
+		return 0;
+
+	finding = finding_of(court, profile, harm);
+	if (harm_is_quota(harm, finding.level - finding.norm.mean,
+			  gauge->run.own_quota + gauge->run.ancestor_quota)) {
+		struct verdict verdict = {
+			.cause = run_quota_cause(&gauge->run),
+			.windows = gauge->run.windows,
+		};
+
+		return watch_conclude(court, profile, harm, &verdict);
+	}
+	*ret = finding.norm;
+	return finding.norm.age_s > 0;
+}
+
+static bool is_notable(const struct scene *scene, const struct gauge *gauge, enum harm harm,
+		       const struct finding *finding, const struct verdict *verdict)
+{
+	float normal = finding->norm.mean;
+
+	if (verdict->cause == CAUSE(NEIGHBOUR))
+		return true;
+	if (gauge->run.end_ns - gauge->run.start_ns < paced(scene, NOTABLE_NS))
+		return false;
+	if (verdict->undecided || verdict->cause == CAUSE(OUTSIDE_LOAD))
+		return true;
+	if (gauge->has_ceiling && !finding->from_fleet &&
+	    (verdict->cause == CAUSE(UNKNOWN) || verdict->cause == CAUSE(OWN_LOAD)))
+		normal = fmaxf(normal, gauge->ceiling);
+	return finding->level - normal >= notable_excess(harm, &finding->norm);
+}
+
+enum standing {
+	SUSPECT_GONE,
+	SUSPECT_ACTIVE,
+	SUSPECT_CAPPED
+};
+
+static enum standing standing_of(const struct scene *scene, const struct incident *incident)
+{
+	const struct suspect *suspect = &incident->suspects[0];
+	const struct member *member = roster_find(&scene->roster, suspect->identity.id);
+	const struct profile *profile = member ? member->profile : NULL;
+	float activity;
+
+	if (!profile || profile->ran_ns != scene->window.end_ns)
+		return SUSPECT_GONE;
+	if (profile->throttled_ns && scene->window.end_ns - profile->throttled_ns < VERDICT_NS)
+		return SUSPECT_CAPPED;
+	activity = incident->activity == SERIES_MISSES ? profile->reading.misses :
+							 profile->reading.cpus;
+	return activity > suspect->usual + (suspect->level - suspect->usual) / 4 ? SUSPECT_ACTIVE :
+										   SUSPECT_GONE;
+}
+
+static bool is_same(const struct incident *incident, const struct verdict *verdict)
+{
+	return incident->cause == verdict->cause &&
+	       (!verdict->n_suspects || streq(incident->suspects[0].identity.id,
+					      verdict->suspects[0].profile->identity.id));
+}
+
+/*
+ * A verdict stands until there is a better one: the calm that it rested on passes out of the
+ * tracks in time. A cap on the suspect hands its CPU to others, who then only seem to fit.
+ */
+static bool overturns(const struct scene *scene, struct incident *incident,
+		      const struct verdict *verdict)
+{
+	uint64_t now_ns = scene->window.end_ns;
+
+	if (is_same(incident, verdict) ||
+	    (incident->n_suspects && standing_of(scene, incident) != SUSPECT_GONE)) {
+		incident->confirmed_ns = now_ns;
+		return false;
+	}
+	if (verdict->cause == CAUSE(NEIGHBOUR))
+		return !incident->n_suspects || now_ns - incident->said_ns >= VERDICT_NS;
+	if (verdict->cause == CAUSE(UNKNOWN) && incident->cause == CAUSE(OUTSIDE_LOAD))
+		return false;
+	return now_ns - incident->confirmed_ns >= VERDICT_NS;
+}
+
+int watch_conclude(struct court *court, struct profile *profile, enum harm harm,
+		   const struct verdict *verdict)
+{
+	CLEANUP(incident_freep) struct incident *opened = NULL;
+	const struct window *window = &court->scene.window;
+	struct finding finding = finding_of(court, profile, harm);
+	struct watch *watch = &profile->watches[harm];
+	struct incident *incident = watch->incident;
+	bool changed = true;
+
+	watch->inquired_ns = window->end_ns;
+	if (!incident) {
+		if (!is_notable(&court->scene, &watch->gauge, harm, &finding, verdict))
+			return 0;
+		if (incident_new(profile, harm, window, &opened) < 0)
+			return -ENOMEM;
+		incident = opened;
+	} else if (!overturns(&court->scene, incident, verdict)) {
+		float change = finding_slowdown(&finding, harm) / incident->slowdown;
+
+		if (window->end_ns - incident->said_ns < PROGRESS_NS ||
+		    fabsf(logf(change)) < logf(NOTABLE_SLOWDOWN))
+			return 0;
+		changed = false;
+	}
+
+	if (changed) {
+		if (incident_set_verdict(incident, verdict) < 0)
+			return -ENOMEM;
+		incident->confirmed_ns = window->end_ns;
+	}
+	incident->finding = finding;
+	incident->windows = verdict->windows ?: watch->gauge.run.windows;
+	incident_send(incident,
+		      opened ? CGPERF__V1__INCIDENT__STATE__OPEN :
+			       CGPERF__V1__INCIDENT__STATE__UPDATED,
+		      window, &court->outlet);
+	if (opened)
+		watch->incident = TAKE_PTR(opened);
+	return 0;
+}
