@@ -1,0 +1,12 @@
+/* SPDX-License-Identifier: MIT */
+#pragma once
+
+#include "common/strv.h"
+#include "profiler/recorder.h"
+
+/*
+ * Puts into words how a recording went. The last line gives the samples taken, lost and truncated,
+ * and what would help. Returns 0 or -ENOMEM.
+ */
+MUST_CHECK int report_lines(const struct sampling *sampling, const struct sampler_facts *facts,
+			    const struct tally *tally, uint64_t duration_ns, struct strv *lines);

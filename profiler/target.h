@@ -1,0 +1,36 @@
+/* SPDX-License-Identifier: MIT */
+#pragma once
+
+#include "common/problem.h"
+#include "profiler/output/intern.h"
+
+/* What is profiled: a cgroup or a process. */
+struct target {
+	int cgroup_fd; /* -1 for a process */
+	uint64_t cgroup_id;
+	uint32_t pid;
+	bool children; /* the cgroups below it, or the process's descendants */
+
+	struct interned *cgroups; /* by id: whether each is part of the target */
+	struct arena arena;
+};
+
+#define TARGET_NONE ((struct target){ .cgroup_fd = -1 })
+
+/*
+ * The path is as in /proc/PID/cgroup. Unless id is 0, the cgroup must have it. Each returns 0, or
+ * why not and a negative errno, which is -ENOENT if there is no such cgroup.
+ */
+MUST_CHECK int target_init_cgroup(const char *path, uint64_t id, bool children, struct problem *why,
+				  struct target *ret);
+MUST_CHECK int target_init_pid(uint32_t pid, bool children, struct problem *why,
+			       struct target *ret);
+void target_done(struct target *target);
+
+/* Calls visit for each process that is part of it now. Returns 0, or the first error. */
+MUST_CHECK int target_list(struct target *target, int (*visit)(void *context, uint32_t pid),
+			   void *context);
+
+/* These are for a cgroup. */
+bool target_has_cgroup(struct target *target, uint64_t id);
+bool target_is_removed(const struct target *target);

@@ -1,0 +1,96 @@
+/* SPDX-License-Identifier: MIT */
+#include "profiler/unwind.h"
+
+struct walk {
+	struct tasks *tasks;
+	struct process *process;
+	struct trace *trace;
+	int n;
+};
+
+/*
+ * A return address may be past the end of the function that made the call. One that is not in code
+ * is some other content of the stack, and must not be kept.
+ */
+static int add_site(struct walk *walk, uint64_t pc, bool is_return)
+{
+	int r = tasks_site(walk->tasks, walk->process, pc - is_return,
+			   &walk->trace->sites[walk->n]);
+
+	walk->n += r == 0;
+	return r;
+}
+
+/* These return an ending, or -ENOMEM. */
+static int walk_chain(struct walk *walk, const struct sample *sample, unsigned max_chain)
+{
+	const struct chain *chain = &sample->user;
+	size_t i;
+
+	for (i = 0; i < chain->n; i++) {
+		int r = add_site(walk, chain->addresses[i] & CODE_ADDRESS_MASK, i > 0);
+
+		if (r == -ENOMEM)
+			return r;
+		if (r < 0)
+			break;
+	}
+	if (sample->kernel.n + i >= max_chain)
+		return ENDING_DEPTH;
+
+	/* A chain ends in the same way whether or not it is whole, but no whole one is this short.
+	 */
+	return chain->n > 0 && i < 2 ? ENDING_NO_RULES : ENDING_WHOLE;
+}
+
+static int walk_copy(struct walk *walk, const struct sample *sample)
+{
+	struct machine machine = sample->machine;
+	bool by_pointer = false;
+
+	while (walk->n < MAX_FRAMES) {
+		int r = add_site(walk, machine.registers[REG_PC], !machine.interrupted);
+
+		if (r < 0 || sample->abi != PERF_SAMPLE_REGS_ABI_64)
+			return r == -ENOMEM ? r : ENDING_NO_RULES;
+
+		const struct site *site = walk->trace->sites[walk->n - 1];
+		if (site->entry_point ||
+		    (!site->rules && by_pointer && machine.registers[REG_FRAME] == 0))
+			return ENDING_WHOLE;
+
+		/* Go, and code that is made at run time, have no rules but keep frame pointers. */
+		by_pointer = !site->rules;
+		r = by_pointer ? machine_follow_frame_pointer(&machine) :
+				 machine_step(&machine, site->rules);
+		if (r == 0)
+			return ENDING_WHOLE;
+		if (r == -ERANGE && sample->copy_is_full)
+			return ENDING_COPY;
+		if (r < 0)
+			return r == -ERANGE && !by_pointer ? ENDING_HOLE : ENDING_NO_RULES;
+	}
+	return ENDING_DEPTH;
+}
+
+int unwind(struct tasks *tasks, struct process *process, const struct sample *sample,
+	   unsigned max_chain, struct trace *ret)
+{
+	struct binaries *binaries = tasks->binaries;
+	struct walk walk = { tasks, process, ret };
+	int ending;
+
+	for (size_t i = 0; i < sample->kernel.n; i++) {
+		ret->sites[walk.n] = binaries_site(binaries, binaries->kernel,
+						   sample->kernel.addresses[i] - (i > 0));
+		if (!ret->sites[walk.n++])
+			return -ENOMEM;
+	}
+
+	ending = sample->abi == PERF_SAMPLE_REGS_ABI_NONE ? walk_chain(&walk, sample, max_chain) :
+							    walk_copy(&walk, sample);
+	if (ending < 0)
+		return ending;
+	ret->ending = ending;
+	return walk.n;
+}
