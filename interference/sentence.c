@@ -10,7 +10,7 @@ static const struct cause {
 	const char *reason, *remedy;
 } causes[] = {
 	[CGPERF__V1__INCIDENT__CAUSE__UNKNOWN] = { "for no known reason",
-						   "No neighbour explains it, so look at what it is doing" },
+						   "No neighbour explains it so far; look at its own work" },
 	[CGPERF__V1__INCIDENT__CAUSE__NEIGHBOUR] = { "because of a neighbour", "Move it" },
 	[CGPERF__V1__INCIDENT__CAUSE__OWN_LOAD] = { "because of its own load",
 						    "Give it more CPUs or replicas" },
@@ -121,9 +121,6 @@ char *sentence_of(const Cgperf__V1__Incident *incident)
 	fprintf(out, "%s %s ", sentence_name(incident->victim_name, incident->victim),
 		closed ? "was" : "is");
 	put_slowdown(out, incident);
-	if (closed && incident->has_since_ns && incident->time_ns > incident->since_ns)
-		fprintf(out, " for %s",
-			format_duration(incident->time_ns - incident->since_ns).text);
 	put_evidence(out, incident);
 
 	fputc(' ', out);
@@ -135,6 +132,9 @@ char *sentence_of(const Cgperf__V1__Incident *incident)
 
 	if (closed && incident->interrupted)
 		fputs(" The daemon stopped, so it may still be.", out);
+	else if (closed && incident->has_since_ns && incident->time_ns > incident->since_ns)
+		fprintf(out, " That is over; it began %s earlier.",
+			format_duration(incident->time_ns - incident->since_ns).text);
 	else if (closed)
 		fputs(" That is over.", out);
 	else

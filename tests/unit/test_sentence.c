@@ -40,10 +40,10 @@ static void test_a_neighbour_is_named_with_the_cgroup_to_cap(void **state)
 static void test_an_end_asks_for_nothing_and_a_stop_is_no_end(void **state)
 {
 	expect_sentence(WEB CPI "'state':'CLOSED','slowdown':1.5," ETL "]",
-			"web was 50% slower for 1.5m (CPI 1.8, usually 1.2) because of etl "
-			"(score 0.90). That is over.");
+			"web was 50% slower (CPI 1.8, usually 1.2) because of etl "
+			"(score 0.90). That is over; it began 1.5m earlier.");
 	expect_sentence(WEB "'state':'CLOSED','interrupted':true",
-			"web was slower than usual for 1.5m for no known reason. "
+			"web was slower than usual for no known reason. "
 			"The daemon stopped, so it may still be.");
 }
 
@@ -66,7 +66,7 @@ static void test_absent_and_newer_values_are_borne(void **state)
 {
 	expect_sentence("'cause':99,'harm':99,'state':99,'evidence':{}",
 			"a container is slower than usual for no known reason. "
-			"No neighbour explains it, so look at what it is doing.");
+			"No neighbour explains it so far; look at its own work.");
 }
 
 int main(void)
