@@ -20,3 +20,7 @@ UNIT_TESTS += tests/unit/test_fleet tests/unit/test_scan tests/unit/test_sentenc
 tests_unit_test_fleet_LDADD = interference/libfleet.la $(LDADD)
 tests_unit_test_scan_LDADD = $(LDADD) $(RECORDING_LIBS)
 tests_unit_test_sentence_LDADD = interference/libfleet.la $(LDADD) $(RECORDING_LIBS)
+
+# kernel/process/ has functions of these names.
+interference_libinterference_la_CPPFLAGS = $(AM_CPPFLAGS) \
+	-Dcensus_step=interference_census_step -Dcensus_done=interference_census_done

@@ -19,7 +19,7 @@
 #define CPUS_HEIGHT 44
 
 /* What fits the width in the style's font, whose letters are all 0.6 em wide. */
-#define LINE_CHARACTERS 130
+#define LINE_CHARACTERS 122
 #define MAX_TIME_TICKS 9
 
 static const char style[] = "text{font:13px monospace;fill:#222;white-space:pre}"
