@@ -2,7 +2,7 @@
 #include "interference/detector.h"
 
 #include "common/clock.h"
-#include "interference/census.h"
+#include "interference/intake.h"
 #include "interference/verdict.h"
 #include "interference/watch.h"
 
@@ -18,7 +18,7 @@
 struct detector {
 	char *cost, *work, *measure;
 	struct court court;
-	struct census census;
+	struct intake intake;
 	struct inquiry inquiry;
 
 	enum {
@@ -33,10 +33,10 @@ struct detector {
 	bool started, monotonic;
 	uint64_t last_ns; /* by the snapshots' clock */
 
-	struct profile *cursor;
+	struct dossier *cursor;
 	enum harm harm;
 	int64_t allowance;	  /* of neighbours to examine for this snapshot */
-	struct profile *deferred; /* the first victim for which none was left */
+	struct dossier *deferred; /* the first victim for which none was left */
 };
 
 int detector_new(const struct detector_options *options, struct detector **ret)
@@ -63,16 +63,16 @@ int detector_new(const struct detector_options *options, struct detector **ret)
 
 void detector_free(struct detector *detector)
 {
-	struct profile *profile;
+	struct dossier *dossier;
 
 	if (!detector)
 		return;
-	DL_FOREACH (detector->court.scene.roster.profiles, profile)
+	DL_FOREACH (detector->court.scene.roster.dossiers, dossier)
 		for (enum harm harm = 0; harm < N_HARMS; harm++)
-			incident_free(profile->watches[harm].incident);
+			incident_free(dossier->watches[harm].incident);
 	roster_done(&detector->court.scene.roster);
 	jobs_done(&detector->court.jobs);
-	census_done(&detector->census);
+	intake_done(&detector->intake);
 	free(detector->cost);
 	free(detector->work);
 	free(detector->measure);
@@ -85,7 +85,7 @@ static void start_reading(struct detector *detector)
 
 	if (scene->window.length_ns)
 		timeline_advance(&scene->timeline, &scene->window);
-	census_begin(&detector->census, scene, detector->snapshot);
+	intake_begin(&detector->intake, scene, detector->snapshot);
 	detector->stage = READING;
 }
 
@@ -125,17 +125,17 @@ int detector_begin(struct detector *detector, const Cgperf__V1__Snapshot *snapsh
 static int forget(struct detector *detector)
 {
 	struct scene *scene = &detector->court.scene;
-	struct profile *profile = scene->roster.awake;
+	struct dossier *dossier = scene->roster.awake;
 
-	if (profile) {
+	if (dossier) {
 		for (enum harm harm = 0; harm < N_HARMS; harm++)
-			watch_close(&detector->court, &profile->watches[harm]);
-		roster_rest(&scene->roster, profile);
+			watch_close(&detector->court, &dossier->watches[harm]);
+		roster_rest(&scene->roster, dossier);
 	} else if (scene->roster.members) {
 		roster_remove(&scene->roster, scene->roster.members);
 	} else if (!roster_expire(&scene->roster, UINT64_MAX)) {
 		*scene = (struct scene){ .window = scene->window };
-		census_done(&detector->census);
+		intake_done(&detector->intake);
 		start_reading(detector);
 	}
 	return EFFORT_OF_WATCH;
@@ -144,7 +144,7 @@ static int forget(struct detector *detector)
 static int read_on(struct detector *detector)
 {
 	struct scene *scene = &detector->court.scene;
-	int r = census_step(&detector->census, scene);
+	int r = intake_step(&detector->intake, scene);
 
 	if (r)
 		return r;
@@ -160,16 +160,16 @@ static int read_on(struct detector *detector)
 static void next_watch(struct detector *detector)
 {
 	struct scene *scene = &detector->court.scene;
-	struct profile *profile = detector->cursor;
+	struct dossier *dossier = detector->cursor;
 
 	detector->stage = WATCHING;
 	if (++detector->harm < N_HARMS)
 		return;
 	detector->harm = 0;
-	detector->cursor = profile->next_awake;
-	if (!profile_has_incident(profile) &&
-	    (!profile->member || profile->ran_ns != scene->window.end_ns))
-		roster_rest(&scene->roster, profile);
+	detector->cursor = dossier->next_awake;
+	if (!dossier_has_incident(dossier) &&
+	    (!dossier->member || dossier->ran_ns != scene->window.end_ns))
+		roster_rest(&scene->roster, dossier);
 }
 
 static int watch_on(struct detector *detector)
@@ -188,7 +188,7 @@ static int watch_on(struct detector *detector)
 	if (r < 0)
 		return r;
 	if (r && detector->allowance >= 0) {
-		detector->allowance -= (int64_t)scene->roster.n_profiles;
+		detector->allowance -= (int64_t)scene->roster.n_dossiers;
 		inquiry_begin(&detector->inquiry, scene, detector->cursor, detector->harm, &norm);
 		detector->stage = INQUIRING;
 		return EFFORT_OF_INQUIRY;

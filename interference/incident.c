@@ -17,7 +17,7 @@ float finding_slowdown(const struct finding *finding, enum harm harm)
 	return (running + finding->level) / (running + fmaxf(finding->norm.mean, 0));
 }
 
-int incident_new(const struct profile *victim, enum harm harm, const struct window *window,
+int incident_new(const struct dossier *victim, enum harm harm, const struct window *window,
 		 struct incident **ret)
 {
 	CLEANUP(incident_freep) struct incident *incident = calloc(1, sizeof(*incident));
@@ -62,7 +62,7 @@ int incident_set_verdict(struct incident *incident, const struct verdict *verdic
 		suspects[i].usual = verdict->suspects[i].usual;
 		suspects[i].level = verdict->suspects[i].level;
 		if (identity_assign(&suspects[i].identity,
-				    &verdict->suspects[i].profile->identity) < 0) {
+				    &verdict->suspects[i].dossier->identity) < 0) {
 			suspects_done(suspects);
 			return -ENOMEM;
 		}

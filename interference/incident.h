@@ -42,7 +42,7 @@ struct outlet {
 float finding_slowdown(const struct finding *finding, enum harm harm);
 
 /* Returns 0 or -ENOMEM. */
-MUST_CHECK int incident_new(const struct profile *victim, enum harm harm,
+MUST_CHECK int incident_new(const struct dossier *victim, enum harm harm,
 			    const struct window *window, struct incident **ret);
 void incident_free(struct incident *incident);
 DEFINE_CLEANUP(struct incident *, incident_free)

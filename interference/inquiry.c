@@ -20,9 +20,9 @@ float activity_floor(enum series activity)
 	return activity == SERIES_MISSES ? 1e6f : 0.1f;
 }
 
-enum series activity_of(const struct profile *profile, enum harm harm)
+enum series activity_of(const struct dossier *dossier, enum harm harm)
 {
-	return harm == HARM_EFFICIENCY && profile->misses_per_cpu > 0 ? SERIES_MISSES : SERIES_CPUS;
+	return harm == HARM_EFFICIENCY && dossier->misses_per_cpu > 0 ? SERIES_MISSES : SERIES_CPUS;
 }
 
 /* Returns the harm's size in deviations. */
@@ -95,7 +95,7 @@ static void find_runs(struct inquiry *inquiry)
 	inquiry->n_explained = min_u64(inquiry->n_explained, inquiry->run_start);
 }
 
-void inquiry_begin(struct inquiry *inquiry, struct scene *scene, const struct profile *victim,
+void inquiry_begin(struct inquiry *inquiry, struct scene *scene, const struct dossier *victim,
 		   enum harm harm, const struct norm *norm)
 {
 	*inquiry = (struct inquiry){
@@ -109,7 +109,7 @@ void inquiry_begin(struct inquiry *inquiry, struct scene *scene, const struct pr
 	find_runs(inquiry);
 	track_catch_up(&scene->outside, &scene->timeline);
 	if (inquiry->n_harmed && inquiry->n - inquiry->n_harmed >= MIN_CALM_WINDOWS)
-		inquiry->cursor = scene->roster.profiles;
+		inquiry->cursor = scene->roster.dossiers;
 	else
 		inquiry->n_harmed = 0;
 }
@@ -261,22 +261,22 @@ static void keep(struct inquiry *inquiry, const struct lead *lead)
 
 bool inquiry_step(struct inquiry *inquiry)
 {
-	struct profile *profile = inquiry->cursor;
+	struct dossier *dossier = inquiry->cursor;
 	struct lead lead;
 
-	if (!profile)
+	if (!dossier)
 		return false;
-	inquiry->cursor = profile->next;
-	if (profile == inquiry->victim)
+	inquiry->cursor = dossier->next;
+	if (dossier == inquiry->victim)
 		return true;
 
-	inquiry->debuts += is_harmless_debut(inquiry, profile->watches[inquiry->harm].debut_ns);
-	if (profile->ran_ns <=
+	inquiry->debuts += is_harmless_debut(inquiry, dossier->watches[inquiry->harm].debut_ns);
+	if (dossier->ran_ns <=
 	    inquiry->scene->timeline.start_ns[inquiry->slots[inquiry->run_start]])
 		return true;
-	track_catch_up(&profile->track, &inquiry->scene->timeline);
-	lead = inquiry_examine(inquiry, &profile->track);
-	lead.profile = profile;
+	track_catch_up(&dossier->track, &inquiry->scene->timeline);
+	lead = inquiry_examine(inquiry, &dossier->track);
+	lead.dossier = dossier;
 	if (lead.present && lead_score(&lead) > 0)
 		keep(inquiry, &lead);
 	return true;

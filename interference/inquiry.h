@@ -19,7 +19,7 @@ struct verdict {
 	unsigned windows;
 	size_t n_suspects;
 	struct {
-		const struct profile *profile;
+		const struct dossier *dossier;
 		float score;
 		float usual, level; /* its activity while the victim is well, and harmed */
 	} suspects[MAX_SUSPECTS];
@@ -28,7 +28,7 @@ struct verdict {
 
 /* How one neighbour's activity goes with the harm. Weights are log-likelihood ratios. */
 struct lead {
-	const struct profile *profile; /* NULL for the load outside */
+	const struct dossier *dossier; /* NULL for the load outside */
 	float usual, level;	       /* its activity in calm windows, and in the latest run */
 	float overall_rise;	       /* from calm windows to all harmed ones */
 	float support;		       /* the weight of harmed windows in which it was active */
@@ -42,7 +42,7 @@ struct lead {
 /* The search for the cause of one victim's harm. */
 struct inquiry {
 	struct scene *scene;
-	const struct profile *victim;
+	const struct dossier *victim;
 	enum harm harm;
 	enum series activity;
 
@@ -58,7 +58,7 @@ struct inquiry {
 	uint16_t edges[N_SLOTS];
 	size_t n_edges, slack;
 
-	struct profile *cursor;
+	struct dossier *cursor;
 	unsigned debuts; /* neighbours that came to life lately, and did the victim no harm */
 	size_t n_leads;
 	struct lead leads[MAX_LEADS]; /* best first */
@@ -68,10 +68,10 @@ struct inquiry {
 float activity_floor(enum series activity);
 
 /* The kind of activity that does this harm, as far as it is measured on that container. */
-enum series activity_of(const struct profile *profile, enum harm harm);
+enum series activity_of(const struct dossier *dossier, enum harm harm);
 
 /* The scene must not change until the verdict has been used. */
-void inquiry_begin(struct inquiry *inquiry, struct scene *scene, const struct profile *victim,
+void inquiry_begin(struct inquiry *inquiry, struct scene *scene, const struct dossier *victim,
 		   enum harm harm, const struct norm *norm);
 
 /* Examines one more neighbour. Returns false if none was left. */

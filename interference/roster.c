@@ -3,24 +3,24 @@
 
 #include <math.h>
 
-static void free_profile(struct roster *roster, struct profile *profile)
+static void free_dossier(struct roster *roster, struct dossier *dossier)
 {
-	if (profile->member)
-		profile->member->profile = NULL;
-	roster_rest(roster, profile);
-	DL_DELETE(roster->profiles, profile);
-	roster->n_profiles--;
-	identity_done(&profile->identity);
-	free(profile);
+	if (dossier->member)
+		dossier->member->dossier = NULL;
+	roster_rest(roster, dossier);
+	DL_DELETE(roster->dossiers, dossier);
+	roster->n_dossiers--;
+	identity_done(&dossier->identity);
+	free(dossier);
 }
 
 void roster_done(struct roster *roster)
 {
-	struct profile *profile, *next_profile;
+	struct dossier *dossier, *next_dossier;
 	struct member *member, *next_member;
 
-	DL_FOREACH_SAFE (roster->profiles, profile, next_profile)
-		free_profile(roster, profile);
+	DL_FOREACH_SAFE (roster->dossiers, dossier, next_dossier)
+		free_dossier(roster, dossier);
 	HASH_CLEAR(hh, roster->by_id);
 	DL_FOREACH_SAFE (roster->members, member, next_member)
 		free(member);
@@ -62,8 +62,8 @@ int roster_add(struct roster *roster, const char *id, uint64_t now_ns, struct me
 
 void roster_remove(struct roster *roster, struct member *member)
 {
-	if (member->profile)
-		member->profile->member = NULL;
+	if (member->dossier)
+		member->dossier->member = NULL;
 	HASH_DEL(roster->by_id, member);
 	DL_DELETE(roster->members, member);
 	free(member);
@@ -77,83 +77,83 @@ void roster_note_run(struct roster *roster, struct member *member, uint64_t now_
 }
 
 /* A job that runs again and again under new ids is judged by all of its runs. */
-static struct profile *find_predecessor(const struct roster *roster, const char *job)
+static struct dossier *find_predecessor(const struct roster *roster, const char *job)
 {
-	struct profile *profile, *latest = NULL;
+	struct dossier *dossier, *latest = NULL;
 
-	DL_FOREACH (roster->profiles, profile)
-		if (!profile->member && !profile->prev_awake && profile->identity.job &&
-		    streq(profile->identity.job, job))
-			latest = profile;
+	DL_FOREACH (roster->dossiers, dossier)
+		if (!dossier->member && !dossier->prev_awake && dossier->identity.job &&
+		    streq(dossier->identity.job, job))
+			latest = dossier;
 	return latest;
 }
 
 int roster_note_busy(struct roster *roster, struct member *member, const char *job, uint64_t now_ns)
 {
-	struct profile *profile = member->profile;
+	struct dossier *dossier = member->dossier;
 
-	if (!profile && job)
-		profile = find_predecessor(roster, job);
-	if (profile) {
-		DL_DELETE(roster->profiles, profile);
+	if (!dossier && job)
+		dossier = find_predecessor(roster, job);
+	if (dossier) {
+		DL_DELETE(roster->dossiers, dossier);
 	} else {
-		if (roster->n_profiles >= MAX_PROFILES &&
-		    (roster->profiles->prev_awake || !roster_expire(roster, now_ns)))
+		if (roster->n_dossiers >= MAX_DOSSIERS &&
+		    (roster->dossiers->prev_awake || !roster_expire(roster, now_ns)))
 			return 0;
-		profile = calloc(1, sizeof(*profile));
-		if (!profile)
+		dossier = calloc(1, sizeof(*dossier));
+		if (!dossier)
 			return -ENOMEM;
-		profile->misses_per_cpu = NAN;
-		roster->n_profiles++;
+		dossier->misses_per_cpu = NAN;
+		roster->n_dossiers++;
 	}
-	DL_APPEND(roster->profiles, profile);
-	profile->busy_ns = now_ns;
-	profile->member = member;
-	member->profile = profile;
+	DL_APPEND(roster->dossiers, dossier);
+	dossier->busy_ns = now_ns;
+	dossier->member = member;
+	member->dossier = dossier;
 	return 0;
 }
 
-void roster_wake(struct roster *roster, struct profile *profile)
+void roster_wake(struct roster *roster, struct dossier *dossier)
 {
-	if (!profile->prev_awake)
-		DL_APPEND2(roster->awake, profile, prev_awake, next_awake);
+	if (!dossier->prev_awake)
+		DL_APPEND2(roster->awake, dossier, prev_awake, next_awake);
 }
 
-void roster_rest(struct roster *roster, struct profile *profile)
+void roster_rest(struct roster *roster, struct dossier *dossier)
 {
-	if (profile->prev_awake)
-		DL_DELETE2(roster->awake, profile, prev_awake, next_awake);
-	profile->prev_awake = NULL;
+	if (dossier->prev_awake)
+		DL_DELETE2(roster->awake, dossier, prev_awake, next_awake);
+	dossier->prev_awake = NULL;
 }
 
-void roster_put_first(struct roster *roster, struct profile *profile)
+void roster_put_first(struct roster *roster, struct dossier *dossier)
 {
-	if (roster->awake == profile)
+	if (roster->awake == dossier)
 		return;
 	roster->awake->prev_awake->next_awake = roster->awake;
-	profile->prev_awake->next_awake = NULL;
-	roster->awake = profile;
+	dossier->prev_awake->next_awake = NULL;
+	roster->awake = dossier;
 }
 
 bool roster_expire(struct roster *roster, uint64_t since_ns)
 {
-	struct profile *oldest = roster->profiles;
+	struct dossier *oldest = roster->dossiers;
 
-	if (!oldest || oldest->busy_ns >= since_ns || profile_has_incident(oldest))
+	if (!oldest || oldest->busy_ns >= since_ns || dossier_has_incident(oldest))
 		return false;
-	free_profile(roster, oldest);
+	free_dossier(roster, oldest);
 	return true;
 }
 
-bool roster_contains(const struct roster *roster, const struct profile *outer,
-		     const struct profile *inner)
+bool roster_contains(const struct roster *roster, const struct dossier *outer,
+		     const struct dossier *inner)
 {
 	for (int depth = 0; inner && inner->identity.parent && depth < MAX_NESTING; depth++) {
 		const struct member *parent = roster_find(roster, inner->identity.parent);
 
 		if (outer->identity.id && streq(inner->identity.parent, outer->identity.id))
 			return true;
-		inner = parent ? parent->profile : NULL;
+		inner = parent ? parent->dossier : NULL;
 	}
 	return false;
 }

@@ -86,13 +86,13 @@ static bool is_stood_for(const struct inquiry *inquiry, const struct lead *lead)
 
 		if (other == lead)
 			continue;
-		if (roster_contains(roster, lead->profile, other->profile) &&
+		if (roster_contains(roster, lead->dossier, other->dossier) &&
 		    lead_rise(other) >= 0.6f * lead_rise(lead))
 			return true;
-		if (roster_contains(roster, other->profile, lead->profile) &&
+		if (roster_contains(roster, other->dossier, lead->dossier) &&
 		    lead_rise(lead) < 0.6f * lead_rise(other) &&
 		    lead_score(other) >= 0.9f * lead_score(lead) &&
-		    !roster_contains(roster, other->profile, inquiry->victim))
+		    !roster_contains(roster, other->dossier, inquiry->victim))
 			return true;
 	}
 	return false;
@@ -140,12 +140,12 @@ static bool stands_out(const struct lead *const *tied, size_t n)
 	return lead_rise(tied[0]) >= (tied[0]->edges > 1 ? 3 : DWARFING) * rest;
 }
 
-static bool can_be_named(const struct inquiry *inquiry, const struct profile *profile)
+static bool can_be_named(const struct inquiry *inquiry, const struct dossier *dossier)
 {
 	const struct roster *roster = &inquiry->scene->roster;
 
-	return profile->member && !roster_contains(roster, profile, inquiry->victim) &&
-	       !roster_contains(roster, inquiry->victim, profile);
+	return dossier->member && !roster_contains(roster, dossier, inquiry->victim) &&
+	       !roster_contains(roster, inquiry->victim, dossier);
 }
 
 static void name_suspects(const struct inquiry *inquiry, const struct lead *const *ranked, size_t n,
@@ -159,11 +159,11 @@ static void name_suspects(const struct inquiry *inquiry, const struct lead *cons
 		float fit = lead->support / (lead->support + fmaxf(lead->against_lately, 0) +
 					     fmaxf(lead->unexplained, 0) + MAX_WEIGHT);
 
-		if (!convinces(inquiry, lead) || !can_be_named(inquiry, lead->profile))
+		if (!convinces(inquiry, lead) || !can_be_named(inquiry, lead->dossier))
 			continue;
 		limit = fminf(limit, fit * fminf(lead_rise(lead) / lead_rise(ranked[0]), 1));
 		verdict->suspects[verdict->n_suspects++] =
-			(__typeof__(verdict->suspects[0])){ lead->profile, limit, lead->usual,
+			(__typeof__(verdict->suspects[0])){ lead->dossier, limit, lead->usual,
 							    lead->level };
 	}
 }
@@ -206,7 +206,7 @@ struct verdict verdict_of(const struct inquiry *inquiry)
 		return verdict;
 	if ((inquiry->harmed_s >= MIN_HARMED_S || inquiry->n_harmed >= MIN_HARMED_S) &&
 	    convinces(inquiry, ranked[0]) && stands_out(ranked, tied) &&
-	    can_be_named(inquiry, ranked[0]->profile))
+	    can_be_named(inquiry, ranked[0]->dossier))
 		name_suspects(inquiry, ranked, n, &verdict);
 	return verdict;
 }

@@ -42,18 +42,18 @@ static float notable_excess(enum harm harm, const struct norm *norm)
 }
 
 /* The container's own norm, unless the fleet's shows that it was learned under harm. */
-static struct finding finding_of(const struct court *court, const struct profile *profile,
+static struct finding finding_of(const struct court *court, const struct dossier *dossier,
 				 enum harm harm)
 {
-	const struct gauge *gauge = &profile->watches[harm].gauge;
+	const struct gauge *gauge = &dossier->watches[harm].gauge;
 	struct finding finding = { gauge->run.level, gauge->norm, false, gauge->run.cpus };
 	const struct fleet_norm *fleet = NULL;
 
 	/* Waiting on a quota is harm even to one that has never been free of it. */
 	if (!finding.norm.age_s)
 		finding.norm.deviation = 0.01f;
-	else if (harm == HARM_EFFICIENCY && court->fleet && profile->identity.job)
-		fleet = fleet_find(court->fleet, profile->identity.job,
+	else if (harm == HARM_EFFICIENCY && court->fleet && dossier->identity.job)
+		fleet = fleet_find(court->fleet, dossier->identity.job,
 				   court->jobs.cpu_model ?: "");
 	if (fleet && fleet->mean > 0) {
 		struct norm norm = {
@@ -84,20 +84,20 @@ void watch_close(struct court *court, struct watch *watch)
 	incident_free(TAKE_PTR(watch->incident));
 }
 
-static int measure(struct court *court, struct profile *profile, enum harm harm)
+static int measure(struct court *court, struct dossier *dossier, enum harm harm)
 {
 	const struct window *window = &court->scene.window;
-	const struct reading *reading = &profile->reading;
-	struct watch *watch = &profile->watches[harm];
+	const struct reading *reading = &dossier->reading;
+	struct watch *watch = &dossier->watches[harm];
 	struct gauge *gauge = &watch->gauge;
 	float value = reading->measures[harm], seconds = (float)window->length_ns / NS_PER_S;
 	const struct norm *shared;
 	struct finding finding;
 	bool throttled;
 
-	if (!gauge->norm.age_s && (shared = jobs_find(&court->jobs, profile->identity.job, harm)))
+	if (!gauge->norm.age_s && (shared = jobs_find(&court->jobs, dossier->identity.job, harm)))
 		gauge_inherit(gauge, shared);
-	finding = finding_of(court, profile, harm);
+	finding = finding_of(court, dossier, harm);
 	throttled = harm_is_quota(harm, value - finding.norm.mean,
 				  reading->own_quota + reading->ancestor_quota);
 	watch->measured_ns = window->end_ns;
@@ -110,9 +110,9 @@ static int measure(struct court *court, struct profile *profile, enum harm harm)
 
 	gauge_learn(gauge, harm, value, seconds, watch->incident);
 	if (!gauge->norm.age_s || gauge->raised || watch->incident ||
-	    finding_of(court, profile, harm).from_fleet)
+	    finding_of(court, dossier, harm).from_fleet)
 		return 0;
-	return jobs_learn(&court->jobs, profile->identity.job, harm, &gauge->norm, seconds);
+	return jobs_learn(&court->jobs, dossier->identity.job, harm, &gauge->norm, seconds);
 }
 
 static bool has_become_normal(const struct watch *watch)
@@ -143,26 +143,26 @@ static bool is_due(const struct watch *watch, uint64_t now_ns)
 	return now_ns - watch->inquired_ns >= pause_ns;
 }
 
-int watch_update(struct court *court, struct profile *profile, enum harm harm, struct norm *ret)
+int watch_update(struct court *court, struct dossier *dossier, enum harm harm, struct norm *ret)
 {
 	const struct window *window = &court->scene.window;
-	struct watch *watch = &profile->watches[harm];
+	struct watch *watch = &dossier->watches[harm];
 	struct gauge *gauge = &watch->gauge;
 	struct finding finding;
 	int r;
 
-	if (!profile->member || profile->ran_ns != window->end_ns ||
-	    isnan(profile->reading.measures[harm])) {
+	if (!dossier->member || dossier->ran_ns != window->end_ns ||
+	    isnan(dossier->reading.measures[harm])) {
 		/* A gap in the snapshots is not the victim's silence. */
-		if (window->length_ns >= SILENCE_NS && profile->ran_ns == window->end_ns)
+		if (window->length_ns >= SILENCE_NS && dossier->ran_ns == window->end_ns)
 			watch->measured_ns = window->end_ns;
-		if (!profile->member || window->end_ns - watch->measured_ns >= SILENCE_NS)
+		if (!dossier->member || window->end_ns - watch->measured_ns >= SILENCE_NS)
 			watch_close(court, watch);
 		return 0;
 	}
 	if (window->end_ns - window->length_ns - watch->measured_ns >= SILENCE_NS)
 		gauge_lower(gauge);
-	r = measure(court, profile, harm);
+	r = measure(court, dossier, harm);
 	if (r < 0)
 		return r;
 
@@ -176,7 +176,7 @@ int watch_update(struct court *court, struct profile *profile, enum harm harm, s
 	if (!is_due(watch, window->end_ns))
 		return 0;
 
-	finding = finding_of(court, profile, harm);
+	finding = finding_of(court, dossier, harm);
 	if (harm_is_quota(harm, finding.level - finding.norm.mean,
 			  gauge->run.own_quota + gauge->run.ancestor_quota)) {
 		struct verdict verdict = {
@@ -184,7 +184,7 @@ int watch_update(struct court *court, struct profile *profile, enum harm harm, s
 			.windows = gauge->run.windows,
 		};
 
-		return watch_conclude(court, profile, harm, &verdict);
+		return watch_conclude(court, dossier, harm, &verdict);
 	}
 	*ret = finding.norm;
 	return finding.norm.age_s > 0;
@@ -217,15 +217,15 @@ static enum standing standing_of(const struct scene *scene, const struct inciden
 {
 	const struct suspect *suspect = &incident->suspects[0];
 	const struct member *member = roster_find(&scene->roster, suspect->identity.id);
-	const struct profile *profile = member ? member->profile : NULL;
+	const struct dossier *dossier = member ? member->dossier : NULL;
 	float activity;
 
-	if (!profile || profile->ran_ns != scene->window.end_ns)
+	if (!dossier || dossier->ran_ns != scene->window.end_ns)
 		return SUSPECT_GONE;
-	if (profile->throttled_ns && scene->window.end_ns - profile->throttled_ns < VERDICT_NS)
+	if (dossier->throttled_ns && scene->window.end_ns - dossier->throttled_ns < VERDICT_NS)
 		return SUSPECT_CAPPED;
-	activity = incident->activity == SERIES_MISSES ? profile->reading.misses :
-							 profile->reading.cpus;
+	activity = incident->activity == SERIES_MISSES ? dossier->reading.misses :
+							 dossier->reading.cpus;
 	return activity > suspect->usual + (suspect->level - suspect->usual) / 4 ? SUSPECT_ACTIVE :
 										   SUSPECT_GONE;
 }
@@ -234,7 +234,7 @@ static bool is_same(const struct incident *incident, const struct verdict *verdi
 {
 	return incident->cause == verdict->cause &&
 	       (!verdict->n_suspects || streq(incident->suspects[0].identity.id,
-					      verdict->suspects[0].profile->identity.id));
+					      verdict->suspects[0].dossier->identity.id));
 }
 
 /*
@@ -258,13 +258,13 @@ static bool overturns(const struct scene *scene, struct incident *incident,
 	return now_ns - incident->confirmed_ns >= VERDICT_NS;
 }
 
-int watch_conclude(struct court *court, struct profile *profile, enum harm harm,
+int watch_conclude(struct court *court, struct dossier *dossier, enum harm harm,
 		   const struct verdict *verdict)
 {
 	CLEANUP(incident_freep) struct incident *opened = NULL;
 	const struct window *window = &court->scene.window;
-	struct finding finding = finding_of(court, profile, harm);
-	struct watch *watch = &profile->watches[harm];
+	struct finding finding = finding_of(court, dossier, harm);
+	struct watch *watch = &dossier->watches[harm];
 	struct incident *incident = watch->incident;
 	bool changed = true;
 
@@ -272,7 +272,7 @@ int watch_conclude(struct court *court, struct profile *profile, enum harm harm,
 	if (!incident) {
 		if (!is_notable(&court->scene, &watch->gauge, harm, &finding, verdict))
 			return 0;
-		if (incident_new(profile, harm, window, &opened) < 0)
+		if (incident_new(dossier, harm, window, &opened) < 0)
 			return -ENOMEM;
 		incident = opened;
 	} else if (!overturns(&court->scene, incident, verdict)) {

@@ -16,11 +16,11 @@ struct court {
  * Takes in the latest window, whether or not the container ran in it, and closes an incident that
  * is over. Returns 1 and the norm if the cause of harm is to be looked for, else 0, or -ENOMEM.
  */
-MUST_CHECK int watch_update(struct court *court, struct profile *profile, enum harm harm,
+MUST_CHECK int watch_update(struct court *court, struct dossier *dossier, enum harm harm,
 			    struct norm *ret);
 
 /* Opens or updates an incident, if the verdict calls for that. Returns 0 or -ENOMEM. */
-MUST_CHECK int watch_conclude(struct court *court, struct profile *profile, enum harm harm,
+MUST_CHECK int watch_conclude(struct court *court, struct dossier *dossier, enum harm harm,
 			      const struct verdict *verdict);
 
 /* Closes the open incident, if there is one. */

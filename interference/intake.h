@@ -4,16 +4,16 @@
 #include "interference/inquiry.h"
 
 /* The reading of one snapshot into a scene, a row at a time. Starts out zeroed. */
-struct census {
+struct intake {
 	const Cgperf__V1__Snapshot *snapshot;
 	struct meter host_meter;
 	struct reading host;
 
 	enum {
-		CENSUS_READ,
-		CENSUS_NEST,
-		CENSUS_RECORD,
-		CENSUS_EXITS
+		INTAKE_READ,
+		INTAKE_NEST,
+		INTAKE_RECORD,
+		INTAKE_EXITS
 	} stage;
 	size_t cursor;
 
@@ -26,9 +26,9 @@ struct census {
 };
 
 /* The scene's window must be the snapshot's, which is borrowed. */
-void census_begin(struct census *census, struct scene *scene, const Cgperf__V1__Snapshot *snapshot);
+void intake_begin(struct intake *intake, struct scene *scene, const Cgperf__V1__Snapshot *snapshot);
 
 /* Returns the effort spent, where a row at rest is 1; or 0 if all is done, or -ENOMEM. */
-MUST_CHECK int census_step(struct census *census, struct scene *scene);
+MUST_CHECK int intake_step(struct intake *intake, struct scene *scene);
 
-void census_done(struct census *census);
+void intake_done(struct intake *intake);

@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: MIT */
-#include "interference/profile.h"
+#include "interference/dossier.h"
 
 static int assign(char **text, const char *from)
 {

@@ -30,11 +30,11 @@ struct watch {
 };
 
 /* All that is kept of a container that has been busy lately. */
-struct profile {
+struct dossier {
 	struct identity identity;
 	struct member *member; /* NULL once it has exited */
-	struct profile *prev, *next;
-	struct profile *prev_awake, *next_awake; /* prev_awake is NULL while it is not awake */
+	struct dossier *prev, *next;
+	struct dossier *prev_awake, *next_awake; /* prev_awake is NULL while it is not awake */
 	uint64_t busy_ns, ran_ns;
 	uint64_t throttled_ns;
 	struct reading reading; /* of the window that ended at ran_ns */
@@ -43,7 +43,7 @@ struct profile {
 	struct track track;
 };
 
-static inline bool profile_has_incident(const struct profile *profile)
+static inline bool dossier_has_incident(const struct dossier *dossier)
 {
-	return profile->watches[HARM_EFFICIENCY].incident || profile->watches[HARM_WAIT].incident;
+	return dossier->watches[HARM_EFFICIENCY].incident || dossier->watches[HARM_WAIT].incident;
 }

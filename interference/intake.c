@@ -1,0 +1,231 @@
+/* SPDX-License-Identifier: MIT */
+#include "interference/intake.h"
+
+#include <math.h>
+
+#include "common/clock.h"
+
+/* A container that neither uses nor waits for this much can be neither victim nor suspect. */
+#define BUSY_CPUS 0.04f
+
+#define PEAK_MEMORY_NS (3600 * NS_PER_S)
+
+struct turn {
+	const Cgperf__V1__Container *row;
+	struct member *member;
+	struct reading reading;
+	bool ran;
+};
+
+void intake_begin(struct intake *intake, struct scene *scene, const Cgperf__V1__Snapshot *snapshot)
+{
+	*intake = (struct intake){
+		.snapshot = snapshot,
+		.host_meter = intake->host_meter,
+		.host = { .cpus = NAN, .misses = NAN },
+		.turns = intake->turns,
+		.capacity = intake->capacity,
+	};
+	scene->window.host_cpus = NAN;
+	if (snapshot->host)
+		meter_read(&intake->host_meter, snapshot->host, &scene->window, &intake->host);
+	else
+		intake->host_meter = (struct meter){ 0 };
+	scene->window.host_cpus = intake->host.cpus;
+}
+
+void intake_done(struct intake *intake)
+{
+	free(intake->turns);
+	*intake = (struct intake){ 0 };
+}
+
+static int read_row(struct intake *intake, struct scene *scene, const Cgperf__V1__Container *row)
+{
+	uint64_t now_ns = scene->window.end_ns;
+	struct turn turn = { .row = row, .member = roster_find(&scene->roster, row->id) };
+
+	/* A tree of processes is counted in its containers already. */
+	if (!row->id || row->has_pid)
+		return 0;
+	if (row->exited && turn.member && turn.member->meter.cgroup_id != row->cgroup_id)
+		return 0; /* its id has passed to a live container */
+	if (row->exited && !turn.member &&
+	    row->since_ns < excess(scene->window.wall_ns, scene->window.length_ns))
+		return 0; /* its exit has been dealt with */
+	if (!turn.member) {
+		int r = roster_add(&scene->roster, row->id, now_ns, &turn.member);
+
+		if (r < 0)
+			return r == -ENOSPC ? 0 : r;
+	} else if (turn.member->ran_ns == now_ns) {
+		/* Of two rows with one id, a live one follows one that exited. */
+		if (!row->exited && intake->turns[turn.member->turn].row->exited)
+			intake->turns[turn.member->turn].row = row;
+		return 0;
+	}
+
+	turn.ran = meter_read(&turn.member->meter, row, &scene->window, &turn.reading);
+	if (!turn.ran && !row->exited)
+		return 0;
+	if (intake->n_turns == intake->capacity) {
+		size_t capacity = 2 * intake->capacity + 64;
+		struct turn *turns = reallocarray(intake->turns, capacity, sizeof(*turns));
+
+		if (!turns)
+			return -ENOMEM;
+		intake->turns = turns;
+		intake->capacity = capacity;
+	}
+	roster_note_run(&scene->roster, turn.member, now_ns);
+	turn.member->turn = intake->n_turns;
+	intake->turns[intake->n_turns++] = turn;
+	return 0;
+}
+
+static struct turn *parent_of(const struct intake *intake, const struct scene *scene,
+			      const struct turn *turn)
+{
+	const struct member *parent = roster_find(&scene->roster, turn->row->parent);
+
+	return parent && parent->ran_ns == scene->window.end_ns ? &intake->turns[parent->turn] :
+								  NULL;
+}
+
+static void nest(struct intake *intake, const struct scene *scene, struct turn *turn)
+{
+	struct dossier *dossier = turn->member->dossier;
+	struct turn *parent = parent_of(intake, scene, turn);
+	struct reading *reading = &turn->reading;
+
+	if (!turn->ran)
+		return;
+	if (dossier && isnan(reading->misses))
+		reading->misses = dossier->misses_per_cpu * reading->cpus;
+	if (!parent) {
+		intake->cpus += reading->cpus;
+		if (isnan(reading->misses))
+			intake->uncounted_cpus += reading->cpus;
+		else
+			intake->misses += reading->misses;
+	}
+
+	/* A container's waiting includes that of those inside it, but its throttling does not. */
+	for (int depth = 0; parent && depth < MAX_NESTING; depth++) {
+		parent->reading.own_quota = fmaxf(parent->reading.own_quota, reading->own_quota);
+		parent = parent_of(intake, scene, parent);
+	}
+}
+
+static float outside_cpus(const struct intake *intake)
+{
+	return fmaxf(intake->host.cpus - intake->cpus, 0);
+}
+
+/* The misses that no container's counter saw go to those without one, by their use of CPU. */
+static float uncounted_misses(const struct intake *intake, float cpus)
+{
+	float share = intake->uncounted_cpus > 0 ?
+			      cpus / (intake->uncounted_cpus + outside_cpus(intake)) :
+			      1;
+
+	return fminf(share, 1) * fmaxf(intake->host.misses - intake->misses, 0);
+}
+
+static void note_peaks(struct dossier *dossier, const struct window *window)
+{
+	float kept = 1 - fminf((float)(window->end_ns - dossier->ran_ns) / PEAK_MEMORY_NS, 1);
+
+	for (enum harm harm = 0; harm < N_HARMS; harm++) {
+		struct watch *watch = &dossier->watches[harm];
+		enum series series = activity_of(dossier, harm);
+		float activity =
+			series == SERIES_MISSES ? dossier->reading.misses : dossier->reading.cpus;
+
+		watch->peak *= kept;
+		if (activity > 2 * watch->peak + activity_floor(series))
+			watch->debut_ns = window->end_ns;
+		watch->peak = fmaxf(watch->peak, activity);
+	}
+}
+
+static int record(const struct intake *intake, struct scene *scene, const struct turn *turn)
+{
+	const Cgperf__V1__Container *row = turn->row;
+	const struct reading *reading = &turn->reading;
+	uint64_t now_ns = scene->window.end_ns;
+	struct dossier *dossier;
+
+	if (!turn->ran)
+		return 0;
+	if (reading->cpus + fmaxf(reading->measures[HARM_WAIT], 0) >= BUSY_CPUS &&
+	    roster_note_busy(&scene->roster, turn->member, row->job, now_ns) < 0)
+		return -ENOMEM;
+	dossier = turn->member->dossier;
+	if (!dossier)
+		return 0;
+	if (identity_assign(&dossier->identity,
+			    &(struct identity){ row->id, row->name, row->job, row->cgroup,
+						row->parent, row->cgroup_id }) < 0)
+		return -ENOMEM;
+
+	dossier->reading = *reading;
+	if (!isnan(reading->misses))
+		dossier->misses_per_cpu = reading->misses / reading->cpus;
+	else if (intake->uncounted_cpus > 0)
+		dossier->reading.misses = uncounted_misses(intake, reading->cpus);
+	if (reading->own_quota + reading->ancestor_quota >= BUSY_CPUS)
+		dossier->throttled_ns = now_ns;
+	note_peaks(dossier, &scene->window);
+	dossier->ran_ns = now_ns;
+	track_record(&dossier->track, &scene->timeline, &dossier->reading);
+	roster_wake(&scene->roster, dossier);
+	return 0;
+}
+
+static void record_outside(const struct intake *intake, struct scene *scene)
+{
+	struct reading reading = {
+		.cpus = outside_cpus(intake),
+		.misses = uncounted_misses(intake, outside_cpus(intake)),
+		.measures = { NAN, NAN },
+	};
+
+	if (scene->window.length_ns)
+		track_record(&scene->outside, &scene->timeline, &reading);
+}
+
+int intake_step(struct intake *intake, struct scene *scene)
+{
+	size_t n = intake->stage == INTAKE_READ ? intake->snapshot->n_containers : intake->n_turns;
+	size_t i = intake->cursor++;
+	bool is_new;
+
+	if (i >= n) {
+		if (intake->stage == INTAKE_EXITS) {
+			record_outside(intake, scene);
+			return 0;
+		}
+		intake->stage++;
+		intake->cursor = 0;
+		return 1;
+	}
+	switch (intake->stage) {
+	case INTAKE_READ:
+		return read_row(intake, scene, intake->snapshot->containers[i]) ?: 1;
+	case INTAKE_NEST:
+		nest(intake, scene, &intake->turns[i]);
+		return 1;
+	case INTAKE_RECORD:
+		/* A new dossier is cleared, and looked for among all others first. */
+		is_new = !intake->turns[i].member->dossier &&
+			 intake->turns[i].reading.cpus >= BUSY_CPUS;
+		return record(intake, scene, &intake->turns[i]) ?:
+			       is_new ? 16 + (int)scene->roster.n_dossiers / 16 :
+					2;
+	default:
+		if (intake->turns[i].row->exited)
+			roster_remove(&scene->roster, intake->turns[i].member);
+		return 1;
+	}
+}
