@@ -161,7 +161,7 @@ static int read_entry(struct fleet *fleet, const struct row *row, const struct l
 		      size_t line_number, struct problem *why)
 {
 	struct entry entry = { .line_number = line_number };
-	const char *cells[COLUMN_COUNT];
+	char *cells[COLUMN_COUNT];
 	int r;
 
 	if (row->n > layout->n_cells)
@@ -176,6 +176,10 @@ static int read_entry(struct fleet *fleet, const struct row *row, const struct l
 	if (strcasecmp(cells[COLUMN_MEAN], column_names[COLUMN_MEAN]) == 0 &&
 	    strcasecmp(cells[COLUMN_JOB], column_names[COLUMN_JOB]) == 0)
 		return 0;
+	/* Spreadsheets separate with semicolons where the comma is the decimal mark. */
+	for (size_t i = COLUMN_MEAN; i <= COLUMN_DEVIATION && layout->separator == ';'; i++)
+		if (strchr(cells[i], ','))
+			*strchr(cells[i], ',') = '.';
 	if (!*cells[COLUMN_JOB])
 		return problem_set(why, -EBADMSG, "the job is empty");
 

@@ -21,6 +21,4 @@ tests_unit_test_fleet_LDADD = interference/libfleet.la $(LDADD)
 tests_unit_test_scan_LDADD = $(LDADD) $(RECORDING_LIBS)
 tests_unit_test_sentence_LDADD = interference/libfleet.la $(LDADD) $(RECORDING_LIBS)
 
-# kernel/process/ has functions of these names.
-interference_libinterference_la_CPPFLAGS = $(AM_CPPFLAGS) \
-	-Dcensus_step=interference_census_step -Dcensus_done=interference_census_done
+dist_doc_DATA += docs/scheduler.md

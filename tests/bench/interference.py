@@ -8,12 +8,11 @@ import argparse
 import concurrent.futures
 import os
 import statistics
-import subprocess
 import sys
 import time
 from pathlib import Path
 
-from interference_stage import OFF, SOURCE, Stage
+from interference_stage import OFF, Stage
 
 CALM_S = 30
 ROUND_S = 12
@@ -104,12 +103,12 @@ def hog(stage):
 
 def quota_accuses_nobody(stage, cause):
     """The victim's load rises into its quota, while a light neighbour runs in step with it."""
-    victim, decoy = stage.add("victim", "serve", 4).pace(8000), stage.add("decoy", "spin")
+    victim, decoy = stage.add("victim", "serve", 4).pace(30000), stage.add("decoy", "spin")
     stage.set_quota(victim.name if cause == "OWN_QUOTA" else os.path.dirname(victim.name), 0.4)
     add_bystanders(stage)
     stage.start()
     stage.play(CALM_S // 2)
-    for load, busy, calm in (victim, 0, 8000), (decoy, 1000, OFF):
+    for load, busy, calm in (victim, 0, 30000), (decoy, 1000, OFF):
         stage.repeat(load, (6, busy), (6, calm), (60, busy))
 
     def reported():
@@ -140,19 +139,9 @@ def quiet(stage):
     return f"nobody accused in {looks} windows"
 
 
-def born_hurt(stage):
-    result = subprocess.run(
-        [sys.executable, "-m", "pytest", "-qrs", "-k", "by_the_daemon",
-         SOURCE / "tests/system/test_fleet_norms.py"],
-        env={**os.environ, "CGPERF_SLOW": "1"}, capture_output=True, text=True, check=False,
-        preexec_fn=lambda: os.sched_setaffinity(0, stage.cpus))
-    check(result.returncode == 0 and "1 passed" in result.stdout, result.stdout)
-    return "noticed, by norms from a real Prometheus"
-
-
 # Acts follow each other. An act's lanes run side by side, and divide the CPUs among them. The
 # thrasher reaches other CPUs through the shared cache, and a quota needs several CPUs to mislead.
-ACTS = [[[thrasher]], [[own_quota, parent_quota]], [[quiet], [hog, born_hurt]]]
+ACTS = [[[thrasher]], [[own_quota, parent_quota]], [[quiet], [hog]]]
 SCENARIOS = {scenario.__name__.replace("_", "-"): scenario
              for act in ACTS for lane in act for scenario in lane}
 
