@@ -3,8 +3,10 @@
 
 #include "client/cli/cli.h"
 
-static const struct command *const commands[] = { &command_stat, &command_watch, &command_top,
-						  &command_status, &command_doctor };
+static const struct command *const commands[] = {
+	&command_stat,	 &command_watch,  &command_top,
+	&command_status, &command_doctor, &command_analyze
+};
 
 static void print_help(FILE *out)
 {

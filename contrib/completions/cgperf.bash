@@ -4,7 +4,7 @@
 _cgperf_choices() {
 	case $1 in
 	--engine) echo auto bpf perf ;;
-	--events)
+	--events | --cost | --work)
 		echo cycles instructions cache-references cache-misses branches branch-misses \
 			context-switches cpu-migrations page-faults major-faults task-clock
 		;;
@@ -130,6 +130,8 @@ _cgperf() {
 		_cgperf_pids
 	elif [[ $cur != -* && $help == *COMMAND* ]]; then
 		_cgperf_offer < <(sed -nE 's/^  ([a-z]+) .*/\1/p' <<<"$help")
+	elif [[ $cur != -* && $help == *RECORDING* ]]; then
+		_filedir
 	elif [[ $cur != -* && $help == *SELECTOR* && ! $replay ]]; then
 		_cgperf_offer < <(_cgperf_selectors "$program" ${socket:+--socket "$socket"} stat $exited)
 	else
