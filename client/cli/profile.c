@@ -410,17 +410,15 @@ const struct command command_profile = {
 	"  -o, --output FILE  write the profile there, or with - to standard output\n"
 	"                     [print the hottest functions]\n"
 	"  --format NAME      " PROFILE_FORMAT_NAMES " [by the file's suffix]\n"
-	"  --seconds N        how long to record [" STRINGIFY(
-		DEFAULT_SECONDS) "]\n"
-				 "  --wait-for-signal  record only from one SIGUSR1 to the next\n"
-				 "  --pid PID          profile this process\n"
-				 "  --no-children      leave out its descendants, or the cgroups below\n"
-				 "  --event NAME       such as cache-misses [cycles, or without a PMU cpu-clock]\n"
-				 "  --frequency HZ     samples a second on each busy CPU [" STRINGIFY(
-					 DEFAULT_HZ) "]\n"
-						     "  --unwind HOW       dwarf, or fp for frame pointers [dwarf]\n"
-						     "  --stack-kib N      how much stack dwarf copies [" STRINGIFY(
-							     MAX_STACK_KIB) ", the most]\n\n"
-									    "A selector must match one container. A cgroup path or a pid needs no daemon.\n",
+	"  --seconds N        how long to record [60]\n"
+	"  --wait-for-signal  record only from one SIGUSR1 to the next\n"
+	"  --pid PID          profile this process\n"
+	"  --no-children      leave out its descendants, or the cgroups below\n"
+	"  --event NAME       such as cache-misses [cycles, or without a PMU cpu-clock]\n"
+	"  --frequency HZ     samples a second on each busy CPU [99]\n"
+	"  --unwind HOW       follow stacks by dwarf or fp [dwarf]\n"
+	"  --stack-kib N      how much stack dwarf copies [60, the most]\n\n"
+	"A selector must match one container. A cgroup path or a pid needs no daemon.\n"
+	"fp means frame pointers, which the program must have been built with.\n",
 	run,
 };
