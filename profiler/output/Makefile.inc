@@ -6,10 +6,27 @@ profiler_output_liboutput_la_SOURCES = \
 	profiler/output/formats.h \
 	profiler/output/intern.c profiler/output/intern.h \
 	profiler/output/output.c profiler/output/output.h \
+	profiler/output/pprof.c \
 	profiler/output/profile.c profiler/output/profile.h \
 	profiler/output/ranking.c profiler/output/ranking.h \
-	profiler/output/spelling.c profiler/output/spelling.h
+	profiler/output/spelling.c profiler/output/spelling.h \
+	profiler/output/stacks.c \
+	profiler/output/svg.c
+nodist_profiler_output_liboutput_la_SOURCES = \
+	profiler/output/pprof.pb-c.c profiler/output/pprof.pb-c.h
 profiler_output_liboutput_la_LIBADD = $(PROTOBUF_LIBS) $(ZLIB_LIBS) -lm
 
 OUTPUT_LIBS = profiler/output/liboutput.la common/libcommon.la
 cgperf_LDADD += $(OUTPUT_LIBS)
+
+BUILT_SOURCES += $(nodist_profiler_output_liboutput_la_SOURCES) \
+	profiler/output/flamegraph.css.inc profiler/output/flamegraph.js.inc
+EXTRA_DIST += profiler/output/flamegraph.css profiler/output/flamegraph.js \
+	profiler/output/pprof.proto
+
+profiler/output/%.pb-c.c profiler/output/%.pb-c.h: $(srcdir)/profiler/output/%.proto
+	$(AM_V_GEN)$(MKDIR_P) $(@D) && $(PROTOC_C) --proto_path=$(<D) --c_out=$(@D) $<
+
+# Quotes a file as a C string.
+profiler/output/flamegraph.%.inc: $(srcdir)/profiler/output/flamegraph.%
+	$(AM_V_GEN)$(MKDIR_P) $(@D) && $(SED) -e 's/[\\"?]/\\&/g' -e 's/.*/"&\\n"/' $< >$@

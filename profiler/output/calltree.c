@@ -68,6 +68,27 @@ struct call_node *calltree_child(struct calltree *tree, struct call_node *parent
 	return node;
 }
 
+struct call_node *calltree_thread(struct calltree *tree, const char *name)
+{
+	CLEANUP(freep) char *key = escape_leniently(name);
+	struct interned *entry;
+
+	if (!key)
+		return NULL;
+	for (char *space = key; (space = strchr(space, ' '));)
+		*space = '_';
+
+	entry = intern(&tree->threads, &tree->arena, key, strlen(key), sizeof(void *), NULL);
+	if (!entry)
+		return NULL;
+
+	struct call_node **node = entry->value;
+
+	if (!*node)
+		*node = calltree_child(tree, &tree->root, calltree_function(tree, name, false));
+	return *node;
+}
+
 int calltree_count(struct calltree *tree, struct call_node *node, enum side side, uint64_t weight)
 {
 	uint64_t *sum = &tree->root.weights.total[side];
@@ -152,8 +173,7 @@ static struct call_node *leaf_of(struct calltree *tree, const struct profile_sam
 	if (last->leaf && last->thread == sample->thread)
 		return last->leaf;
 
-	node = calltree_child(tree, &tree->root,
-			      calltree_function(tree, sample->thread ?: UNNAMED_THREAD, false));
+	node = calltree_thread(tree, sample->thread ?: UNNAMED_THREAD);
 	for (size_t i = sample->stack->n_frames; i-- > 0;) {
 		const struct profile_frame *frame = sample->stack->frames[i];
 
@@ -206,5 +226,6 @@ void calltree_done(struct calltree *tree)
 {
 	intern_done(&tree->functions);
 	intern_done(&tree->nodes);
+	intern_done(&tree->threads);
 	arena_done(&tree->arena);
 }

@@ -6,6 +6,8 @@
 
 #define UNKNOWN_FUNCTION "[unknown]"
 #define UNNAMED_THREAD "[unnamed]"
+/* What follows the name of a kernel function, where people read it. */
+#define KERNEL_MARK " [kernel]"
 
 /* A tree holds one profile, or two that are compared. One alone is AFTER. */
 enum side {
@@ -39,7 +41,7 @@ struct calltree {
 	struct call_node root; /* has no function */
 	size_t n_functions;
 	struct interned *functions; /* the values are struct call_function */
-	struct interned *nodes;
+	struct interned *nodes, *threads;
 	struct arena arena;
 };
 
@@ -49,6 +51,8 @@ struct calltree {
  */
 struct call_function *calltree_function(struct calltree *tree, const char *name, bool kernel);
 struct call_function *calltree_frame(struct calltree *tree, const struct profile_frame *frame);
+/* A node below the root. Spaces match underscores, which stand for them in some formats. */
+struct call_node *calltree_thread(struct calltree *tree, const char *name);
 struct call_node *calltree_child(struct calltree *tree, struct call_node *parent,
 				 struct call_function *function);
 

@@ -5,8 +5,6 @@
 #include "profiler/output/formats.h"
 #include "profiler/output/spelling.h"
 
-#define KERNEL_MARK "_[k]"
-
 static void write_line(const struct call_node *leaf, const char *const *path, FILE *stream)
 {
 	for (size_t i = 0; i < leaf->depth; i++) {
@@ -24,9 +22,9 @@ static const char *name_of(struct arena *arena, const struct call_function *func
 
 	if (!name || !function->kernel)
 		return name;
-	marked = arena_alloc(arena, 1, strlen(name) + sizeof(KERNEL_MARK));
+	marked = arena_alloc(arena, 1, strlen(name) + sizeof(FOLDED_KERNEL_MARK));
 	if (marked)
-		stpcpy(stpcpy(marked, name), KERNEL_MARK);
+		stpcpy(stpcpy(marked, name), FOLDED_KERNEL_MARK);
 	return marked;
 }
 

@@ -12,7 +12,10 @@
 #define BUFFER_BYTES 131072
 
 static const struct profile_format formats[] = {
+	{ "stacks", { ".stacks" }, false, stacks_write },
 	{ "folded", { ".folded", ".collapsed" }, false, folded_write },
+	{ "pprof", { ".pprof", ".pb" }, true, pprof_write },
+	{ "svg", { ".svg" }, false, svg_write },
 };
 
 struct profile_output {

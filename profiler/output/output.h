@@ -8,7 +8,7 @@
 
 struct profile_format {
 	const char *name;
-	const char *suffixes[3]; /* each may be followed by .gz */
+	const char *suffixes[2]; /* each may be followed by .gz */
 	bool binary;		 /* always compressed, and not for a terminal */
 	/* Returns 0 or -ENOMEM. A failed write shows on the stream. */
 	int (*write)(const struct profile *profile, FILE *stream);

@@ -97,6 +97,15 @@ int profile_add_sample(struct profile *profile, const struct profile_sample *sam
 	return 0;
 }
 
+const struct profile_frame **profile_frames(const struct profile *profile)
+{
+	const struct profile_frame **frames = calloc(profile->n_frames + 1, sizeof(*frames));
+
+	for (struct interned *entry = profile->frames; frames && entry; entry = entry->hh.next)
+		frames[entry->index] = entry->value;
+	return frames;
+}
+
 void profile_done(struct profile *profile)
 {
 	intern_done(&profile->strings);

@@ -61,6 +61,9 @@ const struct profile_stack *profile_add_stack(struct profile *profile,
 /* Samples may come in any order. Returns 0 or -ENOMEM. */
 MUST_CHECK int profile_add_sample(struct profile *profile, const struct profile_sample *sample);
 
+/* Every frame, by its index. The caller frees the array; NULL if out of memory. */
+const struct profile_frame **profile_frames(const struct profile *profile);
+
 void profile_done(struct profile *profile);
 
 /*

@@ -7,7 +7,6 @@
 
 #include "profiler/output/output.h"
 
-#define KERNEL_MARK " [kernel]"
 #define LEAST_NAME_WIDTH 16
 /* Less than this would be printed as no change. */
 #define LEAST_CHANGE 0.00005

@@ -32,12 +32,12 @@ static bool is_awkward(const char *name, const char *at, enum spelling place)
 		return (c == '#' && first) || (c == ' ' && is_number(at));
 	if (c > 0x7f)
 		return true;
-	/* " (" starts the binary, and " 1.5: " is a sample's time. */
+	/* A line with " 1.5: " in it passes for the start of a sample. */
 	if (place == SPELL_STACKS_FUNCTION)
 		return c == '+' || (c == '>' && !first && at[-1] == '-') || (c == '(' && first) ||
 		       (c == ':' && at[1] == ' ');
 	if (place == SPELL_STACKS_THREAD)
-		return c == ' ' || c == ':' || (first && (c == '#' || last));
+		return c == ':' || (first && (c == '#' || isdigit(c) || last));
 	return c == ' ' || c == '(' || c == ')';
 }
 
@@ -72,6 +72,8 @@ char *spell(struct arena *arena, const char *name, enum spelling place)
 			continue;
 		if (is_awkward(name, in, place))
 			out += snprintf(out, sizeof("%XX"), "%%%02X", (unsigned char)*in);
+		else if (*in == ' ' && place == SPELL_STACKS_THREAD)
+			*out++ = '_';
 		else
 			*out++ = *in;
 		in++;

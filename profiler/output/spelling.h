@@ -15,5 +15,8 @@ enum spelling {
 /* Respells a name that is not empty. Returns a string in the arena, or NULL. */
 char *spell(struct arena *arena, const char *name, enum spelling place);
 
-/* Gives back the true name, whatever its place was. The caller frees it; NULL if out of memory. */
+/*
+ * Gives back the true name, whatever its place was, but for the spaces of a thread's name, which
+ * stay underscores. The caller frees it; NULL if out of memory.
+ */
 char *unspell(const char *text, size_t length);
