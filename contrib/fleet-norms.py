@@ -28,9 +28,10 @@ def query(server: str, record: str) -> dict[tuple[str, str], float]:
             float(row["value"][1]) for row in rows}
 
 
-def fetch_table(server: str, min_replicas: int) -> str:
+def fetch_table(server: str, min_replicas: int, measure: str) -> str:
     means, deviations, replicas = (query(server, name) for name in (MEAN, DEVIATION, REPLICAS))
-    rows = [[*key, f"{mean:.6g}", f"{deviations[key]:.6g}"] for key, mean in sorted(means.items())
+    rows = [[*key, f"{mean:.6g}", f"{deviations[key]:.6g}", measure]
+            for key, mean in sorted(means.items())
             if 0 < mean < math.inf and math.isfinite(deviations.get(key, math.nan))
             and replicas.get(key, 0) >= min_replicas]
     if not rows:
@@ -38,7 +39,7 @@ def fetch_table(server: str, min_replicas: int) -> str:
                          "are cgperf.rules.yml and cgperf.norms.yml loaded?")
     table = io.StringIO()
     csv.writer(table, quoting=csv.QUOTE_ALL, lineterminator="\n").writerows(
-        [["job", "cpu_model", "mean", "deviation"], *rows])
+        [["job", "cpu_model", "mean", "deviation", "measure"], *rows])
     return table.getvalue()
 
 
@@ -62,12 +63,16 @@ def main() -> int:
                         help="replaced only on success [standard output]")
     parser.add_argument("--min-replicas", type=int, default=3, metavar="N",
                         help="leave out jobs that never had so many at once [%(default)s]")
+    parser.add_argument("--cost", default="cycles", metavar="EVENT",
+                        help="what your cgperf.rules.yml takes for cycles")
+    parser.add_argument("--work", default="instructions", metavar="EVENT",
+                        help="what it takes for instructions")
     options = parser.parse_args()
     if not options.server.startswith(("http://", "https://")):
         parser.error("the URL must start with http:// or https://")
 
     try:
-        table = fetch_table(options.server, options.min_replicas)
+        table = fetch_table(options.server, options.min_replicas, f"{options.cost}/{options.work}")
     except (KeyError, TypeError, json.JSONDecodeError):
         sys.exit(f"fleet-norms: {options.server} does not answer as Prometheus does")
     except (OSError, ValueError, http.client.HTTPException) as error:

@@ -10,16 +10,18 @@
 #define BYTE_ORDER_MARK "\xef\xbb\xbf"
 #define SEPARATORS ",;\t"
 #define MAX_CELLS 64
+#define DEFAULT_MEASURE "cycles/instructions"
 
 enum column {
 	COLUMN_JOB,
 	COLUMN_CPU_MODEL,
 	COLUMN_MEAN,
 	COLUMN_DEVIATION,
+	COLUMN_MEASURE, /* may be absent */
 	COLUMN_COUNT
 };
 
-static const char *const column_names[] = { "job", "cpu_model", "mean", "deviation" };
+static const char *const column_names[] = { "job", "cpu_model", "mean", "deviation", "measure" };
 
 struct entry {
 	const char *job, *cpu_model;
@@ -29,6 +31,7 @@ struct entry {
 
 struct fleet {
 	struct arena strings;
+	const char *measure;   /* NULL before the first entry */
 	struct entry *entries; /* sorted */
 	size_t n, capacity;
 };
@@ -98,12 +101,13 @@ static int read_header(const struct row *row, struct problem *why, struct layout
 	for (size_t column = 0; column < COLUMN_COUNT; column++) {
 		size_t n_found = 0;
 
+		layout->places[column] = MAX_CELLS;
 		for (size_t i = 0; i < row->n; i++)
 			if (strcasecmp(row->cells[i], column_names[column]) == 0) {
 				layout->places[column] = i;
 				n_found++;
 			}
-		if (n_found != 1)
+		if (n_found > 1 || (n_found == 0 && column != COLUMN_MEASURE))
 			return problem_set(why, -EBADMSG,
 					   "the header needs one column \"%s\", as in "
 					   "job,cpu_model,mean,deviation; a comment starts with #",
@@ -140,6 +144,22 @@ static int read_name(struct fleet *fleet, const char *cell, enum column column, 
 				   column_names[column], printable);
 	*ret = printable ? arena_strdup(&fleet->strings, cell) : NULL;
 	return *ret ? 0 : -ENOMEM;
+}
+
+static int read_measure(struct fleet *fleet, const char *cell, struct problem *why)
+{
+	const char *measure = *cell ? cell : DEFAULT_MEASURE;
+
+	if (!strchr(measure, '/'))
+		return problem_set(why, -EBADMSG,
+				   "the measure is not two events, as in " DEFAULT_MEASURE);
+	if (!fleet->measure)
+		return read_name(fleet, measure, COLUMN_MEASURE, why, &fleet->measure);
+	if (!streq(measure, fleet->measure))
+		return problem_set(why, -EBADMSG,
+				   "the norms before it are of %s; keep a file for each measure",
+				   fleet->measure);
+	return 0;
 }
 
 static int add_entry(struct fleet *fleet, const struct entry *entry)
@@ -187,6 +207,7 @@ static int read_entry(struct fleet *fleet, const struct row *row, const struct l
 	r = r ?: read_name(fleet, cells[COLUMN_CPU_MODEL], COLUMN_CPU_MODEL, why, &entry.cpu_model);
 	r = r ?: read_number(cells[COLUMN_MEAN], COLUMN_MEAN, why, &entry.norm.mean);
 	r = r ?: read_number(cells[COLUMN_DEVIATION], COLUMN_DEVIATION, why, &entry.norm.deviation);
+	r = r ?: read_measure(fleet, cells[COLUMN_MEASURE], why);
 	return r ?: add_entry(fleet, &entry);
 }
 
@@ -307,6 +328,11 @@ void fleet_free(struct fleet *fleet)
 	arena_done(&fleet->strings);
 	free(fleet->entries);
 	free(fleet);
+}
+
+const char *fleet_measure(const struct fleet *fleet)
+{
+	return fleet && fleet->measure ? fleet->measure : DEFAULT_MEASURE;
 }
 
 const struct fleet_norm *fleet_find(const struct fleet *fleet, const char *job,

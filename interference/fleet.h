@@ -21,6 +21,9 @@ MUST_CHECK int fleet_parse(const char *text, size_t size, struct problem *why, s
 void fleet_free(struct fleet *fleet);
 DEFINE_CLEANUP(struct fleet *, fleet_free)
 
+/* What the norms are of, as "COST/WORK": cycles/instructions unless the file says otherwise. */
+const char *fleet_measure(const struct fleet *fleet);
+
 /* Takes the strings as a snapshot has them. NULL if there is no such norm, or no fleet. */
 const struct fleet_norm *fleet_find(const struct fleet *fleet, const char *job,
 				    const char *cpu_model);

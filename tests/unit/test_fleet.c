@@ -3,6 +3,7 @@
 #include "tests/unit/support.h"
 
 #define HEADER "job,cpu_model,mean,deviation\n"
+#define MEASURED "job,cpu_model,mean,deviation,measure\n"
 #define BOM "\xef\xbb\xbf"
 
 static void expect_norm(const char *text, const char *job, const char *cpu_model)
@@ -68,6 +69,24 @@ static void test_a_norm_is_for_one_job_on_one_model(void **state)
 	assert_null(fleet_find(empty, "a", "new"));
 }
 
+static void test_norms_are_of_cpi_unless_the_file_says_otherwise(void **state)
+{
+	static const char *const cases[][2] = {
+		{ HEADER, "cycles/instructions" },
+		{ HEADER "a,m,1,0\n", "cycles/instructions" },
+		{ MEASURED "a,m,1,0\nb,m,1,0,cycles/instructions\n", "cycles/instructions" },
+		{ MEASURED "a,m,1,0,x/y\n" MEASURED "b,m,1,0,x/y\n", "x/y" },
+	};
+
+	for (size_t i = 0; i < ARRAY_SIZE(cases); i++) {
+		CLEANUP(fleet_freep) struct fleet *fleet = NULL;
+		struct problem why;
+
+		assert_ok(fleet_parse(cases[i][0], strlen(cases[i][0]), &why, &fleet));
+		expect_text(cases[i][0], fleet_measure(fleet), cases[i][1]);
+	}
+}
+
 static void test_a_fault_is_named_with_its_line(void **state)
 {
 	static const struct {
@@ -89,6 +108,8 @@ static void test_a_fault_is_named_with_its_line(void **state)
 		{ HEADER "\"a\"b,m,1,0\n", "text follows a closing quote" },
 		{ HEADER "a,m,1,0\nb,m,1,0\na,m,2,0\n", "line 4: line 2 has another norm" },
 		{ HEADER "a,m,1,0\njob,cpu_model,deviation,mean\n", "line 3: the mean is" },
+		{ MEASURED "a,m,1,0,CPI\n", "line 2: the measure is not two events" },
+		{ MEASURED "a,m,1,0,x/y\nb,m,1,0\n", "line 3: the norms before it are of x/y" },
 		{ "\xff\xfej", "not UTF-8" },
 	};
 	CLEANUP(freep) char *huge = calloc(1, FLEET_MAX_MIB * BIT(20) + 1);
@@ -111,6 +132,7 @@ int main(void)
 		cmocka_unit_test(test_the_file_means_the_same_however_it_was_saved),
 		cmocka_unit_test(test_any_name_can_be_written),
 		cmocka_unit_test(test_a_norm_is_for_one_job_on_one_model),
+		cmocka_unit_test(test_norms_are_of_cpi_unless_the_file_says_otherwise),
 		cmocka_unit_test(test_a_fault_is_named_with_its_line),
 	};
 
