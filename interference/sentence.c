@@ -53,6 +53,12 @@ static void put_measure(FILE *out, double value)
 	fprintf(out, value < 999.5 ? "%.3g" : "%.0f", value);
 }
 
+static bool is_against_fleet(const Cgperf__V1__Evidence *evidence)
+{
+	return evidence && evidence->has_norm_source &&
+	       evidence->norm_source == CGPERF__V1__EVIDENCE__SOURCE__FLEET;
+}
+
 static void put_evidence(FILE *out, const Cgperf__V1__Incident *incident)
 {
 	const Cgperf__V1__Evidence *evidence = incident->evidence;
@@ -73,8 +79,7 @@ static void put_evidence(FILE *out, const Cgperf__V1__Incident *incident)
 	put_measure(out, evidence->observed);
 	fputs(", usually ", out);
 	put_measure(out, evidence->norm);
-	if (evidence->has_norm_source &&
-	    evidence->norm_source == CGPERF__V1__EVIDENCE__SOURCE__FLEET)
+	if (is_against_fleet(evidence))
 		fputs(" across the fleet", out);
 	fputc(')', out);
 }
@@ -104,6 +109,9 @@ static void put_remedy(FILE *out, const Cgperf__V1__Incident *incident)
 	if (first)
 		fprintf(out, " Cap the CPU of %s, or move one of the two.",
 			sentence_name(first->cgroup, first->id));
+	else if (cause_of(incident) == &causes[CGPERF__V1__INCIDENT__CAUSE__UNKNOWN] &&
+		 is_against_fleet(incident->evidence))
+		fputs(" Its job does better elsewhere; try it on another host.", out);
 	else
 		fprintf(out, " %s.", cause_of(incident)->remedy);
 }

@@ -34,6 +34,7 @@ static void on_incident(const Cgperf__V1__Incident *incident, void *context)
 	const struct analysis_options *options = analysis->options;
 
 	analysis->totals.n_incidents += incident->state == CGPERF__V1__INCIDENT__STATE__OPEN;
+	analysis->totals.n_closed += incident->state == CGPERF__V1__INCIDENT__STATE__CLOSED;
 	progress_clear(&analysis->progress);
 	analysis->status = analysis->status ?: options->on_incident(incident, options->context);
 }

@@ -17,7 +17,7 @@ struct analysis_options {
 
 struct analysis_totals {
 	uint64_t n_snapshots, span_ns;
-	uint64_t n_incidents;
+	uint64_t n_incidents, n_closed;
 };
 
 /* Analyses all that can be read. Returns an exit status, and the totals even after a failure. */

@@ -77,10 +77,22 @@ static int on_incident(const Cgperf__V1__Incident *incident, void *context)
 	return fflush(stdout) == 0 ? EXIT_SUCCESS : EXIT_FAILURE;
 }
 
-static int read_norms(const char *path, struct fleet **ret)
+static int check_measure(const struct analyze *analyze, const struct fleet *fleet)
+{
+	const struct analysis_options *options = &analyze->options;
+	const char *rest = skip_prefix(fleet_measure(fleet), options->cost);
+
+	if (rest && *rest == '/' && streq(rest + 1, options->work))
+		return EXIT_SUCCESS;
+	return cli_fail("%s has norms of %s, but --cost and --work give %s/%s", analyze->norms,
+			fleet_measure(fleet), options->cost, options->work);
+}
+
+static int read_norms(const struct analyze *analyze, struct fleet **ret)
 {
 	/* One byte more than is allowed, for the parser to refuse. */
 	const size_t capacity = FLEET_MAX_MIB * BIT(20) + 1;
+	const char *path = analyze->norms;
 	CLEANUP(fclosep) FILE *file = fopen(path, "re");
 	CLEANUP(freep) char *text = file ? malloc(capacity) : NULL;
 	size_t size = text ? fread(text, 1, capacity, file) : 0;
@@ -90,7 +102,7 @@ static int read_norms(const char *path, struct fleet **ret)
 		return cli_fail("cannot read %s: %m", path);
 	if (fleet_parse(text, size, &why, ret) < 0)
 		return cli_fail("%s: %s", path, why.text);
-	return EXIT_SUCCESS;
+	return check_measure(analyze, *ret);
 }
 
 /* With the two names the wrong way round, the picture would take the recording's place. */
@@ -128,6 +140,16 @@ static int draw(const struct analyze *analyze, const char *title)
 	return r < 0 ? cli_fail("out of memory") : EXIT_SUCCESS;
 }
 
+static void print_summary(const struct analysis_totals *totals)
+{
+	printf("%ju incident%s in %ju snapshot%s over %s", (uintmax_t)totals->n_incidents,
+	       totals->n_incidents == 1 ? "" : "s", (uintmax_t)totals->n_snapshots,
+	       totals->n_snapshots == 1 ? "" : "s", format_duration(totals->span_ns).text);
+	if (totals->n_closed < totals->n_incidents)
+		printf("; %ju had not ended", (uintmax_t)(totals->n_incidents - totals->n_closed));
+	puts(".");
+}
+
 static int analyze_run(struct analyze *analyze)
 {
 	CLEANUP(recording_closep) struct recording_reader *reader = NULL;
@@ -139,7 +161,7 @@ static int analyze_run(struct analyze *analyze)
 	int status, r;
 
 	if ((analyze->svg && check_replaceable(analyze->svg) != EXIT_SUCCESS) ||
-	    (analyze->norms && read_norms(analyze->norms, &fleet) != EXIT_SUCCESS))
+	    (analyze->norms && read_norms(analyze, &fleet) != EXIT_SUCCESS))
 		return EXIT_FAILURE;
 	if (recording_open(is_dash(analyze->input) ? NULL : analyze->input, &why, &reader) < 0)
 		return cli_fail("%s", why.text);
@@ -156,9 +178,7 @@ static int analyze_run(struct analyze *analyze)
 		return status;
 
 	if (!analyze->json && !is_dash(analyze->svg))
-		printf("%ju incident%s in %ju snapshot%s over %s.\n", (uintmax_t)totals.n_incidents,
-		       totals.n_incidents == 1 ? "" : "s", (uintmax_t)totals.n_snapshots,
-		       totals.n_snapshots == 1 ? "" : "s", format_duration(totals.span_ns).text);
+		print_summary(&totals);
 	if (charts && !ferror(charts->samples))
 		status = draw(analyze, basename(recording_name(reader))) ?: status;
 	return status;
@@ -178,8 +198,6 @@ static int check_usage(const struct cli *cli, struct analyze *analyze)
 	if (analyze->json && is_dash(analyze->svg))
 		return cli_misuse(cli, "--json and the picture cannot share standard output");
 
-	if (!options->cost != !options->work)
-		return cli_misuse(cli, "--cost and --work go together");
 	options->cost = options->cost ?: "cycles";
 	options->work = options->work ?: "instructions";
 	if (!*options->cost || !*options->work || streq(options->cost, options->work))

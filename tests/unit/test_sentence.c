@@ -60,6 +60,9 @@ static void test_other_causes_have_their_own_remedies(void **state)
 		"web is slower than usual (cpu-clock/page-faults 123457, usually 999 across "
 		"the fleet) because of load outside every container. "
 		"Look at the host's own processes.");
+	expect_sentence(WEB "'cause':'UNKNOWN','evidence':{'norm_source':'FLEET'}",
+			"web is slower than usual for no known reason. "
+			"Its job does better elsewhere; try it on another host.");
 }
 
 static void test_absent_and_newer_values_are_borne(void **state)
