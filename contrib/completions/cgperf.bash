@@ -4,12 +4,18 @@
 _cgperf_choices() {
 	case $1 in
 	--engine) echo auto bpf perf ;;
-	--events | --cost | --work)
+	--events | --event | --cost | --work)
 		echo cycles instructions cache-references cache-misses branches branch-misses \
 			context-switches cpu-migrations page-faults major-faults task-clock
 		;;
 	--fields) echo counters cpu memory io pressure tasks ;;
-	--format) echo table json mesos mesos-pb ;;
+	--format)
+		if [[ $command == profile ]]; then
+			echo stacks folded pprof svg
+		else
+			echo table json mesos mesos-pb
+		fi
+		;;
 	--group) echo pod job ;;
 	--log-level) echo error warning info debug ;;
 	--sort)
@@ -17,6 +23,7 @@ _cgperf_choices() {
 			tasks cpu-time throttled cpu-wait mem-wait io-wait cycles/s instructions/s \
 			cache-references/s cache-misses/s context-switches/s page-faults/s
 		;;
+	--unwind) echo dwarf fp ;;
 	esac
 }
 

@@ -103,7 +103,8 @@ def test_every_option_in_every_help_and_no_other(shell):
 
 @pytest.mark.parametrize("line", ["cgperfd --engine", "cgperfd --log-level", "cgperf stat --format",
                                   "cgperf stat --fields", "cgperf watch --fields",
-                                  "cgperf top --group"])
+                                  "cgperf top --group", "cgperf profile --format",
+                                  "cgperf profile --unwind"])
 def test_values_are_those_in_the_help(shell, line):
     command, option = line.rsplit(" ", 1)
     about = re.search(rf"^  {option} \S+ +(.*?)( \[.*)?$", help_of(command), re.M)[1]
