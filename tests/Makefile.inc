@@ -6,4 +6,5 @@ tests_workload_SOURCES = tests/workload.c
 tests_workload_CFLAGS = $(filter-out -fsanitize=% -fPIE,$(AM_CFLAGS))
 tests_workload_LDFLAGS = -all-static
 
+include tests/bench/Makefile.inc
 include tests/unit/Makefile.inc

@@ -132,8 +132,6 @@ class Daemon:
         self.log_file = folder / f"log-{uuid.uuid4().hex[:8]}"
         if "--config" not in arguments:
             arguments = ["--config", os.devnull, *arguments]
-        if "--state-dir" not in arguments:
-            arguments = ["--state-dir", folder / "state", *arguments]
         with open(self.log_file, "wb") as log:
             self.process = subprocess.Popen(
                 [*wrapper, BUILD / program, "--socket", self.socket, "--state-dir", self.state,

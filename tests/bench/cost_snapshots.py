@@ -1,0 +1,140 @@
+# SPDX-License-Identifier: MIT
+"""What a snapshot costs the daemon."""
+import re
+import statistics
+import subprocess
+import time
+
+from figures import take_turns
+from harness import wait_for
+from perf_stat import PerfStat, has_bpf_counters
+from rig import Host, Watcher, baseline, check_advance, check_count, totals
+from web import Web, samples
+
+FAULTS = 5
+PERF_INTERVAL_MS = 1000
+
+
+def sampler(host, watcher, repeat=1, **request):
+    """A side that has every container run, times a snapshot, and checks it."""
+    ids = request.get("selectors") or host.ids
+
+    def sample():
+        before = watcher.totals(selectors=request.get("selectors"))
+        host.crowd.wake(faults=FAULTS)
+        spent_ns, snapshot = watcher.timed(**request)
+        assert len(snapshot.containers) == len(ids)
+        assert all(container.name for container in snapshot.containers)
+        check_advance(before, totals(snapshot), ids, FAULTS)
+        if "fields" not in request:
+            assert all(c.usage.cpu_ns > 0 and c.usage.tasks == 1 for c in snapshot.containers)
+        return spent_ns
+    return lambda: statistics.median(sample() for _ in range(repeat))
+
+
+def perf_interval(host, *options):
+    """Times the third interval. The containers run in the second and the third."""
+    with PerfStat(host, *options, interval_ms=PERF_INTERVAL_MS) as perf:
+        def after(n_intervals):
+            wait_for(lambda: perf.intervals() >= n_intervals)
+            time.sleep(PERF_INTERVAL_MS / 10_000)
+            assert perf.intervals() == n_intervals, "perf fell behind its interval"
+            return perf.cpu_ns()
+
+        before_ns = after(1)
+        host.crowd.wake(faults=FAULTS)
+        spent_ns = after(2) - before_ns
+        counted = perf.totals()
+
+    # With BPF, perf bills a cgroup for what its successor on the CPU began with.
+    check_count(min(sum(counted.values()), FAULTS * len(host.ids)) if options
+                else sum(counted.values()), FAULTS * len(host.ids), "perf's page faults")
+    return spent_ns
+
+
+def counters(report, engine, bound):
+    """One side runs at a time, since each would slow the other's switches."""
+    work = "Counters of 1,000"
+    with Host(1000) as host:
+        def daemon():
+            with Watcher(host, engine) as watcher:
+                return sampler(host, watcher, 3, fields=["COUNTERS"])()
+
+        sides = [daemon, lambda: perf_interval(host)]
+        if has_bpf_counters():
+            sides.append(lambda: perf_interval(host, "--bpf-counters"))
+        ours, plain, *with_bpf = take_turns(7, *sides)
+
+    report.less(work, ours, "`perf stat`", plain, bound(100))
+    if with_bpf:
+        report.less(work, ours, "`perf stat --bpf-counters`", *with_bpf, bound(10))
+    else:
+        report.skip(work, "this perf lacks --bpf-counters; name another with PERF=")
+
+
+def scale(report, engine, bound):
+    work = "Counters of 10,000"
+    with Host(1000) as small, Host(10_000) as large:
+        if why := large.why_not(engine):
+            return report.skip(work, why)
+        with Watcher(small, engine) as one, Watcher(large, engine) as other:
+            few, many = take_turns(9, sampler(small, one, fields=["COUNTERS"]),
+                                   sampler(large, other, fields=["COUNTERS"]))
+        report.ratio(work, many, "of 1,000", few, bound(12))
+
+        def start():
+            with Watcher(large, engine) as watcher:
+                return watcher.start_ns
+        report.row("From start to first answer, with 10,000", take_turns(5, start)[0].time())
+
+
+def files_read(host, watcher):
+    """The files of containers that a snapshot with every field reads, as strace sees it."""
+    trace = host.folder / "trace"
+    with subprocess.Popen(["strace", "-y", "-s0", "-e", "trace=read,pread64", "-o", trace,
+                           "-p", str(watcher.process.pid)], stderr=subprocess.PIPE) as strace:
+        assert b"attached" in strace.stderr.readline()
+        watcher.timed()
+        strace.terminate()
+    return list(dict.fromkeys(re.findall(r"<(\S+/docker/\w{64}/\S+)>", trace.read_text())))
+
+
+def usage(report, engine, bound):
+    with Host(1000, with_usage=True) as host, Watcher(host, engine) as watcher:
+        files = files_read(host, watcher)
+
+        def bare_loop():
+            host.crowd.wake(faults=FAULTS)
+            spent_ns, n_read, _ = baseline("files", files)
+            assert n_read == len(files) >= len(host.ids)
+            return spent_ns
+        ours, bare = take_turns(9, sampler(host, watcher), bare_loop)
+    report.ratio("Every field of 1,000", ours, f"a bare loop over its {len(files):,} files", bare,
+                 bound(1.5))
+
+
+def one(report, engine, bound):
+    with Host(10, with_usage=True) as small, Watcher(small, engine) as of_ten, \
+            Host(1000, populated=10, with_usage=True) as large, Watcher(large, engine) as of_many:
+        for work, request in ("Counters", {"fields": ["COUNTERS"]}), ("Every field", {}):
+            few, many = take_turns(
+                21, sampler(small, of_ten, 5, selectors=[small.ids[9]], **request),
+                sampler(large, of_many, 5, selectors=[large.ids[9]], **request))
+            report.ratio(f"{work} of one out of 1,000", many, "out of 10", few, bound(2))
+
+
+def scrape(report, engine, bound):
+    with Host(1000, with_usage=True) as host:
+        web = Web(lambda *arguments: host.enter_context(Watcher(host, engine, *arguments)))
+
+        def sample():
+            before = web.daemon.totals()
+            host.crowd.wake(faults=FAULTS)
+            before_ns = web.daemon.cpu_ns()
+            text = web.get("/metrics")
+            spent_ns = web.daemon.cpu_ns() - before_ns
+            after = {labels["id"]: value for labels, value
+                     in samples(text, "cgperf_container_events_total", event="page-faults")}
+            check_advance(before, after, host.ids, FAULTS)
+            return spent_ns
+        report.row("A scrape of `/metrics`, with 1,000", take_turns(5, sample)[0].time())

@@ -1,0 +1,65 @@
+# SPDX-License-Identifier: MIT
+"""What the daemon costs while nobody asks."""
+import re
+import time
+from pathlib import Path
+
+from figures import Figure
+from rig import Host, Watcher, check_advance
+
+ACTIVE = 50
+PULSE_S = 0.1
+SPIN_US = 1000
+SPELLS, SPELL_S = 6, 10
+
+# History thins with age in proportion, so its size depends on the number of ticks alone.
+TICKS_IN_FULL_HISTORY = 600
+
+
+def cpu_share(host, watcher):
+    """Percent of a CPU in each spell. The active containers wake ten times a second."""
+    shares, before, pulses = [], watcher.totals(), 0
+    for _ in range(1 + SPELLS):
+        began_s, before_ns = time.monotonic(), watcher.cpu_ns()
+        while time.monotonic() < began_s + SPELL_S:
+            host.crowd.wake(ACTIVE, faults=1, spin_us=SPIN_US)
+            pulses += 1
+            time.sleep(PULSE_S - time.monotonic() % PULSE_S)
+        shares.append((watcher.cpu_ns() - before_ns) / 1e7 / (time.monotonic() - began_s))
+    after = watcher.totals()
+    check_advance(before, after, host.ids[:ACTIVE], pulses)
+    check_advance(before, after, host.ids[ACTIVE:], 0)
+    return Figure(shares[1:])
+
+
+def peak_mib(host, watcher):
+    before, pulses = watcher.totals(), 0
+    while watcher.client.status().ticks < 1.25 * TICKS_IN_FULL_HISTORY:
+        host.crowd.wake(ACTIVE, faults=1)
+        pulses += 1
+        time.sleep(0.002)
+    peak = int(watcher.proc_status("VmHWM")) / 1024
+    check_advance(before, watcher.totals(), host.ids[:ACTIVE], pulses)
+    return Figure([peak])
+
+
+def map_mib(watcher):
+    infos = [file.read_text() for file in Path(f"/proc/{watcher.process.pid}/fdinfo").iterdir()]
+    sizes = {re.search(r"map_id:\s*(\d+)", info)[1]: int(re.search(r"memlock:\s*(\d+)", info)[1])
+             for info in infos if "map_type:" in info}
+    return Figure([sum(sizes.values()) / 2**20])
+
+
+def standing(report, engine, bound):
+    with Host(1000, with_usage=True) as host:
+        work = "Standing CPU: 1,000 containers, 50 active"
+        with Watcher(host, engine, interval="1s") as watcher:
+            share = cpu_share(host, watcher)
+            report.row(work, "", "", *report.judge(work, share, "% of a CPU", at_most=bound(0.15)))
+            if engine == "bpf":
+                report.row("Kernel memory of the BPF maps", map_mib(watcher).show(" MiB"))
+
+        work = "Its peak memory, with a full history"
+        with Watcher(host, engine, interval="20ms") as watcher:
+            peak = peak_mib(host, watcher)
+            report.row(work, "", "", *report.judge(work, peak, " MiB", at_most=bound(48)))
