@@ -1,6 +1,8 @@
 /* SPDX-License-Identifier: MIT */
 #include "kernel/process/forest.h"
 
+#include <sys/sysinfo.h>
+
 #include "common/clock.h"
 #include "kernel/process/walk.h"
 
@@ -35,11 +37,13 @@ int forest_new(const char *proc, const uint32_t *pids, size_t n_pids, unsigned f
 {
 	CLEANUP(forest_freep) struct forest *forest = calloc(1, sizeof(*forest));
 	struct walk_context *context;
+	struct sysinfo host;
 
 	if (!forest)
 		return -ENOMEM;
 	context = &forest->context;
 	context->figures = figures;
+	context->has_swapped = sysinfo(&host) < 0 || host.freeswap != host.totalswap;
 	context->tick_ns = NS_PER_S / sysconf(_SC_CLK_TCK);
 	context->proc_fd = open(proc, O_PATH | O_DIRECTORY | O_CLOEXEC);
 	if (context->proc_fd < 0)

@@ -212,6 +212,26 @@ int procfs_read_memory(int process_fd, struct file_text *buffer, struct process_
 	return r == -ENODATA ? read_memory_of_a_thread(process_fd, buffer, ret) : r;
 }
 
+int procfs_read_resident(int process_fd, struct file_text *buffer, struct process_memory *ret)
+{
+	uint64_t page_bytes = getpagesize(), mapped, resident, shared;
+	const char *cursor;
+	int r;
+
+	r = file_read_attribute(process_fd, "statm", buffer);
+	if (r < 0)
+		return gone_as_esrch(r);
+
+	cursor = buffer->text;
+	if (parse_digits(&cursor, &mapped) < 0 || !take_keyed(&cursor, " ", &resident) ||
+	    !take_keyed(&cursor, " ", &shared) || shared > resident)
+		return -EBADMSG;
+	if (mapped == 0)
+		return -ENODATA;
+	*ret = (struct process_memory){ (resident - shared) * page_bytes, shared * page_bytes };
+	return 0;
+}
+
 static int parse_children(const char *text, struct process_children *children)
 {
 	for (uint64_t pid; *text; text++) {

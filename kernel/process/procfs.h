@@ -51,6 +51,10 @@ MUST_CHECK int procfs_read_lineage(int proc_fd, uint32_t pid, struct file_text *
 MUST_CHECK int procfs_read_memory(int process_fd, struct file_text *buffer,
 				  struct process_memory *ret);
 
+/* Leaves out swap, and is quicker. Fails with -ENODATA where the former has to be asked. */
+MUST_CHECK int procfs_read_resident(int process_fd, struct file_text *buffer,
+				    struct process_memory *ret);
+
 /*
  * Lists every child that is there throughout the call. If the process is `threaded`, one whose
  * parent thread exits meanwhile may only show in the next call. Fails with -ESRCH also on a kernel

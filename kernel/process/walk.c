@@ -123,6 +123,13 @@ static bool is_same_process(const struct member *member, const struct process_st
 	return !member->parent || stat->parent == member->parent->pid;
 }
 
+static int read_memory(struct walk_context *context, int fd, struct process_memory *ret)
+{
+	if (!context->has_swapped && procfs_read_resident(fd, &context->buffer, ret) == 0)
+		return 0;
+	return procfs_read_memory(fd, &context->buffer, ret);
+}
+
 /*
  * Its stat comes last, and so vouches for the rest. Returns 0, -ESRCH, -EINPROGRESS while it is
  * being reaped, or why it cannot be read.
@@ -138,7 +145,7 @@ static int read_files(struct walk_context *context, struct member *member, int *
 	if (member->needs_listing)
 		*ret_list_error = procfs_read_children(fd, member->pid, &context->children);
 	if (member->state == UNSEEN && (context->figures & MEMORY_FIGURES))
-		member->memory_error = procfs_read_memory(fd, &context->buffer, &member->memory);
+		member->memory_error = read_memory(context, fd, &member->memory);
 
 	r = procfs_read_stat(fd, &context->buffer, &stat);
 	if (r < 0)

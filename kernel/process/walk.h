@@ -17,6 +17,7 @@ struct wanted_tree {
 struct walk_context {
 	int proc_fd;
 	unsigned figures;
+	bool has_swapped; /* whether any process of the host may have */
 	uint64_t tick_ns;
 	const struct census *census; /* NULL while the kernel's lists of children serve */
 	struct wanted_tree *trees;   /* sorted by pid */

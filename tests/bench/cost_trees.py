@@ -6,6 +6,7 @@ from figures import take_turns
 from rig import Crowd, Host, Watcher, baseline
 
 TREES, OTHERS = 100, 2000
+SLACK_BYTES = 3 * 32 * 4096 * os.cpu_count()
 
 
 def trees(report, engine, bound):
@@ -26,6 +27,7 @@ def trees(report, engine, bound):
             found["scans"] = pages * os.sysconf("SC_PAGESIZE")
             return spent_ns
         ours, theirs = take_turns(9, daemon, scans)
-        print(found)
+    # The kernel only estimates the figure in stat, to some pages for each CPU.
+    assert found["scans"] / 2 <= found["daemon"] <= found["scans"] + 3 * TREES * SLACK_BYTES, found
     report.less("Usage of 100 trees of 3 processes", ours, "a scan of /proc for each", theirs,
                 bound(300))

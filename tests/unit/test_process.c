@@ -1,4 +1,5 @@
 /* SPDX-License-Identifier: MIT */
+#include <sys/sysinfo.h>
 #include <sys/uio.h>
 
 #include "daemon/monitor/processes.h"
@@ -21,7 +22,7 @@ static struct host {
 		unsigned start, user, reaped;
 		bool subreaper, is_thread, hidden;
 	} processes[MAX_PID];
-	bool lists_children;
+	bool lists_children, has_free_swap;
 
 	/* Called before each access to /proc, with its number. */
 	void (*meanwhile)(unsigned access);
@@ -164,6 +165,13 @@ pid_t fake_getpgid(pid_t pid)
 {
 	errno = ESRCH;
 	return pid < MAX_PID && host.processes[pid].state ? 1 : -1;
+}
+
+int fake_sysinfo(struct sysinfo *ret) WRAPS(sysinfo);
+int fake_sysinfo(struct sysinfo *ret)
+{
+	*ret = (struct sysinfo){ .totalswap = 1, .freeswap = host.has_free_swap };
+	return 0;
 }
 
 int fake_clock_gettime(clockid_t clock, struct timespec *ret) WRAPS(clock_gettime);
@@ -490,6 +498,33 @@ static void test_threads_have_children_and_outlive_their_leader(void **state)
 	assert_int_equal(tree.usage.values[PROCESS_ANON_BYTES], 2 * 1024);
 }
 
+static void test_the_short_memory_file_serves_while_nothing_is_swapped(void **state)
+{
+	const uint64_t page = getpagesize();
+	const struct {
+		bool has_free_swap;
+		const char *statm;
+		uint64_t anon, file, swap;
+	} cases[] = {
+		{ true, "90 7 2 1 0 9 0\n", 5 * page, 2 * page, 0 },
+		{ false, "90 7 2 1 0 9 0\n", 1024, 6144, 8192 },
+		{ true, "0 0 0 0 0 0 0\n", 1024, 6144, 8192 },
+		{ true, "90 7\n", 1024, 6144, 8192 },
+	};
+
+	boot(true);
+	for (size_t i = 0; i < ARRAY_SIZE(cases); i++) {
+		struct process_tree tree;
+
+		host.has_free_swap = cases[i].has_free_swap;
+		write_file("proc/13/statm", cases[i].statm);
+		tree = read_tree(13, ALL_FIGURES);
+		assert_int_equal(tree.usage.values[PROCESS_ANON_BYTES], cases[i].anon);
+		assert_int_equal(tree.usage.values[PROCESS_FILE_BYTES], cases[i].file);
+		assert_int_equal(tree.usage.values[PROCESS_SWAP_BYTES], cases[i].swap);
+	}
+}
+
 static void test_what_is_hidden_is_not_taken_for_gone(void **state)
 {
 	for (int lists = 0; lists < 2; lists++) {
@@ -589,6 +624,7 @@ int main(void)
 		scratch_test(test_a_list_of_children_is_read_until_it_is_whole),
 		scratch_test(test_a_long_list_of_children_is_left_to_the_listing),
 		scratch_test(test_threads_have_children_and_outlive_their_leader),
+		scratch_test(test_the_short_memory_file_serves_while_nothing_is_swapped),
 		scratch_test(test_what_is_hidden_is_not_taken_for_gone),
 		scratch_test(test_unexpected_text_gives_no_value),
 		scratch_test(test_a_reading_can_be_abandoned_at_any_point),
