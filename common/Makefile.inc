@@ -7,6 +7,7 @@ common_libcommon_la_SOURCES = \
 	common/file.c common/file.h \
 	common/hash.h \
 	common/parse.c common/parse.h \
+	common/prefetch.h \
 	common/problem.c common/problem.h \
 	common/strv.c common/strv.h \
 	common/util.h

@@ -56,6 +56,18 @@ char *arena_strdup(struct arena *arena, const char *text)
 	return copy ? memcpy(copy, text, size) : NULL;
 }
 
+void arena_clear(struct arena *arena)
+{
+	struct arena_block *kept = arena->blocks;
+
+	if (!kept)
+		return;
+	while (kept->next)
+		free(TAKE(kept->next, kept->next->next));
+	kept->used = 0;
+	arena->total_bytes = kept->size;
+}
+
 void arena_done(struct arena *arena)
 {
 	while (arena->blocks)

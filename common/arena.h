@@ -13,4 +13,7 @@ struct arena {
 /* Returns room for n elements, aligned to 8 bytes and not cleared, or NULL. */
 void *arena_alloc(struct arena *arena, size_t n, size_t size);
 char *arena_strdup(struct arena *arena, const char *text);
+
+/* Takes back all that was handed out, but keeps a block to hand out again. */
+void arena_clear(struct arena *arena);
 void arena_done(struct arena *arena);

@@ -21,13 +21,9 @@ static int file_text_grow(struct file_text *buffer)
 	return 0;
 }
 
-static int read_text(int dir_fd, const char *path, bool short_is_end, struct file_text *buffer)
+static int read_text(int fd, bool is_attribute, struct file_text *buffer)
 {
-	CLEANUP(closep) int fd = openat(dir_fd, path, O_RDONLY | O_CLOEXEC);
 	size_t length = 0;
-
-	if (fd < 0)
-		return last_error();
 
 	for (;;) {
 		if (length + 1 >= buffer->capacity) {
@@ -37,12 +33,13 @@ static int read_text(int dir_fd, const char *path, bool short_is_end, struct fil
 		}
 
 		size_t room = buffer->capacity - length - 1;
-		ssize_t n = read(fd, buffer->text + length, room);
+		ssize_t n = is_attribute ? pread(fd, buffer->text + length, room, (off_t)length) :
+					   read(fd, buffer->text + length, room);
 		if (n < 0)
 			return last_error();
 
 		length += n;
-		if (n == 0 || (short_is_end && (size_t)n < room))
+		if (n == 0 || (is_attribute && (size_t)n < room))
 			break;
 	}
 	buffer->text[length] = '\0';
@@ -51,12 +48,21 @@ static int read_text(int dir_fd, const char *path, bool short_is_end, struct fil
 
 int file_read(int dir_fd, const char *path, struct file_text *buffer)
 {
-	return read_text(dir_fd, path, false, buffer);
+	CLEANUP(closep) int fd = openat(dir_fd, path, O_RDONLY | O_CLOEXEC);
+
+	return fd < 0 ? last_error() : read_text(fd, false, buffer);
 }
 
 int file_read_attribute(int dir_fd, const char *path, struct file_text *buffer)
 {
-	return read_text(dir_fd, path, true, buffer);
+	CLEANUP(closep) int fd = openat(dir_fd, path, O_RDONLY | O_CLOEXEC);
+
+	return fd < 0 ? last_error() : read_text(fd, true, buffer);
+}
+
+int file_reread_attribute(int fd, struct file_text *buffer)
+{
+	return read_text(fd, true, buffer);
 }
 
 int file_read_long(int dir_fd, const char *path, long *ret)

@@ -23,6 +23,9 @@ MUST_CHECK int file_read(int dir_fd, const char *path, struct file_text *buffer)
  */
 MUST_CHECK int file_read_attribute(int dir_fd, const char *path, struct file_text *buffer);
 
+/* The same for one that is open, from its start. */
+MUST_CHECK int file_reread_attribute(int fd, struct file_text *buffer);
+
 /* Reads a file that holds one decimal number, which may be negative. */
 MUST_CHECK int file_read_long(int dir_fd, const char *path, long *ret);
 

@@ -3,6 +3,7 @@ noinst_LTLIBRARIES += kernel/libcgroups.la kernel/libcounters.la kernel/libproce
 kernel_libcgroups_la_SOURCES = \
 	kernel/cgroup/block.c kernel/cgroup/block.h \
 	kernel/cgroup/formats.c kernel/cgroup/formats.h \
+	kernel/cgroup/held.c kernel/cgroup/held.h \
 	kernel/cgroup/mounts.c kernel/cgroup/mounts.h \
 	kernel/cgroup/tree.c kernel/cgroup/tree.h \
 	kernel/cgroup/usage.c kernel/cgroup/usage.h

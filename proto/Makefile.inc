@@ -2,7 +2,8 @@ noinst_LTLIBRARIES += proto/libproto.la proto/libjson.la proto/libmesos.la
 dist_pkgdata_DATA = proto/cgperf.proto
 BUILT_SOURCES += proto/cgperf.pb-c.c proto/cgperf.pb-c.h
 
-proto_libproto_la_SOURCES = proto/frame.c proto/frame.h proto/reflect.c proto/reflect.h proto/schema.h
+proto_libproto_la_SOURCES = proto/frame.c proto/frame.h proto/pack.c proto/pack.h \
+	proto/reflect.c proto/reflect.h proto/schema.h
 nodist_proto_libproto_la_SOURCES = proto/cgperf.pb-c.c proto/cgperf.pb-c.h
 proto_libproto_la_LIBADD = $(PROTOBUF_LIBS)
 

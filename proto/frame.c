@@ -35,13 +35,3 @@ int socket_address(const char *path, struct sockaddr_un *ret)
 	memcpy(ret->sun_path, path, length);
 	return 0;
 }
-
-size_t frame_put_varint(uint64_t value, uint8_t *out)
-{
-	size_t n = 0;
-
-	for (; value >= 0x80; value >>= 7)
-		out[n++] = (uint8_t)(value | 0x80);
-	out[n++] = (uint8_t)value;
-	return n;
-}

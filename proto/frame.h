@@ -9,6 +9,7 @@
 #define DEFAULT_SOCKET "/run/cgperfd/cgperfd.sock"
 
 #define VARINT_MAX_BYTES 10
+#define FRAME_TAG(field_number, wire_type) ((field_number) << 3 | (wire_type))
 #define REQUEST_MAX_BYTES (1 << 20)
 #define REQUEST_MAX_SELECTORS 1024
 #define REQUEST_MAX_PIDS 1024
@@ -30,4 +31,12 @@ MUST_CHECK int frame_parse(const uint8_t *data, size_t size, size_t max_body_byt
 MUST_CHECK int socket_address(const char *path, struct sockaddr_un *ret);
 
 /* Writes at most VARINT_MAX_BYTES, and returns how many. */
-size_t frame_put_varint(uint64_t value, uint8_t *out);
+static inline size_t frame_put_varint(uint64_t value, uint8_t *out)
+{
+	size_t n = 0;
+
+	for (; value >= 0x80; value >>= 7)
+		out[n++] = (uint8_t)(value | 0x80);
+	out[n++] = (uint8_t)value;
+	return n;
+}

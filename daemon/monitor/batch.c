@@ -11,6 +11,9 @@
 /* Escaping makes a path up to three times as long. */
 #define MAX_SELECTOR_BYTES (3 * PATH_MAX)
 
+/* Without files to read, a container takes little longer than a look at the clock. */
+#define COUNTERS_AT_ONCE 32
+
 /* A container between the reading of its counters and that of its usage. */
 struct entry {
 	struct container *container;
@@ -40,6 +43,10 @@ struct batch {
 	struct selection selection;
 	struct entry *entries; /* the host's comes first */
 	size_t n_entries;
+
+	batch_sink *sink; /* or NULL */
+	void *sink_context;
+	struct arena scratch; /* for the container on its way to the sink */
 
 	struct arena arena;
 	struct deriver deriver;
@@ -197,9 +204,11 @@ static int read_counters(struct batch *batch, uint64_t deadline_ns)
 				 batch->request->window_ns ?: monitor->interval_ns);
 
 	r = add_entry(batch, monitor->host, start_ns, at_tick);
-	for (size_t i = 0; r == 0 && i < selection->n; i++)
+	for (size_t i = 0; r == 0 && i < selection->n; i++) {
+		measure_prefetch(monitor, selection->items + i, selection->n - i);
 		if (belongs(batch, selection->items[i], at_tick))
 			r = add_entry(batch, selection->items[i], start_ns, at_tick);
+	}
 	return r ?: 1;
 }
 
@@ -210,7 +219,7 @@ static int describe(struct batch *batch, const struct entry *entry, Cgperf__V1__
 		PROTO_SET(message, exited, true);
 	PROTO_SET(message, since_ns, entry->since_wall_ns);
 	PROTO_SET(message, window_ns, entry->end->at_ns - entry->start->at_ns);
-	return container_describe(entry->container, &batch->arena, message);
+	return container_describe(entry->container, batch->deriver.arena, message);
 }
 
 /* If CPU time can be read now, then a sample that lacks it was taken when it could not. */
@@ -263,26 +272,49 @@ static int mark_entry(struct batch *batch, const struct entry *entry)
 			   batch->wants_counters && !entry->count_error);
 }
 
-static int read_usage(struct batch *batch, uint64_t deadline_ns)
+static int keep_entry(struct batch *batch, const struct entry *entry)
 {
+	Cgperf__V1__Container *message = arena_alloc(&batch->arena, 1, sizeof(*message));
 	Cgperf__V1__Snapshot *snapshot = &batch->snapshot;
 
-	for (; batch->next < batch->n_entries; batch->next++) {
-		if (monotonic_ns() >= deadline_ns)
-			return 0;
+	if (!message)
+		return -ENOMEM;
+	if (entry == batch->entries)
+		snapshot->host = message;
+	else
+		snapshot->containers[snapshot->n_containers++] = message;
+	return finish_entry(batch, entry, message);
+}
 
-		Cgperf__V1__Container *message = arena_alloc(&batch->arena, 1, sizeof(*message));
+static int divert_entry(struct batch *batch, const struct entry *entry)
+{
+	Cgperf__V1__Container message;
+	int r;
+
+	batch->deriver.arena = &batch->scratch;
+	r = finish_entry(batch, entry, &message) ?: batch->sink(batch->sink_context, &message);
+	batch->deriver.arena = &batch->arena;
+	arena_clear(&batch->scratch);
+	return r;
+}
+
+static int read_usage(struct batch *batch, uint64_t deadline_ns)
+{
+	for (; batch->next < batch->n_entries; batch->next++) {
 		const struct entry *entry = &batch->entries[batch->next];
-		int r = message ? finish_entry(batch, entry, message) : -ENOMEM;
-		if (r == 0)
-			r = mark_entry(batch, entry);
+		int r;
+
+		if ((batch->fields || batch->next % COUNTERS_AT_ONCE == 0) &&
+		    monotonic_ns() >= deadline_ns)
+			return 0;
+		if (batch->next + PREFETCH_AHEAD < batch->n_entries)
+			container_prefetch_names(entry[PREFETCH_AHEAD].container);
+
+		r = batch->sink && batch->next > 0 ? divert_entry(batch, entry) :
+						     keep_entry(batch, entry);
+		r = r ?: mark_entry(batch, entry);
 		if (r < 0)
 			return r;
-
-		if (batch->next == 0)
-			snapshot->host = message;
-		else
-			snapshot->containers[snapshot->n_containers++] = message;
 	}
 	return 1;
 }
@@ -404,6 +436,7 @@ void batch_free(struct batch *batch)
 		return;
 	processes_free(batch->processes);
 	selection_done(&batch->selection);
+	arena_done(&batch->scratch);
 	arena_done(&batch->arena);
 	free(batch);
 }
@@ -413,6 +446,12 @@ void batch_follow(struct batch *batch, struct cursor *cursor)
 	batch->cursor = cursor;
 	batch->selection.exited_after = cursor->exit_serial;
 	batch->selection.with_exited = true;
+}
+
+void batch_divert(struct batch *batch, batch_sink *sink, void *context)
+{
+	batch->sink = sink;
+	batch->sink_context = context;
 }
 
 void batch_narrow(struct batch *batch, usage_fields fields)

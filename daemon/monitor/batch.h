@@ -29,6 +29,15 @@ void batch_follow(struct batch *batch, struct cursor *cursor);
  */
 void batch_narrow(struct batch *batch, usage_fields fields);
 
+/* Borrows a container for the call. Returns 0 or -ENOMEM. */
+typedef int batch_sink(void *context, const Cgperf__V1__Container *container);
+
+/*
+ * Makes a new batch hand over each container as it is finished, rather than keep it in the
+ * snapshot. The host and trees of processes are still kept.
+ */
+void batch_divert(struct batch *batch, batch_sink *sink, void *context);
+
 /*
  * Works until the monotonic deadline. Returns 1 once the snapshot is whole, 0 if there is more to
  * do, -E2BIG if the request selects more than max_containers, or -ENOMEM.

@@ -98,6 +98,7 @@ static int describe_nested(const struct container *container, struct arena *aren
 static int describe_labels(const struct names *names, struct arena *arena,
 			   Cgperf__V1__Container *message)
 {
+	static const Cgperf__V1__Label blank = CGPERF__V1__LABEL__INIT;
 	Cgperf__V1__Label *label;
 	size_t n = 0;
 
@@ -114,7 +115,7 @@ static int describe_labels(const struct names *names, struct arena *arena,
 	for (size_t i = FIRST_LABEL; i < NAME_FIELD_COUNT; i++) {
 		if (!names_get(names, i))
 			continue;
-		cgperf__v1__label__init(label);
+		*label = blank;
 		label->key = (char *)label_key(i);
 		label->value = (char *)names_get(names, i);
 		message->labels[message->n_labels++] = label++;
@@ -151,6 +152,20 @@ int container_describe(struct container *container, struct arena *arena,
 	return container->names ? describe_names(container->names, arena, message) : 0;
 }
 
+void container_prefetch_names(const struct container *container)
+{
+	prefetch(container->id, CACHE_LINE_BYTES);
+	prefetch(container->cgroup, 2 * CACHE_LINE_BYTES);
+	prefetch(container->names, 2 * CACHE_LINE_BYTES);
+}
+
+void container_release_files(struct container *container)
+{
+	if (container->ref.held)
+		held_files_done(container->ref.held);
+	free(TAKE_PTR(container->ref.held));
+}
+
 struct container *container_ref(struct container *container)
 {
 	container->references++;
@@ -162,6 +177,7 @@ void container_unref(struct container *container)
 	if (!container || --container->references > 0)
 		return;
 
+	container_release_files(container);
 	history_done(&container->history);
 	free(container->last_usage);
 	free(container->names);

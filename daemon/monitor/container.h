@@ -3,6 +3,7 @@
 
 #include "common/arena.h"
 #include "common/hash.h"
+#include "common/prefetch.h"
 #include "daemon/monitor/history.h"
 #include "daemon/runtime/layout.h"
 #include "daemon/runtime/names.h"
@@ -25,7 +26,6 @@ struct container {
 	struct names *names;
 	struct inquiry *inquiry; /* while the runtime's files may have news */
 
-	struct cgroup_ref ref; /* keeps the ids of directories that are gone */
 	uint64_t cgroup_id;
 	struct tree_node *node; /* NULL once it has left the table's live part */
 	bool hears_of_tasks;	/* the tree tells when it empties */
@@ -35,11 +35,15 @@ struct container {
 	uint64_t since_wall_ns;
 	struct history history;
 
+	uint64_t exited_ns;   /* monotonic; 0 while it lives */
+	uint64_t exit_serial; /* counts the table's exits, from 1 */
+
+	/* Counters need nothing from here on. */
+	struct cgroup_ref ref; /* keeps the ids of directories that are gone */
+
 	/* Usage as it was when the last task left: a removed cgroup can no longer be asked. */
 	struct usage *last_usage;
 	uint64_t last_usage_ran_ns;
-	uint64_t exited_ns;   /* monotonic; 0 while it lives */
-	uint64_t exit_serial; /* counts the table's exits, from 1 */
 
 	UT_hash_handle by_id, by_cgroup;
 	struct container *prev, *next; /* among the exited */
@@ -66,6 +70,12 @@ MUST_CHECK int container_new(const struct container_identity *identity, struct c
  */
 MUST_CHECK int container_describe(struct container *container, struct arena *arena,
 				  Cgperf__V1__Container *message);
+
+/* Begins to fetch what container_describe() reads. */
+void container_prefetch_names(const struct container *container);
+
+/* Closes the files that it has kept open, if any, and stops keeping them. */
+void container_release_files(struct container *container);
 
 struct container *container_ref(struct container *container);
 void container_unref(struct container *container);

@@ -19,8 +19,8 @@ struct window {
 struct deriver {
 	struct arena *arena; /* for the parts of messages */
 	const struct events *events;
-	struct event_state states[MAX_EVENTS];
-	bool omits_cpus;
+	Cgperf__V1__Counter
+		blanks[MAX_EVENTS]; /* each event's name, and how it fares on the host */
 	const ProtobufCFieldDescriptor *usage_fields[USAGE_MAX_FIELDS];
 	usage_fields groups[USAGE_GROUP_COUNT];
 };

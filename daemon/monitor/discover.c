@@ -79,6 +79,7 @@ static void drop_container(struct monitor *monitor, struct place *place, bool ex
 	if (exited)
 		measure_end(monitor, container);
 	drop_tally(monitor, place);
+	container_release_files(container);
 	container->node = NULL;
 	place->container = NULL;
 	count_in_ancestors(place->node, false);

@@ -19,6 +19,19 @@ void measure_counters(struct monitor *monitor, struct container *container, uint
 		ret->counts[i] = tally ? tally->counts[i].total : (struct reading){};
 }
 
+void measure_prefetch(const struct monitor *monitor, struct container *const *left, size_t n)
+{
+	const struct container *soon = n > PREFETCH_AHEAD ? left[PREFETCH_AHEAD] : NULL;
+
+	if (n > 2 * PREFETCH_AHEAD)
+		prefetch(left[2 * PREFETCH_AHEAD], offsetof(struct container, ref));
+	if (!soon)
+		return;
+	prefetch(history_last(&soon->history), soon->history.sample_bytes);
+	if (soon->tally)
+		engine_prefetch(monitor->engine, soon->tally);
+}
+
 static void refresh_throttled(struct monitor *monitor, struct place *place, uint64_t fresh_ns)
 {
 	struct usage usage;

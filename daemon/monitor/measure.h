@@ -9,6 +9,12 @@
 void measure_counters(struct monitor *monitor, struct container *container, uint64_t at_ns,
 		      struct sample *ret);
 
+/*
+ * Between two uses, containers drop out of the CPU's caches, and waiting for memory is most of
+ * what reading them costs. Call this before each one of an array, with those that are left.
+ */
+void measure_prefetch(const struct monitor *monitor, struct container *const *left, size_t n);
+
 /* Reads usage. What was read of its ancestors since fresh_ns is not read again. */
 void measure_usage(struct monitor *monitor, const struct container *container, usage_fields fields,
 		   uint64_t fresh_ns, struct usage *ret);

@@ -151,7 +151,8 @@ static int start_engine(struct monitor *monitor, const struct monitor_options *o
 		.events = &monitor->events,
 		.cpus = options->cpus,
 		.cgroup_v1 = monitor->mounts.of[CONTROLLER_PERF_EVENT] >= 0,
-		.max_descriptors = options->max_descriptors,
+		.max_descriptors = options->max_descriptors -
+				   tick_claim_descriptors(monitor, options->max_descriptors),
 	};
 	int r;
 
@@ -243,6 +244,7 @@ void monitor_free(struct monitor *monitor)
 	closep(&monitor->hotplug_fd);
 
 	selection_done(&monitor->tick.waiting);
+	selection_done(&monitor->tick.holding);
 	discover_done(monitor);
 	naming_free(monitor->naming);
 	table_done(&monitor->table);

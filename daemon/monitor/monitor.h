@@ -22,7 +22,7 @@ struct monitor_options {
 	const struct cpu_mask *cpus; /* NULL for all */
 	enum engine_kind engine;
 	uint64_t interval_ns;
-	size_t max_descriptors; /* for counters */
+	size_t max_descriptors; /* for counters, and files that are kept open */
 };
 
 /* Returns 0 once the first scan is done, or a negative errno and why. */

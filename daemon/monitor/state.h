@@ -61,6 +61,7 @@ struct monitor {
 		struct selection waiting; /* for their CPU time to be read */
 		size_t next;
 		uint64_t trimmed_ns;
+		struct selection holding; /* busy ones, which keep their files open */
 	} tick;
 
 	struct health {

@@ -5,6 +5,14 @@
 
 int table_add(struct table *table, struct container *container)
 {
+	size_t n = table_live(table);
+
+	table->live = table->live ?: calloc(MAX_CONTAINERS, sizeof(struct container *));
+	if (!table->live)
+		return -ENOMEM;
+	assert(n < MAX_CONTAINERS);
+	table->live[n] = container;
+
 	HASH_ADD_KEYPTR(by_id, table->by_id, container->id, strlen(container->id), container);
 	if (!HASH_ADDED(container->by_id))
 		return -ENOMEM;
@@ -41,6 +49,12 @@ static void make_room(struct table *table)
 
 void table_remove(struct table *table, struct container *container)
 {
+	size_t n = table_live(table), i = n - 1;
+
+	while (table->live[i] != container)
+		i--;
+	memmove(&table->live[i], &table->live[i + 1], (n - 1 - i) * sizeof(struct container *));
+
 	HASH_DELETE(by_id, table->by_id, container);
 	assert(table->by_cgroup);
 	HASH_DELETE(by_cgroup, table->by_cgroup, container);
@@ -86,7 +100,8 @@ size_t table_live(const struct table *table)
 void table_done(struct table *table)
 {
 	while (table->by_id)
-		table_remove(table, table->by_id);
+		table_remove(table, table->live[table_live(table) - 1]);
+	free(TAKE_PTR(table->live));
 	while (table->exited)
 		forget(table, table->exited);
 }

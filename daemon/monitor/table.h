@@ -9,7 +9,8 @@
 
 /* The live containers, and those that exited lately. Starts out zeroed. */
 struct table {
-	struct container *by_id; /* in the order of their discovery */
+	struct container **live; /* in the order of their discovery, as is the next */
+	struct container *by_id;
 	struct container *by_cgroup;
 	struct namesakes *by_name; /* of the live; naming.c keeps it */
 	struct container *exited;  /* oldest first */

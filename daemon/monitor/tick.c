@@ -4,6 +4,42 @@
 #include "daemon/monitor/cursor.h"
 #include "daemon/monitor/measure.h"
 
+/* Each open file also holds a page of the kernel's memory. */
+#define MAX_HOLDING 512
+#define HOLDING_SHARE 16
+#define HOLD_IDLE_NS (30 * NS_PER_S)
+
+size_t tick_claim_descriptors(struct monitor *monitor, size_t available)
+{
+	size_t n = min_u64(available / HOLDING_SHARE / MAX_HELD_FILES, MAX_HOLDING);
+
+	monitor->tick.holding.limit = n;
+	return n * MAX_HELD_FILES;
+}
+
+static void hold_files(struct selection *holding, struct container *container)
+{
+	if (container->ref.held || !container->node || holding->n == holding->limit)
+		return;
+	container->ref.held = calloc(1, sizeof(*container->ref.held));
+	if (container->ref.held && selection_append(holding, container) < 0)
+		container_release_files(container);
+}
+
+static void release_idle(struct selection *holding, uint64_t now_ns)
+{
+	for (size_t i = holding->n; i-- > 0;) {
+		struct container *container = holding->items[i];
+
+		if (container->node &&
+		    now_ns - history_last(&container->history)->at_ns < HOLD_IDLE_NS)
+			continue;
+		container_release_files(container);
+		container_unref(TAKE(holding->items[i], holding->items[holding->n - 1]));
+		holding->n--;
+	}
+}
+
 /* Whether counters that stand still prove that a container has not run. */
 static bool counters_see_all(const struct monitor *monitor)
 {
@@ -57,6 +93,7 @@ static void record_cpu_time(struct monitor *monitor, struct container *container
 		return;
 	}
 
+	hold_files(&monitor->tick.holding, container);
 	if (container->node && !container->hears_of_tasks)
 		measure_if_empty(monitor, container);
 }
@@ -65,7 +102,7 @@ void tick_begin(struct monitor *monitor)
 {
 	struct health *health = &monitor->health;
 	struct tick *tick = &monitor->tick;
-	struct container *container;
+	size_t n = table_live(&monitor->table);
 	bool see_all, trim;
 
 	if (tick->at_ns)
@@ -86,11 +123,13 @@ void tick_begin(struct monitor *monitor)
 
 	see_all = counters_see_all(monitor);
 	record_counters(monitor, monitor->host, see_all);
-	TABLE_FOREACH (container, &monitor->table) {
+	for (struct container **left = monitor->table.live; n > 0; left++, n--) {
+		measure_prefetch(monitor, left, n);
 		if (trim)
-			history_trim(&container->history, &monitor->timeline);
-		record_counters(monitor, container, see_all);
+			history_trim(&(*left)->history, &monitor->timeline);
+		record_counters(monitor, *left, see_all);
 	}
+	release_idle(&tick->holding, tick->at_ns);
 }
 
 bool tick_work(struct monitor *monitor, uint64_t deadline_ns)

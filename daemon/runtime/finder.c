@@ -10,8 +10,9 @@
 
 #include "common/clock.h"
 
-#define MIN_PERIOD_NS BIT(23) /* 8 ms */
-#define MAX_PERIOD_NS BIT(33) /* 8.6 s */
+#define MIN_PERIOD_NS BIT(23)	     /* 8 ms */
+#define MAX_PERIOD_NS BIT(33)	     /* 8.6 s */
+#define MAX_RENAME_PERIOD_NS BIT(35) /* 34 s */
 #define REST_NS (4 * NS_PER_MS)
 #define STOP_TIMEOUT_S 5
 
@@ -30,6 +31,7 @@ struct inquiry {
 	struct finder *finder;
 	void *subject;
 	uint64_t asked_ns;
+	bool is_old; /* it was there before the daemon */
 	atomic_bool withdrawn;
 
 	/* The thread's, once it has taken the inquiry. */
@@ -68,13 +70,18 @@ struct finder {
  * Files mostly come with the cgroup, so the pause grows with the container's age. Periods are
  * powers of two on one clock: containers of like age are then due together, and share a pass.
  */
-uint64_t finder_next_look(uint64_t asked_ns, uint64_t now_ns)
+static uint64_t next_look(uint64_t asked_ns, uint64_t now_ns, uint64_t max_period_ns)
 {
 	uint64_t period_ns = MIN_PERIOD_NS;
 
-	while (period_ns < MAX_PERIOD_NS && 8 * period_ns <= excess(now_ns, asked_ns))
+	while (period_ns < max_period_ns && 8 * period_ns <= excess(now_ns, asked_ns))
 		period_ns *= 2;
 	return (now_ns / period_ns + 1) * period_ns;
+}
+
+uint64_t finder_next_look(uint64_t asked_ns, uint64_t now_ns)
+{
+	return next_look(asked_ns, now_ns, MAX_PERIOD_NS);
 }
 
 /* With the lock held. Returns whether the flag was set before the monotonic deadline. */
@@ -169,6 +176,9 @@ static uint64_t look(struct finder *finder)
 	DL_FOREACH_SAFE (finder->open, inquiry, following) {
 		bool closed = inquiry->is_last_look || !inquiry->lookup.sources;
 
+		if (inquiry->lookup.is_followed && inquiry->due_ns > now_ns)
+			inquiry->due_ns = next_look(inquiry->is_old ? 0 : inquiry->asked_ns, now_ns,
+						    MAX_RENAME_PERIOD_NS);
 		if (!closed)
 			next_ns = min_u64(next_ns, inquiry->due_ns);
 		post(finder, inquiry, closed);
@@ -229,6 +239,7 @@ struct inquiry *finder_ask(struct finder *finder, const struct recognition *cont
 	inquiry->finder = finder;
 	inquiry->subject = subject;
 	inquiry->asked_ns = monotonic_ns();
+	inquiry->is_old = !finder->started;
 	finder->n_inquiries++;
 	wake(finder, inquiry);
 	return TAKE_PTR(inquiry);

@@ -68,6 +68,7 @@ static void conclude(const struct search *search, struct lookup *lookup, const s
 	}
 
 	lookup->is_named = true;
+	lookup->is_followed = search->source->sequel == FOLLOW;
 	lookup->sources &= left[search->source->sequel];
 	if (lookup->on_found)
 		lookup->on_found(lookup);

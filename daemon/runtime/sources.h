@@ -22,6 +22,7 @@ struct lookup {
 
 	unsigned sources; /* a bit for each that may yet have news; 0 once it is over */
 	bool is_costly;	  /* each look lists the sandboxes of all containers, past ones too */
+	bool is_followed; /* nothing but a rename is still to come */
 
 	/* The rest is private. */
 	bool is_named;	  /* in this source's turn */

@@ -5,7 +5,9 @@
 #include "proto/frame.h"
 
 #define CONTAINERS_AT_ONCE 64
-#define WIRE_TYPE_BITS 3
+
+/* Fits the CPU's cache, and mostly one of libevent's blocks, whose sizes are powers of two. */
+#define PIECE_BYTES (15 << 10)
 
 static int append_message(const ProtobufCMessage *message, bool framed, struct evbuffer *out)
 {
@@ -57,8 +59,8 @@ static int wrap(const Cgperf__V1__Request *request, struct evbuffer *packed)
 
 	response.has_done = request->body_case != CGPERF__V1__REQUEST__BODY_SUBSCRIBE;
 	size = cgperf__v1__response__pack(&response, head);
-	size += frame_put_varint(CGPERF__V1__RESPONSE__BODY_SNAPSHOT << WIRE_TYPE_BITS |
-					 PROTOBUF_C_WIRE_TYPE_LENGTH_PREFIXED,
+	size += frame_put_varint(FRAME_TAG(CGPERF__V1__RESPONSE__BODY_SNAPSHOT,
+					   PROTOBUF_C_WIRE_TYPE_LENGTH_PREFIXED),
 				 head + size);
 	size += frame_put_varint(evbuffer_get_length(packed), head + size);
 	if (evbuffer_prepend(packed, head, size) < 0)
@@ -68,32 +70,43 @@ static int wrap(const Cgperf__V1__Request *request, struct evbuffer *packed)
 	return evbuffer_prepend(packed, prefix, size) < 0 ? -ENOMEM : 0;
 }
 
+static int flush(struct snapshot_encoder *encoder)
+{
+	size_t size = TAKE(encoder->latest.size, 0);
+
+	encoder->packed = encoder->packed ?: evbuffer_new();
+	if (!encoder->packed)
+		return -ENOMEM;
+	return size > 0 && evbuffer_add(encoder->packed, encoder->latest.bytes, size) < 0 ?
+		       -ENOMEM :
+		       0;
+}
+
+int encode_container(void *encoder, const Cgperf__V1__Container *container)
+{
+	struct packer *latest = &((struct snapshot_encoder *)encoder)->latest;
+	int r = packer_add(latest, container);
+
+	return r == 0 && latest->size >= PIECE_BYTES ? flush(encoder) : r;
+}
+
 /* Packed messages of one type, laid end to end, read as one that has all their fields. */
 int encode_snapshot(struct snapshot_encoder *encoder, const Cgperf__V1__Request *request,
 		    const Cgperf__V1__Snapshot *snapshot, uint64_t deadline_ns,
 		    struct evbuffer *out)
 {
-	Cgperf__V1__Snapshot part = *snapshot;
+	Cgperf__V1__Snapshot rest = *snapshot;
 
-	if (!encoder->packed) {
-		part.n_containers = 0;
-		encoder->packed = evbuffer_new();
-		if (!encoder->packed || append_message(&part.base, false, encoder->packed) < 0)
-			return -ENOMEM;
-	}
-
-	cgperf__v1__snapshot__init(&part);
-	for (; encoder->next < snapshot->n_containers; encoder->next += part.n_containers) {
-		if (monotonic_ns() >= deadline_ns)
+	for (; encoder->next < snapshot->n_containers; encoder->next++) {
+		if (encoder->next % CONTAINERS_AT_ONCE == 0 && monotonic_ns() >= deadline_ns)
 			return 0;
-		part.containers = snapshot->containers + encoder->next;
-		part.n_containers =
-			min_u64(snapshot->n_containers - encoder->next, CONTAINERS_AT_ONCE);
-		if (append_message(&part.base, false, encoder->packed) < 0)
+		if (encode_container(encoder, snapshot->containers[encoder->next]) < 0)
 			return -ENOMEM;
 	}
 
-	if (wrap(request, encoder->packed) < 0 || evbuffer_add_buffer(out, encoder->packed) < 0)
+	rest.n_containers = 0;
+	if (flush(encoder) < 0 || append_message(&rest.base, false, encoder->packed) < 0 ||
+	    wrap(request, encoder->packed) < 0 || evbuffer_add_buffer(out, encoder->packed) < 0)
 		return -ENOMEM;
 	return 1;
 }
@@ -102,5 +115,6 @@ void snapshot_encoder_done(struct snapshot_encoder *encoder)
 {
 	if (encoder->packed)
 		evbuffer_free(encoder->packed);
+	packer_done(&encoder->latest);
 	*encoder = (struct snapshot_encoder){};
 }

@@ -4,7 +4,7 @@
 #include <event2/buffer.h>
 
 #include "common/util.h"
-#include "proto/schema.h"
+#include "proto/pack.h"
 
 /* Appends a response as one frame. Returns 0 or -ENOMEM. */
 MUST_CHECK int encode_response(const Cgperf__V1__Response *response, struct evbuffer *out);
@@ -18,9 +18,13 @@ Cgperf__V1__Response response_to(const Cgperf__V1__Request *request);
 
 /* Packs a snapshot, which may be large, in slices. Starts out zeroed. */
 struct snapshot_encoder {
-	struct evbuffer *packed;
-	size_t next; /* container */
+	struct packer latest;	 /* containers, while they are few */
+	struct evbuffer *packed; /* and those before them */
+	size_t next;		 /* of the snapshot's own containers */
 };
+
+/* Takes a snapshot_encoder and a container that the snapshot will lack. Returns 0 or -ENOMEM. */
+MUST_CHECK int encode_container(void *encoder, const Cgperf__V1__Container *container);
 
 /*
  * Works until the monotonic deadline, and appends the frame only once it is whole.

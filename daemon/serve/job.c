@@ -131,6 +131,7 @@ static enum job_result answer_snapshot(struct job *job, const struct job_context
 			return fail_snapshot(job, context, r, why.text, out);
 		if (subscription)
 			batch_follow(job->batch, &subscription->cursor);
+		batch_divert(job->batch, encode_container, &job->encoder);
 	}
 
 	r = batch_work(job->batch, deadline_ns);

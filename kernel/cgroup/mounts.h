@@ -37,6 +37,7 @@ struct mounts {
 struct cgroup_ref {
 	const char *path;	       /* as in /proc/PID/cgroup */
 	uint64_t ids[MAX_HIERARCHIES]; /* inode numbers; 0 where it does not exist */
+	struct held_files *held;       /* where its CPU files are to be kept open; or NULL */
 };
 
 /* Finds this process's cgroup mounts. Returns 0, or a negative errno and why. */

@@ -146,9 +146,10 @@ _Static_assert(ARRAY_SIZE(table) <= USAGE_MAX_FIELDS, "widen usage_fields");
 /* The reading of one cgroup, or of the host. */
 struct visit {
 	struct usage_reader *reader;
+	const struct cgroup_ref *cgroup;
 	int dirs[MAX_HIERARCHIES]; /* descriptors or negative errnos; see opened */
 	unsigned opened;
-	int loaded_dir; /* the file that is in the reader's buffer, and how reading it went */
+	int loaded_from; /* the file that is in the reader's buffer, and how reading it went */
 	const char *loaded_file;
 	int loaded_error;
 };
@@ -160,39 +161,61 @@ static void visit_done(struct visit *visit)
 			closep(&visit->dirs[h]);
 }
 
-static int visit_dir(struct visit *visit, const struct cgroup_ref *cgroup, int h)
+static int visit_dir(struct visit *visit, int h)
 {
 	if (h < 0)
 		return -ENOENT;
 	if (!(visit->opened & BIT(h))) {
-		visit->dirs[h] = cgroup_open(visit->reader->mounts, cgroup, h, O_PATH);
+		visit->dirs[h] = cgroup_open(visit->reader->mounts, visit->cgroup, h, O_PATH);
 		visit->opened |= BIT(h);
 	}
 	return visit->dirs[h];
 }
 
-static int load_cgroup_file(int dir, const char *name, struct file_text *file)
+/* What is read of a container whenever it has run, for its history and for the detector. */
+static bool is_read_often(const char *name)
 {
-	int r = file_read_attribute(dir, name, file);
+	return streq(name, "cpu.stat") || streq(name, "cpu.pressure") ||
+	       skip_prefix(name, "cpuacct.");
+}
+
+static int load_host_file(struct visit *visit, int dir, const char *name)
+{
+	return dir < 0 ? dir : file_read(dir, name, &visit->reader->file);
+}
+
+static int load_cgroup_file(struct visit *visit, int h, const char *name)
+{
+	struct held_files *held = visit->cgroup->held;
+	int dir, r;
+
+	if (held && held_files_read(held, h, name, &visit->reader->file))
+		return 0;
+	dir = visit_dir(visit, h);
+	if (dir < 0)
+		return dir;
+
+	r = file_read_attribute(dir, name, &visit->reader->file);
+	if (r == 0 && held && is_read_often(name))
+		held_files_add(held, h, dir, name);
 
 	/* A file is also missing once its cgroup is removed. */
 	return r == -ENOENT && !file_exists(dir, "cgroup.procs") ? -ENODEV : r;
 }
 
-static int read_source(struct visit *visit, int dir, const struct source *source,
-		       int (*load)(int, const char *, struct file_text *), uint64_t *ret)
+/* Reads from one of a cgroup's hierarchies, or for the host from a descriptor of /proc. */
+static int read_source(struct visit *visit, int from, const struct source *source, uint64_t *ret)
 {
 	struct usage_reader *reader = visit->reader;
 	uint64_t value, unit = source->unit ?: 1;
 	int r;
 
-	if (dir < 0)
-		return dir;
-	if (!visit->loaded_file || visit->loaded_dir != dir ||
+	if (!visit->loaded_file || visit->loaded_from != from ||
 	    !streq(visit->loaded_file, source->file)) {
-		visit->loaded_dir = dir;
+		visit->loaded_from = from;
 		visit->loaded_file = source->file;
-		visit->loaded_error = load(dir, source->file, &reader->file);
+		visit->loaded_error = visit->cgroup ? load_cgroup_file(visit, from, source->file) :
+						      load_host_file(visit, from, source->file);
 	}
 	if (visit->loaded_error < 0)
 		return visit->loaded_error;
@@ -233,11 +256,9 @@ static bool blkio_counts_any(struct usage_reader *reader)
 	return reader->blkio_counts > 0;
 }
 
-static int read_v1(struct visit *visit, const struct cgroup_ref *cgroup, const struct field *field,
-		   uint64_t *ret)
+static int read_v1(struct visit *visit, const struct field *field, uint64_t *ret)
 {
-	int dir = visit_dir(visit, cgroup, visit->reader->mounts->of[field->controller]);
-	int r = read_source(visit, dir, &field->v1, load_cgroup_file, ret);
+	int r = read_source(visit, visit->reader->mounts->of[field->controller], &field->v1, ret);
 	uint64_t total;
 
 	/* Others list each disk that a cgroup has used, but count only what a rule applies to. */
@@ -251,11 +272,9 @@ static int read_v1(struct visit *visit, const struct cgroup_ref *cgroup, const s
 	return r == -ENODATA || r == -ENOENT ? -EOPNOTSUPP : r;
 }
 
-static int read_v2(struct visit *visit, const struct cgroup_ref *cgroup, const struct field *field,
-		   uint64_t *ret)
+static int read_v2(struct visit *visit, const struct field *field, uint64_t *ret)
 {
-	int dir = visit_dir(visit, cgroup, visit->reader->mounts->of[CONTROLLER_V2]);
-	int r = read_source(visit, dir, &field->v2, load_cgroup_file, ret);
+	int r = read_source(visit, visit->reader->mounts->of[CONTROLLER_V2], &field->v2, ret);
 
 	/* Pressure needs no controller; cpu.stat is always there, but grows with one. */
 	if (r == -ENOENT && field->group == USAGE_GROUP_PRESSURE)
@@ -279,7 +298,7 @@ static bool comes_from_v1(const struct mounts *mounts, const struct cgroup_ref *
 void usage_read(struct usage_reader *reader, const struct cgroup_ref *cgroup, usage_fields fields,
 		struct usage *ret)
 {
-	CLEANUP(visit_done) struct visit visit = { .reader = reader };
+	CLEANUP(visit_done) struct visit visit = { reader, cgroup };
 
 	for (size_t i = 0; i < ARRAY_SIZE(table); i++) {
 		const struct field *field = &table[i];
@@ -287,9 +306,9 @@ void usage_read(struct usage_reader *reader, const struct cgroup_ref *cgroup, us
 		if (!(fields & BIT(i)) || !field->v2.file)
 			continue;
 		if (comes_from_v1(reader->mounts, cgroup, field))
-			ret->errors[i] = (int16_t)read_v1(&visit, cgroup, field, &ret->values[i]);
+			ret->errors[i] = (int16_t)read_v1(&visit, field, &ret->values[i]);
 		else
-			ret->errors[i] = (int16_t)read_v2(&visit, cgroup, field, &ret->values[i]);
+			ret->errors[i] = (int16_t)read_v2(&visit, field, &ret->values[i]);
 	}
 }
 
@@ -308,7 +327,7 @@ void usage_read_host(struct usage_reader *reader, usage_fields fields, struct us
 		if (!(fields & BIT(i)))
 			continue;
 		if (table[i].host.file)
-			r = read_source(&visit, proc, &table[i].host, file_read, &ret->values[i]);
+			r = read_source(&visit, proc, &table[i].host, &ret->values[i]);
 		ret->errors[i] = (int16_t)(r == -ENOENT || r == -ENODATA ? -EOPNOTSUPP : r);
 	}
 }
@@ -323,15 +342,15 @@ void usage_fail(usage_fields fields, int error, struct usage *ret)
 int usage_is_populated(struct usage_reader *reader, const struct cgroup_ref *cgroup)
 {
 	static const struct source events = { "cgroup.events", format_keyed, "populated" };
-	CLEANUP(visit_done) struct visit visit = { .reader = reader };
-	int dir = visit_dir(&visit, cgroup, reader->mounts->of[CONTROLLER_V2]);
+	CLEANUP(visit_done) struct visit visit = { reader, cgroup };
+	int v2 = reader->mounts->of[CONTROLLER_V2], dir = visit_dir(&visit, v2);
 	uint64_t value = 0;
 	int r;
 
 	if (dir >= 0)
-		r = read_source(&visit, dir, &events, load_cgroup_file, &value);
+		r = read_source(&visit, v2, &events, &value);
 	else if (reader->mounts->of[CONTROLLER_PIDS] >= 0)
-		r = read_v1(&visit, cgroup, &table[USAGE_TASKS], &value);
+		r = read_v1(&visit, &table[USAGE_TASKS], &value);
 	else
 		r = dir;
 	return r < 0 ? r : value > 0;

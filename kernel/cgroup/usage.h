@@ -3,6 +3,7 @@
 
 #include "common/file.h"
 #include "kernel/cgroup/block.h"
+#include "kernel/cgroup/held.h"
 #include "kernel/cgroup/mounts.h"
 
 #define USAGE_MAX_FIELDS 32

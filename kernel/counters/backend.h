@@ -46,6 +46,7 @@ struct backend {
 	int (*collect)(struct engine *engine, struct tally *tally, struct reading sums[MAX_EVENTS]);
 	void (*untrack)(struct engine *engine, struct tally *tally);
 
+	void (*prefetch)(const struct engine *engine, const struct tally *tally);
 	void (*commit)(struct engine *engine);
 	void (*reparent)(struct engine *engine, uint64_t cgroup_id, struct tally *parent);
 	void (*tidy)(struct engine *engine);

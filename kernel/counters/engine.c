@@ -329,6 +329,12 @@ void engine_read(struct engine *engine, struct tally *tally)
 		count_add(&tally->counts[i], sums[i]);
 }
 
+void engine_prefetch(const struct engine *engine, const struct tally *tally)
+{
+	if (engine->backend->prefetch)
+		engine->backend->prefetch(engine, tally);
+}
+
 int engine_track(struct engine *engine, const struct track_request *request, struct tally **ret)
 {
 	return engine->backend->track(engine, request, ret);

@@ -94,6 +94,9 @@ int engine_sync_after_hotplug(struct engine *engine);
 /* Updates a tally that has TRACK_COUNT. */
 void engine_read(struct engine *engine, struct tally *tally);
 
+/* Begins to fetch the memory that a read will need. */
+void engine_prefetch(const struct engine *engine, const struct tally *tally);
+
 /*
  * Starts to count a cgroup, at the latest from the next engine_commit(). Returns 0, or:
  *   -EMFILE  no descriptors are left for it

@@ -2,6 +2,7 @@
 /* One set of counters for each CPU, which charge.bpf.c shares out among cgroups. */
 #include <bpf/bpf.h>
 
+#include "common/prefetch.h"
 #include "kernel/counters/backend.h"
 #include "kernel/counters/ledger.h"
 
@@ -126,6 +127,11 @@ static int bpf_collect(struct engine *engine, struct tally *tally, struct readin
 	return 0;
 }
 
+static void bpf_prefetch(const struct engine *engine, const struct tally *tally)
+{
+	prefetch(tally, account_bytes(engine->events->n));
+}
+
 static void bpf_untrack(struct engine *engine, struct tally *tally)
 {
 	struct bpf_state *state = engine->state;
@@ -223,6 +229,7 @@ const struct backend backend_bpf = {
 	.track = bpf_track,
 	.collect = bpf_collect,
 	.untrack = bpf_untrack,
+	.prefetch = bpf_prefetch,
 	.commit = bpf_commit,
 	.reparent = bpf_reparent,
 	.tidy = bpf_tidy,

@@ -43,8 +43,7 @@ static struct account *account_new(struct ledger *ledger, uint64_t cgroup_id, ui
 	size_t n = ledger->n_events;
 	struct account *account;
 
-	account = calloc(1, sizeof(*account) +
-				    n * (sizeof(struct count) + 2 * sizeof(struct reading)));
+	account = calloc(1, account_bytes(n));
 	if (!account)
 		return NULL;
 	account->tally.counts = (struct count *)(account + 1);

@@ -31,6 +31,12 @@ struct account {
 	struct reading *collected; /* its sum when the tally was last updated */
 };
 
+static inline size_t account_bytes(size_t n_events)
+{
+	return sizeof(struct account) +
+	       n_events * (sizeof(struct count) + 2 * sizeof(struct reading));
+}
+
 struct ledger {
 	const struct loaded_bpf *bpf;
 	size_t n_events;

@@ -5,10 +5,10 @@
 #include <bpf/libbpf.h>
 #include <sys/mman.h>
 
+#include "common/prefetch.h"
 #include "kernel/counters/charge.skel.h"
 
 #define BTF_FILE "/sys/kernel/btf/vmlinux"
-#define CACHE_LINE 64
 #define LOG_BYTES 65536
 #define SYNC_TRIES 100
 
@@ -87,7 +87,8 @@ int loader_init(struct loaded_bpf *bpf, int n_cpus, size_t n_events, bool cgroup
 	*bpf = (struct loaded_bpf){
 		.cpus_bytes = n_cpus * sizeof(struct charge_cpu),
 		/* Whole lines, so that CPUs which charge different slots never contend. */
-		.slot_bytes = (slot_bytes + CACHE_LINE - 1) / CACHE_LINE * CACHE_LINE,
+		.slot_bytes =
+			(slot_bytes + CACHE_LINE_BYTES - 1) / CACHE_LINE_BYTES * CACHE_LINE_BYTES,
 	};
 
 	if (access(BTF_FILE, R_OK) < 0)

@@ -10,7 +10,9 @@ from rig import Host, Watcher, check_advance
 ACTIVE = 50
 PULSE_S = 0.1
 SPIN_US = 1000
-SPELLS, SPELL_S = 6, 10
+
+# The rarest of the daemon's chores, looking for renamed containers, comes once in each spell.
+SPELLS, SPELL_S, SETTLE_S = 3, 2**35 / 1e9, 10
 
 # History thins with age in proportion, so its size depends on the number of ticks alone.
 TICKS_IN_FULL_HISTORY = 600
@@ -19,9 +21,9 @@ TICKS_IN_FULL_HISTORY = 600
 def cpu_share(host, watcher):
     """Percent of a CPU in each spell. The active containers wake ten times a second."""
     shares, before, pulses = [], watcher.totals(), 0
-    for _ in range(1 + SPELLS):
+    for length_s in [SETTLE_S] + [SPELL_S] * SPELLS:
         began_s, before_ns = time.monotonic(), watcher.cpu_ns()
-        while time.monotonic() < began_s + SPELL_S:
+        while time.monotonic() < began_s + length_s:
             host.crowd.wake(ACTIVE, faults=1, spin_us=SPIN_US)
             pulses += 1
             time.sleep(PULSE_S - time.monotonic() % PULSE_S)

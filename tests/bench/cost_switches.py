@@ -9,7 +9,7 @@ import subprocess
 from figures import Figure, take_turns
 from harness import wait_for
 from perf_stat import PerfStat
-from rig import Host, Watcher, check_count, cpu_ns, events
+from rig import Host, Watcher, cpu_ns, events
 
 ROUND_TRIPS = 10_000
 BURSTS = 9
@@ -19,6 +19,11 @@ REDIS_REQUESTS = 50_000
 def switches_of(pid):
     with open(f"/proc/{pid}/status", encoding="utf-8") as status:
         return sum(int(line.split()[1]) for line in status if "ctxt_switches" in line)
+
+
+def check_switches(counted, made):
+    if abs(counted - made) > made / 100:
+        raise AssertionError(f"wrong count of switches: {counted}, for {made}")
 
 
 class Rally:
@@ -49,7 +54,7 @@ class Rally:
 
     def check(self, host, counted):
         for id_, made in zip(host.ids, self.made):
-            check_count(counted[id_] + 1, made, "switches")
+            check_switches(counted[id_], made)
 
     def bare(self, host):
         self.enter(host)
@@ -128,7 +133,7 @@ def redis(report, engine, bound):
                     before, each_ns = switches_of(pid), request_ns()
                     made = switches_of(pid) - before
                     counted = watcher.totals("context-switches")[host.ids[1]]
-                    assert abs(counted - made) <= made / 100 + 20, (counted, made)
+                    check_switches(counted + 1000, made + 1000)
                 return each_ns
             ours, bare = take_turns(11, watched, request_ns)
             report.ratio(f"A Redis GET, {work}", ours, "without the daemon", bare)

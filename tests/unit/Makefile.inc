@@ -23,6 +23,7 @@ UNIT_TESTS += \
 	tests/unit/test_mounts \
 	tests/unit/test_names \
 	tests/unit/test_names_sources \
+	tests/unit/test_pack \
 	tests/unit/test_parse \
 	tests/unit/test_process \
 	tests/unit/test_prometheus \
@@ -70,7 +71,7 @@ tests_unit_test_http_LDFLAGS = $(AM_LDFLAGS) -Wl,--wrap=log_write,--wrap=status_
 tests_unit_test_process_LDFLAGS = $(WITH_FAKE_CLOCK) \
 	-Wl,--wrap=forest_new,--wrap=getpgid,--wrap=procfs_open,--wrap=procfs_list \
 	-Wl,--wrap=procfs_read_children,--wrap=procfs_read_lineage \
-	-Wl,--wrap=procfs_read_memory,--wrap=procfs_read_stat \
+	-Wl,--wrap=procfs_read_memory,--wrap=procfs_read_stat,--wrap=sysinfo \
 	-Wl,--wrap=pread,--wrap=pread64,--wrap=__pread_chk,--wrap=__pread64_chk
 tests_unit_test_anonymize_LDADD = $(LDADD) $(RECORDING_LIBS)
 tests_unit_test_json_parse_LDADD = $(LDADD) $(RECORDING_LIBS)

@@ -43,12 +43,29 @@ static void test_sizes_that_overflow_are_refused(void **state)
 	expect_text("afterwards", arena_strdup(&arena, "text"), "text");
 }
 
+static void test_clearing_makes_room_again(void **state)
+{
+	CLEANUP(arena_done) struct arena arena = { .limit_bytes = 1 << 20 };
+
+	arena_clear(&arena);
+	for (int round = 0; round < 100; round++) {
+		for (int i = 0; i < 500; i++)
+			assert_non_null(arena_alloc(&arena, 1, 1000));
+		arena_clear(&arena);
+	}
+
+	char *first = arena_strdup(&arena, "text");
+	arena_clear(&arena);
+	assert_ptr_equal(arena_strdup(&arena, "more"), first);
+}
+
 int main(void)
 {
 	const struct CMUnitTest tests[] = {
 		cmocka_unit_test(test_pieces_are_aligned_and_apart),
 		cmocka_unit_test(test_limit_holds_until_done),
 		cmocka_unit_test(test_sizes_that_overflow_are_refused),
+		cmocka_unit_test(test_clearing_makes_room_again),
 	};
 
 	return cmocka_run_group_tests(tests, NULL, NULL);

@@ -329,6 +329,29 @@ static void test_only_the_files_asked_for_are_read_and_once(void **state)
 	assert_int_equal(open_descriptors(), descriptors);
 }
 
+static void test_held_files_give_fresh_values_without_being_opened(void **state)
+{
+	size_t descriptors = open_descriptors();
+
+	for (enum layout layout = 0; layout < N_LAYOUTS; layout++) {
+		CLEANUP(held_files_done) struct held_files held = {};
+
+		start(layout);
+		f.cgroup.held = &held;
+		expect_truth_but("", 0);
+		expect_truth_but("", 0);
+
+		write_file("cpu" NAME "/cpuacct.usage", "5000\n");
+		write_file(layout == V2 ? "v2" NAME "/cpu.stat" : "unified" NAME "/cpu.stat",
+			   "usage_usec 5\n");
+		f.files_read = (struct text){};
+		usage_read(&f.reader, &f.cgroup, BIT(USAGE_CPU), &f.usage);
+		expect_field("cpu_ns", 5000);
+		assert_string_equal(f.files_read.text, "");
+	}
+	assert_int_equal(open_descriptors(), descriptors);
+}
+
 static void test_the_host_is_read_from_proc_alone(void **state)
 {
 	start(V2);
@@ -355,6 +378,7 @@ int main(void)
 		usage_test(test_removal_between_two_files_gives_no_zeroes),
 		usage_test(test_a_new_cgroup_of_the_same_name_is_not_read),
 		usage_test(test_only_the_files_asked_for_are_read_and_once),
+		usage_test(test_held_files_give_fresh_values_without_being_opened),
 		usage_test(test_the_host_is_read_from_proc_alone),
 	};
 
