@@ -2,6 +2,7 @@
 #include "interference/detector.h"
 
 #include "common/clock.h"
+#include "interference/fleet.h"
 #include "interference/intake.h"
 #include "interference/verdict.h"
 #include "interference/watch.h"
@@ -246,7 +247,7 @@ int detector_work(struct detector *detector)
 
 void detector_use_fleet(struct detector *detector, const struct fleet *fleet)
 {
-	detector->court.fleet = streq(detector->measure, "cycles/instructions") ? fleet : NULL;
+	detector->court.fleet = streq(detector->measure, fleet_measure(fleet)) ? fleet : NULL;
 }
 
 int detector_save(const struct detector *detector, char **ret)

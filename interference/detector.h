@@ -35,7 +35,7 @@ MUST_CHECK int detector_begin(struct detector *detector, const Cgperf__V1__Snaps
 /* Does a small piece of work. Returns 1 once the snapshot is dealt with, else 0, or -ENOMEM. */
 MUST_CHECK int detector_work(struct detector *detector);
 
-/* Borrows the fleet's norms until the next call. NULL for none. */
+/* Borrows the fleet's norms, or NULL, until the next call. Those of another measure go unused. */
 void detector_use_fleet(struct detector *detector, const struct fleet *fleet);
 
 /* The norms learned so far, as versioned text that the caller frees. Returns 0 or -ENOMEM. */
