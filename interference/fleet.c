@@ -234,6 +234,10 @@ static int read_line(struct fleet *fleet, char *line, size_t line_number, struct
 	if (line[strspn(line, " \t")] == '#' || !line[strspn(line, " \"" SEPARATORS)])
 		return 0;
 
+	/* A hint for spreadsheets. The header tells us the same. */
+	if (!separator && skip_prefix(line, "sep=") && strlen(line) == strlen("sep=,"))
+		return 0;
+
 	if (!separator)
 		separator = first_separator(line);
 	r = split_row(line, separator, why, &row);

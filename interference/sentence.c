@@ -64,22 +64,26 @@ static void put_evidence(FILE *out, const Cgperf__V1__Incident *incident)
 	const Cgperf__V1__Evidence *evidence = incident->evidence;
 	bool waits = incident->has_harm && incident->harm == CGPERF__V1__INCIDENT__HARM__CPU_WAIT;
 
-	if (!evidence || !evidence->measure || !evidence->has_observed || !evidence->has_norm) {
+	if (!evidence || !evidence->measure || !evidence->has_observed) {
 		fputs(waits ? " (waiting for a CPU)" : "", out);
 		return;
 	}
 	if (waits) {
-		fprintf(out, " (waiting for a CPU %.0f%% of the time, usually %.0f%%)",
-			100 * evidence->observed, 100 * evidence->norm);
+		fprintf(out, " (waiting for a CPU %.0f%% of the time", 100 * evidence->observed);
+		if (evidence->has_norm)
+			fprintf(out, ", usually %.0f%%", 100 * evidence->norm);
+		fputc(')', out);
 		return;
 	}
 
 	fprintf(out, " (%s ",
 		streq(evidence->measure, "cycles/instructions") ? "CPI" : evidence->measure);
 	put_measure(out, evidence->observed);
-	fputs(", usually ", out);
-	put_measure(out, evidence->norm);
-	if (is_against_fleet(evidence))
+	if (evidence->has_norm) {
+		fputs(", usually ", out);
+		put_measure(out, evidence->norm);
+	}
+	if (evidence->has_norm && is_against_fleet(evidence))
 		fputs(" across the fleet", out);
 	fputc(')', out);
 }

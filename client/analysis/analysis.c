@@ -26,6 +26,7 @@ struct analysis {
 
 	uint64_t n_strays, n_faults;
 	bool has_events, has_waiting, has_fleet_norm;
+	struct problem lacks_fleet_norm; /* the first job that does, and its CPU model */
 };
 
 static void on_incident(const Cgperf__V1__Incident *incident, void *context)
@@ -114,9 +115,11 @@ static void note_what_is_measured(struct analysis *analysis, const Cgperf__V1__S
 			analysis->has_events || (counter_named(container, options->cost) &&
 						 counter_named(container, options->work));
 		analysis->has_waiting |= container->usage && container->usage->has_cpu_wait_ns;
-		analysis->has_fleet_norm =
-			analysis->has_fleet_norm ||
-			fleet_find(options->fleet, container->job, snapshot->cpu_model);
+		if (fleet_find(options->fleet, container->job, snapshot->cpu_model))
+			analysis->has_fleet_norm = true;
+		else if (options->fleet && container->job && !analysis->lacks_fleet_norm.text[0])
+			problem_format(&analysis->lacks_fleet_norm, "\"%s\" on \"%s\"",
+				       container->job, snapshot->cpu_model ?: "");
 	}
 }
 
@@ -187,8 +190,12 @@ static void tell_what_was_not_judged(const struct analysis *analysis)
 			   options->cost, options->work);
 	if (!analysis->has_waiting)
 		cli_notice("no container has CPU pressure, so waiting for a CPU was not judged");
-	if (options->fleet && !analysis->has_fleet_norm)
-		cli_notice("no fleet norm is for a job and the CPU model of this recording");
+	if (analysis->lacks_fleet_norm.text[0])
+		cli_notice("%s a fleet norm; the first without is %s",
+			   analysis->has_fleet_norm ? "not every job has" : "no job has",
+			   analysis->lacks_fleet_norm.text);
+	else if (options->fleet && !analysis->has_fleet_norm)
+		cli_notice("no container has a job, so the fleet's norms were not used");
 }
 
 int analysis_run(struct recording_reader *reader, const struct analysis_options *options,

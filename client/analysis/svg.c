@@ -208,6 +208,8 @@ static int draw_harm(struct pen *pen, const struct track *track)
 		return r;
 
 	plot.top = plot.unit * round_up(fmax(fmax(peak, norm) / plot.unit, 1));
+	/* The two clocks of a share are not read at one instant, so it can pass 1 by a hair. */
+	plot.top = waits ? fmin(plot.top, 1) : plot.top;
 	draw_plot(pen, &plot, track);
 	if (evidence && evidence->has_norm)
 		fprintf(pen->out, "<path class=\"norm\" d=\"M%d %.1fh%d\"/>\n", PLOT_LEFT,

@@ -83,7 +83,9 @@ static int check_format(const char *first_line, struct problem *why)
 static int check_version(json_object *version, struct problem *why)
 {
 	if (!json_object_is_type(version, json_type_int) || json_object_get_int64(version) < 1)
-		return problem_set(why, -EPROTONOSUPPORT, RECORDING_KEY " is no version number");
+		return problem_set(why, -EPROTONOSUPPORT,
+				   RECORDING_KEY
+				   " is no version number, such as " STRINGIFY(RECORDING_VERSION));
 	if (json_object_get_uint64(version) > RECORDING_VERSION)
 		return problem_set(why, -EPROTONOSUPPORT,
 				   "the recording has format version %" PRIu64

@@ -132,7 +132,9 @@ def test_fleet_norms_show_a_container_that_was_always_slow(analyze, folder):
     assert result.returncode == 1 and "has norms of cycles/instructions" in result.stderr
 
     norms.write_text("job,cpu_model,mean,deviation\nweb,other,1,0.1\n")
-    assert "no fleet norm is for" in analyze(born_hurt, "--fleet-norms", norms).stderr
+    assert "no job has a fleet norm" in analyze(born_hurt, "--fleet-norms", norms).stderr
+    norms.write_text("job,cpu_model,mean,deviation\nWeb,m,1,0.1\ncalm,m,1,0.1\n")
+    assert 'first without is "web" on "m"' in analyze(born_hurt, "--fleet-norms", norms).stderr
     norms.write_text("job,cpu_model,mean,deviation\nweb,m,high,0.1\n")
     result = analyze(born_hurt, "--fleet-norms", norms)
     assert result.returncode == 1 and "norms: line 2: the mean" in result.stderr

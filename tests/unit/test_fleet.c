@@ -26,7 +26,7 @@ static void test_the_file_means_the_same_however_it_was_saved(void **state)
 		"job,cpu_model,mean,deviation\rshop/web,Xeon @ 2GHz,1.25,0.5\r",
 		"job\tcpu_model\tmean\tdeviation\nshop/web\tXeon @ 2GHz\t1.25\t0.5\n",
 		"job;cpu_model;mean;deviation\nshop/web;Xeon @ 2GHz;1.25;0.5\n",
-		"job;cpu_model;mean;deviation\nshop/web;Xeon @ 2GHz;1,25;0,5\n",
+		"sep=;\njob;cpu_model;mean;deviation\nshop/web;Xeon @ 2GHz;1,25;0,5\n",
 		"\"job\",\"cpu_model\",\"mean\",\"deviation\"\n"
 		"\"shop/web\", \"Xeon @ 2GHz\" ,\"1.25\",\"0.5\"\n",
 		"# a \"title\n\n" HEADER

@@ -60,6 +60,10 @@ static void test_other_causes_have_their_own_remedies(void **state)
 		"web is slower than usual (cpu-clock/page-faults 123457, usually 999 across "
 		"the fleet) because of load outside every container. "
 		"Look at the host's own processes.");
+	expect_sentence(WEB "'harm':'CPU_WAIT','cause':'ANCESTOR_QUOTA',"
+			    "'evidence':{'measure':'cpu_wait','observed':0.6}",
+			"web is slower than usual (waiting for a CPU 60% of the time) because of "
+			"the CPU quota of a cgroup above it. Raise that quota, such as its pod's.");
 	expect_sentence(WEB "'cause':'UNKNOWN','evidence':{'norm_source':'FLEET'}",
 			"web is slower than usual for no known reason. "
 			"Its job does better elsewhere; try it on another host.");
