@@ -36,7 +36,7 @@ def template(number):
     }, separators=(",", ":")).replace('"%d"', "%d")
 
 
-def write_hours(out, hours):
+def make_lines(hours):
     """Job 1 runs twice in every hour but the first, and each time doubles the CPI of job 0."""
     templates, noise = list(map(template, range(CONTAINERS))), random.Random(1)
     totals = [(0, 0, 0, 0)] * CONTAINERS
@@ -46,13 +46,18 @@ def write_hours(out, hours):
             ran = (0.01 + 4 * busy if i == 1 else 1) * noise.uniform(0.9e10, 1.1e10)
             cpi = (1 + (busy and i == 0)) * noise.uniform(0.97, 1.03)
             totals[i] = cycles + 3 * ran, instructions + 3 * ran / cpi, cpu_ns + ran, wait_ns + 1e7
-        out.write('{"time_ns":%d,"monotonic_ns":%d,"containers":[%s]}\n' % (
+        yield '{"time_ns":%d,"monotonic_ns":%d,"containers":[%s]}\n' % (
             (1_800_000_000 + 10 * step) * 10**9, (1 + step) * 10**10,
-            ",".join(text % values for text, values in zip(templates, totals))))
+            ",".join(text % values for text, values in zip(templates, totals)))
+
+
+def write_hours(path, hours, lead=""):
+    with open(path, "w") as out:
+        out.writelines(lead + line for line in make_lines(hours))
 
 
 def measure(path, *arguments):
-    """Returns seconds of CPU, MiB at the peak, and how often a terminal was shown progress."""
+    """Returns the incidents, seconds of CPU, MiB at the peak, and how often progress was shown."""
     screen, terminal = pty.openpty()
     with tempfile.TemporaryFile() as out, subprocess.Popen(
             [BUILD / "cgperf", "analyze", "--json", *arguments, path], stdout=out, stderr=terminal,
@@ -65,31 +70,41 @@ def measure(path, *arguments):
             if select.select([screen], [], [], 0.005)[0]:
                 shown += os.read(screen, 4096)
         out.seek(0)
-        accused = {(incident["victim_name"], incident["suspects"][0]["name"])
-                   for incident in map(json.loads, out) if "suspects" in incident}
+        found = list(map(json.loads, out))
     os.close(screen)
     os.close(terminal)
 
+    accused = {(incident["victim_name"], incident["suspects"][0]["name"])
+               for incident in found if "suspects" in incident}
     seconds = ended[2].ru_utime + ended[2].ru_stime
     if ended[1] != 0 or accused != {("job-0", "job-1")} or (seconds > 2 and b"%)" not in shown):
         sys.exit(f"wrong analysis: accused {accused}, and said {shown[-500:]}")
-    return seconds, peak_kib / 1024, shown.count(b"%)")
+    return found, seconds, peak_kib / 1024, shown.count(b"%)")
 
 
 def main():
-    print("| Recording | CPU time | Peak memory | Progress shown |\n|---|---|---|---|")
-    peaks = {}
+    print("| Recording | Size | CPU time | Peak memory | Progress shown |\n|---|---|---|---|---|")
     with tempfile.TemporaryDirectory(dir=os.environ.get("TMPDIR", "/var/tmp")) as folder:
         path = Path(folder, "recording")
-        for hours in 3, 24:
-            with open(path, "w") as out:
-                write_hours(out, hours)
-            for arguments in [], ["--svg", f"{folder}/picture.svg"]:
-                seconds, peak, shown = measure(path, *arguments)
-                peaks.setdefault(hours, peak)
-                print(f"| {hours} h, {path.stat().st_size / 1e6:.0f} MB{', --svg' * bool(arguments)}"
-                      f" | {seconds:.1f} s | {peak:.1f} MiB | {shown} times |", flush=True)
-    if peaks[24] > MAX_GROWTH * peaks[3]:
+
+        def row(title, *arguments):
+            found, seconds, peak, shown = measure(path, *arguments)
+            print(f"| {title} | {path.stat().st_size / 1e6:.0f} MB | {seconds:.1f} s "
+                  f"| {peak:.1f} MiB | {shown} times |", flush=True)
+            return found, peak
+
+        # A leading space sends a line past client/recording/scan.c.
+        write_hours(path, 3, lead=" ")
+        by_json_c, _ = row("3 h, all through json-c")
+        write_hours(path, 3)
+        by_scan, short_peak = row("3 h")
+        write_hours(path, 24)
+        _, long_peak = row("24 h")
+        row("24 h, `--svg`", "--svg", f"{folder}/picture.svg")
+
+    if by_scan != by_json_c:
+        sys.exit("the two ways of reading give different incidents")
+    if long_peak > MAX_GROWTH * short_peak:
         sys.exit("memory grows with the length of the recording")
     return 0
 
