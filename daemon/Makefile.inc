@@ -42,11 +42,13 @@ daemon_libdaemon_la_SOURCES = \
 	daemon/runtime/sources.c daemon/runtime/sources.h \
 	daemon/serve/connection.c daemon/serve/connection.h \
 	daemon/serve/encoder.c daemon/serve/encoder.h \
+	daemon/serve/follower.c daemon/serve/follower.h \
 	daemon/serve/job.c daemon/serve/job.h \
 	daemon/serve/listener.c daemon/serve/listener.h \
 	daemon/serve/server.c daemon/serve/server.h \
 	daemon/serve/subscription.c daemon/serve/subscription.h
 daemon_libdaemon_la_LIBADD = \
+	interference/libboard.la interference/libinterference.la interference/libfleet.la \
 	kernel/libcgroups.la kernel/libcounters.la kernel/libprocess.la \
 	proto/libmesos.la proto/libjson.la proto/libproto.la \
 	common/liblog.la common/libcommon.la \

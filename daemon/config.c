@@ -26,8 +26,8 @@ void command_line_print_help(FILE *out)
 {
 	fputs("Usage: cgperfd [OPTION...]\n"
 	      "Serves every container's counters, CPI and usage on a Unix socket.\n\n"
-	      "  --config FILE         read settings from here [" DEFAULT_CONFIG_FILE "]\n"
-	      "  --check-config        check the settings, and exit\n"
+	      "  --config FILE           read settings from here [" DEFAULT_CONFIG_FILE "]\n"
+	      "  --check-config          check the settings, and exit\n"
 	      "  --help, --version\n\n"
 	      "Settings, which are also keys in the file:\n",
 	      out);
@@ -35,7 +35,7 @@ void command_line_print_help(FILE *out)
 	for (const struct setting *s = settings; s < settings + n_settings; s++) {
 		int width = fprintf(out, "  --%s %s", s->name, s->placeholder);
 
-		fprintf(out, "%*s%s%s", 24 - width, "", s->help,
+		fprintf(out, "%*s%s%s", 26 - width, "", s->help,
 			s->traits & SETTING_REPEATS ? "; may repeat" : "");
 		if (s->fallback)
 			fprintf(out, "%s[%s]", strlen(s->fallback) > 30 ? "\n" : " ", s->fallback);
@@ -147,7 +147,7 @@ int config_load(const struct command_line *line, struct problem *why, struct con
 	if (r == 0)
 		r = apply_flags(line, &config, why);
 	if (r == 0)
-		r = apply_defaults(&config, why);
+		r = apply_defaults(&config, why) ?: settings_reconcile(&config, why);
 	if (r < 0)
 		return r;
 

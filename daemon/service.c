@@ -8,6 +8,7 @@
 
 #include "common/log.h"
 #include "daemon/http/http.h"
+#include "daemon/monitor/status.h"
 #include "daemon/privileges.h"
 #include "daemon/serve/listener.h"
 #include "daemon/serve/server.h"
@@ -23,6 +24,7 @@ struct service {
 	struct listener listener;
 	struct event_base *base;
 	struct monitor *monitor;
+	struct detection *detection; /* or NULL */
 	struct server *server;
 	struct http *http; /* or NULL */
 	struct event *events[4];
@@ -36,6 +38,7 @@ static void service_done(struct service *service)
 	http_free(service->http);
 	server_free(service->server);
 	listener_done(&service->listener);
+	detection_free(service->detection);
 	monitor_free(service->monitor);
 	if (service->base)
 		event_base_free(service->base);
@@ -50,15 +53,25 @@ static void name_what_needs_a_restart(const struct config *running, const struct
 				    settings[i].name);
 }
 
+static struct detection_options detection_options_of(const struct config *config)
+{
+	return (struct detection_options){ config->state_dir, config->cost, config->work,
+					   config->fleet_norms, config->detect_interval_ns };
+}
+
 static int reload(struct service *service, struct problem *why)
 {
 	CLEANUP(config_done) struct config config = {};
+	struct detection_options detection;
 	int r;
 
 	r = config_load(service->line, why, &config);
 	if (r < 0)
 		return r;
 	r = monitor_reconfigure(service->monitor, &config.match, config.interval_ns);
+	detection = detection_options_of(&config);
+	if (r == 0 && service->detection)
+		r = detection_reconfigure(service->detection, &detection);
 	if (r < 0)
 		return problem_set(why, r, "%s", strerror(-r));
 
@@ -149,6 +162,40 @@ static bool can_count(void *monitor)
 	return monitor_has_access(monitor);
 }
 
+/* An event that was chosen for the detector, and that this host cannot count, is a mistake. */
+static int check_chosen_events(const struct service *service, struct problem *why)
+{
+	Cgperf__V1__Status status = CGPERF__V1__STATUS__INIT;
+	CLEANUP(arena_done) struct arena arena = {};
+	const struct config *config = service->config;
+
+	if (status_fill(service->monitor, &arena, &status) < 0)
+		return problem_set(why, -ENOMEM, "out of memory");
+	for (size_t i = 0; i < status.n_events; i++) {
+		const Cgperf__V1__EventStatus *event = status.events[i];
+		bool is_cost = streq(event->event, config->cost);
+
+		if ((is_cost || streq(event->event, config->work)) && event->has_missing &&
+		    event->missing == MISSING(NOT_SUPPORTED))
+			return problem_set(why, -EINVAL,
+					   "%s = %s cannot be counted on this host; choose another "
+					   "event, or leave cost and work out",
+					   is_cost ? "cost" : "work", event->event);
+	}
+	return 0;
+}
+
+static int start_detection(struct service *service, struct problem *why)
+{
+	struct detection_options options = detection_options_of(service->config);
+	int r = options.cost ? check_chosen_events(service, why) : 0;
+
+	if (r == 0 &&
+	    detection_new(service->base, service->monitor, &options, &service->detection) < 0)
+		return problem_set(why, -ENOMEM, "out of memory");
+	return r;
+}
+
 static int start(struct service *service, struct problem *why)
 {
 	const struct config *config = service->config;
@@ -173,15 +220,19 @@ static int start(struct service *service, struct problem *why)
 	r = listener_init(config->socket, why, &service->listener);
 	if (r == 0)
 		r = monitor_new(service->base, &options, why, &service->monitor);
+	if (r == 0 && config->detects)
+		r = start_detection(service, why);
 	if (r == 0 && config->serves_http)
-		r = http_new(service->base, &config->listen, service->monitor, why, &service->http);
+		r = http_new(service->base, &config->listen, service->monitor, service->detection,
+			     why, &service->http);
 	if (r < 0)
 		return r;
 
 	r = privileges_drop(can_count, service->monitor);
 	if (r < 0)
 		return problem_set(why, r, "cannot drop capabilities: %s", strerror(-r));
-	r = server_new(service->base, service->listener.fd, service->monitor, &service->server);
+	r = server_new(service->base, service->listener.fd, service->monitor, service->detection,
+		       &service->server);
 	return r < 0 ? problem_set(why, r, "out of memory") : 0;
 }
 
@@ -198,5 +249,11 @@ int service_run(const struct command_line *line, const struct config *config, st
 	sd_notify(false, "READY=1\nSTATUS=Serving");
 	if (event_base_dispatch(service.base) < 0)
 		return problem_set(why, last_error(), "the event loop failed: %m");
+
+	if (service.detection) {
+		detection_close_incidents(service.detection);
+		server_flush_incidents(service.server);
+		detection_save_norms(service.detection);
+	}
 	return 0;
 }

@@ -15,6 +15,7 @@
 
 #define MIN_INTERVAL_NS (10 * NS_PER_MS)
 #define MAX_INTERVAL_NS (600 * NS_PER_S)
+#define MAX_DETECT_INTERVAL_NS (60 * NS_PER_S)
 
 static bool is_folder(const char *path)
 {
@@ -195,7 +196,7 @@ static int parse_log_level(char *value, struct config *config, struct problem *w
 	return 0;
 }
 
-static int parse_interval(char *value, struct config *config, struct problem *why)
+static int parse_period(const char *value, uint64_t max_ns, struct problem *why, uint64_t *ret_ns)
 {
 	uint64_t ns;
 	int r = parse_duration(value, &ns);
@@ -205,11 +206,51 @@ static int parse_interval(char *value, struct config *config, struct problem *wh
 			why, r,
 			"\"%s\" is not a duration; give a number and a unit, such as 1s or 500ms",
 			value);
-	if (r < 0 || ns < MIN_INTERVAL_NS || ns > MAX_INTERVAL_NS)
-		return problem_set(why, -EINVAL, "%s is out of range; choose from 10ms to 10m",
-				   value);
+	if (r < 0 || ns < MIN_INTERVAL_NS || ns > max_ns)
+		return problem_set(why, -EINVAL, "%s is out of range; choose from 10ms to %jum",
+				   value, (uintmax_t)(max_ns / (60 * NS_PER_S)));
 
-	config->interval_ns = ns;
+	*ret_ns = ns;
+	return 0;
+}
+
+static int parse_interval(char *value, struct config *config, struct problem *why)
+{
+	return parse_period(value, MAX_INTERVAL_NS, why, &config->interval_ns);
+}
+
+static int parse_detect_interval(char *value, struct config *config, struct problem *why)
+{
+	return parse_period(value, MAX_DETECT_INTERVAL_NS, why, &config->detect_interval_ns);
+}
+
+static int parse_detect(char *value, struct config *config, struct problem *why)
+{
+	static const char *const names[] = { "on", "off", "yes", "no", "true", "false" };
+	int r = choose(value, names, ARRAY_SIZE(names), why);
+
+	if (r < 0)
+		return problem_set(why, r, "\"%s\" is unknown; choose on or off", value);
+	config->detects = r % 2 == 0;
+	return 0;
+}
+
+static int parse_cost(char *value, struct config *config, struct problem *why)
+{
+	config->cost = value;
+	return 0;
+}
+
+static int parse_work(char *value, struct config *config, struct problem *why)
+{
+	config->work = value;
+	return 0;
+}
+
+/* The file may come later, and its disk may hang, so it is not looked at here. */
+static int parse_fleet_norms(char *value, struct config *config, struct problem *why)
+{
+	config->fleet_norms = strcasecmp(value, "off") == 0 ? NULL : value;
 	return 0;
 }
 
@@ -247,6 +288,13 @@ const struct setting settings[] = {
 	{ "host-root", "DIR", "/", "where to look for the runtimes' files", parse_host_root },
 	{ "mesos-work-dir", "DIR", "/var/lib/mesos", "the Mesos agent's, for names",
 	  parse_mesos_work_dir },
+	{ "detect", "WORD", "on", "whether to look for interference: on or off", parse_detect },
+	{ "detect-interval", "TIME", "5s", "time between the detector's looks",
+	  parse_detect_interval, SETTING_RELOADS },
+	{ "cost", "EVENT", NULL, "what the detector takes for cycles", parse_cost },
+	{ "work", "EVENT", NULL, "what the detector takes for instructions", parse_work },
+	{ "fleet-norms", "FILE", "off", "each job's CPI across the fleet", parse_fleet_norms,
+	  SETTING_RELOADS },
 	{ "state-dir", "DIR", "/var/lib/cgperfd", "the only folder for stored state",
 	  parse_state_dir },
 	{ "log-level", "LEVEL", "info", "error, warning, info or debug", parse_log_level,
@@ -270,6 +318,34 @@ int setting_apply(const struct setting *setting, const char *value, struct confi
 		strv_done(given);
 	r = strv_add(given, value) ?: setting->parse(given->items[given->n - 1], config, why);
 	return r == -ENOMEM ? problem_set(why, r, "out of memory") : r;
+}
+
+static int check_counted(const struct config *config, const char *setting, const char *event,
+			 struct problem *why)
+{
+	if (strv_contains(&config->events, event))
+		return 0;
+
+	problem_format(why, "%s = %s is not counted; add it to events, or choose from", setting,
+		       event);
+	for (size_t i = 0; i < config->events.n; i++)
+		problem_format(why, "%s%s %s", why->text, i > 0 ? "," : "",
+			       config->events.items[i]);
+	return -EINVAL;
+}
+
+int settings_reconcile(struct config *config, struct problem *why)
+{
+	if (!config->cost && !config->work)
+		return 0;
+
+	config->cost = config->cost ?: "cycles";
+	config->work = config->work ?: "instructions";
+	if (streq(config->cost, config->work))
+		return problem_set(why, -EINVAL, "cost and work are both %s; choose two events",
+				   config->cost);
+	return check_counted(config, "cost", config->cost, why) ?:
+		       check_counted(config, "work", config->work, why);
 }
 
 void setting_clear(const struct setting *setting, struct config *config)

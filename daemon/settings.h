@@ -21,9 +21,13 @@ struct config {
 	bool all_cpus;
 	struct cpu_mask cpus;
 	int log_level;
+	bool detects;
+	uint64_t detect_interval_ns;
+	const char *cost, *work; /* both NULL unless one is given */
+	const char *fleet_norms; /* or NULL */
 
 	/* Each setting's values as they were given. The strings above point into them. */
-	struct strv given[16];
+	struct strv given[24];
 };
 
 /* A flag of this name and a key in the file. */
@@ -47,6 +51,9 @@ extern const size_t n_settings;
 /* Checks a value and applies it. Returns 0, or a negative errno and why. */
 MUST_CHECK int setting_apply(const struct setting *setting, const char *value,
 			     struct config *config, struct problem *why);
+
+/* Checks the settings that bear on each other. Returns 0, or -EINVAL and why. */
+MUST_CHECK int settings_reconcile(struct config *config, struct problem *why);
 
 /* Takes back the values of one that repeats. */
 void setting_clear(const struct setting *setting, struct config *config);

@@ -91,6 +91,26 @@ static void print_ticks(const struct cgperf_record *status)
 		print_line("Last batch", "took %s", format_duration(ns).text);
 }
 
+static void print_detector(const struct cgperf_record *status)
+{
+	uint64_t now_ns = clock_ns(CLOCK_REALTIME), ns;
+
+	if (cgperf_count(status, "detector") == 0) {
+		print_line("Detector", "off");
+		return;
+	}
+	print_line("Detector", "%ju looks, every %s; %ju open incidents",
+		   number(status, "detector.looks"),
+		   format_duration(number(status, "detector.interval_ns")).text,
+		   number(status, "detector.open_incidents"));
+	if (cgperf_get_u64(status, "detector.norms_saved_ns", &ns) == 0)
+		print_line("", "its norms were saved %s ago",
+			   format_duration(excess(now_ns, ns)).text);
+	if (cgperf_get_u64(status, "detector.fleet_norms_read_ns", &ns) == 0)
+		print_line("", "the fleet's norms were read %s ago",
+			   format_duration(excess(now_ns, ns)).text);
+}
+
 static int print_status(const struct cgperf_record *status)
 {
 	const char *warning;
@@ -101,6 +121,7 @@ static int print_status(const struct cgperf_record *status)
 	print_events(status);
 	print_containers(status);
 	print_ticks(status);
+	print_detector(status);
 	print_line("Clients", "%ju, with %ju subscriptions", number(status, "clients"),
 		   number(status, "subscriptions"));
 	for (size_t i = 0; (warning = cgperf_item_string(status, "warnings", i)); i++)

@@ -1,5 +1,6 @@
 /* SPDX-License-Identifier: MIT */
 #include "client/cli/cli.h"
+#include "client/top/incidents.h"
 #include "client/top/keys.h"
 #include "client/top/screen.h"
 #include "common/clock.h"
@@ -41,15 +42,17 @@ static int handle_keys(struct top *top)
 static int refresh_screen(struct top *top, bool forced)
 {
 	struct source *source = top->source, before = *source;
-	uint64_t n_snapshots = top->model.n_snapshots;
+	uint64_t n_snapshots = top->model.n_snapshots, n_words = source->incidents->serial;
 	int r = source->work(source, &top->model, monotonic_ns());
 
 	if (r < 0)
 		return r;
 	if (!forced && top->model.n_snapshots == n_snapshots &&
-	    streq(source->state, before.state) && streq(source->trouble.text, before.trouble.text))
+	    source->incidents->serial == n_words && streq(source->state, before.state) &&
+	    streq(source->trouble.text, before.trouble.text))
 		return 0;
-	return view_update(&top->view, &top->model) ?:
+	return incidents_cast(source->incidents, &top->model) ?:
+		       view_update(&top->view, &top->model)   ?:
 		       screen_draw(&top->terminal, source, &top->model, &top->view);
 }
 

@@ -68,27 +68,35 @@ int cgperf_status(struct cgperf *client, struct cgperf_reply **ret);
 int cgperf_subscribe(struct cgperf *client, const struct cgperf_query *query, uint64_t interval_ns);
 
 /*
+ * Asks for the latest word on each open and recent incident and, if follow is set, for every change
+ * after that. It is a subscription: cgperf_next() gives an Incident at a time, and then -ENODATA,
+ * once, where the list ends. Without follow, that ends the subscription. A follower that falls too
+ * far behind gets -E2BIG, and a daemon whose detector is off gives -EOPNOTSUPP.
+ */
+int cgperf_incidents(struct cgperf *client, bool follow);
+
+/*
  * For the caller's own event loop: when this is readable, call cgperf_next() with a timeout of 0
  * until it gives -EAGAIN. It may differ for each subscription.
  */
 int cgperf_fd(const struct cgperf *client);
 
 /*
- * Waits for the subscription's next snapshot, for ever if timeout_ms is negative. It gives -EAGAIN
- * if none is whole in time, and -EINTR after a signal. Any other error ends the subscription:
- * -ECANCELED after cgperf_cancel(), -ECONNRESET if the daemon has gone, or those of a request.
- * The handle can then subscribe again.
+ * Waits for the subscription's next reply, for ever if timeout_ms is negative. It gives -EAGAIN
+ * if none is whole in time, -EINTR after a signal, and -ENODATA as above. Any other error ends the
+ * subscription: -ECANCELED after cgperf_cancel(), -ECONNRESET if the daemon has gone, or those of a
+ * request. The handle can then subscribe again.
  */
 int cgperf_next(struct cgperf *client, int timeout_ms, struct cgperf_reply **ret);
 
-/* Does not wait. cgperf_next() gives the snapshots that were on their way, and then -ECANCELED. */
+/* Does not wait. cgperf_next() gives the replies that were on their way, and then -ECANCELED. */
 int cgperf_cancel(struct cgperf *client);
 
 /* Makes a reply of a Response's frame, such as cgperf_reply_frame() gives. -EPROTO if it is none.
  */
 int cgperf_reply_from_frame(const void *frame, size_t size, struct cgperf_reply **ret);
 
-/* The Snapshot or the Status. */
+/* The Snapshot, the Status or the Incident. */
 const struct cgperf_record *cgperf_reply_record(const struct cgperf_reply *reply);
 /* The Response as it came, with its length in front. */
 const void *cgperf_reply_frame(const struct cgperf_reply *reply, size_t *ret_size);

@@ -11,7 +11,8 @@ struct cgperf {
 	struct stream stream;
 	int timeout_ms;
 	uint64_t last_id;
-	uint64_t subscription_id; /* 0 for none */
+	uint64_t subscription_id;	       /* 0 for none */
+	Cgperf__V1__Response__BodyCase pushed; /* what the subscription brings */
 	bool cancelled;
 	struct problem error;
 };
@@ -167,11 +168,23 @@ int cgperf_status(struct cgperf *client, struct cgperf_reply **ret)
 	return ask(client, &request, CGPERF__V1__RESPONSE__BODY_STATUS, ret);
 }
 
+static int begin_subscription(struct cgperf *client, Cgperf__V1__Request *request,
+			      Cgperf__V1__Response__BodyCase pushed)
+{
+	int r = begin(client, request, deadline_in(client->timeout_ms));
+
+	if (r < 0)
+		return r;
+	client->subscription_id = request->id;
+	client->pushed = pushed;
+	client->cancelled = false;
+	return 0;
+}
+
 int cgperf_subscribe(struct cgperf *client, const struct cgperf_query *query, uint64_t interval_ns)
 {
 	Cgperf__V1__SubscribeRequest subscribe = CGPERF__V1__SUBSCRIBE_REQUEST__INIT;
 	Cgperf__V1__Request request = CGPERF__V1__REQUEST__INIT;
-	int r;
 
 	if (query && query->request.n_pids > 0)
 		return problem_set(&client->error, -EINVAL, "a subscription cannot follow pids");
@@ -184,13 +197,34 @@ int cgperf_subscribe(struct cgperf *client, const struct cgperf_query *query, ui
 	PROTO_SET(&subscribe, interval_ns, interval_ns);
 	request.body_case = CGPERF__V1__REQUEST__BODY_SUBSCRIBE;
 	request.subscribe = &subscribe;
+	return begin_subscription(client, &request, CGPERF__V1__RESPONSE__BODY_SNAPSHOT);
+}
 
-	r = begin(client, &request, deadline_in(client->timeout_ms));
-	if (r < 0)
-		return r;
-	client->subscription_id = request.id;
-	client->cancelled = false;
-	return 0;
+int cgperf_incidents(struct cgperf *client, bool follow)
+{
+	Cgperf__V1__IncidentsRequest incidents = CGPERF__V1__INCIDENTS_REQUEST__INIT;
+	Cgperf__V1__Request request = CGPERF__V1__REQUEST__INIT;
+
+	PROTO_SET(&incidents, follow, follow);
+	request.body_case = CGPERF__V1__REQUEST__BODY_INCIDENTS;
+	request.incidents = &incidents;
+	return begin_subscription(client, &request, CGPERF__V1__RESPONSE__BODY_INCIDENT);
+}
+
+/* A response without a body ends a list of incidents, or follows a cancel. */
+static int accept_end(struct cgperf *client, struct cgperf_reply *received)
+{
+	CLEANUP(cgperf_reply_freep) struct cgperf_reply *reply = received;
+	const Cgperf__V1__Response *response = reply->response;
+
+	if (client->cancelled && response->done)
+		return break_off(client, -ECANCELED, NULL);
+	if (response->id != client->subscription_id ||
+	    client->pushed != CGPERF__V1__RESPONSE__BODY_INCIDENT)
+		return break_off(client, -EPROTO, "the answer does not fit the request");
+	if (response->done)
+		client->subscription_id = 0;
+	return -ENODATA;
 }
 
 int cgperf_next(struct cgperf *client, int timeout_ms, struct cgperf_reply **ret)
@@ -207,13 +241,9 @@ int cgperf_next(struct cgperf *client, int timeout_ms, struct cgperf_reply **ret
 	if (r < 0)
 		return break_off(client, r, NULL);
 
-	if (client->cancelled &&
-	    reply->response->body_case == CGPERF__V1__RESPONSE__BODY__NOT_SET) {
-		cgperf_reply_free(reply);
-		return break_off(client, -ECANCELED, NULL);
-	}
-	return accept_reply(client, reply, client->subscription_id,
-			    CGPERF__V1__RESPONSE__BODY_SNAPSHOT, ret);
+	if (reply->response->body_case == CGPERF__V1__RESPONSE__BODY__NOT_SET)
+		return accept_end(client, reply);
+	return accept_reply(client, reply, client->subscription_id, client->pushed, ret);
 }
 
 int cgperf_cancel(struct cgperf *client)

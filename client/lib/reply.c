@@ -48,6 +48,8 @@ const struct cgperf_record *cgperf_reply_record(const struct cgperf_reply *reply
 		return record_of(&response->snapshot->base);
 	if (response->body_case == CGPERF__V1__RESPONSE__BODY_STATUS)
 		return record_of(&response->status->base);
+	if (response->body_case == CGPERF__V1__RESPONSE__BODY_INCIDENT)
+		return record_of(&response->incident->base);
 	return NULL;
 }
 

@@ -8,6 +8,10 @@ TOP_MODEL_FILES = \
 
 cgperf_SOURCES += $(TOP_MODEL_FILES) \
 	client/cli/top.c \
+	client/cli/feed.c client/cli/feed.h \
+	client/cli/incidents.c \
+	client/top/chronicle.c client/top/chronicle.h \
+	client/top/incidents.c client/top/incidents.h \
 	client/top/keys.c client/top/keys.h \
 	client/top/live.c \
 	client/top/replay.c \
@@ -16,4 +20,5 @@ cgperf_SOURCES += $(TOP_MODEL_FILES) \
 	client/top/spool.c client/top/spool.h \
 	client/top/table.c client/top/table.h \
 	client/top/terminal.c client/top/terminal.h
-cgperf_LDADD += $(NCURSES_LIBS) $(ZLIB_LIBS)
+cgperf_LDADD += interference/libboard.la interference/libinterference.la interference/libfleet.la \
+	proto/libproto.la common/libcommon.la $(NCURSES_LIBS) $(ZLIB_LIBS)

@@ -25,6 +25,7 @@ enum action {
 	FILTER,
 	DETAIL,
 	TURN_PAGE,
+	INCIDENTS,
 	PAUSE,
 	SEEK,
 	BACK_OUT,
@@ -70,6 +71,7 @@ static const struct binding {
 	  "Enter",
 	  "show or hide the selected row's details; Tab turns their page" },
 	{ { '\t' }, TURN_PAGE },
+	{ { 'i' }, INCIDENTS, 0, "i", "list the open and recent incidents" },
 	{ { ' ', 'p' }, PAUSE, 0, "Space", "pause, or go on" },
 	{ { F(KEY_LEFT) }, SEEK, -1, "Left Right", "one snapshot back or on" },
 	{ { F(KEY_RIGHT) }, SEEK, 1 },
@@ -168,6 +170,10 @@ static int act(struct view *view, struct source *source, enum action action, lon
 	case TURN_PAGE:
 		view->page++;
 		break;
+	case INCIDENTS:
+		view->shows_incidents = true;
+		view->page = 0;
+		break;
 	case PAUSE:
 		source->paused = !source->paused;
 		break;
@@ -198,8 +204,8 @@ int keys_handle(struct view *view, struct source *source, long key)
 
 	if (key == F(KEY_RESIZE) || (view->editing_filter && edit_filter(view, key)))
 		return 0;
-	if (view->shows_help && key != '\t') {
-		view->shows_help = false;
+	if ((view->shows_help || view->shows_incidents) && key != '\t') {
+		view->shows_help = view->shows_incidents = false;
 		view->page = 0;
 		return 0;
 	}

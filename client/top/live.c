@@ -1,4 +1,7 @@
 /* SPDX-License-Identifier: MIT */
+#include <poll.h>
+
+#include "client/cli/feed.h"
 #include "client/top/source.h"
 #include "common/clock.h"
 
@@ -23,6 +26,9 @@ struct live {
 	uint64_t heard_ns;
 
 	uint64_t n_dropped, dropped_ns, skipped_ns;
+
+	struct feed feed;
+	uint64_t feed_due_ns; /* after it has failed */
 };
 
 static void lose(struct live *live, int error, uint64_t now_ns)
@@ -30,6 +36,7 @@ static void lose(struct live *live, int error, uint64_t now_ns)
 	live->n_missed += live->source.fd >= 0;
 	live->source.fd = -1;
 	live->source.due_ns = now_ns + RETRY_NS;
+	live->feed_due_ns = 0;
 	problem_format(&live->source.trouble, "These figures are old: lost the daemon at %s (%s).",
 		       live->socket,
 		       *cgperf_error(live->client) ? cgperf_error(live->client) : strerror(-error));
@@ -138,6 +145,42 @@ static int receive(struct live *live, struct model *model, uint64_t now_ns)
 	return 0;
 }
 
+/* Along with each snapshot, so that incidents are as old as the figures beside them. */
+static int read_incidents(struct live *live, uint64_t now_ns)
+{
+	struct problem *why = &live->source.no_incidents;
+	int r;
+
+	if (now_ns < live->feed_due_ns)
+		return 0;
+	r = feed_work(&live->feed);
+	if (r > 0)
+		live->source.due_ns = now_ns;
+	if (r >= 0 && live->feed.has_list)
+		why->text[0] = '\0';
+	if (r >= 0 || r == -ENOMEM)
+		return r > 0 ? 0 : r;
+
+	/* Only another daemon would answer otherwise. */
+	live->feed_due_ns = r == -EOPNOTSUPP ? NEVER : now_ns + RETRY_NS;
+	board_done(&live->feed.board);
+	problem_format(why, "Incidents are not known: %s.", cgperf_error(live->feed.client));
+	return 0;
+}
+
+/* So that the first screen has them. */
+static int await_incidents(struct live *live)
+{
+	int r;
+
+	while ((r = read_incidents(live, monotonic_ns())) == 0 && !live->feed.has_list &&
+	       !live->feed_due_ns &&
+	       poll(&(struct pollfd){ cgperf_fd(live->feed.client), POLLIN }, 1,
+		    CONNECT_TIMEOUT_MS) > 0)
+		continue;
+	return r;
+}
+
 static int work(struct source *source, struct model *model, uint64_t now_ns)
 {
 	struct live *live = (struct live *)source;
@@ -147,6 +190,8 @@ static int work(struct source *source, struct model *model, uint64_t now_ns)
 		subscribe(live, now_ns);
 	if (r == 0 && source->fd >= 0)
 		r = receive(live, model, now_ns);
+	if (r == 0 && source->fd >= 0 && !source->paused)
+		r = read_incidents(live, now_ns);
 
 	snprintf(source->state, sizeof(source->state), "%s",
 		 source->fd < 0 ? "reconnecting" :
@@ -161,6 +206,7 @@ static void live_free(struct source *source)
 
 	cgperf_reply_free(live->latest);
 	cgperf_close(live->client);
+	feed_done(&live->feed);
 	free(live);
 }
 
@@ -173,6 +219,7 @@ int source_open_live(const struct cli *cli, const struct cgperf_query *query, ui
 	if (!live)
 		return cli_fail("out of memory");
 	live->source = (struct source){ .work = work, .free = live_free, .fd = -1 };
+	live->source.incidents = &live->feed.board;
 	live->socket = cli->socket;
 	live->query = query;
 	live->interval_ns = interval_ns;
@@ -180,9 +227,13 @@ int source_open_live(const struct cli *cli, const struct cgperf_query *query, ui
 
 	/* A subscription has no rates to show until an interval has passed, but a request has. */
 	if (cli_ask(cli, query, &live->latest) != EXIT_SUCCESS ||
-	    cli_connect(cli, &live->client) != EXIT_SUCCESS)
+	    cli_connect(cli, &live->client) != EXIT_SUCCESS ||
+	    cli_connect(cli, &live->feed.client) != EXIT_SUCCESS)
 		return EXIT_FAILURE;
 	cgperf_set_timeout_ms(live->client, CONNECT_TIMEOUT_MS);
+	cgperf_set_timeout_ms(live->feed.client, CONNECT_TIMEOUT_MS);
+	if (await_incidents(live) < 0)
+		return cli_fail("out of memory");
 
 	*ret = TAKE_PTR(source);
 	return EXIT_SUCCESS;

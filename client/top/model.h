@@ -21,6 +21,13 @@ enum series {
 	SERIES_COUNT
 };
 
+/* In an open incident. One that is both is a suspect. */
+enum role {
+	ROLE_NONE,
+	ROLE_SLOWED,
+	ROLE_SUSPECT,
+};
+
 /* "container", "pod" or "job". */
 const char *grouping_name(enum grouping grouping);
 
@@ -37,6 +44,7 @@ struct row {
 	struct row *members;
 	size_t n_members; /* those that have not exited */
 
+	enum role role;
 	bool exited;
 	bool is_average;   /* its rates cover much more than the time since the last snapshot */
 	uint64_t seen;	   /* the last snapshot that had news of it */

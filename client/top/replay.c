@@ -2,6 +2,7 @@
 #include <sys/stat.h>
 
 #include "client/recording/reader.h"
+#include "client/top/chronicle.h"
 #include "client/top/source.h"
 #include "client/top/spool.h"
 #include "common/clock.h"
@@ -15,6 +16,7 @@ struct replay {
 	struct source source;
 	struct recording_reader *reader; /* NULL once all is read */
 	struct spool spool;
+	struct chronicle chronicle;
 
 	/* These count from 1. What is wanted may not have been read yet. */
 	uint64_t shown, wanted;
@@ -37,8 +39,10 @@ static void read_one(struct replay *replay)
 	}
 	if (r > 0) {
 		r = spool_add(&replay->spool, reply);
-		if (r == 0)
+		if (r == 0) {
+			chronicle_add(&replay->chronicle, cgperf_reply_record(reply));
 			return;
+		}
 		problem_format(&why, "cannot keep more of the recording in %s: %s; set TMPDIR",
 			       spool_folder(), strerror(-r));
 	}
@@ -75,7 +79,12 @@ static int show(struct replay *replay, struct model *model, uint64_t position)
 		if (r < 0)
 			return r;
 	}
-	return 0;
+
+	replay->source.no_incidents.text[0] = '\0';
+	if (!chronicle_knows(&replay->chronicle, position))
+		problem_format(&replay->source.no_incidents,
+			       "The recording has too many incidents for top; use cgperf analyze.");
+	return chronicle_show(&replay->chronicle, position);
 }
 
 static uint64_t next_frame_ns(const struct replay *replay, const struct model *model)
@@ -130,6 +139,7 @@ static void replay_free(struct source *source)
 	struct replay *replay = (struct replay *)source;
 
 	recording_close(replay->reader);
+	chronicle_done(&replay->chronicle);
 	spool_done(&replay->spool);
 	free(replay);
 }
@@ -150,6 +160,7 @@ int source_open_replay(const char *path, uint64_t interval_ns, struct source **r
 		.wanted = 1,
 		.interval_ns = interval_ns,
 	};
+	source->incidents = &replay->chronicle.board;
 	snprintf(source->name, sizeof(source->name), "%s", basename(path));
 
 	/* A pipe that stalls would leave the keyboard dead. */

@@ -2,6 +2,7 @@
 #include "client/top/screen.h"
 
 #include "client/top/detail.h"
+#include "client/top/incidents.h"
 #include "client/top/keys.h"
 #include "client/top/table.h"
 #include "common/clock.h"
@@ -113,6 +114,7 @@ static int draw_footer(const struct screen *screen, int y)
 		{ true, "q", "quit" },
 		{ true, "?", "help" },
 		{ view->filter[0] && !view->shows_detail, "Esc", "clear" },
+		{ screen->source->incidents->postings, "i", "incidents" },
 		{ screen->source->seek, "Left Right", "step" },
 		{ true, "Space", !screen->source->paused ? "pause" : "go on" },
 		{ true, "Enter", "details" },
@@ -174,6 +176,19 @@ static int draw_help(const struct screen *screen)
 
 	keys_write_help(&sheet, screen->source);
 	draw_pane(screen, 0, LINES, "cgperf top: any key goes back", &sheet);
+	return sheet.error;
+}
+
+static int draw_incident_list(const struct screen *screen)
+{
+	const struct source *source = screen->source;
+	CLEANUP(sheet_done) struct sheet sheet = { COLS };
+
+	if (source->no_incidents.text[0])
+		sheet_paragraph(&sheet, "", source->no_incidents.text);
+	else
+		incidents_write_all(&sheet, source->incidents);
+	draw_pane(screen, 0, LINES, "Incidents: any key goes back", &sheet);
 	return sheet.error;
 }
 
@@ -245,6 +260,15 @@ static int draw_warnings(struct screen *screen)
 			  STYLE_WARNING, "...");
 }
 
+static int draw_open_incidents(struct screen *screen)
+{
+	CLEANUP(sheet_done) struct sheet sheet = { COLS, NOTE_MARGIN };
+	size_t most = (spare_lines(screen, MIN_TABLE_LINES) + 2) / 3;
+
+	incidents_write_open(&sheet, screen->source->incidents, most);
+	return draw_notes(screen, &sheet, most, STYLE_WARNING, "i: more");
+}
+
 /* The reasons are those of the rows that would show without them, since they take some lines. */
 static int draw_reasons(struct screen *screen, const struct top_table *table)
 {
@@ -292,7 +316,7 @@ static int draw_main(struct screen *screen)
 	screen->top = (int)min_u64(spare_lines(screen, MIN_TABLE_LINES), 2);
 
 	top_table_fit(&table);
-	r = draw_warnings(screen);
+	r = draw_warnings(screen) ?: draw_open_incidents(screen);
 	if (r == 0)
 		r = screen->view->shows_detail ? draw_detail(screen) : draw_reasons(screen, &table);
 	draw_table(screen, &table);
@@ -315,6 +339,8 @@ int screen_draw(const struct terminal *terminal, const struct source *source,
 	erase();
 	if (view->shows_help)
 		r = draw_help(&screen);
+	else if (view->shows_incidents)
+		r = draw_incident_list(&screen);
 	else if (view->n_entries > 0)
 		r = draw_main(&screen);
 	refresh();

@@ -4,6 +4,7 @@
 
 #include "client/cli/cli.h"
 #include "client/top/model.h"
+#include "interference/board.h"
 
 #define NEVER UINT64_MAX
 
@@ -26,6 +27,9 @@ struct source {
 	char state[64];		 /* such as "paused 12/300" */
 	struct problem trouble;	 /* empty if there is none */
 	uint64_t n_unseen_exits; /* lately, in snapshots that never reached the model */
+
+	const struct board *incidents; /* as of the model's snapshot */
+	struct problem no_incidents;   /* why they are not known; or empty */
 };
 
 static inline void source_freep(struct source **source)

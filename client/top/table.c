@@ -18,6 +18,7 @@
 /* Text that can be returned by value. A title that is longer loses its start. */
 static struct problem label_of(const struct row *row)
 {
+	static const char *const roles[] = { "", " (slowed)", " (suspect)" };
 	size_t length = strlen(row->title);
 	const char *title = row->title + excess(length, sizeof(struct problem) / 2);
 	const char *state = row->is_average ? " (whole life)" : "";
@@ -26,8 +27,9 @@ static struct problem label_of(const struct row *row)
 
 	if (row->n_members > 0)
 		snprintf(count.text, sizeof(count.text), " (%zu)", row->n_members);
-	problem_format(&label, "%s%s%s%s", title, count.text, row_is_nested(row) ? " (nested)" : "",
-		       row->exited ? " (exited)" : state);
+	problem_format(&label, "%s%s%s%s%s", title, count.text,
+		       row_is_nested(row) ? " (nested)" : "", row->exited ? " (exited)" : state,
+		       roles[row->role]);
 	return label;
 }
 
@@ -168,6 +170,7 @@ void top_table_draw_entry(const struct top_table *table, int y, size_t index)
 	const struct row *row = table->view->entries[index].row;
 	enum style style = index == table->view->selected ? STYLE_SELECTED :
 			   row->exited			  ? STYLE_FAINT :
+			   row->role			  ? STYLE_WARNING :
 			   index == 0			  ? STYLE_STRONG :
 							    STYLE_PLAIN;
 	struct short_text buffer;

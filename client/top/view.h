@@ -12,8 +12,8 @@ struct view {
 	char sort[64]; /* a column's title, in either case */
 	bool reversed;
 	char filter[128];
-	bool editing_filter, shows_detail, shows_help;
-	size_t page; /* of the detail or the help; wraps round */
+	bool editing_filter, shows_detail, shows_help, shows_incidents;
+	size_t page; /* of the detail, the help or the incidents; wraps round */
 
 	/* What follows borrows from the model, and needs view_update() after any change. */
 	struct column columns[GRID_MAX_COLUMNS - 1]; /* the history takes the grid's last */

@@ -49,22 +49,27 @@ static ssize_t on_text(void *context, const char *data, size_t size)
 	return r < 0 ? 0 : (ssize_t)size;
 }
 
-/* In one go, since a status does not outlive a turn of the loop. */
-static int write_status(struct monitor *monitor, FILE *out)
+/* In one go, since neither a status nor an incident outlives a turn of the loop. */
+static int write_status(struct monitor *monitor, const struct detection *detection, FILE *out)
 {
 	Cgperf__V1__Status status = CGPERF__V1__STATUS__INIT;
 	CLEANUP(arena_done) struct arena arena = {};
-	int r = status_fill(monitor, &arena, &status);
+	int r = status_fill(monitor, &arena, &status) ?:
+			detection_fill_status(detection, &arena, &status);
 
-	if (r == 0)
-		prometheus_write_status(&status, clock_ns(CLOCK_REALTIME), out);
-	return r;
+	if (r < 0)
+		return r;
+	prometheus_write_status(&status, clock_ns(CLOCK_REALTIME), out);
+	if (detection)
+		prometheus_write_incidents(detection_board(detection), out);
+	return 0;
 }
 
 DEFINE_CLEANUP(struct body *, body_free)
 
-int body_new(struct monitor *monitor, const Cgperf__V1__Snapshot *snapshot, enum body_format format,
-	     bool gzip, struct body **ret)
+int body_new(struct monitor *monitor, const struct detection *detection,
+	     const Cgperf__V1__Snapshot *snapshot, enum body_format format, bool gzip,
+	     struct body **ret)
 {
 	CLEANUP(body_freep) struct body *body = malloc(sizeof(*body));
 
@@ -82,7 +87,7 @@ int body_new(struct monitor *monitor, const Cgperf__V1__Snapshot *snapshot, enum
 	if (gzip && deflateInit2(&body->deflater, Z_BEST_SPEED, Z_DEFLATED, GZIP_WINDOW_BITS,
 				 GZIP_MEMORY_LEVEL, Z_DEFAULT_STRATEGY) != Z_OK)
 		return -ENOMEM;
-	if (format == BODY_PROMETHEUS && write_status(monitor, body->text) < 0)
+	if (format == BODY_PROMETHEUS && write_status(monitor, detection, body->text) < 0)
 		return -ENOMEM;
 
 	*ret = TAKE_PTR(body);

@@ -3,8 +3,7 @@
 
 #include <event2/buffer.h>
 
-#include "daemon/monitor/monitor.h"
-#include "proto/schema.h"
+#include "daemon/detect/detection.h"
 
 /* A slice ends once it has written this much, so that little is ever queued for a client. */
 #define BODY_CHUNK_BYTES (128 << 10)
@@ -17,9 +16,10 @@ enum body_format {
 /* One snapshot on its way to being text, which may be compressed. */
 struct body;
 
-/* Borrows the monitor and the snapshot. Returns 0 or -ENOMEM. */
-MUST_CHECK int body_new(struct monitor *monitor, const Cgperf__V1__Snapshot *snapshot,
-			enum body_format format, bool gzip, struct body **ret);
+/* Borrows the snapshot. The detection may be NULL. Returns 0 or -ENOMEM. */
+MUST_CHECK int body_new(struct monitor *monitor, const struct detection *detection,
+			const Cgperf__V1__Snapshot *snapshot, enum body_format format, bool gzip,
+			struct body **ret);
 void body_free(struct body *body);
 
 /* Works until the monotonic deadline. Returns 1 once all is written, 0 before, or -ENOMEM. */

@@ -199,13 +199,13 @@ static void on_request(struct peer *peer, struct evhttp_request *request, void *
 DEFINE_CLEANUP(struct http *, http_free)
 
 int http_new(struct event_base *base, const struct http_address *address, struct monitor *monitor,
-	     struct problem *why, struct http **ret)
+	     const struct detection *detection, struct problem *why, struct http **ret)
 {
 	CLEANUP(http_freep) struct http *http = calloc(1, sizeof(*http));
 	struct http_address bound = *address;
 	int fd;
 
-	if (!http || scraper_new(base, monitor, &http->scraper) < 0)
+	if (!http || scraper_new(base, monitor, detection, &http->scraper) < 0)
 		return problem_set(why, -ENOMEM, "out of memory");
 	http->monitor = monitor;
 

@@ -1,15 +1,17 @@
 /* SPDX-License-Identifier: MIT */
 #pragma once
 
+#include "daemon/detect/detection.h"
 #include "daemon/http/address.h"
-#include "daemon/monitor/monitor.h"
 
 #define HTTP_MAX_CLIENTS 32
 
 /* Serves snapshots over HTTP, in the shapes of Prometheus and Mesos. */
 struct http;
 
-/* Borrows the monitor. Returns 0, or a negative errno and why. */
+/* Borrows the monitor and the detection, which may be NULL. Returns 0, or a negative errno and why.
+ */
 MUST_CHECK int http_new(struct event_base *base, const struct http_address *address,
-			struct monitor *monitor, struct problem *why, struct http **ret);
+			struct monitor *monitor, const struct detection *detection,
+			struct problem *why, struct http **ret);
 void http_free(struct http *http);

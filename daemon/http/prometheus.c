@@ -17,6 +17,8 @@ struct series {
 	const Cgperf__V1__Container *container;
 	const Cgperf__V1__Status *status;
 	uint64_t now_ns;
+	const struct board *board;
+	const Cgperf__V1__Incident *const *shown; /* ends with NULL */
 };
 
 enum {
@@ -255,6 +257,72 @@ static void write_counting_cost(struct series *series)
 	end_double(series, (double)status->charge_ns * status->charges_per_second / NS_PER_S);
 }
 
+static void of_detector(struct series *series)
+{
+	write_field(series, series->status->detector);
+}
+
+static void label_kind(struct series *series, int harm, int cause)
+{
+	label(series, "harm", incident_enum_name("harm", harm));
+	label(series, "cause", incident_enum_name("cause", cause));
+}
+
+/* Zeros too, since increase() misses a counter's first value. */
+static void write_kinds(struct series *series, const uint64_t counts[BOARD_KINDS][BOARD_KINDS])
+{
+	const ProtobufCEnumDescriptor *harms = &cgperf__v1__incident__harm__descriptor;
+	const ProtobufCEnumDescriptor *causes = &cgperf__v1__incident__cause__descriptor;
+
+	for (size_t i = 0; i < harms->n_values; i++)
+		for (size_t j = 0; j < causes->n_values; j++) {
+			int harm = harms->values[i].value, cause = causes->values[j].value;
+
+			begin(series);
+			label_kind(series, harm, cause);
+			end(series, counts[harm][cause]);
+		}
+}
+
+static void write_verdicts(struct series *series)
+{
+	write_kinds(series, series->board->verdicts);
+}
+
+static void write_open(struct series *series)
+{
+	uint64_t counts[BOARD_KINDS][BOARD_KINDS] = {};
+
+	for (const struct posting *p = series->board->postings; p; p = p->next)
+		counts[p->incident->harm][p->incident->cause] += incident_is_open(p->incident);
+	write_kinds(series, counts);
+}
+
+static void write_slowdowns(struct series *series)
+{
+	for (const Cgperf__V1__Incident *const *shown = series->shown; *shown; shown++) {
+		if (!(*shown)->has_slowdown)
+			continue;
+		begin(series);
+		label(series, "id", (*shown)->victim);
+		label_kind(series, (int)(*shown)->harm, (int)(*shown)->cause);
+		end_double(series, (*shown)->slowdown);
+	}
+}
+
+static void write_suspects(struct series *series)
+{
+	for (const Cgperf__V1__Incident *const *shown = series->shown; *shown; shown++) {
+		if ((*shown)->n_suspects == 0)
+			continue;
+		begin(series);
+		label(series, "id", (*shown)->victim);
+		label(series, "harm", incident_enum_name("harm", (int)(*shown)->harm));
+		label(series, "suspect", (*shown)->suspects[0]->id);
+		end_double(series, (*shown)->suspects[0]->score);
+	}
+}
+
 #define AT(type, field) \
 	offsetof(Cgperf__V1__##type, has_##field), offsetof(Cgperf__V1__##type, field)
 #define USAGE(field) of_usage, AT(Usage, field)
@@ -347,7 +415,59 @@ static const struct metric status_metrics[] = {
 	{ "map_capacity", GAUGE, STATUS(map_capacity), "Entries that the BPF map can hold." },
 	{ "counting_cost_cpus", GAUGE, BY(write_counting_cost),
 	  "CPUs that the BPF program keeps busy." },
+	{ "detector_looks_total", COUNTER, of_detector, AT(DetectorStatus, looks),
+	  "Snapshots that the detector has judged." },
+	{ "fleet_norms_read_timestamp_seconds", GAUGE | IN_NS, of_detector,
+	  AT(DetectorStatus, fleet_norms_read_ns), "When the fleet norms in use were read." },
 };
+
+/* After cgperf_. */
+static const struct metric incident_metrics[] = {
+	{ "incidents_open", GAUGE, BY(write_open), "Open incidents." },
+	{ "incidents_total", COUNTER, BY(write_verdicts),
+	  "Incidents that opened with this cause, or changed to it." },
+	{ "incident_slowdown_ratio", GAUGE, BY(write_slowdowns),
+	  "How many times longer a victim's work takes, while its incident is open." },
+	{ "incident_suspect_score", GAUGE, BY(write_suspects),
+	  "The score of an open incident's likeliest suspect, from 0 to 1." },
+};
+
+/* Accusations first, then the rest. Prometheus refuses two series with the same labels. */
+static void choose_incidents(const struct board *board, const Cgperf__V1__Incident **shown)
+{
+	size_t n = 0;
+
+	for (int accuses = 1; accuses >= 0; accuses--)
+		for (const struct posting *p = board->postings; p && n < PROMETHEUS_MAX_INCIDENTS;
+		     p = p->next) {
+			const Cgperf__V1__Incident *incident = p->incident;
+			size_t i = 0;
+
+			if (!incident_is_open(incident) || (incident->n_suspects > 0) != accuses)
+				continue;
+			while (i < n && (shown[i]->harm != incident->harm ||
+					 !streq(shown[i]->victim, incident->victim)))
+				i++;
+			if (i == n)
+				shown[n++] = incident;
+		}
+}
+
+void prometheus_write_incidents(const struct board *board, FILE *out)
+{
+	const Cgperf__V1__Incident *shown[PROMETHEUS_MAX_INCIDENTS + 1] = {};
+
+	choose_incidents(board, shown);
+	for (size_t i = 0; i < ARRAY_SIZE(incident_metrics); i++)
+		incident_metrics[i].write(&(struct series){
+			.out = out,
+			.metric = &incident_metrics[i],
+			.prefix = "cgperf_",
+			.headed = &(bool){ false },
+			.board = board,
+			.shown = shown,
+		});
+}
 
 void prometheus_write_status(const Cgperf__V1__Status *status, uint64_t now_ns, FILE *out)
 {

@@ -1,8 +1,7 @@
 /* SPDX-License-Identifier: MIT */
 #pragma once
 
-#include "common/util.h"
-#include "proto/schema.h"
+#include "interference/board.h"
 
 /* Prometheus's text format. The caller checks the stream for errors. */
 
@@ -17,6 +16,11 @@ struct prometheus_cursor {
 
 /* Writes the daemon's own metrics, as of the wall clock's now_ns. */
 void prometheus_write_status(const Cgperf__V1__Status *status, uint64_t now_ns, FILE *out);
+
+/* Only so many open incidents get series of their own. All are counted. */
+#define PROMETHEUS_MAX_INCIDENTS 100
+
+void prometheus_write_incidents(const struct board *board, FILE *out);
 
 /* Writes one metric of one container, or of the host. Returns true after the last. */
 bool prometheus_write_snapshot(const Cgperf__V1__Snapshot *snapshot,

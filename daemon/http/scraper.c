@@ -37,6 +37,7 @@ struct scrape {
 
 struct scraper {
 	struct monitor *monitor;
+	const struct detection *detection;
 	struct event *on_turn;
 	struct scrape *scrapes; /* served in turn */
 	struct round rounds[MAX_ROUNDS];
@@ -99,8 +100,9 @@ static int scrape_work(struct scrape *scrape, uint64_t deadline_ns)
 		round->whole_ns = monotonic_ns();
 	}
 	if (!scrape->body) {
-		r = body_new(scrape->scraper->monitor, batch_snapshot(round->batch),
-			     scrape->options.format, scrape->options.gzip, &scrape->body);
+		r = body_new(scrape->scraper->monitor, scrape->scraper->detection,
+			     batch_snapshot(round->batch), scrape->options.format,
+			     scrape->options.gzip, &scrape->body);
 		if (r < 0)
 			return r;
 		evhttp_send_reply_start(scrape->request, HTTP_OK, NULL);
@@ -251,13 +253,14 @@ void scraper_add(struct scraper *scraper, struct peer *peer, struct evhttp_reque
 
 DEFINE_CLEANUP(struct scraper *, scraper_free)
 
-int scraper_new(struct event_base *base, struct monitor *monitor, struct scraper **ret)
+int scraper_new(struct event_base *base, struct monitor *monitor, const struct detection *detection,
+		struct scraper **ret)
 {
 	CLEANUP(scraper_freep) struct scraper *scraper = malloc(sizeof(*scraper));
 
 	if (!scraper)
 		return -ENOMEM;
-	*scraper = (struct scraper){ monitor, evtimer_new(base, on_turn, scraper) };
+	*scraper = (struct scraper){ monitor, detection, evtimer_new(base, on_turn, scraper) };
 	if (!scraper->on_turn)
 		return -ENOMEM;
 

@@ -16,8 +16,9 @@ struct scrape_options {
 	uint64_t window_ns; /* 0 for one interval */
 };
 
-/* Borrows the monitor. Returns 0 or -ENOMEM. */
-MUST_CHECK int scraper_new(struct event_base *base, struct monitor *monitor, struct scraper **ret);
+/* Borrows the monitor and the detection, which may be NULL. Returns 0 or -ENOMEM. */
+MUST_CHECK int scraper_new(struct event_base *base, struct monitor *monitor,
+			   const struct detection *detection, struct scraper **ret);
 /* The pool must be freed first. */
 void scraper_free(struct scraper *scraper);
 

@@ -181,6 +181,19 @@ int connection_next_job(struct connection *connection, struct job **ret)
 	return 1;
 }
 
+void connection_flush(struct connection *connection, uint64_t deadline_ns)
+{
+	struct pollfd room = { bufferevent_getfd(connection->socket), POLLOUT };
+	struct evbuffer *output = connection_output(connection);
+
+	/* libevent keeps the front of the buffer for itself. */
+	evbuffer_unfreeze(output, true);
+	while (evbuffer_get_length(output) > 0 &&
+	       poll(&room, 1, (int)(excess(deadline_ns, monotonic_ns()) / NS_PER_MS)) > 0 &&
+	       evbuffer_write(output, room.fd) > 0)
+		continue;
+}
+
 void connection_say_goodbye(struct connection *connection, Cgperf__V1__Error__Code code,
 			    const char *text)
 {

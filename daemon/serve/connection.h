@@ -37,6 +37,9 @@ bool connection_has_room(const struct connection *connection);
 /* Where responses go. */
 struct evbuffer *connection_output(const struct connection *connection);
 
+/* Without the loop: sends what is queued, and waits for room until the monotonic deadline. */
+void connection_flush(struct connection *connection, uint64_t deadline_ns);
+
 /* Tells the client why it is about to be closed, if that takes no waiting. */
 void connection_say_goodbye(struct connection *connection, Cgperf__V1__Error__Code code,
 			    const char *text);

@@ -7,6 +7,7 @@
 #include "proto/frame.h"
 
 #define SMALL_CONTAINERS 64
+#define ID_IN_USE "this connection has a subscription with that id"
 #define TOO_MANY_SUBSCRIPTIONS \
 	"the daemon has its " STRINGIFY(MAX_SUBSCRIPTIONS) " subscriptions; end one, or poll"
 
@@ -22,6 +23,7 @@ struct job {
 	bool large;
 	struct batch *batch;
 	struct snapshot_encoder encoder;
+	struct follower list; /* of incidents */
 };
 
 static void *allocate(void *context, size_t size)
@@ -102,7 +104,9 @@ static enum job_result answer_status(struct job *job, const struct job_context *
 	PROTO_SET(&status, clients, context->clients);
 	PROTO_SET(&status, subscriptions, *context->subscriptions->n_in_all);
 
-	r = status_fill(context->monitor, &arena, &status) ?: encode_response(&response, out);
+	r = status_fill(context->monitor, &arena, &status)		       ?:
+		    detection_fill_status(context->detection, &arena, &status) ?:
+		    encode_response(&response, out);
 	return r < 0 ? fail(job, r, strerror(-r), out) : JOB_DONE;
 }
 
@@ -147,20 +151,52 @@ static enum job_result answer_snapshot(struct job *job, const struct job_context
 	return r > 0 ? JOB_DONE : JOB_MORE;
 }
 
+static bool follows_as(const struct job_context *context, uint64_t id)
+{
+	return context->follower->board && context->follower->head.id == id;
+}
+
 static enum job_result answer_subscribe(struct job *job, const struct job_context *context,
 					uint64_t deadline_ns, struct evbuffer *out)
 {
 	int r = 0;
 
-	if (!job->subscription)
+	if (follows_as(context, job->request->id))
+		r = -EEXIST;
+	else if (!job->subscription)
 		r = subscriptions_add(context->subscriptions, context->monitor, job->request,
 				      &job->arena, &job->subscription);
 	if (r == -EEXIST)
-		return fail(job, -EINVAL, "this connection has a subscription with that id", out);
+		return fail(job, -EINVAL, ID_IN_USE, out);
 	if (r == -E2BIG)
 		return fail(job, r, TOO_MANY_SUBSCRIPTIONS, out);
 	return r < 0 ? fail(job, r, strerror(-r), out) :
 		       answer_snapshot(job, context, deadline_ns, out);
+}
+
+static enum job_result answer_incidents(struct job *job, const struct job_context *context,
+					uint64_t deadline_ns, struct evbuffer *out)
+{
+	const struct board *board = detection_board(context->detection);
+	const Cgperf__V1__Request *request = job->request;
+
+	if (!board)
+		return refuse(job, ERROR_CODE(UNKNOWN_REQUEST),
+			      "the detector is off; set detect = on, and restart cgperfd", out);
+	if (request->incidents->follow && context->follower->board)
+		return fail(job, -EINVAL, "this connection follows incidents already", out);
+	if (request->incidents->follow && subscriptions_find(context->subscriptions, request->id))
+		return fail(job, -EINVAL, ID_IN_USE, out);
+
+	if (!job->list.board)
+		follower_init(&job->list, board, request);
+	if (follower_work(&job->list, deadline_ns, out) < 0)
+		return JOB_FAILED;
+	if (follower_is_due(&job->list))
+		return JOB_MORE;
+	if (job->list.board)
+		*context->follower = job->list;
+	return JOB_DONE;
 }
 
 static enum job_result answer_cancel(struct job *job, const struct job_context *context,
@@ -170,11 +206,14 @@ static enum job_result answer_cancel(struct job *job, const struct job_context *
 		subscriptions_find(context->subscriptions, job->request->cancel->id);
 	Cgperf__V1__Response last, own = response_to(job->request);
 
-	if (!subscription)
+	if (subscription) {
+		last = response_to(subscription->request);
+		subscriptions_remove(context->subscriptions, subscription);
+	} else if (follows_as(context, job->request->cancel->id)) {
+		last = TAKE(*context->follower, (struct follower){}).head;
+	} else {
 		return fail(job, -EINVAL, "this connection has no subscription with that id", out);
-
-	last = response_to(subscription->request);
-	subscriptions_remove(context->subscriptions, subscription);
+	}
 	return encode_response(&last, out) < 0 || encode_response(&own, out) < 0 ? JOB_FAILED :
 										   JOB_DONE;
 }
@@ -198,10 +237,12 @@ enum job_result job_work(struct job *job, const struct job_context *context, uin
 		return answer_subscribe(job, context, deadline_ns, out);
 	case CGPERF__V1__REQUEST__BODY_CANCEL:
 		return answer_cancel(job, context, out);
+	case CGPERF__V1__REQUEST__BODY_INCIDENTS:
+		return answer_incidents(job, context, deadline_ns, out);
 	default:
 		return refuse(job, ERROR_CODE(UNKNOWN_REQUEST),
 			      "cgperfd " PACKAGE_VERSION
-			      " serves snapshot, subscribe, cancel and status",
+			      " serves snapshot, subscribe, cancel, status and incidents",
 			      out);
 	}
 }

@@ -3,7 +3,8 @@
 
 #include <event2/buffer.h>
 
-#include "daemon/monitor/monitor.h"
+#include "daemon/detect/detection.h"
+#include "daemon/serve/follower.h"
 #include "daemon/serve/subscription.h"
 
 /*
@@ -15,7 +16,11 @@ struct job;
 struct job_context {
 	struct monitor *monitor;
 	size_t clients;
-	struct subscriptions *subscriptions; /* of the job's client */
+	const struct detection *detection; /* or NULL */
+
+	/* Of the job's client. */
+	struct subscriptions *subscriptions;
+	struct follower *follower;
 };
 
 enum job_result {

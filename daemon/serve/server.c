@@ -10,6 +10,7 @@
 /* Each holds a whole snapshot in memory, and makes a small request wait for one more slice. */
 #define MAX_LARGE_JOBS 2
 #define MAX_QUEUED_BYTES (64 << 20)
+#define FLUSH_NS (500 * NS_PER_MS)
 #define ACCEPT_PAUSE_NS (100 * NS_PER_MS)
 
 struct client {
@@ -18,6 +19,7 @@ struct client {
 	struct job *job;
 	bool large;
 	struct subscriptions subscriptions;
+	struct follower follower;
 	bool pushed_last; /* requests and subscriptions take turns */
 	struct client *prev, *next;
 
@@ -30,6 +32,7 @@ struct server {
 	struct evconnlistener *listener;
 	struct event *on_turn, *on_resume;
 	struct monitor *monitor;
+	struct detection *detection; /* or NULL */
 	size_t n_clients, n_subscriptions;
 	bool cannot_accept;
 
@@ -136,12 +139,40 @@ static int next_job(struct client *client)
 	return r ?: next_push(client);
 }
 
+static bool is_subscribed(const struct client *client)
+{
+	return client->subscriptions.list || client->follower.board;
+}
+
+static bool is_owed_incidents(const struct client *client)
+{
+	return follower_is_due(&client->follower) && connection_has_room(client->connection);
+}
+
+/* Ahead of any job, and even in the middle of one, since jobs append only whole responses. */
+static int push_incidents(struct client *client, uint64_t deadline_ns)
+{
+	int r;
+
+	if (!is_owed_incidents(client))
+		return 0;
+	r = follower_work(&client->follower, deadline_ns, connection_output(client->connection));
+	connection_set_subscribed(client->connection, is_subscribed(client));
+	limit_queued_output(client->server, client);
+	if (is_owed_incidents(client))
+		set_queue(client, &client->server->runnable);
+	return r;
+}
+
 static void serve(struct client *client, uint64_t deadline_ns)
 {
 	struct server *server = client->server;
-	struct job_context context = { server->monitor, server->n_clients, &client->subscriptions };
-	int r = client->job ? 1 : next_job(client);
+	struct job_context context = { server->monitor, server->n_clients, server->detection,
+				       &client->subscriptions, &client->follower };
+	int r = push_incidents(client, deadline_ns);
 
+	if (r == 0)
+		r = client->job ? 1 : next_job(client);
 	if (r < 0)
 		client_free(client);
 	if (r <= 0)
@@ -151,7 +182,7 @@ static void serve(struct client *client, uint64_t deadline_ns)
 			 connection_output(client->connection))) {
 	case JOB_DONE:
 		end_job(client);
-		connection_set_subscribed(client->connection, client->subscriptions.list);
+		connection_set_subscribed(client->connection, is_subscribed(client));
 		limit_queued_output(server, client);
 		set_queue(client, &server->runnable);
 		break;
@@ -195,6 +226,16 @@ static void on_due(void *context)
 		set_queue(client, &client->server->runnable);
 }
 
+static void on_posted(void *context)
+{
+	const struct server *server = context;
+	struct client *client;
+
+	DL_FOREACH (server->clients, client)
+		if (is_owed_incidents(client))
+			on_due(client);
+}
+
 static void on_stirred(void *context)
 {
 	struct client *client = context;
@@ -214,7 +255,7 @@ static void make_way(struct server *server)
 {
 	struct client *idlest = server->clients;
 
-	while (idlest && (idlest->queue || idlest->subscriptions.list || queued_bytes(idlest) > 0))
+	while (idlest && (idlest->queue || is_subscribed(idlest) || queued_bytes(idlest) > 0))
 		idlest = idlest->next;
 	idlest = idlest ?: server->clients;
 
@@ -273,7 +314,8 @@ static void on_resume(evutil_socket_t fd, short what, void *context)
 
 DEFINE_CLEANUP(struct server *, server_free)
 
-int server_new(struct event_base *base, int listen_fd, struct monitor *monitor, struct server **ret)
+int server_new(struct event_base *base, int listen_fd, struct monitor *monitor,
+	       struct detection *detection, struct server **ret)
 {
 	CLEANUP(server_freep) struct server *server = malloc(sizeof(*server));
 
@@ -282,6 +324,7 @@ int server_new(struct event_base *base, int listen_fd, struct monitor *monitor, 
 	*server = (struct server){
 		.base = base,
 		.monitor = monitor,
+		.detection = detection,
 		.on_turn = evtimer_new(base, on_turn, server),
 		.on_resume = evtimer_new(base, on_resume, server),
 		.listener = evconnlistener_new(base, on_accept, server, LEV_OPT_CLOSE_ON_EXEC, 0,
@@ -290,9 +333,23 @@ int server_new(struct event_base *base, int listen_fd, struct monitor *monitor, 
 	if (!server->on_turn || !server->on_resume || !server->listener)
 		return -ENOMEM;
 	evconnlistener_set_error_cb(server->listener, on_accept_error);
+	detection_watch(detection, on_posted, server);
 
 	*ret = TAKE_PTR(server);
 	return 0;
+}
+
+void server_flush_incidents(struct server *server)
+{
+	uint64_t deadline_ns = monotonic_ns() + FLUSH_NS;
+	struct client *client;
+
+	DL_FOREACH (server->clients, client)
+		if (client->follower.board &&
+		    (!is_owed_incidents(client) ||
+		     follower_work(&client->follower, monotonic_ns() + FLUSH_NS / 10,
+				   connection_output(client->connection)) == 0))
+			connection_flush(client->connection, deadline_ns);
 }
 
 void server_free(struct server *server)
@@ -302,6 +359,7 @@ void server_free(struct server *server)
 	if (!server)
 		return;
 
+	detection_watch(server->detection, NULL, NULL);
 	DL_FOREACH_SAFE (server->clients, client, next)
 		client_free(client);
 	if (server->listener)

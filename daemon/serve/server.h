@@ -1,14 +1,18 @@
 /* SPDX-License-Identifier: MIT */
 #pragma once
 
-#include "daemon/monitor/monitor.h"
+#include "daemon/detect/detection.h"
 
 #define MAX_CLIENTS 256
 
 /* Accepts clients, and shares out the loop's time and the memory among them. */
 struct server;
 
-/* Borrows the listening descriptor and the monitor. Returns 0 or -ENOMEM. */
+/* Borrows the listening descriptor, the monitor and the detection, which may be NULL. Returns 0 or
+ * -ENOMEM. */
 MUST_CHECK int server_new(struct event_base *base, int listen_fd, struct monitor *monitor,
-			  struct server **ret);
+			  struct detection *detection, struct server **ret);
 void server_free(struct server *server);
+
+/* Once the loop has ended: gives those who follow incidents their last words, if they read soon. */
+void server_flush_incidents(struct server *server);

@@ -82,8 +82,8 @@ def host(folder):
 
 @pytest.fixture
 def serve(start, host):
-    return lambda **options: start("--host-root", host.root, "--log-level", "debug", match=None,
-                                   **options)
+    return lambda *arguments, **options: start("--host-root", host.root, "--log-level", "debug",
+                                               *arguments, match=None, **options)
 
 
 def named(daemon, name, *arguments):
@@ -258,7 +258,7 @@ def test_old_sandboxes_take_a_small_share_of_a_cpu(serve, host, cgroups):
     sandbox = "var/lib/mesos/slaves/S0/frameworks/F1/executors/%s/runs/{id}/"
     for i in range(2000):
         host.put(sandbox % i, POD)
-    daemon = serve()
+    daemon = serve("--detect", "off")
     daemon.stat()
     pid = daemon.process.pid
     (reader,) = (task for task in Path(f"/proc/{pid}/task").iterdir() if task.name != str(pid))
@@ -352,7 +352,7 @@ def test_a_daemon_that_is_not_root_reads_closed_files(serve, host, cgroups, fold
 
 
 def test_the_reader_has_no_more_privileges_than_the_rest(serve):
-    tasks = f"/proc/{serve().process.pid}/task"
+    tasks = f"/proc/{serve('--detect', 'off').process.pid}/task"
     privileges = []
     for task in os.listdir(tasks):
         with open(f"{tasks}/{task}/status", encoding="utf-8") as status:

@@ -98,6 +98,29 @@ static void test_every_setting_takes_effect(void **state)
 	assert_int_equal(config.log_level, LOG_DEBUG);
 }
 
+static void test_the_detectors_settings(void **state)
+{
+	CONFIG usual = accepted("events = page-faults\n", "");
+	CONFIG chosen = accepted("detect = No\ndetect-interval = 1m\nfleet-norms = absent.csv\n",
+				 "--work cache-misses");
+
+	assert_true(usual.detects);
+	assert_int_equal(usual.detect_interval_ns, 5 * SECOND);
+	assert_true(!usual.cost && !usual.work && !usual.fleet_norms);
+
+	assert_false(chosen.detects);
+	assert_int_equal(chosen.detect_interval_ns, 60 * SECOND);
+	assert_string_equal(chosen.fleet_norms, "absent.csv");
+	assert_string_equal(chosen.cost, "cycles");
+	assert_string_equal(chosen.work, "cache-misses");
+
+	expect_refusal("events = cycles, branches\n", "--cost cpu-clock --work branches",
+		       "cost = cpu-clock is not counted", "choose from cycles, branches");
+	expect_refusal("events = cycles\n", "--cost cycles", "work = instructions",
+		       "add it to events");
+	expect_refusal("", "--work cycles", "both cycles", "choose two");
+}
+
 static void test_ways_to_write_a_file(void **state)
 {
 	static const char *const cases[][2] = {
@@ -150,6 +173,8 @@ static void test_wrong_values_in_the_file_or_a_flag(void **state)
 		{ "interval", "5", "such as 1s" },
 		{ "interval", "9.999ms", "from 10ms" },
 		{ "interval", "99999999999h", "from 10ms" },
+		{ "detect-interval", "61s", "from 10ms to 1m" },
+		{ "detect", "maybe", "on or off" },
 		{ "engine", "ebpf", "auto, bpf or perf" },
 		{ "log-level", "loud", "error, warning, info or debug" },
 		{ "events", "cycles,instrucions", "\"instrucions\"" },
@@ -241,6 +266,7 @@ int main(void)
 	const struct CMUnitTest tests[] = {
 		scratch_test(test_defaults),
 		scratch_test(test_every_setting_takes_effect),
+		scratch_test(test_the_detectors_settings),
 		scratch_test(test_ways_to_write_a_file),
 		scratch_test(test_mistakes_in_a_file_name_the_line_and_the_remedy),
 		scratch_test(test_wrong_values_in_the_file_or_a_flag),

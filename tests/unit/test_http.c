@@ -58,7 +58,7 @@ static struct text get(const char *path)
 	struct http *http;
 
 	assert_ok(http_address_parse("0", &why, &loopback));
-	assert_ok(http_new(base, &loopback, NULL, &why, &http));
+	assert_ok(http_new(base, &loopback, NULL, NULL, &why, &http));
 	assert_ok(connect(fd, &served.any, sizeof(served.v4)));
 	assert_true(dprintf(fd, "GET %s HTTP/1.0\r\n\r\n", path) > 0);
 

@@ -1,0 +1,33 @@
+/* SPDX-License-Identifier: MIT */
+#pragma once
+
+#include <sys/stat.h>
+
+#include "daemon/detect/errand.h"
+#include "interference/detector.h"
+
+/*
+ * Keeps a detector supplied with the last good fleet norms from a file. Set the owner, and zero
+ * the rest. The detector must be freed first.
+ */
+struct fleet_file {
+	struct errand_owner owner;
+	char *path; /* or NULL */
+
+	struct errand *errand;	/* or NULL */
+	struct stat judged;	/* the file as it was last parsed, for good or ill */
+	struct fleet *fleet;	/* or NULL */
+	uint64_t read_ns;	/* monotonic */
+	struct problem trouble; /* a warning, or empty */
+};
+
+/* Has the next check read this file, changed or not. NULL for none. Returns 0 or -ENOMEM. */
+MUST_CHECK int fleet_file_choose(struct fleet_file *file, const char *path);
+
+/* Begins to read the file, if it has changed. Does nothing while the last check is under way. */
+void fleet_file_check(struct fleet_file *file);
+
+/* Takes in what a check has brought. Call it between snapshots: when woken, and now and then. */
+void fleet_file_tend(struct fleet_file *file, struct detector *detector);
+
+void fleet_file_done(struct fleet_file *file);
