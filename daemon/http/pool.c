@@ -81,13 +81,18 @@ void peer_drop(struct peer *peer)
 	evhttp_connection_free(peer->connection);
 }
 
+void peer_allow(struct peer *peer, uint64_t duration_ns)
+{
+	struct timeval deadline = timeval_of(duration_ns);
+
+	evtimer_add(peer->on_deadline, &deadline);
+}
+
 static void enter(struct peer *peer, enum phase phase)
 {
-	struct timeval deadline = timeval_of(deadlines_ns[phase]);
-
 	peer->phase = phase;
 	peer_stir(peer);
-	evtimer_add(peer->on_deadline, &deadline);
+	peer_allow(peer, deadlines_ns[phase]);
 }
 
 static struct evbuffer *input_of(const struct peer *peer)

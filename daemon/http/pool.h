@@ -25,6 +25,9 @@ void pool_free(struct pool *pool);
 void peer_hold(struct peer *peer, void (*lost)(void *context), void *context);
 void peer_release(struct peer *peer);
 
+/* Gives the answer this long from now, in place of the usual time. */
+void peer_allow(struct peer *peer, uint64_t duration_ns);
+
 /* Notes that it has taken some output, and so is not the one to make way. */
 void peer_stir(struct peer *peer);
 
