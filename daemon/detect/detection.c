@@ -35,6 +35,7 @@ struct detection {
 
 	struct store store;
 	uint64_t visited_ns, visited_looks;
+	char *measure;
 	struct fleet_file fleet;
 	bool fleet_is_due;
 
@@ -185,6 +186,7 @@ int detection_new(struct event_base *base, struct monitor *monitor,
 	CLEANUP(detection_freep) struct detection *detection = malloc(sizeof(*detection));
 	struct detector_options detector = { options->cost, options->work, on_incident, detection };
 	struct errand_owner owner = { base, wake, detection };
+	char *measure;
 
 	if (!detection)
 		return -ENOMEM;
@@ -201,6 +203,11 @@ int detection_new(struct event_base *base, struct monitor *monitor,
 	for (const char *const *name = detector_usage_fields; *name; name++)
 		detection->fields |= usage_field_named(*name);
 
+	if (asprintf(&measure, "%s/%s", options->cost ?: "cycles",
+		     options->work ?: "instructions") < 0)
+		return -ENOMEM;
+	detection->fleet.measure = detection->measure = measure;
+
 	if (!detection->on_turn || detector_new(&detector, &detection->detector) < 0 ||
 	    detection_reconfigure(detection, options) < 0)
 		return -ENOMEM;
@@ -216,6 +223,7 @@ void detection_free(struct detection *detection)
 	batch_free(detection->batch);
 	cursor_done(&detection->cursor);
 	fleet_file_done(&detection->fleet);
+	free(detection->measure);
 	store_done(&detection->store);
 	board_done(&detection->board);
 	if (detection->on_turn)

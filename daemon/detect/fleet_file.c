@@ -123,6 +123,11 @@ void fleet_file_tend(struct fleet_file *file, struct detector *detector)
 
 	if (check->fleet || check->why.text[0])
 		file->judged = check->judged;
+	if (check->fleet && !streq(fleet_measure(check->fleet), file->measure)) {
+		problem_format(&check->why, "it has norms of %s, but cost and work give %s",
+			       fleet_measure(check->fleet), file->measure);
+		fleet_free(TAKE_PTR(check->fleet));
+	}
 	if (check->fleet) {
 		use(file, detector, TAKE_PTR(check->fleet));
 		log_info("detector", "read the fleet's norms from %s", file->path);

@@ -7,13 +7,14 @@
 #include "interference/detector.h"
 
 /*
- * Keeps a detector supplied with the last good fleet norms from a file. Set the owner, and zero
- * the rest. The detector must be freed first.
+ * Keeps a detector supplied with the last good fleet norms from a file. Set the first two, and
+ * zero the rest. The detector must be freed first.
  */
 struct fleet_file {
 	struct errand_owner owner;
-	char *path; /* or NULL */
+	const char *measure; /* the detector's, as "COST/WORK" */
 
+	char *path;		/* or NULL */
 	struct errand *errand;	/* or NULL */
 	struct stat judged;	/* the file as it was last parsed, for good or ill */
 	struct fleet *fleet;	/* or NULL */

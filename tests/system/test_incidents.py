@@ -318,19 +318,20 @@ def analyze(recording):
 def test_a_real_hog_is_named_alike_by_the_daemon_analyze_and_top(start, cgroups, workload, folder,
                                                                  follow, top):
     for name in "victim", "hog", "idle":
-        cgroups.make_everywhere(name)
+        cgroups.make_everywhere(f"lxc/{name}")
     cpu = max(os.sched_getaffinity(0))
 
     def spin(name):
-        return workload(*cgroups.join_everywhere(name), "pin", cpu, "say", "in", "spin", 120_000)
+        return workload(*cgroups.join_everywhere(f"lxc/{name}"), "pin", cpu, "say", "in",
+                        "spin", 120_000)
 
     # With twenty times the usual weight, the two have their CPU even on a busy machine.
     cgroups.file("", "cpu", "cpu.shares", "cpu.weight").write_text(
         "20480" if "cpu" in MOUNTS else "2000")
     spin("victim").expect("in")
-    daemon = start("--interval", "100ms", "--detect-interval", "100ms", program=STAGED,
+    daemon = start("--interval", "100ms", "--detect-interval", "100ms", program=STAGED, match=None,
                    env={**os.environ, "STAGE_RECORDING": str(folder / "looks")})
-    if "cpu_wait_ns" not in daemon.one(cgroups.path("victim"))["usage"]:
+    if "cpu_wait_ns" not in daemon.one("victim")["usage"]:
         pytest.skip("this kernel does not measure pressure")
     follower = follow(daemon)
     wait_for(lambda: daemon.status()["detector"]["looks"] >= 30)
@@ -340,15 +341,15 @@ def test_a_real_hog_is_named_alike_by_the_daemon_analyze_and_top(start, cgroups,
     while heard[-1]["cause"] != "NEIGHBOUR":
         heard.append(follower.next())
     daemon.stop()
-    assert (heard[-1]["victim"], heard[-1]["harm"]) == (cgroups.path("victim"), "CPU_WAIT")
-    assert [suspect["cgroup"] for suspect in heard[-1]["suspects"]] == [cgroups.path("hog")]
-    assert f"because of {cgroups.path('hog')}" in daemon.log()
-    assert cgroups.path("victim") in (daemon.state / "norms").read_text()
+    assert (heard[-1]["victim_name"], heard[-1]["harm"]) == ("victim", "CPU_WAIT")
+    assert [suspect["cgroup"] for suspect in heard[-1]["suspects"]] == [cgroups.path("lxc/hog")]
+    assert "because of hog" in daemon.log()
+    assert " victim\n" in (daemon.state / "norms").read_text()
 
     assert analyze(folder / "looks")[:len(heard)] == heard
-    assert (folder / "looks").read_text().count(f'"id":"{cgroups.path("idle")}"') == 1
+    assert (folder / "looks").read_text().count(f'"cgroup":"{cgroups.path("lxc/idle")}"') == 1
 
     screen = top("--replay", folder / "looks")
-    screen.press("]").shows(r"/victim \(slowed\)", r"/hog \(suspect\)")
+    screen.press("]").shows(r"victim \(slowed\)", r"hog \(suspect\)")
     screen.press("[").until(lambda text: "paused 1/" in text and "slow" not in text)
     screen.quit()

@@ -137,7 +137,7 @@ static void visit(struct run *run)
 static struct run start(void)
 {
 	struct errand_owner owner = { event_base_new(), ignore };
-	struct run run = { .store = { owner, "state" }, .fleet = { owner } };
+	struct run run = { .store = { owner, "state" }, .fleet = { owner, "cycles/instructions" } };
 
 	doom_disk(0, 0);
 	n_warnings = 0;
@@ -406,11 +406,17 @@ static void test_fleet_norms_are_read_when_they_change_and_the_last_good_stand(v
 	assert_false(check_fleet(&run));
 	expect_contains(run.fleet.trouble.text, "more than 16 MiB");
 
+	write_file("fleet.csv",
+		   "job,cpu_model,mean,deviation,measure\nweb,Any,9,1,cpu-clock/faults\n");
+	assert_false(check_fleet(&run));
+	expect_contains(run.fleet.trouble.text,
+			"norms of cpu-clock/faults, but cost and work give");
+
 	write_file("fleet.csv", FLEET_HEAD "web,Any,1.25,0.1\n");
 	assert_true(check_fleet(&run));
 	assert_ok(fleet_file_choose(&run.fleet, "fleet.csv"));
 	assert_true(check_fleet(&run));
-	assert_int_equal(n_warnings, 3);
+	assert_int_equal(n_warnings, 4);
 }
 
 int main(void)
