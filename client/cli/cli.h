@@ -31,8 +31,8 @@ struct command {
 	int (*run)(struct cli *cli); /* returns the exit status */
 };
 
-extern const struct command command_stat, command_watch, command_top, command_status,
-	command_doctor, command_analyze, command_profile;
+extern const struct command command_stat, command_watch, command_top, command_incidents,
+	command_status, command_doctor, command_analyze, command_profile;
 
 /* Each subcommand's options end with these. */
 #define CLI_COMMON_OPTIONS                                                              \

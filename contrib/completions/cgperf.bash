@@ -3,6 +3,7 @@
 
 _cgperf_choices() {
 	case $1 in
+	--detect) echo on off ;;
 	--engine) echo auto bpf perf ;;
 	--events | --event | --cost | --work)
 		echo cycles instructions cache-references cache-misses branches branch-misses \
