@@ -131,6 +131,7 @@ static void add_sampling(const struct sampler *sampler, struct perf_event_attr *
 	attr->sample_type = sample_type(sampler);
 	attr->sample_max_stack = sampler->facts.max_chain;
 	attr->exclude_kernel |= sampler->facts.kernel_refused;
+	attr->exclude_callchain_kernel = attr->exclude_kernel;
 	attr->read_format = sampler->age <= COUNTS_LOST ? PERF_FORMAT_LOST : 0;
 	attr->use_clockid = true;
 	attr->clockid = CLOCK_MONOTONIC;
