@@ -1,6 +1,7 @@
 noinst_LTLIBRARIES += profiler/libprofiler.la
 
 profiler_libprofiler_la_SOURCES = \
+	profiler/allowance.c profiler/allowance.h \
 	profiler/arch.h \
 	profiler/binaries.c profiler/binaries.h \
 	profiler/cfi.c profiler/cfi.h \
@@ -23,3 +24,9 @@ PROFILER_LIBS = profiler/libprofiler.la kernel/libcgroups.la kernel/libcounters.
 	kernel/libprocess.la $(OUTPUT_LIBS)
 cgperf_SOURCES += client/cli/profile.c
 cgperf_LDADD += $(PROFILER_LIBS)
+
+UNIT_TESTS += tests/unit/test_binaries tests/unit/test_symbols tests/unit/test_unwind
+tests_unit_test_binaries_LDADD = $(PROFILER_TEST_LIBS)
+tests_unit_test_symbols_LDADD = $(PROFILER_TEST_LIBS)
+tests_unit_test_unwind_LDADD = $(PROFILER_TEST_LIBS)
+PROFILER_TEST_LIBS = profiler/libprofiler.la profiler/output/liboutput.la $(LDADD)

@@ -5,11 +5,15 @@
 #include <limits.h>
 #include <sys/resource.h>
 
+#include "common/clock.h"
 #include "common/file.h"
 #include "profiler/demangle.h"
 #include "profiler/untrusted.h"
 
 #define CFI_BUDGET_BYTES (UINT64_C(1) << 30)
+#define PERF_MAP_BUDGET_BYTES (UINT64_C(1) << 30)
+#define USUAL_LOOKUP_NS NS_PER_MS
+#define MAX_DELAY_NS NS_PER_S
 #define RESERVED_DESCRIPTORS 32
 #define ENTRY_CODE_BYTES 128
 #define VDSO "[vdso]"
@@ -34,11 +38,14 @@ int binaries_init(struct binaries *binaries, bool unwinding)
 	getrlimit(RLIMIT_NOFILE, &limit);
 	*binaries = (struct binaries){
 		.unwinding = unwinding,
-		.cfi_budget_bytes = CFI_BUDGET_BYTES,
+		.perf_map_bytes_left = PERF_MAP_BUDGET_BYTES,
 		.max_fd = (int)min_u64(limit.rlim_cur, INT_MAX) - RESERVED_DESCRIPTORS,
 	};
 	binaries->kernel = binary_new(binaries, BINARY_KERNEL, "[kernel.kallsyms]");
-	return binaries->kernel ? 0 : -ENOMEM;
+	if (!binaries->kernel)
+		return -ENOMEM;
+	allowance_init(CFI_BUDGET_BYTES, &binaries->for_cfi);
+	return 0;
 }
 
 void binaries_done(struct binaries *binaries)
@@ -51,6 +58,8 @@ void binaries_done(struct binaries *binaries)
 	}
 	for (struct interned *root = binaries->roots; root; root = root->hh.next)
 		closep(root->value);
+	if (TAKE_PTR(binaries->kernel))
+		allowance_done(&binaries->for_cfi);
 	intern_done(&binaries->roots);
 	intern_done(&binaries->files);
 	arena_done(&binaries->arena);
@@ -138,8 +147,7 @@ static void open_file(struct binaries *binaries, struct binary *binary, uint32_t
 	if (binary->fd >= 0 || open_in_root(binaries, binary, root_fd, region))
 		return;
 
-	/* A process that came from outside and is gone already most likely shared another's root.
-	 */
+	/* A process that came from outside, and is gone, most likely shared another's root. */
 	for (struct interned *root = binaries->roots; root_fd < 0 && root; root = root->hh.next)
 		if (open_in_root(binaries, binary, *(int *)root->value, region))
 			return;
@@ -244,7 +252,7 @@ static void load(struct binaries *binaries, struct binary *binary)
 		return;
 
 	if (binaries->unwinding)
-		image_load_cfi(image, &binaries->cfi_budget_bytes);
+		image_load_cfi(image, &binaries->for_cfi.bytes_left);
 	if (!image->symtab)
 		binary->debug_fd =
 			keep(binaries, image_open_debug_file(image, binary->root_fd, binary->path));
@@ -259,6 +267,22 @@ bool binaries_is_memory(struct binaries *binaries, struct binary *binary)
 		if (skip_prefix(binary->path, prefixes[i]))
 			return true;
 	return false;
+}
+
+/* A binary that keeps the recording waiting has no more rules. */
+static const struct cfi_rules *find_rules(struct binaries *binaries, struct binary *binary,
+					  uint64_t address)
+{
+	const struct image *image = &binary->image;
+	const struct cfi_rules *rules;
+
+	if ((!image->eh_frame && !image->debug_frame) || binary->delay_ns > MAX_DELAY_NS)
+		return NULL;
+	allowance_enter(&binaries->for_cfi);
+	rules = cfi_rules_at(image->eh_frame, address, &binaries->arena) ?:
+			cfi_rules_at(image->debug_frame, address, &binaries->arena);
+	binary->delay_ns += excess(allowance_leave(&binaries->for_cfi), USUAL_LOOKUP_NS);
+	return rules;
 }
 
 struct site *binaries_site(struct binaries *binaries, struct binary *binary, uint64_t position)
@@ -279,23 +303,25 @@ struct site *binaries_site(struct binaries *binaries, struct binary *binary, uin
 	site = entry->value;
 	if (is_new) {
 		site->address = address;
-		site->rules = cfi_rules_at(image->eh_frame, address, arena) ?:
-				      cfi_rules_at(image->debug_frame, address, arena);
+		site->rules = find_rules(binaries, binary, address);
 		site->entry_point =
 			!site->rules && image->entry && address - image->entry < ENTRY_CODE_BYTES;
 	}
 	return site;
 }
 
-static void answer_from_perf_map(struct binary *binary, struct query *queries, size_t n)
+static void answer_from_perf_map(struct binaries *binaries, struct binary *binary,
+				 struct query *queries, size_t n)
 {
 	CLEANUP(fclosep) FILE *map = NULL;
 	struct stat st;
+	uint64_t bytes;
 
 	if (binary->fd < 0 || fstat(binary->fd, &st) < 0 || !(map = fdopen(binary->fd, "r")))
 		return;
 	binary->fd = -1;
-	symbols_from_perf_map(map, min_u64(st.st_size, MAX_TABLE_BYTES), queries, n);
+	bytes = min_u64(st.st_size, min_u64(MAX_TABLE_BYTES, binaries->perf_map_bytes_left));
+	binaries->perf_map_bytes_left -= symbols_from_perf_map(map, bytes, queries, n);
 }
 
 static void answer(struct binaries *binaries, struct binary *binary, struct query *queries,
@@ -311,7 +337,7 @@ static void answer(struct binaries *binaries, struct binary *binary, struct quer
 		binaries->kernel_hidden = !queries[n - 1].name;
 	} else if (binary->kind == BINARY_JIT) {
 		open_perf_map(binaries, binary);
-		answer_from_perf_map(binary, queries, n);
+		answer_from_perf_map(binaries, binary, queries, n);
 	} else if (binary->debug_fd >= 0 && image_init(binary->debug_fd, &debug) == 0) {
 		image_answer(&debug, queries, n);
 	} else {

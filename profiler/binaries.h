@@ -3,6 +3,7 @@
 
 #include <sys/types.h>
 
+#include "profiler/allowance.h"
 #include "profiler/cfi.h"
 #include "profiler/image.h"
 #include "profiler/output/intern.h"
@@ -36,6 +37,7 @@ struct binary {
 	int root_fd; /* borrowed, or -1 */
 	uid_t owner; /* beside root, who may have written the perf map */
 	bool loaded;
+	uint64_t delay_ns; /* what looking up its rules took beyond the usual */
 	struct image image;
 	struct interned *sites;
 	struct binary *next;
@@ -49,7 +51,8 @@ struct binaries {
 	struct binary *all, *kernel;
 	struct interned *files, *roots;
 	bool unwinding;
-	uint64_t cfi_budget_bytes;
+	struct allowance for_cfi;
+	uint64_t perf_map_bytes_left;
 	int max_fd;
 	bool out_of_descriptors, kernel_hidden;
 	struct arena arena;

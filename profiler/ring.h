@@ -8,8 +8,7 @@
 /* A record's size is a 16-bit number. */
 #define MAX_RECORD_BYTES 65536
 
-/* One CPU's buffer. Events that write to it have sample_id_all, with the pid, the time and the id.
- */
+/* One CPU's buffer. Events that write to it have sample_id_all, with pid, time and id. */
 struct ring {
 	int fd; /* readable when a quarter is full; events join with PERF_EVENT_IOC_SET_OUTPUT */
 	int cpu;

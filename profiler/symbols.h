@@ -21,5 +21,6 @@ struct query {
 
 /* Each answers queries that are sorted by address, and otherwise zeroed. Damage is skipped. */
 void symbols_from_elf(Elf *elf, Elf_Scn *table, struct query *queries, size_t n);
-void symbols_from_perf_map(FILE *map, uint64_t max_bytes, struct query *queries, size_t n);
 void symbols_from_kallsyms(FILE *kallsyms, struct query *queries, size_t n);
+/* Returns the bytes read. */
+uint64_t symbols_from_perf_map(FILE *map, uint64_t max_bytes, struct query *queries, size_t n);

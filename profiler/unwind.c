@@ -38,8 +38,7 @@ static int walk_chain(struct walk *walk, const struct sample *sample, unsigned m
 	if (sample->kernel.n + i >= max_chain)
 		return ENDING_DEPTH;
 
-	/* A chain ends in the same way whether or not it is whole, but no whole one is this short.
-	 */
+	/* A broken chain ends just as a whole one does, but no whole one is this short. */
 	return chain->n > 0 && i < 2 ? ENDING_NO_RULES : ENDING_WHOLE;
 }
 

@@ -5,6 +5,7 @@
  *   split MS     three quarters in shop::checkout, and one in shop::audit, under 20 KiB of stack
  *   huge MS      under 100 KiB of stack
  *   hollow MS    under a frame with a page that is not in memory
+ *   absurd MS    under a frame whose rules name register 100,663,296
  *   recurse MS   under 1,500 small frames
  *   clock MS     in the vDSO
  *   read MS      in the kernel
@@ -104,6 +105,12 @@ static FRAME void in_hollow_frame(long ms)
 	char *page = locals + 20000 - (unsigned long)(locals + 20000) % getpagesize();
 
 	madvise(page, 1, MADV_DONTNEED);
+	shop::burn(ms);
+}
+
+static FRAME void in_absurd_frame(long ms)
+{
+	asm volatile(".cfi_escape 0x07, 0x80, 0x80, 0x80, 0x30");
 	shop::burn(ms);
 }
 
@@ -223,6 +230,7 @@ static const struct {
 	{ "split", split },
 	{ "huge", [](long ms) { shop::descend<10240>(9, shop::burn, ms); } },
 	{ "hollow", in_hollow_frame },
+	{ "absurd", in_absurd_frame },
 	{ "recurse", [](long ms) { shop::descend<1>(1500, shop::burn, ms); } },
 	{ "clock", read_clock },
 	{ "read", read_zeros },
