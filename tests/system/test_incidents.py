@@ -1,10 +1,12 @@
 """Every way that incidents leave the daemon. Most are scripted, through stage.c."""
 import json
 import os
+import re
 import select
 import shutil
 import socket
 import subprocess
+from pathlib import Path
 
 import pytest
 
@@ -74,6 +76,11 @@ def listed(daemon):
     result = daemon.cgperf("incidents", "--json")
     assert result.returncode == 0, result.stderr
     return [json.loads(line) for line in result.stdout.splitlines()]
+
+
+def await_looks(daemon, n):
+    goal = daemon.status()["detector"]["looks"] + n
+    wait_for(lambda: daemon.status()["detector"]["looks"] >= goal)
 
 
 def follow_request(pb, request_id):
@@ -279,6 +286,47 @@ def test_damaged_norms_are_set_aside_and_new_ones_saved_while_it_runs(start, fol
     assert not warnings_of(daemon, "norms")
 
 
+def test_norms_of_the_chosen_events_are_learned_and_outlive_restarts(start, cgroups, workload):
+    cgroups.make_everywhere("lxc/web")
+    arguments = ("--interval", "50ms", "--detect-interval", "50ms", "--events",
+                 "task-clock,cpu-clock", "--cost", "task-clock", "--work", "cpu-clock")
+    busy = workload(*cgroups.join_everywhere("lxc/web"), "say", "in", "spin", 120_000)
+    busy.expect("in")
+    daemon = start(*arguments, match=None)
+    norms = daemon.state / "norms"
+    wait_for(lambda: norms.exists() and re.search(r"\njob \S+ [1-9].* web\n", norms.read_text()))
+    busy.process.kill()
+    busy.process.wait()
+    daemon.stop()
+    learned = norms.read_text()
+    assert "\nmeasure task-clock/cpu-clock\n" in learned
+
+    daemon = start(*QUICK, *arguments[4:], match=None)
+    wait_for(lambda: "norms_saved_ns" in daemon.status()["detector"])
+    norms.unlink()
+    daemon.stop()
+    assert norms.read_text() == learned
+
+
+@pytest.mark.parametrize("spoil, warning", [
+    ("! head -c 1M /dev/zero >state/filler 2>&-", "No space left on device; make room there"),
+    ("mount -o remount,ro state", "Read-only file system; make it a folder that the daemon can"),
+], ids=["full", "read-only"])
+def test_a_full_or_read_only_folder_keeps_the_old_norms(start, folder, spoil, warning):
+    start().stop()
+    old = (folder / "state/norms").read_text()
+    on_a_small_disk = (f'cd {folder}; cp state/norms old; mount -t tmpfs -o size=64k none state; '
+                       f'cp old state/norms; {spoil}; exec "$@"')
+    daemon = start(*QUICK, "--events", "task-clock,cpu-clock", "--cost", "task-clock", "--work",
+                   "cpu-clock", wrapper=["unshare", "--mount", "sh", "-ec", on_a_small_disk, "sh"])
+    wait_for(lambda: warnings_of(daemon, warning))
+    await_looks(daemon, 1)
+    state = Path(f"/proc/{daemon.process.pid}/root{daemon.state}")
+    assert (state / "norms").read_text() == old
+    daemon.stop()
+    assert daemon.log().count(warning) == 1
+
+
 def test_fleet_norms_follow_the_file_and_the_setting(start, folder):
     config, norms = folder / "conf", folder / "fleet.csv"
     config.write_text(f"fleet-norms = {norms}\n")
@@ -334,9 +382,16 @@ def test_a_real_hog_is_named_alike_by_the_daemon_analyze_and_top(start, cgroups,
     if "cpu_wait_ns" not in daemon.one("victim")["usage"]:
         pytest.skip("this kernel does not measure pressure")
     follower = follow(daemon)
-    wait_for(lambda: daemon.status()["detector"]["looks"] >= 30)
+    await_looks(daemon, 30)
 
-    spin("hog")
+    # Other load that happens to begin with the hog rightly leaves it in doubt, so it comes again.
+    for _ in range(15):
+        hog = spin("hog")
+        await_looks(daemon, 15)
+        if any(i["cause"] == "NEIGHBOUR" and i["state"] != "CLOSED" for i in listed(daemon)):
+            break
+        hog.process.kill()
+        await_looks(daemon, 10)
     heard = [follower.next()]
     while heard[-1]["cause"] != "NEIGHBOUR":
         heard.append(follower.next())
