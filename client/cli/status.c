@@ -93,16 +93,17 @@ static void print_ticks(const struct cgperf_record *status)
 
 static void print_detector(const struct cgperf_record *status)
 {
+	uintmax_t n_open = number(status, "detector.open_incidents");
 	uint64_t now_ns = clock_ns(CLOCK_REALTIME), ns;
 
 	if (cgperf_count(status, "detector") == 0) {
 		print_line("Detector", "off");
 		return;
 	}
-	print_line("Detector", "%ju looks, every %s; %ju open incidents",
+	print_line("Detector", "%ju looks, every %s; %ju open incident%s",
 		   number(status, "detector.looks"),
-		   format_duration(number(status, "detector.interval_ns")).text,
-		   number(status, "detector.open_incidents"));
+		   format_duration(number(status, "detector.interval_ns")).text, n_open,
+		   n_open == 1 ? "" : "s");
 	if (cgperf_get_u64(status, "detector.norms_saved_ns", &ns) == 0)
 		print_line("", "its norms were saved %s ago",
 			   format_duration(excess(now_ns, ns)).text);

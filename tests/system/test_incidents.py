@@ -97,7 +97,7 @@ def test_the_command_lists_open_and_recent_incidents(staged, report):
     first, second = daemon.cgperf("incidents", env={"TZ": "UTC"}).stdout.splitlines()
     assert first.startswith("2027-01-15 08:00:00  OPEN     web is 50% slower")
     assert "because of hog" in first and "CLOSED   web was" in second
-    assert "1 open" in daemon.cgperf("status").stdout
+    assert "1 open incident\n" in daemon.cgperf("status").stdout
 
 
 def test_a_detector_that_is_off_says_so_and_stores_nothing(start):

@@ -415,7 +415,7 @@ def test_it_says_when_it_fell_behind(start, cgroups, top):
     cgroups.make(*(f"lxc/{i}-{'x' * 200}" for i in range(200)))
     daemon = start("--interval", "10ms", match=None)
     view = top("--socket", daemon.socket)
-    view.shows(f"[{BARS}]{{3}}")
+    view.shows(f"([{BARS}] *){{3}}")  # on a busy machine there are gaps already
     os.kill(view.pid(), signal.SIGSTOP)
     try:
         ticks = daemon.status()["ticks"]
