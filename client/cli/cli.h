@@ -32,7 +32,7 @@ struct command {
 };
 
 extern const struct command command_stat, command_watch, command_top, command_incidents,
-	command_status, command_doctor, command_analyze, command_profile;
+	command_status, command_doctor, command_analyze, command_profile, command_diff;
 
 /* Each subcommand's options end with these. */
 #define CLI_COMMON_OPTIONS                                                              \

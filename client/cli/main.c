@@ -4,8 +4,8 @@
 #include "client/cli/cli.h"
 
 static const struct command *const commands[] = {
-	&command_stat,	 &command_watch,  &command_top,	    &command_incidents,
-	&command_status, &command_doctor, &command_analyze, &command_profile,
+	&command_stat,	 &command_watch,   &command_top,     &command_incidents, &command_status,
+	&command_doctor, &command_analyze, &command_profile, &command_diff,
 };
 
 static void print_help(FILE *out)

@@ -138,7 +138,7 @@ _cgperf() {
 		_cgperf_pids
 	elif [[ $cur != -* && $help == *COMMAND* ]]; then
 		_cgperf_offer < <(sed -nE 's/^  ([a-z]+) .*/\1/p' <<<"$help")
-	elif [[ $cur != -* && $help == *RECORDING* ]]; then
+	elif [[ $cur != -* && ($help == *RECORDING* || $help == *'BEFORE AFTER'*) ]]; then
 		_filedir
 	elif [[ $cur != -* && $help == *SELECTOR* && ! $replay ]]; then
 		_cgperf_offer < <(_cgperf_selectors "$program" ${socket:+--socket "$socket"} stat $exited)
