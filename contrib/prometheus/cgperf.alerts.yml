@@ -62,3 +62,12 @@ groups:
           summary: >-
             {{ or $labels.name $labels.id }} on {{ $labels.instance }} runs at over 1.5 times
             its job's usual CPI.
+
+      - alert: ContainerHurtByNeighbour
+        expr: cgperf_incident_suspect_score
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: >-
+            {{ $labels.suspect }} is slowing {{ $labels.id }} on {{ $labels.instance }};
+            run cgperf incidents.

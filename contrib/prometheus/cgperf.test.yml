@@ -141,3 +141,15 @@ tests:
         exp_alerts:
           - exp_labels: {severity: warning, instance: bad, event: cycles, reason: NOT_COUNTED}
             exp_annotations: {summary: cycles is NOT_COUNTED on bad; run cgperf doctor.}
+
+  - name: only a lasting accusation alerts
+    interval: 1m
+    input_series:
+      - {series: 'cgperf_incident_suspect_score{instance="a",id="web",harm="CPU_WAIT",suspect="hog"}', values: 0.9x10}
+      - {series: 'cgperf_incident_suspect_score{instance="a",id="db",harm="CPU_WAIT",suspect="hog"}', values: _x8 0.9x2}
+    alert_rule_test:
+      - alertname: ContainerHurtByNeighbour
+        eval_time: 10m
+        exp_alerts:
+          - exp_labels: {severity: warning, instance: a, id: web, harm: CPU_WAIT, suspect: hog}
+            exp_annotations: {summary: hog is slowing web on a; run cgperf incidents.}
