@@ -18,6 +18,7 @@ CALM_S = 30
 ROUND_S = 12
 MAX_ROUNDS = 4
 QUIET_S = 600
+LONGER_INTERVALS_S = 5, 10
 # Of the harm, what may be left under the cap.
 MAX_LEFT = 1 / 3
 
@@ -39,10 +40,56 @@ def accusing(incidents):
 
 def check_accused(stage, *culprits):
     """By the daemon, and by cgperf analyze in the recording."""
+    def accused(incidents):
+        return {incident["suspects"][0]["cgroup"] for incident in accusing(incidents)}
+
+    guilty = {culprit.cgroup for culprit in culprits}
     for judge, incidents in ("daemon", stage.incidents()), ("replay", stage.replayed_incidents()):
-        named = {incident["suspects"][0]["cgroup"] for incident in accusing(incidents)}
-        check(named == {culprit.cgroup for culprit in culprits},
-              f"the {judge} accused {sorted(named) or 'nobody'}")
+        check(accused(incidents) == guilty,
+              f"the {judge} accused {sorted(accused(incidents)) or 'nobody'}")
+
+    # A run may be too short to name the culprit at these, but not to spare the innocent.
+    for step in LONGER_INTERVALS_S:
+        innocent = accused(stage.replayed_incidents(step)) - guilty
+        check(not innocent, f"the replay at {step} s accused {sorted(innocent)}")
+
+
+def harm_until_named(stage, victim, culprit, harm):
+    """Returns the spans of seconds in which the culprit ran."""
+    def named():
+        return any((incident["victim_cgroup"], incident["harm"]) == (victim.cgroup, harm)
+                   for incident in accusing(stage.incidents()))
+
+    spans = []
+    while len(spans) < MAX_ROUNDS and not named():
+        culprit.pace(0)
+        began = stage.seconds
+        stage.play(ROUND_S, until=named)
+        spans.append((began, stage.seconds))
+        if not named():
+            culprit.pace(OFF)
+            stage.play(ROUND_S, until=named)
+    check(named(), f"nobody was named for the victim's {harm} in {MAX_ROUNDS} rounds")
+    check(spans, "a suspect was named before the culprit ran")
+    return spans
+
+
+def check_recovery(stage, victim, harm, *phases):
+    """Each phase is a list of spans: calm, harmed, and under the cap. Returns the figures."""
+    windows = list(stage.windows(victim))
+
+    def medians(key):
+        return [statistics.median(fared[key] for second, fared in windows
+                                  if any(start + 1 <= second <= end for start, end in spans))
+                for spans in phases]
+
+    (calm, hurt, after), rates = medians(harm), medians("rate")
+    figures = (f"{stage.cost}/{stage.work} {hurt / calm:.2f} times its norm, and "
+               f"{after / calm:.2f} under the cap" if harm == "EFFICIENCY" else
+               f"waiting {calm:.0%} of the time, then {hurt:.0%}, and {after:.0%} under the cap")
+    figures += f"; work done {rates[1] / rates[0]:.0%} of the usual, then {rates[2] / rates[0]:.0%}"
+    check(hurt > calm and after - calm <= MAX_LEFT * (hurt - calm), f"no recovery: {figures}")
+    return figures
 
 
 def culprit_is_capped(stage, name, role, harm):
@@ -51,46 +98,29 @@ def culprit_is_capped(stage, name, role, harm):
     stage.start()
     quota_file = stage.quota_file(culprit.name)
     unlimited = quota_file.read_text()
-    hook = stage.start_hook()
-    stage.play(CALM_S)
-
-    def named():
-        return [incident for incident in accusing(stage.incidents())
-                if (incident["victim_cgroup"], incident["harm"]) == (victim.cgroup, harm)]
 
     def capped():
         return quota_file.read_text() != unlimited
 
-    harmed = []
-    for _ in range(MAX_ROUNDS):
-        culprit.pace(0)
-        began = stage.seconds
-        stage.play(ROUND_S, until=capped)
-        harmed.append((began, stage.seconds))
-        if capped():
-            break
-        culprit.pace(OFF)
-        stage.play(ROUND_S, until=capped)
-    check(capped(), f"no cap after {MAX_ROUNDS} rounds")
+    stage.play(CALM_S)
+    harmed = harm_until_named(stage, victim, culprit, harm)
+    delay_s = stage.seconds - CALM_S
 
-    # It wants all the CPU still, so only the cap can help the victim.
+    # The hook starts only now, lest a cap for another kind of harm end this kind unjudged. The
+    # culprit wants all the CPU still, so only the cap can help the victim.
     culprit.pace(0)
+    hook = stage.start_hook()
+    check(stage.play(ROUND_S, until=capped), f"no cap: {stage.hook_log.read_text()!r}")
     capped_at = stage.seconds
     stage.play(ROUND_S)
+    culprit.pace(OFF)
     hook.terminate()
-    check(hook.wait() == 0 and not capped(), "the hook did not restore the limit")
-    check_accused(stage, culprit)
-    check(named(), f"the victim has no incident of {harm}")
+    check(hook.wait() == 0 and not capped(), f"not restored: {stage.hook_log.read_text()!r}")
 
-    calm, hurt, after = (
-        statistics.median(fared[harm] for second, fared in stage.windows(victim)
-                          if any(start + 1 <= second <= end for start, end in spans))
-        for spans in ([(0, CALM_S)], harmed, [(capped_at + 1, stage.seconds)]))
-    figures = (f"{stage.cost}/{stage.work} {hurt / calm:.2f} times its norm, and "
-               f"{after / calm:.2f} under the cap" if harm == "EFFICIENCY" else
-               f"waiting {calm:.0%} of the time, then {hurt:.0%}, and {after:.0%} under the cap")
-    check(hurt > calm and after - calm <= MAX_LEFT * (hurt - calm), f"no recovery: {figures}")
-    return f"capped {capped_at - CALM_S} s after it began; {figures}"
+    check_accused(stage, culprit)
+    figures = check_recovery(stage, victim, harm, [(0, CALM_S)], harmed,
+                             [(capped_at, stage.seconds)])
+    return f"named {delay_s} s after it began; {figures}"
 
 
 def thrasher(stage):
@@ -117,7 +147,7 @@ def quota_accuses_nobody(stage, cause):
 
     check(stage.play(72, until=reported), f"no incident has the cause {cause}")
     check_accused(stage)
-    return f"nobody accused; reported as {cause}"
+    return f"nobody accused; reported as {cause} {stage.seconds - CALM_S // 2} s after it began"
 
 
 def own_quota(stage):
@@ -135,8 +165,10 @@ def quiet(stage):
     stage.play(QUIET_S)
     check_accused(stage)
     n_windows, looks = len(list(stage.windows(victim))), stage.daemon.status()["detector"]["looks"]
-    check(min(n_windows, looks) > 0.9 * QUIET_S, f"only {min(n_windows, looks)} windows were judged")
-    return f"nobody accused in {looks} windows"
+    judged = min(n_windows, looks)
+    check(judged > 0.9 * QUIET_S, f"only {judged} windows were judged")
+    n_incidents = len({incident["id"] for incident in stage.incidents()})
+    return f"nobody accused in {judged} windows; incidents without a suspect: {n_incidents}"
 
 
 # Acts follow each other. An act's lanes run side by side, and divide the CPUs among them. The

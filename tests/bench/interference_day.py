@@ -14,6 +14,7 @@ from pathlib import Path
 from interference_stage import BUILD
 
 CONTAINERS = 100
+SHORT_LIVED = 30
 STEPS_PER_HOUR = 360
 EVENTS = ("cycles", "instructions", "cache-references", "cache-misses", "context-switches",
           "page-faults")
@@ -37,10 +38,15 @@ def template(number):
 
 
 def make_lines(hours):
-    """Job 1 runs twice in every hour but the first, and each time doubles the CPI of job 0."""
+    """Job 1 runs twice in every hour but the first, and each time doubles the CPI of job 0.
+
+    At each step one of the last containers gives way to a new one, of a job never seen before.
+    """
     templates, noise = list(map(template, range(CONTAINERS))), random.Random(1)
     totals = [(0, 0, 0, 0)] * CONTAINERS
     for step in range(hours * STEPS_PER_HOUR):
+        place = CONTAINERS - 1 - step % SHORT_LIVED
+        templates[place], totals[place] = template(CONTAINERS + step), (0, 0, 0, 0)
         busy = step > STEPS_PER_HOUR and 60 <= step % 180 < 90
         for i, (cycles, instructions, cpu_ns, wait_ns) in enumerate(totals):
             ran = (0.01 + 4 * busy if i == 1 else 1) * noise.uniform(0.9e10, 1.1e10)

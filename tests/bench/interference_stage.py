@@ -55,6 +55,7 @@ class Stage(contextlib.ExitStack):
         self.cgroups = Cgroups()
         self.callback(self.cgroups.remove)
         self.recording, self.incident_file = self.folder / "recording", self.folder / "incidents"
+        self.hook_log = self.folder / "hook"
         self.rhythms = []
         self.seconds = 0
 
@@ -98,7 +99,8 @@ class Stage(contextlib.ExitStack):
         events = self.choose_events()
         self.cost, self.work = events[:2]
         self.measure = ["--cost", self.cost, "--work", self.work]
-        self.daemon = self.start_daemon("--events", ",".join(events), *self.measure)
+        self.daemon = self.start_daemon("--events", ",".join(events), *self.measure,
+                                        "--interval", "1s", "--detect-interval", "1s")
         cgperf = [BUILD / "cgperf", "--socket", self.daemon.socket]
         self.spawn(*cgperf, "watch", "--fields", "counters,cpu,pressure", "-o", self.recording)
         with open(self.incident_file, "wb") as out:
@@ -107,9 +109,10 @@ class Stage(contextlib.ExitStack):
         self.began = time.monotonic()
 
     def start_hook(self):
-        return self.spawn(sys.executable, SOURCE / "contrib/cap-suspect.py", "--apply",
-                          "--cgperf", BUILD / "cgperf", "--socket", self.daemon.socket,
-                          "--state", self.folder / "caps", stdout=subprocess.DEVNULL)
+        with open(self.hook_log, "wb") as log:
+            return self.spawn(sys.executable, SOURCE / "contrib/cap-suspect.py", "--apply",
+                              "--cgperf", BUILD / "cgperf", "--socket", self.daemon.socket,
+                              "--state", self.folder / "caps", stderr=log)
 
     def play(self, seconds, until=lambda: False):
         """Lets time pass. Returns whether the condition came true."""
@@ -125,9 +128,10 @@ class Stage(contextlib.ExitStack):
     def incidents(self):
         return lines_of(self.incident_file)
 
-    def replayed_incidents(self):
-        """What cgperf analyze finds in the recording."""
-        result = run("cgperf", "analyze", "--json", *self.measure, self.recording)
+    def replayed_incidents(self, step=1):
+        """What cgperf analyze finds in every so manyth snapshot of the recording."""
+        text = "\n".join(map(json.dumps, lines_of(self.recording)[1::step]))
+        result = run("cgperf", "analyze", "--json", *self.measure, "-", input=text)
         assert result.returncode == 0, result.stderr
         return [json.loads(line) for line in result.stdout.splitlines()]
 
@@ -139,8 +143,9 @@ class Stage(contextlib.ExitStack):
             cost, work = (counter(now, event)["total"] - counter(before, event)["total"]
                           for event in (self.cost, self.work))
             wait_ns = now["usage"]["cpu_wait_ns"] - before["usage"]["cpu_wait_ns"]
-            yield now_ns / 1e9 - self.began, {"EFFICIENCY": cost / max(work, 1),
-                                              "CPU_WAIT": wait_ns / (now_ns - before_ns)}
+            yield now_ns / 1e9 - self.began, {
+                "EFFICIENCY": cost / max(work, 1), "CPU_WAIT": wait_ns / (now_ns - before_ns),
+                "rate": work / (now_ns - before_ns)}
 
     def save(self, path):
         """The recording, without the names of this machine."""
