@@ -5,6 +5,10 @@ profiler_output_liboutput_la_SOURCES = \
 	profiler/output/folded.c \
 	profiler/output/formats.h \
 	profiler/output/intern.c profiler/output/intern.h \
+	profiler/output/load.c profiler/output/load.h profiler/output/loader.h \
+	profiler/output/load_folded.c \
+	profiler/output/load_pprof.c \
+	profiler/output/load_stacks.c \
 	profiler/output/output.c profiler/output/output.h \
 	profiler/output/pprof.c \
 	profiler/output/profile.c profiler/output/profile.h \
@@ -17,6 +21,7 @@ nodist_profiler_output_liboutput_la_SOURCES = \
 profiler_output_liboutput_la_LIBADD = $(PROTOBUF_LIBS) $(ZLIB_LIBS) -lm
 
 OUTPUT_LIBS = profiler/output/liboutput.la common/libcommon.la
+cgperf_SOURCES += client/cli/diff.c
 cgperf_LDADD += $(OUTPUT_LIBS)
 
 BUILT_SOURCES += $(nodist_profiler_output_liboutput_la_SOURCES) \

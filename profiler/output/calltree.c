@@ -70,9 +70,11 @@ struct call_node *calltree_child(struct calltree *tree, struct call_node *parent
 
 struct call_node *calltree_thread(struct calltree *tree, const char *name)
 {
-	CLEANUP(freep) char *key = escape_leniently(name);
+	CLEANUP(freep) char *key = NULL;
 	struct interned *entry;
 
+	name = tree->merges_threads ? "[all threads]" : name;
+	key = escape_leniently(name);
 	if (!key)
 		return NULL;
 	for (char *space = key; (space = strchr(space, ' '));)
@@ -116,14 +118,17 @@ static void leave(struct call_node *node)
 {
 	struct call_function *function = node->function;
 
-	function->n_open--;
+	/* A thread often has the name of a function, whose total it must not add to. */
+	function->n_open -= node->depth > 1;
 	for (enum side side = 0; side < N_SIDES; side++) {
 		uint64_t total = node->weights.total[side] += node->weights.self[side];
 
 		if (node->depth > 1)
 			node->parent->weights.total[side] += total;
 		function->weights.self[side] += node->weights.self[side];
-		if (function->n_open == 0)
+		if (node->depth == 1)
+			function->weights.total[side] += node->weights.self[side];
+		else if (function->n_open == 0)
 			function->weights.total[side] += total;
 	}
 }
@@ -145,7 +150,7 @@ void calltree_finish(struct calltree *tree)
 			leave(node);
 			node = node->next;
 		}
-		node->function->n_open++;
+		node->function->n_open += node->depth > 1;
 	}
 }
 

@@ -39,6 +39,7 @@ struct call_node {
 /* Stacks merged by the names of their functions, below the name of their thread. Starts zeroed. */
 struct calltree {
 	struct call_node root; /* has no function */
+	bool merges_threads;   /* into one; set it before anything is added */
 	size_t n_functions;
 	struct interned *functions; /* the values are struct call_function */
 	struct interned *nodes, *threads;

@@ -8,6 +8,7 @@
 #define FOLDED_KERNEL_MARK "_[k]"
 
 #define PPROF_SAMPLES "samples"
+#define PPROF_CLOCK "cpu"
 #define PPROF_THREAD_LABEL "thread"
 
 /* Each returns 0 or a negative errno. A failed write shows on the stream. */

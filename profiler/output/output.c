@@ -22,7 +22,7 @@ struct profile_output {
 	int fd;
 	char *path;	 /* NULL for a pipe or a device, which is written directly */
 	char *temporary; /* set while that file exists */
-	bool gz_suffix;
+	bool gz_suffix, is_stdout;
 	gzFile file;
 	FILE *stream;
 	int error; /* of the first write that failed */
@@ -106,6 +106,7 @@ static int find_destination(struct profile_output *output, const char *path)
 	int r;
 
 	if (streq(path, "-") || (exists && is_standard_output(&file))) {
+		output->is_stdout = true;
 		output->fd = fcntl(STDOUT_FILENO, F_DUPFD_CLOEXEC, 0);
 		return output->fd < 0 ? last_error() : 0;
 	}
@@ -126,8 +127,7 @@ static int find_destination(struct profile_output *output, const char *path)
 	if (!output->path)
 		return last_error();
 
-	/* Only a trial, so that nothing is left behind if the process is killed while it samples.
-	 */
+	/* Only a trial, so that a process that is killed while it samples leaves nothing. */
 	r = create_temporary(output);
 	remove_temporary(output);
 	return r;
@@ -148,6 +148,11 @@ int profile_output_open(const char *path, struct profile_output **ret)
 
 	*ret = TAKE_PTR(output);
 	return 0;
+}
+
+bool profile_output_is_stdout(const struct profile_output *output)
+{
+	return output->is_stdout;
 }
 
 static ssize_t write_through_zlib(void *cookie, const char *data, size_t size)

@@ -27,6 +27,8 @@ struct profile_output;
 /* Finds out now if the path can be written. "-" is standard output; .gz means compression. */
 MUST_CHECK int profile_output_open(const char *path, struct profile_output **ret);
 
+bool profile_output_is_stdout(const struct profile_output *output);
+
 /* Writes the profile and puts the file in its place. */
 MUST_CHECK int profile_output_write(struct profile_output *output,
 				    const struct profile_format *format,

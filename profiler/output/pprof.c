@@ -224,7 +224,7 @@ static int pack(struct builder *builder, const struct profile *profile, uint64_t
 	bool is_clock =
 		profile_event_is_time(profile->event) && strcasestr(profile->event, "clock");
 	Pprof__Measure samples = measure_of(builder, PPROF_SAMPLES, "count");
-	Pprof__Measure event = is_clock ? measure_of(builder, "cpu", "nanoseconds") :
+	Pprof__Measure event = is_clock ? measure_of(builder, PPROF_CLOCK, "nanoseconds") :
 					  measure_of(builder, profile->event, "count");
 	Pprof__Measure *measures[N_VALUES] = { &samples, &event };
 	Pprof__Profile message = PPROF__PROFILE__INIT;
