@@ -49,7 +49,8 @@ static int take_operands(const struct cli *cli, struct diff *diff)
 			return cli_misuse(cli, "-o would replace the profile %s", diff->path);
 	format = profile_format_of_path(diff->path);
 	if (format && format->write != svg_write)
-		return cli_misuse(cli, "a comparison is drawn as SVG; give a file that ends in .svg");
+		return cli_misuse(cli,
+				  "a comparison is drawn as SVG; give a file that ends in .svg");
 	return EXIT_SUCCESS;
 }
 

@@ -147,8 +147,9 @@ static int load_any_format(struct loader *loader)
 	if (r < 0)
 		return r;
 	if (starts_with(loader, "<?xml") || starts_with(loader, "<svg"))
-		return problem_set(loader->why, -EBADMSG,
-				   "this is a drawing; record the profile as stacks, folded or pprof");
+		return problem_set(
+			loader->why, -EBADMSG,
+			"this is a drawing; record the profile as stacks, folded or pprof");
 	if (starts_with(loader, "PERFILE2"))
 		return problem_set(loader->why, -EBADMSG,
 				   "this is perf's own format; give what perf script makes of it");
@@ -166,7 +167,8 @@ static int load_any_format(struct loader *loader)
 		return folded_load(loader);
 	if (stacks_is_header(loader->line))
 		return stacks_load(loader);
-	return problem_set(loader->why, -EBADMSG, "this is not a profile as stacks, folded or pprof");
+	return problem_set(loader->why, -EBADMSG,
+			   "this is not a profile as stacks, folded or pprof");
 }
 
 int profile_load(const char *path, struct calltree *tree, enum side side, struct problem *why,

@@ -9,7 +9,8 @@ static struct call_node *step_down(struct calltree *tree, struct call_node *node
 {
 	size_t length = strlen(text), mark = strlen(FOLDED_KERNEL_MARK);
 	bool is_thread = node == &tree->root;
-	bool kernel = !is_thread && length > mark && streq(text + length - mark, FOLDED_KERNEL_MARK);
+	bool kernel =
+		!is_thread && length > mark && streq(text + length - mark, FOLDED_KERNEL_MARK);
 	CLEANUP(freep) char *name = unspell(text, length - (kernel ? mark : 0));
 
 	if (!name)

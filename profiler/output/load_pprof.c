@@ -64,8 +64,10 @@ static const void *recall(struct reader *reader, struct interned *table, uint64_
 static int add_place(struct reader *reader, const Pprof__Location *location)
 {
 	const Pprof__Mapping *mapping =
-		location->mapping_id ? recall(reader, reader->mappings, location->mapping_id) : NULL;
-	struct profile_frame frame = { .binary = mapping ? string_at(reader, mapping->path) : NULL };
+		location->mapping_id ? recall(reader, reader->mappings, location->mapping_id) :
+				       NULL;
+	struct profile_frame frame = { .binary =
+					       mapping ? string_at(reader, mapping->path) : NULL };
 	size_t n = max_u64(location->n_lines, 1);
 	struct place *place = arena_alloc(&reader->arena, 1, sizeof(*place) + n * sizeof(void *));
 

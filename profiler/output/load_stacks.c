@@ -160,9 +160,10 @@ static int take_frames(struct reader *reader)
 
 	reader->n_frames = 0;
 	while ((r = loader_next_line(loader)) == 0 && loader->line && *loader->line) {
-		if (*loader->line != '\t' && reader->n_frames == 0 && stacks_is_header(loader->line))
-			return loader_refuse_line(loader,
-						  "the samples have no stacks; perf record needs -g");
+		if (*loader->line != '\t' && reader->n_frames == 0 &&
+		    stacks_is_header(loader->line))
+			return loader_refuse_line(
+				loader, "the samples have no stacks; perf record needs -g");
 		r = take_frame(reader);
 		if (r < 0)
 			return r;

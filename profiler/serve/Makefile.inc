@@ -1,0 +1,23 @@
+sbin_PROGRAMS += cgperf-profiled
+
+cgperf_profiled_SOURCES = \
+	daemon/http/pool.c daemon/http/pool.h \
+	profiler/serve/main.c \
+	profiler/serve/order.c profiler/serve/order.h \
+	profiler/serve/server.c profiler/serve/server.h \
+	profiler/serve/worker.c profiler/serve/worker.h
+# Flags of its own give it objects of its own: the daemon builds pool.c with libtool.
+cgperf_profiled_CFLAGS = $(AM_CFLAGS)
+cgperf_profiled_LDADD = client/lib/libcgperf.la common/liblog.la $(PROFILER_LIBS) $(EVENT_LIBS)
+cgperf_profiled_LDFLAGS = $(cgperf_LDFLAGS)
+
+nodist_systemdunit_DATA += systemd/cgperf-profiled.service
+dist_systemdunit_DATA += systemd/cgperf-profiled.socket
+dist_sysusers_DATA += systemd/sysusers.d/cgperf-profiled.conf
+nodist_man_MANS = man/cgperf-profiled.8
+
+EXTRA_DIST += man/cgperf-profiled.8.in systemd/cgperf-profiled.service.in
+CLEANFILES += man/cgperf-profiled.8 systemd/cgperf-profiled.service
+
+man/cgperf-profiled.8 systemd/cgperf-profiled.service: %: $(srcdir)/%.in Makefile
+	$(SUBSTITUTE)
