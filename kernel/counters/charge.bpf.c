@@ -14,9 +14,10 @@
 
 #include "kernel/counters/charge.h"
 
-/* Reading the clock for every charge would add to what it measures. A prime, to follow no rhythm.
- */
+/* Timing every charge would add to what it measures. A prime, to follow no rhythm. */
 #define TIME_EVERY 61
+
+#define MAX_ERRNO 4095
 
 /* The kernel lends bpf_perf_event_read_value() only to programs that the GPL covers. */
 char LICENSE[] SEC("license") = "Dual MIT/GPL";
@@ -163,6 +164,24 @@ static __always_inline __u32 owner_of(struct cgroup *cgroup, __u64 id)
 	return slot ? *slot : slot_above(cgroup);
 }
 
+/* A group's members count at the same times as its leader, and need not read the clock again. */
+static __always_inline bool read_event(struct charge_cpu *cpu, __u32 index, __u64 i,
+				       struct charge_cell *ret)
+{
+	__u64 key = index * n_events + i, leader = cpu->leaders[i] % CHARGE_MAX_EVENTS;
+	struct bpf_perf_event_value value;
+
+	if (leader != i) {
+		*ret = cpu->last[leader];
+		ret->value = bpf_perf_event_read(&counters, key);
+		return ret->value < (__u64)-MAX_ERRNO;
+	}
+	if (bpf_perf_event_read_value(&counters, key, &value, sizeof(value)) != 0)
+		return false;
+	*ret = (struct charge_cell){ value.counter, value.running, value.enabled - value.running };
+	return true;
+}
+
 /*
  * Global, so that the verifier checks it once and not for every way to get here. Were i narrower,
  * clang would check the bounds of a widened copy, which older verifiers do not trace back to i.
@@ -170,19 +189,16 @@ static __always_inline __u32 owner_of(struct cgroup *cgroup, __u64 id)
 __noinline int charge_event(__u32 index, __u32 owner, __u64 i)
 {
 	struct charge_cpu *cpu = bpf_map_lookup_elem(&cpus, &index);
-	struct bpf_perf_event_value value;
 	struct charge_cell now, *last;
 	struct charge_slot *slot;
 
 	if (!cpu || i >= n_events || i >= CHARGE_MAX_EVENTS || !(cpu->events >> i & 1))
 		return 0;
-	if (bpf_perf_event_read_value(&counters, index * n_events + i, &value, sizeof(value)) !=
-	    0) {
+	if (!read_event(cpu, index, i, &now)) {
 		cpu->failures++;
 		return 0;
 	}
 
-	now = (struct charge_cell){ value.counter, value.running, value.enabled - value.running };
 	last = &cpu->last[i];
 	slot = owner == CHARGE_NO_SLOT ? NULL : bpf_map_lookup_elem(&slots, &owner);
 	if (slot) {
@@ -205,8 +221,14 @@ static __always_inline void charge(struct charge_cpu *cpu, __u32 index, __u32 ne
 	cpu->slot = new_owner;
 }
 
+/* The same, for a task whose type the verifier knows. Plain loads take no calls. */
+static __always_inline struct cgroup *cgroup_of_typed(struct task_struct *task)
+{
+	return cgroup_v1 ? cgroup_of(task) : task->cgroups->dfl_cgrp;
+}
+
 /* Makes a task's cgroup the owner of this CPU. */
-static __always_inline int follow(struct task_struct *task)
+static __always_inline int follow(struct task_struct *task, bool is_typed)
 {
 	__u32 index = bpf_get_smp_processor_id(), owner;
 	struct charge_cpu *cpu = bpf_map_lookup_elem(&cpus, &index);
@@ -217,8 +239,8 @@ static __always_inline int follow(struct task_struct *task)
 		return 0;
 
 	cpu->task = (__u64)task;
-	cgroup = cgroup_of(task);
-	id = BPF_CORE_READ(cgroup, kn, id);
+	cgroup = is_typed ? cgroup_of_typed(task) : cgroup_of(task);
+	id = is_typed && !cgroup_v1 ? cgroup->kn->id : BPF_CORE_READ(cgroup, kn, id);
 	if (id == cpu->cgroup_id)
 		return 0;
 	cpu->cgroup_id = id;
@@ -239,7 +261,7 @@ static __always_inline int follow(struct task_struct *task)
 SEC("tp_btf/sched_switch")
 int on_switch(__u64 *arguments)
 {
-	return follow((struct task_struct *)arguments[2]);
+	return follow((struct task_struct *)arguments[2], true);
 }
 
 /*
@@ -257,7 +279,7 @@ int on_resume(__u64 *arguments)
 		return 0;
 	cpu->busy = true;
 	barrier();
-	follow((struct task_struct *)task);
+	follow((struct task_struct *)task, false);
 	barrier();
 	cpu->busy = false;
 	return 0;
@@ -267,11 +289,10 @@ int on_resume(__u64 *arguments)
 SEC("tp_btf/cgroup_attach_task")
 int on_attach(__u64 *arguments)
 {
-	return follow((struct task_struct *)bpf_get_current_task());
+	return follow((struct task_struct *)bpf_get_current_task(), false);
 }
 
-/* Run by the daemon on each CPU. Charges the slice that is still running, and finds its owner anew.
- */
+/* The daemon runs it on each CPU. Charges the slice that is under way, and finds its owner anew. */
 SEC("raw_tp")
 int on_sync(struct bpf_raw_tracepoint_args *context)
 {

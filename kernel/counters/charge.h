@@ -51,12 +51,13 @@ struct charge_birth {
 /* Only its own CPU writes to it, once it is active. */
 struct charge_cpu {
 	__u32 active;
-	__u32 events;	 /* those that are open here, a bit for each */
-	__u32 slot;	 /* the owner's */
-	__u32 failures;	 /* to read a counter */
-	__u32 busy;	 /* in on_resume(), which a sync must not disturb */
-	__u64 task;	 /* the address of the running one */
-	__u64 cgroup_id; /* of that task */
+	__u32 events;			 /* those that are open here, a bit for each */
+	__u32 slot;			 /* the owner's */
+	__u32 failures;			 /* to read a counter */
+	__u32 busy;			 /* in on_resume(), which a sync must not disturb */
+	__u64 task;			 /* the address of the running one */
+	__u64 cgroup_id;		 /* of that task */
+	__u8 leaders[CHARGE_MAX_EVENTS]; /* of each event's group; none comes after its members */
 	__u64 charges;
 	__u64 timed_charges, timed_ns;		    /* a few of them, and what they took together */
 	struct charge_cell last[CHARGE_MAX_EVENTS]; /* the counters at the last charge */

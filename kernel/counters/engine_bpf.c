@@ -46,6 +46,8 @@ static int bpf_add_cpu(struct engine *engine, int cpu)
 						BPF_ANY);
 
 	shared->events = set->open;
+	for (size_t i = 0; i < engine->events->n; i++)
+		shared->leaders[i] = set->counters[i].leader;
 	shared->slot = CHARGE_NO_SLOT;
 	if (r == 0)
 		r = loader_run_on(&state->bpf, cpu, true);
