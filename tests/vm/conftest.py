@@ -9,6 +9,7 @@ import vm_guest
 
 MAX_GUESTS = 4  # Each takes up to 1 GiB.
 PACKAGE_OF = {
+    "aarch64-linux-gnu-g++": "g++-aarch64-linux-gnu",
     "aarch64-linux-gnu-gcc": "gcc-aarch64-linux-gnu",
     "apt-get": "apt",
     "cpio": "cpio",

@@ -12,7 +12,7 @@ LOOP = 100_000_000
 CASES_AT_SHIFT = {1: "loop defaults native", 3: "loop defaults multiplexed starved"}
 BOOTS = {(layout, shift): Boot(f"counting.sh {layout} {cases}", shift=shift)
          for layout in LAYOUTS for shift, cases in CASES_AT_SHIFT.items()}
-BOOTS["unknown"] = Boot("counting.sh v2 loop native", cpu="max")
+BOOTS["unknown"] = Boot("counting.sh v2 loop native profile", cpu="max")
 
 
 @pytest.fixture
@@ -96,3 +96,37 @@ def test_group_without_a_counter_is_not_counted(case):
     assert totals(busy)["INST_RETIRED:u"] == approx(5 * LOOP, rel=0.02)
     assert totals(busy)["page-faults"] == approx(1000, rel=0.01)
     assert starved.containers("freed")["/test/busy"]["cpi"] == approx(8, rel=0.01)
+
+
+@pytest.fixture
+def profile():
+    return BOOTS["unknown"].case("profile")
+
+
+def samples(profile, *parts):
+    """How many have a stack with all these parts."""
+    lines = (line.rsplit(" ", 1) for line in profile.text("folded").splitlines())
+    return sum(int(count) for stack, count in lines if all(part in stack for part in parts))
+
+
+def test_a_profile_samples_cycles_by_default(profile):
+    split = samples(profile, ";main;split")
+
+    assert f"{samples(profile)} samples of cycles" in profile.text("log")
+    assert split == approx(1000, rel=0.2)
+    assert samples(profile, ";main;", "shop::spin") >= 0.99 * samples(profile, "shop::spin")
+    # Five standard errors.
+    assert samples(profile, "shop::checkout") / split == approx(0.75, abs=0.07)
+    assert samples(profile, "shop::audit") / split == approx(0.25, abs=0.07)
+    assert samples(profile, "step_instructions") == 0
+
+
+@pytest.mark.parametrize("parts", [
+    ("read_clock", "__kernel_clock_gettime"), ("read_zeros", "vfs_read"),
+    ("raise_signal", "in_handler"), ("Script:total", "shop::spin")], ids=lambda parts: parts[0])
+def test_stacks_on_arm64_pass_through(profile, parts):
+    assert samples(profile, ";main;", *parts) > 10
+
+
+def test_a_profile_of_an_event_that_the_cpu_lacks_is_refused(profile):
+    assert "choose another --event" in profile.text("refusal")

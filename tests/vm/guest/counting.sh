@@ -1,6 +1,6 @@
 # SPDX-License-Identifier: MIT
 # shellcheck shell=sh source-path=SCRIPTDIR
-# counting.sh v2|v1 CASE...: runs each case with both engines.
+# counting.sh v2|v1 CASE...: runs each case with both engines, but for the profile, which has none.
 . ./lib.sh
 
 loop() {
@@ -67,9 +67,31 @@ starved() {
 	stop_daemon
 }
 
+# A neighbour shares the CPU.
+profile() {
+	make_cgroup /test/shop
+	make_cgroup /test/other
+	: >/tmp/log
+	cgperf profile /test/shop --frequency 1999 --format folded >/tmp/folded 2>>/tmp/log &
+	profiler=$!
+	await grep -q sampling /tmp/log
+	work_in /test/other instructions 20000000 &
+	# shellcheck disable=SC2046 # a list of steps
+	shop $(joining /test/shop) split 500 clock 20 read 20 handler 20 jit 20
+	kill $profiler
+	wait
+	record folded cat /tmp/folded
+	record log cat /tmp/log
+	record refusal sh -c '! cgperf profile /test/shop --event cache-misses 2>&1'
+}
+
 mount_cgroups "$1"
 shift
 for each; do
+	if [ "$each" = profile ]; then
+		run_case profile profile
+		continue
+	fi
 	run_case "$each.bpf" "$each" bpf
 	run_case "$each.perf" "$each" perf
 done
