@@ -8,6 +8,7 @@
 #include "common/clock.h"
 #include "common/file.h"
 #include "profiler/demangle.h"
+#include "profiler/kernel_names.h"
 #include "profiler/untrusted.h"
 
 #define CFI_BUDGET_BYTES (UINT64_C(1) << 30)
@@ -328,13 +329,12 @@ static void answer(struct binaries *binaries, struct binary *binary, struct quer
 		   size_t n)
 {
 	CLEANUP(image_done) struct image debug = {};
-	CLEANUP(fclosep) FILE *kallsyms = NULL;
 
 	if (binary->kind == BINARY_KERNEL) {
-		kallsyms = fopen("/proc/kallsyms", "re");
-		if (kallsyms)
-			symbols_from_kallsyms(kallsyms, queries, n);
-		binaries->kernel_hidden = !queries[n - 1].name;
+		kernel_names(queries, n);
+		binaries->kernel_hidden = true;
+		for (size_t i = 0; i < n; i++)
+			binaries->kernel_hidden &= !queries[i].name;
 	} else if (binary->kind == BINARY_JIT) {
 		open_perf_map(binaries, binary);
 		answer_from_perf_map(binaries, binary, queries, n);

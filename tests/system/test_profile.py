@@ -204,7 +204,25 @@ def test_stacks_pass_through_the_vdso_the_kernel_and_a_signal(built, profile_of)
     in_kernel = [frame for sample in profile.under("main", "read_zeros") for frame in sample.frames
                  if "kernel" in frame.binary]
     assert len(in_kernel) > SOME
-    assert "no names" in profile.log or "vfs_read" in {frame.name for frame in in_kernel}
+    assert {frame.address for frame in in_kernel} == {0}
+    assert not re.search(r"ffff[0-9a-f]{12}", profile.text)
+
+
+@pytest.mark.parametrize("without", ["-syslog", "-bpf,-sys_admin", "-bpf,-sys_admin,-syslog"])
+def test_kernel_frames_are_named_where_that_is_allowed(built, launch, profiler, without):
+    """By BPF, or else by /proc/kallsyms."""
+    wrapper = ["setpriv", f"--bounding-set={without}"]
+    symbol = subprocess.check_output([*wrapper, "grep", "-m1", " vfs_read$", "/proc/kallsyms"])
+    by_bpf = ("bpf" not in without and "#define ENABLE_BPF" in (BUILD / "config.h").read_text()
+              and tuple(map(int, re.findall(r"\d+", os.uname().release)[:2])) >= (5, 13))
+    allowed = by_bpf or int(symbol.split()[0], 16) != 0
+    program = launch(built / "shop", *READY, "read", 30)
+    recording = profiler("--pid", program.pid, *CLOCK, wrapper=wrapper)
+    program.finish()
+    profile = recording.finish()
+
+    assert ("kernel frames have no names" in profile.log) != allowed
+    assert len(profile.under("main", "read_zeros", "vfs_read" if allowed else "[unknown]")) > SOME
     assert not re.search(r"ffff[0-9a-f]{12}", profile.text)
 
 

@@ -1,5 +1,6 @@
 /* SPDX-License-Identifier: MIT */
 #include "profiler/demangle.h"
+#include "profiler/kernel_names.h"
 #include "tests/unit/support.h"
 
 static FILE *open_text(const char *text, size_t size)
@@ -124,6 +125,24 @@ static void test_kallsyms(void **state)
 	}
 }
 
+static void test_the_kernel_gives_names_and_never_an_address(void **state)
+{
+	CLEANUP(fclosep) FILE *kallsyms = fopen("/proc/kallsyms", "re");
+	struct query queries[2] = { { 0x1000 } };
+	char line[1024];
+
+	while (kallsyms && !queries[1].address && fgets(line, sizeof(line), kallsyms))
+		if (strstr(line, " T vfs_read\n"))
+			queries[1].address = strtoull(line, NULL, 16) + 8;
+	if (queries[1].address <= 8)
+		skip();
+
+	kernel_names(queries, 2);
+	expect_text("no code", queries[0].name, NULL);
+	expect_text("code", queries[1].name, "vfs_read");
+	free(queries[1].name);
+}
+
 static void expect_demangled(const char *const (*cases)[2], size_t n)
 {
 	struct query queries[8] = {};
@@ -173,6 +192,7 @@ int main(void)
 		cmocka_unit_test(test_a_perf_map_ends_at_its_limit_or_at_a_hole),
 		cmocka_unit_test(test_a_long_name_is_cut_and_its_rest_is_no_line),
 		cmocka_unit_test(test_kallsyms),
+		cmocka_unit_test(test_the_kernel_gives_names_and_never_an_address),
 		cmocka_unit_test(test_only_mangled_names_are_demangled),
 		cmocka_unit_test(test_a_name_that_explodes_stays_mangled_alone),
 	};
