@@ -35,3 +35,10 @@ profiler/output/%.pb-c.c profiler/output/%.pb-c.h: $(srcdir)/profiler/output/%.p
 # Quotes a file as a C string.
 profiler/output/flamegraph.%.inc: $(srcdir)/profiler/output/flamegraph.%
 	$(AM_V_GEN)$(MKDIR_P) $(@D) && $(SED) -e 's/[\\"?]/\\&/g' -e 's/.*/"&\\n"/' $< >$@
+
+UNIT_TESTS += tests/unit/test_outputs
+tests_unit_test_outputs_LDADD = $(OUTPUT_LIBS) $(LDADD)
+
+check_PROGRAMS += tests/invent-profile
+tests_invent_profile_SOURCES = tests/invent_profile.c
+tests_invent_profile_LDADD = $(OUTPUT_LIBS)

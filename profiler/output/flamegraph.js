@@ -51,7 +51,8 @@ function widthOf(node) {
 // Takes a node, or a sum of nodes.
 function describe(weights) {
   const before = share(weights, "before"), after = share(weights, "after");
-  if (!compares) return `${weights.after.toLocaleString("en")} ${page.dataset.unit}, ${percent(after)}`;
+  const unit = weights.after === 1 ? page.dataset.unit.slice(0, -1) : page.dataset.unit;
+  if (!compares) return `${weights.after.toLocaleString("en")} ${unit}, ${percent(after)}`;
   if (!before && after) return `new, ${percent(after)}`;
   if (before && !after) return `gone, was ${percent(before)}`;
   return `${percent(before)} before, ${percent(after)} after`;

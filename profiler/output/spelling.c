@@ -21,6 +21,15 @@ static bool is_number(const char *text)
 	return text[strspn(text, "0123456789. ")] == '\0';
 }
 
+/* flamegraph.pl would copy U+FFFE or U+FFFF into XML, which forbids them. */
+static bool is_in_noncharacter(const char *name, const char *at)
+{
+	for (const char *start = at - min_u64(at - name, 2); start <= at; start++)
+		if (skip_prefix(start, "\xef\xbf\xbe") || skip_prefix(start, "\xef\xbf\xbf"))
+			return true;
+	return false;
+}
+
 static bool is_awkward(const char *name, const char *at, enum spelling place)
 {
 	unsigned char c = *at;
@@ -29,7 +38,8 @@ static bool is_awkward(const char *name, const char *at, enum spelling place)
 	if (c < ' ' || c == 0x7f || c == ';' || (c == ' ' && (first || last)))
 		return true;
 	if (place == SPELL_FOLDED)
-		return (c == '#' && first) || (c == ' ' && is_number(at));
+		return (c == '#' && first) || (c == ' ' && is_number(at)) ||
+		       (c > 0x7f && is_in_noncharacter(name, at));
 	if (c > 0x7f)
 		return true;
 	/* A line with " 1.5: " in it passes for the start of a sample. */
@@ -37,7 +47,8 @@ static bool is_awkward(const char *name, const char *at, enum spelling place)
 		return c == '+' || (c == '>' && !first && at[-1] == '-') || (c == '(' && first) ||
 		       (c == ':' && at[1] == ' ');
 	if (place == SPELL_STACKS_THREAD)
-		return c == ':' || (first && (c == '#' || isdigit(c) || last));
+		return c == ':' || (first && (c == '#' || isdigit(c) || last ||
+					      !name[strspn(name, "0123456789./[]")]));
 	return c == ' ' || c == '(' || c == ')';
 }
 
