@@ -18,6 +18,7 @@ CALM_S = 30
 ROUND_S = 12
 MAX_ROUNDS = 4
 QUIET_S = 600
+VICTIM_PAUSE_US = 200
 LONGER_INTERVALS_S = 5, 10
 # Of the harm, what may be left under the cap.
 MAX_LEFT = 1 / 3
@@ -54,7 +55,7 @@ def check_accused(stage, *culprits):
         check(not innocent, f"the replay at {step} s accused {sorted(innocent)}")
 
 
-def harm_until_named(stage, victim, culprit, harm):
+def harm_until_named(stage, victim, culprit, pause_us, harm):
     """Returns the spans of seconds in which the culprit ran."""
     def named():
         return any((incident["victim_cgroup"], incident["harm"]) == (victim.cgroup, harm)
@@ -62,7 +63,7 @@ def harm_until_named(stage, victim, culprit, harm):
 
     spans = []
     while len(spans) < MAX_ROUNDS and not named():
-        culprit.pace(0)
+        culprit.pace(pause_us)
         began = stage.seconds
         stage.play(ROUND_S, until=named)
         spans.append((began, stage.seconds))
@@ -92,8 +93,7 @@ def check_recovery(stage, victim, harm, *phases):
     return figures
 
 
-def culprit_is_capped(stage, name, role, harm):
-    victim, culprit = stage.add("victim", "serve").pace(1000), stage.add(name, role)
+def culprit_is_capped(stage, victim, culprit, pause_us, harm):
     add_bystanders(stage)
     stage.start()
     quota_file = stage.quota_file(culprit.name)
@@ -103,12 +103,12 @@ def culprit_is_capped(stage, name, role, harm):
         return quota_file.read_text() != unlimited
 
     stage.play(CALM_S)
-    harmed = harm_until_named(stage, victim, culprit, harm)
+    harmed = harm_until_named(stage, victim, culprit, pause_us, harm)
     delay_s = stage.seconds - CALM_S
 
     # The hook starts only now, lest a cap for another kind of harm end this kind unjudged. The
-    # culprit wants all the CPU still, so only the cap can help the victim.
-    culprit.pace(0)
+    # culprit wants as much CPU as before, so only the cap can help the victim.
+    culprit.pace(pause_us)
     hook = stage.start_hook()
     check(stage.play(ROUND_S, until=capped), f"no cap: {stage.hook_log.read_text()!r}")
     capped_at = stage.seconds
@@ -124,21 +124,26 @@ def culprit_is_capped(stage, name, role, harm):
 
 
 def thrasher(stage):
-    return culprit_is_capped(stage, "thrasher", "thrash", "EFFICIENCY")
+    # A victim that sleeps loses its caches anyway, to a sleep state or to another machine's guest,
+    # and a thrasher then adds nothing. So this one never does, and the thrasher keeps cutting in.
+    victim = stage.add("victim", "serve").pace(0)
+    stage.set_lowest_priority(victim.pod)
+    return culprit_is_capped(stage, victim, stage.add("thrasher", "thrash"), 80, "EFFICIENCY")
 
 
 def hog(stage):
-    return culprit_is_capped(stage, "hog", "spin", "CPU_WAIT")
+    victim = stage.add("victim", "serve").pace(VICTIM_PAUSE_US)
+    return culprit_is_capped(stage, victim, stage.add("hog", "spin"), 0, "CPU_WAIT")
 
 
 def quota_accuses_nobody(stage, cause):
     """The victim's load rises into its quota, while a light neighbour runs in step with it."""
-    victim, decoy = stage.add("victim", "serve", 4).pace(30000), stage.add("decoy", "spin")
-    stage.set_quota(victim.name if cause == "OWN_QUOTA" else os.path.dirname(victim.name), 0.4)
+    victim, decoy = stage.add("victim", "serve", 4).pace(10000), stage.add("decoy", "spin")
+    stage.set_quota(victim.name if cause == "OWN_QUOTA" else victim.pod, 0.4)
     add_bystanders(stage)
     stage.start()
     stage.play(CALM_S // 2)
-    for load, busy, calm in (victim, 0, 30000), (decoy, 1000, OFF):
+    for load, busy, calm in (victim, 0, 10000), (decoy, 1000, OFF):
         stage.repeat(load, (6, busy), (6, calm), (60, busy))
 
     def reported():
@@ -159,7 +164,7 @@ def parent_quota(stage):
 
 
 def quiet(stage):
-    victim = stage.add("victim", "serve").pace(1000)
+    victim = stage.add("victim", "serve").pace(VICTIM_PAUSE_US)
     add_bystanders(stage)
     stage.start()
     stage.play(QUIET_S)

@@ -2,8 +2,8 @@
 /*
  * Victims and neighbours: interference_load serve|thrash|spin THREADS
  *
- *   serve   follows pointers through 1 MiB, and takes one page fault for each round
- *   thrash  writes through 128 MiB, which empties the caches
+ *   serve   follows pointers through a quarter of the L2 cache, with one page fault a round
+ *   thrash  writes through the next 8 of its 128 MiB, which empties the caches
  *   spin    computes, and touches no memory
  *
  * It does nothing until standard input has a line, and ends with that input. Each line gives the
@@ -17,8 +17,9 @@
 #include "common/util.h"
 
 #define CACHE_LINE 64
-#define SERVED_LINES (BIT(20) / CACHE_LINE)
+#define USUAL_L2_BYTES BIT(20)
 #define THRASHED_LINES (128 * BIT(20) / CACHE_LINE)
+#define PIECE_LINES (THRASHED_LINES / 16)
 #define SPINS 200000
 
 struct line {
@@ -52,8 +53,11 @@ static void serve(struct line *lines, struct line *page)
 
 static void thrash(struct line *lines, struct line *page)
 {
-	for (size_t i = 0; i < THRASHED_LINES; i++)
-		lines[i].next++;
+	struct line *piece = lines + page->next;
+
+	for (size_t i = 0; i < PIECE_LINES; i++)
+		piece[i].next++;
+	page->next = (page->next + PIECE_LINES) % THRASHED_LINES;
 }
 
 static void spin(struct line *lines, struct line *page)
@@ -62,12 +66,23 @@ static void spin(struct line *lines, struct line *page)
 		continue;
 }
 
+/* Small enough to stay in the cache whatever runs on the core's other thread. */
+static size_t served_lines(void)
+{
+	long bytes = 0;
+
+#ifdef _SC_LEVEL2_CACHE_SIZE
+	bytes = sysconf(_SC_LEVEL2_CACHE_SIZE);
+#endif
+	return (bytes > 0 ? (size_t)bytes : USUAL_L2_BYTES) / 4 / CACHE_LINE;
+}
+
 static const struct role {
 	const char *name;
 	void (*work)(struct line *lines, struct line *page);
-	size_t n_lines;
+	size_t n_lines; /* 0 for served_lines() */
 } roles[] = {
-	{ "serve", serve, SERVED_LINES },
+	{ "serve", serve, 0 },
 	{ "thrash", thrash, THRASHED_LINES },
 	{ "spin", spin, 1 },
 };
@@ -120,7 +135,7 @@ int main(int argc, char **argv)
 	if (!load.role)
 		errx(2, "usage: interference_load serve|thrash|spin THREADS");
 
-	load.lines = make_ring(load.role->n_lines);
+	load.lines = make_ring(load.role->n_lines ?: served_lines());
 	for (long n = strtol(argv[2], NULL, 10); n > 0; n--)
 		if (pthread_create(&thread, NULL, run_thread, &load) != 0)
 			errx(1, "cannot start a thread");

@@ -28,7 +28,8 @@ class Load:
     """interference_load.c, in a container of its own."""
 
     def __init__(self, stage, name, role, threads):
-        self.name = f"{name}-pod/{name}"
+        self.pod = f"{name}-pod"
+        self.name = f"{self.pod}/{name}"
         self.cgroup = stage.cgroups.path(self.name)
         stage.cgroups.make_everywhere(self.name)
         self.process = stage.spawn(BUILD / "tests/bench/interference_load", role, threads,
@@ -79,6 +80,12 @@ class Stage(contextlib.ExitStack):
         quota_us = round(cpus * PERIOD_US)
         self.quota_file(name).write_text(
             str(quota_us) if "cpu" in MOUNTS else f"{quota_us} {PERIOD_US}")
+
+    def set_lowest_priority(self, name):
+        """Any neighbour that wakes takes the CPU from it at once."""
+        idle = self.cgroups.file(name, "cpu", "cpu.idle", "cpu.idle")
+        weight = self.cgroups.file(name, "cpu", "cpu.shares", "cpu.weight")
+        (idle if idle.exists() else weight).write_text("1")
 
     def start_daemon(self, *arguments):
         daemon = Daemon(self.folder, ["--root", self.cgroups.root,
