@@ -187,7 +187,7 @@ static void answer(struct call *call, int status)
 	/* In place of the last newline. */
 	report[length > 0 ? length - 1 : 0] = '\0';
 	for (size_t i = 0; WIFEXITED(status) && i < ARRAY_SIZE(outcomes); i++)
-		if (WEXITSTATUS(status) == outcomes[i].status)
+		if (WEXITSTATUS(status) == (int)outcomes[i].status)
 			outcome = &outcomes[i];
 
 	if (outcome && outcome->code == HTTP_OK) {
