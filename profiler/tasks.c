@@ -15,6 +15,7 @@ static void process_clear(struct process *process)
 {
 	space_done(&process->space);
 	process->jit = NULL;
+	process->in_exec = false;
 }
 
 static struct process *process_get(struct tasks *tasks, uint32_t pid)
@@ -229,6 +230,7 @@ int tasks_rename(struct tasks *tasks, uint32_t pid, uint32_t tid, const char *na
 	/* If another thread called exec, it has taken the id of the first, which had exited. */
 	thread->exit_ns = 0;
 	process_clear(thread->process);
+	thread->process->in_exec = true;
 	process_find_root(tasks, thread->process);
 	thread->process->epoch = tasks->epoch;
 	return 0;

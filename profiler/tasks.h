@@ -12,6 +12,7 @@ struct process {
 	struct binary *jit; /* NULL until it has anonymous code */
 	uint64_t epoch;	    /* in which all its mappings were known */
 	uint64_t read_ns;   /* when /proc was last asked */
+	bool in_exec;	    /* its new program has not been seen to run */
 	UT_hash_handle hh;
 };
 

@@ -90,6 +90,9 @@ int unwind(struct tasks *tasks, struct process *process, const struct sample *sa
 							    walk_copy(&walk, sample);
 	if (ending < 0)
 		return ending;
-	ret->ending = ending;
+
+	/* The registers are still those of the former program, whose stack is gone. */
+	process->in_exec &= !sample->in_user_mode && (size_t)walk.n == sample->kernel.n;
+	ret->ending = process->in_exec ? ENDING_WHOLE : ending;
 	return walk.n;
 }

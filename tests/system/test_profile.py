@@ -145,13 +145,13 @@ def test_what_is_started_or_loaded_is_named_even_if_it_is_gone_when_its_samples_
 
     for stack in ["in_thread"], ["main", "in_child"], ["main", "in_plugin"], ["main", "split"]:
         assert len(profile.under(*stack, "shop::spin")) > SOME, stack
-    assert {(s.thread, s.pid, s.tid == s.pid) for s in profile.under("in_thread", "shop::spin")} == {
-        ("helper", program.pid, False)}
+    assert {(s.thread, s.pid, s.tid == s.pid)
+            for s in profile.under("in_thread", "shop::spin")} == {("helper", program.pid, False)}
     assert {s.thread for s in profile.under("split")} == {"framed"}
     assert program.pid not in {s.pid for s in profile.under("in_child")}
 
 
-def test_a_process_that_moves_in_is_included_and_a_neighbour_never(built, cgroups, launch, profiler):
+def test_a_process_that_moves_in_is_included_a_neighbour_never(built, cgroups, launch, profiler):
     """They hand one CPU back and forth, as fast as they can."""
     cgroups.make("a", "b")
     pinned = ["taskset", "-c", min(os.sched_getaffinity(0)), built / "shop"]
@@ -482,6 +482,7 @@ def test_a_cgroup_that_was_made_anew_after_the_daemon_answered_is_refused(pb, cg
     ("CGROUP/missing", 1, "no cgroup"), ("CGROUP/../..", 1, "no cgroup"),
     ("--pid 2147483647", 1, "no process"), ("--socket missing web", 1, "cannot reach")])
 def test_mistakes_are_refused_before_the_recording(cgroups, folder, arguments, status, complaint):
-    result = run("cgperf", "profile", *arguments.replace("CGROUP", cgroups.root).split(), cwd=folder)
+    words = arguments.replace("CGROUP", cgroups.root).split()
+    result = run("cgperf", "profile", *words, cwd=folder)
     assert (result.returncode, result.stdout) == (status, "")
     assert complaint in result.stderr and result.stderr.count("\n") == 1

@@ -156,6 +156,27 @@ static void test_why_a_stack_ends(void **state)
 	}
 }
 
+static void test_a_sample_in_exec_has_no_stack_to_miss(void **state)
+{
+	CLEANUP(binaries_done) struct binaries binaries = {};
+	CLEANUP(tasks_done) struct tasks tasks = { &binaries };
+	static struct trace trace;
+	struct thread *thread;
+
+	assert_ok(binaries_init(&binaries, true));
+	assert_ok(tasks_rename(&tasks, 0, 0, "new", true));
+	thread = tasks_thread(&tasks, 0, 0);
+	expect(thread, "out of memory");
+
+	for (int i = 0; i < 3; i++) {
+		const struct sample sample = { .in_user_mode = i == 1,
+					       .abi = PERF_SAMPLE_REGS_ABI_64 };
+
+		assert_int_equal(unwind(&tasks, thread->process, &sample, 127, &trace), 0);
+		assert_int_equal(trace.ending, i == 0 ? ENDING_WHOLE : ENDING_NO_RULES);
+	}
+}
+
 static void test_the_closing_line_has_room_for_every_remedy(void **state)
 {
 	const struct sampler_facts facts = { "cycles", .wanted_ring_bytes = 1 };
@@ -183,6 +204,7 @@ int main(void)
 		cmocka_unit_test(test_a_record_that_wraps_around_is_put_together),
 		cmocka_unit_test(test_mappings_replace_each_other_as_pages_do),
 		cmocka_unit_test(test_why_a_stack_ends),
+		cmocka_unit_test(test_a_sample_in_exec_has_no_stack_to_miss),
 		cmocka_unit_test(test_the_closing_line_has_room_for_every_remedy),
 	};
 
