@@ -156,7 +156,12 @@ const struct posting *board_after(const struct board *board, uint64_t serial)
 
 void board_done(struct board *board)
 {
-	while (board->postings)
-		remove_posting(board, board->postings);
+	struct posting *posting, *next;
+
+	HASH_CLEAR(hh, board->by_id);
+	DL_FOREACH_SAFE (board->postings, posting, next) {
+		word_free(posting->incident);
+		free(posting);
+	}
 	*board = (struct board){};
 }
