@@ -31,3 +31,5 @@ tests_unit_test_binaries_LDADD = $(PROFILER_TEST_LIBS)
 tests_unit_test_symbols_LDADD = $(PROFILER_TEST_LIBS)
 tests_unit_test_unwind_LDADD = $(PROFILER_TEST_LIBS)
 PROFILER_TEST_LIBS = profiler/libprofiler.la profiler/output/liboutput.la $(LDADD)
+
+dist_doc_DATA += docs/profiling.md
