@@ -198,8 +198,6 @@ static int check_usage(const struct cli *cli, struct analyze *analyze)
 	if (analyze->json && is_dash(analyze->svg))
 		return cli_misuse(cli, "--json and the picture cannot share standard output");
 
-	options->cost = options->cost ?: "cycles";
-	options->work = options->work ?: "instructions";
 	if (!*options->cost || !*options->work || streq(options->cost, options->work))
 		return cli_misuse(cli, "--cost and --work take two different events");
 	return EXIT_SUCCESS;
@@ -215,7 +213,9 @@ static int run(struct cli *cli)
 		{ "svg", required_argument, NULL, 's' },
 		CLI_COMMON_OPTIONS,
 	};
-	struct analyze analyze = { .options = { .on_snapshot = on_snapshot,
+	struct analyze analyze = { .options = { .cost = "cycles",
+						.work = "instructions",
+						.on_snapshot = on_snapshot,
 						.on_incident = on_incident,
 						.context = &analyze } };
 	int status = EXIT_SUCCESS, code;

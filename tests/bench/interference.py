@@ -18,7 +18,6 @@ CALM_S = 30
 ROUND_S = 12
 MAX_ROUNDS = 4
 QUIET_S = 600
-VICTIM_PAUSE_US = 200
 LONGER_INTERVALS_S = 5, 10
 # Of the harm, what may be left under the cap.
 MAX_LEFT = 1 / 3
@@ -132,7 +131,8 @@ def thrasher(stage):
 
 
 def hog(stage):
-    victim = stage.add("victim", "serve").pace(VICTIM_PAUSE_US)
+    # One that mostly sleeps gets the CPU whenever it wakes, and is hardly hurt.
+    victim = stage.add("victim", "serve").pace(0)
     return culprit_is_capped(stage, victim, stage.add("hog", "spin"), 0, "CPU_WAIT")
 
 
@@ -164,7 +164,7 @@ def parent_quota(stage):
 
 
 def quiet(stage):
-    victim = stage.add("victim", "serve").pace(VICTIM_PAUSE_US)
+    victim = stage.add("victim", "serve").pace(200)
     add_bystanders(stage)
     stage.start()
     stage.play(QUIET_S)
