@@ -14,3 +14,17 @@ interference_libinterference_la_SOURCES = \
 	interference/verdict.c interference/verdict.h \
 	interference/watch.c interference/watch.h
 interference_libinterference_la_LIBADD = $(ZLIB_LIBS) -lm
+
+EXTRA_DIST += tests/interference
+
+UNIT_TESTS += tests/unit/test_detector tests/unit/test_detector_memory \
+	tests/unit/test_detector_norms
+FAKE_HOST_FILES = tests/unit/fake_host.c tests/unit/fake_host.h
+FAKE_HOST_LIBS = interference/libinterference.la interference/libfleet.la $(LDADD)
+tests_unit_test_detector_SOURCES = tests/unit/test_detector.c $(FAKE_HOST_FILES)
+tests_unit_test_detector_LDADD = $(FAKE_HOST_LIBS)
+tests_unit_test_detector_memory_SOURCES = tests/unit/test_detector_memory.c $(FAKE_HOST_FILES)
+tests_unit_test_detector_memory_LDADD = $(FAKE_HOST_LIBS)
+tests_unit_test_detector_memory_LDFLAGS = $(AM_LDFLAGS) -Wl,--wrap=calloc,--wrap=strdup
+tests_unit_test_detector_norms_SOURCES = tests/unit/test_detector_norms.c $(FAKE_HOST_FILES)
+tests_unit_test_detector_norms_LDADD = $(FAKE_HOST_LIBS)

@@ -37,8 +37,8 @@ struct dossier {
 	struct dossier *prev_awake, *next_awake; /* prev_awake is NULL while it is not awake */
 	uint64_t busy_ns, ran_ns;
 	uint64_t throttled_ns;
-	struct reading reading; /* of the window that ended at ran_ns */
-	float misses_per_cpu;	/* when they were last counted, or NAN */
+	struct vitals vitals; /* of the window that ended at ran_ns */
+	float misses_per_cpu; /* when they were last counted, or NAN */
 	struct watch watches[N_HARMS];
 	struct track track;
 };

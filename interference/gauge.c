@@ -13,9 +13,10 @@
 static const struct {
 	float deviation; /* no measure is taken to be steadier than this */
 	float threshold; /* half of the faintest harm that is looked for */
+	float plain;	 /* less than this is faint */
 } least[N_HARMS] = {
-	[HARM_EFFICIENCY] = { 0.02f, 0.04f },
-	[HARM_WAIT] = { 0.01f, 0.03f },
+	[HARM_EFFICIENCY] = { 0.02f, 0.04f, 0.14f },
+	[HARM_WAIT] = { 0.01f, 0.03f, 0.07f },
 };
 
 float harm_threshold(enum harm harm, const struct norm *norm)
@@ -34,13 +35,35 @@ float harm_weight(float excess, float threshold, const struct norm *norm)
 		     MAX_WEIGHT);
 }
 
+bool harm_is_faint(enum harm harm, float excess)
+{
+	return excess < least[harm].plain;
+}
+
 bool harm_is_quota(enum harm harm, float excess, float throttled)
 {
 	/* Threads that a quota releases together go on to wait for each other. */
 	return harm == HARM_WAIT && throttled > 0.005f && throttled >= excess / 4;
 }
 
-static void run_add(struct run *run, float value, const struct reading *reading,
+static float middle(float a, float b, float c)
+{
+	return fmaxf(fminf(a, b), fminf(fmaxf(a, b), c));
+}
+
+/* The level follows the middle one of three windows, so that no spike sets it. */
+static void run_add_level(struct run *run, float value, float share)
+{
+	if (run->windows < 3)
+		run->level = run->windows == 1 ? value : fminf(run->level, value);
+	else if (run->windows == 3)
+		run->level = middle(run->latest[0], run->latest[1], value);
+	else
+		run->level += share * (middle(run->latest[0], run->latest[1], value) - run->level);
+	run->latest[run->windows % 2] = value;
+}
+
+static void run_add(struct run *run, float value, const struct vitals *vitals,
 		    const struct window *window)
 {
 	float share = 1 / (float)min_u64(++run->windows, RUN_MEMORY_WINDOWS);
@@ -48,21 +71,21 @@ static void run_add(struct run *run, float value, const struct reading *reading,
 	if (run->windows == 1)
 		run->start_ns = window->end_ns - window->length_ns;
 	run->end_ns = window->end_ns;
-	run->level += share * (value - run->level);
-	run->cpus += share * (reading->cpus - run->cpus);
-	run->own_quota += share * (reading->own_quota - run->own_quota);
-	run->ancestor_quota += share * (reading->ancestor_quota - run->ancestor_quota);
+	run_add_level(run, value, share);
+	run->cpus += share * (vitals->cpus - run->cpus);
+	run->own_quota += share * (vitals->own_quota - run->own_quota);
+	run->ancestor_quota += share * (vitals->ancestor_quota - run->ancestor_quota);
 }
 
 void gauge_compare(struct gauge *gauge, enum harm harm, const struct norm *norm,
-		   const struct reading *reading, const struct window *window)
+		   const struct vitals *vitals, const struct window *window)
 {
-	float value = reading->measures[harm];
+	float value = vitals->measures[harm];
 	float weight = harm_weight(value - norm->mean, harm_threshold(harm, norm), norm);
 
 	gauge->alarm = fminf(fmaxf(gauge->alarm + weight, 0), ALARM);
 	if (weight > 0)
-		run_add(&gauge->rising, value, reading, window);
+		run_add(&gauge->rising, value, vitals, window);
 	if (gauge->alarm >= ALARM)
 		gauge->raised = true;
 	else if (gauge->alarm <= 0)

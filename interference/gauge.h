@@ -38,6 +38,7 @@ struct gauge {
 		unsigned windows;
 		uint64_t start_ns, end_ns;
 		float level, cpus, own_quota, ancestor_quota;
+		float latest[2];
 	} run, rising;
 };
 
@@ -47,12 +48,15 @@ float harm_threshold(enum harm harm, const struct norm *norm);
 /* How much a window's excess speaks for harm that lies as far above the threshold as calm below. */
 float harm_weight(float excess, float threshold, const struct norm *norm);
 
+/* Whether a measure may wander that far by itself. */
+bool harm_is_faint(enum harm harm, float excess);
+
 /* Whether throttling is enough to account for an excess. */
 bool harm_is_quota(enum harm harm, float excess, float throttled);
 
 /* Compares a window with a norm, which need not be the gauge's own. */
 void gauge_compare(struct gauge *gauge, enum harm harm, const struct norm *norm,
-		   const struct reading *reading, const struct window *window);
+		   const struct vitals *vitals, const struct window *window);
 
 /* Learns from a window. While the gauge is raised or held, the norm can only fall. */
 void gauge_learn(struct gauge *gauge, enum harm harm, float value, float seconds, bool hold);

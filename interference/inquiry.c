@@ -14,6 +14,11 @@
 #define MIN_CALM_WINDOWS 4
 #define MIN_GROWTH 1.5f
 
+/* How often harm starts or ends with its cause: in the same window, in another near it, or not. */
+#define SHARE_EXACT 0.6f
+#define SHARE_NEAR 0.1f
+#define SHARE_APART 0.3f
+
 float activity_floor(enum series activity)
 {
 	/* A million lines a second turn over a last-level cache about once a second. */
@@ -25,11 +30,9 @@ enum series activity_of(const struct dossier *dossier, enum harm harm)
 	return harm == HARM_EFFICIENCY && dossier->misses_per_cpu > 0 ? SERIES_MISSES : SERIES_CPUS;
 }
 
-/* Returns the harm's size in deviations. */
-static float weigh_windows(struct inquiry *inquiry, const struct norm *norm)
+static void weigh_windows(struct inquiry *inquiry, const struct norm *norm, float size)
 {
 	const struct track *track = &inquiry->victim->track;
-	float size = inquiry->victim->watches[inquiry->harm].gauge.run.level - norm->mean;
 
 	/* Half way up for faint harm. Lower for plain harm, which may be the sum of several. */
 	float threshold = fmaxf(fminf(size / 2, fmaxf(2.5f * norm->deviation, size / 4)),
@@ -47,14 +50,13 @@ static float weigh_windows(struct inquiry *inquiry, const struct norm *norm)
 		inquiry->slots[inquiry->n] = slot;
 		inquiry->weights[inquiry->n++] = harm_weight(over, threshold, norm);
 	}
-	return size / norm->deviation;
 }
 
 /* The likeliest division into harmed and calm runs, by Viterbi's algorithm for two states. */
 static void label_windows(struct inquiry *inquiry)
 {
-	float leads[N_SLOTS],
-		lead = 0; /* of the best path that ends harmed over the best calm one */
+	/* How far the best path that ends harmed is ahead of the best that ends calm. */
+	float leads[N_SLOTS], lead = 0;
 	bool harmed;
 
 	for (size_t i = 0; i < inquiry->n; i++) {
@@ -66,6 +68,27 @@ static void label_windows(struct inquiry *inquiry)
 		if (fabsf(leads[i]) > EDGE_WEIGHT)
 			harmed = leads[i] > 0;
 		inquiry->harmed[i] = harmed;
+	}
+}
+
+/* Noise just before or after plain harm is taken in with it, which would put its edge astray. */
+static void trim_runs(struct inquiry *inquiry, const struct norm *norm, ptrdiff_t inward)
+{
+	const float *values = inquiry->victim->track.values[inquiry->harm];
+
+	for (size_t step = 1; step + 3 < inquiry->n; step++) {
+		size_t i = inward > 0 ? step : inquiry->n - 1 - step;
+		const uint16_t *slot = &inquiry->slots[i];
+		float rim, inside;
+
+		if (!inquiry->harmed[i] || inquiry->harmed[i - inward])
+			continue;
+		rim = fminf(values[slot[0]], values[slot[inward]]) - norm->mean;
+		inside = fminf(values[slot[2 * inward]], values[slot[3 * inward]]) - norm->mean;
+		if (rim < inside / 3) {
+			inquiry->harmed[i] = false;
+			inquiry->weights[i] = 0;
+		}
 	}
 }
 
@@ -98,14 +121,22 @@ static void find_runs(struct inquiry *inquiry)
 void inquiry_begin(struct inquiry *inquiry, struct scene *scene, const struct dossier *victim,
 		   enum harm harm, const struct norm *norm)
 {
+	float size = victim->watches[harm].gauge.run.level - norm->mean;
+
 	*inquiry = (struct inquiry){
 		.scene = scene,
 		.victim = victim,
 		.harm = harm,
 		.activity = activity_of(victim, harm),
+		.slack = size < 3 * norm->deviation ? 2 : 1,
+		.faint = harm_is_faint(harm, size),
 	};
-	inquiry->slack = weigh_windows(inquiry, norm) < 3 ? 2 : 1;
+	weigh_windows(inquiry, norm, size);
 	label_windows(inquiry);
+	if (!inquiry->faint) {
+		trim_runs(inquiry, norm, 1);
+		trim_runs(inquiry, norm, -1);
+	}
 	find_runs(inquiry);
 	track_catch_up(&scene->outside, &scene->timeline);
 	if (inquiry->n_harmed && inquiry->n - inquiry->n_harmed >= MIN_CALM_WINDOWS)
@@ -184,21 +215,61 @@ static void measure_levels(const struct inquiry *inquiry, const float *values, s
 	lead->overall_rise = harmed / (float)inquiry->n_harmed - lead->usual;
 }
 
-static unsigned count_edges(const struct inquiry *inquiry, const float *active)
+/* Whether it was active in any of the latest run's last few windows. */
+static bool was_active(const struct inquiry *inquiry, const float *active, size_t windows)
 {
-	unsigned n = 0;
+	for (size_t i = excess(inquiry->run_end, windows); i < inquiry->run_end; i++)
+		if (active[i] > 0.5f)
+			return true;
+	return false;
+}
+
+static float seconds_between(const struct inquiry *inquiry, size_t from, size_t to)
+{
+	const uint64_t *end_ns = inquiry->scene->timeline.end_ns;
+
+	return (float)(end_ns[inquiry->slots[to]] - end_ns[inquiry->slots[from]]) / NS_PER_S;
+}
+
+static float starts_per_second(const struct inquiry *inquiry, const float *active)
+{
+	float moved = 0;
+
+	for (size_t i = 1; i < inquiry->n; i++)
+		moved += fabsf(active[i] - active[i - 1]);
+	return fmaxf(moved / 2, 1) / seconds_between(inquiry, 0, inquiry->n - 1);
+}
+
+/* How far it went the way of the harm, within so many windows of an edge. */
+static float move_at(const struct inquiry *inquiry, const float *active, size_t edge, size_t slack)
+{
+	float sign = inquiry->harmed[edge] ? 1 : -1, before = INFINITY, after = -INFINITY;
+
+	for (size_t i = excess(edge, slack + 1); i < edge; i++)
+		before = fminf(before, sign * active[i]);
+	for (size_t i = edge; i <= edge + slack && i < inquiry->n; i++)
+		after = fmaxf(after, sign * active[i]);
+	return after - before;
+}
+
+/* One that starts and ends all the time meets some edges by accident, the more so blurred ones. */
+static void match_edges(const struct inquiry *inquiry, const float *active, struct lead *lead)
+{
+	float rate = starts_per_second(inquiry, active);
 
 	for (size_t e = 0; e < inquiry->n_edges; e++) {
 		size_t edge = inquiry->edges[e];
-		float sign = inquiry->harmed[edge] ? 1 : -1, before = INFINITY, after = -INFINITY;
+		float chance = fminf(rate * seconds_between(inquiry, edge - 1, edge), SHARE_EXACT);
 
-		for (size_t i = excess(edge, inquiry->slack + 1); i < edge; i++)
-			before = fminf(before, sign * active[i]);
-		for (size_t i = edge; i <= edge + inquiry->slack && i < inquiry->n; i++)
-			after = fmaxf(after, sign * active[i]);
-		n += after - before > 0.7f;
+		if (move_at(inquiry, active, edge, inquiry->slack) <= 0.7f) {
+			lead->coincidence += logf(SHARE_APART);
+			continue;
+		}
+		lead->edges++;
+		lead->coincidence +=
+			logf((move_at(inquiry, active, edge, 0) > 0.4f ? SHARE_EXACT : SHARE_NEAR) /
+			     chance);
 	}
-	return n;
 }
 
 struct lead inquiry_examine(const struct inquiry *inquiry, const struct track *track)
@@ -213,8 +284,7 @@ struct lead inquiry_examine(const struct inquiry *inquiry, const struct track *t
 		return lead;
 
 	for (size_t i = 0; i < inquiry->n; i++) {
-		/* From 0 a quarter of the way up to 1 at three quarters, so noise does not count.
-		 */
+		/* 0 up to a quarter of its rise and 1 from three, so that noise does not count. */
 		float part = 2 * (values[inquiry->slots[i]] - lead.usual) / lead_rise(&lead) - 0.5f;
 		float weight = inquiry->weights[i];
 
@@ -227,9 +297,9 @@ struct lead inquiry_examine(const struct inquiry *inquiry, const struct track *t
 			lead.against_lately -= i > inquiry->first_harmed ? part * weight : 0;
 		}
 	}
-	for (size_t i = excess(inquiry->run_end, inquiry->slack + 1); i < inquiry->run_end; i++)
-		lead.present |= active[i] > 0.5f;
-	lead.edges = count_edges(inquiry, active);
+	lead.present = was_active(inquiry, active, inquiry->slack + 1);
+	lead.recent = was_active(inquiry, active, inquiry->slack + 4);
+	match_edges(inquiry, active, &lead);
 	lead.driven = inquiry_growth(inquiry, track, true) >= MIN_GROWTH;
 	return lead;
 }
@@ -237,7 +307,7 @@ struct lead inquiry_examine(const struct inquiry *inquiry, const struct track *t
 static bool is_harmless_debut(const struct inquiry *inquiry, uint64_t debut_ns)
 {
 	const uint64_t *end_ns = inquiry->scene->timeline.end_ns;
-	size_t from = max_u64(excess(inquiry->n, N_WINDOWS), MIN_CALM_WINDOWS);
+	size_t from = max_u64(inquiry->n - inquiry_lately(inquiry), MIN_CALM_WINDOWS);
 
 	if (from >= inquiry->n || debut_ns < end_ns[inquiry->slots[from]])
 		return false;
@@ -277,7 +347,7 @@ bool inquiry_step(struct inquiry *inquiry)
 	track_catch_up(&dossier->track, &inquiry->scene->timeline);
 	lead = inquiry_examine(inquiry, &dossier->track);
 	lead.dossier = dossier;
-	if (lead.present && lead_score(&lead) > 0)
+	if (lead.recent && lead_score(&lead) > 0)
 		keep(inquiry, &lead);
 	return true;
 }

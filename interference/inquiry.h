@@ -35,7 +35,8 @@ struct lead {
 	float against, against_lately; /* and of calm ones: all, and since the first harm */
 	float unexplained;	       /* the weight of harmed windows in which it was not */
 	unsigned edges;		       /* starts and ends of harm at which it started or ended */
-	bool present;		       /* it was active as the latest run ended */
+	float coincidence;	       /* how much those say, given how often it starts */
+	bool present, recent;	       /* it was active as the latest run ended, or just before */
 	bool driven;		       /* it did more work, and was not just slowed itself */
 };
 
@@ -57,6 +58,7 @@ struct inquiry {
 	/* The first windows after the harm started or ended, and how many that may be off by. */
 	uint16_t edges[N_SLOTS];
 	size_t n_edges, slack;
+	bool faint;
 
 	struct dossier *cursor;
 	unsigned debuts; /* neighbours that came to life lately, and did the victim no harm */
@@ -85,6 +87,12 @@ float inquiry_growth(const struct inquiry *inquiry, const struct track *track, b
 
 /* The same from the calm side of the edges to their harmed side. */
 float inquiry_jump(const struct inquiry *inquiry, const struct track *track, bool work);
+
+/* The last windows, in which debuts are counted. In the first, everything looks like one. */
+static inline size_t inquiry_lately(const struct inquiry *inquiry)
+{
+	return min_u64(inquiry->n - inquiry->n / 3, N_WINDOWS);
+}
 
 static inline float lead_score(const struct lead *lead)
 {

@@ -13,7 +13,7 @@
 struct turn {
 	const Cgperf__V1__Container *row;
 	struct member *member;
-	struct reading reading;
+	struct vitals vitals;
 	bool ran;
 };
 
@@ -65,7 +65,7 @@ static int read_row(struct intake *intake, struct scene *scene, const Cgperf__V1
 		return 0;
 	}
 
-	turn.ran = meter_read(&turn.member->meter, row, &scene->window, &turn.reading);
+	turn.ran = meter_read(&turn.member->meter, row, &scene->window, &turn.vitals);
 	if (!turn.ran && !row->exited)
 		return 0;
 	if (intake->n_turns == intake->capacity) {
@@ -96,23 +96,23 @@ static void nest(struct intake *intake, const struct scene *scene, struct turn *
 {
 	struct dossier *dossier = turn->member->dossier;
 	struct turn *parent = parent_of(intake, scene, turn);
-	struct reading *reading = &turn->reading;
+	struct vitals *vitals = &turn->vitals;
 
 	if (!turn->ran)
 		return;
-	if (dossier && isnan(reading->misses))
-		reading->misses = dossier->misses_per_cpu * reading->cpus;
+	if (dossier && isnan(vitals->misses))
+		vitals->misses = dossier->misses_per_cpu * vitals->cpus;
 	if (!parent) {
-		intake->cpus += reading->cpus;
-		if (isnan(reading->misses))
-			intake->uncounted_cpus += reading->cpus;
+		intake->cpus += vitals->cpus;
+		if (isnan(vitals->misses))
+			intake->uncounted_cpus += vitals->cpus;
 		else
-			intake->misses += reading->misses;
+			intake->misses += vitals->misses;
 	}
 
 	/* A container's waiting includes that of those inside it, but its throttling does not. */
 	for (int depth = 0; parent && depth < MAX_NESTING; depth++) {
-		parent->reading.own_quota = fmaxf(parent->reading.own_quota, reading->own_quota);
+		parent->vitals.own_quota = fmaxf(parent->vitals.own_quota, vitals->own_quota);
 		parent = parent_of(intake, scene, parent);
 	}
 }
@@ -140,7 +140,7 @@ static void note_peaks(struct dossier *dossier, const struct window *window)
 		struct watch *watch = &dossier->watches[harm];
 		enum series series = activity_of(dossier, harm);
 		float activity =
-			series == SERIES_MISSES ? dossier->reading.misses : dossier->reading.cpus;
+			series == SERIES_MISSES ? dossier->vitals.misses : dossier->vitals.cpus;
 
 		watch->peak *= kept;
 		if (activity > 2 * watch->peak + activity_floor(series))
@@ -152,13 +152,13 @@ static void note_peaks(struct dossier *dossier, const struct window *window)
 static int record(const struct intake *intake, struct scene *scene, const struct turn *turn)
 {
 	const Cgperf__V1__Container *row = turn->row;
-	const struct reading *reading = &turn->reading;
+	const struct vitals *vitals = &turn->vitals;
 	uint64_t now_ns = scene->window.end_ns;
 	struct dossier *dossier;
 
 	if (!turn->ran)
 		return 0;
-	if (reading->cpus + fmaxf(reading->measures[HARM_WAIT], 0) >= BUSY_CPUS &&
+	if (vitals->cpus + fmaxf(vitals->measures[HARM_WAIT], 0) >= BUSY_CPUS &&
 	    roster_note_busy(&scene->roster, turn->member, row->job, now_ns) < 0)
 		return -ENOMEM;
 	dossier = turn->member->dossier;
@@ -169,30 +169,30 @@ static int record(const struct intake *intake, struct scene *scene, const struct
 						row->parent, row->cgroup_id }) < 0)
 		return -ENOMEM;
 
-	dossier->reading = *reading;
-	if (!isnan(reading->misses))
-		dossier->misses_per_cpu = reading->misses / reading->cpus;
+	dossier->vitals = *vitals;
+	if (!isnan(vitals->misses))
+		dossier->misses_per_cpu = vitals->misses / vitals->cpus;
 	else if (intake->uncounted_cpus > 0)
-		dossier->reading.misses = uncounted_misses(intake, reading->cpus);
-	if (reading->own_quota + reading->ancestor_quota >= BUSY_CPUS)
+		dossier->vitals.misses = uncounted_misses(intake, vitals->cpus);
+	if (vitals->own_quota + vitals->ancestor_quota >= BUSY_CPUS)
 		dossier->throttled_ns = now_ns;
 	note_peaks(dossier, &scene->window);
 	dossier->ran_ns = now_ns;
-	track_record(&dossier->track, &scene->timeline, &dossier->reading);
+	track_record(&dossier->track, &scene->timeline, &dossier->vitals);
 	roster_wake(&scene->roster, dossier);
 	return 0;
 }
 
 static void record_outside(const struct intake *intake, struct scene *scene)
 {
-	struct reading reading = {
+	struct vitals vitals = {
 		.cpus = outside_cpus(intake),
 		.misses = uncounted_misses(intake, outside_cpus(intake)),
 		.measures = { NAN, NAN },
 	};
 
 	if (scene->window.length_ns)
-		track_record(&scene->outside, &scene->timeline, &reading);
+		track_record(&scene->outside, &scene->timeline, &vitals);
 }
 
 int intake_step(struct intake *intake, struct scene *scene)
@@ -219,7 +219,7 @@ int intake_step(struct intake *intake, struct scene *scene)
 	case INTAKE_RECORD:
 		/* A new dossier is cleared, and looked for among all others first. */
 		is_new = !intake->turns[i].member->dossier &&
-			 intake->turns[i].reading.cpus >= BUSY_CPUS;
+			 intake->turns[i].vitals.cpus >= BUSY_CPUS;
 		return record(intake, scene, &intake->turns[i]) ?:
 			       is_new ? 16 + (int)scene->roster.n_dossiers / 16 :
 					2;

@@ -7,7 +7,7 @@
 struct intake {
 	const Cgperf__V1__Snapshot *snapshot;
 	struct meter host_meter;
-	struct reading host;
+	struct vitals host;
 
 	enum {
 		INTAKE_READ,

@@ -132,8 +132,8 @@ static void start_over(struct meter *meter, const Cgperf__V1__Container *row,
 		meter->known = 0;
 }
 
-static struct reading reading_of(const struct meter *meter, const struct sample *sample,
-				 const struct window *window)
+static struct vitals vitals_of(const struct meter *meter, const struct sample *sample,
+			       const struct window *window)
 {
 	double length_ns = (double)window->length_ns;
 	double cost = delta(meter, sample, TOTAL_COST), work = delta(meter, sample, TOTAL_WORK);
@@ -142,7 +142,7 @@ static struct reading reading_of(const struct meter *meter, const struct sample 
 
 	/* It may have waited through windows in which it never ran. */
 	double wait = delta(meter, sample, TOTAL_WAIT) / (double)(window->end_ns - meter->read_ns);
-	struct reading reading = {
+	struct vitals vitals = {
 		.cpus = (float)(cpu_ns(meter, sample, window) / length_ns),
 		.misses = (float)(delta(meter, sample, TOTAL_MISSES) / length_ns * NS_PER_S),
 		.measures = { NAN, NAN },
@@ -153,19 +153,19 @@ static struct reading reading_of(const struct meter *meter, const struct sample 
 	/* A container's first window is its start-up, which is like no other. */
 	if (window->length_ns > MAX_WINDOW_NS ||
 	    !(meter->totals[TOTAL_CPU] || meter->totals[TOTAL_COST]))
-		return reading;
-	if (reading.cpus >= MIN_CPUS && work >= MIN_WORK && cost > 0)
-		reading.measures[HARM_EFFICIENCY] = logf((float)(cost / work));
-	if (reading.cpus + wait >= MIN_CPUS && !isnan(own_ns + above_ns))
-		reading.measures[HARM_WAIT] = (float)fmin(wait, 1);
-	return reading;
+		return vitals;
+	if (vitals.cpus >= MIN_CPUS && work >= MIN_WORK && cost > 0)
+		vitals.measures[HARM_EFFICIENCY] = logf((float)(cost / work));
+	if (vitals.cpus + wait >= MIN_CPUS && !isnan(own_ns + above_ns))
+		vitals.measures[HARM_WAIT] = (float)fmin(wait, 1);
+	return vitals;
 }
 
 bool meter_read(struct meter *meter, const Cgperf__V1__Container *row, const struct window *window,
-		struct reading *ret)
+		struct vitals *ret)
 {
 	struct sample sample = sample_of(row, window);
-	struct reading reading = { 0 };
+	struct vitals vitals = { 0 };
 
 	if (!meter->started || meter->since_ns != row->since_ns ||
 	    meter->cgroup_id != row->cgroup_id)
@@ -175,7 +175,7 @@ bool meter_read(struct meter *meter, const Cgperf__V1__Container *row, const str
 		return false;
 
 	if (window->length_ns)
-		reading = reading_of(meter, &sample, window);
+		vitals = vitals_of(meter, &sample, window);
 	*meter = (struct meter){
 		.since_ns = row->since_ns,
 		.cgroup_id = row->cgroup_id,
@@ -184,8 +184,8 @@ bool meter_read(struct meter *meter, const Cgperf__V1__Container *row, const str
 		.started = true,
 	};
 	memcpy(meter->totals, sample.totals, sizeof(meter->totals));
-	if (!(reading.cpus > 0))
+	if (!(vitals.cpus > 0))
 		return false;
-	*ret = reading;
+	*ret = vitals;
 	return true;
 }

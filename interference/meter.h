@@ -11,7 +11,7 @@ enum harm {
 };
 
 /* What a container did in one window. NAN stands for what was not measured, or is not trusted. */
-struct reading {
+struct vitals {
 	float cpus;
 	float misses; /* of the cache, a second */
 
@@ -56,4 +56,4 @@ struct window {
  * leaves the meter as it was, and so is the same as no row.
  */
 bool meter_read(struct meter *meter, const Cgperf__V1__Container *row, const struct window *window,
-		struct reading *ret);
+		struct vitals *ret);

@@ -96,17 +96,16 @@ void track_catch_up(struct track *track, const struct timeline *timeline)
 		clear(track, period_slot(++track->period));
 }
 
-void track_record(struct track *track, const struct timeline *timeline,
-		  const struct reading *reading)
+void track_record(struct track *track, const struct timeline *timeline, const struct vitals *vitals)
 {
 	size_t slot = window_slot(timeline->window), period = period_slot(timeline->period);
 	float seconds = seconds_of(timeline, slot);
 	const float values[N_SERIES] = {
-		[SERIES_COST] = reading->measures[HARM_EFFICIENCY],
-		[SERIES_WAIT] = reading->measures[HARM_WAIT],
-		[SERIES_CPUS] = reading->cpus,
-		[SERIES_MISSES] = fmaxf(reading->misses, 0),
-		[SERIES_THROTTLED] = reading->own_quota + reading->ancestor_quota,
+		[SERIES_COST] = vitals->measures[HARM_EFFICIENCY],
+		[SERIES_WAIT] = vitals->measures[HARM_WAIT],
+		[SERIES_CPUS] = vitals->cpus,
+		[SERIES_MISSES] = fmaxf(vitals->misses, 0),
+		[SERIES_THROTTLED] = vitals->own_quota + vitals->ancestor_quota,
 	};
 
 	track_catch_up(track, timeline);

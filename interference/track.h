@@ -45,4 +45,4 @@ void track_catch_up(struct track *track, const struct timeline *timeline);
 
 /* Records the latest window. */
 void track_record(struct track *track, const struct timeline *timeline,
-		  const struct reading *reading);
+		  const struct vitals *vitals);

@@ -8,19 +8,28 @@
 
 /* So many starts and ends in common are no accident, whatever else has happened. */
 #define SURE_EDGES 4
+#define SURE_COINCIDENCE 9
+#define MIN_COINCIDENCE 2
+
+/* Faint harm must come again, or last this long. */
+#define FAINT_S 300
 
 /* The highest tolerated chance that some newcomer started with the harm by accident. */
 #define MAX_CHANCE 0.03f
 
-/* Of neighbours that have only just started together, one is named if it dwarfs the rest. */
-#define DWARFING 5
+/*
+ * Of neighbours that have only just started together, one is named if it dwarfs the rest. CPU
+ * taken is CPU lost to others, but how much a miss hurts them varies widely.
+ */
+static const float dwarfing[N_HARMS] = { [HARM_EFFICIENCY] = 10, [HARM_WAIT] = 3 };
 
 static unsigned edges_needed(const struct inquiry *inquiry)
 {
 	float chance = (float)(inquiry->debuts * (2 * inquiry->slack + 1)) /
-		       (float)min_u64(inquiry->n, N_WINDOWS);
+		       (float)inquiry_lately(inquiry);
+	unsigned needed = chance <= MAX_CHANCE ? 1 : chance * chance <= MAX_CHANCE ? 2 : 3;
 
-	return chance <= MAX_CHANCE ? 1 : chance * chance <= MAX_CHANCE ? 2 : 3;
+	return needed + (inquiry->faint && (inquiry->n_edges > 1 || inquiry->harmed_s < FAINT_S));
 }
 
 /* The victim is hardly ever well while it is active, and hardly ever harmed while it is not. */
@@ -30,12 +39,18 @@ static bool fits(const struct lead *lead)
 	       lead->unexplained <= 0.25f * lead->support;
 }
 
+/* It starts and ends with the harm too often for an accident, whatever else has happened. */
+static bool keeps_step(const struct lead *lead)
+{
+	return lead->edges >= SURE_EDGES && lead->coincidence >= SURE_COINCIDENCE;
+}
+
 static bool convinces(const struct inquiry *inquiry, const struct lead *lead)
 {
-	if (lead->edges >= SURE_EDGES && 3 * lead->edges >= inquiry->n_edges &&
-	    lead->against_lately <= 0.1f * lead->support)
+	if (keeps_step(lead) && lead->against_lately <= 0.1f * lead->support)
 		return true;
-	return fits(lead) && lead->edges >= edges_needed(inquiry);
+	return fits(lead) && lead->edges >= edges_needed(inquiry) &&
+	       lead->coincidence >= MIN_COINCIDENCE;
 }
 
 static bool is_own_load(const struct inquiry *inquiry)
@@ -113,8 +128,7 @@ static size_t rank(const struct inquiry *inquiry, const struct lead *ret[MAX_LEA
 	for (size_t i = 0; i < inquiry->n_leads; i++) {
 		const struct lead *lead = &inquiry->leads[i];
 
-		/* One that has often been as active and done no harm is no rival to one that fits.
-		 */
+		/* One that has often been as active and done no harm is no rival. */
 		if (may_be_a_cause(inquiry, lead, &own) && !is_stood_for(inquiry, lead) &&
 		    (lead->against <= lead->support / 2 || convinces(inquiry, lead)))
 			ret[n++] = lead;
@@ -128,16 +142,19 @@ static size_t rank(const struct inquiry *inquiry, const struct lead *ret[MAX_LEA
 	return n;
 }
 
-static bool stands_out(const struct lead *const *tied, size_t n)
+static bool stands_out(const struct lead *const *tied, size_t n, enum harm harm)
 {
 	float rest = 0;
 
 	/* Those that keep in step for long are one workload, and its largest part does most. */
 	if (tied[0]->edges >= SURE_EDGES)
 		return true;
-	for (size_t i = 1; i < n; i++)
+	for (size_t i = 1; i < n; i++) {
+		if (tied[i]->edges > tied[0]->edges)
+			return false;
 		rest += lead_rise(tied[i]);
-	return lead_rise(tied[0]) >= (tied[0]->edges > 1 ? 3 : DWARFING) * rest;
+	}
+	return lead_rise(tied[0]) >= dwarfing[harm] * rest;
 }
 
 static bool can_be_named(const struct inquiry *inquiry, const struct dossier *dossier)
@@ -159,7 +176,8 @@ static void name_suspects(const struct inquiry *inquiry, const struct lead *cons
 		float fit = lead->support / (lead->support + fmaxf(lead->against_lately, 0) +
 					     fmaxf(lead->unexplained, 0) + MAX_WEIGHT);
 
-		if (!convinces(inquiry, lead) || !can_be_named(inquiry, lead->dossier))
+		if (!lead->present || !convinces(inquiry, lead) ||
+		    !can_be_named(inquiry, lead->dossier))
 			continue;
 		limit = fminf(limit, fit * fminf(lead_rise(lead) / lead_rise(ranked[0]), 1));
 		verdict->suspects[verdict->n_suspects++] =
@@ -192,7 +210,8 @@ struct verdict verdict_of(const struct inquiry *inquiry)
 
 	n = rank(inquiry, ranked, &tied);
 	outside = inquiry_examine(inquiry, &inquiry->scene->outside);
-	if (outside.present && (!n || outside.overall_rise >= ranked[0]->overall_rise)) {
+	if (outside.recent && (!n || outside.overall_rise >= ranked[0]->overall_rise ||
+			       !is_tied(ranked[0], &outside))) {
 		if (fits(&outside) || convinces(inquiry, &outside))
 			verdict.cause = CAUSE(OUTSIDE_LOAD);
 		return verdict;
@@ -201,12 +220,12 @@ struct verdict verdict_of(const struct inquiry *inquiry)
 		return verdict;
 
 	verdict.undecided = fits(ranked[0]) && ranked[0]->edges;
-	if (outside.present && is_tied(&outside, ranked[0]) && ranked[0]->edges < SURE_EDGES &&
+	if (outside.recent && is_tied(&outside, ranked[0]) && ranked[0]->edges < SURE_EDGES &&
 	    lead_rise(ranked[0]) < 3 * lead_rise(&outside))
 		return verdict;
 	if ((inquiry->harmed_s >= MIN_HARMED_S || inquiry->n_harmed >= MIN_HARMED_S) &&
-	    convinces(inquiry, ranked[0]) && stands_out(ranked, tied) &&
-	    can_be_named(inquiry, ranked[0]->dossier))
+	    ranked[0]->present && convinces(inquiry, ranked[0]) &&
+	    stands_out(ranked, tied, inquiry->harm) && can_be_named(inquiry, ranked[0]->dossier))
 		name_suspects(inquiry, ranked, n, &verdict);
 	return verdict;
 }

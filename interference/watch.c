@@ -87,10 +87,10 @@ void watch_close(struct court *court, struct watch *watch)
 static int measure(struct court *court, struct dossier *dossier, enum harm harm)
 {
 	const struct window *window = &court->scene.window;
-	const struct reading *reading = &dossier->reading;
+	const struct vitals *vitals = &dossier->vitals;
 	struct watch *watch = &dossier->watches[harm];
 	struct gauge *gauge = &watch->gauge;
-	float value = reading->measures[harm], seconds = (float)window->length_ns / NS_PER_S;
+	float value = vitals->measures[harm], seconds = (float)window->length_ns / NS_PER_S;
 	const struct norm *shared;
 	struct finding finding;
 	bool throttled;
@@ -99,10 +99,10 @@ static int measure(struct court *court, struct dossier *dossier, enum harm harm)
 		gauge_inherit(gauge, shared);
 	finding = finding_of(court, dossier, harm);
 	throttled = harm_is_quota(harm, value - finding.norm.mean,
-				  reading->own_quota + reading->ancestor_quota);
+				  vitals->own_quota + vitals->ancestor_quota);
 	watch->measured_ns = window->end_ns;
 	if (gauge->norm.age_s || throttled)
-		gauge_compare(gauge, harm, &finding.norm, reading, window);
+		gauge_compare(gauge, harm, &finding.norm, vitals, window);
 	else
 		gauge_lower(gauge);
 	if (throttled && value - finding.norm.mean > harm_threshold(harm, &finding.norm))
@@ -152,7 +152,7 @@ int watch_update(struct court *court, struct dossier *dossier, enum harm harm, s
 	int r;
 
 	if (!dossier->member || dossier->ran_ns != window->end_ns ||
-	    isnan(dossier->reading.measures[harm])) {
+	    isnan(dossier->vitals.measures[harm])) {
 		/* A gap in the snapshots is not the victim's silence. */
 		if (window->length_ns >= SILENCE_NS && dossier->ran_ns == window->end_ns)
 			watch->measured_ns = window->end_ns;
@@ -224,8 +224,8 @@ static enum standing standing_of(const struct scene *scene, const struct inciden
 		return SUSPECT_GONE;
 	if (dossier->throttled_ns && scene->window.end_ns - dossier->throttled_ns < VERDICT_NS)
 		return SUSPECT_CAPPED;
-	activity = incident->activity == SERIES_MISSES ? dossier->reading.misses :
-							 dossier->reading.cpus;
+	activity =
+		incident->activity == SERIES_MISSES ? dossier->vitals.misses : dossier->vitals.cpus;
 	return activity > suspect->usual + (suspect->level - suspect->usual) / 4 ? SUSPECT_ACTIVE :
 										   SUSPECT_GONE;
 }
@@ -241,9 +241,10 @@ static bool is_same(const struct incident *incident, const struct verdict *verdi
  * A verdict stands until there is a better one: the calm that it rested on passes out of the
  * tracks in time. A cap on the suspect hands its CPU to others, who then only seem to fit.
  */
-static bool overturns(const struct scene *scene, struct incident *incident,
+static bool overturns(const struct scene *scene, const struct watch *watch,
 		      const struct verdict *verdict)
 {
+	struct incident *incident = watch->incident;
 	uint64_t now_ns = scene->window.end_ns;
 
 	if (is_same(incident, verdict) ||
@@ -255,7 +256,9 @@ static bool overturns(const struct scene *scene, struct incident *incident,
 		return !incident->n_suspects || now_ns - incident->said_ns >= VERDICT_NS;
 	if (verdict->cause == CAUSE(UNKNOWN) && incident->cause == CAUSE(OUTSIDE_LOAD))
 		return false;
-	return now_ns - incident->confirmed_ns >= VERDICT_NS;
+
+	/* Harm that ends with its cause is no reason to doubt that cause. */
+	return watch->gauge.run.end_ns == now_ns && now_ns - incident->confirmed_ns >= VERDICT_NS;
 }
 
 int watch_conclude(struct court *court, struct dossier *dossier, enum harm harm,
@@ -275,7 +278,7 @@ int watch_conclude(struct court *court, struct dossier *dossier, enum harm harm,
 		if (incident_new(dossier, harm, window, &opened) < 0)
 			return -ENOMEM;
 		incident = opened;
-	} else if (!overturns(&court->scene, incident, verdict)) {
+	} else if (!overturns(&court->scene, watch, verdict)) {
 		float change = finding_slowdown(&finding, harm) / incident->slowdown;
 
 		if (window->end_ns - incident->said_ns < PROGRESS_NS ||

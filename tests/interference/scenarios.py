@@ -214,12 +214,19 @@ def capped(host: Host) -> None:
     host.add_job(under_cap, host.random.uniform(10, 30))
 
 
+def medley(host: Host) -> None:
+    """Four services suffer: from a hog, a thrasher, a quota and a phase."""
+    for scenario in cpu_hog, strong, own_quota, own_phase:
+        scenario(host)
+        host.services.append(host.services.pop(0))
+
+
 BASIC = [
     strong, mild, faint, sustained, three_victims, two_antagonists, same_start, cpu_hog,
     quiet, own_load, own_quota, pod_quota, outside_load, own_phase,
 ]
 FURTHER = [
-    sidecar, newcomer, cron, churn_and_thrasher, phase_and_thrasher, turns_bad, fixed_rate, graded,
-    wandering_victim, nested, capped,
+    sidecar, newcomer, cron, churn_and_thrasher, phase_and_thrasher, turns_bad, fixed_rate,
+    graded, wandering_victim, nested, capped, medley,
     own_sidecar, churn_and_phase, outside_victims, wandering, nested_quota,
 ]

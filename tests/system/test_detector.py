@@ -1,0 +1,61 @@
+# SPDX-License-Identifier: MIT
+"""The detector on simulated hosts, through cgperf analyze. docs/interference.md has the method."""
+import sys
+
+import pytest
+
+from harness import BUILD, SOURCE
+
+sys.path.append(str(SOURCE / "tests/interference"))
+import cpi2  # noqa: E402
+import scenarios  # noqa: E402
+from conditions import CONDITIONS, PLAIN  # noqa: E402
+from scoring import Score, analyze  # noqa: E402
+from snapshots import recording  # noqa: E402
+
+CGPERF = BUILD / "cgperf"
+
+# The score does not depend on the build, so most of these run on one only.
+once = pytest.mark.build
+
+
+def score(host):
+    return Score.of(host, analyze(CGPERF, recording(host)))
+
+
+@once
+def test_the_basic_hosts_meet_the_targets_and_beat_the_cpi2_rules():
+    ours, theirs = Score(), Score()
+    for scenario in scenarios.BASIC:
+        for seed in range(4):
+            host = PLAIN.host(scenario, seed)
+            ours += score(host)
+            theirs += Score.of(host, cpi2.detect(host))
+    assert ours.meets_targets(), ours.figures()
+    assert 0 < theirs.precision < ours.precision and 0 < theirs.recall < ours.recall
+
+
+@once
+@pytest.mark.parametrize("scenario", scenarios.FURTHER, ids=lambda scenario: scenario.__name__)
+def test_other_kinds_of_host(scenario):
+    result = score(PLAIN.host(scenario, 0))
+    assert (result.false, len(result.delays_s)) == (0, result.victims)
+
+
+@once
+@pytest.mark.parametrize("condition", CONDITIONS, ids=lambda condition: condition.name)
+def test_however_a_host_is_observed(condition):
+    """One host has a thrasher, a hog, a quota and a phase, each for another service."""
+    result = score(condition.host(scenarios.medley, 0))
+    assert (result.false, len(result.delays_s), result.victims) == (0, 2, 2)
+
+
+def test_leaving_out_idle_containers_changes_no_incident():
+    host = PLAIN.host(scenarios.medley, 1)
+    for container in host.containers:
+        container.cpus = [cpus if cpus > 0.02 else 0 for cpus in container.cpus]
+    whole, sparse = recording(host), recording(host, idle=False)
+    incidents = analyze(CGPERF, whole)
+    assert len(sparse) < 0.8 * len(whole)
+    assert {incident["cause"] for incident in incidents} >= {"NEIGHBOUR", "OWN_QUOTA", "UNKNOWN"}
+    assert analyze(CGPERF, sparse) == incidents
