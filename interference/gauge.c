@@ -35,9 +35,9 @@ float harm_weight(float excess, float threshold, const struct norm *norm)
 		     MAX_WEIGHT);
 }
 
-bool harm_is_faint(enum harm harm, float excess)
+bool harm_is_faint(enum harm harm, float excess, const struct norm *norm)
 {
-	return excess < least[harm].plain;
+	return excess < fmaxf(least[harm].plain, 3 * norm->deviation);
 }
 
 bool harm_is_quota(enum harm harm, float excess, float throttled)

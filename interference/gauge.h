@@ -49,7 +49,7 @@ float harm_threshold(enum harm harm, const struct norm *norm);
 float harm_weight(float excess, float threshold, const struct norm *norm);
 
 /* Whether a measure may wander that far by itself. */
-bool harm_is_faint(enum harm harm, float excess);
+bool harm_is_faint(enum harm harm, float excess, const struct norm *norm);
 
 /* Whether throttling is enough to account for an excess. */
 bool harm_is_quota(enum harm harm, float excess, float throttled);

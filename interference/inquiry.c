@@ -129,7 +129,7 @@ void inquiry_begin(struct inquiry *inquiry, struct scene *scene, const struct do
 		.harm = harm,
 		.activity = activity_of(victim, harm),
 		.slack = size < 3 * norm->deviation ? 2 : 1,
-		.faint = harm_is_faint(harm, size),
+		.faint = harm_is_faint(harm, size, norm),
 	};
 	weigh_windows(inquiry, norm, size);
 	label_windows(inquiry);

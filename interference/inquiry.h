@@ -35,7 +35,7 @@ struct lead {
 	float against, against_lately; /* and of calm ones: all, and since the first harm */
 	float unexplained;	       /* the weight of harmed windows in which it was not */
 	unsigned edges;		       /* starts and ends of harm at which it started or ended */
-	float coincidence;	       /* how much those say, given how often it starts */
+	float coincidence;	       /* their weight, given how often it starts */
 	bool present, recent;	       /* it was active as the latest run ended, or just before */
 	bool driven;		       /* it did more work, and was not just slowed itself */
 };

@@ -9,7 +9,9 @@
 /* So many starts and ends in common are no accident, whatever else has happened. */
 #define SURE_EDGES 4
 #define SURE_COINCIDENCE 9
-#define MIN_COINCIDENCE 2
+
+/* Among many neighbours and many looks, some edges match by luck. So each must earn its keep. */
+#define COINCIDENCE_PER_EDGE 1.25f
 
 /* Faint harm must come again, or last this long. */
 #define FAINT_S 300
@@ -50,7 +52,8 @@ static bool convinces(const struct inquiry *inquiry, const struct lead *lead)
 	if (keeps_step(lead) && lead->against_lately <= 0.1f * lead->support)
 		return true;
 	return fits(lead) && lead->edges >= edges_needed(inquiry) &&
-	       lead->coincidence >= MIN_COINCIDENCE;
+	       lead->coincidence >=
+		       fminf(COINCIDENCE_PER_EDGE * (float)(lead->edges + 1), SURE_COINCIDENCE);
 }
 
 static bool is_own_load(const struct inquiry *inquiry)

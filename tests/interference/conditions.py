@@ -33,7 +33,8 @@ def flaky_counters(host: Host) -> None:
     """For a minute at a time a container's counters are absent, or scaled up from too little."""
     for container in host.containers:
         for _ in range(12):
-            start, fault = host.random.randrange(host.steps), host.random.choice(["absent", "scaled"])
+            start = host.random.randrange(host.steps)
+            fault = host.random.choice(["absent", "scaled"])
             container.flaky |= dict.fromkeys(range(start, start + 60 // host.step_s), fault)
 
 
@@ -71,7 +72,8 @@ class Condition:
 
 PLAIN = Condition("plain")
 CONDITIONS = [
-    *(Condition(f.__name__, apply=f) for f in (restarts, gaps, flaky_counters, uncounted, no_misses, reboot)),
+    *(Condition(f.__name__, apply=f)
+      for f in (restarts, gaps, flaky_counters, uncounted, no_misses, reboot)),
     Condition("uneven", step_s=5, apply=uneven),
     *(Condition(f"every_{step_s}s", step_s=step_s) for step_s in (1, 5, 30, 60)),
     Condition("large", scale=5),

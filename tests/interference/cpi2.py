@@ -23,11 +23,12 @@ def detect(host: Host) -> list[dict]:
         outlier = [cpi > limit and cpus >= 0.25 for cpi, cpus in zip(victim.cpi, victim.cpus)]
         weight = [1 - limit / cpi if cpi > limit else cpi / limit - 1 for cpi in victim.cpi]
         for now in range(calm, host.steps):
-            if not outlier[now] or sum(outlier[now + 1 - 5 * minute : now + 1]) < 3:
+            if not outlier[now] or sum(outlier[now + 1 - 5 * minute:now + 1]) < 3:
                 continue
             window = range(now + 1 - 10 * minute, now + 1)
             score, suspect = max(
-                (sum(c.cpus[t] * weight[t] for t in window) / (sum(c.cpus[t] for t in window) or 1), c.id)
+                (sum(c.cpus[t] * weight[t] for t in window)
+                 / (sum(c.cpus[t] for t in window) or 1), c.id)
                 for c in listed if c is not victim and c.lives(now)
             )
             if score >= 0.35:

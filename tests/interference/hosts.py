@@ -54,7 +54,8 @@ class Host:
         self.jumps: dict[int, int] = {}  # step -> seconds by which the wall clock is set
         self.reboot: int | None = None
         uniform = self.random.uniform
-        self.services = [self.add(self.drift(uniform(0.5, 4)), uniform(1, 6)) for _ in range(8 * scale)]
+        self.services = [self.add(self.drift(uniform(0.5, 4)), uniform(1, 6))
+                         for _ in range(8 * scale)]
         for _ in range(scale):
             for _ in range(4):
                 self.add_job(self.bursts(0), uniform(0.05, 0.5))

@@ -40,7 +40,8 @@ def cpu_hog(host: Host) -> None:
     """The victim waits for a CPU; its CPI does not move."""
     active, victim = host.bursts(host.onset), host.services[0]
     host.blame(victim, host.add_job(active, 0.2))
-    victim.wait = [w + on * more for w, on, more in zip(victim.wait, active, host.noisy(0.25, 0.15))]
+    added = host.noisy(0.25, 0.15)
+    victim.wait = [wait + on * more for wait, on, more in zip(victim.wait, active, added)]
 
 
 def quiet(host: Host) -> None:
@@ -215,10 +216,13 @@ def capped(host: Host) -> None:
 
 
 def medley(host: Host) -> None:
-    """Four services suffer: from a hog, a thrasher, a quota and a phase."""
+    """Four services suffer, five minutes apart: from a hog, a thrasher, a quota and a phase."""
+    first = host.onset
     for scenario in cpu_hog, strong, own_quota, own_phase:
         scenario(host)
         host.services.append(host.services.pop(0))
+        host.onset += 300 // host.step_s
+    host.onset = first
 
 
 BASIC = [
