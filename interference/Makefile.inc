@@ -28,3 +28,4 @@ tests_unit_test_detector_memory_LDADD = $(FAKE_HOST_LIBS)
 tests_unit_test_detector_memory_LDFLAGS = $(AM_LDFLAGS) -Wl,--wrap=calloc,--wrap=strdup
 tests_unit_test_detector_norms_SOURCES = tests/unit/test_detector_norms.c $(FAKE_HOST_FILES)
 tests_unit_test_detector_norms_LDADD = $(FAKE_HOST_LIBS)
+dist_doc_DATA += docs/interference.md

@@ -102,11 +102,11 @@ static void test_a_failed_allocation_costs_only_a_snapshot(void **state)
 
 		n_allocations = 0;
 		failing_allocation = nth;
-		for (int step = 0; step < 100; step++) {
+		for (int step = 0; step < 200; step++) {
 			int r;
 
-			batch->cpus = step < 80 ? 0 : 4;
-			web->cpi = step < 80 ? 1 : 1.5;
+			batch->cpus = step < 180 ? 0 : 4;
+			web->cpi = step < 180 ? 1 : 1.5;
 			r = host_step(host);
 			assert_true(r == 0 || r == -ENOMEM);
 			n_failures += r < 0;
