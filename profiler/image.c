@@ -75,7 +75,7 @@ static void read_sections(struct image *image, size_t names)
 {
 	bool named = plain_bytes(elf_getscn(image->elf, names)) <= MAX_SECTION_NAMES_BYTES;
 	uint64_t note_bytes = 0, eh_bytes = 0, dwarf_bytes = 0;
-	bool has_eh_frame = false, has_debug_frame = false;
+	bool has_debug_frame = false;
 	GElf_Shdr header;
 
 	for (Elf_Scn *s = NULL; (s = elf_nextscn(image->elf, s)) && gelf_getshdr(s, &header);) {
@@ -101,12 +101,17 @@ static void read_sections(struct image *image, size_t names)
 			dwarf_bytes += bytes;
 		if (skip_prefix(name, ".zdebug_") || skip_prefix(name, ".gnu.debuglto_"))
 			dwarf_bytes += MAX_TABLE_BYTES + 1;
-		has_eh_frame |= streq(name, ".eh_frame");
+		image->has_eh_section |= streq(name, ".eh_frame");
 		has_debug_frame |= streq(name, ".debug_frame");
 	}
 
-	/* With only a program header to go by, libdw reads on to the end of the file. */
-	image->eh_frame_bytes = has_eh_frame ? eh_bytes : image->file_bytes;
+	/* With only a program header to go by, libdw reads the whole file. */
+	image->eh_frame_bytes = image->has_eh_section ? eh_bytes : image->file_bytes;
+
+	/* It would also inflate the names of the sections, to any size. */
+	if (gelf_getshdr(elf_getscn(image->elf, names), &header) && header.sh_type == SHT_STRTAB &&
+	    (header.sh_flags & SHF_COMPRESSED))
+		image->eh_frame_bytes = 0;
 	image->dwarf_bytes = has_debug_frame ? dwarf_bytes : 0;
 }
 
@@ -163,6 +168,7 @@ void image_done(struct image *image)
 {
 	dwarf_cfi_end(image->eh_frame);
 	dwarf_end(image->dwarf);
+	elf_end(image->whole);
 	elf_end(image->elf);
 	*image = (struct image){};
 }
@@ -175,12 +181,22 @@ static bool afford(uint64_t bytes, uint64_t *budget_bytes)
 	return true;
 }
 
+static Dwarf_CFI *load_eh_frame(struct image *image)
+{
+	if (image->has_eh_section || image->fd < 0)
+		return dwarf_getcfi_elf(image->elf);
+
+	/* libelf leaks the sections that it has read before it is asked for the whole file. */
+	image->whole = elf_begin(image->fd, ELF_C_READ, NULL);
+	return elf_rawfile(image->whole, NULL) ? dwarf_getcfi_elf(image->whole) : NULL;
+}
+
 void image_load_cfi(struct image *image, uint64_t *budget_bytes)
 {
 	if (!image->native)
 		return;
 	if (afford(image->eh_frame_bytes, budget_bytes))
-		image->eh_frame = dwarf_getcfi_elf(image->elf);
+		image->eh_frame = load_eh_frame(image);
 	if (afford(image->dwarf_bytes, budget_bytes)) {
 		image->dwarf = dwarf_begin_elf(image->elf, DWARF_C_READ, NULL);
 		image->debug_frame = dwarf_getcfi(image->dwarf);

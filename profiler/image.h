@@ -31,6 +31,8 @@ struct image {
 	Elf_Scn *symtab, *dynsym;
 
 	uint64_t eh_frame_bytes, dwarf_bytes; /* what loading each would take */
+	bool has_eh_section;
+	Elf *whole; /* all of the file, if it has no such section */
 	Dwarf_CFI *eh_frame, *debug_frame;
 	Dwarf *dwarf;
 };
