@@ -15,11 +15,12 @@ SUBSTITUTE = $(AM_V_GEN)$(MKDIR_P) $(@D) && $(SED) -e 's|@VERSION[@]|$(VERSION)|
 
 BUILT_SOURCES =
 CLEANFILES = $(BUILT_SOURCES)
-EXTRA_DIST = .clang-format .clang-tidy LICENSE docs scripts setup.cfg
+EXTRA_DIST = .clang-format .clang-tidy .eslintrc.json LICENSE docs scripts setup.cfg
 noinst_LTLIBRARIES =
 check_PROGRAMS =
 UNIT_TESTS =
-dist_doc_DATA = README.md docs/architecture.md docs/mesos.md docs/prometheus.md contrib/cpi.py
+dist_doc_DATA = README.md docs/architecture.md docs/cost.md docs/mesos.md \
+	docs/prometheus.md contrib/cpi.py
 
 include common/Makefile.inc
 include proto/Makefile.inc
@@ -39,8 +40,9 @@ include profiler/Makefile.inc
 include profiler/serve/Makefile.inc
 include tests/Makefile.inc
 
-# Runs clang-tidy on every C file that the compiler builds; use it with -j.
-TIDY_TARGETS = $(addprefix tidy/,$(filter-out %.pb-c.c,$(sort $(filter %.c,$(SOURCES)))))
+# Runs clang-tidy on every C file that the compiler builds, here or in a test; use it with -j.
+TIDY_FILES = $(SOURCES) $(subst $(srcdir)/,,$(wildcard $(srcdir)/tests/system/*.c))
+TIDY_TARGETS = $(addprefix tidy/,$(filter-out %.pb-c.c,$(sort $(filter %.c,$(TIDY_FILES)))))
 tidy: $(TIDY_TARGETS)
 tidy/%: $(BUILT_SOURCES)
 	@clang-tidy --quiet $(srcdir)/$* -- -std=gnu11 $(AM_CPPFLAGS) -fno-caret-diagnostics

@@ -1,4 +1,4 @@
-EXTRA_DIST += tests/system tests/vm
+EXTRA_DIST += tests/interference tests/system tests/vm
 
 # Static and plain, so that it runs in an empty container and takes no page faults of its own.
 check_PROGRAMS += tests/workload

@@ -7,7 +7,7 @@
 /* Each open file also holds a page of the kernel's memory. */
 #define MAX_HOLDING 512
 #define HOLDING_SHARE 16
-#define HOLD_IDLE_NS (30 * NS_PER_S)
+#define HOLD_IDLE_TICKS 30
 
 size_t tick_claim_descriptors(struct monitor *monitor, size_t available)
 {
@@ -26,13 +26,12 @@ static void hold_files(struct selection *holding, struct container *container)
 		container_release_files(container);
 }
 
-static void release_idle(struct selection *holding, uint64_t now_ns)
+static void release_idle(struct selection *holding, uint64_t idle_since_ns)
 {
 	for (size_t i = holding->n; i-- > 0;) {
 		struct container *container = holding->items[i];
 
-		if (container->node &&
-		    now_ns - history_last(&container->history)->at_ns < HOLD_IDLE_NS)
+		if (container->node && history_last(&container->history)->at_ns > idle_since_ns)
 			continue;
 		container_release_files(container);
 		container_unref(TAKE(holding->items[i], holding->items[holding->n - 1]));
@@ -129,7 +128,7 @@ void tick_begin(struct monitor *monitor)
 			history_trim(&(*left)->history, &monitor->timeline);
 		record_counters(monitor, *left, see_all);
 	}
-	release_idle(&tick->holding, tick->at_ns);
+	release_idle(&tick->holding, excess(tick->at_ns, HOLD_IDLE_TICKS * monitor->interval_ns));
 }
 
 bool tick_work(struct monitor *monitor, uint64_t deadline_ns)

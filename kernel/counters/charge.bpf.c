@@ -238,6 +238,7 @@ static __always_inline int follow(struct task_struct *task, bool is_typed)
 	if (!cpu || !cpu->active)
 		return 0;
 
+	began_ns = cpu->charges % TIME_EVERY == 0 ? bpf_ktime_get_ns() : 0;
 	cpu->task = (__u64)task;
 	cgroup = is_typed ? cgroup_of_typed(task) : cgroup_of(task);
 	id = is_typed && !cgroup_v1 ? cgroup->kn->id : BPF_CORE_READ(cgroup, kn, id);
@@ -249,7 +250,7 @@ static __always_inline int follow(struct task_struct *task, bool is_typed)
 	if (owner == cpu->slot)
 		return 0;
 
-	began_ns = cpu->charges++ % TIME_EVERY == 0 ? bpf_ktime_get_ns() : 0;
+	cpu->charges++;
 	charge(cpu, index, owner);
 	if (began_ns) {
 		cpu->timed_ns += bpf_ktime_get_ns() - began_ns;

@@ -8,3 +8,24 @@ tests_bench_crowd_SOURCES = tests/bench/crowd.c
 tests_bench_crowd_CFLAGS = $(tests_workload_CFLAGS)
 tests_bench_crowd_LDFLAGS = -all-static
 tests_bench_crowd_LDADD =
+
+BENCHES = bench-cost bench-simulated bench-interference bench-day bench-profile
+RUN_BENCH = CGPERF_BUILD='$(abs_builddir)' PYTHONPATH='$(abs_srcdir)/tests/system' \
+	PYTHONDONTWRITEBYTECODE=1 /usr/bin/python3
+
+# One at a time, and all of them even if one misses its target.
+bench:
+	$(MAKE) $(AM_MAKEFLAGS) -j1 -k $(BENCHES)
+
+$(BENCHES): all tests/workload tests/bench/baseline tests/bench/crowd tests/bench/interference_load
+bench-cost:
+	$(RUN_BENCH) $(srcdir)/tests/bench/cost.py $(ARGS)
+bench-simulated:
+	$(RUN_BENCH) $(srcdir)/tests/interference/table.py $(ARGS)
+bench-interference:
+	$(RUN_BENCH) $(srcdir)/tests/bench/interference.py $(ARGS)
+bench-day:
+	$(RUN_BENCH) $(srcdir)/tests/bench/interference_day.py $(ARGS)
+bench-profile:
+	$(RUN_BENCH) $(srcdir)/tests/bench/profile_cost.py $(ARGS)
+.PHONY: bench $(BENCHES)

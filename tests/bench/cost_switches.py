@@ -3,7 +3,6 @@
 import contextlib
 import os
 import socket
-import statistics
 import subprocess
 
 from figures import Figure, take_turns
@@ -11,8 +10,8 @@ from harness import wait_for
 from perf_stat import PerfStat
 from rig import Host, Watcher, cpu_ns, events
 
-ROUND_TRIPS = 10_000
-BURSTS = 9
+ROUND_TRIPS = 2000
+BURSTS = 15
 REDIS_REQUESTS = 50_000
 
 
@@ -46,9 +45,9 @@ class Rally:
         return spent_ns / (made + sum(map(switches_of, self.pids)))
 
     def play(self):
-        """The CPU time of one switch. Sets `made` to how many each side took."""
+        """The CPU time of one switch, in the least disturbed burst. Sets `made` for each side."""
         before = list(map(switches_of, self.pids))
-        each_ns = statistics.median(self.burst() for _ in range(BURSTS))
+        each_ns = min(self.burst() for _ in range(BURSTS))
         self.made = [switches_of(pid) - n for pid, n in zip(self.pids, before)]
         return each_ns
 
@@ -76,6 +75,14 @@ class Rally:
                 claims.append(wait_for(lambda: watcher.client.status().charge_ns))
         return each_ns
 
+    def within_one(self, host, engine):
+        for pid in self.pids:
+            host.place(pid, host.ids[0])
+        with Watcher(host, engine) as watcher:
+            each_ns = self.play()
+            check_switches(watcher.totals("context-switches")[host.ids[0]], sum(self.made))
+        return each_ns
+
 
 def switch(report, engine, bound):
     work = "Added to a switch between two containers"
@@ -83,10 +90,11 @@ def switch(report, engine, bound):
         rally, claims, why = Rally(small.crowd), [], large.why_not(engine)
         sides = [lambda: rally.bare(small), lambda: rally.under_perf(small),
                  lambda: rally.under_daemon(small, engine, claims=claims),
-                 lambda: rally.under_daemon(small, engine, counted=["context-switches"])]
+                 lambda: rally.under_daemon(small, engine, counted=["context-switches"]),
+                 lambda: rally.within_one(small, engine)]
         if not why:
             sides.append(lambda: rally.under_daemon(large, engine))
-        bare, kernel, ours, with_one, *among_many = take_turns(15, *sides)
+        bare, kernel, ours, with_one, within, *among_many = take_turns(15, *sides)
 
     report.row("A switch with nothing counting", bare.time())
     report.ratio(work, ours - bare, "the kernel's cgroup events", kernel - bare, bound(0.5))
@@ -95,6 +103,7 @@ def switch(report, engine, bound):
     else:
         report.ratio("The same, among 10,000", among_many[0] - bare, "among 2", ours - bare,
                      bound(1.2))
+    report.row("Added to a switch within one container", (within - bare).time())
     report.row("Added for each further event", ((ours - with_one) / (len(events()) - 1)).time())
     if claims:
         report.ratio("What `cgperf status` says a switch costs", Figure(claims), "measured",

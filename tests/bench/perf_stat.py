@@ -12,8 +12,8 @@ from rig import PERF, cpu_ns, events
 
 @functools.cache
 def has_bpf_counters():
-    return subprocess.run([PERF, "stat", "--bpf-counters", "-e", "cpu-clock", "true"],
-                          capture_output=True, check=False).returncode == 0
+    usage = subprocess.run([PERF, "stat", "-h"], capture_output=True, text=True, check=False)
+    return "--bpf-counters" in usage.stderr
 
 
 def raise_descriptor_limit():
@@ -32,14 +32,14 @@ class PerfStat(contextlib.AbstractContextManager):
         self.answers, answers = os.pipe()
         self.process = subprocess.Popen(
             [PERF, "stat", "--all-cpus", "-x,", "-o", self.output, "-e", ",".join(events()),
-             "--for-each-cgroup", f"^{host.path('..*')[1:]}", "--delay=-1",
+             "--for-each-cgroup", f"^{host.path('..*')[1:]}",
              "--control", f"fd:{control},{answers}", *options,
              *(["-I", str(interval_ms)] if interval_ms else [])],
             pass_fds=(control, answers), preexec_fn=raise_descriptor_limit,
             stderr=subprocess.PIPE)
         os.close(control)
         os.close(answers)
-        os.write(self.control, b"enable\n")
+        os.write(self.control, b"ping\n")
         assert os.read(self.answers, 16).startswith(b"ack"), self.process.stderr.read()
 
     def cpu_ns(self):

@@ -267,6 +267,26 @@ def test_thousands_come_and_go_and_leave_nothing(start, cgroups, workload, conne
     assert daemon.log() == logged
 
 
+@pytest.mark.parametrize("end", ["idle", "removed"])
+def test_only_a_busy_container_has_files_open(start, cgroups, workload, end):
+    cgroups.make("busy", "quiet")
+    daemon = start("--interval", "50ms" if end == "idle" else "2s")
+
+    def files_of(name):
+        return [link for link in daemon.descriptors() if f"{cgroups.path(name)}/" in link]
+
+    busy = workload("join", cgroups.folder("busy"), "spin", 60_000)
+    wait_for(lambda: files_of("busy"))
+    first_ns = daemon.one(cgroups.path("busy"))["usage"]["cpu_ns"]
+    wait_for(lambda: daemon.one(cgroups.path("busy"))["usage"]["cpu_ns"] > first_ns)
+    wait_for(lambda: not files_of("quiet"))
+
+    busy.stop()
+    if end == "removed":
+        cgroups.remove("busy")
+    wait_for(lambda: not files_of("busy"))
+
+
 def test_a_tenant_past_its_quota_costs_its_neighbours_nothing(start, cgroups, workload, bpf):
     cgroups.make("lxc/tenant")
     daemon = start("--engine", bpf, match=None)
