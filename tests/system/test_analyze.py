@@ -190,12 +190,19 @@ def test_a_terminal_sees_progress(cleanup):
     assert re.match(rb"cgperf: analysed \d+ snapshots", os.read(screen, 100))
 
 
-@pytest.mark.parametrize("name, culprit, cause", [
-    ("thrasher", "thrasher", "NEIGHBOUR"), ("hog", "hog", "NEIGHBOUR"),
-    ("own-quota", None, "OWN_QUOTA"), ("parent-quota", None, "ANCESTOR_QUOTA")])
-def test_recordings_of_the_real_kernel(name, culprit, cause):
-    result = run("cgperf", "analyze", "--json", *STAND_INS,
-                 SOURCE / f"tests/recordings/{name}.jsonl.gz")
+@pytest.mark.parametrize("name, culprit, harm, cause", [
+    ("thrasher", "thrasher", "EFFICIENCY", "NEIGHBOUR"), ("hog", "hog", "CPU_WAIT", "NEIGHBOUR"),
+    ("own-quota", None, "CPU_WAIT", "OWN_QUOTA"),
+    ("parent-quota", None, "CPU_WAIT", "ANCESTOR_QUOTA")])
+def test_recordings_of_the_real_kernel(analyze, name, culprit, harm, cause):
+    with gzip.open(SOURCE / f"tests/recordings/{name}.jsonl.gz", "rt") as file:
+        lines = file.readlines()
+    result = analyze(lines, "--json", *STAND_INS)
     assert result.returncode == 0
     assert {os.path.basename(suspect) for _, suspect in accusations(result)} == {culprit} - {None}
-    assert cause in {i["cause"] for i in incidents(result) if i["victim"].endswith("/victim")}
+    assert (harm, cause) in {(i["harm"], i["cause"]) for i in incidents(result)
+                             if i["victim"].endswith("/victim")}
+
+    # A leading space sends a line through json-c.
+    assert analyze([" " + line for line in lines], "--json", *STAND_INS).stdout == result.stdout
+    assert accusations(analyze(lines[::5], "--json", *STAND_INS)) <= accusations(result)
