@@ -101,7 +101,7 @@ void demangle(const struct query *queries, size_t n, char **ret)
 		i += demangle_in_child(queries + i, n - i, ret + i);
 
 		/* That name ended the child. Other addresses may be in the same function. */
-		while (i + 1 < n && queries[i + 1].name &&
+		while (i + 1 < n && queries[i].name && queries[i + 1].name &&
 		       streq(queries[i + 1].name, queries[i].name))
 			i++;
 	}

@@ -32,7 +32,7 @@ int target_init_cgroup(const char *path, uint64_t id, bool children, struct prob
 	CLEANUP(freep) char *shown = escape(path);
 	CLEANUP(closep) int fd = -1;
 	char folder[PATH_MAX];
-	struct stat st;
+	struct stat st = {};
 	int h, r;
 
 	if (!shown)

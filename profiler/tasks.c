@@ -1,6 +1,7 @@
 /* SPDX-License-Identifier: MIT */
 #include "profiler/tasks.h"
 
+#include <assert.h>
 #include <sys/sysmacros.h>
 
 #include "common/clock.h"
@@ -128,6 +129,7 @@ static void thread_remove(struct tasks *tasks, struct thread *thread)
 	free(thread);
 	if (--process->n_threads > 0)
 		return;
+	assert(tasks->processes);
 	HASH_DEL(tasks->processes, process);
 	process_clear(process);
 	free(process);

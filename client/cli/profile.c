@@ -15,8 +15,6 @@
 #define HOTTEST_ROWS 20
 #define PROGRESS_EVERY_NS (250 * NS_PER_MS)
 
-DEFINE_CLEANUP(struct recorder *, recorder_free)
-
 struct choices {
 	struct sampling sampling;
 	unsigned pid;
