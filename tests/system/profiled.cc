@@ -5,7 +5,7 @@
  *   split MS     three quarters in shop::checkout, and one in shop::audit, under 20 KiB of stack
  *   huge MS      under 100 KiB of stack
  *   hollow MS    under a frame with a page that is not in memory
- *   absurd MS    under a frame whose rules name register 100,663,296
+ *   absurd MS    under a frame whose rules name register 234,881,024
  *   recurse MS   under 1,500 small frames
  *   clock MS     in the vDSO
  *   read MS      in the kernel
@@ -110,7 +110,7 @@ static FRAME void in_hollow_frame(long ms)
 
 static FRAME void in_absurd_frame(long ms)
 {
-	asm volatile(".cfi_escape 0x07, 0x80, 0x80, 0x80, 0x30");
+	asm volatile(".cfi_escape 0x07, 0x80, 0x80, 0x80, 0x70");
 	shop::burn(ms);
 }
 

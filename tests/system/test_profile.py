@@ -306,7 +306,7 @@ def test_a_binary_whose_sections_are_damaged_is_still_unwound(built, runc, conta
 
 
 def test_absurd_rules_take_no_memory(built, launch, profiler):
-    """Left to itself, libdw would take 1.5 GiB."""
+    """Left to itself, libdw would take 1.75 GiB."""
     program = launch(built / "shop", *READY, "absurd", 30, *DONE)
     recording = profiler("--pid", program.pid, *CLOCK,
                          wrapper=["env", "ASAN_OPTIONS=allocator_may_return_null=1"])
