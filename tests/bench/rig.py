@@ -149,7 +149,7 @@ class Watcher(Daemon, contextlib.AbstractContextManager):
         return spent_ns, response.snapshot
 
     def totals(self, event="page-faults", **request):
-        return totals(self.timed(fields=["COUNTERS"], **request)[1], event)
+        return totals(self.client.snapshot(fields=["COUNTERS"], **request).snapshot, event)
 
     def __exit__(self, *_):
         self.client.close()
