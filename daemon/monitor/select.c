@@ -278,10 +278,8 @@ int selection_add_all(struct selection *selection)
 	size_t n = table_live(selection->table);
 	int r = 0;
 
-	for (size_t i = 0; r == 0 && i < n; i++) {
-		__builtin_prefetch(selection->table->live[min_u64(i + 4 * PREFETCH_AHEAD, n - 1)]);
+	for (size_t i = 0; r == 0 && i < n; i++)
 		r = selection_append(selection, selection->table->live[i]);
-	}
 	for (struct container *c = first_exited(selection); r == 0 && c; c = c->next)
 		r = selection_append(selection, c);
 	return r;
