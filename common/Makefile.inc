@@ -5,7 +5,9 @@ common_libcommon_la_SOURCES = \
 	common/clock.h \
 	common/escape.c common/escape.h \
 	common/file.c common/file.h \
+	common/folder.h \
 	common/hash.h \
+	common/json.h \
 	common/parse.c common/parse.h \
 	common/prefetch.h \
 	common/problem.c common/problem.h \

@@ -2,11 +2,9 @@
 #include "proto/json.h"
 
 #include <assert.h>
-#include <json.h>
 
+#include "common/json.h"
 #include "proto/reflect.h"
-
-DEFINE_CLEANUP(json_object *, json_object_put)
 
 static json_object *message_to_json(const ProtobufCMessage *message);
 

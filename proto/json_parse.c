@@ -6,10 +6,10 @@
 #include <math.h>
 
 #include "common/escape.h"
+#include "common/json.h"
 #include "common/parse.h"
 #include "proto/reflect.h"
 
-DEFINE_CLEANUP(json_object *, json_object_put)
 DEFINE_CLEANUP(json_tokener *, json_tokener_free)
 
 /* From the opening quote to past the closing one, or to the end. */

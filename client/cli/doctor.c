@@ -1,12 +1,12 @@
 /* SPDX-License-Identifier: MIT */
 /* Tries what the daemon would do, with the daemon's own code, and changes nothing. */
-#include <dirent.h>
 #include <fcntl.h>
 #include <stdarg.h>
 #include <sys/stat.h>
 
 #include "client/cli/cli.h"
 #include "common/clock.h"
+#include "common/folder.h"
 #include "kernel/cgroup/usage.h"
 #include "kernel/counters/explain.h"
 
@@ -14,8 +14,6 @@
 #define TRIAL_NS (600 * NS_PER_MS)
 #define TRIAL_STEP_US 20000
 #define ENOUGH_WATCHES 16384
-
-DEFINE_CLEANUP(DIR *, closedir)
 
 enum verdict {
 	FINE,

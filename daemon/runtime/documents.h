@@ -1,13 +1,10 @@
 /* SPDX-License-Identifier: MIT */
 #pragma once
 
-#include <json.h>
-
+#include "common/json.h"
 #include "daemon/runtime/conventions.h"
 
 /* The runtimes' JSON files. They hold secrets, so only the keys that are named here are read. */
-
-DEFINE_CLEANUP(struct json_object *, json_object_put)
 
 /*
  * Arrays below the top keep only their first element. Returns 0, -EFBIG if the file or its tree is

@@ -1,16 +1,14 @@
 /* SPDX-License-Identifier: MIT */
 #include "kernel/cgroup/block.h"
 
-#include <dirent.h>
 #include <fcntl.h>
 #include <limits.h>
 #include <sys/sysmacros.h>
 
 #include "common/file.h"
+#include "common/folder.h"
 #include "common/hash.h"
 #include "kernel/cgroup/formats.h"
-
-DEFINE_CLEANUP(DIR *, closedir)
 
 struct block_device {
 	dev_t device;

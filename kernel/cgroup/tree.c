@@ -5,20 +5,18 @@
  */
 #include "kernel/cgroup/tree.h"
 
-#include <dirent.h>
 #include <sys/inotify.h>
 #include <sys/ioctl.h>
 #include <sys/stat.h>
 
 #include "common/clock.h"
+#include "common/folder.h"
 
 #define DIRECTORY_EVENTS (IN_CREATE | IN_DELETE | IN_MOVED_FROM | IN_MOVED_TO | IN_ONLYDIR)
 
 /* Watches on files, which come after those on a node's directories. */
 #define TASKS_WATCH MAX_HIERARCHIES
 #define KILLS_WATCH (MAX_HIERARCHIES + 1)
-
-DEFINE_CLEANUP(DIR *, closedir)
 
 struct watch {
 	int wd;

@@ -1,13 +1,11 @@
 /* SPDX-License-Identifier: MIT */
 #include "kernel/counters/cpus.h"
 
-#include <dirent.h>
 #include <fcntl.h>
 
 #include "common/file.h"
+#include "common/folder.h"
 #include "common/parse.h"
-
-DEFINE_CLEANUP(DIR *, closedir)
 
 int cpu_mask_next(const struct cpu_mask *mask, int from)
 {
