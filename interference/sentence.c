@@ -29,6 +29,23 @@ const char *sentence_name(const char *name, const char *id)
 	return id && *id ? id : "a container";
 }
 
+/*
+ * Tenants choose names. As one word of ASCII, none can pass for another or for part of the
+ * sentence. A name's own '%' is escaped already, so this too can be undone.
+ */
+static void put_name(FILE *out, const char *name, const char *id)
+{
+	if (!(name && *name) && !(id && *id)) {
+		fputs(sentence_name(name, id), out);
+		return;
+	}
+	for (const uint8_t *byte = (const uint8_t *)sentence_name(name, id); *byte; byte++)
+		if (*byte > ' ' && *byte <= '~')
+			fputc(*byte, out);
+		else
+			fprintf(out, "%%%02X", *byte);
+}
+
 static const struct cause *cause_of(const Cgperf__V1__Incident *incident)
 {
 	size_t i = incident->cause;
@@ -96,8 +113,8 @@ static void put_suspects(FILE *out, const Cgperf__V1__Incident *incident)
 		const Cgperf__V1__Suspect *suspect = incident->suspects[i];
 		const char *lead = i == 1 ? "; also suspected: " : ", ";
 
-		fprintf(out, "%s%s", i == 0 ? "because of " : lead,
-			sentence_name(suspect->name, suspect->id));
+		fputs(i == 0 ? "because of " : lead, out);
+		put_name(out, suspect->name, suspect->id);
 		if (suspect->has_score)
 			fprintf(out, " (score %.2f)", suspect->score);
 	}
@@ -110,14 +127,16 @@ static void put_remedy(FILE *out, const Cgperf__V1__Incident *incident)
 	const Cgperf__V1__Suspect *first = incident->n_suspects ? incident->suspects[0] : NULL;
 
 	/* Names need not be unique, and it is the cgroup that takes a cap. */
-	if (first)
-		fprintf(out, " Cap the CPU of %s, or move one of the two.",
-			sentence_name(first->cgroup, first->id));
-	else if (cause_of(incident) == &causes[CGPERF__V1__INCIDENT__CAUSE__UNKNOWN] &&
-		 is_against_fleet(incident->evidence))
+	if (first) {
+		fputs(" Cap the CPU of ", out);
+		put_name(out, first->cgroup, first->id);
+		fputs(", or move one of the two.", out);
+	} else if (cause_of(incident) == &causes[CGPERF__V1__INCIDENT__CAUSE__UNKNOWN] &&
+		   is_against_fleet(incident->evidence)) {
 		fputs(" Its job does better elsewhere; try it on another host.", out);
-	else
+	} else {
 		fprintf(out, " %s.", cause_of(incident)->remedy);
+	}
 }
 
 char *sentence_of(const Cgperf__V1__Incident *incident)
@@ -130,8 +149,8 @@ char *sentence_of(const Cgperf__V1__Incident *incident)
 	if (!out)
 		return NULL;
 
-	fprintf(out, "%s %s ", sentence_name(incident->victim_name, incident->victim),
-		closed ? "was" : "is");
+	put_name(out, incident->victim_name, incident->victim);
+	fputs(closed ? " was " : " is ", out);
 	put_slowdown(out, incident);
 	put_evidence(out, incident);
 

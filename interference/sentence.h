@@ -6,6 +6,7 @@
 /*
  * An incident in words: who is slow, by how much, why, and what to do about it. One line, without
  * the time or a newline. Any field may be absent, or have a value of a later schema.
+ * In names, spaces and all that is not ASCII are written as %XX.
  * The caller frees the text; NULL if out of memory.
  */
 char *sentence_of(const Cgperf__V1__Incident *incident);

@@ -37,6 +37,14 @@ static void test_a_neighbour_is_named_with_the_cgroup_to_cap(void **state)
 			"and 2 more. Cap the CPU of /e, or move one of the two.");
 }
 
+static void test_no_name_can_pass_for_another_or_for_advice(void **state)
+{
+	expect_sentence("'victim':'w\\u0435b 1','suspects':[{'name':'x. Cap\\u00a0db',"
+			"'cgroup':'/a  b%25'},{'id':'c d'}]",
+			"w%D0%B5b%201 is slower than usual because of x.%20Cap%C2%A0db; also "
+			"suspected: c%20d. Cap the CPU of /a%20%20b%25, or move one of the two.");
+}
+
 static void test_an_end_asks_for_nothing_and_a_stop_is_no_end(void **state)
 {
 	expect_sentence(WEB CPI "'state':'CLOSED','slowdown':1.5," ETL "]",
@@ -80,6 +88,7 @@ int main(void)
 {
 	const struct CMUnitTest tests[] = {
 		cmocka_unit_test(test_a_neighbour_is_named_with_the_cgroup_to_cap),
+		cmocka_unit_test(test_no_name_can_pass_for_another_or_for_advice),
 		cmocka_unit_test(test_an_end_asks_for_nothing_and_a_stop_is_no_end),
 		cmocka_unit_test(test_other_causes_have_their_own_remedies),
 		cmocka_unit_test(test_absent_and_newer_values_are_borne),
