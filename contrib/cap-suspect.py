@@ -12,6 +12,7 @@ import json
 import logging
 import math
 import os
+import re
 import select
 import signal
 import subprocess
@@ -25,6 +26,8 @@ from typing import Any
 
 MIN_QUOTA_US = 1000  # The kernel takes no less.
 RETRY_S = 5
+# The daemon watches these too. A starved kubelet or containerd takes every container with it.
+SERVICE = re.compile(r"/system\.slice/([^/]+\.slice/)*[^/]+\.service")
 
 log = logging.getLogger("cap-suspect")
 
@@ -104,6 +107,8 @@ class Caps:
 
     def impose(self, suspect: dict[str, Any], reason: str) -> None:
         try:
+            if SERVICE.fullmatch(suspect["cgroup"]) and not self.options.services:
+                raise LookupError("it is one of the host's services; see --services")
             cap = plan_cap(self.mounts, suspect, self.options.cpus)
             key = cap.path, cap.inode
             if cap.old == cap.new and key not in self.caps:
@@ -116,9 +121,9 @@ class Caps:
                 if not swap_limit(cap, cap.old, cap.new):
                     raise LookupError("it has just changed")
         except (LookupError, OSError) as error:
-            log.warning("not capping %s: %s", suspect.get("cgroup"), error)
+            log.warning("not capping %a: %s", suspect.get("cgroup"), error)
             return
-        log.info("%s %s at %g CPUs for %g s: %s", "capped" if self.options.apply else "would cap",
+        log.info("%s %a at %g CPUs for %g s: %s", "capped" if self.options.apply else "would cap",
                  suspect["cgroup"], self.options.cpus, self.options.seconds, reason)
 
     def lift(self, due: float) -> None:
@@ -129,10 +134,10 @@ class Caps:
             try:
                 restored = swap_limit(cap, cap.new, cap.old)
             except OSError as error:
-                log.error("cannot put %s back into %r: %s", cap.old, cap.path, error)
+                log.error("cannot put %s back into %a: %s", cap.old, cap.path, error)
                 self.hold(cap, RETRY_S)
                 continue
-            log.info("restored %r" if restored else "left %r, which has no cap of ours", cap.path)
+            log.info("restored %a" if restored else "left %a, which has no cap of ours", cap.path)
             del self.caps[key], self.ends[key]
             with contextlib.suppress(OSError):  # A stale entry is harmless.
                 self.save()
@@ -177,6 +182,7 @@ def positive(text: str) -> float:
 def parse_options(arguments: list[str]) -> argparse.Namespace:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--apply", action="store_true", help="really set the caps")
+    parser.add_argument("--services", action="store_true", help="also cap systemd's services")
     parser.add_argument("--cpus", type=positive, default=0.05, help="the cap [%(default)s]")
     parser.add_argument("--seconds", type=positive, default=300, help="how long [%(default)s]")
     parser.add_argument("--state", type=Path, default="/run/cap-suspect.json", metavar="FILE",
@@ -194,7 +200,7 @@ def serve(options: argparse.Namespace, caps: Caps) -> None:
             # A scheduler would also ask here whether the victim outranks the suspect.
             if incident.get("state") != "CLOSED" and incident.get("suspects"):
                 caps.impose(incident["suspects"][0],
-                            f"it slows {incident.get('victim_name', incident['victim'])}")
+                            f"it slows {incident.get('victim_name', incident['victim'])!a}")
     finally:
         caps.lift(math.inf)
 

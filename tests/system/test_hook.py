@@ -5,6 +5,7 @@ import importlib.util
 import json
 import math
 import os
+import select
 import signal
 import subprocess
 import sys
@@ -24,17 +25,18 @@ class Hook:
         cgperf.chmod(0o755)
         self.process = subprocess.Popen(
             [sys.executable, HOOK, "--cgperf", cgperf, "--state", folder / "caps", *arguments],
-            stdin=subprocess.PIPE, stderr=subprocess.PIPE, text=True)
+            stdin=subprocess.PIPE, stderr=subprocess.PIPE, bufsize=0)
 
     def send(self, line):
-        print(line, file=self.process.stdin, flush=True)
+        self.process.stdin.write(f"{line}\n".encode())
         return self
 
     def accuse(self, *suspects, state="OPEN"):
         return self.send(json.dumps({"victim": "web", "state": state, "suspects": suspects}))
 
     def expect(self, words):
-        assert words in self.process.stderr.readline()
+        assert select.select([self.process.stderr], [], [], 60)[0], "it said nothing"
+        assert words in self.process.stderr.readline().decode()
         return self
 
     def end(self, how=signal.SIGTERM):
@@ -74,7 +76,7 @@ def job(cgroups):
 
 
 def test_it_is_a_dry_run_unless_told_otherwise(hook, job, folder):
-    running = hook().accuse(job.suspect).expect("would cap")
+    running = hook().accuse(job.suspect).expect(f"would cap {job.suspect['cgroup']!a} at")
     assert job.quota() == 80000 and running.end() == 0 and not list(folder.glob("caps*"))
 
 
@@ -152,20 +154,38 @@ def test_a_damaged_state_file_is_kept(hook, folder):
     assert (folder / "caps").read_text() == "[{"
 
 
+def caps_below(folder, *arguments):
+    """The hook's own class, with the folder for the only hierarchy."""
+    spec = importlib.util.spec_from_file_location("cap_suspect", HOOK)
+    spec.loader.exec_module(module := importlib.util.module_from_spec(spec))
+    options = module.parse_options(["--apply", "--state", str(folder / "caps"), *arguments])
+    return module.Caps(options, [str(folder)])
+
+
+@pytest.mark.parametrize("cgroup, arguments, quota", [
+    ("system.slice/kubelet.service", [], "max"),
+    ("system.slice/system-etl.slice/etl@1.service", [], "max"),
+    ("system.slice/kubelet.service", ["--services"], "5000"),
+    ("system.slice/docker-1.scope/a-tenants.service", [], "5000")])
+def test_the_hosts_services_are_spared(folder, cgroup, arguments, quota):
+    (folder / cgroup).mkdir(parents=True)
+    (folder / cgroup / "cpu.max").write_text("max 100000")
+    caps_below(folder, *arguments).impose(
+        {"cgroup": "/" + cgroup, "cgroup_id": (folder / cgroup).stat().st_ino}, "a test")
+    assert (folder / cgroup / "cpu.max").read_text() == quota + " 100000"
+
+
 @pytest.mark.parametrize("files, capped", [
     ({"cpu.max": "max 50000"}, "2500 50000"),
     ({"cpu.cfs_quota_us": "-1", "cpu.cfs_period_us": "10000"}, "1000"),
 ], ids=["v2", "v1"])
 def test_both_versions_of_cgroups_whichever_this_host_has(folder, files, capped):
-    spec = importlib.util.spec_from_file_location("cap_suspect", HOOK)
-    spec.loader.exec_module(module := importlib.util.module_from_spec(spec))
     (folder / "job").mkdir()
     for name, text in files.items():
         Path(folder, "job", name).write_text(text + "\n")
     name, old = next(iter(files.items()))
 
-    options = module.parse_options(["--apply", "--state", str(folder / "caps")])
-    caps = module.Caps(options, [str(folder)])
+    caps = caps_below(folder)
     caps.impose({"cgroup": "/job", "cgroup_id": (folder / "job").stat().st_ino}, "a test")
     assert (folder / "job" / name).read_text() == capped
     caps.lift(math.inf)
