@@ -339,6 +339,14 @@ const char *fleet_measure(const struct fleet *fleet)
 	return fleet && fleet->measure ? fleet->measure : DEFAULT_MEASURE;
 }
 
+bool fleet_has_cpu_model(const struct fleet *fleet, const char *cpu_model)
+{
+	for (size_t i = 0; i < fleet->n; i++)
+		if (streq(fleet->entries[i].cpu_model, cpu_model))
+			return true;
+	return false;
+}
+
 const struct fleet_norm *fleet_find(const struct fleet *fleet, const char *job,
 				    const char *cpu_model)
 {

@@ -24,6 +24,8 @@ DEFINE_CLEANUP(struct fleet *, fleet_free)
 /* What the norms are of, as "COST/WORK": cycles/instructions unless the file says otherwise. */
 const char *fleet_measure(const struct fleet *fleet);
 
+bool fleet_has_cpu_model(const struct fleet *fleet, const char *cpu_model);
+
 /* Takes the strings as a snapshot has them. NULL if there is no such norm, or no fleet. */
 const struct fleet_norm *fleet_find(const struct fleet *fleet, const char *job,
 				    const char *cpu_model);

@@ -96,7 +96,10 @@ static int look(struct detection *detection, uint64_t deadline_ns)
 		r = batch_work(detection->batch, deadline_ns);
 		if (r <= 0)
 			return r;
-		r = detector_begin(detection->detector, batch_snapshot(detection->batch));
+
+		const Cgperf__V1__Snapshot *snapshot = batch_snapshot(detection->batch);
+		fleet_file_match(&detection->fleet, snapshot->cpu_model ?: "");
+		r = detector_begin(detection->detector, snapshot);
 		if (r == -EINVAL) /* no tick has ended since the last look */
 			return 1;
 		detection->is_judging = r == 0;
@@ -279,7 +282,8 @@ static int add_warnings(const struct detection *detection, struct arena *arena,
 			Cgperf__V1__Status *status)
 {
 	const struct problem *const own[] = { &detection->trouble, &detection->store.trouble,
-					      &detection->store.damage, &detection->fleet.trouble };
+					      &detection->store.damage, &detection->fleet.trouble,
+					      &detection->fleet.misfit };
 	char **all = arena_alloc(arena, status->n_warnings + ARRAY_SIZE(own), sizeof(*all));
 
 	if (!all)

@@ -107,6 +107,7 @@ static void use(struct fleet_file *file, struct detector *detector, struct fleet
 	detector_use_fleet(detector, fleet);
 	fleet_free(TAKE(file->fleet, fleet));
 	file->read_ns = monotonic_ns();
+	file->is_matched = false;
 	warning_set(&file->trouble, "");
 }
 
@@ -135,6 +136,20 @@ void fleet_file_tend(struct fleet_file *file, struct detector *detector)
 		warn(file, check->why.text);
 	}
 	errand_free(TAKE_PTR(file->errand));
+}
+
+void fleet_file_match(struct fleet_file *file, const char *cpu_model)
+{
+	struct problem why = {};
+
+	if (TAKE(file->is_matched, true))
+		return;
+	if (file->fleet && !fleet_has_cpu_model(file->fleet, cpu_model))
+		problem_format(&why,
+			       "fleet-norms has no norm for this host's cpu_model, \"%s\", so none "
+			       "is used; add some",
+			       cpu_model);
+	warning_set(&file->misfit, why.text);
 }
 
 void fleet_file_done(struct fleet_file *file)

@@ -14,12 +14,13 @@ struct fleet_file {
 	struct errand_owner owner;
 	const char *measure; /* the detector's, as "COST/WORK" */
 
-	char *path;		/* or NULL */
-	struct errand *errand;	/* or NULL */
-	struct stat judged;	/* the file as it was last parsed, for good or ill */
-	struct fleet *fleet;	/* or NULL */
-	uint64_t read_ns;	/* monotonic */
-	struct problem trouble; /* a warning, or empty */
+	char *path;			/* or NULL */
+	struct errand *errand;		/* or NULL */
+	struct stat judged;		/* the file as it was last parsed, for good or ill */
+	struct fleet *fleet;		/* or NULL */
+	uint64_t read_ns;		/* monotonic */
+	bool is_matched;		/* against the host's CPU model */
+	struct problem trouble, misfit; /* warnings, or empty */
 };
 
 /* Has the next check read this file, changed or not. NULL for none. Returns 0 or -ENOMEM. */
@@ -30,5 +31,8 @@ void fleet_file_check(struct fleet_file *file);
 
 /* Takes in what a check has brought. Call it between snapshots: when woken, and now and then. */
 void fleet_file_tend(struct fleet_file *file, struct detector *detector);
+
+/* Warns if the norms in use have none for this host. Call it with each snapshot's model. */
+void fleet_file_match(struct fleet_file *file, const char *cpu_model);
 
 void fleet_file_done(struct fleet_file *file);

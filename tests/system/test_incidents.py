@@ -342,8 +342,12 @@ def test_fleet_norms_follow_the_file_and_the_setting(start, folder):
 
     wait_for(lambda: warnings_of(daemon, "not a regular file; there are none"))
     put("job,cpu_model,mean,deviation\nweb,Any,1.2,0.1\n")
-    wait_for(read_ns)
-    assert not warnings_of(daemon, "fleet")
+    (warning,) = wait_for(lambda: warnings_of(daemon, "no norm for this host"))
+    model = daemon.stat().get("cpu_model", "")
+    assert f'"{model}"' in warning and read_ns()
+
+    put(f'job,cpu_model,mean,deviation\nweb,"{model}",1.2,0.1\n')
+    wait_for(lambda: not warnings_of(daemon, "fleet"))
 
     put("job,cpu_model,mean,deviation\nweb,Any,much,0.1\n")
     (warning,) = wait_for(lambda: warnings_of(daemon, "fleet"))
@@ -353,7 +357,7 @@ def test_fleet_norms_follow_the_file_and_the_setting(start, folder):
     assert "restart" not in daemon.reload()
     wait_for(lambda: not read_ns())
     assert not warnings_of(daemon, "fleet")
-    assert daemon.log().count("read the fleet's norms") == 1
+    assert daemon.log().count("read the fleet's norms") == 2
 
 
 def analyze(recording):
