@@ -123,8 +123,9 @@ static int print_status(const struct cgperf_record *status)
 	print_containers(status);
 	print_ticks(status);
 	print_detector(status);
-	print_line("Clients", "%ju, with %ju subscriptions", number(status, "clients"),
-		   number(status, "subscriptions"));
+	print_line("Clients", "%ju, with %ju subscription%s", number(status, "clients"),
+		   number(status, "subscriptions"),
+		   number(status, "subscriptions") == 1 ? "" : "s");
 	for (size_t i = 0; (warning = cgperf_item_string(status, "warnings", i)); i++)
 		print_line("Warning", "%s", warning);
 	return EXIT_SUCCESS;
