@@ -4,6 +4,7 @@
 #include <fcntl.h>
 #include <math.h>
 
+#include "interference/board.h"
 #include "interference/sentence.h"
 
 /* The least that is shown around an incident, in the recording's mean interval. */
@@ -44,7 +45,7 @@ void charts_free(struct charts *charts)
 			free(chart->suspects[i].id);
 			free(chart->suspects[i].name);
 		}
-		cgperf__v1__incident__free_unpacked(chart->incident, NULL);
+		word_free(chart->incident);
 		free(chart->tracks);
 	}
 	fclosep(&charts->samples);
@@ -57,17 +58,6 @@ int charts_add_snapshot(struct charts *charts, const Cgperf__V1__Snapshot *snaps
 	charts->first_ns = min_u64(charts->first_ns, snapshot->time_ns);
 	charts->last_ns = max_u64(charts->last_ns, snapshot->time_ns);
 	return samples_write(charts->samples, snapshot, charts->cost, charts->work);
-}
-
-static Cgperf__V1__Incident *copy_incident(const Cgperf__V1__Incident *incident)
-{
-	CLEANUP(freep)
-	uint8_t *packed = malloc(cgperf__v1__incident__get_packed_size(incident) + 1);
-
-	if (!packed)
-		return NULL;
-	return cgperf__v1__incident__unpack(NULL, cgperf__v1__incident__pack(incident, packed),
-					    packed);
 }
 
 static struct chart *find_chart(struct charts *charts, const char *id)
@@ -99,7 +89,7 @@ static int add_suspect(struct chart *chart, const Cgperf__V1__Suspect *suspect)
 
 int charts_add_incident(struct charts *charts, const Cgperf__V1__Incident *incident)
 {
-	bool opens = incident->state == CGPERF__V1__INCIDENT__STATE__OPEN;
+	bool opens = incident->state == INCIDENT_STATE(OPEN);
 	struct chart *chart = opens ? NULL : find_chart(charts, incident->id);
 	Cgperf__V1__Incident *copy;
 
@@ -107,12 +97,12 @@ int charts_add_incident(struct charts *charts, const Cgperf__V1__Incident *incid
 		charts->n_left_out += opens;
 		return 0;
 	}
-	copy = copy_incident(incident);
+	copy = word_copy(incident);
 	if (!copy)
 		return -ENOMEM;
 
 	if (chart)
-		cgperf__v1__incident__free_unpacked(chart->incident, NULL);
+		word_free(chart->incident);
 	else
 		chart = &charts->items[charts->n++];
 	chart->incident = copy;
@@ -122,7 +112,7 @@ int charts_add_incident(struct charts *charts, const Cgperf__V1__Incident *incid
 static void choose_times(const struct charts *charts, struct chart *chart)
 {
 	const Cgperf__V1__Incident *incident = chart->incident;
-	bool closed = incident->state == CGPERF__V1__INCIDENT__STATE__CLOSED;
+	bool closed = !incident_is_open(incident);
 	uint64_t window_ns = (charts->last_ns - charts->first_ns) / charts->n_snapshots;
 	uint64_t length_ns, tail_ns;
 

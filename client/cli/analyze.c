@@ -5,10 +5,9 @@
 #include "client/analysis/analysis.h"
 #include "client/analysis/svg.h"
 #include "client/cli/cli.h"
+#include "client/cli/incidents.h"
 #include "client/top/spool.h"
 #include "common/parse.h"
-#include "interference/sentence.h"
-#include "proto/json.h"
 
 struct analyze {
 	const char *input, *norms, *svg;
@@ -38,40 +37,15 @@ static int on_snapshot(const Cgperf__V1__Snapshot *snapshot, void *context)
 	return r < 0 ? charts_failed(r) : EXIT_SUCCESS;
 }
 
-static int print_sentence(const Cgperf__V1__Incident *incident)
-{
-	CLEANUP(freep) char *sentence = sentence_of(incident);
-	time_t seconds = (time_t)(incident->time_ns / NS_PER_S);
-	char lead[64] = "";
-	struct tm fields;
-
-	if (!sentence)
-		return -ENOMEM;
-	if (localtime_r(&seconds, &fields))
-		strftime(lead, sizeof(lead), "%F %T  ", &fields);
-	cli_print_wrapped(lead, sentence);
-	return 0;
-}
-
-static int print_json(const Cgperf__V1__Incident *incident)
-{
-	CLEANUP(freep) char *json = NULL;
-	int r = json_from_message(&incident->base, &json);
-
-	if (r == 0)
-		puts(json);
-	return r;
-}
-
 static int on_incident(const Cgperf__V1__Incident *incident, void *context)
 {
 	const struct analyze *analyze = context;
 	int r = analyze->charts ? charts_add_incident(analyze->charts, incident) : 0;
 
-	if (r == 0 && !is_dash(analyze->svg))
-		r = analyze->json ? print_json(incident) : print_sentence(incident);
 	if (r < 0)
 		return cli_fail("out of memory");
+	if (!is_dash(analyze->svg) && incident_print(incident, analyze->json) != EXIT_SUCCESS)
+		return EXIT_FAILURE;
 
 	/* The input may be live. main() says why a write has failed. */
 	return fflush(stdout) == 0 ? EXIT_SUCCESS : EXIT_FAILURE;

@@ -1,4 +1,6 @@
 /* SPDX-License-Identifier: MIT */
+#include "client/cli/incidents.h"
+
 #include "client/cli/cli.h"
 #include "client/cli/feed.h"
 #include "client/recording/stop.h"
@@ -30,6 +32,12 @@ static int print_sentence(const Cgperf__V1__Incident *incident)
 	return EXIT_SUCCESS;
 }
 
+int incident_print(const Cgperf__V1__Incident *incident, bool json)
+{
+	return json ? cli_print_json((const struct cgperf_record *)incident) :
+		      print_sentence(incident);
+}
+
 static void print_word(const Cgperf__V1__Incident *incident, void *context)
 {
 	struct printer *printer = context;
@@ -38,9 +46,7 @@ static void print_word(const Cgperf__V1__Incident *incident, void *context)
 		cli_notice("fell behind and missed %ju messages; later ones replace them",
 			   (uintmax_t)incident->dropped);
 	if (printer->status == EXIT_SUCCESS)
-		printer->status = printer->json ?
-					  cli_print_json((const struct cgperf_record *)incident) :
-					  print_sentence(incident);
+		printer->status = incident_print(incident, printer->json);
 	printer->n_printed++;
 }
 

@@ -9,7 +9,7 @@ TOP_MODEL_FILES = \
 cgperf_SOURCES += $(TOP_MODEL_FILES) \
 	client/cli/top.c \
 	client/cli/feed.c client/cli/feed.h \
-	client/cli/incidents.c \
+	client/cli/incidents.c client/cli/incidents.h \
 	client/top/chronicle.c client/top/chronicle.h \
 	client/top/incidents.c client/top/incidents.h \
 	client/top/keys.c client/top/keys.h \

@@ -72,8 +72,9 @@ def test_a_file_gzip_and_a_pipe_give_the_same(analyze, folder):
 
 def test_text_is_a_sentence_for_each_change_and_a_summary(analyze):
     lines = analyze(LINES, env={"TZ": "UTC"}).stdout.splitlines()
-    assert re.match(r"2027-01-15 08:\d\d:\d0  web is .* slower \(CPI .*Cap the CPU of /etl",
+    assert re.match(r"2027-01-15 08:\d\d:\d0  OPEN +web is .* slower \(CPI .*Cap the CPU of /etl",
                     lines[0])
+    assert "  CLOSED   web was " in lines[-2]
     assert re.fullmatch(r"[12] incidents? in 200 snapshots over 33.2m\.", lines[-1])
     assert analyze(LINES[:90]).stdout == "0 incidents in 90 snapshots over 14.8m.\n"
     assert analyze(LINES[:159]).stdout.endswith("; 1 had not ended.\n")
