@@ -1,10 +1,26 @@
 /* SPDX-License-Identifier: MIT */
-/* Subscribes from a loop of its own, cancels after three snapshots, and prints what happens. */
+/*
+ * Subscribes from a loop of its own, and cancels after three snapshots. Then it follows incidents,
+ * and cancels before and after the end of their list. It prints what happens.
+ */
 #include <cgperf.h>
 #include <errno.h>
 #include <poll.h>
 #include <stdio.h>
 #include <string.h>
+
+/* There are no incidents, so no reply comes. */
+static void cancel_a_follow(struct cgperf *client, bool at_once)
+{
+	struct cgperf_reply *reply;
+
+	if (cgperf_incidents(client, true) < 0 || (at_once && cgperf_cancel(client) < 0))
+		return;
+	int r = cgperf_next(client, 60000, &reply);
+	if (r == -ENODATA && cgperf_cancel(client) == 0)
+		r = cgperf_next(client, 60000, &reply);
+	printf("%s, then %s\n", strerror(-r), strerror(-cgperf_next(client, 0, &reply)));
+}
 
 int main(int argc, char **argv)
 {
@@ -27,6 +43,9 @@ int main(int argc, char **argv)
 			cgperf_reply_free(reply);
 		}
 	puts(strerror(-r));
+
+	cancel_a_follow(client, false);
+	cancel_a_follow(client, true);
 
 	r = cgperf_status(client, &reply);
 	puts(strerror(-r));

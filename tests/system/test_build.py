@@ -99,7 +99,8 @@ def test_a_subscription_in_the_callers_own_loop(installed, start, cgroups, folde
     # More than a socket holds, so that each snapshot comes in pieces.
     cgroups.make(*(f"{i}-" + "x" * 200 for i in range(1000)))
     assert output_of(folder / "loop", start("--interval", "50ms").socket).splitlines() == [
-        "Device or resource busy", "1000", "1000", "1000", "Operation canceled", "Success"]
+        "Device or resource busy", "1000", "1000", "1000", "Operation canceled",
+        *["Operation canceled, then Transport endpoint is not connected"] * 2, "Success"]
 
 
 def test_the_manual_has_every_flag_and_setting():
