@@ -37,6 +37,7 @@ struct dossier {
 	struct dossier *prev_awake, *next_awake; /* prev_awake is NULL while it is not awake */
 	uint64_t busy_ns, ran_ns;
 	uint64_t throttled_ns;
+	uint64_t started_ns;  /* the end of its first window, after its latest start when well */
 	struct vitals vitals; /* of the window that ended at ran_ns */
 	float misses_per_cpu; /* when they were last counted, or NAN */
 	struct watch watches[N_HARMS];

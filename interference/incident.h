@@ -14,6 +14,7 @@ struct incident {
 
 	Cgperf__V1__Incident__Cause cause;
 	uint64_t confirmed_ns; /* when the cause last held */
+	float judged_excess;   /* of the measure over its norm, when the cause was found */
 	float slowdown;
 	struct finding {
 		float level;

@@ -13,6 +13,7 @@
 
 #define MIN_CALM_WINDOWS 4
 #define MIN_GROWTH 1.5f
+#define MIN_SWELLING 1.15f
 
 /* How often harm starts or ends with its cause: in the same window, in another near it, or not. */
 #define SHARE_EXACT 0.6f
@@ -30,9 +31,10 @@ enum series activity_of(const struct dossier *dossier, enum harm harm)
 	return harm == HARM_EFFICIENCY && dossier->misses_per_cpu > 0 ? SERIES_MISSES : SERIES_CPUS;
 }
 
-static void weigh_windows(struct inquiry *inquiry, const struct norm *norm, float size)
+static void weigh_windows(struct inquiry *inquiry, const struct norm *norm)
 {
 	const struct track *track = &inquiry->victim->track;
+	float size = inquiry->size;
 
 	/* Half way up for faint harm. Lower for plain harm, which may be the sum of several. */
 	float threshold = fmaxf(fminf(size / 2, fmaxf(2.5f * norm->deviation, size / 4)),
@@ -96,6 +98,7 @@ static void find_runs(struct inquiry *inquiry)
 {
 	const struct timeline *timeline = &inquiry->scene->timeline;
 	uint64_t explained_ns = inquiry->victim->watches[inquiry->harm].explained_ns;
+	uint64_t started_ns = inquiry->victim->started_ns;
 
 	for (size_t i = 0; i < inquiry->n; i++) {
 		uint64_t start_ns = timeline->start_ns[inquiry->slots[i]];
@@ -110,8 +113,11 @@ static void find_runs(struct inquiry *inquiry)
 			continue;
 		if (!inquiry->n_harmed++)
 			inquiry->first_harmed = i;
-		if (changed)
+		if (changed) {
 			inquiry->run_start = i;
+			inquiry->restarted = started_ns > timeline->end_ns[inquiry->slots[i - 1]] &&
+					     started_ns <= end_ns;
+		}
 		inquiry->run_end = i + 1;
 		inquiry->harmed_s += (float)(end_ns - start_ns) / NS_PER_S;
 	}
@@ -128,10 +134,11 @@ void inquiry_begin(struct inquiry *inquiry, struct scene *scene, const struct do
 		.victim = victim,
 		.harm = harm,
 		.activity = activity_of(victim, harm),
+		.size = size,
 		.slack = size < 3 * norm->deviation ? 2 : 1,
 		.faint = harm_is_faint(harm, size, norm),
 	};
-	weigh_windows(inquiry, norm, size);
+	weigh_windows(inquiry, norm);
 	label_windows(inquiry);
 	if (!inquiry->faint) {
 		trim_runs(inquiry, norm, 1);
@@ -199,6 +206,22 @@ float inquiry_jump(const struct inquiry *inquiry, const struct track *track, boo
 	return load_ratio(&loads[true], &loads[false], work);
 }
 
+float inquiry_rise(const struct inquiry *inquiry, enum series series, float *ret_usual)
+{
+	float sums[2] = { 0 }, counts[2] = { 0 };
+
+	for (size_t i = 0; i < inquiry->n; i++) {
+		float value = inquiry->victim->track.values[series][inquiry->slots[i]];
+
+		if (!isnan(value) && (!inquiry->harmed[i] || i >= inquiry->run_start)) {
+			sums[inquiry->harmed[i]] += value;
+			counts[inquiry->harmed[i]]++;
+		}
+	}
+	*ret_usual = counts[false] > 0 ? sums[false] / counts[false] : NAN;
+	return counts[true] > 0 ? sums[true] / counts[true] - *ret_usual : NAN;
+}
+
 static void measure_levels(const struct inquiry *inquiry, const float *values, struct lead *lead)
 {
 	float all = 0, harmed = 0, run = 0;
@@ -263,11 +286,14 @@ static void match_edges(const struct inquiry *inquiry, const float *active, stru
 
 		if (move_at(inquiry, active, edge, inquiry->slack) <= 0.7f) {
 			lead->coincidence += logf(SHARE_APART);
+			lead->outlasts = edge == inquiry->run_end;
 			continue;
 		}
+
+		/* Even a little counts as exact, since it may have started late in the window. */
 		lead->edges++;
 		lead->coincidence +=
-			logf((move_at(inquiry, active, edge, 0) > 0.4f ? SHARE_EXACT : SHARE_NEAR) /
+			logf((move_at(inquiry, active, edge, 0) > 0.1f ? SHARE_EXACT : SHARE_NEAR) /
 			     chance);
 	}
 }
@@ -280,8 +306,11 @@ struct lead inquiry_examine(const struct inquiry *inquiry, const struct track *t
 
 	measure_levels(inquiry, values, &lead);
 	if (lead_rise(&lead) < activity_floor(inquiry->activity) ||
-	    lead.level < MIN_GROWTH * lead.usual)
+	    lead.level < MIN_GROWTH * lead.usual) {
+		lead.swells = lead.overall_rise >= activity_floor(inquiry->activity) &&
+			      inquiry_jump(inquiry, track, true) >= MIN_SWELLING;
 		return lead;
+	}
 
 	for (size_t i = 0; i < inquiry->n; i++) {
 		/* 0 up to a quarter of its rise and 1 from three, so that noise does not count. */
@@ -349,5 +378,7 @@ bool inquiry_step(struct inquiry *inquiry)
 	lead.dossier = dossier;
 	if (lead.recent && lead_score(&lead) > 0)
 		keep(inquiry, &lead);
+	if (lead.swells && lead.overall_rise > inquiry->swollen.overall_rise)
+		inquiry->swollen = lead;
 	return true;
 }

@@ -37,7 +37,9 @@ struct lead {
 	unsigned edges;		       /* starts and ends of harm at which it started or ended */
 	float coincidence;	       /* their weight, given how often it starts */
 	bool present, recent;	       /* it was active as the latest run ended, or just before */
+	bool outlasts;		       /* that run is over, and it did not end with it */
 	bool driven;		       /* it did more work, and was not just slowed itself */
+	bool swells; /* it grew too little to be a lead, but did more work as the harm came */
 };
 
 /* The search for the cause of one victim's harm. */
@@ -46,6 +48,7 @@ struct inquiry {
 	const struct dossier *victim;
 	enum harm harm;
 	enum series activity;
+	float size; /* of the harm: the measure's excess over its norm */
 
 	/* The windows in which the victim was measured, oldest first. */
 	size_t n;
@@ -59,11 +62,13 @@ struct inquiry {
 	uint16_t edges[N_SLOTS];
 	size_t n_edges, slack;
 	bool faint;
+	bool restarted; /* the latest run began as the victim did */
 
 	struct dossier *cursor;
 	unsigned debuts; /* neighbours that came to life lately, and did the victim no harm */
 	size_t n_leads;
 	struct lead leads[MAX_LEADS]; /* best first */
+	struct lead swollen;	      /* the largest that swells, or zeroed */
 };
 
 /* The least rise in activity that could do any harm. */
@@ -87,6 +92,9 @@ float inquiry_growth(const struct inquiry *inquiry, const struct track *track, b
 
 /* The same from the calm side of the edges to their harmed side. */
 float inquiry_jump(const struct inquiry *inquiry, const struct track *track, bool work);
+
+/* By how much a series of the victim's is higher in the latest run than in calm windows, or NAN. */
+float inquiry_rise(const struct inquiry *inquiry, enum series series, float *ret_usual);
 
 /* The last windows, in which debuts are counted. In the first, everything looks like one. */
 static inline size_t inquiry_lately(const struct inquiry *inquiry)

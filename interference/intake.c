@@ -128,7 +128,11 @@ static float uncounted_misses(const struct intake *intake, float cpus)
 	float share = intake->uncounted_cpus > 0 ?
 			      cpus / (intake->uncounted_cpus + outside_cpus(intake)) :
 			      1;
+	float counted_cpus = intake->cpus - intake->uncounted_cpus;
 
+	/* Without the host's count, they are taken to miss as often as the rest. */
+	if (isnan(intake->host.misses))
+		return counted_cpus >= BUSY_CPUS ? cpus * intake->misses / counted_cpus : 0;
 	return fminf(share, 1) * fmaxf(intake->host.misses - intake->misses, 0);
 }
 
@@ -176,6 +180,8 @@ static int record(const struct intake *intake, struct scene *scene, const struct
 		dossier->vitals.misses = uncounted_misses(intake, vitals->cpus);
 	if (vitals->own_quota + vitals->ancestor_quota >= BUSY_CPUS)
 		dossier->throttled_ns = now_ns;
+	if (vitals->first && !dossier_has_incident(dossier))
+		dossier->started_ns = now_ns;
 	note_peaks(dossier, &scene->window);
 	dossier->ran_ns = now_ns;
 	track_record(&dossier->track, &scene->timeline, &dossier->vitals);

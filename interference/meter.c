@@ -148,11 +148,11 @@ static struct vitals vitals_of(const struct meter *meter, const struct sample *s
 		.measures = { NAN, NAN },
 		.own_quota = (float)(fmax(own_ns, 0) / length_ns),
 		.ancestor_quota = (float)(fmax(above_ns, 0) / length_ns),
+		.first = !meter->totals[TOTAL_CPU] && !meter->totals[TOTAL_COST],
 	};
 
 	/* A container's first window is its start-up, which is like no other. */
-	if (window->length_ns > MAX_WINDOW_NS ||
-	    !(meter->totals[TOTAL_CPU] || meter->totals[TOTAL_COST]))
+	if (window->length_ns > MAX_WINDOW_NS || vitals.first)
 		return vitals;
 	if (vitals.cpus >= MIN_CPUS && work >= MIN_WORK && cost > 0)
 		vitals.measures[HARM_EFFICIENCY] = logf((float)(cost / work));

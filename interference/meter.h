@@ -20,6 +20,8 @@ struct vitals {
 
 	/* Time throttled, summed over CPUs, over elapsed time. */
 	float own_quota, ancestor_quota;
+
+	bool first; /* it had not run before */
 };
 
 enum total {

@@ -42,7 +42,8 @@ int roster_add(struct roster *roster, const char *id, uint64_t now_ns, struct me
 	struct member *member;
 
 	if (HASH_COUNT(roster->by_id) >= MAX_MEMBERS) {
-		if (roster->members->meter.read_ns == now_ns)
+		/* Those in the snapshot that is being read are still in use. */
+		if (roster->members->meter.read_ns == now_ns || roster->members->ran_ns == now_ns)
 			return -ENOSPC;
 		roster_remove(roster, roster->members);
 	}

@@ -16,6 +16,12 @@
 /* Faint harm must come again, or last this long. */
 #define FAINT_S 300
 
+/* Noise alone makes faint runs, on one container or another, with less support than this. */
+#define FAINT_SUPPORT (8 * MAX_WEIGHT)
+
+/* The share of a rise in activity that is believed of one that may be only a fellow victim. */
+#define UNDRIVEN_SHARE 0.25f
+
 /* The highest tolerated chance that some newcomer started with the harm by accident. */
 #define MAX_CHANCE 0.03f
 
@@ -49,9 +55,11 @@ static bool keeps_step(const struct lead *lead)
 
 static bool convinces(const struct inquiry *inquiry, const struct lead *lead)
 {
+	if (inquiry->faint && lead->support < FAINT_SUPPORT)
+		return false;
 	if (keeps_step(lead) && lead->against_lately <= 0.1f * lead->support)
 		return true;
-	return fits(lead) && lead->edges >= edges_needed(inquiry) &&
+	return fits(lead) && !lead->outlasts && lead->edges >= edges_needed(inquiry) &&
 	       lead->coincidence >=
 		       fminf(COINCIDENCE_PER_EDGE * (float)(lead->edges + 1), SURE_COINCIDENCE);
 }
@@ -72,14 +80,34 @@ static bool is_own_load(const struct inquiry *inquiry)
 /* Work that a quota keeps interrupting starts each time on cold caches. */
 static bool is_quota(const struct inquiry *inquiry)
 {
-	const float *throttled = inquiry->victim->track.values[SERIES_THROTTLED];
-	float sums[2] = { 0 };
+	float usual, rise = inquiry_rise(inquiry, SERIES_THROTTLED, &usual);
 
-	for (size_t i = 0; i < inquiry->n; i++)
-		if (!inquiry->harmed[i] || i >= inquiry->run_start)
-			sums[inquiry->harmed[i]] += throttled[inquiry->slots[i]];
-	return sums[true] / (float)(inquiry->run_end - inquiry->run_start) >
-	       2 * sums[false] / (float)(inquiry->n - inquiry->n_harmed) + 0.05f;
+	return rise > usual + 0.05f;
+}
+
+/*
+ * So does work that has become rare, and others take the CPU that it leaves. Had they taken it by
+ * force, the victim would be waiting.
+ */
+static bool is_lull(const struct inquiry *inquiry)
+{
+	float usual;
+
+	return inquiry_jump(inquiry, &inquiry->victim->track, false) <= 0.7f &&
+	       inquiry_rise(inquiry, SERIES_WAIT, &usual) < 0.03f;
+}
+
+/*
+ * A neighbour keeps the victim waiting only while it runs, and takes a share of a cache in
+ * proportion to its misses. Queues and thresholds may make several times as much of either.
+ */
+static bool is_large_enough(const struct inquiry *inquiry, const struct lead *lead,
+			    const struct lead *own)
+{
+	if (inquiry->harm == HARM_WAIT)
+		return lead_rise(lead) >= inquiry->size / 3;
+	return inquiry->activity != SERIES_MISSES ||
+	       lead_rise(lead) >= own->level * fminf(inquiry->size, 1) / 4;
 }
 
 /*
@@ -89,9 +117,21 @@ static bool is_quota(const struct inquiry *inquiry)
 static bool may_be_a_cause(const struct inquiry *inquiry, const struct lead *lead,
 			   const struct lead *own)
 {
+	if (!is_large_enough(inquiry, lead, own))
+		return false;
 	return lead->driven ||
 	       (inquiry->activity == SERIES_MISSES && lead->level >= 4 * lead->usual &&
 		lead_rise(lead) >= 2 * lead_rise(own));
+}
+
+static float credit(const struct lead *lead)
+{
+	return lead->driven ? 1 : UNDRIVEN_SHARE;
+}
+
+static float size_of(const struct lead *lead)
+{
+	return credit(lead) * lead_rise(lead);
 }
 
 /* Of a container and one inside it, the inner one stands for both if it did most of the rising. */
@@ -139,7 +179,7 @@ static size_t rank(const struct inquiry *inquiry, const struct lead *ret[MAX_LEA
 	while (tied < n && is_tied(ret[tied], ret[0]))
 		tied++;
 	for (size_t i = 1; i < tied; i++)
-		for (size_t j = i; j && lead_rise(ret[j]) > lead_rise(ret[j - 1]); j--)
+		for (size_t j = i; j && size_of(ret[j]) > size_of(ret[j - 1]); j--)
 			SWAP(ret[j], ret[j - 1]);
 	*ret_tied = tied;
 	return n;
@@ -155,9 +195,21 @@ static bool stands_out(const struct lead *const *tied, size_t n, enum harm harm)
 	for (size_t i = 1; i < n; i++) {
 		if (tied[i]->edges > tied[0]->edges)
 			return false;
-		rest += lead_rise(tied[i]);
+		rest += size_of(tied[i]);
 	}
 	return lead_rise(tied[0]) >= dwarfing[harm] * rest;
+}
+
+/* A large load that grows by a fraction may add more than a small one that wakes with it. */
+static bool is_overshadowed(const struct inquiry *inquiry, const struct lead *lead,
+			    const struct lead *large)
+{
+	if (!large->swells)
+		return false;
+	if (large->dossier &&
+	    roster_contains(&inquiry->scene->roster, large->dossier, lead->dossier))
+		return lead->overall_rise < 0.6f * large->overall_rise;
+	return lead->overall_rise < large->overall_rise;
 }
 
 static bool can_be_named(const struct inquiry *inquiry, const struct dossier *dossier)
@@ -210,11 +262,18 @@ struct verdict verdict_of(const struct inquiry *inquiry)
 		verdict.cause = run_quota_cause(&inquiry->victim->watches[inquiry->harm].gauge.run);
 		return verdict;
 	}
+	if (inquiry->harm == HARM_EFFICIENCY && is_lull(inquiry))
+		return verdict;
+
+	/* It may be warming up, or be a new version. What starts with it proves nothing. */
+	if (inquiry->restarted)
+		return verdict;
 
 	n = rank(inquiry, ranked, &tied);
 	outside = inquiry_examine(inquiry, &inquiry->scene->outside);
-	if (outside.recent && (!n || outside.overall_rise >= ranked[0]->overall_rise ||
-			       !is_tied(ranked[0], &outside))) {
+	if (outside.recent &&
+	    (!n || outside.overall_rise >= credit(ranked[0]) * ranked[0]->overall_rise ||
+	     !is_tied(ranked[0], &outside))) {
 		if (fits(&outside) || convinces(inquiry, &outside))
 			verdict.cause = CAUSE(OUTSIDE_LOAD);
 		return verdict;
@@ -225,6 +284,9 @@ struct verdict verdict_of(const struct inquiry *inquiry)
 	verdict.undecided = fits(ranked[0]) && ranked[0]->edges;
 	if (outside.recent && is_tied(&outside, ranked[0]) && ranked[0]->edges < SURE_EDGES &&
 	    lead_rise(ranked[0]) < 3 * lead_rise(&outside))
+		return verdict;
+	if (is_overshadowed(inquiry, ranked[0], &inquiry->swollen) ||
+	    is_overshadowed(inquiry, ranked[0], &outside))
 		return verdict;
 	if ((inquiry->harmed_s >= MIN_HARMED_S || inquiry->n_harmed >= MIN_HARMED_S) &&
 	    ranked[0]->present && convinces(inquiry, ranked[0]) &&

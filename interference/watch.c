@@ -213,8 +213,19 @@ enum standing {
 	SUSPECT_CAPPED
 };
 
-static enum standing standing_of(const struct scene *scene, const struct incident *incident)
+/* A cap is an experiment: if the suspect is held back and the victim is no better, it failed. */
+static bool has_eased(const struct watch *watch)
 {
+	const struct incident *incident = watch->incident;
+	const float *latest = watch->gauge.run.latest;
+
+	return fminf(latest[0], latest[1]) - incident->finding.norm.mean <
+	       0.75f * incident->judged_excess;
+}
+
+static enum standing standing_of(const struct scene *scene, const struct watch *watch)
+{
+	const struct incident *incident = watch->incident;
 	const struct suspect *suspect = &incident->suspects[0];
 	const struct member *member = roster_find(&scene->roster, suspect->identity.id);
 	const struct dossier *dossier = member ? member->dossier : NULL;
@@ -222,7 +233,8 @@ static enum standing standing_of(const struct scene *scene, const struct inciden
 
 	if (!dossier || dossier->ran_ns != scene->window.end_ns)
 		return SUSPECT_GONE;
-	if (dossier->throttled_ns && scene->window.end_ns - dossier->throttled_ns < VERDICT_NS)
+	if (dossier->throttled_ns && scene->window.end_ns - dossier->throttled_ns < VERDICT_NS &&
+	    has_eased(watch))
 		return SUSPECT_CAPPED;
 	activity =
 		incident->activity == SERIES_MISSES ? dossier->vitals.misses : dossier->vitals.cpus;
@@ -248,7 +260,7 @@ static bool overturns(const struct scene *scene, const struct watch *watch,
 	uint64_t now_ns = scene->window.end_ns;
 
 	if (is_same(incident, verdict) ||
-	    (incident->n_suspects && standing_of(scene, incident) != SUSPECT_GONE)) {
+	    (incident->n_suspects && standing_of(scene, watch) != SUSPECT_GONE)) {
 		incident->confirmed_ns = now_ns;
 		return false;
 	}
@@ -291,6 +303,7 @@ int watch_conclude(struct court *court, struct dossier *dossier, enum harm harm,
 		if (incident_set_verdict(incident, verdict) < 0)
 			return -ENOMEM;
 		incident->confirmed_ns = window->end_ns;
+		incident->judged_excess = finding.level - finding.norm.mean;
 	}
 	incident->finding = finding;
 	incident->windows = verdict->windows ?: watch->gauge.run.windows;

@@ -215,6 +215,58 @@ def capped(host: Host) -> None:
     host.add_job(under_cap, host.random.uniform(10, 30))
 
 
+def lull(host: Host) -> None:
+    """A service's traffic falls, its caches cool, and a batch job takes the CPU that is freed."""
+    active, service = host.bursts(host.onset), host.services[0]
+    service.cpus = [cpus * (1 - 0.6 * on) for cpus, on in zip(service.cpus, active)]
+    host.slow(service, active, 0.3)
+    host.add_job(active, host.random.uniform(10, 30))
+
+
+def warm_up(host: Host) -> None:
+    """A service restarts and is slow for five minutes, while a job loads its data."""
+    active = [float(0 <= (t - host.onset) * host.step_s < 300) for t in range(host.steps)]
+    host.services[0].restarts = {host.onset}
+    host.slow(host.services[0], active, 0.6)
+    host.add_job(active, host.random.uniform(10, 30))
+
+
+def phase_and_sidecar(host: Host) -> None:
+    """A large service's own phases make it wait and miss, and wake a small helper."""
+    active, service = host.bursts(host.onset), host.add(host.drift(6), 6)
+    host.slow(service, active, 0.6)
+    service.wait = [wait + 0.6 * on for wait, on in zip(service.wait, active)]
+    host.add([0.01 + 0.15 * on for on in active], 8)
+
+
+def swelling(host: Host) -> None:
+    """A large job does harm by growing a third, while its small helper grows manyfold."""
+    active, steady = host.bursts(host.onset), host.noisy(12, 0.02)
+    antagonist = host.add([cpus * (1 + on / 3) for cpus, on in zip(steady, active)], 20)
+    host.slow(host.services[0], active, 0.5)
+    host.blame(host.services[0], antagonist)
+    host.add([0.01 + on for on in active], 10)
+
+
+def outside_swelling(host: Host) -> None:
+    """The same, but the large job is in no container."""
+    swelling(host)
+    host.containers[-2].listed = False
+    host.truth.clear()
+
+
+def large_fellow(host: Host) -> None:
+    """A large service that used to fit the cache gains more misses than the antagonist has."""
+    active = host.bursts(host.onset)
+    antagonist = host.add([0.01 + 2 * on for on in active], 20)
+    fellow = host.add(host.drift(16), 0.5)
+    host.slow(host.services[0], active, 0.5)
+    host.slow(fellow, active, 0.5)
+    fellow.mpki = [mpki * (1 + 4 * on) for mpki, on in zip(fellow.mpki, active)]
+    host.blame(host.services[0], antagonist)
+    host.blame(fellow, antagonist)
+
+
 def medley(host: Host) -> None:
     """Four services suffer, five minutes apart: from a hog, a thrasher, a quota and a phase."""
     first = host.onset
@@ -231,6 +283,7 @@ BASIC = [
 ]
 FURTHER = [
     sidecar, newcomer, cron, churn_and_thrasher, phase_and_thrasher, turns_bad, fixed_rate,
-    graded, wandering_victim, nested, capped, medley,
+    graded, wandering_victim, nested, capped, large_fellow, medley,
     own_sidecar, churn_and_phase, outside_victims, wandering, nested_quota,
+    lull, warm_up, phase_and_sidecar, outside_swelling,
 ]

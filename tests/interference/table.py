@@ -17,7 +17,7 @@ from snapshots import recording
 BUILD = Path(os.environ.get("CGPERF_BUILD", Path(__file__).resolve().parents[2] / "build"))
 
 # Nothing was tuned on seeds from here on. Work on the detector with lower ones.
-FIRST_UNSEEN_SEED = 1000
+FIRST_UNSEEN_SEED = 2000
 
 GROUPS = {
     "basic": (PLAIN, BASIC),

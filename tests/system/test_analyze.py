@@ -207,3 +207,12 @@ def test_recordings_of_the_real_kernel(analyze, name, culprit, harm, cause):
     # A leading space sends a line through json-c.
     assert analyze([" " + line for line in lines], "--json", *STAND_INS).stdout == result.stdout
     assert accusations(analyze(lines[::5], "--json", *STAND_INS)) <= accusations(result)
+
+
+@pytest.mark.parametrize("name, culprit", [
+    ("thrasher-busy-host", "thrasher"), ("hog-faint", "hog")])
+def test_murky_recordings_report_the_victim_and_spare_the_bystanders(analyze, name, culprit):
+    with gzip.open(SOURCE / f"tests/recordings/{name}.jsonl.gz", "rt") as file:
+        result = analyze(file.readlines(), "--json", *STAND_INS)
+    assert any(i["victim"].endswith("/victim") for i in incidents(result))
+    assert {os.path.basename(suspect) for _, suspect in accusations(result)} <= {culprit}

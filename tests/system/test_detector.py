@@ -50,6 +50,16 @@ def test_however_a_host_is_observed(condition):
     assert (result.false, len(result.delays_s), result.victims) == (0, 2, 2)
 
 
+@once
+@pytest.mark.parametrize("condition, scenario, seed", [
+    ("every_5s", scenarios.same_start, 1000), ("uneven", scenarios.two_antagonists, 1001),
+    ("plain", scenarios.swelling, 3)])
+def test_hosts_with_a_tempting_bystander(condition, scenario, seed):
+    """Noise that looks like faint harm while it runs, twice; and a large antagonist's helper."""
+    observed = {c.name: c for c in (PLAIN, *CONDITIONS)}[condition]
+    assert score(observed.host(scenario, seed)).false == 0
+
+
 def test_leaving_out_idle_containers_changes_no_incident():
     host = PLAIN.host(scenarios.medley, 1)
     for container in host.containers:

@@ -54,6 +54,19 @@ static void test_a_thrasher_is_named_at_any_interval(void **state)
 	}
 }
 
+static void test_a_thrasher_may_start_at_any_point_of_a_window(void **state)
+{
+	for (int tenths = 1; tenths < 10; tenths++) {
+		CAST(cast, 30);
+
+		cast.batch->cpus = 0.4 * tenths;
+		cast.web->cpi = 1 + 0.05 * tenths;
+		assert_ok(host_step(cast.host));
+		thrash(&cast, true, 2 * MINUTE);
+		expect_contains(cast.host->said.text, "web:neighbour:batch");
+	}
+}
+
 static void test_an_incident_gives_its_evidence(void **state)
 {
 	CAST(cast, 5);
@@ -163,6 +176,37 @@ static void a_hog_outside(struct cast *cast)
 	cast->web->wait = 0.3;
 }
 
+static void a_lull_in_its_own_load(struct cast *cast)
+{
+	cast->web->cpus = 0.4;
+	cast->web->cpi = 1.5;
+}
+
+static void its_own_restart(struct cast *cast)
+{
+	host_restart(cast->host, cast->web);
+	cast->web->cpi = 1.5;
+}
+
+static void more_waiting_than_it_could_cause(struct cast *cast)
+{
+	cast->batch->cpus = 0.15;
+	cast->web->wait = 0.6;
+}
+
+static void a_larger_one_that_grows_a_little(struct cast *cast)
+{
+	cast->batch->cpus = 0.3;
+	cast->db->cpus = 2.8;
+	cast->web->cpi = 1.5;
+}
+
+static void load_outside_with_uncounted_misses(struct cast *cast)
+{
+	load_outside(cast);
+	cast->host->whole.uncounted = true;
+}
+
 static void low_coverage(struct cast *cast)
 {
 	cast->web->cpi = 1.5;
@@ -202,6 +246,11 @@ static void test_a_neighbour_that_starts_just_then_is_not_blamed_for(void **stat
 		{ a_quota_that_cannot_be_read, "" },
 		{ load_outside, "+web:outside" },
 		{ a_hog_outside, "+web:outside" },
+		{ load_outside_with_uncounted_misses, "+web:outside" },
+		{ a_lull_in_its_own_load, "+web:unknown" },
+		{ its_own_restart, "+web:unknown" },
+		{ more_waiting_than_it_could_cause, "+web:unknown" },
+		{ a_larger_one_that_grows_a_little, "+web:unknown" },
 		{ low_coverage, "" },
 		{ implausible_counts, "" },
 		{ little_work, "" },
@@ -242,6 +291,33 @@ static void test_a_fellow_victim_is_not_named(void **state)
 	cast.db->mpki = 40;
 	host_run(cast.host, 10 * MINUTE);
 	host_expect(cast.host, "+web:unknown +db:unknown");
+}
+
+static void test_a_victim_that_is_pushed_off_its_cpu_is_in_no_lull(void **state)
+{
+	CAST(cast, 5);
+
+	cast.web->cpus = 0.4;
+	cast.web->wait = 0.6;
+	thrash(&cast, true, MINUTE);
+	host_expect(cast.host, "+web:neighbour:batch +web:neighbour:batch");
+}
+
+static void test_an_accusation_is_withdrawn_if_a_cap_does_not_help(void **state)
+{
+	for (size_t i = 0; i < ARRAY_SIZE(intervals_s); i++)
+		for (int helps = 0; helps <= 1; helps++) {
+			CAST(cast, intervals_s[i]);
+
+			thrash(&cast, true, 5 * MINUTE);
+			host_expect(cast.host, "+web:neighbour:batch");
+			cast.batch->cpus = 0.02;
+			cast.batch->own_quota = 0.9;
+			cast.web->cpi = helps ? 1.28 : 1.5;
+			host_run(cast.host, 4 * MINUTE);
+			assert_int_equal(strstr(cast.host->said.text, "=web:unknown") == NULL,
+					 helps);
+		}
 }
 
 static void test_a_container_is_not_blamed_for_one_inside_it(void **state)
@@ -418,12 +494,15 @@ int main(void)
 {
 	const struct CMUnitTest tests[] = {
 		cmocka_unit_test(test_a_thrasher_is_named_at_any_interval),
+		cmocka_unit_test(test_a_thrasher_may_start_at_any_point_of_a_window),
 		cmocka_unit_test(test_an_incident_gives_its_evidence),
 		cmocka_unit_test(test_a_hog_is_named_without_counters),
 		cmocka_unit_test(test_other_events_can_stand_in),
 		cmocka_unit_test(test_a_neighbour_that_starts_just_then_is_not_blamed_for),
 		cmocka_unit_test(test_of_two_that_start_together_the_one_that_stays_is_named),
 		cmocka_unit_test(test_a_fellow_victim_is_not_named),
+		cmocka_unit_test(test_a_victim_that_is_pushed_off_its_cpu_is_in_no_lull),
+		cmocka_unit_test(test_an_accusation_is_withdrawn_if_a_cap_does_not_help),
 		cmocka_unit_test(test_a_container_is_not_blamed_for_one_inside_it),
 		cmocka_unit_test(test_a_long_incident_does_not_become_normal),
 		cmocka_unit_test(test_a_lasting_change_with_no_cause_is_normal_after_a_day),

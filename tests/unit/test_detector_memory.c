@@ -77,6 +77,20 @@ static void test_memory_is_bounded_however_many_come_and_go(void **state)
 	assert_in_range(heap_bytes() - before, 0, full + full / 50);
 }
 
+static void test_none_makes_way_while_its_exit_is_being_read(void **state)
+{
+	CLEANUP(roster_done) struct roster roster = { 0 };
+	struct member *member;
+
+	for (size_t i = 0; i < MAX_MEMBERS; i++) {
+		assert_ok(roster_add(&roster, textf("run%zu", i).text, SECOND, &member));
+		roster_note_run(&roster, member, SECOND);
+	}
+	assert_int_equal(roster_add(&roster, "new", SECOND, &member), -ENOSPC);
+	assert_ok(roster_add(&roster, "new", 2 * SECOND, &member));
+	assert_null(roster_find(&roster, "run0"));
+}
+
 static void test_the_past_of_a_container_is_dropped_once_it_sleeps(void **state)
 {
 	CLEANUP(host_freep) struct fake_host *host = host_new(30);
@@ -126,6 +140,7 @@ int main(void)
 	const struct CMUnitTest tests[] = {
 		cmocka_unit_test(test_an_idle_container_takes_little_memory_and_no_work),
 		cmocka_unit_test(test_memory_is_bounded_however_many_come_and_go),
+		cmocka_unit_test(test_none_makes_way_while_its_exit_is_being_read),
 		cmocka_unit_test(test_the_past_of_a_container_is_dropped_once_it_sleeps),
 		cmocka_unit_test(test_a_failed_allocation_costs_only_a_snapshot),
 	};
