@@ -3,6 +3,13 @@
 
 #include "common/util.h"
 
+/* What breaks a line, or has the rest of it drawn in another order. */
+static bool steers_text(uint32_t code)
+{
+	return code == 0x061c || code == 0x200e || code == 0x200f ||
+	       (code >= 0x2028 && code <= 0x202e) || (code >= 0x2066 && code <= 0x2069);
+}
+
 /* Length of the printable character at text, or 0 if there is none. */
 static size_t printable_length(const unsigned char *text)
 {
@@ -26,7 +33,7 @@ static size_t printable_length(const unsigned char *text)
 	}
 	if (code < smallest[length] || code > 0x10ffff || (code >= 0xd800 && code <= 0xdfff))
 		return 0;
-	return length;
+	return steers_text(code) ? 0 : length;
 }
 
 static char *escape_with(const char *text, bool keep_percent)

@@ -17,6 +17,11 @@ static void test_known_forms(void **state)
 		{ "\t\x1b[m\x7f", "%09%1B[m%7F", "%09%1B[m%7F" },
 		{ "é€😀", "é€😀", "é€😀" },
 		{ "\xc2\x9b", "%C2%9B", "%C2%9B" }, /* a C1 control */
+		/* An override of direction and its end; an isolate and its end; a line separator.
+		 */
+		{ "\xe2\x80\xae\xe2\x80\xac", "%E2%80%AE%E2%80%AC", "%E2%80%AE%E2%80%AC" },
+		{ "\xe2\x81\xa7\xe2\x81\xa9", "%E2%81%A7%E2%81%A9", "%E2%81%A7%E2%81%A9" },
+		{ "\xe2\x80\xa8…", "%E2%80%A8…", "%E2%80%A8…" },
 		{ "\xc0\xaf", "%C0%AF", "%C0%AF" }, /* overlong */
 		{ "\xe0\x9f\xbf", "%E0%9F%BF", "%E0%9F%BF" },
 		{ "\xf0\x8f\xbf\xbf", "%F0%8F%BF%BF", "%F0%8F%BF%BF" },
