@@ -149,7 +149,13 @@ int container_describe(struct container *container, struct arena *arena,
 
 	if (container->nested)
 		return describe_nested(container, arena, message);
-	return container->names ? describe_names(container->names, arena, message) : 0;
+	if (container->names && describe_names(container->names, arena, message) < 0)
+		return -ENOMEM;
+
+	/* Only match chose it, so its path is all that its restarts can share. */
+	if (!container->runtime)
+		message->job = container->id;
+	return 0;
 }
 
 void container_prefetch_names(const struct container *container)

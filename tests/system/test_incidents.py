@@ -287,21 +287,22 @@ def test_damaged_norms_are_set_aside_and_new_ones_saved_while_it_runs(start, fol
 
 
 def test_norms_of_the_chosen_events_are_learned_and_outlive_restarts(start, cgroups, workload):
-    cgroups.make_everywhere("lxc/web")
+    cgroups.make_everywhere("web")  # Only --match makes it a container, so its path is its job.
     arguments = ("--interval", "50ms", "--detect-interval", "50ms", "--events",
                  "task-clock,cpu-clock", "--cost", "task-clock", "--work", "cpu-clock")
-    busy = workload(*cgroups.join_everywhere("lxc/web"), "say", "in", "spin", 120_000)
+    busy = workload(*cgroups.join_everywhere("web"), "say", "in", "spin", 120_000)
     busy.expect("in")
-    daemon = start(*arguments, match=None)
+    daemon = start(*arguments)
     norms = daemon.state / "norms"
-    wait_for(lambda: norms.exists() and re.search(r"\njob \S+ [1-9].* web\n", norms.read_text()))
+    wait_for(lambda: norms.exists() and re.search(rf"\njob \S+ [1-9].* {cgroups.path('web')}\n",
+                                                  norms.read_text()))
     busy.process.kill()
     busy.process.wait()
     daemon.stop()
     learned = norms.read_text()
     assert "\nmeasure task-clock/cpu-clock\n" in learned
 
-    daemon = start(*QUICK, *arguments[4:], match=None)
+    daemon = start(*QUICK, *arguments[4:])
     wait_for(lambda: "norms_saved_ns" in daemon.status()["detector"])
     norms.unlink()
     daemon.stop()
