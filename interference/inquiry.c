@@ -127,7 +127,11 @@ static void find_runs(struct inquiry *inquiry)
 void inquiry_begin(struct inquiry *inquiry, struct scene *scene, const struct dossier *victim,
 		   enum harm harm, const struct norm *norm)
 {
-	float size = victim->watches[harm].gauge.run.level - norm->mean;
+	const struct run *run = &victim->watches[harm].gauge.run;
+	float size = run->level - norm->mean;
+
+	/* Two spikes can set the level of three windows. The first may be only partly harmed. */
+	float sure = run->windows > 3 ? size : fminf(run->latest[0], run->latest[1]) - norm->mean;
 
 	*inquiry = (struct inquiry){
 		.scene = scene,
@@ -136,7 +140,7 @@ void inquiry_begin(struct inquiry *inquiry, struct scene *scene, const struct do
 		.activity = activity_of(victim, harm),
 		.size = size,
 		.slack = size < 3 * norm->deviation ? 2 : 1,
-		.faint = harm_is_faint(harm, size, norm),
+		.faint = harm_is_faint(harm, sure, norm),
 	};
 	weigh_windows(inquiry, norm);
 	label_windows(inquiry);

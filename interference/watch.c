@@ -207,12 +207,6 @@ static bool is_notable(const struct scene *scene, const struct gauge *gauge, enu
 	return finding->level - normal >= notable_excess(harm, &finding->norm);
 }
 
-enum standing {
-	SUSPECT_GONE,
-	SUSPECT_ACTIVE,
-	SUSPECT_CAPPED
-};
-
 /* A cap is an experiment: if the suspect is held back and the victim is no better, it failed. */
 static bool has_eased(const struct watch *watch)
 {
@@ -223,7 +217,8 @@ static bool has_eased(const struct watch *watch)
 	       0.75f * incident->judged_excess;
 }
 
-static enum standing standing_of(const struct scene *scene, const struct watch *watch)
+/* Whether the first suspect is active, or is capped to some effect. */
+static bool suspect_remains(const struct scene *scene, const struct watch *watch)
 {
 	const struct incident *incident = watch->incident;
 	const struct suspect *suspect = &incident->suspects[0];
@@ -232,14 +227,13 @@ static enum standing standing_of(const struct scene *scene, const struct watch *
 	float activity;
 
 	if (!dossier || dossier->ran_ns != scene->window.end_ns)
-		return SUSPECT_GONE;
+		return false;
 	if (dossier->throttled_ns && scene->window.end_ns - dossier->throttled_ns < VERDICT_NS &&
 	    has_eased(watch))
-		return SUSPECT_CAPPED;
+		return true;
 	activity =
 		incident->activity == SERIES_MISSES ? dossier->vitals.misses : dossier->vitals.cpus;
-	return activity > suspect->usual + (suspect->level - suspect->usual) / 4 ? SUSPECT_ACTIVE :
-										   SUSPECT_GONE;
+	return activity > suspect->usual + (suspect->level - suspect->usual) / 4;
 }
 
 static bool is_same(const struct incident *incident, const struct verdict *verdict)
@@ -259,8 +253,7 @@ static bool overturns(const struct scene *scene, const struct watch *watch,
 	struct incident *incident = watch->incident;
 	uint64_t now_ns = scene->window.end_ns;
 
-	if (is_same(incident, verdict) ||
-	    (incident->n_suspects && standing_of(scene, watch) != SUSPECT_GONE)) {
+	if (is_same(incident, verdict) || (incident->n_suspects && suspect_remains(scene, watch))) {
 		incident->confirmed_ns = now_ns;
 		return false;
 	}

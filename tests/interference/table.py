@@ -25,6 +25,9 @@ GROUPS = {
     **{condition.name: (condition, BASIC) for condition in CONDITIONS},
 }
 
+# Enough hosts of each scenario to tell whether the targets are met. 5 s is the daemon's interval.
+HELD_TO_TARGETS = {"basic": 20, "every_5s": 10, "uneven": 10}
+
 
 def score_host(condition: Condition, scenario, seed: int) -> tuple[Score, Score]:
     host = condition.host(scenario, seed)
@@ -55,7 +58,7 @@ def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("groups", nargs="*", metavar="GROUP", help=f"{', '.join(GROUPS)} [all]")
     parser.add_argument("--hosts", type=int, metavar="N",
-                        help="for each scenario [20 if basic, 10 if further, else 2]")
+                        help="for each scenario [from 2 to 20, by the group]")
     parser.add_argument("--first-seed", type=int, default=FIRST_UNSEEN_SEED, metavar="N")
     parser.add_argument("--scenarios", action="store_true", help="add a row for each scenario")
     options = parser.parse_args()
@@ -71,11 +74,12 @@ def main() -> int:
     scores = {}
     with concurrent.futures.ProcessPoolExecutor(len(os.sched_getaffinity(0))) as pool:
         for name in options.groups or GROUPS:
-            n = options.hosts or {"basic": 20, "further": 10}.get(name, 2)
+            n = options.hosts or {**HELD_TO_TARGETS, "further": 10}.get(name, 2)
             seeds = range(options.first_seed, options.first_seed + n)
             scores[name] = score_group(pool, name, seeds, options.scenarios)
-    if "basic" in scores and not scores["basic"].meets_targets():
-        print("FAILED: the basic hosts miss the targets", file=sys.stderr)
+    if missed := [name for name in scores
+                  if name in HELD_TO_TARGETS and not scores[name].meets_targets()]:
+        print(f"FAILED: the targets are missed by {', '.join(missed)}", file=sys.stderr)
         return 1
     return 0
 

@@ -53,9 +53,9 @@ def test_however_a_host_is_observed(condition):
 @once
 @pytest.mark.parametrize("condition, scenario, seed", [
     ("every_5s", scenarios.same_start, 1000), ("uneven", scenarios.two_antagonists, 1001),
-    ("plain", scenarios.swelling, 3)])
+    ("uneven", scenarios.three_victims, 7), ("plain", scenarios.swelling, 3)])
 def test_hosts_with_a_tempting_bystander(condition, scenario, seed):
-    """Noise that looks like faint harm while it runs, twice; and a large antagonist's helper."""
+    """It runs just as noise or two spikes look like harm, or it helps a large antagonist."""
     observed = {c.name: c for c in (PLAIN, *CONDITIONS)}[condition]
     assert score(observed.host(scenario, seed)).false == 0
 
