@@ -132,8 +132,11 @@ static int next_push(struct client *client)
 /* Returns 1 if the client has a job, 0 if not, or a negative errno if it is to be freed. */
 static int next_job(struct client *client)
 {
-	int r = TAKE(client->pushed_last, false) ? 0 : next_push(client);
+	int r = client->pushed_last ? 0 : next_push(client);
 
+	/* Requests keep their turn until there is room for an answer. */
+	if (r == 0 && connection_has_room(client->connection))
+		client->pushed_last = false;
 	if (r == 0)
 		r = connection_next_job(client->connection, &client->job);
 	return r ?: next_push(client);

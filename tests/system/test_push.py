@@ -213,3 +213,13 @@ def test_a_subscriber_may_stop_sending_and_does_not_make_way(start, connect):
     subscriber.client.socket.shutdown(socket.SHUT_WR)
     assert [connect(daemon) for _ in range(300)][-1].status().subscriptions == 1
     subscriber.catch_up(daemon)
+
+
+def test_a_subscriber_that_is_always_owed_a_snapshot_can_cancel(start, cgroups, connect):
+    """Each snapshot fills the daemon's queue for the client, and the next is due at once."""
+    cgroups.make(*(f"{i}-" + "x" * 200 for i in range(1000)))
+    client = connect(start("--interval", "10ms"))
+    client.send(client.pb.Request(id=1, subscribe={}))
+    client.receive_bytes()
+    client.send(client.pb.Request(id=2, cancel={"id": 1}))
+    assert any(client.receive().done for _ in range(10))
