@@ -6,7 +6,6 @@
 #include <math.h>
 
 #include "common/escape.h"
-#include "common/json.h"
 #include "common/parse.h"
 #include "proto/reflect.h"
 

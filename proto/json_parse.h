@@ -1,10 +1,10 @@
 /* SPDX-License-Identifier: MIT */
 #pragma once
 
-#include <json.h>
 #include <protobuf-c/protobuf-c.h>
 
 #include "common/arena.h"
+#include "common/json.h"
 #include "common/problem.h"
 
 /* The inverse of json_from_message(), for text that may come from anyone. */

@@ -5,6 +5,8 @@
 
 #include "proto/frame.h"
 
+#define SNAPSHOT_CONTAINERS 6 /* the field's number */
+
 /* For all of one message but its strings and the messages in it. */
 #define NUMBERS_BYTES 256
 
@@ -181,7 +183,7 @@ int packer_add(struct packer *packer, const Cgperf__V1__Container *container)
 
 	for (; r == 0; r = grow(packer)) {
 		struct pen pen = { packer->bytes + packer->size, packer->bytes + packer->capacity };
-		const uint8_t *end = put_container(pen, 6, container);
+		const uint8_t *end = put_container(pen, SNAPSHOT_CONTAINERS, container);
 
 		if (end) {
 			packer->size = end - packer->bytes;

@@ -32,8 +32,6 @@ static uintmax_t number(const struct cgperf_record *status, const char *field)
 static void print_engine(const struct cgperf_record *status)
 {
 	const char *reason = cli_string(status, "engine_reason", NULL);
-	uintmax_t charge_ns = number(status, "charge_ns");
-	double rate;
 
 	print_line("Engine", "%s, on CPUs %s, with %ju counter descriptors",
 		   cli_string(status, "engine", "unknown"),
@@ -44,8 +42,22 @@ static void print_engine(const struct cgperf_record *status)
 	if (cgperf_count(status, "map_capacity"))
 		print_line("BPF map", "%ju of %ju entries", number(status, "map_entries"),
 			   number(status, "map_capacity"));
-	if (charge_ns && cgperf_get_double(status, "charges_per_second", &rate) == 0)
-		print_line("Cost", "%.2g%% of one CPU: %s charges a second, of %s each",
+}
+
+static void print_cost(const struct cgperf_record *status)
+{
+	uintmax_t charge_ns = number(status, "charge_ns");
+	double cpus, rate;
+
+	if (cgperf_get_double(status, "daemon_cpus", &cpus) < 0) {
+		print_line("Cost", "not known in the daemon's first second");
+		return;
+	}
+	print_line("Cost", "%.3g%% of one CPU in the daemon", 100 * cpus);
+	if (cgperf_get_double(status, "charges_per_second", &rate) < 0)
+		print_line("", "what the perf engine adds to switches cannot be seen");
+	else if (charge_ns)
+		print_line("", "%.2g%% in switches between containers: %s a second, of %s each",
 			   100 * rate * (double)charge_ns / NS_PER_S, words_count(rate).text,
 			   format_duration(charge_ns).text);
 }
@@ -119,6 +131,7 @@ static int print_status(const struct cgperf_record *status)
 	print_line("Daemon", "cgperfd %s, pid %ju, up %s", cli_string(status, "version", "unknown"),
 		   number(status, "pid"), format_duration(number(status, "uptime_ns")).text);
 	print_engine(status);
+	print_cost(status);
 	print_events(status);
 	print_containers(status);
 	print_ticks(status);

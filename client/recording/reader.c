@@ -38,8 +38,6 @@ static const struct {
 	{ "PK\3\4", "a zip archive; unpack it first" },
 };
 
-DEFINE_CLEANUP(json_object *, json_object_put)
-
 int recording_open(const char *path, struct problem *why, struct recording_reader **ret)
 {
 	CLEANUP(recording_closep) struct recording_reader *reader = calloc(1, sizeof(*reader));

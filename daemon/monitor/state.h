@@ -73,6 +73,9 @@ struct monitor {
 		struct mishaps overflows, missed_births;
 		uint64_t charges, charges_at_ns;
 		double charges_per_second;
+		struct cpu_mark {
+			uint64_t at_ns, cpu_ns;
+		} older, newer;	      /* of the daemon's own CPU time */
 		struct strv warnings; /* as last logged */
 	} health;
 

@@ -7,6 +7,8 @@
 #include "daemon/monitor/discover.h"
 #include "kernel/counters/explain.h"
 
+#define CPU_MARK_EVERY_NS (60 * NS_PER_S)
+
 /* How long something that happened once stays among the warnings. */
 #define MISHAP_SHOWN_NS (600 * NS_PER_S)
 
@@ -190,6 +192,13 @@ void status_watch(struct monitor *monitor)
 	health->charges = charges;
 	health->charges_at_ns = now_ns;
 
+	if (!health->newer.at_ns || now_ns - health->newer.at_ns >= CPU_MARK_EVERY_NS) {
+		struct cpu_mark now = { now_ns, clock_ns(CLOCK_PROCESS_CPUTIME_ID) };
+
+		health->older = health->newer.at_ns ? health->newer : now;
+		health->newer = now;
+	}
+
 	/* Out of memory, the next call logs what this one could not. */
 	refresh_warnings(monitor);
 }
@@ -269,6 +278,10 @@ static void fill_figures(const struct monitor *monitor, Cgperf__V1__Status *stat
 	if (info->charge_ns)
 		PROTO_SET(status, charge_ns, info->charge_ns);
 	/* A rate takes two readings. */
+	if (monitor->tidies > 1)
+		PROTO_SET(status, daemon_cpus,
+			  (double)(clock_ns(CLOCK_PROCESS_CPUTIME_ID) - health->older.cpu_ns) /
+				  (double)(monotonic_ns() - health->older.at_ns));
 	if (info->map_capacity && monitor->tidies > 1)
 		PROTO_SET(status, charges_per_second, health->charges_per_second);
 }

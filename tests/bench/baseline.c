@@ -9,6 +9,7 @@
 #include <dirent.h>
 #include <err.h>
 #include <fcntl.h>
+#include <limits.h>
 
 #include "common/clock.h"
 #include "common/util.h"
@@ -39,9 +40,20 @@ static bool read_file(int dir, const char *path)
 	return n >= 0;
 }
 
+/* Walks to a folder once for all its files that come in a row. */
 static void count_file(const char *path, struct findings *findings)
 {
-	findings->items += read_file(AT_FDCWD, path);
+	static char folder[PATH_MAX];
+	static int dir = -1;
+	const char *name = basename(path);
+	int length = (int)(name - path);
+
+	if (strncmp(folder, path, length) != 0 || folder[length]) {
+		snprintf(folder, sizeof(folder), "%.*s", length, path);
+		closep(&dir);
+		dir = open(folder, O_PATH | O_CLOEXEC);
+	}
+	findings->items += read_file(dir, name);
 }
 
 static long stat_field(int number)

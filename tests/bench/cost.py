@@ -1,7 +1,10 @@
 # SPDX-License-Identifier: MIT
 """What counting costs, beside other ways to count. docs/cost.md has the method."""
 import argparse
+import os
 import platform
+import shutil
+import signal
 import subprocess
 import sys
 from pathlib import Path
@@ -12,7 +15,7 @@ from cost_standing import standing
 from cost_switches import redis, switch
 from cost_trees import trees
 from figures import Report
-from rig import PERF, events
+from rig import PERF, Skip, events
 
 ROWS = {row.__name__: row for row in (counters, scale, usage, one, switch, standing, trees,
                                       latency, scrape, redis)}
@@ -34,13 +37,21 @@ def main():
     if unknown := set(arguments.rows) - set(ROWS):
         parser.error(f"no such row: {', '.join(unknown)}")
 
+    if os.geteuid() != 0 or not shutil.which(PERF):
+        return f"This takes root, and {PERF}; see scripts/install-packages bench."
+    for number in signal.SIGINT, signal.SIGTERM, signal.SIGHUP:
+        signal.signal(number, lambda *_: sys.exit("Interrupted."))
+
     describe_machine()
     missed = []
     for engine in [arguments.engine] if arguments.engine else ["bpf", "perf"]:
         print(f"\nThe {engine} engine:\n")
         report = Report()
         for name in arguments.rows or ROWS:
-            ROWS[name](report, engine, lambda target: target if engine == "bpf" else None)
+            try:
+                ROWS[name](report, engine, lambda target: target if engine == "bpf" else None)
+            except Skip as why:
+                report.skip(name, why)
         missed += report.missed
     return f"Missed: {'; '.join(missed)}" if missed else 0
 

@@ -14,12 +14,16 @@ REQUESTS = 500
 
 
 def pull(path, stop, pulled):
-    client, request = Client(None, path), snapshot_request()
+    client, request, sizes = Client(None, path), snapshot_request(), []
     while not stop.is_set():
         client.socket.sendall(request)
         body = client.receive_bytes()
         pulled.release()
-    assert len(schema().Response.FromString(body).snapshot.containers) == 1000
+        sizes.append(len(body))
+
+    # Parsing every answer would slow the pulling.
+    assert len(totals(schema().Response.FromString(body).snapshot)) == 1000
+    assert min(sizes) > 0.9 * max(sizes)
 
 
 @contextlib.contextmanager

@@ -1,5 +1,6 @@
 # SPDX-License-Identifier: MIT
 """What a snapshot costs the daemon."""
+import os
 import re
 import statistics
 import subprocess
@@ -8,11 +9,11 @@ import time
 from figures import take_turns
 from harness import wait_for
 from perf_stat import PerfStat, has_bpf_counters
-from rig import Host, Watcher, baseline, check_advance, check_count, totals
+from rig import Host, Watcher, baseline, check_advance, check_count, events, need, totals
 from web import Web, samples
 
 FAULTS = 5
-PERF_INTERVAL_MS = 1000
+PERF_INTERVAL_MS = max(1000, 100 * os.cpu_count())
 
 
 def sampler(host, watcher, repeat=1, **request):
@@ -20,12 +21,15 @@ def sampler(host, watcher, repeat=1, **request):
     ids = request.get("selectors") or host.ids
 
     def sample():
-        before = watcher.totals(selectors=request.get("selectors"))
+        before = watcher.timed(fields=["COUNTERS"], selectors=request.get("selectors"))[1]
         host.crowd.wake(faults=FAULTS)
         spent_ns, snapshot = watcher.timed(**request)
         assert len(snapshot.containers) == len(ids)
         assert all(container.name for container in snapshot.containers)
-        check_advance(before, totals(snapshot), ids, FAULTS)
+        check_advance(totals(before), totals(snapshot), ids, FAULTS)
+        for event in set(events()) - {"cpu-migrations"}:
+            earlier = totals(before, event)
+            assert all(total > earlier[id_] for id_, total in totals(snapshot, event).items())
         if "fields" not in request:
             assert all(c.usage.cpu_ns > 0 and c.usage.tasks == 1 for c in snapshot.containers)
         return spent_ns
@@ -33,7 +37,7 @@ def sampler(host, watcher, repeat=1, **request):
 
 
 def perf_interval(host, *options):
-    """Times the third interval. The containers run in the second and the third."""
+    """Times the second interval, in which the containers run."""
     with PerfStat(host, *options, interval_ms=PERF_INTERVAL_MS) as perf:
         def after(n_intervals):
             wait_for(lambda: perf.intervals() >= n_intervals)
@@ -46,9 +50,11 @@ def perf_interval(host, *options):
         spent_ns = after(2) - before_ns
         counted = perf.totals()
 
-    # With BPF, perf bills a cgroup for what its successor on the CPU began with.
-    check_count(min(sum(counted.values()), FAULTS * len(host.ids)) if options
-                else sum(counted.values()), FAULTS * len(host.ids), "perf's page faults")
+    if options:  # With BPF, perf may bill a cgroup for what its neighbour on the CPU did.
+        assert 0.99 <= counted.total() / (FAULTS * len(host.ids)) <= 1.5, counted.total()
+    else:
+        for id_ in host.ids:
+            check_count(counted[id_], FAULTS, "perf's page faults")
     return spent_ns
 
 
@@ -73,14 +79,11 @@ def counters(report, engine, bound):
 
 
 def scale(report, engine, bound):
-    work = "Counters of 10,000"
     with Host(1000) as small, Host(10_000) as large:
-        if why := large.why_not(engine):
-            return report.skip(work, why)
         with Watcher(small, engine) as one, Watcher(large, engine) as other:
             few, many = take_turns(9, sampler(small, one, fields=["COUNTERS"]),
                                    sampler(large, other, fields=["COUNTERS"]))
-        report.ratio(work, many, "of 1,000", few, bound(12))
+        report.ratio("Counters of 10,000", many, "of 1,000", few, bound(12))
 
         def start():
             with Watcher(large, engine) as watcher:
@@ -96,10 +99,11 @@ def files_read(host, watcher):
         assert b"attached" in strace.stderr.readline()
         watcher.timed()
         strace.terminate()
-    return list(dict.fromkeys(re.findall(r"<(\S+/docker/\w{64}/\S+)>", trace.read_text())))
+    return sorted(set(re.findall(r"<(\S+/docker/\w{64}/\S+)>", trace.read_text())))
 
 
 def usage(report, engine, bound):
+    need("strace")
     with Host(1000, with_usage=True) as host, Watcher(host, engine) as watcher:
         files = files_read(host, watcher)
 

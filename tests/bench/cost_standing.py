@@ -7,6 +7,8 @@ from pathlib import Path
 from figures import Figure
 from rig import Host, Watcher, check_advance
 
+DEFAULT_EVENTS = ("cycles", "instructions", "cache-references", "cache-misses",
+                  "context-switches", "page-faults")
 ACTIVE = 50
 PULSE_S = 0.1
 SPIN_US = 1000
@@ -28,10 +30,10 @@ def cpu_share(host, watcher):
             pulses += 1
             time.sleep(PULSE_S - time.monotonic() % PULSE_S)
         shares.append((watcher.cpu_ns() - before_ns) / 1e7 / (time.monotonic() - began_s))
-    after = watcher.totals()
+    claimed, after = watcher.client.status().daemon_cpus, watcher.totals()
     check_advance(before, after, host.ids[:ACTIVE], pulses)
     check_advance(before, after, host.ids[ACTIVE:], 0)
-    return Figure(shares[1:])
+    return Figure(shares[1:]), Figure([100 * claimed])
 
 
 def peak_mib(host, watcher):
@@ -56,12 +58,15 @@ def standing(report, engine, bound):
     with Host(1000, with_usage=True) as host:
         work = "Standing CPU: 1,000 containers, 50 active"
         with Watcher(host, engine, interval="1s") as watcher:
-            share = cpu_share(host, watcher)
+            share, claimed = cpu_share(host, watcher)
             report.row(work, "", "", *report.judge(work, share, "% of a CPU", at_most=bound(0.15)))
+            work = "What `cgperf status` says of that"
+            report.row(work, claimed.show("%"), "", *report.judge(
+                work, claimed / share.median, " times", bound(0.75), bound(1.33)))
             if engine == "bpf":
                 report.row("Kernel memory of the BPF maps", map_mib(watcher).show(" MiB"))
 
-        work = "Its peak memory, with a full history"
-        with Watcher(host, engine, interval="20ms") as watcher:
+        work = "Its peak memory, with a full history of the six default events"
+        with Watcher(host, engine, interval="20ms", counted=DEFAULT_EVENTS) as watcher:
             peak = peak_mib(host, watcher)
             report.row(work, "", "", *report.judge(work, peak, " MiB", at_most=bound(48)))

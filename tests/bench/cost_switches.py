@@ -8,7 +8,7 @@ import subprocess
 from figures import Figure, take_turns
 from harness import wait_for
 from perf_stat import PerfStat
-from rig import Host, Watcher, cpu_ns, events
+from rig import Host, Watcher, cpu_ns, events, need
 
 ROUND_TRIPS = 2000
 BURSTS = 15
@@ -106,8 +106,8 @@ def switch(report, engine, bound):
     report.row("Added to a switch within one container", (within - bare).time())
     report.row("Added for each further event", ((ours - with_one) / (len(events()) - 1)).time())
     if claims:
-        report.ratio("What `cgperf status` says a switch costs", Figure(claims), "measured",
-                     ours - bare)
+        report.ratio("What `cgperf status` says a change of containers costs", Figure(claims),
+                     "between, less within", ours - within, at_most=1.33, at_least=0.75)
 
 
 @contextlib.contextmanager
@@ -126,6 +126,7 @@ def redis_server(host):
 
 def redis(report, engine, bound):
     """Fifty clients on another CPU; and one on the server's, which makes two switches a request."""
+    need("redis-server", "redis-benchmark")
     first, last = min(os.sched_getaffinity(0)), max(os.sched_getaffinity(0))
     with Host(2, populated=1) as host, redis_server(host) as (pid, port):
         os.sched_setaffinity(pid, {last})

@@ -1,5 +1,6 @@
 # SPDX-License-Identifier: MIT
 """Taking turns, and reporting what came of it."""
+import math
 import operator
 import statistics
 
@@ -10,6 +11,8 @@ class Figure:
     def __init__(self, values):
         self.values = list(values)
         self.median = statistics.median(self.values)
+        self.low, _, self.high = (statistics.quantiles(self.values, method="inclusive")
+                                  if len(self.values) > 1 else [self.median] * 3)
 
     def combine(self, other, how):
         others = other.values if isinstance(other, Figure) else [other] * len(self.values)
@@ -28,8 +31,7 @@ class Figure:
         """The median, and the quartiles."""
         if len(self.values) == 1:
             return f"{digits(self.median)}{unit}"
-        low, _, high = statistics.quantiles(self.values, method="inclusive")
-        return f"{digits(self.median)}{unit} ({digits(low)} to {digits(high)})"
+        return f"{digits(self.median)}{unit} ({digits(self.low)} to {digits(self.high)})"
 
     def time(self):
         """Of values in nanoseconds."""
@@ -68,18 +70,21 @@ class Report:
 
     def judge(self, work, figure, unit, at_least=None, at_most=None):
         """The last two cells of a row."""
-        if at_least is None and at_most is None:
-            return figure.show(unit), ""
-        met = figure.median <= at_most if at_least is None else figure.median >= at_least
-        if not met:
+        target = ", ".join(f"{words} {limit}" for words, limit
+                           in (("at least", at_least), ("at most", at_most)) if limit)
+        if not (at_least or -math.inf) <= figure.median <= (at_most or math.inf):
             self.missed.append(work)
-        target = f"at most {at_most}" if at_least is None else f"at least {at_least}"
-        return figure.show(unit), target + ("" if met else ": MISSED")
+            target += ": MISSED"
+        return figure.show(unit), target
 
     def less(self, work, ours, other, theirs, at_least=None):
         self.row(work, ours.time(), f"{other}: {theirs.time()}",
                  *self.judge(work, theirs / ours, " times less", at_least=at_least))
 
-    def ratio(self, work, ours, other, theirs, at_most=None):
-        self.row(work, ours.time(), f"{other}: {theirs.time()}",
-                 *self.judge(work, ours / theirs, " times", at_most=at_most))
+    def ratio(self, work, ours, other, theirs, at_most=None, at_least=None):
+        if min(ours.low, theirs.low) > 0:
+            cells = self.judge(work, ours / theirs, " times", at_least, at_most)
+        else:
+            cells = ["lost in the noise"]
+            self.missed += [work] if at_most else []
+        self.row(work, ours.time(), f"{other}: {theirs.time()}", *cells)

@@ -1,13 +1,15 @@
 # SPDX-License-Identifier: MIT
 """perf stat, counting each container of a Host."""
+import collections
 import contextlib
 import functools
 import os
+import re
 import resource
 import signal
 import subprocess
 
-from rig import PERF, cpu_ns, events
+from rig import PERF, Skip, cpu_ns, events
 
 
 @functools.cache
@@ -25,9 +27,10 @@ class PerfStat(contextlib.AbstractContextManager):
     """Without an interval, it prints once, when it is stopped."""
 
     def __init__(self, host, *options, interval_ms=None):
-        self.n_lines = len(host.ids) * len(events())
+        if why := host.why_not("perf"):
+            raise Skip(why)
+        self.n_containers = len(host.ids)
         self.output = host.folder / "perf.csv"
-        self.read_bytes = 0
         control, self.control = os.pipe()
         self.answers, answers = os.pipe()
         self.process = subprocess.Popen(
@@ -45,22 +48,17 @@ class PerfStat(contextlib.AbstractContextManager):
     def cpu_ns(self):
         return cpu_ns(self.process.pid)
 
-    def rows(self):
-        """The container's id, the event and the count of each line so far."""
-        lines = self.output.read_text().split("\n")[:-1]
-        for cells in (line.split(",") for line in lines if "," in line):
-            at = next(i for i, cell in enumerate(cells) if cell in events())
-            count = cells[at - 2]
-            yield cells[at + 1].rsplit("/", 1)[1], cells[at], 0 if "<" in count else float(count)
+    def counts(self, event):
+        """The count and the container's id, from each of a software event's lines so far."""
+        return re.findall(rf"([^,\n]+),,{event},[^,]+/(\w+),", self.output.read_text())
 
     def intervals(self):
-        return self.output.read_text().count("/docker/") / self.n_lines
+        return len(self.counts("page-faults")) / self.n_containers
 
     def totals(self, event="page-faults"):
-        sums = {}
-        for id_, name, count in self.rows():
-            if name == event:
-                sums[id_] = sums.get(id_, 0) + count
+        sums = collections.Counter()
+        for count, id_ in self.counts(event):
+            sums[id_] += 0 if count == "<not counted>" else int(count)
         return sums
 
     def __exit__(self, *_):

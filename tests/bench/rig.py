@@ -6,7 +6,9 @@ import hashlib
 import importlib
 import json
 import os
+import re
 import resource
+import shutil
 import subprocess
 import sys
 import tempfile
@@ -17,6 +19,15 @@ from harness import (ALL_MOUNTS, BUILD, COUNTING, SOURCE, Cgroups, Client, Daemo
                      wait_for)
 
 PERF = os.environ.get("PERF", "perf")
+
+
+class Skip(Exception):
+    """This machine cannot run a row."""
+
+
+def need(*programs):
+    if missing := [name for name in programs if not shutil.which(name)]:
+        raise Skip(f"it needs {', '.join(missing)}; run scripts/install-packages bench")
 
 
 def cpu_ns(pid):
@@ -38,7 +49,7 @@ def events():
     """Four, of which two can always be checked against what a workload knows it did."""
     probe = subprocess.run([PERF, "stat", "-x,", "-e", "cycles,instructions", "true"],
                            capture_output=True, text=True, check=True)
-    if "<not" in probe.stderr:
+    if not re.search(r"^[1-9]\d*,.*cycles", probe.stderr, re.M):
         return ("cpu-clock", "page-faults", "context-switches", "cpu-migrations")
     return ("cycles", "page-faults", "context-switches", "instructions")
 
@@ -105,7 +116,7 @@ class Host(contextlib.ExitStack):
         """Why an engine cannot count all of this host, if so."""
         needed = len(self.ids) * os.cpu_count() * len(events())
         limit = resource.getrlimit(resource.RLIMIT_NOFILE)[1]
-        if engine == "perf" and needed + 1000 > limit:
+        if engine == "perf" and needed > (limit - 1000) * 15 // 16:
             return f"it needs {needed:,} descriptors, and the limit is {limit:,}"
         return None
 
@@ -114,6 +125,8 @@ class Watcher(Daemon, contextlib.AbstractContextManager):
     """A daemon for a Host. Unless an interval is given, no tick falls into what is timed."""
 
     def __init__(self, host, engine, *arguments, counted=None, interval="10m"):
+        if why := host.why_not(engine):
+            raise Skip(why)
         self.folder = tempfile.TemporaryDirectory(prefix="cgperf-")
         began_ns = time.monotonic_ns()
         super().__init__(Path(self.folder.name), [
@@ -162,7 +175,12 @@ def snapshot_request(**request):
 
 
 def totals(snapshot, event="page-faults"):
-    """By container id."""
+    """By container id. No container may lack an event that the host has."""
+    counted = [counter.HasField("total") for counter in snapshot.host.counters]
+    assert all(counted[i] for i, counter in enumerate(snapshot.host.counters)
+               if counter.event in events())
+    assert all([counter.HasField("total") for counter in container.counters] == counted
+               for container in snapshot.containers)
     return {container.id: counter.total for container in snapshot.containers
             for counter in container.counters if counter.event == event}
 

@@ -140,8 +140,10 @@ def test_status(daemon, cgroups, workload):
 
     text = daemon.cgperf("status", env={}).stdout
     assert f"2 below {cgroups.root}" in text and "page-faults: counted" in text
-    if status["engine"] == "bpf":
-        wait_for(lambda: re.search(r"Cost +[\d.e-]+% of one CPU", daemon.cgperf("status").stdout))
+    switches = r"[\d.e-]+% in switches" if status["engine"] == "bpf" else "what the perf engine"
+    wait_for(lambda: re.search(rf"Cost +[\d.e-]+% of one CPU in the daemon\n +{switches}",
+                               daemon.cgperf("status").stdout))
+    assert 0 < daemon.status()["daemon_cpus"] < 1
 
 
 def findings(result):

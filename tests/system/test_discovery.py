@@ -242,10 +242,13 @@ def test_thousands_come_and_go_and_leave_nothing(start, cgroups, workload, conne
 
     def holdings():
         status = client.status()
-        return (status.containers, status.watches, status.map_entries, status.counter_descriptors,
-                sum(not link.startswith("socket:") for link in daemon.descriptors()))
+        return status.containers, status.watches, status.map_entries, status.counter_descriptors
 
-    before, logged = holdings(), daemon.log()
+    def files():
+        """At any moment, a few may be open only to be read."""
+        return sum(not link.startswith("socket:") for link in daemon.descriptors())
+
+    before, files_before, logged = holdings(), files(), daemon.log()
     steady = workload("join", cgroups.folder("steady"), "faults", 200_000)
     for batch in range(20):
         names = [f"c{batch}-{i}" for i in range(100)]
@@ -261,7 +264,7 @@ def test_thousands_come_and_go_and_leave_nothing(start, cgroups, workload, conne
             assert client.pb.READ_FAILED not in reasons
     steady.finish()
 
-    wait_for(lambda: holdings() == before)
+    wait_for(lambda: holdings() == before and files() <= files_before)
     assert faults(daemon.one(cgroups.path("steady"))) == pytest.approx(200_000, rel=0.01)
     assert len(daemon.stat("--exited", "--fields", "tasks")["containers"]) == 1 + 1024
     assert daemon.log() == logged

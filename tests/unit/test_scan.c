@@ -5,8 +5,6 @@
 #include "proto/json_parse.h"
 #include "tests/unit/support.h"
 
-DEFINE_CLEANUP(json_object *, json_object_put)
-
 static const char line[] =
 	"{\"time_ns\":18446744073709551615, \"partial\": true,\"unmatched\":[\"a\",\"%\"],"
 	"\"containers\":[{\"id\":\"a/b\",\"exited\":false,\"labels\":{\"k\":\"v\",\"l\":\"\"},"
