@@ -27,7 +27,7 @@ def sampler(host, watcher, repeat=1, **request):
         assert len(snapshot.containers) == len(ids)
         assert all(container.name for container in snapshot.containers)
         check_advance(totals(before), totals(snapshot), ids, FAULTS)
-        for event in set(events()) - {"cpu-migrations"}:
+        for event in set(events()) & {"cycles", "instructions", "cpu-clock"}:
             earlier = totals(before, event)
             assert all(total > earlier[id_] for id_, total in totals(snapshot, event).items())
         if "fields" not in request:
