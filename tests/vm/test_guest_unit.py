@@ -13,10 +13,14 @@ from vm_guest import CAP_DAC_READ_SEARCH, CAP_PERFMON, CAP_SYS_ADMIN, WORK, Boot
 
 pytestmark = pytest.mark.usefixtures("guests")
 
+CAP_IPC_LOCK = 1 << 14
+CAP_SYS_PTRACE = 1 << 19
+CAP_SYSLOG = 1 << 34
+
 EVERYWHERE = "podman_container containerd_task killed"
 BOOTS = {
     "v2": Boot(f"unit.sh clients hotplug reload {EVERYWHERE} watchdog hung journal outputs "
-               "bad_settings", systemd_on="v2", smp=2),
+               "profile_service bad_settings", systemd_on="v2", smp=2, timeout=600),
     "v1": Boot(f"unit.sh {EVERYWHERE}", systemd_on="v1"),
     "hybrid": Boot(f"unit.sh {EVERYWHERE}", systemd_on="hybrid"),
 }
@@ -153,10 +157,52 @@ def test_wrong_settings_are_not_tried_again(case):
     assert (unit["ActiveState"], unit["ExecMainStatus"], unit["NRestarts"]) == ("failed", "2", "0")
 
 
-def test_exposure_is_low():
+@pytest.fixture
+def serve():
+    return BOOTS["v2"].case("profile_service")
+
+
+def test_profiles_are_off_until_their_socket_is_started(serve):
+    assert serve.text("default").split() == ["disabled", "cgperfd.sock"]
+    assert serve.text("socket") == "660 root cgperf-profile"
+
+
+def test_only_their_own_group_may_ask_for_profiles(serve):
+    assert "Permission denied" in serve.text("stranger_log")
+    assert "HTTP/1.1" not in serve.text("stranger")
+    assert "HTTP/1.1 404" in serve.text("unknown")
+    assert "uid 65534" in serve.text("log")
+
+
+def test_profiles_name_user_and_kernel_frames_from_the_sandbox(serve):
+    reply = serve.text("member")
+    stacks = re.findall(r"^server;(.*) (\d+)$", reply, re.M)
+    (report,) = re.findall(r"Cgperf-Report: (.*)", reply)
+    taken = int(re.match(r"(\d+) samples of cycles", report)[1])
+
+    assert sum(int(count) for _, count in stacks) == taken >= 10
+    assert sum(int(count) for stack, count in stacks if ";main;" in stack) >= 0.9 * taken
+    assert "handle_mm_fault_[k]" in reply
+
+
+def test_the_profile_service_runs_confined_as_its_own_user(serve):
+    process = serve.pairs("process", ":")
+    allowed = set(serve.text("system_calls").split())
+
+    assert serve.text("user") == "cgperf-profiled"
+    assert int(process["CapBnd"], 16) == (CAP_DAC_READ_SEARCH | CAP_IPC_LOCK | CAP_PERFMON
+                                          | CAP_SYS_ADMIN | CAP_SYS_PTRACE | CAP_SYSLOG)
+    assert (process["NoNewPrivs"], process["Seccomp"]) == ("1", "2")
+    assert {"perf_event_open", "openat2"} <= allowed
+    assert not allowed & {"mount", "setns", "unshare", "open_by_handle_at", "bpf", "ptrace",
+                          "process_vm_readv", "process_vm_writev", "pidfd_getfd", "syslog"}
+
+
+@pytest.mark.parametrize("name", ["cgperfd", "cgperf-profiled"])
+def test_exposure_is_low(name):
     if not shutil.which("systemd-analyze"):
         pytest.skip("needs systemd-analyze, from the package systemd")
-    unit = WORK / "stage/usr/lib/systemd/system/cgperfd.service"
+    unit = WORK / f"stage/usr/lib/systemd/system/{name}.service"
     report = subprocess.run(["systemd-analyze", "security", "--offline=yes", unit], check=True,
                             stdout=subprocess.PIPE, text=True).stdout
 

@@ -2,6 +2,7 @@
 # shellcheck shell=sh source-path=SCRIPTDIR
 # unit.sh CASE...: installs the service as an administrator would, and runs the cases on it.
 . ./lib.sh
+. ./profile_service.sh
 
 property() {
 	systemctl show --value -p "$1" cgperfd.service
