@@ -5,6 +5,7 @@ profiler_libprofiler_la_SOURCES = \
 	profiler/arch.h \
 	profiler/binaries.c profiler/binaries.h \
 	profiler/cfi.c profiler/cfi.h \
+	profiler/cycles.c profiler/cycles.h \
 	profiler/demangle.c profiler/demangle.h \
 	profiler/image.c profiler/image.h \
 	profiler/kernel_names.c profiler/kernel_names.h \
@@ -30,6 +31,6 @@ UNIT_TESTS += tests/unit/test_binaries tests/unit/test_symbols tests/unit/test_u
 tests_unit_test_binaries_LDADD = $(PROFILER_TEST_LIBS)
 tests_unit_test_symbols_LDADD = $(PROFILER_TEST_LIBS)
 tests_unit_test_unwind_LDADD = $(PROFILER_TEST_LIBS)
-PROFILER_TEST_LIBS = profiler/libprofiler.la profiler/output/liboutput.la $(LDADD)
+PROFILER_TEST_LIBS = $(PROFILER_LIBS) $(LDADD)
 
 dist_doc_DATA += docs/profiling.md

@@ -94,22 +94,13 @@ void recorder_start(struct recorder *recorder)
 
 static bool is_the_targets(struct recorder *recorder, const struct record *record)
 {
-	struct target *target = recorder->target;
-
 	/* The idle task, one outside this pid namespace, or one that has just been reaped. */
 	if (record->pid == 0 || record->pid == UINT32_MAX || record->tid == UINT32_MAX) {
 		recorder->tally.foreign += record->sample.in_user_mode;
 		return false;
 	}
-	if (target->cgroup_fd < 0)
-		return target->children || record->pid == target->pid;
-
-	/*
-	 * The kernel turns a cgroup's events on in the middle of a switch, while a neighbour is
-	 * still the current task. In user mode there is no doubt, even if the cgroup is gone now.
-	 */
-	return (target->children && record->sample.in_user_mode) ||
-	       target_has_cgroup(target, record->sample.cgroup_id);
+	return target_owns(recorder->target, record->pid, record->sample.cgroup_id,
+			   record->sample.in_user_mode);
 }
 
 static int keep_sample(struct recorder *recorder, const struct record *record,
@@ -267,6 +258,7 @@ int recorder_finish(struct recorder *recorder, struct profile *profile)
 	}
 
 	tally->lost = max_u64(tally->lost, sampler_count_lost(recorder->sampler));
+	tally->due = sampler_count_due(recorder->sampler);
 	tally->kernel_hidden = recorder->binaries.kernel_hidden;
 	tally->out_of_descriptors = recorder->binaries.out_of_descriptors;
 	profile->event = recorder_facts(recorder)->event;

@@ -13,6 +13,7 @@ struct tally {
 
 	/* Known once it is finished. */
 	uint64_t endings[N_ENDINGS];
+	uint64_t due; /* see sampler_count_due() */
 	bool kernel_hidden, out_of_descriptors;
 };
 

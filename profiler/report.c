@@ -5,6 +5,9 @@
 
 #include "common/parse.h"
 
+/* Of fewer, a share says little. */
+#define ENOUGH_SAMPLES 10
+
 static const char *remedy_for_loss(const struct sampling *sampling,
 				   const struct sampler_facts *facts)
 {
@@ -36,6 +39,12 @@ static const char *remedy_for_ending(const struct sampling *sampling, enum endin
 			       "-fno-omit-frame-pointer and use --unwind fp";
 }
 
+bool report_misses_brief_threads(const struct tally *tally)
+{
+	return !tally->throttled && tally->due >= ENOUGH_SAMPLES &&
+	       tally->taken + tally->lost < tally->due * 3 / 4;
+}
+
 int report_lines(const struct sampling *sampling, const struct sampler_facts *facts,
 		 const struct tally *tally, uint64_t duration_ns, struct strv *lines)
 {
@@ -60,6 +69,13 @@ int report_lines(const struct sampling *sampling, const struct sampler_facts *fa
 	for (size_t i = 0; i < ARRAY_SIZE(notes); i++)
 		if (notes[i].applies && strv_add(lines, notes[i].text) < 0)
 			return -ENOMEM;
+
+	if (report_misses_brief_threads(tally) &&
+	    strv_addf(lines,
+		      "about %" PRIu64 " samples were due, but --pid misses threads and processes "
+		      "that run only briefly; profile the cgroup, or raise --frequency",
+		      tally->due) < 0)
+		return -ENOMEM;
 
 	if (tally->lost > 0)
 		problem_format(&remedies, "%s", remedy_for_loss(sampling, facts));

@@ -10,3 +10,6 @@
  */
 MUST_CHECK int report_lines(const struct sampling *sampling, const struct sampler_facts *facts,
 			    const struct tally *tally, uint64_t duration_ns, struct strv *lines);
+
+/* Whether much of the target's CPU time has no samples. */
+bool report_misses_brief_threads(const struct tally *tally);

@@ -10,6 +10,8 @@
 #include "kernel/counters/events.h"
 #include "kernel/counters/explain.h"
 #include "kernel/process/procfs.h"
+#include "profiler/cycles.h"
+#include "profiler/output/profile.h"
 #include "profiler/ring.h"
 
 #define MIN_RING_BYTES (128 << 10)
@@ -38,6 +40,7 @@ struct sampler {
 	struct counted_event event;
 	struct core_pmus pmus;
 	enum age age;
+	uint64_t period; /* events for each sample; 0 has the kernel vary it to keep the rate */
 
 	struct ring *rings, *in_hand;
 	struct pollfd *polled; /* one more than there are rings */
@@ -126,8 +129,8 @@ static uint64_t sample_type(const struct sampler *sampler)
 static void add_sampling(const struct sampler *sampler, struct perf_event_attr *attr)
 {
 	attr->disabled = true;
-	attr->freq = true;
-	attr->sample_freq = sampler->sampling->frequency_hz;
+	attr->freq = sampler->period == 0;
+	attr->sample_period = sampler->period ?: sampler->sampling->frequency_hz;
 	attr->sample_type = sample_type(sampler);
 	attr->sample_max_stack = sampler->facts.max_chain;
 	attr->exclude_kernel |= sampler->facts.kernel_refused;
@@ -138,7 +141,6 @@ static void add_sampling(const struct sampler *sampler, struct perf_event_attr *
 	attr->sample_id_all = attr->mmap = attr->mmap2 = attr->comm = attr->task = true;
 
 	if (sampler->sampling->stack_kib) {
-		attr->exclude_callchain_user = true;
 		attr->sample_regs_user = SAMPLED_REGISTERS;
 		attr->sample_stack_user = sampler->sampling->stack_kib << 10;
 	}
@@ -296,10 +298,20 @@ static int explain(const struct sampler *sampler, int error, struct problem *why
 	return problem_set(why, error, "cannot sample %s: %s", sampler->facts.event, reason);
 }
 
+/*
+ * Samples of time count one each, so they must stand for equal amounts. Given only a rate, the
+ * kernel would begin with a burst for each thread and CPU, and favour threads that often sleep.
+ */
 static int choose_event(struct sampler *sampler, const char *name, struct problem *why)
 {
+	int r = event_encode(name, why, &sampler->event.encoding);
+
 	sampler->facts.event = name;
-	return event_encode(name, why, &sampler->event.encoding);
+	if (r == 0 && profile_event_is_time(name))
+		sampler->period =
+			(event_is_hardware(&sampler->event) ? cycles_per_second() : NS_PER_S) /
+			sampler->sampling->frequency_hz;
+	return r;
 }
 
 int sampler_new(struct target *target, const struct sampling *sampling, struct problem *why,
@@ -421,6 +433,22 @@ uint64_t sampler_count_lost(const struct sampler *sampler)
 		    sizeof(value_and_lost))
 			total += value_and_lost[1];
 	return total;
+}
+
+uint64_t sampler_count_due(const struct sampler *sampler)
+{
+	const struct target *target = sampler->target;
+	uint64_t total = 0, value_and_lost[2];
+
+	/* A clock counts on where it may not sample, and so does an unwanted child's event. */
+	if (target->cgroup_fd >= 0 || sampler->period == 0 || sampler->facts.kernel_refused ||
+	    (sampler->event.encoding.excludes & (EXCLUDE_USER | EXCLUDE_KERNEL)) ||
+	    (!target->children && sampler->age > INHERITS_THREADS))
+		return 0;
+	for (size_t i = 0; i < sampler->n_events; i++)
+		if (read(sampler->events[i].fd, value_and_lost, sizeof(value_and_lost)) > 0)
+			total += value_and_lost[0];
+	return total / sampler->period;
 }
 
 bool sampler_target_is_gone(struct sampler *sampler)

@@ -50,5 +50,11 @@ size_t sampler_origin(const struct sampler *sampler, uint64_t event_id);
 /* Records that found no room, even if that was not reported yet; 0 before Linux 6.0. */
 uint64_t sampler_count_lost(const struct sampler *sampler);
 
+/*
+ * How many samples the CPU time of a process was worth, or 0 if that is unknown. Each thread counts
+ * towards its next sample apart on each CPU, so one that hardly runs is never sampled.
+ */
+uint64_t sampler_count_due(const struct sampler *sampler);
+
 /* Whether the cgroup was removed, or all the processes have exited. */
 bool sampler_target_is_gone(struct sampler *sampler);

@@ -1,16 +1,14 @@
 /* SPDX-License-Identifier: MIT */
 #include "profiler/target.h"
 
-#include <dirent.h>
 #include <sys/stat.h>
 
 #include "common/escape.h"
+#include "common/folder.h"
 #include "common/parse.h"
 #include "kernel/cgroup/mounts.h"
 #include "kernel/cgroup/tree.h"
 #include "kernel/process/census.h"
-
-DEFINE_CLEANUP(DIR *, closedir)
 
 struct visitor {
 	int (*visit)(void *context, uint32_t pid);
@@ -68,6 +66,33 @@ int target_init_cgroup(const char *path, uint64_t id, bool children, struct prob
 
 	*ret = (struct target){ TAKE_FD(fd), st.st_ino, .children = children };
 	return 0;
+}
+
+/* Undoes escape(), in place. */
+static char *unescape(char *text)
+{
+	char *out = text;
+
+	for (const char *in = text; *in; in++) {
+		if (*in == '%' && strspn(in + 1, "0123456789ABCDEF") >= 2) {
+			*out++ = (char)strtoul((char[]){ in[1], in[2], '\0' }, NULL, 16);
+			in += 2;
+		} else {
+			*out++ = *in;
+		}
+	}
+	*out = '\0';
+	return text;
+}
+
+int target_init_shown_cgroup(const char *shown, uint64_t id, bool children, struct problem *why,
+			     struct target *ret)
+{
+	CLEANUP(freep) char *path = strdup(shown);
+
+	if (!path)
+		return problem_set(why, -ENOMEM, "out of memory");
+	return target_init_cgroup(unescape(path), id, children, why, ret);
 }
 
 int target_init_pid(uint32_t pid, bool children, struct problem *why, struct target *ret)
@@ -148,13 +173,25 @@ static int walk_cgroup(struct target *target, int parent_fd, const char *name, u
 	return r;
 }
 
-bool target_has_cgroup(struct target *target, uint64_t id)
+static bool has_cgroup(struct target *target, uint64_t id)
 {
 	bool is_new, *inside = verdict_on(target, id, &is_new);
 
 	if (inside && is_new && walk_cgroup(target, target->cgroup_fd, ".", 0, NULL) < 0)
 		return false;
 	return inside && *inside;
+}
+
+bool target_owns(struct target *target, uint32_t pid, uint64_t cgroup_id, bool in_user_mode)
+{
+	if (target->cgroup_fd < 0)
+		return target->children || pid == target->pid;
+
+	/*
+	 * The kernel turns a cgroup's events on in the middle of a switch, while a neighbour is
+	 * still the current task. In user mode there is no doubt, even if the cgroup is gone now.
+	 */
+	return (target->children && in_user_mode) || has_cgroup(target, cgroup_id);
 }
 
 bool target_is_removed(const struct target *target)

@@ -23,6 +23,9 @@ struct target {
  */
 MUST_CHECK int target_init_cgroup(const char *path, uint64_t id, bool children, struct problem *why,
 				  struct target *ret);
+/* The same for a path as cgperfd shows it, with escapes. */
+MUST_CHECK int target_init_shown_cgroup(const char *shown, uint64_t id, bool children,
+					struct problem *why, struct target *ret);
 MUST_CHECK int target_init_pid(uint32_t pid, bool children, struct problem *why,
 			       struct target *ret);
 void target_done(struct target *target);
@@ -31,6 +34,8 @@ void target_done(struct target *target);
 MUST_CHECK int target_list(struct target *target, int (*visit)(void *context, uint32_t pid),
 			   void *context);
 
-/* These are for a cgroup. */
-bool target_has_cgroup(struct target *target, uint64_t id);
+/* Whether a sample that came from the target's events is the target's own. */
+bool target_owns(struct target *target, uint32_t pid, uint64_t cgroup_id, bool in_user_mode);
+
+/* This is for a cgroup. */
 bool target_is_removed(const struct target *target);

@@ -5,6 +5,7 @@ struct walk {
 	struct tasks *tasks;
 	struct process *process;
 	struct trace *trace;
+	unsigned max_chain;
 	int n;
 };
 
@@ -22,7 +23,7 @@ static int add_site(struct walk *walk, uint64_t pc, bool is_return)
 }
 
 /* These return an ending, or -ENOMEM. */
-static int walk_chain(struct walk *walk, const struct sample *sample, unsigned max_chain)
+static int walk_chain(struct walk *walk, const struct sample *sample)
 {
 	const struct chain *chain = &sample->user;
 	size_t i;
@@ -35,11 +36,51 @@ static int walk_chain(struct walk *walk, const struct sample *sample, unsigned m
 		if (r < 0)
 			break;
 	}
-	if (sample->kernel.n + i >= max_chain)
+	if (sample->kernel.n + i >= walk->max_chain)
 		return ENDING_DEPTH;
 
 	/* A broken chain ends just as a whole one does, but no whole one is this short. */
 	return chain->n > 0 && i < 2 ? ENDING_NO_RULES : ENDING_WHOLE;
+}
+
+/*
+ * The kernel followed the frame pointers too, and not only within the copy. Returns where in its
+ * chain the return address of that frame record is, or 0 if it did not come that way.
+ */
+static size_t find_in_chain(const struct sample *sample, uint64_t record)
+{
+	struct machine machine = sample->machine;
+
+	for (size_t i = 1; i < sample->user.n; i++) {
+		if (machine.registers[REG_FRAME] == record)
+			return i;
+		if (machine_follow_frame_pointer(&machine) <= 0)
+			break;
+	}
+	return 0;
+}
+
+/*
+ * Go runs its collector, its scheduler and the vDSO on another stack than their callers. Only code
+ * without rules is sure to keep frame pointers, so any other leaves the ending as it was.
+ */
+static int walk_on_in_chain(struct walk *walk, const struct sample *sample, uint64_t record,
+			    enum ending ending)
+{
+	size_t i = find_in_chain(sample, record);
+
+	if (i == 0)
+		return ending;
+	for (; i < sample->user.n && sample->user.addresses[i] != 0; i++) {
+		int r;
+
+		if (walk->n == MAX_FRAMES)
+			return ENDING_DEPTH;
+		r = add_site(walk, sample->user.addresses[i] & CODE_ADDRESS_MASK, true);
+		if (r < 0 || walk->trace->sites[walk->n - 1]->rules)
+			return r == -ENOMEM ? r : (int)ending;
+	}
+	return sample->kernel.n + i >= walk->max_chain ? ending : ENDING_WHOLE;
 }
 
 static int walk_copy(struct walk *walk, const struct sample *sample)
@@ -64,10 +105,14 @@ static int walk_copy(struct walk *walk, const struct sample *sample)
 				 machine_step(&machine, site->rules);
 		if (r == 0)
 			return ENDING_WHOLE;
-		if (r == -ERANGE && sample->copy_is_full)
-			return ENDING_COPY;
-		if (r < 0)
-			return r == -ERANGE && !by_pointer ? ENDING_HOLE : ENDING_NO_RULES;
+		if (r > 0)
+			continue;
+
+		bool cut = r == -ERANGE && sample->copy_is_full;
+		if (by_pointer)
+			return walk_on_in_chain(walk, sample, machine.registers[REG_FRAME],
+						cut ? ENDING_COPY : ENDING_NO_RULES);
+		return cut ? ENDING_COPY : r == -ERANGE ? ENDING_HOLE : ENDING_NO_RULES;
 	}
 	return ENDING_DEPTH;
 }
@@ -76,7 +121,7 @@ int unwind(struct tasks *tasks, struct process *process, const struct sample *sa
 	   unsigned max_chain, struct trace *ret)
 {
 	struct binaries *binaries = tasks->binaries;
-	struct walk walk = { tasks, process, ret };
+	struct walk walk = { tasks, process, ret, max_chain };
 	int ending;
 
 	for (size_t i = 0; i < sample->kernel.n; i++) {
@@ -86,7 +131,7 @@ int unwind(struct tasks *tasks, struct process *process, const struct sample *sa
 			return -ENOMEM;
 	}
 
-	ending = sample->abi == PERF_SAMPLE_REGS_ABI_NONE ? walk_chain(&walk, sample, max_chain) :
+	ending = sample->abi == PERF_SAMPLE_REGS_ABI_NONE ? walk_chain(&walk, sample) :
 							    walk_copy(&walk, sample);
 	if (ending < 0)
 		return ending;

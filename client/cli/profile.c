@@ -59,7 +59,7 @@ static int take_seconds(const struct cli *cli, uint64_t *ret_ns)
 {
 	char with_unit[64];
 
-	snprintf(with_unit, sizeof(with_unit), "%ss", optarg);
+	snprintf(with_unit, sizeof(with_unit), "0%ss", optarg);
 	if ((parse_duration(optarg, ret_ns) < 0 && parse_duration(with_unit, ret_ns) < 0) ||
 	    *ret_ns == 0 || *ret_ns > INT64_MAX)
 		return cli_misuse(cli, "--seconds takes a number above zero, not \"%s\"", optarg);
@@ -128,35 +128,6 @@ static int complete_choices(const struct cli *cli, struct choices *choices)
 	return EXIT_SUCCESS;
 }
 
-/* Undoes escape(), in place. */
-static char *unescape(char *text)
-{
-	char *out = text;
-
-	for (const char *in = text; *in; in++) {
-		if (*in == '%' && strspn(in + 1, "0123456789ABCDEF") >= 2) {
-			*out++ = (char)strtoul((char[]){ in[1], in[2], '\0' }, NULL, 16);
-			in += 2;
-		} else {
-			*out++ = *in;
-		}
-	}
-	*out = '\0';
-	return text;
-}
-
-/* Takes a path as cgperf shows it. */
-static int open_shown_cgroup(struct session *session, const char *shown, uint64_t id,
-			     struct problem *why)
-{
-	CLEANUP(freep) char *path = strdup(shown);
-
-	if (!path)
-		return problem_set(why, -ENOMEM, "out of memory");
-	return target_init_cgroup(unescape(path), id, !session->choices->no_children, why,
-				  &session->target);
-}
-
 static const char *name_of(const struct cgperf_record *container)
 {
 	return cli_string(container, "name", cli_string(container, "id", ""));
@@ -188,7 +159,8 @@ static int open_container(const struct cli *cli, struct session *session)
 	if (cgperf_get_u64(first, "cgroup_id", &id) < 0)
 		return cli_fail("cgperfd does not know the cgroup of %s", name_of(first));
 
-	if (open_shown_cgroup(session, cli_string(first, "cgroup", ""), id, &why) < 0)
+	if (target_init_shown_cgroup(cli_string(first, "cgroup", ""), id,
+				     !session->choices->no_children, &why, &session->target) < 0)
 		return cli_fail("%s", why.text);
 	session->title = escape_leniently(name_of(first));
 	return EXIT_SUCCESS;
@@ -208,7 +180,8 @@ static int open_target(const struct cli *cli, struct session *session)
 	} else if (selector[0] == '/') {
 		r = target_init_cgroup(selector, 0, !choices->no_children, &why, &session->target);
 		if (r == -ENOENT && strchr(selector, '%'))
-			r = open_shown_cgroup(session, selector, 0, &why);
+			r = target_init_shown_cgroup(selector, 0, !choices->no_children, &why,
+						     &session->target);
 		if (r == -ENOENT && strpbrk(selector, "*?["))
 			return open_container(cli, session);
 	} else {
@@ -307,7 +280,7 @@ static int write_profile(const struct session *session, const struct profile *pr
 	int r;
 
 	/* A file is finished whatever comes, but a pipe may never take the rest. */
-	if (!choices->path || streq(choices->path, "-")) {
+	if (!choices->path || !profile_output_is_file(session->output)) {
 		sigset_t fatal = session->signals;
 
 		while (next_signal(session))
@@ -344,6 +317,8 @@ static int take_profile(const struct session *session)
 		cli_notice("FlameScope cannot open a profile of only one sample");
 	for (size_t i = 0; i < report.n; i++)
 		cli_notice("%s", report.items[i]);
+	if (profile.n_samples == 0 && report_misses_brief_threads(recorder_tally(recorder)))
+		return cli_fail("no samples, so no profile");
 	if (profile.n_samples == 0)
 		return cli_fail("no samples, so no profile: %s was idle, or nearly",
 				session->title);

@@ -155,6 +155,11 @@ bool profile_output_is_stdout(const struct profile_output *output)
 	return output->is_stdout;
 }
 
+bool profile_output_is_file(const struct profile_output *output)
+{
+	return output->path != NULL;
+}
+
 static ssize_t write_through_zlib(void *cookie, const char *data, size_t size)
 {
 	struct profile_output *output = cookie;

@@ -28,6 +28,8 @@ struct profile_output;
 MUST_CHECK int profile_output_open(const char *path, struct profile_output **ret);
 
 bool profile_output_is_stdout(const struct profile_output *output);
+/* Whether it is a file that is replaced whole, and no pipe or device. */
+bool profile_output_is_file(const struct profile_output *output);
 
 /* Writes the profile and puts the file in its place. */
 MUST_CHECK int profile_output_write(struct profile_output *output,

@@ -21,3 +21,9 @@ CLEANFILES += man/cgperf-profiled.8 systemd/cgperf-profiled.service
 
 man/cgperf-profiled.8 systemd/cgperf-profiled.service: %: $(srcdir)/%.in Makefile
 	$(SUBSTITUTE)
+
+check_PROGRAMS += tests/hasty-profiled
+tests_hasty_profiled_SOURCES = tests/hasten.c
+tests_hasty_profiled_LDADD = $(cgperf_profiled_OBJECTS) $(cgperf_profiled_LDADD)
+tests_hasty_profiled_LDFLAGS = $(cgperf_profiled_LDFLAGS) -Wl,--wrap=event_add
+EXTRA_tests_hasty_profiled_DEPENDENCIES = cgperf-profiled$(EXEEXT)

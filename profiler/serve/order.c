@@ -26,7 +26,7 @@ static const char *take_seconds(struct order *order, char **value)
 {
 	char with_unit[32];
 
-	if (snprintf(with_unit, sizeof(with_unit), "%ss", *value) >= (int)sizeof(with_unit) ||
+	if (snprintf(with_unit, sizeof(with_unit), "0%ss", *value) >= (int)sizeof(with_unit) ||
 	    (*value)[strspn(*value, "0123456789.")] ||
 	    parse_duration(with_unit, &order->duration_ns) < 0 || order->duration_ns == 0)
 		return "a number above zero";

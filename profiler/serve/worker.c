@@ -1,7 +1,6 @@
 /* SPDX-License-Identifier: MIT */
 #include "profiler/serve/worker.h"
 
-#include <event2/http.h>
 #include <fcntl.h>
 #include <limits.h>
 #include <signal.h>
@@ -83,7 +82,6 @@ static int open_container(struct job *job)
 	const struct cgperf_record *snapshot = cgperf_reply_record(job->reply);
 	const struct cgperf_record *container = cgperf_item(snapshot, "containers", 0);
 	const char *selector = job->order.container;
-	CLEANUP(freep) char *path = NULL;
 	uint64_t id;
 	int r;
 
@@ -107,11 +105,8 @@ static int open_container(struct job *job)
 		return problem_set(&job->why, WORKER_FAILED,
 				   "cgperfd does not know the cgroup of %s", job->name);
 
-	/* Of a URL's escapes, the daemon's are a part. */
-	path = evhttp_uridecode(string_of(container, "cgroup"), false, NULL);
-	if (!path)
-		return problem_set(&job->why, WORKER_FAILED, "out of memory");
-	r = target_init_cgroup(path, id, true, &job->why, &job->target);
+	r = target_init_shown_cgroup(string_of(container, "cgroup"), id, true, &job->why,
+				     &job->target);
 	if (r == -ENOENT || r == -ESTALE)
 		return WORKER_NO_MATCH;
 	return r < 0 ? WORKER_FAILED : WORKER_DONE;

@@ -8,7 +8,7 @@ import shutil
 import subprocess
 from pathlib import Path
 
-from harness import BUILD, SOURCE
+from harness import BUILD, SOURCE, Workload
 
 
 def compile_program(path, *flags):
@@ -27,25 +27,13 @@ def copy_into(root, program):
     return Path(shutil.copy(program, root))
 
 
-class Program:
+class Program(Workload):
     """A command that ends up running profiled.cc."""
 
     def __init__(self, *words, **options):
         self.process = subprocess.Popen(list(map(str, words)), text=True, stdin=subprocess.PIPE,
                                         stdout=subprocess.PIPE, **options)
         self.pid = self.process.pid
-
-    def expect(self, word):
-        assert self.process.stdout.readline().strip() == word
-        return self
-
-    def resume(self):
-        print(file=self.process.stdin, flush=True)
-        return self
-
-    def finish(self):
-        self.process.communicate(timeout=120)
-        assert self.process.returncode == 0
 
     def stop(self):
         """With its input closed it runs to its end, and waits for its children."""

@@ -3,9 +3,11 @@
 
 The programs work for a set CPU time, so the number of samples does not depend on the load.
 """
+import fcntl
 import os
 import pty
 import re
+import select
 import shutil
 import signal
 import socket
@@ -14,7 +16,7 @@ from pathlib import Path
 
 import pytest
 
-from harness import BUILD, frame as framed, remove_tree, run, wait_for
+from harness import BUILD, SOURCE, frame as framed, remove_tree, run, wait_for
 from profiling import Profile, Profiler, Program, compile_program, copy_into, in_container
 from runtimes import Runc, remove_everywhere
 
@@ -152,7 +154,7 @@ def test_what_is_started_or_loaded_is_named_even_if_it_is_gone_when_its_samples_
 
 
 def test_a_process_that_moves_in_is_included_a_neighbour_never(built, cgroups, launch, profiler):
-    """They hand one CPU back and forth, as fast as they can."""
+    """They hand one CPU back and forth. test_unwind.c has a sample in the middle of a switch."""
     cgroups.make("a", "b")
     pinned = ["taskset", "-c", min(os.sched_getaffinity(0)), built / "shop"]
     own = launch(*pinned, *READY, "join", cgroups.folder("a"), "yield", 100, "split", 30)
@@ -194,6 +196,17 @@ def test_descendants(children, built, launch, profiler):
     assert len(profile.under("in_thread")) > SOME
     for function in "read_clock", "in_child":
         assert len(profile.under(function)) > SOME if children else not profile.under(function)
+
+
+def test_it_says_so_if_a_pid_spends_its_time_in_brief_processes(built, launch, profiler):
+    """Each has 5 ms, and the first sample is due after 20."""
+    program = launch(built / "shop", *READY, *["child", 5] * 50)
+    recording = profiler("--pid", program.pid, "--event", "cpu-clock", "--frequency", 50)
+    program.finish()
+    log = recording.process.communicate(timeout=120)[1]
+
+    assert re.search(r"about \d\d samples were due.*profile the cgroup", log)
+    assert "idle" not in log
 
 
 def test_stacks_pass_through_the_vdso_the_kernel_and_a_signal(built, profile_of):
@@ -259,6 +272,17 @@ def test_code_made_at_run_time_is_named_by_the_containers_own_pid(contained):
     made = [frame for sample in profile.under("main", "run_made_code", "shop::spin")
             for frame in sample.frames if frame.binary == "/tmp/perf-1.map"]
     assert len(made) > SOME and {frame.name for frame in made} == {"Script:total cart.js"}
+
+
+def test_go_is_followed_from_one_of_its_stacks_to_the_other(built, folder, profile_of):
+    if not shutil.which("go"):
+        pytest.skip("needs go, from the package golang-go")
+    subprocess.run(["go", "build", "-ldflags=-w", "-o", folder / "clock",
+                    SOURCE / "tests/system/profiled.go"], check=True,
+                   env={**os.environ, "GOCACHE": str(folder / "cache"), "CGO_ENABLED": "0"})
+    profile = profile_of(folder / "clock")
+
+    assert sum(s.frames[0].binary == "[vdso]" for s in profile.under("main.main")) > SOME
 
 
 def split_off_debug_file(source, root, place):
@@ -408,7 +432,7 @@ def busy(cgroups, workload):
 
 
 def test_standard_output_gets_only_the_profile(busy):
-    result = run("cgperf", "profile", busy, "--seconds", "0.3", "--frequency", "1999",
+    result = run("cgperf", "profile", busy, "--seconds", ".3", "--frequency", "1999",
                  "--format", "stacks", "-o", "-")
     profile = Profile(result.stdout, result.stderr)
     assert len(profile.samples) == profile.closing()[0] and profile.under("step_spin")
@@ -432,6 +456,20 @@ def test_on_a_terminal_it_shows_progress_and_then_the_hottest_functions(busy, cl
     os.write(terminal, b"\x03")
     assert b"step_spin" in read_until(rb"truncated")
     assert process.wait(timeout=60) == 0
+
+
+def test_a_pipe_that_takes_no_more_does_not_hold_it(built, folder, cleanup, launch, profiler):
+    os.mkfifo(folder / "out.stacks")
+    reader = os.open(folder / "out.stacks", os.O_RDONLY | os.O_NONBLOCK)
+    cleanup.callback(os.close, reader)
+    fcntl.fcntl(reader, fcntl.F_SETPIPE_SZ, 4096)
+    program = launch(built / "shop", *READY, "recurse", 30)
+    recording = profiler("--pid", program.pid, *CLOCK)
+    program.finish()
+
+    assert select.select([reader], [], [], 60)[0]
+    recording.process.terminate()
+    assert recording.process.wait(timeout=60) == -signal.SIGTERM
 
 
 def test_an_idle_target_leaves_the_former_file_alone(cgroups, folder):

@@ -27,14 +27,14 @@ def parse(data):
 
 
 class Service:
-    def __init__(self, folder, *arguments):
+    def __init__(self, folder, *arguments, program="cgperf-profiled"):
         if not (shutil.which("systemd-socket-activate") and shutil.which("curl")):
             pytest.skip("needs the packages systemd and curl")
         self.socket = str(folder / "profile.sock")
         self.log = folder / "profile.log"
         with open(self.log, "wb") as log:
             self.process = subprocess.Popen(
-                ["systemd-socket-activate", "-l", self.socket, BUILD / "cgperf-profiled",
+                ["systemd-socket-activate", "-l", self.socket, BUILD / program,
                  "--socket", folder / "sock", *arguments], stderr=log)
         wait_for(lambda: "Listening on" in self.log.read_text())
         assert self.get("", "/").code == 404
@@ -81,8 +81,8 @@ def has_ended(pid):
 
 @pytest.fixture
 def serve(cleanup, folder):
-    def start_service(*arguments):
-        started = Service(folder, *arguments)
+    def start_service(*arguments, **options):
+        started = Service(folder, *arguments, **options)
         cleanup.callback(started.stop)
         return started
     return start_service
@@ -118,7 +118,7 @@ def test_every_format(service, folder):
     assert (len(samples), samples[0].event) == (reported(reply), "task-clock")
     assert reply.headers["Content-Type"] == "application/gzip"
 
-    reply = service.get("container=web&seconds=0.4&format=folded")
+    reply = service.get("container=web&seconds=.4&format=folded")
     assert sum(int(line.split()[-1]) for line in reply.body.splitlines()) == reported(reply)
 
     reply = service.get("container=web&seconds=0.4&format=svg")
@@ -202,6 +202,17 @@ def test_it_outlives_a_worker(service):
     os.kill(worker, signal.SIGKILL)
     expect_refusal(read_reply(caller), 500, "the worker was ended by signal 9")
     assert service.get("container=none").code == 404
+
+
+def test_a_worker_that_hangs_is_ended_a_minute_late(serve, folder):
+    subprocess.run(["make", "-sC", BUILD, "tests/hasty-profiled"], check=True)
+    service = serve(program="tests/hasty-profiled")
+    with socket.socket(socket.AF_UNIX) as silent_daemon:
+        silent_daemon.bind(str(folder / "sock"))
+        silent_daemon.listen()
+        for _ in range(2):
+            expect_refusal(service.get("container=web&seconds=1"), 504, "a minute after its end")
+            wait_for(lambda: not service.workers())
 
 
 @pytest.mark.parametrize("how, status", [(signal.SIGTERM, 0), (signal.SIGKILL, -signal.SIGKILL)])

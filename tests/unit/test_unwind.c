@@ -1,5 +1,6 @@
 /* SPDX-License-Identifier: MIT */
 /* From the bytes in a ring to a trace. */
+#include <fcntl.h>
 #include <sys/sysmacros.h>
 
 #include "profiler/report.h"
@@ -156,6 +157,77 @@ static void test_why_a_stack_ends(void **state)
 	}
 }
 
+/* The copy has one frame record, which leads to another stack. */
+static void test_the_kernels_chain_goes_on_where_the_copy_ends(void **state)
+{
+	static const struct {
+		const char *what;
+		uint64_t other_stack, chain[4];
+		size_t n_chain;
+		unsigned max_chain;
+		int n;
+		enum ending ending;
+	} cases[] = {
+		{ "above",
+		  2 * STACK,
+		  { CODE, CODE + 1, CODE + 2, CODE + 3 },
+		  4,
+		  9,
+		  4,
+		  ENDING_WHOLE },
+		{ "below", STACK / 2, { CODE, CODE + 1, CODE + 2, 0 }, 4, 9, 3, ENDING_WHOLE },
+		{ "unread", 2 * STACK, { CODE, CODE + 1 }, 2, 9, 2, ENDING_NO_RULES },
+		{ "data", 2 * STACK, { CODE, CODE + 1, 0x5ec2e7 }, 3, 9, 2, ENDING_NO_RULES },
+		{ "deep", 2 * STACK, { CODE, CODE + 1, CODE + 2 }, 3, 3, 3, ENDING_NO_RULES },
+	};
+	CLEANUP(binaries_done) struct binaries binaries = {};
+	CLEANUP(tasks_done) struct tasks tasks = { &binaries };
+	static struct trace trace;
+	struct thread *thread;
+
+	assert_ok(binaries_init(&binaries, true));
+	assert_ok(tasks_map(&tasks, 0, 0, &(struct region){ CODE, CODE + 0x1000, .path = "" }));
+	thread = tasks_thread(&tasks, 0, 0);
+	expect(thread, "out of memory");
+
+	for (size_t i = 0; i < ARRAY_SIZE(cases); i++) {
+		const uint64_t stack[] = { cases[i].other_stack, CODE + 1 };
+		const struct sample sample = {
+			.user = { cases[i].chain, cases[i].n_chain },
+			.abi = PERF_SAMPLE_REGS_ABI_64,
+			.machine = { { [REG_PC] = CODE, [REG_STACK] = STACK, [REG_FRAME] = STACK },
+				     (const uint8_t *)stack,
+				     STACK,
+				     sizeof(stack),
+				     .interrupted = true },
+		};
+		int n = unwind(&tasks, thread->process, &sample, cases[i].max_chain, &trace);
+
+		expect_int(cases[i].what, n, cases[i].n);
+		expect_int(cases[i].what, (int)trace.ending, cases[i].ending);
+		expect_int(cases[i].what, (int)trace.sites[n - 1]->address, CODE + n - 2);
+	}
+}
+
+/* Only an interrupt that cannot be masked catches a neighbour, so no test with a clock sees one. */
+static void test_a_neighbour_caught_in_a_switch_is_not_the_targets(void **state)
+{
+	CLEANUP(target_done) struct target target = { .children = true };
+
+	make_folder("own/below");
+	make_folder("neighbour");
+	target.cgroup_fd = open("own", O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+
+	assert_false(target_owns(&target, 7, inode_of("neighbour"), false));
+	assert_false(target_owns(&target, 7, inode_of("."), false));
+	assert_true(target_owns(&target, 7, inode_of("own"), false));
+	assert_true(target_owns(&target, 7, inode_of("own/below"), false));
+
+	make_folder("own/later");
+	assert_true(target_owns(&target, 7, inode_of("own/later"), false));
+	assert_false(target_owns(&target, 7, inode_of("neighbour"), false));
+}
+
 static void test_a_sample_in_exec_has_no_stack_to_miss(void **state)
 {
 	CLEANUP(binaries_done) struct binaries binaries = {};
@@ -204,6 +276,8 @@ int main(void)
 		cmocka_unit_test(test_a_record_that_wraps_around_is_put_together),
 		cmocka_unit_test(test_mappings_replace_each_other_as_pages_do),
 		cmocka_unit_test(test_why_a_stack_ends),
+		cmocka_unit_test(test_the_kernels_chain_goes_on_where_the_copy_ends),
+		scratch_test(test_a_neighbour_caught_in_a_switch_is_not_the_targets),
 		cmocka_unit_test(test_a_sample_in_exec_has_no_stack_to_miss),
 		cmocka_unit_test(test_the_closing_line_has_room_for_every_remedy),
 	};

@@ -103,9 +103,10 @@ def profile():
     return BOOTS["unknown"].case("profile")
 
 
-def samples(profile, *parts):
+def samples(profile, *parts, record="folded"):
     """How many have a stack with all these parts."""
-    lines = (line.rsplit(" ", 1) for line in profile.text("folded").splitlines())
+    lines = (line.rsplit(" ", 1) for line in profile.text(record).splitlines()
+             if not line.startswith("cgperf: "))
     return sum(int(count) for stack, count in lines if all(part in stack for part in parts))
 
 
@@ -119,6 +120,18 @@ def test_a_profile_samples_cycles_by_default(profile):
     assert samples(profile, "shop::checkout") / split == approx(0.75, abs=0.07)
     assert samples(profile, "shop::audit") / split == approx(0.25, abs=0.07)
     assert samples(profile, "step_instructions") == 0
+
+
+def test_threads_that_hardly_run_have_hardly_any_samples_of_cycles(profile):
+    """Twenty processes only wake and exit, and then one works for 15 periods."""
+    assert samples(profile, ";main;split", record="sleepers") == approx(15, abs=2)
+    assert samples(profile, record="sleepers") <= 20
+    assert " 0 lost" in profile.text("sleepers") and "were due" not in profile.text("sleepers")
+
+
+def test_samples_of_another_hardware_event_add_up_to_its_count(profile):
+    """50 ms, at 2 ns an instruction."""
+    assert samples(profile, ";main;", record="instructions") == approx(25e6, rel=0.1)
 
 
 @pytest.mark.parametrize("parts", [

@@ -83,6 +83,15 @@ profile() {
 	record folded cat /tmp/folded
 	record log cat /tmp/log
 	record refusal sh -c '! cgperf profile /test/shop --event cache-misses 2>&1'
+
+	sh -c 'for i in $(seq 20); do sleep 1 & done; wait; exec shop split 150' &
+	sleep 0.5
+	record sleepers sh -c "cgperf profile --pid $! --format folded 2>&1"
+
+	# QEMU sees an overflow of any counter but that of cycles only at an entry to the kernel.
+	sh -c 'sleep 1; exec shop yield 50' &
+	record instructions sh -c \
+		"cgperf profile --pid $! --event instructions --frequency 1999 --format folded 2>&1"
 }
 
 mount_cgroups "$1"

@@ -1,0 +1,7 @@
+/* SPDX-License-Identifier: MIT */
+#pragma once
+
+#include <stdint.h>
+
+/* About how many cycles a busy CPU has in a second. Finding out may take 2 ms of CPU time. */
+uint64_t cycles_per_second(void);
