@@ -138,7 +138,8 @@ static float uncounted_misses(const struct intake *intake, float cpus)
 
 static void note_peaks(struct dossier *dossier, const struct window *window)
 {
-	float kept = 1 - fminf((float)(window->end_ns - dossier->ran_ns) / PEAK_MEMORY_NS, 1);
+	float kept =
+		1 - fminf((float)(window->end_ns - dossier->ran_ns) / (float)PEAK_MEMORY_NS, 1);
 
 	for (enum harm harm = 0; harm < N_HARMS; harm++) {
 		struct watch *watch = &dossier->watches[harm];
