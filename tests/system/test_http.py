@@ -86,7 +86,7 @@ def test_ipv6(start):
 
 def test_a_port_that_is_taken_stops_the_start(web, cgroups, folder):
     result = run("cgperfd", "--config", os.devnull, "--socket", folder / "other",
-                 "--root", cgroups.root, "--listen", web.target)
+                 "--root", cgroups.root, "--state-dir", folder / "state", "--listen", web.target)
     assert result.returncode == 1
     assert f"cannot listen on {web.target}: Address already in use" in result.stderr
 
