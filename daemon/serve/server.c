@@ -7,7 +7,7 @@
 #include "common/log.h"
 #include "daemon/serve/connection.h"
 
-/* Each holds a whole snapshot in memory, and makes a small request wait for one more slice. */
+/* Each holds a whole snapshot in memory. */
 #define MAX_LARGE_JOBS 2
 #define MAX_QUEUED_BYTES (64 << 20)
 #define FLUSH_NS (500 * NS_PER_MS)
@@ -36,16 +36,15 @@ struct server {
 	size_t n_clients, n_subscriptions;
 	bool cannot_accept;
 
-	struct client *clients;	 /* the one that has been idle longest comes first */
-	struct client *runnable; /* served in turn */
-	struct client *waiting;	 /* to run a large job */
+	struct client *clients;	    /* the one that has been idle longest comes first */
+	struct client *runnable[2]; /* served in turn; [true] are those with a large job */
+	struct client *waiting;	    /* to run a large job */
+	bool served_large;	    /* in the last turn */
 	size_t n_large;
 };
 
 static void set_queue(struct client *client, struct client **queue)
 {
-	static const struct timeval at_once = {};
-
 	if (client->queue) {
 		/* NOLINTNEXTLINE(clang-analyzer-core.NullDereference): it is in that queue */
 		DL_DELETE2(*client->queue, client, queue_prev, queue_next);
@@ -53,9 +52,23 @@ static void set_queue(struct client *client, struct client **queue)
 	if (queue)
 		DL_APPEND2(*queue, client, queue_prev, queue_next);
 	client->queue = queue;
+}
 
-	if (queue == &client->server->runnable)
-		evtimer_add(client->server->on_turn, &at_once);
+/* A timer, since an event that is merely made active would run before the loop polls again. */
+static void schedule_turn(struct server *server)
+{
+	static const struct timeval at_once = {};
+
+	if (server->runnable[false] || server->runnable[true])
+		evtimer_add(server->on_turn, &at_once);
+	else
+		evtimer_del(server->on_turn);
+}
+
+static void make_runnable(struct client *client)
+{
+	set_queue(client, &client->server->runnable[client->large]);
+	schedule_turn(client->server);
 }
 
 static void admit_large_jobs(struct server *server)
@@ -66,7 +79,7 @@ static void admit_large_jobs(struct server *server)
 		server->n_large++;
 		client->large = true;
 		job_allow_large(client->job);
-		set_queue(client, &server->runnable);
+		make_runnable(client);
 	}
 }
 
@@ -163,7 +176,7 @@ static int push_incidents(struct client *client, uint64_t deadline_ns)
 	connection_set_subscribed(client->connection, is_subscribed(client));
 	limit_queued_output(client->server, client);
 	if (is_owed_incidents(client))
-		set_queue(client, &client->server->runnable);
+		make_runnable(client);
 	return r;
 }
 
@@ -187,10 +200,10 @@ static void serve(struct client *client, uint64_t deadline_ns)
 		end_job(client);
 		connection_set_subscribed(client->connection, is_subscribed(client));
 		limit_queued_output(server, client);
-		set_queue(client, &server->runnable);
+		make_runnable(client);
 		break;
 	case JOB_MORE:
-		set_queue(client, &server->runnable);
+		make_runnable(client);
 		break;
 	case JOB_LARGE:
 		set_queue(client, &server->waiting);
@@ -202,23 +215,21 @@ static void serve(struct client *client, uint64_t deadline_ns)
 	}
 }
 
-/* A timer, since an event that is merely made active would run before the loop polls again. */
+/* Large jobs and all others get every second turn, so a small request waits for one slice. */
 static void on_turn(evutil_socket_t fd, short what, void *context)
 {
-	static const struct timeval at_once = {};
 	uint64_t end_ns = monotonic_ns() + SLICE_NS, now_ns;
 	struct server *server = context;
+	bool large = server->served_large ? !server->runnable[false] : !!server->runnable[true];
 
-	while (server->runnable && (now_ns = monotonic_ns()) < end_ns) {
-		struct client *client = server->runnable;
+	server->served_large = large;
+	while (server->runnable[large] && (now_ns = monotonic_ns()) < end_ns) {
+		struct client *client = server->runnable[large];
 
 		set_queue(client, NULL);
 		serve(client, now_ns + SLICE_NS);
 	}
-	if (server->runnable)
-		evtimer_add(server->on_turn, &at_once);
-	else
-		evtimer_del(server->on_turn);
+	schedule_turn(server);
 }
 
 static void on_due(void *context)
@@ -226,7 +237,7 @@ static void on_due(void *context)
 	struct client *client = context;
 
 	if (!client->queue)
-		set_queue(client, &client->server->runnable);
+		make_runnable(client);
 }
 
 static void on_posted(void *context)

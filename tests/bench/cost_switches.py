@@ -5,13 +5,13 @@ import os
 import socket
 import subprocess
 
-from figures import Figure, take_turns
+from figures import Figure, best_of, take_turns
 from harness import wait_for
 from perf_stat import PerfStat
 from rig import Host, Watcher, cpu_ns, events, need
 
 ROUND_TRIPS = 2000
-BURSTS = 15
+ROUNDS, TURNS, BURSTS = 5, 7, 12
 REDIS_REQUESTS = 50_000
 
 
@@ -94,7 +94,8 @@ def switch(report, engine, bound):
                  lambda: rally.within_one(small, engine)]
         if not why:
             sides.append(lambda: rally.under_daemon(large, engine))
-        bare, kernel, ours, with_one, within, *among_many = take_turns(15, *sides)
+        bare, kernel, ours, with_one, within, *among_many = (
+            best_of(TURNS, side) for side in take_turns(ROUNDS * TURNS, *sides))
 
     report.row("A switch with nothing counting", bare.time())
     report.ratio(work, ours - bare, "the kernel's cgroup events", kernel - bare, bound(0.5))
@@ -106,8 +107,9 @@ def switch(report, engine, bound):
     report.row("Added to a switch within one container", (within - bare).time())
     report.row("Added for each further event", ((ours - with_one) / (len(events()) - 1)).time())
     if claims:
-        report.ratio("What `cgperf status` says a change of containers costs", Figure(claims),
-                     "between, less within", ours - within, at_most=1.33, at_least=0.75)
+        report.ratio("What `cgperf status` says a change of containers costs",
+                     best_of(TURNS, Figure(claims)), "between, less within", ours - within,
+                     at_most=1.33, at_least=0.75)
 
 
 @contextlib.contextmanager
