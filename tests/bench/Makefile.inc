@@ -17,7 +17,11 @@ RUN_BENCH = CGPERF_BUILD='$(abs_builddir)' PYTHONPATH='$(abs_srcdir)/tests/syste
 bench:
 	$(MAKE) $(AM_MAKEFLAGS) -j1 -k $(BENCHES)
 
-$(BENCHES): all tests/workload tests/bench/baseline tests/bench/crowd tests/bench/interference_load
+bench-programs: all
+	$(MAKE) $(AM_MAKEFLAGS) tests/workload tests/bench/baseline tests/bench/crowd \
+		tests/bench/interference_load
+
+$(BENCHES): bench-programs
 bench-cost:
 	$(RUN_BENCH) $(srcdir)/tests/bench/cost.py $(ARGS)
 bench-simulated:
@@ -28,4 +32,4 @@ bench-day:
 	$(RUN_BENCH) $(srcdir)/tests/bench/interference_day.py $(ARGS)
 bench-profile:
 	$(RUN_BENCH) $(srcdir)/tests/bench/profile_cost.py $(ARGS)
-.PHONY: bench $(BENCHES)
+.PHONY: bench bench-programs $(BENCHES)

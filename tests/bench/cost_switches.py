@@ -3,15 +3,17 @@
 import contextlib
 import os
 import socket
+import statistics
 import subprocess
+import time
 
-from figures import Figure, best_of, take_turns
+from figures import Figure, take_turns
 from harness import wait_for
 from perf_stat import PerfStat
 from rig import Host, Watcher, cpu_ns, events, need
 
-ROUND_TRIPS = 2000
-ROUNDS, TURNS, BURSTS = 5, 7, 12
+ROUND_TRIPS = 400
+ROUNDS, BURSTS = 25, 50
 REDIS_REQUESTS = 50_000
 
 
@@ -25,29 +27,53 @@ def check_switches(counted, made):
         raise AssertionError(f"wrong count of switches: {counted}, for {made}")
 
 
+def yardstick_ns():
+    """The CPU time of some system calls that no counter notices."""
+    began_ns = time.thread_time_ns()
+    for _ in range(500):
+        os.stat("/")
+    return time.thread_time_ns() - began_ns
+
+
+@contextlib.contextmanager
+def on_cpu(cpu):
+    allowed = os.sched_getaffinity(0)
+    os.sched_setaffinity(0, {cpu})
+    try:
+        yield
+    finally:
+        os.sched_setaffinity(0, allowed)
+
+
 class Rally:
     """Two processes on one CPU, in the first two containers of a host, that wake each other."""
 
     def __init__(self, crowd):
         self.crowd = crowd
         self.pids = [crowd.pids[0], crowd.process.pid]
+        self.cpu = max(os.sched_getaffinity(0))
         for pid in self.pids:
-            os.sched_setaffinity(pid, {max(os.sched_getaffinity(0))})
+            os.sched_setaffinity(pid, {self.cpu})
+        with on_cpu(self.cpu):
+            self.usual_ns = statistics.median(yardstick_ns() for _ in range(500))
 
     def enter(self, host):
         for pid, id_ in zip(self.pids, host.ids):
             host.place(pid, id_)
 
     def burst(self):
+        """A virtual CPU's speed drifts by more than is to be measured, so that is taken out."""
+        slowness = yardstick_ns() / self.usual_ns
         spent_ns, made = -sum(map(cpu_ns, self.pids)), -sum(map(switches_of, self.pids))
         self.crowd.wake(first=1, times=ROUND_TRIPS)
         spent_ns += sum(map(cpu_ns, self.pids))
-        return spent_ns / (made + sum(map(switches_of, self.pids)))
+        return spent_ns / (made + sum(map(switches_of, self.pids))) / slowness
 
     def play(self):
-        """The CPU time of one switch, in the least disturbed burst. Sets `made` for each side."""
+        """The CPU time of one switch. Sets `made` to how many each side took."""
         before = list(map(switches_of, self.pids))
-        each_ns = min(self.burst() for _ in range(BURSTS))
+        with on_cpu(self.cpu):
+            each_ns = statistics.median(self.burst() for _ in range(BURSTS))
         self.made = [switches_of(pid) - n for pid, n in zip(self.pids, before)]
         return each_ns
 
@@ -69,6 +95,7 @@ class Rally:
     def under_daemon(self, host, engine, counted=None, claims=None):
         self.enter(host)
         with Watcher(host, engine, counted=counted) as watcher:
+            watcher.settle()
             each_ns = self.play()
             self.check(host, watcher.totals("context-switches", selectors=host.ids[:2]))
             if claims is not None and engine == "bpf":
@@ -79,6 +106,7 @@ class Rally:
         for pid in self.pids:
             host.place(pid, host.ids[0])
         with Watcher(host, engine) as watcher:
+            watcher.settle()
             each_ns = self.play()
             check_switches(watcher.totals("context-switches")[host.ids[0]], sum(self.made))
         return each_ns
@@ -94,8 +122,7 @@ def switch(report, engine, bound):
                  lambda: rally.within_one(small, engine)]
         if not why:
             sides.append(lambda: rally.under_daemon(large, engine))
-        bare, kernel, ours, with_one, within, *among_many = (
-            best_of(TURNS, side) for side in take_turns(ROUNDS * TURNS, *sides))
+        bare, kernel, ours, with_one, within, *among_many = take_turns(ROUNDS, *sides)
 
     report.row("A switch with nothing counting", bare.time())
     report.ratio(work, ours - bare, "the kernel's cgroup events", kernel - bare, bound(0.5))
@@ -107,9 +134,8 @@ def switch(report, engine, bound):
     report.row("Added to a switch within one container", (within - bare).time())
     report.row("Added for each further event", ((ours - with_one) / (len(events()) - 1)).time())
     if claims:
-        report.ratio("What `cgperf status` says a change of containers costs",
-                     best_of(TURNS, Figure(claims)), "between, less within", ours - within,
-                     at_most=1.33, at_least=0.75)
+        report.ratio("What `cgperf status` says a change of containers costs", Figure(claims),
+                     "between, less within", ours - within, at_most=1.33, at_least=0.75)
 
 
 @contextlib.contextmanager

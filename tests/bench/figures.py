@@ -54,11 +54,6 @@ def take_turns(rounds, *sides):
     return [Figure(each) for each in values]
 
 
-def best_of(n, figure):
-    """Makes one round of each n, for work that noise can only slow down."""
-    return Figure(min(figure.values[i:i + n]) for i in range(0, len(figure.values), n))
-
-
 class Report:
     """Rows of a Markdown table. A target binds the bpf engine only."""
 

@@ -150,6 +150,14 @@ class Watcher(Daemon, contextlib.AbstractContextManager):
         wait_for(lambda: self.proc_status("State") == "S", pause=0.0005)
         return cpu_ns(self.process.pid)
 
+    def settle(self):
+        """Waits for the work that follows a start to end."""
+        def is_idle():
+            before_ns = self.cpu_ns()
+            time.sleep(0.05)
+            return self.cpu_ns() - before_ns < 500_000
+        wait_for(is_idle)
+
     def timed(self, **request):
         """The CPU time of one snapshot, and the snapshot."""
         message = snapshot_request(**request)
