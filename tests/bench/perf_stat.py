@@ -58,7 +58,7 @@ class PerfStat(contextlib.AbstractContextManager):
     def totals(self, event="page-faults"):
         sums = collections.Counter()
         for count, id_ in self.counts(event):
-            sums[id_] += 0 if count == "<not counted>" else int(count)
+            sums[id_] += 0 if count.startswith("<not") else int(count)
         return sums
 
     def __exit__(self, *_):
