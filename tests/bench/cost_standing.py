@@ -14,7 +14,7 @@ PULSE_S = 0.1
 SPIN_US = 1000
 
 # The rarest of the daemon's chores, looking for renamed containers, comes once in each spell.
-SPELLS, SPELL_S, SETTLE_S = 3, 2**35 / 1e9, 10
+SPELLS, SPELL_S, SETTLE_S = 3, 2**35 / 1e9, 25
 
 # History thins with age in proportion, so its size depends on the number of ticks alone.
 TICKS_IN_FULL_HISTORY = 600
