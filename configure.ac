@@ -13,7 +13,6 @@ AC_SYS_LARGEFILE
 AC_PROG_SED
 AM_PROG_AR
 LT_INIT
-AM_CONDITIONAL([ENABLE_STATIC], [test "$enable_static" = yes])
 m4_ifndef([PKG_PROG_PKG_CONFIG], [m4_fatal([pkg.m4 is missing: install pkg-config])])
 PKG_PROG_PKG_CONFIG
 PKG_INSTALLDIR

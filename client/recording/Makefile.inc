@@ -13,7 +13,7 @@ client_recording_librecording_la_SOURCES = \
 client_recording_librecording_la_LIBADD = $(JSON_LIBS) $(ZLIB_LIBS)
 
 # A shared libcgperf hides its own copy of the last two.
-RECORDING_LIBS = client/recording/librecording.la client/lib/libcgperf.la \
+RECORDING_LIBS = client/recording/librecording.la client/lib/libclient.la \
 	proto/libproto.la common/libcommon.la
 
 cgperf_SOURCES += client/cli/watch.c client/recording/stop.c client/recording/stop.h

@@ -19,5 +19,5 @@ tests_unit_test_store_LDFLAGS = $(WITH_FAKE_CLOCK) -Wl,--wrap=log_write \
 check_PROGRAMS += tests/cgperfd-staged
 tests_cgperfd_staged_SOURCES = daemon/main.c tests/system/stage.c
 tests_cgperfd_staged_LDADD = daemon/libdaemon.la $(RECORDING_LIBS)
-tests_cgperfd_staged_LDFLAGS = $(AM_LDFLAGS) -static \
+tests_cgperfd_staged_LDFLAGS = $(AM_LDFLAGS) \
 	-Wl,--wrap=detector_new,--wrap=detector_begin,--wrap=sd_journal_sendv

@@ -8,7 +8,7 @@ cgperf_profiled_SOURCES = \
 	profiler/serve/worker.c profiler/serve/worker.h
 # Flags of its own give it objects of its own: the daemon builds pool.c with libtool.
 cgperf_profiled_CFLAGS = $(AM_CFLAGS)
-cgperf_profiled_LDADD = client/lib/libcgperf.la common/liblog.la $(PROFILER_LIBS) $(EVENT_LIBS)
+cgperf_profiled_LDADD = client/lib/libclient.la common/liblog.la $(PROFILER_LIBS) $(EVENT_LIBS)
 cgperf_profiled_LDFLAGS = $(cgperf_LDFLAGS)
 
 nodist_systemdunit_DATA += systemd/cgperf-profiled.service
