@@ -43,9 +43,12 @@ include tests/Makefile.inc
 # Runs clang-tidy on every C file that the compiler builds, here or in a test; use it with -j.
 TIDY_FILES = $(SOURCES) $(subst $(srcdir)/,,$(wildcard $(srcdir)/tests/system/*.c))
 TIDY_TARGETS = $(addprefix tidy/,$(filter-out %.pb-c.c,$(sort $(filter %.c,$(TIDY_FILES)))))
+# The analyser's own limit is 225000, and takes several times as long over uthash's macros.
+TIDY_NODES = 30000
 tidy: $(TIDY_TARGETS)
 tidy/%: $(BUILT_SOURCES)
-	@clang-tidy --quiet $(srcdir)/$* -- -std=gnu11 $(AM_CPPFLAGS) -fno-caret-diagnostics
+	@clang-tidy --quiet $(srcdir)/$* -- -std=gnu11 $(AM_CPPFLAGS) -fno-caret-diagnostics \
+		-Xclang -analyzer-config -Xclang max-nodes=$(TIDY_NODES)
 .PHONY: tidy
 
 dist-hook:

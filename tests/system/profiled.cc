@@ -70,7 +70,7 @@ template <int bytes> FRAME void descend(int depth, void (*work)(long), long amou
 	for (int i = 0; i < bytes; i += 4096)
 		locals[i] = 0;
 	depth > 0 ? descend<bytes>(depth - 1, work, amount) : work(amount);
-	locals[0] = locals[0];
+	locals[0] = 1;
 }
 
 FRAME void checkout(long rounds)
@@ -223,7 +223,7 @@ static void join(const char *dir)
 		err(1, "join %s", dir);
 }
 
-static const struct {
+static constexpr struct {
 	const char *name;
 	void (*run)(long);
 } works[] = {
@@ -251,15 +251,16 @@ int main(int argc, char **argv)
 {
 	for (int i = 1; i + 1 < argc; i += 2) {
 		const char *step = argv[i], *word = argv[i + 1];
+		long number = strtol(word, nullptr, 10);
 		char c;
 
 		for (const auto &work : works)
 			if (!strcmp(step, work.name))
-				work.run(atol(word));
+				work.run(number);
 		if (!strcmp(step, "exec") && execv(word, argv + i + 1) < 0)
 			err(1, "exec %s", word);
 		if (!strcmp(step, "fork"))
-			fork() == 0 ? argc = i + 2 + atoi(word) : i += atoi(word);
+			fork() == 0 ? argc = i + 2 + number : i += number;
 		if (!strcmp(step, "join"))
 			join(word);
 		if (!strcmp(step, "say"))
