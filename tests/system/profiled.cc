@@ -70,7 +70,7 @@ template <int bytes> FRAME void descend(int depth, void (*work)(long), long amou
 	for (int i = 0; i < bytes; i += 4096)
 		locals[i] = 0;
 	depth > 0 ? descend<bytes>(depth - 1, work, amount) : work(amount);
-	locals[0] = 1;
+	locals[0] = !locals[0];
 }
 
 FRAME void checkout(long rounds)
