@@ -272,6 +272,7 @@ static void make_way(struct server *server)
 	while (idlest && (idlest->queue || is_subscribed(idlest) || queued_bytes(idlest) > 0))
 		idlest = idlest->next;
 	idlest = idlest ?: server->clients;
+	assert(idlest);
 
 	connection_say_goodbye(idlest->connection, ERROR_CODE(LIMIT_EXCEEDED),
 			       "closed to make way for another client; connect again");
