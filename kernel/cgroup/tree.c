@@ -56,6 +56,7 @@ bool tree_node_exists(const struct tree_node *node)
 static void forget_watch(struct tree *tree, struct watch *watch)
 {
 	watch->node->watches[watch->index] = NULL;
+	assert(tree->watches);
 	HASH_DEL(tree->watches, watch);
 	free(watch);
 }
