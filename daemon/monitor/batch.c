@@ -11,9 +11,6 @@
 /* Escaping makes a path up to three times as long. */
 #define MAX_SELECTOR_BYTES (3 * PATH_MAX)
 
-/* Without files to read, a container takes little longer than a look at the clock. */
-#define COUNTERS_AT_ONCE 32
-
 /* A container between the reading of its counters and that of its usage. */
 struct entry {
 	struct container *container;
@@ -304,8 +301,7 @@ static int read_usage(struct batch *batch, uint64_t deadline_ns)
 		const struct entry *entry = &batch->entries[batch->next];
 		int r;
 
-		if ((batch->fields || batch->next % COUNTERS_AT_ONCE == 0) &&
-		    monotonic_ns() >= deadline_ns)
+		if (monotonic_ns() >= deadline_ns)
 			return 0;
 		if (batch->next + PREFETCH_AHEAD < batch->n_entries)
 			container_prefetch_names(entry[PREFETCH_AHEAD].container);

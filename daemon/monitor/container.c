@@ -98,7 +98,6 @@ static int describe_nested(const struct container *container, struct arena *aren
 static int describe_labels(const struct names *names, struct arena *arena,
 			   Cgperf__V1__Container *message)
 {
-	static const Cgperf__V1__Label blank = CGPERF__V1__LABEL__INIT;
 	Cgperf__V1__Label *label;
 	size_t n = 0;
 
@@ -115,7 +114,7 @@ static int describe_labels(const struct names *names, struct arena *arena,
 	for (size_t i = FIRST_LABEL; i < NAME_FIELD_COUNT; i++) {
 		if (!names_get(names, i))
 			continue;
-		*label = blank;
+		cgperf__v1__label__init(label);
 		label->key = (char *)label_key(i);
 		label->value = (char *)names_get(names, i);
 		message->labels[message->n_labels++] = label++;

@@ -56,17 +56,7 @@ void deriver_init(struct deriver *deriver, struct arena *arena, const struct eve
 
 	deriver->arena = arena;
 	deriver->events = events;
-	for (size_t i = 0; i < events->n; i++) {
-		Cgperf__V1__Counter *blank = &deriver->blanks[i];
-
-		cgperf__v1__counter__init(blank);
-		blank->event = events->items[i].name;
-		if (info->events[i].error)
-			PROTO_SET(blank, missing, missing_from_event_error(info->events[i].error));
-		else if (info->events[i].partial || info->omits_cpus)
-			PROTO_SET(blank, partial, true);
-	}
-
+	deriver->info = *info;
 	for (int i = 0; (name = usage_field_name(i)); i++) {
 		deriver->usage_fields[i] = protobuf_c_message_descriptor_get_field_by_name(
 			&cgperf__v1__usage__descriptor, name);
@@ -85,19 +75,23 @@ static void derive_counter(const struct deriver *deriver, const struct window *w
 			   Cgperf__V1__Counter *counter)
 {
 	struct reading total = window->end->counts[event], advance = advance_of(window, event);
+	const struct engine_info *info = &deriver->info;
 
-	*counter = deriver->blanks[event];
-	if (counter->has_missing)
+	cgperf__v1__counter__init(counter);
+	counter->event = deriver->events->items[event].name;
+	if (info->events[event].error) {
+		PROTO_SET(counter, missing, missing_from_event_error(info->events[event].error));
 		return;
+	}
 	if (window->count_error) {
 		PROTO_SET(counter, missing, missing_from_error(window->count_error));
-		counter->has_partial = counter->partial = false;
 		return;
 	}
 
 	if (total.running_ns > 0 || total.enabled_ns == 0)
 		PROTO_SET(counter, total, total.value);
-	if (window->start->gaps != window->end->gaps)
+	if (info->events[event].partial || info->omits_cpus ||
+	    window->start->gaps != window->end->gaps)
 		PROTO_SET(counter, partial, true);
 
 	if (advance.running_ns == 0 && advance.enabled_ns > 0) {

@@ -19,8 +19,7 @@ struct window {
 struct deriver {
 	struct arena *arena; /* for the parts of messages */
 	const struct events *events;
-	Cgperf__V1__Counter
-		blanks[MAX_EVENTS]; /* each event's name, and how it fares on the host */
+	struct engine_info info; /* as it was when the counters were read */
 	const ProtobufCFieldDescriptor *usage_fields[USAGE_MAX_FIELDS];
 	usage_fields groups[USAGE_GROUP_COUNT];
 };
