@@ -6,8 +6,8 @@ tests_workload_SOURCES = tests/workload.c
 tests_workload_CFLAGS = $(filter-out -fsanitize=% -fPIE,$(AM_CFLAGS))
 tests_workload_LDFLAGS = -all-static
 
+include tests/unit/Makefile.inc
 include tests/bench/Makefile.inc
 include tests/faults/Makefile.inc
 include tests/fuzz/Makefile.inc
 include tests/soak/Makefile.inc
-include tests/unit/Makefile.inc
