@@ -15,6 +15,7 @@ from rig import Host, Watcher, cpu_ns, events, need
 ROUND_TRIPS = 400
 ROUNDS, BURSTS = 25, 50
 REDIS_REQUESTS = 50_000
+REDIS_TIMER_HZ = 10  # which also wakes it between the daemon's start and the first request
 
 
 def switches_of(pid):
@@ -22,8 +23,8 @@ def switches_of(pid):
         return sum(int(line.split()[1]) for line in status if "ctxt_switches" in line)
 
 
-def check_switches(counted, made):
-    if abs(counted - made) > made / 100:
+def check_switches(counted, made, slack=0):
+    if abs(counted - made) > made / 100 + slack:
         raise AssertionError(f"wrong count of switches: {counted}, for {made}")
 
 
@@ -171,7 +172,7 @@ def redis(report, engine, bound):
                     before, each_ns = switches_of(pid), request_ns()
                     made = switches_of(pid) - before
                     counted = watcher.totals("context-switches")[host.ids[1]]
-                    check_switches(counted + 1000, made + 1000)
+                    check_switches(counted, made, slack=REDIS_TIMER_HZ)
                 return each_ns
             ours, bare = take_turns(11, watched, request_ns)
             report.ratio(f"A Redis GET, {work}", ours, "without the daemon", bare)
