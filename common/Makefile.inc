@@ -8,12 +8,16 @@ common_libcommon_la_SOURCES = \
 	common/folder.h \
 	common/hash.h \
 	common/json.h \
+	common/nearest.c common/nearest.h \
 	common/parse.c common/parse.h \
 	common/prefetch.h \
 	common/problem.c common/problem.h \
 	common/strv.c common/strv.h \
+	common/textfile.c common/textfile.h \
 	common/util.h
 
 # Apart, so that only the daemon needs libsystemd.
 common_liblog_la_SOURCES = common/log.c common/log.h
 common_liblog_la_LIBADD = $(SYSTEMD_LIBS)
+
+UNIT_TESTS += tests/unit/test_nearest

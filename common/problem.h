@@ -18,3 +18,9 @@ PRINTF(2) void problem_format(struct problem *problem, const char *format, ...);
 		problem_format(problem, __VA_ARGS__); \
 		error_;                               \
 	})
+
+/* Whether the text is a question, after which more needs a sentence of its own. */
+static inline bool problem_asks(const struct problem *problem)
+{
+	return streq(strrchr(problem->text, '?') ?: "", "?");
+}

@@ -4,6 +4,7 @@
 #include <getopt.h>
 
 #include "common/file.h"
+#include "common/nearest.h"
 #include "daemon/config_file.h"
 
 /* getopt_long() gives these for flags, and for settings their index plus FIRST_SETTING. */
@@ -43,12 +44,14 @@ void command_line_print_help(FILE *out)
 	}
 }
 
-static int take_flag(int code, const char *word, struct command_line *line, struct problem *why)
+static int take_flag(int code, const char *word, const struct option *options,
+		     struct command_line *line, struct problem *why)
 {
 	if (code == ':')
 		return problem_set(why, -EINVAL, "%s needs a value", word);
 	if (code == '?')
-		return problem_set(why, -EINVAL, "unknown option %s", word);
+		return problem_set(why, -EINVAL, "unknown option %s%s", word,
+				   nearest_option_hint(word, options).text);
 
 	if (code == FLAG_CONFIG)
 		line->config_file = optarg;
@@ -84,7 +87,7 @@ int command_line_parse(int argc, char **argv, struct problem *why, struct comman
 	optind = 0;
 	for (int word = 1; (code = getopt_long(argc, argv, "+:h", options, NULL)) >= 0;
 	     word = optind) {
-		int r = take_flag(code, argv[word], &line, why);
+		int r = take_flag(code, argv[word], options, &line, why);
 		if (r < 0)
 			return r;
 	}

@@ -1,7 +1,6 @@
 /* SPDX-License-Identifier: MIT */
 #include "daemon/settings.h"
 
-#include <ctype.h>
 #include <libgen.h>
 #include <strings.h>
 #include <sys/stat.h>
@@ -9,6 +8,7 @@
 
 #include "common/clock.h"
 #include "common/file.h"
+#include "common/nearest.h"
 #include "common/parse.h"
 #include "kernel/cgroup/mounts.h"
 #include "proto/frame.h"
@@ -122,14 +122,29 @@ static int parse_root(char *value, struct config *config, struct problem *why)
 
 static int parse_match(char *value, struct config *config, struct problem *why)
 {
+	/* As one glob, a list would match nothing without a word. */
+	if (strstr(value, ",/") || strstr(value, " /") || strstr(value, "\t/"))
+		return problem_set(why, -EINVAL,
+				   "\"%s\" looks like a list; give match once for each glob, or "
+				   "write ? for a comma or space that ends a name",
+				   value);
 	return tidy_cgroup_path(value, why) ?: strv_add(&config->match, value);
+}
+
+/* As it was configured, or NULL. Letter case means nothing to libpfm4. */
+static const char *find_event(const struct config *config, const char *name)
+{
+	for (size_t i = 0; i < config->events.n; i++)
+		if (strcasecmp(config->events.items[i], name) == 0)
+			return config->events.items[i];
+	return NULL;
 }
 
 static int add_event(const char *name, struct config *config, struct problem *why)
 {
 	struct encoding encoding;
 
-	if (strv_contains(&config->events, name))
+	if (find_event(config, name))
 		return problem_set(why, -EINVAL, "\"%s\" is listed twice; remove one", name);
 	if (config->events.n == MAX_EVENTS)
 		return problem_set(why, -EINVAL, "\"%s\" is one too many: the limit is %d events",
@@ -320,14 +335,19 @@ int setting_apply(const struct setting *setting, const char *value, struct confi
 	return r == -ENOMEM ? problem_set(why, r, "out of memory") : r;
 }
 
-static int check_counted(const struct config *config, const char *setting, const char *event,
+/* Gives the event the spelling that snapshots will have. */
+static int check_counted(const struct config *config, const char *setting, const char **event,
 			 struct problem *why)
 {
-	if (strv_contains(&config->events, event))
+	const char *counted = find_event(config, *event);
+
+	if (counted) {
+		*event = counted;
 		return 0;
+	}
 
 	problem_format(why, "%s = %s is not counted; add it to events, or choose from", setting,
-		       event);
+		       *event);
 	for (size_t i = 0; i < config->events.n; i++)
 		problem_format(why, "%s%s %s", why->text, i > 0 ? "," : "",
 			       config->events.items[i]);
@@ -341,11 +361,11 @@ int settings_reconcile(struct config *config, struct problem *why)
 
 	config->cost = config->cost ?: "cycles";
 	config->work = config->work ?: "instructions";
-	if (streq(config->cost, config->work))
+	if (strcasecmp(config->cost, config->work) == 0)
 		return problem_set(why, -EINVAL, "cost and work are both %s; choose two events",
 				   config->cost);
-	return check_counted(config, "cost", config->cost, why) ?:
-		       check_counted(config, "work", config->work, why);
+	return check_counted(config, "cost", &config->cost, why) ?:
+		       check_counted(config, "work", &config->work, why);
 }
 
 void setting_clear(const struct setting *setting, struct config *config)
@@ -357,42 +377,22 @@ void setting_clear(const struct setting *setting, struct config *config)
 		strv_done(&config->events);
 }
 
-/* Levenshtein's distance, with letter case and '_' for '-' forgiven. */
-static size_t distance(const char *typed, const char *name)
-{
-	size_t row[32], length = min_u64(strlen(name), ARRAY_SIZE(row) - 1);
-
-	for (size_t j = 0; j <= length; j++)
-		row[j] = j;
-	for (; *typed; typed++) {
-		int letter = *typed == '_' ? '-' : tolower((unsigned char)*typed);
-		size_t diagonal = row[0]++;
-
-		for (size_t j = 1; j <= length; j++) {
-			size_t replace = diagonal + (letter != name[j - 1]);
-
-			diagonal = row[j];
-			row[j] = min_u64(replace, min_u64(row[j], row[j - 1]) + 1);
-		}
-	}
-	return row[length];
-}
-
 const struct setting *setting_find(const char *name, struct problem *why)
 {
-	const struct setting *nearest = &settings[0];
+	struct nearest nearest = { name };
 
-	for (size_t i = 1; i < n_settings; i++)
-		if (distance(name, settings[i].name) < distance(name, nearest->name))
-			nearest = &settings[i];
-	if (distance(name, nearest->name) == 0)
-		return nearest;
+	for (size_t i = 0; i < n_settings; i++) {
+		if (name_matches(name, settings[i].name))
+			return &settings[i];
+		nearest_consider(&nearest, settings[i].name);
+	}
 
-	if (distance(name, nearest->name) <= strlen(nearest->name) / 2)
-		problem_format(why, "unknown setting \"%s\"; did you mean \"%s\"?", name,
-			       nearest->name);
+	if (nearest.is_likely)
+		problem_format(why, "unknown setting \"%s\"%s", name, nearest_hint(&nearest).text);
 	else
-		problem_format(why, "unknown setting \"%s\"; see cgperfd.conf(5)", name);
+		problem_format(why,
+			       "unknown setting \"%s\"; the nearest is \"%s\"; see cgperfd.conf(5)",
+			       name, nearest.name);
 	return NULL;
 }
 

@@ -58,7 +58,7 @@ MUST_CHECK int settings_reconcile(struct config *config, struct problem *why);
 /* Takes back the values of one that repeats. */
 void setting_clear(const struct setting *setting, struct config *config);
 
-/* Finds a setting whatever its letter case, and with '_' for '-'. Returns NULL and why if none. */
+/* Finds a setting as name_matches() does. Returns NULL and why if none. */
 const struct setting *setting_find(const char *name, struct problem *why);
 
 void config_done(struct config *config);

@@ -6,11 +6,14 @@
 
 #include "common/arena.h"
 #include "common/escape.h"
+#include "common/nearest.h"
+#include "common/textfile.h"
 
-#define BYTE_ORDER_MARK "\xef\xbb\xbf"
 #define SEPARATORS ",;\t"
 #define MAX_CELLS 64
 #define DEFAULT_MEASURE "cycles/instructions"
+/* A title this near to that of a column that may be absent is a slip, and no other column. */
+#define MAX_SLIP 2
 
 enum column {
 	COLUMN_JOB,
@@ -60,8 +63,8 @@ static int take_cell(char **cursor, char separator, struct problem *why, char **
 
 	while (is_padding(*in, separator))
 		in++;
-	if (*in == '"') {
-		for (in++; *in != '"' || *++in == '"'; *out++ = *in++)
+	if (*in == '"' || *in == '\'') {
+		for (char quote = *in++; *in != quote || *++in == quote; *out++ = *in++)
 			if (!*in)
 				return problem_set(why, -EBADMSG, "a quote is not closed");
 		while (is_padding(*in, separator))
@@ -95,25 +98,54 @@ static int split_row(char *line, char separator, struct problem *why, struct row
 	return 0;
 }
 
+static struct nearest nearest_column(const char *title)
+{
+	struct nearest nearest = { title };
+
+	for (size_t column = 0; column < COLUMN_COUNT; column++)
+		nearest_consider(&nearest, column_names[column]);
+	return nearest;
+}
+
+static int find_column(const struct row *row, enum column column, struct problem *why, size_t *ret)
+{
+	const char *name = column_names[column];
+	bool is_optional = column == COLUMN_MEASURE;
+	size_t n_found = 0, place = MAX_CELLS;
+
+	for (size_t i = 0; i < row->n; i++)
+		if (name_matches(row->cells[i], name)) {
+			place = i;
+			n_found++;
+		}
+	for (size_t i = 0; i < row->n && n_found == 0; i++) {
+		struct nearest nearest = nearest_column(row->cells[i]);
+		CLEANUP(freep) char *printable = NULL;
+
+		if (nearest.name != name || !nearest.is_likely ||
+		    (is_optional && nearest.distance > MAX_SLIP))
+			continue;
+		printable = escape_leniently(row->cells[i]);
+		return problem_set(why, -EBADMSG, "unknown column \"%.64s\"%s", printable ?: "",
+				   nearest_hint(&nearest).text);
+	}
+	if (n_found > 1 || (n_found == 0 && !is_optional))
+		return problem_set(why, -EBADMSG,
+				   "the header needs one column \"%s\", as in "
+				   "job,cpu_model,mean,deviation; a comment starts with #",
+				   name);
+	*ret = place;
+	return 0;
+}
+
 static int read_header(const struct row *row, struct problem *why, struct layout *layout)
 {
-	layout->n_cells = row->n;
-	for (size_t column = 0; column < COLUMN_COUNT; column++) {
-		size_t n_found = 0;
+	int r = 0;
 
-		layout->places[column] = MAX_CELLS;
-		for (size_t i = 0; i < row->n; i++)
-			if (strcasecmp(row->cells[i], column_names[column]) == 0) {
-				layout->places[column] = i;
-				n_found++;
-			}
-		if (n_found > 1 || (n_found == 0 && column != COLUMN_MEASURE))
-			return problem_set(why, -EBADMSG,
-					   "the header needs one column \"%s\", as in "
-					   "job,cpu_model,mean,deviation; a comment starts with #",
-					   column_names[column]);
-	}
-	return 0;
+	layout->n_cells = row->n;
+	for (enum column column = 0; r == 0 && column < COLUMN_COUNT; column++)
+		r = find_column(row, column, why, &layout->places[column]);
+	return r;
 }
 
 static int read_number(const char *cell, enum column column, struct problem *why, double *ret)
@@ -155,7 +187,7 @@ static int read_measure(struct fleet *fleet, const char *cell, struct problem *w
 				   "the measure is not two events, as in " DEFAULT_MEASURE);
 	if (!fleet->measure)
 		return read_name(fleet, measure, COLUMN_MEASURE, why, &fleet->measure);
-	if (!streq(measure, fleet->measure))
+	if (strcasecmp(measure, fleet->measure) != 0)
 		return problem_set(why, -EBADMSG,
 				   "the norms before it are of %s; keep a file for each measure",
 				   fleet->measure);
@@ -193,8 +225,8 @@ static int read_entry(struct fleet *fleet, const struct row *row, const struct l
 		cells[i] = layout->places[i] < row->n ? row->cells[layout->places[i]] : "";
 
 	/* Files may have been joined. */
-	if (strcasecmp(cells[COLUMN_MEAN], column_names[COLUMN_MEAN]) == 0 &&
-	    strcasecmp(cells[COLUMN_JOB], column_names[COLUMN_JOB]) == 0)
+	if (name_matches(cells[COLUMN_MEAN], column_names[COLUMN_MEAN]) &&
+	    name_matches(cells[COLUMN_JOB], column_names[COLUMN_JOB]))
 		return 0;
 	/* Spreadsheets separate with semicolons where the comma is the decimal mark. */
 	for (size_t i = COLUMN_MEAN; i <= COLUMN_DEVIATION && layout->separator == ';'; i++)
@@ -229,9 +261,8 @@ static int read_line(struct fleet *fleet, char *line, size_t line_number, struct
 	struct row row;
 	int r;
 
-	if (skip_prefix(line, BYTE_ORDER_MARK))
-		line += strlen(BYTE_ORDER_MARK);
-	if (line[strspn(line, " \t")] == '#' || !line[strspn(line, " \"" SEPARATORS)])
+	textfile_tidy(line, "#");
+	if (!line[strspn(line, " \"" SEPARATORS)])
 		return 0;
 
 	/* A hint for spreadsheets. The header tells us the same. */
@@ -253,21 +284,17 @@ static int read_line(struct fleet *fleet, char *line, size_t line_number, struct
 	return read_header(&row, why, layout);
 }
 
-static int read_lines(struct fleet *fleet, char *text, struct problem *why)
+static int read_lines(struct fleet *fleet, const char *text, size_t size, struct problem *why)
 {
+	CLEANUP(textfile_done) struct textfile file = {};
 	struct layout layout = {};
+	int r = textfile_load(&file, text, size, why);
 
-	for (size_t line_number = 1; *text; line_number++) {
-		char *line = text, *end = text + strcspn(text, "\r\n");
-		int r;
-
-		text = end + (skip_prefix(end, "\r\n") ? 2 : *end != '\0');
-		*end = '\0';
-		r = read_line(fleet, line, line_number, &layout, why);
-		if (r < 0)
-			return problem_set(why, r, "line %zu: %s", line_number,
-					   r == -ENOMEM ? "out of memory" : why->text);
-	}
+	for (char *line; r == 0 && (line = textfile_next(&file));)
+		r = read_line(fleet, line, file.line_number, &layout, why);
+	if (r < 0)
+		return problem_set(why, r, "line %zu: %s", file.line_number,
+				   r == -ENOMEM ? "out of memory" : why->text);
 	if (!layout.separator)
 		return problem_set(why, -EBADMSG, "it is empty, without even a header");
 	return 0;
@@ -277,7 +304,7 @@ static int compare_entries(const void *left, const void *right)
 {
 	const struct entry *a = left, *b = right;
 
-	return strcmp(a->job, b->job) ?: strcmp(a->cpu_model, b->cpu_model);
+	return strcmp(a->job, b->job) ?: strcasecmp(a->cpu_model, b->cpu_model);
 }
 
 static int sort_entries(struct fleet *fleet, struct problem *why)
@@ -303,20 +330,16 @@ static int sort_entries(struct fleet *fleet, struct problem *why)
 int fleet_parse(const char *text, size_t size, struct problem *why, struct fleet **ret)
 {
 	CLEANUP(fleet_freep) struct fleet *fleet = NULL;
-	CLEANUP(freep) char *copy = NULL;
 	int r;
 
 	if (size > FLEET_MAX_MIB * BIT(20))
 		return problem_set(why, -E2BIG, "it is larger than %d MiB", FLEET_MAX_MIB);
-	if (memchr(text, '\0', size) || (size >= 2 && (uint8_t)text[0] >= 0xfe))
-		return problem_set(why, -EBADMSG, "it is not UTF-8 text; save it as CSV in UTF-8");
 
 	fleet = calloc(1, sizeof(*fleet));
-	copy = strndup(text, size);
-	if (!fleet || !copy)
+	if (!fleet)
 		return problem_set(why, -ENOMEM, "out of memory");
 
-	r = read_lines(fleet, copy, why);
+	r = read_lines(fleet, text, size, why);
 	r = r ?: sort_entries(fleet, why);
 	if (r < 0)
 		return r;
@@ -342,7 +365,7 @@ const char *fleet_measure(const struct fleet *fleet)
 bool fleet_has_cpu_model(const struct fleet *fleet, const char *cpu_model)
 {
 	for (size_t i = 0; i < fleet->n; i++)
-		if (streq(fleet->entries[i].cpu_model, cpu_model))
+		if (strcasecmp(fleet->entries[i].cpu_model, cpu_model) == 0)
 			return true;
 	return false;
 }

@@ -21,7 +21,10 @@ MUST_CHECK int fleet_parse(const char *text, size_t size, struct problem *why, s
 void fleet_free(struct fleet *fleet);
 DEFINE_CLEANUP(struct fleet *, fleet_free)
 
-/* What the norms are of, as "COST/WORK": cycles/instructions unless the file says otherwise. */
+/*
+ * What the norms are of, as "COST/WORK": cycles/instructions unless the file says otherwise.
+ * Its letter case means nothing.
+ */
 const char *fleet_measure(const struct fleet *fleet);
 
 bool fleet_has_cpu_model(const struct fleet *fleet, const char *cpu_model);

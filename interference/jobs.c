@@ -3,10 +3,12 @@
 
 #include <inttypes.h>
 #include <math.h>
+#include <strings.h>
 #include <zlib.h>
 
 #include "common/hash.h"
 #include "common/parse.h"
+#include "common/textfile.h"
 
 /*
  * The saved form. Each job has the mean, deviation and age of each norm, in millionths so that
@@ -216,20 +218,19 @@ static bool parse_keyed_number(const char *line, const char *key, uint64_t *ret)
 	return cursor && parse_digits(&cursor, ret) >= 0 && !*cursor;
 }
 
-/* Cuts off the next line, without its ending. NULL after the last. */
-static char *take_line(char **text)
+/* Spaces at the end of a line may be a name's, but these belong to nothing. */
+static const char *next_filled_line(struct textfile *file)
 {
-	char *line = strsep(text, "\n");
-	size_t length = line ? strlen(line) : 0;
+	const char *line;
 
-	if (length && line[length - 1] == '\r')
-		line[length - 1] = '\0';
-	return length || *text ? line : NULL;
+	while ((line = textfile_next(file)) && !line[strspn(line, " \t")])
+		continue;
+	return line;
 }
 
-static int parse(struct jobs *jobs, const char *measure, char *text, struct problem *why)
+static int parse(struct jobs *jobs, const char *measure, struct textfile *file, struct problem *why)
 {
-	const char *line = take_line(&text), *rest;
+	const char *line = next_filled_line(file), *rest;
 	bool same_measure = false;
 	unsigned long checksum;
 	uint64_t number;
@@ -241,19 +242,19 @@ static int parse(struct jobs *jobs, const char *measure, char *text, struct prob
 				   "it is of version %" PRIu64 ", and this program reads up to %d",
 				   number, FORMAT_VERSION);
 	checksum = add_to_checksum(0, line);
-	for (size_t at = 2; (line = take_line(&text)); at++) {
+	while ((line = next_filled_line(file))) {
 		int r = 0;
 
 		if (parse_keyed_number(line, "end ", &number)) {
 			if (number != checksum)
 				return problem_set(why, -EBADMSG, "its checksum is wrong");
-			if (text && text[strspn(text, "\r\n")])
+			if (next_filled_line(file))
 				return problem_set(why, -EBADMSG, "it goes on after its end");
 			return 0;
 		}
 		checksum = add_to_checksum(checksum, line);
 		if (skip_prefix(line, "measure "))
-			same_measure = streq(strchr(line, ' ') + 1, measure);
+			same_measure = strcasecmp(strchr(line, ' ') + 1, measure) == 0;
 		else if (skip_prefix(line, "cpu_model "))
 			r = jobs_set_cpu_model(jobs, strchr(line, ' ') + 1);
 		else
@@ -261,7 +262,9 @@ static int parse(struct jobs *jobs, const char *measure, char *text, struct prob
 				    parse_job(jobs, rest, same_measure) :
 				    -EBADMSG;
 		if (r < 0)
-			return r == -ENOMEM ? r : problem_set(why, r, "line %zu is damaged", at);
+			return r == -ENOMEM ? r :
+					      problem_set(why, r, "line %zu is damaged",
+							  file->line_number);
 	}
 	return problem_set(why, -EBADMSG, "it is cut short");
 }
@@ -269,22 +272,18 @@ static int parse(struct jobs *jobs, const char *measure, char *text, struct prob
 int jobs_load(struct jobs *jobs, const char *measure, const char *text, size_t size,
 	      struct problem *why)
 {
-	static const char byte_order_mark[] = "\xef\xbb\xbf";
+	CLEANUP(textfile_done) struct textfile file = {};
 	CLEANUP(jobs_done) struct jobs loaded = { 0 };
-	CLEANUP(freep) char *copy = NULL;
-	int r = -ENOMEM;
+	int r;
 
 	if (!size)
 		return problem_set(why, -EBADMSG, "it is empty");
 	if (size > MAX_TEXT_BYTES)
 		return problem_set(why, -EBADMSG, "it is larger than any file of learned norms");
-	if (memchr(text, '\0', size))
-		return problem_set(why, -EBADMSG, "it is not text");
-	copy = strndup(text, size);
-	if (copy)
-		r = parse(&loaded, measure,
-			  copy + (skip_prefix(copy, byte_order_mark) ? strlen(byte_order_mark) : 0),
-			  why);
+	r = textfile_load(&file, text, size, why);
+	if (r == -EBADMSG)
+		return problem_set(why, r, "line %zu is not UTF-8 text", file.line_number);
+	r = r ?: parse(&loaded, measure, &file, why);
 	if (r == -ENOMEM)
 		return problem_set(why, r, "out of memory");
 	if (r < 0)

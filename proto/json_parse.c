@@ -6,8 +6,13 @@
 #include <math.h>
 
 #include "common/escape.h"
+#include "common/nearest.h"
 #include "common/parse.h"
 #include "proto/reflect.h"
+
+/* An unknown field this near to an absent one is worth a remark. Only so many are looked into. */
+#define MAX_SLIP 2
+#define MAX_LOOKS 16
 
 DEFINE_CLEANUP(json_tokener *, json_tokener_free)
 
@@ -20,13 +25,16 @@ static const char *skip_string(const char *text)
 	return *text ? text + 1 : text;
 }
 
-/* Refuses what json-c would take: any number of values, and integers that it clamps silently. */
-static int check_limits(const char *text, struct problem *why)
+/*
+ * Refuses what json-c would take: any number of values, and integers that it clamps silently.
+ * Gives where a comment starts, or else the end.
+ */
+static int check_limits(const char *text, struct problem *why, const char **ret_end)
 {
 	size_t objects = 0, values = 0;
 	uint64_t number;
 
-	while (*text) {
+	while (*text && !json_is_comment(text)) {
 		if (*text == '"') {
 			text = skip_string(text);
 		} else if (*text >= '0' && *text <= '9') {
@@ -46,6 +54,7 @@ static int check_limits(const char *text, struct problem *why)
 	if (objects > JSON_MAX_OBJECTS || values >= JSON_MAX_VALUES)
 		return problem_set(why, -EBADMSG, "more than %d objects or %d values",
 				   JSON_MAX_OBJECTS, JSON_MAX_VALUES);
+	*ret_end = text;
 	return 0;
 }
 
@@ -53,18 +62,20 @@ int json_parse_object(const char *text, size_t length, struct problem *why, json
 {
 	CLEANUP(json_tokener_freep) json_tokener *tokener = json_tokener_new_ex(JSON_MAX_DEPTH);
 	CLEANUP(json_object_putp) json_object *json = NULL;
+	const char *end;
 	int r;
 
 	if (!tokener)
 		return -ENOMEM;
 	if (length >= INT_MAX || strlen(text) != length || text[strspn(text, " \t\r\n")] != '{')
 		return problem_set(why, -EBADMSG, "not a JSON object");
-	r = check_limits(text, why);
+	r = check_limits(text, why, &end);
 	if (r < 0)
 		return r;
+	length = end - text;
 
 	json_tokener_set_flags(tokener, JSON_TOKENER_STRICT);
-	json = json_tokener_parse_ex(tokener, text, (int)length + 1);
+	json = json_tokener_parse_ex(tokener, text, (int)length + !*end);
 	if (!json && json_tokener_get_parse_end(tokener) >= length)
 		return problem_set(why, -ENODATA, "the JSON ends early");
 	if (!json)
@@ -76,13 +87,71 @@ int json_parse_object(const char *text, size_t length, struct problem *why, json
 	return 0;
 }
 
+json_object *json_member(json_object *object, const char *name)
+{
+	json_object_iter i;
+
+	json_object_object_foreachC(object, i)
+	{
+		if (i.val && name_matches(i.key, name))
+			return i.val;
+	}
+	return NULL;
+}
+
+/* json-c keeps the text of a number that has a fraction, so its digits are not rounded. */
+static bool read_digits(json_object *json, uint64_t *ret)
+{
+	const char *text = json_object_get_string(json);
+
+	if (!text || parse_digits(&text, ret) < 0)
+		return false;
+	return !*text || (*text == '.' && !text[1 + strspn(text + 1, "0")]);
+}
+
+/* A number, or one in quotes, which is how other protobuf libraries write those of 64 bits. */
+static bool read_double(json_object *json, double *ret)
+{
+	const char *text;
+	char *end;
+
+	if (!json_object_is_type(json, json_type_string)) {
+		*ret = json_object_get_double(json);
+		return isfinite(*ret) && (json_object_is_type(json, json_type_double) ||
+					  json_object_is_type(json, json_type_int));
+	}
+	text = json_object_get_string(json);
+	*ret = strtod(text, &end);
+	return isfinite(*ret) && end > text && end == text + json_object_get_string_len(json);
+}
+
+bool json_to_u64(json_object *json, uint64_t *ret)
+{
+	uint64_t whole;
+	double real;
+
+	if (!read_double(json, &real) || real < 0)
+		return false;
+	if (json_object_is_type(json, json_type_int)) {
+		whole = json_object_get_uint64(json);
+	} else if (!read_digits(json, &whole)) {
+		/* From 2^53 on, a number with an exponent has been rounded. */
+		if (real >= 0x1p53 || real != (double)(uint64_t)real)
+			return false;
+		whole = (uint64_t)real;
+	}
+	*ret = whole;
+	return true;
+}
+
 /*
  * The functions below return 1 if they stored a value, 0 if it is to be left out, or an error.
  * Each level puts its own name in front of why.
  */
 struct parser {
 	struct arena *arena;
-	struct problem *why;
+	struct problem *why, *remark;
+	size_t *n_looks;
 };
 
 static int parse_message(const struct parser *parser, json_object *json,
@@ -96,26 +165,9 @@ static int is_not(const struct parser *parser, const char *kind)
 static int parse_integer(const struct parser *parser, json_object *json, uint64_t max,
 			 uint64_t *ret)
 {
-	double real = json_object_get_double(json);
-	/* From 2^53 on, a number with a fraction or an exponent has been rounded. */
-	bool exact = json_object_is_type(json, json_type_int) ||
-		     (json_object_is_type(json, json_type_double) && real >= 0 && real < 0x1p53 &&
-		      real == (double)(uint64_t)real);
-
-	if (!exact || real < 0 || json_object_get_uint64(json) > max)
-		return is_not(parser, "an exact integer in its range");
-	*ret = json_object_get_uint64(json);
-	return 1;
-}
-
-static int parse_double(const struct parser *parser, json_object *json, double *ret)
-{
-	if ((!json_object_is_type(json, json_type_double) &&
-	     !json_object_is_type(json, json_type_int)) ||
-	    !isfinite(json_object_get_double(json)))
-		return is_not(parser, "a finite number");
-	*ret = json_object_get_double(json);
-	return 1;
+	return json_to_u64(json, ret) && *ret <= max ?
+		       1 :
+		       is_not(parser, "an exact integer in its range");
 }
 
 static int copy_printable(const struct parser *parser, const char *text, char **ret)
@@ -138,7 +190,6 @@ static int parse_string(const struct parser *parser, json_object *json, char **r
 static int parse_enum(const struct parser *parser, json_object *json,
 		      const ProtobufCEnumDescriptor *type, int *ret)
 {
-	const ProtobufCEnumValue *known;
 	uint64_t number;
 
 	/* A writer that is older than its daemon has no name for a new value. */
@@ -149,10 +200,12 @@ static int parse_enum(const struct parser *parser, json_object *json,
 		return 1;
 	}
 
-	known = protobuf_c_enum_descriptor_get_value_by_name(type, json_object_get_string(json));
-	if (known)
-		*ret = known->value;
-	return known != NULL;
+	for (size_t i = 0; i < type->n_values; i++)
+		if (name_matches(json_object_get_string(json), type->values[i].name)) {
+			*ret = type->values[i].value;
+			return 1;
+		}
+	return 0;
 }
 
 static int parse_value(const struct parser *parser, json_object *json,
@@ -172,7 +225,7 @@ static int parse_value(const struct parser *parser, json_object *json,
 		*(uint32_t *)ret = number;
 		return r;
 	case PROTOBUF_C_TYPE_DOUBLE:
-		return parse_double(parser, json, ret);
+		return read_double(json, ret) ? 1 : is_not(parser, "a finite number");
 	case PROTOBUF_C_TYPE_BOOL:
 		*(protobuf_c_boolean *)ret = json_object_get_boolean(json);
 		return json_object_is_type(json, json_type_boolean) ?
@@ -296,8 +349,41 @@ static int parse_field(const struct parser *parser, json_object *json,
 {
 	if (field->label != PROTOBUF_C_LABEL_REPEATED)
 		return parse_single(parser, json, field, message);
+
+	/* It may come twice, in two spellings. */
+	*(size_t *)member(message, field->quantifier_offset) = 0;
 	return reflect_is_map(field) ? parse_map(parser, json, field, message) :
 				       parse_list(parser, json, field, message);
+}
+
+static const ProtobufCFieldDescriptor *find_field(const ProtobufCMessageDescriptor *type,
+						  const char *key)
+{
+	const ProtobufCFieldDescriptor *field =
+		protobuf_c_message_descriptor_get_field_by_name(type, key);
+
+	for (size_t i = 0; !field && i < type->n_fields; i++)
+		if (name_matches(key, type->fields[i].name))
+			field = &type->fields[i];
+	return field;
+}
+
+/* A later release may have added the field, so it is never an error. */
+static void note_unknown(const struct parser *parser, json_object *json, const char *key,
+			 const ProtobufCMessageDescriptor *type)
+{
+	CLEANUP(freep) char *printable = NULL;
+	struct nearest nearest = { key };
+
+	if (parser->remark->text[0] || (*parser->n_looks)++ >= MAX_LOOKS)
+		return;
+	for (size_t i = 0; i < type->n_fields; i++)
+		nearest_consider(&nearest, type->fields[i].name);
+	if (!nearest.is_likely || nearest.distance > MAX_SLIP || json_member(json, nearest.name))
+		return;
+	printable = escape_leniently(key);
+	problem_format(parser->remark, "the unknown field \"%.64s\" is ignored%s", printable ?: "",
+		       nearest_hint(&nearest).text);
 }
 
 static int parse_message(const struct parser *parser, json_object *json,
@@ -313,12 +399,13 @@ static int parse_message(const struct parser *parser, json_object *json,
 
 	json_object_object_foreachC(json, i)
 	{
-		const ProtobufCFieldDescriptor *field =
-			protobuf_c_message_descriptor_get_field_by_name(type, i.key);
+		const ProtobufCFieldDescriptor *field = find_field(type, i.key);
 		int r = field && i.val ? parse_field(parser, i.val, field, message) : 0;
 
-		if (r < 0)
-			return problem_set(parser->why, r, ".%s%s", i.key, parser->why->text);
+		if (!field)
+			note_unknown(parser, json, i.key, type);
+		else if (r < 0)
+			return problem_set(parser->why, r, ".%s%s", field->name, parser->why->text);
 	}
 
 	*ret = message;
@@ -328,9 +415,13 @@ static int parse_message(const struct parser *parser, json_object *json,
 int json_to_message(json_object *json, const ProtobufCMessageDescriptor *type, struct arena *arena,
 		    struct problem *why, ProtobufCMessage **ret)
 {
-	struct problem where = {};
-	int r = parse_message(&(struct parser){ arena, &where }, json, type, ret);
+	struct problem where = {}, remark = {};
+	int r = parse_message(&(struct parser){ arena, &where, &remark, &(size_t){ 0 } }, json,
+			      type, ret);
 
 	/* The path starts with a dot. */
-	return r < 0 ? problem_set(why, r, "%s", where.text + 1) : 0;
+	if (r < 0)
+		return problem_set(why, r, "%s", where.text + 1);
+	*why = remark;
+	return 0;
 }

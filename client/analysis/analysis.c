@@ -158,9 +158,12 @@ static int read_all(struct analysis *analysis)
 		Cgperf__V1__Snapshot *snapshot = NULL;
 		struct problem why;
 		int r = recording_next_snapshot(analysis->reader, &why, &snapshot);
+		const char *remark = recording_take_remark(analysis->reader);
 
 		if (r == 0)
 			break;
+		if (remark)
+			tell(analysis, remark);
 		if (r > 0) {
 			r = take(analysis, snapshot);
 			if (r < 0)

@@ -20,7 +20,7 @@ const Cgperf__V1__Counter *counter_named(const Cgperf__V1__Container *container,
 	for (size_t i = 0; i < container->n_counters; i++) {
 		const Cgperf__V1__Counter *counter = container->counters[i];
 
-		if (counter->has_total && counter->event && streq(counter->event, event))
+		if (counter->has_total && counter->event && strcasecmp(counter->event, event) == 0)
 			return counter;
 	}
 	return NULL;

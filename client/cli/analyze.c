@@ -54,12 +54,13 @@ static int on_incident(const Cgperf__V1__Incident *incident, void *context)
 static int check_measure(const struct analyze *analyze, const struct fleet *fleet)
 {
 	const struct analysis_options *options = &analyze->options;
-	const char *rest = skip_prefix(fleet_measure(fleet), options->cost);
+	struct problem measure;
 
-	if (rest && *rest == '/' && streq(rest + 1, options->work))
+	problem_format(&measure, "%s/%s", options->cost, options->work);
+	if (strcasecmp(fleet_measure(fleet), measure.text) == 0)
 		return EXIT_SUCCESS;
-	return cli_fail("%s has norms of %s, but --cost and --work give %s/%s", analyze->norms,
-			fleet_measure(fleet), options->cost, options->work);
+	return cli_fail("%s has norms of %s, but --cost and --work give %s", analyze->norms,
+			fleet_measure(fleet), measure.text);
 }
 
 static int read_norms(const struct analyze *analyze, struct fleet **ret)
@@ -172,7 +173,7 @@ static int check_usage(const struct cli *cli, struct analyze *analyze)
 	if (analyze->json && is_dash(analyze->svg))
 		return cli_misuse(cli, "--json and the picture cannot share standard output");
 
-	if (!*options->cost || !*options->work || streq(options->cost, options->work))
+	if (!*options->cost || !*options->work || strcasecmp(options->cost, options->work) == 0)
 		return cli_misuse(cli, "--cost and --work take two different events");
 	return EXIT_SUCCESS;
 }

@@ -4,7 +4,9 @@
 #include <stdarg.h>
 #include <sys/ioctl.h>
 
+#include "common/nearest.h"
 #include "common/parse.h"
+#include "common/problem.h"
 
 __attribute__((format(printf, 1, 0))) static void complain(const char *format, va_list arguments)
 {
@@ -36,13 +38,14 @@ void cli_notice(const char *format, ...)
 
 int cli_misuse(const struct cli *cli, const char *format, ...)
 {
+	struct problem why;
 	va_list arguments;
 
 	va_start(arguments, format);
-	complain(format, arguments);
+	vsnprintf(why.text, sizeof(why.text), format, arguments);
 	va_end(arguments);
-	fprintf(stderr, "; see cgperf %s%s--help\n", cli->command ? cli->command->name : "",
-		cli->command ? " " : "");
+	cli_notice("%s%s cgperf %s%s--help", why.text, problem_asks(&why) ? " See" : "; see",
+		   cli->command ? cli->command->name : "", cli->command ? " " : "");
 	return EXIT_USAGE;
 }
 
@@ -59,22 +62,30 @@ static const char *short_options(const struct cli *cli, const struct option *opt
 int cli_next_option(struct cli *cli, const struct option *options, bool takes_operands,
 		    int *ret_status)
 {
-	int code;
+	const char *word;
+	int code, before;
 
-	while ((code = getopt_long(cli->argc, cli->argv, short_options(cli, options), options,
-				   NULL)) == 'S')
-		cli->socket = optarg;
+	do {
+		before = optind;
+		code = getopt_long(cli->argc, cli->argv, short_options(cli, options), options,
+				   NULL);
+		if (code == 'S')
+			cli->socket = optarg;
+	} while (code == 'S');
 
+	/* Within a word of several letters, getopt_long() stays where it is. */
+	word = optind > before ? cli->argv[optind - 1] : "";
 	if (code == 'h' && cli->command) {
 		printf("Usage: cgperf [--socket PATH] %s%s", cli->command->name,
 		       cli->command->usage);
 		*ret_status = EXIT_SUCCESS;
 	} else if (code == ':') {
-		*ret_status = cli_misuse(cli, "%s needs a value", cli->argv[optind - 1]);
-	} else if (code == '?' && !skip_prefix(cli->argv[optind - 1], "--")) {
+		*ret_status = cli_misuse(cli, "%s needs a value", word);
+	} else if (code == '?' && !skip_prefix(word, "--")) {
 		*ret_status = cli_misuse(cli, "unknown option -%c", optopt);
 	} else if (code == '?') {
-		*ret_status = cli_misuse(cli, "unknown option %s", cli->argv[optind - 1]);
+		*ret_status = cli_misuse(cli, "unknown option %s%s", word,
+					 nearest_option_hint(word, options).text);
 	} else if (code == CLI_END && !takes_operands && optind < cli->argc) {
 		*ret_status = cli_misuse(cli, "unexpected argument \"%s\"", cli->argv[optind]);
 	} else {

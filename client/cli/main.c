@@ -2,6 +2,7 @@
 #include <locale.h>
 
 #include "client/cli/cli.h"
+#include "common/nearest.h"
 
 static const struct command *const commands[] = {
 	&command_stat,	 &command_watch,   &command_top,     &command_incidents, &command_status,
@@ -22,6 +23,23 @@ static void print_help(FILE *out)
 		cgperf_default_socket());
 }
 
+static int run_command(struct cli *cli)
+{
+	struct nearest nearest = { cli->argv[optind] };
+
+	for (size_t i = 0; i < ARRAY_SIZE(commands); i++) {
+		if (streq(nearest.typed, commands[i]->name)) {
+			cli->command = commands[i];
+			cli->argc -= optind;
+			cli->argv += TAKE(optind, 0);
+			return cli->command->run(cli);
+		}
+		nearest_consider(&nearest, commands[i]->name);
+	}
+	return cli_misuse(cli, "unknown command \"%s\"%s", nearest.typed,
+			  nearest_hint(&nearest).text);
+}
+
 static int run(struct cli *cli)
 {
 	static const struct option options[] = { { "version", no_argument, NULL, 'V' },
@@ -38,15 +56,7 @@ static int run(struct cli *cli)
 		print_help(stderr);
 		return EXIT_USAGE;
 	}
-
-	for (size_t i = 0; i < ARRAY_SIZE(commands); i++)
-		if (streq(cli->argv[optind], commands[i]->name)) {
-			cli->command = commands[i];
-			cli->argc -= optind;
-			cli->argv += TAKE(optind, 0);
-			return cli->command->run(cli);
-		}
-	return cli_misuse(cli, "unknown command \"%s\"", cli->argv[optind]);
+	return run_command(cli);
 }
 
 int main(int argc, char **argv)

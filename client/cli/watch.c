@@ -340,9 +340,12 @@ static int replay(struct watch *watch)
 	while (!is_over(watch)) {
 		CLEANUP(cgperf_reply_freep) struct cgperf_reply *reply = NULL;
 		int r = recording_next(reader, &why, &reply);
+		const char *remark = recording_take_remark(reader);
 
 		if (r == 0)
 			break;
+		if (remark)
+			cli_notice("%s", remark);
 		if (r == -ENODATA)
 			cli_notice("%s", why.text);
 		else if (r < 0)

@@ -9,9 +9,10 @@
 #include "client/recording/reply.h"
 #include "client/recording/scan.h"
 #include "common/escape.h"
+#include "common/textfile.h"
 #include "proto/json_parse.h"
 
-#define BYTE_ORDER_MARK "\xef\xbb\xbf"
+#define UTF_16 "UTF-16; convert it with iconv -f UTF-16 -t UTF-8"
 
 /* The daemon counts no more events, and top's work grows with the square of their number. */
 #define MAX_COUNTERS 32
@@ -22,7 +23,9 @@ struct recording_reader {
 	struct lines *lines;
 	uint64_t line_number;
 	bool finished;
-	struct arena arena; /* of the last snapshot */
+	struct arena arena;    /* of the last snapshot */
+	struct problem remark; /* the first */
+	bool has_told_remark;
 };
 
 /* What a recording may have been turned into on its way here. */
@@ -30,8 +33,8 @@ static const struct {
 	const char *magic;
 	const char *remedy;
 } foreign_formats[] = {
-	{ "\xff\xfe", "UTF-16; convert it with iconv -f UTF-16 -t UTF-8" },
-	{ "\xfe\xff", "UTF-16; convert it with iconv -f UTF-16 -t UTF-8" },
+	{ "\xff\xfe", UTF_16 },
+	{ "\xfe\xff", UTF_16 },
 	{ "\x28\xb5\x2f\xfd", "compressed with zstd; unpack it first" },
 	{ "\3757zXZ", "compressed with xz; unpack it first" },
 	{ "BZh", "compressed with bzip2; unpack it first" },
@@ -69,10 +72,17 @@ void recording_close(struct recording_reader *reader)
 	free(reader);
 }
 
-static int check_format(const char *first_line, struct problem *why)
+static int check_format(const struct line *first, struct problem *why)
 {
+	/* Without a byte-order mark. */
+	if (first->length >= 4 &&
+	    (memcmp(first->text, "{\0\"\0", 4) == 0 || memcmp(first->text, "\0{\0\"", 4) == 0))
+		return problem_set(why, -EMEDIUMTYPE,
+				   "the file is UTF-16; convert it with iconv -f UTF-16%s -t UTF-8",
+				   first->text[0] ? "LE" : "BE");
+
 	for (size_t i = 0; i < ARRAY_SIZE(foreign_formats); i++)
-		if (skip_prefix(first_line, foreign_formats[i].magic))
+		if (skip_prefix(first->text, foreign_formats[i].magic))
 			return problem_set(why, -EMEDIUMTYPE, "the file is %s",
 					   foreign_formats[i].remedy);
 	return 0;
@@ -80,15 +90,17 @@ static int check_format(const char *first_line, struct problem *why)
 
 static int check_version(json_object *version, struct problem *why)
 {
-	if (!json_object_is_type(version, json_type_int) || json_object_get_int64(version) < 1)
+	uint64_t number;
+
+	if (!json_to_u64(version, &number) || number < 1)
 		return problem_set(why, -EPROTONOSUPPORT,
 				   RECORDING_KEY
 				   " is no version number, such as " STRINGIFY(RECORDING_VERSION));
-	if (json_object_get_uint64(version) > RECORDING_VERSION)
+	if (number > RECORDING_VERSION)
 		return problem_set(why, -EPROTONOSUPPORT,
 				   "the recording has format version %" PRIu64
 				   ", and this cgperf reads up to %d; use a newer cgperf",
-				   json_object_get_uint64(version), RECORDING_VERSION);
+				   number, RECORDING_VERSION);
 	return 0;
 }
 
@@ -110,12 +122,13 @@ static int check_sizes(const Cgperf__V1__Snapshot *snapshot, struct problem *why
 static int read_snapshot(json_object *json, struct arena *arena, struct problem *why,
 			 ProtobufCMessage **ret)
 {
-	/* Since unknown fields are ignored, any object at all would pass for an empty snapshot. */
-	if (!json_object_object_get(json, "time_ns") &&
-	    !json_object_object_get(json, "monotonic_ns"))
-		return problem_set(why, -EBADMSG, "not a snapshot: it has no time_ns");
+	int r = json_to_message(json, &cgperf__v1__snapshot__descriptor, arena, why, ret);
 
-	return json_to_message(json, &cgperf__v1__snapshot__descriptor, arena, why, ret);
+	/* Since unknown fields are ignored, any object at all would pass for an empty snapshot. */
+	if (json_member(json, "time_ns") || json_member(json, "monotonic_ns"))
+		return r;
+	return problem_set(why, -EBADMSG, "not a snapshot: it has no time_ns%s%s",
+			   r == 0 && why->text[0] ? ", and " : "", r == 0 ? why->text : "");
 }
 
 static int cut_short(struct problem *why)
@@ -130,13 +143,13 @@ static bool is_stump(const struct line *line)
 	       line->text[line->length - 1] == '\0';
 }
 
-/* Returns 1 and a snapshot, or 0 for a header or a blank line. */
+/* Returns 1, a snapshot and perhaps a remark in why; or 0 for a header, a comment or a blank. */
 static int read_line(const struct line *line, struct arena *arena, struct problem *why,
 		     ProtobufCMessage **ret)
 {
 	/* On any line, since files may have been joined. */
 	const char *text = skip_prefix(line->text, BYTE_ORDER_MARK) ?: line->text;
-	size_t length = line->length - (text - line->text);
+	size_t length = line->length - (text - line->text), indent = strspn(text, " \t\r");
 	CLEANUP(json_object_putp) json_object *json = NULL;
 	Cgperf__V1__Snapshot *plain;
 	json_object *version;
@@ -144,7 +157,7 @@ static int read_line(const struct line *line, struct arena *arena, struct proble
 
 	if (line->unfinished && is_stump(line))
 		return cut_short(why);
-	if (strspn(text, " \t\r") == length)
+	if (indent == length || json_is_comment(text + indent))
 		return 0;
 
 	plain = scan_snapshot(text, length, arena);
@@ -163,7 +176,8 @@ static int read_line(const struct line *line, struct arena *arena, struct proble
 	if (r < 0)
 		return r;
 
-	if (json_object_object_get_ex(json, RECORDING_KEY, &version))
+	version = json_member(json, RECORDING_KEY);
+	if (version)
 		return check_version(version, why);
 	return read_snapshot(json, arena, why, ret) ?: 1;
 }
@@ -184,7 +198,7 @@ static int read_on(struct recording_reader *reader, struct problem *why, Protobu
 		if (r <= 0)
 			return problem_set(why, r, "%s", strerror(-r));
 
-		r = reader->line_number == 1 ? check_format(line.text, why) : 0;
+		r = reader->line_number == 1 ? check_format(&line, why) : 0;
 		arena_done(&reader->arena);
 		r = r ?: read_line(&line, &reader->arena, why, ret);
 	} while (r == 0);
@@ -210,6 +224,10 @@ int recording_next_snapshot(struct recording_reader *reader, struct problem *why
 	if (r < 0)
 		return fail(reader, r, cause.text, why);
 
+	if (r > 0 && cause.text[0] && !reader->remark.text[0])
+		problem_format(&reader->remark, "%s:%" PRIu64 ": %s", reader->path,
+			       reader->line_number, cause.text);
+
 	reader->finished = r == 0;
 	if (r > 0)
 		*ret = (Cgperf__V1__Snapshot *)snapshot;
@@ -225,6 +243,13 @@ int recording_next(struct recording_reader *reader, struct problem *why, struct 
 		return r;
 	r = reply_from_snapshot(snapshot, ret);
 	return r < 0 ? fail(reader, r, strerror(-r), why) : 1;
+}
+
+const char *recording_take_remark(struct recording_reader *reader)
+{
+	if (!reader->remark.text[0] || TAKE(reader->has_told_remark, true))
+		return NULL;
+	return reader->remark.text;
 }
 
 const char *recording_name(const struct recording_reader *reader)

@@ -27,6 +27,9 @@ MUST_CHECK int recording_next(struct recording_reader *reader, struct problem *w
 MUST_CHECK int recording_next_snapshot(struct recording_reader *reader, struct problem *why,
 				       Cgperf__V1__Snapshot **ret);
 
+/* Tells, once for the file, of a field that looks misspelt, which is no fault. Otherwise NULL. */
+const char *recording_take_remark(struct recording_reader *reader);
+
 /* For messages: the path, made printable, and the number of the line that was read last. */
 const char *recording_name(const struct recording_reader *reader);
 uint64_t recording_line(const struct recording_reader *reader);

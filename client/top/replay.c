@@ -23,7 +23,7 @@ struct replay {
 	uint64_t interval_ns, shown_ns;
 
 	uint64_t n_damaged;
-	struct problem first_damage, ending;
+	struct problem first_damage, ending, remark;
 };
 
 static void read_one(struct replay *replay)
@@ -31,7 +31,10 @@ static void read_one(struct replay *replay)
 	CLEANUP(cgperf_reply_freep) struct cgperf_reply *reply = NULL;
 	struct problem why = {};
 	int r = recording_next(replay->reader, &why, &reply);
+	const char *remark = recording_take_remark(replay->reader);
 
+	if (remark)
+		problem_format(&replay->remark, "%s", remark);
 	if (r == -EBADMSG) {
 		if (replay->n_damaged++ == 0)
 			replay->first_damage = why;
@@ -55,7 +58,7 @@ static void describe_trouble(struct replay *replay)
 {
 	struct problem *trouble = &replay->source.trouble;
 
-	*trouble = replay->first_damage;
+	*trouble = replay->n_damaged > 0 ? replay->first_damage : replay->remark;
 	if (replay->n_damaged > 1)
 		problem_format(trouble, "%s (%ju damaged lines in all)", trouble->text,
 			       (uintmax_t)replay->n_damaged);

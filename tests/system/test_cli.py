@@ -118,6 +118,18 @@ def test_bad_usage(arguments, folder):
     assert (result.returncode, result.stdout) == (2, "") and "--help" in result.stderr
 
 
+@pytest.mark.parametrize("arguments, message", [
+    ("analyse", 'unknown command "analyse"; did you mean "analyze"? See cgperf --help'),
+    ("reboot", 'unknown command "reboot"; see cgperf --help'),
+    ("stat --widnow=1s",
+     'unknown option --widnow=1s; did you mean "--window"? See cgperf stat --help'),
+    ("stat --exited -json", "unknown option -j; see cgperf stat --help"),
+])
+def test_a_slip_names_what_was_meant(arguments, message, folder):
+    result = run("cgperf", "--socket", folder / "none", *arguments.split())
+    assert (result.returncode, result.stderr) == (2, f"cgperf: {message}\n")
+
+
 @pytest.mark.parametrize("command", ["stat", "status"])
 def test_without_a_daemon_it_says_what_to_do(command, folder):
     result = run("cgperf", command, "--socket", folder / "none")

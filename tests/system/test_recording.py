@@ -156,12 +156,26 @@ def line_with(counters, labels):
     (line_with(32, 256) + '{"time', 0, 1, "run:2: the recording was cut short"),
     (line_with(33, 0) + line_with(1, 1), 1, 1, "run:1: a container has more than 32 counters"),
     (line_with(0, 257) + line_with(1, 1), 1, 1, "or 256 labels"),
-], ids=["empty", "cut", "counters", "labels"])
+    ('{"time_ns":1}\n' + '{"time_ns":2,"contaners":[]}\n' * 2, 0, 3,
+     'run:2: the unknown field "contaners" is ignored; did you mean "containers"?'),
+], ids=["empty", "cut", "counters", "labels", "misspelt"])
 def test_a_replay_gives_what_can_be_read(folder, text, status, snapshots, message):
     (folder / "run").write_text(text)
     result = replay(folder / "run", "--json")
     assert (result.returncode, len(result.stdout.splitlines())) == (status, snapshots)
-    assert message in result.stderr
+    assert result.stderr.count(message) == 1
+
+
+@pytest.mark.parametrize("encoding", ["utf-16", "utf-16le", "utf-16be"])
+def test_utf_16_is_named_with_a_remedy_that_works(folder, encoding):
+    path = folder / "run"
+    path.write_text('{"time_ns":1}\r\n', encoding=encoding)
+    result = replay(path, "--json")
+    assert result.returncode == 1 and f"{path}:1: the file is UTF-16" in result.stderr
+
+    remedy = re.search("iconv .*", result.stderr)[0].split()
+    path.write_bytes(subprocess.check_output([*remedy, path]))
+    assert replay(path, "--json").stdout == '{"time_ns":1}\n'
 
 
 @pytest.mark.parametrize("form", [[], ["--json"], ["-o", "-"]])

@@ -6,6 +6,7 @@
 #include "tests/unit/support.h"
 
 #define CONFIG CLEANUP(config_done) struct config
+#define NBSP "\xc2\xa0"
 
 int fake_mounts_discover(struct problem *why, struct mounts *ret) WRAPS(mounts_discover);
 int fake_mounts_discover(struct problem *why, struct mounts *ret)
@@ -135,6 +136,12 @@ static void test_ways_to_write_a_file(void **state)
 		{ "match = /a#b;c=d:e\n", "/a#b;c=d:e" },
 		{ "match = \"/a #b ;c\" # comment\n", "/a #b ;c" },
 		{ "match='/a\"b'\nmatch = /it's\n", "/a\"b /it's" },
+		{ "match = \"/a\", '/b' \"/c\"\n", "/a /b /c" },
+		{ "\"match\" = “/a #b” # c\n'match': ‘/d’\n", "/a #b /d" },
+		{ "match" NBSP "=" NBSP "/a" NBSP "b" NBSP "# c\nmatch = '/d" NBSP "e'\n",
+		  "/a b /d" NBSP "e" },
+		{ "match = /a\n\xef\xbb\xbf[ cgperfd ]\nmatch = /b\n", "/a /b" },
+		{ "# caf\xe9, in Latin-1\nmatch = /a\n", "/a" },
 		{ "match = /vm\\x2d[0-9]*/\n", "/vm\\x2d[0-9]*" },
 	};
 
@@ -145,22 +152,43 @@ static void test_ways_to_write_a_file(void **state)
 	}
 }
 
+static void test_values_in_other_letter_case(void **state)
+{
+	CONFIG config = accepted("Events = 'CYCLES', \"Page-Faults\"\r\nWORK = page-faults\r\n"
+				 "DetectInterval = 2 S\r\nLog Level = Debug\r\nListen = OFF\r\n",
+				 "");
+
+	expect_list("events", &config.events, "CYCLES Page-Faults");
+	assert_string_equal(config.cost, "CYCLES");
+	assert_string_equal(config.work, "Page-Faults");
+	assert_int_equal(config.detect_interval_ns, 2 * SECOND);
+	assert_int_equal(config.log_level, LOG_DEBUG);
+	assert_false(config.serves_http);
+}
+
 static void test_mistakes_in_a_file_name_the_line_and_the_remedy(void **state)
 {
 	static const char *const cases[][3] = {
 		{ "# a\n\nintervall = 1s\n", "conf:3: ", "did you mean \"interval\"" },
 		{ "\r\n\r\nevent = cycles\r\n", "conf:3: ", "did you mean \"events\"" },
-		{ "zzzzzzzz = 1\n", "conf:1: ", "see cgperfd.conf(5)" },
+		{ "\rLog = debug\r", "conf:2: ", "did you mean \"log-level\"" },
+		{ "rot = /\n", "conf:1: ", "did you mean \"root\"" },
+		{ "norms = a.csv\n", "conf:1: ", "did you mean \"fleet-norms\"" },
+		{ "period = 1s\n", "conf:1: ", "; see cgperfd.conf(5)" },
+		{ "enquiry = 1\n", "conf:1: ", "the nearest is \"engine\"" },
+		{ "\xff\xfem", "conf:1: ", "UTF-16" },
+		{ "match = /a, /b\n", "conf:1: ", "once for each glob" },
 		{ "engine = perf\n\nENGINE = perf\n", "conf:3: ", "line 1" },
 		{ "\ninterval 1s\nengine = x\n", "conf:2: ", "key = value" },
 		{ "engine = x\ninterval 1s\n", "conf:1: ", "auto, bpf or perf" },
 		{ "[cgperfd\n", "conf:1: ", "key = value" },
 		{ "[daemon]\nengine = perf\n", "conf:2: ", "[cgperfd]" },
 		{ "match = \"/a\n", "conf:1: ", "quotes" },
-		{ "match = \"/a\" \"/b\"\n", "conf:1: ", "quotes" },
+		{ "match = \"/a\" /b\n", "conf:1: ", "quotes" },
+		{ "state-dir = \"a\" \"b\"\n", "conf:1: ", "quotes" },
 		{ "match = # none\n", "conf:1: ", "empty" },
 		{ "match = ''\n", "conf:1: ", "empty" },
-		{ "events = cycles\nevents = cycles\n", "conf:2: ", "twice" },
+		{ "events = cycles\nevents = Cycles\n", "conf:2: ", "twice" },
 	};
 
 	for (size_t i = 0; i < ARRAY_SIZE(cases); i++)
@@ -209,6 +237,7 @@ static void test_wrong_values_in_the_file_or_a_flag(void **state)
 static void test_bad_usage(void **state)
 {
 	expect_refusal("", "--bogus", "--bogus", "unknown option");
+	expect_refusal("", "--lsiten=1", "--lsiten", "did you mean \"--listen\"?");
 	expect_refusal("", "--engine perf -x", "-x", "unknown option");
 	expect_refusal("", "--interval", "--interval", "needs a value");
 	expect_refusal("", "start", "start", "unexpected argument");
@@ -254,9 +283,9 @@ static void test_files_that_cannot_be_settings(void **state)
 	memset(strchr(long_line, '\0'), 'a', sizeof(long_line) / 2);
 	expect_refusal(long_line, "", "conf:2: ", "several lines");
 
-	write_file("conf", "m");
-	assert_ok(truncate("conf", 2));
-	expect_refusal(NULL, "", "conf", "UTF-8");
+	write_file("conf", "\r\n\r\nm");
+	assert_ok(truncate("conf", 6));
+	expect_refusal(NULL, "", "conf:3: ", "UTF-8");
 	assert_ok(truncate("conf", (1 << 20) + 1));
 	expect_refusal(NULL, "", "conf", "1 MiB");
 }
@@ -268,6 +297,7 @@ int main(void)
 		scratch_test(test_every_setting_takes_effect),
 		scratch_test(test_the_detectors_settings),
 		scratch_test(test_ways_to_write_a_file),
+		scratch_test(test_values_in_other_letter_case),
 		scratch_test(test_mistakes_in_a_file_name_the_line_and_the_remedy),
 		scratch_test(test_wrong_values_in_the_file_or_a_flag),
 		scratch_test(test_bad_usage),

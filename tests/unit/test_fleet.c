@@ -5,6 +5,7 @@
 #define HEADER "job,cpu_model,mean,deviation\n"
 #define MEASURED "job,cpu_model,mean,deviation,measure\n"
 #define BOM "\xef\xbb\xbf"
+#define NBSP "\xc2\xa0"
 
 static void expect_norm(const char *text, const char *job, const char *cpu_model)
 {
@@ -33,6 +34,12 @@ static void test_the_file_means_the_same_however_it_was_saved(void **state)
 		" # why\n,,,\n  shop/web ,\tXeon @ 2GHz , 1.25 , 0.5 ,,\n\n",
 		"\"# a comment, as a spreadsheet saves it\",,,\n" HEADER
 		"shop/web,Xeon @ 2GHz,1.25,0.5\n",
+		"job,cpu_model,mean,deviation # a, b\nshop/web,Xeon @ 2GHz,1.25,0.5\t# it's \"new\"\n",
+		"job\tcpu_model\tmean\tdeviation\t# a, b\nshop/web\tXeon @ 2GHz\t1.25\t0.5 #c\n",
+		HEADER "'shop/web', 'Xeon @ 2GHz', '1.25', '0.5'\n",
+		HEADER "“shop/web”,‘Xeon @ 2GHz’,1.25,0.5\n",
+		HEADER "shop/web" NBSP ",Xeon" NBSP "@" NBSP "2GHz," NBSP "1.25,0.5\n",
+		"JOB,CPU Model,MEAN,DEVIATION,measured at\nshop/web,XEON @ 2GHZ,1.25,0.5,noon\n",
 		"Mean,note,Deviation,CPU_Model,Job\n1.25,,0.5,Xeon @ 2GHz,shop/web\n",
 		HEADER "shop/web,Xeon @ 2GHz,1.25,0.5\n" BOM HEADER
 		       "shop/web,Xeon @ 2GHz,1.25,0.5\n",
@@ -46,6 +53,8 @@ static void test_any_name_can_be_written(void **state)
 {
 	expect_norm(HEADER "\"a,\"\"b\"\"; é%09\",\" m \",1.25,0.5\n", "a,\"b\"; é%09", " m ");
 	expect_norm(HEADER "\"#1\",m,1.25,0.5\n", "#1", "m");
+	expect_norm(HEADER "\"a\"\" #1" NBSP "“b”\",it's#2,1.25,0.5\n", "a\" #1" NBSP "“b”",
+		    "it's#2");
 	expect_norm(HEADER "job,,1.25,0.5\n", "job", NULL);
 }
 
@@ -75,7 +84,7 @@ static void test_norms_are_of_cpi_unless_the_file_says_otherwise(void **state)
 		{ HEADER, "cycles/instructions" },
 		{ HEADER "a,m,1,0\n", "cycles/instructions" },
 		{ MEASURED "a,m,1,0\nb,m,1,0,cycles/instructions\n", "cycles/instructions" },
-		{ MEASURED "a,m,1,0,x/y\n" MEASURED "b,m,1,0,x/y\n", "x/y" },
+		{ MEASURED "a,m,1,0,x/y\n" MEASURED "b,m,1,0,X/Y\n", "x/y" },
 	};
 
 	for (size_t i = 0; i < ARRAY_SIZE(cases); i++) {
@@ -110,7 +119,11 @@ static void test_a_fault_is_named_with_its_line(void **state)
 		{ HEADER "a,m,1,0\njob,cpu_model,deviation,mean\n", "line 3: the mean is" },
 		{ MEASURED "a,m,1,0,CPI\n", "line 2: the measure is not two events" },
 		{ MEASURED "a,m,1,0,x/y\nb,m,1,0\n", "line 3: the norms before it are of x/y" },
-		{ "\xff\xfej", "not UTF-8" },
+		{ "\xff\xfej", "line 1: it is UTF-16" },
+		{ "jbo,cpu_model,mean,deviation\n",
+		  "line 1: unknown column \"jbo\"; did you mean \"job\"?" },
+		{ "job,model,mean,deviation\n", "did you mean \"cpu_model\"?" },
+		{ "job,cpu_model,mean,deviation,mesure\n", "did you mean \"measure\"?" },
 	};
 	CLEANUP(freep) char *huge = calloc(1, FLEET_MAX_MIB * BIT(20) + 1);
 	struct fleet *fleet = NULL;

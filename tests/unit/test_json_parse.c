@@ -58,6 +58,15 @@ static void test_what_is_read_prints_the_same(void **state)
 		{ COUNTER, "{'total':5.0,'delta':1e3}", "{'total':5,'delta':1000}" },
 		{ COUNTER, "{'coverage':0.500000000000000000000000001}", "{'coverage':0.5}" },
 		{ COUNTER, "{'new':{'a':[1,{}]},'total':1,'delta':null}", "{'total':1}" },
+		{ COUNTER, "{'event':'a#b//c'} # it's {", "{'event':'a#b//c'}" },
+		{ COUNTER, "{'total':1}// 99999999999999999999999", "{'total':1}" },
+		{ COUNTER, "{'Event':'Ab','MISSING':'not_supported'}",
+		  "{'event':'Ab','missing':'NOT_SUPPORTED'}" },
+		{ COUNTER,
+		  "{'total':'18446744073709551615','delta':9007199254740993.0,'coverage':'0.5'}",
+		  "{'total':18446744073709551615,'delta':9007199254740993,'coverage':0.5}" },
+		{ SNAPSHOT, "{'timeNs':'1e3','unmatched':['a','b','c'],'UNMATCHED':['d']}",
+		  "{'time_ns':1000,'unmatched':['d']}" },
 		{ COUNTER, "{'missing':'NEW_REASON'}", "{}" },
 		{ CONTAINER, "{'usage':{'missing':{'cpu':'NEW_REASON','io':'IDLE'}}}",
 		  "{'usage':{'missing':{'io':'IDLE'}}}" },
@@ -72,6 +81,23 @@ static void test_what_is_read_prints_the_same(void **state)
 		expect(parse(cases[i].text, cases[i].type, &parsed) == 0, "%s: %s", cases[i].text,
 		       parsed.why.text);
 		expect_json(cases[i].text, parsed.message, cases[i].printed ?: cases[i].text);
+	}
+}
+
+static void test_a_slip_gets_a_remark_and_a_new_field_none(void **state)
+{
+	static const char *const cases[][2] = {
+		{ "{'host':{'usgae':{}}}",
+		  "the unknown field \"usgae\" is ignored; did you mean \"usage\"?" },
+		{ "{'host':{'cpus':1,'gpus':2}}", "" },
+		{ "{'host':{'usage':{'memory_peak_bytes':1}},'zone':'a'}", "" },
+	};
+
+	for (size_t i = 0; i < ARRAY_SIZE(cases); i++) {
+		CLEANUP(parsed_done) struct parsed parsed = {};
+
+		assert_ok(parse(cases[i][0], SNAPSHOT, &parsed));
+		expect_text(cases[i][0], parsed.why.text, cases[i][1]);
 	}
 }
 
@@ -108,7 +134,13 @@ static void test_mistakes_are_named(void **state)
 		{ "{'time_ns':-1}", "time_ns is not an exact integer" },
 		{ "{'time_ns':1.5}", "time_ns is not an exact integer" },
 		{ "{'time_ns':1.8e18}", "time_ns is not an exact integer" },
-		{ "{'time_ns':'1'}", "time_ns is not an exact integer" },
+		{ "{'time_ns':'1s'}", "time_ns is not an exact integer" },
+		{ "{'time_ns':''}", "time_ns is not an exact integer" },
+		{ "{'time_ns':'-1'}", "time_ns is not an exact integer" },
+		{ "{'time_ns':'18446744073709551616'}", "time_ns is not an exact integer" },
+		{ "{'time_ns':true}", "time_ns is not an exact integer" },
+		{ "{'host':{'cpi':'1,5'}}", "host.cpi is not a finite number" },
+		{ "{'host':{'cpi':'inf'}}", "host.cpi is not a finite number" },
 		{ "{'partial':1}", "partial is not true or false" },
 		{ "{'engine':5}", "engine is not a string" },
 		{ "{'engine':'a\\u0000b'}", "engine is not a string without NUL" },
@@ -170,6 +202,7 @@ int main(void)
 {
 	const struct CMUnitTest tests[] = {
 		cmocka_unit_test(test_what_is_read_prints_the_same),
+		cmocka_unit_test(test_a_slip_gets_a_remark_and_a_new_field_none),
 		cmocka_unit_test(test_lists_of_numbers_and_names),
 		cmocka_unit_test(test_mistakes_are_named),
 		cmocka_unit_test(test_every_start_of_an_object_is_told_from_a_mistake),

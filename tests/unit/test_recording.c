@@ -83,6 +83,10 @@ static void test_text_as_it_may_arrive(void **state)
 		{ AT(1) "\n" AT(2), "1 2" },
 		{ BOM HEADER "\r\n \t\n" AT(1) "\r\n\n" BOM HEADER AT(2) "\r\n ", "1 2" },
 		{ "{\"cgperf_recording\":1,\"new\":[]}\n{\"time_ns\":1,\"new\":{}}\n", "1" },
+		{ "# night\n" HEADER " // here\n" AT(1) " # slow\r\n\t" AT(2) "// fast", "1 2" },
+		{ "{\"CGPERF_RECORDING\":\"1\"}\n{\"Time_NS\":\"1\"}\n{\"timeNs\":2.0}\n", "1 2" },
+		{ "{\"tmie_ns\":1}\n", "bad", "did you mean \"time_ns\"?" },
+		{ "{\"Cgperf_Recording\":2.0}\n", "fatal", "format version 2" },
 
 		{ AT(1) "\n{\"time_ns\":2", "1 cut", "file:2: the recording was cut short" },
 		{ AT(1) "\r" AT(2) "\r", "bad", "one snapshot on each line" },
@@ -96,7 +100,7 @@ static void test_text_as_it_may_arrive(void **state)
 		{ "{\"cgperf_recording\":2}\n" AT(1) "\n", "fatal",
 		  "file:1: the recording has format version 2, and this cgperf reads up to 1" },
 		{ AT(1) "\n{\"cgperf_recording\":2}\n" AT(2) "\n", "1 fatal", "file:2: " },
-		{ "{\"cgperf_recording\":\"1\"}\n", "fatal", "no version number" },
+		{ "{\"cgperf_recording\":\"one\"}\n", "fatal", "no version number" },
 		{ "\xff\xfe{", "fatal", "UTF-16" },
 		{ "\3757zXZ", "fatal", "xz" },
 	};
