@@ -5,6 +5,8 @@
 
 #include "common/file.h"
 
+#define CONTAINERD_SERVICE "system.slice/containerd.service"
+
 /* Each takes the cgroup's path, and the part of its name between the prefix and the suffix. */
 typedef bool id_check(const char *cgroup, const char *id);
 
@@ -239,9 +241,14 @@ bool layout_recognise(const char *cgroup, const char *host_root, struct recognit
 	return true;
 }
 
+bool layout_is_containerd(const char *cgroup)
+{
+	return ends_like(cgroup, CONTAINERD_SERVICE);
+}
+
 bool layout_is_containerds_own(const char *cgroup)
 {
-	return ends_like(cgroup, "system.slice/containerd.service/*.slice:cri-containerd:*");
+	return ends_like(cgroup, CONTAINERD_SERVICE "/*.slice:cri-containerd:*");
 }
 
 bool layout_is_users(const char *cgroup)

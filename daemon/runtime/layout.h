@@ -27,10 +27,10 @@ struct recognition {
  */
 bool layout_recognise(const char *cgroup, const char *host_root, struct recognition *ret);
 
-/*
- * Whether the host's containerd made this cgroup inside its own service's. The service is a
- * container, but no tenant.
- */
+/* Whether this is containerd's service. The host's is a container, but no tenant. */
+bool layout_is_containerd(const char *cgroup);
+
+/* Whether containerd made this cgroup inside its own service's. */
 bool layout_is_containerds_own(const char *cgroup);
 
 /* Whether the cgroup lies below a user.slice, where users choose the names. */
