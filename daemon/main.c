@@ -11,7 +11,8 @@ int main(int argc, char **argv)
 	struct problem why;
 
 	if (command_line_parse(argc, argv, &why, &line) < 0) {
-		log_error("config", "%s; see cgperfd --help", why.text);
+		log_error("config", "%s%s cgperfd --help", why.text,
+			  problem_asks(&why) ? " See" : "; see");
 		return EXIT_USAGE;
 	}
 	if (line.command == COMMAND_HELP) {

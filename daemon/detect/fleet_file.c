@@ -124,7 +124,7 @@ void fleet_file_tend(struct fleet_file *file, struct detector *detector)
 
 	if (check->fleet || check->why.text[0])
 		file->judged = check->judged;
-	if (check->fleet && !streq(fleet_measure(check->fleet), file->measure)) {
+	if (check->fleet && strcasecmp(fleet_measure(check->fleet), file->measure) != 0) {
 		problem_format(&check->why, "it has norms of %s, but cost and work give %s",
 			       fleet_measure(check->fleet), file->measure);
 		fleet_free(TAKE_PTR(check->fleet));
