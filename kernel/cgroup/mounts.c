@@ -4,11 +4,10 @@
 #include <fcntl.h>
 #include <libcgroup.h>
 #include <sys/stat.h>
-#include <sys/sysmacros.h>
 
 #include "common/arena.h"
 #include "common/file.h"
-#include "common/parse.h"
+#include "kernel/cgroup/formats.h"
 
 /* The inode number of every hierarchy's true root. */
 #define ROOT_CGROUP_ID 1
@@ -49,7 +48,6 @@ static char *unescape_octal(char *text)
 static bool parse_line(char *line, struct mount *ret)
 {
 	const char *type = strstr(line, " - ");
-	uint64_t major, minor;
 	char *words[5];
 
 	if (!type)
@@ -62,13 +60,11 @@ static bool parse_line(char *line, struct mount *ret)
 			return false;
 
 	const char *device = words[2];
-	if (parse_digits(&device, &major) < 0 || *device++ != ':' ||
-	    parse_digits(&device, &minor) < 0)
+	if (format_device(&device, &ret->device) < 0)
 		return false;
 
 	ret->id = words[0];
 	ret->parent_id = words[1];
-	ret->device = makedev(major, minor);
 	ret->root = unescape_octal(words[3]);
 	ret->point = unescape_octal(words[4]);
 	return true;
@@ -125,9 +121,15 @@ static bool is_hidden(const struct mount *list, const struct mount *mount)
 		if (m != mount && streq(m->parent_id, mount->id) && streq(m->point, mount->point))
 			return true;
 
-	for (; mount; mount = parent_of(list, mount))
+	/*
+	 * A step for each line at most. Mounts can change between two reads of the file, and ids
+	 * are used again, so parents may lead in a circle.
+	 */
+	for (const struct mount *step = list; step && mount; step = step->next) {
 		if (is_behind_sibling(list, mount))
 			return true;
+		mount = parent_of(list, mount);
+	}
 	return false;
 }
 

@@ -70,6 +70,9 @@ static void test_layouts(void **state)
 		{ "the wider mount, first", V2("/") V2_AGAIN("/docker"), "v2", CG, "/" },
 		{ "from above the namespace", V2("/") V2_AGAIN("/../.."), "v2", "/host", "/" },
 		{ "a name that starts with dots", V2("/..a"), "v2", CG, "/..a" },
+		{ "parents in a circle",
+		  MOUNT(8, 9, 4, "/", "/a", "tmpfs") MOUNT(9, 8, 30, "/", "/a/b", "cgroup2"), "v2",
+		  "/a/b", "/" },
 		{ "damaged lines", "\n - cgroup2 x\n1 2 x / /x rw - cgroup2 x\n" V2("/"), "v2", CG,
 		  "/" },
 	};
