@@ -119,10 +119,16 @@ int loader_count(struct loader *loader, struct call_node *leaf, uint64_t weight)
 int loader_set_event(struct loader *loader, const char *event)
 {
 	CLEANUP(freep) char *printable = escape_leniently(event);
+	size_t length;
 
 	if (!printable)
 		return loader_no_memory(loader);
-	snprintf(loader->origin.event, sizeof(loader->origin.event), "%s", printable);
+
+	/* A long one is cut between characters. */
+	length = strnlen(printable, sizeof(loader->origin.event) - 1);
+	while ((printable[length] & 0xc0) == 0x80)
+		length--;
+	*(char *)mempcpy(loader->origin.event, printable, length) = '\0';
 	return 0;
 }
 
@@ -139,22 +145,10 @@ static bool is_binary(const struct loader *loader)
 	return false;
 }
 
-static int load_any_format(struct loader *loader)
+static int load_text(struct loader *loader)
 {
 	const char *count;
-	int r = read_more(loader);
-
-	if (r < 0)
-		return r;
-	if (starts_with(loader, "<?xml") || starts_with(loader, "<svg"))
-		return problem_set(
-			loader->why, -EBADMSG,
-			"this is a drawing; record the profile as stacks, folded or pprof");
-	if (starts_with(loader, "PERFILE2"))
-		return problem_set(loader->why, -EBADMSG,
-				   "this is perf's own format; give what perf script makes of it");
-	if (is_binary(loader))
-		return pprof_load(loader);
+	int r;
 
 	do
 		r = loader_next_line(loader);
@@ -169,6 +163,23 @@ static int load_any_format(struct loader *loader)
 		return stacks_load(loader);
 	return problem_set(loader->why, -EBADMSG,
 			   "this is not a profile as stacks, folded or pprof");
+}
+
+/* Folded stacks start with a thread's name, which can be anything, so a start proves nothing. */
+static int load_any_format(struct loader *loader)
+{
+	const char *advice = NULL;
+	int r = read_more(loader);
+
+	if (r < 0)
+		return r;
+	if (starts_with(loader, "<?xml") || starts_with(loader, "<svg"))
+		advice = "this is a drawing; record the profile as stacks, folded or pprof";
+	if (starts_with(loader, "PERFILE2"))
+		advice = "this is perf's own format; give what perf script makes of it";
+
+	r = is_binary(loader) ? pprof_load(loader) : load_text(loader);
+	return r < 0 && advice ? problem_set(loader->why, -EBADMSG, "%s", advice) : r;
 }
 
 int profile_load(const char *path, struct calltree *tree, enum side side, struct problem *why,

@@ -3,6 +3,9 @@
 
 #include <ctype.h>
 
+#include "common/escape.h"
+#include "profiler/output/formats.h"
+
 /* What is common in C++ stays legible. All else becomes %XX. Longer ones come first. */
 static const struct {
 	const char *real, *spelled;
@@ -30,6 +33,31 @@ static bool is_in_noncharacter(const char *name, const char *at)
 	return false;
 }
 
+/* Only in capitals, which leaves Go's names as they are: "gopkg.in/yaml%2ev2.Marshal". */
+static bool is_escape(const char *text)
+{
+	return text[0] == '%' && strspn(text + 1, "0123456789ABCDEF") >= 2 &&
+	       !skip_prefix(text, "%00");
+}
+
+/* Whether unspell() would take this part of a name for a spelling. */
+static bool looks_spelled(const char *at)
+{
+	for (size_t i = 0; *at == '{' && i < ARRAY_SIZE(phrases); i++)
+		if (skip_prefix(at, strchr(phrases[i].spelled, '{')))
+			return true;
+	return is_escape(at);
+}
+
+/* Whether all that looks spelled in a name is what making it printable put there. */
+static bool is_only_escaped(const char *name)
+{
+	CLEANUP(freep) char *raw = unspell(name, strlen(name));
+	CLEANUP(freep) char *printable = raw ? escape_leniently(raw) : NULL;
+
+	return printable && streq(printable, name);
+}
+
 static bool is_awkward(const char *name, const char *at, enum spelling place)
 {
 	unsigned char c = *at;
@@ -39,6 +67,7 @@ static bool is_awkward(const char *name, const char *at, enum spelling place)
 		return true;
 	if (place == SPELL_FOLDED)
 		return (c == '#' && first) || (c == ' ' && is_number(at)) ||
+		       (c == '_' && streq(at, FOLDED_KERNEL_MARK)) ||
 		       (c > 0x7f && is_in_noncharacter(name, at));
 	if (c > 0x7f)
 		return true;
@@ -73,6 +102,7 @@ static bool swap_phrase(const char **in, char **out, bool to_real)
 char *spell(struct arena *arena, const char *name, enum spelling place)
 {
 	CLEANUP(freep) char *spelled = malloc(MAX_GROWTH * strlen(name) + 1);
+	bool keeps_escapes = place == SPELL_FOLDED && is_only_escaped(name);
 	char *out = spelled;
 
 	if (!spelled)
@@ -81,7 +111,7 @@ char *spell(struct arena *arena, const char *name, enum spelling place)
 	for (const char *in = name; *in;) {
 		if (place == SPELL_STACKS_FUNCTION && swap_phrase(&in, &out, false))
 			continue;
-		if (is_awkward(name, in, place))
+		if (is_awkward(name, in, place) || (!keeps_escapes && looks_spelled(in)))
 			out += snprintf(out, sizeof("%XX"), "%%%02X", (unsigned char)*in);
 		else if (*in == ' ' && place == SPELL_STACKS_THREAD)
 			*out++ = '_';
@@ -91,12 +121,6 @@ char *spell(struct arena *arena, const char *name, enum spelling place)
 	}
 	*out = '\0';
 	return arena_strdup(arena, spelled);
-}
-
-static bool is_escape(const char *text)
-{
-	return text[0] == '%' && isxdigit((unsigned char)text[1]) &&
-	       isxdigit((unsigned char)text[2]) && !skip_prefix(text, "%00");
 }
 
 char *unspell(const char *text, size_t length)

@@ -98,6 +98,40 @@ static void test_every_pair_of_bytes_is_spelled_and_read_back(void **state)
 	}
 }
 
+static void test_no_name_passes_for_a_part_of_the_format(void **state)
+{
+	static const char *const names[] = {
+		"<svg",	  "<?xml", "PERFILE2", "yaml%2ev2",	 "%41",
+		"%C3%A9", "%01",   "f_[k]",    "operator{plus}",
+	};
+	static const char *const formats[] = { "folded", "stacks" };
+
+	for (size_t i = 0; i < ARRAY_SIZE(names) * ARRAY_SIZE(formats); i++) {
+		const char *name = names[i / ARRAY_SIZE(formats)];
+		CLEANUP(profile_done) struct profile profile = { .event = "cycles" };
+		struct text file = {};
+		FILE *stream = fmemopen(file.text, sizeof(file.text), "w");
+
+		add_samples(&profile, textf("%s;%s", name, name).text, 1);
+		assert_ok(profile_format_named(formats[i % ARRAY_SIZE(formats)])
+				  ->write(&profile, stream));
+		fclose(stream);
+		expect_text(file.text, load(file.text, strlen(file.text)).text,
+			    textf("%s<%s=1", name, name).text);
+	}
+}
+
+static void test_a_long_event_is_cut_between_characters(void **state)
+{
+	CLEANUP(calltree_done) struct calltree tree = {};
+	struct profile_origin origin;
+	struct problem why;
+
+	write_file("input", textf("w 1/1 1.5: 7 %0126dé:\n\t1 f (/a)\n\n", 0).text);
+	assert_ok(profile_load("input", &tree, AFTER, &why, &origin));
+	expect_text("event", origin.event, textf("%0126d", 0).text);
+}
+
 static void test_a_total_counts_neither_recursion_nor_a_thread_of_that_name(void **state)
 {
 	CLEANUP(profile_done) struct profile profile = { .event = "cycles" };
@@ -247,6 +281,8 @@ int main(void)
 	const struct CMUnitTest tests[] = {
 		cmocka_unit_test(test_the_suffix_chooses_the_format),
 		cmocka_unit_test(test_every_pair_of_bytes_is_spelled_and_read_back),
+		scratch_test(test_no_name_passes_for_a_part_of_the_format),
+		scratch_test(test_a_long_event_is_cut_between_characters),
 		cmocka_unit_test(test_a_total_counts_neither_recursion_nor_a_thread_of_that_name),
 		scratch_test(test_text_is_loaded_or_refused),
 		scratch_test(test_pprof_of_other_programs_is_loaded_or_refused),
