@@ -241,7 +241,7 @@ def test_diff_reads_perf_script(awkward, tmp_path):
     ("good cut -o out.svg", 1, "cannot read cut: the gzip data is cut short"),
     # Not again under the sanitizers, which take seconds over that much memory.
     pytest.param("good /dev/zero -o out.svg", 1, "may have at most 256 MiB",
-                 marks=pytest.mark.build),
+                 marks=pytest.mark.plain),
 ])
 def test_diff_refuses_bad_input(awkward, tmp_path, arguments, status, message):
     shutil.copy(awkward["folded"], tmp_path / "good")
