@@ -1,0 +1,179 @@
+/* SPDX-License-Identifier: MIT */
+/* What the kernel writes: cgroup files, mountinfo, /proc and lists of CPUs. */
+#include <fcntl.h>
+
+#include "kernel/cgroup/formats.h"
+#include "kernel/counters/cpus.h"
+#include "kernel/process/procfs.h"
+#include "tests/fuzz/fuzz.h"
+
+static struct block_devices devices;
+static int proc_fd, process_fd;
+
+/* A volume on a partition of a disk, and a process of which every file is the input. */
+void fuzz_set_up(void)
+{
+	static const char *const files[] = { "stat", "status", "statm", "task/1/children",
+					     "task/1/status" };
+	static struct text sysfs;
+	const char *input = fuzz_file((struct input){ "" });
+
+	sysfs = fuzz_path("block");
+	devices.sysfs = sysfs.text;
+	write_file(fuzz_path("block/8:0/dev").text, "8:0\n");
+	write_file(fuzz_path("block/8:1/partition").text, "1\n");
+	write_file(fuzz_path("block/253:0/slaves/sda/dev").text, "8:0\n");
+
+	make_folder(fuzz_path("1/task/1").text);
+	proc_fd = open(fuzz_path("").text, O_PATH | O_CLOEXEC);
+	process_fd = procfs_open(proc_fd, 1);
+	for (size_t i = 0; i < ARRAY_SIZE(files); i++)
+		assert_ok(symlinkat(input, process_fd, files[i]));
+}
+
+static void check_formats(struct input input)
+{
+	static const struct {
+		format_fn *format;
+		const char *key;
+		bool by_lines;
+	} uses[] = {
+		{ format_word, "1" },
+		{ format_word, "2" },
+		{ format_keyed, "usage_usec", true },
+		{ format_keyed, "MemTotal-MemFree", true },
+		{ format_keyed, "Cached+Buffers", true },
+		{ format_pressure, "full", true },
+		{ format_io_stat, "wbytes=", true },
+		{ format_blkio, "Read ", true },
+		{ format_diskstats, "7", true },
+		{ format_proc_stat, "12367" },
+		{ format_loadavg },
+	};
+	CLEANUP(strv_done) struct strv later = {};
+
+	/* A line that a later kernel adds changes nothing. */
+	assert_ok(strv_addf(&later, "future_key 1\n%s", input.text));
+
+	for (size_t i = 0; i < ARRAY_SIZE(uses); i++) {
+		uint64_t value, again;
+		int r;
+
+		poison(value);
+		poison(again);
+		r = uses[i].format(input.text, uses[i].key, &devices, &value);
+		expect(r == 0 || r == -ENODATA || r == -EINVAL || r == -ERANGE, "error %d", r);
+		if (r < 0)
+			expect_untouched(value);
+		if (uses[i].by_lines)
+			assert_true(uses[i].format(later.items[0], uses[i].key, &devices, &again) ==
+					    r &&
+				    again == value);
+	}
+	block_devices_done(&devices);
+}
+
+static void check_mountinfo(struct input input)
+{
+	char *points[CONTROLLER_COUNT] = { NULL, "/perf_event", "/cpu", "/cpu", "/memory" };
+	struct mounts mounts;
+	int r;
+
+	poison(mounts);
+	r = mounts_parse(input.text, points, &mounts);
+	if (r < 0) {
+		assert_int_equal(r, -ENOENT);
+		expect_untouched(mounts);
+		return;
+	}
+	assert_in_range(mounts.n, 1, MAX_HIERARCHIES);
+	assert_int_equal(mounts.of[CONTROLLER_CPU], mounts.of[CONTROLLER_CPUACCT]);
+	for (int c = 0; c < CONTROLLER_COUNT; c++)
+		assert_true(mounts.of[c] >= -1 && mounts.of[c] < mounts.n);
+	for (const struct hierarchy *h = mounts.hierarchies; h < mounts.hierarchies + mounts.n;
+	     h++) {
+		char path[PATH_MAX];
+
+		r = hierarchy_path(h, h->top, path);
+		assert_true(r == -ENAMETOOLONG || (r == 0 && skip_prefix(path, h->mount_point)));
+	}
+	mounts_done(&mounts);
+}
+
+static void check_stat(struct input input)
+{
+	CLEANUP(file_text_done) struct file_text buffer = {};
+	struct process_stat full, lineage;
+	int r;
+
+	fuzz_file(input);
+	poison(full);
+	poison(lineage);
+	r = procfs_read_stat(process_fd, &buffer, &full);
+	if (procfs_read_lineage(proc_fd, 1, &buffer, &lineage) < 0)
+		expect_untouched(lineage);
+	if (r < 0) {
+		assert_int_equal(r, -EBADMSG);
+		expect_untouched(full);
+		return;
+	}
+	assert_true(lineage.parent == full.parent && lineage.start_ticks == full.start_ticks &&
+		    lineage.threads == full.threads && lineage.being_reaped == full.being_reaped);
+}
+
+static void check_memory(struct input input)
+{
+	CLEANUP(file_text_done) struct file_text buffer = {};
+	struct process_memory memory;
+
+	fuzz_file(input);
+	poison(memory);
+	if (procfs_read_memory(process_fd, &buffer, &memory) < 0)
+		expect_untouched(memory);
+	poison(memory);
+	if (procfs_read_resident(process_fd, &buffer, &memory) < 0)
+		expect_untouched(memory);
+}
+
+static void check_children(struct input input)
+{
+	struct process_children children;
+	size_t words = 0;
+
+	fuzz_file(input);
+	for (const char *c = input.text; *c; c++)
+		words += *c == ' ';
+	if (procfs_read_children(process_fd, 1, &children) == 0)
+		assert_int_equal(children.n, words);
+}
+
+static void check_cpu_list(struct input input)
+{
+	CLEANUP(freep) char *text = NULL;
+	struct cpu_mask mask, again;
+
+	poison(mask);
+	if (cpu_mask_parse(input.text, &mask) < 0) {
+		expect_untouched(mask);
+		return;
+	}
+	text = cpu_mask_format(&mask);
+	assert_ok(cpu_mask_parse(text, &again));
+	assert_ok(memcmp(&mask, &again, sizeof(mask)));
+}
+
+static void check_cpuinfo(struct input input)
+{
+	CLEANUP(freep) char *model = NULL;
+	int r = cpu_model_parse(input.text, &model);
+
+	assert_int_equal(r, model ? 0 : -ENODATA);
+	assert_true(!model || !strchr(model, '\n'));
+}
+
+const struct parser fuzz_parsers[] = {
+	{ 'f', check_formats },	 { 'm', check_mountinfo },
+	{ 's', check_stat },	 { 'r', check_memory },
+	{ 'c', check_children }, { 'l', check_cpu_list },
+	{ 'i', check_cpuinfo },	 {},
+};

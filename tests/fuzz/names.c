@@ -1,0 +1,111 @@
+/* SPDX-License-Identifier: MIT */
+/* What names a container: its cgroup's path, and the runtimes' documents and links. */
+#include <fcntl.h>
+
+#include "common/json.h"
+#include "daemon/runtime/conventions.h"
+#include "daemon/runtime/documents.h"
+#include "daemon/runtime/sources.h"
+#include "tests/fuzz/fuzz.h"
+
+#define POD_UID "0a1b2c3d-4e5f-6071-8293-a4b5c6d7e8f9"
+
+static struct recognition in_pod;
+static int links_fd;
+
+void fuzz_set_up(void)
+{
+	assert_true(layout_recognise("/kubepods/pod" POD_UID "/" ID, NULL, &in_pod));
+	make_folder(fuzz_path("var/log/containers").text);
+	links_fd = open(fuzz_path("var/log/containers").text, O_PATH | O_CLOEXEC);
+}
+
+static void expect_printable_names(const struct names *names)
+{
+	for (enum name_field field = 0; field < NAME_FIELD_COUNT; field++)
+		expect_printable(names_get(names, field) ?: "");
+}
+
+static void check_draft(const struct draft *draft, bool is_named)
+{
+	CLEANUP(freep) struct names *names = names_new(draft);
+
+	expect_printable_names(names);
+	assert_true(!is_named || (names_get(names, NAMES_NAME) && names_get(names, NAMES_JOB)));
+}
+
+static void check_cgroup(struct input input)
+{
+	struct recognition found;
+	struct draft draft;
+
+	if (input.text[0] != '/')
+		return;
+	assert_true(!layout_is_containerds_own(input.text) || strchr(input.text, ':'));
+	poison(found);
+	if (!layout_recognise(input.text, fuzz_path("").text, &found)) {
+		expect_untouched(found);
+		return;
+	}
+	assert_true(found.runtime && found.id[0] && strstr(basename(input.text), found.id));
+	assert_int_equal(!found.qos, !found.pod_uid[0]);
+	draft_from_path(&found, &draft);
+	check_draft(&draft, false);
+}
+
+static void check_document(struct input input)
+{
+	static document_reader *const readers[] = {
+		read_cri_bundle,    read_nerdctl_bundle,    read_crio_bundle,
+		read_docker_config, read_docker_pod_config, read_podman_entry,
+	};
+	CLEANUP(json_object_putp) struct json_object *document = NULL;
+	int r = document_load(fuzz_file(input), 4096, &document);
+
+	assert_true(document ? r == 0 : r == -EBADMSG || r == -EFBIG);
+	for (size_t i = 0; document && i < ARRAY_SIZE(readers); i++) {
+		struct draft draft;
+
+		draft_from_path(&in_pod, &draft);
+		check_draft(&draft, readers[i](document, &in_pod, &draft));
+	}
+}
+
+/* As the name of a pod, and of a Mesos executor. A job is what is left of either. */
+static void check_replica(struct input input)
+{
+	struct draft draft;
+
+	draft_from_path(&in_pod, &draft);
+	check_draft(&draft, draft_pod(&draft, "shop", input.text, "web"));
+	assert_true(strlen(draft.values[NAMES_JOB]) <= strlen(draft.values[NAMES_NAME]));
+
+	if (draft_executor(&draft, "f", input.text))
+		assert_non_null(skip_prefix(input.text, draft.values[NAMES_JOB] + strlen("f/")));
+	check_draft(&draft, false);
+}
+
+static void check_log_link(struct input input)
+{
+	struct text host = fuzz_path("");
+	struct lookup lookup;
+
+	if (strchr(input.text, '/') ||
+	    symlinkat("/pods/shop_web_" POD_UID "/web/0.log", links_fd, input.text) < 0)
+		return;
+	assert_true(lookup_init(&lookup, &in_pod));
+	sources_search(&(struct source_roots){ host.text }, &lookup);
+	assert_ok(unlinkat(links_fd, input.text, 0));
+
+	assert_true(!lookup.found || strstr(input.text, textf("-%.6s", ID).text));
+	expect_printable_names(lookup.found);
+	free(lookup.found);
+}
+
+const struct parser fuzz_parsers[] = {
+	{ 'c', check_cgroup },
+	{ 'd', check_document },
+	{ 'r', check_replica },
+	{ 'l', check_log_link },
+	{},
+};
