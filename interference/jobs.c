@@ -39,8 +39,9 @@ void jobs_done(struct jobs *jobs)
 	struct job *job, *next;
 
 	HASH_CLEAR(hh, jobs->by_name);
-	DL_FOREACH_SAFE (jobs->by_age, job, next)
-		free(job);
+	for (enum named_by by = 0; by < N_NAMERS; by++)
+		DL_FOREACH_SAFE (jobs->by_age[by], job, next)
+			free(job);
 	free(jobs->cpu_model);
 	*jobs = (struct jobs){ 0 };
 }
@@ -63,8 +64,8 @@ int jobs_set_cpu_model(struct jobs *jobs, const char *cpu_model)
 	copy = strdup(cpu_model);
 	if (!copy)
 		return -ENOMEM;
-	if (jobs->cpu_model)
-		DL_FOREACH (jobs->by_age, job)
+	for (enum named_by by = 0; jobs->cpu_model && by < N_NAMERS; by++)
+		DL_FOREACH (jobs->by_age[by], job)
 			job->norms[HARM_EFFICIENCY] = (struct norm){ 0 };
 	free(TAKE(jobs->cpu_model, copy));
 	return 0;
@@ -85,15 +86,34 @@ const struct norm *jobs_find(const struct jobs *jobs, const char *name, enum har
 	return job && job->norms[harm].age_s > 0 ? &job->norms[harm] : NULL;
 }
 
+/* A nested container's job has its parent's and "//" in front, and a user's is a path. */
+static enum named_by namer_of(const char *name)
+{
+	return strstr(name, "//") || strstr(name, "/user.slice/") ? NAMED_BY_TENANT : NAMED_BY_HOST;
+}
+
+static void forget_one(struct jobs *jobs)
+{
+	enum named_by by =
+		jobs->n_tenants_jobs > TENANTS_SHARE_OF_JOBS ? NAMED_BY_TENANT : NAMED_BY_HOST;
+	struct job *oldest = jobs->by_age[by];
+
+	HASH_DEL(jobs->by_name, oldest);
+	DL_DELETE(jobs->by_age[by], oldest);
+	jobs->n_tenants_jobs -= by == NAMED_BY_TENANT;
+	free(oldest);
+}
+
 /* Finds or adds a job, and makes it the last to be forgotten. NULL if out of memory. */
 static struct job *touch(struct jobs *jobs, const char *name)
 {
 	struct job *job = find(jobs, name);
+	enum named_by by = namer_of(name);
 	size_t length = strlen(name);
 
 	if (job) {
-		DL_DELETE(jobs->by_age, job);
-		DL_APPEND(jobs->by_age, job);
+		DL_DELETE(jobs->by_age[by], job);
+		DL_APPEND(jobs->by_age[by], job);
 		return job;
 	}
 	job = calloc(1, sizeof(*job) + length + 1);
@@ -105,14 +125,10 @@ static struct job *touch(struct jobs *jobs, const char *name)
 		free(job);
 		return NULL;
 	}
-	DL_APPEND(jobs->by_age, job);
-	if (HASH_COUNT(jobs->by_name) > MAX_JOBS) {
-		struct job *oldest = jobs->by_age;
-
-		HASH_DEL(jobs->by_name, oldest);
-		DL_DELETE(jobs->by_age, oldest);
-		free(oldest);
-	}
+	DL_APPEND(jobs->by_age[by], job);
+	jobs->n_tenants_jobs += by == NAMED_BY_TENANT;
+	if (HASH_COUNT(jobs->by_name) > MAX_JOBS)
+		forget_one(jobs);
 	return job;
 }
 
@@ -143,6 +159,15 @@ static unsigned long add_to_checksum(unsigned long checksum, const char *line)
 	return crc32(checksum, (const Bytef *)line, (uInt)strcspn(line, "\n"));
 }
 
+static void save_job(const struct job *job, FILE *out)
+{
+	fputs("job", out);
+	for (const struct norm *norm = job->norms; norm < job->norms + N_HARMS; norm++)
+		fprintf(out, " %lld %lld %lld", llround(norm->mean * MILLION),
+			llround(norm->deviation * MILLION), llround(norm->age_s * MILLION));
+	fprintf(out, " %s\n", job->name);
+}
+
 int jobs_save(const struct jobs *jobs, const char *measure, char **ret)
 {
 	CLEANUP(freep) char *text = NULL;
@@ -157,13 +182,9 @@ int jobs_save(const struct jobs *jobs, const char *measure, char **ret)
 	fprintf(out, MAGIC "%d\nmeasure %s\n", FORMAT_VERSION, measure);
 	if (jobs->cpu_model)
 		fprintf(out, "cpu_model %s\n", jobs->cpu_model);
-	DL_FOREACH (jobs->by_age, job) {
-		fputs("job", out);
-		for (const struct norm *norm = job->norms; norm < job->norms + N_HARMS; norm++)
-			fprintf(out, " %lld %lld %lld", llround(norm->mean * MILLION),
-				llround(norm->deviation * MILLION), llround(norm->age_s * MILLION));
-		fprintf(out, " %s\n", job->name);
-	}
+	for (enum named_by by = 0; by < N_NAMERS; by++)
+		DL_FOREACH (jobs->by_age[by], job)
+			save_job(job, out);
 	failed = fflush(out) != 0;
 	for (const char *line = text; line && !failed; line = next_line(line))
 		checksum = add_to_checksum(checksum, line);

@@ -4,12 +4,23 @@
 #include "common/problem.h"
 #include "interference/gauge.h"
 
-/* Past this many, the job that ran longest ago is forgotten. */
+/*
+ * Past this many, the job that ran longest ago is forgotten. Tenants can make up jobs without end,
+ * so theirs go first while they are more than their share.
+ */
 #define MAX_JOBS 4096
+#define TENANTS_SHARE_OF_JOBS (MAX_JOBS / 4)
+
+enum named_by {
+	NAMED_BY_HOST,
+	NAMED_BY_TENANT,
+	N_NAMERS
+};
 
 /* Each job's norms on this host, which outlive its containers. Starts out zeroed. */
 struct jobs {
-	struct job *by_name, *by_age;
+	struct job *by_name, *by_age[N_NAMERS];
+	size_t n_tenants_jobs;
 	char *cpu_model; /* that the norms of efficiency were learned on */
 };
 

@@ -16,7 +16,7 @@ cgperf_LDADD += interference/libinterference.la interference/libfleet.la proto/l
 check_PROGRAMS += tests/bench/interference_load
 tests_bench_interference_load_LDADD = -lpthread
 
-UNIT_TESTS += tests/unit/test_fleet tests/unit/test_scan tests/unit/test_sentence
+UNIT_TESTS += tests/unit/test_fleet tests/unit/test_jobs tests/unit/test_scan tests/unit/test_sentence
 tests_unit_test_fleet_LDADD = interference/libfleet.la $(LDADD)
 tests_unit_test_scan_LDADD = $(LDADD) $(RECORDING_LIBS)
 tests_unit_test_sentence_LDADD = interference/libfleet.la $(LDADD) $(RECORDING_LIBS)
