@@ -6,6 +6,9 @@ TOP_MODEL_FILES = \
 	client/top/sheet.c client/top/sheet.h \
 	client/top/view.c client/top/view.h
 
+# What those call.
+TOP_SUPPORT_FILES = client/cli/cli.c client/cli/grid.c client/cli/words.c
+
 cgperf_SOURCES += $(TOP_MODEL_FILES) \
 	client/cli/top.c \
 	client/cli/feed.c client/cli/feed.h \
