@@ -8,6 +8,13 @@ tests_workload_LDFLAGS = -all-static
 
 include tests/unit/Makefile.inc
 include tests/bench/Makefile.inc
+include tests/compat/Makefile.inc
 include tests/faults/Makefile.inc
 include tests/fuzz/Makefile.inc
 include tests/soak/Makefile.inc
+
+# All that the system tests run. In two steps, since "all" starts a make of its own, which would
+# race with other goals.
+test-programs: all
+	$(MAKE) $(AM_MAKEFLAGS) $(filter-out $(UNIT_TESTS),$(check_PROGRAMS)) $(check_LTLIBRARIES)
+.PHONY: test-programs

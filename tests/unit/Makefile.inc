@@ -77,6 +77,5 @@ tests_unit_test_anonymize_LDADD = $(LDADD) $(RECORDING_LIBS)
 tests_unit_test_json_parse_LDADD = $(LDADD) $(RECORDING_LIBS)
 tests_unit_test_recording_LDADD = $(LDADD) $(RECORDING_LIBS)
 AM_TESTS_ENVIRONMENT += export CGPERF_SAMPLES='$(abs_srcdir)/tests/recordings';
-tests_unit_test_top_SOURCES = tests/unit/test_top.c $(TOP_MODEL_FILES) \
-	client/cli/cli.c client/cli/grid.c client/cli/words.c
+tests_unit_test_top_SOURCES = tests/unit/test_top.c $(TOP_MODEL_FILES) $(TOP_SUPPORT_FILES)
 tests_unit_test_top_LDADD = $(LDADD) $(RECORDING_LIBS)
