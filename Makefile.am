@@ -15,11 +15,16 @@ SUBSTITUTE = $(AM_V_GEN)$(MKDIR_P) $(@D) && $(SED) -e 's|@VERSION[@]|$(VERSION)|
 
 BUILT_SOURCES =
 CLEANFILES = $(BUILT_SOURCES)
-EXTRA_DIST = .clang-format .clang-tidy .eslintrc.json LICENSE docs scripts setup.cfg
+EXTRA_DIST = .ci .clang-format .clang-tidy .eslintrc.json .gitignore LICENSE docs scripts \
+	setup.cfg tests
+# One by one, since a package build works in this folder.
+EXTRA_DIST += $(addprefix debian/,cgperfd.conf cgperfd.install cgperfd.postrm cgperfd.prerm \
+	changelog control copyright libcgperf-dev.install libcgperf0.install libcgperf0.symbols \
+	not-installed rules source/format source/options)
 noinst_LTLIBRARIES =
 check_PROGRAMS =
 UNIT_TESTS =
-dist_doc_DATA = README.md docs/architecture.md docs/cost.md docs/mesos.md \
+dist_doc_DATA = NEWS.md README.md docs/architecture.md docs/cost.md docs/mesos.md \
 	docs/prometheus.md contrib/cpi.py
 
 include common/Makefile.inc
@@ -51,5 +56,14 @@ tidy/%: $(BUILT_SOURCES)
 		-Xclang -analyzer-config -Xclang max-nodes=$(TIDY_NODES)
 .PHONY: tidy
 
+# Whole folders are distributed, with whatever a build in the source tree has left in them.
 dist-hook:
-	find $(distdir) -name __pycache__ -prune -exec rm -r {} +
+	cd $(distdir) && rm -f $(check_PROGRAMS) $(EXTRA_PROGRAMS) $(TEST_LOGS) $(TEST_LOGS:.log=.trs)
+	find $(distdir) \( -name __pycache__ -o -name .deps -o -name .dirstamp -o -name .libs \
+		-o -name '*.l[ao]' -o -name '*.o' -o -name '*~' \) -prune -exec rm -r {} +
+
+uninstall-hook:
+	for folder in '$(prometheusdir)' '$(pkgdatadir)' '$(docdir)'; do \
+		test ! -d "$(DESTDIR)$$folder" || \
+			rmdir --ignore-fail-on-non-empty "$(DESTDIR)$$folder" || exit; \
+	done

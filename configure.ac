@@ -12,7 +12,8 @@ AC_USE_SYSTEM_EXTENSIONS
 AC_SYS_LARGEFILE
 AC_PROG_SED
 AM_PROG_AR
-LT_INIT
+dnl An archive would show programs every internal symbol of the library.
+LT_INIT([disable-static])
 m4_ifndef([PKG_PROG_PKG_CONFIG], [m4_fatal([pkg.m4 is missing: install pkg-config])])
 PKG_PROG_PKG_CONFIG
 PKG_INSTALLDIR
