@@ -1,0 +1,70 @@
+# SPDX-License-Identifier: MIT
+"""The shared library, as programs that are built against it see it."""
+import re
+import shlex
+import subprocess
+
+import pytest
+
+from harness import BUILD, SOURCE
+
+pytestmark = pytest.mark.plain
+
+
+def output_of(*command, **options):
+    result = subprocess.run(command, capture_output=True, text=True, check=False, **options)
+    assert result.returncode == 0, result.stdout[-3000:] + result.stderr[-3000:]
+    return result.stdout
+
+
+@pytest.fixture(scope="module")
+def installed(tmp_path_factory):
+    """The prefix, below a DESTDIR."""
+    destination = tmp_path_factory.mktemp("installed")
+    output_of("make", "-C", BUILD, "install", f"DESTDIR={destination}")
+    return next(destination.glob("**/sbin/cgperfd")).parents[1]
+
+
+def test_the_library_exports_its_header_and_nothing_else(installed):
+    declared = set(re.findall(r"(cgperf_\w+)\(", (installed / "include/cgperf.h").read_text()))
+    symbols = output_of("nm", "-D", "--defined-only", installed / "lib/libcgperf.so")
+    assert set(re.findall(r" [^A ] (\w+)", symbols)) == declared
+    manual = (installed / "share/man/man3/libcgperf.3").read_text()
+    assert set(re.findall(r"Fn (cgperf_\w+)", manual)) == declared
+
+
+def compile_against(installed, source, program):
+    flags = output_of("pkg-config", f"--define-variable=prefix={installed}", "--cflags", "--libs",
+                      installed / "lib/pkgconfig/libcgperf.pc")
+    output_of("cc", "-Wall", "-Werror", "-xc", "-", "-o", program, *shlex.split(flags),
+              f"-Wl,-rpath,{installed}/lib", input=source)
+
+
+def test_the_library_outlives_a_restart_and_a_stall(installed, start, folder, cleanup):
+    compile_against(installed, (SOURCE / "tests/system/poller.c").read_text(), folder / "poller")
+    daemon = start()
+    poller = cleanup.enter_context(subprocess.Popen(
+        [folder / "poller", daemon.socket], text=True,
+        stdin=subprocess.PIPE, stdout=subprocess.PIPE))
+
+    def poll(timeout_ms=30_000):
+        print(timeout_ms, file=poller.stdin, flush=True)
+        return poller.stdout.readline().strip()
+
+    assert poll() == str(daemon.process.pid)
+    with daemon.paused():
+        assert poll(100) == "Connection timed out"
+    assert poll() == str(daemon.process.pid)
+    daemon.stop()
+    assert poll() == "No such file or directory"
+    daemon = start()
+    assert poll() == str(daemon.process.pid)
+
+
+def test_a_subscription_in_the_callers_own_loop(installed, start, cgroups, folder):
+    compile_against(installed, (SOURCE / "tests/system/subscriber.c").read_text(), folder / "loop")
+    # More than a socket holds, so that each snapshot comes in pieces.
+    cgroups.make(*(f"{i}-" + "x" * 200 for i in range(1000)))
+    assert output_of(folder / "loop", start("--interval", "50ms").socket).splitlines() == [
+        "Device or resource busy", "1000", "1000", "1000", "Operation canceled",
+        *["Operation canceled, then Transport endpoint is not connected"] * 2, "Success"]
