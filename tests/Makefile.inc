@@ -1,5 +1,3 @@
-EXTRA_DIST += tests/interference tests/system tests/vm
-
 # Static and plain, so that it runs in an empty container and takes no page faults of its own.
 check_PROGRAMS += tests/workload
 tests_workload_SOURCES = tests/workload.c

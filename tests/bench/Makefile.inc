@@ -1,5 +1,3 @@
-EXTRA_DIST += tests/bench
-
 check_PROGRAMS += tests/bench/baseline tests/bench/crowd
 tests_bench_baseline_LDADD =
 
