@@ -87,8 +87,6 @@ static double rounded(double value)
 	return scale >= 1 ? round(value * scale) / scale : round(value);
 }
 
-#define SET(message, field, value) ((message).has_##field = true, (message).field = (value))
-
 static Cgperf__V1__Evidence evidence_of(const struct incident *incident, const char *measure)
 {
 	const struct finding *finding = &incident->finding;
@@ -96,13 +94,14 @@ static Cgperf__V1__Evidence evidence_of(const struct incident *incident, const c
 	bool ratio = incident->harm == HARM_EFFICIENCY;
 
 	evidence.measure = (char *)(ratio ? measure : "cpu_wait");
-	SET(evidence, observed, rounded(ratio ? expf(finding->level) : finding->level));
-	SET(evidence, windows, incident->windows);
+	PROTO_SET(&evidence, observed, rounded(ratio ? expf(finding->level) : finding->level));
+	PROTO_SET(&evidence, windows, incident->windows);
 	if (finding->norm.age_s > 0) {
-		SET(evidence, norm, rounded(ratio ? expf(finding->norm.mean) : finding->norm.mean));
-		SET(evidence, norm_source,
-		    finding->from_fleet ? CGPERF__V1__EVIDENCE__SOURCE__FLEET :
-					  CGPERF__V1__EVIDENCE__SOURCE__HOST);
+		PROTO_SET(&evidence, norm,
+			  rounded(ratio ? expf(finding->norm.mean) : finding->norm.mean));
+		PROTO_SET(&evidence, norm_source,
+			  finding->from_fleet ? CGPERF__V1__EVIDENCE__SOURCE__FLEET :
+						CGPERF__V1__EVIDENCE__SOURCE__HOST);
 	}
 	return evidence;
 }
@@ -116,8 +115,8 @@ static Cgperf__V1__Suspect suspect_of(const struct suspect *suspect)
 	message.job = suspect->identity.job;
 	message.cgroup = suspect->identity.cgroup;
 	if (suspect->identity.cgroup_id)
-		SET(message, cgroup_id, suspect->identity.cgroup_id);
-	SET(message, score, rounded(suspect->score));
+		PROTO_SET(&message, cgroup_id, suspect->identity.cgroup_id);
+	PROTO_SET(&message, score, rounded(suspect->score));
 	return message;
 }
 
@@ -133,21 +132,21 @@ void incident_send(struct incident *incident, Cgperf__V1__Incident__State state,
 
 	message.id = incident->id;
 	if (window->wall_ns)
-		SET(message, time_ns, window->wall_ns);
+		PROTO_SET(&message, time_ns, window->wall_ns);
 	if (incident->since_ns)
-		SET(message, since_ns, incident->since_ns);
-	SET(message, state, state);
+		PROTO_SET(&message, since_ns, incident->since_ns);
+	PROTO_SET(&message, state, state);
 	message.victim = incident->victim.id;
 	message.victim_name = incident->victim.name;
 	message.victim_job = incident->victim.job;
 	message.victim_cgroup = incident->victim.cgroup;
 	if (incident->victim.cgroup_id)
-		SET(message, victim_cgroup_id, incident->victim.cgroup_id);
-	SET(message, harm,
-	    incident->harm == HARM_EFFICIENCY ? CGPERF__V1__INCIDENT__HARM__EFFICIENCY :
-						CGPERF__V1__INCIDENT__HARM__CPU_WAIT);
-	SET(message, cause, incident->cause);
-	SET(message, slowdown, rounded(incident->slowdown));
+		PROTO_SET(&message, victim_cgroup_id, incident->victim.cgroup_id);
+	PROTO_SET(&message, harm,
+		  incident->harm == HARM_EFFICIENCY ? CGPERF__V1__INCIDENT__HARM__EFFICIENCY :
+						      CGPERF__V1__INCIDENT__HARM__CPU_WAIT);
+	PROTO_SET(&message, cause, incident->cause);
+	PROTO_SET(&message, slowdown, rounded(incident->slowdown));
 	message.evidence = &evidence;
 	for (size_t i = 0; i < incident->n_suspects; i++) {
 		suspects[i] = suspect_of(&incident->suspects[i]);

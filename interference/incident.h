@@ -2,7 +2,7 @@
 #pragma once
 
 #include "interference/detector.h"
-#include "interference/inquiry.h"
+#include "interference/verdict.h"
 
 /* What was last said of an open incident. */
 struct incident {

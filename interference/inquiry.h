@@ -13,19 +13,6 @@ struct scene {
 	struct track outside; /* the load in no container */
 };
 
-struct verdict {
-	Cgperf__V1__Incident__Cause cause;
-	bool undecided; /* some neighbours fit the harm, but none can be named yet */
-	unsigned windows;
-	size_t n_suspects;
-	struct {
-		const struct dossier *dossier;
-		float score;
-		float usual, level; /* its activity while the victim is well, and harmed */
-	} suspects[MAX_SUSPECTS];
-	enum series activity;
-};
-
 /* How one neighbour's activity goes with the harm. Weights are log-likelihood ratios. */
 struct lead {
 	const struct dossier *dossier; /* NULL for the load outside */
