@@ -33,6 +33,7 @@ struct watch {
 struct dossier {
 	struct identity identity;
 	struct member *member; /* NULL once it has exited */
+	uint32_t tenant; /* the same for all that one tenant has made; 0 if the host made it */
 	struct dossier *prev, *next;
 	struct dossier *prev_awake, *next_awake; /* prev_awake is NULL while it is not awake */
 	uint64_t busy_ns, ran_ns;

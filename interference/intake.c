@@ -2,6 +2,7 @@
 #include "interference/intake.h"
 
 #include <math.h>
+#include <zlib.h>
 
 #include "common/clock.h"
 
@@ -9,6 +10,7 @@
 #define BUSY_CPUS 0.04f
 
 #define PEAK_MEMORY_NS (3600 * NS_PER_S)
+#define USERS "/user.slice/"
 
 struct turn {
 	const Cgperf__V1__Container *row;
@@ -154,6 +156,33 @@ static void note_peaks(struct dossier *dossier, const struct window *window)
 	}
 }
 
+static uint32_t tenant_called(const char *name, size_t length)
+{
+	return (uint32_t)crc32(0, (const Bytef *)name, (uInt)length) ?: 1;
+}
+
+/* What a tenant makes has its path for an id, and lies below its container or its user's slice. */
+static uint32_t tenant_of(const struct intake *intake, const struct scene *scene,
+			  const struct turn *turn)
+{
+	const char *id = turn->row->id, *user;
+	int depth = 0;
+
+	for (; turn && id[0] == '/' && turn->row->parent; turn = parent_of(intake, scene, turn)) {
+		if (++depth > MAX_NESTING)
+			return UINT32_MAX;
+		id = turn->row->parent;
+	}
+	if (id[0] == '/' && (user = strstr(id, USERS)))
+		return tenant_called(id, strchrnul(user + strlen(USERS), '/') - id);
+	return depth ? tenant_called(id, strlen(id)) : 0;
+}
+
+static bool is_busy(const struct turn *turn)
+{
+	return turn->vitals.cpus + fmaxf(turn->vitals.measures[HARM_WAIT], 0) >= BUSY_CPUS;
+}
+
 static int record(const struct intake *intake, struct scene *scene, const struct turn *turn)
 {
 	const Cgperf__V1__Container *row = turn->row;
@@ -163,8 +192,8 @@ static int record(const struct intake *intake, struct scene *scene, const struct
 
 	if (!turn->ran)
 		return 0;
-	if (vitals->cpus + fmaxf(vitals->measures[HARM_WAIT], 0) >= BUSY_CPUS &&
-	    roster_note_busy(&scene->roster, turn->member, row->job, now_ns) < 0)
+	if (is_busy(turn) && roster_note_busy(&scene->roster, turn->member, row->job,
+					      tenant_of(intake, scene, turn), now_ns) < 0)
 		return -ENOMEM;
 	dossier = turn->member->dossier;
 	if (!dossier)
@@ -225,8 +254,7 @@ int intake_step(struct intake *intake, struct scene *scene)
 		return 1;
 	case INTAKE_RECORD:
 		/* A new dossier is cleared, and looked for among all others first. */
-		is_new = !intake->turns[i].member->dossier &&
-			 intake->turns[i].vitals.cpus >= BUSY_CPUS;
+		is_new = !intake->turns[i].member->dossier && is_busy(&intake->turns[i]);
 		return record(intake, scene, &intake->turns[i]) ?:
 			       is_new ? 16 + (int)scene->roster.n_dossiers / 16 :
 					2;

@@ -89,7 +89,33 @@ static struct dossier *find_predecessor(const struct roster *roster, const char 
 	return latest;
 }
 
-int roster_note_busy(struct roster *roster, struct member *member, const char *job, uint64_t now_ns)
+/* Only one that is at rest makes way, and for a tenant at its quota only one of its own. */
+static bool make_room(struct roster *roster, uint32_t tenant)
+{
+	struct dossier *dossier, *idlest = NULL, *idlest_own = NULL;
+	size_t n_own = 0;
+
+	DL_FOREACH (roster->dossiers, dossier) {
+		bool own = tenant && dossier->tenant == tenant;
+
+		n_own += own;
+		if (!dossier->prev_awake && !idlest)
+			idlest = dossier;
+		if (!dossier->prev_awake && own && !idlest_own)
+			idlest_own = dossier;
+	}
+	if (n_own >= TENANT_MAX_DOSSIERS)
+		idlest = idlest_own;
+	else if (roster->n_dossiers < MAX_DOSSIERS)
+		return true;
+	if (!idlest)
+		return false;
+	free_dossier(roster, idlest);
+	return true;
+}
+
+int roster_note_busy(struct roster *roster, struct member *member, const char *job, uint32_t tenant,
+		     uint64_t now_ns)
 {
 	struct dossier *dossier = member->dossier;
 
@@ -98,8 +124,7 @@ int roster_note_busy(struct roster *roster, struct member *member, const char *j
 	if (dossier) {
 		DL_DELETE(roster->dossiers, dossier);
 	} else {
-		if (roster->n_dossiers >= MAX_DOSSIERS &&
-		    (roster->dossiers->prev_awake || !roster_expire(roster, now_ns)))
+		if (!make_room(roster, tenant))
 			return 0;
 		dossier = calloc(1, sizeof(*dossier));
 		if (!dossier)
@@ -109,6 +134,7 @@ int roster_note_busy(struct roster *roster, struct member *member, const char *j
 	}
 	DL_APPEND(roster->dossiers, dossier);
 	dossier->busy_ns = now_ns;
+	dossier->tenant = tenant;
 	dossier->member = member;
 	member->dossier = dossier;
 	return 0;

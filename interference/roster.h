@@ -8,6 +8,9 @@
 #define MAX_MEMBERS 20000
 #define MAX_DOSSIERS 2048
 
+/* For the containers that one tenant has made. The rest are only part of their parents' figures. */
+#define TENANT_MAX_DOSSIERS 128
+
 /* No chain of parents is followed further, so a loop of them does no harm. */
 #define MAX_NESTING 32
 
@@ -48,10 +51,11 @@ void roster_note_run(struct roster *roster, struct member *member, uint64_t now_
 
 /*
  * Gives the member a dossier, unless it has one or there is no room, and keeps that from
- * expiring. One that an exited container of its job has left is taken over. Returns 0 or -ENOMEM.
+ * expiring. One that an exited container of its job has left is taken over. The tenant is as in
+ * struct dossier. Returns 0 or -ENOMEM.
  */
 MUST_CHECK int roster_note_busy(struct roster *roster, struct member *member, const char *job,
-				uint64_t now_ns);
+				uint32_t tenant, uint64_t now_ns);
 
 void roster_wake(struct roster *roster, struct dossier *dossier);
 void roster_rest(struct roster *roster, struct dossier *dossier);

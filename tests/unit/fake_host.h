@@ -17,7 +17,7 @@ struct actor {
 	bool outside; /* it counts only towards the host */
 	bool exits;   /* in the next snapshot */
 
-	char id[24];
+	char id[48];
 	uint64_t since_ns;
 	bool listed, gone;
 	Cgperf__V1__Container row;

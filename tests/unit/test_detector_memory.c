@@ -77,6 +77,69 @@ static void test_memory_is_bounded_however_many_come_and_go(void **state)
 	assert_in_range(heap_bytes() - before, 0, full + full / 50);
 }
 
+/* As many as the daemon lets a tenant have. Each waits for a CPU, and lives for three windows. */
+static void churn_inside(struct fake_host *host, const char *folder, const char *parent)
+{
+	const size_t n_others = host->n_actors, n_inside = 1024;
+
+	for (size_t round = 0; round < 3; round++) {
+		for (size_t i = 0; i < n_inside; i++) {
+			struct actor *actor =
+				host_add(host, textf("%s/%zu-%zu", folder, round, i).text, 1e-5, 1);
+
+			actor->parent = parent;
+			actor->wait = 0.9;
+		}
+		host_run(host, 10);
+		for (size_t i = n_others; i < host->n_actors; i++)
+			host->actors[i].exits = true;
+		host_run(host, 5);
+	}
+}
+
+static void test_a_tenant_cannot_push_out_its_neighbours_past(void **state)
+{
+	static const struct {
+		const char *folder, *parent;
+	} tenants[] = {
+		{ "/tenant", "tenant" },
+		{ "/user.slice/user-7.slice", NULL },
+	};
+
+	for (size_t i = 0; i < ARRAY_SIZE(tenants); i++) {
+		CLEANUP(host_freep) struct fake_host *host = host_new(5);
+		struct actor *web = host_add(host, "web", 1, 2);
+		struct actor *batch = host_add(host, "batch", 0, 20);
+
+		host_add(host, "tenant", 0.01, 1);
+		host_run(host, 20 * MINUTE);
+		web->cpus = 0;
+		churn_inside(host, tenants[i].folder, tenants[i].parent);
+
+		web->cpus = 1;
+		web->cpi = 1.5;
+		batch->cpus = 4;
+		host_run(host, MINUTE);
+		host_expect(host, "+web:neighbour:batch");
+	}
+}
+
+static void test_one_that_is_awake_keeps_none_from_making_way(void **state)
+{
+	CLEANUP(roster_done) struct roster roster = { 0 };
+	struct member *member;
+
+	for (size_t i = 0; i <= MAX_DOSSIERS; i++) {
+		assert_ok(roster_add(&roster, textf("run%zu", i).text, SECOND, &member));
+		assert_ok(roster_note_busy(&roster, member, NULL, 0, (i + 1) * SECOND));
+		assert_non_null(member->dossier);
+		if (i == 0)
+			roster_wake(&roster, member->dossier);
+	}
+	assert_non_null(roster_find(&roster, "run0")->dossier);
+	assert_null(roster_find(&roster, "run1")->dossier);
+}
+
 static void test_none_makes_way_while_its_exit_is_being_read(void **state)
 {
 	CLEANUP(roster_done) struct roster roster = { 0 };
@@ -140,6 +203,8 @@ int main(void)
 	const struct CMUnitTest tests[] = {
 		cmocka_unit_test(test_an_idle_container_takes_little_memory_and_no_work),
 		cmocka_unit_test(test_memory_is_bounded_however_many_come_and_go),
+		cmocka_unit_test(test_a_tenant_cannot_push_out_its_neighbours_past),
+		cmocka_unit_test(test_one_that_is_awake_keeps_none_from_making_way),
 		cmocka_unit_test(test_none_makes_way_while_its_exit_is_being_read),
 		cmocka_unit_test(test_the_past_of_a_container_is_dropped_once_it_sleeps),
 		cmocka_unit_test(test_a_failed_allocation_costs_only_a_snapshot),
