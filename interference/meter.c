@@ -76,9 +76,9 @@ static struct sample sample_of(const Cgperf__V1__Container *row, const struct wi
 
 		if (!counter->event || !counter->has_total)
 			continue;
-		if (streq(counter->event, window->cost))
+		if (strcasecmp(counter->event, window->cost) == 0)
 			put_counter(&sample, TOTAL_COST, counter);
-		if (streq(counter->event, window->work))
+		if (strcasecmp(counter->event, window->work) == 0)
 			put_counter(&sample, TOTAL_WORK, counter);
 		if (skip_prefix(counter->event, "cache-misses"))
 			put_counter(&sample, TOTAL_MISSES, counter);
@@ -101,10 +101,11 @@ static double cpu_ns(const struct meter *meter, const struct sample *sample,
 
 	if (!isnan(used_ns))
 		return used_ns;
-	if (strstr(window->cost, "-clock"))
+	if (strcasestr(window->cost, "-clock"))
 		return delta(meter, sample, TOTAL_COST);
-	return strstr(window->cost, "cycles") ? delta(meter, sample, TOTAL_COST) / CYCLES_PER_NS :
-						NAN;
+	return strcasestr(window->cost, "cycles") ?
+		       delta(meter, sample, TOTAL_COST) / CYCLES_PER_NS :
+		       NAN;
 }
 
 static double throttled_ns(const struct meter *meter, const struct sample *sample, enum total total)

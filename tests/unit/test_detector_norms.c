@@ -40,6 +40,7 @@ static void test_norms_hold_after_a_restart_for_their_job_model_and_measure(void
 		{ "db", "Model A", "cycles", "" },
 		{ "web", "Model B", "cycles", "" },
 		{ "web", "Model A", "ref-cycles", "" },
+		{ "web", "Model A", "CYCLES", "+born:unknown" },
 	};
 	CLEANUP(freep) char *text = learned();
 	struct problem why;
@@ -53,6 +54,18 @@ static void test_norms_hold_after_a_restart_for_their_job_model_and_measure(void
 		assert_ok(load(host, text, &why));
 		expect_at_birth(host, cases[i].job, 1.5, cases[i].said);
 	}
+}
+
+static void test_events_are_found_in_any_letter_case(void **state)
+{
+	CLEANUP(host_freep) struct fake_host *host = host_new(10);
+	CLEANUP(freep) char *text = learned();
+	struct problem why;
+
+	host->events[0] = "CYCLES";
+	host->events[1] = "Instructions";
+	assert_ok(load(host, text, &why));
+	expect_at_birth(host, "web", 1.5, "+born:unknown");
 }
 
 static void test_harm_is_not_saved_as_a_norm(void **state)
@@ -119,6 +132,12 @@ static void test_a_refusal_says_why(void **state)
 		{ "", "empty", -EBADMSG },
 		{ "job,cpu_model\n", "not a file of learned norms", -EBADMSG },
 		{ "cgperfd-norms 2\nanything\n", "version 2", -EPROTONOSUPPORT },
+		{ "\xff\xfe"
+		  "c",
+		  "line 1 is not UTF-8", -EBADMSG },
+		{ "\xef\xbb\xbf"
+		  "cgperfd-norms 1\r \t\r\njob 1\r",
+		  "line 3", -EBADMSG },
 		{ "cgperfd-norms 1\n", "cut short", -EBADMSG },
 		{ "cgperfd-norms 1\nend 1\n", "checksum", -EBADMSG },
 		{ "cgperfd-norms 1\njob 1 2 web\n", "line 2", -EBADMSG },
@@ -209,6 +228,7 @@ int main(void)
 {
 	const struct CMUnitTest tests[] = {
 		cmocka_unit_test(test_norms_hold_after_a_restart_for_their_job_model_and_measure),
+		cmocka_unit_test(test_events_are_found_in_any_letter_case),
 		cmocka_unit_test(test_harm_is_not_saved_as_a_norm),
 		cmocka_unit_test(test_version_1_still_loads),
 		cmocka_unit_test(test_any_damage_is_refused_and_changes_nothing),
