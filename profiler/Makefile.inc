@@ -20,7 +20,7 @@ profiler_libprofiler_la_SOURCES = \
 	profiler/tasks.c profiler/tasks.h \
 	profiler/untrusted.c profiler/untrusted.h \
 	profiler/unwind.c profiler/unwind.h
-profiler_libprofiler_la_LIBADD = $(DW_LIBS) -l:libstdc++.so.6 $(ZLIB_LIBS)
+profiler_libprofiler_la_LIBADD = $(BPF_LIBS) $(DW_LIBS) -l:libstdc++.so.6 $(ZLIB_LIBS)
 
 PROFILER_LIBS = profiler/libprofiler.la kernel/libcgroups.la kernel/libcounters.la \
 	kernel/libprocess.la $(OUTPUT_LIBS)

@@ -6,47 +6,18 @@
  */
 #include "profiler/kernel_names.h"
 
-#include <linux/bpf.h>
-#include <sys/syscall.h>
+#ifdef ENABLE_BPF
+
+#include <bpf/bpf.h>
 
 #define NAME_BYTES 512
 
-static int bpf_call(int command, union bpf_attr *attr)
-{
-#ifdef ENABLE_BPF
-	return (int)syscall(SYS_bpf, command, attr, sizeof(*attr));
-#else
-	return -1;
-#endif
-}
-
-/* The kernel wants zeros in all of the union that a command does not use. */
-#define ZEROED(attr)         \
-	union bpf_attr attr; \
-	memset(&(attr), 0, sizeof(attr))
-
+/* A map with one string, at the key 0. */
 static int text_new(unsigned flags)
 {
-	ZEROED(attr);
+	LIBBPF_OPTS(bpf_map_create_opts, options, .map_flags = flags);
 
-	attr.map_type = BPF_MAP_TYPE_ARRAY;
-	attr.key_size = sizeof(uint32_t);
-	attr.value_size = NAME_BYTES;
-	attr.max_entries = 1;
-	attr.map_flags = flags;
-	return bpf_call(BPF_MAP_CREATE, &attr);
-}
-
-/* With no text, for a command that takes only the map. */
-static int text_call(int command, int fd, void *text)
-{
-	const uint32_t first = 0;
-	ZEROED(attr);
-
-	attr.map_fd = fd;
-	attr.key = text ? (uintptr_t)&first : 0;
-	attr.value = (uintptr_t)text;
-	return bpf_call(command, &attr);
+	return bpf_map_create(BPF_MAP_TYPE_ARRAY, NULL, sizeof(uint32_t), NAME_BYTES, 1, &options);
 }
 
 /* return bpf_snprintf(name, NAME_BYTES, format, &(uint64_t){ context[0] }, 8); */
@@ -66,23 +37,16 @@ static int program_new(int name_fd, int format_fd)
 		{ BPF_JMP | BPF_CALL, .imm = BPF_FUNC_snprintf },
 		{ BPF_JMP | BPF_EXIT },
 	};
-	ZEROED(attr);
 
-	attr.prog_type = BPF_PROG_TYPE_RAW_TRACEPOINT;
-	attr.insns = (uintptr_t)code;
-	attr.insn_cnt = ARRAY_SIZE(code);
-	attr.license = (uintptr_t) "Dual MIT/GPL";
-	return bpf_call(BPF_PROG_LOAD, &attr);
+	return bpf_prog_load(BPF_PROG_TYPE_RAW_TRACEPOINT, NULL, "Dual MIT/GPL", code,
+			     ARRAY_SIZE(code), NULL);
 }
 
 static bool program_run(int fd, uint64_t address)
 {
-	ZEROED(attr);
+	LIBBPF_OPTS(bpf_test_run_opts, run, .ctx_in = &address, .ctx_size_in = sizeof(address));
 
-	attr.test.prog_fd = fd;
-	attr.test.ctx_in = (uintptr_t)&address;
-	attr.test.ctx_size_in = sizeof(address);
-	return bpf_call(BPF_PROG_TEST_RUN, &attr) == 0 && (int)attr.test.retval > 0;
+	return bpf_prog_test_run_opts(fd, &run) == 0 && (int)run.retval > 0;
 }
 
 static bool ask_the_kernel(struct query *queries, size_t n)
@@ -91,15 +55,16 @@ static bool ask_the_kernel(struct query *queries, size_t n)
 	CLEANUP(closep) int name_fd = text_new(0);
 	CLEANUP(closep) int program_fd = -1;
 	char text[NAME_BYTES] = "%ps";
+	const uint32_t key = 0;
 
-	if (format_fd < 0 || name_fd < 0 || text_call(BPF_MAP_UPDATE_ELEM, format_fd, text) < 0 ||
-	    text_call(BPF_MAP_FREEZE, format_fd, NULL) < 0 ||
-	    (program_fd = program_new(name_fd, format_fd)) < 0)
+	if (format_fd < 0 || name_fd < 0 ||
+	    bpf_map_update_elem(format_fd, &key, text, BPF_ANY) < 0 ||
+	    bpf_map_freeze(format_fd) < 0 || (program_fd = program_new(name_fd, format_fd)) < 0)
 		return false;
 
 	for (size_t i = 0; i < n; i++) {
 		if (!program_run(program_fd, queries[i].address) ||
-		    text_call(BPF_MAP_LOOKUP_ELEM, name_fd, text) < 0)
+		    bpf_map_lookup_elem(name_fd, &key, text) < 0)
 			return false;
 
 		/* A module follows its function. For want of a name, it prints the address. */
@@ -108,6 +73,15 @@ static bool ask_the_kernel(struct query *queries, size_t n)
 	}
 	return true;
 }
+
+#else
+
+static bool ask_the_kernel(struct query *queries, size_t n)
+{
+	return false;
+}
+
+#endif
 
 void kernel_names(struct query *queries, size_t n)
 {
