@@ -121,18 +121,24 @@ static void thread_read_name(struct thread *thread)
 		*(char *)mempcpy(thread->name, name, n - 1) = '\0';
 }
 
-static void thread_remove(struct tasks *tasks, struct thread *thread)
+/* A process lasts as long as its threads. */
+static void thread_free(struct tasks *tasks, struct thread *thread)
 {
 	struct process *process = thread->process;
 
-	HASH_DEL(tasks->threads, thread);
 	free(thread);
-	if (--process->n_threads > 0)
+	if (!process || --process->n_threads > 0)
 		return;
 	assert(tasks->processes);
 	HASH_DEL(tasks->processes, process);
 	process_clear(process);
 	free(process);
+}
+
+static void thread_remove(struct tasks *tasks, struct thread *thread)
+{
+	HASH_DEL(tasks->threads, thread);
+	thread_free(tasks, thread);
 }
 
 static struct thread *thread_find(const struct tasks *tasks, uint32_t tid)
@@ -156,13 +162,12 @@ static struct thread *thread_get(struct tasks *tasks, uint32_t pid, uint32_t tid
 	if (!thread)
 		return NULL;
 	*thread = (struct thread){ .tid = tid, .process = process_get(tasks, pid) };
-	if (thread->process)
+	if (thread->process) {
+		thread->process->n_threads++;
 		HASH_ADD(hh, tasks->threads, tid, sizeof(tid), thread);
-	if (!HASH_ADDED(thread->hh)) {
-		free(thread);
-		return NULL;
 	}
-	thread->process->n_threads++;
+	if (!HASH_ADDED(thread->hh))
+		thread_free(tasks, TAKE_PTR(thread));
 	return thread;
 }
 
