@@ -112,6 +112,51 @@ static void test_mappings_replace_each_other_as_pages_do(void **state)
 	}
 }
 
+/* One process, with a page of code that has no rules. No real one has its id, 0. */
+struct stage {
+	struct binaries binaries;
+	struct tasks tasks;
+	struct trace trace;
+};
+
+static int set_stage(void **state)
+{
+	static struct stage stage;
+
+	stage.tasks = (struct tasks){ &stage.binaries };
+	*state = &stage;
+	return binaries_init(&stage.binaries, true) ?:
+						      tasks_map(&stage.tasks, 0, 0,
+								&(struct region){ CODE, CODE + 0x1000, .path = "" });
+}
+
+static int clear_stage(void **state)
+{
+	struct stage *stage = *state;
+
+	tasks_done(&stage->tasks);
+	binaries_done(&stage->binaries);
+	return 0;
+}
+
+#define staged_test(test) cmocka_unit_test_setup_teardown(test, set_stage, clear_stage)
+
+static int unwind_on(struct stage *stage, const struct sample *sample, unsigned max_chain)
+{
+	return unwind(&stage->tasks, stage->tasks.processes, sample, max_chain, &stage->trace);
+}
+
+static struct machine machine_with(const uint64_t *stack, size_t bytes)
+{
+	return (struct machine){
+		.registers = { [REG_PC] = CODE, [REG_STACK] = STACK, [REG_FRAME] = STACK },
+		.stack = (const uint8_t *)stack,
+		.stack_address = STACK,
+		.stack_bytes = bytes,
+		.interrupted = true,
+	};
+}
+
 /* In code with no rules, by frame records: the caller's frame pointer, and a return address. */
 static void test_why_a_stack_ends(void **state)
 {
@@ -129,31 +174,17 @@ static void test_why_a_stack_ends(void **state)
 		{ "data", { STACK + 16, 0x5ec2e7, 0, CODE + 2 }, true, 1, ENDING_NO_RULES },
 		{ "just past the code", { 0, CODE + 0x1000 }, true, 2, ENDING_WHOLE },
 	};
-	CLEANUP(binaries_done) struct binaries binaries = {};
-	CLEANUP(tasks_done) struct tasks tasks = { &binaries };
-	static struct trace trace;
-	struct thread *thread;
-
-	/* No process has the id 0, so nothing is read from /proc. */
-	assert_ok(binaries_init(&binaries, true));
-	assert_ok(tasks_map(&tasks, 0, 0, &(struct region){ CODE, CODE + 0x1000, .path = "" }));
-	thread = tasks_thread(&tasks, 0, 0);
-	expect(thread, "out of memory");
+	struct stage *stage = *state;
 
 	for (size_t i = 0; i < ARRAY_SIZE(cases); i++) {
 		const struct sample sample = {
 			.abi = PERF_SAMPLE_REGS_ABI_64,
-			.machine = { { [REG_PC] = CODE, [REG_STACK] = STACK, [REG_FRAME] = STACK },
-				     (const uint8_t *)cases[i].stack,
-				     STACK,
-				     sizeof(cases[i].stack),
-				     .interrupted = true },
+			.machine = machine_with(cases[i].stack, sizeof(cases[i].stack)),
 			.copy_is_full = cases[i].full,
 		};
 
-		expect_int(cases[i].what, unwind(&tasks, thread->process, &sample, 127, &trace),
-			   cases[i].n);
-		expect_int(cases[i].what, (int)trace.ending, cases[i].ending);
+		expect_int(cases[i].what, unwind_on(stage, &sample, 127), cases[i].n);
+		expect_int(cases[i].what, (int)stage->trace.ending, cases[i].ending);
 	}
 }
 
@@ -180,32 +211,20 @@ static void test_the_kernels_chain_goes_on_where_the_copy_ends(void **state)
 		{ "data", 2 * STACK, { CODE, CODE + 1, 0x5ec2e7 }, 3, 9, 2, ENDING_NO_RULES },
 		{ "deep", 2 * STACK, { CODE, CODE + 1, CODE + 2 }, 3, 3, 3, ENDING_NO_RULES },
 	};
-	CLEANUP(binaries_done) struct binaries binaries = {};
-	CLEANUP(tasks_done) struct tasks tasks = { &binaries };
-	static struct trace trace;
-	struct thread *thread;
-
-	assert_ok(binaries_init(&binaries, true));
-	assert_ok(tasks_map(&tasks, 0, 0, &(struct region){ CODE, CODE + 0x1000, .path = "" }));
-	thread = tasks_thread(&tasks, 0, 0);
-	expect(thread, "out of memory");
+	struct stage *stage = *state;
 
 	for (size_t i = 0; i < ARRAY_SIZE(cases); i++) {
 		const uint64_t stack[] = { cases[i].other_stack, CODE + 1 };
 		const struct sample sample = {
 			.user = { cases[i].chain, cases[i].n_chain },
 			.abi = PERF_SAMPLE_REGS_ABI_64,
-			.machine = { { [REG_PC] = CODE, [REG_STACK] = STACK, [REG_FRAME] = STACK },
-				     (const uint8_t *)stack,
-				     STACK,
-				     sizeof(stack),
-				     .interrupted = true },
+			.machine = machine_with(stack, sizeof(stack)),
 		};
-		int n = unwind(&tasks, thread->process, &sample, cases[i].max_chain, &trace);
+		int n = unwind_on(stage, &sample, cases[i].max_chain);
 
 		expect_int(cases[i].what, n, cases[i].n);
-		expect_int(cases[i].what, (int)trace.ending, cases[i].ending);
-		expect_int(cases[i].what, (int)trace.sites[n - 1]->address, CODE + n - 2);
+		expect_int(cases[i].what, (int)stage->trace.ending, cases[i].ending);
+		expect_int(cases[i].what, (int)stage->trace.sites[n - 1]->address, CODE + n - 2);
 	}
 }
 
@@ -230,22 +249,15 @@ static void test_a_neighbour_caught_in_a_switch_is_not_the_targets(void **state)
 
 static void test_a_sample_in_exec_has_no_stack_to_miss(void **state)
 {
-	CLEANUP(binaries_done) struct binaries binaries = {};
-	CLEANUP(tasks_done) struct tasks tasks = { &binaries };
-	static struct trace trace;
-	struct thread *thread;
+	struct stage *stage = *state;
 
-	assert_ok(binaries_init(&binaries, true));
-	assert_ok(tasks_rename(&tasks, 0, 0, "new", true));
-	thread = tasks_thread(&tasks, 0, 0);
-	expect(thread, "out of memory");
-
+	assert_ok(tasks_rename(&stage->tasks, 0, 0, "new", true));
 	for (int i = 0; i < 3; i++) {
 		const struct sample sample = { .in_user_mode = i == 1,
 					       .abi = PERF_SAMPLE_REGS_ABI_64 };
 
-		assert_int_equal(unwind(&tasks, thread->process, &sample, 127, &trace), 0);
-		assert_int_equal(trace.ending, i == 0 ? ENDING_WHOLE : ENDING_NO_RULES);
+		assert_int_equal(unwind_on(stage, &sample, 127), 0);
+		assert_int_equal(stage->trace.ending, i == 0 ? ENDING_WHOLE : ENDING_NO_RULES);
 	}
 }
 
@@ -275,10 +287,10 @@ int main(void)
 		cmocka_unit_test(test_a_sample_has_as_much_stack_as_was_copied),
 		cmocka_unit_test(test_a_record_that_wraps_around_is_put_together),
 		cmocka_unit_test(test_mappings_replace_each_other_as_pages_do),
-		cmocka_unit_test(test_why_a_stack_ends),
-		cmocka_unit_test(test_the_kernels_chain_goes_on_where_the_copy_ends),
+		staged_test(test_why_a_stack_ends),
+		staged_test(test_the_kernels_chain_goes_on_where_the_copy_ends),
 		scratch_test(test_a_neighbour_caught_in_a_switch_is_not_the_targets),
-		cmocka_unit_test(test_a_sample_in_exec_has_no_stack_to_miss),
+		staged_test(test_a_sample_in_exec_has_no_stack_to_miss),
 		cmocka_unit_test(test_the_closing_line_has_room_for_every_remedy),
 	};
 
