@@ -15,15 +15,11 @@ from snapshots import recording  # noqa: E402
 
 CGPERF = BUILD / "cgperf"
 
-# The score does not depend on the build, so most of these run on one only.
-once = pytest.mark.build
-
 
 def score(host):
     return Score.of(host, analyze(CGPERF, recording(host)))
 
 
-@once
 def test_the_basic_hosts_meet_the_targets_and_beat_the_cpi2_rules():
     ours, theirs = Score(), Score()
     for scenario in scenarios.BASIC:
@@ -35,14 +31,12 @@ def test_the_basic_hosts_meet_the_targets_and_beat_the_cpi2_rules():
     assert 0 < theirs.precision < ours.precision and 0 < theirs.recall < ours.recall
 
 
-@once
 @pytest.mark.parametrize("scenario", scenarios.FURTHER, ids=lambda scenario: scenario.__name__)
 def test_other_kinds_of_host(scenario):
     result = score(PLAIN.host(scenario, 0))
     assert (result.false, len(result.delays_s)) == (0, result.victims)
 
 
-@once
 @pytest.mark.parametrize("condition", CONDITIONS, ids=lambda condition: condition.name)
 def test_however_a_host_is_observed(condition):
     """One host has a thrasher, a hog, a quota and a phase, each for another service."""
@@ -50,7 +44,6 @@ def test_however_a_host_is_observed(condition):
     assert (result.false, len(result.delays_s), result.victims) == (0, 2, 2)
 
 
-@once
 @pytest.mark.parametrize("condition, scenario, seed", [
     ("every_5s", scenarios.same_start, 1000), ("uneven", scenarios.two_antagonists, 1001),
     ("uneven", scenarios.three_victims, 7), ("plain", scenarios.swelling, 3)])
