@@ -40,23 +40,37 @@ class Cap:
     new: str
 
 
-def cgroup_mounts() -> list[str]:
-    rows = [line.split() for line in Path("/proc/self/mounts").read_text().splitlines()]
-    return [row[1] for row in rows if row[2] in ("cgroup", "cgroup2")]
+@dataclass
+class Mounts:
+    every: list[str]
+    counting: list[str]  # of the hierarchy that the daemon counts in
 
 
-def plan_cap(mounts: list[str], suspect: dict[str, Any], cpus: float) -> Cap:
+def parse_mounts(text: str) -> Mounts:
+    rows = [row for row in map(str.split, text.splitlines()) if row[2] in ("cgroup", "cgroup2")]
+    return Mounts([row[1] for row in rows],
+                  [row[1] for row in rows if "perf_event" in row[3].split(",")]
+                  or [row[1] for row in rows if row[2] == "cgroup2"])
+
+
+def folders_of(mounts: list[str], cgroup: str) -> list[Path]:
+    return [Path(mount + cgroup) for mount in mounts if os.path.isdir(mount + cgroup)]
+
+
+def plan_cap(mounts: Mounts, suspect: dict[str, Any], cpus: float) -> Cap:
     """Raises LookupError or OSError if the suspect is not to be capped."""
     cgroup = os.fsdecode(urllib.parse.unquote_to_bytes(suspect["cgroup"]))
     if not cgroup.startswith("/") or {"", ".", ".."} & set(cgroup[1:].split("/")):
         raise LookupError("that is no container's cgroup")
-    folders = [Path(mount + cgroup) for mount in mounts if os.path.isdir(mount + cgroup)]
+    folders = folders_of(mounts.every, cgroup)
     files = [folder / name for folder in folders for name in ("cpu.max", "cpu.cfs_quota_us")
              if (folder / name).is_file()]
     inode = files[0].stat().st_ino if files else 0
 
-    # By now the name may belong to an innocent successor.
-    if suspect.get("cgroup_id") not in [folder.stat().st_ino for folder in folders]:
+    # By now the name may belong to an innocent successor. Each hierarchy numbers its own cgroups,
+    # and the id is from the counting one if the cgroup is there.
+    numbered = folders_of(mounts.counting, cgroup) or folders
+    if suspect.get("cgroup_id") not in [folder.stat().st_ino for folder in numbered]:
         raise LookupError("it is gone, or another cgroup has its name")
     if not files:
         raise LookupError("it has no cpu controller")
@@ -86,7 +100,7 @@ def swap_limit(cap: Cap, expected: str, wanted: str) -> bool:
 class Caps:
     """The caps in force. Each is in the state file before it is set, and until it is lifted."""
 
-    def __init__(self, options: argparse.Namespace, mounts: list[str]) -> None:
+    def __init__(self, options: argparse.Namespace, mounts: Mounts) -> None:
         self.options = options
         self.mounts = mounts
         self.caps: dict[tuple[str, int], Cap] = {}
@@ -213,8 +227,9 @@ def main() -> int:
         with open(f"{options.state}.lock" if options.apply else os.devnull, "w") as lock:
             if options.apply:
                 fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
+            mounts = parse_mounts(os.fsdecode(Path("/proc/self/mounts").read_bytes()))
             try:
-                caps = Caps(options, cgroup_mounts())
+                caps = Caps(options, mounts)
             except (ValueError, TypeError) as error:
                 raise ValueError(f"{options.state} is damaged ({error}); put back the limits "
                                  "that it lists, and remove it") from error

@@ -154,12 +154,12 @@ def test_a_damaged_state_file_is_kept(hook, folder):
     assert (folder / "caps").read_text() == "[{"
 
 
-def caps_below(folder, *arguments):
-    """The hook's own class, with the folder for the only hierarchy."""
+def caps_below(folder, *arguments, mounts="none {0} cgroup2 rw"):
+    """The hook's own class, with hierarchies in the folder."""
     spec = importlib.util.spec_from_file_location("cap_suspect", HOOK)
     spec.loader.exec_module(module := importlib.util.module_from_spec(spec))
     options = module.parse_options(["--apply", "--state", str(folder / "caps"), *arguments])
-    return module.Caps(options, [str(folder)])
+    return module.Caps(options, module.parse_mounts(mounts.format(folder)))
 
 
 @pytest.mark.parametrize("cgroup, arguments, quota", [
@@ -190,3 +190,19 @@ def test_both_versions_of_cgroups_whichever_this_host_has(folder, files, capped)
     assert (folder / "job" / name).read_text() == capped
     caps.lift(math.inf)
     assert (folder / "job" / name).read_text() == old
+
+
+@pytest.mark.parametrize("others, id_from, quota", [
+    (["unified"], "unified", "5000"), (["unified"], "cpu", "-1"),
+    (["unified", "perf_event"], "perf_event", "5000"), (["unified", "perf_event"], "unified", "-1"),
+    ([], "cpu", "5000")])
+def test_the_same_number_in_another_hierarchy_is_another_cgroup(folder, others, id_from, quota):
+    mounts = ""
+    for name in "cpu", *others:
+        (folder / name / "job").mkdir(parents=True)
+        mounts += f"none {{0}}/{name} {'cgroup2' if name == 'unified' else 'cgroup'} rw,{name}\n"
+    (folder / "cpu/job/cpu.cfs_quota_us").write_text("-1")
+    (folder / "cpu/job/cpu.cfs_period_us").write_text("100000")
+    caps_below(folder, mounts=mounts).impose(
+        {"cgroup": "/job", "cgroup_id": (folder / id_from / "job").stat().st_ino}, "a test")
+    assert (folder / "cpu/job/cpu.cfs_quota_us").read_text() == quota
