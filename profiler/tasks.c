@@ -74,12 +74,12 @@ static bool parse_region(char *line, struct region *ret)
 	unsigned major;
 
 	ret->start = strtoull(line, &line, 16);
-	ret->end = strtoull(line + 1, &line, 16);
+	ret->end = strtoull(line + (*line == '-'), &line, 16);
 	if (strnlen(line, 6) < 6 || line[3] != 'x')
 		return false;
 	ret->offset = strtoull(line + 5, &line, 16);
 	major = strtoul(line, &line, 16);
-	ret->device = makedev(major, strtoul(line + 1, &line, 16));
+	ret->device = makedev(major, strtoul(line + (*line == ':'), &line, 16));
 	ret->inode = strtoull(line, &line, 10);
 	line[strcspn(line, "\n")] = '\0';
 	ret->path = line + strspn(line, " ");
