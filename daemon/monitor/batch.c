@@ -10,6 +10,11 @@
 
 /* Escaping makes a path up to three times as long. */
 #define MAX_SELECTOR_BYTES (3 * PATH_MAX)
+#define MAX_FIELDS 1024
+
+/* Of the loop's time. A slice counts for only so much, since the daemon may be stopped in it. */
+#define MAX_SELECTING_NS (5 * NS_PER_S)
+#define MAX_COUNTED_SLICE_NS NS_PER_S
 
 /* A container between the reading of its counters and that of its usage. */
 struct entry {
@@ -31,6 +36,7 @@ struct batch {
 	size_t next; /* selector or entry */
 	uint64_t began_ns;
 	uint64_t ticket;
+	uint64_t selecting_ns;
 
 	struct cursor *cursor; /* or NULL */
 	uint64_t exit_serial;  /* later exits are for the cursor's next batch */
@@ -73,25 +79,37 @@ static int note_unmatched(struct batch *batch, const char *selector, bool ambigu
 	return 0;
 }
 
-static int select_containers(struct batch *batch, uint64_t deadline_ns)
+static int apply_selectors(struct batch *batch, uint64_t deadline_ns)
 {
-	const Cgperf__V1__SnapshotRequest *request = batch->request;
-
-	if (request->n_selectors == 0 && request->n_pids == 0)
-		return selection_add_all(&batch->selection) ?: 1;
-
-	while (batch->next < request->n_selectors) {
+	batch->selection.deadline_ns = deadline_ns;
+	for (; batch->next < batch->request->n_selectors; batch->next++) {
 		if (monotonic_ns() >= deadline_ns)
 			return 0;
 
-		const char *selector = request->selectors[batch->next++];
+		const char *selector = batch->request->selectors[batch->next];
 		int r = selection_add(&batch->selection, selector);
 		if (r == -ENOENT || r == -ENOTUNIQ)
 			r = note_unmatched(batch, selector, r == -ENOTUNIQ);
 		if (r < 0)
-			return r;
+			return r == -EAGAIN ? 0 : r;
 	}
 	return 1;
+}
+
+static int select_containers(struct batch *batch, uint64_t deadline_ns)
+{
+	uint64_t began_ns;
+	int r;
+
+	if (batch->request->n_selectors == 0 && batch->request->n_pids == 0)
+		return selection_add_all(&batch->selection) ?: 1;
+
+	began_ns = monotonic_ns();
+	r = apply_selectors(batch, deadline_ns);
+	if (r != 0)
+		return r;
+	batch->selecting_ns += min_u64(monotonic_ns() - began_ns, MAX_COUNTED_SLICE_NS);
+	return batch->selecting_ns > MAX_SELECTING_NS ? -ETIME : 0;
 }
 
 static int add_unselected_exits(struct batch *batch, uint64_t deadline_ns)
@@ -374,6 +392,9 @@ static int choose_fields(struct batch *batch, struct problem *why)
 
 static int check_limits(const Cgperf__V1__SnapshotRequest *request, struct problem *why)
 {
+	if (request->n_fields > MAX_FIELDS)
+		return problem_set(why, -E2BIG, "%zu fields, but the limit is %d",
+				   request->n_fields, MAX_FIELDS);
 	if (request->n_pids > REQUEST_MAX_PIDS)
 		return problem_set(why, -E2BIG, "%zu pids, but the limit is %d", request->n_pids,
 				   REQUEST_MAX_PIDS);

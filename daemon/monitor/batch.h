@@ -40,7 +40,8 @@ void batch_divert(struct batch *batch, batch_sink *sink, void *context);
 
 /*
  * Works until the monotonic deadline. Returns 1 once the snapshot is whole, 0 if there is more to
- * do, -E2BIG if the request selects more than max_containers, or -ENOMEM.
+ * do, -E2BIG if the request selects more than max_containers, -ETIME if its selectors take too
+ * long, or -ENOMEM.
  */
 MUST_CHECK int batch_work(struct batch *batch, uint64_t deadline_ns);
 

@@ -3,6 +3,7 @@
 
 #include <fnmatch.h>
 
+#include "common/clock.h"
 #include "common/escape.h"
 
 #define MIN_PREFIX_DIGITS 4
@@ -188,6 +189,79 @@ static int add_matching(struct selection *selection, struct container *first, ma
 	return r;
 }
 
+static void end_scan(struct scan *scan)
+{
+	while (scan->next < scan->n)
+		container_unref(scan->rest[scan->next++]);
+	free(scan->rest);
+	*scan = (struct scan){};
+}
+
+static int try_glob(struct selection *selection, struct container *container, const char *glob)
+{
+	if (!(glob[0] == '/' ? fits_cgroup : fits_id_or_name)(container, glob))
+		return 0;
+	selection->scan.has_matched = true;
+	return add_once(selection, container);
+}
+
+static bool is_out_of_time(const struct selection *selection)
+{
+	return selection->deadline_ns && monotonic_ns() >= selection->deadline_ns;
+}
+
+/* The table may change before the next slice, so those that are still to be tried are held. */
+static int suspend_scan(struct selection *selection, struct container *first)
+{
+	struct scan *scan = &selection->scan;
+
+	scan->rest = reallocarray(NULL, table_live(selection->table) + selection->table->n_exited,
+				  sizeof(struct container *));
+	if (!scan->rest)
+		return -ENOMEM;
+	for (struct container *c = first; c; c = next_candidate(selection, c))
+		scan->rest[scan->n++] = container_ref(c);
+	return -EAGAIN;
+}
+
+static int begin_scan(struct selection *selection, const char *glob)
+{
+	struct container *c = next_candidate(selection, NULL);
+	int r = 0;
+
+	for (; c && r == 0; c = next_candidate(selection, c))
+		r = is_out_of_time(selection) ? suspend_scan(selection, c) :
+						try_glob(selection, c, glob);
+	return r;
+}
+
+static int resume_scan(struct selection *selection, const char *glob)
+{
+	struct scan *scan = &selection->scan;
+	int r = 0;
+
+	while (r == 0 && scan->next < scan->n) {
+		CLEANUP(container_unrefp) struct container *c = scan->rest[scan->next++];
+
+		r = try_glob(selection, c, glob);
+		if (r == 0 && scan->next < scan->n && is_out_of_time(selection))
+			r = -EAGAIN;
+	}
+	return r;
+}
+
+/* In slices, since one try can take as long as the glob's length times the name's. */
+static int add_by_glob(struct selection *selection, const char *glob)
+{
+	int r = (selection->scan.rest ? resume_scan : begin_scan)(selection, glob);
+
+	if (r == 0 && !selection->scan.has_matched)
+		r = -ENOENT;
+	if (r != -EAGAIN)
+		end_scan(&selection->scan);
+	return r;
+}
+
 /* A live container is found by its hash, and earlier ones of the same name among the exited. */
 static int add_exact(struct selection *selection, struct container *live, matcher *matches,
 		     const char *selector)
@@ -233,15 +307,18 @@ static int add_by_prefix(struct selection *selection, const char *prefix)
 
 static int add_escaped(struct selection *selection, const char *selector)
 {
-	struct container *all = next_candidate(selection, NULL);
 	const struct table *table = selection->table;
 	bool is_path = selector[0] == '/';
 	int r;
 
+	if (selection->scan.rest)
+		return add_by_glob(selection, selector);
+
 	if (is_path)
 		r = add_exact(selection, table_find_cgroup(table, selector), is_cgroup, selector);
 	else if (strchr(selector, '='))
-		return add_matching(selection, all, has_label, selector);
+		return add_matching(selection, next_candidate(selection, NULL), has_label,
+				    selector);
 	else
 		r = add_exact(selection, table_find_id(table, selector), is_id, selector);
 
@@ -249,7 +326,7 @@ static int add_escaped(struct selection *selection, const char *selector)
 	if (r == -ENOENT && !is_path)
 		r = add_by_name(selection, selector);
 	if (r == -ENOENT && strpbrk(selector, "*?["))
-		r = add_matching(selection, all, is_path ? fits_cgroup : fits_id_or_name, selector);
+		r = add_by_glob(selection, selector);
 	return r == -ENOENT ? add_by_prefix(selection, selector) : r;
 }
 
@@ -265,12 +342,16 @@ int selection_add(struct selection *selection, const char *selector)
 		as_shown[--n] = '\0';
 
 	/* A name may come from our output, or straight from the kernel. */
-	r = as_shown ? add_escaped(selection, as_shown) : -ENOMEM;
-	if (r != -ENOENT || !strchr(selector, '%'))
-		return r;
+	if (!selection->scan.is_raw) {
+		r = as_shown ? add_escaped(selection, as_shown) : -ENOMEM;
+		if (r != -ENOENT || !strchr(selector, '%'))
+			return r;
+	}
 
 	as_raw = escape(selector);
-	return as_raw ? add_escaped(selection, as_raw) : -ENOMEM;
+	r = as_raw ? add_escaped(selection, as_raw) : -ENOMEM;
+	selection->scan.is_raw = r == -EAGAIN;
+	return r;
 }
 
 int selection_add_all(struct selection *selection)
@@ -287,6 +368,7 @@ int selection_add_all(struct selection *selection)
 
 void selection_done(struct selection *selection)
 {
+	end_scan(&selection->scan);
 	HASH_CLEAR(hh, selection->members);
 	arena_done(&selection->arena);
 	while (selection->n > 0)

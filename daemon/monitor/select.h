@@ -4,13 +4,22 @@
 #include "common/arena.h"
 #include "daemon/monitor/table.h"
 
-/* A set of containers, with a reference to each. Starts out zeroed but for the first four. */
+/* How far a glob has got. */
+struct scan {
+	struct container **rest; /* with references from the next on; NULL unless suspended */
+	size_t n, next;
+	bool has_matched;
+	bool is_raw; /* the selector is being taken as the kernel spells names */
+};
+
+/* A set of containers, with a reference to each. Starts out zeroed but for the first five. */
 struct selection {
 	const struct table *table;
 	bool with_exited;
 	size_t limit; /* on its size; 0 for none */
 
 	uint64_t exited_after; /* a serial; earlier exits are not selected */
+	uint64_t deadline_ns;  /* monotonic; 0 for none */
 
 	struct container **items;
 	size_t n;
@@ -18,6 +27,7 @@ struct selection {
 	size_t capacity;
 	struct member *members;
 	struct arena arena;
+	struct scan scan;
 };
 
 /* Adds one that is not in it yet. Returns 0, -E2BIG past its limit, or -ENOMEM. */
@@ -28,7 +38,8 @@ MUST_CHECK int selection_add_all(struct selection *selection);
 
 /*
  * Adds what a selector selects, as cgperf(1) describes. Returns 0, -ENOENT if that is nothing,
- * -ENOTUNIQ for a prefix of several ids, -E2BIG past the limit, or -ENOMEM.
+ * -ENOTUNIQ for a prefix of several ids, -E2BIG past the limit, or -ENOMEM. At the deadline it may
+ * give -EAGAIN, and must then be called again with the same selector.
  */
 MUST_CHECK int selection_add(struct selection *selection, const char *selector);
 

@@ -142,17 +142,40 @@ static void test_selectors(void **state)
 		{ "/docker/* cafe", "ab", -E2BIG, .limit = 2 },
 	};
 
-	for (size_t i = 0; i < ARRAY_SIZE(cases); i++) {
+	/* In one go, and then with a deadline that has always passed. */
+	for (size_t run = 0; run < 2 * ARRAY_SIZE(cases); run++) {
+		size_t i = run / 2;
 		CLEANUP(strv_done) struct strv selectors = split(cases[i].selectors, " ");
 		CLEANUP(selection_done)
-		struct selection selection = { &table, cases[i].with_exited, cases[i].limit };
+		struct selection selection = { &table, cases[i].with_exited, cases[i].limit,
+					       .deadline_ns = run % 2 };
 		int r = selectors.n ? 0 : selection_add_all(&selection);
 
-		for (size_t j = 0; j < selectors.n; j++)
+		for (size_t j = 0; j < selectors.n; j += r != -EAGAIN)
 			r = selection_add(&selection, selectors.items[j]);
 		expect_int(cases[i].selectors, r, cases[i].error);
 		expect_text(cases[i].selectors, letters_of(&selection).text, cases[i].want);
 	}
+}
+
+static void test_a_glob_yields_and_the_table_may_change_meanwhile(void **state)
+{
+	CLEANUP(selection_done) struct selection selection = { &table, .deadline_ns = 1 };
+	CLEANUP(selection_done) struct selection abandoned = selection;
+	struct container *leaving = table_find_id(&table, "beef");
+	size_t n_live = table_live(&table), yields = 1;
+	int r;
+
+	assert_int_equal(selection_add(&selection, "/lxc/*"), -EAGAIN);
+	assert_int_equal(selection_add(&abandoned, "/lxc/*"), -EAGAIN);
+	selection_unlist_name(&table, leaving);
+	table_remove(&table, leaving);
+
+	while ((r = selection_add(&selection, "/lxc/*")) == -EAGAIN)
+		yields++;
+	assert_ok(r);
+	assert_int_equal(yields, n_live);
+	expect_text("selection", letters_of(&selection).text, "ef");
 }
 
 static void test_a_selection_outlives_the_table(void **state)
@@ -183,6 +206,7 @@ int main(void)
 {
 	const struct CMUnitTest tests[] = {
 		select_test(test_selectors),
+		select_test(test_a_glob_yields_and_the_table_may_change_meanwhile),
 		select_test(test_a_selection_outlives_the_table),
 		select_test(test_the_exited_are_bounded_in_number_and_age),
 	};
