@@ -6,7 +6,8 @@ kernel_libcgroups_la_SOURCES = \
 	kernel/cgroup/held.c kernel/cgroup/held.h \
 	kernel/cgroup/mounts.c kernel/cgroup/mounts.h \
 	kernel/cgroup/tree.c kernel/cgroup/tree.h \
-	kernel/cgroup/usage.c kernel/cgroup/usage.h
+	kernel/cgroup/usage.c kernel/cgroup/usage.h \
+	kernel/cgroup/watches.c kernel/cgroup/watches.h
 kernel_libcgroups_la_LIBADD = $(CGROUP_LIBS)
 
 kernel_libcounters_la_SOURCES = \

@@ -33,6 +33,7 @@ static int identify(struct container *container, const struct container_identity
 	bool believed = recognition && !identity->nested;
 
 	container->nested = identity->nested;
+	container->tenant_bytes = identity->tenant ? strlen(identity->tenant) : 0;
 	container->runtime = recognition ? recognition->runtime : NULL;
 	container->cgroup = escape(identity->path);
 	container->id = escape(believed && !identity->id_taken ? recognition->id : identity->path);

@@ -47,6 +47,8 @@ struct container {
 
 	UT_hash_handle by_id, by_cgroup;
 	struct container *prev, *next; /* among the exited */
+	unsigned tenant_bytes;	       /* of its path that are its tenant's; 0 below none */
+	unsigned later_exits;	       /* of that tenant's containers */
 	struct namesakes *namesakes;   /* while it is listed by its name */
 	struct container *namesake_prev, *namesake_next;
 
@@ -57,6 +59,7 @@ struct container_identity {
 	const char *path;		       /* as the kernel has it */
 	const struct recognition *recognition; /* NULL for a cgroup that only a glob chose */
 	struct container *parent;
+	const char *tenant; /* the path of the one above it, or NULL */
 	bool nested;
 	bool id_taken; /* by another live container */
 };

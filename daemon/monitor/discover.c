@@ -54,9 +54,11 @@ static void count_in_ancestors(struct tree_node *node, bool added)
 static void set_refusal(struct monitor *monitor, struct place *place, int refusal)
 {
 	if (place->refusal)
-		DL_DELETE(monitor->refused, place);
-	if (refusal)
-		DL_APPEND(monitor->refused, place);
+		DL_DELETE(*place->refused_in, place);
+	if (refusal) {
+		place->refused_in = &monitor->refused[tree_tenant_above(place->node) != NULL];
+		DL_APPEND(*place->refused_in, place);
+	}
 	place->refusal = refusal;
 }
 
@@ -83,8 +85,51 @@ static void drop_container(struct monitor *monitor, struct place *place, bool ex
 	container->node = NULL;
 	place->container = NULL;
 	count_in_ancestors(place->node, false);
+	if (place->lodger_prev)
+		DL_DELETE2(monitor->lodgers, place, lodger_prev, lodger_next);
+	place->lodger_prev = NULL;
 	naming_remove(monitor->naming, container);
 	table_remove(&monitor->table, container);
+}
+
+static size_t lodgers_of(const struct tree_node *tenant)
+{
+	const struct place *place = tenant ? tenant->data : NULL;
+
+	return place ? place->containers_below : 0;
+}
+
+/*
+ * Room is short for a container. Finds who has to make way: the newest below the tenant that has
+ * the most, if that is more than the claimant's own tenant will have.
+ */
+static struct place *find_lodger(const struct monitor *monitor, const struct tree_node *claimant,
+				 bool for_counters)
+{
+	const struct tree_node *own = tree_tenant_above(claimant);
+	size_t most = own ? lodgers_of(own) + 1 : 0;
+	struct place *place, *found = NULL;
+
+	DL_FOREACH2 (monitor->lodgers, place, lodger_next) {
+		size_t n = lodgers_of(tree_tenant_above(place->node));
+
+		if (n > most && (for_counters ? place->tally != NULL : !place->containers_below)) {
+			most = n;
+			found = place;
+		}
+	}
+	return found;
+}
+
+static bool make_room_in_table(struct monitor *monitor, const struct tree_node *claimant)
+{
+	struct place *lodger = find_lodger(monitor, claimant, false);
+
+	if (!lodger)
+		return false;
+	drop_container(monitor, lodger, false);
+	set_refusal(monitor, lodger, REFUSED_TABLE_FULL);
+	return true;
 }
 
 static bool is_matched(const struct monitor *monitor, const struct tree_node *node)
@@ -115,14 +160,15 @@ static int make_container(struct monitor *monitor, const struct tree_node *node,
 		.path = node->path,
 		.recognition = recognition,
 		.parent = above->container,
+		.tenant = above->tenant ? above->tenant->node->path : NULL,
 		.nested = above->nested,
 		.id_taken = id && table_find_id(&monitor->table, id),
 	};
 
-	if (table_live(&monitor->table) >= MAX_CONTAINERS)
-		return REFUSED_TABLE_FULL;
 	if (above->tenant && above->tenant->containers_below >= TENANT_MAX_CONTAINERS)
 		return REFUSED_TENANT_FULL;
+	if (table_live(&monitor->table) >= MAX_CONTAINERS && !make_room_in_table(monitor, node))
+		return REFUSED_TABLE_FULL;
 	if (!id || container_new(&identity, &container) < 0 ||
 	    table_add(&monitor->table, container) < 0)
 		return -ENOMEM;
@@ -154,20 +200,34 @@ static int add_container(struct monitor *monitor, struct place *place, const str
 	container->node = node;
 	place->container = container;
 	count_in_ancestors(node, true);
+	if (above->tenant)
+		DL_PREPEND2(monitor->lodgers, place, lodger_prev, lodger_next);
 	log_write(LOG_DEBUG, "containers", container->cgroup, "found: %s", container->id);
 	return 0;
+}
+
+/* Whether somebody other than the host makes the cgroups below it. */
+static bool is_tenant(const struct monitor *monitor, const struct place *place,
+		      const struct ancestry *above)
+{
+	const struct tree_node *node = place->node;
+
+	if (above->tenant || !cgroup_within(node->path, monitor->root))
+		return false;
+	if (place->is_container)
+		return !layout_is_containerd(node->path);
+	return layout_is_users(node->path) && !layout_is_users(node->parent->path);
 }
 
 static unsigned roles_of(const struct monitor *monitor, const struct place *place,
 			 const struct ancestry *above)
 {
-	const struct tree_node *node = place->node;
-	bool is_user = layout_is_users(node->path) && !layout_is_users(node->parent->path);
+	bool is_listed = place->container || !place->is_container;
 
-	if (!cgroup_within(node->path, monitor->root))
+	if (!cgroup_within(place->node->path, monitor->root))
 		return 0;
 	return (place->container ? TRACK_COUNT : 0) | (above->tally ? 0 : TRACK_NURSERY) |
-	       (!above->tenant && (place->container || is_user) ? TRACK_TENANT : 0);
+	       (place->node->max_descendants && is_listed ? TRACK_TENANT : 0);
 }
 
 static int add_tally(struct monitor *monitor, struct place *place, const struct ancestry *above)
@@ -208,6 +268,20 @@ static int update_container(struct monitor *monitor, struct place *place, int tr
 	return is_new || restart ? measure_begin(monitor, container, is_new) : 0;
 }
 
+static bool free_descriptors(struct monitor *monitor, const struct tree_node *claimant)
+{
+	struct place *lodger = find_lodger(monitor, claimant, true);
+
+	if (!lodger)
+		return false;
+	/* The container still names its tally, and so starts over. */
+	engine_untrack(monitor->engine, TAKE_PTR(lodger->tally));
+	if (update_container(monitor, lodger, -EMFILE) < 0)
+		drop_container(monitor, lodger, false);
+	set_refusal(monitor, lodger, -EMFILE);
+	return true;
+}
+
 /* Gives a place the container and the tally that it should have. Returns whether either changed. */
 static bool settle(struct monitor *monitor, struct place *place)
 {
@@ -228,16 +302,18 @@ static bool settle(struct monitor *monitor, struct place *place)
 		changed |= place->container || place->is_container != was_container;
 	}
 
+	place->node->max_descendants = is_tenant(monitor, place, &above) ? TENANT_MAX_CGROUPS : 0;
 	roles = roles_of(monitor, place, &above);
 	if ((roles & TRACK_COUNT) != (place->roles & TRACK_COUNT))
 		drop_tally(monitor, place);
 	place->roles = roles;
-	place->node->max_descendants = roles & TRACK_TENANT ? TENANT_MAX_CGROUPS : 0;
 
 	if (counting >= 0 && above.tally)
 		engine_reparent(monitor->engine, place->ids[counting], above.tally);
 	if (!place->tally && roles) {
 		track_error = add_tally(monitor, place, &above);
+		if (track_error == -EMFILE && free_descriptors(monitor, place->node))
+			track_error = add_tally(monitor, place, &above);
 		changed |= track_error == 0;
 	}
 	if (place->container && update_container(monitor, place, track_error) < 0) {
@@ -358,18 +434,25 @@ void discover_review(struct monitor *monitor)
 	review(monitor, tree_top(monitor->tree));
 }
 
-void discover_retry(struct monitor *monitor, uint64_t deadline_ns)
+static void retry_list(struct monitor *monitor, struct place **refused)
 {
-	const struct place *last = monitor->refused ? monitor->refused->prev : NULL;
+	const struct place *last = *refused ? (*refused)->prev : NULL;
+	uint64_t deadline_ns = monotonic_ns() + SLICE_NS;
 
 	/* One that is refused again goes to the end of the list. */
-	for (bool done = false; !done && monitor->refused && monotonic_ns() < deadline_ns;) {
-		struct place *place = monitor->refused;
+	for (bool done = false; !done && *refused && monotonic_ns() < deadline_ns;) {
+		struct place *place = *refused;
 
 		done = place == last;
 		if (settle(monitor, place))
 			review_children(monitor, place->node);
 	}
+}
+
+void discover_retry(struct monitor *monitor)
+{
+	for (size_t i = 0; i < ARRAY_SIZE(monitor->refused); i++)
+		retry_list(monitor, &monitor->refused[i]);
 }
 
 static void vacate_subtree(struct monitor *monitor, struct tree_node *node)

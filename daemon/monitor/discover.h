@@ -20,8 +20,8 @@ struct tree_callbacks discover_callbacks(struct monitor *monitor);
 /* Decides anew for every cgroup, after the globs have changed. */
 void discover_review(struct monitor *monitor);
 
-/* Tries again what was refused, in turn, until the monotonic deadline. */
-void discover_retry(struct monitor *monitor, uint64_t deadline_ns);
+/* Tries again what was refused, in turn, for a slice or two. */
+void discover_retry(struct monitor *monitor);
 
 /* Lets go of every place, before the tree is freed. */
 void discover_done(struct monitor *monitor);

@@ -16,7 +16,6 @@
 
 #define TIDY_EVERY_NS NS_PER_S
 #define TIDIES_PER_RESCAN 5
-#define ALL_TICKETS UINT64_MAX
 
 static void start_timer(struct event *timer, uint64_t ns)
 {
@@ -42,7 +41,7 @@ bool monitor_discover(struct monitor *monitor, uint64_t ticket, uint64_t deadlin
 
 static void tidy(struct monitor *monitor)
 {
-	discover_retry(monitor, monotonic_ns() + SLICE_NS);
+	discover_retry(monitor);
 	engine_commit(monitor->engine);
 	engine_tidy(monitor->engine);
 	if (!cursors_await(monitor, monitor->table.exited))
@@ -64,7 +63,7 @@ static void on_work(evutil_socket_t fd, short what, void *context)
 
 	if (monitor->tidy_due && monitor_discover(monitor, monitor->tidy_ticket, deadline_ns))
 		tidy(monitor);
-	if (!monitor_discover(monitor, ALL_TICKETS, deadline_ns) || !done || monitor->tidy_due)
+	if (!monitor_discover(monitor, TREE_EVERYTHING, deadline_ns) || !done || monitor->tidy_due)
 		start_timer(monitor->on_work, 0);
 }
 
@@ -178,10 +177,8 @@ static int start_tree(struct monitor *monitor, struct problem *why)
 
 static void first_scan(struct monitor *monitor)
 {
-	uint64_t ticket = tree_poll(monitor->tree);
-
 	/* In slices, since counting begins for good at the end of each. */
-	while (!monitor_discover(monitor, ticket, monotonic_ns() + SLICE_NS))
+	while (!monitor_discover(monitor, TREE_EVERYTHING, monotonic_ns() + SLICE_NS))
 		continue;
 	log_info("service", "version %s, %s engine, cgroup %s, %zu containers below %s",
 		 PACKAGE_VERSION, engine_info(monitor->engine)->name,
@@ -256,6 +253,7 @@ void monitor_free(struct monitor *monitor)
 	events_done(&monitor->events);
 	mounts_done(&monitor->mounts);
 	strv_done(&monitor->health.warnings);
+	strv_done(&monitor->health.logged);
 	strv_done(&monitor->match);
 	free(monitor->cpu_model);
 	free(monitor->host_root);

@@ -21,7 +21,9 @@ struct place {
 	unsigned roles; /* of the tally */
 
 	int refusal; /* why it lacks the container or the tally that it should have; or 0 */
-	struct place *prev, *next; /* among the refused */
+	struct place **refused_in; /* the list that it is then in */
+	struct place *prev, *next;
+	struct place *lodger_prev, *lodger_next;
 
 	/* Its own throttling, read once a batch for all containers below it. */
 	struct {
@@ -52,7 +54,8 @@ struct monitor {
 	struct naming *naming;
 	struct table table;
 	struct container *host;
-	struct place *refused;
+	struct place *refused[2]; /* the second for those below tenants, which hold up no others */
+	struct place *lodgers;	  /* of the containers below tenants, newest first */
 
 	struct cursor *cursors;
 	struct timeline timeline;
@@ -75,8 +78,10 @@ struct monitor {
 		double charges_per_second;
 		struct cpu_mark {
 			uint64_t at_ns, cpu_ns;
-		} older, newer;	      /* of the daemon's own CPU time */
-		struct strv warnings; /* as last logged */
+		} older, newer; /* of the daemon's own CPU time */
+		struct strv warnings;
+		struct strv logged; /* those of late, whether or not they still stand */
+		uint64_t logged_since_ns;
 	} health;
 
 	struct event *on_tree, *on_hotplug, *on_tick, *on_tidy, *on_work;

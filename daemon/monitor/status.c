@@ -11,6 +11,8 @@
 
 /* How long something that happened once stays among the warnings. */
 #define MISHAP_SHOWN_NS (600 * NS_PER_S)
+/* How often a warning that comes and goes may be logged. */
+#define LOG_AGAIN_NS (600 * NS_PER_S)
 
 /* Warnings are logged when their text is new, so they hold no number that keeps changing. */
 
@@ -70,9 +72,10 @@ static int warn_of_refusals(const struct monitor *monitor, struct strv *warnings
 	const struct place *place;
 	int r = 0;
 
-	DL_FOREACH (monitor->refused, place)
-		if (r == 0 && !TAKE(seen[(uint8_t)-place->refusal], true))
-			r = warn_of_refusal(place->refusal, warnings);
+	for (size_t i = 0; i < ARRAY_SIZE(monitor->refused); i++)
+		DL_FOREACH (monitor->refused[i], place)
+			if (r == 0 && !TAKE(seen[(uint8_t)-place->refusal], true))
+				r = warn_of_refusal(place->refusal, warnings);
 	return r;
 }
 
@@ -98,6 +101,11 @@ static int warn_of_tree(const struct monitor *monitor, struct strv *warnings)
 		r = strv_addf(warnings,
 			      "%s has more than %d cgroups below it; the rest count only for it",
 			      stats.truncated, TENANT_MAX_CGROUPS);
+	if (r == 0 && stats.flooding)
+		r = strv_addf(warnings,
+			      "%s changes its cgroups more than %d times a second; "
+			      "containers nested in it are found late, or count only for it",
+			      stats.flooding, TENANT_MAX_CHANGES_PER_S);
 	return r;
 }
 
@@ -161,6 +169,15 @@ static void note_mishaps(struct mishaps *mishaps, uint64_t n, uint64_t now_ns)
 		mishaps->last_ns = now_ns;
 }
 
+/* A tenant can make a warning come and go at will, and must not fill the log that way. */
+static int log_if_new(struct health *health, const char *warning)
+{
+	if (strv_contains(&health->warnings, warning) || strv_contains(&health->logged, warning))
+		return 0;
+	log_warning("health", "%s", warning);
+	return strv_add(&health->logged, warning);
+}
+
 static int refresh_warnings(struct monitor *monitor)
 {
 	CLEANUP(strv_done) struct strv warnings = {};
@@ -174,11 +191,14 @@ static int refresh_warnings(struct monitor *monitor)
 	if (r < 0)
 		return r;
 
+	if (now_ns - health->logged_since_ns >= LOG_AGAIN_NS) {
+		strv_done(&health->logged);
+		health->logged_since_ns = now_ns;
+	}
 	for (size_t i = 0; i < warnings.n; i++)
-		if (!strv_contains(&health->warnings, warnings.items[i]))
-			log_warning("health", "%s", warnings.items[i]);
+		r = log_if_new(health, warnings.items[i]) ?: r;
 	SWAP(health->warnings, warnings);
-	return 0;
+	return r;
 }
 
 void status_watch(struct monitor *monitor)

@@ -37,12 +37,37 @@ static void forget(struct table *table, struct container *exited)
 	container_unref(exited);
 }
 
-/* A tenant can make nested containers exit at will, and must not push out all others. */
-static void make_room(struct table *table)
+static bool have_one_tenant(const struct container *a, const struct container *b)
+{
+	return a->tenant_bytes == b->tenant_bytes && memcmp(a->path, b->path, a->tenant_bytes) == 0;
+}
+
+/*
+ * A tenant can make nested containers exit at will. So they have a room of their own, and there the
+ * oldest of the tenant with the most makes way. A tenant's leave only from the oldest on.
+ */
+static void add_nested_exit(struct table *table, struct container *container)
+{
+	struct container *exited, *surplus = container;
+
+	DL_FOREACH (table->exited, exited) {
+		if (!exited->nested || exited == container)
+			continue;
+		exited->later_exits += have_one_tenant(exited, container);
+		if (surplus == container || exited->later_exits > surplus->later_exits)
+			surplus = exited;
+	}
+	if (++table->n_exited_nested > MAX_EXITED)
+		forget(table, surplus);
+}
+
+static void add_top_exit(struct table *table)
 {
 	struct container *oldest = table->exited;
 
-	while (table->n_exited_nested > MAX_EXITED / 2 && !oldest->nested && oldest->next)
+	if (table->n_exited - table->n_exited_nested <= MAX_EXITED)
+		return;
+	while (oldest->nested && oldest->next)
 		oldest = oldest->next;
 	forget(table, oldest);
 }
@@ -65,9 +90,11 @@ void table_remove(struct table *table, struct container *container)
 
 	container->exit_serial = ++table->last_exit_serial;
 	DL_APPEND(table->exited, container);
-	table->n_exited_nested += container->nested;
-	if (++table->n_exited > MAX_EXITED)
-		make_room(table);
+	table->n_exited++;
+	if (container->nested)
+		add_nested_exit(table, container);
+	else
+		add_top_exit(table);
 }
 
 void table_expire(struct table *table, uint64_t now_ns)

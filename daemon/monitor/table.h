@@ -4,7 +4,7 @@
 #include "daemon/monitor/container.h"
 
 #define MAX_CONTAINERS 16384
-#define MAX_EXITED 1024
+#define MAX_EXITED 1024 /* and as many again that are nested */
 #define EXITED_KEPT_NS (300 * NS_PER_S)
 
 /* The live containers, and those that exited lately. Starts out zeroed. */

@@ -5,38 +5,24 @@
  */
 #include "kernel/cgroup/tree.h"
 
-#include <sys/inotify.h>
-#include <sys/ioctl.h>
 #include <sys/stat.h>
 
 #include "common/clock.h"
 #include "common/folder.h"
-
-#define DIRECTORY_EVENTS (IN_CREATE | IN_DELETE | IN_MOVED_FROM | IN_MOVED_TO | IN_ONLYDIR)
-
-/* Watches on files, which come after those on a node's directories. */
-#define TASKS_WATCH MAX_HIERARCHIES
-#define KILLS_WATCH (MAX_HIERARCHIES + 1)
-
-struct watch {
-	int wd;
-	int index; /* in the node's watches */
-	struct tree_node *node;
-	UT_hash_handle hh;
-};
+#include "kernel/cgroup/watches.h"
 
 struct tree {
 	const struct mounts *mounts;
 	struct tree_callbacks callbacks;
 	char *root;
-	int fd;
+	struct watches watches;
 	struct tree_node *top;
-	struct tree_node *nodes; /* by path */
-	struct watch *watches;	 /* by descriptor */
-	struct tree_node *queue; /* in order of ticket */
+	struct tree_node *nodes;    /* by path */
+	struct tree_node *queue;    /* in order of ticket */
+	struct tree_node *deferred; /* taken off the queue, since their tenants are flooding */
+	struct tree_node *limited;  /* the tenants that are truncated or flooding */
 	uint64_t last_ticket;
 	uint64_t overflows;
-	size_t n_truncated;
 	int error; /* met since the last rescan began */
 };
 
@@ -53,52 +39,70 @@ bool tree_node_exists(const struct tree_node *node)
 	return false;
 }
 
-static void forget_watch(struct tree *tree, struct watch *watch)
+static struct tree_node *tenant_at(struct tree_node *node)
 {
-	watch->node->watches[watch->index] = NULL;
-	assert(tree->watches);
-	HASH_DEL(tree->watches, watch);
-	free(watch);
+	while (node && !node->max_descendants)
+		node = node->parent;
+	return node;
 }
 
-/* The kernel keeps the watch of a removed cgroup, and with it the inode, until told otherwise. */
-static void remove_watch(struct tree *tree, struct watch *watch)
+struct tree_node *tree_tenant_above(const struct tree_node *node)
 {
-	if (!watch)
-		return;
-	inotify_rm_watch(tree->fd, watch->wd);
-	forget_watch(tree, watch);
+	return tenant_at(node->parent);
 }
 
-/* Returns 1 if the watch is new, 0 if the node had it, or a negative errno. */
-static int add_watch(struct tree *tree, struct tree_node *node, int index, const char *path)
+static void set_limited(struct tree *tree, struct tree_node *node, bool truncated, enum flood flood)
 {
-	int wd = inotify_add_watch(tree->fd, path,
-				   index >= TASKS_WATCH ? IN_MODIFY : DIRECTORY_EVENTS);
-	struct watch *watch;
+	bool was = node->truncated || node->flood, is = truncated || flood;
 
-	if (wd < 0)
-		return last_error();
+	if (was && !is)
+		DL_DELETE2(tree->limited, node, limited_prev, limited_next);
+	if (is && !was)
+		DL_APPEND2(tree->limited, node, limited_prev, limited_next);
+	node->truncated = truncated;
+	node->flood = flood;
+}
 
-	HASH_FIND_INT(tree->watches, &wd, watch);
-	if (watch && watch == node->watches[index])
-		return 0;
-	if (watch) /* v1 can rename a cgroup, and the watch follows it */
-		forget_watch(tree, watch);
-	remove_watch(tree, node->watches[index]);
+/* Counts a change against a tenant, which may be NULL. Returns whether it is now muted. */
+static bool charge(struct tree *tree, struct tree_node *tenant)
+{
+	uint64_t now_ns;
 
-	watch = malloc(sizeof(*watch));
-	if (watch) {
-		*watch = (struct watch){ .wd = wd, .index = index, .node = node };
-		HASH_ADD_INT(tree->watches, wd, watch);
+	if (!tenant)
+		return false;
+	now_ns = monotonic_ns();
+	if (now_ns - tenant->changes_since_ns >= NS_PER_S) {
+		tenant->changes_since_ns = now_ns;
+		tenant->changes = 0;
 	}
-	if (!watch || !HASH_ADDED(watch->hh)) {
-		free(watch);
-		inotify_rm_watch(tree->fd, wd);
-		return -ENOMEM;
+	if (++tenant->changes > TENANT_MAX_CHANGES_PER_S)
+		set_limited(tree, tenant, tenant->truncated, FLOOD_MUTED);
+	return tenant->flood == FLOOD_MUTED;
+}
+
+/* The two on files go together, since they come together. */
+static void unwatch(struct tree *tree, struct tree_node *node, int index)
+{
+	if (index >= TASKS_WATCH) {
+		watches_remove(&tree->watches, node->watches[KILLS_WATCH]);
+		index = TASKS_WATCH;
 	}
-	node->watches[index] = watch;
-	return 1;
+	watches_remove(&tree->watches, node->watches[index]);
+}
+
+/* When the kernel has no more watches to give, those below tenants make way for all others. */
+static int watch(struct tree *tree, struct tree_node *node, int index, const char *path)
+{
+	bool expendable = tree_tenant_above(node);
+	int r = watches_add(&tree->watches, node, index, path, expendable);
+
+	if (r != -ENOSPC)
+		return r;
+	tree->error = r;
+	if (expendable || !tree->watches.expendable)
+		return r;
+	unwatch(tree, tree->watches.expendable->node, tree->watches.expendable->index);
+	return watches_add(&tree->watches, node, index, path, expendable);
 }
 
 static int node_new(struct tree *tree, struct tree_node *parent, const char *path,
@@ -126,12 +130,6 @@ static int node_new(struct tree *tree, struct tree_node *parent, const char *pat
 	return 0;
 }
 
-static void set_truncated(struct tree *tree, struct tree_node *node, bool truncated)
-{
-	tree->n_truncated += (int)truncated - (int)node->truncated;
-	node->truncated = truncated;
-}
-
 /* Frees a node that stands for nothing any more, and the ancestors that only it kept. */
 static void prune(struct tree *tree, struct tree_node *node)
 {
@@ -140,7 +138,7 @@ static void prune(struct tree *tree, struct tree_node *node)
 
 		for (struct tree_node *above = parent; above; above = above->parent)
 			above->descendants--;
-		set_truncated(tree, node, false);
+		set_limited(tree, node, false, FLOOD_NONE);
 		DL_DELETE(parent->children, node);
 		HASH_DELETE(by_path, tree->nodes, node);
 		free(node);
@@ -148,20 +146,11 @@ static void prune(struct tree *tree, struct tree_node *node)
 	}
 }
 
-static bool has_room_below(struct tree *tree, struct tree_node *node)
-{
-	for (; node; node = node->parent)
-		if (node->max_descendants && node->descendants >= node->max_descendants) {
-			set_truncated(tree, node, true);
-			return false;
-		}
-	return true;
-}
-
 /* Finds or makes a child's node. Returns 0, -ENOENT for one to ignore, -EDQUOT or -ENOMEM. */
 static int child_of(struct tree *tree, struct tree_node *parent, const char *name,
 		    struct tree_node **ret)
 {
+	struct tree_node *tenant = tenant_at(parent);
 	char path[PATH_MAX];
 	int length, r;
 
@@ -174,8 +163,12 @@ static int child_of(struct tree *tree, struct tree_node *parent, const char *nam
 	HASH_FIND(by_path, tree->nodes, path, (size_t)length, *ret);
 	if (*ret)
 		return 0;
-	if (!has_room_below(tree, parent))
+	if (tenant && length > TENANT_MAX_PATH_BYTES)
+		return -ENOENT;
+	if (tenant && tenant->descendants >= tenant->max_descendants) {
+		set_limited(tree, tenant, true, tenant->flood);
 		return -EDQUOT;
+	}
 
 	r = node_new(tree, parent, path, ret);
 	if (r < 0)
@@ -193,15 +186,30 @@ static void enqueue(struct tree *tree, struct tree_node *node, unsigned hierarch
 	node->relist |= relist;
 }
 
+static void dequeue(struct tree *tree, struct tree_node *node)
+{
+	struct tree_node **queue = TAKE(node->deferred, false) ? &tree->deferred : &tree->queue;
+
+	DL_DELETE2(*queue, node, queue_prev, queue_next);
+}
+
 /* What a listing turns up is part of the same piece of work, so it goes first. */
 static void enqueue_child(struct tree *tree, struct tree_node *child, unsigned hierarchies)
 {
+	const struct tree_node *parent = child->parent;
+
 	if (child->stale)
-		DL_DELETE2(tree->queue, child, queue_prev, queue_next);
+		dequeue(tree, child);
 	DL_PREPEND2(tree->queue, child, queue_prev, queue_next);
-	child->ticket = child->parent->ticket;
+	child->ticket = parent->ticket;
 	child->stale |= hierarchies;
-	child->relist |= child->parent->relist;
+	child->relist |= parent->relist;
+
+	/* One rename can turn up a whole subtree. But a relisting is none of the tenant's doing. */
+	if (parent->relist)
+		child->stale |= parent->stale & BIT(TASKS_WATCH);
+	else
+		charge(tree, tree_tenant_above(child));
 }
 
 static void list_children(struct tree *tree, struct tree_node *node, int h)
@@ -245,7 +253,7 @@ static void drop_below(struct tree *tree, struct tree_node *node, int h)
 		if (!child->cgroup.ids[h])
 			continue;
 		drop_directory(tree, child, h);
-		remove_watch(tree, child->watches[h]);
+		unwatch(tree, child, h);
 		tree->callbacks.changed(tree->callbacks.context, child);
 		prune(tree, child);
 	}
@@ -256,8 +264,8 @@ static void drop_directory(struct tree *tree, struct tree_node *node, int h)
 {
 	drop_below(tree, node, h);
 	if (h == tree->mounts->of[CONTROLLER_V2]) {
-		remove_watch(tree, node->watches[TASKS_WATCH]);
-		remove_watch(tree, node->watches[KILLS_WATCH]);
+		unwatch(tree, node, TASKS_WATCH);
+		node->wants_tasks = false;
 	}
 	node->cgroup.ids[h] = 0;
 }
@@ -291,7 +299,7 @@ static bool look(struct tree *tree, struct tree_node *node, int h)
 
 	/* Watch first: what happens after the stat and the listing is then reported. */
 	if (streq(node->path, hierarchy->top) || node->parent->cgroup.ids[h]) {
-		watched = add_watch(tree, node, h, path);
+		watched = watch(tree, node, h, path);
 		if (stat(path, &st) < 0 || !S_ISDIR(st.st_mode))
 			st.st_ino = 0;
 	}
@@ -300,7 +308,7 @@ static bool look(struct tree *tree, struct tree_node *node, int h)
 		drop_directory(tree, node, h);
 	node->cgroup.ids[h] = st.st_ino;
 	if (!st.st_ino) {
-		remove_watch(tree, node->watches[h]);
+		unwatch(tree, node, h);
 		return false;
 	}
 
@@ -315,9 +323,11 @@ static void serve(struct tree *tree, struct tree_node *node)
 	struct cgroup_ref before = node->cgroup;
 	unsigned to_list = 0;
 
-	DL_DELETE2(tree->queue, node, queue_prev, queue_next);
-	if (node->stale & BIT(TASKS_WATCH))
+	if (node->wants_tasks &&
+	    ((node->stale & BIT(TASKS_WATCH)) || (node->relist && !node->watches[TASKS_WATCH]))) {
+		tree_watch_tasks(tree, node);
 		tree->callbacks.tasks_changed(tree->callbacks.context, node);
+	}
 	for (int h = 0; h < tree->mounts->n; h++)
 		if ((node->stale & BIT(h)) && look(tree, node, h))
 			to_list |= BIT(h);
@@ -336,12 +346,27 @@ static void serve(struct tree *tree, struct tree_node *node)
 	prune(tree, node);
 }
 
+static struct tree_node *next_due(const struct tree *tree, uint64_t ticket)
+{
+	if (tree->queue && tree->queue->ticket <= ticket)
+		return tree->queue;
+	return ticket == TREE_EVERYTHING ? tree->deferred : NULL;
+}
+
 bool tree_work(struct tree *tree, uint64_t ticket, uint64_t deadline_ns)
 {
-	while (tree->queue && tree->queue->ticket <= ticket) {
+	for (struct tree_node *node; (node = next_due(tree, ticket));) {
+		const struct tree_node *tenant = tree_tenant_above(node);
+		bool defer = tenant && tenant->flood && !node->deferred;
+
 		if (monotonic_ns() >= deadline_ns)
 			return false;
-		serve(tree, tree->queue);
+		dequeue(tree, node);
+		node->deferred = defer;
+		if (defer)
+			DL_APPEND2(tree->deferred, node, queue_prev, queue_next);
+		else
+			serve(tree, node);
 	}
 	return true;
 }
@@ -352,48 +377,28 @@ static void rescan(struct tree *tree)
 	enqueue(tree, tree->top, all_hierarchies(tree), true);
 }
 
-static void note_event(struct tree *tree, const struct inotify_event *event)
+static void on_event(void *context, struct watch *from, const char *name)
 {
+	struct tree *tree = context;
 	struct tree_node *child;
-	struct watch *watch;
 
-	if (event->mask & IN_Q_OVERFLOW) {
+	if (!from) {
 		tree->overflows++;
 		rescan(tree);
-		return;
+		/* What was lost may have been news of tasks. */
+		tree->top->stale |= BIT(TASKS_WATCH);
+	} else if (charge(tree, name ? tenant_at(from->node) : tree_tenant_above(from->node))) {
+		unwatch(tree, from->node, from->index);
+	} else if (from->index >= TASKS_WATCH) {
+		enqueue(tree, from->node, BIT(TASKS_WATCH), false);
+	} else if (name && child_of(tree, from->node, name, &child) == 0) {
+		enqueue(tree, child, BIT(from->index), false);
 	}
-
-	HASH_FIND_INT(tree->watches, &event->wd, watch);
-	if (!watch)
-		return;
-	if (event->mask & IN_IGNORED)
-		forget_watch(tree, watch);
-	else if (watch->index >= TASKS_WATCH)
-		enqueue(tree, watch->node, BIT(TASKS_WATCH), false);
-	else if (event->len > 0 && child_of(tree, watch->node, event->name, &child) == 0)
-		enqueue(tree, child, BIT(watch->index), false);
 }
 
 uint64_t tree_poll(struct tree *tree)
 {
-	_Alignas(struct inotify_event) char buffer[16384];
-	int pending = 0;
-
-	/* Only what is there now, or a steady stream of events would never let go. */
-	ioctl(tree->fd, FIONREAD, &pending);
-	while (pending > 0) {
-		ssize_t size = read(tree->fd, buffer, sizeof(buffer));
-
-		if (size <= 0)
-			break;
-		pending -= (int)size;
-		for (const char *at = buffer; at < buffer + size;) {
-			const struct inotify_event *event = (const void *)at;
-
-			note_event(tree, event);
-			at += sizeof(*event) + event->len;
-		}
-	}
+	watches_read(&tree->watches, on_event, tree);
 	return tree->last_ticket;
 }
 
@@ -403,16 +408,19 @@ void tree_retry(struct tree *tree)
 
 	if (tree->error)
 		rescan(tree);
-	if (!tree->n_truncated)
-		return;
 
-	/* Wait for some room, or a subtree that hovers at its limit would be listed without end. */
-	HASH_ITER (by_path, tree->nodes, node, next)
-		if (node->truncated &&
-		    (!node->max_descendants || node->descendants < node->max_descendants / 4 * 3)) {
-			set_truncated(tree, node, false);
+	DL_FOREACH_SAFE2 (tree->limited, node, next, limited_next) {
+		bool muted = node->flood == FLOOD_MUTED;
+		/* Wait for some, or a subtree that hovers at its limit would be listed without end.
+		 */
+		bool has_room =
+			!node->max_descendants || node->descendants < node->max_descendants / 4 * 3;
+
+		if (muted || (node->truncated && has_room))
 			enqueue(tree, node, all_hierarchies(tree), true);
-		}
+		set_limited(tree, node, node->truncated && !has_room,
+			    muted ? FLOOD_CATCHING_UP : FLOOD_NONE);
+	}
 }
 
 bool tree_watch_tasks(struct tree *tree, struct tree_node *node)
@@ -426,34 +434,39 @@ bool tree_watch_tasks(struct tree *tree, struct tree_node *node)
 	    hierarchy_path(&tree->mounts->hierarchies[h], node->path, path) < 0)
 		return false;
 
+	node->wants_tasks = true;
+
 	/* A watch on the directory would hear of these files only while their inodes are cached. */
 	end = strchr(path, '\0');
 	if (tree->mounts->of[CONTROLLER_MEMORY] < 0) {
 		stpcpy(end, "/memory.events");
-		add_watch(tree, node, KILLS_WATCH, path);
+		watch(tree, node, KILLS_WATCH, path);
 	}
 	stpcpy(end, "/cgroup.events");
-	return add_watch(tree, node, TASKS_WATCH, path) >= 0;
+	return watch(tree, node, TASKS_WATCH, path) >= 0;
 }
 
 struct tree_stats tree_stats(const struct tree *tree)
 {
 	struct tree_stats stats = {
-		.watches = HASH_COUNT(tree->watches),
+		.watches = HASH_COUNT(tree->watches.by_wd),
 		.overflows = tree->overflows,
 		.error = tree->error,
 	};
+	const struct tree_node *node;
 
-	for (struct tree_node *node = tree->n_truncated ? tree->nodes : NULL;
-	     node && !stats.truncated; node = node->by_path.next)
-		if (node->truncated)
+	DL_FOREACH2 (tree->limited, node, limited_next) {
+		if (node->truncated && !stats.truncated)
 			stats.truncated = node->path;
+		if (node->flood && !stats.flooding)
+			stats.flooding = node->path;
+	}
 	return stats;
 }
 
 int tree_fd(const struct tree *tree)
 {
-	return tree->fd;
+	return tree->watches.fd;
 }
 
 struct tree_node *tree_top(const struct tree *tree)
@@ -473,9 +486,9 @@ int tree_new(const struct mounts *mounts, const char *root, const struct tree_ca
 		return -ENOMEM;
 	*tree = (struct tree){ .mounts = mounts, .callbacks = *callbacks };
 
-	tree->fd = inotify_init1(IN_NONBLOCK | IN_CLOEXEC);
-	if (tree->fd < 0)
-		return last_error();
+	r = watches_init(&tree->watches);
+	if (r < 0)
+		return r;
 	tree->root = strdup(root);
 	if (!tree->root)
 		return -ENOMEM;
@@ -494,8 +507,6 @@ static void free_subtree(struct tree_node *node)
 
 	DL_FOREACH_SAFE (node->children, child, next)
 		free_subtree(child);
-	for (size_t i = 0; i < ARRAY_SIZE(node->watches); i++)
-		free(node->watches[i]);
 	free(node);
 }
 
@@ -504,11 +515,10 @@ void tree_free(struct tree *tree)
 	if (!tree)
 		return;
 
-	HASH_CLEAR(hh, tree->watches);
+	watches_done(&tree->watches);
 	HASH_CLEAR(by_path, tree->nodes);
 	if (tree->top)
 		free_subtree(tree->top);
-	closep(&tree->fd);
 	free(tree->root);
 	free(tree);
 }

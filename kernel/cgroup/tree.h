@@ -7,6 +7,21 @@
 /* Deeper cgroups get no node. What they do still counts for their ancestors. */
 #define TREE_MAX_DEPTH 128
 
+/* Below a tenant, nor do those with a longer path. */
+#define TENANT_MAX_PATH_BYTES 1024
+/*
+ * Past that, a tenant is flooding. It is then not listened to until tree_retry() lists it anew, and
+ * what lies below it waits for all other work.
+ */
+#define TENANT_MAX_CHANGES_PER_S 1024
+
+/* A ticket for all work, even that below a flooding tenant. */
+#define TREE_EVERYTHING UINT64_MAX
+
+/* Watches on files, which come after those on a node's directories. */
+#define TASKS_WATCH MAX_HIERARCHIES
+#define KILLS_WATCH (MAX_HIERARCHIES + 1)
+
 /* Follows the cgroups below a root, in all hierarchies at once, through inotify. */
 struct tree;
 
@@ -19,17 +34,31 @@ struct tree_node {
 
 	/* These two are the user's to set. */
 	void *data;
-	size_t max_descendants; /* further ones are ignored; 0 for no limit */
+	size_t max_descendants; /* unless 0, it is a tenant, and further ones are ignored */
 
 	/* The rest is private. */
 	size_t descendants;
-	bool truncated; /* reached max_descendants */
 	unsigned depth;
-	struct watch *watches[MAX_HIERARCHIES + 2]; /* the last are for tree_watch_tasks() */
+	struct watch *watches[KILLS_WATCH + 1];
+	bool wants_tasks;
+
 	unsigned stale; /* a bit for each watch to follow up; not 0 while the node is queued */
 	bool relist;
+	bool deferred;
 	uint64_t ticket;
 	struct tree_node *queue_prev, *queue_next;
+
+	/* Of a tenant. */
+	bool truncated; /* reached max_descendants */
+	enum flood {
+		FLOOD_NONE,
+		FLOOD_MUTED,
+		FLOOD_CATCHING_UP,
+	} flood;
+	unsigned changes;
+	uint64_t changes_since_ns;
+	struct tree_node *limited_prev, *limited_next;
+
 	UT_hash_handle by_path;
 	char path[];
 };
@@ -50,7 +79,8 @@ struct tree_stats {
 	size_t watches;
 	uint64_t overflows;    /* of the inotify queue */
 	int error;	       /* why some cgroup is not watched, as a negative errno; or 0 */
-	const char *truncated; /* the path of a node that is at its limit, or NULL */
+	const char *truncated; /* the path of a tenant that is at its limit, or NULL */
+	const char *flooding;  /* of one that is flooding, or NULL */
 };
 
 /*
@@ -69,7 +99,10 @@ int tree_fd(const struct tree *tree);
 /* The node of "/". */
 struct tree_node *tree_top(const struct tree *tree);
 
-/* Takes note of what the kernel has reported, and returns a ticket that stands for all of it. */
+/*
+ * Takes note of what the kernel has reported, and returns a ticket that stands for all of it, but
+ * for what lies below a flooding tenant.
+ */
 uint64_t tree_poll(struct tree *tree);
 
 /* Works until the ticket is served, which gives true, or until the monotonic deadline. */
@@ -80,6 +113,9 @@ void tree_retry(struct tree *tree);
 
 /* Asks for tasks_changed() on a node. Only v2 can tell; returns whether it will. */
 bool tree_watch_tasks(struct tree *tree, struct tree_node *node);
+
+/* The tenant that a node lies below, or NULL. */
+struct tree_node *tree_tenant_above(const struct tree_node *node);
 
 bool tree_node_exists(const struct tree_node *node);
 struct tree_stats tree_stats(const struct tree *tree);

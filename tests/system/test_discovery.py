@@ -290,34 +290,29 @@ def test_only_a_busy_container_has_files_open(start, cgroups, workload, end):
     wait_for(lambda: not files_of("busy"))
 
 
-def test_a_tenant_past_its_quota_costs_its_neighbours_nothing(start, cgroups, workload, bpf):
-    cgroups.make("lxc/tenant")
-    daemon = start("--engine", bpf, match=None)
-    with daemon.paused():
-        cgroups.make(*(f"lxc/tenant/lxc/n{i}" for i in range(10_000)), "lxc/neighbour")
-        workload("join", cgroups.folder("lxc/tenant/lxc/n9999"), "faults", 20_000,
-                 "join", cgroups.folder("lxc/neighbour"), "faults", 30_000).finish()
-
-    assert faults(daemon.one("neighbour")) == pytest.approx(30_000, rel=0.01)
-    assert faults(daemon.one("tenant")) == pytest.approx(20_000, rel=0.01)
-    status = daemon.status()
-    assert status["containers"] == 2 + 1024
-    assert status["watches"] < 2048 + 1024 + 50 and status["map_entries"] < 2 * 1024 + 50
-    wait_for(lambda: "not from birth" in str(daemon.status()["warnings"]))
-    assert sum("the rest count only for" in warning for warning in status["warnings"]) == 2
-
-
-def test_past_the_limits_of_the_map_and_the_table_it_says_so(start, cgroups, bpf):
+def test_at_the_limits_of_the_map_and_the_table_and_past_them(start, cgroups, bpf):
+    limit = 16_384
+    cgroups.make("tenant/lxc/a", "tenant/lxc/b")
     daemon = start("--engine", bpf)
+
+    def says(words):
+        return words in str(daemon.status().get("warnings"))
+
     with daemon.paused():
-        cgroups.make(*(f"c{i}" for i in range(16_384 + 10)))
-
+        cgroups.make(*(f"c{i}" for i in range(limit - 3)))
     listed = daemon.containers("--fields", "counters")
-    assert len(listed) == 16_384 and all(faults(c) == 0 for c in listed.values())
-    wait_for(lambda: "BPF map" in str(daemon.status()["warnings"]))
-    assert "the limit is 16384" in str(daemon.status()["warnings"])
+    assert len(listed) == limit and all(faults(c) == 0 for c in listed.values())
+    wait_for(lambda: says("BPF map"))
+    assert not says("the limit is")
 
-    for path in list(listed)[:10]:
-        cgroups.remove(os.path.basename(path))
-    wait_for(lambda: "the limit is" not in str(daemon.status()["warnings"]))
-    assert daemon.status()["containers"] == 16_384
+    # A tenant's make way, and then there is no more room.
+    cgroups.make("late1", "late2", "late3")
+    assert set(daemon.containers(cgroups.path("late*"))) == {
+        cgroups.path("late1"), cgroups.path("late2")}
+    assert daemon.cgperf("stat", cgroups.path("tenant/lxc/*")).returncode == 1
+    assert says("the limit is 16384") and daemon.status()["containers"] == limit
+
+    for i in range(3):
+        cgroups.remove(f"c{i}")
+    wait_for(lambda: not says("the limit is"))
+    assert daemon.status()["containers"] == limit

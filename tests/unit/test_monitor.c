@@ -1,9 +1,11 @@
 /* SPDX-License-Identifier: MIT */
 /* From folders and simulated counters to a snapshot. */
 #include <event2/event.h>
+#include <malloc.h>
 
 #include "common/log.h"
 #include "daemon/monitor/batch.h"
+#include "daemon/monitor/discover.h"
 #include "daemon/monitor/status.h"
 #include "tests/unit/fake_kernel.h"
 
@@ -139,10 +141,17 @@ static void test_cpi_is_summed_cycles_over_summed_instructions(void **state)
 	assert_true(look_at(WEB)->counters[0]->partial);
 }
 
-static void test_without_a_pmu_all_else_works_and_is_said_once(void **state)
+static size_t times_said(const char *words)
 {
 	size_t said = 0;
 
+	for (size_t i = 0; i < f.warnings.n; i++)
+		said += strstr(f.warnings.items[i], words) != NULL;
+	return said;
+}
+
+static void test_without_a_pmu_all_else_works_and_is_said_once(void **state)
+{
 	kernel.pmus.any = false;
 	kernel.hardware_error = ENOENT;
 	make_cgroup("v2" WEB);
@@ -156,9 +165,7 @@ static void test_without_a_pmu_all_else_works_and_is_said_once(void **state)
 
 	status_watch(f.monitor);
 	status_watch(f.monitor);
-	for (size_t i = 0; i < f.warnings.n; i++)
-		said += strstr(f.warnings.items[i], "no hardware counters") != NULL;
-	assert_int_equal(said, 1);
+	assert_int_equal(times_said("no hardware counters"), 1);
 }
 
 static void test_a_snapshot_without_some_cpus_says_so(void **state)
@@ -195,6 +202,117 @@ static void test_those_past_the_budget_are_named(void **state)
 	assert_int_equal(now.n_left_out, 1);
 	expect_json("left out", &now.left_out[0]->base,
 		    "{'id':'second','missing':'NO_DESCRIPTORS'}");
+}
+
+static bool is_counted(const char *cgroup)
+{
+	return look_at(cgroup)->counters[0]->has_total;
+}
+
+/* Each container takes 7 descriptors, and the host 6. */
+static void test_a_tenants_descriptors_make_way(void **state)
+{
+	static const char *const cgroups[] = {
+		"/lxc/big",	  "/lxc/big/lxc/1", "/lxc/big/lxc/2",	"/lxc/big/lxc/3",
+		"/lxc/big/lxc/4", "/lxc/small",	    "/lxc/small/lxc/1", "/lxc/big/lxc/5",
+		"/lxc/late",	  "/lxc/last",
+	};
+	/* Which have counters, after each has come. */
+	static const char *const counted[] = {
+		"y",	  "yy",	     "yyy",	 "yyyy",      "yyyyy",
+		"yyyy-y", "yyy--yy", "yyy--yy-", "yy---yy-y", "y----yy-yy",
+	};
+
+	f.options.max_descriptors = 6 + 5 * 7;
+	start();
+	for (size_t i = 0; i < ARRAY_SIZE(cgroups); i++) {
+		char got[ARRAY_SIZE(cgroups) + 1] = "";
+
+		make_cgroup(textf("v2%s", cgroups[i]).text);
+		snapshot();
+		discover_retry(f.monitor);
+		for (size_t j = 0; j <= i; j++)
+			got[j] = is_counted(cgroups[j]) ? 'y' : '-';
+		expect_text(cgroups[i], got, counted[i]);
+	}
+	assert_int_equal(look_at("/lxc/big/lxc/1")->cpi_missing, MISSING(NO_DESCRIPTORS));
+	assert_int_equal(status().n_left_out, 5);
+
+	remove_tree("v2/lxc/small");
+	remove_tree("v2/lxc/late");
+	snapshot();
+	discover_retry(f.monitor);
+	assert_int_equal(status().n_left_out, 2);
+}
+
+/* They need no files, since the budget has no room to count them. */
+static void make_nested(const char *tenant, int from, int to)
+{
+	for (int i = from; i < to; i++)
+		make_folder(textf("v2%s/lxc.payload.%d", tenant, i).text);
+}
+
+static void test_a_tenant_at_its_quotas_and_past_them(void **state)
+{
+	f.options.max_descriptors = 6;
+	make_nested(WEB, 0, TENANT_MAX_CONTAINERS);
+	start();
+	assert_int_equal(status().containers, 1 + TENANT_MAX_CONTAINERS);
+	assert_int_equal(times_said("the rest count only"), 0);
+
+	make_nested(WEB, TENANT_MAX_CONTAINERS, TENANT_MAX_CGROUPS);
+	assert_int_equal(snapshot()->n_containers, 1 + TENANT_MAX_CONTAINERS);
+	uint64_t watches = status().watches;
+	assert_int_equal(watches, 3 + TENANT_MAX_CGROUPS);
+	assert_int_equal(times_said("more than 1024 nested containers"), 1);
+	assert_int_equal(times_said("more than 2048 cgroups"), 0);
+
+	kernel_pass(SECOND);
+	make_folder("v2" WEB "/past");
+	snapshot();
+	assert_int_equal(status().watches, watches);
+	assert_int_equal(times_said("more than 2048 cgroups"), 1);
+}
+
+static void test_each_container_of_containerds_is_a_tenant(void **state)
+{
+#define IN_CONTAINERD(slice) "/system.slice/containerd.service/" slice ".slice:cri-containerd:" ID
+	f.options.max_descriptors = 6;
+	make_nested(IN_CONTAINERD("a"), 0, TENANT_MAX_CONTAINERS + 1);
+	start();
+	make_folder("v2" IN_CONTAINERD("b"));
+	look_at(IN_CONTAINERD("b"));
+	assert_int_equal(status().containers, 3 + TENANT_MAX_CONTAINERS);
+}
+
+static void test_a_tenants_refusals_hold_up_no_neighbours(void **state)
+{
+	f.options.max_descriptors = 6;
+	make_nested(WEB, 0, TENANT_MAX_CGROUPS);
+	start();
+	make_folder("v2/default/task");
+	snapshot();
+
+	make_folder(CONTAINERD_TASKS "/default/task");
+	discover_retry(f.monitor);
+	expect_text("runtime", look_at("/default/task")->runtime, "containerd");
+}
+
+static void test_a_warning_that_comes_and_goes_is_seldom_logged(void **state)
+{
+	f.options.max_descriptors = 6;
+	start();
+	for (int minute = 0; minute < 15; minute++) {
+		make_cgroup("v2" WEB);
+		snapshot();
+		size_t standing = status().n_warnings;
+
+		remove_tree("v2" WEB);
+		snapshot();
+		assert_int_equal(status().n_warnings, standing - 1);
+		kernel_pass(60 * SECOND);
+	}
+	assert_int_equal(times_said("some containers have no counters"), 2);
 }
 
 static void test_a_name_that_is_used_again_starts_over(void **state)
@@ -278,21 +396,33 @@ static void test_tenants_cannot_choose_ids_or_labels(void **state)
 	assert_int_equal(snapshot()->n_containers, ARRAY_SIZE(cases));
 }
 
-static void test_descriptors_and_watches_return_after_churn(void **state)
+static void churn(int rounds)
+{
+	while (rounds-- > 0) {
+		for (int i = 0; i < 25; i++) {
+			make_cgroup(textf("v2/lxc/%d", i).text);
+			make_cgroup(textf("v2/lxc/%d/lxc.payload.nested", i).text);
+		}
+		assert_int_equal(snapshot()->n_containers, 50);
+		for (int i = 0; i < 25; i++)
+			remove_tree(textf("v2/lxc/%d", i).text);
+		assert_int_equal(snapshot()->n_containers, 0);
+		table_expire(&f.monitor->table, monotonic_ns() + EXITED_KEPT_NS);
+	}
+}
+
+/* The heap's figure includes a few cached blocks, and is 0 under a sanitizer, which has its own. */
+static void test_descriptors_watches_and_memory_return_after_churn(void **state)
 {
 	make_folder("v2/lxc");
 	start();
 	size_t descriptors = open_descriptors();
 	uint64_t watches = status().watches;
 
-	for (int round = 0; round < 20; round++) {
-		for (int i = 0; i < 50; i++)
-			make_cgroup(textf("v2/lxc/%d", i).text);
-		assert_int_equal(snapshot()->n_containers, 50);
-		for (int i = 0; i < 50; i++)
-			remove_tree(textf("v2/lxc/%d", i).text);
-		assert_int_equal(snapshot()->n_containers, 0);
-	}
+	churn(5);
+	size_t heap_bytes = mallinfo2().uordblks;
+	churn(20);
+	assert_in_range(mallinfo2().uordblks, 0, heap_bytes + 8192);
 	assert_int_equal(open_descriptors(), descriptors);
 	assert_int_equal(status().watches, watches);
 }
@@ -305,11 +435,16 @@ int main(void)
 		monitor_test(test_a_snapshot_without_some_cpus_says_so),
 		monitor_test(test_outside_perf_event_there_is_only_usage),
 		monitor_test(test_those_past_the_budget_are_named),
+		monitor_test(test_a_tenants_descriptors_make_way),
+		monitor_test(test_a_tenant_at_its_quotas_and_past_them),
+		monitor_test(test_each_container_of_containerds_is_a_tenant),
+		monitor_test(test_a_tenants_refusals_hold_up_no_neighbours),
+		monitor_test(test_a_warning_that_comes_and_goes_is_seldom_logged),
 		monitor_test(test_a_name_that_is_used_again_starts_over),
 		monitor_test(test_the_last_record_has_the_kill_and_no_gauges),
 		monitor_test(test_throttling_above_sums_the_ancestors),
 		monitor_test(test_tenants_cannot_choose_ids_or_labels),
-		monitor_test(test_descriptors_and_watches_return_after_churn),
+		monitor_test(test_descriptors_watches_and_memory_return_after_churn),
 	};
 
 	return cmocka_run_group_tests(tests, NULL, NULL);

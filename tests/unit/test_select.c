@@ -202,6 +202,42 @@ static void test_the_exited_are_bounded_in_number_and_age(void **state)
 	assert_int_equal(table_live(&table), 10);
 }
 
+static void exit_below(const char *tenant, int n)
+{
+	struct text path = textf("%s/nested", tenant);
+
+	while (n-- > 0)
+		add(&(struct container_identity){ path.text, .tenant = tenant, .nested = true },
+		    NULL, 2 * SECOND);
+}
+
+static int records_of(const char *cgroup)
+{
+	const struct container *exited;
+	int n = 0;
+
+	DL_FOREACH (table.exited, exited)
+		n += streq(exited->cgroup, cgroup);
+	return n;
+}
+
+static void test_a_tenants_exits_push_out_no_neighbours(void **state)
+{
+	for (int i = 0; i < MAX_EXITED; i++)
+		add(&(struct container_identity){ "/top" }, NULL, 2 * SECOND);
+	exit_below("/calm", 100);
+	exit_below("/wild", 3 * MAX_EXITED);
+	assert_int_equal(records_of("/top"), MAX_EXITED);
+	assert_int_equal(records_of("/calm/nested"), 100);
+	assert_int_equal(records_of("/wild/nested"), MAX_EXITED - 100);
+
+	exit_below("/calm", MAX_EXITED);
+	add(&(struct container_identity){ "/top" }, NULL, 2 * SECOND);
+	assert_int_equal(records_of("/top"), MAX_EXITED);
+	assert_int_equal(records_of("/calm/nested"), MAX_EXITED / 2);
+	assert_int_equal(records_of("/wild/nested"), MAX_EXITED / 2);
+}
+
 int main(void)
 {
 	const struct CMUnitTest tests[] = {
@@ -209,6 +245,7 @@ int main(void)
 		select_test(test_a_glob_yields_and_the_table_may_change_meanwhile),
 		select_test(test_a_selection_outlives_the_table),
 		select_test(test_the_exited_are_bounded_in_number_and_age),
+		select_test(test_a_tenants_exits_push_out_no_neighbours),
 	};
 
 	return cmocka_run_group_tests(tests, NULL, NULL);

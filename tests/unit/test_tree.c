@@ -2,7 +2,9 @@
 /* Plain folders stand in for cgroups, since inotify treats them alike. */
 #include "kernel/cgroup/tree.h"
 
+#include <poll.h>
 #include <sys/inotify.h>
+#include <sys/stat.h>
 
 #include "tests/unit/support.h"
 
@@ -13,6 +15,7 @@ static struct fixture {
 	bool quiet;
 	long live;
 	int watch_error;
+	size_t max_watches; /* 0 for no limit */
 	bool overflows;
 } f;
 
@@ -20,8 +23,10 @@ int real_add_watch(int fd, const char *path, uint32_t mask) REAL(inotify_add_wat
 int fake_add_watch(int fd, const char *path, uint32_t mask) WRAPS(inotify_add_watch);
 int fake_add_watch(int fd, const char *path, uint32_t mask)
 {
-	errno = f.watch_error;
-	return f.watch_error ? -1 : real_add_watch(fd, path, mask);
+	bool is_full = f.max_watches && tree_stats(f.tree).watches >= f.max_watches;
+
+	errno = is_full ? ENOSPC : f.watch_error;
+	return errno ? -1 : real_add_watch(fd, path, mask);
 }
 
 static ssize_t overflow(void *buffer, ssize_t size)
@@ -49,6 +54,8 @@ static int on_changed(void *context, struct tree_node *node)
 	node->data = exists ? node : NULL;
 	if (streq(node->path, "/tenant"))
 		node->max_descendants = 8;
+	if (streq(node->path, "/big"))
+		node->max_descendants = 10000;
 	if (!f.quiet)
 		text_add(&f.changes, textf("%c%s", exists ? '+' : '-', node->path).text);
 	return 0;
@@ -211,6 +218,18 @@ static void test_an_overflow_rescans(void **state)
 	assert_int_equal(tree_stats(f.tree).overflows, 1);
 }
 
+static void test_an_overflow_loses_no_news_of_tasks(void **state)
+{
+	write_file("v2/a/cgroup.events", "populated 1\n");
+	start("/");
+	catch_up();
+	assert_true(tree_watch_tasks(f.tree, only_child()));
+
+	f.overflows = true;
+	write_file("v2/a/cgroup.events", "populated 0\n");
+	assert_changes("!/a");
+}
+
 static void test_without_watches_rescans_find_everything(void **state)
 {
 	f.watch_error = ENOSPC;
@@ -247,6 +266,150 @@ static void test_a_tenant_has_a_quota(void **state)
 	assert_null(tree_stats(f.tree).truncated);
 }
 
+static void test_paths_below_a_tenant_have_a_limit(void **state)
+{
+	char path[PATH_MAX] = "v2/tenant";
+	size_t length = strlen(path), end = strlen("v2") + TENANT_MAX_PATH_BYTES;
+
+	make_folder(path);
+	for (; length < end; length++) {
+		if (length % 250 == strlen("v2/tenant"))
+			mkdir(path, 0700);
+		path[length] = length % 250 == strlen("v2/tenant") ? '/' : 'x';
+	}
+	assert_ok(mkdir(path, 0700));
+	f.quiet = true;
+	start("/");
+	catch_up();
+	assert_int_equal(f.live, 2 + 5);
+
+	path[length] = 'x';
+	assert_ok(mkdir(path, 0700));
+	catch_up();
+	assert_int_equal(f.live, 2 + 5);
+}
+
+static void test_the_depth_has_a_limit(void **state)
+{
+	char path[PATH_MAX] = "v2", *end = path + strlen(path);
+
+	for (int i = 0; i < TREE_MAX_DEPTH + 1; i++)
+		end = stpcpy(end, "/x");
+	f.quiet = true;
+	make_folder(path);
+	start("/");
+	catch_up();
+	assert_int_equal(f.live, 1 + TREE_MAX_DEPTH);
+}
+
+static void make_many(const char *parent, int n)
+{
+	for (int i = 0; i < n; i++)
+		make_folder(textf("%s/%d", parent, i).text);
+}
+
+static void finish_all(void)
+{
+	tree_poll(f.tree);
+	assert_true(tree_work(f.tree, TREE_EVERYTHING, UINT64_MAX));
+}
+
+static void test_a_tenant_at_its_rate_is_followed(void **state)
+{
+	f.quiet = true;
+	make_folder("v2/big");
+	start("/");
+	catch_up();
+	make_many("v2/big", TENANT_MAX_CHANGES_PER_S);
+	catch_up();
+	assert_int_equal(f.live, 2 + TENANT_MAX_CHANGES_PER_S);
+	assert_null(tree_stats(f.tree).flooding);
+}
+
+static void test_a_tenant_past_its_rate_waits_for_all_others(void **state)
+{
+	struct pollfd events = { .events = POLLIN };
+
+	make_folder("v2/big");
+	start("/");
+	catch_up();
+	make_many("v2/big", TENANT_MAX_CHANGES_PER_S + 1);
+	make_folder("v2/neighbour");
+	assert_changes("+/neighbour");
+	expect_text("flooding", tree_stats(f.tree).flooding, "/big");
+
+	f.quiet = true;
+	finish_all();
+	assert_int_equal(f.live, 3 + TENANT_MAX_CHANGES_PER_S);
+
+	/* It no longer fills the kernel's queue. */
+	make_folder("v2/big/unheard");
+	events.fd = tree_fd(f.tree);
+	assert_int_equal(poll(&events, 1, 0), 0);
+
+	tree_retry(f.tree);
+	catch_up();
+	assert_int_equal(f.live, 3 + TENANT_MAX_CHANGES_PER_S);
+	finish_all();
+	assert_int_equal(f.live, 3 + TENANT_MAX_CHANGES_PER_S + 2);
+
+	tree_retry(f.tree);
+	assert_null(tree_stats(f.tree).flooding);
+}
+
+static void test_a_rename_counts_for_all_that_it_moves(void **state)
+{
+	f.quiet = true;
+	make_many("v2/big/old", TENANT_MAX_CHANGES_PER_S);
+	start("/");
+	catch_up();
+	assert_null(tree_stats(f.tree).flooding);
+
+	assert_ok(rename("v2/big/old", "v2/big/new"));
+	catch_up();
+	assert_int_equal(f.live, 3);
+	finish_all();
+	assert_int_equal(f.live, 3 + TENANT_MAX_CHANGES_PER_S);
+}
+
+static void test_news_of_tasks_below_a_flood_comes_late(void **state)
+{
+	write_file("v2/big/cgroup.events", "populated 1\n");
+	write_file("v2/big/a/cgroup.events", "populated 1\n");
+	start("/");
+	catch_up();
+	assert_true(tree_watch_tasks(f.tree, only_child()));
+	assert_true(tree_watch_tasks(f.tree, only_child()->children));
+
+	for (int i = 0; i < TENANT_MAX_CHANGES_PER_S; i++) {
+		make_folder("v2/big/b");
+		assert_ok(rmdir("v2/big/b"));
+	}
+	write_file("v2/big/a/cgroup.events", "populated 0\n");
+	write_file("v2/big/cgroup.events", "populated 0\n");
+	finish_all();
+	assert_changes("!/big");
+
+	tree_retry(f.tree);
+	finish_all();
+	assert_changes("!/big/a");
+	assert_non_null(only_child()->children->watches[TASKS_WATCH]);
+}
+
+static void test_a_tenants_watches_make_way(void **state)
+{
+	make_many("v2/tenant", 8);
+	start("/");
+	f.max_watches = 6;
+	catch_up();
+
+	make_folder("v2/neighbour");
+	assert_changes("+/neighbour");
+	make_folder("v2/neighbour/a");
+	assert_changes("+/neighbour/a");
+	assert_int_equal(tree_stats(f.tree).error, -ENOSPC);
+}
+
 static void test_thousands_come_and_go(void **state)
 {
 	f.quiet = true;
@@ -279,8 +442,16 @@ int main(void)
 		tree_test(test_a_mount_of_a_subtree),
 		tree_test(test_tasks_are_heard_of_on_request),
 		tree_test(test_an_overflow_rescans),
+		tree_test(test_an_overflow_loses_no_news_of_tasks),
 		tree_test(test_without_watches_rescans_find_everything),
 		tree_test(test_a_tenant_has_a_quota),
+		tree_test(test_paths_below_a_tenant_have_a_limit),
+		tree_test(test_the_depth_has_a_limit),
+		tree_test(test_a_tenant_at_its_rate_is_followed),
+		tree_test(test_a_tenant_past_its_rate_waits_for_all_others),
+		tree_test(test_a_rename_counts_for_all_that_it_moves),
+		tree_test(test_news_of_tasks_below_a_flood_comes_late),
+		tree_test(test_a_tenants_watches_make_way),
 		tree_test(test_thousands_come_and_go),
 	};
 
