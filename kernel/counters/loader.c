@@ -3,6 +3,7 @@
 
 #include <bpf/bpf.h>
 #include <bpf/libbpf.h>
+#include <malloc.h>
 #include <sys/mman.h>
 
 #include "common/prefetch.h"
@@ -101,6 +102,8 @@ int loader_init(struct loaded_bpf *bpf, int n_cpus, size_t n_events, bool cgroup
 	if (!bpf->skeleton)
 		return problem_set(why, last_error(), "cannot open the BPF program: %m");
 	r = load(bpf, n_cpus, n_events, cgroup_v1, why);
+	/* libbpf has parsed the kernel's BTF, and the heap would keep those megabytes for good. */
+	malloc_trim(0);
 	if (r < 0)
 		return r;
 
