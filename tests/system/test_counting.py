@@ -187,7 +187,8 @@ def test_a_window_holds_only_what_is_recent(start, cgroups, workload, engine):
     daemon = start("--engine", engine, "--interval", "50ms")
     workload("join", cgroups.folder("a"), "faults", N).finish()
 
-    wait_for(lambda: counter(daemon.one(cgroups.path("a")))["delta"] == 0)
+    # Its exit takes CPU time after its last fault.
+    wait_for(lambda: daemon.one(cgroups.path("a"), "--window", "200ms")["cpus"] == 0)
     recent = daemon.one(cgroups.path("a"))
     assert recent["window_ns"] >= 50e6 and recent["cpus"] == 0
     assert counter(recent) == {"event": "page-faults", "total": about(N), "delta": 0, "coverage": 1}
