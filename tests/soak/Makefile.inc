@@ -1,1 +1,6 @@
-EXTRA_DIST +=
+EXTRA_DIST += tests/soak
+
+soak: all
+	$(MAKE) $(AM_MAKEFLAGS) tests/workload
+	$(RUN_BENCH) $(srcdir)/tests/soak/churn.py $(ARGS)
+.PHONY: soak
