@@ -8,6 +8,9 @@
 
 #define LOOPBACK "127.0.0.1"
 
+/* By default the kernel takes megabytes for a client that does not read. */
+#define MAX_UNSENT_BYTES (128 << 10)
+
 static bool parse_host(char *host, in_port_t port, struct http_address *ret)
 {
 	size_t length = strlen(host);
@@ -75,9 +78,10 @@ static int listen_on(struct http_address *address)
 	socklen_t size = family == AF_INET ? sizeof(address->v4) : sizeof(address->v6);
 	CLEANUP(closep) int fd = socket(family, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0);
 
-	/* Connections inherit TCP_NODELAY. Without it, a body's last chunk waits for an ACK. */
+	/* Connections inherit these. Without TCP_NODELAY, a body's last chunk waits for an ACK. */
 	if (fd < 0 || set_option(fd, SOL_SOCKET, SO_REUSEADDR, true) < 0 ||
 	    set_option(fd, IPPROTO_TCP, TCP_NODELAY, true) < 0 ||
+	    set_option(fd, IPPROTO_TCP, TCP_NOTSENT_LOWAT, MAX_UNSENT_BYTES) < 0 ||
 	    (family == AF_INET6 && set_option(fd, IPPROTO_IPV6, IPV6_V6ONLY, false) < 0) ||
 	    bind(fd, &address->any, size) < 0 || listen(fd, SOMAXCONN) < 0 ||
 	    getsockname(fd, &address->any, &size) < 0)

@@ -3,13 +3,14 @@
 
 #include "daemon/detect/detection.h"
 #include "daemon/http/address.h"
-
-#define HTTP_MAX_CLIENTS 32
+#include "daemon/http/pool.h"
 
 /* Serves snapshots over HTTP, in the shapes of Prometheus and Mesos. */
 struct http;
 
-/* Borrows the monitor and the detection, which may be NULL. Returns 0, or a negative errno and why.
+/*
+ * Borrows the monitor and the detection, which may be NULL.
+ * Returns 0, or a negative errno and why.
  */
 MUST_CHECK int http_new(struct event_base *base, const struct http_address *address,
 			struct monitor *monitor, const struct detection *detection,

@@ -5,15 +5,18 @@
 #include <event2/bufferevent.h>
 #include <event2/listener.h>
 
+#include "common/clock.h"
 #include "common/log.h"
-#include "daemon/http/body.h"
-#include "daemon/http/http.h"
 
 #define MAX_HEADER_BYTES (16 << 10)
 #define MAX_BODY_BYTES (4 << 10)
+#define MAX_WRITE_BYTES (256 << 10)
 /* libevent's own limits miss some input, such as the line that gives a chunk's size. */
 #define MAX_UNPARSED_BYTES (64 << 10)
 #define ACCEPT_PAUSE_NS (100 * NS_PER_MS)
+
+/* The last to connect may not have had the time to ask for anything. */
+#define NEWCOMERS (HTTP_MAX_CLIENTS / 2)
 
 enum phase {
 	PHASE_IDLE,
@@ -33,6 +36,7 @@ struct peer {
 	struct evhttp_request *request;	      /* while it is being answered */
 	struct event *on_deadline;
 	enum phase phase;
+	uint64_t serial; /* counts the connections, from 1 */
 	uint64_t stirred_ns;
 	void (*lost)(void *context);
 	void *context;
@@ -48,12 +52,18 @@ struct pool {
 	struct evconnlistener *listener;
 	struct event *on_knock, *on_admission;
 	struct bufferevent *newcomer;
+	uint64_t last_serial;
 	bool cannot_accept;
 
 	pool_handler *handler;
 	void *context;
 	struct peer peers[HTTP_MAX_CLIENTS];
 };
+
+static struct bufferevent *stream_of(const struct peer *peer)
+{
+	return evhttp_connection_get_bufferevent(peer->connection);
+}
 
 void peer_hold(struct peer *peer, void (*lost)(void *context), void *context)
 {
@@ -73,11 +83,20 @@ void peer_stir(struct peer *peer)
 
 void peer_pause_input(struct peer *peer)
 {
-	bufferevent_disable(evhttp_connection_get_bufferevent(peer->connection), EV_READ);
+	bufferevent_disable(stream_of(peer), EV_READ);
 }
 
 void peer_drop(struct peer *peer)
 {
+	static const struct linger reset = { .l_onoff = true };
+
+	/*
+	 * After a plain close, the kernel would keep what is unsent for as long as the client
+	 * likes, and to a client of HTTP/1.0 the part would look like the whole.
+	 */
+	if (peer->request)
+		setsockopt(bufferevent_getfd(stream_of(peer)), SOL_SOCKET, SO_LINGER, &reset,
+			   sizeof(reset));
 	evhttp_connection_free(peer->connection);
 }
 
@@ -97,7 +116,7 @@ static void enter(struct peer *peer, enum phase phase)
 
 static struct evbuffer *input_of(const struct peer *peer)
 {
-	return bufferevent_get_input(evhttp_connection_get_bufferevent(peer->connection));
+	return bufferevent_get_input(stream_of(peer));
 }
 
 static void on_deadline(evutil_socket_t fd, short what, void *context)
@@ -161,24 +180,36 @@ static void on_request(struct evhttp_request *request, void *context)
 	enter(peer, PHASE_ANSWERING);
 	evhttp_request_set_on_complete_cb(request, on_answered, peer);
 	pool->handler(peer, request, pool->context);
+
+	/* Otherwise requests that are pipelined would come faster than they are answered. */
+	if (peer->connection)
+		peer_pause_input(peer);
 }
 
-static bool is_idler(const struct peer *a, const struct peer *b)
+/* Of two that could make way, the one with the lower claim does. */
+static int claim_of(const struct pool *pool, const struct peer *peer)
 {
-	if (!a->request != !b->request)
-		return !a->request;
-	return a->stirred_ns < b->stirred_ns;
+	if (pool->last_serial - peer->serial < NEWCOMERS)
+		return 2;
+	return peer->request != NULL;
+}
+
+static bool goes_before(const struct pool *pool, const struct peer *a, const struct peer *b)
+{
+	int lead = claim_of(pool, b) - claim_of(pool, a);
+
+	return lead > 0 || (lead == 0 && a->stirred_ns < b->stirred_ns);
 }
 
 static void make_way(struct pool *pool)
 {
-	struct peer *idlest = NULL;
+	struct peer *first = NULL;
 
 	for (struct peer *peer = pool->peers; peer < pool->peers + ARRAY_SIZE(pool->peers); peer++)
-		if (peer->connection && (!idlest || is_idler(peer, idlest)))
-			idlest = peer;
-	if (idlest)
-		peer_drop(idlest);
+		if (peer->connection && (!first || goes_before(pool, peer, first)))
+			first = peer;
+	if (first)
+		peer_drop(first);
 }
 
 static void on_knock(evutil_socket_t fd, short what, void *context)
@@ -211,8 +242,9 @@ static void on_accept_error(struct evconnlistener *listener, void *server)
 	evconnlistener_disable(listener);
 }
 
-static void admit(struct peer *peer, struct bufferevent *stream)
+static void admit(struct pool *pool, struct bufferevent *stream)
 {
+	struct peer *peer = find_peer(pool, NULL);
 	void *connection;
 
 	/* libevent's callbacks have the connection as their context, or NULL if it has failed. */
@@ -221,8 +253,9 @@ static void admit(struct peer *peer, struct bufferevent *stream)
 		return;
 
 	peer->connection = connection;
+	peer->serial = ++pool->last_serial;
 	evhttp_connection_set_closecb(connection, on_closed, peer);
-	bufferevent_set_max_single_write(stream, 2 * BODY_CHUNK_BYTES);
+	bufferevent_set_max_single_write(stream, MAX_WRITE_BYTES);
 	enter(peer, PHASE_ASKING);
 	if (!evbuffer_add_cb(input_of(peer), on_input, peer))
 		peer_drop(peer);
@@ -234,7 +267,7 @@ static void on_admission(evutil_socket_t fd, short what, void *context)
 	struct bufferevent *stream = TAKE_PTR(pool->newcomer);
 
 	if (stream) {
-		admit(find_peer(pool, NULL), stream);
+		admit(pool, stream);
 		bufferevent_decref(stream);
 	} else {
 		if (!pool->cannot_accept)

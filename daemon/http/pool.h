@@ -6,6 +6,8 @@
 
 #include "common/util.h"
 
+#define HTTP_MAX_CLIENTS 32
+
 /* libevent's HTTP server, with the limits that it lacks: on connections, input and time. */
 struct pool;
 
