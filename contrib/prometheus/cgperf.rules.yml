@@ -8,13 +8,13 @@ groups:
       # Both are recorded or neither, so that every sum has the same containers above and below.
       - record: container:cgperf_instructions:rate5m
         expr: |
-          sum without (event) (rate(cgperf_container_events_total{event="instructions"}[5m]))
-          and ignoring (event) rate(cgperf_container_events_total{event="cycles"}[5m])
+          sum without (event) (rate(cgperf_container_events_total{event=~"(?i)instructions"}[5m]))
+          and ignoring (event) rate(cgperf_container_events_total{event=~"(?i)cycles"}[5m])
           unless ignoring (event)
-            max_over_time(cgperf_container_event_implausible{event=~"cycles|instructions"}[5m])
+            max_over_time(cgperf_container_event_implausible{event=~"(?i)cycles|instructions"}[5m])
       - record: container:cgperf_cycles:rate5m
         expr: |
-          sum without (event) (rate(cgperf_container_events_total{event="cycles"}[5m]))
+          sum without (event) (rate(cgperf_container_events_total{event=~"(?i)cycles"}[5m]))
           and container:cgperf_instructions:rate5m
 
       # One series for each container, even just after its name has come.

@@ -17,7 +17,7 @@ static bool parse_host(char *host, in_port_t port, struct http_address *ret)
 
 	if (length > 0 && (host[0] != '[' || host[length - 1] != ']')) {
 		ret->v4 = (struct sockaddr_in){ .sin_family = AF_INET, .sin_port = port };
-		return inet_pton(AF_INET, streq(host, "localhost") ? LOOPBACK : host,
+		return inet_pton(AF_INET, strcasecmp(host, "localhost") == 0 ? LOOPBACK : host,
 				 &ret->v4.sin_addr) == 1;
 	}
 
