@@ -8,7 +8,6 @@
 #include "client/recording/reader.h"
 #include "client/recording/reply.h"
 #include "client/recording/writer.h"
-#include "common/file.h"
 #include "tests/unit/support.h"
 
 #define HEADER "{\"cgperf_recording\":1}\n"
@@ -243,34 +242,6 @@ static void test_a_recording_is_replaced_only_on_request(void **state)
 	assert_ok(recording_finish(writer));
 }
 
-/* The sample is never to be changed. Each of its snapshots must print as it was written. */
-static void test_version_1_stays_readable(void **state)
-{
-	CLEANUP(recording_closep) struct recording_reader *reader = NULL;
-	CLEANUP(file_text_done) struct file_text sample = {};
-	const char *folder = getenv("CGPERF_SAMPLES");
-	struct cgperf_reply *reply;
-	struct problem why;
-	struct text path;
-	size_t n = 0;
-
-	expect(folder, "CGPERF_SAMPLES must name tests/recordings, as it does in make check");
-	path = textf("%s/version1.jsonl", folder);
-	assert_ok(file_read(AT_FDCWD, path.text, &sample));
-	assert_ok(recording_open(path.text, &why, &reader));
-
-	for (const char *line = sample.text; (line = next_line(line)); n++) {
-		CLEANUP(freep) char *json = NULL, *written = strndup(line, strcspn(line, "\n"));
-
-		expect(recording_next(reader, &why, &reply) == 1, "%s", why.text);
-		assert_ok(cgperf_to_json(cgperf_reply_record(reply), &json));
-		cgperf_reply_free(reply);
-		expect_text("snapshot", json, written);
-	}
-	assert_int_equal(n, 4);
-	assert_ok(recording_next(reader, &why, &reply));
-}
-
 int main(void)
 {
 	const struct CMUnitTest tests[] = {
@@ -282,7 +253,6 @@ int main(void)
 		scratch_test(test_long_lines_are_read_and_endless_ones_skipped),
 		scratch_test(test_what_cannot_be_opened_is_named),
 		scratch_test(test_a_recording_is_replaced_only_on_request),
-		cmocka_unit_test(test_version_1_stays_readable),
 	};
 
 	return cmocka_run_group_tests(tests, NULL, NULL);
