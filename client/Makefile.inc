@@ -24,13 +24,15 @@ client_lib_libcgperf_la_LDFLAGS = $(AM_LDFLAGS) -version-info 0:0:0 -no-undefine
 EXTRA_client_lib_libcgperf_la_DEPENDENCIES = client/lib/libcgperf.map
 
 cgperf_SOURCES = \
-	client/cli/cli.c client/cli/cli.h \
 	client/cli/doctor.c \
-	client/cli/grid.c client/cli/grid.h \
 	client/cli/main.c \
 	client/cli/stat.c \
 	client/cli/stat_table.c client/cli/stat_table.h \
 	client/cli/status.c \
-	client/cli/words.c client/cli/words.h
+	client/shared/cli.c client/shared/cli.h \
+	client/shared/grid.c client/shared/grid.h \
+	client/shared/scratch.c client/shared/scratch.h \
+	client/shared/stop.c client/shared/stop.h \
+	client/shared/words.c client/shared/words.h
 cgperf_LDADD = client/lib/libclient.la kernel/libcgroups.la kernel/libcounters.la common/libcommon.la
 cgperf_LDFLAGS = $(AM_LDFLAGS) $(PIE_LDFLAGS)

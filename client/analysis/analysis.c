@@ -3,7 +3,7 @@
 
 #include "client/analysis/progress.h"
 #include "client/analysis/samples.h"
-#include "client/cli/cli.h"
+#include "client/shared/cli.h"
 #include "common/parse.h"
 #include "interference/detector.h"
 

@@ -1,9 +1,9 @@
 /* SPDX-License-Identifier: MIT */
 #include "client/analysis/charts.h"
 
-#include <fcntl.h>
 #include <math.h>
 
+#include "client/shared/scratch.h"
 #include "interference/board.h"
 #include "interference/sentence.h"
 
@@ -13,17 +13,14 @@
 
 #define MAX_TRACKS (CHART_MAX_SUSPECTS + 2)
 
-int charts_new(const char *folder, const char *cost, const char *work, struct charts **ret)
+int charts_new(const char *cost, const char *work, struct charts **ret)
 {
 	CLEANUP(charts_freep) struct charts *charts = calloc(1, sizeof(*charts));
-	CLEANUP(freep) char *path = NULL;
 	CLEANUP(closep) int fd = -1;
+	int r = charts ? scratch_open(&fd) : -ENOMEM;
 
-	if (!charts || asprintf(&path, "%s/cgperf-XXXXXX", folder) < 0)
-		return -ENOMEM;
-	fd = mkostemp(path, O_CLOEXEC);
-	if (fd < 0 || unlink(path) < 0)
-		return last_error();
+	if (r < 0)
+		return r;
 	charts->samples = fdopen(fd, "w+");
 	if (!charts->samples)
 		return last_error();

@@ -59,8 +59,7 @@ struct charts {
 };
 
 /* Borrows the events. Each returns 0 or a negative errno, which may be the temporary file's. */
-MUST_CHECK int charts_new(const char *folder, const char *cost, const char *work,
-			  struct charts **ret);
+MUST_CHECK int charts_new(const char *cost, const char *work, struct charts **ret);
 MUST_CHECK int charts_add_snapshot(struct charts *charts, const Cgperf__V1__Snapshot *snapshot);
 MUST_CHECK int charts_add_incident(struct charts *charts, const Cgperf__V1__Incident *incident);
 /* After the last snapshot: makes the tracks. */

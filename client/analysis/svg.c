@@ -4,6 +4,7 @@
 #include <math.h>
 #include <stdarg.h>
 
+#include "client/shared/words.h"
 #include "common/clock.h"
 #include "common/parse.h"
 #include "interference/sentence.h"
@@ -239,17 +240,6 @@ static int draw_cpus(struct pen *pen, const struct track *track)
 	return 0;
 }
 
-static struct short_text format_utc(uint64_t time_ns)
-{
-	time_t seconds = (time_t)(time_ns / NS_PER_S);
-	struct short_text out = {};
-	struct tm fields;
-
-	if (gmtime_r(&seconds, &fields))
-		strftime(out.text, sizeof(out.text), "%F %T", &fields);
-	return out;
-}
-
 static void draw_time_axis(struct pen *pen, const struct chart *chart)
 {
 	static const uint64_t steps_s[] = { 1,	 2,   5,   10,	 15,   30,    60,    120,
@@ -260,7 +250,7 @@ static void draw_time_axis(struct pen *pen, const struct chart *chart)
 		step_ns = i < ARRAY_SIZE(steps_s) ? steps_s[i] * NS_PER_S : 2 * step_ns;
 
 	for (uint64_t i = chart->from_ns / step_ns + 1; i <= chart->to_ns / step_ns; i++) {
-		struct short_text time = format_utc(i * step_ns);
+		struct short_text time = words_time(i * step_ns, ZONE_UTC);
 		double x = x_at(chart, i * step_ns);
 		const char *clock = time.text + strlen("YYYY-MM-DD ");
 
@@ -280,7 +270,8 @@ static int draw_chart(struct pen *pen, const struct chart *chart)
 
 	if (!sentence)
 		return -ENOMEM;
-	snprintf(heading, sizeof(heading), "From %s UTC", format_utc(chart->harm_from_ns).text);
+	snprintf(heading, sizeof(heading), "From %s UTC",
+		 words_time(chart->harm_from_ns, ZONE_UTC).text);
 
 	fputs("<g class=\"incident\">\n", pen->out);
 	pen->y += 2 * MARGIN;

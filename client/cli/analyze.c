@@ -4,9 +4,9 @@
 
 #include "client/analysis/analysis.h"
 #include "client/analysis/svg.h"
-#include "client/cli/cli.h"
 #include "client/cli/incidents.h"
-#include "client/top/spool.h"
+#include "client/shared/cli.h"
+#include "client/shared/scratch.h"
 #include "common/parse.h"
 
 struct analyze {
@@ -25,7 +25,7 @@ static int charts_failed(int error)
 {
 	if (error == -ENOMEM)
 		return cli_fail("out of memory");
-	return cli_fail("cannot keep a temporary file in %s: %s; set TMPDIR", spool_folder(),
+	return cli_fail("cannot keep a temporary file in %s: %s; set TMPDIR", scratch_folder(),
 			strerror(-error));
 }
 
@@ -140,7 +140,7 @@ static int analyze_run(struct analyze *analyze)
 		return EXIT_FAILURE;
 	if (recording_open(is_dash(analyze->input) ? NULL : analyze->input, &why, &reader) < 0)
 		return cli_fail("%s", why.text);
-	r = analyze->svg ? charts_new(spool_folder(), options->cost, options->work, &charts) : 0;
+	r = analyze->svg ? charts_new(options->cost, options->work, &charts) : 0;
 	if (r < 0)
 		return charts_failed(r);
 

@@ -2,7 +2,7 @@
 #include <inttypes.h>
 #include <sys/stat.h>
 
-#include "client/cli/cli.h"
+#include "client/shared/cli.h"
 #include "profiler/output/formats.h"
 #include "profiler/output/load.h"
 #include "profiler/output/output.h"

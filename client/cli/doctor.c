@@ -4,7 +4,7 @@
 #include <stdarg.h>
 #include <sys/stat.h>
 
-#include "client/cli/cli.h"
+#include "client/shared/cli.h"
 #include "common/clock.h"
 #include "common/folder.h"
 #include "kernel/cgroup/usage.h"

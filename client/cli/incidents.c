@@ -1,9 +1,10 @@
 /* SPDX-License-Identifier: MIT */
 #include "client/cli/incidents.h"
 
-#include "client/cli/cli.h"
-#include "client/cli/feed.h"
-#include "client/recording/stop.h"
+#include "client/shared/cli.h"
+#include "client/shared/feed.h"
+#include "client/shared/stop.h"
+#include "client/shared/words.h"
 #include "interference/sentence.h"
 
 #define ANSWER_TIMEOUT_S 30
@@ -19,14 +20,11 @@ struct printer {
 static int print_sentence(const Cgperf__V1__Incident *incident)
 {
 	CLEANUP(freep) char *sentence = sentence_of(incident);
-	char when[32] = "", lead[64];
-	struct tm local;
+	char lead[64];
 
 	if (!sentence)
 		return cli_fail("out of memory");
-	if (localtime_r(&(time_t){ (time_t)(incident->time_ns / NS_PER_S) }, &local))
-		strftime(when, sizeof(when), "%F %T", &local);
-	snprintf(lead, sizeof(lead), "%s  %-9s", when,
+	snprintf(lead, sizeof(lead), "%s  %-9s", words_time(incident->time_ns, ZONE_LOCAL).text,
 		 incident_enum_name("state", (int)incident->state));
 	cli_print_wrapped(lead, sentence);
 	return EXIT_SUCCESS;

@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: MIT */
 #include <locale.h>
 
-#include "client/cli/cli.h"
+#include "client/shared/cli.h"
 #include "common/nearest.h"
 
 static const struct command *const commands[] = {

@@ -3,7 +3,7 @@
 #include <signal.h>
 #include <sys/signalfd.h>
 
-#include "client/cli/cli.h"
+#include "client/shared/cli.h"
 #include "common/escape.h"
 #include "common/parse.h"
 #include "profiler/output/output.h"
@@ -45,14 +45,11 @@ static void session_done(struct session *session)
 
 static int take_number(const struct cli *cli, const char *option, unsigned max, unsigned *ret)
 {
-	const char *rest = optarg;
-	uint64_t value;
+	uint64_t value = 0;
+	int status = cli_parse_number(cli, option, optarg, max, &value);
 
-	if (parse_digits(&rest, &value) < 0 || *rest || value == 0 || value > max)
-		return cli_misuse(cli, "%s takes a number from 1 to %u, not \"%s\"", option, max,
-				  optarg);
 	*ret = value;
-	return EXIT_SUCCESS;
+	return status;
 }
 
 static int take_seconds(const struct cli *cli, uint64_t *ret_ns)

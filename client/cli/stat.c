@@ -1,6 +1,6 @@
 /* SPDX-License-Identifier: MIT */
-#include "client/cli/cli.h"
 #include "client/cli/stat_table.h"
+#include "client/shared/cli.h"
 #include "common/parse.h"
 
 static int show_table(const struct cgperf_record *snapshot)

@@ -1,8 +1,8 @@
 /* SPDX-License-Identifier: MIT */
 #include "client/cli/stat_table.h"
 
-#include "client/cli/cli.h"
-#include "client/cli/columns.h"
+#include "client/shared/cli.h"
+#include "client/shared/columns.h"
 
 struct line {
 	const struct cgperf_record *record;

@@ -1,8 +1,8 @@
 /* SPDX-License-Identifier: MIT */
 #include <stdarg.h>
 
-#include "client/cli/cli.h"
-#include "client/cli/words.h"
+#include "client/shared/cli.h"
+#include "client/shared/words.h"
 #include "common/clock.h"
 
 #define MAX_NAMED_LEFT_OUT 10

@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: MIT */
-#include "client/cli/cli.h"
+#include "client/shared/cli.h"
 #include "client/top/incidents.h"
 #include "client/top/keys.h"
 #include "client/top/screen.h"

@@ -4,16 +4,16 @@
 #include <stdio_ext.h>
 #include <sys/stat.h>
 
-#include "client/cli/cli.h"
-#include "client/cli/columns.h"
 #include "client/cli/stat_table.h"
 #include "client/recording/anonymize.h"
 #include "client/recording/reader.h"
-#include "client/recording/stop.h"
 #include "client/recording/writer.h"
+#include "client/shared/cli.h"
+#include "client/shared/columns.h"
+#include "client/shared/stop.h"
+#include "client/shared/words.h"
 #include "common/clock.h"
 #include "common/escape.h"
-#include "common/parse.h"
 #include "common/problem.h"
 
 #define FIRST_SNAPSHOT_S 30
@@ -143,15 +143,11 @@ static int print_table(const struct watch *watch, const struct cgperf_record *sn
 {
 	bool is_average = watch->input ? snapshot_is_whole_life(snapshot) : watch->awaits_first;
 	uint64_t time_ns = 0;
-	char text[64] = "";
-	struct tm local;
 	int r;
 
 	cgperf_get_u64(snapshot, "time_ns", &time_ns);
-	if (localtime_r(&(time_t){ (time_t)(time_ns / NS_PER_S) }, &local))
-		strftime(text, sizeof(text), "%F %T", &local);
-	printf("%s%s.%03" PRIu64 "%s\n", watch->n_snapshots == 0 ? "" : "\n", text,
-	       time_ns % NS_PER_S / NS_PER_MS,
+	printf("%s%s.%03" PRIu64 "%s\n", watch->n_snapshots == 0 ? "" : "\n",
+	       words_time(time_ns, ZONE_LOCAL).text, time_ns % NS_PER_S / NS_PER_MS,
 	       is_average ? "  averages over each container's whole life" : "");
 
 	r = stat_table_print(snapshot);
@@ -374,15 +370,6 @@ static int watch_run(struct watch *watch)
 	return r < 0 ? write_failed(watch, r) : report_never_matched(watch);
 }
 
-static int parse_count(const struct cli *cli, const char *text, uint64_t *ret)
-{
-	const char *end = text;
-
-	if (parse_digits(&end, ret) < 0 || *end || *ret == 0)
-		return cli_misuse(cli, "--count takes a whole number above zero, not \"%s\"", text);
-	return EXIT_SUCCESS;
-}
-
 static int run(struct cli *cli)
 {
 	static const struct option options[] = {
@@ -409,7 +396,7 @@ static int run(struct cli *cli)
 		else if (code == 'i')
 			status = cli_parse_duration(cli, "--interval", optarg, &watch.interval_ns);
 		else if (code == 'c')
-			status = parse_count(cli, optarg, &watch.count);
+			status = cli_parse_number(cli, "--count", optarg, UINT64_MAX, &watch.count);
 		else if (code == 'f')
 			status = cli_add_fields(cli, watch.query, optarg);
 		else if (code == 'o')

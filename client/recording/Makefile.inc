@@ -16,7 +16,7 @@ client_recording_librecording_la_LIBADD = $(JSON_LIBS) $(ZLIB_LIBS)
 RECORDING_LIBS = client/recording/librecording.la client/lib/libclient.la \
 	proto/libproto.la common/libcommon.la
 
-cgperf_SOURCES += client/cli/watch.c client/recording/stop.c client/recording/stop.h
+cgperf_SOURCES += client/cli/watch.c
 cgperf_LDADD += $(RECORDING_LIBS)
 
 EXTRA_DIST += tests/recordings

@@ -9,6 +9,7 @@ struct siphash_key {
 
 /*
  * SipHash-2-4. Without the key, its results cannot be told from random numbers, so a guess at the
- * input cannot be checked. It is here because none of our libraries exports a keyed hash.
+ * input cannot be checked. It is here because no library that we link exports a hash with a key of
+ * the caller's: zlib has only checksums, which can be undone, and libsystemd's HMAC takes only ids.
  */
 uint64_t siphash(const struct siphash_key *key, const void *data, size_t size);

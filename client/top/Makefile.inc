@@ -1,17 +1,17 @@
 # All of top that needs no terminal, so that the unit tests can link it.
 TOP_MODEL_FILES = \
-	client/cli/columns.c client/cli/columns.h \
+	client/shared/columns.c client/shared/columns.h \
 	client/top/detail.c client/top/detail.h \
 	client/top/model.c client/top/model.h \
 	client/top/sheet.c client/top/sheet.h \
 	client/top/view.c client/top/view.h
 
 # What those call.
-TOP_SUPPORT_FILES = client/cli/cli.c client/cli/grid.c client/cli/words.c
+TOP_SUPPORT_FILES = client/shared/cli.c client/shared/grid.c client/shared/words.c
 
 cgperf_SOURCES += $(TOP_MODEL_FILES) \
 	client/cli/top.c \
-	client/cli/feed.c client/cli/feed.h \
+	client/shared/feed.c client/shared/feed.h \
 	client/cli/incidents.c client/cli/incidents.h \
 	client/top/chronicle.c client/top/chronicle.h \
 	client/top/incidents.c client/top/incidents.h \

@@ -1,8 +1,8 @@
 /* SPDX-License-Identifier: MIT */
 #include "client/top/detail.h"
 
-#include "client/cli/cli.h"
-#include "client/cli/words.h"
+#include "client/shared/cli.h"
+#include "client/shared/words.h"
 
 #define MARGIN 10
 

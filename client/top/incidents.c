@@ -1,7 +1,8 @@
 /* SPDX-License-Identifier: MIT */
 #include "client/top/incidents.h"
 
-#include "client/cli/cli.h"
+#include "client/shared/cli.h"
+#include "client/shared/words.h"
 #include "interference/sentence.h"
 
 static void write_sentence(struct sheet *sheet, const char *heading,
@@ -25,16 +26,6 @@ void incidents_write_open(struct sheet *sheet, const struct board *board, size_t
 				write_sentence(sheet, "*", p->incident);
 }
 
-static void write_timed(struct sheet *sheet, const Cgperf__V1__Incident *incident)
-{
-	struct short_text when = {};
-	struct tm local;
-
-	if (localtime_r(&(time_t){ (time_t)(incident->time_ns / NS_PER_S) }, &local))
-		strftime(when.text, sizeof(when.text), "%m-%d %T", &local);
-	write_sentence(sheet, when.text, incident);
-}
-
 void incidents_write_all(struct sheet *sheet, const struct board *board)
 {
 	const struct posting *first = board->postings;
@@ -47,7 +38,10 @@ void incidents_write_all(struct sheet *sheet, const struct board *board)
 	for (int open = 1; open >= 0; open--)
 		for (const struct posting *p = first->prev; p; p = p == first ? NULL : p->prev)
 			if (incident_is_open(p->incident) == open)
-				write_timed(sheet, p->incident);
+				write_sentence(sheet,
+					       words_time(p->incident->time_ns, ZONE_LOCAL).text +
+						       strlen("YYYY-"),
+					       p->incident);
 }
 
 static int compare_ids(const void *left, const void *right)

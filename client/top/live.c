@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: MIT */
 #include <poll.h>
 
-#include "client/cli/feed.h"
+#include "client/shared/feed.h"
 #include "client/top/source.h"
 #include "common/clock.h"
 

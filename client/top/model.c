@@ -4,7 +4,7 @@
 #include <inttypes.h>
 #include <stdarg.h>
 
-#include "client/cli/cli.h"
+#include "client/shared/cli.h"
 
 /* Bounds a walk through parents, which a damaged recording could send round in a circle. */
 #define MAX_NESTING 64
@@ -22,7 +22,7 @@ static uint64_t number_of(const struct cgperf_record *record, const char *field)
 	return value;
 }
 
-const char *row_label(const struct row *row, const char *key)
+static const char *row_label(const struct row *row, const char *key)
 {
 	return cli_string(cgperf_find(row->record, "labels", key), "value", NULL);
 }

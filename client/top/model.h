@@ -2,7 +2,7 @@
 /* The latest snapshot as rows, with what top remembers of those before. No I/O and no clock. */
 #pragma once
 
-#include "client/cli/columns.h"
+#include "client/shared/columns.h"
 #include "common/hash.h"
 
 /* In snapshots: how far history goes back, and how long an exited container stays. */
@@ -91,9 +91,6 @@ bool row_is_inside_member(const struct row *member, const struct row *group);
 
 /* Whether some of its figures also count for a container that is not in the row. */
 bool row_is_nested(const struct row *row);
-
-/* A label's value, or NULL. */
-const char *row_label(const struct row *row, const char *key);
 
 /* The value of `age` steps ago, which is below HISTORY_LENGTH, or NAN. */
 double model_past(const struct model *model, const struct row *row, enum series series, size_t age);

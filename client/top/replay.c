@@ -2,6 +2,7 @@
 #include <sys/stat.h>
 
 #include "client/recording/reader.h"
+#include "client/shared/scratch.h"
 #include "client/top/chronicle.h"
 #include "client/top/source.h"
 #include "client/top/spool.h"
@@ -47,7 +48,7 @@ static void read_one(struct replay *replay)
 			return;
 		}
 		problem_format(&why, "cannot keep more of the recording in %s: %s; set TMPDIR",
-			       spool_folder(), strerror(-r));
+			       scratch_folder(), strerror(-r));
 	}
 	if (r < 0)
 		replay->ending = why;
@@ -174,7 +175,7 @@ int source_open_replay(const char *path, uint64_t interval_ns, struct source **r
 	r = spool_open(&replay->spool);
 	if (r < 0)
 		return cli_fail("cannot make a temporary file in %s: %s; set TMPDIR",
-				spool_folder(), strerror(-r));
+				scratch_folder(), strerror(-r));
 
 	while (replay->reader && replay->spool.n == 0)
 		read_one(replay);

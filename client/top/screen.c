@@ -1,11 +1,11 @@
 /* SPDX-License-Identifier: MIT */
 #include "client/top/screen.h"
 
+#include "client/shared/words.h"
 #include "client/top/detail.h"
 #include "client/top/incidents.h"
 #include "client/top/keys.h"
 #include "client/top/table.h"
-#include "common/clock.h"
 
 /* The titles, the host and one more row. On a small screen, all else makes way for these. */
 #define MIN_TABLE_LINES 3
@@ -48,14 +48,11 @@ static int put_if_room(const struct screen *screen, int y, int x, size_t limit, 
 
 static struct short_text time_of(const struct screen *screen)
 {
-	struct short_text out = {};
 	uint64_t time_ns;
-	struct tm parts;
 
-	if (cgperf_get_u64(screen->model->snapshot, "time_ns", &time_ns) == 0 &&
-	    localtime_r(&(time_t){ (time_t)(time_ns / NS_PER_S) }, &parts))
-		strftime(out.text, sizeof(out.text), screen->source->seek ? "%F %T" : "%T", &parts);
-	return out;
+	if (cgperf_get_u64(screen->model->snapshot, "time_ns", &time_ns) < 0)
+		return (struct short_text){};
+	return words_time(time_ns, ZONE_LOCAL);
 }
 
 static void draw_heading(const struct screen *screen, int y)
@@ -65,7 +62,8 @@ static void draw_heading(const struct screen *screen, int y)
 	size_t limit;
 	int x;
 
-	problem_format(&text, "%s  %s", screen->source->state, time_of(screen).text);
+	problem_format(&text, "%s  %s", screen->source->state,
+		       time_of(screen).text + (screen->source->seek ? 0 : strlen("YYYY-MM-DD ")));
 	if (grid_width(text.text) > (size_t)COLS)
 		problem_format(&text, "%s", screen->source->state);
 	limit = excess(COLS, grid_width(text.text) + GRID_GAP);

@@ -3,7 +3,7 @@
 
 #include <stdarg.h>
 
-#include "client/cli/grid.h"
+#include "client/shared/grid.h"
 
 void sheet_heading(struct sheet *sheet, const char *heading)
 {

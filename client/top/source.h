@@ -2,7 +2,7 @@
 /* Where top's snapshots come from: the daemon, or a recording. */
 #pragma once
 
-#include "client/cli/cli.h"
+#include "client/shared/cli.h"
 #include "client/top/model.h"
 #include "interference/board.h"
 

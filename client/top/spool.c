@@ -1,40 +1,19 @@
 /* SPDX-License-Identifier: MIT */
 #include "client/top/spool.h"
 
-#include <fcntl.h>
 #include <zlib.h>
+
+#include "client/shared/scratch.h"
 
 /* The index has one of these for each snapshot. */
 struct extent {
 	uint64_t offset, stored_bytes, frame_bytes;
 };
 
-const char *spool_folder(void)
-{
-	const char *folder = secure_getenv("TMPDIR");
-
-	return folder && *folder ? folder : "/var/tmp";
-}
-
-static int open_nameless(int *ret)
-{
-	CLEANUP(freep) char *path = NULL;
-	int fd;
-
-	if (asprintf(&path, "%s/cgperf-XXXXXX", spool_folder()) < 0)
-		return -ENOMEM;
-	fd = mkostemp(path, O_CLOEXEC);
-	if (fd < 0)
-		return last_error();
-	unlink(path);
-	*ret = fd;
-	return 0;
-}
-
 int spool_open(struct spool *spool)
 {
 	*spool = SPOOL_CLOSED;
-	return open_nameless(&spool->data_fd) ?: open_nameless(&spool->index_fd);
+	return scratch_open(&spool->data_fd) ?: scratch_open(&spool->index_fd);
 }
 
 /* A regular file takes less than all only when there is no more room. */

@@ -15,9 +15,6 @@ struct spool {
 
 #define SPOOL_CLOSED ((struct spool){ -1, -1 })
 
-/* $TMPDIR, or else /var/tmp, since /tmp is often held in memory. */
-const char *spool_folder(void);
-
 /* Each returns 0 or a negative errno. */
 MUST_CHECK int spool_open(struct spool *spool);
 MUST_CHECK int spool_add(struct spool *spool, const struct cgperf_reply *reply);

@@ -10,8 +10,8 @@
 #include <sys/signalfd.h>
 #include <wctype.h>
 
-#include "client/cli/cli.h"
-#include "client/cli/grid.h"
+#include "client/shared/cli.h"
+#include "client/shared/grid.h"
 #include "common/clock.h"
 
 /* How long a lone Esc waits for the rest of a key's sequence. */

@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: MIT */
 #include "client/top/view.h"
 
-#include "client/cli/cli.h"
+#include "client/shared/cli.h"
 
 static bool container_has(const struct row *row, const char *word)
 {

@@ -5,7 +5,7 @@
 #include <math.h>
 
 #include "cgperf.h"
-#include "client/cli/grid.h"
+#include "client/shared/grid.h"
 #include "common/parse.h"
 #include "common/problem.h"
 

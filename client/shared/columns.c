@@ -1,10 +1,10 @@
 /* SPDX-License-Identifier: MIT */
-#include "client/cli/columns.h"
+#include "client/shared/columns.h"
 
 #include <assert.h>
 
-#include "client/cli/cli.h"
-#include "client/cli/words.h"
+#include "client/shared/cli.h"
+#include "client/shared/words.h"
 #include "common/clock.h"
 
 #define SHORT_ID_DIGITS 12

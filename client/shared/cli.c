@@ -1,37 +1,25 @@
 /* SPDX-License-Identifier: MIT */
-#include "client/cli/cli.h"
+#include "client/shared/cli.h"
 
+#include <ctype.h>
 #include <stdarg.h>
 #include <sys/ioctl.h>
 
 #include "common/nearest.h"
 #include "common/parse.h"
 #include "common/problem.h"
-
-__attribute__((format(printf, 1, 0))) static void complain(const char *format, va_list arguments)
-{
-	fflush(stdout);
-	fputs("cgperf: ", stderr);
-	vfprintf(stderr, format, arguments);
-}
-
-int cli_fail(const char *format, ...)
-{
-	va_list arguments;
-
-	va_start(arguments, format);
-	complain(format, arguments);
-	va_end(arguments);
-	fputc('\n', stderr);
-	return EXIT_FAILURE;
-}
+#include "proto/schema.h"
 
 void cli_notice(const char *format, ...)
 {
+	int cause = errno; /* for %m */
 	va_list arguments;
 
+	fflush(stdout);
+	fputs("cgperf: ", stderr);
+	errno = cause;
 	va_start(arguments, format);
-	complain(format, arguments);
+	vfprintf(stderr, format, arguments);
 	va_end(arguments);
 	fputc('\n', stderr);
 }
@@ -94,15 +82,40 @@ int cli_next_option(struct cli *cli, const struct option *options, bool takes_op
 	return CLI_EXIT;
 }
 
+static int refuse_field(const struct cli *cli, const char *typed)
+{
+	const ProtobufCEnumDescriptor *known = &cgperf__v1__snapshot_request__field__descriptor;
+	struct problem names = {};
+
+	for (size_t i = 0; i < known->n_values; i++)
+		problem_format(&names, "%s%s%s", names.text, i > 0 ? "," : "",
+			       known->values[i].name);
+	for (char *letter = names.text; *letter; letter++)
+		*letter = (char)tolower((unsigned char)*letter);
+	return cli_misuse(cli, "unknown field \"%s\": choose from %s", typed, names.text);
+}
+
 int cli_add_fields(const struct cli *cli, struct cgperf_query *query, char *list)
 {
 	for (const char *field; (field = strsep(&list, ","));)
 		if (cgperf_query_add_field(query, field) < 0)
-			return cli_misuse(
-				cli,
-				"unknown field \"%s\": choose from counters, cpu, memory, io, "
-				"pressure and tasks",
-				field);
+			return refuse_field(cli, field);
+	return EXIT_SUCCESS;
+}
+
+int cli_parse_number(const struct cli *cli, const char *option, const char *text, uint64_t max,
+		     uint64_t *ret)
+{
+	const char *rest = text;
+	uint64_t value;
+
+	if (parse_digits(&rest, &value) < 0 || *rest || value == 0)
+		return cli_misuse(cli, "%s takes a whole number above zero, not \"%s\"", option,
+				  text);
+	if (value > max)
+		return cli_misuse(cli, "%s takes a number from 1 to %ju, not \"%s\"", option,
+				  (uintmax_t)max, text);
+	*ret = value;
 	return EXIT_SUCCESS;
 }
 

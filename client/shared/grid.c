@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: MIT */
-#include "client/cli/grid.h"
+#include "client/shared/grid.h"
 
 #include <wchar.h>
 

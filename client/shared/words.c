@@ -1,5 +1,7 @@
 /* SPDX-License-Identifier: MIT */
-#include "client/cli/words.h"
+#include "client/shared/words.h"
+
+#include "common/clock.h"
 
 static struct short_text with_suffix(double value, const char *suffix)
 {
@@ -39,6 +41,17 @@ struct short_text words_bytes(uint64_t bytes)
 {
 	return scaled((double)bytes, 1024,
 		      (const char *const[]){ "Ki", "Mi", "Gi", "Ti", "Pi", "Ei" });
+}
+
+struct short_text words_time(uint64_t time_ns, enum zone zone)
+{
+	time_t seconds = (time_t)(time_ns / NS_PER_S);
+	struct short_text out = {};
+	struct tm parts;
+
+	if ((zone == ZONE_UTC ? gmtime_r : localtime_r)(&seconds, &parts))
+		strftime(out.text, sizeof(out.text), "%F %T", &parts);
+	return out;
 }
 
 const char *words_missing(const char *reason)

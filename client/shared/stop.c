@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: MIT */
-#include "client/recording/stop.h"
+#include "client/shared/stop.h"
 
 #include <poll.h>
 #include <signal.h>

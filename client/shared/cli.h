@@ -51,15 +51,22 @@ extern const struct command command_stat, command_watch, command_top, command_in
 int cli_next_option(struct cli *cli, const struct option *options, bool takes_operands,
 		    int *ret_status);
 
-/* These print a line to standard error, and return EXIT_FAILURE or EXIT_USAGE. */
-PRINTF(1) int cli_fail(const char *format, ...);
-PRINTF(2) int cli_misuse(const struct cli *cli, const char *format, ...);
-
-/* The same for what is no failure. */
+/* Prints a line to standard error. */
 PRINTF(1) void cli_notice(const char *format, ...);
 
-/* Take the values of --fields and of an option with a duration. Each returns an exit status. */
+/* These do so too, and give EXIT_FAILURE or EXIT_USAGE. */
+#define cli_fail(...)                    \
+	({                               \
+		cli_notice(__VA_ARGS__); \
+		EXIT_FAILURE;            \
+	})
+PRINTF(2) int cli_misuse(const struct cli *cli, const char *format, ...);
+
+/* Take the values of --fields, and of options that must be above zero. Each returns an exit status.
+ */
 int cli_add_fields(const struct cli *cli, struct cgperf_query *query, char *list);
+int cli_parse_number(const struct cli *cli, const char *option, const char *text, uint64_t max,
+		     uint64_t *ret);
 int cli_parse_duration(const struct cli *cli, const char *option, const char *text,
 		       uint64_t *ret_ns);
 

@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: MIT */
-#include "client/cli/feed.h"
+#include "client/shared/feed.h"
 
-#include "client/cli/cli.h"
+#include "client/shared/cli.h"
 
 #define MAX_WORDS_AT_ONCE 4096
 
