@@ -1,7 +1,6 @@
 /* SPDX-License-Identifier: MIT */
 #pragma once
 
-#include "interference/detector.h"
 #include "interference/verdict.h"
 
 /* What was last said of an open incident. */

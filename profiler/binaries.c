@@ -9,6 +9,7 @@
 #include "common/file.h"
 #include "profiler/demangle.h"
 #include "profiler/kernel_names.h"
+#include "profiler/output/formats.h"
 #include "profiler/untrusted.h"
 
 #define CFI_BUDGET_BYTES (UINT64_C(1) << 30)
@@ -42,7 +43,7 @@ int binaries_init(struct binaries *binaries, bool unwinding)
 		.perf_map_bytes_left = PERF_MAP_BUDGET_BYTES,
 		.max_fd = (int)min_u64(limit.rlim_cur, INT_MAX) - RESERVED_DESCRIPTORS,
 	};
-	binaries->kernel = binary_new(binaries, BINARY_KERNEL, "[kernel.kallsyms]");
+	binaries->kernel = binary_new(binaries, BINARY_KERNEL, KERNEL_BINARY);
 	if (!binaries->kernel)
 		return -ENOMEM;
 	allowance_init(CFI_BUDGET_BYTES, &binaries->for_cfi);

@@ -64,7 +64,7 @@ int target_init_cgroup(const char *path, uint64_t id, bool children, struct prob
 			why, -ESTALE,
 			"the cgroup %s is no longer the one that cgperfd meant; try again", shown);
 
-	*ret = (struct target){ TAKE_FD(fd), st.st_ino, .children = children };
+	*ret = (struct target){ .cgroup_fd = TAKE_FD(fd), .children = children };
 	return 0;
 }
 

@@ -7,7 +7,6 @@
 /* What is profiled: a cgroup or a process. */
 struct target {
 	int cgroup_fd; /* -1 for a process */
-	uint64_t cgroup_id;
 	uint32_t pid;
 	bool children; /* the cgroups below it, or the process's descendants */
 
