@@ -67,3 +67,19 @@ char *escape_leniently(const char *text)
 {
 	return escape_with(text, true);
 }
+
+char *escape_undo(char *text)
+{
+	char *out = text;
+
+	for (const char *in = text; *in; in++) {
+		if (*in == '%' && strspn(in + 1, "0123456789ABCDEF") >= 2) {
+			*out++ = (char)strtoul((char[]){ in[1], in[2], '\0' }, NULL, 16);
+			in += 2;
+		} else {
+			*out++ = *in;
+		}
+	}
+	*out = '\0';
+	return text;
+}

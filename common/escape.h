@@ -9,3 +9,6 @@ char *escape(const char *raw);
 
 /* The same, but '%' stays, so text that is already escaped comes back unchanged. */
 char *escape_leniently(const char *text);
+
+/* Undoes escape() in place, and returns the text. */
+char *escape_undo(char *text);

@@ -1,12 +1,11 @@
 /* SPDX-License-Identifier: MIT */
 #include "tests/fuzz/fuzz.h"
 
-#include <locale.h>
 #include <signal.h>
 #include <sys/mman.h>
-#include <wchar.h>
 
 #include "common/log.h"
+#include "tests/unit/printable.h"
 
 static struct text folder, file;
 static int file_fd;
@@ -20,7 +19,6 @@ int LLVMFuzzerInitialize(int *argc, char ***argv)
 {
 	/* Outside of a test, cmocka would exit in silence. */
 	assert_ok(setenv("CMOCKA_TEST_ABORT", "1", true));
-	expect(setlocale(LC_CTYPE, "C.UTF-8"), "there is no locale C.UTF-8");
 	assert_true(signal(SIGPIPE, SIG_IGN) != SIG_ERR);
 	log_set_level(LOG_CRIT);
 
@@ -77,16 +75,5 @@ void expect_refusal(int error, const struct problem *why)
 
 void expect_printable(const char *text)
 {
-	const char *end = strchr(text, '\0');
-	mbstate_t state = {};
-	wchar_t code;
-
-	for (const char *at = text; at < end;) {
-		size_t length = mbrtowc(&code, at, end - at, &state);
-
-		expect(length <= 4 && code >= ' ' && (code < 0x7f || code >= 0xa0) &&
-			       code <= 0x10ffff,
-		       "byte %td of \"%s\" is not printable UTF-8", at - text, text);
-		at += length;
-	}
+	expect(is_printable(text), "\"%s\" is not printable UTF-8", text);
 }

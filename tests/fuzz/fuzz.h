@@ -41,5 +41,4 @@ void expect_poison(const char *what, const void *output, size_t size);
 /* That a call failed as it should: with a negative errno, and a sentence. */
 void expect_refusal(int error, const struct problem *why);
 
-/* That the C library takes it for UTF-8, and that it has no control character. */
 void expect_printable(const char *text);

@@ -1,9 +1,7 @@
 /* SPDX-License-Identifier: MIT */
 #include "common/escape.h"
 
-#include <locale.h>
-
-#include "tests/unit/support.h"
+#include "tests/unit/printable.h"
 
 static void test_known_forms(void **state)
 {
@@ -42,19 +40,6 @@ static void test_known_forms(void **state)
 	}
 }
 
-static void unescape(char *text)
-{
-	char *out = text;
-
-	for (const char *in = text; *in; out++) {
-		bool escaped = *in == '%';
-
-		*out = (char)(escaped ? strtol((char[]){ in[1], in[2], 0 }, NULL, 16) : *in);
-		in += escaped ? 3 : 1;
-	}
-	*out = '\0';
-}
-
 /* What can be undone keeps distinct names distinct. The C library judges the UTF-8. */
 static void test_any_bytes_become_valid_and_reversible(void **state)
 {
@@ -62,18 +47,13 @@ static void test_any_bytes_become_valid_and_reversible(void **state)
 		"\x01%25A\x7f\x80\x8f\x90\x9f\xa0\xbf\xc1\xc2\xe0\xed\xf0\xf4\xff";
 	const size_t n = sizeof(edges) - 1;
 
-	if (!setlocale(LC_CTYPE, "C.UTF-8")) {
-		print_message("there is no locale C.UTF-8\n");
-		skip();
-	}
 	for (size_t i = 0; i < n * n * n * n; i++) {
 		const char raw[] = { edges[i % n], edges[i / n % n], edges[i / n / n % n],
 				     edges[i / n / n / n], '\0' };
 		CLEANUP(freep) char *text = escape(raw);
 
-		expect(text && mbstowcs(NULL, text, 0) != (size_t)-1, "case %zu is not UTF-8", i);
-		unescape(text);
-		assert_string_equal(text, raw);
+		expect(text && is_printable(text), "case %zu is not printable", i);
+		assert_string_equal(escape_undo(text), raw);
 	}
 }
 
