@@ -182,8 +182,9 @@ static int read_status(int dir_fd, const char *path, struct file_text *buffer,
 	return 0;
 }
 
-static int read_memory_of_a_thread(int process_fd, struct file_text *buffer,
-				   struct process_memory *ret)
+/* Returns the first result of visit that is not 0, or else 0, or -E2BIG past the limit. */
+static int visit_threads(int process_fd, int (*visit)(int process_fd, uint32_t id, void *context),
+			 void *context)
 {
 	CLEANUP(listing_freep) struct listing *threads = NULL;
 	uint32_t id;
@@ -194,22 +195,39 @@ static int read_memory_of_a_thread(int process_fd, struct file_text *buffer,
 		return r;
 
 	for (int n = 0; (r = listing_next(threads, &id)) > 0; n++) {
-		if (n == PROCFS_MAX_THREADS)
-			return -EBUSY;
-		r = read_status(process_fd, path_of("task/", id, "/status").text, buffer, ret);
-		if (r != -ENODATA && r != -ESRCH)
-			return r;
+		r = n < PROCFS_MAX_THREADS ? visit(process_fd, id, context) : -E2BIG;
+		if (r != 0)
+			break;
 	}
-	if (r == 0)
-		*ret = (struct process_memory){};
 	return r;
+}
+
+struct memory_search {
+	struct file_text *buffer;
+	struct process_memory found;
+};
+
+static int ask_thread_for_memory(int process_fd, uint32_t id, void *context)
+{
+	struct memory_search *search = context;
+	int r = read_status(process_fd, path_of("task/", id, "/status").text, search->buffer,
+			    &search->found);
+
+	return r == -ENODATA || r == -ESRCH ? 0 : r ?: 1;
 }
 
 int procfs_read_memory(int process_fd, struct file_text *buffer, struct process_memory *ret)
 {
-	int r = read_status(process_fd, "status", buffer, ret);
+	struct memory_search search = { buffer };
+	int r = read_status(process_fd, "status", buffer, &search.found);
 
-	return r == -ENODATA ? read_memory_of_a_thread(process_fd, buffer, ret) : r;
+	if (r == -ENODATA)
+		r = visit_threads(process_fd, ask_thread_for_memory, &search);
+	if (r < 0)
+		return r == -E2BIG ? -EBUSY : r;
+
+	*ret = search.found;
+	return 0;
 }
 
 int procfs_read_resident(int process_fd, struct file_text *buffer, struct process_memory *ret)
@@ -273,22 +291,17 @@ static int add_children(int process_fd, uint32_t thread, struct process_children
 	return -EBUSY;
 }
 
-static int add_children_of_threads(int process_fd, uint32_t pid, struct process_children *children)
+struct children_search {
+	uint32_t pid;
+	struct process_children *found;
+};
+
+static int ask_thread_for_children(int process_fd, uint32_t id, void *context)
 {
-	CLEANUP(listing_freep) struct listing *threads = NULL;
-	uint32_t id;
-	int r;
+	const struct children_search *search = context;
+	int r = add_children(process_fd, id, search->found);
 
-	r = procfs_list(process_fd, "task", &threads);
-	if (r < 0)
-		return r;
-
-	for (int n = 0; (r = listing_next(threads, &id)) > 0; n++) {
-		r = n < PROCFS_MAX_THREADS ? add_children(process_fd, id, children) : -E2BIG;
-		if (r < 0 && (r != -ESRCH || id == pid))
-			return r;
-	}
-	return r;
+	return r == -ESRCH && id != search->pid ? 0 : r;
 }
 
 int procfs_read_children(int process_fd, uint32_t pid, struct process_children *ret)
@@ -303,8 +316,10 @@ int procfs_read_children(int process_fd, uint32_t pid, struct process_children *
 
 	ret->n = 0;
 	ret->threaded = st.st_nlink != 3;
-	return ret->threaded ? add_children_of_threads(process_fd, pid, ret) :
-			       add_children(process_fd, pid, ret);
+	if (!ret->threaded)
+		return add_children(process_fd, pid, ret);
+	return visit_threads(process_fd, ask_thread_for_children,
+			     &(struct children_search){ pid, ret });
 }
 
 int procfs_list(int dir_fd, const char *path, struct listing **ret)
