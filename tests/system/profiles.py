@@ -1,7 +1,6 @@
 # SPDX-License-Identifier: MIT
 """Profiles with known contents, and readers that share no code with cgperf."""
 import collections
-import functools
 import os
 import random
 import re
@@ -23,12 +22,6 @@ FRAME = re.compile(r"\t([0-9a-f]{1,16}) ([^ (+;](?:[^+;]*[^ +;])?)(?:\+0x[0-9a-f
 Sample = collections.namedtuple("Sample", "thread time period event functions")
 
 
-@functools.cache
-def inventor():
-    subprocess.run(["make", "-s", "-C", BUILD, "tests/invent-profile"], check=True)
-    return BUILD / "tests/invent-profile"
-
-
 def invent(stacks, *files, event="cpu-clock", period=10_000_000):
     """Takes {(thread, root, ..., leaf): samples}. A frame is a function, or one and its binary."""
     samples = [stack for stack, count in stacks.items() for _ in range(count)]
@@ -40,7 +33,7 @@ def invent(stacks, *files, event="cpu-clock", period=10_000_000):
         fields += [time, period, thread, len(frames)]
         for frame in reversed(frames):
             fields += frame if isinstance(frame, tuple) else (frame, "/app/server")
-    subprocess.run([inventor(), event, *files], check=True,
+    subprocess.run([BUILD / "tests/invent-profile", event, *files], check=True,
                    input=b"".join(os.fsencode(str(field)) + b"\0" for field in fields))
     return files[0]
 
