@@ -268,3 +268,19 @@ def test_the_perf_engine_admits_whole_containers_and_names_the_rest(start, cgrou
     workload("join", cgroups.folder(os.path.basename(late["id"])), "faults", N).finish()
     admitted = daemon.one(late["id"])
     assert faults(admitted) == about(N) and admitted["since_ns"] > late["since_ns"]
+
+
+def test_32_events_are_all_counted(start, cgroups, workload, engine):
+    others = ["cpu-clock", "task-clock", "major-faults", "context-switches", "cpu-migrations"]
+    of_faults = ["page-faults", "minor-faults", "faults"]
+    events = [name + modifier for name in others + of_faults
+              for modifier in (":k", ":u", ":u:k", "")]
+    cgroups.make("a")
+    daemon = start("--engine", engine, "--events", ",".join(events))
+    workload("join", cgroups.folder("a"), "faults", N).finish()
+
+    totals = {c["event"]: c["total"] for c in daemon.one(cgroups.path("a"))["counters"]}
+    assert list(totals) == events and len(totals) == 32
+    assert totals["cpu-clock"] > 0
+    for name in of_faults:
+        assert totals[name] == totals[f"{name}:u"] + totals[f"{name}:k"] == about(N)
