@@ -107,7 +107,8 @@ def declarations(node):
 def test_header():
     if not shutil.which("clang"):
         lack("the header is read by clang")
-    clang = "clang", "-x", "c", SOURCE / "client/lib/cgperf.h"
+    # ccache would give the tree of an earlier header.
+    clang = "env", "CCACHE_DISABLE=1", "clang", "-x", "c", SOURCE / "client/lib/cgperf.h"
     tree = json.loads(output_of(*clang, "-fsyntax-only", "-Xclang", "-ast-dump=json"))
     macros = output_of(*clang, "-E", "-dM").splitlines()
     check("header", (entry for entry in itertools.chain(macros, *map(declarations, tree["inner"]))
