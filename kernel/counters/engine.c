@@ -73,8 +73,9 @@ static bool is_frozen(const struct engine_cpu *entry, const struct reading *now,
 	int i = counter_set_any(entry->set);
 	struct reading again[MAX_EVENTS];
 
+	/* Nothing opens on a CPU that is offline at that very moment. */
 	if (i < 0)
-		return false;
+		return suspect;
 	if (!suspect && now[i].enabled_ns - entry->set->counters[i].last.enabled_ns >=
 				elapsed_ns - elapsed_ns / 100)
 		return false;

@@ -137,7 +137,9 @@ static int start_counting(struct engine *engine, struct perf_tally *t, int cgrou
 		return -ENOMEM;
 	for (int cpu = 0; cpu < engine->n_cpus; cpu++) {
 		int r = engine->cpus[cpu].set ? open_set(engine, t, cpu) : 0;
-		if (r < 0)
+
+		/* That is a CPU which has just gone offline. Should it return, a read opens it. */
+		if (r < 0 && r != -ENODEV)
 			return r;
 	}
 	return 0;

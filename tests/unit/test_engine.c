@@ -298,6 +298,30 @@ static void test_a_hotplug_event_finds_a_cpu_that_just_froze(void **state)
 	assert_totals(CYCLES, 100);
 }
 
+static void test_a_cgroup_is_admitted_while_a_cpu_leaves(void **state)
+{
+	start();
+	kernel_set_online("0-2");
+	assert_ok(track(1));
+	kernel_run("1", 0, 100, 100);
+	assert_ok(tick());
+	assert_int_equal(f.tallies[1]->counts[CYCLES].total.value, 100);
+}
+
+static void test_a_cpu_that_was_away_just_as_it_was_opened(void **state)
+{
+	start();
+	kernel_set_online("0-4");
+	kernel.open_error = ENODEV;
+	assert_ok(tick());
+	kernel.open_error = 0;
+	assert_ok(engine_sync_after_hotplug(f.engine));
+
+	kernel_run("0", 4, 100, 100);
+	assert_ok(tick());
+	assert_totals(CYCLES, 100);
+}
+
 static void test_budget_admits_whole_containers(void **state)
 {
 	const size_t host = (size_t)4 * N_EVENTS, container = host + 1;
@@ -369,6 +393,8 @@ int main(void)
 		engine_test(test_totals_survive_a_cpu_that_leaves_and_returns),
 		engine_test(test_a_member_is_never_given_its_leaders_count),
 		engine_test(test_a_hotplug_event_finds_a_cpu_that_just_froze),
+		engine_test(test_a_cgroup_is_admitted_while_a_cpu_leaves),
+		engine_test(test_a_cpu_that_was_away_just_as_it_was_opened),
 		engine_test(test_budget_admits_whole_containers),
 		engine_test(test_a_new_cpu_past_the_budget_is_a_gap),
 		engine_test(test_a_cgroup_without_the_controller_is_refused),
