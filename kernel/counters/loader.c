@@ -92,6 +92,9 @@ int loader_init(struct loaded_bpf *bpf, int n_cpus, size_t n_events, bool cgroup
 			(slot_bytes + CACHE_LINE_BYTES - 1) / CACHE_LINE_BYTES * CACHE_LINE_BYTES,
 	};
 
+	/* A 32-bit kernel's cgroup ids are not inode numbers, so all counts would stay 0. */
+	if (sizeof(long) < sizeof(uint64_t))
+		return problem_set(why, -EOPNOTSUPP, "the BPF program needs a 64-bit system");
 	if (access(BTF_FILE, R_OK) < 0)
 		return problem_set(why, -EOPNOTSUPP,
 				   "the kernel has no " BTF_FILE "; "
