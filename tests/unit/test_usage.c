@@ -252,6 +252,20 @@ static void test_one_odd_file_affects_only_its_fields(void **state)
 	}
 }
 
+static void test_a_file_of_many_pages_is_read_whole(void **state)
+{
+	CLEANUP(freep) char *text = malloc(1000 * sizeof("7:999 rbytes=3 wbytes=0\n"));
+	char *end = text;
+
+	expect(text, "out of memory");
+	for (int minor = 0; minor < 1000; minor++)
+		end += sprintf(end, "7:%d rbytes=3 wbytes=0\n", minor);
+	start(V2);
+	write_file("v2" NAME "/io.stat", text);
+	usage_read(&f.reader, &f.cgroup, ALL_FIELDS, &f.usage);
+	expect_field("io_read_bytes", 3000);
+}
+
 static int refuse_pressure(const char *name)
 {
 	return streq(name, "memory.pressure") ? EOPNOTSUPP : 0;
@@ -372,6 +386,7 @@ int main(void)
 	const struct CMUnitTest tests[] = {
 		usage_test(test_all_layouts_give_the_same_units),
 		usage_test(test_one_odd_file_affects_only_its_fields),
+		usage_test(test_a_file_of_many_pages_is_read_whole),
 		usage_test(test_pressure_that_is_switched_off),
 		usage_test(test_a_cgroup_that_one_hierarchy_lacks),
 		usage_test(test_no_v1_io_is_zero_only_where_the_kernel_counts),
