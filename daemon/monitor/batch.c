@@ -283,8 +283,7 @@ static int mark_entry(struct batch *batch, const struct entry *entry)
 		cursor_unmark(batch->cursor, entry->container);
 		return 0;
 	}
-	return cursor_mark(batch->cursor, entry->container, entry->since_wall_ns, entry->end,
-			   batch->wants_counters && !entry->count_error);
+	return cursor_mark(batch->cursor, entry->container, entry->since_wall_ns, entry->end);
 }
 
 static int keep_entry(struct batch *batch, const struct entry *entry)

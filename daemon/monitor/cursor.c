@@ -148,7 +148,7 @@ void cursor_start(const struct cursor *cursor, const struct container *container
 }
 
 int cursor_mark(struct cursor *cursor, struct container *container, uint64_t since_wall_ns,
-		const struct sample *end, bool with_deltas)
+		const struct sample *end)
 {
 	size_t size = container->history.sample_bytes;
 	struct mark *mark = find_mark(cursor, container);
@@ -166,10 +166,8 @@ int cursor_mark(struct cursor *cursor, struct container *container, uint64_t sin
 		container_ref(container);
 	}
 
-	if (TAKE(mark->since_wall_ns, since_wall_ns) != since_wall_ns)
-		memset(&mark->sample, 0, size);
-	/* Counts that were not sent stay owed. */
-	memcpy(&mark->sample, end, with_deltas ? size : sizeof(*end));
+	mark->since_wall_ns = since_wall_ns;
+	memcpy(&mark->sample, end, size);
 	return 0;
 }
 

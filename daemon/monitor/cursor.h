@@ -52,9 +52,9 @@ bool cursor_has_news(const struct cursor *cursor, const struct container *contai
 void cursor_start(const struct cursor *cursor, const struct container *container,
 		  struct sample *ret);
 
-/* Notes that a window was sent, with its deltas or without. Returns 0 or -ENOMEM. */
+/* Notes that a window was sent. Returns 0 or -ENOMEM. */
 MUST_CHECK int cursor_mark(struct cursor *cursor, struct container *container,
-			   uint64_t since_wall_ns, const struct sample *end, bool with_deltas);
+			   uint64_t since_wall_ns, const struct sample *end);
 
 /* Notes that a container's last window was sent. */
 void cursor_unmark(struct cursor *cursor, const struct container *container);

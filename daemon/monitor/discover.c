@@ -271,13 +271,14 @@ static int update_container(struct monitor *monitor, struct place *place, int tr
 static bool free_descriptors(struct monitor *monitor, const struct tree_node *claimant)
 {
 	struct place *lodger = find_lodger(monitor, claimant, true);
+	struct tally *tally;
 
 	if (!lodger)
 		return false;
-	/* The container still names its tally, and so starts over. */
-	engine_untrack(monitor->engine, TAKE_PTR(lodger->tally));
+	tally = TAKE_PTR(lodger->tally);
 	if (update_container(monitor, lodger, -EMFILE) < 0)
 		drop_container(monitor, lodger, false);
+	engine_untrack(monitor->engine, tally);
 	set_refusal(monitor, lodger, -EMFILE);
 	return true;
 }
