@@ -2,6 +2,7 @@
 #include "proto/json.h"
 
 #include <assert.h>
+#include <math.h>
 
 #include "common/json.h"
 #include "proto/reflect.h"
@@ -12,8 +13,9 @@ static json_object *double_to_json(double value)
 {
 	json_object *json = json_object_new_double(value);
 
-	/* The default of 17 digits shows 1.2 as 1.1999999999999999. */
-	if (json)
+	/* The default of 17 digits shows 1.2 as 1.1999999999999999. Fewer round DBL_MAX to
+	 * infinity. */
+	if (json && fabs(value) < 1e308)
 		json_object_set_serializer(json, json_object_double_to_json_string, "%.15g", NULL);
 	return json;
 }
@@ -83,6 +85,14 @@ static json_object *repeated_to_json(const ProtobufCMessage *message,
 	return TAKE_PTR(json);
 }
 
+/* JSON has no NaN and no infinity. */
+static bool is_shown(const ProtobufCMessage *message, const ProtobufCFieldDescriptor *field)
+{
+	return reflect_count(message, field) > 0 &&
+	       (field->type != PROTOBUF_C_TYPE_DOUBLE ||
+		isfinite(*(const double *)reflect_value(message, field, 0)));
+}
+
 static json_object *message_to_json(const ProtobufCMessage *message)
 {
 	CLEANUP(json_object_putp) json_object *json = json_object_new_object();
@@ -94,7 +104,7 @@ static json_object *message_to_json(const ProtobufCMessage *message)
 		const ProtobufCFieldDescriptor *field = &message->descriptor->fields[i];
 		json_object *value;
 
-		if (!reflect_count(message, field))
+		if (!is_shown(message, field))
 			continue;
 		if (field->label == PROTOBUF_C_LABEL_REPEATED)
 			value = repeated_to_json(message, field);

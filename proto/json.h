@@ -7,7 +7,7 @@
 
 /*
  * Renders a message on one line, under the schema's field names: integers as numbers, enums by
- * name, repeated {key, value} as an object, and absent fields left out. The caller frees the text.
- * Returns 0 or -ENOMEM.
+ * name, repeated {key, value} as an object, and absent fields left out, as are NaN and infinity.
+ * The caller frees the text. Returns 0 or -ENOMEM.
  */
 MUST_CHECK int json_from_message(const ProtobufCMessage *message, char **ret);

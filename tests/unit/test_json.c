@@ -1,4 +1,7 @@
 /* SPDX-License-Identifier: MIT */
+#include <float.h>
+#include <math.h>
+
 #include "proto/schema.h"
 #include "tests/unit/support.h"
 
@@ -24,6 +27,18 @@ static void test_numbers_are_exact(void **state)
 	PROTO_SET(&counter, coverage, 0.1);
 	expect_json("numbers", &counter.base,
 		    "{'total':18446744073709551615,'delta':9007199254740993,'coverage':0.1}");
+}
+
+static void test_every_number_that_is_written_is_finite(void **state)
+{
+	Cgperf__V1__Counter counter = CGPERF__V1__COUNTER__INIT;
+
+	PROTO_SET(&counter, coverage, NAN);
+	expect_json("NaN", &counter.base, "{}");
+	counter.coverage = -INFINITY;
+	expect_json("infinity", &counter.base, "{}");
+	counter.coverage = DBL_MAX;
+	expect_json("the largest", &counter.base, "{'coverage':1.7976931348623157e+308}");
 }
 
 static void test_enums_go_by_name_where_they_have_one(void **state)
@@ -81,6 +96,7 @@ int main(void)
 	const struct CMUnitTest tests[] = {
 		cmocka_unit_test(test_absent_is_left_out_and_zero_is_not),
 		cmocka_unit_test(test_numbers_are_exact),
+		cmocka_unit_test(test_every_number_that_is_written_is_finite),
 		cmocka_unit_test(test_enums_go_by_name_where_they_have_one),
 		cmocka_unit_test(test_keys_and_values_make_an_object),
 		cmocka_unit_test(test_lists_and_oneofs_stay_on_one_line),
