@@ -23,7 +23,7 @@ FUZZ_LIBS = tests/fuzz/libfuzz.la $(LDADD)
 
 tests_fuzz_binaries_LDADD = $(PROFILER_LIBS) $(FUZZ_LIBS)
 tests_fuzz_binaries_LDFLAGS = $(AM_LDFLAGS) \
-	-Wl,--wrap=fopen,--wrap=fopen64,--wrap=binaries_of_region
+	-Wl,--wrap=fopen,--wrap=fopen64,--wrap=file_read,--wrap=binaries_of_region
 tests_fuzz_config_LDADD = $(FUZZ_LIBS)
 tests_fuzz_config_LDFLAGS = $(AM_LDFLAGS) -Wl,--wrap=mounts_discover
 tests_fuzz_kernel_LDADD = $(FUZZ_LIBS)
@@ -60,6 +60,7 @@ fuzz-corpus: fuzz-build tests/fuzz/corpus
 
 # From a copy, since sources that are configured in place cannot be configured a second time.
 fuzz-build:
+	$(MKDIR_P) build-fuzz
 	$(MAKE) distdir distdir=build-fuzz/source
 	test -e build-fuzz/Makefile || (cd build-fuzz && source/configure -q --disable-bpf \
 		--disable-shared --enable-sanitizers CC=clang CFLAGS='-O1 -g -fsanitize=fuzzer-no-link')

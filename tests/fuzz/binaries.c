@@ -1,7 +1,9 @@
 /* SPDX-License-Identifier: MIT */
 /* What the profiler reads of a tenant's code: ELF files, their CFI, and maps of symbols. */
 #include <fcntl.h>
+#include <fnmatch.h>
 
+#include "common/file.h"
 #include "profiler/tasks.h"
 #include "tests/fuzz/fuzz.h"
 
@@ -160,10 +162,29 @@ static void check_maps(struct input input)
 	binaries_done(&binaries);
 }
 
+/* The same for /proc/PID/status. */
+static const char *status;
+
+__typeof__(file_read) real_file_read REAL(file_read);
+__typeof__(file_read) fake_file_read WRAPS(file_read);
+int fake_file_read(int dir_fd, const char *path, struct file_text *buffer)
+{
+	return real_file_read(dir_fd, status ?: path, buffer);
+}
+
+static void check_status(struct input input)
+{
+	struct binaries binaries;
+
+	assert_ok(binaries_init(&binaries, false));
+	status = fuzz_file(input);
+	assert_ok(fnmatch("/tmp/perf-[0-9]*.map", binaries_add_jit(&binaries, 7, -1)->path,
+			  FNM_PATHNAME));
+	status = NULL;
+	binaries_done(&binaries);
+}
+
 const struct parser fuzz_parsers[] = {
-	{ 'e', check_elf },
-	{ 'p', check_perf_map },
-	{ 'k', check_kallsyms },
-	{ 'm', check_maps },
-	{},
+	{ 'e', check_elf },  { 'p', check_perf_map }, { 'k', check_kallsyms },
+	{ 'm', check_maps }, { 's', check_status },   {},
 };
