@@ -8,6 +8,7 @@ cgperfd_LDFLAGS = $(AM_LDFLAGS) $(PIE_LDFLAGS)
 daemon_libdaemon_la_SOURCES = \
 	daemon/config.c daemon/config.h \
 	daemon/config_file.c daemon/config_file.h \
+	daemon/loop.c daemon/loop.h \
 	daemon/privileges.c daemon/privileges.h \
 	daemon/service.c daemon/service.h \
 	daemon/settings.c daemon/settings.h \
@@ -40,6 +41,7 @@ daemon_libdaemon_la_SOURCES = \
 	daemon/runtime/layout.c daemon/runtime/layout.h \
 	daemon/runtime/names.c daemon/runtime/names.h \
 	daemon/runtime/sources.c daemon/runtime/sources.h \
+	daemon/serve/acceptor.c daemon/serve/acceptor.h \
 	daemon/serve/connection.c daemon/serve/connection.h \
 	daemon/serve/encoder.c daemon/serve/encoder.h \
 	daemon/serve/follower.c daemon/serve/follower.h \

@@ -2,12 +2,14 @@
 #include "daemon/service.h"
 
 #include <event2/event.h>
+#include <fcntl.h>
 #include <signal.h>
 #include <sys/resource.h>
 #include <systemd/sd-daemon.h>
 
 #include "common/log.h"
 #include "daemon/http/http.h"
+#include "daemon/loop.h"
 #include "daemon/monitor/status.h"
 #include "daemon/privileges.h"
 #include "daemon/serve/listener.h"
@@ -15,12 +17,15 @@
 
 /* Descriptors that counters must leave: for clients, and for the loop and the files being read. */
 #define RESERVED_DESCRIPTORS (MAX_CLIENTS + HTTP_MAX_CLIENTS + 64)
-
-DEFINE_CLEANUP(struct event_config *, event_config_free)
+/* libbpf would take a lack of these for a kernel that lacks features. */
+#define DESCRIPTORS_TO_START 32
+/* For the spares, one client, and a container's folders and files. */
+#define DESCRIPTORS_TO_SERVE 16
 
 struct service {
 	const struct command_line *line;
 	const struct config *config; /* as at the start */
+	struct config reloaded;	     /* the last, which the detector borrows from */
 	struct listener listener;
 	struct event_base *base;
 	struct monitor *monitor;
@@ -29,12 +34,21 @@ struct service {
 	struct http *http; /* or NULL */
 	struct event *events[4];
 	size_t n_events;
+	int spares[4]; /* descriptors for the last save of norms, which clients cannot take */
+	size_t n_spares;
 };
+
+static void release_spares(struct service *service)
+{
+	while (service->n_spares > 0)
+		close(service->spares[--service->n_spares]);
+}
 
 static void service_done(struct service *service)
 {
 	while (service->n_events > 0)
 		event_free(service->events[--service->n_events]);
+	release_spares(service);
 	http_free(service->http);
 	server_free(service->server);
 	listener_done(&service->listener);
@@ -42,6 +56,7 @@ static void service_done(struct service *service)
 	monitor_free(service->monitor);
 	if (service->base)
 		event_base_free(service->base);
+	config_done(&service->reloaded);
 }
 
 static void name_what_needs_a_restart(const struct config *running, const struct config *wanted)
@@ -69,14 +84,16 @@ static int reload(struct service *service, struct problem *why)
 	if (r < 0)
 		return r;
 	r = monitor_reconfigure(service->monitor, &config.match, config.interval_ns);
-	detection = detection_options_of(&config);
-	if (r == 0 && service->detection)
-		r = detection_reconfigure(service->detection, &detection);
 	if (r < 0)
 		return problem_set(why, r, "%s", strerror(-r));
 
+	/* Nothing can fail from here on. */
+	detection = detection_options_of(&config);
+	if (service->detection)
+		detection_reconfigure(service->detection, &detection);
 	log_set_level(config.log_level);
 	name_what_needs_a_restart(service->config, &config);
+	SWAP(service->reloaded, config);
 	return 0;
 }
 
@@ -125,16 +142,11 @@ static int add_event(struct service *service, int signal, uint64_t period_ns,
 
 static int make_loop(struct service *service)
 {
-	CLEANUP(event_config_freep) struct event_config *options = event_config_new();
 	uint64_t watchdog_us;
+	int r = loop_new(&service->base);
 
-	/* By default, timers follow a clock that moves only every few milliseconds. */
-	if (!options || event_config_set_flag(options, EVENT_BASE_FLAG_PRECISE_TIMER |
-							       EVENT_BASE_FLAG_NO_CACHE_TIME) < 0)
-		return -ENOMEM;
-	service->base = event_base_new_with_config(options);
-	if (!service->base)
-		return last_error();
+	if (r < 0)
+		return r;
 
 	signal(SIGPIPE, SIG_IGN);
 	if (add_event(service, SIGTERM, 0, on_stop) < 0 ||
@@ -155,6 +167,27 @@ static size_t claim_descriptors(void)
 	if (setrlimit(RLIMIT_NOFILE, &(struct rlimit){ limit.rlim_max, limit.rlim_max }) == 0)
 		limit.rlim_cur = limit.rlim_max;
 	return limit.rlim_cur - min_u64(RESERVED_DESCRIPTORS, limit.rlim_cur / 2);
+}
+
+static int open_any(void)
+{
+	return open("/", O_PATH | O_CLOEXEC);
+}
+
+/* Returns 0 if that many more descriptors can be opened. */
+static int check_room(size_t n, struct problem *why)
+{
+	CLEANUP(closep) int fd = open_any();
+
+	if (fd < 0)
+		return problem_set(why, last_error(), "%m; raise LimitNOFILE= or ulimit -n");
+	return n > 1 ? check_room(n - 1, why) : 0;
+}
+
+static void keep_spares(struct service *service)
+{
+	for (int fd; service->n_spares < ARRAY_SIZE(service->spares) && (fd = open_any()) >= 0;)
+		service->spares[service->n_spares++] = fd;
 }
 
 static bool can_count(void *monitor)
@@ -212,6 +245,9 @@ static int start(struct service *service, struct problem *why)
 	};
 	int r;
 
+	r = check_room(DESCRIPTORS_TO_START, why);
+	if (r < 0)
+		return r;
 	r = make_loop(service);
 	if (r < 0)
 		return problem_set(why, r, "cannot set up the event loop: %s", strerror(-r));
@@ -225,8 +261,11 @@ static int start(struct service *service, struct problem *why)
 	if (r == 0 && config->serves_http)
 		r = http_new(service->base, &config->listen, service->monitor, service->detection,
 			     why, &service->http);
+	if (r == 0)
+		r = check_room(DESCRIPTORS_TO_SERVE, why);
 	if (r < 0)
 		return r;
+	keep_spares(service);
 
 	r = privileges_drop(can_count, service->monitor);
 	if (r < 0)
@@ -253,6 +292,7 @@ int service_run(const struct command_line *line, const struct config *config, st
 	if (service.detection) {
 		detection_close_incidents(service.detection);
 		server_flush_incidents(service.server);
+		release_spares(&service);
 		detection_save_norms(service.detection);
 	}
 	return 0;

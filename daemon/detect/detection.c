@@ -211,9 +211,9 @@ int detection_new(struct event_base *base, struct monitor *monitor,
 		return -ENOMEM;
 	detection->fleet.measure = detection->measure = measure;
 
-	if (!detection->on_turn || detector_new(&detector, &detection->detector) < 0 ||
-	    detection_reconfigure(detection, options) < 0)
+	if (!detection->on_turn || detector_new(&detector, &detection->detector) < 0)
 		return -ENOMEM;
+	detection_reconfigure(detection, options);
 	*ret = TAKE_PTR(detection);
 	return 0;
 }
@@ -234,16 +234,12 @@ void detection_free(struct detection *detection)
 	free(detection);
 }
 
-int detection_reconfigure(struct detection *detection, const struct detection_options *options)
+void detection_reconfigure(struct detection *detection, const struct detection_options *options)
 {
-	int r = fleet_file_choose(&detection->fleet, options->fleet_norms);
-
-	if (r < 0)
-		return r;
+	fleet_file_choose(&detection->fleet, options->fleet_norms);
 	detection->cursor.interval_ns = options->interval_ns;
 	detection->fleet_is_due = true;
 	wake(detection);
-	return 0;
 }
 
 void detection_close_incidents(struct detection *detection)

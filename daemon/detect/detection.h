@@ -5,14 +5,13 @@
 #include "daemon/monitor/monitor.h"
 #include "interference/board.h"
 
-/* The detector at work in the daemon: fed on ticks, with its norms kept, and its incidents posted.
- */
+/* The detector at work in the daemon: fed on ticks, its norms kept and its incidents posted. */
 struct detection;
 
 struct detection_options {
 	const char *state_dir;	 /* borrowed */
 	const char *cost, *work; /* NULL for the detector's own */
-	const char *fleet_norms; /* a path, or NULL */
+	const char *fleet_norms; /* a path, borrowed until the next options come; or NULL */
 	uint64_t interval_ns;
 };
 
@@ -21,13 +20,10 @@ MUST_CHECK int detection_new(struct event_base *base, struct monitor *monitor,
 			     const struct detection_options *options, struct detection **ret);
 void detection_free(struct detection *detection);
 
-/* Takes the interval and the fleet's norms, which it reads again. Returns 0, or -ENOMEM with no
- * change. */
-MUST_CHECK int detection_reconfigure(struct detection *detection,
-				     const struct detection_options *options);
+/* Takes the interval and the fleet's norms, which it reads again. */
+void detection_reconfigure(struct detection *detection, const struct detection_options *options);
 
-/* Once the loop has ended, in this order. The second waits for the disk, but only for some seconds.
- */
+/* Once the loop has ended, in this order. The second waits for the disk, for some seconds. */
 void detection_close_incidents(struct detection *detection);
 void detection_save_norms(struct detection *detection);
 

@@ -54,16 +54,11 @@ static void run_check(void *context)
 		check->judged = st;
 }
 
-int fleet_file_choose(struct fleet_file *file, const char *path)
+void fleet_file_choose(struct fleet_file *file, const char *path)
 {
-	char *copy = path ? strdup(path) : NULL;
-
-	if (path && !copy)
-		return -ENOMEM;
-	free(TAKE(file->path, copy));
+	file->path = path;
 	errand_free(TAKE_PTR(file->errand));
 	file->judged = (struct stat){};
-	return 0;
 }
 
 static void warn(struct fleet_file *file, const char *cause)
@@ -156,5 +151,4 @@ void fleet_file_done(struct fleet_file *file)
 {
 	errand_free(TAKE_PTR(file->errand));
 	fleet_free(TAKE_PTR(file->fleet));
-	free(TAKE_PTR(file->path));
 }

@@ -14,7 +14,7 @@ struct fleet_file {
 	struct errand_owner owner;
 	const char *measure; /* the detector's, as "COST/WORK" */
 
-	char *path;			/* or NULL */
+	const char *path;		/* or NULL */
 	struct errand *errand;		/* or NULL */
 	struct stat judged;		/* the file as it was last parsed, for good or ill */
 	struct fleet *fleet;		/* or NULL */
@@ -23,8 +23,8 @@ struct fleet_file {
 	struct problem trouble, misfit; /* warnings, or empty */
 };
 
-/* Has the next check read this file, changed or not. NULL for none. Returns 0 or -ENOMEM. */
-MUST_CHECK int fleet_file_choose(struct fleet_file *file, const char *path);
+/* Has the next check read this file, changed or not. Borrows the path, or takes NULL. */
+void fleet_file_choose(struct fleet_file *file, const char *path);
 
 /* Begins to read the file, if it has changed. Does nothing while the last check is under way. */
 void fleet_file_check(struct fleet_file *file);

@@ -388,7 +388,7 @@ static void test_fleet_norms_are_read_when_they_change_and_the_last_good_stand(v
 {
 	RUN run = start();
 
-	assert_ok(fleet_file_choose(&run.fleet, "fleet.csv"));
+	fleet_file_choose(&run.fleet, "fleet.csv");
 	assert_false(check_fleet(&run) || check_fleet(&run));
 	expect_contains(run.fleet.trouble.text, "No such file or directory; there are none");
 	assert_int_equal(n_warnings, 1);
@@ -414,7 +414,7 @@ static void test_fleet_norms_are_read_when_they_change_and_the_last_good_stand(v
 
 	write_file("fleet.csv", FLEET_HEAD "web,Any,1.25,0.1\n");
 	assert_true(check_fleet(&run));
-	assert_ok(fleet_file_choose(&run.fleet, "fleet.csv"));
+	fleet_file_choose(&run.fleet, "fleet.csv");
 	assert_true(check_fleet(&run));
 	assert_int_equal(n_warnings, 4);
 }
