@@ -4,16 +4,24 @@
 
 #define EXIT_USAGE 2
 
+/* systemd starts the daemon again after any other status, so this is not for a passing lack. */
+static int status_for_settings(int error)
+{
+	return error == -ENOMEM || error == -EMFILE || error == -ENFILE ? EXIT_FAILURE : EXIT_USAGE;
+}
+
 int main(int argc, char **argv)
 {
 	CLEANUP(command_line_done) struct command_line line = {};
 	CLEANUP(config_done) struct config config = {};
 	struct problem why;
+	int r;
 
-	if (command_line_parse(argc, argv, &why, &line) < 0) {
+	r = command_line_parse(argc, argv, &why, &line);
+	if (r < 0) {
 		log_error("config", "%s%s cgperfd --help", why.text,
 			  problem_asks(&why) ? " See" : "; see");
-		return EXIT_USAGE;
+		return status_for_settings(r);
 	}
 	if (line.command == COMMAND_HELP) {
 		command_line_print_help(stdout);
@@ -24,9 +32,10 @@ int main(int argc, char **argv)
 		return EXIT_SUCCESS;
 	}
 
-	if (config_load(&line, &why, &config) < 0) {
+	r = config_load(&line, &why, &config);
+	if (r < 0) {
 		log_error("config", "%s", why.text);
-		return EXIT_USAGE;
+		return status_for_settings(r);
 	}
 	if (line.command == COMMAND_CHECK_CONFIG) {
 		printf("The settings are valid (%s).\n", command_line_file(&line) ?: "no file");
