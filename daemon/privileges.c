@@ -6,55 +6,83 @@
 
 DEFINE_CLEANUP(cap_t, cap_free)
 
-/* In the order in which they are tried. */
+/* In the order in which they are tried, so that of two that serve alike the lesser stays. */
 static const struct {
 	cap_value_t value;
 	bool always;
 } wanted[] = {
 	{ CAP_DAC_READ_SEARCH, true }, /* a tenant can make its cgroups unreadable */
 	{ CAP_PERFMON, true },	       /* for new containers, and CPUs that come online */
-	{ CAP_SYS_ADMIN, false },      /* in its place, under perf_event_paranoid=3 */
-	{ CAP_BPF, false },
+	{ CAP_SYS_ADMIN },	       /* in its place, as under perf_event_paranoid=3 */
+	{ CAP_BPF },		       /* to use the maps, before Linux 5.19 */
 };
+
+static bool has(cap_t caps, cap_value_t value)
+{
+	cap_flag_value_t flag = CAP_CLEAR;
+
+	cap_get_flag(caps, value, CAP_PERMITTED, &flag);
+	return flag == CAP_SET;
+}
 
 static void set_flag(cap_t caps, cap_flag_t flag, cap_value_t value, bool on)
 {
 	cap_set_flag(caps, flag, 1, &value, on ? CAP_SET : CAP_CLEAR);
 }
 
-int privileges_drop(bool (*still_works)(void *context), void *context)
+static void grant(cap_t caps, cap_value_t value, bool on)
+{
+	set_flag(caps, CAP_PERMITTED, value, on);
+	set_flag(caps, CAP_EFFECTIVE, value, on);
+}
+
+/* Takes out of the process's capabilities, which caps has, those that make no difference. */
+static int sift(cap_t caps, bool (*works)(void *context), void *context)
+{
+	bool is_of_use = works(context);
+
+	for (size_t i = 0; i < ARRAY_SIZE(wanted); i++) {
+		if (wanted[i].always || !has(caps, wanted[i].value))
+			continue;
+
+		set_flag(caps, CAP_EFFECTIVE, wanted[i].value, false);
+		if (cap_set_proc(caps) < 0)
+			return last_error();
+		grant(caps, wanted[i].value, is_of_use && !works(context));
+	}
+	return 0;
+}
+
+/* This takes CAP_SETPCAP. Under the unit, which grants none, systemd has narrowed the set. */
+static int narrow_bounding_set(cap_t kept)
+{
+	for (cap_value_t value = 0; has(kept, CAP_SETPCAP) && cap_get_bound(value) >= 0; value++)
+		if ((value == CAP_SETPCAP || !has(kept, value)) && cap_drop_bound(value) < 0)
+			return last_error();
+	return 0;
+}
+
+int privileges_drop(bool (*works)(void *context), void *context)
 {
 	CLEANUP(cap_freep) cap_t held = cap_get_proc();
 	CLEANUP(cap_freep) cap_t kept = cap_init();
+	int r;
 
 	if (!held || !kept)
 		return last_error();
+	for (size_t i = 0; i < ARRAY_SIZE(wanted); i++)
+		grant(kept, wanted[i].value, has(held, wanted[i].value));
+	grant(kept, CAP_SETPCAP, has(held, CAP_SETPCAP));
 
-	for (size_t i = 0; i < ARRAY_SIZE(wanted); i++) {
-		cap_flag_value_t have = CAP_CLEAR;
+	/* This also empties the inheritable set, and with it the ambient one. */
+	if (cap_set_proc(kept) < 0)
+		return last_error();
+	r = sift(kept, works, context) ?: narrow_bounding_set(kept);
+	if (r < 0)
+		return r;
 
-		cap_get_flag(held, wanted[i].value, CAP_PERMITTED, &have);
-		set_flag(kept, CAP_PERMITTED, wanted[i].value, have);
-		set_flag(kept, CAP_EFFECTIVE, wanted[i].value, have);
-	}
-
-	for (size_t i = 0; i < ARRAY_SIZE(wanted); i++) {
-		cap_flag_value_t have = CAP_CLEAR;
-
-		cap_get_flag(kept, wanted[i].value, CAP_PERMITTED, &have);
-		if (wanted[i].always || !have)
-			continue;
-
-		set_flag(kept, CAP_EFFECTIVE, wanted[i].value, false);
-		if (cap_set_proc(kept) < 0)
-			return last_error();
-
-		bool needed = !still_works(context);
-		set_flag(kept, CAP_PERMITTED, wanted[i].value, needed);
-		set_flag(kept, CAP_EFFECTIVE, wanted[i].value, needed);
-	}
-
-	/* This also empties the ambient set. The flag keeps root from regaining any. */
+	/* The flag keeps root from regaining any. */
+	grant(kept, CAP_SETPCAP, false);
 	if (cap_set_proc(kept) < 0 || prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0) < 0)
 		return last_error();
 	return 0;
