@@ -203,7 +203,7 @@ struct binary *binaries_add_jit(struct binaries *binaries, uint32_t pid, int roo
 		/* The last is the pid that the process knows itself by. */
 		if ((rest = skip_prefix(line, "NSpid:")))
 			for (char *end; *rest == '\t'; rest = end)
-				pid = strtoul(rest, &end, 10);
+				pid = strtoul(rest + 1, &end, 10);
 		if ((rest = skip_prefix(line, "Uid:")))
 			owner = strtoul(rest, NULL, 10);
 	}

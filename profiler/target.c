@@ -68,23 +68,6 @@ int target_init_cgroup(const char *path, uint64_t id, bool children, struct prob
 	return 0;
 }
 
-/* Undoes escape(), in place. */
-static char *unescape(char *text)
-{
-	char *out = text;
-
-	for (const char *in = text; *in; in++) {
-		if (*in == '%' && strspn(in + 1, "0123456789ABCDEF") >= 2) {
-			*out++ = (char)strtoul((char[]){ in[1], in[2], '\0' }, NULL, 16);
-			in += 2;
-		} else {
-			*out++ = *in;
-		}
-	}
-	*out = '\0';
-	return text;
-}
-
 int target_init_shown_cgroup(const char *shown, uint64_t id, bool children, struct problem *why,
 			     struct target *ret)
 {
@@ -92,7 +75,7 @@ int target_init_shown_cgroup(const char *shown, uint64_t id, bool children, stru
 
 	if (!path)
 		return problem_set(why, -ENOMEM, "out of memory");
-	return target_init_cgroup(unescape(path), id, children, why, ret);
+	return target_init_cgroup(escape_undo(path), id, children, why, ret);
 }
 
 int target_init_pid(uint32_t pid, bool children, struct problem *why, struct target *ret)
