@@ -116,7 +116,7 @@ int board_post(struct board *board, const Cgperf__V1__Incident *incident)
 	count_verdict(board, old ? old->incident : NULL, incident);
 	if (old)
 		remove_posting(board, old);
-	while (board->n_closed > BOARD_MAX_CLOSED) {
+	while (board->n_closed > BOARD_MAX_CLOSED + board->extra_closed) {
 		board->forgotten_serial = board->closed->serial;
 		remove_posting(board, board->closed);
 	}

@@ -29,6 +29,7 @@ struct board {
 	struct posting *postings; /* by serial */
 	struct posting *by_id, *closed;
 	size_t n_open, n_closed;
+	size_t extra_closed;	   /* to keep beyond BOARD_MAX_CLOSED */
 	uint64_t serial;	   /* of the latest word */
 	uint64_t forgotten_serial; /* of the latest word that has made way for other incidents */
 

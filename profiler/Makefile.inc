@@ -9,6 +9,7 @@ profiler_libprofiler_la_SOURCES = \
 	profiler/demangle.c profiler/demangle.h \
 	profiler/image.c profiler/image.h \
 	profiler/kernel_names.c profiler/kernel_names.h \
+	profiler/lookup.c profiler/lookup.h \
 	profiler/record.c profiler/record.h \
 	profiler/recorder.c profiler/recorder.h \
 	profiler/report.c profiler/report.h \
