@@ -179,17 +179,19 @@ int jobs_save(const struct jobs *jobs, const char *measure, char **ret)
 
 	if (!out)
 		return -ENOMEM;
+
+	/* glibc drops what a stream in memory has no room for, and sets no flag for ferror(). */
+	errno = 0;
 	fprintf(out, MAGIC "%d\nmeasure %s\n", FORMAT_VERSION, measure);
 	if (jobs->cpu_model)
 		fprintf(out, "cpu_model %s\n", jobs->cpu_model);
 	for (enum named_by by = 0; by < N_NAMERS; by++)
 		DL_FOREACH (jobs->by_age[by], job)
 			save_job(job, out);
-	failed = fflush(out) != 0;
+	failed = errno == ENOMEM || fflush(out) != 0;
 	for (const char *line = text; line && !failed; line = next_line(line))
 		checksum = add_to_checksum(checksum, line);
-	fprintf(out, "end %lu\n", checksum);
-	failed |= ferror(out);
+	failed = failed || fprintf(out, "end %lu\n", checksum) < 0;
 	if (fclose(out) != 0 || failed || !text)
 		return -ENOMEM;
 	*ret = TAKE_PTR(text);
