@@ -302,18 +302,13 @@ static int draw_all(struct pen *pen, const struct charts *charts, const char *ti
 
 int svg_draw(const struct charts *charts, const char *title, FILE *out)
 {
-	CLEANUP(freep) char *body = NULL;
-	size_t size;
-	/* The height comes first in the file, and is known last. */
-	struct pen pen = { open_memstream(&body, &size), MARGIN };
-	int r;
+	/* The height comes first in the file, so a trial that writes nothing finds it. */
+	CLEANUP(fclosep) FILE *nowhere = fopencookie(NULL, "w", (cookie_io_functions_t){});
+	struct pen pen = { nowhere, MARGIN };
+	int r = nowhere ? draw_all(&pen, charts, title) : -ENOMEM;
 
-	if (!pen.out)
-		return -ENOMEM;
-	r = draw_all(&pen, charts, title);
-	if ((ferror(pen.out) | fclose(pen.out)) || r < 0)
-		return -ENOMEM;
-
+	if (r < 0)
+		return r;
 	fprintf(out,
 		"<svg xmlns=\"http://www.w3.org/2000/svg\" width=\"%d\" height=\"%d\" "
 		"viewBox=\"0 0 %d %d\">\n<title>",
@@ -321,7 +316,10 @@ int svg_draw(const struct charts *charts, const char *title, FILE *out)
 	put_escaped(out, title, strlen(title));
 	fprintf(out,
 		"</title>\n<style>%s</style>\n"
-		"<rect width=\"100%%\" height=\"100%%\" fill=\"#fff\"/>\n%s</svg>\n",
-		style, body);
-	return 0;
+		"<rect width=\"100%%\" height=\"100%%\" fill=\"#fff\"/>\n",
+		style);
+	r = draw_all(&(struct pen){ out, MARGIN }, charts, title);
+	if (r == 0)
+		fputs("</svg>\n", out);
+	return r;
 }
