@@ -14,13 +14,15 @@
 /* Requests wait while a client has more than this to read. */
 #define OUTPUT_PAUSE_BYTES (256 << 10)
 #define MAX_WRITE_BYTES (256 << 10)
-#define INPUT_PAUSE_BYTES (VARINT_MAX_BYTES + REQUEST_MAX_BYTES)
+
+/* Once the next request is whole, those behind it wait in the kernel past this. */
+#define READ_AHEAD_BYTES (64 << 10)
 
 struct connection {
 	struct bufferevent *socket;
-	struct event *deadline;	     /* for a request that has begun to arrive */
-	struct event *hang_up_check; /* once input has ended, nothing else tells that the client has
-					left */
+	struct event *deadline; /* for a request that has begun to arrive */
+	/* Once input has ended, nothing else tells that the client has left. */
+	struct event *hang_up_check;
 	struct connection_callbacks callbacks;
 	bool input_ended; /* what is buffered is all that will be served */
 	bool given_up;
@@ -30,6 +32,11 @@ struct connection {
 struct evbuffer *connection_output(const struct connection *connection)
 {
 	return bufferevent_get_output(connection->socket);
+}
+
+size_t connection_input_bytes(const struct connection *connection)
+{
+	return evbuffer_get_length(bufferevent_get_input(connection->socket));
 }
 
 bool connection_has_room(const struct connection *connection)
@@ -58,15 +65,33 @@ static bool has_hung_up(struct bufferevent *socket)
 	return poll(&(struct pollfd){ .fd = bufferevent_getfd(socket) }, 1, 0) > 0;
 }
 
+/* Returns 0 if the next request is whole, -EAGAIN if not yet, or -EMSGSIZE. */
+static int peek_frame(const struct connection *connection, struct frame *ret)
+{
+	size_t buffered = connection_input_bytes(connection);
+	uint8_t prefix[VARINT_MAX_BYTES];
+	size_t size = min_u64(buffered, sizeof(prefix));
+	int r;
+
+	evbuffer_copyout(bufferevent_get_input(connection->socket), prefix, size);
+	r = frame_parse(prefix, size, REQUEST_MAX_BYTES, ret);
+	return r == 0 && buffered < ret->prefix_bytes + ret->body_bytes ? -EAGAIN : r;
+}
+
 /* libevent has a watermark for this, but calls back without end while the input is at it. */
 static void pace_input(const struct connection *connection)
 {
 	bool reading = bufferevent_get_enabled(connection->socket) & EV_READ;
-	size_t buffered = evbuffer_get_length(bufferevent_get_input(connection->socket));
+	bool awaited = peek_frame(connection, &(struct frame){}) == -EAGAIN;
+	bool wanted = awaited || connection_input_bytes(connection) < READ_AHEAD_BYTES;
 
-	if (reading && buffered >= INPUT_PAUSE_BYTES)
+	/* It has come in time, however long it now waits for its turn. */
+	if (!awaited)
+		evtimer_del(connection->deadline);
+
+	if (reading && !wanted)
 		bufferevent_disable(connection->socket, EV_READ);
-	else if (!reading && buffered < INPUT_PAUSE_BYTES && !connection->input_ended)
+	else if (!reading && wanted && !connection->input_ended)
 		bufferevent_enable(connection->socket, EV_READ);
 }
 
@@ -131,9 +156,10 @@ static void on_deadline(evutil_socket_t fd, short what, void *context)
 		connection->callbacks.ended(connection->callbacks.context);
 }
 
-static int wait_for_more(struct connection *connection, size_t buffered)
+static int wait_for_more(struct connection *connection)
 {
 	static const struct timeval allowed = { REQUEST_TIME_S };
+	size_t buffered = connection_input_bytes(connection);
 
 	if (connection->input_ended && buffered > 0)
 		return give_up(connection, ERROR_CODE(BAD_REQUEST),
@@ -150,25 +176,22 @@ static int wait_for_more(struct connection *connection, size_t buffered)
 int connection_next_job(struct connection *connection, struct job **ret)
 {
 	struct evbuffer *input = bufferevent_get_input(connection->socket);
-	size_t buffered = evbuffer_get_length(input), size;
-	uint8_t prefix[VARINT_MAX_BYTES], *bytes;
 	struct frame frame;
 	struct job *job;
+	uint8_t *bytes;
+	size_t size;
 	int r;
 
 	if (evbuffer_get_length(connection_output(connection)) > OUTPUT_PAUSE_BYTES)
 		return 0;
 
-	size = min_u64(buffered, sizeof(prefix));
-	evbuffer_copyout(input, prefix, size);
-	r = frame_parse(prefix, size, REQUEST_MAX_BYTES, &frame);
+	r = peek_frame(connection, &frame);
 	if (r == -EMSGSIZE)
 		return give_up(connection, ERROR_CODE(LIMIT_EXCEEDED),
 			       "a request may have at most 1 MiB");
-	if (r < 0 || buffered < frame.prefix_bytes + frame.body_bytes)
-		return wait_for_more(connection, buffered);
+	if (r < 0)
+		return wait_for_more(connection);
 
-	evtimer_del(connection->deadline);
 	size = frame.prefix_bytes + frame.body_bytes;
 	bytes = evbuffer_pullup(input, (ev_ssize_t)size);
 	job = bytes ? job_new(bytes + frame.prefix_bytes, frame.body_bytes) : NULL;
@@ -197,13 +220,11 @@ void connection_flush(struct connection *connection, uint64_t deadline_ns)
 void connection_say_goodbye(struct connection *connection, Cgperf__V1__Error__Code code,
 			    const char *text)
 {
-	struct evbuffer *frame;
+	CLEANUP(evbuffer_freep) struct evbuffer *frame = evbuffer_new();
 
-	if (evbuffer_get_length(connection_output(connection)) > 0 || !(frame = evbuffer_new()))
-		return;
-	if (encode_error(NULL, code, text, frame) == 0)
+	if (frame && evbuffer_get_length(connection_output(connection)) == 0 &&
+	    encode_error(NULL, code, text, frame) == 0)
 		evbuffer_write(frame, bufferevent_getfd(connection->socket));
-	evbuffer_free(frame);
 }
 
 DEFINE_CLEANUP(struct connection *, connection_free)

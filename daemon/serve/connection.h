@@ -34,6 +34,9 @@ void connection_set_subscribed(struct connection *connection, bool subscribed);
 /* False while the client has much to read, or is being closed. */
 bool connection_has_room(const struct connection *connection);
 
+/* What it has sent, and no job has taken yet. */
+size_t connection_input_bytes(const struct connection *connection);
+
 /* Where responses go. */
 struct evbuffer *connection_output(const struct connection *connection);
 

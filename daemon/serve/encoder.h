@@ -6,6 +6,8 @@
 #include "common/util.h"
 #include "proto/pack.h"
 
+DEFINE_CLEANUP(struct evbuffer *, evbuffer_free)
+
 /* Appends a response as one frame. Returns 0 or -ENOMEM. */
 MUST_CHECK int encode_response(const Cgperf__V1__Response *response, struct evbuffer *out);
 

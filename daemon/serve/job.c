@@ -8,6 +8,7 @@
 
 #define SMALL_CONTAINERS 64
 #define ID_IN_USE "this connection has a subscription with that id"
+#define TOO_SLOW "the selectors take too long to match; use fewer or simpler globs"
 #define TOO_MANY_SUBSCRIPTIONS \
 	"the daemon has its " STRINGIFY(MAX_SUBSCRIPTIONS) " subscriptions; end one, or poll"
 
@@ -16,7 +17,7 @@
 
 struct job {
 	struct arena arena;
-	bool arena_full;
+	int unpack_error;		    /* 0 unless for want of memory */
 	const Cgperf__V1__Request *request; /* NULL if it could not be unpacked */
 	struct subscription *subscription;  /* or NULL */
 
@@ -29,9 +30,13 @@ struct job {
 static void *allocate(void *context, size_t size)
 {
 	struct job *job = context;
-	void *memory = arena_alloc(&job->arena, 1, size);
+	void *memory;
 
-	job->arena_full |= !memory;
+	/* The arena's limit sets no errno. */
+	errno = 0;
+	memory = arena_alloc(&job->arena, 1, size);
+	if (!memory)
+		job->unpack_error = errno == ENOMEM ? -ENOMEM : -E2BIG;
 	return memory;
 }
 
@@ -69,6 +74,11 @@ void job_free(struct job *job)
 	batch_free(job->batch);
 	arena_done(&job->arena);
 	free(job);
+}
+
+size_t job_request_bytes(const struct job *job)
+{
+	return job ? job->arena.total_bytes : 0;
 }
 
 void job_allow_large(struct job *job)
@@ -143,6 +153,8 @@ static enum job_result answer_snapshot(struct job *job, const struct job_context
 		batch_free(TAKE_PTR(job->batch));
 		return JOB_LARGE;
 	}
+	if (r == -ETIME)
+		return fail_snapshot(job, context, -E2BIG, TOO_SLOW, out);
 	if (r > 0)
 		r = encode_snapshot(&job->encoder, job->request, batch_snapshot(job->batch),
 				    deadline_ns, out);
@@ -221,7 +233,9 @@ static enum job_result answer_cancel(struct job *job, const struct job_context *
 enum job_result job_work(struct job *job, const struct job_context *context, uint64_t deadline_ns,
 			 struct evbuffer *out)
 {
-	if (!job->request && job->arena_full)
+	if (!job->request && job->unpack_error == -ENOMEM)
+		return fail(job, -ENOMEM, "out of memory", out);
+	if (!job->request && job->unpack_error)
 		return fail(job, -E2BIG, "the request has too many fields", out);
 	if (!job->request)
 		return fail(job, -EINVAL,

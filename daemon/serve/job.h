@@ -40,5 +40,8 @@ void job_free(struct job *job);
 enum job_result job_work(struct job *job, const struct job_context *context, uint64_t deadline_ns,
 			 struct evbuffer *out);
 
+/* The memory that its unpacked request takes. Accepts NULL. */
+size_t job_request_bytes(const struct job *job);
+
 /* Lets it have more than a few containers, and so a lot of memory. */
 void job_allow_large(struct job *job);

@@ -1,21 +1,46 @@
 /* SPDX-License-Identifier: MIT */
 #include "daemon/serve/server.h"
 
-#include <event2/listener.h>
-
 #include "common/hash.h"
 #include "common/log.h"
+#include "daemon/serve/acceptor.h"
 #include "daemon/serve/connection.h"
 
 /* Each holds a whole snapshot in memory. */
 #define MAX_LARGE_JOBS 2
-#define MAX_QUEUED_BYTES (64 << 20)
 #define FLUSH_NS (500 * NS_PER_MS)
-#define ACCEPT_PAUSE_NS (100 * NS_PER_MS)
+
+/* The last to connect may not have had the time to ask for anything. */
+#define NEWCOMERS 64
+
+/* What clients keep in the daemon's memory. */
+enum load {
+	LOAD_REQUESTS,
+	LOAD_RESPONSES,
+	LOAD_COUNT,
+};
+
+/* For all clients together. */
+static const size_t max_load_bytes[LOAD_COUNT] = {
+	[LOAD_REQUESTS] = 32 << 20,
+	[LOAD_RESPONSES] = 64 << 20,
+};
+
+/* Why a client should keep its connection when another must make way, weakest first. */
+enum claim {
+	CLAIM_NONE,
+	CLAIM_READING,
+	CLAIM_BEING_SERVED,
+	CLAIM_FOLLOWING,
+	CLAIM_NEW,
+	CLAIM_SUBSCRIBED,
+};
 
 struct client {
 	struct server *server;
 	struct connection *connection;
+	uint64_t serial;	       /* counts the connections, from 1 */
+	size_t load_bytes[LOAD_COUNT]; /* when it was last weighed */
 	struct job *job;
 	bool large;
 	struct subscriptions subscriptions;
@@ -29,12 +54,13 @@ struct client {
 
 struct server {
 	struct event_base *base;
-	struct evconnlistener *listener;
-	struct event *on_turn, *on_resume;
+	struct acceptor *acceptor;
+	struct event *on_turn;
 	struct monitor *monitor;
 	struct detection *detection; /* or NULL */
 	size_t n_clients, n_subscriptions;
-	bool cannot_accept;
+	uint64_t last_serial;
+	size_t load_bytes[LOAD_COUNT]; /* the sums of the clients' */
 
 	struct client *clients;	    /* the one that has been idle longest comes first */
 	struct client *runnable[2]; /* served in turn; [true] are those with a large job */
@@ -98,6 +124,8 @@ static void client_free(struct client *client)
 	end_job(client);
 	subscriptions_done(&client->subscriptions);
 	connection_free(client->connection);
+	for (enum load load = 0; load < LOAD_COUNT; load++)
+		server->load_bytes[load] -= client->load_bytes[load];
 	DL_DELETE(server->clients, client);
 	server->n_clients--;
 	free(client);
@@ -108,24 +136,67 @@ static size_t queued_bytes(const struct client *client)
 	return evbuffer_get_length(connection_output(client->connection));
 }
 
-/* Drops those that have been slowest to read, but never the one that was just answered. */
-static void limit_queued_output(struct server *server, const struct client *answered)
+static void note_activity(struct client *client)
+{
+	DL_DELETE(client->server->clients, client);
+	DL_APPEND(client->server->clients, client);
+}
+
+static void weigh(struct client *client, enum load load)
+{
+	size_t bytes = queued_bytes(client);
+
+	if (load == LOAD_REQUESTS)
+		bytes = connection_input_bytes(client->connection) +
+			job_request_bytes(client->job) + client->subscriptions.request_bytes;
+	client->server->load_bytes[load] += bytes - TAKE(client->load_bytes[load], bytes);
+}
+
+/* Drops the idlest of those that have more than an equal share, until the rest fit. */
+static void drop_heavy(struct server *server, enum load load, const struct client *spared,
+		       bool spares_subscribers)
 {
 	struct client *client, *next;
-	size_t total = 0;
-
-	DL_FOREACH (server->clients, client)
-		total += queued_bytes(client);
 
 	DL_FOREACH_SAFE (server->clients, client, next) {
-		if (total <= MAX_QUEUED_BYTES)
+		if (server->load_bytes[load] <= max_load_bytes[load])
 			break;
-		if (client == answered || queued_bytes(client) == 0)
+		if (client == spared || (spares_subscribers && client->subscriptions.list) ||
+		    client->load_bytes[load] <= max_load_bytes[load] / MAX_CLIENTS)
 			continue;
-		log_debug("clients", "dropped a client that left %zu bytes unread",
-			  queued_bytes(client));
-		total -= queued_bytes(client);
+		log_debug("clients", "dropped a client with %zu bytes of %s",
+			  client->load_bytes[load],
+			  load == LOAD_REQUESTS ? "requests" : "responses");
+		connection_say_goodbye(client->connection, ERROR_CODE(LIMIT_EXCEEDED),
+				       "closed since all clients together have over 32 MiB of "
+				       "requests; ask for less, or later");
 		client_free(client);
+	}
+}
+
+/* A subscriber that is dropped loses counts, so they go last while they have at most half. */
+static void shed(struct server *server, enum load load, const struct client *spared)
+{
+	size_t subscribed_bytes = 0;
+	struct client *client;
+
+	/* Loads fall unnoticed, as when a client reads a part of its responses. */
+	DL_FOREACH (server->clients, client) {
+		weigh(client, load);
+		subscribed_bytes += client->subscriptions.list ? client->load_bytes[load] : 0;
+	}
+	if (subscribed_bytes <= max_load_bytes[load] / 2)
+		drop_heavy(server, load, spared, true);
+	drop_heavy(server, load, spared, false);
+}
+
+/* Call it when the client's loads may have grown. It may free others, but never this one. */
+static void limit_loads(struct client *client)
+{
+	for (enum load load = 0; load < LOAD_COUNT; load++) {
+		weigh(client, load);
+		if (client->server->load_bytes[load] > max_load_bytes[load])
+			shed(client->server, load, client);
 	}
 }
 
@@ -174,7 +245,8 @@ static int push_incidents(struct client *client, uint64_t deadline_ns)
 		return 0;
 	r = follower_work(&client->follower, deadline_ns, connection_output(client->connection));
 	connection_set_subscribed(client->connection, is_subscribed(client));
-	limit_queued_output(client->server, client);
+	note_activity(client);
+	limit_loads(client);
 	if (is_owed_incidents(client))
 		make_runnable(client);
 	return r;
@@ -199,7 +271,7 @@ static void serve(struct client *client, uint64_t deadline_ns)
 	case JOB_DONE:
 		end_job(client);
 		connection_set_subscribed(client->connection, is_subscribed(client));
-		limit_queued_output(server, client);
+		note_activity(client);
 		make_runnable(client);
 		break;
 	case JOB_MORE:
@@ -211,8 +283,9 @@ static void serve(struct client *client, uint64_t deadline_ns)
 		break;
 	case JOB_FAILED:
 		client_free(client);
-		break;
+		return;
 	}
+	limit_loads(client);
 }
 
 /* Large jobs and all others get every second turn, so a small request waits for one slice. */
@@ -253,10 +326,11 @@ static void on_posted(void *context)
 static void on_stirred(void *context)
 {
 	struct client *client = context;
-	struct server *server = client->server;
 
-	DL_DELETE(server->clients, client);
-	DL_APPEND(server->clients, client);
+	/* One that leaves its responses unread is idle, whatever it sends. */
+	if (queued_bytes(client) == 0)
+		note_activity(client);
+	limit_loads(client);
 	on_due(client);
 }
 
@@ -265,22 +339,38 @@ static void on_ended(void *context)
 	client_free(context);
 }
 
-static void make_way(struct server *server)
+static enum claim claim_of(const struct client *client)
 {
-	struct client *idlest = server->clients;
-
-	while (idlest && (idlest->queue || is_subscribed(idlest) || queued_bytes(idlest) > 0))
-		idlest = idlest->next;
-	idlest = idlest ?: server->clients;
-	assert(idlest);
-
-	connection_say_goodbye(idlest->connection, ERROR_CODE(LIMIT_EXCEEDED),
-			       "closed to make way for another client; connect again");
-	client_free(idlest);
+	if (client->subscriptions.list)
+		return CLAIM_SUBSCRIBED;
+	if (client->server->last_serial - client->serial < NEWCOMERS)
+		return CLAIM_NEW;
+	if (client->follower.board)
+		return CLAIM_FOLLOWING;
+	if (client->queue)
+		return CLAIM_BEING_SERVED;
+	return queued_bytes(client) > 0 ? CLAIM_READING : CLAIM_NONE;
 }
 
-static void on_accept(struct evconnlistener *listener, evutil_socket_t fd, struct sockaddr *address,
-		      int address_size, void *context)
+/* Closes the idlest of those with the weakest claim. */
+static void make_way(void *context)
+{
+	const struct server *server = context;
+	struct client *weakest = server->clients, *client;
+
+	if (!weakest)
+		return;
+	for (client = weakest->next; client && claim_of(weakest) > CLAIM_NONE;
+	     client = client->next)
+		if (claim_of(client) < claim_of(weakest))
+			weakest = client;
+
+	connection_say_goodbye(weakest->connection, ERROR_CODE(LIMIT_EXCEEDED),
+			       "closed to make way for another client; connect again");
+	client_free(weakest);
+}
+
+static void on_accept(int fd, void *context)
 {
 	struct server *server = context;
 	struct client *client = calloc(1, sizeof(*client));
@@ -291,6 +381,7 @@ static void on_accept(struct evconnlistener *listener, evutil_socket_t fd, struc
 		return;
 	}
 	client->server = server;
+	client->serial = ++server->last_serial;
 	client->subscriptions = (struct subscriptions){ &server->n_subscriptions, on_due, client };
 	client->connection = connection_new(server->base, fd, &callbacks);
 	if (!client->connection) {
@@ -302,29 +393,6 @@ static void on_accept(struct evconnlistener *listener, evutil_socket_t fd, struc
 		make_way(server);
 	DL_APPEND(server->clients, client);
 	server->n_clients++;
-	server->cannot_accept = false;
-}
-
-/* The socket stays readable, so without a pause the loop would spin. */
-static void on_accept_error(struct evconnlistener *listener, void *context)
-{
-	struct timeval pause = timeval_of(ACCEPT_PAUSE_NS);
-	struct server *server = context;
-
-	if (!TAKE(server->cannot_accept, true))
-		log_warning("clients",
-			    "cannot accept a client: %m; raise LimitNOFILE= or ulimit -n");
-	if (server->clients)
-		make_way(server);
-	evconnlistener_disable(listener);
-	evtimer_add(server->on_resume, &pause);
-}
-
-static void on_resume(evutil_socket_t fd, short what, void *context)
-{
-	const struct server *server = context;
-
-	evconnlistener_enable(server->listener);
 }
 
 DEFINE_CLEANUP(struct server *, server_free)
@@ -341,13 +409,12 @@ int server_new(struct event_base *base, int listen_fd, struct monitor *monitor,
 		.monitor = monitor,
 		.detection = detection,
 		.on_turn = evtimer_new(base, on_turn, server),
-		.on_resume = evtimer_new(base, on_resume, server),
-		.listener = evconnlistener_new(base, on_accept, server, LEV_OPT_CLOSE_ON_EXEC, 0,
-					       listen_fd),
+		.acceptor =
+			acceptor_new(base, listen_fd,
+				     &(struct acceptor_callbacks){ on_accept, make_way, server }),
 	};
-	if (!server->on_turn || !server->on_resume || !server->listener)
+	if (!server->on_turn || !server->acceptor)
 		return -ENOMEM;
-	evconnlistener_set_error_cb(server->listener, on_accept_error);
 	detection_watch(detection, on_posted, server);
 
 	*ret = TAKE_PTR(server);
@@ -377,10 +444,7 @@ void server_free(struct server *server)
 	detection_watch(server->detection, NULL, NULL);
 	DL_FOREACH_SAFE (server->clients, client, next)
 		client_free(client);
-	if (server->listener)
-		evconnlistener_free(server->listener);
-	if (server->on_resume)
-		event_free(server->on_resume);
+	acceptor_free(server->acceptor);
 	if (server->on_turn)
 		event_free(server->on_turn);
 	free(server);

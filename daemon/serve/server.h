@@ -8,8 +8,10 @@
 /* Accepts clients, and shares out the loop's time and the memory among them. */
 struct server;
 
-/* Borrows the listening descriptor, the monitor and the detection, which may be NULL. Returns 0 or
- * -ENOMEM. */
+/*
+ * Borrows the listening descriptor, the monitor and the detection, which may be NULL.
+ * Returns 0 or -ENOMEM.
+ */
 MUST_CHECK int server_new(struct event_base *base, int listen_fd, struct monitor *monitor,
 			  struct detection *detection, struct server **ret);
 void server_free(struct server *server);

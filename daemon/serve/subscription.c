@@ -30,6 +30,7 @@ int subscriptions_add(struct subscriptions *subscriptions, struct monitor *monit
 
 	DL_APPEND(subscriptions->list, added);
 	++*subscriptions->n_in_all;
+	subscriptions->request_bytes += added->arena.total_bytes;
 	*ret = added;
 	return 0;
 }
@@ -38,6 +39,7 @@ void subscriptions_remove(struct subscriptions *subscriptions, struct subscripti
 {
 	DL_DELETE(subscriptions->list, subscription);
 	--*subscriptions->n_in_all;
+	subscriptions->request_bytes -= subscription->arena.total_bytes;
 	cursor_done(&subscription->cursor);
 	arena_done(&subscription->arena);
 	free(subscription);

@@ -20,6 +20,7 @@ struct subscriptions {
 	void (*on_due)(void *context);
 	void *context;
 	struct subscription *list; /* the one that has waited longest comes first */
+	size_t request_bytes;	   /* that their unpacked requests take */
 };
 
 /*

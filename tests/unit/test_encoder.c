@@ -6,8 +6,6 @@
 
 #define MAX_CONTAINERS 1000
 
-DEFINE_CLEANUP(struct evbuffer *, evbuffer_free)
-
 static void response_freep(Cgperf__V1__Response **response)
 {
 	cgperf__v1__response__free_unpacked(*response, NULL);
