@@ -8,7 +8,7 @@ cgperf_profiled_SOURCES = \
 	profiler/serve/worker.c profiler/serve/worker.h
 # Flags of its own give it objects of its own: the daemon builds pool.c with libtool.
 cgperf_profiled_CFLAGS = $(AM_CFLAGS)
-cgperf_profiled_LDADD = client/lib/libclient.la common/liblog.la $(PROFILER_LIBS) $(EVENT_LIBS)
+cgperf_profiled_LDADD = $(PROFILER_LIBS) client/lib/libclient.la common/liblog.la $(EVENT_LIBS)
 cgperf_profiled_LDFLAGS = $(cgperf_LDFLAGS)
 
 nodist_systemdunit_DATA += systemd/cgperf-profiled.service
@@ -21,9 +21,3 @@ CLEANFILES += man/cgperf-profiled.8 systemd/cgperf-profiled.service
 
 man/cgperf-profiled.8 systemd/cgperf-profiled.service: %: $(srcdir)/%.in Makefile
 	$(SUBSTITUTE)
-
-check_PROGRAMS += tests/hasty-profiled
-tests_hasty_profiled_SOURCES = tests/hasten.c
-tests_hasty_profiled_LDADD = $(cgperf_profiled_OBJECTS) $(cgperf_profiled_LDADD)
-tests_hasty_profiled_LDFLAGS = $(cgperf_profiled_LDFLAGS) -Wl,--wrap=event_add
-EXTRA_tests_hasty_profiled_DEPENDENCIES = cgperf-profiled$(EXEEXT)

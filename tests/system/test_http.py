@@ -1,22 +1,19 @@
 """The HTTP server: what it answers, and its limits."""
-import contextlib
 import gzip
-import http.client
+import itertools
 import json
 import os
+import re
 import resource
-import select
 import socket
 import struct
-import time
 
 import pytest
 
+import clients
+from clients import read_to_end
 from harness import run, wait_for
-from web import Web, samples, value
-
-POOL = 32
-GET = b"GET %s HTTP/1.1\r\nHost: test\r\n\r\n"
+from web import GET, POOL, Web, response_on
 
 
 @pytest.fixture
@@ -35,28 +32,7 @@ def large(start, cgroups):
 
 @pytest.fixture
 def dial(cleanup):
-    def dial_web(web, data=b""):
-        client = cleanup.enter_context(socket.socket())
-        client.setsockopt(socket.SOL_SOCKET, socket.SO_RCVBUF, 65536)
-        client.settimeout(60)
-        client.connect(web.address)
-        client.sendall(data)
-        return client
-    return dial_web
-
-
-def read_to_end(client):
-    pieces = []
-    with contextlib.suppress(ConnectionResetError):
-        while piece := client.recv(1 << 20):
-            pieces.append(piece)
-    return b"".join(pieces)
-
-
-def response_on(client):
-    response = http.client.HTTPResponse(client)
-    response.begin()
-    return response
+    return lambda web, data: clients.dial(cleanup, web.address, data)
 
 
 def sockets(web):
@@ -98,12 +74,7 @@ def test_refusals(web, dial):
         response = web.request("/metrics", method, body="x")
         assert (response.status, response.headers["Allow"]) == (405, "GET, HEAD")
 
-    for request, status in [
-        (b"nonsense\r\n\r\n", 400),
-        (b"GET / HTTP/1.1\r\nLong: " + b"x" * 16384 + b"\r\n\r\n", 400),
-        (b"GET / HTTP/1.1\r\nContent-Length: 4097\r\n\r\n", 413),
-    ]:
-        assert int(read_to_end(dial(web, request)).split()[1]) == status
+    assert read_to_end(dial(web, b"nonsense\r\n\r\n")).startswith(b"HTTP/1.1 400 ")
     assert web.get("/healthz")
 
 
@@ -119,12 +90,6 @@ def test_the_prefix_of_a_mesos_agent(web):
         assert len(json.loads(web.get(path))) == 1
     for path in "/slave(1)/metrics", "/slave()/containers", "/slave(1/containers", "/slave(1)":
         assert web.request(path).status == 404
-
-
-def test_input_that_libevent_does_not_bound(web, dial):
-    client = dial(web, b"GET / HTTP/1.1\r\nTransfer-Encoding: chunked\r\n\r\n")
-    with pytest.raises(ConnectionError):
-        client.sendall(b"0" * (32 << 20))
 
 
 def test_head_has_no_body_and_requests_may_be_pipelined(web, dial):
@@ -143,6 +108,18 @@ def test_an_old_client_that_has_finished_sending(web, dial, cgroups):
     assert len(json.loads(response_on(client).read())) == 501
 
 
+def test_prometheus_gets_its_text_format_whatever_it_prefers(web):
+    preferred = ("application/vnd.google.protobuf;proto=io.prometheus.client.MetricFamily;q=0.6,"
+                 "application/openmetrics-text;version=1.0.0;q=0.5,text/plain;version=0.0.4;q=0.2")
+    response = web.request("/metrics", headers={"Accept": preferred})
+    assert response.headers["Content-Type"] == "text/plain; version=0.0.4; charset=utf-8"
+    assert response.data.startswith(b"# HELP ") and response.data.endswith(b"\n")
+
+    # The format wants each metric's lines in one group.
+    names = re.findall(rb"^(?:# \w+ )?(\w+)", response.data, re.M)
+    assert len(list(itertools.groupby(names))) == len(set(names))
+
+
 @pytest.mark.parametrize("accepted, compressed", [
     ("gzip", True), ("br, GZIP;q=0.5", True), ("gzip;q=0, br", False), ("gzipped", False)])
 def test_gzip(web, accepted, compressed):
@@ -151,35 +128,33 @@ def test_gzip(web, accepted, compressed):
     assert len(json.loads(gzip.decompress(response.data) if compressed else response.data)) == 1
 
 
-def test_batches_are_spaced_out_but_never_a_cache(web, cgroups):
-    began = time.monotonic()
+def test_a_snapshot_is_never_from_a_cache(web, cgroups):
     with web.connect() as connection:
-        for i in range(6):
+        for i in range(3):
             cgroups.make(f"new{i}")
             connection.request("GET", "/containers")
             assert len(json.load(connection.getresponse())) == i + 2
-    assert time.monotonic() - began >= 0.5
 
 
 def test_requests_that_wait_together_share_a_batch(web, dial):
-    clients = [dial(web, GET % b"/healthz") for _ in range(8)]
-    for client in clients:
+    callers = [dial(web, GET % b"/healthz") for _ in range(8)]
+    for client in callers:
         assert response_on(client).read() == b"ok\n"
     with web.daemon.paused():
-        for client in clients:
+        for client in callers:
             client.sendall(GET % b"/containers")
-    assert len({timestamp(response_on(client).read()) for client in clients}) == 1
+    assert len({timestamp(response_on(client).read()) for client in callers}) == 1
 
 
 def test_other_windows_do_not_keep_the_default_one_waiting(web, dial):
     paths = [b"/containers?window=%ds" % (i + 1) for i in range(7)] + [b"/containers"]
-    clients = [dial(web, GET % b"/healthz") for _ in paths]
-    for client in clients:
+    callers = [dial(web, GET % b"/healthz") for _ in paths]
+    for client in callers:
         assert response_on(client).read() == b"ok\n"
     with web.daemon.paused():
-        for client, path in zip(clients, paths):
+        for client, path in zip(callers, paths):
             client.sendall(GET % path)
-    times = [timestamp(response_on(client).read()) for client in clients]
+    times = [timestamp(response_on(client).read()) for client in callers]
     assert times[-1] in sorted(times)[:2]
 
 
@@ -194,34 +169,6 @@ def test_the_idlest_makes_way(web, dial):
     assert response_on(idle[-1]).read() == b"ok\n"
     idle[-1].sendall(GET % b"/healthz")
     assert response_on(idle[-1]).read() == b"ok\n"
-
-
-def test_a_request_has_a_deadline_but_a_pause_between_two_has_none(web, dial):
-    resting, trickling, silent = dial(web, GET % b"/"), dial(web, GET % b"/"), dial(web)
-    assert response_on(resting).read() == response_on(trickling).read()
-
-    def is_closed():
-        with contextlib.suppress(ConnectionError):
-            trickling.sendall(b"G")
-        return select.select([trickling], [], [], 0)[0]
-
-    wait_for(is_closed)
-    assert read_to_end(trickling) == read_to_end(silent) == b""
-    resting.sendall(GET % b"/healthz")
-    assert response_on(resting).status == 200
-
-
-def test_clients_that_never_read_are_cut_off_and_hold_nobody_up(large, dial):
-    stalled = []
-    for _ in range(3):
-        stalled.append(response_on(dial(large, GET % b"/metrics")))
-
-    response = large.request("/metrics", headers={"Accept-Encoding": "gzip"})
-    text = gzip.decompress(response.data).decode()
-    assert len(text) > 8 << 20 and value(text, "cgperf_daemon_containers") == 200
-    with pytest.raises(http.client.IncompleteRead):
-        stalled[0].read()
-    assert len(samples(stalled[2].read().decode(), "cgperf_container_info")) == 200
 
 
 def test_clients_that_leave_at_any_point_leave_nothing_behind(large, dial):

@@ -13,6 +13,7 @@ from pathlib import Path
 
 import pytest
 
+from clients import Clock, cap, dial, is_closed, is_readable
 from harness import BUILD, run, wait_for
 from profiles import check_stacks, pprof_top, titled_counts
 
@@ -27,15 +28,16 @@ def parse(data):
 
 
 class Service:
-    def __init__(self, folder, *arguments, program="cgperf-profiled"):
+    def __init__(self, folder, *arguments, variables=None):
         if not (shutil.which("systemd-socket-activate") and shutil.which("curl")):
             pytest.skip("needs the packages systemd and curl")
         self.socket = str(folder / "profile.sock")
         self.log = folder / "profile.log"
         with open(self.log, "wb") as log:
             self.process = subprocess.Popen(
-                ["systemd-socket-activate", "-l", self.socket, BUILD / program,
-                 "--socket", folder / "sock", *arguments], stderr=log)
+                ["systemd-socket-activate", "-l", self.socket,
+                 *(f"--setenv={name}={value}" for name, value in (variables or {}).items()),
+                 BUILD / "cgperf-profiled", "--socket", folder / "sock", *arguments], stderr=log)
         wait_for(lambda: "Listening on" in self.log.read_text())
         assert self.get("", "/").code == 404
 
@@ -204,15 +206,59 @@ def test_it_outlives_a_worker(service):
     assert service.get("container=none").code == 404
 
 
-def test_a_worker_that_hangs_is_ended_a_minute_late(serve, folder):
-    subprocess.run(["make", "-sC", BUILD, "tests/hasty-profiled"], check=True)
-    service = serve(program="tests/hasty-profiled")
+@pytest.fixture
+def timed(serve, folder):
+    """A service whose clock stands still, and a function that moves it."""
+    clock = Clock(folder)
+    service = serve(variables=clock.variables)
+    clock.stop()
+
+    def advance(seconds):
+        for step in 0, seconds:
+            clock.advance(step)
+            assert service.get("", "/").code == 404
+    return service, advance
+
+
+def test_a_worker_that_hangs_is_ended_a_minute_late(timed, folder, cleanup):
+    service, advance = timed
     with socket.socket(socket.AF_UNIX) as silent_daemon:
         silent_daemon.bind(str(folder / "sock"))
         silent_daemon.listen()
         for _ in range(2):
-            expect_refusal(service.get("container=web&seconds=1"), 504, "a minute after its end")
+            caller = dial(cleanup, service.socket,
+                          f"GET {PAGE}?container=web&seconds=1 HTTP/1.1\r\n\r\n".encode())
+            advance(60.9)
+            assert not is_readable(caller)
+            advance(0.2)
+            expect_refusal(read_reply(caller), 504, "a minute after its end")
             wait_for(lambda: not service.workers())
+
+
+def test_the_limits_on_callers(timed, cleanup):
+    service, advance = timed
+    cap(service.process, 8, 2)
+    for size, code in (16384, 404), (16385, 400):
+        request = b"GET / HTTP/1.1\r\nLong: ".ljust(size + 2, b"x") + b"\r\n\r\n"
+        assert read_reply(dial(cleanup, service.socket, request)).code == code
+
+    callers = []
+    for _ in range(32):
+        callers.append(dial(cleanup, service.socket, b"GET"))
+    advance(4.9)
+    assert sum(map(is_closed, callers)) == 1
+    advance(0.2)
+    assert all(map(is_closed, callers))
+
+
+def test_a_caller_bound_to_a_long_path(serve, folder):
+    service = serve()
+    with socket.socket(socket.AF_UNIX) as caller:
+        caller.settimeout(60)
+        caller.bind(f"{folder}/".ljust(107, "x"))
+        caller.connect(service.socket)
+        caller.sendall(b"GET / HTTP/1.1\r\n\r\n")
+        assert read_reply(caller).code == 404
 
 
 @pytest.mark.parametrize("how, status", [(signal.SIGTERM, 0), (signal.SIGKILL, -signal.SIGKILL)])

@@ -119,10 +119,9 @@ def test_a_request_that_arrives_byte_by_byte(daemon, connect, pb):
     (b"\x08\x05\xfa\x01\x00", "UNKNOWN_REQUEST", 5),
     (b"\xff\xff\xff", "BAD_REQUEST", None),
     (b"\x08\x05\x12\x02\x10\x63", "BAD_REQUEST", 5),
+    (b"\x08\x05\x12\x0b\x10" + b"\xff" * 9 + b"\x01", "BAD_REQUEST", 5),
     (b"\x08\x05\x12" + frame(b"\x0a\x01x" * 1025), "LIMIT_EXCEEDED", 5),
-    (b"\x08\x05\x12" + frame(b"\x0a" + frame(b"*" * 20_000)), "LIMIT_EXCEEDED", 5),
-    (b"\x12" + frame(b"\x0a\x00" * 500_000), "LIMIT_EXCEEDED", None),
-], ids=["empty", "future", "garbage", "field", "selectors", "long", "tiny-fields"])
+], ids=["empty", "future", "garbage", "field", "negative-field", "selectors"])
 def test_a_bad_request_gets_an_error_and_the_connection_lives(daemon, connect, pb, body, code,
                                                               request_id):
     client = connect(daemon)
@@ -132,11 +131,14 @@ def test_a_bad_request_gets_an_error_and_the_connection_lives(daemon, connect, p
     assert len(client.snapshot().snapshot.containers) == 4
 
 
-def test_the_largest_request_is_served(daemon, connect, pb):
-    request = pb.Request(snapshot={"selectors": ["x" * 1020] * 1023 + ["y" * 2040]})
-    request.snapshot.selectors[-1] += "y" * ((1 << 20) - request.ByteSize())
-    assert request.ByteSize() == 1 << 20
-    assert len(connect(daemon).send(request).receive().snapshot.unmatched) == 1024
+def test_no_request_can_nest(pb):
+    """protobuf-c has no limit on depth."""
+    def depth(message, above):
+        assert message not in above
+        return 1 + max((depth(field.message_type, [*above, message])
+                        for field in message.fields if field.message_type), default=0)
+
+    assert depth(pb.Request.DESCRIPTOR, []) == 2
 
 
 def test_a_selector_that_is_not_utf8_does_not_spoil_the_answer(daemon, connect):
@@ -148,7 +150,6 @@ def test_a_selector_that_is_not_utf8_does_not_spoil_the_answer(daemon, connect):
     (varint((1 << 20) + 1), False, "LIMIT_EXCEEDED"),
     (b"\xff" * 11, False, "LIMIT_EXCEEDED"),
     (b"\x10abc", True, "BAD_REQUEST"),
-    (b"\x10abc", False, "TIMED_OUT"),
 ])
 def test_a_broken_stream_gets_an_error_and_is_closed(daemon, connect, pb, sent, half_close, code):
     client, bystander = connect(daemon), connect(daemon)
@@ -158,46 +159,6 @@ def test_a_broken_stream_gets_an_error_and_is_closed(daemon, connect, pb, sent, 
     assert pb.Error.Code.Name(client.receive().error.code) == code
     assert client.receive() is None
     assert len(bystander.snapshot().snapshot.containers) == 4
-
-
-def test_a_trickle_does_not_renew_the_deadline(daemon, connect, pb):
-    client = connect(daemon)
-    client.socket.send(varint(100_000))
-
-    def refused():
-        try:
-            client.socket.send(b"x")
-        except BrokenPipeError:
-            return True
-        return False
-
-    wait_for(refused)
-    assert client.receive().error.code == pb.Error.TIMED_OUT
-
-
-def test_the_idlest_connection_makes_way(daemon, connect, pb):
-    wait_for(lambda: daemon.status()["clients"] == 1)
-    first, second, *rest = [connect(daemon) for _ in range(256)]
-    assert rest[-1].status().clients == 256
-    first.status()
-
-    assert connect(daemon).status().clients == 256
-    assert second.receive().error.code == pb.Error.LIMIT_EXCEEDED and second.receive() is None
-    assert first.status().clients == 256
-
-
-def test_clients_that_never_read_are_bounded_and_dropped(start, cgroups, connect, pb):
-    # Each snapshot has about 1 MB, so together these ask for some 10 GB.
-    cgroups.make(*(f"{i}-" + "x" * 240 for i in range(1500)))
-    daemon = start("--interval", "100ms")
-    for _ in range(100):
-        connect(daemon).send(*[pb.Request(snapshot={"fields": ["COUNTERS"]})] * 100)
-
-    good = connect(daemon)
-    assert len(good.snapshot().snapshot.containers) == 1500
-    status = good.status()
-    assert 50 < status.clients < 90
-    wait_for(lambda: good.status().ticks > status.ticks + 2)
 
 
 def test_a_client_that_only_writes_is_paused_at_no_cost(daemon, connect, pb):
@@ -233,13 +194,23 @@ def test_a_small_request_does_not_wait_behind_large_ones(crowd, cgroups, connect
     assert sum(client.receive().snapshot.monotonic_ns > served_at for client in large) >= 6
 
 
-def test_running_out_of_descriptors_does_not_stop_the_serving(daemon, connect):
+def test_running_out_of_descriptors_neither_spins_nor_stops_the_serving(daemon, connect):
+    def sleeps():
+        return int(daemon.proc_status("voluntary_ctxt_switches"))
+
     held = len(daemon.descriptors())
     hard = resource.prlimit(daemon.process.pid, resource.RLIMIT_NOFILE)[1]
+    resource.prlimit(daemon.process.pid, resource.RLIMIT_NOFILE, (3, hard))
+    waiting = connect(daemon)
+    wait_for(lambda: "cannot accept" in daemon.log())
+    before = sleeps()
+    wait_for(lambda: sleeps() > before + 3)
+    assert daemon.log().count("cannot accept") == 1
+
     resource.prlimit(daemon.process.pid, resource.RLIMIT_NOFILE, (held + 8, hard))
-    *_, last = [connect(daemon) for _ in range(20)]
+    assert waiting.status().containers == 4
+    *_, last = [connect(daemon) for _ in range(12)]
     assert last.status().containers == 4
-    assert "cannot accept" in daemon.log()
     resource.prlimit(daemon.process.pid, resource.RLIMIT_NOFILE, (hard, hard))
 
 

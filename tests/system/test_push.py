@@ -158,21 +158,6 @@ def test_one_that_falls_behind_is_told_and_loses_no_counts(start, cgroups, workl
     assert subscriber.faults[cgroups.path("leaves")] == about(2 * N)
 
 
-def test_a_tenants_exits_do_not_push_out_its_neighbours(start, cgroups, connect):
-    cgroups.make("lxc/tenant")
-    daemon = start("--interval", "10m", match=None)
-    client = connect(daemon)
-    for names in (["lxc/neighbour"], *([f"lxc/tenant/lxc/n{i}" for i in range(600)],) * 2):
-        cgroups.make(*names)
-        client.snapshot(fields=["TASKS"])
-        for name in names:
-            cgroups.remove(name)
-        client.snapshot(fields=["TASKS"])
-
-    assert daemon.one("neighbour", "--exited")["exited"]
-    assert len(daemon.stat("--exited", "--fields", "tasks")["containers"]) == 1 + 1024
-
-
 def test_cancel_and_other_requests_on_the_same_connection(start, connect, pb):
     client = connect(start("--interval", "10ms"))
     client.send(pb.Request(id=1, subscribe={}), pb.Request(id=2, subscribe={}))
@@ -193,12 +178,11 @@ def test_cancel_and_other_requests_on_the_same_connection(start, connect, pb):
     assert until(7).status.subscriptions == 1
 
 
-def test_the_limit_on_subscriptions_and_their_end_with_the_client(start, connect, pb):
+def test_subscriptions_end_with_their_client(start, connect, pb):
     daemon = start("--interval", "10m")
     many, late = connect(daemon), connect(daemon)
     many.send(*(pb.Request(id=i, subscribe={}) for i in range(64)))
     assert [many.receive().WhichOneof("body") for _ in range(64)] == ["snapshot"] * 64
-    assert late.send(pb.Request(id=1, subscribe={})).receive().error.code == pb.Error.LIMIT_EXCEEDED
 
     many.socket.shutdown(socket.SHUT_WR)
     assert late.status().subscriptions == 64

@@ -2,7 +2,10 @@
 import contextlib
 import http.client
 import re
+from pathlib import Path
 
+POOL = 32
+GET = b"GET %s HTTP/1.1\r\nHost: test\r\n\r\n"
 SAMPLE = re.compile(r'(\w+)(?:\{(.*)\})? (\S+)')
 LABEL = re.compile(r'(\w+)="((?:[^"\\]|\\.)*)"')
 
@@ -31,6 +34,19 @@ class Web:
         response = self.request(path)
         assert response.status == 200, response.data
         return response.data.decode()
+
+
+def response_on(client):
+    response = http.client.HTTPResponse(client)
+    response.begin()
+    return response
+
+
+def unsent(web):
+    """The bytes that the kernel holds for the daemon's clients, on closed sockets too."""
+    rows = (line.split() for line in Path("/proc/net/tcp").read_text().splitlines()[1:])
+    return sum(int(row[4].split(":")[0], 16) for row in rows
+               if row[1].endswith(f":{web.address[1]:04X}") and row[3] != "0A")
 
 
 def samples(text, metric, **wanted):

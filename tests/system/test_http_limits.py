@@ -1,0 +1,218 @@
+# SPDX-License-Identifier: MIT
+"""Each limit of HTTP, at it and past it, with the daemon's memory and CPU time capped."""
+import contextlib
+import gzip
+import http.client
+import socket
+import threading
+
+import pytest
+
+from clients import Clock, cap, dial, is_closed, is_readable, read_to_end, send_and_wait
+from harness import wait_for
+from web import GET, POOL, Web, response_on, samples, unsent, value
+
+pytestmark = pytest.mark.plain
+
+
+@pytest.fixture
+def clock(folder):
+    return Clock(folder)
+
+
+@pytest.fixture
+def capped(start, clock, connect):
+    def start_capped(**options):
+        web = Web(start, "--detect", "off", env=clock.env, **options)
+        cap(web.daemon.process, 16, 3)
+        client = connect(web.daemon)
+
+        def settle(seconds=0):
+            """Lets the daemon do all that is due, both before the time passes and after."""
+            for step in 0, seconds:
+                clock.advance(step)
+                client.status()
+                wait_for(lambda: web.daemon.proc_status("State") == "S", pause=0.001)
+
+        web.settle = settle
+        return web
+    return start_capped
+
+
+@pytest.fixture
+def web(capped, cgroups):
+    cgroups.make("a")
+    return capped()
+
+
+@pytest.fixture
+def large(capped, cgroups):
+    """Its metrics are more than the kernel will buffer for a socket."""
+    deep = "/".join(["\x01" * 250] * 8)
+    cgroups.make(*(f"{deep}/{i}" for i in range(100)))
+    return capped(match="*/" * 8 + "*")
+
+
+def status_for(cleanup, web, request):
+    client = dial(cleanup, web.address)
+    client.sendall(request)
+    return response_on(client).status
+
+
+def test_headers(web, cleanup):
+    def request_of(size):
+        return b"GET / HTTP/1.1\r\nLong: " + b"x" * (size - len("GET / HTTP/1.1Long: ")) + \
+            b"\r\n\r\n"
+
+    assert status_for(cleanup, web, request_of(16384)) == 200
+    assert status_for(cleanup, web, request_of(16385)) == 400
+    assert status_for(cleanup, web, b"GET /?" + b"x" * 16384) == 400
+
+
+def test_the_body(web, cleanup):
+    sized, chunked = b"Content-Length: %d\r\n\r\n", b"Transfer-Encoding: chunked\r\n\r\n%x\r\n"
+    for header, end in (sized, b""), (chunked, b"\r\n0\r\n\r\n"):
+        head = b"GET / HTTP/1.1\r\n" + header
+        assert status_for(cleanup, web, head % 4096 + b"x" * 4096 + end) == 200
+        assert status_for(cleanup, web, head % 4097) == 413
+
+
+def test_input_that_libevent_does_not_bound(web, clock, cleanup):
+    clock.stop()
+    client = dial(cleanup, web.address, b"GET / HTTP/1.1\r\nTransfer-Encoding: chunked\r\n\r\n")
+    send_and_wait(client, b"0" * (64 << 10))
+    web.settle()
+    assert not is_closed(client)
+    client.sendall(b"0")
+    wait_for(lambda: is_closed(client))
+
+
+def test_pipelined_requests_are_read_only_as_they_are_answered(web, cleanup):
+    client = dial(cleanup, web.address)
+
+    def send_without_end():
+        with contextlib.suppress(OSError):
+            while True:
+                client.sendall(GET % b"/healthz" * 10_000)
+
+    threading.Thread(target=send_without_end, daemon=True).start()
+    with client.makefile("rb") as stream:
+        answers = (line for line in stream if line == b"ok\n")
+        assert len(list(zip(range(10_000), answers))) == 10_000
+    client.shutdown(socket.SHUT_RDWR)
+
+
+def test_connections(web, cleanup):
+    clients = []
+    for _ in range(POOL):
+        clients.append(dial(cleanup, web.address, GET % b"/healthz"))
+        response_on(clients[-1]).read()
+    clients[0].sendall(GET % b"/healthz")
+    response_on(clients[0]).read()
+    assert not any(map(is_closed, clients))
+
+    assert web.get("/healthz")
+    assert [i for i, client in enumerate(clients) if is_closed(client)] == [1]
+
+
+def test_the_times_to_ask_and_to_rest(web, clock, cleanup):
+    clock.stop()
+    resting, trickling = (dial(cleanup, web.address, GET % b"/") for _ in range(2))
+    assert response_on(resting).read() == response_on(trickling).read()
+    silent, punctual = dial(cleanup, web.address), dial(cleanup, web.address)
+    for piece, seconds in (b"GET / ", 2.5), (b"HTTP/1.1\r\n", 2.499):
+        trickling.sendall(piece)
+        punctual.sendall(piece)
+        web.settle(seconds)
+    assert not is_closed(trickling) and not is_closed(silent)
+    punctual.sendall(b"\r\n")
+    assert response_on(punctual).status == 200
+
+    web.settle(0.002)
+    assert is_closed(trickling) and is_closed(silent)
+    web.settle(294.998)
+    assert not is_closed(resting)
+    web.settle(0.002)
+    assert is_closed(resting)
+
+
+def test_the_time_to_receive_and_what_is_queued(large, clock, cleanup):
+    clock.stop()
+    client = dial(cleanup, large.address, b"GET /metrics HTTP/1.0\r\n\r\n")
+    assert client.recv(1)
+    large.settle(59.999)
+    assert 0 < unsent(large) <= 256 << 10
+    assert not is_closed(client)
+
+    # Nothing else tells a client of HTTP/1.0 that it has only a part.
+    large.settle(0.002)
+    assert unsent(large) == 0
+    with pytest.raises(ConnectionResetError):
+        while client.recv(1 << 20):
+            pass
+
+
+def test_the_gap_between_snapshots(web, clock, cleanup):
+    clock.stop()
+    client = dial(cleanup, web.address, GET % b"/containers")
+    assert response_on(client).read()
+    client.sendall(GET % b"/containers")
+    web.settle(0.099)
+    assert not is_readable(client)
+
+    # The CPU time of the first is added, five times over.
+    web.settle(0.1)
+    assert response_on(client).read()
+
+
+def test_the_gap_grows_with_the_cost(large, clock, cleanup):
+    def cpu_seconds():
+        with open(f"/proc/{large.daemon.process.pid}/schedstat", encoding="ascii") as file:
+            return int(file.read().split()[0]) / 1e9
+
+    clock.stop()
+    before = cpu_seconds()
+    assert large.request("/metrics", headers={"Accept-Encoding": "gzip"}).status == 200
+    cost = cpu_seconds() - before
+    client = dial(cleanup, large.address, GET % b"/containers")
+    large.settle(min(0.1 + 2 * cost, 4.9))
+    assert not is_readable(client)
+    large.settle(min(3 * cost + 0.05, 5))
+    assert response_on(client).status == 200
+
+
+def test_snapshots_that_are_kept_for_slow_readers(large, clock, cleanup):
+    def seconds_until_answered(client):
+        began_ns = clock.now_ns.value
+        wait_for(lambda: is_readable(client) or large.settle(0.01), pause=0)
+        return (clock.now_ns.value - began_ns) / 1e9
+
+    clock.stop()
+    stalled = [response_on(dial(cleanup, large.address, GET % b"/metrics"))]
+    age = 0
+    for _ in range(2):
+        client = dial(cleanup, large.address, GET % b"/metrics")
+        age += seconds_until_answered(client)
+        stalled.append(response_on(client))
+
+    fourth = dial(cleanup, large.address,
+                  b"GET /metrics HTTP/1.1\r\nAccept-Encoding: gzip\r\n\r\n")
+    large.settle(1.999 - age)
+    assert not is_readable(fourth)
+    assert seconds_until_answered(fourth) < 0.5
+    text = gzip.decompress(response_on(fourth).read()).decode()
+    assert len(text) > 4 << 20 and value(text, "cgperf_daemon_containers") == 100
+
+    with pytest.raises((ConnectionResetError, http.client.IncompleteRead)):
+        stalled[0].read()
+    assert len(samples(stalled[1].read().decode(), "cgperf_container_info")) == 100
+
+
+def test_a_newcomer_has_time_to_ask_while_all_others_wait(web, clock, cleanup):
+    clock.stop()
+    web.get("/containers")
+    waiting = [dial(cleanup, web.address, GET % b"/containers") for _ in range(POOL)]
+    newcomer, *later = [dial(cleanup, web.address) for _ in range(8)]
+    wait_for(lambda: sum(map(is_closed, [*waiting, newcomer, *later])) == 8)
+    newcomer.sendall(b"GET /healthz HTTP/1.0\r\n\r\n")
+    assert read_to_end(newcomer).endswith(b"ok\n")

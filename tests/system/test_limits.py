@@ -1,0 +1,276 @@
+# SPDX-License-Identifier: MIT
+"""Each limit of the socket, at it and past it, with the daemon's memory and CPU time capped."""
+import contextlib
+import re
+from pathlib import Path
+
+import pytest
+
+from clients import MIB, Clock, cap, is_closed, is_readable, send_and_wait, untaken
+from harness import BUILD, frame, varint, wait_for
+
+pytestmark = pytest.mark.plain
+
+# Each of its bytes is compared with each byte of a name.
+SLOW_GLOB = "*[" + "y" * 12_000 + "]"
+
+
+@pytest.fixture
+def clock(folder):
+    return Clock(folder)
+
+
+@pytest.fixture
+def capped(start, clock):
+    def start_capped(*arguments, mib=16, cpu_seconds=2, match="*"):
+        daemon = start("--detect", "off", *arguments, match=match, env=clock.env)
+        cap(daemon.process, mib, cpu_seconds)
+        return daemon
+    return start_capped
+
+
+@pytest.fixture
+def wordy(cgroups):
+    """The glob for containers whose snapshot has a little over 1 MB."""
+    deep = "/".join(["\x01" * 250] * 8)
+    cgroups.make(*(f"{deep}/{i}" for i in range(90)))
+    return "*/" * 8 + "*"
+
+
+def expect_limit(pb, response, words):
+    assert response.error.code == pb.Error.LIMIT_EXCEEDED and words in response.error.text
+
+
+def settle(client):
+    """The daemon has then seen the time, and done what was due."""
+    client.status()
+    return client.status()
+
+
+def test_the_manual_has_the_limits():
+    for page, limits in {
+        "cgperf-protocol.7": ["1 MiB", "1,024 selectors, pids or fields", "12,288 bytes",
+                              "5 seconds to match", "5 seconds after", "65th subscription",
+                              "256 KiB", "32 MiB", "64 MiB", "256 connections", "30 seconds"],
+        "cgperf-http.7": ["100 ms", "32 connections", "16 KiB", "4 KiB", "5 s to send",
+                          "60 s to receive", "5 minutes", "128 KiB", "had 2 s"],
+        "cgperf-profiled.8": ["5 seconds", "16 KiB", "a minute to read", "32 connections"],
+    }.items():
+        text = re.sub(r"\s+", " ", (BUILD / "man" / page).read_text())
+        assert [limit for limit in limits if limit not in text] == [], page
+
+
+def test_the_size_of_a_request(capped, connect, pb):
+    client = connect(capped())
+    request = pb.Request(snapshot={"selectors": ["x" * 1020] * 1023 + ["y" * 2040]})
+    request.snapshot.selectors[-1] += "y" * (MIB - request.ByteSize())
+    assert request.ByteSize() == MIB
+    assert len(client.send(request).receive().snapshot.unmatched) == 1024
+
+    client.socket.sendall(varint(MIB + 1))
+    expect_limit(pb, client.receive(), "at most 1 MiB")
+    assert client.receive() is None
+
+
+def test_the_lists_in_a_request(capped, connect, pb):
+    client = connect(capped())
+    for limit, words, fields_for in [
+        (1024, "1025 selectors", lambda n: {"selectors": [f"a{i}" for i in range(n)]}),
+        (1024, "1025 pids", lambda n: {"pids": range(1 << 23, (1 << 23) + n)}),
+        (1024, "1025 fields", lambda n: {"fields": ["CPU"] * n}),
+        (12_288, "longer than 12288 bytes", lambda n: {"selectors": ["*" * n]}),
+    ]:
+        assert client.snapshot(**fields_for(limit)).HasField("snapshot")
+        expect_limit(pb, client.snapshot(**fields_for(limit + 1)), words)
+        if "pids" not in words:
+            client.send(pb.Request(subscribe=fields_for(limit + 1)))
+            expect_limit(pb, client.receive(), words)
+    assert client.status().subscriptions == 0
+
+
+def test_what_protobuf_c_would_unpack_without_bound(capped, connect, pb):
+    client = connect(capped())
+    for body in [b"\x12" + frame(b"\x0a\x00" * 500_000),  # empty selectors
+                 b"\x12" + frame(b"\x12" + frame(b"\x01" * 1_000_000)),  # packed fields
+                 b"\x78\x00" * 500_000,  # unknown ones
+                 b"\x12\x00" * 500_000]:  # one body after another
+        expect_limit(pb, client.send(body).receive(), "too many fields")
+    assert client.status().clients
+
+
+def test_the_time_for_a_request(capped, clock, connect, pb):
+    daemon = capped()
+    punctual, late, other = connect(daemon), connect(daemon), connect(daemon)
+    request = frame(pb.Request(id=1, status={}))
+    clock.stop()
+    for sent in request[:1], request[1:2]:
+        for client in punctual, late:
+            send_and_wait(client.socket, sent)
+        settle(other)
+        clock.advance(2.499)
+
+    settle(other)
+    assert not is_readable(late.socket)
+    punctual.socket.sendall(request[2:])
+    assert punctual.receive().HasField("status")
+
+    clock.advance(0.002)
+    settle(other)
+    error = late.receive().error
+    assert error.code == pb.Error.TIMED_OUT and "within 5 s" in error.text
+    assert late.receive() is None and punctual.status().clients
+
+
+def test_a_whole_request_may_wait_for_its_turn(capped, wordy, clock, connect, pb):
+    daemon = capped(match=wordy)
+    client, other = connect(daemon), connect(daemon)
+    request = frame(pb.Request(id=2, status={}))
+    clock.stop()
+    client.send(pb.Request(id=1, subscribe={})).receive()
+    send_and_wait(client.socket, request[:1])
+    settle(other)
+
+    clock.advance(2)
+    wait_for(lambda: settle(other) and is_readable(client.socket))
+    send_and_wait(client.socket, request[1:])
+    clock.advance(10)
+    settle(other)
+    assert next(r for r in iter(client.receive, None) if r.id != 1).HasField("status")
+
+
+def test_the_time_for_matching(start, cgroups, clock, connect, pb):
+    cgroups.make(*(f"{i}-" + "x" * 240 for i in range(300)))
+    daemon = start("--interval", "10m", "--detect", "off", env=clock.env)
+    cap(daemon.process, 16, 10)
+    slow, other = connect(daemon), connect(daemon)
+
+    clock.stop()
+    slow.send(pb.Request(snapshot={"selectors": [cgroups.path(SLOW_GLOB)] * 80}))
+    wait_for(lambda: not untaken(slow.socket))
+    steps = 0
+    while not is_readable(slow.socket):
+        clock.advance(0.5)
+        steps += 1
+        with contextlib.suppress(AssertionError):
+            wait_for(lambda: is_readable(slow.socket), seconds=0.02, pause=0.01)
+    assert steps > 10
+    expect_limit(pb, slow.receive(), "take too long to match")
+    assert other.status().containers == 300
+
+
+def test_ticks_go_on_during_one_slow_glob(capped, cgroups, connect, pb):
+    cgroups.make(*(f"{i}-" + "x" * 240 for i in range(100)))
+    client = connect(capped("--interval", "10ms", cpu_seconds=10))
+    before = client.status().ticks
+    client.send(pb.Request(snapshot={"selectors": [cgroups.path(SLOW_GLOB)]}),
+                pb.Request(status={}))
+    assert client.receive().snapshot.unmatched
+    assert client.receive().status.ticks >= before + 10
+
+
+def test_subscriptions(capped, connect, pb):
+    daemon = capped("--interval", "10m")
+    many, late = connect(daemon), connect(daemon)
+    many.send(*(pb.Request(id=i, subscribe={}) for i in range(64)))
+    assert [many.receive().WhichOneof("body") for _ in range(64)] == ["snapshot"] * 64
+    expect_limit(pb, late.send(pb.Request(subscribe={})).receive(), "its 64 subscriptions")
+
+    many.send(pb.Request(id=64, cancel={"id": 0})).receive()
+    assert late.send(pb.Request(subscribe={})).receive().HasField("snapshot")
+
+
+def test_connections(capped, connect, pb):
+    daemon = capped()
+    first = connect(daemon)
+    wait_for(lambda: first.status().clients == 1)
+    second, *rest = [connect(daemon) for _ in range(255)]
+    assert rest[-1].status().clients == first.status().clients == 256
+    assert not is_readable(second.socket)
+
+    assert connect(daemon).status().clients == 256
+    expect_limit(pb, second.receive(), "closed to make way")
+    assert second.receive() is None and first.status().clients == 256
+
+
+def test_what_one_client_has_to_read(capped, wordy, cgroups, connect, pb):
+    daemon = capped("--interval", "10m", match=wordy)
+    other = connect(daemon)
+    request = pb.Request(snapshot={"selectors": [cgroups.path("*/" * 8 + "1")], "fields": ["IO"]})
+    size = len(frame(other.send(request).receive_bytes())) + 16
+    in_kernel = 2 * int(Path("/proc/sys/net/core/wmem_default").read_text())
+
+    connect(daemon).send(*[request] * ((256 << 10) // size), pb.Request(id=1, subscribe={}))
+    wait_for(lambda: other.status().subscriptions == 1)
+
+    n_requests = ((256 << 10) + in_kernel) // size + 2
+    behind = connect(daemon).send(*[request] * n_requests, pb.Request(id=1, subscribe={}))
+    assert {other.status().subscriptions for _ in range(2 * n_requests)} == {1}
+    assert any(response.id == 1 for response in iter(behind.receive, None))
+
+
+def test_the_time_to_read(capped, wordy, clock, connect, pb):
+    daemon = capped(match=wordy)
+    stalled, slow, subscriber, other = (connect(daemon) for _ in range(4))
+    clock.stop()
+    for client in stalled, slow, subscriber:
+        client.send(pb.Request(**{"subscribe" if client is subscriber else "snapshot": {}}))
+        wait_for(lambda: is_readable(client.socket))
+    settle(other)
+
+    clock.advance(29.999)
+    settle(other)
+    assert not is_closed(stalled.socket)
+    slow.stream.read(400_000)
+    settle(other)
+
+    clock.advance(0.002)
+    settle(other)
+    assert [is_closed(c.socket) for c in (stalled, slow, subscriber)] == [True, False, False]
+
+
+def test_what_all_clients_have_to_read(capped, wordy, connect, pb):
+    daemon = capped(match=wordy, mib=100, cpu_seconds=5)
+    subscriber, modest, good = (connect(daemon) for _ in range(3))
+
+    # These two are idle longest. One has more than the kernel takes, but not an equal share.
+    subscriber.send(pb.Request(subscribe={"interval_ns": 10**12}))
+    modest.send(*[pb.Request(snapshot={"selectors": ["x" * 10_000]})] * 25)
+    size = len(good.send(pb.Request(snapshot={})).receive_bytes())
+    stalled = []
+    while not stalled or not is_closed(stalled[0].socket):
+        stalled.append(connect(daemon).send(pb.Request(snapshot={})))
+        wait_for(lambda: is_readable(stalled[-1].socket), pause=0.001)
+        good.status()
+
+    # The kernel has the start of each.
+    assert 64 * MIB // size - 1 <= len(stalled) <= 64 * MIB // (size - (256 << 10)) + 1
+    assert not any(is_closed(client.socket) for client in stalled[2:])
+    assert all(modest.receive().HasField("snapshot") for _ in range(25))
+    assert subscriber.receive().HasField("snapshot")
+
+
+def test_what_all_clients_have_sent(capped, clock, connect, pb):
+    daemon = capped(mib=48)
+    modest, *holders = [connect(daemon) for _ in range(34)]
+    request = frame(pb.Request(snapshot={"selectors": ["x" * 10_000] * 12}))
+    clock.stop()
+    send_and_wait(modest.socket, request[:-1])
+    for holder in holders[:32]:
+        send_and_wait(holder.socket, varint(MIB) + bytes(MIB - 4096))
+    assert not any(is_readable(holder.socket) for holder in holders)
+
+    send_and_wait(holders[32].socket, varint(MIB) + bytes(MIB // 2))
+    expect_limit(pb, holders[0].receive(), "over 32 MiB of requests")
+    assert not any(is_readable(holder.socket) for holder in holders[1:])
+    modest.socket.sendall(request[-1:])
+    assert len(modest.receive().snapshot.unmatched) == 12
+
+
+def test_subscriptions_count_among_what_all_have_sent(capped, connect, pb):
+    daemon = capped("--interval", "10m", mib=48)
+    subscribers = [connect(daemon) for _ in range(40)]
+    for subscriber in subscribers:
+        subscriber.send(pb.Request(subscribe={"selectors": ["x" * 10_000] * 100}))
+        assert subscriber.receive().HasField("snapshot")
+    expect_limit(pb, subscribers[0].receive(), "over 32 MiB of requests")
+    assert 24 <= subscribers[-1].status().subscriptions <= 33
