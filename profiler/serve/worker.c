@@ -7,9 +7,9 @@
 #include <sys/mman.h>
 #include <sys/prctl.h>
 
-#include "cgperf.h"
 #include "common/clock.h"
 #include "common/escape.h"
+#include "profiler/lookup.h"
 #include "profiler/report.h"
 #include "profiler/serve/order.h"
 
@@ -42,18 +42,6 @@ static void job_done(struct job *job)
 	order_done(&job->order);
 }
 
-static const char *string_of(const struct cgperf_record *record, const char *field)
-{
-	const char *text;
-
-	return cgperf_get_string(record, field, &text) == 0 ? text : NULL;
-}
-
-static const char *name_of(const struct cgperf_record *container)
-{
-	return string_of(container, "name") ?: string_of(container, "id") ?: "";
-}
-
 /* These return a worker_status, and with any but WORKER_DONE say why. */
 static int ask_daemon(struct job *job, const char *socket)
 {
@@ -61,8 +49,7 @@ static int ask_daemon(struct job *job, const char *socket)
 	CLEANUP(cgperf_closep) struct cgperf *client = NULL;
 	int r;
 
-	if (cgperf_query_new(&query) < 0 || cgperf_query_add_field(query, "tasks") < 0 ||
-	    cgperf_query_add_selector(query, job->order.container) < 0)
+	if (lookup_query(job->order.container, &query) < 0)
 		return problem_set(&job->why, WORKER_FAILED, "out of memory");
 	r = cgperf_connect(socket, &client);
 	if (r < 0)
@@ -79,34 +66,11 @@ static int ask_daemon(struct job *job, const char *socket)
 /* Only what the daemon calls a container can be profiled: no other cgroup, and no pid. */
 static int open_container(struct job *job)
 {
-	const struct cgperf_record *snapshot = cgperf_reply_record(job->reply);
-	const struct cgperf_record *container = cgperf_item(snapshot, "containers", 0);
-	const char *selector = job->order.container;
-	uint64_t id;
-	int r;
+	int r = lookup_target(job->reply, job->order.container, true, &job->why, &job->name,
+			      &job->target);
 
-	if (cgperf_count(snapshot, "ambiguous") > 0)
-		return problem_set(&job->why, WORKER_MANY_MATCHES,
-				   "\"%.200s\" begins more than one id; give more digits",
-				   selector);
-	if (!container)
-		return problem_set(&job->why, WORKER_NO_MATCH, "no container matches \"%.200s\"",
-				   selector);
-	if (cgperf_count(snapshot, "containers") > 1)
-		return problem_set(&job->why, WORKER_MANY_MATCHES,
-				   "\"%.200s\" matches %zu containers, such as %.200s and %.200s; "
-				   "choose one",
-				   selector, cgperf_count(snapshot, "containers"),
-				   name_of(container),
-				   name_of(cgperf_item(snapshot, "containers", 1)));
-
-	job->name = name_of(container);
-	if (cgperf_get_u64(container, "cgroup_id", &id) < 0 || !string_of(container, "cgroup"))
-		return problem_set(&job->why, WORKER_FAILED,
-				   "cgperfd does not know the cgroup of %s", job->name);
-
-	r = target_init_shown_cgroup(string_of(container, "cgroup"), id, true, &job->why,
-				     &job->target);
+	if (r == -ENOTUNIQ)
+		return WORKER_MANY_MATCHES;
 	if (r == -ENOENT || r == -ESTALE)
 		return WORKER_NO_MATCH;
 	return r < 0 ? WORKER_FAILED : WORKER_DONE;
