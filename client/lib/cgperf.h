@@ -92,8 +92,7 @@ int cgperf_next(struct cgperf *client, int timeout_ms, struct cgperf_reply **ret
 /* Does not wait. cgperf_next() gives the replies that were on their way, and then -ECANCELED. */
 int cgperf_cancel(struct cgperf *client);
 
-/* Makes a reply of a Response's frame, such as cgperf_reply_frame() gives. -EPROTO if it is none.
- */
+/* Makes a reply of a Response's frame, as cgperf_reply_frame() gives it; or gives -EPROTO. */
 int cgperf_reply_from_frame(const void *frame, size_t size, struct cgperf_reply **ret);
 
 /* The Snapshot, the Status or the Incident. */
@@ -118,8 +117,7 @@ size_t cgperf_count(const struct cgperf_record *record, const char *field);
 const struct cgperf_record *cgperf_item(const struct cgperf_record *record, const char *field,
 					size_t i);
 const char *cgperf_item_string(const struct cgperf_record *record, const char *field, size_t i);
-/* The record whose first field is key, or NULL: a container's id, a counter's event, a label's key.
- */
+/* The record whose first field (an id, an event or a label's key) is key, or NULL. */
 const struct cgperf_record *cgperf_find(const struct cgperf_record *record, const char *field,
 					const char *key);
 

@@ -67,8 +67,7 @@ int cgperf_fd(const struct cgperf *client)
 	return client->subscription_id ? client->stream.fd : -ENOTCONN;
 }
 
-/* The next request starts on a new connection, since what would come on this one is anyone's guess.
- */
+/* The next request starts on a new connection, since anything could still come on this one. */
 static int break_off(struct cgperf *client, int error, const char *text)
 {
 	stream_close(&client->stream);
@@ -101,8 +100,7 @@ static int begin(struct cgperf *client, Cgperf__V1__Request *request, uint64_t d
 	if (cgperf__v1__request__get_packed_size(request) > REQUEST_MAX_BYTES)
 		return problem_set(&client->error, -E2BIG, "a request may have at most 1 MiB");
 
-	/* Between requests there is nothing to read, unless the daemon has restarted or sent us
-	 * off. */
+	/* Between requests, only a daemon that has closed the connection makes it readable. */
 	if (stream->fd >= 0 && poll(&(struct pollfd){ stream->fd, POLLIN }, 1, 0) != 0)
 		stream_close(stream);
 

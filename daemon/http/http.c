@@ -95,8 +95,7 @@ static void serve_snapshot(const struct call *call, enum body_format format, con
 		return;
 	}
 
-	/* HTTP/1.1 needs no such header, and for 1.0 only a close can end a body of unknown size.
-	 */
+	/* HTTP/1.1 needs no such header, and in 1.0 only a close ends a body of unknown size. */
 	if (strcasestr(evhttp_find_header(headers, "Connection") ?: "", "keep-alive"))
 		evhttp_remove_header(headers, "Connection");
 
