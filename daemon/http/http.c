@@ -8,6 +8,7 @@
 #include "daemon/http/health.h"
 #include "daemon/http/prometheus.h"
 #include "daemon/http/scraper.h"
+#include "daemon/loop.h"
 #include "daemon/monitor/status.h"
 
 struct http {
@@ -78,7 +79,8 @@ static int parse_window(const struct call *call, uint64_t *ret_ns)
 
 	while ((value = strsep(&rest, "&")))
 		if (streq(strsep(&value, "="), "window")) {
-			CLEANUP(freep) char *window = evhttp_uridecode(value ?: "", true, NULL);
+			CLEANUP(loop_releasep)
+			char *window = evhttp_uridecode(value ?: "", true, NULL);
 
 			return window ? parse_duration(window, ret_ns) : -ENOMEM;
 		}
@@ -89,8 +91,13 @@ static void serve_snapshot(const struct call *call, enum body_format format, con
 {
 	struct evkeyvalq *headers = evhttp_request_get_input_headers(call->request);
 	struct scrape_options options = { format, accepts_gzip(headers) };
+	int r = parse_window(call, &options.window_ns);
 
-	if (parse_window(call, &options.window_ns) < 0) {
+	if (r == -ENOMEM) {
+		send_line(call, HTTP_SERVUNAVAIL, "out of memory");
+		return;
+	}
+	if (r < 0) {
 		send_line(call, HTTP_BADREQUEST, "the query must be like ?window=10s");
 		return;
 	}
