@@ -93,7 +93,10 @@ static int follow(const struct cli *cli, struct feed *feed, const struct printer
 								      strerror(-r));
 
 		if (r < 0) {
-			if (!TAKE(lost, true))
+			if (r == -E2BIG)
+				cli_notice("asking again, as cgperfd says: %s",
+					   cgperf_error(feed->client));
+			else if (!TAKE(lost, true))
 				cli_notice("lost cgperfd at %s (%s); waiting for it to come back",
 					   cli->socket, cgperf_error(feed->client));
 			stop_wait(-1, RECONNECT_NS);

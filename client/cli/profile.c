@@ -6,6 +6,7 @@
 #include "client/shared/cli.h"
 #include "common/escape.h"
 #include "common/parse.h"
+#include "profiler/lookup.h"
 #include "profiler/output/output.h"
 #include "profiler/report.h"
 
@@ -125,41 +126,21 @@ static int complete_choices(const struct cli *cli, struct choices *choices)
 	return EXIT_SUCCESS;
 }
 
-static const char *name_of(const struct cgperf_record *container)
-{
-	return cli_string(container, "name", cli_string(container, "id", ""));
-}
-
 static int open_container(const struct cli *cli, struct session *session)
 {
 	CLEANUP(cgperf_query_freep) struct cgperf_query *query = NULL;
 	CLEANUP(cgperf_reply_freep) struct cgperf_reply *reply = NULL;
-	const struct cgperf_record *snapshot, *first;
+	const char *selector = cli->argv[optind], *name;
 	struct problem why;
-	uint64_t id;
-	int status;
 
-	if (cgperf_query_new(&query) < 0 || cgperf_query_add_field(query, "tasks") < 0)
+	if (lookup_query(selector, &query) < 0)
 		return cli_fail("out of memory");
-	status = cli_add_selectors(cli, query) ?: cli_ask(cli, query, &reply);
-	if (status != EXIT_SUCCESS)
-		return status;
-
-	snapshot = cgperf_reply_record(reply);
-	first = cgperf_item(snapshot, "containers", 0);
-	if (!first)
-		return cli_report_unmatched(snapshot) ?: cli_fail("the container has exited");
-	if (cgperf_count(snapshot, "containers") > 1)
-		return cli_fail("\"%s\" matches %zu containers, such as %s and %s; choose one",
-				cli->argv[optind], cgperf_count(snapshot, "containers"),
-				name_of(first), name_of(cgperf_item(snapshot, "containers", 1)));
-	if (cgperf_get_u64(first, "cgroup_id", &id) < 0)
-		return cli_fail("cgperfd does not know the cgroup of %s", name_of(first));
-
-	if (target_init_shown_cgroup(cli_string(first, "cgroup", ""), id,
-				     !session->choices->no_children, &why, &session->target) < 0)
+	if (cli_ask(cli, query, &reply) != EXIT_SUCCESS)
+		return EXIT_FAILURE;
+	if (lookup_target(reply, selector, !session->choices->no_children, &why, &name,
+			  &session->target) < 0)
 		return cli_fail("%s", why.text);
-	session->title = escape_leniently(name_of(first));
+	session->title = escape_leniently(name);
 	return EXIT_SUCCESS;
 }
 

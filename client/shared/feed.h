@@ -14,8 +14,9 @@ struct feed {
 	void *context;
 
 	struct board board;
-	bool has_list;	       /* on this connection */
-	uint64_t asked_serial; /* the board's, when this connection began */
+	bool has_list;		/* on this connection */
+	size_t n_listed_closed; /* in that list */
+	uint64_t asked_serial;	/* the board's, when this connection began */
 };
 
 /*
