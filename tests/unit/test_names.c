@@ -114,7 +114,7 @@ static void test_values_are_cut_and_escaped(void **state)
 static struct container *make(const char *path, struct container *parent, bool nested)
 {
 	struct recognition recognition;
-	struct container_identity identity = { path, &recognition, parent, nested };
+	struct container_identity identity = { path, &recognition, parent, .nested = nested };
 	struct container *container;
 
 	if (!layout_recognise(path, NULL, &recognition))
