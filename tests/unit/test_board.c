@@ -1,6 +1,7 @@
 /* SPDX-License-Identifier: MIT */
 /* The board of incidents, and what followers and Prometheus are told of it. */
 #include "daemon/http/prometheus.h"
+#include "daemon/serve/encoder.h"
 #include "daemon/serve/follower.h"
 #include "proto/frame.h"
 #include "tests/unit/support.h"
@@ -9,8 +10,6 @@
 #define OPEN INCIDENT_STATE(OPEN)
 #define UPDATED INCIDENT_STATE(UPDATED)
 #define CLOSED INCIDENT_STATE(CLOSED)
-
-DEFINE_CLEANUP(struct evbuffer *, evbuffer_free)
 
 /* Its victim is named like it. The suspect may be NULL. */
 static void accuse(struct board *board, const char *id, Cgperf__V1__Incident__State state,
