@@ -78,7 +78,7 @@ static void test_memory_is_bounded_however_many_come_and_go(void **state)
 }
 
 /* As many as the daemon lets a tenant have. Each waits for a CPU, and lives for three windows. */
-static void churn_inside(struct fake_host *host, const char *folder, const char *parent)
+static void churn_inside(struct fake_host *host, const char *folder, const char *parent, bool deep)
 {
 	const size_t n_others = host->n_actors, n_inside = 1024;
 
@@ -87,7 +87,7 @@ static void churn_inside(struct fake_host *host, const char *folder, const char 
 			struct actor *actor =
 				host_add(host, textf("%s/%zu-%zu", folder, round, i).text, 1e-5, 1);
 
-			actor->parent = parent;
+			actor->parent = deep && i > 0 ? actor[-1].id : parent;
 			actor->wait = 0.9;
 		}
 		host_run(host, 10);
@@ -101,8 +101,10 @@ static void test_a_tenant_cannot_push_out_its_neighbours_past(void **state)
 {
 	static const struct {
 		const char *folder, *parent;
+		bool deep; /* each is inside the one before */
 	} tenants[] = {
 		{ "/tenant", "tenant" },
+		{ "/tenant", "tenant", true },
 		{ "/user.slice/user-7.slice", NULL },
 	};
 
@@ -114,7 +116,7 @@ static void test_a_tenant_cannot_push_out_its_neighbours_past(void **state)
 		host_add(host, "tenant", 0.01, 1);
 		host_run(host, 20 * MINUTE);
 		web->cpus = 0;
-		churn_inside(host, tenants[i].folder, tenants[i].parent);
+		churn_inside(host, tenants[i].folder, tenants[i].parent, tenants[i].deep);
 
 		web->cpus = 1;
 		web->cpi = 1.5;
