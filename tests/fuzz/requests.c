@@ -2,6 +2,7 @@
 /* What clients send: to the daemon's socket, to its HTTP server, and to cgperf-profiled. */
 #include <event2/event.h>
 #include <sys/socket.h>
+#include <sys/stat.h>
 #include <sys/syscall.h>
 
 #include "daemon/http/http.h"
@@ -15,6 +16,8 @@
 /* The loop is taken to have finished after this many turns in which nothing has come. */
 #define QUIET_TURNS 4
 #define MAX_ANSWER_BYTES (1 << 20)
+
+#define POD "/kubepods/pod0a1b2c3d-4e5f-6071-8293-a4b5c6d7e8f9"
 
 static struct event_base *base;
 static struct monitor *monitor;
@@ -72,6 +75,41 @@ int listen_in_folder(struct http_address *address, struct problem *why)
 	return open_socket("http", true);
 }
 
+/* Sends the bytes on a connection of their own, and gives what has come until the loop is quiet. */
+static struct input converse(const char *name, struct input input)
+{
+	static char answer[MAX_ANSWER_BYTES];
+	int fd = open_socket(name, false);
+	size_t size = 0;
+
+	assert_true(write(fd, input.text, input.size) >= 0);
+	for (int quiet = 0; quiet < QUIET_TURNS && size < sizeof(answer); quiet++) {
+		ssize_t n;
+
+		assert_ok(event_base_loop(base, EVLOOP_NONBLOCK));
+		n = read(fd, answer + size, sizeof(answer) - size);
+		if (n > 0) {
+			size += n;
+			quiet = 0;
+		}
+	}
+	close(fd);
+	assert_ok(event_base_loop(base, EVLOOP_NONBLOCK));
+	return (struct input){ answer, size };
+}
+
+/* Or selectors would have nothing to select. Cgroups are found by the links of their folders. */
+static void expect_containers(void)
+{
+	char request[] = "GET /metrics HTTP/1.0\r\n\r\n";
+	struct input answer = converse("http", (struct input){ request, strlen(request) });
+	struct stat st;
+
+	assert_ok(stat(fuzz_path("v2").text, &st));
+	expect(st.st_nlink < 3 || memmem(answer.text, answer.size, ID, strlen(ID)),
+	       "no container is served");
+}
+
 static void tear_down(void)
 {
 	http_free(http);
@@ -82,7 +120,9 @@ static void tear_down(void)
 
 void fuzz_set_up(void)
 {
-	static const char *const cgroups[] = { "", "/lxc.payload.web", "/lxc.payload.db" };
+	static const char *const cgroups[] = {
+		"", "/lxc.payload.web", "/kubepods", POD, (POD "/" ID),
+	};
 	CLEANUP(strv_done) struct strv events = split("cycles,instructions", ",");
 	const struct monitor_options options = {
 		.root = "/",
@@ -111,29 +151,7 @@ void fuzz_set_up(void)
 	       "%s", why.text);
 	assert_ok(server_new(base, open_socket("socket", true), monitor, NULL, &server));
 	assert_ok(atexit(tear_down));
-}
-
-/* Sends the bytes on a connection of their own, and gives what has come until the loop is quiet. */
-static struct input converse(const char *name, struct input input)
-{
-	static char answer[MAX_ANSWER_BYTES];
-	int fd = open_socket(name, false);
-	size_t size = 0;
-
-	assert_true(write(fd, input.text, input.size) >= 0);
-	for (int quiet = 0; quiet < QUIET_TURNS && size < sizeof(answer); quiet++) {
-		ssize_t n;
-
-		assert_ok(event_base_loop(base, EVLOOP_NONBLOCK));
-		n = read(fd, answer + size, sizeof(answer) - size);
-		if (n > 0) {
-			size += n;
-			quiet = 0;
-		}
-	}
-	close(fd);
-	assert_ok(event_base_loop(base, EVLOOP_NONBLOCK));
-	return (struct input){ answer, size };
+	expect_containers();
 }
 
 /* Whatever is sent, only responses come back, and any parser would take their strings. */
