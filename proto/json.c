@@ -124,8 +124,11 @@ int json_from_message(const ProtobufCMessage *message, char **ret)
 
 	if (!json)
 		return -ENOMEM;
+
+	/* json-c leaves out what it has no memory for, be it a number's digits, and goes on. */
+	errno = 0;
 	text = json_object_to_json_string_ext(json, JSON_C_TO_STRING_NOSLASHESCAPE);
-	copy = text ? strdup(text) : NULL;
+	copy = text && errno != ENOMEM ? strdup(text) : NULL;
 	if (!copy)
 		return -ENOMEM;
 

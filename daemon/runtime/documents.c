@@ -68,15 +68,20 @@ static int prune(char *text, size_t max_tree_bytes)
 /* Spoils the text. */
 static int parse(char *text, size_t max_bytes, struct json_object **ret)
 {
-	struct json_object *document;
+	CLEANUP(json_object_putp) struct json_object *document = NULL;
 	int r = prune(text, TREE_FACTOR * max_bytes);
 
 	if (r < 0)
 		return r;
+
+	/* Out of memory, json-c reports a wrong syntax, or leaves something out. */
+	errno = 0;
 	document = json_tokener_parse(text);
+	if (errno == ENOMEM)
+		return -ENOMEM;
 	if (!document)
 		return -EBADMSG;
-	*ret = document;
+	*ret = TAKE_PTR(document);
 	return 0;
 }
 

@@ -323,13 +323,13 @@ int finder_start(struct finder *finder, uint64_t deadline_ns)
 
 static bool stop(struct finder *finder)
 {
-	struct timespec deadline = { time(NULL) + STOP_TIMEOUT_S };
+	struct timespec deadline = { (time_t)(monotonic_ns() / NS_PER_S) + STOP_TIMEOUT_S };
 
 	pthread_mutex_lock(&finder->lock);
 	finder->stopping = finder->has_work = true;
 	pthread_mutex_unlock(&finder->lock);
 	pthread_cond_broadcast(&finder->changed);
-	return pthread_timedjoin_np(finder->thread, NULL, &deadline) == 0;
+	return pthread_clockjoin_np(finder->thread, NULL, CLOCK_MONOTONIC, &deadline) == 0;
 }
 
 void finder_free(struct finder *finder)

@@ -28,7 +28,7 @@ void finder_free(struct finder *finder);
  */
 MUST_CHECK int finder_start(struct finder *finder, uint64_t deadline_ns);
 
-/* Returns NULL if no file would name such a container, or if there is no room. */
+/* Returns NULL if no file would name such a container, or for lack of room or memory (ENOMEM). */
 struct inquiry *finder_ask(struct finder *finder, const struct recognition *container,
 			   void *subject);
 

@@ -214,6 +214,25 @@ int mounts_parse(char *mountinfo, char *const v1_points[CONTROLLER_COUNT], struc
 	return 0;
 }
 
+/*
+ * libcgroup fails where the only mount is a v2 hierarchy with no controllers. Short of memory or
+ * descriptors it fails alike, or even succeeds without some controllers, and v1 would seem not to
+ * be there. So it is asked twice, and errno tells of a lack that lasts.
+ */
+static int find_v1_points(char *points[CONTROLLER_COUNT])
+{
+	for (int attempt = 0; attempt < 2; attempt++) {
+		errno = 0;
+		if (cgroup_init() != 0)
+			continue;
+		for (enum controller c = CONTROLLER_V2 + 1; c < CONTROLLER_COUNT; c++)
+			if (!points[c] &&
+			    cgroup_get_subsys_mount_point(controller_names[c], &points[c]) != 0)
+				points[c] = NULL;
+	}
+	return errno == ENOMEM || errno == EMFILE || errno == ENFILE ? -errno : 0;
+}
+
 int mounts_discover(struct problem *why, struct mounts *ret)
 {
 	CLEANUP(file_text_done) struct file_text mountinfo = {};
@@ -225,13 +244,7 @@ int mounts_discover(struct problem *why, struct mounts *ret)
 		return problem_set(why, r, "cannot read /proc/self/mountinfo: %s; mount /proc",
 				   strerror(-r));
 
-	/* libcgroup fails where the only mount is a v2 hierarchy with no controllers. */
-	if (cgroup_init() == 0)
-		for (enum controller c = CONTROLLER_V2 + 1; c < CONTROLLER_COUNT; c++)
-			if (cgroup_get_subsys_mount_point(controller_names[c], &points[c]) != 0)
-				points[c] = NULL;
-
-	r = mounts_parse(mountinfo.text, points, ret);
+	r = find_v1_points(points) ?: mounts_parse(mountinfo.text, points, ret);
 	for (enum controller c = 0; c < CONTROLLER_COUNT; c++)
 		free(points[c]);
 	if (r == -ENOENT)
