@@ -32,7 +32,7 @@ void watches_done(struct watches *watches);
 int watches_add(struct watches *watches, struct tree_node *node, int index, const char *path,
 		bool expendable);
 
-/* Accepts NULL. The kernel keeps a removed cgroup's watch, and with it the inode, until this. */
+/* Accepts NULL. Until this, most kernels keep a removed cgroup's watch, and with it the inode. */
 void watches_remove(struct watches *watches, struct watch *watch);
 
 /*

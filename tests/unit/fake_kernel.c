@@ -221,7 +221,7 @@ int fake_ioctl(int fd, unsigned long request, ...)
 int fake_clock_gettime(clockid_t clock, struct timespec *ret) WRAPS(clock_gettime);
 int fake_clock_gettime(clockid_t clock, struct timespec *ret)
 {
-	kernel_pass(1);
+	kernel_pass(kernel.clock_step_ns ?: 1);
 	*ret = (struct timespec){ (time_t)(now_ns / SECOND), (long)(now_ns % SECOND) };
 	return 0;
 }

@@ -14,6 +14,7 @@
 struct fake_kernel {
 	struct cpu_mask online;
 	struct core_pmus pmus;
+	uint64_t clock_step_ns; /* what a look at the clock takes, if more than 1 */
 
 	/* Faults. The sets have a bit for each CPU, or for each PERF_COUNT_HW_ number. */
 	int open_error, hardware_error, cgroup_error; /* errnos of perf_event_open() */

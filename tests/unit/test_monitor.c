@@ -294,6 +294,7 @@ static void test_a_tenants_refusals_hold_up_no_neighbours(void **state)
 	snapshot();
 
 	make_folder(CONTAINERD_TASKS "/default/task");
+	kernel.clock_step_ns = SLICE_NS / 100;
 	discover_retry(f.monitor);
 	expect_text("runtime", look_at("/default/task")->runtime, "containerd");
 }
