@@ -55,3 +55,5 @@ daemon_libdaemon_la_LIBADD = \
 	proto/libmesos.la proto/libjson.la proto/libproto.la \
 	common/liblog.la common/libcommon.la \
 	$(CAP_LIBS) $(EVENT_LIBS) $(INIH_LIBS) $(JSON_LIBS) $(SYSTEMD_LIBS) $(ZLIB_LIBS) -lpthread
+
+dist_doc_DATA += docs/security.md
