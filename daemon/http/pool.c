@@ -91,8 +91,8 @@ void peer_drop(struct peer *peer)
 	static const struct linger reset = { .l_onoff = true };
 
 	/*
-	 * After a plain close, the kernel would keep what is unsent for as long as the client
-	 * likes, and to a client of HTTP/1.0 the part would look like the whole.
+	 * After a plain close, the kernel would keep what is unsent for minutes, and to a client of
+	 * HTTP/1.0 the part would look like the whole.
 	 */
 	if (peer->request)
 		setsockopt(bufferevent_getfd(stream_of(peer)), SOL_SOCKET, SO_LINGER, &reset,

@@ -39,5 +39,5 @@ void peer_stir(struct peer *peer);
  */
 void peer_pause_input(struct peer *peer);
 
-/* Closes the connection at once. */
+/* Closes the connection at once, and resets it if a response is under way. */
 void peer_drop(struct peer *peer);

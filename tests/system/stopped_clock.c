@@ -24,6 +24,7 @@ __attribute__((constructor)) static void map_file(void)
 	close(fd);
 }
 
+/* NOLINTNEXTLINE(readability-inconsistent-declaration-parameter-name) */
 int clock_gettime(clockid_t clock, struct timespec *ret)
 {
 	uint64_t now_ns = stopped_ns ? __atomic_load_n(stopped_ns, __ATOMIC_RELAXED) : 0;

@@ -251,6 +251,23 @@ def test_the_limits_on_callers(timed, cleanup):
     assert all(map(is_closed, callers))
 
 
+def test_a_caller_has_a_minute_to_read(web, start, serve, folder):
+    start(match=None)
+    clock = Clock(folder)
+    service = serve(variables=clock.variables)
+    caller, worker = service.begin("container=web&seconds=1&format=folded")
+    with caller:
+        # Padded, so that the socket cannot take it all.
+        os.truncate(f"/proc/{worker}/fd/1", 16 << 20)
+        assert caller.recv(12) == b"HTTP/1.1 200"
+        clock.stop()
+        for seconds, code in (45, 429), (15, 404):
+            clock.advance(seconds)
+            service.get("", "/")
+            assert is_closed(caller) == (code != 429)
+            assert service.get("container=none").code == code
+
+
 def test_a_caller_bound_to_a_long_path(serve, folder):
     service = serve()
     with socket.socket(socket.AF_UNIX) as caller:

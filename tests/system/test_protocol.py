@@ -142,7 +142,7 @@ def test_no_request_can_nest(pb):
 
 
 def test_a_selector_that_is_not_utf8_does_not_spoil_the_answer(daemon, connect):
-    response = connect(daemon).send(b"\x12" + frame(b"\x0a" + frame(b"a\xff\n"))).receive()
+    response = connect(daemon).send(b"\x12" + frame(b"\x0a" + frame(b"a\xff\n\0b"))).receive()
     assert response.snapshot.unmatched == ["a%FF%0A"]
 
 
