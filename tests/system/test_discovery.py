@@ -235,7 +235,7 @@ def test_a_renamed_v1_cgroup_is_followed(start, cgroups):
     assert set(daemon.containers()) == {cgroups.path("new/x"), cgroups.path("new/y")}
 
 
-def test_cgroups_that_go_while_they_are_read_leave_nothing(start, cgroups, workload, connect, engine):
+def test_cgroups_may_go_while_they_are_read(start, cgroups, workload, connect, engine):
     cgroups.make("steady")
     daemon = start("--engine", engine, "--interval", "10ms")
     client = connect(daemon)
