@@ -7,7 +7,7 @@
 
 #include "kernel/counters/loader.h"
 
-#define MAX_FDS 512
+#define MAX_FDS 1024
 
 /* By descriptor. Each is a real one, of /dev/null, so that leaks show. */
 static struct counter {

@@ -9,7 +9,7 @@
  * BPF.
  */
 
-#define FAKE_CPUS 8
+#define FAKE_CPUS 40
 
 struct fake_kernel {
 	struct cpu_mask online;

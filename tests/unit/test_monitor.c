@@ -4,9 +4,11 @@
 #include <malloc.h>
 
 #include "common/log.h"
+#include "daemon/http/prometheus.h"
 #include "daemon/monitor/batch.h"
 #include "daemon/monitor/discover.h"
 #include "daemon/monitor/status.h"
+#include "daemon/monitor/tick.h"
 #include "tests/unit/fake_kernel.h"
 
 #define WEB "/docker/" ID
@@ -428,6 +430,75 @@ static void test_descriptors_watches_and_memory_return_after_churn(void **state)
 	assert_int_equal(status().watches, watches);
 }
 
+static Cgperf__V1__Status tick(void)
+{
+	kernel_pass(SECOND);
+	tick_begin(f.monitor);
+	assert_true(tick_work(f.monitor, UINT64_MAX));
+	return status();
+}
+
+static void test_after_a_tick_that_fails_the_next_runs(void **state)
+{
+	make_cgroup("v2" WEB);
+	start();
+	Cgperf__V1__Status good = tick();
+
+	kernel.unreadable_cpus = BIT(1);
+	Cgperf__V1__Status bad = tick();
+	assert_int_equal(bad.ticks, good.ticks + 1);
+	assert_int_equal(bad.failed_ticks, 1);
+	assert_in_range(bad.last_success_ns, good.last_success_ns - MS, good.last_success_ns + MS);
+
+	kernel.unreadable_cpus = 0;
+	Cgperf__V1__Status next = tick();
+	assert_int_equal(next.ticks, good.ticks + 2);
+	assert_int_equal(next.failed_ticks, 1);
+	assert_true(next.last_success_ns > good.last_success_ns + SECOND);
+}
+
+/* The bytes of a snapshot in protobuf and in Prometheus's text, on a host with those CPUs. */
+static struct text output_with(const char *online)
+{
+	struct prometheus_cursor cursor = {};
+	CLEANUP(freep) char *text = NULL;
+	size_t size;
+	FILE *out = open_memstream(&text, &size);
+
+	batch_free(TAKE_PTR(f.batch));
+	monitor_free(TAKE_PTR(f.monitor));
+	kernel_boot(online);
+	start();
+	kernel_run("v2" WEB, 1, 300, 100);
+
+	Cgperf__V1__Snapshot all = *snapshot();
+	assert_int_equal(all.containers[0]->n_counters, 10);
+	assert_int_equal(all.containers[0]->counters[9]->total, 100);
+	expect(out, "out of memory");
+	while (!prometheus_write_snapshot(&all, &cursor, out))
+		continue;
+	assert_ok(fclose(out));
+	return textf("%zu and %zu", cgperf__v1__snapshot__get_packed_size(&all), size);
+}
+
+static void test_output_does_not_grow_with_cpus(void **state)
+{
+	static Cgperf__V1__SnapshotRequest__Field counters = FIELD(COUNTERS);
+
+	strv_done(&f.events);
+	f.events = split("cycles,instructions,cache-references,cache-misses,branches,branch-misses,"
+			 "context-switches,cpu-migrations,minor-faults,page-faults",
+			 ",");
+	f.options.max_descriptors = 1000;
+	f.request.fields = &counters;
+	f.request.n_fields = 1;
+	make_cgroup("v2" WEB);
+
+	struct text few = output_with("0-1");
+	expect_text("bytes", output_with("0-39").text, few.text);
+	assert_int_equal(kernel_counted_cpus(), BIT(40) - 1);
+}
+
 int main(void)
 {
 	const struct CMUnitTest tests[] = {
@@ -445,6 +516,8 @@ int main(void)
 		monitor_test(test_the_last_record_has_the_kill_and_no_gauges),
 		monitor_test(test_throttling_above_sums_the_ancestors),
 		monitor_test(test_tenants_cannot_choose_ids_or_labels),
+		monitor_test(test_after_a_tick_that_fails_the_next_runs),
+		monitor_test(test_output_does_not_grow_with_cpus),
 		monitor_test(test_descriptors_watches_and_memory_return_after_churn),
 	};
 
