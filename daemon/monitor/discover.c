@@ -173,7 +173,11 @@ static int make_container(struct monitor *monitor, const struct tree_node *node,
 	    table_add(&monitor->table, container) < 0)
 		return -ENOMEM;
 
-	naming_add(monitor->naming, container, &identity);
+	if (naming_add(monitor->naming, container, &identity) < 0) {
+		naming_remove(monitor->naming, container);
+		table_remove(&monitor->table, container);
+		return -ENOMEM;
+	}
 	*ret = container;
 	return 0;
 }

@@ -119,15 +119,18 @@ static int add_events(struct monitor *monitor, struct event_base *base)
 	return monitor->on_hotplug && event_add(monitor->on_hotplug, NULL) == 0 ? 0 : -ENOMEM;
 }
 
-static char *read_cpu_model(void)
+/* Leaves it NULL where the kernel does not tell. Returns 0 or -ENOMEM. */
+static int read_cpu_model(struct monitor *monitor)
 {
 	CLEANUP(file_text_done) struct file_text cpuinfo = {};
 	CLEANUP(freep) char *model = NULL;
+	int r = file_read(AT_FDCWD, "/proc/cpuinfo", &cpuinfo) ?:
+			cpu_model_parse(cpuinfo.text, &model);
 
-	if (file_read(AT_FDCWD, "/proc/cpuinfo", &cpuinfo) < 0 ||
-	    cpu_model_parse(cpuinfo.text, &model) < 0)
-		return NULL;
-	return escape(model);
+	if (r < 0)
+		return r == -ENOMEM ? r : 0;
+	monitor->cpu_model = escape(model);
+	return monitor->cpu_model ? 0 : -ENOMEM;
 }
 
 static int copy_globs(const struct strv *globs, struct strv *ret)
@@ -202,11 +205,10 @@ int monitor_new(struct event_base *base, const struct monitor_options *options, 
 	monitor->hotplug_fd = -1;
 	monitor->health.started_ns = monotonic_ns();
 	monitor->interval_ns = options->interval_ns;
-	monitor->cpu_model = read_cpu_model();
 	monitor->root = strdup(options->root);
 	monitor->host_root = strdup(options->host_root);
 	usage_reader_init(&monitor->reader, &monitor->mounts);
-	if (!monitor->root || !monitor->host_root ||
+	if (!monitor->root || !monitor->host_root || read_cpu_model(monitor) < 0 ||
 	    copy_globs(options->match, &monitor->match) < 0)
 		return problem_set(why, -ENOMEM, "out of memory");
 
@@ -219,9 +221,11 @@ int monitor_new(struct event_base *base, const struct monitor_options *options, 
 		return r;
 
 	if (container_new(NULL, &monitor->host) < 0 ||
-	    measure_begin(monitor, monitor->host, false) < 0 || add_events(monitor, base) < 0 ||
-	    naming_new(monitor, base, options, &monitor->naming) < 0)
+	    measure_begin(monitor, monitor->host, false) < 0 || add_events(monitor, base) < 0)
 		return problem_set(why, -ENOMEM, "out of memory");
+	r = naming_new(monitor, base, options, &monitor->naming);
+	if (r < 0)
+		return problem_set(why, r, "cannot look for names: %s", strerror(-r));
 
 	first_scan(monitor);
 	*ret = TAKE_PTR(monitor);

@@ -13,6 +13,7 @@ struct naming {
 	struct table *table;
 	struct finder *finder;
 	struct event *on_start, *on_answers;
+	bool is_late; /* the first try to start has failed */
 };
 
 static void take_names(struct naming *naming, struct container *container, struct names *names)
@@ -54,16 +55,17 @@ static void on_answers(evutil_socket_t fd, short what, void *context)
 static void on_start(evutil_socket_t fd, short what, void *context)
 {
 	struct naming *naming = context;
-	int r = finder_start(naming->finder, monotonic_ns() + FIRST_LOOK_NS);
+	int r = finder_start(naming->finder, naming->is_late ? 0 : monotonic_ns() + FIRST_LOOK_NS);
 
+	if (r < 0 && !TAKE(naming->is_late, true))
+		log_warning("names", "names have to wait for a thread: %s", strerror(-r));
 	if (r < 0)
-		log_warning("names", "the runtimes' files will not be read: no thread: %s",
-			    strerror(-r));
+		evtimer_add(naming->on_start, &(struct timeval){ .tv_sec = 1 });
 	finder_deliver(naming->finder, UINT64_MAX);
 }
 
-void naming_add(struct naming *naming, struct container *container,
-		const struct container_identity *identity)
+int naming_add(struct naming *naming, struct container *container,
+	       const struct container_identity *identity)
 {
 	const struct recognition *recognition = identity->recognition;
 
@@ -71,10 +73,14 @@ void naming_add(struct naming *naming, struct container *container,
 
 	/* Files go by id: those of an id that is taken are another's, unless a namespace tells. */
 	if (!recognition || identity->nested || (identity->id_taken && !recognition->namespace[0]))
-		return;
+		return 0;
+
+	errno = 0;
 	container->inquiry = finder_ask(naming->finder, recognition, container);
-	if (container->inquiry)
-		container_ref(container);
+	if (!container->inquiry)
+		return errno == ENOMEM ? -ENOMEM : 0;
+	container_ref(container);
+	return 0;
 }
 
 void naming_remove(struct naming *naming, struct container *container)

@@ -12,9 +12,9 @@ MUST_CHECK int naming_new(struct monitor *monitor, struct event_base *base,
 /* Comes after the last container has been dropped. */
 void naming_free(struct naming *naming);
 
-/* For a container that has just been put into the table. */
-void naming_add(struct naming *naming, struct container *container,
-		const struct container_identity *identity);
+/* For a container that has just been put into the table. Returns 0 or -ENOMEM. */
+MUST_CHECK int naming_add(struct naming *naming, struct container *container,
+			  const struct container_identity *identity);
 
 /* For one that leaves the table's live part. It keeps its names, and may still get them. */
 void naming_remove(struct naming *naming, struct container *container);

@@ -111,6 +111,8 @@ int event_encode(const char *name, struct problem *why, struct encoding *ret)
 	r = encode_anywhere(name, &attr, &index);
 	if (r == PFM_SUCCESS)
 		r = describe_pmu(index, &pmu);
+	if (r == PFM_ERR_NOMEM)
+		return problem_set(why, -ENOMEM, "out of memory");
 	if (r != PFM_SUCCESS)
 		return problem_set(why, -EINVAL,
 				   "libpfm4 cannot encode \"%s\" (%s); use a generic name such as "

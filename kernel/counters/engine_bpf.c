@@ -118,15 +118,16 @@ static int bpf_collect(struct engine *engine, struct tally *tally, struct readin
 {
 	struct bpf_state *state = engine->state;
 	struct account *account = account_of(tally);
+	int r;
 
 	/* Some of what the cgroup did may lie in the slots of children that are new to us. */
-	ledger_take_births(&state->ledger);
+	r = ledger_take_births(&state->ledger);
 	ledger_sum(&state->ledger, account, sums);
 	for (size_t i = 0; i < engine->events->n; i++) {
 		sums[i] = reading_minus(sums[i], account->collected[i]);
 		reading_add(&account->collected[i], sums[i]);
 	}
-	return 0;
+	return r;
 }
 
 static void bpf_prefetch(const struct engine *engine, const struct tally *tally)

@@ -78,36 +78,36 @@ static uint32_t take_slot(struct ledger *ledger)
 	return slot;
 }
 
-static void take_birth(struct ledger *ledger, const struct charge_birth *birth)
+static int take_birth(struct ledger *ledger, const struct charge_birth *birth)
 {
 	struct account *account;
 
 	if (birth->cgroup_id == 0) {
 		free_slot(ledger, birth->slot);
-		return;
+		return 0;
 	}
 
 	account = account_new(ledger, birth->cgroup_id, birth->slot,
 			      ledger->by_slot[birth->parent_slot]);
-	if (!account) {
-		/* The slot is given up, since a CPU may be about to charge it. */
-		bpf_map_delete_elem(ledger->bpf->slot_of_fd, &birth->cgroup_id);
-		return;
-	}
+	if (!account)
+		return -ENOMEM;
 	account->tally.since_ns = birth->monotonic_ns;
 	account->tally.from_birth = true;
+	return 0;
 }
 
-void ledger_take_births(struct ledger *ledger)
+int ledger_take_births(struct ledger *ledger)
 {
 	const struct loaded_bpf *bpf = ledger->bpf;
-	struct charge_birth birth;
 
-	while (ledger->n_births != *bpf->noted_births &&
-	       bpf_map_lookup_and_delete_elem(bpf->births_fd, NULL, &birth) == 0) {
+	while (ledger->birth_waits ||
+	       (ledger->n_births != *bpf->noted_births &&
+		bpf_map_lookup_and_delete_elem(bpf->births_fd, NULL, &ledger->birth) == 0)) {
+		ledger->birth_waits = take_birth(ledger, &ledger->birth) < 0;
+		if (ledger->birth_waits)
+			return -ENOMEM;
 		ledger->n_births++;
 		ledger->n_spare--;
-		take_birth(ledger, &birth);
 	}
 
 	while (ledger->n_spare < CHARGE_SPARE_SLOTS && ledger->n_free > 0) {
@@ -119,6 +119,7 @@ void ledger_take_births(struct ledger *ledger)
 		}
 		ledger->n_spare++;
 	}
+	return 0;
 }
 
 static struct account *find_account(struct ledger *ledger, uint64_t cgroup_id)
@@ -166,6 +167,8 @@ int ledger_track(struct ledger *ledger, uint64_t cgroup_id, struct account *pare
 
 	if (account && account->state == ACCOUNT_TRACKED)
 		return -EEXIST;
+	if (!account && ledger->birth_waits)
+		return -ENOMEM;
 
 	if (!account) {
 		int r = open_late(ledger, cgroup_id, parent, &account);
@@ -236,7 +239,8 @@ void ledger_reap(struct ledger *ledger)
 	struct account *account, *next, *child, *next_child;
 
 	/* A birth may name a retired slot as its parent. */
-	ledger_take_births(ledger);
+	if (ledger_take_births(ledger) < 0)
+		return;
 
 	DL_FOREACH_SAFE2 (ledger->by_state[ACCOUNT_RETIRED], account, next, state_next) {
 		if (account->parent)

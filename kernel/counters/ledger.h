@@ -47,6 +47,8 @@ struct ledger {
 	size_t n_free;
 	size_t n_spare; /* handed to the kernel, and not yet heard of again */
 	uint64_t n_births;
+	struct charge_birth birth; /* the last that was read */
+	bool birth_waits;	   /* for memory, with all that came after it */
 };
 
 /* Takes a zeroed ledger, and borrows bpf. */
@@ -55,9 +57,10 @@ void ledger_done(struct ledger *ledger);
 
 /*
  * Opens accounts for the cgroups that the kernel gave a slot, and supplies it with spares.
- * Makes no system call if there is nothing to do.
+ * Makes no system call if there is nothing to do. Returns 0, or -ENOMEM if some have to wait, so
+ * that their ancestors' sums lack them for now.
  */
-void ledger_take_births(struct ledger *ledger);
+int ledger_take_births(struct ledger *ledger);
 
 /* Adopts a newborn's account, or opens one. Returns 0, -ENOSPC, -EEXIST or -ENOMEM. */
 MUST_CHECK int ledger_track(struct ledger *ledger, uint64_t cgroup_id, struct account *parent,
