@@ -24,8 +24,8 @@ EXTRA_DIST += $(addprefix debian/,cgperfd.conf cgperfd.install cgperfd.postrm cg
 noinst_LTLIBRARIES =
 check_PROGRAMS =
 UNIT_TESTS =
-dist_doc_DATA = NEWS.md README.md docs/architecture.md docs/cost.md docs/mesos.md \
-	docs/prometheus.md contrib/cpi.py
+dist_doc_DATA = NEWS.md README.md docs/architecture.md docs/cost.md docs/extending.md \
+	docs/mesos.md docs/prometheus.md contrib/cpi.py
 
 include common/Makefile.inc
 include proto/Makefile.inc
@@ -58,7 +58,8 @@ tidy/%: $(BUILT_SOURCES)
 
 # Whole folders are distributed, with whatever a build in the source tree has left in them.
 dist-hook:
-	cd $(distdir) && rm -f $(check_PROGRAMS) $(EXTRA_PROGRAMS) $(TEST_LOGS) $(TEST_LOGS:.log=.trs)
+	cd $(distdir) && rm -rf $(check_DATA) $(check_PROGRAMS) $(EXTRA_PROGRAMS) $(TEST_LOGS) \
+		$(TEST_LOGS:.log=.trs)
 	find $(distdir) \( -name __pycache__ -o -name .deps -o -name .dirstamp -o -name .libs \
 		-o -name '*.l[ao]' -o -name '*.o' -o -name '*~' \) -prune -exec rm -r {} +
 
