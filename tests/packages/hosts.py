@@ -11,14 +11,16 @@ from pathlib import Path
 import pytest
 
 JOBS = f"-j{os.cpu_count()}"
-SUITE = platform.freedesktop_os_release().get("VERSION_CODENAME")
+THIS_SYSTEM = platform.freedesktop_os_release()
+SUITE = THIS_SYSTEM.get("VERSION_CODENAME")
 PATH = "/usr/sbin:/usr/bin:/sbin:/bin"
 
 
 def output_of(*command, **options):
     if "input" not in options:
         options["stdin"] = subprocess.DEVNULL
-    result = subprocess.run(command, capture_output=True, text=True, check=False, **options)
+    result = subprocess.run(command, capture_output=True, errors="backslashreplace", check=False,
+                            **options)
     assert result.returncode == 0, result.stdout[-4000:] + result.stderr[-4000:]
     return result.stdout
 
@@ -81,7 +83,9 @@ class Debian(Host):
 
     def command(self, *words, cgroups=False):
         """Only with `cgroups` is this machine's /sys there."""
-        return [*self.PRIVATELY, "env", "-i", f"PATH={PATH}", "HOME=/root",
+        proxies = (f"{name}={value}" for name, value in os.environ.items()
+                   if name.endswith("_proxy"))
+        return [*self.PRIVATELY, "env", "-i", f"PATH={PATH}", "HOME=/root", *proxies,
                 "DEBIAN_FRONTEND=noninteractive", "sh", "-ec", self.ENTER, self.top, str(cgroups),
                 *words]
 
@@ -93,20 +97,23 @@ class Debian(Host):
         return ["/root/" + Path(shutil.copy(path, self.file("/root"))).name for path in paths]
 
 
+def apt_sources(suite):
+    """This machine's own mirrors of Debian. apt can tell them from others only after an update."""
+    query = ("apt-get", "indextargets", "--format", "deb $(REPO_URI) $(RELEASE) $(COMPONENT)",
+             "Identifier: Packages", "Component: main")
+    sources = output_of(*query, "Origin: Debian") or output_of(*query, "--no-release-info")
+    return "".join(dict.fromkeys(sources.replace(f" {SUITE}", f" {suite}").splitlines(True)))
+
+
 @contextlib.contextmanager
 def fresh_debian(*packages, suite=SUITE):
-    """From this machine's own mirrors."""
-    if os.geteuid() != 0 or not shutil.which("mmdebstrap"):
-        pytest.skip("a throwaway Debian takes root and mmdebstrap")
-    sources = output_of("apt-get", "indextargets", "--format",
-                        "deb $(REPO_URI) $(RELEASE) $(COMPONENT)", "Origin: Debian",
-                        "Identifier: Packages", "Component: main")
-    assert sources, "apt knows no mirror of Debian: run apt-get update"
+    if THIS_SYSTEM["ID"] != "debian" or os.geteuid() != 0 or not shutil.which("mmdebstrap"):
+        pytest.skip("a throwaway Debian takes Debian, root and mmdebstrap")
 
     # apt's own user must be able to reach it, so it is not among pytest's folders.
     with tempfile.TemporaryDirectory(prefix="cgperf-debian-") as top:
         os.chmod(top, 0o755)
         output_of(*Debian.PRIVATELY, "mmdebstrap", "--variant=apt", "--skip=cleanup/apt/lists",
                   "--dpkgopt=force-unsafe-io", "--include=" + ",".join(("mount", *packages)),
-                  suite, top, "-", input=sources.replace(f" {SUITE}", f" {suite}"))
+                  suite, top, "-", input=apt_sources(suite))
         yield Debian(Path(top))

@@ -24,6 +24,10 @@ events = task-clock, cpu-clock
 cost = task-clock
 work = cpu-clock
 """
+SYSTEMCTL = """#!/bin/sh
+echo "$*" >>/run/systemd/system/log
+case $* in *is-enabled*) echo enabled ;; esac
+"""
 
 
 @pytest.fixture(scope="module")
@@ -129,6 +133,37 @@ def test_the_daemon_is_enabled_and_has_its_users_but_the_profile_service_is_off(
             installed.run("getent", "group", value)
         elif key.startswith("Exec"):
             installed.run("test", "-x", value)
+
+
+@pytest.fixture
+def orders(debian):
+    """Returns what systemctl was last told to do with each unit, since the previous call."""
+    log = debian.file("/run/systemd/system/log")
+    log.parent.mkdir(parents=True)
+    stand_in = debian.file("/usr/sbin/systemctl")  # In front of a real one.
+    stand_in.write_text(SYSTEMCTL)
+    stand_in.chmod(0o755)
+
+    def since():
+        lines = log.read_text().splitlines()
+        log.unlink()
+        return {unit: order[0] for line in lines for unit in re.findall(r"cgperf\S+", line)
+                if (order := re.search(r"\S*start|stop", line))}
+    yield since
+    stand_in.unlink()
+    shutil.rmtree(log.parent)
+
+
+def test_what_a_running_systemd_is_told(debian, install, debs, orders):
+    daemon = ("cgperfd.service", "cgperfd.socket")
+    profiler = ("cgperf-profiled.service", "cgperf-profiled.socket")
+
+    install(debs[0])
+    assert orders() == dict.fromkeys(daemon, "start")
+    debian.run("dpkg", "--install", *debian.bring(debs[0]))
+    assert orders() == dict.fromkeys(daemon, "restart") | dict.fromkeys(profiler, "try-restart")
+    debian.run("dpkg", "--remove", "cgperfd")
+    assert orders() == dict.fromkeys(daemon + profiler, "stop")
 
 
 def test_the_shells_and_the_manual_find_their_files(installed):

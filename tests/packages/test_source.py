@@ -88,7 +88,7 @@ def test_git_ignores_what_is_built_and_nothing_else(tree):
 
 
 def test_the_tarball_holds_what_git_does_and_what_autoreconf_adds(tree):
-    output_of("make", "tests/bench/baseline", cwd=tree)
+    output_of("make", "tests/bench/baseline", "tests/fuzz/corpus", cwd=tree)
     output_of("make", "dist", cwd=tree)
     packed, tracked = files_in(tree / f"cgperfd-{VERSION}.tar.gz"), files_of_git(tree)
 
