@@ -99,7 +99,7 @@ static void print_ticks(const struct cgperf_record *status)
 	if (cgperf_get_u64(status, "last_success_ns", &ns) == 0)
 		print_line("", "the last success was %s ago",
 			   format_duration(excess(clock_ns(CLOCK_REALTIME), ns)).text);
-	if (cgperf_get_u64(status, "last_batch_ns", &ns) == 0)
+	if (cgperf_get_u64(status, "last_batch_duration_ns", &ns) == 0)
 		print_line("Last batch", "took %s", format_duration(ns).text);
 }
 

@@ -404,7 +404,7 @@ static const struct metric status_metrics[] = {
 	  "Ticks that could not read every CPU." },
 	{ "last_success_timestamp_seconds", GAUGE | IN_NS, STATUS(last_success_ns),
 	  "When a tick last read every CPU." },
-	{ "last_batch_duration_seconds", GAUGE | IN_NS, STATUS(last_batch_ns),
+	{ "last_batch_duration_seconds", GAUGE | IN_NS, STATUS(last_batch_duration_ns),
 	  "How long the last snapshot took." },
 	{ "containers", GAUGE, STATUS(containers), "Live containers." },
 	{ "containers_left_out", GAUGE, BY(write_left_out),

@@ -289,7 +289,7 @@ static void fill_figures(const struct monitor *monitor, Cgperf__V1__Status *stat
 	if (health->last_success_ns)
 		PROTO_SET(status, last_success_ns, wall_ns_at(health->last_success_ns));
 	if (health->last_batch_ns)
-		PROTO_SET(status, last_batch_ns, health->last_batch_ns);
+		PROTO_SET(status, last_batch_duration_ns, health->last_batch_ns);
 
 	if (info->map_capacity) {
 		PROTO_SET(status, map_entries, info->map_entries);
