@@ -55,7 +55,6 @@ struct sampler {
 };
 
 DEFINE_CLEANUP(struct sampler *, sampler_free)
-DEFINE_CLEANUP(struct listing *, listing_free)
 
 static long sysctl(const char *path, long fallback)
 {

@@ -10,8 +10,6 @@
 /* An address in no known mapping is mostly a bad frame pointer, but mremap() has no record. */
 #define READ_AGAIN_NS (5 * NS_PER_S)
 
-DEFINE_CLEANUP(struct listing *, listing_free)
-
 static void process_clear(struct process *process)
 {
 	space_done(&process->space);

@@ -35,8 +35,6 @@ struct listing {
 	_Alignas(struct dirent64) char entries[LISTING_BYTES];
 };
 
-DEFINE_CLEANUP(struct listing *, listing_free)
-
 struct path {
 	char text[sizeof("task/4294967295/children")];
 };

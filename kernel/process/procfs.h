@@ -68,6 +68,7 @@ struct listing;
 
 MUST_CHECK int procfs_list(int dir_fd, const char *path, struct listing **ret);
 void listing_free(struct listing *listing);
+DEFINE_CLEANUP(struct listing *, listing_free)
 
 /* Returns 1 with the next id, 0 after the last, or an error. */
 MUST_CHECK int listing_next(struct listing *listing, uint32_t *ret);

@@ -13,7 +13,6 @@
 #include <pthread.h>
 #include <sys/mman.h>
 
-#include "common/clock.h"
 #include "common/util.h"
 
 #define CACHE_LINE 64

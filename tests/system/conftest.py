@@ -37,12 +37,17 @@ def cgroups(cleanup):
 
 
 @pytest.fixture
-def workload(cleanup, cgroups):
-    def start_workload(*steps):
-        started = Workload(*steps)
+def own(cleanup):
+    """Has something that was started stopped when the test ends."""
+    def take(started):
         cleanup.callback(started.stop)
         return started
-    return start_workload
+    return take
+
+
+@pytest.fixture
+def workload(own, cgroups):
+    return lambda *steps: own(Workload(*steps))
 
 
 @pytest.fixture

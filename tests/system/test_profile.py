@@ -41,20 +41,14 @@ def built(tmp_path_factory):
 
 
 @pytest.fixture
-def launch(cleanup, cgroups):
-    def launch_program(*words):
-        program = Program(*words)
-        cleanup.callback(program.stop)
-        return program.expect("ready")
-    return launch_program
+def launch(own, cgroups):
+    return lambda *words: own(Program(*words)).expect("ready")
 
 
 @pytest.fixture
-def profiler(cleanup, folder):
+def profiler(own, folder):
     def start_profiler(*arguments, first="sampling", **options):
-        started = Profiler(folder / "out.stacks", *arguments, **options)
-        cleanup.callback(started.stop)
-        return started.expect(first)
+        return own(Profiler(folder / "out.stacks", *arguments, **options)).expect(first)
     return start_profiler
 
 

@@ -2,7 +2,6 @@
 #include <glob.h>
 #include <sys/stat.h>
 
-#include "profiler/output/formats.h"
 #include "profiler/output/load.h"
 #include "profiler/output/output.h"
 #include "profiler/output/spelling.h"
