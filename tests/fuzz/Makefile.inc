@@ -17,8 +17,7 @@ AM_TESTS_ENVIRONMENT += export CGPERF_SEEDS='$(abs_srcdir)/tests/fuzz/seeds' \
 if HAVE_CMOCKA
 check_LTLIBRARIES += tests/fuzz/libfuzz.la
 endif
-tests_fuzz_libfuzz_la_SOURCES = tests/fuzz/fuzz.c tests/fuzz/fuzz.h tests/fuzz/replay.c \
-	tests/unit/printable.h
+tests_fuzz_libfuzz_la_SOURCES = tests/fuzz/fuzz.c tests/fuzz/fuzz.h tests/fuzz/replay.c
 FUZZ_LIBS = tests/fuzz/libfuzz.la $(LDADD)
 
 tests_fuzz_binaries_LDADD = $(PROFILER_LIBS) $(FUZZ_LIBS)
@@ -35,12 +34,6 @@ tests_fuzz_requests_LDADD = $(OUTPUT_LIBS) $(FUZZ_LIBS)
 tests_fuzz_requests_LDFLAGS = $(AM_LDFLAGS) \
 	-Wl,--wrap=mounts_discover,--wrap=syscall,--wrap=forest_new,--wrap=http_address_listen
 tests_fuzz_snapshots_LDADD = $(RECORDING_LIBS) $(FUZZ_LIBS)
-
-UNIT_TESTS += tests/unit/test_properties
-tests_unit_test_properties_LDADD = $(OUTPUT_LIBS) $(LDADD)
-
-tests_unit_test_process_SOURCES = \
-	tests/unit/fake_proc.c tests/unit/fake_proc.h tests/unit/test_process.c
 
 check_DATA = tests/fuzz/corpus
 tests/fuzz/corpus: $(srcdir)/tests/fuzz/corpus.tar.gz

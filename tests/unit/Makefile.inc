@@ -27,6 +27,7 @@ UNIT_TESTS += \
 	tests/unit/test_parse \
 	tests/unit/test_process \
 	tests/unit/test_prometheus \
+	tests/unit/test_properties \
 	tests/unit/test_recording \
 	tests/unit/test_select \
 	tests/unit/test_top \
@@ -47,6 +48,7 @@ AM_TESTS_ENVIRONMENT = export CMOCKA_MESSAGE_OUTPUT=stdout;
 
 tests_unit_libsupport_la_SOURCES = \
 	tests/unit/fake_kernel.c tests/unit/fake_kernel.h \
+	tests/unit/printable.h \
 	tests/unit/support.c tests/unit/support.h
 
 # For every program that has no LDADD of its own.
@@ -68,6 +70,9 @@ tests_unit_test_tree_LDFLAGS = $(AM_LDFLAGS) -Wl,--wrap=inotify_add_watch,--wrap
 tests_unit_test_usage_LDFLAGS = $(AM_LDFLAGS) -Wl,--wrap=file_read_attribute
 tests_unit_test_names_sources_LDFLAGS = $(AM_LDFLAGS) -Wl,--wrap=document_load
 tests_unit_test_http_LDFLAGS = $(AM_LDFLAGS) -Wl,--wrap=log_write,--wrap=status_fill,--wrap=batch_new
+tests_unit_test_properties_LDADD = $(OUTPUT_LIBS) $(LDADD)
+tests_unit_test_process_SOURCES = \
+	tests/unit/fake_proc.c tests/unit/fake_proc.h tests/unit/test_process.c
 tests_unit_test_process_LDFLAGS = $(WITH_FAKE_CLOCK) \
 	-Wl,--wrap=forest_new,--wrap=getpgid,--wrap=procfs_open,--wrap=procfs_list \
 	-Wl,--wrap=procfs_read_children,--wrap=procfs_read_lineage \
