@@ -1,4 +1,4 @@
-noinst_LTLIBRARIES += common/libcommon.la common/liblog.la
+noinst_LTLIBRARIES += common/libcommon.la common/libhttp_pool.la common/liblog.la
 
 common_libcommon_la_SOURCES = \
 	common/arena.c common/arena.h \
@@ -15,6 +15,10 @@ common_libcommon_la_SOURCES = \
 	common/strv.c common/strv.h \
 	common/textfile.c common/textfile.h \
 	common/util.h
+
+# Apart, so that only the two services need libevent.
+common_libhttp_pool_la_SOURCES = common/http_pool.c common/http_pool.h
+common_libhttp_pool_la_LIBADD = $(EVENT_LIBS)
 
 # Apart, so that only the daemon needs libsystemd.
 common_liblog_la_SOURCES = common/log.c common/log.h

@@ -16,7 +16,6 @@ daemon_libdaemon_la_SOURCES = \
 	daemon/http/body.c daemon/http/body.h \
 	daemon/http/health.c daemon/http/health.h \
 	daemon/http/http.c daemon/http/http.h \
-	daemon/http/pool.c daemon/http/pool.h \
 	daemon/http/prometheus.c daemon/http/prometheus.h \
 	daemon/http/scraper.c daemon/http/scraper.h \
 	daemon/monitor/batch.c daemon/monitor/batch.h \
@@ -53,7 +52,7 @@ daemon_libdaemon_la_LIBADD = \
 	interference/libboard.la interference/libinterference.la interference/libfleet.la \
 	kernel/libcgroups.la kernel/libcounters.la kernel/libprocess.la \
 	proto/libmesos.la proto/libjson.la proto/libproto.la \
-	common/liblog.la common/libcommon.la \
+	common/libhttp_pool.la common/liblog.la common/libcommon.la \
 	$(CAP_LIBS) $(EVENT_LIBS) $(INIH_LIBS) $(JSON_LIBS) $(SYSTEMD_LIBS) $(ZLIB_LIBS) -lpthread
 
 dist_doc_DATA += docs/security.md

@@ -1,9 +1,9 @@
 /* SPDX-License-Identifier: MIT */
 #pragma once
 
+#include "common/http_pool.h"
 #include "daemon/detect/detection.h"
 #include "daemon/http/address.h"
-#include "daemon/http/pool.h"
 
 /* Serves snapshots over HTTP, in the shapes of Prometheus and Mesos. */
 struct http;

@@ -1,8 +1,8 @@
 /* SPDX-License-Identifier: MIT */
 #pragma once
 
+#include "common/http_pool.h"
 #include "daemon/http/body.h"
-#include "daemon/http/pool.h"
 
 /*
  * Answers requests with snapshots. Those that wait together share the next batch, and each is then

@@ -1,14 +1,12 @@
 sbin_PROGRAMS += cgperf-profiled
 
 cgperf_profiled_SOURCES = \
-	daemon/http/pool.c daemon/http/pool.h \
 	profiler/serve/main.c \
 	profiler/serve/order.c profiler/serve/order.h \
 	profiler/serve/server.c profiler/serve/server.h \
 	profiler/serve/worker.c profiler/serve/worker.h
-# Flags of its own give it objects of its own: the daemon builds pool.c with libtool.
-cgperf_profiled_CFLAGS = $(AM_CFLAGS)
-cgperf_profiled_LDADD = $(PROFILER_LIBS) client/lib/libclient.la common/liblog.la $(EVENT_LIBS)
+cgperf_profiled_LDADD = $(PROFILER_LIBS) client/lib/libclient.la \
+	common/libhttp_pool.la common/liblog.la $(EVENT_LIBS)
 cgperf_profiled_LDFLAGS = $(cgperf_LDFLAGS)
 
 nodist_systemdunit_DATA += systemd/cgperf-profiled.service

@@ -10,8 +10,8 @@
 
 #include "common/clock.h"
 #include "common/escape.h"
+#include "common/http_pool.h"
 #include "common/log.h"
-#include "daemon/http/pool.h"
 #include "profiler/serve/order.h"
 #include "profiler/serve/worker.h"
 

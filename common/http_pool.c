@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: MIT */
-#include "daemon/http/pool.h"
+#include "common/http_pool.h"
 
 #include <event2/buffer.h>
 #include <event2/bufferevent.h>
