@@ -49,7 +49,7 @@ daemon_libdaemon_la_SOURCES = \
 	daemon/serve/server.c daemon/serve/server.h \
 	daemon/serve/subscription.c daemon/serve/subscription.h
 daemon_libdaemon_la_LIBADD = \
-	interference/libboard.la interference/libinterference.la interference/libfleet.la \
+	interference/libinterference.la \
 	kernel/libcgroups.la kernel/libcounters.la kernel/libprocess.la \
 	proto/libmesos.la proto/libjson.la proto/libproto.la \
 	common/libhttp_pool.la common/liblog.la common/libcommon.la \

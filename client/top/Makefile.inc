@@ -23,5 +23,5 @@ cgperf_SOURCES += $(TOP_MODEL_FILES) \
 	client/top/spool.c client/top/spool.h \
 	client/top/table.c client/top/table.h \
 	client/top/terminal.c client/top/terminal.h
-cgperf_LDADD += interference/libboard.la interference/libinterference.la interference/libfleet.la \
-	proto/libproto.la common/libcommon.la $(NCURSES_LIBS) $(ZLIB_LIBS)
+cgperf_LDADD += interference/libinterference.la proto/libproto.la common/libcommon.la \
+	$(NCURSES_LIBS) $(ZLIB_LIBS)

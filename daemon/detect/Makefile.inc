@@ -7,10 +7,6 @@ daemon_libdaemon_la_SOURCES += \
 	daemon/detect/store.c daemon/detect/store.h \
 	daemon/detect/warning.h
 
-# Apart, since the command keeps a board too.
-noinst_LTLIBRARIES += interference/libboard.la
-interference_libboard_la_SOURCES = interference/board.c interference/board.h
-
 UNIT_TESTS += tests/unit/test_board tests/unit/test_store
 tests_unit_test_store_LDFLAGS = $(WITH_FAKE_CLOCK) -Wl,--wrap=log_write \
 	-Wl,--wrap=write,--wrap=fsync,--wrap=renameat

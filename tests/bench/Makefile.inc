@@ -1,3 +1,6 @@
+check_PROGRAMS += tests/bench/interference_load
+tests_bench_interference_load_LDADD = -lpthread
+
 check_PROGRAMS += tests/bench/baseline tests/bench/crowd
 tests_bench_baseline_LDADD =
 

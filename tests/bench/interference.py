@@ -2,7 +2,7 @@
 # SPDX-License-Identifier: MIT
 """Interference on the running kernel: is the culprit named, and nobody else?
 
-Takes root and an otherwise quiet machine. docs/scheduler.md has the method.
+Takes root and an otherwise quiet machine. docs/interference.md has the method.
 """
 import argparse
 import concurrent.futures
