@@ -94,7 +94,10 @@ static struct input converse(const char *name, struct input input)
 		}
 	}
 	close(fd);
-	assert_ok(event_base_loop(base, EVLOOP_NONBLOCK));
+
+	/* While the connection's memory is held, libFuzzer would search the heap for leaks. */
+	for (int turn = 0; turn < QUIET_TURNS; turn++)
+		assert_ok(event_base_loop(base, EVLOOP_NONBLOCK));
 	return (struct input){ answer, size };
 }
 
