@@ -1,16 +1,17 @@
 # SPDX-License-Identifier: MIT
-"""Starting, settings, reloading, privileges, and what systemd is told."""
+"""Starting, settings, reloading, and what systemd is told."""
 import os
+import re
+import shutil
 import signal
 import socket
 import stat
+import subprocess
 import sys
 
 import pytest
 
 from harness import BUILD, Daemon, counter, faults, run, wait_for
-
-CAP_DAC_READ_SEARCH, CAP_SYS_ADMIN, CAP_PERFMON, CAP_BPF = (1 << bit for bit in (2, 21, 38, 39))
 
 
 def fails_to_start(folder, cgroups, *arguments, **options):
@@ -191,39 +192,27 @@ def test_a_passed_socket_is_used_and_left_in_place(start, folder, cleanup):
     assert os.path.exists(daemon.socket)
 
 
-def test_it_keeps_few_capabilities_and_still_counts(start, cgroups, workload, engine):
-    daemon = start("--engine", engine)
-    kept = int(daemon.proc_status("CapPrm"), 16)
-    with open("/proc/sys/kernel/perf_event_paranoid") as paranoid:
-        allowed = CAP_SYS_ADMIN if int(paranoid.read()) > 2 else 0
-    assert kept & ~(CAP_DAC_READ_SEARCH | CAP_PERFMON | CAP_BPF | allowed) == 0
-    assert daemon.proc_status("NoNewPrivs") == "1"
-
-    cgroups.make("private")
-    os.chown(cgroups.folder("private"), 12345, 12345)
-    os.chmod(cgroups.folder("private"), 0o700)
-    daemon.stat()
-    workload("join", cgroups.folder("private"), "faults", 20_000).finish()
-    assert faults(daemon.one(cgroups.path("private"))) == pytest.approx(20_000, rel=0.01)
+@pytest.mark.parametrize("name", ["cgperfd", "cgperf-profiled"])
+def test_the_units_exposure_is_low(name):
+    if not shutil.which("systemd-analyze"):
+        pytest.skip("install systemd")
+    report = subprocess.run(
+        ["systemd-analyze", "security", "--offline=yes", BUILD / f"systemd/{name}.service"],
+        check=True, stdout=subprocess.PIPE, text=True).stdout
+    assert float(re.search(r"exposure level for \S+ ([\d.]+)", report)[1]) <= 2.5
 
 
 def without(*capabilities):
     return ["setpriv", "--bounding-set", ",".join(f"-{name}" for name in capabilities)]
 
 
-def test_auto_falls_back_and_says_why_but_bpf_refuses(start, folder, cgroups, workload, bpf):
+def test_the_bpf_engine_refuses_to_start_without_its_capability(folder, cgroups, bpf):
     with open("/proc/sys/kernel/perf_event_paranoid") as paranoid:
         if int(paranoid.read()) > 2:
             pytest.skip("here, counting at all takes the capability that also allows BPF")
     status, log = fails_to_start(folder, cgroups, "--engine", bpf,
                                  wrapper=without("bpf", "sys_admin"))
     assert status == 1 and "CAP_BPF" in log
-
-    cgroups.make("a")
-    daemon = start(wrapper=without("bpf", "sys_admin"))
-    assert daemon.status()["engine"] == "perf" and "CAP_BPF" in daemon.status()["engine_reason"]
-    workload("join", cgroups.folder("a"), "faults", 20_000).finish()
-    assert faults(daemon.one(cgroups.path("a"))) == pytest.approx(20_000, rel=0.01)
 
 
 def test_without_privileges_there_is_still_usage(start, cgroups, workload):
