@@ -1,6 +1,3 @@
-EXTRA_DIST += tests/soak
-
-soak: all
-	$(MAKE) $(AM_MAKEFLAGS) tests/workload
+soak: test-programs
 	$(RUN_BENCH) $(srcdir)/tests/soak/churn.py $(ARGS)
 .PHONY: soak

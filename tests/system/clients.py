@@ -58,11 +58,20 @@ def peak_mib(process):
     return status_of(process.pid, "VmHWM") / MIB
 
 
+def is_sanitized(process):
+    return "libasan" in Path(f"/proc/{process.pid}/maps").read_text()
+
+
+def check_peak(process, limit_mib):
+    """The sanitizers hold on to what is freed, so under them there is no bound."""
+    assert is_sanitized(process) or peak_mib(process) < limit_mib
+
+
 def cap(process, mib, cpu_seconds):
     """Allows it only so much more. The sanitizers need all the address space that there is."""
     fields = Path(f"/proc/{process.pid}/stat").read_text().rsplit(")", 1)[1].split()
     seconds = (int(fields[11]) + int(fields[12])) // os.sysconf("SC_CLK_TCK") + 1 + cpu_seconds
-    if "libasan" in Path(f"/proc/{process.pid}/maps").read_text():
+    if is_sanitized(process):
         seconds *= 10
     else:
         size = status_of(process.pid, "VmSize") + mib * MIB

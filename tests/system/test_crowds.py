@@ -8,13 +8,13 @@ import socket
 
 import pytest
 
-from clients import MIB, dial, forget_peak, is_closed, peak_mib, read_to_end
+from clients import MIB, check_peak, dial, forget_peak, is_closed, peak_mib, read_to_end
 from harness import Client, frame, varint, wait_for
 from test_profile_service import Service
 from test_push import Subscriber
 from web import GET, POOL, Web, unsent
 
-pytestmark = pytest.mark.plain
+pytestmark = pytest.mark.twice
 
 CROWD = 2000
 WAVE = 500
@@ -81,7 +81,7 @@ def test_on_the_socket(web, cleanup, connect, pb, record_property, kind, allowed
     crowd = gather(cleanup, web.daemon.socket, greeting, check, trickle=kind == "trickling")
 
     record_property("peak_mib", (before, peak_mib(web.daemon.process)))
-    assert peak_mib(web.daemon.process) < before + allowed_mib
+    check_peak(web.daemon.process, before + allowed_mib)
     assert sum(not is_closed(member) for member in crowd) <= 256
 
 
@@ -92,7 +92,7 @@ def test_requests_that_never_end(web, cleanup, connect, pb, record_property):
         dial(cleanup, web.daemon.socket).sendall(varint(MIB) + bytes(MIB - 1))
     check()
     record_property("peak_mib", (before, peak_mib(web.daemon.process)))
-    assert peak_mib(web.daemon.process) < before + 48
+    check_peak(web.daemon.process, before + 48)
 
 
 def test_a_client_amid_a_crowd_is_heard(web, cleanup, connect, pb):
@@ -127,7 +127,7 @@ def test_over_http(web, cleanup, connect, pb, record_property, kind):
     gather(cleanup, web.address, greeting, check, trickle=kind == "trickling")
 
     record_property("peak_mib", (before, peak_mib(web.daemon.process)))
-    assert peak_mib(web.daemon.process) < before + 16
+    check_peak(web.daemon.process, before + 16)
     assert unsent(web) < POOL * (256 << 10)
     assert sum(link.startswith("socket:") for link in web.daemon.descriptors()) < POOL + 10
 
@@ -148,6 +148,6 @@ def test_on_the_profilers_socket(cleanup, folder, record_property):
 
     crowd = gather(cleanup, service.socket, greeting, check, trickle=True)
     record_property("peak_mib", (before, peak_mib(service.process)))
-    assert peak_mib(service.process) < before + 4
+    check_peak(service.process, before + 4)
     wait_for(lambda: service.descriptors() <= at_rest + POOL)
     assert sum(not is_closed(member) for member in crowd) <= POOL
