@@ -8,6 +8,7 @@ cgperfd_LDFLAGS = $(AM_LDFLAGS) $(PIE_LDFLAGS)
 daemon_libdaemon_la_SOURCES = \
 	daemon/config.c daemon/config.h \
 	daemon/config_file.c daemon/config_file.h \
+	daemon/descriptors.c daemon/descriptors.h \
 	daemon/loop.c daemon/loop.h \
 	daemon/privileges.c daemon/privileges.h \
 	daemon/service.c daemon/service.h \

@@ -2,12 +2,11 @@
 #include "daemon/service.h"
 
 #include <event2/event.h>
-#include <fcntl.h>
 #include <signal.h>
-#include <sys/resource.h>
 #include <systemd/sd-daemon.h>
 
 #include "common/log.h"
+#include "daemon/descriptors.h"
 #include "daemon/http/http.h"
 #include "daemon/loop.h"
 #include "daemon/monitor/status.h"
@@ -19,8 +18,10 @@
 #define RESERVED_DESCRIPTORS (MAX_CLIENTS + HTTP_MAX_CLIENTS + 64)
 /* libbpf would take a lack of these for a kernel that lacks features. */
 #define DESCRIPTORS_TO_START 32
-/* For the spares, one client, and a container's folders and files. */
+/* For one client, a container's folders and files, and the next. */
 #define DESCRIPTORS_TO_SERVE 16
+/* Kept from clients for the last save of norms. */
+#define DESCRIPTORS_TO_SAVE 4
 
 struct service {
 	const struct command_line *line;
@@ -34,21 +35,14 @@ struct service {
 	struct http *http; /* or NULL */
 	struct event *events[4];
 	size_t n_events;
-	int spares[4]; /* descriptors for the last save of norms, which clients cannot take */
-	size_t n_spares;
+	struct spares spares;
 };
-
-static void release_spares(struct service *service)
-{
-	while (service->n_spares > 0)
-		close(service->spares[--service->n_spares]);
-}
 
 static void service_done(struct service *service)
 {
 	while (service->n_events > 0)
 		event_free(service->events[--service->n_events]);
-	release_spares(service);
+	spares_release(&service->spares, 0);
 	http_free(service->http);
 	server_free(service->server);
 	listener_done(&service->listener);
@@ -158,38 +152,6 @@ static int make_loop(struct service *service)
 	return 0;
 }
 
-/* Raises the soft limit as far as it goes, and returns how many descriptors counters may have. */
-static size_t claim_descriptors(void)
-{
-	struct rlimit limit = {};
-
-	getrlimit(RLIMIT_NOFILE, &limit);
-	if (setrlimit(RLIMIT_NOFILE, &(struct rlimit){ limit.rlim_max, limit.rlim_max }) == 0)
-		limit.rlim_cur = limit.rlim_max;
-	return limit.rlim_cur - min_u64(RESERVED_DESCRIPTORS, limit.rlim_cur / 2);
-}
-
-static int open_any(void)
-{
-	return open("/", O_PATH | O_CLOEXEC);
-}
-
-/* Returns 0 if that many more descriptors can be opened. */
-static int check_room(size_t n, struct problem *why)
-{
-	CLEANUP(closep) int fd = open_any();
-
-	if (fd < 0)
-		return problem_set(why, last_error(), "%m; raise LimitNOFILE= or ulimit -n");
-	return n > 1 ? check_room(n - 1, why) : 0;
-}
-
-static void keep_spares(struct service *service)
-{
-	for (int fd; service->n_spares < ARRAY_SIZE(service->spares) && (fd = open_any()) >= 0;)
-		service->spares[service->n_spares++] = fd;
-}
-
 static bool can_count(void *monitor)
 {
 	return monitor_has_access(monitor);
@@ -232,6 +194,7 @@ static int start_detection(struct service *service, struct problem *why)
 static int start(struct service *service, struct problem *why)
 {
 	const struct config *config = service->config;
+	uint64_t limit = descriptors_raise_limit();
 	struct monitor_options options = {
 		.root = config->root,
 		.host_root = config->host_root,
@@ -241,13 +204,15 @@ static int start(struct service *service, struct problem *why)
 		.cpus = config->all_cpus ? NULL : &config->cpus,
 		.engine = config->engine,
 		.interval_ns = config->interval_ns,
-		.max_descriptors = claim_descriptors(),
+		.max_descriptors = limit - min_u64(RESERVED_DESCRIPTORS, limit / 2),
 	};
 	int r;
 
-	r = check_room(DESCRIPTORS_TO_START, why);
+	r = spares_take(&service->spares, DESCRIPTORS_TO_START, why);
 	if (r < 0)
 		return r;
+	spares_release(&service->spares, 0);
+
 	r = make_loop(service);
 	if (r < 0)
 		return problem_set(why, r, "cannot set up the event loop: %s", strerror(-r));
@@ -262,10 +227,10 @@ static int start(struct service *service, struct problem *why)
 		r = http_new(service->base, &config->listen, service->monitor, service->detection,
 			     why, &service->http);
 	if (r == 0)
-		r = check_room(DESCRIPTORS_TO_SERVE, why);
+		r = spares_take(&service->spares, DESCRIPTORS_TO_SERVE, why);
 	if (r < 0)
 		return r;
-	keep_spares(service);
+	spares_release(&service->spares, DESCRIPTORS_TO_SAVE);
 
 	r = privileges_drop(can_count, service->monitor);
 	if (r < 0)
@@ -292,7 +257,7 @@ int service_run(const struct command_line *line, const struct config *config, st
 	if (service.detection) {
 		detection_close_incidents(service.detection);
 		server_flush_incidents(service.server);
-		release_spares(&service);
+		spares_release(&service.spares, 0);
 		detection_save_norms(service.detection);
 	}
 	return 0;

@@ -1,6 +1,5 @@
 /* SPDX-License-Identifier: MIT */
-/* Whole files in and out. These block, and so are for errands. Each returns 0 or a negative errno.
- */
+/* Whole files in and out. These block, so they are for errands. They return 0 or -errno. */
 #pragma once
 
 #include <sys/stat.h>
@@ -14,8 +13,7 @@ struct contents {
 
 void contents_done(struct contents *contents);
 
-/* Gives -EFBIG past the limit, and -EBADFD for a pipe, a device or a folder, which it leaves shut.
- */
+/* Gives -EFBIG past the limit, and -EBADFD for a pipe, device or folder, which it leaves shut. */
 MUST_CHECK int disk_read(int dir_fd, const char *path, size_t max_bytes, struct contents *ret);
 
 /* An error of disk_read(), in words. */

@@ -66,8 +66,7 @@ static bool set_aside(struct visit *visit, int dir_fd, const struct problem *why
 	return true;
 }
 
-/* Before every save too, since another version may have been here. Returns whether one may follow.
- */
+/* Before every save too, since another version may have been here. Says if one may follow. */
 static bool look(struct visit *visit, int dir_fd)
 {
 	CLEANUP(contents_done) struct contents found = {};

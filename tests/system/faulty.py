@@ -247,7 +247,8 @@ def new_day(folder, cgroups, cleanup, pb):
     """For pytest.fixture(). With -rP, pytest shows what it prints."""
     day = Day(folder, cgroups, cleanup, pb)
     yield day
-    print(f"{day.panel.n_points} points have failed")
+    if day.panel.n_points:
+        print(f"{day.panel.n_points} points have failed")
 
 
 CPUINFO = Path("/proc/cpuinfo").read_text()

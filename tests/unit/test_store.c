@@ -23,8 +23,7 @@ enum {
 	HANG = -2
 };
 
-/* From that call on, counted from 1, what changes the disk meets this errno, or one of the above.
- */
+/* From that call on, counted from 1, what changes the disk meets this errno, DIE or HANG. */
 static struct {
 	atomic_int calls, from_call, fate;
 	sem_t hung, released;
