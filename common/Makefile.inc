@@ -1,4 +1,4 @@
-noinst_LTLIBRARIES += common/libcommon.la common/libhttp_pool.la common/liblog.la
+noinst_LTLIBRARIES += common/libcommon.la common/libhttp_pool.la common/liblog.la common/libloop.la
 
 common_libcommon_la_SOURCES = \
 	common/arena.c common/arena.h \
@@ -19,6 +19,8 @@ common_libcommon_la_SOURCES = \
 # Apart, so that only the two services need libevent.
 common_libhttp_pool_la_SOURCES = common/http_pool.c common/http_pool.h
 common_libhttp_pool_la_LIBADD = $(EVENT_LIBS)
+common_libloop_la_SOURCES = common/loop.c common/loop.h
+common_libloop_la_LIBADD = $(EVENT_LIBS)
 
 # Apart, so that only the daemon needs libsystemd.
 common_liblog_la_SOURCES = common/log.c common/log.h

@@ -9,7 +9,6 @@ daemon_libdaemon_la_SOURCES = \
 	daemon/config.c daemon/config.h \
 	daemon/config_file.c daemon/config_file.h \
 	daemon/descriptors.c daemon/descriptors.h \
-	daemon/loop.c daemon/loop.h \
 	daemon/privileges.c daemon/privileges.h \
 	daemon/service.c daemon/service.h \
 	daemon/settings.c daemon/settings.h \
@@ -53,7 +52,7 @@ daemon_libdaemon_la_LIBADD = \
 	interference/libinterference.la \
 	kernel/libcgroups.la kernel/libcounters.la kernel/libprocess.la \
 	proto/libmesos.la proto/libjson.la proto/libproto.la \
-	common/libhttp_pool.la common/liblog.la common/libcommon.la \
+	common/libhttp_pool.la common/libloop.la common/liblog.la common/libcommon.la \
 	$(CAP_LIBS) $(EVENT_LIBS) $(INIH_LIBS) $(JSON_LIBS) $(SYSTEMD_LIBS) $(ZLIB_LIBS) -lpthread
 
 dist_doc_DATA += docs/security.md

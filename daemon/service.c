@@ -6,9 +6,9 @@
 #include <systemd/sd-daemon.h>
 
 #include "common/log.h"
+#include "common/loop.h"
 #include "daemon/descriptors.h"
 #include "daemon/http/http.h"
-#include "daemon/loop.h"
 #include "daemon/monitor/status.h"
 #include "daemon/privileges.h"
 #include "daemon/serve/listener.h"

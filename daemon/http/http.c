@@ -4,11 +4,11 @@
 #include <event2/keyvalq_struct.h>
 
 #include "common/log.h"
+#include "common/loop.h"
 #include "common/parse.h"
 #include "daemon/http/health.h"
 #include "daemon/http/prometheus.h"
 #include "daemon/http/scraper.h"
-#include "daemon/loop.h"
 #include "daemon/monitor/status.h"
 
 struct http {

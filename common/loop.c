@@ -4,7 +4,7 @@
  * crashes. So it gets a reserve to draw on while malloc() has nothing. Large allocations, which are
  * for clients' data, still fail, and their callers check.
  */
-#include "daemon/loop.h"
+#include "common/loop.h"
 
 #include <event2/event.h>
 #include <malloc.h>

@@ -1,0 +1,103 @@
+# SPDX-License-Identifier: MIT
+"""Folders depend one way."""
+import collections
+import re
+import subprocess
+
+from harness import BUILD, SOURCE
+
+KERNEL = "kernel/cgroup kernel/counters kernel/process"
+
+# What each folder may include besides common/. It can name only folders above it.
+LAYERS = {
+    "common": "",
+    "proto": "",
+    "kernel/cgroup": "",
+    "kernel/counters": "",
+    "kernel/process": "",
+    "interference": "proto",
+
+    "daemon/runtime": "",
+    "daemon/monitor": f"{KERNEL} proto daemon/runtime",
+    "daemon/detect": "proto interference daemon/monitor",
+    "daemon/serve": "proto interference daemon/monitor daemon/detect",
+    "daemon/http": "proto interference daemon/monitor daemon/detect",
+    "daemon": f"{KERNEL} proto daemon/monitor daemon/detect daemon/serve daemon/http",
+
+    "client/lib": "proto",
+
+    "profiler/output": "",
+    "profiler": f"{KERNEL} client/lib profiler/output",
+    "profiler/serve": "client/lib profiler/output profiler",
+
+    "client/recording": "proto client/lib",
+    "client/shared": "proto interference client/lib",
+    "client/top": "proto interference client/lib client/recording client/shared",
+    "client/analysis": "proto interference client/lib client/recording client/shared",
+    "client/cli": f"{KERNEL} proto interference profiler/output profiler client/lib "
+                  "client/recording client/shared client/top client/analysis",
+}
+
+# Without these, the only streams that fprintf() can reach are in memory.
+OUTSIDE_WORLD = re.compile(
+    r"(__)?(f?open(at)?|fdopen|opendir|p?read|p?write|[fl]?stat(at)?|socket|syscall|v?printf|puts"
+    r"|std(in|out|err)|getenv|clock_gettime|gettimeofday|time|rand(om)?|getrandom|sd_\w+)"
+    r"(64)?(_chk|_2)?")
+
+
+def test_the_table_has_no_cycle():
+    above = set()
+    for folder, allowed in LAYERS.items():
+        assert set(allowed.split()) <= above, folder
+        above.add(folder)
+
+
+def test_every_include_is_in_the_table():
+    sources = [path.relative_to(SOURCE) for top in {folder.split("/")[0] for folder in LAYERS}
+               for path in (SOURCE / top).rglob("*.[ch]")]
+    assert {str(path.parent) for path in sources} == set(LAYERS)
+
+    strays = []
+    for path in sources:
+        folder = str(path.parent)
+        for header in re.findall(r'^#\s*include "(.*)"', (SOURCE / path).read_text(), re.M):
+            home = "client/lib" if header == "cgperf.h" else header.rpartition("/")[0]
+            if home not in (folder, "common", *LAYERS[folder].split()):
+                strays.append(f"{path} includes {header}")
+    assert not strays
+
+
+def symbols_by_file(option, *files):
+    listing = subprocess.check_output(["nm", "-PA", "--extern-only", option, *files], text=True)
+    found = collections.defaultdict(set)
+    for file, name in re.findall(r"^(.*): (\w+)", listing, re.M):
+        found[file].add(name)
+    return found
+
+
+def symbols(option, *files):
+    return set().union(*symbols_by_file(option, *files).values())
+
+
+def objects_in(*folders):
+    """Libtool keeps those for a shared library apart."""
+    return [path for folder in folders for place in (BUILD / folder, BUILD / folder / ".libs")
+            for path in place.glob("*.o")]
+
+
+def test_the_detector_does_no_io_and_reads_no_clock():
+    wanted = symbols("--undefined-only", *objects_in("interference"))
+    spare = symbols_by_file("--defined-only", *objects_in("common", "proto"))
+    while linked := [path for path in spare if spare[path] & wanted]:
+        wanted |= symbols("--undefined-only", *linked)
+        spare = {path: names for path, names in spare.items() if path not in linked}
+    assert "calloc" in wanted
+    assert not list(filter(OUTSIDE_WORLD.fullmatch, wanted))
+
+
+def test_the_daemon_links_none_of_the_profiler():
+    profilers = {name for name in symbols("--defined-only",
+                                          *objects_in("profiler", "profiler/output"))
+                 if not name.startswith("__")}
+    assert profilers & symbols("--defined-only", BUILD / "cgperf")
+    assert not profilers & symbols("--defined-only", BUILD / "cgperfd")
