@@ -25,7 +25,7 @@ noinst_LTLIBRARIES =
 check_PROGRAMS =
 UNIT_TESTS =
 dist_doc_DATA = NEWS.md README.md docs/architecture.md docs/cost.md docs/extending.md \
-	docs/mesos.md docs/prometheus.md contrib/cpi.py
+	docs/mesos.md docs/prometheus.md docs/testing.md contrib/cpi.py
 
 include common/Makefile.inc
 include proto/Makefile.inc
