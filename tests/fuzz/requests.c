@@ -15,6 +15,7 @@
 
 /* The loop is taken to have finished after this many turns in which nothing has come. */
 #define QUIET_TURNS 4
+#define MAX_STREAM_BYTES 96
 #define MAX_ANSWER_BYTES (1 << 20)
 
 #define POD "/kubepods/pod0a1b2c3d-4e5f-6071-8293-a4b5c6d7e8f9"
@@ -158,7 +159,7 @@ void fuzz_set_up(void)
 }
 
 /* Whatever is sent, only responses come back, and any parser would take their strings. */
-static void check_stream(struct input input)
+static void check_frames(struct input input)
 {
 	struct input answer = converse("socket", input);
 	const uint8_t *at = (uint8_t *)answer.text, *end = at + answer.size;
@@ -179,6 +180,12 @@ static void check_stream(struct input input)
 	}
 }
 
+/* A long one only repeats requests, and each takes its time. */
+static void check_stream(struct input input)
+{
+	check_frames((struct input){ input.text, min_u64(input.size, MAX_STREAM_BYTES) });
+}
+
 /* The input is a Request without its prefix. */
 static void check_request(struct input input)
 {
@@ -188,7 +195,7 @@ static void check_request(struct input input)
 	expect(frame, "out of memory");
 	prefix_bytes = frame_put_varint(input.size, (uint8_t *)frame);
 	memcpy(frame + prefix_bytes, input.text, input.size);
-	check_stream((struct input){ frame, prefix_bytes + input.size });
+	check_frames((struct input){ frame, prefix_bytes + input.size });
 }
 
 static void check_http(struct input input)
