@@ -49,9 +49,10 @@ def test_the_readmes_demo_and_installation(debian, workload):
 
 
 def test_the_packages_build_from_their_declared_needs_and_pass_the_unit_tests(debian, workload):
+    in_clone(debian, "apt-get build-dep --yes --no-install-recommends .")
+    # Debian 13's libpfm4 encodes no event without /sys, which Debian's builders have too.
+    in_clone(debian, "dpkg-buildpackage --no-sign", cgroups=True)
     in_clone(debian, """
-        apt-get build-dep --yes --no-install-recommends .
-        dpkg-buildpackage --no-sign
         apt-get install --yes --no-install-recommends lintian ../*.deb
         lintian --fail-on error,warning ../*.changes
     """)
