@@ -2,6 +2,7 @@
 #include "proto/json_parse.h"
 
 #include <assert.h>
+#include <ctype.h>
 #include <limits.h>
 #include <math.h>
 
@@ -58,11 +59,38 @@ static int check_limits(const char *text, struct problem *why, const char **ret_
 	return 0;
 }
 
+/*
+ * Where char is signed, json-c 0.18's strict mode takes every byte past ASCII for a control
+ * character. So it gets the text in runs, and is strict about those that are ASCII.
+ */
+static json_object *parse_strictly(json_tokener *tokener, const char *text, size_t length,
+				   size_t *ret_stop)
+{
+	for (size_t start = 0, end = 0;; start = end) {
+		bool is_ascii = isascii(text[start]);
+		json_object *json;
+
+		while (end < length && (bool)isascii(text[end]) == is_ascii)
+			end++;
+		json_tokener_set_flags(tokener, is_ascii ? JSON_TOKENER_STRICT : 0);
+		json = json_tokener_parse_ex(tokener, text + start, (int)(end - start));
+		if (json && end < length) {
+			/* What follows the object is a mistake, which the next run reports. */
+			json_object_put(json);
+		} else if (end == length ||
+			   json_tokener_get_error(tokener) != json_tokener_continue) {
+			*ret_stop = start + json_tokener_get_parse_end(tokener);
+			return json;
+		}
+	}
+}
+
 int json_parse_object(const char *text, size_t length, struct problem *why, json_object **ret)
 {
 	CLEANUP(json_tokener_freep) json_tokener *tokener = json_tokener_new_ex(JSON_MAX_DEPTH);
 	CLEANUP(json_object_putp) json_object *json = NULL;
 	const char *end;
+	size_t stop;
 	int r;
 
 	if (!tokener)
@@ -74,13 +102,11 @@ int json_parse_object(const char *text, size_t length, struct problem *why, json
 		return r;
 	length = end - text;
 
-	json_tokener_set_flags(tokener, JSON_TOKENER_STRICT);
-	json = json_tokener_parse_ex(tokener, text, (int)length + !*end);
-	if (!json && json_tokener_get_parse_end(tokener) >= length)
+	json = parse_strictly(tokener, text, length + !*end, &stop);
+	if (!json && stop >= length)
 		return problem_set(why, -ENODATA, "the JSON ends early");
 	if (!json)
-		return problem_set(why, -EBADMSG, "bad JSON at byte %zu: %s",
-				   json_tokener_get_parse_end(tokener) + 1,
+		return problem_set(why, -EBADMSG, "bad JSON at byte %zu: %s", stop + 1,
 				   json_tokener_error_desc(json_tokener_get_error(tokener)));
 
 	*ret = TAKE_PTR(json);

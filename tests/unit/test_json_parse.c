@@ -128,6 +128,8 @@ static void test_mistakes_are_named(void **state)
 		{ "[{}]", "not a JSON object" },
 		{ "{'time_ns' 1}", "bad JSON at byte 12" },
 		{ "{}{}", "bad JSON at byte 3" },
+		{ "{}é", "bad JSON at byte 3" },
+		{ "{'é':1,}", "bad JSON at byte 9" },
 		{ "{'a':[[[[[[[[[[[[[[[[[[[[[[[[[[[[[[[[[[[[[[[[", "too deep" },
 		{ "{'time_ns':18446744073709551616}",
 		  "18446744073709551616 does not fit in 64 bits" },
