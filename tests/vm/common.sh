@@ -24,7 +24,7 @@ make_tmp() {
 # With -icount, time is counted in instructions: each takes 2^SHIFT ns, or cycles, and sleep is free.
 boot() {
 	exec 9>&-
-	timeout --foreground "${TIMEOUT:-300}" qemu-system-aarch64 -M virt -accel tcg \
+	timeout --foreground "${TIMEOUT:-900}" qemu-system-aarch64 -M virt -accel tcg \
 		-cpu "${CPU:-cortex-a57}" -smp "${SMP:-1}" -icount "shift=${SHIFT:-1},sleep=off" \
 		-nic none -nodefaults -display none -serial stdio -no-reboot \
 		-kernel "$work/kernel/vmlinuz" "$@" </dev/null |

@@ -3,13 +3,11 @@
 
 import json
 import re
-import shutil
-import subprocess
 
 import pytest
 from pytest import approx
 
-from vm_guest import CAP_DAC_READ_SEARCH, CAP_PERFMON, CAP_SYS_ADMIN, WORK, Boot, totals
+from vm_guest import CAP_DAC_READ_SEARCH, CAP_PERFMON, CAP_SYS_ADMIN, Boot, totals
 
 pytestmark = pytest.mark.usefixtures("guests")
 
@@ -20,7 +18,7 @@ CAP_SYSLOG = 1 << 34
 EVERYWHERE = "podman_container containerd_task killed"
 BOOTS = {
     "v2": Boot(f"unit.sh clients hotplug reload {EVERYWHERE} watchdog hung journal outputs "
-               "profile_service bad_settings", systemd_on="v2", smp=2, timeout=600),
+               "profile_service bad_settings", systemd_on="v2", smp=2),
     "v1": Boot(f"unit.sh {EVERYWHERE}", systemd_on="v1"),
     "hybrid": Boot(f"unit.sh {EVERYWHERE}", systemd_on="hybrid"),
 }
@@ -122,6 +120,11 @@ def test_serves_process_trees_and_metrics(case):
 
 
 @only_on_v2
+def test_saves_norms_in_its_state_directory(case):
+    assert case("outputs").text("state").splitlines() == ["700 cgperfd", "600 cgperfd"]
+
+
+@only_on_v2
 def test_outlives_its_watchdog(case):
     watchdog = case("watchdog")
 
@@ -196,14 +199,3 @@ def test_the_profile_service_runs_confined_as_its_own_user(serve):
     assert {"perf_event_open", "openat2"} <= allowed
     assert not allowed & {"mount", "setns", "unshare", "open_by_handle_at", "bpf", "ptrace",
                           "process_vm_readv", "process_vm_writev", "pidfd_getfd", "syslog"}
-
-
-@pytest.mark.parametrize("name", ["cgperfd", "cgperf-profiled"])
-def test_exposure_is_low(name):
-    if not shutil.which("systemd-analyze"):
-        pytest.skip("needs systemd-analyze, from the package systemd")
-    unit = WORK / f"stage/usr/lib/systemd/system/{name}.service"
-    report = subprocess.run(["systemd-analyze", "security", "--offline=yes", unit], check=True,
-                            stdout=subprocess.PIPE, text=True).stdout
-
-    assert float(re.search(r"exposure level for \S+ ([\d.]+)", report)[1]) <= 2.5

@@ -89,7 +89,7 @@ outputs() {
 	systemctl restart cgperfd
 	record metrics busybox wget -qO- http://127.0.0.1:9464/metrics
 	rm /etc/cgperfd.conf
-	systemctl restart cgperfd
+	record state stat -c '%a %U' /var/lib/cgperfd /var/lib/cgperfd/norms
 }
 
 watchdog() {
@@ -98,7 +98,7 @@ watchdog() {
 	unit after
 }
 
-# comes_back SIGNAL SECONDS-TO-NOTICE
+# comes_back SIGNAL SECONDS: a guest's sleep costs nothing, and each look with systemctl much.
 comes_back() {
 	unit before
 	pid=$(property MainPID)
@@ -110,11 +110,11 @@ comes_back() {
 }
 
 killed() {
-	comes_back KILL 0
+	comes_back KILL 5
 }
 
 hung() {
-	comes_back STOP 30
+	comes_back STOP 35
 }
 
 has_replaced() {
@@ -130,7 +130,7 @@ journal() {
 bad_settings() {
 	echo 'engine = steam' >/etc/cgperfd.conf
 	systemctl restart cgperfd 2>/dev/null || :
-	# A restart would come after a second.
+	# A restart would come after two seconds.
 	sleep 5
 	unit after
 }
