@@ -148,6 +148,21 @@ static int read_header(const struct row *row, struct problem *why, struct layout
 	return r;
 }
 
+static bool has_title(const struct row *row, enum column column)
+{
+	for (size_t i = 0; i < row->n; i++)
+		if (name_matches(row->cells[i], column_names[column]))
+			return true;
+	return false;
+}
+
+/* Files may have been joined, and each has its own order of columns. */
+static bool is_header(const struct row *row)
+{
+	return has_title(row, COLUMN_JOB) && has_title(row, COLUMN_MEAN) &&
+	       has_title(row, COLUMN_DEVIATION);
+}
+
 static int read_number(const char *cell, enum column column, struct problem *why, double *ret)
 {
 	CLEANUP(freep) char *printable = NULL;
@@ -224,10 +239,6 @@ static int read_entry(struct fleet *fleet, const struct row *row, const struct l
 	for (size_t i = 0; i < COLUMN_COUNT; i++)
 		cells[i] = layout->places[i] < row->n ? row->cells[layout->places[i]] : "";
 
-	/* Files may have been joined. */
-	if (name_matches(cells[COLUMN_MEAN], column_names[COLUMN_MEAN]) &&
-	    name_matches(cells[COLUMN_JOB], column_names[COLUMN_JOB]))
-		return 0;
 	/* Spreadsheets separate with semicolons where the comma is the decimal mark. */
 	for (size_t i = COLUMN_MEAN; i <= COLUMN_DEVIATION && layout->separator == ';'; i++)
 		if (strchr(cells[i], ','))
@@ -278,7 +289,7 @@ static int read_line(struct fleet *fleet, char *line, size_t line_number, struct
 	/* A spreadsheet puts quotes around a comment that has a separator in it. */
 	if (row.n == 0 || (row.n == 1 && row.cells[0][0] == '#'))
 		return 0;
-	if (layout->separator)
+	if (layout->separator && !is_header(&row))
 		return read_entry(fleet, &row, layout, line_number, why);
 	layout->separator = separator;
 	return read_header(&row, why, layout);

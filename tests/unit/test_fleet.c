@@ -43,6 +43,9 @@ static void test_the_file_means_the_same_however_it_was_saved(void **state)
 		"Mean,note,Deviation,CPU_Model,Job\n1.25,,0.5,Xeon @ 2GHz,shop/web\n",
 		HEADER "shop/web,Xeon @ 2GHz,1.25,0.5\n" BOM HEADER
 		       "shop/web,Xeon @ 2GHz,1.25,0.5\n",
+		"job,cpu_model,mean,deviation,samples\nother,m,1,0,9\n"
+		"job,cpu_model,mean,samples,deviation\nshop/web,Xeon @ 2GHz,1.25,9,0.5\n",
+		HEADER "mean,job,note,deviation,cpu_model\n1.25,shop/web,,0.5,Xeon @ 2GHz\n",
 	};
 
 	for (size_t i = 0; i < ARRAY_SIZE(texts); i++)
@@ -106,6 +109,8 @@ static void test_a_fault_is_named_with_its_line(void **state)
 		{ "#\njob,cpu_model,mean,mean,deviation\n",
 		  "line 2: the header needs one column \"mean\"" },
 		{ HEADER "\r\na,m,1\r\n", "line 3: the deviation is \"\"" },
+		{ "job,cpu_model,mean,deviation,note\na,m,1,0\n" MEASURED "b,m,1,0,x/y\n",
+		  "line 4: the norms before it are of cycles/instructions" },
 		{ HEADER "a,m,0,0\n", "line 2: the mean is \"0\", not a number above 0" },
 		{ HEADER "a,m,NaN,0\n", "the mean is \"NaN\"" },
 		{ HEADER "a,m,1,-1\n", "the deviation is \"-1\"" },
@@ -116,7 +121,8 @@ static void test_a_fault_is_named_with_its_line(void **state)
 		{ HEADER "\"a,m,1,0\n", "line 2: a quote is not closed" },
 		{ HEADER "\"a\"b,m,1,0\n", "text follows a closing quote" },
 		{ HEADER "a,m,1,0\nb,m,1,0\na,m,2,0\n", "line 4: line 2 has another norm" },
-		{ HEADER "a,m,1,0\njob,cpu_model,deviation,mean\n", "line 3: the mean is" },
+		{ HEADER "a,m,1,0\njob,deviation,mean\n",
+		  "line 3: the header needs one column \"cpu_model\"" },
 		{ MEASURED "a,m,1,0,CPI\n", "line 2: the measure is not two events" },
 		{ MEASURED "a,m,1,0,x/y\nb,m,1,0\n", "line 3: the norms before it are of x/y" },
 		{ "\xff\xfej", "line 1: it is UTF-16" },
