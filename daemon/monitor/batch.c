@@ -15,6 +15,9 @@
 /* Of the loop's time. A slice counts for only so much, since the daemon may be stopped in it. */
 #define MAX_SELECTING_NS (5 * NS_PER_S)
 #define MAX_COUNTED_SLICE_NS NS_PER_S
+/* Past both, selectors are slow. A few long slices may only show that the host is busy. */
+#define SLOW_SELECTING_NS (50 * NS_PER_MS)
+#define SLOW_SELECTING_SLICES 10
 
 /* A container between the reading of its counters and that of its usage. */
 struct entry {
@@ -37,6 +40,7 @@ struct batch {
 	uint64_t began_ns;
 	uint64_t ticket;
 	uint64_t selecting_ns;
+	unsigned selecting_slices; /* 0 once that is over */
 
 	struct cursor *cursor; /* or NULL */
 	uint64_t exit_serial;  /* later exits are for the cursor's next batch */
@@ -106,6 +110,7 @@ static int select_containers(struct batch *batch, uint64_t deadline_ns)
 
 	began_ns = monotonic_ns();
 	r = apply_selectors(batch, deadline_ns);
+	batch->selecting_slices = r == 0 ? batch->selecting_slices + 1 : 0;
 	if (r != 0)
 		return r;
 	batch->selecting_ns += min_u64(monotonic_ns() - began_ns, MAX_COUNTED_SLICE_NS);
@@ -474,6 +479,12 @@ void batch_narrow(struct batch *batch, usage_fields fields)
 {
 	batch->fields = fields;
 	batch->skips_idle = true;
+}
+
+bool batch_is_slow(const struct batch *batch)
+{
+	return batch->selecting_slices > SLOW_SELECTING_SLICES &&
+	       batch->selecting_ns > SLOW_SELECTING_NS;
 }
 
 const Cgperf__V1__Snapshot *batch_snapshot(const struct batch *batch)

@@ -45,5 +45,8 @@ void batch_divert(struct batch *batch, batch_sink *sink, void *context);
  */
 MUST_CHECK int batch_work(struct batch *batch, uint64_t deadline_ns);
 
+/* Whether it is still matching its selectors, and has been at it for long. */
+bool batch_is_slow(const struct batch *batch);
+
 /* Valid until the batch is freed. */
 const Cgperf__V1__Snapshot *batch_snapshot(const struct batch *batch);

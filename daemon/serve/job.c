@@ -21,7 +21,7 @@ struct job {
 	const Cgperf__V1__Request *request; /* NULL if it could not be unpacked */
 	struct subscription *subscription;  /* or NULL */
 
-	bool large;
+	bool large, slow;
 	struct batch *batch;
 	struct snapshot_encoder encoder;
 	struct follower list; /* of incidents */
@@ -84,6 +84,11 @@ size_t job_request_bytes(const struct job *job)
 void job_allow_large(struct job *job)
 {
 	job->large = true;
+}
+
+bool job_is_slow(const struct job *job)
+{
+	return job->slow;
 }
 
 static enum job_result refuse(const struct job *job, Cgperf__V1__Error__Code code, const char *text,
@@ -149,7 +154,8 @@ static enum job_result answer_snapshot(struct job *job, const struct job_context
 	}
 
 	r = batch_work(job->batch, deadline_ns);
-	if (r == -E2BIG) {
+	if (r == -E2BIG || (r == 0 && job->large && !job->slow && batch_is_slow(job->batch))) {
+		job->slow = TAKE(job->large, false);
 		batch_free(TAKE_PTR(job->batch));
 		return JOB_LARGE;
 	}

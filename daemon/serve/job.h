@@ -26,7 +26,7 @@ struct job_context {
 enum job_result {
 	JOB_DONE,
 	JOB_MORE,
-	JOB_LARGE,  /* call job_allow_large() before it can go on */
+	JOB_LARGE,  /* call job_allow_large() before it can go on, even if it had that */
 	JOB_FAILED, /* there is no memory even for an error */
 };
 
@@ -45,3 +45,6 @@ size_t job_request_bytes(const struct job *job);
 
 /* Lets it have more than a few containers, and so a lot of memory. */
 void job_allow_large(struct job *job);
+
+/* Whether it has given that up once, since its selectors take long. It will not do so again. */
+bool job_is_slow(const struct job *job);

@@ -6,7 +6,7 @@
 #include "daemon/serve/acceptor.h"
 #include "daemon/serve/connection.h"
 
-/* Each holds a whole snapshot in memory. */
+/* Each holds a whole snapshot in memory. Only one may be slow, lest they keep others out. */
 #define MAX_LARGE_JOBS 2
 #define FLUSH_NS (500 * NS_PER_MS)
 
@@ -67,6 +67,7 @@ struct server {
 	struct client *waiting;	    /* to run a large job */
 	bool served_large;	    /* in the last turn */
 	size_t n_large;
+	const struct client *slow; /* the one whose large job is, or NULL */
 };
 
 static void set_queue(struct client *client, struct client **queue)
@@ -99,9 +100,15 @@ static void make_runnable(struct client *client)
 
 static void admit_large_jobs(struct server *server)
 {
-	while (server->waiting && server->n_large < MAX_LARGE_JOBS) {
-		struct client *client = server->waiting;
+	struct client *client, *next;
 
+	DL_FOREACH_SAFE2 (server->waiting, client, next, queue_next) {
+		if (server->n_large == MAX_LARGE_JOBS)
+			break;
+		if (job_is_slow(client->job) && server->slow)
+			continue;
+		if (job_is_slow(client->job))
+			server->slow = client;
 		server->n_large++;
 		client->large = true;
 		job_allow_large(client->job);
@@ -109,11 +116,21 @@ static void admit_large_jobs(struct server *server)
 	}
 }
 
+/* Gives up the client's place among the large jobs, if it has one, and fills the free ones. */
+static void pass_on_place(struct client *client)
+{
+	struct server *server = client->server;
+
+	if (server->slow == client)
+		server->slow = NULL;
+	server->n_large -= TAKE(client->large, false);
+	admit_large_jobs(server);
+}
+
 static void end_job(struct client *client)
 {
 	job_free(TAKE_PTR(client->job));
-	client->server->n_large -= TAKE(client->large, false);
-	admit_large_jobs(client->server);
+	pass_on_place(client);
 }
 
 static void client_free(struct client *client)
@@ -279,7 +296,7 @@ static void serve(struct client *client, uint64_t deadline_ns)
 		break;
 	case JOB_LARGE:
 		set_queue(client, &server->waiting);
-		admit_large_jobs(server);
+		pass_on_place(client);
 		break;
 	case JOB_FAILED:
 		client_free(client);

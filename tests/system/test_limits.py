@@ -2,6 +2,7 @@
 """Each limit of the socket, at it and past it, with the daemon's memory and CPU time capped."""
 import contextlib
 import re
+import socket
 from pathlib import Path
 
 import pytest
@@ -166,6 +167,26 @@ def test_ticks_go_on_during_one_slow_glob(capped, cgroups, connect, pb):
                 pb.Request(status={}))
     assert client.receive().snapshot.unmatched
     assert client.receive().status.ticks >= before + 10
+
+
+def test_slow_globs_hold_up_only_each_other(capped, cgroups, connect, pb):
+    cgroups.make(*(f"{i}-" + "x" * 240 for i in range(70)))
+    daemon = capped("--interval", "10m", cpu_seconds=15)
+    good, patient, *hogs = (connect(daemon) for _ in range(5))
+    every, slow = cgroups.path("*"), cgroups.path(SLOW_GLOB)
+    for hog in hogs:
+        send_and_wait(hog.socket, frame(pb.Request(snapshot={"selectors": [every] + [slow] * 80})))
+    settle(good)
+    send_and_wait(patient.socket, frame(pb.Request(subscribe={"selectors": [every, slow]})))
+
+    for selectors in [], [every]:
+        assert len(good.snapshot(selectors=selectors).snapshot.containers) == 70
+    assert not any(is_readable(hog.socket) for hog in hogs)
+
+    for hog in hogs:
+        hog.socket.shutdown(socket.SHUT_RDWR)
+    answer = patient.receive().snapshot
+    assert len(answer.containers) == 70 and answer.unmatched == [slow]
 
 
 def test_subscriptions(capped, connect, pb):
