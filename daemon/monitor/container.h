@@ -28,7 +28,6 @@ struct container {
 
 	uint64_t cgroup_id;
 	struct tree_node *node; /* NULL once it has left the table's live part */
-	bool hears_of_tasks;	/* the tree tells when it empties */
 
 	struct tally *tally; /* borrowed */
 	int count_error;     /* why it has no counters, as a negative errno; or 0 */

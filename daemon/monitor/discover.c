@@ -266,7 +266,7 @@ static int update_container(struct monitor *monitor, struct place *place, int tr
 	for (int h = 0; h < monitor->mounts.n && !container->cgroup_id; h++)
 		container->cgroup_id = place->ids[h];
 
-	container->hears_of_tasks = tree_watch_tasks(monitor->tree, place->node);
+	tree_watch_tasks(monitor->tree, place->node);
 	container->tally = place->tally;
 	container->count_error = track_error;
 	return is_new || restart ? measure_begin(monitor, container, is_new) : 0;

@@ -93,7 +93,7 @@ static void record_cpu_time(struct monitor *monitor, struct container *container
 	}
 
 	hold_files(&monitor->tick.holding, container);
-	if (container->node && !container->hears_of_tasks)
+	if (container->node && !tree_hears_of_tasks(container->node))
 		measure_if_empty(monitor, container);
 }
 

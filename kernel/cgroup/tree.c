@@ -20,7 +20,7 @@ struct tree {
 	struct tree_node *nodes;    /* by path */
 	struct tree_node *queue;    /* in order of ticket */
 	struct tree_node *deferred; /* taken off the queue, since their tenants are flooding */
-	struct tree_node *limited;  /* the tenants that are truncated or flooding */
+	struct tree_node *limited;  /* those that are truncated, flooding or hushed */
 	uint64_t last_ticket;
 	uint64_t overflows;
 	int error; /* met since the last rescan began */
@@ -53,18 +53,20 @@ struct tree_node *tree_tenant_above(const struct tree_node *node)
 
 static void set_limited(struct tree *tree, struct tree_node *node, bool truncated, enum flood flood)
 {
-	bool was = node->truncated || node->flood, is = truncated || flood;
+	bool was = node->limited_prev, is = truncated || flood || node->hushed;
 
-	if (was && !is)
+	if (was && !is) {
 		DL_DELETE2(tree->limited, node, limited_prev, limited_next);
+		node->limited_prev = NULL;
+	}
 	if (is && !was)
 		DL_APPEND2(tree->limited, node, limited_prev, limited_next);
 	node->truncated = truncated;
 	node->flood = flood;
 }
 
-/* Counts a change against a tenant, which may be NULL. Returns whether it is now muted. */
-static bool charge(struct tree *tree, struct tree_node *tenant)
+/* Counts a change against a tenant, which may be NULL. Returns whether it is one too many. */
+static bool exceeds_rate(struct tree_node *tenant, int index)
 {
 	uint64_t now_ns;
 
@@ -73,11 +75,17 @@ static bool charge(struct tree *tree, struct tree_node *tenant)
 	now_ns = monotonic_ns();
 	if (now_ns - tenant->changes_since_ns >= NS_PER_S) {
 		tenant->changes_since_ns = now_ns;
-		tenant->changes = 0;
+		memset(tenant->changes, 0, sizeof(tenant->changes));
 	}
-	if (++tenant->changes > TENANT_MAX_CHANGES_PER_S)
+	return ++tenant->changes[index] > TENANT_MAX_CHANGES_PER_S;
+}
+
+/* Counts it likewise, and returns whether the tenant is now muted. */
+static bool charge(struct tree *tree, struct tree_node *tenant, int index)
+{
+	if (exceeds_rate(tenant, index))
 		set_limited(tree, tenant, tenant->truncated, FLOOD_MUTED);
-	return tenant->flood == FLOOD_MUTED;
+	return tenant && tenant->flood == FLOOD_MUTED;
 }
 
 /* The two on files go together, since they come together. */
@@ -103,6 +111,19 @@ static int watch(struct tree *tree, struct tree_node *node, int index, const cha
 		return r;
 	unwatch(tree, tree->watches.expendable->node, tree->watches.expendable->index);
 	return watches_add(&tree->watches, node, index, path, expendable);
+}
+
+/* A watch on the directory would hear of these files only while their inodes are cached. */
+static int watch_file(struct tree *tree, struct tree_node *node, int index)
+{
+	const struct mounts *mounts = tree->mounts;
+	char path[PATH_MAX + sizeof("/cgroup.events")];
+	int r = hierarchy_path(&mounts->hierarchies[mounts->of[CONTROLLER_V2]], node->path, path);
+
+	if (r < 0)
+		return r;
+	stpcpy(strchr(path, '\0'), index == KILLS_WATCH ? "/memory.events" : "/cgroup.events");
+	return watch(tree, node, index, path);
 }
 
 static int node_new(struct tree *tree, struct tree_node *parent, const char *path,
@@ -138,6 +159,7 @@ static void prune(struct tree *tree, struct tree_node *node)
 
 		for (struct tree_node *above = parent; above; above = above->parent)
 			above->descendants--;
+		node->hushed = false;
 		set_limited(tree, node, false, FLOOD_NONE);
 		DL_DELETE(parent->children, node);
 		HASH_DELETE(by_path, tree->nodes, node);
@@ -194,7 +216,7 @@ static void dequeue(struct tree *tree, struct tree_node *node)
 }
 
 /* What a listing turns up is part of the same piece of work, so it goes first. */
-static void enqueue_child(struct tree *tree, struct tree_node *child, unsigned hierarchies)
+static void enqueue_child(struct tree *tree, struct tree_node *child, int h)
 {
 	const struct tree_node *parent = child->parent;
 
@@ -202,14 +224,14 @@ static void enqueue_child(struct tree *tree, struct tree_node *child, unsigned h
 		dequeue(tree, child);
 	DL_PREPEND2(tree->queue, child, queue_prev, queue_next);
 	child->ticket = parent->ticket;
-	child->stale |= hierarchies;
+	child->stale |= BIT(h);
 	child->relist |= parent->relist;
 
 	/* One rename can turn up a whole subtree. But a relisting is none of the tenant's doing. */
 	if (parent->relist)
 		child->stale |= parent->stale & BIT(TASKS_WATCH);
 	else
-		charge(tree, tree_tenant_above(child));
+		charge(tree, tree_tenant_above(child), h);
 }
 
 static void list_children(struct tree *tree, struct tree_node *node, int h)
@@ -222,7 +244,7 @@ static void list_children(struct tree *tree, struct tree_node *node, int h)
 	/* Those that we know may be gone. */
 	DL_FOREACH (node->children, child)
 		if (child->cgroup.ids[h])
-			enqueue_child(tree, child, BIT(h));
+			enqueue_child(tree, child, h);
 
 	if (hierarchy_path(&tree->mounts->hierarchies[h], node->path, path) < 0)
 		return;
@@ -239,7 +261,7 @@ static void list_children(struct tree *tree, struct tree_node *node, int h)
 		if (r == -EDQUOT)
 			break;
 		if (r == 0)
-			enqueue_child(tree, child, BIT(h));
+			enqueue_child(tree, child, h);
 	}
 }
 
@@ -280,7 +302,7 @@ static void descend_to_top(struct tree *tree, struct tree_node *node, int h)
 	rest += *rest == '/';
 	snprintf(name, sizeof(name), "%.*s", (int)strcspn(rest, "/"), rest);
 	if (child_of(tree, node, name, &child) == 0)
-		enqueue_child(tree, child, BIT(h));
+		enqueue_child(tree, child, h);
 }
 
 /* Brings a node's id in one hierarchy up to date. Returns whether its children need a look. */
@@ -323,6 +345,8 @@ static void serve(struct tree *tree, struct tree_node *node)
 	struct cgroup_ref before = node->cgroup;
 	unsigned to_list = 0;
 
+	if (node->wants_tasks && (node->stale & BIT(KILLS_WATCH)))
+		watch_file(tree, node, KILLS_WATCH);
 	if (node->wants_tasks &&
 	    ((node->stale & BIT(TASKS_WATCH)) || (node->relist && !node->watches[TASKS_WATCH]))) {
 		tree_watch_tasks(tree, node);
@@ -377,6 +401,20 @@ static void rescan(struct tree *tree)
 	enqueue(tree, tree->top, all_hierarchies(tree), true);
 }
 
+/*
+ * Page cache that fills a container's limit changes its memory.events 100 times a second, which is
+ * no flood. So too much of that costs only these watches; a kill is still read as the tasks go.
+ */
+static void on_memory_event(struct tree *tree, struct tree_node *node)
+{
+	enqueue(tree, node, BIT(TASKS_WATCH), false);
+	if (!exceeds_rate(tree_tenant_above(node), KILLS_WATCH))
+		return;
+	watches_remove(&tree->watches, node->watches[KILLS_WATCH]);
+	node->hushed = true;
+	set_limited(tree, node, node->truncated, node->flood);
+}
+
 static void on_event(void *context, struct watch *from, const char *name)
 {
 	struct tree *tree = context;
@@ -387,9 +425,12 @@ static void on_event(void *context, struct watch *from, const char *name)
 		rescan(tree);
 		/* What was lost may have been news of tasks. */
 		tree->top->stale |= BIT(TASKS_WATCH);
-	} else if (charge(tree, name ? tenant_at(from->node) : tree_tenant_above(from->node))) {
+	} else if (from->index == KILLS_WATCH) {
+		on_memory_event(tree, from->node);
+	} else if (charge(tree, name ? tenant_at(from->node) : tree_tenant_above(from->node),
+			  from->index)) {
 		unwatch(tree, from->node, from->index);
-	} else if (from->index >= TASKS_WATCH) {
+	} else if (from->index == TASKS_WATCH) {
 		enqueue(tree, from->node, BIT(TASKS_WATCH), false);
 	} else if (name && child_of(tree, from->node, name, &child) == 0) {
 		enqueue(tree, child, BIT(from->index), false);
@@ -411,11 +452,12 @@ void tree_retry(struct tree *tree)
 
 	DL_FOREACH_SAFE2 (tree->limited, node, next, limited_next) {
 		bool muted = node->flood == FLOOD_MUTED;
-		/* Wait for some, or a subtree that hovers at its limit would be listed without end.
-		 */
+		/* Wait for some, or one that hovers at its limit would be listed without end. */
 		bool has_room =
 			!node->max_descendants || node->descendants < node->max_descendants / 4 * 3;
 
+		if (TAKE(node->hushed, false))
+			enqueue(tree, node, BIT(TASKS_WATCH) | BIT(KILLS_WATCH), false);
 		if (muted || (node->truncated && has_room))
 			enqueue(tree, node, all_hierarchies(tree), true);
 		set_limited(tree, node, node->truncated && !has_room,
@@ -423,27 +465,24 @@ void tree_retry(struct tree *tree)
 	}
 }
 
+bool tree_hears_of_tasks(const struct tree_node *node)
+{
+	return node->watches[TASKS_WATCH];
+}
+
 bool tree_watch_tasks(struct tree *tree, struct tree_node *node)
 {
 	int h = tree->mounts->of[CONTROLLER_V2];
-	char path[PATH_MAX + sizeof("/cgroup.events")], *end;
 
-	if (node->watches[TASKS_WATCH])
+	if (tree_hears_of_tasks(node))
 		return true;
-	if (h < 0 || !node->cgroup.ids[h] ||
-	    hierarchy_path(&tree->mounts->hierarchies[h], node->path, path) < 0)
+	if (h < 0 || !node->cgroup.ids[h])
 		return false;
 
 	node->wants_tasks = true;
-
-	/* A watch on the directory would hear of these files only while their inodes are cached. */
-	end = strchr(path, '\0');
-	if (tree->mounts->of[CONTROLLER_MEMORY] < 0) {
-		stpcpy(end, "/memory.events");
-		watch(tree, node, KILLS_WATCH, path);
-	}
-	stpcpy(end, "/cgroup.events");
-	return watch(tree, node, TASKS_WATCH, path) >= 0;
+	if (tree->mounts->of[CONTROLLER_MEMORY] < 0)
+		watch_file(tree, node, KILLS_WATCH);
+	return watch_file(tree, node, TASKS_WATCH) >= 0;
 }
 
 struct tree_stats tree_stats(const struct tree *tree)

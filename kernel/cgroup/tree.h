@@ -10,8 +10,8 @@
 /* Below a tenant, nor do those with a longer path. */
 #define TENANT_MAX_PATH_BYTES 1024
 /*
- * Past that, a tenant is flooding. It is then not listened to until tree_retry() lists it anew, and
- * what lies below it waits for all other work.
+ * In any one hierarchy, or of tasks. Past that, a tenant is flooding. It is then not listened to
+ * until tree_retry() lists it anew, and what lies below it waits for all other work.
  */
 #define TENANT_MAX_CHANGES_PER_S 1024
 
@@ -41,6 +41,7 @@ struct tree_node {
 	unsigned depth;
 	struct watch *watches[KILLS_WATCH + 1];
 	bool wants_tasks;
+	bool hushed; /* it has lost its KILLS_WATCH until tree_retry() */
 
 	unsigned stale; /* a bit for each watch to follow up; not 0 while the node is queued */
 	bool relist;
@@ -55,7 +56,7 @@ struct tree_node {
 		FLOOD_MUTED,
 		FLOOD_CATCHING_UP,
 	} flood;
-	unsigned changes;
+	unsigned changes[KILLS_WATCH + 1]; /* by the kind of watch */
 	uint64_t changes_since_ns;
 	struct tree_node *limited_prev, *limited_next;
 
@@ -113,6 +114,9 @@ void tree_retry(struct tree *tree);
 
 /* Asks for tasks_changed() on a node. Only v2 can tell; returns whether it will. */
 bool tree_watch_tasks(struct tree *tree, struct tree_node *node);
+
+/* Whether it still will, at once: below a tenant, a watch can be lost for a while. */
+bool tree_hears_of_tasks(const struct tree_node *node);
 
 /* The tenant that a node lies below, or NULL. */
 struct tree_node *tree_tenant_above(const struct tree_node *node);

@@ -457,6 +457,32 @@ static void test_after_a_tick_that_fails_the_next_runs(void **state)
 	assert_true(next.last_success_ns > good.last_success_ns + SECOND);
 }
 
+static void test_ticks_keep_the_last_usage_where_a_watch_was_lost(void **state)
+{
+#define NESTED WEB "/lxc.payload.nested"
+	make_cgroup("v2" WEB);
+	make_cgroup("v2" NESTED);
+	start();
+	for (int i = 0; i < TENANT_MAX_CHANGES_PER_S; i++) {
+		make_folder("v2" WEB "/flood");
+		assert_ok(rmdir("v2" WEB "/flood"));
+	}
+	kernel_run("v2" NESTED, 0, 900, 900);
+	write_file("v2" NESTED "/cpu.stat", "usage_usec 7\nuser_usec 7\n");
+	write_file("v2" NESTED "/cgroup.events", "populated 0\n");
+	snapshot();
+	tick();
+
+	remove_tree("v2" NESTED);
+	tree_retry(f.monitor->tree);
+	assert_true(monitor_discover(f.monitor, TREE_EVERYTHING, UINT64_MAX));
+	PROTO_SET(&f.request, exited, true);
+
+	const Cgperf__V1__Container *nested = look_at(NESTED);
+	assert_true(nested->exited);
+	assert_int_equal(nested->usage->cpu_ns, 7000);
+}
+
 /* The bytes of a snapshot in protobuf and in Prometheus's text, on a host with those CPUs. */
 static struct text output_with(const char *online)
 {
@@ -517,6 +543,7 @@ int main(void)
 		monitor_test(test_throttling_above_sums_the_ancestors),
 		monitor_test(test_tenants_cannot_choose_ids_or_labels),
 		monitor_test(test_after_a_tick_that_fails_the_next_runs),
+		monitor_test(test_ticks_keep_the_last_usage_where_a_watch_was_lost),
 		monitor_test(test_output_does_not_grow_with_cpus),
 		monitor_test(test_descriptors_watches_and_memory_return_after_churn),
 	};

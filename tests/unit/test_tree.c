@@ -77,6 +77,20 @@ static int setup(void **state)
 	return r;
 }
 
+/* As the kernel has them. */
+static size_t kernel_watches(void)
+{
+	CLEANUP(fclosep)
+	FILE *info = fopen(textf("/proc/self/fdinfo/%d", tree_fd(f.tree)).text, "re");
+	char line[1024];
+	size_t n = 0;
+
+	assert_non_null(info);
+	while (fgets(line, sizeof(line), info))
+		n += skip_prefix(line, "inotify wd:") != NULL;
+	return n;
+}
+
 static int teardown(void **state)
 {
 	tree_free(f.tree);
@@ -410,6 +424,89 @@ static void test_a_tenants_watches_make_way(void **state)
 	assert_int_equal(tree_stats(f.tree).error, -ENOSPC);
 }
 
+static void test_each_hierarchy_has_a_rate_of_its_own(void **state)
+{
+	f.quiet = true;
+	make_folder("v2/big");
+	make_folder("memory/big");
+	start("/");
+	catch_up();
+	make_many("v2/big", TENANT_MAX_CHANGES_PER_S);
+	make_many("memory/big", TENANT_MAX_CHANGES_PER_S);
+	catch_up();
+	assert_null(tree_stats(f.tree).flooding);
+	assert_int_equal(f.live, 2 + TENANT_MAX_CHANGES_PER_S);
+}
+
+/* Only then is there a memory.events. */
+static void start_on_v2(void)
+{
+	mounts_done(&f.mounts);
+	f.mounts = fake_mounts((const char *[CONTROLLER_COUNT]){ "v2" });
+	start("/");
+	catch_up();
+}
+
+static void make_with_files(const char *folder)
+{
+	write_file(textf("%s/cgroup.events", folder).text, "populated 1\n");
+	write_file(textf("%s/memory.events", folder).text, "max 0\n");
+}
+
+/* Page cache that fills a container's limit changes its memory.events 100 times a second. */
+static void test_news_of_memory_is_no_flood(void **state)
+{
+	struct pollfd events = { .events = POLLIN };
+	struct tree_node *child;
+
+	make_with_files("v2/big/a");
+	make_with_files("v2/big/b");
+	start_on_v2();
+	DL_FOREACH (only_child()->children, child)
+		assert_true(tree_watch_tasks(f.tree, child));
+
+	/* In turn, since the kernel merges events that repeat. */
+	for (int i = 0; i < TENANT_MAX_CHANGES_PER_S + 2; i++)
+		write_file(i % 2 ? "v2/big/b/memory.events" : "v2/big/a/memory.events", "max 1\n");
+	assert_changes("!/big/a !/big/b");
+	assert_null(tree_stats(f.tree).flooding);
+
+	make_folder("v2/big/c");
+	write_file("v2/big/a/cgroup.events", "populated 0\n");
+	assert_changes("+/big/c !/big/a");
+
+	write_file("v2/big/a/memory.events", "max 2\n");
+	events.fd = tree_fd(f.tree);
+	assert_int_equal(poll(&events, 1, 0), 0);
+
+	remove_tree("v2/big/b");
+	catch_up();
+	tree_retry(f.tree);
+	assert_changes("!/big/a");
+	write_file("v2/big/a/memory.events", "max 3\n");
+	assert_changes("!/big/a");
+}
+
+/* A plain folder's watch ends with it, unlike a cgroup's. So these are moved away instead. */
+static void test_the_kernel_keeps_no_watch_on_what_is_gone(void **state)
+{
+	make_with_files("v2/a");
+	make_with_files("v2/a/b");
+	start_on_v2();
+	assert_true(tree_watch_tasks(f.tree, only_child()));
+	assert_true(tree_watch_tasks(f.tree, only_child()->children));
+	assert_int_equal(kernel_watches(), 1 + 2 * 3);
+
+	assert_ok(rename("v2/a", "replaced"));
+	make_folder("v2/a");
+	catch_up();
+	assert_int_equal(kernel_watches(), 2);
+
+	assert_ok(rename("v2/a", "removed"));
+	catch_up();
+	assert_int_equal(kernel_watches(), 1);
+}
+
 static void test_thousands_come_and_go(void **state)
 {
 	f.quiet = true;
@@ -452,6 +549,9 @@ int main(void)
 		tree_test(test_a_rename_counts_for_all_that_it_moves),
 		tree_test(test_news_of_tasks_below_a_flood_comes_late),
 		tree_test(test_a_tenants_watches_make_way),
+		tree_test(test_each_hierarchy_has_a_rate_of_its_own),
+		tree_test(test_news_of_memory_is_no_flood),
+		tree_test(test_the_kernel_keeps_no_watch_on_what_is_gone),
 		tree_test(test_thousands_come_and_go),
 	};
 
