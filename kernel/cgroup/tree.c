@@ -53,14 +53,13 @@ struct tree_node *tree_tenant_above(const struct tree_node *node)
 
 static void set_limited(struct tree *tree, struct tree_node *node, bool truncated, enum flood flood)
 {
-	bool was = node->limited_prev, is = truncated || flood || node->hushed;
+	bool was = node->is_limited, is = truncated || flood || node->hushed;
 
-	if (was && !is) {
+	if (was && !is)
 		DL_DELETE2(tree->limited, node, limited_prev, limited_next);
-		node->limited_prev = NULL;
-	}
 	if (is && !was)
 		DL_APPEND2(tree->limited, node, limited_prev, limited_next);
+	node->is_limited = is;
 	node->truncated = truncated;
 	node->flood = flood;
 }

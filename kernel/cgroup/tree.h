@@ -58,6 +58,8 @@ struct tree_node {
 	} flood;
 	unsigned changes[KILLS_WATCH + 1]; /* by the kind of watch */
 	uint64_t changes_since_ns;
+
+	bool is_limited; /* truncated, flooding or hushed, and so in a list of those */
 	struct tree_node *limited_prev, *limited_next;
 
 	UT_hash_handle by_path;
