@@ -103,22 +103,37 @@ static size_t lodgers_of(const struct tree_node *tenant)
  * Room is short for a container. Finds who has to make way: the newest below the tenant that has
  * the most, if that is more than the claimant's own tenant will have.
  */
-static struct place *find_lodger(const struct monitor *monitor, const struct tree_node *claimant,
+static struct place *find_lodger(struct monitor *monitor, const struct tree_node *claimant,
 				 bool for_counters)
 {
 	const struct tree_node *own = tree_tenant_above(claimant);
-	size_t most = own ? lodgers_of(own) + 1 : 0;
-	struct place *place, *found = NULL;
+	size_t needed = own ? lodgers_of(own) + 1 : 0, most = 0;
+	size_t *bound = &monitor->most_lodgers[for_counters];
+	struct place *found = NULL;
 
-	DL_FOREACH2 (monitor->lodgers, place, lodger_next) {
-		size_t n = lodgers_of(tree_tenant_above(place->node));
+	if (*bound <= needed)
+		return NULL;
+	for (struct place *place = monitor->lodgers; place && most < *bound;
+	     place = place->lodger_next) {
+		bool can_give = for_counters ? place->tally != NULL : !place->containers_below;
+		size_t n = can_give ? lodgers_of(tree_tenant_above(place->node)) : 0;
 
-		if (n > most && (for_counters ? place->tally != NULL : !place->containers_below)) {
+		if (n > most) {
 			most = n;
 			found = place;
 		}
 	}
-	return found;
+	*bound = most;
+	return most > needed ? found : NULL;
+}
+
+/* Call it when a lodger has come, or got counters. */
+static void raise_most_lodgers(struct monitor *monitor, const struct place *lodger)
+{
+	size_t n = lodgers_of(tree_tenant_above(lodger->node));
+
+	for (size_t i = 0; i < ARRAY_SIZE(monitor->most_lodgers); i++)
+		monitor->most_lodgers[i] = max_u64(monitor->most_lodgers[i], n);
 }
 
 static bool make_room_in_table(struct monitor *monitor, const struct tree_node *claimant)
@@ -325,6 +340,9 @@ static bool settle(struct monitor *monitor, struct place *place)
 		drop_container(monitor, place, false);
 		refusal = -ENOMEM;
 	}
+
+	if (changed && place->lodger_prev)
+		raise_most_lodgers(monitor, place);
 
 	/* The tree tells when a directory comes or goes; other failures have to be tried again. */
 	if (track_error == -ENXIO || track_error == -ENODEV)

@@ -56,6 +56,8 @@ struct monitor {
 	struct container *host;
 	struct place *refused[2]; /* the second for those below tenants, which hold up no others */
 	struct place *lodgers;	  /* of the containers below tenants, newest first */
+	/* Spares searches: no tenant with room to give has more. [true] is for descriptors. */
+	size_t most_lodgers[2];
 
 	struct cursor *cursors;
 	struct timeline timeline;
