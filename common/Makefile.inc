@@ -8,6 +8,7 @@ common_libcommon_la_SOURCES = \
 	common/folder.h \
 	common/hash.h \
 	common/json.h \
+	common/memstream.c common/memstream.h \
 	common/nearest.c common/nearest.h \
 	common/parse.c common/parse.h \
 	common/prefetch.h \

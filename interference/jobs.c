@@ -7,6 +7,7 @@
 #include <zlib.h>
 
 #include "common/hash.h"
+#include "common/memstream.h"
 #include "common/parse.h"
 #include "common/textfile.h"
 
@@ -170,32 +171,27 @@ static void save_job(const struct job *job, FILE *out)
 
 int jobs_save(const struct jobs *jobs, const char *measure, char **ret)
 {
-	CLEANUP(freep) char *text = NULL;
+	CLEANUP(memstream_done) struct memstream stream = {};
+	FILE *out = memstream_open(&stream);
 	unsigned long checksum = 0;
 	const struct job *job;
-	size_t size;
-	bool failed;
-	FILE *out = open_memstream(&text, &size);
 
 	if (!out)
 		return -ENOMEM;
 
-	/* glibc drops what a stream in memory has no room for, and sets no flag for ferror(). */
-	errno = 0;
 	fprintf(out, MAGIC "%d\nmeasure %s\n", FORMAT_VERSION, measure);
 	if (jobs->cpu_model)
 		fprintf(out, "cpu_model %s\n", jobs->cpu_model);
 	for (enum named_by by = 0; by < N_NAMERS; by++)
 		DL_FOREACH (jobs->by_age[by], job)
 			save_job(job, out);
-	failed = errno == ENOMEM || fflush(out) != 0;
-	for (const char *line = text; line && !failed; line = next_line(line))
-		checksum = add_to_checksum(checksum, line);
-	failed = failed || fprintf(out, "end %lu\n", checksum) < 0;
-	if (fclose(out) != 0 || failed || !text)
+	if (fflush(out) != 0 || ferror(out))
 		return -ENOMEM;
-	*ret = TAKE_PTR(text);
-	return 0;
+
+	for (const char *line = stream.text; line; line = next_line(line))
+		checksum = add_to_checksum(checksum, line);
+	fprintf(out, "end %lu\n", checksum);
+	return memstream_take(&stream, ret);
 }
 
 static bool parse_millionths(const char **cursor, double least, double most, float *ret)

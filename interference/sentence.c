@@ -1,6 +1,7 @@
 /* SPDX-License-Identifier: MIT */
 #include "interference/sentence.h"
 
+#include "common/memstream.h"
 #include "common/parse.h"
 
 /* The rest are only counted. */
@@ -142,9 +143,9 @@ static void put_remedy(FILE *out, const Cgperf__V1__Incident *incident)
 char *sentence_of(const Cgperf__V1__Incident *incident)
 {
 	bool closed = incident->has_state && incident->state == CGPERF__V1__INCIDENT__STATE__CLOSED;
-	char *text = NULL;
-	size_t size;
-	FILE *out = open_memstream(&text, &size);
+	CLEANUP(memstream_done) struct memstream stream = {};
+	FILE *out = memstream_open(&stream);
+	char *text;
 
 	if (!out)
 		return NULL;
@@ -171,7 +172,5 @@ char *sentence_of(const Cgperf__V1__Incident *incident)
 	else
 		put_remedy(out, incident);
 
-	if (ferror(out) | fclose(out))
-		free(TAKE_PTR(text));
-	return text;
+	return memstream_take(&stream, &text) < 0 ? NULL : text;
 }

@@ -4,6 +4,7 @@
 #include <ctype.h>
 
 #include "common/clock.h"
+#include "common/memstream.h"
 #include "proto/frame.h"
 #include "proto/json.h"
 #include "proto/mesos.pb-c.h"
@@ -271,22 +272,19 @@ static int write_all(const Cgperf__V1__Snapshot *snapshot,
 		     int (*write_piece)(const Cgperf__V1__Snapshot *, size_t *, FILE *), char **ret,
 		     size_t *ret_size)
 {
-	CLEANUP(freep) char *data = NULL;
-	size_t size, next = 0;
-	FILE *out = open_memstream(&data, &size);
+	CLEANUP(memstream_done) struct memstream stream = {};
+	FILE *out = memstream_open(&stream);
+	size_t next = 0;
 	int r = 0;
 
 	if (!out)
 		return -ENOMEM;
 	while (r == 0)
 		r = write_piece(snapshot, &next, out);
-	if (ferror(out))
-		r = -ENOMEM;
-	if (fclose(out) != 0 || r < 0 || !data)
+	if (r < 0 || memstream_take(&stream, ret) < 0)
 		return -ENOMEM;
 
-	*ret = TAKE_PTR(data);
-	*ret_size = size;
+	*ret_size = stream.size;
 	return 0;
 }
 

@@ -5,6 +5,7 @@
 
 #include "common/file.h"
 #include "common/folder.h"
+#include "common/memstream.h"
 #include "common/parse.h"
 
 int cpu_mask_next(const struct cpu_mask *mask, int from)
@@ -59,9 +60,9 @@ int cpu_mask_parse(const char *text, struct cpu_mask *ret)
 char *cpu_mask_format(const struct cpu_mask *mask)
 {
 	const char *separator = "";
-	char *text = NULL;
-	size_t size;
-	FILE *out = open_memstream(&text, &size);
+	CLEANUP(memstream_done) struct memstream stream = {};
+	FILE *out = memstream_open(&stream);
+	char *text;
 
 	if (!out)
 		return NULL;
@@ -73,9 +74,7 @@ char *cpu_mask_format(const struct cpu_mask *mask)
 		if (last > first)
 			fprintf(out, "-%d", last);
 	}
-	if (fclose(out) != 0)
-		free(TAKE_PTR(text));
-	return text;
+	return memstream_take(&stream, &text) < 0 ? NULL : text;
 }
 
 static int read_mask(int dir_fd, const char *name, struct cpu_mask *ret)

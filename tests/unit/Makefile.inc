@@ -18,6 +18,7 @@ UNIT_TESTS += \
 	tests/unit/test_json \
 	tests/unit/test_json_parse \
 	tests/unit/test_layout \
+	tests/unit/test_memstream \
 	tests/unit/test_mesos \
 	tests/unit/test_monitor \
 	tests/unit/test_mounts \
@@ -64,6 +65,7 @@ WITH_FAKE_KERNEL = $(WITH_FAKE_CLOCK) \
 tests_unit_test_config_LDFLAGS = $(AM_LDFLAGS) -Wl,--wrap=mounts_discover,--wrap=cpu_mask_read
 tests_unit_test_encoder_LDFLAGS = $(WITH_FAKE_CLOCK)
 tests_unit_test_engine_LDFLAGS = $(WITH_FAKE_KERNEL)
+tests_unit_test_memstream_LDFLAGS = $(AM_LDFLAGS) -Wl,--wrap=realloc
 tests_unit_test_monitor_LDFLAGS = $(WITH_FAKE_KERNEL) \
 	-Wl,--wrap=mounts_discover,--wrap=hotplug_open,--wrap=log_write
 tests_unit_test_tree_LDFLAGS = $(AM_LDFLAGS) -Wl,--wrap=inotify_add_watch,--wrap=read
