@@ -67,7 +67,7 @@ tests_unit_test_encoder_LDFLAGS = $(WITH_FAKE_CLOCK)
 tests_unit_test_engine_LDFLAGS = $(WITH_FAKE_KERNEL)
 tests_unit_test_memstream_LDFLAGS = $(AM_LDFLAGS) -Wl,--wrap=realloc
 tests_unit_test_monitor_LDFLAGS = $(WITH_FAKE_KERNEL) \
-	-Wl,--wrap=mounts_discover,--wrap=hotplug_open,--wrap=log_write
+	-Wl,--wrap=mounts_discover,--wrap=hotplug_open,--wrap=log_write,--wrap=tree_tenant_above
 tests_unit_test_tree_LDFLAGS = $(AM_LDFLAGS) -Wl,--wrap=inotify_add_watch,--wrap=read
 tests_unit_test_usage_LDFLAGS = $(AM_LDFLAGS) -Wl,--wrap=file_read_attribute
 tests_unit_test_names_sources_LDFLAGS = $(AM_LDFLAGS) -Wl,--wrap=document_load

@@ -24,6 +24,7 @@ static struct fixture {
 	struct batch *batch;
 	struct arena arena;
 	struct strv warnings; /* as logged */
+	size_t tenant_lookups;
 } f;
 
 int fake_mounts_discover(struct problem *why, struct mounts *ret) WRAPS(mounts_discover);
@@ -37,6 +38,14 @@ int fake_hotplug_open(void) WRAPS(hotplug_open);
 int fake_hotplug_open(void)
 {
 	return -EAFNOSUPPORT;
+}
+
+struct tree_node *real_tenant_above(const struct tree_node *node) REAL(tree_tenant_above);
+struct tree_node *fake_tenant_above(const struct tree_node *node) WRAPS(tree_tenant_above);
+struct tree_node *fake_tenant_above(const struct tree_node *node)
+{
+	f.tenant_lookups++;
+	return real_tenant_above(node);
 }
 
 PRINTF(4)
@@ -301,6 +310,19 @@ static void test_a_tenants_refusals_hold_up_no_neighbours(void **state)
 	expect_text("runtime", look_at("/default/task")->runtime, "containerd");
 }
 
+static void test_those_without_counters_do_not_each_search_all_others(void **state)
+{
+	f.options.max_descriptors = 6 + 50 * 7;
+	for (int i = 0; i < 400; i++)
+		make_cgroup(textf("v2/lxc/%d/lxc.payload.%d", i % 4, i).text);
+	start();
+	assert_int_equal(status().containers, 404);
+
+	f.tenant_lookups = 0;
+	discover_review(f.monitor);
+	assert_in_range(f.tenant_lookups, 300, 4 * 404);
+}
+
 static void test_a_warning_that_comes_and_goes_is_seldom_logged(void **state)
 {
 	f.options.max_descriptors = 6;
@@ -537,6 +559,7 @@ int main(void)
 		monitor_test(test_a_tenant_at_its_quotas_and_past_them),
 		monitor_test(test_each_container_of_containerds_is_a_tenant),
 		monitor_test(test_a_tenants_refusals_hold_up_no_neighbours),
+		monitor_test(test_those_without_counters_do_not_each_search_all_others),
 		monitor_test(test_a_warning_that_comes_and_goes_is_seldom_logged),
 		monitor_test(test_a_name_that_is_used_again_starts_over),
 		monitor_test(test_the_last_record_has_the_kill_and_no_gauges),
