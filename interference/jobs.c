@@ -194,6 +194,26 @@ int jobs_save(const struct jobs *jobs, const char *measure, char **ret)
 	return memstream_take(&stream, ret);
 }
 
+bool jobs_would_drop(const char *older, const char *newer, unsigned long *ret_tag)
+{
+	static const char *const keys[] = { "\nmeasure ", "\ncpu_model " };
+	unsigned long tag = 0;
+	bool differs = false;
+
+	for (size_t i = 0; i < ARRAY_SIZE(keys); i++) {
+		const char *was = strstr(older, keys[i]), *is = strstr(newer, keys[i]);
+		size_t n;
+
+		if (!was)
+			continue;
+		n = 1 + strcspn(was + 1, "\r\n");
+		differs |= is && (strncasecmp(was, is, n) != 0 || is[n] != '\n');
+		tag = add_to_checksum(tag, was + 1);
+	}
+	*ret_tag = tag;
+	return differs && strstr(older, "\njob ");
+}
+
 static bool parse_millionths(const char **cursor, double least, double most, float *ret)
 {
 	bool negative = **cursor == '-';

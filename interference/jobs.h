@@ -40,3 +40,9 @@ MUST_CHECK int jobs_learn(struct jobs *jobs, const char *name, enum harm harm,
 MUST_CHECK int jobs_save(const struct jobs *jobs, const char *measure, char **ret);
 MUST_CHECK int jobs_load(struct jobs *jobs, const char *measure, const char *text, size_t size,
 			 struct problem *why);
+
+/*
+ * Of two sound texts, whether the newer is for other events or another CPU model, and so lacks the
+ * older's norms of efficiency. The tag is the same for all texts with the older's events and model.
+ */
+bool jobs_would_drop(const char *older, const char *newer, unsigned long *ret_tag);

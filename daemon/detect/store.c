@@ -7,6 +7,7 @@
 #include "common/clock.h"
 #include "daemon/detect/disk.h"
 #include "daemon/detect/warning.h"
+#include "interference/jobs.h"
 
 #define NORMS "norms"
 #define SET_ASIDE NORMS ".damaged"
@@ -97,14 +98,34 @@ static bool look(struct visit *visit, int dir_fd)
 	return false;
 }
 
-static int save(const struct visit *visit, int dir_fd)
+static int keep_what_would_be_dropped(struct visit *visit, int dir_fd)
+{
+	char name[NAME_MAX + 1];
+	unsigned long tag;
+	int r;
+
+	if (!visit->stored.text || !jobs_would_drop(visit->stored.text, visit->to_save, &tag))
+		return 0;
+	snprintf(name, sizeof(name), NORMS ".%08lx", tag);
+	r = disk_replace(dir_fd, name, visit->stored.text);
+	if (r == 0)
+		problem_format(&visit->damage,
+			       "%s/" NORMS
+			       " was for other events or another CPU model, so efficiency "
+			       "is learned anew; the old file is kept as %s",
+			       visit->folder, name);
+	return r;
+}
+
+static int save(struct visit *visit, int dir_fd)
 {
 	/* With nothing to save yet, find out now whether that will work. */
 	if (!visit->to_save)
 		return faccessat(dir_fd, ".", W_OK, AT_EACCESS) < 0 ? last_error() : 0;
 	if (visit->stored.text && streq(visit->stored.text, visit->to_save))
 		return 0;
-	return disk_replace(dir_fd, NORMS, visit->to_save);
+	return keep_what_would_be_dropped(visit, dir_fd) ?:
+		       disk_replace(dir_fd, NORMS, visit->to_save);
 }
 
 static void run_visit(void *context)

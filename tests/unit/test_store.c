@@ -295,6 +295,29 @@ static void test_damaged_norms_are_set_aside(void **state)
 	}
 }
 
+static void test_norms_of_other_events_are_kept(void **state)
+{
+	struct detector_options options = { "cpu-clock", "page-faults" };
+	struct text old = norms_of("web");
+	const char *name;
+
+	write_file(NORMS, old.text);
+	RUN run = start();
+
+	detector_free(run.detector);
+	assert_ok(detector_new(&options, &run.detector));
+	learn(&run, "web");
+	visit(&run);
+
+	expect_contains(read_text(NORMS).text, "job 0 0 0 10400");
+	name = strstr(run.store.damage.text, "kept as ");
+	assert_non_null(name);
+	expect_text("kept", read_text(textf("state/%s", name + strlen("kept as ")).text).text,
+		    old.text);
+	visit(&run);
+	assert_int_equal(n_warnings, 1);
+}
+
 static void test_damage_that_cannot_be_set_aside_is_not_overwritten(void **state)
 {
 	write_file(NORMS, "damaged");
@@ -426,6 +449,7 @@ int main(void)
 		scratch_test(test_norms_outlive_the_daemon),
 		scratch_test(test_a_disk_that_fails_at_any_step_loses_nothing),
 		scratch_test(test_damaged_norms_are_set_aside),
+		scratch_test(test_norms_of_other_events_are_kept),
 		scratch_test(test_damage_that_cannot_be_set_aside_is_not_overwritten),
 		scratch_test(test_a_later_versions_norms_are_left_alone),
 		scratch_test(test_norms_that_could_not_be_read_are_loaded_once_they_can),
