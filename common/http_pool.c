@@ -53,7 +53,7 @@ struct pool {
 	struct event *on_knock, *on_admission;
 	struct bufferevent *newcomer;
 	uint64_t last_serial;
-	bool cannot_accept;
+	uint64_t warned_ns; /* that it cannot accept */
 
 	pool_handler *handler;
 	void *context;
@@ -270,14 +270,13 @@ static void on_admission(evutil_socket_t fd, short what, void *context)
 		admit(pool, stream);
 		bufferevent_decref(stream);
 	} else {
-		if (!pool->cannot_accept)
+		if (log_is_due(&pool->warned_ns))
 			log_warning(
 				"http",
 				"cannot accept an HTTP client; raise LimitNOFILE= or ulimit -n");
 		evconnlistener_disable(pool->listener);
 		make_way(pool);
 	}
-	pool->cannot_accept = !stream;
 	event_add(pool->on_knock, NULL);
 }
 

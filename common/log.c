@@ -14,6 +14,16 @@ void log_set_level(int level)
 	log_level = level;
 }
 
+bool log_is_due(uint64_t *last_ns)
+{
+	uint64_t now_ns = monotonic_ns();
+
+	if (*last_ns && now_ns - *last_ns < LOG_AGAIN_NS)
+		return false;
+	*last_ns = now_ns;
+	return true;
+}
+
 /* A child of a service inherits the variable, but may have had its output redirected. */
 static bool stderr_is_journal(void)
 {

@@ -7,7 +7,10 @@
 /* systemd starts the daemon again after any other status, so this is not for a passing lack. */
 static int status_for_settings(int error)
 {
-	return error == -ENOMEM || error == -EMFILE || error == -ENFILE ? EXIT_FAILURE : EXIT_USAGE;
+	bool may_pass =
+		error == -ENOMEM || error == -EMFILE || error == -ENFILE || error == -EAGAIN;
+
+	return may_pass ? EXIT_FAILURE : EXIT_USAGE;
 }
 
 int main(int argc, char **argv)
@@ -43,9 +46,10 @@ int main(int argc, char **argv)
 	}
 
 	log_set_level(config.log_level);
-	if (service_run(&line, &config, &why) < 0) {
+	r = service_run(&line, &config, &why);
+	if (r < 0) {
 		log_error("service", "%s", why.text);
-		return EXIT_FAILURE;
+		return r == -ENOTRECOVERABLE ? EXIT_USAGE : EXIT_FAILURE;
 	}
 	return EXIT_SUCCESS;
 }

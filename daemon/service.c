@@ -14,8 +14,11 @@
 #include "daemon/serve/listener.h"
 #include "daemon/serve/server.h"
 
-/* Descriptors that counters must leave: for clients, and for the loop and the files being read. */
-#define RESERVED_DESCRIPTORS (MAX_CLIENTS + HTTP_MAX_CLIENTS + 64)
+/* Descriptors for the loop and the files being read, which clients must leave. */
+#define OWN_DESCRIPTORS 64
+/* What counters must leave, unless that is over half of all. */
+#define RESERVED_DESCRIPTORS (MAX_CLIENTS + HTTP_MAX_CLIENTS + OWN_DESCRIPTORS)
+#define MIN_CLIENTS 4
 /* libbpf would take a lack of these for a kernel that lacks features. */
 #define DESCRIPTORS_TO_START 32
 /* For one client, a container's folders and files, and the next. */
@@ -53,13 +56,22 @@ static void service_done(struct service *service)
 	config_done(&service->reloaded);
 }
 
-static void name_what_needs_a_restart(const struct config *running, const struct config *wanted)
+/* The text is empty if nothing does. */
+static struct problem what_needs_a_restart(const struct config *running,
+					   const struct config *wanted)
 {
+	struct problem names = {};
+	size_t n = 0;
+
 	for (size_t i = 0; i < n_settings; i++)
 		if (!(settings[i].traits & SETTING_RELOADS) &&
 		    !strv_equal(&running->given[i], &wanted->given[i]))
-			log_warning("config", "%s has changed, which needs a restart",
-				    settings[i].name);
+			problem_format(&names, "%s%s%s", names.text, n++ ? ", " : "",
+				       settings[i].name);
+	if (n > 0)
+		problem_format(&names, "%s %s changed, which needs a restart", names.text,
+			       n > 1 ? "have" : "has");
+	return names;
 }
 
 static struct detection_options detection_options_of(const struct config *config)
@@ -86,24 +98,29 @@ static int reload(struct service *service, struct problem *why)
 	if (service->detection)
 		detection_reconfigure(service->detection, &detection);
 	log_set_level(config.log_level);
-	name_what_needs_a_restart(service->config, &config);
 	SWAP(service->reloaded, config);
 	return 0;
 }
 
 static void on_reload(evutil_socket_t signal, short what, void *context)
 {
-	struct problem why;
+	struct service *service = context;
+	struct problem why, notice;
 
 	sd_notifyf(false, "RELOADING=1\nMONOTONIC_USEC=%ju",
 		   (uintmax_t)(monotonic_ns() / NS_PER_US));
-	if (reload(context, &why) < 0) {
-		log_error("config", "not reloaded, so the old settings stand: %s", why.text);
+	if (reload(service, &why) < 0) {
+		problem_format(&notice, "not reloaded, so the old settings stand: %s", why.text);
+		log_error("config", "%s", notice.text);
 		sd_notify(false, "READY=1\nSTATUS=The last reload failed; the old settings stand");
 	} else {
+		notice = what_needs_a_restart(service->config, &service->reloaded);
+		if (notice.text[0])
+			log_warning("config", "%s", notice.text);
 		log_info("config", "reloaded");
 		sd_notify(false, "READY=1\nSTATUS=Serving");
 	}
+	status_set_notice(service->monitor, &notice);
 }
 
 static void on_stop(evutil_socket_t signal, short what, void *context)
@@ -172,7 +189,7 @@ static int check_chosen_events(const struct service *service, struct problem *wh
 
 		if ((is_cost || streq(event->event, config->work)) && event->has_missing &&
 		    event->missing == MISSING(NOT_SUPPORTED))
-			return problem_set(why, -EINVAL,
+			return problem_set(why, -ENOTRECOVERABLE,
 					   "%s = %s cannot be counted on this host; choose another "
 					   "event, or leave cost and work out",
 					   is_cost ? "cost" : "work", event->event);
@@ -191,10 +208,24 @@ static int start_detection(struct service *service, struct problem *why)
 	return r;
 }
 
+static size_t max_clients_for(const struct config *config, uint64_t reserved)
+{
+	uint64_t room = excess(reserved, OWN_DESCRIPTORS + config->serves_http * HTTP_MAX_CLIENTS);
+	size_t n = min_u64(max_u64(room, MIN_CLIENTS), MAX_CLIENTS);
+
+	if (n < MAX_CLIENTS)
+		log_warning(
+			"clients",
+			"there is room for only %zu clients; raise LimitNOFILE= or ulimit -n to %d",
+			n, 2 * RESERVED_DESCRIPTORS);
+	return n;
+}
+
 static int start(struct service *service, struct problem *why)
 {
 	const struct config *config = service->config;
 	uint64_t limit = descriptors_raise_limit();
+	uint64_t reserved = min_u64(RESERVED_DESCRIPTORS, limit / 2);
 	struct monitor_options options = {
 		.root = config->root,
 		.host_root = config->host_root,
@@ -204,7 +235,7 @@ static int start(struct service *service, struct problem *why)
 		.cpus = config->all_cpus ? NULL : &config->cpus,
 		.engine = config->engine,
 		.interval_ns = config->interval_ns,
-		.max_descriptors = limit - min_u64(RESERVED_DESCRIPTORS, limit / 2),
+		.max_descriptors = limit - reserved,
 	};
 	int r;
 
@@ -235,8 +266,8 @@ static int start(struct service *service, struct problem *why)
 	r = privileges_drop(can_count, service->monitor);
 	if (r < 0)
 		return problem_set(why, r, "cannot drop capabilities: %s", strerror(-r));
-	r = server_new(service->base, service->listener.fd, service->monitor, service->detection,
-		       &service->server);
+	r = server_new(service->base, service->listener.fd, max_clients_for(config, reserved),
+		       service->monitor, service->detection, &service->server);
 	return r < 0 ? problem_set(why, r, "out of memory") : 0;
 }
 

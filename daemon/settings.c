@@ -112,7 +112,7 @@ static int parse_root(char *value, struct config *config, struct problem *why)
 		r = mounts_discover(why, &mounts);
 		if (r == 0 && !mounts_show(&mounts, value))
 			r = problem_set(
-				why, -EINVAL,
+				why, -EAGAIN,
 				"there is no cgroup %s; create it first, or name one above it",
 				value);
 	}

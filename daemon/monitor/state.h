@@ -81,6 +81,7 @@ struct monitor {
 		struct cpu_mark {
 			uint64_t at_ns, cpu_ns;
 		} older, newer; /* of the daemon's own CPU time */
+		struct problem notice;
 		struct strv warnings;
 		struct strv logged; /* those of late, whether or not they still stand */
 		uint64_t logged_since_ns;

@@ -12,7 +12,6 @@
 /* How long something that happened once stays among the warnings. */
 #define MISHAP_SHOWN_NS (600 * NS_PER_S)
 /* How often a warning that comes and goes may be logged. */
-#define LOG_AGAIN_NS (600 * NS_PER_S)
 
 /* Warnings are logged when their text is new, so they hold no number that keeps changing. */
 
@@ -139,9 +138,18 @@ static int warn_of_engine(const struct monitor *monitor, struct strv *warnings)
 			      "some CPU's counters cannot be read, so counts are partial: %s",
 			      strerror(-monitor->health.tick_error));
 	if (r == 0 && is_recent(&monitor->health.missed_births))
-		r = strv_add(warnings, "cgroups were made faster than the BPF map could take them; "
-				       "some containers are counted from since_ns, not from birth");
+		r = strv_add(warnings,
+			     "cgroups were made faster than the BPF map, or their tenant's "
+			     "share of it, could take them; any that are containers are "
+			     "counted from since_ns, not from birth");
 	return r;
+}
+
+static int add_escaped(struct strv *warnings, const char *raw)
+{
+	CLEANUP(freep) char *text = escape(raw);
+
+	return text ? strv_add(warnings, text) : -ENOMEM;
 }
 
 static int list_warnings(const struct monitor *monitor, struct strv *ret)
@@ -155,11 +163,8 @@ static int list_warnings(const struct monitor *monitor, struct strv *ret)
 	for (size_t i = 0; r == 0 && i < ARRAY_SIZE(sources); i++)
 		r = sources[i](monitor, &raw);
 
-	for (size_t i = 0; r == 0 && i < raw.n; i++) {
-		CLEANUP(freep) char *text = escape(raw.items[i]);
-
-		r = text ? strv_add(ret, text) : -ENOMEM;
-	}
+	for (size_t i = 0; r == 0 && i < raw.n; i++)
+		r = add_escaped(ret, raw.items[i]);
 	return r;
 }
 
@@ -191,14 +196,19 @@ static int refresh_warnings(struct monitor *monitor)
 	if (r < 0)
 		return r;
 
-	if (now_ns - health->logged_since_ns >= LOG_AGAIN_NS) {
+	if (log_is_due(&health->logged_since_ns))
 		strv_done(&health->logged);
-		health->logged_since_ns = now_ns;
-	}
 	for (size_t i = 0; i < warnings.n; i++)
 		r = log_if_new(health, warnings.items[i]) ?: r;
+	if (health->notice.text[0])
+		r = add_escaped(&warnings, health->notice.text) ?: r;
 	SWAP(health->warnings, warnings);
 	return r;
+}
+
+void status_set_notice(struct monitor *monitor, const struct problem *notice)
+{
+	monitor->health.notice = *notice;
 }
 
 void status_watch(struct monitor *monitor)

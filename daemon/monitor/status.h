@@ -14,3 +14,6 @@ MUST_CHECK int status_fill(struct monitor *monitor, struct arena *arena,
 
 /* Notes what has gone wrong since the last call, and logs what is new. */
 void status_watch(struct monitor *monitor);
+
+/* Shows a warning that the caller has logged, until the next call. An empty one shows nothing. */
+void status_set_notice(struct monitor *monitor, const struct problem *notice);

@@ -12,7 +12,7 @@
 struct acceptor {
 	struct event *on_knock, *on_resume;
 	struct acceptor_callbacks callbacks;
-	bool is_failing;
+	uint64_t warned_ns; /* that it cannot accept */
 };
 
 /* The socket stays readable, so without a pause the loop would spin. */
@@ -20,7 +20,7 @@ static void pause_after_failure(struct acceptor *acceptor)
 {
 	struct timeval pause = timeval_of(PAUSE_NS);
 
-	if (!TAKE(acceptor->is_failing, true))
+	if (log_is_due(&acceptor->warned_ns))
 		log_warning("clients",
 			    "cannot accept a client: %m; raise LimitNOFILE= or ulimit -n");
 	acceptor->callbacks.make_way(acceptor->callbacks.context);
@@ -40,7 +40,6 @@ static void on_knock(evutil_socket_t listen_fd, short what, void *context)
 			pause_after_failure(acceptor);
 		if (fd < 0)
 			return;
-		acceptor->is_failing = false;
 		acceptor->callbacks.accepted(fd, acceptor->callbacks.context);
 	}
 }

@@ -58,7 +58,7 @@ struct server {
 	struct event *on_turn;
 	struct monitor *monitor;
 	struct detection *detection; /* or NULL */
-	size_t n_clients, n_subscriptions;
+	size_t n_clients, max_clients, n_subscriptions;
 	uint64_t last_serial;
 	size_t load_bytes[LOAD_COUNT]; /* the sums of the clients' */
 
@@ -406,7 +406,7 @@ static void on_accept(int fd, void *context)
 		return;
 	}
 
-	if (server->n_clients == MAX_CLIENTS)
+	if (server->n_clients == server->max_clients)
 		make_way(server);
 	DL_APPEND(server->clients, client);
 	server->n_clients++;
@@ -414,7 +414,7 @@ static void on_accept(int fd, void *context)
 
 DEFINE_CLEANUP(struct server *, server_free)
 
-int server_new(struct event_base *base, int listen_fd, struct monitor *monitor,
+int server_new(struct event_base *base, int listen_fd, size_t max_clients, struct monitor *monitor,
 	       struct detection *detection, struct server **ret)
 {
 	CLEANUP(server_freep) struct server *server = malloc(sizeof(*server));
@@ -423,6 +423,7 @@ int server_new(struct event_base *base, int listen_fd, struct monitor *monitor,
 		return -ENOMEM;
 	*server = (struct server){
 		.base = base,
+		.max_clients = max_clients,
 		.monitor = monitor,
 		.detection = detection,
 		.on_turn = evtimer_new(base, on_turn, server),

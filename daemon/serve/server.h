@@ -12,8 +12,9 @@ struct server;
  * Borrows the listening descriptor, the monitor and the detection, which may be NULL.
  * Returns 0 or -ENOMEM.
  */
-MUST_CHECK int server_new(struct event_base *base, int listen_fd, struct monitor *monitor,
-			  struct detection *detection, struct server **ret);
+MUST_CHECK int server_new(struct event_base *base, int listen_fd, size_t max_clients,
+			  struct monitor *monitor, struct detection *detection,
+			  struct server **ret);
 void server_free(struct server *server);
 
 /* Once the loop has ended: gives those who follow incidents their last words, if they read soon. */

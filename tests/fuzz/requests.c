@@ -153,7 +153,8 @@ void fuzz_set_up(void)
 		       http_address_parse("0", &why, &address) == 0 &&
 		       http_new(base, &address, monitor, NULL, &why, &http) == 0,
 	       "%s", why.text);
-	assert_ok(server_new(base, open_socket("socket", true), monitor, NULL, &server));
+	assert_ok(
+		server_new(base, open_socket("socket", true), MAX_CLIENTS, monitor, NULL, &server));
 	assert_ok(atexit(tear_down));
 	expect_containers();
 }

@@ -107,6 +107,19 @@ def test_a_client_amid_a_crowd_is_heard(web, cleanup, connect, pb):
     assert "cannot accept" not in web.daemon.log()
 
 
+def test_clients_leave_descriptors_for_cgroups(start, cgroups, cleanup):
+    cgroups.make_everywhere("web")
+    web = Web(lambda *arguments: start(*arguments, wrapper=["prlimit", "--nofile=256"]))
+    alone = web.daemon.one(cgroups.path("web"))["usage"]
+    for address in web.daemon.socket, web.address:
+        for _ in range(300):
+            dial(cleanup, address)
+    web.get("/healthz")
+    assert web.daemon.one(cgroups.path("web"))["usage"].keys() == alone.keys() >= {"cpu_ns"}
+    assert "room for only 32 clients" in web.daemon.log()
+    assert "cannot accept" not in web.daemon.log()
+
+
 def test_a_newcomer_has_time_to_ask_while_all_others_follow(web, connect, pb):
     for _ in range(256):
         connect(web.daemon).send(pb.Request(incidents={"follow": True})).receive()

@@ -258,7 +258,7 @@ def test_a_chosen_event_that_is_not_counted_stops_the_start(start, folder, cgrou
     def refusal(*arguments):
         result = run("cgperfd", "--config", os.devnull, "--socket", folder / "other", "--root",
                      cgroups.root, "--state-dir", folder / "state", *arguments)
-        assert result.returncode != 0
+        assert result.returncode == 2
         return result.stderr
 
     assert "cost = cpu-clock is not counted" in refusal("--cost", "cpu-clock")

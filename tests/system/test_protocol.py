@@ -211,6 +211,7 @@ def test_running_out_of_descriptors_neither_spins_nor_stops_the_serving(daemon, 
     assert waiting.status().containers == 4
     *_, last = [connect(daemon) for _ in range(12)]
     assert last.status().containers == 4
+    assert daemon.log().count("cannot accept") == 1
     resource.prlimit(daemon.process.pid, resource.RLIMIT_NOFILE, (hard, hard))
 
 

@@ -29,7 +29,6 @@ def fails_to_start(folder, cgroups, *arguments, **options):
     ("events = cycles:period=1000", ["sampling"]),
     ("events = " + ",".join(f"r{i:x}" for i in range(33)), ["limit is 32"]),
     ("engine = fast", ["auto, bpf or perf"]),
-    ("root = /no/such/cgroup", ["create it first"]),
     ("match = jobs/*", ["start with a slash"]),
     ("cpus = 8000", ["online"]),
     ("intervall = 1s", ['did you mean "interval"']),
@@ -44,6 +43,28 @@ def test_a_wrong_value_stops_the_start_and_the_check_alike(folder, cgroups, line
     assert (status, log) == (2, check.stderr) and check.returncode == 2
     assert all(word in log for word in [f"{config}:3: ", *words])
     assert not (folder / "sock").exists()
+
+
+def test_a_root_that_is_not_there_yet_is_worth_another_start(folder, cgroups):
+    status, log = fails_to_start(folder, cgroups, "--root", cgroups.path("late"))
+    assert status == 1 and "create it first" in log
+
+
+def test_status_tells_of_settings_that_are_not_in_force(start, folder):
+    config = folder / "conf"
+    config.write_text("")
+    daemon = start("--config", config)
+    usual = daemon.status().get("warnings", [])
+    for text, notice in [("intervall = 1s", "not reloaded, so the old settings stand"),
+                         ("events = cpu-clock\nengine = perf", "events, engine have changed")]:
+        config.write_text(text)
+        assert daemon.reload().count(notice) == 1
+        *others, last = daemon.status()["warnings"]
+        assert others == usual and last.startswith(notice) and daemon.log().count(notice) == 1
+
+    config.write_text("")
+    daemon.reload()
+    assert daemon.status().get("warnings", []) == usual
 
 
 @pytest.mark.parametrize("arguments, words", [
