@@ -13,7 +13,7 @@ def start_prometheus(folder, cleanup, target, period="1s", events=None):
     for copy in rules:
         text = (SOURCE / "contrib/prometheus" / copy.name).read_text()
         for usual, other in (events or {}).items():
-            text = re.sub(f'(?<=["|]){usual}(?=["|])', other, text)
+            text = re.sub(f'(?<=["|)]){usual}(?=["|])', other, text)
         copy.write_text(text)
     (folder / "prometheus.yml").write_text(json.dumps({
         "global": {"scrape_interval": period, "evaluation_interval": period},

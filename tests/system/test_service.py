@@ -263,5 +263,6 @@ def test_it_writes_to_no_cgroup(start, cgroups, workload, folder):
 
     calls = trace.read_text().splitlines()
     assert any("cpu.stat" in call for call in calls) and str(BUILD) in calls[0]
-    assert not [call for call in calls if "O_WRONLY" in call or "O_RDWR" in call]
+    assert not [call for call in calls if re.search("O_WRONLY|O_RDWR", call)
+                and ".gcda" not in call]  # a build for coverage writes those
     assert not [call for call in calls if call.startswith(("mkdir", "rmdir")) and "/sys/" in call]
