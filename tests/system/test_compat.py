@@ -223,13 +223,16 @@ def test_stored_state_of_every_version_loads_whole():
 
 
 def test_a_daemon_keeps_what_an_earlier_one_stored(start, folder):
-    """Those of efficiency go with the CPU model, which is not this host's."""
+    """Those of efficiency go with the CPU model, which is not this host's, so they stay aside."""
     _, norms = STATE
     (folder / "state").mkdir()
     for _, path in states():
         shutil.copy(path, folder / "state/norms")
         daemon = start()
         daemon.stop()
-        assert os.listdir(daemon.state) == ["norms"] and "/norms" not in daemon.log()
+        (kept,) = daemon.state.glob("norms.*")
+        assert kept.read_bytes() == path.read_bytes() and f"kept as {kept.name}" in daemon.log()
+        assert daemon.log().count("/norms") == 1
+        kept.unlink()
         kept = describe("loaded-state", daemon.state / "norms", *norms)[1:]
         assert [line.split(";")[1] for line in kept] == [n.split(";")[1] for n in norms.values()]
