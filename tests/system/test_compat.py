@@ -76,6 +76,7 @@ def test_settings():
     check("settings", describe("settings"))
 
 
+@pytest.mark.plain
 def test_symbols():
     library = BUILD / "client/lib/.libs/libcgperf.so"
     if not library.exists():
