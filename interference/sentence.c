@@ -34,17 +34,21 @@ const char *sentence_name(const char *name, const char *id)
  * Tenants choose names. As one word of ASCII, none can pass for another or for part of the
  * sentence. A name's own '%' is escaped already, so this too can be undone.
  */
-static void put_name(FILE *out, const char *name, const char *id)
+static void put_word(FILE *out, const char *word)
 {
-	if (!(name && *name) && !(id && *id)) {
-		fputs(sentence_name(name, id), out);
-		return;
-	}
-	for (const uint8_t *byte = (const uint8_t *)sentence_name(name, id); *byte; byte++)
+	for (const uint8_t *byte = (const uint8_t *)word; *byte; byte++)
 		if (*byte > ' ' && *byte <= '~')
 			fputc(*byte, out);
 		else
 			fprintf(out, "%%%02X", *byte);
+}
+
+static void put_name(FILE *out, const char *name, const char *id)
+{
+	if ((name && *name) || (id && *id))
+		put_word(out, sentence_name(name, id));
+	else
+		fputs(sentence_name(name, id), out);
 }
 
 static const struct cause *cause_of(const Cgperf__V1__Incident *incident)
@@ -94,8 +98,9 @@ static void put_evidence(FILE *out, const Cgperf__V1__Incident *incident)
 		return;
 	}
 
-	fprintf(out, " (%s ",
-		streq(evidence->measure, "cycles/instructions") ? "CPI" : evidence->measure);
+	fputs(" (", out);
+	put_word(out, streq(evidence->measure, "cycles/instructions") ? "CPI" : evidence->measure);
+	fputc(' ', out);
 	put_measure(out, evidence->observed);
 	if (evidence->has_norm) {
 		fputs(", usually ", out);

@@ -43,6 +43,9 @@ static void test_no_name_can_pass_for_another_or_for_advice(void **state)
 			"'cgroup':'/a  b%25'},{'id':'c d'}]",
 			"w%D0%B5b%201 is slower than usual because of x.%20Cap%C2%A0db; also "
 			"suspected: c%20d. Cap the CPU of /a%20%20b%25, or move one of the two.");
+	expect_sentence("'evidence':{'measure':'a) b\\u001b','observed':2},'cause':'OWN_LOAD'",
+			"a container is slower than usual (a)%20b%1B 2) because of its own load. "
+			"Give it more CPUs or replicas.");
 }
 
 static void test_an_end_asks_for_nothing_and_a_stop_is_no_end(void **state)
