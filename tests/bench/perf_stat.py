@@ -50,7 +50,9 @@ class PerfStat(contextlib.AbstractContextManager):
 
     def counts(self, event):
         """The count and the container's id, from each of a software event's lines so far."""
-        return re.findall(rf"([^,\n]+),,{event},[^,]+/(\w+),", self.output.read_text())
+        # Unanchored, this would take a good part of an interval.
+        return re.findall(rf"^(?:[ \d.]+,)?([^,\n]+),,{event},[^,]+/(\w+),",
+                          self.output.read_text(), re.MULTILINE)
 
     def intervals(self):
         return len(self.counts("page-faults")) / self.n_containers
