@@ -9,15 +9,31 @@
 #include "tests/fuzz/fuzz.h"
 
 #define POD_UID "0a1b2c3d-4e5f-6071-8293-a4b5c6d7e8f9"
+#define PODMAN_FOLDER "var/lib/containers/storage/overlay-containers"
+#define EXECUTORS "mesos/slaves/s/frameworks/f/executors"
 
-static struct recognition in_pod;
-static int links_fd;
+static struct recognition in_pod, in_podman, in_mesos;
+static int links_fd, executors_fd;
+
+static int open_new_folder(const char *name)
+{
+	make_folder(fuzz_path(name).text);
+	return open(fuzz_path(name).text, O_PATH | O_CLOEXEC);
+}
 
 void fuzz_set_up(void)
 {
 	assert_true(layout_recognise("/kubepods/pod" POD_UID "/" ID, NULL, &in_pod));
-	make_folder(fuzz_path("var/log/containers").text);
-	links_fd = open(fuzz_path("var/log/containers").text, O_PATH | O_CLOEXEC);
+	links_fd = open_new_folder("var/log/containers");
+
+	assert_true(layout_recognise("/libpod_parent/libpod-" ID, NULL, &in_podman));
+	make_folder(fuzz_path(PODMAN_FOLDER).text);
+	assert_ok(symlink(fuzz_file((struct input){ (char[]){ "" } }),
+			  fuzz_path(PODMAN_FOLDER "/containers.json").text));
+
+	assert_true(layout_recognise("/mesos/" POD_UID, NULL, &in_mesos));
+	executors_fd = open_new_folder(EXECUTORS);
+	make_folder(fuzz_path(EXECUTORS "/e/runs/" POD_UID).text);
 }
 
 static void expect_printable_names(const struct names *names)
@@ -85,21 +101,51 @@ static void check_replica(struct input input)
 	check_draft(&draft, false);
 }
 
-static void check_log_link(struct input input)
+/* Returns NULL if no file names it. */
+static struct names *search_for(const struct recognition *container)
 {
 	struct text host = fuzz_path("");
 	struct lookup lookup;
 
+	assert_true(lookup_init(&lookup, container));
+	sources_search(&(struct source_roots){ host.text, "mesos" }, &lookup);
+	expect_printable_names(lookup.found);
+	return lookup.found;
+}
+
+static void check_log_link(struct input input)
+{
+	CLEANUP(freep) struct names *names = NULL;
+
 	if (strchr(input.text, '/') ||
 	    symlinkat("/pods/shop_web_" POD_UID "/web/0.log", links_fd, input.text) < 0)
 		return;
-	assert_true(lookup_init(&lookup, &in_pod));
-	sources_search(&(struct source_roots){ host.text }, &lookup);
+	names = search_for(&in_pod);
 	assert_ok(unlinkat(links_fd, input.text, 0));
+	assert_true(!names || strstr(input.text, textf("-%.6s", ID).text));
+}
 
-	assert_true(!lookup.found || strstr(input.text, textf("-%.6s", ID).text));
-	expect_printable_names(lookup.found);
-	free(lookup.found);
+static void check_podman_list(struct input input)
+{
+	CLEANUP(freep) struct names *names = NULL;
+
+	fuzz_file(input);
+	names = search_for(&in_podman);
+
+	/* JSON can spell the id with escapes. */
+	assert_true(!names || strstr(input.text, ID) || strstr(input.text, "\\u"));
+}
+
+/* As the name of an executor's folder. */
+static void check_sandbox(struct input input)
+{
+	CLEANUP(freep) struct names *names = NULL;
+
+	if (strchr(input.text, '/') || renameat(executors_fd, "e", executors_fd, input.text) < 0)
+		return;
+	names = search_for(&in_mesos);
+	assert_ok(renameat(executors_fd, input.text, executors_fd, "e"));
+	assert_true(!names || streq(names_get(names, LABEL_FRAMEWORK), "f"));
 }
 
 const struct parser fuzz_parsers[] = {
@@ -107,5 +153,7 @@ const struct parser fuzz_parsers[] = {
 	{ 'd', check_document },
 	{ 'r', check_replica },
 	{ 'l', check_log_link },
+	{ 'p', check_podman_list },
+	{ 's', check_sandbox },
 	{},
 };
