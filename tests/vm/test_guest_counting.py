@@ -12,7 +12,8 @@ LOOP = 100_000_000
 CASES_AT_SHIFT = {1: "loop defaults native", 3: "loop defaults multiplexed starved"}
 BOOTS = {(layout, shift): Boot(f"counting.sh {layout} {cases}", shift=shift)
          for layout in LAYOUTS for shift, cases in CASES_AT_SHIFT.items()}
-BOOTS["unknown"] = Boot("counting.sh v2 loop native profile", cpu="max")
+# The standard cipher for pointer authentication would make this guest three times as slow.
+BOOTS["unknown"] = Boot("counting.sh v2 loop native profile", cpu="max,pauth-impdef=on")
 
 
 @pytest.fixture

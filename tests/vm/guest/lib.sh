@@ -26,14 +26,16 @@ status() {
 }
 
 # await COMMAND...: tries it until it succeeds, for 20 s of the guest's time.
+# Tries are slow to emulate, and sleep is free, so a long wait has few of them.
 await() {
-	deadline=$(($(date +%s) + 20))
+	began=$(date +%s)
 	until "$@" >/dev/null 2>&1; do
-		if [ "$(date +%s)" -ge "$deadline" ]; then
+		waited=$(($(date +%s) - began))
+		if [ "$waited" -ge 20 ]; then
 			echo "timed out: $*"
 			return 1
 		fi
-		sleep 0.1
+		if [ "$waited" -lt 2 ]; then sleep 0.1; else sleep 1; fi
 	done
 }
 
