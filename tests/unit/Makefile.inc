@@ -46,6 +46,8 @@ check-local:
 endif
 
 AM_TESTS_ENVIRONMENT = export CMOCKA_MESSAGE_OUTPUT=stdout;
+# A simulated /proc is rewritten thousands of times, which is slow on a disk.
+AM_TESTS_ENVIRONMENT += test ! -w /dev/shm || export TMPDIR="$${TMPDIR:-/dev/shm}";
 
 tests_unit_libsupport_la_SOURCES = \
 	tests/unit/fake_kernel.c tests/unit/fake_kernel.h \

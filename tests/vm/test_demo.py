@@ -38,6 +38,7 @@ def start_demo(tmp_path_factory):
     """Starts it in a foreign folder, and sees afterwards that it has left nothing behind."""
     folder = tmp_path_factory.mktemp("d")
     environment = {name: value for name, value in os.environ.items() if name != "COLUMNS"}
+    environment["CFLAGS"] = "-O0"  # It builds in half the time.
     before = leftovers()
     demos = []
 
