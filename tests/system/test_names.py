@@ -324,7 +324,8 @@ def test_a_tenant_cannot_pass_for_another_container(serve, host, cgroups):
         assert identity(found[cgroups.path(cgroup)]) == (None, cgroups.path(cgroup), {})
 
     host.put(DOCKER, tenant, docker(victim))
-    wait_for(lambda: daemon.one(tenant)["name"] == victim)
+    # It is older than the daemon, so its rename can take the manual's 35 s.
+    wait_for(lambda: daemon.one(tenant)["name"] == victim, seconds=65, pause=0.5)
     for selector in "web", "*web", victim:
         assert daemon.one(selector)["cgroup"] == cgroups.path("docker/" + victim)
 
