@@ -39,9 +39,9 @@ def built(origin, tmp_path_factory):
     output_of("git", "clone", origin, folder / "cgperfd")
     (folder / "cgperfd/build").mkdir()
     (folder / "cgperfd/build/Makefile").touch()
-    # "make distcheck" runs the unit tests.
+    # release.py builds them with optimization and the unit tests.
     output_of("dpkg-buildpackage", "--no-sign", JOBS, cwd=folder / "cgperfd",
-              env={**os.environ, "DEB_BUILD_OPTIONS": "nocheck noautodbgsym"})
+              env={**os.environ, "DEB_BUILD_OPTIONS": "nocheck noopt noautodbgsym"})
     return folder
 
 
