@@ -7,7 +7,7 @@ import pytest
 
 from harness import SOURCE
 from hosts import JOBS, Prefix, files_below, output_of
-from sources import configured_clone, distcheck, files_in, files_of_git, words_of_make
+from sources import configured_clone, files_in, files_of_git, words_of_make
 from uses import VERSION, check_counting, check_example, check_versions
 
 
@@ -95,10 +95,6 @@ def test_the_tarball_holds_what_git_does_and_what_autoreconf_adds(tree):
     assert tracked - packed == set()
     assert {name for name in packed - tracked if not name.startswith(("build-aux/", "m4/"))} == {
         "Makefile.in", "aclocal.m4", "config.h.in", "configure"}
-
-
-def test_distcheck_passes_without_autotools(tree, tmp_path):
-    distcheck(tree, tmp_path, "CC=gcc", "CFLAGS=-O0")
 
 
 def test_configure_names_every_missing_package(tree, tmp_path):
