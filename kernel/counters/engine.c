@@ -266,6 +266,16 @@ static int start(struct engine *engine, enum engine_kind kind, struct problem *w
 	return start_backend(engine, &backend_perf, why);
 }
 
+/* Starting takes a while, in which only some CPUs are counted. Those counts are dropped. */
+static void begin_host(struct engine *engine)
+{
+	struct reading early[MAX_EVENTS] = {};
+
+	engine->host = (struct tally){ .since_ns = monotonic_ns(), .counts = engine->host_counts };
+	CPU_MASK_FOREACH (cpu, &engine->info.cpus)
+		(void)read_cpu(engine, cpu, false, early); /* the next sync deals with a fault */
+}
+
 int engine_new(const struct engine_options *options, struct problem *why, struct engine **ret)
 {
 	CLEANUP(engine_freep) struct engine *engine = calloc(1, sizeof(*engine));
@@ -282,7 +292,6 @@ int engine_new(const struct engine_options *options, struct problem *why, struct
 	engine->cgroup_v1 = options->cgroup_v1;
 	engine->max_descriptors = options->max_descriptors;
 	engine->allowed = options->cpus ? *options->cpus : possible;
-	engine->host = (struct tally){ .since_ns = monotonic_ns(), .counts = engine->host_counts };
 	CPU_MASK_FOREACH (cpu, &possible)
 		engine->n_cpus = cpu + 1;
 
@@ -294,8 +303,7 @@ int engine_new(const struct engine_options *options, struct problem *why, struct
 	if (r < 0)
 		return r;
 
-	/* Loading a BPF program takes a while, and nothing was counted during it. */
-	engine->host.since_ns = monotonic_ns();
+	begin_host(engine);
 	*ret = TAKE_PTR(engine);
 	return 0;
 }

@@ -145,6 +145,17 @@ static int start_counting(struct engine *engine, struct perf_tally *t, int cgrou
 	return 0;
 }
 
+/* Opening can block for milliseconds. What the first counters saw meanwhile is dropped. */
+static void begin_tally(const struct engine *engine, struct perf_tally *t)
+{
+	struct reading early[MAX_EVENTS] = {};
+
+	t->tally = (struct tally){ .since_ns = monotonic_ns(), .counts = t->counts };
+	for (int cpu = 0; t->sets && cpu < engine->n_cpus; cpu++)
+		if (t->sets[cpu] && collect_set(t->sets[cpu], early) < 0)
+			t->tally.gaps++;
+}
+
 static int perf_track(struct engine *engine, const struct track_request *request,
 		      struct tally **ret)
 {
@@ -161,7 +172,7 @@ static int perf_track(struct engine *engine, const struct track_request *request
 		return r;
 	}
 
-	t->tally = (struct tally){ .since_ns = monotonic_ns(), .counts = t->counts };
+	begin_tally(engine, t);
 	*ret = &t->tally;
 	return 0;
 }

@@ -172,6 +172,8 @@ long fake_syscall(long number, ...)
 	va_end(arguments);
 
 	assert_int_equal(flags, PERF_FLAG_FD_CLOEXEC | (cgroup_fd < 0 ? 0 : PERF_FLAG_PID_CGROUP));
+	if (kernel.busy)
+		kernel_run(kernel.busy, 0, 7, 7);
 	return open_counter(attr, cgroup_fd, cpu, leader);
 }
 

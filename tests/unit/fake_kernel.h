@@ -15,6 +15,7 @@ struct fake_kernel {
 	struct cpu_mask online;
 	struct core_pmus pmus;
 	uint64_t clock_step_ns; /* what a look at the clock takes, if more than 1 */
+	const char *busy;	/* a cgroup that runs on CPU 0 while any counter is being opened */
 
 	/* Faults. The sets have a bit for each CPU, or for each PERF_COUNT_HW_ number. */
 	int open_error, hardware_error, cgroup_error; /* errnos of perf_event_open() */

@@ -123,6 +123,22 @@ static void test_exactly_the_online_cpus_are_counted(void **state)
 	}
 }
 
+static void test_nothing_from_before_the_start_is_counted(void **state)
+{
+	make_folder("0");
+	kernel.busy = "0";
+	start();
+	run_everywhere(100);
+	assert_ok(tick());
+
+	/* The host's start came first, and since then the cgroup's counters have been opened. */
+	for (int event = 0; event < N_EVENTS; event++) {
+		assert_int_equal(f.tallies[0]->counts[event].total.value, 400);
+		assert_int_equal(f.host->counts[event].total.value, 400 + 4 * N_EVENTS * 7);
+	}
+	assert_int_equal(f.host->gaps + f.tallies[0]->gaps, 0);
+}
+
 static void test_isolated_cpus_are_left_alone(void **state)
 {
 	static const struct cpu_mask allowed = { { 0x05 } };
@@ -383,6 +399,7 @@ int main(void)
 {
 	const struct CMUnitTest tests[] = {
 		engine_test(test_exactly_the_online_cpus_are_counted),
+		engine_test(test_nothing_from_before_the_start_is_counted),
 		engine_test(test_isolated_cpus_are_left_alone),
 		engine_test(test_cpus_are_summed_and_neighbours_get_nothing),
 		engine_test(test_a_failed_read_is_a_gap_and_loses_nothing),
