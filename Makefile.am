@@ -1,12 +1,13 @@
 ACLOCAL_AMFLAGS = -I m4
 
-AM_CPPFLAGS = -include config.h -I$(top_builddir) -I$(top_srcdir) -I$(top_srcdir)/client/lib \
+AM_CPPFLAGS = -include config.h -I$(top_builddir) -I$(top_srcdir) -I$(top_srcdir)/client/libcgperf \
 	-DSYSCONFDIR='"$(sysconfdir)"' \
 	$(BPF_CFLAGS) $(CAP_CFLAGS) $(CGROUP_CFLAGS) $(CMOCKA_CFLAGS) $(EVENT_CFLAGS) \
 	$(DW_CFLAGS) $(INIH_CFLAGS) $(JSON_CFLAGS) $(filter -I%,$(NCURSES_CFLAGS)) \
-	$(PROTOBUF_CFLAGS) $(SYSTEMD_CFLAGS) $(ZLIB_CFLAGS)
+	$(PROTOBUF_CFLAGS) $(SODIUM_CFLAGS) $(SYSTEMD_CFLAGS) $(ZLIB_CFLAGS)
 AM_CFLAGS = $(OUR_CFLAGS)
 AM_LDFLAGS = $(OUR_LDFLAGS)
+ARFLAGS = cr
 
 # Fills in a template with what is only known when make runs.
 SUBSTITUTE = $(AM_V_GEN)$(MKDIR_P) $(@D) && $(SED) -e 's|@VERSION[@]|$(VERSION)|g' \
@@ -21,28 +22,27 @@ EXTRA_DIST = .ci .clang-format .clang-tidy .eslintrc.json .gitignore LICENSE doc
 EXTRA_DIST += $(addprefix debian/,cgperfd.conf cgperfd.install cgperfd.postrm cgperfd.prerm \
 	changelog control copyright libcgperf-dev.install libcgperf0.install libcgperf0.symbols \
 	not-installed rules source/format source/options)
+sbin_PROGRAMS =
+noinst_LIBRARIES =
 noinst_LTLIBRARIES =
 check_PROGRAMS =
+check_LIBRARIES =
 UNIT_TESTS =
-dist_doc_DATA = NEWS.md README.md docs/architecture.md docs/cost.md docs/extending.md \
-	docs/mesos.md docs/prometheus.md docs/testing.md contrib/cpi.py
+dist_doc_DATA = NEWS.md README.md contrib/cpi.py
 
-include common/Makefile.inc
+include lib/util/Makefile.inc
 include proto/Makefile.inc
-include kernel/Makefile.inc
+include lib/cgroup/Makefile.inc
+include lib/perf/Makefile.inc
+include lib/procfs/Makefile.inc
+include lib/detector/Makefile.inc
+include lib/profiler/Makefile.inc
 include daemon/Makefile.inc
 include client/Makefile.inc
-include client/recording/Makefile.inc
-include client/top/Makefile.inc
 include contrib/Makefile.inc
+include docs/Makefile.inc
 include man/Makefile.inc
 include systemd/Makefile.inc
-include interference/Makefile.inc
-include daemon/detect/Makefile.inc
-include client/analysis/Makefile.inc
-include profiler/output/Makefile.inc
-include profiler/Makefile.inc
-include profiler/serve/Makefile.inc
 include tests/Makefile.inc
 
 # Runs clang-tidy on every C file that the compiler builds, here or in a test; use it with -j.

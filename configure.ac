@@ -49,6 +49,7 @@ CGPERF_NEED_MODULE([INIH], [inih], [libinih-dev])
 CGPERF_NEED_MODULE([JSON], [json-c >= 0.15], [libjson-c-dev])
 CGPERF_NEED_MODULE([NCURSES], [ncursesw], [libncurses-dev])
 CGPERF_NEED_MODULE([PROTOBUF], [libprotobuf-c >= 1.3], [libprotobuf-c-dev])
+CGPERF_NEED_MODULE([SODIUM], [libsodium], [libsodium-dev])
 CGPERF_NEED_MODULE([SYSTEMD], [libsystemd], [libsystemd-dev])
 CGPERF_NEED_MODULE([ZLIB], [zlib], [zlib1g-dev])
 CGPERF_NEED_PROGRAM([PROTOC_C], [protoc-c], [protobuf-c-compiler])
@@ -58,6 +59,10 @@ dnl libpfm4 has no .pc file.
 AC_CHECK_HEADER([perfmon/pfmlib_perf_event.h],
 	[AC_CHECK_LIB([pfm], [pfm_get_os_event_encoding], [AC_SUBST([PFM_LIBS], [-lpfm])])])
 AS_IF([test -z "$PFM_LIBS"], [CGPERF_NEED([libpfm4-dev])])
+
+dnl Nor has libcsv.
+AC_CHECK_HEADER([csv.h], [AC_CHECK_LIB([csv], [csv_init], [AC_SUBST([CSV_LIBS], [-lcsv])])])
+AS_IF([test -z "$CSV_LIBS"], [CGPERF_NEED([libcsv-dev])])
 
 AS_IF([test "$enable_bpf" = yes], [
 	CGPERF_NEED_MODULE([BPF], [libbpf >= 1.0], [libbpf-dev])
@@ -108,5 +113,5 @@ AC_SUBST([OUR_CFLAGS])
 AC_SUBST([OUR_LDFLAGS])
 AC_SUBST([PIE_LDFLAGS])
 
-AC_CONFIG_FILES([Makefile client/lib/libcgperf.pc])
+AC_CONFIG_FILES([Makefile client/libcgperf/libcgperf.pc])
 AC_OUTPUT

@@ -3,9 +3,9 @@
 
 #include <getopt.h>
 
-#include "common/file.h"
-#include "common/nearest.h"
 #include "daemon/config_file.h"
+#include "lib/util/file.h"
+#include "lib/util/suggestion.h"
 
 /* getopt_long() gives these for flags, and for settings their index plus FIRST_SETTING. */
 enum {

@@ -3,8 +3,8 @@
 
 #include <ini.h>
 
-#include "common/nearest.h"
-#include "common/textfile.h"
+#include "lib/util/suggestion.h"
+#include "lib/util/textfile.h"
 
 #define SECTION "cgperfd"
 #define MAX_LINE_BYTES 8192

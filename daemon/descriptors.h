@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: MIT */
 #pragma once
 
-#include "common/problem.h"
+#include "lib/util/problem.h"
 
 /* Descriptors that are held only so that nobody else takes them. Starts out zeroed. */
 struct spares {

@@ -1,6 +1,6 @@
 /* SPDX-License-Identifier: MIT */
-#include "common/log.h"
 #include "daemon/service.h"
+#include "lib/util/log.h"
 
 #define EXIT_USAGE 2
 

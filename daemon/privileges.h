@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: MIT */
 #pragma once
 
-#include "common/util.h"
+#include "lib/util/util.h"
 
 /*
  * Gives up for good every capability that a running daemon does not need. What counting needs

@@ -5,14 +5,14 @@
 #include <signal.h>
 #include <systemd/sd-daemon.h>
 
-#include "common/log.h"
-#include "common/loop.h"
 #include "daemon/descriptors.h"
-#include "daemon/http/http.h"
 #include "daemon/monitor/status.h"
 #include "daemon/privileges.h"
-#include "daemon/serve/listener.h"
-#include "daemon/serve/server.h"
+#include "daemon/server/http/http.h"
+#include "daemon/server/socket/listener.h"
+#include "daemon/server/socket/server.h"
+#include "lib/util/log.h"
+#include "lib/util/loop.h"
 
 /* Descriptors for the loop and the files being read, which clients must leave. */
 #define OWN_DESCRIPTORS 64

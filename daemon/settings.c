@@ -6,11 +6,11 @@
 #include <sys/stat.h>
 #include <syslog.h>
 
-#include "common/clock.h"
-#include "common/file.h"
-#include "common/nearest.h"
-#include "common/parse.h"
-#include "kernel/cgroup/mounts.h"
+#include "lib/cgroup/mounts.h"
+#include "lib/util/clock.h"
+#include "lib/util/file.h"
+#include "lib/util/parse.h"
+#include "lib/util/suggestion.h"
 #include "proto/frame.h"
 
 #define MIN_INTERVAL_NS (10 * NS_PER_MS)

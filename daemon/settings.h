@@ -1,9 +1,9 @@
 /* SPDX-License-Identifier: MIT */
 #pragma once
 
-#include "common/strv.h"
-#include "daemon/http/address.h"
-#include "kernel/counters/engine.h"
+#include "daemon/server/http/address.h"
+#include "lib/perf/engine.h"
+#include "lib/util/strv.h"
 
 /* What the settings come to. */
 struct config {

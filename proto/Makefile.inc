@@ -10,6 +10,9 @@ proto_libproto_la_LIBADD = $(PROTOBUF_LIBS)
 proto_libjson_la_SOURCES = proto/json.c proto/json.h
 proto_libjson_la_LIBADD = $(JSON_LIBS)
 
+noinst_LIBRARIES += proto/libjson_parse.a
+proto_libjson_parse_a_SOURCES = proto/json_parse.c proto/json_parse.h
+
 proto_libmesos_la_SOURCES = proto/mesos.c proto/mesos.h
 nodist_proto_libmesos_la_SOURCES = proto/mesos.pb-c.c proto/mesos.pb-c.h
 BUILT_SOURCES += proto/mesos.pb-c.c proto/mesos.pb-c.h
@@ -17,3 +20,5 @@ EXTRA_DIST += proto/mesos.proto
 
 proto/%.pb-c.c proto/%.pb-c.h: $(srcdir)/proto/%.proto
 	$(AM_V_GEN)$(MKDIR_P) proto && $(PROTOC_C) --proto_path=$(srcdir)/proto --c_out=proto $<
+
+PROTO_LIBS = proto/libjson_parse.a proto/libmesos.la proto/libjson.la proto/libproto.la

@@ -4,7 +4,7 @@
 #include <sys/socket.h>
 #include <sys/un.h>
 
-#include "common/util.h"
+#include "lib/util/util.h"
 
 #define DEFAULT_SOCKET "/run/cgperfd/cgperfd.sock"
 

@@ -4,7 +4,7 @@
 #include <assert.h>
 #include <math.h>
 
-#include "common/json.h"
+#include "lib/util/json.h"
 #include "proto/reflect.h"
 
 static json_object *message_to_json(const ProtobufCMessage *message);

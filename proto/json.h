@@ -3,7 +3,7 @@
 
 #include <protobuf-c/protobuf-c.h>
 
-#include "common/util.h"
+#include "lib/util/util.h"
 
 /*
  * Renders a message on one line, under the schema's field names: integers as numbers, enums by

@@ -6,9 +6,9 @@
 #include <limits.h>
 #include <math.h>
 
-#include "common/escape.h"
-#include "common/nearest.h"
-#include "common/parse.h"
+#include "lib/util/escape.h"
+#include "lib/util/parse.h"
+#include "lib/util/suggestion.h"
 #include "proto/reflect.h"
 
 /* An unknown field this near to an absent one is worth a remark. Only so many are looked into. */

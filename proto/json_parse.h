@@ -3,9 +3,9 @@
 
 #include <protobuf-c/protobuf-c.h>
 
-#include "common/arena.h"
-#include "common/json.h"
-#include "common/problem.h"
+#include "lib/util/arena.h"
+#include "lib/util/json.h"
+#include "lib/util/problem.h"
 
 /* The inverse of json_from_message(), for text that may come from anyone. */
 

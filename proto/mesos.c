@@ -3,8 +3,8 @@
 
 #include <ctype.h>
 
-#include "common/clock.h"
-#include "common/memstream.h"
+#include "lib/util/clock.h"
+#include "lib/util/memstream.h"
 #include "proto/frame.h"
 #include "proto/json.h"
 #include "proto/mesos.pb-c.h"

@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: MIT */
 #pragma once
 
-#include "common/util.h"
+#include "lib/util/util.h"
 #include "proto/schema.h"
 
 /* A snapshot in the shapes of Mesos. The caller frees the result. Each returns 0 or -ENOMEM. */

@@ -3,7 +3,7 @@
 
 #include <protobuf-c/protobuf-c.h>
 
-#include "common/util.h"
+#include "lib/util/util.h"
 
 /* Access to any message's fields through protobuf-c's descriptors. */
 

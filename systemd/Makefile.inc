@@ -1,12 +1,12 @@
 systemdunitdir = $(systemddir)/systemd/system
 sysusersdir = $(systemddir)/sysusers.d
 
-nodist_systemdunit_DATA = systemd/cgperfd.service
-dist_systemdunit_DATA = systemd/cgperfd.socket
-dist_sysusers_DATA = systemd/sysusers.d/cgperfd.conf
+nodist_systemdunit_DATA = systemd/cgperfd.service systemd/cgperf-profiled.service
+dist_systemdunit_DATA = systemd/cgperfd.socket systemd/cgperf-profiled.socket
+dist_sysusers_DATA = systemd/sysusers.d/cgperfd.conf systemd/sysusers.d/cgperf-profiled.conf
 
-EXTRA_DIST += systemd/cgperfd.service.in
-CLEANFILES += systemd/cgperfd.service
+EXTRA_DIST += $(nodist_systemdunit_DATA:=.in)
+CLEANFILES += $(nodist_systemdunit_DATA)
 
-systemd/cgperfd.service: systemd/cgperfd.service.in Makefile
+$(nodist_systemdunit_DATA): systemd/%: $(srcdir)/systemd/%.in Makefile
 	$(SUBSTITUTE)

@@ -7,9 +7,9 @@
  */
 #include <err.h>
 
-#include "common/clock.h"
-#include "profiler/output/formats.h"
-#include "profiler/output/output.h"
+#include "lib/profiler/output/formats.h"
+#include "lib/profiler/output/output.h"
+#include "lib/util/clock.h"
 
 #define MAX_DEPTH 1024
 

@@ -21,8 +21,8 @@
 #include <sys/mman.h>
 #include <sys/stat.h>
 
-#include "common/clock.h"
-#include "common/util.h"
+#include "lib/util/clock.h"
+#include "lib/util/util.h"
 
 #define MIB (1UL << 20)
 #define CACHE_LINE 64

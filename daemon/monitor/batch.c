@@ -1,11 +1,11 @@
 /* SPDX-License-Identifier: MIT */
 #include "daemon/monitor/batch.h"
 
-#include "common/escape.h"
 #include "daemon/monitor/cursor.h"
 #include "daemon/monitor/derive.h"
 #include "daemon/monitor/measure.h"
 #include "daemon/monitor/processes.h"
+#include "lib/util/escape.h"
 #include "proto/frame.h"
 
 /* Escaping makes a path up to three times as long. */

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "daemon/monitor/monitor.h"
-#include "kernel/cgroup/usage.h"
+#include "lib/cgroup/usage.h"
 #include "proto/schema.h"
 
 /* One snapshot in the making. Its counters are read at one instant, and the rest in slices. */

@@ -1,8 +1,8 @@
 /* SPDX-License-Identifier: MIT */
 #include "daemon/monitor/container.h"
 
-#include "common/escape.h"
-#include "daemon/runtime/conventions.h"
+#include "daemon/discovery/conventions.h"
+#include "lib/util/escape.h"
 
 /* No other job has an empty part, so no names that a tenant chooses add up to another's job. */
 #define NESTING "//"

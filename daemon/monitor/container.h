@@ -1,13 +1,13 @@
 /* SPDX-License-Identifier: MIT */
 #pragma once
 
-#include "common/arena.h"
-#include "common/hash.h"
-#include "common/prefetch.h"
+#include "daemon/discovery/layout.h"
+#include "daemon/discovery/names.h"
 #include "daemon/monitor/history.h"
-#include "daemon/runtime/layout.h"
-#include "daemon/runtime/names.h"
-#include "kernel/cgroup/usage.h"
+#include "lib/cgroup/usage.h"
+#include "lib/util/arena.h"
+#include "lib/util/hash.h"
+#include "lib/util/prefetch.h"
 #include "proto/schema.h"
 
 /* A container, or the host. It is shared, since a batch may outlast its place in the table. */

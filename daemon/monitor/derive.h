@@ -1,10 +1,10 @@
 /* SPDX-License-Identifier: MIT */
 #pragma once
 
-#include "common/arena.h"
 #include "daemon/monitor/history.h"
-#include "kernel/cgroup/usage.h"
-#include "kernel/counters/engine.h"
+#include "lib/cgroup/usage.h"
+#include "lib/perf/engine.h"
+#include "lib/util/arena.h"
 #include "proto/schema.h"
 
 /* From readings to a Container message. Nothing here reads a file or a clock. */

@@ -3,10 +3,10 @@
 
 #include <fcntl.h>
 
-#include "common/escape.h"
-#include "common/log.h"
 #include "daemon/monitor/measure.h"
 #include "daemon/monitor/naming.h"
+#include "lib/util/escape.h"
+#include "lib/util/log.h"
 
 /* How long a new cgroup is looked at again, in case a runtime's files come after it. */
 #define YOUNG_NS (10 * NS_PER_S)

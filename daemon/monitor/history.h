@@ -2,7 +2,7 @@
 #pragma once
 
 #include "daemon/monitor/timeline.h"
-#include "kernel/counters/count.h"
+#include "lib/perf/count.h"
 
 /* A container's totals at one instant. Times are monotonic. */
 struct sample {

@@ -4,15 +4,15 @@
 #include <event2/event.h>
 #include <fcntl.h>
 
-#include "common/escape.h"
-#include "common/log.h"
 #include "daemon/monitor/cursor.h"
 #include "daemon/monitor/discover.h"
 #include "daemon/monitor/measure.h"
 #include "daemon/monitor/naming.h"
 #include "daemon/monitor/status.h"
 #include "daemon/monitor/tick.h"
-#include "kernel/counters/hotplug.h"
+#include "lib/perf/hotplug.h"
+#include "lib/util/escape.h"
+#include "lib/util/log.h"
 
 #define TIDY_EVERY_NS NS_PER_S
 #define TIDIES_PER_RESCAN 5

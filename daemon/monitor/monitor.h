@@ -1,8 +1,8 @@
 /* SPDX-License-Identifier: MIT */
 #pragma once
 
-#include "common/clock.h"
-#include "kernel/counters/engine.h"
+#include "lib/perf/engine.h"
+#include "lib/util/clock.h"
 
 /* How long one piece of work may keep the event loop. */
 #define SLICE_NS NS_PER_MS

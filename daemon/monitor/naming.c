@@ -3,8 +3,8 @@
 
 #include <event2/event.h>
 
-#include "common/log.h"
-#include "daemon/runtime/finder.h"
+#include "daemon/discovery/finder.h"
+#include "lib/util/log.h"
 
 /* How long the first snapshot may wait for the names of the containers that were there at start. */
 #define FIRST_LOOK_NS (2 * NS_PER_S)

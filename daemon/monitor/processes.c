@@ -3,8 +3,8 @@
 
 #include <inttypes.h>
 
-#include "common/clock.h"
-#include "kernel/process/forest.h"
+#include "lib/procfs/process_trees.h"
+#include "lib/util/clock.h"
 
 /* What becomes NO_CGROUP: only a cgroup has the other fields, and counters. */
 #define NEEDS_CGROUP (-ENXIO)

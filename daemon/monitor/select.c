@@ -3,8 +3,8 @@
 
 #include <fnmatch.h>
 
-#include "common/clock.h"
-#include "common/escape.h"
+#include "lib/util/clock.h"
+#include "lib/util/escape.h"
 
 #define MIN_PREFIX_DIGITS 4
 

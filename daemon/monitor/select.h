@@ -1,8 +1,8 @@
 /* SPDX-License-Identifier: MIT */
 #pragma once
 
-#include "common/arena.h"
 #include "daemon/monitor/table.h"
+#include "lib/util/arena.h"
 
 /* How far a glob has got. */
 struct scan {

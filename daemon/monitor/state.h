@@ -5,7 +5,7 @@
 
 #include "daemon/monitor/monitor.h"
 #include "daemon/monitor/select.h"
-#include "kernel/cgroup/tree.h"
+#include "lib/cgroup/tree.h"
 
 /* What is known of a node of the tree, for as long as its cgroup exists. */
 struct place {

@@ -1,11 +1,11 @@
 /* SPDX-License-Identifier: MIT */
 #include "daemon/monitor/status.h"
 
-#include "common/escape.h"
-#include "common/log.h"
 #include "daemon/monitor/derive.h"
 #include "daemon/monitor/discover.h"
-#include "kernel/counters/explain.h"
+#include "lib/perf/explain.h"
+#include "lib/util/escape.h"
+#include "lib/util/log.h"
 
 #define CPU_MARK_EVERY_NS (60 * NS_PER_S)
 

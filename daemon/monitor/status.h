@@ -1,8 +1,8 @@
 /* SPDX-License-Identifier: MIT */
 #pragma once
 
-#include "common/arena.h"
 #include "daemon/monitor/monitor.h"
+#include "lib/util/arena.h"
 #include "proto/schema.h"
 
 /*

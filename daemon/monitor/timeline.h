@@ -1,8 +1,8 @@
 /* SPDX-License-Identifier: MIT */
 #pragma once
 
-#include "common/clock.h"
-#include "common/util.h"
+#include "lib/util/clock.h"
+#include "lib/util/util.h"
 
 #define HISTORY_NS (600 * NS_PER_S)
 

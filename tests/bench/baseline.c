@@ -11,8 +11,8 @@
 #include <fcntl.h>
 #include <limits.h>
 
-#include "common/clock.h"
-#include "common/util.h"
+#include "lib/util/clock.h"
+#include "lib/util/util.h"
 
 #define MAX_ITEMS 65536
 

@@ -13,8 +13,8 @@
 #include <sys/mman.h>
 #include <sys/prctl.h>
 
-#include "common/clock.h"
-#include "common/util.h"
+#include "lib/util/clock.h"
+#include "lib/util/util.h"
 
 struct orders {
 	unsigned long faults, spin_us;

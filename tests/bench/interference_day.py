@@ -99,7 +99,7 @@ def main():
                   f"| {peak:.1f} MiB | {shown} times |", flush=True)
             return found, peak
 
-        # A leading space sends a line past client/recording/scan.c.
+        # A leading space sends a line past client/cgperf/recording/scan.c.
         write_hours(path, 3, lead=" ")
         by_json_c, _ = row("3 h, all through json-c")
         write_hours(path, 3)

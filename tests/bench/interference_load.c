@@ -13,7 +13,7 @@
 #include <pthread.h>
 #include <sys/mman.h>
 
-#include "common/util.h"
+#include "lib/util/util.h"
 
 #define CACHE_LINE 64
 #define USUAL_L2_BYTES BIT(20)

@@ -1,7 +1,7 @@
 EXTRA_DIST += tests/compat/lists tests/compat/spy.c
 
 check_PROGRAMS += tests/compat/describe
-tests_compat_describe_LDADD = daemon/libdaemon.la
+tests_compat_describe_LDADD = $(DAEMON_LIBS)
 
 # Appends what the product has gained to the lists here, and takes nothing out of them.
 extend-compat: all

@@ -2,11 +2,11 @@
 /* Prints what the daemon's own objects hold, where no program shows all of it. */
 #include <err.h>
 
-#include "common/arena.h"
-#include "common/file.h"
-#include "daemon/http/prometheus.h"
+#include "daemon/server/http/prometheus.h"
 #include "daemon/settings.h"
-#include "interference/jobs.h"
+#include "lib/detector/jobs.h"
+#include "lib/util/arena.h"
+#include "lib/util/file.h"
 #include "proto/mesos.pb-c.h"
 
 #define MEASURE "cycles/instructions"

@@ -6,4 +6,4 @@ tests_cgperfd_faulty_SOURCES = daemon/main.c \
 tests_cgperfd_faulty_CFLAGS = $(filter-out -fsanitize=%,$(AM_CFLAGS)) \
 	-fasynchronous-unwind-tables -fno-omit-frame-pointer
 tests_cgperfd_faulty_LDFLAGS = $(AM_LDFLAGS) $(PIE_LDFLAGS) $(filter -fsanitize=%,$(AM_CFLAGS))
-tests_cgperfd_faulty_LDADD = daemon/libdaemon.la -ldl
+tests_cgperfd_faulty_LDADD = $(DAEMON_LIBS) -ldl

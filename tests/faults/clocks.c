@@ -4,8 +4,8 @@
 #include <pthread.h>
 #include <sys/syscall.h>
 
-#include "common/clock.h"
-#include "common/util.h"
+#include "lib/util/clock.h"
+#include "lib/util/util.h"
 #include "tests/faults/panel.h"
 
 #define DOZE_NS (10 * NS_PER_MS)

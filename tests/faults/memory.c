@@ -10,7 +10,7 @@
 #include <signal.h>
 #include <unwind.h>
 
-#include "common/util.h"
+#include "lib/util/util.h"
 #include "tests/faults/panel.h"
 
 #define MAX_FRAMES 48

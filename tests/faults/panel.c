@@ -5,7 +5,7 @@
 #include <fcntl.h>
 #include <sys/mman.h>
 
-#include "common/util.h"
+#include "lib/util/util.h"
 
 struct panel *panel;
 

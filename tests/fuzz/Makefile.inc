@@ -15,12 +15,12 @@ AM_TESTS_ENVIRONMENT += export CGPERF_SEEDS='$(abs_srcdir)/tests/fuzz/seeds' \
 
 # libFuzzer comes first in a link, and its main() then keeps that of replay.c out.
 if HAVE_CMOCKA
-check_LTLIBRARIES += tests/fuzz/libfuzz.la
+check_LIBRARIES += tests/fuzz/libfuzz.a
 endif
-tests_fuzz_libfuzz_la_SOURCES = tests/fuzz/fuzz.c tests/fuzz/fuzz.h tests/fuzz/replay.c
-FUZZ_LIBS = tests/fuzz/libfuzz.la $(LDADD)
+tests_fuzz_libfuzz_a_SOURCES = tests/fuzz/fuzz.c tests/fuzz/fuzz.h tests/fuzz/replay.c
+FUZZ_LIBS = tests/fuzz/libfuzz.a $(LDADD)
 
-tests_fuzz_binaries_LDADD = $(PROFILER_LIBS) $(FUZZ_LIBS)
+tests_fuzz_binaries_LDADD = $(LIB_PROFILER) $(FUZZ_LIBS)
 tests_fuzz_binaries_LDFLAGS = $(AM_LDFLAGS) \
 	-Wl,--wrap=fopen,--wrap=fopen64,--wrap=file_read,--wrap=binaries_of_region
 tests_fuzz_config_LDADD = $(FUZZ_LIBS)
@@ -28,12 +28,12 @@ tests_fuzz_config_LDFLAGS = $(AM_LDFLAGS) -Wl,--wrap=mounts_discover
 tests_fuzz_kernel_LDADD = $(FUZZ_LIBS)
 tests_fuzz_names_LDADD = $(FUZZ_LIBS)
 tests_fuzz_norms_LDADD = $(FUZZ_LIBS)
-tests_fuzz_profiles_LDADD = $(OUTPUT_LIBS) $(FUZZ_LIBS)
-tests_fuzz_requests_SOURCES = tests/fuzz/requests.c profiler/serve/order.c
-tests_fuzz_requests_LDADD = $(OUTPUT_LIBS) $(FUZZ_LIBS)
+tests_fuzz_profiles_LDADD = $(LIB_PROFILER) $(FUZZ_LIBS)
+tests_fuzz_requests_LDADD = $(FUZZ_LIBS) client/cgperf-profiled/libprofiled.a $(LIB_PROFILER) \
+	$(UTIL_LIBS)
 tests_fuzz_requests_LDFLAGS = $(AM_LDFLAGS) \
 	-Wl,--wrap=mounts_discover,--wrap=syscall,--wrap=forest_new,--wrap=http_address_listen
-tests_fuzz_snapshots_LDADD = $(RECORDING_LIBS) $(FUZZ_LIBS)
+tests_fuzz_snapshots_LDADD = tests/fuzz/libfuzz.a $(TEST_LIBS) $(COMMAND_LIBS) $(SERVICE_LIBS)
 
 check_DATA = tests/fuzz/corpus
 tests/fuzz/corpus: $(srcdir)/tests/fuzz/corpus.tar.gz

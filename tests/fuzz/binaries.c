@@ -3,8 +3,8 @@
 #include <fcntl.h>
 #include <fnmatch.h>
 
-#include "common/file.h"
-#include "profiler/tasks.h"
+#include "lib/profiler/tasks.h"
+#include "lib/util/file.h"
 #include "tests/fuzz/fuzz.h"
 
 #define N_QUERIES 8

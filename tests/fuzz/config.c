@@ -2,7 +2,7 @@
 /* The configuration file, the flags, and the values of both. */
 #include "daemon/config.h"
 
-#include "common/parse.h"
+#include "lib/util/parse.h"
 #include "tests/fuzz/fuzz.h"
 
 int discover(struct problem *why, struct mounts *ret) WRAPS(mounts_discover);

@@ -4,7 +4,7 @@
 #include <signal.h>
 #include <sys/mman.h>
 
-#include "common/log.h"
+#include "lib/util/log.h"
 #include "tests/unit/printable.h"
 
 static struct text folder, file;

@@ -2,9 +2,9 @@
 /* What the kernel writes: cgroup files, mountinfo, /proc and lists of CPUs. */
 #include <fcntl.h>
 
-#include "kernel/cgroup/formats.h"
-#include "kernel/counters/cpus.h"
-#include "kernel/process/procfs.h"
+#include "lib/cgroup/formats.h"
+#include "lib/perf/cpus.h"
+#include "lib/procfs/procfs.h"
 #include "tests/fuzz/fuzz.h"
 
 static struct block_devices devices;

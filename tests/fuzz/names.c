@@ -2,10 +2,10 @@
 /* What names a container: its cgroup's path, and the runtimes' documents and links. */
 #include <fcntl.h>
 
-#include "common/json.h"
-#include "daemon/runtime/conventions.h"
-#include "daemon/runtime/documents.h"
-#include "daemon/runtime/sources.h"
+#include "daemon/discovery/conventions.h"
+#include "daemon/discovery/documents.h"
+#include "daemon/discovery/sources.h"
+#include "lib/util/json.h"
 #include "tests/fuzz/fuzz.h"
 
 #define POD_UID "0a1b2c3d-4e5f-6071-8293-a4b5c6d7e8f9"

@@ -3,8 +3,8 @@
 #include <math.h>
 #include <zlib.h>
 
-#include "interference/fleet.h"
-#include "interference/jobs.h"
+#include "lib/detector/fleet.h"
+#include "lib/detector/jobs.h"
 #include "tests/fuzz/fuzz.h"
 
 #define MEASURE "cycles/instructions"

@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: MIT */
 /* Profiles as folded stacks, stacks and pprof. */
-#include "profiler/output/formats.h"
-#include "profiler/output/load.h"
+#include "lib/profiler/output/formats.h"
+#include "lib/profiler/output/load.h"
 #include "tests/fuzz/fuzz.h"
 
 static FILE *nowhere;

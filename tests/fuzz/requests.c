@@ -5,10 +5,10 @@
 #include <sys/stat.h>
 #include <sys/syscall.h>
 
-#include "daemon/http/http.h"
-#include "daemon/serve/server.h"
-#include "kernel/process/forest.h"
-#include "profiler/serve/order.h"
+#include "client/cgperf-profiled/order.h"
+#include "daemon/server/http/http.h"
+#include "daemon/server/socket/server.h"
+#include "lib/procfs/process_trees.h"
 #include "proto/frame.h"
 #include "proto/json.h"
 #include "tests/fuzz/fuzz.h"

@@ -1,10 +1,10 @@
 /* SPDX-License-Identifier: MIT */
 /* What a client reads, from a recording or from the daemon, and all that it is turned into. */
-#include "client/lib/internal.h"
-#include "client/recording/reader.h"
-#include "client/recording/scan.h"
-#include "common/json.h"
-#include "interference/sentence.h"
+#include "client/cgperf/recording/reader.h"
+#include "client/cgperf/recording/scan.h"
+#include "client/libcgperf/internal.h"
+#include "lib/detector/summary.h"
+#include "lib/util/json.h"
 #include "proto/frame.h"
 #include "proto/json.h"
 #include "proto/json_parse.h"

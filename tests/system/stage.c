@@ -10,8 +10,8 @@
 #include <err.h>
 #include <sys/uio.h>
 
-#include "client/recording/writer.h"
-#include "interference/detector.h"
+#include "client/cgperf/recording/writer.h"
+#include "lib/detector/detector.h"
 #include "proto/json_parse.h"
 
 int real_new(const struct detector_options *options,

@@ -78,7 +78,7 @@ def test_settings():
 
 @pytest.mark.plain
 def test_symbols():
-    library = BUILD / "client/lib/.libs/libcgperf.so"
+    library = BUILD / "client/libcgperf/.libs/libcgperf.so"
     if not library.exists():
         lack("symbols take a build without --disable-shared")
     symbols = output_of("nm", "-D", "--defined-only", "--with-symbol-versions", library)
@@ -109,7 +109,7 @@ def test_header():
     if not shutil.which("clang"):
         lack("the header is read by clang")
     # ccache would give the tree of an earlier header.
-    clang = "env", "CCACHE_DISABLE=1", "clang", "-x", "c", SOURCE / "client/lib/cgperf.h"
+    clang = "env", "CCACHE_DISABLE=1", "clang", "-x", "c", SOURCE / "client/libcgperf/cgperf.h"
     tree = json.loads(output_of(*clang, "-fsyntax-only", "-Xclang", "-ast-dump=json"))
     macros = output_of(*clang, "-E", "-dM").splitlines()
     check("header", (entry for entry in itertools.chain(macros, *map(declarations, tree["inner"]))

@@ -6,36 +6,38 @@ import subprocess
 
 from harness import BUILD, SOURCE
 
-KERNEL = "kernel/cgroup kernel/counters kernel/process"
+KERNEL = "lib/cgroup lib/perf lib/procfs"
+SERVER = "proto lib/detector daemon/monitor daemon/detector"
+COMMAND = "proto lib/detector client/libcgperf client/cgperf/recording client/cgperf/common"
 
-# What each folder may include besides common/. It can name only folders above it.
+# What each folder may include besides lib/util. It can name only folders above it.
 LAYERS = {
-    "common": "",
+    "lib/util": "",
     "proto": "",
-    "kernel/cgroup": "",
-    "kernel/counters": "",
-    "kernel/process": "",
-    "interference": "proto",
+    "lib/cgroup": "",
+    "lib/perf": "",
+    "lib/procfs": "",
+    "lib/detector": "proto",
+    "lib/profiler/output": "",
+    "lib/profiler": f"{KERNEL} lib/profiler/output",
 
-    "daemon/runtime": "",
-    "daemon/monitor": f"{KERNEL} proto daemon/runtime",
-    "daemon/detect": "proto interference daemon/monitor",
-    "daemon/serve": "proto interference daemon/monitor daemon/detect",
-    "daemon/http": "proto interference daemon/monitor daemon/detect",
-    "daemon": f"{KERNEL} proto daemon/monitor daemon/detect daemon/serve daemon/http",
+    "daemon/discovery": "lib/cgroup lib/perf",
+    "daemon/monitor": f"{KERNEL} proto daemon/discovery",
+    "daemon/detector": "proto lib/detector daemon/monitor",
+    "daemon/server/socket": SERVER,
+    "daemon/server/http": SERVER,
+    "daemon": f"{KERNEL} {SERVER} daemon/server/socket daemon/server/http",
 
-    "client/lib": "proto",
+    "client/libcgperf": "proto",
+    "client": "lib/profiler client/libcgperf",
+    "client/cgperf-profiled": "lib/profiler/output lib/profiler client/libcgperf client",
 
-    "profiler/output": "",
-    "profiler": f"{KERNEL} client/lib profiler/output",
-    "profiler/serve": "client/lib profiler/output profiler",
-
-    "client/recording": "proto client/lib",
-    "client/shared": "proto interference client/lib",
-    "client/top": "proto interference client/lib client/recording client/shared",
-    "client/analysis": "proto interference client/lib client/recording client/shared",
-    "client/cli": f"{KERNEL} proto interference profiler/output profiler client/lib "
-                  "client/recording client/shared client/top client/analysis",
+    "client/cgperf/recording": "proto lib/perf client/libcgperf",
+    "client/cgperf/common": "proto lib/detector client/libcgperf client/cgperf/recording",
+    "client/cgperf/top": COMMAND,
+    "client/cgperf/analysis": COMMAND,
+    "client/cgperf": f"{KERNEL} {COMMAND} lib/profiler/output lib/profiler client "
+                     "client/cgperf/top client/cgperf/analysis",
 }
 
 # Without these, the only streams that fprintf() can reach are in memory.
@@ -61,8 +63,8 @@ def test_every_include_is_in_the_table():
     for path in sources:
         folder = str(path.parent)
         for header in re.findall(r'^#\s*include "(.*)"', (SOURCE / path).read_text(), re.M):
-            home = "client/lib" if header == "cgperf.h" else header.rpartition("/")[0]
-            if home not in (folder, "common", *LAYERS[folder].split()):
+            home = "client/libcgperf" if header == "cgperf.h" else header.rpartition("/")[0]
+            if home not in (folder, "lib/util", *LAYERS[folder].split()):
                 strays.append(f"{path} includes {header}")
     assert not strays
 
@@ -86,8 +88,8 @@ def objects_in(*folders):
 
 
 def test_the_detector_does_no_io_and_reads_no_clock():
-    wanted = symbols("--undefined-only", *objects_in("interference"))
-    spare = symbols_by_file("--defined-only", *objects_in("common", "proto"))
+    wanted = symbols("--undefined-only", *objects_in("lib/detector"))
+    spare = symbols_by_file("--defined-only", *objects_in("lib/util", "proto"))
     while linked := [path for path in spare if spare[path] & wanted]:
         wanted |= symbols("--undefined-only", *linked)
         spare = {path: names for path, names in spare.items() if path not in linked}
@@ -97,7 +99,7 @@ def test_the_detector_does_no_io_and_reads_no_clock():
 
 def test_the_daemon_links_none_of_the_profiler():
     profilers = {name for name in symbols("--defined-only",
-                                          *objects_in("profiler", "profiler/output"))
+                                          *objects_in("lib/profiler", "lib/profiler/output"))
                  if not name.startswith("__")}
     assert profilers & symbols("--defined-only", BUILD / "cgperf")
     assert not profilers & symbols("--defined-only", BUILD / "cgperfd")

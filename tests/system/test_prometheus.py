@@ -27,7 +27,7 @@ def promtool(*arguments, **options):
 
 
 def metrics_in_the_source():
-    tables = (SOURCE / "daemon/http/prometheus.c").read_text().split("_metrics[] = {")[1:]
+    tables = (SOURCE / "daemon/server/http/prometheus.c").read_text().split("_metrics[] = {")[1:]
     snapshot, status, incidents = (re.findall(r'^\t\{ "(\w+)"', table, re.M) for table in tables)
     return {f"cgperf_container_{name}" for name in snapshot} | {
         f"cgperf_daemon_{name}" for name in status} | {f"cgperf_{name}" for name in incidents}

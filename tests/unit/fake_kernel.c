@@ -5,7 +5,7 @@
 #include <sys/stat.h>
 #include <sys/syscall.h>
 
-#include "kernel/counters/loader.h"
+#include "lib/perf/loader.h"
 
 #define MAX_FDS 1024
 

@@ -5,9 +5,9 @@
 #include <setjmp.h>
 #include <stdarg.h>
 
-#include "common/clock.h"
-#include "kernel/cgroup/mounts.h"
-#include "kernel/counters/events.h"
+#include "lib/cgroup/mounts.h"
+#include "lib/perf/events.h"
+#include "lib/util/clock.h"
 
 /* Needs setjmp.h and stdarg.h before it. */
 #include <cmocka.h>

@@ -2,11 +2,11 @@
 /* What must hold for any input, tried on random ones. CGPERF_SEED chooses others. */
 #include <inttypes.h>
 
-#include "common/escape.h"
-#include "common/json.h"
-#include "daemon/http/prometheus.h"
 #include "daemon/monitor/history.h"
-#include "profiler/output/spelling.h"
+#include "daemon/server/http/prometheus.h"
+#include "lib/profiler/output/spelling.h"
+#include "lib/util/escape.h"
+#include "lib/util/json.h"
 #include "proto/json.h"
 #include "tests/unit/printable.h"
 

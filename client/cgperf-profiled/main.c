@@ -1,0 +1,98 @@
+/* SPDX-License-Identifier: MIT */
+#include <event2/util.h>
+#include <getopt.h>
+#include <sys/socket.h>
+#include <systemd/sd-daemon.h>
+
+#include "cgperf.h"
+#include "client/cgperf-profiled/server.h"
+#include "client/cgperf-profiled/worker.h"
+#include "lib/util/log.h"
+#include "lib/util/parse.h"
+
+#define EXIT_USAGE 2
+#define GO_ON (-1)
+
+#define DEFAULT_MAX_SECONDS 300
+#define HIGHEST_MAX_SECONDS 3600
+
+static void print_help(void)
+{
+	printf("Usage: cgperf-profiled [OPTION...]\n"
+	       "Serves profiles of containers over HTTP, on the Unix socket that systemd passes.\n\n"
+	       "  --max-seconds N  the longest profile that a caller may ask for [%d]\n"
+	       "  --socket PATH    the socket of cgperfd, which names the containers [%s]\n"
+	       "  --help, --version\n",
+	       DEFAULT_MAX_SECONDS, cgperf_default_socket());
+}
+
+static int take_max_seconds(const char *text, unsigned *ret)
+{
+	uint64_t value;
+
+	if (parse_digits(&text, &value) < 0 || *text || value == 0 || value > HIGHEST_MAX_SECONDS) {
+		log_error(LOG_TOPIC, "--max-seconds takes a number from 1 to %d",
+			  HIGHEST_MAX_SECONDS);
+		return EXIT_USAGE;
+	}
+	*ret = value;
+	return GO_ON;
+}
+
+/* Returns GO_ON or an exit status. */
+static int parse_options(int argc, char **argv, struct server_options *options)
+{
+	static const struct option known[] = {
+		{ "max-seconds", required_argument, NULL, 'm' },
+		{ "socket", required_argument, NULL, 's' },
+		{ "help", no_argument, NULL, 'h' },
+		{ "version", no_argument, NULL, 'V' },
+		{},
+	};
+	int status = GO_ON, code;
+
+	while (status == GO_ON && (code = getopt_long(argc, argv, "", known, NULL)) >= 0) {
+		if (code == 'm')
+			status = take_max_seconds(optarg, &options->max_seconds);
+		else if (code == 's')
+			options->socket = optarg;
+		else
+			status = code == '?' ? EXIT_USAGE : EXIT_SUCCESS;
+		if (code == 'h')
+			print_help();
+		if (code == 'V')
+			puts("cgperf-profiled " PACKAGE_VERSION);
+	}
+	if (status == GO_ON && optind < argc) {
+		log_error(LOG_TOPIC, "unexpected argument \"%s\"; see --help", argv[optind]);
+		return EXIT_USAGE;
+	}
+	return status;
+}
+
+int main(int argc, char **argv)
+{
+	struct server_options options = { cgperf_default_socket(), DEFAULT_MAX_SECONDS };
+	struct problem why;
+	int status;
+
+	if (argc == 4 && streq(argv[1], WORKER_OPTION))
+		return worker_run(argv[2], argv[3]);
+	status = parse_options(argc, argv, &options);
+	if (status != GO_ON)
+		return status;
+
+	/* The socket's mode is the only access control, so no other kind will do. */
+	if (sd_listen_fds(true) != 1 ||
+	    sd_is_socket(SD_LISTEN_FDS_START, AF_UNIX, SOCK_STREAM, true) <= 0 ||
+	    evutil_make_socket_nonblocking(SD_LISTEN_FDS_START) < 0) {
+		log_error(LOG_TOPIC, "this needs one listening Unix socket from systemd; run "
+				     "systemctl start cgperf-profiled.socket");
+		return EXIT_USAGE;
+	}
+	if (server_run(SD_LISTEN_FDS_START, &options, &why) < 0) {
+		log_error(LOG_TOPIC, "%s", why.text);
+		return EXIT_FAILURE;
+	}
+	return EXIT_SUCCESS;
+}

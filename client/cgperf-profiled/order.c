@@ -1,0 +1,120 @@
+/* SPDX-License-Identifier: MIT */
+#include "client/cgperf-profiled/order.h"
+
+#include <event2/http.h>
+
+#include "lib/util/clock.h"
+#include "lib/util/parse.h"
+
+/* What pprof's clients expect. */
+#define DEFAULT_SECONDS 30
+
+/* Each may take the value, and returns NULL or what the value should have been. */
+static const char *take_container(struct order *order, char **value)
+{
+	order->container = TAKE_PTR(*value);
+	return NULL;
+}
+
+static const char *take_event(struct order *order, char **value)
+{
+	order->event = TAKE_PTR(*value);
+	return NULL;
+}
+
+static const char *take_seconds(struct order *order, char **value)
+{
+	char with_unit[32];
+
+	if (snprintf(with_unit, sizeof(with_unit), "0%ss", *value) >= (int)sizeof(with_unit) ||
+	    (*value)[strspn(*value, "0123456789.")] ||
+	    parse_duration(with_unit, &order->duration_ns) < 0 || order->duration_ns == 0)
+		return "a number above zero";
+	return NULL;
+}
+
+static const char *take_format(struct order *order, char **value)
+{
+	char *suffix = strchr(*value, '.');
+
+	order->gzip = suffix && streq(suffix, ".gz");
+	if (order->gzip)
+		*suffix = '\0';
+	order->format = profile_format_named(*value);
+	return order->format ? NULL : PROFILE_FORMAT_NAMES ", with or without .gz";
+}
+
+static const char *take_unwind(struct order *order, char **value)
+{
+	order->frame_pointers = streq(*value, "fp");
+	return order->frame_pointers || streq(*value, "dwarf") ? NULL : "dwarf or fp";
+}
+
+static const struct {
+	const char *name;
+	const char *(*take)(struct order *order, char **value);
+} parameters[] = {
+	{ "container", take_container }, { "seconds", take_seconds }, { "format", take_format },
+	{ "event", take_event },	 { "unwind", take_unwind },
+};
+
+/* seen has a bit for each parameter. */
+static int take_parameter(struct order *order, char *text, uint64_t *seen, struct problem *why)
+{
+	const char *name = strsep(&text, "="), *wanted;
+	size_t length, i = 0;
+	CLEANUP(freep) char *value = evhttp_uridecode(text ?: "", true, &length);
+
+	if (!value)
+		return problem_set(why, -ENOMEM, "out of memory");
+	while (i < ARRAY_SIZE(parameters) && !streq(name, parameters[i].name))
+		i++;
+	if (i == ARRAY_SIZE(parameters))
+		return problem_set(why, -EINVAL,
+				   "unknown parameter \"%.100s\": there are container, seconds, "
+				   "format, event and unwind",
+				   name);
+	if (*seen & BIT(i))
+		return problem_set(why, -EINVAL, "%s is given twice", name);
+	*seen |= BIT(i);
+
+	if (length == 0)
+		return problem_set(why, -EINVAL, "%s needs a value", name);
+	wanted = strlen(value) == length ? parameters[i].take(order, &value) : "no %00";
+	return wanted ? problem_set(why, -EINVAL, "%s takes %s", name, wanted) : 0;
+}
+
+int order_parse(const char *query, unsigned max_seconds, struct problem *why, struct order *ret)
+{
+	CLEANUP(order_done)
+	struct order order = {
+		.duration_ns = min_u64(DEFAULT_SECONDS, max_seconds) * NS_PER_S,
+		.format = profile_format_named("pprof"),
+	};
+	CLEANUP(freep) char *copy = strdup(query);
+	uint64_t seen = 0;
+
+	if (!copy)
+		return problem_set(why, -ENOMEM, "out of memory");
+	for (char *rest = copy, *text; (text = strsep(&rest, "&"));) {
+		int r = *text ? take_parameter(&order, text, &seen, why) : 0;
+
+		if (r < 0)
+			return r;
+	}
+
+	if (!order.container)
+		return problem_set(why, -EINVAL,
+				   "name a container, as in ?container=web&seconds=30");
+	if (order.duration_ns > max_seconds * NS_PER_S)
+		return problem_set(why, -EINVAL, "seconds may be at most %u", max_seconds);
+
+	*ret = TAKE(order, (struct order){});
+	return 0;
+}
+
+void order_done(struct order *order)
+{
+	free(TAKE_PTR(order->container));
+	free(TAKE_PTR(order->event));
+}

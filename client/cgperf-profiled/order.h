@@ -1,0 +1,19 @@
+/* SPDX-License-Identifier: MIT */
+#pragma once
+
+#include "lib/profiler/output/output.h"
+#include "lib/util/problem.h"
+
+/* What a caller asks for. */
+struct order {
+	char *container; /* a selector */
+	char *event;	 /* NULL for the default */
+	uint64_t duration_ns;
+	const struct profile_format *format;
+	bool gzip, frame_pointers;
+};
+
+/* Parses the query of a URL. Returns 0, or why not and -EINVAL or -ENOMEM. */
+MUST_CHECK int order_parse(const char *query, unsigned max_seconds, struct problem *why,
+			   struct order *ret);
+void order_done(struct order *order);

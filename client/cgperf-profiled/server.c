@@ -1,0 +1,339 @@
+/* SPDX-License-Identifier: MIT */
+#include "client/cgperf-profiled/server.h"
+
+#include <event2/buffer.h>
+#include <event2/bufferevent.h>
+#include <inttypes.h>
+#include <signal.h>
+#include <sys/socket.h>
+#include <sys/wait.h>
+
+#include "client/cgperf-profiled/order.h"
+#include "client/cgperf-profiled/worker.h"
+#include "lib/util/clock.h"
+#include "lib/util/escape.h"
+#include "lib/util/http_server.h"
+#include "lib/util/log.h"
+
+#define PROFILE_PATH "/debug/pprof/profile"
+
+/* Beyond its seconds, how long a worker has to finish; and then, a caller to take the profile. */
+#define FINISH_NS (60 * NS_PER_S)
+#define SEND_NS (60 * NS_PER_S)
+#define MAX_REPORT_BYTES 4096
+
+/* libevent has no names for these. */
+#define HTTP_MANY_MATCHES 409
+#define HTTP_NO_SAMPLES 422
+#define HTTP_BUSY 429
+#define HTTP_TOO_SLOW 504
+
+static const struct outcome {
+	enum worker_status status;
+	int code;
+} outcomes[] = {
+	{ WORKER_DONE, HTTP_OK },
+	{ WORKER_BAD_ORDER, HTTP_BADREQUEST },
+	{ WORKER_NO_MATCH, HTTP_NOTFOUND },
+	{ WORKER_MANY_MATCHES, HTTP_MANY_MATCHES },
+	{ WORKER_NO_DAEMON, HTTP_SERVUNAVAIL },
+	{ WORKER_NO_SAMPLES, HTTP_NO_SAMPLES },
+	{ WORKER_FAILED, HTTP_INTERNAL },
+};
+
+/* The one profile that is being taken or sent. It lasts until its connection closes. */
+struct call {
+	struct peer *peer; /* NULL if there is none */
+	struct evhttp_request *request;
+	struct order order;
+	struct worker worker;
+	uint64_t end_ns;
+	struct event *on_input, *on_overdue; /* while the worker runs */
+};
+
+struct server {
+	const struct server_options *options;
+	struct event_base *base;
+	struct event *on_signals[3];
+	struct pool *pool;
+	struct call call;
+};
+
+static void add_header(struct evhttp_request *request, const char *name, const char *value)
+{
+	evhttp_add_header(evhttp_request_get_output_headers(request), name, value);
+}
+
+static void send_reply(struct evhttp_request *request, int code)
+{
+	const char *phrase = code == HTTP_BUSY	     ? "Too Many Requests" :
+			     code == HTTP_NO_SAMPLES ? "Unprocessable Content" :
+						       NULL;
+
+	/* libevent would answer a client's keep-alive in kind. */
+	evhttp_remove_header(evhttp_request_get_input_headers(request), "Connection");
+	add_header(request, "Connection", "close");
+	add_header(request, "Cache-Control", "no-store");
+	add_header(request, "X-Content-Type-Options", "nosniff");
+	evhttp_send_reply(request, code, phrase, NULL);
+}
+
+static void refuse(struct evhttp_request *request, int code, const char *reason)
+{
+	CLEANUP(freep) char *printable = escape_leniently(reason);
+
+	/* libevent 2.1 would send a body even in answer to HEAD. */
+	if (evhttp_request_get_command(request) != EVHTTP_REQ_HEAD)
+		evbuffer_add_printf(evhttp_request_get_output_buffer(request), "%s\n",
+				    printable ?: "out of memory");
+	add_header(request, "Content-Type", "text/plain; charset=utf-8");
+	/* With this, go tool pprof shows the text. */
+	add_header(request, "X-Go-Pprof", "1");
+	send_reply(request, code);
+}
+
+static void stop_worker(struct call *call)
+{
+	if (call->on_input)
+		event_free(TAKE_PTR(call->on_input));
+	if (call->on_overdue)
+		event_free(TAKE_PTR(call->on_overdue));
+	worker_done(&call->worker);
+}
+
+static void end_call(void *context)
+{
+	struct call *call = context;
+
+	if (call->worker.pid)
+		log_info(LOG_TOPIC, "the connection has closed, so the profile is abandoned");
+	stop_worker(call);
+	order_done(&call->order);
+	peer_release(TAKE_PTR(call->peer));
+}
+
+static void fail_call(struct call *call, int code, const char *reason)
+{
+	log_write(code >= HTTP_INTERNAL ? LOG_WARNING : LOG_INFO, LOG_TOPIC, NULL, "%s", reason);
+	stop_worker(call);
+	refuse(call->request, code, reason);
+	end_call(call);
+}
+
+/* libevent reads nothing until it has the answer, so it would not see the caller leave. */
+static void on_input(evutil_socket_t fd, short what, void *context)
+{
+	struct call *call = context;
+	char ignored[4096];
+	ssize_t n = recv(fd, ignored, sizeof(ignored), MSG_DONTWAIT);
+
+	/* A tunnel passes a hang-up on as the end of the input, so that counts as one. */
+	if (n == 0 || (n < 0 && errno != EAGAIN && errno != EINTR))
+		peer_drop(call->peer);
+}
+
+static void on_overdue(evutil_socket_t fd, short what, void *context)
+{
+	fail_call(context, HTTP_TOO_SLOW,
+		  "the profile was not finished a minute after its end, and is abandoned");
+}
+
+static const char *media_type_of(const struct order *order)
+{
+	if (order->format->binary)
+		return "application/octet-stream";
+	if (order->gzip)
+		return "application/gzip";
+	return streq(order->format->name, "svg") ? "image/svg+xml" : "text/plain; charset=utf-8";
+}
+
+static void send_profile(struct call *call, char *report)
+{
+	int fd = call->worker.profile_fd;
+	struct evbuffer_file_segment *file = evbuffer_file_segment_new(
+		fd, 0, -1, EVBUF_FS_CLOSE_ON_FREE | EVBUF_FS_DISABLE_SENDFILE);
+	int r = -1;
+
+	if (file) {
+		call->worker.profile_fd = -1;
+		r = evbuffer_add_file_segment(evhttp_request_get_output_buffer(call->request), file,
+					      0, -1);
+	}
+	if (r < 0) {
+		fail_call(call, HTTP_INTERNAL, "out of memory");
+		return;
+	}
+	/* After a failure, libevent has freed it. */
+	evbuffer_file_segment_free(file);
+
+	for (const char *line; (line = strsep(&report, "\n"));) {
+		log_info(LOG_TOPIC, "%s", line);
+		add_header(call->request, "Cgperf-Report", line);
+	}
+	add_header(call->request, "Content-Type", media_type_of(&call->order));
+	stop_worker(call);
+	peer_allow(call->peer, SEND_NS);
+	call->end_ns = 0;
+	send_reply(call->request, HTTP_OK);
+}
+
+static void answer(struct call *call, int status)
+{
+	char report[MAX_REPORT_BYTES];
+	ssize_t length = pread(call->worker.report_fd, report, sizeof(report), 0);
+	const struct outcome *outcome = NULL;
+	struct problem why;
+
+	/* In place of the last newline. */
+	report[length > 0 ? length - 1 : 0] = '\0';
+	for (size_t i = 0; WIFEXITED(status) && i < ARRAY_SIZE(outcomes); i++)
+		if (WEXITSTATUS(status) == (int)outcomes[i].status)
+			outcome = &outcomes[i];
+
+	if (outcome && outcome->code == HTTP_OK) {
+		send_profile(call, report);
+		return;
+	}
+	if (outcome)
+		problem_format(&why, "%s", report);
+	else if (WIFEXITED(status))
+		problem_format(&why, "the worker failed with status %d; see the journal",
+			       WEXITSTATUS(status));
+	else
+		problem_format(&why, "the worker was ended by signal %d%s", WTERMSIG(status),
+			       WTERMSIG(status) == SIGKILL ?
+				       "; if it ran out of memory, ask for fewer seconds" :
+				       "");
+	fail_call(call, outcome ? outcome->code : HTTP_INTERNAL, why.text);
+}
+
+static void on_signal(evutil_socket_t signal, short what, void *context)
+{
+	struct server *server = context;
+	struct call *call = &server->call;
+	int status;
+
+	if (signal != SIGCHLD) {
+		event_base_loopbreak(server->base);
+		return;
+	}
+	for (pid_t pid; (pid = waitpid(-1, &status, WNOHANG)) > 0;)
+		if (pid == call->worker.pid) {
+			call->worker.pid = 0;
+			answer(call, status);
+		}
+}
+
+static void log_caller(int fd, const char *query)
+{
+	CLEANUP(freep) char *printable = escape_leniently(query);
+	struct ucred caller = { -1, -1, -1 };
+
+	getsockopt(fd, SOL_SOCKET, SO_PEERCRED, &caller, &(socklen_t){ sizeof(caller) });
+	log_info(LOG_TOPIC, "uid %d, pid %d asks for %.500s", (int)caller.uid, caller.pid,
+		 printable ?: "a profile");
+}
+
+/* Takes the order. */
+static void start_call(struct server *server, struct peer *peer, struct evhttp_request *request,
+		       const char *query, const struct order *order)
+{
+	int fd = bufferevent_getfd(
+		evhttp_connection_get_bufferevent(evhttp_request_get_connection(request)));
+	struct timeval limit = timeval_of(order->duration_ns + FINISH_NS);
+	struct call *call = &server->call;
+	struct problem why;
+	int r;
+
+	*call = (struct call){
+		.peer = peer,
+		.request = request,
+		.order = *order,
+		.worker = WORKER_NONE,
+		.end_ns = monotonic_ns() + order->duration_ns,
+		.on_input = event_new(server->base, fd, EV_READ | EV_PERSIST, on_input, call),
+		.on_overdue = evtimer_new(server->base, on_overdue, call),
+	};
+	peer_hold(peer, end_call, call);
+	peer_allow(peer, order->duration_ns + FINISH_NS + SEND_NS);
+	log_caller(fd, query);
+
+	if (!call->on_input || !call->on_overdue || event_add(call->on_input, NULL) < 0 ||
+	    evtimer_add(call->on_overdue, &limit) < 0)
+		r = -ENOMEM;
+	else
+		r = worker_start(server->options->socket, query, &call->worker);
+	if (r < 0) {
+		problem_format(&why, "cannot start a worker: %s", strerror(-r));
+		fail_call(call, HTTP_INTERNAL, why.text);
+	}
+}
+
+static void refuse_as_busy(const struct call *call, struct evhttp_request *request)
+{
+	char seconds[24];
+	struct problem why;
+
+	snprintf(seconds, sizeof(seconds), "%" PRIu64,
+		 excess(call->end_ns, monotonic_ns()) / NS_PER_S + 1);
+	add_header(request, "Retry-After", seconds);
+	problem_format(&why, "another profile is being taken; try again in %s s", seconds);
+	refuse(request, HTTP_BUSY, why.text);
+}
+
+static void on_request(struct peer *peer, struct evhttp_request *request, void *context)
+{
+	const struct evhttp_uri *uri = evhttp_request_get_evhttp_uri(request);
+	const char *query = evhttp_uri_get_query(uri) ?: "";
+	struct server *server = context;
+	struct problem why;
+	struct order order;
+	int r;
+
+	if (evhttp_request_get_command(request) != EVHTTP_REQ_GET) {
+		add_header(request, "Allow", "GET");
+		refuse(request, HTTP_BADMETHOD, "only GET is served");
+	} else if (!streq(evhttp_uri_get_path(uri) ?: "", PROFILE_PATH)) {
+		refuse(request, HTTP_NOTFOUND,
+		       "the only page is " PROFILE_PATH "?container=NAME&seconds=30&format=pprof");
+	} else if ((r = order_parse(query, server->options->max_seconds, &why, &order)) < 0) {
+		refuse(request, r == -EINVAL ? HTTP_BADREQUEST : HTTP_INTERNAL, why.text);
+	} else if (server->call.peer) {
+		order_done(&order);
+		refuse_as_busy(&server->call, request);
+	} else {
+		start_call(server, peer, request, query, &order);
+	}
+}
+
+static void server_done(struct server *server)
+{
+	pool_free(server->pool);
+	for (size_t i = 0; i < ARRAY_SIZE(server->on_signals) && server->on_signals[i]; i++)
+		event_free(server->on_signals[i]);
+	if (server->base)
+		event_base_free(server->base);
+}
+
+int server_run(int listen_fd, const struct server_options *options, struct problem *why)
+{
+	CLEANUP(server_done) struct server server = { options, event_base_new() };
+	const int signals[ARRAY_SIZE(server.on_signals)] = { SIGCHLD, SIGINT, SIGTERM };
+
+	signal(SIGPIPE, SIG_IGN);
+	if (!server.base) {
+		close(listen_fd);
+		return problem_set(why, -ENOMEM, "cannot make the event loop");
+	}
+	if (pool_new(server.base, listen_fd, on_request, &server, &server.pool) < 0)
+		return problem_set(why, -ENOMEM, "out of memory");
+
+	for (size_t i = 0; i < ARRAY_SIZE(signals); i++) {
+		server.on_signals[i] = evsignal_new(server.base, signals[i], on_signal, &server);
+		if (!server.on_signals[i] || event_add(server.on_signals[i], NULL) < 0)
+			return problem_set(why, -ENOMEM, "cannot catch signals");
+	}
+	if (event_base_dispatch(server.base) < 0)
+		return problem_set(why, -EIO, "the event loop has failed");
+	return 0;
+}

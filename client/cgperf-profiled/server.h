@@ -1,0 +1,17 @@
+/* SPDX-License-Identifier: MIT */
+#pragma once
+
+#include "lib/util/problem.h"
+
+#define LOG_TOPIC "profile"
+
+struct server_options {
+	const char *socket; /* the daemon's */
+	unsigned max_seconds;
+};
+
+/*
+ * Answers requests for profiles, one at a time, until SIGTERM or SIGINT. Takes the listening
+ * socket. Returns 0, or a negative errno and why.
+ */
+MUST_CHECK int server_run(int listen_fd, const struct server_options *options, struct problem *why);

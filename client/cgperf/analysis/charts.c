@@ -1,0 +1,257 @@
+/* SPDX-License-Identifier: MIT */
+#include "client/cgperf/analysis/charts.h"
+
+#include <math.h>
+
+#include "client/cgperf/common/scratch.h"
+#include "lib/detector/incident_log.h"
+#include "lib/detector/summary.h"
+
+/* The least that is shown around an incident, in the recording's mean interval. */
+#define LEAD_WINDOWS 60
+#define TAIL_WINDOWS 20
+
+#define MAX_TRACKS (CHART_MAX_SUSPECTS + 2)
+
+int charts_new(const char *cost, const char *work, struct charts **ret)
+{
+	CLEANUP(charts_freep) struct charts *charts = calloc(1, sizeof(*charts));
+	CLEANUP(closep) int fd = -1;
+	int r = charts ? scratch_open(&fd) : -ENOMEM;
+
+	if (r < 0)
+		return r;
+	charts->samples = fdopen(fd, "w+");
+	if (!charts->samples)
+		return last_error();
+	TAKE_FD(fd);
+
+	charts->cost = cost;
+	charts->work = work;
+	charts->first_ns = UINT64_MAX;
+	*ret = TAKE_PTR(charts);
+	return 0;
+}
+
+void charts_free(struct charts *charts)
+{
+	if (!charts)
+		return;
+	for (struct chart *chart = charts->items; chart < charts->items + charts->n; chart++) {
+		for (size_t i = 0; i < chart->n_suspects; i++) {
+			free(chart->suspects[i].id);
+			free(chart->suspects[i].name);
+		}
+		word_free(chart->incident);
+		free(chart->tracks);
+	}
+	fclosep(&charts->samples);
+	free(charts);
+}
+
+int charts_add_snapshot(struct charts *charts, const Cgperf__V1__Snapshot *snapshot)
+{
+	charts->n_snapshots++;
+	charts->first_ns = min_u64(charts->first_ns, snapshot->time_ns);
+	charts->last_ns = max_u64(charts->last_ns, snapshot->time_ns);
+	return samples_write(charts->samples, snapshot, charts->cost, charts->work);
+}
+
+static struct chart *find_chart(struct charts *charts, const char *id)
+{
+	for (size_t i = charts->n; i-- > 0;)
+		if (streq(charts->items[i].incident->id, id))
+			return &charts->items[i];
+	return NULL;
+}
+
+static int add_suspect(struct chart *chart, const Cgperf__V1__Suspect *suspect)
+{
+	struct named *named = chart->suspects;
+
+	for (; named < chart->suspects + chart->n_suspects; named++)
+		if (named->id && streq(named->id, suspect->id)) {
+			named->score = fmax(named->score, suspect->score);
+			return 0;
+		}
+	if (chart->n_suspects == CHART_MAX_SUSPECTS)
+		return 0;
+
+	chart->n_suspects++;
+	*named =
+		(struct named){ strdup(suspect->id),
+				strdup(sentence_name(suspect->name, suspect->id)), suspect->score };
+	return named->id && named->name ? 0 : -ENOMEM;
+}
+
+int charts_add_incident(struct charts *charts, const Cgperf__V1__Incident *incident)
+{
+	bool opens = incident->state == INCIDENT_STATE(OPEN);
+	struct chart *chart = opens ? NULL : find_chart(charts, incident->id);
+	Cgperf__V1__Incident *copy;
+
+	if (!chart && charts->n == MAX_CHARTS) {
+		charts->n_left_out += opens;
+		return 0;
+	}
+	copy = word_copy(incident);
+	if (!copy)
+		return -ENOMEM;
+
+	if (chart)
+		word_free(chart->incident);
+	else
+		chart = &charts->items[charts->n++];
+	chart->incident = copy;
+	return incident->n_suspects > 0 ? add_suspect(chart, incident->suspects[0]) : 0;
+}
+
+static void choose_times(const struct charts *charts, struct chart *chart)
+{
+	const Cgperf__V1__Incident *incident = chart->incident;
+	bool closed = !incident_is_open(incident);
+	uint64_t window_ns = (charts->last_ns - charts->first_ns) / charts->n_snapshots;
+	uint64_t length_ns, tail_ns;
+
+	chart->harm_to_ns = closed ? incident->time_ns : charts->last_ns;
+	chart->harm_from_ns = min_u64(incident->since_ns, chart->harm_to_ns);
+	length_ns = chart->harm_to_ns - chart->harm_from_ns;
+
+	chart->from_ns = max_u64(
+		excess(chart->harm_from_ns, max_u64(length_ns / 2, LEAD_WINDOWS * window_ns)),
+		charts->first_ns);
+	tail_ns = max_u64(length_ns / 4, TAIL_WINDOWS * window_ns);
+	chart->to_ns =
+		chart->harm_to_ns + min_u64(tail_ns, excess(charts->last_ns, chart->harm_to_ns));
+	chart->to_ns = max_u64(chart->to_ns, chart->from_ns + 1);
+}
+
+static struct track *add_track(struct chart *chart, const char *id, const char *name,
+			       enum quantity quantity)
+{
+	struct track *track = &chart->tracks[chart->n_tracks++];
+
+	track->chart = chart;
+	track->name = sentence_name(name, id);
+	track->quantity = quantity;
+	track->last.key = sample_key(id);
+	return track;
+}
+
+static int choose_tracks(struct chart *chart)
+{
+	const Cgperf__V1__Incident *incident = chart->incident;
+	bool waits = incident->harm == CGPERF__V1__INCIDENT__HARM__CPU_WAIT;
+
+	for (size_t i = 0; i < incident->n_suspects; i++)
+		if (add_suspect(chart, incident->suspects[i]) < 0)
+			return -ENOMEM;
+	chart->tracks = calloc(MAX_TRACKS, sizeof(*chart->tracks));
+	if (!chart->tracks)
+		return -ENOMEM;
+
+	add_track(chart, incident->victim, incident->victim_name,
+		  waits ? QUANTITY_WAIT : QUANTITY_EFFICIENCY);
+	for (size_t i = 0; i < chart->n_suspects; i++) {
+		const struct named *suspect = &chart->suspects[i];
+
+		add_track(chart, suspect->id, suspect->name, QUANTITY_CPUS)->suspect = suspect;
+	}
+	add_track(chart, incident->victim, "the victim itself", QUANTITY_CPUS);
+	if (chart->n_suspects == 0)
+		add_track(chart, NULL, "the whole host", QUANTITY_CPUS);
+	return 0;
+}
+
+/* NAN if either end lacks the total, or it has started over. */
+static double growth(const struct sample *from, const struct sample *to, enum total total)
+{
+	if (to->totals[total] == SAMPLE_ABSENT || to->totals[total] < from->totals[total])
+		return NAN;
+	return (double)(to->totals[total] - from->totals[total]);
+}
+
+static double column_at(const struct chart *chart, uint64_t time_ns)
+{
+	return (double)excess(min_u64(time_ns, chart->to_ns), chart->from_ns) * CHART_COLUMNS /
+	       (double)(chart->to_ns - chart->from_ns);
+}
+
+/* Shares the window that ends with this sample among the columns that it overlaps. */
+static void track_add(struct track *track, const struct sample *sample)
+{
+	static const enum total dividends[] = { [QUANTITY_EFFICIENCY] = TOTAL_COST,
+						[QUANTITY_WAIT] = TOTAL_WAIT_NS,
+						[QUANTITY_CPUS] = TOTAL_CPU_NS };
+	struct sample last = TAKE(track->last, *sample);
+	uint64_t window_ns = excess(sample->instant_ns, last.instant_ns);
+	double left = column_at(track->chart, excess(sample->time_ns, window_ns));
+	double right = column_at(track->chart, sample->time_ns);
+	double above = growth(&last, sample, dividends[track->quantity]);
+	double below = track->quantity == QUANTITY_EFFICIENCY ? growth(&last, sample, TOTAL_WORK) :
+								(double)window_ns;
+
+	if (last.time_ns == 0 || last.since_ns != sample->since_ns || isnan(above + below))
+		return;
+	for (size_t i = (size_t)left; i < CHART_COLUMNS && (double)i < right; i++) {
+		double share = (fmin(right, (double)i + 1) - fmax(left, (double)i)) /
+			       (double)max_u64(window_ns, 1);
+
+		track->columns[i].above += share * above;
+		track->columns[i].below += share * below;
+	}
+}
+
+double track_value(const struct track *track, size_t column)
+{
+	double below = track->columns[column].below;
+
+	return below > 0 ? track->columns[column].above / below : NAN;
+}
+
+static int compare_tracks(const void *left, const void *right)
+{
+	const struct track *const *a = left, *const *b = right;
+
+	return ((*a)->last.key > (*b)->last.key) - ((*a)->last.key < (*b)->last.key);
+}
+
+/* Of sorted tracks, the first whose key is not less. */
+static size_t first_track(struct track *const *tracks, size_t n, uint64_t key)
+{
+	size_t low = 0;
+
+	while (low < n) {
+		size_t middle = (low + n) / 2;
+
+		if (tracks[middle]->last.key < key)
+			low = middle + 1;
+		else
+			n = middle;
+	}
+	return low;
+}
+
+int charts_finish(struct charts *charts)
+{
+	struct track *tracks[MAX_CHARTS * MAX_TRACKS];
+	struct sample sample;
+	size_t n = 0;
+
+	for (struct chart *chart = charts->items; chart < charts->items + charts->n; chart++) {
+		choose_times(charts, chart);
+		if (choose_tracks(chart) < 0)
+			return -ENOMEM;
+		for (size_t i = 0; i < chart->n_tracks; i++)
+			tracks[n++] = &chart->tracks[i];
+	}
+	qsort(tracks, n, sizeof(struct track *), compare_tracks);
+
+	if (fseek(charts->samples, 0, SEEK_SET) < 0)
+		return last_error();
+	while (n > 0 && fread(&sample, sizeof(sample), 1, charts->samples) == 1)
+		for (size_t i = first_track(tracks, n, sample.key);
+		     i < n && tracks[i]->last.key == sample.key; i++)
+			track_add(tracks[i], &sample);
+	return ferror(charts->samples) ? last_error() : 0;
+}

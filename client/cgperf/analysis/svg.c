@@ -1,0 +1,325 @@
+/* SPDX-License-Identifier: MIT */
+#include "client/cgperf/analysis/svg.h"
+
+#include <math.h>
+#include <stdarg.h>
+
+#include "client/cgperf/common/words.h"
+#include "lib/detector/summary.h"
+#include "lib/util/clock.h"
+#include "lib/util/parse.h"
+
+/* In pixels. */
+#define MARGIN 16
+#define PLOT_LEFT 64
+#define COLUMN_WIDTH 4
+#define PLOT_WIDTH (CHART_COLUMNS * COLUMN_WIDTH)
+#define WIDTH (PLOT_LEFT + PLOT_WIDTH + 2 * MARGIN)
+#define LINE_HEIGHT 18
+#define HARM_HEIGHT 120
+#define CPUS_HEIGHT 44
+
+/* What fits the width in the style's font, whose letters are all 0.6 em wide. */
+#define LINE_CHARACTERS 122
+#define MAX_TIME_TICKS 9
+
+static const char style[] = "text{font:13px monospace;fill:#222;white-space:pre}"
+			    ".heading{font-weight:bold}"
+			    ".tick{font-size:11px;fill:#555}"
+			    ".frame{fill:none;stroke:#bbb}"
+			    ".span{fill:#fdf0d5}"
+			    ".norm{stroke:#444;stroke-dasharray:4 3}"
+			    ".harm{fill:none;stroke:#b3261e;stroke-width:1.5}"
+			    ".suspect{fill:#1f62a8}"
+			    ".other{fill:#9aa3ad}";
+
+struct pen {
+	FILE *out;
+	int y; /* where the next thing starts */
+};
+
+/* The text is printable UTF-8, of which XML forbids only U+FFFE and U+FFFF. */
+static void put_escaped(FILE *out, const char *text, size_t length)
+{
+	for (const char *end = text + length; text < end; text++) {
+		if (strchr("<>&", *text))
+			fprintf(out, "&#%d;", *text);
+		else if (skip_prefix(text, "\xef\xbf\xbe") || skip_prefix(text, "\xef\xbf\xbf"))
+			fprintf(out, "%%EF%%BF%%%02X", (uint8_t)(text += 2)[0]);
+		else
+			fputc(*text, out);
+	}
+}
+
+/* The bytes that fit on a line, up to a space if there is one. */
+static size_t line_length(const char *text)
+{
+	size_t length = 0, at_space = 0;
+
+	for (size_t width = 0; text[length]; length++) {
+		uint8_t byte = text[length];
+
+		if (byte == ' ')
+			at_space = length;
+		/* Characters of three bytes or more are often twice as wide. */
+		width += byte >= 0xe0 ? 2 : (byte & 0xc0) != 0x80;
+		if (width > LINE_CHARACTERS)
+			return at_space ?: length;
+	}
+	return length;
+}
+
+static void draw_text(struct pen *pen, const char *class, const char *text)
+{
+	while (*text) {
+		size_t length = line_length(text);
+
+		pen->y += LINE_HEIGHT;
+		fprintf(pen->out, "<text class=\"%s\" x=\"%d\" y=\"%d\">", class, PLOT_LEFT,
+			pen->y - 5);
+		put_escaped(pen->out, text, length);
+		fputs("</text>\n", pen->out);
+		text += length + (text[length] == ' ');
+	}
+}
+
+static double x_at(const struct chart *chart, uint64_t time_ns)
+{
+	return PLOT_LEFT + PLOT_WIDTH * (double)excess(time_ns, chart->from_ns) /
+				   (double)(chart->to_ns - chart->from_ns);
+}
+
+/* A round number that is no less. */
+static double round_up(double value)
+{
+	double unit = pow(10, floor(log10(value))) / 2;
+
+	return ceil(value / unit) * unit;
+}
+
+static double peak_of(const struct track *track)
+{
+	double peak = 0;
+
+	for (size_t i = 0; i < CHART_COLUMNS; i++)
+		peak = fmax(peak, track_value(track, i));
+	return peak;
+}
+
+/* A plot from 0 at its bottom to `top`, whose ticks are in multiples of `unit`. */
+struct plot {
+	int height;
+	double top, unit;
+	const char *suffix, *class;
+	bool filled;
+};
+
+static double y_at(const struct pen *pen, const struct plot *plot, double value)
+{
+	return pen->y + plot->height * (1 - fmin(value / plot->top, 1));
+}
+
+static void draw_tick(const struct pen *pen, const struct plot *plot, double value)
+{
+	fprintf(pen->out,
+		"<text class=\"tick\" x=\"%d\" y=\"%.0f\" text-anchor=\"end\">%.3g%s</text>\n",
+		PLOT_LEFT - 6, y_at(pen, plot, value) + 4, value / plot->unit, plot->suffix);
+}
+
+/* Steps, with a gap where nothing was measured. */
+static void draw_steps(const struct pen *pen, const struct plot *plot, const struct track *track)
+{
+	int bottom = pen->y + plot->height;
+	bool drawing = false;
+
+	fprintf(pen->out, "<path class=\"%s\" d=\"", plot->class);
+	for (int i = 0; i <= CHART_COLUMNS; i++) {
+		double value = i < CHART_COLUMNS ? track_value(track, i) : NAN;
+		double y = y_at(pen, plot, value);
+		int x = PLOT_LEFT + i * COLUMN_WIDTH;
+
+		if (!isnan(value) && !drawing)
+			fprintf(pen->out, "M%d %.1f", x, plot->filled ? bottom : y);
+		if (!isnan(value))
+			fprintf(pen->out, "V%.1fh%d", y, COLUMN_WIDTH);
+		else if (drawing && plot->filled)
+			fprintf(pen->out, "V%dz", bottom);
+		drawing = !isnan(value);
+	}
+	fputs("\"/>\n", pen->out);
+}
+
+static void draw_box(const struct pen *pen, const char *class, double left, double right,
+		     int height)
+{
+	fprintf(pen->out, "<rect class=\"%s\" x=\"%.1f\" y=\"%d\" width=\"%.1f\" height=\"%d\"/>\n",
+		class, left, pen->y, right - left, height);
+}
+
+static void draw_plot(const struct pen *pen, const struct plot *plot, const struct track *track)
+{
+	const struct chart *chart = track->chart;
+
+	draw_box(pen, "span", x_at(chart, chart->harm_from_ns), x_at(chart, chart->harm_to_ns),
+		 plot->height);
+	draw_box(pen, "frame", PLOT_LEFT, PLOT_LEFT + PLOT_WIDTH, plot->height);
+	draw_steps(pen, plot, track);
+	draw_tick(pen, plot, plot->top);
+	draw_tick(pen, plot, 0);
+}
+
+PRINTF(2) static int draw_label(struct pen *pen, const char *format, ...)
+{
+	CLEANUP(freep) char *text = NULL;
+	va_list arguments;
+	int r;
+
+	va_start(arguments, format);
+	r = vasprintf(&text, format, arguments);
+	va_end(arguments);
+	if (r < 0)
+		return -ENOMEM;
+
+	pen->y += 6;
+	draw_text(pen, "label", text);
+	return 0;
+}
+
+static int draw_harm(struct pen *pen, const struct track *track)
+{
+	const Cgperf__V1__Evidence *evidence = track->chart->incident->evidence;
+	double norm = evidence ? evidence->norm : 0, observed = evidence ? evidence->observed : 0;
+	bool waits = track->quantity == QUANTITY_WAIT;
+	struct plot plot = { .height = HARM_HEIGHT,
+			     .unit = waits    ? 0.01 :
+				     norm > 0 ? norm :
+						1,
+			     .suffix = waits ? "%" : "×",
+			     .class = "harm" };
+	/* One wild window must not flatten the rest. */
+	double peak = observed > 0 ? fmin(peak_of(track), 2 * observed) : peak_of(track);
+	int r;
+
+	r = waits ? draw_label(pen,
+			       "%s: slowdown, as the share of the time spent waiting for a CPU",
+			       track->name) :
+		    draw_label(pen, "%s: slowdown, as %s over its norm", track->name,
+			       evidence && evidence->measure ? evidence->measure : "cost");
+	if (r < 0)
+		return r;
+
+	plot.top = plot.unit * round_up(fmax(fmax(peak, norm) / plot.unit, 1));
+	/* The two clocks of a share are not read at one instant, so it can pass 1 by a hair. */
+	plot.top = waits ? fmin(plot.top, 1) : plot.top;
+	draw_plot(pen, &plot, track);
+	if (evidence && evidence->has_norm)
+		fprintf(pen->out, "<path class=\"norm\" d=\"M%d %.1fh%d\"/>\n", PLOT_LEFT,
+			y_at(pen, &plot, norm), PLOT_WIDTH);
+	if (norm > 0.1 * plot.top && norm < 0.9 * plot.top)
+		draw_tick(pen, &plot, norm);
+	pen->y += plot.height;
+	return 0;
+}
+
+static int draw_cpus(struct pen *pen, const struct track *track)
+{
+	const struct plot plot = { .height = CPUS_HEIGHT,
+				   .top = round_up(fmax(peak_of(track), 0.1)),
+				   .unit = 1,
+				   .suffix = "",
+				   .class = track->suspect ? "suspect" : "other",
+				   .filled = true };
+	int r = track->suspect ? draw_label(pen, "CPUs used by the suspect %s (score up to %.2f)",
+					    track->name, track->suspect->score) :
+				 draw_label(pen, "CPUs used by %s", track->name);
+
+	if (r < 0)
+		return r;
+	draw_plot(pen, &plot, track);
+	pen->y += plot.height;
+	return 0;
+}
+
+static void draw_time_axis(struct pen *pen, const struct chart *chart)
+{
+	static const uint64_t steps_s[] = { 1,	 2,   5,   10,	 15,   30,    60,    120,
+					    300, 600, 900, 1800, 3600, 10800, 21600, 86400 };
+	uint64_t length_ns = chart->to_ns - chart->from_ns, step_ns = NS_PER_S;
+
+	for (size_t i = 1; length_ns / step_ns >= MAX_TIME_TICKS; i++)
+		step_ns = i < ARRAY_SIZE(steps_s) ? steps_s[i] * NS_PER_S : 2 * step_ns;
+
+	for (uint64_t i = chart->from_ns / step_ns + 1; i <= chart->to_ns / step_ns; i++) {
+		struct short_text time = words_time(i * step_ns, ZONE_UTC);
+		double x = x_at(chart, i * step_ns);
+		const char *clock = time.text + strlen("YYYY-MM-DD ");
+
+		fprintf(pen->out,
+			"<path class=\"frame\" d=\"M%.1f %dv4\"/>"
+			"<text class=\"tick\" x=\"%.1f\" y=\"%d\" text-anchor=\"middle\">%.10s</text>\n",
+			x, pen->y, x, pen->y + 16, streq(clock, "00:00:00") ? time.text : clock);
+	}
+	pen->y += LINE_HEIGHT;
+}
+
+static int draw_chart(struct pen *pen, const struct chart *chart)
+{
+	CLEANUP(freep) char *sentence = sentence_of(chart->incident);
+	char heading[64];
+	int r;
+
+	if (!sentence)
+		return -ENOMEM;
+	snprintf(heading, sizeof(heading), "From %s UTC",
+		 words_time(chart->harm_from_ns, ZONE_UTC).text);
+
+	fputs("<g class=\"incident\">\n", pen->out);
+	pen->y += 2 * MARGIN;
+	draw_text(pen, "heading", heading);
+	draw_text(pen, "sentence", sentence);
+	r = draw_harm(pen, &chart->tracks[0]);
+	for (size_t i = 1; i < chart->n_tracks && r == 0; i++)
+		r = draw_cpus(pen, &chart->tracks[i]);
+	draw_time_axis(pen, chart);
+	fputs("</g>\n", pen->out);
+	return r;
+}
+
+static int draw_all(struct pen *pen, const struct charts *charts, const char *title)
+{
+	int r;
+
+	draw_text(pen, "heading", title);
+	r = draw_label(pen, "%s",
+		       charts->n > 0 ? "An incident's time is shaded, and its norm is dashed." :
+				       "No incidents.");
+	for (size_t i = 0; i < charts->n && r == 0; i++)
+		r = draw_chart(pen, &charts->items[i]);
+	if (r == 0 && charts->n_left_out > 0)
+		r = draw_label(pen, "%zu later incidents are not drawn.", charts->n_left_out);
+	return r;
+}
+
+int svg_draw(const struct charts *charts, const char *title, FILE *out)
+{
+	/* The height comes first in the file, so a trial that writes nothing finds it. */
+	CLEANUP(fclosep) FILE *nowhere = fopencookie(NULL, "w", (cookie_io_functions_t){});
+	struct pen pen = { nowhere, MARGIN };
+	int r = nowhere ? draw_all(&pen, charts, title) : -ENOMEM;
+
+	if (r < 0)
+		return r;
+	fprintf(out,
+		"<svg xmlns=\"http://www.w3.org/2000/svg\" width=\"%d\" height=\"%d\" "
+		"viewBox=\"0 0 %d %d\">\n<title>",
+		WIDTH, pen.y + MARGIN, WIDTH, pen.y + MARGIN);
+	put_escaped(out, title, strlen(title));
+	fprintf(out,
+		"</title>\n<style>%s</style>\n"
+		"<rect width=\"100%%\" height=\"100%%\" fill=\"#fff\"/>\n",
+		style);
+	r = draw_all(&(struct pen){ out, MARGIN }, charts, title);
+	if (r == 0)
+		fputs("</svg>\n", out);
+	return r;
+}

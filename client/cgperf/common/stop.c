@@ -1,0 +1,62 @@
+/* SPDX-License-Identifier: MIT */
+#include "client/cgperf/common/stop.h"
+
+#include <poll.h>
+#include <signal.h>
+
+#include "lib/util/clock.h"
+
+#define GRACE_S 5
+
+static volatile sig_atomic_t requested;
+
+static void on_stop(int signal)
+{
+	if (!TAKE(requested, true))
+		alarm(GRACE_S);
+}
+
+static void on_stuck(int signal)
+{
+	static const char text[] = "cgperf: nothing reads the output; it was cut short\n";
+
+	/* Standard error may be the same full pipe. */
+	if (poll(&(struct pollfd){ STDERR_FILENO, POLLOUT }, 1, 0) > 0)
+		(void)!write(STDERR_FILENO, text, sizeof(text) - 1);
+	_exit(EXIT_FAILURE);
+}
+
+void stop_catch_signals(void)
+{
+	/* An interrupted write would leave half a line. */
+	const struct sigaction stop = { .sa_handler = on_stop, .sa_flags = SA_RESTART };
+	struct sigaction hangup;
+
+	sigaction(SIGALRM, &(struct sigaction){ .sa_handler = on_stuck }, NULL);
+	sigaction(SIGINT, &stop, NULL);
+	sigaction(SIGTERM, &stop, NULL);
+
+	/* Under nohup, carry on. */
+	if (sigaction(SIGHUP, NULL, &hangup) == 0 && hangup.sa_handler != SIG_IGN)
+		sigaction(SIGHUP, &stop, NULL);
+}
+
+bool stop_requested(void)
+{
+	return requested;
+}
+
+bool stop_wait(int fd, uint64_t timeout_ns)
+{
+	struct timespec timeout = { (time_t)(timeout_ns / NS_PER_S),
+				    (long)(timeout_ns % NS_PER_S) };
+	sigset_t all, usual;
+	bool timed_out;
+
+	/* So that no signal slips in between the check and the wait. */
+	sigfillset(&all);
+	sigprocmask(SIG_BLOCK, &all, &usual);
+	timed_out = !requested && ppoll(&(struct pollfd){ fd, POLLIN }, 1, &timeout, &usual) == 0;
+	sigprocmask(SIG_SETMASK, &usual, NULL);
+	return timed_out;
+}

@@ -1,0 +1,159 @@
+/* SPDX-License-Identifier: MIT */
+#include <inttypes.h>
+#include <sys/stat.h>
+
+#include "client/cgperf/common/cli.h"
+#include "lib/profiler/output/formats.h"
+#include "lib/profiler/output/load.h"
+#include "lib/profiler/output/output.h"
+#include "lib/profiler/output/ranking.h"
+
+#define CHANGED_ROWS 20
+
+struct diff {
+	const char *inputs[N_SIDES], *path;
+	struct profile_origin origins[N_SIDES];
+	struct profile_output *output;
+	struct calltree tree;
+};
+
+static void diff_done(struct diff *diff)
+{
+	profile_output_free(diff->output);
+	calltree_done(&diff->tree);
+}
+
+static bool is_same_file(const char *first, const char *second)
+{
+	struct stat a, b;
+
+	return stat(first, &a) == 0 && stat(second, &b) == 0 && a.st_dev == b.st_dev &&
+	       a.st_ino == b.st_ino;
+}
+
+static int take_operands(const struct cli *cli, struct diff *diff)
+{
+	const struct profile_format *format;
+
+	if (cli->argc - optind != N_SIDES)
+		return cli_misuse(cli, "name two profiles, the earlier one first");
+	diff->inputs[BEFORE] = cli->argv[optind];
+	diff->inputs[AFTER] = cli->argv[optind + 1];
+	if (streq(diff->inputs[BEFORE], "-") && streq(diff->inputs[AFTER], "-"))
+		return cli_misuse(cli, "only one profile can come from standard input");
+	if (!diff->path)
+		return EXIT_SUCCESS;
+
+	for (enum side side = 0; side < N_SIDES; side++)
+		if (is_same_file(diff->path, diff->inputs[side]))
+			return cli_misuse(cli, "-o would replace the profile %s", diff->path);
+	format = profile_format_of_path(diff->path);
+	if (format && format->write != svg_write)
+		return cli_misuse(cli,
+				  "a comparison is drawn as SVG; give a file that ends in .svg");
+	return EXIT_SUCCESS;
+}
+
+static int load(struct diff *diff)
+{
+	const char *before = diff->origins[BEFORE].event, *after = diff->origins[AFTER].event;
+	struct problem why;
+	int r;
+
+	if (diff->path && (r = profile_output_open(diff->path, &diff->output)) < 0)
+		return cli_fail("cannot write %s: %s", diff->path, strerror(-r));
+	for (enum side side = 0; side < N_SIDES; side++)
+		if (profile_load(diff->inputs[side], &diff->tree, side, &why,
+				 &diff->origins[side]) < 0)
+			return cli_fail("cannot read %s: %s", diff->inputs[side], why.text);
+	calltree_finish(&diff->tree);
+
+	if (*before && *after && !streq(before, after) &&
+	    !(profile_event_is_time(before) && profile_event_is_time(after)))
+		cli_notice("these are profiles of different events, %s and %s", before, after);
+	return EXIT_SUCCESS;
+}
+
+static bool has_common_thread(const struct calltree *tree)
+{
+	for (const struct call_node *node = tree->root.children; node; node = node->next)
+		if (node->weights.total[BEFORE] > 0 && node->weights.total[AFTER] > 0)
+			return true;
+	return false;
+}
+
+static int draw(const struct diff *diff)
+{
+	FILE *stream;
+	int r = profile_output_begin(diff->output, false, &stream);
+
+	r = r ?: svg_write_changes(&diff->tree, diff->inputs, stream);
+	r = r ?: profile_output_commit(diff->output);
+	if (r < 0)
+		return cli_fail("cannot write %s: %s", diff->path, strerror(-r));
+	if (!has_common_thread(&diff->tree))
+		cli_notice("no thread has the same name in both, so the graph shows all as new or "
+			   "gone; try --merge-threads");
+	return EXIT_SUCCESS;
+}
+
+static void print_size(const struct diff *diff, enum side side, FILE *stream)
+{
+	const struct profile_origin *origin = &diff->origins[side];
+
+	if (origin->n_samples > 0)
+		fprintf(stream, "%" PRIu64 " samples of %s", origin->n_samples, origin->event);
+	else
+		fprintf(stream, "a count of %" PRIu64, diff->tree.root.weights.total[side]);
+}
+
+static int print_changes(const struct diff *diff)
+{
+	FILE *stream = diff->output && profile_output_is_stdout(diff->output) ? stderr : stdout;
+
+	fputs("Before: ", stream);
+	print_size(diff, BEFORE, stream);
+	fputs(". After: ", stream);
+	print_size(diff, AFTER, stream);
+	fputs(".\n", stream);
+	if (ranking_print_changes(&diff->tree, CHANGED_ROWS, cli_columns(), stream) < 0)
+		return cli_fail("out of memory");
+	return EXIT_SUCCESS;
+}
+
+static int run(struct cli *cli)
+{
+	static const struct option options[] = {
+		{ "output", required_argument, NULL, 'o' },
+		{ "merge-threads", no_argument, NULL, 'm' },
+		CLI_COMMON_OPTIONS,
+	};
+	CLEANUP(diff_done) struct diff diff = {};
+	int status = EXIT_SUCCESS, code;
+
+	while ((code = cli_next_option(cli, options, true, &status)) != CLI_END) {
+		if (code == 'o')
+			diff.path = optarg;
+		else if (code == 'm')
+			diff.tree.merges_threads = true;
+		else
+			return status;
+	}
+
+	status = take_operands(cli, &diff) ?: load(&diff);
+	if (status == EXIT_SUCCESS && diff.path)
+		status = draw(&diff);
+	return status ?: print_changes(&diff);
+}
+
+const struct command command_diff = {
+	"diff",
+	"compare two profiles, and show which functions changed most",
+	" [OPTION...] BEFORE AFTER\n\n"
+	"  -o, --output FILE  also draw a differential flame graph there, as SVG;\n"
+	"                     - is standard output\n"
+	"  --merge-threads    draw all threads as one, for when their names have changed\n\n"
+	"A profile is stacks, folded or pprof, and may be gzip; - is standard input.\n"
+	"Shares are compared, so the two need not be equally long.\n",
+	run,
+};

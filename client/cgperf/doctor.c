@@ -1,0 +1,331 @@
+/* SPDX-License-Identifier: MIT */
+/* Tries what the daemon would do, with the daemon's own code, and changes nothing. */
+#include <fcntl.h>
+#include <stdarg.h>
+#include <sys/stat.h>
+
+#include "client/cgperf/common/cli.h"
+#include "lib/cgroup/usage.h"
+#include "lib/perf/explain.h"
+#include "lib/util/clock.h"
+#include "lib/util/folder.h"
+
+#define DAEMON_TIMEOUT_MS 5000
+#define TRIAL_NS (600 * NS_PER_MS)
+#define TRIAL_STEP_US 20000
+#define ENOUGH_WATCHES 16384
+
+enum verdict {
+	FINE,
+	LACKING, /* the daemon works without it */
+	BROKEN,
+};
+
+struct doctor {
+	const char *socket;
+	struct mounts mounts;
+	bool broken;
+};
+
+PRINTF(4)
+static void report(struct doctor *doctor, enum verdict verdict, const char *subject,
+		   const char *format, ...)
+{
+	static const char *const marks[] = { "ok", "missing", "FAILED" };
+	char lead[64], text[1024];
+	va_list arguments;
+
+	va_start(arguments, format);
+	vsnprintf(text, sizeof(text), format, arguments);
+	va_end(arguments);
+
+	snprintf(lead, sizeof(lead), "%-9s%-18s", marks[verdict], subject);
+	cli_print_wrapped(lead, text);
+	doctor->broken |= verdict == BROKEN;
+}
+
+/* Finds a cgroup just below a hierarchy's top, since the top itself lacks many files. */
+static bool find_sample(const struct mounts *mounts, int h, char path[PATH_MAX],
+			struct cgroup_ref *ret)
+{
+	const struct hierarchy *hierarchy = &mounts->hierarchies[h];
+	CLEANUP(closedirp) DIR *dir = opendir(hierarchy->mount_point);
+	struct dirent *entry;
+
+	while (dir && (entry = readdir(dir)))
+		if (entry->d_type == DT_DIR && entry->d_name[0] != '.') {
+			snprintf(path, PATH_MAX, "%s/%s",
+				 streq(hierarchy->top, "/") ? "" : hierarchy->top, entry->d_name);
+			*ret = (struct cgroup_ref){ path };
+			ret->ids[h] = entry->d_ino;
+			return true;
+		}
+	return false;
+}
+
+static bool v2_file_has(const struct mounts *mounts, const char *file, const char *word)
+{
+	CLEANUP(file_text_done) struct file_text text = {};
+	int v2 = mounts->of[CONTROLLER_V2];
+	char path[PATH_MAX];
+
+	if (v2 < 0)
+		return false;
+	snprintf(path, sizeof(path), "%s/%s", mounts->hierarchies[v2].mount_point, file);
+	if (file_read(AT_FDCWD, path, &text) < 0)
+		return false;
+
+	for (char *rest = text.text, *found; (found = strsep(&rest, " \n"));)
+		if (streq(found, word))
+			return true;
+	return false;
+}
+
+static bool counts_v1_io(const struct mounts *mounts)
+{
+	int h = mounts->of[CONTROLLER_BLKIO];
+	usage_fields fields = usage_group_fields(USAGE_GROUP_IO);
+	struct cgroup_ref top = { mounts->hierarchies[h].top };
+	CLEANUP(usage_reader_done) struct usage_reader reader;
+	struct usage usage;
+	struct stat st;
+
+	usage_reader_init(&reader, mounts);
+	if (stat(mounts->hierarchies[h].mount_point, &st) == 0)
+		top.ids[h] = st.st_ino;
+	usage_read(&reader, &top, fields, &usage);
+	return usage.errors[__builtin_ctz(fields)] == 0;
+}
+
+static void check_controllers(struct doctor *doctor)
+{
+	static const struct {
+		const char *subject, *v2_name;
+		enum controller v1;
+	} needs[] = {
+		{ "CPU quotas", "cpu", CONTROLLER_CPU },
+		{ "memory", "memory", CONTROLLER_MEMORY },
+		{ "I/O", "io", CONTROLLER_BLKIO },
+		{ "tasks", "pids", CONTROLLER_PIDS },
+	};
+	const struct mounts *mounts = &doctor->mounts;
+	if (mounts->of[CONTROLLER_V2] < 0 && mounts->of[CONTROLLER_CPUACCT] < 0)
+		report(doctor, LACKING, "CPU time", "mount cgroup2, or the v1 controller cpuacct");
+
+	for (size_t i = 0; i < ARRAY_SIZE(needs); i++) {
+		const char *subject = needs[i].subject, *name = needs[i].v2_name;
+		int h = mounts->of[needs[i].v1];
+
+		if (h >= 0 && needs[i].v1 == CONTROLLER_BLKIO && !counts_v1_io(mounts))
+			report(doctor, LACKING, subject,
+			       "this kernel counts v1 I/O only where there is a throttle rule; "
+			       "give the containers generous limits on I/O, or boot with cgroup v2");
+		else if (h >= 0)
+			report(doctor, FINE, subject, "%s", mounts->hierarchies[h].mount_point);
+		else if (v2_file_has(mounts, "cgroup.subtree_control", name))
+			report(doctor, FINE, subject, "the v2 controller %s", name);
+		else if (v2_file_has(mounts, "cgroup.controllers", name))
+			report(doctor, LACKING, subject,
+			       "the controller is not enabled; have the runtime or systemd enable it, "
+			       "or run: echo +%s > %s/cgroup.subtree_control",
+			       name, mounts->hierarchies[mounts->of[CONTROLLER_V2]].mount_point);
+		else
+			report(doctor, LACKING, subject,
+			       "the controller %s is in no mounted hierarchy; mount it, and look for "
+			       "cgroup_disable= in /proc/cmdline",
+			       name);
+	}
+}
+
+static void check_pressure(struct doctor *doctor)
+{
+	CLEANUP(file_text_done) struct file_text text = {};
+
+	if (doctor->mounts.of[CONTROLLER_V2] < 0)
+		report(doctor, LACKING, "pressure",
+		       "only cgroup v2 has it; boot with systemd.unified_cgroup_hierarchy=1");
+	else if (file_read(AT_FDCWD, "/proc/pressure/cpu", &text) < 0)
+		report(doctor, LACKING, "pressure",
+		       "the kernel does not track it; boot with psi=1, or use one built with CONFIG_PSI");
+	else
+		report(doctor, FINE, "pressure", "tracked");
+}
+
+static void check_watches(struct doctor *doctor)
+{
+	long limit;
+
+	if (file_read_long(AT_FDCWD, "/proc/sys/fs/inotify/max_user_watches", &limit) < 0)
+		report(doctor, BROKEN, "inotify",
+		       "not there; use a kernel built with CONFIG_INOTIFY_USER");
+	else if (limit < (long)ENOUGH_WATCHES * doctor->mounts.n)
+		report(doctor, LACKING, "inotify",
+		       "%ld watches last for at most %ld cgroups; raise fs.inotify.max_user_watches",
+		       limit, limit / doctor->mounts.n);
+	else
+		report(doctor, FINE, "inotify", "%ld watches", limit);
+}
+
+static void check_cgroups(struct doctor *doctor)
+{
+	const struct mounts *mounts = &doctor->mounts;
+	struct problem why;
+
+	if (mounts_discover(&why, &doctor->mounts) < 0) {
+		report(doctor, BROKEN, "cgroups", "%s", why.text);
+		return;
+	}
+	if (mounts_partial(mounts))
+		report(doctor, LACKING, "cgroups", "%s" MOUNTS_PARTIAL_ADVICE,
+		       mounts_partial(mounts));
+	else
+		report(doctor, FINE, "cgroups", "%s", mounts_layout(mounts));
+
+	check_controllers(doctor);
+	check_pressure(doctor);
+	check_watches(doctor);
+}
+
+static void check_perf_engine(struct doctor *doctor)
+{
+	int h = doctor->mounts.n > 0 ? mounts_counting(&doctor->mounts) : -1;
+	CLEANUP(closep) int fd = -1;
+	struct cgroup_ref sample;
+	char path[PATH_MAX];
+	int r;
+
+	if (h < 0) {
+		report(doctor, BROKEN, "counting",
+		       "mount cgroup2, or the v1 controller perf_event");
+		return;
+	}
+	if (find_sample(&doctor->mounts, h, path, &sample))
+		fd = cgroup_open(&doctor->mounts, &sample, h, O_RDONLY);
+
+	r = counter_probe(fd < 0 ? -1 : fd);
+	if (r < 0)
+		report(doctor, LACKING, "perf engine", "%s", explain_untracked(r));
+	else
+		report(doctor, FINE, "perf engine", "%s",
+		       fd < 0 ? "opens counters; there is no cgroup yet to try them on" :
+				"opens counters for a cgroup");
+}
+
+/* Counts until every open event has had its turn, or long enough to know that it will not. */
+static void let_run(struct engine *engine, const struct events *events)
+{
+	uint64_t deadline_ns = monotonic_ns() + TRIAL_NS;
+
+	for (bool waiting = true; waiting && monotonic_ns() < deadline_ns;) {
+		usleep(TRIAL_STEP_US);
+		engine_sync(engine);
+		waiting = false;
+		for (size_t i = 0; i < events->n; i++)
+			waiting |= !engine_info(engine)->events[i].error &&
+				   engine_host(engine)->counts[i].total.running_ns == 0;
+	}
+}
+
+static int default_events(struct problem *why, struct events *ret)
+{
+	CLEANUP(strv_done) struct strv names = {};
+	char list[] = DEFAULT_EVENTS;
+
+	for (char *rest = list, *name; (name = strsep(&rest, ","));)
+		if (strv_add(&names, name) < 0)
+			return problem_set(why, -ENOMEM, "out of memory");
+	return events_init(&names, why, ret);
+}
+
+static void check_counters(struct doctor *doctor)
+{
+	CLEANUP(events_done) struct events events = {};
+	CLEANUP(engine_freep) struct engine *engine = NULL;
+	struct engine_options options = {
+		.events = &events,
+		.cgroup_v1 = doctor->mounts.n > 0 && doctor->mounts.of[CONTROLLER_PERF_EVENT] >= 0,
+	};
+	const struct engine_info *info;
+	const char *previous = NULL;
+	struct problem why;
+
+	if (default_events(&why, &events) < 0 || engine_new(&options, &why, &engine) < 0) {
+		report(doctor, BROKEN, "counting", "%s", why.text);
+		return;
+	}
+	info = engine_info(engine);
+	if (info->no_bpf.text[0])
+		report(doctor, LACKING, "bpf engine", "%s", info->no_bpf.text);
+	else
+		report(doctor, FINE, "bpf engine", "loads and runs");
+	check_perf_engine(doctor);
+
+	let_run(engine, &events);
+	for (size_t i = 0; i < events.n; i++) {
+		const char *cause = explain_event(&events.items[i], &info->events[i]);
+
+		if (!cause)
+			report(doctor, FINE, events.items[i].name, "counts");
+		else
+			report(doctor, LACKING, events.items[i].name, "%s",
+			       previous && streq(cause, previous) ? "as above" : cause);
+		previous = cause;
+	}
+}
+
+static void check_daemon(struct doctor *doctor)
+{
+	CLEANUP(cgperf_closep) struct cgperf *client = NULL;
+	CLEANUP(cgperf_reply_freep) struct cgperf_reply *reply = NULL;
+	const struct cgperf_record *status;
+	const char *warning;
+	int r;
+
+	r = cgperf_connect(doctor->socket, &client);
+	if (r < 0) {
+		report(doctor, LACKING, "daemon", "not reached at %s: %s; %s", doctor->socket,
+		       strerror(-r), cli_connect_remedy(r));
+		return;
+	}
+	cgperf_set_timeout_ms(client, DAEMON_TIMEOUT_MS);
+	if (cgperf_status(client, &reply) < 0) {
+		report(doctor, BROKEN, "daemon", "no answer at %s: %s; see journalctl -u cgperfd",
+		       doctor->socket, cgperf_error(client));
+		return;
+	}
+
+	status = cgperf_reply_record(reply);
+	report(doctor, FINE, "daemon", "version %s at %s, with the %s engine",
+	       cli_string(status, "version", "unknown"), doctor->socket,
+	       cli_string(status, "engine", "unknown"));
+	for (size_t i = 0; (warning = cgperf_item_string(status, "warnings", i)); i++)
+		report(doctor, LACKING, "in the daemon", "%s", warning);
+}
+
+static int run(struct cli *cli)
+{
+	static const struct option options[] = { CLI_COMMON_OPTIONS };
+	struct doctor doctor = {};
+	int status;
+
+	if (cli_next_option(cli, options, false, &status) == CLI_EXIT)
+		return status;
+	doctor.socket = cli->socket;
+
+	check_cgroups(&doctor);
+	check_counters(&doctor);
+	check_daemon(&doctor);
+	mounts_done(&doctor.mounts);
+
+	if (geteuid() != 0)
+		cli_print_wrapped("", "These are the findings of an ordinary user. "
+				      "Run it as root to see what the daemon would.");
+	return doctor.broken ? EXIT_FAILURE : EXIT_SUCCESS;
+}
+
+const struct command command_doctor = {
+	"doctor",
+	"check this machine, and say what is missing and what to do",
+	"\n\nNeeds no daemon, and changes nothing. Exits with 1 if the daemon could not work.\n",
+	run,
+};

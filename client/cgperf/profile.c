@@ -1,0 +1,375 @@
+/* SPDX-License-Identifier: MIT */
+#include <inttypes.h>
+#include <signal.h>
+#include <sys/signalfd.h>
+
+#include "client/cgperf/common/cli.h"
+#include "client/lookup.h"
+#include "lib/profiler/output/output.h"
+#include "lib/profiler/report.h"
+#include "lib/util/escape.h"
+#include "lib/util/parse.h"
+
+#define DEFAULT_SECONDS 60
+#define DEFAULT_HZ 99
+#define MAX_HZ 100000
+#define HOTTEST_ROWS 20
+#define PROGRESS_EVERY_NS (250 * NS_PER_MS)
+
+struct choices {
+	struct sampling sampling;
+	unsigned pid;
+	bool no_children, wait_for_signal, frame_pointers;
+	uint64_t duration_ns; /* 0 for no limit */
+	const char *path;
+	const struct profile_format *format;
+};
+
+struct session {
+	const struct choices *choices;
+	struct target target;
+	char *title;
+	struct profile_output *output;
+	struct recorder *recorder;
+	sigset_t signals;
+	int signal_fd;
+};
+
+static void session_done(struct session *session)
+{
+	recorder_free(session->recorder);
+	target_done(&session->target);
+	profile_output_free(session->output);
+	closep(&session->signal_fd);
+	free(session->title);
+}
+
+static int take_number(const struct cli *cli, const char *option, unsigned max, unsigned *ret)
+{
+	uint64_t value = 0;
+	int status = cli_parse_number(cli, option, optarg, max, &value);
+
+	*ret = value;
+	return status;
+}
+
+static int take_seconds(const struct cli *cli, uint64_t *ret_ns)
+{
+	char with_unit[64];
+
+	snprintf(with_unit, sizeof(with_unit), "0%ss", optarg);
+	if ((parse_duration(optarg, ret_ns) < 0 && parse_duration(with_unit, ret_ns) < 0) ||
+	    *ret_ns == 0 || *ret_ns > INT64_MAX)
+		return cli_misuse(cli, "--seconds takes a number above zero, not \"%s\"", optarg);
+	return EXIT_SUCCESS;
+}
+
+static int take_option(const struct cli *cli, int code, struct choices *choices)
+{
+	switch (code) {
+	case 'p':
+		if (choices->pid)
+			return cli_misuse(cli, "--pid can be given only once");
+		return take_number(cli, "--pid", INT32_MAX, &choices->pid);
+	case 's':
+		return take_seconds(cli, &choices->duration_ns);
+	case 'f':
+		return take_number(cli, "--frequency", MAX_HZ, &choices->sampling.frequency_hz);
+	case 'k':
+		return take_number(cli, "--stack-kib", MAX_STACK_KIB, &choices->sampling.stack_kib);
+	case 'u':
+		choices->frame_pointers = streq(optarg, "fp");
+		if (!choices->frame_pointers && !streq(optarg, "dwarf"))
+			return cli_misuse(cli, "--unwind takes dwarf or fp, not \"%s\"", optarg);
+		break;
+	case 'F':
+		choices->format = profile_format_named(optarg);
+		if (!choices->format)
+			return cli_misuse(
+				cli, "unknown format \"%s\": choose " PROFILE_FORMAT_NAMES, optarg);
+		break;
+	case 'e':
+		choices->sampling.event = optarg;
+		break;
+	case 'o':
+		choices->path = optarg;
+		break;
+	case 'n':
+		choices->no_children = true;
+		break;
+	default:
+		choices->wait_for_signal = true;
+	}
+	return EXIT_SUCCESS;
+}
+
+static int complete_choices(const struct cli *cli, struct choices *choices)
+{
+	if (cli->argc - optind + (choices->pid != 0) != 1)
+		return cli_misuse(cli, "name one container or cgroup, or give --pid");
+	if (choices->frame_pointers && choices->sampling.stack_kib)
+		return cli_misuse(cli, "--stack-kib is only for --unwind dwarf");
+	if (!choices->frame_pointers && !choices->sampling.stack_kib)
+		choices->sampling.stack_kib = MAX_STACK_KIB;
+	if (!choices->duration_ns && !choices->wait_for_signal)
+		choices->duration_ns = DEFAULT_SECONDS * NS_PER_S;
+
+	if (!choices->path && !choices->format)
+		return EXIT_SUCCESS;
+	choices->path = choices->path ?: "-";
+	choices->format = choices->format ?: profile_format_of_path(choices->path);
+	if (!choices->format)
+		return cli_misuse(cli,
+				  "give --format, or a file that ends in " PROFILE_FORMAT_SUFFIXES);
+	if (choices->format->binary && streq(choices->path, "-") && isatty(STDOUT_FILENO))
+		return cli_fail("%s is binary; send it to a file or a pipe", choices->format->name);
+	return EXIT_SUCCESS;
+}
+
+static int open_container(const struct cli *cli, struct session *session)
+{
+	CLEANUP(cgperf_query_freep) struct cgperf_query *query = NULL;
+	CLEANUP(cgperf_reply_freep) struct cgperf_reply *reply = NULL;
+	const char *selector = cli->argv[optind], *name;
+	struct problem why;
+
+	if (lookup_query(selector, &query) < 0)
+		return cli_fail("out of memory");
+	if (cli_ask(cli, query, &reply) != EXIT_SUCCESS)
+		return EXIT_FAILURE;
+	if (lookup_target(reply, selector, !session->choices->no_children, &why, &name,
+			  &session->target) < 0)
+		return cli_fail("%s", why.text);
+	session->title = escape_leniently(name);
+	return EXIT_SUCCESS;
+}
+
+static int open_target(const struct cli *cli, struct session *session)
+{
+	const struct choices *choices = session->choices;
+	const char *selector = cli->argv[optind];
+	struct problem why;
+	char title[32];
+	int r;
+
+	if (choices->pid) {
+		r = target_init_pid(choices->pid, !choices->no_children, &why, &session->target);
+		snprintf(title, sizeof(title), "pid %u", choices->pid);
+	} else if (selector[0] == '/') {
+		r = target_init_cgroup(selector, 0, !choices->no_children, &why, &session->target);
+		if (r == -ENOENT && strchr(selector, '%'))
+			r = target_init_shown_cgroup(selector, 0, !choices->no_children, &why,
+						     &session->target);
+		if (r == -ENOENT && strpbrk(selector, "*?["))
+			return open_container(cli, session);
+	} else {
+		return open_container(cli, session);
+	}
+	if (r < 0)
+		return cli_fail("%s", why.text);
+	session->title = escape_leniently(choices->pid ? title : selector);
+	return EXIT_SUCCESS;
+}
+
+static int catch_signals(struct session *session)
+{
+	struct sigaction hangup;
+
+	sigemptyset(&session->signals);
+	sigaddset(&session->signals, SIGINT);
+	sigaddset(&session->signals, SIGTERM);
+
+	/* Under nohup, carry on. */
+	if (sigaction(SIGHUP, NULL, &hangup) == 0 && hangup.sa_handler != SIG_IGN)
+		sigaddset(&session->signals, SIGHUP);
+	if (session->choices->wait_for_signal)
+		sigaddset(&session->signals, SIGUSR1);
+
+	sigprocmask(SIG_BLOCK, &session->signals, NULL);
+	session->signal_fd = signalfd(-1, &session->signals, SFD_NONBLOCK | SFD_CLOEXEC);
+	return session->signal_fd < 0 ? cli_fail("cannot catch signals: %m") : EXIT_SUCCESS;
+}
+
+/* 0 if none has come. */
+static int next_signal(const struct session *session)
+{
+	struct signalfd_siginfo info;
+
+	return read(session->signal_fd, &info, sizeof(info)) == sizeof(info) ? (int)info.ssi_signo :
+									       0;
+}
+
+static int await_signal(const struct session *session)
+{
+	int signal;
+
+	cli_notice("waiting; kill -USR1 %d starts the recording, and again ends it", getpid());
+	while (!(signal = next_signal(session))) {
+		if (recorder_target_is_gone(session->recorder))
+			return cli_fail("%s was gone before the recording began", session->title);
+		if (recorder_work(session->recorder, session->signal_fd, UINT64_MAX) < 0)
+			return cli_fail("out of memory");
+	}
+	return signal == SIGUSR1 ? EXIT_SUCCESS : cli_fail("ended before the recording began");
+}
+
+static void show_progress(const struct session *session, uint64_t elapsed_ns)
+{
+	const struct tally *tally = recorder_tally(session->recorder);
+	uint64_t duration_ns = session->choices->duration_ns;
+
+	fprintf(stderr, "\r%" PRIu64 "s%s%s: %" PRIu64 " samples, %" PRIu64 " lost\033[K",
+		elapsed_ns / NS_PER_S, duration_ns ? " of " : "",
+		duration_ns ? format_duration(duration_ns).text : "", tally->taken, tally->lost);
+}
+
+static int record(const struct session *session)
+{
+	const struct choices *choices = session->choices;
+	bool progress = tcgetpgrp(STDERR_FILENO) == getpgrp(), gone = false;
+	uint64_t start_ns, end_ns, now_ns, shown_ns = 0;
+	int r = 0;
+
+	recorder_start(session->recorder);
+	start_ns = monotonic_ns();
+	end_ns = choices->duration_ns ? start_ns + choices->duration_ns : UINT64_MAX;
+	cli_notice("sampling %s on %s at %u Hz%s%s; Ctrl-C ends it early", session->title,
+		   recorder_facts(session->recorder)->event, choices->sampling.frequency_hz,
+		   choices->duration_ns ? " for " : "",
+		   choices->duration_ns ? format_duration(choices->duration_ns).text : "");
+
+	while (r == 0 && (now_ns = monotonic_ns()) < end_ns && !next_signal(session) &&
+	       !(gone = recorder_target_is_gone(session->recorder))) {
+		if (progress && now_ns - shown_ns >= PROGRESS_EVERY_NS)
+			show_progress(session, (shown_ns = now_ns) - start_ns);
+		r = recorder_work(session->recorder, session->signal_fd, end_ns);
+	}
+
+	if (progress)
+		fputs("\r\033[K", stderr);
+	if (gone)
+		cli_notice("%s is gone, so the recording ends", session->title);
+	return r;
+}
+
+static int write_profile(const struct session *session, const struct profile *profile)
+{
+	const struct choices *choices = session->choices;
+	int r;
+
+	/* A file is finished whatever comes, but a pipe may never take the rest. */
+	if (!choices->path || !profile_output_is_file(session->output)) {
+		sigset_t fatal = session->signals;
+
+		while (next_signal(session))
+			continue;
+		sigdelset(&fatal, SIGUSR1);
+		sigprocmask(SIG_UNBLOCK, &fatal, NULL);
+	}
+
+	r = choices->path ? profile_output_write(session->output, choices->format, profile) :
+			    profile_print_hottest(profile, HOTTEST_ROWS, cli_columns(), stdout);
+	if (r < 0)
+		return cli_fail("cannot write %s: %s", choices->path ?: "the table", strerror(-r));
+	return EXIT_SUCCESS;
+}
+
+static int take_profile(const struct session *session)
+{
+	CLEANUP(profile_done) struct profile profile = { .target = session->title };
+	CLEANUP(strv_done) struct strv report = {};
+	const struct profile_format *format = session->choices->format;
+	struct recorder *recorder = session->recorder;
+	int r;
+
+	r = record(session)				?:
+		    recorder_finish(recorder, &profile) ?:
+		    report_lines(&session->choices->sampling, recorder_facts(recorder),
+				 recorder_tally(recorder), profile.duration_ns, &report);
+	if (r < 0)
+		return cli_fail("the recording failed: %s", strerror(-r));
+	if (profile.n_samples > 0 && write_profile(session, &profile) != EXIT_SUCCESS)
+		return EXIT_FAILURE;
+
+	if (profile.n_samples == 1 && format && streq(format->name, "stacks"))
+		cli_notice("FlameScope cannot open a profile of only one sample");
+	for (size_t i = 0; i < report.n; i++)
+		cli_notice("%s", report.items[i]);
+	if (profile.n_samples == 0 && report_misses_brief_threads(recorder_tally(recorder)))
+		return cli_fail("no samples, so no profile");
+	if (profile.n_samples == 0)
+		return cli_fail("no samples, so no profile: %s was idle, or nearly",
+				session->title);
+	return EXIT_SUCCESS;
+}
+
+static int prepare(const struct cli *cli, struct session *session)
+{
+	const struct choices *choices = session->choices;
+	struct problem why;
+	int r;
+
+	if (open_target(cli, session) != EXIT_SUCCESS)
+		return EXIT_FAILURE;
+	if (!session->title)
+		return cli_fail("out of memory");
+	if (choices->path && (r = profile_output_open(choices->path, &session->output)) < 0)
+		return cli_fail("cannot write %s: %s", choices->path, strerror(-r));
+	if (catch_signals(session) != EXIT_SUCCESS)
+		return EXIT_FAILURE;
+	if (recorder_new(&session->target, &choices->sampling, &why, &session->recorder) < 0)
+		return cli_fail("%s", why.text);
+	return choices->wait_for_signal ? await_signal(session) : EXIT_SUCCESS;
+}
+
+static int run(struct cli *cli)
+{
+	static const struct option options[] = {
+		{ "pid", required_argument, NULL, 'p' },
+		{ "no-children", no_argument, NULL, 'n' },
+		{ "seconds", required_argument, NULL, 's' },
+		{ "wait-for-signal", no_argument, NULL, 'w' },
+		{ "event", required_argument, NULL, 'e' },
+		{ "frequency", required_argument, NULL, 'f' },
+		{ "unwind", required_argument, NULL, 'u' },
+		{ "stack-kib", required_argument, NULL, 'k' },
+		{ "format", required_argument, NULL, 'F' },
+		{ "output", required_argument, NULL, 'o' },
+		CLI_COMMON_OPTIONS,
+	};
+	struct choices choices = { .sampling.frequency_hz = DEFAULT_HZ };
+	CLEANUP(session_done) struct session session = { &choices, TARGET_NONE, .signal_fd = -1 };
+	int status = EXIT_SUCCESS, code;
+
+	while ((code = cli_next_option(cli, options, true, &status)) != CLI_END)
+		if (code == CLI_EXIT || (status = take_option(cli, code, &choices)) != EXIT_SUCCESS)
+			return status;
+
+	/* An early SIGUSR1 must not be the end of it. */
+	if (choices.wait_for_signal) {
+		sigemptyset(&session.signals);
+		sigaddset(&session.signals, SIGUSR1);
+		sigprocmask(SIG_BLOCK, &session.signals, NULL);
+	}
+	return complete_choices(cli, &choices) ?: prepare(cli, &session) ?: take_profile(&session);
+}
+
+const struct command command_profile = {
+	"profile",
+	"sample a container's stacks, and show where its time goes",
+	" [OPTION...] SELECTOR | CGROUP | --pid PID\n\n"
+	"  -o, --output FILE  write the profile there, or with - to standard output\n"
+	"                     [print the hottest functions]\n"
+	"  --format NAME      " PROFILE_FORMAT_NAMES " [by the file's suffix]\n"
+	"  --seconds N        how long to record [60]\n"
+	"  --wait-for-signal  record only from one SIGUSR1 to the next\n"
+	"  --pid PID          profile this process\n"
+	"  --no-children      leave out its descendants, or the cgroups below\n"
+	"  --event NAME       such as cache-misses [cycles, or without a PMU cpu-clock]\n"
+	"  --frequency HZ     samples a second on each busy CPU [99]\n"
+	"  --unwind HOW       follow stacks by dwarf or fp [dwarf]\n"
+	"  --stack-kib N      how much stack dwarf copies [60, the most]\n\n"
+	"A selector must match one container. A cgroup path or a pid needs no daemon.\n"
+	"fp means frame pointers, which the program must have been built with.\n",
+	run,
+};

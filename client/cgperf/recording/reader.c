@@ -1,0 +1,268 @@
+/* SPDX-License-Identifier: MIT */
+#include "client/cgperf/recording/reader.h"
+
+#include <inttypes.h>
+#include <sys/stat.h>
+
+#include "client/cgperf/recording/format.h"
+#include "client/cgperf/recording/lines.h"
+#include "client/cgperf/recording/reply.h"
+#include "client/cgperf/recording/scan.h"
+#include "lib/util/escape.h"
+#include "lib/util/textfile.h"
+#include "proto/json_parse.h"
+
+#define UTF_16 "UTF-16; convert it with iconv -f UTF-16 -t UTF-8"
+
+/* The daemon counts no more events, and top's work grows with the square of their number. */
+#define MAX_COUNTERS 32
+#define MAX_LABELS 256
+
+struct recording_reader {
+	char *path; /* printable */
+	struct lines *lines;
+	uint64_t line_number;
+	bool finished;
+	struct arena arena;    /* of the last snapshot */
+	struct problem remark; /* the first */
+	bool has_told_remark;
+};
+
+/* What a recording may have been turned into on its way here. */
+static const struct {
+	const char *magic;
+	const char *remedy;
+} foreign_formats[] = {
+	{ "\xff\xfe", UTF_16 },
+	{ "\xfe\xff", UTF_16 },
+	{ "\x28\xb5\x2f\xfd", "compressed with zstd; unpack it first" },
+	{ "\3757zXZ", "compressed with xz; unpack it first" },
+	{ "BZh", "compressed with bzip2; unpack it first" },
+	{ "PK\3\4", "a zip archive; unpack it first" },
+};
+
+int recording_open(const char *path, struct problem *why, struct recording_reader **ret)
+{
+	CLEANUP(recording_closep) struct recording_reader *reader = calloc(1, sizeof(*reader));
+	struct stat file;
+	int r;
+
+	if (reader)
+		reader->path = escape_leniently(path ?: "standard input");
+	if (!reader || !reader->path)
+		return problem_set(why, -ENOMEM, "out of memory");
+
+	r = path && stat(path, &file) == 0 && S_ISDIR(file.st_mode) ?
+		    -EISDIR :
+		    lines_open(path, &reader->lines);
+	if (r < 0)
+		return problem_set(why, r, "cannot read %s: %s", reader->path, strerror(-r));
+
+	*ret = TAKE_PTR(reader);
+	return 0;
+}
+
+void recording_close(struct recording_reader *reader)
+{
+	if (!reader)
+		return;
+	lines_close(reader->lines);
+	arena_done(&reader->arena);
+	free(reader->path);
+	free(reader);
+}
+
+static int check_format(const struct line *first, struct problem *why)
+{
+	/* Without a byte-order mark. */
+	if (first->length >= 4 &&
+	    (memcmp(first->text, "{\0\"\0", 4) == 0 || memcmp(first->text, "\0{\0\"", 4) == 0))
+		return problem_set(why, -EMEDIUMTYPE,
+				   "the file is UTF-16; convert it with iconv -f UTF-16%s -t UTF-8",
+				   first->text[0] ? "LE" : "BE");
+
+	for (size_t i = 0; i < ARRAY_SIZE(foreign_formats); i++)
+		if (skip_prefix(first->text, foreign_formats[i].magic))
+			return problem_set(why, -EMEDIUMTYPE, "the file is %s",
+					   foreign_formats[i].remedy);
+	return 0;
+}
+
+static int check_version(json_object *version, struct problem *why)
+{
+	uint64_t number;
+
+	if (!json_to_u64(version, &number) || number < 1)
+		return problem_set(why, -EPROTONOSUPPORT,
+				   RECORDING_KEY
+				   " is no version number, such as " STRINGIFY(RECORDING_VERSION));
+	if (number > RECORDING_VERSION)
+		return problem_set(why, -EPROTONOSUPPORT,
+				   "the recording has format version %" PRIu64
+				   ", and this cgperf reads up to %d; use a newer cgperf",
+				   number, RECORDING_VERSION);
+	return 0;
+}
+
+static int check_sizes(const Cgperf__V1__Snapshot *snapshot, struct problem *why)
+{
+	for (size_t i = 0; i <= snapshot->n_containers; i++) {
+		const Cgperf__V1__Container *container =
+			i < snapshot->n_containers ? snapshot->containers[i] : snapshot->host;
+
+		if (container &&
+		    (container->n_counters > MAX_COUNTERS || container->n_labels > MAX_LABELS))
+			return problem_set(why, -EBADMSG,
+					   "a container has more than %d counters or %d labels",
+					   MAX_COUNTERS, MAX_LABELS);
+	}
+	return 0;
+}
+
+static int read_snapshot(json_object *json, struct arena *arena, struct problem *why,
+			 ProtobufCMessage **ret)
+{
+	int r = json_to_message(json, &cgperf__v1__snapshot__descriptor, arena, why, ret);
+
+	/* Since unknown fields are ignored, any object at all would pass for an empty snapshot. */
+	if (json_member(json, "time_ns") || json_member(json, "monotonic_ns"))
+		return r;
+	return problem_set(why, -EBADMSG, "not a snapshot: it has no time_ns%s%s",
+			   r == 0 && why->text[0] ? ", and " : "", r == 0 ? why->text : "");
+}
+
+static int cut_short(struct problem *why)
+{
+	return problem_set(why, -ENODATA, "the recording was cut short here");
+}
+
+/* What a cut leaves of gzip, or a power failure of the last blocks, which read as zeros. */
+static bool is_stump(const struct line *line)
+{
+	return line->length == 0 || streq(line->text, "\x1f") ||
+	       line->text[line->length - 1] == '\0';
+}
+
+/* Returns 1, a snapshot and perhaps a remark in why; or 0 for a header, a comment or a blank. */
+static int read_line(const struct line *line, struct arena *arena, struct problem *why,
+		     ProtobufCMessage **ret)
+{
+	/* On any line, since files may have been joined. */
+	const char *text = skip_prefix(line->text, BYTE_ORDER_MARK) ?: line->text;
+	size_t length = line->length - (text - line->text), indent = strspn(text, " \t\r");
+	CLEANUP(json_object_putp) json_object *json = NULL;
+	Cgperf__V1__Snapshot *plain;
+	json_object *version;
+	int r;
+
+	if (line->unfinished && is_stump(line))
+		return cut_short(why);
+	if (indent == length || json_is_comment(text + indent))
+		return 0;
+
+	plain = scan_snapshot(text, length, arena);
+	if (plain && plain->has_time_ns) {
+		*ret = &plain->base;
+		return 1;
+	}
+
+	/* An object that is whole lacks nothing but its newline. */
+	r = json_parse_object(text, length, why, &json);
+	if (line->unfinished && r == -ENODATA)
+		return cut_short(why);
+	if (r == -EBADMSG || r == -ENODATA)
+		return problem_set(why, -EBADMSG, "%s; a recording has one snapshot on each line",
+				   why->text);
+	if (r < 0)
+		return r;
+
+	version = json_member(json, RECORDING_KEY);
+	if (version)
+		return check_version(version, why);
+	return read_snapshot(json, arena, why, ret) ?: 1;
+}
+
+static int read_on(struct recording_reader *reader, struct problem *why, ProtobufCMessage **ret)
+{
+	struct line line;
+	int r;
+
+	do {
+		reader->line_number++;
+		r = lines_next(reader->lines, &line);
+		if (r == -EMSGSIZE)
+			return problem_set(why, -EBADMSG, "the line is longer than %d MiB",
+					   LINE_MAX_MIB);
+		if (r == -EILSEQ)
+			return problem_set(why, r, "the gzip data is damaged, here or before");
+		if (r <= 0)
+			return problem_set(why, r, "%s", strerror(-r));
+
+		r = reader->line_number == 1 ? check_format(&line, why) : 0;
+		arena_done(&reader->arena);
+		r = r ?: read_line(&line, &reader->arena, why, ret);
+	} while (r == 0);
+	return r;
+}
+
+static int fail(struct recording_reader *reader, int error, const char *cause, struct problem *why)
+{
+	reader->finished = error != -EBADMSG;
+	return problem_set(why, error, "%s:%" PRIu64 ": %s", reader->path, reader->line_number,
+			   error == -ENOMEM ? "out of memory" : cause);
+}
+
+int recording_next_snapshot(struct recording_reader *reader, struct problem *why,
+			    Cgperf__V1__Snapshot **ret)
+{
+	ProtobufCMessage *snapshot = NULL;
+	struct problem cause = {};
+	int r = reader->finished ? 0 : read_on(reader, &cause, &snapshot);
+
+	if (r > 0)
+		r = check_sizes((Cgperf__V1__Snapshot *)snapshot, &cause) ?: 1;
+	if (r < 0)
+		return fail(reader, r, cause.text, why);
+
+	if (r > 0 && cause.text[0] && !reader->remark.text[0])
+		problem_format(&reader->remark, "%s:%" PRIu64 ": %s", reader->path,
+			       reader->line_number, cause.text);
+
+	reader->finished = r == 0;
+	if (r > 0)
+		*ret = (Cgperf__V1__Snapshot *)snapshot;
+	return r;
+}
+
+int recording_next(struct recording_reader *reader, struct problem *why, struct cgperf_reply **ret)
+{
+	Cgperf__V1__Snapshot *snapshot = NULL;
+	int r = recording_next_snapshot(reader, why, &snapshot);
+
+	if (r <= 0)
+		return r;
+	r = reply_from_snapshot(snapshot, ret);
+	return r < 0 ? fail(reader, r, strerror(-r), why) : 1;
+}
+
+const char *recording_take_remark(struct recording_reader *reader)
+{
+	if (!reader->remark.text[0] || TAKE(reader->has_told_remark, true))
+		return NULL;
+	return reader->remark.text;
+}
+
+const char *recording_name(const struct recording_reader *reader)
+{
+	return reader->path;
+}
+
+uint64_t recording_line(const struct recording_reader *reader)
+{
+	return reader->line_number;
+}
+
+double recording_progress(const struct recording_reader *reader)
+{
+	return lines_progress(reader->lines);
+}

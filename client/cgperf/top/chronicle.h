@@ -1,0 +1,35 @@
+/* SPDX-License-Identifier: MIT */
+/* The incidents of a recording, as the detector finds them, at any snapshot that has been read. */
+#pragma once
+
+#include "cgperf.h"
+#include "lib/detector/incident_log.h"
+
+/* Past this, no more of the recording is judged. */
+#define CHRONICLE_MAX_WORDS 50000
+
+/* Starts out zeroed. It must not move. */
+struct chronicle {
+	struct detector *detector;
+	struct word {
+		uint64_t position; /* of the snapshot that brought it, from 1 */
+		Cgperf__V1__Incident *incident;
+	} * words;
+	size_t n_words;
+	uint64_t n_snapshots;
+	bool is_full; /* or out of memory */
+
+	struct board board; /* as of the position last shown */
+	size_t n_posted;
+};
+
+/* Judges the recording's next snapshot. One that is out of order is passed over. */
+void chronicle_add(struct chronicle *chronicle, const struct cgperf_record *snapshot);
+
+/* False from the snapshot at which it became full. */
+bool chronicle_knows(const struct chronicle *chronicle, uint64_t position);
+
+/* Sets the board to what was known after that snapshot, if anything is. Returns 0 or -ENOMEM. */
+MUST_CHECK int chronicle_show(struct chronicle *chronicle, uint64_t position);
+
+void chronicle_done(struct chronicle *chronicle);

@@ -1,0 +1,94 @@
+/* SPDX-License-Identifier: MIT */
+#include "client/cgperf/top/incidents.h"
+
+#include "client/cgperf/common/cli.h"
+#include "client/cgperf/common/words.h"
+#include "lib/detector/summary.h"
+
+static void write_sentence(struct sheet *sheet, const char *heading,
+			   const Cgperf__V1__Incident *incident)
+{
+	CLEANUP(freep) char *sentence = sentence_of(incident);
+
+	if (sentence)
+		sheet_paragraph(sheet, heading, sentence);
+	else
+		sheet->error = -ENOMEM;
+}
+
+void incidents_write_open(struct sheet *sheet, const struct board *board, size_t most_lines)
+{
+	for (int accuses = 1; accuses >= 0; accuses--)
+		for (const struct posting *p = board->postings; p && sheet->lines.n <= most_lines;
+		     p = p->next)
+			if (incident_is_open(p->incident) &&
+			    (p->incident->n_suspects > 0) == accuses)
+				write_sentence(sheet, "*", p->incident);
+}
+
+void incidents_write_all(struct sheet *sheet, const struct board *board)
+{
+	const struct posting *first = board->postings;
+
+	if (!first) {
+		sheet_paragraph(sheet, "", "No open or recent incidents.");
+		return;
+	}
+	sheet->margin = sizeof("12-31 23:59:59 ");
+	for (int open = 1; open >= 0; open--)
+		for (const struct posting *p = first->prev; p; p = p == first ? NULL : p->prev)
+			if (incident_is_open(p->incident) == open)
+				write_sentence(sheet,
+					       words_time(p->incident->time_ns, ZONE_LOCAL).text +
+						       strlen("YYYY-"),
+					       p->incident);
+}
+
+static int compare_ids(const void *left, const void *right)
+{
+	return strcmp(*(const char *const *)left, *(const char *const *)right);
+}
+
+static const char *id_in_role(const Cgperf__V1__Incident *incident, enum role role)
+{
+	if (!incident_is_open(incident))
+		return NULL;
+	if (role == ROLE_SLOWED)
+		return incident->victim;
+	return incident->n_suspects > 0 ? incident->suspects[0]->id : NULL;
+}
+
+/* ids has room for one from each open incident. */
+static void cast(const struct board *board, struct model *model, enum role role, const char **ids)
+{
+	size_t n = 0;
+
+	for (const struct posting *p = board->postings; p; p = p->next)
+		if ((ids[n] = id_in_role(p->incident, role)))
+			n++;
+	qsort(ids, n, sizeof(*ids), compare_ids);
+
+	for (struct row *row = model->rows; row && n > 0; row = row->hh.next) {
+		const char *id = row->exited ? NULL : cli_string(row->record, "id", NULL);
+
+		if (!id || !bsearch(&id, ids, n, sizeof(*ids), compare_ids))
+			continue;
+		row->role = role;
+		for (enum grouping kind = 0; kind < GROUPING_COUNT; kind++)
+			if (row->groups[kind])
+				row->groups[kind]->role = role;
+	}
+}
+
+int incidents_cast(const struct board *board, struct model *model)
+{
+	CLEANUP(freep) const char **ids = calloc(board->n_open + 1, sizeof(*ids));
+
+	if (!ids)
+		return -ENOMEM;
+	for (struct row *row = model->rows; row; row = row->hh.next)
+		row->role = ROLE_NONE;
+	cast(board, model, ROLE_SLOWED, ids);
+	cast(board, model, ROLE_SUSPECT, ids);
+	return 0;
+}

@@ -1,0 +1,222 @@
+/* SPDX-License-Identifier: MIT */
+#include "client/cgperf/top/table.h"
+
+#include <float.h>
+
+/* The widest that a number gets, so that columns keep still as values change. */
+#define NUMBER_WIDTH 5
+#define BYTES_WIDTH 6
+/* One long id or runtime should not push out other columns. */
+#define MAX_TEXT_WIDTH 12
+
+#define HISTORY_PRIORITY 2
+#define MIN_HISTORY_WIDTH 12
+
+/* The full block is left out, so that the bars of one row do not run into those above. */
+#define N_LEVELS 7
+
+/* Text that can be returned by value. A title that is longer loses its start. */
+static struct problem label_of(const struct row *row)
+{
+	static const char *const roles[] = { "", " (slowed)", " (suspect)" };
+	size_t length = strlen(row->title);
+	const char *title = row->title + excess(length, sizeof(struct problem) / 2);
+	const char *state = row->is_average ? " (whole life)" : "";
+	struct short_text count = {};
+	struct problem label;
+
+	if (row->n_members > 0)
+		snprintf(count.text, sizeof(count.text), " (%zu)", row->n_members);
+	problem_format(&label, "%s%s%s%s%s", title, count.text,
+		       row_is_nested(row) ? " (nested)" : "", row->exited ? " (exited)" : state,
+		       roles[row->role]);
+	return label;
+}
+
+static size_t text_width(const struct top_table *table, const struct row *row,
+			 const struct column *column)
+{
+	struct short_text buffer;
+	const char *text;
+
+	if (column->form == FORM_NAME)
+		return grid_width(label_of(row).text);
+	text = cell_format(model_cell(table->model, row, column), column->form, &buffer);
+	return min_u64(grid_width(text), MAX_TEXT_WIDTH);
+}
+
+static size_t width_of(const struct top_table *table, const struct column *column)
+{
+	bool has_unit = column->form == FORM_BYTES || column->form == FORM_DURATION;
+	size_t width = max_u64(grid_width(column->title), has_unit ? BYTES_WIDTH : NUMBER_WIDTH);
+
+	for (size_t i = 0; column_is_text(column) && i < table->view->n_entries; i++)
+		width = max_u64(width, text_width(table, table->view->entries[i].row, column));
+	return width;
+}
+
+static void add_column(struct top_table *table, const struct column *column, unsigned priority,
+		       size_t width)
+{
+	struct grid *grid = &table->grid;
+
+	table->columns[grid->n_columns] = column;
+	grid->columns[grid->n_columns++] =
+		(struct grid_column){ priority, column && column_is_text(column), width };
+}
+
+/* The history stands after the column that it is of, and gets what room is left over. */
+void top_table_fit(struct top_table *table)
+{
+	const struct view *view = table->view;
+	const char *charted = table->model->has_cpi ? "cpi" : "cpus";
+	struct grid_column *history = NULL;
+	size_t room = excess(COLS, 1), used = 0;
+
+	for (size_t i = 0; i < view->n_columns; i++) {
+		const struct column *column = &view->columns[i];
+
+		add_column(table, column, i == view->sort_column ? 0 : column->priority,
+			   width_of(table, column));
+		if (column->form == FORM_DECIMAL && streq(column->field, charted)) {
+			history = &table->grid.columns[table->grid.n_columns];
+			add_column(table, NULL, HISTORY_PRIORITY,
+				   min_u64(max_u64(room / 6, MIN_HISTORY_WIDTH), HISTORY_LENGTH));
+		}
+	}
+	grid_fit(&table->grid, max_u64(room, 1));
+
+	for (size_t i = 0; i < table->grid.n_columns; i++)
+		used += table->grid.columns[i].width ? table->grid.columns[i].width + GRID_GAP : 0;
+	if (history && history->width)
+		history->width =
+			min_u64(history->width + excess(room + GRID_GAP, used), HISTORY_LENGTH);
+}
+
+static int draw_cell(const struct top_table *table, int y, int x, size_t i, enum style style,
+		     const char *text)
+{
+	struct grid_cell cell = grid_place(&table->grid.columns[i], text);
+
+	x = terminal_put(table->terminal, y, x + cell.before, style, cell.lead);
+	return terminal_put(table->terminal, y, x, style, cell.text);
+}
+
+static const char *title_of(const struct top_table *table, const struct column *column)
+{
+	static const char *const names[] = { "CONTAINER", "POD", "JOB" };
+
+	if (!column)
+		return table->model->has_cpi ? "CPI HISTORY" : "CPUS HISTORY";
+	return column->form == FORM_NAME ? names[table->view->grouping] : column->title;
+}
+
+static int next_x(const struct top_table *table, int x, size_t i)
+{
+	size_t width = table->grid.columns[i].width;
+
+	return x + (width ? (int)width + GRID_GAP : 0);
+}
+
+void top_table_draw_titles(const struct top_table *table, int y)
+{
+	static const char *const marks[2][2] = { { "v", "^" }, { "▼", "▲" } };
+	const struct view *view = table->view;
+	int x = 0;
+
+	terminal_fill(table->terminal, y, STYLE_BAR);
+	for (size_t i = 0; i < table->grid.n_columns; x = next_x(table, x, i++)) {
+		bool sorted = table->columns[i] == &view->columns[view->sort_column];
+		enum style style = sorted ? STYLE_SORTED_BAR : STYLE_BAR;
+		int end;
+
+		if (!table->grid.columns[i].width)
+			continue;
+		end = draw_cell(table, y, x, i, style, title_of(table, table->columns[i]));
+		if (sorted)
+			terminal_put(table->terminal, y, end, style,
+				     marks[table->terminal->has_unicode][view_is_ascending(view)]);
+	}
+}
+
+/* Bars start from zero, and a row that hardly ran does not get tall ones for its noise. */
+static void draw_history(const struct top_table *table, int y, int x, size_t width,
+			 const struct row *row)
+{
+	static const char *const bars[2][N_LEVELS] = { { "_", ".", ":", "=", "+", "*", "#" },
+						       { "▁", "▂", "▃", "▄", "▅", "▆", "▇" } };
+	static const double least_peaks[] = { [SERIES_CPI] = DBL_MIN, [SERIES_CPUS] = 0.1 };
+	const char *const *glyphs = bars[table->terminal->has_unicode];
+	enum series series = table->model->has_cpi ? SERIES_CPI : SERIES_CPUS;
+	/* Even in the selected row, since bars in reverse read as their opposite. */
+	enum style style = row->exited ? STYLE_FAINT : STYLE_HISTORY;
+	double peak = least_peaks[series];
+
+	for (size_t age = 0; age < width; age++) {
+		double value = model_past(table->model, row, series, age);
+
+		peak = value > peak ? value : peak;
+	}
+	for (size_t age = 0; age < width; age++) {
+		double level = model_past(table->model, row, series, age) / peak * (N_LEVELS - 1);
+
+		terminal_put(table->terminal, y, x + (int)(width - 1 - age), style,
+			     level >= 0 ? glyphs[(int)(2 * level + 1) / 2] : " ");
+	}
+}
+
+void top_table_draw_entry(const struct top_table *table, int y, size_t index)
+{
+	const struct row *row = table->view->entries[index].row;
+	enum style style = index == table->view->selected ? STYLE_SELECTED :
+			   row->exited			  ? STYLE_FAINT :
+			   row->role			  ? STYLE_WARNING :
+			   index == 0			  ? STYLE_STRONG :
+							    STYLE_PLAIN;
+	struct short_text buffer;
+	int x = 0;
+
+	if (style == STYLE_SELECTED)
+		terminal_fill(table->terminal, y, style);
+	for (size_t i = 0; i < table->grid.n_columns; x = next_x(table, x, i++)) {
+		const struct column *column = table->columns[i];
+		size_t width = table->grid.columns[i].width;
+
+		if (!width)
+			continue;
+		if (!column)
+			draw_history(table, y, x, width, row);
+		else if (column->form == FORM_NAME)
+			draw_cell(table, y, x, i, style, label_of(row).text);
+		else
+			draw_cell(table, y, x, i, style,
+				  cell_format(model_cell(table->model, row, column), column->form,
+					      &buffer));
+	}
+}
+
+void top_table_add_notes(const struct top_table *table, size_t height, struct notes *notes)
+{
+	const struct view *view = table->view;
+	size_t n = min_u64(height + 1, view->n_entries - view->scroll);
+	bool nested = false;
+
+	for (size_t i = 0; i < table->grid.n_columns; i++) {
+		const struct column *column = table->columns[i];
+
+		for (size_t j = 0; column && table->grid.columns[i].width && j < n; j++) {
+			const struct row *row = view->entries[j ? view->scroll + j : 0].row;
+
+			notes_add_missing(notes, column->title,
+					  model_cell(table->model, row, column).missing);
+			if (i > 0)
+				continue;
+			nested |= row_is_nested(row);
+			notes_add_caveats(notes, row->record);
+			for (const struct row *m = row->members; m; m = m->next[row->kind])
+				notes_add_caveats(notes, m->record);
+		}
+	}
+	/* A member that is inside another of its group counts only once. */
+	notes->nested = nested;
+}

@@ -1,0 +1,25 @@
+/* SPDX-License-Identifier: MIT */
+/* The table on the screen: which columns fit, and how titles and rows are drawn. */
+#pragma once
+
+#include "client/cgperf/top/terminal.h"
+#include "client/cgperf/top/view.h"
+
+struct top_table {
+	const struct terminal *terminal;
+	const struct model *model;
+	const struct view *view;
+
+	struct grid grid;				/* has widths, and no cells */
+	const struct column *columns[GRID_MAX_COLUMNS]; /* NULL for the history */
+};
+
+/* Chooses the columns for the screen's width. The first three fields must be set. */
+void top_table_fit(struct top_table *table);
+
+void top_table_draw_titles(const struct top_table *table, int y);
+/* Draws one of the view's entries. */
+void top_table_draw_entry(const struct top_table *table, int y, size_t index);
+
+/* Notes why the host, and the next `height` entries on the screen, lack values. */
+void top_table_add_notes(const struct top_table *table, size_t height, struct notes *notes);

@@ -1,0 +1,61 @@
+/* SPDX-License-Identifier: MIT */
+/* The terminal: taking it over and giving it back, its keys and signals, and text on it. */
+#pragma once
+
+#include <curses.h>
+#include <signal.h>
+
+#include "lib/util/util.h"
+
+enum style {
+	STYLE_PLAIN,
+	STYLE_STRONG,
+	STYLE_FAINT,
+	STYLE_BAR,	  /* titles, and the line above a pane */
+	STYLE_SORTED_BAR, /* the title that the rows are sorted by */
+	STYLE_SELECTED,
+	STYLE_HISTORY,
+	STYLE_WARNING,
+	STYLE_COUNT,
+};
+
+struct terminal {
+	SCREEN *screen;
+	int signal_fd;
+	sigset_t old_mask;
+	bool has_unicode; /* in the user's own locale */
+	attr_t styles[STYLE_COUNT];
+	int fatal_signal; /* that asked top to end */
+};
+
+/* Whether input and output are a terminal. Says why not, and returns an exit status. */
+int terminal_check(void);
+
+/* Says why it fails, and returns an exit status. */
+int terminal_open(struct terminal *terminal);
+/* Restores the terminal. After a fatal signal, the process then dies of that. */
+void terminal_close(struct terminal *terminal);
+
+enum wakeup {
+	WAKEUP_SOURCE, /* the descriptor, or the time */
+	WAKEUP_USER,   /* a key, or a new size */
+	WAKEUP_END,    /* a fatal signal, or the terminal is gone */
+};
+
+/* Sleeps until the user does something, fd is readable unless it is -1, or a monotonic time. */
+enum wakeup terminal_wait(struct terminal *terminal, int fd, uint64_t due_ns);
+
+/* Gives the next character or FUNCTION_KEY() that has been typed, if any. */
+bool terminal_read_key(long *ret);
+
+/* One of curses's KEY_ codes, told apart from the character of the same number. */
+#define FUNCTION_KEY(code) (-(long)(code))
+
+/*
+ * Draws UTF-8 text, as far as the screen goes, with "?" for what the terminal cannot show.
+ * Returns the column after it.
+ */
+int terminal_put(const struct terminal *terminal, int y, int x, enum style style, const char *text);
+
+/* Fills a line with blanks. */
+void terminal_fill(const struct terminal *terminal, int y, enum style style);

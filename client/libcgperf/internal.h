@@ -1,0 +1,31 @@
+/* SPDX-License-Identifier: MIT */
+#pragma once
+
+#include "cgperf.h"
+#include "lib/util/strv.h"
+#include "proto/schema.h"
+
+struct cgperf_query {
+	Cgperf__V1__SnapshotRequest request; /* owns its pids, and points into the rest */
+	struct strv selectors;
+	Cgperf__V1__SnapshotRequest__Field fields[32];
+};
+
+#define RESPONSE_MAX_BYTES (512 << 20)
+
+struct cgperf_reply {
+	uint8_t *frame;
+	size_t size;
+	Cgperf__V1__Response *response;
+};
+
+DEFINE_CLEANUP(struct cgperf_reply *, cgperf_reply_free)
+
+/* Takes the frame, even on failure. Returns 0, -EPROTO or -ENOMEM. */
+MUST_CHECK int reply_new(uint8_t *frame, size_t size, struct cgperf_reply **ret);
+
+/* A record is a protobuf-c message under another name. */
+static inline const struct cgperf_record *record_of(const ProtobufCMessage *message)
+{
+	return (const struct cgperf_record *)message;
+}

@@ -1,8 +1,0 @@
-/* SPDX-License-Identifier: MIT */
-#pragma once
-
-#include "client/top/model.h"
-#include "client/top/sheet.h"
-
-/* Writes all that is known of a row, and why the rest is not. Sets the sheet's margin. */
-void detail_write(struct sheet *sheet, const struct model *model, const struct row *row);

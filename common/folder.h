@@ -1,8 +1,0 @@
-/* SPDX-License-Identifier: MIT */
-#pragma once
-
-#include <dirent.h>
-
-#include "common/util.h"
-
-DEFINE_CLEANUP(DIR *, closedir)

@@ -1,8 +1,0 @@
-/* SPDX-License-Identifier: MIT */
-#pragma once
-
-#include <json.h>
-
-#include "common/util.h"
-
-DEFINE_CLEANUP(struct json_object *, json_object_put)

@@ -1,0 +1,27 @@
+/* SPDX-License-Identifier: MIT */
+#pragma once
+
+#include "lib/detector/incident_log.h"
+
+/* Prometheus's text format. The caller checks the stream for errors. */
+
+#define PROMETHEUS_CONTENT_TYPE "text/plain; version=0.0.4; charset=utf-8"
+
+/* How much of a snapshot is written. Starts out zeroed. */
+struct prometheus_cursor {
+	size_t metric;
+	size_t subject; /* 0 is the host, and the containers follow */
+	bool headed;
+};
+
+/* Writes the daemon's own metrics, as of the wall clock's now_ns. */
+void prometheus_write_status(const Cgperf__V1__Status *status, uint64_t now_ns, FILE *out);
+
+/* Only so many open incidents get series of their own. All are counted. */
+#define PROMETHEUS_MAX_INCIDENTS 100
+
+void prometheus_write_incidents(const struct board *board, FILE *out);
+
+/* Writes one metric of one container, or of the host. Returns true after the last. */
+bool prometheus_write_snapshot(const Cgperf__V1__Snapshot *snapshot,
+			       struct prometheus_cursor *cursor, FILE *out);

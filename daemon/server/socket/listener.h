@@ -1,0 +1,23 @@
+/* SPDX-License-Identifier: MIT */
+#pragma once
+
+#include <sys/types.h>
+
+#include "lib/util/problem.h"
+
+/* The listening Unix socket. */
+struct listener {
+	int fd;
+	char *path; /* NULL for one that systemd passed, and owns */
+	dev_t device;
+	ino_t inode;
+};
+
+/*
+ * Takes the socket that systemd passed, or else makes one at path: a stale socket is replaced, and
+ * a live one is left alone. Returns 0, or a negative errno and why.
+ */
+MUST_CHECK int listener_init(const char *path, struct problem *why, struct listener *ret);
+
+/* Removes the socket's file, unless another has taken its place. */
+void listener_done(struct listener *listener);

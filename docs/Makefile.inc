@@ -1,0 +1,11 @@
+dist_doc_DATA += \
+	docs/architecture.md \
+	docs/cost.md \
+	docs/extending.md \
+	docs/interference.md \
+	docs/mesos.md \
+	docs/profiling.md \
+	docs/prometheus.md \
+	docs/scheduler.md \
+	docs/security.md \
+	docs/testing.md

@@ -1,0 +1,222 @@
+/* SPDX-License-Identifier: MIT */
+#include "lib/cgroup/formats.h"
+
+#include <sys/sysmacros.h>
+
+#include "lib/util/parse.h"
+
+static bool ends_word(char c)
+{
+	return c == ' ' || c == '\n' || c == '\0';
+}
+
+/* The start of the word that comes n words later on the line, or the line's end. */
+static const char *skip_words(const char *text, int n)
+{
+	text += strspn(text, " ");
+	while (n-- > 0) {
+		text += strcspn(text, " \n");
+		text += strspn(text, " ");
+	}
+	return text;
+}
+
+static int parse_word(const char *text, uint64_t *ret)
+{
+	uint64_t value;
+	int r;
+
+	r = parse_digits(&text, &value);
+	if (r < 0)
+		return r;
+	if (!ends_word(*text))
+		return -EINVAL;
+
+	*ret = value;
+	return 0;
+}
+
+/* What follows the key on the line that it starts, or NULL. */
+static const char *find_line(const char *text, const char *key, size_t length)
+{
+	for (const char *line = text; line; line = next_line(line))
+		if (strncmp(line, key, length) == 0 &&
+		    (ends_word(line[length]) || line[length] == ':'))
+			return line + length + (line[length] == ':');
+	return NULL;
+}
+
+/* Parses what follows the first word on the line that starts with prefix. */
+static int parse_after(const char *line, const char *prefix, uint64_t *ret)
+{
+	for (line = skip_words(line, 0); !ends_word(*line); line = skip_words(line, 1))
+		if (skip_prefix(line, prefix))
+			return parse_word(line + strlen(prefix), ret);
+	return -ENODATA;
+}
+
+int format_device(const char **cursor, dev_t *ret)
+{
+	const char *text = *cursor;
+	uint64_t major, minor;
+
+	if (parse_digits(&text, &major) < 0 || *text++ != ':' || parse_digits(&text, &minor) < 0)
+		return -EINVAL;
+
+	*cursor = text;
+	*ret = makedev(major, minor);
+	return 0;
+}
+
+int format_word(const char *text, const char *key, struct block_devices *devices, uint64_t *ret)
+{
+	const char *word = skip_words(text, *key - '1');
+	const char *rest = skip_prefix(word, "max") ?: skip_prefix(word, "-1");
+
+	if (!rest || !ends_word(*rest))
+		return parse_word(word, ret);
+
+	*ret = FORMAT_UNLIMITED;
+	return 0;
+}
+
+int format_keyed(const char *text, const char *key, struct block_devices *devices, uint64_t *ret)
+{
+	uint64_t sum = 0;
+
+	for (char sign = '+'; sign; sign = *key++) {
+		size_t length = strcspn(key, "+-");
+		const char *rest = find_line(text, key, length);
+		uint64_t value;
+
+		int r = rest ? parse_word(skip_words(rest, 0), &value) : -ENODATA;
+		if (r < 0)
+			return r;
+		sum = sign == '+' ? sum + value : excess(sum, value);
+		key += length;
+	}
+	*ret = sum;
+	return 0;
+}
+
+int format_pressure(const char *text, const char *key, struct block_devices *devices, uint64_t *ret)
+{
+	const char *line = find_line(text, key, strlen(key));
+
+	return line ? parse_after(line, "total=", ret) : -ENODATA;
+}
+
+/* Reads one device's line. Returns 0, -ENODATA for a line to skip, or another negative errno. */
+typedef int line_fn(const char *line, const char *key, struct block_devices *devices,
+		    struct block_amount *ret);
+
+/* Returns how many lines had the key, or a negative errno. */
+static int sum_devices(const char *text, const char *key, line_fn *parse,
+		       struct block_devices *devices, uint64_t *ret)
+{
+	CLEANUP(freep) struct block_amount *amounts = NULL;
+	size_t n = 0;
+	int lines = 0;
+
+	for (const char *line = text; line; line = next_line(line)) {
+		struct block_amount amount, *grown;
+		int r = parse(line, key, devices, &amount);
+
+		if (r == -ENODATA)
+			continue;
+		if (r < 0)
+			return r;
+		lines++;
+		if (amount.value == 0)
+			continue;
+
+		grown = reallocarray(amounts, n + 1, sizeof(*amounts));
+		if (!grown)
+			return -ENOMEM;
+		amounts = grown;
+		amounts[n++] = amount;
+	}
+	*ret = block_sum(devices, amounts, n);
+	return lines;
+}
+
+static int parse_cgroup_line(const char *line, const char *key, struct block_devices *devices,
+			     struct block_amount *ret)
+{
+	dev_t device;
+
+	if (format_device(&line, &ret->device) < 0)
+		return -ENODATA;
+
+	/* Some kernels forget the newline after a device that has no fields. */
+	for (line = skip_words(line, 0); format_device(&line, &device) == 0;
+	     line = skip_words(line, 0))
+		ret->device = device;
+	return parse_after(line, key, &ret->value);
+}
+
+static int parse_diskstats_line(const char *line, const char *key, struct block_devices *devices,
+				struct block_amount *ret)
+{
+	uint64_t major, minor;
+	int r;
+
+	if (parse_word(skip_words(line, 0), &major) < 0 ||
+	    parse_word(skip_words(line, 1), &minor) < 0)
+		return -ENODATA;
+	r = parse_word(skip_words(line, 3 + *key - '1'), &ret->value);
+	if (r < 0)
+		return r;
+
+	ret->device = makedev(major, minor);
+	return ret->value > 0 && block_is_whole(devices, ret->device) ? 0 : -ENODATA;
+}
+
+int format_io_stat(const char *text, const char *key, struct block_devices *devices, uint64_t *ret)
+{
+	int r = sum_devices(text, key, parse_cgroup_line, devices, ret);
+
+	return r < 0 ? r : 0;
+}
+
+int format_blkio(const char *text, const char *key, struct block_devices *devices, uint64_t *ret)
+{
+	uint64_t sum;
+	int r = sum_devices(text, key, parse_cgroup_line, devices, &sum);
+
+	if (r <= 0)
+		return r < 0 ? r : -ENODATA;
+
+	*ret = sum;
+	return 0;
+}
+
+int format_diskstats(const char *text, const char *key, struct block_devices *devices,
+		     uint64_t *ret)
+{
+	int r = sum_devices(text, key, parse_diskstats_line, devices, ret);
+
+	return r < 0 ? r : 0;
+}
+
+int format_proc_stat(const char *text, const char *key, struct block_devices *devices,
+		     uint64_t *ret)
+{
+	uint64_t sum = 0, value;
+
+	for (; *key; key++) {
+		int r = parse_word(skip_words(text, *key - '0'), &value);
+		if (r < 0)
+			return r;
+		sum += value;
+	}
+	*ret = sum;
+	return 0;
+}
+
+int format_loadavg(const char *text, const char *key, struct block_devices *devices, uint64_t *ret)
+{
+	const char *slash = strchr(text, '/');
+
+	return slash ? parse_word(slash + 1, ret) : -EINVAL;
+}

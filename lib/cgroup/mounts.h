@@ -1,0 +1,84 @@
+/* SPDX-License-Identifier: MIT */
+#pragma once
+
+#include <limits.h>
+#include <sys/types.h>
+
+#include "lib/util/problem.h"
+
+/* The v1 controllers that have something to measure, and the v2 hierarchy. */
+enum controller {
+	CONTROLLER_V2,
+	CONTROLLER_PERF_EVENT,
+	CONTROLLER_CPU,
+	CONTROLLER_CPUACCT,
+	CONTROLLER_MEMORY,
+	CONTROLLER_BLKIO,
+	CONTROLLER_PIDS,
+	CONTROLLER_COUNT,
+};
+
+#define MAX_HIERARCHIES CONTROLLER_COUNT
+
+struct hierarchy {
+	char *mount_point;
+	char *top; /* the cgroup that is seen at the mount point */
+	dev_t device;
+	bool partial; /* the kernel has cgroups above the mount point */
+};
+
+struct mounts {
+	struct hierarchy hierarchies[MAX_HIERARCHIES];
+	int n;
+	int of[CONTROLLER_COUNT]; /* index of each controller's hierarchy, or -1 */
+};
+
+/* One cgroup across all hierarchies. */
+struct cgroup_ref {
+	const char *path;	       /* as in /proc/PID/cgroup */
+	uint64_t ids[MAX_HIERARCHIES]; /* inode numbers; 0 where it does not exist */
+	struct held_files *held;       /* where its CPU files are to be kept open; or NULL */
+};
+
+/* Finds this process's cgroup mounts. Returns 0, or a negative errno and why. */
+MUST_CHECK int mounts_discover(struct problem *why, struct mounts *ret);
+
+/*
+ * Takes from the text of a mountinfo file the v2 hierarchy and those at v1_points, which has an
+ * entry or NULL for each controller. Of several mounts of one hierarchy, the widest wins.
+ * Overwrites separators in the text. Returns 0, -ENOENT if there is none, or -ENOMEM.
+ */
+MUST_CHECK int mounts_parse(char *mountinfo, char *const v1_points[CONTROLLER_COUNT],
+			    struct mounts *ret);
+
+void mounts_done(struct mounts *mounts);
+
+/* "v2", "v1" or "hybrid" */
+const char *mounts_layout(const struct mounts *mounts);
+
+/* The hierarchy whose cgroups own counters, or -1. */
+int mounts_counting(const struct mounts *mounts);
+
+/* The mount point of a hierarchy that is only partly visible, or NULL. */
+const char *mounts_partial(const struct mounts *mounts);
+#define MOUNTS_PARTIAL_ADVICE                                                                      \
+	" shows only part of the host's cgroups; in a container, use the host's cgroup namespace " \
+	"and mount its /sys/fs/cgroup"
+
+/* Whether any hierarchy shows this cgroup, or one below it. */
+bool mounts_show(const struct mounts *mounts, const char *cgroup);
+
+/* A cgroup's directory. Returns 0, -ENOENT if the mount does not show it, or -ENAMETOOLONG. */
+MUST_CHECK int hierarchy_path(const struct hierarchy *hierarchy, const char *cgroup,
+			      char ret[PATH_MAX]);
+
+/*
+ * Opens a cgroup's directory in hierarchy h, which may be -1, and checks that its name has not
+ * been used again. Returns a descriptor, -ENOENT without such a hierarchy, -ENXIO if the cgroup
+ * never was in it, -ENODEV if it is gone, or another negative errno.
+ */
+MUST_CHECK int cgroup_open(const struct mounts *mounts, const struct cgroup_ref *cgroup, int h,
+			   int flags);
+
+/* Whether a cgroup path is top or lies below it. */
+bool cgroup_within(const char *path, const char *top);

@@ -1,0 +1,424 @@
+/* SPDX-License-Identifier: MIT */
+#include "lib/cgroup/usage.h"
+
+#include <fcntl.h>
+
+#include "lib/cgroup/formats.h"
+#include "lib/util/clock.h"
+
+/* v1 shows no memory limit as the largest multiple of the page size that fits 63 bits. */
+#define V1_UNLIMITED (BIT(63) - BIT(20))
+
+#define US NS_PER_US
+#define KIB 1024
+#define SECTOR 512
+#define TICK UINT32_MAX /* stands for the length of a USER_HZ tick */
+
+struct source {
+	const char *file;
+	format_fn *format;
+	const char *key;
+	uint32_t unit; /* what to multiply by; 0 for nothing */
+};
+
+struct field {
+	const char *name;
+	enum usage_group group;
+	enum {
+		CUMULATIVE,
+		GAUGE
+	} kind;
+	enum controller controller; /* of the v1 source */
+	struct source v2, v1, host;
+};
+
+/* Rows that share a file stand together, so that it is read once. */
+/* clang-format off */
+static const struct field table[] = {
+	[USAGE_OOM_KILLS] =
+	{ "memory_oom_kills", USAGE_GROUP_MEMORY, CUMULATIVE, CONTROLLER_MEMORY,
+	  .v2 = { "memory.events", format_keyed, "oom_kill" },
+	  .v1 = { "memory.oom_control", format_keyed, "oom_kill" },
+	  .host = { "vmstat", format_keyed, "oom_kill" } },
+	[USAGE_TASKS] =
+	{ "tasks", USAGE_GROUP_TASKS, GAUGE, CONTROLLER_PIDS,
+	  .v2 = { "pids.current", format_word, "1" },
+	  .v1 = { "pids.current", format_word, "1" },
+	  .host = { "loadavg", format_loadavg } },
+
+	[USAGE_CPU_THROTTLED_ABOVE] =
+	{ "cpu_throttled_above_ns", USAGE_GROUP_CPU, CUMULATIVE },
+	[USAGE_CPU] =
+	{ "cpu_ns", USAGE_GROUP_CPU, CUMULATIVE, CONTROLLER_CPUACCT,
+	  .v2 = { "cpu.stat", format_keyed, "usage_usec", US },
+	  .v1 = { "cpuacct.usage", format_word, "1" },
+	  .host = { "stat", format_proc_stat, "12367", TICK } }, /* the next two together */
+	[USAGE_CPU_USER] =
+	{ "cpu_user_ns", USAGE_GROUP_CPU, CUMULATIVE, CONTROLLER_CPUACCT,
+	  .v2 = { "cpu.stat", format_keyed, "user_usec", US },
+	  .v1 = { "cpuacct.stat", format_keyed, "user", TICK },
+	  .host = { "stat", format_proc_stat, "12", TICK } }, /* user, nice */
+	[USAGE_CPU_THROTTLED] =
+	{ "cpu_throttled_ns", USAGE_GROUP_CPU, CUMULATIVE, CONTROLLER_CPU,
+	  .v2 = { "cpu.stat", format_keyed, "throttled_usec", US },
+	  .v1 = { "cpu.stat", format_keyed, "throttled_time" } },
+	{ "cpu_periods", USAGE_GROUP_CPU, CUMULATIVE, CONTROLLER_CPU,
+	  .v2 = { "cpu.stat", format_keyed, "nr_periods" },
+	  .v1 = { "cpu.stat", format_keyed, "nr_periods" } },
+	{ "cpu_throttled_periods", USAGE_GROUP_CPU, CUMULATIVE, CONTROLLER_CPU,
+	  .v2 = { "cpu.stat", format_keyed, "nr_throttled" },
+	  .v1 = { "cpu.stat", format_keyed, "nr_throttled" } },
+	{ "cpu_system_ns", USAGE_GROUP_CPU, CUMULATIVE, CONTROLLER_CPUACCT,
+	  .v2 = { "cpu.stat", format_keyed, "system_usec", US },
+	  .v1 = { "cpuacct.stat", format_keyed, "system", TICK },
+	  .host = { "stat", format_proc_stat, "367", TICK } }, /* system, irq, softirq */
+	{ "cpu_quota_ns", USAGE_GROUP_CPU, GAUGE, CONTROLLER_CPU,
+	  .v2 = { "cpu.max", format_word, "1", US },
+	  .v1 = { "cpu.cfs_quota_us", format_word, "1", US } },
+	{ "cpu_period_ns", USAGE_GROUP_CPU, GAUGE, CONTROLLER_CPU,
+	  .v2 = { "cpu.max", format_word, "2", US },
+	  .v1 = { "cpu.cfs_period_us", format_word, "1", US } },
+
+	{ "memory_bytes", USAGE_GROUP_MEMORY, GAUGE, CONTROLLER_MEMORY,
+	  .v2 = { "memory.current", format_word, "1" },
+	  .v1 = { "memory.usage_in_bytes", format_word, "1" },
+	  .host = { "meminfo", format_keyed, "MemTotal-MemFree", KIB } },
+	{ "memory_anon_bytes", USAGE_GROUP_MEMORY, GAUGE, CONTROLLER_MEMORY,
+	  .v2 = { "memory.stat", format_keyed, "anon" },
+	  .v1 = { "memory.stat", format_keyed, "total_rss" },
+	  .host = { "meminfo", format_keyed, "AnonPages", KIB } },
+	{ "memory_file_bytes", USAGE_GROUP_MEMORY, GAUGE, CONTROLLER_MEMORY,
+	  .v2 = { "memory.stat", format_keyed, "file" },
+	  .v1 = { "memory.stat", format_keyed, "total_cache" },
+	  .host = { "meminfo", format_keyed, "Cached+Buffers", KIB } },
+	{ "memory_swap_bytes", USAGE_GROUP_MEMORY, GAUGE, CONTROLLER_MEMORY,
+	  .v2 = { "memory.swap.current", format_word, "1" },
+	  .v1 = { "memory.stat", format_keyed, "total_swap" },
+	  .host = { "meminfo", format_keyed, "SwapTotal-SwapFree", KIB } },
+	{ "memory_limit_bytes", USAGE_GROUP_MEMORY, GAUGE, CONTROLLER_MEMORY,
+	  .v2 = { "memory.max", format_word, "1" },
+	  .v1 = { "memory.limit_in_bytes", format_word, "1" },
+	  .host = { "meminfo", format_keyed, "MemTotal", KIB } },
+
+	{ "io_read_bytes", USAGE_GROUP_IO, CUMULATIVE, CONTROLLER_BLKIO,
+	  .v2 = { "io.stat", format_io_stat, "rbytes=" },
+	  .v1 = { "blkio.throttle.io_service_bytes_recursive", format_blkio, "Read " },
+	  .host = { "diskstats", format_diskstats, "3", SECTOR } },
+	{ "io_write_bytes", USAGE_GROUP_IO, CUMULATIVE, CONTROLLER_BLKIO,
+	  .v2 = { "io.stat", format_io_stat, "wbytes=" },
+	  .v1 = { "blkio.throttle.io_service_bytes_recursive", format_blkio, "Write " },
+	  .host = { "diskstats", format_diskstats, "7", SECTOR } },
+	{ "io_read_ops", USAGE_GROUP_IO, CUMULATIVE, CONTROLLER_BLKIO,
+	  .v2 = { "io.stat", format_io_stat, "rios=" },
+	  .v1 = { "blkio.throttle.io_serviced_recursive", format_blkio, "Read " },
+	  .host = { "diskstats", format_diskstats, "1" } },
+	{ "io_write_ops", USAGE_GROUP_IO, CUMULATIVE, CONTROLLER_BLKIO,
+	  .v2 = { "io.stat", format_io_stat, "wios=" },
+	  .v1 = { "blkio.throttle.io_serviced_recursive", format_blkio, "Write " },
+	  .host = { "diskstats", format_diskstats, "5" } },
+
+	{ "cpu_wait_ns", USAGE_GROUP_PRESSURE, CUMULATIVE,
+	  .v2 = { "cpu.pressure", format_pressure, "some", US },
+	  .host = { "pressure/cpu", format_pressure, "some", US } },
+	{ "cpu_stall_ns", USAGE_GROUP_PRESSURE, CUMULATIVE, /* undefined for a host */
+	  .v2 = { "cpu.pressure", format_pressure, "full", US } },
+	{ "memory_wait_ns", USAGE_GROUP_PRESSURE, CUMULATIVE,
+	  .v2 = { "memory.pressure", format_pressure, "some", US },
+	  .host = { "pressure/memory", format_pressure, "some", US } },
+	{ "memory_stall_ns", USAGE_GROUP_PRESSURE, CUMULATIVE,
+	  .v2 = { "memory.pressure", format_pressure, "full", US },
+	  .host = { "pressure/memory", format_pressure, "full", US } },
+	{ "io_wait_ns", USAGE_GROUP_PRESSURE, CUMULATIVE,
+	  .v2 = { "io.pressure", format_pressure, "some", US },
+	  .host = { "pressure/io", format_pressure, "some", US } },
+	{ "io_stall_ns", USAGE_GROUP_PRESSURE, CUMULATIVE,
+	  .v2 = { "io.pressure", format_pressure, "full", US },
+	  .host = { "pressure/io", format_pressure, "full", US } },
+
+	{ "tasks_limit", USAGE_GROUP_TASKS, GAUGE, CONTROLLER_PIDS,
+	  .v2 = { "pids.max", format_word, "1" },
+	  .v1 = { "pids.max", format_word, "1" } },
+};
+/* clang-format on */
+
+_Static_assert(ARRAY_SIZE(table) <= USAGE_MAX_FIELDS, "widen usage_fields");
+
+/* The reading of one cgroup, or of the host. */
+struct visit {
+	struct usage_reader *reader;
+	const struct cgroup_ref *cgroup;
+	int dirs[MAX_HIERARCHIES]; /* descriptors or negative errnos; see opened */
+	unsigned opened;
+	int loaded_from; /* the file that is in the reader's buffer, and how reading it went */
+	const char *loaded_file;
+	int loaded_error;
+};
+
+static void visit_done(struct visit *visit)
+{
+	for (int h = 0; h < MAX_HIERARCHIES; h++)
+		if (visit->opened & BIT(h))
+			closep(&visit->dirs[h]);
+}
+
+static int visit_dir(struct visit *visit, int h)
+{
+	if (h < 0)
+		return -ENOENT;
+	if (!(visit->opened & BIT(h))) {
+		visit->dirs[h] = cgroup_open(visit->reader->mounts, visit->cgroup, h, O_PATH);
+		visit->opened |= BIT(h);
+	}
+	return visit->dirs[h];
+}
+
+/* What is read of a container whenever it has run, for its history and for the detector. */
+static bool is_read_often(const char *name)
+{
+	return streq(name, "cpu.stat") || streq(name, "cpu.pressure") ||
+	       skip_prefix(name, "cpuacct.");
+}
+
+static int load_host_file(struct visit *visit, int dir, const char *name)
+{
+	return dir < 0 ? dir : file_read(dir, name, &visit->reader->file);
+}
+
+static int load_cgroup_file(struct visit *visit, int h, const char *name)
+{
+	struct held_files *held = visit->cgroup->held;
+	int dir, r;
+
+	if (held && held_files_read(held, h, name, &visit->reader->file))
+		return 0;
+	dir = visit_dir(visit, h);
+	if (dir < 0)
+		return dir;
+
+	r = file_read_attribute(dir, name, &visit->reader->file);
+	if (r == 0 && held && is_read_often(name))
+		held_files_add(held, h, dir, name);
+
+	/* A file is also missing once its cgroup is removed. */
+	return r == -ENOENT && !file_exists(dir, "cgroup.procs") ? -ENODEV : r;
+}
+
+/* Reads from one of a cgroup's hierarchies, or for the host from a descriptor of /proc. */
+static int read_source(struct visit *visit, int from, const struct source *source, uint64_t *ret)
+{
+	struct usage_reader *reader = visit->reader;
+	uint64_t value, unit = source->unit ?: 1;
+	int r;
+
+	if (!visit->loaded_file || visit->loaded_from != from ||
+	    !streq(visit->loaded_file, source->file)) {
+		visit->loaded_from = from;
+		visit->loaded_file = source->file;
+		visit->loaded_error = visit->cgroup ? load_cgroup_file(visit, from, source->file) :
+						      load_host_file(visit, from, source->file);
+	}
+	if (visit->loaded_error < 0)
+		return visit->loaded_error;
+
+	r = source->format(reader->file.text, source->key, &reader->devices, &value);
+	if (r < 0)
+		return r;
+
+	if (unit == TICK)
+		unit = NS_PER_S / sysconf(_SC_CLK_TCK);
+	if (source->format == format_word && value >= V1_UNLIMITED)
+		value = USAGE_UNLIMITED;
+	else if (__builtin_mul_overflow(value, unit, &value))
+		return -ERANGE;
+
+	*ret = value;
+	return 0;
+}
+
+/*
+ * Recent kernels count v1 I/O only on disks that have had a throttle rule, and list no others. A
+ * cgroup lists only the disks that it has used, but the root lists all that are counted.
+ */
+static bool blkio_counts_any(struct usage_reader *reader)
+{
+	const struct mounts *mounts = reader->mounts;
+	CLEANUP(file_text_done) struct file_text file = {};
+	char path[PATH_MAX];
+	uint64_t sum;
+
+	if (reader->blkio_counts == 0) {
+		snprintf(path, sizeof(path), "%s/blkio.throttle.io_serviced",
+			 mounts->hierarchies[mounts->of[CONTROLLER_BLKIO]].mount_point);
+		bool counts = file_read_attribute(AT_FDCWD, path, &file) == 0 &&
+			      format_blkio(file.text, "Read ", &reader->devices, &sum) == 0;
+		reader->blkio_counts = counts ? 1 : -1;
+	}
+	return reader->blkio_counts > 0;
+}
+
+static int read_v1(struct visit *visit, const struct field *field, uint64_t *ret)
+{
+	int r = read_source(visit, visit->reader->mounts->of[field->controller], &field->v1, ret);
+	uint64_t total;
+
+	/* Others list each disk that a cgroup has used, but count only what a rule applies to. */
+	if (r == 0 && field->controller == CONTROLLER_BLKIO &&
+	    format_keyed(visit->reader->file.text, "Total", NULL, &total) == 0 && total == 0)
+		return -EAGAIN;
+	if (r == -ENODATA && field->controller == CONTROLLER_BLKIO) {
+		*ret = 0;
+		return blkio_counts_any(visit->reader) ? 0 : -EAGAIN;
+	}
+	return r == -ENODATA || r == -ENOENT ? -EOPNOTSUPP : r;
+}
+
+static int read_v2(struct visit *visit, const struct field *field, uint64_t *ret)
+{
+	int r = read_source(visit, visit->reader->mounts->of[CONTROLLER_V2], &field->v2, ret);
+
+	/* Pressure needs no controller; cpu.stat is always there, but grows with one. */
+	if (r == -ENOENT && field->group == USAGE_GROUP_PRESSURE)
+		return -EOPNOTSUPP;
+	if (r == -ENODATA)
+		return field->controller == CONTROLLER_CPU ? -ENOENT : -EOPNOTSUPP;
+	return r;
+}
+
+static bool comes_from_v1(const struct mounts *mounts, const struct cgroup_ref *cgroup,
+			  const struct field *field)
+{
+	int v2 = mounts->of[CONTROLLER_V2];
+
+	if (!field->v1.file || mounts->of[field->controller] < 0)
+		return false;
+	/* v2 has CPU time without any controller, and splits it more finely than v1. */
+	return field->controller != CONTROLLER_CPUACCT || v2 < 0 || !cgroup->ids[v2];
+}
+
+void usage_read(struct usage_reader *reader, const struct cgroup_ref *cgroup, usage_fields fields,
+		struct usage *ret)
+{
+	CLEANUP(visit_done) struct visit visit = { reader, cgroup };
+
+	for (size_t i = 0; i < ARRAY_SIZE(table); i++) {
+		const struct field *field = &table[i];
+
+		if (!(fields & BIT(i)) || !field->v2.file)
+			continue;
+		if (comes_from_v1(reader->mounts, cgroup, field))
+			ret->errors[i] = (int16_t)read_v1(&visit, field, &ret->values[i]);
+		else
+			ret->errors[i] = (int16_t)read_v2(&visit, field, &ret->values[i]);
+	}
+}
+
+/* All from /proc: the root cgroup's memory.stat can take seconds. */
+void usage_read_host(struct usage_reader *reader, usage_fields fields, struct usage *ret)
+{
+	CLEANUP(closep) int proc = open(reader->proc, O_PATH | O_DIRECTORY | O_CLOEXEC);
+	struct visit visit = { .reader = reader };
+
+	if (proc < 0)
+		proc = last_error();
+
+	for (size_t i = 0; i < ARRAY_SIZE(table); i++) {
+		int r = -EOPNOTSUPP;
+
+		if (!(fields & BIT(i)))
+			continue;
+		if (table[i].host.file)
+			r = read_source(&visit, proc, &table[i].host, &ret->values[i]);
+		ret->errors[i] = (int16_t)(r == -ENOENT || r == -ENODATA ? -EOPNOTSUPP : r);
+	}
+}
+
+void usage_fail(usage_fields fields, int error, struct usage *ret)
+{
+	for (size_t i = 0; i < ARRAY_SIZE(table); i++)
+		if (fields & BIT(i))
+			ret->errors[i] = (int16_t)error;
+}
+
+int usage_is_populated(struct usage_reader *reader, const struct cgroup_ref *cgroup)
+{
+	static const struct source events = { "cgroup.events", format_keyed, "populated" };
+	CLEANUP(visit_done) struct visit visit = { reader, cgroup };
+	int v2 = reader->mounts->of[CONTROLLER_V2], dir = visit_dir(&visit, v2);
+	uint64_t value = 0;
+	int r;
+
+	if (dir >= 0)
+		r = read_source(&visit, v2, &events, &value);
+	else if (reader->mounts->of[CONTROLLER_PIDS] >= 0)
+		r = read_v1(&visit, &table[USAGE_TASKS], &value);
+	else
+		r = dir;
+	return r < 0 ? r : value > 0;
+}
+
+void usage_reader_init(struct usage_reader *reader, const struct mounts *mounts)
+{
+	*reader = (struct usage_reader){
+		.mounts = mounts,
+		.proc = "/proc",
+		.devices = { .sysfs = "/sys/dev/block" },
+	};
+}
+
+void usage_reader_refresh(struct usage_reader *reader)
+{
+	block_devices_done(&reader->devices);
+	reader->blkio_counts = 0;
+}
+
+void usage_reader_done(struct usage_reader *reader)
+{
+	block_devices_done(&reader->devices);
+	file_text_done(&reader->file);
+}
+
+const char *usage_field_name(int field)
+{
+	return (size_t)field < ARRAY_SIZE(table) ? table[field].name : NULL;
+}
+
+const char *usage_group_name(enum usage_group group)
+{
+	static const char *const names[USAGE_GROUP_COUNT] = {
+		"cpu", "memory", "io", "pressure", "tasks",
+	};
+
+	return names[group];
+}
+
+#define FIELDS_WHERE(condition)                                \
+	({                                                     \
+		usage_fields fields = 0;                       \
+		for (size_t i = 0; i < ARRAY_SIZE(table); i++) \
+			if (table[i].condition)                \
+				fields |= BIT(i);              \
+		fields;                                        \
+	})
+
+usage_fields usage_field_named(const char *name)
+{
+	for (size_t i = 0; i < ARRAY_SIZE(table); i++)
+		if (streq(table[i].name, name))
+			return BIT(i);
+	return 0;
+}
+
+usage_fields usage_group_fields(enum usage_group group)
+{
+	return FIELDS_WHERE(group == group);
+}
+
+usage_fields usage_cumulative_fields(void)
+{
+	return FIELDS_WHERE(kind == CUMULATIVE);
+}
+
+usage_fields usage_host_fields(void)
+{
+	return FIELDS_WHERE(host.file != NULL);
+}

@@ -1,0 +1,81 @@
+/* SPDX-License-Identifier: MIT */
+#pragma once
+
+#include "lib/cgroup/block.h"
+#include "lib/cgroup/held.h"
+#include "lib/cgroup/mounts.h"
+#include "lib/util/file.h"
+
+#define USAGE_MAX_FIELDS 32
+#define USAGE_UNLIMITED UINT64_MAX
+
+enum usage_group {
+	USAGE_GROUP_CPU,
+	USAGE_GROUP_MEMORY,
+	USAGE_GROUP_IO,
+	USAGE_GROUP_PRESSURE,
+	USAGE_GROUP_TASKS,
+	USAGE_GROUP_COUNT,
+};
+
+/* Fields are numbered by their row in the table. These are the ones that code refers to. */
+enum {
+	USAGE_OOM_KILLS, /* first, for when a cgroup is about to go */
+	USAGE_TASKS,
+	USAGE_CPU_THROTTLED_ABOVE, /* left to the caller, who knows the ancestors */
+	USAGE_CPU,
+	USAGE_CPU_USER,
+	USAGE_CPU_THROTTLED,
+};
+
+/* A set of fields, a bit for each. */
+typedef uint32_t usage_fields;
+
+/*
+ * A field has a value where its error is 0. Errors are negative errnos:
+ *   -ENOENT      the controller is not mounted, or not enabled for the cgroup
+ *   -ENXIO       the cgroup is not in the controller's hierarchy
+ *   -ENODEV      the cgroup is gone, which is routine
+ *   -EOPNOTSUPP  this kernel does not offer the field
+ *   -EAGAIN      it does, but is not counting
+ */
+struct usage {
+	uint64_t values[USAGE_MAX_FIELDS];
+	int16_t errors[USAGE_MAX_FIELDS];
+};
+
+struct usage_reader {
+	const struct mounts *mounts;
+	const char *proc; /* "/proc" */
+	struct file_text file;
+	struct block_devices devices;
+	int blkio_counts; /* 1 or -1 once known */
+};
+
+/* Borrows mounts. */
+void usage_reader_init(struct usage_reader *reader, const struct mounts *mounts);
+void usage_reader_done(struct usage_reader *reader);
+
+/* Forgets what was learned of block devices. Call it once for each batch. */
+void usage_reader_refresh(struct usage_reader *reader);
+
+/* These set the given fields, and leave the others alone. Each file is read once. */
+void usage_read(struct usage_reader *reader, const struct cgroup_ref *cgroup, usage_fields fields,
+		struct usage *ret);
+void usage_read_host(struct usage_reader *reader, usage_fields fields, struct usage *ret);
+void usage_fail(usage_fields fields, int error, struct usage *ret);
+
+/* Returns 1 if the cgroup or one below it has a task, 0 if not, or a negative errno. */
+MUST_CHECK int usage_is_populated(struct usage_reader *reader, const struct cgroup_ref *cgroup);
+
+/* As in the schema. NULL past the last field. */
+const char *usage_field_name(int field);
+const char *usage_group_name(enum usage_group group);
+
+/* The field of that name in the schema, or none. */
+usage_fields usage_field_named(const char *name);
+usage_fields usage_group_fields(enum usage_group group);
+/* The fields that only grow, and so still mean something once a cgroup is gone. */
+usage_fields usage_cumulative_fields(void);
+/* The fields that a host has: all but quotas and the like. */
+usage_fields usage_host_fields(void);

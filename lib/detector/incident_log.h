@@ -1,0 +1,64 @@
+/* SPDX-License-Identifier: MIT */
+#pragma once
+
+#include "lib/util/hash.h"
+#include "lib/util/util.h"
+#include "proto/schema.h"
+
+#define INCIDENT_STATE(name) CGPERF__V1__INCIDENT__STATE__##name
+
+#define BOARD_MAX_CLOSED 1000
+
+/* Above every value of Harm and of Cause. */
+#define BOARD_KINDS 16
+
+/* The latest word on one incident. */
+struct posting {
+	Cgperf__V1__Incident *incident;
+	uint64_t serial; /* counts the words on all incidents, from 1 */
+	struct posting *prev, *next;
+	struct posting *next_closed, *prev_closed;
+	UT_hash_handle hh;
+};
+
+/*
+ * The open incidents, and those that closed last. A reader keeps only the serial that it has got
+ * to, so a slow one costs no memory. Starts out zeroed.
+ */
+struct board {
+	struct posting *postings; /* by serial */
+	struct posting *by_id, *closed;
+	size_t n_open, n_closed;
+	size_t extra_closed;	   /* to keep beyond BOARD_MAX_CLOSED */
+	uint64_t serial;	   /* of the latest word */
+	uint64_t forgotten_serial; /* of the latest word that has made way for other incidents */
+
+	/* By harm and cause: how often an incident has opened with them, or changed to them. */
+	uint64_t verdicts[BOARD_KINDS][BOARD_KINDS];
+};
+
+static inline bool incident_is_open(const Cgperf__V1__Incident *incident)
+{
+	return incident->state != INCIDENT_STATE(CLOSED);
+}
+
+/* Copies the word. Returns 0, -EINVAL if it has no id, or -ENOMEM; even then an incident closes. */
+MUST_CHECK int board_post(struct board *board, const Cgperf__V1__Incident *incident);
+
+/* Closes, as interrupted, the open incidents whose latest word is no later than the serial. */
+void board_interrupt(struct board *board, uint64_t serial, uint64_t time_ns);
+
+/* What these give is valid until the board next changes. NULL if there is none. */
+const Cgperf__V1__Incident *board_find(const struct board *board, const char *id);
+const struct posting *board_after(const struct board *board, uint64_t serial);
+
+/* Leaves it empty, and fit for use. */
+void board_done(struct board *board);
+
+/* Free it with word_free(). NULL if out of memory. */
+Cgperf__V1__Incident *word_copy(const Cgperf__V1__Incident *incident);
+void word_free(Cgperf__V1__Incident *incident);
+DEFINE_CLEANUP(Cgperf__V1__Incident *, word_free)
+
+/* A value's name in the schema, given the name of its field: "state", "harm" or "cause". */
+const char *incident_enum_name(const char *field, int value);

@@ -1,0 +1,181 @@
+/* SPDX-License-Identifier: MIT */
+#include "lib/detector/summary.h"
+
+#include "lib/util/memstream.h"
+#include "lib/util/parse.h"
+
+/* The rest are only counted. */
+#define MAX_NAMED_SUSPECTS 3
+
+static const struct cause {
+	const char *reason, *remedy;
+} causes[] = {
+	[CGPERF__V1__INCIDENT__CAUSE__UNKNOWN] = { "for no known reason",
+						   "No neighbour explains it so far; look at its own work" },
+	[CGPERF__V1__INCIDENT__CAUSE__NEIGHBOUR] = { "because of a neighbour", "Move it" },
+	[CGPERF__V1__INCIDENT__CAUSE__OWN_LOAD] = { "because of its own load",
+						    "Give it more CPUs or replicas" },
+	[CGPERF__V1__INCIDENT__CAUSE__OWN_QUOTA] = { "because of its own CPU quota",
+						     "Raise the quota, or run fewer threads" },
+	[CGPERF__V1__INCIDENT__CAUSE__ANCESTOR_QUOTA] = { "because of the CPU quota of a cgroup above it",
+							  "Raise that quota, such as its pod's" },
+	[CGPERF__V1__INCIDENT__CAUSE__OUTSIDE_LOAD] = { "because of load outside every container",
+							"Look at the host's own processes" },
+};
+
+const char *sentence_name(const char *name, const char *id)
+{
+	if (name && *name)
+		return name;
+	return id && *id ? id : "a container";
+}
+
+/*
+ * Tenants choose names. As one word of ASCII, none can pass for another or for part of the
+ * sentence. A name's own '%' is escaped already, so this too can be undone.
+ */
+static void put_word(FILE *out, const char *word)
+{
+	for (const uint8_t *byte = (const uint8_t *)word; *byte; byte++)
+		if (*byte > ' ' && *byte <= '~')
+			fputc(*byte, out);
+		else
+			fprintf(out, "%%%02X", *byte);
+}
+
+static void put_name(FILE *out, const char *name, const char *id)
+{
+	if ((name && *name) || (id && *id))
+		put_word(out, sentence_name(name, id));
+	else
+		fputs(sentence_name(name, id), out);
+}
+
+static const struct cause *cause_of(const Cgperf__V1__Incident *incident)
+{
+	size_t i = incident->cause;
+
+	if (!incident->has_cause || i >= ARRAY_SIZE(causes) || !causes[i].reason)
+		i = CGPERF__V1__INCIDENT__CAUSE__UNKNOWN;
+	return &causes[i];
+}
+
+static void put_slowdown(FILE *out, const Cgperf__V1__Incident *incident)
+{
+	if (!incident->has_slowdown || !(incident->slowdown >= 1.005))
+		fputs("slower than usual", out);
+	else if (incident->slowdown < 1.995)
+		fprintf(out, "%.0f%% slower", 100 * (incident->slowdown - 1));
+	else
+		fprintf(out, "%.1f times slower", incident->slowdown);
+}
+
+static void put_measure(FILE *out, double value)
+{
+	fprintf(out, value < 999.5 ? "%.3g" : "%.0f", value);
+}
+
+static bool is_against_fleet(const Cgperf__V1__Evidence *evidence)
+{
+	return evidence && evidence->has_norm_source &&
+	       evidence->norm_source == CGPERF__V1__EVIDENCE__SOURCE__FLEET;
+}
+
+static void put_evidence(FILE *out, const Cgperf__V1__Incident *incident)
+{
+	const Cgperf__V1__Evidence *evidence = incident->evidence;
+	bool waits = incident->has_harm && incident->harm == CGPERF__V1__INCIDENT__HARM__CPU_WAIT;
+
+	if (!evidence || !evidence->measure || !evidence->has_observed) {
+		fputs(waits ? " (waiting for a CPU)" : "", out);
+		return;
+	}
+	if (waits) {
+		fprintf(out, " (waiting for a CPU %.0f%% of the time", 100 * evidence->observed);
+		if (evidence->has_norm)
+			fprintf(out, ", usually %.0f%%", 100 * evidence->norm);
+		fputc(')', out);
+		return;
+	}
+
+	fputs(" (", out);
+	put_word(out, streq(evidence->measure, "cycles/instructions") ? "CPI" : evidence->measure);
+	fputc(' ', out);
+	put_measure(out, evidence->observed);
+	if (evidence->has_norm) {
+		fputs(", usually ", out);
+		put_measure(out, evidence->norm);
+	}
+	if (evidence->has_norm && is_against_fleet(evidence))
+		fputs(" across the fleet", out);
+	fputc(')', out);
+}
+
+static void put_suspects(FILE *out, const Cgperf__V1__Incident *incident)
+{
+	size_t n = min_u64(incident->n_suspects, MAX_NAMED_SUSPECTS);
+
+	for (size_t i = 0; i < n; i++) {
+		const Cgperf__V1__Suspect *suspect = incident->suspects[i];
+		const char *lead = i == 1 ? "; also suspected: " : ", ";
+
+		fputs(i == 0 ? "because of " : lead, out);
+		put_name(out, suspect->name, suspect->id);
+		if (suspect->has_score)
+			fprintf(out, " (score %.2f)", suspect->score);
+	}
+	if (n < incident->n_suspects)
+		fprintf(out, " and %zu more", incident->n_suspects - n);
+}
+
+static void put_remedy(FILE *out, const Cgperf__V1__Incident *incident)
+{
+	const Cgperf__V1__Suspect *first = incident->n_suspects ? incident->suspects[0] : NULL;
+
+	/* Names need not be unique, and it is the cgroup that takes a cap. */
+	if (first) {
+		fputs(" Cap the CPU of ", out);
+		put_name(out, first->cgroup, first->id);
+		fputs(", or move one of the two.", out);
+	} else if (cause_of(incident) == &causes[CGPERF__V1__INCIDENT__CAUSE__UNKNOWN] &&
+		   is_against_fleet(incident->evidence)) {
+		fputs(" Its job does better elsewhere; try it on another host.", out);
+	} else {
+		fprintf(out, " %s.", cause_of(incident)->remedy);
+	}
+}
+
+char *sentence_of(const Cgperf__V1__Incident *incident)
+{
+	bool closed = incident->has_state && incident->state == CGPERF__V1__INCIDENT__STATE__CLOSED;
+	CLEANUP(memstream_done) struct memstream stream = {};
+	FILE *out = memstream_open(&stream);
+	char *text;
+
+	if (!out)
+		return NULL;
+
+	put_name(out, incident->victim_name, incident->victim);
+	fputs(closed ? " was " : " is ", out);
+	put_slowdown(out, incident);
+	put_evidence(out, incident);
+
+	fputc(' ', out);
+	if (incident->n_suspects > 0)
+		put_suspects(out, incident);
+	else
+		fputs(cause_of(incident)->reason, out);
+	fputc('.', out);
+
+	if (closed && incident->interrupted)
+		fputs(" The daemon stopped, so it may still be.", out);
+	else if (closed && incident->has_since_ns && incident->time_ns > incident->since_ns)
+		fprintf(out, " That is over; it began %s earlier.",
+			format_duration(incident->time_ns - incident->since_ns).text);
+	else if (closed)
+		fputs(" That is over.", out);
+	else
+		put_remedy(out, incident);
+
+	return memstream_take(&stream, &text) < 0 ? NULL : text;
+}

@@ -1,0 +1,40 @@
+noinst_LIBRARIES += lib/perf/libperf.a
+lib_perf_libperf_a_SOURCES = \
+	lib/perf/backend.h \
+	lib/perf/count.c lib/perf/count.h \
+	lib/perf/counter_set.c lib/perf/counter_set.h \
+	lib/perf/cpus.c lib/perf/cpus.h \
+	lib/perf/encode.c lib/perf/encode.h \
+	lib/perf/engine.c lib/perf/engine.h \
+	lib/perf/engine_perf.c \
+	lib/perf/events.c lib/perf/events.h \
+	lib/perf/explain.c lib/perf/explain.h \
+	lib/perf/hotplug.c lib/perf/hotplug.h
+
+LIB_PERF = lib/perf/libperf.a $(PFM_LIBS) $(BPF_LIBS)
+
+EXTRA_DIST += lib/perf/charge.bpf.c
+
+if ENABLE_BPF
+lib_perf_libperf_a_SOURCES += \
+	lib/perf/charge.h \
+	lib/perf/engine_bpf.c \
+	lib/perf/slot_table.c lib/perf/slot_table.h \
+	lib/perf/loader.c lib/perf/loader.h
+BUILT_SOURCES += lib/perf/charge.skel.h
+CLEANFILES += lib/perf/charge.bpf.o lib/perf/charge.linked.o
+
+# clang does not know where the target's asm/ and bpf/ headers are; its compiler does.
+BPF_INCLUDES = $$($(CC) $(CPPFLAGS) -E -v - </dev/null 2>&1 | \
+	$(SED) -n '/<\.\.\.> search starts/,/End of search/s/^ \(.*\)/-idirafter \1/p')
+
+lib/perf/charge.bpf.o: lib/perf/charge.bpf.c lib/perf/charge.h
+	$(AM_V_CC)$(MKDIR_P) $(@D) && $(CLANG) -target $(BPF_TARGET) -O2 -g -Wall \
+		$(filter -Werror,$(OUR_CFLAGS)) -fdebug-prefix-map=$(abs_top_srcdir)=. \
+		-nostdlibinc -I$(top_srcdir) $(BPF_CFLAGS) $(BPF_INCLUDES) -c $< -o $@
+
+# Linking drops the DWARF, and keeps the BTF.
+lib/perf/charge.skel.h: lib/perf/charge.bpf.o
+	$(AM_V_GEN)$(BPFTOOL) gen object $(@D)/charge.linked.o $< && \
+		$(BPFTOOL) gen skeleton $(@D)/charge.linked.o name charge_bpf >$@.tmp && mv $@.tmp $@
+endif

@@ -1,0 +1,238 @@
+/* SPDX-License-Identifier: MIT */
+#include "lib/perf/counter_set.h"
+
+#include <sched.h>
+#include <sys/ioctl.h>
+#include <sys/syscall.h>
+
+#define READ_FORMAT                                                            \
+	(PERF_FORMAT_GROUP | PERF_FORMAT_ID | PERF_FORMAT_TOTAL_TIME_ENABLED | \
+	 PERF_FORMAT_TOTAL_TIME_RUNNING)
+
+struct group_reading {
+	uint64_t n;
+	uint64_t enabled_ns;
+	uint64_t running_ns;
+	struct {
+		uint64_t value, id;
+	} members[MAX_EVENTS];
+};
+
+static int open_attr(struct perf_event_attr *attr, int cpu, int cgroup_fd, int leader_fd)
+{
+	unsigned long flags = PERF_FLAG_FD_CLOEXEC | (cgroup_fd >= 0 ? PERF_FLAG_PID_CGROUP : 0);
+	long fd = syscall(SYS_perf_event_open, attr, cgroup_fd, cpu, leader_fd, flags);
+
+	return fd < 0 ? last_error() : (int)fd;
+}
+
+static int open_event(const struct counted_event *event, const struct core_pmus *pmus, int cpu,
+		      int cgroup_fd, int leader_fd)
+{
+	int r = 0;
+
+	/* Kernels that cannot be told the PMU find it from the CPU. */
+	for (int name_pmu = pmus->n > 1; name_pmu >= 0; name_pmu--) {
+		struct perf_event_attr attr;
+
+		r = event_attr(event, pmus, cpu, name_pmu, &attr);
+		if (r < 0)
+			break;
+
+		/* A group starts when it is whole, so that its members cover the same time. */
+		attr.disabled = leader_fd < 0;
+		attr.read_format = READ_FORMAT;
+		r = open_attr(&attr, cpu, cgroup_fd, leader_fd);
+		if (r != -ENOENT && r != -EINVAL)
+			break;
+	}
+	return r;
+}
+
+static int leader_for(const struct counter_set *set, int i)
+{
+	const struct counted_event *items = set->events->items;
+
+	for (int j = 0; j < i; j++)
+		if ((set->open & BIT(j)) && items[j].group == items[i].group)
+			return j;
+	return i;
+}
+
+static int open_counter(struct counter_set *set, int i, const struct core_pmus *pmus, int cpu,
+			int cgroup_fd)
+{
+	const struct counted_event *event = &set->events->items[i];
+	int leader = leader_for(set, i);
+	int fd = open_event(event, pmus, cpu, cgroup_fd, set->counters[leader].fd);
+
+	/* A PMU with too few counters for the group can still count each in turn. */
+	if (fd == -EINVAL && leader != i) {
+		leader = i;
+		fd = open_event(event, pmus, cpu, cgroup_fd, -1);
+	}
+	if (fd < 0)
+		return fd;
+
+	set->counters[i].fd = fd;
+	set->counters[i].leader = leader;
+	set->open |= BIT(i);
+	return 0;
+}
+
+static bool leads(const struct counter_set *set, size_t i)
+{
+	return (set->open & BIT(i)) && set->counters[i].leader == (int)i;
+}
+
+int counter_set_new(const struct events *events, const struct core_pmus *pmus, event_mask wanted,
+		    int cpu, int cgroup_fd, int errors[MAX_EVENTS], struct counter_set **ret)
+{
+	struct counter_set *set = calloc(1, sizeof(*set) + events->n * sizeof(set->counters[0]));
+
+	if (!set)
+		return -ENOMEM;
+	set->events = events;
+
+	for (int i = 0; i < (int)events->n; i++) {
+		set->counters[i].fd = -1;
+		if (wanted & BIT(i))
+			errors[i] = open_counter(set, i, pmus, cpu, cgroup_fd);
+	}
+	for (size_t i = 0; i < events->n; i++)
+		if (leads(set, i))
+			ioctl(set->counters[i].fd, PERF_EVENT_IOC_ENABLE, 0);
+
+	*ret = set;
+	return 0;
+}
+
+void counter_set_free(struct counter_set *set)
+{
+	if (!set)
+		return;
+	for (size_t i = 0; i < set->events->n; i++)
+		closep(&set->counters[i].fd);
+	free(set);
+}
+
+static int read_group(int fd, struct group_reading *ret)
+{
+	ssize_t size = read(fd, ret, sizeof(*ret));
+
+	if (size < 0)
+		return last_error();
+	return (size_t)size > offsetof(struct group_reading, members) ? 0 : -EIO;
+}
+
+static int read_members(const struct counter_set *set, size_t leader, struct reading *ret)
+{
+	struct group_reading group;
+	size_t position = 0;
+	uint64_t leader_id;
+	int r;
+
+	r = read_group(set->counters[leader].fd, &group);
+	if (r < 0)
+		return r;
+	leader_id = group.members[0].id;
+
+	for (size_t i = leader; i < set->events->n; i++) {
+		if (!(set->open & BIT(i)) || set->counters[i].leader != (int)leader)
+			continue;
+
+		/* When its CPU goes offline a group falls apart, and each keeps its last count. */
+		if (position == group.n) {
+			r = read_group(set->counters[i].fd, &group);
+			if (r < 0)
+				return r;
+			/* But Linux 5.10 gives the leader's count for it. */
+			if (group.members[0].id == leader_id)
+				return -ESTALE;
+			position = 0;
+		}
+		ret[i] = (struct reading){ group.members[position++].value, group.enabled_ns,
+					   group.running_ns };
+	}
+	return 0;
+}
+
+int counter_set_read(const struct counter_set *set, struct reading ret[MAX_EVENTS])
+{
+	for (size_t i = 0; i < set->events->n; i++) {
+		int r = leads(set, i) ? read_members(set, i, ret) : 0;
+		if (r < 0)
+			return r;
+	}
+	return 0;
+}
+
+void counter_set_advance(struct counter_set *set, const struct reading now[MAX_EVENTS],
+			 struct reading sums[MAX_EVENTS])
+{
+	int on = __builtin_ffs((int)(set->open & ~set->paused)) - 1;
+	uint64_t paused_ns =
+		on < 0 ? 0 : excess(now[on].enabled_ns, set->counters[on].last.enabled_ns);
+
+	for (size_t i = 0; i < set->events->n; i++) {
+		struct reading *last = &set->counters[i].last;
+
+		if (!(set->open & BIT(i)))
+			continue;
+
+		/* A member that leaves its group changes from the leader's times to its own. */
+		struct reading advance = { excess(now[i].value, last->value),
+					   excess(now[i].enabled_ns, last->enabled_ns),
+					   excess(now[i].running_ns, last->running_ns) };
+		if (set->paused & BIT(i))
+			advance.enabled_ns = max_u64(advance.enabled_ns, paused_ns);
+		reading_add(&sums[i], advance);
+		*last = now[i];
+	}
+}
+
+static event_mask group_of(const struct counter_set *set, size_t leader)
+{
+	event_mask group = 0;
+
+	for (size_t i = leader; i < set->events->n; i++)
+		if ((set->open & BIT(i)) && set->counters[i].leader == (int)leader)
+			group |= BIT(i);
+	return group;
+}
+
+void counter_set_pause(struct counter_set *set, event_mask leaders)
+{
+	event_mask paused = 0;
+
+	for (size_t i = 0; (leaders || set->paused) && i < set->events->n; i++) {
+		event_mask group = group_of(set, i);
+		bool pause = (leaders & group & BIT(i)) && group != BIT(i) &&
+			     (paused | group) != set->open;
+
+		if (pause)
+			paused |= group;
+		if (group && pause != !!(set->paused & group))
+			ioctl(set->counters[i].fd,
+			      pause ? PERF_EVENT_IOC_DISABLE : PERF_EVENT_IOC_ENABLE, 0);
+	}
+	set->paused = paused;
+}
+
+int counter_set_any(const struct counter_set *set)
+{
+	return __builtin_ffs((int)set->open) - 1;
+}
+
+int counter_probe(int cgroup_fd)
+{
+	struct perf_event_attr attr = {
+		.size = sizeof(attr),
+		.type = PERF_TYPE_SOFTWARE,
+		.config = PERF_COUNT_SW_DUMMY,
+		.disabled = true,
+	};
+	CLEANUP(closep) int fd = open_attr(&attr, sched_getcpu(), cgroup_fd, -1);
+
+	return fd < 0 ? fd : 0;
+}

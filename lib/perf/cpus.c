@@ -1,0 +1,152 @@
+/* SPDX-License-Identifier: MIT */
+#include "lib/perf/cpus.h"
+
+#include <fcntl.h>
+
+#include "lib/util/file.h"
+#include "lib/util/folder.h"
+#include "lib/util/memstream.h"
+#include "lib/util/parse.h"
+
+int cpu_mask_next(const struct cpu_mask *mask, int from)
+{
+	for (; from < MAX_CPUS; from = (from / 64 + 1) * 64) {
+		uint64_t rest = mask->bits[from / 64] >> (from % 64);
+
+		if (rest)
+			return from + __builtin_ctzll(rest);
+	}
+	return -1;
+}
+
+static int parse_range(const char **text, struct cpu_mask *mask)
+{
+	uint64_t first, last;
+	int r;
+
+	r = parse_digits(text, &first);
+	if (r < 0)
+		return r;
+	last = first;
+	if (**text == '-') {
+		++*text;
+		r = parse_digits(text, &last);
+		if (r < 0)
+			return r;
+	}
+	if (first > last)
+		return -EINVAL;
+	if (last >= MAX_CPUS)
+		return -ERANGE;
+
+	for (uint64_t cpu = first; cpu <= last; cpu++)
+		cpu_mask_add(mask, (int)cpu);
+	return 0;
+}
+
+int cpu_mask_parse(const char *text, struct cpu_mask *ret)
+{
+	struct cpu_mask mask = {};
+
+	while (*(text += strspn(text, ", \t\n"))) {
+		int r = parse_range(&text, &mask);
+		if (r < 0)
+			return r;
+	}
+	*ret = mask;
+	return 0;
+}
+
+char *cpu_mask_format(const struct cpu_mask *mask)
+{
+	const char *separator = "";
+	CLEANUP(memstream_done) struct memstream stream = {};
+	FILE *out = memstream_open(&stream);
+	char *text;
+
+	if (!out)
+		return NULL;
+	for (int first = cpu_mask_next(mask, 0), last; first >= 0;
+	     first = cpu_mask_next(mask, last + 1)) {
+		for (last = first; cpu_mask_next(mask, last + 1) == last + 1;)
+			last++;
+		fprintf(out, "%s%d", TAKE(separator, ","), first);
+		if (last > first)
+			fprintf(out, "-%d", last);
+	}
+	return memstream_take(&stream, &text) < 0 ? NULL : text;
+}
+
+static int read_mask(int dir_fd, const char *name, struct cpu_mask *ret)
+{
+	CLEANUP(file_text_done) struct file_text file = {};
+	int r = file_read_attribute(dir_fd, name, &file);
+
+	return r < 0 ? r : cpu_mask_parse(file.text, ret);
+}
+
+int cpu_mask_read(const char *which, struct cpu_mask *ret)
+{
+	char path[64];
+
+	snprintf(path, sizeof(path), "/sys/devices/system/cpu/%s", which);
+	return read_mask(AT_FDCWD, path, ret);
+}
+
+/* A core's PMU has a file "cpus"; one that serves a whole socket has "cpumask". */
+static bool read_core_pmu(int folder_fd, const char *name, struct core_pmu *ret)
+{
+	CLEANUP(closep) int fd = openat(folder_fd, name, O_PATH | O_DIRECTORY | O_CLOEXEC);
+	long type;
+
+	if (fd < 0 || read_mask(fd, "cpus", &ret->cpus) < 0 ||
+	    file_read_long(fd, "type", &type) < 0)
+		return false;
+	ret->type = type;
+	return true;
+}
+
+void core_pmus_read(const char *folder, struct core_pmus *ret)
+{
+	CLEANUP(closedirp) DIR *dir = opendir(folder);
+	struct dirent *entry;
+
+	ret->n = 0;
+	while (dir && ret->n < MAX_CORE_PMUS && (entry = readdir(dir)))
+		if (entry->d_name[0] != '.')
+			ret->n += read_core_pmu(dirfd(dir), entry->d_name, &ret->items[ret->n]);
+
+	/* x86 calls its PMU "cpu" where there is one kind, and lists no CPUs for it. */
+	ret->any = ret->n > 0 || (dir && faccessat(dirfd(dir), "cpu", F_OK, 0) == 0);
+}
+
+/* Finds "key\t: value", and returns the value's length. */
+static int cpuinfo_value(const char *cpuinfo, const char *key, const char **ret)
+{
+	for (const char *line = cpuinfo; line; line = next_line(line)) {
+		const char *rest = skip_prefix(line, key);
+
+		if (rest && (rest = skip_prefix(rest + strspn(rest, " \t"), ": "))) {
+			*ret = rest;
+			return (int)strcspn(rest, "\n");
+		}
+	}
+	return 0;
+}
+
+int cpu_model_parse(const char *cpuinfo, char **ret)
+{
+	const char *name, *part;
+	int length, part_length;
+
+	/* Arm has no model name, or one that all its CPUs share. */
+	if ((length = cpuinfo_value(cpuinfo, "CPU implementer", &name)) > 0 &&
+	    (part_length = cpuinfo_value(cpuinfo, "CPU part", &part)) > 0)
+		length = asprintf(ret, "arm %.*s:%.*s", length, name, part_length, part);
+	else if ((length = cpuinfo_value(cpuinfo, "model name", &name)) > 0 ||
+		 (length = cpuinfo_value(cpuinfo, "cpu", &name)) > 0)
+		length = asprintf(ret, "%.*s", length, name);
+	else
+		return -ENODATA;
+	return length < 0 ? -ENOMEM : 0;
+}

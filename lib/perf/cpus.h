@@ -1,0 +1,53 @@
+/* SPDX-License-Identifier: MIT */
+#pragma once
+
+#include "lib/util/util.h"
+
+#define MAX_CPUS 8192
+#define MAX_CORE_PMUS 8
+#define SYSFS_PMUS "/sys/bus/event_source/devices"
+
+struct cpu_mask {
+	uint64_t bits[MAX_CPUS / 64];
+};
+
+#define CPU_MASK_FOREACH(cpu, mask) \
+	for (int cpu = cpu_mask_next(mask, 0); (cpu) >= 0; (cpu) = cpu_mask_next(mask, (cpu) + 1))
+
+static inline bool cpu_mask_has(const struct cpu_mask *mask, int cpu)
+{
+	return mask->bits[cpu / 64] & BIT(cpu % 64);
+}
+
+static inline void cpu_mask_add(struct cpu_mask *mask, int cpu)
+{
+	mask->bits[cpu / 64] |= BIT(cpu % 64);
+}
+
+/* The first CPU at or after from, or -1. */
+int cpu_mask_next(const struct cpu_mask *mask, int from);
+
+/* Parses a list such as "0-1,4,6-7", which may be empty. Returns 0, -EINVAL or -ERANGE. */
+MUST_CHECK int cpu_mask_parse(const char *text, struct cpu_mask *ret);
+
+/* The same form. The caller frees it; NULL if out of memory. */
+char *cpu_mask_format(const struct cpu_mask *mask);
+
+/* Reads /sys/devices/system/cpu/`which`, such as "online". */
+MUST_CHECK int cpu_mask_read(const char *which, struct cpu_mask *ret);
+
+/* The PMUs of the CPU cores, where they differ by kind of core. */
+struct core_pmus {
+	struct core_pmu {
+		uint32_t type; /* for perf_event_attr */
+		struct cpu_mask cpus;
+	} items[MAX_CORE_PMUS];
+	size_t n; /* 0 or 1 where all cores are alike */
+	bool any; /* false on a machine with no hardware counters */
+};
+
+/* Reads a folder such as SYSFS_PMUS. What cannot be read is no PMU. */
+void core_pmus_read(const char *folder, struct core_pmus *ret);
+
+/* The model in the text of /proc/cpuinfo. The caller frees it. Returns 0, -ENODATA or -ENOMEM. */
+MUST_CHECK int cpu_model_parse(const char *cpuinfo, char **ret);

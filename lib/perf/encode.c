@@ -1,0 +1,136 @@
+/* SPDX-License-Identifier: MIT */
+/* The only file that sees libpfm4, whose headers clash with the kernel's own. */
+#include "lib/perf/encode.h"
+
+#include <perfmon/pfmlib_perf_event.h>
+#include <strings.h>
+
+static const char *const refused_modifiers[][2] = {
+	{ "period", "is for sampling" },
+	{ "freq", "is for sampling" },
+	{ "precise", "is for sampling" },
+	{ "hw_smpl", "is for sampling" },
+	{ "cpu", "is not needed: use the setting cpus" },
+	{ "pinned", "would take a counter from other programs for good" },
+	{ "excl", "would keep all other events off the PMU" },
+};
+
+static bool has_modifier(const char *name, const char *modifier)
+{
+	size_t length = strlen(modifier);
+	const char *pmu_end = strstr(name, "::");
+
+	for (name = pmu_end ? pmu_end + 2 : name; (name = strpbrk(name, ":.")); name++)
+		if (strncasecmp(name + 1, modifier, length) == 0 && strchr(":.=", name[1 + length]))
+			return true;
+	return false;
+}
+
+static bool start_libpfm(void)
+{
+	/* With this, an event of another CPU model can be told from a misspelt one. */
+	setenv("LIBPFM_ENCODE_INACTIVE", "1", 0);
+	return pfm_initialize() == PFM_SUCCESS;
+}
+
+/* Returns a libpfm4 error code. */
+static int encode_for(const char *pmu, const char *name, struct perf_event_attr *attr, int *index)
+{
+	pfm_perf_encode_arg_t arg = { .attr = attr, .size = sizeof(arg) };
+	char full[1024];
+	int r;
+
+	if (snprintf(full, sizeof(full), "%s%s%s", pmu ?: "", pmu ? "::" : "", name) >=
+	    (int)sizeof(full))
+		return PFM_ERR_NOTFOUND;
+
+	*attr = (struct perf_event_attr){};
+	r = pfm_get_os_event_encoding(full, PFM_PLM0 | PFM_PLM3, PFM_OS_PERF_EVENT_EXT, &arg);
+	*index = arg.idx;
+	return r;
+}
+
+/* Generic names first, then this CPU's, then those of every other. */
+static int encode_anywhere(const char *name, struct perf_event_attr *attr, int *index)
+{
+	bool qualified = strstr(name, "::");
+	pfm_pmu_t pmu;
+	int r;
+
+	r = qualified ? PFM_ERR_NOTFOUND : encode_for("perf", name, attr, index);
+	if (r == PFM_ERR_NOTFOUND)
+		r = encode_for(NULL, name, attr, index);
+	if (r != PFM_ERR_NOTFOUND || qualified)
+		return r;
+
+	pfm_for_all_pmus(pmu)
+	{
+		pfm_pmu_info_t info = { .size = sizeof(info) };
+
+		if (pfm_get_pmu_info(pmu, &info) == PFM_SUCCESS && info.type == PFM_PMU_TYPE_CORE &&
+		    encode_for(info.name, name, attr, index) == PFM_SUCCESS)
+			return PFM_SUCCESS;
+	}
+	return r;
+}
+
+static int describe_pmu(int index, pfm_pmu_info_t *ret)
+{
+	pfm_event_info_t event = { .size = sizeof(event) };
+	int r = pfm_get_event_info(index, PFM_OS_NONE, &event);
+
+	*ret = (pfm_pmu_info_t){ .size = sizeof(*ret) };
+	return r == PFM_SUCCESS ? pfm_get_pmu_info(event.pmu, ret) : r;
+}
+
+static unsigned excludes_of(const char *name, const struct perf_event_attr *attr)
+{
+	/* libpfm4 leaves guests out unless told otherwise, but a virtual machine is a container. */
+	bool chose_mode = has_modifier(name, "mg") || has_modifier(name, "mh");
+
+	return (attr->exclude_user ? EXCLUDE_USER : 0) |
+	       (attr->exclude_kernel ? EXCLUDE_KERNEL : 0) |
+	       (attr->exclude_hv ? EXCLUDE_HYPERVISOR : 0) |
+	       (chose_mode && attr->exclude_host ? EXCLUDE_HOST : 0) |
+	       (chose_mode && attr->exclude_guest ? EXCLUDE_GUEST : 0);
+}
+
+int event_encode(const char *name, struct problem *why, struct encoding *ret)
+{
+	struct perf_event_attr attr;
+	pfm_pmu_info_t pmu;
+	int index, r;
+
+	for (size_t i = 0; i < ARRAY_SIZE(refused_modifiers); i++)
+		if (has_modifier(name, refused_modifiers[i][0]))
+			return problem_set(why, -EINVAL, "remove \":%s\" from \"%s\": it %s",
+					   refused_modifiers[i][0], name, refused_modifiers[i][1]);
+	if (!start_libpfm())
+		return problem_set(why, -EINVAL, "libpfm4 does not start; is /proc mounted whole?");
+
+	r = encode_anywhere(name, &attr, &index);
+	if (r == PFM_SUCCESS)
+		r = describe_pmu(index, &pmu);
+	if (r == PFM_ERR_NOMEM)
+		return problem_set(why, -ENOMEM, "out of memory");
+	if (r != PFM_SUCCESS)
+		return problem_set(why, -EINVAL,
+				   "libpfm4 cannot encode \"%s\" (%s); use a generic name such as "
+				   "cycles, branch-misses or page-faults:u, or see EVENTS in "
+				   "cgperfd.conf(5)",
+				   name, pfm_strerror(r));
+	if (pmu.type == PFM_PMU_TYPE_UNCORE)
+		return problem_set(why, -EINVAL,
+				   "remove \"%s\": it counts a whole socket, not the running task",
+				   name);
+	if (attr.exclude_user && attr.exclude_kernel)
+		return problem_set(why, -EINVAL, "\"%s\" would count nothing; add :u or :k", name);
+
+	*ret = (struct encoding){
+		.type = attr.type,
+		.config = { attr.config, attr.config1, attr.config2 },
+		.excludes = excludes_of(name, &attr),
+		.foreign = !pmu.is_present,
+	};
+	return 0;
+}

@@ -1,0 +1,26 @@
+/* SPDX-License-Identifier: MIT */
+#pragma once
+
+#include "lib/util/problem.h"
+
+enum {
+	EXCLUDE_USER = 1,
+	EXCLUDE_KERNEL = 2,
+	EXCLUDE_HYPERVISOR = 4,
+	EXCLUDE_HOST = 8,
+	EXCLUDE_GUEST = 16,
+};
+
+/* What libpfm4 made of an event's name. */
+struct encoding {
+	uint32_t type;
+	uint64_t config[3];
+	unsigned excludes;
+	bool foreign; /* belongs to another model of CPU */
+};
+
+/*
+ * Encodes a name such as "cycles:u" or "skl::INST_RETIRED:ANY_P". Success does not mean that this
+ * host can count it. Returns 0, or -EINVAL and why.
+ */
+MUST_CHECK int event_encode(const char *name, struct problem *why, struct encoding *ret);

@@ -1,0 +1,146 @@
+/* SPDX-License-Identifier: MIT */
+#include "lib/perf/events.h"
+
+#include <assert.h>
+
+#define PMU_TYPE_SHIFT 32
+
+static bool is_generic(const struct counted_event *event, uint64_t config)
+{
+	return event->encoding.type == PERF_TYPE_HARDWARE && event->encoding.config[0] == config;
+}
+
+bool event_is_hardware(const struct counted_event *event)
+{
+	return event->encoding.type != PERF_TYPE_SOFTWARE &&
+	       event->encoding.type != PERF_TYPE_TRACEPOINT;
+}
+
+/* A ratio means nothing unless both events count the same privilege levels. */
+static struct event_ratio find_ratio(const struct events *events, uint64_t dividend,
+				     uint64_t divisor)
+{
+	const struct counted_event *items = events->items;
+
+	for (int i = 0; i < (int)events->n; i++)
+		for (int j = 0; j < (int)events->n; j++)
+			if (is_generic(&items[i], dividend) && is_generic(&items[j], divisor) &&
+			    items[i].encoding.excludes == items[j].encoding.excludes)
+				return (struct event_ratio){ i, j };
+	return (struct event_ratio){ -1, -1 };
+}
+
+static void group_together(struct events *events, struct event_ratio ratio)
+{
+	if (ratio.dividend >= 0)
+		events->items[ratio.divisor].group = events->items[ratio.dividend].group;
+}
+
+/*
+ * A hardware group counts whole or not at all, so groups are as small as the ratios allow.
+ * Software events always count, and share a group so that one read gives them all.
+ */
+static void form_groups(struct events *events)
+{
+	events->cpi = find_ratio(events, PERF_COUNT_HW_CPU_CYCLES, PERF_COUNT_HW_INSTRUCTIONS);
+	events->misses_per_instruction =
+		find_ratio(events, PERF_COUNT_HW_CACHE_MISSES, PERF_COUNT_HW_INSTRUCTIONS);
+	events->miss_ratio =
+		find_ratio(events, PERF_COUNT_HW_CACHE_MISSES, PERF_COUNT_HW_CACHE_REFERENCES);
+
+	for (int i = 0, software = -1; i < (int)events->n; i++) {
+		struct counted_event *event = &events->items[i];
+
+		if (event->encoding.type == PERF_TYPE_SOFTWARE && software < 0)
+			software = i;
+		event->group = event->encoding.type == PERF_TYPE_SOFTWARE ? software : i;
+	}
+	group_together(events, events->cpi);
+	group_together(events, events->miss_ratio);
+}
+
+int events_init(const struct strv *names, struct problem *why, struct events *ret)
+{
+	CLEANUP(events_done) struct events events = {};
+
+	assert(names->n <= MAX_EVENTS);
+	for (size_t i = 0; i < names->n; i++) {
+		struct counted_event *event = &events.items[events.n++];
+		int r = event_encode(names->items[i], why, &event->encoding);
+
+		if (r < 0)
+			return r;
+		event->name = strdup(names->items[i]);
+		if (!event->name)
+			return problem_set(why, -ENOMEM, "out of memory");
+	}
+	form_groups(&events);
+
+	*ret = TAKE(events, (struct events){});
+	return 0;
+}
+
+void events_done(struct events *events)
+{
+	while (events->n > 0)
+		free(events->items[--events->n].name);
+}
+
+static const struct core_pmu *pmu_of_cpu(const struct core_pmus *pmus, int cpu)
+{
+	for (size_t i = 0; i < pmus->n; i++)
+		if (cpu_mask_has(&pmus->items[i].cpus, cpu))
+			return &pmus->items[i];
+	return NULL;
+}
+
+/* The kind of core that a raw code was meant for, or NULL if it is not a core's event. */
+static const struct core_pmu *pmu_of_type(const struct core_pmus *pmus, uint32_t type)
+{
+	for (size_t i = 0; i < pmus->n; i++)
+		if (pmus->items[i].type == type)
+			return &pmus->items[i];
+
+	/* On Arm no PMU has the raw type, and libpfm4 encodes for the first CPU's model. */
+	return type == PERF_TYPE_RAW ? pmu_of_cpu(pmus, 0) : NULL;
+}
+
+static int adapt_to_core(const struct core_pmus *pmus, int cpu, bool name_pmu,
+			 struct perf_event_attr *attr)
+{
+	const struct core_pmu *own = pmu_of_cpu(pmus, cpu), *meant = pmu_of_type(pmus, attr->type);
+
+	if (attr->type == PERF_TYPE_HARDWARE || attr->type == PERF_TYPE_HW_CACHE) {
+		if (own && name_pmu)
+			attr->config |= (uint64_t)own->type << PMU_TYPE_SHIFT;
+	} else if (meant || attr->type == PERF_TYPE_RAW) {
+		if (!own || own != meant)
+			return -EOPNOTSUPP;
+		attr->type = own->type;
+	}
+	return 0;
+}
+
+int event_attr(const struct counted_event *event, const struct core_pmus *pmus, int cpu,
+	       bool name_pmu, struct perf_event_attr *ret)
+{
+	const struct encoding *encoding = &event->encoding;
+	struct perf_event_attr attr = {
+		.size = sizeof(attr),
+		.type = encoding->type,
+		.config = encoding->config[0],
+		.config1 = encoding->config[1],
+		.config2 = encoding->config[2],
+		.exclude_user = !!(encoding->excludes & EXCLUDE_USER),
+		.exclude_kernel = !!(encoding->excludes & EXCLUDE_KERNEL),
+		.exclude_hv = !!(encoding->excludes & EXCLUDE_HYPERVISOR),
+		.exclude_host = !!(encoding->excludes & EXCLUDE_HOST),
+		.exclude_guest = !!(encoding->excludes & EXCLUDE_GUEST),
+	};
+
+	if (encoding->foreign || (pmus->n > 1 && adapt_to_core(pmus, cpu, name_pmu, &attr) < 0))
+		return -EOPNOTSUPP;
+
+	*ret = attr;
+	return 0;
+}

@@ -1,0 +1,42 @@
+/* SPDX-License-Identifier: MIT */
+#pragma once
+
+#include <linux/perf_event.h>
+
+#include "lib/perf/count.h"
+#include "lib/perf/cpus.h"
+#include "lib/perf/encode.h"
+#include "lib/util/strv.h"
+
+#define DEFAULT_EVENTS \
+	"cycles,instructions,cache-references,cache-misses,context-switches,page-faults"
+
+struct counted_event {
+	char *name;
+	struct encoding encoding;
+	int group; /* events with the same number are on the PMU at the same times */
+};
+
+/* The events to divide, as indexes; both are -1 where the list has no such pair. */
+struct event_ratio {
+	int dividend, divisor;
+};
+
+struct events {
+	struct counted_event items[MAX_EVENTS];
+	size_t n;
+	struct event_ratio cpi, misses_per_instruction, miss_ratio;
+};
+
+/* Encodes at most MAX_EVENTS names, and groups them. Returns 0, or a negative errno and why. */
+MUST_CHECK int events_init(const struct strv *names, struct problem *why, struct events *ret);
+void events_done(struct events *events);
+
+/*
+ * What to open on one CPU. Returns 0, or -EOPNOTSUPP if the event is not for its kind of core.
+ * With name_pmu, a generic event names the core's PMU, which only recent kernels understand.
+ */
+MUST_CHECK int event_attr(const struct counted_event *event, const struct core_pmus *pmus, int cpu,
+			  bool name_pmu, struct perf_event_attr *ret);
+
+bool event_is_hardware(const struct counted_event *event);

@@ -1,0 +1,79 @@
+/* SPDX-License-Identifier: MIT */
+#include "lib/perf/explain.h"
+
+#include <fcntl.h>
+
+#include "lib/util/file.h"
+
+static long perf_event_paranoid(void)
+{
+	long level;
+
+	return file_read_long(AT_FDCWD, "/proc/sys/kernel/perf_event_paranoid", &level) < 0 ? 2 :
+											      level;
+}
+
+static const char *why_not_permitted(void)
+{
+	/* Level 3 is a patch that Debian and Android carry; it knows nothing of CAP_PERFMON. */
+	return perf_event_paranoid() > 2 ?
+		       "not permitted; with kernel.perf_event_paranoid above 2, run as root or with "
+		       "CAP_SYS_ADMIN" :
+		       "not permitted; run as root or with CAP_PERFMON, and let any seccomp filter "
+		       "pass perf_event_open";
+}
+
+static const char *why_not_open(const struct counted_event *event, const struct event_state *state)
+{
+	switch (state->error) {
+	case -EACCES:
+	case -EPERM:
+		return why_not_permitted();
+	case -ENOSYS:
+		return "the kernel has no perf events; use one built with CONFIG_PERF_EVENTS";
+	case -ENODEV:
+	case -ENOENT:
+	case -EOPNOTSUPP:
+	case -EINVAL:
+		if (state->no_pmu)
+			return "this machine has no hardware counters (PMU); in a virtual machine, "
+			       "turn on the virtual PMU or choose an instance type that has one";
+		if (event->encoding.foreign)
+			return "belongs to another model of CPU; use a generic name, or this CPU's";
+		return "not offered by this CPU or kernel; take it out of the setting events";
+	default:
+		return strerror(-state->error);
+	}
+}
+
+const char *explain_event(const struct counted_event *event, const struct event_state *state)
+{
+	if (state->error)
+		return why_not_open(event, state);
+	if (state->starved)
+		return "open, but never given a hardware counter; the NMI watchdog "
+		       "(kernel.nmi_watchdog) or another program's pinned events may hold them";
+	if (state->partial)
+		return "counted on only some kinds of core; a generic name counts on all";
+	return NULL;
+}
+
+const char *explain_untracked(int error)
+{
+	switch (error) {
+	case -EMFILE:
+	case -ENFILE:
+		return "the perf engine has run out of descriptors; raise LimitNOFILE= or "
+		       "ulimit -n, count fewer events, or use the bpf engine";
+	case -ENOSPC:
+		return "the BPF map is full; narrow the settings root and match";
+	case -ENOENT:
+		return "the perf_event controller does not reach them; on cgroup v2, enable any "
+		       "controller at the root: echo +pids > /sys/fs/cgroup/cgroup.subtree_control";
+	case -EACCES:
+	case -EPERM:
+		return why_not_permitted();
+	default:
+		return strerror(-error);
+	}
+}

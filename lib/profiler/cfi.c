@@ -1,0 +1,259 @@
+/* SPDX-License-Identifier: MIT */
+/*
+ * libdw decodes call frame information, and this applies it. libdwfl could do both, but for one
+ * process at a time, and it runs a function's program again for each frame of each sample.
+ */
+#include "lib/profiler/cfi.h"
+
+#include <dwarf.h>
+
+#define MAX_OPERATIONS 32
+
+/* A place or a value. Nearly all are a register plus an offset, and need no expression. */
+struct rule {
+	const Dwarf_Op *operations;
+	int64_t offset;
+	uint8_t n_operations;
+	uint8_t base; /* a register, or BASE_CFA */
+	uint8_t target;
+	bool in_memory;
+};
+
+#define BASE_CFA N_REGISTERS
+
+struct cfi_rules {
+	bool outermost, signal_frame;
+	uint8_t n;
+	struct rule cfa; /* the canonical frame address: the caller's stack pointer */
+	struct rule registers[];
+};
+
+static int rule_init(const Dwarf_Op *ops, size_t n, struct arena *arena, struct rule *rule)
+{
+	Dwarf_Op *copy;
+
+	if (n == 0 || n > MAX_OPERATIONS)
+		return -EINVAL;
+	if (ops[n - 1].atom == DW_OP_stack_value) {
+		rule->in_memory = false;
+		n--;
+	}
+
+	if (n == 1 && (ops->atom == DW_OP_bregx || ops->atom == DW_OP_regx)) {
+		rule->base = ops->number;
+		rule->offset = ops->atom == DW_OP_bregx ? (int64_t)ops->number2 : 0;
+		rule->in_memory &= ops->atom == DW_OP_bregx;
+		return ops->number < N_REGISTERS ? 0 : -EINVAL;
+	}
+	if (ops->atom == DW_OP_call_frame_cfa &&
+	    (n == 1 || (n == 2 && ops[1].atom == DW_OP_plus_uconst))) {
+		rule->base = BASE_CFA;
+		rule->offset = n == 2 ? (int64_t)ops[1].number : 0;
+		return 0;
+	}
+
+	copy = n > 0 ? arena_alloc(arena, n, sizeof(*ops)) : NULL;
+	if (!copy)
+		return -EINVAL;
+	rule->operations = memcpy(copy, ops, n * sizeof(*ops));
+	rule->n_operations = n;
+	return 0;
+}
+
+const struct cfi_rules *cfi_rules_at(Dwarf_CFI *cfi, uint64_t address, struct arena *arena)
+{
+	CLEANUP(freep) Dwarf_Frame *frame = NULL;
+	struct rule registers[REG_RETURN + 1];
+	struct cfi_rules head = {}, *rules;
+	Dwarf_Op spare[3], *ops;
+	size_t n;
+
+	if (!cfi || dwarf_cfi_addrframe(cfi, address, &frame) != 0 ||
+	    dwarf_frame_info(frame, NULL, NULL, &head.signal_frame) != REG_RETURN ||
+	    dwarf_frame_cfa(frame, &ops, &n) != 0 || rule_init(ops, n, arena, &head.cfa) < 0)
+		return NULL;
+
+	for (int i = 0; i <= REG_RETURN; i++) {
+		if (dwarf_frame_register(frame, i, spare, &ops, &n) != 0)
+			return NULL;
+
+		/* libdw takes an untouched rbx for undefined, so only the return address can be. */
+		if (n == 0) {
+			head.outermost = i == REG_RETURN && ops;
+			continue;
+		}
+		registers[head.n] = (struct rule){ .target = i, .in_memory = true };
+		if (rule_init(ops, n, arena, &registers[head.n++]) < 0)
+			return NULL;
+	}
+
+	rules = arena_alloc(arena, 1, sizeof(head) + head.n * sizeof(*registers));
+	if (rules)
+		memcpy(mempcpy(rules, &head, sizeof(head)), registers, head.n * sizeof(*registers));
+	return rules;
+}
+
+static int read_stack(const struct machine *machine, uint64_t address, uint64_t *ret)
+{
+	uint64_t offset = address - machine->stack_address;
+
+	if (address < machine->stack_address)
+		return -EINVAL;
+	if (offset >= machine->stack_bytes || machine->stack_bytes - offset < sizeof(*ret))
+		return -ERANGE;
+	memcpy(ret, machine->stack + offset, sizeof(*ret));
+	return 0;
+}
+
+/* Returns whether the operation only pushes a value. */
+static bool operand(const struct machine *machine, const Dwarf_Op *op, uint64_t cfa, uint64_t *ret)
+{
+	if (op->atom >= DW_OP_lit0 && op->atom <= DW_OP_lit31)
+		*ret = op->atom - DW_OP_lit0;
+	else if (op->atom >= DW_OP_const1u && op->atom <= DW_OP_consts)
+		*ret = op->number;
+	else if (op->atom >= DW_OP_breg0 && op->atom <= DW_OP_breg31 &&
+		 op->atom - DW_OP_breg0 < N_REGISTERS)
+		*ret = machine->registers[op->atom - DW_OP_breg0] + op->number;
+	else if (op->atom == DW_OP_call_frame_cfa)
+		*ret = cfa;
+	else
+		return false;
+	return true;
+}
+
+static int combine(uint8_t atom, uint64_t *a, uint64_t b)
+{
+	switch (atom) {
+	case DW_OP_plus:
+		*a += b;
+		return 0;
+	case DW_OP_minus:
+		*a -= b;
+		return 0;
+	case DW_OP_mul:
+		*a *= b;
+		return 0;
+	case DW_OP_and:
+		*a &= b;
+		return 0;
+	case DW_OP_shl:
+		*a <<= b % 64;
+		return 0;
+	case DW_OP_ge:
+		*a = (int64_t)*a >= (int64_t)b;
+		return 0;
+	default:
+		return -EINVAL;
+	}
+}
+
+/* Knows what linkage tables, signal frames, realigned stacks and OpenSSL's assembly use. */
+static int run_expression(const struct machine *machine, const struct rule *rule, uint64_t cfa,
+			  uint64_t *ret)
+{
+	uint64_t values[MAX_OPERATIONS];
+	size_t n = 0;
+	int r = 0;
+
+	for (size_t i = 0; r == 0 && i < rule->n_operations; i++) {
+		const Dwarf_Op *op = &rule->operations[i];
+
+		if (operand(machine, op, cfa, &values[n]))
+			n++;
+		else if (n >= 1 && op->atom == DW_OP_deref)
+			r = read_stack(machine, values[n - 1], &values[n - 1]);
+		else if (n >= 1 && op->atom == DW_OP_plus_uconst)
+			values[n - 1] += op->number;
+		else if (n >= 2 && combine(op->atom, &values[n - 2], values[n - 1]) == 0)
+			n--;
+		else
+			r = -EINVAL;
+	}
+	if (r < 0 || n == 0)
+		return r ?: -EINVAL;
+	*ret = values[n - 1];
+	return 0;
+}
+
+static int evaluate(const struct machine *machine, const struct rule *rule, uint64_t cfa,
+		    uint64_t *ret)
+{
+	uint64_t value = rule->base == BASE_CFA ? cfa : machine->registers[rule->base];
+	int r;
+
+	value += rule->offset;
+	if (rule->operations && (r = run_expression(machine, rule, cfa, &value)) < 0)
+		return r;
+	if (rule->in_memory)
+		return read_stack(machine, value, ret);
+	*ret = value;
+	return 0;
+}
+
+static int find_cfa(const struct machine *machine, const struct cfi_rules *rules, uint64_t *ret)
+{
+	/* The frame pointer holds the address at which its former value was saved. */
+	for (size_t i = 0; machine->stack_guessed && i < rules->n; i++) {
+		const struct rule *rule = &rules->registers[i];
+
+		if (rule->target == REG_FRAME && rule->base == BASE_CFA && rule->in_memory) {
+			*ret = machine->registers[REG_FRAME] - rule->offset;
+			return 0;
+		}
+	}
+	return evaluate(machine, &rules->cfa, 0, ret);
+}
+
+int machine_step(struct machine *machine, const struct cfi_rules *rules)
+{
+	uint64_t *registers = machine->registers, values[REG_RETURN + 1], cfa;
+	uint64_t former_pc = registers[REG_PC], former_stack = registers[REG_STACK];
+	int r;
+
+	if (rules->outermost)
+		return 0;
+	r = find_cfa(machine, rules, &cfa);
+	if (r < 0)
+		return r;
+
+	for (size_t i = 0; i < rules->n; i++) {
+		const struct rule *rule = &rules->registers[i];
+
+		/* In an epilogue, one that was popped is still said to lie below the stack. */
+		values[i] = registers[rule->target];
+		r = evaluate(machine, rule, cfa, &values[i]);
+		if (r < 0 && rule->target == REG_RETURN)
+			return r;
+	}
+
+	registers[REG_STACK] = cfa;
+	for (size_t i = 0; i < rules->n; i++)
+		registers[rules->registers[i].target] = values[i];
+	registers[REG_PC] = registers[REG_RETURN] & CODE_ADDRESS_MASK;
+	machine->interrupted = rules->signal_frame;
+	machine->stack_guessed = false;
+
+	if (registers[REG_PC] == former_pc && registers[REG_STACK] == former_stack)
+		return -EINVAL;
+	return registers[REG_PC] != 0;
+}
+
+int machine_follow_frame_pointer(struct machine *machine)
+{
+	uint64_t *registers = machine->registers, record = registers[REG_FRAME], next, pc;
+	int r;
+
+	if (record < registers[REG_STACK])
+		return -EINVAL;
+	r = read_stack(machine, record, &next) ?: read_stack(machine, record + 8, &pc);
+	if (r < 0)
+		return r;
+
+	registers[REG_FRAME] = next;
+	registers[REG_STACK] = record + 16;
+	registers[REG_PC] = pc & CODE_ADDRESS_MASK;
+	machine->interrupted = false;
+	machine->stack_guessed = !FRAME_RECORD_ENDS_FRAME;
+	return pc != 0;
+}

@@ -1,0 +1,57 @@
+/* SPDX-License-Identifier: MIT */
+#include "lib/profiler/cycles.h"
+
+#include <fcntl.h>
+#include <linux/perf_event.h>
+#include <sys/syscall.h>
+
+#include "lib/util/clock.h"
+#include "lib/util/file.h"
+
+#define ROUNDS 4
+#define ROUND_NS (NS_PER_MS / 2)
+#define LEAST_HZ UINT64_C(100000000)
+#define USUAL_HZ UINT64_C(3000000000)
+
+/* The best of a few rounds, since a hypervisor may take the CPU away in one. 0 without a PMU. */
+static uint64_t measured_hz(void)
+{
+	struct perf_event_attr attr = {
+		.size = sizeof(attr),
+		.type = PERF_TYPE_HARDWARE,
+		.config = PERF_COUNT_HW_CPU_CYCLES,
+		.read_format = PERF_FORMAT_TOTAL_TIME_RUNNING,
+		.exclude_kernel = true,
+	};
+	CLEANUP(closep)
+	int fd = (int)syscall(SYS_perf_event_open, &attr, 0, -1, -1, PERF_FLAG_FD_CLOEXEC);
+	struct {
+		uint64_t cycles, ns;
+	} before = {}, after;
+	uint64_t best = 0;
+
+	for (int i = 0; fd >= 0 && i < ROUNDS; i++) {
+		for (uint64_t end_ns = monotonic_ns() + ROUND_NS; monotonic_ns() < end_ns;)
+			for (volatile int j = 0; j < 10000; j++)
+				continue;
+		if (read(fd, &after, sizeof(after)) != sizeof(after))
+			break;
+		if (after.ns > before.ns)
+			best = max_u64(best, (after.cycles - before.cycles) * NS_PER_S /
+						     (after.ns - before.ns));
+		before = after;
+	}
+	return best;
+}
+
+uint64_t cycles_per_second(void)
+{
+	uint64_t hz = measured_hz();
+	long khz;
+
+	/* This process may have found its CPU still slow from sleep. */
+	if (file_read_long(AT_FDCWD, "/sys/devices/system/cpu/cpu0/cpufreq/cpuinfo_max_freq",
+			   &khz) == 0)
+		hz = max_u64(hz, (uint64_t)khz * 1000);
+	return hz < LEAST_HZ ? USUAL_HZ : hz;
+}

@@ -1,0 +1,108 @@
+/* SPDX-License-Identifier: MIT */
+/*
+ * A name of 200 bytes can stand for terabytes of text, and the demangler cannot be told to stop.
+ * So it runs in a child, which a timer ends.
+ */
+#include "lib/profiler/demangle.h"
+
+#include <fcntl.h>
+#include <signal.h>
+#include <sys/wait.h>
+
+#include "lib/util/clock.h"
+
+#define CPU_NS_PER_NAME (50 * NS_PER_MS)
+#define MAX_CHILDREN 4
+
+char *cxa_demangle(const char *name, char *buffer, size_t *size,
+		   int *status) __asm__("__cxa_demangle");
+
+/* It would take a C function called "f" for the type float. */
+static bool is_mangled(const struct query *query)
+{
+	return query->name && skip_prefix(query->name, "_Z");
+}
+
+/* Writes a string, which may be empty, for each mangled name. */
+static void serve(const struct query *queries, size_t n, int fd)
+{
+	const struct itimerval limit = { .it_value = timeval_of(CPU_NS_PER_NAME) };
+	char none[1] = "";
+
+	for (size_t i = 0; i < n; i++) {
+		if (!is_mangled(&queries[i]))
+			continue;
+		setitimer(ITIMER_PROF, &limit, NULL);
+
+		CLEANUP(freep) char *plain = cxa_demangle(queries[i].name, NULL, NULL, &(int){ 0 });
+		char *answer = plain ?: none;
+		size_t length = strnlen(answer, MAX_NAME_BYTES);
+
+		answer[length] = '\0';
+		if (write(fd, answer, length + 1) != (ssize_t)length + 1)
+			return;
+	}
+}
+
+/* Returns how many queries were dealt with. */
+static size_t collect(const struct query *queries, size_t n, FILE *answers, char **ret)
+{
+	for (size_t i = 0; i < n; i++) {
+		CLEANUP(freep) char *answer = NULL;
+		ssize_t length;
+
+		if (!is_mangled(&queries[i]))
+			continue;
+		length = getdelim(&answer, &(size_t){ 0 }, '\0', answers);
+		if (length <= 0 || answer[length - 1] != '\0')
+			return i;
+		if (*answer)
+			ret[i] = TAKE_PTR(answer);
+	}
+	return n;
+}
+
+static size_t demangle_in_child(const struct query *queries, size_t n, char **ret)
+{
+	size_t done = n;
+	FILE *answers;
+	int ends[2];
+	pid_t child;
+
+	if (pipe2(ends, O_CLOEXEC) < 0)
+		return n;
+	child = fork();
+	if (child == 0) {
+		close(ends[0]);
+		signal(SIGPROF, SIG_DFL);
+		serve(queries, n, ends[1]);
+		_exit(EXIT_SUCCESS);
+	}
+	close(ends[1]);
+
+	answers = fdopen(ends[0], "r");
+	if (answers) {
+		done = collect(queries, n, answers, ret);
+		fclose(answers);
+	} else {
+		close(ends[0]);
+	}
+	if (child > 0)
+		waitpid(child, NULL, 0);
+	return done;
+}
+
+void demangle(const struct query *queries, size_t n, char **ret)
+{
+	for (size_t i = 0, children = 0; i < n && children < MAX_CHILDREN; i++) {
+		if (!is_mangled(&queries[i]))
+			continue;
+		children++;
+		i += demangle_in_child(queries + i, n - i, ret + i);
+
+		/* That name ended the child. Other addresses may be in the same function. */
+		while (i + 1 < n && queries[i].name && queries[i + 1].name &&
+		       streq(queries[i + 1].name, queries[i].name))
+			i++;
+	}
+}

@@ -1,0 +1,277 @@
+/* SPDX-License-Identifier: MIT */
+#include "lib/profiler/image.h"
+
+#include <gelf.h>
+#include <limits.h>
+#include <sys/auxv.h>
+#include <zlib.h>
+
+#include "lib/profiler/arch.h"
+#include "lib/profiler/untrusted.h"
+#include "lib/util/strv.h"
+
+#define MAX_NOTE_BYTES 65536
+#define MAX_SECTION_NAMES_BYTES (4 << 20)
+#define MAX_CHECKSUMMED_BYTES (UINT64_C(1) << 30)
+#define DEBUG_FOLDER "/usr/lib/debug"
+
+/* libelf would allocate for as many sections as a sparse file claims. */
+static bool has_sane_header(int fd)
+{
+	union {
+		Elf32_Ehdr narrow;
+		Elf64_Ehdr wide;
+	} header;
+
+	if (pread(fd, &header, sizeof(header), 0) != sizeof(header) ||
+	    memcmp(header.wide.e_ident, ELFMAG, SELFMAG) != 0)
+		return false;
+	if (header.wide.e_ident[EI_CLASS] == ELFCLASS32)
+		return header.narrow.e_phnum != PN_XNUM &&
+		       (header.narrow.e_shnum || !header.narrow.e_shoff);
+	return header.wide.e_phnum != PN_XNUM && (header.wide.e_shnum || !header.wide.e_shoff);
+}
+
+/* The size of a section that is stored as it is, else more than any limit. */
+static uint64_t plain_bytes(Elf_Scn *section)
+{
+	GElf_Shdr header;
+
+	if (!gelf_getshdr(section, &header) || header.sh_type == SHT_NOBITS ||
+	    (header.sh_flags & SHF_COMPRESSED))
+		return MAX_TABLE_BYTES + 1;
+	return min_u64(header.sh_size, MAX_TABLE_BYTES + 1);
+}
+
+static void read_build_id(struct image *image, Elf_Data *notes)
+{
+	size_t next = 0, name, id;
+	GElf_Nhdr note;
+
+	while (notes && (next = gelf_getnote(notes, next, &note, &name, &id)) > 0) {
+		const uint8_t *bytes = notes->d_buf;
+
+		if (note.n_type != NT_GNU_BUILD_ID || note.n_namesz != sizeof(ELF_NOTE_GNU) ||
+		    memcmp(bytes + name, ELF_NOTE_GNU, sizeof(ELF_NOTE_GNU)) != 0 ||
+		    note.n_descsz > MAX_BUILD_ID_BYTES)
+			continue;
+		for (size_t i = 0; i < note.n_descsz; i++)
+			snprintf(image->build_id + 2 * i, 3, "%02x", bytes[id + i]);
+	}
+}
+
+/* A name, padding, and a checksum. */
+static void read_debug_link(struct image *image, const Elf_Data *data)
+{
+	size_t room = data && data->d_buf ? excess(data->d_size, sizeof(image->debug_crc)) : 0;
+
+	if (room == 0 || !memchr(data->d_buf, '\0', room))
+		return;
+	image->debug_link = data->d_buf;
+	memcpy(&image->debug_crc, image->debug_link + room, sizeof(image->debug_crc));
+}
+
+static void read_sections(struct image *image, size_t names)
+{
+	bool named = plain_bytes(elf_getscn(image->elf, names)) <= MAX_SECTION_NAMES_BYTES;
+	uint64_t note_bytes = 0, eh_bytes = 0, dwarf_bytes = 0;
+	bool has_debug_frame = false;
+	GElf_Shdr header;
+
+	for (Elf_Scn *s = NULL; (s = elf_nextscn(image->elf, s)) && gelf_getshdr(s, &header);) {
+		const char *name =
+			(named ? elf_strptr(image->elf, names, header.sh_name) : NULL) ?: "";
+		uint64_t bytes = plain_bytes(s);
+
+		if ((header.sh_type == SHT_SYMTAB || header.sh_type == SHT_DYNSYM) &&
+		    bytes <= MAX_TABLE_BYTES &&
+		    plain_bytes(elf_getscn(image->elf, header.sh_link)) <= MAX_TABLE_BYTES)
+			*(header.sh_type == SHT_SYMTAB ? &image->symtab : &image->dynsym) = s;
+
+		if (header.sh_type == SHT_NOTE && note_bytes + bytes <= MAX_NOTE_BYTES) {
+			note_bytes += bytes;
+			read_build_id(image, elf_getdata(s, NULL));
+		}
+		if (streq(name, ".gnu_debuglink") && !image->debug_link && bytes <= NAME_MAX)
+			read_debug_link(image, elf_getdata(s, NULL));
+
+		if (skip_prefix(name, ".eh_frame"))
+			eh_bytes += bytes;
+		if (skip_prefix(name, ".debug_") || skip_prefix(name, ".gnu_debugaltlink"))
+			dwarf_bytes += bytes;
+		if (skip_prefix(name, ".zdebug_") || skip_prefix(name, ".gnu.debuglto_"))
+			dwarf_bytes += MAX_TABLE_BYTES + 1;
+		image->has_eh_section |= streq(name, ".eh_frame");
+		has_debug_frame |= streq(name, ".debug_frame");
+	}
+
+	/* With only a program header to go by, libdw reads the whole file. */
+	image->eh_frame_bytes = image->has_eh_section ? eh_bytes : image->file_bytes;
+
+	/* It would also inflate the names of the sections, to any size. */
+	if (gelf_getshdr(elf_getscn(image->elf, names), &header) && header.sh_type == SHT_STRTAB &&
+	    (header.sh_flags & SHF_COMPRESSED))
+		image->eh_frame_bytes = 0;
+	image->dwarf_bytes = has_debug_frame ? dwarf_bytes : 0;
+}
+
+static int read_headers(struct image *image, struct image *ret)
+{
+	GElf_Ehdr header;
+	GElf_Phdr segment;
+
+	if (!gelf_getehdr(image->elf, &header))
+		return -ENOEXEC;
+	image->native = header.e_machine == ARCH_MACHINE && header.e_ident[EI_CLASS] == ELFCLASS64;
+	image->entry = header.e_entry;
+
+	for (int i = 0; image->n_segments < MAX_SEGMENTS && gelf_getphdr(image->elf, i, &segment);
+	     i++)
+		if (segment.p_type == PT_LOAD && (segment.p_flags & PF_X))
+			image->segments[image->n_segments++] =
+				(struct segment){ segment.p_offset, segment.p_filesz,
+						  segment.p_vaddr };
+	read_sections(image, header.e_shstrndx);
+
+	*ret = TAKE(*image, (struct image){});
+	return 0;
+}
+
+int image_init(int fd, struct image *ret)
+{
+	CLEANUP(image_done) struct image image = { .fd = fd };
+	struct stat st;
+
+	if (fstat(fd, &st) < 0 || st.st_size == 0 || !has_sane_header(fd))
+		return -ENOEXEC;
+	elf_version(EV_CURRENT);
+	image.file_bytes = st.st_size;
+	image.elf = elf_begin(fd, ELF_C_READ, NULL);
+	return read_headers(&image, ret);
+}
+
+int image_init_vdso(struct image *ret)
+{
+	/* The kernel gives all 64-bit processes the same one. Its section headers come last. */
+	Elf64_Ehdr *own = (Elf64_Ehdr *)getauxval(AT_SYSINFO_EHDR);
+	CLEANUP(image_done) struct image image = { .fd = -1 };
+
+	if (!own || own->e_ident[EI_CLASS] != ELFCLASS64)
+		return -ENOEXEC;
+	elf_version(EV_CURRENT);
+	image.file_bytes = own->e_shoff + own->e_shnum * own->e_shentsize;
+	image.elf = elf_memory((char *)own, image.file_bytes);
+	return read_headers(&image, ret);
+}
+
+void image_done(struct image *image)
+{
+	dwarf_cfi_end(image->eh_frame);
+	dwarf_end(image->dwarf);
+	elf_end(image->whole);
+	elf_end(image->elf);
+	*image = (struct image){};
+}
+
+static bool afford(uint64_t bytes, uint64_t *budget_bytes)
+{
+	if (bytes == 0 || bytes > min_u64(MAX_TABLE_BYTES, *budget_bytes))
+		return false;
+	*budget_bytes -= bytes;
+	return true;
+}
+
+static Dwarf_CFI *load_eh_frame(struct image *image)
+{
+	if (image->has_eh_section || image->fd < 0)
+		return dwarf_getcfi_elf(image->elf);
+
+	/* libelf leaks the sections that it has read before it is asked for the whole file. */
+	image->whole = elf_begin(image->fd, ELF_C_READ, NULL);
+	return elf_rawfile(image->whole, NULL) ? dwarf_getcfi_elf(image->whole) : NULL;
+}
+
+void image_load_cfi(struct image *image, uint64_t *budget_bytes)
+{
+	if (!image->native)
+		return;
+	if (afford(image->eh_frame_bytes, budget_bytes))
+		image->eh_frame = load_eh_frame(image);
+	if (afford(image->dwarf_bytes, budget_bytes)) {
+		image->dwarf = dwarf_begin_elf(image->elf, DWARF_C_READ, NULL);
+		image->debug_frame = dwarf_getcfi(image->dwarf);
+	}
+}
+
+uint64_t image_address(const struct image *image, uint64_t offset)
+{
+	for (size_t i = 0; i < image->n_segments; i++)
+		if (offset - image->segments[i].offset < image->segments[i].size)
+			return offset - image->segments[i].offset + image->segments[i].address;
+	return offset;
+}
+
+void image_answer(const struct image *image, struct query *queries, size_t n)
+{
+	if (image->n_segments > 0 && (image->symtab || image->dynsym))
+		symbols_from_elf(image->elf, image->symtab ?: image->dynsym, queries, n);
+}
+
+static bool has_checksum(const struct image *image, uint32_t wanted)
+{
+	uint8_t block[65536];
+	uLong crc = 0;
+
+	if (image->file_bytes > MAX_CHECKSUMMED_BYTES)
+		return false;
+	for (uint64_t at = 0; at < image->file_bytes;) {
+		ssize_t n = pread(image->fd, block, sizeof(block), (off_t)at);
+
+		if (n <= 0)
+			return false;
+		crc = crc32(crc, block, n);
+		at += n;
+	}
+	return crc == wanted;
+}
+
+/* Another build's names would be wrong ones. */
+static bool is_debug_file_of(const struct image *image, int fd)
+{
+	CLEANUP(image_done) struct image debug = {};
+
+	if (image_init(fd, &debug) < 0 || !debug.symtab)
+		return false;
+	return *image->build_id ? streq(image->build_id, debug.build_id) :
+				  has_checksum(&debug, image->debug_crc);
+}
+
+static int list_debug_paths(const struct image *image, const char *path, struct strv *paths)
+{
+	int folder = (int)((strrchr(path, '/') ?: path) - path), r = 0;
+	const char *id = image->build_id, *link = image->debug_link;
+
+	if (*id)
+		r = strv_addf(paths, DEBUG_FOLDER "/.build-id/%.2s/%s.debug", id, id + 2);
+	if (r < 0 || !link)
+		return r;
+	return strv_addf(paths, "%.*s/%s", folder, path, link)		      ?:
+		       strv_addf(paths, "%.*s/.debug/%s", folder, path, link) ?:
+		       strv_addf(paths, DEBUG_FOLDER "%.*s/%s", folder, path, link);
+}
+
+int image_open_debug_file(const struct image *image, int root_fd, const char *path)
+{
+	CLEANUP(strv_done) struct strv paths = {};
+	struct stat st;
+
+	if (list_debug_paths(image, path, &paths) < 0)
+		return -ENOENT;
+	for (size_t i = 0; i < paths.n; i++) {
+		CLEANUP(closep) int fd = untrusted_open(root_fd, paths.items[i], &st);
+
+		if (fd >= 0 && is_debug_file_of(image, fd))
+			return TAKE_FD(fd);
+	}
+	return -ENOENT;
+}

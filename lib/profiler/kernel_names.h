@@ -1,0 +1,7 @@
+/* SPDX-License-Identifier: MIT */
+#pragma once
+
+#include "lib/profiler/symbols.h"
+
+/* Names sorted addresses in the running kernel, if the caller may know. */
+void kernel_names(struct query *queries, size_t n);

@@ -1,0 +1,31 @@
+lib_profiler_libprofiler_a_SOURCES += \
+	lib/profiler/output/calltree.c lib/profiler/output/calltree.h \
+	lib/profiler/output/folded.c \
+	lib/profiler/output/formats.h \
+	lib/profiler/output/intern.c lib/profiler/output/intern.h \
+	lib/profiler/output/load.c lib/profiler/output/load.h \
+	lib/profiler/output/load_folded.c \
+	lib/profiler/output/load_pprof.c \
+	lib/profiler/output/load_stacks.c \
+	lib/profiler/output/loader.h \
+	lib/profiler/output/output.c lib/profiler/output/output.h \
+	lib/profiler/output/pprof.c \
+	lib/profiler/output/profile.c lib/profiler/output/profile.h \
+	lib/profiler/output/ranking.c lib/profiler/output/ranking.h \
+	lib/profiler/output/spelling.c lib/profiler/output/spelling.h \
+	lib/profiler/output/stacks.c \
+	lib/profiler/output/svg.c
+nodist_lib_profiler_libprofiler_a_SOURCES = \
+	lib/profiler/output/pprof.pb-c.c lib/profiler/output/pprof.pb-c.h
+
+BUILT_SOURCES += $(nodist_lib_profiler_libprofiler_a_SOURCES) \
+	lib/profiler/output/flamegraph.css.inc lib/profiler/output/flamegraph.js.inc
+EXTRA_DIST += lib/profiler/output/flamegraph.css lib/profiler/output/flamegraph.js \
+	lib/profiler/output/pprof.proto
+
+lib/profiler/output/%.pb-c.c lib/profiler/output/%.pb-c.h: $(srcdir)/lib/profiler/output/%.proto
+	$(AM_V_GEN)$(MKDIR_P) $(@D) && $(PROTOC_C) --proto_path=$(<D) --c_out=$(@D) $<
+
+# Quotes a file as a C string.
+lib/profiler/output/flamegraph.%.inc: $(srcdir)/lib/profiler/output/flamegraph.%
+	$(AM_V_GEN)$(MKDIR_P) $(@D) && $(SED) -e 's/[\\"?]/\\&/g' -e 's/.*/"&\\n"/' $< >$@

@@ -1,0 +1,42 @@
+/* SPDX-License-Identifier: MIT */
+#include "lib/profiler/output/intern.h"
+
+struct interned *intern_find(struct interned *table, const void *key, size_t key_bytes)
+{
+	struct interned *entry;
+
+	HASH_FIND(hh, table, key, key_bytes, entry);
+	return entry;
+}
+
+struct interned *intern(struct interned **table, struct arena *arena, const void *key,
+			size_t key_bytes, size_t value_bytes, bool *ret_is_new)
+{
+	struct interned *entry;
+	void *copy, *value;
+	unsigned hash;
+
+	HASH_VALUE(key, key_bytes, hash);
+	HASH_FIND_BYHASHVALUE(hh, *table, key, key_bytes, hash, entry);
+	if (ret_is_new)
+		*ret_is_new = !entry;
+	if (entry)
+		return entry;
+
+	entry = arena_alloc(arena, 1, sizeof(*entry));
+	copy = arena_alloc(arena, 1, key_bytes);
+	value = arena_alloc(arena, 1, value_bytes);
+	if (!entry || !copy || !value)
+		return NULL;
+
+	*entry = (struct interned){ .key = memcpy(copy, key, key_bytes),
+				    .value = memset(value, 0, value_bytes),
+				    .index = HASH_COUNT(*table) };
+	HASH_ADD_KEYPTR_BYHASHVALUE(hh, *table, copy, key_bytes, hash, entry);
+	return HASH_ADDED(entry->hh) ? entry : NULL;
+}
+
+void intern_done(struct interned **table)
+{
+	HASH_CLEAR(hh, *table);
+}

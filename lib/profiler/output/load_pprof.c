@@ -1,0 +1,182 @@
+/* SPDX-License-Identifier: MIT */
+#include "lib/profiler/output/formats.h"
+#include "lib/profiler/output/loader.h"
+#include "lib/profiler/output/pprof.pb-c.h"
+
+struct reader {
+	struct loader *loader;
+	Pprof__Profile *message;
+	struct interned *mappings, *functions, *locations; /* by id */
+	struct arena arena;
+	size_t measure;	      /* which of a sample's values is its weight */
+	size_t count_measure; /* which is its number of samples, or n_measures */
+	bool dangling;	      /* something refers to what is not there */
+};
+
+/* The functions at an address, the innermost first. */
+struct place {
+	size_t n;
+	struct call_function *functions[];
+};
+
+static void reader_done(struct reader *reader)
+{
+	if (reader->message)
+		pprof__profile__free_unpacked(reader->message, NULL);
+	intern_done(&reader->mappings);
+	intern_done(&reader->functions);
+	intern_done(&reader->locations);
+	arena_done(&reader->arena);
+}
+
+/* NULL for the empty one. */
+static const char *string_at(struct reader *reader, uint64_t index)
+{
+	if (index < reader->message->n_strings)
+		return *reader->message->strings[index] ? reader->message->strings[index] : NULL;
+	reader->dangling = true;
+	return NULL;
+}
+
+static bool string_is(struct reader *reader, uint64_t index, const char *text)
+{
+	return streq(string_at(reader, index) ?: "", text);
+}
+
+static int remember(struct reader *reader, struct interned **table, uint64_t id, void *value)
+{
+	struct interned *entry = intern(table, &reader->arena, &id, sizeof(id), 0, NULL);
+
+	if (!entry)
+		return loader_no_memory(reader->loader);
+	entry->value = value;
+	return 0;
+}
+
+static const void *recall(struct reader *reader, struct interned *table, uint64_t id)
+{
+	struct interned *entry = intern_find(table, &id, sizeof(id));
+
+	reader->dangling |= !entry;
+	return entry ? entry->value : NULL;
+}
+
+static int add_place(struct reader *reader, const Pprof__Location *location)
+{
+	const Pprof__Mapping *mapping =
+		location->mapping_id ? recall(reader, reader->mappings, location->mapping_id) :
+				       NULL;
+	struct profile_frame frame = { .binary =
+					       mapping ? string_at(reader, mapping->path) : NULL };
+	size_t n = max_u64(location->n_lines, 1);
+	struct place *place = arena_alloc(&reader->arena, 1, sizeof(*place) + n * sizeof(void *));
+
+	if (!place)
+		return loader_no_memory(reader->loader);
+	frame.kernel = frame.binary && skip_prefix(frame.binary, KERNEL_BINARY);
+
+	for (place->n = 0; place->n < n; place->n++) {
+		const Pprof__Function *function =
+			location->n_lines ? recall(reader, reader->functions,
+						   location->lines[place->n]->function_id) :
+					    NULL;
+
+		frame.function = function ? string_at(reader, function->name) : NULL;
+		frame.symbol = function ? string_at(reader, function->symbol) : NULL;
+		place->functions[place->n] = calltree_frame(reader->loader->tree, &frame);
+		if (!place->functions[place->n])
+			return loader_no_memory(reader->loader);
+	}
+	return remember(reader, &reader->locations, location->id, place);
+}
+
+static int index_parts(struct reader *reader)
+{
+	const Pprof__Profile *message = reader->message;
+	int r = 0;
+
+	for (size_t i = 0; r == 0 && i < message->n_mappings; i++)
+		r = remember(reader, &reader->mappings, message->mappings[i]->id,
+			     message->mappings[i]);
+	for (size_t i = 0; r == 0 && i < message->n_functions; i++)
+		r = remember(reader, &reader->functions, message->functions[i]->id,
+			     message->functions[i]);
+	for (size_t i = 0; r == 0 && i < message->n_locations; i++)
+		r = add_place(reader, message->locations[i]);
+	return r;
+}
+
+/* The one that pprof would show, but for time, which counts by samples as in the other formats. */
+static int choose_measure(struct reader *reader)
+{
+	const Pprof__Profile *message = reader->message;
+	const char *event;
+
+	reader->measure = message->n_measures - 1;
+	reader->count_measure = message->n_measures;
+	for (size_t i = 0; i < message->n_measures; i++) {
+		if (message->default_measure &&
+		    message->measures[i]->name == message->default_measure)
+			reader->measure = i;
+		if (string_is(reader, message->measures[i]->name, PPROF_SAMPLES))
+			reader->count_measure = i;
+	}
+
+	event = string_at(reader, message->measures[reader->measure]->name) ?: "";
+	if (streq(event, PPROF_CLOCK))
+		event = "cpu-clock";
+	if (profile_event_is_time(event) && reader->count_measure < message->n_measures)
+		reader->measure = reader->count_measure;
+	return loader_set_event(reader->loader, event);
+}
+
+static int take_sample(struct reader *reader, const Pprof__Sample *sample)
+{
+	struct loader *loader = reader->loader;
+	const char *thread = NULL;
+	struct call_node *node;
+
+	if (sample->n_values != reader->message->n_measures)
+		return problem_set(loader->why, -EBADMSG,
+				   "a sample has too few values, or too many");
+	if (sample->values[reader->measure] < 0)
+		return problem_set(loader->why, -EBADMSG,
+				   "a sample is negative, so this is a comparison already");
+	if (reader->count_measure < sample->n_values && sample->values[reader->count_measure] > 0)
+		loader->origin.n_samples += sample->values[reader->count_measure];
+
+	for (size_t i = 0; i < sample->n_labels; i++)
+		if (string_is(reader, sample->labels[i]->key, PPROF_THREAD_LABEL))
+			thread = string_at(reader, sample->labels[i]->text);
+	node = calltree_thread(loader->tree, thread ?: UNNAMED_THREAD);
+
+	for (size_t i = sample->n_location_ids; i-- > 0;) {
+		const struct place *place =
+			recall(reader, reader->locations, sample->location_ids[i]);
+
+		for (size_t j = place ? place->n : 0; j-- > 0;)
+			node = calltree_child(loader->tree, node, place->functions[j]);
+	}
+	return loader_count(loader, node, sample->values[reader->measure]);
+}
+
+int pprof_load(struct loader *loader)
+{
+	CLEANUP(reader_done) struct reader reader = { loader };
+	int r = loader_read_all(loader);
+
+	if (r < 0)
+		return r;
+	reader.message = pprof__profile__unpack(NULL, loader->end, (const uint8_t *)loader->data);
+	if (!reader.message || reader.message->n_measures == 0)
+		return problem_set(loader->why, -EBADMSG,
+				   "this is neither text nor a whole profile as pprof");
+
+	r = choose_measure(&reader) ?: index_parts(&reader);
+	for (size_t i = 0; r == 0 && i < reader.message->n_samples; i++)
+		r = take_sample(&reader, reader.message->samples[i]);
+	if (r == 0 && reader.dangling)
+		return problem_set(loader->why, -EBADMSG,
+				   "the profile is damaged: it refers to parts that it lacks");
+	return r;
+}

@@ -1,0 +1,277 @@
+/* SPDX-License-Identifier: MIT */
+#include <inttypes.h>
+
+#include "lib/profiler/output/formats.h"
+#include "lib/profiler/output/pprof.pb-c.h"
+#include "lib/util/escape.h"
+
+/* Sets an optional field. */
+#define SET(message, field, value) ((message)->has_##field = true, (message)->field = (value))
+
+enum {
+	VALUE_SAMPLES,
+	VALUE_EVENT,
+	N_VALUES
+};
+enum {
+	LABEL_THREAD,
+	LABEL_PID,
+	LABEL_TID,
+	N_LABELS
+};
+
+/* Messages with the parts that they point to. */
+struct location {
+	Pprof__Location message;
+	Pprof__Line line, *lines[1];
+};
+
+struct sample {
+	Pprof__Sample message;
+	int64_t values[N_VALUES];
+	Pprof__Label label[N_LABELS], *labels[N_LABELS];
+};
+
+struct builder {
+	struct interned *strings, *mappings, *functions, *locations, *samples;
+	struct calltree names; /* names frames as the other formats do */
+	struct arena arena;
+	bool failed; /* memory ran out, so something is missing */
+};
+
+static void builder_done(struct builder *builder)
+{
+	intern_done(&builder->strings);
+	intern_done(&builder->mappings);
+	intern_done(&builder->functions);
+	intern_done(&builder->locations);
+	intern_done(&builder->samples);
+	calltree_done(&builder->names);
+	arena_done(&builder->arena);
+}
+
+/* Strings must be UTF-8, or some readers refuse the whole file. */
+static uint64_t add_string(struct builder *builder, const char *text)
+{
+	CLEANUP(freep) char *valid = escape_leniently(text ?: "");
+	struct interned *entry = valid ? intern(&builder->strings, &builder->arena, valid,
+						strlen(valid) + 1, 0, NULL) :
+					 NULL;
+
+	if (!entry) {
+		builder->failed = true;
+		return 0;
+	}
+	entry->value = (void *)entry->key;
+	return entry->index;
+}
+
+/* Addresses count from the start of their binary, so every mapping starts at 0. */
+static Pprof__Mapping *add_mapping(struct builder *builder, const struct profile_frame *frame)
+{
+	const uint64_t key[] = { add_string(builder, frame->kernel ? KERNEL_BINARY : frame->binary),
+				 add_string(builder, frame->kernel ? NULL : frame->build_id) };
+	Pprof__Mapping *mapping;
+	bool is_new;
+	struct interned *entry = intern(&builder->mappings, &builder->arena, key, sizeof(key),
+					sizeof(*mapping), &is_new);
+
+	if (!entry)
+		return NULL;
+	mapping = entry->value;
+	if (is_new) {
+		pprof__mapping__init(mapping);
+		SET(mapping, id, entry->index + 1);
+		SET(mapping, path, key[0]);
+		SET(mapping, build_id, key[1]);
+		SET(mapping, symbolized, true);
+	}
+	SET(mapping, end, max_u64(mapping->end, frame->address + 1));
+	return mapping;
+}
+
+static Pprof__Function *add_function(struct builder *builder, const struct profile_frame *frame)
+{
+	const struct call_function *named = calltree_frame(&builder->names, frame);
+	Pprof__Function *function;
+	struct interned *entry;
+
+	if (!named)
+		return NULL;
+
+	const uint64_t key[] = { add_string(builder, named->name),
+				 add_string(builder, frame->symbol) };
+
+	entry = intern(&builder->functions, &builder->arena, key, sizeof(key), sizeof(*function),
+		       NULL);
+	if (!entry)
+		return NULL;
+	function = entry->value;
+	pprof__function__init(function);
+	SET(function, id, entry->index + 1);
+	SET(function, name, key[0]);
+	SET(function, symbol, key[1]);
+	return function;
+}
+
+static int add_location(struct builder *builder, const struct profile_frame *frame)
+{
+	const Pprof__Mapping *mapping = add_mapping(builder, frame);
+	const Pprof__Function *function = add_function(builder, frame);
+	struct interned *entry = intern(&builder->locations, &builder->arena, &frame, sizeof(frame),
+					sizeof(struct location), NULL);
+	struct location *location;
+
+	if (!mapping || !function || !entry)
+		return -ENOMEM;
+
+	location = entry->value;
+	*location =
+		(struct location){ PPROF__LOCATION__INIT, PPROF__LINE__INIT, { &location->line } };
+	SET(&location->line, function_id, function->id);
+	SET(&location->message, id, frame->index + 1);
+	SET(&location->message, mapping_id, mapping->id);
+	SET(&location->message, address, frame->address);
+	location->message.lines = location->lines;
+	location->message.n_lines = 1;
+	return 0;
+}
+
+static int sample_init(struct builder *builder, const struct profile_sample *from,
+		       struct sample *sample)
+{
+	static const char *const keys[N_LABELS] = { PPROF_THREAD_LABEL, "pid", "tid" };
+	Pprof__Sample *message = &sample->message;
+
+	pprof__sample__init(message);
+	message->location_ids =
+		arena_alloc(&builder->arena, from->stack->n_frames, sizeof(uint64_t));
+	if (!message->location_ids)
+		return -ENOMEM;
+	for (size_t i = 0; i < from->stack->n_frames; i++)
+		message->location_ids[message->n_location_ids++] =
+			from->stack->frames[i]->index + 1;
+
+	for (size_t i = 0; i < N_LABELS; i++) {
+		pprof__label__init(sample->labels[i] = &sample->label[i]);
+		SET(&sample->label[i], key, add_string(builder, keys[i]));
+	}
+	SET(&sample->label[LABEL_THREAD], text,
+	    add_string(builder, from->thread ?: UNNAMED_THREAD));
+	SET(&sample->label[LABEL_PID], number, from->pid);
+	SET(&sample->label[LABEL_TID], number, from->tid);
+
+	message->labels = sample->labels;
+	message->n_labels = N_LABELS;
+	message->values = sample->values;
+	message->n_values = N_VALUES;
+	return 0;
+}
+
+/* The samples of one thread with one stack are merged. */
+static int add_sample(struct builder *builder, const struct profile_sample *from)
+{
+	const uint64_t key[] = { from->stack->index, (uintptr_t)from->thread, from->pid,
+				 from->tid };
+	struct sample *sample;
+	bool is_new;
+	struct interned *entry = intern(&builder->samples, &builder->arena, key, sizeof(key),
+					sizeof(*sample), &is_new);
+
+	if (!entry)
+		return -ENOMEM;
+	sample = entry->value;
+	sample->values[VALUE_SAMPLES]++;
+	sample->values[VALUE_EVENT] += (int64_t)from->period;
+	return is_new ? sample_init(builder, from, sample) : 0;
+}
+
+/* The values of a table, as a repeated field holds them. */
+static void *list_of(struct builder *builder, struct interned *table, size_t *ret_n)
+{
+	void **list = arena_alloc(&builder->arena, HASH_COUNT(table), sizeof(*list));
+
+	builder->failed |= !list;
+	*ret_n = HASH_COUNT(table);
+	for (struct interned *entry = table; list && entry; entry = entry->hh.next)
+		list[entry->index] = entry->value;
+	return list;
+}
+
+static Pprof__Measure measure_of(struct builder *builder, const char *name, const char *unit)
+{
+	Pprof__Measure measure = PPROF__MEASURE__INIT;
+
+	SET(&measure, name, add_string(builder, name));
+	SET(&measure, unit, add_string(builder, unit));
+	return measure;
+}
+
+static uint64_t add_comment(struct builder *builder, const struct profile *profile)
+{
+	char text[1024];
+
+	snprintf(text, sizeof(text), "%.900s%s%" PRIu64 " samples lost, %" PRIu64 " truncated",
+		 profile->target ?: "", profile->target ? ": " : "", profile->n_lost,
+		 profile->n_truncated);
+	return add_string(builder, text);
+}
+
+static int pack(struct builder *builder, const struct profile *profile, uint64_t period,
+		FILE *stream)
+{
+	/* The clocks count nanoseconds, and pprof's readers know that measure as "cpu". */
+	bool is_clock =
+		profile_event_is_time(profile->event) && strcasestr(profile->event, "clock");
+	Pprof__Measure samples = measure_of(builder, PPROF_SAMPLES, "count");
+	Pprof__Measure event = is_clock ? measure_of(builder, PPROF_CLOCK, "nanoseconds") :
+					  measure_of(builder, profile->event, "count");
+	Pprof__Measure *measures[N_VALUES] = { &samples, &event };
+	Pprof__Profile message = PPROF__PROFILE__INIT;
+	uint64_t comment = add_comment(builder, profile);
+	uint8_t *packed;
+
+	message.measures = measures;
+	message.n_measures = N_VALUES;
+	message.period_measure = &event;
+	message.comments = &comment;
+	message.n_comments = 1;
+	SET(&message, period, period);
+	SET(&message, start_ns, profile->start_ns);
+	SET(&message, duration_ns, profile->duration_ns);
+
+	message.samples = list_of(builder, builder->samples, &message.n_samples);
+	message.mappings = list_of(builder, builder->mappings, &message.n_mappings);
+	message.locations = list_of(builder, builder->locations, &message.n_locations);
+	message.functions = list_of(builder, builder->functions, &message.n_functions);
+	message.strings = list_of(builder, builder->strings, &message.n_strings);
+	if (builder->failed)
+		return -ENOMEM;
+
+	packed = arena_alloc(&builder->arena, 1, pprof__profile__get_packed_size(&message));
+	if (!packed)
+		return -ENOMEM;
+	fwrite(packed, 1, pprof__profile__pack(&message, packed), stream);
+	return 0;
+}
+
+int pprof_write(const struct profile *profile, FILE *stream)
+{
+	CLEANUP(builder_done) struct builder builder = {};
+	CLEANUP(freep) const struct profile_frame **frames = profile_frames(profile);
+	uint64_t periods = 0;
+
+	if (!frames)
+		return -ENOMEM;
+	add_string(&builder, "");
+
+	for (size_t i = 0; i < profile->n_frames; i++)
+		if (add_location(&builder, frames[i]) < 0)
+			return -ENOMEM;
+	for (size_t i = 0; i < profile->n_samples; i++) {
+		if (add_sample(&builder, &profile->samples[i]) < 0)
+			return -ENOMEM;
+		periods += profile->samples[i].period;
+	}
+	return pack(&builder, profile, periods / max_u64(profile->n_samples, 1), stream);
+}

@@ -1,0 +1,73 @@
+/* SPDX-License-Identifier: MIT */
+#pragma once
+
+#include "lib/util/arena.h"
+#include "lib/util/util.h"
+
+/* A place in the code. Strings may hold any bytes, and are NULL where unknown. */
+struct profile_frame {
+	const char *function; /* demangled */
+	const char *symbol;   /* as the binary spells it */
+	const char *binary;   /* a path, as the process sees it */
+	const char *build_id; /* in hex */
+	uint64_t address;     /* within the binary */
+	uint64_t offset;      /* from the function's start */
+	bool kernel;	      /* its address and offset are then not kept */
+	size_t index;	      /* set by the profile: below n_frames */
+};
+
+struct profile_stack {
+	const struct profile_frame *const *frames; /* the leaf first */
+	size_t n_frames;
+	size_t index; /* below n_stacks */
+};
+
+struct profile_sample {
+	uint64_t time_ns; /* on any one clock */
+	uint64_t period;  /* how much of the event it stands for */
+	uint32_t pid, tid, cpu;
+	const char *thread; /* its name, or NULL */
+	const struct profile_stack *stack;
+};
+
+/*
+ * Samples of one event. Starts out zeroed. Equal strings, frames and stacks are kept once, so they
+ * can be compared by address; they stay where they are until profile_done().
+ */
+struct profile {
+	/* The caller sets these before writing. The strings are borrowed. */
+	const char *event;    /* such as "cycles" or "cpu-clock" */
+	const char *target;   /* what was sampled, for titles; may be NULL */
+	uint64_t start_ns;    /* on the wall clock */
+	uint64_t duration_ns; /* how long sampling was on */
+	uint64_t n_lost;      /* samples */
+	uint64_t n_truncated; /* samples whose stack is not whole */
+
+	struct profile_sample *samples; /* in the order in which they were added */
+	size_t n_samples, n_frames, n_stacks;
+
+	size_t capacity;
+	struct interned *strings, *frames, *stacks;
+	struct arena arena;
+};
+
+/* Each copies what it is given, strings too. The first three return NULL if out of memory. */
+const char *profile_add_string(struct profile *profile, const char *text);
+const struct profile_frame *profile_add_frame(struct profile *profile,
+					      const struct profile_frame *frame);
+/* Takes frames from profile_add_frame(), the leaf first. With none, it has one unnamed frame. */
+const struct profile_stack *profile_add_stack(struct profile *profile,
+					      const struct profile_frame *const *frames, size_t n);
+/* Samples may come in any order. Returns 0 or -ENOMEM. */
+MUST_CHECK int profile_add_sample(struct profile *profile, const struct profile_sample *sample);
+
+/* Every frame, by its index. The caller frees the array; NULL if out of memory. */
+const struct profile_frame **profile_frames(const struct profile *profile);
+
+void profile_done(struct profile *profile);
+
+/*
+ * Samples of a clock or of cycles count one each. Those of any other event count by their period:
+ * the kernel varies it to keep the rate, so their number tells the time, not the event.
+ */
+bool profile_event_is_time(const char *event);

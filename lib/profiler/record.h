@@ -1,0 +1,51 @@
+/* SPDX-License-Identifier: MIT */
+#pragma once
+
+#include <linux/perf_event.h>
+
+#include "lib/profiler/binaries.h"
+
+#define SAMPLE_BASICS                                                               \
+	(PERF_SAMPLE_TID | PERF_SAMPLE_TIME | PERF_SAMPLE_ID | PERF_SAMPLE_PERIOD | \
+	 PERF_SAMPLE_CALLCHAIN)
+#define SAMPLE_STACK (PERF_SAMPLE_REGS_USER | PERF_SAMPLE_STACK_USER)
+
+/* Addresses, the innermost first. */
+struct chain {
+	const uint64_t *addresses;
+	size_t n;
+};
+
+struct sample {
+	uint64_t event_id, period, cgroup_id;
+	bool in_user_mode;
+	struct chain kernel, user;
+
+	/* These come with SAMPLE_STACK. */
+	unsigned abi; /* PERF_SAMPLE_REGS_ABI_NONE for a thread of the kernel's */
+	struct machine machine;
+	bool copy_is_full; /* the stack may go on beyond it */
+};
+
+/* What the kernel wrote to a ring, into which it points. */
+struct record {
+	uint32_t type; /* PERF_RECORD_... */
+	uint32_t pid, tid, cpu;
+	uint64_t time_ns;
+	union {
+		struct sample sample;
+		struct region region;
+		struct {
+			uint32_t pid, tid;
+		} parent;
+		struct {
+			const char *name;
+			bool exec;
+		} comm;
+		uint64_t n_lost;
+	};
+};
+
+/* sample_type is SAMPLE_BASICS, with or without SAMPLE_STACK and PERF_SAMPLE_CGROUP. */
+void record_decode(const struct perf_event_header *header, uint64_t sample_type,
+		   struct record *ret);

@@ -1,0 +1,84 @@
+/* SPDX-License-Identifier: MIT */
+#include "lib/profiler/ring.h"
+
+#include <sys/mman.h>
+#include <sys/syscall.h>
+#include <time.h>
+
+/* In a sample, the header, pid and tid come first. */
+#define SAMPLE_TIME_OFFSET 16
+
+int ring_init(int cpu, size_t size, struct ring *ret)
+{
+	/* The buffer's owner counts nothing and is this process's, so it outlives any target. */
+	struct perf_event_attr attr = {
+		.size = sizeof(attr),
+		.type = PERF_TYPE_SOFTWARE,
+		.config = PERF_COUNT_SW_DUMMY,
+		.disabled = true,
+		.exclude_kernel = true,
+		.watermark = true,
+		.wakeup_watermark = size / 4,
+		.use_clockid = true,
+		.clockid = CLOCK_MONOTONIC,
+	};
+	CLEANUP(closep)
+	int fd = (int)syscall(SYS_perf_event_open, &attr, 0, cpu, -1, PERF_FLAG_FD_CLOEXEC);
+	size_t page = getpagesize();
+	uint8_t *memory;
+
+	if (fd < 0)
+		return last_error();
+	memory = mmap(NULL, page + size, PROT_READ | PROT_WRITE, MAP_SHARED, fd, 0);
+	if (memory == MAP_FAILED)
+		return errno == EPERM || errno == ENOMEM ? -ENOBUFS : last_error();
+
+	*ret = (struct ring){ TAKE_FD(fd), cpu, (void *)memory, memory + page, size };
+	return 0;
+}
+
+void ring_done(struct ring *ring)
+{
+	if (!ring->control)
+		return;
+	munmap(TAKE_PTR(ring->control), getpagesize() + ring->size);
+	closep(&ring->fd);
+}
+
+/* Records are made of aligned 8-byte words, so no word wraps around. */
+static const void *word_at(const struct ring *ring, size_t offset)
+{
+	return ring->data + ((ring->control->data_tail + offset) & (ring->size - 1));
+}
+
+uint64_t ring_next_time(const struct ring *ring)
+{
+	const struct perf_event_header *header = word_at(ring, 0);
+
+	if (__atomic_load_n(&ring->control->data_head, __ATOMIC_ACQUIRE) ==
+	    ring->control->data_tail)
+		return UINT64_MAX;
+	if (header->type == PERF_RECORD_SAMPLE)
+		return *(const uint64_t *)word_at(ring, SAMPLE_TIME_OFFSET);
+	return *(const uint64_t *)word_at(ring, header->size - 2 * sizeof(uint64_t));
+}
+
+const struct perf_event_header *ring_peek(const struct ring *ring,
+					  uint64_t spare[MAX_RECORD_BYTES / 8])
+{
+	const struct perf_event_header *header = word_at(ring, 0);
+	size_t to_end = ring->data + ring->size - (const uint8_t *)header;
+
+	if (header->size <= to_end)
+		return header;
+	memcpy(mempcpy(spare, header, to_end), ring->data, header->size - to_end);
+	return (const void *)spare;
+}
+
+void ring_advance(struct ring *ring)
+{
+	const struct perf_event_header *header = word_at(ring, 0);
+
+	__atomic_store_n(&ring->control->data_tail, ring->control->data_tail + header->size,
+			 __ATOMIC_RELEASE);
+}

@@ -1,0 +1,192 @@
+/* SPDX-License-Identifier: MIT */
+#include "lib/profiler/symbols.h"
+
+#include <gelf.h>
+
+#define MAX_LINE_BYTES (MAX_NAME_BYTES + 64)
+
+/*
+ * A binary tree whose leaves are the queries. A symbol is offered to the few nodes that stand for
+ * the addresses in it, so no overlap of symbols can make the work quadratic.
+ */
+struct tree {
+	struct query *inner, *leaves; /* n of each; node i is above 2i and 2i + 1 */
+	size_t n;
+};
+
+static struct query *node(const struct tree *tree, size_t i)
+{
+	return i < tree->n ? &tree->inner[i] : &tree->leaves[i - tree->n];
+}
+
+/* Copies the symbol, whose name ends at any of `ends`, if it is the better answer. */
+static void consider(struct query *query, const struct query *symbol, const char *ends)
+{
+	char *name;
+
+	if (query->name && query->precedence >= symbol->precedence)
+		return;
+	name = strndup(symbol->name, MAX_NAME_BYTES);
+	if (name)
+		name[strcspn(name, ends)] = '\0';
+	if (!name || !*name) {
+		free(name);
+		return;
+	}
+	free(query->name);
+	*query = (struct query){ query->address, name, symbol->start, symbol->size,
+				 symbol->precedence };
+}
+
+static size_t count_below(const struct query *queries, size_t n, uint64_t address)
+{
+	size_t low = 0, high = n;
+
+	while (low < high) {
+		size_t middle = low + (high - low) / 2;
+
+		if (queries[middle].address < address)
+			low = middle + 1;
+		else
+			high = middle;
+	}
+	return low;
+}
+
+static void offer(const struct tree *tree, const struct query *symbol, const char *ends)
+{
+	size_t low = tree->n + count_below(tree->leaves, tree->n, symbol->start);
+	size_t high = tree->n + count_below(tree->leaves, tree->n, symbol->start + symbol->size);
+
+	for (; tree->inner && low < high; low /= 2, high /= 2) {
+		if (low % 2)
+			consider(node(tree, low++), symbol, ends);
+		if (high % 2)
+			consider(node(tree, --high), symbol, ends);
+	}
+}
+
+static struct tree tree_over(struct query *queries, size_t n)
+{
+	return (struct tree){ calloc(n, sizeof(*queries)), queries, n };
+}
+
+/* Hands the answers down to the queries. */
+static void tree_done(struct tree *tree)
+{
+	for (size_t i = 1; tree->inner && i < tree->n; i++) {
+		if (!tree->inner[i].name)
+			continue;
+		consider(node(tree, 2 * i), &tree->inner[i], "");
+		consider(node(tree, 2 * i + 1), &tree->inner[i], "");
+		free(tree->inner[i].name);
+	}
+	free(tree->inner);
+}
+
+/* The innermost symbol wins, and of aliases the one that a programmer would have written. */
+static uint64_t elf_precedence(const GElf_Sym *symbol, const char *name)
+{
+	unsigned underscores = name[0] != '_' ? 0 : name[1] != '_' ? 1 : 2;
+
+	return symbol->st_value << 3 | (GELF_ST_BIND(symbol->st_info) != STB_LOCAL) << 2 |
+	       (2 - underscores);
+}
+
+void symbols_from_elf(Elf *elf, Elf_Scn *table, struct query *queries, size_t n)
+{
+	CLEANUP(tree_done) struct tree tree = tree_over(queries, n);
+	Elf_Data *data = elf_getdata(table, NULL), *names;
+	GElf_Shdr header;
+	GElf_Sym symbol;
+
+	if (!data || !gelf_getshdr(table, &header))
+		return;
+	names = elf_getdata(elf_getscn(elf, header.sh_link), NULL);
+	if (!names || !names->d_buf || names->d_size == 0 ||
+	    ((char *)names->d_buf)[names->d_size - 1] != '\0')
+		return;
+
+	for (int i = 0; gelf_getsym(data, i, &symbol); i++) {
+		int type = GELF_ST_TYPE(symbol.st_info);
+		char *name;
+
+		if ((type != STT_FUNC && type != STT_GNU_IFUNC) || symbol.st_shndx == SHN_UNDEF ||
+		    symbol.st_name >= names->d_size)
+			continue;
+
+		name = (char *)names->d_buf + symbol.st_name;
+		offer(&tree,
+		      &(struct query){ 0, name, symbol.st_value, symbol.st_size,
+				       elf_precedence(&symbol, name) },
+		      "@");
+	}
+}
+
+/* Reads the start of a line, and skips the rest. A hole in the file is its end. */
+static bool read_line(FILE *file, uint64_t *bytes_left, char line[MAX_LINE_BYTES])
+{
+	size_t length = 0;
+	int c = EOF;
+
+	while (*bytes_left > 0 && (c = getc_unlocked(file)) != EOF && c != '\0') {
+		--*bytes_left;
+		if (c == '\n')
+			break;
+		if (length < MAX_LINE_BYTES - 1)
+			line[length++] = (char)c;
+	}
+	line[length] = '\0';
+
+	/* A line with no end may still be being written. */
+	return c == '\n';
+}
+
+static bool take_hex(char **cursor, uint64_t *ret)
+{
+	char *start = *cursor;
+
+	*ret = strtoull(start, cursor, 16);
+	return *cursor != start && *(*cursor)++ == ' ';
+}
+
+uint64_t symbols_from_perf_map(FILE *map, uint64_t max_bytes, struct query *queries, size_t n)
+{
+	CLEANUP(tree_done) struct tree tree = tree_over(queries, n);
+	uint64_t bytes_left = max_bytes;
+	char line[MAX_LINE_BYTES];
+
+	/* Code that came later took the place of what was there. */
+	for (uint64_t number = 0; read_line(map, &bytes_left, line); number++) {
+		struct query symbol = { .name = line, .precedence = number };
+
+		if (take_hex(&symbol.name, &symbol.start) && take_hex(&symbol.name, &symbol.size))
+			offer(&tree, &symbol, "\r");
+	}
+	return max_bytes - bytes_left;
+}
+
+void symbols_from_kallsyms(FILE *kallsyms, struct query *queries, size_t n)
+{
+	char line[MAX_LINE_BYTES];
+
+	while (fgets_unlocked(line, sizeof(line), kallsyms)) {
+		struct query symbol = { .name = line };
+		size_t i;
+
+		/* Who may not see the addresses gets zeros. */
+		if (!take_hex(&symbol.name, &symbol.start) || symbol.start == 0 ||
+		    !strspn(symbol.name, "tTwW") || symbol.name[1] != ' ')
+			continue;
+
+		/* There are no sizes: each symbol reaches to the next. */
+		symbol.name += 2;
+		symbol.precedence = symbol.start;
+		i = count_below(queries, n, symbol.start);
+		if (i < n)
+			consider(&queries[i], &symbol, "\t\n");
+	}
+	for (size_t i = 1; i < n; i++)
+		if (queries[i - 1].name)
+			consider(&queries[i], &queries[i - 1], "");
+}

@@ -1,0 +1,222 @@
+/* SPDX-License-Identifier: MIT */
+#include "lib/profiler/target.h"
+
+#include <sys/stat.h>
+
+#include "lib/cgroup/mounts.h"
+#include "lib/cgroup/tree.h"
+#include "lib/procfs/process_table.h"
+#include "lib/util/escape.h"
+#include "lib/util/folder.h"
+#include "lib/util/parse.h"
+
+struct visitor {
+	int (*visit)(void *context, uint32_t pid);
+	void *context;
+};
+
+static bool climbs(const char *path)
+{
+	for (; (path = strstr(path, "/..")); path++)
+		if (path[3] == '/' || path[3] == '\0')
+			return true;
+	return false;
+}
+
+int target_init_cgroup(const char *path, uint64_t id, bool children, struct problem *why,
+		       struct target *ret)
+{
+	CLEANUP(mounts_done) struct mounts mounts = {};
+	CLEANUP(freep) char *shown = escape(path);
+	CLEANUP(closep) int fd = -1;
+	char folder[PATH_MAX];
+	struct stat st = {};
+	int h, r;
+
+	if (!shown)
+		return problem_set(why, -ENOMEM, "out of memory");
+	r = mounts_discover(why, &mounts);
+	if (r < 0)
+		return r;
+	h = mounts_counting(&mounts);
+	if (h < 0)
+		return problem_set(why, -ENODEV,
+				   "neither cgroup v2 nor the perf_event controller is mounted; "
+				   "use --pid");
+
+	r = climbs(path) ? -ENOENT : hierarchy_path(&mounts.hierarchies[h], path, folder);
+	if (r == 0 &&
+	    ((fd = open(folder, O_RDONLY | O_DIRECTORY | O_CLOEXEC)) < 0 || fstat(fd, &st) < 0))
+		r = last_error();
+	if (r == -ENOENT && !climbs(path) && mounts_show(&mounts, path))
+		return problem_set(
+			why, -ENXIO,
+			"the cgroup %s is not in the hierarchy at %s, which sampling goes "
+			"by; use --pid",
+			shown, mounts.hierarchies[h].mount_point);
+	if (r == -ENOENT)
+		return problem_set(why, r, "there is no cgroup %s%s", shown,
+				   id ? " any more" : "; name one as /proc/PID/cgroup does");
+	if (r < 0)
+		return problem_set(why, r, "cannot open the cgroup %s: %s", shown, strerror(-r));
+	if (id && st.st_ino != id)
+		return problem_set(
+			why, -ESTALE,
+			"the cgroup %s is no longer the one that cgperfd meant; try again", shown);
+
+	*ret = (struct target){ .cgroup_fd = TAKE_FD(fd), .children = children };
+	return 0;
+}
+
+int target_init_shown_cgroup(const char *shown, uint64_t id, bool children, struct problem *why,
+			     struct target *ret)
+{
+	CLEANUP(freep) char *path = strdup(shown);
+
+	if (!path)
+		return problem_set(why, -ENOMEM, "out of memory");
+	return target_init_cgroup(escape_undo(path), id, children, why, ret);
+}
+
+int target_init_pid(uint32_t pid, bool children, struct problem *why, struct target *ret)
+{
+	CLEANUP(file_text_done) struct file_text buffer = {};
+	CLEANUP(closep) int proc_fd = open("/proc", O_PATH | O_CLOEXEC);
+	CLEANUP(closep) int fd = procfs_open(proc_fd, pid);
+	struct process_stat st;
+	int r = fd < 0 ? fd : procfs_read_stat(fd, &buffer, &st);
+
+	if (r == -ESRCH)
+		return problem_set(why, r, "there is no process %u", pid);
+	if (r < 0)
+		return problem_set(why, r, "cannot read /proc/%u: %s", pid, strerror(-r));
+	if (st.is_thread)
+		return problem_set(why, -EINVAL, "%u is a thread; give the id of its process", pid);
+
+	*ret = (struct target){ .cgroup_fd = -1, .pid = pid, .children = children };
+	return 0;
+}
+
+void target_done(struct target *target)
+{
+	closep(&target->cgroup_fd);
+	intern_done(&target->cgroups);
+	arena_done(&target->arena);
+}
+
+static bool *verdict_on(struct target *target, uint64_t id, bool *ret_is_new)
+{
+	struct interned *entry =
+		intern(&target->cgroups, &target->arena, &id, sizeof(id), sizeof(bool), ret_is_new);
+
+	return entry ? entry->value : NULL;
+}
+
+static int visit_members(int cgroup_fd, const struct visitor *visitor)
+{
+	CLEANUP(file_text_done) struct file_text procs = {};
+	uint64_t pid;
+	int r = 0;
+
+	/* It was removed, or is threaded. Whoever runs in it is found at the first sample. */
+	if (file_read(cgroup_fd, "cgroup.procs", &procs) < 0)
+		return 0;
+	for (const char *line = procs.text; r == 0 && line; line = next_line(line))
+		if (parse_digits(&line, &pid) == 0 && pid != 0)
+			r = visitor->visit(visitor->context, pid);
+	return r;
+}
+
+/* Notes the ids of a cgroup and those below it. The visitor may be NULL. */
+static int walk_cgroup(struct target *target, int parent_fd, const char *name, unsigned depth,
+		       const struct visitor *visitor)
+{
+	CLEANUP(closep) int fd = openat(parent_fd, name, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+	CLEANUP(closedirp) DIR *folder = NULL;
+	const struct dirent *entry;
+	struct stat st;
+	bool *inside;
+	int r;
+
+	if (fd < 0 || fstat(fd, &st) < 0)
+		return 0;
+	inside = verdict_on(target, st.st_ino, NULL);
+	if (!inside)
+		return -ENOMEM;
+	*inside = true;
+
+	r = visitor ? visit_members(fd, visitor) : 0;
+	if (!target->children || depth == TREE_MAX_DEPTH || !(folder = fdopendir(fd)))
+		return r;
+	fd = -1;
+	while (r == 0 && (entry = readdir(folder)))
+		if (entry->d_type == DT_DIR && !streq(entry->d_name, ".") &&
+		    !streq(entry->d_name, ".."))
+			r = walk_cgroup(target, dirfd(folder), entry->d_name, depth + 1, visitor);
+	return r;
+}
+
+static bool has_cgroup(struct target *target, uint64_t id)
+{
+	bool is_new, *inside = verdict_on(target, id, &is_new);
+
+	if (inside && is_new && walk_cgroup(target, target->cgroup_fd, ".", 0, NULL) < 0)
+		return false;
+	return inside && *inside;
+}
+
+bool target_owns(struct target *target, uint32_t pid, uint64_t cgroup_id, bool in_user_mode)
+{
+	if (target->cgroup_fd < 0)
+		return target->children || pid == target->pid;
+
+	/*
+	 * The kernel turns a cgroup's events on in the middle of a switch, while a neighbour is
+	 * still the current task. In user mode there is no doubt, even if the cgroup is gone now.
+	 */
+	return (target->children && in_user_mode) || has_cgroup(target, cgroup_id);
+}
+
+bool target_is_removed(const struct target *target)
+{
+	return !file_exists(target->cgroup_fd, "cgroup.procs");
+}
+
+static int walk_processes(const struct census_entry *process, const struct visitor *visitor)
+{
+	int r;
+
+	/* The target may be the shell that runs the profiler, which would then never see it end. */
+	if (process->pid == (uint32_t)getpid())
+		return 0;
+	r = visitor->visit(visitor->context, process->pid);
+	for (process = process->children; r == 0 && process; process = process->next)
+		r = walk_processes(process, visitor);
+	return r;
+}
+
+static int list_descendants(uint32_t pid, const struct visitor *visitor)
+{
+	CLEANUP(closep) int proc_fd = open("/proc", O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+	CLEANUP(file_text_done) struct file_text buffer = {};
+	CLEANUP(census_done) struct census census = {};
+	const struct census_entry *top;
+	int r;
+
+	while ((r = census_step(&census, proc_fd, &buffer)) == 0)
+		continue;
+	if (r < 0)
+		return r;
+	top = census_find(&census, pid);
+	return top ? walk_processes(top, visitor) : 0;
+}
+
+int target_list(struct target *target, int (*visit)(void *context, uint32_t pid), void *context)
+{
+	const struct visitor visitor = { visit, context };
+
+	if (target->cgroup_fd >= 0)
+		return walk_cgroup(target, target->cgroup_fd, ".", 0, &visitor);
+	return target->children ? list_descendants(target->pid, &visitor) :
+				  visit(context, target->pid);
+}

@@ -1,0 +1,27 @@
+noinst_LTLIBRARIES += lib/util/libutil.la
+lib_util_libutil_la_SOURCES = \
+	lib/util/arena.c lib/util/arena.h \
+	lib/util/clock.h \
+	lib/util/escape.c lib/util/escape.h \
+	lib/util/file.c lib/util/file.h \
+	lib/util/folder.h \
+	lib/util/hash.h \
+	lib/util/json.h \
+	lib/util/memstream.c lib/util/memstream.h \
+	lib/util/parse.c lib/util/parse.h \
+	lib/util/prefetch.h \
+	lib/util/problem.c lib/util/problem.h \
+	lib/util/strv.c lib/util/strv.h \
+	lib/util/suggestion.c lib/util/suggestion.h \
+	lib/util/textfile.c lib/util/textfile.h \
+	lib/util/util.h
+
+# Apart, so that only the two services need libevent and libsystemd.
+noinst_LIBRARIES += lib/util/libservice.a
+lib_util_libservice_a_SOURCES = \
+	lib/util/http_server.c lib/util/http_server.h \
+	lib/util/log.c lib/util/log.h \
+	lib/util/loop.c lib/util/loop.h
+
+UTIL_LIBS = lib/util/libutil.la
+SERVICE_LIBS = lib/util/libservice.a $(EVENT_LIBS) $(SYSTEMD_LIBS)

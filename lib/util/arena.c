@@ -1,0 +1,76 @@
+/* SPDX-License-Identifier: MIT */
+#include "lib/util/arena.h"
+
+#include "lib/util/util.h"
+
+#define FIRST_BLOCK_BYTES 4096
+#define LARGE_BLOCK_BYTES 65536
+
+struct arena_block {
+	struct arena_block *next;
+	size_t size;
+	size_t used;
+	_Alignas(8) char data[];
+};
+
+static struct arena_block *arena_grow(struct arena *arena, size_t need)
+{
+	size_t size = max_u64(need, arena->blocks ? LARGE_BLOCK_BYTES : FIRST_BLOCK_BYTES);
+	struct arena_block *block;
+
+	if (arena->limit_bytes && size > arena->limit_bytes - arena->total_bytes)
+		return NULL;
+	block = malloc(sizeof(*block) + size);
+	if (!block)
+		return NULL;
+
+	*block = (struct arena_block){ .next = arena->blocks, .size = size };
+	arena->blocks = block;
+	arena->total_bytes += size;
+	return block;
+}
+
+void *arena_alloc(struct arena *arena, size_t n, size_t size)
+{
+	struct arena_block *block = arena->blocks;
+	size_t need;
+
+	if (__builtin_mul_overflow(n, size, &need) || need > SIZE_MAX / 2)
+		return NULL;
+	need = (need + 7) & ~(size_t)7;
+
+	if (!block || block->size - block->used < need)
+		block = arena_grow(arena, need);
+	if (!block)
+		return NULL;
+
+	block->used += need;
+	return block->data + block->used - need;
+}
+
+char *arena_strdup(struct arena *arena, const char *text)
+{
+	size_t size = strlen(text) + 1;
+	char *copy = arena_alloc(arena, 1, size);
+
+	return copy ? memcpy(copy, text, size) : NULL;
+}
+
+void arena_clear(struct arena *arena)
+{
+	struct arena_block *kept = arena->blocks;
+
+	if (!kept)
+		return;
+	while (kept->next)
+		free(TAKE(kept->next, kept->next->next));
+	kept->used = 0;
+	arena->total_bytes = kept->size;
+}
+
+void arena_done(struct arena *arena)
+{
+	while (arena->blocks)
+		free(TAKE(arena->blocks, arena->blocks->next));
+	arena->total_bytes = 0;
+}

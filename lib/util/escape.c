@@ -1,0 +1,85 @@
+/* SPDX-License-Identifier: MIT */
+#include "lib/util/escape.h"
+
+#include "lib/util/util.h"
+
+/* What breaks a line, or has the rest of it drawn in another order. */
+static bool steers_text(uint32_t code)
+{
+	return code == 0x061c || code == 0x200e || code == 0x200f ||
+	       (code >= 0x2028 && code <= 0x202e) || (code >= 0x2066 && code <= 0x2069);
+}
+
+/* Length of the printable character at text, or 0 if there is none. */
+static size_t printable_length(const unsigned char *text)
+{
+	/* The smallest code that needs each length; for two bytes, the first after the C1 controls.
+	 */
+	static const uint32_t smallest[] = { [2] = 0xa0, [3] = 0x800, [4] = 0x10000 };
+	size_t length;
+	uint32_t code;
+
+	if (text[0] < 0x80)
+		return text[0] >= 0x20 && text[0] != 0x7f;
+	if (text[0] < 0xc0 || text[0] >= 0xf8)
+		return 0;
+
+	length = text[0] >= 0xf0 ? 4 : text[0] >= 0xe0 ? 3 : 2;
+	code = text[0] & (0x7f >> length);
+	for (size_t i = 1; i < length; i++) {
+		if ((text[i] & 0xc0) != 0x80)
+			return 0;
+		code = code << 6 | (text[i] & 0x3f);
+	}
+	if (code < smallest[length] || code > 0x10ffff || (code >= 0xd800 && code <= 0xdfff))
+		return 0;
+	return steers_text(code) ? 0 : length;
+}
+
+static char *escape_with(const char *text, bool keep_percent)
+{
+	CLEANUP(freep) char *escaped = malloc(3 * strlen(text) + 1);
+	const unsigned char *in = (const unsigned char *)text;
+	char *out = escaped;
+
+	if (!escaped)
+		return NULL;
+
+	while (*in) {
+		size_t length = *in == '%' ? keep_percent : printable_length(in);
+
+		if (length > 0) {
+			out = mempcpy(out, in, length);
+			in += length;
+		} else {
+			out += snprintf(out, sizeof("%XX"), "%%%02X", *in++);
+		}
+	}
+	return strndup(escaped, out - escaped);
+}
+
+char *escape(const char *raw)
+{
+	return escape_with(raw, false);
+}
+
+char *escape_leniently(const char *text)
+{
+	return escape_with(text, true);
+}
+
+char *escape_undo(char *text)
+{
+	char *out = text;
+
+	for (const char *in = text; *in; in++) {
+		if (*in == '%' && strspn(in + 1, "0123456789ABCDEF") >= 2) {
+			*out++ = (char)strtoul((char[]){ in[1], in[2], '\0' }, NULL, 16);
+			in += 2;
+		} else {
+			*out++ = *in;
+		}
+	}
+	*out = '\0';
+	return text;
+}

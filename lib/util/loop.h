@@ -1,0 +1,16 @@
+/* SPDX-License-Identifier: MIT */
+#pragma once
+
+#include "lib/util/util.h"
+
+struct event_base;
+
+/*
+ * Makes the process's one event loop. Call it before any other function of libevent, and use those
+ * on one thread. Returns 0 or a negative errno.
+ */
+MUST_CHECK int loop_new(struct event_base **ret);
+
+/* In place of free(), for memory that libevent has handed over. */
+void loop_release(void *memory);
+DEFINE_CLEANUP(char *, loop_release)

@@ -1,0 +1,55 @@
+/* SPDX-License-Identifier: MIT */
+#include "lib/util/strv.h"
+
+#include <stdarg.h>
+
+int strv_addf(struct strv *list, const char *format, ...)
+{
+	char **items = reallocarray(list->items, list->n + 1, sizeof(*items));
+	va_list arguments;
+	int length;
+
+	if (!items)
+		return -ENOMEM;
+	list->items = items;
+
+	va_start(arguments, format);
+	length = vasprintf(&items[list->n], format, arguments);
+	va_end(arguments);
+	if (length < 0)
+		return -ENOMEM;
+
+	list->n++;
+	return 0;
+}
+
+int strv_add(struct strv *list, const char *text)
+{
+	return strv_addf(list, "%s", text);
+}
+
+bool strv_contains(const struct strv *list, const char *text)
+{
+	for (size_t i = 0; i < list->n; i++)
+		if (streq(list->items[i], text))
+			return true;
+	return false;
+}
+
+bool strv_equal(const struct strv *a, const struct strv *b)
+{
+	if (a->n != b->n)
+		return false;
+	for (size_t i = 0; i < a->n; i++)
+		if (!streq(a->items[i], b->items[i]))
+			return false;
+	return true;
+}
+
+void strv_done(struct strv *list)
+{
+	for (size_t i = 0; i < list->n; i++)
+		free(list->items[i]);
+	free(list->items);
+	*list = (struct strv){};
+}

@@ -1,0 +1,105 @@
+/* SPDX-License-Identifier: MIT */
+#include "lib/util/suggestion.h"
+
+#include <ctype.h>
+
+/* More than any name has. What is typed beyond them is far from all alike. */
+#define MAX_LETTERS 47
+/* Fewer are a part of too many names. */
+#define MIN_PART_LETTERS 3
+
+struct letters {
+	char text[MAX_LETTERS + 1];
+	size_t n;
+};
+
+/* Moves past the next letter that counts. Gives 0 at the end. */
+static char take_letter(const char **name)
+{
+	while (**name == '-' || **name == '_' || **name == ' ')
+		(*name)++;
+	if (!**name)
+		return '\0';
+	return (char)tolower((unsigned char)*(*name)++);
+}
+
+bool name_matches(const char *typed, const char *name)
+{
+	for (char letter; (letter = take_letter(&typed)) == take_letter(&name);)
+		if (!letter)
+			return true;
+	return false;
+}
+
+static struct letters letters_of(const char *name)
+{
+	struct letters letters = {};
+
+	while (letters.n < MAX_LETTERS && (letters.text[letters.n] = take_letter(&name)))
+		letters.n++;
+	return letters;
+}
+
+/* Levenshtein's, with a swap of neighbours as one step. */
+static size_t distance_between(const struct letters *a, const struct letters *b)
+{
+	uint8_t steps[MAX_LETTERS + 1][MAX_LETTERS + 1] = {};
+
+	for (size_t i = 0; i <= a->n; i++)
+		for (size_t j = 0; j <= b->n; j++) {
+			size_t best = i + j;
+
+			if (i > 0 && j > 0)
+				best = min_u64(min_u64(steps[i - 1][j], steps[i][j - 1]) + 1,
+					       steps[i - 1][j - 1] +
+						       (a->text[i - 1] != b->text[j - 1]));
+			if (i > 1 && j > 1 && a->text[i - 1] == b->text[j - 2] &&
+			    a->text[i - 2] == b->text[j - 1])
+				best = min_u64(best, steps[i - 2][j - 2] + 1);
+			steps[i][j] = best;
+		}
+	return steps[a->n][b->n];
+}
+
+static bool is_part_of(const struct letters *part, const struct letters *whole)
+{
+	return part->n >= MIN_PART_LETTERS && strstr(whole->text, part->text);
+}
+
+void nearest_consider(struct nearest *nearest, const char *name)
+{
+	struct letters typed = letters_of(nearest->typed), known = letters_of(name);
+	size_t distance = distance_between(&typed, &known);
+	bool is_likely = distance <= (known.n + 1) / 3 || is_part_of(&typed, &known) ||
+			 is_part_of(&known, &typed);
+
+	if (!nearest->name || is_likely > nearest->is_likely ||
+	    (is_likely == nearest->is_likely && distance < nearest->distance))
+		*nearest = (struct nearest){ nearest->typed, name, distance, is_likely };
+}
+
+static struct hint hint_with(const struct nearest *nearest, const char *prefix)
+{
+	struct hint hint = {};
+
+	if (nearest->is_likely)
+		snprintf(hint.text, sizeof(hint.text), "; did you mean \"%s%s\"?", prefix,
+			 nearest->name);
+	return hint;
+}
+
+struct hint nearest_hint(const struct nearest *nearest)
+{
+	return hint_with(nearest, "");
+}
+
+struct hint nearest_option_hint(const char *word, const struct option *options)
+{
+	char name[MAX_LETTERS + 1];
+	struct nearest nearest = { name };
+
+	snprintf(name, sizeof(name), "%.*s", (int)strcspn(word, "="), word);
+	for (; options->name; options++)
+		nearest_consider(&nearest, options->name);
+	return hint_with(&nearest, "--");
+}

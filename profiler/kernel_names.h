@@ -1,7 +1,0 @@
-/* SPDX-License-Identifier: MIT */
-#pragma once
-
-#include "profiler/symbols.h"
-
-/* Names sorted addresses in the running kernel, if the caller may know. */
-void kernel_names(struct query *queries, size_t n);

@@ -1,0 +1,63 @@
+/* SPDX-License-Identifier: MIT */
+#pragma once
+
+#include "lib/detector/detector.h"
+#include "tests/unit/support.h"
+
+#define MINUTE 60
+#define HOUR 3600
+
+/* A container, as a test sets it going. */
+struct actor {
+	const char *job, *parent;
+	double cpus, cpi, mpki;
+	double wait, own_quota, ancestor_quota; /* shares of the time */
+	double coverage;
+	bool uncounted, implausible, quota_unread;
+	bool outside; /* it counts only towards the host */
+	bool exits;   /* in the next snapshot */
+
+	char id[48];
+	uint64_t since_ns;
+	bool listed, gone;
+	Cgperf__V1__Container row;
+	Cgperf__V1__Usage usage;
+	Cgperf__V1__Counter counters[3], *counter_list[3];
+};
+
+/* Makes up snapshots for a detector, and notes what it says. */
+struct fake_host {
+	struct detector *detector;
+	uint64_t interval_ns, monotonic_ns, wall_ns;
+	const char *cpu_model, *events[3];
+	bool omits_idle;
+	double noise; /* the most by which a CPI is off, as a share */
+
+	struct text said; /* such as "+web:neighbour:hog -web", since host_expect() */
+	Cgperf__V1__Incident *last;
+	unsigned long checksum; /* of all messages */
+	size_t n_opened, n_closed, n_calls;
+
+	struct actor whole, *actors;
+	size_t n_actors;
+	uint32_t random;
+};
+
+/* The events are NULL for cycles and instructions. */
+struct fake_host *host_new_judging(unsigned interval_s, const char *cost, const char *work);
+struct fake_host *host_new(unsigned interval_s);
+void host_free(struct fake_host *host);
+DEFINE_CLEANUP(struct fake_host *, host_free)
+
+/* Its CPI is 1, and its job is named as it is. */
+struct actor *host_add(struct fake_host *host, const char *id, double cpus, double mpki);
+
+/* Starts its totals over. */
+void host_restart(struct fake_host *host, struct actor *actor);
+
+/* Lets one interval pass and shows it to the detector. Returns 0, or the detector's error. */
+int host_step(struct fake_host *host);
+void host_run(struct fake_host *host, unsigned seconds);
+
+/* Checks what was said since the last call: + opens, = updates and - closes. */
+void host_expect(struct fake_host *host, const char *want);

@@ -1,0 +1,194 @@
+/* SPDX-License-Identifier: MIT */
+#include "daemon/discovery/layout.h"
+
+#include "tests/unit/support.h"
+
+#define UUID "0a1b2c3d-4e5f-6071-8293-a4b5c6d7e8f9"
+#define UUID_ "0a1b2c3d_4e5f_6071_8293_a4b5c6d7e8f9"
+#define HEX32 "00112233445566778899aabbccddeeff"
+
+/* Any layout may stand below another, or below a user's manager. */
+static const char *const stems[] = {
+	"",
+	"/user.slice/user-1000.slice/user@1000.service",
+	"/system.slice/docker-" ID ".scope",
+	"/lxc.payload.outer",
+};
+
+static void check(const char *path, const char *runtime, const char *id)
+{
+	for (size_t i = 0; i < ARRAY_SIZE(stems); i++) {
+		struct text cgroup = textf("%s%s", stems[i], path);
+		struct recognition found = {};
+
+		expect_int(cgroup.text, layout_recognise(cgroup.text, ".", &found),
+			   runtime != NULL);
+		expect_text(cgroup.text, found.runtime, runtime);
+		expect_text(cgroup.text, found.id, id);
+	}
+}
+
+static void test_containers(void **state)
+{
+	static const char *const cases[][3] = {
+		{ "/docker/" ID, "docker", ID },
+		{ "/system.slice/docker-" ID ".scope", "docker", ID },
+		{ "/kubepods.slice/cri-containerd-" ID ".scope", "containerd", ID },
+		{ "/system.slice/nerdctl-" ID ".scope", "containerd", ID },
+		{ "/system.slice/containerd.service/a.slice:cri-containerd:" ID, "containerd", ID },
+		{ "/kubepods.slice/crio-" ID ".scope", "crio", ID },
+		{ "/kubepods/pod" UUID "/crio-" ID, "crio", ID },
+		{ "/kubepods/pod" UUID "/" ID, "kubernetes", ID },
+		{ "/kubepods/burstable/pod" UUID "/" ID, "kubernetes", ID },
+		{ "/kubepods/besteffort/pod" HEX32 "/" ID, "kubernetes", ID },
+		{ "/machine.slice/libpod-" ID ".scope", "podman", ID },
+		{ "/libpod_parent/libpod-" ID, "podman", ID },
+		{ "/system.slice/web.service/libpod-payload-" ID, "podman", ID },
+		{ "/mesos/" UUID, "mesos", UUID },
+		{ "/mesos/" UUID "/mesos/" UUID, "mesos", UUID },
+		{ "/mesos/" UUID "/mesos/check-1/mesos/debug", "mesos", "debug" },
+		{ "/lxc.payload.web.1", "lxc", "web.1" },
+		{ "/lxc/web", "lxc", "web" },
+		{ "/machine.slice/systemd-nspawn@web.service", "machine", "web" },
+		{ "/system.slice/systemd-nspawn@web.service", "machine", "web" },
+		{ "/machine.slice/machine-qemu\\x2d1\\x2dvm.scope", "machine",
+		  "qemu\\x2d1\\x2dvm" },
+		{ "/nomad.slice/" UUID ".web.scope", "nomad", UUID ".web" },
+		{ "/nomad.slice/share.slice/" UUID ".web.scope", "nomad", UUID ".web" },
+		{ "/nomad.slice/reserve.slice/" UUID ".a.b.scope", "nomad", UUID ".a.b" },
+		{ "/system.slice/slurmstepd.scope/job_17", "slurm", "17" },
+		{ "/system.slice/node1_slurmstepd.scope/job_17", "slurm", "17" },
+		{ "/slurm/uid_1000/job_17", "slurm", "17" },
+		{ "/ecs/" HEX32 "/" ID, "ecs", ID },
+		{ "/ecs/cluster/" HEX32 "/" ID, "ecs", ID },
+		{ "/system.slice/ssh.service", "systemd", "ssh.service" },
+		{ "/system.slice/system-getty.slice/getty@tty1.service", "systemd",
+		  "getty@tty1.service" },
+	};
+
+	for (size_t i = 0; i < ARRAY_SIZE(cases); i++)
+		check(cases[i][0], cases[i][1], cases[i][2]);
+}
+
+static void test_not_containers(void **state)
+{
+	static const char *const cases[] = {
+		"/" ID,
+		"/docker",
+		"/docker/buildkit",
+		"/docker/" HEX32,
+		"/docker/" ID "0",
+		"/docker/" ID "/init",
+		"/notdocker/" ID,
+		"/xdocker-" ID ".scope",
+		"/docker-" ID ".scope.old",
+		"/crio-conmon-" ID ".scope",
+		"/crio-conmon-" ID,
+		"/crio-" ID ".scope/container",
+		"/kubepods/burstable",
+		"/kubepods/burstable/pod" UUID,
+		"/kubepods.slice/kubepods-pod" UUID_ ".slice",
+		"/machine.slice/libpod-conmon-" ID ".scope",
+		"/machine.slice/libpod-" ID ".scope/container",
+		"/libpod_parent/conmon",
+		"/mesos/agent",
+		"/mesos/" UUID "/leaf",
+		"/mesos/" UUID "/mesos",
+		"/mesos/" UUID "/mesos/child/leaf",
+		"/lxc",
+		"/lxc.payload.",
+		"/lxc.monitor.web",
+		"/lxc/lxc.monitor.web",
+		"/machine.slice",
+		"/machine.slice/systemd-nspawn@web.service/payload",
+		"/machine.slice/systemd-nspawn@web.service/supervisor",
+		"/machine.slice/machine-qemu\\x2d1\\x2dvm.scope/libvirt",
+		"/nomad.slice/share.slice",
+		"/system.slice/slurmstepd.scope",
+		"/system.slice/slurmstepd.scope/system",
+		"/system.slice/slurmstepd.scope/job_17/step_0",
+		"/slurm/uid_1000",
+		"/slurm/uid_1000/job_17/step_0/task_0",
+		"/job_17",
+		"/ecs/cluster/" HEX32,
+		"/init.scope",
+		"/system.slice",
+		"/system.slice/boot.mount",
+		"/system.slice/docker.socket",
+		"/system.slice/a.service/b.service",
+		"/app.slice/editor.service",
+	};
+	struct recognition found;
+
+	assert_false(layout_recognise("/", ".", &found));
+	for (size_t i = 0; i < ARRAY_SIZE(cases); i++)
+		check(cases[i], NULL, "");
+}
+
+static void test_containerd_tasks_need_a_bundle(void **state)
+{
+	struct recognition found;
+
+	check("/default/redis", NULL, "");
+	make_folder("run/containerd/io.containerd.runtime.v2.task/default/redis");
+	make_folder("run/k3s/containerd/io.containerd.runtime.v2.task/k8s.io/" ID);
+
+	check("/default/redis", "containerd", "redis");
+	check("/k8s.io/" ID, "containerd", ID);
+	check("/default", NULL, "");
+	check("/other/redis", NULL, "");
+	assert_false(layout_recognise("/default/redis", NULL, &found));
+	assert_true(layout_recognise("/default/redis", ".", &found));
+	assert_string_equal(found.namespace, "default");
+}
+
+static void test_pods(void **state)
+{
+	static const char *const cases[][3] = {
+		{ "/kubepods/pod" UUID "/" ID, UUID, "guaranteed" },
+		{ "/kubepods/burstable/pod" UUID "/crio-" ID, UUID, "burstable" },
+		{ "/kubepods/besteffort/pod" HEX32 "/" ID, HEX32, "besteffort" },
+		{ "/kubepods.slice/kubepods-pod" UUID_ ".slice/crio-" ID ".scope", UUID,
+		  "guaranteed" },
+		{ "/kubepods-besteffort-pod" HEX32 ".slice/docker-" ID ".scope", HEX32,
+		  "besteffort" },
+		{ "/kubelet.slice/kubelet-kubepods-burstable-pod" UUID_ ".slice/cri-containerd-" ID
+		  ".scope",
+		  UUID, "burstable" },
+		{ "/containerd.service/kubepods-burstable-pod" UUID_ ".slice:cri-containerd:" ID,
+		  UUID, "burstable" },
+		{ "/docker/" ID, "" },
+		{ "/notkubepods/pod" UUID "/crio-" ID, "" },
+		{ "/kubepods/pod" UUID "0/crio-" ID, "" },
+		{ "/kubepods/pod0a1b/crio-" ID, "" },
+	};
+
+	for (size_t i = 0; i < ARRAY_SIZE(cases); i++) {
+		struct recognition found;
+
+		expect(layout_recognise(cases[i][0], NULL, &found), "%s", cases[i][0]);
+		expect_text(cases[i][0], found.pod_uid, cases[i][1]);
+		expect_text(cases[i][0], found.qos, cases[i][2]);
+	}
+}
+
+static void test_what_users_can_name(void **state)
+{
+	assert_true(layout_is_users("/user.slice/user-1000.slice"));
+	assert_true(layout_is_users("/lxc/web/user.slice/a"));
+	assert_false(layout_is_users("/user.slice"));
+	assert_false(layout_is_users("/superuser.slice/a"));
+}
+
+int main(void)
+{
+	const struct CMUnitTest tests[] = {
+		scratch_test(test_containers),
+		scratch_test(test_not_containers),
+		scratch_test(test_containerd_tasks_need_a_bundle),
+		scratch_test(test_pods),
+		scratch_test(test_what_users_can_name),
+	};
+
+	return cmocka_run_group_tests(tests, NULL, NULL);
+}

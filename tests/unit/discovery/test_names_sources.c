@@ -1,0 +1,305 @@
+/* SPDX-License-Identifier: MIT */
+/* The runtimes' files, and the thread that reads them. */
+#include <poll.h>
+#include <semaphore.h>
+#include <stdatomic.h>
+
+#include "daemon/discovery/documents.h"
+#include "daemon/discovery/finder.h"
+#include "tests/unit/support.h"
+
+#define UUID "0a1b2c3d-4e5f-6071-8293-a4b5c6d7e8f9"
+#define POD "/kubepods/pod" UUID
+#define ROOT "h[o]st*"
+#define LINKS ROOT "/var/log/containers"
+#define OWN_LOG "/var/log/pods/n_p_" UUID "/c/0.log"
+#define DOCKER ROOT "/var/lib/docker/containers/" ID "/config.v2.json"
+#define PODMAN ROOT "/var/lib/containers/storage/overlay-containers/containers.json"
+
+static const struct source_roots roots = { ROOT };
+static atomic_uint loads;
+static sem_t *gate; /* if set, a file takes until it opens */
+
+int real_load(const char *path, size_t max_bytes, struct json_object **ret) REAL(document_load);
+int counted_load(const char *path, size_t max_bytes, struct json_object **ret) WRAPS(document_load);
+int counted_load(const char *path, size_t max_bytes, struct json_object **ret)
+{
+	loads++;
+	if (gate)
+		sem_wait(gate);
+	return real_load(path, max_bytes, ret);
+}
+
+static struct recognition recognise(const char *cgroup)
+{
+	struct recognition recognition;
+
+	assert_true(layout_recognise(cgroup, NULL, &recognition));
+	return recognition;
+}
+
+static struct lookup lookup_of(const char *cgroup)
+{
+	struct recognition recognition = recognise(cgroup);
+	struct lookup lookup;
+
+	assert_true(lookup_init(&lookup, &recognition));
+	return lookup;
+}
+
+/* The name that one more pass finds, or "". */
+static struct text search(struct lookup *lookup)
+{
+	sources_search(&roots, lookup);
+
+	CLEANUP(freep) struct names *found = TAKE_PTR(lookup->found);
+	return textf("%s", names_get(found, NAMES_NAME) ?: "");
+}
+
+static void test_documents_of_the_wrong_shape_name_nothing(void **state)
+{
+	static const char *const cases[] = {
+		"",
+		"null",
+		"7",
+		"{\"Name\": \"/web\"",
+		"{\"Name\": 7, \"Config\": []}",
+		"{\"Name\": \"/\"}",
+		"{\"Name\": \"/web\\u0000site\"}",
+		"{\"Config\": {\"Name\": \"/web\"}}",
+		"[null, 7, [], {\"id\": 7}, {\"id\": \"" ID "\"}]",
+		"[{\"id\": \"" ID "\", \"names\": \"web\"}]",
+		"[{\"id\": \"" ID "\", \"names\": [], \"metadata\": \"{\"}]",
+		"[{\"id\": \"" ID "\", \"names\": [null]}]",
+	};
+
+	for (size_t i = 0; i < ARRAY_SIZE(cases); i++) {
+		struct lookup docker = lookup_of("/docker/" ID), podman = lookup_of("/libpod-" ID);
+
+		write_file(DOCKER, cases[i]);
+		write_file(PODMAN, cases[i]);
+		loads = 0;
+		expect_text(cases[i], search(&docker).text, "");
+		expect_text(cases[i], search(&podman).text, "");
+		assert_int_equal(loads, 2);
+	}
+}
+
+static void write_repeated(const char *start, const char *part, int n, const char *end)
+{
+	CLEANUP(freep) char *text = malloc(strlen(start) + n * strlen(part) + strlen(end) + 1);
+	char *out = stpcpy(text, start);
+
+	while (n-- > 0)
+		out = stpcpy(out, part);
+	stpcpy(out, end);
+	write_file(DOCKER, text);
+}
+
+static void test_the_tree_is_bounded(void **state)
+{
+	static const struct {
+		const char *start, *part, *end;
+		int error;
+		const char *left;
+	} cases[] = {
+		{ "{\"a\":[", "{},", "{}],\"b\":1}", 0, "{\"a\":[{}],\"b\":1}" },
+		{ "{\"a\":[\"],\",", "\"\\\"]\",", "[1,2]],\"b\":[3]}", 0,
+		  "{\"a\":[\"],\"],\"b\":[3]}" },
+		{ "{\"a\":[", "1,", "1", -EBADMSG },
+		{ "{\"a\":[", "1,", "\"\\", -EBADMSG },
+		{ "[", "{},", "{}]", -EFBIG },
+		{ "{", "\"\":0,", "\"\":0}", -EFBIG },
+		{ "{'\"':[", "{},", "{}]}", -EBADMSG },
+		{ "[/*\"*/", "{},", "{}]", -EBADMSG },
+	};
+
+	for (size_t i = 0; i < ARRAY_SIZE(cases); i++) {
+		CLEANUP(json_object_putp) struct json_object *document = NULL;
+
+		write_repeated(cases[i].start, cases[i].part, 100000, cases[i].end);
+		assert_int_equal(document_load(DOCKER, 1 << 20, &document), cases[i].error);
+		if (document)
+			assert_string_equal(json_object_to_json_string_ext(document, 0),
+					    cases[i].left);
+	}
+}
+
+static void test_a_file_is_parsed_again_only_once_it_changes(void **state)
+{
+	struct lookup lookup = lookup_of("/docker/" ID);
+
+	loads = 0;
+	write_file(DOCKER, "{\"Name\": \"/we");
+	assert_string_equal(search(&lookup).text, "");
+	assert_string_equal(search(&lookup).text, "");
+	write_file(DOCKER, "{\"Name\": \"/web\"}");
+	assert_string_equal(search(&lookup).text, "web");
+	assert_string_equal(search(&lookup).text, "");
+	assert_int_equal(loads, 2);
+}
+
+static void test_a_list_is_parsed_once_for_all(void **state)
+{
+	static struct lookup lookups[100];
+	CLEANUP(json_object_putp) struct json_object *list = json_object_new_array();
+
+	for (size_t i = 0; i < ARRAY_SIZE(lookups); i++) {
+		struct text entry = textf("{\"id\": \"%064zx\", \"names\": [\"n%zu\"]}", i, i);
+
+		json_object_array_add(list, json_tokener_parse(entry.text));
+		lookups[i] = lookup_of(textf("/libpod-%064zx", i).text);
+		lookups[i].next = i + 1 < ARRAY_SIZE(lookups) ? &lookups[i + 1] : NULL;
+	}
+	write_file(PODMAN, json_object_to_json_string(list));
+
+	loads = 0;
+	sources_search(&roots, lookups);
+	for (size_t i = 0; i < ARRAY_SIZE(lookups); i++) {
+		expect_text("name", names_get(lookups[i].found, NAMES_NAME), textf("n%zu", i).text);
+		free(TAKE_PTR(lookups[i].found));
+	}
+	sources_search(&roots, lookups);
+	assert_int_equal(loads, 1);
+}
+
+static void test_log_links(void **state)
+{
+	static const struct {
+		const char *target, *end;
+		int pod_length;
+		bool names_it;
+	} cases[] = {
+		{ OWN_LOG, "_n_c-" ID ".log", 3, true },
+		{ OWN_LOG, "_n_c-3f9a0b1c.log", 238, true },
+		{ "elsewhere", "_n_c-3f9a0b1c.log", 238 },
+		{ "elsewhere", "_n_c-" ID ".l", 184, true },
+		{ "/var/log/pods/n_p_another-uid/c/0.log", "_n_c-3f9a0b1c.log", 238 },
+		{ OWN_LOG, "_n_c-3f9a0b1c.log", 237 }, /* not cut */
+		{ OWN_LOG, "_n_c-3f9a0b1d.log", 238 },
+		{ OWN_LOG, "_n_c-3f.log", 244 },
+		{ "elsewhere", "_n_c-" ID ".log.gz", 3 },
+		{ "elsewhere", "_c-" ID ".log", 3 },
+		{ "elsewhere", "__c-" ID ".log", 3 },
+		{ "elsewhere", "_n_" ID ".log", 3 },
+	};
+
+	make_folder(LINKS);
+	for (size_t i = 0; i < ARRAY_SIZE(cases); i++) {
+		struct text pod = textf("p%0*d", cases[i].pod_length - 1, 0);
+		struct text link = textf(LINKS "/%s%s", pod.text, cases[i].end);
+		struct lookup lookup = lookup_of(POD "/" ID);
+
+		assert_ok(symlink(cases[i].target, link.text));
+		expect_text(link.text, search(&lookup).text,
+			    cases[i].names_it ? textf("n/%s/c", pod.text).text : "");
+		assert_ok(unlink(link.text));
+	}
+}
+
+static void test_a_cut_link_names_nothing_outside_a_pod(void **state)
+{
+	struct lookup lookup = lookup_of("/docker/" ID);
+
+	make_folder(LINKS);
+	assert_ok(symlink("/var/log/pods/n_p_/c/0.log",
+			  textf(LINKS "/%0238d_n_c-3f9a0b1c.log", 0).text));
+	assert_string_equal(search(&lookup).text, "");
+}
+
+static void test_without_a_work_folder_there_is_no_mesos(void **state)
+{
+	struct lookup lookup = lookup_of("/mesos/" UUID);
+
+	make_folder(ROOT "/slaves/a/frameworks/f/executors/e/runs/" UUID);
+	assert_string_equal(search(&lookup).text, "");
+	sources_search(&(struct source_roots){ ROOT, "/" }, &lookup);
+	expect_text("name", names_get(lookup.found, NAMES_NAME), "e");
+	assert_int_equal(lookup.sources, 0);
+	free(lookup.found);
+}
+
+static void note_answer(void *context, void *subject, struct names *names, bool is_last)
+{
+	if (names)
+		text_add(subject, names_get(names, NAMES_NAME));
+	if (is_last)
+		text_add(subject, "last");
+	free(names);
+}
+
+static void test_a_file_that_hangs_holds_up_only_names(void **state)
+{
+	struct recognition web = recognise("/docker/" ID), other = recognise("/libpod-" ID);
+	struct text answers = {}, others = {};
+	struct inquiry *inquiry;
+	struct finder *finder;
+	sem_t closed;
+
+	write_file(DOCKER, "{\"Name\": \"/web\"}");
+	assert_ok(sem_init(&closed, 0, 0));
+	gate = &closed;
+	assert_ok(finder_new(&roots, note_answer, NULL, &finder));
+	inquiry = finder_ask(finder, &web, &answers);
+	assert_ok(finder_start(finder, monotonic_ns() + 10 * MS));
+
+	assert_non_null(finder_ask(finder, &other, &others));
+	finder_withdraw(finder, inquiry);
+	finder_deliver(finder, UINT64_MAX);
+	assert_string_equal(answers.text, "");
+
+	assert_ok(sem_post(&closed));
+	while (!strstr(answers.text, "last")) {
+		assert_int_equal(poll(&(struct pollfd){ finder_fd(finder), POLLIN }, 1, 60000), 1);
+		finder_deliver(finder, UINT64_MAX);
+	}
+	finder_free(finder);
+	gate = NULL;
+	assert_string_equal(answers.text, "web last");
+	assert_string_equal(others.text, "last");
+}
+
+static void test_the_youngest_is_answered_before_the_next_file_is_read(void **state)
+{
+	struct recognition old = recognise("/docker/" ID), young = old;
+	struct text answers = {};
+	struct finder *finder;
+	sem_t one_file;
+
+	young.id[0] = '0';
+	write_file(DOCKER, "{\"Name\": \"/old\"}");
+	write_file(textf(ROOT "/var/lib/docker/containers/%s/config.v2.json", young.id).text,
+		   "{\"Name\": \"/young\"}");
+	assert_ok(sem_init(&one_file, 0, 1));
+	gate = &one_file;
+	assert_ok(finder_new(&roots, note_answer, NULL, &finder));
+	assert_non_null(finder_ask(finder, &old, &answers));
+	assert_non_null(finder_ask(finder, &young, &answers));
+	assert_ok(finder_start(finder, 0));
+
+	assert_int_equal(poll(&(struct pollfd){ finder_fd(finder), POLLIN }, 1, 60000), 1);
+	finder_deliver(finder, UINT64_MAX);
+	assert_string_equal(answers.text, "young");
+
+	assert_ok(sem_post(&one_file));
+	finder_free(finder);
+	gate = NULL;
+	assert_string_equal(answers.text, "young old last last");
+}
+
+int main(void)
+{
+	const struct CMUnitTest tests[] = {
+		scratch_test(test_documents_of_the_wrong_shape_name_nothing),
+		scratch_test(test_the_tree_is_bounded),
+		scratch_test(test_a_file_is_parsed_again_only_once_it_changes),
+		scratch_test(test_a_list_is_parsed_once_for_all),
+		scratch_test(test_log_links),
+		scratch_test(test_a_cut_link_names_nothing_outside_a_pod),
+		scratch_test(test_without_a_work_folder_there_is_no_mesos),
+		scratch_test(test_a_file_that_hangs_holds_up_only_names),
+		scratch_test(test_the_youngest_is_answered_before_the_next_file_is_read),
+	};
+
+	return cmocka_run_group_tests(tests, NULL, NULL);
+}

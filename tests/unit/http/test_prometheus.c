@@ -1,0 +1,213 @@
+/* SPDX-License-Identifier: MIT */
+#include "daemon/server/http/health.h"
+#include "daemon/server/http/prometheus.h"
+#include "proto/reflect.h"
+#include "tests/unit/support.h"
+
+/* Of the snapshot, or else of the status. Has single quotes in place of double ones. */
+static char *render(const Cgperf__V1__Snapshot *snapshot, const Cgperf__V1__Status *status)
+{
+	struct prometheus_cursor cursor = {};
+	char *text;
+	size_t size;
+	FILE *out = open_memstream(&text, &size);
+
+	expect(out, "out of memory");
+	if (status)
+		prometheus_write_status(status, 1000 * SECOND, out);
+	while (snapshot && !prometheus_write_snapshot(snapshot, &cursor, out))
+		continue;
+	assert_ok(fclose(out));
+
+	for (size_t i = 0; i < size; i++)
+		if (text[i] == '"')
+			text[i] = '\'';
+	return text;
+}
+
+static char *render_one(Cgperf__V1__Container *container)
+{
+	Cgperf__V1__Snapshot snapshot = CGPERF__V1__SNAPSHOT__INIT;
+
+	snapshot.containers = &container;
+	snapshot.n_containers = 1;
+	return render(&snapshot, NULL);
+}
+
+static struct text without_help(const char *text)
+{
+	struct text rest = {};
+
+	for (const char *line = text; line; line = next_line(line))
+		if (!skip_prefix(line, "# HELP"))
+			rest = textf("%s%.*s\n", rest.text, (int)strcspn(line, "\n"), line);
+	return rest;
+}
+
+static void test_events_of_the_host_and_of_containers(void **state)
+{
+	Cgperf__V1__Counter cycles = CGPERF__V1__COUNTER__INIT, starved = cycles, absent = cycles;
+	Cgperf__V1__Container host = CGPERF__V1__CONTAINER__INIT, a = host, b = host;
+	Cgperf__V1__Snapshot snapshot = CGPERF__V1__SNAPSHOT__INIT;
+	CLEANUP(freep) char *text = NULL;
+
+	cycles.event = "cycles";
+	PROTO_SET(&cycles, total, UINT64_MAX);
+	PROTO_SET(&cycles, coverage, 0.25);
+	starved.event = "instructions";
+	PROTO_SET(&starved, total, 0);
+	PROTO_SET(&starved, implausible, true);
+	absent.event = "cache-misses";
+	PROTO_SET(&absent, missing, MISSING(NOT_SUPPORTED));
+
+	host.counters = (Cgperf__V1__Counter *[]){ &cycles, &absent, &starved };
+	a.counters = host.counters + 1;
+	b.counters = host.counters;
+	host.n_counters = b.n_counters = 1;
+	a.n_counters = 2;
+	a.id = "a";
+	b.id = "b";
+	snapshot.cpu_model = "Fast";
+	snapshot.host = &host;
+	snapshot.containers = (Cgperf__V1__Container *[]){ &a, &b };
+	snapshot.n_containers = 2;
+
+	text = render(&snapshot, NULL);
+	expect_text("metrics", without_help(text).text,
+		    "# TYPE cgperf_host_info gauge\n"
+		    "cgperf_host_info{cpu_model='Fast'} 1\n"
+		    "# TYPE cgperf_container_info gauge\n"
+		    "cgperf_container_info{id='a'} 1\n"
+		    "cgperf_container_info{id='b'} 1\n"
+		    "# TYPE cgperf_host_events_total counter\n"
+		    "cgperf_host_events_total{event='cycles'} 18446744073709551615\n"
+		    "# TYPE cgperf_container_events_total counter\n"
+		    "cgperf_container_events_total{id='a',event='instructions'} 0\n"
+		    "cgperf_container_events_total{id='b',event='cycles'} 18446744073709551615\n"
+		    "# TYPE cgperf_host_event_coverage_ratio gauge\n"
+		    "cgperf_host_event_coverage_ratio{event='cycles'} 0.25\n"
+		    "# TYPE cgperf_container_event_coverage_ratio gauge\n"
+		    "cgperf_container_event_coverage_ratio{id='b',event='cycles'} 0.25\n"
+		    "# TYPE cgperf_container_event_implausible gauge\n"
+		    "cgperf_container_event_implausible{id='a',event='instructions'} 1\n");
+}
+
+static void test_labels_are_escaped_and_clash_with_none_of_a_scrape(void **state)
+{
+	Cgperf__V1__Container container = CGPERF__V1__CONTAINER__INIT;
+	Cgperf__V1__Label label = CGPERF__V1__LABEL__INIT;
+	CLEANUP(freep) char *text = NULL;
+
+	label.key = "namespace";
+	label.value = "shop";
+	container.id = "\"a\\x2d\n";
+	container.name = "web-1";
+	container.job = "web";
+	container.runtime = "lxc";
+	container.parent = "p";
+	container.cgroup = "/é";
+	container.labels = (Cgperf__V1__Label *[]){ &label };
+	container.n_labels = 1;
+
+	text = render_one(&container);
+	expect_contains(text, "\ncgperf_container_info{id='\\'a\\\\x2d\\n',name='web-1',"
+			      "container_job='web',runtime='lxc',parent='p',cgroup='/é',"
+			      "label_namespace='shop'} 1\n");
+}
+
+static void test_each_usage_field_is_one_metric_in_base_units(void **state)
+{
+	const ProtobufCMessageDescriptor *descriptor = &cgperf__v1__usage__descriptor;
+
+	for (size_t i = 0; i < descriptor->n_fields; i++) {
+		const ProtobufCFieldDescriptor *field = &descriptor->fields[i];
+		Cgperf__V1__Container container = CGPERF__V1__CONTAINER__INIT;
+		Cgperf__V1__Usage usage = CGPERF__V1__USAGE__INIT;
+		CLEANUP(freep) char *text = NULL;
+		const char *series;
+
+		if (field->type != PROTOBUF_C_TYPE_UINT64)
+			continue;
+		reflect_set_u64(&usage.base, field, 12000000034);
+		container.id = "a";
+		container.usage = &usage;
+		text = render_one(&container);
+
+		series = strstr(strchr(text, '}'), "{id='a'} ");
+		expect_text(field->name, series,
+			    strstr(field->name, "_ns") ? "{id='a'} 12.000000034\n" :
+							 "{id='a'} 12000000034\n");
+	}
+}
+
+static void test_the_daemons_own(void **state)
+{
+	Cgperf__V1__EventStatus counted = CGPERF__V1__EVENT_STATUS__INIT, missing = counted;
+	Cgperf__V1__Status status = CGPERF__V1__STATUS__INIT;
+	CLEANUP(freep) char *text = NULL;
+
+	counted.event = "page-faults";
+	missing.event = "cycles";
+	PROTO_SET(&missing, missing, MISSING(NOT_COUNTED));
+	status.events = (Cgperf__V1__EventStatus *[]){ &counted, &missing };
+	status.n_events = 2;
+	status.n_left_out = 3;
+	PROTO_SET(&status, uptime_ns, 500 * SECOND);
+	PROTO_SET(&status, last_success_ns, 900 * SECOND);
+	PROTO_SET(&status, charge_ns, 400);
+	PROTO_SET(&status, charges_per_second, 5000);
+
+	text = render(NULL, &status);
+	expect_contains(text, "\ncgperf_daemon_healthy 0\n");
+	expect_contains(text, "\ncgperf_daemon_containers_left_out 3\n");
+	expect_contains(text, "\ncgperf_daemon_last_success_timestamp_seconds 900.000000000\n");
+	expect_contains(text, "\ncgperf_daemon_counting_cost_cpus 0.002\n");
+	expect_contains(text,
+			"\ncgperf_daemon_event_missing{event='cycles',reason='NOT_COUNTED'} 1\n");
+	assert_null(strstr(text, "page-faults"));
+	assert_null(strstr(text, "map_entries"));
+}
+
+static void test_health(void **state)
+{
+	static const struct {
+		const char *what;
+		uint64_t interval_s, uptime_s, last_success_s;
+		const char *why;
+	} cases[] = {
+		{ "before the first tick", 600, 500, 0 },
+		{ "a few ticks late", 1, 500, 995 },
+		{ "the clock was set back", 1, 500, 2000 },
+		{ "the clock was set just after the start", 1, 2, 1 },
+		{ "stale", 1, 500, 994, "no tick has read every CPU for 6s; 2 of 9 have failed" },
+		{ "never", 1, 30, 0, "no tick has read every CPU for 30s; 2 of 9 have failed" },
+	};
+
+	for (size_t i = 0; i < ARRAY_SIZE(cases); i++) {
+		Cgperf__V1__Status status = CGPERF__V1__STATUS__INIT;
+		struct problem why;
+
+		PROTO_SET(&status, ticks, 9);
+		PROTO_SET(&status, failed_ticks, 2);
+		PROTO_SET(&status, interval_ns, cases[i].interval_s * SECOND);
+		PROTO_SET(&status, uptime_ns, cases[i].uptime_s * SECOND);
+		if (cases[i].last_success_s)
+			PROTO_SET(&status, last_success_ns, cases[i].last_success_s * SECOND);
+		expect_text(cases[i].what,
+			    health_is_good(&status, 1000 * SECOND, &why) ? NULL : why.text,
+			    cases[i].why);
+	}
+}
+
+int main(void)
+{
+	const struct CMUnitTest tests[] = {
+		cmocka_unit_test(test_events_of_the_host_and_of_containers),
+		cmocka_unit_test(test_labels_are_escaped_and_clash_with_none_of_a_scrape),
+		cmocka_unit_test(test_each_usage_field_is_one_metric_in_base_units),
+		cmocka_unit_test(test_the_daemons_own),
+		cmocka_unit_test(test_health),
+	};
+
+	return cmocka_run_group_tests(tests, NULL, NULL);
+}

@@ -1,0 +1,285 @@
+/* SPDX-License-Identifier: MIT */
+/* The board of incidents, and what followers and Prometheus are told of it. */
+#include "daemon/server/http/prometheus.h"
+#include "daemon/server/socket/encoder.h"
+#include "daemon/server/socket/follower.h"
+#include "proto/frame.h"
+#include "tests/unit/support.h"
+
+#define BOARD CLEANUP(board_done) struct board
+#define OPEN INCIDENT_STATE(OPEN)
+#define UPDATED INCIDENT_STATE(UPDATED)
+#define CLOSED INCIDENT_STATE(CLOSED)
+
+/* Its victim is named like it. The suspect may be NULL. */
+static void accuse(struct board *board, const char *id, Cgperf__V1__Incident__State state,
+		   const char *suspect_id)
+{
+	Cgperf__V1__Suspect suspect = CGPERF__V1__SUSPECT__INIT, *suspects = &suspect;
+	Cgperf__V1__Incident incident = CGPERF__V1__INCIDENT__INIT;
+
+	incident.id = incident.victim = (char *)id;
+	PROTO_SET(&incident, state, state);
+	PROTO_SET(&incident, harm, CGPERF__V1__INCIDENT__HARM__CPU_WAIT);
+	PROTO_SET(&incident, cause,
+		  suspect_id ? CGPERF__V1__INCIDENT__CAUSE__NEIGHBOUR :
+			       CGPERF__V1__INCIDENT__CAUSE__OWN_QUOTA);
+	PROTO_SET(&incident, slowdown, 1.5);
+	suspect.id = (char *)suspect_id;
+	PROTO_SET(&suspect, score, 0.75);
+	incident.suspects = &suspects;
+	incident.n_suspects = suspect_id != NULL;
+	assert_ok(board_post(board, &incident));
+}
+
+static void post(struct board *board, const char *id, Cgperf__V1__Incident__State state)
+{
+	accuse(board, id, state, NULL);
+}
+
+static void close_many(struct board *board, const char *prefix, size_t n)
+{
+	for (size_t i = 0; i < n; i++)
+		post(board, textf("%s%zu", prefix, i).text, CLOSED);
+}
+
+static struct follower ask(const struct board *board, bool follow)
+{
+	Cgperf__V1__IncidentsRequest incidents = CGPERF__V1__INCIDENTS_REQUEST__INIT;
+	Cgperf__V1__Request request = CGPERF__V1__REQUEST__INIT;
+	struct follower follower;
+
+	PROTO_SET(&incidents, follow, follow);
+	PROTO_SET(&request, id, 7);
+	request.incidents = &incidents;
+	follower_init(&follower, board, &request);
+	return follower;
+}
+
+static struct text describe(const Cgperf__V1__Response *response)
+{
+	const Cgperf__V1__Incident *incident = response->incident;
+
+	assert_int_equal(response->id, 7);
+	if (response->body_case == CGPERF__V1__RESPONSE__BODY_ERROR)
+		return textf("error%d%s", response->error->code, response->done ? "." : "");
+	if (response->body_case != CGPERF__V1__RESPONSE__BODY_INCIDENT)
+		return textf("end%s", response->done ? "." : "");
+	return textf("%s:%s%s%s%s", incident->id, incident_enum_name("state", (int)incident->state),
+		     incident->interrupted ? "!" : "",
+		     incident->has_dropped ? textf("-%ju", (uintmax_t)incident->dropped).text : "",
+		     response->done ? "." : "");
+}
+
+/* What one turn brings, with a dot where the request is done. */
+static struct text hear(struct follower *follower, uint64_t deadline_ns)
+{
+	CLEANUP(evbuffer_freep) struct evbuffer *out = evbuffer_new();
+	struct text heard = {};
+	struct frame frame;
+
+	if (follower_is_due(follower))
+		assert_ok(follower_work(follower, deadline_ns, out));
+	for (size_t size; (size = evbuffer_get_length(out)) > 0;) {
+		const uint8_t *bytes = evbuffer_pullup(out, -1);
+
+		assert_true(frame_parse(bytes, size, size, &frame) >= 0);
+		Cgperf__V1__Response *response = cgperf__v1__response__unpack(
+			NULL, frame.body_bytes, bytes + frame.prefix_bytes);
+		expect(response, "not a response");
+		if (strlen(heard.text) < 900)
+			text_add(&heard, describe(response).text);
+		cgperf__v1__response__free_unpacked(response, NULL);
+		evbuffer_drain(out, frame.prefix_bytes + frame.body_bytes);
+	}
+	return heard;
+}
+
+#define expect_heard(follower, want) expect_text("heard", hear(follower, UINT64_MAX).text, want)
+
+static void test_a_list_has_the_latest_word_on_each(void **state)
+{
+	BOARD board = {};
+	struct follower empty = ask(&board, false), list;
+
+	expect_heard(&empty, "end.");
+	post(&board, "a", OPEN);
+	post(&board, "b", OPEN);
+	post(&board, "c", OPEN);
+	post(&board, "a", UPDATED);
+	post(&board, "b", CLOSED);
+
+	list = ask(&board, false);
+	expect_heard(&list, "c:OPEN a:UPDATED b:CLOSED end.");
+	assert_false(follower_is_due(&list) || follower_is_due(&empty));
+	assert_int_equal(board.n_open, 2);
+}
+
+static void test_a_list_in_slices_misses_no_change(void **state)
+{
+	BOARD board = {};
+	struct follower list;
+
+	post(&board, "a", OPEN);
+	post(&board, "b", OPEN);
+	post(&board, "c", OPEN);
+	list = ask(&board, false);
+	expect_text("first slice", hear(&list, 0).text, "a:OPEN");
+	post(&board, "b", UPDATED);
+	post(&board, "a", CLOSED);
+	expect_heard(&list, "c:OPEN b:UPDATED a:CLOSED end.");
+}
+
+static void test_a_follower_hears_every_change_or_how_many_it_missed(void **state)
+{
+	BOARD board = {};
+	struct follower follower = ask(&board, true);
+
+	expect_heard(&follower, "end");
+	expect_heard(&follower, "");
+	post(&board, "a", OPEN);
+	expect_heard(&follower, "a:OPEN");
+
+	post(&board, "a", UPDATED);
+	post(&board, "a", UPDATED);
+	post(&board, "b", OPEN);
+	post(&board, "c", OPEN);
+	post(&board, "a", CLOSED);
+	post(&board, "c", CLOSED);
+	expect_heard(&follower, "b:OPEN-2 a:CLOSED-1 c:CLOSED");
+}
+
+static void test_only_closed_incidents_are_forgotten(void **state)
+{
+	BOARD board = {};
+	struct follower late;
+
+	post(&board, "open", OPEN);
+	close_many(&board, "x", BOARD_MAX_CLOSED + 2);
+	assert_int_equal(board.n_closed, BOARD_MAX_CLOSED);
+	assert_null(board_find(&board, "x1"));
+
+	late = ask(&board, true);
+	expect_contains(hear(&late, UINT64_MAX).text, "open:OPEN x2:CLOSED x3:CLOSED ");
+}
+
+static void test_a_follower_that_would_miss_a_close_is_cut_off(void **state)
+{
+	BOARD board = {};
+	struct follower slow = ask(&board, true), slower = slow;
+
+	post(&board, "a", OPEN);
+	expect_heard(&slow, "a:OPEN end");
+	expect_heard(&slower, "a:OPEN end");
+
+	post(&board, "a", CLOSED);
+	close_many(&board, "x", BOARD_MAX_CLOSED - 1);
+	expect_contains(hear(&slow, UINT64_MAX).text, "a:CLOSED x0:CLOSED ");
+
+	post(&board, "b", CLOSED);
+	expect_heard(&slow, "b:CLOSED");
+	expect_heard(&slower, textf("error%d.", ERROR_CODE(LIMIT_EXCEEDED)).text);
+	assert_false(follower_is_due(&slower));
+}
+
+static void test_an_interruption_closes_the_open_and_forgets_none(void **state)
+{
+	BOARD board = {};
+	struct follower follower = ask(&board, true);
+	uint64_t serial;
+
+	close_many(&board, "x", BOARD_MAX_CLOSED);
+	post(&board, "a", OPEN);
+	post(&board, "b", UPDATED);
+	serial = board.serial;
+	post(&board, "later", OPEN);
+	hear(&follower, UINT64_MAX);
+
+	board_interrupt(&board, serial, 42);
+	expect_heard(&follower, "a:CLOSED! b:CLOSED!");
+	assert_int_equal(board_find(&board, "a")->time_ns, 42);
+	assert_false(board_find(&board, "x0")->interrupted);
+	assert_int_equal(board.n_open, 1);
+}
+
+static char *render(const struct board *board)
+{
+	char *text;
+	size_t size;
+	FILE *out = open_memstream(&text, &size);
+
+	expect(out, "out of memory");
+	prometheus_write_incidents(board, out);
+	assert_ok(fclose(out));
+	return text;
+}
+
+static size_t count(const char *text, const char *part)
+{
+	size_t n = 0;
+
+	for (; (text = strstr(text, part)); text++)
+		n++;
+	return n;
+}
+
+static void test_metrics_count_each_verdict_once(void **state)
+{
+	BOARD board = {};
+
+	post(&board, "a", OPEN);
+	post(&board, "a", UPDATED);
+	accuse(&board, "a", UPDATED, "hog");
+	accuse(&board, "b", OPEN, "hog");
+	accuse(&board, "b", CLOSED, "hog");
+
+	CLEANUP(freep) char *text = render(&board);
+	expect_contains(text, "_total{harm=\"CPU_WAIT\",cause=\"OWN_QUOTA\"} 1\n");
+	expect_contains(text, "_total{harm=\"CPU_WAIT\",cause=\"NEIGHBOUR\"} 2\n");
+	expect_contains(text, "_total{harm=\"EFFICIENCY\",cause=\"NEIGHBOUR\"} 0\n");
+	expect_contains(text, "_open{harm=\"CPU_WAIT\",cause=\"OWN_QUOTA\"} 0\n");
+	expect_contains(text, "_open{harm=\"CPU_WAIT\",cause=\"NEIGHBOUR\"} 1\n");
+	expect_contains(text, "_ratio{id=\"a\",harm=\"CPU_WAIT\",cause=\"NEIGHBOUR\"} 1.5\n");
+	expect_contains(text, "_score{id=\"a\",harm=\"CPU_WAIT\",suspect=\"hog\"} 0.75\n");
+	assert_int_equal(count(text, "{id="), 2);
+}
+
+static void test_metrics_are_bounded_and_put_accusations_first(void **state)
+{
+	BOARD board = {};
+
+	for (size_t i = 0; i < 500; i++)
+		post(&board, textf("x%zu", i).text, OPEN);
+	accuse(&board, "last", OPEN, "hog");
+
+	CLEANUP(freep) char *text = render(&board);
+	assert_int_equal(count(text, "_ratio{"), PROMETHEUS_MAX_INCIDENTS);
+	expect_contains(text, "_score{id=\"last\"");
+	expect_contains(text, "_open{harm=\"CPU_WAIT\",cause=\"OWN_QUOTA\"} 500\n");
+}
+
+static void test_every_harm_and_cause_has_its_count(void **state)
+{
+	const ProtobufCEnumDescriptor *enums[] = { &cgperf__v1__incident__harm__descriptor,
+						   &cgperf__v1__incident__cause__descriptor };
+
+	for (size_t i = 0; i < ARRAY_SIZE(enums); i++)
+		assert_in_range(enums[i]->values[enums[i]->n_values - 1].value, 1, BOARD_KINDS - 1);
+}
+
+int main(void)
+{
+	const struct CMUnitTest tests[] = {
+		cmocka_unit_test(test_a_list_has_the_latest_word_on_each),
+		cmocka_unit_test(test_a_list_in_slices_misses_no_change),
+		cmocka_unit_test(test_a_follower_hears_every_change_or_how_many_it_missed),
+		cmocka_unit_test(test_only_closed_incidents_are_forgotten),
+		cmocka_unit_test(test_a_follower_that_would_miss_a_close_is_cut_off),
+		cmocka_unit_test(test_an_interruption_closes_the_open_and_forgets_none),
+		cmocka_unit_test(test_metrics_count_each_verdict_once),
+		cmocka_unit_test(test_metrics_are_bounded_and_put_accusations_first),
+		cmocka_unit_test(test_every_harm_and_cause_has_its_count),
+	};
+
+	return cmocka_run_group_tests(tests, NULL, NULL);
+}
