@@ -51,7 +51,7 @@ static int take_flag(int code, const char *word, const struct option *options,
 		return problem_set(why, -EINVAL, "%s needs a value", word);
 	if (code == '?')
 		return problem_set(why, -EINVAL, "unknown option %s%s", word,
-				   nearest_option_hint(word, options).text);
+				   suggestion_option_hint(word, options).text);
 
 	if (code == FLAG_CONFIG)
 		line->config_file = optarg;

@@ -210,7 +210,8 @@ static int start_detection(struct service *service, struct problem *why)
 
 static size_t max_clients_for(const struct config *config, uint64_t reserved)
 {
-	uint64_t room = excess(reserved, OWN_DESCRIPTORS + config->serves_http * HTTP_MAX_CLIENTS);
+	uint64_t room =
+		saturating_sub(reserved, OWN_DESCRIPTORS + config->serves_http * HTTP_MAX_CLIENTS);
 	size_t n = min_u64(max_u64(room, MIN_CLIENTS), MAX_CLIENTS);
 
 	if (n < MAX_CLIENTS)

@@ -142,7 +142,7 @@ static const char *find_event(const struct config *config, const char *name)
 
 static int add_event(const char *name, struct config *config, struct problem *why)
 {
-	struct encoding encoding;
+	struct event_encoding encoding;
 
 	if (find_event(config, name))
 		return problem_set(why, -EINVAL, "\"%s\" is listed twice; remove one", name);
@@ -379,16 +379,17 @@ void setting_clear(const struct setting *setting, struct config *config)
 
 const struct setting *setting_find(const char *name, struct problem *why)
 {
-	struct nearest nearest = { name };
+	struct suggestion nearest = { name };
 
 	for (size_t i = 0; i < n_settings; i++) {
 		if (name_matches(name, settings[i].name))
 			return &settings[i];
-		nearest_consider(&nearest, settings[i].name);
+		suggestion_consider(&nearest, settings[i].name);
 	}
 
 	if (nearest.is_likely)
-		problem_format(why, "unknown setting \"%s\"%s", name, nearest_hint(&nearest).text);
+		problem_format(why, "unknown setting \"%s\"%s", name,
+			       suggestion_hint(&nearest).text);
 	else
 		problem_format(why,
 			       "unknown setting \"%s\"; the nearest is \"%s\"; see cgperfd.conf(5)",

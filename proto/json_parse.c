@@ -399,17 +399,17 @@ static void note_unknown(const struct parser *parser, json_object *json, const c
 			 const ProtobufCMessageDescriptor *type)
 {
 	CLEANUP(freep) char *printable = NULL;
-	struct nearest nearest = { key };
+	struct suggestion nearest = { key };
 
 	if (parser->remark->text[0] || (*parser->n_looks)++ >= MAX_LOOKS)
 		return;
 	for (size_t i = 0; i < type->n_fields; i++)
-		nearest_consider(&nearest, type->fields[i].name);
+		suggestion_consider(&nearest, type->fields[i].name);
 	if (!nearest.is_likely || nearest.distance > MAX_SLIP || json_member(json, nearest.name))
 		return;
 	printable = escape_leniently(key);
 	problem_format(parser->remark, "the unknown field \"%.64s\" is ignored%s", printable ?: "",
-		       nearest_hint(&nearest).text);
+		       suggestion_hint(&nearest).text);
 }
 
 static int parse_message(const struct parser *parser, json_object *json,

@@ -138,8 +138,9 @@ static bool fill_perf(const Cgperf__V1__Snapshot *snapshot, const Cgperf__V1__Co
 	}
 
 	PROTO_SET(perf, timestamp,
-		  seconds(container->exited ? container->since_ns :
-					      excess(snapshot->time_ns, container->window_ns)));
+		  seconds(container->exited ?
+				  container->since_ns :
+				  saturating_sub(snapshot->time_ns, container->window_ns)));
 	PROTO_SET(perf, duration, seconds(container->window_ns));
 	return any;
 }

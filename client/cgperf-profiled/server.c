@@ -43,7 +43,7 @@ static const struct outcome {
 
 /* The one profile that is being taken or sent. It lasts until its connection closes. */
 struct call {
-	struct peer *peer; /* NULL if there is none */
+	struct http_client *peer; /* NULL if there is none */
 	struct evhttp_request *request;
 	struct order order;
 	struct worker worker;
@@ -55,7 +55,7 @@ struct server {
 	const struct server_options *options;
 	struct event_base *base;
 	struct event *on_signals[3];
-	struct pool *pool;
+	struct http_server *pool;
 	struct call call;
 };
 
@@ -109,7 +109,7 @@ static void end_call(void *context)
 		log_info(LOG_TOPIC, "the connection has closed, so the profile is abandoned");
 	stop_worker(call);
 	order_done(&call->order);
-	peer_release(TAKE_PTR(call->peer));
+	http_client_release(TAKE_PTR(call->peer));
 }
 
 static void fail_call(struct call *call, int code, const char *reason)
@@ -129,7 +129,7 @@ static void on_input(evutil_socket_t fd, short what, void *context)
 
 	/* A tunnel passes a hang-up on as the end of the input, so that counts as one. */
 	if (n == 0 || (n < 0 && errno != EAGAIN && errno != EINTR))
-		peer_drop(call->peer);
+		http_client_drop(call->peer);
 }
 
 static void on_overdue(evutil_socket_t fd, short what, void *context)
@@ -172,7 +172,7 @@ static void send_profile(struct call *call, char *report)
 	}
 	add_header(call->request, "Content-Type", media_type_of(&call->order));
 	stop_worker(call);
-	peer_allow(call->peer, SEND_NS);
+	http_client_set_timeout(call->peer, SEND_NS);
 	call->end_ns = 0;
 	send_reply(call->request, HTTP_OK);
 }
@@ -235,8 +235,8 @@ static void log_caller(int fd, const char *query)
 }
 
 /* Takes the order. */
-static void start_call(struct server *server, struct peer *peer, struct evhttp_request *request,
-		       const char *query, const struct order *order)
+static void start_call(struct server *server, struct http_client *peer,
+		       struct evhttp_request *request, const char *query, const struct order *order)
 {
 	int fd = bufferevent_getfd(
 		evhttp_connection_get_bufferevent(evhttp_request_get_connection(request)));
@@ -254,8 +254,8 @@ static void start_call(struct server *server, struct peer *peer, struct evhttp_r
 		.on_input = event_new(server->base, fd, EV_READ | EV_PERSIST, on_input, call),
 		.on_overdue = evtimer_new(server->base, on_overdue, call),
 	};
-	peer_hold(peer, end_call, call);
-	peer_allow(peer, order->duration_ns + FINISH_NS + SEND_NS);
+	http_client_hold(peer, end_call, call);
+	http_client_set_timeout(peer, order->duration_ns + FINISH_NS + SEND_NS);
 	log_caller(fd, query);
 
 	if (!call->on_input || !call->on_overdue || event_add(call->on_input, NULL) < 0 ||
@@ -275,13 +275,13 @@ static void refuse_as_busy(const struct call *call, struct evhttp_request *reque
 	struct problem why;
 
 	snprintf(seconds, sizeof(seconds), "%" PRIu64,
-		 excess(call->end_ns, monotonic_ns()) / NS_PER_S + 1);
+		 saturating_sub(call->end_ns, monotonic_ns()) / NS_PER_S + 1);
 	add_header(request, "Retry-After", seconds);
 	problem_format(&why, "another profile is being taken; try again in %s s", seconds);
 	refuse(request, HTTP_BUSY, why.text);
 }
 
-static void on_request(struct peer *peer, struct evhttp_request *request, void *context)
+static void on_request(struct http_client *peer, struct evhttp_request *request, void *context)
 {
 	const struct evhttp_uri *uri = evhttp_request_get_evhttp_uri(request);
 	const char *query = evhttp_uri_get_query(uri) ?: "";
@@ -308,7 +308,7 @@ static void on_request(struct peer *peer, struct evhttp_request *request, void *
 
 static void server_done(struct server *server)
 {
-	pool_free(server->pool);
+	http_server_free(server->pool);
 	for (size_t i = 0; i < ARRAY_SIZE(server->on_signals) && server->on_signals[i]; i++)
 		event_free(server->on_signals[i]);
 	if (server->base)
@@ -325,7 +325,7 @@ int server_run(int listen_fd, const struct server_options *options, struct probl
 		close(listen_fd);
 		return problem_set(why, -ENOMEM, "cannot make the event loop");
 	}
-	if (pool_new(server.base, listen_fd, on_request, &server, &server.pool) < 0)
+	if (http_server_new(server.base, listen_fd, on_request, &server, &server.pool) < 0)
 		return problem_set(why, -ENOMEM, "out of memory");
 
 	for (size_t i = 0; i < ARRAY_SIZE(signals); i++) {

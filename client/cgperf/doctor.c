@@ -212,7 +212,7 @@ static void check_perf_engine(struct doctor *doctor)
 }
 
 /* Counts until every open event has had its turn, or long enough to know that it will not. */
-static void let_run(struct engine *engine, const struct events *events)
+static void let_run(struct engine *engine, const struct event_list *events)
 {
 	uint64_t deadline_ns = monotonic_ns() + TRIAL_NS;
 
@@ -226,7 +226,7 @@ static void let_run(struct engine *engine, const struct events *events)
 	}
 }
 
-static int default_events(struct problem *why, struct events *ret)
+static int default_events(struct problem *why, struct event_list *ret)
 {
 	CLEANUP(strv_done) struct strv names = {};
 	char list[] = DEFAULT_EVENTS;
@@ -234,12 +234,12 @@ static int default_events(struct problem *why, struct events *ret)
 	for (char *rest = list, *name; (name = strsep(&rest, ","));)
 		if (strv_add(&names, name) < 0)
 			return problem_set(why, -ENOMEM, "out of memory");
-	return events_init(&names, why, ret);
+	return event_list_init(&names, why, ret);
 }
 
 static void check_counters(struct doctor *doctor)
 {
-	CLEANUP(events_done) struct events events = {};
+	CLEANUP(event_list_done) struct event_list events = {};
 	CLEANUP(engine_freep) struct engine *engine = NULL;
 	struct engine_options options = {
 		.events = &events,

@@ -19,7 +19,7 @@ struct printer {
 
 static int print_sentence(const Cgperf__V1__Incident *incident)
 {
-	CLEANUP(freep) char *sentence = sentence_of(incident);
+	CLEANUP(freep) char *sentence = summary_format(incident);
 	char lead[64];
 
 	if (!sentence)

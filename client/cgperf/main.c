@@ -25,7 +25,7 @@ static void print_help(FILE *out)
 
 static int run_command(struct cli *cli)
 {
-	struct nearest nearest = { cli->argv[optind] };
+	struct suggestion nearest = { cli->argv[optind] };
 
 	for (size_t i = 0; i < ARRAY_SIZE(commands); i++) {
 		if (streq(nearest.typed, commands[i]->name)) {
@@ -34,10 +34,10 @@ static int run_command(struct cli *cli)
 			cli->argv += TAKE(optind, 0);
 			return cli->command->run(cli);
 		}
-		nearest_consider(&nearest, commands[i]->name);
+		suggestion_consider(&nearest, commands[i]->name);
 	}
 	return cli_misuse(cli, "unknown command \"%s\"%s", nearest.typed,
-			  nearest_hint(&nearest).text);
+			  suggestion_hint(&nearest).text);
 }
 
 static int run(struct cli *cli)

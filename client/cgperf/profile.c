@@ -215,12 +215,12 @@ static int await_signal(const struct session *session)
 
 static void show_progress(const struct session *session, uint64_t elapsed_ns)
 {
-	const struct tally *tally = recorder_tally(session->recorder);
+	const struct engine_totals *totals = recorder_tally(session->recorder);
 	uint64_t duration_ns = session->choices->duration_ns;
 
 	fprintf(stderr, "\r%" PRIu64 "s%s%s: %" PRIu64 " samples, %" PRIu64 " lost\033[K",
 		elapsed_ns / NS_PER_S, duration_ns ? " of " : "",
-		duration_ns ? format_duration(duration_ns).text : "", tally->taken, tally->lost);
+		duration_ns ? format_duration(duration_ns).text : "", totals->taken, totals->lost);
 }
 
 static int record(const struct session *session)

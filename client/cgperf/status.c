@@ -98,7 +98,7 @@ static void print_ticks(const struct cgperf_record *status)
 		   number(status, "failed_ticks"));
 	if (cgperf_get_u64(status, "last_success_ns", &ns) == 0)
 		print_line("", "the last success was %s ago",
-			   format_duration(excess(clock_ns(CLOCK_REALTIME), ns)).text);
+			   format_duration(saturating_sub(clock_ns(CLOCK_REALTIME), ns)).text);
 	if (cgperf_get_u64(status, "last_batch_duration_ns", &ns) == 0)
 		print_line("Last batch", "took %s", format_duration(ns).text);
 }
@@ -118,10 +118,10 @@ static void print_detector(const struct cgperf_record *status)
 		   n_open == 1 ? "" : "s");
 	if (cgperf_get_u64(status, "detector.norms_saved_ns", &ns) == 0)
 		print_line("", "its norms were saved %s ago",
-			   format_duration(excess(now_ns, ns)).text);
+			   format_duration(saturating_sub(now_ns, ns)).text);
 	if (cgperf_get_u64(status, "detector.fleet_norms_read_ns", &ns) == 0)
 		print_line("", "the fleet's norms were read %s ago",
-			   format_duration(excess(now_ns, ns)).text);
+			   format_duration(saturating_sub(now_ns, ns)).text);
 }
 
 static int print_status(const struct cgperf_record *status)

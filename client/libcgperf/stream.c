@@ -14,8 +14,10 @@ int stream_open(struct stream *stream, const struct sockaddr_un *address, uint64
 {
 	CLEANUP(closep) int fd = socket(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0);
 	/* This bounds connect(), which waits while the backlog is full. 0 would mean for ever. */
-	struct timeval limit = timeval_of(
-		deadline_ns == NO_DEADLINE ? 0 : excess(deadline_ns, monotonic_ns()) + NS_PER_US);
+	struct timeval limit =
+		timeval_of(deadline_ns == NO_DEADLINE ?
+				   0 :
+				   saturating_sub(deadline_ns, monotonic_ns()) + NS_PER_US);
 
 	if (fd < 0 || setsockopt(fd, SOL_SOCKET, SO_SNDTIMEO, &limit, sizeof(limit)) < 0)
 		return last_error();
@@ -50,7 +52,7 @@ static int transfer(int fd, short direction, uint8_t *data, size_t size, uint64_
 		if (errno != EAGAIN)
 			return last_error();
 
-		uint64_t left_ns = excess(deadline_ns, monotonic_ns());
+		uint64_t left_ns = saturating_sub(deadline_ns, monotonic_ns());
 		if (left_ns == 0)
 			return -ETIMEDOUT;
 		if (poll(&(struct pollfd){ fd, direction }, 1,

@@ -39,7 +39,7 @@ struct detection {
 	struct fleet_file fleet;
 	bool fleet_is_due;
 
-	struct board board;
+	struct incident_log incident_log;
 	uint64_t announced_serial;
 	void (*posted)(void *context);
 	void *context;
@@ -63,13 +63,13 @@ static void on_incident(const Cgperf__V1__Incident *incident, void *context)
 	struct detection *detection = context;
 
 	journal_incident(incident);
-	if (board_post(&detection->board, incident) < 0)
+	if (incident_log_add(&detection->incident_log, incident) < 0)
 		log_error("detector", "no memory to tell clients of incident %s", incident->id);
 }
 
 static void announce(struct detection *detection)
 {
-	uint64_t serial = detection->board.serial;
+	uint64_t serial = detection->incident_log.serial;
 
 	if (TAKE(detection->announced_serial, serial) != serial && detection->posted)
 		detection->posted(detection->context);
@@ -156,7 +156,7 @@ static bool prepare(struct detection *detection, uint64_t now_ns)
 	if (detection->cursor.at_ns)
 		return detection->cursor.n_due > 0;
 
-	wait_ns = excess(detection->started_ns + LOAD_WAIT_NS, now_ns);
+	wait_ns = saturating_sub(detection->started_ns + LOAD_WAIT_NS, now_ns);
 	if (wait_ns == 0 || (!detection->store.errand && !detection->fleet.errand))
 		return true;
 	wake_in(detection, wait_ns);
@@ -228,7 +228,7 @@ void detection_free(struct detection *detection)
 	fleet_file_done(&detection->fleet);
 	free(detection->measure);
 	store_done(&detection->store);
-	board_done(&detection->board);
+	incident_log_done(&detection->incident_log);
 	if (detection->on_turn)
 		event_free(detection->on_turn);
 	free(detection);
@@ -244,15 +244,16 @@ void detection_reconfigure(struct detection *detection, const struct detection_o
 
 void detection_close_incidents(struct detection *detection)
 {
-	struct board *board = &detection->board;
+	struct incident_log *incident_log = &detection->incident_log;
 	uint64_t serial;
 
 	while (detection->is_judging)
 		detection->is_judging = detector_work(detection->detector) == 0;
 
-	serial = board->serial;
-	board_interrupt(board, serial, clock_ns(CLOCK_REALTIME));
-	for (const struct posting *p = board_after(board, serial); p; p = p->next)
+	serial = incident_log->serial;
+	incident_log_interrupt(incident_log, serial, clock_ns(CLOCK_REALTIME));
+	for (const struct incident_log_entry *p = incident_log_after(incident_log, serial); p;
+	     p = p->next)
 		journal_incident(p->incident);
 }
 
@@ -269,9 +270,9 @@ void detection_watch(struct detection *detection, void (*posted)(void *context),
 	}
 }
 
-const struct board *detection_board(const struct detection *detection)
+const struct incident_log *detection_incident_log(const struct detection *detection)
 {
-	return detection ? &detection->board : NULL;
+	return detection ? &detection->incident_log : NULL;
 }
 
 static int add_warnings(const struct detection *detection, struct arena *arena,
@@ -314,7 +315,7 @@ int detection_fill_status(const struct detection *detection, struct arena *arena
 	cgperf__v1__detector_status__init(own);
 	PROTO_SET(own, interval_ns, max_u64(detection->cursor.interval_ns, status->interval_ns));
 	PROTO_SET(own, looks, detection->looks);
-	PROTO_SET(own, open_incidents, detection->board.n_open);
+	PROTO_SET(own, open_incidents, detection->incident_log.n_open);
 	if (detection->store.saved_ns)
 		PROTO_SET(own, norms_saved_ns, wall_ns_at(detection->store.saved_ns));
 	if (detection->fleet.fleet)

@@ -31,7 +31,7 @@ void detection_save_norms(struct detection *detection);
 
 /* posted(), which may be NULL, is called when the board has changed. It must not change it. */
 void detection_watch(struct detection *detection, void (*posted)(void *context), void *context);
-const struct board *detection_board(const struct detection *detection);
+const struct incident_log *detection_incident_log(const struct detection *detection);
 
 /* Adds its part and its warnings to what status_fill() gave. Returns 0 or -ENOMEM. */
 MUST_CHECK int detection_fill_status(const struct detection *detection, struct arena *arena,

@@ -117,7 +117,7 @@ void *errand_result(struct errand *errand, uint64_t deadline_ns)
 {
 	uint64_t left_ns;
 
-	while (!errand->is_back && (left_ns = excess(deadline_ns, monotonic_ns())) > 0)
+	while (!errand->is_back && (left_ns = saturating_sub(deadline_ns, monotonic_ns())) > 0)
 		poll(&(struct pollfd){ errand->event_fd, POLLIN }, 1,
 		     (int)(left_ns / NS_PER_MS) + 1);
 	return errand->is_back ? errand->data : NULL;

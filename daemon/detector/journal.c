@@ -38,7 +38,7 @@ static int list_fields(const Cgperf__V1__Incident *incident, struct strv *fields
 
 void journal_incident(const Cgperf__V1__Incident *incident)
 {
-	CLEANUP(freep) char *sentence = sentence_of(incident);
+	CLEANUP(freep) char *sentence = summary_format(incident);
 	CLEANUP(strv_done) struct strv fields = {};
 	bool accuses = incident_is_open(incident) && incident->n_suspects > 0;
 

@@ -74,7 +74,7 @@ static uint64_t next_look(uint64_t asked_ns, uint64_t now_ns, uint64_t max_perio
 {
 	uint64_t period_ns = MIN_PERIOD_NS;
 
-	while (period_ns < max_period_ns && 8 * period_ns <= excess(now_ns, asked_ns))
+	while (period_ns < max_period_ns && 8 * period_ns <= saturating_sub(now_ns, asked_ns))
 		period_ns *= 2;
 	return (now_ns / period_ns + 1) * period_ns;
 }

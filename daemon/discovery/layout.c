@@ -137,7 +137,7 @@ static bool ends_like(const char *path, const char *glob)
 /* Copies what stands before the suffix, if there is anything and it fits. */
 static bool cut_suffix(const char *text, const char *suffix, char *out, size_t size)
 {
-	size_t length = excess(strlen(text), strlen(suffix));
+	size_t length = saturating_sub(strlen(text), strlen(suffix));
 
 	if (length == 0 || length >= size || !streq(text + length, suffix))
 		return false;

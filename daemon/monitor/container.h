@@ -27,10 +27,10 @@ struct container {
 	struct inquiry *inquiry; /* while the runtime's files may have news */
 
 	uint64_t cgroup_id;
-	struct tree_node *node; /* NULL once it has left the table's live part */
+	struct cgroup_node *node; /* NULL once it has left the table's live part */
 
-	struct tally *tally; /* borrowed */
-	int count_error;     /* why it has no counters, as a negative errno; or 0 */
+	struct engine_totals *totals; /* borrowed */
+	int count_error;	      /* why it has no counters, as a negative errno; or 0 */
 	uint64_t since_wall_ns;
 	struct history history;
 

@@ -55,7 +55,7 @@ void cursors_note_tick(struct monitor *monitor, uint64_t tick_ns)
 		uint64_t wait_ns = max_u64(cursor->interval_ns, monitor->interval_ns) -
 				   monitor->interval_ns / 2;
 
-		if (!cursor->at_ns || excess(tick_ns, cursor->due_from_ns) < wait_ns)
+		if (!cursor->at_ns || saturating_sub(tick_ns, cursor->due_from_ns) < wait_ns)
 			continue;
 		cursor->due_from_ns = tick_ns;
 		cursor->n_due++;
@@ -125,7 +125,7 @@ uint64_t cursor_move(struct cursor *cursor, uint64_t at_ns, uint64_t exit_serial
 	cursor->due_from_ns = cursor->due_from_ns ?: at_ns;
 	cursor->at_ns = at_ns;
 	cursor->exit_serial = exit_serial;
-	return excess(TAKE(cursor->n_due, 0), 1);
+	return saturating_sub(TAKE(cursor->n_due, 0), 1);
 }
 
 bool cursor_has_news(const struct cursor *cursor, const struct container *container)

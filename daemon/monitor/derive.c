@@ -49,7 +49,7 @@ Cgperf__V1__Missing missing_from_event_error(int error)
 	return missing_from_error(error);
 }
 
-void deriver_init(struct deriver *deriver, struct arena *arena, const struct events *events,
+void deriver_init(struct deriver *deriver, struct arena *arena, const struct event_list *events,
 		  const struct engine_info *info)
 {
 	const char *name;
@@ -66,15 +66,16 @@ void deriver_init(struct deriver *deriver, struct arena *arena, const struct eve
 		deriver->groups[group] = usage_group_fields(group);
 }
 
-static struct reading advance_of(const struct window *window, int event)
+static struct counter_reading advance_of(const struct window *window, int event)
 {
-	return reading_minus(window->end->counts[event], window->start->counts[event]);
+	return counter_reading_sub(window->end->counts[event], window->start->counts[event]);
 }
 
 static void derive_counter(const struct deriver *deriver, const struct window *window, int event,
 			   Cgperf__V1__Counter *counter)
 {
-	struct reading total = window->end->counts[event], advance = advance_of(window, event);
+	struct counter_reading total = window->end->counts[event],
+			       advance = advance_of(window, event);
 	const struct engine_info *info = &deriver->info;
 
 	cgperf__v1__counter__init(counter);
@@ -110,7 +111,7 @@ static bool is_too_few(uint64_t instructions, uint64_t busy_ns)
 	return busy_ns >= MIN_NS_TO_JUDGE && instructions < busy_ns / MAX_NS_PER_INSTRUCTION;
 }
 
-static int instructions_of(const struct events *events)
+static int instructions_of(const struct event_list *events)
 {
 	return events->cpi.divisor >= 0 ? events->cpi.divisor :
 					  events->misses_per_instruction.divisor;
@@ -120,7 +121,7 @@ static int instructions_of(const struct events *events)
 bool derive_needs_cpu_time(const struct deriver *deriver, const struct window *window)
 {
 	int event = instructions_of(deriver->events);
-	struct reading advance;
+	struct counter_reading advance;
 
 	if (event < 0 || window->count_error)
 		return false;
@@ -132,9 +133,9 @@ static bool is_implausible(const struct deriver *deriver, const struct window *w
 {
 	const struct cpu_time *start = &window->start->cpu, *end = &window->end->cpu;
 	unsigned excludes = deriver->events->items[event].encoding.excludes;
-	struct reading advance = advance_of(window, event);
-	uint64_t busy_ns = excess(end->total_ns, start->total_ns);
-	uint64_t user_ns = excess(end->user_ns, start->user_ns);
+	struct counter_reading advance = advance_of(window, event);
+	uint64_t busy_ns = saturating_sub(end->total_ns, start->total_ns);
+	uint64_t user_ns = saturating_sub(end->user_ns, start->user_ns);
 
 	if (excludes & (EXCLUDE_HOST | EXCLUDE_GUEST))
 		return false;
@@ -144,7 +145,7 @@ static bool is_implausible(const struct deriver *deriver, const struct window *w
 	if (excludes & EXCLUDE_KERNEL)
 		busy_ns = user_ns;
 	else if (excludes & EXCLUDE_USER)
-		busy_ns = excess(busy_ns, user_ns);
+		busy_ns = saturating_sub(busy_ns, user_ns);
 	return is_too_few(advance.value, min_u64(busy_ns, advance.enabled_ns));
 }
 
@@ -183,7 +184,7 @@ static Cgperf__V1__Missing divide(const Cgperf__V1__Counter *counters, struct ev
 int derive_counters(const struct deriver *deriver, const struct window *window,
 		    Cgperf__V1__Container *message)
 {
-	const struct events *events = deriver->events;
+	const struct event_list *events = deriver->events;
 	Cgperf__V1__Counter *counters = arena_alloc(deriver->arena, events->n, sizeof(*counters));
 
 	message->counters = arena_alloc(deriver->arena, events->n, sizeof(Cgperf__V1__Counter *));
@@ -219,7 +220,7 @@ void derive_cpus(const struct window *window, Cgperf__V1__Container *message)
 		PROTO_SET(message, cpus_missing, MISSING(NOT_COUNTED));
 	else
 		PROTO_SET(message, cpus,
-			  (double)excess(end->total_ns, start->total_ns) /
+			  (double)saturating_sub(end->total_ns, start->total_ns) /
 				  (double)(end->at_ns - start->at_ns));
 }
 

@@ -18,14 +18,14 @@ struct window {
 /* What is the same for all containers of a batch. */
 struct deriver {
 	struct arena *arena; /* for the parts of messages */
-	const struct events *events;
+	const struct event_list *events;
 	struct engine_info info; /* as it was when the counters were read */
 	const ProtobufCFieldDescriptor *usage_fields[USAGE_MAX_FIELDS];
 	usage_fields groups[USAGE_GROUP_COUNT];
 };
 
 /* Borrows arena and events. */
-void deriver_init(struct deriver *deriver, struct arena *arena, const struct events *events,
+void deriver_init(struct deriver *deriver, struct arena *arena, const struct event_list *events,
 		  const struct engine_info *info);
 
 /* Whether there are so few instructions that derive_counters() needs the CPU time to judge them. */

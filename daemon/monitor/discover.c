@@ -14,17 +14,17 @@
 /* What stands above a node. Each is the nearest, but for the tenant. */
 struct ancestry {
 	struct container *container;
-	struct tally *tally;
+	struct engine_totals *totals;
 	const struct place *tenant;
 	bool nested;
 };
 
-static void review(struct monitor *monitor, struct tree_node *node);
+static void review(struct monitor *monitor, struct cgroup_node *node);
 
-static struct ancestry ancestry_of(const struct tree_node *node)
+static struct ancestry ancestry_of(const struct cgroup_node *node)
 {
 	struct ancestry above = { .nested = layout_is_users(node->path) };
-	const struct tree_node *trusted =
+	const struct cgroup_node *trusted =
 		layout_is_containerds_own(node->path) ? node->parent : NULL;
 
 	while ((node = node->parent)) {
@@ -33,21 +33,22 @@ static struct ancestry ancestry_of(const struct tree_node *node)
 		if (!place)
 			continue;
 		above.container = above.container ?: place->container;
-		above.tally = above.tally ?: place->tally;
+		above.totals = above.totals ?: place->totals;
 		above.tenant = node->max_descendants ? place : above.tenant;
 		above.nested |= place->is_container && node != trusted;
 	}
 	return above;
 }
 
-static void count_in_ancestors(struct tree_node *node, bool added)
+static void count_in_ancestors(struct cgroup_node *node, bool added)
 {
 	while ((node = node->parent)) {
 		struct place *place = node->data;
 
 		if (place)
-			place->containers_below = added ? place->containers_below + 1 :
-							  excess(place->containers_below, 1);
+			place->containers_below =
+				added ? place->containers_below + 1 :
+					saturating_sub(place->containers_below, 1);
 	}
 }
 
@@ -64,9 +65,9 @@ static void set_refusal(struct monitor *monitor, struct place *place, int refusa
 
 static void drop_tally(struct monitor *monitor, struct place *place)
 {
-	engine_untrack(monitor->engine, TAKE_PTR(place->tally));
+	engine_untrack(monitor->engine, TAKE_PTR(place->totals));
 	if (place->container)
-		place->container->tally = NULL;
+		place->container->totals = NULL;
 }
 
 static void drop_container(struct monitor *monitor, struct place *place, bool exited)
@@ -92,7 +93,7 @@ static void drop_container(struct monitor *monitor, struct place *place, bool ex
 	table_remove(&monitor->table, container);
 }
 
-static size_t lodgers_of(const struct tree_node *tenant)
+static size_t lodgers_of(const struct cgroup_node *tenant)
 {
 	const struct place *place = tenant ? tenant->data : NULL;
 
@@ -103,10 +104,10 @@ static size_t lodgers_of(const struct tree_node *tenant)
  * Room is short for a container. Finds who has to make way: the newest below the tenant that has
  * the most, if that is more than the claimant's own tenant will have.
  */
-static struct place *find_lodger(struct monitor *monitor, const struct tree_node *claimant,
+static struct place *find_lodger(struct monitor *monitor, const struct cgroup_node *claimant,
 				 bool for_counters)
 {
-	const struct tree_node *own = tree_tenant_above(claimant);
+	const struct cgroup_node *own = tree_tenant_above(claimant);
 	size_t needed = own ? lodgers_of(own) + 1 : 0, most = 0;
 	size_t *bound = &monitor->most_lodgers[for_counters];
 	struct place *found = NULL;
@@ -115,7 +116,7 @@ static struct place *find_lodger(struct monitor *monitor, const struct tree_node
 		return NULL;
 	for (struct place *place = monitor->lodgers; place && most < *bound;
 	     place = place->lodger_next) {
-		bool can_give = for_counters ? place->tally != NULL : !place->containers_below;
+		bool can_give = for_counters ? place->totals != NULL : !place->containers_below;
 		size_t n = can_give ? lodgers_of(tree_tenant_above(place->node)) : 0;
 
 		if (n > most) {
@@ -136,7 +137,7 @@ static void raise_most_lodgers(struct monitor *monitor, const struct place *lodg
 		monitor->most_lodgers[i] = max_u64(monitor->most_lodgers[i], n);
 }
 
-static bool make_room_in_table(struct monitor *monitor, const struct tree_node *claimant)
+static bool make_room_in_table(struct monitor *monitor, const struct cgroup_node *claimant)
 {
 	struct place *lodger = find_lodger(monitor, claimant, false);
 
@@ -147,7 +148,7 @@ static bool make_room_in_table(struct monitor *monitor, const struct tree_node *
 	return true;
 }
 
-static bool is_matched(const struct monitor *monitor, const struct tree_node *node)
+static bool is_matched(const struct monitor *monitor, const struct cgroup_node *node)
 {
 	for (size_t i = 0; node->parent && i < monitor->match.n; i++)
 		if (path_fits_glob(node->path, monitor->match.items[i]))
@@ -165,7 +166,7 @@ static bool still_fits(const struct monitor *monitor, const struct container *co
 }
 
 /* The container that it gives is the table's. */
-static int make_container(struct monitor *monitor, const struct tree_node *node,
+static int make_container(struct monitor *monitor, const struct cgroup_node *node,
 			  const struct recognition *recognition, const struct ancestry *above,
 			  struct container **ret)
 {
@@ -200,7 +201,7 @@ static int make_container(struct monitor *monitor, const struct tree_node *node,
 /* Lists the place's container, if it is one. It has no history until settle() is through. */
 static int add_container(struct monitor *monitor, struct place *place, const struct ancestry *above)
 {
-	struct tree_node *node = place->node;
+	struct cgroup_node *node = place->node;
 	struct container *container;
 	struct recognition recognition;
 	bool recognised;
@@ -229,7 +230,7 @@ static int add_container(struct monitor *monitor, struct place *place, const str
 static bool is_tenant(const struct monitor *monitor, const struct place *place,
 		      const struct ancestry *above)
 {
-	const struct tree_node *node = place->node;
+	const struct cgroup_node *node = place->node;
 
 	if (above->tenant || !cgroup_within(node->path, monitor->root))
 		return false;
@@ -245,14 +246,14 @@ static unsigned roles_of(const struct monitor *monitor, const struct place *plac
 
 	if (!cgroup_within(place->node->path, monitor->root))
 		return 0;
-	return (place->container ? TRACK_COUNT : 0) | (above->tally ? 0 : TRACK_NURSERY) |
+	return (place->container ? TRACK_COUNT : 0) | (above->totals ? 0 : TRACK_PARENT) |
 	       (place->node->max_descendants && is_listed ? TRACK_TENANT : 0);
 }
 
 static int add_tally(struct monitor *monitor, struct place *place, const struct ancestry *above)
 {
 	int h = mounts_counting(&monitor->mounts);
-	struct track_request request = { .parent = above->tally, .roles = place->roles };
+	struct engine_track_request request = { .parent = above->totals, .roles = place->roles };
 	CLEANUP(closep) int fd = -1;
 	int r;
 
@@ -264,7 +265,7 @@ static int add_tally(struct monitor *monitor, struct place *place, const struct 
 
 	request.cgroup_id = place->node->cgroup.ids[h];
 	request.cgroup_fd = fd;
-	r = engine_track(monitor->engine, &request, &place->tally);
+	r = engine_track(monitor->engine, &request, &place->totals);
 	return r == -ENOENT && !file_exists(fd, "cgroup.procs") ? -ENODEV : r;
 }
 
@@ -273,7 +274,7 @@ static int update_container(struct monitor *monitor, struct place *place, int tr
 {
 	struct container *container = place->container;
 	int counting = mounts_counting(&monitor->mounts);
-	bool is_new = container->history.n == 0, restart = container->tally != place->tally;
+	bool is_new = container->history.n == 0, restart = container->totals != place->totals;
 
 	memcpy(container->ref.ids, place->ids, sizeof(place->ids));
 	if (counting >= 0 && place->ids[counting])
@@ -282,22 +283,22 @@ static int update_container(struct monitor *monitor, struct place *place, int tr
 		container->cgroup_id = place->ids[h];
 
 	tree_watch_tasks(monitor->tree, place->node);
-	container->tally = place->tally;
+	container->totals = place->totals;
 	container->count_error = track_error;
 	return is_new || restart ? measure_begin(monitor, container, is_new) : 0;
 }
 
-static bool free_descriptors(struct monitor *monitor, const struct tree_node *claimant)
+static bool free_descriptors(struct monitor *monitor, const struct cgroup_node *claimant)
 {
 	struct place *lodger = find_lodger(monitor, claimant, true);
-	struct tally *tally;
+	struct engine_totals *totals;
 
 	if (!lodger)
 		return false;
-	tally = TAKE_PTR(lodger->tally);
+	totals = TAKE_PTR(lodger->totals);
 	if (update_container(monitor, lodger, -EMFILE) < 0)
 		drop_container(monitor, lodger, false);
-	engine_untrack(monitor->engine, tally);
+	engine_untrack(monitor->engine, totals);
 	set_refusal(monitor, lodger, -EMFILE);
 	return true;
 }
@@ -328,9 +329,9 @@ static bool settle(struct monitor *monitor, struct place *place)
 		drop_tally(monitor, place);
 	place->roles = roles;
 
-	if (counting >= 0 && above.tally)
-		engine_reparent(monitor->engine, place->ids[counting], above.tally);
-	if (!place->tally && roles) {
+	if (counting >= 0 && above.totals)
+		engine_reparent(monitor->engine, place->ids[counting], above.totals);
+	if (!place->totals && roles) {
 		track_error = add_tally(monitor, place, &above);
 		if (track_error == -EMFILE && free_descriptors(monitor, place->node))
 			track_error = add_tally(monitor, place, &above);
@@ -354,15 +355,15 @@ static bool settle(struct monitor *monitor, struct place *place)
 	return changed;
 }
 
-static void review_children(struct monitor *monitor, struct tree_node *node)
+static void review_children(struct monitor *monitor, struct cgroup_node *node)
 {
-	struct tree_node *child;
+	struct cgroup_node *child;
 
 	DL_FOREACH (node->children, child)
 		review(monitor, child);
 }
 
-static void review(struct monitor *monitor, struct tree_node *node)
+static void review(struct monitor *monitor, struct cgroup_node *node)
 {
 	if (node->data)
 		settle(monitor, node->data);
@@ -401,7 +402,7 @@ static bool has_lost_a_directory(const struct place *place)
 	return false;
 }
 
-static int on_changed(void *context, struct tree_node *node)
+static int on_changed(void *context, struct cgroup_node *node)
 {
 	struct monitor *monitor = context;
 	int counting = mounts_counting(&monitor->mounts);
@@ -439,7 +440,7 @@ static int on_changed(void *context, struct tree_node *node)
 	return 0;
 }
 
-static void on_tasks_changed(void *context, struct tree_node *node)
+static void on_tasks_changed(void *context, struct cgroup_node *node)
 {
 	const struct place *place = node->data;
 
@@ -478,9 +479,9 @@ void discover_retry(struct monitor *monitor)
 		retry_list(monitor, &monitor->refused[i]);
 }
 
-static void vacate_subtree(struct monitor *monitor, struct tree_node *node)
+static void vacate_subtree(struct monitor *monitor, struct cgroup_node *node)
 {
-	struct tree_node *child;
+	struct cgroup_node *child;
 
 	DL_FOREACH (node->children, child)
 		vacate_subtree(monitor, child);

@@ -7,7 +7,7 @@
 /* A container's totals at one instant. Times are monotonic. */
 struct sample {
 	uint64_t at_ns;
-	uint64_t gaps; /* see struct tally */
+	uint64_t gaps; /* see struct engine_totals */
 
 	/* CPU time is read a little after the counters. */
 	struct cpu_time {
@@ -16,18 +16,18 @@ struct sample {
 		uint64_t user_ns;
 	} cpu;
 
-	struct reading counts[]; /* one for each event */
+	struct counter_reading counts[]; /* one for each event */
 };
 
 /* Room for a sample on the stack. */
 union sample_buffer {
 	struct sample sample;
-	char bytes[sizeof(struct sample) + MAX_EVENTS * sizeof(struct reading)];
+	char bytes[sizeof(struct sample) + MAX_EVENTS * sizeof(struct counter_reading)];
 };
 
 static inline size_t sample_bytes(size_t n_events)
 {
-	return sizeof(struct sample) + n_events * sizeof(struct reading);
+	return sizeof(struct sample) + n_events * sizeof(struct counter_reading);
 }
 
 /*

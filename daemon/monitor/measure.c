@@ -7,16 +7,17 @@
 void measure_counters(struct monitor *monitor, struct container *container, uint64_t at_ns,
 		      struct sample *ret)
 {
-	const struct tally *host = engine_host(monitor->engine), *tally = container->tally;
+	const struct engine_totals *host = engine_host(monitor->engine),
+				   *totals = container->totals;
 
 	if (container_is_host(container))
-		tally = host;
-	else if (tally)
-		engine_read(monitor->engine, container->tally);
+		totals = host;
+	else if (totals)
+		engine_read(monitor->engine, container->totals);
 
-	*ret = (struct sample){ .at_ns = at_ns, .gaps = tally ? host->gaps + tally->gaps : 0 };
+	*ret = (struct sample){ .at_ns = at_ns, .gaps = totals ? host->gaps + totals->gaps : 0 };
 	for (size_t i = 0; i < monitor->events.n; i++)
-		ret->counts[i] = tally ? tally->counts[i].total : (struct reading){};
+		ret->counts[i] = totals ? totals->counts[i].total : (struct counter_reading){};
 }
 
 void measure_prefetch(const struct monitor *monitor, struct container *const *left, size_t n)
@@ -28,8 +29,8 @@ void measure_prefetch(const struct monitor *monitor, struct container *const *le
 	if (!soon)
 		return;
 	prefetch(history_last(&soon->history), soon->history.sample_bytes);
-	if (soon->tally)
-		engine_prefetch(monitor->engine, soon->tally);
+	if (soon->totals)
+		engine_prefetch(monitor->engine, soon->totals);
 }
 
 static void refresh_throttled(struct monitor *monitor, struct place *place, uint64_t fresh_ns)
@@ -56,7 +57,7 @@ static int sum_throttled_above(struct monitor *monitor, const struct container *
 	if (own_error && own_error != -ENOENT)
 		return own_error;
 
-	for (struct tree_node *node = container->node->parent; node; node = node->parent) {
+	for (struct cgroup_node *node = container->node->parent; node; node = node->parent) {
 		struct place *place = node->data;
 
 		if (!place)
@@ -110,17 +111,18 @@ struct cpu_time measure_cpu_time(struct monitor *monitor, const struct container
 
 int measure_begin(struct monitor *monitor, struct container *container, bool is_new)
 {
-	const struct tally *host = engine_host(monitor->engine);
-	const struct tally *tally = container_is_host(container) ? host : container->tally;
+	const struct engine_totals *host = engine_host(monitor->engine);
+	const struct engine_totals *totals =
+		container_is_host(container) ? host : container->totals;
 	struct cpu_time cpu = measure_cpu_time(monitor, container);
 	union sample_buffer buffer = {};
 	struct sample *first = &buffer.sample;
 	uint64_t now_ns = monotonic_ns();
 
-	first->at_ns = tally ? tally->since_ns : now_ns;
-	first->gaps = tally ? host->gaps : 0;
+	first->at_ns = totals ? totals->since_ns : now_ns;
+	first->gaps = totals ? host->gaps : 0;
 	first->cpu = cpu;
-	if (tally && tally->from_birth && is_new)
+	if (totals && totals->from_birth && is_new)
 		first->cpu = (struct cpu_time){ .at_ns = first->at_ns };
 	container->since_wall_ns = wall_ns_at(first->at_ns);
 

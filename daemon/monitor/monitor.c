@@ -43,7 +43,7 @@ static void tidy(struct monitor *monitor)
 {
 	discover_retry(monitor);
 	engine_commit(monitor->engine);
-	engine_tidy(monitor->engine);
+	engine_gc(monitor->engine);
 	if (!cursors_await(monitor, monitor->table.exited))
 		table_expire(&monitor->table, monotonic_ns());
 	status_watch(monitor);
@@ -158,7 +158,7 @@ static int start_engine(struct monitor *monitor, const struct monitor_options *o
 	};
 	int r;
 
-	r = events_init(options->events, why, &monitor->events);
+	r = event_list_init(options->events, why, &monitor->events);
 	if (r == 0)
 		r = engine_new(&engine, why, &monitor->engine);
 	if (r == 0 && engine_info(monitor->engine)->no_bpf.text[0])
@@ -254,7 +254,7 @@ void monitor_free(struct monitor *monitor)
 	engine_free(monitor->engine);
 
 	usage_reader_done(&monitor->reader);
-	events_done(&monitor->events);
+	event_list_done(&monitor->events);
 	mounts_done(&monitor->mounts);
 	strv_done(&monitor->health.warnings);
 	strv_done(&monitor->health.logged);

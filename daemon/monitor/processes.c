@@ -21,7 +21,7 @@ static const char *const field_names[PROCESS_FIGURE_COUNT] = {
 };
 
 struct processes {
-	struct forest *forest;
+	struct process_trees *trees;
 	size_t next; /* tree to describe */
 	usage_fields fields;
 	bool wants_counters;
@@ -49,7 +49,7 @@ static uint64_t boot_wall_ns(void)
 	for (int i = 0; i < 3; i++) {
 		uint64_t wall_ns = clock_ns(CLOCK_REALTIME);
 
-		latest_ns = max_u64(latest_ns, excess(wall_ns, clock_ns(CLOCK_BOOTTIME)));
+		latest_ns = max_u64(latest_ns, saturating_sub(wall_ns, clock_ns(CLOCK_BOOTTIME)));
 	}
 	return latest_ns - latest_ns % NS_PER_S;
 }
@@ -74,7 +74,7 @@ int processes_new(const uint32_t *pids, size_t n_pids, usage_fields fields, bool
 		if (fields & BIT(processes->field_of[i]))
 			figures |= BIT(i);
 	}
-	r = forest_new("/proc", pids, n_pids, figures, &processes->forest);
+	r = process_trees_new("/proc", pids, n_pids, figures, &processes->trees);
 	if (r < 0)
 		return r;
 
@@ -86,7 +86,7 @@ void processes_free(struct processes *processes)
 {
 	if (!processes)
 		return;
-	forest_free(processes->forest);
+	process_trees_free(processes->trees);
 	free(processes);
 }
 
@@ -158,10 +158,10 @@ int processes_work(struct processes *processes, const struct deriver *deriver, u
 {
 	const struct process_tree *tree;
 
-	if (!forest_work(processes->forest, deadline_ns))
+	if (!process_trees_work(processes->trees, deadline_ns))
 		return 0;
 
-	for (; (tree = forest_tree(processes->forest, processes->next)); processes->next++) {
+	for (; (tree = process_trees_get(processes->trees, processes->next)); processes->next++) {
 		if (monotonic_ns() >= deadline_ns)
 			return 0;
 

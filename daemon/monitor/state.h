@@ -9,7 +9,7 @@
 
 /* What is known of a node of the tree, for as long as its cgroup exists. */
 struct place {
-	struct tree_node *node;
+	struct cgroup_node *node;
 	uint64_t ids[MAX_HIERARCHIES]; /* the node's, and those that it has lost */
 
 	bool spent;	   /* it has lost its directory that counts, and only others linger */
@@ -17,7 +17,7 @@ struct place {
 	bool is_container; /* even if it is outside the root, or there was no room for it */
 	struct container *container; /* the table holds the reference */
 	size_t containers_below;
-	struct tally *tally;
+	struct engine_totals *totals;
 	unsigned roles; /* of the tally */
 
 	int refusal; /* why it lacks the container or the tally that it should have; or 0 */
@@ -45,9 +45,9 @@ struct monitor {
 	uint64_t interval_ns;
 
 	struct mounts mounts;
-	struct events events;
+	struct event_list events;
 	struct engine *engine;
-	struct tree *tree;
+	struct cgroup_tree *tree;
 	struct usage_reader reader;
 	char *cpu_model; /* or NULL */
 

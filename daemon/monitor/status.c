@@ -24,7 +24,7 @@ static bool is_recent(const struct mishaps *mishaps)
 static int warn_of_events(const struct monitor *monitor, struct strv *warnings)
 {
 	const struct event_state *states = engine_info(monitor->engine)->events;
-	const struct events *events = &monitor->events;
+	const struct event_list *events = &monitor->events;
 	const char *causes[MAX_EVENTS];
 	int r = 0;
 
@@ -237,7 +237,7 @@ static int fill_events(const struct monitor *monitor, struct arena *arena,
 		       Cgperf__V1__Status *status)
 {
 	const struct event_state *states = engine_info(monitor->engine)->events;
-	const struct events *events = &monitor->events;
+	const struct event_list *events = &monitor->events;
 	Cgperf__V1__EventStatus *items = arena_alloc(arena, events->n, sizeof(*items));
 
 	status->events = arena_alloc(arena, events->n, sizeof(Cgperf__V1__EventStatus *));

@@ -93,7 +93,7 @@ static void record_cpu_time(struct monitor *monitor, struct container *container
 	}
 
 	hold_files(&monitor->tick.holding, container);
-	if (container->node && !tree_hears_of_tasks(container->node))
+	if (container->node && !tree_watches_tasks(container->node))
 		measure_if_empty(monitor, container);
 }
 
@@ -128,7 +128,8 @@ void tick_begin(struct monitor *monitor)
 			history_trim(&(*left)->history, &monitor->timeline);
 		record_counters(monitor, *left, see_all);
 	}
-	release_idle(&tick->holding, excess(tick->at_ns, HOLD_IDLE_TICKS * monitor->interval_ns));
+	release_idle(&tick->holding,
+		     saturating_sub(tick->at_ns, HOLD_IDLE_TICKS * monitor->interval_ns));
 }
 
 bool tick_work(struct monitor *monitor, uint64_t deadline_ns)

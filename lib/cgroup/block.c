@@ -108,7 +108,7 @@ uint64_t block_sum(struct block_devices *devices, const struct block_amount *amo
 		for (size_t j = 0; j < n; j++)
 			if (j != i &&
 			    is_stacked_on(describe(devices, amounts[j].device), amounts[i].device))
-				own = excess(own, amounts[j].value);
+				own = saturating_sub(own, amounts[j].value);
 		sum += own;
 	}
 	return sum;

@@ -92,7 +92,7 @@ int format_keyed(const char *text, const char *key, struct block_devices *device
 		int r = rest ? parse_word(skip_words(rest, 0), &value) : -ENODATA;
 		if (r < 0)
 			return r;
-		sum = sign == '+' ? sum + value : excess(sum, value);
+		sum = sign == '+' ? sum + value : saturating_sub(sum, value);
 		key += length;
 	}
 	*ret = sum;

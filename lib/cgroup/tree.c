@@ -11,27 +11,27 @@
 #include "lib/util/clock.h"
 #include "lib/util/folder.h"
 
-struct tree {
+struct cgroup_tree {
 	const struct mounts *mounts;
 	struct tree_callbacks callbacks;
 	char *root;
 	struct watches watches;
-	struct tree_node *top;
-	struct tree_node *nodes;    /* by path */
-	struct tree_node *queue;    /* in order of ticket */
-	struct tree_node *deferred; /* taken off the queue, since their tenants are flooding */
-	struct tree_node *limited;  /* those that are truncated, flooding or hushed */
+	struct cgroup_node *top;
+	struct cgroup_node *nodes;    /* by path */
+	struct cgroup_node *queue;    /* in order of ticket */
+	struct cgroup_node *deferred; /* taken off the queue, since their tenants are flooding */
+	struct cgroup_node *limited;  /* those that are truncated, flooding or hushed */
 	uint64_t last_ticket;
 	uint64_t overflows;
 	int error; /* met since the last rescan began */
 };
 
-static unsigned all_hierarchies(const struct tree *tree)
+static unsigned all_hierarchies(const struct cgroup_tree *tree)
 {
 	return BIT(tree->mounts->n) - 1;
 }
 
-bool tree_node_exists(const struct tree_node *node)
+bool tree_node_exists(const struct cgroup_node *node)
 {
 	for (int h = 0; h < MAX_HIERARCHIES; h++)
 		if (node->cgroup.ids[h])
@@ -39,19 +39,20 @@ bool tree_node_exists(const struct tree_node *node)
 	return false;
 }
 
-static struct tree_node *tenant_at(struct tree_node *node)
+static struct cgroup_node *tenant_at(struct cgroup_node *node)
 {
 	while (node && !node->max_descendants)
 		node = node->parent;
 	return node;
 }
 
-struct tree_node *tree_tenant_above(const struct tree_node *node)
+struct cgroup_node *tree_tenant_above(const struct cgroup_node *node)
 {
 	return tenant_at(node->parent);
 }
 
-static void set_limited(struct tree *tree, struct tree_node *node, bool truncated, enum flood flood)
+static void set_limited(struct cgroup_tree *tree, struct cgroup_node *node, bool truncated,
+			enum flood flood)
 {
 	bool was = node->is_limited, is = truncated || flood || node->hushed;
 
@@ -65,7 +66,7 @@ static void set_limited(struct tree *tree, struct tree_node *node, bool truncate
 }
 
 /* Counts a change against a tenant, which may be NULL. Returns whether it is one too many. */
-static bool exceeds_rate(struct tree_node *tenant, int index)
+static bool exceeds_rate(struct cgroup_node *tenant, int index)
 {
 	uint64_t now_ns;
 
@@ -80,7 +81,7 @@ static bool exceeds_rate(struct tree_node *tenant, int index)
 }
 
 /* Counts it likewise, and returns whether the tenant is now muted. */
-static bool charge(struct tree *tree, struct tree_node *tenant, int index)
+static bool charge(struct cgroup_tree *tree, struct cgroup_node *tenant, int index)
 {
 	if (exceeds_rate(tenant, index))
 		set_limited(tree, tenant, tenant->truncated, FLOOD_MUTED);
@@ -88,7 +89,7 @@ static bool charge(struct tree *tree, struct tree_node *tenant, int index)
 }
 
 /* The two on files go together, since they come together. */
-static void unwatch(struct tree *tree, struct tree_node *node, int index)
+static void unwatch(struct cgroup_tree *tree, struct cgroup_node *node, int index)
 {
 	if (index >= TASKS_WATCH) {
 		watches_remove(&tree->watches, node->watches[KILLS_WATCH]);
@@ -98,7 +99,7 @@ static void unwatch(struct tree *tree, struct tree_node *node, int index)
 }
 
 /* When the kernel has no more watches to give, those below tenants make way for all others. */
-static int watch(struct tree *tree, struct tree_node *node, int index, const char *path)
+static int watch(struct cgroup_tree *tree, struct cgroup_node *node, int index, const char *path)
 {
 	bool expendable = tree_tenant_above(node);
 	int r = watches_add(&tree->watches, node, index, path, expendable);
@@ -113,7 +114,7 @@ static int watch(struct tree *tree, struct tree_node *node, int index, const cha
 }
 
 /* A watch on the directory would hear of these files only while their inodes are cached. */
-static int watch_file(struct tree *tree, struct tree_node *node, int index)
+static int watch_file(struct cgroup_tree *tree, struct cgroup_node *node, int index)
 {
 	const struct mounts *mounts = tree->mounts;
 	char path[PATH_MAX + sizeof("/cgroup.events")];
@@ -125,11 +126,11 @@ static int watch_file(struct tree *tree, struct tree_node *node, int index)
 	return watch(tree, node, index, path);
 }
 
-static int node_new(struct tree *tree, struct tree_node *parent, const char *path,
-		    struct tree_node **ret)
+static int node_new(struct cgroup_tree *tree, struct cgroup_node *parent, const char *path,
+		    struct cgroup_node **ret)
 {
 	size_t length = strlen(path);
-	CLEANUP(freep) struct tree_node *node = calloc(1, sizeof(*node) + length + 1);
+	CLEANUP(freep) struct cgroup_node *node = calloc(1, sizeof(*node) + length + 1);
 
 	if (!node)
 		return -ENOMEM;
@@ -151,12 +152,12 @@ static int node_new(struct tree *tree, struct tree_node *parent, const char *pat
 }
 
 /* Frees a node that stands for nothing any more, and the ancestors that only it kept. */
-static void prune(struct tree *tree, struct tree_node *node)
+static void prune(struct cgroup_tree *tree, struct cgroup_node *node)
 {
 	while (node->parent && !node->children && !node->stale && !tree_node_exists(node)) {
-		struct tree_node *parent = node->parent;
+		struct cgroup_node *parent = node->parent;
 
-		for (struct tree_node *above = parent; above; above = above->parent)
+		for (struct cgroup_node *above = parent; above; above = above->parent)
 			above->descendants--;
 		node->hushed = false;
 		set_limited(tree, node, false, FLOOD_NONE);
@@ -168,10 +169,10 @@ static void prune(struct tree *tree, struct tree_node *node)
 }
 
 /* Finds or makes a child's node. Returns 0, -ENOENT for one to ignore, -EDQUOT or -ENOMEM. */
-static int child_of(struct tree *tree, struct tree_node *parent, const char *name,
-		    struct tree_node **ret)
+static int child_of(struct cgroup_tree *tree, struct cgroup_node *parent, const char *name,
+		    struct cgroup_node **ret)
 {
-	struct tree_node *tenant = tenant_at(parent);
+	struct cgroup_node *tenant = tenant_at(parent);
 	char path[PATH_MAX];
 	int length, r;
 
@@ -197,7 +198,8 @@ static int child_of(struct tree *tree, struct tree_node *parent, const char *nam
 	return r;
 }
 
-static void enqueue(struct tree *tree, struct tree_node *node, unsigned hierarchies, bool relist)
+static void enqueue(struct cgroup_tree *tree, struct cgroup_node *node, unsigned hierarchies,
+		    bool relist)
 {
 	if (!node->stale) {
 		node->ticket = ++tree->last_ticket;
@@ -207,17 +209,17 @@ static void enqueue(struct tree *tree, struct tree_node *node, unsigned hierarch
 	node->relist |= relist;
 }
 
-static void dequeue(struct tree *tree, struct tree_node *node)
+static void dequeue(struct cgroup_tree *tree, struct cgroup_node *node)
 {
-	struct tree_node **queue = TAKE(node->deferred, false) ? &tree->deferred : &tree->queue;
+	struct cgroup_node **queue = TAKE(node->deferred, false) ? &tree->deferred : &tree->queue;
 
 	DL_DELETE2(*queue, node, queue_prev, queue_next);
 }
 
 /* What a listing turns up is part of the same piece of work, so it goes first. */
-static void enqueue_child(struct tree *tree, struct tree_node *child, int h)
+static void enqueue_child(struct cgroup_tree *tree, struct cgroup_node *child, int h)
 {
-	const struct tree_node *parent = child->parent;
+	const struct cgroup_node *parent = child->parent;
 
 	if (child->stale)
 		dequeue(tree, child);
@@ -233,10 +235,10 @@ static void enqueue_child(struct tree *tree, struct tree_node *child, int h)
 		charge(tree, tree_tenant_above(child), h);
 }
 
-static void list_children(struct tree *tree, struct tree_node *node, int h)
+static void list_children(struct cgroup_tree *tree, struct cgroup_node *node, int h)
 {
 	CLEANUP(closedirp) DIR *dir = NULL;
-	struct tree_node *child;
+	struct cgroup_node *child;
 	struct dirent *entry;
 	char path[PATH_MAX];
 
@@ -264,11 +266,11 @@ static void list_children(struct tree *tree, struct tree_node *node, int h)
 	}
 }
 
-static void drop_directory(struct tree *tree, struct tree_node *node, int h);
+static void drop_directory(struct cgroup_tree *tree, struct cgroup_node *node, int h);
 
-static void drop_below(struct tree *tree, struct tree_node *node, int h)
+static void drop_below(struct cgroup_tree *tree, struct cgroup_node *node, int h)
 {
-	struct tree_node *child, *next;
+	struct cgroup_node *child, *next;
 
 	DL_FOREACH_SAFE (node->children, child, next) {
 		if (!child->cgroup.ids[h])
@@ -281,7 +283,7 @@ static void drop_below(struct tree *tree, struct tree_node *node, int h)
 }
 
 /* The node keeps its id until its children are gone, so that pruning them stops here. */
-static void drop_directory(struct tree *tree, struct tree_node *node, int h)
+static void drop_directory(struct cgroup_tree *tree, struct cgroup_node *node, int h)
 {
 	drop_below(tree, node, h);
 	if (h == tree->mounts->of[CONTROLLER_V2]) {
@@ -292,11 +294,11 @@ static void drop_directory(struct tree *tree, struct tree_node *node, int h)
 }
 
 /* The mount shows only a subtree, further down: leads the way there. */
-static void descend_to_top(struct tree *tree, struct tree_node *node, int h)
+static void descend_to_top(struct cgroup_tree *tree, struct cgroup_node *node, int h)
 {
 	const char *rest = tree->mounts->hierarchies[h].top + strlen(node->path);
 	char name[NAME_MAX + 1];
-	struct tree_node *child;
+	struct cgroup_node *child;
 
 	rest += *rest == '/';
 	snprintf(name, sizeof(name), "%.*s", (int)strcspn(rest, "/"), rest);
@@ -305,7 +307,7 @@ static void descend_to_top(struct tree *tree, struct tree_node *node, int h)
 }
 
 /* Brings a node's id in one hierarchy up to date. Returns whether its children need a look. */
-static bool look(struct tree *tree, struct tree_node *node, int h)
+static bool look(struct cgroup_tree *tree, struct cgroup_node *node, int h)
 {
 	const struct hierarchy *hierarchy = &tree->mounts->hierarchies[h];
 	char path[PATH_MAX];
@@ -339,7 +341,7 @@ static bool look(struct tree *tree, struct tree_node *node, int h)
 	return (watched != 0 || node->relist) && (st.st_nlink > 2 || node->children);
 }
 
-static void serve(struct tree *tree, struct tree_node *node)
+static void serve(struct cgroup_tree *tree, struct cgroup_node *node)
 {
 	struct cgroup_ref before = node->cgroup;
 	unsigned to_list = 0;
@@ -369,17 +371,17 @@ static void serve(struct tree *tree, struct tree_node *node)
 	prune(tree, node);
 }
 
-static struct tree_node *next_due(const struct tree *tree, uint64_t ticket)
+static struct cgroup_node *next_due(const struct cgroup_tree *tree, uint64_t ticket)
 {
 	if (tree->queue && tree->queue->ticket <= ticket)
 		return tree->queue;
 	return ticket == TREE_EVERYTHING ? tree->deferred : NULL;
 }
 
-bool tree_work(struct tree *tree, uint64_t ticket, uint64_t deadline_ns)
+bool tree_work(struct cgroup_tree *tree, uint64_t ticket, uint64_t deadline_ns)
 {
-	for (struct tree_node *node; (node = next_due(tree, ticket));) {
-		const struct tree_node *tenant = tree_tenant_above(node);
+	for (struct cgroup_node *node; (node = next_due(tree, ticket));) {
+		const struct cgroup_node *tenant = tree_tenant_above(node);
 		bool defer = tenant && tenant->flood && !node->deferred;
 
 		if (monotonic_ns() >= deadline_ns)
@@ -394,7 +396,7 @@ bool tree_work(struct tree *tree, uint64_t ticket, uint64_t deadline_ns)
 	return true;
 }
 
-static void rescan(struct tree *tree)
+static void rescan(struct cgroup_tree *tree)
 {
 	tree->error = 0;
 	enqueue(tree, tree->top, all_hierarchies(tree), true);
@@ -404,7 +406,7 @@ static void rescan(struct tree *tree)
  * Page cache that fills a container's limit changes its memory.events 100 times a second, which is
  * no flood. So too much of that costs only these watches; a kill is still read as the tasks go.
  */
-static void on_memory_event(struct tree *tree, struct tree_node *node)
+static void on_memory_event(struct cgroup_tree *tree, struct cgroup_node *node)
 {
 	enqueue(tree, node, BIT(TASKS_WATCH), false);
 	if (!exceeds_rate(tree_tenant_above(node), KILLS_WATCH))
@@ -416,8 +418,8 @@ static void on_memory_event(struct tree *tree, struct tree_node *node)
 
 static void on_event(void *context, struct watch *from, const char *name)
 {
-	struct tree *tree = context;
-	struct tree_node *child;
+	struct cgroup_tree *tree = context;
+	struct cgroup_node *child;
 
 	if (!from) {
 		tree->overflows++;
@@ -436,15 +438,15 @@ static void on_event(void *context, struct watch *from, const char *name)
 	}
 }
 
-uint64_t tree_poll(struct tree *tree)
+uint64_t tree_poll(struct cgroup_tree *tree)
 {
 	watches_read(&tree->watches, on_event, tree);
 	return tree->last_ticket;
 }
 
-void tree_retry(struct tree *tree)
+void tree_retry(struct cgroup_tree *tree)
 {
-	struct tree_node *node, *next;
+	struct cgroup_node *node, *next;
 
 	if (tree->error)
 		rescan(tree);
@@ -464,16 +466,16 @@ void tree_retry(struct tree *tree)
 	}
 }
 
-bool tree_hears_of_tasks(const struct tree_node *node)
+bool tree_watches_tasks(const struct cgroup_node *node)
 {
 	return node->watches[TASKS_WATCH];
 }
 
-bool tree_watch_tasks(struct tree *tree, struct tree_node *node)
+bool tree_watch_tasks(struct cgroup_tree *tree, struct cgroup_node *node)
 {
 	int h = tree->mounts->of[CONTROLLER_V2];
 
-	if (tree_hears_of_tasks(node))
+	if (tree_watches_tasks(node))
 		return true;
 	if (h < 0 || !node->cgroup.ids[h])
 		return false;
@@ -484,14 +486,14 @@ bool tree_watch_tasks(struct tree *tree, struct tree_node *node)
 	return watch_file(tree, node, TASKS_WATCH) >= 0;
 }
 
-struct tree_stats tree_stats(const struct tree *tree)
+struct tree_stats tree_stats(const struct cgroup_tree *tree)
 {
 	struct tree_stats stats = {
 		.watches = HASH_COUNT(tree->watches.by_wd),
 		.overflows = tree->overflows,
 		.error = tree->error,
 	};
-	const struct tree_node *node;
+	const struct cgroup_node *node;
 
 	DL_FOREACH2 (tree->limited, node, limited_next) {
 		if (node->truncated && !stats.truncated)
@@ -502,27 +504,27 @@ struct tree_stats tree_stats(const struct tree *tree)
 	return stats;
 }
 
-int tree_fd(const struct tree *tree)
+int tree_fd(const struct cgroup_tree *tree)
 {
 	return tree->watches.fd;
 }
 
-struct tree_node *tree_top(const struct tree *tree)
+struct cgroup_node *tree_top(const struct cgroup_tree *tree)
 {
 	return tree->top;
 }
 
-DEFINE_CLEANUP(struct tree *, tree_free)
+DEFINE_CLEANUP(struct cgroup_tree *, tree_free)
 
 int tree_new(const struct mounts *mounts, const char *root, const struct tree_callbacks *callbacks,
-	     struct tree **ret)
+	     struct cgroup_tree **ret)
 {
-	CLEANUP(tree_freep) struct tree *tree = malloc(sizeof(*tree));
+	CLEANUP(tree_freep) struct cgroup_tree *tree = malloc(sizeof(*tree));
 	int r;
 
 	if (!tree)
 		return -ENOMEM;
-	*tree = (struct tree){ .mounts = mounts, .callbacks = *callbacks };
+	*tree = (struct cgroup_tree){ .mounts = mounts, .callbacks = *callbacks };
 
 	r = watches_init(&tree->watches);
 	if (r < 0)
@@ -539,16 +541,16 @@ int tree_new(const struct mounts *mounts, const char *root, const struct tree_ca
 	return 0;
 }
 
-static void free_subtree(struct tree_node *node)
+static void free_subtree(struct cgroup_node *node)
 {
-	struct tree_node *child, *next;
+	struct cgroup_node *child, *next;
 
 	DL_FOREACH_SAFE (node->children, child, next)
 		free_subtree(child);
 	free(node);
 }
 
-void tree_free(struct tree *tree)
+void tree_free(struct cgroup_tree *tree)
 {
 	if (!tree)
 		return;

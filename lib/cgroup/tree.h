@@ -23,14 +23,14 @@
 #define KILLS_WATCH (MAX_HIERARCHIES + 1)
 
 /* Follows the cgroups below a root, in all hierarchies at once, through inotify. */
-struct tree;
+struct cgroup_tree;
 
 /* A path that names a cgroup in at least one hierarchy, or leads to one. */
-struct tree_node {
+struct cgroup_node {
 	struct cgroup_ref cgroup;
-	struct tree_node *parent;
-	struct tree_node *children; /* linked by next */
-	struct tree_node *prev, *next;
+	struct cgroup_node *parent;
+	struct cgroup_node *children; /* linked by next */
+	struct cgroup_node *prev, *next;
 
 	/* These two are the user's to set. */
 	void *data;
@@ -47,7 +47,7 @@ struct tree_node {
 	bool relist;
 	bool deferred;
 	uint64_t ticket;
-	struct tree_node *queue_prev, *queue_next;
+	struct cgroup_node *queue_prev, *queue_next;
 
 	/* Of a tenant. */
 	bool truncated; /* reached max_descendants */
@@ -60,7 +60,7 @@ struct tree_node {
 	uint64_t changes_since_ns;
 
 	bool is_limited; /* truncated, flooding or hushed, and so in a list of those */
-	struct tree_node *limited_prev, *limited_next;
+	struct cgroup_node *limited_prev, *limited_next;
 
 	UT_hash_handle by_path;
 	char path[];
@@ -72,9 +72,9 @@ struct tree_callbacks {
 	 * whose ids are all 0 may be freed at any time after this. For a node that is new it may
 	 * return a negative errno, and is then called again after tree_retry().
 	 */
-	int (*changed)(void *context, struct tree_node *node);
+	int (*changed)(void *context, struct cgroup_node *node);
 	/* It may have gained its first task, lost its last, or had one killed for memory. */
-	void (*tasks_changed)(void *context, struct tree_node *node);
+	void (*tasks_changed)(void *context, struct cgroup_node *node);
 	void *context;
 };
 
@@ -91,37 +91,37 @@ struct tree_stats {
  * Nothing is found before tree_work(). Returns 0 or a negative errno.
  */
 MUST_CHECK int tree_new(const struct mounts *mounts, const char *root,
-			const struct tree_callbacks *callbacks, struct tree **ret);
+			const struct tree_callbacks *callbacks, struct cgroup_tree **ret);
 
 /* Calls no callback. */
-void tree_free(struct tree *tree);
+void tree_free(struct cgroup_tree *tree);
 
 /* Readable when there is something for tree_work() to do. */
-int tree_fd(const struct tree *tree);
+int tree_fd(const struct cgroup_tree *tree);
 
 /* The node of "/". */
-struct tree_node *tree_top(const struct tree *tree);
+struct cgroup_node *tree_top(const struct cgroup_tree *tree);
 
 /*
  * Takes note of what the kernel has reported, and returns a ticket that stands for all of it, but
  * for what lies below a flooding tenant.
  */
-uint64_t tree_poll(struct tree *tree);
+uint64_t tree_poll(struct cgroup_tree *tree);
 
 /* Works until the ticket is served, which gives true, or until the monotonic deadline. */
-bool tree_work(struct tree *tree, uint64_t ticket, uint64_t deadline_ns);
+bool tree_work(struct cgroup_tree *tree, uint64_t ticket, uint64_t deadline_ns);
 
 /* Queues another look at whatever went unwatched or was over a limit. */
-void tree_retry(struct tree *tree);
+void tree_retry(struct cgroup_tree *tree);
 
 /* Asks for tasks_changed() on a node. Only v2 can tell; returns whether it will. */
-bool tree_watch_tasks(struct tree *tree, struct tree_node *node);
+bool tree_watch_tasks(struct cgroup_tree *tree, struct cgroup_node *node);
 
 /* Whether it still will, at once: below a tenant, a watch can be lost for a while. */
-bool tree_hears_of_tasks(const struct tree_node *node);
+bool tree_watches_tasks(const struct cgroup_node *node);
 
 /* The tenant that a node lies below, or NULL. */
-struct tree_node *tree_tenant_above(const struct tree_node *node);
+struct cgroup_node *tree_tenant_above(const struct cgroup_node *node);
 
-bool tree_node_exists(const struct tree_node *node);
-struct tree_stats tree_stats(const struct tree *tree);
+bool tree_node_exists(const struct cgroup_node *node);
+struct tree_stats tree_stats(const struct cgroup_tree *tree);

@@ -39,7 +39,7 @@ void watches_remove(struct watches *watches, struct watch *watch)
 	forget(watches, watch);
 }
 
-int watches_add(struct watches *watches, struct tree_node *node, int index, const char *path,
+int watches_add(struct watches *watches, struct cgroup_node *node, int index, const char *path,
 		bool expendable)
 {
 	int wd = inotify_add_watch(watches->fd, path,

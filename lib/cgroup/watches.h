@@ -9,7 +9,7 @@
 struct watch {
 	int wd;
 	int index; /* in that array */
-	struct tree_node *node;
+	struct cgroup_node *node;
 	UT_hash_handle hh;
 	struct watch *prev, *next; /* among the expendable */
 };
@@ -29,7 +29,7 @@ void watches_done(struct watches *watches);
  * Watches a directory for children, or from TASKS_WATCH on a file for changes, in place of what the
  * node had there. Returns 1 if the watch is new, 0 if the node had it, or a negative errno.
  */
-int watches_add(struct watches *watches, struct tree_node *node, int index, const char *path,
+int watches_add(struct watches *watches, struct cgroup_node *node, int index, const char *path,
 		bool expendable);
 
 /* Accepts NULL. Until this, most kernels keep a removed cgroup's watch, and with it the inode. */

@@ -98,12 +98,12 @@ static int split_row(char *line, char separator, struct problem *why, struct row
 	return 0;
 }
 
-static struct nearest nearest_column(const char *title)
+static struct suggestion nearest_column(const char *title)
 {
-	struct nearest nearest = { title };
+	struct suggestion nearest = { title };
 
 	for (size_t column = 0; column < COLUMN_COUNT; column++)
-		nearest_consider(&nearest, column_names[column]);
+		suggestion_consider(&nearest, column_names[column]);
 	return nearest;
 }
 
@@ -119,7 +119,7 @@ static int find_column(const struct row *row, enum column column, struct problem
 			n_found++;
 		}
 	for (size_t i = 0; i < row->n && n_found == 0; i++) {
-		struct nearest nearest = nearest_column(row->cells[i]);
+		struct suggestion nearest = nearest_column(row->cells[i]);
 		CLEANUP(freep) char *printable = NULL;
 
 		if (nearest.name != name || !nearest.is_likely ||
@@ -127,7 +127,7 @@ static int find_column(const struct row *row, enum column column, struct problem
 			continue;
 		printable = escape_leniently(row->cells[i]);
 		return problem_set(why, -EBADMSG, "unknown column \"%.64s\"%s", printable ?: "",
-				   nearest_hint(&nearest).text);
+				   suggestion_hint(&nearest).text);
 	}
 	if (n_found > 1 || (n_found == 0 && !is_optional))
 		return problem_set(why, -EBADMSG,

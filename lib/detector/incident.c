@@ -27,7 +27,7 @@ int incident_new(const struct dossier *victim, enum harm harm, const struct wind
 		return -ENOMEM;
 	incident->harm = harm;
 	incident->start_ns = victim->watches[harm].gauge.run.start_ns;
-	incident->since_ns = excess(window->wall_ns, window->end_ns - incident->start_ns);
+	incident->since_ns = saturating_sub(window->wall_ns, window->end_ns - incident->start_ns);
 
 	/* Made of the snapshots alone, so that a replay gives the same, and a restart another. */
 	snprintf(incident->id, sizeof(incident->id), "%" PRIx64 "-%08lx",

@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: MIT */
 #include "lib/detector/incident_log.h"
 
-Cgperf__V1__Incident *word_copy(const Cgperf__V1__Incident *incident)
+Cgperf__V1__Incident *incident_message_copy(const Cgperf__V1__Incident *incident)
 {
 	CLEANUP(freep)
 	uint8_t *packed = malloc(cgperf__v1__incident__get_packed_size(incident) + 1);
@@ -12,7 +12,7 @@ Cgperf__V1__Incident *word_copy(const Cgperf__V1__Incident *incident)
 					    packed);
 }
 
-void word_free(Cgperf__V1__Incident *incident)
+void incident_message_free(Cgperf__V1__Incident *incident)
 {
 	cgperf__v1__incident__free_unpacked(incident, NULL);
 }
@@ -27,141 +27,146 @@ const char *incident_enum_name(const char *field, int value)
 	return known ? known->name : "UNKNOWN";
 }
 
-static struct posting *find(const struct board *board, const char *id)
+static struct incident_log_entry *find(const struct incident_log *incident_log, const char *id)
 {
-	struct posting *posting;
+	struct incident_log_entry *entry;
 
-	HASH_FIND_STR(board->by_id, id, posting);
-	return posting;
+	HASH_FIND_STR(incident_log->by_id, id, entry);
+	return entry;
 }
 
-static void list(struct board *board, struct posting *posting)
+static void list(struct incident_log *incident_log, struct incident_log_entry *entry)
 {
-	posting->serial = ++board->serial;
-	DL_APPEND(board->postings, posting);
-	if (incident_is_open(posting->incident)) {
-		board->n_open++;
+	entry->serial = ++incident_log->serial;
+	DL_APPEND(incident_log->entries, entry);
+	if (incident_is_open(entry->incident)) {
+		incident_log->n_open++;
 	} else {
-		DL_APPEND2(board->closed, posting, prev_closed, next_closed);
-		board->n_closed++;
+		DL_APPEND2(incident_log->closed, entry, prev_closed, next_closed);
+		incident_log->n_closed++;
 	}
 }
 
-static void unlist(struct board *board, struct posting *posting)
+static void unlist(struct incident_log *incident_log, struct incident_log_entry *entry)
 {
-	DL_DELETE(board->postings, posting);
-	if (incident_is_open(posting->incident)) {
-		board->n_open--;
+	DL_DELETE(incident_log->entries, entry);
+	if (incident_is_open(entry->incident)) {
+		incident_log->n_open--;
 	} else {
-		DL_DELETE2(board->closed, posting, prev_closed, next_closed);
-		board->n_closed--;
+		DL_DELETE2(incident_log->closed, entry, prev_closed, next_closed);
+		incident_log->n_closed--;
 	}
 }
 
-static void remove_posting(struct board *board, struct posting *posting)
+static void remove_posting(struct incident_log *incident_log, struct incident_log_entry *entry)
 {
-	unlist(board, posting);
-	HASH_DEL(board->by_id, posting);
-	word_free(posting->incident);
-	free(posting);
+	unlist(incident_log, entry);
+	HASH_DEL(incident_log->by_id, entry);
+	incident_message_free(entry->incident);
+	free(entry);
 }
 
-static void close_in_place(struct board *board, struct posting *posting, uint64_t time_ns)
+static void close_in_place(struct incident_log *incident_log, struct incident_log_entry *entry,
+			   uint64_t time_ns)
 {
-	unlist(board, posting);
-	PROTO_SET(posting->incident, state, INCIDENT_STATE(CLOSED));
-	PROTO_SET(posting->incident, time_ns, time_ns);
-	list(board, posting);
+	unlist(incident_log, entry);
+	PROTO_SET(entry->incident, state, INCIDENT_STATE(CLOSED));
+	PROTO_SET(entry->incident, time_ns, time_ns);
+	list(incident_log, entry);
 }
 
-static void count_verdict(struct board *board, const Cgperf__V1__Incident *old,
+static void count_verdict(struct incident_log *incident_log, const Cgperf__V1__Incident *old,
 			  const Cgperf__V1__Incident *new)
 {
 	if (incident_is_open(new) && (!old || old->cause != new->cause) &&
-	    (unsigned)new->harm < BOARD_KINDS && (unsigned)new->cause < BOARD_KINDS)
-		board->verdicts[new->harm][new->cause]++;
+	    (unsigned)new->harm < INCIDENT_LOG_KINDS && (unsigned)new->cause < INCIDENT_LOG_KINDS)
+		incident_log->verdicts[new->harm][new->cause]++;
 }
 
-static struct posting *add_posting(struct board *board, const Cgperf__V1__Incident *incident)
+static struct incident_log_entry *add_posting(struct incident_log *incident_log,
+					      const Cgperf__V1__Incident *incident)
 {
-	CLEANUP(word_freep) Cgperf__V1__Incident *copy = word_copy(incident);
-	CLEANUP(freep) struct posting *posting = calloc(1, sizeof(*posting));
+	CLEANUP(incident_message_freep)
+	Cgperf__V1__Incident *copy = incident_message_copy(incident);
+	CLEANUP(freep) struct incident_log_entry *entry = calloc(1, sizeof(*entry));
 
-	if (!copy || !posting)
+	if (!copy || !entry)
 		return NULL;
-	HASH_ADD_KEYPTR(hh, board->by_id, copy->id, strlen(copy->id), posting);
-	if (!HASH_ADDED(posting->hh))
+	HASH_ADD_KEYPTR(hh, incident_log->by_id, copy->id, strlen(copy->id), entry);
+	if (!HASH_ADDED(entry->hh))
 		return NULL;
 
 	copy->has_dropped = false; /* that was news for one reader */
-	posting->incident = TAKE_PTR(copy);
-	list(board, posting);
-	return TAKE_PTR(posting);
+	entry->incident = TAKE_PTR(copy);
+	list(incident_log, entry);
+	return TAKE_PTR(entry);
 }
 
-int board_post(struct board *board, const Cgperf__V1__Incident *incident)
+int incident_log_add(struct incident_log *incident_log, const Cgperf__V1__Incident *incident)
 {
-	struct posting *old;
+	struct incident_log_entry *old;
 
 	if (!incident->id)
 		return -EINVAL;
 
-	old = find(board, incident->id);
-	if (!add_posting(board, incident)) {
+	old = find(incident_log, incident->id);
+	if (!add_posting(incident_log, incident)) {
 		if (old && !incident_is_open(incident))
-			close_in_place(board, old, incident->time_ns);
+			close_in_place(incident_log, old, incident->time_ns);
 		return -ENOMEM;
 	}
 
-	count_verdict(board, old ? old->incident : NULL, incident);
+	count_verdict(incident_log, old ? old->incident : NULL, incident);
 	if (old)
-		remove_posting(board, old);
-	while (board->n_closed > BOARD_MAX_CLOSED + board->extra_closed) {
-		board->forgotten_serial = board->closed->serial;
-		remove_posting(board, board->closed);
+		remove_posting(incident_log, old);
+	while (incident_log->n_closed > INCIDENT_LOG_MAX_CLOSED + incident_log->extra_closed) {
+		incident_log->forgotten_serial = incident_log->closed->serial;
+		remove_posting(incident_log, incident_log->closed);
 	}
 	return 0;
 }
 
 /* Forgets none, so that readers can still hear of them all. */
-void board_interrupt(struct board *board, uint64_t serial, uint64_t time_ns)
+void incident_log_interrupt(struct incident_log *incident_log, uint64_t serial, uint64_t time_ns)
 {
-	struct posting *posting, *next;
+	struct incident_log_entry *entry, *next;
 
-	DL_FOREACH_SAFE (board->postings, posting, next)
-		if (posting->serial <= serial && incident_is_open(posting->incident)) {
-			PROTO_SET(posting->incident, interrupted, true);
-			close_in_place(board, posting, time_ns);
+	DL_FOREACH_SAFE (incident_log->entries, entry, next)
+		if (entry->serial <= serial && incident_is_open(entry->incident)) {
+			PROTO_SET(entry->incident, interrupted, true);
+			close_in_place(incident_log, entry, time_ns);
 		}
 }
 
-const Cgperf__V1__Incident *board_find(const struct board *board, const char *id)
+const Cgperf__V1__Incident *incident_log_find(const struct incident_log *incident_log,
+					      const char *id)
 {
-	const struct posting *posting = id ? find(board, id) : NULL;
+	const struct incident_log_entry *entry = id ? find(incident_log, id) : NULL;
 
-	return posting ? posting->incident : NULL;
+	return entry ? entry->incident : NULL;
 }
 
 /* From the end, where readers mostly are. */
-const struct posting *board_after(const struct board *board, uint64_t serial)
+const struct incident_log_entry *incident_log_after(const struct incident_log *incident_log,
+						    uint64_t serial)
 {
-	const struct posting *posting = board->postings;
+	const struct incident_log_entry *entry = incident_log->entries;
 
-	if (!posting || posting->serial > serial)
-		return posting;
-	for (posting = posting->prev; posting->serial > serial;)
-		posting = posting->prev;
-	return posting->next;
+	if (!entry || entry->serial > serial)
+		return entry;
+	for (entry = entry->prev; entry->serial > serial;)
+		entry = entry->prev;
+	return entry->next;
 }
 
-void board_done(struct board *board)
+void incident_log_done(struct incident_log *incident_log)
 {
-	struct posting *posting, *next;
+	struct incident_log_entry *entry, *next;
 
-	HASH_CLEAR(hh, board->by_id);
-	DL_FOREACH_SAFE (board->postings, posting, next) {
-		word_free(posting->incident);
-		free(posting);
+	HASH_CLEAR(hh, incident_log->by_id);
+	DL_FOREACH_SAFE (incident_log->entries, entry, next) {
+		incident_message_free(entry->incident);
+		free(entry);
 	}
-	*board = (struct board){};
+	*incident_log = (struct incident_log){};
 }

@@ -7,17 +7,17 @@
 
 #define INCIDENT_STATE(name) CGPERF__V1__INCIDENT__STATE__##name
 
-#define BOARD_MAX_CLOSED 1000
+#define INCIDENT_LOG_MAX_CLOSED 1000
 
 /* Above every value of Harm and of Cause. */
-#define BOARD_KINDS 16
+#define INCIDENT_LOG_KINDS 16
 
 /* The latest word on one incident. */
-struct posting {
+struct incident_log_entry {
 	Cgperf__V1__Incident *incident;
 	uint64_t serial; /* counts the words on all incidents, from 1 */
-	struct posting *prev, *next;
-	struct posting *next_closed, *prev_closed;
+	struct incident_log_entry *prev, *next;
+	struct incident_log_entry *next_closed, *prev_closed;
 	UT_hash_handle hh;
 };
 
@@ -25,16 +25,16 @@ struct posting {
  * The open incidents, and those that closed last. A reader keeps only the serial that it has got
  * to, so a slow one costs no memory. Starts out zeroed.
  */
-struct board {
-	struct posting *postings; /* by serial */
-	struct posting *by_id, *closed;
+struct incident_log {
+	struct incident_log_entry *entries; /* by serial */
+	struct incident_log_entry *by_id, *closed;
 	size_t n_open, n_closed;
-	size_t extra_closed;	   /* to keep beyond BOARD_MAX_CLOSED */
+	size_t extra_closed;	   /* to keep beyond INCIDENT_LOG_MAX_CLOSED */
 	uint64_t serial;	   /* of the latest word */
 	uint64_t forgotten_serial; /* of the latest word that has made way for other incidents */
 
 	/* By harm and cause: how often an incident has opened with them, or changed to them. */
-	uint64_t verdicts[BOARD_KINDS][BOARD_KINDS];
+	uint64_t verdicts[INCIDENT_LOG_KINDS][INCIDENT_LOG_KINDS];
 };
 
 static inline bool incident_is_open(const Cgperf__V1__Incident *incident)
@@ -43,22 +43,25 @@ static inline bool incident_is_open(const Cgperf__V1__Incident *incident)
 }
 
 /* Copies the word. Returns 0, -EINVAL if it has no id, or -ENOMEM; even then an incident closes. */
-MUST_CHECK int board_post(struct board *board, const Cgperf__V1__Incident *incident);
+MUST_CHECK int incident_log_add(struct incident_log *incident_log,
+				const Cgperf__V1__Incident *incident);
 
 /* Closes, as interrupted, the open incidents whose latest word is no later than the serial. */
-void board_interrupt(struct board *board, uint64_t serial, uint64_t time_ns);
+void incident_log_interrupt(struct incident_log *incident_log, uint64_t serial, uint64_t time_ns);
 
 /* What these give is valid until the board next changes. NULL if there is none. */
-const Cgperf__V1__Incident *board_find(const struct board *board, const char *id);
-const struct posting *board_after(const struct board *board, uint64_t serial);
+const Cgperf__V1__Incident *incident_log_find(const struct incident_log *incident_log,
+					      const char *id);
+const struct incident_log_entry *incident_log_after(const struct incident_log *incident_log,
+						    uint64_t serial);
 
 /* Leaves it empty, and fit for use. */
-void board_done(struct board *board);
+void incident_log_done(struct incident_log *incident_log);
 
-/* Free it with word_free(). NULL if out of memory. */
-Cgperf__V1__Incident *word_copy(const Cgperf__V1__Incident *incident);
-void word_free(Cgperf__V1__Incident *incident);
-DEFINE_CLEANUP(Cgperf__V1__Incident *, word_free)
+/* Free it with incident_message_free(). NULL if out of memory. */
+Cgperf__V1__Incident *incident_message_copy(const Cgperf__V1__Incident *incident);
+void incident_message_free(Cgperf__V1__Incident *incident);
+DEFINE_CLEANUP(Cgperf__V1__Incident *, incident_message_free)
 
 /* A value's name in the schema, given the name of its field: "state", "harm" or "cause". */
 const char *incident_enum_name(const char *field, int value);

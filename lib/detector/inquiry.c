@@ -204,7 +204,8 @@ float inquiry_jump(const struct inquiry *inquiry, const struct track *track, boo
 	for (size_t e = 0; e < inquiry->n_edges; e++) {
 		size_t edge = inquiry->edges[e], reach = inquiry->slack + 2;
 
-		for (size_t i = excess(edge, reach); i < min_u64(edge + reach, inquiry->n); i++)
+		for (size_t i = saturating_sub(edge, reach); i < min_u64(edge + reach, inquiry->n);
+		     i++)
 			load_add(&loads[inquiry->harmed[i]], track, inquiry->slots[i]);
 	}
 	return load_ratio(&loads[true], &loads[false], work);
@@ -245,7 +246,7 @@ static void measure_levels(const struct inquiry *inquiry, const float *values, s
 /* Whether it was active in any of the latest run's last few windows. */
 static bool was_active(const struct inquiry *inquiry, const float *active, size_t windows)
 {
-	for (size_t i = excess(inquiry->run_end, windows); i < inquiry->run_end; i++)
+	for (size_t i = saturating_sub(inquiry->run_end, windows); i < inquiry->run_end; i++)
 		if (active[i] > 0.5f)
 			return true;
 	return false;
@@ -272,7 +273,7 @@ static float move_at(const struct inquiry *inquiry, const float *active, size_t 
 {
 	float sign = inquiry->harmed[edge] ? 1 : -1, before = INFINITY, after = -INFINITY;
 
-	for (size_t i = excess(edge, slack + 1); i < edge; i++)
+	for (size_t i = saturating_sub(edge, slack + 1); i < edge; i++)
 		before = fminf(before, sign * active[i]);
 	for (size_t i = edge; i <= edge + slack && i < inquiry->n; i++)
 		after = fmaxf(after, sign * active[i]);
@@ -344,7 +345,8 @@ static bool is_harmless_debut(const struct inquiry *inquiry, uint64_t debut_ns)
 
 	if (from >= inquiry->n || debut_ns < end_ns[inquiry->slots[from]])
 		return false;
-	return debut_ns < end_ns[inquiry->slots[excess(inquiry->run_start, inquiry->slack)]] ||
+	return debut_ns <
+		       end_ns[inquiry->slots[saturating_sub(inquiry->run_start, inquiry->slack)]] ||
 	       debut_ns > end_ns[inquiry->slots[min_u64(inquiry->run_start + inquiry->slack,
 							inquiry->n - 1)]];
 }

@@ -53,7 +53,7 @@ static int read_row(struct intake *intake, struct scene *scene, const Cgperf__V1
 	if (row->exited && turn.member && turn.member->meter.cgroup_id != row->cgroup_id)
 		return 0; /* its id has passed to a live container */
 	if (row->exited && !turn.member &&
-	    row->since_ns < excess(scene->window.wall_ns, scene->window.length_ns))
+	    row->since_ns < saturating_sub(scene->window.wall_ns, scene->window.length_ns))
 		return 0; /* its exit has been dealt with */
 	if (!turn.member) {
 		int r = roster_add(&scene->roster, row->id, now_ns, &turn.member);

@@ -120,7 +120,7 @@ static void start_over(struct meter *meter, const Cgperf__V1__Container *row,
 	bool same_cgroup = meter->started && meter->cgroup_id == row->cgroup_id &&
 			   sample->totals[TOTAL_CPU] >= meter->totals[TOTAL_CPU];
 	bool born_lately = row->has_since_ns && window->wall_ns &&
-			   row->since_ns >= excess(window->wall_ns, window->watched_ns);
+			   row->since_ns >= saturating_sub(window->wall_ns, window->watched_ns);
 	double used_ns;
 
 	for (enum total total = same_cgroup ? TOTAL_COST : 0; total < N_TOTALS; total++)

@@ -23,7 +23,7 @@ static const struct cause {
 							"Look at the host's own processes" },
 };
 
-const char *sentence_name(const char *name, const char *id)
+const char *summary_container_name(const char *name, const char *id)
 {
 	if (name && *name)
 		return name;
@@ -46,9 +46,9 @@ static void put_word(FILE *out, const char *word)
 static void put_name(FILE *out, const char *name, const char *id)
 {
 	if ((name && *name) || (id && *id))
-		put_word(out, sentence_name(name, id));
+		put_word(out, summary_container_name(name, id));
 	else
-		fputs(sentence_name(name, id), out);
+		fputs(summary_container_name(name, id), out);
 }
 
 static const struct cause *cause_of(const Cgperf__V1__Incident *incident)
@@ -145,7 +145,7 @@ static void put_remedy(FILE *out, const Cgperf__V1__Incident *incident)
 	}
 }
 
-char *sentence_of(const Cgperf__V1__Incident *incident)
+char *summary_format(const Cgperf__V1__Incident *incident)
 {
 	bool closed = incident->has_state && incident->state == CGPERF__V1__INCIDENT__STATE__CLOSED;
 	CLEANUP(memstream_done) struct memstream stream = {};

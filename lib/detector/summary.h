@@ -9,7 +9,7 @@
  * In names, spaces and all that is not ASCII are written as %XX.
  * The caller frees the text; NULL if out of memory.
  */
-char *sentence_of(const Cgperf__V1__Incident *incident);
+char *summary_format(const Cgperf__V1__Incident *incident);
 
 /* What a sentence calls a container: its name, else its id. Either may be NULL. */
-const char *sentence_name(const char *name, const char *id);
+const char *summary_container_name(const char *name, const char *id);

@@ -20,7 +20,7 @@ static size_t period_slot(uint64_t period)
 
 static uint64_t oldest_kept(uint64_t latest, uint64_t kept)
 {
-	return excess(latest, kept) + 1;
+	return saturating_sub(latest, kept) + 1;
 }
 
 static float seconds_of(const struct timeline *timeline, size_t slot)
@@ -88,10 +88,10 @@ void track_catch_up(struct track *track, const struct timeline *timeline)
 			track->period_s[series] =
 				series < SERIES_CPUS ? 0 : seconds_of(timeline, period);
 
-	track->window = max_u64(track->window, excess(timeline->window, N_WINDOWS));
+	track->window = max_u64(track->window, saturating_sub(timeline->window, N_WINDOWS));
 	while (track->window < timeline->window)
 		clear(track, window_slot(++track->window));
-	track->period = max_u64(track->period, excess(timeline->period, N_PERIODS));
+	track->period = max_u64(track->period, saturating_sub(timeline->period, N_PERIODS));
 	while (track->period < timeline->period)
 		clear(track, period_slot(++track->period));
 }

@@ -9,7 +9,7 @@ struct engine {
 	const struct backend *backend;
 	void *state; /* the backend's */
 
-	const struct events *events;
+	const struct event_list *events;
 	bool cgroup_v1;
 	size_t max_descriptors;
 	struct cpu_mask allowed;
@@ -22,9 +22,9 @@ struct engine {
 		uint64_t read_ns;	 /* a monotonic time just after its last reading */
 	} * cpus;
 
-	struct tally host;
-	struct count host_counts[MAX_EVENTS];
-	struct reading starvation_marks[MAX_EVENTS];
+	struct engine_totals host;
+	struct counter_total host_counts[MAX_EVENTS];
+	struct counter_reading starvation_marks[MAX_EVENTS];
 	struct engine_info info;
 };
 
@@ -38,17 +38,18 @@ struct backend {
 	int (*add_cpu)(struct engine *engine, int cpu);
 	void (*remove_cpu)(struct engine *engine, int cpu);
 	/* Brings a CPU's counts up to date, and gives the host's lifetime readings there. */
-	int (*sync_cpu)(struct engine *engine, int cpu, struct reading ret[MAX_EVENTS]);
+	int (*sync_cpu)(struct engine *engine, int cpu, struct counter_reading ret[MAX_EVENTS]);
 
-	int (*track)(struct engine *engine, const struct track_request *request,
-		     struct tally **ret);
+	int (*track)(struct engine *engine, const struct engine_track_request *request,
+		     struct engine_totals **ret);
 	/* Adds what was counted since the last call. Returns 0, or a negative errno for a gap. */
-	int (*collect)(struct engine *engine, struct tally *tally, struct reading sums[MAX_EVENTS]);
-	void (*untrack)(struct engine *engine, struct tally *tally);
+	int (*collect)(struct engine *engine, struct engine_totals *totals,
+		       struct counter_reading sums[MAX_EVENTS]);
+	void (*untrack)(struct engine *engine, struct engine_totals *totals);
 
-	void (*prefetch)(const struct engine *engine, const struct tally *tally);
+	void (*prefetch)(const struct engine *engine, const struct engine_totals *totals);
 	void (*commit)(struct engine *engine);
-	void (*reparent)(struct engine *engine, uint64_t cgroup_id, struct tally *parent);
+	void (*reparent)(struct engine *engine, uint64_t cgroup_id, struct engine_totals *parent);
 	void (*tidy)(struct engine *engine);
 	bool (*has_access)(struct engine *engine);
 };

@@ -22,7 +22,7 @@ static uint64_t scale(uint64_t value, uint64_t enabled_ns, uint64_t running_ns)
 	return scaled >= UINT64_MAX ? UINT64_MAX : (uint64_t)scaled;
 }
 
-void count_add(struct count *count, struct reading advance)
+void counter_total_add(struct counter_total *count, struct counter_reading advance)
 {
 	uint64_t due_ns = advance.enabled_ns + count->owed_ns;
 
@@ -35,5 +35,5 @@ void count_add(struct count *count, struct reading advance)
 	}
 
 	advance.value = min_u64(advance.value, UINT64_MAX - count->total.value);
-	reading_add(&count->total, advance);
+	counter_reading_add(&count->total, advance);
 }

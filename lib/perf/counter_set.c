@@ -85,8 +85,9 @@ static bool leads(const struct counter_set *set, size_t i)
 	return (set->open & BIT(i)) && set->counters[i].leader == (int)i;
 }
 
-int counter_set_new(const struct events *events, const struct core_pmus *pmus, event_mask wanted,
-		    int cpu, int cgroup_fd, int errors[MAX_EVENTS], struct counter_set **ret)
+int counter_set_new(const struct event_list *events, const struct core_pmus *pmus,
+		    event_mask wanted, int cpu, int cgroup_fd, int errors[MAX_EVENTS],
+		    struct counter_set **ret)
 {
 	struct counter_set *set = calloc(1, sizeof(*set) + events->n * sizeof(set->counters[0]));
 
@@ -125,7 +126,7 @@ static int read_group(int fd, struct group_reading *ret)
 	return (size_t)size > offsetof(struct group_reading, members) ? 0 : -EIO;
 }
 
-static int read_members(const struct counter_set *set, size_t leader, struct reading *ret)
+static int read_members(const struct counter_set *set, size_t leader, struct counter_reading *ret)
 {
 	struct group_reading group;
 	size_t position = 0;
@@ -151,13 +152,13 @@ static int read_members(const struct counter_set *set, size_t leader, struct rea
 				return -ESTALE;
 			position = 0;
 		}
-		ret[i] = (struct reading){ group.members[position++].value, group.enabled_ns,
-					   group.running_ns };
+		ret[i] = (struct counter_reading){ group.members[position++].value,
+						   group.enabled_ns, group.running_ns };
 	}
 	return 0;
 }
 
-int counter_set_read(const struct counter_set *set, struct reading ret[MAX_EVENTS])
+int counter_set_read(const struct counter_set *set, struct counter_reading ret[MAX_EVENTS])
 {
 	for (size_t i = 0; i < set->events->n; i++) {
 		int r = leads(set, i) ? read_members(set, i, ret) : 0;
@@ -167,26 +168,28 @@ int counter_set_read(const struct counter_set *set, struct reading ret[MAX_EVENT
 	return 0;
 }
 
-void counter_set_advance(struct counter_set *set, const struct reading now[MAX_EVENTS],
-			 struct reading sums[MAX_EVENTS])
+void counter_set_advance(struct counter_set *set, const struct counter_reading now[MAX_EVENTS],
+			 struct counter_reading sums[MAX_EVENTS])
 {
 	int on = __builtin_ffs((int)(set->open & ~set->paused)) - 1;
 	uint64_t paused_ns =
-		on < 0 ? 0 : excess(now[on].enabled_ns, set->counters[on].last.enabled_ns);
+		on < 0 ? 0 : saturating_sub(now[on].enabled_ns, set->counters[on].last.enabled_ns);
 
 	for (size_t i = 0; i < set->events->n; i++) {
-		struct reading *last = &set->counters[i].last;
+		struct counter_reading *last = &set->counters[i].last;
 
 		if (!(set->open & BIT(i)))
 			continue;
 
 		/* A member that leaves its group changes from the leader's times to its own. */
-		struct reading advance = { excess(now[i].value, last->value),
-					   excess(now[i].enabled_ns, last->enabled_ns),
-					   excess(now[i].running_ns, last->running_ns) };
+		struct counter_reading advance = {
+			saturating_sub(now[i].value, last->value),
+			saturating_sub(now[i].enabled_ns, last->enabled_ns),
+			saturating_sub(now[i].running_ns, last->running_ns)
+		};
 		if (set->paused & BIT(i))
 			advance.enabled_ns = max_u64(advance.enabled_ns, paused_ns);
-		reading_add(&sums[i], advance);
+		counter_reading_add(&sums[i], advance);
 		*last = now[i];
 	}
 }

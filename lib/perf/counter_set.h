@@ -8,13 +8,13 @@ typedef uint32_t event_mask;
 
 /* The descriptors that count some events on one CPU, for the whole host or for one cgroup. */
 struct counter_set {
-	const struct events *events;
+	const struct event_list *events;
 	event_mask open;
 	event_mask paused; /* see counter_set_pause() */
 	struct {
 		int fd;
-		int leader;	     /* index of the event that leads its group */
-		struct reading last; /* for the user of the set */
+		int leader;		     /* index of the event that leads its group */
+		struct counter_reading last; /* for the user of the set */
 	} counters[];
 };
 
@@ -22,18 +22,19 @@ struct counter_set {
  * Opens what it can of the wanted events, and sets errors[i] for each of them. Borrows events and
  * cgroup_fd, which is -1 for the whole host. Returns 0 or -ENOMEM.
  */
-MUST_CHECK int counter_set_new(const struct events *events, const struct core_pmus *pmus,
+MUST_CHECK int counter_set_new(const struct event_list *events, const struct core_pmus *pmus,
 			       event_mask wanted, int cpu, int cgroup_fd, int errors[MAX_EVENTS],
 			       struct counter_set **ret);
 void counter_set_free(struct counter_set *set);
 DEFINE_CLEANUP(struct counter_set *, counter_set_free)
 
 /* Gives the open events' lifetime readings. Returns 0 or a negative errno. */
-MUST_CHECK int counter_set_read(const struct counter_set *set, struct reading ret[MAX_EVENTS]);
+MUST_CHECK int counter_set_read(const struct counter_set *set,
+				struct counter_reading ret[MAX_EVENTS]);
 
 /* Adds to sums what the counters advanced from their last readings to now. */
-void counter_set_advance(struct counter_set *set, const struct reading now[MAX_EVENTS],
-			 struct reading sums[MAX_EVENTS]);
+void counter_set_advance(struct counter_set *set, const struct counter_reading now[MAX_EVENTS],
+			 struct counter_reading sums[MAX_EVENTS]);
 
 /*
  * Pauses the groups of several events that these events lead, and resumes all others. Advances show

@@ -95,7 +95,7 @@ static unsigned excludes_of(const char *name, const struct perf_event_attr *attr
 	       (chose_mode && attr->exclude_guest ? EXCLUDE_GUEST : 0);
 }
 
-int event_encode(const char *name, struct problem *why, struct encoding *ret)
+int event_encode(const char *name, struct problem *why, struct event_encoding *ret)
 {
 	struct perf_event_attr attr;
 	pfm_pmu_info_t pmu;
@@ -126,7 +126,7 @@ int event_encode(const char *name, struct problem *why, struct encoding *ret)
 	if (attr.exclude_user && attr.exclude_kernel)
 		return problem_set(why, -EINVAL, "\"%s\" would count nothing; add :u or :k", name);
 
-	*ret = (struct encoding){
+	*ret = (struct event_encoding){
 		.type = attr.type,
 		.config = { attr.config, attr.config1, attr.config2 },
 		.excludes = excludes_of(name, &attr),

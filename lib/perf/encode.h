@@ -12,7 +12,7 @@ enum {
 };
 
 /* What libpfm4 made of an event's name. */
-struct encoding {
+struct event_encoding {
 	uint32_t type;
 	uint64_t config[3];
 	unsigned excludes;
@@ -23,4 +23,4 @@ struct encoding {
  * Encodes a name such as "cycles:u" or "skl::INST_RETIRED:ANY_P". Success does not mean that this
  * host can count it. Returns 0, or -EINVAL and why.
  */
-MUST_CHECK int event_encode(const char *name, struct problem *why, struct encoding *ret);
+MUST_CHECK int event_encode(const char *name, struct problem *why, struct event_encoding *ret);

@@ -50,10 +50,10 @@ static void remove_cpu(struct engine *engine, int cpu)
 }
 
 /* Takes the last counts of a CPU that is or was offline. They need no help from the CPU. */
-static void retire_cpu(struct engine *engine, int cpu, struct reading *sums)
+static void retire_cpu(struct engine *engine, int cpu, struct counter_reading *sums)
 {
 	struct counter_set *set = engine->cpus[cpu].set;
-	struct reading now[MAX_EVENTS];
+	struct counter_reading now[MAX_EVENTS];
 
 	if (counter_set_read(set, now) == 0)
 		counter_set_advance(set, now, sums);
@@ -66,12 +66,12 @@ static void retire_cpu(struct engine *engine, int cpu, struct reading *sums)
  * Counters on a CPU that went offline stay frozen for good, and that is all there is to see if it
  * is back already. The sign is time enabled that lags the clock; a second reading is the proof.
  */
-static bool is_frozen(const struct engine_cpu *entry, const struct reading *now, uint64_t began_ns,
-		      bool suspect)
+static bool is_frozen(const struct engine_cpu *entry, const struct counter_reading *now,
+		      uint64_t began_ns, bool suspect)
 {
 	uint64_t elapsed_ns = began_ns - entry->read_ns;
 	int i = counter_set_any(entry->set);
-	struct reading again[MAX_EVENTS];
+	struct counter_reading again[MAX_EVENTS];
 
 	/* Nothing opens on a CPU that is offline at that very moment. */
 	if (i < 0)
@@ -83,11 +83,11 @@ static bool is_frozen(const struct engine_cpu *entry, const struct reading *now,
 }
 
 /* Returns 0, -ESTALE if the CPU's counters have stopped, or another negative errno. */
-static int read_cpu(struct engine *engine, int cpu, bool suspect, struct reading *sums)
+static int read_cpu(struct engine *engine, int cpu, bool suspect, struct counter_reading *sums)
 {
 	struct engine_cpu *entry = &engine->cpus[cpu];
 	uint64_t began_ns = monotonic_ns();
-	struct reading now[MAX_EVENTS];
+	struct counter_reading now[MAX_EVENTS];
 	bool frozen;
 	int r;
 
@@ -121,8 +121,9 @@ static void survey_events(struct engine *engine)
 static void note_starvation(struct engine *engine)
 {
 	for (size_t i = 0; i < engine->events->n; i++) {
-		struct reading total = engine->host_counts[i].total;
-		struct reading advance = reading_minus(total, engine->starvation_marks[i]);
+		struct counter_reading total = engine->host_counts[i].total;
+		struct counter_reading advance =
+			counter_reading_sub(total, engine->starvation_marks[i]);
 
 		if (advance.running_ns == 0 && advance.enabled_ns < STARVED_AFTER_NS)
 			continue;
@@ -170,7 +171,7 @@ static int add_cpus(struct engine *engine)
 
 static int sync_cpus(struct engine *engine, bool suspect)
 {
-	struct reading sums[MAX_EVENTS] = {};
+	struct counter_reading sums[MAX_EVENTS] = {};
 	int changed = choose_cpus(engine);
 	int error = changed < 0 ? changed : 0, added;
 
@@ -187,7 +188,7 @@ static int sync_cpus(struct engine *engine, bool suspect)
 			error = r;
 	}
 	for (size_t i = 0; i < engine->events->n; i++)
-		count_add(&engine->host_counts[i], sums[i]);
+		counter_total_add(&engine->host_counts[i], sums[i]);
 	note_starvation(engine);
 
 	/* A CPU that had to be opened has been running uncounted, if only for a moment. */
@@ -269,9 +270,10 @@ static int start(struct engine *engine, enum engine_kind kind, struct problem *w
 /* Starting takes a while, in which only some CPUs are counted. Those counts are dropped. */
 static void begin_host(struct engine *engine)
 {
-	struct reading early[MAX_EVENTS] = {};
+	struct counter_reading early[MAX_EVENTS] = {};
 
-	engine->host = (struct tally){ .since_ns = monotonic_ns(), .counts = engine->host_counts };
+	engine->host =
+		(struct engine_totals){ .since_ns = monotonic_ns(), .counts = engine->host_counts };
 	CPU_MASK_FOREACH (cpu, &engine->info.cpus)
 		(void)read_cpu(engine, cpu, false, early); /* the next sync deals with a fault */
 }
@@ -322,37 +324,38 @@ const struct engine_info *engine_info(const struct engine *engine)
 	return &engine->info;
 }
 
-const struct tally *engine_host(const struct engine *engine)
+const struct engine_totals *engine_host(const struct engine *engine)
 {
 	return &engine->host;
 }
 
-void engine_read(struct engine *engine, struct tally *tally)
+void engine_read(struct engine *engine, struct engine_totals *totals)
 {
-	struct reading sums[MAX_EVENTS];
+	struct counter_reading sums[MAX_EVENTS];
 
 	memset(sums, 0, engine->events->n * sizeof(sums[0]));
-	if (engine->backend->collect(engine, tally, sums) < 0)
-		tally->gaps++;
+	if (engine->backend->collect(engine, totals, sums) < 0)
+		totals->gaps++;
 	for (size_t i = 0; i < engine->events->n; i++)
-		count_add(&tally->counts[i], sums[i]);
+		counter_total_add(&totals->counts[i], sums[i]);
 }
 
-void engine_prefetch(const struct engine *engine, const struct tally *tally)
+void engine_prefetch(const struct engine *engine, const struct engine_totals *totals)
 {
 	if (engine->backend->prefetch)
-		engine->backend->prefetch(engine, tally);
+		engine->backend->prefetch(engine, totals);
 }
 
-int engine_track(struct engine *engine, const struct track_request *request, struct tally **ret)
+int engine_track(struct engine *engine, const struct engine_track_request *request,
+		 struct engine_totals **ret)
 {
 	return engine->backend->track(engine, request, ret);
 }
 
-void engine_untrack(struct engine *engine, struct tally *tally)
+void engine_untrack(struct engine *engine, struct engine_totals *totals)
 {
-	if (tally)
-		engine->backend->untrack(engine, tally);
+	if (totals)
+		engine->backend->untrack(engine, totals);
 }
 
 void engine_commit(struct engine *engine)
@@ -361,13 +364,13 @@ void engine_commit(struct engine *engine)
 		engine->backend->commit(engine);
 }
 
-void engine_reparent(struct engine *engine, uint64_t cgroup_id, struct tally *parent)
+void engine_reparent(struct engine *engine, uint64_t cgroup_id, struct engine_totals *parent)
 {
 	if (engine->backend->reparent)
 		engine->backend->reparent(engine, cgroup_id, parent);
 }
 
-void engine_tidy(struct engine *engine)
+void engine_gc(struct engine *engine)
 {
 	if (engine->backend->tidy)
 		engine->backend->tidy(engine);

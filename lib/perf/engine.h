@@ -14,34 +14,34 @@ enum engine_kind {
 
 struct engine_options {
 	enum engine_kind kind;
-	const struct events *events; /* borrowed for the engine's life */
-	const struct cpu_mask *cpus; /* those that may be counted; NULL for all */
-	bool cgroup_v1;		     /* perf_event is mounted as a v1 controller */
+	const struct event_list *events; /* borrowed for the engine's life */
+	const struct cpu_mask *cpus;	 /* those that may be counted; NULL for all */
+	bool cgroup_v1;			 /* perf_event is mounted as a v1 controller */
 	size_t max_descriptors;
 };
 
 /* The totals of the host or of one cgroup. The engine owns it. */
-struct tally {
+struct engine_totals {
 	uint64_t since_ns; /* monotonic */
 	bool from_birth;   /* since_ns is when the cgroup was made */
 	uint64_t gaps;	   /* grows whenever some of its work on some CPU may have gone uncounted */
-	struct count *counts; /* one for each event */
+	struct counter_total *counts; /* one for each event */
 };
 
-enum track_role {
+enum engine_track_flag {
 	/* Counted. */
 	TRACK_COUNT = 1,
 	/* Cgroups born below it may later be tracked from their birth. Implied below a tracked one.
 	 */
-	TRACK_NURSERY = 2,
+	TRACK_PARENT = 2,
 	/* What is born below it gets only a share of the engine's room. */
 	TRACK_TENANT = 4,
 };
 
-struct track_request {
+struct engine_track_request {
 	uint64_t cgroup_id;
-	int cgroup_fd;	      /* borrowed; opened for reading */
-	struct tally *parent; /* of the nearest tracked ancestor, or NULL */
+	int cgroup_fd;		      /* borrowed; opened for reading */
+	struct engine_totals *parent; /* of the nearest tracked ancestor, or NULL */
 	unsigned roles;
 };
 
@@ -80,7 +80,7 @@ DEFINE_CLEANUP(struct engine *, engine_free)
 
 /* Valid for the engine's life, and kept up to date. */
 const struct engine_info *engine_info(const struct engine *engine);
-const struct tally *engine_host(const struct engine *engine);
+const struct engine_totals *engine_host(const struct engine *engine);
 
 /*
  * Takes the instant that reads will report, updates the host's tally, and follows CPUs that come
@@ -92,10 +92,10 @@ int engine_sync(struct engine *engine);
 int engine_sync_after_hotplug(struct engine *engine);
 
 /* Updates a tally that has TRACK_COUNT. */
-void engine_read(struct engine *engine, struct tally *tally);
+void engine_read(struct engine *engine, struct engine_totals *totals);
 
 /* Begins to fetch the memory that a read will need. */
-void engine_prefetch(const struct engine *engine, const struct tally *tally);
+void engine_prefetch(const struct engine *engine, const struct engine_totals *totals);
 
 /*
  * Starts to count a cgroup, at the latest from the next engine_commit(). Returns 0, or:
@@ -103,8 +103,8 @@ void engine_prefetch(const struct engine *engine, const struct tally *tally);
  *   -ENOSPC  the map is full
  *   -ENOENT  the perf_event controller is not enabled for it, or it is gone
  */
-MUST_CHECK int engine_track(struct engine *engine, const struct track_request *request,
-			    struct tally **ret);
+MUST_CHECK int engine_track(struct engine *engine, const struct engine_track_request *request,
+			    struct engine_totals **ret);
 /* Costs nothing if nothing needs it. */
 void engine_commit(struct engine *engine);
 
@@ -112,16 +112,16 @@ void engine_commit(struct engine *engine);
  * Says which is a cgroup's nearest tracked ancestor, in case that was tracked only after the cgroup
  * was born. Call it for cgroups that are not tracked, too.
  */
-void engine_reparent(struct engine *engine, uint64_t cgroup_id, struct tally *parent);
+void engine_reparent(struct engine *engine, uint64_t cgroup_id, struct engine_totals *parent);
 
 /* Frees a tally, or accepts NULL. What it counted stays in its ancestors' tallies. */
-void engine_untrack(struct engine *engine, struct tally *tally);
+void engine_untrack(struct engine *engine, struct engine_totals *totals);
 
 /*
  * Gives up on cgroups that were born before the previous call and are still not tracked. Call it
  * about once a second, with every known cgroup dealt with. Births are noted from the first call.
  */
-void engine_tidy(struct engine *engine);
+void engine_gc(struct engine *engine);
 
 /* Whether this process still has the privileges that the engine needs to go on. */
 bool engine_has_access(struct engine *engine);

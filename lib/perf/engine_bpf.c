@@ -16,9 +16,9 @@ struct bpf_state {
 	uint32_t failures[];		  /* each CPU's, at its last sync */
 };
 
-static struct account *account_of(struct tally *tally)
+static struct account *account_of(struct engine_totals *totals)
 {
-	return (struct account *)tally;
+	return (struct account *)totals;
 }
 
 static void bpf_remove_cpu(struct engine *engine, int cpu)
@@ -56,7 +56,7 @@ static int bpf_add_cpu(struct engine *engine, int cpu)
 	return r;
 }
 
-static int bpf_sync_cpu(struct engine *engine, int cpu, struct reading *ret)
+static int bpf_sync_cpu(struct engine *engine, int cpu, struct counter_reading *ret)
 {
 	struct bpf_state *state = engine->state;
 	const volatile struct charge_cpu *shared = &state->bpf.cpus[cpu];
@@ -89,7 +89,8 @@ static bool run_everywhere(struct engine *engine)
 	return all;
 }
 
-static int bpf_track(struct engine *engine, const struct track_request *request, struct tally **ret)
+static int bpf_track(struct engine *engine, const struct engine_track_request *request,
+		     struct engine_totals **ret)
 {
 	struct bpf_state *state = engine->state;
 	struct account *account;
@@ -100,9 +101,9 @@ static int bpf_track(struct engine *engine, const struct track_request *request,
 	if (r < 0)
 		return r;
 
-	state->uncommitted |= !account->tally.from_birth;
+	state->uncommitted |= !account->totals.from_birth;
 	engine->info.map_entries = ledger_accounts(&state->ledger);
-	*ret = &account->tally;
+	*ret = &account->totals;
 	return 0;
 }
 
@@ -114,35 +115,36 @@ static void bpf_commit(struct engine *engine)
 		run_everywhere(engine);
 }
 
-static int bpf_collect(struct engine *engine, struct tally *tally, struct reading *sums)
+static int bpf_collect(struct engine *engine, struct engine_totals *totals,
+		       struct counter_reading *sums)
 {
 	struct bpf_state *state = engine->state;
-	struct account *account = account_of(tally);
+	struct account *account = account_of(totals);
 	int r;
 
 	/* Some of what the cgroup did may lie in the slots of children that are new to us. */
 	r = ledger_take_births(&state->ledger);
 	ledger_sum(&state->ledger, account, sums);
 	for (size_t i = 0; i < engine->events->n; i++) {
-		sums[i] = reading_minus(sums[i], account->collected[i]);
-		reading_add(&account->collected[i], sums[i]);
+		sums[i] = counter_reading_sub(sums[i], account->collected[i]);
+		counter_reading_add(&account->collected[i], sums[i]);
 	}
 	return r;
 }
 
-static void bpf_prefetch(const struct engine *engine, const struct tally *tally)
+static void bpf_prefetch(const struct engine *engine, const struct engine_totals *totals)
 {
-	prefetch(tally, account_bytes(engine->events->n));
+	prefetch(totals, account_bytes(engine->events->n));
 }
 
-static void bpf_untrack(struct engine *engine, struct tally *tally)
+static void bpf_untrack(struct engine *engine, struct engine_totals *totals)
 {
 	struct bpf_state *state = engine->state;
 
-	ledger_retire(&state->ledger, account_of(tally));
+	ledger_retire(&state->ledger, account_of(totals));
 }
 
-static void bpf_reparent(struct engine *engine, uint64_t cgroup_id, struct tally *parent)
+static void bpf_reparent(struct engine *engine, uint64_t cgroup_id, struct engine_totals *parent)
 {
 	struct bpf_state *state = engine->state;
 

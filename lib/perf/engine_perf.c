@@ -7,20 +7,20 @@
 #include "lib/util/hash.h"
 
 struct perf_tally {
-	struct tally tally;
+	struct engine_totals totals;
 	struct perf_tally *prev, *next;
 	int cgroup_fd;		   /* for CPUs that come online later; -1 if nothing is counted */
 	struct counter_set **sets; /* by CPU */
-	struct count counts[];
+	struct counter_total counts[];
 };
 
 struct perf_state {
 	struct perf_tally *tallies;
 };
 
-static struct perf_tally *perf_tally_of(struct tally *tally)
+static struct perf_tally *perf_tally_of(struct engine_totals *totals)
 {
-	return (struct perf_tally *)tally;
+	return (struct perf_tally *)totals;
 }
 
 static bool has_room_for(const struct engine *engine, size_t descriptors)
@@ -72,9 +72,9 @@ static void close_set(struct engine *engine, struct perf_tally *t, int cpu)
 	counter_set_free(TAKE_PTR(t->sets[cpu]));
 }
 
-static int collect_set(struct counter_set *set, struct reading *sums)
+static int collect_set(struct counter_set *set, struct counter_reading *sums)
 {
-	struct reading now[MAX_EVENTS];
+	struct counter_reading now[MAX_EVENTS];
 	int r = counter_set_read(set, now);
 
 	if (r == 0)
@@ -82,9 +82,10 @@ static int collect_set(struct counter_set *set, struct reading *sums)
 	return r;
 }
 
-static int perf_collect(struct engine *engine, struct tally *tally, struct reading *sums)
+static int perf_collect(struct engine *engine, struct engine_totals *totals,
+			struct counter_reading *sums)
 {
-	struct perf_tally *t = perf_tally_of(tally);
+	struct perf_tally *t = perf_tally_of(totals);
 	int error = 0;
 
 	for (int cpu = 0; cpu < engine->n_cpus; cpu++) {
@@ -98,10 +99,10 @@ static int perf_collect(struct engine *engine, struct tally *tally, struct readi
 	return error;
 }
 
-static void perf_untrack(struct engine *engine, struct tally *tally)
+static void perf_untrack(struct engine *engine, struct engine_totals *totals)
 {
 	struct perf_state *state = engine->state;
-	struct perf_tally *t = perf_tally_of(tally);
+	struct perf_tally *t = perf_tally_of(totals);
 
 	if (t->cgroup_fd >= 0) {
 		for (int cpu = 0; t->sets && cpu < engine->n_cpus; cpu++)
@@ -148,16 +149,16 @@ static int start_counting(struct engine *engine, struct perf_tally *t, int cgrou
 /* Opening can block for milliseconds. What the first counters saw meanwhile is dropped. */
 static void begin_tally(const struct engine *engine, struct perf_tally *t)
 {
-	struct reading early[MAX_EVENTS] = {};
+	struct counter_reading early[MAX_EVENTS] = {};
 
-	t->tally = (struct tally){ .since_ns = monotonic_ns(), .counts = t->counts };
+	t->totals = (struct engine_totals){ .since_ns = monotonic_ns(), .counts = t->counts };
 	for (int cpu = 0; t->sets && cpu < engine->n_cpus; cpu++)
 		if (t->sets[cpu] && collect_set(t->sets[cpu], early) < 0)
-			t->tally.gaps++;
+			t->totals.gaps++;
 }
 
-static int perf_track(struct engine *engine, const struct track_request *request,
-		      struct tally **ret)
+static int perf_track(struct engine *engine, const struct engine_track_request *request,
+		      struct engine_totals **ret)
 {
 	struct perf_tally *t = calloc(1, sizeof(*t) + engine->events->n * sizeof(t->counts[0]));
 	int r;
@@ -168,12 +169,12 @@ static int perf_track(struct engine *engine, const struct track_request *request
 
 	r = request->roles & TRACK_COUNT ? start_counting(engine, t, request->cgroup_fd) : 0;
 	if (r < 0) {
-		perf_untrack(engine, &t->tally);
+		perf_untrack(engine, &t->totals);
 		return r;
 	}
 
 	begin_tally(engine, t);
-	*ret = &t->tally;
+	*ret = &t->totals;
 	return 0;
 }
 
@@ -185,7 +186,7 @@ static int perf_add_cpu(struct engine *engine, int cpu)
 
 	DL_FOREACH (state->tallies, t)
 		if (open_set(engine, t, cpu) < 0)
-			t->tally.gaps++;
+			t->totals.gaps++;
 	return 0;
 }
 
@@ -195,17 +196,17 @@ static void perf_remove_cpu(struct engine *engine, int cpu)
 	struct perf_tally *t;
 
 	DL_FOREACH (state->tallies, t) {
-		struct reading sums[MAX_EVENTS] = {};
+		struct counter_reading sums[MAX_EVENTS] = {};
 
 		if (t->sets[cpu] && collect_set(t->sets[cpu], sums) < 0)
-			t->tally.gaps++;
+			t->totals.gaps++;
 		for (size_t i = 0; i < engine->events->n; i++)
-			count_add(&t->counts[i], sums[i]);
+			counter_total_add(&t->counts[i], sums[i]);
 		close_set(engine, t, cpu);
 	}
 }
 
-static int perf_sync_cpu(struct engine *engine, int cpu, struct reading *ret)
+static int perf_sync_cpu(struct engine *engine, int cpu, struct counter_reading *ret)
 {
 	return counter_set_read(engine->cpus[cpu].set, ret);
 }

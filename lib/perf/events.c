@@ -17,7 +17,7 @@ bool event_is_hardware(const struct counted_event *event)
 }
 
 /* A ratio means nothing unless both events count the same privilege levels. */
-static struct event_ratio find_ratio(const struct events *events, uint64_t dividend,
+static struct event_ratio find_ratio(const struct event_list *events, uint64_t dividend,
 				     uint64_t divisor)
 {
 	const struct counted_event *items = events->items;
@@ -30,7 +30,7 @@ static struct event_ratio find_ratio(const struct events *events, uint64_t divid
 	return (struct event_ratio){ -1, -1 };
 }
 
-static void group_together(struct events *events, struct event_ratio ratio)
+static void group_together(struct event_list *events, struct event_ratio ratio)
 {
 	if (ratio.dividend >= 0)
 		events->items[ratio.divisor].group = events->items[ratio.dividend].group;
@@ -40,7 +40,7 @@ static void group_together(struct events *events, struct event_ratio ratio)
  * A hardware group counts whole or not at all, so groups are as small as the ratios allow.
  * Software events always count, and share a group so that one read gives them all.
  */
-static void form_groups(struct events *events)
+static void form_groups(struct event_list *events)
 {
 	events->cpi = find_ratio(events, PERF_COUNT_HW_CPU_CYCLES, PERF_COUNT_HW_INSTRUCTIONS);
 	events->misses_per_instruction =
@@ -59,9 +59,9 @@ static void form_groups(struct events *events)
 	group_together(events, events->miss_ratio);
 }
 
-int events_init(const struct strv *names, struct problem *why, struct events *ret)
+int event_list_init(const struct strv *names, struct problem *why, struct event_list *ret)
 {
-	CLEANUP(events_done) struct events events = {};
+	CLEANUP(event_list_done) struct event_list events = {};
 
 	assert(names->n <= MAX_EVENTS);
 	for (size_t i = 0; i < names->n; i++) {
@@ -76,11 +76,11 @@ int events_init(const struct strv *names, struct problem *why, struct events *re
 	}
 	form_groups(&events);
 
-	*ret = TAKE(events, (struct events){});
+	*ret = TAKE(events, (struct event_list){});
 	return 0;
 }
 
-void events_done(struct events *events)
+void event_list_done(struct event_list *events)
 {
 	while (events->n > 0)
 		free(events->items[--events->n].name);
@@ -124,7 +124,7 @@ static int adapt_to_core(const struct core_pmus *pmus, int cpu, bool name_pmu,
 int event_attr(const struct counted_event *event, const struct core_pmus *pmus, int cpu,
 	       bool name_pmu, struct perf_event_attr *ret)
 {
-	const struct encoding *encoding = &event->encoding;
+	const struct event_encoding *encoding = &event->encoding;
 	struct perf_event_attr attr = {
 		.size = sizeof(attr),
 		.type = encoding->type,

@@ -13,7 +13,7 @@
 
 struct counted_event {
 	char *name;
-	struct encoding encoding;
+	struct event_encoding encoding;
 	int group; /* events with the same number are on the PMU at the same times */
 };
 
@@ -22,15 +22,16 @@ struct event_ratio {
 	int dividend, divisor;
 };
 
-struct events {
+struct event_list {
 	struct counted_event items[MAX_EVENTS];
 	size_t n;
 	struct event_ratio cpi, misses_per_instruction, miss_ratio;
 };
 
 /* Encodes at most MAX_EVENTS names, and groups them. Returns 0, or a negative errno and why. */
-MUST_CHECK int events_init(const struct strv *names, struct problem *why, struct events *ret);
-void events_done(struct events *events);
+MUST_CHECK int event_list_init(const struct strv *names, struct problem *why,
+			       struct event_list *ret);
+void event_list_done(struct event_list *events);
 
 /*
  * What to open on one CPU. Returns 0, or -EOPNOTSUPP if the event is not for its kind of core.

@@ -46,8 +46,8 @@ static struct account *account_new(struct ledger *ledger, uint64_t cgroup_id, ui
 	account = calloc(1, account_bytes(n));
 	if (!account)
 		return NULL;
-	account->tally.counts = (struct count *)(account + 1);
-	account->transfers = (struct reading *)(account->tally.counts + n);
+	account->totals.counts = (struct counter_total *)(account + 1);
+	account->transfers = (struct counter_reading *)(account->totals.counts + n);
 	account->collected = account->transfers + n;
 	account->cgroup_id = cgroup_id;
 	account->slot = slot;
@@ -91,8 +91,8 @@ static int take_birth(struct ledger *ledger, const struct charge_birth *birth)
 			      ledger->by_slot[birth->parent_slot]);
 	if (!account)
 		return -ENOMEM;
-	account->tally.since_ns = birth->monotonic_ns;
-	account->tally.from_birth = true;
+	account->totals.since_ns = birth->monotonic_ns;
+	account->totals.from_birth = true;
 	return 0;
 }
 
@@ -155,7 +155,7 @@ static int open_late(struct ledger *ledger, uint64_t cgroup_id, struct account *
 		return r == -E2BIG ? -ENOSPC : r;
 	}
 
-	account->tally.since_ns = monotonic_ns();
+	account->totals.since_ns = monotonic_ns();
 	*ret = account;
 	return 0;
 }
@@ -186,7 +186,7 @@ int ledger_track(struct ledger *ledger, uint64_t cgroup_id, struct account *pare
 void ledger_move(struct ledger *ledger, uint64_t cgroup_id, struct account *parent)
 {
 	struct account *account = find_account(ledger, cgroup_id);
-	struct reading sums[MAX_EVENTS] = {};
+	struct counter_reading sums[MAX_EVENTS] = {};
 
 	if (!account)
 		return;
@@ -200,8 +200,8 @@ void ledger_move(struct ledger *ledger, uint64_t cgroup_id, struct account *pare
 	ledger_sum(ledger, account, sums);
 	for (size_t i = 0; i < ledger->n_events; i++) {
 		if (account->parent)
-			reading_add(&account->parent->transfers[i], sums[i]);
-		parent->transfers[i] = reading_minus(parent->transfers[i], sums[i]);
+			counter_reading_add(&account->parent->transfers[i], sums[i]);
+		parent->transfers[i] = counter_reading_sub(parent->transfers[i], sums[i]);
 	}
 	set_parent(account, parent);
 	assign_tenant(ledger, account);
@@ -215,17 +215,18 @@ void ledger_retire(struct ledger *ledger, struct account *account)
 }
 
 static void add_own(const struct ledger *ledger, const struct account *account,
-		    struct reading *sums)
+		    struct counter_reading *sums)
 {
 	const struct charge_slot *slot = loader_slot(ledger->bpf, account->slot);
 
 	for (size_t i = 0; i < ledger->n_events; i++) {
-		reading_add(&sums[i], reading_of(&slot->cells[i]));
-		reading_add(&sums[i], account->transfers[i]);
+		counter_reading_add(&sums[i], reading_of(&slot->cells[i]));
+		counter_reading_add(&sums[i], account->transfers[i]);
 	}
 }
 
-void ledger_sum(const struct ledger *ledger, const struct account *account, struct reading *sums)
+void ledger_sum(const struct ledger *ledger, const struct account *account,
+		struct counter_reading *sums)
 {
 	const struct account *child;
 

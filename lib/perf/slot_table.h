@@ -10,7 +10,7 @@
  * Accounts form a tree like that of their cgroups, with the cgroups that have no slot left out.
  */
 struct account {
-	struct tally tally;
+	struct engine_totals totals;
 	enum account_state {
 		ACCOUNT_NEWBORN, /* got its slot from the kernel, and may yet be tracked */
 		ACCOUNT_TRACKED,
@@ -27,14 +27,15 @@ struct account {
 	UT_hash_handle hh; /* by cgroup id, until it retires */
 
 	/* One of each for every event. */
-	struct reading *transfers; /* from accounts that left the subtree, less those that joined */
-	struct reading *collected; /* its sum when the tally was last updated */
+	struct counter_reading
+		*transfers; /* from accounts that left the subtree, less those that joined */
+	struct counter_reading *collected; /* its sum when the tally was last updated */
 };
 
 static inline size_t account_bytes(size_t n_events)
 {
 	return sizeof(struct account) +
-	       n_events * (sizeof(struct count) + 2 * sizeof(struct reading));
+	       n_events * (sizeof(struct counter_total) + 2 * sizeof(struct counter_reading));
 }
 
 struct ledger {
@@ -76,13 +77,14 @@ void ledger_retire(struct ledger *ledger, struct account *account);
 void ledger_reap(struct ledger *ledger);
 
 /* Adds all that was ever charged to an account and its descendants. */
-void ledger_sum(const struct ledger *ledger, const struct account *account, struct reading *sums);
+void ledger_sum(const struct ledger *ledger, const struct account *account,
+		struct counter_reading *sums);
 
 size_t ledger_accounts(const struct ledger *ledger);
 
-static inline struct reading reading_of(const volatile struct charge_cell *cell)
+static inline struct counter_reading reading_of(const volatile struct charge_cell *cell)
 {
 	uint64_t running_ns = cell->running_ns;
 
-	return (struct reading){ cell->value, running_ns + cell->lost_ns, running_ns };
+	return (struct counter_reading){ cell->value, running_ns + cell->lost_ns, running_ns };
 }

@@ -7,18 +7,18 @@
 
 /* One listing of the host's processes, and who is whose child. */
 
-struct census_entry {
+struct process_table_entry {
 	uint32_t pid, parent;
 	uint64_t start_ticks;
-	struct census_entry *children, *next;
+	struct process_table_entry *children, *next;
 	UT_hash_handle hh;
 };
 
 /* Starts out zeroed. */
-struct census {
-	struct census_entry *entries;
-	struct census_entry *unlinked; /* the next to be given to its parent */
-	struct listing *listing;
+struct process_table {
+	struct process_table_entry *entries;
+	struct process_table_entry *unlinked; /* the next to be given to its parent */
+	struct procfs_listing *listing;
 	bool listed;
 	struct arena arena;
 };
@@ -28,9 +28,11 @@ struct census {
  * -EACCES if /proc hides some processes, or another negative errno. Must not be called after either
  * end.
  */
-MUST_CHECK int census_step(struct census *census, int proc_fd, struct file_text *buffer);
+MUST_CHECK int process_table_step(struct process_table *process_table, int proc_fd,
+				  struct file_text *buffer);
 
 /* NULL if it was not there. */
-const struct census_entry *census_find(const struct census *census, uint32_t pid);
+const struct process_table_entry *process_table_find(const struct process_table *process_table,
+						     uint32_t pid);
 
-void census_done(struct census *census);
+void process_table_done(struct process_table *process_table);

@@ -6,17 +6,17 @@
 #include "lib/procfs/walk.h"
 #include "lib/util/clock.h"
 
-struct forest {
+struct process_trees {
 	struct walk_context context;
 	struct walk walk;
 	size_t next; /* tree */
 
-	struct census census;
+	struct process_table process_table;
 	bool census_due;
 	int error; /* of opening /proc, or of the census; no tree can be read after it */
 };
 
-DEFINE_CLEANUP(struct forest *, forest_free)
+DEFINE_CLEANUP(struct process_trees *, process_trees_free)
 
 /*
  * Parents mostly have lower pids, so in this order an inner tree is read along with the outer one.
@@ -32,22 +32,22 @@ static void sort_and_merge(struct walk_context *context, size_t n)
 			trees[context->n_trees++].tree.pid = trees[i].tree.pid;
 }
 
-int forest_new(const char *proc, const uint32_t *pids, size_t n_pids, unsigned figures,
-	       struct forest **ret)
+int process_trees_new(const char *proc, const uint32_t *pids, size_t n_pids, unsigned figures,
+		      struct process_trees **ret)
 {
-	CLEANUP(forest_freep) struct forest *forest = calloc(1, sizeof(*forest));
+	CLEANUP(process_trees_freep) struct process_trees *trees = calloc(1, sizeof(*trees));
 	struct walk_context *context;
 	struct sysinfo host;
 
-	if (!forest)
+	if (!trees)
 		return -ENOMEM;
-	context = &forest->context;
+	context = &trees->context;
 	context->figures = figures;
 	context->has_swapped = sysinfo(&host) < 0 || host.freeswap != host.totalswap;
 	context->tick_ns = NS_PER_S / sysconf(_SC_CLK_TCK);
 	context->proc_fd = open(proc, O_PATH | O_DIRECTORY | O_CLOEXEC);
 	if (context->proc_fd < 0)
-		forest->error = errno == ENOENT ? -EOPNOTSUPP : last_error();
+		trees->error = errno == ENOENT ? -EOPNOTSUPP : last_error();
 
 	context->trees = calloc(n_pids ?: 1, sizeof(*context->trees));
 	if (!context->trees)
@@ -56,37 +56,37 @@ int forest_new(const char *proc, const uint32_t *pids, size_t n_pids, unsigned f
 		context->trees[i].tree.pid = pids[i];
 	sort_and_merge(context, n_pids);
 
-	*ret = TAKE_PTR(forest);
+	*ret = TAKE_PTR(trees);
 	return 0;
 }
 
-void forest_free(struct forest *forest)
+void process_trees_free(struct process_trees *trees)
 {
-	if (!forest)
+	if (!trees)
 		return;
-	walk_done(&forest->walk);
-	census_done(&forest->census);
-	closep(&forest->context.proc_fd);
-	file_text_done(&forest->context.buffer);
-	free(forest->context.trees);
-	free(forest);
+	walk_done(&trees->walk);
+	process_table_done(&trees->process_table);
+	closep(&trees->context.proc_fd);
+	file_text_done(&trees->context.buffer);
+	free(trees->context.trees);
+	free(trees);
 }
 
-static void take_census(struct forest *forest)
+static void take_census(struct process_trees *trees)
 {
-	struct walk_context *context = &forest->context;
-	int r = census_step(&forest->census, context->proc_fd, &context->buffer);
+	struct walk_context *context = &trees->context;
+	int r = process_table_step(&trees->process_table, context->proc_fd, &context->buffer);
 
-	forest->census_due = r == 0;
+	trees->census_due = r == 0;
 	if (r > 0)
-		context->census = &forest->census;
+		context->process_table = &trees->process_table;
 	if (r < 0)
-		forest->error = r;
+		trees->error = r;
 }
 
-static void fail_tree(const struct forest *forest, struct wanted_tree *wanted, int error)
+static void fail_tree(const struct process_trees *trees, struct wanted_tree *wanted, int error)
 {
-	CLEANUP(closep) int fd = procfs_open(forest->context.proc_fd, wanted->tree.pid);
+	CLEANUP(closep) int fd = procfs_open(trees->context.proc_fd, wanted->tree.pid);
 
 	*wanted =
 		(struct wanted_tree){ { wanted->tree.pid, .exists = fd != -ESRCH }, .read = true };
@@ -94,22 +94,22 @@ static void fail_tree(const struct forest *forest, struct wanted_tree *wanted, i
 }
 
 /* Returns whether it is worth going on at once. */
-static bool read_tree(struct forest *forest, struct wanted_tree *wanted)
+static bool read_tree(struct process_trees *trees, struct wanted_tree *wanted)
 {
-	struct walk *walk = &forest->walk;
-	int r = forest->error;
+	struct walk *walk = &trees->walk;
+	int r = trees->error;
 
 	if (r == 0 && !walk->at)
-		r = walk_start(walk, &forest->context, wanted->tree.pid);
+		r = walk_start(walk, &trees->context, wanted->tree.pid);
 	if (r == 0)
 		r = walk_step(walk);
 	if (r == WALK_MORE || r == WALK_WAIT)
 		return r == WALK_MORE;
 
 	walk_done(walk);
-	forest->census_due = r == WALK_NEEDS_CENSUS;
+	trees->census_due = r == WALK_NEEDS_CENSUS;
 	if (r < 0)
-		fail_tree(forest, wanted, r);
+		fail_tree(trees, wanted, r);
 	return true;
 }
 
@@ -124,25 +124,25 @@ static void skip_lost_parents(struct walk_context *context)
 	}
 }
 
-bool forest_work(struct forest *forest, uint64_t deadline_ns)
+bool process_trees_work(struct process_trees *trees, uint64_t deadline_ns)
 {
-	while (forest->next < forest->context.n_trees) {
-		struct wanted_tree *wanted = &forest->context.trees[forest->next];
+	while (trees->next < trees->context.n_trees) {
+		struct wanted_tree *wanted = &trees->context.trees[trees->next];
 
 		if (wanted->read)
-			forest->next++;
+			trees->next++;
 		else if (monotonic_ns() >= deadline_ns)
 			return false;
-		else if (forest->census_due)
-			take_census(forest);
-		else if (!read_tree(forest, wanted))
+		else if (trees->census_due)
+			take_census(trees);
+		else if (!read_tree(trees, wanted))
 			return false;
 	}
-	skip_lost_parents(&forest->context);
+	skip_lost_parents(&trees->context);
 	return true;
 }
 
-const struct process_tree *forest_tree(const struct forest *forest, size_t index)
+const struct process_tree *process_trees_get(const struct process_trees *trees, size_t index)
 {
-	return index < forest->context.n_trees ? &forest->context.trees[index].tree : NULL;
+	return index < trees->context.n_trees ? &trees->context.trees[index].tree : NULL;
 }

@@ -4,7 +4,7 @@
 #include "lib/util/util.h"
 
 /* What some processes use, each with all its descendants. One forest gives one reading. */
-struct forest;
+struct process_trees;
 
 enum process_figure {
 	PROCESS_CPU_NS, /* with what reaped children used */
@@ -40,15 +40,15 @@ struct process_tree {
  * `proc` is "/proc". The pids may repeat. `figures` has a bit for each one that is
  * wanted. Returns 0 or -ENOMEM.
  */
-MUST_CHECK int forest_new(const char *proc, const uint32_t *pids, size_t n_pids, unsigned figures,
-			  struct forest **ret);
-void forest_free(struct forest *forest);
+MUST_CHECK int process_trees_new(const char *proc, const uint32_t *pids, size_t n_pids,
+				 unsigned figures, struct process_trees **ret);
+void process_trees_free(struct process_trees *trees);
 
 /*
  * Works until the monotonic deadline, and returns whether all trees are read. Lists the host's
  * processes once at most, and holds two descriptors at most between calls.
  */
-MUST_CHECK bool forest_work(struct forest *forest, uint64_t deadline_ns);
+MUST_CHECK bool process_trees_work(struct process_trees *trees, uint64_t deadline_ns);
 
 /* Once all are read: one tree for each distinct pid, lowest first, and NULL past the last. */
-const struct process_tree *forest_tree(const struct forest *forest, size_t index);
+const struct process_tree *process_trees_get(const struct process_trees *trees, size_t index);

@@ -29,7 +29,7 @@ enum {
 /* readdir() asks for a thousand processes at a time, which takes the kernel milliseconds. */
 #define LISTING_BYTES 4096
 
-struct listing {
+struct procfs_listing {
 	int fd;
 	size_t at, size;
 	_Alignas(struct dirent64) char entries[LISTING_BYTES];
@@ -184,7 +184,7 @@ static int read_status(int dir_fd, const char *path, struct file_text *buffer,
 static int visit_threads(int process_fd, int (*visit)(int process_fd, uint32_t id, void *context),
 			 void *context)
 {
-	CLEANUP(listing_freep) struct listing *threads = NULL;
+	CLEANUP(procfs_listing_freep) struct procfs_listing *threads = NULL;
 	uint32_t id;
 	int r;
 
@@ -192,7 +192,7 @@ static int visit_threads(int process_fd, int (*visit)(int process_fd, uint32_t i
 	if (r < 0)
 		return r;
 
-	for (int n = 0; (r = listing_next(threads, &id)) > 0; n++) {
+	for (int n = 0; (r = procfs_listing_next(threads, &id)) > 0; n++) {
 		r = n < PROCFS_MAX_THREADS ? visit(process_fd, id, context) : -E2BIG;
 		if (r != 0)
 			break;
@@ -320,9 +320,9 @@ int procfs_read_children(int process_fd, uint32_t pid, struct process_children *
 			     &(struct children_search){ pid, ret });
 }
 
-int procfs_list(int dir_fd, const char *path, struct listing **ret)
+int procfs_list(int dir_fd, const char *path, struct procfs_listing **ret)
 {
-	CLEANUP(listing_freep) struct listing *listing = calloc(1, sizeof(*listing));
+	CLEANUP(procfs_listing_freep) struct procfs_listing *listing = calloc(1, sizeof(*listing));
 
 	if (!listing)
 		return -ENOMEM;
@@ -334,7 +334,7 @@ int procfs_list(int dir_fd, const char *path, struct listing **ret)
 	return 0;
 }
 
-void listing_free(struct listing *listing)
+void procfs_listing_free(struct procfs_listing *listing)
 {
 	if (!listing)
 		return;
@@ -342,7 +342,7 @@ void listing_free(struct listing *listing)
 	free(listing);
 }
 
-int listing_next(struct listing *listing, uint32_t *ret)
+int procfs_listing_next(struct procfs_listing *listing, uint32_t *ret)
 {
 	for (;;) {
 		const struct dirent64 *entry;

@@ -64,11 +64,11 @@ MUST_CHECK int procfs_read_resident(int process_fd, struct file_text *buffer,
 MUST_CHECK int procfs_read_children(int process_fd, uint32_t pid, struct process_children *ret);
 
 /* A folder of processes or threads, while it is being listed. */
-struct listing;
+struct procfs_listing;
 
-MUST_CHECK int procfs_list(int dir_fd, const char *path, struct listing **ret);
-void listing_free(struct listing *listing);
-DEFINE_CLEANUP(struct listing *, listing_free)
+MUST_CHECK int procfs_list(int dir_fd, const char *path, struct procfs_listing **ret);
+void procfs_listing_free(struct procfs_listing *listing);
+DEFINE_CLEANUP(struct procfs_listing *, procfs_listing_free)
 
 /* Returns 1 with the next id, 0 after the last, or an error. */
-MUST_CHECK int listing_next(struct listing *listing, uint32_t *ret);
+MUST_CHECK int procfs_listing_next(struct procfs_listing *listing, uint32_t *ret);

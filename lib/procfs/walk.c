@@ -40,7 +40,7 @@ struct member {
 	struct wanted_tree *wanted;	   /* whose root it is, or NULL */
 	const struct process_tree *inside; /* the nearest wanted tree above it, or NULL */
 	struct member *parent, *children, *prev, *next;
-	const struct census_entry *entry, *next_entry; /* its own, and its next child's */
+	const struct process_table_entry *entry, *next_entry; /* its own, and its next child's */
 	bool needs_listing;
 	uint8_t listings, rechecks;
 
@@ -95,8 +95,9 @@ static int add_member(struct walk *walk, struct member *parent, uint32_t pid)
 		.wanted = bsearch(&pid, context->trees, context->n_trees, sizeof(*context->trees),
 				  pid_compare),
 		.parent = parent,
-		.entry = context->census ? census_find(context->census, pid) : NULL,
-		.needs_listing = !context->census,
+		.entry = context->process_table ? process_table_find(context->process_table, pid) :
+						  NULL,
+		.needs_listing = !context->process_table,
 	};
 	member->next_entry = member->entry ? member->entry->children : NULL;
 	HASH_ADD(hh, walk->members, pid, sizeof(member->pid), member);

@@ -19,8 +19,9 @@ struct walk_context {
 	unsigned figures;
 	bool has_swapped; /* whether any process of the host may have */
 	uint64_t tick_ns;
-	const struct census *census; /* NULL while the kernel's lists of children serve */
-	struct wanted_tree *trees;   /* sorted by pid */
+	const struct process_table
+		*process_table;	   /* NULL while the kernel's lists of children serve */
+	struct wanted_tree *trees; /* sorted by pid */
 	size_t n_trees;
 
 	struct file_text buffer;

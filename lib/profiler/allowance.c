@@ -50,10 +50,10 @@ void allowance_enter(struct allowance *allowance)
 uint64_t allowance_leave(struct allowance *allowance)
 {
 	if (allowance->entry_bytes > 0) {
-		uint64_t kept = excess(data_bytes(allowance), allowance->entry_bytes);
+		uint64_t kept = saturating_sub(data_bytes(allowance), allowance->entry_bytes);
 
 		setrlimit(RLIMIT_DATA, &allowance->usual);
-		allowance->bytes_left = excess(allowance->bytes_left, kept);
+		allowance->bytes_left = saturating_sub(allowance->bytes_left, kept);
 	}
 	return clock_ns(CLOCK_THREAD_CPUTIME_ID) - allowance->entry_ns;
 }

@@ -283,7 +283,7 @@ static const struct cfi_rules *find_rules(struct binaries *binaries, struct bina
 	allowance_enter(&binaries->for_cfi);
 	rules = cfi_rules_at(image->eh_frame, address, &binaries->arena) ?:
 			cfi_rules_at(image->debug_frame, address, &binaries->arena);
-	binary->delay_ns += excess(allowance_leave(&binaries->for_cfi), USUAL_LOOKUP_NS);
+	binary->delay_ns += saturating_sub(allowance_leave(&binaries->for_cfi), USUAL_LOOKUP_NS);
 	return rules;
 }
 

@@ -63,7 +63,8 @@ static void read_build_id(struct image *image, Elf_Data *notes)
 /* A name, padding, and a checksum. */
 static void read_debug_link(struct image *image, const Elf_Data *data)
 {
-	size_t room = data && data->d_buf ? excess(data->d_size, sizeof(image->debug_crc)) : 0;
+	size_t room =
+		data && data->d_buf ? saturating_sub(data->d_size, sizeof(image->debug_crc)) : 0;
 
 	if (room == 0 || !memchr(data->d_buf, '\0', room))
 		return;

@@ -27,7 +27,7 @@ struct recorder {
 	struct sampler *sampler;
 	struct binaries binaries;
 	struct tasks tasks;
-	struct tally tally;
+	struct engine_totals totals;
 	uint64_t start_ns, tidied_ns;
 
 	struct interned *traces, *thread_names;
@@ -96,7 +96,7 @@ static bool is_the_targets(struct recorder *recorder, const struct record *recor
 {
 	/* The idle task, one outside this pid namespace, or one that has just been reaped. */
 	if (record->pid == 0 || record->pid == UINT32_MAX || record->tid == UINT32_MAX) {
-		recorder->tally.foreign += record->sample.in_user_mode;
+		recorder->totals.foreign += record->sample.in_user_mode;
 		return false;
 	}
 	return target_owns(recorder->target, record->pid, record->sample.cgroup_id,
@@ -129,7 +129,7 @@ static int keep_sample(struct recorder *recorder, const struct record *record,
 		outcome,
 	};
 	*TAKE(recorder->samples_end, &kept->next) = kept;
-	recorder->tally.taken++;
+	recorder->totals.taken++;
 	return 0;
 }
 
@@ -172,11 +172,11 @@ static int take_record(struct recorder *recorder, const struct record *record)
 		tasks_exit(tasks, record->tid, record->time_ns);
 		return 0;
 	case PERF_RECORD_LOST:
-		recorder->tally.lost += record->n_lost;
+		recorder->totals.lost += record->n_lost;
 		tasks->epoch++;
 		return 0;
 	case PERF_RECORD_THROTTLE:
-		recorder->tally.throttled = true;
+		recorder->totals.throttled = true;
 		return 0;
 	default:
 		return 0;
@@ -199,7 +199,7 @@ int recorder_work(struct recorder *recorder, int fd, uint64_t deadline_ns)
 	int r;
 
 	sampler_wait(recorder->sampler, fd,
-		     min_u64(LOOK_EVERY_NS, excess(deadline_ns, monotonic_ns())));
+		     min_u64(LOOK_EVERY_NS, saturating_sub(deadline_ns, monotonic_ns())));
 	now_ns = monotonic_ns();
 	if (now_ns >= deadline_ns)
 		sampler_switch(recorder->sampler, false);
@@ -235,14 +235,14 @@ static int name_trace(struct recorder *recorder, const struct interned *entry,
 			return -ENOMEM;
 	}
 
-	recorder->tally.endings[ending] += outcome->n_samples;
+	recorder->totals.endings[ending] += outcome->n_samples;
 	outcome->stack = profile_add_stack(profile, frames, n);
 	return outcome->stack ? 0 : -ENOMEM;
 }
 
 int recorder_finish(struct recorder *recorder, struct profile *profile)
 {
-	struct tally *tally = &recorder->tally;
+	struct engine_totals *totals = &recorder->totals;
 	int r;
 
 	sampler_switch(recorder->sampler, false);
@@ -257,14 +257,14 @@ int recorder_finish(struct recorder *recorder, struct profile *profile)
 		r = profile_add_sample(profile, &kept->sample);
 	}
 
-	tally->lost = max_u64(tally->lost, sampler_count_lost(recorder->sampler));
-	tally->due = sampler_count_due(recorder->sampler);
-	tally->kernel_hidden = recorder->binaries.kernel_hidden;
-	tally->out_of_descriptors = recorder->binaries.out_of_descriptors;
+	totals->lost = max_u64(totals->lost, sampler_count_lost(recorder->sampler));
+	totals->due = sampler_count_due(recorder->sampler);
+	totals->kernel_hidden = recorder->binaries.kernel_hidden;
+	totals->out_of_descriptors = recorder->binaries.out_of_descriptors;
 	profile->event = recorder_facts(recorder)->event;
 	profile->start_ns = wall_ns_at(recorder->start_ns);
-	profile->n_lost = tally->lost;
-	profile->n_truncated = tally->taken - tally->endings[ENDING_WHOLE];
+	profile->n_lost = totals->lost;
+	profile->n_truncated = totals->taken - totals->endings[ENDING_WHOLE];
 	return r;
 }
 
@@ -278,7 +278,7 @@ const struct sampler_facts *recorder_facts(const struct recorder *recorder)
 	return sampler_facts(recorder->sampler);
 }
 
-const struct tally *recorder_tally(const struct recorder *recorder)
+const struct engine_totals *recorder_tally(const struct recorder *recorder)
 {
-	return &recorder->tally;
+	return &recorder->totals;
 }

@@ -6,7 +6,7 @@
 
 #define TRUNCATED_FRAME "[truncated]"
 
-struct tally {
+struct engine_totals {
 	uint64_t taken, lost;
 	uint64_t foreign; /* of processes that have no id in this pid namespace */
 	bool throttled;
@@ -38,4 +38,4 @@ MUST_CHECK int recorder_finish(struct recorder *recorder, struct profile *profil
 
 bool recorder_target_is_gone(struct recorder *recorder);
 const struct sampler_facts *recorder_facts(const struct recorder *recorder);
-const struct tally *recorder_tally(const struct recorder *recorder);
+const struct engine_totals *recorder_tally(const struct recorder *recorder);

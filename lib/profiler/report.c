@@ -39,14 +39,14 @@ static const char *remedy_for_ending(const struct sampling *sampling, enum endin
 			       "-fno-omit-frame-pointer and use --unwind fp";
 }
 
-bool report_misses_brief_threads(const struct tally *tally)
+bool report_misses_brief_threads(const struct engine_totals *totals)
 {
-	return !tally->throttled && tally->due >= ENOUGH_SAMPLES &&
-	       tally->taken + tally->lost < tally->due * 3 / 4;
+	return !totals->throttled && totals->due >= ENOUGH_SAMPLES &&
+	       totals->taken + totals->lost < totals->due * 3 / 4;
 }
 
 int report_lines(const struct sampling *sampling, const struct sampler_facts *facts,
-		 const struct tally *tally, uint64_t duration_ns, struct strv *lines)
+		 const struct engine_totals *totals, uint64_t duration_ns, struct strv *lines)
 {
 	const struct {
 		bool applies;
@@ -54,14 +54,14 @@ int report_lines(const struct sampling *sampling, const struct sampler_facts *fa
 	} notes[] = {
 		{ facts->kernel_refused,
 		  "time in the kernel is left out; to see it, run as root or with CAP_PERFMON" },
-		{ tally->kernel_hidden,
+		{ totals->kernel_hidden,
 		  "kernel frames have no names; that takes CAP_SYSLOG, and kernel.kptr_restrict "
 		  "below 2" },
-		{ tally->out_of_descriptors,
+		{ totals->out_of_descriptors,
 		  "some binaries could not be kept open; raise ulimit -n" },
-		{ tally->foreign > 0,
+		{ totals->foreign > 0,
 		  "processes outside this pid namespace are left out; run in the host's" },
-		{ tally->throttled,
+		{ totals->throttled,
 		  "the kernel held sampling back at times; if that matters, lower --frequency" },
 	};
 	struct problem remedies = {};
@@ -70,22 +70,23 @@ int report_lines(const struct sampling *sampling, const struct sampler_facts *fa
 		if (notes[i].applies && strv_add(lines, notes[i].text) < 0)
 			return -ENOMEM;
 
-	if (report_misses_brief_threads(tally) &&
+	if (report_misses_brief_threads(totals) &&
 	    strv_addf(lines,
 		      "about %" PRIu64 " samples were due, but --pid misses threads and processes "
 		      "that run only briefly; profile the cgroup, or raise --frequency",
-		      tally->due) < 0)
+		      totals->due) < 0)
 		return -ENOMEM;
 
-	if (tally->lost > 0)
+	if (totals->lost > 0)
 		problem_format(&remedies, "%s", remedy_for_loss(sampling, facts));
 	for (enum ending ending = ENDING_WHOLE + 1; ending < N_ENDINGS; ending++)
-		if (tally->endings[ending] > 0)
+		if (totals->endings[ending] > 0)
 			problem_format(&remedies, "%s; %" PRIu64 " %s", remedies.text,
-				       tally->endings[ending], remedy_for_ending(sampling, ending));
+				       totals->endings[ending],
+				       remedy_for_ending(sampling, ending));
 
 	return strv_addf(
 		lines, "%" PRIu64 " samples of %s in %s, %" PRIu64 " lost, %" PRIu64 " truncated%s",
-		tally->taken, facts->event, format_duration(duration_ns).text, tally->lost,
-		tally->taken - tally->endings[ENDING_WHOLE], remedies.text);
+		totals->taken, facts->event, format_duration(duration_ns).text, totals->lost,
+		totals->taken - totals->endings[ENDING_WHOLE], remedies.text);
 }

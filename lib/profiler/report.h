@@ -9,7 +9,8 @@
  * and what would help. Returns 0 or -ENOMEM.
  */
 MUST_CHECK int report_lines(const struct sampling *sampling, const struct sampler_facts *facts,
-			    const struct tally *tally, uint64_t duration_ns, struct strv *lines);
+			    const struct engine_totals *totals, uint64_t duration_ns,
+			    struct strv *lines);
 
 /* Whether much of the target's CPU time has no samples. */
-bool report_misses_brief_threads(const struct tally *tally);
+bool report_misses_brief_threads(const struct engine_totals *totals);

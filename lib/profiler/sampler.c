@@ -203,7 +203,7 @@ static int attach(struct sampler *sampler, int whom)
 
 static int attach_to_process(void *context, uint32_t pid)
 {
-	CLEANUP(listing_freep) struct listing *threads = NULL;
+	CLEANUP(procfs_listing_freep) struct procfs_listing *threads = NULL;
 	struct sampler *sampler = context;
 	char path[32];
 	uint32_t tid;
@@ -212,7 +212,7 @@ static int attach_to_process(void *context, uint32_t pid)
 	snprintf(path, sizeof(path), "/proc/%u/task", pid);
 	if (procfs_list(AT_FDCWD, path, &threads) < 0)
 		return 0;
-	while (listing_next(threads, &tid) > 0) {
+	while (procfs_listing_next(threads, &tid) > 0) {
 		int r = 0;
 
 		if (!intern(&sampler->attached, &sampler->arena, &tid, sizeof(tid), 0, &is_new))

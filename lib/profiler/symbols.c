@@ -9,12 +9,12 @@
  * A binary tree whose leaves are the queries. A symbol is offered to the few nodes that stand for
  * the addresses in it, so no overlap of symbols can make the work quadratic.
  */
-struct tree {
+struct cgroup_tree {
 	struct query *inner, *leaves; /* n of each; node i is above 2i and 2i + 1 */
 	size_t n;
 };
 
-static struct query *node(const struct tree *tree, size_t i)
+static struct query *node(const struct cgroup_tree *tree, size_t i)
 {
 	return i < tree->n ? &tree->inner[i] : &tree->leaves[i - tree->n];
 }
@@ -53,7 +53,7 @@ static size_t count_below(const struct query *queries, size_t n, uint64_t addres
 	return low;
 }
 
-static void offer(const struct tree *tree, const struct query *symbol, const char *ends)
+static void offer(const struct cgroup_tree *tree, const struct query *symbol, const char *ends)
 {
 	size_t low = tree->n + count_below(tree->leaves, tree->n, symbol->start);
 	size_t high = tree->n + count_below(tree->leaves, tree->n, symbol->start + symbol->size);
@@ -66,13 +66,13 @@ static void offer(const struct tree *tree, const struct query *symbol, const cha
 	}
 }
 
-static struct tree tree_over(struct query *queries, size_t n)
+static struct cgroup_tree tree_over(struct query *queries, size_t n)
 {
-	return (struct tree){ calloc(n, sizeof(*queries)), queries, n };
+	return (struct cgroup_tree){ calloc(n, sizeof(*queries)), queries, n };
 }
 
 /* Hands the answers down to the queries. */
-static void tree_done(struct tree *tree)
+static void tree_done(struct cgroup_tree *tree)
 {
 	for (size_t i = 1; tree->inner && i < tree->n; i++) {
 		if (!tree->inner[i].name)
@@ -95,7 +95,7 @@ static uint64_t elf_precedence(const GElf_Sym *symbol, const char *name)
 
 void symbols_from_elf(Elf *elf, Elf_Scn *table, struct query *queries, size_t n)
 {
-	CLEANUP(tree_done) struct tree tree = tree_over(queries, n);
+	CLEANUP(tree_done) struct cgroup_tree tree = tree_over(queries, n);
 	Elf_Data *data = elf_getdata(table, NULL), *names;
 	GElf_Shdr header;
 	GElf_Sym symbol;
@@ -152,7 +152,7 @@ static bool take_hex(char **cursor, uint64_t *ret)
 
 uint64_t symbols_from_perf_map(FILE *map, uint64_t max_bytes, struct query *queries, size_t n)
 {
-	CLEANUP(tree_done) struct tree tree = tree_over(queries, n);
+	CLEANUP(tree_done) struct cgroup_tree tree = tree_over(queries, n);
 	uint64_t bytes_left = max_bytes;
 	char line[MAX_LINE_BYTES];
 

@@ -182,7 +182,7 @@ bool target_is_removed(const struct target *target)
 	return !file_exists(target->cgroup_fd, "cgroup.procs");
 }
 
-static int walk_processes(const struct census_entry *process, const struct visitor *visitor)
+static int walk_processes(const struct process_table_entry *process, const struct visitor *visitor)
 {
 	int r;
 
@@ -199,15 +199,15 @@ static int list_descendants(uint32_t pid, const struct visitor *visitor)
 {
 	CLEANUP(closep) int proc_fd = open("/proc", O_RDONLY | O_DIRECTORY | O_CLOEXEC);
 	CLEANUP(file_text_done) struct file_text buffer = {};
-	CLEANUP(census_done) struct census census = {};
-	const struct census_entry *top;
+	CLEANUP(process_table_done) struct process_table process_table = {};
+	const struct process_table_entry *top;
 	int r;
 
-	while ((r = census_step(&census, proc_fd, &buffer)) == 0)
+	while ((r = process_table_step(&process_table, proc_fd, &buffer)) == 0)
 		continue;
 	if (r < 0)
 		return r;
-	top = census_find(&census, pid);
+	top = process_table_find(&process_table, pid);
 	return top ? walk_processes(top, visitor) : 0;
 }
 

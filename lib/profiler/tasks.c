@@ -185,14 +185,14 @@ struct thread *tasks_thread(struct tasks *tasks, uint32_t pid, uint32_t tid)
 
 int tasks_read(struct tasks *tasks, uint32_t pid)
 {
-	CLEANUP(listing_freep) struct listing *threads = NULL;
+	CLEANUP(procfs_listing_freep) struct procfs_listing *threads = NULL;
 	char path[64];
 	uint32_t tid;
 
 	snprintf(path, sizeof(path), "/proc/%u/task", pid);
 	if (procfs_list(AT_FDCWD, path, &threads) < 0)
 		return 0;
-	while (listing_next(threads, &tid) > 0)
+	while (procfs_listing_next(threads, &tid) > 0)
 		if (!tasks_thread(tasks, pid, tid))
 			return -ENOMEM;
 	return 0;

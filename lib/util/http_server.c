@@ -31,7 +31,7 @@ static const uint64_t deadlines_ns[] = {
 	[PHASE_ANSWERING] = 60 * NS_PER_S,
 };
 
-struct peer {
+struct http_client {
 	struct evhttp_connection *connection; /* NULL while this place is free */
 	struct evhttp_request *request;	      /* while it is being answered */
 	struct event *on_deadline;
@@ -47,7 +47,7 @@ struct peer {
  * request, and gives a failed accept no context of ours. So its listener is enabled for one accept
  * at a time: on_knock makes room and enables it, and on_admission looks at what came of that.
  */
-struct pool {
+struct http_server {
 	struct evhttp *server;
 	struct evconnlistener *listener;
 	struct event *on_knock, *on_admission;
@@ -55,38 +55,38 @@ struct pool {
 	uint64_t last_serial;
 	uint64_t warned_ns; /* that it cannot accept */
 
-	pool_handler *handler;
+	http_server_handler *handler;
 	void *context;
-	struct peer peers[HTTP_MAX_CLIENTS];
+	struct http_client peers[HTTP_MAX_CLIENTS];
 };
 
-static struct bufferevent *stream_of(const struct peer *peer)
+static struct bufferevent *stream_of(const struct http_client *peer)
 {
 	return evhttp_connection_get_bufferevent(peer->connection);
 }
 
-void peer_hold(struct peer *peer, void (*lost)(void *context), void *context)
+void http_client_hold(struct http_client *peer, void (*lost)(void *context), void *context)
 {
 	peer->lost = lost;
 	peer->context = context;
 }
 
-void peer_release(struct peer *peer)
+void http_client_release(struct http_client *peer)
 {
 	peer->lost = NULL;
 }
 
-void peer_stir(struct peer *peer)
+void http_client_touch(struct http_client *peer)
 {
 	peer->stirred_ns = monotonic_ns();
 }
 
-void peer_pause_input(struct peer *peer)
+void http_client_pause_input(struct http_client *peer)
 {
 	bufferevent_disable(stream_of(peer), EV_READ);
 }
 
-void peer_drop(struct peer *peer)
+void http_client_drop(struct http_client *peer)
 {
 	static const struct linger reset = { .l_onoff = true };
 
@@ -100,33 +100,33 @@ void peer_drop(struct peer *peer)
 	evhttp_connection_free(peer->connection);
 }
 
-void peer_allow(struct peer *peer, uint64_t duration_ns)
+void http_client_set_timeout(struct http_client *peer, uint64_t duration_ns)
 {
 	struct timeval deadline = timeval_of(duration_ns);
 
 	evtimer_add(peer->on_deadline, &deadline);
 }
 
-static void enter(struct peer *peer, enum phase phase)
+static void enter(struct http_client *peer, enum phase phase)
 {
 	peer->phase = phase;
-	peer_stir(peer);
-	peer_allow(peer, deadlines_ns[phase]);
+	http_client_touch(peer);
+	http_client_set_timeout(peer, deadlines_ns[phase]);
 }
 
-static struct evbuffer *input_of(const struct peer *peer)
+static struct evbuffer *input_of(const struct http_client *peer)
 {
 	return bufferevent_get_input(stream_of(peer));
 }
 
 static void on_deadline(evutil_socket_t fd, short what, void *context)
 {
-	peer_drop(context);
+	http_client_drop(context);
 }
 
 static void on_input(struct evbuffer *input, const struct evbuffer_cb_info *change, void *context)
 {
-	struct peer *peer = context;
+	struct http_client *peer = context;
 
 	if (evbuffer_get_length(input) > MAX_UNPARSED_BYTES)
 		event_active(peer->on_deadline, EV_TIMEOUT, 0);
@@ -136,7 +136,7 @@ static void on_input(struct evbuffer *input, const struct evbuffer_cb_info *chan
 
 static void on_closed(struct evhttp_connection *connection, void *context)
 {
-	struct peer *peer = context;
+	struct http_client *peer = context;
 
 	if (peer->lost)
 		peer->lost(peer->context);
@@ -146,19 +146,20 @@ static void on_closed(struct evhttp_connection *connection, void *context)
 
 	evbuffer_remove_cb(input_of(peer), on_input, peer);
 	evtimer_del(peer->on_deadline);
-	*peer = (struct peer){ .on_deadline = peer->on_deadline };
+	*peer = (struct http_client){ .on_deadline = peer->on_deadline };
 }
 
 static void on_answered(struct evhttp_request *request, void *context)
 {
-	struct peer *peer = context;
+	struct http_client *peer = context;
 
 	peer->request = NULL;
 	enter(peer, evbuffer_get_length(input_of(peer)) > 0 ? PHASE_ASKING : PHASE_IDLE);
 }
 
 /* With NULL, finds a free place. */
-static struct peer *find_peer(struct pool *pool, const struct evhttp_connection *connection)
+static struct http_client *find_peer(struct http_server *pool,
+				     const struct evhttp_connection *connection)
 {
 	for (size_t i = 0; i < ARRAY_SIZE(pool->peers); i++)
 		if (pool->peers[i].connection == connection)
@@ -168,8 +169,8 @@ static struct peer *find_peer(struct pool *pool, const struct evhttp_connection 
 
 static void on_request(struct evhttp_request *request, void *context)
 {
-	struct pool *pool = context;
-	struct peer *peer = find_peer(pool, evhttp_request_get_connection(request));
+	struct http_server *pool = context;
+	struct http_client *peer = find_peer(pool, evhttp_request_get_connection(request));
 
 	/* Memory ran out as it was accepted. */
 	if (!peer) {
@@ -183,39 +184,41 @@ static void on_request(struct evhttp_request *request, void *context)
 
 	/* Otherwise requests that are pipelined would come faster than they are answered. */
 	if (peer->connection)
-		peer_pause_input(peer);
+		http_client_pause_input(peer);
 }
 
 /* Of two that could make way, the one with the lower claim does. */
-static int claim_of(const struct pool *pool, const struct peer *peer)
+static int claim_of(const struct http_server *pool, const struct http_client *peer)
 {
 	if (pool->last_serial - peer->serial < NEWCOMERS)
 		return 2;
 	return peer->request != NULL;
 }
 
-static bool goes_before(const struct pool *pool, const struct peer *a, const struct peer *b)
+static bool goes_before(const struct http_server *pool, const struct http_client *a,
+			const struct http_client *b)
 {
 	int lead = claim_of(pool, b) - claim_of(pool, a);
 
 	return lead > 0 || (lead == 0 && a->stirred_ns < b->stirred_ns);
 }
 
-static void make_way(struct pool *pool)
+static void make_way(struct http_server *pool)
 {
-	struct peer *first = NULL;
+	struct http_client *first = NULL;
 
-	for (struct peer *peer = pool->peers; peer < pool->peers + ARRAY_SIZE(pool->peers); peer++)
+	for (struct http_client *peer = pool->peers; peer < pool->peers + ARRAY_SIZE(pool->peers);
+	     peer++)
 		if (peer->connection && (!first || goes_before(pool, peer, first)))
 			first = peer;
 	if (first)
-		peer_drop(first);
+		http_client_drop(first);
 }
 
 static void on_knock(evutil_socket_t fd, short what, void *context)
 {
 	struct timeval pause = timeval_of(ACCEPT_PAUSE_NS);
-	struct pool *pool = context;
+	struct http_server *pool = context;
 
 	if (!find_peer(pool, NULL))
 		make_way(pool);
@@ -226,7 +229,7 @@ static void on_knock(evutil_socket_t fd, short what, void *context)
 /* Called within the accept, for a connection that libevent has yet to set up. */
 static struct bufferevent *make_stream(struct event_base *base, void *context)
 {
-	struct pool *pool = context;
+	struct http_server *pool = context;
 
 	evconnlistener_disable(pool->listener);
 	event_active(pool->on_admission, EV_TIMEOUT, 0);
@@ -242,9 +245,9 @@ static void on_accept_error(struct evconnlistener *listener, void *server)
 	evconnlistener_disable(listener);
 }
 
-static void admit(struct pool *pool, struct bufferevent *stream)
+static void admit(struct http_server *pool, struct bufferevent *stream)
 {
-	struct peer *peer = find_peer(pool, NULL);
+	struct http_client *peer = find_peer(pool, NULL);
 	void *connection;
 
 	/* libevent's callbacks have the connection as their context, or NULL if it has failed. */
@@ -258,12 +261,12 @@ static void admit(struct pool *pool, struct bufferevent *stream)
 	bufferevent_set_max_single_write(stream, MAX_WRITE_BYTES);
 	enter(peer, PHASE_ASKING);
 	if (!evbuffer_add_cb(input_of(peer), on_input, peer))
-		peer_drop(peer);
+		http_client_drop(peer);
 }
 
 static void on_admission(evutil_socket_t fd, short what, void *context)
 {
-	struct pool *pool = context;
+	struct http_server *pool = context;
 	struct bufferevent *stream = TAKE_PTR(pool->newcomer);
 
 	if (stream) {
@@ -280,7 +283,7 @@ static void on_admission(evutil_socket_t fd, short what, void *context)
 	event_add(pool->on_knock, NULL);
 }
 
-static int start_server(struct pool *pool, struct event_base *base, int listen_fd)
+static int start_server(struct http_server *pool, struct event_base *base, int listen_fd)
 {
 	pool->listener = evconnlistener_new(
 		base, NULL, NULL, LEV_OPT_CLOSE_ON_FREE | LEV_OPT_CLOSE_ON_EXEC | LEV_OPT_DISABLED,
@@ -305,18 +308,18 @@ static int start_server(struct pool *pool, struct event_base *base, int listen_f
 	return 0;
 }
 
-DEFINE_CLEANUP(struct pool *, pool_free)
+DEFINE_CLEANUP(struct http_server *, http_server_free)
 
-int pool_new(struct event_base *base, int listen_fd, pool_handler *handler, void *context,
-	     struct pool **ret)
+int http_server_new(struct event_base *base, int listen_fd, http_server_handler *handler,
+		    void *context, struct http_server **ret)
 {
-	CLEANUP(pool_freep) struct pool *pool = malloc(sizeof(*pool));
+	CLEANUP(http_server_freep) struct http_server *pool = malloc(sizeof(*pool));
 
 	if (!pool) {
 		close(listen_fd);
 		return -ENOMEM;
 	}
-	*pool = (struct pool){
+	*pool = (struct http_server){
 		.on_knock = event_new(base, listen_fd, EV_READ, on_knock, pool),
 		.on_admission = evtimer_new(base, on_admission, pool),
 		.handler = handler,
@@ -336,7 +339,7 @@ int pool_new(struct event_base *base, int listen_fd, pool_handler *handler, void
 	return 0;
 }
 
-void pool_free(struct pool *pool)
+void http_server_free(struct http_server *pool)
 {
 	if (!pool)
 		return;

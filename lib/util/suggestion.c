@@ -66,7 +66,7 @@ static bool is_part_of(const struct letters *part, const struct letters *whole)
 	return part->n >= MIN_PART_LETTERS && strstr(whole->text, part->text);
 }
 
-void nearest_consider(struct nearest *nearest, const char *name)
+void suggestion_consider(struct suggestion *nearest, const char *name)
 {
 	struct letters typed = letters_of(nearest->typed), known = letters_of(name);
 	size_t distance = distance_between(&typed, &known);
@@ -75,12 +75,12 @@ void nearest_consider(struct nearest *nearest, const char *name)
 
 	if (!nearest->name || is_likely > nearest->is_likely ||
 	    (is_likely == nearest->is_likely && distance < nearest->distance))
-		*nearest = (struct nearest){ nearest->typed, name, distance, is_likely };
+		*nearest = (struct suggestion){ nearest->typed, name, distance, is_likely };
 }
 
-static struct hint hint_with(const struct nearest *nearest, const char *prefix)
+static struct suggestion_text hint_with(const struct suggestion *nearest, const char *prefix)
 {
-	struct hint hint = {};
+	struct suggestion_text hint = {};
 
 	if (nearest->is_likely)
 		snprintf(hint.text, sizeof(hint.text), "; did you mean \"%s%s\"?", prefix,
@@ -88,18 +88,18 @@ static struct hint hint_with(const struct nearest *nearest, const char *prefix)
 	return hint;
 }
 
-struct hint nearest_hint(const struct nearest *nearest)
+struct suggestion_text suggestion_hint(const struct suggestion *nearest)
 {
 	return hint_with(nearest, "");
 }
 
-struct hint nearest_option_hint(const char *word, const struct option *options)
+struct suggestion_text suggestion_option_hint(const char *word, const struct option *options)
 {
 	char name[MAX_LETTERS + 1];
-	struct nearest nearest = { name };
+	struct suggestion nearest = { name };
 
 	snprintf(name, sizeof(name), "%.*s", (int)strcspn(word, "="), word);
 	for (; options->name; options++)
-		nearest_consider(&nearest, options->name);
+		suggestion_consider(&nearest, options->name);
 	return hint_with(&nearest, "--");
 }

@@ -146,17 +146,18 @@ static void *filled(struct arena *arena, const ProtobufCMessageDescriptor *type)
 static void print_metrics(char **arguments)
 {
 	CLEANUP(arena_done) struct arena arena = {};
-	CLEANUP(board_done) struct board board = {};
+	CLEANUP(incident_log_done) struct incident_log incident_log = {};
 	Cgperf__V1__Snapshot *snapshot = filled(&arena, &cgperf__v1__snapshot__descriptor);
 	Cgperf__V1__Container *host = snapshot->host;
 	struct prometheus_cursor cursor = {};
 
 	host->id = host->name = host->job = host->runtime = host->parent = host->cgroup = NULL;
 	host->n_labels = 0;
-	must(board_post(&board, filled(&arena, &cgperf__v1__incident__descriptor)) == 0);
+	must(incident_log_add(&incident_log, filled(&arena, &cgperf__v1__incident__descriptor)) ==
+	     0);
 
 	prometheus_write_status(filled(&arena, &cgperf__v1__status__descriptor), 0, stdout);
-	prometheus_write_incidents(&board, stdout);
+	prometheus_write_incidents(&incident_log, stdout);
 	while (!prometheus_write_snapshot(snapshot, &cursor, stdout))
 		continue;
 }

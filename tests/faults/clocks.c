@@ -54,7 +54,7 @@ STANDS_IN int pthread_cond_clockwait(pthread_cond_t *condition, pthread_mutex_t 
 				     clockid_t clock, const struct timespec *deadline)
 {
 	__typeof__(pthread_cond_clockwait) *real = dlsym(RTLD_NEXT, __func__);
-	uint64_t left_ns = excess(ns_of(deadline), clock_ns(clock));
+	uint64_t left_ns = saturating_sub(ns_of(deadline), clock_ns(clock));
 	struct timespec kernels =
 		timespec_of(clock_ns(clock) - shift_ns(clock) + min_u64(left_ns, DOZE_NS));
 	int r = real(condition, lock, clock, &kernels);

@@ -32,7 +32,7 @@ tests_fuzz_profiles_LDADD = $(LIB_PROFILER) $(FUZZ_LIBS)
 tests_fuzz_requests_LDADD = $(FUZZ_LIBS) client/cgperf-profiled/libprofiled.a $(LIB_PROFILER) \
 	$(UTIL_LIBS)
 tests_fuzz_requests_LDFLAGS = $(AM_LDFLAGS) \
-	-Wl,--wrap=mounts_discover,--wrap=syscall,--wrap=forest_new,--wrap=http_address_listen
+	-Wl,--wrap=mounts_discover,--wrap=syscall,--wrap=process_trees_new,--wrap=http_address_listen
 tests_fuzz_snapshots_LDADD = tests/fuzz/libfuzz.a $(TEST_LIBS) $(COMMAND_LIBS) $(SERVICE_LIBS)
 
 check_DATA = tests/fuzz/corpus

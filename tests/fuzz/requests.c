@@ -47,11 +47,11 @@ long no_counters(long number, long a, long b, long c, long d, long e, long f)
 }
 
 int real_forest_new(const char *proc, const uint32_t *pids, size_t n_pids, unsigned figures,
-		    struct forest **ret) REAL(forest_new);
+		    struct process_trees **ret) REAL(process_trees_new);
 int no_processes(const char *proc, const uint32_t *pids, size_t n_pids, unsigned figures,
-		 struct forest **ret) WRAPS(forest_new);
+		 struct process_trees **ret) WRAPS(process_trees_new);
 int no_processes(const char *proc, const uint32_t *pids, size_t n_pids, unsigned figures,
-		 struct forest **ret)
+		 struct process_trees **ret)
 {
 	return real_forest_new(folder.text, pids, n_pids, figures, ret);
 }

@@ -16,7 +16,7 @@ static struct counter {
 	uint32_t config;
 	uint64_t cgroup; /* 0 for the host */
 	uint64_t serial;
-	struct reading reading;
+	struct counter_reading reading;
 } counters[MAX_FDS];
 
 static uint64_t now_ns, last_serial;
@@ -48,7 +48,8 @@ static void advance(struct counter *c, uint64_t value, uint64_t ns)
 	bool runs = !leader->hardware || !(kernel.starved_events & BIT(leader->config));
 
 	if (leader->enabled && !c->frozen)
-		reading_add(&c->reading, (struct reading){ runs * value, ns, runs * ns });
+		counter_reading_add(&c->reading,
+				    (struct counter_reading){ runs * value, ns, runs * ns });
 }
 
 void kernel_pass(uint64_t ns)

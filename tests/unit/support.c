@@ -170,12 +170,12 @@ struct strv split(const char *text, const char *separators)
 	return words;
 }
 
-struct events events_of(const char *names)
+struct event_list events_of(const char *names)
 {
 	CLEANUP(strv_done) struct strv list = split(names, ",");
-	struct events events;
+	struct event_list events;
 	struct problem why;
 
-	expect(events_init(&list, &why, &events) == 0, "%s", why.text);
+	expect(event_list_init(&list, &why, &events) == 0, "%s", why.text);
 	return events;
 }

@@ -71,4 +71,4 @@ struct mounts fake_mounts(const char *const folders[CONTROLLER_COUNT]);
 
 /* Splits at any of the separators. */
 struct strv split(const char *text, const char *separators);
-struct events events_of(const char *names);
+struct event_list events_of(const char *names);

@@ -55,16 +55,16 @@ static uint64_t of_up_to(unsigned bits)
 static void test_a_total_never_falls_nor_lies_below_what_was_counted(void **state)
 {
 	for (dice.round = 0; dice.round < 2000; dice.round++) {
-		struct count count = {};
-		struct reading raw = {};
+		struct counter_total count = {};
+		struct counter_reading raw = {};
 
 		for (int i = 0; i < 20; i++) {
-			struct reading advance = { of_up_to(64), of_up_to(50) };
+			struct counter_reading advance = { of_up_to(64), of_up_to(50) };
 			uint64_t before = count.total.value;
 
 			advance.running_ns = below(4) ? of_up_to(50) : 0;
-			count_add(&count, advance);
-			reading_add(&raw, advance);
+			counter_total_add(&count, advance);
+			counter_reading_add(&raw, advance);
 			holds(count.total.value >= before);
 			holds(count.total.value - before >= advance.value ||
 			      count.total.value == UINT64_MAX);
@@ -79,17 +79,19 @@ static void test_a_steady_rate_scales_exactly_however_it_was_shared(void **state
 {
 	for (dice.round = 0; dice.round < 2000; dice.round++) {
 		uint64_t per_ns = of_up_to(15);
-		struct count count = {};
+		struct counter_total count = {};
 
 		for (int i = 0; i < 20; i++) {
 			uint64_t running_ns = 1 + of_up_to(40), enabled_ns = running_ns;
 
 			/* Reads that fall between its turns. */
 			for (uint64_t misses = below(4); misses > 0; misses--)
-				count_add(&count, (struct reading){ 0, below(20 * MS), 0 });
+				counter_total_add(&count,
+						  (struct counter_reading){ 0, below(20 * MS), 0 });
 			enabled_ns += below(2) ? of_up_to(40) : 0;
-			count_add(&count,
-				  (struct reading){ per_ns * running_ns, enabled_ns, running_ns });
+			counter_total_add(&count,
+					  (struct counter_reading){ per_ns * running_ns, enabled_ns,
+								    running_ns });
 			holds(count.total.value == per_ns * count.total.enabled_ns);
 		}
 	}
@@ -108,7 +110,7 @@ struct past {
 static const struct sample *sample_of(union sample_buffer *buffer, uint64_t at_ns, uint64_t total)
 {
 	buffer->sample = (struct sample){ at_ns };
-	buffer->sample.counts[0] = (struct reading){ total };
+	buffer->sample.counts[0] = (struct counter_reading){ total };
 	return &buffer->sample;
 }
 

@@ -86,7 +86,8 @@ static void report_fault(struct analysis *analysis, const char *text)
 /* Returns 1 if the detector has the snapshot after all, 0 if it is left out, or an error. */
 static int take_early(struct analysis *analysis, const Cgperf__V1__Snapshot *snapshot)
 {
-	uint64_t early_ns = excess(analysis->last_instant_ns, snapshot_instant_ns(snapshot));
+	uint64_t early_ns =
+		saturating_sub(analysis->last_instant_ns, snapshot_instant_ns(snapshot));
 	struct problem why;
 
 	if (++analysis->n_strays < MAX_STRAYS) {
@@ -139,7 +140,7 @@ static int take(struct analysis *analysis, const Cgperf__V1__Snapshot *snapshot)
 
 	if (analysis->last_line > 0)
 		analysis->totals.span_ns +=
-			excess(snapshot_instant_ns(snapshot), analysis->last_instant_ns);
+			saturating_sub(snapshot_instant_ns(snapshot), analysis->last_instant_ns);
 	analysis->totals.n_snapshots++;
 	analysis->last_line = recording_line(analysis->reader);
 	analysis->last_instant_ns = snapshot_instant_ns(snapshot);

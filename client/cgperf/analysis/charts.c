@@ -42,7 +42,7 @@ void charts_free(struct charts *charts)
 			free(chart->suspects[i].id);
 			free(chart->suspects[i].name);
 		}
-		word_free(chart->incident);
+		incident_message_free(chart->incident);
 		free(chart->tracks);
 	}
 	fclosep(&charts->samples);
@@ -78,9 +78,9 @@ static int add_suspect(struct chart *chart, const Cgperf__V1__Suspect *suspect)
 		return 0;
 
 	chart->n_suspects++;
-	*named =
-		(struct named){ strdup(suspect->id),
-				strdup(sentence_name(suspect->name, suspect->id)), suspect->score };
+	*named = (struct named){ strdup(suspect->id),
+				 strdup(summary_container_name(suspect->name, suspect->id)),
+				 suspect->score };
 	return named->id && named->name ? 0 : -ENOMEM;
 }
 
@@ -94,12 +94,12 @@ int charts_add_incident(struct charts *charts, const Cgperf__V1__Incident *incid
 		charts->n_left_out += opens;
 		return 0;
 	}
-	copy = word_copy(incident);
+	copy = incident_message_copy(incident);
 	if (!copy)
 		return -ENOMEM;
 
 	if (chart)
-		word_free(chart->incident);
+		incident_message_free(chart->incident);
 	else
 		chart = &charts->items[charts->n++];
 	chart->incident = copy;
@@ -117,12 +117,12 @@ static void choose_times(const struct charts *charts, struct chart *chart)
 	chart->harm_from_ns = min_u64(incident->since_ns, chart->harm_to_ns);
 	length_ns = chart->harm_to_ns - chart->harm_from_ns;
 
-	chart->from_ns = max_u64(
-		excess(chart->harm_from_ns, max_u64(length_ns / 2, LEAD_WINDOWS * window_ns)),
-		charts->first_ns);
+	chart->from_ns = max_u64(saturating_sub(chart->harm_from_ns,
+						max_u64(length_ns / 2, LEAD_WINDOWS * window_ns)),
+				 charts->first_ns);
 	tail_ns = max_u64(length_ns / 4, TAIL_WINDOWS * window_ns);
-	chart->to_ns =
-		chart->harm_to_ns + min_u64(tail_ns, excess(charts->last_ns, chart->harm_to_ns));
+	chart->to_ns = chart->harm_to_ns +
+		       min_u64(tail_ns, saturating_sub(charts->last_ns, chart->harm_to_ns));
 	chart->to_ns = max_u64(chart->to_ns, chart->from_ns + 1);
 }
 
@@ -132,7 +132,7 @@ static struct track *add_track(struct chart *chart, const char *id, const char *
 	struct track *track = &chart->tracks[chart->n_tracks++];
 
 	track->chart = chart;
-	track->name = sentence_name(name, id);
+	track->name = summary_container_name(name, id);
 	track->quantity = quantity;
 	track->last.key = sample_key(id);
 	return track;
@@ -173,8 +173,8 @@ static double growth(const struct sample *from, const struct sample *to, enum to
 
 static double column_at(const struct chart *chart, uint64_t time_ns)
 {
-	return (double)excess(min_u64(time_ns, chart->to_ns), chart->from_ns) * CHART_COLUMNS /
-	       (double)(chart->to_ns - chart->from_ns);
+	return (double)saturating_sub(min_u64(time_ns, chart->to_ns), chart->from_ns) *
+	       CHART_COLUMNS / (double)(chart->to_ns - chart->from_ns);
 }
 
 /* Shares the window that ends with this sample among the columns that it overlaps. */
@@ -184,8 +184,8 @@ static void track_add(struct track *track, const struct sample *sample)
 						[QUANTITY_WAIT] = TOTAL_WAIT_NS,
 						[QUANTITY_CPUS] = TOTAL_CPU_NS };
 	struct sample last = TAKE(track->last, *sample);
-	uint64_t window_ns = excess(sample->instant_ns, last.instant_ns);
-	double left = column_at(track->chart, excess(sample->time_ns, window_ns));
+	uint64_t window_ns = saturating_sub(sample->instant_ns, last.instant_ns);
+	double left = column_at(track->chart, saturating_sub(sample->time_ns, window_ns));
 	double right = column_at(track->chart, sample->time_ns);
 	double above = growth(&last, sample, dividends[track->quantity]);
 	double below = track->quantity == QUANTITY_EFFICIENCY ? growth(&last, sample, TOTAL_WORK) :

@@ -85,7 +85,7 @@ static void draw_text(struct pen *pen, const char *class, const char *text)
 
 static double x_at(const struct chart *chart, uint64_t time_ns)
 {
-	return PLOT_LEFT + PLOT_WIDTH * (double)excess(time_ns, chart->from_ns) /
+	return PLOT_LEFT + PLOT_WIDTH * (double)saturating_sub(time_ns, chart->from_ns) /
 				   (double)(chart->to_ns - chart->from_ns);
 }
 
@@ -264,7 +264,7 @@ static void draw_time_axis(struct pen *pen, const struct chart *chart)
 
 static int draw_chart(struct pen *pen, const struct chart *chart)
 {
-	CLEANUP(freep) char *sentence = sentence_of(chart->incident);
+	CLEANUP(freep) char *sentence = summary_format(chart->incident);
 	char heading[64];
 	int r;
 

@@ -73,7 +73,7 @@ int cli_next_option(struct cli *cli, const struct option *options, bool takes_op
 		*ret_status = cli_misuse(cli, "unknown option -%c", optopt);
 	} else if (code == '?') {
 		*ret_status = cli_misuse(cli, "unknown option %s%s", word,
-					 nearest_option_hint(word, options).text);
+					 suggestion_option_hint(word, options).text);
 	} else if (code == CLI_END && !takes_operands && optind < cli->argc) {
 		*ret_status = cli_misuse(cli, "unexpected argument \"%s\"", cli->argv[optind]);
 	} else {

@@ -7,14 +7,14 @@
 
 static int take_word(struct feed *feed, const Cgperf__V1__Incident *word)
 {
-	const Cgperf__V1__Incident *known = board_find(&feed->board, word->id);
+	const Cgperf__V1__Incident *known = incident_log_find(&feed->incident_log, word->id);
 	bool is_repeat = !feed->has_list && known && known->time_ns == word->time_ns &&
 			 known->state == word->state;
 
 	feed->n_listed_closed += !feed->has_list && !incident_is_open(word);
 	if (!is_repeat && feed->on_word)
 		feed->on_word(word, feed->context);
-	return board_post(&feed->board, word);
+	return incident_log_add(&feed->incident_log, word);
 }
 
 /*
@@ -23,13 +23,14 @@ static int take_word(struct feed *feed, const Cgperf__V1__Incident *word)
  */
 static void end_list(struct feed *feed)
 {
-	struct board *board = &feed->board;
-	uint64_t serial = board->serial;
+	struct incident_log *incident_log = &feed->incident_log;
+	uint64_t serial = incident_log->serial;
 
 	feed->has_list = true;
-	board_interrupt(board, feed->asked_serial, clock_ns(CLOCK_REALTIME));
-	for (const struct posting *p = board_after(board, serial); p; p = p->next) {
-		if (feed->n_listed_closed >= BOARD_MAX_CLOSED)
+	incident_log_interrupt(incident_log, feed->asked_serial, clock_ns(CLOCK_REALTIME));
+	for (const struct incident_log_entry *p = incident_log_after(incident_log, serial); p;
+	     p = p->next) {
+		if (feed->n_listed_closed >= INCIDENT_LOG_MAX_CLOSED)
 			p->incident->has_interrupted = p->incident->interrupted = false;
 		if (feed->on_word)
 			feed->on_word(p->incident, feed->context);
@@ -42,10 +43,10 @@ int feed_work(struct feed *feed)
 
 	if (cgperf_fd(feed->client) < 0) {
 		/* Those that end_list() closes must not push out any that the daemon lists. */
-		feed->board.extra_closed = BOARD_MAX_CLOSED;
+		feed->incident_log.extra_closed = INCIDENT_LOG_MAX_CLOSED;
 		feed->has_list = false;
 		feed->n_listed_closed = 0;
-		feed->asked_serial = feed->board.serial;
+		feed->asked_serial = feed->incident_log.serial;
 		r = cgperf_incidents(feed->client, true);
 	}
 	for (size_t i = 0; r == 0 && i < MAX_WORDS_AT_ONCE; i++) {
@@ -66,6 +67,6 @@ int feed_work(struct feed *feed)
 
 void feed_done(struct feed *feed)
 {
-	board_done(&feed->board);
+	incident_log_done(&feed->incident_log);
 	cgperf_close(TAKE_PTR(feed->client));
 }

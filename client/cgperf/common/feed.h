@@ -13,7 +13,7 @@ struct feed {
 	void (*on_word)(const Cgperf__V1__Incident *word, void *context); /* or NULL */
 	void *context;
 
-	struct board board;
+	struct incident_log incident_log;
 	bool has_list;		/* on this connection */
 	size_t n_listed_closed; /* in that list */
 	uint64_t asked_serial;	/* the board's, when this connection began */

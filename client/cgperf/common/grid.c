@@ -85,12 +85,12 @@ size_t grid_fit(struct grid *grid, size_t max_width)
 
 	/* A wide column that had to go may have left room for narrow ones that went before it. */
 	while ((i = best_to_put_back(grid, needs,
-				     excess(max_width, *first + width_of_others(grid))))) {
+				     saturating_sub(max_width, *first + width_of_others(grid))))) {
 		grid->columns[i].width = needs[i];
 		left_out--;
 	}
-	*first = min_u64(*first,
-			 max_u64(excess(max_width, width_of_others(grid)), sizeof(ELLIPSIS)));
+	*first = min_u64(*first, max_u64(saturating_sub(max_width, width_of_others(grid)),
+					 sizeof(ELLIPSIS)));
 	return left_out;
 }
 
@@ -105,7 +105,7 @@ struct grid_cell grid_place(const struct grid_column *column, const char *text)
 			width -= grid_step(&text);
 	}
 
-	int padding = (int)excess(column->width, width);
+	int padding = (int)saturating_sub(column->width, width);
 	return column->left_aligned ? (struct grid_cell){ 0, lead, text, padding } :
 				      (struct grid_cell){ padding, lead, text, 0 };
 }

@@ -11,7 +11,7 @@ static void on_incident(const Cgperf__V1__Incident *incident, void *context)
 	/* Pages that are never written take no memory. */
 	chronicle->words = chronicle->words ?: calloc(CHRONICLE_MAX_WORDS, sizeof(struct word));
 	if (chronicle->words && chronicle->n_words < CHRONICLE_MAX_WORDS &&
-	    (copy = word_copy(incident)))
+	    (copy = incident_message_copy(incident)))
 		chronicle->words[chronicle->n_words++] =
 			(struct word){ chronicle->n_snapshots, copy };
 	else
@@ -49,19 +49,19 @@ int chronicle_show(struct chronicle *chronicle, uint64_t position)
 	if (!chronicle_knows(chronicle, position))
 		position = 0;
 	if (*n > 0 && words[*n - 1].position > position) {
-		board_done(&chronicle->board);
+		incident_log_done(&chronicle->incident_log);
 		*n = 0;
 	}
 	while (r == 0 && *n < chronicle->n_words && words[*n].position <= position)
-		r = board_post(&chronicle->board, words[(*n)++].incident);
+		r = incident_log_add(&chronicle->incident_log, words[(*n)++].incident);
 	return r;
 }
 
 void chronicle_done(struct chronicle *chronicle)
 {
 	while (chronicle->n_words > 0)
-		word_free(chronicle->words[--chronicle->n_words].incident);
+		incident_message_free(chronicle->words[--chronicle->n_words].incident);
 	free(chronicle->words);
-	board_done(&chronicle->board);
+	incident_log_done(&chronicle->incident_log);
 	detector_free(chronicle->detector);
 }

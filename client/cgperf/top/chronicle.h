@@ -19,7 +19,7 @@ struct chronicle {
 	uint64_t n_snapshots;
 	bool is_full; /* or out of memory */
 
-	struct board board; /* as of the position last shown */
+	struct incident_log incident_log; /* as of the position last shown */
 	size_t n_posted;
 };
 

@@ -8,7 +8,7 @@
 static void write_sentence(struct sheet *sheet, const char *heading,
 			   const Cgperf__V1__Incident *incident)
 {
-	CLEANUP(freep) char *sentence = sentence_of(incident);
+	CLEANUP(freep) char *sentence = summary_format(incident);
 
 	if (sentence)
 		sheet_paragraph(sheet, heading, sentence);
@@ -16,19 +16,20 @@ static void write_sentence(struct sheet *sheet, const char *heading,
 		sheet->error = -ENOMEM;
 }
 
-void incidents_write_open(struct sheet *sheet, const struct board *board, size_t most_lines)
+void incidents_write_open(struct sheet *sheet, const struct incident_log *incident_log,
+			  size_t most_lines)
 {
 	for (int accuses = 1; accuses >= 0; accuses--)
-		for (const struct posting *p = board->postings; p && sheet->lines.n <= most_lines;
-		     p = p->next)
+		for (const struct incident_log_entry *p = incident_log->entries;
+		     p && sheet->lines.n <= most_lines; p = p->next)
 			if (incident_is_open(p->incident) &&
 			    (p->incident->n_suspects > 0) == accuses)
 				write_sentence(sheet, "*", p->incident);
 }
 
-void incidents_write_all(struct sheet *sheet, const struct board *board)
+void incidents_write_all(struct sheet *sheet, const struct incident_log *incident_log)
 {
-	const struct posting *first = board->postings;
+	const struct incident_log_entry *first = incident_log->entries;
 
 	if (!first) {
 		sheet_paragraph(sheet, "", "No open or recent incidents.");
@@ -36,7 +37,8 @@ void incidents_write_all(struct sheet *sheet, const struct board *board)
 	}
 	sheet->margin = sizeof("12-31 23:59:59 ");
 	for (int open = 1; open >= 0; open--)
-		for (const struct posting *p = first->prev; p; p = p == first ? NULL : p->prev)
+		for (const struct incident_log_entry *p = first->prev; p;
+		     p = p == first ? NULL : p->prev)
 			if (incident_is_open(p->incident) == open)
 				write_sentence(sheet,
 					       words_time(p->incident->time_ns, ZONE_LOCAL).text +
@@ -59,11 +61,12 @@ static const char *id_in_role(const Cgperf__V1__Incident *incident, enum role ro
 }
 
 /* ids has room for one from each open incident. */
-static void cast(const struct board *board, struct model *model, enum role role, const char **ids)
+static void cast(const struct incident_log *incident_log, struct model *model, enum role role,
+		 const char **ids)
 {
 	size_t n = 0;
 
-	for (const struct posting *p = board->postings; p; p = p->next)
+	for (const struct incident_log_entry *p = incident_log->entries; p; p = p->next)
 		if ((ids[n] = id_in_role(p->incident, role)))
 			n++;
 	qsort(ids, n, sizeof(*ids), compare_ids);
@@ -80,15 +83,15 @@ static void cast(const struct board *board, struct model *model, enum role role,
 	}
 }
 
-int incidents_cast(const struct board *board, struct model *model)
+int incidents_cast(const struct incident_log *incident_log, struct model *model)
 {
-	CLEANUP(freep) const char **ids = calloc(board->n_open + 1, sizeof(*ids));
+	CLEANUP(freep) const char **ids = calloc(incident_log->n_open + 1, sizeof(*ids));
 
 	if (!ids)
 		return -ENOMEM;
 	for (struct row *row = model->rows; row; row = row->hh.next)
 		row->role = ROLE_NONE;
-	cast(board, model, ROLE_SLOWED, ids);
-	cast(board, model, ROLE_SUSPECT, ids);
+	cast(incident_log, model, ROLE_SLOWED, ids);
+	cast(incident_log, model, ROLE_SUSPECT, ids);
 	return 0;
 }

@@ -149,7 +149,8 @@ static int act(struct view *view, struct source *source, enum action action, lon
 		return view_move(view, amount);
 	case MOVE_PAGES:
 		amount *= (long)max_u64(view->height, 1);
-		view->scroll = amount < 0 ? excess(view->scroll, -amount) : view->scroll + amount;
+		view->scroll =
+			amount < 0 ? saturating_sub(view->scroll, -amount) : view->scroll + amount;
 		return view_move(view, amount);
 	case SORT:
 		view_shift_sort(view, amount);

@@ -163,7 +163,7 @@ static int read_incidents(struct live *live, uint64_t now_ns)
 
 	/* Only another daemon would answer otherwise. */
 	live->feed_due_ns = r == -EOPNOTSUPP ? NEVER : now_ns + RETRY_NS;
-	board_done(&live->feed.board);
+	incident_log_done(&live->feed.incident_log);
 	problem_format(why, "Incidents are not known: %s.", cgperf_error(live->feed.client));
 	return 0;
 }
@@ -219,7 +219,7 @@ int source_open_live(const struct cli *cli, const struct cgperf_query *query, ui
 	if (!live)
 		return cli_fail("out of memory");
 	live->source = (struct source){ .work = work, .free = live_free, .fd = -1 };
-	live->source.incidents = &live->feed.board;
+	live->source.incidents = &live->feed.incident_log;
 	live->socket = cli->socket;
 	live->query = query;
 	live->interval_ns = interval_ns;

@@ -175,7 +175,7 @@ struct cell model_cell(const struct model *model, const struct row *row,
 
 double model_past(const struct model *model, const struct row *row, enum series series, size_t age)
 {
-	uint64_t step = excess(model->step, age);
+	uint64_t step = saturating_sub(model->step, age);
 
 	return step == 0 || step > row->recorded ? NAN :
 						   row->history[series][step % HISTORY_LENGTH];

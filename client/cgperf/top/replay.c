@@ -72,7 +72,7 @@ static int show(struct replay *replay, struct model *model, uint64_t position)
 {
 	if (position < replay->shown || position - replay->shown > HISTORY_LENGTH) {
 		model_done(model);
-		replay->shown = excess(position, HISTORY_LENGTH);
+		replay->shown = saturating_sub(position, HISTORY_LENGTH);
 	}
 	while (replay->shown < position) {
 		struct cgperf_reply *reply;
@@ -134,7 +134,7 @@ static void seek(struct source *source, long by)
 	struct replay *replay = (struct replay *)source;
 	uint64_t from = min_u64(replay->wanted, replay->spool.n);
 
-	replay->wanted = by < 0 ? max_u64(excess(from, -by), 1) : from + by;
+	replay->wanted = by < 0 ? max_u64(saturating_sub(from, -by), 1) : from + by;
 	source->paused = true;
 }
 
@@ -164,7 +164,7 @@ int source_open_replay(const char *path, uint64_t interval_ns, struct source **r
 		.wanted = 1,
 		.interval_ns = interval_ns,
 	};
-	source->incidents = &replay->chronicle.board;
+	source->incidents = &replay->chronicle.incident_log;
 	snprintf(source->name, sizeof(source->name), "%s", basename(path));
 
 	/* A pipe that stalls would leave the keyboard dead. */

@@ -25,15 +25,15 @@ struct screen {
 /* How many lines the table can do without, if it is to keep so many. */
 static size_t spare_lines(const struct screen *screen, size_t kept)
 {
-	return excess(screen->bottom - screen->top, kept);
+	return saturating_sub(screen->bottom - screen->top, kept);
 }
 
 /* At the right edge, and over whatever reaches that far. */
 static void put_right(const struct screen *screen, int y, enum style style, const char *text)
 {
-	int x = (int)excess(COLS, grid_width(text));
+	int x = (int)saturating_sub(COLS, grid_width(text));
 
-	terminal_put(screen->terminal, y, (int)excess(x, GRID_GAP), style, "  ");
+	terminal_put(screen->terminal, y, (int)saturating_sub(x, GRID_GAP), style, "  ");
 	terminal_put(screen->terminal, y, x, style, text);
 }
 
@@ -66,7 +66,7 @@ static void draw_heading(const struct screen *screen, int y)
 		       time_of(screen).text + (screen->source->seek ? 0 : strlen("YYYY-MM-DD ")));
 	if (grid_width(text.text) > (size_t)COLS)
 		problem_format(&text, "%s", screen->source->state);
-	limit = excess(COLS, grid_width(text.text) + GRID_GAP);
+	limit = saturating_sub(COLS, grid_width(text.text) + GRID_GAP);
 	x = terminal_put(screen->terminal, y, 0, STYLE_STRONG, screen->source->name) + GRID_GAP;
 	put_right(screen, y, STYLE_STRONG, text.text);
 
@@ -95,8 +95,8 @@ static void draw_counts(const struct screen *screen, int y)
 	int x = terminal_put(screen->terminal, y, 0, STYLE_PLAIN, text.text) + GRID_GAP;
 	problem_format(&text, "over %s", format_duration(model->span_ns).text);
 	if (model->span_ns > 0)
-		put_if_room(screen, y, x, excess(COLS, strlen(range.text) + GRID_GAP), STYLE_FAINT,
-			    text.text);
+		put_if_room(screen, y, x, saturating_sub(COLS, strlen(range.text) + GRID_GAP),
+			    STYLE_FAINT, text.text);
 	if (range.text[0])
 		put_right(screen, y, STYLE_PLAIN, range.text);
 }
@@ -112,7 +112,7 @@ static int draw_footer(const struct screen *screen, int y)
 		{ true, "q", "quit" },
 		{ true, "?", "help" },
 		{ view->filter[0] && !view->shows_detail, "Esc", "clear" },
-		{ screen->source->incidents->postings, "i", "incidents" },
+		{ screen->source->incidents->entries, "i", "incidents" },
 		{ screen->source->seek, "Left Right", "step" },
 		{ true, "Space", !screen->source->paused ? "pause" : "go on" },
 		{ true, "Enter", "details" },
@@ -124,7 +124,7 @@ static int draw_footer(const struct screen *screen, int y)
 
 	if (view->editing_filter || view->filter[0]) {
 		struct grid_column room = { .left_aligned = true,
-					    .width = excess(COLS, sizeof("filter: ")) };
+					    .width = saturating_sub(COLS, sizeof("filter: ")) };
 		struct grid_cell cell = grid_place(&room, view->filter);
 
 		x = terminal_put(screen->terminal, y, x, STYLE_STRONG, "filter: ");

@@ -42,7 +42,7 @@ static void add(struct sheet *sheet, size_t gap, const char *text)
 	while (*text && !sheet->error) {
 		size_t used = grid_width(sheet->lines.items[sheet->lines.n - 1]);
 		bool is_first = used <= sheet->margin;
-		const char *end = end_within(text, excess(sheet->width, used));
+		const char *end = end_within(text, saturating_sub(sheet->width, used));
 
 		if (!is_first && used + gap + grid_width(text) > sheet->width) {
 			sheet_heading(sheet, "");

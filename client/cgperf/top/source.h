@@ -28,8 +28,8 @@ struct source {
 	struct problem trouble;	 /* empty if there is none */
 	uint64_t n_unseen_exits; /* lately, in snapshots that never reached the model */
 
-	const struct board *incidents; /* as of the model's snapshot */
-	struct problem no_incidents;   /* why they are not known; or empty */
+	const struct incident_log *incidents; /* as of the model's snapshot */
+	struct problem no_incidents;	      /* why they are not known; or empty */
 };
 
 static inline void source_freep(struct source **source)

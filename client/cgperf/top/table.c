@@ -20,7 +20,7 @@ static struct problem label_of(const struct row *row)
 {
 	static const char *const roles[] = { "", " (slowed)", " (suspect)" };
 	size_t length = strlen(row->title);
-	const char *title = row->title + excess(length, sizeof(struct problem) / 2);
+	const char *title = row->title + saturating_sub(length, sizeof(struct problem) / 2);
 	const char *state = row->is_average ? " (whole life)" : "";
 	struct short_text count = {};
 	struct problem label;
@@ -71,7 +71,7 @@ void top_table_fit(struct top_table *table)
 	const struct view *view = table->view;
 	const char *charted = table->model->has_cpi ? "cpi" : "cpus";
 	struct grid_column *history = NULL;
-	size_t room = excess(COLS, 1), used = 0;
+	size_t room = saturating_sub(COLS, 1), used = 0;
 
 	for (size_t i = 0; i < view->n_columns; i++) {
 		const struct column *column = &view->columns[i];
@@ -89,8 +89,8 @@ void top_table_fit(struct top_table *table)
 	for (size_t i = 0; i < table->grid.n_columns; i++)
 		used += table->grid.columns[i].width ? table->grid.columns[i].width + GRID_GAP : 0;
 	if (history && history->width)
-		history->width =
-			min_u64(history->width + excess(room + GRID_GAP, used), HISTORY_LENGTH);
+		history->width = min_u64(history->width + saturating_sub(room + GRID_GAP, used),
+					 HISTORY_LENGTH);
 }
 
 static int draw_cell(const struct top_table *table, int y, int x, size_t i, enum style style,

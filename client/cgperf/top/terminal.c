@@ -137,7 +137,7 @@ enum wakeup terminal_wait(struct terminal *terminal, int fd, uint64_t due_ns)
 	struct pollfd fds[] = { { STDIN_FILENO, POLLIN },
 				{ terminal->signal_fd, POLLIN },
 				{ fd, POLLIN } };
-	uint64_t left_ms = excess(due_ns, monotonic_ns()) / NS_PER_MS + 1;
+	uint64_t left_ms = saturating_sub(due_ns, monotonic_ns()) / NS_PER_MS + 1;
 
 	poll(fds, ARRAY_SIZE(fds), (int)min_u64(left_ms, INT_MAX));
 	if (fds[1].revents)

@@ -161,7 +161,8 @@ int view_move(struct view *view, long by)
 {
 	if (view->n_entries == 0)
 		return 0;
-	return select_index(view, by < 0 ? excess(view->selected, -by) : view->selected + by);
+	return select_index(view,
+			    by < 0 ? saturating_sub(view->selected, -by) : view->selected + by);
 }
 
 void view_shift_sort(struct view *view, long by)
@@ -173,9 +174,9 @@ void view_shift_sort(struct view *view, long by)
 
 void view_scroll(struct view *view, size_t height)
 {
-	size_t last_page = excess(view->n_entries, 1 + height);
+	size_t last_page = saturating_sub(view->n_entries, 1 + height);
 
 	view->height = height;
-	view->scroll = min_u64(view->scroll, min_u64(last_page, excess(view->selected, 1)));
-	view->scroll = max_u64(view->scroll, excess(view->selected, height));
+	view->scroll = min_u64(view->scroll, min_u64(last_page, saturating_sub(view->selected, 1)));
+	view->scroll = max_u64(view->scroll, saturating_sub(view->selected, height));
 }

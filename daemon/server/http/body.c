@@ -61,7 +61,7 @@ static int write_status(struct monitor *monitor, const struct detection *detecti
 		return r;
 	prometheus_write_status(&status, clock_ns(CLOCK_REALTIME), out);
 	if (detection)
-		prometheus_write_incidents(detection_board(detection), out);
+		prometheus_write_incidents(detection_incident_log(detection), out);
 	return 0;
 }
 

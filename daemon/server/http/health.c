@@ -14,7 +14,7 @@ bool health_is_good(const Cgperf__V1__Status *status, uint64_t now_ns, struct pr
 
 	/* A host often sets its clock just after it has started its services. */
 	if (status->has_last_success_ns)
-		age_ns = min_u64(age_ns, excess(now_ns, status->last_success_ns));
+		age_ns = min_u64(age_ns, saturating_sub(now_ns, status->last_success_ns));
 	if (age_ns <= GRACE_TICKS * status->interval_ns + GRACE_NS)
 		return true;
 

@@ -14,12 +14,12 @@
 struct http {
 	struct monitor *monitor;
 	struct scraper *scraper;
-	struct pool *pool;
+	struct http_server *pool;
 };
 
 struct call {
 	struct http *http;
-	struct peer *peer;
+	struct http_client *peer;
 	struct evhttp_request *request;
 };
 
@@ -179,7 +179,7 @@ static const char *skip_agent(const char *path)
 	return path + length;
 }
 
-static void on_request(struct peer *peer, struct evhttp_request *request, void *context)
+static void on_request(struct http_client *peer, struct evhttp_request *request, void *context)
 {
 	const struct call call = { context, peer, request };
 	const char *path;
@@ -218,7 +218,7 @@ int http_new(struct event_base *base, const struct http_address *address, struct
 	fd = http_address_listen(&bound, why);
 	if (fd < 0)
 		return fd;
-	if (pool_new(base, fd, on_request, http, &http->pool) < 0)
+	if (http_server_new(base, fd, on_request, http, &http->pool) < 0)
 		return problem_set(why, -ENOMEM, "out of memory");
 
 	log_info("http", "serving HTTP on %s", http_address_format(&bound).text);
@@ -230,7 +230,7 @@ void http_free(struct http *http)
 {
 	if (!http)
 		return;
-	pool_free(http->pool);
+	http_server_free(http->pool);
 	scraper_free(http->scraper);
 	free(http);
 }

@@ -17,7 +17,7 @@ struct series {
 	const Cgperf__V1__Container *container;
 	const Cgperf__V1__Status *status;
 	uint64_t now_ns;
-	const struct board *board;
+	const struct incident_log *incident_log;
 	const Cgperf__V1__Incident *const *shown; /* ends with NULL */
 };
 
@@ -269,7 +269,8 @@ static void label_kind(struct series *series, int harm, int cause)
 }
 
 /* Zeros too, since increase() misses a counter's first value. */
-static void write_kinds(struct series *series, const uint64_t counts[BOARD_KINDS][BOARD_KINDS])
+static void write_kinds(struct series *series,
+			const uint64_t counts[INCIDENT_LOG_KINDS][INCIDENT_LOG_KINDS])
 {
 	const ProtobufCEnumDescriptor *harms = &cgperf__v1__incident__harm__descriptor;
 	const ProtobufCEnumDescriptor *causes = &cgperf__v1__incident__cause__descriptor;
@@ -286,14 +287,14 @@ static void write_kinds(struct series *series, const uint64_t counts[BOARD_KINDS
 
 static void write_verdicts(struct series *series)
 {
-	write_kinds(series, series->board->verdicts);
+	write_kinds(series, series->incident_log->verdicts);
 }
 
 static void write_open(struct series *series)
 {
-	uint64_t counts[BOARD_KINDS][BOARD_KINDS] = {};
+	uint64_t counts[INCIDENT_LOG_KINDS][INCIDENT_LOG_KINDS] = {};
 
-	for (const struct posting *p = series->board->postings; p; p = p->next)
+	for (const struct incident_log_entry *p = series->incident_log->entries; p; p = p->next)
 		counts[p->incident->harm][p->incident->cause] += incident_is_open(p->incident);
 	write_kinds(series, counts);
 }
@@ -433,13 +434,14 @@ static const struct metric incident_metrics[] = {
 };
 
 /* Accusations first, then the rest. Prometheus refuses two series with the same labels. */
-static void choose_incidents(const struct board *board, const Cgperf__V1__Incident **shown)
+static void choose_incidents(const struct incident_log *incident_log,
+			     const Cgperf__V1__Incident **shown)
 {
 	size_t n = 0;
 
 	for (int accuses = 1; accuses >= 0; accuses--)
-		for (const struct posting *p = board->postings; p && n < PROMETHEUS_MAX_INCIDENTS;
-		     p = p->next) {
+		for (const struct incident_log_entry *p = incident_log->entries;
+		     p && n < PROMETHEUS_MAX_INCIDENTS; p = p->next) {
 			const Cgperf__V1__Incident *incident = p->incident;
 			size_t i = 0;
 
@@ -453,18 +455,18 @@ static void choose_incidents(const struct board *board, const Cgperf__V1__Incide
 		}
 }
 
-void prometheus_write_incidents(const struct board *board, FILE *out)
+void prometheus_write_incidents(const struct incident_log *incident_log, FILE *out)
 {
 	const Cgperf__V1__Incident *shown[PROMETHEUS_MAX_INCIDENTS + 1] = {};
 
-	choose_incidents(board, shown);
+	choose_incidents(incident_log, shown);
 	for (size_t i = 0; i < ARRAY_SIZE(incident_metrics); i++)
 		incident_metrics[i].write(&(struct series){
 			.out = out,
 			.metric = &incident_metrics[i],
 			.prefix = "cgperf_",
 			.headed = &(bool){ false },
-			.board = board,
+			.incident_log = incident_log,
 			.shown = shown,
 		});
 }

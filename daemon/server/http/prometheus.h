@@ -20,7 +20,7 @@ void prometheus_write_status(const Cgperf__V1__Status *status, uint64_t now_ns, 
 /* Only so many open incidents get series of their own. All are counted. */
 #define PROMETHEUS_MAX_INCIDENTS 100
 
-void prometheus_write_incidents(const struct board *board, FILE *out);
+void prometheus_write_incidents(const struct incident_log *incident_log, FILE *out);
 
 /* Writes one metric of one container, or of the host. Returns true after the last. */
 bool prometheus_write_snapshot(const Cgperf__V1__Snapshot *snapshot,

@@ -26,7 +26,7 @@ struct round {
 
 struct scrape {
 	struct scraper *scraper;
-	struct peer *peer;
+	struct http_client *peer;
 	struct evhttp_request *request;
 	struct scrape_options options;
 	struct round *round; /* NULL while it waits for one */
@@ -56,7 +56,7 @@ static void scrape_free(void *context)
 {
 	struct scrape *scrape = context;
 
-	peer_release(scrape->peer);
+	http_client_release(scrape->peer);
 	body_free(scrape->body);
 	if (scrape->round && --scrape->round->n_scrapes == 0)
 		batch_free(TAKE_PTR(scrape->round->batch));
@@ -71,7 +71,7 @@ static void scrape_fail(struct scrape *scrape)
 	struct evhttp_request *request = scrape->request;
 
 	if (scrape->body) {
-		peer_drop(scrape->peer);
+		http_client_drop(scrape->peer);
 		return;
 	}
 	scrape_free(scrape);
@@ -83,7 +83,7 @@ static void on_sent(struct evhttp_connection *connection, void *context)
 	struct scrape *scrape = context;
 
 	scrape->sending = false;
-	peer_stir(scrape->peer);
+	http_client_touch(scrape->peer);
 	wake_in(scrape->scraper, 0);
 }
 
@@ -113,7 +113,7 @@ static int scrape_work(struct scrape *scrape, uint64_t deadline_ns)
 	if (scrape->sending)
 		evhttp_send_reply_chunk_with_cb(scrape->request, body_output(scrape->body), on_sent,
 						scrape);
-	peer_pause_input(scrape->peer);
+	http_client_pause_input(scrape->peer);
 	return r;
 }
 
@@ -236,7 +236,7 @@ static void on_turn(evutil_socket_t fd, short what, void *context)
 		wake_in(scraper, begin_round(scraper, scrape));
 }
 
-void scraper_add(struct scraper *scraper, struct peer *peer, struct evhttp_request *request,
+void scraper_add(struct scraper *scraper, struct http_client *peer, struct evhttp_request *request,
 		 const struct scrape_options *options)
 {
 	struct scrape *scrape = malloc(sizeof(*scrape));
@@ -247,7 +247,7 @@ void scraper_add(struct scraper *scraper, struct peer *peer, struct evhttp_reque
 	}
 	*scrape = (struct scrape){ scraper, peer, request, *options };
 	DL_APPEND(scraper->scrapes, scrape);
-	peer_hold(peer, scrape_free, scrape);
+	http_client_hold(peer, scrape_free, scrape);
 	wake_in(scraper, 0);
 }
 

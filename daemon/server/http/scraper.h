@@ -23,5 +23,5 @@ MUST_CHECK int scraper_new(struct event_base *base, struct monitor *monitor,
 void scraper_free(struct scraper *scraper);
 
 /* Takes over a request whose response headers are set. */
-void scraper_add(struct scraper *scraper, struct peer *peer, struct evhttp_request *request,
+void scraper_add(struct scraper *scraper, struct http_client *peer, struct evhttp_request *request,
 		 const struct scrape_options *options);

@@ -212,7 +212,7 @@ void connection_flush(struct connection *connection, uint64_t deadline_ns)
 	/* libevent keeps the front of the buffer for itself. */
 	evbuffer_unfreeze(output, true);
 	while (evbuffer_get_length(output) > 0 &&
-	       poll(&room, 1, (int)(excess(deadline_ns, monotonic_ns()) / NS_PER_MS)) > 0 &&
+	       poll(&room, 1, (int)(saturating_sub(deadline_ns, monotonic_ns()) / NS_PER_MS)) > 0 &&
 	       evbuffer_write(output, room.fd) > 0)
 		continue;
 }

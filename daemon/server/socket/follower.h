@@ -7,14 +7,14 @@
 
 /* Where an incidents request has got to. Nothing is queued for it: it reads on from the board. */
 struct follower {
-	const struct board *board; /* NULL once the request is over */
-	Cgperf__V1__Response head; /* the last response, with the request's id */
-	bool stays;		   /* after the list */
+	const struct incident_log *incident_log; /* NULL once the request is over */
+	Cgperf__V1__Response head;		 /* the last response, with the request's id */
+	bool stays;				 /* after the list */
 	bool has_list;
 	uint64_t asked_serial, serial;
 };
 
-void follower_init(struct follower *follower, const struct board *board,
+void follower_init(struct follower *follower, const struct incident_log *incident_log,
 		   const Cgperf__V1__Request *request);
 
 /* Whether it is owed a response. */

@@ -171,7 +171,7 @@ static enum job_result answer_snapshot(struct job *job, const struct job_context
 
 static bool follows_as(const struct job_context *context, uint64_t id)
 {
-	return context->follower->board && context->follower->head.id == id;
+	return context->follower->incident_log && context->follower->head.id == id;
 }
 
 static enum job_result answer_subscribe(struct job *job, const struct job_context *context,
@@ -195,24 +195,24 @@ static enum job_result answer_subscribe(struct job *job, const struct job_contex
 static enum job_result answer_incidents(struct job *job, const struct job_context *context,
 					uint64_t deadline_ns, struct evbuffer *out)
 {
-	const struct board *board = detection_board(context->detection);
+	const struct incident_log *incident_log = detection_incident_log(context->detection);
 	const Cgperf__V1__Request *request = job->request;
 
-	if (!board)
+	if (!incident_log)
 		return refuse(job, ERROR_CODE(UNKNOWN_REQUEST),
 			      "the detector is off; set detect = on, and restart cgperfd", out);
-	if (request->incidents->follow && context->follower->board)
+	if (request->incidents->follow && context->follower->incident_log)
 		return fail(job, -EINVAL, "this connection follows incidents already", out);
 	if (request->incidents->follow && subscriptions_find(context->subscriptions, request->id))
 		return fail(job, -EINVAL, ID_IN_USE, out);
 
-	if (!job->list.board)
-		follower_init(&job->list, board, request);
+	if (!job->list.incident_log)
+		follower_init(&job->list, incident_log, request);
 	if (follower_work(&job->list, deadline_ns, out) < 0)
 		return JOB_FAILED;
 	if (follower_is_due(&job->list))
 		return JOB_MORE;
-	if (job->list.board)
+	if (job->list.incident_log)
 		*context->follower = job->list;
 	return JOB_DONE;
 }

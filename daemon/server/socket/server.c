@@ -245,7 +245,7 @@ static int next_job(struct client *client)
 
 static bool is_subscribed(const struct client *client)
 {
-	return client->subscriptions.list || client->follower.board;
+	return client->subscriptions.list || client->follower.incident_log;
 }
 
 static bool is_owed_incidents(const struct client *client)
@@ -362,7 +362,7 @@ static enum claim claim_of(const struct client *client)
 		return CLAIM_SUBSCRIBED;
 	if (client->server->last_serial - client->serial < NEWCOMERS)
 		return CLAIM_NEW;
-	if (client->follower.board)
+	if (client->follower.incident_log)
 		return CLAIM_FOLLOWING;
 	if (client->queue)
 		return CLAIM_BEING_SERVED;
@@ -445,7 +445,7 @@ void server_flush_incidents(struct server *server)
 	struct client *client;
 
 	DL_FOREACH (server->clients, client)
-		if (client->follower.board &&
+		if (client->follower.incident_log &&
 		    (!is_owed_incidents(client) ||
 		     follower_work(&client->follower, monotonic_ns() + FLUSH_NS / 10,
 				   connection_output(client->connection)) == 0))

@@ -75,7 +75,7 @@ static void print_name(const struct call_function *function, size_t used, size_t
 		       FILE *stream)
 {
 	const char *name = function->name, *mark = function->kernel ? KERNEL_MARK : "";
-	size_t room = max_u64(excess(width, used + strlen(mark)), LEAST_NAME_WIDTH);
+	size_t room = max_u64(saturating_sub(width, used + strlen(mark)), LEAST_NAME_WIDTH);
 
 	if (width == 0 || !name[bytes_that_fit(name, room)])
 		fprintf(stream, "%s%s\n", name, mark);

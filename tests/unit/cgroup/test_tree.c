@@ -10,7 +10,7 @@
 
 static struct fixture {
 	struct mounts mounts;
-	struct tree *tree;
+	struct cgroup_tree *tree;
 	struct text changes; /* "+path" for one that exists, "-path", and "!path" for its tasks */
 	bool quiet;
 	long live;
@@ -46,7 +46,7 @@ ssize_t fake_read(int fd, void *buffer, size_t size)
 	return overflow(buffer, real_read(fd, buffer, size));
 }
 
-static int on_changed(void *context, struct tree_node *node)
+static int on_changed(void *context, struct cgroup_node *node)
 {
 	bool exists = tree_node_exists(node);
 
@@ -61,7 +61,7 @@ static int on_changed(void *context, struct tree_node *node)
 	return 0;
 }
 
-static void on_tasks_changed(void *context, struct tree_node *node)
+static void on_tasks_changed(void *context, struct cgroup_node *node)
 {
 	text_add(&f.changes, textf("!%s", node->path).text);
 }
@@ -114,9 +114,9 @@ static void start(const char *root)
 			   &(struct tree_callbacks){ on_changed, on_tasks_changed }, &f.tree));
 }
 
-static struct tree_node *only_child(void)
+static struct cgroup_node *only_child(void)
 {
-	struct tree_node *child = tree_top(f.tree)->children;
+	struct cgroup_node *child = tree_top(f.tree)->children;
 
 	expect(child && !child->next, "the top should have one child");
 	return child;
@@ -457,7 +457,7 @@ static void make_with_files(const char *folder)
 static void test_news_of_memory_is_no_flood(void **state)
 {
 	struct pollfd events = { .events = POLLIN };
-	struct tree_node *child;
+	struct cgroup_node *child;
 
 	make_with_files("v2/big/a");
 	make_with_files("v2/big/b");

@@ -23,7 +23,7 @@ static void expect_sentence(const char *fields, const char *want)
 		json_to_message(json, &cgperf__v1__incident__descriptor, &arena, &why, &incident));
 	json_object_put(json);
 
-	sentence = sentence_of((Cgperf__V1__Incident *)incident);
+	sentence = summary_format((Cgperf__V1__Incident *)incident);
 	expect_text(fields, sentence, want);
 }
 

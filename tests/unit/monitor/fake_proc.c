@@ -178,10 +178,10 @@ ALSO_WRAPS(pread, pread64);
 ALSO_WRAPS(pread, __pread_chk);
 ALSO_WRAPS(pread, __pread64_chk);
 
-__typeof__(forest_new) real_forest_new REAL(forest_new);
-__typeof__(forest_new) fake_forest_new WRAPS(forest_new);
+__typeof__(process_trees_new) real_forest_new REAL(process_trees_new);
+__typeof__(process_trees_new) fake_forest_new WRAPS(process_trees_new);
 int fake_forest_new(const char *proc, const uint32_t *pids, size_t n_pids, unsigned figures,
-		    struct forest **ret)
+		    struct process_trees **ret)
 {
 	return real_forest_new("proc", pids, n_pids, figures, ret);
 }

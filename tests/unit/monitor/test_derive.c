@@ -17,7 +17,7 @@
 /* Every counter begins the window at 1000, unless it is fresh. */
 struct counters_case {
 	const char *what, *events;
-	struct reading advances[4];
+	struct counter_reading advances[4];
 	const char *want;
 	uint64_t cpu_ns, user_ns, gaps;
 	struct event_state first_state;
@@ -28,7 +28,7 @@ struct counters_case {
 /* Compares the first counter, or the ratios. */
 static void check_counters(const struct counters_case *c, bool ratios)
 {
-	CLEANUP(events_done) struct events events = events_of(c->events);
+	CLEANUP(event_list_done) struct event_list events = events_of(c->events);
 	CLEANUP(arena_done) struct arena arena = {};
 	struct engine_info info = { .omits_cpus = c->omits_cpus, .events = { c->first_state } };
 	Cgperf__V1__Container message = CGPERF__V1__CONTAINER__INIT;
@@ -40,9 +40,10 @@ static void check_counters(const struct counters_case *c, bool ratios)
 	struct deriver deriver;
 
 	for (size_t i = 0; i < events.n; i++) {
-		start.sample.counts[i] = c->fresh ? (struct reading){} : (struct reading)FULL(1000);
+		start.sample.counts[i] =
+			c->fresh ? (struct counter_reading){} : (struct counter_reading)FULL(1000);
 		end.sample.counts[i] = start.sample.counts[i];
-		reading_add(&end.sample.counts[i], c->advances[i]);
+		counter_reading_add(&end.sample.counts[i], c->advances[i]);
 	}
 	deriver_init(&deriver, &arena, &events, &info);
 	assert_ok(derive_counters(&deriver, &window, &message));
@@ -232,7 +233,7 @@ static void test_usage_has_a_value_or_a_reason(void **state)
 	int limit = __builtin_ctzll(fields & ~BIT(USAGE_TASKS));
 	struct deriver deriver;
 
-	deriver_init(&deriver, &arena, &(struct events){}, &(struct engine_info){});
+	deriver_init(&deriver, &arena, &(struct event_list){}, &(struct engine_info){});
 	for (size_t i = 0; i < ARRAY_SIZE(cases); i++) {
 		Cgperf__V1__Container message = CGPERF__V1__CONTAINER__INIT;
 		struct usage usage = { .errors[USAGE_TASKS] = cases[i].tasks_error };

@@ -65,7 +65,7 @@ static void test_a_window_starts_at_the_newest_tick_that_is_old_enough(void **st
 static struct sample *fill(union sample_buffer *buffer, uint64_t at_ns, uint64_t value)
 {
 	buffer->sample = (struct sample){ at_ns, .cpu = { at_ns, 3 * value, value } };
-	buffer->sample.counts[0] = (struct reading){ value, 2 * value, value };
+	buffer->sample.counts[0] = (struct counter_reading){ value, 2 * value, value };
 	return &buffer->sample;
 }
 

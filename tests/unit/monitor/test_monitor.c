@@ -40,9 +40,9 @@ int fake_hotplug_open(void)
 	return -EAFNOSUPPORT;
 }
 
-struct tree_node *real_tenant_above(const struct tree_node *node) REAL(tree_tenant_above);
-struct tree_node *fake_tenant_above(const struct tree_node *node) WRAPS(tree_tenant_above);
-struct tree_node *fake_tenant_above(const struct tree_node *node)
+struct cgroup_node *real_tenant_above(const struct cgroup_node *node) REAL(tree_tenant_above);
+struct cgroup_node *fake_tenant_above(const struct cgroup_node *node) WRAPS(tree_tenant_above);
+struct cgroup_node *fake_tenant_above(const struct cgroup_node *node)
 {
 	f.tenant_lookups++;
 	return real_tenant_above(node);

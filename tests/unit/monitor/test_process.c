@@ -7,30 +7,30 @@
 #define ALL_FIGURES (BIT(PROCESS_FIGURE_COUNT) - 1)
 #define TICK_NS (SECOND / sysconf(_SC_CLK_TCK))
 
-DEFINE_CLEANUP(struct forest *, forest_free)
+DEFINE_CLEANUP(struct process_trees *, process_trees_free)
 DEFINE_CLEANUP(struct processes *, processes_free)
 
 /* No slice may pass its deadline by more than the files of one process. */
-static struct forest *read_forest(const uint32_t *pids, size_t n_pids, unsigned figures)
+static struct process_trees *read_forest(const uint32_t *pids, size_t n_pids, unsigned figures)
 {
-	struct forest *forest;
+	struct process_trees *trees;
 	bool done = false;
 
-	assert_ok(forest_new("proc", pids, n_pids, figures, &forest));
+	assert_ok(process_trees_new("proc", pids, n_pids, figures, &trees));
 	while (!done) {
 		uint64_t deadline_ns = host.now_ns + MS;
 
-		done = forest_work(forest, deadline_ns);
+		done = process_trees_work(trees, deadline_ns);
 		assert_true(host.now_ns < deadline_ns + MS / 2);
 	}
-	return forest;
+	return trees;
 }
 
 static struct process_tree read_tree(uint32_t pid, unsigned figures)
 {
-	CLEANUP(forest_freep) struct forest *forest = read_forest(&pid, 1, figures);
+	CLEANUP(process_trees_freep) struct process_trees *trees = read_forest(&pid, 1, figures);
 
-	return *forest_tree(forest, 0);
+	return *process_trees_get(trees, 0);
 }
 
 /* The user time in ticks, or the error. */
@@ -85,16 +85,16 @@ static void test_nested_trees_name_the_nearest_whatever_their_order(void **state
 		boot(lists);
 		spawn(5, 13, 32);
 
-		CLEANUP(forest_freep)
-		struct forest *forest = read_forest(pids, ARRAY_SIZE(pids), ALL_FIGURES);
+		CLEANUP(process_trees_freep)
+		struct process_trees *trees = read_forest(pids, ARRAY_SIZE(pids), ALL_FIGURES);
 		for (size_t i = 0; i < ARRAY_SIZE(want); i++) {
-			const struct process_tree *tree = forest_tree(forest, i);
+			const struct process_tree *tree = process_trees_get(trees, i);
 
 			assert_int_equal(tree->pid, want[i].pid);
 			assert_int_equal(tree->parent ? tree->parent->pid : 0, want[i].parent);
 			assert_int_equal(ticks_of(tree), want[i].ticks);
 		}
-		assert_null(forest_tree(forest, ARRAY_SIZE(want)));
+		assert_null(process_trees_get(trees, ARRAY_SIZE(want)));
 	}
 }
 
@@ -121,7 +121,7 @@ static void test_strangers_cost_one_listing_at_most(void **state)
 		for (uint32_t pid = 100; pid < 200; pid++)
 			spawn(pid, 1, 1);
 
-		forest_free(read_forest(pids, ARRAY_SIZE(pids), BIT(PROCESS_THREADS)));
+		process_trees_free(read_forest(pids, ARRAY_SIZE(pids), BIT(PROCESS_THREADS)));
 		assert_int_equal(host.listings, !lists);
 		assert_in_range(host.full_reads, 5, 7);
 		assert_int_equal(host.memory_reads, 0);
@@ -364,10 +364,11 @@ static void test_a_reading_can_be_abandoned_at_any_point(void **state)
 		bool done = false;
 
 		for (uint64_t ns = 0; !done; ns += MS / 5) {
-			CLEANUP(forest_freep) struct forest *forest = NULL;
+			CLEANUP(process_trees_freep) struct process_trees *trees = NULL;
 
-			assert_ok(forest_new("proc", &(uint32_t){ 1 }, 1, ALL_FIGURES, &forest));
-			done = forest_work(forest, host.now_ns + ns);
+			assert_ok(process_trees_new("proc", &(uint32_t){ 1 }, 1, ALL_FIGURES,
+						    &trees));
+			done = process_trees_work(trees, host.now_ns + ns);
 			assert_in_range(open_descriptors(), descriptors, descriptors + 2);
 		}
 		assert_int_equal(open_descriptors(), descriptors);
@@ -377,7 +378,7 @@ static void test_a_reading_can_be_abandoned_at_any_point(void **state)
 static void test_messages(void **state)
 {
 	static const uint32_t pids[] = { 13, 99, 12 };
-	CLEANUP(events_done) struct events events = events_of("page-faults");
+	CLEANUP(event_list_done) struct event_list events = events_of("page-faults");
 	CLEANUP(processes_freep) struct processes *processes = NULL;
 	CLEANUP(arena_done) struct arena arena = {};
 	Cgperf__V1__Snapshot snapshot = CGPERF__V1__SNAPSHOT__INIT;

@@ -5,7 +5,7 @@ static void test_advances_are_scaled(void **state)
 {
 	static const struct {
 		const char *what;
-		struct reading advances[3];
+		struct counter_reading advances[3];
 		uint64_t total;
 	} cases[] = {
 		{ "fully counted", { { 500, 1000, 1000 } }, 500 },
@@ -24,12 +24,12 @@ static void test_advances_are_scaled(void **state)
 	};
 
 	for (size_t i = 0; i < ARRAY_SIZE(cases); i++) {
-		struct reading raw = {};
-		struct count count = {};
+		struct counter_reading raw = {};
+		struct counter_total count = {};
 
 		for (size_t j = 0; j < ARRAY_SIZE(cases[i].advances); j++) {
-			count_add(&count, cases[i].advances[j]);
-			reading_add(&raw, cases[i].advances[j]);
+			counter_total_add(&count, cases[i].advances[j]);
+			counter_reading_add(&raw, cases[i].advances[j]);
 		}
 		expect_int(cases[i].what, (int64_t)count.total.value, (int64_t)cases[i].total);
 		assert_int_equal(count.total.enabled_ns, raw.enabled_ns);
@@ -43,15 +43,17 @@ static void test_total_neither_falls_nor_depends_on_the_rate_of_reads(void **sta
 	static const unsigned periods_ms[] = { 1, 3, 5, 10, 100, 1000 };
 
 	for (size_t i = 0; i < ARRAY_SIZE(periods_ms); i++) {
-		struct reading pending = {};
-		struct count count = {};
+		struct counter_reading pending = {};
+		struct counter_total count = {};
 
 		for (unsigned ms = 0; ms < 12000; ms++) {
 			uint64_t before = count.total.value, runs = ms / 4 % 3 == 0;
 
-			reading_add(&pending, (struct reading){ 1000 * runs, MS, MS * runs });
+			counter_reading_add(&pending,
+					    (struct counter_reading){ 1000 * runs, MS, MS * runs });
 			if ((ms + 1) % periods_ms[i] == 0)
-				count_add(&count, TAKE(pending, (struct reading){}));
+				counter_total_add(&count,
+						  TAKE(pending, (struct counter_reading){}));
 			assert_true(count.total.value >= before);
 		}
 		assert_in_range(count.total.value, 11988000, 12012000);

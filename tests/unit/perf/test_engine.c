@@ -16,12 +16,12 @@ enum {
 };
 
 static struct fixture {
-	struct events events;
+	struct event_list events;
 	struct engine_options options;
 	struct engine *engine;
 	const struct engine_info *info;
-	const struct tally *host;
-	struct tally *tallies[3]; /* of the cgroups "0", "1" and "2" */
+	const struct engine_totals *host;
+	struct engine_totals *tallies[3]; /* of the cgroups "0", "1" and "2" */
 	size_t descriptors;
 } f;
 
@@ -48,7 +48,7 @@ static void stop(void)
 static int teardown(void **state)
 {
 	stop();
-	events_done(&f.events);
+	event_list_done(&f.events);
 	assert_int_equal(open_descriptors(), f.descriptors);
 	return scratch_leave(state);
 }
@@ -60,9 +60,10 @@ static int track(int cgroup)
 
 	make_folder(folder.text);
 	fd = open(folder.text, O_RDONLY | O_CLOEXEC);
-	return engine_track(f.engine,
-			    &(struct track_request){ inode_of(folder.text), fd, NULL, TRACK_COUNT },
-			    &f.tallies[cgroup]);
+	return engine_track(
+		f.engine,
+		&(struct engine_track_request){ inode_of(folder.text), fd, NULL, TRACK_COUNT },
+		&f.tallies[cgroup]);
 }
 
 static void start(void)
@@ -164,8 +165,8 @@ static void test_cpus_are_summed_and_neighbours_get_nothing(void **state)
 		assert_ok(tick());
 		assert_totals(CYCLES, 1200);
 		assert_totals(INSTRUCTIONS, 1000);
-		assert_memory_equal(&f.tallies[1]->counts[CYCLES].total, &(struct reading){},
-				    sizeof(struct reading));
+		assert_memory_equal(&f.tallies[1]->counts[CYCLES].total,
+				    &(struct counter_reading){}, sizeof(struct counter_reading));
 	}
 }
 

@@ -5,7 +5,7 @@ static const struct core_pmus uniform = { .any = true };
 
 static struct perf_event_attr attr_of(const char *name)
 {
-	CLEANUP(events_done) struct events events = events_of(name);
+	CLEANUP(event_list_done) struct event_list events = events_of(name);
 	struct perf_event_attr attr;
 
 	expect_int(name, event_attr(&events.items[0], &uniform, 0, false, &attr), 0);
@@ -72,7 +72,7 @@ static void test_modifiers(void **state)
 static void test_names_of_a_cpu_model(void **state)
 {
 #if defined(__x86_64__) || defined(__i386__)
-	struct encoding intel, amd;
+	struct event_encoding intel, amd;
 	struct problem why;
 
 	assert_ok(event_encode("skl::INST_RETIRED:ANY_P", &why, &intel));
@@ -108,7 +108,7 @@ static void test_refusals_name_the_event_and_the_cause(void **state)
 	};
 
 	for (size_t i = 0; i < ARRAY_SIZE(cases); i++) {
-		struct encoding encoding;
+		struct event_encoding encoding;
 		struct problem why;
 
 		expect_int(cases[i].name, event_encode(cases[i].name, &why, &encoding), -EINVAL);
@@ -140,7 +140,7 @@ static void test_groups_and_ratios(void **state)
 	};
 
 	for (size_t i = 0; i < ARRAY_SIZE(cases); i++) {
-		CLEANUP(events_done) struct events events = events_of(cases[i].names);
+		CLEANUP(event_list_done) struct event_list events = events_of(cases[i].names);
 		const struct event_ratio ratios[] = { events.cpi, events.misses_per_instruction,
 						      events.miss_ratio };
 
@@ -183,7 +183,7 @@ static void test_each_kind_of_core_uses_its_own_pmu(void **state)
 {
 	static const struct {
 		const char *what, *machine;
-		struct encoding encoding;
+		struct event_encoding encoding;
 		int cpu;
 		int type; /* or an error */
 		uint64_t config;

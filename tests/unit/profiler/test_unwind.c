@@ -265,9 +265,10 @@ static void test_the_closing_line_has_room_for_every_remedy(void **state)
 {
 	const struct sampler_facts facts = { "cycles", .wanted_ring_bytes = 1 };
 	const struct sampling sampling = { .stack_kib = MAX_STACK_KIB };
-	const struct tally good = { 5, .endings = { 5 } };
-	const struct tally bad = { 15000000, 7, .throttled = true,
-				   .endings = { 1000000, 2000000, 3000000, 4000000, 5000000 } };
+	const struct engine_totals good = { 5, .endings = { 5 } };
+	const struct engine_totals bad = { 15000000, 7, .throttled = true,
+					   .endings = { 1000000, 2000000, 3000000, 4000000,
+							5000000 } };
 	CLEANUP(strv_done) struct strv lines = {};
 
 	assert_ok(report_lines(&sampling, &facts, &good, 2 * SECOND, &lines));

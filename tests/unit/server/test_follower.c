@@ -6,14 +6,14 @@
 #include "proto/frame.h"
 #include "tests/unit/support.h"
 
-#define BOARD CLEANUP(board_done) struct board
+#define BOARD CLEANUP(incident_log_done) struct incident_log
 #define OPEN INCIDENT_STATE(OPEN)
 #define UPDATED INCIDENT_STATE(UPDATED)
 #define CLOSED INCIDENT_STATE(CLOSED)
 
 /* Its victim is named like it. The suspect may be NULL. */
-static void accuse(struct board *board, const char *id, Cgperf__V1__Incident__State state,
-		   const char *suspect_id)
+static void accuse(struct incident_log *incident_log, const char *id,
+		   Cgperf__V1__Incident__State state, const char *suspect_id)
 {
 	Cgperf__V1__Suspect suspect = CGPERF__V1__SUSPECT__INIT, *suspects = &suspect;
 	Cgperf__V1__Incident incident = CGPERF__V1__INCIDENT__INIT;
@@ -29,21 +29,22 @@ static void accuse(struct board *board, const char *id, Cgperf__V1__Incident__St
 	PROTO_SET(&suspect, score, 0.75);
 	incident.suspects = &suspects;
 	incident.n_suspects = suspect_id != NULL;
-	assert_ok(board_post(board, &incident));
+	assert_ok(incident_log_add(incident_log, &incident));
 }
 
-static void post(struct board *board, const char *id, Cgperf__V1__Incident__State state)
+static void post(struct incident_log *incident_log, const char *id,
+		 Cgperf__V1__Incident__State state)
 {
-	accuse(board, id, state, NULL);
+	accuse(incident_log, id, state, NULL);
 }
 
-static void close_many(struct board *board, const char *prefix, size_t n)
+static void close_many(struct incident_log *incident_log, const char *prefix, size_t n)
 {
 	for (size_t i = 0; i < n; i++)
-		post(board, textf("%s%zu", prefix, i).text, CLOSED);
+		post(incident_log, textf("%s%zu", prefix, i).text, CLOSED);
 }
 
-static struct follower ask(const struct board *board, bool follow)
+static struct follower ask(const struct incident_log *incident_log, bool follow)
 {
 	Cgperf__V1__IncidentsRequest incidents = CGPERF__V1__INCIDENTS_REQUEST__INIT;
 	Cgperf__V1__Request request = CGPERF__V1__REQUEST__INIT;
@@ -52,7 +53,7 @@ static struct follower ask(const struct board *board, bool follow)
 	PROTO_SET(&incidents, follow, follow);
 	PROTO_SET(&request, id, 7);
 	request.incidents = &incidents;
-	follower_init(&follower, board, &request);
+	follower_init(&follower, incident_log, &request);
 	return follower;
 }
 
@@ -99,84 +100,84 @@ static struct text hear(struct follower *follower, uint64_t deadline_ns)
 
 static void test_a_list_has_the_latest_word_on_each(void **state)
 {
-	BOARD board = {};
-	struct follower empty = ask(&board, false), list;
+	BOARD incident_log = {};
+	struct follower empty = ask(&incident_log, false), list;
 
 	expect_heard(&empty, "end.");
-	post(&board, "a", OPEN);
-	post(&board, "b", OPEN);
-	post(&board, "c", OPEN);
-	post(&board, "a", UPDATED);
-	post(&board, "b", CLOSED);
+	post(&incident_log, "a", OPEN);
+	post(&incident_log, "b", OPEN);
+	post(&incident_log, "c", OPEN);
+	post(&incident_log, "a", UPDATED);
+	post(&incident_log, "b", CLOSED);
 
-	list = ask(&board, false);
+	list = ask(&incident_log, false);
 	expect_heard(&list, "c:OPEN a:UPDATED b:CLOSED end.");
 	assert_false(follower_is_due(&list) || follower_is_due(&empty));
-	assert_int_equal(board.n_open, 2);
+	assert_int_equal(incident_log.n_open, 2);
 }
 
 static void test_a_list_in_slices_misses_no_change(void **state)
 {
-	BOARD board = {};
+	BOARD incident_log = {};
 	struct follower list;
 
-	post(&board, "a", OPEN);
-	post(&board, "b", OPEN);
-	post(&board, "c", OPEN);
-	list = ask(&board, false);
+	post(&incident_log, "a", OPEN);
+	post(&incident_log, "b", OPEN);
+	post(&incident_log, "c", OPEN);
+	list = ask(&incident_log, false);
 	expect_text("first slice", hear(&list, 0).text, "a:OPEN");
-	post(&board, "b", UPDATED);
-	post(&board, "a", CLOSED);
+	post(&incident_log, "b", UPDATED);
+	post(&incident_log, "a", CLOSED);
 	expect_heard(&list, "c:OPEN b:UPDATED a:CLOSED end.");
 }
 
 static void test_a_follower_hears_every_change_or_how_many_it_missed(void **state)
 {
-	BOARD board = {};
-	struct follower follower = ask(&board, true);
+	BOARD incident_log = {};
+	struct follower follower = ask(&incident_log, true);
 
 	expect_heard(&follower, "end");
 	expect_heard(&follower, "");
-	post(&board, "a", OPEN);
+	post(&incident_log, "a", OPEN);
 	expect_heard(&follower, "a:OPEN");
 
-	post(&board, "a", UPDATED);
-	post(&board, "a", UPDATED);
-	post(&board, "b", OPEN);
-	post(&board, "c", OPEN);
-	post(&board, "a", CLOSED);
-	post(&board, "c", CLOSED);
+	post(&incident_log, "a", UPDATED);
+	post(&incident_log, "a", UPDATED);
+	post(&incident_log, "b", OPEN);
+	post(&incident_log, "c", OPEN);
+	post(&incident_log, "a", CLOSED);
+	post(&incident_log, "c", CLOSED);
 	expect_heard(&follower, "b:OPEN-2 a:CLOSED-1 c:CLOSED");
 }
 
 static void test_only_closed_incidents_are_forgotten(void **state)
 {
-	BOARD board = {};
+	BOARD incident_log = {};
 	struct follower late;
 
-	post(&board, "open", OPEN);
-	close_many(&board, "x", BOARD_MAX_CLOSED + 2);
-	assert_int_equal(board.n_closed, BOARD_MAX_CLOSED);
-	assert_null(board_find(&board, "x1"));
+	post(&incident_log, "open", OPEN);
+	close_many(&incident_log, "x", INCIDENT_LOG_MAX_CLOSED + 2);
+	assert_int_equal(incident_log.n_closed, INCIDENT_LOG_MAX_CLOSED);
+	assert_null(incident_log_find(&incident_log, "x1"));
 
-	late = ask(&board, true);
+	late = ask(&incident_log, true);
 	expect_contains(hear(&late, UINT64_MAX).text, "open:OPEN x2:CLOSED x3:CLOSED ");
 }
 
 static void test_a_follower_that_would_miss_a_close_is_cut_off(void **state)
 {
-	BOARD board = {};
-	struct follower slow = ask(&board, true), slower = slow;
+	BOARD incident_log = {};
+	struct follower slow = ask(&incident_log, true), slower = slow;
 
-	post(&board, "a", OPEN);
+	post(&incident_log, "a", OPEN);
 	expect_heard(&slow, "a:OPEN end");
 	expect_heard(&slower, "a:OPEN end");
 
-	post(&board, "a", CLOSED);
-	close_many(&board, "x", BOARD_MAX_CLOSED - 1);
+	post(&incident_log, "a", CLOSED);
+	close_many(&incident_log, "x", INCIDENT_LOG_MAX_CLOSED - 1);
 	expect_contains(hear(&slow, UINT64_MAX).text, "a:CLOSED x0:CLOSED ");
 
-	post(&board, "b", CLOSED);
+	post(&incident_log, "b", CLOSED);
 	expect_heard(&slow, "b:CLOSED");
 	expect_heard(&slower, textf("error%d.", ERROR_CODE(LIMIT_EXCEEDED)).text);
 	assert_false(follower_is_due(&slower));
@@ -184,32 +185,32 @@ static void test_a_follower_that_would_miss_a_close_is_cut_off(void **state)
 
 static void test_an_interruption_closes_the_open_and_forgets_none(void **state)
 {
-	BOARD board = {};
-	struct follower follower = ask(&board, true);
+	BOARD incident_log = {};
+	struct follower follower = ask(&incident_log, true);
 	uint64_t serial;
 
-	close_many(&board, "x", BOARD_MAX_CLOSED);
-	post(&board, "a", OPEN);
-	post(&board, "b", UPDATED);
-	serial = board.serial;
-	post(&board, "later", OPEN);
+	close_many(&incident_log, "x", INCIDENT_LOG_MAX_CLOSED);
+	post(&incident_log, "a", OPEN);
+	post(&incident_log, "b", UPDATED);
+	serial = incident_log.serial;
+	post(&incident_log, "later", OPEN);
 	hear(&follower, UINT64_MAX);
 
-	board_interrupt(&board, serial, 42);
+	incident_log_interrupt(&incident_log, serial, 42);
 	expect_heard(&follower, "a:CLOSED! b:CLOSED!");
-	assert_int_equal(board_find(&board, "a")->time_ns, 42);
-	assert_false(board_find(&board, "x0")->interrupted);
-	assert_int_equal(board.n_open, 1);
+	assert_int_equal(incident_log_find(&incident_log, "a")->time_ns, 42);
+	assert_false(incident_log_find(&incident_log, "x0")->interrupted);
+	assert_int_equal(incident_log.n_open, 1);
 }
 
-static char *render(const struct board *board)
+static char *render(const struct incident_log *incident_log)
 {
 	char *text;
 	size_t size;
 	FILE *out = open_memstream(&text, &size);
 
 	expect(out, "out of memory");
-	prometheus_write_incidents(board, out);
+	prometheus_write_incidents(incident_log, out);
 	assert_ok(fclose(out));
 	return text;
 }
@@ -225,15 +226,15 @@ static size_t count(const char *text, const char *part)
 
 static void test_metrics_count_each_verdict_once(void **state)
 {
-	BOARD board = {};
+	BOARD incident_log = {};
 
-	post(&board, "a", OPEN);
-	post(&board, "a", UPDATED);
-	accuse(&board, "a", UPDATED, "hog");
-	accuse(&board, "b", OPEN, "hog");
-	accuse(&board, "b", CLOSED, "hog");
+	post(&incident_log, "a", OPEN);
+	post(&incident_log, "a", UPDATED);
+	accuse(&incident_log, "a", UPDATED, "hog");
+	accuse(&incident_log, "b", OPEN, "hog");
+	accuse(&incident_log, "b", CLOSED, "hog");
 
-	CLEANUP(freep) char *text = render(&board);
+	CLEANUP(freep) char *text = render(&incident_log);
 	expect_contains(text, "_total{harm=\"CPU_WAIT\",cause=\"OWN_QUOTA\"} 1\n");
 	expect_contains(text, "_total{harm=\"CPU_WAIT\",cause=\"NEIGHBOUR\"} 2\n");
 	expect_contains(text, "_total{harm=\"EFFICIENCY\",cause=\"NEIGHBOUR\"} 0\n");
@@ -246,13 +247,13 @@ static void test_metrics_count_each_verdict_once(void **state)
 
 static void test_metrics_are_bounded_and_put_accusations_first(void **state)
 {
-	BOARD board = {};
+	BOARD incident_log = {};
 
 	for (size_t i = 0; i < 500; i++)
-		post(&board, textf("x%zu", i).text, OPEN);
-	accuse(&board, "last", OPEN, "hog");
+		post(&incident_log, textf("x%zu", i).text, OPEN);
+	accuse(&incident_log, "last", OPEN, "hog");
 
-	CLEANUP(freep) char *text = render(&board);
+	CLEANUP(freep) char *text = render(&incident_log);
 	assert_int_equal(count(text, "_ratio{"), PROMETHEUS_MAX_INCIDENTS);
 	expect_contains(text, "_score{id=\"last\"");
 	expect_contains(text, "_open{harm=\"CPU_WAIT\",cause=\"OWN_QUOTA\"} 500\n");
@@ -264,7 +265,8 @@ static void test_every_harm_and_cause_has_its_count(void **state)
 						   &cgperf__v1__incident__cause__descriptor };
 
 	for (size_t i = 0; i < ARRAY_SIZE(enums); i++)
-		assert_in_range(enums[i]->values[enums[i]->n_values - 1].value, 1, BOARD_KINDS - 1);
+		assert_in_range(enums[i]->values[enums[i]->n_values - 1].value, 1,
+				INCIDENT_LOG_KINDS - 1);
 }
 
 int main(void)

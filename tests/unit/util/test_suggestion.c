@@ -34,13 +34,14 @@ static void test_the_nearest_name(void **state)
 	};
 
 	for (size_t i = 0; i < ARRAY_SIZE(cases); i++) {
-		struct nearest nearest = { cases[i].typed };
+		struct suggestion nearest = { cases[i].typed };
 
 		for (size_t j = 0; j < ARRAY_SIZE(names); j++)
-			nearest_consider(&nearest, names[j]);
+			suggestion_consider(&nearest, names[j]);
 		expect_text(nearest.typed, nearest.name, cases[i].name);
 		expect_int(nearest.typed, (int)nearest.distance, cases[i].distance);
-		expect_int(nearest.typed, *nearest_hint(&nearest).text != '\0', cases[i].is_likely);
+		expect_int(nearest.typed, *suggestion_hint(&nearest).text != '\0',
+			   cases[i].is_likely);
 	}
 }
 
