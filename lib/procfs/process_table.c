@@ -21,7 +21,8 @@ const struct process_table_entry *process_table_find(const struct process_table 
 static int add_entry(struct process_table *process_table, uint32_t pid,
 		     const struct process_stat *stat)
 {
-	struct process_table_entry *entry = arena_alloc(&process_table->arena, 1, sizeof(*entry));
+	struct process_table_entry *entry =
+		arena_try_alloc(&process_table->arena, 1, sizeof(*entry));
 
 	if (!entry)
 		return -ENOMEM;

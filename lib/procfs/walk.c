@@ -87,7 +87,7 @@ static int add_member(struct walk *walk, struct member *parent, uint32_t pid)
 	if (member)
 		return 0;
 
-	member = arena_alloc(&walk->arena, 1, sizeof(*member));
+	member = arena_try_alloc(&walk->arena, 1, sizeof(*member));
 	if (!member)
 		return -ENOMEM;
 	*member = (struct member){

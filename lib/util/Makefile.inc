@@ -1,5 +1,6 @@
 noinst_LTLIBRARIES += lib/util/libutil.la
 lib_util_libutil_la_SOURCES = \
+	lib/util/alloc.c lib/util/alloc.h \
 	lib/util/arena.c lib/util/arena.h \
 	lib/util/clock.h \
 	lib/util/escape.c lib/util/escape.h \
@@ -13,12 +14,14 @@ lib_util_libutil_la_SOURCES = \
 	lib/util/problem.c lib/util/problem.h \
 	lib/util/strv.c lib/util/strv.h \
 	lib/util/suggestion.c lib/util/suggestion.h \
+	lib/util/tenant_quota.c lib/util/tenant_quota.h \
 	lib/util/textfile.c lib/util/textfile.h \
 	lib/util/util.h
 
 # Apart, so that only the two services need libevent and libsystemd.
 noinst_LIBRARIES += lib/util/libservice.a
 lib_util_libservice_a_SOURCES = \
+	lib/util/connection_list.c lib/util/connection_list.h \
 	lib/util/http_server.c lib/util/http_server.h \
 	lib/util/log.c lib/util/log.h \
 	lib/util/loop.c lib/util/loop.h

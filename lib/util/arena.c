@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: MIT */
 #include "lib/util/arena.h"
 
-#include "lib/util/util.h"
+#include "lib/util/alloc.h"
 
 #define FIRST_BLOCK_BYTES 4096
 #define LARGE_BLOCK_BYTES 65536
@@ -30,7 +30,7 @@ static struct arena_block *arena_grow(struct arena *arena, size_t need)
 	return block;
 }
 
-void *arena_alloc(struct arena *arena, size_t n, size_t size)
+void *arena_try_alloc(struct arena *arena, size_t n, size_t size)
 {
 	struct arena_block *block = arena->blocks;
 	size_t need;
@@ -48,12 +48,16 @@ void *arena_alloc(struct arena *arena, size_t n, size_t size)
 	return block->data + block->used - need;
 }
 
+void *arena_alloc(struct arena *arena, size_t n, size_t size)
+{
+	return ALLOC_CHECK(arena_try_alloc(arena, n, size));
+}
+
 char *arena_strdup(struct arena *arena, const char *text)
 {
 	size_t size = strlen(text) + 1;
-	char *copy = arena_alloc(arena, 1, size);
 
-	return copy ? memcpy(copy, text, size) : NULL;
+	return memcpy(arena_alloc(arena, 1, size), text, size);
 }
 
 void arena_clear(struct arena *arena)

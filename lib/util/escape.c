@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: MIT */
 #include "lib/util/escape.h"
 
-#include "lib/util/util.h"
+#include "lib/util/alloc.h"
 
 /* What breaks a line, or has the rest of it drawn in another order. */
 static bool steers_text(uint32_t code)
@@ -38,12 +38,9 @@ static size_t printable_length(const unsigned char *text)
 
 static char *escape_with(const char *text, bool keep_percent)
 {
-	CLEANUP(freep) char *escaped = malloc(3 * strlen(text) + 1);
+	CLEANUP(freep) char *escaped = xmalloc(3 * strlen(text) + 1);
 	const unsigned char *in = (const unsigned char *)text;
 	char *out = escaped;
-
-	if (!escaped)
-		return NULL;
 
 	while (*in) {
 		size_t length = *in == '%' ? keep_percent : printable_length(in);
@@ -55,7 +52,7 @@ static char *escape_with(const char *text, bool keep_percent)
 			out += snprintf(out, sizeof("%XX"), "%%%02X", *in++);
 		}
 	}
-	return strndup(escaped, out - escaped);
+	return xstrndup(escaped, out - escaped);
 }
 
 char *escape(const char *raw)

@@ -3,7 +3,7 @@
 
 /*
  * Makes any bytes valid, printable UTF-8: '%', control characters and invalid bytes become %XX,
- * so distinct inputs stay distinct. The caller frees the result; NULL if out of memory.
+ * so distinct inputs stay distinct. The caller frees the result.
  */
 char *escape(const char *raw);
 

@@ -1,11 +1,10 @@
 /* SPDX-License-Identifier: MIT */
+/* uthash's hash tables and utlist's linked lists, set up to abort when memory runs out. */
 #pragma once
 
-/*
- * uthash and utlist, set up so that running out of memory does not end the process: after
- * HASH_ADD, an element that could not be added has a NULL table.
- */
-#define HASH_NONFATAL_OOM 1
+#include "lib/util/alloc.h"
+
+#define uthash_fatal(message) alloc_fail()
 #include <uthash.h>
 #include <utlist.h>
 

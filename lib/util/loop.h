@@ -7,10 +7,7 @@ struct event_base;
 
 /*
  * Makes the process's one event loop. Call it before any other function of libevent, and use those
- * on one thread. Returns 0 or a negative errno.
+ * on one thread. From then on libevent aborts rather than fail an allocation. Returns 0 or a
+ * negative errno.
  */
 MUST_CHECK int loop_new(struct event_base **ret);
-
-/* In place of free(), for memory that libevent has handed over. */
-void loop_release(void *memory);
-DEFINE_CLEANUP(char *, loop_release)

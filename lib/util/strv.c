@@ -3,21 +3,21 @@
 
 #include <stdarg.h>
 
+#include "lib/util/alloc.h"
+
 int strv_addf(struct strv *list, const char *format, ...)
 {
-	char **items = reallocarray(list->items, list->n + 1, sizeof(*items));
+	char **items = xreallocarray(list->items, list->n + 1, sizeof(*items));
 	va_list arguments;
 	int length;
 
-	if (!items)
-		return -ENOMEM;
 	list->items = items;
 
 	va_start(arguments, format);
 	length = vasprintf(&items[list->n], format, arguments);
 	va_end(arguments);
 	if (length < 0)
-		return -ENOMEM;
+		alloc_fail();
 
 	list->n++;
 	return 0;

@@ -9,9 +9,9 @@ struct strv {
 	size_t n;
 };
 
-/* Each appends one string. Returns 0 or -ENOMEM. */
-MUST_CHECK int strv_add(struct strv *list, const char *text);
-MUST_CHECK PRINTF(2) int strv_addf(struct strv *list, const char *format, ...);
+/* Each appends one string. Aborts without memory. */
+int strv_add(struct strv *list, const char *text);
+PRINTF(2) int strv_addf(struct strv *list, const char *format, ...);
 
 bool strv_contains(const struct strv *list, const char *text);
 bool strv_equal(const struct strv *a, const struct strv *b);

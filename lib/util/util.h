@@ -30,6 +30,9 @@
 #define TAKE_FD(fd) TAKE(fd, -1)
 #define SWAP(a, b) ((b) = TAKE(a, b))
 
+/* The struct in which `pointer` is the given member. */
+#define CONTAINER_OF(pointer, type, member) ((type *)((char *)(pointer)-offsetof(type, member)))
+
 /* Defines `destructor`p, for use with CLEANUP(). */
 #define DEFINE_CLEANUP(type, destructor)                \
 	static inline void destructor##p(type *pointer) \

@@ -79,7 +79,7 @@ static int parse_window(const struct call *call, uint64_t *ret_ns)
 
 	while ((value = strsep(&rest, "&")))
 		if (streq(strsep(&value, "="), "window")) {
-			CLEANUP(loop_releasep)
+			CLEANUP(freep)
 			char *window = evhttp_uridecode(value ?: "", true, NULL);
 
 			return window ? parse_duration(window, ret_ns) : -ENOMEM;

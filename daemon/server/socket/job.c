@@ -34,7 +34,7 @@ static void *allocate(void *context, size_t size)
 
 	/* The arena's limit sets no errno. */
 	errno = 0;
-	memory = arena_alloc(&job->arena, 1, size);
+	memory = arena_try_alloc(&job->arena, 1, size);
 	if (!memory)
 		job->unpack_error = errno == ENOMEM ? -ENOMEM : -E2BIG;
 	return memory;

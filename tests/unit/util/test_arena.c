@@ -24,13 +24,13 @@ static void test_limit_holds_until_done(void **state)
 	CLEANUP(arena_done) struct arena arena = { .limit_bytes = 1 << 20 };
 	size_t given = 0;
 
-	assert_null(arena_alloc(&arena, 1, arena.limit_bytes + 1));
-	while (given <= arena.limit_bytes && arena_alloc(&arena, 1, 1000))
+	assert_null(arena_try_alloc(&arena, 1, arena.limit_bytes + 1));
+	while (given <= arena.limit_bytes && arena_try_alloc(&arena, 1, 1000))
 		given += 1000;
 	assert_in_range(given, arena.limit_bytes / 10 * 9, arena.limit_bytes);
 
 	arena_done(&arena);
-	assert_non_null(arena_alloc(&arena, 1, arena.limit_bytes));
+	assert_non_null(arena_try_alloc(&arena, 1, arena.limit_bytes));
 	assert_null(arena_strdup(&arena, ""));
 }
 
@@ -38,8 +38,8 @@ static void test_sizes_that_overflow_are_refused(void **state)
 {
 	CLEANUP(arena_done) struct arena arena = {};
 
-	assert_null(arena_alloc(&arena, SIZE_MAX / 2 + 1, 2));
-	assert_null(arena_alloc(&arena, 1, SIZE_MAX));
+	assert_null(arena_try_alloc(&arena, SIZE_MAX / 2 + 1, 2));
+	assert_null(arena_try_alloc(&arena, 1, SIZE_MAX));
 	expect_text("afterwards", arena_strdup(&arena, "text"), "text");
 }
 
@@ -50,7 +50,7 @@ static void test_clearing_makes_room_again(void **state)
 	arena_clear(&arena);
 	for (int round = 0; round < 100; round++) {
 		for (int i = 0; i < 500; i++)
-			assert_non_null(arena_alloc(&arena, 1, 1000));
+			assert_non_null(arena_try_alloc(&arena, 1, 1000));
 		arena_clear(&arena);
 	}
 
