@@ -117,6 +117,7 @@ INLINE void put_counter(struct pen *pen, unsigned number, const Cgperf__V1__Coun
 	PUT_INTEGER(pen, 5, counter, missing);
 	PUT_INTEGER(pen, 6, counter, partial);
 	PUT_INTEGER(pen, 7, counter, implausible);
+	PUT_INTEGER(pen, 8, counter, role);
 	end_message(pen, body);
 }
 
@@ -161,6 +162,7 @@ static uint8_t *put_container(struct pen room, unsigned number, const Cgperf__V1
 	put_string(pen, 20, c->name);
 	put_string(pen, 21, c->job);
 	PUT_INTEGER(pen, 22, c, pid);
+	put_string(pen, 23, c->tenant);
 	end_message(pen, body);
 	return pen->at;
 }

@@ -34,6 +34,7 @@ static int identify(struct container *container, const struct container_identity
 
 	container->nested = identity->nested;
 	container->tenant_bytes = identity->tenant ? strlen(identity->tenant) : 0;
+	container->tenant = identity->tenant ? escape(identity->tenant) : NULL;
 	container->runtime = recognition ? recognition->runtime : NULL;
 	container->cgroup = escape(identity->path);
 	container->id = escape(believed && !identity->id_taken ? recognition->id : identity->path);
@@ -144,6 +145,7 @@ int container_describe(struct container *container, struct arena *arena,
 	message->runtime = (char *)container->runtime;
 	message->cgroup = container->cgroup;
 	message->parent = container->parent;
+	message->tenant = container->tenant;
 	if (container->cgroup_id)
 		PROTO_SET(message, cgroup_id, container->cgroup_id);
 
@@ -188,6 +190,7 @@ void container_unref(struct container *container)
 	free(container->last_usage);
 	free(container->names);
 	container_unref(container->above);
+	free(container->tenant);
 	free(container->cgroup);
 	free(container->id);
 	free(container);

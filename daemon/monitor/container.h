@@ -18,6 +18,7 @@ struct container {
 	char *id;
 	char *cgroup;
 	char *parent;		 /* an id, or NULL */
+	char *tenant;		 /* a cgroup, or NULL */
 	const char *runtime;	 /* or NULL */
 	bool nested;		 /* in a subtree whose names a tenant chooses */
 	struct container *above; /* the parent, with a reference; or NULL */

@@ -80,6 +80,8 @@ static void derive_counter(const struct deriver *deriver, const struct window *w
 
 	cgperf__v1__counter__init(counter);
 	counter->event = deriver->events->items[event].name;
+	if (deriver->events->items[event].role)
+		PROTO_SET(counter, role, (int)deriver->events->items[event].role);
 	if (info->events[event].error) {
 		PROTO_SET(counter, missing, missing_from_event_error(info->events[event].error));
 		return;

@@ -203,6 +203,8 @@ int monitor_new(struct event_base *base, const struct monitor_options *options, 
 	if (!monitor)
 		return problem_set(why, -ENOMEM, "out of memory");
 	monitor->hotplug_fd = -1;
+	monitor->conditions = health_new();
+	monitor->work_queue = work_queue_new(base);
 	monitor->health.started_ns = monotonic_ns();
 	monitor->interval_ns = options->interval_ns;
 	monitor->root = strdup(options->root);
@@ -259,6 +261,8 @@ void monitor_free(struct monitor *monitor)
 	strv_done(&monitor->health.warnings);
 	strv_done(&monitor->health.logged);
 	strv_done(&monitor->match);
+	health_free(monitor->conditions);
+	work_queue_free(monitor->work_queue);
 	free(monitor->cpu_model);
 	free(monitor->host_root);
 	free(monitor->root);
@@ -278,6 +282,16 @@ int monitor_reconfigure(struct monitor *monitor, const struct strv *match, uint6
 		start_timer(monitor->on_tick, interval_ns);
 	}
 	return 0;
+}
+
+struct health *monitor_health(struct monitor *monitor)
+{
+	return monitor->conditions;
+}
+
+struct work_queue *monitor_work_queue(struct monitor *monitor)
+{
+	return monitor->work_queue;
 }
 
 bool monitor_has_access(struct monitor *monitor)

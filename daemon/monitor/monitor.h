@@ -1,6 +1,8 @@
 /* SPDX-License-Identifier: MIT */
 #pragma once
 
+#include "daemon/monitor/health.h"
+#include "daemon/monitor/work_queue.h"
 #include "lib/perf/engine.h"
 #include "lib/util/clock.h"
 
@@ -34,6 +36,10 @@ void monitor_free(struct monitor *monitor);
 /* Containers that stay what they were keep their totals. Returns 0, or -ENOMEM with no change. */
 MUST_CHECK int monitor_reconfigure(struct monitor *monitor, const struct strv *match,
 				   uint64_t interval_ns);
+
+/* Both live as long as the monitor. */
+struct health *monitor_health(struct monitor *monitor);
+struct work_queue *monitor_work_queue(struct monitor *monitor);
 
 /* Returns a ticket for all changes that the cgroup tree has had so far. */
 uint64_t monitor_poll(struct monitor *monitor);

@@ -69,7 +69,9 @@ struct monitor {
 		struct selection holding; /* busy ones, which keep their files open */
 	} tick;
 
-	struct health {
+	struct health *conditions;
+	struct work_queue *work_queue;
+	struct monitor_health {
 		uint64_t started_ns;
 		uint64_t ticks, failed_ticks;
 		int tick_error; /* of the last */

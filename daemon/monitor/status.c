@@ -175,7 +175,7 @@ static void note_mishaps(struct mishaps *mishaps, uint64_t n, uint64_t now_ns)
 }
 
 /* A tenant can make a warning come and go at will, and must not fill the log that way. */
-static int log_if_new(struct health *health, const char *warning)
+static int log_if_new(struct monitor_health *health, const char *warning)
 {
 	if (strv_contains(&health->warnings, warning) || strv_contains(&health->logged, warning))
 		return 0;
@@ -186,7 +186,7 @@ static int log_if_new(struct health *health, const char *warning)
 static int refresh_warnings(struct monitor *monitor)
 {
 	CLEANUP(strv_done) struct strv warnings = {};
-	struct health *health = &monitor->health;
+	struct monitor_health *health = &monitor->health;
 	uint64_t now_ns = monotonic_ns();
 	int r;
 
@@ -202,6 +202,7 @@ static int refresh_warnings(struct monitor *monitor)
 		r = log_if_new(health, warnings.items[i]) ?: r;
 	if (health->notice.text[0])
 		r = add_escaped(&warnings, health->notice.text) ?: r;
+	health_list(monitor->conditions, &warnings);
 	SWAP(health->warnings, warnings);
 	return r;
 }
@@ -213,7 +214,7 @@ void status_set_notice(struct monitor *monitor, const struct problem *notice)
 
 void status_watch(struct monitor *monitor)
 {
-	struct health *health = &monitor->health;
+	struct monitor_health *health = &monitor->health;
 	uint64_t charges = engine_info(monitor->engine)->charges, now_ns = monotonic_ns();
 
 	if (health->charges_at_ns)
@@ -249,6 +250,8 @@ static int fill_events(const struct monitor *monitor, struct arena *arena,
 
 		cgperf__v1__event_status__init(item);
 		item->event = events->items[i].name;
+		if (events->items[i].role)
+			PROTO_SET(item, role, (int)events->items[i].role);
 		item->detail = (char *)explain_event(&events->items[i], &states[i]);
 		if (states[i].error)
 			PROTO_SET(item, missing, missing_from_event_error(states[i].error));
@@ -286,7 +289,7 @@ static int fill_left_out(const struct monitor *monitor, struct arena *arena,
 static void fill_figures(const struct monitor *monitor, Cgperf__V1__Status *status)
 {
 	const struct engine_info *info = engine_info(monitor->engine);
-	const struct health *health = &monitor->health;
+	const struct monitor_health *health = &monitor->health;
 
 	PROTO_SET(status, pid, getpid());
 	PROTO_SET(status, uptime_ns, monotonic_ns() - health->started_ns);

@@ -99,7 +99,7 @@ static void record_cpu_time(struct monitor *monitor, struct container *container
 
 void tick_begin(struct monitor *monitor)
 {
-	struct health *health = &monitor->health;
+	struct monitor_health *health = &monitor->health;
 	struct tick *tick = &monitor->tick;
 	size_t n = table_live(&monitor->table);
 	bool see_all, trim;

@@ -30,6 +30,50 @@ static struct event_ratio find_ratio(const struct event_list *events, uint64_t d
 	return (struct event_ratio){ -1, -1 };
 }
 
+/* Returns the index of the first such event, or -1. */
+static int find_generic(const struct event_list *events, uint64_t config)
+{
+	for (int i = 0; i < (int)events->n; i++)
+		if (is_generic(&events->items[i], config))
+			return i;
+	return -1;
+}
+
+static void set_role(struct event_list *events, int index, enum event_role role)
+{
+	if (index >= 0)
+		events->items[index].role = role;
+}
+
+void event_list_assign_roles(struct event_list *events)
+{
+	struct event_ratio cpi, misses;
+
+	events->cpi = find_ratio(events, PERF_COUNT_HW_CPU_CYCLES, PERF_COUNT_HW_INSTRUCTIONS);
+	events->misses_per_instruction =
+		find_ratio(events, PERF_COUNT_HW_CACHE_MISSES, PERF_COUNT_HW_INSTRUCTIONS);
+	events->miss_ratio =
+		find_ratio(events, PERF_COUNT_HW_CACHE_MISSES, PERF_COUNT_HW_CACHE_REFERENCES);
+
+	/* Without a matching pair only one of the two gets its role, so that nobody divides them.
+	 */
+	cpi = events->cpi;
+	if (cpi.divisor < 0)
+		cpi.divisor = find_generic(events, PERF_COUNT_HW_INSTRUCTIONS);
+	if (cpi.divisor < 0)
+		cpi.dividend = find_generic(events, PERF_COUNT_HW_CPU_CYCLES);
+	misses = events->miss_ratio;
+	if (misses.dividend < 0)
+		misses.dividend = find_generic(events, PERF_COUNT_HW_CACHE_MISSES);
+	if (misses.dividend < 0)
+		misses.divisor = find_generic(events, PERF_COUNT_HW_CACHE_REFERENCES);
+
+	set_role(events, cpi.dividend, EVENT_ROLE_CYCLES);
+	set_role(events, cpi.divisor, EVENT_ROLE_INSTRUCTIONS);
+	set_role(events, misses.dividend, EVENT_ROLE_CACHE_MISSES);
+	set_role(events, misses.divisor, EVENT_ROLE_CACHE_REFERENCES);
+}
+
 static void group_together(struct event_list *events, struct event_ratio ratio)
 {
 	if (ratio.dividend >= 0)
@@ -42,12 +86,6 @@ static void group_together(struct event_list *events, struct event_ratio ratio)
  */
 static void form_groups(struct event_list *events)
 {
-	events->cpi = find_ratio(events, PERF_COUNT_HW_CPU_CYCLES, PERF_COUNT_HW_INSTRUCTIONS);
-	events->misses_per_instruction =
-		find_ratio(events, PERF_COUNT_HW_CACHE_MISSES, PERF_COUNT_HW_INSTRUCTIONS);
-	events->miss_ratio =
-		find_ratio(events, PERF_COUNT_HW_CACHE_MISSES, PERF_COUNT_HW_CACHE_REFERENCES);
-
 	for (int i = 0, software = -1; i < (int)events->n; i++) {
 		struct counted_event *event = &events->items[i];
 
@@ -74,6 +112,7 @@ int event_list_init(const struct strv *names, struct problem *why, struct event_
 		if (!event->name)
 			return problem_set(why, -ENOMEM, "out of memory");
 	}
+	event_list_assign_roles(&events);
 	form_groups(&events);
 
 	*ret = TAKE(events, (struct event_list){});

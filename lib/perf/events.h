@@ -11,9 +11,19 @@
 #define DEFAULT_EVENTS \
 	"cycles,instructions,cache-references,cache-misses,context-switches,page-faults"
 
+/* What an event counts, whatever its name. The numbers are those of Counter.Role in the schema. */
+enum event_role {
+	EVENT_ROLE_NONE,
+	EVENT_ROLE_CYCLES,
+	EVENT_ROLE_INSTRUCTIONS,
+	EVENT_ROLE_CACHE_REFERENCES,
+	EVENT_ROLE_CACHE_MISSES,
+};
+
 struct counted_event {
 	char *name;
 	struct event_encoding encoding;
+	enum event_role role;
 	int group; /* events with the same number are on the PMU at the same times */
 };
 
@@ -31,6 +41,13 @@ struct event_list {
 /* Encodes at most MAX_EVENTS names, and groups them. Returns 0, or a negative errno and why. */
 MUST_CHECK int event_list_init(const struct strv *names, struct problem *why,
 			       struct event_list *ret);
+
+/*
+ * Sets the ratios and the roles of a list whose items have their encodings. This is the only place
+ * that decides which event is which; event_list_init() calls it.
+ */
+void event_list_assign_roles(struct event_list *events);
+
 void event_list_done(struct event_list *events);
 
 /*

@@ -197,7 +197,8 @@ static void test_outside_perf_event_there_is_only_usage(void **state)
 	kernel_run("perf_event/docker", 0, 5, 5);
 
 	const Cgperf__V1__Container *web = look_at(WEB);
-	expect_json("cycles", &web->counters[0]->base, "{'event':'cycles','missing':'NO_CGROUP'}");
+	expect_json("cycles", &web->counters[0]->base,
+		    "{'event':'cycles','missing':'NO_CGROUP','role':'CYCLES'}");
 	assert_true(web->usage->has_cpu_ns);
 }
 
@@ -352,7 +353,7 @@ static void test_a_name_that_is_used_again_starts_over(void **state)
 	assert_int_not_equal(look_at(WEB)->since_ns, since_ns);
 	kernel_run("v2" WEB, 0, 5, 5);
 	expect_json("cycles", &look_at(WEB)->counters[0]->base,
-		    "{'event':'cycles','total':5,'delta':5,'coverage':1.0}");
+		    "{'event':'cycles','total':5,'delta':5,'coverage':1.0,'role':'CYCLES'}");
 }
 
 static void test_the_last_record_has_the_kill_and_no_gauges(void **state)
