@@ -52,7 +52,7 @@ static int rule_init(const Dwarf_Op *ops, size_t n, struct arena *arena, struct 
 		return 0;
 	}
 
-	copy = n > 0 ? arena_alloc(arena, n, sizeof(*ops)) : NULL;
+	copy = n > 0 ? arena_try_alloc(arena, n, sizeof(*ops)) : NULL;
 	if (!copy)
 		return -EINVAL;
 	rule->operations = memcpy(copy, ops, n * sizeof(*ops));
@@ -87,7 +87,7 @@ const struct cfi_rules *cfi_rules_at(Dwarf_CFI *cfi, uint64_t address, struct ar
 			return NULL;
 	}
 
-	rules = arena_alloc(arena, 1, sizeof(head) + head.n * sizeof(*registers));
+	rules = arena_try_alloc(arena, 1, sizeof(head) + head.n * sizeof(*registers));
 	if (rules)
 		memcpy(mempcpy(rules, &head, sizeof(head)), registers, head.n * sizeof(*registers));
 	return rules;
