@@ -31,7 +31,7 @@ static void test_limit_holds_until_done(void **state)
 
 	arena_done(&arena);
 	assert_non_null(arena_try_alloc(&arena, 1, arena.limit_bytes));
-	assert_null(arena_strdup(&arena, ""));
+	assert_null(arena_try_alloc(&arena, 1, 1));
 }
 
 static void test_sizes_that_overflow_are_refused(void **state)
