@@ -58,6 +58,11 @@ static const struct field table[] = {
 	  .v2 = { "cpu.stat", format_keyed, "user_usec", US },
 	  .v1 = { "cpuacct.stat", format_keyed, "user", TICK },
 	  .host = { "stat", format_proc_stat, "12", TICK } }, /* user, nice */
+	[USAGE_CPU_SYSTEM] =
+	{ "cpu_system_ns", USAGE_GROUP_CPU, CUMULATIVE, CONTROLLER_CPUACCT,
+	  .v2 = { "cpu.stat", format_keyed, "system_usec", US },
+	  .v1 = { "cpuacct.stat", format_keyed, "system", TICK },
+	  .host = { "stat", format_proc_stat, "367", TICK } }, /* system, irq, softirq */
 	[USAGE_CPU_THROTTLED] =
 	{ "cpu_throttled_ns", USAGE_GROUP_CPU, CUMULATIVE, CONTROLLER_CPU,
 	  .v2 = { "cpu.stat", format_keyed, "throttled_usec", US },
@@ -68,10 +73,6 @@ static const struct field table[] = {
 	{ "cpu_throttled_periods", USAGE_GROUP_CPU, CUMULATIVE, CONTROLLER_CPU,
 	  .v2 = { "cpu.stat", format_keyed, "nr_throttled" },
 	  .v1 = { "cpu.stat", format_keyed, "nr_throttled" } },
-	{ "cpu_system_ns", USAGE_GROUP_CPU, CUMULATIVE, CONTROLLER_CPUACCT,
-	  .v2 = { "cpu.stat", format_keyed, "system_usec", US },
-	  .v1 = { "cpuacct.stat", format_keyed, "system", TICK },
-	  .host = { "stat", format_proc_stat, "367", TICK } }, /* system, irq, softirq */
 	{ "cpu_quota_ns", USAGE_GROUP_CPU, GAUGE, CONTROLLER_CPU,
 	  .v2 = { "cpu.max", format_word, "1", US },
 	  .v1 = { "cpu.cfs_quota_us", format_word, "1", US } },

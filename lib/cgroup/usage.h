@@ -25,6 +25,7 @@ enum {
 	USAGE_CPU_THROTTLED_ABOVE, /* left to the caller, who knows the ancestors */
 	USAGE_CPU,
 	USAGE_CPU_USER,
+	USAGE_CPU_SYSTEM,
 	USAGE_CPU_THROTTLED,
 };
 
