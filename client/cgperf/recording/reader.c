@@ -4,6 +4,7 @@
 #include <inttypes.h>
 #include <sys/stat.h>
 
+#include "client/cgperf/recording/backfill.h"
 #include "client/cgperf/recording/format.h"
 #include "client/cgperf/recording/lines.h"
 #include "client/cgperf/recording/reply.h"
@@ -23,6 +24,7 @@ struct recording_reader {
 	struct lines *lines;
 	uint64_t line_number;
 	bool finished;
+	struct backfill backfill;
 	struct arena arena;    /* of the last snapshot */
 	struct problem remark; /* the first */
 	bool has_told_remark;
@@ -67,6 +69,7 @@ void recording_close(struct recording_reader *reader)
 	if (!reader)
 		return;
 	lines_close(reader->lines);
+	backfill_done(&reader->backfill);
 	arena_done(&reader->arena);
 	free(reader->path);
 	free(reader);
@@ -229,8 +232,10 @@ int recording_next_snapshot(struct recording_reader *reader, struct problem *why
 			       reader->line_number, cause.text);
 
 	reader->finished = r == 0;
-	if (r > 0)
+	if (r > 0) {
 		*ret = (Cgperf__V1__Snapshot *)snapshot;
+		backfill_snapshot(&reader->backfill, *ret, &reader->arena);
+	}
 	return r;
 }
 
