@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: MIT
-"""The slow tests, which scripts/check-release runs."""
+"""distcheck, and fresh Debians. These take minutes each, so they run only if the file is named."""
 import re
 import shutil
 
@@ -13,7 +13,8 @@ from uses import VERSION, check_counting, check_example, check_versions
 SUITES = ("bookworm", "trixie")
 
 
-@pytest.mark.parametrize("options", ["CC=gcc", "CC=clang", "CC=gcc --disable-bpf"])
+@pytest.mark.parametrize("options", ["CC=gcc CFLAGS=-O2", "CC=clang CFLAGS=-O2",
+                                     "CC=gcc CFLAGS=-O0 --disable-bpf"])
 def test_distcheck_passes_without_autotools(origin, options, tmp_path):
     distcheck(configured_clone(origin, tmp_path / "cgperfd"), tmp_path, options)
 
@@ -40,7 +41,8 @@ def readme_commands(word):
 
 
 def test_the_readmes_demo_and_installation(debian, workload):
-    assert "mostly idle" in in_clone(debian, "scripts/demo", cgroups=True)
+    # The demo builds in half the time without optimization, which the installation then has.
+    assert "mostly idle" in in_clone(debian, "CFLAGS=-O0 scripts/demo", cgroups=True)
     in_clone(debian, readme_commands("make install"))
     assert debian.run("systemctl", "is-enabled", "cgperfd") == "enabled\n"
     check_versions(debian)

@@ -1,4 +1,5 @@
 # SPDX-License-Identifier: MIT
+"""The fixtures of the system tests, and which of those tests are slow."""
 import contextlib
 import importlib
 import os
@@ -11,6 +12,37 @@ from pathlib import Path
 import pytest
 
 from harness import SOURCE, Cgroups, Client, Daemon, Workload, run
+
+# The files and tests that scripts/check leaves to scripts/check-release, besides those that are
+# marked "slow" or "plain" where they are defined. test_tiers.py checks that each one exists.
+SLOW = {
+    # These take many seconds of CPU time.
+    "test_churn.py",
+    "test_counting.py::test_no_count_is_lost_among_busy_outsiders",
+    "test_crowds.py",
+    "test_discovery.py::test_at_the_limits_of_the_map_and_the_table_and_past_them",
+    "test_fleet_norms.py::test_a_container_that_is_hurt_from_birth_is_noticed",
+    "test_incidents.py::test_a_real_hog_is_named_alike_by_the_daemon_analyze_and_top",
+    # These need Chromium, containerd or Podman, which take long to install.
+    "test_flamegraph.py",
+    "test_names.py::test_containerd",
+    "test_names.py::test_podman",
+}
+
+# The files whose tests must all run in one of xdist's workers.
+ONE_WORKER = {
+    "test_library.py",  # Two runs of "make install" would relink the same files.
+}
+
+
+@pytest.hookimpl(tryfirst=True)  # Before -m and xdist look at the markers.
+def pytest_collection_modifyitems(items):
+    for item in items:
+        file = item.path.name
+        if SLOW & {file, f"{file}::{item.originalname}"} or item.get_closest_marker("plain"):
+            item.add_marker("slow")
+        if file in ONE_WORKER:
+            item.add_marker(pytest.mark.xdist_group(file))
 
 
 @pytest.fixture
@@ -38,7 +70,7 @@ def cgroups(cleanup):
 
 @pytest.fixture
 def own(cleanup):
-    """Has something that was started stopped when the test ends."""
+    """Takes something that was started, and stops it when the test ends."""
     def take(started):
         cleanup.callback(started.stop)
         return started
@@ -64,7 +96,7 @@ def start(cleanup, folder, cgroups):
 
 @pytest.fixture(scope="session")
 def bpf():
-    """Skips where the machine is at fault, but not where a program that should load does not."""
+    """Skips if the kernel or the build cannot run the bpf engine. Other load errors fail."""
     if not os.path.exists("/sys/kernel/btf/vmlinux"):
         pytest.skip("the kernel has no BTF")
     if run("cgperfd", "--config", os.devnull, "--engine", "bpf", "--check-config").returncode:

@@ -1,4 +1,5 @@
 # SPDX-License-Identifier: MIT
+"""Builds for the guests, boots them, and decides which of their tests are slow."""
 import concurrent.futures
 import os
 import shutil
@@ -8,6 +9,8 @@ import pytest
 import vm_guest
 
 MAX_GUESTS = 4  # Each takes up to 1 GiB.
+# The tests with these parameters share the one guest that scripts/check boots.
+QUICK_GUEST = {"layout": "v2", "shift": 1}
 PACKAGE_OF = {
     "aarch64-linux-gnu-g++": "g++-aarch64-linux-gnu",
     "aarch64-linux-gnu-gcc": "gcc-aarch64-linux-gnu",
@@ -15,6 +18,14 @@ PACKAGE_OF = {
     "cpio": "cpio",
     "qemu-system-aarch64": "qemu-system-arm",
 }
+
+
+@pytest.hookimpl(tryfirst=True)  # Before -m selects by marker.
+def pytest_collection_modifyitems(items):
+    for item in items:
+        parameters = item.callspec.params if hasattr(item, "callspec") else {}
+        if item.path.parent == vm_guest.HERE and not QUICK_GUEST.items() <= parameters.items():
+            item.add_marker("slow")
 
 
 def prepare(*command):
@@ -33,8 +44,9 @@ def cross_build():
 
 @pytest.fixture(scope="session")
 def guests(request, cross_build):
-    """Runs the BOOTS of every module that has a test selected, one on each CPU."""
-    boots = [boot for item in request.session.items if "guests" in item.fixturenames
+    """Starts the BOOTS of every module that has a slow test selected, one on each CPU."""
+    boots = [boot for item in request.session.items
+             if "guests" in item.fixturenames and item.get_closest_marker("slow")
              for boot in item.module.BOOTS.values()]
     if any(boot.systemd_on for boot in boots):
         prepare("setup", "systemd")

@@ -18,7 +18,7 @@ BOOTS["unknown"] = Boot("counting.sh v2 loop native profile", cpu="max,pauth-imp
 
 @pytest.fixture
 def case(layout, engine):
-    def get(name, shift=1):
+    def get(name, shift):
         found = BOOTS[layout, shift].case(f"{name}.{engine}")
         assert f"{engine} engine, cgroup {layout}" in found.text("log")
         return found
@@ -30,6 +30,7 @@ def test_each_container_gets_its_own_instructions(case, shift):
     containers = case("loop", shift).containers("after")
 
     assert totals(containers["/test/busy"])["instructions:u"] == approx(LOOP, rel=0.01)
+    assert totals(containers["/test/busy"])["cycles:u"] == approx(LOOP * 2**shift, rel=0.01)
     assert totals(containers["/test/other"])["instructions:u"] == approx(LOOP / 2, rel=0.01)
     assert totals(containers["/test/idle"]) == {"cycles:u": 0, "instructions:u": 0}
     assert containers["/test/idle"]["cpi_missing"] == "IDLE"
@@ -41,8 +42,9 @@ def test_cpi_is_the_true_one(case, name, shift):
     assert case(name, shift).containers("after")["/test/busy"]["cpi"] == approx(2**shift, rel=0.01)
 
 
-def test_unsupported_events_are_missing_alone(case):
-    defaults = case("defaults")
+@pytest.mark.parametrize("shift", [1])
+def test_unsupported_events_are_missing_alone(case, shift):
+    defaults = case("defaults", shift)
     busy = defaults.containers("after")["/test/busy"]
     unsupported = {"cache-references": "NOT_SUPPORTED", "cache-misses": "NOT_SUPPORTED"}
 
@@ -55,8 +57,9 @@ def test_unsupported_events_are_missing_alone(case):
     assert defaults.text("log").count("not offered by this CPU") == 1
 
 
-def test_native_names_count(case):
-    busy = totals(case("native").containers("after")["/test/busy"])
+@pytest.mark.parametrize("shift", [1])
+def test_native_names_count(case, shift):
+    busy = totals(case("native", shift).containers("after")["/test/busy"])
 
     assert busy["INST_RETIRED:u"] == approx(LOOP, rel=0.01)
     assert busy["arm_ac57::CPU_CYCLES:u"] == approx(2 * LOOP, rel=0.01)

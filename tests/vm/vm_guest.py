@@ -23,10 +23,11 @@ CAP_SYS_ADMIN = 1 << 21
 CAP_PERFMON = 1 << 38
 
 
-def run(script, *arguments, **knobs):
+def run(script, *arguments, **settings):
+    """Runs a script of this folder, with the settings in its environment, in upper case."""
     environment = {name: value for name, value in os.environ.items()
                    if name not in ("CPU", "SMP", "SHIFT", "APPEND")}
-    environment.update({name.upper(): str(value) for name, value in knobs.items()})
+    environment.update({name.upper(): str(value) for name, value in settings.items()})
     return subprocess.run([HERE / script, *arguments], env=environment, check=False,
                           stdin=subprocess.DEVNULL, stdout=subprocess.PIPE,
                           stderr=subprocess.STDOUT, text=True, errors="replace")
@@ -37,7 +38,7 @@ class Case:
 
     def __init__(self, console, name):
         self.records = {}
-        chatter = []
+        other_lines = []
         lines = []
         for line in console.splitlines():
             if line.startswith("@@ "):
@@ -45,12 +46,12 @@ class Case:
             elif line.startswith("@| "):
                 lines.append(line[3:])
             else:
-                chatter.append(line)
+                other_lines.append(line)
         self.name = name
 
         # pytest shows this if the test fails.
-        print(*chatter, *self.records.get(f"{name}.log", []), sep="\n")
-        if f"case {name} ended with 0" not in chatter:
+        print(*other_lines, *self.records.get(f"{name}.log", []), sep="\n")
+        if f"case {name} ended with 0" not in other_lines:
             pytest.fail(f"{name} did not run to its end in the guest", pytrace=False)
 
     def text(self, record):
@@ -73,17 +74,19 @@ class Case:
 class Boot:
     """One run of a guest script, shared by all the tests that ask for a case of it."""
 
-    def __init__(self, command, systemd_on=None, **knobs):
+    def __init__(self, command, systemd_on=None, **settings):
         self.systemd_on = systemd_on
         runner = ["run-systemd", systemd_on] if systemd_on else ["run-busybox"]
-        self._run = functools.partial(run, *runner, HERE / "guest", f"sh {command}", **knobs)
+        self._run = functools.cache(
+            lambda: run(*runner, HERE / "guest", f"sh {command}", **settings))
         self._future = None
 
     def start(self, pool):
+        """Boots the guest ahead of its tests. Otherwise the first call of case() boots it."""
         self._future = self._future or pool.submit(self._run)
 
     def case(self, name):
-        result = self._future.result()
+        result = self._future.result() if self._future else self._run()
         return Case(f"{result.stdout}\nthe guest ended with {result.returncode}", name)
 
 
