@@ -101,11 +101,11 @@ def test_configure_names_every_missing_package(tree, tmp_path):
     output_of("make", "distdir", f"distdir={tmp_path}/source", cwd=tree)
     result = subprocess.run(
         ["./configure", "ac_cv_header_perfmon_pfmlib_perf_event_h=no", "ac_cv_header_uthash_h=no",
-         "PKG_CONFIG_LIBDIR=/nonexistent", "PKG_CONFIG_PATH="],
+         "ac_cv_header_csv_h=no", "PKG_CONFIG_LIBDIR=/nonexistent", "PKG_CONFIG_PATH="],
         cwd=tmp_path / "source", capture_output=True, text=True, check=False)
     named = set(re.search(r"apt-get install (.*)", result.stderr)[1].split())
     assert result.returncode != 0
     assert named >= {"libpfm4-dev", "libcgroup-dev", "libevent-dev", "libprotobuf-c-dev",
-                     "libsystemd-dev", "libbpf-dev", "uthash-dev"}
+                     "libsystemd-dev", "libbpf-dev", "uthash-dev", "libcsv-dev", "libsodium-dev"}
     for listing in "scripts/install-packages", "debian/control":
         assert named <= set(re.findall(r"[\w.+-]+", (SOURCE / listing).read_text())), listing
