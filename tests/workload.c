@@ -118,8 +118,7 @@ static void step_chase(const char *mib)
 		_Alignas(CACHE_LINE) volatile size_t next;
 	} *lines = (void *)map(n * CACHE_LINE);
 
-	/* Sattolo's shuffle makes one cycle through all lines, in an order no prefetcher guesses.
-	 */
+	/* Sattolo's shuffle makes one cycle through all lines, which defeats the prefetcher. */
 	for (size_t i = 0; i < n; i++)
 		lines[i].next = i;
 	for (size_t i = n - 1; i > 0; i--) {

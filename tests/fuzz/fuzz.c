@@ -1,4 +1,5 @@
 /* SPDX-License-Identifier: MIT */
+/* The entry points and the helpers that all fuzz targets share. */
 #include "tests/fuzz/fuzz.h"
 
 #include <signal.h>

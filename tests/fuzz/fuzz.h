@@ -1,15 +1,14 @@
 /* SPDX-License-Identifier: MIT */
+/*
+ * What a fuzz target defines and can use. A target is a table of parsers. An input's first byte
+ * picks one by its letter, and that one parses the rest. A failed expect() or assertion aborts.
+ */
 #pragma once
 
 #include "tests/unit/support.h"
 
-/*
- * A target is a table of parsers. An input's first byte picks one by its letter, and the rest is
- * what that one parses. A broken invariant is a failed expect() or assertion, which aborts.
- */
-
 struct input {
-	char *text; /* a copy that may be spoiled, with a NUL after it and perhaps some in it */
+	char *text; /* a writable copy, with a NUL after it and perhaps some in it */
 	size_t size;
 };
 
@@ -26,10 +25,10 @@ void fuzz_set_up(void);
 int LLVMFuzzerInitialize(int *argc, char ***argv);
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size);
 
-/* A path in a temporary folder that goes when the program ends. */
+/* Returns a path in a temporary folder that is removed when the program ends. */
 struct text fuzz_path(const char *name);
 
-/* The path of a file in memory, which holds the input until the next call. */
+/* Returns the path of a file in memory, which holds the input until the next call. */
 const char *fuzz_file(struct input input);
 
 /* Fills an output, so that expect_untouched() can tell that a failed call left it alone. */
@@ -38,7 +37,8 @@ const char *fuzz_file(struct input input);
 #define expect_untouched(output) expect_poison(#output, &(output), sizeof(output))
 void expect_poison(const char *what, const void *output, size_t size);
 
-/* That a call failed as it should: with a negative errno, and a sentence. */
+/* Checks that a call failed as it should: with a negative errno and a message. */
 void expect_refusal(int error, const struct problem *why);
 
+/* Checks that the text is printable UTF-8. */
 void expect_printable(const char *text);

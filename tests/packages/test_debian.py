@@ -136,7 +136,7 @@ def test_the_daemon_is_enabled_and_has_its_users_but_the_profile_service_is_off(
 
 
 @pytest.fixture
-def orders(debian):
+def systemctl_calls(debian):
     """Returns what systemctl was last told to do with each unit, since the previous call."""
     log = debian.file("/run/systemd/system/log")
     log.parent.mkdir(parents=True)
@@ -147,23 +147,24 @@ def orders(debian):
     def since():
         lines = log.read_text().splitlines()
         log.unlink()
-        return {unit: order[0] for line in lines for unit in re.findall(r"cgperf\S+", line)
-                if (order := re.search(r"\S*start|stop", line))}
+        return {unit: verb[0] for line in lines for unit in re.findall(r"cgperf\S+", line)
+                if (verb := re.search(r"\S*start|stop", line))}
     yield since
     stand_in.unlink()
     shutil.rmtree(log.parent)
 
 
-def test_what_a_running_systemd_is_told(debian, install, debs, orders):
+def test_what_a_running_systemd_is_told(debian, install, debs, systemctl_calls):
     daemon = ("cgperfd.service", "cgperfd.socket")
     profiler = ("cgperf-profiled.service", "cgperf-profiled.socket")
 
     install(debs[0])
-    assert orders() == dict.fromkeys(daemon, "start")
+    assert systemctl_calls() == dict.fromkeys(daemon, "start")
     debian.run("dpkg", "--install", *debian.bring(debs[0]))
-    assert orders() == dict.fromkeys(daemon, "restart") | dict.fromkeys(profiler, "try-restart")
+    assert systemctl_calls() == (dict.fromkeys(daemon, "restart")
+                                 | dict.fromkeys(profiler, "try-restart"))
     debian.run("dpkg", "--remove", "cgperfd")
-    assert orders() == dict.fromkeys(daemon + profiler, "stop")
+    assert systemctl_calls() == dict.fromkeys(daemon + profiler, "stop")
 
 
 def test_the_shells_and_the_manual_find_their_files(installed):

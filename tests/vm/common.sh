@@ -1,18 +1,18 @@
 # SPDX-License-Identifier: MIT
 # shellcheck shell=sh disable=SC2034
-# Shared by the scripts beside it, which set $here first.
+# Paths and functions for the scripts in this folder, which set $here before they source it.
 source=$(realpath "${here:?}/../..")
 work=$(realpath -m "${VM_WORK:-$source/build-vm}")
 PATH=$PATH:/usr/sbin:/sbin
 
-# lock --exclusive|--shared: held on $work until the script ends, or boots a guest.
+# lock --exclusive|--shared: locks $work until the script ends or boots a guest.
 lock() {
 	mkdir -p "$work"
 	exec 9>"$work/lock"
 	flock "$1" 9
 }
 
-# Makes $tmp, which goes away however the script ends.
+# Makes the folder $tmp, which is removed however the script ends.
 make_tmp() {
 	tmp=$(mktemp -d)
 	trap 'rm -rf "$tmp"' EXIT
@@ -21,7 +21,8 @@ make_tmp() {
 
 # boot QEMU-ARGUMENT...
 # Prints the console, and returns the status that the guest gave, or 125 if it gave none.
-# With -icount, time is counted in instructions: each takes 2^SHIFT ns, or cycles, and sleep is free.
+# With -icount, the guest's clock counts instructions. Each takes 2^SHIFT ns and as many cycles, so
+# CPI is known exactly, and sleeping takes no time on the host.
 boot() {
 	exec 9>&-
 	timeout --foreground "${TIMEOUT:-900}" qemu-system-aarch64 -M virt -accel tcg \

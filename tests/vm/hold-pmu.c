@@ -1,5 +1,7 @@
 /* SPDX-License-Identifier: MIT */
-/* hold-pmu N: keeps N hardware counters of CPU 0 until it is killed, as the NMI watchdog does one.
+/*
+ * "hold-pmu N" occupies N hardware counters of CPU 0 with pinned events until it is killed, in the
+ * way that the NMI watchdog occupies one.
  */
 #include <err.h>
 #include <linux/perf_event.h>

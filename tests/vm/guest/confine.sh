@@ -15,7 +15,7 @@ namespace)
 	for name in $names; do
 		echo 0 >"$CG/$name/test/inside/cgroup.procs"
 	done
-	# By its path, since busybox's own knows no cgroup namespaces.
+	# The path selects util-linux's unshare, since busybox's lacks cgroup namespaces.
 	exec /bin/unshare -C -m "$0" remount "$layout" "$@"
 	;;
 subtree)

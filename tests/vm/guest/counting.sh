@@ -1,6 +1,7 @@
 # SPDX-License-Identifier: MIT
 # shellcheck shell=sh source-path=SCRIPTDIR
-# counting.sh v2|v1 CASE...: runs each case with both engines, but for the profile, which has none.
+# counting.sh v2|v1 CASE...: counts hardware events. Each case runs under both engines, except
+# for the profile, which uses neither.
 . ./lib.sh
 
 loop() {
@@ -9,7 +10,7 @@ loop() {
 	add_container /test/other
 	add_container /test/idle
 
-	# They share the CPU, so that counts must be handed over at many switches.
+	# The two share the CPU, so the counts must be attributed at many context switches.
 	work_in /test/other instructions 50000000 &
 	work_in /test/busy instructions 100000000
 	wait $!
@@ -34,8 +35,8 @@ native() {
 	stop_daemon
 }
 
-# Nine spellings of one event, for six counters. An estimate can miss by as much as an event waits
-# for its turn, some 50 ms with the perf engine, so the work must last seconds.
+# Nine spellings of one event compete for six counters. A scaled count can be off by as long as an
+# event waits for a counter, some 50 ms with the perf engine, so the work must last seconds.
 multiplexed() {
 	events=
 	for event in instructions PERF_COUNT_HW_INSTRUCTIONS INST_RETIRED; do
@@ -67,7 +68,7 @@ starved() {
 	stop_daemon
 }
 
-# A neighbour shares the CPU.
+# Profiles a container while a neighbour shares its CPU.
 profile() {
 	make_cgroup /test/shop
 	make_cgroup /test/other

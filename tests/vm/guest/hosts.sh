@@ -1,6 +1,6 @@
 # SPDX-License-Identifier: MIT
 # shellcheck shell=sh source-path=SCRIPTDIR
-# hosts.sh v2|v1: hosts that lack something, or show only a part.
+# hosts.sh v2|v1: runs the daemon on hosts that lack a feature, or show only some of their cgroups.
 . ./lib.sh
 
 count_in_new_container() {
@@ -35,7 +35,7 @@ no_controller() {
 	stop_daemon
 }
 
-# Its tasks are in the parent's perf_event cgroup, which is a container too.
+# The child's tasks are in the perf_event cgroup of its parent, which is a container too.
 no_perf_event_cgroup() {
 	start_daemon --engine "$1" --match '/test/*/*'
 	add_container /test/parent
@@ -47,7 +47,7 @@ no_perf_event_cgroup() {
 	stop_daemon
 }
 
-# with_sysctl NAME VALUE COMMAND...
+# with_sysctl NAME VALUE COMMAND...: runs the command with that setting, and then restores it.
 with_sysctl() {
 	sysctl=$1 former=$(sysctl -n "$1")
 	trap 'stop_jobs; sysctl -qw "$sysctl=$former"' EXIT
@@ -80,7 +80,7 @@ no_watches() {
 	make_many
 	await prints '"containers": *40' cgperf status --json
 
-	# This one lies below cgroups that no watch was left for.
+	# This container lies below cgroups for which no inotify watch was left.
 	for top in $hierarchies; do
 		mkdir -p "$top/test/41/inner"
 	done
@@ -114,7 +114,7 @@ privileges() {
 	stop_daemon
 }
 
-# This one needs a cgroup2 tree in which no controller has ever been enabled.
+# This case needs a cgroup2 tree in which no controller has ever been enabled.
 if [ "$1" = v2 ]; then
 	run_case no_controller no_controller
 	umount $CG

@@ -1,9 +1,9 @@
 # SPDX-License-Identifier: MIT
 # shellcheck shell=sh source-path=SCRIPTDIR
-# hotplug.sh v2|v1
+# hotplug.sh v2|v1: takes a CPU offline and online again while a container is counted.
 . ./lib.sh
 
-# Every step does this much, so that the n-th snapshot must hold n times as much.
+# Each round does the same work, so that a snapshot after n rounds must show n times as much.
 work_on() {
 	work_in /test/busy pin "$1" instructions 20000000 faults 2000
 }
@@ -23,7 +23,7 @@ steps() {
 	shift 2
 	set_cpu1 1
 
-	# No tick comes to the rescue.
+	# The interval is so long that no tick can reveal the change.
 	launch "$@" cgperfd --match '/test/*' --engine "$engine" --interval 10m \
 		--events cycles:u,instructions:u,page-faults
 	add_container /test/busy
@@ -61,12 +61,12 @@ steps() {
 	stop_daemon
 }
 
-# A status request reads no counters, so only the kernel's announcement can have told the daemon.
+# A status request reads no counters, so only the kernel's uevent can have told the daemon.
 announced() {
 	steps "$1" status
 }
 
-# Announcements do not reach a network namespace that belongs to another user namespace.
+# Uevents do not reach a network namespace that belongs to another user namespace.
 unannounced() {
 	unshare -U -n sleep 100000 &
 	await prints sleep cat "/proc/$!/comm"

@@ -1,11 +1,12 @@
 # SPDX-License-Identifier: MIT
 # shellcheck shell=sh
-# Guest scripts only act and record; the tests on the host judge.
+# Functions for the scripts that run in a guest. Those scripts only run commands and record their
+# output; the assertions are in the tests on the host.
 
 CG=/sys/fs/cgroup
 V1_CONTROLLERS="perf_event cpu cpuacct memory blkio pids"
 
-# record NAME COMMAND...: hands the command's output to the host.
+# record NAME COMMAND...: prints the command's output on the console, marked for vm_guest.py.
 record() {
 	label=$case${case:+.}$1
 	shift
@@ -14,7 +15,7 @@ record() {
 	sed 's/^/@| /' /tmp/recorded
 }
 
-# snapshot NAME [OPTION...]: deltas and ratios cover each container's whole life.
+# snapshot NAME [OPTION...]: records a snapshot whose window covers each container's whole life.
 snapshot() {
 	name=$1
 	shift
@@ -25,8 +26,8 @@ status() {
 	record "$1" cgperf status --json
 }
 
-# await COMMAND...: tries it until it succeeds, for 20 s of the guest's time.
-# Tries are slow to emulate, and sleep is free, so a long wait has few of them.
+# await COMMAND...: retries the command until it succeeds, for up to 20 s of the guest's time.
+# Each try is slow to emulate while sleeping costs nothing, so the pause grows after 2 s.
 await() {
 	began=$(date +%s)
 	until "$@" >/dev/null 2>&1; do
@@ -39,14 +40,14 @@ await() {
 	done
 }
 
-# prints PATTERN COMMAND...
+# prints PATTERN COMMAND...: succeeds if the command's output matches.
 prints() {
 	pattern=$1
 	shift
 	"$@" | grep -q -- "$pattern"
 }
 
-# run_case NAME COMMAND...: one that fails stops there, and spoils no other.
+# run_case NAME COMMAND...: runs a case up to its first failure, and cleans up for the next one.
 run_case() {
 	case=$1
 	shift
@@ -87,7 +88,7 @@ mount_cgroups() {
 	done
 }
 
-# make_cgroup PATH: in every hierarchy, with every controller.
+# make_cgroup PATH: makes the cgroup in every hierarchy, with every controller.
 make_cgroup() {
 	for top in $hierarchies; do
 		mkdir -p "$top$1"
@@ -101,14 +102,14 @@ remove_cgroup() {
 	done
 }
 
-# joining PATH: the workload's steps that enter a cgroup.
+# joining PATH: prints the steps with which the workload enters that cgroup.
 joining() {
 	for top in $hierarchies; do
 		echo "join $top$1"
 	done
 }
 
-# work_in PATH STEP...
+# work_in PATH STEP...: runs the workload in that cgroup, to its end.
 work_in() {
 	steps=$(joining "$1")
 	shift
@@ -127,7 +128,7 @@ stay_in() {
 	await grep -q ready /tmp/said
 }
 
-# launch COMMAND...: for a command that ends by executing the daemon.
+# launch COMMAND...: starts a command that executes the daemon, and waits until that serves.
 launch() {
 	: >/tmp/log
 	"$@" 2>>/tmp/log &
@@ -142,14 +143,15 @@ start_daemon() {
 	launch cgperfd --match '/test/*' "$@"
 }
 
-# Fails unless the daemon was alive, and ends well.
+# Fails unless the daemon was still running, and exits with status 0.
 stop_daemon() {
 	kill "$daemon"
 	wait "$daemon"
 	record log cat /tmp/log
 }
 
-# add_container PATH: the perf engine counts only from when the daemon has seen the cgroup.
+# add_container PATH: makes the cgroup and waits until the daemon has seen it, since the perf engine
+# counts only from then on.
 add_container() {
 	make_cgroup "$1"
 	cgperf stat "$1" >/dev/null

@@ -1,8 +1,9 @@
 # SPDX-License-Identifier: MIT
 # shellcheck shell=sh
-# A case of unit.sh.
+# The case of unit.sh that tests the profile service.
 
-# tunnel PORT GROUP-OPTION: the guest's wget knows no Unix sockets.
+# tunnel PORT GROUP-OPTION: forwards a TCP port to the service, as a user with those groups, since
+# the guest's wget cannot connect to a Unix socket.
 tunnel() {
 	setpriv --reuid=nobody --regid=nogroup "$2" systemd-socket-activate -l "127.0.0.1:$1" \
 		/lib/systemd/systemd-socket-proxyd /run/cgperfd/profile.sock 2>"/tmp/tunnel$1" &
@@ -13,7 +14,7 @@ ask() {
 	busybox wget -qSO- "http://127.0.0.1:$1/debug/pprof/profile?$2" 2>&1 || echo "failed with $?"
 }
 
-# Another user's program, which only that user may read, in a root of its own.
+# Starts another user's program, which only that user may read, in a root of its own.
 tenant() {
 	mkdir -m 700 /tenant
 	cp /usr/bin/workload /tenant/server

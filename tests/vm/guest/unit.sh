@@ -37,7 +37,7 @@ clients() {
 	record stranger as_nobody --clear-groups cgperf status --json
 }
 
-# No tick and no snapshot: the kernel's announcement must get through the sandbox.
+# With no tick and no snapshot, the daemon notices only if the uevent gets through its sandbox.
 hotplug() {
 	echo 'interval = 10m' >/etc/cgperfd.conf
 	systemctl reload cgperfd
@@ -74,7 +74,7 @@ podman_container() {
 	snapshot after "$id"
 }
 
-# containerd keeps its bundles from all but root.
+# containerd lets only root read its bundles.
 containerd_task() {
 	(umask 077 && mkdir -p /run/containerd/io.containerd.runtime.v2.task/tenant/task)
 	[ -e $CG/cgroup.procs ] && top=$CG || top=$CG/perf_event
@@ -82,7 +82,7 @@ containerd_task() {
 	snapshot after
 }
 
-# Both need more of the sandbox than counting does.
+# Process trees and the HTTP server need more permissions from the sandbox than counting does.
 outputs() {
 	record tree cgperf stat --json --pid 1
 	echo 'listen = 9464' >/etc/cgperfd.conf
@@ -98,7 +98,8 @@ watchdog() {
 	unit after
 }
 
-# comes_back SIGNAL SECONDS: a guest's sleep costs nothing, and each look with systemctl much.
+# comes_back SIGNAL SECONDS: signals the daemon, and waits until systemd has restarted it. It sleeps
+# first, since that costs nothing in a guest while each call of systemctl is slow.
 comes_back() {
 	unit before
 	pid=$(property MainPID)

@@ -1,11 +1,11 @@
 # SPDX-License-Identifier: MIT
 # shellcheck shell=sh source-path=SCRIPTDIR
-# usage.sh v2|v1 CASE...
+# usage.sh v2|v1 CASE...: puts containers under limits, and records their usage.
 . ./lib.sh
 
 DISK=/dev/nvme0n1
 
-# put CGROUP V2-FILE V1-FILE VALUE
+# put CGROUP V2-FILE V1-FILE VALUE: writes the value to the file that this cgroup version has.
 put() {
 	if [ "$layout" = v2 ]; then
 		echo "$4" >"$CG$1/$2"
