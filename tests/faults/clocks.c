@@ -1,14 +1,14 @@
 /* SPDX-License-Identifier: MIT */
-/* Clocks that are ahead of the kernel's, or behind them, by what the panel says. */
+/* Clocks that are ahead of the kernel's, or behind them, by as much as the test says. */
 #include <dlfcn.h>
 #include <pthread.h>
 #include <sys/syscall.h>
 
 #include "lib/util/clock.h"
 #include "lib/util/util.h"
-#include "tests/faults/panel.h"
+#include "tests/faults/control.h"
 
-#define DOZE_NS (10 * NS_PER_MS)
+#define POLL_NS (10 * NS_PER_MS)
 
 static uint64_t ns_of(const struct timespec *time)
 {
@@ -22,13 +22,13 @@ static struct timespec timespec_of(uint64_t ns)
 
 static int64_t shift_ns(clockid_t clock)
 {
-	if (panel && clock == CLOCK_REALTIME)
-		return panel->wall_shift_ns;
-	return panel && clock == CLOCK_MONOTONIC ? panel->monotonic_shift_ns : 0;
+	if (fault_control && clock == CLOCK_REALTIME)
+		return fault_control->wall_shift_ns;
+	return fault_control && clock == CLOCK_MONOTONIC ? fault_control->monotonic_shift_ns : 0;
 }
 
 /* NOLINTBEGIN(readability-inconsistent-declaration-parameter-name) */
-STANDS_IN int clock_gettime(clockid_t clock, struct timespec *ret)
+INTERPOSE int clock_gettime(clockid_t clock, struct timespec *ret)
 {
 	if (syscall(SYS_clock_gettime, clock, ret) < 0)
 		return -1;
@@ -36,13 +36,13 @@ STANDS_IN int clock_gettime(clockid_t clock, struct timespec *ret)
 	return 0;
 }
 
-STANDS_IN int gettimeofday(struct timeval *ret, void *zone)
+INTERPOSE int gettimeofday(struct timeval *ret, void *zone)
 {
 	*ret = timeval_of(clock_ns(CLOCK_REALTIME));
 	return 0;
 }
 
-STANDS_IN time_t time(time_t *ret)
+INTERPOSE time_t time(time_t *ret)
 {
 	time_t now = (time_t)(clock_ns(CLOCK_REALTIME) / NS_PER_S);
 
@@ -50,19 +50,19 @@ STANDS_IN time_t time(time_t *ret)
 }
 
 /* The kernel knows nothing of a shift, so this wakes now and then, as it may, to look at it. */
-STANDS_IN int pthread_cond_clockwait(pthread_cond_t *condition, pthread_mutex_t *lock,
+INTERPOSE int pthread_cond_clockwait(pthread_cond_t *condition, pthread_mutex_t *lock,
 				     clockid_t clock, const struct timespec *deadline)
 {
 	__typeof__(pthread_cond_clockwait) *real = dlsym(RTLD_NEXT, __func__);
 	uint64_t left_ns = saturating_sub(ns_of(deadline), clock_ns(clock));
 	struct timespec kernels =
-		timespec_of(clock_ns(clock) - shift_ns(clock) + min_u64(left_ns, DOZE_NS));
+		timespec_of(clock_ns(clock) - shift_ns(clock) + min_u64(left_ns, POLL_NS));
 	int r = real(condition, lock, clock, &kernels);
 
-	return r == ETIMEDOUT && left_ns > DOZE_NS ? 0 : r;
+	return r == ETIMEDOUT && left_ns > POLL_NS ? 0 : r;
 }
 
-STANDS_IN int pthread_clockjoin_np(pthread_t thread, void **ret, clockid_t clock,
+INTERPOSE int pthread_clockjoin_np(pthread_t thread, void **ret, clockid_t clock,
 				   const struct timespec *deadline)
 {
 	__typeof__(pthread_clockjoin_np) *real = dlsym(RTLD_NEXT, __func__);

@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: MIT
-"""A daemon that has a bad day, and what it must say and keep all the same."""
+"""Runs tests/cgperfd-faulty, and checks what it must report and keep in spite of any fault."""
 import contextlib
 import ctypes
 import http.client
@@ -19,14 +19,12 @@ FAULTS = 1000  # in each piece of work
 OWN_FAULTS = 30  # at most, that a workload takes to start and end
 MEMORY_LIMIT = 1 << 30
 TRACED = {"ASAN_OPTIONS": "detect_leaks=0"}  # LeakSanitizer does not work under a tracer
-SPARE, FAIL_ONCE, FAIL_STUCK = range(3)
 
 
-class Panel(ctypes.Structure):
-    """As in tests/faults/panel.h."""
+class Control(ctypes.Structure):
+    """As in tests/faults/control.h."""
     _fields_ = [(name, ctypes.c_int64) for name in (
-        "wall_shift_ns", "monotonic_shift_ns", "allocations", "fatal_allocation", "fate",
-        "n_points")] + [("points", ctypes.c_uint64 * 16384)]
+        "wall_shift_ns", "monotonic_shift_ns", "allocations", "fatal_allocation")]
 
 
 def norms_text(n_jobs):
@@ -42,7 +40,7 @@ def stored_jobs(text):
     return [line for line in lines if line.startswith("job") and "shop/web-" in line]
 
 
-class Day:
+class FaultRig:
     """Containers whose counts are known, norms that are stored, and one daemon after another."""
 
     # Enough for the text to outgrow its first buffer.
@@ -59,9 +57,9 @@ class Day:
         self.norms.parent.mkdir()
         self.restore_norms()
         (folder / "host").mkdir()
-        (folder / "panel").write_bytes(bytes(Panel()))
-        with open(folder / "panel", "r+b") as file:
-            self.panel = Panel.from_buffer(mmap.mmap(file.fileno(), 0))
+        (folder / "control").write_bytes(bytes(Control()))
+        with open(folder / "control", "r+b") as file:
+            self.control = Control.from_buffer(mmap.mmap(file.fileno(), 0))
 
         self.steady = self.add_docker()
         cgroups.file(self.steady, "memory", "memory.limit_in_bytes", "memory.max").write_text(
@@ -94,16 +92,16 @@ class Day:
         self.names = {key: name for key, name in self.names.items() if not within(key, cgroup)}
 
     def launch(self, *arguments, env=(), **options):
-        self.panel.allocations = self.panel.wall_shift_ns = self.panel.monotonic_shift_ns = 0
+        self.control.allocations = self.control.wall_shift_ns = self.control.monotonic_shift_ns = 0
         self.work.clear()
         self.daemon = Daemon(
             self.folder, ["--root", self.cgroups.root, "--host-root", self.folder / "host",
                           "--interval", "10ms", "--detect-interval", "10ms", *arguments],
             program="tests/cgperfd-faulty", **options,
-            env={**os.environ, "FAULT_PANEL": str(self.folder / "panel"), **dict(env)})
+            env={**os.environ, "FAULT_CONTROL": str(self.folder / "control"), **dict(env)})
         return self.daemon
 
-    def comes_up(self):
+    def has_started(self):
         """Whether it does. If not, it has said why, and has a status that gets it restarted."""
         process = self.daemon.process
         wait_for(lambda: process.poll() is not None or "serving on" in self.daemon.log(),
@@ -117,7 +115,7 @@ class Day:
 
     def start(self, *arguments, **options):
         self.launch(*arguments, **options)
-        assert self.comes_up()
+        assert self.has_started()
         return self.daemon
 
     def stop(self):
@@ -150,12 +148,12 @@ class Day:
         return contextlib.closing(http.client.HTTPConnection("127.0.0.1", port, timeout=60))
 
     def wall_ns(self):
-        return time.time_ns() + self.panel.wall_shift_ns
+        return time.time_ns() + self.control.wall_shift_ns
 
-    def let_pass(self, seconds):
+    def advance_clocks(self, seconds):
         """For the daemon's clocks only."""
-        self.panel.wall_shift_ns += seconds * SECOND
-        self.panel.monotonic_shift_ns += seconds * SECOND
+        self.control.wall_shift_ns += seconds * SECOND
+        self.control.monotonic_shift_ns += seconds * SECOND
 
     def kernels_cpu_ns(self, cgroup):
         """By each hierarchy that measures it. A task joins one after the other."""
@@ -210,8 +208,8 @@ class Day:
         assert stored_jobs(self.norms.read_text()) == stored_jobs(self.NORMS)
         assert not self.norms.with_suffix(".damaged").exists()
 
-    def amiss(self):
-        """What is not as on a good day."""
+    def problems(self):
+        """Lists whatever differs from a healthy daemon."""
         snapshot, status = self.snapshot(), self.status()
         found = {self.relative(each.cgroup): each for each in snapshot.containers}
         steady = found.get(self.steady, self.pb.Container())
@@ -231,9 +229,9 @@ class Day:
     def await_health(self):
         """Lets minutes pass until all is well."""
         deadline = time.monotonic() + 30
-        while amiss := self.amiss():
-            assert time.monotonic() < deadline, amiss
-            self.let_pass(301)
+        while problems := self.problems():
+            assert time.monotonic() < deadline, problems
+            self.advance_clocks(301)
             time.sleep(0.005)
 
     def recover(self):
@@ -243,12 +241,9 @@ class Day:
         assert page_faults(steady).total >= FAULTS
 
 
-def new_day(folder, cgroups, cleanup, pb):
-    """For pytest.fixture(). With -rP, pytest shows what it prints."""
-    day = Day(folder, cgroups, cleanup, pb)
-    yield day
-    if day.panel.n_points:
-        print(f"{day.panel.n_points} points have failed")
+def new_rig(folder, cgroups, cleanup, pb):
+    """For pytest.fixture()."""
+    return FaultRig(folder, cgroups, cleanup, pb)
 
 
 CPUINFO = Path("/proc/cpuinfo").read_text()
