@@ -1,36 +1,36 @@
 /* SPDX-License-Identifier: MIT */
+/* The command line, and the configuration that results from it, the file and the defaults. */
 #pragma once
 
 #include "daemon/settings.h"
 
-#define DEFAULT_CONFIG_FILE SYSCONFDIR "/cgperfd.conf"
+#define CONFIG_DEFAULT_FILE SYSCONFDIR "/cgperfd.conf"
 
-/* The command line, kept so that a reload can apply it again. It borrows from argv. */
-struct command_line {
+/* The command line is kept so that a reload can apply it again. It borrows from argv. */
+struct config_args {
 	enum {
-		COMMAND_RUN,
-		COMMAND_CHECK_CONFIG,
-		COMMAND_HELP,
-		COMMAND_VERSION,
-	} command;
+		CONFIG_ACTION_RUN,
+		CONFIG_ACTION_CHECK,
+		CONFIG_ACTION_HELP,
+		CONFIG_ACTION_VERSION,
+	} action;
 	const char *config_file; /* NULL for the default one, which need not exist */
-	struct flag {
+	struct config_flag {
 		const struct setting *setting;
 		const char *value;
 	} * flags;
 	size_t n_flags;
 };
 
-/* Checks the form, but not yet the values. Returns 0, or a negative errno and why. */
-MUST_CHECK int command_line_parse(int argc, char **argv, struct problem *why,
-				  struct command_line *ret);
-void command_line_done(struct command_line *line);
-void command_line_print_help(FILE *out);
+/* Parses the command line, but does not check values yet. Returns 0, or -EINVAL and why. */
+MUST_CHECK int config_args_parse(int argc, char **argv, struct problem *why,
+				 struct config_args *ret);
+void config_args_done(struct config_args *args);
 
-/* The file that config_load() reads, or NULL. */
-const char *command_line_file(const struct command_line *line);
+void config_print_help(FILE *out);
 
-/* The file, then flags over it, then defaults for the rest. Returns 0, or a negative errno and why.
- */
-MUST_CHECK int config_load(const struct command_line *line, struct problem *why,
-			   struct config *ret);
+/* Returns the path of the file that config_load() reads, or NULL if there is none. */
+const char *config_args_file(const struct config_args *args);
+
+/* Applies the file, then the flags, then the defaults. Returns 0, or a negative errno and why. */
+MUST_CHECK int config_load(const struct config_args *args, struct problem *why, struct config *ret);

@@ -1,11 +1,12 @@
 /* SPDX-License-Identifier: MIT */
+/* Raises the limit on open files, and keeps the reserve of descriptors. */
 #include "daemon/descriptors.h"
 
 #include <assert.h>
 #include <fcntl.h>
 #include <sys/resource.h>
 
-uint64_t descriptors_raise_limit(void)
+uint64_t descriptor_limit_raise(void)
 {
 	struct rlimit limit = {};
 
@@ -15,22 +16,22 @@ uint64_t descriptors_raise_limit(void)
 	return limit.rlim_cur;
 }
 
-int spares_take(struct spares *spares, size_t n, struct problem *why)
+int descriptor_reserve_grow(struct descriptor_reserve *reserve, size_t n, struct problem *why)
 {
-	assert(n <= ARRAY_SIZE(spares->fds));
-	while (spares->n < n) {
+	assert(n <= ARRAY_SIZE(reserve->fds));
+	while (reserve->n < n) {
 		int fd = open("/", O_PATH | O_CLOEXEC);
 
 		if (fd < 0)
 			return problem_set(why, last_error(),
 					   "%m; raise LimitNOFILE= or ulimit -n");
-		spares->fds[spares->n++] = fd;
+		reserve->fds[reserve->n++] = fd;
 	}
 	return 0;
 }
 
-void spares_release(struct spares *spares, size_t n)
+void descriptor_reserve_shrink(struct descriptor_reserve *reserve, size_t n)
 {
-	while (spares->n > n)
-		close(spares->fds[--spares->n]);
+	while (reserve->n > n)
+		close(reserve->fds[--reserve->n]);
 }

@@ -1,19 +1,21 @@
 /* SPDX-License-Identifier: MIT */
+/* The limit on open files, and a reserve of descriptors for work that must not fail. */
 #pragma once
 
 #include "lib/util/problem.h"
 
-/* Descriptors that are held only so that nobody else takes them. Starts out zeroed. */
-struct spares {
+/* These descriptors are open only so that nothing else can use them up. Starts out zeroed. */
+struct descriptor_reserve {
 	int fds[32];
 	size_t n;
 };
 
-/* Raises the soft limit on open files as far as it goes, and returns it. */
-uint64_t descriptors_raise_limit(void);
+/* Raises the soft limit on open files to the hard limit, and returns the limit in force. */
+uint64_t descriptor_limit_raise(void);
 
-/* Opens spares until there are n. Returns 0, or a negative errno and why. */
-MUST_CHECK int spares_take(struct spares *spares, size_t n, struct problem *why);
+/* Opens descriptors until the reserve has n. Returns 0, or a negative errno and why. */
+MUST_CHECK int descriptor_reserve_grow(struct descriptor_reserve *reserve, size_t n,
+				       struct problem *why);
 
-/* Closes all but n. */
-void spares_release(struct spares *spares, size_t n);
+/* Closes descriptors until the reserve has n. */
+void descriptor_reserve_shrink(struct descriptor_reserve *reserve, size_t n);

@@ -1,52 +1,67 @@
 /* SPDX-License-Identifier: MIT */
+/* The entry point of cgperfd, which loads the configuration and runs the service. */
+#include <signal.h>
+
 #include "daemon/service.h"
 #include "lib/util/log.h"
 
+/* systemd restarts the daemon after any failure but this one. */
 #define EXIT_USAGE 2
 
-/* systemd starts the daemon again after any other status, so this is not for a passing lack. */
-static int status_for_settings(int error)
+static int exit_status_for_config_error(int error)
 {
-	bool may_pass =
+	bool is_transient =
 		error == -ENOMEM || error == -EMFILE || error == -ENFILE || error == -EAGAIN;
 
-	return may_pass ? EXIT_FAILURE : EXIT_USAGE;
+	return is_transient ? EXIT_FAILURE : EXIT_USAGE;
+}
+
+/* Keeps SIGHUP pending until the service can reload. Until then it would kill the process. */
+static void block_sighup(void)
+{
+	sigset_t signals;
+
+	sigemptyset(&signals);
+	sigaddset(&signals, SIGHUP);
+	sigprocmask(SIG_BLOCK, &signals, NULL);
 }
 
 int main(int argc, char **argv)
 {
-	CLEANUP(command_line_done) struct command_line line = {};
+	CLEANUP(config_args_done) struct config_args args = {};
 	CLEANUP(config_done) struct config config = {};
 	struct problem why;
 	int r;
 
-	r = command_line_parse(argc, argv, &why, &line);
+	block_sighup();
+
+	r = config_args_parse(argc, argv, &why, &args);
 	if (r < 0) {
 		log_error("config", "%s%s cgperfd --help", why.text,
 			  problem_asks(&why) ? " See" : "; see");
-		return status_for_settings(r);
+		return EXIT_USAGE;
 	}
-	if (line.command == COMMAND_HELP) {
-		command_line_print_help(stdout);
+	if (args.action == CONFIG_ACTION_HELP) {
+		config_print_help(stdout);
 		return EXIT_SUCCESS;
 	}
-	if (line.command == COMMAND_VERSION) {
+	if (args.action == CONFIG_ACTION_VERSION) {
 		puts("cgperfd " PACKAGE_VERSION);
 		return EXIT_SUCCESS;
 	}
 
-	r = config_load(&line, &why, &config);
+	r = config_load(&args, &why, &config);
 	if (r < 0) {
 		log_error("config", "%s", why.text);
-		return status_for_settings(r);
+		return exit_status_for_config_error(r);
 	}
-	if (line.command == COMMAND_CHECK_CONFIG) {
-		printf("The settings are valid (%s).\n", command_line_file(&line) ?: "no file");
+	if (args.action == CONFIG_ACTION_CHECK) {
+		printf("The settings are valid (%s).\n", config_args_file(&args) ?: "no file");
 		return EXIT_SUCCESS;
 	}
 
 	log_set_level(config.log_level);
-	r = service_run(&line, &config, &why);
+	r = service_run(&args, &config, &why);
 	if (r < 0) {
 		log_error("service", "%s", why.text);
 		return r == -ENOTRECOVERABLE ? EXIT_USAGE : EXIT_FAILURE;

@@ -1,4 +1,5 @@
 /* SPDX-License-Identifier: MIT */
+/* Finds out which capabilities counting needs on this kernel, and drops the rest. */
 #include "daemon/privileges.h"
 
 #include <sys/capability.h>
@@ -6,7 +7,7 @@
 
 DEFINE_CLEANUP(cap_t, cap_free)
 
-/* In the order in which they are tried, so that of two that serve alike the lesser stays. */
+/* These are tried in order, so that where either of two would do, the weaker one stays. */
 static const struct {
 	cap_value_t value;
 	bool always;
@@ -36,10 +37,10 @@ static void grant(cap_t caps, cap_value_t value, bool on)
 	set_flag(caps, CAP_EFFECTIVE, value, on);
 }
 
-/* Takes out of the process's capabilities, which caps has, those that make no difference. */
-static int sift(cap_t caps, bool (*works)(void *context), void *context)
+/* Removes the optional capabilities that make no difference. caps has the process's set. */
+static int drop_unneeded(cap_t caps, bool (*works)(void *context), void *context)
 {
-	bool is_of_use = works(context);
+	bool works_with_all = works(context);
 
 	for (size_t i = 0; i < ARRAY_SIZE(wanted); i++) {
 		if (wanted[i].always || !has(caps, wanted[i].value))
@@ -48,12 +49,12 @@ static int sift(cap_t caps, bool (*works)(void *context), void *context)
 		set_flag(caps, CAP_EFFECTIVE, wanted[i].value, false);
 		if (cap_set_proc(caps) < 0)
 			return last_error();
-		grant(caps, wanted[i].value, is_of_use && !works(context));
+		grant(caps, wanted[i].value, works_with_all && !works(context));
 	}
 	return 0;
 }
 
-/* This takes CAP_SETPCAP. Under the unit, which grants none, systemd has narrowed the set. */
+/* This needs CAP_SETPCAP. The unit does not grant that, but systemd narrows the set itself. */
 static int narrow_bounding_set(cap_t kept)
 {
 	for (cap_value_t value = 0; has(kept, CAP_SETPCAP) && cap_get_bound(value) >= 0; value++)
@@ -77,11 +78,11 @@ int privileges_drop(bool (*works)(void *context), void *context)
 	/* This also empties the inheritable set, and with it the ambient one. */
 	if (cap_set_proc(kept) < 0)
 		return last_error();
-	r = sift(kept, works, context) ?: narrow_bounding_set(kept);
+	r = drop_unneeded(kept, works, context) ?: narrow_bounding_set(kept);
 	if (r < 0)
 		return r;
 
-	/* The flag keeps root from regaining any. */
+	/* PR_SET_NO_NEW_PRIVS keeps root from regaining any capability through exec(). */
 	grant(kept, CAP_SETPCAP, false);
 	if (cap_set_proc(kept) < 0 || prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0) < 0)
 		return last_error();

@@ -1,12 +1,13 @@
 /* SPDX-License-Identifier: MIT */
+/* Drops the capabilities that the daemon needs only to start. */
 #pragma once
 
 #include "lib/util/util.h"
 
 /*
- * Gives up for good every capability that a running daemon does not need. What counting needs
- * depends on the kernel, so that is found out by asking works() without each; if it says no even
- * with all, none of those is kept. Capabilities belong to a thread, so call this before there is a
- * second. Returns 0 or a negative errno.
+ * Permanently drops every capability that the running daemon does not need. What counting needs
+ * depends on the kernel, so this calls works() without each optional capability in turn. If works()
+ * fails even with all of them, none is kept. Capabilities belong to a thread, so call this while
+ * there is only one. Returns 0 or a negative errno.
  */
 MUST_CHECK int privileges_drop(bool (*works)(void *context), void *context);

@@ -1,4 +1,5 @@
 /* SPDX-License-Identifier: MIT */
+/* Starts the daemon's parts in order, runs the event loop, and handles reloads and shutdown. */
 #include "daemon/service.h"
 
 #include <event2/event.h>
@@ -14,39 +15,50 @@
 #include "lib/util/log.h"
 #include "lib/util/loop.h"
 
-/* Descriptors for the loop and the files being read, which clients must leave. */
+/* Clients must leave this many descriptors for the event loop and the files being read. */
 #define OWN_DESCRIPTORS 64
-/* What counters must leave, unless that is over half of all. */
-#define RESERVED_DESCRIPTORS (MAX_CLIENTS + HTTP_MAX_CLIENTS + OWN_DESCRIPTORS)
+/* This many clients of the socket are served however low the limit on open files is. */
 #define MIN_CLIENTS 4
-/* libbpf would take a lack of these for a kernel that lacks features. */
+/* Scrapes wait for their snapshot together, so a burst of them needs many connections. */
+#define MAX_HTTP_CLIENTS 256
+/* Beyond HTTP_MAX_CLIENTS, HTTP gets at most one descriptor in this many. */
+#define HTTP_DESCRIPTOR_SHARE 32
+/* With fewer, libbpf would conclude that the kernel lacks features. */
 #define DESCRIPTORS_TO_START 32
-/* For one client, a container's folders and files, and the next. */
+/* These are enough for one client, a container's folders and files, and the next client. */
 #define DESCRIPTORS_TO_SERVE 16
-/* Kept from clients for the last save of norms. */
+/* These are kept from clients, for saving the norms at exit. */
 #define DESCRIPTORS_TO_SAVE 4
+/* systemd is pinged this often in each watchdog period, so that one late ping does no harm. */
+#define WATCHDOG_PINGS 3
+
+/* How the limit on open files is divided. The counters get at least half of it. */
+struct service_limits {
+	uint64_t counter_descriptors;
+	size_t socket_clients, http_clients;
+};
 
 struct service {
-	const struct command_line *line;
-	const struct config *config; /* as at the start */
-	struct config reloaded;	     /* the last, which the detector borrows from */
+	const struct config_args *args;
+	const struct config *config; /* as it was at the start */
+	struct config reloaded;	     /* the latest, which the detector borrows from */
 	struct listener listener;
 	struct event_base *base;
 	struct monitor *monitor;
 	struct detection *detection; /* or NULL */
 	struct server *server;
-	struct http *http; /* or NULL */
+	struct http_api *http; /* or NULL */
 	struct event *events[4];
 	size_t n_events;
-	struct spares spares;
+	struct descriptor_reserve reserve;
 };
 
 static void service_done(struct service *service)
 {
 	while (service->n_events > 0)
 		event_free(service->events[--service->n_events]);
-	spares_release(&service->spares, 0);
-	http_free(service->http);
+	descriptor_reserve_shrink(&service->reserve, 0);
+	http_api_free(service->http);
 	server_free(service->server);
 	listener_done(&service->listener);
 	detection_free(service->detection);
@@ -56,15 +68,15 @@ static void service_done(struct service *service)
 	config_done(&service->reloaded);
 }
 
-/* The text is empty if nothing does. */
-static struct problem what_needs_a_restart(const struct config *running,
-					   const struct config *wanted)
+/* Lists the changed settings that a reload cannot apply. The text is empty if there are none. */
+static struct problem describe_pending_restart(const struct config *running,
+					       const struct config *wanted)
 {
 	struct problem names = {};
 	size_t n = 0;
 
-	for (size_t i = 0; i < n_settings; i++)
-		if (!(settings[i].traits & SETTING_RELOADS) &&
+	for (size_t i = 0; i < settings_count; i++)
+		if (!(settings[i].flags & SETTING_RELOADS) &&
 		    !strv_equal(&running->given[i], &wanted->given[i]))
 			problem_format(&names, "%s%s%s", names.text, n++ ? ", " : "",
 				       settings[i].name);
@@ -86,7 +98,7 @@ static int reload(struct service *service, struct problem *why)
 	struct detection_options detection;
 	int r;
 
-	r = config_load(service->line, why, &config);
+	r = config_load(service->args, why, &config);
 	if (r < 0)
 		return r;
 	r = monitor_reconfigure(service->monitor, &config.match, config.interval_ns);
@@ -105,6 +117,7 @@ static int reload(struct service *service, struct problem *why)
 static void on_reload(evutil_socket_t signal, short what, void *context)
 {
 	struct service *service = context;
+	struct health *health = monitor_health(service->monitor);
 	struct problem why, notice;
 
 	sd_notifyf(false, "RELOADING=1\nMONOTONIC_USEC=%ju",
@@ -114,13 +127,16 @@ static void on_reload(evutil_socket_t signal, short what, void *context)
 		log_error("config", "%s", notice.text);
 		sd_notify(false, "READY=1\nSTATUS=The last reload failed; the old settings stand");
 	} else {
-		notice = what_needs_a_restart(service->config, &service->reloaded);
+		notice = describe_pending_restart(service->config, &service->reloaded);
 		if (notice.text[0])
 			log_warning("config", "%s", notice.text);
 		log_info("config", "reloaded");
 		sd_notify(false, "READY=1\nSTATUS=Serving");
 	}
-	status_set_notice(service->monitor, &notice);
+	if (notice.text[0])
+		health_raise(health, HEALTH_RELOAD, "%s", notice.text);
+	else
+		health_clear(health, HEALTH_RELOAD);
 }
 
 static void on_stop(evutil_socket_t signal, short what, void *context)
@@ -136,37 +152,44 @@ static void on_watchdog(evutil_socket_t fd, short what, void *context)
 	sd_notify(false, "WATCHDOG=1");
 }
 
-/* For a signal, or with -1 for a period. */
-static int add_event(struct service *service, int signal, uint64_t period_ns,
-		     event_callback_fn callback)
+static void add_signal(struct service *service, int signal, event_callback_fn callback)
 {
-	struct timeval period = timeval_of(period_ns);
-	struct event *event =
-		event_new(service->base, signal, signal < 0 ? EV_PERSIST : EV_PERSIST | EV_SIGNAL,
-			  callback, service);
+	struct event *event = evsignal_new(service->base, signal, callback, service);
 
-	if (!event)
-		return -ENOMEM;
 	service->events[service->n_events++] = event;
-	return event_add(event, signal < 0 ? &period : NULL) < 0 ? -ENOMEM : 0;
+	event_add(event, NULL);
 }
 
-static int make_loop(struct service *service)
+static void add_events(struct service *service)
 {
 	uint64_t watchdog_us;
-	int r = loop_new(&service->base);
 
-	if (r < 0)
-		return r;
+	add_signal(service, SIGTERM, on_stop);
+	add_signal(service, SIGINT, on_stop);
+	add_signal(service, SIGHUP, on_reload);
 
-	signal(SIGPIPE, SIG_IGN);
-	if (add_event(service, SIGTERM, 0, on_stop) < 0 ||
-	    add_event(service, SIGINT, 0, on_stop) < 0 ||
-	    add_event(service, SIGHUP, 0, on_reload) < 0)
-		return -ENOMEM;
-	if (sd_watchdog_enabled(false, &watchdog_us) > 0)
-		return add_event(service, -1, watchdog_us * NS_PER_US / 3, on_watchdog);
-	return 0;
+	if (sd_watchdog_enabled(false, &watchdog_us) > 0) {
+		struct timeval period = timeval_of(watchdog_us * NS_PER_US / WATCHDOG_PINGS);
+		struct event *timer = event_new(service->base, -1, EV_PERSIST, on_watchdog, NULL);
+
+		service->events[service->n_events++] = timer;
+		event_add(timer, &period);
+	}
+}
+
+/*
+ * Blocks or unblocks the signals that the loop handles. They are blocked whenever it is not
+ * running, so that none can interrupt the start or the cleanup and leave the socket behind.
+ */
+static void mask_signals(int how)
+{
+	sigset_t signals;
+
+	sigemptyset(&signals);
+	sigaddset(&signals, SIGTERM);
+	sigaddset(&signals, SIGINT);
+	sigaddset(&signals, SIGHUP);
+	pthread_sigmask(how, &signals, NULL);
 }
 
 static bool can_count(void *monitor)
@@ -174,7 +197,7 @@ static bool can_count(void *monitor)
 	return monitor_has_access(monitor);
 }
 
-/* An event that was chosen for the detector, and that this host cannot count, is a mistake. */
+/* Refuses a `cost` or `work` event that this host cannot count. */
 static int check_chosen_events(const struct service *service, struct problem *why)
 {
 	Cgperf__V1__Status status = CGPERF__V1__STATUS__INIT;
@@ -208,25 +231,20 @@ static int start_detection(struct service *service, struct problem *why)
 	return r;
 }
 
-static size_t max_clients_for(const struct config *config, uint64_t reserved)
+static struct service_limits divide_descriptors(const struct config *config, uint64_t limit)
 {
-	uint64_t room =
-		saturating_sub(reserved, OWN_DESCRIPTORS + config->serves_http * HTTP_MAX_CLIENTS);
-	size_t n = min_u64(max_u64(room, MIN_CLIENTS), MAX_CLIENTS);
+	uint64_t share = min_u64(limit / HTTP_DESCRIPTOR_SHARE, MAX_HTTP_CLIENTS);
+	size_t http_clients = config->serves_http ? max_u64(share, HTTP_MAX_CLIENTS) : 0;
+	uint64_t reserved = min_u64(MAX_CLIENTS + http_clients + OWN_DESCRIPTORS, limit / 2);
+	uint64_t room = saturating_sub(reserved, http_clients + OWN_DESCRIPTORS);
 
-	if (n < MAX_CLIENTS)
-		log_warning(
-			"clients",
-			"there is room for only %zu clients; raise LimitNOFILE= or ulimit -n to %d",
-			n, 2 * RESERVED_DESCRIPTORS);
-	return n;
+	return (struct service_limits){ limit - reserved, max_u64(room, MIN_CLIENTS),
+					http_clients };
 }
 
-static int start(struct service *service, struct problem *why)
+static int start_monitor(struct service *service, uint64_t max_descriptors, struct problem *why)
 {
 	const struct config *config = service->config;
-	uint64_t limit = descriptors_raise_limit();
-	uint64_t reserved = min_u64(RESERVED_DESCRIPTORS, limit / 2);
 	struct monitor_options options = {
 		.root = config->root,
 		.host_root = config->host_root,
@@ -236,60 +254,81 @@ static int start(struct service *service, struct problem *why)
 		.cpus = config->all_cpus ? NULL : &config->cpus,
 		.engine = config->engine,
 		.interval_ns = config->interval_ns,
-		.max_descriptors = limit - reserved,
+		.max_descriptors = max_descriptors,
 	};
+
+	return monitor_new(service->base, &options, why, &service->monitor);
+}
+
+static int start(struct service *service, struct problem *why)
+{
+	const struct config *config = service->config;
+	struct service_limits limits = divide_descriptors(config, descriptor_limit_raise());
 	int r;
 
-	r = spares_take(&service->spares, DESCRIPTORS_TO_START, why);
+	r = descriptor_reserve_grow(&service->reserve, DESCRIPTORS_TO_START, why);
 	if (r < 0)
 		return r;
-	spares_release(&service->spares, 0);
+	descriptor_reserve_shrink(&service->reserve, 0);
 
-	r = make_loop(service);
+	r = loop_new(&service->base);
 	if (r < 0)
 		return problem_set(why, r, "cannot set up the event loop: %s", strerror(-r));
+	add_events(service);
 
 	/* Clients that connect during the first scan wait in the backlog. */
 	r = listener_init(config->socket, why, &service->listener);
 	if (r == 0)
-		r = monitor_new(service->base, &options, why, &service->monitor);
+		r = start_monitor(service, limits.counter_descriptors, why);
 	if (r == 0 && config->detects)
 		r = start_detection(service, why);
 	if (r == 0 && config->serves_http)
-		r = http_new(service->base, &config->listen, service->monitor, service->detection,
-			     why, &service->http);
+		r = http_api_new(service->base, &config->listen, limits.http_clients,
+				 service->monitor, service->detection, why, &service->http);
 	if (r == 0)
-		r = spares_take(&service->spares, DESCRIPTORS_TO_SERVE, why);
+		r = descriptor_reserve_grow(&service->reserve, DESCRIPTORS_TO_SERVE, why);
 	if (r < 0)
 		return r;
-	spares_release(&service->spares, DESCRIPTORS_TO_SAVE);
+	descriptor_reserve_shrink(&service->reserve, DESCRIPTORS_TO_SAVE);
 
 	r = privileges_drop(can_count, service->monitor);
 	if (r < 0)
 		return problem_set(why, r, "cannot drop capabilities: %s", strerror(-r));
-	r = server_new(service->base, service->listener.fd, max_clients_for(config, reserved),
-		       service->monitor, service->detection, &service->server);
+
+	if (limits.socket_clients < MAX_CLIENTS)
+		log_warning(
+			"clients",
+			"there is room for only %zu clients; raise LimitNOFILE= or ulimit -n to %d",
+			limits.socket_clients,
+			2 * (MAX_CLIENTS + HTTP_MAX_CLIENTS + OWN_DESCRIPTORS));
+	r = server_new(service->base, service->listener.fd, limits.socket_clients, service->monitor,
+		       service->detection, &service->server);
 	return r < 0 ? problem_set(why, r, "out of memory") : 0;
 }
 
-int service_run(const struct command_line *line, const struct config *config, struct problem *why)
+int service_run(const struct config_args *args, const struct config *config, struct problem *why)
 {
-	CLEANUP(service_done) struct service service = { line, config, .listener.fd = -1 };
+	CLEANUP(service_done) struct service service = { args, config, .listener.fd = -1 };
 	int r;
 
+	signal(SIGPIPE, SIG_IGN);
+	mask_signals(SIG_BLOCK);
 	r = start(&service, why);
 	if (r < 0)
 		return r;
 
 	log_info("service", "serving on %s", service.listener.path ?: "the socket from systemd");
 	sd_notify(false, "READY=1\nSTATUS=Serving");
-	if (event_base_dispatch(service.base) < 0)
-		return problem_set(why, last_error(), "the event loop failed: %m");
+	mask_signals(SIG_UNBLOCK);
+	r = event_base_dispatch(service.base) < 0 ? last_error() : 0;
+	mask_signals(SIG_BLOCK);
+	if (r < 0)
+		return problem_set(why, r, "the event loop failed: %s", strerror(-r));
 
 	if (service.detection) {
 		detection_close_incidents(service.detection);
 		server_flush_incidents(service.server);
-		spares_release(&service.spares, 0);
+		descriptor_reserve_shrink(&service.reserve, 0);
 		detection_save_norms(service.detection);
 	}
 	return 0;

@@ -1,4 +1,5 @@
 /* SPDX-License-Identifier: MIT */
+/* The table of settings, and the parser of each one's value. */
 #include "daemon/settings.h"
 
 #include <libgen.h>
@@ -7,14 +8,18 @@
 #include <syslog.h>
 
 #include "lib/cgroup/mounts.h"
+#include "lib/util/alloc.h"
 #include "lib/util/clock.h"
 #include "lib/util/file.h"
 #include "lib/util/parse.h"
 #include "lib/util/suggestion.h"
 #include "proto/frame.h"
 
+/* Every tick interrupts every CPU, so ticks must not come too often. */
 #define MIN_INTERVAL_NS (10 * NS_PER_MS)
+/* The history covers only this long. */
 #define MAX_INTERVAL_NS (600 * NS_PER_S)
+/* The detector needs several evaluations to open an incident. */
 #define MAX_DETECT_INTERVAL_NS (60 * NS_PER_S)
 
 static bool is_folder(const char *path)
@@ -37,7 +42,7 @@ static int parse_socket(char *value, struct config *config, struct problem *why)
 		return problem_set(why, -EINVAL,
 				   "%s exists and is not a socket; choose another path", value);
 
-	/* The socket's own folder is made if need be. */
+	/* The socket's own folder is created if it is missing. */
 	const char *above = dirname(dirname(address.sun_path));
 	if (!is_folder(above))
 		return problem_set(why, -EINVAL, "there is no folder %s; create it first", above);
@@ -79,8 +84,8 @@ static int parse_listen(char *value, struct config *config, struct problem *why)
 	return config->serves_http ? http_address_parse(value, why, &config->listen) : 0;
 }
 
-/* Leaves no slash doubled or at the end. */
-static int tidy_cgroup_path(char *path, struct problem *why)
+/* Checks the path, and removes doubled and trailing slashes from it. */
+static int normalize_cgroup_path(char *path, struct problem *why)
 {
 	char *out = path;
 
@@ -106,7 +111,7 @@ static int tidy_cgroup_path(char *path, struct problem *why)
 static int parse_root(char *value, struct config *config, struct problem *why)
 {
 	CLEANUP(mounts_done) struct mounts mounts = {};
-	int r = tidy_cgroup_path(value, why);
+	int r = normalize_cgroup_path(value, why);
 
 	if (r == 0 && !streq(value, "/")) {
 		r = mounts_discover(why, &mounts);
@@ -122,16 +127,19 @@ static int parse_root(char *value, struct config *config, struct problem *why)
 
 static int parse_match(char *value, struct config *config, struct problem *why)
 {
-	/* As one glob, a list would match nothing without a word. */
+	/* Taken as one glob, a list would silently match nothing. */
 	if (strstr(value, ",/") || strstr(value, " /") || strstr(value, "\t/"))
 		return problem_set(why, -EINVAL,
 				   "\"%s\" looks like a list; give match once for each glob, or "
 				   "write ? for a comma or space that ends a name",
 				   value);
-	return tidy_cgroup_path(value, why) ?: strv_add(&config->match, value);
+	if (normalize_cgroup_path(value, why) < 0)
+		return -EINVAL;
+	strv_add(&config->match, value);
+	return 0;
 }
 
-/* As it was configured, or NULL. Letter case means nothing to libpfm4. */
+/* Returns the listed event that has this name, or NULL. libpfm4 ignores letter case. */
 static const char *find_event(const struct config *config, const char *name)
 {
 	for (size_t i = 0; i < config->events.n; i++)
@@ -149,14 +157,17 @@ static int add_event(const char *name, struct config *config, struct problem *wh
 	if (config->events.n == MAX_EVENTS)
 		return problem_set(why, -EINVAL, "\"%s\" is one too many: the limit is %d events",
 				   name, MAX_EVENTS);
-	return event_encode(name, why, &encoding) ?: strv_add(&config->events, name);
+	if (event_encode(name, why, &encoding) < 0)
+		return -EINVAL;
+	strv_add(&config->events, name);
+	return 0;
 }
 
 static int parse_events(char *value, struct config *config, struct problem *why)
 {
-	CLEANUP(freep) char *copy = strdup(value);
+	CLEANUP(freep) char *copy = xstrdup(value);
 	size_t before = config->events.n;
-	int r = copy ? 0 : -ENOMEM;
+	int r = 0;
 
 	for (char *rest = copy, *name; r == 0 && (name = strsep(&rest, ", \t"));)
 		if (*name)
@@ -166,16 +177,16 @@ static int parse_events(char *value, struct config *config, struct problem *why)
 	return r;
 }
 
-/* Returns the index of the word, or -EINVAL and why. */
-static int choose(const char *value, const char *const *words, size_t n, struct problem *why)
+/* Returns the index of the value among the choices, or -EINVAL and why. */
+static int choose(const char *value, const char *const *choices, size_t n, struct problem *why)
 {
 	for (size_t i = 0; i < n; i++)
-		if (strcasecmp(value, words[i]) == 0)
+		if (strcasecmp(value, choices[i]) == 0)
 			return (int)i;
 
-	problem_format(why, "\"%s\" is unknown; choose %s", value, words[0]);
+	problem_format(why, "\"%s\" is unknown; choose %s", value, choices[0]);
 	for (size_t i = 1; i < n; i++)
-		problem_format(why, "%s%s%s", why->text, i + 1 < n ? ", " : " or ", words[i]);
+		problem_format(why, "%s%s%s", why->text, i + 1 < n ? ", " : " or ", choices[i]);
 	return -EINVAL;
 }
 
@@ -262,7 +273,7 @@ static int parse_work(char *value, struct config *config, struct problem *why)
 	return 0;
 }
 
-/* The file may come later, and its disk may hang, so it is not looked at here. */
+/* The file may appear later, and its disk may hang, so it is not opened here. */
 static int parse_fleet_norms(char *value, struct config *config, struct problem *why)
 {
 	config->fleet_norms = strcasecmp(value, "off") == 0 ? NULL : value;
@@ -293,54 +304,66 @@ const struct setting settings[] = {
 	{ "socket", "PATH", DEFAULT_SOCKET, "where to listen", parse_socket },
 	{ "listen", "HOST:PORT", "off", "serve HTTP as well; a bare port means loopback",
 	  parse_listen },
-	{ "root", "CGROUP", "/", "look only at this subtree", parse_root },
-	{ "match", "GLOB", NULL, "also take cgroups that fit as containers", parse_match,
+	{ "root", "CGROUP", "/", "monitor only this subtree", parse_root },
+	{ "match", "GLOB", NULL, "treat matching cgroups as containers", parse_match,
 	  SETTING_REPEATS | SETTING_RELOADS },
 	{ "events", "A,B", DEFAULT_EVENTS, "what to count", parse_events, SETTING_REPEATS },
 	{ "engine", "NAME", "auto", "how to count: auto, bpf or perf", parse_engine },
 	{ "interval", "TIME", "1s", "time between ticks", parse_interval, SETTING_RELOADS },
 	{ "cpus", "LIST", "all", "count on these CPUs, and interrupt no others", parse_cpus },
 	{ "host-root", "DIR", "/", "where to look for the runtimes' files", parse_host_root },
-	{ "mesos-work-dir", "DIR", "/var/lib/mesos", "the Mesos agent's, for names",
+	{ "mesos-work-dir", "DIR", "/var/lib/mesos", "the Mesos agent's work directory",
 	  parse_mesos_work_dir },
-	{ "detect", "WORD", "on", "whether to look for interference: on or off", parse_detect },
-	{ "detect-interval", "TIME", "5s", "time between the detector's looks",
+	{ "detect", "on|off", "on", "whether to detect interference", parse_detect },
+	{ "detect-interval", "TIME", "5s", "time between the detector's evaluations",
 	  parse_detect_interval, SETTING_RELOADS },
-	{ "cost", "EVENT", NULL, "what the detector takes for cycles", parse_cost },
-	{ "work", "EVENT", NULL, "what the detector takes for instructions", parse_work },
+	{ "cost", "EVENT", NULL, "the event that the detector uses as cycles", parse_cost },
+	{ "work", "EVENT", NULL, "the event that the detector uses as instructions", parse_work },
 	{ "fleet-norms", "FILE", "off", "each job's CPI across the fleet", parse_fleet_norms,
 	  SETTING_RELOADS },
-	{ "state-dir", "DIR", "/var/lib/cgperfd", "the only folder for stored state",
-	  parse_state_dir },
+	{ "state-dir", "DIR", "/var/lib/cgperfd", "where to store the norms", parse_state_dir },
 	{ "log-level", "LEVEL", "info", "error, warning, info or debug", parse_log_level,
 	  SETTING_RELOADS },
 };
-const size_t n_settings = ARRAY_SIZE(settings);
+const size_t settings_count = ARRAY_SIZE(settings);
 
-_Static_assert(ARRAY_SIZE(settings) <= ARRAY_SIZE((struct config){}.given), "enlarge given");
+_Static_assert(ARRAY_SIZE(settings) <= CONFIG_MAX_SETTINGS, "raise CONFIG_MAX_SETTINGS");
 
 int setting_apply(const struct setting *setting, const char *value, struct config *config,
 		  struct problem *why)
 {
 	struct strv *given = &config->given[setting - settings];
-	int r;
 
 	if (!*value)
 		return problem_set(why, -EINVAL,
 				   "the value is empty; give one, or leave the setting out");
 
-	if (!(setting->traits & SETTING_REPEATS))
+	if (!(setting->flags & SETTING_REPEATS))
 		strv_done(given);
-	r = strv_add(given, value) ?: setting->parse(given->items[given->n - 1], config, why);
-	return r == -ENOMEM ? problem_set(why, r, "out of memory") : r;
+	strv_add(given, value);
+	return setting->parse(given->items[given->n - 1], config, why);
 }
 
-/* Gives the event the spelling that snapshots will have. */
-static int check_counted(const struct config *config, const char *setting, const char **event,
+/* Tells whether two names, such as "cycles" and "cpu-cycles", stand for the same event. */
+static bool is_same_event(const char *a, const char *b)
+{
+	struct event_encoding x, y;
+	struct problem ignored;
+
+	return event_encode(a, &ignored, &x) == 0 && event_encode(b, &ignored, &y) == 0 &&
+	       x.type == y.type && memcmp(x.config, y.config, sizeof(x.config)) == 0 &&
+	       x.excludes == y.excludes && x.foreign == y.foreign;
+}
+
+/* Replaces the event's name with the spelling in `events`, which is what snapshots will have. */
+static int resolve_event(const struct config *config, const char *setting, const char **event,
 			 struct problem *why)
 {
 	const char *counted = find_event(config, *event);
 
+	for (size_t i = 0; !counted && i < config->events.n; i++)
+		if (is_same_event(config->events.items[i], *event))
+			counted = config->events.items[i];
 	if (counted) {
 		*event = counted;
 		return 0;
@@ -361,11 +384,11 @@ int settings_reconcile(struct config *config, struct problem *why)
 
 	config->cost = config->cost ?: "cycles";
 	config->work = config->work ?: "instructions";
-	if (strcasecmp(config->cost, config->work) == 0)
+	if (is_same_event(config->cost, config->work))
 		return problem_set(why, -EINVAL, "cost and work are both %s; choose two events",
 				   config->cost);
-	return check_counted(config, "cost", &config->cost, why) ?:
-		       check_counted(config, "work", &config->work, why);
+	return resolve_event(config, "cost", &config->cost, why) ?:
+		       resolve_event(config, "work", &config->work, why);
 }
 
 void setting_clear(const struct setting *setting, struct config *config)
@@ -381,7 +404,7 @@ const struct setting *setting_find(const char *name, struct problem *why)
 {
 	struct suggestion nearest = { name };
 
-	for (size_t i = 0; i < n_settings; i++) {
+	for (size_t i = 0; i < settings_count; i++) {
 		if (name_matches(name, settings[i].name))
 			return &settings[i];
 		suggestion_consider(&nearest, settings[i].name);

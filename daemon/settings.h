@@ -1,11 +1,14 @@
 /* SPDX-License-Identifier: MIT */
+/* The table of settings, each of which is both a flag and a key in the file. */
 #pragma once
 
 #include "daemon/server/http/address.h"
 #include "lib/perf/engine.h"
 #include "lib/util/strv.h"
 
-/* What the settings come to. */
+#define CONFIG_MAX_SETTINGS 24
+
+/* The parsed values of all settings. */
 struct config {
 	const char *socket;
 	const char *state_dir;
@@ -26,39 +29,37 @@ struct config {
 	const char *cost, *work; /* both NULL unless one is given */
 	const char *fleet_norms; /* or NULL */
 
-	/* Each setting's values as they were given. The strings above point into them. */
-	struct strv given[24];
+	/* These are each setting's values as they were given. The strings above point into them. */
+	struct strv given[CONFIG_MAX_SETTINGS];
 };
 
-/* A flag of this name and a key in the file. */
 struct setting {
 	const char *name;
 	const char *placeholder;
-	const char *fallback; /* or NULL */
+	const char *default_value; /* or NULL */
 	const char *help;
-	/* The value lives as long as config, and may be tidied. Returns 0, or a negative errno and
-	 * why. */
+	/* The value lives as long as the config, and the parser may normalize it in place. */
 	int (*parse)(char *value, struct config *config, struct problem *why);
 	enum {
 		SETTING_REPEATS = 1,
 		SETTING_RELOADS = 2,
-	} traits;
+	} flags;
 };
 
 extern const struct setting settings[];
-extern const size_t n_settings;
+extern const size_t settings_count;
 
 /* Checks a value and applies it. Returns 0, or a negative errno and why. */
 MUST_CHECK int setting_apply(const struct setting *setting, const char *value,
 			     struct config *config, struct problem *why);
 
-/* Checks the settings that bear on each other. Returns 0, or -EINVAL and why. */
+/* Checks the settings that depend on each other. Returns 0, or -EINVAL and why. */
 MUST_CHECK int settings_reconcile(struct config *config, struct problem *why);
 
-/* Takes back the values of one that repeats. */
+/* Removes the values that a setting has been given so far. */
 void setting_clear(const struct setting *setting, struct config *config);
 
-/* Finds a setting as name_matches() does. Returns NULL and why if none. */
+/* Finds a setting, comparing as name_matches() does. Returns NULL and why if there is none. */
 const struct setting *setting_find(const char *name, struct problem *why);
 
 void config_done(struct config *config);

@@ -1,122 +1,154 @@
 /* SPDX-License-Identifier: MIT */
+/*
+ * Tracks the connections of an evhttp server, to evict them and to enforce deadlines.
+ *
+ * libevent 2.1 does not expose a connection before its first request. So we supply each
+ * connection's bufferevent, and keep a reference through which we can watch and close it.
+ */
 #include "lib/util/http_server.h"
 
 #include <event2/buffer.h>
 #include <event2/bufferevent.h>
 #include <event2/listener.h>
 
-#include "lib/util/clock.h"
+#include "lib/util/alloc.h"
+#include "lib/util/connection_list.h"
 #include "lib/util/log.h"
 
+/* No page takes more than a short query, so these leave ample room for what proxies add. */
 #define MAX_HEADER_BYTES (16 << 10)
 #define MAX_BODY_BYTES (4 << 10)
-#define MAX_WRITE_BYTES (256 << 10)
 /* libevent's own limits miss some input, such as the line that gives a chunk's size. */
 #define MAX_UNPARSED_BYTES (64 << 10)
+/* libevent's default of 16 KiB would take many turns of the loop for a large response. */
+#define MAX_WRITE_BYTES (256 << 10)
+
+/* Each covers a whole phase, whereas libevent's timeouts start again with every byte. */
+#define REQUEST_TIMEOUT_NS (5 * NS_PER_S)
+#define RESPONSE_TIMEOUT_NS (60 * NS_PER_S)
+#define KEEP_ALIVE_TIMEOUT_NS (300 * NS_PER_S)
+
+/* libevent would accept the whole backlog at once, and evict its first members unread. */
+#define ACCEPTS_PER_TURN 8
+/* After a failed accept the socket stays readable, so without a pause the loop would spin. */
 #define ACCEPT_PAUSE_NS (100 * NS_PER_MS)
 
-/* The last to connect may not have had the time to ask for anything. */
-#define NEWCOMERS (HTTP_MAX_CLIENTS / 2)
-
-enum phase {
-	PHASE_IDLE,
-	PHASE_ASKING,
-	PHASE_ANSWERING,
-};
-
-/* For the whole phase. libevent's timeouts start again with each byte. */
-static const uint64_t deadlines_ns[] = {
-	[PHASE_IDLE] = 300 * NS_PER_S,
-	[PHASE_ASKING] = 5 * NS_PER_S,
-	[PHASE_ANSWERING] = 60 * NS_PER_S,
-};
-
 struct http_client {
-	struct evhttp_connection *connection; /* NULL while this place is free */
-	struct evhttp_request *request;	      /* while it is being answered */
-	struct event *on_deadline;
-	enum phase phase;
-	uint64_t serial; /* counts the connections, from 1 */
-	uint64_t stirred_ns;
-	void (*lost)(void *context);
+	struct connection_list_entry entry;
+	struct http_server *server;
+	struct bufferevent *stream;
+	struct evhttp_connection *connection; /* NULL before the first request */
+	struct evhttp_request *request;	      /* NULL unless it is being answered */
+	bool is_between_requests;
+	struct event *deadline;
+	void (*on_lost)(void *context);
 	void *context;
 };
 
-/*
- * libevent 2.1 accepts all who wait in one go, tells nobody of a connection before its first
- * request, and gives a failed accept no context of ours. So its listener is enabled for one accept
- * at a time: on_knock makes room and enables it, and on_admission looks at what came of that.
- */
 struct http_server {
-	struct evhttp *server;
-	struct evconnlistener *listener;
-	struct event *on_knock, *on_admission;
-	struct bufferevent *newcomer;
-	uint64_t last_serial;
-	uint64_t warned_ns; /* that it cannot accept */
-
+	struct evhttp *evhttp;
 	http_server_handler *handler;
 	void *context;
-	struct http_client peers[HTTP_MAX_CLIENTS];
+	struct connection_list clients;
+	size_t max_clients;
+
+	struct evconnlistener *listener;
+	struct event *listener_readable, *resume_timer;
+	size_t n_accepted; /* since the listener was last resumed */
+	uint64_t warned_ns;
 };
 
-static struct bufferevent *stream_of(const struct http_client *peer)
+static struct http_client *client_of(const struct connection_list_entry *entry)
 {
-	return evhttp_connection_get_bufferevent(peer->connection);
+	return CONTAINER_OF(entry, struct http_client, entry);
 }
 
-void http_client_hold(struct http_client *peer, void (*lost)(void *context), void *context)
+static void start_timer(struct event *timer, uint64_t duration_ns)
 {
-	peer->lost = lost;
-	peer->context = context;
+	struct timeval duration = timeval_of(duration_ns);
+
+	evtimer_add(timer, &duration);
 }
 
-void http_client_release(struct http_client *peer)
+void http_client_hold(struct http_client *client, void (*on_lost)(void *context), void *context)
 {
-	peer->lost = NULL;
+	client->on_lost = on_lost;
+	client->context = context;
 }
 
-void http_client_touch(struct http_client *peer)
+void http_client_release(struct http_client *client)
 {
-	peer->stirred_ns = monotonic_ns();
+	client->on_lost = NULL;
 }
 
-void http_client_pause_input(struct http_client *peer)
+void http_client_set_timeout(struct http_client *client, uint64_t duration_ns)
 {
-	bufferevent_disable(stream_of(peer), EV_READ);
+	start_timer(client->deadline, duration_ns);
 }
 
-void http_client_drop(struct http_client *peer)
+void http_client_touch(struct http_client *client)
+{
+	connection_list_touch(&client->server->clients, &client->entry);
+}
+
+void http_client_pause_input(struct http_client *client)
+{
+	bufferevent_disable(client->stream, EV_READ);
+}
+
+static void begin_phase(struct http_client *client, uint64_t timeout_ns)
+{
+	client->entry.state = client->request ? CONNECTION_BUSY : CONNECTION_IDLE;
+	client->is_between_requests = timeout_ns == KEEP_ALIVE_TIMEOUT_NS;
+	http_client_touch(client);
+	http_client_set_timeout(client, timeout_ns);
+}
+
+static void on_input(struct evbuffer *input, const struct evbuffer_cb_info *change, void *context)
+{
+	struct http_client *client = context;
+
+	if (evbuffer_get_length(input) > MAX_UNPARSED_BYTES)
+		event_active(client->deadline, EV_TIMEOUT, 0);
+	else if (change->n_added > 0 && client->is_between_requests)
+		begin_phase(client, REQUEST_TIMEOUT_NS);
+}
+
+static void on_closed(struct evhttp_connection *connection, void *context)
+{
+	struct http_client *client = context;
+
+	if (client->on_lost)
+		client->on_lost(client->context);
+	/* When the client hangs up, libevent leaves an unanswered request for us to free. */
+	if (client->request && !evhttp_request_get_connection(client->request))
+		evhttp_request_free(client->request);
+
+	connection_list_remove(&client->server->clients, &client->entry);
+	evbuffer_remove_cb(bufferevent_get_input(client->stream), on_input, client);
+	bufferevent_decref(client->stream);
+	event_free(client->deadline);
+	free(client);
+}
+
+void http_client_drop(struct http_client *client)
 {
 	static const struct linger reset = { .l_onoff = true };
 
 	/*
-	 * After a plain close, the kernel would keep what is unsent for minutes, and to a client of
-	 * HTTP/1.0 the part would look like the whole.
+	 * After a plain close, the kernel would keep unsent data for minutes, and a client of
+	 * HTTP/1.0 would take part of the response for the whole.
 	 */
-	if (peer->request)
-		setsockopt(bufferevent_getfd(stream_of(peer)), SOL_SOCKET, SO_LINGER, &reset,
+	if (client->request)
+		setsockopt(bufferevent_getfd(client->stream), SOL_SOCKET, SO_LINGER, &reset,
 			   sizeof(reset));
-	evhttp_connection_free(peer->connection);
-}
 
-void http_client_set_timeout(struct http_client *peer, uint64_t duration_ns)
-{
-	struct timeval deadline = timeval_of(duration_ns);
-
-	evtimer_add(peer->on_deadline, &deadline);
-}
-
-static void enter(struct http_client *peer, enum phase phase)
-{
-	peer->phase = phase;
-	http_client_touch(peer);
-	http_client_set_timeout(peer, deadlines_ns[phase]);
-}
-
-static struct evbuffer *input_of(const struct http_client *peer)
-{
-	return bufferevent_get_input(stream_of(peer));
+	if (client->connection) {
+		evhttp_connection_free(client->connection);
+	} else {
+		bufferevent_trigger_event(client->stream, BEV_EVENT_READING | BEV_EVENT_TIMEOUT, 0);
+		on_closed(NULL, client);
+	}
 }
 
 static void on_deadline(evutil_socket_t fd, short what, void *context)
@@ -124,235 +156,163 @@ static void on_deadline(evutil_socket_t fd, short what, void *context)
 	http_client_drop(context);
 }
 
-static void on_input(struct evbuffer *input, const struct evbuffer_cb_info *change, void *context)
-{
-	struct http_client *peer = context;
-
-	if (evbuffer_get_length(input) > MAX_UNPARSED_BYTES)
-		event_active(peer->on_deadline, EV_TIMEOUT, 0);
-	else if (change->n_added > 0 && peer->phase == PHASE_IDLE)
-		enter(peer, PHASE_ASKING);
-}
-
-static void on_closed(struct evhttp_connection *connection, void *context)
-{
-	struct http_client *peer = context;
-
-	if (peer->lost)
-		peer->lost(peer->context);
-	/* When the client hangs up, libevent leaves an unanswered request to us. */
-	if (peer->request && !evhttp_request_get_connection(peer->request))
-		evhttp_request_free(peer->request);
-
-	evbuffer_remove_cb(input_of(peer), on_input, peer);
-	evtimer_del(peer->on_deadline);
-	*peer = (struct http_client){ .on_deadline = peer->on_deadline };
-}
-
 static void on_answered(struct evhttp_request *request, void *context)
 {
-	struct http_client *peer = context;
+	struct http_client *client = context;
+	bool has_input = evbuffer_get_length(bufferevent_get_input(client->stream)) > 0;
 
-	peer->request = NULL;
-	enter(peer, evbuffer_get_length(input_of(peer)) > 0 ? PHASE_ASKING : PHASE_IDLE);
-}
-
-/* With NULL, finds a free place. */
-static struct http_client *find_peer(struct http_server *pool,
-				     const struct evhttp_connection *connection)
-{
-	for (size_t i = 0; i < ARRAY_SIZE(pool->peers); i++)
-		if (pool->peers[i].connection == connection)
-			return &pool->peers[i];
-	return NULL;
+	client->request = NULL;
+	begin_phase(client, has_input ? REQUEST_TIMEOUT_NS : KEEP_ALIVE_TIMEOUT_NS);
 }
 
 static void on_request(struct evhttp_request *request, void *context)
 {
-	struct http_server *pool = context;
-	struct http_client *peer = find_peer(pool, evhttp_request_get_connection(request));
+	struct evhttp_connection *connection = evhttp_request_get_connection(request);
+	struct bufferevent *stream = evhttp_connection_get_bufferevent(connection);
+	struct http_server *server = context;
+	struct http_client *client = client_of(server->clients.entries);
 
-	/* Memory ran out as it was accepted. */
-	if (!peer) {
-		evhttp_send_error(request, HTTP_SERVUNAVAIL, NULL);
-		return;
-	}
-	peer->request = request;
-	enter(peer, PHASE_ANSWERING);
-	evhttp_request_set_on_complete_cb(request, on_answered, peer);
-	pool->handler(peer, request, pool->context);
+	while (client->stream != stream)
+		client = client_of(client->entry.next);
+	client->connection = connection;
+	client->request = request;
+	evhttp_connection_set_closecb(connection, on_closed, client);
+	evhttp_request_set_on_complete_cb(request, on_answered, client);
+	begin_phase(client, RESPONSE_TIMEOUT_NS);
 
-	/* Otherwise requests that are pipelined would come faster than they are answered. */
-	if (peer->connection)
-		http_client_pause_input(peer);
+	/* Pipelined requests must wait for their turn. The handler may drop the client. */
+	bufferevent_incref(stream);
+	server->handler(client, request, server->context);
+	bufferevent_disable(stream, EV_READ);
+	bufferevent_decref(stream);
 }
 
-/* Of two that could make way, the one with the lower claim does. */
-static int claim_of(const struct http_server *pool, const struct http_client *peer)
+/* Nothing tells us if libevent gives up a connection before its first request, as after a 400. */
+static bool is_abandoned(const struct connection_list_entry *entry)
 {
-	if (pool->last_serial - peer->serial < NEWCOMERS)
-		return 2;
-	return peer->request != NULL;
+	bufferevent_event_cb on_event;
+
+	bufferevent_getcb(client_of(entry)->stream, NULL, NULL, &on_event, NULL);
+	return !on_event;
 }
 
-static bool goes_before(const struct http_server *pool, const struct http_client *a,
-			const struct http_client *b)
+static bool is_between_requests(const struct connection_list_entry *entry)
 {
-	int lead = claim_of(pool, b) - claim_of(pool, a);
-
-	return lead > 0 || (lead == 0 && a->stirred_ns < b->stirred_ns);
+	return client_of(entry)->is_between_requests;
 }
 
-static void make_way(struct http_server *pool)
+static void evict(struct http_server *server)
 {
-	struct http_client *first = NULL;
+	struct connection_list_entry *victim =
+		connection_list_victim(&server->clients, is_abandoned) ?:
+			connection_list_victim(&server->clients, NULL);
 
-	for (struct http_client *peer = pool->peers; peer < pool->peers + ARRAY_SIZE(pool->peers);
-	     peer++)
-		if (peer->connection && (!first || goes_before(pool, peer, first)))
-			first = peer;
-	if (first)
-		http_client_drop(first);
+	/* The newest clients are spared so that they can send a request, which these have done. */
+	if (victim && victim->state == CONNECTION_BUSY)
+		victim = connection_list_victim(&server->clients, is_between_requests) ?: victim;
+	if (victim)
+		http_client_drop(client_of(victim));
 }
 
-static void on_knock(evutil_socket_t fd, short what, void *context)
+/* libevent calls this for each connection that it has accepted. */
+static struct bufferevent *on_accepted(struct event_base *base, void *context)
 {
-	struct timeval pause = timeval_of(ACCEPT_PAUSE_NS);
-	struct http_server *pool = context;
+	struct http_client *client = xmalloc(sizeof(*client));
+	struct http_server *server = context;
 
-	if (!find_peer(pool, NULL))
-		make_way(pool);
-	evconnlistener_enable(pool->listener);
-	evtimer_add(pool->on_admission, &pause);
+	if (++server->n_accepted == ACCEPTS_PER_TURN)
+		evconnlistener_disable(server->listener);
+	start_timer(server->resume_timer, 0);
+	if (server->clients.n >= server->max_clients)
+		evict(server);
+
+	*client = (struct http_client){
+		.server = server,
+		.stream = ALLOC_CHECK(bufferevent_socket_new(base, -1, BEV_OPT_CLOSE_ON_FREE)),
+		.deadline = ALLOC_CHECK(evtimer_new(base, on_deadline, client)),
+	};
+	bufferevent_incref(client->stream);
+	bufferevent_set_max_single_write(client->stream, MAX_WRITE_BYTES);
+	ALLOC_CHECK(evbuffer_add_cb(bufferevent_get_input(client->stream), on_input, client));
+	connection_list_add(&server->clients, &client->entry);
+	begin_phase(client, REQUEST_TIMEOUT_NS);
+	return client->stream;
 }
 
-/* Called within the accept, for a connection that libevent has yet to set up. */
-static struct bufferevent *make_stream(struct event_base *base, void *context)
-{
-	struct http_server *pool = context;
-
-	evconnlistener_disable(pool->listener);
-	event_active(pool->on_admission, EV_TIMEOUT, 0);
-	pool->newcomer = bufferevent_socket_new(base, -1, 0);
-	if (pool->newcomer)
-		bufferevent_incref(pool->newcomer);
-	return pool->newcomer;
-}
-
-/* The socket stays readable, so the loop would spin. on_admission comes after the pause. */
-static void on_accept_error(struct evconnlistener *listener, void *server)
+/* This callback gets no context of ours, so on_listener_readable() is what ends the pause. */
+static void on_accept_error(struct evconnlistener *listener, void *evhttp)
 {
 	evconnlistener_disable(listener);
 }
 
-static void admit(struct http_server *pool, struct bufferevent *stream)
+static void on_listener_readable(evutil_socket_t fd, short what, void *context)
 {
-	struct http_client *peer = find_peer(pool, NULL);
-	void *connection;
+	struct http_server *server = context;
 
-	/* libevent's callbacks have the connection as their context, or NULL if it has failed. */
-	bufferevent_getcb(stream, NULL, NULL, NULL, &connection);
-	if (!connection)
-		return;
-
-	peer->connection = connection;
-	peer->serial = ++pool->last_serial;
-	evhttp_connection_set_closecb(connection, on_closed, peer);
-	bufferevent_set_max_single_write(stream, MAX_WRITE_BYTES);
-	enter(peer, PHASE_ASKING);
-	if (!evbuffer_add_cb(input_of(peer), on_input, peer))
-		http_client_drop(peer);
+	if (server->n_accepted == 0)
+		start_timer(server->resume_timer, ACCEPT_PAUSE_NS);
 }
 
-static void on_admission(evutil_socket_t fd, short what, void *context)
+static void on_resume(evutil_socket_t fd, short what, void *context)
 {
-	struct http_server *pool = context;
-	struct bufferevent *stream = TAKE_PTR(pool->newcomer);
+	struct http_server *server = context;
 
-	if (stream) {
-		admit(pool, stream);
-		bufferevent_decref(stream);
-	} else {
-		if (log_is_due(&pool->warned_ns))
+	if (TAKE(server->n_accepted, 0) == 0) {
+		if (log_is_due(&server->warned_ns))
 			log_warning(
 				"http",
 				"cannot accept an HTTP client; raise LimitNOFILE= or ulimit -n");
-		evconnlistener_disable(pool->listener);
-		make_way(pool);
+		evict(server);
 	}
-	event_add(pool->on_knock, NULL);
+	evconnlistener_enable(server->listener);
+	event_add(server->listener_readable, NULL);
 }
-
-static int start_server(struct http_server *pool, struct event_base *base, int listen_fd)
-{
-	pool->listener = evconnlistener_new(
-		base, NULL, NULL, LEV_OPT_CLOSE_ON_FREE | LEV_OPT_CLOSE_ON_EXEC | LEV_OPT_DISABLED,
-		0, listen_fd);
-	if (!pool->listener) {
-		close(listen_fd);
-		return -ENOMEM;
-	}
-	pool->server = evhttp_new(base);
-	if (!pool->server || !evhttp_bind_listener(pool->server, pool->listener)) {
-		evconnlistener_free(pool->listener);
-		return -ENOMEM;
-	}
-
-	evconnlistener_set_error_cb(pool->listener, on_accept_error);
-	evhttp_set_bevcb(pool->server, make_stream, pool);
-	evhttp_set_gencb(pool->server, on_request, pool);
-	evhttp_set_max_headers_size(pool->server, MAX_HEADER_BYTES);
-	evhttp_set_max_body_size(pool->server, MAX_BODY_BYTES);
-	/* The handler refuses methods, since libevent would not say which are allowed. */
-	evhttp_set_allowed_methods(pool->server, UINT16_MAX);
-	return 0;
-}
-
-DEFINE_CLEANUP(struct http_server *, http_server_free)
 
 int http_server_new(struct event_base *base, int listen_fd, http_server_handler *handler,
 		    void *context, struct http_server **ret)
 {
-	CLEANUP(http_server_freep) struct http_server *pool = malloc(sizeof(*pool));
+	struct http_server *server = xmalloc(sizeof(*server));
 
-	if (!pool) {
-		close(listen_fd);
-		return -ENOMEM;
-	}
-	*pool = (struct http_server){
-		.on_knock = event_new(base, listen_fd, EV_READ, on_knock, pool),
-		.on_admission = evtimer_new(base, on_admission, pool),
+	*server = (struct http_server){
+		.evhttp = ALLOC_CHECK(evhttp_new(base)),
 		.handler = handler,
 		.context = context,
+		.max_clients = HTTP_MAX_CLIENTS,
+		.listener = ALLOC_CHECK(evconnlistener_new(
+			base, NULL, NULL, LEV_OPT_CLOSE_ON_FREE | LEV_OPT_CLOSE_ON_EXEC, 0,
+			listen_fd)),
+		.listener_readable = ALLOC_CHECK(
+			event_new(base, listen_fd, EV_READ, on_listener_readable, server)),
+		.resume_timer = ALLOC_CHECK(evtimer_new(base, on_resume, server)),
 	};
-	if (start_server(pool, base, listen_fd) < 0 || !pool->on_knock || !pool->on_admission ||
-	    event_add(pool->on_knock, NULL) < 0)
-		return -ENOMEM;
+	ALLOC_CHECK(evhttp_bind_listener(server->evhttp, server->listener));
+	evconnlistener_set_error_cb(server->listener, on_accept_error);
+	event_add(server->listener_readable, NULL);
 
-	for (size_t i = 0; i < ARRAY_SIZE(pool->peers); i++) {
-		pool->peers[i].on_deadline = evtimer_new(base, on_deadline, &pool->peers[i]);
-		if (!pool->peers[i].on_deadline)
-			return -ENOMEM;
-	}
+	evhttp_set_bevcb(server->evhttp, on_accepted, server);
+	evhttp_set_gencb(server->evhttp, on_request, server);
+	evhttp_set_max_headers_size(server->evhttp, MAX_HEADER_BYTES);
+	evhttp_set_max_body_size(server->evhttp, MAX_BODY_BYTES);
+	/* The handler refuses methods, since libevent would not say which ones are allowed. */
+	evhttp_set_allowed_methods(server->evhttp, UINT16_MAX);
 
-	*ret = TAKE_PTR(pool);
+	*ret = server;
 	return 0;
 }
 
-void http_server_free(struct http_server *pool)
+void http_server_free(struct http_server *server)
 {
-	if (!pool)
+	if (!server)
 		return;
+	while (server->clients.entries)
+		http_client_drop(client_of(server->clients.entries));
+	event_free(server->listener_readable);
+	event_free(server->resume_timer);
+	evhttp_free(server->evhttp);
+	free(server);
+}
 
-	if (pool->on_knock)
-		event_free(pool->on_knock);
-	if (pool->on_admission)
-		event_free(pool->on_admission);
-	if (pool->newcomer)
-		bufferevent_decref(pool->newcomer);
-	if (pool->server)
-		evhttp_free(pool->server);
-	for (size_t i = 0; i < ARRAY_SIZE(pool->peers) && pool->peers[i].on_deadline; i++)
-		event_free(pool->peers[i].on_deadline);
-	free(pool);
+void http_server_set_max_clients(struct http_server *server, size_t n)
+{
+	server->max_clients = n;
 }

@@ -1,4 +1,5 @@
 /* SPDX-License-Identifier: MIT */
+/* Writes log messages to the journal, with fields, or else to standard error. */
 #include "lib/util/log.h"
 
 #include <stdarg.h>
@@ -6,6 +7,8 @@
 
 #define SD_JOURNAL_SUPPRESS_LOCATION
 #include <systemd/sd-journal.h>
+
+#include "lib/util/alloc.h"
 
 static int log_level = LOG_INFO;
 
@@ -42,13 +45,13 @@ static int write_to_journal(int level, const char *topic, const struct strv *fie
 {
 	CLEANUP(strv_done) struct strv own = {};
 	CLEANUP(freep) struct iovec *entry = NULL;
-	int r = strv_addf(&own, "MESSAGE=%s", message)					       ?:
-			strv_addf(&own, "PRIORITY=%d", level)				       ?:
-			strv_addf(&own, "SYSLOG_IDENTIFIER=%s", program_invocation_short_name) ?:
-			strv_addf(&own, "CGPERF_TOPIC=%s", topic);
 
-	if (r < 0 || !(entry = calloc(own.n + fields->n, sizeof(*entry))))
-		return -ENOMEM;
+	strv_addf(&own, "MESSAGE=%s", message);
+	strv_addf(&own, "PRIORITY=%d", level);
+	strv_addf(&own, "SYSLOG_IDENTIFIER=%s", program_invocation_short_name);
+	strv_addf(&own, "CGPERF_TOPIC=%s", topic);
+
+	entry = xcalloc(own.n + fields->n, sizeof(*entry));
 	for (size_t i = 0; i < own.n + fields->n; i++) {
 		char *field = i < own.n ? own.items[i] : fields->items[i - own.n];
 
@@ -79,8 +82,7 @@ void log_write(int level, const char *topic, const char *cgroup, const char *for
 	vsnprintf(message, sizeof(message), format, arguments);
 	va_end(arguments);
 
-	/* Out of memory, the message goes without its field. */
-	if (cgroup && strv_addf(&fields, "CGPERF_CGROUP=%s", cgroup) < 0)
-		strv_done(&fields);
+	if (cgroup)
+		strv_addf(&fields, "CGPERF_CGROUP=%s", cgroup);
 	log_write_fields(level, topic, &fields, message);
 }

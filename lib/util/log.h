@@ -1,4 +1,5 @@
 /* SPDX-License-Identifier: MIT */
+/* The log of the two services. */
 #pragma once
 
 #include <syslog.h>
@@ -6,10 +7,10 @@
 #include "lib/util/clock.h"
 #include "lib/util/strv.h"
 
-/* How long a warning that others can bring about at will stays out of the log. */
+/* A warning that a client or a tenant can cause at will is logged at most this often. */
 #define LOG_AGAIN_NS (600 * NS_PER_S)
 
-/* Messages less important than this syslog level are dropped. */
+/* Drops all later messages that are less important than this syslog level. */
 void log_set_level(int level);
 
 /*
@@ -18,10 +19,10 @@ void log_set_level(int level);
  */
 PRINTF(4) void log_write(int level, const char *topic, const char *cgroup, const char *format, ...);
 
-/* The same, with any fields for the journal, each as NAME=value. */
+/* Does the same with any fields for the journal, each given as NAME=value. */
 void log_write_fields(int level, const char *topic, const struct strv *fields, const char *message);
 
-/* Whether to log such a warning now. Keeps the time of the last, which starts out as 0. */
+/* Tells whether LOG_AGAIN_NS has passed since *last_ns, which starts as 0, and if so resets it. */
 bool log_is_due(uint64_t *last_ns);
 
 #define log_error(topic, ...) log_write(LOG_ERR, topic, NULL, __VA_ARGS__)

@@ -1,4 +1,5 @@
 /* SPDX-License-Identifier: MIT */
+/* The event loop of a service. */
 #pragma once
 
 #include "lib/util/util.h"
@@ -6,7 +7,7 @@
 struct event_base;
 
 /*
- * Makes the process's one event loop. Call it before any other function of libevent, and use those
+ * Creates the process's event loop. Call it before any other function of libevent, and use those
  * on one thread. From then on libevent aborts rather than fail an allocation. Returns 0 or a
  * negative errno.
  */

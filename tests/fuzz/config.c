@@ -20,13 +20,13 @@ void fuzz_set_up(void)
 }
 
 /* Gives a config that can be freed either way. */
-static bool load(const struct command_line *line, struct config *ret)
+static bool load(const struct config_args *args, struct config *ret)
 {
 	struct problem why = {};
 	int r;
 
 	poison(*ret);
-	r = config_load(line, &why, ret);
+	r = config_load(args, &why, ret);
 	if (r < 0) {
 		expect_refusal(r, &why);
 		expect_untouched(*ret);
@@ -42,21 +42,21 @@ static bool load(const struct command_line *line, struct config *ret)
 /* With CRLF for LF, a file means the same. */
 static void check_file(struct input input)
 {
-	const struct command_line line = { .config_file = fuzz_file(input) };
+	const struct config_args args = { .config_file = fuzz_file(input) };
 	CLEANUP(config_done) struct config config = {};
 	CLEANUP(config_done) struct config again = {};
 	CLEANUP(freep) char *crlf = malloc(2 * input.size + 1);
 	size_t size = 0;
 
 	expect(crlf, "out of memory");
-	if (!load(&line, &config) || memchr(input.text, '\0', input.size))
+	if (!load(&args, &config) || memchr(input.text, '\0', input.size))
 		return;
 	for (const char *c = input.text; *c; crlf[size++] = *c++)
 		if (*c == '\n')
 			crlf[size++] = '\r';
 	fuzz_file((struct input){ crlf, size });
-	assert_true(load(&line, &again));
-	for (size_t i = 0; i < n_settings; i++)
+	assert_true(load(&args, &again));
+	for (size_t i = 0; i < settings_count; i++)
 		assert_true(strv_equal(&config.given[i], &again.given[i]));
 }
 
@@ -65,22 +65,22 @@ static void check_flags(struct input input)
 {
 	CLEANUP(config_done) struct config config = {};
 	char *words[16] = { "cgperfd" };
-	struct command_line line;
+	struct config_args args;
 	struct problem why = {};
 	int n = 1, r;
 
 	while (input.text && n < (int)ARRAY_SIZE(words) - 1)
 		words[n++] = strsep(&input.text, "\n");
-	poison(line);
-	r = command_line_parse(n, words, &why, &line);
+	poison(args);
+	r = config_args_parse(n, words, &why, &args);
 	if (r < 0) {
 		expect_refusal(r, &why);
-		expect_untouched(line);
+		expect_untouched(args);
 		return;
 	}
-	line.config_file = "/dev/null";
-	load(&line, &config);
-	command_line_done(&line);
+	args.config_file = "/dev/null";
+	load(&args, &config);
+	config_args_done(&args);
 }
 
 static void check_duration(struct input input)

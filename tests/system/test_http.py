@@ -1,4 +1,5 @@
-"""The HTTP server: what it answers, and its limits."""
+# SPDX-License-Identifier: MIT
+"""What the HTTP server answers."""
 import gzip
 import itertools
 import json
@@ -13,7 +14,7 @@ import pytest
 import clients
 from clients import read_to_end
 from harness import run, wait_for
-from web import GET, POOL, Web, response_on
+from web import GET, MAX_CONNECTIONS, Web, response_on
 
 
 @pytest.fixture
@@ -137,33 +138,33 @@ def test_a_snapshot_is_never_from_a_cache(web, cgroups):
 
 
 def test_requests_that_wait_together_share_a_batch(web, dial):
-    callers = [dial(web, GET % b"/healthz") for _ in range(8)]
-    for client in callers:
+    scrapers = [dial(web, GET % b"/healthz") for _ in range(8)]
+    for client in scrapers:
         assert response_on(client).read() == b"ok\n"
     with web.daemon.paused():
-        for client in callers:
+        for client in scrapers:
             client.sendall(GET % b"/containers")
-    assert len({timestamp(response_on(client).read()) for client in callers}) == 1
+    assert len({timestamp(response_on(client).read()) for client in scrapers}) == 1
 
 
 def test_other_windows_do_not_keep_the_default_one_waiting(web, dial):
     paths = [b"/containers?window=%ds" % (i + 1) for i in range(7)] + [b"/containers"]
-    callers = [dial(web, GET % b"/healthz") for _ in paths]
-    for client in callers:
+    scrapers = [dial(web, GET % b"/healthz") for _ in paths]
+    for client in scrapers:
         assert response_on(client).read() == b"ok\n"
     with web.daemon.paused():
-        for client, path in zip(callers, paths):
+        for client, path in zip(scrapers, paths):
             client.sendall(GET % path)
-    times = [timestamp(response_on(client).read()) for client in callers]
+    times = [timestamp(response_on(client).read()) for client in scrapers]
     assert times[-1] in sorted(times)[:2]
 
 
-def test_the_idlest_makes_way(web, dial):
+def test_the_longest_idle_connection_is_evicted(web, dial):
     before = sockets(web)
     with web.daemon.paused():
-        idle = [dial(web, GET % b"/healthz") for _ in range(4 * POOL)]
+        idle = [dial(web, GET % b"/healthz") for _ in range(2 * MAX_CONNECTIONS)]
     assert web.get("/healthz")
-    assert sockets(web) <= before + POOL
+    assert sockets(web) <= before + MAX_CONNECTIONS
     assert read_to_end(idle[0]).endswith(b"ok\n")
 
     assert response_on(idle[-1]).read() == b"ok\n"

@@ -10,7 +10,7 @@ import pytest
 
 from clients import Clock, cap, dial, is_closed, is_readable, read_to_end, send_and_wait
 from harness import wait_for
-from web import GET, POOL, Web, response_on, samples, unsent, value
+from web import GET, MAX_CONNECTIONS, Web, response_on, samples, unsent, value
 
 pytestmark = pytest.mark.plain
 
@@ -104,7 +104,7 @@ def test_pipelined_requests_are_read_only_as_they_are_answered(web, cleanup):
 
 def test_connections(web, cleanup):
     clients = []
-    for _ in range(POOL):
+    for _ in range(MAX_CONNECTIONS):
         clients.append(dial(cleanup, web.address, GET % b"/healthz"))
         response_on(clients[-1]).read()
     clients[0].sendall(GET % b"/healthz")
@@ -115,7 +115,7 @@ def test_connections(web, cleanup):
     assert [i for i, client in enumerate(clients) if is_closed(client)] == [1]
 
 
-def test_the_times_to_ask_and_to_rest(web, clock, cleanup):
+def test_the_request_and_keep_alive_timeouts(web, clock, cleanup):
     clock.stop()
     resting, trickling = (dial(cleanup, web.address, GET % b"/") for _ in range(2))
     assert response_on(resting).read() == response_on(trickling).read()
@@ -208,11 +208,32 @@ def test_snapshots_that_are_kept_for_slow_readers(large, clock, cleanup):
     assert len(samples(stalled[1].read().decode(), "cgperf_container_info")) == 100
 
 
-def test_a_newcomer_has_time_to_ask_while_all_others_wait(web, clock, cleanup):
+def test_a_new_client_has_time_to_send_while_all_others_wait(web, clock, cleanup):
     clock.stop()
     web.get("/containers")
-    waiting = [dial(cleanup, web.address, GET % b"/containers") for _ in range(POOL)]
+    waiting = [dial(cleanup, web.address, GET % b"/containers") for _ in range(MAX_CONNECTIONS)]
     newcomer, *later = [dial(cleanup, web.address) for _ in range(8)]
     wait_for(lambda: sum(map(is_closed, [*waiting, newcomer, *later])) == 8)
     newcomer.sendall(b"GET /healthz HTTP/1.0\r\n\r\n")
     assert read_to_end(newcomer).endswith(b"ok\n")
+
+
+def test_a_client_that_awaits_a_response_outlasts_any_idle_one(web, clock, cleanup):
+    clock.stop()
+    web.get("/containers")
+    waiting = [dial(cleanup, web.address, GET % b"/containers") for _ in range(MAX_CONNECTIONS - 1)]
+    for _ in range(3):
+        idle = dial(cleanup, web.address, GET % b"/healthz")
+        assert response_on(idle).read() == b"ok\n"
+    assert not any(map(is_closed, waiting))
+
+
+def test_connections_that_never_sent_a_request_and_are_over_evict_nobody(web, clock, cleanup):
+    clock.stop()
+    resting = dial(cleanup, web.address, GET % b"/healthz")
+    assert response_on(resting).read() == b"ok\n"
+    for _ in range(MAX_CONNECTIONS + 1):
+        with dial(cleanup, web.address) as probe:
+            probe.shutdown(socket.SHUT_WR)
+            assert read_to_end(probe) == b""
+    assert not is_closed(resting)

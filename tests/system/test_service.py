@@ -1,5 +1,6 @@
 # SPDX-License-Identifier: MIT
 """Starting, settings, reloading, and what systemd is told."""
+import contextlib
 import os
 import re
 import shutil
@@ -8,6 +9,7 @@ import socket
 import stat
 import subprocess
 import sys
+from pathlib import Path
 
 import pytest
 
@@ -83,7 +85,7 @@ def test_checking_starts_nothing(folder):
 
 
 def test_flags_win_over_the_file(start, folder):
-    (folder / "conf").write_text("interval\u00a0=\u00a02s\nevents = minor-faults\nengine = perf\n")
+    (folder / "conf").write_text("interval = 2s\nevents = minor-faults\nengine = perf\n")
     status = start("--config", folder / "conf", "--events", "PAGE-FAULTS:u").status()
     assert (status["interval_ns"], status["engine"]) == (2e9, "perf")
     assert status["events"] == [{"event": "PAGE-FAULTS:u"}]
@@ -157,6 +159,55 @@ def test_the_socket_is_for_its_group_and_goes_with_the_daemon(start, stop):
     assert stat.S_IMODE(os.stat(daemon.socket).st_mode) == 0o660
     daemon.process.send_signal(stop)
     assert daemon.process.wait(timeout=30) == 0 and not os.path.exists(daemon.socket)
+
+
+def test_a_sighup_during_the_start_brings_a_reload(folder, cgroups, own):
+    config = folder / "conf"
+    os.mkfifo(config)
+    daemon = own(Daemon(folder, ["--root", cgroups.root, "--config", config]))
+    # This returns once the daemon has opened the pipe, which it then reads until it is closed.
+    with open(config, "w", encoding="ascii") as pipe:
+        pipe.write("interval = 2s\n")
+        config.unlink()
+        config.write_text("interval = 3s\n")
+        daemon.process.send_signal(signal.SIGHUP)
+
+    daemon.wait_until_serving()
+    wait_for(lambda: "reloaded" in daemon.log())
+    assert daemon.status()["interval_ns"] == 3e9
+
+
+def signal_at(call, name):
+    """Options for a daemon that gets the signal whenever it makes the system call."""
+    return {"wrapper": ["strace", "-D", "-o", os.devnull, f"--trace={call}",
+                        f"--inject={call}:signal={name}"],
+            "env": {**os.environ, "ASAN_OPTIONS": "detect_leaks=0"}}
+
+
+@pytest.mark.parametrize("name", ["TERM", "INT"])
+def test_a_stop_during_the_start_leaves_no_socket(folder, cgroups, name):
+    status, log = fails_to_start(folder, cgroups, **signal_at("listen", name))
+    assert status == 0 and not (folder / "sock").exists(), log
+
+
+@pytest.mark.parametrize("name", ["HUP", "TERM", "INT"])
+def test_a_signal_does_not_cut_the_cleanup_short(start, name):
+    # The daemon removes its socket after it has given up its signal handlers.
+    daemon = start(**signal_at("?unlink,unlinkat", name))
+    daemon.stop()
+    assert not os.path.exists(daemon.socket)
+
+
+def test_only_the_main_thread_takes_signals(start):
+    daemon = start()
+    handled = sum(1 << number - 1 for number in (signal.SIGHUP, signal.SIGINT, signal.SIGTERM))
+    blocked = {}
+    for task in Path(f"/proc/{daemon.process.pid}/task").iterdir():
+        with contextlib.suppress(FileNotFoundError, ProcessLookupError):
+            mask = re.search(r"SigBlk:\s*(\w+)", (task / "status").read_text())[1]
+            blocked[int(task.name)] = int(mask, 16) & handled
+    assert blocked.pop(daemon.process.pid) == 0
+    assert set(blocked.values()) == {handled}
 
 
 def test_a_stale_socket_is_replaced(start):

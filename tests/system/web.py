@@ -1,10 +1,14 @@
+# SPDX-License-Identifier: MIT
 """A daemon's HTTP side, on loopback."""
 import contextlib
 import http.client
 import re
+import resource
 from pathlib import Path
 
 POOL = 32
+# The daemon's limit on HTTP connections follows from the limit on open files that it inherits.
+MAX_CONNECTIONS = min(max(resource.getrlimit(resource.RLIMIT_NOFILE)[1] // 32, 32), 256)
 GET = b"GET %s HTTP/1.1\r\nHost: test\r\n\r\n"
 SAMPLE = re.compile(r'(\w+)(?:\{(.*)\})? (\S+)')
 LABEL = re.compile(r'(\w+)="((?:[^"\\]|\\.)*)"')

@@ -1,14 +1,16 @@
 /* SPDX-License-Identifier: MIT */
+/* Parses and formats the setting `listen`, and opens the listening socket. */
 #include "daemon/server/http/address.h"
 
 #include <arpa/inet.h>
 #include <netinet/tcp.h>
 
+#include "lib/util/alloc.h"
 #include "lib/util/parse.h"
 
 #define LOOPBACK "127.0.0.1"
 
-/* By default the kernel takes megabytes for a client that does not read. */
+/* By default the kernel buffers megabytes for a client that does not read. */
 #define MAX_UNSENT_BYTES (128 << 10)
 
 static bool parse_host(char *host, in_port_t port, struct http_address *ret)
@@ -31,12 +33,10 @@ static bool parse_host(char *host, in_port_t port, struct http_address *ret)
 int http_address_parse(const char *text, struct problem *why, struct http_address *ret)
 {
 	const char *colon = strrchr(text, ':'), *digits = colon ? colon + 1 : text;
-	CLEANUP(freep) char *host = colon ? strndup(text, colon - text) : strdup(LOOPBACK);
+	CLEANUP(freep) char *host = colon ? xstrndup(text, colon - text) : xstrdup(LOOPBACK);
 	struct http_address address = {};
 	uint64_t port;
 
-	if (!host)
-		return problem_set(why, -ENOMEM, "out of memory");
 	if (parse_digits(&digits, &port) < 0 || *digits || port > UINT16_MAX)
 		return problem_set(why, -EINVAL,
 				   "\"%s\" must end in a port up to 65535, as in 9464 or "
@@ -105,7 +105,7 @@ int http_address_listen(struct http_address *address, struct problem *why)
 {
 	int r = listen_on(address);
 
-	/* "Every address", on a host without IPv6. */
+	/* On a host without IPv6, "every address" means every IPv4 address. */
 	if (r == -EAFNOSUPPORT && address->any.sa_family == AF_INET6 &&
 	    IN6_IS_ADDR_UNSPECIFIED(&address->v6.sin6_addr)) {
 		in_port_t port = address->v6.sin6_port;

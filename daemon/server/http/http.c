@@ -1,4 +1,5 @@
 /* SPDX-License-Identifier: MIT */
+/* Routes HTTP requests, and answers those that need no snapshot. */
 #include "daemon/server/http/http.h"
 
 #include <event2/keyvalq_struct.h>
@@ -7,49 +8,50 @@
 #include "daemon/server/http/health.h"
 #include "daemon/server/http/prometheus.h"
 #include "daemon/server/http/scraper.h"
+#include "lib/util/alloc.h"
 #include "lib/util/log.h"
-#include "lib/util/loop.h"
 #include "lib/util/parse.h"
 
-struct http {
+struct http_api {
 	struct monitor *monitor;
 	struct scraper *scraper;
-	struct http_server *pool;
+	struct http_server *server;
 };
 
-struct call {
-	struct http *http;
-	struct http_client *peer;
+struct http_exchange {
+	struct http_api *api;
+	struct http_client *client;
 	struct evhttp_request *request;
 };
 
-static void add_header(const struct call *call, const char *name, const char *value)
+static void add_header(const struct http_exchange *exchange, const char *name, const char *value)
 {
-	evhttp_add_header(evhttp_request_get_output_headers(call->request), name, value);
+	evhttp_add_header(evhttp_request_get_output_headers(exchange->request), name, value);
 }
 
-static bool is_head(const struct call *call)
+static bool is_head(const struct http_exchange *exchange)
 {
-	return evhttp_request_get_command(call->request) == EVHTTP_REQ_HEAD;
+	return evhttp_request_get_command(exchange->request) == EVHTTP_REQ_HEAD;
 }
 
 /* libevent 2.1 would send a body even in answer to HEAD. */
-static void add_line(const struct call *call, const char *line)
+static void add_line(const struct http_exchange *exchange, const char *line)
 {
-	if (!is_head(call))
-		evbuffer_add_printf(evhttp_request_get_output_buffer(call->request), "%s\n", line);
+	if (!is_head(exchange))
+		evbuffer_add_printf(evhttp_request_get_output_buffer(exchange->request), "%s\n",
+				    line);
 }
 
-static void send_lines(const struct call *call, int code)
+static void send_lines(const struct http_exchange *exchange, int code)
 {
-	add_header(call, "Content-Type", "text/plain; charset=utf-8");
-	evhttp_send_reply(call->request, code, NULL, NULL);
+	add_header(exchange, "Content-Type", "text/plain; charset=utf-8");
+	evhttp_send_reply(exchange->request, code, NULL, NULL);
 }
 
-static void send_line(const struct call *call, int code, const char *line)
+static void send_line(const struct http_exchange *exchange, int code, const char *line)
 {
-	add_line(call, line);
-	send_lines(call, code);
+	add_line(exchange, line);
+	send_lines(exchange, code);
 }
 
 static bool accepts_gzip(const struct evkeyvalq *headers)
@@ -68,13 +70,13 @@ static bool accepts_gzip(const struct evkeyvalq *headers)
 }
 
 /*
- * Other parameters are ignored, as proxies and Mesos's clients add their own. libevent's parser
- * would refuse one that has no value.
+ * Reads ?window=, if it is there. Other parameters are ignored, since proxies and Mesos's clients
+ * add their own. libevent's parser is not used, because it refuses a parameter with no value.
  */
-static int parse_window(const struct call *call, uint64_t *ret_ns)
+static int parse_window(const struct http_exchange *exchange, uint64_t *ret_ns)
 {
-	const char *query = evhttp_uri_get_query(evhttp_request_get_evhttp_uri(call->request));
-	CLEANUP(freep) char *copy = strdup(query ?: "");
+	const char *query = evhttp_uri_get_query(evhttp_request_get_evhttp_uri(exchange->request));
+	CLEANUP(freep) char *copy = xstrdup(query ?: "");
 	char *rest = copy, *value;
 
 	while ((value = strsep(&rest, "&")))
@@ -82,23 +84,19 @@ static int parse_window(const struct call *call, uint64_t *ret_ns)
 			CLEANUP(freep)
 			char *window = evhttp_uridecode(value ?: "", true, NULL);
 
-			return window ? parse_duration(window, ret_ns) : -ENOMEM;
+			return parse_duration(window, ret_ns);
 		}
-	return copy ? 0 : -ENOMEM;
+	return 0;
 }
 
-static void serve_snapshot(const struct call *call, enum body_format format, const char *type)
+static void serve_snapshot(const struct http_exchange *exchange, enum body_format format,
+			   const char *type)
 {
-	struct evkeyvalq *headers = evhttp_request_get_input_headers(call->request);
+	struct evkeyvalq *headers = evhttp_request_get_input_headers(exchange->request);
 	struct scrape_options options = { format, accepts_gzip(headers) };
-	int r = parse_window(call, &options.window_ns);
 
-	if (r == -ENOMEM) {
-		send_line(call, HTTP_SERVUNAVAIL, "out of memory");
-		return;
-	}
-	if (r < 0) {
-		send_line(call, HTTP_BADREQUEST, "the query must be like ?window=10s");
+	if (parse_window(exchange, &options.window_ns) < 0) {
+		send_line(exchange, HTTP_BADREQUEST, "the query must be like ?window=10s");
 		return;
 	}
 
@@ -106,49 +104,49 @@ static void serve_snapshot(const struct call *call, enum body_format format, con
 	if (strcasestr(evhttp_find_header(headers, "Connection") ?: "", "keep-alive"))
 		evhttp_remove_header(headers, "Connection");
 
-	add_header(call, "Content-Type", type);
-	add_header(call, "Vary", "Accept-Encoding");
+	add_header(exchange, "Content-Type", type);
+	add_header(exchange, "Vary", "Accept-Encoding");
 	if (options.gzip)
-		add_header(call, "Content-Encoding", "gzip");
-	if (is_head(call))
-		evhttp_send_reply(call->request, HTTP_OK, NULL, NULL);
+		add_header(exchange, "Content-Encoding", "gzip");
+	if (is_head(exchange))
+		evhttp_send_reply(exchange->request, HTTP_OK, NULL, NULL);
 	else
-		scraper_add(call->http->scraper, call->peer, call->request, &options);
+		scraper_add(exchange->api->scraper, exchange->client, exchange->request, &options);
 }
 
-static void serve_metrics(const struct call *call)
+static void serve_metrics(const struct http_exchange *exchange)
 {
-	serve_snapshot(call, BODY_PROMETHEUS, PROMETHEUS_CONTENT_TYPE);
+	serve_snapshot(exchange, BODY_PROMETHEUS, PROMETHEUS_CONTENT_TYPE);
 }
 
-static void serve_mesos(const struct call *call)
+static void serve_mesos(const struct http_exchange *exchange)
 {
-	serve_snapshot(call, BODY_MESOS, "application/json");
+	serve_snapshot(exchange, BODY_MESOS, "application/json");
 }
 
-static void serve_health(const struct call *call)
+static void serve_health(const struct http_exchange *exchange)
 {
 	Cgperf__V1__Status status = CGPERF__V1__STATUS__INIT;
 	CLEANUP(arena_done) struct arena arena = {};
 	struct problem why;
 
-	if (status_fill(call->http->monitor, &arena, &status) < 0) {
-		send_line(call, HTTP_SERVUNAVAIL, "out of memory");
+	if (status_fill(exchange->api->monitor, &arena, &status) < 0) {
+		send_line(exchange, HTTP_SERVUNAVAIL, "out of memory");
 	} else if (health_is_good(&status, clock_ns(CLOCK_REALTIME), &why)) {
-		send_line(call, HTTP_OK, "ok");
+		send_line(exchange, HTTP_OK, "ok");
 	} else {
-		add_line(call, why.text);
+		add_line(exchange, why.text);
 		for (size_t i = 0; i < status.n_warnings; i++)
-			add_line(call, status.warnings[i]);
-		send_lines(call, HTTP_SERVUNAVAIL);
+			add_line(exchange, status.warnings[i]);
+		send_lines(exchange, HTTP_SERVUNAVAIL);
 	}
 }
 
-static void serve_index(const struct call *call);
+static void serve_index(const struct http_exchange *exchange);
 
-static const struct route {
+static const struct http_route {
 	const char *path;
-	void (*serve)(const struct call *call);
+	void (*serve)(const struct http_exchange *exchange);
 	const char *summary;
 } routes[] = {
 	{ "/", serve_index, "this list, from cgperfd " PACKAGE_VERSION },
@@ -159,19 +157,19 @@ static const struct route {
 	{ "/containers", serve_mesos, "the same" },
 };
 
-static void serve_index(const struct call *call)
+static void serve_index(const struct http_exchange *exchange)
 {
 	for (size_t i = 0; i < ARRAY_SIZE(routes); i++) {
 		char line[128];
 
 		snprintf(line, sizeof(line), "%-26s%s", routes[i].path, routes[i].summary);
-		add_line(call, line);
+		add_line(exchange, line);
 	}
-	send_lines(call, HTTP_OK);
+	send_lines(exchange, HTTP_OK);
 }
 
 /* A Mesos agent also serves its pages below the name of its process, such as /slave(1). */
-static const char *skip_agent(const char *path)
+static const char *skip_mesos_agent(const char *path)
 {
 	int length = 0;
 
@@ -179,58 +177,57 @@ static const char *skip_agent(const char *path)
 	return path + length;
 }
 
-static void on_request(struct http_client *peer, struct evhttp_request *request, void *context)
+static void on_request(struct http_client *client, struct evhttp_request *request, void *context)
 {
-	const struct call call = { context, peer, request };
+	const struct http_exchange exchange = { context, client, request };
 	const char *path;
 
-	add_header(&call, "Cache-Control", "no-store");
-	if (!is_head(&call) && evhttp_request_get_command(request) != EVHTTP_REQ_GET) {
-		add_header(&call, "Allow", "GET, HEAD");
-		add_header(&call, "Connection", "close");
-		send_line(&call, HTTP_BADMETHOD, "only GET and HEAD are served");
+	add_header(&exchange, "Cache-Control", "no-store");
+	if (!is_head(&exchange) && evhttp_request_get_command(request) != EVHTTP_REQ_GET) {
+		add_header(&exchange, "Allow", "GET, HEAD");
+		add_header(&exchange, "Connection", "close");
+		send_line(&exchange, HTTP_BADMETHOD, "only GET and HEAD are served");
 		return;
 	}
 
 	path = evhttp_uri_get_path(evhttp_request_get_evhttp_uri(request)) ?: "";
 	for (size_t i = 0; i < ARRAY_SIZE(routes); i++)
-		if (streq(routes[i].serve == serve_mesos ? skip_agent(path) : path,
+		if (streq(routes[i].serve == serve_mesos ? skip_mesos_agent(path) : path,
 			  routes[i].path)) {
-			routes[i].serve(&call);
+			routes[i].serve(&exchange);
 			return;
 		}
-	send_line(&call, HTTP_NOTFOUND, "no such page; / lists them");
+	send_line(&exchange, HTTP_NOTFOUND, "no such page; / lists them");
 }
 
-DEFINE_CLEANUP(struct http *, http_free)
-
-int http_new(struct event_base *base, const struct http_address *address, struct monitor *monitor,
-	     const struct detection *detection, struct problem *why, struct http **ret)
+int http_api_new(struct event_base *base, const struct http_address *address, size_t max_clients,
+		 struct monitor *monitor, const struct detection *detection, struct problem *why,
+		 struct http_api **ret)
 {
-	CLEANUP(http_freep) struct http *http = calloc(1, sizeof(*http));
 	struct http_address bound = *address;
-	int fd;
+	int fd = http_address_listen(&bound, why);
+	struct http_api *api;
 
-	if (!http || scraper_new(base, monitor, detection, &http->scraper) < 0)
-		return problem_set(why, -ENOMEM, "out of memory");
-	http->monitor = monitor;
-
-	fd = http_address_listen(&bound, why);
 	if (fd < 0)
 		return fd;
-	if (http_server_new(base, fd, on_request, http, &http->pool) < 0)
-		return problem_set(why, -ENOMEM, "out of memory");
+
+	api = xmalloc(sizeof(*api));
+	*api = (struct http_api){ monitor };
+	if (scraper_new(base, monitor, detection, &api->scraper) < 0)
+		alloc_fail();
+	http_server_new(base, fd, on_request, api, &api->server);
+	http_server_set_max_clients(api->server, max_clients);
 
 	log_info("http", "serving HTTP on %s", http_address_format(&bound).text);
-	*ret = TAKE_PTR(http);
+	*ret = api;
 	return 0;
 }
 
-void http_free(struct http *http)
+void http_api_free(struct http_api *api)
 {
-	if (!http)
+	if (!api)
 		return;
-	http_server_free(http->pool);
-	scraper_free(http->scraper);
-	free(http);
+	http_server_free(api->server);
+	scraper_free(api->scraper);
+	free(api);
 }

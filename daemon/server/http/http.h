@@ -1,18 +1,19 @@
 /* SPDX-License-Identifier: MIT */
+/* The daemon's HTTP pages: snapshots for Prometheus and Mesos, and the health check. */
 #pragma once
 
 #include "daemon/detector/detection.h"
 #include "daemon/server/http/address.h"
 #include "lib/util/http_server.h"
 
-/* Serves snapshots over HTTP, in the shapes of Prometheus and Mesos. */
-struct http;
+struct http_api;
 
 /*
- * Borrows the monitor and the detection, which may be NULL.
+ * Starts serving on the address. It borrows the monitor, and the detection, which may be NULL.
  * Returns 0, or a negative errno and why.
  */
-MUST_CHECK int http_new(struct event_base *base, const struct http_address *address,
-			struct monitor *monitor, const struct detection *detection,
-			struct problem *why, struct http **ret);
-void http_free(struct http *http);
+MUST_CHECK int http_api_new(struct event_base *base, const struct http_address *address,
+			    size_t max_clients, struct monitor *monitor,
+			    const struct detection *detection, struct problem *why,
+			    struct http_api **ret);
+void http_api_free(struct http_api *api);

@@ -1,4 +1,5 @@
 /* SPDX-License-Identifier: MIT */
+/* The settings, from the file and from flags. */
 #include "daemon/config.h"
 
 #include <syslog.h>
@@ -26,12 +27,12 @@ static int load(const char *text, const char *flags, struct problem *why, struct
 {
 	CLEANUP(strv_done)
 	struct strv argv = split(textf("cgperfd --config conf %s", flags).text, " ");
-	CLEANUP(command_line_done) struct command_line line = {};
+	CLEANUP(config_args_done) struct config_args args = {};
 
 	if (text)
 		write_file("conf", text);
-	return command_line_parse((int)argv.n, argv.items, why, &line) ?:
-									 config_load(&line, why, ret);
+	return config_args_parse((int)argv.n, argv.items, why, &args) ?:
+									config_load(&args, why, ret);
 }
 
 static struct config accepted(const char *text, const char *flags)
@@ -122,6 +123,22 @@ static void test_the_detectors_settings(void **state)
 	expect_refusal("", "--work cycles", "both cycles", "choose two");
 }
 
+static void test_cost_and_work_in_any_spelling(void **state)
+{
+	CONFIG alias =
+		accepted("events = cycles, faults:u\n", "--cost CPU-CYCLES --work page-faults:u");
+	CONFIG implied = accepted("events = cpu-cycles, branches\n", "--work branch-instructions");
+
+	assert_string_equal(alias.cost, "cycles");
+	assert_string_equal(alias.work, "faults:u");
+	assert_string_equal(implied.cost, "cpu-cycles");
+	assert_string_equal(implied.work, "branches");
+
+	expect_refusal("", "--cost cycles:u", "cost = cycles:u is not counted", "add it to events");
+	expect_refusal("", "--cost nonsense", "cost = nonsense is not counted", "add it to events");
+	expect_refusal("", "--work cpu-cycles", "both cycles", "choose two");
+}
+
 static void test_ways_to_write_a_file(void **state)
 {
 	static const char *const cases[][2] = {
@@ -137,9 +154,8 @@ static void test_ways_to_write_a_file(void **state)
 		{ "match = \"/a #b ;c\" # comment\n", "/a #b ;c" },
 		{ "match='/a\"b'\nmatch = /it's\n", "/a\"b /it's" },
 		{ "match = \"/a\", '/b' \"/c\"\n", "/a /b /c" },
-		{ "\"match\" = “/a #b” # c\n'match': ‘/d’\n", "/a #b /d" },
-		{ "match" NBSP "=" NBSP "/a" NBSP "b" NBSP "# c\nmatch = '/d" NBSP "e'\n",
-		  "/a b /d" NBSP "e" },
+		{ "\"match\" = '/a #b' # “c”\n'match': '/d’'\n", "/a #b /d’" },
+		{ "#" NBSP "c\nmatch = '/d" NBSP "e'\n", "/d" NBSP "e" },
 		{ "match = /a\n\xef\xbb\xbf[ cgperfd ]\nmatch = /b\n", "/a /b" },
 		{ "# caf\xe9, in Latin-1\nmatch = /a\n", "/a" },
 		{ "match = /vm\\x2d[0-9]*/\n", "/vm\\x2d[0-9]*" },
@@ -176,7 +192,11 @@ static void test_mistakes_in_a_file_name_the_line_and_the_remedy(void **state)
 		{ "norms = a.csv\n", "conf:1: ", "did you mean \"fleet-norms\"" },
 		{ "period = 1s\n", "conf:1: ", "; see cgperfd.conf(5)" },
 		{ "enquiry = 1\n", "conf:1: ", "the nearest is \"engine\"" },
-		{ "\xff\xfem", "conf:1: ", "UTF-16" },
+		{ "\xff\xfem", "conf:1: ", "save it as UTF-8" },
+		{ "\nstate-dir = “/a b”\n", "conf:2: ", "typographic quote" },
+		{ "state-dir = ‘/a’\n", "conf:1: ", "typographic quote" },
+		{ "match" NBSP "= /a\n", "conf:1: ", "no-break space" },
+		{ "match = /a" NBSP "# comment\n", "conf:1: ", "no-break space" },
 		{ "match = /a, /b\n", "conf:1: ", "once for each glob" },
 		{ "engine = perf\n\nENGINE = perf\n", "conf:3: ", "line 1" },
 		{ "\ninterval 1s\nengine = x\n", "conf:2: ", "key = value" },
@@ -296,6 +316,7 @@ int main(void)
 		scratch_test(test_defaults),
 		scratch_test(test_every_setting_takes_effect),
 		scratch_test(test_the_detectors_settings),
+		scratch_test(test_cost_and_work_in_any_spelling),
 		scratch_test(test_ways_to_write_a_file),
 		scratch_test(test_values_in_other_letter_case),
 		scratch_test(test_mistakes_in_a_file_name_the_line_and_the_remedy),

@@ -55,10 +55,10 @@ static struct text get(const char *path)
 	struct http_address loopback;
 	struct text response = {};
 	struct problem why;
-	struct http *http;
+	struct http_api *api;
 
 	assert_ok(http_address_parse("0", &why, &loopback));
-	assert_ok(http_new(base, &loopback, NULL, NULL, &why, &http));
+	assert_ok(http_api_new(base, &loopback, HTTP_MAX_CLIENTS, NULL, NULL, &why, &api));
 	assert_ok(connect(fd, &served.any, sizeof(served.v4)));
 	assert_true(dprintf(fd, "GET %s HTTP/1.0\r\n\r\n", path) > 0);
 
@@ -68,7 +68,7 @@ static struct text get(const char *path)
 			 MSG_DONTWAIT);
 		assert_true(n >= 0 || errno == EAGAIN);
 	}
-	http_free(http);
+	http_api_free(api);
 	event_base_free(base);
 	return response;
 }
