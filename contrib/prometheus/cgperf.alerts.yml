@@ -1,6 +1,6 @@
 # SPDX-License-Identifier: MIT
 #
-# Needs cgperf.rules.yml, and a scrape job named cgperfd.
+# These alerts need cgperf.rules.yml, and a scrape job named cgperfd.
 groups:
   - name: cgperf.alerts
     rules:
@@ -41,7 +41,7 @@ groups:
         annotations:
           summary: "The BPF map on {{ $labels.instance }} is over 90% full."
 
-      # A host that has no PMU says NOT_SUPPORTED, which nobody can mend.
+      # A host that has no PMU says NOT_SUPPORTED, and an operator cannot fix that.
       - alert: CgperfdEventNotCounted
         expr: cgperf_daemon_event_missing{reason!="NOT_SUPPORTED"}
         for: 15m

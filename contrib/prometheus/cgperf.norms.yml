@@ -1,6 +1,7 @@
 # SPDX-License-Identifier: MIT
 #
-# Each job's mean and deviation of CPI over a day, for fleet-norms.py. Needs cgperf.rules.yml.
+# These rules record each job's mean and deviation of CPI over a day, for fleet-norms.py. They need
+# cgperf.rules.yml.
 #
 # Both weigh a container by its instructions, so the cold caches of one that barely runs count for
 # nothing. The three sums are in one group, so that they are always of the same samples.

@@ -1,23 +1,31 @@
 # SPDX-License-Identifier: MIT
 #
-# CPI is always summed cycles over summed instructions, never a mean of ratios. If your events are
-# spelled otherwise, such as cycles:u and instructions:u, change the first two rules.
+# CPI is always summed cycles over summed instructions, never a mean of ratios. The daemon says in
+# cgperf_daemon_event_info which events those are, however they are spelled. It gives both roles
+# only to a pair that counts the same privilege levels.
 groups:
   - name: cgperf.rules
     rules:
       # Both are recorded or neither, so that every sum has the same containers above and below.
       - record: container:cgperf_instructions:rate5m
         expr: |
-          sum without (event) (rate(cgperf_container_events_total{event=~"(?i)instructions"}[5m]))
-          and ignoring (event) rate(cgperf_container_events_total{event=~"(?i)cycles"}[5m])
-          unless ignoring (event)
-            max_over_time(cgperf_container_event_implausible{event=~"(?i)cycles|instructions"}[5m])
+          sum without (event) (
+            rate(cgperf_container_events_total[5m])
+            and on (job, instance, event) cgperf_daemon_event_info{role="INSTRUCTIONS"})
+          and ignoring (event) (
+            rate(cgperf_container_events_total[5m])
+            and on (job, instance, event) cgperf_daemon_event_info{role="CYCLES"})
+          unless ignoring (event) (
+            max_over_time(cgperf_container_event_implausible[5m])
+            and on (job, instance, event) cgperf_daemon_event_info{role=~"CYCLES|INSTRUCTIONS"})
       - record: container:cgperf_cycles:rate5m
         expr: |
-          sum without (event) (rate(cgperf_container_events_total{event=~"(?i)cycles"}[5m]))
+          sum without (event) (
+            rate(cgperf_container_events_total[5m])
+            and on (job, instance, event) cgperf_daemon_event_info{role="CYCLES"})
           and container:cgperf_instructions:rate5m
 
-      # One series for each container, even just after its name has come.
+      # topk leaves one series for each container, even just after its labels have changed.
       - record: container:cgperf_info:joined
         expr: |
           topk by (job, instance, id) (1, cgperf_container_info)

@@ -11,6 +11,12 @@ tests:
       - {series: 'cgperf_host_info{instance="h1",cpu_model="old"}', values: 1x10}
       - {series: 'cgperf_host_info{instance="h2",cpu_model="old"}', values: 1x10}
       - {series: 'cgperf_host_info{instance="h3",cpu_model="new"}', values: 1x10}
+      - {series: 'cgperf_daemon_event_info{instance="h1",event="cycles",role="CYCLES"}', values: 1x10}
+      - {series: 'cgperf_daemon_event_info{instance="h1",event="instructions",role="INSTRUCTIONS"}', values: 1x10}
+      - {series: 'cgperf_daemon_event_info{instance="h2",event="cycles",role="CYCLES"}', values: 1x10}
+      - {series: 'cgperf_daemon_event_info{instance="h2",event="instructions",role="INSTRUCTIONS"}', values: 1x10}
+      - {series: 'cgperf_daemon_event_info{instance="h3",event="cycles",role="CYCLES"}', values: 1x10}
+      - {series: 'cgperf_daemon_event_info{instance="h3",event="instructions",role="INSTRUCTIONS"}', values: 1x10}
 
       # CPIs of 3 and 1, which together are 1.2 and not 2. The second's totals start over.
       - series: cgperf_container_info{instance="h1",id="a",name="web-1",container_job="web"}
@@ -69,10 +75,45 @@ tests:
           - {labels: '{container_job="web",cpu_model="old"}', value: 2}
           - {labels: '{container_job="web",cpu_model="new"}', value: 1}
 
+  - name: Roles choose the events, whatever their names
+    interval: 1m
+    input_series:
+      - {series: 'cgperf_host_info{instance="alias"}', values: 1x10}
+      - {series: 'cgperf_container_info{instance="alias",id="a"}', values: 1x10}
+      - {series: 'cgperf_daemon_event_info{instance="alias",event="cpu-cycles",role="CYCLES"}', values: 1x10}
+      - {series: 'cgperf_daemon_event_info{instance="alias",event="instructions",role="INSTRUCTIONS"}', values: 1x10}
+      - {series: 'cgperf_container_events_total{instance="alias",id="a",event="cpu-cycles"}', values: 0+120x10}
+      - {series: 'cgperf_container_events_total{instance="alias",id="a",event="instructions"}', values: 0+60x10}
+
+      # Only the user-mode events are a pair. The other one, implausible or not, is ignored.
+      - {series: 'cgperf_host_info{instance="user"}', values: 1x10}
+      - {series: 'cgperf_container_info{instance="user",id="a"}', values: 1x10}
+      - {series: 'cgperf_daemon_event_info{instance="user",event="cycles:u",role="CYCLES"}', values: 1x10}
+      - {series: 'cgperf_daemon_event_info{instance="user",event="instructions:u",role="INSTRUCTIONS"}', values: 1x10}
+      - {series: 'cgperf_container_events_total{instance="user",id="a",event="cycles:u"}', values: 0+180x10}
+      - {series: 'cgperf_container_events_total{instance="user",id="a",event="instructions:u"}', values: 0+60x10}
+      - {series: 'cgperf_container_events_total{instance="user",id="a",event="cycles"}', values: 0+6000x10}
+      - {series: 'cgperf_container_event_implausible{instance="user",id="a",event="cycles"}', values: 1x10}
+
+      # With unlike modifiers, only one event has a role.
+      - {series: 'cgperf_host_info{instance="unlike"}', values: 1x10}
+      - {series: 'cgperf_container_info{instance="unlike",id="a"}', values: 1x10}
+      - {series: 'cgperf_daemon_event_info{instance="unlike",event="instructions",role="INSTRUCTIONS"}', values: 1x10}
+      - {series: 'cgperf_container_events_total{instance="unlike",id="a",event="cycles:u"}', values: 0+180x10}
+      - {series: 'cgperf_container_events_total{instance="unlike",id="a",event="instructions"}', values: 0+60x10}
+    promql_expr_test:
+      - expr: round(container:cgperf_cpi:rate5m * 100)
+        eval_time: 10m
+        exp_samples:
+          - {labels: '{instance="alias",id="a"}', value: 200}
+          - {labels: '{instance="user",id="a"}', value: 300}
+
   - name: Only a busy container alerts for its CPI
     interval: 1m
     input_series:
       - {series: 'cgperf_host_info{instance="h",cpu_model="m"}', values: 1x90}
+      - {series: 'cgperf_daemon_event_info{instance="h",event="cycles",role="CYCLES"}', values: 1x90}
+      - {series: 'cgperf_daemon_event_info{instance="h",event="instructions",role="INSTRUCTIONS"}', values: 1x90}
       - {series: 'cgperf_container_info{instance="h",id="a",name="web-1",container_job="web"}', values: 1x90}
       - {series: 'cgperf_container_events_total{instance="h",id="a",event="cycles"}', values: 0+600x60 37800+1800x29}
       - {series: 'cgperf_container_events_total{instance="h",id="a",event="instructions"}', values: 0+600x90}
@@ -142,7 +183,7 @@ tests:
           - exp_labels: {severity: warning, instance: bad, event: cycles, reason: NOT_COUNTED}
             exp_annotations: {summary: cycles is NOT_COUNTED on bad; run cgperf doctor.}
 
-  - name: only a lasting accusation alerts
+  - name: Only a lasting incident with a suspect alerts
     interval: 1m
     input_series:
       - {series: 'cgperf_incident_suspect_score{instance="a",id="web",harm="CPU_WAIT",suspect="hog"}', values: 0.9x10}

@@ -8,13 +8,15 @@ from harness import SOURCE, wait_for
 
 
 def start_prometheus(folder, cleanup, target, period="1s", events=None):
-    """Returns its URL. It answers 503 at first. `events` maps the rules' events to others."""
-    rules = [folder / f"cgperf.{name}.yml" for name in ("rules", "norms", "alerts")]
-    for copy in rules:
-        text = (SOURCE / "contrib/prometheus" / copy.name).read_text()
-        for usual, other in (events or {}).items():
-            text = re.sub(f'(?<=["|)]){usual}(?=["|])', other, text)
-        copy.write_text(text)
+    """Returns its URL. It answers 503 at first. `events` maps roles to events that stand in."""
+    rules = [SOURCE / f"contrib/prometheus/cgperf.{name}.yml"
+             for name in ("rules", "norms", "alerts")]
+    if events:
+        rules.append(folder / "roles.yml")
+        rules[-1].write_text(json.dumps({"groups": [{"name": "roles", "rules": [
+            {"record": "cgperf_daemon_event_info", "expr": "up",
+             "labels": {"event": event, "role": role.upper()}}
+            for role, event in events.items()]}]}))
     (folder / "prometheus.yml").write_text(json.dumps({
         "global": {"scrape_interval": period, "evaluation_interval": period},
         "rule_files": list(map(str, rules)),

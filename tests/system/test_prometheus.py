@@ -1,3 +1,4 @@
+# SPDX-License-Identifier: MIT
 """/metrics as Prometheus and promtool see it, the rules, and the page that lists the metrics."""
 import json
 import re
@@ -10,6 +11,7 @@ import urllib.request
 import pytest
 
 from harness import SOURCE, wait_for
+from prometheus_server import start_prometheus
 from web import Web, samples, value
 
 N = 50_000
@@ -72,6 +74,17 @@ def test_values_are_those_of_the_socket_and_missing_ones_have_no_series(start, c
     wait_for(agree)
 
 
+@pytest.mark.parametrize("events, roles", [
+    ("CPU-CYCLES,instructions,page-faults",
+     {"CPU-CYCLES": "CYCLES", "instructions": "INSTRUCTIONS"}),
+    ("cycles,cycles:u,instructions:u", {"cycles:u": "CYCLES", "instructions:u": "INSTRUCTIONS"}),
+    ("cycles:u,instructions", {"instructions": "INSTRUCTIONS"}),
+])
+def test_the_roles_of_events(start, events, roles):
+    found = samples(Web(start, "--events", events).get("/metrics"), "cgperf_daemon_event_info")
+    assert {labels["event"]: labels["role"] for labels, _ in found} == roles
+
+
 def test_names_tell_the_type_and_the_unit(start, cgroups):
     cgroups.make_everywhere("a")
     text = Web(start).get("/metrics")
@@ -110,23 +123,12 @@ def test_prometheus_scrapes_a_known_count(start, cgroups, workload, folder, clea
     web = Web(start, match=None)
     workload("join", cgroups.folder("lxc/web"), "faults", N).finish()
 
-    (folder / "prometheus.yml").write_text(json.dumps({
-        "global": {"scrape_interval": "1s", "evaluation_interval": "1s"},
-        "rule_files": [str(CONTRIB / "cgperf.rules.yml"), str(CONTRIB / "cgperf.alerts.yml")],
-        "scrape_configs": [{"job_name": "cgperfd", "static_configs": [{"targets": [web.target]}]}],
-    }))
-    with open(folder / "prometheus.log", "wb") as log:
-        server = cleanup.enter_context(subprocess.Popen(
-            ["prometheus", f"--config.file={folder}/prometheus.yml",
-             f"--storage.tsdb.path={folder}/data", "--web.listen-address=127.0.0.1:0"], stderr=log))
-    cleanup.callback(server.kill)
-    address = wait_for(lambda: re.search(r'"Listening on" address=(\S+)',
-                                         (folder / "prometheus.log").read_text()), 120)[1]
+    url = start_prometheus(folder, cleanup, web.target)
     direct = urllib.request.build_opener(urllib.request.ProxyHandler({}))
 
     def query(promql):
         try:
-            with direct.open(f"http://{address}/api/v1/query?query={urllib.parse.quote(promql)}",
+            with direct.open(f"{url}/api/v1/query?query={urllib.parse.quote(promql)}",
                              timeout=60) as response:
                 return json.load(response)["data"]["result"]
         except urllib.error.HTTPError as error:

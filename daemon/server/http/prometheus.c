@@ -1,17 +1,18 @@
 /* SPDX-License-Identifier: MIT */
+/* The tables of metrics, and the functions that write their samples in Prometheus's format. */
 #include "daemon/server/http/prometheus.h"
 
 #include "daemon/server/http/health.h"
 #include "lib/util/clock.h"
 #include "proto/reflect.h"
 
-/* The series of one metric that are being written, and what they are about. */
-struct series {
+/* The metric that is being written, and the data that its samples come from. */
+struct prometheus_writer {
 	FILE *out;
-	const struct metric *metric;
+	const struct prometheus_metric *metric;
 	const char *prefix;
-	bool *headed;  /* whether HELP and TYPE are written */
-	bool labelled; /* whether the current line has an open brace */
+	bool *has_header; /* whether HELP and TYPE are written */
+	bool has_labels;  /* whether the current line has an open brace */
 
 	const Cgperf__V1__Snapshot *snapshot;
 	const Cgperf__V1__Container *container;
@@ -24,253 +25,246 @@ struct series {
 enum {
 	GAUGE = 0,
 	COUNTER = 1,
-	IN_NS = 2, /* and served in seconds */
+	IN_NS = 2,     /* The field is in nanoseconds, and the metric in seconds. */
+	IS_DOUBLE = 4, /* Without this flag or the next, the field is a uint64_t. */
+	IS_BOOL = 8,
 };
 
-struct metric {
+struct prometheus_metric {
 	const char *name;
 	unsigned kind;
-	void (*write)(struct series *series);
-	size_t has_offset, offset; /* of its field in a message, for those that write one */
+	void (*write)(struct prometheus_writer *writer);
+	size_t has_offset, offset; /* of the protobuf field, if the metric has one */
 	const char *help;
 };
 
-static void put(const struct series *series, const char *text)
+static void put(const struct prometheus_writer *writer, const char *text)
 {
-	fputs_unlocked(text, series->out);
+	fputs_unlocked(text, writer->out);
 }
 
-static void put_label(struct series *series, const char *prefix, const char *key, const char *value)
+static void write_prefixed_label(struct prometheus_writer *writer, const char *prefix,
+				 const char *key, const char *value)
 {
 	if (!value)
 		return;
 
-	put(series, TAKE(series->labelled, true) ? "," : "{");
-	put(series, prefix);
-	put(series, key);
-	put(series, "=\"");
+	put(writer, TAKE(writer->has_labels, true) ? "," : "{");
+	put(writer, prefix);
+	put(writer, key);
+	put(writer, "=\"");
 	while (*value) {
 		size_t plain = strcspn(value, "\\\"\n");
 
-		fwrite_unlocked(value, 1, plain, series->out);
+		fwrite_unlocked(value, 1, plain, writer->out);
 		value += plain;
 		if (*value) {
-			put(series, (char[]){ '\\', *value == '\n' ? 'n' : *value, '\0' });
+			put(writer, (char[]){ '\\', *value == '\n' ? 'n' : *value, '\0' });
 			value++;
 		}
 	}
-	put(series, "\"");
+	put(writer, "\"");
 }
 
-static void label(struct series *series, const char *key, const char *value)
+static void write_label(struct prometheus_writer *writer, const char *key, const char *value)
 {
-	put_label(series, "", key, value);
+	write_prefixed_label(writer, "", key, value);
 }
 
-/* A metric is announced only once it has a series. */
-static void begin(struct series *series)
+/* Starts a line. HELP and TYPE come with the first, so a metric with no sample is left out. */
+static void begin_sample(struct prometheus_writer *writer)
 {
-	const struct metric *metric = series->metric;
+	const struct prometheus_metric *metric = writer->metric;
 
-	if (!TAKE(*series->headed, true))
-		fprintf(series->out, "# HELP %s%s %s\n# TYPE %s%s %s\n", series->prefix,
-			metric->name, metric->help, series->prefix, metric->name,
+	if (!TAKE(*writer->has_header, true))
+		fprintf(writer->out, "# HELP %s%s %s\n# TYPE %s%s %s\n", writer->prefix,
+			metric->name, metric->help, writer->prefix, metric->name,
 			metric->kind & COUNTER ? "counter" : "gauge");
-	put(series, series->prefix);
-	put(series, metric->name);
-	if (series->container)
-		label(series, "id", series->container->id);
+	put(writer, writer->prefix);
+	put(writer, metric->name);
+	if (writer->container)
+		write_label(writer, "id", writer->container->id);
 }
 
-static void end_labels(struct series *series)
+static void end_labels(struct prometheus_writer *writer)
 {
-	put(series, TAKE(series->labelled, false) ? "} " : " ");
+	put(writer, TAKE(writer->has_labels, false) ? "} " : " ");
 }
 
-static void end(struct series *series, uint64_t value)
+static void end_sample(struct prometheus_writer *writer, uint64_t value)
 {
-	end_labels(series);
-	if (series->metric->kind & IN_NS)
-		fprintf(series->out, "%ju.%09ju\n", (uintmax_t)(value / NS_PER_S),
+	end_labels(writer);
+	if (writer->metric->kind & IN_NS)
+		fprintf(writer->out, "%ju.%09ju\n", (uintmax_t)(value / NS_PER_S),
 			(uintmax_t)(value % NS_PER_S));
 	else
-		fprintf(series->out, "%ju\n", (uintmax_t)value);
+		fprintf(writer->out, "%ju\n", (uintmax_t)value);
 }
 
-static void end_double(struct series *series, double value)
+static void end_sample_double(struct prometheus_writer *writer, double value)
 {
-	end_labels(series);
-	fprintf(series->out, "%.6g\n", value);
+	end_labels(writer);
+	fprintf(writer->out, "%.6g\n", value);
 }
 
-static void write_number(struct series *series, uint64_t value)
+static void write_number(struct prometheus_writer *writer, uint64_t value)
 {
-	begin(series);
-	end(series, value);
+	begin_sample(writer);
+	end_sample(writer, value);
 }
 
-static bool has_field(const struct series *series, const void *message)
+static bool has_field(const struct prometheus_writer *writer, const void *message)
 {
 	return message &&
-	       *(const protobuf_c_boolean *)((const char *)message + series->metric->has_offset);
+	       *(const protobuf_c_boolean *)((const char *)message + writer->metric->has_offset);
 }
 
-static const void *field_in(const struct series *series, const void *message)
+static const void *field_in(const struct prometheus_writer *writer, const void *message)
 {
-	return (const char *)message + series->metric->offset;
+	return (const char *)message + writer->metric->offset;
 }
 
-static void write_field(struct series *series, const void *message)
+static void write_field(struct prometheus_writer *writer, const void *message)
 {
-	if (has_field(series, message))
-		write_number(series, *(const uint64_t *)field_in(series, message));
+	if (has_field(writer, message))
+		write_number(writer, *(const uint64_t *)field_in(writer, message));
 }
 
-static void of_container(struct series *series)
+static void write_container_field(struct prometheus_writer *writer)
 {
-	write_field(series, series->container);
+	write_field(writer, writer->container);
 }
 
-static void of_usage(struct series *series)
+static void write_usage_field(struct prometheus_writer *writer)
 {
-	write_field(series, series->container->usage);
+	write_field(writer, writer->container->usage);
 }
 
-static void of_status(struct series *series)
+static void write_status_field(struct prometheus_writer *writer)
 {
-	write_field(series, series->status);
+	write_field(writer, writer->status);
 }
 
-static void write_events(struct series *series, void (*end_with)(struct series *, const void *))
+/* Writes a sample for each counter that has the metric's field. */
+static void write_counter_field(struct prometheus_writer *writer)
 {
-	for (size_t i = 0; i < series->container->n_counters; i++) {
-		const Cgperf__V1__Counter *counter = series->container->counters[i];
+	for (size_t i = 0; i < writer->container->n_counters; i++) {
+		const Cgperf__V1__Counter *counter = writer->container->counters[i];
+		const void *value = field_in(writer, counter);
 
-		if (!has_field(series, counter))
+		if (!has_field(writer, counter))
 			continue;
-		begin(series);
-		label(series, "event", counter->event);
-		end_with(series, field_in(series, counter));
+		begin_sample(writer);
+		write_label(writer, "event", counter->event);
+		if (writer->metric->kind & IS_DOUBLE)
+			end_sample_double(writer, *(const double *)value);
+		else if (writer->metric->kind & IS_BOOL)
+			end_sample(writer, *(const protobuf_c_boolean *)value);
+		else
+			end_sample(writer, *(const uint64_t *)value);
 	}
 }
 
-static void end_with_count(struct series *series, const void *value)
+/* The names avoid those that Prometheus adds: job, instance, pod, namespace and container. */
+static void write_info(struct prometheus_writer *writer)
 {
-	end(series, *(const uint64_t *)value);
-}
+	const Cgperf__V1__Container *container = writer->container;
 
-static void end_with_ratio(struct series *series, const void *value)
-{
-	end_double(series, *(const double *)value);
-}
-
-static void end_with_flag(struct series *series, const void *value)
-{
-	end(series, *(const protobuf_c_boolean *)value);
-}
-
-static void of_counts(struct series *series)
-{
-	write_events(series, end_with_count);
-}
-
-static void of_ratios(struct series *series)
-{
-	write_events(series, end_with_ratio);
-}
-
-static void of_flags(struct series *series)
-{
-	write_events(series, end_with_flag);
-}
-
-/* Scrapes have labels of their own: job and instance, and often pod, namespace and container. */
-static void write_info(struct series *series)
-{
-	const Cgperf__V1__Container *container = series->container;
-
-	begin(series);
-	if (container == series->snapshot->host)
-		label(series, "cpu_model", series->snapshot->cpu_model);
-	label(series, "name", container->name);
-	label(series, "container_job", container->job);
-	label(series, "runtime", container->runtime);
-	label(series, "parent", container->parent);
-	label(series, "cgroup", container->cgroup);
+	begin_sample(writer);
+	if (container == writer->snapshot->host)
+		write_label(writer, "cpu_model", writer->snapshot->cpu_model);
+	write_label(writer, "name", container->name);
+	write_label(writer, "container_job", container->job);
+	write_label(writer, "runtime", container->runtime);
+	write_label(writer, "parent", container->parent);
+	write_label(writer, "cgroup", container->cgroup);
 	for (size_t i = 0; i < container->n_labels; i++)
-		put_label(series, "label_", container->labels[i]->key, container->labels[i]->value);
-	end(series, 1);
+		write_prefixed_label(writer, "label_", container->labels[i]->key,
+				     container->labels[i]->value);
+	end_sample(writer, 1);
 }
 
-static void write_daemon_info(struct series *series)
+static void write_daemon_info(struct prometheus_writer *writer)
 {
-	begin(series);
-	label(series, "version", series->status->version);
-	label(series, "engine", series->status->engine);
-	label(series, "cgroup_layout", series->status->cgroup_layout);
-	label(series, "root", series->status->root);
-	label(series, "counted_cpus", series->status->counted_cpus);
-	end(series, 1);
+	begin_sample(writer);
+	write_label(writer, "version", writer->status->version);
+	write_label(writer, "engine", writer->status->engine);
+	write_label(writer, "cgroup_layout", writer->status->cgroup_layout);
+	write_label(writer, "root", writer->status->root);
+	write_label(writer, "counted_cpus", writer->status->counted_cpus);
+	end_sample(writer, 1);
 }
 
-static void write_healthy(struct series *series)
+static void write_healthy(struct prometheus_writer *writer)
 {
 	struct problem why;
 
-	write_number(series, health_is_good(series->status, series->now_ns, &why));
+	write_number(writer, health_is_good(writer->status, writer->now_ns, &why));
 }
 
-static void write_warnings(struct series *series)
+static void write_warnings(struct prometheus_writer *writer)
 {
-	write_number(series, series->status->n_warnings);
+	write_number(writer, writer->status->n_warnings);
 }
 
-static void write_left_out(struct series *series)
+static void write_left_out(struct prometheus_writer *writer)
 {
-	write_number(series, series->status->n_left_out);
+	write_number(writer, writer->status->n_left_out);
 }
 
-static void write_missing_events(struct series *series)
+/* Writes a sample for each event that has a value in the given enum field of EventStatus. */
+static void write_event_enum(struct prometheus_writer *writer, const char *name, const char *key)
 {
-	const ProtobufCFieldDescriptor *missing = protobuf_c_message_descriptor_get_field_by_name(
-		&cgperf__v1__event_status__descriptor, "missing");
+	const ProtobufCFieldDescriptor *field = protobuf_c_message_descriptor_get_field_by_name(
+		&cgperf__v1__event_status__descriptor, name);
 
-	for (size_t i = 0; i < series->status->n_events; i++) {
-		const Cgperf__V1__EventStatus *event = series->status->events[i];
+	for (size_t i = 0; i < writer->status->n_events; i++) {
+		const Cgperf__V1__EventStatus *event = writer->status->events[i];
 
-		if (!event->has_missing)
+		if (!has_field(writer, event))
 			continue;
-		begin(series);
-		label(series, "event", event->event);
-		label(series, "reason", reflect_text(missing, &event->missing));
-		end(series, 1);
+		begin_sample(writer);
+		write_label(writer, "event", event->event);
+		write_label(writer, key, reflect_text(field, field_in(writer, event)));
+		end_sample(writer, 1);
 	}
 }
 
-static void write_counting_cost(struct series *series)
+static void write_missing_events(struct prometheus_writer *writer)
 {
-	const Cgperf__V1__Status *status = series->status;
+	write_event_enum(writer, "missing", "reason");
+}
+
+static void write_event_roles(struct prometheus_writer *writer)
+{
+	write_event_enum(writer, "role", "role");
+}
+
+static void write_counting_cost(struct prometheus_writer *writer)
+{
+	const Cgperf__V1__Status *status = writer->status;
 
 	if (!status->has_charge_ns || !status->has_charges_per_second)
 		return;
-	begin(series);
-	end_double(series, (double)status->charge_ns * status->charges_per_second / NS_PER_S);
+	begin_sample(writer);
+	end_sample_double(writer,
+			  (double)status->charge_ns * status->charges_per_second / NS_PER_S);
 }
 
-static void of_detector(struct series *series)
+static void write_detector_field(struct prometheus_writer *writer)
 {
-	write_field(series, series->status->detector);
+	write_field(writer, writer->status->detector);
 }
 
-static void label_kind(struct series *series, int harm, int cause)
+static void write_kind_labels(struct prometheus_writer *writer, int harm, int cause)
 {
-	label(series, "harm", incident_enum_name("harm", harm));
-	label(series, "cause", incident_enum_name("cause", cause));
+	write_label(writer, "harm", incident_enum_name("harm", harm));
+	write_label(writer, "cause", incident_enum_name("cause", cause));
 }
 
-/* Zeros too, since increase() misses a counter's first value. */
-static void write_kinds(struct series *series,
-			const uint64_t counts[INCIDENT_LOG_KINDS][INCIDENT_LOG_KINDS])
+/* Zeros are written too, since increase() misses a counter's first value. */
+static void write_by_kind(struct prometheus_writer *writer,
+			  const uint64_t counts[INCIDENT_LOG_KINDS][INCIDENT_LOG_KINDS])
 {
 	const ProtobufCEnumDescriptor *harms = &cgperf__v1__incident__harm__descriptor;
 	const ProtobufCEnumDescriptor *causes = &cgperf__v1__incident__cause__descriptor;
@@ -279,69 +273,71 @@ static void write_kinds(struct series *series,
 		for (size_t j = 0; j < causes->n_values; j++) {
 			int harm = harms->values[i].value, cause = causes->values[j].value;
 
-			begin(series);
-			label_kind(series, harm, cause);
-			end(series, counts[harm][cause]);
+			begin_sample(writer);
+			write_kind_labels(writer, harm, cause);
+			end_sample(writer, counts[harm][cause]);
 		}
 }
 
-static void write_verdicts(struct series *series)
+static void write_incident_totals(struct prometheus_writer *writer)
 {
-	write_kinds(series, series->incident_log->verdicts);
+	write_by_kind(writer, writer->incident_log->verdicts);
 }
 
-static void write_open(struct series *series)
+static void write_open_incidents(struct prometheus_writer *writer)
 {
 	uint64_t counts[INCIDENT_LOG_KINDS][INCIDENT_LOG_KINDS] = {};
 
-	for (const struct incident_log_entry *p = series->incident_log->entries; p; p = p->next)
+	for (const struct incident_log_entry *p = writer->incident_log->entries; p; p = p->next)
 		counts[p->incident->harm][p->incident->cause] += incident_is_open(p->incident);
-	write_kinds(series, counts);
+	write_by_kind(writer, counts);
 }
 
-static void write_slowdowns(struct series *series)
+static void write_slowdowns(struct prometheus_writer *writer)
 {
-	for (const Cgperf__V1__Incident *const *shown = series->shown; *shown; shown++) {
+	for (const Cgperf__V1__Incident *const *shown = writer->shown; *shown; shown++) {
 		if (!(*shown)->has_slowdown)
 			continue;
-		begin(series);
-		label(series, "id", (*shown)->victim);
-		label_kind(series, (int)(*shown)->harm, (int)(*shown)->cause);
-		end_double(series, (*shown)->slowdown);
+		begin_sample(writer);
+		write_label(writer, "id", (*shown)->victim);
+		write_kind_labels(writer, (int)(*shown)->harm, (int)(*shown)->cause);
+		end_sample_double(writer, (*shown)->slowdown);
 	}
 }
 
-static void write_suspects(struct series *series)
+static void write_suspects(struct prometheus_writer *writer)
 {
-	for (const Cgperf__V1__Incident *const *shown = series->shown; *shown; shown++) {
+	for (const Cgperf__V1__Incident *const *shown = writer->shown; *shown; shown++) {
 		if ((*shown)->n_suspects == 0)
 			continue;
-		begin(series);
-		label(series, "id", (*shown)->victim);
-		label(series, "harm", incident_enum_name("harm", (int)(*shown)->harm));
-		label(series, "suspect", (*shown)->suspects[0]->id);
-		end_double(series, (*shown)->suspects[0]->score);
+		begin_sample(writer);
+		write_label(writer, "id", (*shown)->victim);
+		write_label(writer, "harm", incident_enum_name("harm", (int)(*shown)->harm));
+		write_label(writer, "suspect", (*shown)->suspects[0]->id);
+		end_sample_double(writer, (*shown)->suspects[0]->score);
 	}
 }
 
-#define AT(type, field) \
+#define OFFSETS(type, field) \
 	offsetof(Cgperf__V1__##type, has_##field), offsetof(Cgperf__V1__##type, field)
-#define USAGE(field) of_usage, AT(Usage, field)
-#define STATUS(field) of_status, AT(Status, field)
-#define BY(function) function, 0, 0
+#define EVENT(field) write_counter_field, OFFSETS(Counter, field)
+#define USAGE(field) write_usage_field, OFFSETS(Usage, field)
+#define STATUS(field) write_status_field, OFFSETS(Status, field)
+#define CUSTOM(function) function, 0, 0
 
-/* Each is served twice: after cgperf_host_, and after cgperf_container_. */
-static const struct metric snapshot_metrics[] = {
-	{ "info", GAUGE, BY(write_info), "Always 1. Its labels describe the other series." },
-	{ "counting_start_time_seconds", GAUGE | IN_NS, of_container, AT(Container, since_ns),
+/* Each of these is served with the prefix cgperf_host_, and with cgperf_container_. */
+static const struct prometheus_metric snapshot_metrics[] = {
+	{ "info", GAUGE, CUSTOM(write_info), "Always 1. Its labels describe the other series." },
+	{ "counting_start_time_seconds", GAUGE | IN_NS, write_container_field,
+	  OFFSETS(Container, since_ns),
 	  "When the totals of events began. They start over when it changes." },
-	{ "events_total", COUNTER, of_counts, AT(Counter, total),
+	{ "events_total", COUNTER, EVENT(total),
 	  "Perf events, scaled up for any time that the PMU was shared." },
-	{ "event_coverage_ratio", GAUGE, of_ratios, AT(Counter, coverage),
+	{ "event_coverage_ratio", GAUGE | IS_DOUBLE, EVENT(coverage),
 	  "Share of the window in which the event was really counted." },
-	{ "event_partial", GAUGE, of_flags, AT(Counter, partial),
+	{ "event_partial", GAUGE | IS_BOOL, EVENT(partial),
 	  "1 while some CPU goes uncounted, else absent." },
-	{ "event_implausible", GAUGE, of_flags, AT(Counter, implausible),
+	{ "event_implausible", GAUGE | IS_BOOL, EVENT(implausible),
 	  "1 while the count is far too low for the CPU time used, else absent." },
 
 	{ "cpu_seconds_total", COUNTER | IN_NS, USAGE(cpu_ns), "CPU time." },
@@ -391,12 +387,15 @@ static const struct metric snapshot_metrics[] = {
 	{ "tasks_limit", GAUGE, USAGE(tasks_limit), "Most threads that it may have." },
 };
 
-/* After cgperf_daemon_. */
-static const struct metric status_metrics[] = {
-	{ "info", GAUGE, BY(write_daemon_info), "Always 1. Its labels say how the daemon counts." },
-	{ "healthy", GAUGE, BY(write_healthy), "1 if /healthz would answer 200, else 0." },
-	{ "warnings", GAUGE, BY(write_warnings), "Warnings that cgperf status lists." },
-	{ "event_missing", GAUGE, BY(write_missing_events),
+/* These have the prefix cgperf_daemon_. */
+static const struct prometheus_metric status_metrics[] = {
+	{ "info", GAUGE, CUSTOM(write_daemon_info),
+	  "Always 1. Its labels say how the daemon counts." },
+	{ "healthy", GAUGE, CUSTOM(write_healthy), "1 if /healthz would answer 200, else 0." },
+	{ "warnings", GAUGE, CUSTOM(write_warnings), "Warnings that cgperf status lists." },
+	{ "event_info", GAUGE, write_event_roles, OFFSETS(EventStatus, role),
+	  "Always 1. Its labels give the role of an event, however that is spelled." },
+	{ "event_missing", GAUGE, write_missing_events, OFFSETS(EventStatus, missing),
 	  "1 for an event that is not being counted." },
 	{ "uptime_seconds", GAUGE | IN_NS, STATUS(uptime_ns), "Time since the daemon started." },
 	{ "interval_seconds", GAUGE | IN_NS, STATUS(interval_ns), "Time between ticks." },
@@ -408,44 +407,48 @@ static const struct metric status_metrics[] = {
 	{ "last_batch_duration_seconds", GAUGE | IN_NS, STATUS(last_batch_duration_ns),
 	  "How long the last snapshot took." },
 	{ "containers", GAUGE, STATUS(containers), "Live containers." },
-	{ "containers_left_out", GAUGE, BY(write_left_out),
+	{ "containers_left_out", GAUGE, CUSTOM(write_left_out),
 	  "Containers with usage, but no counters." },
 	{ "watches", GAUGE, STATUS(watches), "Inotify watches in use." },
 	{ "perf_descriptors", GAUGE, STATUS(counter_descriptors), "Open perf events." },
 	{ "map_entries", GAUGE, STATUS(map_entries), "Entries in use in the BPF map." },
 	{ "map_capacity", GAUGE, STATUS(map_capacity), "Entries that the BPF map can hold." },
-	{ "counting_cost_cpus", GAUGE, BY(write_counting_cost),
+	{ "counting_cost_cpus", GAUGE, CUSTOM(write_counting_cost),
 	  "CPUs that the BPF program keeps busy." },
-	{ "detector_looks_total", COUNTER, of_detector, AT(DetectorStatus, looks),
+	{ "detector_looks_total", COUNTER, write_detector_field, OFFSETS(DetectorStatus, looks),
 	  "Snapshots that the detector has judged." },
-	{ "fleet_norms_read_timestamp_seconds", GAUGE | IN_NS, of_detector,
-	  AT(DetectorStatus, fleet_norms_read_ns), "When the fleet norms in use were read." },
+	{ "fleet_norms_read_timestamp_seconds", GAUGE | IN_NS, write_detector_field,
+	  OFFSETS(DetectorStatus, fleet_norms_read_ns), "When the fleet norms in use were read." },
 };
 
-/* After cgperf_. */
-static const struct metric incident_metrics[] = {
-	{ "incidents_open", GAUGE, BY(write_open), "Open incidents." },
-	{ "incidents_total", COUNTER, BY(write_verdicts),
+/* These have the prefix cgperf_. */
+static const struct prometheus_metric incident_metrics[] = {
+	{ "incidents_open", GAUGE, CUSTOM(write_open_incidents), "Open incidents." },
+	{ "incidents_total", COUNTER, CUSTOM(write_incident_totals),
 	  "Incidents that opened with this cause, or changed to it." },
-	{ "incident_slowdown_ratio", GAUGE, BY(write_slowdowns),
+	{ "incident_slowdown_ratio", GAUGE, CUSTOM(write_slowdowns),
 	  "How many times longer a victim's work takes, while its incident is open." },
-	{ "incident_suspect_score", GAUGE, BY(write_suspects),
+	{ "incident_suspect_score", GAUGE, CUSTOM(write_suspects),
 	  "The score of an open incident's likeliest suspect, from 0 to 1." },
 };
 
-/* Accusations first, then the rest. Prometheus refuses two series with the same labels. */
+/*
+ * Chooses the open incidents that get series, starting with those that have a suspect. There is
+ * one for each victim and harm, since Prometheus refuses two series with the same labels.
+ */
 static void choose_incidents(const struct incident_log *incident_log,
 			     const Cgperf__V1__Incident **shown)
 {
 	size_t n = 0;
 
-	for (int accuses = 1; accuses >= 0; accuses--)
+	for (int has_suspects = 1; has_suspects >= 0; has_suspects--)
 		for (const struct incident_log_entry *p = incident_log->entries;
 		     p && n < PROMETHEUS_MAX_INCIDENTS; p = p->next) {
 			const Cgperf__V1__Incident *incident = p->incident;
 			size_t i = 0;
 
-			if (!incident_is_open(incident) || (incident->n_suspects > 0) != accuses)
+			if (!incident_is_open(incident) ||
+			    (incident->n_suspects > 0) != has_suspects)
 				continue;
 			while (i < n && (shown[i]->harm != incident->harm ||
 					 !streq(shown[i]->victim, incident->victim)))
@@ -461,11 +464,11 @@ void prometheus_write_incidents(const struct incident_log *incident_log, FILE *o
 
 	choose_incidents(incident_log, shown);
 	for (size_t i = 0; i < ARRAY_SIZE(incident_metrics); i++)
-		incident_metrics[i].write(&(struct series){
+		incident_metrics[i].write(&(struct prometheus_writer){
 			.out = out,
 			.metric = &incident_metrics[i],
 			.prefix = "cgperf_",
-			.headed = &(bool){ false },
+			.has_header = &(bool){ false },
 			.incident_log = incident_log,
 			.shown = shown,
 		});
@@ -474,11 +477,11 @@ void prometheus_write_incidents(const struct incident_log *incident_log, FILE *o
 void prometheus_write_status(const Cgperf__V1__Status *status, uint64_t now_ns, FILE *out)
 {
 	for (size_t i = 0; i < ARRAY_SIZE(status_metrics); i++)
-		status_metrics[i].write(&(struct series){
+		status_metrics[i].write(&(struct prometheus_writer){
 			.out = out,
 			.metric = &status_metrics[i],
 			.prefix = "cgperf_daemon_",
-			.headed = &(bool){ false },
+			.has_header = &(bool){ false },
 			.status = status,
 			.now_ns = now_ns,
 		});
@@ -489,17 +492,17 @@ bool prometheus_write_snapshot(const Cgperf__V1__Snapshot *snapshot,
 			       struct prometheus_cursor *cursor, FILE *out)
 {
 	bool is_host = cursor->subject == 0;
-	struct series series = {
+	struct prometheus_writer writer = {
 		.out = out,
 		.metric = &snapshot_metrics[cursor->metric],
 		.prefix = is_host ? "cgperf_host_" : "cgperf_container_",
-		.headed = is_host ? &(bool){ false } : &cursor->headed,
+		.has_header = is_host ? &(bool){ false } : &cursor->has_header,
 		.snapshot = snapshot,
 		.container = is_host ? snapshot->host : snapshot->containers[cursor->subject - 1],
 	};
 
-	if (series.container)
-		series.metric->write(&series);
+	if (writer.container)
+		writer.metric->write(&writer);
 	if (cursor->subject++ == snapshot->n_containers)
 		*cursor = (struct prometheus_cursor){ .metric = cursor->metric + 1 };
 	return cursor->metric == ARRAY_SIZE(snapshot_metrics);

@@ -1,25 +1,25 @@
 /* SPDX-License-Identifier: MIT */
+/* Writes Prometheus's text format to a stream. */
 #pragma once
 
 #include "lib/detector/incident_log.h"
 
-/* Prometheus's text format. The caller checks the stream for errors. */
-
 #define PROMETHEUS_CONTENT_TYPE "text/plain; version=0.0.4; charset=utf-8"
 
-/* How much of a snapshot is written. Starts out zeroed. */
+/* Only this many open incidents get series of their own, which bounds the cardinality. */
+#define PROMETHEUS_MAX_INCIDENTS 100
+
+/* How much of a snapshot has been written. Starts out zeroed. */
 struct prometheus_cursor {
 	size_t metric;
 	size_t subject; /* 0 is the host, and the containers follow */
-	bool headed;
+	bool has_header;
 };
 
 /* Writes the daemon's own metrics, as of the wall clock's now_ns. */
 void prometheus_write_status(const Cgperf__V1__Status *status, uint64_t now_ns, FILE *out);
 
-/* Only so many open incidents get series of their own. All are counted. */
-#define PROMETHEUS_MAX_INCIDENTS 100
-
+/* Writes the counts of all incidents, and the details of the open ones. */
 void prometheus_write_incidents(const struct incident_log *incident_log, FILE *out);
 
 /* Writes one metric of one container, or of the host. Returns true after the last. */

@@ -1,4 +1,5 @@
 /* SPDX-License-Identifier: MIT */
+/* The forms of the setting `listen`. */
 #include "daemon/server/http/address.h"
 #include "tests/unit/support.h"
 

@@ -1,4 +1,5 @@
 /* SPDX-License-Identifier: MIT */
+/* The text of the metrics, from messages that are made by hand. */
 #include "daemon/server/http/health.h"
 #include "daemon/server/http/prometheus.h"
 #include "proto/reflect.h"
@@ -140,7 +141,7 @@ static void test_each_usage_field_is_one_metric_in_base_units(void **state)
 	}
 }
 
-static void test_the_daemons_own(void **state)
+static void test_the_daemons_own_metrics(void **state)
 {
 	Cgperf__V1__EventStatus counted = CGPERF__V1__EVENT_STATUS__INIT, missing = counted;
 	Cgperf__V1__Status status = CGPERF__V1__STATUS__INIT;
@@ -148,6 +149,7 @@ static void test_the_daemons_own(void **state)
 
 	counted.event = "page-faults";
 	missing.event = "cycles";
+	PROTO_SET(&missing, role, CGPERF__V1__COUNTER__ROLE__CYCLES);
 	PROTO_SET(&missing, missing, MISSING(NOT_COUNTED));
 	status.events = (Cgperf__V1__EventStatus *[]){ &counted, &missing };
 	status.n_events = 2;
@@ -164,6 +166,7 @@ static void test_the_daemons_own(void **state)
 	expect_contains(text, "\ncgperf_daemon_counting_cost_cpus 0.002\n");
 	expect_contains(text,
 			"\ncgperf_daemon_event_missing{event='cycles',reason='NOT_COUNTED'} 1\n");
+	expect_contains(text, "\ncgperf_daemon_event_info{event='cycles',role='CYCLES'} 1\n");
 	assert_null(strstr(text, "page-faults"));
 	assert_null(strstr(text, "map_entries"));
 }
@@ -205,7 +208,7 @@ int main(void)
 		cmocka_unit_test(test_events_of_the_host_and_of_containers),
 		cmocka_unit_test(test_labels_are_escaped_and_clash_with_none_of_a_scrape),
 		cmocka_unit_test(test_each_usage_field_is_one_metric_in_base_units),
-		cmocka_unit_test(test_the_daemons_own),
+		cmocka_unit_test(test_the_daemons_own_metrics),
 		cmocka_unit_test(test_health),
 	};
 
