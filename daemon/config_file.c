@@ -112,7 +112,7 @@ static int apply_value(struct config_reader *reader, const struct setting *setti
 	while (r == 0 && *value) {
 		const char *item = take_quoted(&value);
 
-		if (!item || (*value && !(setting->flags & SETTING_REPEATS)))
+		if (!item || (*value && !(setting->traits & SETTING_REPEATS)))
 			return problem_set(
 				reader->why, -EINVAL,
 				"put the whole value in one pair of quotes, or use none");
@@ -135,7 +135,7 @@ static int apply_pair(struct config_reader *reader, const char *section, char *k
 		return -EINVAL;
 
 	earlier_line = TAKE(reader->setting_lines[setting - settings], reader->line_number);
-	if (earlier_line && !(setting->flags & SETTING_REPEATS))
+	if (earlier_line && !(setting->traits & SETTING_REPEATS))
 		return problem_set(reader->why, -EINVAL, "%s is also set on line %d; remove one",
 				   setting->name, earlier_line);
 

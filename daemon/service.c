@@ -75,8 +75,8 @@ static struct problem describe_pending_restart(const struct config *running,
 	struct problem names = {};
 	size_t n = 0;
 
-	for (size_t i = 0; i < settings_count; i++)
-		if (!(settings[i].flags & SETTING_RELOADS) &&
+	for (size_t i = 0; i < n_settings; i++)
+		if (!(settings[i].traits & SETTING_RELOADS) &&
 		    !strv_equal(&running->given[i], &wanted->given[i]))
 			problem_format(&names, "%s%s%s", names.text, n++ ? ", " : "",
 				       settings[i].name);

@@ -325,7 +325,7 @@ const struct setting settings[] = {
 	{ "log-level", "LEVEL", "info", "error, warning, info or debug", parse_log_level,
 	  SETTING_RELOADS },
 };
-const size_t settings_count = ARRAY_SIZE(settings);
+const size_t n_settings = ARRAY_SIZE(settings);
 
 _Static_assert(ARRAY_SIZE(settings) <= CONFIG_MAX_SETTINGS, "raise CONFIG_MAX_SETTINGS");
 
@@ -338,7 +338,7 @@ int setting_apply(const struct setting *setting, const char *value, struct confi
 		return problem_set(why, -EINVAL,
 				   "the value is empty; give one, or leave the setting out");
 
-	if (!(setting->flags & SETTING_REPEATS))
+	if (!(setting->traits & SETTING_REPEATS))
 		strv_done(given);
 	strv_add(given, value);
 	return setting->parse(given->items[given->n - 1], config, why);
@@ -404,7 +404,7 @@ const struct setting *setting_find(const char *name, struct problem *why)
 {
 	struct suggestion nearest = { name };
 
-	for (size_t i = 0; i < settings_count; i++) {
+	for (size_t i = 0; i < n_settings; i++) {
 		if (name_matches(name, settings[i].name))
 			return &settings[i];
 		suggestion_consider(&nearest, settings[i].name);

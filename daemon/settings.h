@@ -43,11 +43,11 @@ struct setting {
 	enum {
 		SETTING_REPEATS = 1,
 		SETTING_RELOADS = 2,
-	} flags;
+	} traits;
 };
 
 extern const struct setting settings[];
-extern const size_t settings_count;
+extern const size_t n_settings;
 
 /* Checks a value and applies it. Returns 0, or a negative errno and why. */
 MUST_CHECK int setting_apply(const struct setting *setting, const char *value,

@@ -3,16 +3,27 @@
 import contextlib
 import gzip
 import http.client
+import json
+import random
+import resource
 import socket
 import threading
 
 import pytest
 
-from clients import Clock, cap, dial, is_closed, is_readable, read_to_end, send_and_wait
-from harness import wait_for
+from clients import (Clock, cap, check_peak, dial, forget_peak, is_closed, is_readable, peak_mib,
+                     read_to_end, send_and_wait)
+from harness import Client, wait_for
+from test_profile_service import Service
+from test_push import Subscriber
 from web import GET, MAX_CONNECTIONS, Web, response_on, samples, unsent, value
 
 pytestmark = pytest.mark.plain
+
+PROFILER_CONNECTIONS = 32
+CROWD = 2000
+WAVE = 500
+CONTAINERS = 40
 
 
 @pytest.fixture
@@ -237,3 +248,78 @@ def test_connections_that_never_sent_a_request_and_are_over_evict_nobody(web, cl
             probe.shutdown(socket.SHUT_WR)
             assert read_to_end(probe) == b""
     assert not is_closed(resting)
+
+
+@pytest.fixture
+def gather(cleanup):
+    """Connects a crowd, whose members stay open at this end. Calls check() after each wave."""
+    limits = resource.getrlimit(resource.RLIMIT_NOFILE)
+    if limits[1] < CROWD + 100:
+        pytest.skip("the hard limit on open files is too low")
+    resource.setrlimit(resource.RLIMIT_NOFILE, (limits[1], limits[1]))
+    cleanup.callback(resource.setrlimit, resource.RLIMIT_NOFILE, limits)
+
+    def connect_crowd(address, greeting, check, trickle):
+        crowd = []
+        while len(crowd) < CROWD:
+            crowd += [dial(cleanup, address, greeting()) for _ in range(WAVE)]
+            for member in crowd[-WAVE:] * (3 if trickle else 0):
+                with contextlib.suppress(ConnectionError):
+                    member.send(b"x")
+            check()
+        return crowd
+    return connect_crowd
+
+
+def nonsense(seed):
+    generator = random.Random(seed)
+    return lambda: generator.randbytes(generator.choice([1, 10, 100, 5000]))
+
+
+@pytest.mark.parametrize("kind", ["idle", "never-reading", "trickling", "nonsense"])
+def test_a_crowd_of_bad_clients(start, cgroups, gather, connect, pb, record_property, kind):
+    greeting = {
+        "idle": lambda: b"",
+        "never-reading": lambda: GET % b"/metrics" * 100,
+        "trickling": lambda: b"GET / HTTP/1.1\r\nLong: ",
+        "nonsense": nonsense(2),
+    }[kind]
+    cgroups.make(*(f"{i}-" + "\x01" * 240 for i in range(CONTAINERS)))
+    web = Web(start, "--interval", "20ms")
+    subscriber = Subscriber(connect(web.daemon), fields=["COUNTERS"])
+
+    def check():
+        with contextlib.closing(Client(pb, web.daemon.socket)) as good:
+            assert len(good.snapshot().snapshot.containers) == CONTAINERS
+        assert len(json.loads(web.get("/containers"))) == CONTAINERS
+        subscriber.catch_up(web.daemon)
+
+    before = forget_peak(web.daemon.process)
+    gather(web.address, greeting, check, trickle=kind == "trickling")
+
+    record_property("peak_mib", (before, peak_mib(web.daemon.process)))
+    check_peak(web.daemon.process, before + 16)
+    assert unsent(web) < MAX_CONNECTIONS * (256 << 10)
+    sockets = sum(link.startswith("socket:") for link in web.daemon.descriptors())
+    assert sockets < MAX_CONNECTIONS + 10
+
+
+def test_a_crowd_on_the_profilers_socket(gather, cleanup, folder, record_property):
+    service = Service(folder)
+    cleanup.callback(service.stop)
+    before, at_rest = forget_peak(service.process), service.descriptors()
+    generator, noise = random.Random(3), nonsense(4)
+
+    def greeting():
+        return generator.choice([b"", GET % b"/" * 100, b"GET / HTTP/1.1\r\nLong: ", noise()])
+
+    def check():
+        good = dial(cleanup, service.socket, GET % b"/debug/pprof/profile")
+        good.shutdown(socket.SHUT_WR)
+        assert b"name a container" in read_to_end(good)
+
+    crowd = gather(service.socket, greeting, check, trickle=True)
+    record_property("peak_mib", (before, peak_mib(service.process)))
+    check_peak(service.process, before + 4)
+    wait_for(lambda: service.descriptors() <= at_rest + PROFILER_CONNECTIONS)
+    assert sum(not is_closed(member) for member in crowd) <= PROFILER_CONNECTIONS
