@@ -2,10 +2,13 @@ dist_doc_DATA += \
 	docs/architecture.md \
 	docs/cost.md \
 	docs/extending.md \
+	docs/glossary.md \
 	docs/interference.md \
 	docs/mesos.md \
 	docs/profiling.md \
 	docs/prometheus.md \
+	docs/quick-start.md \
 	docs/scheduler.md \
 	docs/security.md \
-	docs/testing.md
+	docs/testing.md \
+	docs/troubleshooting.md
