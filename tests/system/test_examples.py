@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: MIT
-"""The examples of cgperf(1) and cgperfd.conf(5), typed into a shell."""
+"""Runs the examples of cgperf(1) and cgperfd.conf(5) as a user would type them."""
 import gzip
 import json
 import os
@@ -36,13 +36,13 @@ def test_the_examples_of_the_command(start, cgroups, workload, folder):
             "executor": f"-P {os.getpid()} workload"}
 
     printed = ""
-    for line in examples_of("cgperf.1").splitlines():
+    for line in re.findall(r"^[^#\n].*", examples_of("cgperf.1"), re.M):
         for theirs, instead in ours.items():
             line = line.replace(theirs, instead)
         result = subprocess.run(
             line, shell=True, cwd=folder, capture_output=True, text=True, timeout=120, check=False,
             env={"PATH": f"{BUILD}:{os.environ['PATH']}", "CGPERF_SOCKET": daemon.socket})
-        # top asks for one only once it has taken its options.
+        # top complains about the terminal only after it has accepted its options.
         assert result.returncode == 0 or "needs a terminal" in result.stderr, (line, result.stderr)
         printed += result.stdout
 
