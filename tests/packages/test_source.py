@@ -47,7 +47,7 @@ def test_there_is_one_version(host):
     check_versions(host)
     for page in host.prefix.glob("share/man/*/*"):
         assert f"\n.Os cgperfd {VERSION}\n" in page.read_text(), page
-    assert re.search("^## (.*)", (SOURCE / "NEWS.md").read_text(), re.M)[1] == VERSION
+    assert re.search(r"^## (\d.*)", (SOURCE / "NEWS.md").read_text(), re.M)[1] == VERSION
     assert (SOURCE / "debian/changelog").read_text().startswith(f"cgperfd ({VERSION}) ")
 
 
