@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: MIT */
 #pragma once
 
-#include "daemon/discovery/sources.h"
+#include "daemon/discovery/name_lookup.h"
 
 /*
  * Looks for containers' names on a thread of its own, so that no file can hold up the caller. All

@@ -3,8 +3,8 @@
 #include <fcntl.h>
 
 #include "daemon/discovery/conventions.h"
-#include "daemon/discovery/documents.h"
-#include "daemon/discovery/sources.h"
+#include "daemon/discovery/runtime_json.h"
+#include "daemon/discovery/name_lookup.h"
 #include "lib/util/json.h"
 #include "tests/fuzz/fuzz.h"
 

@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: MIT */
-#include "daemon/discovery/documents.h"
+#include "daemon/discovery/runtime_json.h"
 
 #include <fcntl.h>
 #include <sys/stat.h>

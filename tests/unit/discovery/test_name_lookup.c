@@ -4,7 +4,7 @@
 #include <semaphore.h>
 #include <stdatomic.h>
 
-#include "daemon/discovery/documents.h"
+#include "daemon/discovery/runtime_json.h"
 #include "daemon/discovery/finder.h"
 #include "tests/unit/support.h"
 

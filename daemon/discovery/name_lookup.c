@@ -1,10 +1,10 @@
 /* SPDX-License-Identifier: MIT */
-#include "daemon/discovery/sources.h"
+#include "daemon/discovery/name_lookup.h"
 
 #include <glob.h>
 #include <sys/stat.h>
 
-#include "daemon/discovery/documents.h"
+#include "daemon/discovery/runtime_json.h"
 #include "lib/util/escape.h"
 #include "lib/util/log.h"
 
