@@ -2,7 +2,6 @@ noinst_LIBRARIES += lib/cgroup/libcgroups.a
 lib_cgroup_libcgroups_a_SOURCES = \
 	lib/cgroup/block.c lib/cgroup/block.h \
 	lib/cgroup/formats.c lib/cgroup/formats.h \
-	lib/cgroup/held.c lib/cgroup/held.h \
 	lib/cgroup/mounts.c lib/cgroup/mounts.h \
 	lib/cgroup/tree.c lib/cgroup/tree.h \
 	lib/cgroup/usage.c lib/cgroup/usage.h \

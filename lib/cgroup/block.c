@@ -1,14 +1,14 @@
 /* SPDX-License-Identifier: MIT */
+/* Learns from sysfs which block devices are partitions, and which are stacked on others. */
 #include "lib/cgroup/block.h"
 
-#include <fcntl.h>
 #include <limits.h>
 #include <sys/sysmacros.h>
 
-#include "lib/cgroup/formats.h"
 #include "lib/util/file.h"
 #include "lib/util/folder.h"
 #include "lib/util/hash.h"
+#include "lib/util/parse.h"
 
 struct block_device {
 	dev_t device;
@@ -18,81 +18,68 @@ struct block_device {
 	UT_hash_handle hh;
 };
 
-static bool is_partition(int dir_fd)
+int block_parse_device(const char **cursor, dev_t *ret)
 {
-	return file_exists(dir_fd, "partition");
+	const char *text = *cursor;
+	uint64_t major, minor;
+
+	if (parse_digits(&text, &major) < 0 || *text++ != ':' || parse_digits(&text, &minor) < 0)
+		return -EINVAL;
+
+	*cursor = text;
+	*ret = makedev(major, minor);
+	return 0;
 }
 
 /* Cgroups account a partition's I/O to its disk, which is its parent in sysfs. */
-static int read_disk(int slaves_fd, const char *name, dev_t *ret)
+static void add_lower(struct block_device *upper, int slaves_fd, const char *name)
 {
 	CLEANUP(closep) int fd = openat(slaves_fd, name, O_PATH | O_DIRECTORY | O_CLOEXEC);
 	CLEANUP(file_text_done) struct file_text file = {};
-	const char *text;
-	int r;
-
-	if (fd < 0)
-		return last_error();
-	r = file_read_attribute(fd, is_partition(fd) ? "../dev" : "dev", &file);
-	if (r < 0)
-		return r;
-
-	text = file.text;
-	return format_device(&text, ret);
-}
-
-static void read_lower(struct block_device *upper, const char *path)
-{
-	CLEANUP(closedirp) DIR *slaves = opendir(path);
-	struct dirent *entry;
 	dev_t disk;
 
-	while (slaves && (entry = readdir(slaves))) {
-		if (entry->d_name[0] == '.' || read_disk(dirfd(slaves), entry->d_name, &disk) < 0)
-			continue;
-
-		dev_t *lower = reallocarray(upper->lower, upper->n_lower + 1, sizeof(*lower));
-		if (!lower)
-			return;
-		upper->lower = lower;
-		upper->lower[upper->n_lower++] = disk;
-	}
+	if (fd < 0 ||
+	    file_read_attribute(fd, file_exists(fd, "partition") ? "../dev" : "dev", &file) < 0 ||
+	    block_parse_device(&(const char *){ file.text }, &disk) < 0)
+		return;
+	upper->lower = xreallocarray(upper->lower, upper->n_lower + 1, sizeof(disk));
+	upper->lower[upper->n_lower++] = disk;
 }
 
-static const struct block_device *describe(struct block_devices *devices, dev_t device)
+static void read_sysfs(struct block_device *info, const char *sysfs)
 {
+	CLEANUP(closedirp) DIR *slaves = NULL;
 	CLEANUP(closep) int fd = -1;
-	struct block_device *known;
 	char path[PATH_MAX];
 
-	HASH_FIND(hh, devices->known, &device, sizeof(device), known);
-	if (known)
-		return known;
-
-	known = calloc(1, sizeof(*known));
-	if (!known)
-		return NULL;
-	known->device = device;
-	HASH_ADD(hh, devices->known, device, sizeof(device), known);
-	if (!HASH_ADDED(known->hh)) {
-		free(known);
-		return NULL;
-	}
-
-	snprintf(path, sizeof(path), "%s/%u:%u", devices->sysfs, major(device), minor(device));
+	snprintf(path, sizeof(path), "%s/%u:%u", sysfs, major(info->device), minor(info->device));
 	fd = open(path, O_PATH | O_DIRECTORY | O_CLOEXEC);
-	known->whole = fd >= 0 && !is_partition(fd);
+	info->whole = fd >= 0 && !file_exists(fd, "partition");
+	if (info->whole)
+		slaves = fdopendir(openat(fd, "slaves", O_RDONLY | O_DIRECTORY | O_CLOEXEC));
 
-	snprintf(path, sizeof(path), "%s/%u:%u/slaves", devices->sysfs, major(device),
-		 minor(device));
-	if (known->whole)
-		read_lower(known, path);
-	return known;
+	for (struct dirent *entry; slaves && (entry = readdir(slaves));)
+		if (entry->d_name[0] != '.')
+			add_lower(info, dirfd(slaves), entry->d_name);
+}
+
+static const struct block_device *get_device(struct block_devices *devices, dev_t device)
+{
+	struct block_device *info;
+
+	HASH_FIND(hh, devices->known, &device, sizeof(device), info);
+	if (!info) {
+		info = xcalloc(1, sizeof(*info));
+		info->device = device;
+		read_sysfs(info, devices->sysfs);
+		HASH_ADD(hh, devices->known, device, sizeof(device), info);
+	}
+	return info;
 }
 
 static bool is_stacked_on(const struct block_device *upper, dev_t device)
 {
-	for (size_t i = 0; upper && i < upper->n_lower; i++)
+	for (size_t i = 0; i < upper->n_lower; i++)
 		if (upper->lower[i] == device)
 			return true;
 	return false;
@@ -106,8 +93,8 @@ uint64_t block_sum(struct block_devices *devices, const struct block_amount *amo
 		uint64_t own = amounts[i].value;
 
 		for (size_t j = 0; j < n; j++)
-			if (j != i &&
-			    is_stacked_on(describe(devices, amounts[j].device), amounts[i].device))
+			if (j != i && is_stacked_on(get_device(devices, amounts[j].device),
+						    amounts[i].device))
 				own = saturating_sub(own, amounts[j].value);
 		sum += own;
 	}
@@ -116,18 +103,16 @@ uint64_t block_sum(struct block_devices *devices, const struct block_amount *amo
 
 bool block_is_whole(struct block_devices *devices, dev_t device)
 {
-	const struct block_device *known = describe(devices, device);
-
-	return known && known->whole;
+	return get_device(devices, device)->whole;
 }
 
 void block_devices_done(struct block_devices *devices)
 {
-	struct block_device *known = devices->known;
+	struct block_device *info = devices->known;
 
 	HASH_CLEAR(hh, devices->known);
-	while (known) {
-		free(known->lower);
-		free(TAKE(known, known->hh.next));
+	while (info) {
+		free(info->lower);
+		free(TAKE(info, info->hh.next));
 	}
 }

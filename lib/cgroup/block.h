@@ -1,11 +1,12 @@
 /* SPDX-License-Identifier: MIT */
+/* Adds up I/O over block devices, so that stacked devices and partitions count only once. */
 #pragma once
 
 #include <sys/types.h>
 
 #include "lib/util/util.h"
 
-/* What sysfs says of block devices, learned as needed. Starts out zeroed, but for the path. */
+/* A cache of what sysfs says about block devices. Starts out zeroed but for the path. */
 struct block_devices {
 	const char *sysfs; /* "/sys/dev/block" */
 	struct block_device *known;
@@ -17,14 +18,17 @@ struct block_amount {
 	uint64_t value;
 };
 
+/* Parses "MAJOR:MINOR" at *cursor and moves past it. Returns 0 or -EINVAL. */
+MUST_CHECK int block_parse_device(const char **cursor, dev_t *ret);
+
 /*
- * The kernel accounts I/O at each layer that it passes, such as a logical volume and the disk below
- * it. This sums each device's amount less that of the listed devices that are stacked on it.
+ * Sums each device's amount, less the amounts of the listed devices that are stacked on it. The
+ * kernel accounts I/O at each layer that it passes, such as a logical volume and the disk below.
  */
 uint64_t block_sum(struct block_devices *devices, const struct block_amount *amounts, size_t n);
 
-/* Whether sysfs knows the device, and it is not a partition. */
+/* Returns whether sysfs knows the device and it is not a partition. */
 bool block_is_whole(struct block_devices *devices, dev_t device);
 
-/* Forgets everything, and can be used again. */
+/* Empties the cache, which can then be used again. */
 void block_devices_done(struct block_devices *devices);

@@ -1,8 +1,10 @@
 /* SPDX-License-Identifier: MIT */
+/* Extracts single numbers from the text of cgroup and /proc files. */
 #include "lib/cgroup/formats.h"
 
 #include <sys/sysmacros.h>
 
+#include "lib/util/alloc.h"
 #include "lib/util/parse.h"
 
 static bool ends_word(char c)
@@ -10,7 +12,7 @@ static bool ends_word(char c)
 	return c == ' ' || c == '\n' || c == '\0';
 }
 
-/* The start of the word that comes n words later on the line, or the line's end. */
+/* Returns the start of the word that comes n words later on the line, or the line's end. */
 static const char *skip_words(const char *text, int n)
 {
 	text += strspn(text, " ");
@@ -36,7 +38,7 @@ static int parse_word(const char *text, uint64_t *ret)
 	return 0;
 }
 
-/* What follows the key on the line that it starts, or NULL. */
+/* Returns what follows the key on the line that it starts, or NULL. */
 static const char *find_line(const char *text, const char *key, size_t length)
 {
 	for (const char *line = text; line; line = next_line(line))
@@ -46,26 +48,13 @@ static const char *find_line(const char *text, const char *key, size_t length)
 	return NULL;
 }
 
-/* Parses what follows the first word on the line that starts with prefix. */
+/* Finds the first word of the line that starts with the prefix, and parses what follows that. */
 static int parse_after(const char *line, const char *prefix, uint64_t *ret)
 {
 	for (line = skip_words(line, 0); !ends_word(*line); line = skip_words(line, 1))
 		if (skip_prefix(line, prefix))
 			return parse_word(line + strlen(prefix), ret);
 	return -ENODATA;
-}
-
-int format_device(const char **cursor, dev_t *ret)
-{
-	const char *text = *cursor;
-	uint64_t major, minor;
-
-	if (parse_digits(&text, &major) < 0 || *text++ != ':' || parse_digits(&text, &minor) < 0)
-		return -EINVAL;
-
-	*cursor = text;
-	*ret = makedev(major, minor);
-	return 0;
 }
 
 int format_word(const char *text, const char *key, struct block_devices *devices, uint64_t *ret)
@@ -110,34 +99,31 @@ int format_pressure(const char *text, const char *key, struct block_devices *dev
 typedef int line_fn(const char *line, const char *key, struct block_devices *devices,
 		    struct block_amount *ret);
 
-/* Returns how many lines had the key, or a negative errno. */
-static int sum_devices(const char *text, const char *key, line_fn *parse,
+/* Sums the lines that have the key. Unless may_be_empty is set, -ENODATA says that none has it. */
+static int sum_devices(const char *text, const char *key, line_fn *parse, bool may_be_empty,
 		       struct block_devices *devices, uint64_t *ret)
 {
 	CLEANUP(freep) struct block_amount *amounts = NULL;
+	bool has_key = false;
 	size_t n = 0;
-	int lines = 0;
 
 	for (const char *line = text; line; line = next_line(line)) {
-		struct block_amount amount, *grown;
+		struct block_amount amount;
 		int r = parse(line, key, devices, &amount);
 
-		if (r == -ENODATA)
-			continue;
-		if (r < 0)
+		if (r < 0 && r != -ENODATA)
 			return r;
-		lines++;
-		if (amount.value == 0)
-			continue;
-
-		grown = reallocarray(amounts, n + 1, sizeof(*amounts));
-		if (!grown)
-			return -ENOMEM;
-		amounts = grown;
-		amounts[n++] = amount;
+		has_key |= r == 0;
+		if (r == 0 && amount.value > 0) {
+			amounts = xreallocarray(amounts, n + 1, sizeof(*amounts));
+			amounts[n++] = amount;
+		}
 	}
+	if (!has_key && !may_be_empty)
+		return -ENODATA;
+
 	*ret = block_sum(devices, amounts, n);
-	return lines;
+	return 0;
 }
 
 static int parse_cgroup_line(const char *line, const char *key, struct block_devices *devices,
@@ -145,11 +131,11 @@ static int parse_cgroup_line(const char *line, const char *key, struct block_dev
 {
 	dev_t device;
 
-	if (format_device(&line, &ret->device) < 0)
+	if (block_parse_device(&line, &ret->device) < 0)
 		return -ENODATA;
 
 	/* Some kernels forget the newline after a device that has no fields. */
-	for (line = skip_words(line, 0); format_device(&line, &device) == 0;
+	for (line = skip_words(line, 0); block_parse_device(&line, &device) == 0;
 	     line = skip_words(line, 0))
 		ret->device = device;
 	return parse_after(line, key, &ret->value);
@@ -174,29 +160,18 @@ static int parse_diskstats_line(const char *line, const char *key, struct block_
 
 int format_io_stat(const char *text, const char *key, struct block_devices *devices, uint64_t *ret)
 {
-	int r = sum_devices(text, key, parse_cgroup_line, devices, ret);
-
-	return r < 0 ? r : 0;
+	return sum_devices(text, key, parse_cgroup_line, true, devices, ret);
 }
 
 int format_blkio(const char *text, const char *key, struct block_devices *devices, uint64_t *ret)
 {
-	uint64_t sum;
-	int r = sum_devices(text, key, parse_cgroup_line, devices, &sum);
-
-	if (r <= 0)
-		return r < 0 ? r : -ENODATA;
-
-	*ret = sum;
-	return 0;
+	return sum_devices(text, key, parse_cgroup_line, false, devices, ret);
 }
 
 int format_diskstats(const char *text, const char *key, struct block_devices *devices,
 		     uint64_t *ret)
 {
-	int r = sum_devices(text, key, parse_diskstats_line, devices, ret);
-
-	return r < 0 ? r : 0;
+	return sum_devices(text, key, parse_diskstats_line, true, devices, ret);
 }
 
 int format_proc_stat(const char *text, const char *key, struct block_devices *devices,

@@ -1,9 +1,10 @@
 /* SPDX-License-Identifier: MIT */
+/* Parsers for the formats of the cgroup and /proc files that usage is read from. */
 #pragma once
 
 #include "lib/cgroup/block.h"
 
-/* What a format gives for "max" and "-1". */
+/* The value that a parser gives for "max" and "-1". */
 #define FORMAT_UNLIMITED UINT64_MAX
 
 /*
@@ -14,22 +15,19 @@
 typedef int format_fn(const char *text, const char *key, struct block_devices *devices,
 		      uint64_t *ret);
 
-/* "100000" or "max 100000". The key is the word's position, from "1". */
+/* Reads "100000" or "max 100000". The key is the word's position, from "1". */
 format_fn format_word;
-/* Lines of "key 5" or "key: 5 kB". The key may be a sum, such as "MemTotal-MemFree". */
+/* Reads lines of "key 5" or "key: 5 kB". The key may be a sum, such as "MemTotal-MemFree". */
 format_fn format_keyed;
-/* "some avg10=0.00 total=5". The key is "some" or "full". */
+/* Reads the total of "some avg10=0.00 total=5". The key is "some" or "full". */
 format_fn format_pressure;
-/* "8:0 rbytes=5 wbytes=0", summed over devices. The key is such as "rbytes=". */
+/* Sums lines of "8:0 rbytes=5 wbytes=0" over devices. The key is such as "rbytes=". */
 format_fn format_io_stat;
-/* "8:0 Read 5", summed over devices. The key is such as "Read ". -ENODATA with no device. */
+/* Sums lines of "8:0 Read 5" likewise, but gives -ENODATA for none. The key is such as "Read ". */
 format_fn format_blkio;
-/* /proc/diskstats, summed over devices. The key is the position after the name, from "1". */
+/* Sums /proc/diskstats over devices. The key is the position after the name, from "1". */
 format_fn format_diskstats;
-/* The first line of /proc/stat. The key lists the positions to add up, such as "12". */
+/* Reads the first line of /proc/stat. The key lists the positions to add up, such as "12". */
 format_fn format_proc_stat;
-/* The number of threads in /proc/loadavg. */
+/* Reads the number of threads from /proc/loadavg. */
 format_fn format_loadavg;
-
-/* Parses "MAJOR:MINOR" at *cursor and moves past it. */
-MUST_CHECK int format_device(const char **cursor, dev_t *ret);

@@ -1,11 +1,12 @@
 /* SPDX-License-Identifier: MIT */
+/* Picks a mount for each cgroup hierarchy from /proc/self/mountinfo. */
 #include "lib/cgroup/mounts.h"
 
-#include <fcntl.h>
 #include <libcgroup.h>
 #include <sys/stat.h>
 
-#include "lib/cgroup/formats.h"
+#include "lib/cgroup/block.h"
+#include "lib/util/alloc.h"
 #include "lib/util/arena.h"
 #include "lib/util/file.h"
 
@@ -18,17 +19,15 @@ static const char *const controller_names[CONTROLLER_COUNT] = {
 	[CONTROLLER_BLKIO] = "blkio",		[CONTROLLER_PIDS] = "pids",
 };
 
-/* One line of mountinfo. */
-struct mount {
-	struct mount *next;
-	const char *id, *parent_id;
+/* A line of mountinfo that is about a cgroup hierarchy. */
+struct mounts_line {
+	struct mounts_line *next; /* the one before it in the file */
 	dev_t device;
-	const char *root;
-	const char *point;
-	bool v1, v2;
+	const char *root, *point;
+	bool v2;
 };
 
-/* mountinfo writes spaces and the like as \ooo. */
+/* The kernel writes spaces and the like as \ooo. */
 static char *unescape_octal(char *text)
 {
 	char *out = text;
@@ -45,95 +44,32 @@ static char *unescape_octal(char *text)
 	return text;
 }
 
-static bool parse_line(char *line, struct mount *ret)
+/* Lists the cgroup mounts, the latest first. */
+static const struct mounts_line *parse_lines(char *text, struct arena *arena)
 {
-	const char *type = strstr(line, " - ");
-	char *words[5];
-
-	if (!type)
-		return false;
-	ret->v1 = skip_prefix(type, " - cgroup ");
-	ret->v2 = skip_prefix(type, " - cgroup2 ");
-
-	for (size_t i = 0; i < ARRAY_SIZE(words); i++)
-		if (!(words[i] = strsep(&line, " ")))
-			return false;
-
-	const char *device = words[2];
-	if (format_device(&device, &ret->device) < 0)
-		return false;
-
-	ret->id = words[0];
-	ret->parent_id = words[1];
-	ret->root = unescape_octal(words[3]);
-	ret->point = unescape_octal(words[4]);
-	return true;
-}
-
-/* Lists the mounts, the latest first. */
-static int parse_lines(char *text, struct arena *arena, struct mount **ret)
-{
-	struct mount *list = NULL;
+	struct mounts_line *list = NULL;
 
 	for (char *line; (line = strsep(&text, "\n"));) {
-		struct mount parsed = { .next = list };
+		const char *type = strstr(line, " - ") ?: "";
+		struct mounts_line mount = { list, .v2 = skip_prefix(type, " - cgroup2 ") };
+		char *words[5]; /* id, parent's id, device, root and mount point */
 
-		if (!parse_line(line, &parsed))
+		if (!mount.v2 && !skip_prefix(type, " - cgroup "))
 			continue;
+		for (size_t i = 0; i < ARRAY_SIZE(words); i++)
+			words[i] = strsep(&line, " ");
+		if (!words[4] || block_parse_device(&(const char *){ words[2] }, &mount.device) < 0)
+			continue;
+
+		mount.root = unescape_octal(words[3]);
+		mount.point = unescape_octal(words[4]);
 		list = arena_alloc(arena, 1, sizeof(*list));
-		if (!list)
-			return -ENOMEM;
-		*list = parsed;
+		*list = mount;
 	}
-	*ret = list;
-	return 0;
-}
-
-/*
- * Whether a later mount, on the same parent, has taken its place or a folder above it. One over
- * "/" hides nothing, since paths go on starting from the process's own root.
- */
-static bool is_behind_sibling(const struct mount *list, const struct mount *mount)
-{
-	bool later = true;
-
-	for (const struct mount *m = list; m; m = m->next) {
-		later &= m != mount;
-		if (streq(m->parent_id, mount->parent_id) && !streq(m->point, "/") &&
-		    cgroup_within(mount->point, m->point) &&
-		    (later || !streq(m->point, mount->point)))
-			return true;
-	}
-	return false;
-}
-
-static const struct mount *parent_of(const struct mount *list, const struct mount *mount)
-{
-	while (list && (list == mount || !streq(list->id, mount->parent_id)))
-		list = list->next;
 	return list;
 }
 
-/* Whether its mount point leads somewhere else by now. */
-static bool is_hidden(const struct mount *list, const struct mount *mount)
-{
-	for (const struct mount *m = list; m; m = m->next)
-		if (m != mount && streq(m->parent_id, mount->id) && streq(m->point, mount->point))
-			return true;
-
-	/*
-	 * A step for each line at most. Mounts can change between two reads of the file, and ids
-	 * are used again, so parents may lead in a circle.
-	 */
-	for (const struct mount *step = list; step && mount; step = step->next) {
-		if (is_behind_sibling(list, mount))
-			return true;
-		mount = parent_of(list, mount);
-	}
-	return false;
-}
-
-/* How far below the cgroup namespace's root a mount starts; "/../.." gives -2. */
+/* Returns how far below the cgroup namespace's root a mount starts; "/../.." gives -2. */
 static int depth_of(const char *root)
 {
 	int depth = 0;
@@ -143,13 +79,27 @@ static int depth_of(const char *root)
 	return depth;
 }
 
-static const struct mount *widest(const struct mount *list, dev_t device)
+/* Returns whether another part of the same hierarchy was mounted at the same point later. */
+static bool is_replaced(const struct mounts_line *list, const struct mounts_line *mount)
 {
-	const struct mount *best = NULL;
+	while (list->device != mount->device || !streq(list->point, mount->point))
+		list = list->next;
+	return list != mount;
+}
 
-	for (const struct mount *m = list; m; m = m->next)
-		if (m->device == device && !is_hidden(list, m) &&
-		    (!best || depth_of(m->root) <= depth_of(best->root)))
+/* Returns the usable mount that shows the most of a controller's hierarchy, or NULL. */
+static const struct mounts_line *best_mount(const struct mounts_line *list, bool v2,
+					    const char *v1_point, mounts_probe *is_reachable)
+{
+	const struct mounts_line *any = list, *best = NULL;
+
+	while (any && !(v2 ? any->v2 : !any->v2 && v1_point && streq(any->point, v1_point)))
+		any = any->next;
+
+	for (const struct mounts_line *m = list; any && m; m = m->next)
+		if (m->device == any->device && !is_replaced(list, m) &&
+		    (!best || depth_of(m->root) <= depth_of(best->root)) &&
+		    is_reachable(m->point, m->device))
 			best = m;
 	return best;
 }
@@ -162,62 +112,49 @@ static const char *top_of(const char *root)
 	return *root ? root : "/";
 }
 
-static int add_controller(struct mounts *mounts, enum controller c, const struct mount *mount)
+/* Returns the index of a mount's hierarchy, which is added unless it is there already. */
+static int add_hierarchy(struct mounts *mounts, const struct mounts_line *mount)
 {
-	struct hierarchy *added = &mounts->hierarchies[mounts->n];
-
 	for (int h = 0; h < mounts->n; h++)
-		if (mounts->hierarchies[h].device == mount->device) {
-			mounts->of[c] = h;
-			return 0;
-		}
+		if (mounts->hierarchies[h].device == mount->device)
+			return h;
 
-	mounts->of[c] = mounts->n++;
-	added->device = mount->device;
-	added->mount_point = strdup(mount->point);
-	added->top = strdup(top_of(mount->root));
-	return added->mount_point && added->top ? 0 : -ENOMEM;
+	mounts->hierarchies[mounts->n] =
+		(struct hierarchy){ xstrdup(mount->point), xstrdup(top_of(mount->root)),
+				    mount->device };
+	return mounts->n++;
 }
 
-static const struct mount *find_mount(const struct mount *list, enum controller c,
-				      const char *v1_point)
-{
-	for (const struct mount *m = list; m; m = m->next)
-		if (c == CONTROLLER_V2 ? m->v2 : (m->v1 && v1_point && streq(m->point, v1_point)))
-			return widest(list, m->device);
-	return NULL;
-}
-
-int mounts_parse(char *mountinfo, char *const v1_points[CONTROLLER_COUNT], struct mounts *ret)
+int mounts_parse(char *mountinfo, char *const v1_points[CONTROLLER_COUNT],
+		 mounts_probe *is_reachable, struct mounts *ret)
 {
 	CLEANUP(arena_done) struct arena arena = {};
-	CLEANUP(mounts_done) struct mounts mounts = {};
-	struct mount *list;
-	int r;
+	const struct mounts_line *list = parse_lines(mountinfo, &arena), *mount;
+	struct mounts mounts = {};
 
-	r = parse_lines(mountinfo, &arena, &list);
-	if (r < 0)
-		return r;
-
-	for (enum controller c = 0; c < CONTROLLER_COUNT; c++) {
-		const struct mount *mount = find_mount(list, c, v1_points[c]);
-
-		mounts.of[c] = -1;
-		r = mount ? add_controller(&mounts, c, mount) : 0;
-		if (r < 0)
-			return r;
+	for (int c = 0; c < CONTROLLER_COUNT; c++) {
+		mount = best_mount(list, c == CONTROLLER_V2, v1_points[c], is_reachable);
+		mounts.of[c] = mount ? add_hierarchy(&mounts, mount) : -1;
 	}
 	if (mounts.n == 0)
 		return -ENOENT;
 
-	*ret = TAKE(mounts, (struct mounts){});
+	*ret = mounts;
 	return 0;
+}
+
+/* Other errors, such as a lack of permission, are reported when the hierarchy is used. */
+static bool leads_to_device(const char *point, dev_t device)
+{
+	struct stat st;
+
+	return stat(point, &st) == 0 ? st.st_dev == device : errno != ENOENT && errno != ENOTDIR;
 }
 
 /*
  * libcgroup fails where the only mount is a v2 hierarchy with no controllers. Short of memory or
  * descriptors it fails alike, or even succeeds without some controllers, and v1 would seem not to
- * be there. So it is asked twice, and errno tells of a lack that lasts.
+ * be there. So it is asked twice, and errno shows a shortage that lasts.
  */
 static int find_v1_points(char *points[CONTROLLER_COUNT])
 {
@@ -244,7 +181,7 @@ int mounts_discover(struct problem *why, struct mounts *ret)
 		return problem_set(why, r, "cannot read /proc/self/mountinfo: %s; mount /proc",
 				   strerror(-r));
 
-	r = find_v1_points(points) ?: mounts_parse(mountinfo.text, points, ret);
+	r = find_v1_points(points) ?: mounts_parse(mountinfo.text, points, leads_to_device, ret);
 	for (enum controller c = 0; c < CONTROLLER_COUNT; c++)
 		free(points[c]);
 	if (r == -ENOENT)

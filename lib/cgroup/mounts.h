@@ -1,4 +1,5 @@
 /* SPDX-License-Identifier: MIT */
+/* Finds where the cgroup hierarchies are mounted, and opens a cgroup's directory in them. */
 #pragma once
 
 #include <limits.h>
@@ -6,7 +7,7 @@
 
 #include "lib/util/problem.h"
 
-/* The v1 controllers that have something to measure, and the v2 hierarchy. */
+/* The v2 hierarchy, and the v1 controllers that have something to measure. */
 enum controller {
 	CONTROLLER_V2,
 	CONTROLLER_PERF_EVENT,
@@ -37,38 +38,44 @@ struct mounts {
 struct cgroup_ref {
 	const char *path;	       /* as in /proc/PID/cgroup */
 	uint64_t ids[MAX_HIERARCHIES]; /* inode numbers; 0 where it does not exist */
-	struct held_files *held;       /* where its CPU files are to be kept open; or NULL */
+	union {
+		struct held_files *fd_cache; /* where to keep its CPU files open, or NULL */
+		struct held_files *held;
+	};
 };
 
 /* Finds this process's cgroup mounts. Returns 0, or a negative errno and why. */
 MUST_CHECK int mounts_discover(struct problem *why, struct mounts *ret);
 
+/* Returns whether a mount point leads to this device, rather than to what was mounted over it. */
+typedef bool mounts_probe(const char *point, dev_t device);
+
 /*
  * Takes from the text of a mountinfo file the v2 hierarchy and those at v1_points, which has an
- * entry or NULL for each controller. Of several mounts of one hierarchy, the widest wins.
- * Overwrites separators in the text. Returns 0, -ENOENT if there is none, or -ENOMEM.
+ * entry or NULL for each controller. Of several mounts of a hierarchy, the one that shows the most
+ * is used. Overwrites separators in the text. Returns 0, or -ENOENT if there is no hierarchy.
  */
 MUST_CHECK int mounts_parse(char *mountinfo, char *const v1_points[CONTROLLER_COUNT],
-			    struct mounts *ret);
+			    mounts_probe *is_reachable, struct mounts *ret);
 
 void mounts_done(struct mounts *mounts);
 
-/* "v2", "v1" or "hybrid" */
+/* Returns "v2", "v1" or "hybrid". */
 const char *mounts_layout(const struct mounts *mounts);
 
-/* The hierarchy whose cgroups own counters, or -1. */
+/* Returns the hierarchy by which perf events are attributed to cgroups, or -1. */
 int mounts_counting(const struct mounts *mounts);
 
-/* The mount point of a hierarchy that is only partly visible, or NULL. */
+/* Returns the mount point of a hierarchy that is only partly visible, or NULL. */
 const char *mounts_partial(const struct mounts *mounts);
 #define MOUNTS_PARTIAL_ADVICE                                                                      \
 	" shows only part of the host's cgroups; in a container, use the host's cgroup namespace " \
 	"and mount its /sys/fs/cgroup"
 
-/* Whether any hierarchy shows this cgroup, or one below it. */
+/* Returns whether any hierarchy shows this cgroup, or one below it. */
 bool mounts_show(const struct mounts *mounts, const char *cgroup);
 
-/* A cgroup's directory. Returns 0, -ENOENT if the mount does not show it, or -ENAMETOOLONG. */
+/* Gives a cgroup's directory. Returns 0, -ENOENT if the mount lacks it, or -ENAMETOOLONG. */
 MUST_CHECK int hierarchy_path(const struct hierarchy *hierarchy, const char *cgroup,
 			      char ret[PATH_MAX]);
 
@@ -80,5 +87,5 @@ MUST_CHECK int hierarchy_path(const struct hierarchy *hierarchy, const char *cgr
 MUST_CHECK int cgroup_open(const struct mounts *mounts, const struct cgroup_ref *cgroup, int h,
 			   int flags);
 
-/* Whether a cgroup path is top or lies below it. */
+/* Returns whether a cgroup path is top or lies below it. */
 bool cgroup_within(const char *path, const char *top);

@@ -1,7 +1,8 @@
 /* SPDX-License-Identifier: MIT */
 /*
- * An inotify event is only a hint: by the time it is read, the name may have been removed and used
- * again. So events queue a look at the directory, and its inode number decides what happened.
+ * Keeps the tree of cgroups up to date. An inotify event is only a hint, since by the time it is
+ * read the name may have been removed and used again. So an event queues a check of the directory,
+ * which compares inode numbers to tell a new cgroup from an old one.
  */
 #include "lib/cgroup/tree.h"
 
@@ -11,24 +12,59 @@
 #include "lib/util/clock.h"
 #include "lib/util/folder.h"
 
+/* A full tenant is listed again only below this, or one at its limit would be listed endlessly. */
+#define RELIST_BELOW_PERCENT 75
+
+enum tree_rate_state {
+	RATE_NORMAL,
+	RATE_EXCEEDED,	 /* its events are ignored */
+	RATE_RECOVERING, /* it is being listed again, after other work */
+};
+
+struct tree_node {
+	struct cgroup_node base; /* comes first, for private_of() */
+	size_t descendants;
+	unsigned depth;
+	struct watches_slots watches;
+	bool wants_tasks;
+	bool memory_watch_paused; /* until tree_retry() */
+
+	/* The work that is queued for it. */
+	unsigned pending; /* a bit for each kind of watch to follow up; 0 if it is not queued */
+	bool relist;	  /* list the whole subtree, even where it was watched */
+	bool deferred;	  /* which of the two queues it is in */
+	uint64_t sequence;
+	struct tree_node *queue_prev, *queue_next;
+
+	/* The state of a tenant. */
+	bool truncated; /* it has reached its cgroup limit */
+	enum tree_rate_state rate;
+	unsigned changes[WATCHES_KIND_COUNT];
+	uint64_t changes_since_ns;
+
+	struct tree_node *retry_prev, *retry_next;
+	UT_hash_handle by_path;
+	char path[];
+};
+
 struct cgroup_tree {
 	const struct mounts *mounts;
 	struct tree_callbacks callbacks;
 	char *root;
 	struct watches watches;
-	struct cgroup_node *top;
-	struct cgroup_node *nodes;    /* by path */
-	struct cgroup_node *queue;    /* in order of ticket */
-	struct cgroup_node *deferred; /* taken off the queue, since their tenants are flooding */
-	struct cgroup_node *limited;  /* those that are truncated, flooding or hushed */
-	uint64_t last_ticket;
+	struct tree_node *top;
+	struct tree_node *nodes;    /* by path */
+	struct tree_node *queue;    /* in order of sequence */
+	struct tree_node *deferred; /* a second queue, for nodes below rate-limited tenants */
+	struct tree_node *retries;  /* truncated, rate limited, or with a paused watch */
+	uint64_t last_sequence;
 	uint64_t overflows;
-	int error; /* met since the last rescan began */
+	int error; /* the latest since the last rescan began */
 };
 
-static unsigned all_hierarchies(const struct cgroup_tree *tree)
+static struct tree_node *private_of(const struct cgroup_node *node)
 {
-	return BIT(tree->mounts->n) - 1;
+	return (struct tree_node *)node;
 }
 
 bool tree_node_exists(const struct cgroup_node *node)
@@ -39,34 +75,26 @@ bool tree_node_exists(const struct cgroup_node *node)
 	return false;
 }
 
-static struct cgroup_node *tenant_at(struct cgroup_node *node)
+static struct tree_node *tenant_at_or_above(const struct cgroup_node *node)
 {
 	while (node && !node->max_descendants)
 		node = node->parent;
-	return node;
+	return private_of(node);
 }
 
 struct cgroup_node *tree_tenant_above(const struct cgroup_node *node)
 {
-	return tenant_at(node->parent);
+	return (struct cgroup_node *)tenant_at_or_above(node->parent);
 }
 
-static void set_limited(struct cgroup_tree *tree, struct cgroup_node *node, bool truncated,
-			enum flood flood)
+static void add_to_retries(struct cgroup_tree *tree, struct tree_node *node)
 {
-	bool was = node->is_limited, is = truncated || flood || node->hushed;
-
-	if (was && !is)
-		DL_DELETE2(tree->limited, node, limited_prev, limited_next);
-	if (is && !was)
-		DL_APPEND2(tree->limited, node, limited_prev, limited_next);
-	node->is_limited = is;
-	node->truncated = truncated;
-	node->flood = flood;
+	if (!node->retry_prev)
+		DL_APPEND2(tree->retries, node, retry_prev, retry_next);
 }
 
-/* Counts a change against a tenant, which may be NULL. Returns whether it is one too many. */
-static bool exceeds_rate(struct cgroup_node *tenant, int index)
+/* Counts a change against a tenant, which may be NULL. Returns whether that exceeds the rate. */
+static bool count_change(struct tree_node *tenant, int kind)
 {
 	uint64_t now_ns;
 
@@ -77,106 +105,90 @@ static bool exceeds_rate(struct cgroup_node *tenant, int index)
 		tenant->changes_since_ns = now_ns;
 		memset(tenant->changes, 0, sizeof(tenant->changes));
 	}
-	return ++tenant->changes[index] > TENANT_MAX_CHANGES_PER_S;
+	return ++tenant->changes[kind] > TENANT_MAX_CHANGES_PER_S;
 }
 
-/* Counts it likewise, and returns whether the tenant is now muted. */
-static bool charge(struct cgroup_tree *tree, struct cgroup_node *tenant, int index)
+/* Counts a change likewise, and returns whether the tenant's events are now to be ignored. */
+static bool apply_rate_limit(struct cgroup_tree *tree, struct tree_node *tenant, int kind)
 {
-	if (exceeds_rate(tenant, index))
-		set_limited(tree, tenant, tenant->truncated, FLOOD_MUTED);
-	return tenant && tenant->flood == FLOOD_MUTED;
-}
-
-/* The two on files go together, since they come together. */
-static void unwatch(struct cgroup_tree *tree, struct cgroup_node *node, int index)
-{
-	if (index >= TASKS_WATCH) {
-		watches_remove(&tree->watches, node->watches[KILLS_WATCH]);
-		index = TASKS_WATCH;
+	if (count_change(tenant, kind)) {
+		tenant->rate = RATE_EXCEEDED;
+		add_to_retries(tree, tenant);
 	}
-	watches_remove(&tree->watches, node->watches[index]);
+	return tenant && tenant->rate == RATE_EXCEEDED;
 }
 
-/* When the kernel has no more watches to give, those below tenants make way for all others. */
-static int watch(struct cgroup_tree *tree, struct cgroup_node *node, int index, const char *path)
+static int add_watch(struct cgroup_tree *tree, struct tree_node *node, int kind, const char *path)
 {
-	bool expendable = tree_tenant_above(node);
-	int r = watches_add(&tree->watches, node, index, path, expendable);
+	const struct tree_node *tenant = tenant_at_or_above(node->base.parent);
+	const char *claimant = tenant ? tenant->path : NULL;
+	int r = watches_add(&tree->watches, &node->watches, kind, path, claimant);
 
 	if (r != -ENOSPC)
 		return r;
+
+	/* Even after an eviction some cgroup has no watch, so rescans are needed. */
 	tree->error = r;
-	if (expendable || !tree->watches.expendable)
+	if (!watches_evict(&tree->watches, claimant))
 		return r;
-	unwatch(tree, tree->watches.expendable->node, tree->watches.expendable->index);
-	return watches_add(&tree->watches, node, index, path, expendable);
+	return watches_add(&tree->watches, &node->watches, kind, path, claimant);
 }
 
-/* A watch on the directory would hear of these files only while their inodes are cached. */
-static int watch_file(struct cgroup_tree *tree, struct cgroup_node *node, int index)
+/* A watch on the directory would report these files only while their inodes are cached. */
+static int watch_file(struct cgroup_tree *tree, struct tree_node *node, int kind)
 {
 	const struct mounts *mounts = tree->mounts;
 	char path[PATH_MAX + sizeof("/cgroup.events")];
-	int r = hierarchy_path(&mounts->hierarchies[mounts->of[CONTROLLER_V2]], node->path, path);
 
-	if (r < 0)
-		return r;
-	stpcpy(strchr(path, '\0'), index == KILLS_WATCH ? "/memory.events" : "/cgroup.events");
-	return watch(tree, node, index, path);
+	if (hierarchy_path(&mounts->hierarchies[mounts->of[CONTROLLER_V2]], node->path, path))
+		return -ENOENT;
+	stpcpy(strchr(path, '\0'), kind == WATCHES_MEMORY ? "/memory.events" : "/cgroup.events");
+	return add_watch(tree, node, kind, path);
 }
 
-static int node_new(struct cgroup_tree *tree, struct cgroup_node *parent, const char *path,
-		    struct cgroup_node **ret)
+static struct tree_node *node_new(struct cgroup_tree *tree, struct tree_node *parent,
+				  const char *path)
 {
 	size_t length = strlen(path);
-	CLEANUP(freep) struct cgroup_node *node = calloc(1, sizeof(*node) + length + 1);
+	struct tree_node *node = xcalloc(1, sizeof(*node) + length + 1);
 
-	if (!node)
-		return -ENOMEM;
-	node->cgroup.path = memcpy(node->path, path, length + 1);
+	node->base.path = node->base.cgroup.path = memcpy(node->path, path, length + 1);
 	HASH_ADD_KEYPTR(by_path, tree->nodes, node->path, length, node);
-	if (!HASH_ADDED(node->by_path))
-		return -ENOMEM;
-
 	if (parent) {
-		node->parent = parent;
+		node->base.parent = &parent->base;
 		node->depth = parent->depth + 1;
-		DL_APPEND(parent->children, node);
+		DL_APPEND(parent->base.children, &node->base);
 	}
-	for (; parent; parent = parent->parent)
+	for (; parent; parent = private_of(parent->base.parent))
 		parent->descendants++;
-
-	*ret = TAKE_PTR(node);
-	return 0;
+	return node;
 }
 
-/* Frees a node that stands for nothing any more, and the ancestors that only it kept. */
-static void prune(struct cgroup_tree *tree, struct cgroup_node *node)
+/* Frees a node that stands for nothing any more, and the ancestors that only it kept alive. */
+static void prune(struct cgroup_tree *tree, struct tree_node *node)
 {
-	while (node->parent && !node->children && !node->stale && !tree_node_exists(node)) {
-		struct cgroup_node *parent = node->parent;
+	while (node->base.parent && !node->base.children && !node->pending &&
+	       !tree_node_exists(&node->base)) {
+		struct cgroup_node *parent = node->base.parent;
 
 		for (struct cgroup_node *above = parent; above; above = above->parent)
-			above->descendants--;
-		node->hushed = false;
-		set_limited(tree, node, false, FLOOD_NONE);
-		DL_DELETE(parent->children, node);
+			private_of(above)->descendants--;
+		if (node->retry_prev)
+			DL_DELETE2(tree->retries, node, retry_prev, retry_next);
+		DL_DELETE(parent->children, &node->base);
 		HASH_DELETE(by_path, tree->nodes, node);
-		free(node);
-		node = parent;
+		free(TAKE(node, private_of(parent)));
 	}
 }
 
-/* Finds or makes a child's node. Returns 0, -ENOENT for one to ignore, -EDQUOT or -ENOMEM. */
-static int child_of(struct cgroup_tree *tree, struct cgroup_node *parent, const char *name,
-		    struct cgroup_node **ret)
+/* Finds or makes a child's node. Returns 0, -ENOENT for one to ignore, or -EDQUOT. */
+static int get_child(struct cgroup_tree *tree, struct tree_node *parent, const char *name,
+		     struct tree_node **ret)
 {
-	struct cgroup_node *tenant = tenant_at(parent);
+	struct tree_node *tenant = tenant_at_or_above(&parent->base);
 	char path[PATH_MAX];
-	int length, r;
+	int length = snprintf(path, sizeof(path), "%s/%s", parent->depth ? parent->path : "", name);
 
-	length = snprintf(path, sizeof(path), "%s/%s", parent->parent ? parent->path : "", name);
 	if (length >= (int)sizeof(path) || parent->depth >= TREE_MAX_DEPTH)
 		return -ENOENT;
 	if (!cgroup_within(path, tree->root) && !cgroup_within(tree->root, path))
@@ -185,67 +197,69 @@ static int child_of(struct cgroup_tree *tree, struct cgroup_node *parent, const 
 	HASH_FIND(by_path, tree->nodes, path, (size_t)length, *ret);
 	if (*ret)
 		return 0;
-	if (tenant && length > TENANT_MAX_PATH_BYTES)
+	if (tenant && length > TREE_TENANT_MAX_PATH_BYTES)
 		return -ENOENT;
-	if (tenant && tenant->descendants >= tenant->max_descendants) {
-		set_limited(tree, tenant, true, tenant->flood);
+	if (tenant && tenant->descendants >= tenant->base.max_descendants) {
+		tenant->truncated = true;
+		add_to_retries(tree, tenant);
 		return -EDQUOT;
 	}
-
-	r = node_new(tree, parent, path, ret);
-	if (r < 0)
-		tree->error = r;
-	return r;
+	*ret = node_new(tree, parent, path);
+	return 0;
 }
 
-static void enqueue(struct cgroup_tree *tree, struct cgroup_node *node, unsigned hierarchies,
-		    bool relist)
+static void enqueue(struct cgroup_tree *tree, struct tree_node *node, unsigned kinds)
 {
-	if (!node->stale) {
-		node->ticket = ++tree->last_ticket;
+	if (!node->pending) {
+		node->sequence = ++tree->last_sequence;
 		DL_APPEND2(tree->queue, node, queue_prev, queue_next);
 	}
-	node->stale |= hierarchies;
-	node->relist |= relist;
+	node->pending |= kinds;
 }
 
-static void dequeue(struct cgroup_tree *tree, struct cgroup_node *node)
+static void enqueue_subtree(struct cgroup_tree *tree, struct tree_node *node)
 {
-	struct cgroup_node **queue = TAKE(node->deferred, false) ? &tree->deferred : &tree->queue;
+	enqueue(tree, node, BIT(tree->mounts->n) - 1);
+	node->relist = true;
+}
+
+static void dequeue(struct cgroup_tree *tree, struct tree_node *node)
+{
+	struct tree_node **queue = TAKE(node->deferred, false) ? &tree->deferred : &tree->queue;
 
 	DL_DELETE2(*queue, node, queue_prev, queue_next);
 }
 
-/* What a listing turns up is part of the same piece of work, so it goes first. */
-static void enqueue_child(struct cgroup_tree *tree, struct cgroup_node *child, int h)
+/* A child that a listing finds is part of its parent's work, so it goes to the front. */
+static void enqueue_child(struct cgroup_tree *tree, struct tree_node *child, int h)
 {
-	const struct cgroup_node *parent = child->parent;
+	const struct tree_node *parent = private_of(child->base.parent);
 
-	if (child->stale)
+	if (child->pending)
 		dequeue(tree, child);
 	DL_PREPEND2(tree->queue, child, queue_prev, queue_next);
-	child->ticket = parent->ticket;
-	child->stale |= BIT(h);
+	child->sequence = parent->sequence;
+	child->pending |= BIT(h);
 	child->relist |= parent->relist;
 
-	/* One rename can turn up a whole subtree. But a relisting is none of the tenant's doing. */
+	/* One rename can bring a whole subtree, so each child counts, unless we chose to relist. */
 	if (parent->relist)
-		child->stale |= parent->stale & BIT(TASKS_WATCH);
+		child->pending |= parent->pending & BIT(WATCHES_TASKS);
 	else
-		charge(tree, tree_tenant_above(child), h);
+		apply_rate_limit(tree, tenant_at_or_above(&parent->base), h);
 }
 
-static void list_children(struct cgroup_tree *tree, struct cgroup_node *node, int h)
+static void list_children(struct cgroup_tree *tree, struct tree_node *node, int h)
 {
 	CLEANUP(closedirp) DIR *dir = NULL;
-	struct cgroup_node *child;
-	struct dirent *entry;
+	struct cgroup_node *known;
+	struct tree_node *child;
 	char path[PATH_MAX];
 
-	/* Those that we know may be gone. */
-	DL_FOREACH (node->children, child)
-		if (child->cgroup.ids[h])
-			enqueue_child(tree, child, h);
+	/* The children that we know may be gone. */
+	DL_FOREACH (node->base.children, known)
+		if (known->cgroup.ids[h])
+			enqueue_child(tree, private_of(known), h);
 
 	if (hierarchy_path(&tree->mounts->hierarchies[h], node->path, path) < 0)
 		return;
@@ -253,12 +267,12 @@ static void list_children(struct cgroup_tree *tree, struct cgroup_node *node, in
 	if (!dir && errno != ENOENT && errno != ENODEV)
 		tree->error = last_error();
 
-	while (dir && (entry = readdir(dir))) {
+	for (struct dirent *entry; dir && (entry = readdir(dir));) {
 		if (entry->d_type != DT_DIR || streq(entry->d_name, ".") ||
 		    streq(entry->d_name, ".."))
 			continue;
 
-		int r = child_of(tree, node, entry->d_name, &child);
+		int r = get_child(tree, node, entry->d_name, &child);
 		if (r == -EDQUOT)
 			break;
 		if (r == 0)
@@ -266,123 +280,116 @@ static void list_children(struct cgroup_tree *tree, struct cgroup_node *node, in
 	}
 }
 
-static void drop_directory(struct cgroup_tree *tree, struct cgroup_node *node, int h);
-
-static void drop_below(struct cgroup_tree *tree, struct cgroup_node *node, int h)
+/* Records that a node's directory in hierarchy h is gone, with everything below it. */
+static void drop_directory(struct cgroup_tree *tree, struct tree_node *node, int h)
 {
 	struct cgroup_node *child, *next;
 
-	DL_FOREACH_SAFE (node->children, child, next) {
+	DL_FOREACH_SAFE (node->base.children, child, next) {
 		if (!child->cgroup.ids[h])
 			continue;
-		drop_directory(tree, child, h);
-		unwatch(tree, child, h);
+		drop_directory(tree, private_of(child), h);
+		watches_remove(&tree->watches, &private_of(child)->watches, h);
 		tree->callbacks.changed(tree->callbacks.context, child);
-		prune(tree, child);
+		prune(tree, private_of(child));
 	}
-}
-
-/* The node keeps its id until its children are gone, so that pruning them stops here. */
-static void drop_directory(struct cgroup_tree *tree, struct cgroup_node *node, int h)
-{
-	drop_below(tree, node, h);
 	if (h == tree->mounts->of[CONTROLLER_V2]) {
-		unwatch(tree, node, TASKS_WATCH);
+		watches_remove(&tree->watches, &node->watches, WATCHES_TASKS);
 		node->wants_tasks = false;
 	}
-	node->cgroup.ids[h] = 0;
+	/* This comes last, so that pruning the children stops at this node. */
+	node->base.cgroup.ids[h] = 0;
 }
 
-/* The mount shows only a subtree, further down: leads the way there. */
-static void descend_to_top(struct cgroup_tree *tree, struct cgroup_node *node, int h)
+/* Queues the next node on the path to a mount that shows only a subtree further down. */
+static void descend_to_mount(struct cgroup_tree *tree, struct tree_node *node, int h)
 {
 	const char *rest = tree->mounts->hierarchies[h].top + strlen(node->path);
 	char name[NAME_MAX + 1];
-	struct cgroup_node *child;
+	struct tree_node *child;
 
 	rest += *rest == '/';
 	snprintf(name, sizeof(name), "%.*s", (int)strcspn(rest, "/"), rest);
-	if (child_of(tree, node, name, &child) == 0)
+	if (get_child(tree, node, name, &child) == 0)
 		enqueue_child(tree, child, h);
 }
 
-/* Brings a node's id in one hierarchy up to date. Returns whether its children need a look. */
-static bool look(struct cgroup_tree *tree, struct cgroup_node *node, int h)
+/* Updates a node's id and watch in one hierarchy. Returns whether to list its children. */
+static bool check_directory(struct cgroup_tree *tree, struct tree_node *node, int h)
 {
 	const struct hierarchy *hierarchy = &tree->mounts->hierarchies[h];
+	uint64_t *id = &node->base.cgroup.ids[h];
 	char path[PATH_MAX];
 	struct stat st = {};
 	int watched = 0;
 
 	if (hierarchy_path(hierarchy, node->path, path) < 0) {
 		if (cgroup_within(hierarchy->top, node->path))
-			descend_to_top(tree, node, h);
+			descend_to_mount(tree, node, h);
 		return false;
 	}
 
-	/* Watch first: what happens after the stat and the listing is then reported. */
-	if (streq(node->path, hierarchy->top) || node->parent->cgroup.ids[h]) {
-		watched = watch(tree, node, h, path);
+	/* The watch comes first, so that whatever the stat and the listing miss is reported. */
+	if (streq(node->path, hierarchy->top) || node->base.parent->cgroup.ids[h]) {
+		watched = add_watch(tree, node, h, path);
 		if (stat(path, &st) < 0 || !S_ISDIR(st.st_mode))
 			st.st_ino = 0;
 	}
 
-	if (node->cgroup.ids[h] && node->cgroup.ids[h] != st.st_ino)
+	if (*id && *id != st.st_ino)
 		drop_directory(tree, node, h);
-	node->cgroup.ids[h] = st.st_ino;
-	if (!st.st_ino) {
-		unwatch(tree, node, h);
+	*id = st.st_ino;
+	if (!*id) {
+		watches_remove(&tree->watches, &node->watches, h);
 		return false;
 	}
 
 	if (watched < 0 && watched != -ENOENT)
 		tree->error = watched;
 	/* A directory has two links, and one more for each subdirectory. */
-	return (watched != 0 || node->relist) && (st.st_nlink > 2 || node->children);
+	return (watched != 0 || node->relist) && (st.st_nlink > 2 || node->base.children);
 }
 
-static void serve(struct cgroup_tree *tree, struct cgroup_node *node)
+static void update_node(struct cgroup_tree *tree, struct tree_node *node)
 {
-	struct cgroup_ref before = node->cgroup;
+	struct cgroup_ref before = node->base.cgroup;
 	unsigned to_list = 0;
 
-	if (node->wants_tasks && (node->stale & BIT(KILLS_WATCH)))
-		watch_file(tree, node, KILLS_WATCH);
-	if (node->wants_tasks &&
-	    ((node->stale & BIT(TASKS_WATCH)) || (node->relist && !node->watches[TASKS_WATCH]))) {
-		tree_watch_tasks(tree, node);
-		tree->callbacks.tasks_changed(tree->callbacks.context, node);
+	if (node->wants_tasks && (node->pending & BIT(WATCHES_MEMORY)))
+		watch_file(tree, node, WATCHES_MEMORY);
+	if (node->wants_tasks && ((node->pending & BIT(WATCHES_TASKS)) ||
+				  (node->relist && !tree_watches_tasks(&node->base)))) {
+		tree_watch_tasks(tree, &node->base);
+		tree->callbacks.tasks_changed(tree->callbacks.context, &node->base);
 	}
 	for (int h = 0; h < tree->mounts->n; h++)
-		if ((node->stale & BIT(h)) && look(tree, node, h))
+		if ((node->pending & BIT(h)) && check_directory(tree, node, h))
 			to_list |= BIT(h);
 
-	/* Before the listing, since it may set a limit. */
-	if (memcmp(before.ids, node->cgroup.ids, sizeof(before.ids)) != 0 ||
-	    (node->relist && !node->data))
-		tree->error = tree->callbacks.changed(tree->callbacks.context, node) ?: tree->error;
-
+	/* The user hears of the node before it is listed, and can make it a tenant in time. */
+	if (memcmp(before.ids, node->base.cgroup.ids, sizeof(before.ids)) != 0)
+		tree->callbacks.changed(tree->callbacks.context, &node->base);
 	for (int h = 0; h < tree->mounts->n; h++)
 		if (to_list & BIT(h))
 			list_children(tree, node, h);
 
-	node->stale = 0;
+	node->pending = 0;
 	node->relist = false;
 	prune(tree, node);
 }
 
-static struct cgroup_node *next_due(const struct cgroup_tree *tree, uint64_t ticket)
+static struct tree_node *next_due(const struct cgroup_tree *tree, uint64_t sequence)
 {
-	if (tree->queue && tree->queue->ticket <= ticket)
+	if (tree->queue && tree->queue->sequence <= sequence)
 		return tree->queue;
-	return ticket == TREE_EVERYTHING ? tree->deferred : NULL;
+	return sequence == TREE_EVERYTHING ? tree->deferred : NULL;
 }
 
-bool tree_work(struct cgroup_tree *tree, uint64_t ticket, uint64_t deadline_ns)
+bool tree_work(struct cgroup_tree *tree, uint64_t sequence, uint64_t deadline_ns)
 {
-	for (struct cgroup_node *node; (node = next_due(tree, ticket));) {
-		const struct cgroup_node *tenant = tree_tenant_above(node);
-		bool defer = tenant && tenant->flood && !node->deferred;
+	for (struct tree_node *node; (node = next_due(tree, sequence));) {
+		const struct tree_node *tenant = tenant_at_or_above(node->base.parent);
+		bool defer = tenant && tenant->rate != RATE_NORMAL && !node->deferred;
 
 		if (monotonic_ns() >= deadline_ns)
 			return false;
@@ -391,7 +398,7 @@ bool tree_work(struct cgroup_tree *tree, uint64_t ticket, uint64_t deadline_ns)
 		if (defer)
 			DL_APPEND2(tree->deferred, node, queue_prev, queue_next);
 		else
-			serve(tree, node);
+			update_node(tree, node);
 	}
 	return true;
 }
@@ -399,76 +406,80 @@ bool tree_work(struct cgroup_tree *tree, uint64_t ticket, uint64_t deadline_ns)
 static void rescan(struct cgroup_tree *tree)
 {
 	tree->error = 0;
-	enqueue(tree, tree->top, all_hierarchies(tree), true);
+	enqueue_subtree(tree, tree->top);
 }
 
 /*
  * Page cache that fills a container's limit changes its memory.events 100 times a second, which is
- * no flood. So too much of that costs only these watches; a kill is still read as the tasks go.
+ * normal. So too many of these pause only this watch. An OOM kill is still read as the tasks exit.
  */
-static void on_memory_event(struct cgroup_tree *tree, struct cgroup_node *node)
+static void on_memory_event(struct cgroup_tree *tree, struct tree_node *node)
 {
-	enqueue(tree, node, BIT(TASKS_WATCH), false);
-	if (!exceeds_rate(tree_tenant_above(node), KILLS_WATCH))
+	enqueue(tree, node, BIT(WATCHES_TASKS));
+	if (!count_change(tenant_at_or_above(node->base.parent), WATCHES_MEMORY))
 		return;
-	watches_remove(&tree->watches, node->watches[KILLS_WATCH]);
-	node->hushed = true;
-	set_limited(tree, node, node->truncated, node->flood);
+	watches_remove(&tree->watches, &node->watches, WATCHES_MEMORY);
+	node->memory_watch_paused = true;
+	add_to_retries(tree, node);
 }
 
-static void on_event(void *context, struct watch *from, const char *name)
+static void on_event(void *context, struct watches_slots *slots, int kind, const char *name)
 {
+	struct tree_node *node = slots ? CONTAINER_OF(slots, struct tree_node, watches) : NULL;
 	struct cgroup_tree *tree = context;
-	struct cgroup_node *child;
+	struct tree_node *child;
 
-	if (!from) {
+	if (!node) {
 		tree->overflows++;
 		rescan(tree);
-		/* What was lost may have been news of tasks. */
-		tree->top->stale |= BIT(TASKS_WATCH);
-	} else if (from->index == KILLS_WATCH) {
-		on_memory_event(tree, from->node);
-	} else if (charge(tree, name ? tenant_at(from->node) : tree_tenant_above(from->node),
-			  from->index)) {
-		unwatch(tree, from->node, from->index);
-	} else if (from->index == TASKS_WATCH) {
-		enqueue(tree, from->node, BIT(TASKS_WATCH), false);
-	} else if (name && child_of(tree, from->node, name, &child) == 0) {
-		enqueue(tree, child, BIT(from->index), false);
+		/* The lost events may have been about tasks. */
+		tree->top->pending |= BIT(WATCHES_TASKS);
+	} else if (kind == WATCHES_MEMORY) {
+		on_memory_event(tree, node);
+	} else if (apply_rate_limit(tree,
+				    tenant_at_or_above(name ? &node->base : node->base.parent),
+				    kind)) {
+		watches_remove(&tree->watches, slots, kind);
+	} else if (kind == WATCHES_TASKS) {
+		enqueue(tree, node, BIT(kind));
+	} else if (name && get_child(tree, node, name, &child) == 0) {
+		enqueue(tree, child, BIT(kind));
 	}
 }
 
 uint64_t tree_poll(struct cgroup_tree *tree)
 {
 	watches_read(&tree->watches, on_event, tree);
-	return tree->last_ticket;
+	return tree->last_sequence;
 }
 
 void tree_retry(struct cgroup_tree *tree)
 {
-	struct cgroup_node *node, *next;
+	struct tree_node *retries = TAKE_PTR(tree->retries), *node, *next;
 
 	if (tree->error)
 		rescan(tree);
 
-	DL_FOREACH_SAFE2 (tree->limited, node, next, limited_next) {
-		bool muted = node->flood == FLOOD_MUTED;
-		/* Wait for some, or one that hovers at its limit would be listed without end. */
-		bool has_room =
-			!node->max_descendants || node->descendants < node->max_descendants / 4 * 3;
+	DL_FOREACH_SAFE2 (retries, node, next, retry_next) {
+		size_t limit = node->base.max_descendants;
+		bool has_room = !limit || node->descendants * 100 < limit * RELIST_BELOW_PERCENT;
 
-		if (TAKE(node->hushed, false))
-			enqueue(tree, node, BIT(TASKS_WATCH) | BIT(KILLS_WATCH), false);
-		if (muted || (node->truncated && has_room))
-			enqueue(tree, node, all_hierarchies(tree), true);
-		set_limited(tree, node, node->truncated && !has_room,
-			    muted ? FLOOD_CATCHING_UP : FLOOD_NONE);
+		if (TAKE(node->memory_watch_paused, false))
+			enqueue(tree, node, BIT(WATCHES_TASKS) | BIT(WATCHES_MEMORY));
+		if (node->rate == RATE_EXCEEDED || (node->truncated && has_room))
+			enqueue_subtree(tree, node);
+		node->truncated &= !has_room;
+		node->rate = node->rate == RATE_EXCEEDED ? RATE_RECOVERING : RATE_NORMAL;
+
+		node->retry_prev = NULL;
+		if (node->truncated || node->rate != RATE_NORMAL)
+			add_to_retries(tree, node);
 	}
 }
 
 bool tree_watches_tasks(const struct cgroup_node *node)
 {
-	return node->watches[TASKS_WATCH];
+	return private_of(node)->watches.of[WATCHES_TASKS];
 }
 
 bool tree_watch_tasks(struct cgroup_tree *tree, struct cgroup_node *node)
@@ -480,25 +491,21 @@ bool tree_watch_tasks(struct cgroup_tree *tree, struct cgroup_node *node)
 	if (h < 0 || !node->cgroup.ids[h])
 		return false;
 
-	node->wants_tasks = true;
+	private_of(node)->wants_tasks = true;
 	if (tree->mounts->of[CONTROLLER_MEMORY] < 0)
-		watch_file(tree, node, KILLS_WATCH);
-	return watch_file(tree, node, TASKS_WATCH) >= 0;
+		watch_file(tree, private_of(node), WATCHES_MEMORY);
+	return watch_file(tree, private_of(node), WATCHES_TASKS) >= 0;
 }
 
 struct tree_stats tree_stats(const struct cgroup_tree *tree)
 {
-	struct tree_stats stats = {
-		.watches = HASH_COUNT(tree->watches.by_wd),
-		.overflows = tree->overflows,
-		.error = tree->error,
-	};
-	const struct cgroup_node *node;
+	struct tree_stats stats = { watches_count(&tree->watches), tree->overflows, tree->error };
+	const struct tree_node *node;
 
-	DL_FOREACH2 (tree->limited, node, limited_next) {
+	DL_FOREACH2 (tree->retries, node, retry_next) {
 		if (node->truncated && !stats.truncated)
 			stats.truncated = node->path;
-		if (node->flood && !stats.flooding)
+		if (node->rate != RATE_NORMAL && !stats.flooding)
 			stats.flooding = node->path;
 	}
 	return stats;
@@ -511,54 +518,36 @@ int tree_fd(const struct cgroup_tree *tree)
 
 struct cgroup_node *tree_top(const struct cgroup_tree *tree)
 {
-	return tree->top;
+	return &tree->top->base;
 }
-
-DEFINE_CLEANUP(struct cgroup_tree *, tree_free)
 
 int tree_new(const struct mounts *mounts, const char *root, const struct tree_callbacks *callbacks,
 	     struct cgroup_tree **ret)
 {
-	CLEANUP(tree_freep) struct cgroup_tree *tree = malloc(sizeof(*tree));
-	int r;
+	struct cgroup_tree *tree;
+	struct watches watches;
+	int r = watches_init(&watches);
 
-	if (!tree)
-		return -ENOMEM;
-	*tree = (struct cgroup_tree){ .mounts = mounts, .callbacks = *callbacks };
-
-	r = watches_init(&tree->watches);
 	if (r < 0)
 		return r;
-	tree->root = strdup(root);
-	if (!tree->root)
-		return -ENOMEM;
-	r = node_new(tree, NULL, "/", &tree->top);
-	if (r < 0)
-		return r;
-
+	tree = *ret = xmalloc(sizeof(*tree));
+	*tree = (struct cgroup_tree){ mounts, *callbacks, xstrdup(root), watches };
+	tree->top = node_new(tree, NULL, "/");
 	rescan(tree);
-	*ret = TAKE_PTR(tree);
 	return 0;
-}
-
-static void free_subtree(struct cgroup_node *node)
-{
-	struct cgroup_node *child, *next;
-
-	DL_FOREACH_SAFE (node->children, child, next)
-		free_subtree(child);
-	free(node);
 }
 
 void tree_free(struct cgroup_tree *tree)
 {
+	struct tree_node *node;
+
 	if (!tree)
 		return;
-
 	watches_done(&tree->watches);
+	node = tree->nodes;
 	HASH_CLEAR(by_path, tree->nodes);
-	if (tree->top)
-		free_subtree(tree->top);
+	while (node)
+		free(TAKE(node, node->by_path.next));
 	free(tree->root);
 	free(tree);
 }

@@ -1,12 +1,11 @@
 /* SPDX-License-Identifier: MIT */
+/* The table of usage fields, with the file that gives each on v2, on v1 and for the host. */
 #include "lib/cgroup/usage.h"
-
-#include <fcntl.h>
 
 #include "lib/cgroup/formats.h"
 #include "lib/util/clock.h"
 
-/* v1 shows no memory limit as the largest multiple of the page size that fits 63 bits. */
+/* Without a memory limit, v1 shows the largest multiple of the page size that fits 63 bits. */
 #define V1_UNLIMITED (BIT(63) - BIT(20))
 
 #define US NS_PER_US
@@ -14,14 +13,14 @@
 #define SECTOR 512
 #define TICK UINT32_MAX /* stands for the length of a USER_HZ tick */
 
-struct source {
+struct usage_source {
 	const char *file;
 	format_fn *format;
 	const char *key;
 	uint32_t unit; /* what to multiply by; 0 for nothing */
 };
 
-struct field {
+struct usage_field {
 	const char *name;
 	enum usage_group group;
 	enum {
@@ -29,12 +28,12 @@ struct field {
 		GAUGE
 	} kind;
 	enum controller controller; /* of the v1 source */
-	struct source v2, v1, host;
+	struct usage_source v2, v1, host;
 };
 
-/* Rows that share a file stand together, so that it is read once. */
+/* Rows that share a file are adjacent, so that the file is read once. */
 /* clang-format off */
-static const struct field table[] = {
+static const struct usage_field table[] = {
 	[USAGE_OOM_KILLS] =
 	{ "memory_oom_kills", USAGE_GROUP_MEMORY, CUMULATIVE, CONTROLLER_MEMORY,
 	  .v2 = { "memory.events", format_keyed, "oom_kill" },
@@ -52,7 +51,7 @@ static const struct field table[] = {
 	{ "cpu_ns", USAGE_GROUP_CPU, CUMULATIVE, CONTROLLER_CPUACCT,
 	  .v2 = { "cpu.stat", format_keyed, "usage_usec", US },
 	  .v1 = { "cpuacct.usage", format_word, "1" },
-	  .host = { "stat", format_proc_stat, "12367", TICK } }, /* the next two together */
+	  .host = { "stat", format_proc_stat, "12367", TICK } }, /* the sum of the next two */
 	[USAGE_CPU_USER] =
 	{ "cpu_user_ns", USAGE_GROUP_CPU, CUMULATIVE, CONTROLLER_CPUACCT,
 	  .v2 = { "cpu.stat", format_keyed, "user_usec", US },
@@ -144,82 +143,106 @@ static const struct field table[] = {
 
 _Static_assert(ARRAY_SIZE(table) <= USAGE_MAX_FIELDS, "widen usage_fields");
 
-/* The reading of one cgroup, or of the host. */
-struct visit {
+/* The state of one call, which reads one cgroup or the host. */
+struct usage_reading {
 	struct usage_reader *reader;
-	const struct cgroup_ref *cgroup;
-	int dirs[MAX_HIERARCHIES]; /* descriptors or negative errnos; see opened */
-	unsigned opened;
-	int loaded_from; /* the file that is in the reader's buffer, and how reading it went */
+	const struct cgroup_ref *cgroup; /* NULL for the host */
+	int dirs[MAX_HIERARCHIES];	 /* descriptors or negative errnos */
+	unsigned opened;		 /* a bit for each of dirs that is set */
+
+	/* The file that is in the reader's buffer, and the result of reading it. */
 	const char *loaded_file;
-	int loaded_error;
+	int loaded_from, loaded_error;
 };
 
-static void visit_done(struct visit *visit)
+static void reading_done(struct usage_reading *reading)
 {
 	for (int h = 0; h < MAX_HIERARCHIES; h++)
-		if (visit->opened & BIT(h))
-			closep(&visit->dirs[h]);
+		if (reading->opened & BIT(h))
+			closep(&reading->dirs[h]);
 }
 
-static int visit_dir(struct visit *visit, int h)
+static int get_dir(struct usage_reading *reading, int h)
 {
 	if (h < 0)
 		return -ENOENT;
-	if (!(visit->opened & BIT(h))) {
-		visit->dirs[h] = cgroup_open(visit->reader->mounts, visit->cgroup, h, O_PATH);
-		visit->opened |= BIT(h);
+	if (!(reading->opened & BIT(h))) {
+		reading->dirs[h] = cgroup_open(reading->reader->mounts, reading->cgroup, h, O_PATH);
+		reading->opened |= BIT(h);
 	}
-	return visit->dirs[h];
+	return reading->dirs[h];
 }
 
-/* What is read of a container whenever it has run, for its history and for the detector. */
-static bool is_read_often(const char *name)
+/* Reads a file if it is open. One that fails is closed, so that opening it again shows why. */
+static bool fd_cache_read(struct held_files *cache, int h, const char *name,
+			  struct file_text *buffer)
 {
-	return streq(name, "cpu.stat") || streq(name, "cpu.pressure") ||
-	       skip_prefix(name, "cpuacct.");
+	for (struct usage_cached_fd *file = cache->files; file < cache->files + cache->n; file++) {
+		if (file->hierarchy != h || !streq(file->name, name))
+			continue;
+		if (file_reread_attribute(file->fd, buffer) == 0)
+			return true;
+		close(file->fd);
+		*file = cache->files[--cache->n];
+		break;
+	}
+	return false;
 }
 
-static int load_host_file(struct visit *visit, int dir, const char *name)
+/* Keeps only the CPU files open, since those are read whenever a container has run. */
+static void fd_cache_add(struct held_files *cache, int h, int dir, const char *name)
 {
-	return dir < 0 ? dir : file_read(dir, name, &visit->reader->file);
+	bool wanted = streq(name, "cpu.stat") || streq(name, "cpu.pressure") ||
+		      skip_prefix(name, "cpuacct.");
+	int fd = wanted && cache->n < MAX_HELD_FILES ? openat(dir, name, O_RDONLY | O_CLOEXEC) : -1;
+
+	if (fd >= 0)
+		cache->files[cache->n++] = (struct usage_cached_fd){ name, h, fd };
 }
 
-static int load_cgroup_file(struct visit *visit, int h, const char *name)
+void held_files_done(struct held_files *cache)
 {
-	struct held_files *held = visit->cgroup->held;
+	while (cache->n > 0)
+		close(cache->files[--cache->n].fd);
+}
+
+static int load_cgroup_file(struct usage_reading *reading, int h, const char *name)
+{
+	struct held_files *cache = reading->cgroup->fd_cache;
 	int dir, r;
 
-	if (held && held_files_read(held, h, name, &visit->reader->file))
+	if (cache && fd_cache_read(cache, h, name, &reading->reader->file))
 		return 0;
-	dir = visit_dir(visit, h);
+	dir = get_dir(reading, h);
 	if (dir < 0)
 		return dir;
 
-	r = file_read_attribute(dir, name, &visit->reader->file);
-	if (r == 0 && held && is_read_often(name))
-		held_files_add(held, h, dir, name);
+	r = file_read_attribute(dir, name, &reading->reader->file);
+	if (r == 0 && cache)
+		fd_cache_add(cache, h, dir, name);
 
 	/* A file is also missing once its cgroup is removed. */
 	return r == -ENOENT && !file_exists(dir, "cgroup.procs") ? -ENODEV : r;
 }
 
 /* Reads from one of a cgroup's hierarchies, or for the host from a descriptor of /proc. */
-static int read_source(struct visit *visit, int from, const struct source *source, uint64_t *ret)
+static int read_source(struct usage_reading *reading, int from, const struct usage_source *source,
+		       uint64_t *ret)
 {
-	struct usage_reader *reader = visit->reader;
+	struct usage_reader *reader = reading->reader;
 	uint64_t value, unit = source->unit ?: 1;
 	int r;
 
-	if (!visit->loaded_file || visit->loaded_from != from ||
-	    !streq(visit->loaded_file, source->file)) {
-		visit->loaded_from = from;
-		visit->loaded_file = source->file;
-		visit->loaded_error = visit->cgroup ? load_cgroup_file(visit, from, source->file) :
-						      load_host_file(visit, from, source->file);
+	if (!reading->loaded_file || reading->loaded_from != from ||
+	    !streq(reading->loaded_file, source->file)) {
+		reading->loaded_from = from;
+		reading->loaded_file = source->file;
+		reading->loaded_error = reading->cgroup ?
+						load_cgroup_file(reading, from, source->file) :
+						file_read(from, source->file, &reader->file);
 	}
-	if (visit->loaded_error < 0)
-		return visit->loaded_error;
+	if (reading->loaded_error < 0)
+		return reading->loaded_error;
 
 	r = source->format(reader->file.text, source->key, &reader->devices, &value);
 	if (r < 0)
@@ -257,27 +280,28 @@ static bool blkio_counts_any(struct usage_reader *reader)
 	return reader->blkio_counts > 0;
 }
 
-static int read_v1(struct visit *visit, const struct field *field, uint64_t *ret)
+static int read_v1(struct usage_reading *reading, const struct usage_field *field, uint64_t *ret)
 {
-	int r = read_source(visit, visit->reader->mounts->of[field->controller], &field->v1, ret);
+	int r = read_source(reading, reading->reader->mounts->of[field->controller], &field->v1,
+			    ret);
 	uint64_t total;
 
-	/* Others list each disk that a cgroup has used, but count only what a rule applies to. */
+	/* Older kernels list each disk that was used, but count only where a rule applies. */
 	if (r == 0 && field->controller == CONTROLLER_BLKIO &&
-	    format_keyed(visit->reader->file.text, "Total", NULL, &total) == 0 && total == 0)
+	    format_keyed(reading->reader->file.text, "Total", NULL, &total) == 0 && total == 0)
 		return -EAGAIN;
 	if (r == -ENODATA && field->controller == CONTROLLER_BLKIO) {
 		*ret = 0;
-		return blkio_counts_any(visit->reader) ? 0 : -EAGAIN;
+		return blkio_counts_any(reading->reader) ? 0 : -EAGAIN;
 	}
 	return r == -ENODATA || r == -ENOENT ? -EOPNOTSUPP : r;
 }
 
-static int read_v2(struct visit *visit, const struct field *field, uint64_t *ret)
+static int read_v2(struct usage_reading *reading, const struct usage_field *field, uint64_t *ret)
 {
-	int r = read_source(visit, visit->reader->mounts->of[CONTROLLER_V2], &field->v2, ret);
+	int r = read_source(reading, reading->reader->mounts->of[CONTROLLER_V2], &field->v2, ret);
 
-	/* Pressure needs no controller; cpu.stat is always there, but grows with one. */
+	/* Pressure needs no controller. cpu.stat always exists, but the controller adds keys. */
 	if (r == -ENOENT && field->group == USAGE_GROUP_PRESSURE)
 		return -EOPNOTSUPP;
 	if (r == -ENODATA)
@@ -286,7 +310,7 @@ static int read_v2(struct visit *visit, const struct field *field, uint64_t *ret
 }
 
 static bool comes_from_v1(const struct mounts *mounts, const struct cgroup_ref *cgroup,
-			  const struct field *field)
+			  const struct usage_field *field)
 {
 	int v2 = mounts->of[CONTROLLER_V2];
 
@@ -299,28 +323,26 @@ static bool comes_from_v1(const struct mounts *mounts, const struct cgroup_ref *
 void usage_read(struct usage_reader *reader, const struct cgroup_ref *cgroup, usage_fields fields,
 		struct usage *ret)
 {
-	CLEANUP(visit_done) struct visit visit = { reader, cgroup };
+	CLEANUP(reading_done) struct usage_reading reading = { reader, cgroup };
 
 	for (size_t i = 0; i < ARRAY_SIZE(table); i++) {
-		const struct field *field = &table[i];
+		const struct usage_field *field = &table[i];
 
 		if (!(fields & BIT(i)) || !field->v2.file)
 			continue;
 		if (comes_from_v1(reader->mounts, cgroup, field))
-			ret->errors[i] = (int16_t)read_v1(&visit, field, &ret->values[i]);
+			ret->errors[i] = (int16_t)read_v1(&reading, field, &ret->values[i]);
 		else
-			ret->errors[i] = (int16_t)read_v2(&visit, field, &ret->values[i]);
+			ret->errors[i] = (int16_t)read_v2(&reading, field, &ret->values[i]);
 	}
 }
 
-/* All from /proc: the root cgroup's memory.stat can take seconds. */
+/* Everything comes from /proc, since the root cgroup's memory.stat can take seconds to read. */
 void usage_read_host(struct usage_reader *reader, usage_fields fields, struct usage *ret)
 {
 	CLEANUP(closep) int proc = open(reader->proc, O_PATH | O_DIRECTORY | O_CLOEXEC);
-	struct visit visit = { .reader = reader };
-
-	if (proc < 0)
-		proc = last_error();
+	int open_error = proc < 0 ? last_error() : 0;
+	struct usage_reading reading = { .reader = reader };
 
 	for (size_t i = 0; i < ARRAY_SIZE(table); i++) {
 		int r = -EOPNOTSUPP;
@@ -328,7 +350,8 @@ void usage_read_host(struct usage_reader *reader, usage_fields fields, struct us
 		if (!(fields & BIT(i)))
 			continue;
 		if (table[i].host.file)
-			r = read_source(&visit, proc, &table[i].host, &ret->values[i]);
+			r = open_error ?:
+					 read_source(&reading, proc, &table[i].host, &ret->values[i]);
 		ret->errors[i] = (int16_t)(r == -ENOENT || r == -ENODATA ? -EOPNOTSUPP : r);
 	}
 }
@@ -342,16 +365,16 @@ void usage_fail(usage_fields fields, int error, struct usage *ret)
 
 int usage_is_populated(struct usage_reader *reader, const struct cgroup_ref *cgroup)
 {
-	static const struct source events = { "cgroup.events", format_keyed, "populated" };
-	CLEANUP(visit_done) struct visit visit = { reader, cgroup };
-	int v2 = reader->mounts->of[CONTROLLER_V2], dir = visit_dir(&visit, v2);
+	static const struct usage_source events = { "cgroup.events", format_keyed, "populated" };
+	CLEANUP(reading_done) struct usage_reading reading = { reader, cgroup };
+	int v2 = reader->mounts->of[CONTROLLER_V2], dir = get_dir(&reading, v2);
 	uint64_t value = 0;
 	int r;
 
 	if (dir >= 0)
-		r = read_source(&visit, v2, &events, &value);
+		r = read_source(&reading, v2, &events, &value);
 	else if (reader->mounts->of[CONTROLLER_PIDS] >= 0)
-		r = read_v1(&visit, &table[USAGE_TASKS], &value);
+		r = read_v1(&reading, &table[USAGE_TASKS], &value);
 	else
 		r = dir;
 	return r < 0 ? r : value > 0;
@@ -392,34 +415,32 @@ const char *usage_group_name(enum usage_group group)
 	return names[group];
 }
 
+/* The set of the fields whose row, table[i], meets a condition. */
 #define FIELDS_WHERE(condition)                                \
 	({                                                     \
 		usage_fields fields = 0;                       \
 		for (size_t i = 0; i < ARRAY_SIZE(table); i++) \
-			if (table[i].condition)                \
+			if (condition)                         \
 				fields |= BIT(i);              \
 		fields;                                        \
 	})
 
 usage_fields usage_field_named(const char *name)
 {
-	for (size_t i = 0; i < ARRAY_SIZE(table); i++)
-		if (streq(table[i].name, name))
-			return BIT(i);
-	return 0;
+	return FIELDS_WHERE(streq(table[i].name, name));
 }
 
 usage_fields usage_group_fields(enum usage_group group)
 {
-	return FIELDS_WHERE(group == group);
+	return FIELDS_WHERE(table[i].group == group);
 }
 
 usage_fields usage_cumulative_fields(void)
 {
-	return FIELDS_WHERE(kind == CUMULATIVE);
+	return FIELDS_WHERE(table[i].kind == CUMULATIVE);
 }
 
 usage_fields usage_host_fields(void)
 {
-	return FIELDS_WHERE(host.file != NULL);
+	return FIELDS_WHERE(table[i].host.file != NULL);
 }

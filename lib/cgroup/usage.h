@@ -1,13 +1,16 @@
 /* SPDX-License-Identifier: MIT */
+/* Reads the CPU, memory, I/O, pressure and task figures of a cgroup or of the host. */
 #pragma once
 
 #include "lib/cgroup/block.h"
-#include "lib/cgroup/held.h"
 #include "lib/cgroup/mounts.h"
 #include "lib/util/file.h"
 
 #define USAGE_MAX_FIELDS 32
 #define USAGE_UNLIMITED UINT64_MAX
+
+/* Enough for the CPU files of any layout: cpu.stat, cpu.pressure, and two of cpuacct on v1. */
+#define MAX_HELD_FILES 4
 
 enum usage_group {
 	USAGE_GROUP_CPU,
@@ -20,7 +23,7 @@ enum usage_group {
 
 /* Fields are numbered by their row in the table. These are the ones that code refers to. */
 enum {
-	USAGE_OOM_KILLS, /* first, for when a cgroup is about to go */
+	USAGE_OOM_KILLS, /* read first, in case the cgroup is about to be removed */
 	USAGE_TASKS,
 	USAGE_CPU_THROTTLED_ABOVE, /* left to the caller, who knows the ancestors */
 	USAGE_CPU,
@@ -29,7 +32,7 @@ enum {
 	USAGE_CPU_THROTTLED,
 };
 
-/* A set of fields, a bit for each. */
+/* A set of fields, with a bit for each. */
 typedef uint32_t usage_fields;
 
 /*
@@ -45,19 +48,30 @@ struct usage {
 	int16_t errors[USAGE_MAX_FIELDS];
 };
 
+/* Keeps a cgroup's CPU files open, since opening costs more than reading. Starts out zeroed. */
+struct held_files {
+	unsigned n;
+	struct usage_cached_fd {
+		const char *name; /* static */
+		int hierarchy, fd;
+	} files[MAX_HELD_FILES];
+};
+
 struct usage_reader {
 	const struct mounts *mounts;
 	const char *proc; /* "/proc" */
 	struct file_text file;
 	struct block_devices devices;
-	int blkio_counts; /* 1 or -1 once known */
+	int blkio_counts; /* whether v1 counts any I/O: 1, -1, or 0 until that is known */
 };
 
-/* Borrows mounts. */
+void held_files_done(struct held_files *cache);
+
+/* Sets up a reader, which borrows mounts. */
 void usage_reader_init(struct usage_reader *reader, const struct mounts *mounts);
 void usage_reader_done(struct usage_reader *reader);
 
-/* Forgets what was learned of block devices. Call it once for each batch. */
+/* Forgets what was learned about block devices. Call it once for each batch. */
 void usage_reader_refresh(struct usage_reader *reader);
 
 /* These set the given fields, and leave the others alone. Each file is read once. */
@@ -69,14 +83,14 @@ void usage_fail(usage_fields fields, int error, struct usage *ret);
 /* Returns 1 if the cgroup or one below it has a task, 0 if not, or a negative errno. */
 MUST_CHECK int usage_is_populated(struct usage_reader *reader, const struct cgroup_ref *cgroup);
 
-/* As in the schema. NULL past the last field. */
+/* These return the names that the schema uses. Past the last field, the name is NULL. */
 const char *usage_field_name(int field);
 const char *usage_group_name(enum usage_group group);
 
-/* The field of that name in the schema, or none. */
+/* Returns a set of the one field with that name, or an empty set. */
 usage_fields usage_field_named(const char *name);
 usage_fields usage_group_fields(enum usage_group group);
-/* The fields that only grow, and so still mean something once a cgroup is gone. */
+/* Returns the fields that only grow, and so still mean something once a cgroup is gone. */
 usage_fields usage_cumulative_fields(void);
-/* The fields that a host has: all but quotas and the like. */
+/* Returns the fields that a host has, which leaves out quotas and the like. */
 usage_fields usage_host_fields(void);

@@ -1,4 +1,5 @@
 /* SPDX-License-Identifier: MIT */
+/* Tests the parsers of cgroup and /proc files, and the sums over block devices. */
 #include "lib/cgroup/formats.h"
 
 #include "tests/unit/support.h"

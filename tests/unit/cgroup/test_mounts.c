@@ -1,5 +1,7 @@
 /* SPDX-License-Identifier: MIT */
+/* Tests the choice of mounts from mountinfo, and the opening of cgroups. */
 #include <fcntl.h>
+#include <sys/sysmacros.h>
 
 #include "tests/unit/support.h"
 
@@ -17,7 +19,7 @@
 	MOUNT(6, 4, 32, "/", CG "/cpu,cpuacct", "cgroup") \
 	MOUNT(7, 4, 33, "/", CG "/memory", "cgroup")
 
-/* As libcgroup gives them. */
+/* The mount points that libcgroup would give. */
 static char *const v1_points[CONTROLLER_COUNT] = {
 	[CONTROLLER_PERF_EVENT] = CG "/perf_event",
 	[CONTROLLER_CPU] = CG "/cpu,cpuacct",
@@ -29,11 +31,20 @@ struct mountinfo_case {
 	const char *what, *mountinfo;
 	const char *layout;
 	const char *point, *top; /* of the hierarchy that counts */
+	unsigned minor_at_cg;	 /* the device that has been mounted over CG, or 0 */
 };
+
+static unsigned minor_at_cg;
+
+static bool is_reachable(const char *point, dev_t device)
+{
+	return !minor_at_cg || !cgroup_within(point, CG) ||
+	       (streq(point, CG) && minor(device) == minor_at_cg);
+}
 
 static int parse(const char *mountinfo, struct mounts *ret)
 {
-	return mounts_parse(textf(SYSTEM "%s", mountinfo).text, v1_points, ret);
+	return mounts_parse(textf(SYSTEM "%s", mountinfo).text, v1_points, is_reachable, ret);
 }
 
 static void check(const struct mountinfo_case *c)
@@ -41,7 +52,9 @@ static void check(const struct mountinfo_case *c)
 	CLEANUP(mounts_done) struct mounts mounts = {};
 	int h;
 
+	minor_at_cg = c->minor_at_cg;
 	expect_int(c->what, parse(c->mountinfo, &mounts), 0);
+	minor_at_cg = 0;
 	expect_text(c->what, mounts_layout(&mounts), c->layout);
 	h = mounts_counting(&mounts);
 	expect_text(c->what, h < 0 ? NULL : mounts.hierarchies[h].mount_point, c->point);
@@ -85,10 +98,11 @@ static void test_covered_mounts_are_not_used(void **state)
 {
 	static const struct mountinfo_case cases[] = {
 		{ "by a subtree of itself", V2("/") MOUNT(11, 10, 30, "/a", CG, "cgroup2"), "v2",
-		  CG, "/a" },
+		  CG, "/a", 30 },
 		{ "by another file system",
-		  V2("/") MOUNT(11, 10, 5, "/", CG, "tmpfs") V2_AGAIN("/"), "v2", "/host", "/" },
-		{ "by a mount above them", V1 MOUNT(10, 4, 30, "/", CG, "cgroup2"), "v2", CG, "/" },
+		  V2("/") MOUNT(11, 10, 5, "/", CG, "tmpfs") V2_AGAIN("/"), "v2", "/host", "/", 5 },
+		{ "by a mount above them", V1 MOUNT(10, 4, 30, "/", CG, "cgroup2"), "v2", CG, "/",
+		  30 },
 	};
 
 	for (size_t i = 0; i < ARRAY_SIZE(cases); i++)
@@ -100,7 +114,7 @@ static void test_the_order_of_parents_does_not_hide_a_mount(void **state)
 	CLEANUP(mounts_done) struct mounts mounts = {};
 	char mountinfo[] = V2("/") SYSTEM;
 
-	assert_ok(mounts_parse(mountinfo, v1_points, &mounts));
+	assert_ok(mounts_parse(mountinfo, v1_points, is_reachable, &mounts));
 	assert_string_equal(mounts_layout(&mounts), "v2");
 }
 

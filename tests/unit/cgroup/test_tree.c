@@ -1,14 +1,16 @@
 /* SPDX-License-Identifier: MIT */
-/* Plain folders stand in for cgroups, since inotify treats them alike. */
+/* Tests the tree of cgroups. Plain directories stand in for cgroups, since inotify treats them
+ * alike. */
 #include "lib/cgroup/tree.h"
 
 #include <poll.h>
 #include <sys/inotify.h>
 #include <sys/stat.h>
 
+#include "lib/util/file.h"
 #include "tests/unit/support.h"
 
-static struct fixture {
+static struct tree_fixture {
 	struct mounts mounts;
 	struct cgroup_tree *tree;
 	struct text changes; /* "+path" for one that exists, "-path", and "!path" for its tasks */
@@ -72,12 +74,12 @@ static int setup(void **state)
 {
 	int r = scratch_enter(state);
 
-	f = (struct fixture){ fake_mounts(
+	f = (struct tree_fixture){ fake_mounts(
 		(const char *[CONTROLLER_COUNT]){ "v2", [CONTROLLER_MEMORY] = "memory" }) };
 	return r;
 }
 
-/* As the kernel has them. */
+/* Counts the watches that the kernel has. */
 static size_t kernel_watches(void)
 {
 	CLEANUP(fclosep)
@@ -207,7 +209,7 @@ static void test_a_mount_of_a_subtree(void **state)
 	assert_changes("+/x/y/b");
 }
 
-static void test_tasks_are_heard_of_on_request(void **state)
+static void test_task_events_are_reported_on_request(void **state)
 {
 	write_file("v2/a/cgroup.events", "populated 1\n");
 	start("/");
@@ -232,7 +234,7 @@ static void test_an_overflow_rescans(void **state)
 	assert_int_equal(tree_stats(f.tree).overflows, 1);
 }
 
-static void test_an_overflow_loses_no_news_of_tasks(void **state)
+static void test_an_overflow_loses_no_task_events(void **state)
 {
 	write_file("v2/a/cgroup.events", "populated 1\n");
 	start("/");
@@ -283,7 +285,7 @@ static void test_a_tenant_has_a_quota(void **state)
 static void test_paths_below_a_tenant_have_a_limit(void **state)
 {
 	char path[PATH_MAX] = "v2/tenant";
-	size_t length = strlen(path), end = strlen("v2") + TENANT_MAX_PATH_BYTES;
+	size_t length = strlen(path), end = strlen("v2") + TREE_TENANT_MAX_PATH_BYTES;
 
 	make_folder(path);
 	for (; length < end; length++) {
@@ -350,7 +352,7 @@ static void test_a_tenant_past_its_rate_waits_for_all_others(void **state)
 	make_many("v2/big", TENANT_MAX_CHANGES_PER_S + 1);
 	make_folder("v2/neighbour");
 	assert_changes("+/neighbour");
-	expect_text("flooding", tree_stats(f.tree).flooding, "/big");
+	expect_text("rate limited", tree_stats(f.tree).flooding, "/big");
 
 	f.quiet = true;
 	finish_all();
@@ -386,7 +388,7 @@ static void test_a_rename_counts_for_all_that_it_moves(void **state)
 	assert_int_equal(f.live, 3 + TENANT_MAX_CHANGES_PER_S);
 }
 
-static void test_news_of_tasks_below_a_flood_comes_late(void **state)
+static void test_task_events_below_a_rate_limited_tenant_come_late(void **state)
 {
 	write_file("v2/big/cgroup.events", "populated 1\n");
 	write_file("v2/big/a/cgroup.events", "populated 1\n");
@@ -407,10 +409,10 @@ static void test_news_of_tasks_below_a_flood_comes_late(void **state)
 	tree_retry(f.tree);
 	finish_all();
 	assert_changes("!/big/a");
-	assert_non_null(only_child()->children->watches[TASKS_WATCH]);
+	assert_true(tree_watches_tasks(only_child()->children));
 }
 
-static void test_a_tenants_watches_make_way(void **state)
+static void test_the_host_evicts_a_tenants_watch(void **state)
 {
 	make_many("v2/tenant", 8);
 	start("/");
@@ -422,6 +424,42 @@ static void test_a_tenants_watches_make_way(void **state)
 	make_folder("v2/neighbour/a");
 	assert_changes("+/neighbour/a");
 	assert_int_equal(tree_stats(f.tree).error, -ENOSPC);
+}
+
+static size_t watches_below(const char *parent, int n)
+{
+	CLEANUP(file_text_done) struct file_text info = {};
+	size_t watched = 0;
+
+	assert_ok(file_read(AT_FDCWD, textf("/proc/self/fdinfo/%d", tree_fd(f.tree)).text, &info));
+	for (int i = 0; i < n; i++) {
+		unsigned long long inode = inode_of(textf("%s/%d", parent, i).text);
+
+		watched += strstr(info.text, textf(" ino:%llx ", inode).text) != NULL;
+	}
+	return watched;
+}
+
+static void test_tenants_share_the_last_watches_evenly(void **state)
+{
+	make_many("v2/big", 8);
+	make_folder("v2/tenant");
+	start("/");
+	catch_up();
+	f.max_watches = kernel_watches();
+
+	make_many("v2/tenant", 6);
+	catch_up();
+	assert_int_equal(watches_below("v2/big", 8), 4);
+	assert_int_equal(watches_below("v2/tenant", 6), 4);
+
+	/* The host takes them all, and then no tenant gets one back. */
+	make_many("v2", 8);
+	catch_up();
+	make_folder("v2/big/8");
+	catch_up();
+	assert_int_equal(watches_below("v2", 8), 8);
+	assert_int_equal(watches_below("v2/big", 9) + watches_below("v2/tenant", 6), 0);
 }
 
 static void test_each_hierarchy_has_a_rate_of_its_own(void **state)
@@ -438,7 +476,7 @@ static void test_each_hierarchy_has_a_rate_of_its_own(void **state)
 	assert_int_equal(f.live, 2 + TENANT_MAX_CHANGES_PER_S);
 }
 
-/* Only then is there a memory.events. */
+/* Starts without v1, since only then is there a memory.events. */
 static void start_on_v2(void)
 {
 	mounts_done(&f.mounts);
@@ -454,7 +492,7 @@ static void make_with_files(const char *folder)
 }
 
 /* Page cache that fills a container's limit changes its memory.events 100 times a second. */
-static void test_news_of_memory_is_no_flood(void **state)
+static void test_memory_events_do_not_rate_limit_a_tenant(void **state)
 {
 	struct pollfd events = { .events = POLLIN };
 	struct cgroup_node *child;
@@ -537,9 +575,9 @@ int main(void)
 		tree_test(test_a_renamed_cgroup_is_still_watched),
 		tree_test(test_the_root_confines),
 		tree_test(test_a_mount_of_a_subtree),
-		tree_test(test_tasks_are_heard_of_on_request),
+		tree_test(test_task_events_are_reported_on_request),
 		tree_test(test_an_overflow_rescans),
-		tree_test(test_an_overflow_loses_no_news_of_tasks),
+		tree_test(test_an_overflow_loses_no_task_events),
 		tree_test(test_without_watches_rescans_find_everything),
 		tree_test(test_a_tenant_has_a_quota),
 		tree_test(test_paths_below_a_tenant_have_a_limit),
@@ -547,10 +585,11 @@ int main(void)
 		tree_test(test_a_tenant_at_its_rate_is_followed),
 		tree_test(test_a_tenant_past_its_rate_waits_for_all_others),
 		tree_test(test_a_rename_counts_for_all_that_it_moves),
-		tree_test(test_news_of_tasks_below_a_flood_comes_late),
-		tree_test(test_a_tenants_watches_make_way),
+		tree_test(test_task_events_below_a_rate_limited_tenant_come_late),
+		tree_test(test_the_host_evicts_a_tenants_watch),
+		tree_test(test_tenants_share_the_last_watches_evenly),
 		tree_test(test_each_hierarchy_has_a_rate_of_its_own),
-		tree_test(test_news_of_memory_is_no_flood),
+		tree_test(test_memory_events_do_not_rate_limit_a_tenant),
 		tree_test(test_the_kernel_keeps_no_watch_on_what_is_gone),
 		tree_test(test_thousands_come_and_go),
 	};

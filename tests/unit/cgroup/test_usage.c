@@ -1,4 +1,5 @@
 /* SPDX-License-Identifier: MIT */
+/* Tests that v2, v1, hybrid hosts and /proc give the same usage, or the right error. */
 #include "lib/cgroup/usage.h"
 
 #include "tests/unit/support.h"
@@ -9,7 +10,7 @@
 #define PRESSURE(some, full) "some avg10=0.00 total=" #some "\nfull avg10=0.00 total=" #full "\n"
 #define THROTTLING "nr_periods 40\nnr_throttled 5\n"
 
-enum layout {
+enum usage_test_layout {
 	V2,
 	V1,
 	HYBRID,
@@ -106,8 +107,8 @@ static const struct {
 	{ "tasks_limit", 512, -EOPNOTSUPP },
 };
 
-static struct fixture {
-	enum layout layout;
+static struct usage_fixture {
+	enum usage_test_layout layout;
 	struct mounts mounts;
 	struct usage_reader reader;
 	struct cgroup_ref cgroup;
@@ -142,10 +143,10 @@ static int teardown(void **state)
 	return scratch_leave(state);
 }
 
-static void start(enum layout layout)
+static void start(enum usage_test_layout layout)
 {
 	forget();
-	f = (struct fixture){ layout, fake_mounts(folders[layout]), .cgroup.path = NAME };
+	f = (struct usage_fixture){ layout, fake_mounts(folders[layout]), .cgroup.path = NAME };
 	usage_reader_init(&f.reader, &f.mounts);
 	f.reader.proc = "proc";
 	f.reader.devices.sysfs = "dev";
@@ -202,7 +203,7 @@ static void test_all_layouts_give_the_same_units(void **state)
 	/* Only cpu_throttled_above_ns is not the reader's. */
 	assert_null(usage_field_name(ARRAY_SIZE(truth) + 1));
 
-	for (enum layout layout = 0; layout < N_LAYOUTS; layout++) {
+	for (enum usage_test_layout layout = 0; layout < N_LAYOUTS; layout++) {
 		start(layout);
 		expect_truth_but("", 0);
 		assert_int_equal(usage_is_populated(&f.reader, &f.cgroup), 1);
@@ -212,7 +213,7 @@ static void test_all_layouts_give_the_same_units(void **state)
 static void test_one_odd_file_affects_only_its_fields(void **state)
 {
 	static const struct {
-		enum layout layout;
+		enum usage_test_layout layout;
 		const char *folder, *file, *text; /* no text removes it */
 		const char *fields;
 		int64_t want;
@@ -343,15 +344,15 @@ static void test_only_the_files_asked_for_are_read_and_once(void **state)
 	assert_int_equal(open_descriptors(), descriptors);
 }
 
-static void test_held_files_give_fresh_values_without_being_opened(void **state)
+static void test_cached_descriptors_give_fresh_values_without_being_opened(void **state)
 {
 	size_t descriptors = open_descriptors();
 
-	for (enum layout layout = 0; layout < N_LAYOUTS; layout++) {
-		CLEANUP(held_files_done) struct held_files held = {};
+	for (enum usage_test_layout layout = 0; layout < N_LAYOUTS; layout++) {
+		CLEANUP(held_files_done) struct held_files cache = {};
 
 		start(layout);
-		f.cgroup.held = &held;
+		f.cgroup.fd_cache = &cache;
 		expect_truth_but("", 0);
 		expect_truth_but("", 0);
 
@@ -393,7 +394,7 @@ int main(void)
 		usage_test(test_removal_between_two_files_gives_no_zeroes),
 		usage_test(test_a_new_cgroup_of_the_same_name_is_not_read),
 		usage_test(test_only_the_files_asked_for_are_read_and_once),
-		usage_test(test_held_files_give_fresh_values_without_being_opened),
+		usage_test(test_cached_descriptors_give_fresh_values_without_being_opened),
 		usage_test(test_the_host_is_read_from_proc_alone),
 	};
 
