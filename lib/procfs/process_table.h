@@ -1,11 +1,10 @@
 /* SPDX-License-Identifier: MIT */
+/* Lists all of the host's processes a step at a time, and links each to its parent. */
 #pragma once
 
 #include "lib/procfs/procfs.h"
 #include "lib/util/arena.h"
 #include "lib/util/hash.h"
-
-/* One listing of the host's processes, and who is whose child. */
 
 struct process_table_entry {
 	uint32_t pid, parent;
@@ -17,22 +16,20 @@ struct process_table_entry {
 /* Starts out zeroed. */
 struct process_table {
 	struct process_table_entry *entries;
-	struct process_table_entry *unlinked; /* the next to be given to its parent */
+	struct process_table_entry *unlinked; /* the next to be linked to its parent */
 	struct procfs_listing *listing;
 	bool listed;
 	struct arena arena;
 };
 
 /*
- * Deals with one more process. Returns 1 once the census is whole, 0 if there is more to do,
- * -EACCES if /proc hides some processes, or another negative errno. Must not be called after either
- * end.
+ * Deals with one more process. Returns 0 if there is more to do. Otherwise it must not be called
+ * again, and returns 1 for a complete table, -EACCES if /proc hides processes, or another error.
  */
-MUST_CHECK int process_table_step(struct process_table *process_table, int proc_fd,
+MUST_CHECK int process_table_step(struct process_table *table, int proc_fd,
 				  struct file_text *buffer);
 
-/* NULL if it was not there. */
-const struct process_table_entry *process_table_find(const struct process_table *process_table,
-						     uint32_t pid);
+/* Returns the entry of a process, or NULL if it was not there. */
+struct process_table_entry *process_table_find(const struct process_table *table, uint32_t pid);
 
-void process_table_done(struct process_table *process_table);
+void process_table_done(struct process_table *table);

@@ -1,62 +1,45 @@
 /* SPDX-License-Identifier: MIT */
+/* Walks each requested tree in turn, and builds the process table if a walk needs it. */
 #include "lib/procfs/process_trees.h"
 
 #include <sys/sysinfo.h>
 
-#include "lib/procfs/walk.h"
+#include "lib/procfs/process_walk.h"
 #include "lib/util/clock.h"
 
 struct process_trees {
-	struct walk_context context;
-	struct walk walk;
-	size_t next; /* tree */
+	struct process_walk_context context;
+	struct process_walk walk;
+	size_t next; /* the index of the tree to read */
 
-	struct process_table process_table;
-	bool census_due;
-	int error; /* of opening /proc, or of the census; no tree can be read after it */
+	struct process_table table;
+	bool table_due;
+	int error; /* of opening /proc, or of building the table; no tree can be read after it */
 };
 
-DEFINE_CLEANUP(struct process_trees *, process_trees_free)
-
-/*
- * Parents mostly have lower pids, so in this order an inner tree is read along with the outer one.
- * Where it comes first it is read again.
- */
-static void sort_and_merge(struct walk_context *context, size_t n)
-{
-	struct wanted_tree *trees = context->trees;
-
-	qsort(trees, n, sizeof(*trees), pid_compare);
-	for (size_t i = 0; i < n; i++)
-		if (i == 0 || trees[i].tree.pid != trees[i - 1].tree.pid)
-			trees[context->n_trees++].tree.pid = trees[i].tree.pid;
-}
-
-int process_trees_new(const char *proc, const uint32_t *pids, size_t n_pids, unsigned figures,
+int process_trees_new(const char *proc, const uint32_t *pids, size_t n_pids, unsigned fields,
 		      struct process_trees **ret)
 {
-	CLEANUP(process_trees_freep) struct process_trees *trees = calloc(1, sizeof(*trees));
-	struct walk_context *context;
+	struct process_trees *trees = *ret = xcalloc(1, sizeof(*trees));
+	struct process_tree *sorted = xcalloc(n_pids ?: 1, sizeof(*sorted));
+	struct process_walk_context *context = &trees->context;
 	struct sysinfo host;
 
-	if (!trees)
-		return -ENOMEM;
-	context = &trees->context;
-	context->figures = figures;
+	context->fields = fields;
 	context->has_swapped = sysinfo(&host) < 0 || host.freeswap != host.totalswap;
 	context->tick_ns = NS_PER_S / sysconf(_SC_CLK_TCK);
 	context->proc_fd = open(proc, O_PATH | O_DIRECTORY | O_CLOEXEC);
 	if (context->proc_fd < 0)
 		trees->error = errno == ENOENT ? -EOPNOTSUPP : last_error();
 
-	context->trees = calloc(n_pids ?: 1, sizeof(*context->trees));
-	if (!context->trees)
-		return -ENOMEM;
+	/* Parents mostly have lower pids, so in this order one walk covers the inner trees too. */
 	for (size_t i = 0; i < n_pids; i++)
-		context->trees[i].tree.pid = pids[i];
-	sort_and_merge(context, n_pids);
-
-	*ret = TAKE_PTR(trees);
+		sorted[i].pid = pids[i];
+	qsort(sorted, n_pids, sizeof(*sorted), process_walk_compare_pids);
+	for (size_t i = 0; i < n_pids; i++)
+		if (i == 0 || sorted[i].pid != sorted[i - 1].pid)
+			sorted[context->n_trees++].pid = sorted[i].pid;
+	context->trees = sorted;
 	return 0;
 }
 
@@ -64,60 +47,59 @@ void process_trees_free(struct process_trees *trees)
 {
 	if (!trees)
 		return;
-	walk_done(&trees->walk);
-	process_table_done(&trees->process_table);
+	process_walk_done(&trees->walk);
+	process_table_done(&trees->table);
 	closep(&trees->context.proc_fd);
 	file_text_done(&trees->context.buffer);
 	free(trees->context.trees);
 	free(trees);
 }
 
-static void take_census(struct process_trees *trees)
+static void build_table(struct process_trees *trees)
 {
-	struct walk_context *context = &trees->context;
-	int r = process_table_step(&trees->process_table, context->proc_fd, &context->buffer);
+	struct process_walk_context *context = &trees->context;
+	int r = process_table_step(&trees->table, context->proc_fd, &context->buffer);
 
-	trees->census_due = r == 0;
+	trees->table_due = r == 0;
 	if (r > 0)
-		context->process_table = &trees->process_table;
+		context->table = &trees->table;
 	if (r < 0)
 		trees->error = r;
 }
 
-static void fail_tree(const struct process_trees *trees, struct wanted_tree *wanted, int error)
+static void fail_tree(const struct process_trees *trees, struct process_tree *tree, int error)
 {
-	CLEANUP(closep) int fd = procfs_open(trees->context.proc_fd, wanted->tree.pid);
+	CLEANUP(closep) int fd = procfs_open(trees->context.proc_fd, tree->pid);
 
-	*wanted =
-		(struct wanted_tree){ { wanted->tree.pid, .exists = fd != -ESRCH }, .read = true };
-	process_usage_fail(&wanted->tree.usage, ALL_FIGURES, error);
+	*tree = (struct process_tree){ tree->pid, .exists = fd != -ESRCH, .is_read = true };
+	process_usage_fail(&tree->usage, PROCESS_ALL_FIELDS, error);
 }
 
-/* Returns whether it is worth going on at once. */
-static bool read_tree(struct process_trees *trees, struct wanted_tree *wanted)
+/* Takes one step in a tree. Returns whether the next step can follow at once. */
+static bool read_tree(struct process_trees *trees, struct process_tree *tree)
 {
-	struct walk *walk = &trees->walk;
+	struct process_walk *walk = &trees->walk;
 	int r = trees->error;
 
 	if (r == 0 && !walk->at)
-		r = walk_start(walk, &trees->context, wanted->tree.pid);
+		r = process_walk_start(walk, &trees->context, tree->pid);
 	if (r == 0)
-		r = walk_step(walk);
-	if (r == WALK_MORE || r == WALK_WAIT)
-		return r == WALK_MORE;
+		r = process_walk_step(walk);
+	if (r == PROCESS_WALK_MORE || r == PROCESS_WALK_WAIT)
+		return r == PROCESS_WALK_MORE;
 
-	walk_done(walk);
-	trees->census_due = r == WALK_NEEDS_CENSUS;
+	process_walk_done(walk);
+	trees->table_due = r == PROCESS_WALK_NEEDS_TABLE;
 	if (r < 0)
-		fail_tree(trees, wanted, r);
+		fail_tree(trees, tree, r);
 	return true;
 }
 
 /* A root may have exited while the trees inside it were read. */
-static void skip_lost_parents(struct walk_context *context)
+static void skip_lost_parents(struct process_walk_context *context)
 {
 	for (size_t i = 0; i < context->n_trees; i++) {
-		struct process_tree *tree = &context->trees[i].tree;
+		struct process_tree *tree = &context->trees[i];
 
 		while (tree->parent && !tree->parent->exists)
 			tree->parent = tree->parent->parent;
@@ -127,15 +109,15 @@ static void skip_lost_parents(struct walk_context *context)
 bool process_trees_work(struct process_trees *trees, uint64_t deadline_ns)
 {
 	while (trees->next < trees->context.n_trees) {
-		struct wanted_tree *wanted = &trees->context.trees[trees->next];
+		struct process_tree *tree = &trees->context.trees[trees->next];
 
-		if (wanted->read)
+		if (tree->is_read)
 			trees->next++;
 		else if (monotonic_ns() >= deadline_ns)
 			return false;
-		else if (trees->census_due)
-			take_census(trees);
-		else if (!read_tree(trees, wanted))
+		else if (trees->table_due)
+			build_table(trees);
+		else if (!read_tree(trees, tree))
 			return false;
 	}
 	skip_lost_parents(&trees->context);
@@ -144,5 +126,5 @@ bool process_trees_work(struct process_trees *trees, uint64_t deadline_ns)
 
 const struct process_tree *process_trees_get(const struct process_trees *trees, size_t index)
 {
-	return index < trees->context.n_trees ? &trees->context.trees[index].tree : NULL;
+	return index < trees->context.n_trees ? &trees->context.trees[index] : NULL;
 }

@@ -1,4 +1,5 @@
 /* SPDX-License-Identifier: MIT */
+/* Parses /proc/PID/stat, status, statm and children, and lists processes and threads. */
 #include "lib/procfs/procfs.h"
 
 #include <dirent.h>
@@ -8,10 +9,15 @@
 #include "lib/util/parse.h"
 
 #define KIB 1024
+
+/* A list of children that changes in so many reads in a row gives -EBUSY. */
 #define MAX_REREADS 8
 
 /* One read() gives at most a page, and the next would have to find its place again by counting. */
 #define MAX_CHILDREN_BYTES 4000
+
+/* readdir() asks for a thousand processes at a time, which takes the kernel milliseconds. */
+#define LISTING_BYTES 4096
 
 /* The fields of /proc/PID/stat, as proc(5) numbers them. */
 enum {
@@ -26,34 +32,31 @@ enum {
 	STAT_EXIT_SIGNAL = 38,
 };
 
-/* readdir() asks for a thousand processes at a time, which takes the kernel milliseconds. */
-#define LISTING_BYTES 4096
-
 struct procfs_listing {
 	int fd;
 	size_t at, size;
 	_Alignas(struct dirent64) char entries[LISTING_BYTES];
 };
 
-struct path {
+struct procfs_path {
 	char text[sizeof("task/4294967295/children")];
 };
 
-static struct path path_of(const char *before, uint32_t id, const char *after)
+static struct procfs_path path_of(const char *before, uint32_t id, const char *after)
 {
-	struct path path;
+	struct procfs_path path;
 
 	snprintf(path.text, sizeof(path.text), "%s%" PRIu32 "%s", before, id, after);
 	return path;
 }
 
-/* A process that goes gives either error, depending on when. */
+/* A process that exits gives either error, depending on when. */
 static int gone_as_esrch(int error)
 {
 	return error == -ENOENT ? -ESRCH : error;
 }
 
-static int open_folder(int proc_fd, uint32_t pid)
+static int open_process(int proc_fd, uint32_t pid)
 {
 	int fd = openat(proc_fd, path_of("", pid, "").text, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
 
@@ -67,54 +70,50 @@ int procfs_open(int proc_fd, uint32_t pid)
 	if (pid == 0 || pid > INT32_MAX)
 		return -ESRCH;
 
-	r = open_folder(proc_fd, pid);
+	r = open_process(proc_fd, pid);
 	if (r != -ESRCH || (getpgid((pid_t)pid) < 0 && errno == ESRCH))
 		return r;
 
-	/* It exists, so it was either born just now, or hidepid=invisible denies it. */
-	r = open_folder(proc_fd, pid);
+	/* It exists, so it was either born just now, or hidepid=invisible hides it. */
+	r = open_process(proc_fd, pid);
 	return r == -ESRCH ? -EACCES : r;
 }
 
-/* Finds the fields from the state up to `last`. */
-static int split_stat(const char *text, int last, const char **fields)
+static bool parse_field(const char *field, uint64_t *ret)
 {
-	/* The name may hold anything, brackets and newlines too, but nothing after it does. */
-	text = strrchr(text, ')');
+	return parse_digits(&field, ret) == 0 && *field == ' ';
+}
 
-	for (int i = STAT_STATE; i <= last; i++) {
+static int read_stat(int dir_fd, const char *path, struct file_text *buffer,
+		     struct process_stat *ret)
+{
+	const char *fields[STAT_EXIT_SIGNAL + 1], *text;
+	struct process_stat stat = {};
+	uint64_t parent;
+	int r = file_read_attribute(dir_fd, path, buffer);
+
+	if (r < 0)
+		return gone_as_esrch(r);
+
+	/* The name may hold anything, brackets and newlines too, but nothing after it does. */
+	text = strrchr(buffer->text, ')');
+	for (int i = STAT_STATE; i <= STAT_EXIT_SIGNAL; i++) {
 		text = text ? strchr(text, ' ') : NULL;
 		if (!text)
 			return -EBADMSG;
 		fields[i] = ++text;
 	}
-	return 0;
-}
-
-static bool take_number(const char *field, uint64_t *ret)
-{
-	return parse_digits(&field, ret) == 0 && *field == ' ';
-}
-
-static int parse_stat(const char *text, bool in_full, struct process_stat *ret)
-{
-	const char *fields[STAT_EXIT_SIGNAL + 1];
-	struct process_stat stat = {};
-	uint64_t parent;
-
-	if (split_stat(text, in_full ? STAT_EXIT_SIGNAL : STAT_START, fields) < 0 ||
-	    !take_number(fields[STAT_PARENT], &parent) ||
-	    !take_number(fields[STAT_THREADS], &stat.threads) ||
-	    !take_number(fields[STAT_START], &stat.start_ticks))
-		return -EBADMSG;
-	if (in_full && !(take_number(fields[STAT_USER], &stat.own.user) &&
-			 take_number(fields[STAT_SYSTEM], &stat.own.system) &&
-			 take_number(fields[STAT_REAPED_USER], &stat.reaped.user) &&
-			 take_number(fields[STAT_REAPED_SYSTEM], &stat.reaped.system)))
+	if (!parse_field(fields[STAT_PARENT], &parent) ||
+	    !parse_field(fields[STAT_THREADS], &stat.threads) ||
+	    !parse_field(fields[STAT_START], &stat.start_ticks) ||
+	    !parse_field(fields[STAT_USER], &stat.own.user) ||
+	    !parse_field(fields[STAT_SYSTEM], &stat.own.system) ||
+	    !parse_field(fields[STAT_REAPED_USER], &stat.reaped.user) ||
+	    !parse_field(fields[STAT_REAPED_SYSTEM], &stat.reaped.system))
 		return -EBADMSG;
 
 	stat.parent = (uint32_t)parent;
-	stat.is_thread = in_full && *fields[STAT_EXIT_SIGNAL] == '-';
+	stat.is_thread = *fields[STAT_EXIT_SIGNAL] == '-';
 	/* One that is released while the kernel writes the line has its old state, and zeros. */
 	stat.being_reaped = *fields[STAT_STATE] == 'X' || stat.threads == 0;
 	*ret = stat;
@@ -123,21 +122,17 @@ static int parse_stat(const char *text, bool in_full, struct process_stat *ret)
 
 int procfs_read_stat(int process_fd, struct file_text *buffer, struct process_stat *ret)
 {
-	int r = file_read_attribute(process_fd, "stat", buffer);
-
-	return r < 0 ? gone_as_esrch(r) : parse_stat(buffer->text, true, ret);
+	return read_stat(process_fd, "stat", buffer, ret);
 }
 
 int procfs_read_lineage(int proc_fd, uint32_t pid, struct file_text *buffer,
 			struct process_stat *ret)
 {
-	int r = file_read_attribute(proc_fd, path_of("", pid, "/stat").text, buffer);
-
-	return r < 0 ? gone_as_esrch(r) : parse_stat(buffer->text, false, ret);
+	return read_stat(proc_fd, path_of("", pid, "/stat").text, buffer, ret);
 }
 
-/* Moves the cursor past the key's number. The kernel escapes newlines in the name here. */
-static bool take_keyed(const char **cursor, const char *key, uint64_t *ret)
+/* Parses the number after a key, and moves past it. In status, a name cannot forge a newline. */
+static bool parse_keyed(const char **cursor, const char *key, uint64_t *ret)
 {
 	const char *line = strstr(*cursor, key);
 
@@ -150,7 +145,7 @@ static bool take_keyed(const char **cursor, const char *key, uint64_t *ret)
 
 /* Returns -ENODATA if this thread has no memory but others may, which is so once it has exited. */
 static int read_status(int dir_fd, const char *path, struct file_text *buffer,
-		       struct process_memory *ret)
+		       struct procfs_memory *ret)
 {
 	uint64_t anon, file, shared, swap, threads;
 	const char *cursor;
@@ -163,72 +158,57 @@ static int read_status(int dir_fd, const char *path, struct file_text *buffer,
 	cursor = strstr(buffer->text, "\nVmRSS:");
 	if (!cursor) {
 		cursor = buffer->text;
-		if (!take_keyed(&cursor, "\nThreads:", &threads))
+		if (!parse_keyed(&cursor, "\nThreads:", &threads))
 			return -EBADMSG;
 		if (threads > 1)
 			return -ENODATA;
-		*ret = (struct process_memory){};
+		*ret = (struct procfs_memory){};
 		return 0;
 	}
 
-	if (!take_keyed(&cursor, "\nRssAnon:", &anon) ||
-	    !take_keyed(&cursor, "\nRssFile:", &file) ||
-	    !take_keyed(&cursor, "\nRssShmem:", &shared) ||
-	    !take_keyed(&cursor, "\nVmSwap:", &swap))
+	if (!parse_keyed(&cursor, "\nRssAnon:", &anon) ||
+	    !parse_keyed(&cursor, "\nRssFile:", &file) ||
+	    !parse_keyed(&cursor, "\nRssShmem:", &shared) ||
+	    !parse_keyed(&cursor, "\nVmSwap:", &swap))
 		return -EBADMSG;
-	*ret = (struct process_memory){ anon * KIB, (file + shared) * KIB, swap * KIB };
+	*ret = (struct procfs_memory){ anon * KIB, (file + shared) * KIB, swap * KIB };
 	return 0;
 }
 
-/* Returns the first result of visit that is not 0, or else 0, or -E2BIG past the limit. */
-static int visit_threads(int process_fd, int (*visit)(int process_fd, uint32_t id, void *context),
-			 void *context)
+/* Returns the number of threads, which stops at one past the limit, or an error. */
+static int list_threads(int process_fd, uint32_t ids[static PROCFS_MAX_THREADS + 1])
 {
 	CLEANUP(procfs_listing_freep) struct procfs_listing *threads = NULL;
-	uint32_t id;
-	int r;
+	int n = 0, r = procfs_list(process_fd, "task", &threads);
 
-	r = procfs_list(process_fd, "task", &threads);
-	if (r < 0)
+	while (r >= 0 && n <= PROCFS_MAX_THREADS && (r = procfs_listing_next(threads, &ids[n])) > 0)
+		n++;
+	return r < 0 ? r : n;
+}
+
+int procfs_read_memory(int process_fd, struct file_text *buffer, struct procfs_memory *ret)
+{
+	uint32_t threads[PROCFS_MAX_THREADS + 1];
+	int n, r = read_status(process_fd, "status", buffer, ret);
+
+	if (r != -ENODATA)
 		return r;
 
-	for (int n = 0; (r = procfs_listing_next(threads, &id)) > 0; n++) {
-		r = n < PROCFS_MAX_THREADS ? visit(process_fd, id, context) : -E2BIG;
-		if (r != 0)
-			break;
+	/* The main thread has exited, but any other shows the memory of the whole process. */
+	n = list_threads(process_fd, threads);
+	for (int i = 0; i < n; i++) {
+		r = read_status(process_fd, path_of("task/", threads[i], "/status").text, buffer,
+				ret);
+		if (r != -ENODATA && r != -ESRCH)
+			return r;
 	}
-	return r;
-}
-
-struct memory_search {
-	struct file_text *buffer;
-	struct process_memory found;
-};
-
-static int ask_thread_for_memory(int process_fd, uint32_t id, void *context)
-{
-	struct memory_search *search = context;
-	int r = read_status(process_fd, path_of("task/", id, "/status").text, search->buffer,
-			    &search->found);
-
-	return r == -ENODATA || r == -ESRCH ? 0 : r ?: 1;
-}
-
-int procfs_read_memory(int process_fd, struct file_text *buffer, struct process_memory *ret)
-{
-	struct memory_search search = { buffer };
-	int r = read_status(process_fd, "status", buffer, &search.found);
-
-	if (r == -ENODATA)
-		r = visit_threads(process_fd, ask_thread_for_memory, &search);
-	if (r < 0)
-		return r == -E2BIG ? -EBUSY : r;
-
-	*ret = search.found;
+	if (n < 0 || n > PROCFS_MAX_THREADS)
+		return n < 0 ? n : -EBUSY;
+	*ret = (struct procfs_memory){};
 	return 0;
 }
 
-int procfs_read_resident(int process_fd, struct file_text *buffer, struct process_memory *ret)
+int procfs_read_resident(int process_fd, struct file_text *buffer, struct procfs_memory *ret)
 {
 	uint64_t page_bytes = getpagesize(), mapped, resident, shared;
 	const char *cursor;
@@ -239,12 +219,12 @@ int procfs_read_resident(int process_fd, struct file_text *buffer, struct proces
 		return gone_as_esrch(r);
 
 	cursor = buffer->text;
-	if (parse_digits(&cursor, &mapped) < 0 || !take_keyed(&cursor, " ", &resident) ||
-	    !take_keyed(&cursor, " ", &shared) || shared > resident)
+	if (parse_digits(&cursor, &mapped) < 0 || !parse_keyed(&cursor, " ", &resident) ||
+	    !parse_keyed(&cursor, " ", &shared) || shared > resident)
 		return -EBADMSG;
 	if (mapped == 0)
 		return -ENODATA;
-	*ret = (struct process_memory){ (resident - shared) * page_bytes, shared * page_bytes };
+	*ret = (struct procfs_memory){ (resident - shared) * page_bytes, shared * page_bytes };
 	return 0;
 }
 
@@ -289,24 +269,13 @@ static int add_children(int process_fd, uint32_t thread, struct process_children
 	return -EBUSY;
 }
 
-struct children_search {
-	uint32_t pid;
-	struct process_children *found;
-};
-
-static int ask_thread_for_children(int process_fd, uint32_t id, void *context)
-{
-	const struct children_search *search = context;
-	int r = add_children(process_fd, id, search->found);
-
-	return r == -ESRCH && id != search->pid ? 0 : r;
-}
-
 int procfs_read_children(int process_fd, uint32_t pid, struct process_children *ret)
 {
+	uint32_t threads[PROCFS_MAX_THREADS + 1];
 	struct stat st;
+	int n;
 
-	/* The folder has two links, and one for each thread. */
+	/* The directory has two links, and one for each thread. */
 	if (fstatat(process_fd, "task", &st, 0) < 0)
 		return gone_as_esrch(last_error());
 	if (st.st_nlink > 2 + PROCFS_MAX_THREADS)
@@ -316,12 +285,22 @@ int procfs_read_children(int process_fd, uint32_t pid, struct process_children *
 	ret->threaded = st.st_nlink != 3;
 	if (!ret->threaded)
 		return add_children(process_fd, pid, ret);
-	return visit_threads(process_fd, ask_thread_for_children,
-			     &(struct children_search){ pid, ret });
+
+	n = list_threads(process_fd, threads);
+	if (n < 0 || n > PROCFS_MAX_THREADS)
+		return n < 0 ? n : -E2BIG;
+	for (int i = 0; i < n; i++) {
+		int r = add_children(process_fd, threads[i], ret);
+
+		if (r < 0 && (r != -ESRCH || threads[i] == pid))
+			return r;
+	}
+	return 0;
 }
 
 int procfs_list(int dir_fd, const char *path, struct procfs_listing **ret)
 {
+	/* This must not abort, since the profiler calls it under its memory cap. */
 	CLEANUP(procfs_listing_freep) struct procfs_listing *listing = calloc(1, sizeof(*listing));
 
 	if (!listing)

@@ -1,21 +1,20 @@
 /* SPDX-License-Identifier: MIT */
-#pragma once
-
-#include "lib/util/file.h"
-
 /*
- * The files of one process. Besides what open() and read() give, errors are:
+ * Reads the files of one process in /proc. Besides the errors of open() and read(), there are:
  *   -ESRCH    there is no such process, which is routine
  *   -EACCES   there is one, but /proc is mounted to hide it
  *   -EBADMSG  unexpected text
  */
+#pragma once
+
+#include "lib/util/file.h"
 
 /* Reading more than this takes too long for one step. */
 #define PROCFS_MAX_THREADS 64
 #define PROCFS_MAX_CHILDREN 1024
 
 /* CPU time in ticks of sysconf(_SC_CLK_TCK), each figure rounded down. */
-struct process_times {
+struct procfs_times {
 	uint64_t user, system;
 };
 
@@ -23,12 +22,12 @@ struct process_stat {
 	uint32_t parent;
 	uint64_t start_ticks; /* since boot; with the pid, this identifies the process */
 	uint64_t threads;
-	struct process_times own, reaped;
+	struct procfs_times own, reaped;
 	bool is_thread;	   /* /proc answers to a thread's id too */
 	bool being_reaped; /* its times may or may not be in its parent's `reaped` yet */
 };
 
-struct process_memory {
+struct procfs_memory {
 	uint64_t anon_bytes, file_bytes, swap_bytes;
 };
 
@@ -38,32 +37,31 @@ struct process_children {
 	bool threaded;
 };
 
-/* Returns a descriptor of /proc/PID, which never comes to mean another process, or an error. */
+/* Opens /proc/PID. Returns a descriptor, which never refers to another process, or an error. */
 MUST_CHECK int procfs_open(int proc_fd, uint32_t pid);
 
 MUST_CHECK int procfs_read_stat(int process_fd, struct file_text *buffer, struct process_stat *ret);
 
-/* Leaves out the times and is_thread. Takes /proc itself, and takes the hidden for gone. */
+/* Reads the same without opening the process first. A hidden process may seem to be gone. */
 MUST_CHECK int procfs_read_lineage(int proc_fd, uint32_t pid, struct file_text *buffer,
 				   struct process_stat *ret);
 
-/* What is resident or swapped. Zombies and the kernel's threads have nothing. */
+/* Reads how much is resident or swapped. Zombies and kernel threads have nothing. */
 MUST_CHECK int procfs_read_memory(int process_fd, struct file_text *buffer,
-				  struct process_memory *ret);
+				  struct procfs_memory *ret);
 
-/* Leaves out swap, and is quicker. Fails with -ENODATA where the former has to be asked. */
+/* Reads the same but for swap, and faster. After -ENODATA, use procfs_read_memory(). */
 MUST_CHECK int procfs_read_resident(int process_fd, struct file_text *buffer,
-				    struct process_memory *ret);
+				    struct procfs_memory *ret);
 
 /*
  * Lists every child that is there throughout the call. If the process is `threaded`, one whose
  * parent thread exits meanwhile may only show in the next call. Fails with -ESRCH also on a kernel
- * without CONFIG_PROC_CHILDREN, with -E2BIG past the limits, and with -EBUSY if children keep
- * going.
+ * without CONFIG_PROC_CHILDREN, with -E2BIG past the limits, and with -EBUSY if they keep exiting.
  */
 MUST_CHECK int procfs_read_children(int process_fd, uint32_t pid, struct process_children *ret);
 
-/* A folder of processes or threads, while it is being listed. */
+/* An open directory of processes or threads. */
 struct procfs_listing;
 
 MUST_CHECK int procfs_list(int dir_fd, const char *path, struct procfs_listing **ret);

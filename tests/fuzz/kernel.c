@@ -1,5 +1,6 @@
 /* SPDX-License-Identifier: MIT */
-/* What the kernel writes: cgroup files, mountinfo, /proc and lists of CPUs. */
+/* Fuzzes the parsers of what the kernel writes: cgroup files, mountinfo, /proc and lists of CPUs.
+ */
 #include <fcntl.h>
 
 #include "lib/cgroup/formats.h"
@@ -53,7 +54,7 @@ static void check_formats(struct input input)
 	CLEANUP(strv_done) struct strv later = {};
 
 	/* A line that a later kernel adds changes nothing. */
-	assert_ok(strv_addf(&later, "future_key 1\n%s", input.text));
+	strv_addf(&later, "future_key 1\n%s", input.text);
 
 	for (size_t i = 0; i < ARRAY_SIZE(uses); i++) {
 		uint64_t value, again;
@@ -73,6 +74,11 @@ static void check_formats(struct input input)
 	block_devices_done(&devices);
 }
 
+static bool is_reachable(const char *point, dev_t device)
+{
+	return !streq(point, "/covered");
+}
+
 static void check_mountinfo(struct input input)
 {
 	char *points[CONTROLLER_COUNT] = { NULL, "/perf_event", "/cpu", "/cpu", "/memory" };
@@ -80,7 +86,7 @@ static void check_mountinfo(struct input input)
 	int r;
 
 	poison(mounts);
-	r = mounts_parse(input.text, points, &mounts);
+	r = mounts_parse(input.text, points, is_reachable, &mounts);
 	if (r < 0) {
 		assert_int_equal(r, -ENOENT);
 		expect_untouched(mounts);
@@ -103,28 +109,28 @@ static void check_mountinfo(struct input input)
 static void check_stat(struct input input)
 {
 	CLEANUP(file_text_done) struct file_text buffer = {};
-	struct process_stat full, lineage;
+	struct process_stat full, by_pid;
 	int r;
 
 	fuzz_file(input);
 	poison(full);
-	poison(lineage);
+	poison(by_pid);
 	r = procfs_read_stat(process_fd, &buffer, &full);
-	if (procfs_read_lineage(proc_fd, 1, &buffer, &lineage) < 0)
-		expect_untouched(lineage);
+	if (procfs_read_lineage(proc_fd, 1, &buffer, &by_pid) < 0)
+		expect_untouched(by_pid);
 	if (r < 0) {
 		assert_int_equal(r, -EBADMSG);
 		expect_untouched(full);
 		return;
 	}
-	assert_true(lineage.parent == full.parent && lineage.start_ticks == full.start_ticks &&
-		    lineage.threads == full.threads && lineage.being_reaped == full.being_reaped);
+	assert_true(by_pid.parent == full.parent && by_pid.start_ticks == full.start_ticks &&
+		    by_pid.threads == full.threads && by_pid.being_reaped == full.being_reaped);
 }
 
 static void check_memory(struct input input)
 {
 	CLEANUP(file_text_done) struct file_text buffer = {};
-	struct process_memory memory;
+	struct procfs_memory memory;
 
 	fuzz_file(input);
 	poison(memory);
