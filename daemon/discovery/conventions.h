@@ -1,26 +1,26 @@
 /* SPDX-License-Identifier: MIT */
+/* The rules that form each kind of container's name, and the job that its replicas share. */
 #pragma once
 
 #include "daemon/discovery/layout.h"
 #include "daemon/discovery/names.h"
 
-/* How each kind of container is called, and what its replicas have in common. */
+/* The kubelet's name for a pod's sandbox. No container in a pod can have capitals in its name. */
+#define NAME_RULES_SANDBOX "POD"
 
-/* Stands for a pod's sandbox, as in the kubelet. No container of a pod can have capitals. */
-#define SANDBOX_NAME "POD"
-
-/* Starts a draft with all that the cgroup's path tells. */
+/* Initialises a builder with all that the cgroup's path says. */
 void draft_from_path(const struct recognition *recognition, struct draft *ret);
 
 /*
- * Each of these adds to a draft. It returns false and adds nothing if a part is NULL or empty, or
+ * Each of these adds to a builder. It returns false and adds nothing if a part is NULL or empty, or
  * holds a slash, with which one kind of name could pass for another.
  */
-bool draft_plain(struct draft *draft, const char *name);
-bool draft_task(struct draft *draft, const char *namespace, const char *name);
-bool draft_pod(struct draft *draft, const char *namespace, const char *pod, const char *container);
-bool draft_executor(struct draft *draft, const char *framework, const char *executor);
+bool draft_plain(struct draft *builder, const char *name);
+bool name_rules_task(struct draft *builder, const char *namespace, const char *name);
+bool name_rules_pod(struct draft *builder, const char *namespace, const char *pod,
+		    const char *container);
+bool name_rules_mesos(struct draft *builder, const char *framework, const char *executor);
 
-/* These two go by labels, which an image can bring along. So they set the job, never the name. */
-bool draft_compose(struct draft *draft, const char *project, const char *service);
-bool draft_ecs(struct draft *draft, const char *family, const char *container);
+/* These two take labels, which an image can also set. So they set the job, never the name. */
+bool name_rules_compose(struct draft *builder, const char *project, const char *service);
+bool name_rules_ecs(struct draft *builder, const char *family, const char *container);

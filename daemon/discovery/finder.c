@@ -1,4 +1,8 @@
 /* SPDX-License-Identifier: MIT */
+/*
+ * The thread that polls the runtimes' files for names. It polls because the directories may not
+ * exist yet, and inotify would need a watch for each container.
+ */
 #include "daemon/discovery/finder.h"
 
 #include <fcntl.h>
@@ -10,37 +14,50 @@
 
 #include "lib/util/clock.h"
 
+/* The periods of polling, which must be powers of two. Renames are rare, so they can wait longer.
+ */
 #define MIN_PERIOD_NS BIT(23)	     /* 8 ms */
 #define MAX_PERIOD_NS BIT(33)	     /* 8.6 s */
 #define MAX_RENAME_PERIOD_NS BIT(35) /* 34 s */
-#define REST_NS (4 * NS_PER_MS)
+
+/* A period doubles once the query is this many periods old, so a late name waits in proportion. */
+#define AGE_IN_PERIODS 8
+
+/* The least time between passes, which lets a burst of containers share a few of them. */
+#define PASS_GAP_NS (4 * NS_PER_MS)
+
+/* With no query due, the thread sleeps until it is woken. This only keeps the deadline finite. */
+#define IDLE_NS (3600 * NS_PER_S)
+
+/* A thread that takes longer to stop is stuck in a file system, and is left behind. */
 #define STOP_TIMEOUT_S 5
 
-/* Costly lookups get one part in this many of a CPU. The others do not wait for their turn. */
-#define CPU_SHARE 10
+/* Costly lookups get one part in this many of a CPU. The others do not wait for them. */
+#define COSTLY_CPU_DIVISOR 10
 
 /* A pass that takes this much CPU time has had a large document or listing in memory. */
 #define LARGE_PASS_NS (10 * NS_PER_MS)
 
-/* Twice the containers that can live at once. Only a thread that is stuck lets it fill up. */
-#define MAX_INQUIRIES 32768
+/* This is twice the containers that can live at once, so only a stuck thread reaches it. */
+#define MAX_QUERIES 32768
 
+/* The descriptor table is grown to this size at the start, which is enough for most hosts. */
 #define DESCRIPTOR_TABLE_SIZE 16384
 
 struct inquiry {
-	struct finder *finder;
+	struct finder *resolver;
 	void *subject;
-	uint64_t asked_ns;
-	bool is_old; /* it was there before the daemon */
-	atomic_bool withdrawn;
+	uint64_t submitted_ns;
+	bool predates_start; /* its container may be of any age */
+	atomic_bool cancelled;
 
-	/* The thread's, once it has taken the inquiry. */
-	struct lookup lookup;
+	/* These belong to the thread, once it has taken the query. */
+	struct name_lookup lookup;
 	uint64_t due_ns;
-	bool is_last_look;
-	struct inquiry *prev, *next; /* among the new or the open */
+	bool is_last_pass;
+	struct inquiry *prev, *next; /* in the list of new or of open queries */
 
-	/* Under the lock. It is among the answered while it has an answer or is closed. */
+	/* The lock guards these. A query is in the answered list if it has either. */
 	struct names *answer;
 	bool closed;
 	struct inquiry *answered_prev, *answered_next;
@@ -48,245 +65,245 @@ struct inquiry {
 
 struct finder {
 	char *host_root, *mesos_work_dir;
-	finder_callback *answer;
+	name_resolver_callback *answer;
 	void *context;
 	int event_fd;
-	size_t n_inquiries;
+	size_t n_queries;
 	pthread_t thread;
 	bool started;
 
-	/* The thread's. */
+	/* These belong to the thread. */
 	struct inquiry *open; /* the oldest first */
 	uint64_t next_costly_ns;
 
-	/* The lock is never held across a look at a file. */
+	/* The lock guards the rest, and is never held while a file is read. */
 	pthread_mutex_t lock;
 	pthread_cond_t changed;
 	struct inquiry *new, *answered;
-	bool has_work, has_looked, stopping;
+	bool has_work, first_pass_done, stopping;
 };
 
 /*
- * Files mostly come with the cgroup, so the pause grows with the container's age. Periods are
- * powers of two on one clock: containers of like age are then due together, and share a pass.
+ * Files mostly appear with the cgroup, so the period grows with the container's age. Periods are
+ * powers of two on one clock: containers of similar age are then due together, and share a pass.
  */
-static uint64_t next_look(uint64_t asked_ns, uint64_t now_ns, uint64_t max_period_ns)
+static uint64_t next_poll(uint64_t submitted_ns, uint64_t now_ns, uint64_t max_period_ns)
 {
 	uint64_t period_ns = MIN_PERIOD_NS;
 
-	while (period_ns < max_period_ns && 8 * period_ns <= saturating_sub(now_ns, asked_ns))
+	while (period_ns < max_period_ns &&
+	       AGE_IN_PERIODS * period_ns <= saturating_sub(now_ns, submitted_ns))
 		period_ns *= 2;
 	return (now_ns / period_ns + 1) * period_ns;
 }
 
-uint64_t finder_next_look(uint64_t asked_ns, uint64_t now_ns)
+uint64_t name_resolver_next_poll(uint64_t submitted_ns, uint64_t now_ns)
 {
-	return next_look(asked_ns, now_ns, MAX_PERIOD_NS);
+	return next_poll(submitted_ns, now_ns, MAX_PERIOD_NS);
 }
 
-/* With the lock held. Returns whether the flag was set before the monotonic deadline. */
-static bool wait_for(struct finder *finder, const bool *flag, uint64_t deadline_ns)
+/* Waits, with the lock held, for a flag or the monotonic deadline. Returns the flag. */
+static bool wait_for(struct finder *resolver, const bool *flag, uint64_t deadline_ns)
 {
 	struct timespec deadline = { (time_t)(deadline_ns / NS_PER_S),
 				     (long)(deadline_ns % NS_PER_S) };
 
-	while (!*flag && pthread_cond_clockwait(&finder->changed, &finder->lock, CLOCK_MONOTONIC,
-						&deadline) == 0)
+	while (!*flag && pthread_cond_clockwait(&resolver->changed, &resolver->lock,
+						CLOCK_MONOTONIC, &deadline) == 0)
 		continue;
 	return *flag;
 }
 
-/* Hands over what was found. An inquiry that is closed may be freed at any time after this. */
-static void post(struct finder *finder, struct inquiry *inquiry, bool closed)
+/* Passes what was found to the caller. A closed query may be freed at any time after this. */
+static void publish(struct finder *resolver, struct inquiry *query, bool closed)
 {
-	struct names *found = TAKE_PTR(inquiry->lookup.found);
+	struct names *found = TAKE_PTR(query->lookup.found);
 	bool was_empty;
 
 	if (!found && !closed)
 		return;
 	if (closed)
-		DL_DELETE(finder->open, inquiry);
+		DL_DELETE(resolver->open, query);
 
-	pthread_mutex_lock(&finder->lock);
-	was_empty = !finder->answered;
-	if (!inquiry->answer)
-		DL_APPEND2(finder->answered, inquiry, answered_prev, answered_next);
+	pthread_mutex_lock(&resolver->lock);
+	was_empty = !resolver->answered;
+	if (!query->answer)
+		DL_APPEND2(resolver->answered, query, answered_prev, answered_next);
 	if (found)
-		free(TAKE(inquiry->answer, found));
-	inquiry->closed = closed;
-	pthread_mutex_unlock(&finder->lock);
+		free(TAKE(query->answer, found));
+	query->closed = closed;
+	pthread_mutex_unlock(&resolver->lock);
 
 	if (was_empty)
-		eventfd_write(finder->event_fd, 1);
+		eventfd_write(resolver->event_fd, 1);
 }
 
-static void post_at_once(struct lookup *lookup)
+static void publish_found(struct name_lookup *lookup)
 {
-	struct inquiry *inquiry = (void *)((char *)lookup - offsetof(struct inquiry, lookup));
+	struct inquiry *query = CONTAINER_OF(lookup, struct inquiry, lookup);
 
-	post(inquiry->finder, inquiry, false);
+	publish(query->resolver, query, false);
 }
 
-/* Returns whether the inquiry is in this pass, and sets when it is due after that. */
-static bool schedule(struct inquiry *inquiry, uint64_t now_ns)
+/* Returns whether the query is in this pass, and sets when it is due after that. */
+static bool schedule(struct inquiry *query, uint64_t now_ns)
 {
-	uint64_t allowed_ns = inquiry->lookup.is_costly ? inquiry->finder->next_costly_ns : 0;
-	bool withdrawn = inquiry->withdrawn;
+	uint64_t allowed_ns = query->lookup.is_costly ? query->resolver->next_costly_ns : 0;
+	bool cancelled = query->cancelled;
 
-	if (!withdrawn && now_ns < inquiry->due_ns)
+	if (!cancelled && now_ns < query->due_ns)
 		return false;
 	if (now_ns < allowed_ns) {
-		inquiry->due_ns = allowed_ns;
+		query->due_ns = allowed_ns;
 		return false;
 	}
-	inquiry->is_last_look = withdrawn;
-	inquiry->due_ns = finder_next_look(inquiry->asked_ns, now_ns);
+	query->is_last_pass = cancelled;
+	query->due_ns = name_resolver_next_poll(query->submitted_ns, now_ns);
 	return true;
 }
 
-static void search(struct finder *finder, struct lookup *due)
+static void search(struct finder *resolver, struct name_lookup *due)
 {
-	struct source_roots roots = { finder->host_root, finder->mesos_work_dir };
+	struct source_roots roots = { resolver->host_root, resolver->mesos_work_dir };
 	uint64_t began_ns = monotonic_ns(), cpu_ns = clock_ns(CLOCK_THREAD_CPUTIME_ID);
-	struct lookup *costly;
+	struct name_lookup *costly;
 
-	sources_search(&roots, due);
+	name_lookup_search(&roots, due);
 	cpu_ns = clock_ns(CLOCK_THREAD_CPUTIME_ID) - cpu_ns;
 
 	LL_SEARCH_SCALAR(due, costly, is_costly, true);
 	if (costly)
-		finder->next_costly_ns = began_ns + min_u64(CPU_SHARE * cpu_ns, MAX_PERIOD_NS);
+		resolver->next_costly_ns =
+			began_ns + min_u64(COSTLY_CPU_DIVISOR * cpu_ns, MAX_PERIOD_NS);
 	if (cpu_ns >= LARGE_PASS_NS)
 		malloc_trim(0);
 }
 
-/* Looks for those that are due, and returns when the next will be. */
-static uint64_t look(struct finder *finder)
+/* Searches for the queries that are due, and returns when the next one will be. */
+static uint64_t run_pass(struct finder *resolver)
 {
-	uint64_t now_ns = monotonic_ns(), next_ns = now_ns + 3600 * NS_PER_S;
-	struct inquiry *inquiry, *following;
-	struct lookup *due = NULL;
+	uint64_t now_ns = monotonic_ns(), next_ns = now_ns + IDLE_NS;
+	struct inquiry *query, *following;
+	struct name_lookup *due = NULL;
 
 	/* The youngest comes first, since its files are the likeliest to be gone soon. */
-	DL_FOREACH (finder->open, inquiry)
-		if (schedule(inquiry, now_ns))
-			LL_PREPEND(due, &inquiry->lookup);
-	search(finder, due);
+	DL_FOREACH (resolver->open, query)
+		if (schedule(query, now_ns))
+			LL_PREPEND(due, &query->lookup);
+	search(resolver, due);
 
-	DL_FOREACH_SAFE (finder->open, inquiry, following) {
-		bool closed = inquiry->is_last_look || !inquiry->lookup.sources;
+	DL_FOREACH_SAFE (resolver->open, query, following) {
+		bool closed = query->is_last_pass || !query->lookup.sources;
 
-		if (inquiry->lookup.is_followed && inquiry->due_ns > now_ns)
-			inquiry->due_ns = next_look(inquiry->is_old ? 0 : inquiry->asked_ns, now_ns,
-						    MAX_RENAME_PERIOD_NS);
+		if (query->lookup.awaits_rename && query->due_ns > now_ns)
+			query->due_ns = next_poll(query->predates_start ? 0 : query->submitted_ns,
+						  now_ns, MAX_RENAME_PERIOD_NS);
 		if (!closed)
-			next_ns = min_u64(next_ns, inquiry->due_ns);
-		post(finder, inquiry, closed);
+			next_ns = min_u64(next_ns, query->due_ns);
+		publish(resolver, query, closed);
 	}
 	return next_ns;
 }
 
 static void *run(void *context)
 {
-	struct finder *finder = context;
+	struct finder *resolver = context;
 
-	pthread_mutex_lock(&finder->lock);
-	while (!finder->stopping) {
-		DL_CONCAT(finder->open, finder->new);
-		finder->new = NULL;
-		finder->has_work = false;
+	pthread_mutex_lock(&resolver->lock);
+	while (!resolver->stopping) {
+		DL_CONCAT(resolver->open, resolver->new);
+		resolver->new = NULL;
+		resolver->has_work = false;
 
-		pthread_mutex_unlock(&finder->lock);
-		uint64_t next_ns = look(finder);
-		pthread_mutex_lock(&finder->lock);
+		pthread_mutex_unlock(&resolver->lock);
+		uint64_t next_ns = run_pass(resolver);
+		pthread_mutex_lock(&resolver->lock);
 
-		finder->has_looked = true;
-		pthread_cond_broadcast(&finder->changed);
+		resolver->first_pass_done = true;
+		pthread_cond_broadcast(&resolver->changed);
 
-		/* The rest lets a burst of containers share a few passes. */
-		if (!wait_for(finder, &finder->stopping, monotonic_ns() + REST_NS))
-			wait_for(finder, &finder->has_work, next_ns);
+		if (!wait_for(resolver, &resolver->stopping, monotonic_ns() + PASS_GAP_NS))
+			wait_for(resolver, &resolver->has_work, next_ns);
 	}
-	pthread_mutex_unlock(&finder->lock);
+	pthread_mutex_unlock(&resolver->lock);
 	return NULL;
 }
 
-/* Tells the thread to look around, and to take on an inquiry if there is one. */
-static void wake(struct finder *finder, struct inquiry *inquiry)
+/* Asks the thread for a pass, and gives it a new query unless that is NULL. */
+static void wake(struct finder *resolver, struct inquiry *query)
 {
 	bool had_work;
 
-	pthread_mutex_lock(&finder->lock);
-	if (inquiry)
-		DL_APPEND(finder->new, inquiry);
-	had_work = TAKE(finder->has_work, true);
-	pthread_mutex_unlock(&finder->lock);
+	pthread_mutex_lock(&resolver->lock);
+	if (query)
+		DL_APPEND(resolver->new, query);
+	had_work = TAKE(resolver->has_work, true);
+	pthread_mutex_unlock(&resolver->lock);
 
 	if (!had_work)
-		pthread_cond_broadcast(&finder->changed);
+		pthread_cond_broadcast(&resolver->changed);
 }
 
-struct inquiry *finder_ask(struct finder *finder, const struct recognition *container,
+struct inquiry *finder_ask(struct finder *resolver, const struct recognition *container,
 			   void *subject)
 {
-	CLEANUP(freep) struct inquiry *inquiry = calloc(1, sizeof(*inquiry));
+	CLEANUP(freep) struct inquiry *query = xcalloc(1, sizeof(*query));
 
-	if (!inquiry || finder->n_inquiries == MAX_INQUIRIES ||
-	    !lookup_init(&inquiry->lookup, container))
+	if (resolver->n_queries == MAX_QUERIES || !name_lookup_init(&query->lookup, container))
 		return NULL;
 
-	inquiry->lookup.on_found = post_at_once;
-	inquiry->finder = finder;
-	inquiry->subject = subject;
-	inquiry->asked_ns = monotonic_ns();
-	inquiry->is_old = !finder->started;
-	finder->n_inquiries++;
-	wake(finder, inquiry);
-	return TAKE_PTR(inquiry);
+	query->lookup.on_found = publish_found;
+	query->resolver = resolver;
+	query->subject = subject;
+	query->submitted_ns = monotonic_ns();
+	query->predates_start = !resolver->started;
+	resolver->n_queries++;
+	wake(resolver, query);
+	return TAKE_PTR(query);
 }
 
-void finder_withdraw(struct finder *finder, struct inquiry *inquiry)
+void finder_withdraw(struct finder *resolver, struct inquiry *query)
 {
-	inquiry->withdrawn = true;
-	wake(finder, NULL);
+	query->cancelled = true;
+	wake(resolver, NULL);
 }
 
-int finder_fd(const struct finder *finder)
+int finder_fd(const struct finder *resolver)
 {
-	return finder->event_fd;
+	return resolver->event_fd;
 }
 
-static bool deliver_one(struct finder *finder)
+static bool deliver_one(struct finder *resolver)
 {
 	struct names *names = NULL;
-	struct inquiry *inquiry;
+	struct inquiry *query;
 	bool closed = false;
 	eventfd_t ignored;
 
-	pthread_mutex_lock(&finder->lock);
-	inquiry = finder->answered;
-	if (inquiry) {
-		DL_DELETE2(finder->answered, inquiry, answered_prev, answered_next);
-		names = TAKE_PTR(inquiry->answer);
-		closed = inquiry->closed;
+	pthread_mutex_lock(&resolver->lock);
+	query = resolver->answered;
+	if (query) {
+		DL_DELETE2(resolver->answered, query, answered_prev, answered_next);
+		names = TAKE_PTR(query->answer);
+		closed = query->closed;
 	} else {
-		eventfd_read(finder->event_fd, &ignored);
+		eventfd_read(resolver->event_fd, &ignored);
 	}
-	pthread_mutex_unlock(&finder->lock);
-	if (!inquiry)
+	pthread_mutex_unlock(&resolver->lock);
+	if (!query)
 		return false;
 
-	finder->answer(finder->context, inquiry->subject, names, closed);
+	resolver->answer(resolver->context, query->subject, names, closed);
 	if (closed) {
-		finder->n_inquiries--;
-		free(inquiry);
+		resolver->n_queries--;
+		free(query);
 	}
 	return true;
 }
 
-void finder_deliver(struct finder *finder, uint64_t deadline_ns)
+void finder_deliver(struct finder *resolver, uint64_t deadline_ns)
 {
-	while (deliver_one(finder) && monotonic_ns() < deadline_ns)
+	while (deliver_one(resolver) && monotonic_ns() < deadline_ns)
 		continue;
 }
 
@@ -299,80 +316,73 @@ static void grow_descriptor_table(int fd)
 	closep(&copy);
 }
 
-int finder_start(struct finder *finder, uint64_t deadline_ns)
+int finder_start(struct finder *resolver, uint64_t deadline_ns)
 {
 	sigset_t all, before;
 	int r;
 
-	grow_descriptor_table(finder->event_fd);
+	grow_descriptor_table(resolver->event_fd);
 
-	/* Signals are for the caller. */
+	/* The thread blocks all signals, so that they go to the caller. */
 	sigfillset(&all);
 	pthread_sigmask(SIG_SETMASK, &all, &before);
-	r = pthread_create(&finder->thread, NULL, run, finder);
+	r = pthread_create(&resolver->thread, NULL, run, resolver);
 	pthread_sigmask(SIG_SETMASK, &before, NULL);
 	if (r != 0)
 		return -r;
-	finder->started = true;
+	resolver->started = true;
 
-	pthread_mutex_lock(&finder->lock);
-	wait_for(finder, &finder->has_looked, deadline_ns);
-	pthread_mutex_unlock(&finder->lock);
+	pthread_mutex_lock(&resolver->lock);
+	wait_for(resolver, &resolver->first_pass_done, deadline_ns);
+	pthread_mutex_unlock(&resolver->lock);
 	return 0;
 }
 
-static bool stop(struct finder *finder)
+static bool stop(struct finder *resolver)
 {
 	struct timespec deadline = { (time_t)(monotonic_ns() / NS_PER_S) + STOP_TIMEOUT_S };
 
-	pthread_mutex_lock(&finder->lock);
-	finder->stopping = finder->has_work = true;
-	pthread_mutex_unlock(&finder->lock);
-	pthread_cond_broadcast(&finder->changed);
-	return pthread_clockjoin_np(finder->thread, NULL, CLOCK_MONOTONIC, &deadline) == 0;
+	pthread_mutex_lock(&resolver->lock);
+	resolver->stopping = resolver->has_work = true;
+	pthread_mutex_unlock(&resolver->lock);
+	pthread_cond_broadcast(&resolver->changed);
+	return pthread_clockjoin_np(resolver->thread, NULL, CLOCK_MONOTONIC, &deadline) == 0;
 }
 
-void finder_free(struct finder *finder)
+void finder_free(struct finder *resolver)
 {
-	/* A thread that is stuck may yet come back, and must then find its memory. */
-	if (!finder || (finder->started && !stop(finder)))
+	/* A thread that is stuck may still return, and then needs its memory. */
+	if (!resolver || (resolver->started && !stop(resolver)))
 		return;
 
-	DL_CONCAT(finder->open, finder->new);
-	while (finder->open)
-		post(finder, finder->open, true);
-	finder_deliver(finder, UINT64_MAX);
+	DL_CONCAT(resolver->open, resolver->new);
+	while (resolver->open)
+		publish(resolver, resolver->open, true);
+	finder_deliver(resolver, UINT64_MAX);
 
-	closep(&finder->event_fd);
-	free(finder->mesos_work_dir);
-	free(finder->host_root);
-	free(finder);
+	closep(&resolver->event_fd);
+	free(resolver->mesos_work_dir);
+	free(resolver->host_root);
+	free(resolver);
 }
 
-DEFINE_CLEANUP(struct finder *, finder_free)
-
-int finder_new(const struct source_roots *roots, finder_callback *answer, void *context,
+int finder_new(const struct source_roots *roots, name_resolver_callback *answer, void *context,
 	       struct finder **ret)
 {
-	CLEANUP(finder_freep) struct finder *finder = malloc(sizeof(*finder));
+	int event_fd = eventfd(0, EFD_NONBLOCK | EFD_CLOEXEC);
 
-	if (!finder)
-		return -ENOMEM;
-	*finder = (struct finder){
-		.host_root = strdup(roots->host),
-		.mesos_work_dir = roots->mesos ? strdup(roots->mesos) : NULL,
+	if (event_fd < 0)
+		return last_error();
+
+	*ret = xmalloc(sizeof(**ret));
+	**ret = (struct finder){
+		.host_root = xstrdup(roots->host),
+		.mesos_work_dir = roots->mesos ? xstrdup(roots->mesos) : NULL,
 		.answer = answer,
 		.context = context,
+		.event_fd = event_fd,
 		.lock = PTHREAD_MUTEX_INITIALIZER,
 		.changed = PTHREAD_COND_INITIALIZER,
 	};
-
-	finder->event_fd = eventfd(0, EFD_NONBLOCK | EFD_CLOEXEC);
-	if (finder->event_fd < 0)
-		return last_error();
-	if (!finder->host_root || (roots->mesos && !finder->mesos_work_dir))
-		return -ENOMEM;
-
-	*ret = TAKE_PTR(finder);
 	return 0;
 }

@@ -1,45 +1,46 @@
 /* SPDX-License-Identifier: MIT */
+/*
+ * Resolves the names of containers on a thread of its own, so that no file can block the caller.
+ * All these functions, and the callback, run on the caller's thread.
+ */
 #pragma once
 
 #include "daemon/discovery/name_lookup.h"
 
-/*
- * Looks for containers' names on a thread of its own, so that no file can hold up the caller. All
- * functions, and the callback, are for the caller's thread.
- */
 struct finder;
 
-/* The finder's, and valid until its last answer. */
+/* The request for one container's names. The resolver frees it after its last answer. */
 struct inquiry;
 
-/* Takes over the names, which only an inquiry's last answer may lack. */
-typedef void finder_callback(void *context, void *subject, struct names *names, bool is_last);
+/* Takes an answer, and must free the names. They can be NULL only in a query's last answer. */
+typedef void name_resolver_callback(void *context, void *subject, struct names *names,
+				    bool is_last);
 
-/* Copies the roots. Returns 0 or a negative errno. */
-MUST_CHECK int finder_new(const struct source_roots *roots, finder_callback *answer, void *context,
-			  struct finder **ret);
+/* Makes a resolver, which copies the roots. Returns 0 or a negative errno. */
+MUST_CHECK int finder_new(const struct source_roots *roots, name_resolver_callback *answer,
+			  void *context, struct finder **ret);
 
-/* Gives every inquiry its last answer, unless the thread is stuck in a file system. */
-void finder_free(struct finder *finder);
+/* Gives every query its last answer and frees all, unless the thread is stuck in a file system. */
+void finder_free(struct finder *resolver);
 
 /*
- * Starts the thread, which has the capabilities that the caller has now. Waits, but no longer than
- * the monotonic deadline, for one look for all inquiries so far. Returns 0 or a negative errno.
+ * Starts the thread, which keeps the capabilities that the caller has now. Waits for its first
+ * pass, but not past the monotonic deadline. Returns 0 or a negative errno.
  */
-MUST_CHECK int finder_start(struct finder *finder, uint64_t deadline_ns);
+MUST_CHECK int finder_start(struct finder *resolver, uint64_t deadline_ns);
 
-/* Returns NULL if no file would name such a container, or for lack of room or memory (ENOMEM). */
-struct inquiry *finder_ask(struct finder *finder, const struct recognition *container,
+/* Adds a query. Returns NULL if no file would name such a container, or there are too many. */
+struct inquiry *finder_ask(struct finder *resolver, const struct recognition *container,
 			   void *subject);
 
-/* Ends an inquiry, after one more look. */
-void finder_withdraw(struct finder *finder, struct inquiry *inquiry);
+/* Ends a query after one more pass, so that even a short-lived container gets its name. */
+void finder_withdraw(struct finder *resolver, struct inquiry *query);
 
-/* Readable while there are answers to deliver. */
-int finder_fd(const struct finder *finder);
+/* Returns a descriptor that is readable while there are answers to deliver. */
+int finder_fd(const struct finder *resolver);
 
 /* Calls back with answers, until the monotonic deadline. */
-void finder_deliver(struct finder *finder, uint64_t deadline_ns);
+void finder_deliver(struct finder *resolver, uint64_t deadline_ns);
 
-/* When to look again, at now_ns, for a container that appeared at asked_ns. */
-uint64_t finder_next_look(uint64_t asked_ns, uint64_t now_ns);
+/* Returns the next time after now_ns to poll the files for a query submitted at submitted_ns. */
+uint64_t name_resolver_next_poll(uint64_t submitted_ns, uint64_t now_ns);

@@ -1,4 +1,5 @@
 /* SPDX-License-Identifier: MIT */
+/* The table of the runtimes' cgroup layouts, and the code that matches a path against it. */
 #include "daemon/discovery/layout.h"
 
 #include <fnmatch.h>
@@ -7,115 +8,50 @@
 
 #define CONTAINERD_SERVICE "system.slice/containerd.service"
 
-/* Each takes the cgroup's path, and the part of its name between the prefix and the suffix. */
-typedef bool id_check(const char *cgroup, const char *id);
+#define HEX32 RECOGNITION_HEX8 RECOGNITION_HEX8 RECOGNITION_HEX8 RECOGNITION_HEX8
+#define HEX64 HEX32 HEX32
+#define UUID RECOGNITION_UUID("-")
+#define NUMBER "+([0-9])"
 
-bool starts_with_uuid(const char *text, char hyphen)
-{
-	static const size_t runs[] = { 8, 4, 4, 4, 12 };
-
-	for (size_t i = 0; i < ARRAY_SIZE(runs); text += runs[i++])
-		if ((i > 0 && *text++ != hyphen) || strspn(text, HEX_DIGITS) != runs[i])
-			return false;
-	return true;
-}
-
-static bool is_hex(const char *text, size_t length)
-{
-	return strspn(text, HEX_DIGITS) == length && text[length] == '\0';
-}
-
-static bool hex64(const char *cgroup, const char *id)
-{
-	return is_hex(id, 64);
-}
-
-static bool uuid(const char *cgroup, const char *id)
-{
-	return starts_with_uuid(id, '-') && id[UUID_LENGTH] == '\0';
-}
-
-static bool uuid_dot_task(const char *cgroup, const char *id)
-{
-	return starts_with_uuid(id, '-') && id[UUID_LENGTH] == '.' && id[UUID_LENGTH + 1];
-}
-
-static bool number(const char *cgroup, const char *id)
-{
-	return id[strspn(id, "0123456789")] == '\0';
-}
-
-static bool any_name(const char *cgroup, const char *id)
-{
-	return true;
-}
-
-static bool not_monitor(const char *cgroup, const char *id)
-{
-	return !skip_prefix(id, "lxc.monitor.");
-}
-
-static bool mesos_child(const char *cgroup, const char *id)
-{
-	return !streq(id, "leaf") && !streq(id, "agent");
-}
-
-/* NAME.service, with nothing but slices between it and a system.slice. */
-static bool system_service(const char *cgroup, const char *id)
-{
-	if (fnmatch("?*.service", id, 0) != 0)
-		return false;
-
-	for (const char *end = strrchr(cgroup, '/'), *start; end > cgroup; end = start) {
-		start = memrchr(cgroup, '/', end - cgroup);
-		if (skip_prefix(start, "/system.slice/"))
-			return true;
-		if (end - start <= (int)strlen(".slice") ||
-		    !skip_prefix(end - strlen(".slice"), ".slice"))
-			break;
-	}
-	return false;
-}
-
-/* The first row that fits wins. */
-static const struct layout {
+/* A container's cgroup is called PREFIX ID SUFFIX. The first row that matches wins. */
+static const struct recognition_layout {
 	const char *runtime;
-	const char *above;  /* a glob over the last components of the parent's path; NULL for any */
-	const char *prefix; /* one that starts with ':' may stand after a slice's name */
-	id_check *check;
+	const char *parent; /* a glob over the last components of the parent's path; NULL for any */
+	const char *prefix; /* one that starts with ':' comes after the name of a slice */
+	const char *id;	    /* an extended glob, as for FNM_EXTMATCH */
 	const char *suffix;
 } layouts[] = {
-	{ "docker", "docker", "", hex64, "" },
-	{ "docker", NULL, "docker-", hex64, ".scope" },
-	{ "containerd", NULL, "cri-containerd-", hex64, ".scope" },
-	{ "containerd", NULL, "nerdctl-", hex64, ".scope" },
-	{ "containerd", NULL, ":cri-containerd:", hex64, "" },
-	{ "crio", NULL, "crio-", hex64, ".scope" },
-	{ "crio", NULL, "crio-", hex64, "" },
-	{ "kubernetes", "kubepods/pod*", "", hex64, "" },
-	{ "kubernetes", "kubepods/burstable/pod*", "", hex64, "" },
-	{ "kubernetes", "kubepods/besteffort/pod*", "", hex64, "" },
-	{ "podman", NULL, "libpod-", hex64, ".scope" },
-	{ "podman", NULL, "libpod-", hex64, "" },
-	{ "podman", NULL, "libpod-payload-", hex64, "" },
-	{ "mesos", "mesos", "", uuid, "" },
-	{ "mesos", "mesos/*/mesos", "", mesos_child, "" },
-	{ "lxc", NULL, "lxc.payload.", any_name, "" },
-	{ "lxc", "lxc", "", not_monitor, "" },
-	{ "machine", NULL, "systemd-nspawn@", any_name, ".service" },
-	{ "machine", NULL, "machine-", any_name, ".scope" },
-	{ "nomad", "nomad.slice", "", uuid_dot_task, ".scope" },
-	{ "nomad", "nomad.slice/share.slice", "", uuid_dot_task, ".scope" },
-	{ "nomad", "nomad.slice/reserve.slice", "", uuid_dot_task, ".scope" },
-	{ "slurm", "slurmstepd.scope", "job_", number, "" },
-	{ "slurm", "*_slurmstepd.scope", "job_", number, "" },
-	{ "slurm", "slurm/uid_*", "job_", number, "" },
-	{ "ecs", "ecs/*", "", hex64, "" },
-	{ "ecs", "ecs/*/*", "", hex64, "" },
-	{ "systemd", NULL, "", system_service, "" },
+	{ "docker", "docker", "", HEX64, "" },
+	{ "docker", NULL, "docker-", HEX64, ".scope" },
+	{ "containerd", NULL, "cri-containerd-", HEX64, ".scope" },
+	{ "containerd", NULL, "nerdctl-", HEX64, ".scope" },
+	{ "containerd", NULL, ":cri-containerd:", HEX64, "" },
+	{ "crio", NULL, "crio-", HEX64, ".scope" },
+	{ "crio", NULL, "crio-", HEX64, "" },
+	{ "kubernetes", "kubepods/pod*", "", HEX64, "" },
+	{ "kubernetes", "kubepods/burstable/pod*", "", HEX64, "" },
+	{ "kubernetes", "kubepods/besteffort/pod*", "", HEX64, "" },
+	{ "podman", NULL, "libpod-", HEX64, ".scope" },
+	{ "podman", NULL, "libpod-", HEX64, "" },
+	{ "podman", NULL, "libpod-payload-", HEX64, "" },
+	{ "mesos", "mesos", "", UUID, "" },
+	{ "mesos", "mesos/*/mesos", "", "!(leaf|agent)", "" },
+	{ "lxc", NULL, "lxc.payload.", "*", "" },
+	{ "lxc", "lxc", "", "!(lxc.monitor.*)", "" },
+	{ "machine", NULL, "systemd-nspawn@", "*", ".service" },
+	{ "machine", NULL, "machine-", "*", ".scope" },
+	{ "nomad", "nomad.slice", "", UUID ".?*", ".scope" },
+	{ "nomad", "nomad.slice/share.slice", "", UUID ".?*", ".scope" },
+	{ "nomad", "nomad.slice/reserve.slice", "", UUID ".?*", ".scope" },
+	{ "slurm", "slurmstepd.scope", "job_", NUMBER, "" },
+	{ "slurm", "*_slurmstepd.scope", "job_", NUMBER, "" },
+	{ "slurm", "slurm/uid_*", "job_", NUMBER, "" },
+	{ "ecs", "ecs/*", "", HEX64, "" },
+	{ "ecs", "ecs/*/*", "", HEX64, "" },
 };
 
-const char *last_components(const char *path, size_t n)
+/* Returns the last n components of a path, or NULL if no slash comes before them. */
+static const char *last_components(const char *path, size_t n)
 {
 	const char *slash = path + strlen(path);
 
@@ -134,7 +70,7 @@ static bool ends_like(const char *path, const char *glob)
 	return path && fnmatch(glob, path, FNM_PATHNAME) == 0;
 }
 
-/* Copies what stands before the suffix, if there is anything and it fits. */
+/* Copies what comes before the suffix, if there is anything and it fits. */
 static bool cut_suffix(const char *text, const char *suffix, char *out, size_t size)
 {
 	size_t length = saturating_sub(strlen(text), strlen(suffix));
@@ -145,8 +81,8 @@ static bool cut_suffix(const char *text, const char *suffix, char *out, size_t s
 	return true;
 }
 
-static bool fits(const struct layout *layout, const char *cgroup, const char *parent,
-		 struct recognition *ret)
+static bool matches_layout(const struct recognition_layout *layout, const char *cgroup,
+			   const char *parent, struct recognition *ret)
 {
 	const char *name = last_components(cgroup, 1);
 
@@ -155,18 +91,38 @@ static bool fits(const struct layout *layout, const char *cgroup, const char *pa
 	name = name ? skip_prefix(name, layout->prefix) : NULL;
 
 	return name && cut_suffix(name, layout->suffix, ret->id, sizeof(ret->id)) &&
-	       layout->check(cgroup, ret->id) &&
-	       (!layout->above || ends_like(parent, layout->above));
+	       (!layout->parent || ends_like(parent, layout->parent)) &&
+	       fnmatch(layout->id, ret->id, FNM_EXTMATCH) == 0;
 }
 
+/* Matches NAME.service, with nothing but slices between it and a system.slice. */
+static bool is_system_service(const char *cgroup, struct recognition *ret)
+{
+	const char *name = last_components(cgroup, 1);
+
+	if (fnmatch("?*.service", name, 0) != 0)
+		return false;
+
+	for (const char *end = name - 1, *start; end > cgroup; end = start) {
+		start = memrchr(cgroup, '/', end - cgroup);
+		if (skip_prefix(start, "/system.slice/"))
+			return cut_suffix(name, "", ret->id, sizeof(ret->id));
+		if (end - start <= (int)strlen(".slice") ||
+		    !skip_prefix(end - strlen(".slice"), ".slice"))
+			break;
+	}
+	return false;
+}
+
+/* A plain containerd task has the cgroup NAMESPACE/NAME, so only its bundle identifies it. */
 static bool has_bundle(const char *cgroup, const char *host_root, struct recognition *ret)
 {
-	static const char *const folders[] = { CONTAINERD_TASKS, K3S_TASKS };
+	static const char *const dirs[] = { CONTAINERD_TASKS, RECOGNITION_K3S_TASKS };
 	const char *task = last_components(cgroup, 2), *name = last_components(cgroup, 1);
 	char path[PATH_MAX];
 
-	for (size_t i = 0; task && i < ARRAY_SIZE(folders); i++) {
-		if (snprintf(path, sizeof(path), "%s/%s/%s/", host_root, folders[i], task) >=
+	for (size_t i = 0; task && i < ARRAY_SIZE(dirs); i++) {
+		if (snprintf(path, sizeof(path), "%s/%s/%s/", host_root, dirs[i], task) >=
 			    (int)sizeof(path) ||
 		    !file_exists(AT_FDCWD, path))
 			continue;
@@ -177,43 +133,40 @@ static bool has_bundle(const char *cgroup, const char *host_root, struct recogni
 	return false;
 }
 
-/* Reads a pod's UID, which a static pod has without hyphens, and which ends at `end`. */
-static bool take_pod_uid(const char *text, char hyphen, const char *end, struct recognition *ret)
+/* Reads a pod's UID. The systemd driver writes '_' for '-', and a static pod's UID has neither. */
+static bool parse_pod_uid(const char *text, bool in_slice, struct recognition *ret)
 {
-	size_t length = strspn(text, HEX_DIGITS) == 32 ? 32 : UUID_LENGTH;
+	const char *plain = in_slice ? HEX32 ".slice*" : HEX32 "/*";
+	const char *uuid = in_slice ? RECOGNITION_UUID("_") ".slice*" : UUID "/*";
 
-	if ((length == UUID_LENGTH && !starts_with_uuid(text, hyphen)) ||
-	    !skip_prefix(text + length, end))
+	if (fnmatch(uuid, text, 0) != 0 && fnmatch(plain, text, 0) != 0)
 		return false;
-
-	for (size_t i = 0; i < length; i++)
-		ret->pod_uid[i] = (char)(text[i] == hyphen ? '-' : text[i]);
-	ret->pod_uid[length] = '\0';
+	for (char *out = ret->pod_uid; !strchr("./", *text); text++)
+		*out++ = (char)(*text == '_' ? '-' : *text);
 	return true;
 }
 
 static void find_pod(const char *cgroup, struct recognition *ret)
 {
 	static const struct {
-		const char *lead;
-		char hyphen;
-		const char *end, *qos;
+		const char *prefix, *qos;
+		bool in_slice;
 	} pods[] = {
-		{ "kubepods/pod", '-', "/", "guaranteed" },
-		{ "kubepods/burstable/pod", '-', "/", "burstable" },
-		{ "kubepods/besteffort/pod", '-', "/", "besteffort" },
-		{ "kubepods-pod", '_', ".slice", "guaranteed" },
-		{ "kubepods-burstable-pod", '_', ".slice", "burstable" },
-		{ "kubepods-besteffort-pod", '_', ".slice", "besteffort" },
+		{ "kubepods/pod", "guaranteed" },
+		{ "kubepods/burstable/pod", "burstable" },
+		{ "kubepods/besteffort/pod", "besteffort" },
+		{ "kubepods-pod", "guaranteed", true },
+		{ "kubepods-burstable-pod", "burstable", true },
+		{ "kubepods-besteffort-pod", "besteffort", true },
 	};
 
 	for (; (cgroup = strchr(cgroup, '/')); cgroup++) {
 		const char *name = skip_prefix(cgroup, "/kubelet-") ?: cgroup + 1;
 
 		for (size_t i = 0; i < ARRAY_SIZE(pods); i++) {
-			const char *uid = skip_prefix(name, pods[i].lead);
+			const char *uid = skip_prefix(name, pods[i].prefix);
 
-			if (uid && take_pod_uid(uid, pods[i].hyphen, pods[i].end, ret)) {
+			if (uid && parse_pod_uid(uid, pods[i].in_slice, ret)) {
 				ret->qos = pods[i].qos;
 				return;
 			}
@@ -228,9 +181,11 @@ bool layout_recognise(const char *cgroup, const char *host_root, struct recognit
 
 	snprintf(parent, sizeof(parent), "%.*s", (int)(strrchr(cgroup, '/') - cgroup), cgroup);
 	for (size_t i = 0; i < ARRAY_SIZE(layouts) && !found.runtime; i++)
-		if (fits(&layouts[i], cgroup, parent, &found))
+		if (matches_layout(&layouts[i], cgroup, parent, &found))
 			found.runtime = layouts[i].runtime;
 
+	if (!found.runtime && is_system_service(cgroup, &found))
+		found.runtime = "systemd";
 	if (!found.runtime && host_root && has_bundle(cgroup, host_root, &found))
 		found.runtime = "containerd";
 	if (!found.runtime)

@@ -1,4 +1,5 @@
 /* SPDX-License-Identifier: MIT */
+/* Recognises containers by the paths that runtimes give their cgroups. */
 #pragma once
 
 #include <limits.h>
@@ -6,37 +7,39 @@
 #include "lib/util/util.h"
 
 #define HEX_DIGITS "0123456789abcdef"
-#define UUID_LENGTH 36
 
-/* Where containerd keeps NAMESPACE/NAME for each task. */
+/* Globs for the ids that runtimes use. */
+#define RECOGNITION_HEX4 "[0-9a-f][0-9a-f][0-9a-f][0-9a-f]"
+#define RECOGNITION_HEX8 RECOGNITION_HEX4 RECOGNITION_HEX4
+#define RECOGNITION_UUID(hyphen)                                                                 \
+	RECOGNITION_HEX8 hyphen RECOGNITION_HEX4 hyphen RECOGNITION_HEX4 hyphen RECOGNITION_HEX4 \
+		hyphen RECOGNITION_HEX4 RECOGNITION_HEX8
+#define RECOGNITION_UUID_LENGTH 36
+
+/* The directories in which containerd keeps a bundle, NAMESPACE/NAME, for each task. */
 #define CONTAINERD_TASKS "run/containerd/io.containerd.runtime.v2.task"
-#define K3S_TASKS "run/k3s/containerd/io.containerd.runtime.v2.task"
+#define RECOGNITION_K3S_TASKS "run/k3s/containerd/io.containerd.runtime.v2.task"
 
-/* What a cgroup's path says of the container in it. */
+/* What a cgroup's path says about the container in it. */
 struct recognition {
 	const char *runtime; /* static */
 	char id[NAME_MAX + 1];
-	char pod_uid[sizeof("01234567-89ab-cdef-0123-456789abcdef")]; /* empty outside a pod */
-	const char *qos;	      /* static; NULL outside a pod */
+	char pod_uid[RECOGNITION_UUID_LENGTH + 1]; /* empty outside a pod */
+	const char *qos;			   /* static; NULL outside a pod */
 	char namespace[NAME_MAX + 1]; /* containerd's, if the path has it; else empty */
 };
 
 /*
- * Whether a runtime would keep a container in this cgroup. One of containerd's layouts shows only
- * in its files, which are looked for below host_root unless that is NULL.
+ * Returns whether a runtime would keep a container in this cgroup. One of containerd's layouts
+ * shows only in its files, which are looked for below host_root unless that is NULL.
  */
 bool layout_recognise(const char *cgroup, const char *host_root, struct recognition *ret);
 
-/* Whether this is containerd's service. The host's is a container, but no tenant. */
+/* Returns whether this is containerd's service. The host's is a container, but not a tenant. */
 bool layout_is_containerd(const char *cgroup);
 
-/* Whether containerd made this cgroup inside its own service's. */
+/* Returns whether containerd made this cgroup inside that of its own service. */
 bool layout_is_containerds_own(const char *cgroup);
 
-/* Whether the cgroup lies below a user.slice, where users choose the names. */
+/* Returns whether the cgroup lies below a user.slice, where users choose the names. */
 bool layout_is_users(const char *cgroup);
-
-/* The last n components of a path, or NULL if no slash stands before them. */
-const char *last_components(const char *path, size_t n);
-
-bool starts_with_uuid(const char *text, char hyphen);

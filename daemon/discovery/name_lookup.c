@@ -1,4 +1,5 @@
 /* SPDX-License-Identifier: MIT */
+/* The table of the files and directories that name containers, and how each is searched. */
 #include "daemon/discovery/name_lookup.h"
 
 #include <glob.h>
@@ -13,79 +14,78 @@
 #define MAX_LIST_BYTES (16 << 20)
 
 #define ID_DIGITS 64
+
+/* A log link with fewer digits of the id could belong to another container of the same pod. */
 #define MIN_CUT_ID_DIGITS 6
 
-/* One source's turn in a pass. */
-struct search {
-	const struct source *source;
-	unsigned bit;
-	struct lookup *lookups; /* those that it may have news for; linked by next_in_search */
-	struct lookup *by_id;	/* the same; those of one id are linked by same_id */
+/* The state of a pass. */
+struct name_search {
+	struct name_lookup *lookups;
+	struct name_lookup *by_id;	  /* the same; those of one id are linked by same_id */
+	const struct name_source *source; /* the one that is being searched */
+	unsigned bit;			  /* its bit in a lookup's sources */
 };
 
-/* What is left to do once a source has named a container. */
-enum sequel {
-	DONE,
-	FOLLOW,	 /* it can be renamed there */
-	IMPROVE, /* the sources before this one know more */
-};
-
-enum pods {
-	ANYWHERE,
-	IN_PODS,
-	OUTSIDE_PODS
-};
-
-struct source {
+struct name_source {
 	const char *runtimes[4];
-	const char *glob; /* below the host's root */
-	void (*visit)(struct search *search, const char *match);
-	const char *file; /* in a container's own folder */
-	document_reader *read;
-	enum sequel sequel;
-	enum pods pods;
-	bool in_mesos; /* the glob starts in the agent's work folder */
+	const char *glob; /* below the host's root; it may have braces */
+	void (*visit)(struct name_search *search, const char *match);
+	runtime_json_reader *read;
+	const char *file; /* in a container's own directory */
+	enum {
+		FINISH,
+		WATCH_FOR_RENAME,
+		TRY_EARLIER_SOURCES, /* since they know more */
+	} after_match;
+	enum {
+		ANYWHERE,
+		IN_PODS,
+		OUTSIDE_PODS
+	} pods;
+	bool in_mesos; /* the glob starts in the agent's work directory */
 };
 
-static struct lookup *find(const struct search *search, const char *id)
+static bool wants_source(const struct name_lookup *lookup, const struct name_search *search)
 {
-	struct lookup *lookup;
+	return lookup->sources & search->bit;
+}
+
+static struct name_lookup *find(const struct name_search *search, const char *id)
+{
+	struct name_lookup *lookup;
 
 	HASH_FIND_STR(search->by_id, id, lookup);
 	return lookup;
 }
 
-static void conclude(const struct search *search, struct lookup *lookup, const struct draft *draft)
+static void accept_names(const struct name_search *search, struct name_lookup *lookup,
+			 const struct draft *builder)
 {
-	const unsigned left[] = { [DONE] = 0, [FOLLOW] = search->bit, [IMPROVE] = search->bit - 1 };
+	const unsigned remaining[] = { [FINISH] = 0,
+				       [WATCH_FOR_RENAME] = search->bit,
+				       [TRY_EARLIER_SOURCES] = search->bit - 1 };
 
-	if (lookup->is_named)
+	if (!wants_source(lookup, search))
 		return;
-	lookup->found = names_new(draft);
-	if (!lookup->found) {
-		memset(lookup->seen, 0, sizeof(lookup->seen)); /* so that it is tried again */
-		return;
-	}
-
-	lookup->is_named = true;
-	lookup->is_followed = search->source->sequel == FOLLOW;
-	lookup->sources &= left[search->source->sequel];
+	free(TAKE(lookup->found, names_new(builder)));
+	lookup->awaits_rename = search->source->after_match == WATCH_FOR_RENAME;
+	lookup->sources &= remaining[search->source->after_match];
 	if (lookup->on_found)
 		lookup->on_found(lookup);
 }
 
-static void consult(const struct search *search, struct lookup *lookup,
-		    struct json_object *document)
+static void read_document(const struct name_search *search, struct name_lookup *lookup,
+			  struct json_object *document)
 {
-	struct draft draft;
+	struct draft builder;
 
-	draft_from_path(&lookup->container, &draft);
-	if (search->source->read(document, &lookup->container, &draft))
-		conclude(search, lookup, &draft);
+	draft_from_path(&lookup->container, &builder);
+	if (search->source->read(document, lookup->container.runtime, &builder))
+		accept_names(search, lookup, &builder);
 }
 
-/* A number that changes whenever the file does, or 0 if there is no such regular file. */
-static uint64_t stamp_of(const struct search *search, const char *path)
+/* Returns a hash that changes whenever the file does, or 0 if there is no such regular file. */
+static uint64_t stamp_of(const struct name_search *search, const char *path)
 {
 	uint64_t stamp = search->bit;
 	struct stat st;
@@ -99,93 +99,85 @@ static uint64_t stamp_of(const struct search *search, const char *path)
 	return stamp ?: 1;
 }
 
-static bool is_news(const struct lookup *lookup, uint64_t stamp)
+static bool is_changed(const struct name_lookup *lookup, uint64_t stamp)
 {
-	for (size_t i = 0; i < ARRAY_SIZE(lookup->seen); i++)
-		if (lookup->seen[i] == stamp)
+	for (size_t i = 0; i < ARRAY_SIZE(lookup->stamps); i++)
+		if (lookup->stamps[i] == stamp)
 			return false;
 	return stamp != 0;
 }
 
-static void mark_seen(struct lookup *lookup, uint64_t stamp)
+static void remember_stamp(struct name_lookup *lookup, uint64_t stamp)
 {
-	if (is_news(lookup, stamp))
-		lookup->seen[lookup->n_seen++ % ARRAY_SIZE(lookup->seen)] = stamp;
+	if (is_changed(lookup, stamp))
+		lookup->stamps[lookup->n_stamps++ % ARRAY_SIZE(lookup->stamps)] = stamp;
 }
 
-/* Returns false if the same file may do better next time. A useless one leaves *ret alone. */
+/* Loads a file. Returns false if that is worth trying again. An invalid one leaves *ret alone. */
 static bool load(const char *path, size_t max_bytes, struct json_object **ret)
 {
-	int r = document_load(path, max_bytes, ret);
+	int r = runtime_json_load(path, max_bytes, ret);
 
 	if (r != -EFBIG && r != -EBADMSG)
 		return r == 0;
 
 	CLEANUP(freep) char *shown = escape(path);
-	log_debug("names", "passing over %s until it changes: %s", shown ?: "a file",
+	log_debug("names", "ignoring %s until it changes: %s", shown,
 		  r == -EFBIG ? "it is too large" : "it is not a whole JSON document");
 	return true;
 }
 
-static void read_own_file(const struct search *search, struct lookup *lookup, const char *folder)
+/* Visits a directory that has a subdirectory for each container. */
+static void visit_container_dirs(struct name_search *search, const char *dir)
 {
-	CLEANUP(json_object_putp) struct json_object *document = NULL;
-	char path[PATH_MAX];
-	uint64_t stamp;
+	for (struct name_lookup *lookup = search->lookups; lookup; lookup = lookup->next) {
+		CLEANUP(json_object_putp) struct json_object *document = NULL;
+		const struct recognition *container = &lookup->container;
+		CLEANUP(freep) char *path = NULL;
+		uint64_t stamp;
 
-	if (snprintf(path, sizeof(path), "%s/%s/%s", folder, lookup->container.id,
-		     search->source->file) >= (int)sizeof(path))
-		return;
-
-	stamp = stamp_of(search, path);
-	if (is_news(lookup, stamp) && load(path, MAX_CONFIG_BYTES, &document)) {
-		mark_seen(lookup, stamp);
-		consult(search, lookup, document);
+		if (!wants_source(lookup, search) ||
+		    (container->namespace[0] && !streq(container->namespace, basename(dir))))
+			continue;
+		path = xasprintf("%s/%s/%s", dir, container->id, search->source->file);
+		stamp = stamp_of(search, path);
+		if (is_changed(lookup, stamp) && load(path, MAX_CONFIG_BYTES, &document)) {
+			remember_stamp(lookup, stamp);
+			read_document(search, lookup, document);
+		}
 	}
 }
 
-/* A folder with a folder for each container. */
-static void visit_folders(struct search *search, const char *folder)
-{
-	struct lookup *lookup;
-
-	DL_FOREACH2 (search->lookups, lookup, next_in_search) {
-		const char *namespace = lookup->container.namespace;
-
-		if (!lookup->is_named && (!namespace[0] || streq(namespace, basename(folder))))
-			read_own_file(search, lookup, folder);
-	}
-}
-
-/* A file with an entry for each container. */
-static void visit_list(struct search *search, const char *path)
+/* Visits a file that has an entry for each container. */
+static void visit_list(struct name_search *search, const char *path)
 {
 	CLEANUP(json_object_putp) struct json_object *list = NULL;
 	uint64_t stamp = stamp_of(search, path);
-	struct lookup *lookup;
+	struct name_lookup *lookup;
 	bool wanted = false;
 
-	DL_FOREACH2 (search->lookups, lookup, next_in_search)
-		wanted |= is_news(lookup, stamp);
+	DL_FOREACH (search->lookups, lookup)
+		wanted |= wants_source(lookup, search) && is_changed(lookup, stamp);
 	if (!wanted || !load(path, MAX_LIST_BYTES, &list))
 		return;
 
-	DL_FOREACH2 (search->lookups, lookup, next_in_search)
-		mark_seen(lookup, stamp);
+	DL_FOREACH (search->lookups, lookup)
+		if (wants_source(lookup, search))
+			remember_stamp(lookup, stamp);
 	if (!json_object_is_type(list, json_type_array))
 		return;
 
 	for (size_t i = 0; i < json_object_array_length(list); i++) {
 		struct json_object *entry = json_object_array_get_idx(list, i);
 
-		DL_FOREACH2 (find(search, document_string(entry, "id") ?: ""), lookup, same_id)
-			consult(search, lookup, entry);
+		DL_FOREACH2 (find(search, runtime_json_string(entry, "id") ?: ""), lookup, same_id)
+			read_document(search, lookup, entry);
 	}
 }
 
 /*
  * What is left of the id in a cut name may be the end of a container's name, which a tenant chose.
- * But the link leads to pods/NAMESPACE_POD_UID/CONTAINER/N.log, and the cgroup tells the UID.
+ * But the link leads to pods/NAMESPACE_POD_UID/CONTAINER/N.log, and the cgroup gives the UID.
  */
 static bool leads_to_its_pod(const char *link, const struct recognition *container)
 {
@@ -196,24 +188,24 @@ static bool leads_to_its_pod(const char *link, const struct recognition *contain
 	       strstr(target, "/pods/") && strstr(target, wanted);
 }
 
-static void conclude_link(const struct search *search, struct lookup *lookup, const char *pod,
-			  const char *namespace, const char *container)
+static void accept_pod(const struct name_search *search, struct name_lookup *lookup,
+		       const char *pod, const char *namespace, const char *container)
 {
-	struct draft draft;
+	struct draft builder;
 
-	draft_from_path(&lookup->container, &draft);
-	if (draft_pod(&draft, namespace, pod, container))
-		conclude(search, lookup, &draft);
+	draft_from_path(&lookup->container, &builder);
+	if (name_rules_pod(&builder, namespace, pod, container))
+		accept_names(search, lookup, &builder);
 }
 
-/* POD_NAMESPACE_CONTAINER-ID.log. To fit into a file's name, it loses the end of the id. */
-static void visit_log_link(struct search *search, const char *link)
+/* Visits a link called POD_NAMESPACE_CONTAINER-ID.log. If that is too long, its end is cut off. */
+static void visit_log_link(struct name_search *search, const char *link)
 {
 	char name[NAME_MAX + 1], *container = name;
 	bool is_full = snprintf(name, sizeof(name), "%s", basename(link)) == NAME_MAX;
 	const char *pod = strsep(&container, "_"), *namespace = strsep(&container, "_");
 	char *id = container ? strrchr(container, '-') : NULL;
-	struct lookup *lookup;
+	struct name_lookup *lookup;
 	size_t digits;
 
 	if (!id)
@@ -226,94 +218,63 @@ static void visit_log_link(struct search *search, const char *link)
 
 	if (digits == ID_DIGITS) {
 		DL_FOREACH2 (find(search, id), lookup, same_id)
-			conclude_link(search, lookup, pod, namespace, container);
+			accept_pod(search, lookup, pod, namespace, container);
 	} else if (is_full && digits >= MIN_CUT_ID_DIGITS) {
-		DL_FOREACH2 (search->lookups, lookup, next_in_search)
+		DL_FOREACH (search->lookups, lookup)
 			if (skip_prefix(lookup->container.id, id) &&
 			    leads_to_its_pod(link, &lookup->container))
-				conclude_link(search, lookup, pod, namespace, container);
+				accept_pod(search, lookup, pod, namespace, container);
 	}
 }
 
-/* .../FRAMEWORK/executors/EXECUTOR/runs/ID */
-static void visit_mesos_run(struct search *search, const char *folder)
+/* Visits a sandbox, whose path ends in FRAMEWORK/executors/EXECUTOR/runs/ID. */
+static void visit_mesos_run(struct name_search *search, const char *dir)
 {
-	struct lookup *lookup;
+	struct name_lookup *lookup;
 
-	DL_FOREACH2 (find(search, basename(folder)), lookup, same_id) {
-		char names[PATH_MAX], *rest = names;
-		const char *framework;
-		struct draft draft;
+	DL_FOREACH2 (find(search, basename(dir)), lookup, same_id) {
+		CLEANUP(freep) char *path = xstrdup(dir);
+		struct draft builder;
+		char *parts[5]; /* from the end */
 
-		snprintf(names, sizeof(names), "%s", last_components(folder, 5));
-		framework = strsep(&rest, "/");
-		strsep(&rest, "/");
-		draft_from_path(&lookup->container, &draft);
-		if (draft_executor(&draft, framework, strsep(&rest, "/")))
-			conclude(search, lookup, &draft);
+		for (size_t i = 0; i < ARRAY_SIZE(parts); i++) {
+			parts[i] = strrchr(path, '/');
+			*parts[i]++ = '\0';
+		}
+		draft_from_path(&lookup->container, &builder);
+		if (name_rules_mesos(&builder, parts[4], parts[2]))
+			accept_names(search, lookup, &builder);
 	}
 }
 
 /*
- * The first to name a container wins. Anyone can label a container as a pod's, so that is believed
- * only of one that the kubelet must have made: in containerd's k8s.io, in CRI-O, or in a pod.
+ * The first source to name a container wins. Anyone can label a container as a pod's, so that is
+ * believed only if the kubelet must have made it: in containerd's k8s.io, in CRI-O, or in a pod.
  */
-static const struct source sources[] = {
-	{ .runtimes = { "containerd", "kubernetes" },
-	  .glob = CONTAINERD_TASKS "/k8s.io",
-	  .visit = visit_folders,
-	  .file = "config.json",
-	  .read = read_cri_bundle },
-	{ .runtimes = { "containerd", "kubernetes" },
-	  .glob = K3S_TASKS "/k8s.io",
-	  .visit = visit_folders,
-	  .file = "config.json",
-	  .read = read_cri_bundle },
-	{ .runtimes = { "containerd" },
-	  .glob = CONTAINERD_TASKS "/*",
-	  .visit = visit_folders,
-	  .file = "config.json",
-	  .read = read_nerdctl_bundle,
-	  .pods = OUTSIDE_PODS },
-	{ .runtimes = { "crio", "kubernetes" },
-	  .glob = "run/containers/storage/*-containers",
-	  .visit = visit_folders,
-	  .file = "userdata/config.json",
-	  .read = read_crio_bundle },
-	{ .runtimes = { "docker", "kubernetes" },
-	  .glob = "var/lib/docker/containers",
-	  .visit = visit_folders,
-	  .file = "config.v2.json",
-	  .read = read_docker_pod_config,
-	  .pods = IN_PODS },
-	{ .runtimes = { "docker", "ecs" },
-	  .glob = "var/lib/docker/containers",
-	  .visit = visit_folders,
-	  .file = "config.v2.json",
-	  .read = read_docker_config,
-	  .pods = OUTSIDE_PODS,
-	  .sequel = FOLLOW },
-	{ .runtimes = { "podman" },
-	  .glob = "var/lib/containers/storage/*-containers/containers.json",
-	  .visit = visit_list,
-	  .read = read_podman_entry,
-	  .sequel = FOLLOW },
-	{ .runtimes = { "podman" },
-	  .glob = "var/lib/containers/storage/*-containers/volatile-containers.json",
-	  .visit = visit_list,
-	  .read = read_podman_entry,
-	  .sequel = FOLLOW },
-	{ .runtimes = { "containerd", "crio", "docker", "kubernetes" },
-	  .glob = "var/log/containers/*",
-	  .visit = visit_log_link,
-	  .sequel = IMPROVE },
-	{ .runtimes = { "mesos" },
-	  .glob = "slaves/*/frameworks/*/executors/*/runs/*",
-	  .visit = visit_mesos_run,
-	  .in_mesos = true },
+/* clang-format off */
+static const struct name_source sources[] = {
+	{ { "containerd", "kubernetes" },
+	  "{" CONTAINERD_TASKS "," RECOGNITION_K3S_TASKS "}/k8s.io",
+	  visit_container_dirs, runtime_json_read_cri, "config.json" },
+	{ { "containerd" }, CONTAINERD_TASKS "/*",
+	  visit_container_dirs, runtime_json_read_nerdctl, "config.json", .pods = OUTSIDE_PODS },
+	{ { "crio", "kubernetes" }, "run/containers/storage/*-containers",
+	  visit_container_dirs, runtime_json_read_crio, "userdata/config.json" },
+	{ { "docker", "kubernetes" }, "var/lib/docker/containers",
+	  visit_container_dirs, runtime_json_read_docker_pod, "config.v2.json", .pods = IN_PODS },
+	{ { "docker", "ecs" }, "var/lib/docker/containers",
+	  visit_container_dirs, runtime_json_read_docker, "config.v2.json", .pods = OUTSIDE_PODS,
+	  .after_match = WATCH_FOR_RENAME },
+	{ { "podman" }, "var/lib/containers/storage/*-containers/{,volatile-}containers.json",
+	  visit_list, runtime_json_read_podman, .after_match = WATCH_FOR_RENAME },
+	{ { "containerd", "crio", "docker", "kubernetes" }, "var/log/containers/*",
+	  visit_log_link, .after_match = TRY_EARLIER_SOURCES },
+	{ { "mesos" }, "slaves/*/frameworks/*/executors/*/runs/*",
+	  visit_mesos_run, .in_mesos = true },
 };
+/* clang-format on */
 
-static bool covers(const struct source *source, const struct recognition *container)
+static bool covers(const struct name_source *source, const struct recognition *container)
 {
 	if (source->pods == (container->qos ? OUTSIDE_PODS : IN_PODS))
 		return false;
@@ -323,9 +284,9 @@ static bool covers(const struct source *source, const struct recognition *contai
 	return false;
 }
 
-bool lookup_init(struct lookup *lookup, const struct recognition *container)
+bool name_lookup_init(struct name_lookup *lookup, const struct recognition *container)
 {
-	*lookup = (struct lookup){ .container = *container };
+	*lookup = (struct name_lookup){ .container = *container };
 	for (size_t i = 0; i < ARRAY_SIZE(sources); i++)
 		if (covers(&sources[i], container)) {
 			lookup->sources |= BIT(i);
@@ -334,56 +295,52 @@ bool lookup_init(struct lookup *lookup, const struct recognition *container)
 	return lookup->sources != 0;
 }
 
-/* Appends a folder, in which no character is a wildcard, and a slash. */
-static char *add_quoted(char *out, const char *folder)
+/* Appends a directory and a slash to a glob, and quotes the characters that are special there. */
+static char *add_quoted(char *out, const char *dir)
 {
-	for (; *folder; *out++ = *folder++)
-		if (strchr("*?[\\", *folder))
+	for (; *dir; *out++ = *dir++)
+		if (strchr("*?[{},\\", *dir))
 			*out++ = '\\';
 	return stpcpy(out, "/");
 }
 
-static void visit_matches(struct search *search, const struct source_roots *roots)
+static void visit_matches(struct name_search *search, const char *host, const char *below)
 {
-	const struct source *source = search->source;
-	const char *below = source->in_mesos ? roots->mesos : "";
-	CLEANUP(freep) char *pattern = NULL;
+	const struct name_source *source = search->source;
+	size_t size = 2 * (strlen(host) + strlen(below)) + strlen(source->glob) + sizeof("//");
+	CLEANUP(freep) char *pattern = xmalloc(size);
 	CLEANUP(globfree) glob_t matches = {};
 
-	if (below)
-		pattern = malloc(2 * (strlen(roots->host) + strlen(below)) + strlen(source->glob) +
-				 sizeof("//"));
-	if (!pattern)
-		return;
-
-	stpcpy(add_quoted(add_quoted(pattern, roots->host), below), source->glob);
-	if (glob(pattern, GLOB_NOSORT, NULL, &matches) == 0)
+	stpcpy(add_quoted(add_quoted(pattern, host), below), source->glob);
+	if (glob(pattern, GLOB_NOSORT | GLOB_BRACE, NULL, &matches) == 0)
 		for (size_t i = 0; i < matches.gl_pathc; i++)
 			source->visit(search, matches.gl_pathv[i]);
 }
 
-/* Ids repeat across containerd's namespaces, and when a container is restarted. */
-static void enlist(struct search *search, struct lookup *lookup)
+void name_lookup_search(const struct source_roots *roots, struct name_lookup *lookups)
 {
-	struct lookup *first = find(search, lookup->container.id);
+	struct name_search search = { lookups };
+	struct name_lookup *lookup;
 
-	lookup->is_named = false;
-	DL_APPEND2(search->lookups, lookup, prev_in_search, next_in_search);
-	lookup->same_id = first ? TAKE(first->same_id, lookup) : NULL;
-	if (!first)
-		HASH_ADD_STR(search->by_id, container.id, lookup);
-}
+	/* Ids repeat across containerd's namespaces, and when a container is restarted. */
+	DL_FOREACH (lookups, lookup) {
+		struct name_lookup *first = find(&search, lookup->container.id);
 
-void sources_search(const struct source_roots *roots, struct lookup *lookups)
-{
-	for (size_t i = 0; i < ARRAY_SIZE(sources); i++) {
-		struct search search = { &sources[i], BIT(i) };
-
-		for (struct lookup *lookup = lookups; lookup; lookup = lookup->next)
-			if (lookup->sources & search.bit)
-				enlist(&search, lookup);
-		if (search.by_id)
-			visit_matches(&search, roots);
-		HASH_CLEAR(hh, search.by_id);
+		lookup->same_id = first ? TAKE(first->same_id, lookup) : NULL;
+		if (!first)
+			HASH_ADD_STR(search.by_id, container.id, lookup);
 	}
+
+	for (size_t i = 0; i < ARRAY_SIZE(sources); i++) {
+		const char *below = sources[i].in_mesos ? roots->mesos : "";
+		bool wanted = false;
+
+		search.source = &sources[i];
+		search.bit = BIT(i);
+		DL_FOREACH (lookups, lookup)
+			wanted |= wants_source(lookup, &search);
+		if (wanted && below)
+			visit_matches(&search, roots->host, below);
+	}
+	HASH_CLEAR(hh, search.by_id);
 }

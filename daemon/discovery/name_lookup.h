@@ -1,39 +1,40 @@
 /* SPDX-License-Identifier: MIT */
+/* Searches the runtimes' files for the names of containers. This may block on a disk. */
 #pragma once
 
 #include "daemon/discovery/conventions.h"
 #include "lib/util/hash.h"
 
-/* The files in which runtimes keep names. Reading them may block. */
+/* More than the files that can name one container. */
+#define NAME_LOOKUP_MAX_STAMPS 8
 
 struct source_roots {
 	const char *host;
-	const char *mesos; /* the agent's work folder, below host; NULL for none */
+	const char *mesos; /* the agent's work directory, below host; NULL for none */
 };
 
 /* The search for one container's names, over any number of passes. */
-struct lookup {
+struct name_lookup {
 	struct recognition container;
-	struct names *found; /* by the last pass, or NULL; the caller takes and frees it */
-	struct lookup *next; /* in a pass */
+	struct names *found;	  /* by the last pass, or NULL; the caller takes and frees it */
+	struct name_lookup *next; /* in a pass */
 
-	/* If set, is called as soon as there is something in found, and may take it. */
-	void (*on_found)(struct lookup *lookup);
+	/* If this is set, it is called as soon as something is in found, and may take it. */
+	void (*on_found)(struct name_lookup *lookup);
 
-	unsigned sources; /* a bit for each that may yet have news; 0 once it is over */
-	bool is_costly;	  /* each look lists the sandboxes of all containers, past ones too */
-	bool is_followed; /* nothing but a rename is still to come */
+	unsigned sources;   /* a bit for each that is still worth reading; 0 once it is over */
+	bool is_costly;	    /* each pass lists the sandboxes of all containers, past ones too */
+	bool awaits_rename; /* it has its name, and only a rename can still come */
 
 	/* The rest is private. */
-	bool is_named;	  /* in this source's turn */
-	uint64_t seen[8]; /* stamps of the files last read, which are not parsed twice */
-	size_t n_seen;
-	struct lookup *prev_in_search, *next_in_search, *same_id;
+	uint64_t stamps[NAME_LOOKUP_MAX_STAMPS]; /* of the files last parsed */
+	size_t n_stamps;
+	struct name_lookup *same_id;
 	UT_hash_handle hh;
 };
 
-/* Returns false if no file would name such a container. */
-bool lookup_init(struct lookup *lookup, const struct recognition *container);
+/* Sets up a lookup. Returns false if no file would name such a container. */
+bool name_lookup_init(struct name_lookup *lookup, const struct recognition *container);
 
-/* One pass for a list of lookups, in its order. Folders and shared files are read once for all. */
-void sources_search(const struct source_roots *roots, struct lookup *lookups);
+/* Makes one pass for a list of lookups, in its order. Shared files are read once for all. */
+void name_lookup_search(const struct source_roots *roots, struct name_lookup *lookups);

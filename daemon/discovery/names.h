@@ -1,58 +1,61 @@
 /* SPDX-License-Identifier: MIT */
+/* A container's name, job and labels, and the builder in which they are put together. */
 #pragma once
 
 #include "lib/util/util.h"
 
-/* Whatever a runtime's file says is cut to this many bytes. A pod's name has up to 253. */
-#define NAME_PART_MAX 255
+/* Each part of a value is cut to this length. A pod's name has up to 253 bytes. */
+#define NAMES_MAX_PART_BYTES 255
 
-enum name_field {
+enum names_field {
 	NAMES_NAME,
 	NAMES_JOB,
-	LABEL_POD_UID,
-	LABEL_QOS,
-	LABEL_NAMESPACE,
-	LABEL_POD,
-	LABEL_CONTAINER,
-	LABEL_IMAGE,
-	LABEL_COMPOSE_PROJECT,
-	LABEL_COMPOSE_SERVICE,
-	LABEL_FRAMEWORK,
-	LABEL_EXECUTOR,
+	NAMES_LABEL_POD_UID,
+	NAMES_LABEL_QOS,
+	NAMES_LABEL_NAMESPACE,
+	NAMES_LABEL_POD,
+	NAMES_LABEL_CONTAINER,
+	NAMES_LABEL_IMAGE,
+	NAMES_LABEL_COMPOSE_PROJECT,
+	NAMES_LABEL_COMPOSE_SERVICE,
+	NAMES_LABEL_FRAMEWORK,
+	NAMES_LABEL_EXECUTOR,
 	NAME_FIELD_COUNT,
-	FIRST_LABEL = LABEL_POD_UID,
+	FIRST_LABEL = NAMES_LABEL_POD_UID,
 };
 
-/* Names that are being put together, not yet escaped. An empty value is absent. */
+/* Values that are not yet escaped. An empty one is absent. */
 struct draft {
-	char values[NAME_FIELD_COUNT][3 * (NAME_PART_MAX + 1)];
+	char values[NAME_FIELD_COUNT][3 * (NAMES_MAX_PART_BYTES + 1)];
 };
 
-/* Sets a value to up to three parts, with slashes between them. It ends before a NULL part. */
-void draft_join(struct draft *draft, enum name_field field, const char *first, const char *second,
-		const char *third);
+/* Sets a value to up to three parts, with slashes between them. The first NULL part ends it. */
+void names_builder_join(struct draft *builder, enum names_field field, const char *first,
+			const char *second, const char *third);
 
-static inline void draft_set(struct draft *draft, enum name_field field, const char *value)
+static inline void draft_set(struct draft *builder, enum names_field field, const char *value)
 {
-	draft_join(draft, field, value, NULL, NULL);
+	names_builder_join(builder, field, value, NULL, NULL);
 }
 
-/* A container's name, job and labels, escaped. One block with no pointers: memcpy() copies it. */
+/* The escaped values, in one block without pointers, so that memcpy() can copy it. */
 struct names {
 	uint16_t size;			    /* of the block, in bytes */
 	uint16_t offsets[NAME_FIELD_COUNT]; /* from its start; 0 for an absent value */
 	char text[];
 };
 
-/* The caller frees the result; NULL if out of memory. */
-struct names *names_new(const struct draft *draft);
+/* Escapes and packs a builder's values. The caller frees the result. */
+struct names *names_new(const struct draft *builder);
 
-/* NULL for an absent value, or if names is NULL. */
-static inline const char *names_get(const struct names *names, enum name_field field)
+/* Returns a value, or NULL if it is absent or names is NULL. */
+static inline const char *names_get(const struct names *names, enum names_field field)
 {
 	return names && names->offsets[field] ? (const char *)names + names->offsets[field] : NULL;
 }
 
+/* Compares all values. Either argument may be NULL. */
 bool names_equal(const struct names *a, const struct names *b);
 
-const char *label_key(enum name_field label);
+/* Returns the key that a label has in the schema. */
+const char *label_key(enum names_field label);

@@ -1,14 +1,19 @@
 /* SPDX-License-Identifier: MIT */
+/* Parses JSON within a memory limit, and knows where each runtime puts its names. */
 #include "daemon/discovery/runtime_json.h"
 
 #include <fcntl.h>
 #include <sys/stat.h>
 
+#include "lib/util/alloc.h"
+
 /* A tree may take this many times the bytes that its file may have. */
 #define TREE_FACTOR 4
+
+/* The limit for the metadata of a Podman container, which is a few names. */
 #define MAX_METADATA_BYTES (64 << 10)
 
-/* About what json-c allocates for what each of these begins, apart from its text. */
+/* Roughly the bytes that json-c allocates for what each character begins, without its text. */
 static const uint16_t tree_bytes[UCHAR_MAX + 1] = {
 	['{'] = 800,
 	['['] = 400,
@@ -16,7 +21,7 @@ static const uint16_t tree_bytes[UCHAR_MAX + 1] = {
 	[':'] = 80,
 };
 
-/* Of a string with its quotes, or else 1. */
+/* Returns the length of a string with its quotes, or 1 for any other character. */
 static size_t token_length(const char *text)
 {
 	size_t n = 1;
@@ -30,12 +35,12 @@ static size_t token_length(const char *text)
 
 /*
  * A tree can be 270 times the size of its text, and json-c has no limit. So this cuts inner arrays,
- * such as a tenant's arguments, down to one element, and weighs what is left.
+ * such as a tenant's arguments, down to one element, and estimates the size of the rest.
  */
 static int prune(char *text, size_t max_tree_bytes)
 {
 	bool is_array[JSON_TOKENER_DEFAULT_DEPTH + 1];
-	size_t depth = 0, cut_depth = 0, weight = 0, length;
+	size_t depth = 0, cut_depth = 0, estimate = 0, length;
 	char *out = text;
 
 	for (const char *in = text; *in; in += length) {
@@ -50,13 +55,13 @@ static int prune(char *text, size_t max_tree_bytes)
 		} else if (*in == ',' && !cut_depth && depth > 1 && is_array[depth]) {
 			cut_depth = depth;
 		} else if (*in == '\'' || *in == '/') {
-			return -EBADMSG; /* json-c's own quotes and comments could hide a '"' */
+			return -EBADMSG; /* a quote or comment of json-c's could hide a '"' */
 		}
 		if (cut_depth)
 			continue;
 
-		weight += tree_bytes[(unsigned char)*in];
-		if (weight > max_tree_bytes)
+		estimate += tree_bytes[(unsigned char)*in];
+		if (estimate > max_tree_bytes)
 			return -EFBIG;
 		memmove(out, in, length);
 		out += length;
@@ -65,7 +70,7 @@ static int prune(char *text, size_t max_tree_bytes)
 	return 0;
 }
 
-/* Spoils the text. */
+/* Parses the text, and overwrites it. */
 static int parse(char *text, size_t max_bytes, struct json_object **ret)
 {
 	CLEANUP(json_object_putp) struct json_object *document = NULL;
@@ -74,7 +79,7 @@ static int parse(char *text, size_t max_bytes, struct json_object **ret)
 	if (r < 0)
 		return r;
 
-	/* Out of memory, json-c reports a wrong syntax, or leaves something out. */
+	/* Out of memory, json-c may leave something out without saying so. Only errno shows it. */
 	errno = 0;
 	document = json_tokener_parse(text);
 	if (errno == ENOMEM)
@@ -85,7 +90,7 @@ static int parse(char *text, size_t max_bytes, struct json_object **ret)
 	return 0;
 }
 
-int document_load(const char *path, size_t max_bytes, struct json_object **ret)
+int runtime_json_load(const char *path, size_t max_bytes, struct json_object **ret)
 {
 	/* Opening a FIFO would wait for a writer. */
 	CLEANUP(closep) int fd = open(path, O_RDONLY | O_NONBLOCK | O_NOCTTY | O_CLOEXEC);
@@ -100,9 +105,7 @@ int document_load(const char *path, size_t max_bytes, struct json_object **ret)
 	if ((uint64_t)st.st_size > max_bytes)
 		return -EFBIG;
 
-	text = malloc(st.st_size + 1);
-	if (!text)
-		return -ENOMEM;
+	text = xmalloc(st.st_size + 1);
 	length = read(fd, text, st.st_size);
 	if (length < 0)
 		return last_error();
@@ -110,8 +113,8 @@ int document_load(const char *path, size_t max_bytes, struct json_object **ret)
 	return parse(text, max_bytes, ret);
 }
 
-/* json-c gives NULL where the object is NULL, or is no object. */
-static struct json_object *member(struct json_object *object, const char *key)
+/* Returns NULL also if the object is NULL or of another type. */
+static struct json_object *get(struct json_object *object, const char *key)
 {
 	return json_object_object_get(object, key);
 }
@@ -126,94 +129,97 @@ static const char *as_string(struct json_object *value)
 	return strlen(text) == (size_t)json_object_get_string_len(value) ? text : NULL;
 }
 
-const char *document_string(struct json_object *object, const char *key)
+const char *runtime_json_string(struct json_object *object, const char *key)
 {
-	return as_string(member(object, key));
+	return as_string(get(object, key));
 }
 
-bool read_cri_bundle(struct json_object *document, const struct recognition *container,
-		     struct draft *draft)
+bool runtime_json_read_cri(struct json_object *document, const char *runtime, struct draft *builder)
 {
-	struct json_object *notes = member(document, "annotations");
-	const char *type = document_string(notes, "io.kubernetes.cri.container-type");
-	const char *name = SANDBOX_NAME;
+	struct json_object *annotations = get(document, "annotations");
+	const char *type = runtime_json_string(annotations, "io.kubernetes.cri.container-type");
+	const char *name = NAME_RULES_SANDBOX;
 
-	/* containerd sets neither for a sandbox, where they could only be the pod's own words. */
+	/* containerd sets neither for a sandbox, so there they could only come from the pod. */
 	if (!type || !streq(type, "sandbox")) {
-		name = document_string(notes, "io.kubernetes.cri.container-name");
-		draft_set(draft, LABEL_IMAGE,
-			  document_string(notes, "io.kubernetes.cri.image-name"));
+		name = runtime_json_string(annotations, "io.kubernetes.cri.container-name");
+		draft_set(builder, NAMES_LABEL_IMAGE,
+			  runtime_json_string(annotations, "io.kubernetes.cri.image-name"));
 	}
-	return draft_pod(draft, document_string(notes, "io.kubernetes.cri.sandbox-namespace"),
-			 document_string(notes, "io.kubernetes.cri.sandbox-name"), name);
+	return name_rules_pod(
+		builder, runtime_json_string(annotations, "io.kubernetes.cri.sandbox-namespace"),
+		runtime_json_string(annotations, "io.kubernetes.cri.sandbox-name"), name);
 }
 
-bool read_nerdctl_bundle(struct json_object *document, const struct recognition *container,
-			 struct draft *draft)
+bool runtime_json_read_nerdctl(struct json_object *document, const char *runtime,
+			       struct draft *builder)
 {
-	struct json_object *notes = member(document, "annotations");
+	struct json_object *annotations = get(document, "annotations");
 
-	return draft_task(draft, document_string(notes, "nerdctl/namespace"),
-			  document_string(notes, "nerdctl/name"));
+	return name_rules_task(builder, runtime_json_string(annotations, "nerdctl/namespace"),
+			       runtime_json_string(annotations, "nerdctl/name"));
 }
 
-/* The labels that the kubelet puts on every container, over any that its image has. */
-static bool read_kubelet_labels(struct json_object *labels, struct draft *draft)
+/* The kubelet puts these labels on every container, and they override those of its image. */
+static bool read_kubelet_labels(struct json_object *labels, struct draft *builder)
 {
-	return draft_pod(draft, document_string(labels, "io.kubernetes.pod.namespace"),
-			 document_string(labels, "io.kubernetes.pod.name"),
-			 document_string(labels, "io.kubernetes.container.name"));
+	return name_rules_pod(builder, runtime_json_string(labels, "io.kubernetes.pod.namespace"),
+			      runtime_json_string(labels, "io.kubernetes.pod.name"),
+			      runtime_json_string(labels, "io.kubernetes.container.name"));
 }
 
-bool read_crio_bundle(struct json_object *document, const struct recognition *container,
-		      struct draft *draft)
+bool runtime_json_read_crio(struct json_object *document, const char *runtime,
+			    struct draft *builder)
 {
-	struct json_object *notes = member(document, "annotations");
+	struct json_object *annotations = get(document, "annotations");
 
-	draft_set(draft, LABEL_IMAGE, document_string(notes, "io.kubernetes.cri-o.ImageName"));
-	return read_kubelet_labels(notes, draft);
+	draft_set(builder, NAMES_LABEL_IMAGE,
+		  runtime_json_string(annotations, "io.kubernetes.cri-o.ImageName"));
+	return read_kubelet_labels(annotations, builder);
 }
 
-bool read_docker_pod_config(struct json_object *document, const struct recognition *container,
-			    struct draft *draft)
+bool runtime_json_read_docker_pod(struct json_object *document, const char *runtime,
+				  struct draft *builder)
 {
-	struct json_object *config = member(document, "Config");
+	struct json_object *config = get(document, "Config");
 
-	draft_set(draft, LABEL_IMAGE, document_string(config, "Image"));
-	return read_kubelet_labels(member(config, "Labels"), draft);
+	draft_set(builder, NAMES_LABEL_IMAGE, runtime_json_string(config, "Image"));
+	return read_kubelet_labels(get(config, "Labels"), builder);
 }
 
-bool read_docker_config(struct json_object *document, const struct recognition *container,
-			struct draft *draft)
+bool runtime_json_read_docker(struct json_object *document, const char *runtime,
+			      struct draft *builder)
 {
-	struct json_object *config = member(document, "Config"), *labels = member(config, "Labels");
-	const char *name = document_string(document, "Name");
+	struct json_object *config = get(document, "Config"), *labels = get(config, "Labels");
+	const char *name = runtime_json_string(document, "Name");
 
-	if (!name || !draft_plain(draft, skip_prefix(name, "/") ?: name))
+	if (!name || !draft_plain(builder, skip_prefix(name, "/") ?: name))
 		return false;
-	draft_set(draft, LABEL_IMAGE, document_string(config, "Image"));
+	draft_set(builder, NAMES_LABEL_IMAGE, runtime_json_string(config, "Image"));
 
-	/* An image has its labels wherever it runs, so go by those that are set only at a start. */
-	if (streq(container->runtime, "ecs") || member(labels, "com.amazonaws.ecs.task-arn"))
-		draft_ecs(draft,
-			  document_string(labels, "com.amazonaws.ecs.task-definition-family"),
-			  document_string(labels, "com.amazonaws.ecs.container-name"));
-	else if (member(labels, "com.docker.compose.config-hash"))
-		draft_compose(draft, document_string(labels, "com.docker.compose.project"),
-			      document_string(labels, "com.docker.compose.service"));
+	/* An image has its labels wherever it runs, so test for one that is set only at a start. */
+	if (streq(runtime, "ecs") || get(labels, "com.amazonaws.ecs.task-arn"))
+		name_rules_ecs(
+			builder,
+			runtime_json_string(labels, "com.amazonaws.ecs.task-definition-family"),
+			runtime_json_string(labels, "com.amazonaws.ecs.container-name"));
+	else if (get(labels, "com.docker.compose.config-hash"))
+		name_rules_compose(builder,
+				   runtime_json_string(labels, "com.docker.compose.project"),
+				   runtime_json_string(labels, "com.docker.compose.service"));
 	return true;
 }
 
-bool read_podman_entry(struct json_object *document, const struct recognition *container,
-		       struct draft *draft)
+bool runtime_json_read_podman(struct json_object *document, const char *runtime,
+			      struct draft *builder)
 {
-	/* This one is a document inside a string. */
-	CLEANUP(freep) char *text = strdup(document_string(document, "metadata") ?: "");
+	/* The metadata is a JSON document inside a string. */
+	CLEANUP(freep) char *text = xstrdup(runtime_json_string(document, "metadata") ?: "");
 	CLEANUP(json_object_putp) struct json_object *metadata = NULL;
-	struct json_object *names = member(document, "names");
+	struct json_object *names = get(document, "names");
 
-	if (text && parse(text, MAX_METADATA_BYTES, &metadata) == 0)
-		draft_set(draft, LABEL_IMAGE, document_string(metadata, "image-name"));
+	if (parse(text, MAX_METADATA_BYTES, &metadata) == 0)
+		draft_set(builder, NAMES_LABEL_IMAGE, runtime_json_string(metadata, "image-name"));
 	return json_object_is_type(names, json_type_array) &&
-	       draft_plain(draft, as_string(json_object_array_get_idx(names, 0)));
+	       draft_plain(builder, as_string(json_object_array_get_idx(names, 0)));
 }

@@ -1,28 +1,27 @@
 /* SPDX-License-Identifier: MIT */
+/* Reads the runtimes' JSON files. They hold secrets, so only a few known keys are used. */
 #pragma once
 
 #include "daemon/discovery/conventions.h"
 #include "lib/util/json.h"
 
-/* The runtimes' JSON files. They hold secrets, so only the keys that are named here are read. */
-
 /*
- * Arrays below the top keep only their first element. Returns 0, -EFBIG if the file or its tree is
- * too large, -EBADMSG for anything but a regular file that holds a whole document, or the error of
- * the open or read.
+ * Parses a file, in which arrays below the top keep only their first element. Returns 0, -EFBIG if
+ * the file or its tree is too large, -EBADMSG for anything but a regular file that holds a whole
+ * document, or another negative errno, after which a later call may succeed.
  */
-MUST_CHECK int document_load(const char *path, size_t max_bytes, struct json_object **ret);
+MUST_CHECK int runtime_json_load(const char *path, size_t max_bytes, struct json_object **ret);
 
-/* NULL unless the object has the key, with a string that holds no NUL. */
-const char *document_string(struct json_object *object, const char *key);
+/* Returns the string under a key, or NULL if there is none or it holds a NUL. */
+const char *runtime_json_string(struct json_object *object, const char *key);
 
-/* Adds to the draft what a document says of a container. Returns whether that names it. */
-typedef bool document_reader(struct json_object *document, const struct recognition *container,
-			     struct draft *draft);
+/* Adds to the builder what a document says about a container. Returns whether that names it. */
+typedef bool runtime_json_reader(struct json_object *document, const char *runtime,
+				 struct draft *builder);
 
-document_reader read_cri_bundle;
-document_reader read_nerdctl_bundle;
-document_reader read_crio_bundle;
-document_reader read_docker_config;
-document_reader read_docker_pod_config;
-document_reader read_podman_entry;
+runtime_json_reader runtime_json_read_cri;
+runtime_json_reader runtime_json_read_nerdctl;
+runtime_json_reader runtime_json_read_crio;
+runtime_json_reader runtime_json_read_docker;
+runtime_json_reader runtime_json_read_docker_pod;
+runtime_json_reader runtime_json_read_podman;

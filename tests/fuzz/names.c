@@ -1,10 +1,10 @@
 /* SPDX-License-Identifier: MIT */
-/* What names a container: its cgroup's path, and the runtimes' documents and links. */
+/* Fuzzes what names a container: its cgroup's path, and the runtimes' documents and links. */
 #include <fcntl.h>
 
 #include "daemon/discovery/conventions.h"
-#include "daemon/discovery/runtime_json.h"
 #include "daemon/discovery/name_lookup.h"
+#include "daemon/discovery/runtime_json.h"
 #include "lib/util/json.h"
 #include "tests/fuzz/fuzz.h"
 
@@ -38,13 +38,13 @@ void fuzz_set_up(void)
 
 static void expect_printable_names(const struct names *names)
 {
-	for (enum name_field field = 0; field < NAME_FIELD_COUNT; field++)
+	for (enum names_field field = 0; field < NAME_FIELD_COUNT; field++)
 		expect_printable(names_get(names, field) ?: "");
 }
 
-static void check_draft(const struct draft *draft, bool is_named)
+static void check_builder(const struct draft *builder, bool is_named)
 {
-	CLEANUP(freep) struct names *names = names_new(draft);
+	CLEANUP(freep) struct names *names = names_new(builder);
 
 	expect_printable_names(names);
 	assert_true(!is_named || (names_get(names, NAMES_NAME) && names_get(names, NAMES_JOB)));
@@ -53,7 +53,7 @@ static void check_draft(const struct draft *draft, bool is_named)
 static void check_cgroup(struct input input)
 {
 	struct recognition found;
-	struct draft draft;
+	struct draft builder;
 
 	if (input.text[0] != '/')
 		return;
@@ -65,50 +65,50 @@ static void check_cgroup(struct input input)
 	}
 	assert_true(found.runtime && found.id[0] && strstr(basename(input.text), found.id));
 	assert_int_equal(!found.qos, !found.pod_uid[0]);
-	draft_from_path(&found, &draft);
-	check_draft(&draft, false);
+	draft_from_path(&found, &builder);
+	check_builder(&builder, false);
 }
 
 static void check_document(struct input input)
 {
-	static document_reader *const readers[] = {
-		read_cri_bundle,    read_nerdctl_bundle,    read_crio_bundle,
-		read_docker_config, read_docker_pod_config, read_podman_entry,
+	static runtime_json_reader *const readers[] = {
+		runtime_json_read_cri,	  runtime_json_read_nerdctl,	runtime_json_read_crio,
+		runtime_json_read_docker, runtime_json_read_docker_pod, runtime_json_read_podman,
 	};
 	CLEANUP(json_object_putp) struct json_object *document = NULL;
-	int r = document_load(fuzz_file(input), 4096, &document);
+	int r = runtime_json_load(fuzz_file(input), 4096, &document);
 
 	assert_true(document ? r == 0 : r == -EBADMSG || r == -EFBIG);
 	for (size_t i = 0; document && i < ARRAY_SIZE(readers); i++) {
-		struct draft draft;
+		struct draft builder;
 
-		draft_from_path(&in_pod, &draft);
-		check_draft(&draft, readers[i](document, &in_pod, &draft));
+		draft_from_path(&in_pod, &builder);
+		check_builder(&builder, readers[i](document, in_pod.runtime, &builder));
 	}
 }
 
 /* As the name of a pod, and of a Mesos executor. A job is what is left of either. */
 static void check_replica(struct input input)
 {
-	struct draft draft;
+	struct draft builder;
 
-	draft_from_path(&in_pod, &draft);
-	check_draft(&draft, draft_pod(&draft, "shop", input.text, "web"));
-	assert_true(strlen(draft.values[NAMES_JOB]) <= strlen(draft.values[NAMES_NAME]));
+	draft_from_path(&in_pod, &builder);
+	check_builder(&builder, name_rules_pod(&builder, "shop", input.text, "web"));
+	assert_true(strlen(builder.values[NAMES_JOB]) <= strlen(builder.values[NAMES_NAME]));
 
-	if (draft_executor(&draft, "f", input.text))
-		assert_non_null(skip_prefix(input.text, draft.values[NAMES_JOB] + strlen("f/")));
-	check_draft(&draft, false);
+	if (name_rules_mesos(&builder, "f", input.text))
+		assert_non_null(skip_prefix(input.text, builder.values[NAMES_JOB] + strlen("f/")));
+	check_builder(&builder, false);
 }
 
 /* Returns NULL if no file names it. */
 static struct names *search_for(const struct recognition *container)
 {
 	struct text host = fuzz_path("");
-	struct lookup lookup;
+	struct name_lookup lookup;
 
-	assert_true(lookup_init(&lookup, container));
-	sources_search(&(struct source_roots){ host.text, "mesos" }, &lookup);
+	assert_true(name_lookup_init(&lookup, container));
+	name_lookup_search(&(struct source_roots){ host.text, "mesos" }, &lookup);
 	expect_printable_names(lookup.found);
 	return lookup.found;
 }
@@ -145,7 +145,7 @@ static void check_sandbox(struct input input)
 		return;
 	names = search_for(&in_mesos);
 	assert_ok(renameat(executors_fd, input.text, executors_fd, "e"));
-	assert_true(!names || streq(names_get(names, LABEL_FRAMEWORK), "f"));
+	assert_true(!names || streq(names_get(names, NAMES_LABEL_FRAMEWORK), "f"));
 }
 
 const struct parser fuzz_parsers[] = {

@@ -4,4 +4,4 @@ UNIT_TESTS += \
 	tests/unit/discovery/test_name_lookup \
 	tests/unit/discovery/test_select
 
-tests_unit_discovery_test_name_lookup_LDFLAGS = $(AM_LDFLAGS) -Wl,--wrap=document_load
+tests_unit_discovery_test_name_lookup_LDFLAGS = $(AM_LDFLAGS) -Wl,--wrap=runtime_json_load

@@ -1,16 +1,16 @@
 /* SPDX-License-Identifier: MIT */
-/* The runtimes' files, and the thread that reads them. */
+/* Tests the search of the runtimes' files, and the thread that runs it. */
 #include <poll.h>
 #include <semaphore.h>
 #include <stdatomic.h>
 
-#include "daemon/discovery/runtime_json.h"
 #include "daemon/discovery/finder.h"
+#include "daemon/discovery/runtime_json.h"
 #include "tests/unit/support.h"
 
 #define UUID "0a1b2c3d-4e5f-6071-8293-a4b5c6d7e8f9"
 #define POD "/kubepods/pod" UUID
-#define ROOT "h[o]st*"
+#define ROOT "h[o]st*{a,b}"
 #define LINKS ROOT "/var/log/containers"
 #define OWN_LOG "/var/log/pods/n_p_" UUID "/c/0.log"
 #define DOCKER ROOT "/var/lib/docker/containers/" ID "/config.v2.json"
@@ -20,8 +20,9 @@ static const struct source_roots roots = { ROOT };
 static atomic_uint loads;
 static sem_t *gate; /* if set, a file takes until it opens */
 
-int real_load(const char *path, size_t max_bytes, struct json_object **ret) REAL(document_load);
-int counted_load(const char *path, size_t max_bytes, struct json_object **ret) WRAPS(document_load);
+int real_load(const char *path, size_t max_bytes, struct json_object **ret) REAL(runtime_json_load);
+int counted_load(const char *path, size_t max_bytes, struct json_object **ret)
+	WRAPS(runtime_json_load);
 int counted_load(const char *path, size_t max_bytes, struct json_object **ret)
 {
 	loads++;
@@ -38,19 +39,19 @@ static struct recognition recognise(const char *cgroup)
 	return recognition;
 }
 
-static struct lookup lookup_of(const char *cgroup)
+static struct name_lookup lookup_of(const char *cgroup)
 {
 	struct recognition recognition = recognise(cgroup);
-	struct lookup lookup;
+	struct name_lookup lookup;
 
-	assert_true(lookup_init(&lookup, &recognition));
+	assert_true(name_lookup_init(&lookup, &recognition));
 	return lookup;
 }
 
-/* The name that one more pass finds, or "". */
-static struct text search(struct lookup *lookup)
+/* Returns the name that one more pass finds, or "". */
+static struct text search(struct name_lookup *lookup)
 {
-	sources_search(&roots, lookup);
+	name_lookup_search(&roots, lookup);
 
 	CLEANUP(freep) struct names *found = TAKE_PTR(lookup->found);
 	return textf("%s", names_get(found, NAMES_NAME) ?: "");
@@ -74,7 +75,8 @@ static void test_documents_of_the_wrong_shape_name_nothing(void **state)
 	};
 
 	for (size_t i = 0; i < ARRAY_SIZE(cases); i++) {
-		struct lookup docker = lookup_of("/docker/" ID), podman = lookup_of("/libpod-" ID);
+		struct name_lookup docker = lookup_of("/docker/" ID),
+				   podman = lookup_of("/libpod-" ID);
 
 		write_file(DOCKER, cases[i]);
 		write_file(PODMAN, cases[i]);
@@ -118,7 +120,7 @@ static void test_the_tree_is_bounded(void **state)
 		CLEANUP(json_object_putp) struct json_object *document = NULL;
 
 		write_repeated(cases[i].start, cases[i].part, 100000, cases[i].end);
-		assert_int_equal(document_load(DOCKER, 1 << 20, &document), cases[i].error);
+		assert_int_equal(runtime_json_load(DOCKER, 1 << 20, &document), cases[i].error);
 		if (document)
 			assert_string_equal(json_object_to_json_string_ext(document, 0),
 					    cases[i].left);
@@ -127,7 +129,7 @@ static void test_the_tree_is_bounded(void **state)
 
 static void test_a_file_is_parsed_again_only_once_it_changes(void **state)
 {
-	struct lookup lookup = lookup_of("/docker/" ID);
+	struct name_lookup lookup = lookup_of("/docker/" ID);
 
 	loads = 0;
 	write_file(DOCKER, "{\"Name\": \"/we");
@@ -141,7 +143,7 @@ static void test_a_file_is_parsed_again_only_once_it_changes(void **state)
 
 static void test_a_list_is_parsed_once_for_all(void **state)
 {
-	static struct lookup lookups[100];
+	static struct name_lookup lookups[100];
 	CLEANUP(json_object_putp) struct json_object *list = json_object_new_array();
 
 	for (size_t i = 0; i < ARRAY_SIZE(lookups); i++) {
@@ -154,12 +156,12 @@ static void test_a_list_is_parsed_once_for_all(void **state)
 	write_file(PODMAN, json_object_to_json_string(list));
 
 	loads = 0;
-	sources_search(&roots, lookups);
+	name_lookup_search(&roots, lookups);
 	for (size_t i = 0; i < ARRAY_SIZE(lookups); i++) {
 		expect_text("name", names_get(lookups[i].found, NAMES_NAME), textf("n%zu", i).text);
 		free(TAKE_PTR(lookups[i].found));
 	}
-	sources_search(&roots, lookups);
+	name_lookup_search(&roots, lookups);
 	assert_int_equal(loads, 1);
 }
 
@@ -188,7 +190,7 @@ static void test_log_links(void **state)
 	for (size_t i = 0; i < ARRAY_SIZE(cases); i++) {
 		struct text pod = textf("p%0*d", cases[i].pod_length - 1, 0);
 		struct text link = textf(LINKS "/%s%s", pod.text, cases[i].end);
-		struct lookup lookup = lookup_of(POD "/" ID);
+		struct name_lookup lookup = lookup_of(POD "/" ID);
 
 		assert_ok(symlink(cases[i].target, link.text));
 		expect_text(link.text, search(&lookup).text,
@@ -199,7 +201,7 @@ static void test_log_links(void **state)
 
 static void test_a_cut_link_names_nothing_outside_a_pod(void **state)
 {
-	struct lookup lookup = lookup_of("/docker/" ID);
+	struct name_lookup lookup = lookup_of("/docker/" ID);
 
 	make_folder(LINKS);
 	assert_ok(symlink("/var/log/pods/n_p_/c/0.log",
@@ -209,11 +211,11 @@ static void test_a_cut_link_names_nothing_outside_a_pod(void **state)
 
 static void test_without_a_work_folder_there_is_no_mesos(void **state)
 {
-	struct lookup lookup = lookup_of("/mesos/" UUID);
+	struct name_lookup lookup = lookup_of("/mesos/" UUID);
 
 	make_folder(ROOT "/slaves/a/frameworks/f/executors/e/runs/" UUID);
 	assert_string_equal(search(&lookup).text, "");
-	sources_search(&(struct source_roots){ ROOT, "/" }, &lookup);
+	name_lookup_search(&(struct source_roots){ ROOT, "/" }, &lookup);
 	expect_text("name", names_get(lookup.found, NAMES_NAME), "e");
 	assert_int_equal(lookup.sources, 0);
 	free(lookup.found);
@@ -232,28 +234,29 @@ static void test_a_file_that_hangs_holds_up_only_names(void **state)
 {
 	struct recognition web = recognise("/docker/" ID), other = recognise("/libpod-" ID);
 	struct text answers = {}, others = {};
-	struct inquiry *inquiry;
-	struct finder *finder;
+	struct inquiry *query;
+	struct finder *resolver;
 	sem_t closed;
 
 	write_file(DOCKER, "{\"Name\": \"/web\"}");
 	assert_ok(sem_init(&closed, 0, 0));
 	gate = &closed;
-	assert_ok(finder_new(&roots, note_answer, NULL, &finder));
-	inquiry = finder_ask(finder, &web, &answers);
-	assert_ok(finder_start(finder, monotonic_ns() + 10 * MS));
+	assert_ok(finder_new(&roots, note_answer, NULL, &resolver));
+	query = finder_ask(resolver, &web, &answers);
+	assert_ok(finder_start(resolver, monotonic_ns() + 10 * MS));
 
-	assert_non_null(finder_ask(finder, &other, &others));
-	finder_withdraw(finder, inquiry);
-	finder_deliver(finder, UINT64_MAX);
+	assert_non_null(finder_ask(resolver, &other, &others));
+	finder_withdraw(resolver, query);
+	finder_deliver(resolver, UINT64_MAX);
 	assert_string_equal(answers.text, "");
 
 	assert_ok(sem_post(&closed));
 	while (!strstr(answers.text, "last")) {
-		assert_int_equal(poll(&(struct pollfd){ finder_fd(finder), POLLIN }, 1, 60000), 1);
-		finder_deliver(finder, UINT64_MAX);
+		assert_int_equal(poll(&(struct pollfd){ finder_fd(resolver), POLLIN }, 1, 60000),
+				 1);
+		finder_deliver(resolver, UINT64_MAX);
 	}
-	finder_free(finder);
+	finder_free(resolver);
 	gate = NULL;
 	assert_string_equal(answers.text, "web last");
 	assert_string_equal(others.text, "last");
@@ -263,7 +266,7 @@ static void test_the_youngest_is_answered_before_the_next_file_is_read(void **st
 {
 	struct recognition old = recognise("/docker/" ID), young = old;
 	struct text answers = {};
-	struct finder *finder;
+	struct finder *resolver;
 	sem_t one_file;
 
 	young.id[0] = '0';
@@ -272,17 +275,17 @@ static void test_the_youngest_is_answered_before_the_next_file_is_read(void **st
 		   "{\"Name\": \"/young\"}");
 	assert_ok(sem_init(&one_file, 0, 1));
 	gate = &one_file;
-	assert_ok(finder_new(&roots, note_answer, NULL, &finder));
-	assert_non_null(finder_ask(finder, &old, &answers));
-	assert_non_null(finder_ask(finder, &young, &answers));
-	assert_ok(finder_start(finder, 0));
+	assert_ok(finder_new(&roots, note_answer, NULL, &resolver));
+	assert_non_null(finder_ask(resolver, &old, &answers));
+	assert_non_null(finder_ask(resolver, &young, &answers));
+	assert_ok(finder_start(resolver, 0));
 
-	assert_int_equal(poll(&(struct pollfd){ finder_fd(finder), POLLIN }, 1, 60000), 1);
-	finder_deliver(finder, UINT64_MAX);
+	assert_int_equal(poll(&(struct pollfd){ finder_fd(resolver), POLLIN }, 1, 60000), 1);
+	finder_deliver(resolver, UINT64_MAX);
 	assert_string_equal(answers.text, "young");
 
 	assert_ok(sem_post(&one_file));
-	finder_free(finder);
+	finder_free(resolver);
 	gate = NULL;
 	assert_string_equal(answers.text, "young old last last");
 }

@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: MIT */
-/* What containers are called, and how a message tells it. */
+/* Tests the rules for names and jobs, and how often files are polled for them. */
 #include "daemon/discovery/finder.h"
-#include "daemon/monitor/container.h"
+#include "lib/util/clock.h"
 #include "tests/unit/support.h"
 
 #define UUID "0a1b2c3d-4e5f-6071-8293-a4b5c6d7e8f9"
@@ -25,12 +25,12 @@ static void test_names_from_paths(void **state)
 
 	for (size_t i = 0; i < ARRAY_SIZE(cases); i++) {
 		struct recognition recognition;
-		struct draft draft;
+		struct draft builder;
 
 		assert_true(layout_recognise(cases[i][0], NULL, &recognition));
-		draft_from_path(&recognition, &draft);
-		expect_text(cases[i][0], draft.values[NAMES_NAME], cases[i][1]);
-		expect_text(cases[i][0], draft.values[NAMES_JOB], cases[i][2]);
+		draft_from_path(&recognition, &builder);
+		expect_text(cases[i][0], builder.values[NAMES_NAME], cases[i][1]);
+		expect_text(cases[i][0], builder.values[NAMES_JOB], cases[i][2]);
 	}
 }
 
@@ -55,11 +55,11 @@ static void test_replicas_of_a_pod_share_a_job(void **state)
 	};
 
 	for (size_t i = 0; i < ARRAY_SIZE(cases); i++) {
-		struct draft draft = {};
+		struct draft builder = {};
 
-		assert_true(draft_pod(&draft, "ns", cases[i][0], "c"));
-		expect_text("name", draft.values[NAMES_NAME], textf("ns/%s/c", cases[i][0]).text);
-		expect_text("job", draft.values[NAMES_JOB], textf("ns/%s/c", cases[i][1]).text);
+		assert_true(name_rules_pod(&builder, "ns", cases[i][0], "c"));
+		expect_text("name", builder.values[NAMES_NAME], textf("ns/%s/c", cases[i][0]).text);
+		expect_text("job", builder.values[NAMES_JOB], textf("ns/%s/c", cases[i][1]).text);
 	}
 }
 
@@ -74,119 +74,56 @@ static void test_instances_of_an_executor_share_a_job(void **state)
 	};
 
 	for (size_t i = 0; i < ARRAY_SIZE(cases); i++) {
-		struct draft draft = {};
+		struct draft builder = {};
 
-		assert_true(draft_executor(&draft, "f", cases[i][0]));
-		expect_text(cases[i][0], draft.values[NAMES_JOB], cases[i][1]);
+		assert_true(name_rules_mesos(&builder, "f", cases[i][0]));
+		expect_text(cases[i][0], builder.values[NAMES_JOB], cases[i][1]);
 	}
 }
 
 static void test_no_part_may_pass_for_several(void **state)
 {
-	struct draft draft = {}, empty = {};
+	struct draft builder = {}, empty = {};
 
-	assert_false(draft_plain(&draft, "shop/web/nginx"));
-	assert_false(draft_compose(&draft, "shop/web", "nginx"));
-	assert_false(draft_ecs(&draft, "shop", "web/nginx"));
-	assert_false(draft_task(&draft, "shop", "/nginx"));
-	assert_false(draft_pod(&draft, "shop", "", "nginx"));
-	assert_false(draft_pod(&draft, "shop", "web", NULL));
-	assert_memory_equal(&draft, &empty, sizeof(draft));
+	assert_false(draft_plain(&builder, "shop/web/nginx"));
+	assert_false(name_rules_compose(&builder, "shop/web", "nginx"));
+	assert_false(name_rules_ecs(&builder, "shop", "web/nginx"));
+	assert_false(name_rules_task(&builder, "shop", "/nginx"));
+	assert_false(name_rules_pod(&builder, "shop", "", "nginx"));
+	assert_false(name_rules_pod(&builder, "shop", "web", NULL));
+	assert_memory_equal(&builder, &empty, sizeof(builder));
 }
 
 static void test_values_are_cut_and_escaped(void **state)
 {
-	char raw[2 * NAME_PART_MAX] = "";
-	struct draft draft;
+	char raw[2 * NAMES_MAX_PART_BYTES] = "";
+	struct draft builder;
 
 	memset(raw, '\n', sizeof(raw) - 1);
 	for (size_t i = 0; i < NAME_FIELD_COUNT; i++)
-		draft_join(&draft, i, raw, raw, raw);
+		names_builder_join(&builder, i, raw, raw, raw);
 
-	CLEANUP(freep) struct names *names = names_new(&draft);
+	CLEANUP(freep) struct names *names = names_new(&builder);
 	for (size_t i = 0; i < NAME_FIELD_COUNT; i++) {
 		assert_int_equal(strlen(names_get(names, i)),
-				 3 * strlen("%0A") * NAME_PART_MAX + 2);
+				 3 * strlen("%0A") * NAMES_MAX_PART_BYTES + 2);
 		expect_contains(names_get(names, i), "%0A/%0A");
 	}
 }
 
-static struct container *make(const char *path, struct container *parent, bool nested)
+static void test_polls_are_quick_at_first_and_rare_later(void **state)
 {
-	struct recognition recognition;
-	struct container_identity identity = { path, &recognition, parent, .nested = nested };
-	struct container *container;
+	const uint64_t submitted_ns = 12345 * MS, hour_ns = 3600 * SECOND;
+	size_t polls = 0;
 
-	if (!layout_recognise(path, NULL, &recognition))
-		identity.recognition = NULL;
-	assert_ok(container_new(&identity, &container));
-	return container;
-}
-
-static void put_in_pod(struct container *container, const char *pod)
-{
-	struct draft draft = {};
-
-	assert_true(draft_pod(&draft, "shop", pod, "nginx"));
-	free(TAKE(container->names, names_new(&draft)));
-}
-
-static Cgperf__V1__Container describe(struct container *container, struct arena *arena)
-{
-	Cgperf__V1__Container message = CGPERF__V1__CONTAINER__INIT;
-
-	assert_ok(container_describe(container, arena, &message));
-	return message;
-}
-
-static void test_a_message_outlasts_a_change_of_name(void **state)
-{
-	CLEANUP(container_unrefp) struct container *web = make("/docker/" ID, NULL, false);
-	CLEANUP(arena_done) struct arena arena = {};
-
-	put_in_pod(web, "web-0");
-	Cgperf__V1__Container before = describe(web, &arena);
-	put_in_pod(web, "new-0");
-	put_in_pod(web, "old-0");
-
-	assert_string_equal(describe(web, &arena).name, "shop/old-0/nginx");
-	assert_string_equal(before.name, "shop/web-0/nginx");
-	assert_string_equal(before.job, "shop/web/nginx");
-	assert_int_equal(before.n_labels, 3);
-	expect_json("label", &before.labels[1]->base, "{'key':'pod','value':'web-0'}");
-}
-
-static void test_nested_jobs_begin_with_the_parents(void **state)
-{
-	struct container *outer = make("/docker/" ID, NULL, false);
-	struct container *box = make("/docker/" ID "/lxc/box", outer, true);
-	CLEANUP(container_unrefp)
-	struct container *unit = make("/docker/" ID "/lxc/box/system.slice/a@1.service", box, true);
-	CLEANUP(container_unrefp) struct container *user = make("/user.slice/lxc/box", NULL, true);
-	CLEANUP(arena_done) struct arena arena = {};
-
-	assert_string_equal(describe(unit, &arena).job, ID "//box//a@.service");
-	put_in_pod(outer, "web-0");
-	container_unref(box);
-	container_unref(outer);
-	assert_string_equal(describe(unit, &arena).job, "shop/web/nginx//box//a@.service");
-	assert_string_equal(describe(user, &arena).job, "/user.slice/lxc/box");
-	assert_null(container_name(unit));
-	assert_null(describe(user, &arena).name);
-}
-
-static void test_looks_are_quick_at_first_and_rare_later(void **state)
-{
-	const uint64_t asked_ns = 12345 * MS, hour_ns = 3600 * SECOND;
-	size_t looks = 0;
-
-	for (uint64_t now_ns = asked_ns, next_ns; now_ns < hour_ns; now_ns = next_ns, looks++) {
-		next_ns = finder_next_look(asked_ns, now_ns);
+	for (uint64_t now_ns = submitted_ns, next_ns; now_ns < hour_ns; now_ns = next_ns, polls++) {
+		next_ns = name_resolver_next_poll(submitted_ns, now_ns);
 		assert_in_range(next_ns - now_ns, 1,
-				now_ns - asked_ns < 100 * MS ? 20 * MS : 9 * SECOND);
+				now_ns - submitted_ns < 100 * MS ? 20 * MS : 9 * SECOND);
 	}
-	assert_in_range(looks, 400, 500);
-	assert_int_equal(finder_next_look(0, hour_ns), finder_next_look(asked_ns, hour_ns + MS));
+	assert_in_range(polls, 400, 500);
+	assert_int_equal(name_resolver_next_poll(0, hour_ns),
+			 name_resolver_next_poll(submitted_ns, hour_ns + MS));
 }
 
 int main(void)
@@ -197,9 +134,7 @@ int main(void)
 		cmocka_unit_test(test_instances_of_an_executor_share_a_job),
 		cmocka_unit_test(test_no_part_may_pass_for_several),
 		cmocka_unit_test(test_values_are_cut_and_escaped),
-		cmocka_unit_test(test_a_message_outlasts_a_change_of_name),
-		cmocka_unit_test(test_nested_jobs_begin_with_the_parents),
-		cmocka_unit_test(test_looks_are_quick_at_first_and_rare_later),
+		cmocka_unit_test(test_polls_are_quick_at_first_and_rare_later),
 	};
 
 	return cmocka_run_group_tests(tests, NULL, NULL);

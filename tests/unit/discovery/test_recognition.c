@@ -1,4 +1,5 @@
 /* SPDX-License-Identifier: MIT */
+/* Tests which cgroup paths are recognised as containers, and as what. */
 #include "daemon/discovery/layout.h"
 
 #include "tests/unit/support.h"
