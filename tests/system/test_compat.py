@@ -43,7 +43,7 @@ def check(name, offered):
 
 
 def lack(reason):
-    """A list is not to be left behind without a word."""
+    """Skips the test, or fails it while the lists are extended, so that none is left out."""
     (pytest.fail if EXTENDING else pytest.skip)(reason)
 
 
@@ -209,11 +209,21 @@ def test_every_version_has_samples_that_never_change():
                       for _, path in (*recordings(), *states())))
 
 
+def without_additions(read, written):
+    """Drops the roles and tenants that the reader fills in where a recording has none."""
+    if isinstance(read, dict) and isinstance(written, dict):
+        return {key: without_additions(value, written.get(key)) for key, value in read.items()
+                if key in written or key not in ("role", "tenant")}
+    if isinstance(read, list) and isinstance(written, list) and len(read) == len(written):
+        return list(map(without_additions, read, written))
+    return read
+
+
 def test_recordings_of_every_version_read_as_they_were_written():
     for version, path in recordings():
         header, *snapshots = map(json.loads, path.read_text().splitlines())
         assert header["cgperf_recording"] == version and snapshots
-        assert replay(path, "--json") == snapshots, path
+        assert without_additions(replay(path, "--json"), snapshots) == snapshots, path
 
 
 def test_stored_state_of_every_version_loads_whole():
