@@ -1,8 +1,10 @@
 /* SPDX-License-Identifier: MIT */
+/* Hands out memory from a list of blocks. */
 #include "lib/util/arena.h"
 
 #include "lib/util/alloc.h"
 
+/* Most arenas stay small, and the rest should not call malloc() often. */
 #define FIRST_BLOCK_BYTES 4096
 #define LARGE_BLOCK_BYTES 65536
 

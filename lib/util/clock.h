@@ -1,4 +1,5 @@
 /* SPDX-License-Identifier: MIT */
+/* Clocks and units of time, in nanoseconds. */
 #pragma once
 
 #include <stdint.h>
@@ -22,7 +23,7 @@ static inline uint64_t monotonic_ns(void)
 	return clock_ns(CLOCK_MONOTONIC);
 }
 
-/* The wall clock's reading at a past monotonic instant. */
+/* Returns the wall clock's reading at a past monotonic instant. */
 static inline uint64_t wall_ns_at(uint64_t instant_ns)
 {
 	return clock_ns(CLOCK_REALTIME) - (monotonic_ns() - instant_ns);

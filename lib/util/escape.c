@@ -1,20 +1,20 @@
 /* SPDX-License-Identifier: MIT */
+/* Validates UTF-8, and percent-encodes whatever is not printable. */
 #include "lib/util/escape.h"
 
 #include "lib/util/alloc.h"
 
-/* What breaks a line, or has the rest of it drawn in another order. */
-static bool steers_text(uint32_t code)
+/* Returns whether a character breaks the line or changes the direction of the text. */
+static bool is_layout_control(uint32_t code)
 {
 	return code == 0x061c || code == 0x200e || code == 0x200f ||
 	       (code >= 0x2028 && code <= 0x202e) || (code >= 0x2066 && code <= 0x2069);
 }
 
-/* Length of the printable character at text, or 0 if there is none. */
+/* Returns the length of the printable character at text, or 0 if there is none. */
 static size_t printable_length(const unsigned char *text)
 {
-	/* The smallest code that needs each length; for two bytes, the first after the C1 controls.
-	 */
+	/* The smallest code for each length. For two bytes, it also leaves out the C1 controls. */
 	static const uint32_t smallest[] = { [2] = 0xa0, [3] = 0x800, [4] = 0x10000 };
 	size_t length;
 	uint32_t code;
@@ -33,7 +33,7 @@ static size_t printable_length(const unsigned char *text)
 	}
 	if (code < smallest[length] || code > 0x10ffff || (code >= 0xd800 && code <= 0xdfff))
 		return 0;
-	return steers_text(code) ? 0 : length;
+	return is_layout_control(code) ? 0 : length;
 }
 
 static char *escape_with(const char *text, bool keep_percent)

@@ -1,4 +1,5 @@
 /* SPDX-License-Identifier: MIT */
+/* Makes names that come from outside safe to print and to send. */
 #pragma once
 
 /*
@@ -7,7 +8,7 @@
  */
 char *escape(const char *raw);
 
-/* The same, but '%' stays, so text that is already escaped comes back unchanged. */
+/* Does the same but keeps '%', so that text that is already escaped comes back unchanged. */
 char *escape_leniently(const char *text);
 
 /* Undoes escape() in place, and returns the text. */

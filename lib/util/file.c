@@ -1,11 +1,13 @@
 /* SPDX-License-Identifier: MIT */
+/* Reads small files into a buffer that grows as needed. */
 #include "lib/util/file.h"
 
 #include <sys/stat.h>
 
-#define MIN_CAPACITY 8192
-#define MAX_CAPACITY (16 << 20)
+#define MIN_CAPACITY 8192	/* enough for nearly every cgroup file in one read */
+#define MAX_CAPACITY (16 << 20) /* so that an endless file is an error */
 
+/* This must not abort, since the profiler reads files under its memory cap. */
 static int file_text_grow(struct file_text *buffer)
 {
 	size_t capacity = buffer->capacity ? 2 * buffer->capacity : MIN_CAPACITY;

@@ -1,4 +1,5 @@
 /* SPDX-License-Identifier: MIT */
+/* Lets CLEANUP(closedirp) close a directory stream. */
 #pragma once
 
 #include <dirent.h>

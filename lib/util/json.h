@@ -1,4 +1,5 @@
 /* SPDX-License-Identifier: MIT */
+/* json-c, with CLEANUP(json_object_putp) for its objects. */
 #pragma once
 
 #include <json.h>

@@ -1,11 +1,12 @@
 /* SPDX-License-Identifier: MIT */
+/* Converts numbers and durations from text, and durations to text. */
 #include "lib/util/parse.h"
 
 #include <strings.h>
 
 #include "lib/util/clock.h"
 
-/* Largest first. The first spelling of each is the one that is printed. */
+/* The largest comes first. The first spelling of each is the one that is printed. */
 static const struct {
 	const char *name;
 	uint64_t ns;
@@ -72,7 +73,7 @@ struct short_text format_duration(uint64_t ns)
 	struct short_text out;
 	size_t i = 0;
 
-	/* What three digits would round up to a unit is that unit: 999.96 ms is "1s". */
+	/* A value that rounds up to a unit is shown in that unit: 999.96 ms is "1s". */
 	while (i < ARRAY_SIZE(units) - 1 && ns < units[i].ns - units[i].ns / 2000)
 		i++;
 

@@ -1,4 +1,5 @@
 /* SPDX-License-Identifier: MIT */
+/* Numbers and durations as text. */
 #pragma once
 
 #include "lib/util/util.h"
@@ -17,5 +18,5 @@ struct short_text {
 	char text[32];
 };
 
-/* Three significant digits in the largest unit that fits, such as "1.5s". */
+/* Formats three significant digits in the largest unit that fits, such as "1.5s". */
 struct short_text format_duration(uint64_t ns);

@@ -1,14 +1,15 @@
 /* SPDX-License-Identifier: MIT */
+/* Prefetching, for loops over many containers. */
 #pragma once
 
 #include <stddef.h>
 
 #define CACHE_LINE_BYTES ((size_t)64)
 
-/* How many items of a loop it takes for memory to arrive. */
+/* A loop prefetches this many items ahead, which gives the memory time to arrive. */
 #define PREFETCH_AHEAD ((size_t)4)
 
-/* Asks for memory that will soon be read. Any address is harmless. */
+/* Starts to load memory that will soon be read. Any address is harmless. */
 static inline void prefetch(const void *memory, size_t size)
 {
 	for (size_t at = 0; at < size + CACHE_LINE_BYTES - 1; at += CACHE_LINE_BYTES)

@@ -1,4 +1,5 @@
 /* SPDX-License-Identifier: MIT */
+/* Formats an error message. libcgperf links this, so it must never abort. */
 #include "lib/util/problem.h"
 
 #include <stdarg.h>

@@ -1,17 +1,17 @@
 /* SPDX-License-Identifier: MIT */
+/* An error message for a person, passed up to the layer that knows where to show it. */
 #pragma once
 
 #include "lib/util/util.h"
 
-/* A sentence for a person, passed up to the layer that knows where to show it. */
 struct problem {
 	char text[768];
 };
 
-/* Sets the text, which may be among the arguments. */
+/* Sets the text. The old text may be among the arguments. */
 PRINTF(2) void problem_format(struct problem *problem, const char *format, ...);
 
-/* The same, and gives the error. A macro, so that static analysis can follow the value. */
+/* Sets the text and returns the error. It is a macro so that analysers can follow the value. */
 #define problem_set(problem, error, ...)              \
 	({                                            \
 		int error_ = (error);                 \
@@ -19,7 +19,7 @@ PRINTF(2) void problem_format(struct problem *problem, const char *format, ...);
 		error_;                               \
 	})
 
-/* Whether the text is a question, after which more needs a sentence of its own. */
+/* Returns whether the text ends in a question mark, so that more needs a new sentence. */
 static inline bool problem_asks(const struct problem *problem)
 {
 	return streq(strrchr(problem->text, '?') ?: "", "?");

@@ -1,4 +1,5 @@
 /* SPDX-License-Identifier: MIT */
+/* Appends to, searches and frees lists of strings. */
 #include "lib/util/strv.h"
 
 #include <stdarg.h>

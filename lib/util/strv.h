@@ -1,15 +1,16 @@
 /* SPDX-License-Identifier: MIT */
+/* A growing list of strings. */
 #pragma once
 
 #include "lib/util/util.h"
 
-/* A list that owns its strings. Starts out zeroed. */
+/* The list owns its strings. It starts out zeroed. */
 struct strv {
 	char **items;
 	size_t n;
 };
 
-/* Each appends one string. Aborts without memory. */
+/* These append a copy of a string, or a formatted one. */
 int strv_add(struct strv *list, const char *text);
 PRINTF(2) int strv_addf(struct strv *list, const char *format, ...);
 

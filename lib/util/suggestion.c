@@ -1,19 +1,20 @@
 /* SPDX-License-Identifier: MIT */
+/* Compares names by edit distance, ignoring letter case and separators. */
 #include "lib/util/suggestion.h"
 
 #include <ctype.h>
 
-/* More than any name has. What is typed beyond them is far from all alike. */
+/* No known name is this long, so any letters after these are ignored. */
 #define MAX_LETTERS 47
-/* Fewer are a part of too many names. */
+/* A shorter text is a substring of too many names to suggest one. */
 #define MIN_PART_LETTERS 3
 
-struct letters {
+struct suggestion_letters {
 	char text[MAX_LETTERS + 1];
 	size_t n;
 };
 
-/* Moves past the next letter that counts. Gives 0 at the end. */
+/* Returns the next letter in lower case and moves past it, or returns 0 at the end. */
 static char take_letter(const char **name)
 {
 	while (**name == '-' || **name == '_' || **name == ' ')
@@ -31,17 +32,18 @@ bool name_matches(const char *typed, const char *name)
 	return false;
 }
 
-static struct letters letters_of(const char *name)
+static struct suggestion_letters letters_of(const char *name)
 {
-	struct letters letters = {};
+	struct suggestion_letters letters = {};
 
 	while (letters.n < MAX_LETTERS && (letters.text[letters.n] = take_letter(&name)))
 		letters.n++;
 	return letters;
 }
 
-/* Levenshtein's, with a swap of neighbours as one step. */
-static size_t distance_between(const struct letters *a, const struct letters *b)
+/* Returns the Levenshtein distance, where a swap of neighbouring letters is one edit. */
+static size_t distance_between(const struct suggestion_letters *a,
+			       const struct suggestion_letters *b)
 {
 	uint8_t steps[MAX_LETTERS + 1][MAX_LETTERS + 1] = {};
 
@@ -61,14 +63,15 @@ static size_t distance_between(const struct letters *a, const struct letters *b)
 	return steps[a->n][b->n];
 }
 
-static bool is_part_of(const struct letters *part, const struct letters *whole)
+static bool is_part_of(const struct suggestion_letters *part,
+		       const struct suggestion_letters *whole)
 {
 	return part->n >= MIN_PART_LETTERS && strstr(whole->text, part->text);
 }
 
 void suggestion_consider(struct suggestion *nearest, const char *name)
 {
-	struct letters typed = letters_of(nearest->typed), known = letters_of(name);
+	struct suggestion_letters typed = letters_of(nearest->typed), known = letters_of(name);
 	size_t distance = distance_between(&typed, &known);
 	bool is_likely = distance <= (known.n + 1) / 3 || is_part_of(&typed, &known) ||
 			 is_part_of(&known, &typed);

@@ -1,14 +1,15 @@
 /* SPDX-License-Identifier: MIT */
+/* Finds the name that a user probably meant, for "did you mean" messages. */
 #pragma once
 
 #include <getopt.h>
 
 #include "lib/util/util.h"
 
-/* Whether two names differ only in letter case and in the '-', '_' or spaces between words. */
+/* Returns whether two names differ only in letter case and in any '-', '_' or spaces. */
 bool name_matches(const char *typed, const char *name);
 
-/* The search for what somebody meant to type. Set the first, and zero the rest. */
+/* The state of one search. Set typed, and zero the rest. */
 struct suggestion {
 	const char *typed;
 	const char *name; /* the nearest so far, however far; borrowed, and NULL at first */
@@ -16,6 +17,7 @@ struct suggestion {
 	bool is_likely;	  /* few of its letters differ, or one of the two is a part of the other */
 };
 
+/* Keeps a known name if it is nearer to what was typed than any before it. */
 void suggestion_consider(struct suggestion *nearest, const char *name);
 
 /* Text that can be returned by value and used as suggestion_hint(...).text. */
@@ -23,8 +25,8 @@ struct suggestion_text {
 	char text[96];
 };
 
-/* The end of a sentence, such as '; did you mean "name"?', or nothing if no name is likely. */
+/* Returns the end of a sentence, such as '; did you mean "name"?', or "" if none is likely. */
 struct suggestion_text suggestion_hint(const struct suggestion *nearest);
 
-/* The same for a word of a command line, such as "--intervall=1s". */
+/* Does the same for an argument on a command line, such as "--intervall=1s". */
 struct suggestion_text suggestion_option_hint(const char *word, const struct option *options);

@@ -1,4 +1,5 @@
 /* SPDX-License-Identifier: MIT */
+/* Small macros and functions that every part of the project uses. */
 #pragma once
 
 #include <errno.h>
@@ -19,7 +20,7 @@
 #define QUOTE(text) #text
 #define STRINGIFY(macro) QUOTE(macro)
 
-/* Gives a variable's value, and leaves another in its place: one that its cleanup ignores, say. */
+/* Returns a variable's value and stores another there, such as one that its cleanup ignores. */
 #define TAKE(variable, empty)                             \
 	({                                                \
 		__typeof__(variable) taken_ = (variable); \
@@ -30,7 +31,7 @@
 #define TAKE_FD(fd) TAKE(fd, -1)
 #define SWAP(a, b) ((b) = TAKE(a, b))
 
-/* The struct in which `pointer` is the given member. */
+/* Returns the struct in which `pointer` is the given member. */
 #define CONTAINER_OF(pointer, type, member) ((type *)((char *)(pointer)-offsetof(type, member)))
 
 /* Defines `destructor`p, for use with CLEANUP(). */
@@ -54,7 +55,7 @@ static inline void closep(int *fd)
 
 DEFINE_CLEANUP(FILE *, fclose)
 
-/* errno as a return value: negative, even after a library that failed without setting it. */
+/* Returns errno as a negative value, even after a library that failed without setting it. */
 static inline int last_error(void)
 {
 	int r = -errno;
@@ -72,7 +73,7 @@ static inline uint64_t max_u64(uint64_t a, uint64_t b)
 	return a > b ? a : b;
 }
 
-/* a - b, or 0 where that would be negative. */
+/* Returns a - b, or 0 where that would be negative. */
 static inline uint64_t saturating_sub(uint64_t a, uint64_t b)
 {
 	return a > b ? a - b : 0;
@@ -83,7 +84,7 @@ static inline bool streq(const char *a, const char *b)
 	return strcmp(a, b) == 0;
 }
 
-/* What follows the prefix, or NULL if text does not start with it. */
+/* Returns what follows the prefix, or NULL if text does not start with it. */
 static inline const char *skip_prefix(const char *text, const char *prefix)
 {
 	size_t length = strlen(prefix);
@@ -91,7 +92,7 @@ static inline const char *skip_prefix(const char *text, const char *prefix)
 	return strncmp(text, prefix, length) == 0 ? text + length : NULL;
 }
 
-/* The start of the next line, or NULL after the last. */
+/* Returns the start of the next line, or NULL after the last. */
 static inline const char *next_line(const char *line)
 {
 	line = strchr(line, '\n');

@@ -1,4 +1,5 @@
 /* SPDX-License-Identifier: MIT */
+/* The arena's alignment, limit and reuse. */
 #include "lib/util/arena.h"
 
 #include "tests/unit/support.h"

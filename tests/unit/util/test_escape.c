@@ -1,4 +1,5 @@
 /* SPDX-License-Identifier: MIT */
+/* Making any bytes printable. */
 #include "lib/util/escape.h"
 
 #include "tests/unit/printable.h"

@@ -1,4 +1,5 @@
 /* SPDX-License-Identifier: MIT */
+/* Numbers and durations as text. */
 #include "lib/util/parse.h"
 
 #include "tests/unit/support.h"

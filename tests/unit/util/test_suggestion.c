@@ -1,4 +1,5 @@
 /* SPDX-License-Identifier: MIT */
+/* Suggestions for mistyped names. */
 #include "lib/util/suggestion.h"
 #include "tests/unit/support.h"
 
