@@ -4,7 +4,7 @@ lib_perf_libperf_a_SOURCES = \
 	lib/perf/count.c lib/perf/count.h \
 	lib/perf/counter_set.c lib/perf/counter_set.h \
 	lib/perf/cpus.c lib/perf/cpus.h \
-	lib/perf/encode.c lib/perf/encode.h \
+	lib/perf/event_encoding.c lib/perf/event_encoding.h \
 	lib/perf/engine.c lib/perf/engine.h \
 	lib/perf/engine_perf.c \
 	lib/perf/events.c lib/perf/events.h \

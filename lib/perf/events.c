@@ -1,8 +1,12 @@
 /* SPDX-License-Identifier: MIT */
+/* Decides each event's role and group, and adapts events to each kind of core. */
 #include "lib/perf/events.h"
 
 #include <assert.h>
 
+#include "lib/util/alloc.h"
+
+/* A generic event names a PMU in the upper half of its config. */
 #define PMU_TYPE_SHIFT 32
 
 static bool is_generic(const struct counted_event *event, uint64_t config)
@@ -16,62 +20,69 @@ bool event_is_hardware(const struct counted_event *event)
 	       event->encoding.type != PERF_TYPE_TRACEPOINT;
 }
 
-/* A ratio means nothing unless both events count the same privilege levels. */
+/* Returns whether an event counts only some privilege levels, as cycles:u does. */
+static bool is_restricted(const struct event_list *events, int index)
+{
+	return events->items[index].encoding.excludes & ~EXCLUDE_HYPERVISOR;
+}
+
+/*
+ * Finds two generic events that count the same privilege levels, since only then does their ratio
+ * mean anything. An unrestricted pair wins over the first.
+ */
 static struct event_ratio find_ratio(const struct event_list *events, uint64_t dividend,
 				     uint64_t divisor)
 {
 	const struct counted_event *items = events->items;
+	struct event_ratio best = { -1, -1 };
 
 	for (int i = 0; i < (int)events->n; i++)
 		for (int j = 0; j < (int)events->n; j++)
 			if (is_generic(&items[i], dividend) && is_generic(&items[j], divisor) &&
-			    items[i].encoding.excludes == items[j].encoding.excludes)
-				return (struct event_ratio){ i, j };
-	return (struct event_ratio){ -1, -1 };
+			    items[i].encoding.excludes == items[j].encoding.excludes &&
+			    (best.dividend < 0 ||
+			     is_restricted(events, best.dividend) > is_restricted(events, i)))
+				best = (struct event_ratio){ i, j };
+	return best;
 }
 
-/* Returns the index of the first such event, or -1. */
-static int find_generic(const struct event_list *events, uint64_t config)
+/*
+ * Gives two roles to a matching pair of events. Without such a pair only one event gets its role,
+ * so that nobody divides them: an unrestricted one, or else the one that is passed first.
+ */
+static void assign_pair(struct event_list *events, enum event_role first, enum event_role second)
 {
-	for (int i = 0; i < (int)events->n; i++)
-		if (is_generic(&events->items[i], config))
-			return i;
-	return -1;
-}
+	static const uint64_t configs[] = {
+		[EVENT_ROLE_CYCLES] = PERF_COUNT_HW_CPU_CYCLES,
+		[EVENT_ROLE_INSTRUCTIONS] = PERF_COUNT_HW_INSTRUCTIONS,
+		[EVENT_ROLE_CACHE_REFERENCES] = PERF_COUNT_HW_CACHE_REFERENCES,
+		[EVENT_ROLE_CACHE_MISSES] = PERF_COUNT_HW_CACHE_MISSES,
+	};
+	struct event_ratio pair = find_ratio(events, configs[first], configs[second]);
+	/* Pairing an event with itself finds the best event of its kind. */
+	int a = find_ratio(events, configs[first], configs[first]).dividend;
+	int b = find_ratio(events, configs[second], configs[second]).dividend;
 
-static void set_role(struct event_list *events, int index, enum event_role role)
-{
-	if (index >= 0)
-		events->items[index].role = role;
+	if (pair.dividend >= 0) {
+		events->items[pair.dividend].role = first;
+		events->items[pair.divisor].role = second;
+	} else if (b >= 0 && (a < 0 || is_restricted(events, a) > is_restricted(events, b))) {
+		events->items[b].role = second;
+	} else if (a >= 0) {
+		events->items[a].role = first;
+	}
 }
 
 void event_list_assign_roles(struct event_list *events)
 {
-	struct event_ratio cpi, misses;
-
 	events->cpi = find_ratio(events, PERF_COUNT_HW_CPU_CYCLES, PERF_COUNT_HW_INSTRUCTIONS);
 	events->misses_per_instruction =
 		find_ratio(events, PERF_COUNT_HW_CACHE_MISSES, PERF_COUNT_HW_INSTRUCTIONS);
 	events->miss_ratio =
 		find_ratio(events, PERF_COUNT_HW_CACHE_MISSES, PERF_COUNT_HW_CACHE_REFERENCES);
 
-	/* Without a matching pair only one of the two gets its role, so that nobody divides them.
-	 */
-	cpi = events->cpi;
-	if (cpi.divisor < 0)
-		cpi.divisor = find_generic(events, PERF_COUNT_HW_INSTRUCTIONS);
-	if (cpi.divisor < 0)
-		cpi.dividend = find_generic(events, PERF_COUNT_HW_CPU_CYCLES);
-	misses = events->miss_ratio;
-	if (misses.dividend < 0)
-		misses.dividend = find_generic(events, PERF_COUNT_HW_CACHE_MISSES);
-	if (misses.dividend < 0)
-		misses.divisor = find_generic(events, PERF_COUNT_HW_CACHE_REFERENCES);
-
-	set_role(events, cpi.dividend, EVENT_ROLE_CYCLES);
-	set_role(events, cpi.divisor, EVENT_ROLE_INSTRUCTIONS);
-	set_role(events, misses.dividend, EVENT_ROLE_CACHE_MISSES);
-	set_role(events, misses.divisor, EVENT_ROLE_CACHE_REFERENCES);
+	assign_pair(events, EVENT_ROLE_CYCLES, EVENT_ROLE_INSTRUCTIONS);
+	assign_pair(events, EVENT_ROLE_CACHE_MISSES, EVENT_ROLE_CACHE_REFERENCES);
 }
 
 static void group_together(struct event_list *events, struct event_ratio ratio)
@@ -81,7 +92,7 @@ static void group_together(struct event_list *events, struct event_ratio ratio)
 }
 
 /*
- * A hardware group counts whole or not at all, so groups are as small as the ratios allow.
+ * A hardware group counts entirely or not at all, so groups are as small as the ratios allow.
  * Software events always count, and share a group so that one read gives them all.
  */
 static void form_groups(struct event_list *events)
@@ -108,9 +119,7 @@ int event_list_init(const struct strv *names, struct problem *why, struct event_
 
 		if (r < 0)
 			return r;
-		event->name = strdup(names->items[i]);
-		if (!event->name)
-			return problem_set(why, -ENOMEM, "out of memory");
+		event->name = xstrdup(names->items[i]);
 	}
 	event_list_assign_roles(&events);
 	form_groups(&events);
@@ -133,7 +142,7 @@ static const struct core_pmu *pmu_of_cpu(const struct core_pmus *pmus, int cpu)
 	return NULL;
 }
 
-/* The kind of core that a raw code was meant for, or NULL if it is not a core's event. */
+/* Returns the kind of core that a raw code is meant for, or NULL if it is not a core's event. */
 static const struct core_pmu *pmu_of_type(const struct core_pmus *pmus, uint32_t type)
 {
 	for (size_t i = 0; i < pmus->n; i++)

@@ -1,11 +1,12 @@
 /* SPDX-License-Identifier: MIT */
+/* The list of events to count: their encodings, their roles and their groups. */
 #pragma once
 
 #include <linux/perf_event.h>
 
 #include "lib/perf/count.h"
 #include "lib/perf/cpus.h"
-#include "lib/perf/encode.h"
+#include "lib/perf/event_encoding.h"
 #include "lib/util/strv.h"
 
 #define DEFAULT_EVENTS \
@@ -27,7 +28,7 @@ struct counted_event {
 	int group; /* events with the same number are on the PMU at the same times */
 };
 
-/* The events to divide, as indexes; both are -1 where the list has no such pair. */
+/* The indexes of two events to divide. Both are -1 if the list has no such pair. */
 struct event_ratio {
 	int dividend, divisor;
 };
@@ -44,15 +45,17 @@ MUST_CHECK int event_list_init(const struct strv *names, struct problem *why,
 
 /*
  * Sets the ratios and the roles of a list whose items have their encodings. This is the only place
- * that decides which event is which; event_list_init() calls it.
+ * that decides which event is which; event_list_init() calls it. Where several events could have a
+ * role, one without modifiers wins, or else the first.
  */
 void event_list_assign_roles(struct event_list *events);
 
 void event_list_done(struct event_list *events);
 
 /*
- * What to open on one CPU. Returns 0, or -EOPNOTSUPP if the event is not for its kind of core.
- * With name_pmu, a generic event names the core's PMU, which only recent kernels understand.
+ * Gives the attributes with which to open an event on one CPU. With name_pmu, a generic event names
+ * the core's PMU, which only recent kernels understand. Returns 0, or -EOPNOTSUPP if the event is
+ * not for that kind of core.
  */
 MUST_CHECK int event_attr(const struct counted_event *event, const struct core_pmus *pmus, int cpu,
 			  bool name_pmu, struct perf_event_attr *ret);

@@ -1,4 +1,5 @@
 /* SPDX-License-Identifier: MIT */
+/* Encoding events' names, and their groups, ratios and roles. */
 #include "tests/unit/support.h"
 
 static const struct core_pmus uniform = { .any = true };
@@ -154,6 +155,53 @@ static void test_groups_and_ratios(void **state)
 	}
 }
 
+static void test_roles_follow_the_encoding(void **state)
+{
+	/* The second text has a letter for each event: Cycles, Instructions, References, Misses. */
+	static const char *const cases[][2] = {
+		{ DEFAULT_EVENTS, "CIRM--" },
+		{ "instructions:u,cycles:u", "IC" },
+		{ "cpu-cycles,perf::PERF_COUNT_HW_INSTRUCTIONS", "CI" },
+		{ "CACHE-MISSES,Cache-References", "MR" },
+		{ "cycles.u,instructions:U", "CI" },
+		{ "ref-cycles,cpu-clock,task-clock,LLC-load-misses,L1-dcache-loads", "-----" },
+
+		/* An event without a partner keeps its role. */
+		{ "cycles:u", "C" },
+		{ "instructions:k", "I" },
+		{ "cache-references", "R" },
+		{ "CACHE-MISSES,cycles", "MC" },
+
+		/* Two that count different levels never both have a role. */
+		{ "cycles:u,instructions", "-I" },
+		{ "cycles,instructions:u", "C-" },
+		{ "cycles:k,instructions:u", "C-" },
+		{ "cycles:mh,instructions", "-I" },
+		{ "cache-references:u,cache-misses", "-M" },
+		{ "cache-references,cache-misses:u", "R-" },
+
+		/* Among duplicates a pair wins, then an event without modifiers, then the first. */
+		{ "cycles,cycles:u,instructions:u", "-CI" },
+		{ "cycles:u,instructions:u,cycles,instructions", "--CI" },
+		{ "cycles:k,cycles:u,instructions:u,instructions:k", "C--I" },
+		{ "cycles:u,cycles,cycles:k", "-C-" },
+		{ "cycles,cpu-cycles,instructions,INSTRUCTIONS", "C-I-" },
+	};
+
+	for (size_t i = 0; i < ARRAY_SIZE(cases); i++) {
+		CLEANUP(event_list_done) struct event_list events = events_of(cases[i][0]);
+		char roles[MAX_EVENTS + 1] = {};
+
+		for (size_t j = 0; j < events.n; j++)
+			roles[j] = "-CIRM"[events.items[j].role];
+		expect_text(cases[i][0], roles, cases[i][1]);
+		if (events.cpi.dividend >= 0)
+			expect(roles[events.cpi.dividend] == 'C' &&
+				       roles[events.cpi.divisor] == 'I',
+			       "the CPI of %s comes from other events", cases[i][0]);
+	}
+}
+
 static void add_pmu(const char *folder, int type, const char *list, const char *cpus)
 {
 	write_file(textf("%s/type", folder).text, textf("%d\n", type).text);
@@ -232,6 +280,7 @@ int main(void)
 		scratch_test(test_names_of_a_cpu_model),
 		scratch_test(test_refusals_name_the_event_and_the_cause),
 		scratch_test(test_groups_and_ratios),
+		scratch_test(test_roles_follow_the_encoding),
 		scratch_test(test_only_cores_have_core_pmus),
 		scratch_test(test_each_kind_of_core_uses_its_own_pmu),
 	};

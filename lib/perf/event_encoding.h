@@ -1,4 +1,5 @@
 /* SPDX-License-Identifier: MIT */
+/* Turns an event's name into the numbers that perf_event_open() takes. */
 #pragma once
 
 #include "lib/util/problem.h"
@@ -11,12 +12,11 @@ enum {
 	EXCLUDE_GUEST = 16,
 };
 
-/* What libpfm4 made of an event's name. */
 struct event_encoding {
 	uint32_t type;
 	uint64_t config[3];
-	unsigned excludes;
-	bool foreign; /* belongs to another model of CPU */
+	unsigned excludes; /* the flags above */
+	bool foreign;	   /* belongs to another model of CPU */
 };
 
 /*

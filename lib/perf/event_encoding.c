@@ -1,6 +1,6 @@
 /* SPDX-License-Identifier: MIT */
-/* The only file that sees libpfm4, whose headers clash with the kernel's own. */
-#include "lib/perf/encode.h"
+/* Encodes events' names. Only this file includes libpfm4's headers, which clash with Linux's. */
+#include "lib/perf/event_encoding.h"
 
 #include <perfmon/pfmlib_perf_event.h>
 #include <strings.h>
@@ -26,13 +26,6 @@ static bool has_modifier(const char *name, const char *modifier)
 	return false;
 }
 
-static bool start_libpfm(void)
-{
-	/* With this, an event of another CPU model can be told from a misspelt one. */
-	setenv("LIBPFM_ENCODE_INACTIVE", "1", 0);
-	return pfm_initialize() == PFM_SUCCESS;
-}
-
 /* Returns a libpfm4 error code. */
 static int encode_for(const char *pmu, const char *name, struct perf_event_attr *attr, int *index)
 {
@@ -50,7 +43,7 @@ static int encode_for(const char *pmu, const char *name, struct perf_event_attr 
 	return r;
 }
 
-/* Generic names first, then this CPU's, then those of every other. */
+/* Tries the generic names first, then those of this CPU model, then those of every other. */
 static int encode_anywhere(const char *name, struct perf_event_attr *attr, int *index)
 {
 	bool qualified = strstr(name, "::");
@@ -85,7 +78,7 @@ static int describe_pmu(int index, pfm_pmu_info_t *ret)
 
 static unsigned excludes_of(const char *name, const struct perf_event_attr *attr)
 {
-	/* libpfm4 leaves guests out unless told otherwise, but a virtual machine is a container. */
+	/* libpfm4 excludes guests by default, but a virtual machine is a container to count. */
 	bool chose_mode = has_modifier(name, "mg") || has_modifier(name, "mh");
 
 	return (attr->exclude_user ? EXCLUDE_USER : 0) |
@@ -105,14 +98,15 @@ int event_encode(const char *name, struct problem *why, struct event_encoding *r
 		if (has_modifier(name, refused_modifiers[i][0]))
 			return problem_set(why, -EINVAL, "remove \":%s\" from \"%s\": it %s",
 					   refused_modifiers[i][0], name, refused_modifiers[i][1]);
-	if (!start_libpfm())
+
+	/* With this, an event of another CPU model can be told from a misspelt one. */
+	setenv("LIBPFM_ENCODE_INACTIVE", "1", 0);
+	if (pfm_initialize() != PFM_SUCCESS)
 		return problem_set(why, -EINVAL, "libpfm4 does not start; is /proc mounted whole?");
 
 	r = encode_anywhere(name, &attr, &index);
 	if (r == PFM_SUCCESS)
 		r = describe_pmu(index, &pmu);
-	if (r == PFM_ERR_NOMEM)
-		return problem_set(why, -ENOMEM, "out of memory");
 	if (r != PFM_SUCCESS)
 		return problem_set(why, -EINVAL,
 				   "libpfm4 cannot encode \"%s\" (%s); use a generic name such as "
