@@ -1,57 +1,47 @@
 /* SPDX-License-Identifier: MIT */
+/* The interface between engine.c and its two backends. No other file includes it. */
 #pragma once
-
-/* What lies between engine.c and its two implementations. */
 
 #include "lib/perf/engine.h"
 
-struct engine {
-	const struct backend *backend;
-	void *state; /* the backend's */
-
+/* The part of an engine that its backend sees. */
+struct backend {
 	const struct event_list *events;
 	bool cgroup_v1;
 	size_t max_descriptors;
-	struct cpu_mask allowed;
 	struct core_pmus pmus;
-
-	int n_cpus; /* one more than the highest possible */
-	struct engine_cpu {
-		struct counter_set *set; /* of the whole host; NULL unless the CPU is counted */
-		int errors[MAX_EVENTS];	 /* of opening it */
-		uint64_t read_ns;	 /* a monotonic time just after its last reading */
-	} * cpus;
-
-	struct engine_totals host;
-	struct counter_total host_counts[MAX_EVENTS];
-	struct counter_reading starvation_marks[MAX_EVENTS];
+	int n_cpus;			/* one more than the highest possible CPU */
+	struct counter_set **host_sets; /* by CPU; NULL where a CPU is not counted */
 	struct engine_info info;
+
+	struct backend_bpf *bpf;	/* private to engine_bpf.c */
+	struct backend_cgroup *cgroups; /* private to engine_perf.c */
 };
 
-/* The operations after untrack may be NULL. */
-struct backend {
+struct backend_ops {
 	const char *name;
-	int (*start)(struct engine *engine, struct problem *why);
-	void (*stop)(struct engine *engine); /* also after a failed start */
 
-	/* The host's counters on a CPU have just been opened, or are about to be closed. */
-	int (*add_cpu)(struct engine *engine, int cpu);
-	void (*remove_cpu)(struct engine *engine, int cpu);
-	/* Brings a CPU's counts up to date, and gives the host's lifetime readings there. */
-	int (*sync_cpu)(struct engine *engine, int cpu, struct counter_reading ret[MAX_EVENTS]);
+	/* Called after the host's counters on a CPU were opened, and before they are closed. */
+	int (*add_cpu)(struct backend *backend, int cpu);
+	void (*remove_cpu)(struct backend *backend, int cpu);
+	/* Brings a CPU's counts up to date, and returns the host's lifetime readings there. */
+	int (*sync_cpu)(struct backend *backend, int cpu, struct counter_reading ret[MAX_EVENTS]);
 
-	int (*track)(struct engine *engine, const struct engine_track_request *request,
+	int (*track)(struct backend *backend, const struct engine_track_request *request,
 		     struct engine_totals **ret);
-	/* Adds what was counted since the last call. Returns 0, or a negative errno for a gap. */
-	int (*collect)(struct engine *engine, struct engine_totals *totals,
+	void (*untrack)(struct backend *backend, struct engine_totals *totals);
+	/* Puts what was counted since the last call in the zeroed sums. An error means a gap. */
+	int (*collect)(struct backend *backend, struct engine_totals *totals,
 		       struct counter_reading sums[MAX_EVENTS]);
-	void (*untrack)(struct engine *engine, struct engine_totals *totals);
 
-	void (*prefetch)(const struct engine *engine, const struct engine_totals *totals);
-	void (*commit)(struct engine *engine);
-	void (*reparent)(struct engine *engine, uint64_t cgroup_id, struct engine_totals *parent);
-	void (*tidy)(struct engine *engine);
-	bool (*has_access)(struct engine *engine);
+	/* The rest may be NULL. stop() also follows a start() that failed. */
+	int (*start)(struct backend *backend, struct problem *why);
+	void (*stop)(struct backend *backend);
+	void (*prefetch)(const struct backend *backend, const struct engine_totals *totals);
+	void (*commit)(struct backend *backend);
+	void (*reparent)(struct backend *backend, uint64_t cgroup_id, struct engine_totals *parent);
+	void (*gc)(struct backend *backend);
+	bool (*has_access)(struct backend *backend);
 };
 
-extern const struct backend backend_bpf, backend_perf;
+extern const struct backend_ops backend_bpf_ops, backend_perf_ops;

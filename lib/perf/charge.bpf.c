@@ -1,10 +1,11 @@
 /* SPDX-License-Identifier: MIT */
 /*
- * Remembers which slot owns each CPU and, when the owner changes, charges it what the CPU's
- * counters advanced. A cgroup is owned by its own slot, or else by its nearest ancestor's.
+ * The BPF program. It remembers which slot owns each CPU and, when the owner changes, charges that
+ * slot with what the CPU's counters advanced. A cgroup's owner is its own slot, or else that of its
+ * nearest ancestor that has one.
  *
- * A sync arrives as an interrupt or with preemption off, and the tracepoints used here run with
- * interrupts off, but for on_resume()'s. So only those two can overlap on a CPU.
+ * A sync arrives as an interrupt or with preemption off, and every tracepoint here but
+ * on_resume()'s runs with interrupts off. So only on_sync() and on_resume() can overlap on a CPU.
  */
 #include <linux/bpf.h>
 #include <stdbool.h>
@@ -14,15 +15,15 @@
 
 #include "lib/perf/charge.h"
 
-/* Timing every charge would add to what it measures. A prime, to follow no rhythm. */
-#define TIME_EVERY 61
+/* Only one charge in this many is timed, to keep it cheap. A prime avoids periodic workloads. */
+#define TIMING_PERIOD 61
 
 #define MAX_ERRNO 4095
 
-/* The kernel lends bpf_perf_event_read_value() only to programs that the GPL covers. */
+/* The kernel offers bpf_perf_event_read_value() only to programs that the GPL covers. */
 char LICENSE[] SEC("license") = "Dual MIT/GPL";
 
-/* The few kernel members that are needed. libbpf finds their true places when it loads this. */
+/* Only the kernel's members that are needed. libbpf relocates them when it loads the program. */
 #pragma clang attribute push(__attribute__((preserve_access_index)), apply_to = record)
 struct kernfs_node {
 	__u64 id;
@@ -55,12 +56,12 @@ enum cgroup_subsys_id {
 	perf_event_cgrp_id
 };
 
-/* Set before loading, so that the verifier knows them. */
+/* The daemon sets these before loading, so that the verifier treats them as constants. */
 const volatile __u32 n_events = 1;
 const volatile bool cgroup_v1 = false;
 
-__u32 epoch = 0; /* the daemon's to advance; births are noted from 1 */
-__u64 noted_births = 0;
+__u32 epoch = 0; /* the daemon advances it; while it is 0, new cgroups get no slots */
+__u64 queued_births = 0;
 __u64 missed_births = 0;
 
 struct {
@@ -81,7 +82,7 @@ struct {
 	__uint(map_flags, BPF_F_MMAPABLE);
 	__uint(max_entries, CHARGE_SLOTS);
 	__uint(key_size, sizeof(__u32));
-	__uint(value_size, sizeof(struct charge_slot)); /* and the cells, before loading */
+	__uint(value_size, sizeof(struct charge_slot)); /* the daemon adds room for the counters */
 } slots SEC(".maps");
 
 struct {
@@ -97,7 +98,7 @@ struct {
 	__uint(value_size, sizeof(__u32));
 } spares SEC(".maps");
 
-/* Each birth takes a spare, which is replaced only once the birth is read: this cannot fill. */
+/* This cannot fill up: each birth takes a spare, which is replaced only once the birth is read. */
 struct {
 	__uint(type, BPF_MAP_TYPE_QUEUE);
 	__uint(max_entries, CHARGE_SPARE_SLOTS);
@@ -140,7 +141,7 @@ static __always_inline __u64 ancestor_id(struct cgroup *cgroup, int level)
 	return BPF_CORE_READ(ancestor, kn, id);
 }
 
-static __noinline __u32 slot_above(struct cgroup *cgroup)
+static __noinline __u32 ancestor_slot(struct cgroup *cgroup)
 {
 	int level = BPF_CORE_READ(cgroup, level);
 
@@ -161,12 +162,12 @@ static __always_inline __u32 owner_of(struct cgroup *cgroup, __u64 id)
 {
 	__u32 *slot = bpf_map_lookup_elem(&slot_of, &id);
 
-	return slot ? *slot : slot_above(cgroup);
+	return slot ? *slot : ancestor_slot(cgroup);
 }
 
-/* A group's members count at the same times as its leader, and need not read the clock again. */
+/* Reads a counter. A group's members reuse their leader's times, which saves reading the clock. */
 static __always_inline bool read_event(struct charge_cpu *cpu, __u32 index, __u64 i,
-				       struct charge_cell *ret)
+				       struct charge_counter *ret)
 {
 	__u64 key = index * n_events + i, leader = cpu->leaders[i] % CHARGE_MAX_EVENTS;
 	struct bpf_perf_event_value value;
@@ -178,18 +179,20 @@ static __always_inline bool read_event(struct charge_cpu *cpu, __u32 index, __u6
 	}
 	if (bpf_perf_event_read_value(&counters, key, &value, sizeof(value)) != 0)
 		return false;
-	*ret = (struct charge_cell){ value.counter, value.running, value.enabled - value.running };
+	*ret = (struct charge_counter){ value.counter, value.running,
+					value.enabled - value.running };
 	return true;
 }
 
 /*
- * Global, so that the verifier checks it once and not for every way to get here. Were i narrower,
- * clang would check the bounds of a widened copy, which older verifiers do not trace back to i.
+ * This is global so that the verifier checks it once, and not for every path that leads here. If i
+ * were narrower, clang would check the bounds of a widened copy, which older verifiers do not trace
+ * back to i.
  */
 __noinline int charge_event(__u32 index, __u32 owner, __u64 i)
 {
 	struct charge_cpu *cpu = bpf_map_lookup_elem(&cpus, &index);
-	struct charge_cell now, *last;
+	struct charge_counter now, *last;
 	struct charge_slot *slot;
 
 	if (!cpu || i >= n_events || i >= CHARGE_MAX_EVENTS || !(cpu->events >> i & 1))
@@ -202,13 +205,13 @@ __noinline int charge_event(__u32 index, __u32 owner, __u64 i)
 	last = &cpu->last[i];
 	slot = owner == CHARGE_NO_SLOT ? NULL : bpf_map_lookup_elem(&slots, &owner);
 	if (slot) {
-		struct charge_cell *cell = &slot->cells[i];
+		struct charge_counter *total = &slot->counters[i];
 
 		if (now.value != last->value)
-			__sync_fetch_and_add(&cell->value, now.value - last->value);
-		__sync_fetch_and_add(&cell->running_ns, now.running_ns - last->running_ns);
+			__sync_fetch_and_add(&total->value, now.value - last->value);
+		__sync_fetch_and_add(&total->running_ns, now.running_ns - last->running_ns);
 		if (now.lost_ns != last->lost_ns)
-			__sync_fetch_and_add(&cell->lost_ns, now.lost_ns - last->lost_ns);
+			__sync_fetch_and_add(&total->lost_ns, now.lost_ns - last->lost_ns);
 	}
 	*last = now;
 	return 0;
@@ -221,14 +224,14 @@ static __always_inline void charge(struct charge_cpu *cpu, __u32 index, __u32 ne
 	cpu->slot = new_owner;
 }
 
-/* The same, for a task whose type the verifier knows. Plain loads take no calls. */
+/* Does what cgroup_of() does, with plain loads if the verifier knows the task's type. */
 static __always_inline struct cgroup *cgroup_of_typed(struct task_struct *task)
 {
 	return cgroup_v1 ? cgroup_of(task) : task->cgroups->dfl_cgrp;
 }
 
 /* Makes a task's cgroup the owner of this CPU. */
-static __always_inline int follow(struct task_struct *task, bool is_typed)
+static __always_inline int switch_owner(struct task_struct *task, bool is_typed)
 {
 	__u32 index = bpf_get_smp_processor_id(), owner;
 	struct charge_cpu *cpu = bpf_map_lookup_elem(&cpus, &index);
@@ -238,7 +241,7 @@ static __always_inline int follow(struct task_struct *task, bool is_typed)
 	if (!cpu || !cpu->active)
 		return 0;
 
-	began_ns = cpu->charges % TIME_EVERY == 0 ? bpf_ktime_get_ns() : 0;
+	began_ns = cpu->charges % TIMING_PERIOD == 0 ? bpf_ktime_get_ns() : 0;
 	cpu->task = (__u64)task;
 	cgroup = is_typed ? cgroup_of_typed(task) : cgroup_of(task);
 	id = is_typed && !cgroup_v1 ? cgroup->kn->id : BPF_CORE_READ(cgroup, kn, id);
@@ -262,12 +265,12 @@ static __always_inline int follow(struct task_struct *task, bool is_typed)
 SEC("tp_btf/sched_switch")
 int on_switch(__u64 *arguments)
 {
-	return follow((struct task_struct *)arguments[2], true);
+	return switch_owner((struct task_struct *)arguments[2], true);
 }
 
 /*
- * The kernels of some sandboxes run no BPF program in the name of certain tasks, so a switch away
- * from one goes unseen. The task that comes next then claims the CPU itself.
+ * The kernels of some sandboxes run no BPF program while certain tasks are current, so a switch
+ * away from one is not seen. The next task then takes over the CPU when it resumes.
  */
 SEC("tp_btf/sched_exit_tp")
 int on_resume(__u64 *arguments)
@@ -280,7 +283,7 @@ int on_resume(__u64 *arguments)
 		return 0;
 	cpu->busy = true;
 	barrier();
-	follow((struct task_struct *)task, false);
+	switch_owner((struct task_struct *)task, false);
 	barrier();
 	cpu->busy = false;
 	return 0;
@@ -290,10 +293,10 @@ int on_resume(__u64 *arguments)
 SEC("tp_btf/cgroup_attach_task")
 int on_attach(__u64 *arguments)
 {
-	return follow((struct task_struct *)bpf_get_current_task(), false);
+	return switch_owner((struct task_struct *)bpf_get_current_task(), false);
 }
 
-/* The daemon runs it on each CPU. Charges the slice that is under way, and finds its owner anew. */
+/* Charges the running task's time so far, and looks up its owner again. The daemon runs this. */
 SEC("raw_tp")
 int on_sync(struct bpf_raw_tracepoint_args *context)
 {
@@ -315,7 +318,7 @@ int on_sync(struct bpf_raw_tracepoint_args *context)
 	return 0;
 }
 
-static __always_inline bool may_give_birth(__u32 tenant_slot)
+static __always_inline bool tenant_has_quota(__u32 tenant_slot)
 {
 	struct charge_slot *tenant = bpf_map_lookup_elem(&slots, &tenant_slot);
 
@@ -344,12 +347,12 @@ int on_mkdir(__u64 *arguments)
 	    BPF_CORE_READ(cgroup, level) >= CHARGE_MAX_LEVELS)
 		return 0;
 
-	birth.parent_slot = slot_above(cgroup);
+	birth.parent_slot = ancestor_slot(cgroup);
 	parent = bpf_map_lookup_elem(&slots, &birth.parent_slot);
 	if (birth.parent_slot == CHARGE_NO_SLOT || !parent)
 		return 0;
 
-	if (!may_give_birth(parent->tenant) || bpf_map_pop_elem(&spares, &birth.slot) != 0) {
+	if (!tenant_has_quota(parent->tenant) || bpf_map_pop_elem(&spares, &birth.slot) != 0) {
 		missed_births++;
 		return 0;
 	}
@@ -361,9 +364,9 @@ int on_mkdir(__u64 *arguments)
 	birth.monotonic_ns = bpf_ktime_get_ns();
 	if (bpf_map_update_elem(&slot_of, &birth.cgroup_id, &birth.slot, BPF_NOEXIST) != 0) {
 		missed_births++;
-		birth.cgroup_id = 0; /* hands the slot back */
+		birth.cgroup_id = 0; /* tells the daemon to free the slot */
 	}
 	bpf_map_push_elem(&births, &birth, 0);
-	noted_births++;
+	queued_births++;
 	return 0;
 }

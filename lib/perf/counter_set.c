@@ -1,15 +1,18 @@
 /* SPDX-License-Identifier: MIT */
+/* Opens, reads and pauses groups of perf counters. */
 #include "lib/perf/counter_set.h"
 
 #include <sched.h>
 #include <sys/ioctl.h>
 #include <sys/syscall.h>
 
+#include "lib/util/alloc.h"
+
 #define READ_FORMAT                                                            \
 	(PERF_FORMAT_GROUP | PERF_FORMAT_ID | PERF_FORMAT_TOTAL_TIME_ENABLED | \
 	 PERF_FORMAT_TOTAL_TIME_RUNNING)
 
-struct group_reading {
+struct counter_group_reading {
 	uint64_t n;
 	uint64_t enabled_ns;
 	uint64_t running_ns;
@@ -31,7 +34,7 @@ static int open_event(const struct counted_event *event, const struct core_pmus 
 {
 	int r = 0;
 
-	/* Kernels that cannot be told the PMU find it from the CPU. */
+	/* An older kernel refuses an event that names its PMU, and finds the PMU from the CPU. */
 	for (int name_pmu = pmus->n > 1; name_pmu >= 0; name_pmu--) {
 		struct perf_event_attr attr;
 
@@ -39,7 +42,7 @@ static int open_event(const struct counted_event *event, const struct core_pmus 
 		if (r < 0)
 			break;
 
-		/* A group starts when it is whole, so that its members cover the same time. */
+		/* A group is enabled once complete, so that its members cover the same time. */
 		attr.disabled = leader_fd < 0;
 		attr.read_format = READ_FORMAT;
 		r = open_attr(&attr, cpu, cgroup_fd, leader_fd);
@@ -66,7 +69,7 @@ static int open_counter(struct counter_set *set, int i, const struct core_pmus *
 	int leader = leader_for(set, i);
 	int fd = open_event(event, pmus, cpu, cgroup_fd, set->counters[leader].fd);
 
-	/* A PMU with too few counters for the group can still count each in turn. */
+	/* A PMU with too few counters for the group can still multiplex its events. */
 	if (fd == -EINVAL && leader != i) {
 		leader = i;
 		fd = open_event(event, pmus, cpu, cgroup_fd, -1);
@@ -85,16 +88,13 @@ static bool leads(const struct counter_set *set, size_t i)
 	return (set->open & BIT(i)) && set->counters[i].leader == (int)i;
 }
 
-int counter_set_new(const struct event_list *events, const struct core_pmus *pmus,
-		    event_mask wanted, int cpu, int cgroup_fd, int errors[MAX_EVENTS],
-		    struct counter_set **ret)
+struct counter_set *counter_set_new(const struct event_list *events, const struct core_pmus *pmus,
+				    event_mask wanted, int cpu, int cgroup_fd,
+				    int errors[MAX_EVENTS])
 {
-	struct counter_set *set = calloc(1, sizeof(*set) + events->n * sizeof(set->counters[0]));
+	struct counter_set *set = xcalloc(1, sizeof(*set) + events->n * sizeof(set->counters[0]));
 
-	if (!set)
-		return -ENOMEM;
 	set->events = events;
-
 	for (int i = 0; i < (int)events->n; i++) {
 		set->counters[i].fd = -1;
 		if (wanted & BIT(i))
@@ -103,9 +103,7 @@ int counter_set_new(const struct event_list *events, const struct core_pmus *pmu
 	for (size_t i = 0; i < events->n; i++)
 		if (leads(set, i))
 			ioctl(set->counters[i].fd, PERF_EVENT_IOC_ENABLE, 0);
-
-	*ret = set;
-	return 0;
+	return set;
 }
 
 void counter_set_free(struct counter_set *set)
@@ -117,18 +115,18 @@ void counter_set_free(struct counter_set *set)
 	free(set);
 }
 
-static int read_group(int fd, struct group_reading *ret)
+static int read_group(int fd, struct counter_group_reading *ret)
 {
 	ssize_t size = read(fd, ret, sizeof(*ret));
 
 	if (size < 0)
 		return last_error();
-	return (size_t)size > offsetof(struct group_reading, members) ? 0 : -EIO;
+	return (size_t)size > offsetof(struct counter_group_reading, members) ? 0 : -EIO;
 }
 
 static int read_members(const struct counter_set *set, size_t leader, struct counter_reading *ret)
 {
-	struct group_reading group;
+	struct counter_group_reading group;
 	size_t position = 0;
 	uint64_t leader_id;
 	int r;
@@ -142,12 +140,12 @@ static int read_members(const struct counter_set *set, size_t leader, struct cou
 		if (!(set->open & BIT(i)) || set->counters[i].leader != (int)leader)
 			continue;
 
-		/* When its CPU goes offline a group falls apart, and each keeps its last count. */
+		/* A group splits when its CPU goes offline, and each event keeps its count. */
 		if (position == group.n) {
 			r = read_group(set->counters[i].fd, &group);
 			if (r < 0)
 				return r;
-			/* But Linux 5.10 gives the leader's count for it. */
+			/* Linux 5.10 returns the former leader's count instead. */
 			if (group.members[0].id == leader_id)
 				return -ESTALE;
 			position = 0;
@@ -194,6 +192,16 @@ void counter_set_advance(struct counter_set *set, const struct counter_reading n
 	}
 }
 
+int counter_set_collect(struct counter_set *set, struct counter_reading *sums)
+{
+	struct counter_reading now[MAX_EVENTS];
+	int r = counter_set_read(set, now);
+
+	if (r == 0)
+		counter_set_advance(set, now, sums);
+	return r;
+}
+
 static event_mask group_of(const struct counter_set *set, size_t leader)
 {
 	event_mask group = 0;
@@ -220,11 +228,6 @@ void counter_set_pause(struct counter_set *set, event_mask leaders)
 			      pause ? PERF_EVENT_IOC_DISABLE : PERF_EVENT_IOC_ENABLE, 0);
 	}
 	set->paused = paused;
-}
-
-int counter_set_any(const struct counter_set *set)
-{
-	return __builtin_ffs((int)set->open) - 1;
 }
 
 int counter_probe(int cgroup_fd)

@@ -1,4 +1,5 @@
 /* SPDX-License-Identifier: MIT */
+/* The perf descriptors that count some events on one CPU, for the host or for one cgroup. */
 #pragma once
 
 #include "lib/perf/events.h"
@@ -6,7 +7,6 @@
 /* A set of events, a bit for each. */
 typedef uint32_t event_mask;
 
-/* The descriptors that count some events on one CPU, for the whole host or for one cgroup. */
 struct counter_set {
 	const struct event_list *events;
 	event_mask open;
@@ -14,21 +14,21 @@ struct counter_set {
 	struct {
 		int fd;
 		int leader;		     /* index of the event that leads its group */
-		struct counter_reading last; /* for the user of the set */
+		struct counter_reading last; /* as of counter_set_advance() */
 	} counters[];
 };
 
 /*
- * Opens what it can of the wanted events, and sets errors[i] for each of them. Borrows events and
- * cgroup_fd, which is -1 for the whole host. Returns 0 or -ENOMEM.
+ * Opens as many of the wanted events as it can, and sets errors[i] for each wanted one to 0 or a
+ * negative errno. Borrows events and cgroup_fd, which is -1 for the whole host.
  */
-MUST_CHECK int counter_set_new(const struct event_list *events, const struct core_pmus *pmus,
-			       event_mask wanted, int cpu, int cgroup_fd, int errors[MAX_EVENTS],
-			       struct counter_set **ret);
+struct counter_set *counter_set_new(const struct event_list *events, const struct core_pmus *pmus,
+				    event_mask wanted, int cpu, int cgroup_fd,
+				    int errors[MAX_EVENTS]);
 void counter_set_free(struct counter_set *set);
 DEFINE_CLEANUP(struct counter_set *, counter_set_free)
 
-/* Gives the open events' lifetime readings. Returns 0 or a negative errno. */
+/* Reads the lifetime counts of the open events. Returns 0 or a negative errno. */
 MUST_CHECK int counter_set_read(const struct counter_set *set,
 				struct counter_reading ret[MAX_EVENTS]);
 
@@ -36,14 +36,19 @@ MUST_CHECK int counter_set_read(const struct counter_set *set,
 void counter_set_advance(struct counter_set *set, const struct counter_reading now[MAX_EVENTS],
 			 struct counter_reading sums[MAX_EVENTS]);
 
+/* Reads, and then advances. Returns 0 or a negative errno. */
+MUST_CHECK int counter_set_collect(struct counter_set *set, struct counter_reading *sums);
+
 /*
- * Pauses the groups of several events that these events lead, and resumes all others. Advances show
- * a paused event as enabled but not running. One group always stays on, to keep that time.
+ * Pauses each group of several events that one of the leaders leads, and resumes the others. A
+ * paused event advances as enabled but not running. One group always stays on, to measure that.
  */
 void counter_set_pause(struct counter_set *set, event_mask leaders);
 
-/* The index of an open event, or -1. */
-int counter_set_any(const struct counter_set *set);
+static inline size_t counter_set_descriptors(const struct counter_set *set)
+{
+	return set ? __builtin_popcount(set->open) : 0;
+}
 
-/* Whether this process may open a counter, for the host or for a cgroup: 0 or a negative errno. */
+/* Tries to open a counter, for a cgroup or with -1 for the host. Returns 0 or a negative errno. */
 MUST_CHECK int counter_probe(int cgroup_fd);

@@ -1,11 +1,10 @@
 /* SPDX-License-Identifier: MIT */
+/* Reads lists of CPUs and the cores' PMUs from sysfs, and the CPU's model from /proc/cpuinfo. */
 #include "lib/perf/cpus.h"
 
-#include <fcntl.h>
-
+#include "lib/util/alloc.h"
 #include "lib/util/file.h"
 #include "lib/util/folder.h"
-#include "lib/util/memstream.h"
 #include "lib/util/parse.h"
 
 int cpu_mask_next(const struct cpu_mask *mask, int from)
@@ -60,12 +59,10 @@ int cpu_mask_parse(const char *text, struct cpu_mask *ret)
 char *cpu_mask_format(const struct cpu_mask *mask)
 {
 	const char *separator = "";
-	CLEANUP(memstream_done) struct memstream stream = {};
-	FILE *out = memstream_open(&stream);
 	char *text;
+	size_t size;
+	FILE *out = ALLOC_CHECK(open_memstream(&text, &size));
 
-	if (!out)
-		return NULL;
 	for (int first = cpu_mask_next(mask, 0), last; first >= 0;
 	     first = cpu_mask_next(mask, last + 1)) {
 		for (last = first; cpu_mask_next(mask, last + 1) == last + 1;)
@@ -74,7 +71,8 @@ char *cpu_mask_format(const struct cpu_mask *mask)
 		if (last > first)
 			fprintf(out, "-%d", last);
 	}
-	return memstream_take(&stream, &text) < 0 ? NULL : text;
+	fclose(out);
+	return ALLOC_CHECK(text);
 }
 
 static int read_mask(int dir_fd, const char *name, struct cpu_mask *ret)
@@ -93,7 +91,7 @@ int cpu_mask_read(const char *which, struct cpu_mask *ret)
 	return read_mask(AT_FDCWD, path, ret);
 }
 
-/* A core's PMU has a file "cpus"; one that serves a whole socket has "cpumask". */
+/* A core's PMU has a file "cpus", whereas that of a whole socket has "cpumask". */
 static bool read_core_pmu(int folder_fd, const char *name, struct core_pmu *ret)
 {
 	CLEANUP(closep) int fd = openat(folder_fd, name, O_PATH | O_DIRECTORY | O_CLOEXEC);
@@ -142,11 +140,11 @@ int cpu_model_parse(const char *cpuinfo, char **ret)
 	/* Arm has no model name, or one that all its CPUs share. */
 	if ((length = cpuinfo_value(cpuinfo, "CPU implementer", &name)) > 0 &&
 	    (part_length = cpuinfo_value(cpuinfo, "CPU part", &part)) > 0)
-		length = asprintf(ret, "arm %.*s:%.*s", length, name, part_length, part);
+		*ret = xasprintf("arm %.*s:%.*s", length, name, part_length, part);
 	else if ((length = cpuinfo_value(cpuinfo, "model name", &name)) > 0 ||
 		 (length = cpuinfo_value(cpuinfo, "cpu", &name)) > 0)
-		length = asprintf(ret, "%.*s", length, name);
+		*ret = xstrndup(name, length);
 	else
 		return -ENODATA;
-	return length < 0 ? -ENOMEM : 0;
+	return 0;
 }

@@ -1,10 +1,11 @@
 /* SPDX-License-Identifier: MIT */
+/* Sets of CPUs, and what the kernel says about the CPUs' PMUs and model. */
 #pragma once
 
 #include "lib/util/util.h"
 
-#define MAX_CPUS 8192
-#define MAX_CORE_PMUS 8
+#define MAX_CPUS 8192	/* the most that Linux can be configured for */
+#define MAX_CORE_PMUS 8 /* one for each kind of core */
 #define SYSFS_PMUS "/sys/bus/event_source/devices"
 
 struct cpu_mask {
@@ -24,13 +25,13 @@ static inline void cpu_mask_add(struct cpu_mask *mask, int cpu)
 	mask->bits[cpu / 64] |= BIT(cpu % 64);
 }
 
-/* The first CPU at or after from, or -1. */
+/* Returns the first CPU at or after from, or -1. */
 int cpu_mask_next(const struct cpu_mask *mask, int from);
 
 /* Parses a list such as "0-1,4,6-7", which may be empty. Returns 0, -EINVAL or -ERANGE. */
 MUST_CHECK int cpu_mask_parse(const char *text, struct cpu_mask *ret);
 
-/* The same form. The caller frees it; NULL if out of memory. */
+/* Formats a mask as such a list. The caller frees it. */
 char *cpu_mask_format(const struct cpu_mask *mask);
 
 /* Reads /sys/devices/system/cpu/`which`, such as "online". */
@@ -46,8 +47,8 @@ struct core_pmus {
 	bool any; /* false on a machine with no hardware counters */
 };
 
-/* Reads a folder such as SYSFS_PMUS. What cannot be read is no PMU. */
+/* Reads a folder such as SYSFS_PMUS, and skips any PMU that cannot be read. */
 void core_pmus_read(const char *folder, struct core_pmus *ret);
 
-/* The model in the text of /proc/cpuinfo. The caller frees it. Returns 0, -ENODATA or -ENOMEM. */
+/* Finds the model in the text of /proc/cpuinfo. The caller frees it. Returns 0 or -ENODATA. */
 MUST_CHECK int cpu_model_parse(const char *cpuinfo, char **ret);

@@ -1,9 +1,9 @@
 /* SPDX-License-Identifier: MIT */
+/* Counts events for the whole host and for chosen cgroups, each with all its descendants. */
 #pragma once
 
 #include "lib/perf/counter_set.h"
 
-/* Counts events for the whole host and for chosen cgroups, each with all its descendants. */
 struct engine;
 
 enum engine_kind {
@@ -20,7 +20,7 @@ struct engine_options {
 	size_t max_descriptors;
 };
 
-/* The totals of the host or of one cgroup. The engine owns it. */
+/* The totals of the host or of one cgroup. The engine owns them. */
 struct engine_totals {
 	uint64_t since_ns; /* monotonic */
 	bool from_birth;   /* since_ns is when the cgroup was made */
@@ -29,72 +29,70 @@ struct engine_totals {
 };
 
 enum engine_track_flag {
-	/* Counted. */
-	TRACK_COUNT = 1,
-	/* Cgroups born below it may later be tracked from their birth. Implied below a tracked one.
-	 */
-	TRACK_PARENT = 2,
-	/* What is born below it gets only a share of the engine's room. */
-	TRACK_TENANT = 4,
+	TRACK_COUNT = 1,  /* count it */
+	TRACK_PARENT = 2, /* count cgroups below it from their birth; implied below a tracked one */
+	TRACK_TENANT = 4, /* let cgroups below it take only a share of the BPF map */
 };
 
 struct engine_track_request {
 	uint64_t cgroup_id;
 	int cgroup_fd;		      /* borrowed; opened for reading */
 	struct engine_totals *parent; /* of the nearest tracked ancestor, or NULL */
-	unsigned roles;
+	union {
+		unsigned flags, roles;
+	};
 };
 
-/* How an event fares on the CPUs that are counted. */
+/* The state of one event on the CPUs that are counted. */
 struct event_state {
 	int error;    /* why it is open on no CPU, as a negative errno; or 0 */
 	bool no_pmu;  /* it needs hardware counters, and the machine has none */
-	bool partial; /* open on only some */
-	bool starved; /* open, but of late it never got a hardware counter */
+	bool partial; /* open on only some CPUs */
+	bool starved; /* open, but it has not had a hardware counter recently */
 };
 
 struct engine_info {
 	const char *name;
 	struct problem no_bpf; /* why ENGINE_AUTO fell back; or empty */
 	struct cpu_mask cpus;  /* online and counted */
-	bool omits_cpus;       /* some online CPUs are not, as asked */
+	bool omits_cpus;       /* the options leave out some online CPUs */
 	struct event_state events[MAX_EVENTS];
 	size_t descriptors;
 
-	/* The rest is 0 but for the bpf engine. */
+	/* The rest is 0 except with the bpf engine. */
 	size_t map_entries, map_capacity;
 	uint64_t missed_births; /* cgroups that were born while the map had no room */
 	uint64_t charges;	/* times that a CPU changed owner */
-	uint64_t charge_ns;	/* what one has taken of late; 0 before the first */
+	uint64_t charge_ns;	/* their recent mean duration; 0 before the first */
 };
 
 /*
- * Events that cannot be opened are no failure; see engine_info().
- * Returns 0, or a negative errno and why.
+ * Starts counting the host. An event that cannot be opened is not a failure; engine_info() reports
+ * it. Returns 0, or a negative errno and why.
  */
 MUST_CHECK int engine_new(const struct engine_options *options, struct problem *why,
 			  struct engine **ret);
-/* All tallies must be untracked first. */
+/* Every cgroup must have been untracked first. */
 void engine_free(struct engine *engine);
 DEFINE_CLEANUP(struct engine *, engine_free)
 
-/* Valid for the engine's life, and kept up to date. */
+/* What these return is valid for the engine's life, and is kept up to date. */
 const struct engine_info *engine_info(const struct engine *engine);
 const struct engine_totals *engine_host(const struct engine *engine);
 
 /*
- * Takes the instant that reads will report, updates the host's tally, and follows CPUs that come
- * and go. Returns 0, or a negative errno if some CPU could not be read.
+ * Brings every CPU's counts up to date, updates the host's totals, and follows CPUs that come and
+ * go. Call it before a round of reads. Returns 0, or a negative errno if some CPU was unreadable.
  */
 int engine_sync(struct engine *engine);
 
-/* The same, when a CPU is known to have come or gone. */
+/* Does the same, and checks more closely for CPUs that went offline and came back. */
 int engine_sync_after_hotplug(struct engine *engine);
 
-/* Updates a tally that has TRACK_COUNT. */
+/* Updates the totals of a cgroup that was tracked with TRACK_COUNT. */
 void engine_read(struct engine *engine, struct engine_totals *totals);
 
-/* Begins to fetch the memory that a read will need. */
+/* Prefetches the memory that engine_read() will need. */
 void engine_prefetch(const struct engine *engine, const struct engine_totals *totals);
 
 /*
@@ -105,23 +103,25 @@ void engine_prefetch(const struct engine *engine, const struct engine_totals *to
  */
 MUST_CHECK int engine_track(struct engine *engine, const struct engine_track_request *request,
 			    struct engine_totals **ret);
-/* Costs nothing if nothing needs it. */
+
+/* Makes every CPU count the newly tracked cgroups. It costs nothing if there are none. */
 void engine_commit(struct engine *engine);
 
 /*
- * Says which is a cgroup's nearest tracked ancestor, in case that was tracked only after the cgroup
- * was born. Call it for cgroups that are not tracked, too.
+ * Tells the engine a cgroup's nearest tracked ancestor, in case that was tracked only after the
+ * cgroup was born. Call it for cgroups that are not tracked, too.
  */
 void engine_reparent(struct engine *engine, uint64_t cgroup_id, struct engine_totals *parent);
 
-/* Frees a tally, or accepts NULL. What it counted stays in its ancestors' tallies. */
+/* Stops counting a cgroup and frees its totals, which may be NULL. Ancestors keep its counts. */
 void engine_untrack(struct engine *engine, struct engine_totals *totals);
 
 /*
- * Gives up on cgroups that were born before the previous call and are still not tracked. Call it
- * about once a second, with every known cgroup dealt with. Births are noted from the first call.
+ * Frees the slots of cgroups that were born before the previous call and are still not tracked.
+ * Call it about once a second, after tracking every known cgroup that should be. Cgroups are
+ * counted from their birth only after the first call.
  */
 void engine_gc(struct engine *engine);
 
-/* Whether this process still has the privileges that the engine needs to go on. */
+/* Returns whether this process still has the privileges that the engine needs. */
 bool engine_has_access(struct engine *engine);

@@ -1,242 +1,201 @@
 /* SPDX-License-Identifier: MIT */
-/* One set of counters for each CPU, which charge.bpf.c shares out among cgroups. */
+/* The bpf engine: one set of counters for each CPU, which charge.bpf.c divides among cgroups. */
 #include <bpf/bpf.h>
 
 #include "lib/perf/backend.h"
 #include "lib/perf/slot_table.h"
-#include "lib/util/prefetch.h"
+#include "lib/util/alloc.h"
 
 _Static_assert(CHARGE_MAX_EVENTS == MAX_EVENTS, "the BPF program must have room for every event");
 
-struct bpf_state {
-	struct loaded_bpf bpf;
-	struct ledger ledger;
-	bool uncommitted; /* some CPU may be running a newly tracked cgroup for its former owner */
-	uint64_t timed_charges, timed_ns; /* of all CPUs, when the cost was last worked out */
-	uint32_t failures[];		  /* each CPU's, at its last sync */
+struct backend_bpf {
+	struct charge_loader loader;
+	struct slot_table *slots;
+	bool uncommitted; /* some CPU may still charge a newly tracked cgroup to its former slot */
+	uint64_t timed_charges, timed_ns; /* of all CPUs, when charge_ns was last computed */
+	uint32_t failures[];		  /* of each CPU, at its last sync */
 };
 
-static struct account *account_of(struct engine_totals *totals)
+static void bpf_remove_cpu(struct backend *backend, int cpu)
 {
-	return (struct account *)totals;
-}
-
-static void bpf_remove_cpu(struct engine *engine, int cpu)
-{
-	struct bpf_state *state = engine->state;
+	const struct charge_loader *loader = &backend->bpf->loader;
 
 	/* The run fails if the CPU is offline, and then nothing there can race with the store. */
-	loader_run_on(&state->bpf, cpu, false);
-	state->bpf.cpus[cpu].active = false;
+	loader_run_on(loader, cpu, false);
+	loader->cpus[cpu].active = false;
 
-	for (uint32_t i = 0, key = cpu * engine->events->n; i < engine->events->n; i++, key++)
-		bpf_map_delete_elem(state->bpf.counters_fd, &key);
+	for (uint32_t i = 0, key = cpu * backend->events->n; i < backend->events->n; i++, key++)
+		bpf_map_delete_elem(loader->counters_fd, &key);
 }
 
-static int bpf_add_cpu(struct engine *engine, int cpu)
+static int bpf_add_cpu(struct backend *backend, int cpu)
 {
-	struct bpf_state *state = engine->state;
-	struct charge_cpu *shared = &state->bpf.cpus[cpu];
-	const struct counter_set *set = engine->cpus[cpu].set;
+	const struct charge_loader *loader = &backend->bpf->loader;
+	const struct counter_set *set = backend->host_sets[cpu];
+	struct charge_cpu *shared = &loader->cpus[cpu];
 	int r = 0;
 
-	for (uint32_t i = 0, key = cpu * engine->events->n; i < engine->events->n; i++, key++)
-		if (r == 0 && (set->open & BIT(i)))
-			r = bpf_map_update_elem(state->bpf.counters_fd, &key, &set->counters[i].fd,
-						BPF_ANY);
-
 	shared->events = set->open;
-	for (size_t i = 0; i < engine->events->n; i++)
-		shared->leaders[i] = set->counters[i].leader;
 	shared->slot = CHARGE_NO_SLOT;
+	for (uint32_t i = 0, key = cpu * backend->events->n; i < backend->events->n; i++, key++) {
+		shared->leaders[i] = set->counters[i].leader;
+		if (r == 0 && (set->open & BIT(i)))
+			r = bpf_map_update_elem(loader->counters_fd, &key, &set->counters[i].fd,
+						BPF_ANY);
+	}
 	if (r == 0)
-		r = loader_run_on(&state->bpf, cpu, true);
+		r = loader_run_on(loader, cpu, true);
 	if (r < 0)
-		bpf_remove_cpu(engine, cpu);
+		bpf_remove_cpu(backend, cpu);
 	return r;
 }
 
-static int bpf_sync_cpu(struct engine *engine, int cpu, struct counter_reading *ret)
+static int bpf_sync_cpu(struct backend *backend, int cpu, struct counter_reading *ret)
 {
-	struct bpf_state *state = engine->state;
-	const volatile struct charge_cpu *shared = &state->bpf.cpus[cpu];
-	uint32_t failures;
-	int r;
+	const volatile struct charge_cpu *shared = &backend->bpf->loader.cpus[cpu];
+	int r = loader_run_on(&backend->bpf->loader, cpu, true);
+	uint32_t failures = shared->failures;
 
-	r = loader_run_on(&state->bpf, cpu, true);
 	if (r < 0)
 		return r == -ENXIO ? -ESTALE : r;
-
-	/* A counter that can no longer be read is as good as frozen. */
-	failures = shared->failures;
-	if (TAKE(state->failures[cpu], failures) != failures)
+	/* A counter that can no longer be read has to be reopened, like one that has stopped. */
+	if (TAKE(backend->bpf->failures[cpu], failures) != failures)
 		return -ESTALE;
 
-	for (size_t i = 0; i < engine->events->n; i++)
-		ret[i] = reading_of(&shared->synced[i]);
+	for (size_t i = 0; i < backend->events->n; i++)
+		ret[i] = loader_reading(&shared->synced[i]);
 	return 0;
 }
 
-/* Returns whether every CPU has looked up its owner anew. */
-static bool run_everywhere(struct engine *engine)
+/* Has every CPU charge its running task and look up its slot again. Returns whether all did. */
+static bool sync_all_cpus(struct backend *backend)
 {
-	struct bpf_state *state = engine->state;
 	bool all = true;
 
-	for (int cpu = 0; cpu < engine->n_cpus; cpu++)
-		if (engine->cpus[cpu].set && loader_run_on(&state->bpf, cpu, true) < 0)
+	for (int cpu = 0; cpu < backend->n_cpus; cpu++)
+		if (backend->host_sets[cpu] && loader_run_on(&backend->bpf->loader, cpu, true) < 0)
 			all = false;
 	return all;
 }
 
-static int bpf_track(struct engine *engine, const struct engine_track_request *request,
+static int bpf_track(struct backend *backend, const struct engine_track_request *request,
 		     struct engine_totals **ret)
 {
-	struct bpf_state *state = engine->state;
-	struct account *account;
-	int r;
+	int r = slot_table_track(backend->bpf->slots, request, ret);
 
-	r = ledger_track(&state->ledger, request->cgroup_id, account_of(request->parent),
-			 request->roles & TRACK_TENANT, &account);
 	if (r < 0)
 		return r;
-
-	state->uncommitted |= !account->totals.from_birth;
-	engine->info.map_entries = ledger_accounts(&state->ledger);
-	*ret = &account->totals;
+	backend->bpf->uncommitted |= !(*ret)->from_birth;
+	backend->info.map_entries = slot_table_used(backend->bpf->slots);
 	return 0;
 }
 
-static void bpf_commit(struct engine *engine)
+static void bpf_commit(struct backend *backend)
 {
-	struct bpf_state *state = engine->state;
-
-	if (TAKE(state->uncommitted, false))
-		run_everywhere(engine);
+	if (TAKE(backend->bpf->uncommitted, false))
+		sync_all_cpus(backend);
 }
 
-static int bpf_collect(struct engine *engine, struct engine_totals *totals,
+static int bpf_collect(struct backend *backend, struct engine_totals *totals,
 		       struct counter_reading *sums)
 {
-	struct bpf_state *state = engine->state;
-	struct account *account = account_of(totals);
-	int r;
-
-	/* Some of what the cgroup did may lie in the slots of children that are new to us. */
-	r = ledger_take_births(&state->ledger);
-	ledger_sum(&state->ledger, account, sums);
-	for (size_t i = 0; i < engine->events->n; i++) {
-		sums[i] = counter_reading_sub(sums[i], account->collected[i]);
-		counter_reading_add(&account->collected[i], sums[i]);
-	}
-	return r;
+	slot_table_collect(backend->bpf->slots, totals, sums);
+	return 0;
 }
 
-static void bpf_prefetch(const struct engine *engine, const struct engine_totals *totals)
+static void bpf_prefetch(const struct backend *backend, const struct engine_totals *totals)
 {
-	prefetch(totals, account_bytes(engine->events->n));
+	slot_table_prefetch(backend->bpf->slots, totals);
 }
 
-static void bpf_untrack(struct engine *engine, struct engine_totals *totals)
+static void bpf_untrack(struct backend *backend, struct engine_totals *totals)
 {
-	struct bpf_state *state = engine->state;
-
-	ledger_retire(&state->ledger, account_of(totals));
+	slot_table_retire(backend->bpf->slots, totals);
 }
 
-static void bpf_reparent(struct engine *engine, uint64_t cgroup_id, struct engine_totals *parent)
+static void bpf_reparent(struct backend *backend, uint64_t cgroup_id, struct engine_totals *parent)
 {
-	struct bpf_state *state = engine->state;
+	struct engine_totals *slot =
+		slot_table_find_outside(backend->bpf->slots, cgroup_id, parent);
 
-	ledger_move(&state->ledger, cgroup_id, account_of(parent));
+	if (!slot)
+		return;
+	/* Otherwise the parent would get what a running task did before the parent was tracked. */
+	bpf_commit(backend);
+	slot_table_reparent(backend->bpf->slots, slot, parent);
 }
 
-static void update_info(struct engine *engine)
+static void update_info(struct backend *backend)
 {
-	struct bpf_state *state = engine->state;
-	struct engine_info *info = &engine->info;
+	struct backend_bpf *bpf = backend->bpf;
+	struct engine_info *info = &backend->info;
 	uint64_t timed_charges = 0, timed_ns = 0;
 
-	info->map_entries = ledger_accounts(&state->ledger);
+	info->map_entries = slot_table_used(bpf->slots);
 	info->map_capacity = CHARGE_SLOTS - 1;
-	info->missed_births = *state->bpf.missed_births;
+	info->missed_births = *bpf->loader.missed_births;
 	info->charges = 0;
-	for (int cpu = 0; cpu < engine->n_cpus; cpu++) {
-		info->charges += state->bpf.cpus[cpu].charges;
-		timed_charges += state->bpf.cpus[cpu].timed_charges;
-		timed_ns += state->bpf.cpus[cpu].timed_ns;
+	for (int cpu = 0; cpu < backend->n_cpus; cpu++) {
+		info->charges += bpf->loader.cpus[cpu].charges;
+		timed_charges += bpf->loader.cpus[cpu].timed_charges;
+		timed_ns += bpf->loader.cpus[cpu].timed_ns;
 	}
 
-	if (timed_charges > state->timed_charges)
-		info->charge_ns =
-			(timed_ns - state->timed_ns) / (timed_charges - state->timed_charges);
-	state->timed_charges = timed_charges;
-	state->timed_ns = timed_ns;
+	if (timed_charges > bpf->timed_charges)
+		info->charge_ns = (timed_ns - bpf->timed_ns) / (timed_charges - bpf->timed_charges);
+	bpf->timed_charges = timed_charges;
+	bpf->timed_ns = timed_ns;
 }
 
-static void bpf_tidy(struct engine *engine)
+static void bpf_gc(struct backend *backend)
 {
-	struct bpf_state *state = engine->state;
-	struct ledger *ledger = &state->ledger;
-	uint32_t epoch = *state->bpf.epoch;
-	struct account *oldest;
+	struct backend_bpf *bpf = backend->bpf;
 
-	ledger_take_births(ledger);
-	while ((oldest = ledger->by_state[ACCOUNT_NEWBORN]) && oldest->epoch != epoch)
-		ledger_retire(ledger, oldest);
-	if (ledger->by_state[ACCOUNT_RETIRED] && run_everywhere(engine))
-		ledger_reap(ledger);
+	if (slot_table_expire_pending(bpf->slots) && sync_all_cpus(backend))
+		slot_table_fold_retired(bpf->slots);
 
-	*state->bpf.epoch = epoch + 1 ?: 1;
-	update_info(engine);
+	/* An epoch of 0 would stop new cgroups from getting slots. */
+	*bpf->loader.epoch = *bpf->loader.epoch + 1 ?: 1;
+	update_info(backend);
 }
 
-/* Before Linux 5.19, even a map that is already open takes a capability to use. */
-static bool bpf_has_access(struct engine *engine)
+/* Before Linux 5.19, using a map takes a capability even if the map is already open. */
+static bool bpf_has_access(struct backend *backend)
 {
-	const struct bpf_state *state = engine->state;
 	uint64_t no_cgroup = 0;
 	uint32_t slot;
 
-	return bpf_map_lookup_elem(state->bpf.slot_of_fd, &no_cgroup, &slot) == -ENOENT;
+	return bpf_map_lookup_elem(backend->bpf->loader.slot_of_fd, &no_cgroup, &slot) == -ENOENT;
 }
 
-static int bpf_start(struct engine *engine, struct problem *why)
+static int bpf_start(struct backend *backend, struct problem *why)
 {
-	struct bpf_state *state = calloc(1, sizeof(*state) + engine->n_cpus * sizeof(uint32_t));
-
-	if (!state)
-		return problem_set(why, -ENOMEM, "out of memory");
-	engine->state = state;
-
-	ledger_init(&state->ledger, &state->bpf, engine->events->n);
-	return loader_init(&state->bpf, engine->n_cpus, engine->events->n, engine->cgroup_v1, why);
+	backend->bpf = xcalloc(1, sizeof(*backend->bpf) + backend->n_cpus * sizeof(uint32_t));
+	backend->bpf->slots = slot_table_new(&backend->bpf->loader, backend->events->n);
+	return loader_init(&backend->bpf->loader, backend->n_cpus, backend->events->n,
+			   backend->cgroup_v1, why);
 }
 
-static void bpf_stop(struct engine *engine)
+static void bpf_stop(struct backend *backend)
 {
-	struct bpf_state *state = engine->state;
-
-	if (!state)
-		return;
-	ledger_done(&state->ledger);
-	loader_done(&state->bpf);
-	free(state);
+	slot_table_free(backend->bpf->slots);
+	loader_done(&backend->bpf->loader);
+	free(TAKE_PTR(backend->bpf));
 }
 
-const struct backend backend_bpf = {
+const struct backend_ops backend_bpf_ops = {
 	.name = "bpf",
-	.start = bpf_start,
-	.stop = bpf_stop,
 	.add_cpu = bpf_add_cpu,
 	.remove_cpu = bpf_remove_cpu,
 	.sync_cpu = bpf_sync_cpu,
 	.track = bpf_track,
-	.collect = bpf_collect,
 	.untrack = bpf_untrack,
+	.collect = bpf_collect,
+	.start = bpf_start,
+	.stop = bpf_stop,
 	.prefetch = bpf_prefetch,
 	.commit = bpf_commit,
 	.reparent = bpf_reparent,
-	.tidy = bpf_tidy,
+	.gc = bpf_gc,
 	.has_access = bpf_has_access,
 };

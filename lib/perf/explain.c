@@ -1,26 +1,20 @@
 /* SPDX-License-Identifier: MIT */
+/* Says why an event or a cgroup is not counted, and what to do about it. */
 #include "lib/perf/explain.h"
-
-#include <fcntl.h>
 
 #include "lib/util/file.h"
 
-static long perf_event_paranoid(void)
+static const char *why_not_permitted(void)
 {
 	long level;
 
-	return file_read_long(AT_FDCWD, "/proc/sys/kernel/perf_event_paranoid", &level) < 0 ? 2 :
-											      level;
-}
-
-static const char *why_not_permitted(void)
-{
-	/* Level 3 is a patch that Debian and Android carry; it knows nothing of CAP_PERFMON. */
-	return perf_event_paranoid() > 2 ?
-		       "not permitted; with kernel.perf_event_paranoid above 2, run as root or with "
-		       "CAP_SYS_ADMIN" :
-		       "not permitted; run as root or with CAP_PERFMON, and let any seccomp filter "
-		       "pass perf_event_open";
+	/* Level 3 comes from a patch in Debian and Android, which ignores CAP_PERFMON. */
+	if (file_read_long(AT_FDCWD, "/proc/sys/kernel/perf_event_paranoid", &level) == 0 &&
+	    level > 2)
+		return "not permitted; with kernel.perf_event_paranoid above 2, run as root or with "
+		       "CAP_SYS_ADMIN";
+	return "not permitted; run as root or with CAP_PERFMON, and let any seccomp filter "
+	       "pass perf_event_open";
 }
 
 static const char *why_not_open(const struct counted_event *event, const struct event_state *state)

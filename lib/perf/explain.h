@@ -1,10 +1,11 @@
 /* SPDX-License-Identifier: MIT */
+/* Messages for users about what the engine cannot count. Every text is static. */
 #pragma once
 
 #include "lib/perf/engine.h"
 
-/* Why an event is not wholly counted, and what to do; NULL if all is well. The text is static. */
+/* Says why an event is not fully counted, and what to do. Returns NULL if all is well. */
 const char *explain_event(const struct counted_event *event, const struct event_state *state);
 
-/* The same for an error of engine_track(). */
+/* Does the same for an error of engine_track(). */
 const char *explain_untracked(int error);

@@ -1,11 +1,12 @@
 /* SPDX-License-Identifier: MIT */
+/* Listens to the kernel's uevents for CPUs that go online or offline. */
 #include "lib/perf/hotplug.h"
 
 #include <linux/netlink.h>
 #include <sys/socket.h>
 
-#define KERNEL_UEVENTS 1
-#define MAX_MESSAGES_AT_ONCE 256
+#define KERNEL_UEVENTS 1	 /* the netlink group */
+#define MAX_MESSAGES_AT_ONCE 256 /* so that a flood cannot hold up the event loop */
 
 int hotplug_open(void)
 {
@@ -20,16 +21,16 @@ int hotplug_open(void)
 
 bool hotplug_heard_of_cpu(int fd)
 {
-	bool heard = false;
+	bool found = false;
 
 	for (int i = 0; i < MAX_MESSAGES_AT_ONCE; i++) {
 		char message[128]; /* starts with "ACTION@DEVPATH"; the rest is cut off */
 		ssize_t size = recv(fd, message, sizeof(message) - 1, 0);
 
 		if (size < 0)
-			return heard || errno == ENOBUFS;
+			return found || errno == ENOBUFS;
 		message[size] = '\0';
-		heard |= strstr(message, "@/devices/system/cpu/") != NULL;
+		found |= strstr(message, "@/devices/system/cpu/") != NULL;
 	}
-	return heard;
+	return found;
 }

@@ -1,10 +1,11 @@
 /* SPDX-License-Identifier: MIT */
+/* Notifications of CPU hotplug. */
 #pragma once
 
 #include "lib/util/util.h"
 
-/* Returns a socket that hears of devices coming and going, or a negative errno. */
+/* Returns a socket that receives the uevents of all devices, or a negative errno. */
 MUST_CHECK int hotplug_open(void);
 
-/* Reads what has arrived, and returns whether a CPU may be among it. */
+/* Reads the waiting uevents. Returns whether one was about a CPU, or some were lost. */
 bool hotplug_heard_of_cpu(int fd);

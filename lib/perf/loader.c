@@ -1,4 +1,5 @@
 /* SPDX-License-Identifier: MIT */
+/* Loads the BPF program through its skeleton, and explains why that can fail. */
 #include "lib/perf/loader.h"
 
 #include <bpf/bpf.h>
@@ -7,14 +8,15 @@
 #include <sys/mman.h>
 
 #include "lib/perf/charge.skel.h"
+#include "lib/util/alloc.h"
 #include "lib/util/prefetch.h"
 
 #define BTF_FILE "/sys/kernel/btf/vmlinux"
-#define LOG_BYTES 65536
-#define SYNC_TRIES 100
+#define LOG_BYTES 65536 /* for the verifier's log */
+#define SYNC_TRIES 100	/* a sync is repeated only if it interrupts on_resume(), which is short */
 
-/* The verifier ends with a line of statistics, and gives its objection just before. */
-static const char *objection_in(char *log)
+/* The verifier's log ends with a line of statistics, and its error is on the line before. */
+static const char *verifier_error(char *log)
 {
 	char *statistics = strstr(log, "\nprocessed "), *line;
 
@@ -30,7 +32,7 @@ static int explain_load(int error, char *log, struct problem *why)
 		return problem_set(why, error,
 				   "this kernel's verifier rejects the BPF program (%s); "
 				   "another kernel version may accept it",
-				   objection_in(log));
+				   verifier_error(log));
 	if (error == -EPERM || error == -EACCES)
 		return problem_set(why, error,
 				   "not permitted to load a BPF program; "
@@ -39,20 +41,18 @@ static int explain_load(int error, char *log, struct problem *why)
 			   strerror(-error));
 }
 
-static int load(struct loaded_bpf *bpf, int n_cpus, size_t n_events, bool cgroup_v1,
+static int load(struct charge_loader *loader, int n_cpus, size_t n_events, bool cgroup_v1,
 		struct problem *why)
 {
-	CLEANUP(freep) char *log = calloc(1, LOG_BYTES);
-	struct charge_bpf *skeleton = bpf->skeleton;
+	CLEANUP(freep) char *log = xcalloc(1, LOG_BYTES);
+	struct charge_bpf *skeleton = loader->skeleton;
 	struct bpf_program *program;
 	int r;
 
-	if (!log)
-		return problem_set(why, -ENOMEM, "out of memory");
 	bpf_object__for_each_program(program, skeleton->obj)
 		bpf_program__set_log_buf(program, log, LOG_BYTES);
 
-	/* Its tracepoint came with Linux 6.16. */
+	/* The tracepoint of on_resume() was added in Linux 6.16. */
 	bpf_program__set_autoload(skeleton->progs.on_resume,
 				  libbpf_find_vmlinux_btf_id("sched_exit_tp", BPF_TRACE_RAW_TP) >
 					  0);
@@ -60,7 +60,7 @@ static int load(struct loaded_bpf *bpf, int n_cpus, size_t n_events, bool cgroup
 	skeleton->rodata->cgroup_v1 = cgroup_v1;
 	bpf_map__set_max_entries(skeleton->maps.counters, n_cpus * n_events);
 	bpf_map__set_max_entries(skeleton->maps.cpus, n_cpus);
-	bpf_map__set_value_size(skeleton->maps.slots, bpf->slot_bytes);
+	bpf_map__set_value_size(skeleton->maps.slots, loader->slot_bytes);
 
 	r = charge_bpf__load(skeleton);
 	if (r < 0)
@@ -79,15 +79,15 @@ static void *map_array(const struct bpf_map *map, size_t size)
 	return memory == MAP_FAILED ? NULL : memory;
 }
 
-int loader_init(struct loaded_bpf *bpf, int n_cpus, size_t n_events, bool cgroup_v1,
+int loader_init(struct charge_loader *loader, int n_cpus, size_t n_events, bool cgroup_v1,
 		struct problem *why)
 {
-	size_t slot_bytes = sizeof(struct charge_slot) + n_events * sizeof(struct charge_cell);
+	size_t slot_bytes = sizeof(struct charge_slot) + n_events * sizeof(struct charge_counter);
 	int r;
 
-	*bpf = (struct loaded_bpf){
+	*loader = (struct charge_loader){
 		.cpus_bytes = n_cpus * sizeof(struct charge_cpu),
-		/* Whole lines, so that CPUs which charge different slots never contend. */
+		/* Slots take whole cache lines, so that CPUs do not contend for them. */
 		.slot_bytes =
 			(slot_bytes + CACHE_LINE_BYTES - 1) / CACHE_LINE_BYTES * CACHE_LINE_BYTES,
 	};
@@ -101,50 +101,50 @@ int loader_init(struct loaded_bpf *bpf, int n_cpus, size_t n_events, bool cgroup
 				   "use one built with CONFIG_DEBUG_INFO_BTF");
 
 	libbpf_set_print(NULL);
-	bpf->skeleton = charge_bpf__open();
-	if (!bpf->skeleton)
+	loader->skeleton = charge_bpf__open();
+	if (!loader->skeleton)
 		return problem_set(why, last_error(), "cannot open the BPF program: %m");
-	r = load(bpf, n_cpus, n_events, cgroup_v1, why);
+	r = load(loader, n_cpus, n_events, cgroup_v1, why);
 	/* libbpf has parsed the kernel's BTF, and the heap would keep those megabytes for good. */
 	malloc_trim(0);
 	if (r < 0)
 		return r;
 
-	bpf->counters_fd = bpf_map__fd(bpf->skeleton->maps.counters);
-	bpf->slot_of_fd = bpf_map__fd(bpf->skeleton->maps.slot_of);
-	bpf->spares_fd = bpf_map__fd(bpf->skeleton->maps.spares);
-	bpf->births_fd = bpf_map__fd(bpf->skeleton->maps.births);
-	bpf->sync_fd = bpf_program__fd(bpf->skeleton->progs.on_sync);
-	bpf->epoch = &bpf->skeleton->bss->epoch;
-	bpf->noted_births = &bpf->skeleton->bss->noted_births;
-	bpf->missed_births = &bpf->skeleton->bss->missed_births;
+	loader->counters_fd = bpf_map__fd(loader->skeleton->maps.counters);
+	loader->slot_of_fd = bpf_map__fd(loader->skeleton->maps.slot_of);
+	loader->spares_fd = bpf_map__fd(loader->skeleton->maps.spares);
+	loader->births_fd = bpf_map__fd(loader->skeleton->maps.births);
+	loader->sync_fd = bpf_program__fd(loader->skeleton->progs.on_sync);
+	loader->epoch = &loader->skeleton->bss->epoch;
+	loader->queued_births = &loader->skeleton->bss->queued_births;
+	loader->missed_births = &loader->skeleton->bss->missed_births;
 
-	bpf->cpus = map_array(bpf->skeleton->maps.cpus, bpf->cpus_bytes);
-	bpf->slots = map_array(bpf->skeleton->maps.slots, CHARGE_SLOTS * bpf->slot_bytes);
-	if (!bpf->cpus || !bpf->slots)
+	loader->cpus = map_array(loader->skeleton->maps.cpus, loader->cpus_bytes);
+	loader->slots = map_array(loader->skeleton->maps.slots, CHARGE_SLOTS * loader->slot_bytes);
+	if (!loader->cpus || !loader->slots)
 		return problem_set(why, last_error(), "cannot map the BPF arrays: %m");
 	return 0;
 }
 
-void loader_done(struct loaded_bpf *bpf)
+void loader_done(struct charge_loader *loader)
 {
-	if (bpf->cpus)
-		munmap(bpf->cpus, bpf->cpus_bytes);
-	if (bpf->slots)
-		munmap(bpf->slots, CHARGE_SLOTS * bpf->slot_bytes);
-	if (bpf->skeleton)
-		charge_bpf__destroy(bpf->skeleton);
-	*bpf = (struct loaded_bpf){};
+	if (loader->cpus)
+		munmap(loader->cpus, loader->cpus_bytes);
+	if (loader->slots)
+		munmap(loader->slots, CHARGE_SLOTS * loader->slot_bytes);
+	if (loader->skeleton)
+		charge_bpf__destroy(loader->skeleton);
+	*loader = (struct charge_loader){};
 }
 
-int loader_run_on(const struct loaded_bpf *bpf, int cpu, bool active)
+int loader_run_on(const struct charge_loader *loader, int cpu, bool active)
 {
 	__u64 argument = active;
 	LIBBPF_OPTS(bpf_test_run_opts, options, .ctx_in = &argument,
 		    .ctx_size_in = sizeof(argument), .flags = BPF_F_TEST_RUN_ON_CPU, .cpu = cpu);
 
 	for (int i = 0; i < SYNC_TRIES; i++) {
-		int r = bpf_prog_test_run_opts(bpf->sync_fd, &options);
+		int r = bpf_prog_test_run_opts(loader->sync_fd, &options);
 
 		if (r < 0 || options.retval != CHARGE_SYNC_AGAIN)
 			return r;

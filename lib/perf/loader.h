@@ -1,15 +1,16 @@
 /* SPDX-License-Identifier: MIT */
+/* Loads and attaches charge.bpf.c, and maps its arrays into this process. */
 #pragma once
 
 #include "lib/perf/charge.h"
+#include "lib/perf/count.h"
 #include "lib/util/problem.h"
 
-/* The BPF program, loaded and attached, with its arrays mapped into this process. */
-struct loaded_bpf {
+struct charge_loader {
 	struct charge_bpf *skeleton;
 	int counters_fd, slot_of_fd, spares_fd, births_fd, sync_fd;
 	volatile __u32 *epoch;
-	const volatile __u64 *noted_births, *missed_births;
+	const volatile __u64 *queued_births, *missed_births;
 
 	struct charge_cpu *cpus;
 	size_t cpus_bytes;
@@ -17,19 +18,27 @@ struct loaded_bpf {
 	size_t slot_bytes; /* of each */
 };
 
-/* Returns 0, or a negative errno and why. Either way, loader_done() must follow. */
-MUST_CHECK int loader_init(struct loaded_bpf *bpf, int n_cpus, size_t n_events, bool cgroup_v1,
-			   struct problem *why);
-void loader_done(struct loaded_bpf *bpf);
+/* Loads the program. Returns 0, or a negative errno and why. loader_done() must follow either. */
+MUST_CHECK int loader_init(struct charge_loader *loader, int n_cpus, size_t n_events,
+			   bool cgroup_v1, struct problem *why);
+void loader_done(struct charge_loader *loader);
 
 /*
- * Interrupts a CPU to charge its running slice, or to stop its charging. Once that returns, no
- * program that had started there is still running. Returns 0, -ENXIO if the CPU is offline, or
- * -EBUSY.
+ * Interrupts a CPU to charge its running task or, without active, to stop charging there. Any
+ * program that had started on that CPU has ended when this returns. Returns 0, -ENXIO if the CPU is
+ * offline, or -EBUSY.
  */
-int loader_run_on(const struct loaded_bpf *bpf, int cpu, bool active);
+int loader_run_on(const struct charge_loader *loader, int cpu, bool active);
 
-static inline struct charge_slot *loader_slot(const struct loaded_bpf *bpf, uint32_t slot)
+static inline struct charge_slot *loader_slot(const struct charge_loader *loader, uint32_t slot)
 {
-	return (struct charge_slot *)(bpf->slots + slot * bpf->slot_bytes);
+	return (struct charge_slot *)(loader->slots + slot * loader->slot_bytes);
+}
+
+static inline struct counter_reading loader_reading(const volatile struct charge_counter *counter)
+{
+	uint64_t running_ns = counter->running_ns;
+
+	return (struct counter_reading){ counter->value, running_ns + counter->lost_ns,
+					 running_ns };
 }

@@ -1,278 +1,314 @@
 /* SPDX-License-Identifier: MIT */
+/* Hands out the BPF program's slots, and sums their counts over subtrees. */
 #include "lib/perf/slot_table.h"
 
 #include <bpf/bpf.h>
 
 #include "lib/util/clock.h"
+#include "lib/util/hash.h"
+#include "lib/util/prefetch.h"
 
-static void set_state(struct ledger *ledger, struct account *account, enum account_state state)
+struct slot {
+	struct engine_totals totals; /* first, so that slot_of() can cast */
+	struct slot *parent, *children, *prev, *next;
+	struct slot *list_prev, *list_next; /* while it is pending or retired */
+
+	uint64_t cgroup_id;
+	uint32_t index; /* in the BPF array */
+	uint32_t epoch; /* in which its birth was read */
+	bool is_tracked, is_tenant;
+	UT_hash_handle hh; /* by cgroup id, until it retires */
+
+	/* These have an element for each event, and follow the struct in memory. */
+	struct counter_reading *offsets;   /* counts of slots that left, less those that joined */
+	struct counter_reading *collected; /* the subtree's sum at the last collection */
+};
+
+struct slot_table {
+	const struct charge_loader *loader;
+	size_t n_events;
+	struct slot *by_id, *by_index[CHARGE_SLOTS];
+	struct slot *pending, *retired; /* oldest first */
+	uint32_t free_indexes[CHARGE_SLOTS];
+	size_t n_free;
+	size_t n_spare;	   /* given to the BPF program, and not yet seen in a birth */
+	uint64_t n_births; /* read so far */
+};
+
+static struct slot *slot_of(struct engine_totals *totals)
 {
-	DL_DELETE2(ledger->by_state[account->state], account, state_prev, state_next);
-	DL_APPEND2(ledger->by_state[state], account, state_prev, state_next);
-	account->state = state;
+	return (struct slot *)totals;
 }
 
-static void set_parent(struct account *account, struct account *parent)
+static size_t entry_bytes(size_t n_events)
 {
-	if (account->parent)
-		DL_DELETE(account->parent->children, account);
+	return sizeof(struct slot) +
+	       n_events * (sizeof(struct counter_total) + 2 * sizeof(struct counter_reading));
+}
+
+static void set_parent(struct slot *slot, struct slot *parent)
+{
+	if (slot->parent)
+		DL_DELETE(slot->parent->children, slot);
 	if (parent)
-		DL_APPEND(parent->children, account);
-	account->parent = parent;
+		DL_APPEND(parent->children, slot);
+	slot->parent = parent;
 }
 
-/* The topmost tenant answers for all births below it. */
-static void assign_tenant(struct ledger *ledger, struct account *account)
+/* Tells the BPF program whose quota pays for births in a subtree: the outermost tenant's. */
+static void assign_tenant(struct slot_table *table, struct slot *slot)
 {
 	uint32_t tenant = CHARGE_NO_SLOT;
-	struct account *child;
+	struct slot *child;
 
-	if (account->parent)
-		tenant = loader_slot(ledger->bpf, account->parent->slot)->tenant;
-	if (tenant == CHARGE_NO_SLOT && account->is_tenant)
-		tenant = account->slot;
+	if (slot->parent)
+		tenant = loader_slot(table->loader, slot->parent->index)->tenant;
+	if (tenant == CHARGE_NO_SLOT && slot->is_tenant)
+		tenant = slot->index;
 
-	loader_slot(ledger->bpf, account->slot)->tenant = tenant;
-	DL_FOREACH (account->children, child)
-		assign_tenant(ledger, child);
+	loader_slot(table->loader, slot->index)->tenant = tenant;
+	DL_FOREACH (slot->children, child)
+		assign_tenant(table, child);
 }
 
-static struct account *account_new(struct ledger *ledger, uint64_t cgroup_id, uint32_t slot,
-				   struct account *parent)
+static struct slot *add_pending(struct slot_table *table, uint64_t cgroup_id, uint32_t index,
+				struct slot *parent)
 {
-	size_t n = ledger->n_events;
-	struct account *account;
+	struct slot *slot = xcalloc(1, entry_bytes(table->n_events));
 
-	account = calloc(1, account_bytes(n));
-	if (!account)
-		return NULL;
-	account->totals.counts = (struct counter_total *)(account + 1);
-	account->transfers = (struct counter_reading *)(account->totals.counts + n);
-	account->collected = account->transfers + n;
-	account->cgroup_id = cgroup_id;
-	account->slot = slot;
-	account->epoch = *ledger->bpf->epoch;
+	slot->totals.counts = (struct counter_total *)(slot + 1);
+	slot->offsets = (struct counter_reading *)(slot->totals.counts + table->n_events);
+	slot->collected = slot->offsets + table->n_events;
+	slot->cgroup_id = cgroup_id;
+	slot->index = index;
+	slot->epoch = *table->loader->epoch;
 
-	HASH_ADD(hh, ledger->by_id, cgroup_id, sizeof(cgroup_id), account);
-	if (!HASH_ADDED(account->hh)) {
-		free(account);
-		return NULL;
-	}
-	DL_APPEND2(ledger->by_state[ACCOUNT_NEWBORN], account, state_prev, state_next);
-	ledger->by_slot[slot] = account;
-	set_parent(account, parent);
-	return account;
-}
-
-static void free_slot(struct ledger *ledger, uint32_t slot)
-{
-	ledger->by_slot[slot] = NULL;
-	ledger->free_slots[ledger->n_free++] = slot;
-}
-
-static uint32_t take_slot(struct ledger *ledger)
-{
-	uint32_t slot = ledger->free_slots[--ledger->n_free];
-
-	memset(loader_slot(ledger->bpf, slot), 0, ledger->bpf->slot_bytes);
+	HASH_ADD(hh, table->by_id, cgroup_id, sizeof(cgroup_id), slot);
+	DL_APPEND2(table->pending, slot, list_prev, list_next);
+	table->by_index[index] = slot;
+	set_parent(slot, parent);
 	return slot;
 }
 
-static int take_birth(struct ledger *ledger, const struct charge_birth *birth)
+static void free_index(struct slot_table *table, uint32_t index)
 {
-	struct account *account;
-
-	if (birth->cgroup_id == 0) {
-		free_slot(ledger, birth->slot);
-		return 0;
-	}
-
-	account = account_new(ledger, birth->cgroup_id, birth->slot,
-			      ledger->by_slot[birth->parent_slot]);
-	if (!account)
-		return -ENOMEM;
-	account->totals.since_ns = birth->monotonic_ns;
-	account->totals.from_birth = true;
-	return 0;
+	table->by_index[index] = NULL;
+	table->free_indexes[table->n_free++] = index;
 }
 
-int ledger_take_births(struct ledger *ledger)
+/* Clears a free slot and stores its index in a BPF map. Returns the index or a negative errno. */
+static int publish_free_index(struct slot_table *table, int map_fd, const void *key, int flags)
 {
-	const struct loaded_bpf *bpf = ledger->bpf;
-
-	while (ledger->birth_waits ||
-	       (ledger->n_births != *bpf->noted_births &&
-		bpf_map_lookup_and_delete_elem(bpf->births_fd, NULL, &ledger->birth) == 0)) {
-		ledger->birth_waits = take_birth(ledger, &ledger->birth) < 0;
-		if (ledger->birth_waits)
-			return -ENOMEM;
-		ledger->n_births++;
-		ledger->n_spare--;
-	}
-
-	while (ledger->n_spare < CHARGE_SPARE_SLOTS && ledger->n_free > 0) {
-		uint32_t slot = take_slot(ledger);
-
-		if (bpf_map_update_elem(bpf->spares_fd, NULL, &slot, 0) < 0) {
-			free_slot(ledger, slot);
-			break;
-		}
-		ledger->n_spare++;
-	}
-	return 0;
-}
-
-static struct account *find_account(struct ledger *ledger, uint64_t cgroup_id)
-{
-	struct account *account;
-
-	/* The kernel notes a birth before it shows the directory. */
-	ledger_take_births(ledger);
-	HASH_FIND(hh, ledger->by_id, &cgroup_id, sizeof(cgroup_id), account);
-	return account;
-}
-
-/* Opens an account for a cgroup that is older than the daemon, or that found no spare slot. */
-static int open_late(struct ledger *ledger, uint64_t cgroup_id, struct account *parent,
-		     struct account **ret)
-{
-	struct account *account;
-	uint32_t slot;
+	uint32_t index;
 	int r;
 
-	if (ledger->n_free == 0)
+	if (table->n_free == 0)
 		return -ENOSPC;
-	slot = take_slot(ledger);
+	index = table->free_indexes[table->n_free - 1];
+	memset(loader_slot(table->loader, index), 0, table->loader->slot_bytes);
 
-	account = account_new(ledger, cgroup_id, slot, parent);
-	if (!account) {
-		free_slot(ledger, slot);
-		return -ENOMEM;
-	}
-	r = bpf_map_update_elem(ledger->bpf->slot_of_fd, &cgroup_id, &slot, BPF_NOEXIST);
-	if (r < 0) {
-		ledger_retire(ledger, account);
+	r = bpf_map_update_elem(map_fd, key, &index, flags);
+	if (r < 0)
 		return r == -E2BIG ? -ENOSPC : r;
-	}
-
-	account->totals.since_ns = monotonic_ns();
-	*ret = account;
-	return 0;
+	table->n_free--;
+	return (int)index;
 }
 
-int ledger_track(struct ledger *ledger, uint64_t cgroup_id, struct account *parent, bool is_tenant,
-		 struct account **ret)
+/*
+ * Adds the slots that the BPF program gave to new cgroups, and replaces its spares. It makes no
+ * system call unless there is something to do.
+ */
+static void read_births(struct slot_table *table)
 {
-	struct account *account = find_account(ledger, cgroup_id);
+	const struct charge_loader *loader = table->loader;
+	struct slot *slot;
+	struct charge_birth birth;
 
-	if (account && account->state == ACCOUNT_TRACKED)
+	while (table->n_births != *loader->queued_births &&
+	       bpf_map_lookup_and_delete_elem(loader->births_fd, NULL, &birth) == 0) {
+		table->n_births++;
+		table->n_spare--;
+		if (birth.cgroup_id == 0) {
+			free_index(table, birth.slot);
+			continue;
+		}
+		slot = add_pending(table, birth.cgroup_id, birth.slot,
+				   table->by_index[birth.parent_slot]);
+		slot->totals.since_ns = birth.monotonic_ns;
+		slot->totals.from_birth = true;
+	}
+
+	while (table->n_spare < CHARGE_SPARE_SLOTS &&
+	       publish_free_index(table, loader->spares_fd, NULL, BPF_ANY) >= 0)
+		table->n_spare++;
+}
+
+static struct slot *find_slot(struct slot_table *table, uint64_t cgroup_id)
+{
+	struct slot *slot;
+
+	/* A birth is queued before its directory appears, so this finds any that a caller knows. */
+	read_births(table);
+	HASH_FIND(hh, table->by_id, &cgroup_id, sizeof(cgroup_id), slot);
+	return slot;
+}
+
+int slot_table_track(struct slot_table *table, const struct engine_track_request *request,
+		     struct engine_totals **ret)
+{
+	struct slot *slot = find_slot(table, request->cgroup_id);
+
+	if (slot && slot->is_tracked)
 		return -EEXIST;
-	if (!account && ledger->birth_waits)
-		return -ENOMEM;
 
-	if (!account) {
-		int r = open_late(ledger, cgroup_id, parent, &account);
-		if (r < 0)
-			return r;
+	/* The cgroup is older than the daemon, got no spare slot, or has lost its slot again. */
+	if (!slot) {
+		int index = publish_free_index(table, table->loader->slot_of_fd,
+					       &request->cgroup_id, BPF_NOEXIST);
+		if (index < 0)
+			return index;
+		slot = add_pending(table, request->cgroup_id, index, slot_of(request->parent));
+		slot->totals.since_ns = monotonic_ns();
 	}
-	set_state(ledger, account, ACCOUNT_TRACKED);
-	account->is_tenant = is_tenant;
-	assign_tenant(ledger, account);
+	DL_DELETE2(table->pending, slot, list_prev, list_next);
+	slot->is_tracked = true;
+	slot->is_tenant = request->flags & TRACK_TENANT;
+	assign_tenant(table, slot);
 
-	*ret = account;
+	*ret = &slot->totals;
 	return 0;
 }
 
-void ledger_move(struct ledger *ledger, uint64_t cgroup_id, struct account *parent)
+static void add_slot(const struct slot_table *table, const struct slot *slot,
+		     struct counter_reading *sums)
 {
-	struct account *account = find_account(ledger, cgroup_id);
+	const struct charge_slot *shared = loader_slot(table->loader, slot->index);
+
+	for (size_t i = 0; i < table->n_events; i++) {
+		counter_reading_add(&sums[i], loader_reading(&shared->counters[i]));
+		counter_reading_add(&sums[i], slot->offsets[i]);
+	}
+}
+
+static void add_subtree(const struct slot_table *table, const struct slot *slot,
+			struct counter_reading *sums)
+{
+	const struct slot *child;
+
+	add_slot(table, slot, sums);
+	DL_FOREACH (slot->children, child)
+		add_subtree(table, child, sums);
+}
+
+void slot_table_collect(struct slot_table *table, struct engine_totals *totals,
+			struct counter_reading *sums)
+{
+	struct slot *slot = slot_of(totals);
+
+	/* Some of the counts may be in the slots of children that were just born. */
+	read_births(table);
+	add_subtree(table, slot, sums);
+	for (size_t i = 0; i < table->n_events; i++) {
+		sums[i] = counter_reading_sub(sums[i], slot->collected[i]);
+		counter_reading_add(&slot->collected[i], sums[i]);
+	}
+}
+
+void slot_table_prefetch(const struct slot_table *table, const struct engine_totals *totals)
+{
+	prefetch(totals, entry_bytes(table->n_events));
+}
+
+struct engine_totals *slot_table_find_outside(struct slot_table *table, uint64_t cgroup_id,
+					      struct engine_totals *parent)
+{
+	struct slot *slot = find_slot(table, cgroup_id);
+
+	for (const struct slot *above = slot; above; above = above->parent)
+		if (above == slot_of(parent))
+			return NULL;
+	return slot ? &slot->totals : NULL;
+}
+
+void slot_table_reparent(struct slot_table *table, struct engine_totals *totals,
+			 struct engine_totals *parent)
+{
+	struct slot *slot = slot_of(totals), *to = slot_of(parent);
 	struct counter_reading sums[MAX_EVENTS] = {};
 
-	if (!account)
-		return;
-
-	/* A parent that was there from the account's birth has had its counts all along. */
-	for (const struct account *above = account->parent; above; above = above->parent)
-		if (above == parent)
-			return;
-
-	/* Only what is charged from now on goes to the new parent. */
-	ledger_sum(ledger, account, sums);
-	for (size_t i = 0; i < ledger->n_events; i++) {
-		if (account->parent)
-			counter_reading_add(&account->parent->transfers[i], sums[i]);
-		parent->transfers[i] = counter_reading_sub(parent->transfers[i], sums[i]);
+	/* The offsets leave both parents' sums as they were. They may wrap, but no sum does. */
+	add_subtree(table, slot, sums);
+	for (size_t i = 0; i < table->n_events; i++) {
+		if (slot->parent)
+			counter_reading_add(&slot->parent->offsets[i], sums[i]);
+		to->offsets[i] = counter_reading_sub(to->offsets[i], sums[i]);
 	}
-	set_parent(account, parent);
-	assign_tenant(ledger, account);
+	set_parent(slot, to);
+	assign_tenant(table, slot);
 }
 
-void ledger_retire(struct ledger *ledger, struct account *account)
+void slot_table_retire(struct slot_table *table, struct engine_totals *totals)
 {
-	bpf_map_delete_elem(ledger->bpf->slot_of_fd, &account->cgroup_id);
-	HASH_DEL(ledger->by_id, account);
-	set_state(ledger, account, ACCOUNT_RETIRED);
+	struct slot *slot = slot_of(totals);
+
+	bpf_map_delete_elem(table->loader->slot_of_fd, &slot->cgroup_id);
+	HASH_DEL(table->by_id, slot);
+	if (!slot->is_tracked)
+		DL_DELETE2(table->pending, slot, list_prev, list_next);
+	DL_APPEND2(table->retired, slot, list_prev, list_next);
 }
 
-static void add_own(const struct ledger *ledger, const struct account *account,
-		    struct counter_reading *sums)
+bool slot_table_expire_pending(struct slot_table *table)
 {
-	const struct charge_slot *slot = loader_slot(ledger->bpf, account->slot);
-
-	for (size_t i = 0; i < ledger->n_events; i++) {
-		counter_reading_add(&sums[i], reading_of(&slot->cells[i]));
-		counter_reading_add(&sums[i], account->transfers[i]);
-	}
+	read_births(table);
+	while (table->pending && table->pending->epoch != *table->loader->epoch)
+		slot_table_retire(table, &table->pending->totals);
+	return table->retired;
 }
 
-void ledger_sum(const struct ledger *ledger, const struct account *account,
-		struct counter_reading *sums)
+void slot_table_fold_retired(struct slot_table *table)
 {
-	const struct account *child;
+	struct slot *slot, *next, *child, *next_child;
 
-	add_own(ledger, account, sums);
-	DL_FOREACH (account->children, child)
-		ledger_sum(ledger, child, sums);
-}
+	/* A birth that is still queued may name a retired slot as its parent. */
+	read_births(table);
 
-void ledger_reap(struct ledger *ledger)
-{
-	struct account *account, *next, *child, *next_child;
-
-	/* A birth may name a retired slot as its parent. */
-	if (ledger_take_births(ledger) < 0)
-		return;
-
-	DL_FOREACH_SAFE2 (ledger->by_state[ACCOUNT_RETIRED], account, next, state_next) {
-		if (account->parent)
-			add_own(ledger, account, account->parent->transfers);
-		DL_FOREACH_SAFE (account->children, child, next_child) {
-			set_parent(child, account->parent);
-			assign_tenant(ledger, child);
+	DL_FOREACH_SAFE2 (table->retired, slot, next, list_next) {
+		if (slot->parent)
+			add_slot(table, slot, slot->parent->offsets);
+		DL_FOREACH_SAFE (slot->children, child, next_child) {
+			set_parent(child, slot->parent);
+			assign_tenant(table, child);
 		}
-		set_parent(account, NULL);
-		free_slot(ledger, account->slot);
-		free(account);
+		set_parent(slot, NULL);
+		free_index(table, slot->index);
+		free(slot);
 	}
-	ledger->by_state[ACCOUNT_RETIRED] = NULL;
+	table->retired = NULL;
 }
 
-size_t ledger_accounts(const struct ledger *ledger)
+size_t slot_table_used(const struct slot_table *table)
 {
-	return CHARGE_SLOTS - 1 - ledger->n_free - ledger->n_spare;
+	return CHARGE_SLOTS - 1 - table->n_free - table->n_spare;
 }
 
-void ledger_init(struct ledger *ledger, const struct loaded_bpf *bpf, size_t n_events)
+struct slot_table *slot_table_new(const struct charge_loader *loader, size_t n_events)
 {
-	ledger->bpf = bpf;
-	ledger->n_events = n_events;
-	for (uint32_t slot = CHARGE_SLOTS - 1; slot != CHARGE_NO_SLOT; slot--)
-		ledger->free_slots[ledger->n_free++] = slot;
+	struct slot_table *table = xcalloc(1, sizeof(*table));
+
+	table->loader = loader;
+	table->n_events = n_events;
+	for (uint32_t index = CHARGE_SLOTS - 1; index != CHARGE_NO_SLOT; index--)
+		table->free_indexes[table->n_free++] = index;
+	return table;
 }
 
-void ledger_done(struct ledger *ledger)
+void slot_table_free(struct slot_table *table)
 {
-	HASH_CLEAR(hh, ledger->by_id);
-	for (size_t slot = 0; slot < CHARGE_SLOTS; slot++)
-		free(ledger->by_slot[slot]);
+	if (!table)
+		return;
+	HASH_CLEAR(hh, table->by_id);
+	for (size_t index = 0; index < CHARGE_SLOTS; index++)
+		free(table->by_index[index]);
+	free(table);
 }

@@ -1,90 +1,46 @@
 /* SPDX-License-Identifier: MIT */
+/*
+ * The daemon's side of the BPF program's slots: which cgroup has which, and how they add up.
+ *
+ * Slots form a tree like that of the cgroups, without those that have no slot. A slot is pending
+ * from its cgroup's birth, tracked once the daemon asks for it, and retired until no CPU can still
+ * charge it. Callers know a slot by its totals.
+ */
 #pragma once
 
 #include "lib/perf/engine.h"
 #include "lib/perf/loader.h"
-#include "lib/util/hash.h"
 
-/*
- * The daemon's side of the BPF slots: which are free, whose they are, and how they add up.
- * Accounts form a tree like that of their cgroups, with the cgroups that have no slot left out.
- */
-struct account {
-	struct engine_totals totals;
-	enum account_state {
-		ACCOUNT_NEWBORN, /* got its slot from the kernel, and may yet be tracked */
-		ACCOUNT_TRACKED,
-		ACCOUNT_RETIRED, /* has lost its cgroup, but some CPU may still charge it */
-		ACCOUNT_STATES,
-	} state;
-	struct account *state_prev, *state_next;
-	struct account *parent, *children, *prev, *next;
+/* Borrows the loader for the table's life. */
+struct slot_table *slot_table_new(const struct charge_loader *loader, size_t n_events);
+void slot_table_free(struct slot_table *table);
 
-	uint64_t cgroup_id;
-	uint32_t slot;
-	uint32_t epoch; /* in which its birth was read */
-	bool is_tenant;
-	UT_hash_handle hh; /* by cgroup id, until it retires */
+/* Adopts a cgroup's pending slot, or gives it a free one. Returns 0, -ENOSPC or -EEXIST. */
+MUST_CHECK int slot_table_track(struct slot_table *table,
+				const struct engine_track_request *request,
+				struct engine_totals **ret);
 
-	/* One of each for every event. */
-	struct counter_reading
-		*transfers; /* from accounts that left the subtree, less those that joined */
-	struct counter_reading *collected; /* its sum when the tally was last updated */
-};
+/* Returns the cgroup's slot if it has one that is not below the parent, or else NULL. */
+struct engine_totals *slot_table_find_outside(struct slot_table *table, uint64_t cgroup_id,
+					      struct engine_totals *parent);
 
-static inline size_t account_bytes(size_t n_events)
-{
-	return sizeof(struct account) +
-	       n_events * (sizeof(struct counter_total) + 2 * sizeof(struct counter_reading));
-}
+/* Moves a slot below a new parent, which gets only what is charged from now on. */
+void slot_table_reparent(struct slot_table *table, struct engine_totals *totals,
+			 struct engine_totals *parent);
 
-struct ledger {
-	const struct loaded_bpf *bpf;
-	size_t n_events;
-	struct account *by_id;
-	struct account *by_state[ACCOUNT_STATES];
-	struct account *by_slot[CHARGE_SLOTS];
-	uint32_t free_slots[CHARGE_SLOTS];
-	size_t n_free;
-	size_t n_spare; /* handed to the kernel, and not yet heard of again */
-	uint64_t n_births;
-	struct charge_birth birth; /* the last that was read */
-	bool birth_waits;	   /* for memory, with all that came after it */
-};
+/* Puts in the zeroed sums what a slot and its descendants were charged since the last call. */
+void slot_table_collect(struct slot_table *table, struct engine_totals *totals,
+			struct counter_reading *sums);
+void slot_table_prefetch(const struct slot_table *table, const struct engine_totals *totals);
 
-/* Takes a zeroed ledger, and borrows bpf. */
-void ledger_init(struct ledger *ledger, const struct loaded_bpf *bpf, size_t n_events);
-void ledger_done(struct ledger *ledger);
+/* Takes a slot from its cgroup, which is then charged to the nearest slot above. */
+void slot_table_retire(struct slot_table *table, struct engine_totals *totals);
 
-/*
- * Opens accounts for the cgroups that the kernel gave a slot, and supplies it with spares.
- * Makes no system call if there is nothing to do. Returns 0, or -ENOMEM if some have to wait, so
- * that their ancestors' sums lack them for now.
- */
-int ledger_take_births(struct ledger *ledger);
+/* Retires the slots that are pending since an earlier epoch. Returns whether any is retired. */
+bool slot_table_expire_pending(struct slot_table *table);
 
-/* Adopts a newborn's account, or opens one. Returns 0, -ENOSPC, -EEXIST or -ENOMEM. */
-MUST_CHECK int ledger_track(struct ledger *ledger, uint64_t cgroup_id, struct account *parent,
-			    bool is_tenant, struct account **ret);
+/* Adds retired slots to their parents and frees them. Every CPU must have synced in between. */
+void slot_table_fold_retired(struct slot_table *table);
 
-/* Puts a cgroup's account, if it has one, below a parent that was opened after it. */
-void ledger_move(struct ledger *ledger, uint64_t cgroup_id, struct account *parent);
-
-/* From here on, the cgroup is charged to the account above. */
-void ledger_retire(struct ledger *ledger, struct account *account);
-
-/* Folds retired accounts into their parents. Every CPU must have synced since they retired. */
-void ledger_reap(struct ledger *ledger);
-
-/* Adds all that was ever charged to an account and its descendants. */
-void ledger_sum(const struct ledger *ledger, const struct account *account,
-		struct counter_reading *sums);
-
-size_t ledger_accounts(const struct ledger *ledger);
-
-static inline struct counter_reading reading_of(const volatile struct charge_cell *cell)
-{
-	uint64_t running_ns = cell->running_ns;
-
-	return (struct counter_reading){ cell->value, running_ns + cell->lost_ns, running_ns };
-}
+/* Returns how many slots are pending, tracked or retired. */
+size_t slot_table_used(const struct slot_table *table);

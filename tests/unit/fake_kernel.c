@@ -1,4 +1,5 @@
 /* SPDX-License-Identifier: MIT */
+/* Stands in for perf_event_open() and the calls on its descriptors, sysfs and the clock. */
 #include "tests/unit/fake_kernel.h"
 
 #include <fcntl.h>
@@ -9,8 +10,8 @@
 
 #define MAX_FDS 1024
 
-/* By descriptor. Each is a real one, of /dev/null, so that leaks show. */
-static struct counter {
+/* The index is the descriptor, which is a real one of /dev/null so that leaks show. */
+static struct fake_counter {
 	bool open, enabled, frozen, hardware;
 	int cpu, leader, former_leader;
 	uint32_t config;
@@ -42,9 +43,9 @@ void kernel_set_online(const char *online)
 		}
 }
 
-static void advance(struct counter *c, uint64_t value, uint64_t ns)
+static void advance(struct fake_counter *c, uint64_t value, uint64_t ns)
 {
-	const struct counter *leader = &counters[c->leader];
+	const struct fake_counter *leader = &counters[c->leader];
 	bool runs = !leader->hardware || !(kernel.starved_events & BIT(leader->config));
 
 	if (leader->enabled && !c->frozen)
@@ -55,7 +56,7 @@ static void advance(struct counter *c, uint64_t value, uint64_t ns)
 void kernel_pass(uint64_t ns)
 {
 	now_ns += ns;
-	for (struct counter *c = counters; c < counters + MAX_FDS; c++)
+	for (struct fake_counter *c = counters; c < counters + MAX_FDS; c++)
 		if (c->open && !c->cgroup)
 			advance(c, 0, ns);
 }
@@ -64,7 +65,7 @@ void kernel_run(const char *cgroup, int cpu, uint64_t cycles, uint64_t instructi
 {
 	uint64_t id = inode_of(cgroup);
 
-	for (struct counter *c = counters; c < counters + MAX_FDS; c++)
+	for (struct fake_counter *c = counters; c < counters + MAX_FDS; c++)
 		if (c->open && c->cpu == cpu && (!c->cgroup || c->cgroup == id)) {
 			bool is_cycles = c->hardware && c->config == PERF_COUNT_HW_CPU_CYCLES;
 
@@ -77,13 +78,13 @@ uint64_t kernel_counted_cpus(void)
 {
 	uint64_t cpus = 0;
 
-	for (struct counter *c = counters; c < counters + MAX_FDS; c++)
+	for (struct fake_counter *c = counters; c < counters + MAX_FDS; c++)
 		if (c->open)
 			cpus |= BIT(c->cpu);
 	return cpus;
 }
 
-static int refusal(const struct perf_event_attr *attr, const struct counter *c)
+static int refusal(const struct perf_event_attr *attr, const struct fake_counter *c)
 {
 	if (kernel.open_error || !cpu_mask_has(&kernel.online, c->cpu))
 		return kernel.open_error ?: ENODEV;
@@ -99,7 +100,7 @@ static int refusal(const struct perf_event_attr *attr, const struct counter *c)
 
 static int open_counter(const struct perf_event_attr *attr, int cgroup_fd, int cpu, int leader)
 {
-	struct counter c = {
+	struct fake_counter c = {
 		.open = true,
 		.enabled = !attr->disabled,
 		.hardware = attr->type == PERF_TYPE_HARDWARE,
@@ -141,11 +142,12 @@ static ssize_t read_group(int fd, uint64_t *words, size_t size)
 		fd = counters[fd].former_leader;
 	words[1] = counters[fd].reading.enabled_ns;
 	words[2] = counters[fd].reading.running_ns;
-	for (struct counter *c = counters; c < counters + MAX_FDS; c++)
+	for (struct fake_counter *c = counters; c < counters + MAX_FDS; c++)
 		if (c->open && c->leader == fd) {
 			size_t position = 3;
 
-			for (struct counter *other = counters; other < counters + MAX_FDS; other++)
+			for (struct fake_counter *other = counters; other < counters + MAX_FDS;
+			     other++)
 				if (other->open && other->leader == fd)
 					position += other->serial < c->serial ? 2 : 0;
 			expect(position + 1 < size / sizeof(*words),
@@ -248,8 +250,9 @@ void fake_core_pmus_read(const char *folder, struct core_pmus *ret)
 }
 
 #ifdef ENABLE_BPF
-__typeof__(loader_init) fake_loader_init WRAPS(loader_init);
-int fake_loader_init(struct loaded_bpf *bpf, int n_cpus, size_t n_events, bool cgroup_v1,
+/* This is weak, so that a test of the bpf engine can bring its own. */
+__typeof__(loader_init) fake_loader_init WRAPS(loader_init) __attribute__((weak));
+int fake_loader_init(struct charge_loader *loader, int n_cpus, size_t n_events, bool cgroup_v1,
 		     struct problem *why)
 {
 	return problem_set(why, -EINVAL, "the verifier rejects the bpf program");

@@ -1,20 +1,18 @@
 /* SPDX-License-Identifier: MIT */
+/*
+ * Simulated perf events, CPUs and clock, for programs that are linked with WITH_FAKE_KERNEL. It
+ * knows the generic events by their numbers, and cgroups by their folders' inodes. It has no BPF.
+ */
 #pragma once
 
 #include "tests/unit/support.h"
-
-/*
- * Simulated perf events, CPUs and clock, for programs that are linked with WITH_FAKE_KERNEL.
- * It knows the generic events by their numbers, and cgroups by their folders' inodes. It has no
- * BPF.
- */
 
 #define FAKE_CPUS 40
 
 struct fake_kernel {
 	struct cpu_mask online;
 	struct core_pmus pmus;
-	uint64_t clock_step_ns; /* what a look at the clock takes, if more than 1 */
+	uint64_t clock_step_ns; /* how long reading the clock takes, if more than 1 */
 	const char *busy;	/* a cgroup that runs on CPU 0 while any counter is being opened */
 
 	/* Faults. The sets have a bit for each CPU, or for each PERF_COUNT_HW_ number. */

@@ -1,4 +1,5 @@
 /* SPDX-License-Identifier: MIT */
+/* Scaling and adding up the readings of multiplexed counters. */
 #include "tests/unit/support.h"
 
 static void test_advances_are_scaled(void **state)

@@ -1,10 +1,11 @@
 /* SPDX-License-Identifier: MIT */
+/* Lists of CPUs, and the CPU's model. */
 #include "tests/unit/support.h"
 
 static void test_lists_come_back_tidied(void **state)
 {
 	static const struct {
-		const char *text, *tidy;
+		const char *text, *formatted;
 		int n;
 	} cases[] = {
 		{ "\n", "", 0 },
@@ -26,7 +27,7 @@ static void test_lists_come_back_tidied(void **state)
 			n += cpu_mask_has(&mask, cpu);
 		expect_int(cases[i].text, n, cases[i].n);
 		text = cpu_mask_format(&mask);
-		expect_text(cases[i].text, text, cases[i].tidy);
+		expect_text(cases[i].text, text, cases[i].formatted);
 	}
 }
 

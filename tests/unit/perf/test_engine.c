@@ -15,13 +15,13 @@ enum {
 	N_EVENTS,
 };
 
-static struct fixture {
+static struct engine_fixture {
 	struct event_list events;
 	struct engine_options options;
 	struct engine *engine;
 	const struct engine_info *info;
 	const struct engine_totals *host;
-	struct engine_totals *tallies[3]; /* of the cgroups "0", "1" and "2" */
+	struct engine_totals *totals[3]; /* of the cgroups "0", "1" and "2" */
 	size_t descriptors;
 } f;
 
@@ -30,7 +30,7 @@ static struct fixture {
 static int setup(void **state)
 {
 	kernel_boot("0-3");
-	f = (struct fixture){
+	f = (struct engine_fixture){
 		.events = events_of(DEFAULT_EVENTS),
 		.options = { ENGINE_PERF, &f.events, .max_descriptors = 1000 },
 		.descriptors = open_descriptors(),
@@ -40,8 +40,8 @@ static int setup(void **state)
 
 static void stop(void)
 {
-	for (size_t i = 0; i < ARRAY_SIZE(f.tallies); i++)
-		engine_untrack(f.engine, TAKE_PTR(f.tallies[i]));
+	for (size_t i = 0; i < ARRAY_SIZE(f.totals); i++)
+		engine_untrack(f.engine, TAKE_PTR(f.totals[i]));
 	engine_free(TAKE_PTR(f.engine));
 }
 
@@ -62,8 +62,8 @@ static int track(int cgroup)
 	fd = open(folder.text, O_RDONLY | O_CLOEXEC);
 	return engine_track(
 		f.engine,
-		&(struct engine_track_request){ inode_of(folder.text), fd, NULL, TRACK_COUNT },
-		&f.tallies[cgroup]);
+		&(struct engine_track_request){ inode_of(folder.text), fd, .flags = TRACK_COUNT },
+		&f.totals[cgroup]);
 }
 
 static void start(void)
@@ -84,9 +84,9 @@ static int tick(void)
 
 	kernel_pass(SECOND);
 	r = engine_sync(f.engine);
-	for (size_t i = 0; i < ARRAY_SIZE(f.tallies); i++)
-		if (f.tallies[i])
-			engine_read(f.engine, f.tallies[i]);
+	for (size_t i = 0; i < ARRAY_SIZE(f.totals); i++)
+		if (f.totals[i])
+			engine_read(f.engine, f.totals[i]);
 	return r;
 }
 
@@ -97,10 +97,10 @@ static void run_everywhere(uint64_t n)
 }
 
 /* Of the host and of cgroup "0" alike. */
-#define assert_totals(event, n)                                               \
-	do {                                                                  \
-		assert_int_equal(f.host->counts[event].total.value, n);       \
-		assert_int_equal(f.tallies[0]->counts[event].total.value, n); \
+#define assert_totals(event, n)                                              \
+	do {                                                                 \
+		assert_int_equal(f.host->counts[event].total.value, n);      \
+		assert_int_equal(f.totals[0]->counts[event].total.value, n); \
 	} while (0)
 
 static const char *explanation(int event)
@@ -117,7 +117,7 @@ static void test_exactly_the_online_cpus_are_counted(void **state)
 
 	assert_int_equal(kernel_counted_cpus(), 0xd3);
 	assert_false(f.info->omits_cpus);
-	assert_int_equal(f.host->gaps + f.tallies[0]->gaps, 0);
+	assert_int_equal(f.host->gaps + f.totals[0]->gaps, 0);
 	for (int event = 0; event < N_EVENTS; event++) {
 		assert_totals(event, 500);
 		assert_null(explanation(event));
@@ -134,10 +134,10 @@ static void test_nothing_from_before_the_start_is_counted(void **state)
 
 	/* The host's start came first, and since then the cgroup's counters have been opened. */
 	for (int event = 0; event < N_EVENTS; event++) {
-		assert_int_equal(f.tallies[0]->counts[event].total.value, 400);
+		assert_int_equal(f.totals[0]->counts[event].total.value, 400);
 		assert_int_equal(f.host->counts[event].total.value, 400 + 4 * N_EVENTS * 7);
 	}
-	assert_int_equal(f.host->gaps + f.tallies[0]->gaps, 0);
+	assert_int_equal(f.host->gaps + f.totals[0]->gaps, 0);
 }
 
 static void test_isolated_cpus_are_left_alone(void **state)
@@ -165,8 +165,8 @@ static void test_cpus_are_summed_and_neighbours_get_nothing(void **state)
 		assert_ok(tick());
 		assert_totals(CYCLES, 1200);
 		assert_totals(INSTRUCTIONS, 1000);
-		assert_memory_equal(&f.tallies[1]->counts[CYCLES].total,
-				    &(struct counter_reading){}, sizeof(struct counter_reading));
+		assert_memory_equal(&f.totals[1]->counts[CYCLES].total, &(struct counter_reading){},
+				    sizeof(struct counter_reading));
 	}
 }
 
@@ -177,7 +177,7 @@ static void test_a_failed_read_is_a_gap_and_loses_nothing(void **state)
 	kernel.unreadable_cpus = BIT(2);
 	assert_int_equal(tick(), -EIO);
 	assert_int_not_equal(f.host->gaps, 0);
-	assert_int_not_equal(f.tallies[0]->gaps, 0);
+	assert_int_not_equal(f.totals[0]->gaps, 0);
 	assert_totals(CYCLES, 300);
 
 	kernel.unreadable_cpus = 0;
@@ -322,7 +322,7 @@ static void test_a_cgroup_is_admitted_while_a_cpu_leaves(void **state)
 	assert_ok(track(1));
 	kernel_run("1", 0, 100, 100);
 	assert_ok(tick());
-	assert_int_equal(f.tallies[1]->counts[CYCLES].total.value, 100);
+	assert_int_equal(f.totals[1]->counts[CYCLES].total.value, 100);
 }
 
 static void test_a_cpu_that_was_away_just_as_it_was_opened(void **state)
@@ -351,7 +351,7 @@ static void test_budget_admits_whole_containers(void **state)
 	assert_int_equal(open_descriptors() - f.descriptors, host + 2 * container);
 	assert_int_equal(f.info->descriptors, host + 2 * container);
 
-	engine_untrack(f.engine, TAKE_PTR(f.tallies[1]));
+	engine_untrack(f.engine, TAKE_PTR(f.totals[1]));
 	assert_ok(track(2));
 }
 
@@ -362,9 +362,9 @@ static void test_a_new_cpu_past_the_budget_is_a_gap(void **state)
 	kernel_set_online("0-4");
 	assert_ok(tick());
 
-	uint64_t gaps = f.tallies[0]->gaps;
+	uint64_t gaps = f.totals[0]->gaps;
 	assert_ok(tick());
-	assert_true(f.tallies[0]->gaps > gaps);
+	assert_true(f.totals[0]->gaps > gaps);
 	assert_true(f.info->descriptors <= f.options.max_descriptors);
 }
 
