@@ -1,4 +1,5 @@
 /* SPDX-License-Identifier: MIT */
+/* Parses the length in front of a message, and makes the socket's address. */
 #include "proto/frame.h"
 
 int frame_parse(const uint8_t *data, size_t size, size_t max_body_bytes, struct frame *ret)

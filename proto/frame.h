@@ -1,4 +1,5 @@
 /* SPDX-License-Identifier: MIT */
+/* The framing and the limits of the socket's protocol; see cgperf-protocol(7). */
 #pragma once
 
 #include <sys/socket.h>
@@ -22,15 +23,15 @@ struct frame {
 
 /*
  * Reads the prefix from the first size bytes of a frame.
- * Returns 0, -EAGAIN if the prefix is not whole yet, or -EMSGSIZE if it exceeds max_body_bytes.
+ * Returns 0, -EAGAIN if the prefix is incomplete, or -EMSGSIZE if it exceeds max_body_bytes.
  */
 MUST_CHECK int frame_parse(const uint8_t *data, size_t size, size_t max_body_bytes,
 			   struct frame *ret);
 
-/* Returns 0, or -ENAMETOOLONG, or -ENOENT for an empty path. */
+/* Makes a Unix socket's address. Returns 0, -ENAMETOOLONG, or -ENOENT for an empty path. */
 MUST_CHECK int socket_address(const char *path, struct sockaddr_un *ret);
 
-/* Writes at most VARINT_MAX_BYTES, and returns how many. */
+/* Writes a varint of at most VARINT_MAX_BYTES, and returns its length. */
 static inline size_t frame_put_varint(uint64_t value, uint8_t *out)
 {
 	size_t n = 0;

@@ -1,4 +1,5 @@
 /* SPDX-License-Identifier: MIT */
+/* Builds json-c's tree from a message's descriptors. libcgperf links this, so it never aborts. */
 #include "proto/json.h"
 
 #include <assert.h>
@@ -13,8 +14,7 @@ static json_object *double_to_json(double value)
 {
 	json_object *json = json_object_new_double(value);
 
-	/* The default of 17 digits shows 1.2 as 1.1999999999999999. Fewer round DBL_MAX to
-	 * infinity. */
+	/* 17 digits would show 1.2 as 1.1999999999999999, but 15 round DBL_MAX up to infinity. */
 	if (json && fabs(value) < 1e308)
 		json_object_set_serializer(json, json_object_double_to_json_string, "%.15g", NULL);
 	return json;
@@ -125,7 +125,7 @@ int json_from_message(const ProtobufCMessage *message, char **ret)
 	if (!json)
 		return -ENOMEM;
 
-	/* json-c leaves out what it has no memory for, be it a number's digits, and goes on. */
+	/* Without memory json-c silently leaves out parts of the text, so only errno tells. */
 	errno = 0;
 	text = json_object_to_json_string_ext(json, JSON_C_TO_STRING_NOSLASHESCAPE);
 	copy = text && errno != ENOMEM ? strdup(text) : NULL;

@@ -1,4 +1,5 @@
 /* SPDX-License-Identifier: MIT */
+/* Renders any message of the schema as JSON. */
 #pragma once
 
 #include <protobuf-c/protobuf-c.h>

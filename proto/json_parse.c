@@ -1,4 +1,5 @@
 /* SPDX-License-Identifier: MIT */
+/* Checks JSON text, and fills in messages from json-c's tree with precise errors. */
 #include "proto/json_parse.h"
 
 #include <assert.h>
@@ -6,18 +7,20 @@
 #include <limits.h>
 #include <math.h>
 
+#include "lib/util/alloc.h"
 #include "lib/util/escape.h"
 #include "lib/util/parse.h"
 #include "lib/util/suggestion.h"
 #include "proto/reflect.h"
 
-/* An unknown field this near to an absent one is worth a remark. Only so many are looked into. */
-#define MAX_SLIP 2
-#define MAX_LOOKS 16
+/* An unknown field within this many edits of an absent one is reported as a likely typo. */
+#define MAX_TYPO_DISTANCE 2
+/* The check is slow, so only the first few unknown fields get it. */
+#define MAX_TYPO_CHECKS 16
 
 DEFINE_CLEANUP(json_tokener *, json_tokener_free)
 
-/* From the opening quote to past the closing one, or to the end. */
+/* Skips from an opening quote to just past the closing one, or to the end of the text. */
 static const char *skip_string(const char *text)
 {
 	for (text++; *text && *text != '"'; text++)
@@ -27,8 +30,8 @@ static const char *skip_string(const char *text)
 }
 
 /*
- * Refuses what json-c would take: any number of values, and integers that it clamps silently.
- * Gives where a comment starts, or else the end.
+ * Refuses what json-c would accept: too many values, and integers that it clamps silently. Gives
+ * the start of a comment, or else the end of the text.
  */
 static int check_limits(const char *text, struct problem *why, const char **ret_end)
 {
@@ -61,7 +64,7 @@ static int check_limits(const char *text, struct problem *why, const char **ret_
 
 /*
  * Where char is signed, json-c 0.18's strict mode takes every byte past ASCII for a control
- * character. So it gets the text in runs, and is strict about those that are ASCII.
+ * character. So the text is parsed in runs, and only the ASCII runs are parsed strictly.
  */
 static json_object *parse_strictly(json_tokener *tokener, const char *text, size_t length,
 				   size_t *ret_stop)
@@ -87,14 +90,13 @@ static json_object *parse_strictly(json_tokener *tokener, const char *text, size
 
 int json_parse_object(const char *text, size_t length, struct problem *why, json_object **ret)
 {
-	CLEANUP(json_tokener_freep) json_tokener *tokener = json_tokener_new_ex(JSON_MAX_DEPTH);
+	CLEANUP(json_tokener_freep)
+	json_tokener *tokener = ALLOC_CHECK(json_tokener_new_ex(JSON_MAX_DEPTH));
 	CLEANUP(json_object_putp) json_object *json = NULL;
 	const char *end;
 	size_t stop;
 	int r;
 
-	if (!tokener)
-		return -ENOMEM;
 	if (length >= INT_MAX || strlen(text) != length || text[strspn(text, " \t\r\n")] != '{')
 		return problem_set(why, -EBADMSG, "not a JSON object");
 	r = check_limits(text, why, &end);
@@ -135,7 +137,7 @@ static bool read_digits(json_object *json, uint64_t *ret)
 	return !*text || (*text == '.' && !text[1 + strspn(text + 1, "0")]);
 }
 
-/* A number, or one in quotes, which is how other protobuf libraries write those of 64 bits. */
+/* Reads a number. It may be in quotes, which is how other protobuf libraries write 64 bits. */
 static bool read_double(json_object *json, double *ret)
 {
 	const char *text;
@@ -171,57 +173,49 @@ bool json_to_u64(json_object *json, uint64_t *ret)
 }
 
 /*
- * The functions below return 1 if they stored a value, 0 if it is to be left out, or an error.
- * Each level puts its own name in front of why.
+ * The functions below return 1 if they stored a value, 0 if it is to be left out, or a negative
+ * errno. As an error passes up, each level puts its own name in front of the message.
  */
-struct parser {
+struct json_parser {
 	struct arena *arena;
-	struct problem *why, *remark;
-	size_t *n_looks;
+	struct problem why, notice;
+	size_t n_typo_checks;
 };
 
-static int parse_message(const struct parser *parser, json_object *json,
+static int parse_message(struct json_parser *parser, json_object *json,
 			 const ProtobufCMessageDescriptor *type, ProtobufCMessage **ret);
 
-static int is_not(const struct parser *parser, const char *kind)
+static int wrong_type(struct json_parser *parser, const char *kind)
 {
-	return problem_set(parser->why, -EBADMSG, " is not %s", kind);
+	return problem_set(&parser->why, -EBADMSG, " is not %s", kind);
 }
 
-static int parse_integer(const struct parser *parser, json_object *json, uint64_t max,
-			 uint64_t *ret)
-{
-	return json_to_u64(json, ret) && *ret <= max ?
-		       1 :
-		       is_not(parser, "an exact integer in its range");
-}
-
-static int copy_printable(const struct parser *parser, const char *text, char **ret)
+static char *copy_printable(struct json_parser *parser, const char *text)
 {
 	CLEANUP(freep) char *escaped = escape_leniently(text);
 
-	*ret = escaped ? arena_strdup(parser->arena, escaped) : NULL;
-	return *ret ? 1 : -ENOMEM;
+	return arena_strdup(parser->arena, escaped);
 }
 
-static int parse_string(const struct parser *parser, json_object *json, char **ret)
+static int parse_string(struct json_parser *parser, json_object *json, char **ret)
 {
 	if (!json_object_is_type(json, json_type_string))
-		return is_not(parser, "a string");
+		return wrong_type(parser, "a string");
 	if (strlen(json_object_get_string(json)) != (size_t)json_object_get_string_len(json))
-		return is_not(parser, "a string without NUL");
-	return copy_printable(parser, json_object_get_string(json), ret);
+		return wrong_type(parser, "a string without NUL");
+	*ret = copy_printable(parser, json_object_get_string(json));
+	return 1;
 }
 
-static int parse_enum(const struct parser *parser, json_object *json,
+static int parse_enum(struct json_parser *parser, json_object *json,
 		      const ProtobufCEnumDescriptor *type, int *ret)
 {
 	uint64_t number;
 
 	/* A writer that is older than its daemon has no name for a new value. */
 	if (!json_object_is_type(json, json_type_string)) {
-		if (parse_integer(parser, json, INT_MAX, &number) < 0)
-			return is_not(parser, "a name");
+		if (!json_to_u64(json, &number) || number > INT_MAX)
+			return wrong_type(parser, "a name");
 		*ret = (int)number;
 		return 1;
 	}
@@ -234,29 +228,23 @@ static int parse_enum(const struct parser *parser, json_object *json,
 	return 0;
 }
 
-static int parse_value(const struct parser *parser, json_object *json,
+static int parse_value(struct json_parser *parser, json_object *json,
 		       const ProtobufCFieldDescriptor *field, void *ret)
 {
-	uint64_t number = 0;
-	int r;
-
 	if (!json)
 		return 0;
 
 	switch (field->type) {
 	case PROTOBUF_C_TYPE_UINT64:
-		return parse_integer(parser, json, UINT64_MAX, ret);
-	case PROTOBUF_C_TYPE_UINT32:
-		r = parse_integer(parser, json, UINT32_MAX, &number);
-		*(uint32_t *)ret = number;
-		return r;
+		return json_to_u64(json, ret) ? 1 :
+						wrong_type(parser, "an exact integer in its range");
 	case PROTOBUF_C_TYPE_DOUBLE:
-		return read_double(json, ret) ? 1 : is_not(parser, "a finite number");
+		return read_double(json, ret) ? 1 : wrong_type(parser, "a finite number");
 	case PROTOBUF_C_TYPE_BOOL:
 		*(protobuf_c_boolean *)ret = json_object_get_boolean(json);
 		return json_object_is_type(json, json_type_boolean) ?
 			       1 :
-			       is_not(parser, "true or false");
+			       wrong_type(parser, "true or false");
 	case PROTOBUF_C_TYPE_STRING:
 		return parse_string(parser, json, ret);
 	case PROTOBUF_C_TYPE_ENUM:
@@ -274,112 +262,80 @@ static void *member(ProtobufCMessage *message, unsigned offset)
 	return (char *)message + offset;
 }
 
-static size_t value_size(const ProtobufCFieldDescriptor *field)
-{
-	if (reflect_is_pointer(field))
-		return sizeof(void *);
-	return field->type == PROTOBUF_C_TYPE_UINT64 || field->type == PROTOBUF_C_TYPE_DOUBLE ? 8 :
-												4;
-}
-
 static ProtobufCMessage *message_new(struct arena *arena, const ProtobufCMessageDescriptor *type)
 {
 	ProtobufCMessage *message = arena_alloc(arena, 1, type->sizeof_message);
 
-	if (message)
-		protobuf_c_message_init(type, message);
+	protobuf_c_message_init(type, message);
 	return message;
 }
 
-static int parse_single(const struct parser *parser, json_object *json,
+static int parse_single(struct json_parser *parser, json_object *json,
 			const ProtobufCFieldDescriptor *field, ProtobufCMessage *message)
 {
 	int r = parse_value(parser, json, field, member(message, field->offset));
 
-	if (r <= 0)
-		return r;
-	if (field->flags & PROTOBUF_C_FIELD_FLAG_ONEOF)
-		*(uint32_t *)member(message, field->quantifier_offset) = field->id;
-	else if (!reflect_is_pointer(field))
+	if (r > 0 && !reflect_is_pointer(field))
 		*(protobuf_c_boolean *)member(message, field->quantifier_offset) = true;
-	return 1;
-}
-
-static int parse_list(const struct parser *parser, json_object *json,
-		      const ProtobufCFieldDescriptor *field, ProtobufCMessage *message)
-{
-	size_t *n = member(message, field->quantifier_offset), size = value_size(field);
-	char *values;
-
-	if (!json_object_is_type(json, json_type_array))
-		return is_not(parser, "a list");
-	values = arena_alloc(parser->arena, json_object_array_length(json), size);
-	if (!values)
-		return -ENOMEM;
-	*(void **)member(message, field->offset) = values;
-
-	for (size_t i = 0; i < json_object_array_length(json); i++) {
-		int r = parse_value(parser, json_object_array_get_idx(json, i), field,
-				    values + *n * size);
-		if (r < 0)
-			return problem_set(parser->why, r, "[%zu]%s", i, parser->why->text);
-		*n += r;
-	}
-	return 1;
-}
-
-static int parse_entry(const struct parser *parser, const char *key, json_object *json,
-		       const ProtobufCMessageDescriptor *type, ProtobufCMessage **ret)
-{
-	ProtobufCMessage *entry = message_new(parser->arena, type);
-	char **name = entry ? member(entry, type->fields[0].offset) : NULL;
-	int r;
-
-	if (!entry || copy_printable(parser, key, name) < 0)
-		return -ENOMEM;
-	r = parse_single(parser, json, &type->fields[1], entry);
-	if (r < 0)
-		return problem_set(parser->why, r, ".%.64s%s", *name, parser->why->text);
-
-	*ret = entry;
 	return r;
 }
 
-static int parse_map(const struct parser *parser, json_object *json,
-		     const ProtobufCFieldDescriptor *field, ProtobufCMessage *message)
+static int parse_list(struct json_parser *parser, json_object *json,
+		      const ProtobufCFieldDescriptor *field, void ***ret, size_t *n)
 {
-	size_t *n = member(message, field->quantifier_offset);
-	ProtobufCMessage **entries;
-	json_object_iter i;
+	if (!json_object_is_type(json, json_type_array))
+		return wrong_type(parser, "a list");
+	*ret = arena_alloc(parser->arena, json_object_array_length(json), sizeof(void *));
 
-	if (!json_object_is_type(json, json_type_object))
-		return is_not(parser, "an object");
-	entries = arena_alloc(parser->arena, json_object_object_length(json), sizeof(void *));
-	if (!entries)
-		return -ENOMEM;
-	*(void **)member(message, field->offset) = entries;
-
-	json_object_object_foreachC(json, i)
-	{
-		int r = parse_entry(parser, i.key, i.val, field->descriptor, &entries[*n]);
+	for (size_t i = 0; i < json_object_array_length(json); i++) {
+		int r = parse_value(parser, json_object_array_get_idx(json, i), field, *ret + *n);
 
 		if (r < 0)
-			return r;
+			return problem_set(&parser->why, r, "[%zu]%s", i, parser->why.text);
 		*n += r;
 	}
 	return 1;
 }
 
-static int parse_field(const struct parser *parser, json_object *json,
+static int parse_map(struct json_parser *parser, json_object *json,
+		     const ProtobufCMessageDescriptor *type, void ***ret, size_t *n)
+{
+	json_object_iter i;
+
+	if (!json_object_is_type(json, json_type_object))
+		return wrong_type(parser, "an object");
+	*ret = arena_alloc(parser->arena, json_object_object_length(json), sizeof(void *));
+
+	json_object_object_foreachC(json, i)
+	{
+		ProtobufCMessage *entry = message_new(parser->arena, type);
+		char *key = copy_printable(parser, i.key);
+		int r = parse_single(parser, i.val, &type->fields[1], entry);
+
+		if (r < 0)
+			return problem_set(&parser->why, r, ".%.64s%s", key, parser->why.text);
+		*(char **)member(entry, type->fields[0].offset) = key;
+		(*ret)[*n] = entry;
+		*n += r;
+	}
+	return 1;
+}
+
+static int parse_field(struct json_parser *parser, json_object *json,
 		       const ProtobufCFieldDescriptor *field, ProtobufCMessage *message)
 {
+	size_t *n = member(message, field->quantifier_offset);
+	void ***values = member(message, field->offset);
+
+	assert(!(field->flags & PROTOBUF_C_FIELD_FLAG_ONEOF));
 	if (field->label != PROTOBUF_C_LABEL_REPEATED)
 		return parse_single(parser, json, field, message);
 
-	/* It may come twice, in two spellings. */
-	*(size_t *)member(message, field->quantifier_offset) = 0;
-	return reflect_is_map(field) ? parse_map(parser, json, field, message) :
-				       parse_list(parser, json, field, message);
+	assert(reflect_is_pointer(field));
+	/* The field may come twice, in two spellings. */
+	*n = 0;
+	return reflect_is_map(field) ? parse_map(parser, json, field->descriptor, values, n) :
+				       parse_list(parser, json, field, values, n);
 }
 
 static const ProtobufCFieldDescriptor *find_field(const ProtobufCMessageDescriptor *type,
@@ -395,33 +351,30 @@ static const ProtobufCFieldDescriptor *find_field(const ProtobufCMessageDescript
 }
 
 /* A later release may have added the field, so it is never an error. */
-static void note_unknown(const struct parser *parser, json_object *json, const char *key,
+static void note_unknown(struct json_parser *parser, json_object *json, const char *key,
 			 const ProtobufCMessageDescriptor *type)
 {
-	CLEANUP(freep) char *printable = NULL;
 	struct suggestion nearest = { key };
 
-	if (parser->remark->text[0] || (*parser->n_looks)++ >= MAX_LOOKS)
+	if (parser->notice.text[0] || parser->n_typo_checks++ >= MAX_TYPO_CHECKS)
 		return;
 	for (size_t i = 0; i < type->n_fields; i++)
 		suggestion_consider(&nearest, type->fields[i].name);
-	if (!nearest.is_likely || nearest.distance > MAX_SLIP || json_member(json, nearest.name))
+	if (!nearest.is_likely || nearest.distance > MAX_TYPO_DISTANCE ||
+	    json_member(json, nearest.name))
 		return;
-	printable = escape_leniently(key);
-	problem_format(parser->remark, "the unknown field \"%.64s\" is ignored%s", printable ?: "",
-		       suggestion_hint(&nearest).text);
+	problem_format(&parser->notice, "the unknown field \"%.64s\" is ignored%s",
+		       copy_printable(parser, key), suggestion_hint(&nearest).text);
 }
 
-static int parse_message(const struct parser *parser, json_object *json,
+static int parse_message(struct json_parser *parser, json_object *json,
 			 const ProtobufCMessageDescriptor *type, ProtobufCMessage **ret)
 {
 	ProtobufCMessage *message = message_new(parser->arena, type);
 	json_object_iter i;
 
-	if (!message)
-		return -ENOMEM;
 	if (!json_object_is_type(json, json_type_object))
-		return is_not(parser, "an object");
+		return wrong_type(parser, "an object");
 
 	json_object_object_foreachC(json, i)
 	{
@@ -431,7 +384,7 @@ static int parse_message(const struct parser *parser, json_object *json,
 		if (!field)
 			note_unknown(parser, json, i.key, type);
 		else if (r < 0)
-			return problem_set(parser->why, r, ".%s%s", field->name, parser->why->text);
+			return problem_set(&parser->why, r, ".%s%s", field->name, parser->why.text);
 	}
 
 	*ret = message;
@@ -441,13 +394,12 @@ static int parse_message(const struct parser *parser, json_object *json,
 int json_to_message(json_object *json, const ProtobufCMessageDescriptor *type, struct arena *arena,
 		    struct problem *why, ProtobufCMessage **ret)
 {
-	struct problem where = {}, remark = {};
-	int r = parse_message(&(struct parser){ arena, &where, &remark, &(size_t){ 0 } }, json,
-			      type, ret);
+	struct json_parser parser = { arena };
+	int r = parse_message(&parser, json, type, ret);
 
 	/* The path starts with a dot. */
 	if (r < 0)
-		return problem_set(why, r, "%s", where.text + 1);
-	*why = remark;
+		return problem_set(why, r, "%s", parser.why.text + 1);
+	*why = parser.notice;
 	return 0;
 }

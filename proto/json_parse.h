@@ -1,4 +1,5 @@
 /* SPDX-License-Identifier: MIT */
+/* Reads messages from JSON that may come from anyone: the inverse of json_from_message(). */
 #pragma once
 
 #include <protobuf-c/protobuf-c.h>
@@ -6,8 +7,6 @@
 #include "lib/util/arena.h"
 #include "lib/util/json.h"
 #include "lib/util/problem.h"
-
-/* The inverse of json_from_message(), for text that may come from anyone. */
 
 #define JSON_MAX_DEPTH 32
 
@@ -22,24 +21,26 @@ static inline bool json_is_comment(const char *text)
 }
 
 /*
- * Parses one object, with nothing but white space around it, and perhaps a comment up to the end.
- * The text has a NUL after its length. The caller drops the result with json_object_put(). Returns
- * 0, -ENOMEM, or why and -EBADMSG, or -ENODATA if the text is only the start of an object.
+ * Parses one object. Only white space may surround it, and a comment may follow. text[length] must
+ * be a NUL. The caller releases the result with json_object_put(). Returns 0, or why and either
+ * -ENODATA if the text is only the start of an object, or -EBADMSG.
  */
 MUST_CHECK int json_parse_object(const char *text, size_t length, struct problem *why,
 				 json_object **ret);
 
-/* The first member that is not null and whose key fits as by name_matches(), or NULL. Borrowed. */
+/* Returns the first member that is not null and matches as by name_matches(), or NULL. */
 json_object *json_member(json_object *object, const char *name);
 
-/* Whether it is exactly a whole number of 64 bits, be it written as 12, 12.0, 1.2e1 or "12". */
+/* Reads an exact integer of 64 bits, written as 12, 12.0, 1.2e1 or "12". Returns success. */
 MUST_CHECK bool json_to_u64(json_object *json, uint64_t *ret);
 
 /*
- * Makes a message that lives in the arena. Names fit as by name_matches(). Unknown fields, unknown
- * enum names and nulls are left out, and strings are made printable as by escape_leniently().
- * Returns -ENOMEM, or -EBADMSG and why, which names the field: "containers[2].cpi is not ...".
- * Or it returns 0, and why is empty or tells of a field that looks misspelt.
+ * Makes a message in the arena, of a type that has no oneof and no list of numbers. Names match as
+ * by name_matches(). Unknown fields, unknown enum names and nulls are left out, and strings are
+ * made printable as by escape_leniently().
+ *
+ * Returns -EBADMSG and why, which names the field: "containers[2].cpi is not ...". Or it returns 0,
+ * and why is either empty or a notice of a field that looks misspelt.
  */
 MUST_CHECK int json_to_message(json_object *json, const ProtobufCMessageDescriptor *type,
 			       struct arena *arena, struct problem *why, ProtobufCMessage **ret);

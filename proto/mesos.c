@@ -1,23 +1,27 @@
 /* SPDX-License-Identifier: MIT */
+/* Converts a snapshot to Mesos's messages. libcgperf links this, so it must never abort. */
 #include "proto/mesos.h"
 
 #include <ctype.h>
 
 #include "lib/util/clock.h"
-#include "lib/util/memstream.h"
 #include "proto/frame.h"
 #include "proto/json.h"
 #include "proto/mesos.pb-c.h"
 #include "proto/reflect.h"
 
-/* Numbers in PerfStatistics. Those before the first event describe the window. */
+/* Field numbers in PerfStatistics. Those before the first event describe the window. */
 #define FIRST_EVENT 3
-#define CYCLES 3
-#define INSTRUCTIONS 6
 #define LAST_EVENT 53
+static const unsigned role_fields[] = {
+	[ROLE(CYCLES)] = 3,
+	[ROLE(INSTRUCTIONS)] = 6,
+	[ROLE(CACHE_REFERENCES)] = 7,
+	[ROLE(CACHE_MISSES)] = 8,
+};
 
 /* One container's messages, which point at each other and borrow from the snapshot. */
-struct record {
+struct mesos_messages {
 	Cgperf__Mesos__Id id, parent, framework, executor;
 	Cgperf__Mesos__ResourceStatistics statistics;
 	Cgperf__Mesos__PerfStatistics perf;
@@ -28,7 +32,7 @@ static double seconds(uint64_t ns)
 	return (double)ns / NS_PER_S;
 }
 
-/* What follows an event's name, such as ":u"; or "". */
+/* Returns what follows an event's name, such as ":u", or an empty string. */
 static const char *modifiers_of(const char *event)
 {
 	const char *pmu_end = strstr(event, "::");
@@ -37,12 +41,11 @@ static const char *modifiers_of(const char *event)
 	return event + strcspn(event, ":.");
 }
 
-/* The field of PerfStatistics for any of libpfm4's spellings of a generic event, or NULL. */
-static const ProtobufCFieldDescriptor *field_of(const char *event)
+/* Returns the field number for any of libpfm4's spellings of a generic event, or 0. */
+static unsigned field_by_name(const char *event)
 {
 	static const char *const prefixes[] = { "perf::", "perf_count_hw_", "perf_count_sw_" };
 	static const char *const aliases[][2] = {
-		{ "cpu_cycles", "cycles" },
 		{ "ref_cpu_cycles", "ref_cycles" },
 		{ "idle_cycles_frontend", "stalled_cycles_frontend" },
 		{ "idle_cycles_backend", "stalled_cycles_backend" },
@@ -59,7 +62,7 @@ static const ProtobufCFieldDescriptor *field_of(const char *event)
 	const char *name = lower;
 
 	if (length >= sizeof(lower))
-		return NULL;
+		return 0;
 	for (size_t i = 0; i < length; i++)
 		lower[i] = event[i] == '-' ? '_' : tolower((unsigned char)event[i]);
 
@@ -71,36 +74,33 @@ static const ProtobufCFieldDescriptor *field_of(const char *event)
 
 	field = protobuf_c_message_descriptor_get_field_by_name(
 		&cgperf__mesos__perf_statistics__descriptor, name);
-	return field && field->id >= FIRST_EVENT ? field : NULL;
+	return field ? field->id : 0;
 }
 
-static bool is_modified(const Cgperf__V1__Counter *counter)
-{
-	return *modifiers_of(counter->event) != '\0';
-}
-
-/* For each field's number, the event without modifiers, or else the first. */
+/*
+ * Chooses the counter for each field. The daemon's roles decide their four fields. Those fields
+ * also take a plain name, for a daemon that sends no roles, but never one with modifiers, which
+ * might not match its partner's. Any other field takes its plain name, or else the first.
+ */
 static void choose_counters(const Cgperf__V1__Container *container,
 			    const Cgperf__V1__Counter *chosen[LAST_EVENT + 1])
 {
-	const Cgperf__V1__Counter *cycles, *instructions;
+	const Cgperf__V1__Counter *plain[LAST_EVENT + 1] = {};
+	const Cgperf__V1__Counter *by_role[ARRAY_SIZE(role_fields)] = {};
 
-	for (size_t i = 0; i < container->n_counters; i++) {
+	for (size_t i = container->n_counters; i-- > 0;) {
 		const Cgperf__V1__Counter *counter = container->counters[i];
-		const ProtobufCFieldDescriptor *field =
-			counter->event ? field_of(counter->event) : NULL;
+		const char *name = counter->event ?: "";
 
-		if (field && (!chosen[field->id] ||
-			      (is_modified(chosen[field->id]) && !is_modified(counter))))
-			chosen[field->id] = counter;
+		if (counter->has_role && (size_t)counter->role < ARRAY_SIZE(role_fields))
+			by_role[counter->role] = counter;
+		else
+			(*modifiers_of(name) ? chosen : plain)[field_by_name(name)] = counter;
 	}
-
-	/* Consumers divide these two, and cannot see that they count different privilege levels. */
-	cycles = chosen[CYCLES];
-	instructions = chosen[INSTRUCTIONS];
-	if (cycles && instructions &&
-	    strcasecmp(modifiers_of(cycles->event), modifiers_of(instructions->event)) != 0)
-		chosen[is_modified(cycles) ? CYCLES : INSTRUCTIONS] = NULL;
+	for (size_t number = FIRST_EVENT; number <= LAST_EVENT; number++)
+		chosen[number] = plain[number] ?: chosen[number];
+	for (size_t role = ROLE(CYCLES); role < ARRAY_SIZE(role_fields); role++)
+		chosen[role_fields[role]] = by_role[role] ?: plain[role_fields[role]];
 }
 
 static void set_count(Cgperf__Mesos__PerfStatistics *perf, unsigned number, uint64_t count)
@@ -129,8 +129,7 @@ static bool fill_perf(const Cgperf__V1__Snapshot *snapshot, const Cgperf__V1__Co
 
 		if (!counter || !counter->has_delta || counter->implausible)
 			continue;
-		/* A window that ended at a removal has a known start only if it is the whole life.
-		 */
+		/* After an exit, the window's start is known only if it covers the whole life. */
 		if (container->exited && counter->delta != counter->total)
 			return false;
 		set_count(perf, number, counter->delta);
@@ -189,10 +188,10 @@ static Cgperf__Mesos__Id *if_known(Cgperf__Mesos__Id *id)
 	return id->value ? id : NULL;
 }
 
-static void record_init(struct record *record, const Cgperf__V1__Snapshot *snapshot,
-			const Cgperf__V1__Container *container)
+static void messages_init(struct mesos_messages *messages, const Cgperf__V1__Snapshot *snapshot,
+			  const Cgperf__V1__Container *container)
 {
-	*record = (struct record){
+	*messages = (struct mesos_messages){
 		.id = id_of(container->id),
 		.parent = id_of(container->parent),
 		.framework = id_of(label_of(container, "framework")),
@@ -200,108 +199,103 @@ static void record_init(struct record *record, const Cgperf__V1__Snapshot *snaps
 		.statistics = CGPERF__MESOS__RESOURCE_STATISTICS__INIT,
 		.perf = CGPERF__MESOS__PERF_STATISTICS__INIT,
 	};
-	record->id.parent = if_known(&record->parent);
+	messages->id.parent = if_known(&messages->parent);
 
-	PROTO_SET(&record->statistics, timestamp, seconds(snapshot->time_ns));
+	PROTO_SET(&messages->statistics, timestamp, seconds(snapshot->time_ns));
 	if (container->usage)
-		fill_usage(container->usage, &record->statistics);
-	if (fill_perf(snapshot, container, &record->perf))
-		record->statistics.perf = &record->perf;
+		fill_usage(container->usage, &messages->statistics);
+	if (fill_perf(snapshot, container, &messages->perf))
+		messages->statistics.perf = &messages->perf;
 }
 
-static int write_entry(struct record *record, FILE *out)
+static int entry_to_json(const Cgperf__V1__Snapshot *snapshot, size_t i, char **ret)
 {
 	Cgperf__Mesos__Entry__ContainerStatus status = CGPERF__MESOS__ENTRY__CONTAINER_STATUS__INIT;
 	Cgperf__Mesos__Entry entry = CGPERF__MESOS__ENTRY__INIT;
-	CLEANUP(freep) char *text = NULL;
-	int r;
+	struct mesos_messages messages;
 
-	entry.container_id = record->id.value;
-	entry.framework_id = record->framework.value;
-	entry.executor_id = record->executor.value;
-	entry.statistics = &record->statistics;
+	messages_init(&messages, snapshot, snapshot->containers[i]);
+	entry.container_id = messages.id.value;
+	entry.framework_id = messages.framework.value;
+	entry.executor_id = messages.executor.value;
+	entry.statistics = &messages.statistics;
 
 	/* This is where Mesos names a parent. */
-	status.container_id = &record->id;
-	entry.status = record->id.parent ? &status : NULL;
-
-	r = json_from_message(&entry.base, &text);
-	if (r == 0)
-		fputs(text, out);
-	return r;
+	status.container_id = &messages.id;
+	entry.status = messages.id.parent ? &status : NULL;
+	return json_from_message(&entry.base, ret);
 }
 
 int mesos_write_json(const Cgperf__V1__Snapshot *snapshot, size_t *next, FILE *out)
 {
-	struct record record;
+	CLEANUP(freep) char *entry = NULL;
 
 	if (*next == snapshot->n_containers) {
 		fputs(*next == 0 ? "[]" : "]", out);
 		return 1;
 	}
-	fputc(*next == 0 ? '[' : ',', out);
-	record_init(&record, snapshot, snapshot->containers[(*next)++]);
-	return write_entry(&record, out);
-}
-
-static int write_protobuf(const Cgperf__V1__Snapshot *snapshot, size_t *next, FILE *out)
-{
-	Cgperf__Mesos__Container message = CGPERF__MESOS__CONTAINER__INIT;
-	CLEANUP(freep) uint8_t *frame = NULL;
-	struct record record;
-	size_t size, prefix;
-
-	if (*next == snapshot->n_containers)
-		return 1;
-
-	record_init(&record, snapshot, snapshot->containers[(*next)++]);
-	message.framework_id = if_known(&record.framework);
-	message.executor_id = if_known(&record.executor);
-	message.container_id = &record.id;
-	message.resource_statistics = &record.statistics;
-
-	size = cgperf__mesos__container__get_packed_size(&message);
-	frame = malloc(VARINT_MAX_BYTES + size);
-	if (!frame)
+	if (entry_to_json(snapshot, *next, &entry) < 0)
 		return -ENOMEM;
-	prefix = frame_put_varint(size, frame);
-	fwrite(frame, 1, prefix + cgperf__mesos__container__pack(&message, frame + prefix), out);
+	fprintf(out, "%c%s", (*next)++ == 0 ? '[' : ',', entry);
 	return 0;
 }
 
-static int write_all(const Cgperf__V1__Snapshot *snapshot,
-		     int (*write_piece)(const Cgperf__V1__Snapshot *, size_t *, FILE *), char **ret,
-		     size_t *ret_size)
+/* Grows a buffer to at least that size. open_memstream() would not report a lack of memory. */
+static bool reserve(char **buffer, size_t *capacity, size_t size)
 {
-	CLEANUP(memstream_done) struct memstream stream = {};
-	FILE *out = memstream_open(&stream);
-	size_t next = 0;
-	int r = 0;
+	char *grown = size > *capacity ? realloc(*buffer, *capacity = 2 * size) : *buffer;
 
-	if (!out)
-		return -ENOMEM;
-	while (r == 0)
-		r = write_piece(snapshot, &next, out);
-	if (r < 0 || memstream_take(&stream, ret) < 0)
-		return -ENOMEM;
-
-	*ret_size = stream.size;
-	return 0;
+	*buffer = grown ?: *buffer;
+	return grown;
 }
 
 int mesos_json(const Cgperf__V1__Snapshot *snapshot, char **ret)
 {
-	size_t size;
+	CLEANUP(freep) char *text = strdup("[]");
+	size_t length = 0, capacity = 0;
 
-	return write_all(snapshot, mesos_write_json, ret, &size);
+	if (!text)
+		return -ENOMEM;
+	for (size_t i = 0; i < snapshot->n_containers; i++) {
+		CLEANUP(freep) char *entry = NULL;
+
+		if (entry_to_json(snapshot, i, &entry) < 0 ||
+		    !reserve(&text, &capacity, length + strlen(entry) + sizeof(",]")))
+			return -ENOMEM;
+		/* The next entry overwrites the closing bracket. */
+		length +=
+			snprintf(text + length, capacity - length, "%c%s]", i ? ',' : '[', entry) -
+			1;
+	}
+	*ret = TAKE_PTR(text);
+	return 0;
 }
 
 int mesos_protobuf(const Cgperf__V1__Snapshot *snapshot, void **ret, size_t *ret_size)
 {
-	char *data;
-	int r = write_all(snapshot, write_protobuf, &data, ret_size);
+	CLEANUP(freep) char *data = NULL;
+	size_t size = 0, capacity = 0;
 
-	if (r == 0)
-		*ret = data;
-	return r;
+	if (!reserve(&data, &capacity, 1))
+		return -ENOMEM;
+	for (size_t i = 0; i < snapshot->n_containers; i++) {
+		Cgperf__Mesos__Container message = CGPERF__MESOS__CONTAINER__INIT;
+		struct mesos_messages messages;
+		size_t body_bytes;
+
+		messages_init(&messages, snapshot, snapshot->containers[i]);
+		message.framework_id = if_known(&messages.framework);
+		message.executor_id = if_known(&messages.executor);
+		message.container_id = &messages.id;
+		message.resource_statistics = &messages.statistics;
+
+		body_bytes = cgperf__mesos__container__get_packed_size(&message);
+		if (!reserve(&data, &capacity, size + VARINT_MAX_BYTES + body_bytes))
+			return -ENOMEM;
+		size += frame_put_varint(body_bytes, (uint8_t *)data + size);
+		size += cgperf__mesos__container__pack(&message, (uint8_t *)data + size);
+	}
+	*ret = TAKE_PTR(data);
+	*ret_size = size;
+	return 0;
 }

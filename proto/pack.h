@@ -1,19 +1,20 @@
 /* SPDX-License-Identifier: MIT */
+/*
+ * Packs containers in one pass. protobuf-c measures each message and then packs it, both through
+ * its descriptors, which takes longer than all the rest of a snapshot.
+ */
 #pragma once
 
 #include "lib/util/util.h"
 #include "proto/schema.h"
 
-/*
- * Packs containers in one pass. protobuf-c measures each message and then packs it, both by its
- * descriptors, which takes longer than all the rest of a snapshot. Starts out zeroed.
- */
+/* The bytes that have been packed. It starts out zeroed. */
 struct packer {
 	uint8_t *bytes;
 	size_t size; /* may be set back to 0 */
 	size_t capacity;
 };
 
-/* Appends what reads as a Snapshot of just that container. Returns 0 or -ENOMEM. */
-MUST_CHECK int packer_add(struct packer *packer, const Cgperf__V1__Container *container);
+/* Appends bytes that read as a Snapshot with only that container. */
+int packer_add(struct packer *packer, const Cgperf__V1__Container *container);
 void packer_done(struct packer *packer);

@@ -1,4 +1,5 @@
 /* SPDX-License-Identifier: MIT */
+/* Finds a field's values from the offsets in its descriptor. */
 #include "proto/reflect.h"
 
 #include <assert.h>

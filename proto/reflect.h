@@ -1,26 +1,25 @@
 /* SPDX-License-Identifier: MIT */
+/* Access to the fields of any message, through protobuf-c's descriptors. */
 #pragma once
 
 #include <protobuf-c/protobuf-c.h>
 
 #include "lib/util/util.h"
 
-/* Access to any message's fields through protobuf-c's descriptors. */
-
-/* Whether a field's values are strings or messages. */
+/* Returns whether a field's values are strings or messages. */
 bool reflect_is_pointer(const ProtobufCFieldDescriptor *field);
 
-/* Whether they are messages of just a key and a value. */
+/* Returns whether a field's values are messages of only a key and a value. */
 bool reflect_is_map(const ProtobufCFieldDescriptor *field);
 
-/* How many values a field has: 0 or 1, unless it is repeated. */
+/* Returns how many values a field has: 0 or 1, unless it is repeated. */
 size_t reflect_count(const ProtobufCMessage *message, const ProtobufCFieldDescriptor *field);
 
 /* Points to a field's i-th value, which must exist: to a uint64_t, a char *, and so on. */
 const void *reflect_value(const ProtobufCMessage *message, const ProtobufCFieldDescriptor *field,
 			  size_t i);
 
-/* The text of a string or the name of an enum value; NULL for a value that a newer schema added. */
+/* Returns a string, or an enum value's name, or NULL for a value that a newer schema added. */
 const char *reflect_text(const ProtobufCFieldDescriptor *field, const void *value);
 
 /* Sets an optional uint64, and marks it present. */

@@ -1,9 +1,9 @@
 /* SPDX-License-Identifier: MIT */
+/* The structs that protobuf-c generates from cgperf.proto, with short forms for their names. */
 #pragma once
 
 #include "proto/cgperf.pb-c.h"
 
-/* Short forms for protobuf-c's generated names. */
 #define MISSING(name) CGPERF__V1__MISSING__##name
 #define FIELD(name) CGPERF__V1__SNAPSHOT_REQUEST__FIELD__##name
 #define ROLE(name) CGPERF__V1__COUNTER__ROLE__##name

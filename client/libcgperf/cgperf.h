@@ -2,8 +2,9 @@
 /*
  * The client library of cgperfd; see libcgperf(3).
  *
- * Functions that return int give 0 or a negative errno, and write their output only on success.
- * The library never prints, and raises no signal. One handle belongs to one thread at a time.
+ * A function that returns int returns 0 or a negative errno, and writes its output only on success.
+ * Without memory it returns -ENOMEM. The library never prints and raises no signal. Only one thread
+ * at a time may use a handle. Each function that frees or closes accepts NULL.
  */
 #ifndef CGPERF_H
 #define CGPERF_H
@@ -22,111 +23,119 @@ struct cgperf_query;  /* what a snapshot should hold */
 struct cgperf_reply;  /* an answer, which may outlive its connection */
 struct cgperf_record; /* a message of cgperf.proto, borrowed from a reply */
 
-/* $CGPERF_SOCKET, or else /run/cgperfd/cgperfd.sock. */
+/* Returns the default path: $CGPERF_SOCKET, or else /run/cgperfd/cgperfd.sock. */
 const char *cgperf_default_socket(void);
 
-/* A NULL path means the default. */
+/* Connects to the daemon's socket, or with a NULL path to the default one. */
 int cgperf_connect(const char *path, struct cgperf **ret);
+/* Closes the connection and frees the handle. Its replies stay valid. */
 void cgperf_close(struct cgperf *client);
 
-/* How long a request may take. The default is 30,000; a negative value means no limit. */
+/* Sets how long a request may take. The default is 30,000, and a negative value means no limit. */
 void cgperf_set_timeout_ms(struct cgperf *client, int timeout_ms);
 
-/* Why the last request failed, in words; the daemon's own, where it gave any. */
+/* Returns a sentence on why the last request failed: the daemon's own, if it sent one. */
 const char *cgperf_error(const struct cgperf *client);
 
-/* A new query asks for every field of every live container, over one interval. */
+/* Makes a query for every field of every live container, over one interval. */
 int cgperf_query_new(struct cgperf_query **ret);
 void cgperf_query_free(struct cgperf_query *query);
+/* Asks for the containers that a selector matches, and those of any others. It is copied. */
 int cgperf_query_add_selector(struct cgperf_query *query, const char *selector);
-/* "counters", "cpu", "memory", "io", "pressure" or "tasks"; anything else gives -EINVAL. */
+/* Asks for "counters", "cpu", "memory", "io", "pressure" or "tasks". Any other gives -EINVAL. */
 int cgperf_query_add_field(struct cgperf_query *query, const char *field);
-/* A process with all its descendants. Not for subscriptions. */
+/* Asks for a process with all its descendants. A subscription cannot use this. */
 int cgperf_query_add_pid(struct cgperf_query *query, uint32_t pid);
+/* Sets how much time the deltas and ratios should cover. */
 void cgperf_query_set_window_ns(struct cgperf_query *query, uint64_t window_ns);
+/* Sets whether to include the containers that were removed recently. */
 void cgperf_query_set_exited(struct cgperf_query *query, bool exited);
 
 /*
- * Each sends a request and waits for its answer. The query may be NULL. A connection that the
- * daemon has closed is made again. Beside the socket's errors, they give:
- *   -EINVAL      the daemon found the request wrong
- *   -E2BIG       the request is past a limit
+ * These ask for a snapshot or for the daemon's status, and wait for the answer. The query may be
+ * NULL. If the daemon has closed the connection, they reconnect. The caller frees the reply.
+ * Besides the socket's errors, they return:
+ *   -EINVAL      the daemon found the request invalid
+ *   -E2BIG       the request exceeds a limit
  *   -EOPNOTSUPP  the daemon is too old for it
  *   -EREMOTEIO   the daemon failed
- *   -EPROTO      the answer made no sense
- *   -ETIMEDOUT
+ *   -EPROTO      the answer was malformed
+ *   -ETIMEDOUT   no answer came in time
  */
 int cgperf_snapshot(struct cgperf *client, const struct cgperf_query *query,
 		    struct cgperf_reply **ret);
 int cgperf_status(struct cgperf *client, struct cgperf_reply **ret);
 
 /*
- * Asks for a snapshot now and after each interval, which is 0 for the daemon's own. The query may
- * be NULL; its selectors and fields apply. This does not wait for the daemon, whose refusal comes
- * from cgperf_next(). Until the subscription ends, other requests on the handle give -EBUSY.
+ * Subscribes to a snapshot now and after each interval; an interval of 0 means the daemon's own.
+ * The query may be NULL, and only its selectors and fields apply. This does not wait for the
+ * daemon, so a refusal comes from cgperf_next(). Until the subscription ends, other requests on the
+ * handle return -EBUSY.
  */
 int cgperf_subscribe(struct cgperf *client, const struct cgperf_query *query, uint64_t interval_ns);
 
 /*
- * Asks for the latest word on each open and recent incident and, if follow is set, for every change
- * after that. It is a subscription: cgperf_next() gives an Incident at a time, and then -ENODATA,
- * once, where the list ends. Without follow, that ends the subscription. A follower that falls too
- * far behind gets -E2BIG, and a daemon whose detector is off gives -EOPNOTSUPP.
+ * Subscribes to the latest state of each open and recent incident and, if follow is set, to every
+ * later change. cgperf_next() returns one Incident at a time, and -ENODATA once at the end of the
+ * list. Without follow, that ends the subscription. A follower that falls too far behind gets
+ * -E2BIG, and a daemon whose detector is off gives -EOPNOTSUPP.
  */
 int cgperf_incidents(struct cgperf *client, bool follow);
 
 /*
- * For the caller's own event loop: when this is readable, call cgperf_next() with a timeout of 0
- * until it gives -EAGAIN. It may differ for each subscription.
+ * Returns the subscription's descriptor, or -ENOTCONN. When it is readable, call cgperf_next() with
+ * a timeout of 0 until that returns -EAGAIN. Each subscription may have a different one.
  */
 int cgperf_fd(const struct cgperf *client);
 
 /*
- * Waits for the subscription's next reply, for ever if timeout_ms is negative. It gives -EAGAIN
- * if none is whole in time, -EINTR after a signal, and -ENODATA as above. Any other error ends the
- * subscription: -ECANCELED after cgperf_cancel(), -ECONNRESET if the daemon has gone, or those of a
- * request. The handle can then subscribe again.
+ * Waits for the subscription's next reply, for ever if timeout_ms is negative. Returns -EAGAIN if
+ * none is complete in time, -EINTR after a signal, and -ENODATA as above. Any other error ends the
+ * subscription: -ECANCELED after cgperf_cancel(), -ECONNRESET if the daemon has gone, or one of a
+ * request's errors. The handle can then subscribe again.
  */
 int cgperf_next(struct cgperf *client, int timeout_ms, struct cgperf_reply **ret);
 
-/* Does not wait. cgperf_next() gives the replies that were on their way, and then -ECANCELED. */
+/* Ends the subscription. cgperf_next() returns the replies still under way, then -ECANCELED. */
 int cgperf_cancel(struct cgperf *client);
 
-/* Makes a reply of a Response's frame, as cgperf_reply_frame() gives it; or gives -EPROTO. */
+/* Makes a reply from a copy of what cgperf_reply_frame() gave. A bad frame gives -EPROTO. */
 int cgperf_reply_from_frame(const void *frame, size_t size, struct cgperf_reply **ret);
 
-/* The Snapshot, the Status or the Incident. */
+/* Returns the reply's Snapshot, Status or Incident. */
 const struct cgperf_record *cgperf_reply_record(const struct cgperf_reply *reply);
-/* The Response as it came, with its length in front. */
+/* Returns the Response as it was received, with its length in front. */
 const void *cgperf_reply_frame(const struct cgperf_reply *reply, size_t *ret_size);
+/* Frees a reply, with every record and string that was borrowed from it. */
 void cgperf_reply_free(struct cgperf_reply *reply);
 
 /*
- * Fields go by their names in the schema, joined by dots: "cpi", "usage.memory_bytes". An absent
- * value, or a NULL record, gives -ENODATA; a name that the schema lacks -ENOENT; and a field of
- * another type -EINVAL. An enum is read as a string. Strings are borrowed from the reply.
+ * These read one field. It is named as in the schema, with dots between levels: "cpi",
+ * "usage.memory_bytes". An absent value or a NULL record gives -ENODATA, a name that the schema
+ * lacks -ENOENT, and a field of another type -EINVAL. An enum is read as a string. Strings are
+ * borrowed from the reply.
  */
 int cgperf_get_u64(const struct cgperf_record *record, const char *field, uint64_t *ret);
 int cgperf_get_double(const struct cgperf_record *record, const char *field, double *ret);
 int cgperf_get_bool(const struct cgperf_record *record, const char *field, bool *ret);
 int cgperf_get_string(const struct cgperf_record *record, const char *field, const char **ret);
 
-/* How many values a field has; 0 or 1 unless it is repeated. */
+/* Returns how many values a field has, which is 0 or 1 unless it is repeated. */
 size_t cgperf_count(const struct cgperf_record *record, const char *field);
-/* A field's i-th record or string, or NULL. */
+/* These return a field's i-th record or string, or NULL. */
 const struct cgperf_record *cgperf_item(const struct cgperf_record *record, const char *field,
 					size_t i);
 const char *cgperf_item_string(const struct cgperf_record *record, const char *field, size_t i);
-/* The record whose first field (an id, an event or a label's key) is key, or NULL. */
+/* Returns the record whose first field (an id, an event or a label's key) is key, or NULL. */
 const struct cgperf_record *cgperf_find(const struct cgperf_record *record, const char *field,
 					const char *key);
 
-/* One line, as `cgperf --json` prints it. The caller frees it. */
+/* Renders a record on one line, as `cgperf --json` prints it. The caller frees the text. */
 int cgperf_to_json(const struct cgperf_record *record, char **ret);
 
 /*
- * A snapshot's containers as Mesos's ResourceStatistics: the JSON of the agent's
- * /monitor/statistics, or length-delimited protobuf. The caller frees it.
+ * These render a snapshot's containers as Mesos's ResourceStatistics: the JSON of the agent's
+ * /monitor/statistics, or length-delimited protobuf. The caller frees the result.
  */
 int cgperf_to_mesos_json(const struct cgperf_record *snapshot, char **ret);
 int cgperf_to_mesos_protobuf(const struct cgperf_record *snapshot, void **ret, size_t *ret_size);

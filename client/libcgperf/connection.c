@@ -1,4 +1,5 @@
 /* SPDX-License-Identifier: MIT */
+/* Requests and subscriptions on a connection, which is reopened when needed. */
 #include <poll.h>
 
 #include "client/libcgperf/stream.h"
@@ -12,7 +13,7 @@ struct cgperf {
 	int timeout_ms;
 	uint64_t last_id;
 	uint64_t subscription_id;	       /* 0 for none */
-	Cgperf__V1__Response__BodyCase pushed; /* what the subscription brings */
+	Cgperf__V1__Response__BodyCase pushed; /* the type of the subscription's replies */
 	bool cancelled;
 	struct problem error;
 };
@@ -37,7 +38,8 @@ int cgperf_connect(const char *path, struct cgperf **ret)
 
 	r = socket_address(path ?: cgperf_default_socket(), &client->address);
 	if (r == 0)
-		r = stream_open(&client->stream, &client->address, deadline_in(client->timeout_ms));
+		r = stream_open(&client->stream, &client->address,
+				stream_deadline_in(client->timeout_ms));
 	if (r < 0)
 		return r;
 
@@ -67,15 +69,15 @@ int cgperf_fd(const struct cgperf *client)
 	return client->subscription_id ? client->stream.fd : -ENOTCONN;
 }
 
-/* The next request starts on a new connection, since anything could still come on this one. */
-static int break_off(struct cgperf *client, int error, const char *text)
+/* Fails a request. The next one reconnects, since stale replies could still arrive here. */
+static int disconnect(struct cgperf *client, int error, const char *text)
 {
 	stream_close(&client->stream);
 	client->subscription_id = 0;
 	return problem_set(&client->error, error, "%s", text ?: strerror(-error));
 }
 
-static int refused(struct cgperf *client, const Cgperf__V1__Error *error)
+static int handle_refusal(struct cgperf *client, const Cgperf__V1__Error *error)
 {
 	static const int errors[] = {
 		[ERROR_CODE(BAD_REQUEST)] = -EINVAL,
@@ -85,10 +87,10 @@ static int refused(struct cgperf *client, const Cgperf__V1__Error *error)
 	};
 	int known = (size_t)error->code < ARRAY_SIZE(errors) ? errors[error->code] : 0;
 
-	return break_off(client, known < 0 ? known : -EREMOTEIO, error->text);
+	return disconnect(client, known < 0 ? known : -EREMOTEIO, error->text);
 }
 
-static int begin(struct cgperf *client, Cgperf__V1__Request *request, uint64_t deadline_ns)
+static int send_request(struct cgperf *client, Cgperf__V1__Request *request, uint64_t deadline_ns)
 {
 	struct stream *stream = &client->stream;
 	int r;
@@ -107,10 +109,10 @@ static int begin(struct cgperf *client, Cgperf__V1__Request *request, uint64_t d
 	r = stream->fd < 0 ? stream_open(stream, &client->address, deadline_ns) : 0;
 	if (r == 0)
 		r = stream_send(stream, request, deadline_ns);
-	return r < 0 ? break_off(client, r, NULL) : 0;
+	return r < 0 ? disconnect(client, r, NULL) : 0;
 }
 
-/* Hands over a reply that is the expected answer, and frees any other. */
+/* Passes on a reply if it is the expected answer, and otherwise frees it. */
 static int accept_reply(struct cgperf *client, struct cgperf_reply *received, uint64_t id,
 			Cgperf__V1__Response__BodyCase expected, struct cgperf_reply **ret)
 {
@@ -118,28 +120,28 @@ static int accept_reply(struct cgperf *client, struct cgperf_reply *received, ui
 	const Cgperf__V1__Response *response = reply->response;
 
 	if (response->body_case == CGPERF__V1__RESPONSE__BODY_ERROR)
-		return refused(client, response->error);
+		return handle_refusal(client, response->error);
 	if (response->id != id || response->body_case != expected)
-		return break_off(client, -EPROTO, "the answer does not fit the request");
+		return disconnect(client, -EPROTO, "the answer does not fit the request");
 
 	*ret = TAKE_PTR(reply);
 	return 0;
 }
 
-static int ask(struct cgperf *client, Cgperf__V1__Request *request,
-	       Cgperf__V1__Response__BodyCase expected, struct cgperf_reply **ret)
+static int round_trip(struct cgperf *client, Cgperf__V1__Request *request,
+		      Cgperf__V1__Response__BodyCase expected, struct cgperf_reply **ret)
 {
-	uint64_t deadline_ns = deadline_in(client->timeout_ms);
+	uint64_t deadline_ns = stream_deadline_in(client->timeout_ms);
 	struct cgperf_reply *reply;
 	int r;
 
-	r = begin(client, request, deadline_ns);
+	r = send_request(client, request, deadline_ns);
 	if (r < 0)
 		return r;
 	do
 		r = stream_receive(&client->stream, deadline_ns, &reply);
 	while (r == -EINTR);
-	return r < 0 ? break_off(client, r, NULL) :
+	return r < 0 ? disconnect(client, r, NULL) :
 		       accept_reply(client, reply, request->id, expected, ret);
 }
 
@@ -153,7 +155,7 @@ int cgperf_snapshot(struct cgperf *client, const struct cgperf_query *query,
 		snapshot = query->request;
 	request.body_case = CGPERF__V1__REQUEST__BODY_SNAPSHOT;
 	request.snapshot = &snapshot;
-	return ask(client, &request, CGPERF__V1__RESPONSE__BODY_SNAPSHOT, ret);
+	return round_trip(client, &request, CGPERF__V1__RESPONSE__BODY_SNAPSHOT, ret);
 }
 
 int cgperf_status(struct cgperf *client, struct cgperf_reply **ret)
@@ -163,13 +165,13 @@ int cgperf_status(struct cgperf *client, struct cgperf_reply **ret)
 
 	request.body_case = CGPERF__V1__REQUEST__BODY_STATUS;
 	request.status = &status;
-	return ask(client, &request, CGPERF__V1__RESPONSE__BODY_STATUS, ret);
+	return round_trip(client, &request, CGPERF__V1__RESPONSE__BODY_STATUS, ret);
 }
 
 static int begin_subscription(struct cgperf *client, Cgperf__V1__Request *request,
 			      Cgperf__V1__Response__BodyCase pushed)
 {
-	int r = begin(client, request, deadline_in(client->timeout_ms));
+	int r = send_request(client, request, stream_deadline_in(client->timeout_ms));
 
 	if (r < 0)
 		return r;
@@ -216,10 +218,10 @@ static int accept_end(struct cgperf *client, struct cgperf_reply *received)
 	const Cgperf__V1__Response *response = reply->response;
 
 	if (client->cancelled && response->done)
-		return break_off(client, -ECANCELED, NULL);
+		return disconnect(client, -ECANCELED, NULL);
 	if (response->id != client->subscription_id ||
 	    client->pushed != CGPERF__V1__RESPONSE__BODY_INCIDENT)
-		return break_off(client, -EPROTO, "the answer does not fit the request");
+		return disconnect(client, -EPROTO, "the answer does not fit the request");
 	if (response->done)
 		client->subscription_id = 0;
 	return -ENODATA;
@@ -233,11 +235,11 @@ int cgperf_next(struct cgperf *client, int timeout_ms, struct cgperf_reply **ret
 	if (!client->subscription_id)
 		return problem_set(&client->error, -ENOTCONN, "the handle has no subscription");
 
-	r = stream_receive(&client->stream, deadline_in(timeout_ms), &reply);
+	r = stream_receive(&client->stream, stream_deadline_in(timeout_ms), &reply);
 	if (r == -ETIMEDOUT || r == -EINTR)
 		return r == -EINTR ? r : -EAGAIN;
 	if (r < 0)
-		return break_off(client, r, NULL);
+		return disconnect(client, r, NULL);
 
 	if (reply->response->body_case == CGPERF__V1__RESPONSE__BODY__NOT_SET)
 		return accept_end(client, reply);
@@ -261,6 +263,6 @@ int cgperf_cancel(struct cgperf *client)
 	request.body_case = CGPERF__V1__REQUEST__BODY_CANCEL;
 	request.cancel = &cancel;
 
-	r = stream_send(&client->stream, &request, deadline_in(client->timeout_ms));
-	return r < 0 ? break_off(client, r, NULL) : 0;
+	r = stream_send(&client->stream, &request, stream_deadline_in(client->timeout_ms));
+	return r < 0 ? disconnect(client, r, NULL) : 0;
 }

@@ -1,16 +1,17 @@
 /* SPDX-License-Identifier: MIT */
+/* The structs behind libcgperf's opaque types. */
 #pragma once
 
 #include "cgperf.h"
-#include "lib/util/strv.h"
+#include "lib/util/util.h"
 #include "proto/schema.h"
 
 struct cgperf_query {
-	Cgperf__V1__SnapshotRequest request; /* owns its pids, and points into the rest */
-	struct strv selectors;
+	Cgperf__V1__SnapshotRequest request; /* owns its selectors and its pids */
 	Cgperf__V1__SnapshotRequest__Field fields[32];
 };
 
+/* A longer response is refused before any memory is allocated for it. */
 #define RESPONSE_MAX_BYTES (512 << 20)
 
 struct cgperf_reply {
@@ -21,7 +22,7 @@ struct cgperf_reply {
 
 DEFINE_CLEANUP(struct cgperf_reply *, cgperf_reply_free)
 
-/* Takes the frame, even on failure. Returns 0, -EPROTO or -ENOMEM. */
+/* Unpacks a frame, and owns it even on failure. Returns 0, -EPROTO or -ENOMEM. */
 MUST_CHECK int reply_new(uint8_t *frame, size_t size, struct cgperf_reply **ret);
 
 /* A record is a protobuf-c message under another name. */

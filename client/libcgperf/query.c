@@ -1,4 +1,5 @@
 /* SPDX-License-Identifier: MIT */
+/* Builds the SnapshotRequest behind a query. */
 #include <strings.h>
 
 #include "client/libcgperf/internal.h"
@@ -20,18 +21,26 @@ void cgperf_query_free(struct cgperf_query *query)
 {
 	if (!query)
 		return;
-	strv_done(&query->selectors);
+	for (size_t i = 0; i < query->request.n_selectors; i++)
+		free(query->request.selectors[i]);
+	free(query->request.selectors);
 	free(query->request.pids);
 	free(query);
 }
 
 int cgperf_query_add_selector(struct cgperf_query *query, const char *selector)
 {
-	int r = strv_add(&query->selectors, selector);
+	size_t n = query->request.n_selectors;
+	char **selectors = reallocarray(query->request.selectors, n + 1, sizeof(*selectors));
 
-	query->request.selectors = query->selectors.items;
-	query->request.n_selectors = query->selectors.n;
-	return r;
+	if (!selectors)
+		return -ENOMEM;
+	query->request.selectors = selectors;
+	selectors[n] = strdup(selector);
+	if (!selectors[n])
+		return -ENOMEM;
+	query->request.n_selectors++;
+	return 0;
 }
 
 int cgperf_query_add_field(struct cgperf_query *query, const char *field)

@@ -1,16 +1,17 @@
 /* SPDX-License-Identifier: MIT */
+/* Reads the fields of a record by name, and renders records as JSON or for Mesos. */
 #include "client/libcgperf/internal.h"
 #include "proto/json.h"
 #include "proto/mesos.h"
 #include "proto/reflect.h"
 
-/* Where a dotted name leads. */
-struct location {
+/* The field that a dotted name refers to. */
+struct record_location {
 	const ProtobufCMessage *message; /* NULL if it, or one on the way, is absent */
 	const ProtobufCFieldDescriptor *field;
 };
 
-static int locate(const struct cgperf_record *record, const char *path, struct location *ret)
+static int locate(const struct cgperf_record *record, const char *path, struct record_location *ret)
 {
 	const ProtobufCMessage *message = (const ProtobufCMessage *)record;
 	const ProtobufCMessageDescriptor *type;
@@ -30,7 +31,7 @@ static int locate(const struct cgperf_record *record, const char *path, struct l
 		if (!field)
 			return -ENOENT;
 		if (path[length] == '\0') {
-			*ret = (struct location){ message, field };
+			*ret = (struct record_location){ message, field };
 			return 0;
 		}
 
@@ -45,17 +46,17 @@ static int locate(const struct cgperf_record *record, const char *path, struct l
 	}
 }
 
-static size_t count_at(const struct location *at)
+static size_t count_at(const struct record_location *at)
 {
 	return at->message ? reflect_count(at->message, at->field) : 0;
 }
 
-/* Finds a single value. Strings and enums both pass for PROTOBUF_C_TYPE_STRING. */
+/* Finds a single value. Both strings and enums count as PROTOBUF_C_TYPE_STRING. */
 static int get(const struct cgperf_record *record, const char *path, ProtobufCType type, void *ret,
 	       size_t size)
 {
 	const char *text;
-	struct location at;
+	struct record_location at;
 	const void *value;
 	int r;
 
@@ -105,7 +106,7 @@ int cgperf_get_bool(const struct cgperf_record *record, const char *field, bool 
 
 size_t cgperf_count(const struct cgperf_record *record, const char *field)
 {
-	struct location at;
+	struct record_location at;
 
 	return locate(record, field, &at) < 0 ? 0 : count_at(&at);
 }
@@ -113,7 +114,7 @@ size_t cgperf_count(const struct cgperf_record *record, const char *field)
 static const void *pointer_at(const struct cgperf_record *record, const char *field,
 			      ProtobufCType type, size_t i)
 {
-	struct location at;
+	struct record_location at;
 
 	if (locate(record, field, &at) < 0 || at.field->type != type || i >= count_at(&at))
 		return NULL;

@@ -1,4 +1,5 @@
 /* SPDX-License-Identifier: MIT */
+/* Unpacks a response, and keeps its frame beside it. */
 #include "client/libcgperf/internal.h"
 #include "proto/frame.h"
 
@@ -16,10 +17,11 @@ int reply_new(uint8_t *frame, size_t size, struct cgperf_reply **ret)
 	if (frame_parse(frame, size, RESPONSE_MAX_BYTES, &parts) < 0 ||
 	    parts.prefix_bytes + parts.body_bytes != size)
 		return -EPROTO;
+	errno = 0;
 	reply->response =
 		cgperf__v1__response__unpack(NULL, parts.body_bytes, frame + parts.prefix_bytes);
 	if (!reply->response)
-		return -EPROTO;
+		return errno == ENOMEM ? -ENOMEM : -EPROTO;
 
 	*ret = TAKE_PTR(reply);
 	return 0;

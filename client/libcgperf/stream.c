@@ -1,13 +1,14 @@
 /* SPDX-License-Identifier: MIT */
+/* Sends and receives frames on the daemon's socket, with deadlines. */
 #include "client/libcgperf/stream.h"
 
 #include <poll.h>
 
 #include "lib/util/clock.h"
 
-uint64_t deadline_in(int timeout_ms)
+uint64_t stream_deadline_in(int timeout_ms)
 {
-	return timeout_ms < 0 ? NO_DEADLINE : monotonic_ns() + timeout_ms * NS_PER_MS;
+	return timeout_ms < 0 ? STREAM_NO_DEADLINE : monotonic_ns() + timeout_ms * NS_PER_MS;
 }
 
 int stream_open(struct stream *stream, const struct sockaddr_un *address, uint64_t deadline_ns)
@@ -15,7 +16,7 @@ int stream_open(struct stream *stream, const struct sockaddr_un *address, uint64
 	CLEANUP(closep) int fd = socket(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0);
 	/* This bounds connect(), which waits while the backlog is full. 0 would mean for ever. */
 	struct timeval limit =
-		timeval_of(deadline_ns == NO_DEADLINE ?
+		timeval_of(deadline_ns == STREAM_NO_DEADLINE ?
 				   0 :
 				   saturating_sub(deadline_ns, monotonic_ns()) + NS_PER_US);
 
@@ -56,7 +57,7 @@ static int transfer(int fd, short direction, uint8_t *data, size_t size, uint64_
 		if (left_ns == 0)
 			return -ETIMEDOUT;
 		if (poll(&(struct pollfd){ fd, direction }, 1,
-			 deadline_ns == NO_DEADLINE ?
+			 deadline_ns == STREAM_NO_DEADLINE ?
 				 -1 :
 				 (int)((left_ns + NS_PER_MS - 1) / NS_PER_MS)) < 0)
 			return last_error();

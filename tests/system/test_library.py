@@ -33,6 +33,16 @@ def test_the_library_exports_its_header_and_nothing_else(installed):
     assert set(re.findall(r"Fn (cgperf_\w+)", manual)) == declared
 
 
+def test_the_library_can_neither_abort_nor_print(installed):
+    library = installed / "lib/libcgperf.so"
+    # The first listing has the library's hidden functions too, unless it was stripped.
+    symbols = set(re.findall(r" [A-Za-z] (\w+)",
+                             output_of("nm", library) + output_of("nm", "-D", library)))
+    assert {"malloc", "cgperf_connect"} <= symbols
+    assert not symbols & {"abort", "alloc_fail", "exit", "_exit", "stdout", "stderr", "perror",
+                          "printf", "__printf_chk", "puts"}
+
+
 def compile_against(installed, source, program):
     flags = output_of("pkg-config", f"--define-variable=prefix={installed}", "--cflags", "--libs",
                       installed / "lib/pkgconfig/libcgperf.pc")

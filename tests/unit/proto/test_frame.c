@@ -1,4 +1,5 @@
 /* SPDX-License-Identifier: MIT */
+/* The length in front of a message, and the socket's address. */
 #include "proto/frame.h"
 
 #include "tests/unit/support.h"

@@ -1,4 +1,5 @@
 /* SPDX-License-Identifier: MIT */
+/* Rendering messages as JSON. */
 #include <float.h>
 #include <math.h>
 

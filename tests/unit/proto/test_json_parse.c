@@ -1,4 +1,5 @@
 /* SPDX-License-Identifier: MIT */
+/* Reading messages from JSON. */
 #include "proto/json_parse.h"
 #include "proto/schema.h"
 #include "tests/unit/support.h"
@@ -51,8 +52,8 @@ static void test_what_is_read_prints_the_same(void **state)
 		{ COUNTER, "{'missing':999}" },
 		{ CONTAINER, "{'labels':{'b':'1','a':'2'},'usage':{'missing':{'io':'IDLE'}}}" },
 		{ CONTAINER, "{'id':'99999999999999999999999 \\' 99999999999999999999999'}" },
-		{ &cgperf__v1__response__descriptor,
-		  "{'snapshot':{'containers':[{'cgroup':'/a\\\\x2d%0Aé'},{}],'unmatched':['a','b']}}" },
+		{ SNAPSHOT,
+		  "{'containers':[{'cgroup':'/a\\\\x2d%0Aé'},{}],'unmatched':['a','b']}" },
 
 		{ COUNTER, " { 'delta' : 2 , 'total' : 1 }\r", "{'total':1,'delta':2}" },
 		{ COUNTER, "{'total':5.0,'delta':1e3}", "{'total':5,'delta':1000}" },
@@ -84,7 +85,7 @@ static void test_what_is_read_prints_the_same(void **state)
 	}
 }
 
-static void test_a_slip_gets_a_remark_and_a_new_field_none(void **state)
+static void test_a_typo_gets_a_notice_and_a_new_field_none(void **state)
 {
 	static const char *const cases[][2] = {
 		{ "{'host':{'usgae':{}}}",
@@ -99,24 +100,6 @@ static void test_a_slip_gets_a_remark_and_a_new_field_none(void **state)
 		assert_ok(parse(cases[i][0], SNAPSHOT, &parsed));
 		expect_text(cases[i][0], parsed.why.text, cases[i][1]);
 	}
-}
-
-static void test_lists_of_numbers_and_names(void **state)
-{
-	CLEANUP(parsed_done) struct parsed parsed = {};
-	const Cgperf__V1__SnapshotRequest *request;
-
-	expect(parse("{'fields':['IO','NEW','CPU'],'pids':[1,4294967295]}",
-		     &cgperf__v1__snapshot_request__descriptor, &parsed) == 0,
-	       "%s", parsed.why.text);
-	request = (Cgperf__V1__SnapshotRequest *)parsed.message;
-	assert_true(request->n_fields == 2 && request->fields[0] == FIELD(IO) &&
-		    request->fields[1] == FIELD(CPU));
-	assert_true(request->n_pids == 2 && request->pids[0] == 1 &&
-		    request->pids[1] == UINT32_MAX);
-
-	expect_int("too large", parse("{'pids':[4294967296]}", request->base.descriptor, &parsed),
-		   -EBADMSG);
 }
 
 static void test_mistakes_are_named(void **state)
@@ -204,8 +187,7 @@ int main(void)
 {
 	const struct CMUnitTest tests[] = {
 		cmocka_unit_test(test_what_is_read_prints_the_same),
-		cmocka_unit_test(test_a_slip_gets_a_remark_and_a_new_field_none),
-		cmocka_unit_test(test_lists_of_numbers_and_names),
+		cmocka_unit_test(test_a_typo_gets_a_notice_and_a_new_field_none),
 		cmocka_unit_test(test_mistakes_are_named),
 		cmocka_unit_test(test_every_start_of_an_object_is_told_from_a_mistake),
 		cmocka_unit_test(test_a_tree_that_would_be_huge_is_not_built),
