@@ -24,7 +24,7 @@ static const char *name_of(const struct cgperf_record *container)
 }
 
 int lookup_target(const struct cgperf_reply *reply, const char *selector, bool children,
-		  struct problem *why, const char **ret_name, struct target *ret)
+		  struct problem *why, const char **ret_name, struct profile_target *ret)
 {
 	const struct cgperf_record *snapshot = cgperf_reply_record(reply);
 	const struct cgperf_record *first = cgperf_item(snapshot, "containers", 0);
@@ -49,7 +49,7 @@ int lookup_target(const struct cgperf_reply *reply, const char *selector, bool c
 		return problem_set(why, -ENODATA, "cgperfd does not know the cgroup of %s",
 				   name_of(first));
 
-	r = target_init_shown_cgroup(cgroup, id, children, why, ret);
+	r = profile_target_init_escaped(cgroup, id, children, why, ret);
 	if (r == 0)
 		*ret_name = name_of(first);
 	return r;

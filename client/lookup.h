@@ -2,7 +2,7 @@
 #pragma once
 
 #include "cgperf.h"
-#include "lib/profiler/target.h"
+#include "lib/profiler/profile_target.h"
 
 /* The cheapest query for what a selector names. Returns 0 or -ENOMEM. */
 MUST_CHECK int lookup_query(const char *selector, struct cgperf_query **ret);
@@ -13,4 +13,5 @@ MUST_CHECK int lookup_query(const char *selector, struct cgperf_query **ret);
  * -ENOTUNIQ if there are several.
  */
 MUST_CHECK int lookup_target(const struct cgperf_reply *reply, const char *selector, bool children,
-			     struct problem *why, const char **ret_name, struct target *ret);
+			     struct problem *why, const char **ret_name,
+			     struct profile_target *ret);

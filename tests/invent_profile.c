@@ -43,7 +43,7 @@ static void add_sample(struct profile *profile)
 
 		frame.function = next_field(profile);
 		frame.binary = next_field(profile);
-		frame.kernel = streq(frame.binary, KERNEL_BINARY);
+		frame.kernel = streq(frame.binary, PROFILE_KERNEL_BINARY);
 		frame.address = frame.kernel ? 0xffffffff81234567 : 0x1000 + strlen(frame.function);
 		frames[i] = profile_add_frame(profile, &frame);
 	}

@@ -7,8 +7,8 @@ cgperf_profiled_LDFLAGS = $(AM_LDFLAGS) $(PIE_LDFLAGS)
 noinst_LIBRARIES += client/cgperf-profiled/libprofiled.a
 client_cgperf_profiled_libprofiled_a_SOURCES = \
 	client/cgperf-profiled/order.c client/cgperf-profiled/order.h \
-	client/cgperf-profiled/server.c client/cgperf-profiled/server.h \
-	client/cgperf-profiled/worker.c client/cgperf-profiled/worker.h
+	client/cgperf-profiled/profile_server.c client/cgperf-profiled/profile_server.h \
+	client/cgperf-profiled/profile_worker.c client/cgperf-profiled/profile_worker.h
 
 PROFILED_LIBS = client/cgperf-profiled/libprofiled.a $(LIB_LOOKUP) $(LIB_PROFILER) \
 	$(SERVICE_LIBS) client/libcgperf/libclient.la

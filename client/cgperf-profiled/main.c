@@ -5,8 +5,8 @@
 #include <systemd/sd-daemon.h>
 
 #include "cgperf.h"
-#include "client/cgperf-profiled/server.h"
-#include "client/cgperf-profiled/worker.h"
+#include "client/cgperf-profiled/profile_server.h"
+#include "client/cgperf-profiled/profile_worker.h"
 #include "lib/util/log.h"
 #include "lib/util/parse.h"
 
@@ -40,7 +40,7 @@ static int take_max_seconds(const char *text, unsigned *ret)
 }
 
 /* Returns GO_ON or an exit status. */
-static int parse_options(int argc, char **argv, struct server_options *options)
+static int parse_options(int argc, char **argv, struct profile_server_options *options)
 {
 	static const struct option known[] = {
 		{ "max-seconds", required_argument, NULL, 'm' },
@@ -72,12 +72,12 @@ static int parse_options(int argc, char **argv, struct server_options *options)
 
 int main(int argc, char **argv)
 {
-	struct server_options options = { cgperf_default_socket(), DEFAULT_MAX_SECONDS };
+	struct profile_server_options options = { cgperf_default_socket(), DEFAULT_MAX_SECONDS };
 	struct problem why;
 	int status;
 
-	if (argc == 4 && streq(argv[1], WORKER_OPTION))
-		return worker_run(argv[2], argv[3]);
+	if (argc == 4 && streq(argv[1], PROFILE_WORKER_OPTION))
+		return profile_worker_run(argv[2], argv[3]);
 	status = parse_options(argc, argv, &options);
 	if (status != GO_ON)
 		return status;
@@ -90,7 +90,7 @@ int main(int argc, char **argv)
 				     "systemctl start cgperf-profiled.socket");
 		return EXIT_USAGE;
 	}
-	if (server_run(SD_LISTEN_FDS_START, &options, &why) < 0) {
+	if (profile_server_run(SD_LISTEN_FDS_START, &options, &why) < 0) {
 		log_error(LOG_TOPIC, "%s", why.text);
 		return EXIT_FAILURE;
 	}

@@ -10,56 +10,56 @@
 #define DEFAULT_SECONDS 30
 
 /* Each may take the value, and returns NULL or what the value should have been. */
-static const char *take_container(struct order *order, char **value)
+static const char *take_container(struct order *request, char **value)
 {
-	order->container = TAKE_PTR(*value);
+	request->container = TAKE_PTR(*value);
 	return NULL;
 }
 
-static const char *take_event(struct order *order, char **value)
+static const char *take_event(struct order *request, char **value)
 {
-	order->event = TAKE_PTR(*value);
+	request->event = TAKE_PTR(*value);
 	return NULL;
 }
 
-static const char *take_seconds(struct order *order, char **value)
+static const char *take_seconds(struct order *request, char **value)
 {
 	char with_unit[32];
 
 	if (snprintf(with_unit, sizeof(with_unit), "0%ss", *value) >= (int)sizeof(with_unit) ||
 	    (*value)[strspn(*value, "0123456789.")] ||
-	    parse_duration(with_unit, &order->duration_ns) < 0 || order->duration_ns == 0)
+	    parse_duration(with_unit, &request->duration_ns) < 0 || request->duration_ns == 0)
 		return "a number above zero";
 	return NULL;
 }
 
-static const char *take_format(struct order *order, char **value)
+static const char *take_format(struct order *request, char **value)
 {
 	char *suffix = strchr(*value, '.');
 
-	order->gzip = suffix && streq(suffix, ".gz");
-	if (order->gzip)
+	request->gzip = suffix && streq(suffix, ".gz");
+	if (request->gzip)
 		*suffix = '\0';
-	order->format = profile_format_named(*value);
-	return order->format ? NULL : PROFILE_FORMAT_NAMES ", with or without .gz";
+	request->format = profile_format_named(*value);
+	return request->format ? NULL : PROFILE_FORMAT_NAMES ", with or without .gz";
 }
 
-static const char *take_unwind(struct order *order, char **value)
+static const char *take_unwind(struct order *request, char **value)
 {
-	order->frame_pointers = streq(*value, "fp");
-	return order->frame_pointers || streq(*value, "dwarf") ? NULL : "dwarf or fp";
+	request->frame_pointers = streq(*value, "fp");
+	return request->frame_pointers || streq(*value, "dwarf") ? NULL : "dwarf or fp";
 }
 
 static const struct {
 	const char *name;
-	const char *(*take)(struct order *order, char **value);
+	const char *(*take)(struct order *request, char **value);
 } parameters[] = {
 	{ "container", take_container }, { "seconds", take_seconds }, { "format", take_format },
 	{ "event", take_event },	 { "unwind", take_unwind },
 };
 
 /* seen has a bit for each parameter. */
-static int take_parameter(struct order *order, char *text, uint64_t *seen, struct problem *why)
+static int take_parameter(struct order *request, char *text, uint64_t *seen, struct problem *why)
 {
 	const char *name = strsep(&text, "="), *wanted;
 	size_t length, i = 0;
@@ -80,14 +80,14 @@ static int take_parameter(struct order *order, char *text, uint64_t *seen, struc
 
 	if (length == 0)
 		return problem_set(why, -EINVAL, "%s needs a value", name);
-	wanted = strlen(value) == length ? parameters[i].take(order, &value) : "no %00";
+	wanted = strlen(value) == length ? parameters[i].take(request, &value) : "no %00";
 	return wanted ? problem_set(why, -EINVAL, "%s takes %s", name, wanted) : 0;
 }
 
 int order_parse(const char *query, unsigned max_seconds, struct problem *why, struct order *ret)
 {
 	CLEANUP(order_done)
-	struct order order = {
+	struct order request = {
 		.duration_ns = min_u64(DEFAULT_SECONDS, max_seconds) * NS_PER_S,
 		.format = profile_format_named("pprof"),
 	};
@@ -97,24 +97,24 @@ int order_parse(const char *query, unsigned max_seconds, struct problem *why, st
 	if (!copy)
 		return problem_set(why, -ENOMEM, "out of memory");
 	for (char *rest = copy, *text; (text = strsep(&rest, "&"));) {
-		int r = *text ? take_parameter(&order, text, &seen, why) : 0;
+		int r = *text ? take_parameter(&request, text, &seen, why) : 0;
 
 		if (r < 0)
 			return r;
 	}
 
-	if (!order.container)
+	if (!request.container)
 		return problem_set(why, -EINVAL,
 				   "name a container, as in ?container=web&seconds=30");
-	if (order.duration_ns > max_seconds * NS_PER_S)
+	if (request.duration_ns > max_seconds * NS_PER_S)
 		return problem_set(why, -EINVAL, "seconds may be at most %u", max_seconds);
 
-	*ret = TAKE(order, (struct order){});
+	*ret = TAKE(request, (struct order){});
 	return 0;
 }
 
-void order_done(struct order *order)
+void order_done(struct order *request)
 {
-	free(TAKE_PTR(order->container));
-	free(TAKE_PTR(order->event));
+	free(TAKE_PTR(request->container));
+	free(TAKE_PTR(request->event));
 }

@@ -16,4 +16,4 @@ struct order {
 /* Parses the query of a URL. Returns 0, or why not and -EINVAL or -ENOMEM. */
 MUST_CHECK int order_parse(const char *query, unsigned max_seconds, struct problem *why,
 			   struct order *ret);
-void order_done(struct order *order);
+void order_done(struct order *request);

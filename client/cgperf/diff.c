@@ -10,14 +10,14 @@
 
 #define CHANGED_ROWS 20
 
-struct diff {
-	const char *inputs[N_SIDES], *path;
-	struct profile_origin origins[N_SIDES];
+struct diff_session {
+	const char *inputs[CALLTREE_N_SIDES], *path;
+	struct profile_metadata metadata[CALLTREE_N_SIDES];
 	struct profile_output *output;
 	struct calltree tree;
 };
 
-static void diff_done(struct diff *diff)
+static void diff_done(struct diff_session *diff)
 {
 	profile_output_free(diff->output);
 	calltree_done(&diff->tree);
@@ -31,20 +31,20 @@ static bool is_same_file(const char *first, const char *second)
 	       a.st_ino == b.st_ino;
 }
 
-static int take_operands(const struct cli *cli, struct diff *diff)
+static int take_operands(const struct cli *cli, struct diff_session *diff)
 {
 	const struct profile_format *format;
 
-	if (cli->argc - optind != N_SIDES)
+	if (cli->argc - optind != CALLTREE_N_SIDES)
 		return cli_misuse(cli, "name two profiles, the earlier one first");
-	diff->inputs[BEFORE] = cli->argv[optind];
-	diff->inputs[AFTER] = cli->argv[optind + 1];
-	if (streq(diff->inputs[BEFORE], "-") && streq(diff->inputs[AFTER], "-"))
+	diff->inputs[CALLTREE_BEFORE] = cli->argv[optind];
+	diff->inputs[CALLTREE_AFTER] = cli->argv[optind + 1];
+	if (streq(diff->inputs[CALLTREE_BEFORE], "-") && streq(diff->inputs[CALLTREE_AFTER], "-"))
 		return cli_misuse(cli, "only one profile can come from standard input");
 	if (!diff->path)
 		return EXIT_SUCCESS;
 
-	for (enum side side = 0; side < N_SIDES; side++)
+	for (enum calltree_side side = 0; side < CALLTREE_N_SIDES; side++)
 		if (is_same_file(diff->path, diff->inputs[side]))
 			return cli_misuse(cli, "-o would replace the profile %s", diff->path);
 	format = profile_format_of_path(diff->path);
@@ -54,17 +54,18 @@ static int take_operands(const struct cli *cli, struct diff *diff)
 	return EXIT_SUCCESS;
 }
 
-static int load(struct diff *diff)
+static int load(struct diff_session *diff)
 {
-	const char *before = diff->origins[BEFORE].event, *after = diff->origins[AFTER].event;
+	const char *before = diff->metadata[CALLTREE_BEFORE].event,
+		   *after = diff->metadata[CALLTREE_AFTER].event;
 	struct problem why;
 	int r;
 
 	if (diff->path && (r = profile_output_open(diff->path, &diff->output)) < 0)
 		return cli_fail("cannot write %s: %s", diff->path, strerror(-r));
-	for (enum side side = 0; side < N_SIDES; side++)
+	for (enum calltree_side side = 0; side < CALLTREE_N_SIDES; side++)
 		if (profile_load(diff->inputs[side], &diff->tree, side, &why,
-				 &diff->origins[side]) < 0)
+				 &diff->metadata[side]) < 0)
 			return cli_fail("cannot read %s: %s", diff->inputs[side], why.text);
 	calltree_finish(&diff->tree);
 
@@ -76,13 +77,14 @@ static int load(struct diff *diff)
 
 static bool has_common_thread(const struct calltree *tree)
 {
-	for (const struct call_node *node = tree->root.children; node; node = node->next)
-		if (node->weights.total[BEFORE] > 0 && node->weights.total[AFTER] > 0)
+	for (const struct calltree_node *node = tree->root.children; node; node = node->next)
+		if (node->weights.total[CALLTREE_BEFORE] > 0 &&
+		    node->weights.total[CALLTREE_AFTER] > 0)
 			return true;
 	return false;
 }
 
-static int draw(const struct diff *diff)
+static int draw(const struct diff_session *diff)
 {
 	FILE *stream;
 	int r = profile_output_begin(diff->output, false, &stream);
@@ -97,24 +99,24 @@ static int draw(const struct diff *diff)
 	return EXIT_SUCCESS;
 }
 
-static void print_size(const struct diff *diff, enum side side, FILE *stream)
+static void print_size(const struct diff_session *diff, enum calltree_side side, FILE *stream)
 {
-	const struct profile_origin *origin = &diff->origins[side];
+	const struct profile_metadata *metadata = &diff->metadata[side];
 
-	if (origin->n_samples > 0)
-		fprintf(stream, "%" PRIu64 " samples of %s", origin->n_samples, origin->event);
+	if (metadata->n_samples > 0)
+		fprintf(stream, "%" PRIu64 " samples of %s", metadata->n_samples, metadata->event);
 	else
 		fprintf(stream, "a count of %" PRIu64, diff->tree.root.weights.total[side]);
 }
 
-static int print_changes(const struct diff *diff)
+static int print_changes(const struct diff_session *diff)
 {
 	FILE *stream = diff->output && profile_output_is_stdout(diff->output) ? stderr : stdout;
 
 	fputs("Before: ", stream);
-	print_size(diff, BEFORE, stream);
+	print_size(diff, CALLTREE_BEFORE, stream);
 	fputs(". After: ", stream);
-	print_size(diff, AFTER, stream);
+	print_size(diff, CALLTREE_AFTER, stream);
 	fputs(".\n", stream);
 	if (ranking_print_changes(&diff->tree, CHANGED_ROWS, cli_columns(), stream) < 0)
 		return cli_fail("out of memory");
@@ -128,7 +130,7 @@ static int run(struct cli *cli)
 		{ "merge-threads", no_argument, NULL, 'm' },
 		CLI_COMMON_OPTIONS,
 	};
-	CLEANUP(diff_done) struct diff diff = {};
+	CLEANUP(diff_done) struct diff_session diff = {};
 	int status = EXIT_SUCCESS, code;
 
 	while ((code = cli_next_option(cli, options, true, &status)) != CLI_END) {

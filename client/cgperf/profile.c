@@ -6,7 +6,7 @@
 #include "client/cgperf/common/cli.h"
 #include "client/lookup.h"
 #include "lib/profiler/output/output.h"
-#include "lib/profiler/report.h"
+#include "lib/profiler/profiler_report.h"
 #include "lib/util/escape.h"
 #include "lib/util/parse.h"
 
@@ -16,8 +16,8 @@
 #define HOTTEST_ROWS 20
 #define PROGRESS_EVERY_NS (250 * NS_PER_MS)
 
-struct choices {
-	struct sampling sampling;
+struct profile_options {
+	struct perf_sampler_options sampling;
 	unsigned pid;
 	bool no_children, wait_for_signal, frame_pointers;
 	uint64_t duration_ns; /* 0 for no limit */
@@ -25,20 +25,20 @@ struct choices {
 	const struct profile_format *format;
 };
 
-struct session {
-	const struct choices *choices;
-	struct target target;
+struct profile_session {
+	const struct profile_options *options;
+	struct profile_target target;
 	char *title;
 	struct profile_output *output;
-	struct recorder *recorder;
+	struct profiler *profiler;
 	sigset_t signals;
 	int signal_fd;
 };
 
-static void session_done(struct session *session)
+static void session_done(struct profile_session *session)
 {
-	recorder_free(session->recorder);
-	target_done(&session->target);
+	profiler_free(session->profiler);
+	profile_target_done(&session->target);
 	profile_output_free(session->output);
 	closep(&session->signal_fd);
 	free(session->title);
@@ -64,69 +64,70 @@ static int take_seconds(const struct cli *cli, uint64_t *ret_ns)
 	return EXIT_SUCCESS;
 }
 
-static int take_option(const struct cli *cli, int code, struct choices *choices)
+static int take_option(const struct cli *cli, int code, struct profile_options *options)
 {
 	switch (code) {
 	case 'p':
-		if (choices->pid)
+		if (options->pid)
 			return cli_misuse(cli, "--pid can be given only once");
-		return take_number(cli, "--pid", INT32_MAX, &choices->pid);
+		return take_number(cli, "--pid", INT32_MAX, &options->pid);
 	case 's':
-		return take_seconds(cli, &choices->duration_ns);
+		return take_seconds(cli, &options->duration_ns);
 	case 'f':
-		return take_number(cli, "--frequency", MAX_HZ, &choices->sampling.frequency_hz);
+		return take_number(cli, "--frequency", MAX_HZ, &options->sampling.frequency_hz);
 	case 'k':
-		return take_number(cli, "--stack-kib", MAX_STACK_KIB, &choices->sampling.stack_kib);
+		return take_number(cli, "--stack-kib", PERF_SAMPLER_MAX_STACK_KIB,
+				   &options->sampling.stack_kib);
 	case 'u':
-		choices->frame_pointers = streq(optarg, "fp");
-		if (!choices->frame_pointers && !streq(optarg, "dwarf"))
+		options->frame_pointers = streq(optarg, "fp");
+		if (!options->frame_pointers && !streq(optarg, "dwarf"))
 			return cli_misuse(cli, "--unwind takes dwarf or fp, not \"%s\"", optarg);
 		break;
 	case 'F':
-		choices->format = profile_format_named(optarg);
-		if (!choices->format)
+		options->format = profile_format_named(optarg);
+		if (!options->format)
 			return cli_misuse(
 				cli, "unknown format \"%s\": choose " PROFILE_FORMAT_NAMES, optarg);
 		break;
 	case 'e':
-		choices->sampling.event = optarg;
+		options->sampling.event = optarg;
 		break;
 	case 'o':
-		choices->path = optarg;
+		options->path = optarg;
 		break;
 	case 'n':
-		choices->no_children = true;
+		options->no_children = true;
 		break;
 	default:
-		choices->wait_for_signal = true;
+		options->wait_for_signal = true;
 	}
 	return EXIT_SUCCESS;
 }
 
-static int complete_choices(const struct cli *cli, struct choices *choices)
+static int complete_choices(const struct cli *cli, struct profile_options *options)
 {
-	if (cli->argc - optind + (choices->pid != 0) != 1)
+	if (cli->argc - optind + (options->pid != 0) != 1)
 		return cli_misuse(cli, "name one container or cgroup, or give --pid");
-	if (choices->frame_pointers && choices->sampling.stack_kib)
+	if (options->frame_pointers && options->sampling.stack_kib)
 		return cli_misuse(cli, "--stack-kib is only for --unwind dwarf");
-	if (!choices->frame_pointers && !choices->sampling.stack_kib)
-		choices->sampling.stack_kib = MAX_STACK_KIB;
-	if (!choices->duration_ns && !choices->wait_for_signal)
-		choices->duration_ns = DEFAULT_SECONDS * NS_PER_S;
+	if (!options->frame_pointers && !options->sampling.stack_kib)
+		options->sampling.stack_kib = PERF_SAMPLER_MAX_STACK_KIB;
+	if (!options->duration_ns && !options->wait_for_signal)
+		options->duration_ns = DEFAULT_SECONDS * NS_PER_S;
 
-	if (!choices->path && !choices->format)
+	if (!options->path && !options->format)
 		return EXIT_SUCCESS;
-	choices->path = choices->path ?: "-";
-	choices->format = choices->format ?: profile_format_of_path(choices->path);
-	if (!choices->format)
+	options->path = options->path ?: "-";
+	options->format = options->format ?: profile_format_of_path(options->path);
+	if (!options->format)
 		return cli_misuse(cli,
 				  "give --format, or a file that ends in " PROFILE_FORMAT_SUFFIXES);
-	if (choices->format->binary && streq(choices->path, "-") && isatty(STDOUT_FILENO))
-		return cli_fail("%s is binary; send it to a file or a pipe", choices->format->name);
+	if (options->format->binary && streq(options->path, "-") && isatty(STDOUT_FILENO))
+		return cli_fail("%s is binary; send it to a file or a pipe", options->format->name);
 	return EXIT_SUCCESS;
 }
 
-static int open_container(const struct cli *cli, struct session *session)
+static int open_container(const struct cli *cli, struct profile_session *session)
 {
 	CLEANUP(cgperf_query_freep) struct cgperf_query *query = NULL;
 	CLEANUP(cgperf_reply_freep) struct cgperf_reply *reply = NULL;
@@ -137,29 +138,31 @@ static int open_container(const struct cli *cli, struct session *session)
 		return cli_fail("out of memory");
 	if (cli_ask(cli, query, &reply) != EXIT_SUCCESS)
 		return EXIT_FAILURE;
-	if (lookup_target(reply, selector, !session->choices->no_children, &why, &name,
+	if (lookup_target(reply, selector, !session->options->no_children, &why, &name,
 			  &session->target) < 0)
 		return cli_fail("%s", why.text);
 	session->title = escape_leniently(name);
 	return EXIT_SUCCESS;
 }
 
-static int open_target(const struct cli *cli, struct session *session)
+static int open_target(const struct cli *cli, struct profile_session *session)
 {
-	const struct choices *choices = session->choices;
+	const struct profile_options *options = session->options;
 	const char *selector = cli->argv[optind];
 	struct problem why;
 	char title[32];
 	int r;
 
-	if (choices->pid) {
-		r = target_init_pid(choices->pid, !choices->no_children, &why, &session->target);
-		snprintf(title, sizeof(title), "pid %u", choices->pid);
+	if (options->pid) {
+		r = profile_target_init_pid(options->pid, !options->no_children, &why,
+					    &session->target);
+		snprintf(title, sizeof(title), "pid %u", options->pid);
 	} else if (selector[0] == '/') {
-		r = target_init_cgroup(selector, 0, !choices->no_children, &why, &session->target);
+		r = profile_target_init_cgroup(selector, 0, !options->no_children, &why,
+					       &session->target);
 		if (r == -ENOENT && strchr(selector, '%'))
-			r = target_init_shown_cgroup(selector, 0, !choices->no_children, &why,
-						     &session->target);
+			r = profile_target_init_escaped(selector, 0, !options->no_children, &why,
+							&session->target);
 		if (r == -ENOENT && strpbrk(selector, "*?["))
 			return open_container(cli, session);
 	} else {
@@ -167,11 +170,11 @@ static int open_target(const struct cli *cli, struct session *session)
 	}
 	if (r < 0)
 		return cli_fail("%s", why.text);
-	session->title = escape_leniently(choices->pid ? title : selector);
+	session->title = escape_leniently(options->pid ? title : selector);
 	return EXIT_SUCCESS;
 }
 
-static int catch_signals(struct session *session)
+static int catch_signals(struct profile_session *session)
 {
 	struct sigaction hangup;
 
@@ -182,7 +185,7 @@ static int catch_signals(struct session *session)
 	/* Under nohup, carry on. */
 	if (sigaction(SIGHUP, NULL, &hangup) == 0 && hangup.sa_handler != SIG_IGN)
 		sigaddset(&session->signals, SIGHUP);
-	if (session->choices->wait_for_signal)
+	if (session->options->wait_for_signal)
 		sigaddset(&session->signals, SIGUSR1);
 
 	sigprocmask(SIG_BLOCK, &session->signals, NULL);
@@ -191,7 +194,7 @@ static int catch_signals(struct session *session)
 }
 
 /* 0 if none has come. */
-static int next_signal(const struct session *session)
+static int next_signal(const struct profile_session *session)
 {
 	struct signalfd_siginfo info;
 
@@ -199,50 +202,50 @@ static int next_signal(const struct session *session)
 									       0;
 }
 
-static int await_signal(const struct session *session)
+static int await_signal(const struct profile_session *session)
 {
 	int signal;
 
 	cli_notice("waiting; kill -USR1 %d starts the recording, and again ends it", getpid());
 	while (!(signal = next_signal(session))) {
-		if (recorder_target_is_gone(session->recorder))
+		if (profiler_target_is_gone(session->profiler))
 			return cli_fail("%s was gone before the recording began", session->title);
-		if (recorder_work(session->recorder, session->signal_fd, UINT64_MAX) < 0)
+		if (profiler_poll(session->profiler, session->signal_fd, UINT64_MAX) < 0)
 			return cli_fail("out of memory");
 	}
 	return signal == SIGUSR1 ? EXIT_SUCCESS : cli_fail("ended before the recording began");
 }
 
-static void show_progress(const struct session *session, uint64_t elapsed_ns)
+static void show_progress(const struct profile_session *session, uint64_t elapsed_ns)
 {
-	const struct engine_totals *totals = recorder_tally(session->recorder);
-	uint64_t duration_ns = session->choices->duration_ns;
+	const struct profiler_stats *stats = profiler_get_stats(session->profiler);
+	uint64_t duration_ns = session->options->duration_ns;
 
 	fprintf(stderr, "\r%" PRIu64 "s%s%s: %" PRIu64 " samples, %" PRIu64 " lost\033[K",
 		elapsed_ns / NS_PER_S, duration_ns ? " of " : "",
-		duration_ns ? format_duration(duration_ns).text : "", totals->taken, totals->lost);
+		duration_ns ? format_duration(duration_ns).text : "", stats->taken, stats->lost);
 }
 
-static int record(const struct session *session)
+static int record(const struct profile_session *session)
 {
-	const struct choices *choices = session->choices;
+	const struct profile_options *options = session->options;
 	bool progress = tcgetpgrp(STDERR_FILENO) == getpgrp(), gone = false;
 	uint64_t start_ns, end_ns, now_ns, shown_ns = 0;
 	int r = 0;
 
-	recorder_start(session->recorder);
+	profiler_start(session->profiler);
 	start_ns = monotonic_ns();
-	end_ns = choices->duration_ns ? start_ns + choices->duration_ns : UINT64_MAX;
+	end_ns = options->duration_ns ? start_ns + options->duration_ns : UINT64_MAX;
 	cli_notice("sampling %s on %s at %u Hz%s%s; Ctrl-C ends it early", session->title,
-		   recorder_facts(session->recorder)->event, choices->sampling.frequency_hz,
-		   choices->duration_ns ? " for " : "",
-		   choices->duration_ns ? format_duration(choices->duration_ns).text : "");
+		   profiler_sampler_info(session->profiler)->event, options->sampling.frequency_hz,
+		   options->duration_ns ? " for " : "",
+		   options->duration_ns ? format_duration(options->duration_ns).text : "");
 
 	while (r == 0 && (now_ns = monotonic_ns()) < end_ns && !next_signal(session) &&
-	       !(gone = recorder_target_is_gone(session->recorder))) {
+	       !(gone = profiler_target_is_gone(session->profiler))) {
 		if (progress && now_ns - shown_ns >= PROGRESS_EVERY_NS)
 			show_progress(session, (shown_ns = now_ns) - start_ns);
-		r = recorder_work(session->recorder, session->signal_fd, end_ns);
+		r = profiler_poll(session->profiler, session->signal_fd, end_ns);
 	}
 
 	if (progress)
@@ -252,13 +255,13 @@ static int record(const struct session *session)
 	return r;
 }
 
-static int write_profile(const struct session *session, const struct profile *profile)
+static int write_profile(const struct profile_session *session, const struct profile *profile)
 {
-	const struct choices *choices = session->choices;
+	const struct profile_options *options = session->options;
 	int r;
 
 	/* A file is finished whatever comes, but a pipe may never take the rest. */
-	if (!choices->path || !profile_output_is_file(session->output)) {
+	if (!options->path || !profile_output_is_file(session->output)) {
 		sigset_t fatal = session->signals;
 
 		while (next_signal(session))
@@ -267,25 +270,26 @@ static int write_profile(const struct session *session, const struct profile *pr
 		sigprocmask(SIG_UNBLOCK, &fatal, NULL);
 	}
 
-	r = choices->path ? profile_output_write(session->output, choices->format, profile) :
-			    profile_print_hottest(profile, HOTTEST_ROWS, cli_columns(), stdout);
+	r = options->path ? profile_output_write(session->output, options->format, profile) :
+			    ranking_print_hottest(profile, HOTTEST_ROWS, cli_columns(), stdout);
 	if (r < 0)
-		return cli_fail("cannot write %s: %s", choices->path ?: "the table", strerror(-r));
+		return cli_fail("cannot write %s: %s", options->path ?: "the table", strerror(-r));
 	return EXIT_SUCCESS;
 }
 
-static int take_profile(const struct session *session)
+static int take_profile(const struct profile_session *session)
 {
 	CLEANUP(profile_done) struct profile profile = { .target = session->title };
 	CLEANUP(strv_done) struct strv report = {};
-	const struct profile_format *format = session->choices->format;
-	struct recorder *recorder = session->recorder;
+	const struct profile_format *format = session->options->format;
+	struct profiler *profiler = session->profiler;
 	int r;
 
 	r = record(session)				?:
-		    recorder_finish(recorder, &profile) ?:
-		    report_lines(&session->choices->sampling, recorder_facts(recorder),
-				 recorder_tally(recorder), profile.duration_ns, &report);
+		    profiler_finish(profiler, &profile) ?:
+							  profiler_report_lines(
+								  &session->options->sampling, profiler_sampler_info(profiler),
+								  profiler_get_stats(profiler), profile.duration_ns, &report);
 	if (r < 0)
 		return cli_fail("the recording failed: %s", strerror(-r));
 	if (profile.n_samples > 0 && write_profile(session, &profile) != EXIT_SUCCESS)
@@ -295,7 +299,8 @@ static int take_profile(const struct session *session)
 		cli_notice("FlameScope cannot open a profile of only one sample");
 	for (size_t i = 0; i < report.n; i++)
 		cli_notice("%s", report.items[i]);
-	if (profile.n_samples == 0 && report_misses_brief_threads(recorder_tally(recorder)))
+	if (profile.n_samples == 0 &&
+	    profiler_report_misses_brief_threads(profiler_get_stats(profiler)))
 		return cli_fail("no samples, so no profile");
 	if (profile.n_samples == 0)
 		return cli_fail("no samples, so no profile: %s was idle, or nearly",
@@ -303,9 +308,9 @@ static int take_profile(const struct session *session)
 	return EXIT_SUCCESS;
 }
 
-static int prepare(const struct cli *cli, struct session *session)
+static int prepare(const struct cli *cli, struct profile_session *session)
 {
-	const struct choices *choices = session->choices;
+	const struct profile_options *options = session->options;
 	struct problem why;
 	int r;
 
@@ -313,18 +318,18 @@ static int prepare(const struct cli *cli, struct session *session)
 		return EXIT_FAILURE;
 	if (!session->title)
 		return cli_fail("out of memory");
-	if (choices->path && (r = profile_output_open(choices->path, &session->output)) < 0)
-		return cli_fail("cannot write %s: %s", choices->path, strerror(-r));
+	if (options->path && (r = profile_output_open(options->path, &session->output)) < 0)
+		return cli_fail("cannot write %s: %s", options->path, strerror(-r));
 	if (catch_signals(session) != EXIT_SUCCESS)
 		return EXIT_FAILURE;
-	if (recorder_new(&session->target, &choices->sampling, &why, &session->recorder) < 0)
+	if (profiler_new(&session->target, &options->sampling, &why, &session->profiler) < 0)
 		return cli_fail("%s", why.text);
-	return choices->wait_for_signal ? await_signal(session) : EXIT_SUCCESS;
+	return options->wait_for_signal ? await_signal(session) : EXIT_SUCCESS;
 }
 
 static int run(struct cli *cli)
 {
-	static const struct option options[] = {
+	static const struct option known[] = {
 		{ "pid", required_argument, NULL, 'p' },
 		{ "no-children", no_argument, NULL, 'n' },
 		{ "seconds", required_argument, NULL, 's' },
@@ -337,21 +342,22 @@ static int run(struct cli *cli)
 		{ "output", required_argument, NULL, 'o' },
 		CLI_COMMON_OPTIONS,
 	};
-	struct choices choices = { .sampling.frequency_hz = DEFAULT_HZ };
-	CLEANUP(session_done) struct session session = { &choices, TARGET_NONE, .signal_fd = -1 };
+	struct profile_options options = { .sampling.frequency_hz = DEFAULT_HZ };
+	CLEANUP(session_done)
+	struct profile_session session = { &options, PROFILE_TARGET_NONE, .signal_fd = -1 };
 	int status = EXIT_SUCCESS, code;
 
-	while ((code = cli_next_option(cli, options, true, &status)) != CLI_END)
-		if (code == CLI_EXIT || (status = take_option(cli, code, &choices)) != EXIT_SUCCESS)
+	while ((code = cli_next_option(cli, known, true, &status)) != CLI_END)
+		if (code == CLI_EXIT || (status = take_option(cli, code, &options)) != EXIT_SUCCESS)
 			return status;
 
 	/* An early SIGUSR1 must not be the end of it. */
-	if (choices.wait_for_signal) {
+	if (options.wait_for_signal) {
 		sigemptyset(&session.signals);
 		sigaddset(&session.signals, SIGUSR1);
 		sigprocmask(SIG_BLOCK, &session.signals, NULL);
 	}
-	return complete_choices(cli, &choices) ?: prepare(cli, &session) ?: take_profile(&session);
+	return complete_choices(cli, &options) ?: prepare(cli, &session) ?: take_profile(&session);
 }
 
 const struct command command_profile = {

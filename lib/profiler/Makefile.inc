@@ -1,22 +1,22 @@
 noinst_LIBRARIES += lib/profiler/libprofiler.a
 lib_profiler_libprofiler_a_SOURCES = \
-	lib/profiler/allowance.c lib/profiler/allowance.h \
+	lib/profiler/memory_budget.c lib/profiler/memory_budget.h \
 	lib/profiler/arch.h \
 	lib/profiler/binaries.c lib/profiler/binaries.h \
 	lib/profiler/cfi.c lib/profiler/cfi.h \
-	lib/profiler/cycles.c lib/profiler/cycles.h \
+	lib/profiler/cpu_frequency.c lib/profiler/cpu_frequency.h \
 	lib/profiler/demangle.c lib/profiler/demangle.h \
-	lib/profiler/image.c lib/profiler/image.h \
-	lib/profiler/kernel_names.c lib/profiler/kernel_names.h \
-	lib/profiler/record.c lib/profiler/record.h \
-	lib/profiler/recorder.c lib/profiler/recorder.h \
-	lib/profiler/report.c lib/profiler/report.h \
-	lib/profiler/ring.c lib/profiler/ring.h \
-	lib/profiler/sampler.c lib/profiler/sampler.h \
-	lib/profiler/space.c lib/profiler/space.h \
+	lib/profiler/elf_image.c lib/profiler/elf_image.h \
+	lib/profiler/kernel_symbols.c lib/profiler/kernel_symbols.h \
+	lib/profiler/perf_record.c lib/profiler/perf_record.h \
+	lib/profiler/profiler.c lib/profiler/profiler.h \
+	lib/profiler/profiler_report.c lib/profiler/profiler_report.h \
+	lib/profiler/perf_ring.c lib/profiler/perf_ring.h \
+	lib/profiler/perf_sampler.c lib/profiler/perf_sampler.h \
+	lib/profiler/address_space.c lib/profiler/address_space.h \
 	lib/profiler/symbols.c lib/profiler/symbols.h \
-	lib/profiler/target.c lib/profiler/target.h \
-	lib/profiler/tasks.c lib/profiler/tasks.h \
+	lib/profiler/profile_target.c lib/profiler/profile_target.h \
+	lib/profiler/task_table.c lib/profiler/task_table.h \
 	lib/profiler/untrusted.c lib/profiler/untrusted.h \
 	lib/profiler/unwind.c lib/profiler/unwind.h
 

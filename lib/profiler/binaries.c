@@ -6,7 +6,7 @@
 #include <sys/resource.h>
 
 #include "lib/profiler/demangle.h"
-#include "lib/profiler/kernel_names.h"
+#include "lib/profiler/kernel_symbols.h"
 #include "lib/profiler/output/formats.h"
 #include "lib/profiler/untrusted.h"
 #include "lib/util/clock.h"
@@ -43,32 +43,32 @@ int binaries_init(struct binaries *binaries, bool unwinding)
 		.perf_map_bytes_left = PERF_MAP_BUDGET_BYTES,
 		.max_fd = (int)min_u64(limit.rlim_cur, INT_MAX) - RESERVED_DESCRIPTORS,
 	};
-	binaries->kernel = binary_new(binaries, BINARY_KERNEL, KERNEL_BINARY);
+	binaries->kernel = binary_new(binaries, BINARY_KERNEL, PROFILE_KERNEL_BINARY);
 	if (!binaries->kernel)
 		return -ENOMEM;
-	allowance_init(CFI_BUDGET_BYTES, &binaries->for_cfi);
+	memory_budget_init(CFI_BUDGET_BYTES, &binaries->cfi_budget);
 	return 0;
 }
 
 void binaries_done(struct binaries *binaries)
 {
 	for (struct binary *binary = binaries->all; binary; binary = binary->next) {
-		image_done(&binary->image);
+		elf_image_done(&binary->image);
 		closep(&binary->fd);
 		closep(&binary->debug_fd);
 		intern_done(&binary->sites);
 	}
-	for (struct interned *root = binaries->roots; root; root = root->hh.next)
+	for (struct intern_entry *root = binaries->roots; root; root = root->hh.next)
 		closep(root->value);
 	if (TAKE_PTR(binaries->kernel))
-		allowance_done(&binaries->for_cfi);
+		memory_budget_done(&binaries->cfi_budget);
 	intern_done(&binaries->roots);
 	intern_done(&binaries->files);
 	arena_done(&binaries->arena);
 }
 
 /* Gives -1 for an error, and for a descriptor that cannot be spared for the whole recording. */
-static int keep(struct binaries *binaries, int fd)
+static int keep_fd(struct binaries *binaries, int fd)
 {
 	if (fd > binaries->max_fd) {
 		binaries->out_of_descriptors = true;
@@ -81,7 +81,7 @@ int binaries_root_of(struct binaries *binaries, uint32_t pid)
 {
 	CLEANUP(closep) int fd = -1;
 	struct stat root, mounts;
-	struct interned *known;
+	struct intern_entry *known;
 	char path[64];
 	bool is_new;
 
@@ -94,11 +94,11 @@ int binaries_root_of(struct binaries *binaries, uint32_t pid)
 	const uint64_t key[] = { root.st_dev, root.st_ino, mounts.st_ino };
 	known = intern(&binaries->roots, &binaries->arena, key, sizeof(key), sizeof(int), &is_new);
 	if (known && is_new)
-		*(int *)known->value = keep(binaries, TAKE_FD(fd));
+		*(int *)known->value = keep_fd(binaries, TAKE_FD(fd));
 	return known ? *(int *)known->value : -1;
 }
 
-bool region_has_binary(const struct region *region)
+bool binary_region_is_backed(const struct binary_region *region)
 {
 	return (region->inode != 0 && region->path[0] == '/') || streq(region->path, VDSO);
 }
@@ -112,7 +112,7 @@ static bool link_is(const char *link, const char *path)
 }
 
 /* This finds a deleted file too, but takes privileges, and a process that still has it mapped. */
-static int open_mapped(uint32_t pid, const struct region *region)
+static int open_mapped(uint32_t pid, const struct binary_region *region)
 {
 	CLEANUP(closep) int fd = -1;
 	char link[96];
@@ -129,41 +129,41 @@ static int open_mapped(uint32_t pid, const struct region *region)
 }
 
 static bool open_in_root(struct binaries *binaries, struct binary *binary, int root_fd,
-			 const struct region *region)
+			 const struct binary_region *region)
 {
 	struct stat st;
 	CLEANUP(closep) int fd = untrusted_open(root_fd, region->path, &st);
 
 	if (fd < 0 || st.st_ino != region->inode)
 		return false;
-	binary->fd = keep(binaries, TAKE_FD(fd));
+	binary->fd = keep_fd(binaries, TAKE_FD(fd));
 	binary->root_fd = root_fd;
 	return true;
 }
 
 static void open_file(struct binaries *binaries, struct binary *binary, uint32_t pid, int root_fd,
-		      const struct region *region)
+		      const struct binary_region *region)
 {
 	binary->root_fd = root_fd;
-	binary->fd = keep(binaries, open_mapped(pid, region));
+	binary->fd = keep_fd(binaries, open_mapped(pid, region));
 	if (binary->fd >= 0 || open_in_root(binaries, binary, root_fd, region))
 		return;
 
 	/* A process that came from outside, and is gone, most likely shared another's root. */
-	for (struct interned *root = binaries->roots; root_fd < 0 && root; root = root->hh.next)
+	for (struct intern_entry *root = binaries->roots; root_fd < 0 && root; root = root->hh.next)
 		if (open_in_root(binaries, binary, *(int *)root->value, region))
 			return;
 }
 
 struct binary *binaries_of_region(struct binaries *binaries, uint32_t pid, int root_fd,
-				  const struct region *region)
+				  const struct binary_region *region)
 {
 	size_t length = strnlen(region->path, PATH_MAX - 1);
 	struct {
 		uint64_t device, inode;
 		char path[PATH_MAX];
 	} key;
-	struct interned *entry;
+	struct intern_entry *entry;
 	struct binary **binary;
 	int kind = BINARY_FILE;
 
@@ -218,10 +218,11 @@ struct binary *binaries_add_jit(struct binaries *binaries, uint32_t pid, int roo
 }
 
 /* A map that is written anew takes the place of the one that is open. */
-static void open_perf_map(struct binaries *binaries, struct binary *binary)
+static void binaries_open_perf_map(struct binaries *binaries, struct binary *binary)
 {
 	struct stat st;
-	CLEANUP(closep) int fd = keep(binaries, untrusted_open(binary->root_fd, binary->path, &st));
+	CLEANUP(closep)
+	int fd = keep_fd(binaries, untrusted_open(binary->root_fd, binary->path, &st));
 
 	/* Anybody can put a file in /tmp. */
 	if (fd >= 0 && (st.st_uid == 0 || st.st_uid == binary->owner))
@@ -232,12 +233,12 @@ void binaries_find_perf_maps(struct binaries *binaries)
 {
 	for (struct binary *binary = binaries->all; binary; binary = binary->next)
 		if (binary->kind == BINARY_JIT && binary->sites && binary->fd < 0)
-			open_perf_map(binaries, binary);
+			binaries_open_perf_map(binaries, binary);
 }
 
 static void load(struct binaries *binaries, struct binary *binary)
 {
-	struct image *image = &binary->image;
+	struct elf_image *image = &binary->image;
 	int r = -ENOEXEC;
 
 	if (binary->loaded || (binary->kind == BINARY_FILE && binary->fd < 0))
@@ -245,22 +246,22 @@ static void load(struct binaries *binaries, struct binary *binary)
 	binary->loaded = true;
 
 	if (binary->kind == BINARY_JIT)
-		open_perf_map(binaries, binary);
+		binaries_open_perf_map(binaries, binary);
 	if (binary->kind == BINARY_FILE)
-		r = image_init(binary->fd, image);
+		r = elf_image_init(binary->fd, image);
 	if (binary->kind == BINARY_VDSO)
-		r = image_init_vdso(image);
+		r = elf_image_init_vdso(image);
 	if (r < 0)
 		return;
 
 	if (binaries->unwinding)
-		image_load_cfi(image, &binaries->for_cfi.bytes_left);
+		elf_image_load_cfi(image, &binaries->cfi_budget.bytes_left);
 	if (!image->symtab)
-		binary->debug_fd =
-			keep(binaries, image_open_debug_file(image, binary->root_fd, binary->path));
+		binary->debug_fd = keep_fd(
+			binaries, elf_image_open_debug_file(image, binary->root_fd, binary->path));
 }
 
-bool binaries_is_memory(struct binaries *binaries, struct binary *binary)
+bool binaries_is_jit_memory(struct binaries *binaries, struct binary *binary)
 {
 	static const char *const prefixes[] = { "/memfd:", "/dev/zero", "/anon_hugepage", "/SYSV" };
 
@@ -275,29 +276,31 @@ bool binaries_is_memory(struct binaries *binaries, struct binary *binary)
 static const struct cfi_rules *find_rules(struct binaries *binaries, struct binary *binary,
 					  uint64_t address)
 {
-	const struct image *image = &binary->image;
+	const struct elf_image *image = &binary->image;
 	const struct cfi_rules *rules;
 
 	if ((!image->eh_frame && !image->debug_frame) || binary->delay_ns > MAX_DELAY_NS)
 		return NULL;
-	allowance_enter(&binaries->for_cfi);
+	memory_budget_enter(&binaries->cfi_budget);
 	rules = cfi_rules_at(image->eh_frame, address, &binaries->arena) ?:
 			cfi_rules_at(image->debug_frame, address, &binaries->arena);
-	binary->delay_ns += saturating_sub(allowance_leave(&binaries->for_cfi), USUAL_LOOKUP_NS);
+	binary->delay_ns +=
+		saturating_sub(memory_budget_leave(&binaries->cfi_budget), USUAL_LOOKUP_NS);
 	return rules;
 }
 
-struct site *binaries_site(struct binaries *binaries, struct binary *binary, uint64_t position)
+struct binary_site *binaries_site(struct binaries *binaries, struct binary *binary,
+				  uint64_t position)
 {
-	const struct image *image = &binary->image;
+	const struct elf_image *image = &binary->image;
 	struct arena *arena = &binaries->arena;
-	struct interned *entry;
-	struct site *site;
+	struct intern_entry *entry;
+	struct binary_site *site;
 	uint64_t address;
 	bool is_new;
 
 	load(binaries, binary);
-	address = image_address(image, position);
+	address = elf_image_address(image, position);
 	entry = intern(&binary->sites, arena, &address, sizeof(address), sizeof(*site), &is_new);
 	if (!entry)
 		return NULL;
@@ -313,7 +316,7 @@ struct site *binaries_site(struct binaries *binaries, struct binary *binary, uin
 }
 
 static void answer_from_perf_map(struct binaries *binaries, struct binary *binary,
-				 struct query *queries, size_t n)
+				 struct symbols_query *queries, size_t n)
 {
 	CLEANUP(fclosep) FILE *map = NULL;
 	struct stat st;
@@ -322,32 +325,34 @@ static void answer_from_perf_map(struct binaries *binaries, struct binary *binar
 	if (binary->fd < 0 || fstat(binary->fd, &st) < 0 || !(map = fdopen(binary->fd, "r")))
 		return;
 	binary->fd = -1;
-	bytes = min_u64(st.st_size, min_u64(MAX_TABLE_BYTES, binaries->perf_map_bytes_left));
+	bytes = min_u64(st.st_size,
+			min_u64(ELF_IMAGE_MAX_TABLE_BYTES, binaries->perf_map_bytes_left));
 	binaries->perf_map_bytes_left -= symbols_from_perf_map(map, bytes, queries, n);
 }
 
-static void answer(struct binaries *binaries, struct binary *binary, struct query *queries,
+static void answer(struct binaries *binaries, struct binary *binary, struct symbols_query *queries,
 		   size_t n)
 {
-	CLEANUP(image_done) struct image debug = {};
+	CLEANUP(elf_image_done) struct elf_image debug = {};
 
 	if (binary->kind == BINARY_KERNEL) {
-		kernel_names(queries, n);
+		kernel_symbols_find(queries, n);
 		binaries->kernel_hidden = true;
 		for (size_t i = 0; i < n; i++)
 			binaries->kernel_hidden &= !queries[i].name;
 	} else if (binary->kind == BINARY_JIT) {
-		open_perf_map(binaries, binary);
+		binaries_open_perf_map(binaries, binary);
 		answer_from_perf_map(binaries, binary, queries, n);
-	} else if (binary->debug_fd >= 0 && image_init(binary->debug_fd, &debug) == 0) {
-		image_answer(&debug, queries, n);
+	} else if (binary->debug_fd >= 0 && elf_image_init(binary->debug_fd, &debug) == 0) {
+		elf_image_find_symbols(&debug, queries, n);
 	} else {
-		image_answer(&binary->image, queries, n);
+		elf_image_find_symbols(&binary->image, queries, n);
 	}
 }
 
 static const struct profile_frame *add_frame(struct profile *profile, const struct binary *binary,
-					     const struct query *query, const char *demangled)
+					     const struct symbols_query *query,
+					     const char *demangled)
 {
 	struct profile_frame frame = {
 		.function = demangled ?: query->name,
@@ -365,9 +370,9 @@ static const struct profile_frame *add_frame(struct profile *profile, const stru
 	return profile_add_frame(profile, &frame);
 }
 
-static int by_address(const struct interned *a, const struct interned *b)
+static int by_address(const struct intern_entry *a, const struct intern_entry *b)
 {
-	const struct site *x = a->value, *y = b->value;
+	const struct binary_site *x = a->value, *y = b->value;
 
 	return (x->address > y->address) - (x->address < y->address);
 }
@@ -375,22 +380,22 @@ static int by_address(const struct interned *a, const struct interned *b)
 static int name_sites(struct binaries *binaries, struct binary *binary, struct profile *profile)
 {
 	size_t n = HASH_COUNT(binary->sites), i = 0;
-	CLEANUP(freep) struct query *queries = calloc(n, sizeof(*queries));
+	CLEANUP(freep) struct symbols_query *queries = calloc(n, sizeof(*queries));
 	CLEANUP(freep) char **demangled = calloc(n, sizeof(*demangled));
-	struct interned *entry;
+	struct intern_entry *entry;
 	int r = 0;
 
 	if (!queries || !demangled)
 		return -ENOMEM;
 	HASH_SORT(binary->sites, by_address);
 	for (entry = binary->sites; entry; entry = entry->hh.next)
-		queries[i++].address = ((struct site *)entry->value)->address;
+		queries[i++].address = ((struct binary_site *)entry->value)->address;
 
 	answer(binaries, binary, queries, n);
-	demangle(queries, n, demangled);
+	demangle_names(queries, n, demangled);
 
 	for (entry = binary->sites, i = 0; entry; entry = entry->hh.next, i++) {
-		struct site *site = entry->value;
+		struct binary_site *site = entry->value;
 
 		site->frame = add_frame(profile, binary, &queries[i], demangled[i]);
 		if (!site->frame)
@@ -401,7 +406,7 @@ static int name_sites(struct binaries *binaries, struct binary *binary, struct p
 	return r;
 }
 
-int binaries_name(struct binaries *binaries, struct profile *profile)
+int symbolize_binaries(struct binaries *binaries, struct profile *profile)
 {
 	for (struct binary *binary = binaries->all; binary; binary = binary->next) {
 		int r = binary->sites ? name_sites(binaries, binary, profile) : 0;
@@ -409,7 +414,7 @@ int binaries_name(struct binaries *binaries, struct profile *profile)
 		if (r < 0)
 			return r;
 		/* So that only one table of symbols is in memory at a time. */
-		image_done(&binary->image);
+		elf_image_done(&binary->image);
 	}
 	return 0;
 }

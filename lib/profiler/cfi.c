@@ -10,7 +10,7 @@
 #define MAX_OPERATIONS 32
 
 /* A place or a value. Nearly all are a register plus an offset, and need no expression. */
-struct rule {
+struct cfi_rule {
 	const Dwarf_Op *operations;
 	int64_t offset;
 	uint8_t n_operations;
@@ -19,16 +19,16 @@ struct rule {
 	bool in_memory;
 };
 
-#define BASE_CFA N_REGISTERS
+#define BASE_CFA ARCH_N_REGISTERS
 
 struct cfi_rules {
 	bool outermost, signal_frame;
 	uint8_t n;
-	struct rule cfa; /* the canonical frame address: the caller's stack pointer */
-	struct rule registers[];
+	struct cfi_rule cfa; /* the canonical frame address: the caller's stack pointer */
+	struct cfi_rule registers[];
 };
 
-static int rule_init(const Dwarf_Op *ops, size_t n, struct arena *arena, struct rule *rule)
+static int rule_init(const Dwarf_Op *ops, size_t n, struct arena *arena, struct cfi_rule *rule)
 {
 	Dwarf_Op *copy;
 
@@ -43,7 +43,7 @@ static int rule_init(const Dwarf_Op *ops, size_t n, struct arena *arena, struct 
 		rule->base = ops->number;
 		rule->offset = ops->atom == DW_OP_bregx ? (int64_t)ops->number2 : 0;
 		rule->in_memory &= ops->atom == DW_OP_bregx;
-		return ops->number < N_REGISTERS ? 0 : -EINVAL;
+		return ops->number < ARCH_N_REGISTERS ? 0 : -EINVAL;
 	}
 	if (ops->atom == DW_OP_call_frame_cfa &&
 	    (n == 1 || (n == 2 && ops[1].atom == DW_OP_plus_uconst))) {
@@ -63,26 +63,26 @@ static int rule_init(const Dwarf_Op *ops, size_t n, struct arena *arena, struct 
 const struct cfi_rules *cfi_rules_at(Dwarf_CFI *cfi, uint64_t address, struct arena *arena)
 {
 	CLEANUP(freep) Dwarf_Frame *frame = NULL;
-	struct rule registers[REG_RETURN + 1];
+	struct cfi_rule registers[ARCH_REG_RA + 1];
 	struct cfi_rules head = {}, *rules;
 	Dwarf_Op spare[3], *ops;
 	size_t n;
 
 	if (!cfi || dwarf_cfi_addrframe(cfi, address, &frame) != 0 ||
-	    dwarf_frame_info(frame, NULL, NULL, &head.signal_frame) != REG_RETURN ||
+	    dwarf_frame_info(frame, NULL, NULL, &head.signal_frame) != ARCH_REG_RA ||
 	    dwarf_frame_cfa(frame, &ops, &n) != 0 || rule_init(ops, n, arena, &head.cfa) < 0)
 		return NULL;
 
-	for (int i = 0; i <= REG_RETURN; i++) {
+	for (int i = 0; i <= ARCH_REG_RA; i++) {
 		if (dwarf_frame_register(frame, i, spare, &ops, &n) != 0)
 			return NULL;
 
 		/* libdw takes an untouched rbx for undefined, so only the return address can be. */
 		if (n == 0) {
-			head.outermost = i == REG_RETURN && ops;
+			head.outermost = i == ARCH_REG_RA && ops;
 			continue;
 		}
-		registers[head.n] = (struct rule){ .target = i, .in_memory = true };
+		registers[head.n] = (struct cfi_rule){ .target = i, .in_memory = true };
 		if (rule_init(ops, n, arena, &registers[head.n++]) < 0)
 			return NULL;
 	}
@@ -93,28 +93,28 @@ const struct cfi_rules *cfi_rules_at(Dwarf_CFI *cfi, uint64_t address, struct ar
 	return rules;
 }
 
-static int read_stack(const struct machine *machine, uint64_t address, uint64_t *ret)
+static int read_stack(const struct cfi_state *state, uint64_t address, uint64_t *ret)
 {
-	uint64_t offset = address - machine->stack_address;
+	uint64_t offset = address - state->stack_address;
 
-	if (address < machine->stack_address)
+	if (address < state->stack_address)
 		return -EINVAL;
-	if (offset >= machine->stack_bytes || machine->stack_bytes - offset < sizeof(*ret))
+	if (offset >= state->stack_bytes || state->stack_bytes - offset < sizeof(*ret))
 		return -ERANGE;
-	memcpy(ret, machine->stack + offset, sizeof(*ret));
+	memcpy(ret, state->stack + offset, sizeof(*ret));
 	return 0;
 }
 
 /* Returns whether the operation only pushes a value. */
-static bool operand(const struct machine *machine, const Dwarf_Op *op, uint64_t cfa, uint64_t *ret)
+static bool operand(const struct cfi_state *state, const Dwarf_Op *op, uint64_t cfa, uint64_t *ret)
 {
 	if (op->atom >= DW_OP_lit0 && op->atom <= DW_OP_lit31)
 		*ret = op->atom - DW_OP_lit0;
 	else if (op->atom >= DW_OP_const1u && op->atom <= DW_OP_consts)
 		*ret = op->number;
 	else if (op->atom >= DW_OP_breg0 && op->atom <= DW_OP_breg31 &&
-		 op->atom - DW_OP_breg0 < N_REGISTERS)
-		*ret = machine->registers[op->atom - DW_OP_breg0] + op->number;
+		 op->atom - DW_OP_breg0 < ARCH_N_REGISTERS)
+		*ret = state->registers[op->atom - DW_OP_breg0] + op->number;
 	else if (op->atom == DW_OP_call_frame_cfa)
 		*ret = cfa;
 	else
@@ -149,7 +149,7 @@ static int combine(uint8_t atom, uint64_t *a, uint64_t b)
 }
 
 /* Knows what linkage tables, signal frames, realigned stacks and OpenSSL's assembly use. */
-static int run_expression(const struct machine *machine, const struct rule *rule, uint64_t cfa,
+static int run_expression(const struct cfi_state *state, const struct cfi_rule *rule, uint64_t cfa,
 			  uint64_t *ret)
 {
 	uint64_t values[MAX_OPERATIONS];
@@ -159,10 +159,10 @@ static int run_expression(const struct machine *machine, const struct rule *rule
 	for (size_t i = 0; r == 0 && i < rule->n_operations; i++) {
 		const Dwarf_Op *op = &rule->operations[i];
 
-		if (operand(machine, op, cfa, &values[n]))
+		if (operand(state, op, cfa, &values[n]))
 			n++;
 		else if (n >= 1 && op->atom == DW_OP_deref)
-			r = read_stack(machine, values[n - 1], &values[n - 1]);
+			r = read_stack(state, values[n - 1], &values[n - 1]);
 		else if (n >= 1 && op->atom == DW_OP_plus_uconst)
 			values[n - 1] += op->number;
 		else if (n >= 2 && combine(op->atom, &values[n - 2], values[n - 1]) == 0)
@@ -176,84 +176,84 @@ static int run_expression(const struct machine *machine, const struct rule *rule
 	return 0;
 }
 
-static int evaluate(const struct machine *machine, const struct rule *rule, uint64_t cfa,
+static int evaluate(const struct cfi_state *state, const struct cfi_rule *rule, uint64_t cfa,
 		    uint64_t *ret)
 {
-	uint64_t value = rule->base == BASE_CFA ? cfa : machine->registers[rule->base];
+	uint64_t value = rule->base == BASE_CFA ? cfa : state->registers[rule->base];
 	int r;
 
 	value += rule->offset;
-	if (rule->operations && (r = run_expression(machine, rule, cfa, &value)) < 0)
+	if (rule->operations && (r = run_expression(state, rule, cfa, &value)) < 0)
 		return r;
 	if (rule->in_memory)
-		return read_stack(machine, value, ret);
+		return read_stack(state, value, ret);
 	*ret = value;
 	return 0;
 }
 
-static int find_cfa(const struct machine *machine, const struct cfi_rules *rules, uint64_t *ret)
+static int find_cfa(const struct cfi_state *state, const struct cfi_rules *rules, uint64_t *ret)
 {
 	/* The frame pointer holds the address at which its former value was saved. */
-	for (size_t i = 0; machine->stack_guessed && i < rules->n; i++) {
-		const struct rule *rule = &rules->registers[i];
+	for (size_t i = 0; state->stack_guessed && i < rules->n; i++) {
+		const struct cfi_rule *rule = &rules->registers[i];
 
-		if (rule->target == REG_FRAME && rule->base == BASE_CFA && rule->in_memory) {
-			*ret = machine->registers[REG_FRAME] - rule->offset;
+		if (rule->target == ARCH_REG_FP && rule->base == BASE_CFA && rule->in_memory) {
+			*ret = state->registers[ARCH_REG_FP] - rule->offset;
 			return 0;
 		}
 	}
-	return evaluate(machine, &rules->cfa, 0, ret);
+	return evaluate(state, &rules->cfa, 0, ret);
 }
 
-int machine_step(struct machine *machine, const struct cfi_rules *rules)
+int cfi_step(struct cfi_state *state, const struct cfi_rules *rules)
 {
-	uint64_t *registers = machine->registers, values[REG_RETURN + 1], cfa;
-	uint64_t former_pc = registers[REG_PC], former_stack = registers[REG_STACK];
+	uint64_t *registers = state->registers, values[ARCH_REG_RA + 1], cfa;
+	uint64_t former_pc = registers[ARCH_REG_PC], former_stack = registers[ARCH_REG_SP];
 	int r;
 
 	if (rules->outermost)
 		return 0;
-	r = find_cfa(machine, rules, &cfa);
+	r = find_cfa(state, rules, &cfa);
 	if (r < 0)
 		return r;
 
 	for (size_t i = 0; i < rules->n; i++) {
-		const struct rule *rule = &rules->registers[i];
+		const struct cfi_rule *rule = &rules->registers[i];
 
 		/* In an epilogue, one that was popped is still said to lie below the stack. */
 		values[i] = registers[rule->target];
-		r = evaluate(machine, rule, cfa, &values[i]);
-		if (r < 0 && rule->target == REG_RETURN)
+		r = evaluate(state, rule, cfa, &values[i]);
+		if (r < 0 && rule->target == ARCH_REG_RA)
 			return r;
 	}
 
-	registers[REG_STACK] = cfa;
+	registers[ARCH_REG_SP] = cfa;
 	for (size_t i = 0; i < rules->n; i++)
 		registers[rules->registers[i].target] = values[i];
-	registers[REG_PC] = registers[REG_RETURN] & CODE_ADDRESS_MASK;
-	machine->interrupted = rules->signal_frame;
-	machine->stack_guessed = false;
+	registers[ARCH_REG_PC] = registers[ARCH_REG_RA] & ARCH_PC_MASK;
+	state->interrupted = rules->signal_frame;
+	state->stack_guessed = false;
 
-	if (registers[REG_PC] == former_pc && registers[REG_STACK] == former_stack)
+	if (registers[ARCH_REG_PC] == former_pc && registers[ARCH_REG_SP] == former_stack)
 		return -EINVAL;
-	return registers[REG_PC] != 0;
+	return registers[ARCH_REG_PC] != 0;
 }
 
-int machine_follow_frame_pointer(struct machine *machine)
+int cfi_follow_frame_pointer(struct cfi_state *state)
 {
-	uint64_t *registers = machine->registers, record = registers[REG_FRAME], next, pc;
+	uint64_t *registers = state->registers, record = registers[ARCH_REG_FP], next, pc;
 	int r;
 
-	if (record < registers[REG_STACK])
+	if (record < registers[ARCH_REG_SP])
 		return -EINVAL;
-	r = read_stack(machine, record, &next) ?: read_stack(machine, record + 8, &pc);
+	r = read_stack(state, record, &next) ?: read_stack(state, record + 8, &pc);
 	if (r < 0)
 		return r;
 
-	registers[REG_FRAME] = next;
-	registers[REG_STACK] = record + 16;
-	registers[REG_PC] = pc & CODE_ADDRESS_MASK;
-	machine->interrupted = false;
-	machine->stack_guessed = !FRAME_RECORD_ENDS_FRAME;
+	registers[ARCH_REG_FP] = next;
+	registers[ARCH_REG_SP] = record + 16;
+	registers[ARCH_REG_PC] = pc & ARCH_PC_MASK;
+	state->interrupted = false;
+	state->stack_guessed = !ARCH_FRAME_RECORD_ENDS_FRAME;
 	return pc != 0;
 }

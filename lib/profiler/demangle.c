@@ -18,13 +18,13 @@ char *cxa_demangle(const char *name, char *buffer, size_t *size,
 		   int *status) __asm__("__cxa_demangle");
 
 /* It would take a C function called "f" for the type float. */
-static bool is_mangled(const struct query *query)
+static bool is_mangled(const struct symbols_query *query)
 {
 	return query->name && skip_prefix(query->name, "_Z");
 }
 
 /* Writes a string, which may be empty, for each mangled name. */
-static void serve(const struct query *queries, size_t n, int fd)
+static void serve(const struct symbols_query *queries, size_t n, int fd)
 {
 	const struct itimerval limit = { .it_value = timeval_of(CPU_NS_PER_NAME) };
 	char none[1] = "";
@@ -36,7 +36,7 @@ static void serve(const struct query *queries, size_t n, int fd)
 
 		CLEANUP(freep) char *plain = cxa_demangle(queries[i].name, NULL, NULL, &(int){ 0 });
 		char *answer = plain ?: none;
-		size_t length = strnlen(answer, MAX_NAME_BYTES);
+		size_t length = strnlen(answer, SYMBOLS_MAX_NAME_BYTES);
 
 		answer[length] = '\0';
 		if (write(fd, answer, length + 1) != (ssize_t)length + 1)
@@ -45,7 +45,7 @@ static void serve(const struct query *queries, size_t n, int fd)
 }
 
 /* Returns how many queries were dealt with. */
-static size_t collect(const struct query *queries, size_t n, FILE *answers, char **ret)
+static size_t collect(const struct symbols_query *queries, size_t n, FILE *answers, char **ret)
 {
 	for (size_t i = 0; i < n; i++) {
 		CLEANUP(freep) char *answer = NULL;
@@ -62,7 +62,7 @@ static size_t collect(const struct query *queries, size_t n, FILE *answers, char
 	return n;
 }
 
-static size_t demangle_in_child(const struct query *queries, size_t n, char **ret)
+static size_t demangle_in_child(const struct symbols_query *queries, size_t n, char **ret)
 {
 	size_t done = n;
 	FILE *answers;
@@ -92,7 +92,7 @@ static size_t demangle_in_child(const struct query *queries, size_t n, char **re
 	return done;
 }
 
-void demangle(const struct query *queries, size_t n, char **ret)
+void demangle_names(const struct symbols_query *queries, size_t n, char **ret)
 {
 	for (size_t i = 0, children = 0; i < n && children < MAX_CHILDREN; i++) {
 		if (!is_mangled(&queries[i]))

@@ -3,30 +3,31 @@
 
 #include <gelf.h>
 
-#define MAX_LINE_BYTES (MAX_NAME_BYTES + 64)
+#define MAX_LINE_BYTES (SYMBOLS_MAX_NAME_BYTES + 64)
 
 /*
  * A binary tree whose leaves are the queries. A symbol is offered to the few nodes that stand for
  * the addresses in it, so no overlap of symbols can make the work quadratic.
  */
-struct cgroup_tree {
-	struct query *inner, *leaves; /* n of each; node i is above 2i and 2i + 1 */
+struct symbols_tree {
+	struct symbols_query *inner, *leaves; /* n of each; node i is above 2i and 2i + 1 */
 	size_t n;
 };
 
-static struct query *node(const struct cgroup_tree *tree, size_t i)
+static struct symbols_query *node(const struct symbols_tree *tree, size_t i)
 {
 	return i < tree->n ? &tree->inner[i] : &tree->leaves[i - tree->n];
 }
 
 /* Copies the symbol, whose name ends at any of `ends`, if it is the better answer. */
-static void consider(struct query *query, const struct query *symbol, const char *ends)
+static void consider(struct symbols_query *query, const struct symbols_query *symbol,
+		     const char *ends)
 {
 	char *name;
 
 	if (query->name && query->precedence >= symbol->precedence)
 		return;
-	name = strndup(symbol->name, MAX_NAME_BYTES);
+	name = strndup(symbol->name, SYMBOLS_MAX_NAME_BYTES);
 	if (name)
 		name[strcspn(name, ends)] = '\0';
 	if (!name || !*name) {
@@ -34,11 +35,11 @@ static void consider(struct query *query, const struct query *symbol, const char
 		return;
 	}
 	free(query->name);
-	*query = (struct query){ query->address, name, symbol->start, symbol->size,
-				 symbol->precedence };
+	*query = (struct symbols_query){ query->address, name, symbol->start, symbol->size,
+					 symbol->precedence };
 }
 
-static size_t count_below(const struct query *queries, size_t n, uint64_t address)
+static size_t count_below(const struct symbols_query *queries, size_t n, uint64_t address)
 {
 	size_t low = 0, high = n;
 
@@ -53,7 +54,8 @@ static size_t count_below(const struct query *queries, size_t n, uint64_t addres
 	return low;
 }
 
-static void offer(const struct cgroup_tree *tree, const struct query *symbol, const char *ends)
+static void offer(const struct symbols_tree *tree, const struct symbols_query *symbol,
+		  const char *ends)
 {
 	size_t low = tree->n + count_below(tree->leaves, tree->n, symbol->start);
 	size_t high = tree->n + count_below(tree->leaves, tree->n, symbol->start + symbol->size);
@@ -66,13 +68,13 @@ static void offer(const struct cgroup_tree *tree, const struct query *symbol, co
 	}
 }
 
-static struct cgroup_tree tree_over(struct query *queries, size_t n)
+static struct symbols_tree tree_over(struct symbols_query *queries, size_t n)
 {
-	return (struct cgroup_tree){ calloc(n, sizeof(*queries)), queries, n };
+	return (struct symbols_tree){ calloc(n, sizeof(*queries)), queries, n };
 }
 
 /* Hands the answers down to the queries. */
-static void tree_done(struct cgroup_tree *tree)
+static void tree_done(struct symbols_tree *tree)
 {
 	for (size_t i = 1; tree->inner && i < tree->n; i++) {
 		if (!tree->inner[i].name)
@@ -93,9 +95,9 @@ static uint64_t elf_precedence(const GElf_Sym *symbol, const char *name)
 	       (2 - underscores);
 }
 
-void symbols_from_elf(Elf *elf, Elf_Scn *table, struct query *queries, size_t n)
+void symbols_from_elf(Elf *elf, Elf_Scn *table, struct symbols_query *queries, size_t n)
 {
-	CLEANUP(tree_done) struct cgroup_tree tree = tree_over(queries, n);
+	CLEANUP(tree_done) struct symbols_tree tree = tree_over(queries, n);
 	Elf_Data *data = elf_getdata(table, NULL), *names;
 	GElf_Shdr header;
 	GElf_Sym symbol;
@@ -117,8 +119,8 @@ void symbols_from_elf(Elf *elf, Elf_Scn *table, struct query *queries, size_t n)
 
 		name = (char *)names->d_buf + symbol.st_name;
 		offer(&tree,
-		      &(struct query){ 0, name, symbol.st_value, symbol.st_size,
-				       elf_precedence(&symbol, name) },
+		      &(struct symbols_query){ 0, name, symbol.st_value, symbol.st_size,
+					       elf_precedence(&symbol, name) },
 		      "@");
 	}
 }
@@ -150,15 +152,16 @@ static bool take_hex(char **cursor, uint64_t *ret)
 	return *cursor != start && *(*cursor)++ == ' ';
 }
 
-uint64_t symbols_from_perf_map(FILE *map, uint64_t max_bytes, struct query *queries, size_t n)
+uint64_t symbols_from_perf_map(FILE *map, uint64_t max_bytes, struct symbols_query *queries,
+			       size_t n)
 {
-	CLEANUP(tree_done) struct cgroup_tree tree = tree_over(queries, n);
+	CLEANUP(tree_done) struct symbols_tree tree = tree_over(queries, n);
 	uint64_t bytes_left = max_bytes;
 	char line[MAX_LINE_BYTES];
 
 	/* Code that came later took the place of what was there. */
 	for (uint64_t number = 0; read_line(map, &bytes_left, line); number++) {
-		struct query symbol = { .name = line, .precedence = number };
+		struct symbols_query symbol = { .name = line, .precedence = number };
 
 		if (take_hex(&symbol.name, &symbol.start) && take_hex(&symbol.name, &symbol.size))
 			offer(&tree, &symbol, "\r");
@@ -166,12 +169,12 @@ uint64_t symbols_from_perf_map(FILE *map, uint64_t max_bytes, struct query *quer
 	return max_bytes - bytes_left;
 }
 
-void symbols_from_kallsyms(FILE *kallsyms, struct query *queries, size_t n)
+void symbols_from_kallsyms(FILE *kallsyms, struct symbols_query *queries, size_t n)
 {
 	char line[MAX_LINE_BYTES];
 
 	while (fgets_unlocked(line, sizeof(line), kallsyms)) {
-		struct query symbol = { .name = line };
+		struct symbols_query symbol = { .name = line };
 		size_t i;
 
 		/* Who may not see the addresses gets zeros. */

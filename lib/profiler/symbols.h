@@ -6,13 +6,13 @@
 #include "lib/util/util.h"
 
 /* Longer names are cut. */
-#define MAX_NAME_BYTES 4096
+#define SYMBOLS_MAX_NAME_BYTES 4096
 
 /*
  * An address to be named. Far fewer are sampled than there are symbols, so it is the addresses that
  * are sorted, and the symbols pass by once and are not kept.
  */
-struct query {
+struct symbols_query {
 	uint64_t address;
 	char *name; /* the caller's to free; NULL if no symbol covers the address */
 	uint64_t start, size;
@@ -20,7 +20,8 @@ struct query {
 };
 
 /* Each answers queries that are sorted by address, and otherwise zeroed. Damage is skipped. */
-void symbols_from_elf(Elf *elf, Elf_Scn *table, struct query *queries, size_t n);
-void symbols_from_kallsyms(FILE *kallsyms, struct query *queries, size_t n);
+void symbols_from_elf(Elf *elf, Elf_Scn *table, struct symbols_query *queries, size_t n);
+void symbols_from_kallsyms(FILE *kallsyms, struct symbols_query *queries, size_t n);
 /* Returns the bytes read. */
-uint64_t symbols_from_perf_map(FILE *map, uint64_t max_bytes, struct query *queries, size_t n);
+uint64_t symbols_from_perf_map(FILE *map, uint64_t max_bytes, struct symbols_query *queries,
+			       size_t n);

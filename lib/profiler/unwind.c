@@ -1,10 +1,10 @@
 /* SPDX-License-Identifier: MIT */
 #include "lib/profiler/unwind.h"
 
-struct walk {
-	struct tasks *tasks;
-	struct process *process;
-	struct trace *trace;
+struct unwind_walk {
+	struct task_table *tasks;
+	struct task_process *process;
+	struct unwind_trace *trace;
 	unsigned max_chain;
 	int n;
 };
@@ -13,23 +13,23 @@ struct walk {
  * A return address may be past the end of the function that made the call. One that is not in code
  * is some other content of the stack, and must not be kept.
  */
-static int add_site(struct walk *walk, uint64_t pc, bool is_return)
+static int add_site(struct unwind_walk *walk, uint64_t pc, bool is_return)
 {
-	int r = tasks_site(walk->tasks, walk->process, pc - is_return,
-			   &walk->trace->sites[walk->n]);
+	int r = task_table_site(walk->tasks, walk->process, pc - is_return,
+				&walk->trace->sites[walk->n]);
 
 	walk->n += r == 0;
 	return r;
 }
 
 /* These return an ending, or -ENOMEM. */
-static int walk_chain(struct walk *walk, const struct sample *sample)
+static int walk_chain(struct unwind_walk *walk, const struct perf_record_sample *sample)
 {
-	const struct chain *chain = &sample->user;
+	const struct perf_record_chain *chain = &sample->user;
 	size_t i;
 
 	for (i = 0; i < chain->n; i++) {
-		int r = add_site(walk, chain->addresses[i] & CODE_ADDRESS_MASK, i > 0);
+		int r = add_site(walk, chain->addresses[i] & ARCH_PC_MASK, i > 0);
 
 		if (r == -ENOMEM)
 			return r;
@@ -37,24 +37,24 @@ static int walk_chain(struct walk *walk, const struct sample *sample)
 			break;
 	}
 	if (sample->kernel.n + i >= walk->max_chain)
-		return ENDING_DEPTH;
+		return UNWIND_TOO_DEEP;
 
 	/* A broken chain ends just as a whole one does, but no whole one is this short. */
-	return chain->n > 0 && i < 2 ? ENDING_NO_RULES : ENDING_WHOLE;
+	return chain->n > 0 && i < 2 ? UNWIND_NO_RULES : UNWIND_COMPLETE;
 }
 
 /*
  * The kernel followed the frame pointers too, and not only within the copy. Returns where in its
  * chain the return address of that frame record is, or 0 if it did not come that way.
  */
-static size_t find_in_chain(const struct sample *sample, uint64_t record)
+static size_t find_in_chain(const struct perf_record_sample *sample, uint64_t record)
 {
-	struct machine machine = sample->machine;
+	struct cfi_state state = sample->state;
 
 	for (size_t i = 1; i < sample->user.n; i++) {
-		if (machine.registers[REG_FRAME] == record)
+		if (state.registers[ARCH_REG_FP] == record)
 			return i;
-		if (machine_follow_frame_pointer(&machine) <= 0)
+		if (cfi_follow_frame_pointer(&state) <= 0)
 			break;
 	}
 	return 0;
@@ -64,65 +64,67 @@ static size_t find_in_chain(const struct sample *sample, uint64_t record)
  * Go runs its collector, its scheduler and the vDSO on another stack than their callers. Only code
  * without rules is sure to keep frame pointers, so any other leaves the ending as it was.
  */
-static int walk_on_in_chain(struct walk *walk, const struct sample *sample, uint64_t record,
-			    enum ending ending)
+static int walk_on_in_chain(struct unwind_walk *walk, const struct perf_record_sample *sample,
+			    uint64_t record, enum unwind_result result)
 {
 	size_t i = find_in_chain(sample, record);
 
 	if (i == 0)
-		return ending;
+		return result;
 	for (; i < sample->user.n && sample->user.addresses[i] != 0; i++) {
 		int r;
 
-		if (walk->n == MAX_FRAMES)
-			return ENDING_DEPTH;
-		r = add_site(walk, sample->user.addresses[i] & CODE_ADDRESS_MASK, true);
+		if (walk->n == UNWIND_MAX_FRAMES)
+			return UNWIND_TOO_DEEP;
+		r = add_site(walk, sample->user.addresses[i] & ARCH_PC_MASK, true);
 		if (r < 0 || walk->trace->sites[walk->n - 1]->rules)
-			return r == -ENOMEM ? r : (int)ending;
+			return r == -ENOMEM ? r : (int)result;
 	}
-	return sample->kernel.n + i >= walk->max_chain ? ending : ENDING_WHOLE;
+	return sample->kernel.n + i >= walk->max_chain ? result : UNWIND_COMPLETE;
 }
 
-static int walk_copy(struct walk *walk, const struct sample *sample)
+static int walk_copy(struct unwind_walk *walk, const struct perf_record_sample *sample)
 {
-	struct machine machine = sample->machine;
+	struct cfi_state state = sample->state;
 	bool by_pointer = false;
 
-	while (walk->n < MAX_FRAMES) {
-		int r = add_site(walk, machine.registers[REG_PC], !machine.interrupted);
+	while (walk->n < UNWIND_MAX_FRAMES) {
+		int r = add_site(walk, state.registers[ARCH_REG_PC], !state.interrupted);
 
 		if (r < 0 || sample->abi != PERF_SAMPLE_REGS_ABI_64)
-			return r == -ENOMEM ? r : ENDING_NO_RULES;
+			return r == -ENOMEM ? r : UNWIND_NO_RULES;
 
-		const struct site *site = walk->trace->sites[walk->n - 1];
+		const struct binary_site *site = walk->trace->sites[walk->n - 1];
 		if (site->entry_point ||
-		    (!site->rules && by_pointer && machine.registers[REG_FRAME] == 0))
-			return ENDING_WHOLE;
+		    (!site->rules && by_pointer && state.registers[ARCH_REG_FP] == 0))
+			return UNWIND_COMPLETE;
 
 		/* Go, and code that is made at run time, have no rules but keep frame pointers. */
 		by_pointer = !site->rules;
-		r = by_pointer ? machine_follow_frame_pointer(&machine) :
-				 machine_step(&machine, site->rules);
+		r = by_pointer ? cfi_follow_frame_pointer(&state) : cfi_step(&state, site->rules);
 		if (r == 0)
-			return ENDING_WHOLE;
+			return UNWIND_COMPLETE;
 		if (r > 0)
 			continue;
 
 		bool cut = r == -ERANGE && sample->copy_is_full;
 		if (by_pointer)
-			return walk_on_in_chain(walk, sample, machine.registers[REG_FRAME],
-						cut ? ENDING_COPY : ENDING_NO_RULES);
-		return cut ? ENDING_COPY : r == -ERANGE ? ENDING_HOLE : ENDING_NO_RULES;
+			return walk_on_in_chain(walk, sample, state.registers[ARCH_REG_FP],
+						cut ? UNWIND_COPY_TOO_SMALL : UNWIND_NO_RULES);
+		return cut	    ? UNWIND_COPY_TOO_SMALL :
+		       r == -ERANGE ? UNWIND_MISSING_PAGE :
+				      UNWIND_NO_RULES;
 	}
-	return ENDING_DEPTH;
+	return UNWIND_TOO_DEEP;
 }
 
-int unwind(struct tasks *tasks, struct process *process, const struct sample *sample,
-	   unsigned max_chain, struct trace *ret)
+int unwind_sample(struct task_table *tasks, struct task_process *process,
+		  const struct perf_record_sample *sample, unsigned max_chain,
+		  struct unwind_trace *ret)
 {
 	struct binaries *binaries = tasks->binaries;
-	struct walk walk = { tasks, process, ret, max_chain };
-	int ending;
+	struct unwind_walk walk = { tasks, process, ret, max_chain };
+	int result;
 
 	for (size_t i = 0; i < sample->kernel.n; i++) {
 		ret->sites[walk.n] = binaries_site(binaries, binaries->kernel,
@@ -131,13 +133,13 @@ int unwind(struct tasks *tasks, struct process *process, const struct sample *sa
 			return -ENOMEM;
 	}
 
-	ending = sample->abi == PERF_SAMPLE_REGS_ABI_NONE ? walk_chain(&walk, sample) :
+	result = sample->abi == PERF_SAMPLE_REGS_ABI_NONE ? walk_chain(&walk, sample) :
 							    walk_copy(&walk, sample);
-	if (ending < 0)
-		return ending;
+	if (result < 0)
+		return result;
 
 	/* The registers are still those of the former program, whose stack is gone. */
 	process->in_exec &= !sample->in_user_mode && (size_t)walk.n == sample->kernel.n;
-	ret->ending = process->in_exec ? ENDING_WHOLE : ending;
+	ret->result = process->in_exec ? UNWIND_COMPLETE : result;
 	return walk.n;
 }

@@ -3,7 +3,7 @@
 #include <fcntl.h>
 #include <fnmatch.h>
 
-#include "lib/profiler/tasks.h"
+#include "lib/profiler/task_table.h"
 #include "lib/util/file.h"
 #include "tests/fuzz/fuzz.h"
 
@@ -21,18 +21,18 @@ void fuzz_set_up(void)
 {
 }
 
-static void ask(uint64_t first, struct query queries[N_QUERIES])
+static void ask(uint64_t first, struct symbols_query queries[N_QUERIES])
 {
 	for (size_t i = 0; i < N_QUERIES; i++)
-		queries[i] = (struct query){ min_u64(first, INT64_MAX) + 5 * i };
+		queries[i] = (struct symbols_query){ min_u64(first, INT64_MAX) + 5 * i };
 }
 
-static void check_answers(struct query queries[N_QUERIES], bool have_sizes)
+static void check_answers(struct symbols_query queries[N_QUERIES], bool have_sizes)
 {
-	for (struct query *query = queries; query < queries + N_QUERIES; query++) {
+	for (struct symbols_query *query = queries; query < queries + N_QUERIES; query++) {
 		if (!query->name)
 			continue;
-		assert_in_range(strlen(query->name), 1, MAX_NAME_BYTES);
+		assert_in_range(strlen(query->name), 1, SYMBOLS_MAX_NAME_BYTES);
 		assert_true(query->start <= query->address);
 		assert_true(!have_sizes || query->address - query->start < query->size);
 		free(query->name);
@@ -42,46 +42,46 @@ static void check_answers(struct query queries[N_QUERIES], bool have_sizes)
 static void check_step(const struct cfi_rules *rules, uint64_t address)
 {
 	uint64_t stack[32];
-	struct machine machine = { .stack = (const uint8_t *)stack,
-				   .stack_address = STACK,
-				   .stack_bytes = sizeof(stack) };
+	struct cfi_state machine = { .stack = (const uint8_t *)stack,
+				     .stack_address = STACK,
+				     .stack_bytes = sizeof(stack) };
 	int r;
 
 	for (size_t i = 0; i < ARRAY_SIZE(stack); i++)
 		stack[i] = STACK + 8 * (i + 2);
-	for (size_t i = 0; i < N_REGISTERS; i++)
+	for (size_t i = 0; i < ARCH_N_REGISTERS; i++)
 		machine.registers[i] = STACK + 8 * i;
-	machine.registers[REG_STACK] = STACK;
-	machine.registers[REG_PC] = address;
+	machine.registers[ARCH_REG_SP] = STACK;
+	machine.registers[ARCH_REG_PC] = address;
 
-	r = machine_step(&machine, rules);
+	r = cfi_step(&machine, rules);
 	assert_true(r == 0 || r == 1 || r == -ERANGE || r == -EINVAL);
 	/* Or the unwinding would never end. */
-	assert_true(r != 1 || machine.registers[REG_STACK] != STACK ||
-		    machine.registers[REG_PC] != address);
+	assert_true(r != 1 || machine.registers[ARCH_REG_SP] != STACK ||
+		    machine.registers[ARCH_REG_PC] != address);
 }
 
 static void check_elf(struct input input)
 {
 	CLEANUP(closep) int fd = open(fuzz_file(input), O_RDONLY | O_CLOEXEC);
 	CLEANUP(arena_done) struct arena arena = {};
-	struct query queries[N_QUERIES];
+	struct symbols_query queries[N_QUERIES];
 	uint64_t budget_bytes = 1 << 20;
-	struct image image;
+	struct elf_image image;
 
 	poison(image);
-	if (image_init(fd, &image) < 0) {
+	if (elf_image_init(fd, &image) < 0) {
 		expect_untouched(image);
 		return;
 	}
-	assert_true(image.n_segments <= MAX_SEGMENTS);
+	assert_true(image.n_segments <= ELF_IMAGE_MAX_SEGMENTS);
 	assert_int_equal(strspn(image.build_id, "0123456789abcdef"), strlen(image.build_id));
 	assert_true(!image.debug_link || strlen(image.debug_link) < input.size);
 	ask(image.entry, queries);
-	image_answer(&image, queries, N_QUERIES);
+	elf_image_find_symbols(&image, queries, N_QUERIES);
 	check_answers(queries, true);
 
-	image_load_cfi(&image, &budget_bytes);
+	elf_image_load_cfi(&image, &budget_bytes);
 	assert_true(budget_bytes <= 1 << 20);
 	for (size_t i = 0; i < N_QUERIES; i++) {
 		uint64_t address = queries[i].address;
@@ -92,13 +92,13 @@ static void check_elf(struct input input)
 		if (rules)
 			check_step(rules, address);
 	}
-	image_done(&image);
+	elf_image_done(&image);
 }
 
 static void check_perf_map(struct input input)
 {
 	CLEANUP(fclosep) FILE *map = fopen(fuzz_file(input), "re");
-	struct query queries[N_QUERIES];
+	struct symbols_query queries[N_QUERIES];
 
 	ask(0x100, queries);
 	assert_true(symbols_from_perf_map(map, 1024, queries, N_QUERIES) <=
@@ -109,7 +109,7 @@ static void check_perf_map(struct input input)
 static void check_kallsyms(struct input input)
 {
 	CLEANUP(fclosep) FILE *kallsyms = fopen(fuzz_file(input), "re");
-	struct query queries[N_QUERIES];
+	struct symbols_query queries[N_QUERIES];
 
 	ask(0x100, queries);
 	symbols_from_kallsyms(kallsyms, queries, N_QUERIES);
@@ -133,9 +133,9 @@ FILE *fake_fopen64(const char *path, const char *mode)
 }
 
 struct binary *binary_of(struct binaries *binaries, uint32_t pid, int root_fd,
-			 const struct region *region) WRAPS(binaries_of_region);
+			 const struct binary_region *region) WRAPS(binaries_of_region);
 struct binary *binary_of(struct binaries *binaries, uint32_t pid, int root_fd,
-			 const struct region *region)
+			 const struct binary_region *region)
 {
 	assert_null(strchr(region->path, '\n'));
 	return binaries->kernel;
@@ -144,21 +144,21 @@ struct binary *binary_of(struct binaries *binaries, uint32_t pid, int root_fd,
 static void check_maps(struct input input)
 {
 	struct binaries binaries;
-	struct tasks tasks = { &binaries };
-	const struct space *space;
+	struct task_table tasks = { &binaries };
+	const struct address_space *space;
 
 	assert_ok(binaries_init(&binaries, false));
 	maps = fuzz_file(input);
-	space = &tasks_thread(&tasks, getpid(), getpid())->process->space;
+	space = &task_table_thread(&tasks, getpid(), getpid())->process->space;
 	maps = NULL;
 	for (size_t i = 0; i < space->n; i++) {
-		const struct mapping *mapping = &space->mappings[i];
+		const struct address_space_mapping *mapping = &space->mappings[i];
 
 		assert_true(mapping->start < mapping->end);
 		assert_true(i == 0 || mapping[-1].end <= mapping->start);
-		assert_ptr_equal(space_find(space, mapping->end - 1), mapping);
+		assert_ptr_equal(address_space_find(space, mapping->end - 1), mapping);
 	}
-	tasks_done(&tasks);
+	task_table_done(&tasks);
 	binaries_done(&binaries);
 }
 

@@ -12,37 +12,39 @@ void fuzz_set_up(void)
 	assert_non_null(nowhere);
 }
 
-static void check_sums(const struct call_node *node)
+static void check_sums(const struct calltree_node *node)
 {
-	uint64_t sum = node->weights.self[AFTER];
+	uint64_t sum = node->weights.self[CALLTREE_AFTER];
 
-	for (const struct call_node *child = node->children; child; child = child->next)
-		assert_false(__builtin_add_overflow(sum, child->weights.total[AFTER], &sum));
-	assert_int_equal(sum, node->weights.total[AFTER]);
+	for (const struct calltree_node *child = node->children; child; child = child->next)
+		assert_false(
+			__builtin_add_overflow(sum, child->weights.total[CALLTREE_AFTER], &sum));
+	assert_int_equal(sum, node->weights.total[CALLTREE_AFTER]);
 }
 
 static void check_file(struct input input)
 {
 	CLEANUP(calltree_done) struct calltree tree = {};
 	const char *path = fuzz_file(input);
-	struct profile_origin origin;
+	struct profile_metadata metadata;
 	struct problem why = {};
 	int r;
 
-	poison(origin);
-	r = profile_load(path, &tree, AFTER, &why, &origin);
+	poison(metadata);
+	r = profile_load(path, &tree, CALLTREE_AFTER, &why, &metadata);
 	if (r < 0) {
 		expect_refusal(r, &why);
-		expect_untouched(origin);
+		expect_untouched(metadata);
 		return;
 	}
-	expect_printable(origin.event);
-	assert_ok(profile_load(path, &tree, BEFORE, &why, &origin));
+	expect_printable(metadata.event);
+	assert_ok(profile_load(path, &tree, CALLTREE_BEFORE, &why, &metadata));
 	calltree_finish(&tree);
-	for (const struct call_node *node = &tree.root; (node = calltree_next(node));) {
+	for (const struct calltree_node *node = &tree.root; (node = calltree_next(node));) {
 		assert_true(node->function->name[0]);
 		expect_printable(node->function->name);
-		assert_int_equal(node->weights.total[BEFORE], node->weights.total[AFTER]);
+		assert_int_equal(node->weights.total[CALLTREE_BEFORE],
+				 node->weights.total[CALLTREE_AFTER]);
 		check_sums(node);
 	}
 	assert_ok(svg_write_changes(&tree, (const char *[]){ "before", "after" }, nowhere));
@@ -54,7 +56,7 @@ static void check_written(const struct profile *profile,
 {
 	CLEANUP(calltree_done) struct calltree tree = {};
 	CLEANUP(freep) char *text = NULL;
-	struct profile_origin origin;
+	struct profile_metadata metadata;
 	struct problem why;
 	size_t size;
 	FILE *stream = open_memstream(&text, &size);
@@ -62,11 +64,11 @@ static void check_written(const struct profile *profile,
 	assert_ok(write(profile, stream));
 	assert_ok(fclose(stream));
 	assert_ok(calltree_of_profile(&tree, profile));
-	expect(profile_load(fuzz_file((struct input){ text, size }), &tree, BEFORE, &why,
-			    &origin) == 0,
+	expect(profile_load(fuzz_file((struct input){ text, size }), &tree, CALLTREE_BEFORE, &why,
+			    &metadata) == 0,
 	       "%s: %s", why.text, text);
-	for (const struct call_node *node = &tree.root; (node = calltree_next(node));)
-		expect(node->weights.self[BEFORE] == node->weights.self[AFTER],
+	for (const struct calltree_node *node = &tree.root; (node = calltree_next(node));)
+		expect(node->weights.self[CALLTREE_BEFORE] == node->weights.self[CALLTREE_AFTER],
 		       "\"%s\" differs in: %s", node->function->name, text);
 }
 
@@ -81,14 +83,14 @@ static void check_names(struct input input)
 
 	for (const char *name = binary; name < end && n < ARRAY_SIZE(frames); n++) {
 		name = strchr(name, '\0') + 1;
-		if (name < end && streq(name, UNKNOWN_FUNCTION))
+		if (name < end && streq(name, PROFILE_UNKNOWN_FUNCTION))
 			return;
 		frames[n] = profile_add_frame(
-			&profile,
-			&(struct profile_frame){ .function = name < end ? name : NULL,
-						 .binary = binary,
-						 .address = n,
-						 .kernel = skip_prefix(binary, KERNEL_BINARY) });
+			&profile, &(struct profile_frame){
+					  .function = name < end ? name : NULL,
+					  .binary = binary,
+					  .address = n,
+					  .kernel = skip_prefix(binary, PROFILE_KERNEL_BINARY) });
 	}
 	sample.stack = profile_add_stack(&profile, frames, n);
 	assert_ok(profile_add_sample(&profile, &sample));

@@ -7,7 +7,7 @@ lib_profiler_libprofiler_a_SOURCES += \
 	lib/profiler/output/load_folded.c \
 	lib/profiler/output/load_pprof.c \
 	lib/profiler/output/load_stacks.c \
-	lib/profiler/output/loader.h \
+	lib/profiler/output/input.h \
 	lib/profiler/output/output.c lib/profiler/output/output.h \
 	lib/profiler/output/pprof.c \
 	lib/profiler/output/profile.c lib/profiler/output/profile.h \

@@ -3,11 +3,12 @@
 
 #include "lib/util/escape.h"
 
-struct call_function *calltree_function(struct calltree *tree, const char *name, bool kernel)
+struct calltree_function *calltree_add_function(struct calltree *tree, const char *name,
+						bool kernel)
 {
-	CLEANUP(freep) char *printable = escape_leniently(*name ? name : UNKNOWN_FUNCTION);
-	struct call_function *function;
-	struct interned *entry;
+	CLEANUP(freep) char *printable = escape_leniently(*name ? name : PROFILE_UNKNOWN_FUNCTION);
+	struct calltree_function *function;
+	struct intern_entry *entry;
 	char *copy;
 	size_t length;
 	bool is_new;
@@ -26,12 +27,13 @@ struct call_function *calltree_function(struct calltree *tree, const char *name,
 	function = entry->value;
 	if (is_new) {
 		copy = memcpy(function + 1, printable, length);
-		*function = (struct call_function){ copy, kernel, tree->n_functions++ };
+		*function = (struct calltree_function){ copy, kernel, tree->n_functions++ };
 	}
 	return function;
 }
 
-struct call_function *calltree_frame(struct calltree *tree, const struct profile_frame *frame)
+struct calltree_function *calltree_add_frame(struct calltree *tree,
+					     const struct profile_frame *frame)
 {
 	const char *name = frame->function ?: frame->symbol;
 	char bracketed[256];
@@ -43,15 +45,15 @@ struct call_function *calltree_frame(struct calltree *tree, const struct profile
 			name = bracketed;
 		}
 	}
-	return calltree_function(tree, name ?: "", frame->kernel);
+	return calltree_add_function(tree, name ?: "", frame->kernel);
 }
 
-struct call_node *calltree_child(struct calltree *tree, struct call_node *parent,
-				 struct call_function *function)
+struct calltree_node *calltree_add_child(struct calltree *tree, struct calltree_node *parent,
+					 struct calltree_function *function)
 {
 	const void *key[] = { parent, function };
-	struct interned *entry;
-	struct call_node *node;
+	struct intern_entry *entry;
+	struct calltree_node *node;
 	bool is_new;
 
 	if (!parent || !function)
@@ -62,16 +64,16 @@ struct call_node *calltree_child(struct calltree *tree, struct call_node *parent
 
 	node = entry->value;
 	if (is_new) {
-		*node = (struct call_node){ function, parent, .depth = parent->depth + 1 };
+		*node = (struct calltree_node){ function, parent, .depth = parent->depth + 1 };
 		LL_PREPEND(parent->children, node);
 	}
 	return node;
 }
 
-struct call_node *calltree_thread(struct calltree *tree, const char *name)
+struct calltree_node *calltree_add_thread(struct calltree *tree, const char *name)
 {
 	CLEANUP(freep) char *key = NULL;
-	struct interned *entry;
+	struct intern_entry *entry;
 
 	name = tree->merges_threads ? "[all threads]" : name;
 	key = escape_leniently(name);
@@ -84,14 +86,16 @@ struct call_node *calltree_thread(struct calltree *tree, const char *name)
 	if (!entry)
 		return NULL;
 
-	struct call_node **node = entry->value;
+	struct calltree_node **node = entry->value;
 
 	if (!*node)
-		*node = calltree_child(tree, &tree->root, calltree_function(tree, name, false));
+		*node = calltree_add_child(tree, &tree->root,
+					   calltree_add_function(tree, name, false));
 	return *node;
 }
 
-int calltree_count(struct calltree *tree, struct call_node *node, enum side side, uint64_t weight)
+int calltree_count(struct calltree *tree, struct calltree_node *node, enum calltree_side side,
+		   uint64_t weight)
 {
 	uint64_t *sum = &tree->root.weights.total[side];
 
@@ -102,25 +106,25 @@ int calltree_count(struct calltree *tree, struct call_node *node, enum side side
 	return 0;
 }
 
-static int compare_nodes(const struct call_node *a, const struct call_node *b)
+static int compare_nodes(const struct calltree_node *a, const struct calltree_node *b)
 {
 	return strcmp(a->function->name, b->function->name) ?:
 		       a->function->kernel - b->function->kernel;
 }
 
-static void sort_children(struct call_node *node)
+static void sort_children(struct calltree_node *node)
 {
 	LL_SORT(node->children, compare_nodes);
 }
 
 /* Sums up a node whose children are done. */
-static void leave(struct call_node *node)
+static void leave(struct calltree_node *node)
 {
-	struct call_function *function = node->function;
+	struct calltree_function *function = node->function;
 
 	/* A thread often has the name of a function, whose total it must not add to. */
 	function->n_open -= node->depth > 1;
-	for (enum side side = 0; side < N_SIDES; side++) {
+	for (enum calltree_side side = 0; side < CALLTREE_N_SIDES; side++) {
 		uint64_t total = node->weights.total[side] += node->weights.self[side];
 
 		if (node->depth > 1)
@@ -136,7 +140,7 @@ static void leave(struct call_node *node)
 /* Without recursion, since a file may hold a stack of any depth. */
 void calltree_finish(struct calltree *tree)
 {
-	struct call_node *node = &tree->root;
+	struct calltree_node *node = &tree->root;
 
 	for (;;) {
 		sort_children(node);
@@ -156,10 +160,10 @@ void calltree_finish(struct calltree *tree)
 
 /* What has been looked up already, by the index of a frame or of a stack. */
 struct shortcuts {
-	struct call_function **functions;
+	struct calltree_function **functions;
 	struct last_use {
 		const char *thread;
-		struct call_node *leaf;
+		struct calltree_node *leaf;
 	} * stacks;
 };
 
@@ -169,22 +173,22 @@ static void shortcuts_done(struct shortcuts *known)
 	free(known->stacks);
 }
 
-static struct call_node *leaf_of(struct calltree *tree, const struct profile_sample *sample,
-				 struct shortcuts *known)
+static struct calltree_node *leaf_of(struct calltree *tree, const struct profile_sample *sample,
+				     struct shortcuts *known)
 {
 	struct last_use *last = &known->stacks[sample->stack->index];
-	struct call_node *node;
+	struct calltree_node *node;
 
 	if (last->leaf && last->thread == sample->thread)
 		return last->leaf;
 
-	node = calltree_thread(tree, sample->thread ?: UNNAMED_THREAD);
+	node = calltree_add_thread(tree, sample->thread ?: PROFILE_UNNAMED_THREAD);
 	for (size_t i = sample->stack->n_frames; i-- > 0;) {
 		const struct profile_frame *frame = sample->stack->frames[i];
 
 		if (!known->functions[frame->index])
-			known->functions[frame->index] = calltree_frame(tree, frame);
-		node = calltree_child(tree, node, known->functions[frame->index]);
+			known->functions[frame->index] = calltree_add_frame(tree, frame);
+		node = calltree_add_child(tree, node, known->functions[frame->index]);
 	}
 	*last = (struct last_use){ sample->thread, node };
 	return node;
@@ -202,8 +206,9 @@ int calltree_of_profile(struct calltree *tree, const struct profile *profile)
 
 	for (size_t i = 0; i < profile->n_samples; i++) {
 		const struct profile_sample *sample = &profile->samples[i];
-		struct call_node *leaf = leaf_of(tree, sample, &known);
-		int r = leaf ? calltree_count(tree, leaf, AFTER, is_time ? 1 : sample->period) :
+		struct calltree_node *leaf = leaf_of(tree, sample, &known);
+		int r = leaf ? calltree_count(tree, leaf, CALLTREE_AFTER,
+					      is_time ? 1 : sample->period) :
 			       -ENOMEM;
 
 		if (r < 0)
@@ -213,7 +218,7 @@ int calltree_of_profile(struct calltree *tree, const struct profile *profile)
 	return 0;
 }
 
-const struct call_node *calltree_next(const struct call_node *node)
+const struct calltree_node *calltree_next(const struct calltree_node *node)
 {
 	if (node->children)
 		return node->children;
@@ -222,7 +227,8 @@ const struct call_node *calltree_next(const struct call_node *node)
 	return node ? node->next : NULL;
 }
 
-double calltree_share(const struct calltree *tree, const uint64_t weight[N_SIDES], enum side side)
+double calltree_share(const struct calltree *tree, const uint64_t weight[CALLTREE_N_SIDES],
+		      enum calltree_side side)
 {
 	return weight[side] ? (double)weight[side] / (double)tree->root.weights.total[side] : 0;
 }

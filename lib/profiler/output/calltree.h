@@ -4,45 +4,45 @@
 #include "lib/profiler/output/intern.h"
 #include "lib/profiler/output/profile.h"
 
-#define UNKNOWN_FUNCTION "[unknown]"
-#define UNNAMED_THREAD "[unnamed]"
+#define PROFILE_UNKNOWN_FUNCTION "[unknown]"
+#define PROFILE_UNNAMED_THREAD "[unnamed]"
 /* What follows the name of a kernel function, where people read it. */
-#define KERNEL_MARK " [kernel]"
+#define PROFILE_KERNEL_MARK " [kernel]"
 
 /* A tree holds one profile, or two that are compared. One alone is AFTER. */
-enum side {
-	BEFORE,
-	AFTER,
-	N_SIDES
+enum calltree_side {
+	CALLTREE_BEFORE,
+	CALLTREE_AFTER,
+	CALLTREE_N_SIDES
 };
 
-struct weights {
-	uint64_t self[N_SIDES];
-	uint64_t total[N_SIDES]; /* with all that it calls */
+struct calltree_weights {
+	uint64_t self[CALLTREE_N_SIDES];
+	uint64_t total[CALLTREE_N_SIDES]; /* with all that it calls */
 };
 
-struct call_function {
+struct calltree_function {
 	const char *name; /* printable UTF-8, and not empty */
 	bool kernel;
-	size_t index;		/* below n_functions */
-	struct weights weights; /* a stack that recurses counts once */
-	size_t n_open;		/* used while the weights are summed */
+	size_t index;			 /* below n_functions */
+	struct calltree_weights weights; /* a stack that recurses counts once */
+	size_t n_open;			 /* used while the weights are summed */
 };
 
-struct call_node {
-	struct call_function *function;
-	struct call_node *parent, *children, *next;
+struct calltree_node {
+	struct calltree_function *function;
+	struct calltree_node *parent, *children, *next;
 	size_t depth;
-	struct weights weights;
+	struct calltree_weights weights;
 };
 
 /* Stacks merged by the names of their functions, below the name of their thread. Starts zeroed. */
 struct calltree {
-	struct call_node root; /* has no function */
-	bool merges_threads;   /* into one; set it before anything is added */
+	struct calltree_node root; /* has no function */
+	bool merges_threads;	   /* into one; set it before anything is added */
 	size_t n_functions;
-	struct interned *functions; /* the values are struct call_function */
-	struct interned *nodes, *threads;
+	struct intern_entry *functions; /* the values are struct calltree_function */
+	struct intern_entry *nodes, *threads;
 	struct arena arena;
 };
 
@@ -50,16 +50,18 @@ struct calltree {
  * These find or add, and return NULL if out of memory or given NULL. Names may hold any bytes.
  * A frame without a function is named after its binary.
  */
-struct call_function *calltree_function(struct calltree *tree, const char *name, bool kernel);
-struct call_function *calltree_frame(struct calltree *tree, const struct profile_frame *frame);
+struct calltree_function *calltree_add_function(struct calltree *tree, const char *name,
+						bool kernel);
+struct calltree_function *calltree_add_frame(struct calltree *tree,
+					     const struct profile_frame *frame);
 /* A node below the root. Spaces match underscores, which stand for them in some formats. */
-struct call_node *calltree_thread(struct calltree *tree, const char *name);
-struct call_node *calltree_child(struct calltree *tree, struct call_node *parent,
-				 struct call_function *function);
+struct calltree_node *calltree_add_thread(struct calltree *tree, const char *name);
+struct calltree_node *calltree_add_child(struct calltree *tree, struct calltree_node *parent,
+					 struct calltree_function *function);
 
 /* Counts a stack that ends at the node. Returns 0, or -ERANGE if the sum gets too large. */
-MUST_CHECK int calltree_count(struct calltree *tree, struct call_node *node, enum side side,
-			      uint64_t weight);
+MUST_CHECK int calltree_count(struct calltree *tree, struct calltree_node *node,
+			      enum calltree_side side, uint64_t weight);
 
 /* Once all is counted, sums the totals and sorts each node's children by name. */
 void calltree_finish(struct calltree *tree);
@@ -68,9 +70,10 @@ void calltree_finish(struct calltree *tree);
 MUST_CHECK int calltree_of_profile(struct calltree *tree, const struct profile *profile);
 
 /* Parents come before their children. NULL after the last. */
-const struct call_node *calltree_next(const struct call_node *node);
+const struct calltree_node *calltree_next(const struct calltree_node *node);
 
 /* A weight as a share of its side's sum, from 0 to 1. */
-double calltree_share(const struct calltree *tree, const uint64_t weight[N_SIDES], enum side side);
+double calltree_share(const struct calltree *tree, const uint64_t weight[CALLTREE_N_SIDES],
+		      enum calltree_side side);
 
 void calltree_done(struct calltree *tree);

@@ -5,17 +5,17 @@
 #include "lib/profiler/output/formats.h"
 #include "lib/profiler/output/spelling.h"
 
-static void write_line(const struct call_node *leaf, const char *const *path, FILE *stream)
+static void write_line(const struct calltree_node *leaf, const char *const *path, FILE *stream)
 {
 	for (size_t i = 0; i < leaf->depth; i++) {
 		if (i > 0)
 			fputc_unlocked(';', stream);
 		fputs_unlocked(path[i], stream);
 	}
-	fprintf(stream, " %" PRIu64 "\n", leaf->weights.self[AFTER]);
+	fprintf(stream, " %" PRIu64 "\n", leaf->weights.self[CALLTREE_AFTER]);
 }
 
-static const char *name_of(struct arena *arena, const struct call_function *function)
+static const char *name_of(struct arena *arena, const struct calltree_function *function)
 {
 	const char *name = spell(arena, function->name, SPELL_FOLDED);
 	char *marked;
@@ -41,13 +41,13 @@ int folded_write(const struct profile *profile, FILE *stream)
 	if (!names || !path)
 		return -ENOMEM;
 
-	for (struct interned *entry = tree.functions; entry; entry = entry->hh.next)
+	for (struct intern_entry *entry = tree.functions; entry; entry = entry->hh.next)
 		if (!(names[entry->index] = name_of(&tree.arena, entry->value)))
 			return -ENOMEM;
 
-	for (const struct call_node *node = &tree.root; (node = calltree_next(node));) {
+	for (const struct calltree_node *node = &tree.root; (node = calltree_next(node));) {
 		path[node->depth - 1] = names[node->function->index];
-		if (node->weights.self[AFTER] > 0)
+		if (node->weights.self[CALLTREE_AFTER] > 0)
 			write_line(node, path, stream);
 	}
 	return 0;

@@ -4,7 +4,7 @@
 #include "lib/profiler/output/calltree.h"
 
 /* How perf and the tools around it mark a kernel frame. */
-#define KERNEL_BINARY "[kernel.kallsyms]"
+#define PROFILE_KERNEL_BINARY "[kernel.kallsyms]"
 #define FOLDED_KERNEL_MARK "_[k]"
 
 #define PPROF_SAMPLES "samples"
@@ -18,5 +18,5 @@ MUST_CHECK int pprof_write(const struct profile *profile, FILE *stream);
 MUST_CHECK int svg_write(const struct profile *profile, FILE *stream);
 
 /* Draws a tree that has both sides. The names say where each came from. */
-MUST_CHECK int svg_write_changes(const struct calltree *tree, const char *const names[N_SIDES],
-				 FILE *stream);
+MUST_CHECK int svg_write_changes(const struct calltree *tree,
+				 const char *const names[CALLTREE_N_SIDES], FILE *stream);

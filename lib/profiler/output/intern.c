@@ -1,18 +1,18 @@
 /* SPDX-License-Identifier: MIT */
 #include "lib/profiler/output/intern.h"
 
-struct interned *intern_find(struct interned *table, const void *key, size_t key_bytes)
+struct intern_entry *intern_find(struct intern_entry *table, const void *key, size_t key_bytes)
 {
-	struct interned *entry;
+	struct intern_entry *entry;
 
 	HASH_FIND(hh, table, key, key_bytes, entry);
 	return entry;
 }
 
-struct interned *intern(struct interned **table, struct arena *arena, const void *key,
-			size_t key_bytes, size_t value_bytes, bool *ret_is_new)
+struct intern_entry *intern(struct intern_entry **table, struct arena *arena, const void *key,
+			    size_t key_bytes, size_t value_bytes, bool *ret_is_new)
 {
-	struct interned *entry;
+	struct intern_entry *entry;
 	void *copy, *value;
 	unsigned hash;
 
@@ -29,14 +29,14 @@ struct interned *intern(struct interned **table, struct arena *arena, const void
 	if (!entry || !copy || !value)
 		return NULL;
 
-	*entry = (struct interned){ .key = memcpy(copy, key, key_bytes),
-				    .value = memset(value, 0, value_bytes),
-				    .index = HASH_COUNT(*table) };
+	*entry = (struct intern_entry){ .key = memcpy(copy, key, key_bytes),
+					.value = memset(value, 0, value_bytes),
+					.index = HASH_COUNT(*table) };
 	HASH_ADD_KEYPTR_BYHASHVALUE(hh, *table, copy, key_bytes, hash, entry);
 	return HASH_ADDED(entry->hh) ? entry : NULL;
 }
 
-void intern_done(struct interned **table)
+void intern_done(struct intern_entry **table)
 {
 	HASH_CLEAR(hh, *table);
 }

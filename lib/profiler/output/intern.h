@@ -6,7 +6,7 @@
 #include "lib/util/util.h"
 
 /* An entry of a table that only grows. A table is a pointer to one, and starts out NULL. */
-struct interned {
+struct intern_entry {
 	UT_hash_handle hh; /* hh.next is the entry that was added next */
 	const void *key;
 	void *value;
@@ -17,10 +17,10 @@ struct interned {
  * Finds the entry for a key, or adds one to the arena, with a copy of the key and a zeroed value.
  * Returns NULL if out of memory. ret_is_new may be NULL.
  */
-struct interned *intern(struct interned **table, struct arena *arena, const void *key,
-			size_t key_bytes, size_t value_bytes, bool *ret_is_new);
+struct intern_entry *intern(struct intern_entry **table, struct arena *arena, const void *key,
+			    size_t key_bytes, size_t value_bytes, bool *ret_is_new);
 
-struct interned *intern_find(struct interned *table, const void *key, size_t key_bytes);
+struct intern_entry *intern_find(struct intern_entry *table, const void *key, size_t key_bytes);
 
 /* Call it before the arena is freed. */
-void intern_done(struct interned **table);
+void intern_done(struct intern_entry **table);

@@ -5,7 +5,7 @@
 #include "lib/util/problem.h"
 
 /* What a file tells besides its stacks. */
-struct profile_origin {
+struct profile_metadata {
 	char event[128];    /* printable; empty if the format does not say */
 	uint64_t n_samples; /* 0 if the format does not say */
 };
@@ -14,5 +14,5 @@ struct profile_origin {
  * Counts a file of stacks, folded or pprof, with or without gzip, into one side of a tree. The
  * content tells the format. "-" is standard input. Returns 0, or a negative errno and why.
  */
-MUST_CHECK int profile_load(const char *path, struct calltree *tree, enum side side,
-			    struct problem *why, struct profile_origin *ret);
+MUST_CHECK int profile_load(const char *path, struct calltree *tree, enum calltree_side side,
+			    struct problem *why, struct profile_metadata *ret);

@@ -1,11 +1,12 @@
 /* SPDX-License-Identifier: MIT */
 #include "lib/profiler/output/formats.h"
-#include "lib/profiler/output/loader.h"
+#include "lib/profiler/output/input.h"
 #include "lib/profiler/output/spelling.h"
 #include "lib/util/parse.h"
 
 /* The first name of a line is the thread's. */
-static struct call_node *step_down(struct calltree *tree, struct call_node *node, const char *text)
+static struct calltree_node *step_down(struct calltree *tree, struct calltree_node *node,
+				       const char *text)
 {
 	size_t length = strlen(text), mark = strlen(FOLDED_KERNEL_MARK);
 	bool is_thread = node == &tree->root;
@@ -15,33 +16,34 @@ static struct call_node *step_down(struct calltree *tree, struct call_node *node
 
 	if (!name)
 		return NULL;
-	return is_thread ? calltree_thread(tree, name) :
-			   calltree_child(tree, node, calltree_function(tree, name, kernel));
+	return is_thread ?
+		       calltree_add_thread(tree, name) :
+		       calltree_add_child(tree, node, calltree_add_function(tree, name, kernel));
 }
 
-static int take_line(struct loader *loader)
+static int take_line(struct profile_input *input)
 {
-	struct call_node *node = &loader->tree->root;
-	char *rest = loader->line, *space = strrchr(rest, ' ');
+	struct calltree_node *node = &input->tree->root;
+	char *rest = input->line, *space = strrchr(rest, ' ');
 	const char *count = space ? space + 1 : "";
 	uint64_t weight;
 
 	if (!space || parse_digits(&count, &weight) < 0 || *count)
-		return loader_refuse_line(loader, "expected a stack, a space and a count");
+		return profile_input_bad_line(input, "expected a stack, a space and a count");
 	*space = '\0';
 	while (node && rest)
-		node = step_down(loader->tree, node, strsep(&rest, ";"));
-	return loader_count(loader, node, weight);
+		node = step_down(input->tree, node, strsep(&rest, ";"));
+	return profile_input_count(input, node, weight);
 }
 
-int folded_load(struct loader *loader)
+int folded_load(struct profile_input *input)
 {
 	int r = 0;
 
-	while (r == 0 && loader->line) {
-		if (*loader->line && *loader->line != '#')
-			r = take_line(loader);
-		r = r ?: loader_next_line(loader);
+	while (r == 0 && input->line) {
+		if (*input->line && *input->line != '#')
+			r = take_line(input);
+		r = r ?: profile_input_next_line(input);
 	}
 	return r;
 }

@@ -1,12 +1,12 @@
 /* SPDX-License-Identifier: MIT */
 #include "lib/profiler/output/formats.h"
-#include "lib/profiler/output/loader.h"
+#include "lib/profiler/output/input.h"
 #include "lib/profiler/output/pprof.pb-c.h"
 
-struct reader {
-	struct loader *loader;
+struct pprof_reader {
+	struct profile_input *input;
 	Pprof__Profile *message;
-	struct interned *mappings, *functions, *locations; /* by id */
+	struct intern_entry *mappings, *functions, *locations; /* by id */
 	struct arena arena;
 	size_t measure;	      /* which of a sample's values is its weight */
 	size_t count_measure; /* which is its number of samples, or n_measures */
@@ -14,12 +14,12 @@ struct reader {
 };
 
 /* The functions at an address, the innermost first. */
-struct place {
+struct pprof_inline_chain {
 	size_t n;
-	struct call_function *functions[];
+	struct calltree_function *functions[];
 };
 
-static void reader_done(struct reader *reader)
+static void reader_done(struct pprof_reader *reader)
 {
 	if (reader->message)
 		pprof__profile__free_unpacked(reader->message, NULL);
@@ -30,7 +30,7 @@ static void reader_done(struct reader *reader)
 }
 
 /* NULL for the empty one. */
-static const char *string_at(struct reader *reader, uint64_t index)
+static const char *string_at(struct pprof_reader *reader, uint64_t index)
 {
 	if (index < reader->message->n_strings)
 		return *reader->message->strings[index] ? reader->message->strings[index] : NULL;
@@ -38,76 +38,78 @@ static const char *string_at(struct reader *reader, uint64_t index)
 	return NULL;
 }
 
-static bool string_is(struct reader *reader, uint64_t index, const char *text)
+static bool string_is(struct pprof_reader *reader, uint64_t index, const char *text)
 {
 	return streq(string_at(reader, index) ?: "", text);
 }
 
-static int remember(struct reader *reader, struct interned **table, uint64_t id, void *value)
+static int index_by_id(struct pprof_reader *reader, struct intern_entry **table, uint64_t id,
+		       void *value)
 {
-	struct interned *entry = intern(table, &reader->arena, &id, sizeof(id), 0, NULL);
+	struct intern_entry *entry = intern(table, &reader->arena, &id, sizeof(id), 0, NULL);
 
 	if (!entry)
-		return loader_no_memory(reader->loader);
+		return profile_input_too_large(reader->input);
 	entry->value = value;
 	return 0;
 }
 
-static const void *recall(struct reader *reader, struct interned *table, uint64_t id)
+static const void *find_by_id(struct pprof_reader *reader, struct intern_entry *table, uint64_t id)
 {
-	struct interned *entry = intern_find(table, &id, sizeof(id));
+	struct intern_entry *entry = intern_find(table, &id, sizeof(id));
 
 	reader->dangling |= !entry;
 	return entry ? entry->value : NULL;
 }
 
-static int add_place(struct reader *reader, const Pprof__Location *location)
+static int add_location(struct pprof_reader *reader, const Pprof__Location *location)
 {
 	const Pprof__Mapping *mapping =
-		location->mapping_id ? recall(reader, reader->mappings, location->mapping_id) :
+		location->mapping_id ? find_by_id(reader, reader->mappings, location->mapping_id) :
 				       NULL;
 	struct profile_frame frame = { .binary =
 					       mapping ? string_at(reader, mapping->path) : NULL };
 	size_t n = max_u64(location->n_lines, 1);
-	struct place *place = arena_alloc(&reader->arena, 1, sizeof(*place) + n * sizeof(void *));
+	struct pprof_inline_chain *chain =
+		arena_alloc(&reader->arena, 1, sizeof(*chain) + n * sizeof(void *));
 
-	if (!place)
-		return loader_no_memory(reader->loader);
-	frame.kernel = frame.binary && skip_prefix(frame.binary, KERNEL_BINARY);
+	if (!chain)
+		return profile_input_too_large(reader->input);
+	frame.kernel = frame.binary && skip_prefix(frame.binary, PROFILE_KERNEL_BINARY);
 
-	for (place->n = 0; place->n < n; place->n++) {
+	for (chain->n = 0; chain->n < n; chain->n++) {
 		const Pprof__Function *function =
-			location->n_lines ? recall(reader, reader->functions,
-						   location->lines[place->n]->function_id) :
+			location->n_lines ? find_by_id(reader, reader->functions,
+						       location->lines[chain->n]->function_id) :
 					    NULL;
 
 		frame.function = function ? string_at(reader, function->name) : NULL;
 		frame.symbol = function ? string_at(reader, function->symbol) : NULL;
-		place->functions[place->n] = calltree_frame(reader->loader->tree, &frame);
-		if (!place->functions[place->n])
-			return loader_no_memory(reader->loader);
+		chain->functions[chain->n] = calltree_add_frame(reader->input->tree, &frame);
+		if (!chain->functions[chain->n])
+			return profile_input_too_large(reader->input);
 	}
-	return remember(reader, &reader->locations, location->id, place);
+	return index_by_id(reader, &reader->locations, location->id, chain);
 }
 
-static int index_parts(struct reader *reader)
+static int index_parts(struct pprof_reader *reader)
 {
 	const Pprof__Profile *message = reader->message;
 	int r = 0;
 
 	for (size_t i = 0; r == 0 && i < message->n_mappings; i++)
-		r = remember(reader, &reader->mappings, message->mappings[i]->id,
-			     message->mappings[i]);
+		r = index_by_id(reader, &reader->mappings, message->mappings[i]->id,
+				message->mappings[i]);
 	for (size_t i = 0; r == 0 && i < message->n_functions; i++)
-		r = remember(reader, &reader->functions, message->functions[i]->id,
-			     message->functions[i]);
+		r = index_by_id(reader, &reader->functions, message->functions[i]->id,
+				message->functions[i]);
 	for (size_t i = 0; r == 0 && i < message->n_locations; i++)
-		r = add_place(reader, message->locations[i]);
+		r = add_location(reader, message->locations[i]);
 	return r;
 }
 
 /* The one that pprof would show, but for time, which counts by samples as in the other formats. */
-static int choose_measure(struct reader *reader)
+static int choose_measure(struct pprof_reader *reader)
 {
 	const Pprof__Profile *message = reader->message;
 	const char *event;
@@ -127,56 +129,56 @@ static int choose_measure(struct reader *reader)
 		event = "cpu-clock";
 	if (profile_event_is_time(event) && reader->count_measure < message->n_measures)
 		reader->measure = reader->count_measure;
-	return loader_set_event(reader->loader, event);
+	return profile_input_set_event(reader->input, event);
 }
 
-static int take_sample(struct reader *reader, const Pprof__Sample *sample)
+static int take_sample(struct pprof_reader *reader, const Pprof__Sample *sample)
 {
-	struct loader *loader = reader->loader;
+	struct profile_input *input = reader->input;
 	const char *thread = NULL;
-	struct call_node *node;
+	struct calltree_node *node;
 
 	if (sample->n_values != reader->message->n_measures)
-		return problem_set(loader->why, -EBADMSG,
+		return problem_set(input->why, -EBADMSG,
 				   "a sample has too few values, or too many");
 	if (sample->values[reader->measure] < 0)
-		return problem_set(loader->why, -EBADMSG,
+		return problem_set(input->why, -EBADMSG,
 				   "a sample is negative, so this is a comparison already");
 	if (reader->count_measure < sample->n_values && sample->values[reader->count_measure] > 0)
-		loader->origin.n_samples += sample->values[reader->count_measure];
+		input->metadata.n_samples += sample->values[reader->count_measure];
 
 	for (size_t i = 0; i < sample->n_labels; i++)
 		if (string_is(reader, sample->labels[i]->key, PPROF_THREAD_LABEL))
 			thread = string_at(reader, sample->labels[i]->text);
-	node = calltree_thread(loader->tree, thread ?: UNNAMED_THREAD);
+	node = calltree_add_thread(input->tree, thread ?: PROFILE_UNNAMED_THREAD);
 
 	for (size_t i = sample->n_location_ids; i-- > 0;) {
-		const struct place *place =
-			recall(reader, reader->locations, sample->location_ids[i]);
+		const struct pprof_inline_chain *chain =
+			find_by_id(reader, reader->locations, sample->location_ids[i]);
 
-		for (size_t j = place ? place->n : 0; j-- > 0;)
-			node = calltree_child(loader->tree, node, place->functions[j]);
+		for (size_t j = chain ? chain->n : 0; j-- > 0;)
+			node = calltree_add_child(input->tree, node, chain->functions[j]);
 	}
-	return loader_count(loader, node, sample->values[reader->measure]);
+	return profile_input_count(input, node, sample->values[reader->measure]);
 }
 
-int pprof_load(struct loader *loader)
+int pprof_load(struct profile_input *input)
 {
-	CLEANUP(reader_done) struct reader reader = { loader };
-	int r = loader_read_all(loader);
+	CLEANUP(reader_done) struct pprof_reader reader = { input };
+	int r = profile_input_read_all(input);
 
 	if (r < 0)
 		return r;
-	reader.message = pprof__profile__unpack(NULL, loader->end, (const uint8_t *)loader->data);
+	reader.message = pprof__profile__unpack(NULL, input->end, (const uint8_t *)input->data);
 	if (!reader.message || reader.message->n_measures == 0)
-		return problem_set(loader->why, -EBADMSG,
+		return problem_set(input->why, -EBADMSG,
 				   "this is neither text nor a whole profile as pprof");
 
 	r = choose_measure(&reader) ?: index_parts(&reader);
 	for (size_t i = 0; r == 0 && i < reader.message->n_samples; i++)
 		r = take_sample(&reader, reader.message->samples[i]);
 	if (r == 0 && reader.dangling)
-		return problem_set(loader->why, -EBADMSG,
+		return problem_set(input->why, -EBADMSG,
 				   "the profile is damaged: it refers to parts that it lacks");
 	return r;
 }

@@ -48,5 +48,5 @@ DEFINE_CLEANUP(struct profile_output *, profile_output_free)
  * Prints a table of the functions with the most samples of their own, in at most max_rows rows.
  * Lines are cut to the width, unless that is 0. Returns 0 or -ENOMEM.
  */
-MUST_CHECK int profile_print_hottest(const struct profile *profile, size_t max_rows, size_t width,
+MUST_CHECK int ranking_print_hottest(const struct profile *profile, size_t max_rows, size_t width,
 				     FILE *stream);

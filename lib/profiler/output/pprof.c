@@ -21,25 +21,25 @@ enum {
 };
 
 /* Messages with the parts that they point to. */
-struct location {
+struct pprof_location {
 	Pprof__Location message;
 	Pprof__Line line, *lines[1];
 };
 
-struct sample {
+struct pprof_sample {
 	Pprof__Sample message;
 	int64_t values[N_VALUES];
 	Pprof__Label label[N_LABELS], *labels[N_LABELS];
 };
 
-struct builder {
-	struct interned *strings, *mappings, *functions, *locations, *samples;
+struct pprof_builder {
+	struct intern_entry *strings, *mappings, *functions, *locations, *samples;
 	struct calltree names; /* names frames as the other formats do */
 	struct arena arena;
 	bool failed; /* memory ran out, so something is missing */
 };
 
-static void builder_done(struct builder *builder)
+static void builder_done(struct pprof_builder *builder)
 {
 	intern_done(&builder->strings);
 	intern_done(&builder->mappings);
@@ -51,12 +51,12 @@ static void builder_done(struct builder *builder)
 }
 
 /* Strings must be UTF-8, or some readers refuse the whole file. */
-static uint64_t add_string(struct builder *builder, const char *text)
+static uint64_t add_string(struct pprof_builder *builder, const char *text)
 {
 	CLEANUP(freep) char *valid = escape_leniently(text ?: "");
-	struct interned *entry = valid ? intern(&builder->strings, &builder->arena, valid,
-						strlen(valid) + 1, 0, NULL) :
-					 NULL;
+	struct intern_entry *entry = valid ? intern(&builder->strings, &builder->arena, valid,
+						    strlen(valid) + 1, 0, NULL) :
+					     NULL;
 
 	if (!entry) {
 		builder->failed = true;
@@ -67,14 +67,15 @@ static uint64_t add_string(struct builder *builder, const char *text)
 }
 
 /* Addresses count from the start of their binary, so every mapping starts at 0. */
-static Pprof__Mapping *add_mapping(struct builder *builder, const struct profile_frame *frame)
+static Pprof__Mapping *add_mapping(struct pprof_builder *builder, const struct profile_frame *frame)
 {
-	const uint64_t key[] = { add_string(builder, frame->kernel ? KERNEL_BINARY : frame->binary),
+	const uint64_t key[] = { add_string(builder,
+					    frame->kernel ? PROFILE_KERNEL_BINARY : frame->binary),
 				 add_string(builder, frame->kernel ? NULL : frame->build_id) };
 	Pprof__Mapping *mapping;
 	bool is_new;
-	struct interned *entry = intern(&builder->mappings, &builder->arena, key, sizeof(key),
-					sizeof(*mapping), &is_new);
+	struct intern_entry *entry = intern(&builder->mappings, &builder->arena, key, sizeof(key),
+					    sizeof(*mapping), &is_new);
 
 	if (!entry)
 		return NULL;
@@ -90,11 +91,12 @@ static Pprof__Mapping *add_mapping(struct builder *builder, const struct profile
 	return mapping;
 }
 
-static Pprof__Function *add_function(struct builder *builder, const struct profile_frame *frame)
+static Pprof__Function *add_function(struct pprof_builder *builder,
+				     const struct profile_frame *frame)
 {
-	const struct call_function *named = calltree_frame(&builder->names, frame);
+	const struct calltree_function *named = calltree_add_frame(&builder->names, frame);
 	Pprof__Function *function;
-	struct interned *entry;
+	struct intern_entry *entry;
 
 	if (!named)
 		return NULL;
@@ -114,20 +116,21 @@ static Pprof__Function *add_function(struct builder *builder, const struct profi
 	return function;
 }
 
-static int add_location(struct builder *builder, const struct profile_frame *frame)
+static int add_location(struct pprof_builder *builder, const struct profile_frame *frame)
 {
 	const Pprof__Mapping *mapping = add_mapping(builder, frame);
 	const Pprof__Function *function = add_function(builder, frame);
-	struct interned *entry = intern(&builder->locations, &builder->arena, &frame, sizeof(frame),
-					sizeof(struct location), NULL);
-	struct location *location;
+	struct intern_entry *entry = intern(&builder->locations, &builder->arena, &frame,
+					    sizeof(frame), sizeof(struct pprof_location), NULL);
+	struct pprof_location *location;
 
 	if (!mapping || !function || !entry)
 		return -ENOMEM;
 
 	location = entry->value;
-	*location =
-		(struct location){ PPROF__LOCATION__INIT, PPROF__LINE__INIT, { &location->line } };
+	*location = (struct pprof_location){ PPROF__LOCATION__INIT,
+					     PPROF__LINE__INIT,
+					     { &location->line } };
 	SET(&location->line, function_id, function->id);
 	SET(&location->message, id, frame->index + 1);
 	SET(&location->message, mapping_id, mapping->id);
@@ -137,8 +140,8 @@ static int add_location(struct builder *builder, const struct profile_frame *fra
 	return 0;
 }
 
-static int sample_init(struct builder *builder, const struct profile_sample *from,
-		       struct sample *sample)
+static int sample_init(struct pprof_builder *builder, const struct profile_sample *from,
+		       struct pprof_sample *sample)
 {
 	static const char *const keys[N_LABELS] = { PPROF_THREAD_LABEL, "pid", "tid" };
 	Pprof__Sample *message = &sample->message;
@@ -157,7 +160,7 @@ static int sample_init(struct builder *builder, const struct profile_sample *fro
 		SET(&sample->label[i], key, add_string(builder, keys[i]));
 	}
 	SET(&sample->label[LABEL_THREAD], text,
-	    add_string(builder, from->thread ?: UNNAMED_THREAD));
+	    add_string(builder, from->thread ?: PROFILE_UNNAMED_THREAD));
 	SET(&sample->label[LABEL_PID], number, from->pid);
 	SET(&sample->label[LABEL_TID], number, from->tid);
 
@@ -169,14 +172,14 @@ static int sample_init(struct builder *builder, const struct profile_sample *fro
 }
 
 /* The samples of one thread with one stack are merged. */
-static int add_sample(struct builder *builder, const struct profile_sample *from)
+static int add_sample(struct pprof_builder *builder, const struct profile_sample *from)
 {
 	const uint64_t key[] = { from->stack->index, (uintptr_t)from->thread, from->pid,
 				 from->tid };
-	struct sample *sample;
+	struct pprof_sample *sample;
 	bool is_new;
-	struct interned *entry = intern(&builder->samples, &builder->arena, key, sizeof(key),
-					sizeof(*sample), &is_new);
+	struct intern_entry *entry = intern(&builder->samples, &builder->arena, key, sizeof(key),
+					    sizeof(*sample), &is_new);
 
 	if (!entry)
 		return -ENOMEM;
@@ -187,18 +190,18 @@ static int add_sample(struct builder *builder, const struct profile_sample *from
 }
 
 /* The values of a table, as a repeated field holds them. */
-static void *list_of(struct builder *builder, struct interned *table, size_t *ret_n)
+static void *list_of(struct pprof_builder *builder, struct intern_entry *table, size_t *ret_n)
 {
 	void **list = arena_alloc(&builder->arena, HASH_COUNT(table), sizeof(*list));
 
 	builder->failed |= !list;
 	*ret_n = HASH_COUNT(table);
-	for (struct interned *entry = table; list && entry; entry = entry->hh.next)
+	for (struct intern_entry *entry = table; list && entry; entry = entry->hh.next)
 		list[entry->index] = entry->value;
 	return list;
 }
 
-static Pprof__Measure measure_of(struct builder *builder, const char *name, const char *unit)
+static Pprof__Measure measure_of(struct pprof_builder *builder, const char *name, const char *unit)
 {
 	Pprof__Measure measure = PPROF__MEASURE__INIT;
 
@@ -207,7 +210,7 @@ static Pprof__Measure measure_of(struct builder *builder, const char *name, cons
 	return measure;
 }
 
-static uint64_t add_comment(struct builder *builder, const struct profile *profile)
+static uint64_t add_comment(struct pprof_builder *builder, const struct profile *profile)
 {
 	char text[1024];
 
@@ -217,7 +220,7 @@ static uint64_t add_comment(struct builder *builder, const struct profile *profi
 	return add_string(builder, text);
 }
 
-static int pack(struct builder *builder, const struct profile *profile, uint64_t period,
+static int pack(struct pprof_builder *builder, const struct profile *profile, uint64_t period,
 		FILE *stream)
 {
 	/* The clocks count nanoseconds, and pprof's readers know that measure as "cpu". */
@@ -257,7 +260,7 @@ static int pack(struct builder *builder, const struct profile *profile, uint64_t
 
 int pprof_write(const struct profile *profile, FILE *stream)
 {
-	CLEANUP(builder_done) struct builder builder = {};
+	CLEANUP(builder_done) struct pprof_builder builder = {};
 	CLEANUP(freep) const struct profile_frame **frames = profile_frames(profile);
 	uint64_t periods = 0;
 

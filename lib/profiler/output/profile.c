@@ -5,14 +5,14 @@
 
 const char *profile_add_string(struct profile *profile, const char *text)
 {
-	struct interned *entry =
+	struct intern_entry *entry =
 		intern(&profile->strings, &profile->arena, text, strlen(text) + 1, 0, NULL);
 
 	return entry ? entry->key : NULL;
 }
 
 /* Replaces a string with the profile's copy, and an empty one with NULL. */
-static bool adopt(struct profile *profile, const char **text)
+static bool intern_string(struct profile *profile, const char **text)
 {
 	if (*text && **text)
 		return (*text = profile_add_string(profile, *text)) != NULL;
@@ -24,11 +24,11 @@ const struct profile_frame *profile_add_frame(struct profile *profile,
 					      const struct profile_frame *frame)
 {
 	struct profile_frame copy = *frame;
-	struct interned *entry;
+	struct intern_entry *entry;
 	bool is_new;
 
-	if (!adopt(profile, &copy.function) || !adopt(profile, &copy.symbol) ||
-	    !adopt(profile, &copy.binary) || !adopt(profile, &copy.build_id))
+	if (!intern_string(profile, &copy.function) || !intern_string(profile, &copy.symbol) ||
+	    !intern_string(profile, &copy.binary) || !intern_string(profile, &copy.build_id))
 		return NULL;
 	if (copy.kernel)
 		copy.address = copy.offset = 0;
@@ -56,7 +56,7 @@ const struct profile_stack *profile_add_stack(struct profile *profile,
 {
 	const struct profile_frame *unnamed;
 	struct profile_stack *stack;
-	struct interned *entry;
+	struct intern_entry *entry;
 	bool is_new;
 
 	if (n == 0) {
@@ -81,7 +81,7 @@ int profile_add_sample(struct profile *profile, const struct profile_sample *sam
 {
 	struct profile_sample copy = *sample;
 
-	if (!adopt(profile, &copy.thread))
+	if (!intern_string(profile, &copy.thread))
 		return -ENOMEM;
 
 	if (profile->n_samples == profile->capacity) {
@@ -101,7 +101,7 @@ const struct profile_frame **profile_frames(const struct profile *profile)
 {
 	const struct profile_frame **frames = calloc(profile->n_frames + 1, sizeof(*frames));
 
-	for (struct interned *entry = profile->frames; frames && entry; entry = entry->hh.next)
+	for (struct intern_entry *entry = profile->frames; frames && entry; entry = entry->hh.next)
 		frames[entry->index] = entry->value;
 	return frames;
 }

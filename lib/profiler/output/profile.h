@@ -47,7 +47,7 @@ struct profile {
 	size_t n_samples, n_frames, n_stacks;
 
 	size_t capacity;
-	struct interned *strings, *frames, *stacks;
+	struct intern_entry *strings, *frames, *stacks;
 	struct arena arena;
 };
 

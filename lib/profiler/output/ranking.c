@@ -11,14 +11,14 @@
 /* Less than this would be printed as no change. */
 #define LEAST_CHANGE 0.00005
 
-struct rank {
-	const struct call_function *function;
+struct ranking_row {
+	const struct calltree_function *function;
 	double change; /* of its own share; with one profile, that share */
 };
 
 static int compare_ranks(const void *first, const void *second)
 {
-	const struct rank *a = first, *b = second;
+	const struct ranking_row *a = first, *b = second;
 
 	if (fabs(a->change) != fabs(b->change))
 		return fabs(a->change) < fabs(b->change) ? 1 : -1;
@@ -27,24 +27,26 @@ static int compare_ranks(const void *first, const void *second)
 	return strcmp(a->function->name, b->function->name);
 }
 
-static double change_of(const struct calltree *tree, const uint64_t weight[N_SIDES])
+static double change_of(const struct calltree *tree, const uint64_t weight[CALLTREE_N_SIDES])
 {
-	return calltree_share(tree, weight, AFTER) - calltree_share(tree, weight, BEFORE);
+	return calltree_share(tree, weight, CALLTREE_AFTER) -
+	       calltree_share(tree, weight, CALLTREE_BEFORE);
 }
 
 /* Returns the functions that changed, most first, or NULL. The caller frees them. */
-static struct rank *rank_functions(const struct calltree *tree, size_t *ret_n)
+static struct ranking_row *rank_functions(const struct calltree *tree, size_t *ret_n)
 {
-	struct rank *ranks = calloc(tree->n_functions + 1, sizeof(*ranks));
+	struct ranking_row *ranks = calloc(tree->n_functions + 1, sizeof(*ranks));
 	size_t n = 0;
 
 	if (!ranks)
 		return NULL;
 
-	for (struct interned *entry = tree->functions; entry; entry = entry->hh.next) {
-		const struct call_function *function = entry->value;
+	for (struct intern_entry *entry = tree->functions; entry; entry = entry->hh.next) {
+		const struct calltree_function *function = entry->value;
 
-		ranks[n] = (struct rank){ function, change_of(tree, function->weights.self) };
+		ranks[n] =
+			(struct ranking_row){ function, change_of(tree, function->weights.self) };
 		n += fabs(ranks[n].change) >= LEAST_CHANGE;
 	}
 	qsort(ranks, n, sizeof(*ranks), compare_ranks);
@@ -71,10 +73,10 @@ static size_t bytes_that_fit(const char *text, size_t room)
 }
 
 /* Ends a line of which some columns are used. A long name loses its end: in C++, the arguments. */
-static void print_name(const struct call_function *function, size_t used, size_t width,
+static void print_name(const struct calltree_function *function, size_t used, size_t width,
 		       FILE *stream)
 {
-	const char *name = function->name, *mark = function->kernel ? KERNEL_MARK : "";
+	const char *name = function->name, *mark = function->kernel ? PROFILE_KERNEL_MARK : "";
 	size_t room = max_u64(saturating_sub(width, used + strlen(mark)), LEAST_NAME_WIDTH);
 
 	if (width == 0 || !name[bytes_that_fit(name, room)])
@@ -83,11 +85,11 @@ static void print_name(const struct call_function *function, size_t used, size_t
 		fprintf(stream, "%.*s…%s\n", (int)bytes_that_fit(name, room - 1), name, mark);
 }
 
-int profile_print_hottest(const struct profile *profile, size_t max_rows, size_t width,
+int ranking_print_hottest(const struct profile *profile, size_t max_rows, size_t width,
 			  FILE *stream)
 {
 	CLEANUP(calltree_done) struct calltree tree = {};
-	CLEANUP(freep) struct rank *ranks = NULL;
+	CLEANUP(freep) struct ranking_row *ranks = NULL;
 	int r = calltree_of_profile(&tree, profile);
 	size_t n;
 
@@ -101,10 +103,11 @@ int profile_print_hottest(const struct profile *profile, size_t max_rows, size_t
 		fprintf(stream, "%7s  %7s  %11s  FUNCTION\n", "SELF", "TOTAL",
 			profile_event_is_time(profile->event) ? "SAMPLES" : "EVENTS");
 	for (size_t i = 0; i < min_u64(n, max_rows); i++) {
-		const struct weights *weights = &ranks[i].function->weights;
-		int used = fprintf(
-			stream, "%6.2f%%  %6.2f%%  %11" PRIu64 "  ", 100 * ranks[i].change,
-			100 * calltree_share(&tree, weights->total, AFTER), weights->self[AFTER]);
+		const struct calltree_weights *weights = &ranks[i].function->weights;
+		int used =
+			fprintf(stream, "%6.2f%%  %6.2f%%  %11" PRIu64 "  ", 100 * ranks[i].change,
+				100 * calltree_share(&tree, weights->total, CALLTREE_AFTER),
+				weights->self[CALLTREE_AFTER]);
 
 		print_name(ranks[i].function, used, width, stream);
 	}
@@ -112,8 +115,8 @@ int profile_print_hottest(const struct profile *profile, size_t max_rows, size_t
 }
 
 /* A function that is on no stack of one side has a dash there. */
-static int print_share(const struct calltree *tree, const struct weights *weights, enum side side,
-		       FILE *stream)
+static int print_share(const struct calltree *tree, const struct calltree_weights *weights,
+		       enum calltree_side side, FILE *stream)
 {
 	if (weights->total[side] == 0)
 		return fprintf(stream, "%7s  ", "-");
@@ -123,7 +126,7 @@ static int print_share(const struct calltree *tree, const struct weights *weight
 int ranking_print_changes(const struct calltree *tree, size_t max_rows, size_t width, FILE *stream)
 {
 	size_t n;
-	CLEANUP(freep) struct rank *ranks = rank_functions(tree, &n);
+	CLEANUP(freep) struct ranking_row *ranks = rank_functions(tree, &n);
 
 	if (!ranks)
 		return -ENOMEM;
@@ -134,10 +137,10 @@ int ranking_print_changes(const struct calltree *tree, size_t max_rows, size_t w
 		fprintf(stream, "%7s  %7s  %7s  %12s  FUNCTION\n", "BEFORE", "AFTER", "CHANGE",
 			"WITH CALLEES");
 	for (size_t i = 0; i < min_u64(n, max_rows); i++) {
-		const struct weights *weights = &ranks[i].function->weights;
-		int used = print_share(tree, weights, BEFORE, stream);
+		const struct calltree_weights *weights = &ranks[i].function->weights;
+		int used = print_share(tree, weights, CALLTREE_BEFORE, stream);
 
-		used += print_share(tree, weights, AFTER, stream);
+		used += print_share(tree, weights, CALLTREE_AFTER, stream);
 		used += fprintf(stream, "%+7.2f  %+12.2f  ", 100 * ranks[i].change,
 				100 * change_of(tree, weights->total));
 		print_name(ranks[i].function, used, width, stream);

@@ -5,7 +5,7 @@
 
 /*
  * Prints a table of the functions whose own share of the samples changed most, like
- * profile_print_hottest(). Returns 0 or -ENOMEM.
+ * ranking_print_hottest(). Returns 0 or -ENOMEM.
  */
 MUST_CHECK int ranking_print_changes(const struct calltree *tree, size_t max_rows, size_t width,
 				     FILE *stream);

@@ -7,18 +7,18 @@
 #include "lib/util/clock.h"
 
 #define MAX_FRAMES 256
-#define OMISSION "\t0 [frames omitted] (" UNKNOWN_FUNCTION ")\n"
+#define OMISSION "\t0 [frames omitted] (" PROFILE_UNKNOWN_FUNCTION ")\n"
 
-struct writer {
+struct stacks_writer {
 	const struct profile *profile;
 	FILE *stream;
 	const char *event;
 	const char **lines; /* by the index of a frame */
-	struct interned *threads;
+	struct intern_entry *threads;
 	struct arena arena;
 };
 
-static void writer_done(struct writer *writer)
+static void writer_done(struct stacks_writer *writer)
 {
 	intern_done(&writer->threads);
 	arena_done(&writer->arena);
@@ -27,13 +27,15 @@ static void writer_done(struct writer *writer)
 static const char *line_of(struct arena *arena, const struct profile_frame *frame)
 {
 	const char *name = frame->function ?: frame->symbol;
-	const char *binary = frame->kernel ? KERNEL_BINARY : frame->binary ?: UNKNOWN_FUNCTION;
+	const char *binary = frame->kernel ? PROFILE_KERNEL_BINARY :
+			     frame->binary ?:
+					     PROFILE_UNKNOWN_FUNCTION;
 	char offset[sizeof("+0x") + 16] = "";
 	CLEANUP(freep) char *line = NULL;
 
 	if (name)
 		snprintf(offset, sizeof(offset), "+0x%" PRIx64, frame->offset);
-	name = spell(arena, name ?: UNKNOWN_FUNCTION, SPELL_STACKS_FUNCTION);
+	name = spell(arena, name ?: PROFILE_UNKNOWN_FUNCTION, SPELL_STACKS_FUNCTION);
 	binary = spell(arena, binary, SPELL_STACKS_WORD);
 	if (!name || !binary ||
 	    asprintf(&line, "\t%" PRIx64 " %s%s (%s)\n", frame->address, name, offset, binary) < 0)
@@ -41,7 +43,7 @@ static const char *line_of(struct arena *arena, const struct profile_frame *fram
 	return arena_strdup(arena, line);
 }
 
-static int prepare(struct writer *writer)
+static int prepare(struct stacks_writer *writer)
 {
 	const struct profile *profile = writer->profile;
 	CLEANUP(freep) const struct profile_frame **frames = profile_frames(profile);
@@ -57,22 +59,23 @@ static int prepare(struct writer *writer)
 	return 0;
 }
 
-static const char *thread_of(struct writer *writer, const char *name)
+static const char *thread_of(struct stacks_writer *writer, const char *name)
 {
-	struct interned *entry =
+	struct intern_entry *entry =
 		intern(&writer->threads, &writer->arena, &name, sizeof(name), sizeof(name), NULL);
 	const char **spelled = entry ? entry->value : NULL;
 
 	if (spelled && !*spelled)
-		*spelled = spell(&writer->arena, name ?: UNNAMED_THREAD, SPELL_STACKS_THREAD);
+		*spelled =
+			spell(&writer->arena, name ?: PROFILE_UNNAMED_THREAD, SPELL_STACKS_THREAD);
 	return spelled ? *spelled : NULL;
 }
 
-static int write_comments(struct writer *writer)
+static int write_comments(struct stacks_writer *writer)
 {
 	const struct profile *profile = writer->profile;
 	const char *target =
-		profile->target && *profile->target ? profile->target : UNKNOWN_FUNCTION;
+		profile->target && *profile->target ? profile->target : PROFILE_UNKNOWN_FUNCTION;
 	time_t start = (time_t)(profile->start_ns / NS_PER_S);
 	char date[32] = "";
 	struct tm parts;
@@ -92,7 +95,7 @@ static int write_comments(struct writer *writer)
 }
 
 /* A stack that is too deep loses its middle, so that it still leads from main to the leaf. */
-static void write_frames(const struct writer *writer, const struct profile_stack *stack)
+static void write_frames(const struct stacks_writer *writer, const struct profile_stack *stack)
 {
 	for (size_t i = 0; i < stack->n_frames; i++) {
 		if (i == MAX_FRAMES / 2 && stack->n_frames > MAX_FRAMES) {
@@ -115,7 +118,7 @@ static int compare_times(const void *first, const void *second)
 
 int stacks_write(const struct profile *profile, FILE *stream)
 {
-	CLEANUP(writer_done) struct writer writer = { profile, stream };
+	CLEANUP(writer_done) struct stacks_writer writer = { profile, stream };
 	const struct profile_sample **order =
 		arena_alloc(&writer.arena, profile->n_samples, sizeof(*order));
 	bool is_time = profile_event_is_time(profile->event);

@@ -28,7 +28,7 @@ static const char script[] =
 #include "lib/profiler/output/flamegraph.js.inc"
 	;
 
-struct drawing {
+struct svg_drawing {
 	const struct calltree *tree;
 	bool compares;
 	const char *title, *subtitle; /* any bytes */
@@ -57,10 +57,10 @@ static void write_text(const char *text, FILE *stream)
 }
 
 /* In a comparison both sides count alike, however long each is, so code that vanished shows too. */
-static double width_of(const struct drawing *drawing, const struct call_node *node)
+static double width_of(const struct svg_drawing *drawing, const struct calltree_node *node)
 {
-	return (calltree_share(drawing->tree, node->weights.total, BEFORE) +
-		calltree_share(drawing->tree, node->weights.total, AFTER)) /
+	return (calltree_share(drawing->tree, node->weights.total, CALLTREE_BEFORE) +
+		calltree_share(drawing->tree, node->weights.total, CALLTREE_AFTER)) /
 	       (drawing->compares ? 2 : 1);
 }
 
@@ -76,10 +76,10 @@ static unsigned blend(unsigned from, unsigned to, double part)
 	return colour;
 }
 
-static unsigned colour_of_change(const struct calltree *tree, const struct call_node *node)
+static unsigned colour_of_change(const struct calltree *tree, const struct calltree_node *node)
 {
-	double before = calltree_share(tree, node->weights.total, BEFORE);
-	double after = calltree_share(tree, node->weights.total, AFTER);
+	double before = calltree_share(tree, node->weights.total, CALLTREE_BEFORE);
+	double after = calltree_share(tree, node->weights.total, CALLTREE_AFTER);
 
 	if (before == after)
 		return 0xe4e4e4;
@@ -88,7 +88,7 @@ static unsigned colour_of_change(const struct calltree *tree, const struct call_
 }
 
 /* A function has the same colour in every graph. */
-static unsigned colour_of(const struct drawing *drawing, const struct call_node *node)
+static unsigned colour_of(const struct svg_drawing *drawing, const struct calltree_node *node)
 {
 	unsigned hash;
 
@@ -104,7 +104,8 @@ static unsigned colour_of(const struct drawing *drawing, const struct call_node 
 					blend(0xf58f62, 0xfbd872, hash % 101 / 100.0);
 }
 
-static void write_frame(const struct drawing *drawing, const struct call_node *node, double left)
+static void write_frame(const struct svg_drawing *drawing, const struct calltree_node *node,
+			double left)
 {
 	const char *name = node->function ? node->function->name : ROOT_NAME;
 	const uint64_t *total = node->weights.total;
@@ -116,10 +117,10 @@ static void write_frame(const struct drawing *drawing, const struct call_node *n
 	write_text(name, stream);
 	if (drawing->compares)
 		fprintf(stream, " (%.2f%% before, %.2f%% after)",
-			100 * calltree_share(drawing->tree, total, BEFORE),
-			100 * calltree_share(drawing->tree, total, AFTER));
+			100 * calltree_share(drawing->tree, total, CALLTREE_BEFORE),
+			100 * calltree_share(drawing->tree, total, CALLTREE_AFTER));
 	else
-		fprintf(stream, " (%" PRIu64 " %s, %.2f%%)", total[AFTER], drawing->unit,
+		fprintf(stream, " (%" PRIu64 " %s, %.2f%%)", total[CALLTREE_AFTER], drawing->unit,
 			100 * width);
 	fprintf(stream, "</title><rect width=\"100%%\" height=\"100%%\" fill=\"#%06x\"/>",
 		colour_of(drawing, node));
@@ -132,21 +133,22 @@ static void write_frame(const struct drawing *drawing, const struct call_node *n
 	fputs("</svg>\n", stream);
 }
 
-static size_t count_rows(const struct drawing *drawing)
+static size_t count_rows(const struct svg_drawing *drawing)
 {
 	size_t n = 1;
 
-	for (const struct call_node *node = &drawing->tree->root; node; node = calltree_next(node))
+	for (const struct calltree_node *node = &drawing->tree->root; node;
+	     node = calltree_next(node))
 		if (width_of(drawing, node) >= NARROWEST_FRAME)
 			n = max_u64(n, node->depth + 1);
 	return n;
 }
 
 /* lefts has room for a row more than is drawn, and holds where each row's next frame starts. */
-static void write_frames(const struct drawing *drawing, double *lefts, size_t n_rows)
+static void write_frames(const struct svg_drawing *drawing, double *lefts, size_t n_rows)
 {
 	fputs("<g id=\"frames\">\n", drawing->stream);
-	for (const struct call_node *node = &drawing->tree->root; node;
+	for (const struct calltree_node *node = &drawing->tree->root; node;
 	     node = calltree_next(node)) {
 		if (node->depth >= n_rows)
 			continue;
@@ -159,24 +161,24 @@ static void write_frames(const struct drawing *drawing, double *lefts, size_t n_
 }
 
 /* A line for each function, and one for each node: depth, function, colour, before, after. */
-static void write_data(const struct drawing *drawing)
+static void write_data(const struct svg_drawing *drawing)
 {
 	const struct calltree *tree = drawing->tree;
 	FILE *stream = drawing->stream;
 
 	fputs("<metadata id=\"names\">" ROOT_NAME, stream);
-	for (struct interned *entry = tree->functions; entry; entry = entry->hh.next) {
-		const struct call_function *function = entry->value;
+	for (struct intern_entry *entry = tree->functions; entry; entry = entry->hh.next) {
+		const struct calltree_function *function = entry->value;
 
 		fputc('\n', stream);
 		write_text(function->name, stream);
-		fputs(function->kernel ? KERNEL_MARK : "", stream);
+		fputs(function->kernel ? PROFILE_KERNEL_MARK : "", stream);
 	}
 	fputs("</metadata>\n<metadata id=\"nodes\">", stream);
-	for (const struct call_node *node = &tree->root; node; node = calltree_next(node))
+	for (const struct calltree_node *node = &tree->root; node; node = calltree_next(node))
 		fprintf(stream, "%zu %zu %06x %" PRIu64 " %" PRIu64 "\n", node->depth,
 			node->function ? node->function->index + 1 : 0, colour_of(drawing, node),
-			node->weights.total[BEFORE], node->weights.total[AFTER]);
+			node->weights.total[CALLTREE_BEFORE], node->weights.total[CALLTREE_AFTER]);
 	fputs("</metadata>\n", stream);
 }
 
@@ -187,7 +189,7 @@ static void write_element(const char *start, const char *text, const char *end, 
 	fputs(end, stream);
 }
 
-static int draw(const struct drawing *drawing)
+static int draw(const struct svg_drawing *drawing)
 {
 	size_t n_rows = count_rows(drawing);
 	CLEANUP(freep) double *lefts = calloc(n_rows + 1, sizeof(*lefts));
@@ -235,17 +237,19 @@ int svg_write(const struct profile *profile, FILE *stream)
 		 profile->n_samples, profile->event, (double)profile->duration_ns / NS_PER_S, date,
 		 profile->n_lost, profile->n_truncated);
 
-	return draw(&(struct drawing){ &tree, false, profile->target ?: "Flame graph", subtitle,
-				       profile_event_is_time(profile->event) ? "samples" : "events",
-				       stream });
+	return draw(&(struct svg_drawing){
+		&tree, false, profile->target ?: "Flame graph", subtitle,
+		profile_event_is_time(profile->event) ? "samples" : "events", stream });
 }
 
-int svg_write_changes(const struct calltree *tree, const char *const names[N_SIDES], FILE *stream)
+int svg_write_changes(const struct calltree *tree, const char *const names[CALLTREE_N_SIDES],
+		      FILE *stream)
 {
 	char title[1024];
 
-	snprintf(title, sizeof(title), "%.500s → %.500s", names[BEFORE], names[AFTER]);
-	return draw(&(struct drawing){
+	snprintf(title, sizeof(title), "%.500s → %.500s", names[CALLTREE_BEFORE],
+		 names[CALLTREE_AFTER]);
+	return draw(&(struct svg_drawing){
 		tree, true, title,
 		"Red takes a larger share than before, blue a smaller one. Full red is new, full blue is gone.",
 		"samples", stream });

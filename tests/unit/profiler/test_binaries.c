@@ -64,29 +64,29 @@ static void test_the_links_of_proc_lead_nowhere(void **state)
 	assert_int_equal(untrusted_open(root_fd, "/exe", &(struct stat){}), -ELOOP);
 }
 
-struct specimen {
+struct test_binary {
 	const Elf64_Ehdr *header;
 	size_t size;
 	int fd; /* of the file "binary" */
-	struct segment code;
+	struct elf_image_segment code;
 };
 
-static void specimen_done(struct specimen *specimen)
+static void specimen_done(struct test_binary *specimen)
 {
 	closep(&specimen->fd);
 }
 
-static void put(const struct specimen *specimen, size_t at, const void *bytes, size_t size)
+static void put(const struct test_binary *specimen, size_t at, const void *bytes, size_t size)
 {
 	assert_int_equal(pwrite(specimen->fd, bytes, size, (off_t)at), size);
 }
 
-static struct specimen specimen_make(void)
+static struct test_binary specimen_make(void)
 {
-	struct specimen specimen = { (const void *)getauxval(AT_SYSINFO_EHDR) };
-	CLEANUP(image_done) struct image image = {};
+	struct test_binary specimen = { (const void *)getauxval(AT_SYSINFO_EHDR) };
+	CLEANUP(elf_image_done) struct elf_image image = {};
 
-	if (image_init_vdso(&image) < 0 || !image.native)
+	if (elf_image_init_vdso(&image) < 0 || !image.native)
 		skip();
 	specimen.size = image.file_bytes;
 	specimen.code = image.segments[0];
@@ -95,37 +95,37 @@ static struct specimen specimen_make(void)
 	return specimen;
 }
 
-struct yield {
+struct test_binary_usage {
 	size_t n_rules, n_names;
 };
 
 /* Treats the file as a recording would. It may be cut to nothing after its first sample. */
-static struct yield use(const struct specimen *specimen, bool cut)
+static struct test_binary_usage use(const struct test_binary *specimen, bool cut)
 {
-	const struct region region = { 0x1000, 0x9000, .inode = inode_of("binary"),
-				       .path = "/binary" };
+	const struct binary_region region = { 0x1000, 0x9000, .inode = inode_of("binary"),
+					      .path = "/binary" };
 	CLEANUP(closep) int root_fd = open(".", O_PATH | O_CLOEXEC);
 	CLEANUP(binaries_done) struct binaries binaries = {};
 	CLEANUP(profile_done) struct profile profile = {};
-	struct site *sites[32];
-	struct yield yield = {};
+	struct binary_site *sites[32];
+	struct test_binary_usage yield = {};
 	struct binary *binary;
 
 	assert_ok(binaries_init(&binaries, true));
 	binary = binaries_of_region(&binaries, 0, root_fd, &region);
 	expect(binary, "out of memory");
 	for (size_t i = 0; i < ARRAY_SIZE(sites); i++) {
-		struct machine machine = { .stack = (const uint8_t *)sites };
+		struct cfi_state machine = { .stack = (const uint8_t *)sites };
 
 		sites[i] = binaries_site(&binaries, binary,
 					 specimen->code.size * i / ARRAY_SIZE(sites));
 		expect(sites[i], "out of memory");
-		yield.n_rules += sites[i]->rules && machine_step(&machine, sites[i]->rules) <= 1;
+		yield.n_rules += sites[i]->rules && cfi_step(&machine, sites[i]->rules) <= 1;
 		if (cut)
 			assert_ok(ftruncate(specimen->fd, 0));
 	}
 
-	assert_ok(binaries_name(&binaries, &profile));
+	assert_ok(symbolize_binaries(&binaries, &profile));
 	for (size_t i = 0; i < ARRAY_SIZE(sites); i++) {
 		assert_string_equal(sites[i]->frame->binary, "/binary");
 		yield.n_names += sites[i]->frame->function != NULL;
@@ -135,14 +135,14 @@ static struct yield use(const struct specimen *specimen, bool cut)
 
 static void test_no_damage_does_more_than_take_rules_and_names_away(void **state)
 {
-	CLEANUP(specimen_done) struct specimen specimen = specimen_make();
+	CLEANUP(specimen_done) struct test_binary specimen = specimen_make();
 	const uint8_t *original = (const uint8_t *)specimen.header;
 	size_t descriptors = open_descriptors(), n_without_names = 0, n_with_fewer_rules = 0;
-	struct yield whole = use(&specimen, false);
+	struct test_binary_usage whole = use(&specimen, false);
 
 	assert_true(whole.n_names > 0);
 	for (size_t at = 0; at + 4 <= specimen.size; at += 3) {
-		struct yield yield;
+		struct test_binary_usage yield;
 
 		put(&specimen, at, at % 2 ? "\xff\xff\xff\x3f" : "\0\0\0\x80", 4);
 		yield = use(&specimen, false);
@@ -156,18 +156,19 @@ static void test_no_damage_does_more_than_take_rules_and_names_away(void **state
 
 static void test_a_binary_that_is_cut_while_in_use_has_no_names(void **state)
 {
-	CLEANUP(specimen_done) struct specimen specimen = specimen_make();
+	CLEANUP(specimen_done) struct test_binary specimen = specimen_make();
 
 	assert_int_equal(use(&specimen, true).n_names, 0);
 }
 
 static void test_a_table_beyond_the_limit_is_not_read(void **state)
 {
-	CLEANUP(specimen_done) struct specimen specimen = specimen_make();
+	CLEANUP(specimen_done) struct test_binary specimen = specimen_make();
 	const Elf64_Ehdr *header = specimen.header;
 	const Elf64_Shdr *sections = (const void *)((const char *)header + header->e_shoff);
-	const uint64_t huge = (MAX_TABLE_BYTES / sizeof(Elf64_Sym) + 1) * sizeof(Elf64_Sym);
-	struct yield yield;
+	const uint64_t huge =
+		(ELF_IMAGE_MAX_TABLE_BYTES / sizeof(Elf64_Sym) + 1) * sizeof(Elf64_Sym);
+	struct test_binary_usage yield;
 
 	assert_ok(ftruncate(specimen.fd, 2 * huge));
 	assert_true(use(&specimen, false).n_names > 0);
@@ -182,16 +183,16 @@ static void test_a_table_beyond_the_limit_is_not_read(void **state)
 
 static void test_an_allowance_runs_out_and_then_lifts(void **state)
 {
-	CLEANUP(allowance_done) struct allowance allowance;
+	CLEANUP(memory_budget_done) struct memory_budget budget;
 	void *volatile first, *volatile second, *volatile third;
 
-	allowance_init(60 << 20, &allowance);
-	allowance_enter(&allowance);
+	memory_budget_init(60 << 20, &budget);
+	memory_budget_enter(&budget);
 	first = malloc(40 << 20);
-	allowance_leave(&allowance);
-	allowance_enter(&allowance);
+	memory_budget_leave(&budget);
+	memory_budget_enter(&budget);
 	second = malloc(40 << 20);
-	allowance_leave(&allowance);
+	memory_budget_leave(&budget);
 	third = malloc(40 << 20);
 
 	assert_true(first && !second && third);

@@ -44,24 +44,25 @@ static struct text content_of(const char *path)
 static struct text load(const void *data, size_t size)
 {
 	CLEANUP(calltree_done) struct calltree tree = {};
-	struct profile_origin origin;
+	struct profile_metadata metadata;
 	struct text stacks = {};
 	struct problem why;
 
 	write_bytes("input", data, size);
-	if (profile_load("input", &tree, AFTER, &why, &origin) < 0)
+	if (profile_load("input", &tree, CALLTREE_AFTER, &why, &metadata) < 0)
 		return textf("%s", why.text);
 
 	calltree_finish(&tree);
-	for (const struct call_node *leaf = &tree.root; (leaf = calltree_next(leaf));) {
+	for (const struct calltree_node *leaf = &tree.root; (leaf = calltree_next(leaf));) {
 		struct text path = textf("%s", leaf->function->name);
 
-		for (const struct call_node *node = leaf->parent; node->parent; node = node->parent)
+		for (const struct calltree_node *node = leaf->parent; node->parent;
+		     node = node->parent)
 			path = textf("%s<%s", path.text, node->function->name);
-		if (leaf->weights.self[AFTER] > 0)
-			text_add(&stacks,
-				 textf("%s=%.0f", path.text, (double)leaf->weights.self[AFTER])
-					 .text);
+		if (leaf->weights.self[CALLTREE_AFTER] > 0)
+			text_add(&stacks, textf("%s=%.0f", path.text,
+						(double)leaf->weights.self[CALLTREE_AFTER])
+						  .text);
 	}
 	return stacks;
 }
@@ -123,12 +124,12 @@ static void test_no_name_passes_for_a_part_of_the_format(void **state)
 static void test_a_long_event_is_cut_between_characters(void **state)
 {
 	CLEANUP(calltree_done) struct calltree tree = {};
-	struct profile_origin origin;
+	struct profile_metadata metadata;
 	struct problem why;
 
 	write_file("input", textf("w 1/1 1.5: 7 %0126dé:\n\t1 f (/a)\n\n", 0).text);
-	assert_ok(profile_load("input", &tree, AFTER, &why, &origin));
-	expect_text("event", origin.event, textf("%0126d", 0).text);
+	assert_ok(profile_load("input", &tree, CALLTREE_AFTER, &why, &metadata));
+	expect_text("event", metadata.event, textf("%0126d", 0).text);
 }
 
 static void test_a_total_counts_neither_recursion_nor_a_thread_of_that_name(void **state)
@@ -141,7 +142,7 @@ static void test_a_total_counts_neither_recursion_nor_a_thread_of_that_name(void
 	add_samples(&profile, "work;main;work;a_name_that_is_too_long", 5);
 	add_samples(&profile, "work;main;other", 2);
 	add_samples(&profile, "work;main", 1);
-	assert_ok(profile_print_hottest(&profile, 3, 50, stream));
+	assert_ok(ranking_print_hottest(&profile, 3, 50, stream));
 	fclose(stream);
 	assert_string_equal(table.text, "   SELF    TOTAL      SAMPLES  FUNCTION\n"
 					" 50.00%   50.00%            5  a_name_that_is_too…\n"

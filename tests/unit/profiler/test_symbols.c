@@ -1,6 +1,6 @@
 /* SPDX-License-Identifier: MIT */
 #include "lib/profiler/demangle.h"
-#include "lib/profiler/kernel_names.h"
+#include "lib/profiler/kernel_symbols.h"
 #include "tests/unit/support.h"
 
 static FILE *open_text(const char *text, size_t size)
@@ -12,11 +12,11 @@ static FILE *open_text(const char *text, size_t size)
 }
 
 /* Lists the names with their offsets, and frees them. */
-static struct text answers(struct query *queries, size_t n)
+static struct text answers(struct symbols_query *queries, size_t n)
 {
 	struct text list = {};
 
-	for (struct query *query = queries; query < queries + n; query++) {
+	for (struct symbols_query *query = queries; query < queries + n; query++) {
 		int offset = (int)(query->address - query->start);
 
 		text_add(&list, query->name ? textf("%s+%x", query->name, offset).text : "-");
@@ -41,7 +41,7 @@ static void test_perf_maps(void **state)
 	};
 
 	for (size_t i = 0; i < ARRAY_SIZE(cases); i++) {
-		struct query queries[] = { { 0x100 }, { 0x10f }, { 0x110 }, { 0x200 } };
+		struct symbols_query queries[] = { { 0x100 }, { 0x10f }, { 0x110 }, { 0x200 } };
 		CLEANUP(fclosep) FILE *map = open_text(cases[i].text, strlen(cases[i].text));
 
 		symbols_from_perf_map(map, UINT64_MAX, queries, ARRAY_SIZE(queries));
@@ -54,7 +54,7 @@ static void test_the_last_symbol_over_an_address_wins_however_they_overlap(void 
 {
 	for (int n = 1; n <= 40; n++) {
 		struct text text = {}, want = {};
-		struct query queries[40] = {};
+		struct symbols_query queries[40] = {};
 		int starts[40] = {}, names[40] = {};
 
 		for (int name = 1; name <= 12; name++) {
@@ -84,7 +84,7 @@ static void test_a_perf_map_ends_at_its_limit_or_at_a_hole(void **state)
 
 	for (int limited = 0; limited <= 1; limited++) {
 		CLEANUP(fclosep) FILE *map = open_text(text, sizeof(text));
-		struct query queries[] = { { 1 }, { 2 }, { 3 } };
+		struct symbols_query queries[] = { { 1 }, { 2 }, { 3 } };
 
 		assert_int_equal(symbols_from_perf_map(map, limited ? 11 : 99, queries, 3),
 				 limited ? 11 : 12);
@@ -94,13 +94,14 @@ static void test_a_perf_map_ends_at_its_limit_or_at_a_hole(void **state)
 
 static void test_a_long_name_is_cut_and_its_rest_is_no_line(void **state)
 {
-	struct query queries[] = { { 1 }, { 2 } };
-	char text[3 * MAX_NAME_BYTES];
-	int size = snprintf(text, sizeof(text), "1 1 %*s\n", 2 * MAX_NAME_BYTES, "2 1 rest");
+	struct symbols_query queries[] = { { 1 }, { 2 } };
+	char text[3 * SYMBOLS_MAX_NAME_BYTES];
+	int size =
+		snprintf(text, sizeof(text), "1 1 %*s\n", 2 * SYMBOLS_MAX_NAME_BYTES, "2 1 rest");
 	CLEANUP(fclosep) FILE *map = open_text(text, size);
 
 	symbols_from_perf_map(map, UINT64_MAX, queries, 2);
-	assert_int_equal(strlen(queries[0].name ?: ""), MAX_NAME_BYTES);
+	assert_int_equal(strlen(queries[0].name ?: ""), SYMBOLS_MAX_NAME_BYTES);
 	assert_null(queries[1].name);
 	free(queries[0].name);
 }
@@ -117,7 +118,7 @@ static void test_kallsyms(void **state)
 	};
 
 	for (size_t i = 0; i < ARRAY_SIZE(cases); i++) {
-		struct query queries[] = { { 0xffff0000 }, { 0xffff0110 }, { 0xffff0208 } };
+		struct symbols_query queries[] = { { 0xffff0000 }, { 0xffff0110 }, { 0xffff0208 } };
 		CLEANUP(fclosep) FILE *file = open_text(cases[i].text, strlen(cases[i].text));
 
 		symbols_from_kallsyms(file, queries, 3);
@@ -128,7 +129,7 @@ static void test_kallsyms(void **state)
 static void test_the_kernel_gives_names_and_never_an_address(void **state)
 {
 	CLEANUP(fclosep) FILE *kallsyms = fopen("/proc/kallsyms", "re");
-	struct query queries[2] = { { 0x1000 } };
+	struct symbols_query queries[2] = { { 0x1000 } };
 	char line[1024];
 
 	while (kallsyms && !queries[1].address && fgets(line, sizeof(line), kallsyms))
@@ -137,7 +138,7 @@ static void test_the_kernel_gives_names_and_never_an_address(void **state)
 	if (queries[1].address <= 8)
 		skip();
 
-	kernel_names(queries, 2);
+	kernel_symbols_find(queries, 2);
 	expect_text("no code", queries[0].name, NULL);
 	expect_text("code", queries[1].name, "vfs_read");
 	free(queries[1].name);
@@ -145,12 +146,12 @@ static void test_the_kernel_gives_names_and_never_an_address(void **state)
 
 static void expect_demangled(const char *const (*cases)[2], size_t n)
 {
-	struct query queries[8] = {};
+	struct symbols_query queries[8] = {};
 	char *plain[8] = {};
 
 	for (size_t i = 0; i < n; i++)
 		queries[i].name = (char *)cases[i][0];
-	demangle(queries, n, plain);
+	demangle_names(queries, n, plain);
 	for (size_t i = 0; i < n; i++) {
 		expect_text(cases[i][0] ?: "no name", plain[i], cases[i][1]);
 		free(plain[i]);

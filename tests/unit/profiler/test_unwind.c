@@ -3,8 +3,8 @@
 #include <fcntl.h>
 #include <sys/sysmacros.h>
 
-#include "lib/profiler/report.h"
-#include "lib/profiler/ring.h"
+#include "lib/profiler/perf_ring.h"
+#include "lib/profiler/profiler_report.h"
 #include "tests/unit/support.h"
 
 #define CODE 0x10000
@@ -31,10 +31,11 @@ static void test_a_sample_has_its_chains_apart(void **state)
 			     /* The last marker is only something that was on the stack. */
 			     PERF_CONTEXT_GUEST, 1, PERF_CONTEXT_KERNEL, 2, 3, PERF_CONTEXT_USER, 4,
 			     PERF_CONTEXT_KERNEL, 5, 77 };
-	struct record record;
+	struct perf_record record;
 
-	record_decode(headed(words, PERF_RECORD_SAMPLE, PERF_RECORD_MISC_KERNEL, sizeof(words)),
-		      SAMPLE_BASICS | PERF_SAMPLE_CGROUP, &record);
+	perf_record_decode(
+		headed(words, PERF_RECORD_SAMPLE, PERF_RECORD_MISC_KERNEL, sizeof(words)),
+		PERF_RECORD_BASIC_FIELDS | PERF_SAMPLE_CGROUP, &record);
 	assert_true(record.pid == 7 && record.tid == 8 && !record.sample.in_user_mode);
 	assert_true(record.sample.event_id == 3 && record.sample.period == 500);
 	assert_true(record.sample.kernel.n == 2 && record.sample.kernel.addresses[0] == 2);
@@ -44,67 +45,72 @@ static void test_a_sample_has_its_chains_apart(void **state)
 
 static void test_a_sample_has_as_much_stack_as_was_copied(void **state)
 {
-	const uint64_t type = SAMPLE_BASICS | SAMPLE_STACK | PERF_SAMPLE_CGROUP;
+	const uint64_t type =
+		PERF_RECORD_BASIC_FIELDS | PERF_RECORD_STACK_FIELDS | PERF_SAMPLE_CGROUP;
 	uint64_t of_kernel_thread[] = { 0, 0, 0, 0, 0, 0, PERF_SAMPLE_REGS_ABI_NONE, 0, 77 };
-	uint64_t words[7 + N_REGISTERS + 5] = { [6] = PERF_SAMPLE_REGS_ABI_64 };
-	struct record record;
-	const struct sample *sample = &record.sample;
+	uint64_t words[7 + ARCH_N_REGISTERS + 5] = { [6] = PERF_SAMPLE_REGS_ABI_64 };
+	struct perf_record record;
+	const struct perf_record_sample *sample = &record.sample;
 
-	for (unsigned i = 0; i < N_REGISTERS; i++)
-		words[7 + i] = dwarf_register(i) == REG_STACK ? STACK : 1;
+	for (unsigned i = 0; i < ARCH_N_REGISTERS; i++)
+		words[7 + i] = arch_dwarf_register(i) == ARCH_REG_SP ? STACK : 1;
 	for (uint64_t copied = 8; copied <= 16; copied += 8) {
-		memcpy(words + 7 + N_REGISTERS, (uint64_t[]){ 16, 11, 12, copied, 77 }, 40);
-		record_decode(headed(words, PERF_RECORD_SAMPLE, 0, sizeof(words)), type, &record);
-		assert_int_equal(sample->machine.stack_address, STACK);
-		assert_int_equal(sample->machine.stack_bytes, copied);
+		memcpy(words + 7 + ARCH_N_REGISTERS, (uint64_t[]){ 16, 11, 12, copied, 77 }, 40);
+		perf_record_decode(headed(words, PERF_RECORD_SAMPLE, 0, sizeof(words)), type,
+				   &record);
+		assert_int_equal(sample->state.stack_address, STACK);
+		assert_int_equal(sample->state.stack_bytes, copied);
 		assert_int_equal(sample->copy_is_full, copied == 16);
 		assert_int_equal(sample->cgroup_id, 77);
 	}
 
-	record_decode(headed(of_kernel_thread, PERF_RECORD_SAMPLE, 0, 72), type, &record);
-	assert_true(sample->machine.stack_bytes == 0 && sample->cgroup_id == 77);
+	perf_record_decode(headed(of_kernel_thread, PERF_RECORD_SAMPLE, 0, 72), type, &record);
+	assert_true(sample->state.stack_bytes == 0 && sample->cgroup_id == 77);
 }
 
 static void test_a_record_that_wraps_around_is_put_together(void **state)
 {
 	uint64_t words[] = { 0, pair(7, 8), CODE, 0x2000, 0x1000, pair(8, 1), 99,
 			     0, 0,	    0,	  0,	  1234,	  0 };
-	static uint64_t data[16], spare[MAX_RECORD_BYTES / 8];
+	static uint64_t data[16], spare[PERF_RING_MAX_RECORD_BYTES / 8];
 	struct perf_event_mmap_page control = {};
-	struct ring ring = { .control = &control, .data = (uint8_t *)data, .size = sizeof(data) };
-	struct record record;
+	struct perf_ring ring = { .control = &control,
+				  .data = (uint8_t *)data,
+				  .size = sizeof(data) };
+	struct perf_record record;
 
 	headed(words, PERF_RECORD_MMAP2, 0, sizeof(words));
 	memcpy(&words[9], "/app", 5);
 
 	/* 13 words at a time reach each of the 16 places. */
 	for (size_t round = 0; round < ARRAY_SIZE(data); round++) {
-		assert_int_equal(ring_next_time(&ring), UINT64_MAX);
+		assert_int_equal(perf_ring_next_time(&ring), UINT64_MAX);
 		for (size_t i = 0; i < ARRAY_SIZE(words); i++, control.data_head += 8)
 			data[control.data_head / 8 % ARRAY_SIZE(data)] = words[i];
 
-		assert_int_equal(ring_next_time(&ring), 1234);
-		record_decode(ring_peek(&ring, spare), SAMPLE_BASICS, &record);
+		assert_int_equal(perf_ring_next_time(&ring), 1234);
+		perf_record_decode(perf_ring_peek(&ring, spare), PERF_RECORD_BASIC_FIELDS, &record);
 		assert_true(record.region.end == CODE + 0x2000 && record.region.offset == 0x1000);
 		assert_true(record.region.device == makedev(8, 1) && record.region.inode == 99);
 		assert_string_equal(record.region.path, "/app");
-		ring_advance(&ring);
+		perf_ring_advance(&ring);
 	}
 }
 
 static void test_mappings_replace_each_other_as_pages_do(void **state)
 {
-	CLEANUP(space_done) struct space space = {};
+	CLEANUP(address_space_done) struct address_space space = {};
 	uint64_t offsets[64] = {};
 
 	for (uint64_t round = 1; round < 500; round++) {
 		uint64_t start = random() % 50, end = start + 1 + random() % 13;
 
-		assert_ok(space_map(&space, &(struct mapping){ start, end, 100 * round }));
+		assert_ok(address_space_map(
+			&space, &(struct address_space_mapping){ start, end, 100 * round }));
 		for (uint64_t at = start; at < end; at++)
 			offsets[at] = 100 * round + at - start;
 		for (uint64_t at = 0; at < ARRAY_SIZE(offsets); at++) {
-			const struct mapping *found = space_find(&space, at);
+			const struct address_space_mapping *found = address_space_find(&space, at);
 
 			assert_int_equal(found ? found->offset + at - found->start : 0,
 					 offsets[at]);
@@ -113,43 +119,45 @@ static void test_mappings_replace_each_other_as_pages_do(void **state)
 }
 
 /* One process, with a page of code that has no rules. No real one has its id, 0. */
-struct stage {
+struct unwind_fixture {
 	struct binaries binaries;
-	struct tasks tasks;
-	struct trace trace;
+	struct task_table tasks;
+	struct unwind_trace trace;
 };
 
-static int set_stage(void **state)
+static int set_up_fixture(void **state)
 {
-	static struct stage stage;
+	static struct unwind_fixture fixture;
 
-	stage.tasks = (struct tasks){ &stage.binaries };
-	*state = &stage;
-	return binaries_init(&stage.binaries, true) ?:
-						      tasks_map(&stage.tasks, 0, 0,
-								&(struct region){ CODE, CODE + 0x1000, .path = "" });
+	fixture.tasks = (struct task_table){ &fixture.binaries };
+	*state = &fixture;
+	return binaries_init(&fixture.binaries, true) ?:
+							task_table_map(&fixture.tasks, 0, 0,
+								       &(struct binary_region){ CODE, CODE + 0x1000, .path = "" });
 }
 
-static int clear_stage(void **state)
+static int tear_down_fixture(void **state)
 {
-	struct stage *stage = *state;
+	struct unwind_fixture *fixture = *state;
 
-	tasks_done(&stage->tasks);
-	binaries_done(&stage->binaries);
+	task_table_done(&fixture->tasks);
+	binaries_done(&fixture->binaries);
 	return 0;
 }
 
-#define staged_test(test) cmocka_unit_test_setup_teardown(test, set_stage, clear_stage)
+#define fixture_test(test) cmocka_unit_test_setup_teardown(test, set_up_fixture, tear_down_fixture)
 
-static int unwind_on(struct stage *stage, const struct sample *sample, unsigned max_chain)
+static int unwind_on(struct unwind_fixture *fixture, const struct perf_record_sample *sample,
+		     unsigned max_chain)
 {
-	return unwind(&stage->tasks, stage->tasks.processes, sample, max_chain, &stage->trace);
+	return unwind_sample(&fixture->tasks, fixture->tasks.processes, sample, max_chain,
+			     &fixture->trace);
 }
 
-static struct machine machine_with(const uint64_t *stack, size_t bytes)
+static struct cfi_state state_with(const uint64_t *stack, size_t bytes)
 {
-	return (struct machine){
-		.registers = { [REG_PC] = CODE, [REG_STACK] = STACK, [REG_FRAME] = STACK },
+	return (struct cfi_state){
+		.registers = { [ARCH_REG_PC] = CODE, [ARCH_REG_SP] = STACK, [ARCH_REG_FP] = STACK },
 		.stack = (const uint8_t *)stack,
 		.stack_address = STACK,
 		.stack_bytes = bytes,
@@ -165,26 +173,30 @@ static void test_why_a_stack_ends(void **state)
 		uint64_t stack[4];
 		bool full;
 		int n;
-		enum ending ending;
+		enum unwind_result result;
 	} cases[] = {
-		{ "whole", { STACK + 16, CODE + 1, 0, CODE + 2 }, true, 3, ENDING_WHOLE },
-		{ "cut", { STACK + 16, CODE + 1, STACK + 32, CODE + 2 }, true, 3, ENDING_COPY },
-		{ "astray", { STACK + 99, CODE + 1 }, false, 2, ENDING_NO_RULES },
-		{ "loop", { STACK, CODE + 1 }, true, 2, ENDING_NO_RULES },
-		{ "data", { STACK + 16, 0x5ec2e7, 0, CODE + 2 }, true, 1, ENDING_NO_RULES },
-		{ "just past the code", { 0, CODE + 0x1000 }, true, 2, ENDING_WHOLE },
+		{ "whole", { STACK + 16, CODE + 1, 0, CODE + 2 }, true, 3, UNWIND_COMPLETE },
+		{ "cut",
+		  { STACK + 16, CODE + 1, STACK + 32, CODE + 2 },
+		  true,
+		  3,
+		  UNWIND_COPY_TOO_SMALL },
+		{ "astray", { STACK + 99, CODE + 1 }, false, 2, UNWIND_NO_RULES },
+		{ "loop", { STACK, CODE + 1 }, true, 2, UNWIND_NO_RULES },
+		{ "data", { STACK + 16, 0x5ec2e7, 0, CODE + 2 }, true, 1, UNWIND_NO_RULES },
+		{ "just past the code", { 0, CODE + 0x1000 }, true, 2, UNWIND_COMPLETE },
 	};
-	struct stage *stage = *state;
+	struct unwind_fixture *fixture = *state;
 
 	for (size_t i = 0; i < ARRAY_SIZE(cases); i++) {
-		const struct sample sample = {
+		const struct perf_record_sample sample = {
 			.abi = PERF_SAMPLE_REGS_ABI_64,
-			.machine = machine_with(cases[i].stack, sizeof(cases[i].stack)),
+			.state = state_with(cases[i].stack, sizeof(cases[i].stack)),
 			.copy_is_full = cases[i].full,
 		};
 
-		expect_int(cases[i].what, unwind_on(stage, &sample, 127), cases[i].n);
-		expect_int(cases[i].what, (int)stage->trace.ending, cases[i].ending);
+		expect_int(cases[i].what, unwind_on(fixture, &sample, 127), cases[i].n);
+		expect_int(cases[i].what, (int)fixture->trace.result, cases[i].result);
 	}
 }
 
@@ -197,7 +209,7 @@ static void test_the_kernels_chain_goes_on_where_the_copy_ends(void **state)
 		size_t n_chain;
 		unsigned max_chain;
 		int n;
-		enum ending ending;
+		enum unwind_result result;
 	} cases[] = {
 		{ "above",
 		  2 * STACK,
@@ -205,74 +217,74 @@ static void test_the_kernels_chain_goes_on_where_the_copy_ends(void **state)
 		  4,
 		  9,
 		  4,
-		  ENDING_WHOLE },
-		{ "below", STACK / 2, { CODE, CODE + 1, CODE + 2, 0 }, 4, 9, 3, ENDING_WHOLE },
-		{ "unread", 2 * STACK, { CODE, CODE + 1 }, 2, 9, 2, ENDING_NO_RULES },
-		{ "data", 2 * STACK, { CODE, CODE + 1, 0x5ec2e7 }, 3, 9, 2, ENDING_NO_RULES },
-		{ "deep", 2 * STACK, { CODE, CODE + 1, CODE + 2 }, 3, 3, 3, ENDING_NO_RULES },
+		  UNWIND_COMPLETE },
+		{ "below", STACK / 2, { CODE, CODE + 1, CODE + 2, 0 }, 4, 9, 3, UNWIND_COMPLETE },
+		{ "unread", 2 * STACK, { CODE, CODE + 1 }, 2, 9, 2, UNWIND_NO_RULES },
+		{ "data", 2 * STACK, { CODE, CODE + 1, 0x5ec2e7 }, 3, 9, 2, UNWIND_NO_RULES },
+		{ "deep", 2 * STACK, { CODE, CODE + 1, CODE + 2 }, 3, 3, 3, UNWIND_NO_RULES },
 	};
-	struct stage *stage = *state;
+	struct unwind_fixture *fixture = *state;
 
 	for (size_t i = 0; i < ARRAY_SIZE(cases); i++) {
 		const uint64_t stack[] = { cases[i].other_stack, CODE + 1 };
-		const struct sample sample = {
+		const struct perf_record_sample sample = {
 			.user = { cases[i].chain, cases[i].n_chain },
 			.abi = PERF_SAMPLE_REGS_ABI_64,
-			.machine = machine_with(stack, sizeof(stack)),
+			.state = state_with(stack, sizeof(stack)),
 		};
-		int n = unwind_on(stage, &sample, cases[i].max_chain);
+		int n = unwind_on(fixture, &sample, cases[i].max_chain);
 
 		expect_int(cases[i].what, n, cases[i].n);
-		expect_int(cases[i].what, (int)stage->trace.ending, cases[i].ending);
-		expect_int(cases[i].what, (int)stage->trace.sites[n - 1]->address, CODE + n - 2);
+		expect_int(cases[i].what, (int)fixture->trace.result, cases[i].result);
+		expect_int(cases[i].what, (int)fixture->trace.sites[n - 1]->address, CODE + n - 2);
 	}
 }
 
 /* Only an interrupt that cannot be masked catches a neighbour, so no test with a clock sees one. */
 static void test_a_neighbour_caught_in_a_switch_is_not_the_targets(void **state)
 {
-	CLEANUP(target_done) struct target target = { .children = true };
+	CLEANUP(profile_target_done) struct profile_target target = { .children = true };
 
 	make_folder("own/below");
 	make_folder("neighbour");
 	target.cgroup_fd = open("own", O_RDONLY | O_DIRECTORY | O_CLOEXEC);
 
-	assert_false(target_owns(&target, 7, inode_of("neighbour"), false));
-	assert_false(target_owns(&target, 7, inode_of("."), false));
-	assert_true(target_owns(&target, 7, inode_of("own"), false));
-	assert_true(target_owns(&target, 7, inode_of("own/below"), false));
+	assert_false(profile_target_owns(&target, 7, inode_of("neighbour"), false));
+	assert_false(profile_target_owns(&target, 7, inode_of("."), false));
+	assert_true(profile_target_owns(&target, 7, inode_of("own"), false));
+	assert_true(profile_target_owns(&target, 7, inode_of("own/below"), false));
 
 	make_folder("own/later");
-	assert_true(target_owns(&target, 7, inode_of("own/later"), false));
-	assert_false(target_owns(&target, 7, inode_of("neighbour"), false));
+	assert_true(profile_target_owns(&target, 7, inode_of("own/later"), false));
+	assert_false(profile_target_owns(&target, 7, inode_of("neighbour"), false));
 }
 
 static void test_a_sample_in_exec_has_no_stack_to_miss(void **state)
 {
-	struct stage *stage = *state;
+	struct unwind_fixture *fixture = *state;
 
-	assert_ok(tasks_rename(&stage->tasks, 0, 0, "new", true));
+	assert_ok(task_table_rename(&fixture->tasks, 0, 0, "new", true));
 	for (int i = 0; i < 3; i++) {
-		const struct sample sample = { .in_user_mode = i == 1,
-					       .abi = PERF_SAMPLE_REGS_ABI_64 };
+		const struct perf_record_sample sample = { .in_user_mode = i == 1,
+							   .abi = PERF_SAMPLE_REGS_ABI_64 };
 
-		assert_int_equal(unwind_on(stage, &sample, 127), 0);
-		assert_int_equal(stage->trace.ending, i == 0 ? ENDING_WHOLE : ENDING_NO_RULES);
+		assert_int_equal(unwind_on(fixture, &sample, 127), 0);
+		assert_int_equal(fixture->trace.result, i == 0 ? UNWIND_COMPLETE : UNWIND_NO_RULES);
 	}
 }
 
 static void test_the_closing_line_has_room_for_every_remedy(void **state)
 {
-	const struct sampler_facts facts = { "cycles", .wanted_ring_bytes = 1 };
-	const struct sampling sampling = { .stack_kib = MAX_STACK_KIB };
-	const struct engine_totals good = { 5, .endings = { 5 } };
-	const struct engine_totals bad = { 15000000, 7, .throttled = true,
-					   .endings = { 1000000, 2000000, 3000000, 4000000,
-							5000000 } };
+	const struct perf_sampler_info info = { "cycles", .wanted_ring_bytes = 1 };
+	const struct perf_sampler_options sampling = { .stack_kib = PERF_SAMPLER_MAX_STACK_KIB };
+	const struct profiler_stats good = { 5, .results = { 5 } };
+	const struct profiler_stats bad = { 15000000, 7, .throttled = true,
+					    .results = { 1000000, 2000000, 3000000, 4000000,
+							 5000000 } };
 	CLEANUP(strv_done) struct strv lines = {};
 
-	assert_ok(report_lines(&sampling, &facts, &good, 2 * SECOND, &lines));
-	assert_ok(report_lines(&sampling, &facts, &bad, 2 * SECOND, &lines));
+	assert_ok(profiler_report_lines(&sampling, &info, &good, 2 * SECOND, &lines));
+	assert_ok(profiler_report_lines(&sampling, &info, &bad, 2 * SECOND, &lines));
 	assert_int_equal(lines.n, 3);
 	expect_text("good", lines.items[0], "5 samples of cycles in 2s, 0 lost, 0 truncated");
 	expect_contains(lines.items[1], "held sampling back");
@@ -288,10 +300,10 @@ int main(void)
 		cmocka_unit_test(test_a_sample_has_as_much_stack_as_was_copied),
 		cmocka_unit_test(test_a_record_that_wraps_around_is_put_together),
 		cmocka_unit_test(test_mappings_replace_each_other_as_pages_do),
-		staged_test(test_why_a_stack_ends),
-		staged_test(test_the_kernels_chain_goes_on_where_the_copy_ends),
+		fixture_test(test_why_a_stack_ends),
+		fixture_test(test_the_kernels_chain_goes_on_where_the_copy_ends),
 		scratch_test(test_a_neighbour_caught_in_a_switch_is_not_the_targets),
-		staged_test(test_a_sample_in_exec_has_no_stack_to_miss),
+		fixture_test(test_a_sample_in_exec_has_no_stack_to_miss),
 		cmocka_unit_test(test_the_closing_line_has_room_for_every_remedy),
 	};
 

@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: MIT */
-#include "lib/profiler/cycles.h"
+#include "lib/profiler/cpu_frequency.h"
 
 #include <fcntl.h>
 #include <linux/perf_event.h>
@@ -44,7 +44,7 @@ static uint64_t measured_hz(void)
 	return best;
 }
 
-uint64_t cycles_per_second(void)
+uint64_t cpu_frequency_hz(void)
 {
 	uint64_t hz = measured_hz();
 	long khz;

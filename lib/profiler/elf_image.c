@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: MIT */
-#include "lib/profiler/image.h"
+#include "lib/profiler/elf_image.h"
 
 #include <gelf.h>
 #include <limits.h>
@@ -39,11 +39,11 @@ static uint64_t plain_bytes(Elf_Scn *section)
 
 	if (!gelf_getshdr(section, &header) || header.sh_type == SHT_NOBITS ||
 	    (header.sh_flags & SHF_COMPRESSED))
-		return MAX_TABLE_BYTES + 1;
-	return min_u64(header.sh_size, MAX_TABLE_BYTES + 1);
+		return ELF_IMAGE_MAX_TABLE_BYTES + 1;
+	return min_u64(header.sh_size, ELF_IMAGE_MAX_TABLE_BYTES + 1);
 }
 
-static void read_build_id(struct image *image, Elf_Data *notes)
+static void read_build_id(struct elf_image *image, Elf_Data *notes)
 {
 	size_t next = 0, name, id;
 	GElf_Nhdr note;
@@ -53,7 +53,7 @@ static void read_build_id(struct image *image, Elf_Data *notes)
 
 		if (note.n_type != NT_GNU_BUILD_ID || note.n_namesz != sizeof(ELF_NOTE_GNU) ||
 		    memcmp(bytes + name, ELF_NOTE_GNU, sizeof(ELF_NOTE_GNU)) != 0 ||
-		    note.n_descsz > MAX_BUILD_ID_BYTES)
+		    note.n_descsz > ELF_IMAGE_MAX_BUILD_ID_BYTES)
 			continue;
 		for (size_t i = 0; i < note.n_descsz; i++)
 			snprintf(image->build_id + 2 * i, 3, "%02x", bytes[id + i]);
@@ -61,7 +61,7 @@ static void read_build_id(struct image *image, Elf_Data *notes)
 }
 
 /* A name, padding, and a checksum. */
-static void read_debug_link(struct image *image, const Elf_Data *data)
+static void read_debug_link(struct elf_image *image, const Elf_Data *data)
 {
 	size_t room =
 		data && data->d_buf ? saturating_sub(data->d_size, sizeof(image->debug_crc)) : 0;
@@ -72,7 +72,7 @@ static void read_debug_link(struct image *image, const Elf_Data *data)
 	memcpy(&image->debug_crc, image->debug_link + room, sizeof(image->debug_crc));
 }
 
-static void read_sections(struct image *image, size_t names)
+static void read_sections(struct elf_image *image, size_t names)
 {
 	bool named = plain_bytes(elf_getscn(image->elf, names)) <= MAX_SECTION_NAMES_BYTES;
 	uint64_t note_bytes = 0, eh_bytes = 0, dwarf_bytes = 0;
@@ -85,8 +85,9 @@ static void read_sections(struct image *image, size_t names)
 		uint64_t bytes = plain_bytes(s);
 
 		if ((header.sh_type == SHT_SYMTAB || header.sh_type == SHT_DYNSYM) &&
-		    bytes <= MAX_TABLE_BYTES &&
-		    plain_bytes(elf_getscn(image->elf, header.sh_link)) <= MAX_TABLE_BYTES)
+		    bytes <= ELF_IMAGE_MAX_TABLE_BYTES &&
+		    plain_bytes(elf_getscn(image->elf, header.sh_link)) <=
+			    ELF_IMAGE_MAX_TABLE_BYTES)
 			*(header.sh_type == SHT_SYMTAB ? &image->symtab : &image->dynsym) = s;
 
 		if (header.sh_type == SHT_NOTE && note_bytes + bytes <= MAX_NOTE_BYTES) {
@@ -101,7 +102,7 @@ static void read_sections(struct image *image, size_t names)
 		if (skip_prefix(name, ".debug_") || skip_prefix(name, ".gnu_debugaltlink"))
 			dwarf_bytes += bytes;
 		if (skip_prefix(name, ".zdebug_") || skip_prefix(name, ".gnu.debuglto_"))
-			dwarf_bytes += MAX_TABLE_BYTES + 1;
+			dwarf_bytes += ELF_IMAGE_MAX_TABLE_BYTES + 1;
 		image->has_eh_section |= streq(name, ".eh_frame");
 		has_debug_frame |= streq(name, ".debug_frame");
 	}
@@ -116,7 +117,7 @@ static void read_sections(struct image *image, size_t names)
 	image->dwarf_bytes = has_debug_frame ? dwarf_bytes : 0;
 }
 
-static int read_headers(struct image *image, struct image *ret)
+static int read_headers(struct elf_image *image, struct elf_image *ret)
 {
 	GElf_Ehdr header;
 	GElf_Phdr segment;
@@ -126,21 +127,22 @@ static int read_headers(struct image *image, struct image *ret)
 	image->native = header.e_machine == ARCH_MACHINE && header.e_ident[EI_CLASS] == ELFCLASS64;
 	image->entry = header.e_entry;
 
-	for (int i = 0; image->n_segments < MAX_SEGMENTS && gelf_getphdr(image->elf, i, &segment);
+	for (int i = 0;
+	     image->n_segments < ELF_IMAGE_MAX_SEGMENTS && gelf_getphdr(image->elf, i, &segment);
 	     i++)
 		if (segment.p_type == PT_LOAD && (segment.p_flags & PF_X))
 			image->segments[image->n_segments++] =
-				(struct segment){ segment.p_offset, segment.p_filesz,
-						  segment.p_vaddr };
+				(struct elf_image_segment){ segment.p_offset, segment.p_filesz,
+							    segment.p_vaddr };
 	read_sections(image, header.e_shstrndx);
 
-	*ret = TAKE(*image, (struct image){});
+	*ret = TAKE(*image, (struct elf_image){});
 	return 0;
 }
 
-int image_init(int fd, struct image *ret)
+int elf_image_init(int fd, struct elf_image *ret)
 {
-	CLEANUP(image_done) struct image image = { .fd = fd };
+	CLEANUP(elf_image_done) struct elf_image image = { .fd = fd };
 	struct stat st;
 
 	if (fstat(fd, &st) < 0 || st.st_size == 0 || !has_sane_header(fd))
@@ -151,11 +153,11 @@ int image_init(int fd, struct image *ret)
 	return read_headers(&image, ret);
 }
 
-int image_init_vdso(struct image *ret)
+int elf_image_init_vdso(struct elf_image *ret)
 {
 	/* The kernel gives all 64-bit processes the same one. Its section headers come last. */
 	Elf64_Ehdr *own = (Elf64_Ehdr *)getauxval(AT_SYSINFO_EHDR);
-	CLEANUP(image_done) struct image image = { .fd = -1 };
+	CLEANUP(elf_image_done) struct elf_image image = { .fd = -1 };
 
 	if (!own || own->e_ident[EI_CLASS] != ELFCLASS64)
 		return -ENOEXEC;
@@ -165,24 +167,24 @@ int image_init_vdso(struct image *ret)
 	return read_headers(&image, ret);
 }
 
-void image_done(struct image *image)
+void elf_image_done(struct elf_image *image)
 {
 	dwarf_cfi_end(image->eh_frame);
 	dwarf_end(image->dwarf);
 	elf_end(image->whole);
 	elf_end(image->elf);
-	*image = (struct image){};
+	*image = (struct elf_image){};
 }
 
-static bool afford(uint64_t bytes, uint64_t *budget_bytes)
+static bool take_from_budget(uint64_t bytes, uint64_t *budget_bytes)
 {
-	if (bytes == 0 || bytes > min_u64(MAX_TABLE_BYTES, *budget_bytes))
+	if (bytes == 0 || bytes > min_u64(ELF_IMAGE_MAX_TABLE_BYTES, *budget_bytes))
 		return false;
 	*budget_bytes -= bytes;
 	return true;
 }
 
-static Dwarf_CFI *load_eh_frame(struct image *image)
+static Dwarf_CFI *load_eh_frame(struct elf_image *image)
 {
 	if (image->has_eh_section || image->fd < 0)
 		return dwarf_getcfi_elf(image->elf);
@@ -192,19 +194,19 @@ static Dwarf_CFI *load_eh_frame(struct image *image)
 	return elf_rawfile(image->whole, NULL) ? dwarf_getcfi_elf(image->whole) : NULL;
 }
 
-void image_load_cfi(struct image *image, uint64_t *budget_bytes)
+void elf_image_load_cfi(struct elf_image *image, uint64_t *budget_bytes)
 {
 	if (!image->native)
 		return;
-	if (afford(image->eh_frame_bytes, budget_bytes))
+	if (take_from_budget(image->eh_frame_bytes, budget_bytes))
 		image->eh_frame = load_eh_frame(image);
-	if (afford(image->dwarf_bytes, budget_bytes)) {
+	if (take_from_budget(image->dwarf_bytes, budget_bytes)) {
 		image->dwarf = dwarf_begin_elf(image->elf, DWARF_C_READ, NULL);
 		image->debug_frame = dwarf_getcfi(image->dwarf);
 	}
 }
 
-uint64_t image_address(const struct image *image, uint64_t offset)
+uint64_t elf_image_address(const struct elf_image *image, uint64_t offset)
 {
 	for (size_t i = 0; i < image->n_segments; i++)
 		if (offset - image->segments[i].offset < image->segments[i].size)
@@ -212,13 +214,13 @@ uint64_t image_address(const struct image *image, uint64_t offset)
 	return offset;
 }
 
-void image_answer(const struct image *image, struct query *queries, size_t n)
+void elf_image_find_symbols(const struct elf_image *image, struct symbols_query *queries, size_t n)
 {
 	if (image->n_segments > 0 && (image->symtab || image->dynsym))
 		symbols_from_elf(image->elf, image->symtab ?: image->dynsym, queries, n);
 }
 
-static bool has_checksum(const struct image *image, uint32_t wanted)
+static bool has_checksum(const struct elf_image *image, uint32_t wanted)
 {
 	uint8_t block[65536];
 	uLong crc = 0;
@@ -237,17 +239,17 @@ static bool has_checksum(const struct image *image, uint32_t wanted)
 }
 
 /* Another build's names would be wrong ones. */
-static bool is_debug_file_of(const struct image *image, int fd)
+static bool is_debug_file_of(const struct elf_image *image, int fd)
 {
-	CLEANUP(image_done) struct image debug = {};
+	CLEANUP(elf_image_done) struct elf_image debug = {};
 
-	if (image_init(fd, &debug) < 0 || !debug.symtab)
+	if (elf_image_init(fd, &debug) < 0 || !debug.symtab)
 		return false;
 	return *image->build_id ? streq(image->build_id, debug.build_id) :
 				  has_checksum(&debug, image->debug_crc);
 }
 
-static int list_debug_paths(const struct image *image, const char *path, struct strv *paths)
+static int list_debug_paths(const struct elf_image *image, const char *path, struct strv *paths)
 {
 	int folder = (int)((strrchr(path, '/') ?: path) - path), r = 0;
 	const char *id = image->build_id, *link = image->debug_link;
@@ -261,7 +263,7 @@ static int list_debug_paths(const struct image *image, const char *path, struct 
 		       strv_addf(paths, DEBUG_FOLDER "%.*s/%s", folder, path, link);
 }
 
-int image_open_debug_file(const struct image *image, int root_fd, const char *path)
+int elf_image_open_debug_file(const struct elf_image *image, int root_fd, const char *path)
 {
 	CLEANUP(strv_done) struct strv paths = {};
 	struct stat st;

@@ -4,7 +4,7 @@
  * BPF program can have the kernel print just the names that are wanted. This one is attached to
  * nothing.
  */
-#include "lib/profiler/kernel_names.h"
+#include "lib/profiler/kernel_symbols.h"
 
 #ifdef ENABLE_BPF
 
@@ -49,7 +49,7 @@ static bool program_run(int fd, uint64_t address)
 	return bpf_prog_test_run_opts(fd, &run) == 0 && (int)run.retval > 0;
 }
 
-static bool ask_the_kernel(struct query *queries, size_t n)
+static bool ask_the_kernel(struct symbols_query *queries, size_t n)
 {
 	CLEANUP(closep) int format_fd = text_new(BPF_F_RDONLY_PROG);
 	CLEANUP(closep) int name_fd = text_new(0);
@@ -76,14 +76,14 @@ static bool ask_the_kernel(struct query *queries, size_t n)
 
 #else
 
-static bool ask_the_kernel(struct query *queries, size_t n)
+static bool ask_the_kernel(struct symbols_query *queries, size_t n)
 {
 	return false;
 }
 
 #endif
 
-void kernel_names(struct query *queries, size_t n)
+void kernel_symbols_find(struct symbols_query *queries, size_t n)
 {
 	CLEANUP(fclosep) FILE *kallsyms = NULL;
 

@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: MIT */
-#include "lib/profiler/tasks.h"
+#include "lib/profiler/task_table.h"
 
 #include <assert.h>
 #include <sys/sysmacros.h>
@@ -10,29 +10,29 @@
 /* An address in no known mapping is mostly a bad frame pointer, but mremap() has no record. */
 #define READ_AGAIN_NS (5 * NS_PER_S)
 
-static void process_clear(struct process *process)
+static void process_clear(struct task_process *process)
 {
-	space_done(&process->space);
+	address_space_done(&process->space);
 	process->jit = NULL;
 	process->in_exec = false;
 }
 
-static struct process *process_get(struct tasks *tasks, uint32_t pid)
+static struct task_process *process_get(struct task_table *tasks, uint32_t pid)
 {
-	struct process *process;
+	struct task_process *process;
 
 	HASH_FIND(hh, tasks->processes, &pid, sizeof(pid), process);
 	if (process || !(process = malloc(sizeof(*process))))
 		return process;
 
-	*process = (struct process){ .pid = pid, .root_fd = -1, .epoch = UINT64_MAX };
+	*process = (struct task_process){ .pid = pid, .root_fd = -1, .epoch = UINT64_MAX };
 	HASH_ADD(hh, tasks->processes, pid, sizeof(pid), process);
 	if (!HASH_ADDED(process->hh))
 		free(TAKE_PTR(process));
 	return process;
 }
 
-static void process_find_root(struct tasks *tasks, struct process *process)
+static void process_find_root(struct task_table *tasks, struct task_process *process)
 {
 	int fd = binaries_root_of(tasks->binaries, process->pid);
 
@@ -40,22 +40,23 @@ static void process_find_root(struct tasks *tasks, struct process *process)
 		process->root_fd = fd;
 }
 
-static struct binary *process_jit(struct tasks *tasks, struct process *process)
+static struct binary *process_jit(struct task_table *tasks, struct task_process *process)
 {
 	if (!process->jit)
 		process->jit = binaries_add_jit(tasks->binaries, process->pid, process->root_fd);
 	return process->jit;
 }
 
-static int process_map(struct tasks *tasks, struct process *process, const struct region *region)
+static int process_map(struct task_table *tasks, struct task_process *process,
+		       const struct binary_region *region)
 {
-	struct mapping mapping = { region->start, region->end, region->offset };
+	struct address_space_mapping mapping = { region->start, region->end, region->offset };
 
 	/* [vsyscall] is at a kernel address. */
 	if (region->start >= region->end || region->end > INT64_MAX)
 		return 0;
 
-	if (region_has_binary(region)) {
+	if (binary_region_is_backed(region)) {
 		mapping.binary =
 			binaries_of_region(tasks->binaries, process->pid, process->root_fd, region);
 		if (!mapping.binary)
@@ -63,11 +64,11 @@ static int process_map(struct tasks *tasks, struct process *process, const struc
 	} else if (!process_jit(tasks, process)) {
 		return -ENOMEM;
 	}
-	return space_map(&process->space, &mapping);
+	return address_space_map(&process->space, &mapping);
 }
 
 /* START-END MODE OFFSET MAJOR:MINOR INODE PATH. Returns whether it is executable. */
-static bool parse_region(char *line, struct region *ret)
+static bool parse_region(char *line, struct binary_region *ret)
 {
 	unsigned major;
 
@@ -85,11 +86,11 @@ static bool parse_region(char *line, struct region *ret)
 }
 
 /* Adds to what is known, since the process may have gone on to another program by now. */
-static int process_read(struct tasks *tasks, struct process *process, uint32_t tid)
+static int process_read(struct task_table *tasks, struct task_process *process, uint32_t tid)
 {
 	CLEANUP(fclosep) FILE *maps = NULL;
 	CLEANUP(freep) char *line = NULL;
-	struct region region;
+	struct binary_region region;
 	size_t capacity = 0;
 	char path[64];
 	int r = 0;
@@ -106,7 +107,7 @@ static int process_read(struct tasks *tasks, struct process *process, uint32_t t
 	return r;
 }
 
-static void thread_read_name(struct thread *thread)
+static void thread_read_name(struct task_thread *thread)
 {
 	CLEANUP(closep) int fd = -1;
 	char path[64], name[sizeof(thread->name)];
@@ -120,9 +121,9 @@ static void thread_read_name(struct thread *thread)
 }
 
 /* A process lasts as long as its threads. */
-static void thread_free(struct tasks *tasks, struct thread *thread)
+static void thread_free(struct task_table *tasks, struct task_thread *thread)
 {
-	struct process *process = thread->process;
+	struct task_process *process = thread->process;
 
 	free(thread);
 	if (!process || --process->n_threads > 0)
@@ -133,23 +134,23 @@ static void thread_free(struct tasks *tasks, struct thread *thread)
 	free(process);
 }
 
-static void thread_remove(struct tasks *tasks, struct thread *thread)
+static void thread_remove(struct task_table *tasks, struct task_thread *thread)
 {
 	HASH_DEL(tasks->threads, thread);
 	thread_free(tasks, thread);
 }
 
-static struct thread *thread_find(const struct tasks *tasks, uint32_t tid)
+static struct task_thread *thread_find(const struct task_table *tasks, uint32_t tid)
 {
-	struct thread *thread;
+	struct task_thread *thread;
 
 	HASH_FIND(hh, tasks->threads, &tid, sizeof(tid), thread);
 	return thread;
 }
 
-static struct thread *thread_get(struct tasks *tasks, uint32_t pid, uint32_t tid)
+static struct task_thread *thread_get(struct task_table *tasks, uint32_t pid, uint32_t tid)
 {
-	struct thread *thread = thread_find(tasks, tid);
+	struct task_thread *thread = thread_find(tasks, tid);
 
 	if (thread && thread->process->pid == pid)
 		return thread;
@@ -159,7 +160,7 @@ static struct thread *thread_get(struct tasks *tasks, uint32_t pid, uint32_t tid
 	thread = malloc(sizeof(*thread));
 	if (!thread)
 		return NULL;
-	*thread = (struct thread){ .tid = tid, .process = process_get(tasks, pid) };
+	*thread = (struct task_thread){ .tid = tid, .process = process_get(tasks, pid) };
 	if (thread->process) {
 		thread->process->n_threads++;
 		HASH_ADD(hh, tasks->threads, tid, sizeof(tid), thread);
@@ -169,9 +170,9 @@ static struct thread *thread_get(struct tasks *tasks, uint32_t pid, uint32_t tid
 	return thread;
 }
 
-struct thread *tasks_thread(struct tasks *tasks, uint32_t pid, uint32_t tid)
+struct task_thread *task_table_thread(struct task_table *tasks, uint32_t pid, uint32_t tid)
 {
-	struct thread *thread = thread_get(tasks, pid, tid);
+	struct task_thread *thread = thread_get(tasks, pid, tid);
 
 	if (!thread)
 		return NULL;
@@ -183,7 +184,7 @@ struct thread *tasks_thread(struct tasks *tasks, uint32_t pid, uint32_t tid)
 	return thread;
 }
 
-int tasks_read(struct tasks *tasks, uint32_t pid)
+int tasks_read(struct task_table *tasks, uint32_t pid)
 {
 	CLEANUP(procfs_listing_freep) struct procfs_listing *threads = NULL;
 	char path[64];
@@ -193,24 +194,24 @@ int tasks_read(struct tasks *tasks, uint32_t pid)
 	if (procfs_list(AT_FDCWD, path, &threads) < 0)
 		return 0;
 	while (procfs_listing_next(threads, &tid) > 0)
-		if (!tasks_thread(tasks, pid, tid))
+		if (!task_table_thread(tasks, pid, tid))
 			return -ENOMEM;
 	return 0;
 }
 
-int tasks_fork(struct tasks *tasks, uint32_t pid, uint32_t tid, uint32_t parent_pid,
-	       uint32_t parent_tid)
+int task_table_fork(struct task_table *tasks, uint32_t pid, uint32_t tid, uint32_t parent_pid,
+		    uint32_t parent_tid)
 {
-	struct thread *child = thread_get(tasks, pid, tid), *parent;
-	struct process *process;
+	struct task_thread *child = thread_get(tasks, pid, tid), *parent;
+	struct task_process *process;
 
-	parent = child ? tasks_thread(tasks, parent_pid, parent_tid) : NULL;
+	parent = child ? task_table_thread(tasks, parent_pid, parent_tid) : NULL;
 	if (!parent)
 		return -ENOMEM;
 	memmove(child->name, parent->name, sizeof(child->name));
 	child->epoch = tasks->epoch;
 	child->exit_ns = 0;
-	child->origin = 0;
+	child->event_set = 0;
 	if (pid == parent_pid)
 		return 0;
 
@@ -218,12 +219,13 @@ int tasks_fork(struct tasks *tasks, uint32_t pid, uint32_t tid, uint32_t parent_
 	process_clear(process);
 	process->root_fd = parent->process->root_fd;
 	process->epoch = tasks->epoch;
-	return space_copy(&parent->process->space, &process->space);
+	return address_space_copy(&parent->process->space, &process->space);
 }
 
-int tasks_rename(struct tasks *tasks, uint32_t pid, uint32_t tid, const char *name, bool exec)
+int task_table_rename(struct task_table *tasks, uint32_t pid, uint32_t tid, const char *name,
+		      bool exec)
 {
-	struct thread *thread = thread_get(tasks, pid, tid);
+	struct task_thread *thread = thread_get(tasks, pid, tid);
 
 	if (!thread)
 		return -ENOMEM;
@@ -241,37 +243,39 @@ int tasks_rename(struct tasks *tasks, uint32_t pid, uint32_t tid, const char *na
 	return 0;
 }
 
-int tasks_map(struct tasks *tasks, uint32_t pid, uint32_t tid, const struct region *region)
+int task_table_map(struct task_table *tasks, uint32_t pid, uint32_t tid,
+		   const struct binary_region *region)
 {
-	struct thread *thread = tasks_thread(tasks, pid, tid);
+	struct task_thread *thread = task_table_thread(tasks, pid, tid);
 
 	return thread ? process_map(tasks, thread->process, region) : -ENOMEM;
 }
 
-void tasks_exit(struct tasks *tasks, uint32_t tid, uint64_t time_ns)
+void task_table_exit(struct task_table *tasks, uint32_t tid, uint64_t time_ns)
 {
-	struct thread *thread = thread_find(tasks, tid);
+	struct task_thread *thread = thread_find(tasks, tid);
 
 	if (thread)
 		thread->exit_ns = time_ns;
 }
 
-int tasks_site(struct tasks *tasks, struct process *process, uint64_t address, struct site **ret)
+int task_table_site(struct task_table *tasks, struct task_process *process, uint64_t address,
+		    struct binary_site **ret)
 {
-	const struct mapping *mapping = space_find(&process->space, address);
+	const struct address_space_mapping *mapping = address_space_find(&process->space, address);
 	struct binary *binary;
-	struct site *site;
+	struct binary_site *site;
 
 	if (!mapping && monotonic_ns() - process->read_ns > READ_AGAIN_NS) {
 		if (process_read(tasks, process, process->pid) < 0)
 			return -ENOMEM;
-		mapping = space_find(&process->space, address);
+		mapping = address_space_find(&process->space, address);
 	}
 	if (!mapping)
 		return -ENOENT;
 
 	binary = mapping->binary;
-	if (binary && !binaries_is_memory(tasks->binaries, binary))
+	if (binary && !binaries_is_jit_memory(tasks->binaries, binary))
 		address += mapping->offset - mapping->start;
 	else
 		binary = process_jit(tasks, process);
@@ -283,16 +287,16 @@ int tasks_site(struct tasks *tasks, struct process *process, uint64_t address, s
 	return 0;
 }
 
-void tasks_reap(struct tasks *tasks, uint64_t before_ns)
+void task_table_reap(struct task_table *tasks, uint64_t before_ns)
 {
-	struct thread *thread, *next;
+	struct task_thread *thread, *next;
 
 	HASH_ITER (hh, tasks->threads, thread, next)
 		if (thread->exit_ns && thread->exit_ns < before_ns)
 			thread_remove(tasks, thread);
 }
 
-void tasks_done(struct tasks *tasks)
+void task_table_done(struct task_table *tasks)
 {
 	while (tasks->threads)
 		thread_remove(tasks, tasks->threads);

@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: MIT */
-#include "client/cgperf-profiled/server.h"
+#include "client/cgperf-profiled/profile_server.h"
 
 #include <event2/buffer.h>
 #include <event2/bufferevent.h>
@@ -9,7 +9,7 @@
 #include <sys/wait.h>
 
 #include "client/cgperf-profiled/order.h"
-#include "client/cgperf-profiled/worker.h"
+#include "client/cgperf-profiled/profile_worker.h"
 #include "lib/util/clock.h"
 #include "lib/util/escape.h"
 #include "lib/util/http_server.h"
@@ -29,34 +29,34 @@
 #define HTTP_TOO_SLOW 504
 
 static const struct outcome {
-	enum worker_status status;
+	enum profile_worker_status status;
 	int code;
 } outcomes[] = {
-	{ WORKER_DONE, HTTP_OK },
-	{ WORKER_BAD_ORDER, HTTP_BADREQUEST },
-	{ WORKER_NO_MATCH, HTTP_NOTFOUND },
-	{ WORKER_MANY_MATCHES, HTTP_MANY_MATCHES },
-	{ WORKER_NO_DAEMON, HTTP_SERVUNAVAIL },
-	{ WORKER_NO_SAMPLES, HTTP_NO_SAMPLES },
-	{ WORKER_FAILED, HTTP_INTERNAL },
+	{ PROFILE_WORKER_DONE, HTTP_OK },
+	{ PROFILE_WORKER_BAD_REQUEST, HTTP_BADREQUEST },
+	{ PROFILE_WORKER_NO_MATCH, HTTP_NOTFOUND },
+	{ PROFILE_WORKER_MANY_MATCHES, HTTP_MANY_MATCHES },
+	{ PROFILE_WORKER_NO_DAEMON, HTTP_SERVUNAVAIL },
+	{ PROFILE_WORKER_NO_SAMPLES, HTTP_NO_SAMPLES },
+	{ PROFILE_WORKER_FAILED, HTTP_INTERNAL },
 };
 
 /* The one profile that is being taken or sent. It lasts until its connection closes. */
-struct call {
-	struct http_client *peer; /* NULL if there is none */
+struct profile_server_job {
+	struct http_client *client; /* NULL if there is none */
 	struct evhttp_request *request;
-	struct order order;
-	struct worker worker;
+	struct order parameters;
+	struct profile_worker worker;
 	uint64_t end_ns;
 	struct event *on_input, *on_overdue; /* while the worker runs */
 };
 
-struct server {
-	const struct server_options *options;
+struct profile_server {
+	const struct profile_server_options *options;
 	struct event_base *base;
 	struct event *on_signals[3];
-	struct http_server *pool;
-	struct call call;
+	struct http_server *http;
+	struct profile_server_job job;
 };
 
 static void add_header(struct evhttp_request *request, const char *name, const char *value)
@@ -92,75 +92,76 @@ static void refuse(struct evhttp_request *request, int code, const char *reason)
 	send_reply(request, code);
 }
 
-static void stop_worker(struct call *call)
+static void stop_worker(struct profile_server_job *job)
 {
-	if (call->on_input)
-		event_free(TAKE_PTR(call->on_input));
-	if (call->on_overdue)
-		event_free(TAKE_PTR(call->on_overdue));
-	worker_done(&call->worker);
+	if (job->on_input)
+		event_free(TAKE_PTR(job->on_input));
+	if (job->on_overdue)
+		event_free(TAKE_PTR(job->on_overdue));
+	profile_worker_done(&job->worker);
 }
 
-static void end_call(void *context)
+static void end_job(void *context)
 {
-	struct call *call = context;
+	struct profile_server_job *job = context;
 
-	if (call->worker.pid)
+	if (job->worker.pid)
 		log_info(LOG_TOPIC, "the connection has closed, so the profile is abandoned");
-	stop_worker(call);
-	order_done(&call->order);
-	http_client_release(TAKE_PTR(call->peer));
+	stop_worker(job);
+	order_done(&job->parameters);
+	http_client_release(TAKE_PTR(job->client));
 }
 
-static void fail_call(struct call *call, int code, const char *reason)
+static void fail_job(struct profile_server_job *job, int code, const char *reason)
 {
 	log_write(code >= HTTP_INTERNAL ? LOG_WARNING : LOG_INFO, LOG_TOPIC, NULL, "%s", reason);
-	stop_worker(call);
-	refuse(call->request, code, reason);
-	end_call(call);
+	stop_worker(job);
+	refuse(job->request, code, reason);
+	end_job(job);
 }
 
 /* libevent reads nothing until it has the answer, so it would not see the caller leave. */
 static void on_input(evutil_socket_t fd, short what, void *context)
 {
-	struct call *call = context;
+	struct profile_server_job *job = context;
 	char ignored[4096];
 	ssize_t n = recv(fd, ignored, sizeof(ignored), MSG_DONTWAIT);
 
 	/* A tunnel passes a hang-up on as the end of the input, so that counts as one. */
 	if (n == 0 || (n < 0 && errno != EAGAIN && errno != EINTR))
-		http_client_drop(call->peer);
+		http_client_drop(job->client);
 }
 
 static void on_overdue(evutil_socket_t fd, short what, void *context)
 {
-	fail_call(context, HTTP_TOO_SLOW,
-		  "the profile was not finished a minute after its end, and is abandoned");
+	fail_job(context, HTTP_TOO_SLOW,
+		 "the profile was not finished a minute after its end, and is abandoned");
 }
 
-static const char *media_type_of(const struct order *order)
+static const char *media_type_of(const struct order *parameters)
 {
-	if (order->format->binary)
+	if (parameters->format->binary)
 		return "application/octet-stream";
-	if (order->gzip)
+	if (parameters->gzip)
 		return "application/gzip";
-	return streq(order->format->name, "svg") ? "image/svg+xml" : "text/plain; charset=utf-8";
+	return streq(parameters->format->name, "svg") ? "image/svg+xml" :
+							"text/plain; charset=utf-8";
 }
 
-static void send_profile(struct call *call, char *report)
+static void send_profile(struct profile_server_job *job, char *report)
 {
-	int fd = call->worker.profile_fd;
+	int fd = job->worker.profile_fd;
 	struct evbuffer_file_segment *file = evbuffer_file_segment_new(
 		fd, 0, -1, EVBUF_FS_CLOSE_ON_FREE | EVBUF_FS_DISABLE_SENDFILE);
 	int r = -1;
 
 	if (file) {
-		call->worker.profile_fd = -1;
-		r = evbuffer_add_file_segment(evhttp_request_get_output_buffer(call->request), file,
+		job->worker.profile_fd = -1;
+		r = evbuffer_add_file_segment(evhttp_request_get_output_buffer(job->request), file,
 					      0, -1);
 	}
 	if (r < 0) {
-		fail_call(call, HTTP_INTERNAL, "out of memory");
+		fail_job(job, HTTP_INTERNAL, "out of memory");
 		return;
 	}
 	/* After a failure, libevent has freed it. */
@@ -168,19 +169,19 @@ static void send_profile(struct call *call, char *report)
 
 	for (const char *line; (line = strsep(&report, "\n"));) {
 		log_info(LOG_TOPIC, "%s", line);
-		add_header(call->request, "Cgperf-Report", line);
+		add_header(job->request, "Cgperf-Report", line);
 	}
-	add_header(call->request, "Content-Type", media_type_of(&call->order));
-	stop_worker(call);
-	http_client_set_timeout(call->peer, SEND_NS);
-	call->end_ns = 0;
-	send_reply(call->request, HTTP_OK);
+	add_header(job->request, "Content-Type", media_type_of(&job->parameters));
+	stop_worker(job);
+	http_client_set_timeout(job->client, SEND_NS);
+	job->end_ns = 0;
+	send_reply(job->request, HTTP_OK);
 }
 
-static void answer(struct call *call, int status)
+static void answer(struct profile_server_job *job, int status)
 {
 	char report[MAX_REPORT_BYTES];
-	ssize_t length = pread(call->worker.report_fd, report, sizeof(report), 0);
+	ssize_t length = pread(job->worker.report_fd, report, sizeof(report), 0);
 	const struct outcome *outcome = NULL;
 	struct problem why;
 
@@ -191,7 +192,7 @@ static void answer(struct call *call, int status)
 			outcome = &outcomes[i];
 
 	if (outcome && outcome->code == HTTP_OK) {
-		send_profile(call, report);
+		send_profile(job, report);
 		return;
 	}
 	if (outcome)
@@ -204,13 +205,13 @@ static void answer(struct call *call, int status)
 			       WTERMSIG(status) == SIGKILL ?
 				       "; if it ran out of memory, ask for fewer seconds" :
 				       "");
-	fail_call(call, outcome ? outcome->code : HTTP_INTERNAL, why.text);
+	fail_job(job, outcome ? outcome->code : HTTP_INTERNAL, why.text);
 }
 
 static void on_signal(evutil_socket_t signal, short what, void *context)
 {
-	struct server *server = context;
-	struct call *call = &server->call;
+	struct profile_server *server = context;
+	struct profile_server_job *job = &server->job;
 	int status;
 
 	if (signal != SIGCHLD) {
@@ -218,9 +219,9 @@ static void on_signal(evutil_socket_t signal, short what, void *context)
 		return;
 	}
 	for (pid_t pid; (pid = waitpid(-1, &status, WNOHANG)) > 0;)
-		if (pid == call->worker.pid) {
-			call->worker.pid = 0;
-			answer(call, status);
+		if (pid == job->worker.pid) {
+			job->worker.pid = 0;
+			answer(job, status);
 		}
 }
 
@@ -235,59 +236,60 @@ static void log_caller(int fd, const char *query)
 }
 
 /* Takes the order. */
-static void start_call(struct server *server, struct http_client *peer,
-		       struct evhttp_request *request, const char *query, const struct order *order)
+static void start_job(struct profile_server *server, struct http_client *client,
+		      struct evhttp_request *request, const char *query,
+		      const struct order *parameters)
 {
 	int fd = bufferevent_getfd(
 		evhttp_connection_get_bufferevent(evhttp_request_get_connection(request)));
-	struct timeval limit = timeval_of(order->duration_ns + FINISH_NS);
-	struct call *call = &server->call;
+	struct timeval limit = timeval_of(parameters->duration_ns + FINISH_NS);
+	struct profile_server_job *job = &server->job;
 	struct problem why;
 	int r;
 
-	*call = (struct call){
-		.peer = peer,
+	*job = (struct profile_server_job){
+		.client = client,
 		.request = request,
-		.order = *order,
-		.worker = WORKER_NONE,
-		.end_ns = monotonic_ns() + order->duration_ns,
-		.on_input = event_new(server->base, fd, EV_READ | EV_PERSIST, on_input, call),
-		.on_overdue = evtimer_new(server->base, on_overdue, call),
+		.parameters = *parameters,
+		.worker = PROFILE_WORKER_NONE,
+		.end_ns = monotonic_ns() + parameters->duration_ns,
+		.on_input = event_new(server->base, fd, EV_READ | EV_PERSIST, on_input, job),
+		.on_overdue = evtimer_new(server->base, on_overdue, job),
 	};
-	http_client_hold(peer, end_call, call);
-	http_client_set_timeout(peer, order->duration_ns + FINISH_NS + SEND_NS);
+	http_client_hold(client, end_job, job);
+	http_client_set_timeout(client, parameters->duration_ns + FINISH_NS + SEND_NS);
 	log_caller(fd, query);
 
-	if (!call->on_input || !call->on_overdue || event_add(call->on_input, NULL) < 0 ||
-	    evtimer_add(call->on_overdue, &limit) < 0)
+	if (!job->on_input || !job->on_overdue || event_add(job->on_input, NULL) < 0 ||
+	    evtimer_add(job->on_overdue, &limit) < 0)
 		r = -ENOMEM;
 	else
-		r = worker_start(server->options->socket, query, &call->worker);
+		r = profile_worker_start(server->options->socket, query, &job->worker);
 	if (r < 0) {
 		problem_format(&why, "cannot start a worker: %s", strerror(-r));
-		fail_call(call, HTTP_INTERNAL, why.text);
+		fail_job(job, HTTP_INTERNAL, why.text);
 	}
 }
 
-static void refuse_as_busy(const struct call *call, struct evhttp_request *request)
+static void refuse_as_busy(const struct profile_server_job *job, struct evhttp_request *request)
 {
 	char seconds[24];
 	struct problem why;
 
 	snprintf(seconds, sizeof(seconds), "%" PRIu64,
-		 saturating_sub(call->end_ns, monotonic_ns()) / NS_PER_S + 1);
+		 saturating_sub(job->end_ns, monotonic_ns()) / NS_PER_S + 1);
 	add_header(request, "Retry-After", seconds);
 	problem_format(&why, "another profile is being taken; try again in %s s", seconds);
 	refuse(request, HTTP_BUSY, why.text);
 }
 
-static void on_request(struct http_client *peer, struct evhttp_request *request, void *context)
+static void on_request(struct http_client *client, struct evhttp_request *request, void *context)
 {
 	const struct evhttp_uri *uri = evhttp_request_get_evhttp_uri(request);
 	const char *query = evhttp_uri_get_query(uri) ?: "";
-	struct server *server = context;
+	struct profile_server *server = context;
 	struct problem why;
-	struct order order;
+	struct order parameters;
 	int r;
 
 	if (evhttp_request_get_command(request) != EVHTTP_REQ_GET) {
@@ -296,28 +298,29 @@ static void on_request(struct http_client *peer, struct evhttp_request *request,
 	} else if (!streq(evhttp_uri_get_path(uri) ?: "", PROFILE_PATH)) {
 		refuse(request, HTTP_NOTFOUND,
 		       "the only page is " PROFILE_PATH "?container=NAME&seconds=30&format=pprof");
-	} else if ((r = order_parse(query, server->options->max_seconds, &why, &order)) < 0) {
+	} else if ((r = order_parse(query, server->options->max_seconds, &why, &parameters)) < 0) {
 		refuse(request, r == -EINVAL ? HTTP_BADREQUEST : HTTP_INTERNAL, why.text);
-	} else if (server->call.peer) {
-		order_done(&order);
-		refuse_as_busy(&server->call, request);
+	} else if (server->job.client) {
+		order_done(&parameters);
+		refuse_as_busy(&server->job, request);
 	} else {
-		start_call(server, peer, request, query, &order);
+		start_job(server, client, request, query, &parameters);
 	}
 }
 
-static void server_done(struct server *server)
+static void server_done(struct profile_server *server)
 {
-	http_server_free(server->pool);
+	http_server_free(server->http);
 	for (size_t i = 0; i < ARRAY_SIZE(server->on_signals) && server->on_signals[i]; i++)
 		event_free(server->on_signals[i]);
 	if (server->base)
 		event_base_free(server->base);
 }
 
-int server_run(int listen_fd, const struct server_options *options, struct problem *why)
+int profile_server_run(int listen_fd, const struct profile_server_options *options,
+		       struct problem *why)
 {
-	CLEANUP(server_done) struct server server = { options, event_base_new() };
+	CLEANUP(server_done) struct profile_server server = { options, event_base_new() };
 	const int signals[ARRAY_SIZE(server.on_signals)] = { SIGCHLD, SIGINT, SIGTERM };
 
 	signal(SIGPIPE, SIG_IGN);
@@ -325,7 +328,7 @@ int server_run(int listen_fd, const struct server_options *options, struct probl
 		close(listen_fd);
 		return problem_set(why, -ENOMEM, "cannot make the event loop");
 	}
-	if (http_server_new(server.base, listen_fd, on_request, &server, &server.pool) < 0)
+	if (http_server_new(server.base, listen_fd, on_request, &server, &server.http) < 0)
 		return problem_set(why, -ENOMEM, "out of memory");
 
 	for (size_t i = 0; i < ARRAY_SIZE(signals); i++) {

@@ -1,10 +1,10 @@
 /* SPDX-License-Identifier: MIT */
-#include "lib/profiler/record.h"
+#include "lib/profiler/perf_record.h"
 
 #include <sys/sysmacros.h>
 
 /* The layouts are those of perf_event_open(2). */
-struct mmap2_body {
+struct perf_record_mmap2_body {
 	uint32_t pid, tid;
 	uint64_t address, length, offset;
 	uint32_t major, minor;
@@ -13,25 +13,25 @@ struct mmap2_body {
 	char path[];
 };
 
-struct task_body {
+struct perf_record_task_body {
 	uint32_t pid, parent_pid, tid, parent_tid;
 };
 
-struct comm_body {
+struct perf_record_comm_body {
 	uint32_t pid, tid;
 	char name[];
 };
 
-struct sample_body {
+struct perf_record_sample_body {
 	uint32_t pid, tid;
 	uint64_t time, id, period, n_addresses;
 	uint64_t rest[];
 };
 
 /* A marker says whose addresses follow it. Those of a virtual machine's guest are left out. */
-static void decode_chains(const uint64_t *words, size_t n, struct sample *sample)
+static void decode_chains(const uint64_t *words, size_t n, struct perf_record_sample *sample)
 {
-	struct chain guest = {}, *chain = &guest;
+	struct perf_record_chain guest = {}, *chain = &guest;
 
 	for (size_t i = 0; i < n; i++) {
 		/* A bad frame pointer can lead to what looks like a marker. */
@@ -42,60 +42,61 @@ static void decode_chains(const uint64_t *words, size_t n, struct sample *sample
 		chain = words[i] == PERF_CONTEXT_KERNEL ? &sample->kernel :
 			words[i] == PERF_CONTEXT_USER	? &sample->user :
 							  &guest;
-		*chain = (struct chain){ words + i + 1 };
+		*chain = (struct perf_record_chain){ words + i + 1 };
 	}
 }
 
 /* Returns what follows. */
-static const uint64_t *decode_stack(const uint64_t *words, struct sample *sample)
+static const uint64_t *decode_stack(const uint64_t *words, struct perf_record_sample *sample)
 {
-	struct machine *machine = &sample->machine;
+	struct cfi_state *state = &sample->state;
 	uint64_t room;
 
 	sample->abi = *words++;
-	for (unsigned i = 0; sample->abi != PERF_SAMPLE_REGS_ABI_NONE && i < N_REGISTERS; i++)
-		machine->registers[dwarf_register(i)] = *words++;
-	machine->stack_address = machine->registers[REG_STACK];
-	machine->interrupted = true;
+	for (unsigned i = 0; sample->abi != PERF_SAMPLE_REGS_ABI_NONE && i < ARCH_N_REGISTERS; i++)
+		state->registers[arch_dwarf_register(i)] = *words++;
+	state->stack_address = state->registers[ARCH_REG_SP];
+	state->interrupted = true;
 
 	room = *words++;
 	if (room == 0)
 		return words;
-	machine->stack = (const uint8_t *)words;
+	state->stack = (const uint8_t *)words;
 	words += room / sizeof(*words);
-	machine->stack_bytes = *words++;
-	sample->copy_is_full = machine->stack_bytes == room;
+	state->stack_bytes = *words++;
+	sample->copy_is_full = state->stack_bytes == room;
 	return words;
 }
 
 static void decode_sample(const struct perf_event_header *header, uint64_t sample_type,
-			  struct record *record)
+			  struct perf_record *record)
 {
-	const struct sample_body *body = (const void *)(header + 1);
+	const struct perf_record_sample_body *body = (const void *)(header + 1);
 	const uint64_t *words = body->rest + body->n_addresses;
-	struct sample *sample = &record->sample;
+	struct perf_record_sample *sample = &record->sample;
 
 	record->pid = body->pid;
 	record->tid = body->tid;
-	*sample = (struct sample){
+	*sample = (struct perf_record_sample){
 		.event_id = body->id,
 		.period = body->period,
 		.in_user_mode =
 			(header->misc & PERF_RECORD_MISC_CPUMODE_MASK) == PERF_RECORD_MISC_USER,
 	};
 	decode_chains(body->rest, body->n_addresses, sample);
-	if (sample_type & SAMPLE_STACK)
+	if (sample_type & PERF_RECORD_STACK_FIELDS)
 		words = decode_stack(words, sample);
 	if (sample_type & PERF_SAMPLE_CGROUP)
 		sample->cgroup_id = *words;
 }
 
-void record_decode(const struct perf_event_header *header, uint64_t sample_type, struct record *ret)
+void perf_record_decode(const struct perf_event_header *header, uint64_t sample_type,
+			struct perf_record *ret)
 {
 	const void *body = header + 1;
-	const struct mmap2_body *map = body;
-	const struct task_body *task = body;
-	const struct comm_body *comm = body;
+	const struct perf_record_mmap2_body *map = body;
+	const struct perf_record_task_body *task = body;
+	const struct perf_record_comm_body *comm = body;
 
 	ret->type = header->type;
 	switch (header->type) {
@@ -105,9 +106,9 @@ void record_decode(const struct perf_event_header *header, uint64_t sample_type,
 	case PERF_RECORD_MMAP2:
 		ret->pid = map->pid;
 		ret->tid = map->tid;
-		ret->region = (struct region){ map->address, map->address + map->length,
-					       map->offset,  makedev(map->major, map->minor),
-					       map->inode,   map->path };
+		ret->region = (struct binary_region){ map->address, map->address + map->length,
+						      map->offset,  makedev(map->major, map->minor),
+						      map->inode,   map->path };
 		break;
 	case PERF_RECORD_FORK:
 	case PERF_RECORD_EXIT:

@@ -5,36 +5,36 @@
 
 #include "lib/profiler/binaries.h"
 
-#define SAMPLE_BASICS                                                               \
+#define PERF_RECORD_BASIC_FIELDS                                                    \
 	(PERF_SAMPLE_TID | PERF_SAMPLE_TIME | PERF_SAMPLE_ID | PERF_SAMPLE_PERIOD | \
 	 PERF_SAMPLE_CALLCHAIN)
-#define SAMPLE_STACK (PERF_SAMPLE_REGS_USER | PERF_SAMPLE_STACK_USER)
+#define PERF_RECORD_STACK_FIELDS (PERF_SAMPLE_REGS_USER | PERF_SAMPLE_STACK_USER)
 
 /* Addresses, the innermost first. */
-struct chain {
+struct perf_record_chain {
 	const uint64_t *addresses;
 	size_t n;
 };
 
-struct sample {
+struct perf_record_sample {
 	uint64_t event_id, period, cgroup_id;
 	bool in_user_mode;
-	struct chain kernel, user;
+	struct perf_record_chain kernel, user;
 
-	/* These come with SAMPLE_STACK. */
+	/* These come with PERF_RECORD_STACK_FIELDS. */
 	unsigned abi; /* PERF_SAMPLE_REGS_ABI_NONE for a thread of the kernel's */
-	struct machine machine;
+	struct cfi_state state;
 	bool copy_is_full; /* the stack may go on beyond it */
 };
 
 /* What the kernel wrote to a ring, into which it points. */
-struct record {
+struct perf_record {
 	uint32_t type; /* PERF_RECORD_... */
 	uint32_t pid, tid, cpu;
 	uint64_t time_ns;
 	union {
-		struct sample sample;
-		struct region region;
+		struct perf_record_sample sample;
+		struct binary_region region;
 		struct {
 			uint32_t pid, tid;
 		} parent;
@@ -46,6 +46,7 @@ struct record {
 	};
 };
 
-/* sample_type is SAMPLE_BASICS, with or without SAMPLE_STACK and PERF_SAMPLE_CGROUP. */
-void record_decode(const struct perf_event_header *header, uint64_t sample_type,
-		   struct record *ret);
+/* sample_type is PERF_RECORD_BASIC_FIELDS, with or without PERF_RECORD_STACK_FIELDS and
+ * PERF_SAMPLE_CGROUP. */
+void perf_record_decode(const struct perf_event_header *header, uint64_t sample_type,
+			struct perf_record *ret);

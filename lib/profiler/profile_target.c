@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: MIT */
-#include "lib/profiler/target.h"
+#include "lib/profiler/profile_target.h"
 
 #include <sys/stat.h>
 
@@ -10,12 +10,12 @@
 #include "lib/util/folder.h"
 #include "lib/util/parse.h"
 
-struct visitor {
+struct profile_target_visitor {
 	int (*visit)(void *context, uint32_t pid);
 	void *context;
 };
 
-static bool climbs(const char *path)
+static bool has_dot_dot(const char *path)
 {
 	for (; (path = strstr(path, "/..")); path++)
 		if (path[3] == '/' || path[3] == '\0')
@@ -23,8 +23,8 @@ static bool climbs(const char *path)
 	return false;
 }
 
-int target_init_cgroup(const char *path, uint64_t id, bool children, struct problem *why,
-		       struct target *ret)
+int profile_target_init_cgroup(const char *path, uint64_t id, bool children, struct problem *why,
+			       struct profile_target *ret)
 {
 	CLEANUP(mounts_done) struct mounts mounts = {};
 	CLEANUP(freep) char *shown = escape(path);
@@ -44,11 +44,11 @@ int target_init_cgroup(const char *path, uint64_t id, bool children, struct prob
 				   "neither cgroup v2 nor the perf_event controller is mounted; "
 				   "use --pid");
 
-	r = climbs(path) ? -ENOENT : hierarchy_path(&mounts.hierarchies[h], path, folder);
+	r = has_dot_dot(path) ? -ENOENT : hierarchy_path(&mounts.hierarchies[h], path, folder);
 	if (r == 0 &&
 	    ((fd = open(folder, O_RDONLY | O_DIRECTORY | O_CLOEXEC)) < 0 || fstat(fd, &st) < 0))
 		r = last_error();
-	if (r == -ENOENT && !climbs(path) && mounts_show(&mounts, path))
+	if (r == -ENOENT && !has_dot_dot(path) && mounts_show(&mounts, path))
 		return problem_set(
 			why, -ENXIO,
 			"the cgroup %s is not in the hierarchy at %s, which sampling goes "
@@ -64,21 +64,22 @@ int target_init_cgroup(const char *path, uint64_t id, bool children, struct prob
 			why, -ESTALE,
 			"the cgroup %s is no longer the one that cgperfd meant; try again", shown);
 
-	*ret = (struct target){ .cgroup_fd = TAKE_FD(fd), .children = children };
+	*ret = (struct profile_target){ .cgroup_fd = TAKE_FD(fd), .children = children };
 	return 0;
 }
 
-int target_init_shown_cgroup(const char *shown, uint64_t id, bool children, struct problem *why,
-			     struct target *ret)
+int profile_target_init_escaped(const char *shown, uint64_t id, bool children, struct problem *why,
+				struct profile_target *ret)
 {
 	CLEANUP(freep) char *path = strdup(shown);
 
 	if (!path)
 		return problem_set(why, -ENOMEM, "out of memory");
-	return target_init_cgroup(escape_undo(path), id, children, why, ret);
+	return profile_target_init_cgroup(escape_undo(path), id, children, why, ret);
 }
 
-int target_init_pid(uint32_t pid, bool children, struct problem *why, struct target *ret)
+int profile_target_init_pid(uint32_t pid, bool children, struct problem *why,
+			    struct profile_target *ret)
 {
 	CLEANUP(file_text_done) struct file_text buffer = {};
 	CLEANUP(closep) int proc_fd = open("/proc", O_PATH | O_CLOEXEC);
@@ -93,26 +94,26 @@ int target_init_pid(uint32_t pid, bool children, struct problem *why, struct tar
 	if (st.is_thread)
 		return problem_set(why, -EINVAL, "%u is a thread; give the id of its process", pid);
 
-	*ret = (struct target){ .cgroup_fd = -1, .pid = pid, .children = children };
+	*ret = (struct profile_target){ .cgroup_fd = -1, .pid = pid, .children = children };
 	return 0;
 }
 
-void target_done(struct target *target)
+void profile_target_done(struct profile_target *target)
 {
 	closep(&target->cgroup_fd);
 	intern_done(&target->cgroups);
 	arena_done(&target->arena);
 }
 
-static bool *verdict_on(struct target *target, uint64_t id, bool *ret_is_new)
+static bool *verdict_on(struct profile_target *target, uint64_t id, bool *ret_is_new)
 {
-	struct interned *entry =
+	struct intern_entry *entry =
 		intern(&target->cgroups, &target->arena, &id, sizeof(id), sizeof(bool), ret_is_new);
 
 	return entry ? entry->value : NULL;
 }
 
-static int visit_members(int cgroup_fd, const struct visitor *visitor)
+static int visit_members(int cgroup_fd, const struct profile_target_visitor *visitor)
 {
 	CLEANUP(file_text_done) struct file_text procs = {};
 	uint64_t pid;
@@ -128,8 +129,8 @@ static int visit_members(int cgroup_fd, const struct visitor *visitor)
 }
 
 /* Notes the ids of a cgroup and those below it. The visitor may be NULL. */
-static int walk_cgroup(struct target *target, int parent_fd, const char *name, unsigned depth,
-		       const struct visitor *visitor)
+static int walk_cgroup(struct profile_target *target, int parent_fd, const char *name,
+		       unsigned depth, const struct profile_target_visitor *visitor)
 {
 	CLEANUP(closep) int fd = openat(parent_fd, name, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
 	CLEANUP(closedirp) DIR *folder = NULL;
@@ -156,7 +157,7 @@ static int walk_cgroup(struct target *target, int parent_fd, const char *name, u
 	return r;
 }
 
-static bool has_cgroup(struct target *target, uint64_t id)
+static bool has_cgroup(struct profile_target *target, uint64_t id)
 {
 	bool is_new, *inside = verdict_on(target, id, &is_new);
 
@@ -165,7 +166,8 @@ static bool has_cgroup(struct target *target, uint64_t id)
 	return inside && *inside;
 }
 
-bool target_owns(struct target *target, uint32_t pid, uint64_t cgroup_id, bool in_user_mode)
+bool profile_target_owns(struct profile_target *target, uint32_t pid, uint64_t cgroup_id,
+			 bool in_user_mode)
 {
 	if (target->cgroup_fd < 0)
 		return target->children || pid == target->pid;
@@ -177,12 +179,13 @@ bool target_owns(struct target *target, uint32_t pid, uint64_t cgroup_id, bool i
 	return (target->children && in_user_mode) || has_cgroup(target, cgroup_id);
 }
 
-bool target_is_removed(const struct target *target)
+bool profile_target_is_removed(const struct profile_target *target)
 {
 	return !file_exists(target->cgroup_fd, "cgroup.procs");
 }
 
-static int walk_processes(const struct process_table_entry *process, const struct visitor *visitor)
+static int walk_processes(const struct process_table_entry *process,
+			  const struct profile_target_visitor *visitor)
 {
 	int r;
 
@@ -195,7 +198,7 @@ static int walk_processes(const struct process_table_entry *process, const struc
 	return r;
 }
 
-static int list_descendants(uint32_t pid, const struct visitor *visitor)
+static int list_descendants(uint32_t pid, const struct profile_target_visitor *visitor)
 {
 	CLEANUP(closep) int proc_fd = open("/proc", O_RDONLY | O_DIRECTORY | O_CLOEXEC);
 	CLEANUP(file_text_done) struct file_text buffer = {};
@@ -211,9 +214,10 @@ static int list_descendants(uint32_t pid, const struct visitor *visitor)
 	return top ? walk_processes(top, visitor) : 0;
 }
 
-int target_list(struct target *target, int (*visit)(void *context, uint32_t pid), void *context)
+int profile_target_visit_threads(struct profile_target *target,
+				 int (*visit)(void *context, uint32_t pid), void *context)
 {
-	const struct visitor visitor = { visit, context };
+	const struct profile_target_visitor visitor = { visit, context };
 
 	if (target->cgroup_fd >= 0)
 		return walk_cgroup(target, target->cgroup_fd, ".", 0, &visitor);

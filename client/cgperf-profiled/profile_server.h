@@ -5,7 +5,7 @@
 
 #define LOG_TOPIC "profile"
 
-struct server_options {
+struct profile_server_options {
 	const char *socket; /* the daemon's */
 	unsigned max_seconds;
 };
@@ -14,4 +14,5 @@ struct server_options {
  * Answers requests for profiles, one at a time, until SIGTERM or SIGINT. Takes the listening
  * socket. Returns 0, or a negative errno and why.
  */
-MUST_CHECK int server_run(int listen_fd, const struct server_options *options, struct problem *why);
+MUST_CHECK int profile_server_run(int listen_fd, const struct profile_server_options *options,
+				  struct problem *why);

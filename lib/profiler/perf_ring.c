@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: MIT */
-#include "lib/profiler/ring.h"
+#include "lib/profiler/perf_ring.h"
 
 #include <sys/mman.h>
 #include <sys/syscall.h>
@@ -8,7 +8,7 @@
 /* In a sample, the header, pid and tid come first. */
 #define SAMPLE_TIME_OFFSET 16
 
-int ring_init(int cpu, size_t size, struct ring *ret)
+int perf_ring_init(int cpu, size_t size, struct perf_ring *ret)
 {
 	/* The buffer's owner counts nothing and is this process's, so it outlives any target. */
 	struct perf_event_attr attr = {
@@ -33,11 +33,11 @@ int ring_init(int cpu, size_t size, struct ring *ret)
 	if (memory == MAP_FAILED)
 		return errno == EPERM || errno == ENOMEM ? -ENOBUFS : last_error();
 
-	*ret = (struct ring){ TAKE_FD(fd), cpu, (void *)memory, memory + page, size };
+	*ret = (struct perf_ring){ TAKE_FD(fd), cpu, (void *)memory, memory + page, size };
 	return 0;
 }
 
-void ring_done(struct ring *ring)
+void perf_ring_done(struct perf_ring *ring)
 {
 	if (!ring->control)
 		return;
@@ -46,12 +46,12 @@ void ring_done(struct ring *ring)
 }
 
 /* Records are made of aligned 8-byte words, so no word wraps around. */
-static const void *word_at(const struct ring *ring, size_t offset)
+static const void *word_at(const struct perf_ring *ring, size_t offset)
 {
 	return ring->data + ((ring->control->data_tail + offset) & (ring->size - 1));
 }
 
-uint64_t ring_next_time(const struct ring *ring)
+uint64_t perf_ring_next_time(const struct perf_ring *ring)
 {
 	const struct perf_event_header *header = word_at(ring, 0);
 
@@ -63,8 +63,8 @@ uint64_t ring_next_time(const struct ring *ring)
 	return *(const uint64_t *)word_at(ring, header->size - 2 * sizeof(uint64_t));
 }
 
-const struct perf_event_header *ring_peek(const struct ring *ring,
-					  uint64_t spare[MAX_RECORD_BYTES / 8])
+const struct perf_event_header *perf_ring_peek(const struct perf_ring *ring,
+					       uint64_t spare[PERF_RING_MAX_RECORD_BYTES / 8])
 {
 	const struct perf_event_header *header = word_at(ring, 0);
 	size_t to_end = ring->data + ring->size - (const uint8_t *)header;
@@ -75,7 +75,7 @@ const struct perf_event_header *ring_peek(const struct ring *ring,
 	return (const void *)spare;
 }
 
-void ring_advance(struct ring *ring)
+void perf_ring_advance(struct perf_ring *ring)
 {
 	const struct perf_event_header *header = word_at(ring, 0);
 

@@ -1,10 +1,10 @@
 /* SPDX-License-Identifier: MIT */
-#include "lib/profiler/space.h"
+#include "lib/profiler/address_space.h"
 
 /* The kernel does not say what is unmapped, so there has to be an end. */
 #define MAX_MAPPINGS 65536
 
-static size_t first_ending_after(const struct space *space, uint64_t address)
+static size_t first_ending_after(const struct address_space *space, uint64_t address)
 {
 	size_t low = 0, high = space->n;
 
@@ -19,17 +19,18 @@ static size_t first_ending_after(const struct space *space, uint64_t address)
 	return low;
 }
 
-const struct mapping *space_find(const struct space *space, uint64_t address)
+const struct address_space_mapping *address_space_find(const struct address_space *space,
+						       uint64_t address)
 {
 	size_t i = first_ending_after(space, address);
 
 	return i < space->n && space->mappings[i].start <= address ? &space->mappings[i] : NULL;
 }
 
-int space_map(struct space *space, const struct mapping *mapping)
+int address_space_map(struct address_space *space, const struct address_space_mapping *mapping)
 {
 	size_t first = first_ending_after(space, mapping->start), past = first, n = 0;
-	struct mapping *all = space->mappings, pieces[3];
+	struct address_space_mapping *all = space->mappings, pieces[3];
 
 	while (past < space->n && all[past].start < mapping->end)
 		past++;
@@ -55,13 +56,13 @@ int space_map(struct space *space, const struct mapping *mapping)
 	}
 	memmove(all + first + n, all + past, (space->n - past) * sizeof(*all));
 	memcpy(all + first, pieces, n * sizeof(*all));
-	*space = (struct space){ all, total };
+	*space = (struct address_space){ all, total };
 	return 0;
 }
 
-int space_copy(const struct space *space, struct space *ret)
+int address_space_copy(const struct address_space *space, struct address_space *ret)
 {
-	struct mapping *copy = NULL;
+	struct address_space_mapping *copy = NULL;
 
 	if (space->n > 0) {
 		copy = reallocarray(NULL, space->n, sizeof(*copy));
@@ -69,12 +70,12 @@ int space_copy(const struct space *space, struct space *ret)
 			return -ENOMEM;
 		memcpy(copy, space->mappings, space->n * sizeof(*copy));
 	}
-	*ret = (struct space){ copy, space->n };
+	*ret = (struct address_space){ copy, space->n };
 	return 0;
 }
 
-void space_done(struct space *space)
+void address_space_done(struct address_space *space)
 {
 	free(space->mappings);
-	*space = (struct space){};
+	*space = (struct address_space){};
 }

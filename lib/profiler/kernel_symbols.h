@@ -4,4 +4,4 @@
 #include "lib/profiler/symbols.h"
 
 /* Names sorted addresses in the running kernel, if the caller may know. */
-void kernel_names(struct query *queries, size_t n);
+void kernel_symbols_find(struct symbols_query *queries, size_t n);

@@ -1,0 +1,94 @@
+/* SPDX-License-Identifier: MIT */
+#include "lib/profiler/profiler_report.h"
+
+#include <inttypes.h>
+
+#include "lib/util/parse.h"
+
+/* Of fewer, a share says little. */
+#define ENOUGH_SAMPLES 10
+
+static const char *remedy_for_loss(const struct perf_sampler_options *sampling,
+				   const struct perf_sampler_info *info)
+{
+	if (info->ring_bytes < info->wanted_ring_bytes)
+		return "; to lose none, raise ulimit -l, which kept the buffers small, or lower "
+		       "--frequency";
+	return sampling->stack_kib ? "; to lose none, lower --frequency or --stack-kib" :
+				     "; to lose none, lower --frequency";
+}
+
+static const char *remedy_for_truncation(const struct perf_sampler_options *sampling,
+					 enum unwind_result result)
+{
+	if (!sampling->stack_kib && result == UNWIND_TOO_DEEP)
+		return "have more frames than the kernel follows: use --unwind dwarf";
+	if (!sampling->stack_kib)
+		return "end in code without frame pointers: use --unwind dwarf";
+	if (result == UNWIND_TOO_DEEP)
+		return "have more than " STRINGIFY(UNWIND_MAX_FRAMES) " frames, which is the limit";
+	if (result == UNWIND_MISSING_PAGE)
+		return "cross a page that was not in memory: unless they are few, build with -fstack-clash-protection, or with frame pointers for --unwind fp";
+	if (result == UNWIND_NO_RULES)
+		return "could not be unwound: unless they are few, build the code above " PROFILER_TRUNCATED_FRAME
+		       " with -fasynchronous-unwind-tables or frame pointers";
+	if (sampling->stack_kib < PERF_SAMPLER_MAX_STACK_KIB)
+		return "are larger than the copy: raise --stack-kib, up to " STRINGIFY(
+			PERF_SAMPLER_MAX_STACK_KIB);
+	return "are larger than the " STRINGIFY(
+		PERF_SAMPLER_MAX_STACK_KIB) " KiB that can be copied: build with "
+					    "-fno-omit-frame-pointer and use --unwind fp";
+}
+
+bool profiler_report_misses_brief_threads(const struct profiler_stats *stats)
+{
+	return !stats->throttled && stats->expected >= ENOUGH_SAMPLES &&
+	       stats->taken + stats->lost < stats->expected * 3 / 4;
+}
+
+int profiler_report_lines(const struct perf_sampler_options *sampling,
+			  const struct perf_sampler_info *info, const struct profiler_stats *stats,
+			  uint64_t duration_ns, struct strv *lines)
+{
+	const struct {
+		bool applies;
+		const char *text;
+	} notes[] = {
+		{ info->kernel_refused,
+		  "time in the kernel is left out; to see it, run as root or with CAP_PERFMON" },
+		{ stats->kernel_hidden,
+		  "kernel frames have no names; that takes CAP_SYSLOG, and kernel.kptr_restrict "
+		  "below 2" },
+		{ stats->out_of_descriptors,
+		  "some binaries could not be kept open; raise ulimit -n" },
+		{ stats->foreign > 0,
+		  "processes outside this pid namespace are left out; run in the host's" },
+		{ stats->throttled,
+		  "the kernel held sampling back at times; if that matters, lower --frequency" },
+	};
+	struct problem remedies = {};
+
+	for (size_t i = 0; i < ARRAY_SIZE(notes); i++)
+		if (notes[i].applies && strv_add(lines, notes[i].text) < 0)
+			return -ENOMEM;
+
+	if (profiler_report_misses_brief_threads(stats) &&
+	    strv_addf(lines,
+		      "about %" PRIu64 " samples were due, but --pid misses threads and processes "
+		      "that run only briefly; profile the cgroup, or raise --frequency",
+		      stats->expected) < 0)
+		return -ENOMEM;
+
+	if (stats->lost > 0)
+		problem_format(&remedies, "%s", remedy_for_loss(sampling, info));
+	for (enum unwind_result result = UNWIND_COMPLETE + 1; result < UNWIND_N_RESULTS; result++)
+		if (stats->results[result] > 0)
+			problem_format(&remedies, "%s; %" PRIu64 " %s", remedies.text,
+				       stats->results[result],
+				       remedy_for_truncation(sampling, result));
+
+	return strv_addf(
+		lines, "%" PRIu64 " samples of %s in %s, %" PRIu64 " lost, %" PRIu64 " truncated%s",
+		stats->taken, info->event, format_duration(duration_ns).text, stats->lost,
+		stats->taken - stats->results[UNWIND_COMPLETE], remedies.text);
+}
