@@ -48,8 +48,7 @@ static void add_sample(struct profile *profile)
 		frames[i] = profile_add_frame(profile, &frame);
 	}
 	sample.stack = profile_add_stack(profile, frames, n);
-	if (profile_add_sample(profile, &sample) < 0)
-		errx(1, "out of memory");
+	profile_add_sample(profile, &sample);
 }
 
 int main(int argc, char **argv)

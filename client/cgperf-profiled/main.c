@@ -1,4 +1,5 @@
 /* SPDX-License-Identifier: MIT */
+/* Parses the options of cgperf-profiled, and runs either its server or one worker. */
 #include <event2/util.h>
 #include <getopt.h>
 #include <sys/socket.h>
@@ -11,8 +12,9 @@
 #include "lib/util/parse.h"
 
 #define EXIT_USAGE 2
-#define GO_ON (-1)
+#define KEEP_RUNNING (-1)
 
+/* One profile is taken at a time, so its length is how long other callers can be kept out. */
 #define DEFAULT_MAX_SECONDS 300
 #define HIGHEST_MAX_SECONDS 3600
 
@@ -22,24 +24,17 @@ static void print_help(void)
 	       "Serves profiles of containers over HTTP, on the Unix socket that systemd passes.\n\n"
 	       "  --max-seconds N  the longest profile that a caller may ask for [%d]\n"
 	       "  --socket PATH    the socket of cgperfd, which names the containers [%s]\n"
-	       "  --help, --version\n",
+	       "  --help, --version\n\n"
+	       "Examples:\n"
+	       "  systemctl enable --now cgperf-profiled.socket\n"
+	       "      have systemd start it at the first request\n"
+	       "  curl --unix-socket /run/cgperfd/profile.sock -o web.svg \\\n"
+	       "      'http://localhost/debug/pprof/profile?container=web&seconds=10&format=svg'\n"
+	       "      fetch a flame graph of the container web\n",
 	       DEFAULT_MAX_SECONDS, cgperf_default_socket());
 }
 
-static int take_max_seconds(const char *text, unsigned *ret)
-{
-	uint64_t value;
-
-	if (parse_digits(&text, &value) < 0 || *text || value == 0 || value > HIGHEST_MAX_SECONDS) {
-		log_error(LOG_TOPIC, "--max-seconds takes a number from 1 to %d",
-			  HIGHEST_MAX_SECONDS);
-		return EXIT_USAGE;
-	}
-	*ret = value;
-	return GO_ON;
-}
-
-/* Returns GO_ON or an exit status. */
+/* Returns KEEP_RUNNING or an exit status. */
 static int parse_options(int argc, char **argv, struct profile_server_options *options)
 {
 	static const struct option known[] = {
@@ -49,25 +44,39 @@ static int parse_options(int argc, char **argv, struct profile_server_options *o
 		{ "version", no_argument, NULL, 'V' },
 		{},
 	};
-	int status = GO_ON, code;
 
-	while (status == GO_ON && (code = getopt_long(argc, argv, "", known, NULL)) >= 0) {
-		if (code == 'm')
-			status = take_max_seconds(optarg, &options->max_seconds);
-		else if (code == 's')
+	for (int code; (code = getopt_long(argc, argv, "", known, NULL)) >= 0;) {
+		const char *rest = optarg;
+		uint64_t seconds;
+
+		switch (code) {
+		case 'm':
+			if (parse_digits(&rest, &seconds) < 0 || *rest || seconds == 0 ||
+			    seconds > HIGHEST_MAX_SECONDS) {
+				log_error(LOG_TOPIC, "--max-seconds takes a number from 1 to %d",
+					  HIGHEST_MAX_SECONDS);
+				return EXIT_USAGE;
+			}
+			options->max_seconds = seconds;
+			break;
+		case 's':
 			options->socket = optarg;
-		else
-			status = code == '?' ? EXIT_USAGE : EXIT_SUCCESS;
-		if (code == 'h')
+			break;
+		case 'h':
 			print_help();
-		if (code == 'V')
+			return EXIT_SUCCESS;
+		case 'V':
 			puts("cgperf-profiled " PACKAGE_VERSION);
+			return EXIT_SUCCESS;
+		default:
+			return EXIT_USAGE;
+		}
 	}
-	if (status == GO_ON && optind < argc) {
+	if (optind < argc) {
 		log_error(LOG_TOPIC, "unexpected argument \"%s\"; see --help", argv[optind]);
 		return EXIT_USAGE;
 	}
-	return status;
+	return KEEP_RUNNING;
 }
 
 int main(int argc, char **argv)
@@ -79,7 +88,7 @@ int main(int argc, char **argv)
 	if (argc == 4 && streq(argv[1], PROFILE_WORKER_OPTION))
 		return profile_worker_run(argv[2], argv[3]);
 	status = parse_options(argc, argv, &options);
-	if (status != GO_ON)
+	if (status != KEEP_RUNNING)
 		return status;
 
 	/* The socket's mode is the only access control, so no other kind will do. */

@@ -1,4 +1,5 @@
 /* SPDX-License-Identifier: MIT */
+/* Holds the table of a profile request's query parameters, and checks their values. */
 #include "client/cgperf-profiled/order.h"
 
 #include <event2/http.h>
@@ -6,10 +7,10 @@
 #include "lib/util/clock.h"
 #include "lib/util/parse.h"
 
-/* What pprof's clients expect. */
+/* This is what pprof's clients expect. */
 #define DEFAULT_SECONDS 30
 
-/* Each may take the value, and returns NULL or what the value should have been. */
+/* Each may take ownership of the value. It returns NULL, or what the value should have been. */
 static const char *take_container(struct order *request, char **value)
 {
 	request->container = TAKE_PTR(*value);
@@ -58,15 +59,13 @@ static const struct {
 	{ "event", take_event },	 { "unwind", take_unwind },
 };
 
-/* seen has a bit for each parameter. */
+/* `seen` has a bit for each parameter that was already given. */
 static int take_parameter(struct order *request, char *text, uint64_t *seen, struct problem *why)
 {
 	const char *name = strsep(&text, "="), *wanted;
 	size_t length, i = 0;
-	CLEANUP(freep) char *value = evhttp_uridecode(text ?: "", true, &length);
+	CLEANUP(freep) char *value = ALLOC_CHECK(evhttp_uridecode(text ?: "", true, &length));
 
-	if (!value)
-		return problem_set(why, -ENOMEM, "out of memory");
 	while (i < ARRAY_SIZE(parameters) && !streq(name, parameters[i].name))
 		i++;
 	if (i == ARRAY_SIZE(parameters))
@@ -91,11 +90,9 @@ int order_parse(const char *query, unsigned max_seconds, struct problem *why, st
 		.duration_ns = min_u64(DEFAULT_SECONDS, max_seconds) * NS_PER_S,
 		.format = profile_format_named("pprof"),
 	};
-	CLEANUP(freep) char *copy = strdup(query);
+	CLEANUP(freep) char *copy = xstrdup(query);
 	uint64_t seen = 0;
 
-	if (!copy)
-		return problem_set(why, -ENOMEM, "out of memory");
 	for (char *rest = copy, *text; (text = strsep(&rest, "&"));) {
 		int r = *text ? take_parameter(&request, text, &seen, why) : 0;
 

@@ -1,10 +1,10 @@
 /* SPDX-License-Identifier: MIT */
+/* Parses what a caller of cgperf-profiled asks for. */
 #pragma once
 
 #include "lib/profiler/output/output.h"
 #include "lib/util/problem.h"
 
-/* What a caller asks for. */
 struct order {
 	char *container; /* a selector */
 	char *event;	 /* NULL for the default */
@@ -13,7 +13,7 @@ struct order {
 	bool gzip, frame_pointers;
 };
 
-/* Parses the query of a URL. Returns 0, or why not and -EINVAL or -ENOMEM. */
+/* Parses the query of a URL. Returns 0, or -EINVAL and why. */
 MUST_CHECK int order_parse(const char *query, unsigned max_seconds, struct problem *why,
 			   struct order *ret);
 void order_done(struct order *request);

@@ -1,4 +1,7 @@
 /* SPDX-License-Identifier: MIT */
+/*
+ * Starts a worker process for each request, and sends the worker's profile or error to the caller.
+ */
 #include "client/cgperf-profiled/profile_server.h"
 
 #include <event2/buffer.h>
@@ -14,12 +17,17 @@
 #include "lib/util/escape.h"
 #include "lib/util/http_server.h"
 #include "lib/util/log.h"
+#include "lib/util/loop.h"
 
 #define PROFILE_PATH "/debug/pprof/profile"
 
-/* Beyond its seconds, how long a worker has to finish; and then, a caller to take the profile. */
+/*
+ * A worker that hangs, or a caller that does not read, keeps all other callers out. So a worker has
+ * FINISH_NS beyond the profile's length, and the caller then has SEND_NS to read the result.
+ */
 #define FINISH_NS (60 * NS_PER_S)
 #define SEND_NS (60 * NS_PER_S)
+/* This holds every warning that a worker can write, with the closing line. */
 #define MAX_REPORT_BYTES 4096
 
 /* libevent has no names for these. */
@@ -28,17 +36,15 @@
 #define HTTP_BUSY 429
 #define HTTP_TOO_SLOW 504
 
-static const struct outcome {
-	enum profile_worker_status status;
-	int code;
-} outcomes[] = {
-	{ PROFILE_WORKER_DONE, HTTP_OK },
-	{ PROFILE_WORKER_BAD_REQUEST, HTTP_BADREQUEST },
-	{ PROFILE_WORKER_NO_MATCH, HTTP_NOTFOUND },
-	{ PROFILE_WORKER_MANY_MATCHES, HTTP_MANY_MATCHES },
-	{ PROFILE_WORKER_NO_DAEMON, HTTP_SERVUNAVAIL },
-	{ PROFILE_WORKER_NO_SAMPLES, HTTP_NO_SAMPLES },
-	{ PROFILE_WORKER_FAILED, HTTP_INTERNAL },
+/* The response to each exit status of a worker. The other entries are 0. */
+static const int http_codes[] = {
+	[PROFILE_WORKER_DONE] = HTTP_OK,
+	[PROFILE_WORKER_BAD_REQUEST] = HTTP_BADREQUEST,
+	[PROFILE_WORKER_NO_MATCH] = HTTP_NOTFOUND,
+	[PROFILE_WORKER_MANY_MATCHES] = HTTP_MANY_MATCHES,
+	[PROFILE_WORKER_NO_DAEMON] = HTTP_SERVUNAVAIL,
+	[PROFILE_WORKER_NO_SAMPLES] = HTTP_NO_SAMPLES,
+	[PROFILE_WORKER_FAILED] = HTTP_INTERNAL,
 };
 
 /* The one profile that is being taken or sent. It lasts until its connection closes. */
@@ -54,8 +60,6 @@ struct profile_server_job {
 struct profile_server {
 	const struct profile_server_options *options;
 	struct event_base *base;
-	struct event *on_signals[3];
-	struct http_server *http;
 	struct profile_server_job job;
 };
 
@@ -70,7 +74,7 @@ static void send_reply(struct evhttp_request *request, int code)
 			     code == HTTP_NO_SAMPLES ? "Unprocessable Content" :
 						       NULL;
 
-	/* libevent would answer a client's keep-alive in kind. */
+	/* libevent would otherwise honour a client's keep-alive. */
 	evhttp_remove_header(evhttp_request_get_input_headers(request), "Connection");
 	add_header(request, "Connection", "close");
 	add_header(request, "Cache-Control", "no-store");
@@ -84,8 +88,7 @@ static void refuse(struct evhttp_request *request, int code, const char *reason)
 
 	/* libevent 2.1 would send a body even in answer to HEAD. */
 	if (evhttp_request_get_command(request) != EVHTTP_REQ_HEAD)
-		evbuffer_add_printf(evhttp_request_get_output_buffer(request), "%s\n",
-				    printable ?: "out of memory");
+		evbuffer_add_printf(evhttp_request_get_output_buffer(request), "%s\n", printable);
 	add_header(request, "Content-Type", "text/plain; charset=utf-8");
 	/* With this, go tool pprof shows the text. */
 	add_header(request, "X-Go-Pprof", "1");
@@ -120,7 +123,7 @@ static void fail_job(struct profile_server_job *job, int code, const char *reaso
 	end_job(job);
 }
 
-/* libevent reads nothing until it has the answer, so it would not see the caller leave. */
+/* libevent reads nothing until it has the response, so it would not see the caller leave. */
 static void on_input(evutil_socket_t fd, short what, void *context)
 {
 	struct profile_server_job *job = context;
@@ -150,21 +153,16 @@ static const char *media_type_of(const struct order *parameters)
 
 static void send_profile(struct profile_server_job *job, char *report)
 {
-	int fd = job->worker.profile_fd;
-	struct evbuffer_file_segment *file = evbuffer_file_segment_new(
-		fd, 0, -1, EVBUF_FS_CLOSE_ON_FREE | EVBUF_FS_DISABLE_SENDFILE);
-	int r = -1;
+	struct evbuffer *body = evhttp_request_get_output_buffer(job->request);
+	struct evbuffer_file_segment *file = ALLOC_CHECK(
+		evbuffer_file_segment_new(TAKE_FD(job->worker.profile_fd), 0, -1,
+					  EVBUF_FS_CLOSE_ON_FREE | EVBUF_FS_DISABLE_SENDFILE));
 
-	if (file) {
-		job->worker.profile_fd = -1;
-		r = evbuffer_add_file_segment(evhttp_request_get_output_buffer(job->request), file,
-					      0, -1);
-	}
-	if (r < 0) {
+	/* This maps the file, which can fail for a huge profile. libevent then frees it. */
+	if (evbuffer_add_file_segment(body, file, 0, -1) < 0) {
 		fail_job(job, HTTP_INTERNAL, "out of memory");
 		return;
 	}
-	/* After a failure, libevent has freed it. */
 	evbuffer_file_segment_free(file);
 
 	for (const char *line; (line = strsep(&report, "\n"));) {
@@ -178,24 +176,21 @@ static void send_profile(struct profile_server_job *job, char *report)
 	send_reply(job->request, HTTP_OK);
 }
 
-static void answer(struct profile_server_job *job, int status)
+static void on_worker_exit(struct profile_server_job *job, int status)
 {
 	char report[MAX_REPORT_BYTES];
 	ssize_t length = pread(job->worker.report_fd, report, sizeof(report), 0);
-	const struct outcome *outcome = NULL;
+	size_t exit_status = WIFEXITED(status) ? (size_t)WEXITSTATUS(status) : SIZE_MAX;
+	int code = exit_status < ARRAY_SIZE(http_codes) ? http_codes[exit_status] : 0;
 	struct problem why;
 
-	/* In place of the last newline. */
+	/* The NUL replaces the last newline. */
 	report[length > 0 ? length - 1 : 0] = '\0';
-	for (size_t i = 0; WIFEXITED(status) && i < ARRAY_SIZE(outcomes); i++)
-		if (WEXITSTATUS(status) == (int)outcomes[i].status)
-			outcome = &outcomes[i];
-
-	if (outcome && outcome->code == HTTP_OK) {
+	if (code == HTTP_OK) {
 		send_profile(job, report);
 		return;
 	}
-	if (outcome)
+	if (code)
 		problem_format(&why, "%s", report);
 	else if (WIFEXITED(status))
 		problem_format(&why, "the worker failed with status %d; see the journal",
@@ -205,7 +200,7 @@ static void answer(struct profile_server_job *job, int status)
 			       WTERMSIG(status) == SIGKILL ?
 				       "; if it ran out of memory, ask for fewer seconds" :
 				       "");
-	fail_job(job, outcome ? outcome->code : HTTP_INTERNAL, why.text);
+	fail_job(job, code ?: HTTP_INTERNAL, why.text);
 }
 
 static void on_signal(evutil_socket_t signal, short what, void *context)
@@ -221,7 +216,7 @@ static void on_signal(evutil_socket_t signal, short what, void *context)
 	for (pid_t pid; (pid = waitpid(-1, &status, WNOHANG)) > 0;)
 		if (pid == job->worker.pid) {
 			job->worker.pid = 0;
-			answer(job, status);
+			on_worker_exit(job, status);
 		}
 }
 
@@ -232,10 +227,10 @@ static void log_caller(int fd, const char *query)
 
 	getsockopt(fd, SOL_SOCKET, SO_PEERCRED, &caller, &(socklen_t){ sizeof(caller) });
 	log_info(LOG_TOPIC, "uid %d, pid %d asks for %.500s", (int)caller.uid, caller.pid,
-		 printable ?: "a profile");
+		 printable);
 }
 
-/* Takes the order. */
+/* Takes ownership of the parameters. */
 static void start_job(struct profile_server *server, struct http_client *client,
 		      struct evhttp_request *request, const char *query,
 		      const struct order *parameters)
@@ -260,11 +255,9 @@ static void start_job(struct profile_server *server, struct http_client *client,
 	http_client_set_timeout(client, parameters->duration_ns + FINISH_NS + SEND_NS);
 	log_caller(fd, query);
 
-	if (!job->on_input || !job->on_overdue || event_add(job->on_input, NULL) < 0 ||
-	    evtimer_add(job->on_overdue, &limit) < 0)
-		r = -ENOMEM;
-	else
-		r = profile_worker_start(server->options->socket, query, &job->worker);
+	event_add(job->on_input, NULL);
+	evtimer_add(job->on_overdue, &limit);
+	r = profile_worker_start(server->options->socket, query, &job->worker);
 	if (r < 0) {
 		problem_format(&why, "cannot start a worker: %s", strerror(-r));
 		fail_job(job, HTTP_INTERNAL, why.text);
@@ -290,7 +283,6 @@ static void on_request(struct http_client *client, struct evhttp_request *reques
 	struct profile_server *server = context;
 	struct problem why;
 	struct order parameters;
-	int r;
 
 	if (evhttp_request_get_command(request) != EVHTTP_REQ_GET) {
 		add_header(request, "Allow", "GET");
@@ -298,8 +290,8 @@ static void on_request(struct http_client *client, struct evhttp_request *reques
 	} else if (!streq(evhttp_uri_get_path(uri) ?: "", PROFILE_PATH)) {
 		refuse(request, HTTP_NOTFOUND,
 		       "the only page is " PROFILE_PATH "?container=NAME&seconds=30&format=pprof");
-	} else if ((r = order_parse(query, server->options->max_seconds, &why, &parameters)) < 0) {
-		refuse(request, r == -EINVAL ? HTTP_BADREQUEST : HTTP_INTERNAL, why.text);
+	} else if (order_parse(query, server->options->max_seconds, &why, &parameters) < 0) {
+		refuse(request, HTTP_BADREQUEST, why.text);
 	} else if (server->job.client) {
 		order_done(&parameters);
 		refuse_as_busy(&server->job, request);
@@ -308,35 +300,31 @@ static void on_request(struct http_client *client, struct evhttp_request *reques
 	}
 }
 
-static void server_done(struct profile_server *server)
-{
-	http_server_free(server->http);
-	for (size_t i = 0; i < ARRAY_SIZE(server->on_signals) && server->on_signals[i]; i++)
-		event_free(server->on_signals[i]);
-	if (server->base)
-		event_base_free(server->base);
-}
-
 int profile_server_run(int listen_fd, const struct profile_server_options *options,
 		       struct problem *why)
 {
-	CLEANUP(server_done) struct profile_server server = { options, event_base_new() };
-	const int signals[ARRAY_SIZE(server.on_signals)] = { SIGCHLD, SIGINT, SIGTERM };
+	static const int signals[] = { SIGCHLD, SIGINT, SIGTERM };
+	struct event *on_signals[ARRAY_SIZE(signals)];
+	struct profile_server server = { options };
+	struct http_server *http;
+	int r = loop_new(&server.base);
 
-	signal(SIGPIPE, SIG_IGN);
-	if (!server.base) {
+	if (r < 0) {
 		close(listen_fd);
-		return problem_set(why, -ENOMEM, "cannot make the event loop");
+		return problem_set(why, r, "cannot make the event loop: %s", strerror(-r));
 	}
-	if (http_server_new(server.base, listen_fd, on_request, &server, &server.http) < 0)
-		return problem_set(why, -ENOMEM, "out of memory");
-
+	signal(SIGPIPE, SIG_IGN);
+	http_server_new(server.base, listen_fd, on_request, &server, &http);
 	for (size_t i = 0; i < ARRAY_SIZE(signals); i++) {
-		server.on_signals[i] = evsignal_new(server.base, signals[i], on_signal, &server);
-		if (!server.on_signals[i] || event_add(server.on_signals[i], NULL) < 0)
-			return problem_set(why, -ENOMEM, "cannot catch signals");
+		on_signals[i] = evsignal_new(server.base, signals[i], on_signal, &server);
+		event_add(on_signals[i], NULL);
 	}
-	if (event_base_dispatch(server.base) < 0)
-		return problem_set(why, -EIO, "the event loop has failed");
-	return 0;
+
+	r = event_base_dispatch(server.base);
+
+	http_server_free(http);
+	for (size_t i = 0; i < ARRAY_SIZE(signals); i++)
+		event_free(on_signals[i]);
+	event_base_free(server.base);
+	return r < 0 ? problem_set(why, -EIO, "the event loop has failed") : 0;
 }

@@ -1,4 +1,5 @@
 /* SPDX-License-Identifier: MIT */
+/* Starts the worker process, which looks up a container, samples it and writes its profile. */
 #include "client/cgperf-profiled/profile_worker.h"
 
 #include <fcntl.h>
@@ -13,8 +14,9 @@
 #include "lib/util/clock.h"
 #include "lib/util/escape.h"
 
+/* As in `cgperf profile`, this is not 100, so that it does not keep step with timers. */
 #define FREQUENCY_HZ 99
-/* Where the worker finds report_fd. profile_fd is its standard output. */
+/* The worker writes its report to this descriptor, and the profile to standard output. */
 #define REPORT_FD 3
 
 DEFINE_CLEANUP(struct cgperf *, cgperf_close)
@@ -42,16 +44,14 @@ static void job_done(struct profile_worker_job *job)
 	order_done(&job->request);
 }
 
-/* These return a worker_status, and with any but PROFILE_WORKER_DONE say why. */
+/* These return a profile_worker_status, and set `why` if it is a failure. */
 static int ask_daemon(struct profile_worker_job *job, const char *socket)
 {
-	CLEANUP(cgperf_query_freep) struct cgperf_query *query = NULL;
+	CLEANUP(cgperf_query_freep)
+	struct cgperf_query *query = lookup_query(job->request.container);
 	CLEANUP(cgperf_closep) struct cgperf *client = NULL;
-	int r;
+	int r = cgperf_connect(socket, &client);
 
-	if (lookup_query(job->request.container, &query) < 0)
-		return problem_set(&job->why, PROFILE_WORKER_FAILED, "out of memory");
-	r = cgperf_connect(socket, &client);
 	if (r < 0)
 		return problem_set(&job->why, PROFILE_WORKER_NO_DAEMON,
 				   "cannot reach cgperfd at %s, which names the containers: %s",
@@ -93,7 +93,7 @@ static int prepare(struct profile_worker_job *job)
 	if (profile_target_is_removed(&job->target))
 		return PROFILE_WORKER_NO_MATCH;
 
-	/* An event that is misspelt, or that this host does not have. */
+	/* The event is misspelt, or this host does not have it. */
 	if (job->request.event &&
 	    (r == -EINVAL || r == -ENOENT || r == -ENODEV || r == -EOPNOTSUPP))
 		return PROFILE_WORKER_BAD_REQUEST;
@@ -104,22 +104,16 @@ static int record(struct profile_worker_job *job)
 {
 	struct profiler *profiler = job->profiler;
 	uint64_t end_ns;
-	int r = 0;
 
 	profiler_start(profiler);
 	end_ns = monotonic_ns() + job->request.duration_ns;
-	while (r == 0 && monotonic_ns() < end_ns && !profiler_target_is_gone(profiler))
-		r = profiler_poll(profiler, -1, end_ns);
+	while (monotonic_ns() < end_ns && !profiler_target_is_gone(profiler))
+		profiler_poll(profiler, -1, end_ns);
 
 	job->profile.target = job->name;
-	r = r ?: profiler_finish(profiler, &job->profile);
-	r = r	  ?:
-		    profiler_report_lines(&job->sampling, profiler_sampler_info(profiler),
-					  profiler_get_stats(profiler), job->profile.duration_ns,
-					  &job->report);
-	if (r < 0)
-		return problem_set(&job->why, PROFILE_WORKER_FAILED, "the recording failed: %s",
-				   strerror(-r));
+	profiler_finish(profiler, &job->profile);
+	profiler_report_lines(&job->sampling, profiler_sampler_info(profiler),
+			      profiler_get_stats(profiler), job->profile.duration_ns, &job->report);
 	if (job->profile.n_samples == 0)
 		return problem_set(&job->why, PROFILE_WORKER_NO_SAMPLES,
 				   "no samples, so no profile: %s was idle, or nearly", job->name);
@@ -134,8 +128,10 @@ static int write_profile(struct profile_worker_job *job)
 	int r = profile_output_open("-", &output);
 
 	r = r ?: profile_output_begin(output, format->binary || job->request.gzip, &stream);
-	r = r ?: format->write(&job->profile, stream);
-	r = r ?: profile_output_commit(output);
+	if (r == 0) {
+		format->write(&job->profile, stream);
+		r = profile_output_commit(output);
+	}
 	if (r < 0)
 		return problem_set(&job->why, PROFILE_WORKER_FAILED, "cannot write the profile: %s",
 				   strerror(-r));
@@ -146,7 +142,7 @@ static void report(const char *line)
 {
 	CLEANUP(freep) char *printable = escape_leniently(line);
 
-	dprintf(REPORT_FD, "%s\n", printable ?: "out of memory");
+	dprintf(REPORT_FD, "%s\n", printable);
 }
 
 enum profile_worker_status profile_worker_run(const char *socket, const char *query)

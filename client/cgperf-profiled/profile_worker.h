@@ -1,17 +1,18 @@
 /* SPDX-License-Identifier: MIT */
+/*
+ * Takes each profile in a separate process, which can be killed at any point. Whatever it read of a
+ * container's files goes with it.
+ */
 #pragma once
 
 #include <sys/types.h>
 
 #include "lib/util/util.h"
 
-/*
- * Each profile is taken by a process of its own, which can be killed at any point and takes with it
- * all that it made of a container's files. It is this program, run anew with PROFILE_WORKER_OPTION.
- */
+/* The worker is this same program, executed again with this option. */
 #define PROFILE_WORKER_OPTION "--worker"
 
-/* Its exit status, apart from what a crash or a sanitizer would give. */
+/* The worker's exit status. Failures start at 10, apart from those of a sanitizer. */
 enum profile_worker_status {
 	PROFILE_WORKER_DONE,
 	PROFILE_WORKER_BAD_REQUEST = 10,
@@ -22,7 +23,7 @@ enum profile_worker_status {
 	PROFILE_WORKER_FAILED,
 };
 
-/* Starts out as PROFILE_WORKER_NONE. The files are in memory, and complete once it has exited. */
+/* The struct starts as PROFILE_WORKER_NONE. The files are in memory, and complete at the exit. */
 struct profile_worker {
 	pid_t pid;
 	int profile_fd;
@@ -31,12 +32,12 @@ struct profile_worker {
 
 #define PROFILE_WORKER_NONE ((struct profile_worker){ 0, -1, -1 })
 
-/* Takes a query that order_parse() accepts. Returns 0 or a negative errno. */
+/* Starts a worker for a URL's query, which must be valid. Returns 0 or a negative errno. */
 MUST_CHECK int profile_worker_start(const char *socket, const char *query,
 				    struct profile_worker *ret);
 
-/* Kills it unless pid is 0. The caller reaps it. */
+/* Closes the files, and kills the worker unless pid is 0. The caller reaps it. */
 void profile_worker_done(struct profile_worker *worker);
 
-/* What the new process runs, with the two arguments that follow PROFILE_WORKER_OPTION. */
+/* Runs in the new process, with the two arguments that follow PROFILE_WORKER_OPTION. */
 enum profile_worker_status profile_worker_run(const char *socket, const char *query);

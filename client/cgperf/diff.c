@@ -1,4 +1,5 @@
 /* SPDX-License-Identifier: MIT */
+/* `cgperf diff` compares two profile files, as a table and as a differential flame graph. */
 #include <inttypes.h>
 #include <sys/stat.h>
 
@@ -8,6 +9,7 @@
 #include "lib/profiler/output/output.h"
 #include "lib/profiler/output/ranking.h"
 
+/* With its two headings, the table fits a terminal of 24 lines. */
 #define CHANGED_ROWS 20
 
 struct diff_session {
@@ -89,8 +91,10 @@ static int draw(const struct diff_session *diff)
 	FILE *stream;
 	int r = profile_output_begin(diff->output, false, &stream);
 
-	r = r ?: svg_write_changes(&diff->tree, diff->inputs, stream);
-	r = r ?: profile_output_commit(diff->output);
+	if (r == 0) {
+		svg_write_changes(&diff->tree, diff->inputs, stream);
+		r = profile_output_commit(diff->output);
+	}
 	if (r < 0)
 		return cli_fail("cannot write %s: %s", diff->path, strerror(-r));
 	if (!has_common_thread(&diff->tree))
@@ -109,7 +113,7 @@ static void print_size(const struct diff_session *diff, enum calltree_side side,
 		fprintf(stream, "a count of %" PRIu64, diff->tree.root.weights.total[side]);
 }
 
-static int print_changes(const struct diff_session *diff)
+static void print_changes(const struct diff_session *diff)
 {
 	FILE *stream = diff->output && profile_output_is_stdout(diff->output) ? stderr : stdout;
 
@@ -118,9 +122,7 @@ static int print_changes(const struct diff_session *diff)
 	fputs(". After: ", stream);
 	print_size(diff, CALLTREE_AFTER, stream);
 	fputs(".\n", stream);
-	if (ranking_print_changes(&diff->tree, CHANGED_ROWS, cli_columns(), stream) < 0)
-		return cli_fail("out of memory");
-	return EXIT_SUCCESS;
+	ranking_print_changes(&diff->tree, CHANGED_ROWS, cli_columns(), stream);
 }
 
 static int run(struct cli *cli)
@@ -145,7 +147,9 @@ static int run(struct cli *cli)
 	status = take_operands(cli, &diff) ?: load(&diff);
 	if (status == EXIT_SUCCESS && diff.path)
 		status = draw(&diff);
-	return status ?: print_changes(&diff);
+	if (status == EXIT_SUCCESS)
+		print_changes(&diff);
+	return status;
 }
 
 const struct command command_diff = {
@@ -156,6 +160,11 @@ const struct command command_diff = {
 	"                     - is standard output\n"
 	"  --merge-threads    draw all threads as one, for when their names have changed\n\n"
 	"A profile is stacks, folded or pprof, and may be gzip; - is standard input.\n"
-	"Shares are compared, so the two need not be equally long.\n",
+	"Shares are compared, so the two need not be equally long.\n\n"
+	"Examples:\n"
+	"  cgperf diff monday.stacks tuesday.stacks\n"
+	"      list the functions whose share changed most\n"
+	"  cgperf diff old.pprof new.pprof -o changes.svg\n"
+	"      also draw the changes as a flame graph\n",
 	run,
 };

@@ -1,4 +1,5 @@
 /* SPDX-License-Identifier: MIT */
+/* `cgperf profile` samples a container, cgroup or process, and prints or saves its profile. */
 #include <inttypes.h>
 #include <signal.h>
 #include <sys/signalfd.h>
@@ -6,13 +7,17 @@
 #include "client/cgperf/common/cli.h"
 #include "client/lookup.h"
 #include "lib/profiler/output/output.h"
+#include "lib/profiler/output/ranking.h"
 #include "lib/profiler/profiler_report.h"
 #include "lib/util/escape.h"
 #include "lib/util/parse.h"
 
 #define DEFAULT_SECONDS 60
+/* The default is not 100, so that it does not keep step with the workload's timers. */
 #define DEFAULT_HZ 99
+/* This is the default of kernel.perf_event_max_sample_rate. */
 #define MAX_HZ 100000
+/* With its heading and the report, the table fits a terminal of 24 lines. */
 #define HOTTEST_ROWS 20
 #define PROGRESS_EVERY_NS (250 * NS_PER_MS)
 
@@ -104,7 +109,7 @@ static int take_option(const struct cli *cli, int code, struct profile_options *
 	return EXIT_SUCCESS;
 }
 
-static int complete_choices(const struct cli *cli, struct profile_options *options)
+static int check_options(const struct cli *cli, struct profile_options *options)
 {
 	if (cli->argc - optind + (options->pid != 0) != 1)
 		return cli_misuse(cli, "name one container or cgroup, or give --pid");
@@ -129,13 +134,11 @@ static int complete_choices(const struct cli *cli, struct profile_options *optio
 
 static int open_container(const struct cli *cli, struct profile_session *session)
 {
-	CLEANUP(cgperf_query_freep) struct cgperf_query *query = NULL;
-	CLEANUP(cgperf_reply_freep) struct cgperf_reply *reply = NULL;
 	const char *selector = cli->argv[optind], *name;
+	CLEANUP(cgperf_query_freep) struct cgperf_query *query = lookup_query(selector);
+	CLEANUP(cgperf_reply_freep) struct cgperf_reply *reply = NULL;
 	struct problem why;
 
-	if (lookup_query(selector, &query) < 0)
-		return cli_fail("out of memory");
 	if (cli_ask(cli, query, &reply) != EXIT_SUCCESS)
 		return EXIT_FAILURE;
 	if (lookup_target(reply, selector, !session->options->no_children, &why, &name,
@@ -145,6 +148,7 @@ static int open_container(const struct cli *cli, struct profile_session *session
 	return EXIT_SUCCESS;
 }
 
+/* A selector that starts with / is tried as a raw path, an escaped path, and then a glob. */
 static int open_target(const struct cli *cli, struct profile_session *session)
 {
 	const struct profile_options *options = session->options;
@@ -193,7 +197,7 @@ static int catch_signals(struct profile_session *session)
 	return session->signal_fd < 0 ? cli_fail("cannot catch signals: %m") : EXIT_SUCCESS;
 }
 
-/* 0 if none has come. */
+/* Returns a pending signal, or 0 if there is none. */
 static int next_signal(const struct profile_session *session)
 {
 	struct signalfd_siginfo info;
@@ -210,8 +214,7 @@ static int await_signal(const struct profile_session *session)
 	while (!(signal = next_signal(session))) {
 		if (profiler_target_is_gone(session->profiler))
 			return cli_fail("%s was gone before the recording began", session->title);
-		if (profiler_poll(session->profiler, session->signal_fd, UINT64_MAX) < 0)
-			return cli_fail("out of memory");
+		profiler_poll(session->profiler, session->signal_fd, UINT64_MAX);
 	}
 	return signal == SIGUSR1 ? EXIT_SUCCESS : cli_fail("ended before the recording began");
 }
@@ -226,12 +229,11 @@ static void show_progress(const struct profile_session *session, uint64_t elapse
 		duration_ns ? format_duration(duration_ns).text : "", stats->taken, stats->lost);
 }
 
-static int record(const struct profile_session *session)
+static void record(const struct profile_session *session)
 {
 	const struct profile_options *options = session->options;
 	bool progress = tcgetpgrp(STDERR_FILENO) == getpgrp(), gone = false;
 	uint64_t start_ns, end_ns, now_ns, shown_ns = 0;
-	int r = 0;
 
 	profiler_start(session->profiler);
 	start_ns = monotonic_ns();
@@ -241,18 +243,17 @@ static int record(const struct profile_session *session)
 		   options->duration_ns ? " for " : "",
 		   options->duration_ns ? format_duration(options->duration_ns).text : "");
 
-	while (r == 0 && (now_ns = monotonic_ns()) < end_ns && !next_signal(session) &&
+	while ((now_ns = monotonic_ns()) < end_ns && !next_signal(session) &&
 	       !(gone = profiler_target_is_gone(session->profiler))) {
 		if (progress && now_ns - shown_ns >= PROGRESS_EVERY_NS)
 			show_progress(session, (shown_ns = now_ns) - start_ns);
-		r = profiler_poll(session->profiler, session->signal_fd, end_ns);
+		profiler_poll(session->profiler, session->signal_fd, end_ns);
 	}
 
 	if (progress)
 		fputs("\r\033[K", stderr);
 	if (gone)
 		cli_notice("%s is gone, so the recording ends", session->title);
-	return r;
 }
 
 static int write_profile(const struct profile_session *session, const struct profile *profile)
@@ -260,7 +261,7 @@ static int write_profile(const struct profile_session *session, const struct pro
 	const struct profile_options *options = session->options;
 	int r;
 
-	/* A file is finished whatever comes, but a pipe may never take the rest. */
+	/* A file is finished whatever signal comes, but a pipe may block for ever. */
 	if (!options->path || !profile_output_is_file(session->output)) {
 		sigset_t fatal = session->signals;
 
@@ -270,11 +271,12 @@ static int write_profile(const struct profile_session *session, const struct pro
 		sigprocmask(SIG_UNBLOCK, &fatal, NULL);
 	}
 
-	r = options->path ? profile_output_write(session->output, options->format, profile) :
-			    ranking_print_hottest(profile, HOTTEST_ROWS, cli_columns(), stdout);
-	if (r < 0)
-		return cli_fail("cannot write %s: %s", options->path ?: "the table", strerror(-r));
-	return EXIT_SUCCESS;
+	if (!options->path) {
+		ranking_print_hottest(profile, HOTTEST_ROWS, cli_columns(), stdout);
+		return EXIT_SUCCESS;
+	}
+	r = profile_output_write(session->output, options->format, profile);
+	return r < 0 ? cli_fail("cannot write %s: %s", options->path, strerror(-r)) : EXIT_SUCCESS;
 }
 
 static int take_profile(const struct profile_session *session)
@@ -283,15 +285,11 @@ static int take_profile(const struct profile_session *session)
 	CLEANUP(strv_done) struct strv report = {};
 	const struct profile_format *format = session->options->format;
 	struct profiler *profiler = session->profiler;
-	int r;
 
-	r = record(session)				?:
-		    profiler_finish(profiler, &profile) ?:
-							  profiler_report_lines(
-								  &session->options->sampling, profiler_sampler_info(profiler),
-								  profiler_get_stats(profiler), profile.duration_ns, &report);
-	if (r < 0)
-		return cli_fail("the recording failed: %s", strerror(-r));
+	record(session);
+	profiler_finish(profiler, &profile);
+	profiler_report_lines(&session->options->sampling, profiler_sampler_info(profiler),
+			      profiler_get_stats(profiler), profile.duration_ns, &report);
 	if (profile.n_samples > 0 && write_profile(session, &profile) != EXIT_SUCCESS)
 		return EXIT_FAILURE;
 
@@ -316,8 +314,6 @@ static int prepare(const struct cli *cli, struct profile_session *session)
 
 	if (open_target(cli, session) != EXIT_SUCCESS)
 		return EXIT_FAILURE;
-	if (!session->title)
-		return cli_fail("out of memory");
 	if (options->path && (r = profile_output_open(options->path, &session->output)) < 0)
 		return cli_fail("cannot write %s: %s", options->path, strerror(-r));
 	if (catch_signals(session) != EXIT_SUCCESS)
@@ -351,13 +347,13 @@ static int run(struct cli *cli)
 		if (code == CLI_EXIT || (status = take_option(cli, code, &options)) != EXIT_SUCCESS)
 			return status;
 
-	/* An early SIGUSR1 must not be the end of it. */
+	/* A SIGUSR1 that comes before catch_signals() must not kill the process. */
 	if (options.wait_for_signal) {
 		sigemptyset(&session.signals);
 		sigaddset(&session.signals, SIGUSR1);
 		sigprocmask(SIG_BLOCK, &session.signals, NULL);
 	}
-	return complete_choices(cli, &options) ?: prepare(cli, &session) ?: take_profile(&session);
+	return check_options(cli, &options) ?: prepare(cli, &session) ?: take_profile(&session);
 }
 
 const struct command command_profile = {
@@ -376,6 +372,11 @@ const struct command command_profile = {
 	"  --unwind HOW       follow stacks by dwarf or fp [dwarf]\n"
 	"  --stack-kib N      how much stack dwarf copies [60, the most]\n\n"
 	"A selector must match one container. A cgroup path or a pid needs no daemon.\n"
-	"fp means frame pointers, which the program must have been built with.\n",
+	"fp means frame pointers, which the program must have been built with.\n\n"
+	"Examples:\n"
+	"  cgperf profile --seconds 10 web\n"
+	"      print the hottest functions of the container web\n"
+	"  cgperf profile --pid 4242 -o server.svg\n"
+	"      draw a flame graph of one process and its descendants\n",
 	run,
 };

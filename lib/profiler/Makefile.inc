@@ -1,6 +1,6 @@
 noinst_LIBRARIES += lib/profiler/libprofiler.a
 lib_profiler_libprofiler_a_SOURCES = \
-	lib/profiler/memory_budget.c lib/profiler/memory_budget.h \
+	lib/profiler/address_space.c lib/profiler/address_space.h \
 	lib/profiler/arch.h \
 	lib/profiler/binaries.c lib/profiler/binaries.h \
 	lib/profiler/cfi.c lib/profiler/cfi.h \
@@ -8,19 +8,37 @@ lib_profiler_libprofiler_a_SOURCES = \
 	lib/profiler/demangle.c lib/profiler/demangle.h \
 	lib/profiler/elf_image.c lib/profiler/elf_image.h \
 	lib/profiler/kernel_symbols.c lib/profiler/kernel_symbols.h \
+	lib/profiler/memory_budget.c lib/profiler/memory_budget.h \
 	lib/profiler/perf_record.c lib/profiler/perf_record.h \
-	lib/profiler/profiler.c lib/profiler/profiler.h \
-	lib/profiler/profiler_report.c lib/profiler/profiler_report.h \
 	lib/profiler/perf_ring.c lib/profiler/perf_ring.h \
 	lib/profiler/perf_sampler.c lib/profiler/perf_sampler.h \
-	lib/profiler/address_space.c lib/profiler/address_space.h \
-	lib/profiler/symbols.c lib/profiler/symbols.h \
 	lib/profiler/profile_target.c lib/profiler/profile_target.h \
+	lib/profiler/profiler.c lib/profiler/profiler.h \
+	lib/profiler/profiler_report.c lib/profiler/profiler_report.h \
+	lib/profiler/symbolize.c lib/profiler/symbolize.h \
+	lib/profiler/symbols.c lib/profiler/symbols.h \
 	lib/profiler/task_table.c lib/profiler/task_table.h \
 	lib/profiler/untrusted.c lib/profiler/untrusted.h \
 	lib/profiler/unwind.c lib/profiler/unwind.h
 
 LIB_PROFILER = lib/profiler/libprofiler.a $(LIB_CGROUP) $(LIB_PERF) $(LIB_PROCFS) \
 	$(DW_LIBS) -l:libstdc++.so.6 $(PROTOBUF_LIBS) $(ZLIB_LIBS) -lm
+
+EXTRA_DIST += lib/profiler/kernel_symbols.bpf.c
+
+if ENABLE_BPF
+BUILT_SOURCES += lib/profiler/kernel_symbols.skel.h
+CLEANFILES += lib/profiler/kernel_symbols.bpf.o lib/profiler/kernel_symbols.linked.o
+
+lib/profiler/kernel_symbols.bpf.o: lib/profiler/kernel_symbols.bpf.c
+	$(AM_V_CC)$(MKDIR_P) $(@D) && $(CLANG) -target $(BPF_TARGET) -O2 -g -Wall \
+		$(filter -Werror,$(OUR_CFLAGS)) -fdebug-prefix-map=$(abs_top_srcdir)=. \
+		-nostdlibinc $(BPF_CFLAGS) $(BPF_INCLUDES) -c $< -o $@
+
+lib/profiler/kernel_symbols.skel.h: lib/profiler/kernel_symbols.bpf.o
+	$(AM_V_GEN)$(BPFTOOL) gen object $(@D)/kernel_symbols.linked.o $< && \
+		$(BPFTOOL) gen skeleton $(@D)/kernel_symbols.linked.o name kernel_symbols_bpf \
+		>$@.tmp && mv $@.tmp $@
+endif
 
 include lib/profiler/output/Makefile.inc

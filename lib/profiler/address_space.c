@@ -1,7 +1,10 @@
 /* SPDX-License-Identifier: MIT */
+/* Keeps mappings in a sorted array, and splits those that a new one partly covers. */
 #include "lib/profiler/address_space.h"
 
-/* The kernel does not say what is unmapped, so there has to be an end. */
+#include "lib/util/alloc.h"
+
+/* The kernel does not report munmap(), so without a limit the array could grow for ever. */
 #define MAX_MAPPINGS 65536
 
 static size_t first_ending_after(const struct address_space *space, uint64_t address)
@@ -27,7 +30,7 @@ const struct address_space_mapping *address_space_find(const struct address_spac
 	return i < space->n && space->mappings[i].start <= address ? &space->mappings[i] : NULL;
 }
 
-int address_space_map(struct address_space *space, const struct address_space_mapping *mapping)
+void address_space_map(struct address_space *space, const struct address_space_mapping *mapping)
 {
 	size_t first = first_ending_after(space, mapping->start), past = first, n = 0;
 	struct address_space_mapping *all = space->mappings, pieces[3];
@@ -48,30 +51,21 @@ int address_space_map(struct address_space *space, const struct address_space_ma
 
 	size_t total = space->n - (past - first) + n;
 	if (total > MAX_MAPPINGS)
-		return 0;
-	if (total > space->n) {
-		all = reallocarray(all, total, sizeof(*all));
-		if (!all)
-			return -ENOMEM;
-	}
+		return;
+	if (total > space->n)
+		all = xreallocarray(all, total, sizeof(*all));
 	memmove(all + first + n, all + past, (space->n - past) * sizeof(*all));
 	memcpy(all + first, pieces, n * sizeof(*all));
 	*space = (struct address_space){ all, total };
-	return 0;
 }
 
-int address_space_copy(const struct address_space *space, struct address_space *ret)
+struct address_space address_space_copy(const struct address_space *space)
 {
-	struct address_space_mapping *copy = NULL;
+	size_t bytes = space->n * sizeof(*space->mappings);
 
-	if (space->n > 0) {
-		copy = reallocarray(NULL, space->n, sizeof(*copy));
-		if (!copy)
-			return -ENOMEM;
-		memcpy(copy, space->mappings, space->n * sizeof(*copy));
-	}
-	*ret = (struct address_space){ copy, space->n };
-	return 0;
+	if (bytes == 0)
+		return (struct address_space){};
+	return (struct address_space){ memcpy(xmalloc(bytes), space->mappings, bytes), space->n };
 }
 
 void address_space_done(struct address_space *space)

@@ -1,4 +1,5 @@
 /* SPDX-License-Identifier: MIT */
+/* Tracks the executable mappings of one process. */
 #pragma once
 
 #include "lib/util/util.h"
@@ -8,19 +9,18 @@ struct address_space_mapping {
 	struct binary *binary; /* NULL for anonymous memory */
 };
 
-/* The executable part of an address space. Starts out zeroed. */
+/* An address space starts out zeroed. */
 struct address_space {
-	struct address_space_mapping *mappings; /* sorted, and apart */
+	struct address_space_mapping *mappings; /* sorted, without overlaps */
 	size_t n;
 };
 
-/* Takes the place of whatever it overlaps, as mmap() does. Returns 0 or -ENOMEM. */
-MUST_CHECK int address_space_map(struct address_space *space,
-				 const struct address_space_mapping *mapping);
+/* Adds a mapping, which replaces whatever it overlaps, as with mmap(). */
+void address_space_map(struct address_space *space, const struct address_space_mapping *mapping);
 
-/* NULL if there is no code at the address. */
+/* Returns the mapping at an address, or NULL if there is no code there. */
 const struct address_space_mapping *address_space_find(const struct address_space *space,
 						       uint64_t address);
 
-MUST_CHECK int address_space_copy(const struct address_space *space, struct address_space *ret);
+struct address_space address_space_copy(const struct address_space *space);
 void address_space_done(struct address_space *space);

@@ -1,14 +1,14 @@
 /* SPDX-License-Identifier: MIT */
+/*
+ * Describes the processor to the unwinder. Registers have their DWARF numbers: FP is the frame
+ * pointer, SP the stack pointer, and RA the column that holds the return address.
+ */
 #pragma once
 
 #include <elf.h>
 
 #include "lib/util/util.h"
 
-/*
- * What unwinding must know of the processor. Registers go by their DWARF numbers, and ARCH_REG_RA
- * is the column in which call frame information keeps the return address.
- */
 #if defined(__x86_64__)
 
 #define ARCH_MACHINE EM_X86_64
@@ -41,7 +41,7 @@ static inline unsigned arch_dwarf_register(unsigned sampled)
 #define ARCH_REG_RA 30
 #define ARCH_REG_SP 31
 #define ARCH_REG_PC 32
-#define ARCH_PC_MASK (BIT(48) - 1)	   /* pointer authentication signs in the rest */
+#define ARCH_PC_MASK (BIT(48) - 1)	   /* the other bits hold a pointer's signature */
 #define ARCH_FRAME_RECORD_ENDS_FRAME false /* locals may lie above it */
 
 #define ARCH_SAMPLED_REGISTERS (BIT(ARCH_N_REGISTERS) - 1)

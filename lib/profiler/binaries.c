@@ -1,23 +1,28 @@
 /* SPDX-License-Identifier: MIT */
+/* Opens the files behind executable mappings, and looks up the unwinding rules of their sites. */
 #include "lib/profiler/binaries.h"
 
 #include <inttypes.h>
 #include <limits.h>
 #include <sys/resource.h>
 
-#include "lib/profiler/demangle.h"
-#include "lib/profiler/kernel_symbols.h"
-#include "lib/profiler/output/formats.h"
 #include "lib/profiler/untrusted.h"
 #include "lib/util/clock.h"
 #include "lib/util/file.h"
 
+/* The memory for the call frame information of all binaries together. */
 #define CFI_BUDGET_BYTES (UINT64_C(1) << 30)
-#define PERF_MAP_BUDGET_BYTES (UINT64_C(1) << 30)
+/*
+ * Crafted rules can make each lookup slow, and samples are lost meanwhile. Time beyond
+ * USUAL_LOOKUP_NS counts as delay, and a binary gets no more lookups after MAX_DELAY_NS of it.
+ */
 #define USUAL_LOOKUP_NS NS_PER_MS
 #define MAX_DELAY_NS NS_PER_S
+/* Descriptors that binaries may not take, so that /proc and the output can still be opened. */
 #define RESERVED_DESCRIPTORS 32
+/* Code without rules that is this close after the entry point is taken to be _start. */
 #define ENTRY_CODE_BYTES 128
+
 #define VDSO "[vdso]"
 #define DELETED " (deleted)"
 
@@ -26,28 +31,22 @@ static struct binary *binary_new(struct binaries *binaries, int kind, const char
 	struct binary *binary = arena_alloc(&binaries->arena, 1, sizeof(*binary));
 
 	path = arena_strdup(&binaries->arena, path);
-	if (!binary || !path)
-		return NULL;
 	*binary = (struct binary){ kind, path, .fd = -1, .debug_fd = -1, .root_fd = -1 };
 	LL_PREPEND(binaries->all, binary);
 	return binary;
 }
 
-int binaries_init(struct binaries *binaries, bool unwinding)
+void binaries_init(struct binaries *binaries, bool unwinding)
 {
 	struct rlimit limit = {};
 
 	getrlimit(RLIMIT_NOFILE, &limit);
 	*binaries = (struct binaries){
 		.unwinding = unwinding,
-		.perf_map_bytes_left = PERF_MAP_BUDGET_BYTES,
 		.max_fd = (int)min_u64(limit.rlim_cur, INT_MAX) - RESERVED_DESCRIPTORS,
 	};
 	binaries->kernel = binary_new(binaries, BINARY_KERNEL, PROFILE_KERNEL_BINARY);
-	if (!binaries->kernel)
-		return -ENOMEM;
 	memory_budget_init(CFI_BUDGET_BYTES, &binaries->cfi_budget);
-	return 0;
 }
 
 void binaries_done(struct binaries *binaries)
@@ -60,14 +59,13 @@ void binaries_done(struct binaries *binaries)
 	}
 	for (struct intern_entry *root = binaries->roots; root; root = root->hh.next)
 		closep(root->value);
-	if (TAKE_PTR(binaries->kernel))
-		memory_budget_done(&binaries->cfi_budget);
+	memory_budget_done(&binaries->cfi_budget);
 	intern_done(&binaries->roots);
 	intern_done(&binaries->files);
 	arena_done(&binaries->arena);
 }
 
-/* Gives -1 for an error, and for a descriptor that cannot be spared for the whole recording. */
+/* Returns fd, or -1 if it is an error or cannot be spared for the rest of the profile. */
 static int keep_fd(struct binaries *binaries, int fd)
 {
 	if (fd > binaries->max_fd) {
@@ -93,9 +91,9 @@ int binaries_root_of(struct binaries *binaries, uint32_t pid)
 
 	const uint64_t key[] = { root.st_dev, root.st_ino, mounts.st_ino };
 	known = intern(&binaries->roots, &binaries->arena, key, sizeof(key), sizeof(int), &is_new);
-	if (known && is_new)
+	if (is_new)
 		*(int *)known->value = keep_fd(binaries, TAKE_FD(fd));
-	return known ? *(int *)known->value : -1;
+	return *(int *)known->value;
 }
 
 bool binary_region_is_backed(const struct binary_region *region)
@@ -111,7 +109,10 @@ static bool link_is(const char *link, const char *path)
 	return length >= 0 && (size_t)length == strlen(path) && memcmp(text, path, length) == 0;
 }
 
-/* This finds a deleted file too, but takes privileges, and a process that still has it mapped. */
+/*
+ * Opens a region's file through /proc/PID/map_files. This finds a deleted file too, but needs
+ * privileges and a process that still has the file mapped.
+ */
 static int open_mapped(uint32_t pid, const struct binary_region *region)
 {
 	CLEANUP(closep) int fd = -1;
@@ -149,7 +150,7 @@ static void open_file(struct binaries *binaries, struct binary *binary, uint32_t
 	if (binary->fd >= 0 || open_in_root(binaries, binary, root_fd, region))
 		return;
 
-	/* A process that came from outside, and is gone, most likely shared another's root. */
+	/* A process that exited before its root was read most likely shared that of another. */
 	for (struct intern_entry *root = binaries->roots; root_fd < 0 && root; root = root->hh.next)
 		if (open_in_root(binaries, binary, *(int *)root->value, region))
 			return;
@@ -179,11 +180,9 @@ struct binary *binaries_of_region(struct binaries *binaries, uint32_t pid, int r
 
 	entry = intern(&binaries->files, &binaries->arena, &key, 2 * sizeof(uint64_t) + length,
 		       sizeof(*binary), NULL);
-	if (!entry)
-		return NULL;
 	binary = entry->value;
 	*binary = *binary ?: binary_new(binaries, kind, key.path);
-	if (*binary && (*binary)->fd < 0 && key.path[0] == '/')
+	if ((*binary)->fd < 0 && key.path[0] == '/')
 		open_file(binaries, *binary, pid, root_fd, region);
 	return *binary;
 }
@@ -200,7 +199,7 @@ struct binary *binaries_add_jit(struct binaries *binaries, uint32_t pid, int roo
 	     line = next_line(line)) {
 		const char *rest;
 
-		/* The last is the pid that the process knows itself by. */
+		/* The last value is the pid in the process's own namespace. */
 		if ((rest = skip_prefix(line, "NSpid:")))
 			for (char *end; *rest == '\t'; rest = end)
 				pid = strtoul(rest + 1, &end, 10);
@@ -210,15 +209,12 @@ struct binary *binaries_add_jit(struct binaries *binaries, uint32_t pid, int roo
 
 	snprintf(path, sizeof(path), "/tmp/perf-%u.map", pid);
 	binary = binary_new(binaries, BINARY_JIT, path);
-	if (binary) {
-		binary->root_fd = root_fd;
-		binary->owner = owner;
-	}
+	binary->root_fd = root_fd;
+	binary->owner = owner;
 	return binary;
 }
 
-/* A map that is written anew takes the place of the one that is open. */
-static void binaries_open_perf_map(struct binaries *binaries, struct binary *binary)
+void binaries_open_perf_map(struct binaries *binaries, struct binary *binary)
 {
 	struct stat st;
 	CLEANUP(closep)
@@ -272,7 +268,6 @@ bool binaries_is_jit_memory(struct binaries *binaries, struct binary *binary)
 	return false;
 }
 
-/* A binary that keeps the recording waiting has no more rules. */
 static const struct cfi_rules *find_rules(struct binaries *binaries, struct binary *binary,
 					  uint64_t address)
 {
@@ -302,9 +297,6 @@ struct binary_site *binaries_site(struct binaries *binaries, struct binary *bina
 	load(binaries, binary);
 	address = elf_image_address(image, position);
 	entry = intern(&binary->sites, arena, &address, sizeof(address), sizeof(*site), &is_new);
-	if (!entry)
-		return NULL;
-
 	site = entry->value;
 	if (is_new) {
 		site->address = address;
@@ -313,108 +305,4 @@ struct binary_site *binaries_site(struct binaries *binaries, struct binary *bina
 			!site->rules && image->entry && address - image->entry < ENTRY_CODE_BYTES;
 	}
 	return site;
-}
-
-static void answer_from_perf_map(struct binaries *binaries, struct binary *binary,
-				 struct symbols_query *queries, size_t n)
-{
-	CLEANUP(fclosep) FILE *map = NULL;
-	struct stat st;
-	uint64_t bytes;
-
-	if (binary->fd < 0 || fstat(binary->fd, &st) < 0 || !(map = fdopen(binary->fd, "r")))
-		return;
-	binary->fd = -1;
-	bytes = min_u64(st.st_size,
-			min_u64(ELF_IMAGE_MAX_TABLE_BYTES, binaries->perf_map_bytes_left));
-	binaries->perf_map_bytes_left -= symbols_from_perf_map(map, bytes, queries, n);
-}
-
-static void answer(struct binaries *binaries, struct binary *binary, struct symbols_query *queries,
-		   size_t n)
-{
-	CLEANUP(elf_image_done) struct elf_image debug = {};
-
-	if (binary->kind == BINARY_KERNEL) {
-		kernel_symbols_find(queries, n);
-		binaries->kernel_hidden = true;
-		for (size_t i = 0; i < n; i++)
-			binaries->kernel_hidden &= !queries[i].name;
-	} else if (binary->kind == BINARY_JIT) {
-		binaries_open_perf_map(binaries, binary);
-		answer_from_perf_map(binaries, binary, queries, n);
-	} else if (binary->debug_fd >= 0 && elf_image_init(binary->debug_fd, &debug) == 0) {
-		elf_image_find_symbols(&debug, queries, n);
-	} else {
-		elf_image_find_symbols(&binary->image, queries, n);
-	}
-}
-
-static const struct profile_frame *add_frame(struct profile *profile, const struct binary *binary,
-					     const struct symbols_query *query,
-					     const char *demangled)
-{
-	struct profile_frame frame = {
-		.function = demangled ?: query->name,
-		.symbol = query->name,
-		.binary = binary->path,
-		.build_id = *binary->image.build_id ? binary->image.build_id : NULL,
-		.kernel = binary->kind == BINARY_KERNEL,
-	};
-
-	/* What merely points into executable memory could be any bytes of the stack. */
-	if (!frame.kernel && (query->name || binary->kind != BINARY_JIT)) {
-		frame.address = query->address;
-		frame.offset = query->name ? query->address - query->start : 0;
-	}
-	return profile_add_frame(profile, &frame);
-}
-
-static int by_address(const struct intern_entry *a, const struct intern_entry *b)
-{
-	const struct binary_site *x = a->value, *y = b->value;
-
-	return (x->address > y->address) - (x->address < y->address);
-}
-
-static int name_sites(struct binaries *binaries, struct binary *binary, struct profile *profile)
-{
-	size_t n = HASH_COUNT(binary->sites), i = 0;
-	CLEANUP(freep) struct symbols_query *queries = calloc(n, sizeof(*queries));
-	CLEANUP(freep) char **demangled = calloc(n, sizeof(*demangled));
-	struct intern_entry *entry;
-	int r = 0;
-
-	if (!queries || !demangled)
-		return -ENOMEM;
-	HASH_SORT(binary->sites, by_address);
-	for (entry = binary->sites; entry; entry = entry->hh.next)
-		queries[i++].address = ((struct binary_site *)entry->value)->address;
-
-	answer(binaries, binary, queries, n);
-	demangle_names(queries, n, demangled);
-
-	for (entry = binary->sites, i = 0; entry; entry = entry->hh.next, i++) {
-		struct binary_site *site = entry->value;
-
-		site->frame = add_frame(profile, binary, &queries[i], demangled[i]);
-		if (!site->frame)
-			r = -ENOMEM;
-		free(queries[i].name);
-		free(demangled[i]);
-	}
-	return r;
-}
-
-int symbolize_binaries(struct binaries *binaries, struct profile *profile)
-{
-	for (struct binary *binary = binaries->all; binary; binary = binary->next) {
-		int r = binary->sites ? name_sites(binaries, binary, profile) : 0;
-
-		if (r < 0)
-			return r;
-		/* So that only one table of symbols is in memory at a time. */
-		elf_image_done(&binary->image);
-	}
-	return 0;
 }

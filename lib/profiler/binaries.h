@@ -1,4 +1,5 @@
 /* SPDX-License-Identifier: MIT */
+/* Keeps the binaries that a profiled workload runs, and the addresses sampled in each. */
 #pragma once
 
 #include <sys/types.h>
@@ -9,22 +10,22 @@
 #include "lib/profiler/output/intern.h"
 #include "lib/profiler/output/profile.h"
 
-/* Executable memory, as the kernel describes it. */
+/* A range of executable memory, from a perf record or a line of /proc/PID/maps. */
 struct binary_region {
 	uint64_t start, end, offset;
 	uint64_t device, inode;
 	const char *path;
 };
 
-/* An address that was in some stack. */
+/* A code address that appeared in at least one stack. */
 struct binary_site {
-	uint64_t address;		   /* as the binary's symbols have it */
+	uint64_t address;		   /* as in the binary's symbol table */
 	const struct cfi_rules *rules;	   /* NULL if there are none */
-	bool entry_point;		   /* of a program, where nothing is left to unwind */
+	bool entry_point;		   /* in a program's start-up code, which has no caller */
 	const struct profile_frame *frame; /* set by symbolize_binaries() */
 };
 
-/* Where code comes from. */
+/* A source of code: an ELF file, the vDSO, the output of a JIT compiler, or the kernel. */
 struct binary {
 	enum {
 		BINARY_FILE,
@@ -32,55 +33,57 @@ struct binary {
 		BINARY_JIT,
 		BINARY_KERNEL,
 	} kind;
-	const char *path; /* for code made at run time, that of its perf map */
+	const char *path; /* for JIT code, the path of its perf map */
 	int fd, debug_fd;
 	int root_fd; /* borrowed, or -1 */
-	uid_t owner; /* beside root, who may have written the perf map */
+	uid_t owner; /* the user besides root who may own the perf map */
 	bool loaded;
-	uint64_t delay_ns; /* what looking up its rules took beyond the usual */
+	uint64_t delay_ns; /* time spent in slow lookups of its rules */
 	struct elf_image image;
 	struct intern_entry *sites;
 	struct binary *next;
 };
 
 /*
- * All the code of a recording. Files are opened as soon as they are mapped, and stay open, since
- * their container may exit. They are read once a sample falls in them, and their names at the end.
+ * All the binaries of one profile. A file is opened as soon as it is mapped and stays open, since
+ * its container may exit. Its headers are read at its first sample, and its symbols at the end.
  */
 struct binaries {
 	struct binary *all, *kernel;
 	struct intern_entry *files, *roots;
 	bool unwinding;
 	struct memory_budget cfi_budget;
-	uint64_t perf_map_bytes_left;
 	int max_fd;
-	bool out_of_descriptors, kernel_hidden;
+	bool out_of_descriptors;
 	struct arena arena;
 };
 
-/* Returns 0 or -ENOMEM. Without `unwinding`, sites have no rules. */
-MUST_CHECK int binaries_init(struct binaries *binaries, bool unwinding);
+/* Without `unwinding`, no call frame information is loaded and sites have no rules. */
+void binaries_init(struct binaries *binaries, bool unwinding);
 void binaries_done(struct binaries *binaries);
 
-/* A descriptor of a process's root folder, which is theirs to close; or -1. */
+/* Returns a borrowed descriptor of a process's root directory, or -1. */
 int binaries_root_of(struct binaries *binaries, uint32_t pid);
 
-/* Whether a region has a file, or the vDSO, behind it. */
+/* Returns whether a region is backed by a file or by the vDSO. */
 bool binary_region_is_backed(const struct binary_region *region);
 
-/* These return NULL if out of memory. A binary that cannot be read just has no rules or names. */
+/* Finds or adds the binary behind a region. One that cannot be read has no rules or names. */
 struct binary *binaries_of_region(struct binaries *binaries, uint32_t pid, int root_fd,
 				  const struct binary_region *region);
+
+/* Adds a binary that stands for all the anonymous code of a process. */
 struct binary *binaries_add_jit(struct binaries *binaries, uint32_t pid, int root_fd);
-/* Takes an offset in a file, and otherwise an address. */
+
+/* Finds or adds a site. The position is an offset for an ELF file, and otherwise an address. */
 struct binary_site *binaries_site(struct binaries *binaries, struct binary *binary,
 				  uint64_t position);
 
-/* Whether it is shared memory with no ELF file in it, which is how some JIT compilers work. */
+/* Returns whether a binary is shared memory with no ELF file in it, as some JIT compilers use. */
 bool binaries_is_jit_memory(struct binaries *binaries, struct binary *binary);
 
-/* Looks again for the perf maps that were not there yet. */
-void binaries_find_perf_maps(struct binaries *binaries);
+/* Opens the perf map of JIT code. If the file was replaced, the new one is used from now on. */
+void binaries_open_perf_map(struct binaries *binaries, struct binary *binary);
 
-/* Gives each site its frame. No site may be added afterwards. Returns 0 or -ENOMEM. */
-MUST_CHECK int symbolize_binaries(struct binaries *binaries, struct profile *profile);
+/* Looks again for the perf maps that did not exist yet. */
+void binaries_find_perf_maps(struct binaries *binaries);

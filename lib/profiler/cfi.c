@@ -1,15 +1,16 @@
 /* SPDX-License-Identifier: MIT */
 /*
- * libdw decodes call frame information, and this applies it. libdwfl could do both, but for one
- * process at a time, and it runs a function's program again for each frame of each sample.
+ * Applies the call frame information that libdw decodes. libdwfl could do both, but it handles one
+ * process at a time, and decodes a function's rules again for each frame of each sample.
  */
 #include "lib/profiler/cfi.h"
 
 #include <dwarf.h>
 
+/* The longest DWARF expression that is evaluated. Compilers and linkers emit far shorter ones. */
 #define MAX_OPERATIONS 32
 
-/* A place or a value. Nearly all are a register plus an offset, and need no expression. */
+/* How to compute one value. Nearly all are a register plus an offset, with no expression. */
 struct cfi_rule {
 	const Dwarf_Op *operations;
 	int64_t offset;
@@ -77,7 +78,10 @@ const struct cfi_rules *cfi_rules_at(Dwarf_CFI *cfi, uint64_t address, struct ar
 		if (dwarf_frame_register(frame, i, spare, &ops, &n) != 0)
 			return NULL;
 
-		/* libdw takes an untouched rbx for undefined, so only the return address can be. */
+		/*
+		 * libdw reports an untouched rbx as undefined, so believe that only of the return
+		 * address.
+		 */
 		if (n == 0) {
 			head.outermost = i == ARCH_REG_RA && ops;
 			continue;
@@ -105,7 +109,7 @@ static int read_stack(const struct cfi_state *state, uint64_t address, uint64_t 
 	return 0;
 }
 
-/* Returns whether the operation only pushes a value. */
+/* If the operation only pushes a value, gives that value and returns true. */
 static bool operand(const struct cfi_state *state, const Dwarf_Op *op, uint64_t cfa, uint64_t *ret)
 {
 	if (op->atom >= DW_OP_lit0 && op->atom <= DW_OP_lit31)
@@ -148,7 +152,7 @@ static int combine(uint8_t atom, uint64_t *a, uint64_t b)
 	}
 }
 
-/* Knows what linkage tables, signal frames, realigned stacks and OpenSSL's assembly use. */
+/* Supports the operations that PLTs, signal frames, realigned stacks and OpenSSL use. */
 static int run_expression(const struct cfi_state *state, const struct cfi_rule *rule, uint64_t cfa,
 			  uint64_t *ret)
 {
@@ -220,7 +224,7 @@ int cfi_step(struct cfi_state *state, const struct cfi_rules *rules)
 	for (size_t i = 0; i < rules->n; i++) {
 		const struct cfi_rule *rule = &rules->registers[i];
 
-		/* In an epilogue, one that was popped is still said to lie below the stack. */
+		/* In an epilogue, the rule of a popped register still points below the stack. */
 		values[i] = registers[rule->target];
 		r = evaluate(state, rule, cfa, &values[i]);
 		if (r < 0 && rule->target == ARCH_REG_RA)

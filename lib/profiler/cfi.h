@@ -1,4 +1,5 @@
 /* SPDX-License-Identifier: MIT */
+/* Steps from a frame to its caller, by DWARF call frame information (CFI) or by frame pointer. */
 #pragma once
 
 #include <elfutils/libdw.h>
@@ -6,26 +7,28 @@
 #include "lib/profiler/arch.h"
 #include "lib/util/arena.h"
 
-/* A thread as a sample caught it, which is then taken back from one caller to the next. */
+/* The registers and the stack of a sampled thread. Each step changes them to the caller's. */
 struct cfi_state {
 	uint64_t registers[ARCH_N_REGISTERS];
 	const uint8_t *stack; /* a copy, which starts at stack_address */
 	uint64_t stack_address;
 	size_t stack_bytes;
-	bool interrupted; /* ARCH_REG_PC is an instruction that was about to run, no return address
-			   */
-	bool stack_guessed; /* ARCH_REG_SP may be too low */
+	bool interrupted;   /* the PC is the next instruction to run, not a return address */
+	bool stack_guessed; /* the stack pointer may be too low */
 };
 
-/* How to get from one instruction's frame to its caller's. */
+/* The rules that recover the caller's registers at one instruction. */
 struct cfi_rules;
 
-/* Has libdw work out the rules for an address in a file. NULL if it has none that make sense. */
+/*
+ * Decodes the rules for an address into the arena. Returns NULL if there are no valid ones, or if
+ * an allocation fails, so it is safe under a memory budget.
+ */
 const struct cfi_rules *cfi_rules_at(Dwarf_CFI *cfi, uint64_t address, struct arena *arena);
 
 /*
- * Each steps to the caller and returns 1, or else 0 in the outermost frame, -ERANGE if that takes
- * more of the stack than was copied, or -EINVAL.
+ * Each steps to the caller and returns 1. Otherwise it returns 0 in the outermost frame, -ERANGE if
+ * the step needs more of the stack than was copied, or -EINVAL.
  */
 MUST_CHECK int cfi_step(struct cfi_state *state, const struct cfi_rules *rules);
 MUST_CHECK int cfi_follow_frame_pointer(struct cfi_state *state);

@@ -1,4 +1,5 @@
 /* SPDX-License-Identifier: MIT */
+/* Measures the clock rate by counting the cycles of a short busy loop. */
 #include "lib/profiler/cpu_frequency.h"
 
 #include <fcntl.h>
@@ -8,12 +9,14 @@
 #include "lib/util/clock.h"
 #include "lib/util/file.h"
 
+/* The best of a few rounds counts, since a hypervisor may take the CPU away during one. */
 #define ROUNDS 4
 #define ROUND_NS (NS_PER_MS / 2)
-#define LEAST_HZ UINT64_C(100000000)
-#define USUAL_HZ UINT64_C(3000000000)
+/* A result below MIN_HZ is a failed measurement, and DEFAULT_HZ is used in its place. */
+#define MIN_HZ UINT64_C(100000000)
+#define DEFAULT_HZ UINT64_C(3000000000)
 
-/* The best of a few rounds, since a hypervisor may take the CPU away in one. 0 without a PMU. */
+/* Returns 0 without a PMU. */
 static uint64_t measured_hz(void)
 {
 	struct perf_event_attr attr = {
@@ -49,9 +52,9 @@ uint64_t cpu_frequency_hz(void)
 	uint64_t hz = measured_hz();
 	long khz;
 
-	/* This process may have found its CPU still slow from sleep. */
+	/* The measurement is too low if the CPU has only just left a power-saving state. */
 	if (file_read_long(AT_FDCWD, "/sys/devices/system/cpu/cpu0/cpufreq/cpuinfo_max_freq",
 			   &khz) == 0)
 		hz = max_u64(hz, (uint64_t)khz * 1000);
-	return hz < LEAST_HZ ? USUAL_HZ : hz;
+	return hz < MIN_HZ ? DEFAULT_HZ : hz;
 }

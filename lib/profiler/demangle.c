@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: MIT */
 /*
- * A name of 200 bytes can stand for terabytes of text, and the demangler cannot be told to stop.
- * So it runs in a child, which a timer ends.
+ * Runs the demangler in a child process that a timer can end. A name of 200 bytes can expand to
+ * terabytes of text, and the demangler cannot be told to stop.
  */
 #include "lib/profiler/demangle.h"
 
@@ -9,22 +9,25 @@
 #include <signal.h>
 #include <sys/wait.h>
 
+#include "lib/util/alloc.h"
 #include "lib/util/clock.h"
 
+/* Real names take microseconds. */
 #define CPU_NS_PER_NAME (50 * NS_PER_MS)
+/* After this many names have timed out, the rest of the binary's names stay mangled. */
 #define MAX_CHILDREN 4
 
 char *cxa_demangle(const char *name, char *buffer, size_t *size,
 		   int *status) __asm__("__cxa_demangle");
 
-/* It would take a C function called "f" for the type float. */
+/* The demangler also accepts types, and would turn a C function called "f" into "float". */
 static bool is_mangled(const struct symbols_query *query)
 {
 	return query->name && skip_prefix(query->name, "_Z");
 }
 
 /* Writes a string, which may be empty, for each mangled name. */
-static void serve(const struct symbols_query *queries, size_t n, int fd)
+static void write_names(const struct symbols_query *queries, size_t n, int fd)
 {
 	const struct itimerval limit = { .it_value = timeval_of(CPU_NS_PER_NAME) };
 	char none[1] = "";
@@ -44,7 +47,7 @@ static void serve(const struct symbols_query *queries, size_t n, int fd)
 	}
 }
 
-/* Returns how many queries were dealt with. */
+/* Reads the child's results, and returns how many queries it got through. */
 static size_t collect(const struct symbols_query *queries, size_t n, FILE *answers, char **ret)
 {
 	for (size_t i = 0; i < n; i++) {
@@ -64,7 +67,7 @@ static size_t collect(const struct symbols_query *queries, size_t n, FILE *answe
 
 static size_t demangle_in_child(const struct symbols_query *queries, size_t n, char **ret)
 {
-	size_t done = n;
+	size_t done;
 	FILE *answers;
 	int ends[2];
 	pid_t child;
@@ -75,18 +78,14 @@ static size_t demangle_in_child(const struct symbols_query *queries, size_t n, c
 	if (child == 0) {
 		close(ends[0]);
 		signal(SIGPROF, SIG_DFL);
-		serve(queries, n, ends[1]);
+		write_names(queries, n, ends[1]);
 		_exit(EXIT_SUCCESS);
 	}
 	close(ends[1]);
 
-	answers = fdopen(ends[0], "r");
-	if (answers) {
-		done = collect(queries, n, answers, ret);
-		fclose(answers);
-	} else {
-		close(ends[0]);
-	}
+	answers = ALLOC_CHECK(fdopen(ends[0], "r"));
+	done = collect(queries, n, answers, ret);
+	fclose(answers);
 	if (child > 0)
 		waitpid(child, NULL, 0);
 	return done;
@@ -100,7 +99,7 @@ void demangle_names(const struct symbols_query *queries, size_t n, char **ret)
 		children++;
 		i += demangle_in_child(queries + i, n - i, ret + i);
 
-		/* That name ended the child. Other addresses may be in the same function. */
+		/* Skip the other addresses in the function whose name ended the child. */
 		while (i + 1 < n && queries[i].name && queries[i + 1].name &&
 		       streq(queries[i + 1].name, queries[i].name))
 			i++;

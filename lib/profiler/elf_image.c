@@ -1,4 +1,5 @@
 /* SPDX-License-Identifier: MIT */
+/* Checks every size in an ELF file before libelf or libdw is allowed to allocate for it. */
 #include "lib/profiler/elf_image.h"
 
 #include <gelf.h>
@@ -10,8 +11,10 @@
 #include "lib/profiler/untrusted.h"
 #include "lib/util/strv.h"
 
+/* These are far above what linkers write, and bound what is read of every sampled file. */
 #define MAX_NOTE_BYTES 65536
 #define MAX_SECTION_NAMES_BYTES (4 << 20)
+/* A debug file without a build id is verified by its checksum, which means reading all of it. */
 #define MAX_CHECKSUMMED_BYTES (UINT64_C(1) << 30)
 #define DEBUG_FOLDER "/usr/lib/debug"
 
@@ -32,7 +35,7 @@ static bool has_sane_header(int fd)
 	return header.wide.e_phnum != PN_XNUM && (header.wide.e_shnum || !header.wide.e_shoff);
 }
 
-/* The size of a section that is stored as it is, else more than any limit. */
+/* Returns a section's size, or more than any limit if it is compressed or not in the file. */
 static uint64_t plain_bytes(Elf_Scn *section)
 {
 	GElf_Shdr header;
@@ -60,7 +63,7 @@ static void read_build_id(struct elf_image *image, Elf_Data *notes)
 	}
 }
 
-/* A name, padding, and a checksum. */
+/* The section holds a file name, padding and a checksum. */
 static void read_debug_link(struct elf_image *image, const Elf_Data *data)
 {
 	size_t room =
@@ -110,7 +113,7 @@ static void read_sections(struct elf_image *image, size_t names)
 	/* With only a program header to go by, libdw reads the whole file. */
 	image->eh_frame_bytes = image->has_eh_section ? eh_bytes : image->file_bytes;
 
-	/* It would also inflate the names of the sections, to any size. */
+	/* libdw would also inflate compressed section names, to any size. */
 	if (gelf_getshdr(elf_getscn(image->elf, names), &header) && header.sh_type == SHT_STRTAB &&
 	    (header.sh_flags & SHF_COMPRESSED))
 		image->eh_frame_bytes = 0;
@@ -238,7 +241,7 @@ static bool has_checksum(const struct elf_image *image, uint32_t wanted)
 	return crc == wanted;
 }
 
-/* Another build's names would be wrong ones. */
+/* The debug file of another build would give wrong names. */
 static bool is_debug_file_of(const struct elf_image *image, int fd)
 {
 	CLEANUP(elf_image_done) struct elf_image debug = {};
@@ -249,18 +252,18 @@ static bool is_debug_file_of(const struct elf_image *image, int fd)
 				  has_checksum(&debug, image->debug_crc);
 }
 
-static int list_debug_paths(const struct elf_image *image, const char *path, struct strv *paths)
+static void list_debug_paths(const struct elf_image *image, const char *path, struct strv *paths)
 {
-	int folder = (int)((strrchr(path, '/') ?: path) - path), r = 0;
+	int folder = (int)((strrchr(path, '/') ?: path) - path);
 	const char *id = image->build_id, *link = image->debug_link;
 
 	if (*id)
-		r = strv_addf(paths, DEBUG_FOLDER "/.build-id/%.2s/%s.debug", id, id + 2);
-	if (r < 0 || !link)
-		return r;
-	return strv_addf(paths, "%.*s/%s", folder, path, link)		      ?:
-		       strv_addf(paths, "%.*s/.debug/%s", folder, path, link) ?:
-		       strv_addf(paths, DEBUG_FOLDER "%.*s/%s", folder, path, link);
+		strv_addf(paths, DEBUG_FOLDER "/.build-id/%.2s/%s.debug", id, id + 2);
+	if (!link)
+		return;
+	strv_addf(paths, "%.*s/%s", folder, path, link);
+	strv_addf(paths, "%.*s/.debug/%s", folder, path, link);
+	strv_addf(paths, DEBUG_FOLDER "%.*s/%s", folder, path, link);
 }
 
 int elf_image_open_debug_file(const struct elf_image *image, int root_fd, const char *path)
@@ -268,8 +271,7 @@ int elf_image_open_debug_file(const struct elf_image *image, int root_fd, const 
 	CLEANUP(strv_done) struct strv paths = {};
 	struct stat st;
 
-	if (list_debug_paths(image, path, &paths) < 0)
-		return -ENOENT;
+	list_debug_paths(image, path, &paths);
 	for (size_t i = 0; i < paths.n; i++) {
 		CLEANUP(closep) int fd = untrusted_open(root_fd, paths.items[i], &st);
 

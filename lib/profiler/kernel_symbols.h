@@ -1,7 +1,8 @@
 /* SPDX-License-Identifier: MIT */
+/* Names addresses in the running kernel. */
 #pragma once
 
 #include "lib/profiler/symbols.h"
 
-/* Names sorted addresses in the running kernel, if the caller may know. */
+/* Takes queries sorted by address. Without the privilege to see symbols, none gets a name. */
 void kernel_symbols_find(struct symbols_query *queries, size_t n);

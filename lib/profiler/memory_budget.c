@@ -1,10 +1,12 @@
 /* SPDX-License-Identifier: MIT */
+/* Enforces a memory budget by lowering RLIMIT_DATA to a little above the current usage. */
 #include "lib/profiler/memory_budget.h"
 
 #include <fcntl.h>
 
 #include "lib/util/clock.h"
 
+/* One lookup gets no more than this, so that one binary cannot use up the budget at once. */
 #define MAX_BYTES_AT_ONCE (64 << 20)
 #define STATM_DATA_FIELD 5
 
@@ -20,7 +22,7 @@ void memory_budget_done(struct memory_budget *budget)
 	closep(&budget->statm_fd);
 }
 
-/* What RLIMIT_DATA limits, and the stack. 0 if unknown. */
+/* Returns the size of what RLIMIT_DATA limits plus the stack, or 0 if it is unknown. */
 static uint64_t data_bytes(const struct memory_budget *budget)
 {
 	char text[160] = "", *rest = text;

@@ -1,9 +1,9 @@
 /* SPDX-License-Identifier: MIT */
+/* Parses perf records. Their layouts are those of perf_event_open(2). */
 #include "lib/profiler/perf_record.h"
 
 #include <sys/sysmacros.h>
 
-/* The layouts are those of perf_event_open(2). */
 struct perf_record_mmap2_body {
 	uint32_t pid, tid;
 	uint64_t address, length, offset;
@@ -28,7 +28,7 @@ struct perf_record_sample_body {
 	uint64_t rest[];
 };
 
-/* A marker says whose addresses follow it. Those of a virtual machine's guest are left out. */
+/* Splits a call chain at the kernel's context markers, and drops a guest's addresses. */
 static void decode_chains(const uint64_t *words, size_t n, struct perf_record_sample *sample)
 {
 	struct perf_record_chain guest = {}, *chain = &guest;
@@ -46,7 +46,7 @@ static void decode_chains(const uint64_t *words, size_t n, struct perf_record_sa
 	}
 }
 
-/* Returns what follows. */
+/* Decodes the registers and the copy of the stack, and returns the words after them. */
 static const uint64_t *decode_stack(const uint64_t *words, struct perf_record_sample *sample)
 {
 	struct cfi_state *state = &sample->state;

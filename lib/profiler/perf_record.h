@@ -1,4 +1,5 @@
 /* SPDX-License-Identifier: MIT */
+/* Decodes the records that the kernel writes to a perf ring buffer. */
 #pragma once
 
 #include <linux/perf_event.h>
@@ -10,7 +11,7 @@
 	 PERF_SAMPLE_CALLCHAIN)
 #define PERF_RECORD_STACK_FIELDS (PERF_SAMPLE_REGS_USER | PERF_SAMPLE_STACK_USER)
 
-/* Addresses, the innermost first. */
+/* Part of a call chain that the kernel collected, with the innermost address first. */
 struct perf_record_chain {
 	const uint64_t *addresses;
 	size_t n;
@@ -22,12 +23,12 @@ struct perf_record_sample {
 	struct perf_record_chain kernel, user;
 
 	/* These come with PERF_RECORD_STACK_FIELDS. */
-	unsigned abi; /* PERF_SAMPLE_REGS_ABI_NONE for a thread of the kernel's */
+	unsigned abi; /* PERF_SAMPLE_REGS_ABI_NONE for a kernel thread */
 	struct cfi_state state;
-	bool copy_is_full; /* the stack may go on beyond it */
+	bool copy_is_full; /* the stack may continue beyond the copy */
 };
 
-/* What the kernel wrote to a ring, into which it points. */
+/* A decoded record. Its pointers lead into the raw record. */
 struct perf_record {
 	uint32_t type; /* PERF_RECORD_... */
 	uint32_t pid, tid, cpu;
@@ -46,7 +47,9 @@ struct perf_record {
 	};
 };
 
-/* sample_type is PERF_RECORD_BASIC_FIELDS, with or without PERF_RECORD_STACK_FIELDS and
- * PERF_SAMPLE_CGROUP. */
+/*
+ * Fills in all but the time and the CPU. sample_type is PERF_RECORD_BASIC_FIELDS, with or without
+ * PERF_RECORD_STACK_FIELDS and PERF_SAMPLE_CGROUP.
+ */
 void perf_record_decode(const struct perf_event_header *header, uint64_t sample_type,
 			struct perf_record *ret);

@@ -1,4 +1,5 @@
 /* SPDX-License-Identifier: MIT */
+/* Maps a perf ring buffer, and follows the kernel's head and tail protocol for it. */
 #include "lib/profiler/perf_ring.h"
 
 #include <sys/mman.h>
@@ -10,7 +11,7 @@
 
 int perf_ring_init(int cpu, size_t size, struct perf_ring *ret)
 {
-	/* The buffer's owner counts nothing and is this process's, so it outlives any target. */
+	/* The buffer belongs to a dummy event of this process, so it outlives any target. */
 	struct perf_event_attr attr = {
 		.size = sizeof(attr),
 		.type = PERF_TYPE_SOFTWARE,

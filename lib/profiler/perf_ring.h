@@ -1,4 +1,5 @@
 /* SPDX-License-Identifier: MIT */
+/* Reads one CPU's perf ring buffer. */
 #pragma once
 
 #include <linux/perf_event.h>
@@ -8,7 +9,7 @@
 /* A record's size is a 16-bit number. */
 #define PERF_RING_MAX_RECORD_BYTES 65536
 
-/* One CPU's buffer. Events that write to it have sample_id_all, with pid, time and id. */
+/* Every event that writes to the buffer must set sample_id_all, with the pid, time and id. */
 struct perf_ring {
 	int fd; /* readable when a quarter is full; events join with PERF_EVENT_IOC_SET_OUTPUT */
 	int cpu;
@@ -17,15 +18,20 @@ struct perf_ring {
 	size_t size;
 };
 
-/* size is a power of two. Returns 0, -ENOBUFS if that much cannot be locked, or another error. */
+/*
+ * Maps a buffer whose size is a power of two. Returns 0, -ENOBUFS if that much memory cannot be
+ * locked, or another negative errno.
+ */
 MUST_CHECK int perf_ring_init(int cpu, size_t size, struct perf_ring *ret);
 void perf_ring_done(struct perf_ring *ring);
 
-/* The time of the oldest record, or UINT64_MAX if there is none. */
+/* Returns the time of the oldest record, or UINT64_MAX if there is none. */
 uint64_t perf_ring_next_time(const struct perf_ring *ring);
 
-/* The oldest record, valid until perf_ring_advance(). One that wraps around is put together in
- * spare. */
+/*
+ * Returns the oldest record, which is valid until perf_ring_advance() discards it. A record that
+ * wraps around the end of the buffer is copied to `spare`.
+ */
 const struct perf_event_header *perf_ring_peek(const struct perf_ring *ring,
 					       uint64_t spare[PERF_RING_MAX_RECORD_BYTES / 8]);
 void perf_ring_advance(struct perf_ring *ring);

@@ -1,4 +1,5 @@
 /* SPDX-License-Identifier: MIT */
+/* Opens a ring buffer for each CPU, and sampling events for a cgroup or for each thread. */
 #include "lib/profiler/perf_sampler.h"
 
 #include <limits.h>
@@ -8,19 +9,23 @@
 
 #include "lib/perf/events.h"
 #include "lib/perf/explain.h"
-#include "lib/procfs/procfs.h"
 #include "lib/profiler/cpu_frequency.h"
 #include "lib/profiler/output/profile.h"
 #include "lib/profiler/perf_ring.h"
 #include "lib/util/clock.h"
+#include "lib/util/file.h"
 
+/* The smallest ring holds two of the largest records. The limits above it bound locked memory. */
 #define MIN_RING_BYTES (128 << 10)
 #define MAX_RING_BYTES (16 << 20)
 #define MAX_BYTES_OF_ALL_RINGS (256 << 20)
+/* The longest call chain to ask for, and the default of the sysctl that also limits it. */
 #define MAX_CHAIN 256
+#define DEFAULT_MAX_STACK 127
+/* A process that starts threads all the time would have new ones in every listing. */
 #define MAX_LISTINGS 8
 
-/* The age of the kernel, by what it understands. */
+/* The newest feature of perf_event_open() that the kernel supports. */
 enum perf_sampler_kernel {
 	KERNEL_COUNTS_LOST,	 /* 6.0 */
 	KERNEL_INHERITS_THREADS, /* 5.13 */
@@ -85,7 +90,7 @@ static int open_rings_of_size(struct perf_sampler *sampler, const struct cpu_mas
 	return 0;
 }
 
-/* Room for half a second of the largest samples, so that memory does not go by the stack size. */
+/* Leaves room for half a second of the largest samples, whatever size of stack is copied. */
 static size_t choose_ring_bytes(const struct perf_sampler_options *sampling, size_t n_cpus)
 {
 	size_t sample_bytes =
@@ -109,10 +114,8 @@ static int open_rings(struct perf_sampler *sampler)
 		return r;
 	CPU_MASK_FOREACH (cpu, &cpus)
 		n_cpus++;
-	sampler->rings = calloc(n_cpus + 1, sizeof(*sampler->rings));
-	sampler->polled = calloc(n_cpus + 1, sizeof(*sampler->polled));
-	if (!sampler->rings || !sampler->polled)
-		return -ENOMEM;
+	sampler->rings = xcalloc(n_cpus + 1, sizeof(*sampler->rings));
+	sampler->polled = xcalloc(n_cpus + 1, sizeof(*sampler->polled));
 
 	/* Locked memory is shared with the user's other profilers. */
 	size = sampler->info.wanted_ring_bytes = choose_ring_bytes(sampler->sampling, n_cpus);
@@ -153,7 +156,7 @@ static void add_sampling(const struct perf_sampler *sampler, struct perf_event_a
 	}
 }
 
-/* `whom` is a thread, or the cgroup's descriptor. Returns a descriptor or a negative errno. */
+/* Opens the event for a thread or a cgroup's descriptor. Returns a descriptor or an error. */
 static int open_event(const struct perf_sampler *sampler, int pid_or_fd, int cpu)
 {
 	unsigned long flags = sampler->target->cgroup_fd >= 0 ? PERF_FLAG_PID_CGROUP : 0;
@@ -177,16 +180,13 @@ static int open_event(const struct perf_sampler *sampler, int pid_or_fd, int cpu
 static int attach(struct perf_sampler *sampler, int pid_or_fd)
 {
 	size_t event_set = sampler->n_events;
-	struct perf_sampler_event *events;
 
-	events = reallocarray(sampler->events, event_set + sampler->n_rings, sizeof(*events));
-	if (!events)
-		return -ENOMEM;
-	sampler->events = events;
+	sampler->events = xreallocarray(sampler->events, event_set + sampler->n_rings,
+					sizeof(*sampler->events));
 
 	for (const struct perf_ring *ring = sampler->rings;
 	     ring < sampler->rings + sampler->n_rings; ring++) {
-		struct perf_sampler_event *event = &events[sampler->n_events];
+		struct perf_sampler_event *event = &sampler->events[sampler->n_events];
 		int fd = open_event(sampler, pid_or_fd, ring->cpu);
 
 		/* The event is for another kind of core. */
@@ -204,28 +204,15 @@ static int attach(struct perf_sampler *sampler, int pid_or_fd)
 	return sampler->n_events > event_set ? 0 : -EOPNOTSUPP;
 }
 
-static int attach_to_process(void *context, uint32_t pid)
+static int attach_to_thread(void *context, uint32_t pid, uint32_t tid)
 {
-	CLEANUP(procfs_listing_freep) struct procfs_listing *threads = NULL;
 	struct perf_sampler *sampler = context;
-	char path[32];
-	uint32_t tid;
 	bool is_new;
+	int r;
 
-	snprintf(path, sizeof(path), "/proc/%u/task", pid);
-	if (procfs_list(AT_FDCWD, path, &threads) < 0)
-		return 0;
-	while (procfs_listing_next(threads, &tid) > 0) {
-		int r = 0;
-
-		if (!intern(&sampler->attached, &sampler->arena, &tid, sizeof(tid), 0, &is_new))
-			return -ENOMEM;
-		if (is_new)
-			r = attach(sampler, (int)tid);
-		if (r < 0 && r != -ESRCH)
-			return r;
-	}
-	return 0;
+	intern(&sampler->attached, &sampler->arena, &tid, sizeof(tid), 0, &is_new);
+	r = is_new ? attach(sampler, (int)tid) : 0;
+	return r == -ESRCH ? 0 : r;
 }
 
 static int attach_to_target(struct perf_sampler *sampler)
@@ -236,7 +223,7 @@ static int attach_to_target(struct perf_sampler *sampler)
 	/* A thread whose parent had no events yet inherits none, so look until none is new. */
 	for (int i = 0; i < MAX_LISTINGS; i++) {
 		size_t before = sampler->n_events;
-		int r = profile_target_visit_threads(sampler->target, attach_to_process, sampler);
+		int r = profile_target_visit_threads(sampler->target, attach_to_thread, sampler);
 
 		if (r < 0)
 			return r;
@@ -259,7 +246,7 @@ static bool is_unsupported(int error)
 	return error == -ENOENT || error == -ENODEV || error == -EOPNOTSUPP || error == -EINVAL;
 }
 
-/* Asks for less until the kernel agrees. */
+/* Opens the events, and drops one feature after another until the kernel accepts them. */
 static int open_events(struct perf_sampler *sampler)
 {
 	const unsigned levels = EXCLUDE_USER | EXCLUDE_KERNEL;
@@ -301,8 +288,9 @@ static int explain(const struct perf_sampler *sampler, int error, struct problem
 }
 
 /*
- * Samples of time count one each, so they must stand for equal amounts. Given only a rate, the
- * kernel would begin with a burst for each thread and CPU, and favour threads that often sleep.
+ * Gives an event that measures time a fixed period, since each of its samples counts as one. With
+ * only a frequency, the kernel would begin with a burst of samples for each thread and CPU, and
+ * favour threads that often sleep.
  */
 static int choose_event(struct perf_sampler *sampler, const char *name, struct problem *why)
 {
@@ -331,13 +319,11 @@ int perf_sampler_new(struct profile_target *target, const struct perf_sampler_op
 	if (sampling->stack_kib && ARCH_MACHINE == EM_NONE)
 		return problem_set(why, -EOPNOTSUPP, "on this processor, use --unwind fp");
 
-	sampler = calloc(1, sizeof(*sampler));
-	if (!sampler)
-		return problem_set(why, -ENOMEM, "out of memory");
+	sampler = xcalloc(1, sizeof(*sampler));
 	sampler->target = target;
 	sampler->sampling = sampling;
-	sampler->info.max_chain =
-		min_u64(MAX_CHAIN, sysctl("/proc/sys/kernel/perf_event_max_stack", 127));
+	sampler->info.max_chain = min_u64(
+		MAX_CHAIN, sysctl("/proc/sys/kernel/perf_event_max_stack", DEFAULT_MAX_STACK));
 	core_pmus_read(SYSFS_PMUS, &sampler->pmus);
 
 	r = choose_event(sampler, sampling->event ?: "cycles", why);
@@ -393,7 +379,7 @@ bool perf_sampler_next(struct perf_sampler *sampler, uint64_t until_ns, struct p
 	if (sampler->current_ring)
 		perf_ring_advance(TAKE_PTR(sampler->current_ring));
 
-	/* What caused a record was written before that record's time, on whichever CPU. */
+	/* A record's cause was written before its time, on whichever CPU, so the order is safe. */
 	for (size_t i = 0; i < sampler->n_rings; i++) {
 		uint64_t time_ns = perf_ring_next_time(&sampler->rings[i]);
 
@@ -443,7 +429,7 @@ uint64_t perf_sampler_count_expected(const struct perf_sampler *sampler)
 	const struct profile_target *target = sampler->target;
 	uint64_t total = 0, value_and_lost[2];
 
-	/* A clock counts on where it may not sample, and so does an unwanted child's event. */
+	/* The count is too high if it includes excluded modes or unwanted child processes. */
 	if (target->cgroup_fd >= 0 || sampler->period == 0 || sampler->info.kernel_refused ||
 	    (sampler->event.encoding.excludes & (EXCLUDE_USER | EXCLUDE_KERNEL)) ||
 	    (!target->children && sampler->kernel > KERNEL_INHERITS_THREADS))
@@ -459,7 +445,7 @@ bool perf_sampler_target_is_gone(struct perf_sampler *sampler)
 	if (sampler->target->cgroup_fd >= 0)
 		return profile_target_is_removed(sampler->target);
 
-	/* An event hangs up once its thread has exited, and all that inherited it. */
+	/* An event hangs up once its thread and all that inherited the event have exited. */
 	for (; sampler->n_ended < sampler->n_events; sampler->n_ended++) {
 		struct pollfd event = { sampler->events[sampler->n_ended].fd };
 

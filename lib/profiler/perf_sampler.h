@@ -1,10 +1,11 @@
 /* SPDX-License-Identifier: MIT */
+/* Opens the kernel's sampling events for a target, and merges their records by time. */
 #pragma once
 
 #include "lib/profiler/perf_record.h"
 #include "lib/profiler/profile_target.h"
 
-/* With the rest of a sample, it must fit in one record. */
+/* The copy of the stack must fit in one record with the rest of a sample. */
 #define PERF_SAMPLER_MAX_STACK_KIB 60
 
 struct perf_sampler_options {
@@ -13,7 +14,7 @@ struct perf_sampler_options {
 	unsigned stack_kib; /* to copy for unwinding; 0 has the kernel follow frame pointers */
 };
 
-/* What the host allowed. */
+/* What the sampler ended up with, which may be less than was asked for. */
 struct perf_sampler_info {
 	const char *event;
 	bool kernel_refused;
@@ -21,10 +22,9 @@ struct perf_sampler_info {
 	size_t ring_bytes, wanted_ring_bytes;
 };
 
-/* The kernel's sampling events for one target, and their buffers. */
 struct perf_sampler;
 
-/* Borrows its arguments, and does not sample yet. Returns 0, or a negative errno and why. */
+/* Opens the events, disabled. Borrows its arguments. Returns 0, or a negative errno and why. */
 MUST_CHECK int perf_sampler_new(struct profile_target *target,
 				const struct perf_sampler_options *sampling, struct problem *why,
 				struct perf_sampler **ret);
@@ -37,25 +37,25 @@ void perf_sampler_enable(struct perf_sampler *sampler, bool on);
 void perf_sampler_wait(struct perf_sampler *sampler, int fd, uint64_t timeout_ns);
 
 /*
- * Gives the oldest record of all CPUs, if it is from before that monotonic time, which must have
- * passed. The record is valid until the next call.
+ * Gives the oldest record of all CPUs, or returns false if there is none from before until_ns. That
+ * monotonic time must have passed. The record is valid until the next call.
  */
 bool perf_sampler_next(struct perf_sampler *sampler, uint64_t until_ns, struct perf_record *ret);
 
 /*
- * A thread that is born while the events are being opened may inherit some and get its own too.
- * This tells the sets apart; of a thread's sets, the one with the highest number is complete.
+ * Returns the number of the set that an event belongs to. A thread that starts while the events are
+ * being opened may inherit part of a set and get its own too. Its highest set is complete.
  */
 size_t perf_sampler_event_set(const struct perf_sampler *sampler, uint64_t event_id);
 
-/* Records that found no room, even if that was not reported yet; 0 before Linux 6.0. */
+/* Returns how many records were dropped, reported yet or not. It is 0 before Linux 6.0. */
 uint64_t perf_sampler_count_lost(const struct perf_sampler *sampler);
 
 /*
- * How many samples the CPU time of a process was worth, or 0 if that is unknown. Each thread counts
- * towards its next sample apart on each CPU, so one that hardly runs is never sampled.
+ * Returns how many samples a process's CPU time should have given, or 0 if that is unknown. Each
+ * thread has its own count on each CPU, so one that hardly runs is never sampled.
  */
 uint64_t perf_sampler_count_expected(const struct perf_sampler *sampler);
 
-/* Whether the cgroup was removed, or all the processes have exited. */
+/* Returns whether the cgroup was removed, or all the processes have exited. */
 bool perf_sampler_target_is_gone(struct perf_sampler *sampler);

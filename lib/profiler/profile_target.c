@@ -1,4 +1,5 @@
 /* SPDX-License-Identifier: MIT */
+/* Opens a target, lists its threads, and decides which samples belong to it. */
 #include "lib/profiler/profile_target.h"
 
 #include <sys/stat.h>
@@ -11,7 +12,7 @@
 #include "lib/util/parse.h"
 
 struct profile_target_visitor {
-	int (*visit)(void *context, uint32_t pid);
+	profile_target_callback *visit;
 	void *context;
 };
 
@@ -33,8 +34,6 @@ int profile_target_init_cgroup(const char *path, uint64_t id, bool children, str
 	struct stat st = {};
 	int h, r;
 
-	if (!shown)
-		return problem_set(why, -ENOMEM, "out of memory");
 	r = mounts_discover(why, &mounts);
 	if (r < 0)
 		return r;
@@ -71,10 +70,8 @@ int profile_target_init_cgroup(const char *path, uint64_t id, bool children, str
 int profile_target_init_escaped(const char *shown, uint64_t id, bool children, struct problem *why,
 				struct profile_target *ret)
 {
-	CLEANUP(freep) char *path = strdup(shown);
+	CLEANUP(freep) char *path = xstrdup(shown);
 
-	if (!path)
-		return problem_set(why, -ENOMEM, "out of memory");
 	return profile_target_init_cgroup(escape_undo(path), id, children, why, ret);
 }
 
@@ -105,12 +102,27 @@ void profile_target_done(struct profile_target *target)
 	arena_done(&target->arena);
 }
 
-static bool *verdict_on(struct profile_target *target, uint64_t id, bool *ret_is_new)
+/* Returns the cached answer to whether a cgroup is part of the target, which starts as false. */
+static bool *membership(struct profile_target *target, uint64_t id, bool *ret_is_new)
 {
-	struct intern_entry *entry =
-		intern(&target->cgroups, &target->arena, &id, sizeof(id), sizeof(bool), ret_is_new);
+	return intern(&target->cgroups, &target->arena, &id, sizeof(id), sizeof(bool), ret_is_new)
+		->value;
+}
 
-	return entry ? entry->value : NULL;
+/* A process that has exited has no threads, which is not an error. */
+static int visit_process(uint32_t pid, const struct profile_target_visitor *visitor)
+{
+	CLEANUP(procfs_listing_freep) struct procfs_listing *threads = NULL;
+	char path[32];
+	uint32_t tid;
+	int r = 0;
+
+	snprintf(path, sizeof(path), "/proc/%u/task", pid);
+	if (procfs_list(AT_FDCWD, path, &threads) < 0)
+		return 0;
+	while (r == 0 && procfs_listing_next(threads, &tid) > 0)
+		r = visitor->visit(visitor->context, pid, tid);
+	return r;
 }
 
 static int visit_members(int cgroup_fd, const struct profile_target_visitor *visitor)
@@ -119,16 +131,16 @@ static int visit_members(int cgroup_fd, const struct profile_target_visitor *vis
 	uint64_t pid;
 	int r = 0;
 
-	/* It was removed, or is threaded. Whoever runs in it is found at the first sample. */
+	/* The cgroup is removed or threaded. Its threads are then found at their first sample. */
 	if (file_read(cgroup_fd, "cgroup.procs", &procs) < 0)
 		return 0;
 	for (const char *line = procs.text; r == 0 && line; line = next_line(line))
 		if (parse_digits(&line, &pid) == 0 && pid != 0)
-			r = visitor->visit(visitor->context, pid);
+			r = visit_process(pid, visitor);
 	return r;
 }
 
-/* Notes the ids of a cgroup and those below it. The visitor may be NULL. */
+/* Records the ids of a cgroup and of those below it, and visits them unless visitor is NULL. */
 static int walk_cgroup(struct profile_target *target, int parent_fd, const char *name,
 		       unsigned depth, const struct profile_target_visitor *visitor)
 {
@@ -136,15 +148,11 @@ static int walk_cgroup(struct profile_target *target, int parent_fd, const char 
 	CLEANUP(closedirp) DIR *folder = NULL;
 	const struct dirent *entry;
 	struct stat st;
-	bool *inside;
 	int r;
 
 	if (fd < 0 || fstat(fd, &st) < 0)
 		return 0;
-	inside = verdict_on(target, st.st_ino, NULL);
-	if (!inside)
-		return -ENOMEM;
-	*inside = true;
+	*membership(target, st.st_ino, NULL) = true;
 
 	r = visitor ? visit_members(fd, visitor) : 0;
 	if (!target->children || depth == TREE_MAX_DEPTH || !(folder = fdopendir(fd)))
@@ -159,11 +167,11 @@ static int walk_cgroup(struct profile_target *target, int parent_fd, const char 
 
 static bool has_cgroup(struct profile_target *target, uint64_t id)
 {
-	bool is_new, *inside = verdict_on(target, id, &is_new);
+	bool is_new, *inside = membership(target, id, &is_new);
 
-	if (inside && is_new && walk_cgroup(target, target->cgroup_fd, ".", 0, NULL) < 0)
-		return false;
-	return inside && *inside;
+	if (is_new)
+		walk_cgroup(target, target->cgroup_fd, ".", 0, NULL);
+	return *inside;
 }
 
 bool profile_target_owns(struct profile_target *target, uint32_t pid, uint64_t cgroup_id,
@@ -173,8 +181,9 @@ bool profile_target_owns(struct profile_target *target, uint32_t pid, uint64_t c
 		return target->children || pid == target->pid;
 
 	/*
-	 * The kernel turns a cgroup's events on in the middle of a switch, while a neighbour is
-	 * still the current task. In user mode there is no doubt, even if the cgroup is gone now.
+	 * The kernel enables a cgroup's events in the middle of a context switch, while a neighbour
+	 * is still the current task. A sample in user mode is never such a one, even if its cgroup
+	 * has since been removed.
 	 */
 	return (target->children && in_user_mode) || has_cgroup(target, cgroup_id);
 }
@@ -192,7 +201,7 @@ static int walk_processes(const struct process_table_entry *process,
 	/* The target may be the shell that runs the profiler, which would then never see it end. */
 	if (process->pid == (uint32_t)getpid())
 		return 0;
-	r = visitor->visit(visitor->context, process->pid);
+	r = visit_process(process->pid, visitor);
 	for (process = process->children; r == 0 && process; process = process->next)
 		r = walk_processes(process, visitor);
 	return r;
@@ -214,13 +223,13 @@ static int list_descendants(uint32_t pid, const struct profile_target_visitor *v
 	return top ? walk_processes(top, visitor) : 0;
 }
 
-int profile_target_visit_threads(struct profile_target *target,
-				 int (*visit)(void *context, uint32_t pid), void *context)
+int profile_target_visit_threads(struct profile_target *target, profile_target_callback *visit,
+				 void *context)
 {
 	const struct profile_target_visitor visitor = { visit, context };
 
 	if (target->cgroup_fd >= 0)
 		return walk_cgroup(target, target->cgroup_fd, ".", 0, &visitor);
 	return target->children ? list_descendants(target->pid, &visitor) :
-				  visit(context, target->pid);
+				  visit_process(target->pid, &visitor);
 }

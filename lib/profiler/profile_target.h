@@ -1,10 +1,10 @@
 /* SPDX-License-Identifier: MIT */
+/* Identifies what is profiled: a cgroup or a process, with or without its descendants. */
 #pragma once
 
 #include "lib/profiler/output/intern.h"
 #include "lib/util/problem.h"
 
-/* What is profiled: a cgroup or a process. */
 struct profile_target {
 	int cgroup_fd; /* -1 for a process */
 	uint32_t pid;
@@ -17,26 +17,27 @@ struct profile_target {
 #define PROFILE_TARGET_NONE ((struct profile_target){ .cgroup_fd = -1 })
 
 /*
- * The path is as in /proc/PID/cgroup. Unless id is 0, the cgroup must have it. Each returns 0, or
- * why not and a negative errno, which is -ENOENT if there is no such cgroup.
+ * Opens a cgroup by its path in /proc/PID/cgroup. Unless id is 0, the cgroup must have that id.
+ * Returns 0, or a negative errno and why: -ENOENT if there is no such cgroup.
  */
 MUST_CHECK int profile_target_init_cgroup(const char *path, uint64_t id, bool children,
 					  struct problem *why, struct profile_target *ret);
-/* The same for a path as cgperfd shows it, with escapes. */
+/* Does the same for a path as cgperfd shows it, with %XX escapes. */
 MUST_CHECK int profile_target_init_escaped(const char *shown, uint64_t id, bool children,
 					   struct problem *why, struct profile_target *ret);
 MUST_CHECK int profile_target_init_pid(uint32_t pid, bool children, struct problem *why,
 				       struct profile_target *ret);
 void profile_target_done(struct profile_target *target);
 
-/* Calls visit for each process that is part of it now. Returns 0, or the first error. */
-MUST_CHECK int profile_target_visit_threads(struct profile_target *target,
-					    int (*visit)(void *context, uint32_t pid),
-					    void *context);
+typedef int profile_target_callback(void *context, uint32_t pid, uint32_t tid);
 
-/* Whether a sample that came from the target's events is the target's own. */
+/* Calls visit for each thread that the target has now. Returns 0 or the first error. */
+MUST_CHECK int profile_target_visit_threads(struct profile_target *target,
+					    profile_target_callback *visit, void *context);
+
+/* Returns whether a sample from the target's events really belongs to the target. */
 bool profile_target_owns(struct profile_target *target, uint32_t pid, uint64_t cgroup_id,
 			 bool in_user_mode);
 
-/* This is for a cgroup. */
+/* Returns whether the target, which must be a cgroup, has been removed. */
 bool profile_target_is_removed(const struct profile_target *target);

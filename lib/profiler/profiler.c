@@ -1,24 +1,28 @@
 /* SPDX-License-Identifier: MIT */
+/* Feeds perf records to the task table and the unwinder, and builds the profile at the end. */
 #include "lib/profiler/profiler.h"
 
 #include <sys/resource.h>
 
+#include "lib/profiler/symbolize.h"
 #include "lib/util/clock.h"
 
-/* A new process's files are best opened while it lives. */
-#define LOOK_EVERY_NS (50 * NS_PER_MS)
-#define TIDY_EVERY_NS NS_PER_S
+/* Records are read this often, so that a new process's files are opened while it still lives. */
+#define POLL_INTERVAL_NS (50 * NS_PER_MS)
+/* How often exited threads are forgotten and missing perf maps are looked for. */
+#define GC_INTERVAL_NS NS_PER_S
 
-/* What becomes of a distinct trace. */
-struct outcome {
+/* The value that is kept for each distinct trace. */
+struct profiler_stack {
 	size_t n_sites;
 	uint64_t n_samples;
-	const struct profile_stack *stack;
+	const struct profile_stack *named; /* set at the end */
 };
 
+/* A sample whose stack has no names yet. */
 struct profiler_sample {
 	struct profile_sample sample;
-	const struct outcome *outcome;
+	const struct profiler_stack *stack;
 	struct profiler_sample *next;
 };
 
@@ -28,7 +32,7 @@ struct profiler {
 	struct binaries binaries;
 	struct task_table tasks;
 	struct profiler_stats stats;
-	uint64_t start_ns, tidied_ns;
+	uint64_t start_ns, last_gc_ns;
 
 	struct intern_entry *traces, *thread_names;
 	struct profiler_sample *samples, **samples_end;
@@ -38,32 +42,31 @@ struct profiler {
 
 DEFINE_CLEANUP(struct profiler *, profiler_free)
 
-static int read_process(void *tasks, uint32_t pid)
+static int read_thread(void *tasks, uint32_t pid, uint32_t tid)
 {
-	return tasks_read(tasks, pid);
+	task_table_thread(tasks, pid, tid);
+	return 0;
 }
 
 int profiler_new(struct profile_target *target, const struct perf_sampler_options *sampling,
 		 struct problem *why, struct profiler **ret)
 {
-	CLEANUP(profiler_freep) struct profiler *profiler = calloc(1, sizeof(*profiler));
+	CLEANUP(profiler_freep) struct profiler *profiler = xcalloc(1, sizeof(*profiler));
 	struct rlimit files;
 	int r;
 
-	if (!profiler)
-		return problem_set(why, -ENOMEM, "out of memory");
 	profiler->target = target;
 	profiler->tasks.binaries = &profiler->binaries;
 	profiler->samples_end = &profiler->samples;
 
 	if (getrlimit(RLIMIT_NOFILE, &files) == 0)
 		setrlimit(RLIMIT_NOFILE, &(struct rlimit){ files.rlim_max, files.rlim_max });
+	binaries_init(&profiler->binaries, sampling->stack_kib > 0);
 	r = perf_sampler_new(target, sampling, why, &profiler->sampler);
 	if (r < 0)
 		return r;
 
-	r = binaries_init(&profiler->binaries, sampling->stack_kib > 0) ?:
-		    profile_target_visit_threads(target, read_process, &profiler->tasks);
+	r = profile_target_visit_threads(target, read_thread, &profiler->tasks);
 	if (r < 0)
 		return problem_set(why, r, "cannot list the processes: %s", strerror(-r));
 
@@ -86,15 +89,15 @@ void profiler_free(struct profiler *profiler)
 
 void profiler_start(struct profiler *profiler)
 {
-	/* Nothing was reported between the listing and now. */
+	/* Changes since the threads were listed have no records, so read /proc again. */
 	profiler->tasks.epoch++;
 	profiler->start_ns = monotonic_ns();
 	perf_sampler_enable(profiler->sampler, true);
 }
 
-static bool is_the_targets(struct profiler *profiler, const struct perf_record *record)
+static bool belongs_to_target(struct profiler *profiler, const struct perf_record *record)
 {
-	/* The idle task, one outside this pid namespace, or one that has just been reaped. */
+	/* This is the idle task, one outside this pid namespace, or one that was just reaped. */
 	if (record->pid == 0 || record->pid == UINT32_MAX || record->tid == UINT32_MAX) {
 		profiler->stats.foreign += record->sample.in_user_mode;
 		return false;
@@ -103,170 +106,151 @@ static bool is_the_targets(struct profiler *profiler, const struct perf_record *
 				   record->sample.in_user_mode);
 }
 
-static int keep_sample(struct profiler *profiler, const struct perf_record *record,
-		       const struct task_thread *thread, size_t n_sites)
+static void keep_sample(struct profiler *profiler, const struct perf_record *record,
+			const struct task_thread *thread, size_t n_sites)
 {
-	size_t key_bytes =
-		offsetof(struct unwind_trace, sites) + n_sites * sizeof(struct binary_site *);
+	size_t key_bytes = offsetof(struct unwind_trace, sites) + n_sites * sizeof(void *);
 	struct arena *arena = &profiler->arena;
-	struct intern_entry *trace, *name;
-	struct profiler_sample *kept;
-	struct outcome *outcome;
+	struct profiler_sample *kept = arena_alloc(arena, 1, sizeof(*kept));
+	struct profiler_stack *stack =
+		intern(&profiler->traces, arena, &profiler->trace, key_bytes, sizeof(*stack), NULL)
+			->value;
+	const char *name = intern_string(&profiler->thread_names, arena, thread->name)->key;
 
-	trace = intern(&profiler->traces, arena, &profiler->trace, key_bytes, sizeof(*outcome),
-		       NULL);
-	name = intern(&profiler->thread_names, arena, thread->name, strlen(thread->name) + 1, 0,
-		      NULL);
-	kept = arena_alloc(arena, 1, sizeof(*kept));
-	if (!trace || !name || !kept)
-		return -ENOMEM;
-
-	outcome = trace->value;
-	outcome->n_sites = n_sites;
-	outcome->n_samples++;
+	stack->n_sites = n_sites;
+	stack->n_samples++;
 	*kept = (struct profiler_sample){
 		{ record->time_ns, record->sample.period, record->pid, record->tid, record->cpu,
-		  *thread->name ? name->key : NULL },
-		outcome,
+		  name },
+		stack,
 	};
 	*TAKE(profiler->samples_end, &kept->next) = kept;
 	profiler->stats.taken++;
-	return 0;
 }
 
-static int take_sample(struct profiler *profiler, const struct perf_record *record)
+static void handle_sample(struct profiler *profiler, const struct perf_record *record)
 {
-	size_t event_set = perf_sampler_event_set(profiler->sampler, record->sample.event_id);
+	size_t event_set = perf_sampler_event_set(profiler->sampler, record->sample.event_id), n;
 	struct task_thread *thread;
-	int n;
 
-	if (!is_the_targets(profiler, record))
-		return 0;
+	if (!belongs_to_target(profiler, record))
+		return;
+
+	/* A thread with two sets of events would otherwise be counted twice. */
 	thread = task_table_thread(&profiler->tasks, record->pid, record->tid);
-	if (!thread)
-		return -ENOMEM;
 	if (event_set < thread->event_set)
-		return 0;
+		return;
 	thread->event_set = event_set;
 
 	n = unwind_sample(&profiler->tasks, thread->process, &record->sample,
 			  profiler_sampler_info(profiler)->max_chain, &profiler->trace);
-	return n < 0 ? n : keep_sample(profiler, record, thread, n);
+	keep_sample(profiler, record, thread, n);
 }
 
-static int take_record(struct profiler *profiler, const struct perf_record *record)
+static void handle_record(struct profiler *profiler, const struct perf_record *record)
 {
 	struct task_table *tasks = &profiler->tasks;
+	uint32_t pid = record->pid, tid = record->tid;
 
 	switch (record->type) {
 	case PERF_RECORD_SAMPLE:
-		return take_sample(profiler, record);
+		handle_sample(profiler, record);
+		break;
 	case PERF_RECORD_MMAP2:
-		return task_table_map(tasks, record->pid, record->tid, &record->region);
+		task_table_map(tasks, pid, tid, &record->region);
+		break;
 	case PERF_RECORD_COMM:
-		return task_table_rename(tasks, record->pid, record->tid, record->comm.name,
-					 record->comm.exec);
+		task_table_rename(tasks, pid, tid, record->comm.name, record->comm.exec);
+		break;
 	case PERF_RECORD_FORK:
-		return task_table_fork(tasks, record->pid, record->tid, record->parent.pid,
-				       record->parent.tid);
+		task_table_fork(tasks, pid, tid, record->parent.pid, record->parent.tid);
+		break;
 	case PERF_RECORD_EXIT:
-		task_table_exit(tasks, record->tid, record->time_ns);
-		return 0;
+		task_table_exit(tasks, tid, record->time_ns);
+		break;
 	case PERF_RECORD_LOST:
 		profiler->stats.lost += record->n_lost;
 		tasks->epoch++;
-		return 0;
+		break;
 	case PERF_RECORD_THROTTLE:
 		profiler->stats.throttled = true;
-		return 0;
+		break;
 	default:
-		return 0;
+		break;
 	}
 }
 
-static int take_records(struct profiler *profiler, uint64_t until_ns)
+static void handle_records(struct profiler *profiler, uint64_t until_ns)
 {
-	struct perf_record record;
-	int r = 0;
+	struct perf_record record = {};
 
-	while (r == 0 && perf_sampler_next(profiler->sampler, until_ns, &record))
-		r = take_record(profiler, &record);
-	return r;
+	while (perf_sampler_next(profiler->sampler, until_ns, &record))
+		handle_record(profiler, &record);
 }
 
-int profiler_poll(struct profiler *profiler, int fd, uint64_t deadline_ns)
+void profiler_poll(struct profiler *profiler, int fd, uint64_t deadline_ns)
 {
-	uint64_t now_ns;
-	int r;
+	uint64_t left_ns = saturating_sub(deadline_ns, monotonic_ns()), now_ns;
 
-	perf_sampler_wait(profiler->sampler, fd,
-			  min_u64(LOOK_EVERY_NS, saturating_sub(deadline_ns, monotonic_ns())));
+	perf_sampler_wait(profiler->sampler, fd, min_u64(POLL_INTERVAL_NS, left_ns));
 	now_ns = monotonic_ns();
 	if (now_ns >= deadline_ns)
 		perf_sampler_enable(profiler->sampler, false);
-	r = take_records(profiler, now_ns);
+	handle_records(profiler, now_ns);
 
-	if (now_ns - profiler->tidied_ns >= TIDY_EVERY_NS) {
-		task_table_reap(&profiler->tasks, TAKE(profiler->tidied_ns, now_ns));
+	if (now_ns - profiler->last_gc_ns >= GC_INTERVAL_NS) {
+		task_table_reap(&profiler->tasks, TAKE(profiler->last_gc_ns, now_ns));
 		binaries_find_perf_maps(&profiler->binaries);
 	}
-	return r;
 }
 
-static int name_trace(struct profiler *profiler, const struct intern_entry *entry,
+static void add_stack(struct profiler *profiler, const struct intern_entry *entry,
 		      struct profile *profile)
 {
+	static const struct profile_frame truncated = { .function = PROFILER_TRUNCATED_FRAME };
 	const struct profile_frame *frames[UNWIND_MAX_FRAMES + 1];
 	const struct unwind_trace *trace = memcpy(&profiler->trace, entry->key, entry->hh.keylen);
-	struct outcome *outcome = entry->value;
+	struct profiler_stack *stack = entry->value;
 	enum unwind_result result = trace->result;
 	size_t n;
 
-	for (n = 0; n < outcome->n_sites; n++) {
+	for (n = 0; n < stack->n_sites; n++) {
 		frames[n] = trace->sites[n]->frame;
 
-		/* musl has no rules for what calls main. */
+		/* musl has no rules for the code that calls main. */
 		if (result == UNWIND_NO_RULES && streq(frames[n]->function ?: "", "main"))
 			result = UNWIND_COMPLETE;
 	}
-	if (result != UNWIND_COMPLETE) {
-		frames[n] = profile_add_frame(
-			profile, &(struct profile_frame){ .function = PROFILER_TRUNCATED_FRAME });
-		if (!frames[n++])
-			return -ENOMEM;
-	}
+	if (result != UNWIND_COMPLETE)
+		frames[n++] = profile_add_frame(profile, &truncated);
 
-	profiler->stats.results[result] += outcome->n_samples;
-	outcome->stack = profile_add_stack(profile, frames, n);
-	return outcome->stack ? 0 : -ENOMEM;
+	profiler->stats.results[result] += stack->n_samples;
+	stack->named = profile_add_stack(profile, frames, n);
 }
 
-int profiler_finish(struct profiler *profiler, struct profile *profile)
+void profiler_finish(struct profiler *profiler, struct profile *profile)
 {
 	struct profiler_stats *stats = &profiler->stats;
-	int r;
 
 	perf_sampler_enable(profiler->sampler, false);
 	profile->duration_ns = monotonic_ns() - profiler->start_ns;
-	r = take_records(profiler, UINT64_MAX) ?: symbolize_binaries(&profiler->binaries, profile);
+	handle_records(profiler, UINT64_MAX);
+	stats->kernel_hidden = !symbolize_binaries(&profiler->binaries, profile);
 
-	for (const struct intern_entry *entry = profiler->traces; r == 0 && entry;
-	     entry = entry->hh.next)
-		r = name_trace(profiler, entry, profile);
-	for (struct profiler_sample *kept = profiler->samples; r == 0 && kept; kept = kept->next) {
-		kept->sample.stack = kept->outcome->stack;
-		r = profile_add_sample(profile, &kept->sample);
+	for (const struct intern_entry *entry = profiler->traces; entry; entry = entry->hh.next)
+		add_stack(profiler, entry, profile);
+	for (struct profiler_sample *kept = profiler->samples; kept; kept = kept->next) {
+		kept->sample.stack = kept->stack->named;
+		profile_add_sample(profile, &kept->sample);
 	}
 
 	stats->lost = max_u64(stats->lost, perf_sampler_count_lost(profiler->sampler));
 	stats->expected = perf_sampler_count_expected(profiler->sampler);
-	stats->kernel_hidden = profiler->binaries.kernel_hidden;
 	stats->out_of_descriptors = profiler->binaries.out_of_descriptors;
 	profile->event = profiler_sampler_info(profiler)->event;
 	profile->start_ns = wall_ns_at(profiler->start_ns);
 	profile->n_lost = stats->lost;
 	profile->n_truncated = stats->taken - stats->results[UNWIND_COMPLETE];
-	return r;
 }
 
 bool profiler_target_is_gone(struct profiler *profiler)

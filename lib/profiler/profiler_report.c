@@ -1,12 +1,16 @@
 /* SPDX-License-Identifier: MIT */
+/* Holds the warnings and remedies that are printed after a profile. */
 #include "lib/profiler/profiler_report.h"
 
 #include <inttypes.h>
 
 #include "lib/util/parse.h"
 
-/* Of fewer, a share says little. */
-#define ENOUGH_SAMPLES 10
+/* Warn if under this share of the expected samples came, unless so few may be chance. */
+#define MIN_SAMPLED_PERCENT 75
+#define MIN_EXPECTED_SAMPLES 10
+
+#define MAX_KIB_TEXT STRINGIFY(PERF_SAMPLER_MAX_STACK_KIB)
 
 static const char *remedy_for_loss(const struct perf_sampler_options *sampling,
 				   const struct perf_sampler_info *info)
@@ -33,22 +37,20 @@ static const char *remedy_for_truncation(const struct perf_sampler_options *samp
 		return "could not be unwound: unless they are few, build the code above " PROFILER_TRUNCATED_FRAME
 		       " with -fasynchronous-unwind-tables or frame pointers";
 	if (sampling->stack_kib < PERF_SAMPLER_MAX_STACK_KIB)
-		return "are larger than the copy: raise --stack-kib, up to " STRINGIFY(
-			PERF_SAMPLER_MAX_STACK_KIB);
-	return "are larger than the " STRINGIFY(
-		PERF_SAMPLER_MAX_STACK_KIB) " KiB that can be copied: build with "
-					    "-fno-omit-frame-pointer and use --unwind fp";
+		return "are larger than the copy: raise --stack-kib, up to " MAX_KIB_TEXT;
+	return "are larger than the " MAX_KIB_TEXT " KiB that can be copied: build with "
+	       "-fno-omit-frame-pointer and use --unwind fp";
 }
 
 bool profiler_report_misses_brief_threads(const struct profiler_stats *stats)
 {
-	return !stats->throttled && stats->expected >= ENOUGH_SAMPLES &&
-	       stats->taken + stats->lost < stats->expected * 3 / 4;
+	return !stats->throttled && stats->expected >= MIN_EXPECTED_SAMPLES &&
+	       stats->taken + stats->lost < stats->expected * MIN_SAMPLED_PERCENT / 100;
 }
 
-int profiler_report_lines(const struct perf_sampler_options *sampling,
-			  const struct perf_sampler_info *info, const struct profiler_stats *stats,
-			  uint64_t duration_ns, struct strv *lines)
+void profiler_report_lines(const struct perf_sampler_options *sampling,
+			   const struct perf_sampler_info *info, const struct profiler_stats *stats,
+			   uint64_t duration_ns, struct strv *lines)
 {
 	const struct {
 		bool applies;
@@ -69,15 +71,15 @@ int profiler_report_lines(const struct perf_sampler_options *sampling,
 	struct problem remedies = {};
 
 	for (size_t i = 0; i < ARRAY_SIZE(notes); i++)
-		if (notes[i].applies && strv_add(lines, notes[i].text) < 0)
-			return -ENOMEM;
+		if (notes[i].applies)
+			strv_add(lines, notes[i].text);
 
-	if (profiler_report_misses_brief_threads(stats) &&
-	    strv_addf(lines,
-		      "about %" PRIu64 " samples were due, but --pid misses threads and processes "
-		      "that run only briefly; profile the cgroup, or raise --frequency",
-		      stats->expected) < 0)
-		return -ENOMEM;
+	if (profiler_report_misses_brief_threads(stats))
+		strv_addf(lines,
+			  "about %" PRIu64
+			  " samples were due, but --pid misses threads and processes "
+			  "that run only briefly; profile the cgroup, or raise --frequency",
+			  stats->expected);
 
 	if (stats->lost > 0)
 		problem_format(&remedies, "%s", remedy_for_loss(sampling, info));
@@ -87,8 +89,8 @@ int profiler_report_lines(const struct perf_sampler_options *sampling,
 				       stats->results[result],
 				       remedy_for_truncation(sampling, result));
 
-	return strv_addf(
-		lines, "%" PRIu64 " samples of %s in %s, %" PRIu64 " lost, %" PRIu64 " truncated%s",
-		stats->taken, info->event, format_duration(duration_ns).text, stats->lost,
-		stats->taken - stats->results[UNWIND_COMPLETE], remedies.text);
+	strv_addf(lines,
+		  "%" PRIu64 " samples of %s in %s, %" PRIu64 " lost, %" PRIu64 " truncated%s",
+		  stats->taken, info->event, format_duration(duration_ns).text, stats->lost,
+		  stats->taken - stats->results[UNWIND_COMPLETE], remedies.text);
 }

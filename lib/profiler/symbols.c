@@ -1,13 +1,17 @@
 /* SPDX-License-Identifier: MIT */
+/* Parses the three formats of symbols, and picks the best symbol for each address. */
 #include "lib/profiler/symbols.h"
 
 #include <gelf.h>
 
+#include "lib/util/alloc.h"
+
+/* A line holds a name and two hexadecimal numbers. */
 #define MAX_LINE_BYTES (SYMBOLS_MAX_NAME_BYTES + 64)
 
 /*
- * A binary tree whose leaves are the queries. A symbol is offered to the few nodes that stand for
- * the addresses in it, so no overlap of symbols can make the work quadratic.
+ * A segment tree whose leaves are the queries. A symbol is stored in the few nodes that together
+ * cover its addresses, so no overlap of symbols can make the work quadratic.
  */
 struct symbols_tree {
 	struct symbols_query *inner, *leaves; /* n of each; node i is above 2i and 2i + 1 */
@@ -19,24 +23,17 @@ static struct symbols_query *node(const struct symbols_tree *tree, size_t i)
 	return i < tree->n ? &tree->inner[i] : &tree->leaves[i - tree->n];
 }
 
-/* Copies the symbol, whose name ends at any of `ends`, if it is the better answer. */
+/* Copies the symbol into the query if it has precedence. Its name ends at any of `ends`. */
 static void consider(struct symbols_query *query, const struct symbols_query *symbol,
 		     const char *ends)
 {
-	char *name;
-
-	if (query->name && query->precedence >= symbol->precedence)
+	if ((query->name && query->precedence >= symbol->precedence) || strchr(ends, *symbol->name))
 		return;
-	name = strndup(symbol->name, SYMBOLS_MAX_NAME_BYTES);
-	if (name)
-		name[strcspn(name, ends)] = '\0';
-	if (!name || !*name) {
-		free(name);
-		return;
-	}
 	free(query->name);
-	*query = (struct symbols_query){ query->address, name, symbol->start, symbol->size,
-					 symbol->precedence };
+	*query = (struct symbols_query){ query->address,
+					 xstrndup(symbol->name, SYMBOLS_MAX_NAME_BYTES),
+					 symbol->start, symbol->size, symbol->precedence };
+	query->name[strcspn(query->name, ends)] = '\0';
 }
 
 static size_t count_below(const struct symbols_query *queries, size_t n, uint64_t address)
@@ -60,7 +57,7 @@ static void offer(const struct symbols_tree *tree, const struct symbols_query *s
 	size_t low = tree->n + count_below(tree->leaves, tree->n, symbol->start);
 	size_t high = tree->n + count_below(tree->leaves, tree->n, symbol->start + symbol->size);
 
-	for (; tree->inner && low < high; low /= 2, high /= 2) {
+	for (; low < high; low /= 2, high /= 2) {
 		if (low % 2)
 			consider(node(tree, low++), symbol, ends);
 		if (high % 2)
@@ -70,13 +67,13 @@ static void offer(const struct symbols_tree *tree, const struct symbols_query *s
 
 static struct symbols_tree tree_over(struct symbols_query *queries, size_t n)
 {
-	return (struct symbols_tree){ calloc(n, sizeof(*queries)), queries, n };
+	return (struct symbols_tree){ xcalloc(n, sizeof(*queries)), queries, n };
 }
 
-/* Hands the answers down to the queries. */
+/* Pushes the symbols of the inner nodes down to the queries, and frees the tree. */
 static void tree_done(struct symbols_tree *tree)
 {
-	for (size_t i = 1; tree->inner && i < tree->n; i++) {
+	for (size_t i = 1; i < tree->n; i++) {
 		if (!tree->inner[i].name)
 			continue;
 		consider(node(tree, 2 * i), &tree->inner[i], "");
@@ -125,7 +122,7 @@ void symbols_from_elf(Elf *elf, Elf_Scn *table, struct symbols_query *queries, s
 	}
 }
 
-/* Reads the start of a line, and skips the rest. A hole in the file is its end. */
+/* Reads the start of a line and skips the rest. A hole in a sparse file counts as its end. */
 static bool read_line(FILE *file, uint64_t *bytes_left, char line[MAX_LINE_BYTES])
 {
 	size_t length = 0;
@@ -159,7 +156,7 @@ uint64_t symbols_from_perf_map(FILE *map, uint64_t max_bytes, struct symbols_que
 	uint64_t bytes_left = max_bytes;
 	char line[MAX_LINE_BYTES];
 
-	/* Code that came later took the place of what was there. */
+	/* A later line wins, since its code replaced what was at that address. */
 	for (uint64_t number = 0; read_line(map, &bytes_left, line); number++) {
 		struct symbols_query symbol = { .name = line, .precedence = number };
 
@@ -177,7 +174,7 @@ void symbols_from_kallsyms(FILE *kallsyms, struct symbols_query *queries, size_t
 		struct symbols_query symbol = { .name = line };
 		size_t i;
 
-		/* Who may not see the addresses gets zeros. */
+		/* A reader without the privilege sees every address as zero. */
 		if (!take_hex(&symbol.name, &symbol.start) || symbol.start == 0 ||
 		    !strspn(symbol.name, "tTwW") || symbol.name[1] != ' ')
 			continue;

@@ -1,16 +1,17 @@
 /* SPDX-License-Identifier: MIT */
+/* Finds the symbols that cover a set of addresses, in an ELF file, kallsyms or a perf map. */
 #pragma once
 
 #include <libelf.h>
 
 #include "lib/util/util.h"
 
-/* Longer names are cut. */
+/* Longer names are cut, so that a binary cannot choose how much is allocated. */
 #define SYMBOLS_MAX_NAME_BYTES 4096
 
 /*
- * An address to be named. Far fewer are sampled than there are symbols, so it is the addresses that
- * are sorted, and the symbols pass by once and are not kept.
+ * An address to be named. There are far fewer of these than symbols, so the addresses are sorted,
+ * and the symbols are read in one pass and not kept.
  */
 struct symbols_query {
 	uint64_t address;
@@ -19,9 +20,9 @@ struct symbols_query {
 	uint64_t precedence; /* of symbols that overlap, the highest wins */
 };
 
-/* Each answers queries that are sorted by address, and otherwise zeroed. Damage is skipped. */
+/* Each fills in queries that are sorted by address and otherwise zeroed. Damage is skipped. */
 void symbols_from_elf(Elf *elf, Elf_Scn *table, struct symbols_query *queries, size_t n);
 void symbols_from_kallsyms(FILE *kallsyms, struct symbols_query *queries, size_t n);
-/* Returns the bytes read. */
+/* Reads at most max_bytes, and returns how many it read. */
 uint64_t symbols_from_perf_map(FILE *map, uint64_t max_bytes, struct symbols_query *queries,
 			       size_t n);

@@ -1,13 +1,17 @@
 /* SPDX-License-Identifier: MIT */
+/* Applies fork, exec, mmap and exit records, and falls back on /proc where records are missing. */
 #include "lib/profiler/task_table.h"
 
 #include <assert.h>
+#include <fcntl.h>
 #include <sys/sysmacros.h>
 
-#include "lib/procfs/procfs.h"
 #include "lib/util/clock.h"
 
-/* An address in no known mapping is mostly a bad frame pointer, but mremap() has no record. */
+/*
+ * An address outside all known mappings usually comes from a bad frame pointer. But mremap() has no
+ * record, so it has the mappings read again, at most this often.
+ */
 #define READ_AGAIN_NS (5 * NS_PER_S)
 
 static void process_clear(struct task_process *process)
@@ -22,13 +26,12 @@ static struct task_process *process_get(struct task_table *tasks, uint32_t pid)
 	struct task_process *process;
 
 	HASH_FIND(hh, tasks->processes, &pid, sizeof(pid), process);
-	if (process || !(process = malloc(sizeof(*process))))
+	if (process)
 		return process;
 
+	process = xmalloc(sizeof(*process));
 	*process = (struct task_process){ .pid = pid, .root_fd = -1, .epoch = UINT64_MAX };
 	HASH_ADD(hh, tasks->processes, pid, sizeof(pid), process);
-	if (!HASH_ADDED(process->hh))
-		free(TAKE_PTR(process));
 	return process;
 }
 
@@ -47,27 +50,25 @@ static struct binary *process_jit(struct task_table *tasks, struct task_process 
 	return process->jit;
 }
 
-static int process_map(struct task_table *tasks, struct task_process *process,
-		       const struct binary_region *region)
+static void process_map(struct task_table *tasks, struct task_process *process,
+			const struct binary_region *region)
 {
 	struct address_space_mapping mapping = { region->start, region->end, region->offset };
 
 	/* [vsyscall] is at a kernel address. */
 	if (region->start >= region->end || region->end > INT64_MAX)
-		return 0;
+		return;
 
-	if (binary_region_is_backed(region)) {
+	/* The pid that names a perf map must be read while the process lives. */
+	if (binary_region_is_backed(region))
 		mapping.binary =
 			binaries_of_region(tasks->binaries, process->pid, process->root_fd, region);
-		if (!mapping.binary)
-			return -ENOMEM;
-	} else if (!process_jit(tasks, process)) {
-		return -ENOMEM;
-	}
-	return address_space_map(&process->space, &mapping);
+	else
+		process_jit(tasks, process);
+	address_space_map(&process->space, &mapping);
 }
 
-/* START-END MODE OFFSET MAJOR:MINOR INODE PATH. Returns whether it is executable. */
+/* Parses "START-END MODE OFFSET MAJOR:MINOR INODE PATH". Returns whether it is executable. */
 static bool parse_region(char *line, struct binary_region *ret)
 {
 	unsigned major;
@@ -85,15 +86,14 @@ static bool parse_region(char *line, struct binary_region *ret)
 	return true;
 }
 
-/* Adds to what is known, since the process may have gone on to another program by now. */
-static int process_read(struct task_table *tasks, struct task_process *process, uint32_t tid)
+/* Adds /proc's mappings to the known ones, since the process may have called exec by now. */
+static void process_read(struct task_table *tasks, struct task_process *process, uint32_t tid)
 {
 	CLEANUP(fclosep) FILE *maps = NULL;
 	CLEANUP(freep) char *line = NULL;
 	struct binary_region region;
 	size_t capacity = 0;
 	char path[64];
-	int r = 0;
 
 	process->epoch = tasks->epoch;
 	process->read_ns = monotonic_ns();
@@ -101,10 +101,9 @@ static int process_read(struct task_table *tasks, struct task_process *process, 
 
 	snprintf(path, sizeof(path), "/proc/%u/task/%u/maps", process->pid, tid);
 	maps = fopen(path, "re");
-	while (r == 0 && maps && getline(&line, &capacity, maps) > 0)
+	while (maps && getline(&line, &capacity, maps) > 0)
 		if (parse_region(line, &region))
-			r = process_map(tasks, process, &region);
-	return r;
+			process_map(tasks, process, &region);
 }
 
 static void thread_read_name(struct task_thread *thread)
@@ -121,23 +120,18 @@ static void thread_read_name(struct task_thread *thread)
 }
 
 /* A process lasts as long as its threads. */
-static void thread_free(struct task_table *tasks, struct task_thread *thread)
+static void thread_remove(struct task_table *tasks, struct task_thread *thread)
 {
 	struct task_process *process = thread->process;
 
+	HASH_DEL(tasks->threads, thread);
 	free(thread);
-	if (!process || --process->n_threads > 0)
+	if (--process->n_threads > 0)
 		return;
 	assert(tasks->processes);
 	HASH_DEL(tasks->processes, process);
 	process_clear(process);
 	free(process);
-}
-
-static void thread_remove(struct task_table *tasks, struct task_thread *thread)
-{
-	HASH_DEL(tasks->threads, thread);
-	thread_free(tasks, thread);
 }
 
 static struct task_thread *thread_find(const struct task_table *tasks, uint32_t tid)
@@ -157,16 +151,10 @@ static struct task_thread *thread_get(struct task_table *tasks, uint32_t pid, ui
 	if (thread)
 		thread_remove(tasks, thread);
 
-	thread = malloc(sizeof(*thread));
-	if (!thread)
-		return NULL;
+	thread = xmalloc(sizeof(*thread));
 	*thread = (struct task_thread){ .tid = tid, .process = process_get(tasks, pid) };
-	if (thread->process) {
-		thread->process->n_threads++;
-		HASH_ADD(hh, tasks->threads, tid, sizeof(tid), thread);
-	}
-	if (!HASH_ADDED(thread->hh))
-		thread_free(tasks, TAKE_PTR(thread));
+	thread->process->n_threads++;
+	HASH_ADD(hh, tasks->threads, tid, sizeof(tid), thread);
 	return thread;
 }
 
@@ -174,65 +162,43 @@ struct task_thread *task_table_thread(struct task_table *tasks, uint32_t pid, ui
 {
 	struct task_thread *thread = thread_get(tasks, pid, tid);
 
-	if (!thread)
-		return NULL;
 	if (thread->epoch != tasks->epoch || !*thread->name)
 		thread_read_name(thread);
 	thread->epoch = tasks->epoch;
-	if (thread->process->epoch != tasks->epoch && process_read(tasks, thread->process, tid) < 0)
-		return NULL;
+	if (thread->process->epoch != tasks->epoch)
+		process_read(tasks, thread->process, tid);
 	return thread;
 }
 
-int tasks_read(struct task_table *tasks, uint32_t pid)
+void task_table_fork(struct task_table *tasks, uint32_t pid, uint32_t tid, uint32_t parent_pid,
+		     uint32_t parent_tid)
 {
-	CLEANUP(procfs_listing_freep) struct procfs_listing *threads = NULL;
-	char path[64];
-	uint32_t tid;
+	struct task_thread *child = thread_get(tasks, pid, tid);
+	struct task_thread *parent = task_table_thread(tasks, parent_pid, parent_tid);
+	struct task_process *process = child->process;
 
-	snprintf(path, sizeof(path), "/proc/%u/task", pid);
-	if (procfs_list(AT_FDCWD, path, &threads) < 0)
-		return 0;
-	while (procfs_listing_next(threads, &tid) > 0)
-		if (!task_table_thread(tasks, pid, tid))
-			return -ENOMEM;
-	return 0;
-}
-
-int task_table_fork(struct task_table *tasks, uint32_t pid, uint32_t tid, uint32_t parent_pid,
-		    uint32_t parent_tid)
-{
-	struct task_thread *child = thread_get(tasks, pid, tid), *parent;
-	struct task_process *process;
-
-	parent = child ? task_table_thread(tasks, parent_pid, parent_tid) : NULL;
-	if (!parent)
-		return -ENOMEM;
 	memmove(child->name, parent->name, sizeof(child->name));
 	child->epoch = tasks->epoch;
 	child->exit_ns = 0;
 	child->event_set = 0;
 	if (pid == parent_pid)
-		return 0;
+		return;
 
-	process = child->process;
 	process_clear(process);
 	process->root_fd = parent->process->root_fd;
 	process->epoch = tasks->epoch;
-	return address_space_copy(&parent->process->space, &process->space);
+	process->space = address_space_copy(&parent->process->space);
 }
 
-int task_table_rename(struct task_table *tasks, uint32_t pid, uint32_t tid, const char *name,
-		      bool exec)
+void task_table_rename(struct task_table *tasks, uint32_t pid, uint32_t tid, const char *name,
+		       bool exec)
 {
 	struct task_thread *thread = thread_get(tasks, pid, tid);
 
-	if (!thread)
-		return -ENOMEM;
 	snprintf(thread->name, sizeof(thread->name), "%s", name);
 	thread->epoch = tasks->epoch;
 	if (!exec)
-		return 0;
+		return;
 
 	/* If another thread called exec, it has taken the id of the first, which had exited. */
 	thread->exit_ns = 0;
@@ -240,15 +206,12 @@ int task_table_rename(struct task_table *tasks, uint32_t pid, uint32_t tid, cons
 	thread->process->in_exec = true;
 	process_find_root(tasks, thread->process);
 	thread->process->epoch = tasks->epoch;
-	return 0;
 }
 
-int task_table_map(struct task_table *tasks, uint32_t pid, uint32_t tid,
-		   const struct binary_region *region)
+void task_table_map(struct task_table *tasks, uint32_t pid, uint32_t tid,
+		    const struct binary_region *region)
 {
-	struct task_thread *thread = task_table_thread(tasks, pid, tid);
-
-	return thread ? process_map(tasks, thread->process, region) : -ENOMEM;
+	process_map(tasks, task_table_thread(tasks, pid, tid)->process, region);
 }
 
 void task_table_exit(struct task_table *tasks, uint32_t tid, uint64_t time_ns)
@@ -259,32 +222,21 @@ void task_table_exit(struct task_table *tasks, uint32_t tid, uint64_t time_ns)
 		thread->exit_ns = time_ns;
 }
 
-int task_table_site(struct task_table *tasks, struct task_process *process, uint64_t address,
-		    struct binary_site **ret)
+struct binary_site *task_table_site(struct task_table *tasks, struct task_process *process,
+				    uint64_t address)
 {
 	const struct address_space_mapping *mapping = address_space_find(&process->space, address);
-	struct binary *binary;
-	struct binary_site *site;
 
 	if (!mapping && monotonic_ns() - process->read_ns > READ_AGAIN_NS) {
-		if (process_read(tasks, process, process->pid) < 0)
-			return -ENOMEM;
+		process_read(tasks, process, process->pid);
 		mapping = address_space_find(&process->space, address);
 	}
 	if (!mapping)
-		return -ENOENT;
-
-	binary = mapping->binary;
-	if (binary && !binaries_is_jit_memory(tasks->binaries, binary))
-		address += mapping->offset - mapping->start;
-	else
-		binary = process_jit(tasks, process);
-
-	site = binary ? binaries_site(tasks->binaries, binary, address) : NULL;
-	if (!site)
-		return -ENOMEM;
-	*ret = site;
-	return 0;
+		return NULL;
+	if (!mapping->binary || binaries_is_jit_memory(tasks->binaries, mapping->binary))
+		return binaries_site(tasks->binaries, process_jit(tasks, process), address);
+	return binaries_site(tasks->binaries, mapping->binary,
+			     address - mapping->start + mapping->offset);
 }
 
 void task_table_reap(struct task_table *tasks, uint64_t before_ns)

@@ -1,4 +1,5 @@
 /* SPDX-License-Identifier: MIT */
+/* Tracks the target's threads and address spaces as the perf records change them. */
 #pragma once
 
 #include "lib/profiler/address_space.h"
@@ -10,8 +11,8 @@ struct task_process {
 	struct address_space space;
 	int root_fd;	    /* borrowed, or -1 */
 	struct binary *jit; /* NULL until it has anonymous code */
-	uint64_t epoch;	    /* in which all its mappings were known */
-	uint64_t read_ns;   /* when /proc was last asked */
+	uint64_t epoch;	    /* the last in which all its mappings were known */
+	uint64_t read_ns;   /* when its mappings were last read from /proc */
 	bool in_exec;	    /* its new program has not been seen to run */
 	UT_hash_handle hh;
 };
@@ -20,16 +21,15 @@ struct task_thread {
 	uint32_t tid;
 	struct task_process *process;
 	char name[16];	/* empty if unknown */
-	uint64_t epoch; /* in which its name was known */
+	uint64_t epoch; /* the last in which its name was known */
 	uint64_t exit_ns;
-	size_t event_set; /* the recorder's */
+	size_t event_set; /* the highest that gave a sample; see perf_sampler_event_set() */
 	UT_hash_handle hh;
 };
 
 /*
- * The target's threads and address spaces, as they were at the time of the record in hand.
- * What the records did not tell is read from /proc. Starts out zeroed but for the binaries.
- * Functions that return int give 0 or -ENOMEM, and the others NULL if out of memory.
+ * The table shows the state at the time of the current record. Whatever the records did not tell is
+ * read from /proc. It starts out zeroed except for `binaries`.
  */
 struct task_table {
 	struct binaries *binaries;
@@ -38,25 +38,23 @@ struct task_table {
 	uint64_t epoch; /* goes up whenever records were missed */
 };
 
-/* Reads a process and the names of its threads. It is no error if it is gone. */
-MUST_CHECK int tasks_read(struct task_table *tasks, uint32_t pid);
-
-/* What the kernel reports. */
-MUST_CHECK int task_table_fork(struct task_table *tasks, uint32_t pid, uint32_t tid,
-			       uint32_t parent_pid, uint32_t parent_tid);
-MUST_CHECK int task_table_rename(struct task_table *tasks, uint32_t pid, uint32_t tid,
-				 const char *name, bool exec);
-MUST_CHECK int task_table_map(struct task_table *tasks, uint32_t pid, uint32_t tid,
-			      const struct binary_region *region);
+/* Each applies one kind of perf record. */
+void task_table_fork(struct task_table *tasks, uint32_t pid, uint32_t tid, uint32_t parent_pid,
+		     uint32_t parent_tid);
+void task_table_rename(struct task_table *tasks, uint32_t pid, uint32_t tid, const char *name,
+		       bool exec);
+void task_table_map(struct task_table *tasks, uint32_t pid, uint32_t tid,
+		    const struct binary_region *region);
 void task_table_exit(struct task_table *tasks, uint32_t tid, uint64_t time_ns);
 
+/* Finds or adds a thread, and reads its name and its process's mappings if they are stale. */
 struct task_thread *task_table_thread(struct task_table *tasks, uint32_t pid, uint32_t tid);
 
-/* Returns 0, -ENOENT if there is no code at the address, or -ENOMEM. */
-MUST_CHECK int task_table_site(struct task_table *tasks, struct task_process *process,
-			       uint64_t address, struct binary_site **ret);
+/* Returns the site at an address in a process, or NULL if there is no code there. */
+struct binary_site *task_table_site(struct task_table *tasks, struct task_process *process,
+				    uint64_t address);
 
-/* Forgets who exited before then. A thread is still sampled for a while after its exit. */
+/* Forgets the threads that exited before then. A thread is still sampled just after its exit. */
 void task_table_reap(struct task_table *tasks, uint64_t before_ns);
 
 void task_table_done(struct task_table *tasks);

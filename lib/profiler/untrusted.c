@@ -1,4 +1,5 @@
 /* SPDX-License-Identifier: MIT */
+/* Opens a path with O_PATH first, and reopens it for reading only if it is a regular file. */
 #include "lib/profiler/untrusted.h"
 
 #include <fcntl.h>

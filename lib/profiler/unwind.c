@@ -1,4 +1,5 @@
 /* SPDX-License-Identifier: MIT */
+/* Unwinds by call frame information where there is any, and by frame pointers elsewhere. */
 #include "lib/profiler/unwind.h"
 
 struct unwind_walk {
@@ -6,46 +7,42 @@ struct unwind_walk {
 	struct task_process *process;
 	struct unwind_trace *trace;
 	unsigned max_chain;
-	int n;
+	size_t n;
 };
 
 /*
- * A return address may be past the end of the function that made the call. One that is not in code
- * is some other content of the stack, and must not be kept.
+ * Appends the site at pc and returns it. An address outside all code is some other content of the
+ * stack, which must not be kept, and gives NULL.
  */
-static int add_site(struct unwind_walk *walk, uint64_t pc, bool is_return)
+static const struct binary_site *add_site(struct unwind_walk *walk, uint64_t pc, bool is_return)
 {
-	int r = task_table_site(walk->tasks, walk->process, pc - is_return,
-				&walk->trace->sites[walk->n]);
+	/* A return address may be just past the end of the function that made the call. */
+	struct binary_site *site = task_table_site(walk->tasks, walk->process, pc - is_return);
 
-	walk->n += r == 0;
-	return r;
+	if (site)
+		walk->trace->sites[walk->n++] = site;
+	return site;
 }
 
-/* These return an ending, or -ENOMEM. */
-static int walk_chain(struct unwind_walk *walk, const struct perf_record_sample *sample)
+static enum unwind_result walk_chain(struct unwind_walk *walk,
+				     const struct perf_record_sample *sample)
 {
 	const struct perf_record_chain *chain = &sample->user;
 	size_t i;
 
-	for (i = 0; i < chain->n; i++) {
-		int r = add_site(walk, chain->addresses[i] & ARCH_PC_MASK, i > 0);
-
-		if (r == -ENOMEM)
-			return r;
-		if (r < 0)
+	for (i = 0; i < chain->n; i++)
+		if (!add_site(walk, chain->addresses[i] & ARCH_PC_MASK, i > 0))
 			break;
-	}
 	if (sample->kernel.n + i >= walk->max_chain)
 		return UNWIND_TOO_DEEP;
 
-	/* A broken chain ends just as a whole one does, but no whole one is this short. */
+	/* A broken chain ends just as a complete one does, but no complete one is this short. */
 	return chain->n > 0 && i < 2 ? UNWIND_NO_RULES : UNWIND_COMPLETE;
 }
 
 /*
- * The kernel followed the frame pointers too, and not only within the copy. Returns where in its
- * chain the return address of that frame record is, or 0 if it did not come that way.
+ * Returns the index in the kernel's call chain of a frame record's return address, or 0 if the
+ * chain does not pass through that record. The kernel's chain is not limited to the copy.
  */
 static size_t find_in_chain(const struct perf_record_sample *sample, uint64_t record)
 {
@@ -61,45 +58,48 @@ static size_t find_in_chain(const struct perf_record_sample *sample, uint64_t re
 }
 
 /*
- * Go runs its collector, its scheduler and the vDSO on another stack than their callers. Only code
- * without rules is sure to keep frame pointers, so any other leaves the ending as it was.
+ * Continues in the kernel's chain where the copy ends, since Go runs its collector, its scheduler
+ * and the vDSO on a different stack from their callers. Only code without rules is sure to keep
+ * frame pointers, so any other code leaves the result as it was.
  */
-static int walk_on_in_chain(struct unwind_walk *walk, const struct perf_record_sample *sample,
-			    uint64_t record, enum unwind_result result)
+static enum unwind_result continue_in_chain(struct unwind_walk *walk,
+					    const struct perf_record_sample *sample,
+					    uint64_t record, enum unwind_result result)
 {
 	size_t i = find_in_chain(sample, record);
 
 	if (i == 0)
 		return result;
 	for (; i < sample->user.n && sample->user.addresses[i] != 0; i++) {
-		int r;
+		const struct binary_site *site;
 
 		if (walk->n == UNWIND_MAX_FRAMES)
 			return UNWIND_TOO_DEEP;
-		r = add_site(walk, sample->user.addresses[i] & ARCH_PC_MASK, true);
-		if (r < 0 || walk->trace->sites[walk->n - 1]->rules)
-			return r == -ENOMEM ? r : (int)result;
+		site = add_site(walk, sample->user.addresses[i] & ARCH_PC_MASK, true);
+		if (!site || site->rules)
+			return result;
 	}
 	return sample->kernel.n + i >= walk->max_chain ? result : UNWIND_COMPLETE;
 }
 
-static int walk_copy(struct unwind_walk *walk, const struct perf_record_sample *sample)
+static enum unwind_result walk_copy(struct unwind_walk *walk,
+				    const struct perf_record_sample *sample)
 {
 	struct cfi_state state = sample->state;
 	bool by_pointer = false;
 
 	while (walk->n < UNWIND_MAX_FRAMES) {
-		int r = add_site(walk, state.registers[ARCH_REG_PC], !state.interrupted);
+		const struct binary_site *site =
+			add_site(walk, state.registers[ARCH_REG_PC], !state.interrupted);
+		int r;
 
-		if (r < 0 || sample->abi != PERF_SAMPLE_REGS_ABI_64)
-			return r == -ENOMEM ? r : UNWIND_NO_RULES;
-
-		const struct binary_site *site = walk->trace->sites[walk->n - 1];
+		if (!site || sample->abi != PERF_SAMPLE_REGS_ABI_64)
+			return UNWIND_NO_RULES;
 		if (site->entry_point ||
 		    (!site->rules && by_pointer && state.registers[ARCH_REG_FP] == 0))
 			return UNWIND_COMPLETE;
 
-		/* Go, and code that is made at run time, have no rules but keep frame pointers. */
+		/* Go and JIT code have no rules, but they keep frame pointers. */
 		by_pointer = !site->rules;
 		r = by_pointer ? cfi_follow_frame_pointer(&state) : cfi_step(&state, site->rules);
 		if (r == 0)
@@ -109,8 +109,8 @@ static int walk_copy(struct unwind_walk *walk, const struct perf_record_sample *
 
 		bool cut = r == -ERANGE && sample->copy_is_full;
 		if (by_pointer)
-			return walk_on_in_chain(walk, sample, state.registers[ARCH_REG_FP],
-						cut ? UNWIND_COPY_TOO_SMALL : UNWIND_NO_RULES);
+			return continue_in_chain(walk, sample, state.registers[ARCH_REG_FP],
+						 cut ? UNWIND_COPY_TOO_SMALL : UNWIND_NO_RULES);
 		return cut	    ? UNWIND_COPY_TOO_SMALL :
 		       r == -ERANGE ? UNWIND_MISSING_PAGE :
 				      UNWIND_NO_RULES;
@@ -118,28 +118,22 @@ static int walk_copy(struct unwind_walk *walk, const struct perf_record_sample *
 	return UNWIND_TOO_DEEP;
 }
 
-int unwind_sample(struct task_table *tasks, struct task_process *process,
-		  const struct perf_record_sample *sample, unsigned max_chain,
-		  struct unwind_trace *ret)
+size_t unwind_sample(struct task_table *tasks, struct task_process *process,
+		     const struct perf_record_sample *sample, unsigned max_chain,
+		     struct unwind_trace *ret)
 {
 	struct binaries *binaries = tasks->binaries;
 	struct unwind_walk walk = { tasks, process, ret, max_chain };
-	int result;
+	enum unwind_result result;
 
-	for (size_t i = 0; i < sample->kernel.n; i++) {
-		ret->sites[walk.n] = binaries_site(binaries, binaries->kernel,
-						   sample->kernel.addresses[i] - (i > 0));
-		if (!ret->sites[walk.n++])
-			return -ENOMEM;
-	}
-
+	for (size_t i = 0; i < sample->kernel.n; i++)
+		ret->sites[walk.n++] = binaries_site(binaries, binaries->kernel,
+						     sample->kernel.addresses[i] - (i > 0));
 	result = sample->abi == PERF_SAMPLE_REGS_ABI_NONE ? walk_chain(&walk, sample) :
 							    walk_copy(&walk, sample);
-	if (result < 0)
-		return result;
 
-	/* The registers are still those of the former program, whose stack is gone. */
-	process->in_exec &= !sample->in_user_mode && (size_t)walk.n == sample->kernel.n;
+	/* During exec, the registers are still those of the old program, whose stack is gone. */
+	process->in_exec &= !sample->in_user_mode && walk.n == sample->kernel.n;
 	ret->result = process->in_exec ? UNWIND_COMPLETE : result;
 	return walk.n;
 }

@@ -147,7 +147,7 @@ static void check_maps(struct input input)
 	struct task_table tasks = { &binaries };
 	const struct address_space *space;
 
-	assert_ok(binaries_init(&binaries, false));
+	binaries_init(&binaries, false);
 	maps = fuzz_file(input);
 	space = &task_table_thread(&tasks, getpid(), getpid())->process->space;
 	maps = NULL;
@@ -176,7 +176,7 @@ static void check_status(struct input input)
 {
 	struct binaries binaries;
 
-	assert_ok(binaries_init(&binaries, false));
+	binaries_init(&binaries, false);
 	status = fuzz_file(input);
 	assert_ok(fnmatch("/tmp/perf-[0-9]*.map", binaries_add_jit(&binaries, 7, -1)->path,
 			  FNM_PATHNAME));

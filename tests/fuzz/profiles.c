@@ -47,12 +47,12 @@ static void check_file(struct input input)
 				 node->weights.total[CALLTREE_AFTER]);
 		check_sums(node);
 	}
-	assert_ok(svg_write_changes(&tree, (const char *[]){ "before", "after" }, nowhere));
+	svg_write_changes(&tree, (const char *[]){ "before", "after" }, nowhere);
 }
 
 /* Loaded into the other side of the profile's own tree, a file must weigh the same everywhere. */
 static void check_written(const struct profile *profile,
-			  int (*write)(const struct profile *profile, FILE *stream))
+			  void (*write)(const struct profile *profile, FILE *stream))
 {
 	CLEANUP(calltree_done) struct calltree tree = {};
 	CLEANUP(freep) char *text = NULL;
@@ -61,9 +61,9 @@ static void check_written(const struct profile *profile,
 	size_t size;
 	FILE *stream = open_memstream(&text, &size);
 
-	assert_ok(write(profile, stream));
+	write(profile, stream);
 	assert_ok(fclose(stream));
-	assert_ok(calltree_of_profile(&tree, profile));
+	calltree_of_profile(&tree, profile);
 	expect(profile_load(fuzz_file((struct input){ text, size }), &tree, CALLTREE_BEFORE, &why,
 			    &metadata) == 0,
 	       "%s: %s", why.text, text);
@@ -93,7 +93,7 @@ static void check_names(struct input input)
 					  .kernel = skip_prefix(binary, PROFILE_KERNEL_BINARY) });
 	}
 	sample.stack = profile_add_stack(&profile, frames, n);
-	assert_ok(profile_add_sample(&profile, &sample));
+	profile_add_sample(&profile, &sample);
 	check_written(&profile, folded_write);
 	check_written(&profile, stacks_write);
 	check_written(&profile, pprof_write);

@@ -2,12 +2,12 @@ lib_profiler_libprofiler_a_SOURCES += \
 	lib/profiler/output/calltree.c lib/profiler/output/calltree.h \
 	lib/profiler/output/folded.c \
 	lib/profiler/output/formats.h \
+	lib/profiler/output/input.c lib/profiler/output/input.h \
 	lib/profiler/output/intern.c lib/profiler/output/intern.h \
 	lib/profiler/output/load.c lib/profiler/output/load.h \
 	lib/profiler/output/load_folded.c \
 	lib/profiler/output/load_pprof.c \
 	lib/profiler/output/load_stacks.c \
-	lib/profiler/output/input.h \
 	lib/profiler/output/output.c lib/profiler/output/output.h \
 	lib/profiler/output/pprof.c \
 	lib/profiler/output/profile.c lib/profiler/output/profile.h \

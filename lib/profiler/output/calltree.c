@@ -1,12 +1,23 @@
 /* SPDX-License-Identifier: MIT */
+/* Builds a call tree, and sums the weights of its nodes and functions. */
 #include "lib/profiler/output/calltree.h"
 
 #include "lib/util/escape.h"
 
+/* No compiler makes a name this long, and the limit bounds the copies made while escaping one. */
+#define MAX_NAME_BYTES (1 << 20)
+
+static char *printable_copy(const char *name)
+{
+	if (!name || strlen(name) > MAX_NAME_BYTES)
+		return NULL;
+	return escape_leniently(*name ? name : PROFILE_UNKNOWN_FUNCTION);
+}
+
 struct calltree_function *calltree_add_function(struct calltree *tree, const char *name,
 						bool kernel)
 {
-	CLEANUP(freep) char *printable = escape_leniently(*name ? name : PROFILE_UNKNOWN_FUNCTION);
+	CLEANUP(freep) char *printable = printable_copy(name);
 	struct calltree_function *function;
 	struct intern_entry *entry;
 	char *copy;
@@ -19,8 +30,8 @@ struct calltree_function *calltree_add_function(struct calltree *tree, const cha
 	/* The key ends with the flag, in place of the NUL. */
 	length = strlen(printable);
 	printable[length] = kernel;
-	entry = intern(&tree->functions, &tree->arena, printable, length + 1,
-		       sizeof(*function) + length + 1, &is_new);
+	entry = intern_try(&tree->functions, &tree->arena, printable, length + 1,
+			   sizeof(*function) + length + 1, &is_new);
 	if (!entry)
 		return NULL;
 
@@ -58,7 +69,7 @@ struct calltree_node *calltree_add_child(struct calltree *tree, struct calltree_
 
 	if (!parent || !function)
 		return NULL;
-	entry = intern(&tree->nodes, &tree->arena, key, sizeof(key), sizeof(*node), &is_new);
+	entry = intern_try(&tree->nodes, &tree->arena, key, sizeof(key), sizeof(*node), &is_new);
 	if (!entry)
 		return NULL;
 
@@ -76,13 +87,13 @@ struct calltree_node *calltree_add_thread(struct calltree *tree, const char *nam
 	struct intern_entry *entry;
 
 	name = tree->merges_threads ? "[all threads]" : name;
-	key = escape_leniently(name);
+	key = printable_copy(name);
 	if (!key)
 		return NULL;
 	for (char *space = key; (space = strchr(space, ' '));)
 		*space = '_';
 
-	entry = intern(&tree->threads, &tree->arena, key, strlen(key), sizeof(void *), NULL);
+	entry = intern_try(&tree->threads, &tree->arena, key, strlen(key), sizeof(void *), NULL);
 	if (!entry)
 		return NULL;
 
@@ -94,16 +105,16 @@ struct calltree_node *calltree_add_thread(struct calltree *tree, const char *nam
 	return *node;
 }
 
-int calltree_count(struct calltree *tree, struct calltree_node *node, enum calltree_side side,
-		   uint64_t weight)
+bool calltree_count(struct calltree *tree, struct calltree_node *node, enum calltree_side side,
+		    uint64_t weight)
 {
 	uint64_t *sum = &tree->root.weights.total[side];
 
 	if (weight > UINT64_MAX - *sum)
-		return -ERANGE;
+		return false;
 	*sum += weight;
 	node->weights.self[side] += weight;
-	return 0;
+	return true;
 }
 
 static int compare_nodes(const struct calltree_node *a, const struct calltree_node *b)
@@ -117,7 +128,7 @@ static void sort_children(struct calltree_node *node)
 	LL_SORT(node->children, compare_nodes);
 }
 
-/* Sums up a node whose children are done. */
+/* Adds a node's weights to its parent and its function, once its children are done. */
 static void leave(struct calltree_node *node)
 {
 	struct calltree_function *function = node->function;
@@ -137,7 +148,7 @@ static void leave(struct calltree_node *node)
 	}
 }
 
-/* Without recursion, since a file may hold a stack of any depth. */
+/* This does not recurse, since a file may hold a stack of any depth. */
 void calltree_finish(struct calltree *tree)
 {
 	struct calltree_node *node = &tree->root;
@@ -158,64 +169,48 @@ void calltree_finish(struct calltree *tree)
 	}
 }
 
-/* What has been looked up already, by the index of a frame or of a stack. */
-struct shortcuts {
-	struct calltree_function **functions;
-	struct last_use {
-		const char *thread;
-		struct calltree_node *leaf;
-	} * stacks;
+/* Where a stack ended when it was last added, which is nearly always for the same thread. */
+struct calltree_cached_leaf {
+	const char *thread;
+	struct calltree_node *node;
 };
 
-static void shortcuts_done(struct shortcuts *known)
+/* `functions` caches the function of each frame, by the frame's index. */
+static struct calltree_node *add_stack(struct calltree *tree, const struct profile_sample *sample,
+				       struct calltree_function **functions)
 {
-	free(known->functions);
-	free(known->stacks);
-}
+	struct calltree_node *node =
+		calltree_add_thread(tree, sample->thread ?: PROFILE_UNNAMED_THREAD);
 
-static struct calltree_node *leaf_of(struct calltree *tree, const struct profile_sample *sample,
-				     struct shortcuts *known)
-{
-	struct last_use *last = &known->stacks[sample->stack->index];
-	struct calltree_node *node;
-
-	if (last->leaf && last->thread == sample->thread)
-		return last->leaf;
-
-	node = calltree_add_thread(tree, sample->thread ?: PROFILE_UNNAMED_THREAD);
 	for (size_t i = sample->stack->n_frames; i-- > 0;) {
 		const struct profile_frame *frame = sample->stack->frames[i];
 
-		if (!known->functions[frame->index])
-			known->functions[frame->index] = calltree_add_frame(tree, frame);
-		node = calltree_add_child(tree, node, known->functions[frame->index]);
+		if (!functions[frame->index])
+			functions[frame->index] = calltree_add_frame(tree, frame);
+		node = calltree_add_child(tree, node, functions[frame->index]);
 	}
-	*last = (struct last_use){ sample->thread, node };
-	return node;
+	return ALLOC_CHECK(node);
 }
 
-int calltree_of_profile(struct calltree *tree, const struct profile *profile)
+void calltree_of_profile(struct calltree *tree, const struct profile *profile)
 {
-	CLEANUP(shortcuts_done) struct shortcuts known = {};
+	CLEANUP(freep) struct calltree_function **functions = NULL;
+	CLEANUP(freep) struct calltree_cached_leaf *leaves = NULL;
 	bool is_time = profile_event_is_time(profile->event);
 
-	known.functions = calloc(profile->n_frames + 1, sizeof(*known.functions));
-	known.stacks = calloc(profile->n_stacks + 1, sizeof(*known.stacks));
-	if (!known.functions || !known.stacks)
-		return -ENOMEM;
-
+	functions = xcalloc(profile->n_frames + 1, sizeof(*functions));
+	leaves = xcalloc(profile->n_stacks + 1, sizeof(*leaves));
 	for (size_t i = 0; i < profile->n_samples; i++) {
 		const struct profile_sample *sample = &profile->samples[i];
-		struct calltree_node *leaf = leaf_of(tree, sample, &known);
-		int r = leaf ? calltree_count(tree, leaf, CALLTREE_AFTER,
-					      is_time ? 1 : sample->period) :
-			       -ENOMEM;
+		struct calltree_cached_leaf *leaf = &leaves[sample->stack->index];
 
-		if (r < 0)
-			return r;
+		if (!leaf->node || leaf->thread != sample->thread) {
+			leaf->thread = sample->thread;
+			leaf->node = add_stack(tree, sample, functions);
+		}
+		calltree_count(tree, leaf->node, CALLTREE_AFTER, is_time ? 1 : sample->period);
 	}
 	calltree_finish(tree);
-	return 0;
 }
 
 const struct calltree_node *calltree_next(const struct calltree_node *node)

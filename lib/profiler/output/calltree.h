@@ -1,15 +1,10 @@
 /* SPDX-License-Identifier: MIT */
+/* Merges stacks into a tree by function name, for tables, flame graphs and comparisons. */
 #pragma once
 
-#include "lib/profiler/output/intern.h"
 #include "lib/profiler/output/profile.h"
 
-#define PROFILE_UNKNOWN_FUNCTION "[unknown]"
-#define PROFILE_UNNAMED_THREAD "[unnamed]"
-/* What follows the name of a kernel function, where people read it. */
-#define PROFILE_KERNEL_MARK " [kernel]"
-
-/* A tree holds one profile, or two that are compared. One alone is AFTER. */
+/* A tree holds one profile, or two that are compared. A single one is CALLTREE_AFTER. */
 enum calltree_side {
 	CALLTREE_BEFORE,
 	CALLTREE_AFTER,
@@ -18,7 +13,7 @@ enum calltree_side {
 
 struct calltree_weights {
 	uint64_t self[CALLTREE_N_SIDES];
-	uint64_t total[CALLTREE_N_SIDES]; /* with all that it calls */
+	uint64_t total[CALLTREE_N_SIDES]; /* including its callees */
 };
 
 struct calltree_function {
@@ -26,7 +21,7 @@ struct calltree_function {
 	bool kernel;
 	size_t index;			 /* below n_functions */
 	struct calltree_weights weights; /* a stack that recurses counts once */
-	size_t n_open;			 /* used while the weights are summed */
+	size_t n_open; /* its frames on the current path, while the weights are summed */
 };
 
 struct calltree_node {
@@ -36,7 +31,7 @@ struct calltree_node {
 	struct calltree_weights weights;
 };
 
-/* Stacks merged by the names of their functions, below the name of their thread. Starts zeroed. */
+/* The root's children are the threads, by name. A tree starts out zeroed. */
 struct calltree {
 	struct calltree_node root; /* has no function */
 	bool merges_threads;	   /* into one; set it before anything is added */
@@ -47,32 +42,34 @@ struct calltree {
 };
 
 /*
- * These find or add, and return NULL if out of memory or given NULL. Names may hold any bytes.
- * A frame without a function is named after its binary.
+ * These find or add a function or a node. Names may hold any bytes, and a frame without a function
+ * is named after its binary. A file can choose how large a tree gets, so they return NULL at the
+ * arena's limit, if an allocation fails, or for an absurdly long name. They also return NULL when
+ * given NULL, so only the leaf of a stack needs checking.
  */
 struct calltree_function *calltree_add_function(struct calltree *tree, const char *name,
 						bool kernel);
 struct calltree_function *calltree_add_frame(struct calltree *tree,
 					     const struct profile_frame *frame);
-/* A node below the root. Spaces match underscores, which stand for them in some formats. */
+/* Spaces in a thread's name match underscores, which replace them in some formats. */
 struct calltree_node *calltree_add_thread(struct calltree *tree, const char *name);
 struct calltree_node *calltree_add_child(struct calltree *tree, struct calltree_node *parent,
 					 struct calltree_function *function);
 
-/* Counts a stack that ends at the node. Returns 0, or -ERANGE if the sum gets too large. */
-MUST_CHECK int calltree_count(struct calltree *tree, struct calltree_node *node,
-			      enum calltree_side side, uint64_t weight);
+/* Counts a stack that ends at the node. Returns false, and counts nothing, on overflow. */
+bool calltree_count(struct calltree *tree, struct calltree_node *node, enum calltree_side side,
+		    uint64_t weight);
 
-/* Once all is counted, sums the totals and sorts each node's children by name. */
+/* Sums the totals and sorts each node's children by name. Call it after the last count. */
 void calltree_finish(struct calltree *tree);
 
-/* Fills and finishes an empty tree. Returns 0, -ENOMEM or -ERANGE. */
-MUST_CHECK int calltree_of_profile(struct calltree *tree, const struct profile *profile);
+/* Fills and finishes an empty tree. */
+void calltree_of_profile(struct calltree *tree, const struct profile *profile);
 
-/* Parents come before their children. NULL after the last. */
+/* Returns the next node in pre-order, or NULL after the last. */
 const struct calltree_node *calltree_next(const struct calltree_node *node);
 
-/* A weight as a share of its side's sum, from 0 to 1. */
+/* Returns a weight as a share of its side's total, from 0 to 1. */
 double calltree_share(const struct calltree *tree, const uint64_t weight[CALLTREE_N_SIDES],
 		      enum calltree_side side);
 

@@ -1,11 +1,23 @@
 /* SPDX-License-Identifier: MIT */
+/* Reads a profile file, which may be gzip, by lines or whole. The readers of all formats use it. */
 #pragma once
 
 #include <zlib.h>
 
-#include "lib/profiler/output/load.h"
+#include "lib/profiler/output/calltree.h"
+#include "lib/util/problem.h"
 
-/* What the readers of the formats share. Those that return int give a negative errno and why. */
+/* What a file tells besides its stacks. */
+struct profile_metadata {
+	char event[128];    /* printable; empty if the format does not say */
+	uint64_t n_samples; /* 0 if the format does not say */
+};
+
+/*
+ * The caller sets the first three fields and zeroes the rest. A file chooses how much is allocated
+ * while it is read, so a reader must survive a failed allocation. Functions that return int give 0,
+ * or a negative errno with the reason in `why`.
+ */
 struct profile_input {
 	struct calltree *tree;
 	enum calltree_side side;
@@ -13,26 +25,27 @@ struct profile_input {
 	struct profile_metadata metadata;
 
 	gzFile file;
-	char *data; /* from start to end, what was read and not yet taken */
+	char *data; /* from start to end, what was read and not yet consumed */
 	size_t start, end, capacity;
-	char *line; /* without the space at its end; NULL after the last */
+	char *line; /* without trailing white space; NULL after the last */
 	size_t n_lines;
+
+	struct arena scratch; /* for the reader's own use, with the same limit as the tree */
+	struct intern_entry *frame_lines; /* the function of each frame line that was seen */
 };
+
+/* Opens the file, or standard input for "-", and reads its first bytes into `data`. */
+MUST_CHECK int profile_input_open(struct profile_input *input, const char *path);
+void profile_input_done(struct profile_input *input);
 
 MUST_CHECK int profile_input_next_line(struct profile_input *input);
 MUST_CHECK int profile_input_read_all(struct profile_input *input);
 
-/* These give the error. */
+/* These set `why` and return the error. */
 int profile_input_bad_line(struct profile_input *input, const char *reason);
 int profile_input_too_large(struct profile_input *input);
 
-/* Takes NULL for a node that there was no memory for. */
+/* Counts a stack. A NULL leaf means that the tree had no room for it, and is an error. */
 MUST_CHECK int profile_input_count(struct profile_input *input, struct calltree_node *leaf,
 				   uint64_t weight);
-MUST_CHECK int profile_input_set_event(struct profile_input *input, const char *event);
-
-/* The text formats start at the current line. */
-bool stacks_is_header(const char *line);
-MUST_CHECK int stacks_load(struct profile_input *input);
-MUST_CHECK int folded_load(struct profile_input *input);
-MUST_CHECK int pprof_load(struct profile_input *input);
+void profile_input_set_event(struct profile_input *input, const char *event);

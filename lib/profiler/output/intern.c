@@ -1,4 +1,6 @@
 /* SPDX-License-Identifier: MIT */
+/* Implements interning with uthash, which in this file reports a failed allocation. */
+#define HASH_NONFATAL_OOM 1
 #include "lib/profiler/output/intern.h"
 
 struct intern_entry *intern_find(struct intern_entry *table, const void *key, size_t key_bytes)
@@ -9,8 +11,8 @@ struct intern_entry *intern_find(struct intern_entry *table, const void *key, si
 	return entry;
 }
 
-struct intern_entry *intern(struct intern_entry **table, struct arena *arena, const void *key,
-			    size_t key_bytes, size_t value_bytes, bool *ret_is_new)
+struct intern_entry *intern_try(struct intern_entry **table, struct arena *arena, const void *key,
+				size_t key_bytes, size_t value_bytes, bool *ret_is_new)
 {
 	struct intern_entry *entry;
 	void *copy, *value;
@@ -23,9 +25,9 @@ struct intern_entry *intern(struct intern_entry **table, struct arena *arena, co
 	if (entry)
 		return entry;
 
-	entry = arena_alloc(arena, 1, sizeof(*entry));
-	copy = arena_alloc(arena, 1, key_bytes);
-	value = arena_alloc(arena, 1, value_bytes);
+	entry = arena_try_alloc(arena, 1, sizeof(*entry));
+	copy = arena_try_alloc(arena, 1, key_bytes);
+	value = arena_try_alloc(arena, 1, value_bytes);
 	if (!entry || !copy || !value)
 		return NULL;
 
@@ -33,7 +35,19 @@ struct intern_entry *intern(struct intern_entry **table, struct arena *arena, co
 					.value = memset(value, 0, value_bytes),
 					.index = HASH_COUNT(*table) };
 	HASH_ADD_KEYPTR_BYHASHVALUE(hh, *table, copy, key_bytes, hash, entry);
-	return HASH_ADDED(entry->hh) ? entry : NULL;
+	return entry->hh.tbl ? entry : NULL;
+}
+
+struct intern_entry *intern(struct intern_entry **table, struct arena *arena, const void *key,
+			    size_t key_bytes, size_t value_bytes, bool *ret_is_new)
+{
+	return ALLOC_CHECK(intern_try(table, arena, key, key_bytes, value_bytes, ret_is_new));
+}
+
+struct intern_entry *intern_string(struct intern_entry **table, struct arena *arena,
+				   const char *text)
+{
+	return intern(table, arena, text, strlen(text) + 1, 0, NULL);
 }
 
 void intern_done(struct intern_entry **table)

@@ -1,11 +1,12 @@
 /* SPDX-License-Identifier: MIT */
+/* A hash table that only grows, and keeps one copy of each key in an arena. */
 #pragma once
 
 #include "lib/util/arena.h"
 #include "lib/util/hash.h"
 #include "lib/util/util.h"
 
-/* An entry of a table that only grows. A table is a pointer to one, and starts out NULL. */
+/* A table is a pointer to its first entry, and starts out NULL. */
 struct intern_entry {
 	UT_hash_handle hh; /* hh.next is the entry that was added next */
 	const void *key;
@@ -14,13 +15,21 @@ struct intern_entry {
 };
 
 /*
- * Finds the entry for a key, or adds one to the arena, with a copy of the key and a zeroed value.
- * Returns NULL if out of memory. ret_is_new may be NULL.
+ * Finds the entry for a key, or adds one with a copy of the key and a zeroed value. ret_is_new may
+ * be NULL.
  */
 struct intern_entry *intern(struct intern_entry **table, struct arena *arena, const void *key,
 			    size_t key_bytes, size_t value_bytes, bool *ret_is_new);
 
+/* Does the same, but returns NULL at the arena's limit or if an allocation fails. */
+struct intern_entry *intern_try(struct intern_entry **table, struct arena *arena, const void *key,
+				size_t key_bytes, size_t value_bytes, bool *ret_is_new);
+
+/* Interns a string with its NUL, and no value. */
+struct intern_entry *intern_string(struct intern_entry **table, struct arena *arena,
+				   const char *text);
+
 struct intern_entry *intern_find(struct intern_entry *table, const void *key, size_t key_bytes);
 
-/* Call it before the arena is freed. */
+/* Empties a table. Call it before the arena is freed. */
 void intern_done(struct intern_entry **table);

@@ -1,10 +1,11 @@
 /* SPDX-License-Identifier: MIT */
+/* Reads folded stacks, such as folded.c and FlameGraph's stackcollapse scripts write. */
 #include "lib/profiler/output/formats.h"
 #include "lib/profiler/output/input.h"
 #include "lib/profiler/output/spelling.h"
 #include "lib/util/parse.h"
 
-/* The first name of a line is the thread's. */
+/* Adds a name below a node. The first name of a line is the thread's. */
 static struct calltree_node *step_down(struct calltree *tree, struct calltree_node *node,
 				       const char *text)
 {
@@ -14,14 +15,12 @@ static struct calltree_node *step_down(struct calltree *tree, struct calltree_no
 		!is_thread && length > mark && streq(text + length - mark, FOLDED_KERNEL_MARK);
 	CLEANUP(freep) char *name = unspell(text, length - (kernel ? mark : 0));
 
-	if (!name)
-		return NULL;
 	return is_thread ?
 		       calltree_add_thread(tree, name) :
 		       calltree_add_child(tree, node, calltree_add_function(tree, name, kernel));
 }
 
-static int take_line(struct profile_input *input)
+int folded_load_sample(struct profile_input *input)
 {
 	struct calltree_node *node = &input->tree->root;
 	char *rest = input->line, *space = strrchr(rest, ' ');
@@ -34,16 +33,4 @@ static int take_line(struct profile_input *input)
 	while (node && rest)
 		node = step_down(input->tree, node, strsep(&rest, ";"));
 	return profile_input_count(input, node, weight);
-}
-
-int folded_load(struct profile_input *input)
-{
-	int r = 0;
-
-	while (r == 0 && input->line) {
-		if (*input->line && *input->line != '#')
-			r = take_line(input);
-		r = r ?: profile_input_next_line(input);
-	}
-	return r;
 }

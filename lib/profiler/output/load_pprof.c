@@ -1,4 +1,5 @@
 /* SPDX-License-Identifier: MIT */
+/* Reads the pprof format, as cgperf and other profilers write it. */
 #include "lib/profiler/output/formats.h"
 #include "lib/profiler/output/input.h"
 #include "lib/profiler/output/pprof.pb-c.h"
@@ -7,10 +8,10 @@ struct pprof_reader {
 	struct profile_input *input;
 	Pprof__Profile *message;
 	struct intern_entry *mappings, *functions, *locations; /* by id */
-	struct arena arena;
 	size_t measure;	      /* which of a sample's values is its weight */
 	size_t count_measure; /* which is its number of samples, or n_measures */
-	bool dangling;	      /* something refers to what is not there */
+	bool too_large;	      /* unpacking ran out of memory */
+	bool dangling;	      /* something refers to a part that is missing */
 };
 
 /* The functions at an address, the innermost first. */
@@ -21,15 +22,12 @@ struct pprof_inline_chain {
 
 static void reader_done(struct pprof_reader *reader)
 {
-	if (reader->message)
-		pprof__profile__free_unpacked(reader->message, NULL);
 	intern_done(&reader->mappings);
 	intern_done(&reader->functions);
 	intern_done(&reader->locations);
-	arena_done(&reader->arena);
 }
 
-/* NULL for the empty one. */
+/* Returns NULL for an empty string. */
 static const char *string_at(struct pprof_reader *reader, uint64_t index)
 {
 	if (index < reader->message->n_strings)
@@ -46,7 +44,8 @@ static bool string_is(struct pprof_reader *reader, uint64_t index, const char *t
 static int index_by_id(struct pprof_reader *reader, struct intern_entry **table, uint64_t id,
 		       void *value)
 {
-	struct intern_entry *entry = intern(table, &reader->arena, &id, sizeof(id), 0, NULL);
+	struct intern_entry *entry =
+		intern_try(table, &reader->input->scratch, &id, sizeof(id), 0, NULL);
 
 	if (!entry)
 		return profile_input_too_large(reader->input);
@@ -71,7 +70,7 @@ static int add_location(struct pprof_reader *reader, const Pprof__Location *loca
 					       mapping ? string_at(reader, mapping->path) : NULL };
 	size_t n = max_u64(location->n_lines, 1);
 	struct pprof_inline_chain *chain =
-		arena_alloc(&reader->arena, 1, sizeof(*chain) + n * sizeof(void *));
+		arena_try_alloc(&reader->input->scratch, 1, sizeof(*chain) + n * sizeof(void *));
 
 	if (!chain)
 		return profile_input_too_large(reader->input);
@@ -108,8 +107,8 @@ static int index_parts(struct pprof_reader *reader)
 	return r;
 }
 
-/* The one that pprof would show, but for time, which counts by samples as in the other formats. */
-static int choose_measure(struct pprof_reader *reader)
+/* Chooses the measure that pprof would show. Time counts by samples, as in the other formats. */
+static void choose_measure(struct pprof_reader *reader)
 {
 	const Pprof__Profile *message = reader->message;
 	const char *event;
@@ -129,10 +128,10 @@ static int choose_measure(struct pprof_reader *reader)
 		event = "cpu-clock";
 	if (profile_event_is_time(event) && reader->count_measure < message->n_measures)
 		reader->measure = reader->count_measure;
-	return profile_input_set_event(reader->input, event);
+	profile_input_set_event(reader->input, event);
 }
 
-static int take_sample(struct pprof_reader *reader, const Pprof__Sample *sample)
+static int add_sample(struct pprof_reader *reader, const Pprof__Sample *sample)
 {
 	struct profile_input *input = reader->input;
 	const char *thread = NULL;
@@ -162,21 +161,39 @@ static int take_sample(struct pprof_reader *reader, const Pprof__Sample *sample)
 	return profile_input_count(input, node, sample->values[reader->measure]);
 }
 
+/* Unpacking can multiply a file's size, so it allocates from the arena, which has a limit. */
+static void *unpack_alloc(void *context, size_t size)
+{
+	struct pprof_reader *reader = context;
+	void *memory = arena_try_alloc(&reader->input->scratch, 1, size);
+
+	reader->too_large |= !memory;
+	return memory;
+}
+
+static void unpack_free(void *context, void *memory)
+{
+}
+
 int pprof_load(struct profile_input *input)
 {
 	CLEANUP(reader_done) struct pprof_reader reader = { input };
+	ProtobufCAllocator allocator = { unpack_alloc, unpack_free, &reader };
 	int r = profile_input_read_all(input);
 
 	if (r < 0)
 		return r;
-	reader.message = pprof__profile__unpack(NULL, input->end, (const uint8_t *)input->data);
+	reader.message = pprof__profile__unpack(&allocator, input->end, (uint8_t *)input->data);
+	if (reader.too_large)
+		return profile_input_too_large(input);
 	if (!reader.message || reader.message->n_measures == 0)
 		return problem_set(input->why, -EBADMSG,
 				   "this is neither text nor a whole profile as pprof");
 
-	r = choose_measure(&reader) ?: index_parts(&reader);
+	choose_measure(&reader);
+	r = index_parts(&reader);
 	for (size_t i = 0; r == 0 && i < reader.message->n_samples; i++)
-		r = take_sample(&reader, reader.message->samples[i]);
+		r = add_sample(&reader, reader.message->samples[i]);
 	if (r == 0 && reader.dangling)
 		return problem_set(input->why, -EBADMSG,
 				   "the profile is damaged: it refers to parts that it lacks");

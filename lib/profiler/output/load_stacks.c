@@ -1,9 +1,12 @@
 /* SPDX-License-Identifier: MIT */
-/* Reads what stacks.c writes, and what `perf script` prints by default. */
+/* Reads the stacks format, which stacks.c writes and `perf script` prints by default. */
 #include "lib/profiler/output/formats.h"
 #include "lib/profiler/output/input.h"
 #include "lib/profiler/output/spelling.h"
 #include "lib/util/parse.h"
+
+/* This is far deeper than any profiler unwinds, and bounds the array of one sample's frames. */
+#define MAX_FRAMES (1 << 20)
 
 #define DIGITS "0123456789"
 #define HEX_DIGITS DIGITS "abcdef"
@@ -15,24 +18,13 @@ struct stacks_header {
 	uint64_t period;
 };
 
-struct stacks_reader {
-	struct profile_input *input;
-	char *event;
-	struct intern_entry *known; /* the function of each line that was seen */
-	struct arena arena;
-	struct calltree_function **frames; /* of the sample at hand, the leaf first */
-	size_t n_frames, capacity;
+/* The frames of one sample, with the leaf first. The caller frees `functions`. */
+struct stacks_frames {
+	struct calltree_function **functions;
+	size_t n, capacity;
 };
 
-static void reader_done(struct stacks_reader *reader)
-{
-	free(reader->event);
-	free(reader->frames);
-	intern_done(&reader->known);
-	arena_done(&reader->arena);
-}
-
-/* Moves back over any of these characters. */
+/* Moves `end` back over any of these characters, but not past `start`. */
 static const char *back_over(const char *start, const char *end, const char *characters)
 {
 	while (end > start && strchr(characters, end[-1]))
@@ -68,7 +60,7 @@ static bool parse_header_at(const char *line, const char *colon, struct stacks_h
 	return true;
 }
 
-/* perf leaves spaces and colons in the name of a thread. */
+/* A thread's name may hold spaces and colons, so try each colon as the end of the time. */
 static bool parse_header(const char *line, struct stacks_header *ret)
 {
 	for (const char *colon = line; (colon = strstr(colon, ": ")); colon++)
@@ -82,7 +74,7 @@ bool stacks_is_header(const char *line)
 	return parse_header(line, &(struct stacks_header){});
 }
 
-/* The parenthesis that the line's last one closes, or NULL. */
+/* Returns the parenthesis that the text's last character closes, or NULL. */
 static const char *find_opening(const char *start, const char *end)
 {
 	int depth = 0;
@@ -95,7 +87,7 @@ static const char *find_opening(const char *start, const char *end)
 	return NULL;
 }
 
-/* Takes a line such as "\t359f ns::leaf+0x2f (/app/server)". */
+/* Parses a line such as "\t359f ns::leaf+0x2f (/app/server)". */
 static int parse_frame(struct profile_input *input, struct calltree_function **ret)
 {
 	const char *address = input->line + strspn(input->line, " \t");
@@ -127,44 +119,37 @@ static int parse_frame(struct profile_input *input, struct calltree_function **r
 	return *ret ? 0 : profile_input_too_large(input);
 }
 
-static int take_frame(struct stacks_reader *reader)
+static int add_frame(struct profile_input *input, struct stacks_frames *frames)
 {
-	struct profile_input *input = reader->input;
-	struct intern_entry *entry = intern(&reader->known, &reader->arena, input->line,
-					    strlen(input->line), sizeof(void *), NULL);
+	struct intern_entry *entry = intern_try(&input->frame_lines, &input->scratch, input->line,
+						strlen(input->line), sizeof(void *), NULL);
 	struct calltree_function **function = entry ? entry->value : NULL;
 	int r;
 
-	if (!function)
+	if (!function || frames->n == MAX_FRAMES)
 		return profile_input_too_large(input);
 	if (!*function && (r = parse_frame(input, function)) < 0)
 		return r;
 
-	if (reader->n_frames == reader->capacity) {
-		size_t capacity = max_u64(2 * reader->capacity, 256);
-		void *grown = reallocarray(reader->frames, capacity, sizeof(*reader->frames));
-
-		if (!grown)
-			return profile_input_too_large(input);
-		reader->frames = grown;
-		reader->capacity = capacity;
+	if (frames->n == frames->capacity) {
+		frames->capacity = max_u64(2 * frames->capacity, 64);
+		frames->functions =
+			xreallocarray(frames->functions, frames->capacity, sizeof(*function));
 	}
-	reader->frames[reader->n_frames++] = *function;
+	frames->functions[frames->n++] = *function;
 	return 0;
 }
 
-/* Up to the blank line that ends the sample. */
-static int take_frames(struct stacks_reader *reader)
+/* Reads frames up to the blank line that ends the sample. */
+static int read_frames(struct profile_input *input, struct stacks_frames *frames)
 {
-	struct profile_input *input = reader->input;
 	int r;
 
-	reader->n_frames = 0;
 	while ((r = profile_input_next_line(input)) == 0 && input->line && *input->line) {
-		if (*input->line != '\t' && reader->n_frames == 0 && stacks_is_header(input->line))
+		if (*input->line != '\t' && frames->n == 0 && stacks_is_header(input->line))
 			return profile_input_bad_line(
 				input, "the samples have no stacks; perf record needs -g");
-		r = take_frame(reader);
+		r = add_frame(input, frames);
 		if (r < 0)
 			return r;
 	}
@@ -173,25 +158,25 @@ static int take_frames(struct stacks_reader *reader)
 	return r;
 }
 
-static int check_event(struct stacks_reader *reader, const struct stacks_header *header)
+static int check_event(struct profile_input *input, const struct stacks_header *header)
 {
 	CLEANUP(freep) char *event = unspell(header->event, header->event_length);
+	const struct profile_metadata before = input->metadata;
 
 	if (!event)
-		return profile_input_too_large(reader->input);
-	if (reader->event && streq(event, reader->event))
+		return profile_input_too_large(input);
+	if (streq(event, before.event))
 		return 0;
-	if (reader->event)
-		return profile_input_bad_line(reader->input,
-					      "a second event; a profile has only one");
-	reader->event = TAKE_PTR(event);
-	return profile_input_set_event(reader->input, reader->event);
+	profile_input_set_event(input, event);
+	if (before.n_samples > 0 && !streq(before.event, input->metadata.event))
+		return profile_input_bad_line(input, "a second event; a profile has only one");
+	return 0;
 }
 
-static int take_sample(struct stacks_reader *reader)
+int stacks_load_sample(struct profile_input *input)
 {
-	struct profile_input *input = reader->input;
 	CLEANUP(freep) char *thread = NULL;
+	struct stacks_frames frames = {};
 	struct calltree_node *node;
 	struct stacks_header header;
 	int r;
@@ -200,27 +185,14 @@ static int take_sample(struct stacks_reader *reader)
 		return profile_input_bad_line(input,
 					      "expected a thread, its id, a time and an event");
 	thread = unspell(header.thread, header.thread_length);
-	r = check_event(reader, &header) ?: take_frames(reader);
-	if (r < 0)
-		return r;
+	r = check_event(input, &header) ?: read_frames(input, &frames);
 
-	node = thread ? calltree_add_thread(input->tree, thread) : NULL;
-	while (reader->n_frames > 0)
-		node = calltree_add_child(input->tree, node, reader->frames[--reader->n_frames]);
+	node = calltree_add_thread(input->tree, thread);
+	while (frames.n > 0)
+		node = calltree_add_child(input->tree, node, frames.functions[--frames.n]);
+	free(frames.functions);
 	input->metadata.n_samples++;
-	return profile_input_count(
-		input, node, profile_event_is_time(input->metadata.event) ? 1 : header.period);
-}
-
-int stacks_load(struct profile_input *input)
-{
-	CLEANUP(reader_done) struct stacks_reader reader = { input };
-	int r = 0;
-
-	while (r == 0 && input->line) {
-		if (*input->line && *input->line != '#')
-			r = take_sample(&reader);
-		r = r ?: profile_input_next_line(input);
-	}
-	return r;
+	if (profile_event_is_time(input->metadata.event))
+		header.period = 1;
+	return r ?: profile_input_count(input, node, header.period);
 }

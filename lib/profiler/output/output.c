@@ -1,4 +1,5 @@
 /* SPDX-License-Identifier: MIT */
+/* Holds the table of formats, and writes through zlib to a temporary file that is then renamed. */
 #include "lib/profiler/output/output.h"
 
 #include <fcntl.h>
@@ -64,11 +65,8 @@ static int create_temporary(struct profile_output *output)
 	struct stat old;
 	bool replaces = stat(output->path, &old) == 0;
 
-	if (asprintf(&name, "%.*s.cgperf-%d-%" PRIx64, slash ? (int)(slash + 1 - output->path) : 0,
-		     output->path, getpid(), monotonic_ns()) < 0) {
-		name = NULL;
-		return -ENOMEM;
-	}
+	name = xasprintf("%.*s.cgperf-%d-%" PRIx64, slash ? (int)(slash + 1 - output->path) : 0,
+			 output->path, getpid(), monotonic_ns());
 	output->fd = open(name, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, replaces ? 0600 : 0666);
 	if (output->fd < 0)
 		return last_error();
@@ -113,7 +111,7 @@ static int find_destination(struct profile_output *output, const char *path)
 	if (!exists && (errno != ENOENT || !*path))
 		return last_error();
 
-	/* For a regular file this only asks for permission. */
+	/* For a regular file, this only checks the permission. */
 	if (exists) {
 		output->fd = open(path, O_WRONLY | O_CLOEXEC | O_NOCTTY);
 		if (output->fd < 0)
@@ -127,7 +125,7 @@ static int find_destination(struct profile_output *output, const char *path)
 	if (!output->path)
 		return last_error();
 
-	/* Only a trial, so that a process that is killed while it samples leaves nothing. */
+	/* The file is removed again, so that a process killed while it samples leaves nothing. */
 	r = create_temporary(output);
 	remove_temporary(output);
 	return r;
@@ -135,11 +133,9 @@ static int find_destination(struct profile_output *output, const char *path)
 
 int profile_output_open(const char *path, struct profile_output **ret)
 {
-	CLEANUP(profile_output_freep) struct profile_output *output = malloc(sizeof(*output));
+	CLEANUP(profile_output_freep) struct profile_output *output = xmalloc(sizeof(*output));
 	int r;
 
-	if (!output)
-		return -ENOMEM;
 	*output = (struct profile_output){ .fd = -1,
 					   .gz_suffix = ends_with(path, strlen(path), ".gz") };
 	r = find_destination(output, path);
@@ -171,23 +167,19 @@ static ssize_t write_through_zlib(void *cookie, const char *data, size_t size)
 
 int profile_output_begin(struct profile_output *output, bool compress, FILE **ret)
 {
+	const cookie_io_functions_t functions = { .write = write_through_zlib };
 	int r = output->path ? create_temporary(output) : 0;
 
 	if (r < 0)
 		return r;
 
-	/* The fastest level, since somebody is waiting. With T, zlib passes the bytes through. */
-	output->file = gzdopen(output->fd, compress || output->gz_suffix ? "w1" : "wT");
-	if (!output->file)
-		return -ENOMEM;
+	/* Level 1 is the fastest, and the user is waiting. With T, zlib does not compress. */
+	output->file =
+		ALLOC_CHECK(gzdopen(output->fd, compress || output->gz_suffix ? "w1" : "wT"));
 	output->fd = -1;
 	gzbuffer(output->file, BUFFER_BYTES);
 
-	output->stream =
-		fopencookie(output, "w", (cookie_io_functions_t){ .write = write_through_zlib });
-	if (!output->stream)
-		return -ENOMEM;
-
+	output->stream = ALLOC_CHECK(fopencookie(output, "w", functions));
 	*ret = output->stream;
 	return 0;
 }
@@ -221,7 +213,8 @@ int profile_output_write(struct profile_output *output, const struct profile_for
 
 	if (r < 0)
 		return r;
-	return format->write(profile, stream) ?: profile_output_commit(output);
+	format->write(profile, stream);
+	return profile_output_commit(output);
 }
 
 void profile_output_free(struct profile_output *output)

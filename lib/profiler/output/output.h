@@ -1,4 +1,7 @@
 /* SPDX-License-Identifier: MIT */
+/*
+ * Chooses a profile's file format, and writes the file so that it is replaced whole or not at all.
+ */
 #pragma once
 
 #include "lib/profiler/output/profile.h"
@@ -10,8 +13,7 @@ struct profile_format {
 	const char *name;
 	const char *suffixes[2]; /* each may be followed by .gz */
 	bool binary;		 /* always compressed, and not for a terminal */
-	/* Returns 0 or -ENOMEM. A failed write shows on the stream. */
-	int (*write)(const struct profile *profile, FILE *stream);
+	void (*write)(const struct profile *profile, FILE *stream);
 };
 
 /* Each returns NULL if there is none. A path that ends in just .gz is for stacks. */
@@ -19,16 +21,16 @@ const struct profile_format *profile_format_named(const char *name);
 const struct profile_format *profile_format_of_path(const char *path);
 
 /*
- * Where a profile will go. A regular file is replaced only by a whole new one, so a run that
- * fails or is killed leaves it as it was. Functions return 0 or a negative errno.
+ * The destination of a profile. A regular file is replaced only by a complete new one, so a run
+ * that fails or is killed leaves it as it was. Functions return 0 or a negative errno.
  */
 struct profile_output;
 
-/* Finds out now if the path can be written. "-" is standard output; .gz means compression. */
+/* Checks that the path can be written. "-" is standard output, and .gz means compression. */
 MUST_CHECK int profile_output_open(const char *path, struct profile_output **ret);
 
 bool profile_output_is_stdout(const struct profile_output *output);
-/* Whether it is a file that is replaced whole, and no pipe or device. */
+/* Returns whether the destination is a regular file, and not a pipe or a device. */
 bool profile_output_is_file(const struct profile_output *output);
 
 /* Writes the profile and puts the file in its place. */
@@ -36,17 +38,10 @@ MUST_CHECK int profile_output_write(struct profile_output *output,
 				    const struct profile_format *format,
 				    const struct profile *profile);
 
-/* The same in two steps, for other content. The stream belongs to the output. */
+/* These do the same in two steps, for other content. The stream belongs to the output. */
 MUST_CHECK int profile_output_begin(struct profile_output *output, bool compress, FILE **ret);
 MUST_CHECK int profile_output_commit(struct profile_output *output);
 
 /* Discards what was not committed. */
 void profile_output_free(struct profile_output *output);
 DEFINE_CLEANUP(struct profile_output *, profile_output_free)
-
-/*
- * Prints a table of the functions with the most samples of their own, in at most max_rows rows.
- * Lines are cut to the width, unless that is 0. Returns 0 or -ENOMEM.
- */
-MUST_CHECK int ranking_print_hottest(const struct profile *profile, size_t max_rows, size_t width,
-				     FILE *stream);

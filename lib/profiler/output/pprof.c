@@ -1,4 +1,5 @@
 /* SPDX-License-Identifier: MIT */
+/* Writes the pprof format. Its messages refer to each other by id, and to strings by index. */
 #include <inttypes.h>
 
 #include "lib/profiler/output/formats.h"
@@ -36,7 +37,6 @@ struct pprof_builder {
 	struct intern_entry *strings, *mappings, *functions, *locations, *samples;
 	struct calltree names; /* names frames as the other formats do */
 	struct arena arena;
-	bool failed; /* memory ran out, so something is missing */
 };
 
 static void builder_done(struct pprof_builder *builder)
@@ -50,18 +50,12 @@ static void builder_done(struct pprof_builder *builder)
 	arena_done(&builder->arena);
 }
 
-/* Strings must be UTF-8, or some readers refuse the whole file. */
+/* Returns a string's index. It is made valid UTF-8, or some readers would refuse the whole file. */
 static uint64_t add_string(struct pprof_builder *builder, const char *text)
 {
 	CLEANUP(freep) char *valid = escape_leniently(text ?: "");
-	struct intern_entry *entry = valid ? intern(&builder->strings, &builder->arena, valid,
-						    strlen(valid) + 1, 0, NULL) :
-					     NULL;
+	struct intern_entry *entry = intern_string(&builder->strings, &builder->arena, valid);
 
-	if (!entry) {
-		builder->failed = true;
-		return 0;
-	}
 	entry->value = (void *)entry->key;
 	return entry->index;
 }
@@ -72,14 +66,11 @@ static Pprof__Mapping *add_mapping(struct pprof_builder *builder, const struct p
 	const uint64_t key[] = { add_string(builder,
 					    frame->kernel ? PROFILE_KERNEL_BINARY : frame->binary),
 				 add_string(builder, frame->kernel ? NULL : frame->build_id) };
-	Pprof__Mapping *mapping;
 	bool is_new;
 	struct intern_entry *entry = intern(&builder->mappings, &builder->arena, key, sizeof(key),
-					    sizeof(*mapping), &is_new);
+					    sizeof(Pprof__Mapping), &is_new);
+	Pprof__Mapping *mapping = entry->value;
 
-	if (!entry)
-		return NULL;
-	mapping = entry->value;
 	if (is_new) {
 		pprof__mapping__init(mapping);
 		SET(mapping, id, entry->index + 1);
@@ -94,21 +85,12 @@ static Pprof__Mapping *add_mapping(struct pprof_builder *builder, const struct p
 static Pprof__Function *add_function(struct pprof_builder *builder,
 				     const struct profile_frame *frame)
 {
-	const struct calltree_function *named = calltree_add_frame(&builder->names, frame);
-	Pprof__Function *function;
-	struct intern_entry *entry;
+	const char *name = ALLOC_CHECK(calltree_add_frame(&builder->names, frame))->name;
+	const uint64_t key[] = { add_string(builder, name), add_string(builder, frame->symbol) };
+	struct intern_entry *entry = intern(&builder->functions, &builder->arena, key, sizeof(key),
+					    sizeof(Pprof__Function), NULL);
+	Pprof__Function *function = entry->value;
 
-	if (!named)
-		return NULL;
-
-	const uint64_t key[] = { add_string(builder, named->name),
-				 add_string(builder, frame->symbol) };
-
-	entry = intern(&builder->functions, &builder->arena, key, sizeof(key), sizeof(*function),
-		       NULL);
-	if (!entry)
-		return NULL;
-	function = entry->value;
 	pprof__function__init(function);
 	SET(function, id, entry->index + 1);
 	SET(function, name, key[0]);
@@ -116,18 +98,14 @@ static Pprof__Function *add_function(struct pprof_builder *builder,
 	return function;
 }
 
-static int add_location(struct pprof_builder *builder, const struct profile_frame *frame)
+static void add_location(struct pprof_builder *builder, const struct profile_frame *frame)
 {
 	const Pprof__Mapping *mapping = add_mapping(builder, frame);
 	const Pprof__Function *function = add_function(builder, frame);
 	struct intern_entry *entry = intern(&builder->locations, &builder->arena, &frame,
 					    sizeof(frame), sizeof(struct pprof_location), NULL);
-	struct pprof_location *location;
+	struct pprof_location *location = entry->value;
 
-	if (!mapping || !function || !entry)
-		return -ENOMEM;
-
-	location = entry->value;
 	*location = (struct pprof_location){ PPROF__LOCATION__INIT,
 					     PPROF__LINE__INIT,
 					     { &location->line } };
@@ -137,11 +115,10 @@ static int add_location(struct pprof_builder *builder, const struct profile_fram
 	SET(&location->message, address, frame->address);
 	location->message.lines = location->lines;
 	location->message.n_lines = 1;
-	return 0;
 }
 
-static int sample_init(struct pprof_builder *builder, const struct profile_sample *from,
-		       struct pprof_sample *sample)
+static void sample_init(struct pprof_builder *builder, const struct profile_sample *from,
+			struct pprof_sample *sample)
 {
 	static const char *const keys[N_LABELS] = { PPROF_THREAD_LABEL, "pid", "tid" };
 	Pprof__Sample *message = &sample->message;
@@ -149,8 +126,6 @@ static int sample_init(struct pprof_builder *builder, const struct profile_sampl
 	pprof__sample__init(message);
 	message->location_ids =
 		arena_alloc(&builder->arena, from->stack->n_frames, sizeof(uint64_t));
-	if (!message->location_ids)
-		return -ENOMEM;
 	for (size_t i = 0; i < from->stack->n_frames; i++)
 		message->location_ids[message->n_location_ids++] =
 			from->stack->frames[i]->index + 1;
@@ -168,35 +143,31 @@ static int sample_init(struct pprof_builder *builder, const struct profile_sampl
 	message->n_labels = N_LABELS;
 	message->values = sample->values;
 	message->n_values = N_VALUES;
-	return 0;
 }
 
 /* The samples of one thread with one stack are merged. */
-static int add_sample(struct pprof_builder *builder, const struct profile_sample *from)
+static void add_sample(struct pprof_builder *builder, const struct profile_sample *from)
 {
 	const uint64_t key[] = { from->stack->index, (uintptr_t)from->thread, from->pid,
 				 from->tid };
-	struct pprof_sample *sample;
 	bool is_new;
-	struct intern_entry *entry = intern(&builder->samples, &builder->arena, key, sizeof(key),
-					    sizeof(*sample), &is_new);
+	struct pprof_sample *sample = intern(&builder->samples, &builder->arena, key, sizeof(key),
+					     sizeof(*sample), &is_new)
+					      ->value;
 
-	if (!entry)
-		return -ENOMEM;
-	sample = entry->value;
+	if (is_new)
+		sample_init(builder, from, sample);
 	sample->values[VALUE_SAMPLES]++;
 	sample->values[VALUE_EVENT] += (int64_t)from->period;
-	return is_new ? sample_init(builder, from, sample) : 0;
 }
 
-/* The values of a table, as a repeated field holds them. */
+/* Returns the values of a table as the array that a repeated field needs. */
 static void *list_of(struct pprof_builder *builder, struct intern_entry *table, size_t *ret_n)
 {
 	void **list = arena_alloc(&builder->arena, HASH_COUNT(table), sizeof(*list));
 
-	builder->failed |= !list;
 	*ret_n = HASH_COUNT(table);
-	for (struct intern_entry *entry = table; list && entry; entry = entry->hh.next)
+	for (struct intern_entry *entry = table; entry; entry = entry->hh.next)
 		list[entry->index] = entry->value;
 	return list;
 }
@@ -220,8 +191,8 @@ static uint64_t add_comment(struct pprof_builder *builder, const struct profile 
 	return add_string(builder, text);
 }
 
-static int pack(struct pprof_builder *builder, const struct profile *profile, uint64_t period,
-		FILE *stream)
+static void pack(struct pprof_builder *builder, const struct profile *profile, uint64_t period,
+		 FILE *stream)
 {
 	/* The clocks count nanoseconds, and pprof's readers know that measure as "cpu". */
 	bool is_clock =
@@ -248,33 +219,23 @@ static int pack(struct pprof_builder *builder, const struct profile *profile, ui
 	message.locations = list_of(builder, builder->locations, &message.n_locations);
 	message.functions = list_of(builder, builder->functions, &message.n_functions);
 	message.strings = list_of(builder, builder->strings, &message.n_strings);
-	if (builder->failed)
-		return -ENOMEM;
 
 	packed = arena_alloc(&builder->arena, 1, pprof__profile__get_packed_size(&message));
-	if (!packed)
-		return -ENOMEM;
 	fwrite(packed, 1, pprof__profile__pack(&message, packed), stream);
-	return 0;
 }
 
-int pprof_write(const struct profile *profile, FILE *stream)
+void pprof_write(const struct profile *profile, FILE *stream)
 {
 	CLEANUP(builder_done) struct pprof_builder builder = {};
-	CLEANUP(freep) const struct profile_frame **frames = profile_frames(profile);
 	uint64_t periods = 0;
 
-	if (!frames)
-		return -ENOMEM;
+	/* The format requires the first string to be empty. */
 	add_string(&builder, "");
-
-	for (size_t i = 0; i < profile->n_frames; i++)
-		if (add_location(&builder, frames[i]) < 0)
-			return -ENOMEM;
+	for (struct intern_entry *entry = profile->frames; entry; entry = entry->hh.next)
+		add_location(&builder, entry->value);
 	for (size_t i = 0; i < profile->n_samples; i++) {
-		if (add_sample(&builder, &profile->samples[i]) < 0)
-			return -ENOMEM;
+		add_sample(&builder, &profile->samples[i]);
 		periods += profile->samples[i].period;
 	}
-	return pack(&builder, profile, periods / max_u64(profile->n_samples, 1), stream);
+	pack(&builder, profile, periods / max_u64(profile->n_samples, 1), stream);
 }

@@ -1,23 +1,16 @@
 /* SPDX-License-Identifier: MIT */
+/* Adds samples to a profile, and keeps equal strings, frames and stacks only once. */
 #include "lib/profiler/output/profile.h"
-
-#include "lib/profiler/output/intern.h"
 
 const char *profile_add_string(struct profile *profile, const char *text)
 {
-	struct intern_entry *entry =
-		intern(&profile->strings, &profile->arena, text, strlen(text) + 1, 0, NULL);
-
-	return entry ? entry->key : NULL;
+	return intern_string(&profile->strings, &profile->arena, text)->key;
 }
 
-/* Replaces a string with the profile's copy, and an empty one with NULL. */
-static bool intern_string(struct profile *profile, const char **text)
+/* Returns the profile's copy of a string, or NULL for one that is NULL or empty. */
+static const char *add_optional(struct profile *profile, const char *text)
 {
-	if (*text && **text)
-		return (*text = profile_add_string(profile, *text)) != NULL;
-	*text = NULL;
-	return true;
+	return text && *text ? profile_add_string(profile, text) : NULL;
 }
 
 const struct profile_frame *profile_add_frame(struct profile *profile,
@@ -27,9 +20,10 @@ const struct profile_frame *profile_add_frame(struct profile *profile,
 	struct intern_entry *entry;
 	bool is_new;
 
-	if (!intern_string(profile, &copy.function) || !intern_string(profile, &copy.symbol) ||
-	    !intern_string(profile, &copy.binary) || !intern_string(profile, &copy.build_id))
-		return NULL;
+	copy.function = add_optional(profile, frame->function);
+	copy.symbol = add_optional(profile, frame->symbol);
+	copy.binary = add_optional(profile, frame->binary);
+	copy.build_id = add_optional(profile, frame->build_id);
 	if (copy.kernel)
 		copy.address = copy.offset = 0;
 
@@ -42,8 +36,6 @@ const struct profile_frame *profile_add_frame(struct profile *profile,
 				 copy.kernel };
 
 	entry = intern(&profile->frames, &profile->arena, key, sizeof(key), sizeof(copy), &is_new);
-	if (!entry)
-		return NULL;
 	if (is_new) {
 		copy.index = profile->n_frames++;
 		memcpy(entry->value, &copy, sizeof(copy));
@@ -61,49 +53,27 @@ const struct profile_stack *profile_add_stack(struct profile *profile,
 
 	if (n == 0) {
 		unnamed = profile_add_frame(profile, &(struct profile_frame){});
-		if (!unnamed)
-			return NULL;
 		frames = &unnamed;
 		n = 1;
 	}
 
 	entry = intern(&profile->stacks, &profile->arena, frames, n * sizeof(*frames),
 		       sizeof(*stack), &is_new);
-	if (!entry)
-		return NULL;
 	stack = entry->value;
 	if (is_new)
 		*stack = (struct profile_stack){ entry->key, n, profile->n_stacks++ };
 	return stack;
 }
 
-int profile_add_sample(struct profile *profile, const struct profile_sample *sample)
+void profile_add_sample(struct profile *profile, const struct profile_sample *sample)
 {
-	struct profile_sample copy = *sample;
-
-	if (!intern_string(profile, &copy.thread))
-		return -ENOMEM;
-
 	if (profile->n_samples == profile->capacity) {
-		size_t capacity = max_u64(2 * profile->capacity, 1024);
-		void *grown = reallocarray(profile->samples, capacity, sizeof(copy));
-
-		if (!grown)
-			return -ENOMEM;
-		profile->samples = grown;
-		profile->capacity = capacity;
+		profile->capacity = 2 * profile->capacity + 1;
+		profile->samples =
+			xreallocarray(profile->samples, profile->capacity, sizeof(*sample));
 	}
-	profile->samples[profile->n_samples++] = copy;
-	return 0;
-}
-
-const struct profile_frame **profile_frames(const struct profile *profile)
-{
-	const struct profile_frame **frames = calloc(profile->n_frames + 1, sizeof(*frames));
-
-	for (struct intern_entry *entry = profile->frames; frames && entry; entry = entry->hh.next)
-		frames[entry->index] = entry->value;
-	return frames;
+	profile->samples[profile->n_samples] = *sample;
+	profile->samples[profile->n_samples++].thread = add_optional(profile, sample->thread);
 }
 
 void profile_done(struct profile *profile)

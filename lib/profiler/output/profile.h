@@ -1,13 +1,20 @@
 /* SPDX-License-Identifier: MIT */
+/* Holds a finished profile in memory: its samples, their stacks, and their named frames. */
 #pragma once
 
-#include "lib/util/arena.h"
-#include "lib/util/util.h"
+#include "lib/profiler/output/intern.h"
+
+#define PROFILE_UNKNOWN_FUNCTION "[unknown]"
+#define PROFILE_UNNAMED_THREAD "[unnamed]"
+/* This follows the name of a kernel function in tables and graphs. */
+#define PROFILE_KERNEL_MARK " [kernel]"
+/* perf and the tools around it give this as the binary of a kernel frame. */
+#define PROFILE_KERNEL_BINARY "[kernel.kallsyms]"
 
 /* A place in the code. Strings may hold any bytes, and are NULL where unknown. */
 struct profile_frame {
 	const char *function; /* demangled */
-	const char *symbol;   /* as the binary spells it */
+	const char *symbol;   /* mangled */
 	const char *binary;   /* a path, as the process sees it */
 	const char *build_id; /* in hex */
 	uint64_t address;     /* within the binary */
@@ -41,33 +48,32 @@ struct profile {
 	uint64_t start_ns;    /* on the wall clock */
 	uint64_t duration_ns; /* how long sampling was on */
 	uint64_t n_lost;      /* samples */
-	uint64_t n_truncated; /* samples whose stack is not whole */
+	uint64_t n_truncated; /* samples whose stack is incomplete */
 
 	struct profile_sample *samples; /* in the order in which they were added */
 	size_t n_samples, n_frames, n_stacks;
 
 	size_t capacity;
-	struct intern_entry *strings, *frames, *stacks;
+	struct intern_entry *strings, *stacks;
+	struct intern_entry *frames; /* the values are struct profile_frame, in order of index */
 	struct arena arena;
 };
 
-/* Each copies what it is given, strings too. The first three return NULL if out of memory. */
+/* Each copies what it is given, including the strings. */
 const char *profile_add_string(struct profile *profile, const char *text);
 const struct profile_frame *profile_add_frame(struct profile *profile,
 					      const struct profile_frame *frame);
 /* Takes frames from profile_add_frame(), the leaf first. With none, it has one unnamed frame. */
 const struct profile_stack *profile_add_stack(struct profile *profile,
 					      const struct profile_frame *const *frames, size_t n);
-/* Samples may come in any order. Returns 0 or -ENOMEM. */
-MUST_CHECK int profile_add_sample(struct profile *profile, const struct profile_sample *sample);
-
-/* Every frame, by its index. The caller frees the array; NULL if out of memory. */
-const struct profile_frame **profile_frames(const struct profile *profile);
+/* Samples may be added in any order. */
+void profile_add_sample(struct profile *profile, const struct profile_sample *sample);
 
 void profile_done(struct profile *profile);
 
 /*
- * Samples of a clock or of cycles count one each. Those of any other event count by their period:
- * the kernel varies it to keep the rate, so their number tells the time, not the event.
+ * Returns whether an event is a clock or cycles, whose samples count as one each. Samples of any
+ * other event are weighted by their period: the kernel varies it to keep the frequency, so their
+ * number measures time and not the event.
  */
 bool profile_event_is_time(const char *event);

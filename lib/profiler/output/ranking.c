@@ -1,15 +1,15 @@
 /* SPDX-License-Identifier: MIT */
+/* Sorts functions by their share of the samples, or by its change, and prints the first ones. */
 #include "lib/profiler/output/ranking.h"
 
 #include <inttypes.h>
 #include <math.h>
 #include <wchar.h>
 
-#include "lib/profiler/output/output.h"
-
-#define LEAST_NAME_WIDTH 16
+/* A shorter name says too little, so in a narrow terminal the line wraps instead. */
+#define MIN_NAME_WIDTH 16
 /* Less than this would be printed as no change. */
-#define LEAST_CHANGE 0.00005
+#define MIN_CHANGE 0.00005
 
 struct ranking_row {
 	const struct calltree_function *function;
@@ -33,28 +33,25 @@ static double change_of(const struct calltree *tree, const uint64_t weight[CALLT
 	       calltree_share(tree, weight, CALLTREE_BEFORE);
 }
 
-/* Returns the functions that changed, most first, or NULL. The caller frees them. */
+/* Returns the functions that changed, by falling size of change. The caller frees the array. */
 static struct ranking_row *rank_functions(const struct calltree *tree, size_t *ret_n)
 {
-	struct ranking_row *ranks = calloc(tree->n_functions + 1, sizeof(*ranks));
+	struct ranking_row *ranks = xcalloc(tree->n_functions + 1, sizeof(*ranks));
 	size_t n = 0;
-
-	if (!ranks)
-		return NULL;
 
 	for (struct intern_entry *entry = tree->functions; entry; entry = entry->hh.next) {
 		const struct calltree_function *function = entry->value;
 
 		ranks[n] =
 			(struct ranking_row){ function, change_of(tree, function->weights.self) };
-		n += fabs(ranks[n].change) >= LEAST_CHANGE;
+		n += fabs(ranks[n].change) >= MIN_CHANGE;
 	}
 	qsort(ranks, n, sizeof(*ranks), compare_ranks);
 	*ret_n = n;
 	return ranks;
 }
 
-/* How many bytes of the text fit into so many columns. */
+/* Returns how many bytes of the text fit into `room` columns. */
 static size_t bytes_that_fit(const char *text, size_t room)
 {
 	size_t length = strlen(text), n = 0;
@@ -72,12 +69,12 @@ static size_t bytes_that_fit(const char *text, size_t room)
 	return n;
 }
 
-/* Ends a line of which some columns are used. A long name loses its end: in C++, the arguments. */
+/* Finishes a row with a name. A long one loses its end, which in C++ is the arguments. */
 static void print_name(const struct calltree_function *function, size_t used, size_t width,
 		       FILE *stream)
 {
 	const char *name = function->name, *mark = function->kernel ? PROFILE_KERNEL_MARK : "";
-	size_t room = max_u64(saturating_sub(width, used + strlen(mark)), LEAST_NAME_WIDTH);
+	size_t room = max_u64(saturating_sub(width, used + strlen(mark)), MIN_NAME_WIDTH);
 
 	if (width == 0 || !name[bytes_that_fit(name, room)])
 		fprintf(stream, "%s%s\n", name, mark);
@@ -85,19 +82,15 @@ static void print_name(const struct calltree_function *function, size_t used, si
 		fprintf(stream, "%.*s…%s\n", (int)bytes_that_fit(name, room - 1), name, mark);
 }
 
-int ranking_print_hottest(const struct profile *profile, size_t max_rows, size_t width,
-			  FILE *stream)
+void ranking_print_hottest(const struct profile *profile, size_t max_rows, size_t width,
+			   FILE *stream)
 {
 	CLEANUP(calltree_done) struct calltree tree = {};
 	CLEANUP(freep) struct ranking_row *ranks = NULL;
-	int r = calltree_of_profile(&tree, profile);
 	size_t n;
 
-	if (r < 0)
-		return r;
+	calltree_of_profile(&tree, profile);
 	ranks = rank_functions(&tree, &n);
-	if (!ranks)
-		return -ENOMEM;
 
 	if (n > 0)
 		fprintf(stream, "%7s  %7s  %11s  FUNCTION\n", "SELF", "TOTAL",
@@ -111,7 +104,6 @@ int ranking_print_hottest(const struct profile *profile, size_t max_rows, size_t
 
 		print_name(ranks[i].function, used, width, stream);
 	}
-	return 0;
 }
 
 /* A function that is on no stack of one side has a dash there. */
@@ -123,13 +115,10 @@ static int print_share(const struct calltree *tree, const struct calltree_weight
 	return fprintf(stream, "%6.2f%%  ", 100 * calltree_share(tree, weights->self, side));
 }
 
-int ranking_print_changes(const struct calltree *tree, size_t max_rows, size_t width, FILE *stream)
+void ranking_print_changes(const struct calltree *tree, size_t max_rows, size_t width, FILE *stream)
 {
 	size_t n;
 	CLEANUP(freep) struct ranking_row *ranks = rank_functions(tree, &n);
-
-	if (!ranks)
-		return -ENOMEM;
 
 	if (n == 0)
 		fputs("No function's own share of the samples has changed.\n", stream);
@@ -145,5 +134,4 @@ int ranking_print_changes(const struct calltree *tree, size_t max_rows, size_t w
 				100 * change_of(tree, weights->total));
 		print_name(ranks[i].function, used, width, stream);
 	}
-	return 0;
 }

@@ -1,4 +1,5 @@
 /* SPDX-License-Identifier: MIT */
+/* Replaces troublesome characters in names with %XX, and a few C++ phrases with legible forms. */
 #include "lib/profiler/output/spelling.h"
 
 #include <ctype.h>
@@ -6,9 +7,9 @@
 #include "lib/profiler/output/formats.h"
 #include "lib/util/escape.h"
 
-/* What is common in C++ stays legible. All else becomes %XX. Longer ones come first. */
+/* These are common in C++, so they stay legible. A longer one comes before its prefix. */
 static const struct {
-	const char *real, *spelled;
+	const char *plain, *escaped;
 } phrases[] = {
 	{ "(anonymous namespace)", "{anonymous namespace}" },
 	{ "operator->", "operator{arrow}" },
@@ -24,41 +25,45 @@ static bool is_number(const char *text)
 	return text[strspn(text, "0123456789. ")] == '\0';
 }
 
-/* flamegraph.pl would copy U+FFFE or U+FFFF into XML, which forbids them. */
-static bool is_in_noncharacter(const char *name, const char *at)
+/*
+ * flamegraph.pl would copy U+FFFE or U+FFFF into XML, which forbids them, and a reader would drop
+ * U+FEFF as a byte-order mark.
+ */
+static bool is_in_special_character(const char *name, const char *at)
 {
 	for (const char *start = at - min_u64(at - name, 2); start <= at; start++)
-		if (skip_prefix(start, "\xef\xbf\xbe") || skip_prefix(start, "\xef\xbf\xbf"))
+		if (skip_prefix(start, "\xef\xbf\xbe") || skip_prefix(start, "\xef\xbf\xbf") ||
+		    skip_prefix(start, "\xef\xbb\xbf"))
 			return true;
 	return false;
 }
 
-/* Only in capitals, which leaves Go's names as they are: "gopkg.in/yaml%2ev2.Marshal". */
+/* Only upper-case digits count, which leaves Go's "gopkg.in/yaml%2ev2.Marshal" as it is. */
 static bool is_escape(const char *text)
 {
 	return text[0] == '%' && strspn(text + 1, "0123456789ABCDEF") >= 2 &&
 	       !skip_prefix(text, "%00");
 }
 
-/* Whether unspell() would take this part of a name for a spelling. */
-static bool looks_spelled(const char *at)
+/* Returns whether a reader would take this part of a name for an escape. */
+static bool looks_escaped(const char *at)
 {
 	for (size_t i = 0; *at == '{' && i < ARRAY_SIZE(phrases); i++)
-		if (skip_prefix(at, strchr(phrases[i].spelled, '{')))
+		if (skip_prefix(at, strchr(phrases[i].escaped, '{')))
 			return true;
 	return is_escape(at);
 }
 
-/* Whether all that looks spelled in a name is what making it printable put there. */
+/* Returns whether every escape in a name was put there by escape_leniently(). */
 static bool is_only_escaped(const char *name)
 {
-	CLEANUP(freep) char *raw = unspell(name, strlen(name));
-	CLEANUP(freep) char *printable = raw ? escape_leniently(raw) : NULL;
+	CLEANUP(freep) char *raw = ALLOC_CHECK(unspell(name, strlen(name)));
+	CLEANUP(freep) char *printable = escape_leniently(raw);
 
-	return printable && streq(printable, name);
+	return streq(printable, name);
 }
 
-static bool is_awkward(const char *name, const char *at, enum spelling place)
+static bool needs_escape(const char *name, const char *at, enum spelling place)
 {
 	unsigned char c = *at;
 	bool first = at == name, last = !at[1];
@@ -68,7 +73,7 @@ static bool is_awkward(const char *name, const char *at, enum spelling place)
 	if (place == SPELL_FOLDED)
 		return (c == '#' && first) || (c == ' ' && is_number(at)) ||
 		       (c == '_' && streq(at, FOLDED_KERNEL_MARK)) ||
-		       (c > 0x7f && is_in_noncharacter(name, at));
+		       (c > 0x7f && is_in_special_character(name, at));
 	if (c > 0x7f)
 		return true;
 	/* A line with " 1.5: " in it passes for the start of a sample. */
@@ -81,17 +86,20 @@ static bool is_awkward(const char *name, const char *at, enum spelling place)
 	return c == ' ' || c == '(' || c == ')';
 }
 
-/* If a phrase starts at *in, copies its other spelling and moves both cursors. */
-static bool swap_phrase(const char **in, char **out, bool to_real)
+/* If a phrase starts at *in, writes its other form to *out and advances both. */
+static bool swap_phrase(const char **in, char **out, bool to_plain)
 {
 	if (!strchr("({o", **in))
 		return false;
 
 	for (size_t i = 0; i < ARRAY_SIZE(phrases); i++) {
-		const char *rest = skip_prefix(*in, to_real ? phrases[i].spelled : phrases[i].real);
+		const char *rest =
+			skip_prefix(*in, to_plain ? phrases[i].escaped : phrases[i].plain);
 
 		if (rest) {
-			*out = stpcpy(*out, to_real ? phrases[i].real : phrases[i].spelled);
+			const char *other = to_plain ? phrases[i].plain : phrases[i].escaped;
+
+			*out = mempcpy(*out, other, strlen(other));
 			*in = rest;
 			return true;
 		}
@@ -101,17 +109,14 @@ static bool swap_phrase(const char **in, char **out, bool to_real)
 
 char *spell(struct arena *arena, const char *name, enum spelling place)
 {
-	CLEANUP(freep) char *spelled = malloc(MAX_GROWTH * strlen(name) + 1);
+	CLEANUP(freep) char *escaped = xmalloc(MAX_GROWTH * strlen(name) + 1);
 	bool keeps_escapes = place == SPELL_FOLDED && is_only_escaped(name);
-	char *out = spelled;
-
-	if (!spelled)
-		return NULL;
+	char *out = escaped;
 
 	for (const char *in = name; *in;) {
 		if (place == SPELL_STACKS_FUNCTION && swap_phrase(&in, &out, false))
 			continue;
-		if (is_awkward(name, in, place) || (!keeps_escapes && looks_spelled(in)))
+		if (needs_escape(name, in, place) || (!keeps_escapes && looks_escaped(in)))
 			out += snprintf(out, sizeof("%XX"), "%%%02X", (unsigned char)*in);
 		else if (*in == ' ' && place == SPELL_STACKS_THREAD)
 			*out++ = '_';
@@ -120,18 +125,18 @@ char *spell(struct arena *arena, const char *name, enum spelling place)
 		in++;
 	}
 	*out = '\0';
-	return arena_strdup(arena, spelled);
+	return arena_strdup(arena, escaped);
 }
 
 char *unspell(const char *text, size_t length)
 {
-	CLEANUP(freep) char *spelled = strndup(text, length);
-	char *name = spelled ? malloc(length + 1) : NULL, *out = name;
+	char *name = strndup(text, length), *out = name;
 
 	if (!name)
 		return NULL;
 
-	for (const char *in = spelled; *in;) {
+	/* No escape is shorter than what it stands for, so this can work in place. */
+	for (const char *in = name; *in;) {
 		if (is_escape(in)) {
 			*out++ = (char)strtoul((char[]){ in[1], in[2], '\0' }, NULL, 16);
 			in += MAX_GROWTH;

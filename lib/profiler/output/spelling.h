@@ -1,10 +1,11 @@
 /* SPDX-License-Identifier: MIT */
+/* Escapes names for the text formats, whose readers are confused by certain characters. */
 #pragma once
 
 #include "lib/util/arena.h"
 #include "lib/util/util.h"
 
-/* The places for a name in the text formats. Each has characters that its readers trip over. */
+/* Where a name is written. Each place has its own set of characters to escape. */
 enum spelling {
 	SPELL_FOLDED,
 	SPELL_STACKS_FUNCTION,
@@ -12,11 +13,11 @@ enum spelling {
 	SPELL_STACKS_WORD, /* a path or an event */
 };
 
-/* Respells a name that is not empty. Returns a string in the arena, or NULL. */
+/* Escapes a name that is not empty, and returns the result in the arena. */
 char *spell(struct arena *arena, const char *name, enum spelling place);
 
 /*
- * Gives back the true name, whatever its place was, but for the spaces of a thread's name, which
- * stay underscores. The caller frees it; NULL if out of memory.
+ * Undoes the escaping for any place, except that the spaces in a thread's name stay underscores.
+ * The caller frees the result. Returns NULL without memory, since a file chooses the length.
  */
 char *unspell(const char *text, size_t length);

@@ -1,8 +1,8 @@
 /* SPDX-License-Identifier: MIT */
 /*
- * A flame graph, with its root at the top. The frames that are wide enough to see are drawn here,
- * for viewers that run no script. The whole tree follows as data, from which flamegraph.js draws
- * them anew. Names are only ever the text of an element.
+ * Draws a flame graph with its root at the top. The frames that are wide enough to see are drawn
+ * here, for viewers that run no script. The whole tree follows as data, from which flamegraph.js
+ * redraws them. Names only ever appear as the text of an element.
  */
 #include <inttypes.h>
 #include <math.h>
@@ -11,11 +11,11 @@
 #include "lib/util/clock.h"
 #include "lib/util/escape.h"
 
-/* In pixels. The script takes them from the drawing. */
+/* These are in pixels. The script reads them from the drawing. */
 #define HEADER_HEIGHT 84
 #define ROW_HEIGHT 18
 
-/* As shares of the whole width. */
+/* These shares of the whole width are about one pixel and three letters on a usual screen. */
 #define NARROWEST_FRAME 0.001
 #define NARROWEST_LABEL 0.02
 
@@ -36,7 +36,7 @@ struct svg_drawing {
 	FILE *stream;
 };
 
-/* Takes printable UTF-8. */
+/* Escapes printable UTF-8 for XML. */
 static void write_text(const char *text, FILE *stream)
 {
 	while (*text) {
@@ -56,7 +56,7 @@ static void write_text(const char *text, FILE *stream)
 	}
 }
 
-/* In a comparison both sides count alike, however long each is, so code that vanished shows too. */
+/* In a comparison both sides count equally, however long each is, so removed code shows too. */
 static double width_of(const struct svg_drawing *drawing, const struct calltree_node *node)
 {
 	return (calltree_share(drawing->tree, node->weights.total, CALLTREE_BEFORE) +
@@ -144,7 +144,7 @@ static size_t count_rows(const struct svg_drawing *drawing)
 	return n;
 }
 
-/* lefts has room for a row more than is drawn, and holds where each row's next frame starts. */
+/* `lefts` has n_rows + 1 entries, and holds where the next frame of each row starts. */
 static void write_frames(const struct svg_drawing *drawing, double *lefts, size_t n_rows)
 {
 	fputs("<g id=\"frames\">\n", drawing->stream);
@@ -160,7 +160,7 @@ static void write_frames(const struct svg_drawing *drawing, double *lefts, size_
 	fputs("</g>\n", drawing->stream);
 }
 
-/* A line for each function, and one for each node: depth, function, colour, before, after. */
+/* Writes a line for each function, then one for each node: depth, function, colour, weights. */
 static void write_data(const struct svg_drawing *drawing)
 {
 	const struct calltree *tree = drawing->tree;
@@ -189,16 +189,13 @@ static void write_element(const char *start, const char *text, const char *end, 
 	fputs(end, stream);
 }
 
-static int draw(const struct svg_drawing *drawing)
+static void draw(const struct svg_drawing *drawing)
 {
 	size_t n_rows = count_rows(drawing);
-	CLEANUP(freep) double *lefts = calloc(n_rows + 1, sizeof(*lefts));
+	CLEANUP(freep) double *lefts = xcalloc(n_rows + 1, sizeof(*lefts));
 	CLEANUP(freep) char *title = escape_leniently(drawing->title);
 	CLEANUP(freep) char *subtitle = escape_leniently(drawing->subtitle);
 	FILE *stream = drawing->stream;
-
-	if (!lefts || !title || !subtitle)
-		return -ENOMEM;
 
 	fprintf(stream,
 		"<?xml version=\"1.0\" encoding=\"UTF-8\"?>\n"
@@ -217,19 +214,16 @@ static int draw(const struct svg_drawing *drawing)
 		      stream);
 	write_data(drawing);
 	fprintf(stream, "<script><![CDATA[\n%s]]></script>\n</svg>\n", script);
-	return 0;
 }
 
-int svg_write(const struct profile *profile, FILE *stream)
+void svg_write(const struct profile *profile, FILE *stream)
 {
 	CLEANUP(calltree_done) struct calltree tree = {};
 	time_t start = (time_t)(profile->start_ns / NS_PER_S);
 	char subtitle[512], date[64] = "";
-	int r = calltree_of_profile(&tree, profile);
 	struct tm parts;
 
-	if (r < 0)
-		return r;
+	calltree_of_profile(&tree, profile);
 	if (gmtime_r(&start, &parts))
 		strftime(date, sizeof(date), "%F %T UTC", &parts);
 	snprintf(subtitle, sizeof(subtitle),
@@ -237,19 +231,19 @@ int svg_write(const struct profile *profile, FILE *stream)
 		 profile->n_samples, profile->event, (double)profile->duration_ns / NS_PER_S, date,
 		 profile->n_lost, profile->n_truncated);
 
-	return draw(&(struct svg_drawing){
-		&tree, false, profile->target ?: "Flame graph", subtitle,
-		profile_event_is_time(profile->event) ? "samples" : "events", stream });
+	draw(&(struct svg_drawing){ &tree, false, profile->target ?: "Flame graph", subtitle,
+				    profile_event_is_time(profile->event) ? "samples" : "events",
+				    stream });
 }
 
-int svg_write_changes(const struct calltree *tree, const char *const names[CALLTREE_N_SIDES],
-		      FILE *stream)
+void svg_write_changes(const struct calltree *tree, const char *const names[CALLTREE_N_SIDES],
+		       FILE *stream)
 {
 	char title[1024];
 
 	snprintf(title, sizeof(title), "%.500s → %.500s", names[CALLTREE_BEFORE],
 		 names[CALLTREE_AFTER]);
-	return draw(&(struct svg_drawing){
+	draw(&(struct svg_drawing){
 		tree, true, title,
 		"Red takes a larger share than before, blue a smaller one. Full red is new, full blue is gone.",
 		"samples", stream });

@@ -3,7 +3,7 @@
 #include <fcntl.h>
 #include <sys/auxv.h>
 
-#include "lib/profiler/binaries.h"
+#include "lib/profiler/symbolize.h"
 #include "lib/profiler/untrusted.h"
 #include "tests/unit/support.h"
 
@@ -111,21 +111,19 @@ static struct test_binary_usage use(const struct test_binary *specimen, bool cut
 	struct test_binary_usage yield = {};
 	struct binary *binary;
 
-	assert_ok(binaries_init(&binaries, true));
+	binaries_init(&binaries, true);
 	binary = binaries_of_region(&binaries, 0, root_fd, &region);
-	expect(binary, "out of memory");
 	for (size_t i = 0; i < ARRAY_SIZE(sites); i++) {
 		struct cfi_state machine = { .stack = (const uint8_t *)sites };
 
 		sites[i] = binaries_site(&binaries, binary,
 					 specimen->code.size * i / ARRAY_SIZE(sites));
-		expect(sites[i], "out of memory");
 		yield.n_rules += sites[i]->rules && cfi_step(&machine, sites[i]->rules) <= 1;
 		if (cut)
 			assert_ok(ftruncate(specimen->fd, 0));
 	}
 
-	assert_ok(symbolize_binaries(&binaries, &profile));
+	symbolize_binaries(&binaries, &profile);
 	for (size_t i = 0; i < ARRAY_SIZE(sites); i++) {
 		assert_string_equal(sites[i]->frame->binary, "/binary");
 		yield.n_names += sites[i]->frame->function != NULL;
@@ -181,7 +179,7 @@ static void test_a_table_beyond_the_limit_is_not_read(void **state)
 	assert_int_equal(yield.n_names + yield.n_rules, 0);
 }
 
-static void test_an_allowance_runs_out_and_then_lifts(void **state)
+static void test_a_memory_budget_runs_out_and_then_lifts(void **state)
 {
 	CLEANUP(memory_budget_done) struct memory_budget budget;
 	void *volatile first, *volatile second, *volatile third;
@@ -201,12 +199,35 @@ static void test_an_allowance_runs_out_and_then_lifts(void **state)
 	free(third);
 }
 
+/* Rules are decoded under the memory budget, where a failed allocation must not abort. */
+static void test_rules_that_find_no_memory_are_left_out(void **state)
+{
+	CLEANUP(elf_image_done) struct elf_image image = {};
+	CLEANUP(arena_done) struct arena roomy = {};
+	struct arena full = { .limit_bytes = 1 };
+	uint64_t budget_bytes = UINT64_MAX;
+	size_t n_rules = 0;
+
+	if (elf_image_init_vdso(&image) < 0)
+		skip();
+	elf_image_load_cfi(&image, &budget_bytes);
+	for (uint64_t at = 0; at < image.segments[0].size; at += 16) {
+		uint64_t address = image.segments[0].address + at;
+
+		n_rules += cfi_rules_at(image.eh_frame, address, &roomy) != NULL;
+		assert_null(cfi_rules_at(image.eh_frame, address, &full));
+	}
+	if (n_rules == 0)
+		skip();
+}
+
 int main(void)
 {
 	const struct CMUnitTest tests[] = {
 		scratch_test(test_paths_stay_inside_the_root_and_only_files_are_opened),
+		cmocka_unit_test(test_rules_that_find_no_memory_are_left_out),
 		cmocka_unit_test(test_the_links_of_proc_lead_nowhere),
-		cmocka_unit_test(test_an_allowance_runs_out_and_then_lifts),
+		cmocka_unit_test(test_a_memory_budget_runs_out_and_then_lifts),
 		scratch_test(test_no_damage_does_more_than_take_rules_and_names_away),
 		scratch_test(test_a_binary_that_is_cut_while_in_use_has_no_names),
 		scratch_test(test_a_table_beyond_the_limit_is_not_read),

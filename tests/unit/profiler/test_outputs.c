@@ -1,9 +1,11 @@
 /* SPDX-License-Identifier: MIT */
+/* Tests the writers and readers of profile files, and the table of functions. */
 #include <glob.h>
 #include <sys/stat.h>
 
 #include "lib/profiler/output/load.h"
 #include "lib/profiler/output/output.h"
+#include "lib/profiler/output/ranking.h"
 #include "lib/profiler/output/spelling.h"
 #include "tests/unit/support.h"
 
@@ -19,7 +21,7 @@ static void add_samples(struct profile *profile, const char *path, size_t n)
 			profile, &(struct profile_frame){ .function = names.items[i] });
 	sample.stack = profile_add_stack(profile, frames, names.n - 1);
 	while (n-- > 0)
-		assert_ok(profile_add_sample(profile, &sample));
+		profile_add_sample(profile, &sample);
 }
 
 static void write_bytes(const char *path, const void *data, size_t size)
@@ -82,7 +84,7 @@ static void test_the_suffix_chooses_the_format(void **state)
 	}
 }
 
-static void test_every_pair_of_bytes_is_spelled_and_read_back(void **state)
+static void test_every_pair_of_bytes_is_escaped_and_read_back(void **state)
 {
 	for (int first = 1; first <= UINT8_MAX; first++) {
 		CLEANUP(arena_done) struct arena arena = {};
@@ -102,7 +104,7 @@ static void test_no_name_passes_for_a_part_of_the_format(void **state)
 {
 	static const char *const names[] = {
 		"<svg",	  "<?xml", "PERFILE2", "yaml%2ev2",	 "%41",
-		"%C3%A9", "%01",   "f_[k]",    "operator{plus}",
+		"%C3%A9", "%01",   "f_[k]",    "operator{plus}", "\xef\xbb\xbfmarked",
 	};
 	static const char *const formats[] = { "folded", "stacks" };
 
@@ -113,8 +115,7 @@ static void test_no_name_passes_for_a_part_of_the_format(void **state)
 		FILE *stream = fmemopen(file.text, sizeof(file.text), "w");
 
 		add_samples(&profile, textf("%s;%s", name, name).text, 1);
-		assert_ok(profile_format_named(formats[i % ARRAY_SIZE(formats)])
-				  ->write(&profile, stream));
+		profile_format_named(formats[i % ARRAY_SIZE(formats)])->write(&profile, stream);
 		fclose(stream);
 		expect_text(file.text, load(file.text, strlen(file.text)).text,
 			    textf("%s<%s=1", name, name).text);
@@ -142,7 +143,7 @@ static void test_a_total_counts_neither_recursion_nor_a_thread_of_that_name(void
 	add_samples(&profile, "work;main;work;a_name_that_is_too_long", 5);
 	add_samples(&profile, "work;main;other", 2);
 	add_samples(&profile, "work;main", 1);
-	assert_ok(ranking_print_hottest(&profile, 3, 50, stream));
+	ranking_print_hottest(&profile, 3, 50, stream);
 	fclose(stream);
 	assert_string_equal(table.text, "   SELF    TOTAL      SAMPLES  FUNCTION\n"
 					" 50.00%   50.00%            5  a_name_that_is_too…\n"
@@ -150,6 +151,7 @@ static void test_a_total_counts_neither_recursion_nor_a_thread_of_that_name(void
 					" 20.00%   70.00%            2  work\n");
 }
 
+#define BOM "\xef\xbb\xbf"
 #define HEADER "w 1/1 [000] 1.5: 7 cycles:\n"
 
 static void test_text_is_loaded_or_refused(void **state)
@@ -161,6 +163,8 @@ static void test_text_is_loaded_or_refused(void **state)
 		{ "Web: 2  77  9.25:   50 faults:u: \n\t   ab f (/a (deleted))\n\n",
 		  "f<Web: 2=50" },
 		{ "w 1 1.5: faults:\n\n", "w=1" },
+		{ BOM "t;f 1\n" BOM "t;f 2\n", "f<t=3" },
+		{ BOM "# cgperf\n" HEADER "\t1 f (/a)\n\n", "f<w=1" },
 		{ "", "it has no samples" },
 		{ "t;f 0\n", "it has no samples" },
 		{ "Dear reader,\n", "this is not a profile as stacks, folded or pprof" },
@@ -198,6 +202,49 @@ static void test_pprof_of_other_programs_is_loaded_or_refused(void **state)
 	expect_contains(LOAD(PARTS "\x12\4\x08"), "neither text nor a whole profile");
 }
 
+/* Each format is loaded under every limit up to the one that it fits in. */
+static void test_a_file_beyond_the_memory_limit_is_refused(void **state)
+{
+	static const char *const paths[] = { "a.stacks", "a.folded", "a.pprof" };
+	CLEANUP(profile_done) struct profile profile = { .event = "cycles" };
+
+	for (int i = 0; i < 1000; i++)
+		add_samples(&profile, textf("t%d;main;f%d", i % 100, i).text, 1);
+	for (size_t i = 0; i < ARRAY_SIZE(paths); i++) {
+		CLEANUP(profile_output_freep) struct profile_output *output = NULL;
+		size_t n_refusals = 0;
+
+		assert_ok(profile_output_open(paths[i], &output));
+		assert_ok(profile_output_write(output, profile_format_of_path(paths[i]), &profile));
+		for (size_t limit = 1;; limit += 65536, n_refusals++) {
+			CLEANUP(calltree_done)
+			struct calltree tree = { .arena.limit_bytes = limit };
+			struct profile_metadata metadata;
+			struct problem why;
+
+			if (profile_load(paths[i], &tree, CALLTREE_AFTER, &why, &metadata) == 0) {
+				assert_int_equal(tree.root.weights.total[CALLTREE_AFTER], 1000);
+				break;
+			}
+			expect_text(paths[i], why.text, "it is too large to hold in memory");
+		}
+		assert_true(n_refusals > 1);
+	}
+}
+
+static void test_a_name_of_megabytes_is_refused(void **state)
+{
+	CLEANUP(freep) char *line = xasprintf("t;%0*d 1\n", 2 << 20, 0);
+
+	assert_string_equal(load(line, strlen(line)).text, "it is too large to hold in memory");
+}
+
+static void test_utf16_is_refused_by_name(void **state)
+{
+	assert_string_equal(LOAD("\xff\xfet\0 \0001\0\n\0"), "it is UTF-16; save it as UTF-8");
+	assert_string_equal(LOAD("\xfe\xff\0t\0 \0001\0\n"), "it is UTF-16; save it as UTF-8");
+}
+
 /* With any one byte wrong, a file gives stacks or a reason, and no sanitizer objects. */
 static void test_damage_is_survived(void **state)
 {
@@ -210,7 +257,7 @@ static void test_damage_is_survived(void **state)
 		size_t size;
 		FILE *stream = open_memstream(&data, &size);
 
-		assert_ok(profile_format_named(formats[f])->write(&profile, stream));
+		profile_format_named(formats[f])->write(&profile, stream);
 		fclose(stream);
 		expect_contains(load(data, size).text, "operator+<main<a");
 
@@ -280,12 +327,15 @@ int main(void)
 {
 	const struct CMUnitTest tests[] = {
 		cmocka_unit_test(test_the_suffix_chooses_the_format),
-		cmocka_unit_test(test_every_pair_of_bytes_is_spelled_and_read_back),
+		cmocka_unit_test(test_every_pair_of_bytes_is_escaped_and_read_back),
 		scratch_test(test_no_name_passes_for_a_part_of_the_format),
 		scratch_test(test_a_long_event_is_cut_between_characters),
 		cmocka_unit_test(test_a_total_counts_neither_recursion_nor_a_thread_of_that_name),
 		scratch_test(test_text_is_loaded_or_refused),
 		scratch_test(test_pprof_of_other_programs_is_loaded_or_refused),
+		scratch_test(test_a_file_beyond_the_memory_limit_is_refused),
+		scratch_test(test_a_name_of_megabytes_is_refused),
+		scratch_test(test_utf16_is_refused_by_name),
 		scratch_test(test_damage_is_survived),
 		scratch_test(test_a_file_is_replaced_whole_or_not_at_all),
 		scratch_test(test_a_bad_destination_is_found_out),

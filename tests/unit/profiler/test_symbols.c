@@ -1,4 +1,5 @@
 /* SPDX-License-Identifier: MIT */
+/* Tests how addresses get their names: from perf maps, from the kernel, and by demangling. */
 #include "lib/profiler/demangle.h"
 #include "lib/profiler/kernel_symbols.h"
 #include "tests/unit/support.h"

@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: MIT */
-/* From the bytes in a ring to a trace. */
+/* Tests the way from the bytes in a ring buffer to an unwound stack. */
 #include <fcntl.h>
 #include <sys/sysmacros.h>
 
@@ -105,8 +105,8 @@ static void test_mappings_replace_each_other_as_pages_do(void **state)
 	for (uint64_t round = 1; round < 500; round++) {
 		uint64_t start = random() % 50, end = start + 1 + random() % 13;
 
-		assert_ok(address_space_map(
-			&space, &(struct address_space_mapping){ start, end, 100 * round }));
+		address_space_map(&space,
+				  &(struct address_space_mapping){ start, end, 100 * round });
 		for (uint64_t at = start; at < end; at++)
 			offsets[at] = 100 * round + at - start;
 		for (uint64_t at = 0; at < ARRAY_SIZE(offsets); at++) {
@@ -131,9 +131,10 @@ static int set_up_fixture(void **state)
 
 	fixture.tasks = (struct task_table){ &fixture.binaries };
 	*state = &fixture;
-	return binaries_init(&fixture.binaries, true) ?:
-							task_table_map(&fixture.tasks, 0, 0,
-								       &(struct binary_region){ CODE, CODE + 0x1000, .path = "" });
+	binaries_init(&fixture.binaries, true);
+	task_table_map(&fixture.tasks, 0, 0,
+		       &(struct binary_region){ CODE, CODE + 0x1000, .path = "" });
+	return 0;
 }
 
 static int tear_down_fixture(void **state)
@@ -150,8 +151,8 @@ static int tear_down_fixture(void **state)
 static int unwind_on(struct unwind_fixture *fixture, const struct perf_record_sample *sample,
 		     unsigned max_chain)
 {
-	return unwind_sample(&fixture->tasks, fixture->tasks.processes, sample, max_chain,
-			     &fixture->trace);
+	return (int)unwind_sample(&fixture->tasks, fixture->tasks.processes, sample, max_chain,
+				  &fixture->trace);
 }
 
 static struct cfi_state state_with(const uint64_t *stack, size_t bytes)
@@ -263,7 +264,7 @@ static void test_a_sample_in_exec_has_no_stack_to_miss(void **state)
 {
 	struct unwind_fixture *fixture = *state;
 
-	assert_ok(task_table_rename(&fixture->tasks, 0, 0, "new", true));
+	task_table_rename(&fixture->tasks, 0, 0, "new", true);
 	for (int i = 0; i < 3; i++) {
 		const struct perf_record_sample sample = { .in_user_mode = i == 1,
 							   .abi = PERF_SAMPLE_REGS_ABI_64 };
@@ -283,8 +284,8 @@ static void test_the_closing_line_has_room_for_every_remedy(void **state)
 							 5000000 } };
 	CLEANUP(strv_done) struct strv lines = {};
 
-	assert_ok(profiler_report_lines(&sampling, &info, &good, 2 * SECOND, &lines));
-	assert_ok(profiler_report_lines(&sampling, &info, &bad, 2 * SECOND, &lines));
+	profiler_report_lines(&sampling, &info, &good, 2 * SECOND, &lines);
+	profiler_report_lines(&sampling, &info, &bad, 2 * SECOND, &lines);
 	assert_int_equal(lines.n, 3);
 	expect_text("good", lines.items[0], "5 samples of cycles in 2s, 0 lost, 0 truncated");
 	expect_contains(lines.items[1], "held sampling back");

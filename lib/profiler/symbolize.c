@@ -1,0 +1,113 @@
+/* SPDX-License-Identifier: MIT */
+/* Chooses the source of symbols for each kind of binary, and makes frames from the results. */
+#include "lib/profiler/symbolize.h"
+
+#include <sys/stat.h>
+
+#include "lib/profiler/demangle.h"
+#include "lib/profiler/kernel_symbols.h"
+
+/* The most that is read of all perf maps together, since a container can make any number. */
+#define PERF_MAP_BUDGET_BYTES (UINT64_C(1) << 30)
+
+struct symbolizer {
+	struct binaries *binaries;
+	struct profile *profile;
+	uint64_t perf_map_bytes_left;
+	bool kernel_named;
+};
+
+static void find_in_perf_map(struct symbolizer *symbolizer, struct binary *binary,
+			     struct symbols_query *queries, size_t n)
+{
+	CLEANUP(fclosep) FILE *map = NULL;
+	struct stat st;
+	uint64_t bytes;
+
+	binaries_open_perf_map(symbolizer->binaries, binary);
+	if (binary->fd < 0 || fstat(binary->fd, &st) < 0 || !(map = fdopen(binary->fd, "r")))
+		return;
+	binary->fd = -1;
+	bytes = min_u64(ELF_IMAGE_MAX_TABLE_BYTES, symbolizer->perf_map_bytes_left);
+	bytes = min_u64(bytes, st.st_size);
+	symbolizer->perf_map_bytes_left -= symbols_from_perf_map(map, bytes, queries, n);
+}
+
+static void find_symbols(struct symbolizer *symbolizer, struct binary *binary,
+			 struct symbols_query *queries, size_t n)
+{
+	CLEANUP(elf_image_done) struct elf_image debug = {};
+
+	if (binary->kind == BINARY_KERNEL)
+		kernel_symbols_find(queries, n);
+	else if (binary->kind == BINARY_JIT)
+		find_in_perf_map(symbolizer, binary, queries, n);
+	else if (binary->debug_fd >= 0 && elf_image_init(binary->debug_fd, &debug) == 0)
+		elf_image_find_symbols(&debug, queries, n);
+	else
+		elf_image_find_symbols(&binary->image, queries, n);
+}
+
+static const struct profile_frame *add_frame(struct profile *profile, const struct binary *binary,
+					     const struct symbols_query *query,
+					     const char *demangled)
+{
+	struct profile_frame frame = {
+		.function = demangled ?: query->name,
+		.symbol = query->name,
+		.binary = binary->path,
+		.build_id = binary->image.build_id,
+		.kernel = binary->kind == BINARY_KERNEL,
+	};
+
+	/* An unnamed address in anonymous code could be any bytes of the stack: hide it. */
+	if (query->name || binary->kind != BINARY_JIT) {
+		frame.address = query->address;
+		frame.offset = query->name ? query->address - query->start : 0;
+	}
+	return profile_add_frame(profile, &frame);
+}
+
+static int by_address(const struct intern_entry *a, const struct intern_entry *b)
+{
+	const struct binary_site *x = a->value, *y = b->value;
+
+	return (x->address > y->address) - (x->address < y->address);
+}
+
+static void symbolize_binary(struct symbolizer *symbolizer, struct binary *binary)
+{
+	size_t n = HASH_COUNT(binary->sites), i = 0;
+	CLEANUP(freep) struct symbols_query *queries = xcalloc(n, sizeof(*queries));
+	CLEANUP(freep) char **demangled = xcalloc(n, sizeof(*demangled));
+
+	HASH_SORT(binary->sites, by_address);
+	for (struct intern_entry *entry = binary->sites; entry; entry = entry->hh.next)
+		queries[i++].address = ((struct binary_site *)entry->value)->address;
+
+	find_symbols(symbolizer, binary, queries, n);
+	demangle_names(queries, n, demangled);
+
+	i = 0;
+	for (struct intern_entry *entry = binary->sites; entry; entry = entry->hh.next, i++) {
+		struct binary_site *site = entry->value;
+
+		site->frame = add_frame(symbolizer->profile, binary, &queries[i], demangled[i]);
+		symbolizer->kernel_named |= binary->kind == BINARY_KERNEL && queries[i].name;
+		free(queries[i].name);
+		free(demangled[i]);
+	}
+}
+
+bool symbolize_binaries(struct binaries *binaries, struct profile *profile)
+{
+	struct symbolizer symbolizer = { binaries, profile, PERF_MAP_BUDGET_BYTES };
+
+	for (struct binary *binary = binaries->all; binary; binary = binary->next) {
+		if (binary->sites)
+			symbolize_binary(&symbolizer, binary);
+		/* This keeps only one symbol table in memory at a time. */
+		elf_image_done(&binary->image);
+	}
+	return symbolizer.kernel_named || !binaries->kernel->sites;
+}
