@@ -29,7 +29,7 @@ struct profile_worker_job {
 	struct profile_target target;
 	struct perf_sampler_options sampling;
 	struct profiler *profiler;
-	struct profile profile;
+	const struct profile *profile; /* the profiler's */
 	struct strv report;
 	struct problem why;
 };
@@ -37,7 +37,6 @@ struct profile_worker_job {
 static void job_done(struct profile_worker_job *job)
 {
 	strv_done(&job->report);
-	profile_done(&job->profile);
 	profiler_free(job->profiler);
 	profile_target_done(&job->target);
 	cgperf_reply_free(job->reply);
@@ -110,11 +109,9 @@ static int record(struct profile_worker_job *job)
 	while (monotonic_ns() < end_ns && !profiler_target_is_gone(profiler))
 		profiler_poll(profiler, -1, end_ns);
 
-	job->profile.target = job->name;
-	profiler_finish(profiler, &job->profile);
-	profiler_report_lines(&job->sampling, profiler_sampler_info(profiler),
-			      profiler_get_stats(profiler), job->profile.duration_ns, &job->report);
-	if (job->profile.n_samples == 0)
+	job->profile = profiler_finish(profiler, job->name);
+	profiler_report_lines(profiler_get_stats(profiler), &job->report);
+	if (job->profile->n_samples == 0)
 		return problem_set(&job->why, PROFILE_WORKER_NO_SAMPLES,
 				   "no samples, so no profile: %s was idle, or nearly", job->name);
 	return PROFILE_WORKER_DONE;
@@ -129,7 +126,7 @@ static int write_profile(struct profile_worker_job *job)
 
 	r = r ?: profile_output_begin(output, format->binary || job->request.gzip, &stream);
 	if (r == 0) {
-		format->write(&job->profile, stream);
+		format->write(job->profile, stream);
 		r = profile_output_commit(output);
 	}
 	if (r < 0)

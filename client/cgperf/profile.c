@@ -239,8 +239,8 @@ static void record(const struct profile_session *session)
 	start_ns = monotonic_ns();
 	end_ns = options->duration_ns ? start_ns + options->duration_ns : UINT64_MAX;
 	cli_notice("sampling %s on %s at %u Hz%s%s; Ctrl-C ends it early", session->title,
-		   profiler_sampler_info(session->profiler)->event, options->sampling.frequency_hz,
-		   options->duration_ns ? " for " : "",
+		   profiler_get_stats(session->profiler)->sampler.event,
+		   options->sampling.frequency_hz, options->duration_ns ? " for " : "",
 		   options->duration_ns ? format_duration(options->duration_ns).text : "");
 
 	while ((now_ns = monotonic_ns()) < end_ns && !next_signal(session) &&
@@ -281,26 +281,24 @@ static int write_profile(const struct profile_session *session, const struct pro
 
 static int take_profile(const struct profile_session *session)
 {
-	CLEANUP(profile_done) struct profile profile = { .target = session->title };
 	CLEANUP(strv_done) struct strv report = {};
 	const struct profile_format *format = session->options->format;
-	struct profiler *profiler = session->profiler;
+	const struct profiler_stats *stats = profiler_get_stats(session->profiler);
+	const struct profile *profile;
 
 	record(session);
-	profiler_finish(profiler, &profile);
-	profiler_report_lines(&session->options->sampling, profiler_sampler_info(profiler),
-			      profiler_get_stats(profiler), profile.duration_ns, &report);
-	if (profile.n_samples > 0 && write_profile(session, &profile) != EXIT_SUCCESS)
+	profile = profiler_finish(session->profiler, session->title);
+	profiler_report_lines(stats, &report);
+	if (profile->n_samples > 0 && write_profile(session, profile) != EXIT_SUCCESS)
 		return EXIT_FAILURE;
 
-	if (profile.n_samples == 1 && format && streq(format->name, "stacks"))
+	if (profile->n_samples == 1 && format && streq(format->name, "stacks"))
 		cli_notice("FlameScope cannot open a profile of only one sample");
 	for (size_t i = 0; i < report.n; i++)
 		cli_notice("%s", report.items[i]);
-	if (profile.n_samples == 0 &&
-	    profiler_report_misses_brief_threads(profiler_get_stats(profiler)))
+	if (profile->n_samples == 0 && profiler_report_misses_brief_threads(stats))
 		return cli_fail("no samples, so no profile");
-	if (profile.n_samples == 0)
+	if (profile->n_samples == 0)
 		return cli_fail("no samples, so no profile: %s was idle, or nearly",
 				session->title);
 	return EXIT_SUCCESS;

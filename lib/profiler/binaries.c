@@ -55,13 +55,10 @@ void binaries_done(struct binaries *binaries)
 		elf_image_done(&binary->image);
 		closep(&binary->fd);
 		closep(&binary->debug_fd);
-		intern_done(&binary->sites);
 	}
 	for (struct intern_entry *root = binaries->roots; root; root = root->hh.next)
 		closep(root->value);
 	memory_budget_done(&binaries->cfi_budget);
-	intern_done(&binaries->roots);
-	intern_done(&binaries->files);
 	arena_done(&binaries->arena);
 }
 

@@ -2,6 +2,7 @@
 /* Checks every size in an ELF file before libelf or libdw is allowed to allocate for it. */
 #include "lib/profiler/elf_image.h"
 
+#include <elfutils/libdwelf.h>
 #include <gelf.h>
 #include <limits.h>
 #include <sys/auxv.h>
@@ -46,39 +47,19 @@ static uint64_t plain_bytes(Elf_Scn *section)
 	return min_u64(header.sh_size, ELF_IMAGE_MAX_TABLE_BYTES + 1);
 }
 
-static void read_build_id(struct elf_image *image, Elf_Data *notes)
+static void read_build_id(struct elf_image *image)
 {
-	size_t next = 0, name, id;
-	GElf_Nhdr note;
+	const void *id;
+	ssize_t n = dwelf_elf_gnu_build_id(image->elf, &id);
 
-	while (notes && (next = gelf_getnote(notes, next, &note, &name, &id)) > 0) {
-		const uint8_t *bytes = notes->d_buf;
-
-		if (note.n_type != NT_GNU_BUILD_ID || note.n_namesz != sizeof(ELF_NOTE_GNU) ||
-		    memcmp(bytes + name, ELF_NOTE_GNU, sizeof(ELF_NOTE_GNU)) != 0 ||
-		    note.n_descsz > ELF_IMAGE_MAX_BUILD_ID_BYTES)
-			continue;
-		for (size_t i = 0; i < note.n_descsz; i++)
-			snprintf(image->build_id + 2 * i, 3, "%02x", bytes[id + i]);
-	}
-}
-
-/* The section holds a file name, padding and a checksum. */
-static void read_debug_link(struct elf_image *image, const Elf_Data *data)
-{
-	size_t room =
-		data && data->d_buf ? saturating_sub(data->d_size, sizeof(image->debug_crc)) : 0;
-
-	if (room == 0 || !memchr(data->d_buf, '\0', room))
-		return;
-	image->debug_link = data->d_buf;
-	memcpy(&image->debug_crc, image->debug_link + room, sizeof(image->debug_crc));
+	for (ssize_t i = 0; i < n && n <= ELF_IMAGE_MAX_BUILD_ID_BYTES; i++)
+		snprintf(image->build_id + 2 * i, 3, "%02x", ((const uint8_t *)id)[i]);
 }
 
 static void read_sections(struct elf_image *image, size_t names)
 {
 	bool named = plain_bytes(elf_getscn(image->elf, names)) <= MAX_SECTION_NAMES_BYTES;
-	uint64_t note_bytes = 0, eh_bytes = 0, dwarf_bytes = 0;
+	uint64_t note_bytes = 0, link_bytes = 0, eh_bytes = 0, dwarf_bytes = 0;
 	bool has_debug_frame = false;
 	GElf_Shdr header;
 
@@ -93,13 +74,10 @@ static void read_sections(struct elf_image *image, size_t names)
 			    ELF_IMAGE_MAX_TABLE_BYTES)
 			*(header.sh_type == SHT_SYMTAB ? &image->symtab : &image->dynsym) = s;
 
-		if (header.sh_type == SHT_NOTE && note_bytes + bytes <= MAX_NOTE_BYTES) {
+		if (header.sh_type == SHT_NOTE)
 			note_bytes += bytes;
-			read_build_id(image, elf_getdata(s, NULL));
-		}
-		if (streq(name, ".gnu_debuglink") && !image->debug_link && bytes <= NAME_MAX)
-			read_debug_link(image, elf_getdata(s, NULL));
-
+		if (streq(name, ".gnu_debuglink"))
+			link_bytes += bytes;
 		if (skip_prefix(name, ".eh_frame"))
 			eh_bytes += bytes;
 		if (skip_prefix(name, ".debug_") || skip_prefix(name, ".gnu_debugaltlink"))
@@ -109,6 +87,11 @@ static void read_sections(struct elf_image *image, size_t names)
 		image->has_eh_section |= streq(name, ".eh_frame");
 		has_debug_frame |= streq(name, ".debug_frame");
 	}
+
+	if (note_bytes > 0 && note_bytes <= MAX_NOTE_BYTES)
+		read_build_id(image);
+	if (link_bytes > 0 && link_bytes <= NAME_MAX)
+		image->debug_link = dwelf_elf_gnu_debuglink(image->elf, &image->debug_crc);
 
 	/* With only a program header to go by, libdw reads the whole file. */
 	image->eh_frame_bytes = image->has_eh_section ? eh_bytes : image->file_bytes;

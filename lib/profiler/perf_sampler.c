@@ -237,7 +237,7 @@ static void detach(struct perf_sampler *sampler)
 {
 	while (sampler->n_events > 0)
 		close(sampler->events[--sampler->n_events].fd);
-	intern_done(&sampler->attached);
+	sampler->attached = NULL;
 	arena_done(&sampler->arena);
 }
 
@@ -305,7 +305,8 @@ static int choose_event(struct perf_sampler *sampler, const char *name, struct p
 }
 
 int perf_sampler_new(struct profile_target *target, const struct perf_sampler_options *sampling,
-		     struct problem *why, struct perf_sampler **ret)
+		     struct problem *why, struct perf_sampler_info *ret_info,
+		     struct perf_sampler **ret)
 {
 	long max_hz = sysctl("/proc/sys/kernel/perf_event_max_sample_rate", LONG_MAX);
 	CLEANUP(perf_sampler_freep) struct perf_sampler *sampler = NULL;
@@ -322,6 +323,7 @@ int perf_sampler_new(struct profile_target *target, const struct perf_sampler_op
 	sampler = xcalloc(1, sizeof(*sampler));
 	sampler->target = target;
 	sampler->sampling = sampling;
+	sampler->info.stack_kib = sampling->stack_kib;
 	sampler->info.max_chain = min_u64(
 		MAX_CHAIN, sysctl("/proc/sys/kernel/perf_event_max_stack", DEFAULT_MAX_STACK));
 	core_pmus_read(SYSFS_PMUS, &sampler->pmus);
@@ -337,6 +339,7 @@ int perf_sampler_new(struct profile_target *target, const struct perf_sampler_op
 	if (r < 0)
 		return explain(sampler, r, why);
 
+	*ret_info = sampler->info;
 	*ret = TAKE_PTR(sampler);
 	return 0;
 }
@@ -351,11 +354,6 @@ void perf_sampler_free(struct perf_sampler *sampler)
 	free(sampler->rings);
 	free(sampler->polled);
 	free(sampler);
-}
-
-const struct perf_sampler_info *perf_sampler_get_info(const struct perf_sampler *sampler)
-{
-	return &sampler->info;
 }
 
 void perf_sampler_enable(struct perf_sampler *sampler, bool on)

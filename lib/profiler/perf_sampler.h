@@ -18,6 +18,7 @@ struct perf_sampler_options {
 struct perf_sampler_info {
 	const char *event;
 	bool kernel_refused;
+	unsigned stack_kib; /* as in the options */
 	unsigned max_chain; /* addresses in a sample */
 	size_t ring_bytes, wanted_ring_bytes;
 };
@@ -27,10 +28,9 @@ struct perf_sampler;
 /* Opens the events, disabled. Borrows its arguments. Returns 0, or a negative errno and why. */
 MUST_CHECK int perf_sampler_new(struct profile_target *target,
 				const struct perf_sampler_options *sampling, struct problem *why,
-				struct perf_sampler **ret);
+				struct perf_sampler_info *ret_info, struct perf_sampler **ret);
 void perf_sampler_free(struct perf_sampler *sampler);
 
-const struct perf_sampler_info *perf_sampler_get_info(const struct perf_sampler *sampler);
 void perf_sampler_enable(struct perf_sampler *sampler, bool on);
 
 /* Waits until a buffer fills, fd is readable, or the time has passed. */

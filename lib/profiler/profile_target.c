@@ -98,7 +98,6 @@ int profile_target_init_pid(uint32_t pid, bool children, struct problem *why,
 void profile_target_done(struct profile_target *target)
 {
 	closep(&target->cgroup_fd);
-	intern_done(&target->cgroups);
 	arena_done(&target->arena);
 }
 

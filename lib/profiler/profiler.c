@@ -14,16 +14,9 @@
 
 /* The value that is kept for each distinct trace. */
 struct profiler_stack {
-	size_t n_sites;
+	struct profile_stack
+		named; /* samples point to it at once, but it is filled in at the end */
 	uint64_t n_samples;
-	const struct profile_stack *named; /* set at the end */
-};
-
-/* A sample whose stack has no names yet. */
-struct profiler_sample {
-	struct profile_sample sample;
-	const struct profiler_stack *stack;
-	struct profiler_sample *next;
 };
 
 struct profiler {
@@ -34,9 +27,9 @@ struct profiler {
 	struct profiler_stats stats;
 	uint64_t start_ns, last_gc_ns;
 
-	struct intern_entry *traces, *thread_names;
-	struct profiler_sample *samples, **samples_end;
+	struct intern_entry *traces;
 	struct arena arena;
+	struct profile profile;
 	struct unwind_trace trace;
 };
 
@@ -57,12 +50,11 @@ int profiler_new(struct profile_target *target, const struct perf_sampler_option
 
 	profiler->target = target;
 	profiler->tasks.binaries = &profiler->binaries;
-	profiler->samples_end = &profiler->samples;
 
 	if (getrlimit(RLIMIT_NOFILE, &files) == 0)
 		setrlimit(RLIMIT_NOFILE, &(struct rlimit){ files.rlim_max, files.rlim_max });
 	binaries_init(&profiler->binaries, sampling->stack_kib > 0);
-	r = perf_sampler_new(target, sampling, why, &profiler->sampler);
+	r = perf_sampler_new(target, sampling, why, &profiler->stats.sampler, &profiler->sampler);
 	if (r < 0)
 		return r;
 
@@ -81,8 +73,7 @@ void profiler_free(struct profiler *profiler)
 	perf_sampler_free(profiler->sampler);
 	task_table_done(&profiler->tasks);
 	binaries_done(&profiler->binaries);
-	intern_done(&profiler->traces);
-	intern_done(&profiler->thread_names);
+	profile_done(&profiler->profile);
 	arena_done(&profiler->arena);
 	free(profiler);
 }
@@ -107,30 +98,25 @@ static bool belongs_to_target(struct profiler *profiler, const struct perf_recor
 }
 
 static void keep_sample(struct profiler *profiler, const struct perf_record *record,
-			const struct task_thread *thread, size_t n_sites)
+			const struct task_thread *thread)
 {
-	size_t key_bytes = offsetof(struct unwind_trace, sites) + n_sites * sizeof(void *);
-	struct arena *arena = &profiler->arena;
-	struct profiler_sample *kept = arena_alloc(arena, 1, sizeof(*kept));
-	struct profiler_stack *stack =
-		intern(&profiler->traces, arena, &profiler->trace, key_bytes, sizeof(*stack), NULL)
-			->value;
-	const char *name = intern_string(&profiler->thread_names, arena, thread->name)->key;
+	size_t key_bytes =
+		offsetof(struct unwind_trace, sites) + profiler->trace.n * sizeof(void *);
+	struct profiler_stack *stack = intern(&profiler->traces, &profiler->arena, &profiler->trace,
+					      key_bytes, sizeof(*stack), NULL)
+					       ->value;
+	const struct profile_sample sample = { record->time_ns, record->sample.period, record->pid,
+					       record->tid,	record->cpu,	       thread->name,
+					       &stack->named };
 
-	stack->n_sites = n_sites;
+	profile_add_sample(&profiler->profile, &sample);
 	stack->n_samples++;
-	*kept = (struct profiler_sample){
-		{ record->time_ns, record->sample.period, record->pid, record->tid, record->cpu,
-		  name },
-		stack,
-	};
-	*TAKE(profiler->samples_end, &kept->next) = kept;
 	profiler->stats.taken++;
 }
 
 static void handle_sample(struct profiler *profiler, const struct perf_record *record)
 {
-	size_t event_set = perf_sampler_event_set(profiler->sampler, record->sample.event_id), n;
+	size_t event_set = perf_sampler_event_set(profiler->sampler, record->sample.event_id);
 	struct task_thread *thread;
 
 	if (!belongs_to_target(profiler, record))
@@ -142,9 +128,9 @@ static void handle_sample(struct profiler *profiler, const struct perf_record *r
 		return;
 	thread->event_set = event_set;
 
-	n = unwind_sample(&profiler->tasks, thread->process, &record->sample,
-			  profiler_sampler_info(profiler)->max_chain, &profiler->trace);
-	keep_sample(profiler, record, thread, n);
+	unwind_sample(&profiler->tasks, thread->process, &record->sample,
+		      profiler->stats.sampler.max_chain, &profiler->trace);
+	keep_sample(profiler, record, thread);
 }
 
 static void handle_record(struct profiler *profiler, const struct perf_record *record)
@@ -204,8 +190,7 @@ void profiler_poll(struct profiler *profiler, int fd, uint64_t deadline_ns)
 	}
 }
 
-static void add_stack(struct profiler *profiler, const struct intern_entry *entry,
-		      struct profile *profile)
+static void add_stack(struct profiler *profiler, const struct intern_entry *entry)
 {
 	static const struct profile_frame truncated = { .function = PROFILER_TRUNCATED_FRAME };
 	const struct profile_frame *frames[UNWIND_MAX_FRAMES + 1];
@@ -214,7 +199,7 @@ static void add_stack(struct profiler *profiler, const struct intern_entry *entr
 	enum unwind_result result = trace->result;
 	size_t n;
 
-	for (n = 0; n < stack->n_sites; n++) {
+	for (n = 0; n < trace->n; n++) {
 		frames[n] = trace->sites[n]->frame;
 
 		/* musl has no rules for the code that calls main. */
@@ -222,45 +207,38 @@ static void add_stack(struct profiler *profiler, const struct intern_entry *entr
 			result = UNWIND_COMPLETE;
 	}
 	if (result != UNWIND_COMPLETE)
-		frames[n++] = profile_add_frame(profile, &truncated);
+		frames[n++] = profile_add_frame(&profiler->profile, &truncated);
 
 	profiler->stats.results[result] += stack->n_samples;
-	stack->named = profile_add_stack(profile, frames, n);
+	stack->named = *profile_add_stack(&profiler->profile, frames, n);
 }
 
-void profiler_finish(struct profiler *profiler, struct profile *profile)
+const struct profile *profiler_finish(struct profiler *profiler, const char *title)
 {
 	struct profiler_stats *stats = &profiler->stats;
+	struct profile *profile = &profiler->profile;
 
 	perf_sampler_enable(profiler->sampler, false);
-	profile->duration_ns = monotonic_ns() - profiler->start_ns;
+	profile->duration_ns = stats->duration_ns = monotonic_ns() - profiler->start_ns;
 	handle_records(profiler, UINT64_MAX);
 	stats->kernel_hidden = !symbolize_binaries(&profiler->binaries, profile);
-
 	for (const struct intern_entry *entry = profiler->traces; entry; entry = entry->hh.next)
-		add_stack(profiler, entry, profile);
-	for (struct profiler_sample *kept = profiler->samples; kept; kept = kept->next) {
-		kept->sample.stack = kept->stack->named;
-		profile_add_sample(profile, &kept->sample);
-	}
+		add_stack(profiler, entry);
 
 	stats->lost = max_u64(stats->lost, perf_sampler_count_lost(profiler->sampler));
 	stats->expected = perf_sampler_count_expected(profiler->sampler);
 	stats->out_of_descriptors = profiler->binaries.out_of_descriptors;
-	profile->event = profiler_sampler_info(profiler)->event;
+	profile->target = title;
+	profile->event = stats->sampler.event;
 	profile->start_ns = wall_ns_at(profiler->start_ns);
 	profile->n_lost = stats->lost;
 	profile->n_truncated = stats->taken - stats->results[UNWIND_COMPLETE];
+	return profile;
 }
 
 bool profiler_target_is_gone(struct profiler *profiler)
 {
 	return perf_sampler_target_is_gone(profiler->sampler);
-}
-
-const struct perf_sampler_info *profiler_sampler_info(const struct profiler *profiler)
-{
-	return perf_sampler_get_info(profiler->sampler);
 }
 
 const struct profiler_stats *profiler_get_stats(const struct profiler *profiler)

@@ -8,11 +8,13 @@
 #define PROFILER_TRUNCATED_FRAME "[truncated]"
 
 struct profiler_stats {
+	struct perf_sampler_info sampler;
 	uint64_t taken, lost;
 	uint64_t foreign; /* samples of processes that have no id in this pid namespace */
 	bool throttled;
 
 	/* These are set by profiler_finish(). */
+	uint64_t duration_ns;
 	uint64_t results[UNWIND_N_RESULTS]; /* samples, by how their unwinding ended */
 	uint64_t expected;		    /* see perf_sampler_count_expected() */
 	bool kernel_hidden, out_of_descriptors;
@@ -32,9 +34,8 @@ void profiler_start(struct profiler *profiler);
 /* Waits briefly, at most until the deadline or until fd is readable, and handles new records. */
 void profiler_poll(struct profiler *profiler, int fd, uint64_t deadline_ns);
 
-/* Stops sampling, and fills in everything but the `target` of an empty profile. */
-void profiler_finish(struct profiler *profiler, struct profile *profile);
+/* Stops sampling and returns the profile, which belongs to the profiler and borrows the title. */
+const struct profile *profiler_finish(struct profiler *profiler, const char *title);
 
 bool profiler_target_is_gone(struct profiler *profiler);
-const struct perf_sampler_info *profiler_sampler_info(const struct profiler *profiler);
 const struct profiler_stats *profiler_get_stats(const struct profiler *profiler);

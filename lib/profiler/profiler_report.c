@@ -12,22 +12,21 @@
 
 #define MAX_KIB_TEXT STRINGIFY(PERF_SAMPLER_MAX_STACK_KIB)
 
-static const char *remedy_for_loss(const struct perf_sampler_options *sampling,
-				   const struct perf_sampler_info *info)
+static const char *remedy_for_loss(const struct perf_sampler_info *info)
 {
 	if (info->ring_bytes < info->wanted_ring_bytes)
 		return "; to lose none, raise ulimit -l, which kept the buffers small, or lower "
 		       "--frequency";
-	return sampling->stack_kib ? "; to lose none, lower --frequency or --stack-kib" :
-				     "; to lose none, lower --frequency";
+	return info->stack_kib ? "; to lose none, lower --frequency or --stack-kib" :
+				 "; to lose none, lower --frequency";
 }
 
-static const char *remedy_for_truncation(const struct perf_sampler_options *sampling,
+static const char *remedy_for_truncation(const struct perf_sampler_info *info,
 					 enum unwind_result result)
 {
-	if (!sampling->stack_kib && result == UNWIND_TOO_DEEP)
+	if (!info->stack_kib && result == UNWIND_TOO_DEEP)
 		return "have more frames than the kernel follows: use --unwind dwarf";
-	if (!sampling->stack_kib)
+	if (!info->stack_kib)
 		return "end in code without frame pointers: use --unwind dwarf";
 	if (result == UNWIND_TOO_DEEP)
 		return "have more than " STRINGIFY(UNWIND_MAX_FRAMES) " frames, which is the limit";
@@ -36,7 +35,7 @@ static const char *remedy_for_truncation(const struct perf_sampler_options *samp
 	if (result == UNWIND_NO_RULES)
 		return "could not be unwound: unless they are few, build the code above " PROFILER_TRUNCATED_FRAME
 		       " with -fasynchronous-unwind-tables or frame pointers";
-	if (sampling->stack_kib < PERF_SAMPLER_MAX_STACK_KIB)
+	if (info->stack_kib < PERF_SAMPLER_MAX_STACK_KIB)
 		return "are larger than the copy: raise --stack-kib, up to " MAX_KIB_TEXT;
 	return "are larger than the " MAX_KIB_TEXT " KiB that can be copied: build with "
 	       "-fno-omit-frame-pointer and use --unwind fp";
@@ -48,10 +47,9 @@ bool profiler_report_misses_brief_threads(const struct profiler_stats *stats)
 	       stats->taken + stats->lost < stats->expected * MIN_SAMPLED_PERCENT / 100;
 }
 
-void profiler_report_lines(const struct perf_sampler_options *sampling,
-			   const struct perf_sampler_info *info, const struct profiler_stats *stats,
-			   uint64_t duration_ns, struct strv *lines)
+void profiler_report_lines(const struct profiler_stats *stats, struct strv *lines)
 {
+	const struct perf_sampler_info *info = &stats->sampler;
 	const struct {
 		bool applies;
 		const char *text;
@@ -82,15 +80,14 @@ void profiler_report_lines(const struct perf_sampler_options *sampling,
 			  stats->expected);
 
 	if (stats->lost > 0)
-		problem_format(&remedies, "%s", remedy_for_loss(sampling, info));
+		problem_format(&remedies, "%s", remedy_for_loss(info));
 	for (enum unwind_result result = UNWIND_COMPLETE + 1; result < UNWIND_N_RESULTS; result++)
 		if (stats->results[result] > 0)
 			problem_format(&remedies, "%s; %" PRIu64 " %s", remedies.text,
-				       stats->results[result],
-				       remedy_for_truncation(sampling, result));
+				       stats->results[result], remedy_for_truncation(info, result));
 
 	strv_addf(lines,
 		  "%" PRIu64 " samples of %s in %s, %" PRIu64 " lost, %" PRIu64 " truncated%s",
-		  stats->taken, info->event, format_duration(duration_ns).text, stats->lost,
+		  stats->taken, info->event, format_duration(stats->duration_ns).text, stats->lost,
 		  stats->taken - stats->results[UNWIND_COMPLETE], remedies.text);
 }

@@ -6,9 +6,7 @@
 #include "lib/util/strv.h"
 
 /* Appends warnings, and then a line with the samples taken, lost and truncated, and remedies. */
-void profiler_report_lines(const struct perf_sampler_options *sampling,
-			   const struct perf_sampler_info *info, const struct profiler_stats *stats,
-			   uint64_t duration_ns, struct strv *lines);
+void profiler_report_lines(const struct profiler_stats *stats, struct strv *lines);
 
 /* Returns whether much of the target's CPU time has no samples. */
 bool profiler_report_misses_brief_threads(const struct profiler_stats *stats);

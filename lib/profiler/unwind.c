@@ -7,7 +7,6 @@ struct unwind_walk {
 	struct task_process *process;
 	struct unwind_trace *trace;
 	unsigned max_chain;
-	size_t n;
 };
 
 /*
@@ -20,7 +19,7 @@ static const struct binary_site *add_site(struct unwind_walk *walk, uint64_t pc,
 	struct binary_site *site = task_table_site(walk->tasks, walk->process, pc - is_return);
 
 	if (site)
-		walk->trace->sites[walk->n++] = site;
+		walk->trace->sites[walk->trace->n++] = site;
 	return site;
 }
 
@@ -73,7 +72,7 @@ static enum unwind_result continue_in_chain(struct unwind_walk *walk,
 	for (; i < sample->user.n && sample->user.addresses[i] != 0; i++) {
 		const struct binary_site *site;
 
-		if (walk->n == UNWIND_MAX_FRAMES)
+		if (walk->trace->n == UNWIND_MAX_FRAMES)
 			return UNWIND_TOO_DEEP;
 		site = add_site(walk, sample->user.addresses[i] & ARCH_PC_MASK, true);
 		if (!site || site->rules)
@@ -88,7 +87,7 @@ static enum unwind_result walk_copy(struct unwind_walk *walk,
 	struct cfi_state state = sample->state;
 	bool by_pointer = false;
 
-	while (walk->n < UNWIND_MAX_FRAMES) {
+	while (walk->trace->n < UNWIND_MAX_FRAMES) {
 		const struct binary_site *site =
 			add_site(walk, state.registers[ARCH_REG_PC], !state.interrupted);
 		int r;
@@ -118,22 +117,21 @@ static enum unwind_result walk_copy(struct unwind_walk *walk,
 	return UNWIND_TOO_DEEP;
 }
 
-size_t unwind_sample(struct task_table *tasks, struct task_process *process,
-		     const struct perf_record_sample *sample, unsigned max_chain,
-		     struct unwind_trace *ret)
+void unwind_sample(struct task_table *tasks, struct task_process *process,
+		   const struct perf_record_sample *sample, unsigned max_chain,
+		   struct unwind_trace *ret)
 {
 	struct binaries *binaries = tasks->binaries;
 	struct unwind_walk walk = { tasks, process, ret, max_chain };
 	enum unwind_result result;
 
-	for (size_t i = 0; i < sample->kernel.n; i++)
-		ret->sites[walk.n++] = binaries_site(binaries, binaries->kernel,
-						     sample->kernel.addresses[i] - (i > 0));
+	for (ret->n = 0; ret->n < sample->kernel.n; ret->n++)
+		ret->sites[ret->n] = binaries_site(binaries, binaries->kernel,
+						   sample->kernel.addresses[ret->n] - (ret->n > 0));
 	result = sample->abi == PERF_SAMPLE_REGS_ABI_NONE ? walk_chain(&walk, sample) :
 							    walk_copy(&walk, sample);
 
 	/* During exec, the registers are still those of the old program, whose stack is gone. */
-	process->in_exec &= !sample->in_user_mode && walk.n == sample->kernel.n;
+	process->in_exec &= !sample->in_user_mode && ret->n == sample->kernel.n;
 	ret->result = process->in_exec ? UNWIND_COMPLETE : result;
-	return walk.n;
 }

@@ -20,15 +20,15 @@ enum unwind_result {
 
 /* The struct has no padding, so the part of it that is in use can be a hash key. */
 struct unwind_trace {
-	uintptr_t result;
+	uint32_t result; /* an enum unwind_result */
+	uint32_t n;
 	struct binary_site *sites[UNWIND_MAX_FRAMES]; /* the leaf first */
 };
 
 /*
- * Finds a sample's frames, first the kernel's and then the program's, and returns their number. It
- * uses the copy of the stack if there is one, and otherwise the call chain, which the kernel cuts
- * at max_chain.
+ * Finds a sample's frames, first the kernel's and then the program's. It uses the copy of the stack
+ * if there is one, and otherwise the call chain, which the kernel cuts at max_chain.
  */
-size_t unwind_sample(struct task_table *tasks, struct task_process *process,
-		     const struct perf_record_sample *sample, unsigned max_chain,
-		     struct unwind_trace *ret);
+void unwind_sample(struct task_table *tasks, struct task_process *process,
+		   const struct perf_record_sample *sample, unsigned max_chain,
+		   struct unwind_trace *ret);

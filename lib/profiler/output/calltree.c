@@ -230,8 +230,5 @@ double calltree_share(const struct calltree *tree, const uint64_t weight[CALLTRE
 
 void calltree_done(struct calltree *tree)
 {
-	intern_done(&tree->functions);
-	intern_done(&tree->nodes);
-	intern_done(&tree->threads);
 	arena_done(&tree->arena);
 }

@@ -90,7 +90,6 @@ void profile_input_done(struct profile_input *input)
 	if (input->file)
 		gzclose(input->file);
 	free(input->data);
-	intern_done(&input->frame_lines);
 	arena_done(&input->scratch);
 }
 

@@ -1,6 +1,8 @@
 /* SPDX-License-Identifier: MIT */
-/* Implements interning with uthash, which in this file reports a failed allocation. */
+/* Implements interning with uthash, set up to allocate from the arena and to report failure. */
 #define HASH_NONFATAL_OOM 1
+#define uthash_malloc(bytes) arena_try_alloc(arena, 1, bytes)
+#define uthash_free(memory, bytes)
 #include "lib/profiler/output/intern.h"
 
 struct intern_entry *intern_find(struct intern_entry *table, const void *key, size_t key_bytes)
@@ -48,9 +50,4 @@ struct intern_entry *intern_string(struct intern_entry **table, struct arena *ar
 				   const char *text)
 {
 	return intern(table, arena, text, strlen(text) + 1, 0, NULL);
-}
-
-void intern_done(struct intern_entry **table)
-{
-	HASH_CLEAR(hh, *table);
 }

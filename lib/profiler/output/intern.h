@@ -1,12 +1,12 @@
 /* SPDX-License-Identifier: MIT */
-/* A hash table that only grows, and keeps one copy of each key in an arena. */
+/* A hash table that only grows. It keeps one copy of each key, and lives wholly in an arena. */
 #pragma once
 
 #include "lib/util/arena.h"
 #include "lib/util/hash.h"
 #include "lib/util/util.h"
 
-/* A table is a pointer to its first entry, and starts out NULL. */
+/* A table is a pointer to its first entry. It starts out NULL, and always uses the same arena. */
 struct intern_entry {
 	UT_hash_handle hh; /* hh.next is the entry that was added next */
 	const void *key;
@@ -30,6 +30,3 @@ struct intern_entry *intern_string(struct intern_entry **table, struct arena *ar
 				   const char *text);
 
 struct intern_entry *intern_find(struct intern_entry *table, const void *key, size_t key_bytes);
-
-/* Empties a table. Call it before the arena is freed. */
-void intern_done(struct intern_entry **table);

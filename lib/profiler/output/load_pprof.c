@@ -20,13 +20,6 @@ struct pprof_inline_chain {
 	struct calltree_function *functions[];
 };
 
-static void reader_done(struct pprof_reader *reader)
-{
-	intern_done(&reader->mappings);
-	intern_done(&reader->functions);
-	intern_done(&reader->locations);
-}
-
 /* Returns NULL for an empty string. */
 static const char *string_at(struct pprof_reader *reader, uint64_t index)
 {
@@ -177,7 +170,7 @@ static void unpack_free(void *context, void *memory)
 
 int pprof_load(struct profile_input *input)
 {
-	CLEANUP(reader_done) struct pprof_reader reader = { input };
+	struct pprof_reader reader = { input };
 	ProtobufCAllocator allocator = { unpack_alloc, unpack_free, &reader };
 	int r = profile_input_read_all(input);
 

@@ -78,9 +78,6 @@ void profile_add_sample(struct profile *profile, const struct profile_sample *sa
 
 void profile_done(struct profile *profile)
 {
-	intern_done(&profile->strings);
-	intern_done(&profile->frames);
-	intern_done(&profile->stacks);
 	arena_done(&profile->arena);
 	free(profile->samples);
 	*profile = (struct profile){};

@@ -38,8 +38,8 @@ struct profile_sample {
 };
 
 /*
- * Samples of one event. Starts out zeroed. Equal strings, frames and stacks are kept once, so they
- * can be compared by address; they stay where they are until profile_done().
+ * The samples of one event. It starts out zeroed. Equal strings and frames have the same address,
+ * and equal stacks the same index. All stay where they are until profile_done().
  */
 struct profile {
 	/* The caller sets these before writing. The strings are borrowed. */

@@ -80,7 +80,7 @@ static int compare_times(const void *first, const void *second)
 void stacks_write(const struct profile *profile, FILE *stream)
 {
 	CLEANUP(arena_done) struct arena arena = {};
-	CLEANUP(intern_done) struct intern_entry *threads = NULL;
+	struct intern_entry *threads = NULL;
 	const struct profile_sample **order =
 		arena_alloc(&arena, profile->n_samples, sizeof(*order));
 	const char **lines = arena_alloc(&arena, profile->n_frames, sizeof(*lines));

@@ -151,8 +151,9 @@ static int tear_down_fixture(void **state)
 static int unwind_on(struct unwind_fixture *fixture, const struct perf_record_sample *sample,
 		     unsigned max_chain)
 {
-	return (int)unwind_sample(&fixture->tasks, fixture->tasks.processes, sample, max_chain,
-				  &fixture->trace);
+	unwind_sample(&fixture->tasks, fixture->tasks.processes, sample, max_chain,
+		      &fixture->trace);
+	return (int)fixture->trace.n;
 }
 
 static struct cfi_state state_with(const uint64_t *stack, size_t bytes)
@@ -276,16 +277,20 @@ static void test_a_sample_in_exec_has_no_stack_to_miss(void **state)
 
 static void test_the_closing_line_has_room_for_every_remedy(void **state)
 {
-	const struct perf_sampler_info info = { "cycles", .wanted_ring_bytes = 1 };
-	const struct perf_sampler_options sampling = { .stack_kib = PERF_SAMPLER_MAX_STACK_KIB };
-	const struct profiler_stats good = { 5, .results = { 5 } };
-	const struct profiler_stats bad = { 15000000, 7, .throttled = true,
+	const struct perf_sampler_info info = { "cycles", .stack_kib = PERF_SAMPLER_MAX_STACK_KIB,
+						.wanted_ring_bytes = 1 };
+	const struct profiler_stats good = { info, 5, .duration_ns = 2 * SECOND, .results = { 5 } };
+	const struct profiler_stats bad = { info,
+					    15000000,
+					    7,
+					    .throttled = true,
+					    .duration_ns = 2 * SECOND,
 					    .results = { 1000000, 2000000, 3000000, 4000000,
 							 5000000 } };
 	CLEANUP(strv_done) struct strv lines = {};
 
-	profiler_report_lines(&sampling, &info, &good, 2 * SECOND, &lines);
-	profiler_report_lines(&sampling, &info, &bad, 2 * SECOND, &lines);
+	profiler_report_lines(&good, &lines);
+	profiler_report_lines(&bad, &lines);
 	assert_int_equal(lines.n, 3);
 	expect_text("good", lines.items[0], "5 samples of cycles in 2s, 0 lost, 0 truncated");
 	expect_contains(lines.items[1], "held sampling back");
