@@ -65,10 +65,15 @@ static int load(struct diff_session *diff)
 
 	if (diff->path && (r = profile_output_open(diff->path, &diff->output)) < 0)
 		return cli_fail("cannot write %s: %s", diff->path, strerror(-r));
-	for (enum calltree_side side = 0; side < CALLTREE_N_SIDES; side++)
-		if (profile_load(diff->inputs[side], &diff->tree, side, &why,
-				 &diff->metadata[side]) < 0)
-			return cli_fail("cannot read %s: %s", diff->inputs[side], why.text);
+	for (enum calltree_side side = 0; side < CALLTREE_N_SIDES; side++) {
+		const char *path = diff->inputs[side];
+
+		if (profile_load(path, &diff->tree, side, &why, &diff->metadata[side]) < 0)
+			return cli_fail("cannot read %s: %s", path, why.text);
+		if (diff->metadata[side].unterminated)
+			cli_notice("%s lacks its last newline; check that it is not cut short",
+				   path);
+	}
 	calltree_finish(&diff->tree);
 
 	if (*before && *after && !streq(before, after) &&

@@ -229,6 +229,16 @@ def test_diff_reads_perf_script(awkward, tmp_path):
     assert f"After: {n} samples of cpu-clock" in diff(awkward["pprof"], "-", input=text).stdout
 
 
+@pytest.mark.parametrize("text", ["t;f 1\n", "t 1 1.5: cycles:\n\t1 f (/a)\n\n"])
+def test_diff_reads_a_file_without_its_last_newline_and_says_so(tmp_path, text):
+    (tmp_path / "whole").write_text(text)
+    (tmp_path / "bare").write_text(text[:-1])
+    result = run("cgperf", "diff", "whole", "bare", cwd=tmp_path)
+
+    assert result.returncode == 0 and "No function's own share" in result.stdout
+    assert result.stderr == "cgperf: bare lacks its last newline; check that it is not cut short\n"
+
+
 @pytest.mark.parametrize("arguments, status, message", [
     ("good", 2, "name two profiles"),
     ("- -", 2, "only one profile can come from standard input"),

@@ -299,5 +299,6 @@ def test_options():
     for wrong in "--max-seconds=0", "--max-seconds=3601", "--max-seconds=5m", "--port", "web":
         result = run("cgperf-profiled", wrong)
         assert result.returncode == 2 and wrong.split("=")[0] in result.stderr
-    assert set(re.findall(r"--([a-z-]+)", run("cgperf-profiled", "--help").stdout)) == set(
+    options, _examples = run("cgperf-profiled", "--help").stdout.split("\nExamples:\n")
+    assert set(re.findall(r"--([a-z-]+)", options)) == set(
         re.findall(r"Fl -([a-z-]+)", (BUILD / "man/cgperf-profiled.8").read_text()))

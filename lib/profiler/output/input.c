@@ -115,11 +115,16 @@ int profile_input_next_line(struct profile_input *input)
 
 		seen = input->end - input->start;
 		r = read_more(input);
-		if (r == 0 && seen > 0)
-			return profile_input_bad_line(
-				input, "it has no newline, so the file is cut short");
-		if (r <= 0)
+		if (r < 0 || (r == 0 && seen == 0))
 			return r;
+		if (r > 0)
+			continue;
+		if (memchr(input->data + input->start, '\r', seen - 1))
+			return profile_input_bad_line(input,
+						      "lines end with CR alone; use LF or CRLF");
+		/* Editors and scripts often leave out the last newline. There is room to add it. */
+		input->data[input->end++] = '\n';
+		input->metadata.unterminated = true;
 	}
 
 	input->line = input->data + input->start;

@@ -153,8 +153,7 @@ static int read_frames(struct profile_input *input, struct stacks_frames *frames
 		if (r < 0)
 			return r;
 	}
-	if (r == 0 && !input->line)
-		return profile_input_bad_line(input, "the last sample is cut short");
+	input->metadata.unterminated |= !input->line;
 	return r;
 }
 

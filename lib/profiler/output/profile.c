@@ -67,13 +67,17 @@ const struct profile_stack *profile_add_stack(struct profile *profile,
 
 void profile_add_sample(struct profile *profile, const struct profile_sample *sample)
 {
-	if (profile->n_samples == profile->capacity) {
+	size_t i = profile->n_samples++;
+
+	if (i == profile->capacity) {
 		profile->capacity = 2 * profile->capacity + 1;
 		profile->samples =
 			xreallocarray(profile->samples, profile->capacity, sizeof(*sample));
 	}
-	profile->samples[profile->n_samples] = *sample;
-	profile->samples[profile->n_samples++].thread = add_optional(profile, sample->thread);
+	for (; i > 0 && profile->samples[i - 1].time_ns > sample->time_ns; i--)
+		profile->samples[i] = profile->samples[i - 1];
+	profile->samples[i] = *sample;
+	profile->samples[i].thread = add_optional(profile, sample->thread);
 }
 
 void profile_done(struct profile *profile)

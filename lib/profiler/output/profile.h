@@ -50,7 +50,7 @@ struct profile {
 	uint64_t n_lost;      /* samples */
 	uint64_t n_truncated; /* samples whose stack is incomplete */
 
-	struct profile_sample *samples; /* in the order in which they were added */
+	struct profile_sample *samples; /* sorted by time */
 	size_t n_samples, n_frames, n_stacks;
 
 	size_t capacity;
@@ -66,7 +66,7 @@ const struct profile_frame *profile_add_frame(struct profile *profile,
 /* Takes frames from profile_add_frame(), the leaf first. With none, it has one unnamed frame. */
 const struct profile_stack *profile_add_stack(struct profile *profile,
 					      const struct profile_frame *const *frames, size_t n);
-/* Samples may be added in any order. */
+/* Samples may be added in any order, but it is only fast if they come nearly sorted by time. */
 void profile_add_sample(struct profile *profile, const struct profile_sample *sample);
 
 void profile_done(struct profile *profile);

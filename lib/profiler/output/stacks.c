@@ -68,21 +68,10 @@ static void write_frames(const struct profile_stack *stack, const char *const *l
 	fputc_unlocked('\n', stream);
 }
 
-static int compare_times(const void *first, const void *second)
-{
-	const struct profile_sample *const *a = first, *const *b = second;
-
-	if ((*a)->time_ns != (*b)->time_ns)
-		return (*a)->time_ns < (*b)->time_ns ? -1 : 1;
-	return (*a > *b) - (*a < *b);
-}
-
 void stacks_write(const struct profile *profile, FILE *stream)
 {
 	CLEANUP(arena_done) struct arena arena = {};
 	struct intern_entry *threads = NULL;
-	const struct profile_sample **order =
-		arena_alloc(&arena, profile->n_samples, sizeof(*order));
 	const char **lines = arena_alloc(&arena, profile->n_frames, sizeof(*lines));
 	const char *event = spell(&arena, profile->event, SPELL_STACKS_WORD);
 	bool is_time = profile_event_is_time(profile->event);
@@ -92,12 +81,8 @@ void stacks_write(const struct profile *profile, FILE *stream)
 	for (struct intern_entry *entry = profile->frames; entry; entry = entry->hh.next)
 		lines[entry->index] = format_frame(&arena, entry->value);
 
-	for (size_t i = 0; i < profile->n_samples; i++)
-		order[i] = &profile->samples[i];
-	qsort(order, profile->n_samples, sizeof(*order), compare_times);
-
 	for (size_t i = 0; i < profile->n_samples; i++) {
-		const struct profile_sample *sample = order[i];
+		const struct profile_sample *sample = &profile->samples[i];
 		const char *thread = escape_thread(&threads, &arena, sample->thread);
 		uint64_t time_us = sample->time_ns / NS_PER_US;
 
