@@ -262,8 +262,12 @@ static int finish_node(struct process_walk *walk, struct process_walk_node *node
 			   node->error);
 	if (node->wanted)
 		*node->wanted = (struct process_tree){
-			node->pid,    node->state != GONE, node->stat.start_ticks * tick_ns,
-			node->inside, node->total,	   .is_read = true
+			.pid = node->pid,
+			.exists = node->state != GONE,
+			.start_ns = node->stat.start_ticks * tick_ns,
+			.parent = node->inside,
+			.usage = node->total,
+			.is_read = true,
 		};
 
 	node->entered = false;

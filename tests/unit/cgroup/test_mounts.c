@@ -1,6 +1,8 @@
 /* SPDX-License-Identifier: MIT */
 /* Tests the choice of mounts from mountinfo, and the opening of cgroups. */
 #include <fcntl.h>
+#include <sched.h>
+#include <sys/mount.h>
 #include <sys/sysmacros.h>
 
 #include "tests/unit/support.h"
@@ -174,6 +176,28 @@ static void test_identity_is_the_inode(void **state)
 	assert_int_equal(cgroup_open(&mounts, &cgroup, 0, O_PATH), -ENODEV);
 }
 
+/* This leaves the process in a mount namespace of its own, so it runs last. */
+static void test_a_real_mount_that_is_covered_is_not_used(void **state)
+{
+	CLEANUP(mounts_done) struct mounts before = {}, after = {};
+	struct problem why = {};
+	const char *covered;
+	int r;
+
+	if (unshare(CLONE_NEWNS) < 0 || mount(NULL, "/", NULL, MS_REC | MS_PRIVATE, NULL) < 0 ||
+	    mounts_discover(&why, &before) < 0) {
+		print_message("needs a cgroup mount, and the right to make a mount namespace\n");
+		skip();
+	}
+	covered = before.hierarchies[0].mount_point;
+	assert_ok(mount("none", covered, "tmpfs", 0, NULL));
+
+	r = mounts_discover(&why, &after);
+	assert_true(r == 0 || r == -ENOENT);
+	for (int h = 0; h < after.n; h++)
+		assert_string_not_equal(after.hierarchies[h].mount_point, covered);
+}
+
 int main(void)
 {
 	const struct CMUnitTest tests[] = {
@@ -183,6 +207,7 @@ int main(void)
 		scratch_test(test_controllers_mounted_together_share_a_hierarchy),
 		scratch_test(test_paths_follow_the_root_field),
 		scratch_test(test_identity_is_the_inode),
+		cmocka_unit_test(test_a_real_mount_that_is_covered_is_not_used),
 	};
 
 	return cmocka_run_group_tests(tests, NULL, NULL);
