@@ -345,13 +345,13 @@ void usage_read_host(struct usage_reader *reader, usage_fields fields, struct us
 	struct usage_reading reading = { .reader = reader };
 
 	for (size_t i = 0; i < ARRAY_SIZE(table); i++) {
-		int r = -EOPNOTSUPP;
+		const struct usage_source *source = &table[i].host;
+		int r = source->file ? open_error : -EOPNOTSUPP;
 
 		if (!(fields & BIT(i)))
 			continue;
-		if (table[i].host.file)
-			r = open_error ?:
-					 read_source(&reading, proc, &table[i].host, &ret->values[i]);
+		if (r == 0)
+			r = read_source(&reading, proc, source, &ret->values[i]);
 		ret->errors[i] = (int16_t)(r == -ENOENT || r == -ENODATA ? -EOPNOTSUPP : r);
 	}
 }

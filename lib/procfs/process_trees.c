@@ -79,12 +79,8 @@ static void fail_tree(const struct process_trees *trees, struct process_tree *tr
 static bool read_tree(struct process_trees *trees, struct process_tree *tree)
 {
 	struct process_walk *walk = &trees->walk;
-	int r = trees->error;
+	int r = trees->error ?: process_walk_step(walk, &trees->context, tree->pid);
 
-	if (r == 0 && !walk->at)
-		r = process_walk_start(walk, &trees->context, tree->pid);
-	if (r == 0)
-		r = process_walk_step(walk);
 	if (r == PROCESS_WALK_MORE || r == PROCESS_WALK_WAIT)
 		return r == PROCESS_WALK_MORE;
 

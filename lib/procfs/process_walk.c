@@ -310,11 +310,17 @@ static int end_pass(struct process_walk *walk, struct process_walk_node *node)
 	return finish_node(walk, node);
 }
 
-int process_walk_step(struct process_walk *walk)
+int process_walk_step(struct process_walk *walk, struct process_walk_context *context, uint32_t pid)
 {
 	struct process_walk_node *node = walk->at;
 	int r;
 
+	if (!node) {
+		*walk = (struct process_walk){ .context = context, .arena.limit_bytes = MAX_BYTES };
+		r = add_node(walk, NULL, pid);
+		walk->at = walk->nodes;
+		return r ?: PROCESS_WALK_MORE;
+	}
 	if (!node->entered) {
 		r = refresh_node(walk, node);
 		if (r == PROCESS_WALK_MORE)
@@ -326,22 +332,11 @@ int process_walk_step(struct process_walk *walk)
 		return PROCESS_WALK_MORE;
 	}
 	if (node->next_entry) {
-		uint32_t pid = TAKE(node->next_entry, node->next_entry->next)->pid;
+		uint32_t child = TAKE(node->next_entry, node->next_entry->next)->pid;
 
-		return add_node(walk, node, pid) ?: PROCESS_WALK_MORE;
+		return add_node(walk, node, child) ?: PROCESS_WALK_MORE;
 	}
 	return end_pass(walk, node);
-}
-
-int process_walk_start(struct process_walk *walk, struct process_walk_context *context,
-		       uint32_t pid)
-{
-	int r;
-
-	*walk = (struct process_walk){ .context = context, .arena.limit_bytes = MAX_BYTES };
-	r = add_node(walk, NULL, pid);
-	walk->at = walk->nodes;
-	return r;
 }
 
 void process_walk_done(struct process_walk *walk)

@@ -36,12 +36,12 @@ enum process_walk_result {
 	PROCESS_WALK_NEEDS_TABLE, /* start again once the context has a table */
 };
 
-/* Begins a walk at a process. Returns 0 or -ENOMEM. */
-MUST_CHECK int process_walk_start(struct process_walk *walk, struct process_walk_context *context,
-				  uint32_t pid);
-
-/* Reads one process at most. Returns a process_walk_result, or -ENOMEM for too large a tree. */
-MUST_CHECK int process_walk_step(struct process_walk *walk);
+/*
+ * Reads one process at most of the tree below pid. Every step of a walk takes the same arguments.
+ * Returns a process_walk_result, or -ENOMEM for a tree that is too large.
+ */
+MUST_CHECK int process_walk_step(struct process_walk *walk, struct process_walk_context *context,
+				 uint32_t pid);
 
 void process_walk_done(struct process_walk *walk);
 
