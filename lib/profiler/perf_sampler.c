@@ -204,9 +204,8 @@ static int attach(struct perf_sampler *sampler, int pid_or_fd)
 	return sampler->n_events > event_set ? 0 : -EOPNOTSUPP;
 }
 
-static int attach_to_thread(void *context, uint32_t pid, uint32_t tid)
+static int attach_to_thread(struct perf_sampler *sampler, uint32_t tid)
 {
-	struct perf_sampler *sampler = context;
 	bool is_new;
 	int r;
 
@@ -223,8 +222,10 @@ static int attach_to_target(struct perf_sampler *sampler)
 	/* A thread whose parent had no events yet inherits none, so look until none is new. */
 	for (int i = 0; i < MAX_LISTINGS; i++) {
 		size_t before = sampler->n_events;
-		int r = profile_target_visit_threads(sampler->target, attach_to_thread, sampler);
+		int r = profile_target_list_threads(sampler->target);
 
+		for (size_t j = 0; r == 0 && j < sampler->target->n_threads; j++)
+			r = attach_to_thread(sampler, sampler->target->threads[j].tid);
 		if (r < 0)
 			return r;
 		if (sampler->n_events == before)

@@ -11,11 +11,6 @@
 #include "lib/util/folder.h"
 #include "lib/util/parse.h"
 
-struct profile_target_visitor {
-	profile_target_callback *visit;
-	void *context;
-};
-
 static bool has_dot_dot(const char *path)
 {
 	for (; (path = strstr(path, "/..")); path++)
@@ -98,6 +93,7 @@ int profile_target_init_pid(uint32_t pid, bool children, struct problem *why,
 void profile_target_done(struct profile_target *target)
 {
 	closep(&target->cgroup_fd);
+	free(TAKE_PTR(target->threads));
 	arena_done(&target->arena);
 }
 
@@ -109,59 +105,56 @@ static bool *membership(struct profile_target *target, uint64_t id, bool *ret_is
 }
 
 /* A process that has exited has no threads, which is not an error. */
-static int visit_process(uint32_t pid, const struct profile_target_visitor *visitor)
+static void add_process(struct profile_target *target, uint32_t pid)
 {
-	CLEANUP(procfs_listing_freep) struct procfs_listing *threads = NULL;
+	CLEANUP(procfs_listing_freep) struct procfs_listing *listing = NULL;
 	char path[32];
 	uint32_t tid;
-	int r = 0;
 
 	snprintf(path, sizeof(path), "/proc/%u/task", pid);
-	if (procfs_list(AT_FDCWD, path, &threads) < 0)
-		return 0;
-	while (r == 0 && procfs_listing_next(threads, &tid) > 0)
-		r = visitor->visit(visitor->context, pid, tid);
-	return r;
+	if (procfs_list(AT_FDCWD, path, &listing) < 0)
+		return;
+	while (procfs_listing_next(listing, &tid) > 0) {
+		target->threads = xreallocarray(target->threads, target->n_threads + 1,
+						sizeof(*target->threads));
+		target->threads[target->n_threads++] = (struct profile_target_thread){ pid, tid };
+	}
 }
 
-static int visit_members(int cgroup_fd, const struct profile_target_visitor *visitor)
+static void add_members(struct profile_target *target, int cgroup_fd)
 {
 	CLEANUP(file_text_done) struct file_text procs = {};
 	uint64_t pid;
-	int r = 0;
 
 	/* The cgroup is removed or threaded. Its threads are then found at their first sample. */
 	if (file_read(cgroup_fd, "cgroup.procs", &procs) < 0)
-		return 0;
-	for (const char *line = procs.text; r == 0 && line; line = next_line(line))
+		return;
+	for (const char *line = procs.text; line; line = next_line(line))
 		if (parse_digits(&line, &pid) == 0 && pid != 0)
-			r = visit_process(pid, visitor);
-	return r;
+			add_process(target, pid);
 }
 
-/* Records the ids of a cgroup and of those below it, and visits them unless visitor is NULL. */
-static int walk_cgroup(struct profile_target *target, int parent_fd, const char *name,
-		       unsigned depth, const struct profile_target_visitor *visitor)
+/* Records the ids of a cgroup and of those below it, and if asked also their threads. */
+static void walk_cgroup(struct profile_target *target, int parent_fd, const char *name,
+			unsigned depth, bool with_threads)
 {
 	CLEANUP(closep) int fd = openat(parent_fd, name, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
 	CLEANUP(closedirp) DIR *folder = NULL;
-	const struct dirent *entry;
 	struct stat st;
-	int r;
 
 	if (fd < 0 || fstat(fd, &st) < 0)
-		return 0;
+		return;
 	*membership(target, st.st_ino, NULL) = true;
+	if (with_threads)
+		add_members(target, fd);
 
-	r = visitor ? visit_members(fd, visitor) : 0;
 	if (!target->children || depth == TREE_MAX_DEPTH || !(folder = fdopendir(fd)))
-		return r;
+		return;
 	fd = -1;
-	while (r == 0 && (entry = readdir(folder)))
+	for (const struct dirent *entry; (entry = readdir(folder));)
 		if (entry->d_type == DT_DIR && !streq(entry->d_name, ".") &&
 		    !streq(entry->d_name, ".."))
-			r = walk_cgroup(target, dirfd(folder), entry->d_name, depth + 1, visitor);
-	return r;
+			walk_cgroup(target, dirfd(folder), entry->d_name, depth + 1, with_threads);
 }
 
 static bool has_cgroup(struct profile_target *target, uint64_t id)
@@ -169,7 +162,7 @@ static bool has_cgroup(struct profile_target *target, uint64_t id)
 	bool is_new, *inside = membership(target, id, &is_new);
 
 	if (is_new)
-		walk_cgroup(target, target->cgroup_fd, ".", 0, NULL);
+		walk_cgroup(target, target->cgroup_fd, ".", 0, false);
 	return *inside;
 }
 
@@ -181,8 +174,8 @@ bool profile_target_owns(struct profile_target *target, uint32_t pid, uint64_t c
 
 	/*
 	 * The kernel enables a cgroup's events in the middle of a context switch, while a neighbour
-	 * is still the current task. A sample in user mode is never such a one, even if its cgroup
-	 * has since been removed.
+	 * is still the current task. That cannot happen in user mode, so such a sample counts even
+	 * if its cgroup has since been removed.
 	 */
 	return (target->children && in_user_mode) || has_cgroup(target, cgroup_id);
 }
@@ -192,43 +185,39 @@ bool profile_target_is_removed(const struct profile_target *target)
 	return !file_exists(target->cgroup_fd, "cgroup.procs");
 }
 
-static int walk_processes(const struct process_table_entry *process,
-			  const struct profile_target_visitor *visitor)
+static void walk_processes(struct profile_target *target, const struct process_table_entry *process)
 {
-	int r;
-
 	/* The target may be the shell that runs the profiler, which would then never see it end. */
-	if (process->pid == (uint32_t)getpid())
-		return 0;
-	r = visit_process(process->pid, visitor);
-	for (process = process->children; r == 0 && process; process = process->next)
-		r = walk_processes(process, visitor);
-	return r;
+	if (!process || process->pid == (uint32_t)getpid())
+		return;
+	add_process(target, process->pid);
+	for (process = process->children; process; process = process->next)
+		walk_processes(target, process);
 }
 
-static int list_descendants(uint32_t pid, const struct profile_target_visitor *visitor)
+static int add_descendants(struct profile_target *target)
 {
 	CLEANUP(closep) int proc_fd = open("/proc", O_RDONLY | O_DIRECTORY | O_CLOEXEC);
 	CLEANUP(file_text_done) struct file_text buffer = {};
 	CLEANUP(process_table_done) struct process_table process_table = {};
-	const struct process_table_entry *top;
 	int r;
 
 	while ((r = process_table_step(&process_table, proc_fd, &buffer)) == 0)
 		continue;
 	if (r < 0)
 		return r;
-	top = process_table_find(&process_table, pid);
-	return top ? walk_processes(top, visitor) : 0;
+	walk_processes(target, process_table_find(&process_table, target->pid));
+	return 0;
 }
 
-int profile_target_visit_threads(struct profile_target *target, profile_target_callback *visit,
-				 void *context)
+int profile_target_list_threads(struct profile_target *target)
 {
-	const struct profile_target_visitor visitor = { visit, context };
-
+	target->n_threads = 0;
 	if (target->cgroup_fd >= 0)
-		return walk_cgroup(target, target->cgroup_fd, ".", 0, &visitor);
-	return target->children ? list_descendants(target->pid, &visitor) :
-				  visit_process(target->pid, &visitor);
+		walk_cgroup(target, target->cgroup_fd, ".", 0, true);
+	else if (target->children)
+		return add_descendants(target);
+	else
+		add_process(target, target->pid);
+	return 0;
 }

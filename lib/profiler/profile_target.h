@@ -5,10 +5,17 @@
 #include "lib/profiler/output/intern.h"
 #include "lib/util/problem.h"
 
+struct profile_target_thread {
+	uint32_t pid, tid;
+};
+
 struct profile_target {
 	int cgroup_fd; /* -1 for a process */
 	uint32_t pid;
 	bool children; /* the cgroups below it, or the process's descendants */
+
+	struct profile_target_thread *threads; /* as last listed */
+	size_t n_threads;
 
 	struct intern_entry *cgroups; /* by id: whether each is part of the target */
 	struct arena arena;
@@ -29,11 +36,8 @@ MUST_CHECK int profile_target_init_pid(uint32_t pid, bool children, struct probl
 				       struct profile_target *ret);
 void profile_target_done(struct profile_target *target);
 
-typedef int profile_target_callback(void *context, uint32_t pid, uint32_t tid);
-
-/* Calls visit for each thread that the target has now. Returns 0 or the first error. */
-MUST_CHECK int profile_target_visit_threads(struct profile_target *target,
-					    profile_target_callback *visit, void *context);
+/* Fills in `threads` with those that the target has now. Returns 0 or a negative errno. */
+MUST_CHECK int profile_target_list_threads(struct profile_target *target);
 
 /* Returns whether a sample from the target's events really belongs to the target. */
 bool profile_target_owns(struct profile_target *target, uint32_t pid, uint64_t cgroup_id,

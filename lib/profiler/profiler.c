@@ -35,12 +35,6 @@ struct profiler {
 
 DEFINE_CLEANUP(struct profiler *, profiler_free)
 
-static int read_thread(void *tasks, uint32_t pid, uint32_t tid)
-{
-	task_table_thread(tasks, pid, tid);
-	return 0;
-}
-
 int profiler_new(struct profile_target *target, const struct perf_sampler_options *sampling,
 		 struct problem *why, struct profiler **ret)
 {
@@ -58,9 +52,12 @@ int profiler_new(struct profile_target *target, const struct perf_sampler_option
 	if (r < 0)
 		return r;
 
-	r = profile_target_visit_threads(target, read_thread, &profiler->tasks);
+	r = profile_target_list_threads(target);
 	if (r < 0)
 		return problem_set(why, r, "cannot list the processes: %s", strerror(-r));
+
+	for (size_t i = 0; i < target->n_threads; i++)
+		task_table_thread(&profiler->tasks, target->threads[i].pid, target->threads[i].tid);
 
 	*ret = TAKE_PTR(profiler);
 	return 0;
