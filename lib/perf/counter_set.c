@@ -194,7 +194,7 @@ void counter_set_advance(struct counter_set *set, const struct counter_reading n
 
 int counter_set_collect(struct counter_set *set, struct counter_reading *sums)
 {
-	struct counter_reading now[MAX_EVENTS];
+	struct counter_reading now[MAX_EVENTS] = {};
 	int r = counter_set_read(set, now);
 
 	if (r == 0)

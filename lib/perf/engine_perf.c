@@ -81,19 +81,21 @@ static int perf_collect(struct backend *backend, struct engine_totals *totals,
 	return error;
 }
 
-static void perf_untrack(struct backend *backend, struct engine_totals *totals)
+static void free_cgroup(struct backend *backend, struct backend_cgroup *cgroup)
 {
-	struct backend_cgroup *cgroup = cgroup_of(totals);
-
-	if (cgroup->sets) {
-		for (int cpu = 0; cpu < backend->n_cpus; cpu++)
-			close_set(backend, cgroup, cpu);
-		DL_DELETE(backend->cgroups, cgroup);
-		closep(&cgroup->fd);
-		backend->info.descriptors--;
-	}
+	for (int cpu = 0; cgroup->sets && cpu < backend->n_cpus; cpu++)
+		close_set(backend, cgroup, cpu);
+	backend->info.descriptors -= cgroup->fd >= 0;
+	closep(&cgroup->fd);
 	free(cgroup->sets);
 	free(cgroup);
+}
+
+static void perf_untrack(struct backend *backend, struct engine_totals *totals)
+{
+	if (cgroup_of(totals)->sets)
+		DL_DELETE(backend->cgroups, cgroup_of(totals));
+	free_cgroup(backend, cgroup_of(totals));
 }
 
 static int open_cgroup(struct backend *backend, struct backend_cgroup *cgroup, int cgroup_fd)
@@ -111,7 +113,6 @@ static int open_cgroup(struct backend *backend, struct backend_cgroup *cgroup, i
 		return last_error();
 	backend->info.descriptors++;
 	cgroup->sets = xcalloc(backend->n_cpus, sizeof(struct counter_set *));
-	DL_APPEND(backend->cgroups, cgroup);
 
 	for (int cpu = 0; cpu < backend->n_cpus; cpu++) {
 		int r = backend->host_sets[cpu] ? open_set(backend, cgroup, cpu) : 0;
@@ -134,9 +135,11 @@ static int perf_track(struct backend *backend, const struct engine_track_request
 	cgroup->fd = -1;
 	r = request->flags & TRACK_COUNT ? open_cgroup(backend, cgroup, request->cgroup_fd) : 0;
 	if (r < 0) {
-		perf_untrack(backend, &cgroup->totals);
+		free_cgroup(backend, cgroup);
 		return r;
 	}
+	if (cgroup->sets)
+		DL_APPEND(backend->cgroups, cgroup);
 
 	/* Opening can block for milliseconds, so drop what the first counters saw meanwhile. */
 	cgroup->totals.since_ns = monotonic_ns();

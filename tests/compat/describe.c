@@ -44,12 +44,12 @@ static void print_field(const ProtobufCMessageDescriptor *type,
 	       field->flags & PROTOBUF_C_FIELD_FLAG_PACKED ? " packed" : "");
 }
 
-/* With all that it refers to. An enum comes once for each field that has it. */
+/* Prints a message and all that it refers to. An enum is printed for each field that has it. */
 static void print_message(const ProtobufCMessageDescriptor *type, struct strv *seen)
 {
 	if (strv_contains(seen, type->name))
 		return;
-	must(strv_add(seen, type->name) == 0);
+	strv_add(seen, type->name);
 
 	for (size_t i = 0; i < type->n_fields; i++) {
 		const ProtobufCFieldDescriptor *field = &type->fields[i];
@@ -84,14 +84,6 @@ static void print_settings(char **arguments)
 	}
 }
 
-static void *allocate(struct arena *arena, size_t size)
-{
-	void *memory = arena_alloc(arena, 1, size);
-
-	must(memory);
-	return memory;
-}
-
 static void *filled(struct arena *arena, const ProtobufCMessageDescriptor *type);
 
 static void fill_value(struct arena *arena, const ProtobufCFieldDescriptor *field, void *ret)
@@ -120,10 +112,10 @@ static void fill_value(struct arena *arena, const ProtobufCFieldDescriptor *fiel
 	}
 }
 
-/* A message in which every field has one value. */
+/* Makes a message in which every field has one value. */
 static void *filled(struct arena *arena, const ProtobufCMessageDescriptor *type)
 {
-	void *message = allocate(arena, type->sizeof_message);
+	void *message = arena_alloc(arena, 1, type->sizeof_message);
 
 	protobuf_c_message_init(type, message);
 	for (size_t i = 0; i < type->n_fields; i++) {
@@ -133,7 +125,7 @@ static void *filled(struct arena *arena, const ProtobufCMessageDescriptor *type)
 		if (field->label == PROTOBUF_C_LABEL_REPEATED) {
 			*MEMBER(size_t, message, field->quantifier_offset) = 1;
 			value = *MEMBER(void *, message, field->offset) =
-				allocate(arena, sizeof(uint64_t));
+				arena_alloc(arena, 1, sizeof(uint64_t));
 		} else if (field->quantifier_offset) {
 			*MEMBER(protobuf_c_boolean, message, field->quantifier_offset) = true;
 		}
@@ -142,7 +134,7 @@ static void *filled(struct arena *arena, const ProtobufCMessageDescriptor *type)
 	return message;
 }
 
-/* Of a host on which everything is measured, and everything goes wrong. */
+/* Prints the metrics of a host on which everything is measured, and everything goes wrong. */
 static void print_metrics(char **arguments)
 {
 	CLEANUP(arena_done) struct arena arena = {};
@@ -170,7 +162,7 @@ static void print_saved_state(char **arguments)
 	fputs(text, stdout);
 }
 
-/* Of a file of stored state: the CPU model, and then a line for each job that is named. */
+/* Prints a state file's CPU model, and then a line for each job that is named. */
 static void print_loaded_state(char **arguments)
 {
 	CLEANUP(file_text_done) struct file_text file = {};
