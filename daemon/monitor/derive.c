@@ -1,4 +1,5 @@
 /* SPDX-License-Identifier: MIT */
+/* Computes deltas, CPI and the other ratios, and gives the reason for each value that is absent. */
 #include "daemon/monitor/derive.h"
 
 #include <assert.h>
@@ -10,11 +11,17 @@
  * 10 µs of CPU time, which is a CPI in the tens of thousands, for long.
  */
 #define MAX_NS_PER_INSTRUCTION 10000
-#define MIN_NS_TO_JUDGE (50 * NS_PER_MS)
+#define MIN_BUSY_NS_TO_JUDGE (50 * NS_PER_MS)
 
 #define NOT_MISSING 0
 
-Cgperf__V1__Missing missing_from_error(int error)
+#define ASSERT_SAME_ROLE(name) _Static_assert((int)EVENT_ROLE_##name == (int)ROLE(name), #name)
+ASSERT_SAME_ROLE(CYCLES);
+ASSERT_SAME_ROLE(INSTRUCTIONS);
+ASSERT_SAME_ROLE(CACHE_REFERENCES);
+ASSERT_SAME_ROLE(CACHE_MISSES);
+
+Cgperf__V1__Missing derive_missing(int error)
 {
 	switch (-error) {
 	case ENOENT:
@@ -42,19 +49,18 @@ Cgperf__V1__Missing missing_from_error(int error)
 	}
 }
 
-Cgperf__V1__Missing missing_from_event_error(int error)
+Cgperf__V1__Missing derive_event_missing(int error)
 {
 	if (error == -ENOENT || error == -ENODEV || error == -EINVAL)
 		return MISSING(NOT_SUPPORTED);
-	return missing_from_error(error);
+	return derive_missing(error);
 }
 
-void deriver_init(struct deriver *deriver, struct arena *arena, const struct event_list *events,
+void deriver_init(struct deriver *deriver, const struct event_list *events,
 		  const struct engine_info *info)
 {
 	const char *name;
 
-	deriver->arena = arena;
 	deriver->events = events;
 	deriver->info = *info;
 	for (int i = 0; (name = usage_field_name(i)); i++) {
@@ -66,13 +72,13 @@ void deriver_init(struct deriver *deriver, struct arena *arena, const struct eve
 		deriver->groups[group] = usage_group_fields(group);
 }
 
-static struct counter_reading advance_of(const struct window *window, int event)
+static struct counter_reading advance_of(const struct derive_window *window, int event)
 {
 	return counter_reading_sub(window->end->counts[event], window->start->counts[event]);
 }
 
-static void derive_counter(const struct deriver *deriver, const struct window *window, int event,
-			   Cgperf__V1__Counter *counter)
+static void derive_counter(const struct deriver *deriver, const struct derive_window *window,
+			   int event, Cgperf__V1__Counter *counter)
 {
 	struct counter_reading total = window->end->counts[event],
 			       advance = advance_of(window, event);
@@ -83,11 +89,11 @@ static void derive_counter(const struct deriver *deriver, const struct window *w
 	if (deriver->events->items[event].role)
 		PROTO_SET(counter, role, (int)deriver->events->items[event].role);
 	if (info->events[event].error) {
-		PROTO_SET(counter, missing, missing_from_event_error(info->events[event].error));
+		PROTO_SET(counter, missing, derive_event_missing(info->events[event].error));
 		return;
 	}
 	if (window->count_error) {
-		PROTO_SET(counter, missing, missing_from_error(window->count_error));
+		PROTO_SET(counter, missing, derive_missing(window->count_error));
 		return;
 	}
 
@@ -110,7 +116,7 @@ static void derive_counter(const struct deriver *deriver, const struct window *w
 
 static bool is_too_few(uint64_t instructions, uint64_t busy_ns)
 {
-	return busy_ns >= MIN_NS_TO_JUDGE && instructions < busy_ns / MAX_NS_PER_INSTRUCTION;
+	return busy_ns >= MIN_BUSY_NS_TO_JUDGE && instructions < busy_ns / MAX_NS_PER_INSTRUCTION;
 }
 
 static int instructions_of(const struct event_list *events)
@@ -120,7 +126,7 @@ static int instructions_of(const struct event_list *events)
 }
 
 /* A counter is enabled for at least the CPU time that it should have counted. */
-bool derive_needs_cpu_time(const struct deriver *deriver, const struct window *window)
+bool derive_needs_cpu_time(const struct deriver *deriver, const struct derive_window *window)
 {
 	int event = instructions_of(deriver->events);
 	struct counter_reading advance;
@@ -131,9 +137,10 @@ bool derive_needs_cpu_time(const struct deriver *deriver, const struct window *w
 	return advance.running_ns > 0 && is_too_few(advance.value, advance.enabled_ns);
 }
 
-static bool is_implausible(const struct deriver *deriver, const struct window *window, int event)
+static bool is_implausible(const struct deriver *deriver, const struct derive_window *window,
+			   int event)
 {
-	const struct cpu_time *start = &window->start->cpu, *end = &window->end->cpu;
+	const struct history_cpu_time *start = &window->start->cpu, *end = &window->end->cpu;
 	unsigned excludes = deriver->events->items[event].encoding.excludes;
 	struct counter_reading advance = advance_of(window, event);
 	uint64_t busy_ns = saturating_sub(end->total_ns, start->total_ns);
@@ -183,16 +190,13 @@ static Cgperf__V1__Missing divide(const Cgperf__V1__Counter *counters, struct ev
 			PROTO_SET(message, field##_missing, why);             \
 	} while (0)
 
-int derive_counters(const struct deriver *deriver, const struct window *window,
-		    Cgperf__V1__Container *message)
+void derive_counters(const struct deriver *deriver, const struct derive_window *window,
+		     struct arena *arena, Cgperf__V1__Container *message)
 {
 	const struct event_list *events = deriver->events;
-	Cgperf__V1__Counter *counters = arena_alloc(deriver->arena, events->n, sizeof(*counters));
+	Cgperf__V1__Counter *counters = arena_alloc(arena, events->n, sizeof(*counters));
 
-	message->counters = arena_alloc(deriver->arena, events->n, sizeof(Cgperf__V1__Counter *));
-	if (!counters || !message->counters)
-		return -ENOMEM;
-
+	message->counters = arena_alloc(arena, events->n, sizeof(Cgperf__V1__Counter *));
 	for (int i = 0; i < (int)events->n; i++) {
 		derive_counter(deriver, window, i, &counters[i]);
 		message->counters[message->n_counters++] = &counters[i];
@@ -209,15 +213,14 @@ int derive_counters(const struct deriver *deriver, const struct window *window,
 	SET_RATIO(message, cpi, counters, events->cpi, 1);
 	SET_RATIO(message, cache_mpki, counters, events->misses_per_instruction, 1000);
 	SET_RATIO(message, cache_miss_ratio, counters, events->miss_ratio, 1);
-	return 0;
 }
 
-void derive_cpus(const struct window *window, Cgperf__V1__Container *message)
+void derive_cpus(const struct derive_window *window, Cgperf__V1__Container *message)
 {
-	const struct cpu_time *start = &window->start->cpu, *end = &window->end->cpu;
+	const struct history_cpu_time *start = &window->start->cpu, *end = &window->end->cpu;
 
 	if (!end->at_ns)
-		PROTO_SET(message, cpus_missing, missing_from_error(window->cpu_error));
+		PROTO_SET(message, cpus_missing, derive_missing(window->cpu_error));
 	else if (!start->at_ns || end->at_ns <= start->at_ns)
 		PROTO_SET(message, cpus_missing, MISSING(NOT_COUNTED));
 	else
@@ -227,12 +230,12 @@ void derive_cpus(const struct window *window, Cgperf__V1__Container *message)
 }
 
 /* The reasons for one Usage message, while they are gathered. */
-struct reasons {
+struct derive_reasons {
 	Cgperf__V1__MissingUsage items[USAGE_MAX_FIELDS];
 	size_t n;
 };
 
-static void add_reason(struct reasons *reasons, const char *key, Cgperf__V1__Missing why)
+static void add_reason(struct derive_reasons *reasons, const char *key, Cgperf__V1__Missing why)
 {
 	Cgperf__V1__MissingUsage *reason = &reasons->items[reasons->n++];
 
@@ -243,7 +246,7 @@ static void add_reason(struct reasons *reasons, const char *key, Cgperf__V1__Mis
 
 static void derive_group(const struct deriver *deriver, const struct usage *usage,
 			 enum usage_group group, usage_fields fields, Cgperf__V1__Usage *message,
-			 struct reasons *reasons)
+			 struct derive_reasons *reasons)
 {
 	int shared_error = usage->errors[__builtin_ctz(fields)];
 
@@ -251,7 +254,7 @@ static void derive_group(const struct deriver *deriver, const struct usage *usag
 		if (usage->errors[__builtin_ctz(rest)] != shared_error)
 			shared_error = 0;
 	if (shared_error) {
-		add_reason(reasons, usage_group_name(group), missing_from_error(shared_error));
+		add_reason(reasons, usage_group_name(group), derive_missing(shared_error));
 		return;
 	}
 
@@ -259,8 +262,7 @@ static void derive_group(const struct deriver *deriver, const struct usage *usag
 		int i = __builtin_ctz(fields);
 
 		if (usage->errors[i])
-			add_reason(reasons, usage_field_name(i),
-				   missing_from_error(usage->errors[i]));
+			add_reason(reasons, usage_field_name(i), derive_missing(usage->errors[i]));
 		else if (usage->values[i] == USAGE_UNLIMITED)
 			add_reason(reasons, usage_field_name(i), MISSING(UNLIMITED));
 		else
@@ -268,15 +270,13 @@ static void derive_group(const struct deriver *deriver, const struct usage *usag
 	}
 }
 
-int derive_usage(const struct deriver *deriver, const struct usage *usage, usage_fields fields,
-		 Cgperf__V1__Container *message)
+void derive_usage(const struct deriver *deriver, const struct usage *usage, usage_fields fields,
+		  struct arena *arena, Cgperf__V1__Container *message)
 {
-	Cgperf__V1__Usage *out = arena_alloc(deriver->arena, 1, sizeof(*out));
+	Cgperf__V1__Usage *out = arena_alloc(arena, 1, sizeof(*out));
 	Cgperf__V1__MissingUsage *kept;
-	struct reasons reasons;
+	struct derive_reasons reasons;
 
-	if (!out)
-		return -ENOMEM;
 	cgperf__v1__usage__init(out);
 
 	reasons.n = 0;
@@ -285,15 +285,12 @@ int derive_usage(const struct deriver *deriver, const struct usage *usage, usage
 			derive_group(deriver, usage, group, fields & deriver->groups[group], out,
 				     &reasons);
 
-	kept = arena_alloc(deriver->arena, reasons.n, sizeof(*kept));
-	out->missing = arena_alloc(deriver->arena, reasons.n, sizeof(Cgperf__V1__MissingUsage *));
-	if (!kept || !out->missing)
-		return -ENOMEM;
+	kept = arena_alloc(arena, reasons.n, sizeof(*kept));
+	out->missing = arena_alloc(arena, reasons.n, sizeof(Cgperf__V1__MissingUsage *));
 	for (size_t i = 0; i < reasons.n; i++) {
 		kept[i] = reasons.items[i];
 		out->missing[out->n_missing++] = &kept[i];
 	}
 
 	message->usage = out;
-	return 0;
 }

@@ -19,15 +19,15 @@ enum {
 	/* A tenant can make it come and go at will, so a message is not logged again for a while.
 	 */
 	MAY_FLAP = 4,
-	/* Whoever raises it also logs it, every time. */
-	LOGGED_BY_OWNER = 8,
+	/* Its message keeps changing, or whoever raises it logs it every time. */
+	NOT_LOGGED = 8,
 };
 
 static const struct {
 	const char *topic; /* of the log */
 	unsigned flags;
 } kinds[HEALTH_CONDITION_COUNT] = {
-	[HEALTH_TICKS_STALLED] = { "health", IS_FAILURE | LOGGED_BY_OWNER },
+	[HEALTH_TICKS_STALLED] = { "health", IS_FAILURE | NOT_LOGGED },
 	[HEALTH_EVENTS_NOT_COUNTED] = { "health", MAY_FLAP },
 	[HEALTH_NO_COUNTING_HIERARCHY] = { "health" },
 	[HEALTH_CPU_UNREADABLE] = { "health", MAY_FLAP },
@@ -39,7 +39,7 @@ static const struct {
 	[HEALTH_INOTIFY_OVERFLOW] = { "health", IS_EVENT },
 	[HEALTH_TENANT_OVER_QUOTA] = { "health", MAY_FLAP },
 	[HEALTH_TENANT_RATE_LIMITED] = { "health", MAY_FLAP },
-	[HEALTH_RELOAD] = { "config", LOGGED_BY_OWNER },
+	[HEALTH_RELOAD] = { "config", NOT_LOGGED },
 	[HEALTH_NORMS_NOT_STORED] = { "detector" },
 	[HEALTH_NORMS_DAMAGED] = { "detector", IS_EVENT },
 	[HEALTH_FLEET_NORMS_UNREADABLE] = { "detector" },
@@ -85,7 +85,7 @@ static const struct strv *standing_messages(struct health *health, enum health_c
 
 static void log_if_new(struct health *health, enum health_condition condition, const char *message)
 {
-	if ((kinds[condition].flags & LOGGED_BY_OWNER) ||
+	if ((kinds[condition].flags & NOT_LOGGED) ||
 	    strv_contains(standing_messages(health, condition), message))
 		return;
 

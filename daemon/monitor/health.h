@@ -48,6 +48,10 @@ void health_set(struct health *health, enum health_condition condition,
 
 void health_clear(struct health *health, enum health_condition condition);
 
+/* Raises a condition if `holds`, with the format and arguments that follow, or else clears it. */
+#define health_set_if(health, condition, holds, ...) \
+	((holds) ? health_raise(health, condition, __VA_ARGS__) : health_clear(health, condition))
+
 /* Appends every standing message to the list, escaped. */
 void health_list(struct health *health, struct strv *ret);
 

@@ -1,41 +1,36 @@
 /* SPDX-License-Identifier: MIT */
+/* Stores samples in one array, and drops those that fall between the ticks that are kept. */
 #include "daemon/monitor/history.h"
+
+#include "lib/util/alloc.h"
 
 /* The first sample and the last always fit. */
 #define MIN_CAPACITY 2
 
-static struct sample *sample_at(const struct history *history, size_t i)
+static struct history_sample *sample_at(const struct history *history, size_t i)
 {
-	return (struct sample *)(history->samples + i * history->sample_bytes);
+	return (struct history_sample *)(history->samples + i * history->sample_bytes);
 }
 
-static void put(struct history *history, const struct sample *sample)
+static void put(struct history *history, const struct history_sample *sample)
 {
 	memmove(sample_at(history, history->n++), sample, history->sample_bytes);
 }
 
 static void resize(struct history *history, size_t capacity)
 {
-	char *samples = reallocarray(history->samples, capacity, history->sample_bytes);
-
-	if (samples) {
-		history->samples = samples;
-		history->capacity = capacity;
-	}
+	history->samples = xreallocarray(history->samples, capacity, history->sample_bytes);
+	history->capacity = capacity;
 }
 
-int history_restart(struct history *history, const struct sample *first, size_t n_events,
-		    uint64_t now_ns)
+void history_restart(struct history *history, const struct history_sample *first, size_t n_events,
+		     uint64_t now_ns)
 {
-	history->sample_bytes = sample_bytes(n_events);
+	history->sample_bytes = history_sample_bytes(n_events);
 	resize(history, MIN_CAPACITY);
-	if (!history->samples)
-		return -ENOMEM;
-
 	history->n = 0;
-	history->whole_from_ns = now_ns;
+	history->started_ns = now_ns;
 	put(history, first);
-	return 0;
 }
 
 void history_done(struct history *history)
@@ -51,7 +46,7 @@ static void drop_unneeded(struct history *history, const struct timeline *timeli
 
 	history->n = 1;
 	for (size_t i = 1; i < n; i++) {
-		const struct sample *sample = sample_at(history, i);
+		const struct history_sample *sample = sample_at(history, i);
 
 		while (tick < timeline->n && timeline->ticks_ns[tick] < sample->at_ns)
 			tick++;
@@ -69,40 +64,44 @@ void history_trim(struct history *history, const struct timeline *timeline)
 }
 
 void history_add(struct history *history, const struct timeline *timeline,
-		 const struct sample *sample)
+		 const struct history_sample *sample)
 {
 	if (history->n == history->capacity) {
 		drop_unneeded(history, timeline);
 
-		/* Some room to spare, so that dropping is not done at every tick. */
+		/* An eighth is left spare, so that the next tick does not have to drop again. */
 		size_t wanted = history->n + history->n / 8 + 2;
 		if (wanted > history->capacity)
 			resize(history, wanted);
 	}
-	if (history->n == history->capacity) {
-		history->n = 1;
-		history->whole_from_ns = sample->at_ns;
-	}
 	put(history, sample);
 }
 
-void history_close(struct history *history, const struct sample *last)
+void history_close(struct history *history, const struct history_sample *last)
 {
 	history->n = 1;
 	put(history, last);
 	resize(history, MIN_CAPACITY);
 }
 
-struct sample *history_last(const struct history *history)
+struct history_sample *history_last(const struct history *history)
 {
 	return sample_at(history, history->n - 1);
 }
 
-void history_at(const struct history *history, uint64_t tick_ns, struct sample *ret)
+bool history_counters_differ(const struct history *history, const struct history_sample *sample)
+{
+	const struct history_sample *last = history_last(history);
+
+	return sample->gaps != last->gaps ||
+	       memcmp(sample->counts, last->counts, history->sample_bytes - sizeof(*last)) != 0;
+}
+
+void history_at(const struct history *history, uint64_t tick_ns, struct history_sample *ret)
 {
 	size_t i = history->n - 1;
 
-	if (tick_ns < history->whole_from_ns) {
+	if (tick_ns < history->started_ns) {
 		memcpy(ret, sample_at(history, 0), history->sample_bytes);
 		return;
 	}

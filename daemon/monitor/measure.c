@@ -1,226 +1,312 @@
 /* SPDX-License-Identifier: MIT */
+/* Reads counters and usage for one container, and starts and ends its history. */
 #include "daemon/monitor/measure.h"
 
-/* A task goes on exiting for a moment after it has left its cgroup. */
+#include "lib/util/prefetch.h"
+
+/* A task goes on running for a moment after it has left its cgroup. */
 #define EXIT_TAIL_NS (5 * NS_PER_MS)
 
-void measure_counters(struct monitor *monitor, struct container *container, uint64_t at_ns,
-		      struct sample *ret)
+/* The time for which a cgroup and its ancestors were throttled. */
+struct measure_throttle {
+	uint64_t sum_ns;
+	int error; /* -ENOENT if none of them has the cpu controller */
+	UT_hash_handle hh;
+};
+
+static const struct engine_totals *totals_of(const struct measure_source *source,
+					     const struct container *container)
 {
-	const struct engine_totals *host = engine_host(monitor->engine),
-				   *totals = container->totals;
+	return container_is_host(container) ? engine_host(source->engine) : container->totals;
+}
 
-	if (container_is_host(container))
-		totals = host;
-	else if (totals)
-		engine_read(monitor->engine, container->totals);
+void measure_counters(struct measure_source *source, struct container *container, uint64_t at_ns,
+		      struct history_sample *ret)
+{
+	const struct engine_totals *totals = totals_of(source, container);
 
-	*ret = (struct sample){ .at_ns = at_ns, .gaps = totals ? host->gaps + totals->gaps : 0 };
-	for (size_t i = 0; i < monitor->events.n; i++)
+	if (container->totals)
+		engine_read(source->engine, container->totals);
+
+	*ret = (struct history_sample){ .at_ns = at_ns };
+	if (totals)
+		ret->gaps = engine_host(source->engine)->gaps + totals->gaps;
+	for (size_t i = 0; i < source->events->n; i++)
 		ret->counts[i] = totals ? totals->counts[i].total : (struct counter_reading){};
 }
 
-void measure_prefetch(const struct monitor *monitor, struct container *const *left, size_t n)
+void measure_prefetch(const struct measure_source *source, struct container *const *left, size_t n)
 {
-	const struct container *soon = n > PREFETCH_AHEAD ? left[PREFETCH_AHEAD] : NULL;
+	static const size_t hot_bytes = sizeof(struct container) + sizeof(struct measurements) -
+					offsetof(struct container, references);
+	const struct history *history;
 
 	if (n > 2 * PREFETCH_AHEAD)
-		prefetch(left[2 * PREFETCH_AHEAD], offsetof(struct container, ref));
-	if (!soon)
+		prefetch(&left[2 * PREFETCH_AHEAD]->references, hot_bytes);
+	if (n <= PREFETCH_AHEAD)
 		return;
-	prefetch(history_last(&soon->history), soon->history.sample_bytes);
-	if (soon->totals)
-		engine_prefetch(monitor->engine, soon->totals);
+
+	history = &measurements_of(left[PREFETCH_AHEAD])->history;
+	prefetch(history_last(history), history->sample_bytes);
+	if (left[PREFETCH_AHEAD]->totals)
+		engine_prefetch(source->engine, left[PREFETCH_AHEAD]->totals);
 }
 
-static void refresh_throttled(struct monitor *monitor, struct place *place, uint64_t fresh_ns)
+static struct measure_throttle throttle_of(struct measure_source *source,
+					   const struct cgroup_node *node,
+					   struct measure_throttle_cache *cache)
 {
-	struct usage usage;
+	struct measure_throttle *throttle;
+	struct usage own;
+	const char *path;
+	int error;
 
-	if (place->throttled.read_ns >= fresh_ns)
-		return;
-	place->throttled.read_ns = monotonic_ns();
-	usage_read(&monitor->reader, &place->node->cgroup, BIT(USAGE_CPU_THROTTLED), &usage);
-	place->throttled.error = usage.errors[USAGE_CPU_THROTTLED];
-	place->throttled.value = place->throttled.error ? 0 : usage.values[USAGE_CPU_THROTTLED];
+	if (!node)
+		return (struct measure_throttle){ .error = -ENOENT };
+	HASH_FIND_STR(cache->by_path, node->path, throttle);
+	if (throttle)
+		return *throttle;
+
+	throttle = arena_alloc(&cache->arena, 1, sizeof(*throttle));
+	*throttle = throttle_of(source, node->parent, cache);
+	usage_read(&source->usage_reader, &node->cgroup, BIT(USAGE_CPU_THROTTLED), &own);
+	error = own.errors[USAGE_CPU_THROTTLED];
+	if (error == 0)
+		throttle->sum_ns += own.values[USAGE_CPU_THROTTLED];
+
+	/* A cgroup without the controller adds nothing. Any other error spoils the sum. */
+	if (error ? error != -ENOENT && error != -ENXIO : throttle->error == -ENOENT)
+		throttle->error = error;
+
+	path = arena_strdup(&cache->arena, node->path);
+	HASH_ADD_KEYPTR(hh, cache->by_path, path, strlen(path), throttle);
+	return *throttle;
 }
 
-static int sum_throttled_above(struct monitor *monitor, const struct container *container,
-			       int own_error, uint64_t fresh_ns, uint64_t *ret)
+void measure_throttle_cache_done(struct measure_throttle_cache *cache)
 {
-	bool has_controller = own_error == 0;
-	uint64_t sum = 0;
+	HASH_CLEAR(hh, cache->by_path);
+	arena_done(&cache->arena);
+}
 
-	if (!container->node)
-		return -ENODEV;
+/* The usage must have the container's own throttling already. */
+static void read_throttled_above(struct measure_source *source, const struct container *container,
+				 struct measure_throttle_cache *cache, struct usage *usage)
+{
+	CLEANUP(measure_throttle_cache_done) struct measure_throttle_cache own_cache = {};
+	int own_error = container->node ? usage->errors[USAGE_CPU_THROTTLED] : -ENODEV;
+	struct measure_throttle above = { .error = own_error };
+
 	/* On v2, an ancestor may have the controller although the container does not. */
-	if (own_error && own_error != -ENOENT)
-		return own_error;
-
-	for (struct cgroup_node *node = container->node->parent; node; node = node->parent) {
-		struct place *place = node->data;
-
-		if (!place)
-			continue;
-		refresh_throttled(monitor, place, fresh_ns);
-		if (place->throttled.error == -ENOENT || place->throttled.error == -ENXIO)
-			continue;
-		if (place->throttled.error)
-			return place->throttled.error;
-		has_controller = true;
-		sum += place->throttled.value;
-	}
-
-	*ret = sum;
-	return has_controller ? 0 : -ENOENT;
+	if (own_error == 0 || own_error == -ENOENT)
+		above = throttle_of(source, container->node->parent, cache ?: &own_cache);
+	usage->values[USAGE_CPU_THROTTLED_ABOVE] = above.sum_ns;
+	usage->errors[USAGE_CPU_THROTTLED_ABOVE] =
+		(int16_t)(above.error == -ENOENT ? own_error : above.error);
 }
 
-void measure_usage(struct monitor *monitor, const struct container *container, usage_fields fields,
-		   uint64_t fresh_ns, struct usage *ret)
+static void copy_field(const struct usage *from, int field, struct usage *to)
+{
+	to->errors[field] = from->errors[field];
+	to->values[field] = from->values[field];
+}
+
+/* Gauges, such as memory in use, mean nothing once the cgroup is gone. */
+static void recall_final_usage(const struct usage *final, usage_fields fields, struct usage *ret)
+{
+	usage_fields known = final ? fields & usage_cumulative_fields() : 0;
+
+	usage_fail(fields & ~known, -ENODEV, ret);
+	for (; known; known &= known - 1)
+		copy_field(final, __builtin_ctz(known), ret);
+}
+
+void measure_usage(struct measure_source *source, const struct container *container,
+		   usage_fields fields, struct measure_throttle_cache *cache, struct usage *ret)
 {
 	if (container_is_host(container)) {
-		usage_read_host(&monitor->reader, fields, ret);
+		usage_read_host(&source->usage_reader, fields, ret);
 	} else if (container->exited_ns) {
-		if (container->last_usage)
-			*ret = *container->last_usage;
-		usage_fail(container->last_usage ? ~usage_cumulative_fields() : fields, -ENODEV,
-			   ret);
+		recall_final_usage(measurements_of(container)->final_usage, fields, ret);
 	} else {
-		usage_read(&monitor->reader, &container->ref, fields, ret);
+		usage_read(&source->usage_reader, &container->ref, fields, ret);
 		if (fields & BIT(USAGE_CPU_THROTTLED_ABOVE))
-			ret->errors[USAGE_CPU_THROTTLED_ABOVE] = (int16_t)sum_throttled_above(
-				monitor, container, ret->errors[USAGE_CPU_THROTTLED], fresh_ns,
-				&ret->values[USAGE_CPU_THROTTLED_ABOVE]);
+			read_throttled_above(source, container, cache, ret);
 	}
 }
 
-struct cpu_time cpu_time_of(const struct usage *usage, uint64_t at_ns)
+struct history_cpu_time measure_cpu_time_of(const struct usage *usage, uint64_t at_ns)
 {
 	if (usage->errors[USAGE_CPU] || usage->errors[USAGE_CPU_USER])
-		return (struct cpu_time){};
-	return (struct cpu_time){ at_ns, usage->values[USAGE_CPU], usage->values[USAGE_CPU_USER] };
+		return (struct history_cpu_time){};
+	return (struct history_cpu_time){
+		.at_ns = at_ns,
+		.total_ns = usage->values[USAGE_CPU],
+		.user_ns = usage->values[USAGE_CPU_USER],
+		.system_ns = usage->errors[USAGE_CPU_SYSTEM] ? 0 : usage->values[USAGE_CPU_SYSTEM],
+	};
 }
 
-struct cpu_time measure_cpu_time(struct monitor *monitor, const struct container *container)
+struct history_cpu_time measure_cpu_time(struct measure_source *source,
+					 const struct container *container)
 {
 	struct usage usage;
 
-	measure_usage(monitor, container, CPU_TIME_FIELDS, 0, &usage);
-	return cpu_time_of(&usage, monotonic_ns());
+	measure_usage(source, container, MEASURE_CPU_TIME_FIELDS, NULL, &usage);
+	return measure_cpu_time_of(&usage, monotonic_ns());
 }
 
-int measure_begin(struct monitor *monitor, struct container *container, bool is_new)
+/* Adds what could still be read of these fields to the container's final usage. */
+static void keep_final_usage(struct measurements *measurements, usage_fields fields,
+			     const struct usage *usage)
 {
-	const struct engine_totals *host = engine_host(monitor->engine);
-	const struct engine_totals *totals =
-		container_is_host(container) ? host : container->totals;
-	struct cpu_time cpu = measure_cpu_time(monitor, container);
-	union sample_buffer buffer = {};
-	struct sample *first = &buffer.sample;
-	uint64_t now_ns = monotonic_ns();
-
-	first->at_ns = totals ? totals->since_ns : now_ns;
-	first->gaps = totals ? host->gaps : 0;
-	first->cpu = cpu;
-	if (totals && totals->from_birth && is_new)
-		first->cpu = (struct cpu_time){ .at_ns = first->at_ns };
-	container->since_wall_ns = wall_ns_at(first->at_ns);
-
-	/* Its tasks may have come and gone before anyone was listening. */
-	if (cpu.total_ns > 0 && !container_is_host(container))
-		measure_if_empty(monitor, container);
-	return history_restart(&container->history, first, monitor->events.n, now_ns);
-}
-
-/* How long it has been on a CPU, by its counters. */
-static uint64_t ran_ns(struct monitor *monitor, struct container *container)
-{
-	union sample_buffer now;
-	uint64_t longest_ns = 0;
-
-	measure_counters(monitor, container, 0, &now.sample);
-	for (size_t i = 0; i < monitor->events.n; i++)
-		longest_ns = max_u64(longest_ns, now.sample.counts[i].enabled_ns);
-	return longest_ns;
-}
-
-/* Adds what can still be read of these fields to the usage that is kept for the last record. */
-static void keep_usage(struct monitor *monitor, struct container *container, usage_fields fields,
-		       const struct usage *usage)
-{
-	struct usage *kept = container->last_usage;
-
-	if (!kept) {
-		kept = container->last_usage = calloc(1, sizeof(*kept));
-		if (!kept)
-			return;
-		usage_fail(~0U, -ENODEV, kept);
+	if (!measurements->final_usage) {
+		measurements->final_usage = xcalloc(1, sizeof(struct usage));
+		usage_fail(~0U, -ENODEV, measurements->final_usage);
 	}
 	for (int i = 0; i < USAGE_MAX_FIELDS; i++)
-		if ((fields & BIT(i)) && usage->errors[i] != -ENODEV) {
-			kept->errors[i] = usage->errors[i];
-			kept->values[i] = usage->values[i];
-		}
+		if ((fields & BIT(i)) && usage->errors[i] != -ENODEV)
+			copy_field(usage, i, measurements->final_usage);
 }
 
-/* It has run again, so what was kept is not its last word. A kill, though, has still happened. */
-static void outdate_usage(struct container *container)
+/* The container has run again, so its usage was not final. A kill has still happened, though. */
+static void discard_final_usage(struct measurements *measurements)
 {
-	struct usage *kept = container->last_usage;
+	struct usage *kept = measurements->final_usage;
 
 	if (kept && kept->errors[USAGE_OOM_KILLS] == 0 && kept->values[USAGE_OOM_KILLS] > 0)
 		usage_fail(~(usage_fields)BIT(USAGE_OOM_KILLS), -ENODEV, kept);
 	else
-		free(TAKE_PTR(container->last_usage));
+		free(TAKE_PTR(measurements->final_usage));
 }
 
-/* Tasks can come and go unheard of, but not uncounted. */
-static void outdate_if_it_ran(struct monitor *monitor, struct container *container)
+/* Tasks can come and go without an inotify event, but the counters always show that they ran. */
+static void discard_final_usage_if_it_ran(struct measure_source *source,
+					  struct container *container)
 {
-	uint64_t now_ran_ns = ran_ns(monitor, container);
+	struct measurements *measurements = measurements_of(container);
+	union history_sample_buffer now;
+	uint64_t run_ns = 0;
 
-	if (now_ran_ns > container->last_usage_ran_ns + EXIT_TAIL_NS)
-		outdate_usage(container);
-	container->last_usage_ran_ns = now_ran_ns;
+	measure_counters(source, container, 0, &now.sample);
+	for (size_t i = 0; i < source->events->n; i++)
+		run_ns = max_u64(run_ns, now.sample.counts[i].enabled_ns);
+	if (run_ns > TAKE(measurements->final_usage_run_ns, run_ns) + EXIT_TAIL_NS)
+		discard_final_usage(measurements);
 }
 
-void measure_remains(struct monitor *monitor, struct container *container)
+static void read_final_usage(struct measure_source *source, struct container *container)
 {
 	struct usage usage = {};
 
-	usage_reader_refresh(&monitor->reader);
-	measure_usage(monitor, container, usage_cumulative_fields(), monotonic_ns(), &usage);
-	outdate_if_it_ran(monitor, container);
-	keep_usage(monitor, container, usage_cumulative_fields(), &usage);
+	usage_reader_refresh(&source->usage_reader);
+	measure_usage(source, container, usage_cumulative_fields(), NULL, &usage);
+	discard_final_usage_if_it_ran(source, container);
+	keep_final_usage(measurements_of(container), usage_cumulative_fields(), &usage);
 }
 
-void measure_if_empty(struct monitor *monitor, struct container *container)
+void measure_if_empty(struct measure_source *source, struct container *container)
 {
 	struct usage usage = {};
 	int populated;
 
-	/* Before all else: a runtime removes the cgroup within milliseconds of the kill. */
-	measure_usage(monitor, container, BIT(USAGE_OOM_KILLS), 0, &usage);
+	/* This comes first, since a runtime removes the cgroup within milliseconds of the kill. */
+	measure_usage(source, container, BIT(USAGE_OOM_KILLS), NULL, &usage);
 	if (usage.errors[USAGE_OOM_KILLS] == 0 && usage.values[USAGE_OOM_KILLS] > 0)
-		keep_usage(monitor, container, BIT(USAGE_OOM_KILLS), &usage);
+		keep_final_usage(measurements_of(container), BIT(USAGE_OOM_KILLS), &usage);
 
-	populated = usage_is_populated(&monitor->reader, &container->ref);
+	populated = usage_is_populated(&source->usage_reader, &container->ref);
 	if (populated > 0)
-		outdate_usage(container);
+		discard_final_usage(measurements_of(container));
 	else if (populated == 0)
-		measure_remains(monitor, container);
+		read_final_usage(source, container);
 }
 
-void measure_end(struct monitor *monitor, struct container *container)
+/* Starts the totals over. A new cgroup that is counted from its birth had no CPU time before. */
+static void start_history(struct measure_source *source, struct container *container, bool is_new)
 {
+	struct measurements *measurements = measurements_of(container);
+	const struct engine_totals *totals = totals_of(source, container);
+	struct history_cpu_time cpu = measure_cpu_time(source, container);
+	union history_sample_buffer buffer = {};
+	struct history_sample *first = &buffer.sample;
 	uint64_t now_ns = monotonic_ns();
-	union sample_buffer last;
 
-	outdate_if_it_ran(monitor, container);
-	measure_counters(monitor, container, now_ns, &last.sample);
-	if (container->last_usage)
-		last.sample.cpu = cpu_time_of(container->last_usage, now_ns);
+	first->at_ns = totals ? totals->since_ns : now_ns;
+	first->gaps = totals ? engine_host(source->engine)->gaps : 0;
+	first->cpu = cpu;
+	if (totals && totals->from_birth && is_new)
+		first->cpu = (struct history_cpu_time){ .at_ns = first->at_ns };
+	measurements->since_wall_ns = wall_ns_at(first->at_ns);
 
-	history_close(&container->history, &last.sample);
-	container->exited_ns = now_ns;
+	/* Its tasks may have come and gone before it was watched. */
+	if (cpu.total_ns > 0 && !container_is_host(container))
+		measure_if_empty(source, container);
+	history_restart(&measurements->history, first, source->events->n, now_ns);
+}
+
+static void end_history(struct measure_source *source, struct container *container)
+{
+	struct measurements *measurements = measurements_of(container);
+	uint64_t now_ns = monotonic_ns();
+	union history_sample_buffer last;
+
+	discard_final_usage_if_it_ran(source, container);
+	measure_counters(source, container, now_ns, &last.sample);
+	if (measurements->final_usage)
+		last.sample.cpu = measure_cpu_time_of(measurements->final_usage, now_ns);
+	history_close(&measurements->history, &last.sample);
+}
+
+void measure_close_files(struct container *container)
+{
+	if (container->ref.fd_cache)
+		held_files_done(container->ref.fd_cache);
+	free(TAKE_PTR(container->ref.fd_cache));
+}
+
+static void on_container_event(void *source, struct container *container,
+			       enum container_event event)
+{
+	switch (event) {
+	case CONTAINER_FOUND:
+	case CONTAINER_COUNTING_RESTARTED:
+		start_history(source, container, event == CONTAINER_FOUND);
+		break;
+	case CONTAINER_TASKS_CHANGED:
+		measure_if_empty(source, container);
+		break;
+	case CONTAINER_REMOVAL_BEGUN:
+		read_final_usage(source, container);
+		break;
+	case CONTAINER_EXITED:
+		end_history(source, container);
+		measure_close_files(container);
+		break;
+	case CONTAINER_DROPPED:
+		measure_close_files(container);
+		break;
+	}
+}
+
+static void free_measurements(struct container *container)
+{
+	history_done(&measurements_of(container)->history);
+	free(measurements_of(container)->final_usage);
+}
+
+static const struct container_data_type data_type = { sizeof(struct measurements),
+						      free_measurements };
+
+struct container_listener measure_listener(struct measure_source *source)
+{
+	return (struct container_listener){ data_type, on_container_event, source };
+}
+
+struct container *measure_new_host(struct measure_source *source)
+{
+	struct container *host = container_new(NULL, &data_type);
+
+	start_history(source, host, false);
+	return host;
 }

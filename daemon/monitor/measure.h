@@ -1,42 +1,73 @@
 /* SPDX-License-Identifier: MIT */
+/* Reads one container, or the host: its counters, its usage, and what to keep for when it exits. */
 #pragma once
 
-#include "daemon/monitor/state.h"
+#include "daemon/discovery/cgroup_entry.h"
+#include "daemon/monitor/history.h"
+#include "lib/cgroup/usage.h"
+#include "lib/util/arena.h"
 
-/* Reading one container, or the host. */
+#define MEASURE_CPU_TIME_FIELDS (BIT(USAGE_CPU) | BIT(USAGE_CPU_USER) | BIT(USAGE_CPU_SYSTEM))
 
-/* Takes its counters as of the last engine_sync(). The sample gets no CPU time. */
-void measure_counters(struct monitor *monitor, struct container *container, uint64_t at_ns,
-		      struct sample *ret);
+/* Where readings come from. It borrows the engine and the events. */
+struct measure_source {
+	struct engine *engine;
+	const struct event_list *events;
+	struct usage_reader usage_reader;
+};
+
+/* What has been measured of a container. It is kept in the container's data. */
+struct measurements {
+	struct history history;
+	uint64_t since_wall_ns; /* when its totals began */
+	bool cpu_time_is_stale; /* it has grown since the last sample, so the next tick reads it */
+
+	/* A removed cgroup can no longer be read, so this is read when its last task leaves. */
+	struct usage *final_usage;
+	uint64_t final_usage_run_ns; /* how long it had run by then */
+};
+
+static inline struct measurements *measurements_of(const struct container *container)
+{
+	return (struct measurements *)container->data;
+}
+
+/* The throttling of ancestors, which is read once for all containers of a batch. Starts zeroed. */
+struct measure_throttle_cache {
+	struct measure_throttle *by_path;
+	struct arena arena;
+};
+
+void measure_throttle_cache_done(struct measure_throttle_cache *cache);
+
+/* Returns the listener through which discovery starts and ends each container's history. */
+struct container_listener measure_listener(struct measure_source *source);
+
+/* Makes the container that stands for the whole host, and starts its history. */
+struct container *measure_new_host(struct measure_source *source);
+
+/* Gives a container's counters as of the last engine_sync(). The sample gets no CPU time. */
+void measure_counters(struct measure_source *source, struct container *container, uint64_t at_ns,
+		      struct history_sample *ret);
 
 /*
- * Between two uses, containers drop out of the CPU's caches, and waiting for memory is most of
- * what reading them costs. Call this before each one of an array, with those that are left.
+ * Prefetches what measure_counters() will soon need. Call it before each container of an array,
+ * with those that are left: containers leave the CPU's caches between two snapshots, and waiting
+ * for memory is most of what reading them costs.
  */
-void measure_prefetch(const struct monitor *monitor, struct container *const *left, size_t n);
+void measure_prefetch(const struct measure_source *source, struct container *const *left, size_t n);
 
-/* Reads usage. What was read of its ancestors since fresh_ns is not read again. */
-void measure_usage(struct monitor *monitor, const struct container *container, usage_fields fields,
-		   uint64_t fresh_ns, struct usage *ret);
+/* Sets the given fields of usage, and leaves the others alone. The cache may be NULL. */
+void measure_usage(struct measure_source *source, const struct container *container,
+		   usage_fields fields, struct measure_throttle_cache *cache, struct usage *ret);
 
-#define CPU_TIME_FIELDS (BIT(USAGE_CPU) | BIT(USAGE_CPU_USER))
+/* Reads CPU time, or takes it from a usage that has MEASURE_CPU_TIME_FIELDS. */
+struct history_cpu_time measure_cpu_time(struct measure_source *source,
+					 const struct container *container);
+struct history_cpu_time measure_cpu_time_of(const struct usage *usage, uint64_t at_ns);
 
-/* The CPU time in a usage that has CPU_TIME_FIELDS. */
-struct cpu_time cpu_time_of(const struct usage *usage, uint64_t at_ns);
-struct cpu_time measure_cpu_time(struct monitor *monitor, const struct container *container);
+/* Keeps a container's final usage if it has no tasks, and otherwise only its kills for memory. */
+void measure_if_empty(struct measure_source *source, struct container *container);
 
-/*
- * Lets its totals and history start over, from its tally's start if it has one. If the container
- * `is_new`, a cgroup that is counted from its birth had no CPU time before that either. Returns 0
- * or -ENOMEM.
- */
-MUST_CHECK int measure_begin(struct monitor *monitor, struct container *container, bool is_new);
-
-/* Keeps its usage for its last record, if it has no tasks; else only its kills for memory. */
-void measure_if_empty(struct monitor *monitor, struct container *container);
-
-/* The same for a container whose removal has begun, in one of several hierarchies. */
-void measure_remains(struct monitor *monitor, struct container *container);
-
-/* Closes the history of a container whose cgroup is gone, and marks it as exited. */
-void measure_end(struct monitor *monitor, struct container *container);
+/* Closes the files that ticks have kept open for a container. */
+void measure_close_files(struct container *container);

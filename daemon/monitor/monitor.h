@@ -1,17 +1,13 @@
 /* SPDX-License-Identifier: MIT */
+/*
+ * Puts together all that measures: the counting engine, discovery, ticks, the scheduler of
+ * snapshots and the health registry. The servers and the detector are built on it.
+ */
 #pragma once
 
 #include "daemon/monitor/health.h"
-#include "daemon/monitor/work_queue.h"
-#include "lib/perf/engine.h"
-#include "lib/util/clock.h"
+#include "daemon/monitor/scheduler.h"
 
-/* How long one piece of work may keep the event loop. */
-#define SLICE_NS NS_PER_MS
-
-struct event_base;
-
-/* Keeps the table of containers and their history, on an event loop. */
 struct monitor;
 
 /* Everything is copied. */
@@ -27,25 +23,33 @@ struct monitor_options {
 	size_t max_descriptors; /* for counters, and files that are kept open */
 };
 
-/* Returns 0 once the first scan is done, or a negative errno and why. */
+/* Starts counting and scans the cgroups. Returns 0 once that is done, or a negative errno and why.
+ */
 MUST_CHECK int monitor_new(struct event_base *base, const struct monitor_options *options,
 			   struct problem *why, struct monitor **ret);
-/* All batches must be freed first. */
+
+/* All queries, snapshots and work items must be freed first. */
 void monitor_free(struct monitor *monitor);
 
-/* Containers that stay what they were keep their totals. Returns 0, or -ENOMEM with no change. */
-MUST_CHECK int monitor_reconfigure(struct monitor *monitor, const struct strv *match,
-				   uint64_t interval_ns);
+/* Applies the settings that a reload can change. Unchanged containers keep their totals. */
+int monitor_reconfigure(struct monitor *monitor, const struct strv *match, uint64_t interval_ns);
 
-/* Both live as long as the monitor. */
-struct health *monitor_health(struct monitor *monitor);
+/* These parts live as long as the monitor. */
+struct scheduler *monitor_scheduler(struct monitor *monitor);
 struct work_queue *monitor_work_queue(struct monitor *monitor);
+struct health *monitor_health(struct monitor *monitor);
 
-/* Returns a ticket for all changes that the cgroup tree has had so far. */
-uint64_t monitor_poll(struct monitor *monitor);
+/*
+ * Brings the monitor's own health conditions up to date. Returns the message of one for which the
+ * daemon should be restarted, which is valid until the loop runs again, or NULL.
+ */
+const char *monitor_check_health(struct monitor *monitor);
 
-/* Follows changes until the ticket is served, which gives true, or until the monotonic deadline. */
-bool monitor_discover(struct monitor *monitor, uint64_t ticket, uint64_t deadline_ns);
+/*
+ * Fills in an initialised message, but for what the servers and the detector know. The message
+ * borrows from the arena and the monitor, so pack it before the loop runs again.
+ */
+void monitor_fill_status(struct monitor *monitor, struct arena *arena, Cgperf__V1__Status *status);
 
 /* Whether this process still has the privileges to go on counting. */
 bool monitor_has_access(struct monitor *monitor);

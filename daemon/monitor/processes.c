@@ -1,12 +1,14 @@
 /* SPDX-License-Identifier: MIT */
+/* Presents trees of processes as containers that have usage, but no cgroup and no counters. */
 #include "daemon/monitor/processes.h"
 
 #include <inttypes.h>
 
 #include "lib/procfs/process_trees.h"
+#include "lib/util/alloc.h"
 #include "lib/util/clock.h"
 
-/* What becomes NO_CGROUP: only a cgroup has the other fields, and counters. */
+/* This becomes NO_CGROUP, since only a cgroup has counters and the other fields. */
 #define NEEDS_CGROUP (-ENXIO)
 
 static const char *const field_names[PROCESS_FIGURE_COUNT] = {
@@ -29,18 +31,10 @@ struct processes {
 	uint64_t boot_wall_ns;
 };
 
-static int field_named(const char *name)
-{
-	int field = 0;
-
-	while (!streq(usage_field_name(field), name))
-		field++;
-	return field;
-}
-
 /*
- * In whole seconds, as ps(1) has it, so that every request gets the same. Losing the CPU between
- * the two clocks makes a sample too early, so the latest is the best.
+ * Returns the time of the boot in whole seconds, as ps(1) has it, so that every request gets the
+ * same. Being preempted between the two clocks makes a result too early, so the latest of three is
+ * taken.
  */
 static uint64_t boot_wall_ns(void)
 {
@@ -54,32 +48,24 @@ static uint64_t boot_wall_ns(void)
 	return latest_ns - latest_ns % NS_PER_S;
 }
 
-DEFINE_CLEANUP(struct processes *, processes_free)
-
-int processes_new(const uint32_t *pids, size_t n_pids, usage_fields fields, bool wants_counters,
-		  struct processes **ret)
+struct processes *processes_new(const uint32_t *pids, size_t n_pids, usage_fields fields,
+				bool wants_counters)
 {
-	CLEANUP(processes_freep) struct processes *processes = malloc(sizeof(*processes));
+	struct processes *processes = xmalloc(sizeof(*processes));
 	unsigned figures = 0;
-	int r;
 
-	if (!processes)
-		return -ENOMEM;
 	*processes = (struct processes){ .fields = fields,
 					 .wants_counters = wants_counters,
 					 .boot_wall_ns = boot_wall_ns() };
 
 	for (int i = 0; i < PROCESS_FIGURE_COUNT; i++) {
-		processes->field_of[i] = field_named(field_names[i]);
+		processes->field_of[i] = __builtin_ctz(usage_field_named(field_names[i]));
 		if (fields & BIT(processes->field_of[i]))
 			figures |= BIT(i);
 	}
-	r = process_trees_new("/proc", pids, n_pids, figures, &processes->trees);
-	if (r < 0)
-		return r;
-
-	*ret = TAKE_PTR(processes);
-	return 0;
+	if (process_trees_new("/proc", pids, n_pids, figures, &processes->trees) < 0)
+		alloc_fail();
+	return processes;
 }
 
 void processes_free(struct processes *processes)
@@ -98,14 +84,14 @@ static char *name_of(struct arena *arena, const char *prefix, const struct proce
 	return arena_strdup(arena, text);
 }
 
-static int set_figures(const struct processes *processes, const struct deriver *deriver,
-		       const struct process_tree *tree, Cgperf__V1__Container *message)
+static void set_figures(const struct processes *processes, const struct deriver *deriver,
+			const struct process_tree *tree, struct arena *arena,
+			Cgperf__V1__Container *message)
 {
-	static const union sample_buffer nothing;
-	const struct window window = { &nothing.sample, &nothing.sample, NEEDS_CGROUP,
-				       NEEDS_CGROUP };
+	static const union history_sample_buffer nothing;
+	const struct derive_window window = { &nothing.sample, &nothing.sample, NEEDS_CGROUP,
+					      NEEDS_CGROUP };
 	struct usage usage;
-	int r;
 
 	usage_fail(processes->fields, NEEDS_CGROUP, &usage);
 	for (int i = 0; i < PROCESS_FIGURE_COUNT; i++) {
@@ -115,60 +101,44 @@ static int set_figures(const struct processes *processes, const struct deriver *
 
 	if (processes->fields & BIT(USAGE_CPU))
 		derive_cpus(&window, message);
-	r = processes->wants_counters ? derive_counters(deriver, &window, message) : 0;
-	if (r < 0 || !processes->fields)
-		return r;
-	return derive_usage(deriver, &usage, processes->fields, message);
+	if (processes->wants_counters)
+		derive_counters(deriver, &window, arena, message);
+	if (processes->fields)
+		derive_usage(deriver, &usage, processes->fields, arena, message);
 }
 
-static int add_container(const struct processes *processes, const struct deriver *deriver,
-			 const struct process_tree *tree, Cgperf__V1__Snapshot *snapshot)
+static Cgperf__V1__Container *message_of(const struct processes *processes,
+					 const struct deriver *deriver,
+					 const struct process_tree *tree, struct arena *arena)
 {
-	Cgperf__V1__Container *message = arena_alloc(deriver->arena, 1, sizeof(*message));
+	Cgperf__V1__Container *message = arena_alloc(arena, 1, sizeof(*message));
 
-	if (!message)
-		return -ENOMEM;
 	cgperf__v1__container__init(message);
 	PROTO_SET(message, pid, tree->pid);
 	if (tree->start_ns)
 		PROTO_SET(message, since_ns, processes->boot_wall_ns + tree->start_ns);
-
-	message->id = name_of(deriver->arena, "pid:", tree);
-	message->parent = tree->parent ? name_of(deriver->arena, "pid:", tree->parent) : NULL;
-	if (!message->id || (tree->parent && !message->parent))
-		return -ENOMEM;
-
-	snapshot->containers[snapshot->n_containers++] = message;
-	return set_figures(processes, deriver, tree, message);
+	message->id = name_of(arena, "pid:", tree);
+	message->parent = tree->parent ? name_of(arena, "pid:", tree->parent) : NULL;
+	set_figures(processes, deriver, tree, arena, message);
+	return message;
 }
 
-static int add_unmatched(struct arena *arena, const struct process_tree *tree,
-			 Cgperf__V1__Snapshot *snapshot)
-{
-	char *pid = name_of(arena, "", tree);
-
-	if (!pid)
-		return -ENOMEM;
-	snapshot->unmatched[snapshot->n_unmatched++] = pid;
-	return 0;
-}
-
-int processes_work(struct processes *processes, const struct deriver *deriver, uint64_t deadline_ns,
-		   Cgperf__V1__Snapshot *snapshot)
+bool processes_work(struct processes *processes, const struct deriver *deriver, struct arena *arena,
+		    uint64_t deadline_ns, Cgperf__V1__Snapshot *snapshot)
 {
 	const struct process_tree *tree;
 
 	if (!process_trees_work(processes->trees, deadline_ns))
-		return 0;
+		return false;
 
 	for (; (tree = process_trees_get(processes->trees, processes->next)); processes->next++) {
 		if (monotonic_ns() >= deadline_ns)
-			return 0;
-
-		int r = tree->exists ? add_container(processes, deriver, tree, snapshot) :
-				       add_unmatched(deriver->arena, tree, snapshot);
-		if (r < 0)
-			return r;
+			return false;
+		if (tree->exists)
+			snapshot->containers[snapshot->n_containers++] =
+				message_of(processes, deriver, tree, arena);
+		else
+			snapshot->unmatched[snapshot->n_unmatched++] = name_of(arena, "", tree);
 	}
-	return 1;
+	return true;
 }

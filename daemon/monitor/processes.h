@@ -1,20 +1,21 @@
 /* SPDX-License-Identifier: MIT */
+/* Reads the trees of processes that a request asks for, and makes a Container message of each. */
 #pragma once
 
 #include "daemon/monitor/derive.h"
 
-/* The trees of processes that one batch asks for, each of which becomes a Container message. */
 struct processes;
 
-/* Borrows the pids, which may repeat. Returns 0 or -ENOMEM. */
-MUST_CHECK int processes_new(const uint32_t *pids, size_t n_pids, usage_fields fields,
-			     bool wants_counters, struct processes **ret);
+/* Copies the pids, which may repeat. */
+struct processes *processes_new(const uint32_t *pids, size_t n_pids, usage_fields fields,
+				bool wants_counters);
 void processes_free(struct processes *processes);
 
 /*
- * Works until the monotonic deadline. Appends a message for each tree to the snapshot's containers,
- * or its pid to the unmatched; both lists have room, and memory comes from the deriver's arena.
- * Returns 1 once all are there, 0 if there is more to do, or a negative errno.
+ * Works until the monotonic deadline, and returns whether all trees are done. It appends a message
+ * for each tree to the snapshot's containers, or its pid to the unmatched; both lists must have
+ * room.
  */
-MUST_CHECK int processes_work(struct processes *processes, const struct deriver *deriver,
-			      uint64_t deadline_ns, Cgperf__V1__Snapshot *snapshot);
+MUST_CHECK bool processes_work(struct processes *processes, const struct deriver *deriver,
+			       struct arena *arena, uint64_t deadline_ns,
+			       Cgperf__V1__Snapshot *snapshot);

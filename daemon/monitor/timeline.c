@@ -1,7 +1,8 @@
 /* SPDX-License-Identifier: MIT */
+/* Thins out old ticks, as far as the precision that windows promise allows. */
 #include "daemon/monitor/timeline.h"
 
-/* A window may exceed the request by this part of it. */
+/* A window may exceed the request by a tenth, as cgperf-protocol(7) says. */
 #define SLACK_DIVISOR 10
 
 static void drop(struct timeline *timeline, size_t i)
@@ -23,7 +24,7 @@ void timeline_add(struct timeline *timeline, uint64_t tick_ns)
 			drop(timeline, i);
 
 	while (timeline->n == ARRAY_SIZE(timeline->ticks_ns) ||
-	       (timeline->n > 1 && tick_ns - ticks[1] >= HISTORY_NS)) {
+	       (timeline->n > 1 && tick_ns - ticks[1] >= TIMELINE_SPAN_NS)) {
 		drop(timeline, 0);
 		timeline->cut = true;
 	}

@@ -20,6 +20,7 @@ enum work_class {
 	WORK_INTERACTIVE, /* Reading requests, and snapshots of a few containers. */
 	WORK_BULK,	  /* Large snapshots for requests, and rendering them as text. */
 	WORK_BACKGROUND,  /* Large snapshots for subscribers, and the detector. */
+	WORK_MATCHING,	  /* Selectors that take longer than one slice. */
 	WORK_CLASS_COUNT,
 };
 

@@ -6,10 +6,11 @@
 
 /* In the order in which connections are evicted. */
 enum connection_state {
-	CONNECTION_IDLE,       /* The daemon is waiting for the client to send or to read. */
-	CONNECTION_BUSY,       /* The client is waiting for the daemon. */
+	CONNECTION_IDLE,       /* Nothing is under way. */
+	CONNECTION_BUSY,       /* A request is being answered. */
+	CONNECTION_FOLLOWING,  /* The client would have to ask for the incidents again. */
 	CONNECTION_NEW,	       /* Only connection_list_victim() uses this one. */
-	CONNECTION_SUBSCRIBED, /* The client would lose counts or incidents. */
+	CONNECTION_SUBSCRIBED, /* The client would lose counts. */
 };
 
 /* A server embeds one in each of its connections, and keeps the state up to date. */

@@ -1,61 +1,72 @@
 /* SPDX-License-Identifier: MIT */
+/* Splits a client's stream into frames, with flow control in both directions. */
 #include "daemon/server/socket/connection.h"
 
 #include <event2/bufferevent.h>
 #include <poll.h>
 
 #include "daemon/server/socket/encoder.h"
+#include "daemon/server/socket/limits.h"
+#include "lib/util/alloc.h"
 #include "proto/frame.h"
 
-#define REQUEST_TIME_S 5
-#define STALLED_WRITE_S 30
+/* A client that has left keeps its subscriptions for at most this long. */
 #define HANG_UP_CHECK_S 1
 
-/* Requests wait while a client has more than this to read. */
-#define OUTPUT_PAUSE_BYTES (256 << 10)
+/* This is about what a socket takes at once. libevent would write only 16 KiB a turn. */
 #define MAX_WRITE_BYTES (256 << 10)
 
-/* Once the next request is whole, those behind it wait in the kernel past this. */
+/* Once the next request is complete, those behind it wait in the kernel past this. */
 #define READ_AHEAD_BYTES (64 << 10)
 
-struct connection {
+/* A frame of tiny fields would unpack to some fifty times its size, and take as long. */
+#define MAX_UNPACKED_BYTES (3 * REQUEST_MAX_BYTES)
+
+/* protobuf-c's allocator for a request. */
+struct socket_unpacker {
+	struct arena *arena;
+	bool is_too_large;
+};
+
+struct socket_connection {
 	struct bufferevent *socket;
 	struct event *deadline; /* for a request that has begun to arrive */
 	/* Once input has ended, nothing else tells that the client has left. */
 	struct event *hang_up_check;
-	struct connection_callbacks callbacks;
+	struct socket_connection_callbacks callbacks;
 	bool input_ended; /* what is buffered is all that will be served */
-	bool given_up;
+	bool is_closing;
 	bool subscribed;
 };
 
-struct evbuffer *connection_output(const struct connection *connection)
+struct evbuffer *socket_connection_output(const struct socket_connection *connection)
 {
 	return bufferevent_get_output(connection->socket);
 }
 
-size_t connection_input_bytes(const struct connection *connection)
+size_t socket_connection_input_bytes(const struct socket_connection *connection)
 {
 	return evbuffer_get_length(bufferevent_get_input(connection->socket));
 }
 
-bool connection_has_room(const struct connection *connection)
+bool socket_connection_has_room(const struct socket_connection *connection)
 {
-	return !connection->given_up &&
-	       evbuffer_get_length(connection_output(connection)) <= OUTPUT_PAUSE_BYTES;
+	return !connection->is_closing &&
+	       evbuffer_get_length(socket_connection_output(connection)) <=
+		       SOCKET_OUTPUT_PAUSE_BYTES;
 }
 
-static void set_write_timeout(struct connection *connection)
+static void set_write_timeout(struct socket_connection *connection)
 {
-	static const struct timeval stalled = { STALLED_WRITE_S };
+	static const struct timeval stalled = { SOCKET_WRITE_TIMEOUT_S };
 
 	bufferevent_set_timeouts(connection->socket, NULL,
 				 connection->subscribed ? NULL : &stalled);
 }
 
-void connection_set_subscribed(struct connection *connection, bool subscribed)
+void socket_connection_set_subscribed(struct socket_connection *connection, bool subscribed)
 {
-	subscribed &= !connection->given_up;
+	subscribed &= !connection->is_closing;
 	if (TAKE(connection->subscribed, subscribed) != subscribed)
 		set_write_timeout(connection);
 }
@@ -65,10 +76,10 @@ static bool has_hung_up(struct bufferevent *socket)
 	return poll(&(struct pollfd){ .fd = bufferevent_getfd(socket) }, 1, 0) > 0;
 }
 
-/* Returns 0 if the next request is whole, -EAGAIN if not yet, or -EMSGSIZE. */
-static int peek_frame(const struct connection *connection, struct frame *ret)
+/* Returns 0 if the next request is complete, -EAGAIN if not yet, or -EMSGSIZE. */
+static int peek_frame(const struct socket_connection *connection, struct frame *ret)
 {
-	size_t buffered = connection_input_bytes(connection);
+	size_t buffered = socket_connection_input_bytes(connection);
 	uint8_t prefix[VARINT_MAX_BYTES];
 	size_t size = min_u64(buffered, sizeof(prefix));
 	int r;
@@ -78,12 +89,12 @@ static int peek_frame(const struct connection *connection, struct frame *ret)
 	return r == 0 && buffered < ret->prefix_bytes + ret->body_bytes ? -EAGAIN : r;
 }
 
-/* libevent has a watermark for this, but calls back without end while the input is at it. */
-static void pace_input(const struct connection *connection)
+/* Stops and resumes reading. libevent has a watermark for this, but then calls back without end. */
+static void pace_input(const struct socket_connection *connection)
 {
 	bool reading = bufferevent_get_enabled(connection->socket) & EV_READ;
 	bool awaited = peek_frame(connection, &(struct frame){}) == -EAGAIN;
-	bool wanted = awaited || connection_input_bytes(connection) < READ_AHEAD_BYTES;
+	bool wanted = awaited || socket_connection_input_bytes(connection) < READ_AHEAD_BYTES;
 
 	/* It has come in time, however long it now waits for its turn. */
 	if (!awaited)
@@ -97,117 +108,144 @@ static void pace_input(const struct connection *connection)
 
 static void on_input(struct bufferevent *socket, void *context)
 {
-	struct connection *connection = context;
+	struct socket_connection *connection = context;
 
 	pace_input(connection);
-	connection->callbacks.stirred(connection->callbacks.context);
+	connection->callbacks.on_activity(connection->callbacks.context);
 }
 
-static void on_progress(struct bufferevent *socket, void *context)
+static void on_drained(struct bufferevent *socket, void *context)
 {
-	struct connection *connection = context;
+	struct socket_connection *connection = context;
 
-	connection->callbacks.stirred(connection->callbacks.context);
+	connection->callbacks.on_activity(connection->callbacks.context);
 }
 
 static void on_hang_up_check(evutil_socket_t fd, short what, void *context)
 {
-	struct connection *connection = context;
+	struct socket_connection *connection = context;
 
 	if (has_hung_up(connection->socket))
-		connection->callbacks.ended(connection->callbacks.context);
+		connection->callbacks.on_end(connection->callbacks.context);
 }
 
-static void on_trouble(struct bufferevent *socket, short what, void *context)
+static void on_event(struct bufferevent *socket, short what, void *context)
 {
 	static const struct timeval period = { HANG_UP_CHECK_S };
-	struct connection *connection = context;
+	struct socket_connection *connection = context;
 
 	/* A client may shut down its sending side, and wait for the answers. */
 	if (what == (BEV_EVENT_READING | BEV_EVENT_EOF) && !has_hung_up(socket)) {
 		connection->input_ended = true;
 		event_add(connection->hang_up_check, &period);
-		on_progress(socket, context);
+		on_drained(socket, context);
 	} else {
-		connection->callbacks.ended(connection->callbacks.context);
+		connection->callbacks.on_end(connection->callbacks.context);
 	}
 }
 
 /* The stream cannot be followed any further, so answer with an error and close after it. */
-static int give_up(struct connection *connection, Cgperf__V1__Error__Code code, const char *text)
+static void close_with_error(struct socket_connection *connection, Cgperf__V1__Error__Code code,
+			     const char *text)
 {
 	struct evbuffer *input = bufferevent_get_input(connection->socket);
 
 	connection->input_ended = true;
-	connection->given_up = true;
-	connection_set_subscribed(connection, false);
+	connection->is_closing = true;
+	socket_connection_set_subscribed(connection, false);
 	evtimer_del(connection->deadline);
 	bufferevent_disable(connection->socket, EV_READ);
 	evbuffer_drain(input, evbuffer_get_length(input));
-	return encode_error(NULL, code, text, connection_output(connection));
+	encoder_put_error(NULL, code, text, socket_connection_output(connection));
 }
 
-static void on_deadline(evutil_socket_t fd, short what, void *context)
+static void on_deadline(evutil_socket_t fd, short what, void *connection)
 {
-	struct connection *connection = context;
-
-	if (give_up(connection, ERROR_CODE(TIMED_OUT),
-		    "a request must arrive whole within " STRINGIFY(REQUEST_TIME_S) " s") < 0)
-		connection->callbacks.ended(connection->callbacks.context);
+	close_with_error(
+		connection, ERROR_CODE(TIMED_OUT),
+		"a request must arrive whole within " STRINGIFY(SOCKET_REQUEST_TIMEOUT_S) " s");
 }
 
-static int wait_for_more(struct connection *connection)
+static int wait_for_more(struct socket_connection *connection)
 {
-	static const struct timeval allowed = { REQUEST_TIME_S };
-	size_t buffered = connection_input_bytes(connection);
+	static const struct timeval allowed = { SOCKET_REQUEST_TIMEOUT_S };
+	bool has_begun = socket_connection_input_bytes(connection) > 0;
 
-	if (connection->input_ended && buffered > 0)
-		return give_up(connection, ERROR_CODE(BAD_REQUEST),
-			       "the last request was cut short");
+	if (connection->input_ended && has_begun)
+		close_with_error(connection, ERROR_CODE(BAD_REQUEST),
+				 "the last request was cut short");
 	if (connection->input_ended && !connection->subscribed)
-		return evbuffer_get_length(connection_output(connection)) > 0 ? 0 : -EPIPE;
+		return evbuffer_get_length(socket_connection_output(connection)) > 0 ? 0 : -EPIPE;
 
-	/* Not libevent's read timeout, which every byte of a trickle would renew. */
-	if (buffered > 0 && !evtimer_pending(connection->deadline, NULL))
+	/* libevent's read timeout would not do, since every byte of a trickle renews it. */
+	if (has_begun && !evtimer_pending(connection->deadline, NULL))
 		evtimer_add(connection->deadline, &allowed);
 	return 0;
 }
 
-int connection_next_job(struct connection *connection, struct job **ret)
+static void *allocate(void *context, size_t size)
+{
+	struct socket_unpacker *unpacker = context;
+	void *memory = arena_try_alloc(unpacker->arena, 1, size);
+
+	unpacker->is_too_large |= !memory;
+	return memory;
+}
+
+static void leave_to_arena(void *context, void *memory)
+{
+}
+
+static const Cgperf__V1__Request *unpack(const uint8_t *body, size_t size, struct arena *arena,
+					 struct evbuffer *out)
+{
+	struct socket_unpacker unpacker = { arena };
+	ProtobufCAllocator allocator = { allocate, leave_to_arena, &unpacker };
+	const Cgperf__V1__Request *request;
+
+	arena->limit_bytes = MAX_UNPACKED_BYTES;
+	request = cgperf__v1__request__unpack(&allocator, size, body);
+	if (!request && unpacker.is_too_large)
+		encoder_put_error(NULL, ERROR_CODE(LIMIT_EXCEEDED),
+				  "the request has too many fields", out);
+	else if (!request)
+		encoder_put_error(
+			NULL, ERROR_CODE(BAD_REQUEST),
+			"not a cgperf.v1.Request; each must follow its length, as a varint", out);
+	return request;
+}
+
+int socket_connection_next_request(struct socket_connection *connection, struct arena *arena,
+				   const Cgperf__V1__Request **ret)
 {
 	struct evbuffer *input = bufferevent_get_input(connection->socket);
+	struct evbuffer *output = socket_connection_output(connection);
 	struct frame frame;
-	struct job *job;
-	uint8_t *bytes;
 	size_t size;
 	int r;
 
-	if (evbuffer_get_length(connection_output(connection)) > OUTPUT_PAUSE_BYTES)
+	if (evbuffer_get_length(output) > SOCKET_OUTPUT_PAUSE_BYTES)
 		return 0;
 
 	r = peek_frame(connection, &frame);
 	if (r == -EMSGSIZE)
-		return give_up(connection, ERROR_CODE(LIMIT_EXCEEDED),
-			       "a request may have at most 1 MiB");
+		close_with_error(connection, ERROR_CODE(LIMIT_EXCEEDED),
+				 "a request may have at most 1 MiB");
 	if (r < 0)
 		return wait_for_more(connection);
 
 	size = frame.prefix_bytes + frame.body_bytes;
-	bytes = evbuffer_pullup(input, (ev_ssize_t)size);
-	job = bytes ? job_new(bytes + frame.prefix_bytes, frame.body_bytes) : NULL;
-	if (!job)
-		return -ENOMEM;
+	*ret = unpack(evbuffer_pullup(input, (ev_ssize_t)size) + frame.prefix_bytes,
+		      frame.body_bytes, arena, output);
 	evbuffer_drain(input, size);
 	pace_input(connection);
-
-	*ret = job;
 	return 1;
 }
 
-void connection_flush(struct connection *connection, uint64_t deadline_ns)
+void socket_connection_flush(struct socket_connection *connection, uint64_t deadline_ns)
 {
 	struct pollfd room = { bufferevent_getfd(connection->socket), POLLOUT };
-	struct evbuffer *output = connection_output(connection);
+	struct evbuffer *output = socket_connection_output(connection);
 
 	/* libevent keeps the front of the buffer for itself. */
 	evbuffer_unfreeze(output, true);
@@ -217,51 +255,39 @@ void connection_flush(struct connection *connection, uint64_t deadline_ns)
 		continue;
 }
 
-void connection_say_goodbye(struct connection *connection, Cgperf__V1__Error__Code code,
-			    const char *text)
+void socket_connection_send_eviction(struct socket_connection *connection, const char *text)
 {
-	CLEANUP(evbuffer_freep) struct evbuffer *frame = evbuffer_new();
-
-	if (frame && evbuffer_get_length(connection_output(connection)) == 0 &&
-	    encode_error(NULL, code, text, frame) == 0)
-		evbuffer_write(frame, bufferevent_getfd(connection->socket));
+	if (evbuffer_get_length(socket_connection_output(connection)) > 0)
+		return;
+	encoder_put_error(NULL, ERROR_CODE(LIMIT_EXCEEDED), text,
+			  socket_connection_output(connection));
+	socket_connection_flush(connection, 0);
 }
 
-DEFINE_CLEANUP(struct connection *, connection_free)
-
-struct connection *connection_new(struct event_base *base, int fd,
-				  const struct connection_callbacks *callbacks)
+struct socket_connection *socket_connection_new(struct event_base *base, int fd,
+						const struct socket_connection_callbacks *callbacks)
 {
-	CLEANUP(connection_freep) struct connection *connection = calloc(1, sizeof(*connection));
+	struct socket_connection *connection = xmalloc(sizeof(*connection));
 
-	if (connection)
-		connection->socket = bufferevent_socket_new(base, fd, BEV_OPT_CLOSE_ON_FREE);
-	if (!connection || !connection->socket) {
-		close(fd);
-		return NULL;
-	}
-	connection->callbacks = *callbacks;
-	connection->deadline = evtimer_new(base, on_deadline, connection);
-	connection->hang_up_check = event_new(base, -1, EV_PERSIST, on_hang_up_check, connection);
-
-	bufferevent_setcb(connection->socket, on_input, on_progress, on_trouble, connection);
+	*connection = (struct socket_connection){
+		.socket = bufferevent_socket_new(base, fd, BEV_OPT_CLOSE_ON_FREE),
+		.deadline = evtimer_new(base, on_deadline, connection),
+		.hang_up_check = event_new(base, -1, EV_PERSIST, on_hang_up_check, connection),
+		.callbacks = *callbacks,
+	};
+	bufferevent_setcb(connection->socket, on_input, on_drained, on_event, connection);
 	bufferevent_set_max_single_write(connection->socket, MAX_WRITE_BYTES);
 	set_write_timeout(connection);
-	if (!connection->deadline || !connection->hang_up_check ||
-	    bufferevent_enable(connection->socket, EV_READ) < 0)
-		return NULL;
-	return TAKE_PTR(connection);
+	bufferevent_enable(connection->socket, EV_READ);
+	return connection;
 }
 
-void connection_free(struct connection *connection)
+void socket_connection_free(struct socket_connection *connection)
 {
 	if (!connection)
 		return;
-	if (connection->deadline)
-		event_free(connection->deadline);
-	if (connection->hang_up_check)
-		event_free(connection->hang_up_check);
-	if (connection->socket)
-		bufferevent_free(connection->socket);
+	event_free(connection->deadline);
+	event_free(connection->hang_up_check);
+	bufferevent_free(connection->socket);
 	free(connection);
 }

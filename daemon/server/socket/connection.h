@@ -1,48 +1,54 @@
 /* SPDX-License-Identifier: MIT */
+/* One client's socket: it unpacks requests, queues responses, and holds both to their time limits.
+ */
 #pragma once
 
+#include <event2/buffer.h>
 #include <event2/event.h>
 
-#include "daemon/server/socket/job.h"
+#include "lib/util/arena.h"
+#include "lib/util/util.h"
 #include "proto/schema.h"
 
-/* One client's socket: frames in, bytes out, and the limits on both. */
-struct connection;
+struct socket_connection;
 
-struct connection_callbacks {
-	/* It has sent or taken something, so connection_next_job() may have more to give. */
-	void (*stirred)(void *context);
-	/* It is over, and must now be freed. */
-	void (*ended)(void *context);
+struct socket_connection_callbacks {
+	/* The client has sent something, or has read all its output. */
+	void (*on_activity)(void *context);
+	/* The connection is over, and must now be freed. */
+	void (*on_end)(void *context);
 	void *context;
 };
 
-/* Takes the descriptor, even on failure. Returns NULL if out of memory. */
-struct connection *connection_new(struct event_base *base, int fd,
-				  const struct connection_callbacks *callbacks);
-void connection_free(struct connection *connection);
+/* Takes over the descriptor. */
+struct socket_connection *
+socket_connection_new(struct event_base *base, int fd,
+		      const struct socket_connection_callbacks *callbacks);
+void socket_connection_free(struct socket_connection *connection);
 
 /*
- * Call it while no job of this connection is under way. Returns 1 and a job that the caller owns,
- * 0 if there is none for now, or a negative errno if the connection is over and must be freed.
+ * Takes the next frame, unless the client has much to read. Returns 0 if there is none for now, or
+ * -EPIPE if the connection is over and must be freed. Otherwise it returns 1 and the request,
+ * unpacked into the empty arena; that is NULL if the frame was no request, and has had an error in
+ * answer.
  */
-MUST_CHECK int connection_next_job(struct connection *connection, struct job **ret);
+MUST_CHECK int socket_connection_next_request(struct socket_connection *connection,
+					      struct arena *arena, const Cgperf__V1__Request **ret);
 
-/* A subscriber is not closed for being slow to read, or for having nothing more to send. */
-void connection_set_subscribed(struct connection *connection, bool subscribed);
+/* Keeps a connection open although the client is slow to read, or has nothing more to send. */
+void socket_connection_set_subscribed(struct socket_connection *connection, bool subscribed);
 
-/* False while the client has much to read, or is being closed. */
-bool connection_has_room(const struct connection *connection);
+/* Returns false while the client has much to read, or is being closed. */
+bool socket_connection_has_room(const struct socket_connection *connection);
 
-/* What it has sent, and no job has taken yet. */
-size_t connection_input_bytes(const struct connection *connection);
+/* Returns how much the client has sent that has not been taken yet. */
+size_t socket_connection_input_bytes(const struct socket_connection *connection);
 
-/* Where responses go. */
-struct evbuffer *connection_output(const struct connection *connection);
+/* Returns the buffer to which responses are appended. */
+struct evbuffer *socket_connection_output(const struct socket_connection *connection);
 
-/* Without the loop: sends what is queued, and waits for room until the monotonic deadline. */
-void connection_flush(struct connection *connection, uint64_t deadline_ns);
+/* Sends the output without the event loop, and waits for room until the monotonic deadline. */
+void socket_connection_flush(struct socket_connection *connection, uint64_t deadline_ns);
 
-/* Tells the client why it is about to be closed, if that takes no waiting. */
-void connection_say_goodbye(struct connection *connection, Cgperf__V1__Error__Code code,
-			    const char *text);
+/* Tells the client why it is about to be evicted, if that takes no waiting. */
+void socket_connection_send_eviction(struct socket_connection *connection, const char *text);

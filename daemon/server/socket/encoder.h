@@ -1,38 +1,36 @@
 /* SPDX-License-Identifier: MIT */
+/* Packs responses, each with its length in front, into a connection's output. */
 #pragma once
 
 #include <event2/buffer.h>
 
-#include "lib/util/util.h"
 #include "proto/pack.h"
 
 DEFINE_CLEANUP(struct evbuffer *, evbuffer_free)
 
-/* Appends a response as one frame. Returns 0 or -ENOMEM. */
-MUST_CHECK int encode_response(const Cgperf__V1__Response *response, struct evbuffer *out);
+/* Returns the last response to a request, as yet without a body. The request may be NULL. */
+Cgperf__V1__Response encoder_response_to(const Cgperf__V1__Request *request);
 
-/* Appends the last response to a request, which may be NULL if it could not be read. */
-MUST_CHECK int encode_error(const Cgperf__V1__Request *request, Cgperf__V1__Error__Code code,
-			    const char *text, struct evbuffer *out);
+/* Appends a response as one frame. */
+void encoder_put_response(const Cgperf__V1__Response *response, struct evbuffer *out);
 
-/* The last response to a request, as yet without a body. */
-Cgperf__V1__Response response_to(const Cgperf__V1__Request *request);
+/* Appends an error as the last response to a request, which is NULL if it could not be read. */
+void encoder_put_error(const Cgperf__V1__Request *request, Cgperf__V1__Error__Code code,
+		       const char *text, struct evbuffer *out);
 
-/* Packs a snapshot, which may be large, in slices. Starts out zeroed. */
-struct snapshot_encoder {
-	struct packer latest;	 /* containers, while they are few */
+/* Packs a snapshot's containers as they are made. Starts out zeroed. */
+struct encoder {
+	struct packer latest;	 /* the last few containers */
 	struct evbuffer *packed; /* and those before them */
-	size_t next;		 /* of the snapshot's own containers */
 };
 
-/* Takes a snapshot_encoder and a container that the snapshot will lack. Returns 0 or -ENOMEM. */
-MUST_CHECK int encode_container(void *encoder, const Cgperf__V1__Container *container);
+void encoder_add_container(struct encoder *encoder, const Cgperf__V1__Container *container);
 
 /*
- * Works until the monotonic deadline, and appends the frame only once it is whole.
- * Returns 1 then, 0 if there is more to do, or -ENOMEM.
+ * Appends the response that has the snapshot and the containers that were added. The encoder is
+ * then as new.
  */
-MUST_CHECK int encode_snapshot(struct snapshot_encoder *encoder, const Cgperf__V1__Request *request,
-			       const Cgperf__V1__Snapshot *snapshot, uint64_t deadline_ns,
-			       struct evbuffer *out);
-void snapshot_encoder_done(struct snapshot_encoder *encoder);
+void encoder_put_snapshot(struct encoder *encoder, const Cgperf__V1__Request *request,
+			  const Cgperf__V1__Snapshot *snapshot, struct evbuffer *out);
+
+void encoder_done(struct encoder *encoder);

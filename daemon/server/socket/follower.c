@@ -1,81 +1,85 @@
 /* SPDX-License-Identifier: MIT */
+/* Sends the list of incidents, and then each later change, from a position in the incident log. */
 #include "daemon/server/socket/follower.h"
 
 #include "daemon/server/socket/encoder.h"
 #include "lib/util/clock.h"
 
-void follower_init(struct follower *follower, const struct incident_log *incident_log,
+#define TOO_FAR_BEHIND                         \
+	"fell behind by more than " STRINGIFY( \
+		INCIDENT_LOG_MAX_CLOSED) " closed incidents; ask again"
+
+void follower_init(struct follower *follower, const struct incident_log *log,
 		   const Cgperf__V1__Request *request)
 {
 	*follower = (struct follower){
-		.incident_log = incident_log,
-		.head = response_to(request),
-		.stays = request->incidents->follow,
-		.asked_serial = incident_log->serial,
+		.log = log,
+		.last = encoder_response_to(request),
+		.follows = request->incidents->follow,
+		.asked_serial = log->serial,
 	};
 }
 
 bool follower_is_due(const struct follower *follower)
 {
-	return follower->incident_log &&
-	       (!follower->has_list || follower->serial < follower->incident_log->serial);
+	return follower->log && (!follower->has_list || follower->serial < follower->log->serial);
 }
 
-static int finish(struct follower *follower, struct evbuffer *out)
-{
-	follower->incident_log = NULL;
-	return encode_response(&follower->head, out);
-}
-
-/* It would otherwise take an incident for open that is long over. */
-static int cut_off(struct follower *follower, struct evbuffer *out)
+/* The client would otherwise take an incident for open that is long over. */
+static void end_with_error(struct follower *follower, struct evbuffer *out)
 {
 	Cgperf__V1__Request request = CGPERF__V1__REQUEST__INIT;
 
-	request.has_id = follower->head.has_id;
-	request.id = follower->head.id;
-	follower->incident_log = NULL;
-	return encode_error(&request, ERROR_CODE(LIMIT_EXCEEDED),
-			    "fell behind by more than " STRINGIFY(
-				    INCIDENT_LOG_MAX_CLOSED) " closed incidents; ask again",
-			    out);
+	request.has_id = follower->last.has_id;
+	request.id = follower->last.id;
+	follower->log = NULL;
+	encoder_put_error(&request, ERROR_CODE(LIMIT_EXCEEDED), TOO_FAR_BEHIND, out);
 }
 
-/* Without a posting, it says that the list is whole. */
-static int send_posting(struct follower *follower, const struct incident_log_entry *entry,
-			struct evbuffer *out)
+static void send_entry(struct follower *follower, const struct incident_log_entry *entry,
+		       struct evbuffer *out)
 {
-	Cgperf__V1__Response response = follower->head;
-	Cgperf__V1__Incident incident;
+	Cgperf__V1__Response response = follower->last;
+	Cgperf__V1__Incident incident = *entry->incident;
+
+	if (follower->has_list && entry->serial > follower->serial + 1)
+		PROTO_SET(&incident, dropped, entry->serial - follower->serial - 1);
+	follower->serial = entry->serial;
 
 	response.has_done = false;
-	if (entry) {
-		incident = *entry->incident;
-		if (follower->has_list && entry->serial > follower->serial + 1)
-			PROTO_SET(&incident, dropped, entry->serial - follower->serial - 1);
-		response.body_case = CGPERF__V1__RESPONSE__BODY_INCIDENT;
-		response.incident = &incident;
-		follower->serial = entry->serial;
-	}
-	return encode_response(&response, out);
+	response.body_case = CGPERF__V1__RESPONSE__BODY_INCIDENT;
+	response.incident = &incident;
+	encoder_put_response(&response, out);
 }
 
-int follower_work(struct follower *follower, uint64_t deadline_ns, struct evbuffer *out)
+/* A response without a body says that the list is complete. */
+static void end_list(struct follower *follower, struct evbuffer *out)
 {
-	const struct incident_log *incident_log = follower->incident_log;
-	const struct incident_log_entry *entry = incident_log_after(incident_log, follower->serial);
+	Cgperf__V1__Response response = follower->last;
 
-	if (incident_log->forgotten_serial > max_u64(follower->serial, follower->asked_serial))
-		return cut_off(follower, out);
+	response.has_done = !follower->follows;
+	encoder_put_response(&response, out);
+	follower->has_list = true;
+	if (!follower->follows)
+		follower->log = NULL;
+}
+
+void follower_work(struct follower *follower, uint64_t deadline_ns, struct evbuffer *out)
+{
+	const struct incident_log_entry *entry =
+		incident_log_after(follower->log, follower->serial);
+
+	if (follower->log->forgotten_serial > max_u64(follower->serial, follower->asked_serial)) {
+		end_with_error(follower, out);
+		return;
+	}
 
 	while (entry) {
-		int r = send_posting(follower, entry, out);
-
+		send_entry(follower, entry, out);
 		entry = entry->next;
-		if (r < 0 || (entry && monotonic_ns() >= deadline_ns))
-			return r;
+		if (entry && monotonic_ns() >= deadline_ns)
+			return;
 	}
-	if (TAKE(follower->has_list, true))
-		return 0;
-	return follower->stays ? send_posting(follower, NULL, out) : finish(follower, out);
+	if (!follower->has_list)
+		end_list(follower, out);
 }

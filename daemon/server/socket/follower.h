@@ -1,24 +1,25 @@
 /* SPDX-License-Identifier: MIT */
+/* Answers a request for incidents. Nothing is queued for it: it reads on from the incident log. */
 #pragma once
 
 #include <event2/buffer.h>
 
 #include "lib/detector/incident_log.h"
 
-/* Where an incidents request has got to. Nothing is queued for it: it reads on from the board. */
 struct follower {
-	const struct incident_log *incident_log; /* NULL once the request is over */
-	Cgperf__V1__Response head;		 /* the last response, with the request's id */
-	bool stays;				 /* after the list */
+	const struct incident_log *log; /* NULL once the request is over */
+	Cgperf__V1__Response last;	/* the last response, which has the request's id */
+	bool follows;			/* it goes on after the list */
 	bool has_list;
-	uint64_t asked_serial, serial;
+	uint64_t asked_serial; /* of the log, when the request came */
+	uint64_t serial;       /* of the last entry that was sent */
 };
 
-void follower_init(struct follower *follower, const struct incident_log *incident_log,
+void follower_init(struct follower *follower, const struct incident_log *log,
 		   const Cgperf__V1__Request *request);
 
-/* Whether it is owed a response. */
+/* Whether it has a response to send. */
 bool follower_is_due(const struct follower *follower);
 
-/* Appends responses until none is owed, or the monotonic deadline. Returns 0 or -ENOMEM. */
-MUST_CHECK int follower_work(struct follower *follower, uint64_t deadline_ns, struct evbuffer *out);
+/* Appends responses until none is due, or until the monotonic deadline. */
+void follower_work(struct follower *follower, uint64_t deadline_ns, struct evbuffer *out);

@@ -1,4 +1,5 @@
 /* SPDX-License-Identifier: MIT */
+/* Creates the Unix socket with its mode and group, or takes it over from systemd. */
 #include "daemon/server/socket/listener.h"
 
 #include <fcntl.h>
@@ -8,11 +9,14 @@
 #include <sys/stat.h>
 #include <systemd/sd-daemon.h>
 
+#include "lib/util/alloc.h"
 #include "lib/util/log.h"
 #include "proto/frame.h"
 
 #define SOCKET_GROUP "cgperf"
 #define SOCKET_MODE 0660
+
+/* A second in all, which is long for another daemon to bind its socket. */
 #define LOCK_TRIES 100
 #define LOCK_PAUSE_US 10000
 
@@ -37,12 +41,10 @@ static int take_passed(int n_passed, struct problem *why, struct listener *ret)
  */
 static int lock_folder(const char *path)
 {
-	CLEANUP(freep) char *copy = strdup(path);
-	const char *folder = copy ? dirname(copy) : NULL;
+	CLEANUP(freep) char *copy = xstrdup(path);
+	const char *folder = dirname(copy);
 	int fd;
 
-	if (!folder)
-		return -ENOMEM;
 	if (mkdir(folder, 0755) == 0)
 		chmod(folder, 0755); /* whatever the umask */
 	else if (errno != EEXIST)
@@ -99,13 +101,13 @@ static int bind_socket(const struct sockaddr_un *address, struct listener *liste
 
 static int make_socket(const char *path, struct listener *ret)
 {
-	CLEANUP(listener_done) struct listener listener = { .fd = -1, .path = strdup(path) };
+	CLEANUP(listener_done) struct listener listener = { .fd = -1, .path = xstrdup(path) };
 	CLEANUP(closep) int lock = lock_folder(path);
 	struct sockaddr_un address;
 	int r;
 
-	if (lock < 0 || !listener.path)
-		return lock < 0 ? lock : -ENOMEM;
+	if (lock < 0)
+		return lock;
 	r = socket_address(path, &address) ?: remove_if_stale(&address);
 	if (r < 0)
 		return r;

@@ -1,11 +1,11 @@
 /* SPDX-License-Identifier: MIT */
+/* The listening Unix socket, and its file. */
 #pragma once
 
 #include <sys/types.h>
 
 #include "lib/util/problem.h"
 
-/* The listening Unix socket. */
 struct listener {
 	int fd;
 	char *path; /* NULL for one that systemd passed, and owns */

@@ -1,21 +1,18 @@
 /* SPDX-License-Identifier: MIT */
+/* The server of the Unix socket. It accepts clients, and evicts them at the limits in limits.h. */
 #pragma once
 
 #include "daemon/detector/detection.h"
+#include "daemon/server/socket/limits.h"
 
-#define MAX_CLIENTS 256
+#define MAX_CLIENTS SOCKET_MAX_CLIENTS
 
-/* Accepts clients, and shares out the loop's time and the memory among them. */
 struct server;
 
-/*
- * Borrows the listening descriptor, the monitor and the detection, which may be NULL.
- * Returns 0 or -ENOMEM.
- */
-MUST_CHECK int server_new(struct event_base *base, int listen_fd, size_t max_clients,
-			  struct monitor *monitor, struct detection *detection,
-			  struct server **ret);
+/* Borrows the listening descriptor, the monitor and the detection, which may be NULL. */
+int server_new(struct event_base *base, int listen_fd, size_t max_clients, struct monitor *monitor,
+	       struct detection *detection, struct server **ret);
 void server_free(struct server *server);
 
-/* Once the loop has ended: gives those who follow incidents their last words, if they read soon. */
+/* Sends followers the last changes to incidents, if they read soon. Call it after the loop ends. */
 void server_flush_incidents(struct server *server);

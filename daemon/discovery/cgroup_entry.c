@@ -1,0 +1,516 @@
+/* SPDX-License-Identifier: MIT */
+/* Turns the nodes of the cgroup tree into containers, tenants and tracked cgroups. */
+#include "daemon/discovery/cgroup_entry.h"
+
+#include <fcntl.h>
+
+#include "daemon/discovery/selection.h"
+#include "lib/util/escape.h"
+#include "lib/util/file.h"
+#include "lib/util/log.h"
+
+/* This is no fault: the cgroup is new, and a runtime's files may yet show it to be a container. */
+#define REFUSED_FOR_NOW (-EINPROGRESS)
+
+/* What is known of a node of the tree, for as long as its cgroup exists. */
+struct cgroup_entry {
+	struct cgroup_node *node;
+	uint64_t ids[MAX_HIERARCHIES]; /* the node's, and those that it has lost */
+	uint64_t seen_ns;	       /* when it was first seen; 0 if it predates the daemon */
+	bool is_leftover;  /* its directory that counts is gone, and only others remain */
+	bool is_container; /* even if it is outside the root, or there was no room for it */
+
+	struct container *container; /* the table holds the reference */
+	struct tenant_quota_entry table_quota;
+	struct engine_totals *totals;
+	struct tenant_quota_entry counter_quota;
+	unsigned track_flags;
+
+	int refusal;			  /* why it lacks a container or totals; or 0 */
+	struct cgroup_entry **retry_list; /* the list that it is then in */
+	struct cgroup_entry *prev, *next;
+};
+
+struct cgroup_entries {
+	struct cgroup_entries_options options;
+	int counting_hierarchy; /* or -1 */
+	bool is_first_scan;
+
+	/* What tenants hold of the table, and of the descriptors for counters. */
+	struct tenant_quota table_quota, counter_quota;
+
+	/* The refused entries of the host, and apart, so as not to hold those up, of tenants. */
+	struct cgroup_entry *retry_lists[2];
+};
+
+/* What stands above a node: the nearest container and totals, and the one tenant. */
+struct cgroup_ancestry {
+	struct container *container;
+	struct engine_totals *totals;
+	const char *tenant; /* a path, or NULL */
+	bool nested;
+};
+
+static struct cgroup_ancestry ancestry_of(const struct cgroup_node *node)
+{
+	const struct cgroup_node *tenant = tree_tenant_above(node);
+	const struct cgroup_node *trusted =
+		layout_is_containerds_own(node->path) ? node->parent : NULL;
+	struct cgroup_ancestry above = {
+		.tenant = tenant ? tenant->path : NULL,
+		.nested = layout_is_users(node->path),
+	};
+
+	while ((node = node->parent)) {
+		const struct cgroup_entry *entry = node->data;
+
+		if (!entry)
+			continue;
+		above.container = above.container ?: entry->container;
+		above.totals = above.totals ?: entry->totals;
+		above.nested |= entry->is_container && node != trusted;
+	}
+	return above;
+}
+
+static void notify(const struct cgroup_entries *entries, struct container *container,
+		   enum container_event event)
+{
+	entries->options.listener.on_event(entries->options.listener.context, container, event);
+}
+
+static void set_refusal(struct cgroup_entries *entries, struct cgroup_entry *entry, int refusal)
+{
+	if (entry->refusal)
+		DL_DELETE(*entry->retry_list, entry);
+	if (refusal) {
+		entry->retry_list = &entries->retry_lists[tree_tenant_above(entry->node) != NULL];
+		DL_APPEND(*entry->retry_list, entry);
+	}
+	entry->refusal = refusal;
+}
+
+static void untrack(struct cgroup_entries *entries, struct cgroup_entry *entry)
+{
+	tenant_quota_remove(&entries->counter_quota, &entry->counter_quota);
+	engine_untrack(entries->options.engine, TAKE_PTR(entry->totals));
+	if (entry->container)
+		entry->container->totals = NULL;
+}
+
+/* The event is CONTAINER_EXITED or CONTAINER_DROPPED. */
+static void drop_container(struct cgroup_entries *entries, struct cgroup_entry *entry,
+			   enum container_event event)
+{
+	struct container *container = entry->container;
+
+	if (!container)
+		return;
+	log_write(LOG_DEBUG, "containers", container->cgroup, "%s %s",
+		  event == CONTAINER_EXITED ? "exited:" : "no longer a container:", container->id);
+
+	notify(entries, container, event);
+	if (event == CONTAINER_EXITED)
+		container->exited_ns = monotonic_ns();
+	untrack(entries, entry);
+	container->node = NULL;
+	entry->container = NULL;
+	tenant_quota_remove(&entries->table_quota, &entry->table_quota);
+	naming_stop(entries->options.naming, container);
+	container_table_remove(entries->options.table, container);
+}
+
+/* Makes room in the table for a container of that tenant. Returns 0 or a refusal. */
+static int make_room_in_table(struct cgroup_entries *entries, const char *tenant)
+{
+	struct tenant_quota_entry *victim;
+	struct cgroup_entry *evicted;
+
+	if (tenant_quota_held(&entries->table_quota, tenant) >= DISCOVERY_TENANT_MAX_CONTAINERS)
+		return CGROUP_REFUSED_TENANT_FULL;
+	if (entries->options.table->live.n < DISCOVERY_MAX_CONTAINERS)
+		return 0;
+
+	victim = tenant_quota_victim(&entries->table_quota, tenant);
+	if (!victim)
+		return CGROUP_REFUSED_TABLE_FULL;
+	evicted = CONTAINER_OF(victim, struct cgroup_entry, table_quota);
+	drop_container(entries, evicted, CONTAINER_DROPPED);
+	set_refusal(entries, evicted, CGROUP_REFUSED_TABLE_FULL);
+	return 0;
+}
+
+/* Takes the counters of another tenant's container, if that is fair. Returns whether it did. */
+static bool free_descriptors(struct cgroup_entries *entries, const char *tenant)
+{
+	struct tenant_quota_entry *victim = tenant_quota_victim(&entries->counter_quota, tenant);
+	struct cgroup_entry *evicted;
+
+	if (!victim)
+		return false;
+	evicted = CONTAINER_OF(victim, struct cgroup_entry, counter_quota);
+	untrack(entries, evicted);
+	evicted->container->count_error = -EMFILE;
+	notify(entries, evicted->container, CONTAINER_COUNTING_RESTARTED);
+	set_refusal(entries, evicted, -EMFILE);
+	return true;
+}
+
+static bool is_matched(const struct cgroup_entries *entries, const struct cgroup_node *node)
+{
+	const struct strv *match = entries->options.match;
+
+	for (size_t i = 0; node->parent && i < match->n; i++)
+		if (selection_path_fits_glob(node->path, match->items[i]))
+			return true;
+	return false;
+}
+
+/* A runtime's container is not recognised anew, since its files go before its cgroup does. */
+static bool still_fits(const struct cgroup_entries *entries, const struct container *container,
+		       const struct cgroup_ancestry *above)
+{
+	CLEANUP(freep) char *tenant = escape(above->tenant ?: "");
+
+	return (container->runtime || is_matched(entries, container->node)) &&
+	       container->nested == above->nested && streq(container->tenant ?: "", tenant) &&
+	       streq(container->parent ? container->parent->id : "",
+		     above->container ? above->container->id : "");
+}
+
+static void add_container(struct cgroup_entries *entries, struct cgroup_entry *entry,
+			  const struct recognition *recognition,
+			  const struct cgroup_ancestry *above)
+{
+	const struct cgroup_entries_options *options = &entries->options;
+	CLEANUP(freep) char *id = escape(recognition ? recognition->id : "");
+	struct container_identity identity = {
+		.path = entry->node->path,
+		.recognition = recognition,
+		.parent = above->container,
+		.tenant = above->tenant,
+		.nested = above->nested,
+		.id_taken = container_table_find_id(options->table, id),
+	};
+	CLEANUP(container_unrefp)
+	struct container *container = container_new(&identity, &options->listener.data_type);
+
+	container->node = entry->node;
+	entry->container = container;
+	container_table_add(options->table, container);
+	tenant_quota_add(&entries->table_quota, &entry->table_quota, above->tenant);
+	naming_start(options->naming, container, &identity);
+	log_write(LOG_DEBUG, "containers", container->cgroup, "found: %s", container->id);
+}
+
+/* Decides whether the cgroup is a container, and adds it if so. Returns 0 or a refusal. */
+static int recognise_container(struct cgroup_entries *entries, struct cgroup_entry *entry,
+			       const struct cgroup_ancestry *above)
+{
+	const char *path = entry->node->path;
+	const char *host_root = above->nested ? NULL : entries->options.host_root;
+	struct recognition recognition;
+	bool is_recognised = layout_recognise(path, host_root, &recognition);
+	int r;
+
+	entry->is_container = is_recognised || is_matched(entries, entry->node);
+	if (!entry->is_container || !cgroup_within(path, entries->options.root))
+		return 0;
+
+	r = make_room_in_table(entries, above->tenant);
+	if (r == 0)
+		add_container(entries, entry, is_recognised ? &recognition : NULL, above);
+	return r;
+}
+
+/* A tenant is an outermost cgroup below which somebody other than the host makes the cgroups. */
+static bool is_tenant(const struct cgroup_entries *entries, const struct cgroup_entry *entry,
+		      const struct cgroup_ancestry *above)
+{
+	const struct cgroup_node *node = entry->node;
+
+	if (above->tenant || !cgroup_within(node->path, entries->options.root))
+		return false;
+	if (entry->is_container)
+		return !layout_is_containerd(node->path);
+	return layout_is_users(node->path) && !layout_is_users(node->parent->path);
+}
+
+static unsigned track_flags_of(const struct cgroup_entries *entries,
+			       const struct cgroup_entry *entry,
+			       const struct cgroup_ancestry *above)
+{
+	bool is_refused = entry->is_container && !entry->container;
+
+	if (!cgroup_within(entry->node->path, entries->options.root))
+		return 0;
+	return (entry->container ? TRACK_COUNT : 0) | (above->totals ? 0 : TRACK_PARENT) |
+	       (is_tenant(entries, entry, above) && !is_refused ? TRACK_TENANT : 0);
+}
+
+static int track(struct cgroup_entries *entries, struct cgroup_entry *entry,
+		 const struct cgroup_ancestry *above)
+{
+	const struct cgroup_ref *cgroup = &entry->node->cgroup;
+	struct engine_track_request request = { .parent = above->totals,
+						.flags = entry->track_flags };
+	int hierarchy = entries->counting_hierarchy;
+	CLEANUP(closep) int fd = -1;
+	int r;
+
+	if (hierarchy < 0)
+		return -ENXIO;
+	fd = cgroup_open(entries->options.mounts, cgroup, hierarchy, O_RDONLY);
+	if (fd < 0)
+		return fd;
+
+	request.cgroup_id = cgroup->ids[hierarchy];
+	request.cgroup_fd = fd;
+	r = engine_track(entries->options.engine, &request, &entry->totals);
+	if (r == 0 && entry->container)
+		tenant_quota_add(&entries->counter_quota, &entry->counter_quota, above->tenant);
+	return r == -ENOENT && !file_exists(fd, "cgroup.procs") ? -ENODEV : r;
+}
+
+/* Has the engine track the cgroup if it should. Returns 1 if that is new, 0, or a negative errno.
+ */
+static int update_tracking(struct cgroup_entries *entries, struct cgroup_entry *entry,
+			   const struct cgroup_ancestry *above)
+{
+	unsigned flags = track_flags_of(entries, entry, above);
+	int r;
+
+	if ((flags & TRACK_COUNT) != (entry->track_flags & TRACK_COUNT))
+		untrack(entries, entry);
+	entry->track_flags = flags;
+
+	if (entries->counting_hierarchy >= 0 && above->totals)
+		engine_reparent(entries->options.engine, entry->ids[entries->counting_hierarchy],
+				above->totals);
+	if (entry->totals || !flags)
+		return 0;
+
+	r = track(entries, entry, above);
+	if (r == -EMFILE && free_descriptors(entries, above->tenant))
+		r = track(entries, entry, above);
+	return r < 0 ? r : 1;
+}
+
+/* Passes on to a container what is now known of its cgroup. */
+static void update_container(struct cgroup_entries *entries, struct cgroup_entry *entry,
+			     bool is_new, int track_error)
+{
+	struct container *container = entry->container;
+	int counting = entries->counting_hierarchy;
+	bool has_other_totals = TAKE(container->totals, entry->totals) != entry->totals;
+
+	memcpy(container->ref.ids, entry->ids, sizeof(entry->ids));
+	if (counting >= 0 && entry->ids[counting])
+		container->cgroup_id = entry->ids[counting];
+	for (int h = 0; h < MAX_HIERARCHIES && !container->cgroup_id; h++)
+		container->cgroup_id = entry->ids[h];
+	container->count_error = track_error;
+
+	tree_watch_tasks(entries->options.tree, entry->node);
+	if (is_new || has_other_totals)
+		notify(entries, container, is_new ? CONTAINER_FOUND : CONTAINER_COUNTING_RESTARTED);
+}
+
+/* Gives an entry the container and the totals that it should have. Returns whether any changed. */
+static bool reconcile(struct cgroup_entries *entries, struct cgroup_entry *entry)
+{
+	struct cgroup_ancestry above = ancestry_of(entry->node);
+	bool changed = false, is_new = false, was_container = entry->is_container;
+	int refusal = 0, tracked;
+
+	if (entry->is_leftover)
+		return false;
+	if (entry->container && !still_fits(entries, entry->container, &above)) {
+		drop_container(entries, entry, CONTAINER_DROPPED);
+		changed = true;
+	}
+	if (!entry->container) {
+		refusal = recognise_container(entries, entry, &above);
+		is_new = entry->container;
+	}
+	entry->node->max_descendants =
+		is_tenant(entries, entry, &above) ? DISCOVERY_TENANT_MAX_CGROUPS : 0;
+
+	tracked = update_tracking(entries, entry, &above);
+	if (entry->container)
+		update_container(entries, entry, is_new, tracked < 0 ? tracked : 0);
+
+	/* The tree reports a directory that comes or goes. Other failures have to be retried. */
+	if (!refusal && tracked < 0 && tracked != -ENXIO && tracked != -ENODEV)
+		refusal = tracked;
+	if (!entry->is_container && !above.nested && entry->seen_ns &&
+	    monotonic_ns() - entry->seen_ns < DISCOVERY_YOUNG_CGROUP_NS)
+		refusal = REFUSED_FOR_NOW;
+	set_refusal(entries, entry, refusal);
+	return changed || is_new || tracked > 0 || entry->is_container != was_container;
+}
+
+static void reconcile_descendants(struct cgroup_entries *entries, const struct cgroup_node *node)
+{
+	const struct cgroup_node *child;
+
+	DL_FOREACH (node->children, child) {
+		if (child->data)
+			reconcile(entries, child->data);
+		reconcile_descendants(entries, child);
+	}
+}
+
+static void release(struct cgroup_entries *entries, struct cgroup_entry *entry,
+		    enum container_event event)
+{
+	drop_container(entries, entry, event);
+	untrack(entries, entry);
+	set_refusal(entries, entry, 0);
+}
+
+/*
+ * Whether the cgroup that an entry stood for has ended. The directory that counts decides where
+ * there is one, since managers add and remove those of other v1 controllers while a container runs.
+ */
+static bool has_ended(const struct cgroup_entry *entry, int counting)
+{
+	const uint64_t *now = entry->node->cgroup.ids;
+
+	if (counting >= 0 && entry->ids[counting])
+		return entry->ids[counting] != now[counting];
+	for (int h = 0; h < MAX_HIERARCHIES; h++)
+		if (entry->ids[h] && now[h] && entry->ids[h] != now[h])
+			return true;
+	return false;
+}
+
+static bool has_lost_a_directory(const struct cgroup_entry *entry)
+{
+	for (int h = 0; h < MAX_HIERARCHIES; h++)
+		if (entry->ids[h] && !entry->node->cgroup.ids[h])
+			return true;
+	return false;
+}
+
+void cgroup_entries_update(struct cgroup_entries *entries, struct cgroup_node *node)
+{
+	int counting = entries->counting_hierarchy;
+	struct cgroup_entry *entry = node->data;
+	bool ended;
+
+	if (!tree_node_exists(node)) {
+		if (entry)
+			release(entries, entry, CONTAINER_EXITED);
+		free(TAKE_PTR(node->data));
+		return;
+	}
+	if (!entry) {
+		entry = node->data = xcalloc(1, sizeof(*entry));
+		entry->node = node;
+		entry->seen_ns = entries->is_first_scan ? 0 : monotonic_ns();
+	}
+
+	if (entry->container && has_lost_a_directory(entry))
+		notify(entries, entry->container, CONTAINER_REMOVAL_BEGUN);
+	ended = has_ended(entry, counting);
+	if (ended) {
+		release(entries, entry, CONTAINER_EXITED);
+		entry->is_leftover |= counting >= 0 && entry->ids[counting];
+		memset(entry->ids, 0, sizeof(entry->ids));
+	}
+
+	for (int h = 0; h < MAX_HIERARCHIES; h++)
+		entry->ids[h] = node->cgroup.ids[h] ?: entry->ids[h];
+	entry->is_leftover = entry->is_leftover && !entry->ids[counting];
+	if (reconcile(entries, entry) || ended)
+		reconcile_descendants(entries, node);
+}
+
+void cgroup_entries_note_tasks(struct cgroup_entries *entries, const struct cgroup_node *node)
+{
+	const struct cgroup_entry *entry = node->data;
+
+	if (entry && entry->container)
+		notify(entries, entry->container, CONTAINER_TASKS_CHANGED);
+}
+
+/* The top of the tree is left out, since no glob makes it a container. */
+void cgroup_entries_review(struct cgroup_entries *entries)
+{
+	reconcile_descendants(entries, tree_top(entries->options.tree));
+}
+
+static void retry(struct cgroup_entries *entries, struct cgroup_entry **list, uint64_t deadline_ns)
+{
+	const struct cgroup_entry *last = *list ? (*list)->prev : NULL;
+
+	/* An entry that is refused again goes to the end of the list. */
+	for (bool done = false; !done && *list && monotonic_ns() < deadline_ns;) {
+		struct cgroup_entry *entry = *list;
+
+		done = entry == last;
+		if (reconcile(entries, entry))
+			reconcile_descendants(entries, entry->node);
+	}
+}
+
+void cgroup_entries_retry(struct cgroup_entries *entries, uint64_t duration_ns)
+{
+	entries->is_first_scan = false;
+	for (size_t i = 0; i < ARRAY_SIZE(entries->retry_lists); i++)
+		retry(entries, &entries->retry_lists[i], monotonic_ns() + duration_ns);
+}
+
+static void add_refusal(struct cgroup_refusals *refusals, int error)
+{
+	for (size_t i = 0; i < refusals->n; i++)
+		if (refusals->errors[i] == error)
+			return;
+	if (error != REFUSED_FOR_NOW && refusals->n < ARRAY_SIZE(refusals->errors))
+		refusals->errors[refusals->n++] = error;
+}
+
+struct cgroup_refusals cgroup_entries_refusals(const struct cgroup_entries *entries)
+{
+	struct cgroup_refusals refusals = {};
+	const struct cgroup_entry *entry;
+
+	for (size_t i = 0; i < ARRAY_SIZE(entries->retry_lists); i++)
+		DL_FOREACH (entries->retry_lists[i], entry)
+			add_refusal(&refusals, entry->refusal);
+	return refusals;
+}
+
+struct cgroup_entries *cgroup_entries_new(const struct cgroup_entries_options *options)
+{
+	struct cgroup_entries *entries = xmalloc(sizeof(*entries));
+
+	/* The newest is evicted, so that containers which have been counted for long stay so. */
+	*entries = (struct cgroup_entries){
+		.options = *options,
+		.counting_hierarchy = mounts_counting(options->mounts),
+		.is_first_scan = true,
+		.table_quota.evicts_newest = true,
+		.counter_quota.evicts_newest = true,
+	};
+	return entries;
+}
+
+static void free_subtree(struct cgroup_entries *entries, struct cgroup_node *node)
+{
+	struct cgroup_node *child;
+
+	DL_FOREACH (node->children, child)
+		free_subtree(entries, child);
+	if (node->data)
+		release(entries, node->data, CONTAINER_DROPPED);
+	free(TAKE_PTR(node->data));
+}
+
+void cgroup_entries_free(struct cgroup_entries *entries)
+{
+	if (entries)
+		free_subtree(entries, tree_top(entries->options.tree));
+	free(entries);
+}

@@ -1,0 +1,24 @@
+/* SPDX-License-Identifier: MIT */
+/* Gives containers their names, jobs and labels as the resolver finds them in the runtimes' files.
+ */
+#pragma once
+
+#include "daemon/discovery/container_table.h"
+#include "daemon/discovery/finder.h"
+
+struct event_base;
+struct naming;
+
+/* Borrows the table. Call it before the first scan. Returns 0 or a negative errno. */
+MUST_CHECK int naming_new(struct event_base *base, struct container_table *table,
+			  const struct source_roots *roots, struct naming **ret);
+
+/* Call it after naming_stop() for every container. */
+void naming_free(struct naming *naming);
+
+/* Begins to look for the names of a container that has just been added to the table. */
+void naming_start(struct naming *naming, struct container *container,
+		  const struct container_identity *identity);
+
+/* Stops that after one more try, so a container that has just exited may still get its names. */
+void naming_stop(struct naming *naming, struct container *container);

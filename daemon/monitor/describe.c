@@ -1,0 +1,100 @@
+/* SPDX-License-Identifier: MIT */
+/* Copies a container's identity into a message, and composes the jobs of nested containers. */
+#include "daemon/monitor/describe.h"
+
+#include "lib/util/prefetch.h"
+
+/* No other job has an empty part, so no names that a tenant chooses add up to another's job. */
+#define NESTED_JOB_SEPARATOR "//"
+
+/* The id stands in for a job that is unknown, or that no container above vouches for. */
+static const char *part_of_job(const struct container *container)
+{
+	const char *job = names_get(container->names, NAMES_JOB);
+
+	return job && (container->parent || !container->nested) ? job : container->id;
+}
+
+static char *append_job(char *out, const struct container *container)
+{
+	if (container->parent)
+		out = stpcpy(append_job(out, container->parent), NESTED_JOB_SEPARATOR);
+	return stpcpy(out, part_of_job(container));
+}
+
+/* It is composed anew each time, since the job of any container above may change. */
+static char *nested_job(const struct container *container, struct arena *arena)
+{
+	size_t size = 1;
+	char *job;
+
+	for (const struct container *c = container; c; c = c->parent)
+		size += strlen(NESTED_JOB_SEPARATOR) + strlen(part_of_job(c));
+	job = arena_alloc(arena, size, 1);
+	append_job(job, container);
+	return job;
+}
+
+static void describe_labels(const struct names *names, struct arena *arena,
+			    Cgperf__V1__Container *message)
+{
+	size_t n = 0;
+
+	for (size_t i = FIRST_LABEL; i < NAME_FIELD_COUNT; i++)
+		n += names_get(names, i) != NULL;
+	if (n == 0)
+		return;
+
+	message->labels = arena_alloc(arena, n, sizeof(Cgperf__V1__Label *));
+	for (size_t i = FIRST_LABEL; i < NAME_FIELD_COUNT; i++) {
+		if (!names_get(names, i))
+			continue;
+
+		Cgperf__V1__Label *label = arena_alloc(arena, 1, sizeof(*label));
+		cgperf__v1__label__init(label);
+		label->key = (char *)label_key(i);
+		label->value = (char *)names_get(names, i);
+		message->labels[message->n_labels++] = label;
+	}
+}
+
+/* The names are copied, since the container's may be replaced while the message is in use. */
+static void describe_names(const struct names *names, struct arena *arena,
+			   Cgperf__V1__Container *message)
+{
+	const struct names *copy = memcpy(arena_alloc(arena, 1, names->size), names, names->size);
+
+	message->name = (char *)names_get(copy, NAMES_NAME);
+	message->job = (char *)names_get(copy, NAMES_JOB);
+	describe_labels(copy, arena, message);
+}
+
+void describe_container(const struct container *container, struct arena *arena,
+			Cgperf__V1__Container *message)
+{
+	message->id = container->id;
+	message->runtime = (char *)container->runtime;
+	message->cgroup = container->cgroup;
+	message->parent = container->parent ? container->parent->id : NULL;
+	message->tenant = container->tenant;
+	if (container->cgroup_id)
+		PROTO_SET(message, cgroup_id, container->cgroup_id);
+
+	if (container->nested) {
+		message->job = nested_job(container, arena);
+		return;
+	}
+	if (container->names)
+		describe_names(container->names, arena, message);
+
+	/* Only a glob chose it, so its path is all that its restarts can share. */
+	if (!container->runtime)
+		message->job = container->id;
+}
+
+void describe_prefetch(const struct container *container)
+{
+	prefetch(container->id, CACHE_LINE_BYTES);
+	prefetch(container->cgroup, 2 * CACHE_LINE_BYTES);
+	prefetch(container->names, 2 * CACHE_LINE_BYTES);
+}

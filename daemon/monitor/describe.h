@@ -1,0 +1,14 @@
+/* SPDX-License-Identifier: MIT */
+/* Puts who a container is into its message: id, cgroup, parent, tenant, name, job and labels. */
+#pragma once
+
+#include "daemon/discovery/container.h"
+#include "lib/util/arena.h"
+#include "proto/schema.h"
+
+/* Fills in an initialised message, which stays valid while both the container and the arena do. */
+void describe_container(const struct container *container, struct arena *arena,
+			Cgperf__V1__Container *message);
+
+/* Prefetches the strings that describe_container() reads. */
+void describe_prefetch(const struct container *container);

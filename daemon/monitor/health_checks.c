@@ -1,0 +1,148 @@
+/* SPDX-License-Identifier: MIT */
+/* One check for each part of the monitor, with the messages and remedies that operators see. */
+#include "daemon/monitor/health_checks.h"
+
+#include "lib/perf/explain.h"
+#include "lib/util/parse.h"
+
+/* One tick that fails or is late is no reason to have the daemon restarted. */
+#define GRACE_TICKS 3
+#define GRACE_NS (2 * NS_PER_S)
+
+static void check_ticks(const struct health_checks *checks)
+{
+	const struct ticker_state *ticks = checks->ticks;
+	uint64_t age_ns = monotonic_ns() - (ticks->last_success_ns ?: checks->started_ns);
+
+	health_set_if(checks->health, HEALTH_TICKS_STALLED,
+		      age_ns > GRACE_TICKS * ticks->interval_ns + GRACE_NS,
+		      "no tick has read every CPU for %s; %ju of %ju have failed",
+		      format_duration(age_ns).text, (uintmax_t)ticks->failed_ticks,
+		      (uintmax_t)ticks->ticks);
+	health_set_if(checks->health, HEALTH_CPU_UNREADABLE, ticks->error < 0,
+		      "some CPU's counters cannot be read, so counts are partial: %s",
+		      strerror(-ticks->error));
+}
+
+/* Events that fail for the same reason share a message. */
+static void check_events(const struct health_checks *checks)
+{
+	const struct event_state *states = engine_info(checks->source->engine)->events;
+	const struct event_list *events = checks->source->events;
+	CLEANUP(strv_done) struct strv messages = {};
+	const char *causes[MAX_EVENTS];
+
+	for (size_t i = 0; i < events->n; i++)
+		causes[i] = explain_event(&events->items[i], &states[i]);
+
+	for (size_t i = 0; i < events->n; i++) {
+		struct problem names;
+
+		if (!causes[i])
+			continue;
+		problem_format(&names, "%s", events->items[i].name);
+		for (size_t j = i + 1; j < events->n; j++)
+			if (causes[j] && streq(causes[i], causes[j])) {
+				problem_format(&names, "%s, %s", names.text, events->items[j].name);
+				causes[j] = NULL;
+			}
+		strv_addf(&messages, "%s: %s", names.text, causes[i]);
+	}
+	health_set(checks->health, HEALTH_EVENTS_NOT_COUNTED, &messages);
+}
+
+static void check_engine(struct health_checks *checks)
+{
+	uint64_t missed_births = engine_info(checks->source->engine)->missed_births;
+
+	health_set_if(
+		checks->health, HEALTH_NO_COUNTING_HIERARCHY, mounts_counting(checks->mounts) < 0,
+		"containers have no counters: mount cgroup2, or the v1 controller perf_event");
+	if (TAKE(checks->missed_births, missed_births) != missed_births)
+		health_raise(checks->health, HEALTH_BIRTHS_MISSED,
+			     "cgroups were made faster than the BPF map, or their tenant's "
+			     "share of it, could take them; any that are containers are "
+			     "counted from since_ns, not from birth");
+}
+
+/* Only what stands before the first wildcard is compared, so there are no false alarms. */
+static void check_globs(const struct health_checks *checks)
+{
+	const struct strv *match = discovery_match(checks->discovery);
+	const char *root = discovery_root(checks->discovery);
+	CLEANUP(strv_done) struct strv messages = {};
+
+	for (size_t i = 0; i < match->n; i++) {
+		const char *glob = match->items[i];
+
+		if (strncmp(glob, root, min_u64(strcspn(glob, "*?["), strlen(root))) != 0)
+			strv_addf(&messages,
+				  "match = %s fits nothing below root = %s; give the whole path",
+				  glob, root);
+	}
+	health_set(checks->health, HEALTH_GLOBS_OUTSIDE_ROOT, &messages);
+}
+
+static void check_refusals(const struct health_checks *checks)
+{
+	struct cgroup_refusals refusals = discovery_refusals(checks->discovery);
+	CLEANUP(strv_done) struct strv messages = {};
+
+	for (size_t i = 0; i < refusals.n; i++) {
+		if (refusals.errors[i] == CGROUP_REFUSED_TABLE_FULL)
+			strv_addf(&messages,
+				  "some containers are not listed: the limit is %d; "
+				  "narrow the settings root and match",
+				  DISCOVERY_MAX_CONTAINERS);
+		else if (refusals.errors[i] == CGROUP_REFUSED_TENANT_FULL)
+			strv_addf(&messages,
+				  "a tenant has more than %d nested containers; "
+				  "the rest count only for the tenant",
+				  DISCOVERY_TENANT_MAX_CONTAINERS);
+		else
+			strv_addf(&messages, "some containers have no counters: %s",
+				  explain_untracked(refusals.errors[i]));
+	}
+	health_set(checks->health, HEALTH_CONTAINERS_REFUSED, &messages);
+}
+
+static void check_tree(struct health_checks *checks)
+{
+	struct tree_stats stats = discovery_tree_stats(checks->discovery);
+	const char *partial = mounts_partial(checks->mounts);
+	struct health *health = checks->health;
+
+	health_set_if(health, HEALTH_MOUNT_PARTIAL, partial, "%s" MOUNTS_PARTIAL_ADVICE,
+		      partial ?: "");
+	if (stats.error == -ENOSPC)
+		health_raise(health, HEALTH_CGROUPS_UNWATCHED,
+			     "out of inotify watches, so new containers are found late; "
+			     "raise fs.inotify.max_user_watches");
+	else
+		health_set_if(health, HEALTH_CGROUPS_UNWATCHED, stats.error,
+			      "some cgroups cannot be watched or listed: %s%s",
+			      strerror(-stats.error),
+			      stats.error == -EACCES ? "; grant CAP_DAC_READ_SEARCH" : "");
+	if (TAKE(checks->inotify_overflows, stats.overflows) != stats.overflows)
+		health_raise(health, HEALTH_INOTIFY_OVERFLOW,
+			     "the inotify queue overflowed, and all cgroups were scanned again; "
+			     "raise fs.inotify.max_queued_events");
+
+	health_set_if(health, HEALTH_TENANT_OVER_QUOTA, stats.truncated,
+		      "%s has more than %d cgroups below it; the rest count only for it",
+		      stats.truncated ?: "", DISCOVERY_TENANT_MAX_CGROUPS);
+	health_set_if(health, HEALTH_TENANT_RATE_LIMITED, stats.flooding,
+		      "%s changes its cgroups more than %d times a second; "
+		      "containers nested in it are found late, or count only for it",
+		      stats.flooding ?: "", TENANT_MAX_CHANGES_PER_S);
+}
+
+void health_checks_run(struct health_checks *checks)
+{
+	check_ticks(checks);
+	check_events(checks);
+	check_engine(checks);
+	check_globs(checks);
+	check_refusals(checks);
+	check_tree(checks);
+}

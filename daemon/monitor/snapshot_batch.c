@@ -1,0 +1,448 @@
+/* SPDX-License-Identifier: MIT */
+/* Selects and reads the containers of one batch, stage by stage. */
+#include "daemon/monitor/snapshot_batch.h"
+
+#include "daemon/discovery/selection.h"
+#include "daemon/monitor/processes.h"
+#include "lib/util/escape.h"
+#include "proto/frame.h"
+
+/* Escaping makes a path up to three times as long. */
+#define MAX_SELECTOR_BYTES (3 * PATH_MAX)
+#define MAX_FIELDS 1024
+
+/* The most selectors take this long on the most containers, unless they are made to be slow. */
+#define MAX_MATCHING_NS (5 * NS_PER_S)
+/* A slice counts for only so much of that, since the daemon may have been stopped during it. */
+#define MAX_COUNTED_SLICE_NS NS_PER_S
+
+/* What remains to be read for an entry. */
+struct snapshot_batch_progress {
+	struct history_sample *end;
+	usage_fields unread;
+	bool reads_cpu_first;
+};
+
+struct snapshot_batch {
+	unsigned references;
+	const struct snapshot_sources *sources;
+	struct snapshot_batch_options options;
+	usage_fields fields;
+	uint64_t window_ns;
+	bool at_tick;
+
+	uint64_t ticket; /* for the cgroups that were made before the batch */
+	bool has_caught_up;
+	struct selection selection;
+	uint64_t matching_ns;
+
+	size_t stage;
+	size_t next;				  /* selector or entry */
+	struct snapshot_batch_progress *progress; /* one for each entry */
+	struct measure_throttle_cache throttle_cache;
+	struct processes *processes; /* or NULL */
+
+	struct arena arena;
+	struct snapshot_readings readings;
+};
+
+static void note_unmatched(struct snapshot_batch *batch, const char *selector, bool is_ambiguous)
+{
+	CLEANUP(freep) char *escaped = escape_leniently(selector);
+	char *copy = arena_strdup(&batch->arena, escaped);
+	Cgperf__V1__Snapshot *head = &batch->readings.head;
+
+	head->unmatched[head->n_unmatched++] = copy;
+	if (is_ambiguous)
+		head->ambiguous[head->n_ambiguous++] = copy;
+}
+
+static bool match_selectors(struct snapshot_batch *batch,
+			    const Cgperf__V1__SnapshotRequest *request, uint64_t deadline_ns)
+{
+	while (batch->next < request->n_selectors) {
+		const char *selector = request->selectors[batch->next];
+		int r = selection_add(&batch->selection, selector, deadline_ns);
+
+		if (r == -EAGAIN)
+			return false;
+		if (r < 0)
+			note_unmatched(batch, selector, r == -ENOTUNIQ);
+		if (++batch->next < request->n_selectors && monotonic_ns() >= deadline_ns)
+			return false;
+	}
+	batch->next = 0;
+	return true;
+}
+
+int snapshot_batch_select(struct snapshot_batch *batch, const Cgperf__V1__SnapshotRequest *request,
+			  uint64_t deadline_ns)
+{
+	uint64_t began_ns;
+
+	if (!batch->has_caught_up) {
+		if (!discovery_work(batch->sources->discovery, batch->ticket, deadline_ns))
+			return 0;
+		batch->has_caught_up = true;
+		batch->readings.exit_serial = batch->selection.table->last_exit_serial;
+	}
+	if (request->n_selectors == 0 && request->n_pids == 0)
+		selection_add_all(&batch->selection);
+
+	began_ns = monotonic_ns();
+	if (match_selectors(batch, request, deadline_ns))
+		return 1;
+	batch->matching_ns += min_u64(monotonic_ns() - began_ns, MAX_COUNTED_SLICE_NS);
+	return batch->matching_ns > MAX_MATCHING_NS ? -ETIME : 0;
+}
+
+size_t snapshot_batch_size(const struct snapshot_batch *batch)
+{
+	return batch->selection.selected.n;
+}
+
+/* Whether a selected container still belongs in the batch when its counters are read. */
+static bool belongs(const struct snapshot_batch *batch, const struct container *container)
+{
+	const struct snapshot_batch_options *options = &batch->options;
+
+	if (!container->node)
+		return container->exited_ns && batch->selection.with_exited &&
+		       (!options->for_subscribers ||
+			container->exit_serial <= batch->readings.exit_serial);
+	if (options->filter && !options->filter(options->context, container))
+		return false;
+	return !batch->at_tick ||
+	       batch->readings.head.monotonic_ns >= measurements_of(container)->history.started_ns;
+}
+
+/* Gives a live container's totals now. Returns whether it has run lately, and so may be running. */
+static bool sample_now(struct snapshot_batch *batch, struct container *container,
+		       uint64_t latest_tick_ns, struct history_sample *ret)
+{
+	const struct history *history = &measurements_of(container)->history;
+	uint64_t now_ns = batch->readings.head.monotonic_ns;
+	bool is_active = history_last(history)->at_ns >= latest_tick_ns;
+
+	*ret = (struct history_sample){ .at_ns = now_ns };
+	if (batch->readings.has_counters) {
+		measure_counters(batch->sources->measure, container, now_ns, ret);
+		is_active = is_active || history_counters_differ(history, ret);
+	}
+	if (!is_active)
+		ret->cpu = history_last(history)->cpu;
+	return is_active;
+}
+
+/* Makes an entry whose window starts at a tick, or with 0 where the totals do. */
+static struct snapshot_batch_entry new_entry(const struct snapshot_batch *batch,
+					     struct container *container, uint64_t start_ns,
+					     struct arena *arena, struct history_sample **ret_end)
+{
+	const struct measurements *measurements = measurements_of(container);
+	const struct history *history = &measurements->history;
+	struct history_sample *start = arena_alloc(arena, 1, history->sample_bytes);
+	struct history_sample *end = arena_alloc(arena, 1, history->sample_bytes);
+	usage_fields shown = batch->fields;
+
+	if (container_is_host(container))
+		shown &= usage_host_fields();
+	history_at(history, container->exited_ns ? 0 : start_ns, start);
+	if (container->exited_ns)
+		memcpy(end, history_last(history), history->sample_bytes);
+
+	*ret_end = end;
+	return (struct snapshot_batch_entry){
+		.container = container,
+		.window = { start, end, container->count_error },
+		.usage = shown ? arena_alloc(arena, 1, sizeof(struct usage)) : NULL,
+		.shown = shown,
+		.since_wall_ns = measurements->since_wall_ns,
+		.exited = container->exited_ns != 0,
+	};
+}
+
+static void add_entry(struct snapshot_batch *batch, struct container *container, uint64_t start_ns,
+		      uint64_t latest_tick_ns)
+{
+	struct snapshot_readings *readings = &batch->readings;
+	struct snapshot_batch_progress *progress = &batch->progress[readings->n_entries];
+	struct snapshot_batch_entry *entry = &readings->entries[readings->n_entries++];
+	bool is_active, judges_counters;
+
+	*entry = new_entry(batch, container, start_ns, &batch->arena, &progress->end);
+	progress->unread = entry->shown;
+	progress->reads_cpu_first = false;
+	if (entry->exited)
+		return;
+	if (batch->at_tick) {
+		history_at(&measurements_of(container)->history, latest_tick_ns, progress->end);
+		return;
+	}
+
+	/* Where a subscriber's window starts is not known yet, so it may need the CPU time. */
+	is_active = sample_now(batch, container, latest_tick_ns, progress->end);
+	judges_counters = is_active && readings->has_counters &&
+			  (batch->options.for_subscribers ||
+			   derive_needs_cpu_time(&readings->deriver, &entry->window));
+	if (judges_counters)
+		progress->unread |= MEASURE_CPU_TIME_FIELDS;
+	progress->reads_cpu_first = is_active && (progress->unread & BIT(USAGE_CPU));
+}
+
+static void take_instant(struct snapshot_batch *batch, uint64_t latest_tick_ns)
+{
+	struct measure_source *source = batch->sources->measure;
+	const struct engine_info *info = engine_info(source->engine);
+	Cgperf__V1__Snapshot *head = &batch->readings.head;
+
+	/* A CPU that cannot be read shows as a gap in every container's totals. */
+	if (batch->readings.has_counters && !batch->at_tick)
+		engine_sync(source->engine);
+	PROTO_SET(head, monotonic_ns, batch->at_tick ? latest_tick_ns : monotonic_ns());
+	PROTO_SET(head, time_ns, wall_ns_at(head->monotonic_ns));
+	head->engine = (char *)info->name;
+	head->cpu_model = (char *)batch->sources->cpu_model;
+	if (info->omits_cpus && batch->readings.has_counters)
+		PROTO_SET(head, partial, true);
+
+	deriver_init(&batch->readings.deriver, source->events, info);
+	usage_reader_refresh(&source->usage_reader);
+}
+
+/* This is the one stage that is not done in slices, so that all counters are of one instant. */
+static bool read_counters(struct snapshot_batch *batch, uint64_t deadline_ns)
+{
+	const struct container_array *selected = &batch->selection.selected;
+	const struct ticker_state *ticks = batch->sources->ticks;
+	uint64_t latest_tick_ns = timeline_find(&ticks->timeline, monotonic_ns(), 0), start_ns = 0;
+
+	batch->readings.entries =
+		arena_alloc(&batch->arena, selected->n + 1, sizeof(*batch->readings.entries));
+	batch->progress = arena_alloc(&batch->arena, selected->n + 1, sizeof(*batch->progress));
+
+	take_instant(batch, latest_tick_ns);
+	if (!batch->options.for_subscribers)
+		start_ns = timeline_find(&ticks->timeline, batch->readings.head.monotonic_ns,
+					 batch->window_ns ?: ticks->interval_ns);
+
+	add_entry(batch, batch->sources->host, start_ns, latest_tick_ns);
+	for (size_t i = 0; i < selected->n; i++) {
+		measure_prefetch(batch->sources->measure, selected->items + i, selected->n - i);
+		if (belongs(batch, selected->items[i]))
+			add_entry(batch, selected->items[i], start_ns, latest_tick_ns);
+	}
+	return true;
+}
+
+/*
+ * Makes the CPU time in an entry's usage the same as that at the end of its window, so that a rate
+ * taken from two snapshots' totals and times agrees with `cpus`.
+ */
+static void align_cpu_time(const struct snapshot_batch *batch, struct snapshot_batch_entry *entry,
+			   struct history_sample *end, struct usage *usage)
+{
+	struct measurements *measurements = measurements_of(entry->container);
+	int error = usage->errors[USAGE_CPU] ?: usage->errors[USAGE_CPU_USER];
+
+	/* If CPU time can be read now, then a sample that lacks it was taken when it could not. */
+	entry->window.cpu_error = error ?: -EAGAIN;
+	if (entry->exited)
+		return;
+	if (!error &&
+	    usage->values[USAGE_CPU] != history_last(&measurements->history)->cpu.total_ns)
+		measurements->cpu_time_is_stale = true;
+
+	if (!batch->at_tick) {
+		end->cpu = measure_cpu_time_of(usage, monotonic_ns());
+	} else if (end->cpu.at_ns) {
+		usage->values[USAGE_CPU] = end->cpu.total_ns;
+		usage->values[USAGE_CPU_USER] = end->cpu.user_ns;
+		usage->values[USAGE_CPU_SYSTEM] = end->cpu.system_ns;
+	}
+}
+
+static void read_fields(struct snapshot_batch *batch, struct snapshot_batch_entry *entry,
+			struct history_sample *end, usage_fields fields)
+{
+	struct usage unshown, *usage = entry->usage ?: &unshown;
+
+	if (!fields)
+		return;
+
+	/* The three parts of CPU time go together, even if only the total is shown. */
+	if (fields & BIT(USAGE_CPU))
+		fields |= MEASURE_CPU_TIME_FIELDS;
+	measure_usage(batch->sources->measure, entry->container, fields, &batch->throttle_cache,
+		      usage);
+	if (fields & BIT(USAGE_CPU))
+		align_cpu_time(batch, entry, end, usage);
+}
+
+/*
+ * All usage can take ten times as long to read as CPU time. So running containers have their CPU
+ * files read first, as close to the snapshot's instant as can be.
+ */
+static bool read_cpu_files(struct snapshot_batch *batch, uint64_t deadline_ns)
+{
+	for (; batch->next < batch->readings.n_entries; batch->next++) {
+		struct snapshot_batch_progress *progress = &batch->progress[batch->next];
+		usage_fields fields =
+			progress->unread & batch->readings.deriver.groups[USAGE_GROUP_CPU];
+
+		if (!progress->reads_cpu_first)
+			continue;
+		if (monotonic_ns() >= deadline_ns)
+			return false;
+		read_fields(batch, &batch->readings.entries[batch->next], progress->end, fields);
+		progress->unread &= ~fields;
+	}
+	return true;
+}
+
+static bool read_other_files(struct snapshot_batch *batch, uint64_t deadline_ns)
+{
+	for (; batch->next < batch->readings.n_entries; batch->next++) {
+		const struct snapshot_batch_progress *progress = &batch->progress[batch->next];
+
+		if (progress->unread && monotonic_ns() >= deadline_ns)
+			return false;
+		read_fields(batch, &batch->readings.entries[batch->next], progress->end,
+			    progress->unread);
+	}
+	return true;
+}
+
+static bool read_processes(struct snapshot_batch *batch, uint64_t deadline_ns)
+{
+	return !batch->processes ||
+	       processes_work(batch->processes, &batch->readings.deriver, &batch->arena,
+			      deadline_ns, &batch->readings.head);
+}
+
+bool snapshot_batch_read(struct snapshot_batch *batch, bool at_tick, uint64_t deadline_ns)
+{
+	static bool (*const stages[])(struct snapshot_batch *, uint64_t) = {
+		read_counters,
+		read_cpu_files,
+		read_other_files,
+		read_processes,
+	};
+
+	if (batch->stage == 0)
+		batch->at_tick = at_tick;
+	for (; batch->stage < ARRAY_SIZE(stages); batch->stage++, batch->next = 0)
+		if (!stages[batch->stage](batch, deadline_ns))
+			return false;
+	return true;
+}
+
+struct snapshot_batch_entry snapshot_batch_read_exited(struct snapshot_batch *batch,
+						       struct container *container,
+						       struct arena *arena)
+{
+	struct history_sample *end;
+	struct snapshot_batch_entry entry = new_entry(batch, container, 0, arena, &end);
+
+	read_fields(batch, &entry, end, entry.shown);
+	return entry;
+}
+
+const struct snapshot_readings *snapshot_batch_readings(const struct snapshot_batch *batch)
+{
+	return &batch->readings;
+}
+
+int snapshot_batch_check(const Cgperf__V1__SnapshotRequest *request, struct problem *why)
+{
+	if (request->n_fields > MAX_FIELDS)
+		return problem_set(why, -E2BIG, "%zu fields, but the limit is %d",
+				   request->n_fields, MAX_FIELDS);
+	if (request->n_pids > REQUEST_MAX_PIDS)
+		return problem_set(why, -E2BIG, "%zu pids, but the limit is %d", request->n_pids,
+				   REQUEST_MAX_PIDS);
+	if (request->n_selectors > REQUEST_MAX_SELECTORS)
+		return problem_set(why, -E2BIG, "%zu selectors, but the limit is %d; use a glob",
+				   request->n_selectors, REQUEST_MAX_SELECTORS);
+
+	for (size_t i = 0; i < request->n_selectors; i++)
+		if (strlen(request->selectors[i]) > MAX_SELECTOR_BYTES)
+			return problem_set(why, -E2BIG, "selector %zu is longer than %d bytes",
+					   i + 1, MAX_SELECTOR_BYTES);
+	for (size_t i = 0; i < request->n_fields; i++)
+		if (!protobuf_c_enum_descriptor_get_value(
+			    &cgperf__v1__snapshot_request__field__descriptor,
+			    (int)request->fields[i]))
+			return problem_set(why, -EINVAL, "unknown field number %d",
+					   (int)request->fields[i]);
+	return 0;
+}
+
+static void choose_fields(struct snapshot_batch *batch, const Cgperf__V1__SnapshotRequest *request)
+{
+	static const struct {
+		Cgperf__V1__SnapshotRequest__Field field;
+		enum usage_group group;
+	} groups[] = {
+		{ FIELD(CPU), USAGE_GROUP_CPU },     { FIELD(MEMORY), USAGE_GROUP_MEMORY },
+		{ FIELD(IO), USAGE_GROUP_IO },	     { FIELD(PRESSURE), USAGE_GROUP_PRESSURE },
+		{ FIELD(TASKS), USAGE_GROUP_TASKS },
+	};
+	uint64_t wanted = request->n_fields == 0 ? UINT64_MAX : 0;
+
+	for (size_t i = 0; i < request->n_fields; i++)
+		wanted |= BIT(request->fields[i]);
+
+	batch->readings.has_counters = wanted & BIT(FIELD(COUNTERS));
+	batch->fields = batch->options.extra_usage;
+	for (size_t i = 0; i < ARRAY_SIZE(groups); i++)
+		if (wanted & BIT(groups[i].field))
+			batch->fields |= usage_group_fields(groups[i].group);
+}
+
+struct snapshot_batch *snapshot_batch_new(const struct snapshot_sources *sources,
+					  const Cgperf__V1__SnapshotRequest *request,
+					  const struct snapshot_batch_options *options)
+{
+	struct snapshot_batch *batch = xmalloc(sizeof(*batch));
+	Cgperf__V1__Snapshot *head = &batch->readings.head;
+
+	*batch = (struct snapshot_batch){
+		.references = 1,
+		.sources = sources,
+		.options = *options,
+		.window_ns = request->window_ns,
+		.ticket = discovery_poll(sources->discovery),
+		.selection = { discovery_table(sources->discovery),
+			       request->exited || options->for_subscribers, options->exited_after },
+		.readings.head = CGPERF__V1__SNAPSHOT__INIT,
+	};
+	choose_fields(batch, request);
+
+	head->unmatched =
+		arena_alloc(&batch->arena, request->n_selectors + request->n_pids, sizeof(char *));
+	head->ambiguous = arena_alloc(&batch->arena, request->n_selectors, sizeof(char *));
+	head->containers =
+		arena_alloc(&batch->arena, request->n_pids, sizeof(Cgperf__V1__Container *));
+	if (request->n_pids > 0)
+		batch->processes = processes_new(request->pids, request->n_pids, batch->fields,
+						 batch->readings.has_counters);
+	return batch;
+}
+
+struct snapshot_batch *snapshot_batch_ref(struct snapshot_batch *batch)
+{
+	batch->references++;
+	return batch;
+}
+
+void snapshot_batch_unref(struct snapshot_batch *batch)
+{
+	if (!batch || --batch->references > 0)
+		return;
+	processes_free(batch->processes);
+	measure_throttle_cache_done(&batch->throttle_cache);
+	selection_done(&batch->selection);
+	arena_done(&batch->arena);
+	free(batch);
+}

@@ -1,0 +1,105 @@
+/* SPDX-License-Identifier: MIT */
+/* Reports the state of the engine, discovery, ticks and the health conditions. */
+#include "daemon/monitor/status_message.h"
+
+#include "lib/perf/explain.h"
+#include "lib/util/escape.h"
+
+static void fill_events(const struct measure_source *source, struct arena *arena,
+			Cgperf__V1__Status *status)
+{
+	const struct event_state *states = engine_info(source->engine)->events;
+	const struct event_list *events = source->events;
+
+	status->events = arena_alloc(arena, events->n, sizeof(Cgperf__V1__EventStatus *));
+	for (size_t i = 0; i < events->n; i++) {
+		Cgperf__V1__EventStatus *item = arena_alloc(arena, 1, sizeof(*item));
+
+		cgperf__v1__event_status__init(item);
+		item->event = events->items[i].name;
+		if (events->items[i].role)
+			PROTO_SET(item, role, (int)events->items[i].role);
+		item->detail = (char *)explain_event(&events->items[i], &states[i]);
+		if (states[i].error)
+			PROTO_SET(item, missing, derive_event_missing(states[i].error));
+		else if (states[i].starved)
+			PROTO_SET(item, missing, MISSING(NOT_COUNTED));
+		status->events[status->n_events++] = item;
+	}
+}
+
+static void fill_engine(const struct engine_info *info, const struct overhead *overhead,
+			struct arena *arena, Cgperf__V1__Status *status)
+{
+	CLEANUP(freep) char *cpus = cpu_mask_format(&info->cpus);
+
+	status->engine = (char *)info->name;
+	status->engine_reason = info->no_bpf.text[0] ? (char *)info->no_bpf.text : NULL;
+	status->counted_cpus = arena_strdup(arena, cpus);
+	PROTO_SET(status, counter_descriptors, info->descriptors);
+	if (info->map_capacity) {
+		PROTO_SET(status, map_entries, info->map_entries);
+		PROTO_SET(status, map_capacity, info->map_capacity);
+	}
+	if (info->charge_ns)
+		PROTO_SET(status, charge_ns, info->charge_ns);
+	if (info->map_capacity && overhead->has_rates)
+		PROTO_SET(status, charges_per_second, overhead->charges_per_second);
+}
+
+static void fill_discovery(struct discovery *discovery, struct arena *arena,
+			   Cgperf__V1__Status *status)
+{
+	const struct container_array *live = &discovery_table(discovery)->live;
+	CLEANUP(freep) char *root = escape(discovery_root(discovery));
+
+	status->root = arena_strdup(arena, root);
+	PROTO_SET(status, containers, live->n);
+	PROTO_SET(status, watches, discovery_tree_stats(discovery).watches);
+
+	status->left_out = arena_alloc(arena, live->n, sizeof(Cgperf__V1__LeftOut *));
+	for (size_t i = 0; i < live->n; i++) {
+		if (!live->items[i]->count_error)
+			continue;
+
+		Cgperf__V1__LeftOut *item = arena_alloc(arena, 1, sizeof(*item));
+		cgperf__v1__left_out__init(item);
+		item->id = live->items[i]->id;
+		PROTO_SET(item, missing, derive_missing(live->items[i]->count_error));
+		status->left_out[status->n_left_out++] = item;
+	}
+}
+
+static void fill_ticks(const struct ticker_state *ticks, Cgperf__V1__Status *status)
+{
+	PROTO_SET(status, interval_ns, ticks->interval_ns);
+	PROTO_SET(status, ticks, ticks->ticks);
+	PROTO_SET(status, failed_ticks, ticks->failed_ticks);
+	if (ticks->last_success_ns)
+		PROTO_SET(status, last_success_ns, wall_ns_at(ticks->last_success_ns));
+}
+
+static void fill_warnings(struct health *health, struct arena *arena, Cgperf__V1__Status *status)
+{
+	CLEANUP(strv_done) struct strv warnings = {};
+
+	health_list(health, &warnings);
+	status->warnings = arena_alloc(arena, warnings.n, sizeof(char *));
+	for (size_t i = 0; i < warnings.n; i++)
+		status->warnings[status->n_warnings++] = arena_strdup(arena, warnings.items[i]);
+}
+
+void status_message_fill(const struct snapshot_sources *sources, const struct overhead *overhead,
+			 struct health *health, struct arena *arena, Cgperf__V1__Status *status)
+{
+	status->version = PACKAGE_VERSION;
+	PROTO_SET(status, pid, getpid());
+	if (overhead->has_rates)
+		PROTO_SET(status, daemon_cpus, overhead_cpus(overhead));
+
+	fill_events(sources->measure, arena, status);
+	fill_engine(engine_info(sources->measure->engine), overhead, arena, status);
+	fill_discovery(sources->discovery, arena, status);
+	fill_ticks(sources->ticks, status);
+	fill_warnings(health, arena, status);
+}

@@ -1,0 +1,48 @@
+/* SPDX-License-Identifier: MIT */
+/*
+ * Takes a tick once an interval: reads every container's counters into its history, and then the
+ * CPU time of those that ran.
+ */
+#pragma once
+
+#include "daemon/monitor/measure.h"
+#include "daemon/monitor/work_queue.h"
+
+struct ticker;
+
+/* All of these are borrowed. */
+struct ticker_options {
+	struct work_queue *work_queue;
+	struct measure_source *source;
+	const struct container_table *table;
+	struct container *host;
+	size_t descriptors; /* as ticker_descriptors() gave */
+	/* Called when a tick is complete, so that a window may start or end there. */
+	void (*on_tick)(void *context, uint64_t tick_ns);
+	void *context;
+};
+
+/* What ticks have come to. Times are monotonic. */
+struct ticker_state {
+	uint64_t interval_ns;
+	struct timeline timeline;
+	uint64_t ticks, failed_ticks;
+	int error;		  /* why the last tick could not read some CPU; or 0 */
+	uint64_t last_success_ns; /* of the last tick that read every CPU; or 0 */
+};
+
+/* Returns how many of the available descriptors ticks take, to keep busy containers' files open. */
+size_t ticker_descriptors(size_t available);
+
+/* No tick is taken before ticker_set_interval(). */
+struct ticker *ticker_new(struct event_base *base, const struct ticker_options *options);
+void ticker_free(struct ticker *ticker);
+
+/* Takes a tick at once, and from then on at this interval. Does nothing if it is the same. */
+void ticker_set_interval(struct ticker *ticker, uint64_t interval_ns);
+
+/* Begins a tick, unless the last is unfinished. What takes over a slice goes to the work queue. */
+void ticker_tick(struct ticker *ticker);
+
+/* The state stays valid, and up to date, for as long as the ticker. */
+const struct ticker_state *ticker_state(const struct ticker *ticker);
