@@ -5,7 +5,7 @@
 
 #include "daemon/detector/fleet_file.h"
 #include "daemon/detector/journal.h"
-#include "daemon/detector/store.h"
+#include "daemon/detector/norms_store.h"
 #include "daemon/detector/warning.h"
 #include "daemon/monitor/batch.h"
 #include "daemon/monitor/cursor.h"

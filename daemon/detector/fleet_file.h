@@ -3,7 +3,7 @@
 
 #include <sys/stat.h>
 
-#include "daemon/detector/errand.h"
+#include "daemon/detector/io_job.h"
 #include "lib/detector/detector.h"
 
 /*

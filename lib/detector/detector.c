@@ -2,9 +2,9 @@
 #include "lib/detector/detector.h"
 
 #include "lib/detector/fleet.h"
-#include "lib/detector/intake.h"
+#include "lib/detector/ingest.h"
 #include "lib/detector/verdict.h"
-#include "lib/detector/watch.h"
+#include "lib/detector/alerting.h"
 #include "lib/util/clock.h"
 
 /* Effort is counted in units of about a tenth of a microsecond. */

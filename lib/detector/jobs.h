@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: MIT */
 #pragma once
 
-#include "lib/detector/gauge.h"
+#include "lib/detector/cusum.h"
 #include "lib/util/problem.h"
 
 /*

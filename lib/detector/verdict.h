@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: MIT */
 #pragma once
 
-#include "lib/detector/inquiry.h"
+#include "lib/detector/attribution.h"
 
 struct verdict {
 	Cgperf__V1__Incident__Cause cause;

@@ -2,7 +2,7 @@
 #include <malloc.h>
 
 #include "lib/detector/jobs.h"
-#include "lib/detector/roster.h"
+#include "lib/detector/workload_table.h"
 #include "tests/unit/detector/fake_host.h"
 
 #define KIB ((size_t)1024)

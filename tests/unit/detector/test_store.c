@@ -10,7 +10,7 @@
 
 #include "daemon/detector/disk.h"
 #include "daemon/detector/fleet_file.h"
-#include "daemon/detector/store.h"
+#include "daemon/detector/norms_store.h"
 #include "lib/util/log.h"
 #include "tests/unit/support.h"
 

@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: MIT */
-#include "lib/detector/track.h"
+#include "lib/detector/series.h"
 
 #include <math.h>
 

@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: MIT */
-#include "lib/detector/intake.h"
+#include "lib/detector/ingest.h"
 
 #include <math.h>
 #include <zlib.h>

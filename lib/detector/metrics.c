@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: MIT */
-#include "lib/detector/meter.h"
+#include "lib/detector/metrics.h"
 
 #include <math.h>
 

@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: MIT */
 #pragma once
 
-#include "lib/detector/dossier.h"
+#include "lib/detector/workload.h"
 #include "lib/util/hash.h"
 
 /* Past either, what has been idle longest makes way. */

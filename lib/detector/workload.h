@@ -1,8 +1,8 @@
 /* SPDX-License-Identifier: MIT */
 #pragma once
 
-#include "lib/detector/gauge.h"
-#include "lib/detector/track.h"
+#include "lib/detector/cusum.h"
+#include "lib/detector/series.h"
 
 #define MAX_SUSPECTS 4
 

@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: MIT */
-#include "lib/detector/gauge.h"
+#include "lib/detector/cusum.h"
 
 #include <math.h>
 

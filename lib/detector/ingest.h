@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: MIT */
 #pragma once
 
-#include "lib/detector/inquiry.h"
+#include "lib/detector/attribution.h"
 
 /* The reading of one snapshot into a scene, a row at a time. Starts out zeroed. */
 struct intake {

@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: MIT */
-#include "lib/detector/roster.h"
+#include "lib/detector/workload_table.h"
 
 #include <math.h>
 

@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: MIT */
-#include "lib/detector/dossier.h"
+#include "lib/detector/workload.h"
 
 static int assign(char **text, const char *from)
 {

@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: MIT */
-#include "daemon/detector/errand.h"
+#include "daemon/detector/io_job.h"
 
 #include <event2/event.h>
 #include <poll.h>

@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: MIT */
 #pragma once
 
-#include "daemon/detector/errand.h"
+#include "daemon/detector/io_job.h"
 #include "lib/detector/detector.h"
 
 /*

@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: MIT */
-#include "daemon/detector/store.h"
+#include "daemon/detector/norms_store.h"
 
 #include <fcntl.h>
 #include <sys/file.h>

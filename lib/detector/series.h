@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: MIT */
 #pragma once
 
-#include "lib/detector/meter.h"
+#include "lib/detector/metrics.h"
 
 /*
  * The past, in a fixed number of slots: one for each of the latest windows, and one for each

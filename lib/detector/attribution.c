@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: MIT */
-#include "lib/detector/inquiry.h"
+#include "lib/detector/attribution.h"
 
 #include <math.h>
 

@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: MIT */
-#include "lib/detector/watch.h"
+#include "lib/detector/alerting.h"
 
 #include <math.h>
 

@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: MIT */
 #pragma once
 
-#include "lib/detector/roster.h"
+#include "lib/detector/workload_table.h"
 
 #define MAX_LEADS 12
 

@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: MIT */
 #pragma once
 
-#include "lib/detector/meter.h"
+#include "lib/detector/metrics.h"
 
 #define CAUSE(name) CGPERF__V1__INCIDENT__CAUSE__##name
 
