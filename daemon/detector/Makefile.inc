@@ -1,8 +1,6 @@
 daemon_libdaemon_a_SOURCES += \
 	daemon/detector/detection.c daemon/detector/detection.h \
-	daemon/detector/disk.c daemon/detector/disk.h \
-	daemon/detector/io_job.c daemon/detector/io_job.h \
 	daemon/detector/fleet_file.c daemon/detector/fleet_file.h \
+	daemon/detector/io_job.c daemon/detector/io_job.h \
 	daemon/detector/journal.c daemon/detector/journal.h \
-	daemon/detector/norms_store.c daemon/detector/norms_store.h \
-	daemon/detector/warning.h
+	daemon/detector/norms_store.c daemon/detector/norms_store.h

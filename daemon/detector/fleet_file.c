@@ -1,29 +1,28 @@
 /* SPDX-License-Identifier: MIT */
+/* Polls the file of fleet norms, and parses it on a worker thread when it has changed. */
 #include "daemon/detector/fleet_file.h"
 
 #include <fcntl.h>
 
-#include "daemon/detector/disk.h"
-#include "daemon/detector/warning.h"
 #include "lib/detector/fleet.h"
-#include "lib/util/clock.h"
+#include "lib/util/alloc.h"
+#include "lib/util/log.h"
 
-/* What an errand is given, and what it brings back. */
-struct check {
+struct fleet_file_job {
 	char *path;
-	struct stat judged;
+	struct stat parsed;
 
 	struct fleet *fleet; /* or NULL */
 	struct problem why;  /* empty too if the file has not changed */
 };
 
-static void check_free(void *context)
+static void free_job(void *data)
 {
-	struct check *check = context;
+	struct fleet_file_job *job = data;
 
-	fleet_free(check->fleet);
-	free(check->path);
-	free(check);
+	fleet_free(job->fleet);
+	free(job->path);
+	free(job);
 }
 
 /* Unlike the time of modification, that of the last change cannot be set back. */
@@ -33,122 +32,100 @@ static bool is_unchanged(const struct stat *a, const struct stat *b)
 	       a->st_ctim.tv_sec == b->st_ctim.tv_sec && a->st_ctim.tv_nsec == b->st_ctim.tv_nsec;
 }
 
-static void run_check(void *context)
+static void run_job(void *data)
 {
-	CLEANUP(contents_done) struct contents contents = {};
-	struct check *check = context;
+	struct fleet_file_job *job = data;
+	CLEANUP(freep) char *text = NULL;
 	struct stat st;
-	int r = stat(check->path, &st) < 0 ? last_error() : 0;
+	size_t size;
+	int r = stat(job->path, &st) < 0 ? last_error() : 0;
 
-	if (r == 0 && is_unchanged(&st, &check->judged))
+	if (r == 0 && is_unchanged(&st, &job->parsed))
 		return;
-
-	check->judged = (struct stat){};
-	if (r == 0)
-		r = disk_read(AT_FDCWD, check->path, FLEET_MAX_MIB << 20, &contents);
+	r = r ?: io_job_read_file(AT_FDCWD, job->path, FLEET_MAX_MIB << 20, &text, &size);
+	job->parsed = r == 0 ? st : (struct stat){};
 	if (r == -EFBIG)
-		problem_format(&check->why, "it has more than %d MiB", FLEET_MAX_MIB);
+		problem_format(&job->why, "it has more than %d MiB", FLEET_MAX_MIB);
 	else if (r < 0)
-		problem_format(&check->why, "%s", disk_error(r));
-	else if (fleet_parse(contents.text, contents.size, &check->why, &check->fleet) != -ENOMEM)
-		check->judged = st;
-}
-
-void fleet_file_choose(struct fleet_file *file, const char *path)
-{
-	file->path = path;
-	errand_free(TAKE_PTR(file->errand));
-	file->judged = (struct stat){};
+		problem_format(&job->why, "%s", io_job_strerror(r));
+	else if (fleet_parse(text, size, &job->why, &job->fleet) == 0)
+		job->why.text[0] = '\0';
 }
 
 static void warn(struct fleet_file *file, const char *cause)
 {
-	struct problem why;
-
-	problem_format(&why, "cannot use fleet-norms = %s: %s; %s until it is put right",
-		       file->path, cause,
-		       file->fleet ? "the last good norms stand" : "there are none");
-	warning_set(&file->trouble, why.text);
+	health_raise(file->health, HEALTH_FLEET_NORMS_UNREADABLE,
+		     "cannot use fleet-norms = %s: %s; %s until it is put right", file->path, cause,
+		     file->fleet ? "the last good norms stand" : "there are none");
 }
 
-/* Only a verdict on the file takes a warning back, so the next check is to bring one. */
-static void warn_of_delay(struct fleet_file *file, const char *cause)
+static void use(struct fleet_file *file, struct fleet *fleet)
 {
-	warn(file, cause);
-	file->judged = (struct stat){};
-}
-
-static int start_check(struct fleet_file *file)
-{
-	CLEANUP(freep) struct check *check = malloc(sizeof(*check));
-
-	if (check)
-		*check = (struct check){ strdup(file->path), file->judged };
-	if (!check || !check->path)
-		return -ENOMEM;
-	return errand_start(&file->owner, run_check, check_free, TAKE_PTR(check), &file->errand);
-}
-
-void fleet_file_check(struct fleet_file *file)
-{
-	int r = file->path && !file->errand ? start_check(file) : 0;
-
-	if (r < 0)
-		warn_of_delay(file, strerror(-r));
-}
-
-static void use(struct fleet_file *file, struct detector *detector, struct fleet *fleet)
-{
-	detector_use_fleet(detector, fleet);
+	detector_use_fleet(file->detector, fleet);
 	fleet_free(TAKE(file->fleet, fleet));
 	file->read_ns = monotonic_ns();
 	file->is_matched = false;
-	warning_set(&file->trouble, "");
+	health_clear(file->health, HEALTH_FLEET_NORMS_UNREADABLE);
 }
 
-void fleet_file_tend(struct fleet_file *file, struct detector *detector)
+static void finish_job(void *data, void *owner)
 {
-	struct check *check = file->errand ? errand_result(file->errand, 0) : NULL;
+	struct fleet_file_job *job = data;
+	struct fleet_file *file = owner;
 
-	if (!file->path)
-		use(file, detector, NULL);
-	if (!check && file->errand && errand_is_overdue(file->errand))
-		warn_of_delay(file, "its disk does not answer");
-	if (!check)
+	if (!job->fleet && !job->why.text[0])
 		return;
+	file->parsed = job->parsed;
+	if (job->fleet && !detector_accepts_fleet(file->detector, job->fleet))
+		problem_format(&job->why, "it has norms of %s, but cost and work give %s",
+			       fleet_measure(job->fleet), detector_measure(file->detector));
+	if (job->why.text[0]) {
+		warn(file, job->why.text);
+		return;
+	}
+	use(file, TAKE_PTR(job->fleet));
+	log_info("detector", "read the fleet's norms from %s", file->path);
+}
 
-	if (check->fleet || check->why.text[0])
-		file->judged = check->judged;
-	if (check->fleet && strcasecmp(fleet_measure(check->fleet), file->measure) != 0) {
-		problem_format(&check->why, "it has norms of %s, but cost and work give %s",
-			       fleet_measure(check->fleet), file->measure);
-		fleet_free(TAKE_PTR(check->fleet));
+void fleet_file_set_path(struct fleet_file *file, const char *path)
+{
+	io_job_cancel(&file->slot);
+	file->path = path;
+	file->parsed = (struct stat){};
+	if (path)
+		return;
+	use(file, NULL);
+	fleet_file_match(file, "");
+}
+
+void fleet_file_poll(struct fleet_file *file)
+{
+	static const struct io_job_type type = { run_job, finish_job, free_job };
+	int r = 0;
+
+	if (file->path && !file->slot.job) {
+		struct fleet_file_job *job = xmalloc(sizeof(*job));
+
+		*job = (struct fleet_file_job){ xstrdup(file->path), file->parsed };
+		r = io_job_start(&file->slot, &type, job);
 	}
-	if (check->fleet) {
-		use(file, detector, TAKE_PTR(check->fleet));
-		log_info("detector", "read the fleet's norms from %s", file->path);
-	} else if (check->why.text[0]) {
-		warn(file, check->why.text);
+
+	/* Only a successful read clears the warning, so the next poll has to read the file. */
+	if (r < 0 || io_job_age_ns(&file->slot) >= IO_JOB_OVERDUE_NS) {
+		warn(file, r < 0 ? strerror(-r) : "its disk does not answer");
+		file->parsed = (struct stat){};
 	}
-	errand_free(TAKE_PTR(file->errand));
 }
 
 void fleet_file_match(struct fleet_file *file, const char *cpu_model)
 {
-	struct problem why = {};
-
 	if (TAKE(file->is_matched, true))
 		return;
-	if (file->fleet && !fleet_has_cpu_model(file->fleet, cpu_model))
-		problem_format(&why,
-			       "fleet-norms has no norm for this host's cpu_model, \"%s\", so none "
-			       "is used; add some",
-			       cpu_model);
-	warning_set(&file->misfit, why.text);
-}
-
-void fleet_file_done(struct fleet_file *file)
-{
-	errand_free(TAKE_PTR(file->errand));
-	fleet_free(TAKE_PTR(file->fleet));
+	if (!file->fleet || fleet_has_cpu_model(file->fleet, cpu_model))
+		health_clear(file->health, HEALTH_FLEET_NORMS_MISMATCHED);
+	else
+		health_raise(file->health, HEALTH_FLEET_NORMS_MISMATCHED,
+			     "fleet-norms has no norm for this host's cpu_model, \"%s\", so none "
+			     "is used; add some",
+			     cpu_model);
 }

@@ -1,58 +1,54 @@
 /* SPDX-License-Identifier: MIT */
+/* Gives each job a detached thread, which tells the loop through an eventfd that it has ended. */
 #include "daemon/detector/io_job.h"
 
 #include <event2/event.h>
+#include <fcntl.h>
 #include <poll.h>
 #include <pthread.h>
 #include <signal.h>
 #include <stdatomic.h>
 #include <sys/eventfd.h>
+#include <sys/stat.h>
 
-#include "lib/util/clock.h"
+#include "lib/util/alloc.h"
 
-#define OVERDUE_NS (10 * NS_PER_S)
-
-struct errand {
-	struct errand_owner owner;
-	struct event *on_back;
-	uint64_t started_ns;
-
-	void (*run)(void *data);
-	void (*free_data)(void *data);
+struct io_job {
+	const struct io_job_type *type;
 	void *data;
+	uint64_t started_ns;
 	int event_fd;
-	atomic_bool is_back;
-	atomic_bool half_released; /* by the thread or by the owner; the other then frees it */
+	struct event *on_end;
+	atomic_bool has_ended;
+	atomic_int references; /* of the slot and the thread */
 };
 
-static void release(struct errand *errand)
+static void unref(struct io_job *job)
 {
-	if (!atomic_exchange(&errand->half_released, true))
+	if (--job->references > 0)
 		return;
-	errand->free_data(errand->data);
-	closep(&errand->event_fd);
-	free(errand);
+	job->type->free_data(job->data);
+	closep(&job->event_fd);
+	free(job);
 }
 
 static void *run_thread(void *context)
 {
-	struct errand *errand = context;
+	struct io_job *job = context;
 
-	errand->run(errand->data);
-	errand->is_back = true;
-	eventfd_write(errand->event_fd, 1);
-	release(errand);
+	job->type->run(job->data);
+	job->has_ended = true;
+	eventfd_write(job->event_fd, 1);
+	unref(job);
 	return NULL;
 }
 
-static void on_back(evutil_socket_t fd, short what, void *context)
+static void on_end(evutil_socket_t fd, short what, void *slot)
 {
-	const struct errand *errand = context;
-
-	errand->owner.wake(errand->owner.context);
+	io_job_wait(slot, 0);
 }
 
-static int start_thread(struct errand *errand)
+static int start_thread(struct io_job *job)
 {
 	sigset_t all, before;
 	pthread_t thread;
@@ -61,69 +57,89 @@ static int start_thread(struct errand *errand)
 	/* Signals are for the loop. This also makes a limit on file size an error of write(). */
 	sigfillset(&all);
 	pthread_sigmask(SIG_SETMASK, &all, &before);
-	errand->half_released = false;
-	r = pthread_create(&thread, NULL, run_thread, errand);
+	job->references++;
+	r = pthread_create(&thread, NULL, run_thread, job);
 	pthread_sigmask(SIG_SETMASK, &before, NULL);
 
 	if (r == 0)
 		pthread_detach(thread);
 	else
-		errand->half_released = true;
+		job->references--;
 	return -r;
 }
 
-int errand_start(const struct errand_owner *owner, void (*run)(void *data),
-		 void (*free_data)(void *data), void *data, struct errand **ret)
+int io_job_start(struct io_job_slot *slot, const struct io_job_type *type, void *data)
 {
-	CLEANUP(errand_freep) struct errand *errand = malloc(sizeof(*errand));
-	int r;
+	struct io_job *job = slot->job = xmalloc(sizeof(*job));
+	int fd = eventfd(0, EFD_NONBLOCK | EFD_CLOEXEC), r = fd < 0 ? last_error() : 0;
 
-	if (!errand) {
-		free_data(data);
-		return -ENOMEM;
-	}
-	*errand = (struct errand){
-		.owner = *owner,
-		.started_ns = monotonic_ns(),
-		.run = run,
-		.free_data = free_data,
-		.data = data,
-		.event_fd = eventfd(0, EFD_NONBLOCK | EFD_CLOEXEC),
-		.half_released = true,
-	};
-	if (errand->event_fd < 0)
-		return last_error();
-	errand->on_back = event_new(owner->base, errand->event_fd, EV_READ, on_back, errand);
-	if (!errand->on_back || event_add(errand->on_back, NULL) < 0)
-		return -ENOMEM;
-
-	r = start_thread(errand);
+	*job = (struct io_job){ type, data, monotonic_ns(), fd, .references = 1 };
+	job->on_end = ALLOC_CHECK(event_new(slot->base, fd, EV_READ, on_end, slot));
+	if (r == 0)
+		r = event_add(job->on_end, NULL) < 0 ? last_error() : start_thread(job);
 	if (r < 0)
-		return r;
-	*ret = TAKE_PTR(errand);
+		io_job_cancel(slot);
+	return r;
+}
+
+void io_job_cancel(struct io_job_slot *slot)
+{
+	if (!slot->job)
+		return;
+	event_free(slot->job->on_end);
+	unref(TAKE_PTR(slot->job));
+}
+
+bool io_job_wait(struct io_job_slot *slot, uint64_t deadline_ns)
+{
+	struct io_job *job = slot->job;
+	uint64_t left_ns;
+
+	while (job && !job->has_ended &&
+	       (left_ns = saturating_sub(deadline_ns, monotonic_ns())) > 0)
+		poll(&(struct pollfd){ job->event_fd, POLLIN }, 1, (int)(left_ns / NS_PER_MS) + 1);
+	if (job && job->has_ended) {
+		job->type->finish(job->data, slot->owner);
+		io_job_cancel(slot);
+	}
+	return !slot->job;
+}
+
+uint64_t io_job_age_ns(const struct io_job_slot *slot)
+{
+	return slot->job && !slot->job->has_ended ? monotonic_ns() - slot->job->started_ns : 0;
+}
+
+/* A file that grows meanwhile is read as far as it went when it was opened. */
+int io_job_read_file(int dir_fd, const char *path, size_t max_bytes, char **ret, size_t *ret_size)
+{
+	CLEANUP(freep) char *text = NULL;
+	CLEANUP(closep) int fd = -1;
+	size_t size = 0;
+	struct stat st;
+	ssize_t n;
+
+	if (fstatat(dir_fd, path, &st, 0) < 0)
+		return last_error();
+	if (!S_ISREG(st.st_mode))
+		return -EBADFD;
+	fd = openat(dir_fd, path, O_RDONLY | O_NONBLOCK | O_NOCTTY | O_CLOEXEC);
+	if (fd < 0 || fstat(fd, &st) < 0)
+		return last_error();
+	if ((uint64_t)st.st_size > max_bytes)
+		return -EFBIG;
+
+	text = xcalloc(st.st_size + 1, 1);
+	while ((n = read(fd, text + size, st.st_size - size)) > 0)
+		size += n;
+	if (n < 0)
+		return last_error();
+	*ret = TAKE_PTR(text);
+	*ret_size = size;
 	return 0;
 }
 
-void errand_free(struct errand *errand)
+const char *io_job_strerror(int error)
 {
-	if (!errand)
-		return;
-	if (errand->on_back)
-		event_free(errand->on_back);
-	release(errand);
-}
-
-void *errand_result(struct errand *errand, uint64_t deadline_ns)
-{
-	uint64_t left_ns;
-
-	while (!errand->is_back && (left_ns = saturating_sub(deadline_ns, monotonic_ns())) > 0)
-		poll(&(struct pollfd){ errand->event_fd, POLLIN }, 1,
-		     (int)(left_ns / NS_PER_MS) + 1);
-	return errand->is_back ? errand->data : NULL;
-}
-
-bool errand_is_overdue(const struct errand *errand)
-{
-	return !errand->is_back && monotonic_ns() - errand->started_ns >= OVERDUE_NS;
+	return error == -EBADFD ? "it is not a regular file" : strerror(-error);
 }

@@ -1,33 +1,50 @@
 /* SPDX-License-Identifier: MIT */
+/* Disk I/O on a worker thread, so that a disk that hangs does not hold up the event loop. */
 #pragma once
 
-#include "lib/util/problem.h"
+#include "lib/util/clock.h"
+#include "lib/util/util.h"
+
+/* A healthy disk reads or writes a few megabytes well within this. */
+#define IO_JOB_OVERDUE_NS (10 * NS_PER_S)
 
 struct event_base;
 
-/* Work that may block on a disk, done on a thread of its own while the loop goes on. */
-struct errand;
+struct io_job_type {
+	void (*run)(
+		void *data); /* on the thread; it can outlive the owner, so touch only the data */
+	void (*finish)(void *data, void *owner); /* on the loop, unless the job was cancelled */
+	void (*free_data)(void *data);
+};
 
-/* Who is told, on the loop, once an errand is back. */
-struct errand_owner {
+/* Holds one job at a time. Set the first two fields. */
+struct io_job_slot {
 	struct event_base *base;
-	void (*wake)(void *context);
-	void *context;
+	void *owner;
+	struct io_job *job; /* NULL unless one is under way */
 };
 
 /*
- * Takes the data, even on failure. run() may touch nothing else, since it can outlive the errand.
- * The thread has the capabilities that the caller has now. Returns 0 or a negative errno.
+ * Starts a job in an empty slot, and takes the data even on failure. The thread has the
+ * capabilities that the caller has now. Returns 0 or a negative errno.
  */
-MUST_CHECK int errand_start(const struct errand_owner *owner, void (*run)(void *data),
-			    void (*free_data)(void *data), void *data, struct errand **ret);
+MUST_CHECK int io_job_start(struct io_job_slot *slot, const struct io_job_type *type, void *data);
 
-/* Waits for nothing. The data is freed once run() has returned, if it ever does. */
-void errand_free(struct errand *errand);
-DEFINE_CLEANUP(struct errand *, errand_free)
+/* Empties the slot at once. The data is freed when run() returns, if it ever does. */
+void io_job_cancel(struct io_job_slot *slot);
 
-/* Lends the data if the errand is back, or comes back before the monotonic deadline; else NULL. */
-void *errand_result(struct errand *errand, uint64_t deadline_ns);
+/* Finishes the job if it ends by the monotonic deadline. Returns whether the slot is empty. */
+bool io_job_wait(struct io_job_slot *slot, uint64_t deadline_ns);
 
-/* Whether it has been out for longer than any sound disk takes. */
-bool errand_is_overdue(const struct errand *errand);
+/* Returns for how long the job has been running, or 0 if none is. */
+uint64_t io_job_age_ns(const struct io_job_slot *slot);
+
+/*
+ * For run(): reads a whole file, and adds a NUL. The caller frees the text. Returns 0, -EFBIG past
+ * the limit, -EBADFD for a pipe, device or folder, which it does not open, or another errno.
+ */
+MUST_CHECK int io_job_read_file(int dir_fd, const char *path, size_t max_bytes, char **ret,
+				size_t *ret_size);
+
+/* Describes an error of io_job_read_file(). */
+const char *io_job_strerror(int error);

@@ -1,31 +1,28 @@
 /* SPDX-License-Identifier: MIT */
+/* Loads a detector's norms from the state folder, and saves them there. */
 #pragma once
 
 #include "daemon/detector/io_job.h"
+#include "daemon/monitor/health.h"
 #include "lib/detector/detector.h"
 
-/*
- * Keeps a detector's norms in the state folder. Set the first two, and zero the rest. The detector
- * that is passed in must be between snapshots.
- */
-struct store {
-	struct errand_owner owner;
+/* Set the first four fields, with the store as the slot's owner. Cancel the slot to end it. */
+struct norms_store {
+	struct io_job_slot slot;
+	struct detector *detector;
+	struct health *health;
 	const char *folder;
 
-	struct errand *errand;		/* or NULL */
-	bool is_loaded;			/* until then, saving could lose what is stored */
-	uint64_t saved_ns;		/* monotonic; 0 for never */
-	struct problem trouble, damage; /* warnings, or empty */
-	uint64_t damaged_ns;
+	bool is_loaded;			    /* until then, saving could lose what is stored */
+	uint64_t saved_ns;		    /* monotonic; 0 for never */
+	uint64_t next_ns, next_evaluations; /* either makes the next job due */
 };
 
-/* Begins to save or, until that has worked, to load. Does nothing while the last is under way. */
-void store_visit(struct store *store, const struct detector *detector);
-
-/* Takes in what a visit has brought. Call it when woken, and now and then. */
-void store_tend(struct store *store, struct detector *detector);
+/*
+ * Starts to save or, until loading has worked, to load, if that is due after so many evaluations.
+ * Warns if the job under way is overdue. Call it at the start, and after each evaluation.
+ */
+void norms_store_poll(struct norms_store *store, uint64_t evaluations);
 
 /* Saves for the last time, and waits for that until the monotonic deadline. */
-void store_flush(struct store *store, struct detector *detector, uint64_t deadline_ns);
-
-void store_done(struct store *store);
+void norms_store_flush(struct norms_store *store, uint64_t deadline_ns);

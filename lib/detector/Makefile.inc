@@ -1,19 +1,21 @@
 noinst_LIBRARIES += lib/detector/libdetector.a
 lib_detector_libdetector_a_SOURCES = \
-	lib/detector/detector.c lib/detector/detector.h \
-	lib/detector/workload.c lib/detector/workload.h \
-	lib/detector/fleet.c lib/detector/fleet.h \
+	lib/detector/alerting.c lib/detector/alerting.h \
+	lib/detector/attribution.c lib/detector/attribution.h \
 	lib/detector/cusum.c lib/detector/cusum.h \
+	lib/detector/detector.c lib/detector/detector.h \
+	lib/detector/fleet.c lib/detector/fleet.h \
 	lib/detector/incident.c lib/detector/incident.h \
 	lib/detector/incident_log.c lib/detector/incident_log.h \
-	lib/detector/attribution.c lib/detector/attribution.h \
 	lib/detector/ingest.c lib/detector/ingest.h \
 	lib/detector/jobs.c lib/detector/jobs.h \
+	lib/detector/measure.c lib/detector/measure.h \
 	lib/detector/metrics.c lib/detector/metrics.h \
-	lib/detector/workload_table.c lib/detector/workload_table.h \
-	lib/detector/summary.c lib/detector/summary.h \
 	lib/detector/series.c lib/detector/series.h \
+	lib/detector/summary.c lib/detector/summary.h \
+	lib/detector/thresholds.h \
 	lib/detector/verdict.c lib/detector/verdict.h \
-	lib/detector/alerting.c lib/detector/alerting.h
+	lib/detector/workload.h \
+	lib/detector/workload_table.c lib/detector/workload_table.h
 
 LIB_DETECTOR = lib/detector/libdetector.a $(CSV_LIBS) $(ZLIB_LIBS) -lm

@@ -1,310 +1,295 @@
 /* SPDX-License-Identifier: MIT */
+/* Chooses a signal's baseline, feeds its CUSUM, and keeps its incident from flapping. */
 #include "lib/detector/alerting.h"
 
 #include <math.h>
 
 #include "lib/detector/fleet.h"
-#include "lib/util/clock.h"
+#include "lib/detector/incident_log.h"
 
-#define MINUTE_NS (60 * NS_PER_S)
-
-/* An incident closes once its victim has been well, or not measured, for this long. */
-#define CALM_NS (30 * NS_PER_S)
-#define SILENCE_NS (3 * MINUTE_NS)
-
-/* Harm for which nobody is named is reported only if it is this large and lasts this long. */
-#define NOTABLE_SLOWDOWN 1.2f
-#define NOTABLE_WAIT 0.1f
-#define NOTABLE_DEVIATIONS 3
-#define NOTABLE_NS (30 * NS_PER_S)
-
-/* The least time between two verdicts, and between two words on the size of the harm. */
-#define VERDICT_NS MINUTE_NS
-#define PROGRESS_NS (5 * MINUTE_NS)
-
-/* When a rise becomes normal: one not worth reporting, one from own load, one with no cause. */
-#define ACCEPT_SLIGHT_NS (10 * MINUTE_NS)
-#define ACCEPT_OWN_LOAD_NS (60 * MINUTE_NS)
-#define ACCEPT_UNKNOWN_NS (24 * 60 * MINUTE_NS)
-
-/* At intervals of under a second, each window counts as a second. */
-static uint64_t paced(const struct scene *scene, uint64_t ns)
+/* Scales a duration for intervals of under a second, at which each window counts as a second. */
+static uint64_t scaled_ns(const struct alerting *alerting, uint64_t ns)
 {
-	uint64_t interval_ns = scene->window.watched_ns / max_u64(scene->timeline.window, 1);
+	uint64_t windows = max_u64(alerting->workloads->axis.window, 1);
 
-	return ns / NS_PER_S * min_u64(interval_ns, NS_PER_S);
+	return ns / NS_PER_S * min_u64(alerting->window->observed_ns / windows, NS_PER_S);
 }
 
-static float notable_excess(enum harm harm, const struct norm *norm)
+static float reportable_excess(enum harm harm, const struct norm *baseline)
 {
-	return fmaxf(harm == HARM_WAIT ? NOTABLE_WAIT : logf(NOTABLE_SLOWDOWN),
-		     NOTABLE_DEVIATIONS * norm->deviation);
+	return fmaxf(harm == HARM_WAIT ? ALERT_MIN_WAIT_EXCESS : logf(ALERT_MIN_SLOWDOWN_RATIO),
+		     ALERT_MIN_SIGMAS * baseline->deviation);
 }
 
-/* The container's own norm, unless the fleet's shows that it was learned under harm. */
-static struct finding finding_of(const struct court *court, const struct dossier *dossier,
-				 enum harm harm)
+/* The fleet's norms are of the ratio itself, but the signal is its logarithm. */
+static struct norm baseline_of_fleet(const struct fleet_norm *norm)
 {
-	const struct gauge *gauge = &dossier->watches[harm].gauge;
-	struct finding finding = { gauge->run.level, gauge->norm, false, gauge->run.cpus };
-	const struct fleet_norm *fleet = NULL;
+	double deviation =
+		log1p(ALERT_MIN_SIGMAS * norm->deviation / norm->mean) / ALERT_MIN_SIGMAS;
 
-	/* Waiting on a quota is harm even to one that has never been free of it. */
-	if (!finding.norm.age_s)
-		finding.norm.deviation = 0.01f;
-	else if (harm == HARM_EFFICIENCY && court->fleet && dossier->identity.job)
-		fleet = fleet_find(court->fleet, dossier->identity.job,
-				   court->jobs.cpu_model ?: "");
-	if (fleet && fleet->mean > 0) {
-		struct norm norm = {
-			.mean = (float)log(fleet->mean),
-			.deviation = (float)fmax(
-				log1p(NOTABLE_DEVIATIONS * fleet->deviation / fleet->mean) /
-					NOTABLE_DEVIATIONS,
-				0.02),
-			.age_s = INFINITY,
-		};
+	return (struct norm){ (float)log(norm->mean), (float)fmax(deviation, FLEET_MIN_DEVIATION),
+			      INFINITY };
+}
 
-		finding.from_fleet = gauge->norm.mean - norm.mean >= notable_excess(harm, &norm);
+/* Uses the workload's own baseline, unless the fleet's shows that it was learned while degraded. */
+static struct incident_finding finding_of(const struct alerting *alerting,
+					  const struct workload *workload, enum harm harm)
+{
+	const struct cusum *cusum = &workload->signals[harm].cusum;
+	struct incident_finding finding = { cusum->run.level, cusum->run.cpus, cusum->baseline };
+	const struct fleet_norm *norm = NULL;
+
+	/* Waiting on a quota is degradation even for a workload that has never been free of it. */
+	if (!finding.baseline.age_s)
+		finding.baseline.deviation = WAIT_MIN_DEVIATION;
+	else if (harm == HARM_EFFICIENCY && alerting->fleet)
+		norm = fleet_find(alerting->fleet, workload->job, alerting->job_norms->cpu_model);
+	if (norm) {
+		struct norm fleet = baseline_of_fleet(norm);
+
+		finding.from_fleet =
+			cusum->baseline.mean - fleet.mean >= reportable_excess(harm, &fleet);
 		if (finding.from_fleet)
-			finding.norm = norm;
+			finding.baseline = fleet;
 	}
 	return finding;
 }
 
-void watch_close(struct court *court, struct watch *watch)
+static void send_incident(const struct alerting *alerting, struct incident_record *incident,
+			  Cgperf__V1__Incident__State state)
 {
-	if (!watch->incident)
-		return;
-	if (watch->incident->cause == CAUSE(NEIGHBOUR) ||
-	    watch->incident->cause == CAUSE(OUTSIDE_LOAD))
-		watch->explained_ns = watch->gauge.run.end_ns;
-	incident_send(watch->incident, CGPERF__V1__INCIDENT__STATE__CLOSED, &court->scene.window,
-		      &court->outlet);
-	incident_free(TAKE_PTR(watch->incident));
+	incident->sent_ns = alerting->window->end_ns;
+	incident->message->time_ns = alerting->window->wall_ns;
+	incident->message->has_time_ns = alerting->window->wall_ns > 0;
+	PROTO_SET(incident->message, state, state);
+	if (alerting->on_incident)
+		alerting->on_incident(incident->message, alerting->context);
 }
 
-static int measure(struct court *court, struct dossier *dossier, enum harm harm)
+static bool has_cause(const struct workload_signal *signal, Cgperf__V1__Incident__Cause cause)
 {
-	const struct window *window = &court->scene.window;
-	const struct vitals *vitals = &dossier->vitals;
-	struct watch *watch = &dossier->watches[harm];
-	struct gauge *gauge = &watch->gauge;
-	float value = vitals->measures[harm], seconds = (float)window->length_ns / NS_PER_S;
-	const struct norm *shared;
-	struct finding finding;
+	return signal->incident && signal->incident->message->cause == cause;
+}
+
+void alerting_close_incident(const struct alerting *alerting, struct workload_signal *signal)
+{
+	if (!signal->incident)
+		return;
+	if (has_cause(signal, VERDICT_CAUSE(NEIGHBOUR)) ||
+	    has_cause(signal, VERDICT_CAUSE(OUTSIDE_LOAD)))
+		signal->explained_ns = signal->cusum.run.end_ns;
+	send_incident(alerting, signal->incident, INCIDENT_STATE(CLOSED));
+	incident_free(TAKE_PTR(signal->incident));
+}
+
+static void test_and_learn(const struct alerting *alerting, struct workload *workload,
+			   enum harm harm)
+{
+	const struct metrics *metrics = &workload->metrics;
+	struct workload_signal *signal = &workload->signals[harm];
+	struct cusum *cusum = &signal->cusum;
+	float value = metrics->signals[harm],
+	      seconds = (float)alerting->window->length_ns / NS_PER_S;
+	const struct norm *of_job;
+	struct norm baseline;
 	bool throttled;
 
-	if (!gauge->norm.age_s && (shared = jobs_find(&court->jobs, dossier->identity.job, harm)))
-		gauge_inherit(gauge, shared);
-	finding = finding_of(court, dossier, harm);
-	throttled = harm_is_quota(harm, value - finding.norm.mean,
-				  vitals->own_quota + vitals->ancestor_quota);
-	watch->measured_ns = window->end_ns;
-	if (gauge->norm.age_s || throttled)
-		gauge_compare(gauge, harm, &finding.norm, vitals, window);
+	if (!cusum->baseline.age_s &&
+	    (of_job = jobs_find(alerting->job_norms, workload->job, harm))) {
+		cusum->baseline = *of_job;
+		cusum->windows = BASELINE_INHERITED_WINDOWS;
+	}
+	baseline = finding_of(alerting, workload, harm).baseline;
+	throttled = attribution_quota_explains(harm, value - baseline.mean,
+					       metrics->own_quota + metrics->ancestor_quota);
+	if (cusum->baseline.age_s || throttled)
+		cusum_test(cusum, harm, &baseline, metrics, alerting->window);
 	else
-		gauge_lower(gauge);
-	if (throttled && value - finding.norm.mean > harm_threshold(harm, &finding.norm))
-		return 0;
+		cusum_reset(cusum);
+	if (throttled && value - baseline.mean > cusum_reference(harm, &baseline))
+		return;
 
-	gauge_learn(gauge, harm, value, seconds, watch->incident);
-	if (!gauge->norm.age_s || gauge->raised || watch->incident ||
-	    finding_of(court, dossier, harm).from_fleet)
-		return 0;
-	return jobs_learn(&court->jobs, dossier->identity.job, harm, &gauge->norm, seconds);
+	cusum_learn(cusum, harm, value, seconds, signal->incident);
+	if (cusum->baseline.age_s && !cusum->alarm && !signal->incident &&
+	    !finding_of(alerting, workload, harm).from_fleet)
+		job_norms_learn(alerting->job_norms, workload->job, workload->tenant, harm,
+				&cusum->baseline, seconds);
 }
 
-static bool has_become_normal(const struct watch *watch)
+static bool has_become_normal(const struct workload_signal *signal)
 {
-	const struct incident *incident = watch->incident;
-	uint64_t lasted_ns = watch->gauge.run.end_ns - watch->gauge.run.start_ns;
+	uint64_t lasted_ns = signal->cusum.run.end_ns - signal->cusum.run.start_ns;
 
-	if (!watch->gauge.raised || !watch->gauge.norm.age_s)
+	if (!signal->cusum.alarm || !signal->cusum.baseline.age_s)
 		return false;
-	if (!incident)
-		return lasted_ns >= ACCEPT_SLIGHT_NS;
-	if (incident->finding.from_fleet)
+	if (!signal->incident)
+		return lasted_ns >= ALERT_ACCEPT_UNREPORTED_NS;
+	if (signal->incident->finding.from_fleet)
 		return false;
-	return (incident->cause == CAUSE(OWN_LOAD) && lasted_ns >= ACCEPT_OWN_LOAD_NS) ||
-	       (incident->cause == CAUSE(UNKNOWN) && lasted_ns >= ACCEPT_UNKNOWN_NS);
+	return (has_cause(signal, VERDICT_CAUSE(OWN_LOAD)) &&
+		lasted_ns >= ALERT_ACCEPT_OWN_LOAD_NS) ||
+	       (has_cause(signal, VERDICT_CAUSE(UNKNOWN)) && lasted_ns >= ALERT_ACCEPT_UNKNOWN_NS);
 }
 
-/* Soon after harm starts or ends, every window may settle it. Later, few do. */
-static bool is_due(const struct watch *watch, uint64_t now_ns)
+static bool attribution_is_due(const struct workload_signal *signal, uint64_t now_ns)
 {
-	const struct run *run = &watch->gauge.run;
-	uint64_t pause_ns = min_u64((now_ns - run->start_ns) / 8, CALM_NS);
+	uint64_t age_ns = now_ns - signal->cusum.run.start_ns;
+	uint64_t waited_ns = now_ns - signal->attributed_ns;
 
-	if (watch->incident && watch->incident->cause == CAUSE(NEIGHBOUR))
-		return watch->gauge.raised && now_ns - watch->inquired_ns >= CALM_NS;
-	if (!watch->gauge.raised)
-		return watch->incident;
-	return now_ns - watch->inquired_ns >= pause_ns;
+	if (has_cause(signal, VERDICT_CAUSE(NEIGHBOUR)))
+		return signal->cusum.alarm && waited_ns >= ALERT_MAX_RETRY_NS;
+
+	/* Just after a degradation has ended, any window may show who stopped with it. */
+	if (!signal->cusum.alarm)
+		return signal->incident;
+	return waited_ns >= min_u64(age_ns / ALERT_RETRY_AGE_DIVISOR, ALERT_MAX_RETRY_NS);
 }
 
-int watch_update(struct court *court, struct dossier *dossier, enum harm harm, struct norm *ret)
+bool alerting_test_signal(const struct alerting *alerting, struct workload *workload,
+			  enum harm harm, struct norm *ret)
 {
-	const struct window *window = &court->scene.window;
-	struct watch *watch = &dossier->watches[harm];
-	struct gauge *gauge = &watch->gauge;
-	struct finding finding;
-	int r;
+	uint64_t now_ns = alerting->window->end_ns, length_ns = alerting->window->length_ns;
+	struct workload_signal *signal = &workload->signals[harm];
+	const struct cusum_run *run = &signal->cusum.run;
 
-	if (!dossier->member || dossier->ran_ns != window->end_ns ||
-	    isnan(dossier->vitals.measures[harm])) {
-		/* A gap in the snapshots is not the victim's silence. */
-		if (window->length_ns >= SILENCE_NS && dossier->ran_ns == window->end_ns)
-			watch->measured_ns = window->end_ns;
-		if (!dossier->member || window->end_ns - watch->measured_ns >= SILENCE_NS)
-			watch_close(court, watch);
-		return 0;
+	if (!workload->entry || workload->ran_ns != now_ns ||
+	    isnan(workload->metrics.signals[harm])) {
+		/* A gap in the snapshots does not mean that the victim has fallen silent. */
+		if (length_ns >= ALERT_SILENCE_NS && workload->ran_ns == now_ns)
+			signal->measured_ns = now_ns;
+		if (!workload->entry || now_ns - signal->measured_ns >= ALERT_SILENCE_NS)
+			alerting_close_incident(alerting, signal);
+		return false;
 	}
-	if (window->end_ns - window->length_ns - watch->measured_ns >= SILENCE_NS)
-		gauge_lower(gauge);
-	r = measure(court, dossier, harm);
-	if (r < 0)
-		return r;
+	if (now_ns - length_ns - signal->measured_ns >= ALERT_SILENCE_NS)
+		cusum_reset(&signal->cusum);
+	signal->measured_ns = now_ns;
+	test_and_learn(alerting, workload, harm);
 
-	if (has_become_normal(watch)) {
-		gauge_accept(gauge);
-		watch_close(court, watch);
-	} else if (!gauge->alarm &&
-		   window->end_ns - gauge->run.end_ns >= paced(&court->scene, CALM_NS)) {
-		watch_close(court, watch);
+	if (has_become_normal(signal)) {
+		cusum_accept_run(&signal->cusum);
+		alerting_close_incident(alerting, signal);
+	} else if (signal->incident && !signal->cusum.statistic &&
+		   now_ns - run->end_ns >= scaled_ns(alerting, ALERT_IN_CONTROL_NS)) {
+		alerting_close_incident(alerting, signal);
 	}
-	if (!is_due(watch, window->end_ns))
-		return 0;
-
-	finding = finding_of(court, dossier, harm);
-	if (harm_is_quota(harm, finding.level - finding.norm.mean,
-			  gauge->run.own_quota + gauge->run.ancestor_quota)) {
-		struct verdict verdict = {
-			.cause = run_quota_cause(&gauge->run),
-			.windows = gauge->run.windows,
-		};
-
-		return watch_conclude(court, dossier, harm, &verdict);
-	}
-	*ret = finding.norm;
-	return finding.norm.age_s > 0;
-}
-
-static bool is_notable(const struct scene *scene, const struct gauge *gauge, enum harm harm,
-		       const struct finding *finding, const struct verdict *verdict)
-{
-	float normal = finding->norm.mean;
-
-	if (verdict->cause == CAUSE(NEIGHBOUR))
-		return true;
-	if (gauge->run.end_ns - gauge->run.start_ns < paced(scene, NOTABLE_NS))
+	if (!attribution_is_due(signal, now_ns))
 		return false;
-	if (verdict->undecided || verdict->cause == CAUSE(OUTSIDE_LOAD))
+
+	*ret = finding_of(alerting, workload, harm).baseline;
+	if (!attribution_quota_explains(harm, run->level - ret->mean,
+					run->own_quota + run->ancestor_quota))
+		return ret->age_s > 0;
+	alerting_apply_verdict(alerting, workload, harm,
+			       &(struct verdict){ .cause = verdict_quota_cause(run) });
+	return false;
+}
+
+static bool is_reportable(const struct alerting *alerting, const struct cusum *cusum,
+			  enum harm harm, const struct incident_finding *finding,
+			  const struct verdict *verdict)
+{
+	float normal = finding->baseline.mean;
+
+	if (verdict->cause == VERDICT_CAUSE(NEIGHBOUR))
 		return true;
-	if (gauge->has_ceiling && !finding->from_fleet &&
-	    (verdict->cause == CAUSE(UNKNOWN) || verdict->cause == CAUSE(OWN_LOAD)))
-		normal = fmaxf(normal, gauge->ceiling);
-	return finding->level - normal >= notable_excess(harm, &finding->norm);
-}
-
-/* A cap is an experiment: if the suspect is held back and the victim is no better, it failed. */
-static bool has_eased(const struct watch *watch)
-{
-	const struct incident *incident = watch->incident;
-	const float *latest = watch->gauge.run.latest;
-
-	return fminf(latest[0], latest[1]) - incident->finding.norm.mean <
-	       0.75f * incident->judged_excess;
-}
-
-/* Whether the first suspect is active, or is capped to some effect. */
-static bool suspect_remains(const struct scene *scene, const struct watch *watch)
-{
-	const struct incident *incident = watch->incident;
-	const struct suspect *suspect = &incident->suspects[0];
-	const struct member *member = roster_find(&scene->roster, suspect->identity.id);
-	const struct dossier *dossier = member ? member->dossier : NULL;
-	float activity;
-
-	if (!dossier || dossier->ran_ns != scene->window.end_ns)
+	if (cusum->run.end_ns - cusum->run.start_ns < scaled_ns(alerting, ALERT_MIN_DURATION_NS))
 		return false;
-	if (dossier->throttled_ns && scene->window.end_ns - dossier->throttled_ns < VERDICT_NS &&
-	    has_eased(watch))
+	if (verdict->undecided || verdict->cause == VERDICT_CAUSE(OUTSIDE_LOAD))
 		return true;
-	activity =
-		incident->activity == SERIES_MISSES ? dossier->vitals.misses : dossier->vitals.cpus;
-	return activity > suspect->usual + (suspect->level - suspect->usual) / 4;
+
+	/* A return to a level that was once the baseline is probably a phase of the workload. */
+	if (cusum->has_ceiling && !finding->from_fleet &&
+	    (verdict->cause == VERDICT_CAUSE(UNKNOWN) || verdict->cause == VERDICT_CAUSE(OWN_LOAD)))
+		normal = fmaxf(normal, cusum->ceiling);
+	return finding->level - normal >= reportable_excess(harm, &finding->baseline);
 }
 
-static bool is_same(const struct incident *incident, const struct verdict *verdict)
+/* A cap is an experiment: if the suspect is throttled and the victim is no better, it is cleared.
+ */
+static bool is_still_suspected(const struct alerting *alerting,
+			       const struct workload_signal *signal)
 {
-	return incident->cause == verdict->cause &&
-	       (!verdict->n_suspects || streq(incident->suspects[0].identity.id,
-					      verdict->suspects[0].dossier->identity.id));
+	const struct incident_record *incident = signal->incident;
+	const struct workload_entry *entry =
+		workload_table_find(alerting->workloads, incident->message->suspects[0]->id);
+	const struct workload *suspect = entry ? entry->workload : NULL;
+	const float *latest = signal->cusum.run.latest;
+	float excess = fminf(latest[0], latest[1]) - incident->finding.baseline.mean;
+	uint64_t now_ns = alerting->window->end_ns;
+
+	if (!suspect || suspect->ran_ns != now_ns)
+		return false;
+	if (suspect->throttled_ns && now_ns - suspect->throttled_ns < ALERT_VERDICT_NS &&
+	    excess < ALERT_CAP_HELPED_SHARE * incident->excess)
+		return true;
+	return workload_activity(suspect, incident->activity) >
+	       incident->suspect_usual + ALERT_STILL_ACTIVE_SHARE * incident->suspect_rise;
+}
+
+static bool is_same_verdict(const Cgperf__V1__Incident *message, const struct verdict *verdict)
+{
+	return message->cause == verdict->cause &&
+	       (!verdict->n_suspects ||
+		streq(message->suspects[0]->id, verdict->suspects[0].candidate->workload->id));
 }
 
 /*
- * A verdict stands until there is a better one: the calm that it rested on passes out of the
- * tracks in time. A cap on the suspect hands its CPU to others, who then only seem to fit.
+ * A verdict stands until there is a better one, since the windows in control that it rested on
+ * age out of the series. A cap also hands the suspect's CPU to others, who then only seem to fit.
  */
-static bool overturns(const struct scene *scene, const struct watch *watch,
-		      const struct verdict *verdict)
+static bool replaces_verdict(const struct alerting *alerting, struct workload_signal *signal,
+			     const struct verdict *verdict)
 {
-	struct incident *incident = watch->incident;
-	uint64_t now_ns = scene->window.end_ns;
+	struct incident_record *incident = signal->incident;
+	bool has_suspect = incident->message->n_suspects > 0;
+	uint64_t now_ns = alerting->window->end_ns;
 
-	if (is_same(incident, verdict) || (incident->n_suspects && suspect_remains(scene, watch))) {
+	if (is_same_verdict(incident->message, verdict) ||
+	    (has_suspect && is_still_suspected(alerting, signal))) {
 		incident->confirmed_ns = now_ns;
 		return false;
 	}
-	if (verdict->cause == CAUSE(NEIGHBOUR))
-		return !incident->n_suspects || now_ns - incident->said_ns >= VERDICT_NS;
-	if (verdict->cause == CAUSE(UNKNOWN) && incident->cause == CAUSE(OUTSIDE_LOAD))
+	if (verdict->cause == VERDICT_CAUSE(NEIGHBOUR))
+		return !has_suspect || now_ns - incident->sent_ns >= ALERT_VERDICT_NS;
+	if (verdict->cause == VERDICT_CAUSE(UNKNOWN) &&
+	    has_cause(signal, VERDICT_CAUSE(OUTSIDE_LOAD)))
 		return false;
 
-	/* Harm that ends with its cause is no reason to doubt that cause. */
-	return watch->gauge.run.end_ns == now_ns && now_ns - incident->confirmed_ns >= VERDICT_NS;
+	/* Degradation that ends with its cause is no reason to doubt that cause. */
+	return signal->cusum.run.end_ns == now_ns &&
+	       now_ns - incident->confirmed_ns >= ALERT_VERDICT_NS;
 }
 
-int watch_conclude(struct court *court, struct dossier *dossier, enum harm harm,
-		   const struct verdict *verdict)
+void alerting_apply_verdict(const struct alerting *alerting, struct workload *workload,
+			    enum harm harm, const struct verdict *verdict)
 {
-	CLEANUP(incident_freep) struct incident *opened = NULL;
-	const struct window *window = &court->scene.window;
-	struct finding finding = finding_of(court, dossier, harm);
-	struct watch *watch = &dossier->watches[harm];
-	struct incident *incident = watch->incident;
-	bool changed = true;
+	struct incident_finding finding = finding_of(alerting, workload, harm);
+	struct workload_signal *signal = &workload->signals[harm];
+	bool opens = !signal->incident, has_new_cause = true;
+	uint64_t now_ns = alerting->window->end_ns;
 
-	watch->inquired_ns = window->end_ns;
-	if (!incident) {
-		if (!is_notable(&court->scene, &watch->gauge, harm, &finding, verdict))
-			return 0;
-		if (incident_new(dossier, harm, window, &opened) < 0)
-			return -ENOMEM;
-		incident = opened;
-	} else if (!overturns(&court->scene, watch, verdict)) {
-		float change = finding_slowdown(&finding, harm) / incident->slowdown;
+	signal->attributed_ns = now_ns;
+	if (opens) {
+		if (!is_reportable(alerting, &signal->cusum, harm, &finding, verdict))
+			return;
+		signal->incident = incident_new(workload, harm, alerting->window);
+	} else if (!replaces_verdict(alerting, signal, verdict)) {
+		float change = incident_slowdown(&finding, harm) /
+			       incident_slowdown(&signal->incident->finding, harm);
 
-		if (window->end_ns - incident->said_ns < PROGRESS_NS ||
-		    fabsf(logf(change)) < logf(NOTABLE_SLOWDOWN))
-			return 0;
-		changed = false;
+		if (now_ns - signal->incident->sent_ns < ALERT_PROGRESS_NS ||
+		    fabsf(logf(change)) < logf(ALERT_MIN_SLOWDOWN_RATIO))
+			return;
+		has_new_cause = false;
 	}
 
-	if (changed) {
-		if (incident_set_verdict(incident, verdict) < 0)
-			return -ENOMEM;
-		incident->confirmed_ns = window->end_ns;
-		incident->judged_excess = finding.level - finding.norm.mean;
+	incident_set_finding(signal->incident, &finding, harm,
+			     verdict->windows ?: signal->cusum.run.windows);
+	if (has_new_cause) {
+		incident_set_verdict(signal->incident, verdict);
+		signal->incident->confirmed_ns = now_ns;
 	}
-	incident->finding = finding;
-	incident->windows = verdict->windows ?: watch->gauge.run.windows;
-	incident_send(incident,
-		      opened ? CGPERF__V1__INCIDENT__STATE__OPEN :
-			       CGPERF__V1__INCIDENT__STATE__UPDATED,
-		      window, &court->outlet);
-	if (opened)
-		watch->incident = TAKE_PTR(opened);
-	return 0;
+	send_incident(alerting, signal->incident,
+		      opens ? INCIDENT_STATE(OPEN) : INCIDENT_STATE(UPDATED));
 }

@@ -1,27 +1,30 @@
 /* SPDX-License-Identifier: MIT */
+/* Tests each signal, and decides when its incident opens, changes its cause and closes. */
 #pragma once
 
 #include "lib/detector/incident.h"
 #include "lib/detector/jobs.h"
 
-/* What watches need besides their own container. */
-struct court {
-	struct scene scene;
-	struct jobs jobs;
-	const struct fleet *fleet; /* NULL unless it has norms for the measure */
-	struct outlet outlet;
+/* Everything is borrowed. */
+struct alerting {
+	const struct metrics_window *window;
+	const struct workload_table *workloads;
+	struct jobs *job_norms;
+	const struct fleet *fleet;						  /* or NULL */
+	void (*on_incident)(const Cgperf__V1__Incident *incident, void *context); /* or NULL */
+	void *context;
 };
 
 /*
- * Takes in the latest window, whether or not the container ran in it, and closes an incident that
- * is over. Returns 1 and the norm if the cause of harm is to be looked for, else 0, or -ENOMEM.
+ * Tests the latest window, whether or not the workload ran in it, and closes an incident that is
+ * over. Returns true and the baseline if a degradation is due for attribution.
  */
-MUST_CHECK int watch_update(struct court *court, struct dossier *dossier, enum harm harm,
-			    struct norm *ret);
+bool alerting_test_signal(const struct alerting *alerting, struct workload *workload,
+			  enum harm harm, struct norm *ret);
 
-/* Opens or updates an incident, if the verdict calls for that. Returns 0 or -ENOMEM. */
-MUST_CHECK int watch_conclude(struct court *court, struct dossier *dossier, enum harm harm,
-			      const struct verdict *verdict);
+/* Opens or updates an incident, if the verdict calls for that. */
+void alerting_apply_verdict(const struct alerting *alerting, struct workload *workload,
+			    enum harm harm, const struct verdict *verdict);
 
 /* Closes the open incident, if there is one. */
-void watch_close(struct court *court, struct watch *watch);
+void alerting_close_incident(const struct alerting *alerting, struct workload_signal *signal);

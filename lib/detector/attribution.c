@@ -1,172 +1,162 @@
 /* SPDX-License-Identifier: MIT */
+/*
+ * First segments the victim's series into degraded runs and runs in control. Then scores each
+ * neighbour by how well its activity covers the degraded runs, and matches their edges.
+ */
 #include "lib/detector/attribution.h"
 
 #include <math.h>
 
-#include "lib/util/clock.h"
-
-/* The price of each start and end of harm, which keeps noise from being taken for a run. */
-#define EDGE_WEIGHT (1.2f * MAX_WEIGHT)
-
-/* Across a longer hole in the victim's past, nothing can be said to have happened together. */
-#define MAX_HOLE_NS (300 * NS_PER_S)
-
-#define MIN_CALM_WINDOWS 4
-#define MIN_GROWTH 1.5f
-#define MIN_SWELLING 1.15f
-
-/* How often harm starts or ends with its cause: in the same window, in another near it, or not. */
-#define SHARE_EXACT 0.6f
-#define SHARE_NEAR 0.1f
-#define SHARE_APART 0.3f
-
-float activity_floor(enum series activity)
+bool attribution_quota_explains(enum harm harm, float excess, float throttled)
 {
-	/* A million lines a second turn over a last-level cache about once a second. */
-	return activity == SERIES_MISSES ? 1e6f : 0.1f;
+	return harm == HARM_WAIT && throttled > QUOTA_MIN_THROTTLED_CPUS &&
+	       throttled >= excess / QUOTA_MAX_WAIT_RATIO;
 }
 
-enum series activity_of(const struct dossier *dossier, enum harm harm)
+/* Lists and weighs the windows, leaving out those that were not measured or a quota explains. */
+static void weigh_windows(struct attribution *a, const struct norm *baseline)
 {
-	return harm == HARM_EFFICIENCY && dossier->misses_per_cpu > 0 ? SERIES_MISSES : SERIES_CPUS;
-}
-
-static void weigh_windows(struct inquiry *inquiry, const struct norm *norm)
-{
-	const struct track *track = &inquiry->victim->track;
-	float size = inquiry->size;
-
-	/* Half way up for faint harm. Lower for plain harm, which may be the sum of several. */
-	float threshold = fmaxf(fminf(size / 2, fmaxf(2.5f * norm->deviation, size / 4)),
-				harm_threshold(inquiry->harm, norm));
-	size_t n = timeline_list(&inquiry->scene->timeline, inquiry->slots);
+	const struct series_set *series = &a->victim->series;
+	float low = fmaxf(SEGMENT_NOISE_SIGMAS * baseline->deviation,
+			  SEGMENT_MIN_LEVEL_SHARE * a->excess);
+	float reference = fmaxf(fminf(SEGMENT_MAX_LEVEL_SHARE * a->excess, low),
+				cusum_reference(a->harm, baseline));
+	size_t n = series_axis_list(&a->workloads->axis, a->slots);
 
 	for (size_t i = 0; i < n; i++) {
-		uint16_t slot = inquiry->slots[i];
-		float over = track->values[inquiry->harm][slot] - norm->mean;
+		uint16_t slot = a->slots[i];
+		float excess = series->values[a->harm][slot] - baseline->mean;
+		float throttled = series->values[SERIES_THROTTLED][slot];
 
-		if (isnan(over) ||
-		    (over > threshold &&
-		     harm_is_quota(inquiry->harm, over, track->values[SERIES_THROTTLED][slot])))
+		if (isnan(excess) ||
+		    (excess > reference && attribution_quota_explains(a->harm, excess, throttled)))
 			continue;
-		inquiry->slots[inquiry->n] = slot;
-		inquiry->weights[inquiry->n++] = harm_weight(over, threshold, norm);
+		a->slots[a->n] = slot;
+		a->weights[a->n++] = cusum_weight(excess, reference, baseline);
 	}
 }
 
-/* The likeliest division into harmed and calm runs, by Viterbi's algorithm for two states. */
-static void label_windows(struct inquiry *inquiry)
+/* Finds the likeliest segmentation, by Viterbi's algorithm for two states. */
+static void segment_windows(struct attribution *a)
 {
-	/* How far the best path that ends harmed is ahead of the best that ends calm. */
-	float leads[N_SLOTS], lead = 0;
-	bool harmed;
+	/* How far the best path that ends degraded is ahead of the best that ends in control. */
+	float margins[SERIES_SLOTS], margin = 0;
+	const float limit = SEGMENT_EDGE_WEIGHT;
+	bool degraded;
 
-	for (size_t i = 0; i < inquiry->n; i++) {
-		lead = lead > EDGE_WEIGHT ? EDGE_WEIGHT : lead < -EDGE_WEIGHT ? -EDGE_WEIGHT : lead;
-		leads[i] = lead += inquiry->weights[i];
+	for (size_t i = 0; i < a->n; i++) {
+		margin = margin > limit ? limit : margin < -limit ? -limit : margin;
+		margins[i] = margin += a->weights[i];
 	}
-	harmed = lead > 0;
-	for (size_t i = inquiry->n; i--;) {
-		if (fabsf(leads[i]) > EDGE_WEIGHT)
-			harmed = leads[i] > 0;
-		inquiry->harmed[i] = harmed;
+	degraded = margin > 0;
+	for (size_t i = a->n; i--;) {
+		if (fabsf(margins[i]) > limit)
+			degraded = margins[i] > 0;
+		a->degraded[i] = degraded;
 	}
 }
 
-/* Noise just before or after plain harm is taken in with it, which would put its edge astray. */
-static void trim_runs(struct inquiry *inquiry, const struct norm *norm, ptrdiff_t inward)
+/* Noise next to a strong run is segmented with it, which would misplace the edge. */
+static void trim_runs(struct attribution *a, const struct norm *baseline, ptrdiff_t inward)
 {
-	const float *values = inquiry->victim->track.values[inquiry->harm];
+	const float *values = a->victim->series.values[a->harm];
 
-	for (size_t step = 1; step + 3 < inquiry->n; step++) {
-		size_t i = inward > 0 ? step : inquiry->n - 1 - step;
-		const uint16_t *slot = &inquiry->slots[i];
+	/* The rim is a run's outer two windows, and the inside is the next two. */
+	for (size_t step = 1; step + 3 < a->n; step++) {
+		size_t i = inward > 0 ? step : a->n - 1 - step;
+		const uint16_t *slot = &a->slots[i];
 		float rim, inside;
 
-		if (!inquiry->harmed[i] || inquiry->harmed[i - inward])
+		if (!a->degraded[i] || a->degraded[i - inward])
 			continue;
-		rim = fminf(values[slot[0]], values[slot[inward]]) - norm->mean;
-		inside = fminf(values[slot[2 * inward]], values[slot[3 * inward]]) - norm->mean;
-		if (rim < inside / 3) {
-			inquiry->harmed[i] = false;
-			inquiry->weights[i] = 0;
+		rim = fminf(values[slot[0]], values[slot[inward]]) - baseline->mean;
+		inside = fminf(values[slot[2 * inward]], values[slot[3 * inward]]) - baseline->mean;
+		if (rim < inside / SEGMENT_RIM_DIVISOR) {
+			a->degraded[i] = false;
+			a->weights[i] = 0;
 		}
 	}
 }
 
-static void find_runs(struct inquiry *inquiry)
+static uint64_t end_ns_of(const struct attribution *a, size_t i)
 {
-	const struct timeline *timeline = &inquiry->scene->timeline;
-	uint64_t explained_ns = inquiry->victim->watches[inquiry->harm].explained_ns;
-	uint64_t started_ns = inquiry->victim->started_ns;
+	return a->workloads->axis.end_ns[a->slots[i]];
+}
 
-	for (size_t i = 0; i < inquiry->n; i++) {
-		uint64_t start_ns = timeline->start_ns[inquiry->slots[i]];
-		uint64_t end_ns = timeline->end_ns[inquiry->slots[i]];
-		bool changed = i && inquiry->harmed[i] != inquiry->harmed[i - 1];
+static void find_edges(struct attribution *a)
+{
+	uint64_t started_ns = a->victim->started_ns;
 
-		if (changed && start_ns - timeline->end_ns[inquiry->slots[i - 1]] <= MAX_HOLE_NS)
-			inquiry->edges[inquiry->n_edges++] = (uint16_t)i;
-		if (start_ns < explained_ns)
-			inquiry->n_explained = i + 1;
-		if (!inquiry->harmed[i])
+	for (size_t i = 0; i < a->n; i++) {
+		uint64_t start_ns = a->workloads->axis.start_ns[a->slots[i]];
+		bool changed = i && a->degraded[i] != a->degraded[i - 1];
+
+		if (changed && start_ns - end_ns_of(a, i - 1) <= SEGMENT_MAX_GAP_NS)
+			a->edges[a->n_edges++] = (uint16_t)i;
+		if (start_ns < a->victim->signals[a->harm].explained_ns)
+			a->n_explained = i + 1;
+		if (!a->degraded[i])
 			continue;
-		if (!inquiry->n_harmed++)
-			inquiry->first_harmed = i;
+		if (!a->n_degraded++)
+			a->first_degraded = i;
 		if (changed) {
-			inquiry->run_start = i;
-			inquiry->restarted = started_ns > timeline->end_ns[inquiry->slots[i - 1]] &&
-					     started_ns <= end_ns;
+			a->run_start = i;
+			a->restarted =
+				started_ns > end_ns_of(a, i - 1) && started_ns <= end_ns_of(a, i);
 		}
-		inquiry->run_end = i + 1;
-		inquiry->harmed_s += (float)(end_ns - start_ns) / NS_PER_S;
+		a->run_end = i + 1;
+		a->degraded_s += (float)(end_ns_of(a, i) - start_ns) / NS_PER_S;
 	}
-	inquiry->n_explained = min_u64(inquiry->n_explained, inquiry->run_start);
+	a->n_explained = min_u64(a->n_explained, a->run_start);
 }
 
-void inquiry_begin(struct inquiry *inquiry, struct scene *scene, const struct dossier *victim,
-		   enum harm harm, const struct norm *norm)
+void attribution_begin(struct attribution *a, struct workload_table *workloads,
+		       const struct workload *victim, enum harm harm, const struct norm *baseline)
 {
-	const struct run *run = &victim->watches[harm].gauge.run;
-	float size = run->level - norm->mean;
+	const struct cusum_run *run = &victim->signals[harm].cusum.run;
+	float excess = run->level - baseline->mean;
+	float noise = BASELINE_OUTLIER_SIGMAS * baseline->deviation;
+	float faint = fmaxf(harm == HARM_WAIT ? WAIT_FAINT_EXCESS : EFFICIENCY_FAINT_EXCESS, noise);
 
-	/* Two spikes can set the level of three windows. The first may be only partly harmed. */
-	float sure = run->windows > 3 ? size : fminf(run->latest[0], run->latest[1]) - norm->mean;
+	/* Two spikes can set a median of three, and the first window may be only partly degraded.
+	 */
+	float sure_level = run->windows > 3 ? run->level : fminf(run->latest[0], run->latest[1]);
 
-	*inquiry = (struct inquiry){
-		.scene = scene,
+	*a = (struct attribution){
+		.workloads = workloads,
 		.victim = victim,
 		.harm = harm,
-		.activity = activity_of(victim, harm),
-		.size = size,
-		.slack = size < 3 * norm->deviation ? 2 : 1,
-		.faint = harm_is_faint(harm, sure, norm),
+		.activity = workload_activity_kind(victim, harm),
+		.excess = excess,
+		.slack = excess < noise ? EDGE_NOISY_SLACK_WINDOWS : EDGE_SLACK_WINDOWS,
+		.faint = sure_level - baseline->mean < faint,
 	};
-	weigh_windows(inquiry, norm);
-	label_windows(inquiry);
-	if (!inquiry->faint) {
-		trim_runs(inquiry, norm, 1);
-		trim_runs(inquiry, norm, -1);
+	weigh_windows(a, baseline);
+	segment_windows(a);
+	if (!a->faint) {
+		trim_runs(a, baseline, 1);
+		trim_runs(a, baseline, -1);
 	}
-	find_runs(inquiry);
-	track_catch_up(&scene->outside, &scene->timeline);
-	if (inquiry->n_harmed && inquiry->n - inquiry->n_harmed >= MIN_CALM_WINDOWS)
-		inquiry->cursor = scene->roster.dossiers;
+	find_edges(a);
+	a->onset_windows = min_u64(a->n - a->n / ONSET_SKIPPED_DIVISOR, SERIES_WINDOWS);
+	series_catch_up(&workloads->outside, &workloads->axis);
+	if (a->n_degraded && a->n - a->n_degraded >= SEGMENT_MIN_IN_CONTROL_WINDOWS)
+		a->next_neighbour = workloads->all;
 	else
-		inquiry->n_harmed = 0;
+		a->n_degraded = 0;
 }
 
-/* Sums of a track's CPU use and cost over some windows. */
-struct load {
+/* Sums of CPU use and cost over some windows. */
+struct attribution_load {
 	float cpus, cost;
 	unsigned n, n_costs;
 };
 
-static void load_add(struct load *load, const struct track *track, size_t slot)
+static void load_add(struct attribution_load *load, const struct series_set *series, size_t slot)
 {
-	float cost = track->values[SERIES_COST][slot];
+	float cost = series->values[SERIES_COST][slot];
 
-	load->cpus += track->values[SERIES_CPUS][slot];
+	load->cpus += series->values[SERIES_CPUS][slot];
 	load->n++;
 	if (!isnan(cost)) {
 		load->cost += cost;
@@ -174,217 +164,212 @@ static void load_add(struct load *load, const struct track *track, size_t slot)
 	}
 }
 
-/* A slowed container needs more CPU for the same work, so CPU alone does not show its load. */
-static float load_ratio(const struct load *high, const struct load *low, bool work)
+/* A slowed container needs more CPU for the same work, so work is CPU use over cost. */
+static float load_ratio(const struct attribution_load loads[2], bool work)
 {
+	const struct attribution_load *high = &loads[true], *low = &loads[false];
 	float ratio;
 
 	if (!high->n || !low->n)
 		return 1;
-	ratio = high->cpus / (float)high->n / fmaxf(low->cpus / (float)low->n, 1e-3f);
+	ratio = high->cpus / (float)high->n / fmaxf(low->cpus / (float)low->n, CANDIDATE_MIN_CPUS);
 	if (work && 2 * high->n_costs > high->n && 2 * low->n_costs > low->n)
 		ratio /= expf(high->cost / (float)high->n_costs - low->cost / (float)low->n_costs);
 	return ratio;
 }
 
-float inquiry_growth(const struct inquiry *inquiry, const struct track *track, bool work)
+float attribution_growth(const struct attribution *a, const struct series_set *series)
 {
-	struct load loads[2] = { 0 };
+	struct attribution_load loads[2] = { 0 };
 
-	for (size_t i = 0; i < inquiry->n; i++)
-		if (!inquiry->harmed[i] || i >= inquiry->run_start)
-			load_add(&loads[inquiry->harmed[i]], track, inquiry->slots[i]);
-	return load_ratio(&loads[true], &loads[false], work);
+	for (size_t i = 0; i < a->n; i++)
+		if (!a->degraded[i] || i >= a->run_start)
+			load_add(&loads[a->degraded[i]], series, a->slots[i]);
+	return load_ratio(loads, true);
 }
 
-float inquiry_jump(const struct inquiry *inquiry, const struct track *track, bool work)
+float attribution_jump(const struct attribution *a, const struct series_set *series, bool work)
 {
-	struct load loads[2] = { 0 };
+	struct attribution_load loads[2] = { 0 };
+	size_t reach = a->slack + EDGE_LOAD_WINDOWS;
 
-	for (size_t e = 0; e < inquiry->n_edges; e++) {
-		size_t edge = inquiry->edges[e], reach = inquiry->slack + 2;
-
-		for (size_t i = saturating_sub(edge, reach); i < min_u64(edge + reach, inquiry->n);
-		     i++)
-			load_add(&loads[inquiry->harmed[i]], track, inquiry->slots[i]);
-	}
-	return load_ratio(&loads[true], &loads[false], work);
+	for (const uint16_t *edge = a->edges; edge < a->edges + a->n_edges; edge++)
+		for (size_t i = saturating_sub(*edge, reach); i < min_u64(*edge + reach, a->n); i++)
+			load_add(&loads[a->degraded[i]], series, a->slots[i]);
+	return load_ratio(loads, work);
 }
 
-float inquiry_rise(const struct inquiry *inquiry, enum series series, float *ret_usual)
+float attribution_rise(const struct attribution *a, enum series_kind kind, float *ret_usual)
 {
 	float sums[2] = { 0 }, counts[2] = { 0 };
 
-	for (size_t i = 0; i < inquiry->n; i++) {
-		float value = inquiry->victim->track.values[series][inquiry->slots[i]];
+	for (size_t i = 0; i < a->n; i++) {
+		float value = a->victim->series.values[kind][a->slots[i]];
 
-		if (!isnan(value) && (!inquiry->harmed[i] || i >= inquiry->run_start)) {
-			sums[inquiry->harmed[i]] += value;
-			counts[inquiry->harmed[i]]++;
+		if (!isnan(value) && (!a->degraded[i] || i >= a->run_start)) {
+			sums[a->degraded[i]] += value;
+			counts[a->degraded[i]]++;
 		}
 	}
 	*ret_usual = counts[false] > 0 ? sums[false] / counts[false] : NAN;
 	return counts[true] > 0 ? sums[true] / counts[true] - *ret_usual : NAN;
 }
 
-static void measure_levels(const struct inquiry *inquiry, const float *values, struct lead *lead)
+static struct attribution_candidate measure_levels(const struct attribution *a, const float *values)
 {
-	float all = 0, harmed = 0, run = 0;
+	struct attribution_candidate c = { 0 };
+	float all = 0, degraded = 0, run = 0;
 
-	for (size_t i = 0; i < inquiry->n; i++)
-		all += values[inquiry->slots[i]];
-	for (size_t i = inquiry->first_harmed; i < inquiry->run_start; i++)
-		harmed += inquiry->harmed[i] ? values[inquiry->slots[i]] : 0;
-	for (size_t i = inquiry->run_start; i < inquiry->run_end; i++)
-		run += values[inquiry->slots[i]];
-	harmed += run;
-	lead->usual = fmaxf(all - harmed, 0) / (float)(inquiry->n - inquiry->n_harmed);
-	lead->level = run / (float)(inquiry->run_end - inquiry->run_start);
-	lead->overall_rise = harmed / (float)inquiry->n_harmed - lead->usual;
+	for (size_t i = 0; i < a->n; i++)
+		all += values[a->slots[i]];
+	for (size_t i = a->first_degraded; i < a->run_start; i++)
+		degraded += a->degraded[i] ? values[a->slots[i]] : 0;
+	for (size_t i = a->run_start; i < a->run_end; i++)
+		run += values[a->slots[i]];
+	degraded += run;
+	c.usual = fmaxf(all - degraded, 0) / (float)(a->n - a->n_degraded);
+	c.level = run / (float)(a->run_end - a->run_start);
+	c.rise = c.level - c.usual;
+	c.overall_rise = degraded / (float)a->n_degraded - c.usual;
+	return c;
 }
 
-/* Whether it was active in any of the latest run's last few windows. */
-static bool was_active(const struct inquiry *inquiry, const float *active, size_t windows)
+/* Returns whether the candidate was more active than idle in any of the run's last windows. */
+static bool was_active(const struct attribution *a, const float *active, size_t windows)
 {
-	for (size_t i = saturating_sub(inquiry->run_end, windows); i < inquiry->run_end; i++)
-		if (active[i] > 0.5f)
+	for (size_t i = saturating_sub(a->run_end, windows); i < a->run_end; i++)
+		if (2 * active[i] > 1)
 			return true;
 	return false;
 }
 
-static float seconds_between(const struct inquiry *inquiry, size_t from, size_t to)
+static float seconds_between(const struct attribution *a, size_t from, size_t to)
 {
-	const uint64_t *end_ns = inquiry->scene->timeline.end_ns;
-
-	return (float)(end_ns[inquiry->slots[to]] - end_ns[inquiry->slots[from]]) / NS_PER_S;
+	return (float)(end_ns_of(a, to) - end_ns_of(a, from)) / NS_PER_S;
 }
 
-static float starts_per_second(const struct inquiry *inquiry, const float *active)
+static float starts_per_second(const struct attribution *a, const float *active)
 {
 	float moved = 0;
 
-	for (size_t i = 1; i < inquiry->n; i++)
+	for (size_t i = 1; i < a->n; i++)
 		moved += fabsf(active[i] - active[i - 1]);
-	return fmaxf(moved / 2, 1) / seconds_between(inquiry, 0, inquiry->n - 1);
+	return fmaxf(moved / 2, 1) / seconds_between(a, 0, a->n - 1);
 }
 
-/* How far it went the way of the harm, within so many windows of an edge. */
-static float move_at(const struct inquiry *inquiry, const float *active, size_t edge, size_t slack)
+/* Returns how far the candidate moved with the degradation, within so many windows of an edge. */
+static float move_at(const struct attribution *a, const float *active, size_t edge, size_t slack)
 {
-	float sign = inquiry->harmed[edge] ? 1 : -1, before = INFINITY, after = -INFINITY;
+	float sign = a->degraded[edge] ? 1 : -1, before = INFINITY, after = -INFINITY;
 
 	for (size_t i = saturating_sub(edge, slack + 1); i < edge; i++)
 		before = fminf(before, sign * active[i]);
-	for (size_t i = edge; i <= edge + slack && i < inquiry->n; i++)
+	for (size_t i = edge; i <= edge + slack && i < a->n; i++)
 		after = fmaxf(after, sign * active[i]);
 	return after - before;
 }
 
-/* One that starts and ends all the time meets some edges by accident, the more so blurred ones. */
-static void match_edges(const struct inquiry *inquiry, const float *active, struct lead *lead)
+/* A candidate that starts often matches some edges by chance, above all those of long windows. */
+static void match_edges(const struct attribution *a, const float *active,
+			struct attribution_candidate *c)
 {
-	float rate = starts_per_second(inquiry, active);
+	float rate = starts_per_second(a, active);
 
-	for (size_t e = 0; e < inquiry->n_edges; e++) {
-		size_t edge = inquiry->edges[e];
-		float chance = fminf(rate * seconds_between(inquiry, edge - 1, edge), SHARE_EXACT);
+	for (size_t e = 0; e < a->n_edges; e++) {
+		size_t edge = a->edges[e];
+		float chance =
+			fminf(rate * seconds_between(a, edge - 1, edge), EDGE_EXACT_PROBABILITY);
+		bool exact = move_at(a, active, edge, 0) > EDGE_EXACT_SHARE;
 
-		if (move_at(inquiry, active, edge, inquiry->slack) <= 0.7f) {
-			lead->coincidence += logf(SHARE_APART);
-			lead->outlasts = edge == inquiry->run_end;
+		if (move_at(a, active, edge, a->slack) <= EDGE_MATCH_SHARE) {
+			c->coincidence += logf(EDGE_MISSED_PROBABILITY);
+			c->outlasts = edge == a->run_end;
 			continue;
 		}
-
-		/* Even a little counts as exact, since it may have started late in the window. */
-		lead->edges++;
-		lead->coincidence +=
-			logf((move_at(inquiry, active, edge, 0) > 0.1f ? SHARE_EXACT : SHARE_NEAR) /
-			     chance);
+		c->edges++;
+		c->coincidence +=
+			logf((exact ? EDGE_EXACT_PROBABILITY : EDGE_NEAR_PROBABILITY) / chance);
 	}
 }
 
-struct lead inquiry_examine(const struct inquiry *inquiry, const struct track *track)
+struct attribution_candidate attribution_score(const struct attribution *a,
+					       const struct series_set *series)
 {
-	const float *values = track->values[inquiry->activity];
-	struct lead lead = { 0 };
-	float active[N_SLOTS] = { 0 };
+	const float *values = series->values[a->activity];
+	struct attribution_candidate c = measure_levels(a, values);
+	float min_rise = workload_min_activity(a->activity);
+	float active[SERIES_SLOTS] = { 0 }; /* in each window, from 0 to 1 */
 
-	measure_levels(inquiry, values, &lead);
-	if (lead_rise(&lead) < activity_floor(inquiry->activity) ||
-	    lead.level < MIN_GROWTH * lead.usual) {
-		lead.swells = lead.overall_rise >= activity_floor(inquiry->activity) &&
-			      inquiry_jump(inquiry, track, true) >= MIN_SWELLING;
-		return lead;
+	if (c.rise < min_rise || c.level < CANDIDATE_MIN_GROWTH_RATIO * c.usual) {
+		c.swells = c.overall_rise >= min_rise &&
+			   attribution_jump(a, series, true) >= CANDIDATE_MIN_SWELL_RATIO;
+		return c;
 	}
 
-	for (size_t i = 0; i < inquiry->n; i++) {
-		/* 0 up to a quarter of its rise and 1 from three, so that noise does not count. */
-		float part = 2 * (values[inquiry->slots[i]] - lead.usual) / lead_rise(&lead) - 0.5f;
-		float weight = inquiry->weights[i];
+	for (size_t i = 0; i < a->n; i++) {
+		float part = ((values[a->slots[i]] - c.usual) / c.rise - CANDIDATE_IDLE_SHARE) /
+			     (CANDIDATE_ACTIVE_SHARE - CANDIDATE_IDLE_SHARE);
 
 		active[i] = part = part > 1 ? 1 : part < 0 ? 0 : part;
-		if (inquiry->harmed[i]) {
-			lead.support += part * weight;
-			lead.unexplained += i >= inquiry->n_explained ? (1 - part) * weight : 0;
+		if (a->degraded[i]) {
+			c.support += part * a->weights[i];
+			c.unexplained += i >= a->n_explained ? (1 - part) * a->weights[i] : 0;
 		} else {
-			lead.against -= part * weight;
-			lead.against_lately -= i > inquiry->first_harmed ? part * weight : 0;
+			c.against -= part * a->weights[i];
+			c.against_lately -= i > a->first_degraded ? part * a->weights[i] : 0;
 		}
 	}
-	lead.present = was_active(inquiry, active, inquiry->slack + 1);
-	lead.recent = was_active(inquiry, active, inquiry->slack + 4);
-	match_edges(inquiry, active, &lead);
-	lead.driven = inquiry_growth(inquiry, track, true) >= MIN_GROWTH;
-	return lead;
+	c.score = c.support - c.against_lately;
+	c.present = was_active(a, active, a->slack + 1);
+	c.recent = was_active(a, active, a->slack + EDGE_RECENT_WINDOWS);
+	c.works_more = attribution_growth(a, series) >= CANDIDATE_MIN_GROWTH_RATIO;
+	match_edges(a, active, &c);
+	return c;
 }
 
-static bool is_harmless_debut(const struct inquiry *inquiry, uint64_t debut_ns)
+static bool is_harmless_onset(const struct attribution *a, uint64_t onset_ns)
 {
-	const uint64_t *end_ns = inquiry->scene->timeline.end_ns;
-	size_t from = max_u64(inquiry->n - inquiry_lately(inquiry), MIN_CALM_WINDOWS);
+	size_t from = max_u64(a->n - a->onset_windows, SEGMENT_MIN_IN_CONTROL_WINDOWS);
 
-	if (from >= inquiry->n || debut_ns < end_ns[inquiry->slots[from]])
+	if (from >= a->n || onset_ns < end_ns_of(a, from))
 		return false;
-	return debut_ns <
-		       end_ns[inquiry->slots[saturating_sub(inquiry->run_start, inquiry->slack)]] ||
-	       debut_ns > end_ns[inquiry->slots[min_u64(inquiry->run_start + inquiry->slack,
-							inquiry->n - 1)]];
+	return onset_ns < end_ns_of(a, saturating_sub(a->run_start, a->slack)) ||
+	       onset_ns > end_ns_of(a, min_u64(a->run_start + a->slack, a->n - 1));
 }
 
-static void keep(struct inquiry *inquiry, const struct lead *lead)
+static void insert_by_score(struct attribution *a, const struct attribution_candidate *c)
 {
-	size_t at = inquiry->n_leads;
+	size_t at = a->n_candidates;
 
-	if (inquiry->n_leads < MAX_LEADS)
-		inquiry->n_leads++;
-	for (; at && lead_score(&inquiry->leads[at - 1]) < lead_score(lead); at--)
-		if (at < MAX_LEADS)
-			inquiry->leads[at] = inquiry->leads[at - 1];
-	if (at < MAX_LEADS)
-		inquiry->leads[at] = *lead;
+	if (a->n_candidates < ATTRIBUTION_MAX_CANDIDATES)
+		a->n_candidates++;
+	for (; at && a->candidates[at - 1].score < c->score; at--)
+		if (at < ATTRIBUTION_MAX_CANDIDATES)
+			a->candidates[at] = a->candidates[at - 1];
+	if (at < ATTRIBUTION_MAX_CANDIDATES)
+		a->candidates[at] = *c;
 }
 
-bool inquiry_step(struct inquiry *inquiry)
+bool attribution_step(struct attribution *a)
 {
-	struct dossier *dossier = inquiry->cursor;
-	struct lead lead;
+	struct workload *neighbour = a->next_neighbour;
+	struct attribution_candidate c;
 
-	if (!dossier)
+	if (!neighbour)
 		return false;
-	inquiry->cursor = dossier->next;
-	if (dossier == inquiry->victim)
+	a->next_neighbour = neighbour->next;
+	if (neighbour == a->victim)
 		return true;
 
-	inquiry->debuts += is_harmless_debut(inquiry, dossier->watches[inquiry->harm].debut_ns);
-	if (dossier->ran_ns <=
-	    inquiry->scene->timeline.start_ns[inquiry->slots[inquiry->run_start]])
+	a->onsets += is_harmless_onset(a, neighbour->signals[a->harm].onset_ns);
+	if (neighbour->ran_ns <= a->workloads->axis.start_ns[a->slots[a->run_start]])
 		return true;
-	track_catch_up(&dossier->track, &inquiry->scene->timeline);
-	lead = inquiry_examine(inquiry, &dossier->track);
-	lead.dossier = dossier;
-	if (lead.recent && lead_score(&lead) > 0)
-		keep(inquiry, &lead);
-	if (lead.swells && lead.overall_rise > inquiry->swollen.overall_rise)
-		inquiry->swollen = lead;
+	series_catch_up(&neighbour->series, &a->workloads->axis);
+	c = attribution_score(a, &neighbour->series);
+	c.workload = neighbour;
+	if (c.recent && c.score > 0)
+		insert_by_score(a, &c);
+	if (c.swells && c.overall_rise > a->swollen.overall_rise)
+		a->swollen = c;
 	return true;
 }

@@ -1,76 +1,59 @@
 /* SPDX-License-Identifier: MIT */
+/* The change test: a one-sided CUSUM of a signal's excess over a baseline, which an EWMA learns. */
 #pragma once
 
 #include "lib/detector/metrics.h"
 
-#define CAUSE(name) CGPERF__V1__INCIDENT__CAUSE__##name
-
-#define WARM_UP_WINDOWS 8
-
-/* The most that one window counts for, as a log-likelihood ratio, however far out it lies. */
-#define MAX_WEIGHT 3.0f
-
-/* What a measure is when nothing is wrong. */
+/* What a signal is while it is in control. Users know it as the norm. */
 struct norm {
 	float mean, deviation;
-	float age_s; /* how much running it rests on; 0 if there is no norm */
+	float age_s; /* how much running it rests on; 0 if there is no baseline yet */
 };
 
-/* Learns one measure's norm, and notices when the measure leaves it. Starts out zeroed. */
-struct gauge {
-	struct norm norm;
-	unsigned windows; /* that the norm rests on */
-	float warm_up[WARM_UP_WINDOWS];
+/* A run of degraded windows. The means favour its end. */
+struct cusum_run {
+	unsigned windows;
+	uint64_t start_ns, end_ns;
+	float level, cpus, own_quota, ancestor_quota;
+	float latest[2]; /* values of the signal */
+};
 
-	/* The highest level that has been normal, if has_ceiling. */
-	float ceiling;
+/* Starts out zeroed. */
+struct cusum {
+	struct norm baseline;
+	unsigned windows; /* that the baseline rests on */
+	float warm_up[BASELINE_WARM_UP_WINDOWS];
+	float ceiling; /* the highest level that has been the baseline, if has_ceiling */
 	bool has_ceiling;
 
-	/* The present run of windows far below the norm. */
+	/* The present run of windows far below the baseline. */
 	unsigned low_windows;
 	float low_mean, low_s;
 
-	float alarm; /* evidence of harm, summed and kept from going below 0 */
-	bool raised;
-
-	/* The latest run of harmed windows. The means favour its end. */
-	struct run {
-		unsigned windows;
-		uint64_t start_ns, end_ns;
-		float level, cpus, own_quota, ancestor_quota;
-		float latest[2];
-	} run, rising;
+	float statistic; /* the sum of the windows' weights, kept from going below 0 */
+	bool alarm;
+	struct cusum_run pending; /* since the statistic was last 0 */
+	struct cusum_run run;	  /* of the latest alarm */
 };
 
-/* The least excess over the norm that counts as harm. */
-float harm_threshold(enum harm harm, const struct norm *norm);
+/* Returns the reference value: the excess above which a window adds to the statistic. */
+float cusum_reference(enum harm harm, const struct norm *baseline);
 
-/* How much a window's excess speaks for harm that lies as far above the threshold as calm below. */
-float harm_weight(float excess, float threshold, const struct norm *norm);
+/* Returns a window's clipped log-likelihood ratio for a shift of twice the reference value. */
+float cusum_weight(float excess, float reference, const struct norm *baseline);
 
-/* Whether a measure may wander that far by itself. */
-bool harm_is_faint(enum harm harm, float excess, const struct norm *norm);
+/* Tests a window against a baseline, which need not be the CUSUM's own. */
+void cusum_test(struct cusum *cusum, enum harm harm, const struct norm *baseline,
+		const struct metrics *metrics, const struct metrics_window *window);
 
-/* Whether throttling is enough to account for an excess. */
-bool harm_is_quota(enum harm harm, float excess, float throttled);
+/*
+ * Updates the baseline from a window. During an alarm or a hold the baseline cannot rise, so that
+ * the slowdown is not learned as normal.
+ */
+void cusum_learn(struct cusum *cusum, enum harm harm, float value, float seconds, bool hold);
 
-/* Compares a window with a norm, which need not be the gauge's own. */
-void gauge_compare(struct gauge *gauge, enum harm harm, const struct norm *norm,
-		   const struct vitals *vitals, const struct window *window);
+/* Takes the level of the latest run as the new baseline. */
+void cusum_accept_run(struct cusum *cusum);
 
-/* Learns from a window. While the gauge is raised or held, the norm can only fall. */
-void gauge_learn(struct gauge *gauge, enum harm harm, float value, float seconds, bool hold);
-
-/* Starts from a norm that others have learned. */
-void gauge_inherit(struct gauge *gauge, const struct norm *norm);
-
-/* Takes the level of the latest run as normal. */
-void gauge_accept(struct gauge *gauge);
-
-/* Drops the evidence of harm. */
-void gauge_lower(struct gauge *gauge);
-
-static inline Cgperf__V1__Incident__Cause run_quota_cause(const struct run *run)
-{
-	return run->own_quota >= run->ancestor_quota ? CAUSE(OWN_QUOTA) : CAUSE(ANCESTOR_QUOTA);
-}
+/* Ends the alarm, and drops the evidence for it. */
+void cusum_reset(struct cusum *cusum);

@@ -1,261 +1,229 @@
 /* SPDX-License-Identifier: MIT */
+/* Drives a snapshot through the stages of the pipeline, in steps that never take long. */
 #include "lib/detector/detector.h"
 
+#include "lib/detector/alerting.h"
 #include "lib/detector/fleet.h"
 #include "lib/detector/ingest.h"
-#include "lib/detector/verdict.h"
-#include "lib/detector/alerting.h"
-#include "lib/util/clock.h"
 
-/* Effort is counted in units of about a tenth of a microsecond. */
-#define EFFORT_PER_CALL 512
-#define EFFORT_OF_WATCH 2
-#define EFFORT_OF_NEIGHBOUR 6
-#define EFFORT_OF_INQUIRY 64
+/* Most steps take a tenth of a microsecond, and the longest about fifteen. */
+#define STEPS_PER_CALL 32
 
-/* Bounds the work when a whole host suffers at once: victims then take turns. */
-#define NEIGHBOURS_PER_SECOND 4096
+/* Longer windows are cut to this, so that the detector's clock cannot overflow. */
+#define MAX_WINDOW_NS (86400 * NS_PER_S)
+
+const char *const detector_usage_fields[] = {
+	"cpu_ns", "cpu_wait_ns", "cpu_throttled_ns", "cpu_throttled_above_ns", NULL,
+};
 
 struct detector {
-	char *cost, *work, *measure;
-	struct court court;
-	struct intake intake;
-	struct inquiry inquiry;
+	struct measure measure;
+	struct metrics_window window;
+	struct workload_table workloads;
+	struct jobs job_norms;
+	const struct fleet *fleet;
 
-	enum {
-		IDLE,
-		FORGETTING,
-		READING,
-		WATCHING,
-		INQUIRING,
-		EXPIRING
-	} stage;
+	struct ingest ingest;
+	struct alerting alerting;
+	struct attribution attribution;
+
+	void (*step)(struct detector *detector); /* the next; NULL between snapshots */
 	const Cgperf__V1__Snapshot *snapshot;
 	bool started, monotonic;
 	uint64_t last_ns; /* by the snapshots' clock */
 
-	struct dossier *cursor;
+	/* The signal that is being tested. */
+	struct workload *workload;
 	enum harm harm;
-	int64_t allowance;	  /* of neighbours to examine for this snapshot */
-	struct dossier *deferred; /* the first victim for which none was left */
+	int64_t neighbour_budget;
+	struct workload *deferred; /* the first victim for which the budget did not last */
 };
 
 int detector_new(const struct detector_options *options, struct detector **ret)
 {
-	CLEANUP(detector_freep) struct detector *detector = calloc(1, sizeof(*detector));
+	struct detector *detector = *ret = xcalloc(1, sizeof(*detector));
 
-	if (!detector)
-		return -ENOMEM;
-	detector->cost = strdup(options->cost ?: "cycles");
-	detector->work = strdup(options->work ?: "instructions");
-	if (!detector->cost || !detector->work)
-		return -ENOMEM;
-	if (asprintf(&detector->measure, "%s/%s", detector->cost, detector->work) < 0) {
-		detector->measure = NULL;
-		return -ENOMEM;
-	}
-	detector->court.outlet =
-		(struct outlet){ detector->measure, options->on_incident, options->context };
-	detector->court.scene.window.cost = detector->cost;
-	detector->court.scene.window.work = detector->work;
-	*ret = TAKE_PTR(detector);
+	measure_init(&detector->measure, options->cost, options->work);
+	detector->window.measure = &detector->measure;
+	detector->ingest.window = &detector->window;
+	detector->ingest.workloads = &detector->workloads;
+	detector->alerting = (struct alerting){
+		.window = &detector->window,
+		.workloads = &detector->workloads,
+		.job_norms = &detector->job_norms,
+		.on_incident = options->on_incident,
+		.context = options->context,
+	};
 	return 0;
 }
 
 void detector_free(struct detector *detector)
 {
-	struct dossier *dossier;
+	struct workload *workload;
 
 	if (!detector)
 		return;
-	DL_FOREACH (detector->court.scene.roster.dossiers, dossier)
+	DL_FOREACH (detector->workloads.all, workload)
 		for (enum harm harm = 0; harm < N_HARMS; harm++)
-			incident_free(dossier->watches[harm].incident);
-	roster_done(&detector->court.scene.roster);
-	jobs_done(&detector->court.jobs);
-	intake_done(&detector->intake);
-	free(detector->cost);
-	free(detector->work);
-	free(detector->measure);
+			incident_free(workload->signals[harm].incident);
+	workload_table_done(&detector->workloads);
+	jobs_done(&detector->job_norms);
+	ingest_done(&detector->ingest);
+	measure_done(&detector->measure);
 	free(detector);
 }
 
-static void start_reading(struct detector *detector)
-{
-	struct scene *scene = &detector->court.scene;
+static void step_test(struct detector *detector);
 
-	if (scene->window.length_ns)
-		timeline_advance(&scene->timeline, &scene->window);
-	intake_begin(&detector->intake, scene, detector->snapshot);
-	detector->stage = READING;
+static void step_expire(struct detector *detector)
+{
+	if (!workload_table_expire(&detector->workloads))
+		detector->step = NULL;
+}
+
+static void next_signal(struct detector *detector)
+{
+	struct workload *workload = detector->workload;
+
+	detector->step = step_test;
+	if (++detector->harm < N_HARMS)
+		return;
+	detector->harm = 0;
+	detector->workload = workload->next_active;
+	if (!workload_has_incident(workload) &&
+	    (!workload->entry || workload->ran_ns != detector->window.end_ns))
+		workload_table_deactivate(&detector->workloads, workload);
+}
+
+static void step_attribute(struct detector *detector)
+{
+	struct verdict verdict;
+
+	if (attribution_step(&detector->attribution))
+		return;
+	verdict = verdict_decide(&detector->attribution);
+	alerting_apply_verdict(&detector->alerting, detector->workload, detector->harm, &verdict);
+	next_signal(detector);
+}
+
+static void step_test(struct detector *detector)
+{
+	struct workload *workload = detector->workload;
+	struct norm baseline;
+
+	if (!workload) {
+		if (detector->deferred)
+			workload_table_rotate_active(&detector->workloads, detector->deferred);
+		detector->step = step_expire;
+		return;
+	}
+	if (alerting_test_signal(&detector->alerting, workload, detector->harm, &baseline)) {
+		if (detector->neighbour_budget >= 0) {
+			detector->neighbour_budget -= (int64_t)detector->workloads.n_workloads;
+			attribution_begin(&detector->attribution, &detector->workloads, workload,
+					  detector->harm, &baseline);
+			detector->step = step_attribute;
+			return;
+		}
+		detector->deferred = detector->deferred ?: workload;
+	}
+	next_signal(detector);
+}
+
+static void step_ingest(struct detector *detector)
+{
+	int64_t window_ms = (int64_t)(detector->window.length_ns / NS_PER_MS);
+
+	if (ingest_step(&detector->ingest))
+		return;
+	detector->workload = detector->workloads.active;
+	detector->deferred = NULL;
+	detector->neighbour_budget = window_ms * ATTRIBUTION_NEIGHBOURS_PER_S / 1000;
+	detector->step = step_test;
+}
+
+/* After a reboot or a change of events, only the jobs' norms can still hold. */
+static void step_reset(struct detector *detector)
+{
+	struct workload *workload;
+
+	DL_FOREACH2 (detector->workloads.active, workload, next_active)
+		for (enum harm harm = 0; harm < N_HARMS; harm++)
+			alerting_close_incident(&detector->alerting, &workload->signals[harm]);
+	workload_table_done(&detector->workloads);
+	ingest_done(&detector->ingest);
+	ingest_begin(&detector->ingest, detector->snapshot);
+	detector->step = step_ingest;
 }
 
 int detector_begin(struct detector *detector, const Cgperf__V1__Snapshot *snapshot)
 {
-	struct window *window = &detector->court.scene.window;
-	bool monotonic = snapshot->has_monotonic_ns, goes_on;
+	struct metrics_window *window = &detector->window;
+	bool monotonic = snapshot->has_monotonic_ns;
 	uint64_t now_ns = monotonic ? snapshot->monotonic_ns : snapshot->time_ns;
+	bool continues =
+		detector->started && monotonic == detector->monotonic && now_ns > detector->last_ns;
 
 	if (!monotonic && !snapshot->has_time_ns)
 		return -ENODATA;
-	goes_on =
-		detector->started && monotonic == detector->monotonic && now_ns > detector->last_ns;
 
 	/* After a reboot the monotonic clock is behind, but the wall clock is not. */
-	if (detector->started && !goes_on &&
+	if (detector->started && !continues &&
 	    (snapshot->time_ns <= window->wall_ns || now_ns == detector->last_ns))
 		return -EINVAL;
 
-	/* The detector's own clock never goes back or overflows, and 0 on it means never. */
-	window->length_ns = goes_on ? min_u64(now_ns - detector->last_ns, 86400 * NS_PER_S) : 0;
+	if (measure_update(&detector->measure, snapshot))
+		continues = false;
+	job_norms_set_conditions(&detector->job_norms, detector->measure.counted,
+				 snapshot->cpu_model);
+	detector_use_fleet(detector, detector->fleet);
+
+	/* The detector's own clock never goes back, and 0 on it means never. */
+	window->length_ns = continues ? min_u64(now_ns - detector->last_ns, MAX_WINDOW_NS) : 0;
 	window->end_ns += window->length_ns ?: NS_PER_S;
-	window->watched_ns = goes_on ? window->watched_ns + window->length_ns : 0;
+	window->observed_ns = continues ? window->observed_ns + window->length_ns : 0;
 	window->wall_ns = snapshot->time_ns;
 	detector->snapshot = snapshot;
 	detector->started = true;
 	detector->monotonic = monotonic;
 	detector->last_ns = now_ns;
-	if (goes_on)
-		start_reading(detector);
-	else
-		detector->stage = FORGETTING;
+	if (continues)
+		ingest_begin(&detector->ingest, snapshot);
+	detector->step = continues ? step_ingest : step_reset;
 	return 0;
 }
 
-/* Of the time before a reboot, only the jobs' norms still hold. */
-static int forget(struct detector *detector)
+bool detector_work(struct detector *detector)
 {
-	struct scene *scene = &detector->court.scene;
-	struct dossier *dossier = scene->roster.awake;
-
-	if (dossier) {
-		for (enum harm harm = 0; harm < N_HARMS; harm++)
-			watch_close(&detector->court, &dossier->watches[harm]);
-		roster_rest(&scene->roster, dossier);
-	} else if (scene->roster.members) {
-		roster_remove(&scene->roster, scene->roster.members);
-	} else if (!roster_expire(&scene->roster, UINT64_MAX)) {
-		*scene = (struct scene){ .window = scene->window };
-		intake_done(&detector->intake);
-		start_reading(detector);
-	}
-	return EFFORT_OF_WATCH;
+	for (int i = 0; detector->step && i < STEPS_PER_CALL; i++)
+		detector->step(detector);
+	return !detector->step;
 }
 
-static int read_on(struct detector *detector)
+const char *detector_measure(const struct detector *detector)
 {
-	struct scene *scene = &detector->court.scene;
-	int r = intake_step(&detector->intake, scene);
-
-	if (r)
-		return r;
-	detector->stage = WATCHING;
-	detector->cursor = scene->roster.awake;
-	detector->harm = 0;
-	detector->deferred = NULL;
-	detector->allowance =
-		(int64_t)(scene->window.length_ns / NS_PER_MS) * NEIGHBOURS_PER_SECOND / 1000;
-	return jobs_set_cpu_model(&detector->court.jobs, detector->snapshot->cpu_model) ?: 1;
+	return detector->measure.counted ?: detector->measure.label;
 }
 
-static void next_watch(struct detector *detector)
+/* The Prometheus rules also go by role, so their plain CPI is of whatever the hosts count. */
+bool detector_accepts_fleet(const struct detector *detector, const struct fleet *fleet)
 {
-	struct scene *scene = &detector->court.scene;
-	struct dossier *dossier = detector->cursor;
-
-	detector->stage = WATCHING;
-	if (++detector->harm < N_HARMS)
-		return;
-	detector->harm = 0;
-	detector->cursor = dossier->next_awake;
-	if (!dossier_has_incident(dossier) &&
-	    (!dossier->member || dossier->ran_ns != scene->window.end_ns))
-		roster_rest(&scene->roster, dossier);
-}
-
-static int watch_on(struct detector *detector)
-{
-	struct scene *scene = &detector->court.scene;
-	struct norm norm;
-	int r;
-
-	if (!detector->cursor) {
-		if (detector->deferred)
-			roster_put_first(&scene->roster, detector->deferred);
-		detector->stage = EXPIRING;
-		return 1;
-	}
-	r = watch_update(&detector->court, detector->cursor, detector->harm, &norm);
-	if (r < 0)
-		return r;
-	if (r && detector->allowance >= 0) {
-		detector->allowance -= (int64_t)scene->roster.n_dossiers;
-		inquiry_begin(&detector->inquiry, scene, detector->cursor, detector->harm, &norm);
-		detector->stage = INQUIRING;
-		return EFFORT_OF_INQUIRY;
-	}
-	if (r && !detector->deferred)
-		detector->deferred = detector->cursor;
-	next_watch(detector);
-	return EFFORT_OF_WATCH;
-}
-
-static int inquire_on(struct detector *detector)
-{
-	struct verdict verdict;
-	int r;
-
-	if (inquiry_step(&detector->inquiry))
-		return EFFORT_OF_NEIGHBOUR;
-	verdict = verdict_of(&detector->inquiry);
-	r = watch_conclude(&detector->court, detector->cursor, detector->harm, &verdict);
-	next_watch(detector);
-	return r ?: EFFORT_OF_INQUIRY;
-}
-
-static int expire(struct detector *detector)
-{
-	struct scene *scene = &detector->court.scene;
-
-	if (!roster_expire(&scene->roster, timeline_oldest_ns(&scene->timeline)))
-		detector->stage = IDLE;
-	return EFFORT_OF_WATCH;
-}
-
-int detector_work(struct detector *detector)
-{
-	/* Each returns the effort that it spent, or an error. */
-	static int (*const steps[])(struct detector *) = {
-		[FORGETTING] = forget,	  [READING] = read_on, [WATCHING] = watch_on,
-		[INQUIRING] = inquire_on, [EXPIRING] = expire,
-	};
-
-	for (int effort = 0; detector->stage != IDLE;) {
-		int r;
-
-		if (effort >= EFFORT_PER_CALL)
-			return 0;
-		r = steps[detector->stage](detector);
-		if (r < 0) {
-			detector->stage = IDLE;
-			return r;
-		}
-		effort += r;
-	}
-	return 1;
+	return measure_names_equal(fleet_measure(fleet), detector_measure(detector)) ||
+	       measure_names_equal(fleet_measure(fleet), detector->measure.label);
 }
 
 void detector_use_fleet(struct detector *detector, const struct fleet *fleet)
 {
-	detector->court.fleet = streq(detector->measure, fleet_measure(fleet)) ? fleet : NULL;
+	detector->fleet = fleet;
+	detector->alerting.fleet = fleet && detector_accepts_fleet(detector, fleet) ? fleet : NULL;
 }
 
 int detector_save(const struct detector *detector, char **ret)
 {
-	return jobs_save(&detector->court.jobs, detector->measure, ret);
+	return jobs_save(&detector->job_norms, detector_measure(detector), ret);
 }
 
 int detector_load(struct detector *detector, const char *text, size_t size, struct problem *why)
 {
-	return jobs_load(&detector->court.jobs, detector->measure, text, size, why);
+	return jobs_load(&detector->job_norms, detector->measure.counted, text, size, why);
 }

@@ -1,49 +1,65 @@
 /* SPDX-License-Identifier: MIT */
+/*
+ * The detector turns snapshots into incidents, with no I/O and no clock. It runs a CUSUM over an
+ * EWMA baseline to find degraded containers, and then attributes the degradation to a cause:
+ *
+ *   ingest.c       turns totals into the metrics of one window (metrics.c), and appends those to
+ *                  the time series (series.c) of each busy workload (workload_table.c)
+ *   alerting.c     tests each workload's efficiency and CPU wait against its baseline (cusum.c),
+ *                  which may come from its job (jobs.c) or from the fleet (fleet.c)
+ *   attribution.c  after an alarm, scores how each neighbour's activity goes with the degradation
+ *   verdict.c      chooses the cause, and names suspects if the evidence is strong enough
+ *   alerting.c     opens, updates or closes the incident (incident.c)
+ *
+ * thresholds.h has the numbers.
+ */
 #pragma once
 
 #include "lib/util/problem.h"
 #include "proto/schema.h"
 
+struct detector;
 struct fleet;
 
-/* Turns snapshots into incidents. It does no I/O and reads no clock. */
-struct detector;
-
-/* The fields of Usage that it reads, up to a NULL. */
+/* The fields of Usage that the detector reads, up to a NULL. */
 extern const char *const detector_usage_fields[];
 
 struct detector_options {
-	const char *cost, *work; /* events, which are copied; NULL for cycles and instructions */
+	/* The events to divide, which are copied. NULL chooses cycles or instructions by role. */
+	const char *cost, *work;
 
-	/* The incident is valid during the call. */
+	/* Receives each change to an incident. The message is valid during the call. */
 	void (*on_incident)(const Cgperf__V1__Incident *incident, void *context);
 	void *context;
 };
 
-/* Returns 0 or -ENOMEM. */
-MUST_CHECK int detector_new(const struct detector_options *options, struct detector **ret);
+/* Returns 0. */
+int detector_new(const struct detector_options *options, struct detector **ret);
 void detector_free(struct detector *detector);
 DEFINE_CLEANUP(struct detector *, detector_free)
 
 /*
- * Borrows the next snapshot until detector_work() has returned other than 0. A container that
- * has not run since it was last in one may be left out, which changes no incident.
+ * Starts to evaluate a snapshot, which is borrowed until detector_work() returns true. A container
+ * that has not run since it was last in one may be left out, which changes no incident.
  * Returns 0, -ENODATA if the snapshot has no time, or -EINVAL if it is no later than the last.
  */
 MUST_CHECK int detector_begin(struct detector *detector, const Cgperf__V1__Snapshot *snapshot);
 
-/* Does a small piece of work. Returns 1 once the snapshot is dealt with, else 0, or -ENOMEM. */
-MUST_CHECK int detector_work(struct detector *detector);
+/* Does a small piece of the evaluation. Returns whether it is complete. */
+MUST_CHECK bool detector_work(struct detector *detector);
 
-/* Borrows the fleet's norms, or NULL, until the next call. Those of another measure go unused. */
+/* Returns the events that are divided, as "COST/WORK". A snapshot may add modifiers to them. */
+const char *detector_measure(const struct detector *detector);
+
+/* Returns whether the fleet's norms are of those events. Ask after the first snapshot. */
+bool detector_accepts_fleet(const struct detector *detector, const struct fleet *fleet);
+
+/* Borrows the fleet's norms, or NULL, until the next call. They are used only while accepted. */
 void detector_use_fleet(struct detector *detector, const struct fleet *fleet);
 
-/* The norms learned so far, as versioned text that the caller frees. Returns 0 or -ENOMEM. */
-MUST_CHECK int detector_save(const struct detector *detector, char **ret);
+/* Gives the norms learned so far, as versioned text that the caller frees. Returns 0. */
+int detector_save(const struct detector *detector, char **ret);
 
-/*
- * Takes all of what detector_save() gave, or nothing. Returns 0, or why and -EBADMSG if it is
- * damaged, -EPROTONOSUPPORT if it is of a later version, or -ENOMEM.
- */
+/* Replaces the norms with those that detector_save() gave. jobs_load() has the errors. */
 MUST_CHECK int detector_load(struct detector *detector, const char *text, size_t size,
 			     struct problem *why);

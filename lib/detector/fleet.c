@@ -1,32 +1,36 @@
 /* SPDX-License-Identifier: MIT */
+/* Reads the fleet's norms from CSV, as people and spreadsheets save it, and looks them up. */
 #include "lib/detector/fleet.h"
 
+#include <csv.h>
 #include <math.h>
-#include <strings.h>
 
+#include "lib/detector/measure.h"
+#include "lib/util/alloc.h"
 #include "lib/util/arena.h"
 #include "lib/util/escape.h"
+#include "lib/util/strv.h"
 #include "lib/util/suggestion.h"
-#include "lib/util/textfile.h"
 
-#define SEPARATORS ",;\t"
+/* Limits the memory that one line can take. */
 #define MAX_CELLS 64
-#define DEFAULT_MEASURE "cycles/instructions"
-/* A title this near to that of a column that may be absent is a slip, and no other column. */
-#define MAX_SLIP 2
 
-enum column {
+/* A heading within this many letters of an optional column's name is taken for a typing error. */
+#define MAX_TYPO_DISTANCE 2
+
+enum fleet_column {
 	COLUMN_JOB,
 	COLUMN_CPU_MODEL,
 	COLUMN_MEAN,
 	COLUMN_DEVIATION,
-	COLUMN_MEASURE, /* may be absent */
-	COLUMN_COUNT
+	COLUMN_MEASURE, /* optional */
+	COLUMN_COUNT,
+	REQUIRED_COLUMNS = COLUMN_MEASURE
 };
 
 static const char *const column_names[] = { "job", "cpu_model", "mean", "deviation", "measure" };
 
-struct entry {
+struct fleet_entry {
 	const char *job, *cpu_model;
 	struct fleet_norm norm;
 	size_t line_number;
@@ -34,228 +38,46 @@ struct entry {
 
 struct fleet {
 	struct arena strings;
-	const char *measure;   /* NULL before the first entry */
-	struct entry *entries; /* sorted */
+	const char *measure;	     /* NULL before the first entry */
+	struct fleet_entry *entries; /* sorted */
 	size_t n, capacity;
 };
 
-/* What the header has told. */
-struct layout {
-	char separator; /* 0 before the header */
-	size_t n_cells;
+struct fleet_reader {
+	struct fleet *fleet;
+	struct problem *why;
+	size_t line_number;
+
+	/* From the latest header. */
+	char separator;
+	size_t n_columns; /* 0 before the first header */
 	size_t places[COLUMN_COUNT];
+
+	struct strv cells; /* of the line */
+	size_t n_cells;	   /* up to the last that is not empty */
 };
 
-struct row {
-	char *cells[MAX_CELLS];
-	size_t n; /* without the empty cells at the end */
-};
-
-static bool is_padding(char c, char separator)
+/* Cuts off a comment, and turns no-break spaces into plain ones. Quoted text stays as it is. */
+static void strip_line(char *line)
 {
-	return c != separator && (c == ' ' || c == '\t');
-}
+	bool quoted = false;
+	char *out = line;
 
-/* Unquotes the cell at *cursor in place, and moves past its separator, or to NULL. */
-static int take_cell(char **cursor, char separator, struct problem *why, char **ret)
-{
-	char *in = *cursor, *out = *cursor;
-
-	while (is_padding(*in, separator))
-		in++;
-	if (*in == '"' || *in == '\'') {
-		for (char quote = *in++; *in != quote || *++in == quote; *out++ = *in++)
-			if (!*in)
-				return problem_set(why, -EBADMSG, "a quote is not closed");
-		while (is_padding(*in, separator))
+	for (const char *in = line; *in; in++) {
+		quoted ^= *in == '"';
+		if (!quoted && *in == '#' && (out == line || strchr(" \t", out[-1])))
+			break;
+		*out++ = *in;
+		if (!quoted && skip_prefix(in, "\xc2\xa0")) {
+			out[-1] = ' ';
 			in++;
-		if (*in && *in != separator)
-			return problem_set(why, -EBADMSG, "text follows a closing quote");
-	} else {
-		while (*in && *in != separator)
-			*out++ = *in++;
-		while (out > *cursor && is_padding(out[-1], separator))
-			out--;
-	}
-
-	*ret = TAKE(*cursor, *in ? in + 1 : NULL);
-	*out = '\0';
-	return 0;
-}
-
-static int split_row(char *line, char separator, struct problem *why, struct row *row)
-{
-	row->n = 0;
-	for (size_t i = 0; line; i++) {
-		int r = i < MAX_CELLS ? take_cell(&line, separator, why, &row->cells[i]) :
-					problem_set(why, -EBADMSG, "over %d columns", MAX_CELLS);
-
-		if (r < 0)
-			return r;
-		if (*row->cells[i])
-			row->n = i + 1;
-	}
-	return 0;
-}
-
-static struct suggestion nearest_column(const char *title)
-{
-	struct suggestion nearest = { title };
-
-	for (size_t column = 0; column < COLUMN_COUNT; column++)
-		suggestion_consider(&nearest, column_names[column]);
-	return nearest;
-}
-
-static int find_column(const struct row *row, enum column column, struct problem *why, size_t *ret)
-{
-	const char *name = column_names[column];
-	bool is_optional = column == COLUMN_MEASURE;
-	size_t n_found = 0, place = MAX_CELLS;
-
-	for (size_t i = 0; i < row->n; i++)
-		if (name_matches(row->cells[i], name)) {
-			place = i;
-			n_found++;
 		}
-	for (size_t i = 0; i < row->n && n_found == 0; i++) {
-		struct suggestion nearest = nearest_column(row->cells[i]);
-		CLEANUP(freep) char *printable = NULL;
-
-		if (nearest.name != name || !nearest.is_likely ||
-		    (is_optional && nearest.distance > MAX_SLIP))
-			continue;
-		printable = escape_leniently(row->cells[i]);
-		return problem_set(why, -EBADMSG, "unknown column \"%.64s\"%s", printable ?: "",
-				   suggestion_hint(&nearest).text);
 	}
-	if (n_found > 1 || (n_found == 0 && !is_optional))
-		return problem_set(why, -EBADMSG,
-				   "the header needs one column \"%s\", as in "
-				   "job,cpu_model,mean,deviation; a comment starts with #",
-				   name);
-	*ret = place;
-	return 0;
+	*out = '\0';
 }
 
-static int read_header(const struct row *row, struct problem *why, struct layout *layout)
-{
-	int r = 0;
-
-	layout->n_cells = row->n;
-	for (enum column column = 0; r == 0 && column < COLUMN_COUNT; column++)
-		r = find_column(row, column, why, &layout->places[column]);
-	return r;
-}
-
-static bool has_title(const struct row *row, enum column column)
-{
-	for (size_t i = 0; i < row->n; i++)
-		if (name_matches(row->cells[i], column_names[column]))
-			return true;
-	return false;
-}
-
-/* Files may have been joined, and each has its own order of columns. */
-static bool is_header(const struct row *row)
-{
-	return has_title(row, COLUMN_JOB) && has_title(row, COLUMN_MEAN) &&
-	       has_title(row, COLUMN_DEVIATION);
-}
-
-static int read_number(const char *cell, enum column column, struct problem *why, double *ret)
-{
-	CLEANUP(freep) char *printable = NULL;
-	char *end;
-	double value = strtod(cell, &end);
-
-	if (end > cell && !*end && isfinite(value) &&
-	    (column == COLUMN_MEAN ? value > 0 : value >= 0)) {
-		*ret = value;
-		return 0;
-	}
-	printable = escape_leniently(cell);
-	return problem_set(why, -EBADMSG, "the %s is \"%.40s\", not a number %s such as 1.25",
-			   column_names[column], printable ?: "",
-			   column == COLUMN_MEAN ? "above 0" : "of 0 or more");
-}
-
-/* A snapshot's strings are printable, so any other would silently match nothing. */
-static int read_name(struct fleet *fleet, const char *cell, enum column column, struct problem *why,
-		     const char **ret)
-{
-	CLEANUP(freep) char *printable = escape_leniently(cell);
-
-	if (printable && !streq(printable, cell))
-		return problem_set(why, -EBADMSG, "the %s \"%.200s\" is not printable UTF-8",
-				   column_names[column], printable);
-	*ret = printable ? arena_strdup(&fleet->strings, cell) : NULL;
-	return *ret ? 0 : -ENOMEM;
-}
-
-static int read_measure(struct fleet *fleet, const char *cell, struct problem *why)
-{
-	const char *measure = *cell ? cell : DEFAULT_MEASURE;
-
-	if (!strchr(measure, '/'))
-		return problem_set(why, -EBADMSG,
-				   "the measure is not two events, as in " DEFAULT_MEASURE);
-	if (!fleet->measure)
-		return read_name(fleet, measure, COLUMN_MEASURE, why, &fleet->measure);
-	if (strcasecmp(measure, fleet->measure) != 0)
-		return problem_set(why, -EBADMSG,
-				   "the norms before it are of %s; keep a file for each measure",
-				   fleet->measure);
-	return 0;
-}
-
-static int add_entry(struct fleet *fleet, const struct entry *entry)
-{
-	if (fleet->n == fleet->capacity) {
-		size_t capacity = 2 * fleet->capacity + 16;
-		struct entry *grown = reallocarray(fleet->entries, capacity, sizeof(*grown));
-
-		if (!grown)
-			return -ENOMEM;
-		fleet->entries = grown;
-		fleet->capacity = capacity;
-	}
-	fleet->entries[fleet->n++] = *entry;
-	return 0;
-}
-
-static int read_entry(struct fleet *fleet, const struct row *row, const struct layout *layout,
-		      size_t line_number, struct problem *why)
-{
-	struct entry entry = { .line_number = line_number };
-	char *cells[COLUMN_COUNT];
-	int r;
-
-	if (row->n > layout->n_cells)
-		return problem_set(why, -EBADMSG,
-				   "%zu columns, but the header has %zu; quote a name that has the "
-				   "separator in it, and write numbers as 1.25",
-				   row->n, layout->n_cells);
-	for (size_t i = 0; i < COLUMN_COUNT; i++)
-		cells[i] = layout->places[i] < row->n ? row->cells[layout->places[i]] : "";
-
-	/* Spreadsheets separate with semicolons where the comma is the decimal mark. */
-	for (size_t i = COLUMN_MEAN; i <= COLUMN_DEVIATION && layout->separator == ';'; i++)
-		if (strchr(cells[i], ','))
-			*strchr(cells[i], ',') = '.';
-	if (!*cells[COLUMN_JOB])
-		return problem_set(why, -EBADMSG, "the job is empty");
-
-	r = read_name(fleet, cells[COLUMN_JOB], COLUMN_JOB, why, &entry.job);
-	r = r ?: read_name(fleet, cells[COLUMN_CPU_MODEL], COLUMN_CPU_MODEL, why, &entry.cpu_model);
-	r = r ?: read_number(cells[COLUMN_MEAN], COLUMN_MEAN, why, &entry.norm.mean);
-	r = r ?: read_number(cells[COLUMN_DEVIATION], COLUMN_DEVIATION, why, &entry.norm.deviation);
-	r = r ?: read_measure(fleet, cells[COLUMN_MEASURE], why);
-	return r ?: add_entry(fleet, &entry);
-}
-
-/* Outside quotes. A tab beside a comma or a semicolon is only padding. */
-static char first_separator(const char *line)
+/* A tab beside a comma or a semicolon is only padding. */
+static char find_separator(const char *line)
 {
 	for (bool quoted = false; *line; line++) {
 		quoted ^= *line == '"';
@@ -265,55 +87,223 @@ static char first_separator(const char *line)
 	return '\t';
 }
 
-static int read_line(struct fleet *fleet, char *line, size_t line_number, struct layout *layout,
-		     struct problem *why)
+static void on_cell(void *data, size_t size, void *context)
 {
-	char separator = layout->separator;
-	struct row row;
-	int r;
+	/* People type these too, though in CSV they are no quotes. */
+	static const char *const quotes[][2] = { { "'", "'" }, { "“", "”" }, { "‘", "’" } };
+	struct fleet_reader *reader = context;
+	const char *text = data ?: "";
 
-	textfile_tidy(line, "#");
-	if (!line[strspn(line, " \"" SEPARATORS)])
-		return 0;
+	for (size_t i = 0; i < ARRAY_SIZE(quotes); i++) {
+		size_t n = strlen(quotes[i][0]);
 
-	/* A hint for spreadsheets. The header tells us the same. */
-	if (!separator && skip_prefix(line, "sep=") && strlen(line) == strlen("sep=,"))
-		return 0;
-
-	if (!separator)
-		separator = first_separator(line);
-	r = split_row(line, separator, why, &row);
-	if (r < 0)
-		return r;
-
-	/* A spreadsheet puts quotes around a comment that has a separator in it. */
-	if (row.n == 0 || (row.n == 1 && row.cells[0][0] == '#'))
-		return 0;
-	if (layout->separator && !is_header(&row))
-		return read_entry(fleet, &row, layout, line_number, why);
-	layout->separator = separator;
-	return read_header(&row, why, layout);
+		if (size >= 2 * n && !memcmp(text, quotes[i][0], n) &&
+		    !memcmp(text + size - n, quotes[i][1], n)) {
+			text += n;
+			size -= 2 * n;
+		}
+	}
+	if (reader->cells.n <= MAX_CELLS)
+		strv_addf(&reader->cells, "%.*s", (int)size, text);
+	if (size > 0)
+		reader->n_cells = reader->cells.n;
 }
 
-static int read_lines(struct fleet *fleet, const char *text, size_t size, struct problem *why)
+static int split_line(struct fleet_reader *reader, const char *line)
 {
-	CLEANUP(textfile_done) struct textfile file = {};
-	struct layout layout = {};
-	int r = textfile_load(&file, text, size, why);
+	size_t length = strlen(line);
+	struct csv_parser parser;
+	const char *fault = NULL;
 
-	for (char *line; r == 0 && (line = textfile_next(&file));)
-		r = read_line(fleet, line, file.line_number, &layout, why);
+	strv_done(&reader->cells);
+	reader->n_cells = 0;
+	csv_init(&parser, CSV_STRICT | CSV_STRICT_FINI);
+	csv_set_delim(&parser, reader->separator);
+	csv_set_blk_size(&parser, length + 1);
+	if (csv_parse(&parser, line, length, on_cell, NULL, reader) < length)
+		fault = "text follows a closing quote, or a cell with a quote in it is not quoted";
+	else if (csv_fini(&parser, on_cell, NULL, reader) != 0)
+		fault = "a quote is not closed";
+	else if (reader->n_cells > MAX_CELLS)
+		fault = "over " STRINGIFY(MAX_CELLS) " columns";
+	csv_free(&parser);
+	return fault ? problem_set(reader->why, -EBADMSG, "%s", fault) : 0;
+}
+
+/* Returns the first place, from this one on, of a cell with the column's name; or SIZE_MAX. */
+static size_t find_heading(const struct fleet_reader *reader, enum fleet_column column, size_t from)
+{
+	for (size_t i = from; i < reader->n_cells; i++)
+		if (name_matches(reader->cells.items[i], column_names[column]))
+			return i;
+	return SIZE_MAX;
+}
+
+static int find_column(struct fleet_reader *reader, enum fleet_column column)
+{
+	size_t place = reader->places[column] = find_heading(reader, column, 0);
+	bool is_optional = column == COLUMN_MEASURE;
+
+	for (size_t i = 0; i < reader->n_cells && place == SIZE_MAX; i++) {
+		CLEANUP(freep) char *heading = escape_leniently(reader->cells.items[i]);
+		struct suggestion nearest = { heading };
+
+		for (size_t other = 0; other < COLUMN_COUNT; other++)
+			suggestion_consider(&nearest, column_names[other]);
+		if (nearest.name == column_names[column] && nearest.is_likely &&
+		    (!is_optional || nearest.distance <= MAX_TYPO_DISTANCE))
+			return problem_set(reader->why, -EBADMSG, "unknown column \"%.64s\"%s",
+					   heading, suggestion_hint(&nearest).text);
+	}
+	if (place == SIZE_MAX ? !is_optional : find_heading(reader, column, place + 1) != SIZE_MAX)
+		return problem_set(reader->why, -EBADMSG,
+				   "the header needs one column \"%s\", as in "
+				   "job,cpu_model,mean,deviation; a comment starts with #",
+				   column_names[column]);
+	return 0;
+}
+
+static int read_number(const struct fleet_reader *reader, char *cell, enum fleet_column column,
+		       double *ret)
+{
+	CLEANUP(freep) char *printable = escape_leniently(cell);
+	char *end, *comma = strchr(cell, ',');
+
+	/* Spreadsheets separate with semicolons where the comma is the decimal mark. */
+	if (comma && reader->separator == ';')
+		*comma = '.';
+	*ret = strtod(cell, &end);
+	if (end > cell && !*end && isfinite(*ret) && (column == COLUMN_MEAN ? *ret > 0 : *ret >= 0))
+		return 0;
+	return problem_set(reader->why, -EBADMSG,
+			   "the %s is \"%.40s\", not a number %s such as 1.25",
+			   column_names[column], printable,
+			   column == COLUMN_MEAN ? "above 0" : "of 0 or more");
+}
+
+/* A snapshot's strings are printable, so any other would silently match nothing. */
+static int read_name(const struct fleet_reader *reader, const char *cell, enum fleet_column column,
+		     const char **ret)
+{
+	CLEANUP(freep) char *printable = escape_leniently(cell);
+
+	if (!streq(printable, cell))
+		return problem_set(reader->why, -EBADMSG,
+				   "the %s \"%.200s\" is not printable UTF-8", column_names[column],
+				   printable);
+	*ret = arena_strdup(&reader->fleet->strings, cell);
+	return 0;
+}
+
+static int read_measure(const struct fleet_reader *reader, const char *cell)
+{
+	const char *measure = *cell ? cell : MEASURE_CPI;
+	struct fleet *fleet = reader->fleet;
+
+	if (!strchr(measure, '/'))
+		return problem_set(reader->why, -EBADMSG,
+				   "the measure is not two events, as in " MEASURE_CPI);
+	if (!fleet->measure)
+		return read_name(reader, measure, COLUMN_MEASURE, &fleet->measure);
+	if (!measure_names_equal(measure, fleet->measure))
+		return problem_set(reader->why, -EBADMSG,
+				   "the norms before it are of %s; keep a file for each measure",
+				   fleet->measure);
+	return 0;
+}
+
+static int read_entry(const struct fleet_reader *reader)
+{
+	struct fleet *fleet = reader->fleet;
+	struct fleet_entry *entry;
+	char *cells[COLUMN_COUNT];
+	int r;
+
+	if (reader->n_cells > reader->n_columns)
+		return problem_set(reader->why, -EBADMSG,
+				   "%zu columns, but the header has %zu; quote a name that has the "
+				   "separator in it, and write numbers as 1.25",
+				   reader->n_cells, reader->n_columns);
+	for (size_t i = 0; i < COLUMN_COUNT; i++)
+		cells[i] = reader->places[i] < reader->n_cells ?
+				   reader->cells.items[reader->places[i]] :
+				   "";
+	if (!*cells[COLUMN_JOB])
+		return problem_set(reader->why, -EBADMSG, "the job is empty");
+
+	if (fleet->n == fleet->capacity) {
+		fleet->capacity = 2 * fleet->capacity + 16;
+		fleet->entries = xreallocarray(fleet->entries, fleet->capacity, sizeof(*entry));
+	}
+	entry = &fleet->entries[fleet->n++];
+	entry->line_number = reader->line_number;
+	r = read_name(reader, cells[COLUMN_JOB], COLUMN_JOB, &entry->job);
+	r = r ?: read_name(reader, cells[COLUMN_CPU_MODEL], COLUMN_CPU_MODEL, &entry->cpu_model);
+	r = r ?: read_number(reader, cells[COLUMN_MEAN], COLUMN_MEAN, &entry->norm.mean);
+	r = r	  ?:
+		    read_number(reader, cells[COLUMN_DEVIATION], COLUMN_DEVIATION,
+				&entry->norm.deviation);
+	return r ?: read_measure(reader, cells[COLUMN_MEASURE]);
+}
+
+static int read_line(struct fleet_reader *reader, char *line)
+{
+	size_t n_headings = 0;
+	int r;
+
+	strip_line(line);
+	if (!reader->n_columns)
+		reader->separator = find_separator(line);
+	r = split_line(reader, line);
+
+	/* A spreadsheet puts quotes around a comment that has a separator in it. */
+	if (r < 0 || reader->n_cells == 0 ||
+	    (reader->n_cells == 1 && reader->cells.items[0][0] == '#'))
+		return r;
+
+	/* Files may have been joined, so a header can come anywhere, with its own order of columns.
+	 */
+	for (enum fleet_column column = 0; column < REQUIRED_COLUMNS; column++)
+		n_headings += find_heading(reader, column, 0) != SIZE_MAX;
+	if (reader->n_columns && n_headings < REQUIRED_COLUMNS - 1)
+		return read_entry(reader);
+
+	/* Above the header, a line that is too short for an entry is a title, or a "sep=" hint. */
+	if (!reader->n_columns && n_headings < 2 && reader->n_cells < REQUIRED_COLUMNS)
+		return 0;
+	reader->n_columns = reader->n_cells;
+	for (enum fleet_column column = 0; r == 0 && column < COLUMN_COUNT; column++)
+		r = find_column(reader, column);
+	return r;
+}
+
+static int read_lines(struct fleet *fleet, char *text, struct problem *why)
+{
+	struct fleet_reader reader = { fleet, why };
+	int r = 0;
+
+	while (r == 0 && *text) {
+		char *line = text, *end = text + strcspn(text, "\r\n");
+
+		text = end + (skip_prefix(end, "\r\n") ? 2 : *end != '\0');
+		*end = '\0';
+		reader.line_number++;
+
+		/* Each of the files that were joined may start with a byte-order mark. */
+		r = read_line(&reader, (char *)skip_prefix(line, "\xef\xbb\xbf") ?: line);
+	}
+	strv_done(&reader.cells);
 	if (r < 0)
-		return problem_set(why, r, "line %zu: %s", file.line_number,
-				   r == -ENOMEM ? "out of memory" : why->text);
-	if (!layout.separator)
-		return problem_set(why, -EBADMSG, "it is empty, without even a header");
+		return problem_set(why, r, "line %zu: %s", reader.line_number, why->text);
+	if (!reader.n_columns)
+		return problem_set(why, -EBADMSG,
+				   "it is empty, or lacks the header job,cpu_model,mean,deviation");
 	return 0;
 }
 
 static int compare_entries(const void *left, const void *right)
 {
-	const struct entry *a = left, *b = right;
+	const struct fleet_entry *a = left, *b = right;
 
 	return strcmp(a->job, b->job) ?: strcasecmp(a->cpu_model, b->cpu_model);
 }
@@ -324,39 +314,36 @@ static int sort_entries(struct fleet *fleet, struct problem *why)
 		qsort(fleet->entries, fleet->n, sizeof(*fleet->entries), compare_entries);
 
 	for (size_t i = 1; i < fleet->n; i++) {
-		const struct entry *a = &fleet->entries[i - 1], *b = &fleet->entries[i];
+		const struct fleet_entry *a = &fleet->entries[i - 1], *b = &fleet->entries[i];
 
 		if (compare_entries(a, b) == 0 &&
 		    (a->norm.mean != b->norm.mean || a->norm.deviation != b->norm.deviation))
-			return problem_set(
-				why, -EBADMSG,
-				"line %zu: line %zu has another norm for the same job and "
-				"CPU model",
-				(size_t)max_u64(a->line_number, b->line_number),
-				(size_t)min_u64(a->line_number, b->line_number));
+			return problem_set(why, -EBADMSG,
+					   "line %zu: line %zu has another norm for the same job "
+					   "and CPU model",
+					   (size_t)max_u64(a->line_number, b->line_number),
+					   (size_t)min_u64(a->line_number, b->line_number));
 	}
 	return 0;
 }
 
 int fleet_parse(const char *text, size_t size, struct problem *why, struct fleet **ret)
 {
-	CLEANUP(fleet_freep) struct fleet *fleet = NULL;
+	CLEANUP(fleet_freep) struct fleet *fleet = xcalloc(1, sizeof(*fleet));
+	CLEANUP(freep) char *copy = NULL;
 	int r;
 
 	if (size > FLEET_MAX_MIB * BIT(20))
 		return problem_set(why, -E2BIG, "it is larger than %d MiB", FLEET_MAX_MIB);
+	if (memchr(text, '\0', size))
+		return problem_set(why, -EBADMSG,
+				   "it is UTF-16 or not text; save it as CSV in UTF-8");
 
-	fleet = calloc(1, sizeof(*fleet));
-	if (!fleet)
-		return problem_set(why, -ENOMEM, "out of memory");
-
-	r = read_lines(fleet, text, size, why);
-	r = r ?: sort_entries(fleet, why);
-	if (r < 0)
-		return r;
-
-	*ret = TAKE_PTR(fleet);
-	return 0;
+	copy = xstrndup(text, size);
+	r = read_lines(fleet, copy, why) ?: sort_entries(fleet, why);
+	if (r == 0)
+		*ret = TAKE_PTR(fleet);
+	return r;
 }
 
 void fleet_free(struct fleet *fleet)
@@ -370,7 +357,7 @@ void fleet_free(struct fleet *fleet)
 
 const char *fleet_measure(const struct fleet *fleet)
 {
-	return fleet && fleet->measure ? fleet->measure : DEFAULT_MEASURE;
+	return fleet->measure ?: MEASURE_CPI;
 }
 
 bool fleet_has_cpu_model(const struct fleet *fleet, const char *cpu_model)
@@ -384,7 +371,7 @@ bool fleet_has_cpu_model(const struct fleet *fleet, const char *cpu_model)
 const struct fleet_norm *fleet_find(const struct fleet *fleet, const char *job,
 				    const char *cpu_model)
 {
-	const struct entry key = { .job = job, .cpu_model = cpu_model ?: "" }, *found;
+	const struct fleet_entry key = { job, cpu_model ?: "" }, *found;
 
 	if (!fleet || fleet->n == 0 || !job)
 		return NULL;

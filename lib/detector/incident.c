@@ -1,159 +1,126 @@
 /* SPDX-License-Identifier: MIT */
+/* Fills in an incident's message from its victim, its finding and its verdict. */
 #include "lib/detector/incident.h"
 
 #include <inttypes.h>
 #include <math.h>
 #include <zlib.h>
 
-#include "lib/util/clock.h"
+#include "lib/detector/incident_log.h"
 
-float finding_slowdown(const struct finding *finding, enum harm harm)
+/* More would be noise. */
+#define SIGNIFICANT_DIGITS 4
+
+float incident_slowdown(const struct incident_finding *finding, enum harm harm)
 {
-	/* Pressure is the time in which any thread waits, so it compares with one CPU at most. */
-	float running = fminf(fmaxf(finding->cpus, 0.01f), 1);
+	float running = fminf(fmaxf(finding->cpus, SLOWDOWN_MIN_CPUS), SLOWDOWN_MAX_CPUS);
 
 	if (harm == HARM_EFFICIENCY)
-		return expf(finding->level - finding->norm.mean);
-	return (running + finding->level) / (running + fmaxf(finding->norm.mean, 0));
+		return expf(finding->level - finding->baseline.mean);
+	return (running + finding->level) / (running + fmaxf(finding->baseline.mean, 0));
 }
 
-int incident_new(const struct dossier *victim, enum harm harm, const struct window *window,
-		 struct incident **ret)
+struct incident_record *incident_new(const struct workload *victim, enum harm harm,
+				     const struct metrics_window *window)
 {
-	CLEANUP(incident_freep) struct incident *incident = calloc(1, sizeof(*incident));
-	const char *id = victim->identity.id;
+	uint64_t age_ns = window->end_ns - victim->signals[harm].cusum.run.start_ns;
+	uint32_t seed = (uint32_t)(window->end_ns / NS_PER_MS * N_HARMS + harm);
+	struct incident_record *incident = xcalloc(1, sizeof(*incident));
+	Cgperf__V1__Incident message = CGPERF__V1__INCIDENT__INIT;
+	Cgperf__V1__Evidence evidence = CGPERF__V1__EVIDENCE__INIT;
+	char id[24];
 
-	if (!incident || identity_assign(&incident->victim, &victim->identity) < 0)
-		return -ENOMEM;
-	incident->harm = harm;
-	incident->start_ns = victim->watches[harm].gauge.run.start_ns;
-	incident->since_ns = saturating_sub(window->wall_ns, window->end_ns - incident->start_ns);
-
-	/* Made of the snapshots alone, so that a replay gives the same, and a restart another. */
-	snprintf(incident->id, sizeof(incident->id), "%" PRIx64 "-%08lx",
+	/* The id comes from the snapshots alone, so a replay gives the same and a restart another.
+	 */
+	snprintf(id, sizeof(id), "%" PRIx64 "-%08lx",
 		 (window->wall_ns ?: window->end_ns) / NS_PER_S,
-		 crc32((uint32_t)(window->end_ns / NS_PER_MS * N_HARMS + harm), (const Bytef *)id,
-		       (uInt)strlen(id)));
-	*ret = TAKE_PTR(incident);
-	return 0;
+		 crc32(seed, (const Bytef *)victim->id, (uInt)strlen(victim->id)));
+	message.id = id;
+	if (window->wall_ns > age_ns)
+		PROTO_SET(&message, since_ns, window->wall_ns - age_ns);
+	message.victim = victim->id;
+	message.victim_name = victim->name;
+	message.victim_job = victim->job;
+	message.victim_cgroup = victim->cgroup;
+	if (victim->cgroup_id)
+		PROTO_SET(&message, victim_cgroup_id, victim->cgroup_id);
+	PROTO_SET(&message, harm,
+		  harm == HARM_EFFICIENCY ? CGPERF__V1__INCIDENT__HARM__EFFICIENCY :
+					    CGPERF__V1__INCIDENT__HARM__CPU_WAIT);
+	evidence.measure = harm == HARM_EFFICIENCY ? window->measure->label : "cpu_wait";
+	message.evidence = &evidence;
+	incident->message = incident_message_copy(&message);
+	return incident;
 }
 
-static void suspects_done(struct suspect suspects[MAX_SUSPECTS])
+void incident_free(struct incident_record *incident)
 {
-	for (size_t i = 0; i < MAX_SUSPECTS; i++)
-		identity_done(&suspects[i].identity);
-}
-
-void incident_free(struct incident *incident)
-{
-	if (!incident)
-		return;
-	identity_done(&incident->victim);
-	suspects_done(incident->suspects);
+	if (incident)
+		incident_message_free(incident->message);
 	free(incident);
 }
 
-int incident_set_verdict(struct incident *incident, const struct verdict *verdict)
-{
-	struct suspect suspects[MAX_SUSPECTS] = { 0 };
-
-	for (size_t i = 0; i < verdict->n_suspects; i++) {
-		suspects[i].score = verdict->suspects[i].score;
-		suspects[i].usual = verdict->suspects[i].usual;
-		suspects[i].level = verdict->suspects[i].level;
-		if (identity_assign(&suspects[i].identity,
-				    &verdict->suspects[i].dossier->identity) < 0) {
-			suspects_done(suspects);
-			return -ENOMEM;
-		}
-	}
-	suspects_done(incident->suspects);
-	memcpy(incident->suspects, suspects, sizeof(suspects));
-	incident->n_suspects = verdict->n_suspects;
-	incident->cause = verdict->cause;
-	incident->activity = verdict->activity;
-	incident->windows = verdict->windows;
-	return 0;
-}
-
-/* Four significant digits: the rest would be noise. */
 static double rounded(double value)
 {
 	double scale;
 
 	if (value <= 0)
 		return 0;
-	scale = pow(10, 3 - floor(log10(value)));
+	scale = pow(10, SIGNIFICANT_DIGITS - 1 - floor(log10(value)));
 	return scale >= 1 ? round(value * scale) / scale : round(value);
 }
 
-static Cgperf__V1__Evidence evidence_of(const struct incident *incident, const char *measure)
+void incident_set_finding(struct incident_record *incident, const struct incident_finding *finding,
+			  enum harm harm, unsigned windows)
 {
-	const struct finding *finding = &incident->finding;
-	Cgperf__V1__Evidence evidence = CGPERF__V1__EVIDENCE__INIT;
-	bool ratio = incident->harm == HARM_EFFICIENCY;
+	Cgperf__V1__Evidence *evidence = incident->message->evidence;
+	float level = finding->level, mean = finding->baseline.mean;
 
-	evidence.measure = (char *)(ratio ? measure : "cpu_wait");
-	PROTO_SET(&evidence, observed, rounded(ratio ? expf(finding->level) : finding->level));
-	PROTO_SET(&evidence, windows, incident->windows);
-	if (finding->norm.age_s > 0) {
-		PROTO_SET(&evidence, norm,
-			  rounded(ratio ? expf(finding->norm.mean) : finding->norm.mean));
-		PROTO_SET(&evidence, norm_source,
+	incident->finding = *finding;
+	PROTO_SET(incident->message, slowdown, rounded(incident_slowdown(finding, harm)));
+	PROTO_SET(evidence, observed, rounded(harm == HARM_EFFICIENCY ? expf(level) : level));
+	PROTO_SET(evidence, windows, windows);
+	if (finding->baseline.age_s > 0) {
+		PROTO_SET(evidence, norm, rounded(harm == HARM_EFFICIENCY ? expf(mean) : mean));
+		PROTO_SET(evidence, norm_source,
 			  finding->from_fleet ? CGPERF__V1__EVIDENCE__SOURCE__FLEET :
 						CGPERF__V1__EVIDENCE__SOURCE__HOST);
 	}
-	return evidence;
 }
 
-static Cgperf__V1__Suspect suspect_of(const struct suspect *suspect)
+static Cgperf__V1__Suspect suspect_message(const struct verdict_suspect *suspect)
 {
+	const struct workload *workload = suspect->candidate->workload;
 	Cgperf__V1__Suspect message = CGPERF__V1__SUSPECT__INIT;
 
-	message.id = suspect->identity.id;
-	message.name = suspect->identity.name;
-	message.job = suspect->identity.job;
-	message.cgroup = suspect->identity.cgroup;
-	if (suspect->identity.cgroup_id)
-		PROTO_SET(&message, cgroup_id, suspect->identity.cgroup_id);
+	message.id = workload->id;
+	message.name = workload->name;
+	message.job = workload->job;
+	message.cgroup = workload->cgroup;
+	if (workload->cgroup_id)
+		PROTO_SET(&message, cgroup_id, workload->cgroup_id);
 	PROTO_SET(&message, score, rounded(suspect->score));
 	return message;
 }
 
-void incident_send(struct incident *incident, Cgperf__V1__Incident__State state,
-		   const struct window *window, const struct outlet *outlet)
+void incident_set_verdict(struct incident_record *incident, const struct verdict *verdict)
 {
-	Cgperf__V1__Evidence evidence = evidence_of(incident, outlet->measure);
-	Cgperf__V1__Suspect suspects[MAX_SUSPECTS], *pointers[MAX_SUSPECTS];
-	Cgperf__V1__Incident message = CGPERF__V1__INCIDENT__INIT;
+	Cgperf__V1__Suspect suspects[VERDICT_MAX_SUSPECTS], *pointers[VERDICT_MAX_SUSPECTS];
+	Cgperf__V1__Incident message = *incident->message;
 
-	incident->said_ns = window->end_ns;
-	incident->slowdown = finding_slowdown(&incident->finding, incident->harm);
-
-	message.id = incident->id;
-	if (window->wall_ns)
-		PROTO_SET(&message, time_ns, window->wall_ns);
-	if (incident->since_ns)
-		PROTO_SET(&message, since_ns, incident->since_ns);
-	PROTO_SET(&message, state, state);
-	message.victim = incident->victim.id;
-	message.victim_name = incident->victim.name;
-	message.victim_job = incident->victim.job;
-	message.victim_cgroup = incident->victim.cgroup;
-	if (incident->victim.cgroup_id)
-		PROTO_SET(&message, victim_cgroup_id, incident->victim.cgroup_id);
-	PROTO_SET(&message, harm,
-		  incident->harm == HARM_EFFICIENCY ? CGPERF__V1__INCIDENT__HARM__EFFICIENCY :
-						      CGPERF__V1__INCIDENT__HARM__CPU_WAIT);
-	PROTO_SET(&message, cause, incident->cause);
-	PROTO_SET(&message, slowdown, rounded(incident->slowdown));
-	message.evidence = &evidence;
-	for (size_t i = 0; i < incident->n_suspects; i++) {
-		suspects[i] = suspect_of(&incident->suspects[i]);
+	for (size_t i = 0; i < verdict->n_suspects; i++) {
+		suspects[i] = suspect_message(&verdict->suspects[i]);
 		pointers[i] = &suspects[i];
 	}
 	message.suspects = pointers;
-	message.n_suspects = incident->n_suspects;
-	if (outlet->on_incident)
-		outlet->on_incident(&message, outlet->context);
+	message.n_suspects = verdict->n_suspects;
+	PROTO_SET(&message, cause, verdict->cause);
+	incident_message_free(TAKE(incident->message, incident_message_copy(&message)));
+
+	incident->excess = incident->finding.level - incident->finding.baseline.mean;
+	incident->activity = verdict->activity;
+	if (verdict->n_suspects > 0) {
+		incident->suspect_usual = verdict->suspects[0].candidate->usual;
+		incident->suspect_rise = verdict->suspects[0].candidate->rise;
+	}
 }

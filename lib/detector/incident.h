@@ -1,54 +1,38 @@
 /* SPDX-License-Identifier: MIT */
+/* An open incident: the message that was last sent about it, and what that message rested on. */
 #pragma once
 
 #include "lib/detector/verdict.h"
 
-/* What was last said of an open incident. */
-struct incident {
-	char id[24];
-	enum harm harm;
-	uint64_t start_ns, said_ns; /* monotonic */
-	uint64_t since_ns;	    /* wall clock, or 0 */
-	struct identity victim;
+/* How degraded a signal is. */
+struct incident_finding {
+	float level, cpus; /* of the latest run */
+	struct norm baseline;
+	bool from_fleet;
+};
 
-	Cgperf__V1__Incident__Cause cause;
+struct incident_record {
+	Cgperf__V1__Incident *message;
+	struct incident_finding finding;
+	uint64_t sent_ns;
 	uint64_t confirmed_ns; /* when the cause last held */
-	float judged_excess;   /* of the measure over its norm, when the cause was found */
-	float slowdown;
-	struct finding {
-		float level;
-		struct norm norm;
-		bool from_fleet;
-		float cpus;
-	} finding;
-	unsigned windows;
 
-	enum series activity;
-	size_t n_suspects;
-	struct suspect {
-		struct identity identity;
-		float score, usual, level;
-	} suspects[MAX_SUSPECTS];
+	/* When the cause was found: the victim's excess, and the first suspect's activity. */
+	float excess, suspect_usual, suspect_rise;
+	enum series_kind activity;
 };
 
-/* Where incidents go. */
-struct outlet {
-	const char *measure;
-	void (*on_incident)(const Cgperf__V1__Incident *incident, void *context);
-	void *context;
-};
+/* Returns how many times as long the same work takes. */
+float incident_slowdown(const struct incident_finding *finding, enum harm harm);
 
-/* How many times as long the same work takes. */
-float finding_slowdown(const struct finding *finding, enum harm harm);
+/* Names the victim in a new incident. Give it a finding, and then a verdict. */
+struct incident_record *incident_new(const struct workload *victim, enum harm harm,
+				     const struct metrics_window *window);
+void incident_free(struct incident_record *incident);
 
-/* Returns 0 or -ENOMEM. */
-MUST_CHECK int incident_new(const struct dossier *victim, enum harm harm,
-			    const struct window *window, struct incident **ret);
-void incident_free(struct incident *incident);
-DEFINE_CLEANUP(struct incident *, incident_free)
+/* Sets the slowdown and the evidence. */
+void incident_set_finding(struct incident_record *incident, const struct incident_finding *finding,
+			  enum harm harm, unsigned windows);
 
-/* Takes the cause and the suspects. Returns 0, or -ENOMEM and changes nothing. */
-MUST_CHECK int incident_set_verdict(struct incident *incident, const struct verdict *verdict);
-
-void incident_send(struct incident *incident, Cgperf__V1__Incident__State state,
-		   const struct window *window, const struct outlet *outlet);
+/* Sets the cause and the suspects. */
+void incident_set_verdict(struct incident_record *incident, const struct verdict *verdict);

@@ -1,4 +1,8 @@
 /* SPDX-License-Identifier: MIT */
+/*
+ * Keeps the latest update on each open incident, and on those that closed last. A reader keeps only
+ * the serial that it has reached, so a slow one costs no memory.
+ */
 #pragma once
 
 #include "lib/util/hash.h"
@@ -12,26 +16,21 @@
 /* Above every value of Harm and of Cause. */
 #define INCIDENT_LOG_KINDS 16
 
-/* The latest word on one incident. */
 struct incident_log_entry {
 	Cgperf__V1__Incident *incident;
-	uint64_t serial; /* counts the words on all incidents, from 1 */
+	uint64_t serial; /* counts the updates on all incidents, from 1 */
 	struct incident_log_entry *prev, *next;
-	struct incident_log_entry *next_closed, *prev_closed;
 	UT_hash_handle hh;
 };
 
-/*
- * The open incidents, and those that closed last. A reader keeps only the serial that it has got
- * to, so a slow one costs no memory. Starts out zeroed.
- */
+/* Starts out zeroed. */
 struct incident_log {
 	struct incident_log_entry *entries; /* by serial */
-	struct incident_log_entry *by_id, *closed;
+	struct incident_log_entry *by_id;
 	size_t n_open, n_closed;
 	size_t extra_closed;	   /* to keep beyond INCIDENT_LOG_MAX_CLOSED */
-	uint64_t serial;	   /* of the latest word */
-	uint64_t forgotten_serial; /* of the latest word that has made way for other incidents */
+	uint64_t serial;	   /* of the latest update */
+	uint64_t forgotten_serial; /* of the latest update that was evicted */
 
 	/* By harm and cause: how often an incident has opened with them, or changed to them. */
 	uint64_t verdicts[INCIDENT_LOG_KINDS][INCIDENT_LOG_KINDS];
@@ -42,26 +41,24 @@ static inline bool incident_is_open(const Cgperf__V1__Incident *incident)
 	return incident->state != INCIDENT_STATE(CLOSED);
 }
 
-/* Copies the word. Returns 0, -EINVAL if it has no id, or -ENOMEM; even then an incident closes. */
-MUST_CHECK int incident_log_add(struct incident_log *incident_log,
-				const Cgperf__V1__Incident *incident);
+/* Copies an update into the log. Returns 0, or -EINVAL if it has no id. */
+int incident_log_add(struct incident_log *log, const Cgperf__V1__Incident *incident);
 
-/* Closes, as interrupted, the open incidents whose latest word is no later than the serial. */
-void incident_log_interrupt(struct incident_log *incident_log, uint64_t serial, uint64_t time_ns);
+/* Closes, as interrupted, the open incidents whose latest update is no later than the serial. */
+void incident_log_interrupt(struct incident_log *log, uint64_t serial, uint64_t time_ns);
 
-/* What these give is valid until the board next changes. NULL if there is none. */
-const Cgperf__V1__Incident *incident_log_find(const struct incident_log *incident_log,
-					      const char *id);
-const struct incident_log_entry *incident_log_after(const struct incident_log *incident_log,
+/* These return NULL if there is none. The result is valid until the log next changes. */
+const Cgperf__V1__Incident *incident_log_find(const struct incident_log *log, const char *id);
+const struct incident_log_entry *incident_log_after(const struct incident_log *log,
 						    uint64_t serial);
 
-/* Leaves it empty, and fit for use. */
-void incident_log_done(struct incident_log *incident_log);
+/* Leaves the log empty and fit for use. */
+void incident_log_done(struct incident_log *log);
 
-/* Free it with incident_message_free(). NULL if out of memory. */
+/* Returns a deep copy, to be freed with incident_message_free(). */
 Cgperf__V1__Incident *incident_message_copy(const Cgperf__V1__Incident *incident);
 void incident_message_free(Cgperf__V1__Incident *incident);
 DEFINE_CLEANUP(Cgperf__V1__Incident *, incident_message_free)
 
-/* A value's name in the schema, given the name of its field: "state", "harm" or "cause". */
+/* Returns a value's name in the schema, given its field: "state", "harm" or "cause". */
 const char *incident_enum_name(const char *field, int value);

@@ -1,266 +1,216 @@
 /* SPDX-License-Identifier: MIT */
+/*
+ * Goes over a snapshot four times: to compute each row's metrics, to sum them, to record them in
+ * the series, and to remove the containers that have exited.
+ */
 #include "lib/detector/ingest.h"
 
 #include <math.h>
-#include <zlib.h>
 
-#include "lib/util/clock.h"
-
-/* A container that neither uses nor waits for this much can be neither victim nor suspect. */
-#define BUSY_CPUS 0.04f
-
-#define PEAK_MEMORY_NS (3600 * NS_PER_S)
-#define USERS "/user.slice/"
-
-struct turn {
-	const Cgperf__V1__Container *row;
-	struct member *member;
-	struct vitals vitals;
+struct ingest_row {
+	const Cgperf__V1__Container *container;
+	struct workload_entry *entry;
+	struct metrics metrics;
 	bool ran;
 };
 
-void intake_begin(struct intake *intake, struct scene *scene, const Cgperf__V1__Snapshot *snapshot)
+void ingest_begin(struct ingest *ingest, const Cgperf__V1__Snapshot *snapshot)
 {
-	*intake = (struct intake){
-		.snapshot = snapshot,
-		.host_meter = intake->host_meter,
-		.host = { .cpus = NAN, .misses = NAN },
-		.turns = intake->turns,
-		.capacity = intake->capacity,
-	};
-	scene->window.host_cpus = NAN;
+	struct metrics_window *window = ingest->window;
+
+	ingest->snapshot = snapshot;
+	ingest->pass = INGEST_COMPUTE;
+	ingest->position = ingest->n_rows = 0;
+	ingest->cpus = ingest->misses = ingest->uncounted_cpus = 0;
+	ingest->host = (struct metrics){ .cpus = NAN, .misses = NAN };
+	if (window->length_ns)
+		series_axis_advance(&ingest->workloads->axis, window);
+
+	window->host_cpus = NAN;
 	if (snapshot->host)
-		meter_read(&intake->host_meter, snapshot->host, &scene->window, &intake->host);
+		metrics_compute(&ingest->host_previous, snapshot->host, window, &ingest->host);
 	else
-		intake->host_meter = (struct meter){ 0 };
-	scene->window.host_cpus = intake->host.cpus;
+		ingest->host_previous = (struct metrics_previous){ 0 };
+	window->host_cpus = ingest->host.cpus;
 }
 
-void intake_done(struct intake *intake)
+void ingest_done(struct ingest *ingest)
 {
-	free(intake->turns);
-	*intake = (struct intake){ 0 };
+	free(ingest->rows);
+	*ingest = (struct ingest){ ingest->window, ingest->workloads };
 }
 
-static int read_row(struct intake *intake, struct scene *scene, const Cgperf__V1__Container *row)
+static void compute_row(struct ingest *ingest, const Cgperf__V1__Container *container)
 {
-	uint64_t now_ns = scene->window.end_ns;
-	struct turn turn = { .row = row, .member = roster_find(&scene->roster, row->id) };
+	const struct metrics_window *window = ingest->window;
+	struct workload_entry *entry = workload_table_find(ingest->workloads, container->id);
+	struct ingest_row row = { container };
 
 	/* A tree of processes is counted in its containers already. */
-	if (!row->id || row->has_pid)
-		return 0;
-	if (row->exited && turn.member && turn.member->meter.cgroup_id != row->cgroup_id)
-		return 0; /* its id has passed to a live container */
-	if (row->exited && !turn.member &&
-	    row->since_ns < saturating_sub(scene->window.wall_ns, scene->window.length_ns))
-		return 0; /* its exit has been dealt with */
-	if (!turn.member) {
-		int r = roster_add(&scene->roster, row->id, now_ns, &turn.member);
-
-		if (r < 0)
-			return r == -ENOSPC ? 0 : r;
-	} else if (turn.member->ran_ns == now_ns) {
-		/* Of two rows with one id, a live one follows one that exited. */
-		if (!row->exited && intake->turns[turn.member->turn].row->exited)
-			intake->turns[turn.member->turn].row = row;
-		return 0;
-	}
-
-	turn.ran = meter_read(&turn.member->meter, row, &scene->window, &turn.vitals);
-	if (!turn.ran && !row->exited)
-		return 0;
-	if (intake->n_turns == intake->capacity) {
-		size_t capacity = 2 * intake->capacity + 64;
-		struct turn *turns = reallocarray(intake->turns, capacity, sizeof(*turns));
-
-		if (!turns)
-			return -ENOMEM;
-		intake->turns = turns;
-		intake->capacity = capacity;
-	}
-	roster_note_run(&scene->roster, turn.member, now_ns);
-	turn.member->turn = intake->n_turns;
-	intake->turns[intake->n_turns++] = turn;
-	return 0;
-}
-
-static struct turn *parent_of(const struct intake *intake, const struct scene *scene,
-			      const struct turn *turn)
-{
-	const struct member *parent = roster_find(&scene->roster, turn->row->parent);
-
-	return parent && parent->ran_ns == scene->window.end_ns ? &intake->turns[parent->turn] :
-								  NULL;
-}
-
-static void nest(struct intake *intake, const struct scene *scene, struct turn *turn)
-{
-	struct dossier *dossier = turn->member->dossier;
-	struct turn *parent = parent_of(intake, scene, turn);
-	struct vitals *vitals = &turn->vitals;
-
-	if (!turn->ran)
+	if (!container->id || container->has_pid)
 		return;
-	if (dossier && isnan(vitals->misses))
-		vitals->misses = dossier->misses_per_cpu * vitals->cpus;
+	if (container->exited && entry && entry->previous.cgroup_id != container->cgroup_id)
+		return; /* Its id has passed to a live container. */
+	if (container->exited && !entry &&
+	    container->since_ns < saturating_sub(window->wall_ns, window->length_ns))
+		return; /* Its exit has been dealt with. */
+	if (entry && entry->ran_ns == window->end_ns) {
+		/* Of two rows with one id, the live one replaces the one that exited. */
+		if (!container->exited && ingest->rows[entry->row].container->exited)
+			ingest->rows[entry->row].container = container;
+		return;
+	}
+
+	row.entry = entry ?: workload_table_add(ingest->workloads, container->id, window->end_ns);
+	if (!row.entry)
+		return;
+	row.ran = metrics_compute(&row.entry->previous, container, window, &row.metrics);
+	if (!row.ran && !container->exited)
+		return;
+	if (ingest->n_rows == ingest->capacity) {
+		ingest->capacity = 2 * ingest->capacity + 64;
+		ingest->rows = xreallocarray(ingest->rows, ingest->capacity, sizeof(row));
+	}
+	workload_table_note_run(ingest->workloads, row.entry, window->end_ns);
+	row.entry->row = ingest->n_rows;
+	ingest->rows[ingest->n_rows++] = row;
+}
+
+static struct ingest_row *parent_of(const struct ingest *ingest, const struct ingest_row *row)
+{
+	const struct workload_entry *parent =
+		workload_table_find(ingest->workloads, row->container->parent);
+
+	return parent && parent->ran_ns == ingest->window->end_ns ? &ingest->rows[parent->row] :
+								    NULL;
+}
+
+static void sum_row(struct ingest *ingest, struct ingest_row *row)
+{
+	struct ingest_row *parent = parent_of(ingest, row);
+	struct metrics *metrics = &row->metrics;
+
+	if (row->entry->workload && isnan(metrics->misses))
+		metrics->misses = row->entry->workload->misses_per_cpu * metrics->cpus;
 	if (!parent) {
-		intake->cpus += vitals->cpus;
-		if (isnan(vitals->misses))
-			intake->uncounted_cpus += vitals->cpus;
+		ingest->cpus += metrics->cpus;
+		if (isnan(metrics->misses))
+			ingest->uncounted_cpus += metrics->cpus;
 		else
-			intake->misses += vitals->misses;
+			ingest->misses += metrics->misses;
 	}
 
 	/* A container's waiting includes that of those inside it, but its throttling does not. */
-	for (int depth = 0; parent && depth < MAX_NESTING; depth++) {
-		parent->vitals.own_quota = fmaxf(parent->vitals.own_quota, vitals->own_quota);
-		parent = parent_of(intake, scene, parent);
+	for (int depth = 0; parent && depth < WORKLOAD_TABLE_MAX_NESTING; depth++) {
+		parent->metrics.own_quota = fmaxf(parent->metrics.own_quota, metrics->own_quota);
+		parent = parent_of(ingest, parent);
 	}
 }
 
-static float outside_cpus(const struct intake *intake)
+static float outside_cpus(const struct ingest *ingest)
 {
-	return fmaxf(intake->host.cpus - intake->cpus, 0);
+	return fmaxf(ingest->host.cpus - ingest->cpus, 0);
 }
 
-/* The misses that no container's counter saw go to those without one, by their use of CPU. */
-static float uncounted_misses(const struct intake *intake, float cpus)
+/* The misses that no container's counter saw go to the load without a counter, by its CPU use. */
+static float estimate_misses(const struct ingest *ingest, float cpus)
 {
-	float share = intake->uncounted_cpus > 0 ?
-			      cpus / (intake->uncounted_cpus + outside_cpus(intake)) :
-			      1;
-	float counted_cpus = intake->cpus - intake->uncounted_cpus;
+	float uncounted_cpus = ingest->uncounted_cpus, counted_cpus = ingest->cpus - uncounted_cpus;
+	float share = uncounted_cpus > 0 ? cpus / (uncounted_cpus + outside_cpus(ingest)) : 1;
 
-	/* Without the host's count, they are taken to miss as often as the rest. */
-	if (isnan(intake->host.misses))
-		return counted_cpus >= BUSY_CPUS ? cpus * intake->misses / counted_cpus : 0;
-	return fminf(share, 1) * fmaxf(intake->host.misses - intake->misses, 0);
+	/* Without the host's count, that load is taken to miss as often as the rest. */
+	if (isnan(ingest->host.misses))
+		return counted_cpus >= WORKLOAD_BUSY_CPUS ? cpus * ingest->misses / counted_cpus :
+							    0;
+	return fminf(share, 1) * fmaxf(ingest->host.misses - ingest->misses, 0);
 }
 
-static void note_peaks(struct dossier *dossier, const struct window *window)
+static void note_onsets(struct workload *workload, uint64_t now_ns)
 {
-	float kept =
-		1 - fminf((float)(window->end_ns - dossier->ran_ns) / (float)PEAK_MEMORY_NS, 1);
+	float kept = 1 - fminf((float)(now_ns - workload->ran_ns) / (float)ONSET_PEAK_MEMORY_NS, 1);
 
 	for (enum harm harm = 0; harm < N_HARMS; harm++) {
-		struct watch *watch = &dossier->watches[harm];
-		enum series series = activity_of(dossier, harm);
-		float activity =
-			series == SERIES_MISSES ? dossier->vitals.misses : dossier->vitals.cpus;
+		struct workload_signal *signal = &workload->signals[harm];
+		enum series_kind kind = workload_activity_kind(workload, harm);
+		float activity = workload_activity(workload, kind);
 
-		watch->peak *= kept;
-		if (activity > 2 * watch->peak + activity_floor(series))
-			watch->debut_ns = window->end_ns;
-		watch->peak = fmaxf(watch->peak, activity);
+		signal->peak *= kept;
+		if (activity > ONSET_PEAK_RATIO * signal->peak + workload_min_activity(kind))
+			signal->onset_ns = now_ns;
+		signal->peak = fmaxf(signal->peak, activity);
 	}
 }
 
-static uint32_t tenant_called(const char *name, size_t length)
+static void copy_if_changed(char **text, const char *from)
 {
-	return (uint32_t)crc32(0, (const Bytef *)name, (uInt)length) ?: 1;
+	if (!*text || !from || !streq(*text, from))
+		free(TAKE(*text, from ? xstrdup(from) : NULL));
 }
 
-/* What a tenant makes has its path for an id, and lies below its container or its user's slice. */
-static uint32_t tenant_of(const struct intake *intake, const struct scene *scene,
-			  const struct turn *turn)
+static void record_row(const struct ingest *ingest, const struct ingest_row *row)
 {
-	const char *id = turn->row->id, *user;
-	int depth = 0;
+	const struct metrics *metrics = &row->metrics;
+	uint64_t now_ns = ingest->window->end_ns;
+	struct workload *workload;
 
-	for (; turn && id[0] == '/' && turn->row->parent; turn = parent_of(intake, scene, turn)) {
-		if (++depth > MAX_NESTING)
-			return UINT32_MAX;
-		id = turn->row->parent;
+	if (metrics->cpus + fmaxf(metrics->signals[HARM_WAIT], 0) >= WORKLOAD_BUSY_CPUS)
+		workload_table_note_busy(ingest->workloads, row->entry, row->container, now_ns);
+	workload = row->entry->workload;
+	if (!workload)
+		return;
+
+	copy_if_changed(&workload->id, row->entry->id);
+	copy_if_changed(&workload->name, row->container->name);
+	copy_if_changed(&workload->job, row->container->job);
+	copy_if_changed(&workload->cgroup, row->container->cgroup);
+	copy_if_changed(&workload->parent, row->container->parent);
+	copy_if_changed(&workload->tenant, row->container->tenant);
+	workload->cgroup_id = row->container->cgroup_id;
+
+	workload->metrics = *metrics;
+	if (!isnan(metrics->misses))
+		workload->misses_per_cpu = metrics->misses / metrics->cpus;
+	else if (ingest->uncounted_cpus > 0)
+		workload->metrics.misses = estimate_misses(ingest, metrics->cpus);
+	if (metrics->own_quota + metrics->ancestor_quota >= WORKLOAD_BUSY_CPUS)
+		workload->throttled_ns = now_ns;
+	if (metrics->is_first && !workload_has_incident(workload))
+		workload->started_ns = now_ns;
+	note_onsets(workload, now_ns);
+	workload->ran_ns = now_ns;
+	series_record(&workload->series, &ingest->workloads->axis, &workload->metrics);
+	workload_table_activate(ingest->workloads, workload);
+}
+
+static void record_outside(const struct ingest *ingest)
+{
+	float cpus = outside_cpus(ingest);
+	struct metrics metrics = { cpus, estimate_misses(ingest, cpus), { NAN, NAN } };
+
+	if (ingest->window->length_ns)
+		series_record(&ingest->workloads->outside, &ingest->workloads->axis, &metrics);
+}
+
+bool ingest_step(struct ingest *ingest)
+{
+	size_t n = ingest->pass == INGEST_COMPUTE ? ingest->snapshot->n_containers : ingest->n_rows;
+	size_t i = ingest->position++;
+
+	if (i >= n && ingest->pass == INGEST_EXITS) {
+		record_outside(ingest);
+		return false;
 	}
-	if (id[0] == '/' && (user = strstr(id, USERS)))
-		return tenant_called(id, strchrnul(user + strlen(USERS), '/') - id);
-	return depth ? tenant_called(id, strlen(id)) : 0;
-}
-
-static bool is_busy(const struct turn *turn)
-{
-	return turn->vitals.cpus + fmaxf(turn->vitals.measures[HARM_WAIT], 0) >= BUSY_CPUS;
-}
-
-static int record(const struct intake *intake, struct scene *scene, const struct turn *turn)
-{
-	const Cgperf__V1__Container *row = turn->row;
-	const struct vitals *vitals = &turn->vitals;
-	uint64_t now_ns = scene->window.end_ns;
-	struct dossier *dossier;
-
-	if (!turn->ran)
-		return 0;
-	if (is_busy(turn) && roster_note_busy(&scene->roster, turn->member, row->job,
-					      tenant_of(intake, scene, turn), now_ns) < 0)
-		return -ENOMEM;
-	dossier = turn->member->dossier;
-	if (!dossier)
-		return 0;
-	if (identity_assign(&dossier->identity,
-			    &(struct identity){ row->id, row->name, row->job, row->cgroup,
-						row->parent, row->cgroup_id }) < 0)
-		return -ENOMEM;
-
-	dossier->vitals = *vitals;
-	if (!isnan(vitals->misses))
-		dossier->misses_per_cpu = vitals->misses / vitals->cpus;
-	else if (intake->uncounted_cpus > 0)
-		dossier->vitals.misses = uncounted_misses(intake, vitals->cpus);
-	if (vitals->own_quota + vitals->ancestor_quota >= BUSY_CPUS)
-		dossier->throttled_ns = now_ns;
-	if (vitals->first && !dossier_has_incident(dossier))
-		dossier->started_ns = now_ns;
-	note_peaks(dossier, &scene->window);
-	dossier->ran_ns = now_ns;
-	track_record(&dossier->track, &scene->timeline, &dossier->vitals);
-	roster_wake(&scene->roster, dossier);
-	return 0;
-}
-
-static void record_outside(const struct intake *intake, struct scene *scene)
-{
-	struct vitals vitals = {
-		.cpus = outside_cpus(intake),
-		.misses = uncounted_misses(intake, outside_cpus(intake)),
-		.measures = { NAN, NAN },
-	};
-
-	if (scene->window.length_ns)
-		track_record(&scene->outside, &scene->timeline, &vitals);
-}
-
-int intake_step(struct intake *intake, struct scene *scene)
-{
-	size_t n = intake->stage == INTAKE_READ ? intake->snapshot->n_containers : intake->n_turns;
-	size_t i = intake->cursor++;
-	bool is_new;
-
 	if (i >= n) {
-		if (intake->stage == INTAKE_EXITS) {
-			record_outside(intake, scene);
-			return 0;
-		}
-		intake->stage++;
-		intake->cursor = 0;
-		return 1;
+		ingest->pass++;
+		ingest->position = 0;
+	} else if (ingest->pass == INGEST_COMPUTE) {
+		compute_row(ingest, ingest->snapshot->containers[i]);
+	} else if (ingest->pass == INGEST_SUM && ingest->rows[i].ran) {
+		sum_row(ingest, &ingest->rows[i]);
+	} else if (ingest->pass == INGEST_RECORD && ingest->rows[i].ran) {
+		record_row(ingest, &ingest->rows[i]);
+	} else if (ingest->pass == INGEST_EXITS && ingest->rows[i].container->exited) {
+		workload_table_remove(ingest->workloads, ingest->rows[i].entry);
 	}
-	switch (intake->stage) {
-	case INTAKE_READ:
-		return read_row(intake, scene, intake->snapshot->containers[i]) ?: 1;
-	case INTAKE_NEST:
-		nest(intake, scene, &intake->turns[i]);
-		return 1;
-	case INTAKE_RECORD:
-		/* A new dossier is cleared, and looked for among all others first. */
-		is_new = !intake->turns[i].member->dossier && is_busy(&intake->turns[i]);
-		return record(intake, scene, &intake->turns[i]) ?:
-			       is_new ? 16 + (int)scene->roster.n_dossiers / 16 :
-					2;
-	default:
-		if (intake->turns[i].row->exited)
-			roster_remove(&scene->roster, intake->turns[i].member);
-		return 1;
-	}
+	return true;
 }

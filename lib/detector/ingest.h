@@ -1,34 +1,35 @@
 /* SPDX-License-Identifier: MIT */
+/* Reads a snapshot into the workload table, a row at a time. */
 #pragma once
 
-#include "lib/detector/attribution.h"
+#include "lib/detector/workload_table.h"
 
-/* The reading of one snapshot into a scene, a row at a time. Starts out zeroed. */
-struct intake {
+/* Set the first two fields, and zero the rest. */
+struct ingest {
+	struct metrics_window *window;
+	struct workload_table *workloads;
+
 	const Cgperf__V1__Snapshot *snapshot;
-	struct meter host_meter;
-	struct vitals host;
-
+	struct metrics_previous host_previous;
+	struct metrics host;
 	enum {
-		INTAKE_READ,
-		INTAKE_NEST,
-		INTAKE_RECORD,
-		INTAKE_EXITS
-	} stage;
-	size_t cursor;
+		INGEST_COMPUTE,
+		INGEST_SUM,
+		INGEST_RECORD,
+		INGEST_EXITS
+	} pass;
+	size_t position;
 
-	/* The containers that ran or exited. */
-	struct turn *turns;
-	size_t n_turns, capacity;
-
-	/* Sums over those that are in no other. */
-	float cpus, misses, uncounted_cpus;
+	struct ingest_row *rows; /* the containers that ran or exited */
+	size_t n_rows, capacity;
+	float cpus, misses, uncounted_cpus; /* sums over those that are nested in no other */
 };
 
-/* The scene's window must be the snapshot's, which is borrowed. */
-void intake_begin(struct intake *intake, struct scene *scene, const Cgperf__V1__Snapshot *snapshot);
+/* Borrows the snapshot. The window must be the one that it ends. */
+void ingest_begin(struct ingest *ingest, const Cgperf__V1__Snapshot *snapshot);
 
-/* Returns the effort spent, where a row at rest is 1; or 0 if all is done, or -ENOMEM. */
-MUST_CHECK int intake_step(struct intake *intake, struct scene *scene);
+/* Takes one step. Returns false once all has been read. */
+bool ingest_step(struct ingest *ingest);
 
-void intake_done(struct intake *intake);
+/* Frees its memory and forgets the host's totals. It stays fit for use. */
+void ingest_done(struct ingest *ingest);

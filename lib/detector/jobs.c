@@ -1,19 +1,8 @@
 /* SPDX-License-Identifier: MIT */
-#include "lib/detector/jobs.h"
-
-#include <inttypes.h>
-#include <math.h>
-#include <strings.h>
-#include <zlib.h>
-
-#include "lib/util/hash.h"
-#include "lib/util/memstream.h"
-#include "lib/util/parse.h"
-#include "lib/util/textfile.h"
-
 /*
- * The saved form. Each job has the mean, deviation and age of each norm, in millionths so that
- * no locale matters, and then its name. The last line has the CRC-32 of the text of the others.
+ * The table of job norms, and its stored form. Each job has the mean, deviation and age of each
+ * norm, in millionths so that no locale matters, and then its name. The last line has the CRC-32 of
+ * the text of the others.
  *
  *	cgperfd-norms 1
  *	measure cycles/instructions
@@ -21,60 +10,98 @@
  *	job 182321 31000 1800000000 10400 10000 1800000000 shop/web
  *	end 1234567890
  */
+#include "lib/detector/jobs.h"
+
+#include <inttypes.h>
+#include <math.h>
+#include <zlib.h>
+
+#include "lib/util/hash.h"
+#include "lib/util/parse.h"
+
 #define MAGIC "cgperfd-norms "
 #define FORMAT_VERSION 1
 #define MILLION 1e6
 
+/* Nothing that the detector saves comes near these, so a file that passes one is damaged. */
+#define MAX_MEAN 50
+#define MAX_DEVIATION 200
+#define MAX_AGE_S 86400
 #define MAX_NAME_BYTES 1024
-#define MAX_TEXT_BYTES ((size_t)MAX_JOBS * (MAX_NAME_BYTES + 256))
+#define MAX_TEXT_BYTES ((size_t)JOB_NORMS_MAX_JOBS * (MAX_NAME_BYTES + 256))
 
-struct job {
+/* The file does not say whose a job is. Tenants' jobs count against this one until they run. */
+#define STORED_TENANT "(stored)"
+
+struct job_norms_entry {
 	UT_hash_handle hh;
-	struct job *prev, *next;
+	struct job_norms_entry *prev, *next;
+	struct tenant_quota_entry quota;
+	bool has_run; /* since it was loaded, so its tenant is known */
 	struct norm norms[N_HARMS];
 	char name[];
 };
 
+static void set_tenant(struct jobs *jobs, struct job_norms_entry *job, const char *tenant)
+{
+	jobs->n_of_tenants += (tenant != NULL) - (job->quota.share != NULL);
+	tenant_quota_remove(&jobs->tenants, &job->quota);
+	tenant_quota_add(&jobs->tenants, &job->quota, tenant);
+}
+
 void jobs_done(struct jobs *jobs)
 {
-	struct job *job, *next;
+	struct job_norms_entry *job, *next;
 
 	HASH_CLEAR(hh, jobs->by_name);
-	for (enum named_by by = 0; by < N_NAMERS; by++)
-		DL_FOREACH_SAFE (jobs->by_age[by], job, next)
-			free(job);
+	DL_FOREACH_SAFE (jobs->by_age, job, next) {
+		set_tenant(jobs, job, NULL);
+		free(job);
+	}
+	free(jobs->measure);
 	free(jobs->cpu_model);
 	*jobs = (struct jobs){ 0 };
 }
 
 static bool fits_a_line(const char *text)
 {
-	size_t length = strcspn(text, "\r\n");
+	size_t length = text ? strcspn(text, "\r\n") : 0;
 
 	return length && length <= MAX_NAME_BYTES && !text[length];
 }
 
-int jobs_set_cpu_model(struct jobs *jobs, const char *cpu_model)
+static bool conditions_differ(const struct jobs *jobs, const char *measure, const char *cpu_model)
 {
-	struct job *job;
-	char *copy;
-
-	if (!cpu_model || !fits_a_line(cpu_model) ||
-	    (jobs->cpu_model && streq(jobs->cpu_model, cpu_model)))
-		return 0;
-	copy = strdup(cpu_model);
-	if (!copy)
-		return -ENOMEM;
-	for (enum named_by by = 0; jobs->cpu_model && by < N_NAMERS; by++)
-		DL_FOREACH (jobs->by_age[by], job)
-			job->norms[HARM_EFFICIENCY] = (struct norm){ 0 };
-	free(TAKE(jobs->cpu_model, copy));
-	return 0;
+	return (jobs->measure && measure && !measure_names_equal(jobs->measure, measure)) ||
+	       (jobs->cpu_model && cpu_model && !streq(jobs->cpu_model, cpu_model));
 }
 
-static struct job *find(const struct jobs *jobs, const char *name)
+void job_norms_set_conditions(struct jobs *jobs, const char *measure, const char *cpu_model)
 {
-	struct job *job;
+	bool differ;
+
+	measure = fits_a_line(measure) ? measure : NULL;
+	cpu_model = fits_a_line(cpu_model) ? cpu_model : NULL;
+	differ = conditions_differ(jobs, measure, cpu_model);
+	for (struct job_norms_entry *job = jobs->by_age; differ && job; job = job->next)
+		job->norms[HARM_EFFICIENCY] = (struct norm){ 0 };
+	if (measure && (differ || !jobs->measure))
+		free(TAKE(jobs->measure, xstrdup(measure)));
+	if (cpu_model && (differ || !jobs->cpu_model))
+		free(TAKE(jobs->cpu_model, xstrdup(cpu_model)));
+}
+
+bool job_norms_would_drop(const struct jobs *older, const struct jobs *newer)
+{
+	for (const struct job_norms_entry *job = older->by_age; job; job = job->next)
+		if (job->norms[HARM_EFFICIENCY].age_s > 0)
+			return conditions_differ(older, newer->measure, newer->cpu_model);
+	return false;
+}
+
+static struct job_norms_entry *find(const struct jobs *jobs, const char *name)
+{
+	struct job_norms_entry *job;
 
 	HASH_FIND_STR(jobs->by_name, name, job);
 	return job;
@@ -82,77 +109,62 @@ static struct job *find(const struct jobs *jobs, const char *name)
 
 const struct norm *jobs_find(const struct jobs *jobs, const char *name, enum harm harm)
 {
-	const struct job *job = name ? find(jobs, name) : NULL;
+	const struct job_norms_entry *job = name ? find(jobs, name) : NULL;
 
 	return job && job->norms[harm].age_s > 0 ? &job->norms[harm] : NULL;
 }
 
-/* A nested container's job has its parent's and "//" in front, and a user's is a path. */
-static enum named_by namer_of(const char *name)
+static void evict(struct jobs *jobs, bool for_tenant)
 {
-	return strstr(name, "//") || strstr(name, "/user.slice/") ? NAMED_BY_TENANT : NAMED_BY_HOST;
+	struct job_norms_entry *job = jobs->by_age;
+
+	if (jobs->n_of_tenants + for_tenant > JOB_NORMS_TENANT_SHARE)
+		job = CONTAINER_OF(tenant_quota_victim(&jobs->tenants, NULL),
+				   struct job_norms_entry, quota);
+	else
+		while (job->quota.share)
+			job = job->next;
+	set_tenant(jobs, job, NULL);
+	HASH_DEL(jobs->by_name, job);
+	DL_DELETE(jobs->by_age, job);
+	free(job);
 }
 
-static void forget_one(struct jobs *jobs)
+static struct job_norms_entry *add(struct jobs *jobs, const char *name, const char *tenant)
 {
-	enum named_by by =
-		jobs->n_tenants_jobs > TENANTS_SHARE_OF_JOBS ? NAMED_BY_TENANT : NAMED_BY_HOST;
-	struct job *oldest = jobs->by_age[by];
-
-	HASH_DEL(jobs->by_name, oldest);
-	DL_DELETE(jobs->by_age[by], oldest);
-	jobs->n_tenants_jobs -= by == NAMED_BY_TENANT;
-	free(oldest);
-}
-
-/* Finds or adds a job, and makes it the last to be forgotten. NULL if out of memory. */
-static struct job *touch(struct jobs *jobs, const char *name)
-{
-	struct job *job = find(jobs, name);
-	enum named_by by = namer_of(name);
 	size_t length = strlen(name);
+	struct job_norms_entry *job = xcalloc(1, sizeof(*job) + length + 1);
 
-	if (job) {
-		DL_DELETE(jobs->by_age[by], job);
-		DL_APPEND(jobs->by_age[by], job);
-		return job;
-	}
-	job = calloc(1, sizeof(*job) + length + 1);
-	if (!job)
-		return NULL;
+	if (HASH_COUNT(jobs->by_name) >= JOB_NORMS_MAX_JOBS)
+		evict(jobs, tenant);
 	memcpy(job->name, name, length + 1);
 	HASH_ADD_KEYPTR(hh, jobs->by_name, job->name, length, job);
-	if (!HASH_ADDED(job->hh)) {
-		free(job);
-		return NULL;
-	}
-	DL_APPEND(jobs->by_age[by], job);
-	jobs->n_tenants_jobs += by == NAMED_BY_TENANT;
-	if (HASH_COUNT(jobs->by_name) > MAX_JOBS)
-		forget_one(jobs);
+	DL_APPEND(jobs->by_age, job);
+	set_tenant(jobs, job, tenant);
 	return job;
 }
 
-int jobs_learn(struct jobs *jobs, const char *name, enum harm harm, const struct norm *norm,
-	       float seconds)
+void job_norms_learn(struct jobs *jobs, const char *name, const char *tenant, enum harm harm,
+		     const struct norm *baseline, float seconds)
 {
-	struct norm *shared;
-	struct job *job;
+	struct job_norms_entry *job;
+	struct norm *norm;
 	float share;
 
-	if (!name || !fits_a_line(name))
-		return 0;
-	job = touch(jobs, name);
-	if (!job)
-		return -ENOMEM;
+	if (!fits_a_line(name))
+		return;
+	job = find(jobs, name) ?: add(jobs, name, tenant);
+	if (!TAKE(job->has_run, true))
+		set_tenant(jobs, job, tenant);
+	tenant_quota_touch(&job->quota);
+	DL_DELETE(jobs->by_age, job);
+	DL_APPEND(jobs->by_age, job);
 
-	/* The containers' norms are steady already: this only averages over replicas. */
-	shared = &job->norms[harm];
-	share = seconds / (seconds + shared->age_s / 16);
-	shared->mean += share * (norm->mean - shared->mean);
-	shared->deviation += share * (norm->deviation - shared->deviation);
-	shared->age_s = fmaxf(shared->age_s, norm->age_s);
-	return 0;
+	norm = &job->norms[harm];
+	share = seconds / (seconds + norm->age_s / JOB_NORM_AGE_DIVISOR);
+	norm->mean += share * (baseline->mean - norm->mean);
+	norm->deviation += share * (baseline->deviation - norm->deviation);
+	norm->age_s = fmaxf(norm->age_s, baseline->age_s);
 }
 
 static unsigned long add_to_checksum(unsigned long checksum, const char *line)
@@ -160,58 +172,29 @@ static unsigned long add_to_checksum(unsigned long checksum, const char *line)
 	return crc32(checksum, (const Bytef *)line, (uInt)strcspn(line, "\n"));
 }
 
-static void save_job(const struct job *job, FILE *out)
-{
-	fputs("job", out);
-	for (const struct norm *norm = job->norms; norm < job->norms + N_HARMS; norm++)
-		fprintf(out, " %lld %lld %lld", llround(norm->mean * MILLION),
-			llround(norm->deviation * MILLION), llround(norm->age_s * MILLION));
-	fprintf(out, " %s\n", job->name);
-}
-
 int jobs_save(const struct jobs *jobs, const char *measure, char **ret)
 {
-	CLEANUP(memstream_done) struct memstream stream = {};
-	FILE *out = memstream_open(&stream);
 	unsigned long checksum = 0;
-	const struct job *job;
+	size_t size;
+	FILE *out = ALLOC_CHECK(open_memstream(ret, &size));
 
-	if (!out)
-		return -ENOMEM;
-
-	fprintf(out, MAGIC "%d\nmeasure %s\n", FORMAT_VERSION, measure);
+	fprintf(out, MAGIC "%d\nmeasure %s\n", FORMAT_VERSION, jobs->measure ?: measure);
 	if (jobs->cpu_model)
 		fprintf(out, "cpu_model %s\n", jobs->cpu_model);
-	for (enum named_by by = 0; by < N_NAMERS; by++)
-		DL_FOREACH (jobs->by_age[by], job)
-			save_job(job, out);
-	if (fflush(out) != 0 || ferror(out))
-		return -ENOMEM;
-
-	for (const char *line = stream.text; line; line = next_line(line))
+	for (const struct job_norms_entry *job = jobs->by_age; job; job = job->next) {
+		fputs("job", out);
+		for (const struct norm *norm = job->norms; norm < job->norms + N_HARMS; norm++)
+			fprintf(out, " %lld %lld %lld", llround(norm->mean * MILLION),
+				llround(norm->deviation * MILLION), llround(norm->age_s * MILLION));
+		fprintf(out, " %s\n", job->name);
+	}
+	fflush(out);
+	for (const char *line = *ret; line; line = next_line(line))
 		checksum = add_to_checksum(checksum, line);
 	fprintf(out, "end %lu\n", checksum);
-	return memstream_take(&stream, ret);
-}
-
-bool jobs_would_drop(const char *older, const char *newer, unsigned long *ret_tag)
-{
-	static const char *const keys[] = { "\nmeasure ", "\ncpu_model " };
-	unsigned long tag = 0;
-	bool differs = false;
-
-	for (size_t i = 0; i < ARRAY_SIZE(keys); i++) {
-		const char *was = strstr(older, keys[i]), *is = strstr(newer, keys[i]);
-		size_t n;
-
-		if (!was)
-			continue;
-		n = 1 + strcspn(was + 1, "\r\n");
-		differs |= is && (strncasecmp(was, is, n) != 0 || is[n] != '\n');
-		tag = add_to_checksum(tag, was + 1);
-	}
-	*ret_tag = tag;
-	return differs && strstr(older, "\njob ");
+	if (ferror(out) || fclose(out) != 0)
+		alloc_fail();
+	return 0;
 }
 
 static bool parse_millionths(const char **cursor, double least, double most, float *ret)
@@ -228,26 +211,27 @@ static bool parse_millionths(const char **cursor, double least, double most, flo
 	return value >= least && value <= most;
 }
 
-static int parse_job(struct jobs *jobs, const char *cursor, bool same_measure)
+static bool parse_job(struct jobs *jobs, const char *cursor)
 {
 	struct norm norms[N_HARMS];
-	struct job *job;
+	bool of_tenant;
 
 	for (struct norm *norm = norms; norm < norms + N_HARMS; norm++)
-		if (!parse_millionths(&cursor, -50, 50, &norm->mean) ||
-		    !parse_millionths(&cursor, 0, 200, &norm->deviation) ||
-		    !parse_millionths(&cursor, 0, 86400, &norm->age_s) ||
+		if (!parse_millionths(&cursor, -MAX_MEAN, MAX_MEAN, &norm->mean) ||
+		    !parse_millionths(&cursor, 0, MAX_DEVIATION, &norm->deviation) ||
+		    !parse_millionths(&cursor, 0, MAX_AGE_S, &norm->age_s) ||
 		    (norm->age_s > 0 && norm->deviation <= 0))
-			return -EBADMSG;
-	if (!fits_a_line(cursor) || find(jobs, cursor) || HASH_COUNT(jobs->by_name) >= MAX_JOBS)
-		return -EBADMSG;
-	job = touch(jobs, cursor);
-	if (!job)
-		return -ENOMEM;
-	if (!same_measure)
+			return false;
+	if (!fits_a_line(cursor) || find(jobs, cursor) ||
+	    HASH_COUNT(jobs->by_name) >= JOB_NORMS_MAX_JOBS)
+		return false;
+	if (!jobs->measure)
 		norms[HARM_EFFICIENCY] = (struct norm){ 0 };
-	memcpy(job->norms, norms, sizeof(norms));
-	return 0;
+
+	/* A nested container's job has its parent's and "//" in front, and a user's is a path. */
+	of_tenant = strstr(cursor, "//") || strstr(cursor, "/user.slice/");
+	memcpy(add(jobs, cursor, of_tenant ? STORED_TENANT : NULL)->norms, norms, sizeof(norms));
+	return true;
 }
 
 static bool parse_keyed_number(const char *line, const char *key, uint64_t *ret)
@@ -257,76 +241,65 @@ static bool parse_keyed_number(const char *line, const char *key, uint64_t *ret)
 	return cursor && parse_digits(&cursor, ret) >= 0 && !*cursor;
 }
 
-/* Spaces at the end of a line may be a name's, but these belong to nothing. */
-static const char *next_filled_line(struct textfile *file)
+/* Skips the blank lines and carriage returns that an editor may add. Returns NULL at the end. */
+static const char *take_line(char **rest, size_t *line_number)
 {
-	const char *line;
-
-	while ((line = textfile_next(file)) && !line[strspn(line, " \t")])
-		continue;
-	return line;
+	for (char *line; ++*line_number, (line = strsep(rest, "\n"));)
+		if (line[strspn(line, " \t\r")])
+			return strsep(&line, "\r");
+	return NULL;
 }
 
-static int parse(struct jobs *jobs, const char *measure, struct textfile *file, struct problem *why)
+static int parse(struct jobs *jobs, char *text, struct problem *why)
 {
-	const char *line = next_filled_line(file), *rest;
-	bool same_measure = false;
+	size_t line_number = 0;
+	const char *line = take_line(&text, &line_number), *rest;
 	unsigned long checksum;
 	uint64_t number;
 
-	if (!line || !parse_keyed_number(line, MAGIC, &number) || !number)
+	line = line ? skip_prefix(line, "\xef\xbb\xbf") ?: line : "";
+	if (!parse_keyed_number(line, MAGIC, &number) || !number)
 		return problem_set(why, -EBADMSG, "it is not a file of learned norms");
 	if (number > FORMAT_VERSION)
 		return problem_set(why, -EPROTONOSUPPORT,
 				   "it is of version %" PRIu64 ", and this program reads up to %d",
 				   number, FORMAT_VERSION);
 	checksum = add_to_checksum(0, line);
-	while ((line = next_filled_line(file))) {
-		int r = 0;
-
-		if (parse_keyed_number(line, "end ", &number)) {
-			if (number != checksum)
-				return problem_set(why, -EBADMSG, "its checksum is wrong");
-			if (next_filled_line(file))
-				return problem_set(why, -EBADMSG, "it goes on after its end");
-			return 0;
-		}
+	while ((line = take_line(&text, &line_number)) &&
+	       !parse_keyed_number(line, "end ", &number)) {
 		checksum = add_to_checksum(checksum, line);
-		if (skip_prefix(line, "measure "))
-			same_measure = strcasecmp(strchr(line, ' ') + 1, measure) == 0;
-		else if (skip_prefix(line, "cpu_model "))
-			r = jobs_set_cpu_model(jobs, strchr(line, ' ') + 1);
-		else
-			r = (rest = skip_prefix(line, "job ")) ?
-				    parse_job(jobs, rest, same_measure) :
-				    -EBADMSG;
-		if (r < 0)
-			return r == -ENOMEM ? r :
-					      problem_set(why, r, "line %zu is damaged",
-							  file->line_number);
+		if ((rest = skip_prefix(line, "measure ")))
+			job_norms_set_conditions(jobs, rest, NULL);
+		else if ((rest = skip_prefix(line, "cpu_model ")))
+			job_norms_set_conditions(jobs, NULL, rest);
+		else if (!(rest = skip_prefix(line, "job ")) || !parse_job(jobs, rest))
+			return problem_set(why, -EBADMSG, "line %zu is damaged", line_number);
 	}
-	return problem_set(why, -EBADMSG, "it is cut short");
+	if (!line)
+		return problem_set(why, -EBADMSG, "it is cut short");
+	if (number != checksum)
+		return problem_set(why, -EBADMSG, "its checksum is wrong");
+	if (take_line(&text, &line_number))
+		return problem_set(why, -EBADMSG, "it goes on after its end");
+	return 0;
 }
 
 int jobs_load(struct jobs *jobs, const char *measure, const char *text, size_t size,
 	      struct problem *why)
 {
-	CLEANUP(textfile_done) struct textfile file = {};
 	CLEANUP(jobs_done) struct jobs loaded = { 0 };
+	CLEANUP(freep) char *copy = NULL;
 	int r;
 
 	if (!size)
 		return problem_set(why, -EBADMSG, "it is empty");
-	if (size > MAX_TEXT_BYTES)
-		return problem_set(why, -EBADMSG, "it is larger than any file of learned norms");
-	r = textfile_load(&file, text, size, why);
-	if (r == -EBADMSG)
-		return problem_set(why, r, "line %zu is not UTF-8 text", file.line_number);
-	r = r ?: parse(&loaded, measure, &file, why);
-	if (r == -ENOMEM)
-		return problem_set(why, r, "out of memory");
+	if (size > MAX_TEXT_BYTES || memchr(text, '\0', size))
+		return problem_set(why, -EBADMSG, "it is not a file of learned norms");
+	copy = xstrndup(text, size);
+	r = parse(&loaded, copy, why);
 	if (r < 0)
 		return r;
+	job_norms_set_conditions(&loaded, measure, jobs->cpu_model);
 	SWAP(*jobs, loaded);
 	return 0;
 }

@@ -1,48 +1,48 @@
 /* SPDX-License-Identifier: MIT */
+/* Each job's norms on this host. They outlive its containers, and give a new one its baseline. */
 #pragma once
 
 #include "lib/detector/cusum.h"
 #include "lib/util/problem.h"
+#include "lib/util/tenant_quota.h"
 
 /*
- * Past this many, the job that ran longest ago is forgotten. Tenants can make up jobs without end,
- * so theirs go first while they are more than their share.
+ * Past this many, the job that ran longest ago is evicted. Tenants can make up jobs without end, so
+ * while they have more than their share, it is a job of the tenant that has the most.
  */
-#define MAX_JOBS 4096
-#define TENANTS_SHARE_OF_JOBS (MAX_JOBS / 4)
+#define JOB_NORMS_MAX_JOBS 4096
+#define JOB_NORMS_TENANT_SHARE (JOB_NORMS_MAX_JOBS / 4)
 
-enum named_by {
-	NAMED_BY_HOST,
-	NAMED_BY_TENANT,
-	N_NAMERS
-};
-
-/* Each job's norms on this host, which outlive its containers. Starts out zeroed. */
+/* Starts out zeroed. */
 struct jobs {
-	struct job *by_name, *by_age[N_NAMERS];
-	size_t n_tenants_jobs;
-	char *cpu_model; /* that the norms of efficiency were learned on */
+	struct job_norms_entry *by_name, *by_age;
+	struct tenant_quota tenants;
+	size_t n_of_tenants;
+	char *measure, *cpu_model; /* for which the norms of efficiency hold; NULL until known */
 };
 
 void jobs_done(struct jobs *jobs);
 
-/* Forgets the norms of efficiency if they are of another model. Returns 0 or -ENOMEM. */
-MUST_CHECK int jobs_set_cpu_model(struct jobs *jobs, const char *cpu_model);
+/* Drops the norms of efficiency if they are for another measure or model. NULL changes nothing. */
+void job_norms_set_conditions(struct jobs *jobs, const char *measure, const char *cpu_model);
 
-/* NULL if there is none. */
+/* Returns NULL if there is no such norm, or no name. */
 const struct norm *jobs_find(const struct jobs *jobs, const char *name, enum harm harm);
 
-/* Moves the job's norm towards that of one of its containers. Returns 0 or -ENOMEM. */
-MUST_CHECK int jobs_learn(struct jobs *jobs, const char *name, enum harm harm,
-			  const struct norm *norm, float seconds);
+/* Moves the job's norm towards the baseline of one of its containers. The tenant may be NULL. */
+void job_norms_learn(struct jobs *jobs, const char *name, const char *tenant, enum harm harm,
+		     const struct norm *baseline, float seconds);
 
-/* As detector_save() and detector_load(). Norms of efficiency by another measure are left out. */
-MUST_CHECK int jobs_save(const struct jobs *jobs, const char *measure, char **ret);
+/* Gives the norms as text, which the caller frees. The measure is used if they have none. */
+int jobs_save(const struct jobs *jobs, const char *measure, char **ret);
+
+/*
+ * Replaces the norms with all those in the text, and then sets the measure and the present CPU
+ * model as conditions. Returns 0; or changes nothing, and returns why and -EBADMSG if the text is
+ * damaged or -EPROTONOSUPPORT if it is of a later version.
+ */
 MUST_CHECK int jobs_load(struct jobs *jobs, const char *measure, const char *text, size_t size,
 			 struct problem *why);
 
-/*
- * Of two sound texts, whether the newer is for other events or another CPU model, and so lacks the
- * older's norms of efficiency. The tag is the same for all texts with the older's events and model.
- */
-bool jobs_would_drop(const char *older, const char *newer, unsigned long *ret_tag);
+/* Returns whether the older table has norms of efficiency that the newer's conditions rule out. */
+bool job_norms_would_drop(const struct jobs *older, const struct jobs *newer);

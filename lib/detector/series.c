@@ -1,21 +1,17 @@
 /* SPDX-License-Identifier: MIT */
+/* Keeps the two rings of slots, and averages windows into periods. */
 #include "lib/detector/series.h"
 
 #include <math.h>
 
-#include "lib/util/clock.h"
-
-/* A little under 30 s, so that snapshots that come early do not stretch it by a whole interval. */
-#define PERIOD_NS (29 * NS_PER_S)
-
 static size_t window_slot(uint64_t window)
 {
-	return window % N_WINDOWS;
+	return window % SERIES_WINDOWS;
 }
 
 static size_t period_slot(uint64_t period)
 {
-	return N_WINDOWS + period % N_PERIODS;
+	return SERIES_WINDOWS + period % SERIES_PERIODS;
 }
 
 static uint64_t oldest_kept(uint64_t latest, uint64_t kept)
@@ -23,103 +19,103 @@ static uint64_t oldest_kept(uint64_t latest, uint64_t kept)
 	return saturating_sub(latest, kept) + 1;
 }
 
-static float seconds_of(const struct timeline *timeline, size_t slot)
+static float seconds_of(const struct series_axis *axis, size_t slot)
 {
-	return (float)(timeline->end_ns[slot] - timeline->start_ns[slot]) / NS_PER_S;
+	return (float)(axis->end_ns[slot] - axis->start_ns[slot]) / NS_PER_S;
 }
 
-void timeline_advance(struct timeline *timeline, const struct window *window)
+void series_axis_advance(struct series_axis *axis, const struct metrics_window *window)
 {
-	size_t slot = window_slot(++timeline->window), period = period_slot(timeline->period);
+	size_t slot = window_slot(++axis->window), period = period_slot(axis->period);
 
-	timeline->start_ns[slot] = window->end_ns - window->length_ns;
-	timeline->end_ns[slot] = window->end_ns;
-	if (!timeline->period || window->length_ns >= PERIOD_NS ||
-	    timeline->end_ns[period] - timeline->start_ns[period] >= PERIOD_NS) {
-		period = period_slot(++timeline->period);
-		timeline->start_ns[period] = timeline->start_ns[slot];
+	axis->start_ns[slot] = window->end_ns - window->length_ns;
+	axis->end_ns[slot] = window->end_ns;
+	if (!axis->period || window->length_ns >= SERIES_PERIOD_NS ||
+	    axis->end_ns[period] - axis->start_ns[period] >= SERIES_PERIOD_NS) {
+		period = period_slot(++axis->period);
+		axis->start_ns[period] = axis->start_ns[slot];
 	}
-	timeline->end_ns[period] = window->end_ns;
+	axis->end_ns[period] = window->end_ns;
 }
 
-size_t timeline_list(const struct timeline *timeline, uint16_t ret[N_SLOTS])
+size_t series_axis_list(const struct series_axis *axis, uint16_t ret[SERIES_SLOTS])
 {
-	uint64_t first = oldest_kept(timeline->window, N_WINDOWS);
+	uint64_t first = oldest_kept(axis->window, SERIES_WINDOWS);
 	size_t n = 0;
 
-	for (uint64_t i = oldest_kept(timeline->period, N_PERIODS); i <= timeline->period; i++)
-		if (timeline->end_ns[period_slot(i)] <= timeline->start_ns[window_slot(first)])
+	for (uint64_t i = oldest_kept(axis->period, SERIES_PERIODS); i <= axis->period; i++)
+		if (axis->end_ns[period_slot(i)] <= axis->start_ns[window_slot(first)])
 			ret[n++] = (uint16_t)period_slot(i);
-	for (uint64_t i = first; i <= timeline->window; i++)
+	for (uint64_t i = first; i <= axis->window; i++)
 		ret[n++] = (uint16_t)window_slot(i);
 	return n;
 }
 
-uint64_t timeline_oldest_ns(const struct timeline *timeline)
+uint64_t series_axis_oldest_ns(const struct series_axis *axis)
 {
-	return timeline->start_ns[period_slot(oldest_kept(timeline->period, N_PERIODS))];
+	return axis->start_ns[period_slot(oldest_kept(axis->period, SERIES_PERIODS))];
 }
 
-static void clear(struct track *track, size_t slot)
+static void clear(struct series_set *set, size_t slot)
 {
-	for (enum series series = 0; series < N_SERIES; series++)
-		track->values[series][slot] = series < SERIES_CPUS ? NAN : 0;
+	for (enum series_kind kind = 0; kind < SERIES_KINDS; kind++)
+		set->values[kind][slot] = kind < SERIES_CPUS ? NAN : 0;
 }
 
-void track_catch_up(struct track *track, const struct timeline *timeline)
+void series_catch_up(struct series_set *set, const struct series_axis *axis)
 {
-	size_t period = period_slot(timeline->period);
+	size_t period = period_slot(axis->period);
 
-	if (track->window == timeline->window)
+	if (set->window == axis->window)
 		return;
 
 	/* Activity is averaged over the whole of its period, idle windows included. */
-	if (track->period && timeline->period - track->period < N_PERIODS) {
-		size_t slot = period_slot(track->period);
-		float seconds = seconds_of(timeline, slot);
+	if (set->period && axis->period - set->period < SERIES_PERIODS) {
+		size_t slot = period_slot(set->period);
+		float seconds = seconds_of(axis, slot);
 
-		for (enum series series = SERIES_CPUS; series < N_SERIES; series++) {
-			track->values[series][slot] *= track->period_s[series] / seconds;
-			track->period_s[series] = seconds;
+		for (enum series_kind kind = SERIES_CPUS; kind < SERIES_KINDS; kind++) {
+			set->values[kind][slot] *= set->period_s[kind] / seconds;
+			set->period_s[kind] = seconds;
 		}
 	}
-	if (track->period != timeline->period)
-		for (enum series series = 0; series < N_SERIES; series++)
-			track->period_s[series] =
-				series < SERIES_CPUS ? 0 : seconds_of(timeline, period);
+	if (set->period != axis->period)
+		for (enum series_kind kind = 0; kind < SERIES_KINDS; kind++)
+			set->period_s[kind] = kind < SERIES_CPUS ? 0 : seconds_of(axis, period);
 
-	track->window = max_u64(track->window, saturating_sub(timeline->window, N_WINDOWS));
-	while (track->window < timeline->window)
-		clear(track, window_slot(++track->window));
-	track->period = max_u64(track->period, saturating_sub(timeline->period, N_PERIODS));
-	while (track->period < timeline->period)
-		clear(track, period_slot(++track->period));
+	set->window = max_u64(set->window, saturating_sub(axis->window, SERIES_WINDOWS));
+	while (set->window < axis->window)
+		clear(set, window_slot(++set->window));
+	set->period = max_u64(set->period, saturating_sub(axis->period, SERIES_PERIODS));
+	while (set->period < axis->period)
+		clear(set, period_slot(++set->period));
 }
 
-void track_record(struct track *track, const struct timeline *timeline, const struct vitals *vitals)
+void series_record(struct series_set *set, const struct series_axis *axis,
+		   const struct metrics *metrics)
 {
-	size_t slot = window_slot(timeline->window), period = period_slot(timeline->period);
-	float seconds = seconds_of(timeline, slot);
-	const float values[N_SERIES] = {
-		[SERIES_COST] = vitals->measures[HARM_EFFICIENCY],
-		[SERIES_WAIT] = vitals->measures[HARM_WAIT],
-		[SERIES_CPUS] = vitals->cpus,
-		[SERIES_MISSES] = fmaxf(vitals->misses, 0),
-		[SERIES_THROTTLED] = vitals->own_quota + vitals->ancestor_quota,
+	size_t slot = window_slot(axis->window), period = period_slot(axis->period);
+	float seconds = seconds_of(axis, slot);
+	const float values[SERIES_KINDS] = {
+		[SERIES_COST] = metrics->signals[HARM_EFFICIENCY],
+		[SERIES_WAIT] = metrics->signals[HARM_WAIT],
+		[SERIES_CPUS] = metrics->cpus,
+		[SERIES_MISSES] = fmaxf(metrics->misses, 0),
+		[SERIES_THROTTLED] = metrics->own_quota + metrics->ancestor_quota,
 	};
 
-	track_catch_up(track, timeline);
-	for (enum series series = 0; series < N_SERIES; series++) {
-		float value = values[series], *mean = &track->values[series][period];
+	series_catch_up(set, axis);
+	for (enum series_kind kind = 0; kind < SERIES_KINDS; kind++) {
+		float value = values[kind], *mean = &set->values[kind][period];
 
-		track->values[series][slot] = value;
-		if (series >= SERIES_CPUS) {
-			*mean += value * seconds / track->period_s[series];
+		set->values[kind][slot] = value;
+		if (kind >= SERIES_CPUS) {
+			*mean += value * seconds / set->period_s[kind];
 		} else if (!isnan(value)) {
-			track->period_s[series] += seconds;
+			set->period_s[kind] += seconds;
 			if (isnan(*mean))
 				*mean = value;
-			*mean += (value - *mean) * seconds / track->period_s[series];
+			*mean += (value - *mean) * seconds / set->period_s[kind];
 		}
 	}
 }

@@ -1,48 +1,43 @@
 /* SPDX-License-Identifier: MIT */
+/* Time series of fixed size, with a slot for each recent window and for each older period. */
 #pragma once
 
 #include "lib/detector/metrics.h"
 
-/*
- * The past, in a fixed number of slots: one for each of the latest windows, and one for each
- * period of about half a minute, so that an hour or more is kept at any interval.
- */
-#define N_WINDOWS 128
-#define N_PERIODS 128
-#define N_SLOTS (N_WINDOWS + N_PERIODS)
+#define SERIES_SLOTS (SERIES_WINDOWS + SERIES_PERIODS)
 
-/* When each slot was, which is the same for all tracks. Starts out zeroed. */
-struct timeline {
+/* The time that each slot covers, which is the same for all series. Starts out zeroed. */
+struct series_axis {
 	uint64_t window, period; /* the latest of each, counted from 1 */
-	uint64_t start_ns[N_SLOTS], end_ns[N_SLOTS];
+	uint64_t start_ns[SERIES_SLOTS], end_ns[SERIES_SLOTS];
 };
 
-void timeline_advance(struct timeline *timeline, const struct window *window);
+void series_axis_advance(struct series_axis *axis, const struct metrics_window *window);
 
 /* Lists slots that do not overlap, oldest first, and returns their number. */
-size_t timeline_list(const struct timeline *timeline, uint16_t ret[N_SLOTS]);
+size_t series_axis_list(const struct series_axis *axis, uint16_t ret[SERIES_SLOTS]);
 
-uint64_t timeline_oldest_ns(const struct timeline *timeline);
+uint64_t series_axis_oldest_ns(const struct series_axis *axis);
 
-enum series {
+enum series_kind {
 	SERIES_COST = HARM_EFFICIENCY, /* this and the next may be NAN */
 	SERIES_WAIT = HARM_WAIT,
 	SERIES_CPUS,
 	SERIES_MISSES,
 	SERIES_THROTTLED,
-	N_SERIES,
+	SERIES_KINDS,
 };
 
-/* One container's past. Starts out zeroed, and costs nothing in windows that are not recorded. */
-struct track {
-	uint64_t window, period; /* up to which the slots are filled */
-	float period_s[N_SERIES];
-	float values[N_SERIES][N_SLOTS];
+/* The series of one workload. Starts out zeroed, and costs nothing in unrecorded windows. */
+struct series_set {
+	uint64_t window, period;      /* up to which the slots are filled */
+	float period_s[SERIES_KINDS]; /* the time over which the latest period is averaged */
+	float values[SERIES_KINDS][SERIES_SLOTS];
 };
 
 /* Fills in the windows that were not recorded, as idle. Call it before reading values. */
-void track_catch_up(struct track *track, const struct timeline *timeline);
+void series_catch_up(struct series_set *set, const struct series_axis *axis);
 
-/* Records the latest window. */
-void track_record(struct track *track, const struct timeline *timeline,
-		  const struct vitals *vitals);
+/* Records the axis's latest window. */
+void series_record(struct series_set *set, const struct series_axis *axis,
+		   const struct metrics *metrics);

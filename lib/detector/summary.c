@@ -1,13 +1,15 @@
 /* SPDX-License-Identifier: MIT */
+/* Puts a summary together from the slowdown, the evidence, the cause and the remedy. */
 #include "lib/detector/summary.h"
 
-#include "lib/util/memstream.h"
+#include "lib/detector/measure.h"
+#include "lib/util/alloc.h"
 #include "lib/util/parse.h"
 
 /* The rest are only counted. */
 #define MAX_NAMED_SUSPECTS 3
 
-static const struct cause {
+static const struct summary_cause {
 	const char *reason, *remedy;
 } causes[] = {
 	[CGPERF__V1__INCIDENT__CAUSE__UNKNOWN] = { "for no known reason",
@@ -32,11 +34,11 @@ const char *summary_container_name(const char *name, const char *id)
 
 /*
  * Tenants choose names. As one word of ASCII, none can pass for another or for part of the
- * sentence. A name's own '%' is escaped already, so this too can be undone.
+ * sentence. A name's own '%' is escaped already, so the escaping can be undone.
  */
-static void put_word(FILE *out, const char *word)
+static void put_escaped(FILE *out, const char *text)
 {
-	for (const uint8_t *byte = (const uint8_t *)word; *byte; byte++)
+	for (const uint8_t *byte = (const uint8_t *)text; *byte; byte++)
 		if (*byte > ' ' && *byte <= '~')
 			fputc(*byte, out);
 		else
@@ -46,12 +48,12 @@ static void put_word(FILE *out, const char *word)
 static void put_name(FILE *out, const char *name, const char *id)
 {
 	if ((name && *name) || (id && *id))
-		put_word(out, summary_container_name(name, id));
+		put_escaped(out, summary_container_name(name, id));
 	else
 		fputs(summary_container_name(name, id), out);
 }
 
-static const struct cause *cause_of(const Cgperf__V1__Incident *incident)
+static const struct summary_cause *cause_of(const Cgperf__V1__Incident *incident)
 {
 	size_t i = incident->cause;
 
@@ -62,6 +64,7 @@ static const struct cause *cause_of(const Cgperf__V1__Incident *incident)
 
 static void put_slowdown(FILE *out, const Cgperf__V1__Incident *incident)
 {
+	/* The limits are where rounding would give 0% and 100%. */
 	if (!incident->has_slowdown || !(incident->slowdown >= 1.005))
 		fputs("slower than usual", out);
 	else if (incident->slowdown < 1.995)
@@ -99,7 +102,7 @@ static void put_evidence(FILE *out, const Cgperf__V1__Incident *incident)
 	}
 
 	fputs(" (", out);
-	put_word(out, streq(evidence->measure, "cycles/instructions") ? "CPI" : evidence->measure);
+	put_escaped(out, streq(evidence->measure, MEASURE_CPI) ? "CPI" : evidence->measure);
 	fputc(' ', out);
 	put_measure(out, evidence->observed);
 	if (evidence->has_norm) {
@@ -117,9 +120,9 @@ static void put_suspects(FILE *out, const Cgperf__V1__Incident *incident)
 
 	for (size_t i = 0; i < n; i++) {
 		const Cgperf__V1__Suspect *suspect = incident->suspects[i];
-		const char *lead = i == 1 ? "; also suspected: " : ", ";
+		const char *separator = i == 1 ? "; also suspected: " : ", ";
 
-		fputs(i == 0 ? "because of " : lead, out);
+		fputs(i == 0 ? "because of " : separator, out);
 		put_name(out, suspect->name, suspect->id);
 		if (suspect->has_score)
 			fprintf(out, " (score %.2f)", suspect->score);
@@ -148,12 +151,9 @@ static void put_remedy(FILE *out, const Cgperf__V1__Incident *incident)
 char *summary_format(const Cgperf__V1__Incident *incident)
 {
 	bool closed = incident->has_state && incident->state == CGPERF__V1__INCIDENT__STATE__CLOSED;
-	CLEANUP(memstream_done) struct memstream stream = {};
-	FILE *out = memstream_open(&stream);
 	char *text;
-
-	if (!out)
-		return NULL;
+	size_t size;
+	FILE *out = ALLOC_CHECK(open_memstream(&text, &size));
 
 	put_name(out, incident->victim_name, incident->victim);
 	fputs(closed ? " was " : " is ", out);
@@ -177,5 +177,7 @@ char *summary_format(const Cgperf__V1__Incident *incident)
 	else
 		put_remedy(out, incident);
 
-	return memstream_take(&stream, &text) < 0 ? NULL : text;
+	if (ferror(out) || fclose(out) != 0)
+		alloc_fail();
+	return text;
 }

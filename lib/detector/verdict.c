@@ -1,296 +1,258 @@
 /* SPDX-License-Identifier: MIT */
+/*
+ * Rules out the victim's own causes first, and then load outside containers. A neighbour is named
+ * only if it fits the degradation, could not have done so by chance, and has no close rival.
+ */
 #include "lib/detector/verdict.h"
 
 #include <math.h>
 
-/* Shorter harm gets nobody named. Windows of under a second count as seconds. */
-#define MIN_HARMED_S 8
-
-/* So many starts and ends in common are no accident, whatever else has happened. */
-#define SURE_EDGES 4
-#define SURE_COINCIDENCE 9
-
-/* Among many neighbours and many looks, some edges match by luck. So each must earn its keep. */
-#define COINCIDENCE_PER_EDGE 1.25f
-
-/* Faint harm must come again, or last this long. */
-#define FAINT_S 300
-
-/* Noise alone makes faint runs, on one container or another, with less support than this. */
-#define FAINT_SUPPORT (8 * MAX_WEIGHT)
-
-/* The share of a rise in activity that is believed of one that may be only a fellow victim. */
-#define UNDRIVEN_SHARE 0.25f
-
-/* The highest tolerated chance that some newcomer started with the harm by accident. */
-#define MAX_CHANCE 0.03f
-
-/*
- * Of neighbours that have only just started together, one is named if it dwarfs the rest. CPU
- * taken is CPU lost to others, but how much a miss hurts them varies widely.
- */
-static const float dwarfing[N_HARMS] = { [HARM_EFFICIENCY] = 10, [HARM_WAIT] = 3 };
-
-static unsigned edges_needed(const struct inquiry *inquiry)
+/* The more neighbours start harmlessly, the more edges a suspect has to match. */
+static unsigned edges_needed(const struct attribution *a)
 {
-	float chance = (float)(inquiry->debuts * (2 * inquiry->slack + 1)) /
-		       (float)inquiry_lately(inquiry);
-	unsigned needed = chance <= MAX_CHANCE ? 1 : chance * chance <= MAX_CHANCE ? 2 : 3;
+	float chance = (float)(a->onsets * (2 * a->slack + 1)) / (float)a->onset_windows;
+	unsigned needed = 1;
 
-	return needed + (inquiry->faint && (inquiry->n_edges > 1 || inquiry->harmed_s < FAINT_S));
+	for (float luck = chance; luck > LUCK_MAX_PROBABILITY && needed < LUCK_MAX_EDGES; needed++)
+		luck *= chance;
+	return needed + (a->faint && (a->n_edges > 1 || a->degraded_s < FAINT_MIN_DURATION_S));
 }
 
-/* The victim is hardly ever well while it is active, and hardly ever harmed while it is not. */
-static bool fits(const struct lead *lead)
+static bool fits(const struct attribution_candidate *c)
 {
-	return lead->support >= 2.5f * MAX_WEIGHT && lead->against <= 0.15f * lead->support &&
-	       lead->unexplained <= 0.25f * lead->support;
+	return c->support >= FIT_MIN_SUPPORT_WEIGHT &&
+	       c->against <= FIT_MAX_AGAINST_SHARE * c->support &&
+	       c->unexplained <= FIT_MAX_UNEXPLAINED_SHARE * c->support;
 }
 
-/* It starts and ends with the harm too often for an accident, whatever else has happened. */
-static bool keeps_step(const struct lead *lead)
+static bool is_significant(const struct attribution *a, const struct attribution_candidate *c)
 {
-	return lead->edges >= SURE_EDGES && lead->coincidence >= SURE_COINCIDENCE;
-}
+	float luck = fminf(LUCK_WEIGHT_PER_EDGE * (float)(c->edges + 1), SURE_COINCIDENCE_WEIGHT);
 
-static bool convinces(const struct inquiry *inquiry, const struct lead *lead)
-{
-	if (inquiry->faint && lead->support < FAINT_SUPPORT)
+	if (a->faint && c->support < FAINT_MIN_SUPPORT_WEIGHT)
 		return false;
-	if (keeps_step(lead) && lead->against_lately <= 0.1f * lead->support)
+	if (c->edges >= SURE_EDGES && c->coincidence >= SURE_COINCIDENCE_WEIGHT &&
+	    c->against_lately <= SURE_MAX_AGAINST_SHARE * c->support)
 		return true;
-	return fits(lead) && !lead->outlasts && lead->edges >= edges_needed(inquiry) &&
-	       lead->coincidence >=
-		       fminf(COINCIDENCE_PER_EDGE * (float)(lead->edges + 1), SURE_COINCIDENCE);
+	return fits(c) && !c->outlasts && c->edges >= edges_needed(a) && c->coincidence >= luck;
 }
 
-static bool is_own_load(const struct inquiry *inquiry)
+static bool is_own_load(const struct attribution *a)
 {
-	const struct track *track = &inquiry->victim->track;
+	const struct series_set *series = &a->victim->series;
 
-	if (inquiry_jump(inquiry, track, false) >= 1.2f &&
-	    inquiry_jump(inquiry, track, true) >= 1.1f)
+	if (attribution_jump(a, series, false) >= OWN_LOAD_CPU_JUMP_RATIO &&
+	    attribution_jump(a, series, true) >= OWN_LOAD_WORK_JUMP_RATIO)
 		return true;
-
-	/* Load that grew slowly explains the harm too, unless that comes and goes with another. */
-	return inquiry_growth(inquiry, track, true) >= 1.3f &&
-	       !(inquiry->n_leads && inquiry->leads[0].edges >= 3);
+	return attribution_growth(a, series) >= OWN_LOAD_WORK_GROWTH_RATIO &&
+	       !(a->n_candidates && a->candidates[0].edges >= OWN_LOAD_REFUTING_EDGES);
 }
 
 /* Work that a quota keeps interrupting starts each time on cold caches. */
-static bool is_quota(const struct inquiry *inquiry)
+static bool is_throttled_more(const struct attribution *a)
 {
-	float usual, rise = inquiry_rise(inquiry, SERIES_THROTTLED, &usual);
+	float usual, rise = attribution_rise(a, SERIES_THROTTLED, &usual);
 
-	return rise > usual + 0.05f;
+	return rise > usual + COLD_THROTTLED_RISE_CPUS;
 }
 
 /*
- * So does work that has become rare, and others take the CPU that it leaves. Had they taken it by
- * force, the victim would be waiting.
+ * Work that has become rare also starts on cold caches, and others take the CPU that it leaves.
+ * Had they taken it by force, the victim would be waiting.
  */
-static bool is_lull(const struct inquiry *inquiry)
+static bool is_lull(const struct attribution *a)
 {
 	float usual;
 
-	return inquiry_jump(inquiry, &inquiry->victim->track, false) <= 0.7f &&
-	       inquiry_rise(inquiry, SERIES_WAIT, &usual) < 0.03f;
+	return attribution_jump(a, &a->victim->series, false) <= COLD_LULL_CPU_RATIO &&
+	       attribution_rise(a, SERIES_WAIT, &usual) < COLD_LULL_MAX_WAIT_EXCESS;
 }
 
-/*
- * A neighbour keeps the victim waiting only while it runs, and takes a share of a cache in
- * proportion to its misses. Queues and thresholds may make several times as much of either.
- */
-static bool is_large_enough(const struct inquiry *inquiry, const struct lead *lead,
-			    const struct lead *own)
+/* A neighbour delays the victim only while it runs, and fills a cache in step with its misses. */
+static bool is_large_enough(const struct attribution *a, const struct attribution_candidate *c,
+			    const struct attribution_candidate *victim)
 {
-	if (inquiry->harm == HARM_WAIT)
-		return lead_rise(lead) >= inquiry->size / 3;
-	return inquiry->activity != SERIES_MISSES ||
-	       lead_rise(lead) >= own->level * fminf(inquiry->size, 1) / 4;
+	if (a->harm == HARM_WAIT)
+		return c->rise >= a->excess / EFFECT_MAX_WAIT_RATIO;
+	return a->activity != SERIES_MISSES ||
+	       c->rise >= victim->level * fminf(a->excess, 1) / EFFECT_MAX_CACHE_RATIO;
 }
 
-/*
- * A fellow victim misses the cache more, and uses more CPU, in perfect step with the harm. One
- * that does no more work is suspected only if its misses grew far more than this victim's did.
- */
-static bool may_be_a_cause(const struct inquiry *inquiry, const struct lead *lead,
-			   const struct lead *own)
+/* A fellow victim misses the cache more, and uses more CPU, in perfect step with this one. */
+static bool is_fellow_victim(const struct attribution *a, const struct attribution_candidate *c,
+			     const struct attribution_candidate *victim)
 {
-	if (!is_large_enough(inquiry, lead, own))
-		return false;
-	return lead->driven ||
-	       (inquiry->activity == SERIES_MISSES && lead->level >= 4 * lead->usual &&
-		lead_rise(lead) >= 2 * lead_rise(own));
+	return !c->works_more && !(a->activity == SERIES_MISSES &&
+				   c->level >= FELLOW_MISSES_GROWTH_RATIO * c->usual &&
+				   c->rise >= FELLOW_MISSES_RISE_RATIO * victim->rise);
 }
 
-static float credit(const struct lead *lead)
+static float credit(const struct attribution_candidate *c)
 {
-	return lead->driven ? 1 : UNDRIVEN_SHARE;
+	return c->works_more ? 1 : FELLOW_CREDIT_SHARE;
 }
 
-static float size_of(const struct lead *lead)
+static float credited_rise(const struct attribution_candidate *c)
 {
-	return credit(lead) * lead_rise(lead);
+	return credit(c) * c->rise;
 }
 
-/* Of a container and one inside it, the inner one stands for both if it did most of the rising. */
-static bool is_stood_for(const struct inquiry *inquiry, const struct lead *lead)
+/* Of a container and one nested in it, only one is ranked. */
+static bool is_represented(const struct attribution *a, const struct attribution_candidate *c)
 {
-	const struct roster *roster = &inquiry->scene->roster;
+	for (size_t i = 0; i < a->n_candidates; i++) {
+		const struct attribution_candidate *other = &a->candidates[i];
 
-	for (size_t i = 0; i < inquiry->n_leads; i++) {
-		const struct lead *other = &inquiry->leads[i];
-
-		if (other == lead)
+		if (other == c)
 			continue;
-		if (roster_contains(roster, lead->dossier, other->dossier) &&
-		    lead_rise(other) >= 0.6f * lead_rise(lead))
+		if (workload_table_contains(a->workloads, c->workload, other->workload) &&
+		    other->rise >= NESTED_RISE_SHARE * c->rise)
 			return true;
-		if (roster_contains(roster, other->dossier, lead->dossier) &&
-		    lead_rise(lead) < 0.6f * lead_rise(other) &&
-		    lead_score(other) >= 0.9f * lead_score(lead) &&
-		    !roster_contains(roster, other->dossier, inquiry->victim))
+		if (workload_table_contains(a->workloads, other->workload, c->workload) &&
+		    c->rise < NESTED_RISE_SHARE * other->rise &&
+		    other->score >= NESTED_SCORE_SHARE * c->score &&
+		    !workload_table_contains(a->workloads, other->workload, a->victim))
 			return true;
 	}
 	return false;
 }
 
-static bool is_tied(const struct lead *lead, const struct lead *best)
+static bool is_tied(const struct attribution_candidate *c, const struct attribution_candidate *best)
 {
-	return lead_score(lead) >= 0.93f * lead_score(best) - 1.5f * MAX_WEIGHT;
+	return c->score >= TIE_SCORE_SHARE * best->score - TIE_MARGIN_WEIGHT;
 }
 
-/* Lists the leads that may be the cause: first those that tie for best, largest first. */
-static size_t rank(const struct inquiry *inquiry, const struct lead *ret[MAX_LEADS],
-		   size_t *ret_tied)
+/* The candidates that may be the cause. Those that tie for best come first, the largest leading. */
+struct verdict_ranking {
+	const struct attribution_candidate *items[ATTRIBUTION_MAX_CANDIDATES];
+	size_t n, n_tied;
+};
+
+static struct verdict_ranking rank(const struct attribution *a)
 {
-	struct lead own = inquiry_examine(inquiry, &inquiry->victim->track);
-	size_t n = 0, tied = 0;
+	struct attribution_candidate victim = attribution_score(a, &a->victim->series);
+	struct verdict_ranking r = { 0 };
 
-	for (size_t i = 0; i < inquiry->n_leads; i++) {
-		const struct lead *lead = &inquiry->leads[i];
+	for (size_t i = 0; i < a->n_candidates; i++) {
+		const struct attribution_candidate *c = &a->candidates[i];
 
-		/* One that has often been as active and done no harm is no rival. */
-		if (may_be_a_cause(inquiry, lead, &own) && !is_stood_for(inquiry, lead) &&
-		    (lead->against <= lead->support / 2 || convinces(inquiry, lead)))
-			ret[n++] = lead;
+		if (is_large_enough(a, c, &victim) && !is_fellow_victim(a, c, &victim) &&
+		    !is_represented(a, c) &&
+		    (c->against <= FIT_RIVAL_AGAINST_SHARE * c->support || is_significant(a, c)))
+			r.items[r.n++] = c;
 	}
-	while (tied < n && is_tied(ret[tied], ret[0]))
-		tied++;
-	for (size_t i = 1; i < tied; i++)
-		for (size_t j = i; j && size_of(ret[j]) > size_of(ret[j - 1]); j--)
-			SWAP(ret[j], ret[j - 1]);
-	*ret_tied = tied;
-	return n;
+	while (r.n_tied < r.n && is_tied(r.items[r.n_tied], r.items[0]))
+		r.n_tied++;
+	for (size_t i = 1; i < r.n_tied; i++)
+		for (size_t j = i; j && credited_rise(r.items[j]) > credited_rise(r.items[j - 1]);
+		     j--)
+			SWAP(r.items[j], r.items[j - 1]);
+	return r;
 }
 
-static bool stands_out(const struct lead *const *tied, size_t n, enum harm harm)
+static bool wins_tie(const struct verdict_ranking *ranking, enum harm harm)
 {
-	float rest = 0;
+	const struct attribution_candidate *best = ranking->items[0];
+	float ratio = harm == HARM_WAIT ? TIE_WAIT_RISE_RATIO : TIE_EFFICIENCY_RISE_RATIO, rest = 0;
 
-	/* Those that keep in step for long are one workload, and its largest part does most. */
-	if (tied[0]->edges >= SURE_EDGES)
+	/* Those that keep in step for long are one application, whose largest part does most. */
+	if (best->edges >= SURE_EDGES)
 		return true;
-	for (size_t i = 1; i < n; i++) {
-		if (tied[i]->edges > tied[0]->edges)
+	for (size_t i = 1; i < ranking->n_tied; i++) {
+		if (ranking->items[i]->edges > best->edges)
 			return false;
-		rest += size_of(tied[i]);
+		rest += credited_rise(ranking->items[i]);
 	}
-	return lead_rise(tied[0]) >= dwarfing[harm] * rest;
+	return best->rise >= ratio * rest;
 }
 
 /* A large load that grows by a fraction may add more than a small one that wakes with it. */
-static bool is_overshadowed(const struct inquiry *inquiry, const struct lead *lead,
-			    const struct lead *large)
+static bool is_outweighed(const struct attribution *a, const struct attribution_candidate *c,
+			  const struct attribution_candidate *large)
 {
 	if (!large->swells)
 		return false;
-	if (large->dossier &&
-	    roster_contains(&inquiry->scene->roster, large->dossier, lead->dossier))
-		return lead->overall_rise < 0.6f * large->overall_rise;
-	return lead->overall_rise < large->overall_rise;
+	if (large->workload && workload_table_contains(a->workloads, large->workload, c->workload))
+		return c->overall_rise < NESTED_RISE_SHARE * large->overall_rise;
+	return c->overall_rise < large->overall_rise;
 }
 
-static bool can_be_named(const struct inquiry *inquiry, const struct dossier *dossier)
+/* Capping a suspect must help, so it has to be running, and neither around nor in the victim. */
+static bool can_be_named(const struct attribution *a, const struct attribution_candidate *c)
 {
-	const struct roster *roster = &inquiry->scene->roster;
-
-	return dossier->member && !roster_contains(roster, dossier, inquiry->victim) &&
-	       !roster_contains(roster, inquiry->victim, dossier);
+	return c->present && is_significant(a, c) && c->workload->entry &&
+	       !workload_table_contains(a->workloads, c->workload, a->victim) &&
+	       !workload_table_contains(a->workloads, a->victim, c->workload);
 }
 
-static void name_suspects(const struct inquiry *inquiry, const struct lead *const *ranked, size_t n,
+static void name_suspects(const struct attribution *a, const struct verdict_ranking *ranking,
 			  struct verdict *verdict)
 {
-	float limit = 1;
+	float score = 1;
 
-	verdict->cause = CAUSE(NEIGHBOUR);
-	for (size_t i = 0; i < n && verdict->n_suspects < MAX_SUSPECTS; i++) {
-		const struct lead *lead = ranked[i];
-		float fit = lead->support / (lead->support + fmaxf(lead->against_lately, 0) +
-					     fmaxf(lead->unexplained, 0) + MAX_WEIGHT);
+	verdict->cause = VERDICT_CAUSE(NEIGHBOUR);
+	for (size_t i = 0; i < ranking->n && verdict->n_suspects < VERDICT_MAX_SUSPECTS; i++) {
+		const struct attribution_candidate *c = ranking->items[i];
+		float fit = c->support / (c->support + fmaxf(c->against_lately, 0) +
+					  fmaxf(c->unexplained, 0) + CUSUM_MAX_WEIGHT);
 
-		if (!lead->present || !convinces(inquiry, lead) ||
-		    !can_be_named(inquiry, lead->dossier))
+		if (!can_be_named(a, c))
 			continue;
-		limit = fminf(limit, fit * fminf(lead_rise(lead) / lead_rise(ranked[0]), 1));
-		verdict->suspects[verdict->n_suspects++] =
-			(__typeof__(verdict->suspects[0])){ lead->dossier, limit, lead->usual,
-							    lead->level };
+		score = fminf(score, fit * fminf(c->rise / ranking->items[0]->rise, 1));
+		verdict->suspects[verdict->n_suspects++] = (struct verdict_suspect){ c, score };
 	}
 }
 
-struct verdict verdict_of(const struct inquiry *inquiry)
+static void find_external_cause(const struct attribution *a, struct verdict *verdict)
 {
+	struct attribution_candidate outside = attribution_score(a, &a->workloads->outside);
+	struct verdict_ranking ranking = rank(a);
+	const struct attribution_candidate *best = ranking.items[0];
+
+	if (outside.recent && (!best || outside.overall_rise >= credit(best) * best->overall_rise ||
+			       !is_tied(best, &outside))) {
+		if (fits(&outside) || is_significant(a, &outside))
+			verdict->cause = VERDICT_CAUSE(OUTSIDE_LOAD);
+		return;
+	}
+	if (!best)
+		return;
+
+	verdict->undecided = fits(best) && best->edges;
+	if (outside.recent && is_tied(&outside, best) && best->edges < SURE_EDGES &&
+	    best->rise < TIE_OUTSIDE_RISE_RATIO * outside.rise)
+		return;
+	if (is_outweighed(a, best, &a->swollen) || is_outweighed(a, best, &outside))
+		return;
+	if (fmaxf(a->degraded_s, (float)a->n_degraded) >= VERDICT_MIN_DEGRADED_S &&
+	    can_be_named(a, best) && wins_tie(&ranking, a->harm))
+		name_suspects(a, &ranking, verdict);
+}
+
+struct verdict verdict_decide(const struct attribution *a)
+{
+	bool is_efficiency = a->harm == HARM_EFFICIENCY;
 	struct verdict verdict = {
-		.cause = CAUSE(UNKNOWN),
-		.windows = (unsigned)inquiry->n_harmed,
-		.activity = inquiry->activity,
+		.cause = VERDICT_CAUSE(UNKNOWN),
+		.windows = (unsigned)a->n_degraded,
+		.activity = a->activity,
 	};
-	const struct lead *ranked[MAX_LEADS];
-	struct lead outside;
-	size_t n, tied;
 
-	if (!inquiry->n_harmed)
-		return verdict;
-	if (is_own_load(inquiry)) {
-		verdict.cause = CAUSE(OWN_LOAD);
-		return verdict;
-	}
-	if (inquiry->harm == HARM_EFFICIENCY && is_quota(inquiry)) {
-		verdict.cause = run_quota_cause(&inquiry->victim->watches[inquiry->harm].gauge.run);
-		return verdict;
-	}
-	if (inquiry->harm == HARM_EFFICIENCY && is_lull(inquiry))
+	if (!a->n_degraded)
 		return verdict;
 
-	/* It may be warming up, or be a new version. What starts with it proves nothing. */
-	if (inquiry->restarted)
-		return verdict;
-
-	n = rank(inquiry, ranked, &tied);
-	outside = inquiry_examine(inquiry, &inquiry->scene->outside);
-	if (outside.recent &&
-	    (!n || outside.overall_rise >= credit(ranked[0]) * ranked[0]->overall_rise ||
-	     !is_tied(ranked[0], &outside))) {
-		if (fits(&outside) || convinces(inquiry, &outside))
-			verdict.cause = CAUSE(OUTSIDE_LOAD);
-		return verdict;
-	}
-	if (!n)
-		return verdict;
-
-	verdict.undecided = fits(ranked[0]) && ranked[0]->edges;
-	if (outside.recent && is_tied(&outside, ranked[0]) && ranked[0]->edges < SURE_EDGES &&
-	    lead_rise(ranked[0]) < 3 * lead_rise(&outside))
-		return verdict;
-	if (is_overshadowed(inquiry, ranked[0], &inquiry->swollen) ||
-	    is_overshadowed(inquiry, ranked[0], &outside))
-		return verdict;
-	if ((inquiry->harmed_s >= MIN_HARMED_S || inquiry->n_harmed >= MIN_HARMED_S) &&
-	    ranked[0]->present && convinces(inquiry, ranked[0]) &&
-	    stands_out(ranked, tied, inquiry->harm) && can_be_named(inquiry, ranked[0]->dossier))
-		name_suspects(inquiry, ranked, n, &verdict);
+	/* A victim that restarted may be warming up, or be a new version, so nobody is blamed. */
+	if (is_own_load(a))
+		verdict.cause = VERDICT_CAUSE(OWN_LOAD);
+	else if (is_efficiency && is_throttled_more(a))
+		verdict.cause = verdict_quota_cause(&a->victim->signals[a->harm].cusum.run);
+	else if (!(is_efficiency && is_lull(a)) && !a->restarted)
+		find_external_cause(a, &verdict);
 	return verdict;
+}
+
+Cgperf__V1__Incident__Cause verdict_quota_cause(const struct cusum_run *run)
+{
+	return run->own_quota >= run->ancestor_quota ? VERDICT_CAUSE(OWN_QUOTA) :
+						       VERDICT_CAUSE(ANCESTOR_QUOTA);
 }

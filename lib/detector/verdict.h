@@ -1,20 +1,25 @@
 /* SPDX-License-Identifier: MIT */
+/* Decides what caused a degradation, and whom to name, from the evidence of an attribution. */
 #pragma once
 
 #include "lib/detector/attribution.h"
 
+#define VERDICT_CAUSE(name) CGPERF__V1__INCIDENT__CAUSE__##name
+
 struct verdict {
 	Cgperf__V1__Incident__Cause cause;
-	bool undecided; /* some neighbours fit the harm, but none can be named yet */
-	unsigned windows;
+	bool undecided;	  /* some neighbours fit, but none can be named yet */
+	unsigned windows; /* that were degraded */
+	enum series_kind activity;
 	size_t n_suspects;
-	struct {
-		const struct dossier *dossier;
-		float score;
-		float usual, level; /* its activity while the victim is well, and harmed */
-	} suspects[MAX_SUSPECTS];
-	enum series activity;
+	struct verdict_suspect {
+		const struct attribution_candidate *candidate;
+		float score; /* from 0 to 1 */
+	} suspects[VERDICT_MAX_SUSPECTS];
 };
 
-/* What a finished inquiry comes to. */
-struct verdict verdict_of(const struct inquiry *inquiry);
+/* The attribution must be finished. The verdict points into it. */
+struct verdict verdict_decide(const struct attribution *a);
+
+/* Returns whose quota throttled a run the most. */
+Cgperf__V1__Incident__Cause verdict_quota_cause(const struct cusum_run *run);

@@ -1,51 +1,62 @@
 /* SPDX-License-Identifier: MIT */
+/* A workload is all that the detector keeps of a container that has been busy lately. */
 #pragma once
 
 #include "lib/detector/cusum.h"
 #include "lib/detector/series.h"
+#include "lib/util/tenant_quota.h"
 
-#define MAX_SUSPECTS 4
+/* The state of one kind of harm. */
+struct workload_signal {
+	/* The workload as a victim. */
+	struct cusum cusum;
+	struct incident_record *incident; /* NULL unless one is open */
+	uint64_t measured_ns;		  /* the end of its latest trusted window */
+	uint64_t attributed_ns;		  /* when a cause was last looked for */
+	uint64_t explained_ns;		  /* degradation up to here was put down to others */
 
-/* What an incident calls a container by. Owns its strings, of which all but id may be NULL. */
-struct identity {
-	char *id, *name, *job, *cgroup, *parent;
-	uint64_t cgroup_id;
-};
-
-/* Makes one the same as another, whose strings are copied. Returns 0 or -ENOMEM. */
-MUST_CHECK int identity_assign(struct identity *identity, const struct identity *from);
-void identity_done(struct identity *identity);
-
-/* One kind of harm to one container. */
-struct watch {
-	struct gauge gauge;
-	struct incident *incident; /* NULL unless one is open */
-	uint64_t measured_ns;	   /* the end of its latest trusted window */
-	uint64_t inquired_ns;
-	uint64_t explained_ns; /* harm up to here has been put down to somebody */
-
-	/* Its own activity of the kind that does this harm to others. */
+	/* The workload as a neighbour: its activity of the kind that does this harm. */
 	float peak;
-	uint64_t debut_ns; /* when that last rose far above its peak */
+	uint64_t onset_ns; /* when that last rose far above its peak */
 };
 
-/* All that is kept of a container that has been busy lately. */
-struct dossier {
-	struct identity identity;
-	struct member *member; /* NULL once it has exited */
-	uint32_t tenant; /* the same for all that one tenant has made; 0 if the host made it */
-	struct dossier *prev, *next;
-	struct dossier *prev_awake, *next_awake; /* prev_awake is NULL while it is not awake */
-	uint64_t busy_ns, ran_ns;
-	uint64_t throttled_ns;
-	uint64_t started_ns;  /* the end of its first window, after its latest start when well */
-	struct vitals vitals; /* of the window that ended at ran_ns */
-	float misses_per_cpu; /* when they were last counted, or NAN */
-	struct watch watches[N_HARMS];
-	struct track track;
+struct workload {
+	char *id, *name, *job, *cgroup, *parent, *tenant; /* all but the id may be NULL */
+	uint64_t cgroup_id;
+
+	struct workload_entry *entry; /* NULL once the container has exited */
+	struct tenant_quota_entry quota;
+	struct workload *prev, *next;
+	struct workload *prev_active, *next_active; /* prev_active is NULL unless it is active */
+
+	uint64_t busy_ns, ran_ns, throttled_ns; /* the end of the latest such window */
+	uint64_t started_ns;	/* that of its first, after its latest start with no incident */
+	struct metrics metrics; /* of the window that ended at ran_ns */
+	float misses_per_cpu;	/* when they were last counted, or NAN */
+	struct workload_signal signals[N_HARMS];
+	struct series_set series;
 };
 
-static inline bool dossier_has_incident(const struct dossier *dossier)
+static inline bool workload_has_incident(const struct workload *workload)
 {
-	return dossier->watches[HARM_EFFICIENCY].incident || dossier->watches[HARM_WAIT].incident;
+	return workload->signals[HARM_EFFICIENCY].incident || workload->signals[HARM_WAIT].incident;
+}
+
+/* Returns the kind of activity that does this harm, as far as it is measured on the workload. */
+static inline enum series_kind workload_activity_kind(const struct workload *workload,
+						      enum harm harm)
+{
+	return harm == HARM_EFFICIENCY && workload->misses_per_cpu > 0 ? SERIES_MISSES :
+									 SERIES_CPUS;
+}
+
+/* Returns its activity of that kind in the latest window in which it ran. */
+static inline float workload_activity(const struct workload *workload, enum series_kind kind)
+{
+	return kind == SERIES_MISSES ? workload->metrics.misses : workload->metrics.cpus;
+}
+
+static inline float workload_min_activity(enum series_kind kind)
+{
+	return kind == SERIES_MISSES ? ACTIVITY_MIN_MISSES_PER_S : ACTIVITY_MIN_CPUS;
 }

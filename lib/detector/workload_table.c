@@ -1,186 +1,189 @@
 /* SPDX-License-Identifier: MIT */
+/* Adds, finds and evicts the entries and workloads of the table. */
 #include "lib/detector/workload_table.h"
 
 #include <math.h>
 
-static void free_dossier(struct roster *roster, struct dossier *dossier)
+static void free_workload(struct workload_table *table, struct workload *workload)
 {
-	if (dossier->member)
-		dossier->member->dossier = NULL;
-	roster_rest(roster, dossier);
-	DL_DELETE(roster->dossiers, dossier);
-	roster->n_dossiers--;
-	identity_done(&dossier->identity);
-	free(dossier);
+	if (workload->entry)
+		workload->entry->workload = NULL;
+	workload_table_deactivate(table, workload);
+	tenant_quota_remove(&table->tenants, &workload->quota);
+	DL_DELETE(table->all, workload);
+	table->n_workloads--;
+	free(workload->id);
+	free(workload->name);
+	free(workload->job);
+	free(workload->cgroup);
+	free(workload->parent);
+	free(workload->tenant);
+	free(workload);
 }
 
-void roster_done(struct roster *roster)
+void workload_table_done(struct workload_table *table)
 {
-	struct dossier *dossier, *next_dossier;
-	struct member *member, *next_member;
+	struct workload_entry *entry, *next_entry;
+	struct workload *workload, *next_workload;
 
-	DL_FOREACH_SAFE (roster->dossiers, dossier, next_dossier)
-		free_dossier(roster, dossier);
-	HASH_CLEAR(hh, roster->by_id);
-	DL_FOREACH_SAFE (roster->members, member, next_member)
-		free(member);
-	*roster = (struct roster){ 0 };
+	DL_FOREACH_SAFE (table->all, workload, next_workload)
+		free_workload(table, workload);
+	HASH_CLEAR(hh, table->by_id);
+	DL_FOREACH_SAFE (table->entries, entry, next_entry)
+		free(entry);
+	*table = (struct workload_table){ 0 };
 }
 
-struct member *roster_find(const struct roster *roster, const char *id)
+struct workload_entry *workload_table_find(const struct workload_table *table, const char *id)
 {
-	struct member *member = NULL;
+	struct workload_entry *entry = NULL;
 
 	if (id)
-		HASH_FIND_STR(roster->by_id, id, member);
-	return member;
+		HASH_FIND_STR(table->by_id, id, entry);
+	return entry;
 }
 
-int roster_add(struct roster *roster, const char *id, uint64_t now_ns, struct member **ret)
+struct workload_entry *workload_table_add(struct workload_table *table, const char *id,
+					  uint64_t now_ns)
 {
 	size_t length = strlen(id);
-	struct member *member;
+	struct workload_entry *entry;
 
-	if (HASH_COUNT(roster->by_id) >= MAX_MEMBERS) {
-		/* Those in the snapshot that is being read are still in use. */
-		if (roster->members->meter.read_ns == now_ns || roster->members->ran_ns == now_ns)
-			return -ENOSPC;
-		roster_remove(roster, roster->members);
+	if (HASH_COUNT(table->by_id) >= WORKLOAD_TABLE_MAX_ENTRIES) {
+		if (table->entries->previous.read_ns == now_ns || table->entries->ran_ns == now_ns)
+			return NULL;
+		workload_table_remove(table, table->entries);
 	}
-	member = calloc(1, sizeof(*member) + length + 1);
-	if (!member)
-		return -ENOMEM;
-	memcpy(member->id, id, length + 1);
-	HASH_ADD_KEYPTR(hh, roster->by_id, member->id, length, member);
-	if (!HASH_ADDED(member->hh)) {
-		free(member);
-		return -ENOMEM;
-	}
-	DL_APPEND(roster->members, member);
-	*ret = member;
-	return 0;
+	entry = xcalloc(1, sizeof(*entry) + length + 1);
+	memcpy(entry->id, id, length + 1);
+	HASH_ADD_KEYPTR(hh, table->by_id, entry->id, length, entry);
+	DL_APPEND(table->entries, entry);
+	return entry;
 }
 
-void roster_remove(struct roster *roster, struct member *member)
+void workload_table_remove(struct workload_table *table, struct workload_entry *entry)
 {
-	if (member->dossier)
-		member->dossier->member = NULL;
-	HASH_DEL(roster->by_id, member);
-	DL_DELETE(roster->members, member);
-	free(member);
+	if (entry->workload)
+		entry->workload->entry = NULL;
+	HASH_DEL(table->by_id, entry);
+	DL_DELETE(table->entries, entry);
+	free(entry);
 }
 
-void roster_note_run(struct roster *roster, struct member *member, uint64_t now_ns)
+void workload_table_note_run(struct workload_table *table, struct workload_entry *entry,
+			     uint64_t now_ns)
 {
-	member->ran_ns = now_ns;
-	DL_DELETE(roster->members, member);
-	DL_APPEND(roster->members, member);
+	entry->ran_ns = now_ns;
+	DL_DELETE(table->entries, entry);
+	DL_APPEND(table->entries, entry);
 }
 
-/* A job that runs again and again under new ids is judged by all of its runs. */
-static struct dossier *find_predecessor(const struct roster *roster, const char *job)
+/* A job that runs again and again under new ids takes over the workload of its latest run. */
+static struct workload *find_predecessor(const struct workload_table *table, const char *job)
 {
-	struct dossier *dossier, *latest = NULL;
+	struct workload *workload, *latest = NULL;
 
-	DL_FOREACH (roster->dossiers, dossier)
-		if (!dossier->member && !dossier->prev_awake && dossier->identity.job &&
-		    streq(dossier->identity.job, job))
-			latest = dossier;
+	DL_FOREACH (table->all, workload)
+		if (!workload->entry && !workload->prev_active && workload->job &&
+		    streq(workload->job, job))
+			latest = workload;
 	return latest;
 }
 
-/* Only one that is at rest makes way, and for a tenant at its quota only one of its own. */
-static bool make_room(struct roster *roster, uint32_t tenant)
+/* Returns the first of a tenant's workloads, from this one on, that may be evicted; or NULL. */
+static struct workload *first_inactive(struct tenant_quota_entry *entry)
 {
-	struct dossier *dossier, *idlest = NULL, *idlest_own = NULL;
-	size_t n_own = 0;
+	while (entry && CONTAINER_OF(entry, struct workload, quota)->prev_active)
+		entry = entry->next;
+	return entry ? CONTAINER_OF(entry, struct workload, quota) : NULL;
+}
 
-	DL_FOREACH (roster->dossiers, dossier) {
-		bool own = tenant && dossier->tenant == tenant;
+static bool make_room(struct workload_table *table, const char *tenant)
+{
+	struct workload *evicted = NULL;
 
-		n_own += own;
-		if (!dossier->prev_awake && !idlest)
-			idlest = dossier;
-		if (!dossier->prev_awake && own && !idlest_own)
-			idlest_own = dossier;
-	}
-	if (n_own >= TENANT_MAX_DOSSIERS)
-		idlest = idlest_own;
-	else if (roster->n_dossiers < MAX_DOSSIERS)
+	if (tenant_quota_held(&table->tenants, tenant) >= WORKLOAD_TABLE_MAX_PER_TENANT) {
+		evicted = first_inactive(tenant_quota_own_victim(&table->tenants, tenant));
+	} else if (table->n_workloads < WORKLOAD_TABLE_MAX_WORKLOADS) {
 		return true;
-	if (!idlest)
-		return false;
-	free_dossier(roster, idlest);
-	return true;
-}
-
-int roster_note_busy(struct roster *roster, struct member *member, const char *job, uint32_t tenant,
-		     uint64_t now_ns)
-{
-	struct dossier *dossier = member->dossier;
-
-	if (!dossier && job)
-		dossier = find_predecessor(roster, job);
-	if (dossier) {
-		DL_DELETE(roster->dossiers, dossier);
 	} else {
-		if (!make_room(roster, tenant))
-			return 0;
-		dossier = calloc(1, sizeof(*dossier));
-		if (!dossier)
-			return -ENOMEM;
-		dossier->misses_per_cpu = NAN;
-		roster->n_dossiers++;
+		if (tenant)
+			evicted = first_inactive(tenant_quota_victim(&table->tenants, tenant));
+		for (struct workload *old = table->all; old && !evicted; old = old->next)
+			evicted = old->prev_active ? NULL : old;
 	}
-	DL_APPEND(roster->dossiers, dossier);
-	dossier->busy_ns = now_ns;
-	dossier->tenant = tenant;
-	dossier->member = member;
-	member->dossier = dossier;
-	return 0;
-}
-
-void roster_wake(struct roster *roster, struct dossier *dossier)
-{
-	if (!dossier->prev_awake)
-		DL_APPEND2(roster->awake, dossier, prev_awake, next_awake);
-}
-
-void roster_rest(struct roster *roster, struct dossier *dossier)
-{
-	if (dossier->prev_awake)
-		DL_DELETE2(roster->awake, dossier, prev_awake, next_awake);
-	dossier->prev_awake = NULL;
-}
-
-void roster_put_first(struct roster *roster, struct dossier *dossier)
-{
-	if (roster->awake == dossier)
-		return;
-	roster->awake->prev_awake->next_awake = roster->awake;
-	dossier->prev_awake->next_awake = NULL;
-	roster->awake = dossier;
-}
-
-bool roster_expire(struct roster *roster, uint64_t since_ns)
-{
-	struct dossier *oldest = roster->dossiers;
-
-	if (!oldest || oldest->busy_ns >= since_ns || dossier_has_incident(oldest))
+	if (!evicted)
 		return false;
-	free_dossier(roster, oldest);
+	free_workload(table, evicted);
 	return true;
 }
 
-bool roster_contains(const struct roster *roster, const struct dossier *outer,
-		     const struct dossier *inner)
+void workload_table_note_busy(struct workload_table *table, struct workload_entry *entry,
+			      const Cgperf__V1__Container *row, uint64_t now_ns)
 {
-	for (int depth = 0; inner && inner->identity.parent && depth < MAX_NESTING; depth++) {
-		const struct member *parent = roster_find(roster, inner->identity.parent);
+	struct workload *workload = entry->workload;
 
-		if (outer->identity.id && streq(inner->identity.parent, outer->identity.id))
+	if (!workload && row->job)
+		workload = find_predecessor(table, row->job);
+	if (workload) {
+		DL_DELETE(table->all, workload);
+		tenant_quota_touch(&workload->quota);
+	} else if (make_room(table, row->tenant)) {
+		workload = xcalloc(1, sizeof(*workload));
+		workload->misses_per_cpu = NAN;
+		tenant_quota_add(&table->tenants, &workload->quota, row->tenant);
+		table->n_workloads++;
+	} else {
+		return;
+	}
+	DL_APPEND(table->all, workload);
+	workload->busy_ns = now_ns;
+	workload->entry = entry;
+	entry->workload = workload;
+}
+
+void workload_table_activate(struct workload_table *table, struct workload *workload)
+{
+	if (!workload->prev_active)
+		DL_APPEND2(table->active, workload, prev_active, next_active);
+}
+
+void workload_table_deactivate(struct workload_table *table, struct workload *workload)
+{
+	if (workload->prev_active)
+		DL_DELETE2(table->active, workload, prev_active, next_active);
+	workload->prev_active = NULL;
+}
+
+void workload_table_rotate_active(struct workload_table *table, struct workload *workload)
+{
+	if (table->active == workload)
+		return;
+	table->active->prev_active->next_active = table->active;
+	workload->prev_active->next_active = NULL;
+	table->active = workload;
+}
+
+bool workload_table_expire(struct workload_table *table)
+{
+	struct workload *oldest = table->all;
+
+	if (!oldest || oldest->busy_ns >= series_axis_oldest_ns(&table->axis) ||
+	    workload_has_incident(oldest))
+		return false;
+	free_workload(table, oldest);
+	return true;
+}
+
+bool workload_table_contains(const struct workload_table *table, const struct workload *outer,
+			     const struct workload *inner)
+{
+	for (int depth = 0; inner && inner->parent && depth < WORKLOAD_TABLE_MAX_NESTING; depth++) {
+		const struct workload_entry *parent = workload_table_find(table, inner->parent);
+
+		if (streq(inner->parent, outer->id))
 			return true;
-		inner = parent ? parent->dossier : NULL;
+		inner = parent ? parent->workload : NULL;
 	}
 	return false;
 }

@@ -1,71 +1,73 @@
 /* SPDX-License-Identifier: MIT */
+/* The host's containers, in bounded memory: a small entry for each, and a workload if it is busy.
+ */
 #pragma once
 
 #include "lib/detector/workload.h"
 #include "lib/util/hash.h"
 
-/* Past either, what has been idle longest makes way. */
-#define MAX_MEMBERS 20000
-#define MAX_DOSSIERS 2048
+/* Past one of these, what has been idle longest is evicted. A workload takes about 6 KiB. */
+#define WORKLOAD_TABLE_MAX_ENTRIES 20000
+#define WORKLOAD_TABLE_MAX_WORKLOADS 2048
+#define WORKLOAD_TABLE_MAX_PER_TENANT 128 /* the rest only count in their parents' figures */
 
-/* For the containers that one tenant has made. The rest are only part of their parents' figures. */
-#define TENANT_MAX_DOSSIERS 128
-
-/* No chain of parents is followed further, so a loop of them does no harm. */
-#define MAX_NESTING 32
+/* No chain of parents is followed further, so that a loop of them does no damage. */
+#define WORKLOAD_TABLE_MAX_NESTING 32
 
 /* Any container that has been in a snapshot. */
-struct member {
+struct workload_entry {
 	UT_hash_handle hh;
-	struct member *prev, *next;
-	struct meter meter;
-	struct dossier *dossier; /* or NULL */
+	struct workload_entry *prev, *next;
+	struct metrics_previous previous;
+	struct workload *workload; /* or NULL */
 	uint64_t ran_ns;
-	size_t turn; /* its place among those that ran at ran_ns */
+	size_t row; /* its index among those that ran at ran_ns */
 	char id[];
 };
 
-/* The containers that are known. Starts out zeroed. */
-struct roster {
-	struct member *by_id;
-	struct member *members;	  /* the one that ran longest ago is first */
-	struct dossier *dossiers; /* the one that was busy longest ago is first */
-	struct dossier *awake;	  /* those that have just run, or have an open incident */
-	size_t n_dossiers;
+/* Starts out zeroed. */
+struct workload_table {
+	struct workload_entry *by_id;
+	struct workload_entry *entries; /* the one that ran longest ago is first */
+	struct workload *all;		/* the one that was busy longest ago is first */
+	struct workload *active;	/* those that have just run, or have an incident */
+	size_t n_workloads;
+	struct tenant_quota tenants;
+
+	struct series_axis axis;
+	struct series_set outside; /* the load that is in no container */
 };
 
-/* Open incidents must have been freed. */
-void roster_done(struct roster *roster);
+/* Leaves the table empty and fit for use. Open incidents must have been freed. */
+void workload_table_done(struct workload_table *table);
 
-/* NULL if there is none, or no id. */
-struct member *roster_find(const struct roster *roster, const char *id);
+/* Returns NULL if there is no such entry, or no id. */
+struct workload_entry *workload_table_find(const struct workload_table *table, const char *id);
 
-/* Returns 0, -ENOMEM, or -ENOSPC if none can make way. */
-MUST_CHECK int roster_add(struct roster *roster, const char *id, uint64_t now_ns,
-			  struct member **ret);
+/* Adds an entry. Returns NULL if the table is full of those of the window that ends now. */
+struct workload_entry *workload_table_add(struct workload_table *table, const char *id,
+					  uint64_t now_ns);
 
-/* Its dossier stays, since its past still tells who did what. */
-void roster_remove(struct roster *roster, struct member *member);
+/* Removes an entry. Its workload stays, since that may still explain earlier degradation. */
+void workload_table_remove(struct workload_table *table, struct workload_entry *entry);
 
-void roster_note_run(struct roster *roster, struct member *member, uint64_t now_ns);
+void workload_table_note_run(struct workload_table *table, struct workload_entry *entry,
+			     uint64_t now_ns);
 
-/*
- * Gives the member a dossier, unless it has one or there is no room, and keeps that from
- * expiring. One that an exited container of its job has left is taken over. The tenant is as in
- * struct dossier. Returns 0 or -ENOMEM.
- */
-MUST_CHECK int roster_note_busy(struct roster *roster, struct member *member, const char *job,
-				uint32_t tenant, uint64_t now_ns);
+/* Gives the entry a workload, if it has none and there is room, and keeps that from expiring. */
+void workload_table_note_busy(struct workload_table *table, struct workload_entry *entry,
+			      const Cgperf__V1__Container *row, uint64_t now_ns);
 
-void roster_wake(struct roster *roster, struct dossier *dossier);
-void roster_rest(struct roster *roster, struct dossier *dossier);
+/* Only active workloads are tested, and they are never evicted. */
+void workload_table_activate(struct workload_table *table, struct workload *workload);
+void workload_table_deactivate(struct workload_table *table, struct workload *workload);
 
-/* Turns the ring of those that are awake until this one is first. */
-void roster_put_first(struct roster *roster, struct dossier *dossier);
+/* Rotates the list of active workloads until this one is first. */
+void workload_table_rotate_active(struct workload_table *table, struct workload *workload);
 
-/* Frees one dossier that has not been busy since then. Returns whether there was one. */
-bool roster_expire(struct roster *roster, uint64_t since_ns);
+/* Frees one workload that was last busy before the series begin. Returns whether there was one. */
+bool workload_table_expire(struct workload_table *table);
 
-/* Whether the outer one's figures include the inner one's. */
-bool roster_contains(const struct roster *roster, const struct dossier *outer,
-		     const struct dossier *inner);
+/* Returns whether the outer workload's figures include the inner one's. */
+bool workload_table_contains(const struct workload_table *table, const struct workload *outer,
+			     const struct workload *inner);

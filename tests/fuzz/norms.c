@@ -5,6 +5,7 @@
 
 #include "lib/detector/fleet.h"
 #include "lib/detector/jobs.h"
+#include "lib/util/alloc.h"
 #include "tests/fuzz/fuzz.h"
 
 #define MEASURE "cycles/instructions"
@@ -18,7 +19,7 @@ static char *saved(const struct jobs *jobs)
 {
 	char *text;
 
-	assert_ok(jobs_save(jobs, MEASURE, &text));
+	jobs_save(jobs, MEASURE, &text);
 	return text;
 }
 
@@ -33,7 +34,7 @@ static void check_state(struct input input)
 	struct problem why = {};
 	int r;
 
-	assert_ok(jobs_learn(&jobs, KNOWN, HARM_EFFICIENCY, &norm, 1));
+	job_norms_learn(&jobs, KNOWN, NULL, HARM_EFFICIENCY, &norm, 1);
 	before = saved(&jobs);
 	r = jobs_load(&jobs, MEASURE, input.text, input.size, &why);
 	after = saved(&jobs);
@@ -55,19 +56,18 @@ static void check_signed_state(struct input input)
 
 	for (const char *line = input.text; line; line = next_line(line))
 		checksum = crc32(checksum, (const Bytef *)line, strcspn(line, "\n"));
-	assert_ok(strv_addf(&text, "%send %lu\n", input.text, checksum));
+	strv_addf(&text, "%send %lu\n", input.text, checksum);
 	check_state((struct input){ text.items[0], strlen(text.items[0]) });
 }
 
 static void check_fleet(struct input input)
 {
 	CLEANUP(fleet_freep) struct fleet *fleet = NULL;
-	CLEANUP(freep) char *unended = malloc(input.size ?: 1);
+	CLEANUP(freep) char *unended = xmalloc(input.size ?: 1);
 	const struct fleet_norm *norm;
 	struct problem why = {};
 	int r;
 
-	expect(unended, "out of memory");
 	r = fleet_parse(memcpy(unended, input.text, input.size), input.size, &why, &fleet);
 	if (r < 0) {
 		expect_refusal(r, &why);

@@ -1,24 +1,27 @@
 /* SPDX-License-Identifier: MIT */
+/* Adds up the totals of the simulated containers, and builds their rows. */
 #include "tests/unit/detector/fake_host.h"
 
 #include <zlib.h>
 
-#define MAX_ACTORS 4096
+#include "lib/detector/measure.h"
+
+#define MAX_CONTAINERS 4096
 #define CYCLES_PER_NS 2
 
-static void note_in_words(struct fake_host *host, const Cgperf__V1__Incident *incident)
+static void note_as_text(struct fake_host *host, const Cgperf__V1__Incident *incident)
 {
 	static const char *const causes[] = { "",	  "unknown",   "neighbour",
 					      "own-load", "own-quota", "ancestor-quota",
 					      "outside" };
 	bool named = incident->n_suspects > 0;
 
-	if (strlen(host->said.text) > sizeof(host->said.text) / 2)
+	if (strlen(host->reported.text) > sizeof(host->reported.text) / 2)
 		return;
 	if (incident->state == CGPERF__V1__INCIDENT__STATE__CLOSED)
-		text_add(&host->said, textf("-%s", incident->victim).text);
+		text_add(&host->reported, textf("-%s", incident->victim).text);
 	else
-		text_add(&host->said,
+		text_add(&host->reported,
 			 textf("%c%s:%s%s%s",
 			       incident->state == CGPERF__V1__INCIDENT__STATE__OPEN ? '+' : '=',
 			       incident->victim, causes[incident->cause], named ? ":" : "",
@@ -39,24 +42,24 @@ static void on_incident(const Cgperf__V1__Incident *incident, void *context)
 	host->last = cgperf__v1__incident__unpack(NULL, size, packed);
 	host->n_opened += incident->state == CGPERF__V1__INCIDENT__STATE__OPEN;
 	host->n_closed += incident->state == CGPERF__V1__INCIDENT__STATE__CLOSED;
-	note_in_words(host, incident);
+	note_as_text(host, incident);
 }
 
-void host_restart(struct fake_host *host, struct actor *actor)
+void host_restart(struct fake_host *host, struct fake_container *container)
 {
-	actor->since_ns = host->wall_ns;
-	actor->listed = false;
-	actor->usage = (Cgperf__V1__Usage)CGPERF__V1__USAGE__INIT;
-	actor->usage.has_cpu_ns = actor->usage.has_cpu_wait_ns = true;
-	actor->usage.has_cpu_throttled_ns = actor->usage.has_cpu_throttled_above_ns = true;
-	for (size_t i = 0; i < ARRAY_SIZE(actor->counters); i++) {
-		actor->counters[i] = (Cgperf__V1__Counter)CGPERF__V1__COUNTER__INIT;
-		actor->counters[i].has_total = actor->counters[i].has_coverage = true;
-		actor->counter_list[i] = &actor->counters[i];
+	container->since_ns = host->wall_ns;
+	container->listed = false;
+	container->usage = (Cgperf__V1__Usage)CGPERF__V1__USAGE__INIT;
+	container->usage.has_cpu_ns = container->usage.has_cpu_wait_ns = true;
+	container->usage.has_cpu_throttled_ns = container->usage.has_cpu_throttled_above_ns = true;
+	for (size_t i = 0; i < ARRAY_SIZE(container->counters); i++) {
+		container->counters[i] = (Cgperf__V1__Counter)CGPERF__V1__COUNTER__INIT;
+		container->counters[i].has_total = container->counters[i].has_coverage = true;
+		container->counter_list[i] = &container->counters[i];
 	}
 }
 
-struct fake_host *host_new_judging(unsigned interval_s, const char *cost, const char *work)
+struct fake_host *host_new_with_events(unsigned interval_s, const char *cost, const char *work)
 {
 	struct fake_host *host = malloc(sizeof(*host));
 
@@ -68,18 +71,17 @@ struct fake_host *host_new_judging(unsigned interval_s, const char *cost, const 
 		.events = { "cycles", "instructions", "cache-misses" },
 		.noise = 0.03,
 		.whole.coverage = 1,
-		.actors = malloc(MAX_ACTORS * sizeof(*host->actors)),
+		.containers = malloc(MAX_CONTAINERS * sizeof(*host->containers)),
 	};
-	assert_non_null(host->actors);
+	assert_non_null(host->containers);
 	host_restart(host, &host->whole);
-	assert_ok(detector_new(&(struct detector_options){ cost, work, on_incident, host },
-			       &host->detector));
+	detector_new(&(struct detector_options){ cost, work, on_incident, host }, &host->detector);
 	return host;
 }
 
 struct fake_host *host_new(unsigned interval_s)
 {
-	return host_new_judging(interval_s, NULL, NULL);
+	return host_new_with_events(interval_s, NULL, NULL);
 }
 
 void host_free(struct fake_host *host)
@@ -88,23 +90,23 @@ void host_free(struct fake_host *host)
 		return;
 	detector_free(host->detector);
 	cgperf__v1__incident__free_unpacked(host->last, NULL);
-	free(host->actors);
+	free(host->containers);
 	free(host);
 }
 
-struct actor *host_add(struct fake_host *host, const char *id, double cpus, double mpki)
+struct fake_container *host_add(struct fake_host *host, const char *id, double cpus, double mpki)
 {
-	struct actor *actor = host->actors;
+	struct fake_container *container = host->containers;
 
-	while (actor < host->actors + host->n_actors && !actor->gone)
-		actor++;
-	host->n_actors += actor == host->actors + host->n_actors;
-	assert_in_range(host->n_actors, 1, MAX_ACTORS);
-	*actor = (struct actor){ .cpus = cpus, .cpi = 1, .mpki = mpki, .coverage = 1 };
-	snprintf(actor->id, sizeof(actor->id), "%s", id);
-	actor->job = actor->id;
-	host_restart(host, actor);
-	return actor;
+	while (container < host->containers + host->n_containers && !container->gone)
+		container++;
+	host->n_containers += container == host->containers + host->n_containers;
+	assert_in_range(host->n_containers, 1, MAX_CONTAINERS);
+	*container = (struct fake_container){ .cpus = cpus, .cpi = 1, .mpki = mpki, .coverage = 1 };
+	snprintf(container->id, sizeof(container->id), "%s", id);
+	container->job = container->id;
+	host_restart(host, container);
+	return container;
 }
 
 /* From -1 to 1, and the same in every run. */
@@ -114,7 +116,8 @@ static double random_unit(struct fake_host *host)
 	return host->random / (UINT32_MAX / 2.0) - 1;
 }
 
-static void charge(struct actor *to, const struct actor *from, double cpi, double length_ns)
+static void charge(struct fake_container *to, const struct fake_container *from, double cpi,
+		   double length_ns)
 {
 	double cycles = from->cpus * length_ns * CYCLES_PER_NS;
 
@@ -126,53 +129,70 @@ static void charge(struct actor *to, const struct actor *from, double cpi, doubl
 	to->counters[2].total += (uint64_t)(cycles / cpi * from->mpki / 1000);
 }
 
-static void act(struct fake_host *host, struct actor *actor)
+static void run_for_interval(struct fake_host *host, struct fake_container *container)
 {
-	double cpi = actor->cpi * (1 + host->noise * random_unit(host));
+	double cpi = container->cpi * (1 + host->noise * random_unit(host));
 	double length_ns = (double)host->interval_ns;
 
-	charge(actor, actor, cpi, length_ns);
-	charge(&host->whole, actor, cpi, length_ns);
-	for (size_t i = 0; actor->parent && i < host->n_actors; i++)
-		if (streq(host->actors[i].id, actor->parent))
-			charge(&host->actors[i], actor, cpi, length_ns);
-	actor->usage.cpu_throttled_ns += (uint64_t)(actor->own_quota * length_ns);
-	actor->usage.cpu_throttled_above_ns += (uint64_t)(actor->ancestor_quota * length_ns);
+	charge(container, container, cpi, length_ns);
+	charge(&host->whole, container, cpi, length_ns);
+	for (size_t i = 0; container->parent && i < host->n_containers; i++)
+		if (streq(host->containers[i].id, container->parent))
+			charge(&host->containers[i], container, cpi, length_ns);
+	container->usage.cpu_throttled_ns += (uint64_t)(container->own_quota * length_ns);
+	container->usage.cpu_throttled_above_ns +=
+		(uint64_t)(container->ancestor_quota * length_ns);
 }
 
-static Cgperf__V1__Container *row_of(const struct fake_host *host, struct actor *actor)
+/* The three events take the places of these, and have their roles if they are a spelling of them.
+ */
+static void set_role(Cgperf__V1__Counter *counter, size_t place)
+{
+	static const char *const names[] = { "cycles", "instructions", "cache-misses" };
+	static const Cgperf__V1__Counter__Role roles[] = { MEASURE_ROLE(CYCLES),
+							   MEASURE_ROLE(INSTRUCTIONS),
+							   MEASURE_ROLE(CACHE_MISSES) };
+
+	counter->role = roles[place];
+	counter->has_role =
+		strcasestr(counter->event, names[place]) && !strstr(counter->event, "ref-");
+}
+
+static Cgperf__V1__Container *row_of(const struct fake_host *host, struct fake_container *container)
 {
 	static Cgperf__V1__MissingUsage unread = { .key = "cpu_throttled_ns",
 						   .value = CGPERF__V1__MISSING__READ_FAILED };
 	static Cgperf__V1__MissingUsage *missing = &unread;
 
-	actor->row = (Cgperf__V1__Container){
-		.id = actor->id,
-		.job = (char *)actor->job,
-		.parent = (char *)actor->parent,
-		.exited = actor->exits,
+	container->row = (Cgperf__V1__Container){
+		.id = container->id,
+		.job = (char *)container->job,
+		.parent = (char *)container->parent,
+		.tenant = (char *)container->tenant,
+		.exited = container->exits,
 		.has_since_ns = true,
-		.since_ns = actor->since_ns,
-		.usage = &actor->usage,
-		.counters = actor->counter_list,
-		.n_counters = actor->uncounted ? 0 : ARRAY_SIZE(actor->counters),
+		.since_ns = container->since_ns,
+		.usage = &container->usage,
+		.counters = container->counter_list,
+		.n_counters = container->uncounted ? 0 : ARRAY_SIZE(container->counters),
 	};
-	actor->usage.has_cpu_throttled_ns = !actor->quota_unread;
-	actor->usage.n_missing = actor->quota_unread;
-	actor->usage.missing = &missing;
-	for (size_t i = 0; i < ARRAY_SIZE(actor->counters); i++) {
-		actor->counters[i].event = (char *)host->events[i];
-		actor->counters[i].coverage = actor->coverage;
-		actor->counters[i].implausible = actor->implausible;
+	container->usage.has_cpu_throttled_ns = !container->quota_unread;
+	container->usage.n_missing = container->quota_unread;
+	container->usage.missing = &missing;
+	for (size_t i = 0; i < ARRAY_SIZE(container->counters); i++) {
+		container->counters[i].event = (char *)host->events[i];
+		set_role(&container->counters[i], i);
+		container->counters[i].coverage = container->coverage;
+		container->counters[i].implausible = container->implausible;
 	}
-	actor->listed = true;
-	actor->gone = actor->exits;
-	return &actor->row;
+	container->listed = true;
+	container->gone = container->exits;
+	return &container->row;
 }
 
 int host_step(struct fake_host *host)
 {
-	static Cgperf__V1__Container *rows[MAX_ACTORS];
+	static Cgperf__V1__Container *rows[MAX_CONTAINERS];
 	Cgperf__V1__Snapshot snapshot = {
 		.has_time_ns = true,
 		.time_ns = host->wall_ns += host->interval_ns,
@@ -184,16 +204,17 @@ int host_step(struct fake_host *host)
 	};
 	int r;
 
-	for (struct actor *actor = host->actors; actor < host->actors + host->n_actors; actor++) {
-		bool runs = actor->cpus > 0;
+	for (struct fake_container *container = host->containers;
+	     container < host->containers + host->n_containers; container++) {
+		bool runs = container->cpus > 0;
 
-		if (actor->gone)
+		if (container->gone)
 			continue;
 		if (runs)
-			act(host, actor);
-		if (!actor->outside &&
-		    (runs || !host->omits_idle || !actor->listed || actor->exits))
-			rows[snapshot.n_containers++] = row_of(host, actor);
+			run_for_interval(host, container);
+		if (!container->outside &&
+		    (runs || !host->omits_idle || !container->listed || container->exits))
+			rows[snapshot.n_containers++] = row_of(host, container);
 	}
 	for (r = detector_begin(host->detector, &snapshot); r == 0; host->n_calls++)
 		r = detector_work(host->detector);
@@ -208,7 +229,7 @@ void host_run(struct fake_host *host, unsigned seconds)
 
 void host_expect(struct fake_host *host, const char *want)
 {
-	expect_text(textf("every %.0f s", (double)host->interval_ns / SECOND).text, host->said.text,
-		    want);
-	host->said = (struct text){ "" };
+	expect_text(textf("every %.0f s", (double)host->interval_ns / SECOND).text,
+		    host->reported.text, want);
+	host->reported = (struct text){ "" };
 }

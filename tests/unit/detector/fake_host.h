@@ -1,4 +1,5 @@
 /* SPDX-License-Identifier: MIT */
+/* A simulated host that makes snapshots for a detector, and notes the incidents. */
 #pragma once
 
 #include "lib/detector/detector.h"
@@ -8,8 +9,8 @@
 #define HOUR 3600
 
 /* A container, as a test sets it going. */
-struct actor {
-	const char *job, *parent;
+struct fake_container {
+	const char *job, *parent, *tenant;
 	double cpus, cpi, mpki;
 	double wait, own_quota, ancestor_quota; /* shares of the time */
 	double coverage;
@@ -25,7 +26,6 @@ struct actor {
 	Cgperf__V1__Counter counters[3], *counter_list[3];
 };
 
-/* Makes up snapshots for a detector, and notes what it says. */
 struct fake_host {
 	struct detector *detector;
 	uint64_t interval_ns, monotonic_ns, wall_ns;
@@ -33,31 +33,31 @@ struct fake_host {
 	bool omits_idle;
 	double noise; /* the most by which a CPI is off, as a share */
 
-	struct text said; /* such as "+web:neighbour:hog -web", since host_expect() */
+	struct text reported; /* such as "+web:neighbour:hog -web", since host_expect() */
 	Cgperf__V1__Incident *last;
 	unsigned long checksum; /* of all messages */
 	size_t n_opened, n_closed, n_calls;
 
-	struct actor whole, *actors;
-	size_t n_actors;
+	struct fake_container whole, *containers;
+	size_t n_containers;
 	uint32_t random;
 };
 
 /* The events are NULL for cycles and instructions. */
-struct fake_host *host_new_judging(unsigned interval_s, const char *cost, const char *work);
+struct fake_host *host_new_with_events(unsigned interval_s, const char *cost, const char *work);
 struct fake_host *host_new(unsigned interval_s);
 void host_free(struct fake_host *host);
 DEFINE_CLEANUP(struct fake_host *, host_free)
 
 /* Its CPI is 1, and its job is named as it is. */
-struct actor *host_add(struct fake_host *host, const char *id, double cpus, double mpki);
+struct fake_container *host_add(struct fake_host *host, const char *id, double cpus, double mpki);
 
 /* Starts its totals over. */
-void host_restart(struct fake_host *host, struct actor *actor);
+void host_restart(struct fake_host *host, struct fake_container *container);
 
 /* Lets one interval pass and shows it to the detector. Returns 0, or the detector's error. */
 int host_step(struct fake_host *host);
 void host_run(struct fake_host *host, unsigned seconds);
 
-/* Checks what was said since the last call: + opens, = updates and - closes. */
+/* Checks what was reported since the last call: + opens, = updates and - closes. */
 void host_expect(struct fake_host *host, const char *want);

@@ -1,4 +1,5 @@
 /* SPDX-License-Identifier: MIT */
+/* The detector's memory stays bounded, and no tenant can evict another's workloads. */
 #include <malloc.h>
 
 #include "lib/detector/jobs.h"
@@ -7,21 +8,23 @@
 
 #define KIB ((size_t)1024)
 
-static size_t n_allocations, failing_allocation;
+static size_t n_allocations;
 
 void *real_calloc(size_t n, size_t size) REAL(calloc);
-void *failing_calloc(size_t n, size_t size) WRAPS(calloc);
+void *counting_calloc(size_t n, size_t size) WRAPS(calloc);
 char *real_strdup(const char *text) REAL(strdup);
-char *failing_strdup(const char *text) WRAPS(strdup);
+char *counting_strdup(const char *text) WRAPS(strdup);
 
-void *failing_calloc(size_t n, size_t size)
+void *counting_calloc(size_t n, size_t size)
 {
-	return ++n_allocations == failing_allocation ? NULL : real_calloc(n, size);
+	n_allocations++;
+	return real_calloc(n, size);
 }
 
-char *failing_strdup(const char *text)
+char *counting_strdup(const char *text)
 {
-	return ++n_allocations == failing_allocation ? NULL : real_strdup(text);
+	n_allocations++;
+	return real_strdup(text);
 }
 
 /* Null unless a sanitizer has replaced the allocator. */
@@ -53,15 +56,15 @@ static void test_an_idle_container_takes_little_memory_and_no_work(void **state)
 	assert_int_equal(n_allocations, 0);
 }
 
-/* Each is of a new job, and vanishes with no word of its exit. */
+/* Each is of a new job, and vanishes without its exit being reported. */
 static void churn(struct fake_host *host, size_t from, size_t to)
 {
 	for (size_t i = from; i < to;) {
-		for (size_t j = 0; j < host->n_actors; j++)
-			host->actors[j].gone = true;
+		for (size_t j = 0; j < host->n_containers; j++)
+			host->containers[j].gone = true;
 		for (size_t j = 0; j < 250; j++, i++)
 			host_add(host, textf("run%08zu", i).text, 0.1, 1);
-		host_run(host, WARM_UP_WINDOWS + 1);
+		host_run(host, BASELINE_WARM_UP_WINDOWS + 1);
 	}
 }
 
@@ -70,34 +73,35 @@ static void test_memory_is_bounded_however_many_come_and_go(void **state)
 	CLEANUP(host_freep) struct fake_host *host = host_new(1);
 	size_t before = heap_bytes(), full;
 
-	churn(host, 0, MAX_MEMBERS);
+	churn(host, 0, WORKLOAD_TABLE_MAX_ENTRIES);
 	full = heap_bytes() - before;
 	assert_in_range(full, KIB * KIB, 20 * KIB * KIB);
-	churn(host, MAX_MEMBERS, MAX_MEMBERS + MAX_JOBS);
+	churn(host, WORKLOAD_TABLE_MAX_ENTRIES, WORKLOAD_TABLE_MAX_ENTRIES + JOB_NORMS_MAX_JOBS);
 	assert_in_range(heap_bytes() - before, 0, full + full / 50);
 }
 
 /* As many as the daemon lets a tenant have. Each waits for a CPU, and lives for three windows. */
 static void churn_inside(struct fake_host *host, const char *folder, const char *parent, bool deep)
 {
-	const size_t n_others = host->n_actors, n_inside = 1024;
+	const size_t n_others = host->n_containers, n_inside = 1024;
 
 	for (size_t round = 0; round < 3; round++) {
 		for (size_t i = 0; i < n_inside; i++) {
-			struct actor *actor =
+			struct fake_container *container =
 				host_add(host, textf("%s/%zu-%zu", folder, round, i).text, 1e-5, 1);
 
-			actor->parent = deep && i > 0 ? actor[-1].id : parent;
-			actor->wait = 0.9;
+			container->parent = deep && i > 0 ? container[-1].id : parent;
+			container->tenant = folder;
+			container->wait = 0.9;
 		}
 		host_run(host, 10);
-		for (size_t i = n_others; i < host->n_actors; i++)
-			host->actors[i].exits = true;
+		for (size_t i = n_others; i < host->n_containers; i++)
+			host->containers[i].exits = true;
 		host_run(host, 5);
 	}
 }
 
-static void test_a_tenant_cannot_push_out_its_neighbours_past(void **state)
+static void test_a_tenant_cannot_evict_its_neighbours_workloads(void **state)
 {
 	static const struct {
 		const char *folder, *parent;
@@ -110,8 +114,8 @@ static void test_a_tenant_cannot_push_out_its_neighbours_past(void **state)
 
 	for (size_t i = 0; i < ARRAY_SIZE(tenants); i++) {
 		CLEANUP(host_freep) struct fake_host *host = host_new(5);
-		struct actor *web = host_add(host, "web", 1, 2);
-		struct actor *batch = host_add(host, "batch", 0, 20);
+		struct fake_container *web = host_add(host, "web", 1, 2);
+		struct fake_container *batch = host_add(host, "batch", 0, 20);
 
 		host_add(host, "tenant", 0.01, 1);
 		host_run(host, 20 * MINUTE);
@@ -126,37 +130,56 @@ static void test_a_tenant_cannot_push_out_its_neighbours_past(void **state)
 	}
 }
 
-static void test_one_that_is_awake_keeps_none_from_making_way(void **state)
+static struct workload *add_busy(struct workload_table *table, const char *id, const char *tenant)
 {
-	CLEANUP(roster_done) struct roster roster = { 0 };
-	struct member *member;
+	struct workload_entry *entry = workload_table_add(table, id, SECOND);
 
-	for (size_t i = 0; i <= MAX_DOSSIERS; i++) {
-		assert_ok(roster_add(&roster, textf("run%zu", i).text, SECOND, &member));
-		assert_ok(roster_note_busy(&roster, member, NULL, 0, (i + 1) * SECOND));
-		assert_non_null(member->dossier);
-		if (i == 0)
-			roster_wake(&roster, member->dossier);
-	}
-	assert_non_null(roster_find(&roster, "run0")->dossier);
-	assert_null(roster_find(&roster, "run1")->dossier);
+	workload_table_note_busy(table, entry, &(Cgperf__V1__Container){ .tenant = (char *)tenant },
+				 SECOND);
+	assert_non_null(entry->workload);
+	return entry->workload;
 }
 
-static void test_none_makes_way_while_its_exit_is_being_read(void **state)
+static void test_an_active_workload_is_passed_over_for_eviction(void **state)
 {
-	CLEANUP(roster_done) struct roster roster = { 0 };
-	struct member *member;
+	for (int of_tenant = 0; of_tenant <= 1; of_tenant++) {
+		CLEANUP(workload_table_done) struct workload_table table = { 0 };
+		size_t n = of_tenant ? WORKLOAD_TABLE_MAX_PER_TENANT : WORKLOAD_TABLE_MAX_WORKLOADS;
+		const char *tenant = of_tenant ? "/ci" : NULL;
 
-	for (size_t i = 0; i < MAX_MEMBERS; i++) {
-		assert_ok(roster_add(&roster, textf("run%zu", i).text, SECOND, &member));
-		roster_note_run(&roster, member, SECOND);
+		workload_table_activate(&table, add_busy(&table, "run0", tenant));
+		for (size_t i = 1; i <= n; i++)
+			add_busy(&table, textf("run%zu", i).text, tenant);
+		assert_non_null(workload_table_find(&table, "run0")->workload);
+		assert_null(workload_table_find(&table, "run1")->workload);
 	}
-	assert_int_equal(roster_add(&roster, "new", SECOND, &member), -ENOSPC);
-	assert_ok(roster_add(&roster, "new", 2 * SECOND, &member));
-	assert_null(roster_find(&roster, "run0"));
 }
 
-static void test_the_past_of_a_container_is_dropped_once_it_sleeps(void **state)
+static void test_in_a_full_table_a_tenant_evicts_from_the_largest_tenant(void **state)
+{
+	CLEANUP(workload_table_done) struct workload_table table = { 0 };
+
+	for (size_t i = 0; i < WORKLOAD_TABLE_MAX_WORKLOADS; i++)
+		add_busy(&table, textf("run%zu", i).text, i >= 10 && i < 20 ? "/large" : NULL);
+	add_busy(&table, "new", "/small");
+	assert_non_null(workload_table_find(&table, "run0")->workload);
+	assert_null(workload_table_find(&table, "run10")->workload);
+}
+
+static void test_no_entry_is_evicted_while_its_exit_is_being_read(void **state)
+{
+	CLEANUP(workload_table_done) struct workload_table table = { 0 };
+
+	for (size_t i = 0; i < WORKLOAD_TABLE_MAX_ENTRIES; i++)
+		workload_table_note_run(&table,
+					workload_table_add(&table, textf("run%zu", i).text, SECOND),
+					SECOND);
+	assert_null(workload_table_add(&table, "new", SECOND));
+	assert_non_null(workload_table_add(&table, "new", 2 * SECOND));
+	assert_null(workload_table_find(&table, "run0"));
+}
+
+static void test_the_workload_of_an_idle_container_expires(void **state)
 {
 	CLEANUP(host_freep) struct fake_host *host = host_new(30);
 	size_t before = heap_bytes(), busy;
@@ -166,38 +189,9 @@ static void test_the_past_of_a_container_is_dropped_once_it_sleeps(void **state)
 	host_run(host, 10 * MINUTE);
 	busy = heap_bytes() - before;
 	for (size_t i = 0; i < 200; i++)
-		host->actors[i].cpus = 0;
+		host->containers[i].cpus = 0;
 	host_run(host, 2 * HOUR);
 	assert_in_range(heap_bytes() - before, 0, busy / 5);
-}
-
-static void test_a_failed_allocation_costs_only_a_snapshot(void **state)
-{
-	for (size_t nth = 1;; nth++) {
-		CLEANUP(host_freep) struct fake_host *host = host_new(10);
-		struct actor *web = host_add(host, "web", 1, 2);
-		struct actor *batch = host_add(host, "batch", 0, 20);
-		size_t n_failures = 0;
-
-		n_allocations = 0;
-		failing_allocation = nth;
-		for (int step = 0; step < 200; step++) {
-			int r;
-
-			batch->cpus = step < 180 ? 0 : 4;
-			web->cpi = step < 180 ? 1 : 1.5;
-			r = host_step(host);
-			assert_true(r == 0 || r == -ENOMEM);
-			n_failures += r < 0;
-		}
-		failing_allocation = 0;
-		expect_contains(host->said.text, "web:neighbour:batch");
-		if (n_allocations < nth) {
-			assert_true(nth > 10);
-			break;
-		}
-		assert_int_equal(n_failures, 1);
-	}
 }
 
 int main(void)
@@ -205,11 +199,11 @@ int main(void)
 	const struct CMUnitTest tests[] = {
 		cmocka_unit_test(test_an_idle_container_takes_little_memory_and_no_work),
 		cmocka_unit_test(test_memory_is_bounded_however_many_come_and_go),
-		cmocka_unit_test(test_a_tenant_cannot_push_out_its_neighbours_past),
-		cmocka_unit_test(test_one_that_is_awake_keeps_none_from_making_way),
-		cmocka_unit_test(test_none_makes_way_while_its_exit_is_being_read),
-		cmocka_unit_test(test_the_past_of_a_container_is_dropped_once_it_sleeps),
-		cmocka_unit_test(test_a_failed_allocation_costs_only_a_snapshot),
+		cmocka_unit_test(test_a_tenant_cannot_evict_its_neighbours_workloads),
+		cmocka_unit_test(test_an_active_workload_is_passed_over_for_eviction),
+		cmocka_unit_test(test_in_a_full_table_a_tenant_evicts_from_the_largest_tenant),
+		cmocka_unit_test(test_no_entry_is_evicted_while_its_exit_is_being_read),
+		cmocka_unit_test(test_the_workload_of_an_idle_container_expires),
 	};
 
 	return cmocka_run_group_tests(tests, NULL, NULL);

@@ -1,4 +1,5 @@
 /* SPDX-License-Identifier: MIT */
+/* The reader of the fleet's norms, on files as people and spreadsheets save them. */
 #include "lib/detector/fleet.h"
 #include "tests/unit/support.h"
 
@@ -45,6 +46,9 @@ static void test_the_file_means_the_same_however_it_was_saved(void **state)
 		       "shop/web,Xeon @ 2GHz,1.25,0.5\n",
 		"job,cpu_model,mean,deviation,samples\nother,m,1,0,9\n"
 		"job,cpu_model,mean,samples,deviation\nshop/web,Xeon @ 2GHz,1.25,9,0.5\n",
+		"Norms of March\nExported, by hand,,\n\n" HEADER "shop/web,Xeon @ 2GHz,1.25,0.5\n",
+		"Norms, all hosts\njob;cpu_model;mean;deviation\nshop/web;Xeon @ 2GHz;1,25;0,5\n",
+		"job\tnote\tcpu_model\tmean\tdeviation\nshop/web\t\t\"Xeon @ 2GHz\"\t1.25\t0.5\n",
 		HEADER "mean,job,note,deviation,cpu_model\n1.25,shop/web,,0.5,Xeon @ 2GHz\n",
 	};
 
@@ -88,6 +92,7 @@ static void test_norms_are_of_cpi_unless_the_file_says_otherwise(void **state)
 		{ HEADER "a,m,1,0\n", "cycles/instructions" },
 		{ MEASURED "a,m,1,0\nb,m,1,0,cycles/instructions\n", "cycles/instructions" },
 		{ MEASURED "a,m,1,0,x/y\n" MEASURED "b,m,1,0,X/Y\n", "x/y" },
+		{ MEASURED "a,m,1,0\nb,m,1,0,cpu-cycles/instructions\n", "cycles/instructions" },
 	};
 
 	for (size_t i = 0; i < ARRAY_SIZE(cases); i++) {
@@ -125,7 +130,9 @@ static void test_a_fault_is_named_with_its_line(void **state)
 		  "line 3: the header needs one column \"cpu_model\"" },
 		{ MEASURED "a,m,1,0,CPI\n", "line 2: the measure is not two events" },
 		{ MEASURED "a,m,1,0,x/y\nb,m,1,0\n", "line 3: the norms before it are of x/y" },
-		{ "\xff\xfej", "line 1: it is UTF-16" },
+		{ "Norms\nweb,1\n", "lacks the header" },
+		{ "a,m,1,0\n" HEADER, "line 1: the header needs" },
+		{ "job,mean\n", "line 1: the header needs one column \"cpu_model\"" },
 		{ "jbo,cpu_model,mean,deviation\n",
 		  "line 1: unknown column \"jbo\"; did you mean \"job\"?" },
 		{ "job,model,mean,deviation\n", "did you mean \"cpu_model\"?" },
@@ -141,6 +148,8 @@ static void test_a_fault_is_named_with_its_line(void **state)
 			   -EBADMSG);
 		expect_contains(why.text, cases[i].why);
 	}
+	expect_int("UTF-16", fleet_parse("\xff\xfej\0o\0b\0", 8, &why, &fleet), -EBADMSG);
+	expect_contains(why.text, "save it as CSV in UTF-8");
 	expect_int("huge", fleet_parse(huge, FLEET_MAX_MIB * BIT(20) + 1, &why, &fleet), -E2BIG);
 	assert_null(fleet);
 }

@@ -1,4 +1,5 @@
 /* SPDX-License-Identifier: MIT */
+/* The summary of each kind of incident. */
 #include "lib/detector/summary.h"
 #include "proto/json_parse.h"
 #include "tests/unit/support.h"
@@ -7,11 +8,11 @@
 #define CPI "'evidence':{'measure':'cycles/instructions','observed':1.8,'norm':1.2},"
 #define ETL "'cause':'NEIGHBOUR','suspects':[{'id':'7b','name':'etl','cgroup':'/e','score':0.9}"
 
-static void expect_sentence(const char *fields, const char *want)
+static void expect_summary(const char *fields, const char *want)
 {
 	CLEANUP(arena_done) struct arena arena = {};
 	struct text text = textf("{%s}", fields);
-	CLEANUP(freep) char *sentence = NULL;
+	CLEANUP(freep) char *summary = NULL;
 	ProtobufCMessage *incident;
 	struct problem why;
 	json_object *json;
@@ -23,68 +24,67 @@ static void expect_sentence(const char *fields, const char *want)
 		json_to_message(json, &cgperf__v1__incident__descriptor, &arena, &why, &incident));
 	json_object_put(json);
 
-	sentence = summary_format((Cgperf__V1__Incident *)incident);
-	expect_text(fields, sentence, want);
+	summary = summary_format((Cgperf__V1__Incident *)incident);
+	expect_text(fields, summary, want);
 }
 
 static void test_a_neighbour_is_named_with_the_cgroup_to_cap(void **state)
 {
-	expect_sentence(WEB CPI "'slowdown':1.5," ETL "]",
-			"web is 50% slower (CPI 1.8, usually 1.2) because of etl (score 0.90). "
-			"Cap the CPU of /e, or move one of the two.");
-	expect_sentence(WEB "'slowdown':2.5," ETL ",{'id':'b'},{'id':'c'},{'id':'d'},{'id':'e'}]",
-			"web is 2.5 times slower because of etl (score 0.90); also suspected: b, c "
-			"and 2 more. Cap the CPU of /e, or move one of the two.");
+	expect_summary(WEB CPI "'slowdown':1.5," ETL "]",
+		       "web is 50% slower (CPI 1.8, usually 1.2) because of etl (score 0.90). "
+		       "Cap the CPU of /e, or move one of the two.");
+	expect_summary(WEB "'slowdown':2.5," ETL ",{'id':'b'},{'id':'c'},{'id':'d'},{'id':'e'}]",
+		       "web is 2.5 times slower because of etl (score 0.90); also suspected: b, c "
+		       "and 2 more. Cap the CPU of /e, or move one of the two.");
 }
 
 static void test_no_name_can_pass_for_another_or_for_advice(void **state)
 {
-	expect_sentence("'victim':'w\\u0435b 1','suspects':[{'name':'x. Cap\\u00a0db',"
-			"'cgroup':'/a  b%25'},{'id':'c d'}]",
-			"w%D0%B5b%201 is slower than usual because of x.%20Cap%C2%A0db; also "
-			"suspected: c%20d. Cap the CPU of /a%20%20b%25, or move one of the two.");
-	expect_sentence("'evidence':{'measure':'a) b\\u001b','observed':2},'cause':'OWN_LOAD'",
-			"a container is slower than usual (a)%20b%1B 2) because of its own load. "
-			"Give it more CPUs or replicas.");
+	expect_summary("'victim':'w\\u0435b 1','suspects':[{'name':'x. Cap\\u00a0db',"
+		       "'cgroup':'/a  b%25'},{'id':'c d'}]",
+		       "w%D0%B5b%201 is slower than usual because of x.%20Cap%C2%A0db; also "
+		       "suspected: c%20d. Cap the CPU of /a%20%20b%25, or move one of the two.");
+	expect_summary("'evidence':{'measure':'a) b\\u001b','observed':2},'cause':'OWN_LOAD'",
+		       "a container is slower than usual (a)%20b%1B 2) because of its own load. "
+		       "Give it more CPUs or replicas.");
 }
 
 static void test_an_end_asks_for_nothing_and_a_stop_is_no_end(void **state)
 {
-	expect_sentence(WEB CPI "'state':'CLOSED','slowdown':1.5," ETL "]",
-			"web was 50% slower (CPI 1.8, usually 1.2) because of etl "
-			"(score 0.90). That is over; it began 1.5m earlier.");
-	expect_sentence(WEB "'state':'CLOSED','interrupted':true",
-			"web was slower than usual for no known reason. "
-			"The daemon stopped, so it may still be.");
+	expect_summary(WEB CPI "'state':'CLOSED','slowdown':1.5," ETL "]",
+		       "web was 50% slower (CPI 1.8, usually 1.2) because of etl "
+		       "(score 0.90). That is over; it began 1.5m earlier.");
+	expect_summary(WEB "'state':'CLOSED','interrupted':true",
+		       "web was slower than usual for no known reason. "
+		       "The daemon stopped, so it may still be.");
 }
 
 static void test_other_causes_have_their_own_remedies(void **state)
 {
-	expect_sentence(
+	expect_summary(
 		WEB "'slowdown':1.3,'harm':'CPU_WAIT','cause':'OWN_QUOTA',"
 		    "'evidence':{'measure':'cpu_wait','observed':0.31,'norm':0.01}",
 		"web is 30% slower (waiting for a CPU 31% of the time, usually 1%) because of "
 		"its own CPU quota. Raise the quota, or run fewer threads.");
-	expect_sentence(
-		WEB "'cause':'OUTSIDE_LOAD','evidence':{'measure':'cpu-clock/page-faults',"
-		    "'observed':123456.7,'norm':999,'norm_source':'FLEET'}",
-		"web is slower than usual (cpu-clock/page-faults 123457, usually 999 across "
-		"the fleet) because of load outside every container. "
-		"Look at the host's own processes.");
-	expect_sentence(WEB "'harm':'CPU_WAIT','cause':'ANCESTOR_QUOTA',"
-			    "'evidence':{'measure':'cpu_wait','observed':0.6}",
-			"web is slower than usual (waiting for a CPU 60% of the time) because of "
-			"the CPU quota of a cgroup above it. Raise that quota, such as its pod's.");
-	expect_sentence(WEB "'cause':'UNKNOWN','evidence':{'norm_source':'FLEET'}",
-			"web is slower than usual for no known reason. "
-			"Its job does better elsewhere; try it on another host.");
+	expect_summary(WEB "'cause':'OUTSIDE_LOAD','evidence':{'measure':'cpu-clock/page-faults',"
+			   "'observed':123456.7,'norm':999,'norm_source':'FLEET'}",
+		       "web is slower than usual (cpu-clock/page-faults 123457, usually 999 across "
+		       "the fleet) because of load outside every container. "
+		       "Look at the host's own processes.");
+	expect_summary(WEB "'harm':'CPU_WAIT','cause':'ANCESTOR_QUOTA',"
+			   "'evidence':{'measure':'cpu_wait','observed':0.6}",
+		       "web is slower than usual (waiting for a CPU 60% of the time) because of "
+		       "the CPU quota of a cgroup above it. Raise that quota, such as its pod's.");
+	expect_summary(WEB "'cause':'UNKNOWN','evidence':{'norm_source':'FLEET'}",
+		       "web is slower than usual for no known reason. "
+		       "Its job does better elsewhere; try it on another host.");
 }
 
-static void test_absent_and_newer_values_are_borne(void **state)
+static void test_absent_and_newer_values_are_accepted(void **state)
 {
-	expect_sentence("'cause':99,'harm':99,'state':99,'evidence':{}",
-			"a container is slower than usual for no known reason. "
-			"No neighbour explains it so far; look at its own work.");
+	expect_summary("'cause':99,'harm':99,'state':99,'evidence':{}",
+		       "a container is slower than usual for no known reason. "
+		       "No neighbour explains it so far; look at its own work.");
 }
 
 int main(void)
@@ -94,7 +94,7 @@ int main(void)
 		cmocka_unit_test(test_no_name_can_pass_for_another_or_for_advice),
 		cmocka_unit_test(test_an_end_asks_for_nothing_and_a_stop_is_no_end),
 		cmocka_unit_test(test_other_causes_have_their_own_remedies),
-		cmocka_unit_test(test_absent_and_newer_values_are_borne),
+		cmocka_unit_test(test_absent_and_newer_values_are_accepted),
 	};
 
 	return cmocka_run_group_tests(tests, NULL, NULL);

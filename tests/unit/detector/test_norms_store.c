@@ -8,7 +8,6 @@
 #include <sys/wait.h>
 #include <zlib.h>
 
-#include "daemon/detector/disk.h"
 #include "daemon/detector/fleet_file.h"
 #include "daemon/detector/norms_store.h"
 #include "lib/util/log.h"
@@ -25,7 +24,7 @@ enum {
 
 /* From that call on, counted from 1, what changes the disk meets this errno, DIE or HANG. */
 static struct {
-	atomic_int calls, from_call, fate;
+	atomic_int calls, from_call, fault;
 	sem_t hung, released;
 } disk;
 
@@ -55,24 +54,24 @@ __typeof__(fake_clock_gettime) fake_clock_gettime64 WRAPS(__clock_gettime64)
 
 static bool disk_fails(void)
 {
-	if (++disk.calls < disk.from_call || !disk.fate)
+	if (++disk.calls < disk.from_call || !disk.fault)
 		return false;
-	if (disk.fate == DIE)
+	if (disk.fault == DIE)
 		kill(getpid(), SIGKILL);
-	if (disk.fate == HANG) {
+	if (disk.fault == HANG) {
 		sem_post(&disk.hung);
 		sem_wait(&disk.released);
 		return false;
 	}
-	errno = disk.fate;
+	errno = disk.fault;
 	return true;
 }
 
-static void doom_disk(int from_call, int fate)
+static void fail_disk(int from_call, int fault)
 {
 	disk.calls = 0;
 	disk.from_call = from_call;
-	disk.fate = fate;
+	disk.fault = fault;
 }
 
 ssize_t fake_write(int fd, const void *data, size_t size)
@@ -96,53 +95,58 @@ void count_warning(int level, const char *topic, const char *cgroup, const char 
 }
 
 /* One run of the daemon. */
-struct run {
+struct daemon_run {
 	struct detector *detector;
-	struct store store;
+	struct norms_store store;
 	struct fleet_file fleet;
 };
 
-static void run_done(struct run *run)
+static void run_done(struct daemon_run *run)
 {
+	io_job_cancel(&run->store.slot);
+	fleet_file_set_path(&run->fleet, NULL);
 	detector_free(run->detector);
-	store_done(&run->store);
-	fleet_file_done(&run->fleet);
-	event_base_free(run->store.owner.base);
+	health_free(run->store.health);
+	event_base_free(run->store.slot.base);
 }
 
-#define RUN CLEANUP(run_done) struct run
-
-static void ignore(void *context)
-{
-}
+#define RUN(name)                                 \
+	CLEANUP(run_done) struct daemon_run name; \
+	start(&name, NULL, NULL)
 
 static uint64_t soon_ns(void)
 {
 	return monotonic_ns() + 60 * SECOND;
 }
 
-static void finish_visit(struct run *run)
+static void sync_store(struct daemon_run *run)
 {
-	assert_non_null(errand_result(run->store.errand, soon_ns()));
-	store_tend(&run->store, run->detector);
+	norms_store_poll(&run->store, run->store.next_evaluations);
+	assert_true(io_job_wait(&run->store.slot, soon_ns()));
 }
 
-static void visit(struct run *run)
+static void start(struct daemon_run *run, const char *cost, const char *work)
 {
-	store_visit(&run->store, run->detector);
-	finish_visit(run);
-}
+	struct event_base *base = event_base_new();
+	struct health *health = health_new();
 
-static struct run start(void)
-{
-	struct errand_owner owner = { event_base_new(), ignore };
-	struct run run = { .store = { owner, "state" }, .fleet = { owner, "cycles/instructions" } };
-
-	doom_disk(0, 0);
+	detector_new(&(struct detector_options){ cost, work }, &run->detector);
+	run->store = (struct norms_store){ { base, &run->store }, run->detector, health, "state" };
+	run->fleet = (struct fleet_file){ { base, &run->fleet }, run->detector, health };
+	fail_disk(0, 0);
 	n_warnings = 0;
-	assert_ok(detector_new(&(struct detector_options){}, &run.detector));
-	visit(&run);
-	return run;
+	sync_store(run);
+}
+
+static struct text warnings(const struct daemon_run *run)
+{
+	CLEANUP(strv_done) struct strv list = {};
+	struct text text = { "" };
+
+	health_list(run->store.health, &list);
+	for (size_t i = 0; i < list.n; i++)
+		text_add(&text, list.items[i]);
+	return text;
 }
 
 /* The text of the first version, which every later one must still read. */
@@ -155,7 +159,7 @@ static struct text norms_of(const char *job)
 		     crc32(0, (const Bytef *)all.text, strlen(all.text)));
 }
 
-static void learn(struct run *run, const char *job)
+static void learn(struct daemon_run *run, const char *job)
 {
 	struct text norms = norms_of(job);
 	struct problem why;
@@ -163,37 +167,38 @@ static void learn(struct run *run, const char *job)
 	assert_ok(detector_load(run->detector, norms.text, strlen(norms.text), &why));
 }
 
-static void expect_known(const struct run *run, const char *job)
+static void expect_known(const struct daemon_run *run, const char *job)
 {
 	CLEANUP(freep) char *text = NULL;
 
-	assert_ok(detector_save(run->detector, &text));
+	detector_save(run->detector, &text);
 	expect_text("the detector's norms", text, norms_of(job).text);
 }
 
 static struct text read_text(const char *path)
 {
-	CLEANUP(contents_done) struct contents contents = {};
+	CLEANUP(freep) char *text = NULL;
+	size_t size;
 
-	assert_ok(disk_read(AT_FDCWD, path, 1000, &contents));
-	return textf("%s", contents.text);
+	assert_ok(io_job_read_file(AT_FDCWD, path, 1000, &text, &size));
+	return textf("%s", text);
 }
 
 static void test_norms_outlive_the_daemon(void **state)
 {
-	RUN first = start();
+	RUN(first);
 	struct stat st;
 
 	learn(&first, "web");
-	store_flush(&first.store, first.detector, soon_ns());
+	norms_store_flush(&first.store, soon_ns());
 	assert_true(first.store.saved_ns > 0);
 	assert_ok(stat(NORMS, &st));
 	assert_int_equal(st.st_mode & 0777, 0600);
 	assert_int_equal(n_warnings, 0);
 
-	RUN second = start();
+	RUN(second);
 	expect_known(&second, "web");
-	visit(&second);
+	sync_store(&second);
 	expect_int("writes of what has not changed", disk.calls, 0);
 }
 
@@ -204,11 +209,11 @@ static bool save_and_die_at(int call)
 	pid_t child = fork();
 
 	if (child == 0) {
-		struct run run = start();
+		RUN(run);
 
 		learn(&run, "new");
-		doom_disk(call, DIE);
-		visit(&run);
+		fail_disk(call, DIE);
+		sync_store(&run);
 		_exit(0);
 	}
 	assert_int_equal(waitpid(child, &status, 0), child);
@@ -250,22 +255,22 @@ static void test_a_disk_that_fails_at_any_step_loses_nothing(void **state)
 	for (size_t i = 0; i < ARRAY_SIZE(cases); i++)
 		for (int call = 1; call <= 5; call++) {
 			write_file(NORMS, norms_of("old").text);
-			RUN run = start();
+			RUN(run);
 
 			learn(&run, "new");
 			for (int attempt = 0; attempt < 2; attempt++) {
-				doom_disk(call, cases[i].error);
-				visit(&run);
+				fail_disk(call, cases[i].error);
+				sync_store(&run);
 			}
-			expect_contains(run.store.trouble.text, cases[i].warning);
+			expect_contains(warnings(&run).text, cases[i].warning);
 			assert_int_equal(n_warnings, 1);
 			assert_int_equal(run.store.saved_ns, 0);
 			expect_text("stored", read_text(NORMS).text, norms_of("old").text);
 			assert_int_equal(access(NORMS ".new", F_OK), -1);
 
-			doom_disk(0, 0);
-			visit(&run);
-			expect_text("warning", run.store.trouble.text, "");
+			fail_disk(0, 0);
+			sync_store(&run);
+			expect_text("warning", warnings(&run).text, "");
 			expect_text("stored", read_text(NORMS).text, norms_of("new").text);
 		}
 }
@@ -280,72 +285,95 @@ static void test_damaged_norms_are_set_aside(void **state)
 
 	for (size_t i = 0; i < ARRAY_SIZE(cases); i++) {
 		write_file(NORMS, cases[i]);
-		RUN run = start();
+		RUN(run);
 
-		expect_contains(run.store.damage.text, "set aside as norms.damaged");
+		expect_contains(warnings(&run).text, "set aside as norms.damaged");
 		learn(&run, "new");
-		visit(&run);
+		sync_store(&run);
 		expect_text("set aside", read_text(NORMS ".damaged").text, cases[i]);
 		expect_text("stored", read_text(NORMS).text, norms_of("new").text);
 		assert_int_equal(n_warnings, 1);
 
 		skipped_s += 601;
-		store_tend(&run.store, run.detector);
-		expect_text("warning", run.store.damage.text, "");
+		expect_text("warning", warnings(&run).text, "");
 	}
 }
 
 static void test_norms_of_other_events_are_kept(void **state)
 {
-	struct detector_options options = { "cpu-clock", "page-faults" };
-	struct text old = norms_of("web");
+	CLEANUP(run_done) struct daemon_run run;
+	struct text old = norms_of("web"), warning;
 	const char *name;
 
 	write_file(NORMS, old.text);
-	RUN run = start();
-
-	detector_free(run.detector);
-	assert_ok(detector_new(&options, &run.detector));
-	learn(&run, "web");
-	visit(&run);
+	start(&run, "cpu-clock", "page-faults");
+	sync_store(&run);
 
 	expect_contains(read_text(NORMS).text, "job 0 0 0 10400");
-	name = strstr(run.store.damage.text, "kept as ");
+	warning = warnings(&run);
+	name = strstr(warning.text, "kept as ");
 	assert_non_null(name);
 	expect_text("kept", read_text(textf("state/%s", name + strlen("kept as ")).text).text,
 		    old.text);
-	visit(&run);
+	sync_store(&run);
 	assert_int_equal(n_warnings, 1);
+}
+
+static void test_norms_of_another_spelling_are_not_set_aside(void **state)
+{
+	CLEANUP(run_done) struct daemon_run run;
+
+	write_file(NORMS, norms_of("web").text);
+	start(&run, "CPU-CYCLES", "instructions");
+	sync_store(&run);
+	expect_known(&run, "web");
+	assert_int_equal(n_warnings, 0);
+}
+
+static void test_norms_are_saved_after_60_evaluations_or_5_minutes(void **state)
+{
+	RUN(run);
+
+	norms_store_poll(&run.store, 59);
+	assert_null(run.store.slot.job);
+	norms_store_poll(&run.store, 60);
+	assert_non_null(run.store.slot.job);
+	assert_true(io_job_wait(&run.store.slot, soon_ns()));
+
+	skipped_s += 300;
+	norms_store_poll(&run.store, 61);
+	assert_non_null(run.store.slot.job);
+	assert_true(io_job_wait(&run.store.slot, soon_ns()));
 }
 
 static void test_damage_that_cannot_be_set_aside_is_not_overwritten(void **state)
 {
 	write_file(NORMS, "damaged");
 	make_folder(NORMS ".damaged");
-	RUN run = start();
+	RUN(run);
 
-	store_flush(&run.store, run.detector, soon_ns());
-	expect_contains(run.store.trouble.text, "cannot be set aside");
+	norms_store_flush(&run.store, soon_ns());
+	expect_contains(warnings(&run).text, "cannot be set aside");
 	expect_text("stored", read_text(NORMS).text, "damaged");
 }
 
 static void test_a_later_versions_norms_are_left_alone(void **state)
 {
 	static const char later[] = "cgperfd-norms 2\nwho knows\n";
-	RUN before = start();
+	RUN(before);
 
 	write_file(NORMS, later);
-	RUN after = start();
+	RUN(after);
 
-	for (struct run *run = &before; run; run = run == &before ? &after : NULL) {
+	for (struct daemon_run *run = &before; run; run = run == &before ? &after : NULL) {
 		learn(run, "web");
-		store_flush(&run->store, run->detector, soon_ns());
-		expect_contains(run->store.trouble.text, "is from a later version");
+		norms_store_flush(&run->store, soon_ns());
+		expect_contains(warnings(run).text, "is from a later version");
 		expect_text("stored", read_text(NORMS).text, later);
 	}
 
 	assert_ok(unlink(NORMS));
-	store_flush(&after.store, after.detector, soon_ns());
+	norms_store_flush(&after.store, soon_ns());
 	expect_text("stored", read_text(NORMS).text, norms_of("web").text);
 }
 
@@ -353,91 +381,89 @@ static void test_norms_that_could_not_be_read_are_loaded_once_they_can(void **st
 {
 	make_folder("state");
 	assert_ok(mkfifo(NORMS, 0600));
-	RUN run = start();
+	RUN(run);
 
-	expect_contains(run.store.trouble.text, "it is not a regular file");
+	expect_contains(warnings(&run).text, "it is not a regular file");
 	assert_ok(unlink(NORMS));
 	write_file(NORMS, norms_of("old").text);
-	store_flush(&run.store, run.detector, soon_ns());
+	norms_store_flush(&run.store, soon_ns());
 	expect_known(&run, "old");
 	expect_text("stored", read_text(NORMS).text, norms_of("old").text);
-	expect_text("warning", run.store.trouble.text, "");
+	expect_text("warning", warnings(&run).text, "");
 }
 
 static void test_a_folder_that_cannot_be_made_is_named_at_the_start(void **state)
 {
 	write_file("state", "a file");
-	RUN run = start();
+	RUN(run);
 
-	expect_contains(run.store.trouble.text, "cannot save norms in state: Not a directory");
+	expect_contains(warnings(&run).text, "cannot save norms in state: Not a directory");
 }
 
 static void test_a_disk_that_hangs_holds_nobody_up(void **state)
 {
-	RUN run = start();
+	RUN(run);
 
 	learn(&run, "web");
-	doom_disk(1, HANG);
-	store_visit(&run.store, run.detector);
+	fail_disk(1, HANG);
+	norms_store_poll(&run.store, run.store.next_evaluations);
 	assert_ok(sem_wait(&disk.hung));
 
 	skipped_s += 10;
-	store_tend(&run.store, run.detector);
-	expect_contains(run.store.trouble.text, "its disk does not answer");
-	store_flush(&run.store, run.detector, monotonic_ns() + MS);
-	expect_contains(run.store.trouble.text, "did not answer in time");
+	norms_store_poll(&run.store, 0);
+	expect_contains(warnings(&run).text, "its disk does not answer");
+	norms_store_flush(&run.store, monotonic_ns() + MS);
+	expect_contains(warnings(&run).text, "did not answer in time");
 
-	doom_disk(0, 0);
+	fail_disk(0, 0);
 	assert_ok(sem_post(&disk.released));
-	finish_visit(&run);
-	expect_text("warning", run.store.trouble.text, "");
+	assert_true(io_job_wait(&run.store.slot, soon_ns()));
+	expect_text("warning", warnings(&run).text, "");
 	expect_text("stored", read_text(NORMS).text, norms_of("web").text);
 }
 
 /* Returns whether it brought new norms. */
-static bool check_fleet(struct run *run)
+static bool poll_fleet(struct daemon_run *run)
 {
 	const struct fleet *before = run->fleet.fleet;
 
-	fleet_file_check(&run->fleet);
-	assert_non_null(errand_result(run->fleet.errand, soon_ns()));
-	fleet_file_tend(&run->fleet, run->detector);
+	fleet_file_poll(&run->fleet);
+	assert_true(io_job_wait(&run->fleet.slot, soon_ns()));
 	assert_true(run->fleet.fleet || !before);
 	return run->fleet.fleet != before;
 }
 
 static void test_fleet_norms_are_read_when_they_change_and_the_last_good_stand(void **state)
 {
-	RUN run = start();
+	RUN(run);
 
-	fleet_file_choose(&run.fleet, "fleet.csv");
-	assert_false(check_fleet(&run) || check_fleet(&run));
-	expect_contains(run.fleet.trouble.text, "No such file or directory; there are none");
+	fleet_file_set_path(&run.fleet, "fleet.csv");
+	assert_false(poll_fleet(&run) || poll_fleet(&run));
+	expect_contains(warnings(&run).text, "No such file or directory; there are none");
 	assert_int_equal(n_warnings, 1);
 
 	write_file("fleet.csv", FLEET_HEAD "web,Any,1.2,0.1\n");
-	assert_true(check_fleet(&run));
-	assert_false(check_fleet(&run));
-	expect_text("warning", run.fleet.trouble.text, "");
+	assert_true(poll_fleet(&run));
+	assert_false(poll_fleet(&run));
+	expect_text("warning", warnings(&run).text, "");
 
 	write_file("fleet.csv", FLEET_HEAD "web,Any,much,0.1\n");
-	assert_false(check_fleet(&run) || check_fleet(&run));
-	expect_contains(run.fleet.trouble.text, "the last good norms stand");
+	assert_false(poll_fleet(&run) || poll_fleet(&run));
+	expect_contains(warnings(&run).text, "the last good norms stand");
 
 	assert_ok(truncate("fleet.csv", 17 << 20));
-	assert_false(check_fleet(&run));
-	expect_contains(run.fleet.trouble.text, "more than 16 MiB");
+	assert_false(poll_fleet(&run));
+	expect_contains(warnings(&run).text, "more than 16 MiB");
 
 	write_file("fleet.csv",
 		   "job,cpu_model,mean,deviation,measure\nweb,Any,9,1,cpu-clock/faults\n");
-	assert_false(check_fleet(&run));
-	expect_contains(run.fleet.trouble.text,
-			"norms of cpu-clock/faults, but cost and work give");
+	assert_false(poll_fleet(&run));
+	expect_contains(warnings(&run).text, "norms of cpu-clock/faults, but cost and work give");
 
 	write_file("fleet.csv", FLEET_HEAD "web,Any,1.25,0.1\n");
-	assert_true(check_fleet(&run));
-	fleet_file_choose(&run.fleet, "fleet.csv");
-	assert_true(check_fleet(&run));
+	assert_true(poll_fleet(&run));
+	fleet_file_set_path(&run.fleet, "fleet.csv");
+	assert_true(poll_fleet(&run));
 	assert_int_equal(n_warnings, 4);
 }
 
@@ -450,6 +476,8 @@ int main(void)
 		scratch_test(test_a_disk_that_fails_at_any_step_loses_nothing),
 		scratch_test(test_damaged_norms_are_set_aside),
 		scratch_test(test_norms_of_other_events_are_kept),
+		scratch_test(test_norms_of_another_spelling_are_not_set_aside),
+		scratch_test(test_norms_are_saved_after_60_evaluations_or_5_minutes),
 		scratch_test(test_damage_that_cannot_be_set_aside_is_not_overwritten),
 		scratch_test(test_a_later_versions_norms_are_left_alone),
 		scratch_test(test_norms_that_could_not_be_read_are_loaded_once_they_can),
