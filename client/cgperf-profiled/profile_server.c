@@ -1,7 +1,5 @@
 /* SPDX-License-Identifier: MIT */
-/*
- * Starts a worker process for each request, and sends the worker's profile or error to the caller.
- */
+/* Starts a worker process for each request, and sends its profile or its error to the caller. */
 #include "client/cgperf-profiled/profile_server.h"
 
 #include <event2/buffer.h>

@@ -27,13 +27,15 @@ static struct symbols_query *node(const struct symbols_tree *tree, size_t i)
 static void consider(struct symbols_query *query, const struct symbols_query *symbol,
 		     const char *ends)
 {
+	char *name;
+
 	if ((query->name && query->precedence >= symbol->precedence) || strchr(ends, *symbol->name))
 		return;
+	name = xstrndup(symbol->name, SYMBOLS_MAX_NAME_BYTES);
+	name[strcspn(name, ends)] = '\0';
 	free(query->name);
-	*query = (struct symbols_query){ query->address,
-					 xstrndup(symbol->name, SYMBOLS_MAX_NAME_BYTES),
-					 symbol->start, symbol->size, symbol->precedence };
-	query->name[strcspn(query->name, ends)] = '\0';
+	*query = (struct symbols_query){ query->address, name, symbol->start, symbol->size,
+					 symbol->precedence };
 }
 
 static size_t count_below(const struct symbols_query *queries, size_t n, uint64_t address)
