@@ -5,7 +5,7 @@
 #include "client/cgperf/analysis/analysis.h"
 #include "client/cgperf/analysis/svg.h"
 #include "client/cgperf/common/cli.h"
-#include "client/cgperf/common/scratch.h"
+#include "client/cgperf/common/tempfile.h"
 #include "client/cgperf/incidents.h"
 #include "lib/util/parse.h"
 
@@ -25,7 +25,7 @@ static int charts_failed(int error)
 {
 	if (error == -ENOMEM)
 		return cli_fail("out of memory");
-	return cli_fail("cannot keep a temporary file in %s: %s; set TMPDIR", scratch_folder(),
+	return cli_fail("cannot keep a temporary file in %s: %s; set TMPDIR", tempfile_folder(),
 			strerror(-error));
 }
 
@@ -104,12 +104,12 @@ static int draw(const struct analyze *analyze, const char *title)
 	if (r < 0)
 		return charts_failed(r);
 	if (analyze->charts->n_left_out > 0)
-		cli_notice("only the first %d incidents are drawn", MAX_CHARTS);
+		cli_notice("only the first %d incidents are drawn", CHARTS_MAX);
 
 	out = is_dash(analyze->svg) ? stdout : fopen(analyze->svg, "we");
 	if (!out)
 		return cli_fail("cannot write %s: %m", analyze->svg);
-	r = svg_draw(analyze->charts, title, out);
+	r = svg_draw_charts(analyze->charts, title, out);
 	if (out != stdout && (ferror(out) | fclose(out)))
 		return cli_fail("cannot write %s: %m", analyze->svg);
 	return r < 0 ? cli_fail("out of memory") : EXIT_SUCCESS;

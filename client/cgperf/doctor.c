@@ -15,10 +15,10 @@
 #define TRIAL_STEP_US 20000
 #define ENOUGH_WATCHES 16384
 
-enum verdict {
-	FINE,
-	LACKING, /* the daemon works without it */
-	BROKEN,
+enum doctor_result {
+	DOCTOR_OK,
+	DOCTOR_MISSING, /* the daemon works without it */
+	DOCTOR_FAILED,
 };
 
 struct doctor {
@@ -28,7 +28,7 @@ struct doctor {
 };
 
 PRINTF(4)
-static void report(struct doctor *doctor, enum verdict verdict, const char *subject,
+static void report(struct doctor *doctor, enum doctor_result result, const char *subject,
 		   const char *format, ...)
 {
 	static const char *const marks[] = { "ok", "missing", "FAILED" };
@@ -39,9 +39,9 @@ static void report(struct doctor *doctor, enum verdict verdict, const char *subj
 	vsnprintf(text, sizeof(text), format, arguments);
 	va_end(arguments);
 
-	snprintf(lead, sizeof(lead), "%-9s%-18s", marks[verdict], subject);
+	snprintf(lead, sizeof(lead), "%-9s%-18s", marks[result], subject);
 	cli_print_wrapped(lead, text);
-	doctor->broken |= verdict == BROKEN;
+	doctor->broken |= result == DOCTOR_FAILED;
 }
 
 /* Finds a cgroup just below a hierarchy's top, since the top itself lacks many files. */
@@ -110,27 +110,29 @@ static void check_controllers(struct doctor *doctor)
 	};
 	const struct mounts *mounts = &doctor->mounts;
 	if (mounts->of[CONTROLLER_V2] < 0 && mounts->of[CONTROLLER_CPUACCT] < 0)
-		report(doctor, LACKING, "CPU time", "mount cgroup2, or the v1 controller cpuacct");
+		report(doctor, DOCTOR_MISSING, "CPU time",
+		       "mount cgroup2, or the v1 controller cpuacct");
 
 	for (size_t i = 0; i < ARRAY_SIZE(needs); i++) {
 		const char *subject = needs[i].subject, *name = needs[i].v2_name;
 		int h = mounts->of[needs[i].v1];
 
 		if (h >= 0 && needs[i].v1 == CONTROLLER_BLKIO && !counts_v1_io(mounts))
-			report(doctor, LACKING, subject,
+			report(doctor, DOCTOR_MISSING, subject,
 			       "this kernel counts v1 I/O only where there is a throttle rule; "
 			       "give the containers generous limits on I/O, or boot with cgroup v2");
 		else if (h >= 0)
-			report(doctor, FINE, subject, "%s", mounts->hierarchies[h].mount_point);
+			report(doctor, DOCTOR_OK, subject, "%s",
+			       mounts->hierarchies[h].mount_point);
 		else if (v2_file_has(mounts, "cgroup.subtree_control", name))
-			report(doctor, FINE, subject, "the v2 controller %s", name);
+			report(doctor, DOCTOR_OK, subject, "the v2 controller %s", name);
 		else if (v2_file_has(mounts, "cgroup.controllers", name))
-			report(doctor, LACKING, subject,
+			report(doctor, DOCTOR_MISSING, subject,
 			       "the controller is not enabled; have the runtime or systemd enable it, "
 			       "or run: echo +%s > %s/cgroup.subtree_control",
 			       name, mounts->hierarchies[mounts->of[CONTROLLER_V2]].mount_point);
 		else
-			report(doctor, LACKING, subject,
+			report(doctor, DOCTOR_MISSING, subject,
 			       "the controller %s is in no mounted hierarchy; mount it, and look for "
 			       "cgroup_disable= in /proc/cmdline",
 			       name);
@@ -142,13 +144,13 @@ static void check_pressure(struct doctor *doctor)
 	CLEANUP(file_text_done) struct file_text text = {};
 
 	if (doctor->mounts.of[CONTROLLER_V2] < 0)
-		report(doctor, LACKING, "pressure",
+		report(doctor, DOCTOR_MISSING, "pressure",
 		       "only cgroup v2 has it; boot with systemd.unified_cgroup_hierarchy=1");
 	else if (file_read(AT_FDCWD, "/proc/pressure/cpu", &text) < 0)
-		report(doctor, LACKING, "pressure",
+		report(doctor, DOCTOR_MISSING, "pressure",
 		       "the kernel does not track it; boot with psi=1, or use one built with CONFIG_PSI");
 	else
-		report(doctor, FINE, "pressure", "tracked");
+		report(doctor, DOCTOR_OK, "pressure", "tracked");
 }
 
 static void check_watches(struct doctor *doctor)
@@ -156,14 +158,14 @@ static void check_watches(struct doctor *doctor)
 	long limit;
 
 	if (file_read_long(AT_FDCWD, "/proc/sys/fs/inotify/max_user_watches", &limit) < 0)
-		report(doctor, BROKEN, "inotify",
+		report(doctor, DOCTOR_FAILED, "inotify",
 		       "not there; use a kernel built with CONFIG_INOTIFY_USER");
 	else if (limit < (long)ENOUGH_WATCHES * doctor->mounts.n)
-		report(doctor, LACKING, "inotify",
+		report(doctor, DOCTOR_MISSING, "inotify",
 		       "%ld watches last for at most %ld cgroups; raise fs.inotify.max_user_watches",
 		       limit, limit / doctor->mounts.n);
 	else
-		report(doctor, FINE, "inotify", "%ld watches", limit);
+		report(doctor, DOCTOR_OK, "inotify", "%ld watches", limit);
 }
 
 static void check_cgroups(struct doctor *doctor)
@@ -172,14 +174,14 @@ static void check_cgroups(struct doctor *doctor)
 	struct problem why;
 
 	if (mounts_discover(&why, &doctor->mounts) < 0) {
-		report(doctor, BROKEN, "cgroups", "%s", why.text);
+		report(doctor, DOCTOR_FAILED, "cgroups", "%s", why.text);
 		return;
 	}
 	if (mounts_partial(mounts))
-		report(doctor, LACKING, "cgroups", "%s" MOUNTS_PARTIAL_ADVICE,
+		report(doctor, DOCTOR_MISSING, "cgroups", "%s" MOUNTS_PARTIAL_ADVICE,
 		       mounts_partial(mounts));
 	else
-		report(doctor, FINE, "cgroups", "%s", mounts_layout(mounts));
+		report(doctor, DOCTOR_OK, "cgroups", "%s", mounts_layout(mounts));
 
 	check_controllers(doctor);
 	check_pressure(doctor);
@@ -195,7 +197,7 @@ static void check_perf_engine(struct doctor *doctor)
 	int r;
 
 	if (h < 0) {
-		report(doctor, BROKEN, "counting",
+		report(doctor, DOCTOR_FAILED, "counting",
 		       "mount cgroup2, or the v1 controller perf_event");
 		return;
 	}
@@ -204,9 +206,9 @@ static void check_perf_engine(struct doctor *doctor)
 
 	r = counter_probe(fd < 0 ? -1 : fd);
 	if (r < 0)
-		report(doctor, LACKING, "perf engine", "%s", explain_untracked(r));
+		report(doctor, DOCTOR_MISSING, "perf engine", "%s", explain_untracked(r));
 	else
-		report(doctor, FINE, "perf engine", "%s",
+		report(doctor, DOCTOR_OK, "perf engine", "%s",
 		       fd < 0 ? "opens counters; there is no cgroup yet to try them on" :
 				"opens counters for a cgroup");
 }
@@ -250,14 +252,14 @@ static void check_counters(struct doctor *doctor)
 	struct problem why;
 
 	if (default_events(&why, &events) < 0 || engine_new(&options, &why, &engine) < 0) {
-		report(doctor, BROKEN, "counting", "%s", why.text);
+		report(doctor, DOCTOR_FAILED, "counting", "%s", why.text);
 		return;
 	}
 	info = engine_info(engine);
 	if (info->no_bpf.text[0])
-		report(doctor, LACKING, "bpf engine", "%s", info->no_bpf.text);
+		report(doctor, DOCTOR_MISSING, "bpf engine", "%s", info->no_bpf.text);
 	else
-		report(doctor, FINE, "bpf engine", "loads and runs");
+		report(doctor, DOCTOR_OK, "bpf engine", "loads and runs");
 	check_perf_engine(doctor);
 
 	let_run(engine, &events);
@@ -265,9 +267,9 @@ static void check_counters(struct doctor *doctor)
 		const char *cause = explain_event(&events.items[i], &info->events[i]);
 
 		if (!cause)
-			report(doctor, FINE, events.items[i].name, "counts");
+			report(doctor, DOCTOR_OK, events.items[i].name, "counts");
 		else
-			report(doctor, LACKING, events.items[i].name, "%s",
+			report(doctor, DOCTOR_MISSING, events.items[i].name, "%s",
 			       previous && streq(cause, previous) ? "as above" : cause);
 		previous = cause;
 	}
@@ -283,23 +285,24 @@ static void check_daemon(struct doctor *doctor)
 
 	r = cgperf_connect(doctor->socket, &client);
 	if (r < 0) {
-		report(doctor, LACKING, "daemon", "not reached at %s: %s; %s", doctor->socket,
-		       strerror(-r), cli_connect_remedy(r));
+		report(doctor, DOCTOR_MISSING, "daemon", "not reached at %s: %s; %s",
+		       doctor->socket, strerror(-r), cli_connect_remedy(r));
 		return;
 	}
 	cgperf_set_timeout_ms(client, DAEMON_TIMEOUT_MS);
 	if (cgperf_status(client, &reply) < 0) {
-		report(doctor, BROKEN, "daemon", "no answer at %s: %s; see journalctl -u cgperfd",
-		       doctor->socket, cgperf_error(client));
+		report(doctor, DOCTOR_FAILED, "daemon",
+		       "no answer at %s: %s; see journalctl -u cgperfd", doctor->socket,
+		       cgperf_error(client));
 		return;
 	}
 
 	status = cgperf_reply_record(reply);
-	report(doctor, FINE, "daemon", "version %s at %s, with the %s engine",
+	report(doctor, DOCTOR_OK, "daemon", "version %s at %s, with the %s engine",
 	       cli_string(status, "version", "unknown"), doctor->socket,
 	       cli_string(status, "engine", "unknown"));
 	for (size_t i = 0; (warning = cgperf_item_string(status, "warnings", i)); i++)
-		report(doctor, LACKING, "in the daemon", "%s", warning);
+		report(doctor, DOCTOR_MISSING, "in the daemon", "%s", warning);
 }
 
 static int run(struct cli *cli)

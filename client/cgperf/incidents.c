@@ -2,9 +2,9 @@
 #include "client/cgperf/incidents.h"
 
 #include "client/cgperf/common/cli.h"
-#include "client/cgperf/common/feed.h"
-#include "client/cgperf/common/stop.h"
-#include "client/cgperf/common/words.h"
+#include "client/cgperf/common/human.h"
+#include "client/cgperf/common/incident_stream.h"
+#include "client/cgperf/common/shutdown.h"
 #include "lib/detector/summary.h"
 
 #define ANSWER_TIMEOUT_S 30
@@ -24,7 +24,7 @@ static int print_sentence(const Cgperf__V1__Incident *incident)
 
 	if (!sentence)
 		return cli_fail("out of memory");
-	snprintf(lead, sizeof(lead), "%s  %-9s", words_time(incident->time_ns, ZONE_LOCAL).text,
+	snprintf(lead, sizeof(lead), "%s  %-9s", human_time(incident->time_ns, HUMAN_LOCAL).text,
 		 incident_enum_name("state", (int)incident->state));
 	cli_print_wrapped(lead, sentence);
 	return EXIT_SUCCESS;
@@ -74,37 +74,40 @@ static bool is_worth_retrying(int error)
 	return error != -EINVAL && error != -EOPNOTSUPP && error != -EPROTO && error != -ENOMEM;
 }
 
-static int follow(const struct cli *cli, struct feed *feed, const struct printer *printer)
+static int follow(const struct cli *cli, struct incident_stream *stream,
+		  const struct printer *printer)
 {
 	bool has_begun = false, lost = false;
 
-	cgperf_set_timeout_ms(feed->client, CONNECT_TIMEOUT_MS);
-	stop_catch_signals();
+	cgperf_set_timeout_ms(stream->client, CONNECT_TIMEOUT_MS);
+	shutdown_catch_signals();
 
-	while (!stop_requested() && printer->status == EXIT_SUCCESS) {
-		int r = feed_work(feed);
+	while (!shutdown_requested() && printer->status == EXIT_SUCCESS) {
+		int r = incident_stream_read(stream);
 
 		if (fflush(stdout) != 0)
 			return EXIT_FAILURE; /* main() says why */
-		has_begun |= feed->has_list;
+		has_begun |= stream->has_list;
 		if (r < 0 && !(has_begun && is_worth_retrying(r)))
 			return cli_fail("cannot follow incidents: %s",
-					*cgperf_error(feed->client) ? cgperf_error(feed->client) :
-								      strerror(-r));
+					*cgperf_error(stream->client) ?
+						cgperf_error(stream->client) :
+						strerror(-r));
 
 		if (r < 0) {
 			if (r == -E2BIG)
 				cli_notice("asking again, as cgperfd says: %s",
-					   cgperf_error(feed->client));
+					   cgperf_error(stream->client));
 			else if (!TAKE(lost, true))
 				cli_notice("lost cgperfd at %s (%s); waiting for it to come back",
-					   cli->socket, cgperf_error(feed->client));
-			stop_wait(-1, RECONNECT_NS);
+					   cli->socket, cgperf_error(stream->client));
+			shutdown_wait(-1, RECONNECT_NS);
 			continue;
 		}
-		if (feed->has_list && TAKE(lost, false))
+		if (stream->has_list && TAKE(lost, false))
 			cli_notice("reconnected");
-		if (r == 0 && stop_wait(cgperf_fd(feed->client), ANSWER_TIMEOUT_S * NS_PER_S) &&
+		if (r == 0 &&
+		    shutdown_wait(cgperf_fd(stream->client), ANSWER_TIMEOUT_S * NS_PER_S) &&
 		    !has_begun)
 			return cli_fail("cgperfd did not answer within %d s", ANSWER_TIMEOUT_S);
 	}
@@ -117,7 +120,8 @@ static int run(struct cli *cli)
 						 { "follow", no_argument, NULL, 'f' },
 						 CLI_COMMON_OPTIONS };
 	struct printer printer = {};
-	CLEANUP(feed_done) struct feed feed = { .on_word = print_word, .context = &printer };
+	CLEANUP(incident_stream_done)
+	struct incident_stream stream = { .on_update = print_word, .context = &printer };
 	int status = EXIT_SUCCESS, code;
 	bool follows = false;
 
@@ -128,10 +132,10 @@ static int run(struct cli *cli)
 		follows |= code == 'f';
 	}
 
-	status = cli_connect(cli, &feed.client);
+	status = cli_connect(cli, &stream.client);
 	if (status != EXIT_SUCCESS)
 		return status;
-	return follows ? follow(cli, &feed, &printer) : list(feed.client, &printer);
+	return follows ? follow(cli, &stream, &printer) : list(stream.client, &printer);
 }
 
 const struct command command_incidents = {

@@ -4,7 +4,7 @@
 #include "client/cgperf/common/cli.h"
 #include "client/cgperf/common/columns.h"
 
-struct line {
+struct lines_line {
 	const struct cgperf_record *record;
 	const char *id;
 	double cpus;
@@ -12,7 +12,7 @@ struct line {
 };
 
 struct table {
-	struct line *lines; /* the host's is last */
+	struct lines_line *lines; /* the host's is last */
 	size_t n_lines;
 	struct column columns[GRID_MAX_COLUMNS];
 	struct grid grid;
@@ -29,7 +29,7 @@ static int add_columns(struct table *table, const struct cgperf_record *snapshot
 	struct grid *grid = &table->grid;
 	int r = 0;
 
-	grid->n_columns = columns_list(snapshot, table->columns, GRID_MAX_COLUMNS);
+	grid->n_columns = column_list(snapshot, table->columns, GRID_MAX_COLUMNS);
 	for (size_t i = 0; r == 0 && i < grid->n_columns; i++) {
 		const struct column *column = &table->columns[i];
 
@@ -54,14 +54,14 @@ static int add_cells(struct table *table, const struct cgperf_record *record)
 		const struct column *column = &table->columns[i];
 
 		r = strv_add(&table->grid.cells,
-			     cell_format(cell_of(record, column), column->form, &buffer));
+			     column_format(column_cell_of(record, column), column->form, &buffer));
 	}
 	return r;
 }
 
 static int busiest_first(const void *left, const void *right)
 {
-	const struct line *a = left, *b = right;
+	const struct lines_line *a = left, *b = right;
 
 	if (a->exited != b->exited)
 		return a->exited - b->exited;
@@ -79,7 +79,7 @@ static int list_lines(struct table *table, const struct cgperf_record *snapshot)
 		return -ENOMEM;
 
 	for (size_t i = 0; i < n; i++) {
-		struct line *line = &table->lines[i];
+		struct lines_line *line = &table->lines[i];
 
 		line->record = cgperf_item(snapshot, "containers", i);
 		line->id = cli_string(line->record, "id", "");
@@ -97,16 +97,16 @@ static int list_lines(struct table *table, const struct cgperf_record *snapshot)
 static int print_notes(const struct table *table, bool left_out_columns)
 {
 	CLEANUP(strv_done) struct strv sentences = {};
-	struct notes notes = {};
+	struct footnotes notes = {};
 	int r;
 
 	for (size_t i = 0; i < table->grid.n_columns; i++)
 		for (size_t j = 0; table->grid.columns[i].width && j < table->n_lines; j++)
-			notes_add_missing(
+			footnotes_add_missing(
 				&notes, table->columns[i].title,
-				cell_of(table->lines[j].record, &table->columns[i]).missing);
+				column_cell_of(table->lines[j].record, &table->columns[i]).missing);
 	for (size_t i = 0; i < table->n_lines; i++)
-		notes_add_caveats(&notes, table->lines[i].record);
+		footnotes_add_caveats(&notes, table->lines[i].record);
 
 	r = notes_list_missing(&notes, &sentences) ?: notes_list_caveats(&notes, &sentences);
 	if (r == 0 && left_out_columns)

@@ -2,7 +2,7 @@
 #include <stdarg.h>
 
 #include "client/cgperf/common/cli.h"
-#include "client/cgperf/common/words.h"
+#include "client/cgperf/common/human.h"
 #include "lib/util/clock.h"
 
 #define MAX_NAMED_LEFT_OUT 10
@@ -58,7 +58,7 @@ static void print_cost(const struct cgperf_record *status)
 		print_line("", "what the perf engine adds to switches cannot be seen");
 	else if (charge_ns)
 		print_line("", "%.2g%% in switches between containers: %s a second, of %s each",
-			   100 * rate * (double)charge_ns / NS_PER_S, words_count(rate).text,
+			   100 * rate * (double)charge_ns / NS_PER_S, human_count(rate).text,
 			   format_duration(charge_ns).text);
 }
 
@@ -83,7 +83,7 @@ static void print_containers(const struct cgperf_record *status)
 		const struct cgperf_record *item = cgperf_item(status, "left_out", i);
 
 		print_line(i == 0 ? "Not counted" : "", "%s: %s", cli_string(item, "id", ""),
-			   words_missing(cli_string(item, "missing", "")));
+			   human_missing(cli_string(item, "missing", "")));
 	}
 	if (n > MAX_NAMED_LEFT_OUT)
 		print_line("", "and %zu more, which --json names", n - MAX_NAMED_LEFT_OUT);

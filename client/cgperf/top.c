@@ -1,6 +1,6 @@
 /* SPDX-License-Identifier: MIT */
 #include "client/cgperf/common/cli.h"
-#include "client/cgperf/top/incidents.h"
+#include "client/cgperf/top/incident_list.h"
 #include "client/cgperf/top/keys.h"
 #include "client/cgperf/top/screen.h"
 #include "lib/util/clock.h"
@@ -58,23 +58,23 @@ static int refresh_screen(struct top *top, bool forced)
 
 static int loop(struct top *top)
 {
-	enum wakeup wakeup;
+	enum terminal_event event;
 	int r = refresh_screen(top, true);
 
-	while (r == 0 && (wakeup = terminal_wait(&top->terminal, top->source->fd,
-						 top->source->due_ns)) != WAKEUP_END) {
-		if (wakeup == WAKEUP_USER)
+	while (r == 0 && (event = terminal_wait(&top->terminal, top->source->fd,
+						top->source->due_ns)) != TERMINAL_CLOSED) {
+		if (event == TERMINAL_INPUT)
 			r = handle_keys(top);
 		if (r == 0)
-			r = refresh_screen(top, wakeup == WAKEUP_USER);
+			r = refresh_screen(top, event == TERMINAL_INPUT);
 	}
 	return r;
 }
 
 static int set_grouping(const struct cli *cli, struct view *view, const char *name)
 {
-	for (view->grouping = 0; view->grouping < GROUPING_COUNT; view->grouping++)
-		if (streq(name, grouping_name(view->grouping)))
+	for (view->grouping = 0; view->grouping < MODEL_N_GROUPINGS; view->grouping++)
+		if (streq(name, model_grouping_name(view->grouping)))
 			return EXIT_SUCCESS;
 	return cli_misuse(cli, "--group takes container, pod or job, not \"%s\"", name);
 }
@@ -146,7 +146,7 @@ static int open_source(const struct cli *cli, struct top *top)
 
 static int run(struct cli *cli)
 {
-	CLEANUP(top_done) struct top top = { .view.sort = DEFAULT_SORT };
+	CLEANUP(top_done) struct top top = { .view.sort = VIEW_DEFAULT_SORT };
 	int status = EXIT_SUCCESS, r;
 
 	if (!parse_options(cli, &top, &status))

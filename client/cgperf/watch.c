@@ -6,8 +6,8 @@
 
 #include "client/cgperf/common/cli.h"
 #include "client/cgperf/common/columns.h"
-#include "client/cgperf/common/stop.h"
-#include "client/cgperf/common/words.h"
+#include "client/cgperf/common/human.h"
+#include "client/cgperf/common/shutdown.h"
 #include "client/cgperf/recording/anonymize.h"
 #include "client/cgperf/recording/reader.h"
 #include "client/cgperf/recording/writer.h"
@@ -20,7 +20,7 @@
 #define RECONNECT_NS (250 * NS_PER_MS)
 #define SUBSCRIBE_TIMEOUT_MS 2000
 
-struct selector {
+struct watch_selector {
 	char *text; /* as the daemon echoes it */
 	bool matched;
 	bool reported;
@@ -33,7 +33,7 @@ struct watch {
 	const char *socket, *input, *output;
 	bool json, force, anonymize;
 
-	struct selector *selectors;
+	struct watch_selector *selectors;
 	size_t n_selectors;
 	struct cgperf *client;
 	struct anonymizer anonymizer;
@@ -85,7 +85,7 @@ static struct problem selector_name(const struct watch *watch, size_t i)
 
 /* Steps through a list that is in the order of the request, if the selector is next in it. */
 static bool take_listed(const struct cgperf_record *snapshot, const char *list, size_t *position,
-			const struct selector *selector)
+			const struct watch_selector *selector)
 {
 	const char *listed = cgperf_item_string(snapshot, list, *position);
 	bool is_next = listed && streq(listed, selector->text);
@@ -99,7 +99,7 @@ static void note_unmatched(struct watch *watch, const struct cgperf_record *snap
 	size_t n_unmatched = 0, n_ambiguous = 0;
 
 	for (size_t i = 0; i < watch->n_selectors; i++) {
-		struct selector *selector = &watch->selectors[i];
+		struct watch_selector *selector = &watch->selectors[i];
 		bool ambiguous = take_listed(snapshot, "ambiguous", &n_ambiguous, selector);
 
 		selector->matched |= !take_listed(snapshot, "unmatched", &n_unmatched, selector);
@@ -147,7 +147,7 @@ static int print_table(const struct watch *watch, const struct cgperf_record *sn
 
 	cgperf_get_u64(snapshot, "time_ns", &time_ns);
 	printf("%s%s.%03" PRIu64 "%s\n", watch->n_snapshots == 0 ? "" : "\n",
-	       words_time(time_ns, ZONE_LOCAL).text, time_ns % NS_PER_S / NS_PER_MS,
+	       human_time(time_ns, HUMAN_LOCAL).text, time_ns % NS_PER_S / NS_PER_MS,
 	       is_average ? "  averages over each container's whole life" : "");
 
 	r = stat_table_print(snapshot);
@@ -222,7 +222,7 @@ static int deliver(struct watch *watch, const struct cgperf_reply *reply)
 
 static bool is_over(const struct watch *watch)
 {
-	return stop_requested() || (watch->count > 0 && watch->n_snapshots == watch->count);
+	return shutdown_requested() || (watch->count > 0 && watch->n_snapshots == watch->count);
 }
 
 /* On a connection of its own, since one that has a subscription takes no requests. */
@@ -244,7 +244,7 @@ static void await_daemon(struct watch *watch)
 
 	if (watch->n_snapshots == 0)
 		limit_ns = FIRST_SNAPSHOT_S * NS_PER_S;
-	if (!stop_wait(cgperf_fd(watch->client), limit_ns) || watch->n_snapshots == 0 ||
+	if (!shutdown_wait(cgperf_fd(watch->client), limit_ns) || watch->n_snapshots == 0 ||
 	    watch->silent)
 		return;
 
@@ -303,7 +303,7 @@ static int follow_across_restarts(struct watch *watch)
 				   watch->socket, cgperf_error(watch->client));
 		watch->silent = false;
 		watch->tick_ns = 0;
-		stop_wait(-1, RECONNECT_NS);
+		shutdown_wait(-1, RECONNECT_NS);
 	}
 	return EXIT_SUCCESS;
 }
@@ -361,7 +361,7 @@ static int watch_run(struct watch *watch)
 
 	/* Past a limit on file size, have the write fail with its reason. */
 	signal(SIGXFSZ, SIG_IGN);
-	stop_catch_signals();
+	shutdown_catch_signals();
 
 	status = watch->input ? replay(watch) : follow_across_restarts(watch);
 	if (status != EXIT_SUCCESS)

@@ -3,7 +3,7 @@
 
 #include <math.h>
 
-#include "client/cgperf/common/scratch.h"
+#include "client/cgperf/common/tempfile.h"
 #include "lib/detector/incident_log.h"
 #include "lib/detector/summary.h"
 
@@ -17,7 +17,7 @@ int charts_new(const char *cost, const char *work, struct charts **ret)
 {
 	CLEANUP(charts_freep) struct charts *charts = calloc(1, sizeof(*charts));
 	CLEANUP(closep) int fd = -1;
-	int r = charts ? scratch_open(&fd) : -ENOMEM;
+	int r = charts ? tempfile_open(&fd) : -ENOMEM;
 
 	if (r < 0)
 		return r;
@@ -43,7 +43,7 @@ void charts_free(struct charts *charts)
 			free(chart->suspects[i].name);
 		}
 		incident_message_free(chart->incident);
-		free(chart->tracks);
+		free(chart->series);
 	}
 	fclosep(&charts->samples);
 	free(charts);
@@ -67,7 +67,7 @@ static struct chart *find_chart(struct charts *charts, const char *id)
 
 static int add_suspect(struct chart *chart, const Cgperf__V1__Suspect *suspect)
 {
-	struct named *named = chart->suspects;
+	struct chart_suspect *named = chart->suspects;
 
 	for (; named < chart->suspects + chart->n_suspects; named++)
 		if (named->id && streq(named->id, suspect->id)) {
@@ -78,9 +78,9 @@ static int add_suspect(struct chart *chart, const Cgperf__V1__Suspect *suspect)
 		return 0;
 
 	chart->n_suspects++;
-	*named = (struct named){ strdup(suspect->id),
-				 strdup(summary_container_name(suspect->name, suspect->id)),
-				 suspect->score };
+	*named = (struct chart_suspect){ strdup(suspect->id),
+					 strdup(summary_container_name(suspect->name, suspect->id)),
+					 suspect->score };
 	return named->id && named->name ? 0 : -ENOMEM;
 }
 
@@ -90,7 +90,7 @@ int charts_add_incident(struct charts *charts, const Cgperf__V1__Incident *incid
 	struct chart *chart = opens ? NULL : find_chart(charts, incident->id);
 	Cgperf__V1__Incident *copy;
 
-	if (!chart && charts->n == MAX_CHARTS) {
+	if (!chart && charts->n == CHARTS_MAX) {
 		charts->n_left_out += opens;
 		return 0;
 	}
@@ -126,16 +126,16 @@ static void choose_times(const struct charts *charts, struct chart *chart)
 	chart->to_ns = max_u64(chart->to_ns, chart->from_ns + 1);
 }
 
-static struct track *add_track(struct chart *chart, const char *id, const char *name,
-			       enum quantity quantity)
+static struct chart_series *add_track(struct chart *chart, const char *id, const char *name,
+				      enum chart_quantity quantity)
 {
-	struct track *track = &chart->tracks[chart->n_tracks++];
+	struct chart_series *series = &chart->series[chart->n_series++];
 
-	track->chart = chart;
-	track->name = summary_container_name(name, id);
-	track->quantity = quantity;
-	track->last.key = sample_key(id);
-	return track;
+	series->chart = chart;
+	series->name = summary_container_name(name, id);
+	series->quantity = quantity;
+	series->last.key = sample_key(id);
+	return series;
 }
 
 static int choose_tracks(struct chart *chart)
@@ -146,20 +146,20 @@ static int choose_tracks(struct chart *chart)
 	for (size_t i = 0; i < incident->n_suspects; i++)
 		if (add_suspect(chart, incident->suspects[i]) < 0)
 			return -ENOMEM;
-	chart->tracks = calloc(MAX_TRACKS, sizeof(*chart->tracks));
-	if (!chart->tracks)
+	chart->series = calloc(MAX_TRACKS, sizeof(*chart->series));
+	if (!chart->series)
 		return -ENOMEM;
 
 	add_track(chart, incident->victim, incident->victim_name,
-		  waits ? QUANTITY_WAIT : QUANTITY_EFFICIENCY);
+		  waits ? CHART_WAIT : CHART_EFFICIENCY);
 	for (size_t i = 0; i < chart->n_suspects; i++) {
-		const struct named *suspect = &chart->suspects[i];
+		const struct chart_suspect *suspect = &chart->suspects[i];
 
-		add_track(chart, suspect->id, suspect->name, QUANTITY_CPUS)->suspect = suspect;
+		add_track(chart, suspect->id, suspect->name, CHART_CPUS)->suspect = suspect;
 	}
-	add_track(chart, incident->victim, "the victim itself", QUANTITY_CPUS);
+	add_track(chart, incident->victim, "the victim itself", CHART_CPUS);
 	if (chart->n_suspects == 0)
-		add_track(chart, NULL, "the whole host", QUANTITY_CPUS);
+		add_track(chart, NULL, "the whole host", CHART_CPUS);
 	return 0;
 }
 
@@ -178,18 +178,18 @@ static double column_at(const struct chart *chart, uint64_t time_ns)
 }
 
 /* Shares the window that ends with this sample among the columns that it overlaps. */
-static void track_add(struct track *track, const struct sample *sample)
+static void track_add(struct chart_series *series, const struct sample *sample)
 {
-	static const enum total dividends[] = { [QUANTITY_EFFICIENCY] = TOTAL_COST,
-						[QUANTITY_WAIT] = TOTAL_WAIT_NS,
-						[QUANTITY_CPUS] = TOTAL_CPU_NS };
-	struct sample last = TAKE(track->last, *sample);
+	static const enum total dividends[] = { [CHART_EFFICIENCY] = TOTAL_COST,
+						[CHART_WAIT] = TOTAL_WAIT_NS,
+						[CHART_CPUS] = TOTAL_CPU_NS };
+	struct sample last = TAKE(series->last, *sample);
 	uint64_t window_ns = saturating_sub(sample->instant_ns, last.instant_ns);
-	double left = column_at(track->chart, saturating_sub(sample->time_ns, window_ns));
-	double right = column_at(track->chart, sample->time_ns);
-	double above = growth(&last, sample, dividends[track->quantity]);
-	double below = track->quantity == QUANTITY_EFFICIENCY ? growth(&last, sample, TOTAL_WORK) :
-								(double)window_ns;
+	double left = column_at(series->chart, saturating_sub(sample->time_ns, window_ns));
+	double right = column_at(series->chart, sample->time_ns);
+	double above = growth(&last, sample, dividends[series->quantity]);
+	double below = series->quantity == CHART_EFFICIENCY ? growth(&last, sample, TOTAL_WORK) :
+							      (double)window_ns;
 
 	if (last.time_ns == 0 || last.since_ns != sample->since_ns || isnan(above + below))
 		return;
@@ -197,34 +197,34 @@ static void track_add(struct track *track, const struct sample *sample)
 		double share = (fmin(right, (double)i + 1) - fmax(left, (double)i)) /
 			       (double)max_u64(window_ns, 1);
 
-		track->columns[i].above += share * above;
-		track->columns[i].below += share * below;
+		series->columns[i].above += share * above;
+		series->columns[i].below += share * below;
 	}
 }
 
-double track_value(const struct track *track, size_t column)
+double chart_series_value(const struct chart_series *series, size_t column)
 {
-	double below = track->columns[column].below;
+	double below = series->columns[column].below;
 
-	return below > 0 ? track->columns[column].above / below : NAN;
+	return below > 0 ? series->columns[column].above / below : NAN;
 }
 
 static int compare_tracks(const void *left, const void *right)
 {
-	const struct track *const *a = left, *const *b = right;
+	const struct chart_series *const *a = left, *const *b = right;
 
 	return ((*a)->last.key > (*b)->last.key) - ((*a)->last.key < (*b)->last.key);
 }
 
 /* Of sorted tracks, the first whose key is not less. */
-static size_t first_track(struct track *const *tracks, size_t n, uint64_t key)
+static size_t first_track(struct chart_series *const *series, size_t n, uint64_t key)
 {
 	size_t low = 0;
 
 	while (low < n) {
 		size_t middle = (low + n) / 2;
 
-		if (tracks[middle]->last.key < key)
+		if (series[middle]->last.key < key)
 			low = middle + 1;
 		else
 			n = middle;
@@ -234,7 +234,7 @@ static size_t first_track(struct track *const *tracks, size_t n, uint64_t key)
 
 int charts_finish(struct charts *charts)
 {
-	struct track *tracks[MAX_CHARTS * MAX_TRACKS];
+	struct chart_series *series[CHARTS_MAX * MAX_TRACKS];
 	struct sample sample;
 	size_t n = 0;
 
@@ -242,16 +242,16 @@ int charts_finish(struct charts *charts)
 		choose_times(charts, chart);
 		if (choose_tracks(chart) < 0)
 			return -ENOMEM;
-		for (size_t i = 0; i < chart->n_tracks; i++)
-			tracks[n++] = &chart->tracks[i];
+		for (size_t i = 0; i < chart->n_series; i++)
+			series[n++] = &chart->series[i];
 	}
-	qsort(tracks, n, sizeof(struct track *), compare_tracks);
+	qsort(series, n, sizeof(struct chart_series *), compare_tracks);
 
 	if (fseek(charts->samples, 0, SEEK_SET) < 0)
 		return last_error();
 	while (n > 0 && fread(&sample, sizeof(sample), 1, charts->samples) == 1)
-		for (size_t i = first_track(tracks, n, sample.key);
-		     i < n && tracks[i]->last.key == sample.key; i++)
-			track_add(tracks[i], &sample);
+		for (size_t i = first_track(series, n, sample.key);
+		     i < n && series[i]->last.key == sample.key; i++)
+			track_add(series[i], &sample);
 	return ferror(charts->samples) ? last_error() : 0;
 }

@@ -5,28 +5,28 @@
 
 /* What is to be drawn of each incident, gathered in bounded memory. */
 
-#define MAX_CHARTS 500
+#define CHARTS_MAX 500
 #define CHART_COLUMNS 240
 #define CHART_MAX_SUSPECTS 5
 
-enum quantity {
-	QUANTITY_EFFICIENCY, /* cost over work */
-	QUANTITY_WAIT,	     /* share of the time spent waiting for a CPU */
-	QUANTITY_CPUS,
+enum chart_quantity {
+	CHART_EFFICIENCY, /* cost over work */
+	CHART_WAIT,	  /* share of the time spent waiting for a CPU */
+	CHART_CPUS,
 };
 
-struct named {
+struct chart_suspect {
 	char *id, *name;
 	double score; /* its highest */
 };
 
 /* One quantity of one container, over a chart's time. */
-struct track {
+struct chart_series {
 	const struct chart *chart;
 	const char *name;
-	enum quantity quantity;
-	const struct named *suspect; /* or NULL */
-	struct sample last;	     /* its key is the container's from the start */
+	enum chart_quantity quantity;
+	const struct chart_suspect *suspect; /* or NULL */
+	struct sample last;		     /* its key is the container's from the start */
 	struct {
 		double above, below;
 	} columns[CHART_COLUMNS];
@@ -37,7 +37,7 @@ struct chart {
 
 	/* All who were ever the first suspect, and at the end also the rest of the latest word's.
 	 */
-	struct named suspects[CHART_MAX_SUSPECTS];
+	struct chart_suspect suspects[CHART_MAX_SUSPECTS];
 	size_t n_suspects;
 
 	uint64_t harm_from_ns, harm_to_ns;
@@ -45,8 +45,8 @@ struct chart {
 
 	/* The victim's harm, and then the CPUs of the suspects, the victim, and perhaps the host.
 	 */
-	struct track *tracks;
-	size_t n_tracks;
+	struct chart_series *series;
+	size_t n_series;
 };
 
 struct charts {
@@ -54,7 +54,7 @@ struct charts {
 	const char *cost, *work;
 	uint64_t n_snapshots, first_ns, last_ns;
 
-	struct chart items[MAX_CHARTS];
+	struct chart items[CHARTS_MAX];
 	size_t n, n_left_out;
 };
 
@@ -69,4 +69,4 @@ void charts_free(struct charts *charts);
 DEFINE_CLEANUP(struct charts *, charts_free)
 
 /* NAN where nothing was measured. */
-double track_value(const struct track *track, size_t column);
+double chart_series_value(const struct chart_series *series, size_t column);

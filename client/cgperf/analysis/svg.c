@@ -4,7 +4,7 @@
 #include <math.h>
 #include <stdarg.h>
 
-#include "client/cgperf/common/words.h"
+#include "client/cgperf/common/human.h"
 #include "lib/detector/summary.h"
 #include "lib/util/clock.h"
 #include "lib/util/parse.h"
@@ -33,7 +33,7 @@ static const char style[] = "text{font:13px monospace;fill:#222;white-space:pre}
 			    ".suspect{fill:#1f62a8}"
 			    ".other{fill:#9aa3ad}";
 
-struct pen {
+struct svg_canvas {
 	FILE *out;
 	int y; /* where the next thing starts */
 };
@@ -69,16 +69,16 @@ static size_t line_length(const char *text)
 	return length;
 }
 
-static void draw_text(struct pen *pen, const char *class, const char *text)
+static void draw_text(struct svg_canvas *canvas, const char *class, const char *text)
 {
 	while (*text) {
 		size_t length = line_length(text);
 
-		pen->y += LINE_HEIGHT;
-		fprintf(pen->out, "<text class=\"%s\" x=\"%d\" y=\"%d\">", class, PLOT_LEFT,
-			pen->y - 5);
-		put_escaped(pen->out, text, length);
-		fputs("</text>\n", pen->out);
+		canvas->y += LINE_HEIGHT;
+		fprintf(canvas->out, "<text class=\"%s\" x=\"%d\" y=\"%d\">", class, PLOT_LEFT,
+			canvas->y - 5);
+		put_escaped(canvas->out, text, length);
+		fputs("</text>\n", canvas->out);
 		text += length + (text[length] == ' ');
 	}
 }
@@ -97,78 +97,81 @@ static double round_up(double value)
 	return ceil(value / unit) * unit;
 }
 
-static double peak_of(const struct track *track)
+static double peak_of(const struct chart_series *series)
 {
 	double peak = 0;
 
 	for (size_t i = 0; i < CHART_COLUMNS; i++)
-		peak = fmax(peak, track_value(track, i));
+		peak = fmax(peak, chart_series_value(series, i));
 	return peak;
 }
 
 /* A plot from 0 at its bottom to `top`, whose ticks are in multiples of `unit`. */
-struct plot {
+struct svg_plot {
 	int height;
 	double top, unit;
 	const char *suffix, *class;
 	bool filled;
 };
 
-static double y_at(const struct pen *pen, const struct plot *plot, double value)
+static double y_at(const struct svg_canvas *canvas, const struct svg_plot *plot, double value)
 {
-	return pen->y + plot->height * (1 - fmin(value / plot->top, 1));
+	return canvas->y + plot->height * (1 - fmin(value / plot->top, 1));
 }
 
-static void draw_tick(const struct pen *pen, const struct plot *plot, double value)
+static void draw_tick(const struct svg_canvas *canvas, const struct svg_plot *plot, double value)
 {
-	fprintf(pen->out,
+	fprintf(canvas->out,
 		"<text class=\"tick\" x=\"%d\" y=\"%.0f\" text-anchor=\"end\">%.3g%s</text>\n",
-		PLOT_LEFT - 6, y_at(pen, plot, value) + 4, value / plot->unit, plot->suffix);
+		PLOT_LEFT - 6, y_at(canvas, plot, value) + 4, value / plot->unit, plot->suffix);
 }
 
 /* Steps, with a gap where nothing was measured. */
-static void draw_steps(const struct pen *pen, const struct plot *plot, const struct track *track)
+static void draw_steps(const struct svg_canvas *canvas, const struct svg_plot *plot,
+		       const struct chart_series *series)
 {
-	int bottom = pen->y + plot->height;
+	int bottom = canvas->y + plot->height;
 	bool drawing = false;
 
-	fprintf(pen->out, "<path class=\"%s\" d=\"", plot->class);
+	fprintf(canvas->out, "<path class=\"%s\" d=\"", plot->class);
 	for (int i = 0; i <= CHART_COLUMNS; i++) {
-		double value = i < CHART_COLUMNS ? track_value(track, i) : NAN;
-		double y = y_at(pen, plot, value);
+		double value = i < CHART_COLUMNS ? chart_series_value(series, i) : NAN;
+		double y = y_at(canvas, plot, value);
 		int x = PLOT_LEFT + i * COLUMN_WIDTH;
 
 		if (!isnan(value) && !drawing)
-			fprintf(pen->out, "M%d %.1f", x, plot->filled ? bottom : y);
+			fprintf(canvas->out, "M%d %.1f", x, plot->filled ? bottom : y);
 		if (!isnan(value))
-			fprintf(pen->out, "V%.1fh%d", y, COLUMN_WIDTH);
+			fprintf(canvas->out, "V%.1fh%d", y, COLUMN_WIDTH);
 		else if (drawing && plot->filled)
-			fprintf(pen->out, "V%dz", bottom);
+			fprintf(canvas->out, "V%dz", bottom);
 		drawing = !isnan(value);
 	}
-	fputs("\"/>\n", pen->out);
+	fputs("\"/>\n", canvas->out);
 }
 
-static void draw_box(const struct pen *pen, const char *class, double left, double right,
+static void draw_box(const struct svg_canvas *canvas, const char *class, double left, double right,
 		     int height)
 {
-	fprintf(pen->out, "<rect class=\"%s\" x=\"%.1f\" y=\"%d\" width=\"%.1f\" height=\"%d\"/>\n",
-		class, left, pen->y, right - left, height);
+	fprintf(canvas->out,
+		"<rect class=\"%s\" x=\"%.1f\" y=\"%d\" width=\"%.1f\" height=\"%d\"/>\n", class,
+		left, canvas->y, right - left, height);
 }
 
-static void draw_plot(const struct pen *pen, const struct plot *plot, const struct track *track)
+static void draw_plot(const struct svg_canvas *canvas, const struct svg_plot *plot,
+		      const struct chart_series *series)
 {
-	const struct chart *chart = track->chart;
+	const struct chart *chart = series->chart;
 
-	draw_box(pen, "span", x_at(chart, chart->harm_from_ns), x_at(chart, chart->harm_to_ns),
+	draw_box(canvas, "span", x_at(chart, chart->harm_from_ns), x_at(chart, chart->harm_to_ns),
 		 plot->height);
-	draw_box(pen, "frame", PLOT_LEFT, PLOT_LEFT + PLOT_WIDTH, plot->height);
-	draw_steps(pen, plot, track);
-	draw_tick(pen, plot, plot->top);
-	draw_tick(pen, plot, 0);
+	draw_box(canvas, "frame", PLOT_LEFT, PLOT_LEFT + PLOT_WIDTH, plot->height);
+	draw_steps(canvas, plot, series);
+	draw_tick(canvas, plot, plot->top);
+	draw_tick(canvas, plot, 0);
 }
 
-PRINTF(2) static int draw_label(struct pen *pen, const char *format, ...)
+PRINTF(2) static int draw_label(struct svg_canvas *canvas, const char *format, ...)
 {
 	CLEANUP(freep) char *text = NULL;
 	va_list arguments;
@@ -180,30 +183,30 @@ PRINTF(2) static int draw_label(struct pen *pen, const char *format, ...)
 	if (r < 0)
 		return -ENOMEM;
 
-	pen->y += 6;
-	draw_text(pen, "label", text);
+	canvas->y += 6;
+	draw_text(canvas, "label", text);
 	return 0;
 }
 
-static int draw_harm(struct pen *pen, const struct track *track)
+static int draw_harm(struct svg_canvas *canvas, const struct chart_series *series)
 {
-	const Cgperf__V1__Evidence *evidence = track->chart->incident->evidence;
+	const Cgperf__V1__Evidence *evidence = series->chart->incident->evidence;
 	double norm = evidence ? evidence->norm : 0, observed = evidence ? evidence->observed : 0;
-	bool waits = track->quantity == QUANTITY_WAIT;
-	struct plot plot = { .height = HARM_HEIGHT,
-			     .unit = waits    ? 0.01 :
-				     norm > 0 ? norm :
-						1,
-			     .suffix = waits ? "%" : "×",
-			     .class = "harm" };
+	bool waits = series->quantity == CHART_WAIT;
+	struct svg_plot plot = { .height = HARM_HEIGHT,
+				 .unit = waits	  ? 0.01 :
+					 norm > 0 ? norm :
+						    1,
+				 .suffix = waits ? "%" : "×",
+				 .class = "harm" };
 	/* One wild window must not flatten the rest. */
-	double peak = observed > 0 ? fmin(peak_of(track), 2 * observed) : peak_of(track);
+	double peak = observed > 0 ? fmin(peak_of(series), 2 * observed) : peak_of(series);
 	int r;
 
-	r = waits ? draw_label(pen,
+	r = waits ? draw_label(canvas,
 			       "%s: slowdown, as the share of the time spent waiting for a CPU",
-			       track->name) :
-		    draw_label(pen, "%s: slowdown, as %s over its norm", track->name,
+			       series->name) :
+		    draw_label(canvas, "%s: slowdown, as %s over its norm", series->name,
 			       evidence && evidence->measure ? evidence->measure : "cost");
 	if (r < 0)
 		return r;
@@ -211,36 +214,37 @@ static int draw_harm(struct pen *pen, const struct track *track)
 	plot.top = plot.unit * round_up(fmax(fmax(peak, norm) / plot.unit, 1));
 	/* The two clocks of a share are not read at one instant, so it can pass 1 by a hair. */
 	plot.top = waits ? fmin(plot.top, 1) : plot.top;
-	draw_plot(pen, &plot, track);
+	draw_plot(canvas, &plot, series);
 	if (evidence && evidence->has_norm)
-		fprintf(pen->out, "<path class=\"norm\" d=\"M%d %.1fh%d\"/>\n", PLOT_LEFT,
-			y_at(pen, &plot, norm), PLOT_WIDTH);
+		fprintf(canvas->out, "<path class=\"norm\" d=\"M%d %.1fh%d\"/>\n", PLOT_LEFT,
+			y_at(canvas, &plot, norm), PLOT_WIDTH);
 	if (norm > 0.1 * plot.top && norm < 0.9 * plot.top)
-		draw_tick(pen, &plot, norm);
-	pen->y += plot.height;
+		draw_tick(canvas, &plot, norm);
+	canvas->y += plot.height;
 	return 0;
 }
 
-static int draw_cpus(struct pen *pen, const struct track *track)
+static int draw_cpus(struct svg_canvas *canvas, const struct chart_series *series)
 {
-	const struct plot plot = { .height = CPUS_HEIGHT,
-				   .top = round_up(fmax(peak_of(track), 0.1)),
-				   .unit = 1,
-				   .suffix = "",
-				   .class = track->suspect ? "suspect" : "other",
-				   .filled = true };
-	int r = track->suspect ? draw_label(pen, "CPUs used by the suspect %s (score up to %.2f)",
-					    track->name, track->suspect->score) :
-				 draw_label(pen, "CPUs used by %s", track->name);
+	const struct svg_plot plot = { .height = CPUS_HEIGHT,
+				       .top = round_up(fmax(peak_of(series), 0.1)),
+				       .unit = 1,
+				       .suffix = "",
+				       .class = series->suspect ? "suspect" : "other",
+				       .filled = true };
+	int r = series->suspect ?
+			draw_label(canvas, "CPUs used by the suspect %s (score up to %.2f)",
+				   series->name, series->suspect->score) :
+			draw_label(canvas, "CPUs used by %s", series->name);
 
 	if (r < 0)
 		return r;
-	draw_plot(pen, &plot, track);
-	pen->y += plot.height;
+	draw_plot(canvas, &plot, series);
+	canvas->y += plot.height;
 	return 0;
 }
 
-static void draw_time_axis(struct pen *pen, const struct chart *chart)
+static void draw_time_axis(struct svg_canvas *canvas, const struct chart *chart)
 {
 	static const uint64_t steps_s[] = { 1,	 2,   5,   10,	 15,   30,    60,    120,
 					    300, 600, 900, 1800, 3600, 10800, 21600, 86400 };
@@ -250,19 +254,20 @@ static void draw_time_axis(struct pen *pen, const struct chart *chart)
 		step_ns = i < ARRAY_SIZE(steps_s) ? steps_s[i] * NS_PER_S : 2 * step_ns;
 
 	for (uint64_t i = chart->from_ns / step_ns + 1; i <= chart->to_ns / step_ns; i++) {
-		struct short_text time = words_time(i * step_ns, ZONE_UTC);
+		struct short_text time = human_time(i * step_ns, HUMAN_UTC);
 		double x = x_at(chart, i * step_ns);
 		const char *clock = time.text + strlen("YYYY-MM-DD ");
 
-		fprintf(pen->out,
+		fprintf(canvas->out,
 			"<path class=\"frame\" d=\"M%.1f %dv4\"/>"
 			"<text class=\"tick\" x=\"%.1f\" y=\"%d\" text-anchor=\"middle\">%.10s</text>\n",
-			x, pen->y, x, pen->y + 16, streq(clock, "00:00:00") ? time.text : clock);
+			x, canvas->y, x, canvas->y + 16,
+			streq(clock, "00:00:00") ? time.text : clock);
 	}
-	pen->y += LINE_HEIGHT;
+	canvas->y += LINE_HEIGHT;
 }
 
-static int draw_chart(struct pen *pen, const struct chart *chart)
+static int draw_chart(struct svg_canvas *canvas, const struct chart *chart)
 {
 	CLEANUP(freep) char *sentence = summary_format(chart->incident);
 	char heading[64];
@@ -271,54 +276,54 @@ static int draw_chart(struct pen *pen, const struct chart *chart)
 	if (!sentence)
 		return -ENOMEM;
 	snprintf(heading, sizeof(heading), "From %s UTC",
-		 words_time(chart->harm_from_ns, ZONE_UTC).text);
+		 human_time(chart->harm_from_ns, HUMAN_UTC).text);
 
-	fputs("<g class=\"incident\">\n", pen->out);
-	pen->y += 2 * MARGIN;
-	draw_text(pen, "heading", heading);
-	draw_text(pen, "sentence", sentence);
-	r = draw_harm(pen, &chart->tracks[0]);
-	for (size_t i = 1; i < chart->n_tracks && r == 0; i++)
-		r = draw_cpus(pen, &chart->tracks[i]);
-	draw_time_axis(pen, chart);
-	fputs("</g>\n", pen->out);
+	fputs("<g class=\"incident\">\n", canvas->out);
+	canvas->y += 2 * MARGIN;
+	draw_text(canvas, "heading", heading);
+	draw_text(canvas, "sentence", sentence);
+	r = draw_harm(canvas, &chart->series[0]);
+	for (size_t i = 1; i < chart->n_series && r == 0; i++)
+		r = draw_cpus(canvas, &chart->series[i]);
+	draw_time_axis(canvas, chart);
+	fputs("</g>\n", canvas->out);
 	return r;
 }
 
-static int draw_all(struct pen *pen, const struct charts *charts, const char *title)
+static int draw_all(struct svg_canvas *canvas, const struct charts *charts, const char *title)
 {
 	int r;
 
-	draw_text(pen, "heading", title);
-	r = draw_label(pen, "%s",
+	draw_text(canvas, "heading", title);
+	r = draw_label(canvas, "%s",
 		       charts->n > 0 ? "An incident's time is shaded, and its norm is dashed." :
 				       "No incidents.");
 	for (size_t i = 0; i < charts->n && r == 0; i++)
-		r = draw_chart(pen, &charts->items[i]);
+		r = draw_chart(canvas, &charts->items[i]);
 	if (r == 0 && charts->n_left_out > 0)
-		r = draw_label(pen, "%zu later incidents are not drawn.", charts->n_left_out);
+		r = draw_label(canvas, "%zu later incidents are not drawn.", charts->n_left_out);
 	return r;
 }
 
-int svg_draw(const struct charts *charts, const char *title, FILE *out)
+int svg_draw_charts(const struct charts *charts, const char *title, FILE *out)
 {
 	/* The height comes first in the file, so a trial that writes nothing finds it. */
 	CLEANUP(fclosep) FILE *nowhere = fopencookie(NULL, "w", (cookie_io_functions_t){});
-	struct pen pen = { nowhere, MARGIN };
-	int r = nowhere ? draw_all(&pen, charts, title) : -ENOMEM;
+	struct svg_canvas canvas = { nowhere, MARGIN };
+	int r = nowhere ? draw_all(&canvas, charts, title) : -ENOMEM;
 
 	if (r < 0)
 		return r;
 	fprintf(out,
 		"<svg xmlns=\"http://www.w3.org/2000/svg\" width=\"%d\" height=\"%d\" "
 		"viewBox=\"0 0 %d %d\">\n<title>",
-		WIDTH, pen.y + MARGIN, WIDTH, pen.y + MARGIN);
+		WIDTH, canvas.y + MARGIN, WIDTH, canvas.y + MARGIN);
 	put_escaped(out, title, strlen(title));
 	fprintf(out,
 		"</title>\n<style>%s</style>\n"
 		"<rect width=\"100%%\" height=\"100%%\" fill=\"#fff\"/>\n",
 		style);
-	r = draw_all(&(struct pen){ out, MARGIN }, charts, title);
+	r = draw_all(&(struct svg_canvas){ out, MARGIN }, charts, title);
 	if (r == 0)
 		fputs("</svg>\n", out);
 	return r;

@@ -5,4 +5,4 @@
 
 /* Draws finished charts, one below the other. Returns 0 or -ENOMEM; the caller checks the stream.
  */
-MUST_CHECK int svg_draw(const struct charts *charts, const char *title, FILE *out);
+MUST_CHECK int svg_draw_charts(const struct charts *charts, const char *title, FILE *out);

@@ -1,8 +1,9 @@
 client_cgperf_libcommand_a_SOURCES += \
 	client/cgperf/common/cli.c client/cgperf/common/cli.h \
 	client/cgperf/common/columns.c client/cgperf/common/columns.h \
-	client/cgperf/common/feed.c client/cgperf/common/feed.h \
+	client/cgperf/common/incident_stream.c client/cgperf/common/incident_stream.h \
 	client/cgperf/common/grid.c client/cgperf/common/grid.h \
-	client/cgperf/common/scratch.c client/cgperf/common/scratch.h \
-	client/cgperf/common/stop.c client/cgperf/common/stop.h \
-	client/cgperf/common/words.c client/cgperf/common/words.h
+	client/cgperf/common/tempfile.c client/cgperf/common/tempfile.h \
+	client/cgperf/common/shutdown.c client/cgperf/common/shutdown.h \
+	client/cgperf/common/text_layout.c client/cgperf/common/text_layout.h \
+	client/cgperf/common/human.c client/cgperf/common/human.h

@@ -4,7 +4,7 @@
 #include <assert.h>
 
 #include "client/cgperf/common/cli.h"
-#include "client/cgperf/common/words.h"
+#include "client/cgperf/common/human.h"
 #include "lib/util/clock.h"
 
 #define SHORT_ID_DIGITS 12
@@ -82,24 +82,24 @@ bool column_may_exist(const char *title)
 	return strcasecmp(strrchr(title, '/') ?: "", "/s") == 0;
 }
 
-static struct cell missing_cell(const char *reason)
+static struct column_cell missing_cell(const char *reason)
 {
-	return (struct cell){ NAN, .missing = reason };
+	return (struct column_cell){ NAN, .missing = reason };
 }
 
-static struct cell ratio_cell(const struct cgperf_record *container, const char *field)
+static struct column_cell ratio_cell(const struct cgperf_record *container, const char *field)
 {
 	char reason_field[64];
 	double value;
 
 	if (cgperf_get_double(container, field, &value) == 0)
-		return (struct cell){ value };
+		return (struct column_cell){ value };
 
 	snprintf(reason_field, sizeof(reason_field), "%s_missing", field);
 	return missing_cell(cli_string(container, reason_field, NULL));
 }
 
-static struct cell rate_cell(const struct cgperf_record *container, const char *event)
+static struct column_cell rate_cell(const struct cgperf_record *container, const char *event)
 {
 	const struct cgperf_record *counter = cgperf_find(container, "counters", event);
 	uint64_t delta, window_ns;
@@ -107,7 +107,7 @@ static struct cell rate_cell(const struct cgperf_record *container, const char *
 	if (cgperf_get_u64(counter, "delta", &delta) < 0 ||
 	    cgperf_get_u64(container, "window_ns", &window_ns) < 0 || window_ns == 0)
 		return missing_cell(cli_string(counter, "missing", NULL));
-	return (struct cell){ (double)delta * NS_PER_S / (double)window_ns };
+	return (struct column_cell){ (double)delta * NS_PER_S / (double)window_ns };
 }
 
 /* A reason stands under the field's name, or under its group's: the first word, or "pressure". */
@@ -122,29 +122,30 @@ static const char *why_no_usage(const struct cgperf_record *container, const cha
 			  "value", NULL);
 }
 
-static struct cell usage_cell(const struct cgperf_record *container, const char *field)
+static struct column_cell usage_cell(const struct cgperf_record *container, const char *field)
 {
 	const char *reason;
 	uint64_t value;
 
 	if (cgperf_get_u64(container, field, &value) == 0)
-		return (struct cell){ (double)value };
+		return (struct column_cell){ (double)value };
 
 	reason = why_no_usage(container, field + strlen("usage."));
 	if (reason && streq(reason, "UNLIMITED"))
-		return (struct cell){ INFINITY };
+		return (struct column_cell){ INFINITY };
 	return missing_cell(reason);
 }
 
 /* An id that is a cgroup's path would take the room of several columns. */
-static struct cell id_cell(const struct cgperf_record *container)
+static struct column_cell id_cell(const struct cgperf_record *container)
 {
 	const char *id = cli_string(container, "id", NULL);
 
-	return (struct cell){ NAN, id && id[0] != '/' ? id : NULL };
+	return (struct column_cell){ NAN, id && id[0] != '/' ? id : NULL };
 }
 
-struct cell cell_of(const struct cgperf_record *container, const struct column *column)
+struct column_cell column_cell_of(const struct cgperf_record *container,
+				  const struct column *column)
 {
 	switch (column->form) {
 	case FORM_NAME:
@@ -152,7 +153,7 @@ struct cell cell_of(const struct cgperf_record *container, const struct column *
 	case FORM_ID:
 		return id_cell(container);
 	case FORM_TEXT:
-		return (struct cell){ NAN, cli_string(container, column->field, NULL) };
+		return (struct column_cell){ NAN, cli_string(container, column->field, NULL) };
 	case FORM_DECIMAL:
 	case FORM_PERCENT:
 		return ratio_cell(container, column->field);
@@ -179,7 +180,7 @@ static uint64_t whole_part(double number)
 	return number > 0 ? (uint64_t)number : 0;
 }
 
-const char *cell_format(struct cell cell, enum form form, struct short_text *buffer)
+const char *column_format(struct column_cell cell, enum form form, struct short_text *buffer)
 {
 	uint64_t whole = whole_part(cell.number);
 
@@ -191,13 +192,13 @@ const char *cell_format(struct cell cell, enum form form, struct short_text *buf
 		return "none";
 
 	if (form == FORM_DECIMAL || form == FORM_PERCENT)
-		*buffer = words_decimal(form == FORM_PERCENT ? 100 * cell.number : cell.number);
+		*buffer = human_decimal(form == FORM_PERCENT ? 100 * cell.number : cell.number);
 	else if (form == FORM_BYTES)
-		*buffer = words_bytes(whole);
+		*buffer = human_bytes(whole);
 	else if (form == FORM_DURATION && whole > 0)
 		*buffer = format_duration(whole);
 	else
-		*buffer = words_count(cell.number);
+		*buffer = human_count(cell.number);
 	return buffer->text;
 }
 
@@ -250,12 +251,12 @@ static struct findings survey(const struct cgperf_record *snapshot, const char *
 			      const struct column *column)
 {
 	struct findings found = { .value = column->form == FORM_NAME };
-	const char *first = cell_of(cgperf_item(snapshot, list, 0), column).text;
+	const char *first = column_cell_of(cgperf_item(snapshot, list, 0), column).text;
 	const struct cgperf_record *container;
 
 	for (size_t i = 0;
 	     !is_settled(column, found) && (container = cgperf_item(snapshot, list, i)); i++) {
-		struct cell cell = cell_of(container, column);
+		struct column_cell cell = column_cell_of(container, column);
 
 		if (column->form == FORM_ID)
 			found.value |= title_hides_id(container);
@@ -290,7 +291,7 @@ static bool rank(const struct cgperf_record *snapshot, struct column *column)
 	       ((found.lack || host.lack) && column->form != FORM_RATE);
 }
 
-size_t columns_list(const struct cgperf_record *snapshot, struct column *ret, size_t capacity)
+size_t column_list(const struct cgperf_record *snapshot, struct column *ret, size_t capacity)
 {
 	size_t n = 0, n_events = cgperf_count(snapshot, "host.counters");
 
@@ -306,7 +307,7 @@ size_t columns_list(const struct cgperf_record *snapshot, struct column *ret, si
 	return n;
 }
 
-void notes_add_missing(struct notes *notes, const char *subject, const char *reason)
+void footnotes_add_missing(struct footnotes *notes, const char *subject, const char *reason)
 {
 	struct note *note = notes->items;
 
@@ -324,7 +325,7 @@ void notes_add_missing(struct notes *notes, const char *subject, const char *rea
 	note->last_subject = subject;
 }
 
-void notes_add_caveats(struct notes *notes, const struct cgperf_record *container)
+void footnotes_add_caveats(struct footnotes *notes, const struct cgperf_record *container)
 {
 	const struct cgperf_record *counter;
 	double coverage;
@@ -337,17 +338,17 @@ void notes_add_caveats(struct notes *notes, const struct cgperf_record *containe
 	}
 }
 
-int notes_list_missing(const struct notes *notes, struct strv *sentences)
+int notes_list_missing(const struct footnotes *notes, struct strv *sentences)
 {
 	int r = 0;
 
 	for (size_t i = 0; r == 0 && i < notes->n; i++)
 		r = strv_addf(sentences, "%s: %s", notes->items[i].subjects.text,
-			      words_missing(notes->items[i].reason));
+			      human_missing(notes->items[i].reason));
 	return r;
 }
 
-int notes_list_caveats(const struct notes *notes, struct strv *sentences)
+int notes_list_caveats(const struct footnotes *notes, struct strv *sentences)
 {
 	const struct {
 		bool applies;

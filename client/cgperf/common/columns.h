@@ -50,20 +50,21 @@ static inline bool column_is_text(const struct column *column)
 }
 
 /* Lists the columns that a snapshot has something for, the name first. They borrow from it. */
-size_t columns_list(const struct cgperf_record *snapshot, struct column *ret, size_t capacity);
+size_t column_list(const struct cgperf_record *snapshot, struct column *ret, size_t capacity);
 
 /* A value, or the reason for its absence, or neither if the snapshot was not asked for it. */
-struct cell {
+struct column_cell {
 	double number;	     /* NAN if there is none, and INFINITY for "no limit" */
 	const char *text;    /* in a column of text */
 	const char *missing; /* a name of the schema's enum Missing */
 };
 
 /* Borrows from the container, which may be NULL. */
-struct cell cell_of(const struct cgperf_record *container, const struct column *column);
+struct column_cell column_cell_of(const struct cgperf_record *container,
+				  const struct column *column);
 
 /* For people: "-" if it is missing. The result is in the buffer, or lives as long as the cell. */
-const char *cell_format(struct cell cell, enum form form, struct short_text *buffer);
+const char *column_format(struct column_cell cell, enum form form, struct short_text *buffer);
 
 /* What a row is called, with no mark of its state. The caller frees it; NULL if out of memory. */
 char *container_title(const struct cgperf_record *container);
@@ -73,7 +74,7 @@ bool container_has_exited(const struct cgperf_record *container);
 bool snapshot_is_whole_life(const struct cgperf_record *snapshot);
 
 /* What stands below a table. Starts out zeroed, and borrows what it is given. */
-struct notes {
+struct footnotes {
 	struct note {
 		const char *reason;
 		const char *last_subject;
@@ -84,10 +85,10 @@ struct notes {
 };
 
 /* Notes that the subject lacks a value, unless reason is NULL. Give one subject after another. */
-void notes_add_missing(struct notes *notes, const char *subject, const char *reason);
+void footnotes_add_missing(struct footnotes *notes, const char *subject, const char *reason);
 /* Notes what a reader should know about a container's figures. */
-void notes_add_caveats(struct notes *notes, const struct cgperf_record *container);
+void footnotes_add_caveats(struct footnotes *notes, const struct cgperf_record *container);
 
 /* Each appends sentences: "CPI, MPKI: idle during the window", or the caveats. 0 or -ENOMEM. */
-MUST_CHECK int notes_list_missing(const struct notes *notes, struct strv *sentences);
-MUST_CHECK int notes_list_caveats(const struct notes *notes, struct strv *sentences);
+MUST_CHECK int notes_list_missing(const struct footnotes *notes, struct strv *sentences);
+MUST_CHECK int notes_list_caveats(const struct footnotes *notes, struct strv *sentences);

@@ -132,7 +132,7 @@ static int next_piece(struct lines *lines, bool starts_line)
 
 static bool is_too_long(uint64_t length)
 {
-	return length > LINE_MAX_MIB * BIT(20);
+	return length > LINES_MAX_MIB * BIT(20);
 }
 
 /* Moves the piece into the line, up to a newline. Returns 1 if there was one. */
@@ -143,7 +143,7 @@ static int take(struct lines *lines, uint64_t *length)
 
 	if (!is_too_long(*length + n)) {
 		if (*length + n >= lines->capacity) {
-			size_t capacity = min_u64(2 * (*length + n), LINE_MAX_MIB * BIT(20)) + 1;
+			size_t capacity = min_u64(2 * (*length + n), LINES_MAX_MIB * BIT(20)) + 1;
 			char *grown = realloc(lines->line, capacity);
 
 			if (!grown)
@@ -160,7 +160,7 @@ static int take(struct lines *lines, uint64_t *length)
 	return newline != NULL;
 }
 
-int lines_next(struct lines *lines, struct line *ret)
+int lines_next(struct lines *lines, struct lines_line *ret)
 {
 	uint64_t length = 0;
 	int r, ended = 0;
@@ -182,7 +182,7 @@ int lines_next(struct lines *lines, struct line *ret)
 	if (!ended && length == 0 && !TAKE(lines->in_gzip, false))
 		return 0;
 
-	*ret = (struct line){ length > 0 ? lines->line : "", length, !ended };
+	*ret = (struct lines_line){ length > 0 ? lines->line : "", length, !ended };
 	return 1;
 }
 

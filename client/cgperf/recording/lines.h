@@ -3,12 +3,12 @@
 
 #include "lib/util/util.h"
 
-#define LINE_MAX_MIB 128
+#define LINES_MAX_MIB 128
 
 /* The lines of a file in which plain text and gzip members may follow each other in any order. */
 struct lines;
 
-struct line {
+struct lines_line {
 	const char *text; /* with a NUL in place of the newline; valid until the next call */
 	size_t length;
 	bool unfinished; /* it has no newline; empty if only the end of a gzip member is missing */
@@ -22,7 +22,7 @@ void lines_close(struct lines *lines);
  * Returns 1 and a line, 0 at the end, -EMSGSIZE for a line past the limit, which is skipped,
  * -EILSEQ for damaged gzip, or the error of a read.
  */
-MUST_CHECK int lines_next(struct lines *lines, struct line *ret);
+MUST_CHECK int lines_next(struct lines *lines, struct lines_line *ret);
 
 /* The share of the file that has been read, or a negative number if its size is not known. */
 double lines_progress(const struct lines *lines);

@@ -75,7 +75,7 @@ void recording_close(struct recording_reader *reader)
 	free(reader);
 }
 
-static int check_format(const struct line *first, struct problem *why)
+static int check_format(const struct lines_line *first, struct problem *why)
 {
 	/* Without a byte-order mark. */
 	if (first->length >= 4 &&
@@ -140,14 +140,14 @@ static int cut_short(struct problem *why)
 }
 
 /* What a cut leaves of gzip, or a power failure of the last blocks, which read as zeros. */
-static bool is_stump(const struct line *line)
+static bool is_stump(const struct lines_line *line)
 {
 	return line->length == 0 || streq(line->text, "\x1f") ||
 	       line->text[line->length - 1] == '\0';
 }
 
 /* Returns 1, a snapshot and perhaps a remark in why; or 0 for a header, a comment or a blank. */
-static int read_line(const struct line *line, struct arena *arena, struct problem *why,
+static int read_line(const struct lines_line *line, struct arena *arena, struct problem *why,
 		     ProtobufCMessage **ret)
 {
 	/* On any line, since files may have been joined. */
@@ -187,7 +187,7 @@ static int read_line(const struct line *line, struct arena *arena, struct proble
 
 static int read_on(struct recording_reader *reader, struct problem *why, ProtobufCMessage **ret)
 {
-	struct line line;
+	struct lines_line line;
 	int r;
 
 	do {
@@ -195,7 +195,7 @@ static int read_on(struct recording_reader *reader, struct problem *why, Protobu
 		r = lines_next(reader->lines, &line);
 		if (r == -EMSGSIZE)
 			return problem_set(why, -EBADMSG, "the line is longer than %d MiB",
-					   LINE_MAX_MIB);
+					   LINES_MAX_MIB);
 		if (r == -EILSEQ)
 			return problem_set(why, r, "the gzip data is damaged, here or before");
 		if (r <= 0)

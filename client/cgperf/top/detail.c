@@ -2,23 +2,23 @@
 #include "client/cgperf/top/detail.h"
 
 #include "client/cgperf/common/cli.h"
-#include "client/cgperf/common/words.h"
+#include "client/cgperf/common/human.h"
 
 #define MARGIN 10
 
 /* A field, and what stands before its value. One with a heading starts a line. */
-struct item {
+struct detail_item {
 	const char *field, *label, *heading;
 };
 
-static const struct item ratios[] = {
+static const struct detail_item ratios[] = {
 	{ "cpus", "CPUS" },
 	{ "cpi", "CPI" },
 	{ "cache_mpki", "MPKI" },
 	{ "cache_miss_ratio", "MISS%" },
 };
 
-static const struct item usage[] = {
+static const struct detail_item usage[] = {
 	{ "usage.cpu_ns", "time", "cpu" },
 	{ "usage.cpu_user_ns", "user" },
 	{ "usage.cpu_system_ns", "system" },
@@ -49,43 +49,44 @@ static const struct item usage[] = {
 };
 
 struct detail {
-	struct sheet *sheet;
+	struct text_layout *layout;
 	const struct model *model;
-	const struct row *row;
-	const char *heading; /* that waits for its first item */
-	struct notes notes;  /* of the lines under it */
+	const struct model_row *row;
+	const char *heading;	/* that waits for its first item */
+	struct footnotes notes; /* of the lines under it */
 };
 
 /* Ends what stands under a heading with the reasons, so that they share a page with the gaps. */
 static void begin(struct detail *detail, const char *heading)
 {
 	CLEANUP(strv_done) struct strv sentences = {};
-	struct sheet *sheet = detail->sheet;
+	struct text_layout *layout = detail->layout;
 
-	if (sheet->error == 0)
-		sheet->error = notes_list_missing(&detail->notes, &sentences);
-	if (sheet->error == 0)
-		sheet->error = notes_list_caveats(&detail->notes, &sentences);
+	if (layout->error == 0)
+		layout->error = notes_list_missing(&detail->notes, &sentences);
+	if (layout->error == 0)
+		layout->error = notes_list_caveats(&detail->notes, &sentences);
 	for (size_t i = 0; i < sentences.n; i++)
-		sheet_paragraph(sheet, TAKE(detail->heading, ""), sentences.items[i]);
-	detail->notes = (struct notes){};
+		text_layout_paragraph(layout, TAKE(detail->heading, ""), sentences.items[i]);
+	detail->notes = (struct footnotes){};
 	detail->heading = heading;
 }
 
 static void add_cell(struct detail *detail, const char *label, const struct column *column)
 {
-	struct cell cell = model_cell(detail->model, detail->row, column);
+	struct column_cell cell = model_cell(detail->model, detail->row, column);
 	struct short_text buffer;
 
-	notes_add_missing(&detail->notes, label, cell.missing);
+	footnotes_add_missing(&detail->notes, label, cell.missing);
 	if (isnan(cell.number) && !cell.missing)
 		return;
 	if (*detail->heading)
-		sheet_heading(detail->sheet, TAKE(detail->heading, ""));
-	sheet_item(detail->sheet, "%s %s", label, cell_format(cell, column->form, &buffer));
+		text_layout_heading(detail->layout, TAKE(detail->heading, ""));
+	text_layout_item(detail->layout, "%s %s", label,
+			 column_format(cell, column->form, &buffer));
 }
 
-static void write_identity(struct sheet *sheet, const struct cgperf_record *record)
+static void write_identity(struct text_layout *layout, const struct cgperf_record *record)
 {
 	static const char *const fields[] = { "id", "job", "runtime", "cgroup", "parent" };
 	const struct cgperf_record *label;
@@ -93,22 +94,23 @@ static void write_identity(struct sheet *sheet, const struct cgperf_record *reco
 
 	for (size_t i = 0; i < ARRAY_SIZE(fields); i++)
 		if (cgperf_get_string(record, fields[i], &text) == 0)
-			sheet_paragraph(sheet, fields[i], text);
+			text_layout_paragraph(layout, fields[i], text);
 
 	for (size_t i = 0; (label = cgperf_item(record, "labels", i)); i++) {
 		if (i == 0)
-			sheet_heading(sheet, "labels");
-		sheet_item(sheet, "%s=%s", cli_string(label, "key", ""),
-			   cli_string(label, "value", ""));
+			text_layout_heading(layout, "labels");
+		text_layout_item(layout, "%s=%s", cli_string(label, "key", ""),
+				 cli_string(label, "value", ""));
 	}
 }
 
-static void write_members(struct sheet *sheet, const struct row *group)
+static void write_members(struct text_layout *layout, const struct model_row *group)
 {
-	sheet_heading(sheet, "members");
-	for (const struct row *member = group->members; member; member = member->next[group->kind])
-		sheet_item(sheet, "%s%s%s", member->title, member->exited ? " (exited)" : "",
-			   row_is_inside_member(member, group) ? " (inside another)" : "");
+	text_layout_heading(layout, "members");
+	for (const struct model_row *member = group->members; member;
+	     member = member->next[group->kind])
+		text_layout_item(layout, "%s%s%s", member->title, member->exited ? " (exited)" : "",
+				 model_is_inside_member(member, group) ? " (inside another)" : "");
 }
 
 static void write_rates(struct detail *detail)
@@ -120,14 +122,14 @@ static void write_rates(struct detail *detail)
 	for (size_t i = 0; i < ARRAY_SIZE(ratios); i++)
 		add_cell(detail, ratios[i].label, column_of_field(ratios[i].field));
 	if (!*detail->heading)
-		sheet_item(detail->sheet, "over %s", format_duration(window_ns).text);
+		text_layout_item(detail->layout, "over %s", format_duration(window_ns).text);
 }
 
-static void write_range(struct detail *detail, enum series series, const char *label)
+static void write_range(struct detail *detail, enum model_series series, const char *label)
 {
 	double least = INFINITY, most = -INFINITY;
 
-	for (size_t age = 0; age < HISTORY_LENGTH; age++) {
+	for (size_t age = 0; age < MODEL_HISTORY; age++) {
 		double value = model_past(detail->model, detail->row, series, age);
 
 		least = value < least ? value : least;
@@ -136,12 +138,12 @@ static void write_range(struct detail *detail, enum series series, const char *l
 	if (least > most)
 		return;
 	if (*detail->heading)
-		sheet_heading(detail->sheet, TAKE(detail->heading, ""));
-	sheet_item(detail->sheet, "%s %s to %s", label, words_decimal(least).text,
-		   words_decimal(most).text);
+		text_layout_heading(detail->layout, TAKE(detail->heading, ""));
+	text_layout_item(detail->layout, "%s %s to %s", label, human_decimal(least).text,
+			 human_decimal(most).text);
 }
 
-static void write_counts(struct sheet *sheet, const struct cgperf_record *counter)
+static void write_counts(struct text_layout *layout, const struct cgperf_record *counter)
 {
 	static const char *const counts[] = { "delta", "total" };
 	static const char *const flags[] = { "partial", "implausible" };
@@ -150,17 +152,18 @@ static void write_counts(struct sheet *sheet, const struct cgperf_record *counte
 
 	for (size_t i = 0; i < ARRAY_SIZE(counts); i++)
 		if (cgperf_get_u64(counter, counts[i], &count) == 0)
-			sheet_item(sheet, "%s %-5s", counts[i], words_count((double)count).text);
+			text_layout_item(layout, "%s %-5s", counts[i],
+					 human_count((double)count).text);
 	if (cgperf_get_double(counter, "coverage", &coverage) == 0)
-		sheet_item(sheet, "coverage %s%%", words_decimal(100 * coverage).text);
+		text_layout_item(layout, "coverage %s%%", human_decimal(100 * coverage).text);
 	for (size_t i = 0; i < ARRAY_SIZE(flags); i++)
 		if (cgperf_count(counter, flags[i]) > 0)
-			sheet_item(sheet, "%s", flags[i]);
+			text_layout_item(layout, "%s", flags[i]);
 }
 
 static void write_counters(struct detail *detail)
 {
-	const struct row *row = detail->row;
+	const struct model_row *row = detail->row;
 	const struct cgperf_record *any = row->members ? row->members->record : row->record;
 	const struct cgperf_record *counter;
 	struct short_text buffer;
@@ -168,22 +171,22 @@ static void write_counters(struct detail *detail)
 	begin(detail, "counters");
 	for (size_t i = 0; (counter = cgperf_item(any, "counters", i)); i++) {
 		struct column column = column_of_event(cli_string(counter, "event", ""));
-		struct cell cell = model_cell(detail->model, row, &column);
+		struct column_cell cell = model_cell(detail->model, row, &column);
 
-		notes_add_missing(&detail->notes, column.field, cell.missing);
+		footnotes_add_missing(&detail->notes, column.field, cell.missing);
 		if (cell.missing && (row->members || cgperf_count(counter, "total") == 0))
 			continue;
-		sheet_heading(detail->sheet, TAKE(detail->heading, ""));
-		sheet_item(detail->sheet, "%-16s %5s/s", column.field,
-			   cell_format(cell, column.form, &buffer));
-		write_counts(detail->sheet, row->members ? NULL : counter);
+		text_layout_heading(detail->layout, TAKE(detail->heading, ""));
+		text_layout_item(detail->layout, "%-16s %5s/s", column.field,
+				 column_format(cell, column.form, &buffer));
+		write_counts(detail->layout, row->members ? NULL : counter);
 	}
-	notes_add_caveats(&detail->notes, row->record);
+	footnotes_add_caveats(&detail->notes, row->record);
 }
 
 static void write_usage(struct detail *detail)
 {
-	for (const struct item *item = usage; item < usage + ARRAY_SIZE(usage); item++) {
+	for (const struct detail_item *item = usage; item < usage + ARRAY_SIZE(usage); item++) {
 		struct column column = column_of_usage(item->field);
 
 		if (item->heading)
@@ -196,21 +199,22 @@ static void write_usage(struct detail *detail)
 	}
 }
 
-void detail_write(struct sheet *sheet, const struct model *model, const struct row *row)
+void detail_write(struct text_layout *layout, const struct model *model,
+		  const struct model_row *row)
 {
-	struct detail detail = { sheet, model, row };
+	struct detail detail = { layout, model, row };
 
-	sheet->margin = MARGIN;
+	layout->margin = MARGIN;
 	write_rates(&detail);
 	begin(&detail, "history");
-	write_range(&detail, SERIES_CPUS, "CPUS");
-	write_range(&detail, SERIES_CPI, "CPI");
+	write_range(&detail, MODEL_CPUS, "CPUS");
+	write_range(&detail, MODEL_CPI, "CPI");
 	write_counters(&detail);
 	write_usage(&detail);
 	begin(&detail, "");
 
 	if (row->members)
-		write_members(sheet, row);
+		write_members(layout, row);
 	else
-		write_identity(sheet, row->record);
+		write_identity(layout, row->record);
 }

@@ -9,14 +9,14 @@
 #define CONTROL(letter) ((letter)&0x1f)
 #define ESCAPE CONTROL('[')
 #define DELETE 0x7f
-#define F FUNCTION_KEY
+#define F TERMINAL_FUNCTION_KEY
 
 /* Farther than any list or recording goes. */
 #define ALL_THE_WAY (LONG_MAX / 2)
 
 #define HELP_MARGIN 14
 
-enum action {
+enum keys_action {
 	MOVE,
 	MOVE_PAGES,
 	SORT,
@@ -35,9 +35,9 @@ enum action {
 };
 
 /* A binding with no help shares that of the one before. */
-static const struct binding {
+static const struct keys_binding {
 	long keys[3];
-	enum action action;
+	enum keys_action action;
 	long amount;
 	const char *names, *help;
 } bindings[] = {
@@ -75,12 +75,8 @@ static const struct binding {
 	{ { ' ', 'p' }, PAUSE, 0, "Space", "pause, or go on" },
 	{ { F(KEY_LEFT) }, SEEK, -1, "Left Right", "one snapshot back or on" },
 	{ { F(KEY_RIGHT) }, SEEK, 1 },
-	{ { 'b' },
-	  SEEK,
-	  -HISTORY_LENGTH,
-	  "b f",
-	  STRINGIFY(HISTORY_LENGTH) " snapshots back or on" },
-	{ { 'f' }, SEEK, HISTORY_LENGTH },
+	{ { 'b' }, SEEK, -MODEL_HISTORY, "b f", STRINGIFY(MODEL_HISTORY) " snapshots back or on" },
+	{ { 'f' }, SEEK, MODEL_HISTORY },
 	{ { '[' }, SEEK, -ALL_THE_WAY, "[ ]", "the start or the end of the recording" },
 	{ { ']' }, SEEK, ALL_THE_WAY },
 	{ { '?', 'h', F(KEY_F(1)) }, HELP },
@@ -98,19 +94,20 @@ static const char *const legend[][2] = {
 	{ "Groups", "add up counts and then divide, and lack what any member lacks" },
 };
 
-void keys_write_help(struct sheet *sheet, const struct source *source)
+void keys_write_help(struct text_layout *layout, const struct source *source)
 {
-	sheet->margin = HELP_MARGIN;
-	for (const struct binding *b = bindings; b < bindings + ARRAY_SIZE(bindings); b++)
+	layout->margin = HELP_MARGIN;
+	for (const struct keys_binding *b = bindings; b < bindings + ARRAY_SIZE(bindings); b++)
 		if (b->help && (b->action != SEEK || source->seek))
-			sheet_paragraph(sheet, b->names, b->help);
+			text_layout_paragraph(layout, b->names, b->help);
 	for (size_t i = 0; i < ARRAY_SIZE(legend); i++)
-		sheet_paragraph(sheet, legend[i][0], legend[i][1]);
+		text_layout_paragraph(layout, legend[i][0], legend[i][1]);
 }
 
-static const struct binding *binding_of(long key)
+static const struct keys_binding *binding_of(long key)
 {
-	for (const struct binding *b = bindings; key && b < bindings + ARRAY_SIZE(bindings); b++)
+	for (const struct keys_binding *b = bindings; key && b < bindings + ARRAY_SIZE(bindings);
+	     b++)
 		for (size_t i = 0; i < ARRAY_SIZE(b->keys); i++)
 			if (b->keys[i] == key)
 				return b;
@@ -142,7 +139,7 @@ static bool edit_filter(struct view *view, long key)
 	return true;
 }
 
-static int act(struct view *view, struct source *source, enum action action, long amount)
+static int act(struct view *view, struct source *source, enum keys_action action, long amount)
 {
 	switch (action) {
 	case MOVE:
@@ -159,7 +156,7 @@ static int act(struct view *view, struct source *source, enum action action, lon
 		view->reversed = !view->reversed;
 		break;
 	case GROUP:
-		view->grouping = (view->grouping + 1) % GROUPING_COUNT;
+		view->grouping = (view->grouping + 1) % MODEL_N_GROUPINGS;
 		break;
 	case FILTER:
 		view->editing_filter = true;
@@ -201,7 +198,7 @@ static int act(struct view *view, struct source *source, enum action action, lon
 
 int keys_handle(struct view *view, struct source *source, long key)
 {
-	const struct binding *binding = binding_of(key);
+	const struct keys_binding *binding = binding_of(key);
 
 	if (key == F(KEY_RESIZE) || (view->editing_filter && edit_filter(view, key)))
 		return 0;

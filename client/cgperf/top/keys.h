@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: MIT */
 #pragma once
 
-#include "client/cgperf/top/sheet.h"
+#include "client/cgperf/common/text_layout.h"
 #include "client/cgperf/top/source.h"
 #include "client/cgperf/top/view.h"
 
@@ -14,4 +14,4 @@
 MUST_CHECK int keys_handle(struct view *view, struct source *source, long key);
 
 /* Writes the help screen. Sets the sheet's margin. */
-void keys_write_help(struct sheet *sheet, const struct source *source);
+void keys_write_help(struct text_layout *layout, const struct source *source);

@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: MIT */
 #include <poll.h>
 
-#include "client/cgperf/common/feed.h"
+#include "client/cgperf/common/incident_stream.h"
 #include "client/cgperf/top/source.h"
 #include "lib/util/clock.h"
 
@@ -27,7 +27,7 @@ struct live {
 
 	uint64_t n_dropped, dropped_ns, skipped_ns;
 
-	struct feed feed;
+	struct incident_stream stream;
 	uint64_t feed_due_ns; /* after it has failed */
 };
 
@@ -120,7 +120,7 @@ static int receive(struct live *live, struct model *model, uint64_t now_ns)
 			live->source.due_ns = live->heard_ns + limit_ns;
 			if (now_ns < live->source.due_ns)
 				return 0;
-			live->source.due_ns = NEVER;
+			live->source.due_ns = SOURCE_NEVER;
 			problem_format(&live->source.trouble,
 				       "The daemon has gone silent; these figures are old.");
 			return 0;
@@ -153,18 +153,18 @@ static int read_incidents(struct live *live, uint64_t now_ns)
 
 	if (now_ns < live->feed_due_ns)
 		return 0;
-	r = feed_work(&live->feed);
+	r = incident_stream_read(&live->stream);
 	if (r > 0)
 		live->source.due_ns = now_ns;
-	if (r >= 0 && live->feed.has_list)
+	if (r >= 0 && live->stream.has_list)
 		why->text[0] = '\0';
 	if (r >= 0 || r == -ENOMEM)
 		return r > 0 ? 0 : r;
 
 	/* Only another daemon would answer otherwise. */
-	live->feed_due_ns = r == -EOPNOTSUPP ? NEVER : now_ns + RETRY_NS;
-	incident_log_done(&live->feed.incident_log);
-	problem_format(why, "Incidents are not known: %s.", cgperf_error(live->feed.client));
+	live->feed_due_ns = r == -EOPNOTSUPP ? SOURCE_NEVER : now_ns + RETRY_NS;
+	incident_log_done(&live->stream.incident_log);
+	problem_format(why, "Incidents are not known: %s.", cgperf_error(live->stream.client));
 	return 0;
 }
 
@@ -173,9 +173,9 @@ static int await_incidents(struct live *live)
 {
 	int r;
 
-	while ((r = read_incidents(live, monotonic_ns())) == 0 && !live->feed.has_list &&
+	while ((r = read_incidents(live, monotonic_ns())) == 0 && !live->stream.has_list &&
 	       !live->feed_due_ns &&
-	       poll(&(struct pollfd){ cgperf_fd(live->feed.client), POLLIN }, 1,
+	       poll(&(struct pollfd){ cgperf_fd(live->stream.client), POLLIN }, 1,
 		    CONNECT_TIMEOUT_MS) > 0)
 		continue;
 	return r;
@@ -206,7 +206,7 @@ static void live_free(struct source *source)
 
 	cgperf_reply_free(live->latest);
 	cgperf_close(live->client);
-	feed_done(&live->feed);
+	incident_stream_done(&live->stream);
 	free(live);
 }
 
@@ -219,7 +219,7 @@ int source_open_live(const struct cli *cli, const struct cgperf_query *query, ui
 	if (!live)
 		return cli_fail("out of memory");
 	live->source = (struct source){ .work = work, .free = live_free, .fd = -1 };
-	live->source.incidents = &live->feed.incident_log;
+	live->source.incidents = &live->stream.incident_log;
 	live->socket = cli->socket;
 	live->query = query;
 	live->interval_ns = interval_ns;
@@ -228,10 +228,10 @@ int source_open_live(const struct cli *cli, const struct cgperf_query *query, ui
 	/* A subscription has no rates to show until an interval has passed, but a request has. */
 	if (cli_ask(cli, query, &live->latest) != EXIT_SUCCESS ||
 	    cli_connect(cli, &live->client) != EXIT_SUCCESS ||
-	    cli_connect(cli, &live->feed.client) != EXIT_SUCCESS)
+	    cli_connect(cli, &live->stream.client) != EXIT_SUCCESS)
 		return EXIT_FAILURE;
 	cgperf_set_timeout_ms(live->client, CONNECT_TIMEOUT_MS);
-	cgperf_set_timeout_ms(live->feed.client, CONNECT_TIMEOUT_MS);
+	cgperf_set_timeout_ms(live->stream.client, CONNECT_TIMEOUT_MS);
 	if (await_incidents(live) < 0)
 		return cli_fail("out of memory");
 

@@ -9,7 +9,7 @@
 /* Bounds a walk through parents, which a damaged recording could send round in a circle. */
 #define MAX_NESTING 64
 
-const char *grouping_name(enum grouping grouping)
+const char *model_grouping_name(enum model_grouping grouping)
 {
 	return (const char *const[]){ "container", "pod", "job" }[grouping];
 }
@@ -22,14 +22,14 @@ static uint64_t number_of(const struct cgperf_record *record, const char *field)
 	return value;
 }
 
-static const char *row_label(const struct row *row, const char *key)
+static const char *row_label(const struct model_row *row, const char *key)
 {
 	return cli_string(cgperf_find(row->record, "labels", key), "value", NULL);
 }
 
-bool row_is_inside_member(const struct row *member, const struct row *group)
+bool model_is_inside_member(const struct model_row *member, const struct model_row *group)
 {
-	const struct row *above = member->parent;
+	const struct model_row *above = member->parent;
 
 	for (size_t depth = 0; above && depth < MAX_NESTING; above = above->parent, depth++)
 		if (above->groups[group->kind] == group)
@@ -37,11 +37,12 @@ bool row_is_inside_member(const struct row *member, const struct row *group)
 	return false;
 }
 
-bool row_is_nested(const struct row *row)
+bool model_is_nested(const struct model_row *row)
 {
-	for (const struct row *member = row->members; member; member = member->next[row->kind]) {
+	for (const struct model_row *member = row->members; member;
+	     member = member->next[row->kind]) {
 		if (cgperf_count(member->record, "parent") > 0 &&
-		    !row_is_inside_member(member, row))
+		    !model_is_inside_member(member, row))
 			return true;
 	}
 	return cgperf_count(row->record, "parent") > 0;
@@ -92,23 +93,23 @@ static struct fraction counts_behind(const struct cgperf_record *container,
 }
 
 /* A member that lived for a part of the span adds only that part of its rate. */
-static double share_of_span(const struct model *model, const struct row *member)
+static double share_of_span(const struct model *model, const struct model_row *member)
 {
 	uint64_t window_ns = number_of(member->record, "window_ns");
 
 	return window_ns < model->span_ns ? (double)window_ns / (double)model->span_ns : 1;
 }
 
-static struct cell shared_text(const struct row *group, const struct column *column)
+static struct column_cell shared_text(const struct model_row *group, const struct column *column)
 {
-	struct cell first = cell_of(group->members->record, column);
+	struct column_cell first = column_cell_of(group->members->record, column);
 
-	for (const struct row *member = group->members; member;
+	for (const struct model_row *member = group->members; member;
 	     member = member->next[group->kind]) {
-		const char *text = cell_of(member->record, column).text;
+		const char *text = column_cell_of(member->record, column).text;
 
 		if (column->form == FORM_ID || !text || !first.text || !streq(text, first.text))
-			return (struct cell){ NAN };
+			return (struct column_cell){ NAN };
 	}
 	return first;
 }
@@ -121,7 +122,7 @@ static bool is_gauge(const char *name)
 	       streq(name, "cpu_quota_ns") || streq(name, "cpu_period_ns");
 }
 
-static bool contributes(const struct model *model, const struct row *member,
+static bool contributes(const struct model *model, const struct model_row *member,
 			const struct column *column)
 {
 	const char *usage = skip_prefix(column->field, "usage.");
@@ -131,18 +132,18 @@ static bool contributes(const struct model *model, const struct row *member,
 	return !member->exited || !is_gauge(usage);
 }
 
-static struct cell group_cell(const struct model *model, const struct row *group,
-			      const struct column *column)
+static struct column_cell group_cell(const struct model *model, const struct model_row *group,
+				     const struct column *column)
 {
 	bool is_usage = skip_prefix(column->field, "usage.");
-	struct cell nothing = { NAN, .missing = "REMOVED" };
+	struct column_cell nothing = { NAN, .missing = "REMOVED" };
 	struct fraction sum = {};
 
-	for (const struct row *member = group->members; member;
+	for (const struct model_row *member = group->members; member;
 	     member = member->next[group->kind]) {
-		struct cell cell = cell_of(member->record, column);
+		struct column_cell cell = column_cell_of(member->record, column);
 
-		if (row_is_inside_member(member, group) || !contributes(model, member, column))
+		if (model_is_inside_member(member, group) || !contributes(model, member, column))
 			continue;
 		if (cell.missing && streq(cell.missing, "IDLE")) {
 			nothing = cell;
@@ -152,7 +153,7 @@ static struct cell group_cell(const struct model *model, const struct row *group
 			struct fraction counts = counts_behind(member->record, column, cell.number);
 
 			if (isnan(counts.divisor))
-				return (struct cell){ NAN, .missing = "NOT_CONFIGURED" };
+				return (struct column_cell){ NAN, .missing = "NOT_CONFIGURED" };
 			sum.dividend += counts.dividend;
 			sum.divisor += counts.divisor;
 		} else {
@@ -160,60 +161,60 @@ static struct cell group_cell(const struct model *model, const struct row *group
 			sum.divisor = 1;
 		}
 	}
-	return sum.divisor > 0 ? (struct cell){ sum.dividend / sum.divisor } : nothing;
+	return sum.divisor > 0 ? (struct column_cell){ sum.dividend / sum.divisor } : nothing;
 }
 
-struct cell model_cell(const struct model *model, const struct row *row,
-		       const struct column *column)
+struct column_cell model_cell(const struct model *model, const struct model_row *row,
+			      const struct column *column)
 {
 	if (column->form == FORM_NAME)
-		return (struct cell){ NAN, row->title };
-	if (row->kind == BY_CONTAINER)
-		return cell_of(row->record, column);
+		return (struct column_cell){ NAN, row->title };
+	if (row->kind == MODEL_BY_CONTAINER)
+		return column_cell_of(row->record, column);
 	return column_is_text(column) ? shared_text(row, column) : group_cell(model, row, column);
 }
 
-double model_past(const struct model *model, const struct row *row, enum series series, size_t age)
+double model_past(const struct model *model, const struct model_row *row, enum model_series series,
+		  size_t age)
 {
 	uint64_t step = saturating_sub(model->step, age);
 
-	return step == 0 || step > row->recorded ? NAN :
-						   row->history[series][step % HISTORY_LENGTH];
+	return step == 0 || step > row->recorded ? NAN : row->history[series][step % MODEL_HISTORY];
 }
 
-static void record_history(struct model *model, struct row *row)
+static void record_history(struct model *model, struct model_row *row)
 {
-	static const char *const fields[] = { [SERIES_CPI] = "cpi", [SERIES_CPUS] = "cpus" };
-	uint64_t gap = min_u64(model->step - row->recorded, HISTORY_LENGTH);
+	static const char *const fields[] = { [MODEL_CPI] = "cpi", [MODEL_CPUS] = "cpus" };
+	uint64_t gap = min_u64(model->step - row->recorded, MODEL_HISTORY);
 
-	for (enum series series = 0; series < SERIES_COUNT; series++) {
+	for (enum model_series series = 0; series < MODEL_N_SERIES; series++) {
 		double value = model_cell(model, row, column_of_field(fields[series])).number;
 		float *history = row->history[series];
 
-		model->has_cpi |= series == SERIES_CPI && !isnan(value);
+		model->has_cpi |= series == MODEL_CPI && !isnan(value);
 		for (uint64_t age = 0; age < gap; age++)
-			history[(model->step - age) % HISTORY_LENGTH] = NAN;
+			history[(model->step - age) % MODEL_HISTORY] = NAN;
 		if (!model->is_whole_life && !row->is_average)
-			history[model->step % HISTORY_LENGTH] = (float)value;
+			history[model->step % MODEL_HISTORY] = (float)value;
 	}
 	row->recorded = model->step;
 }
 
-static void row_free(struct row *row)
+static void row_free(struct model_row *row)
 {
 	free(row->key);
 	free(row->title);
 	free(row);
 }
 
-DEFINE_CLEANUP(struct row *, row_free)
+DEFINE_CLEANUP(struct model_row *, row_free)
 
 /* Finds or makes the row with a key. NULL if out of memory. */
-static PRINTF(2) struct row *row_for(struct row **table, const char *format, ...)
+static PRINTF(2) struct model_row *row_for(struct model_row **table, const char *format, ...)
 {
-	CLEANUP(row_freep) struct row *made = NULL;
+	CLEANUP(row_freep) struct model_row *made = NULL;
 	CLEANUP(freep) char *key = NULL;
-	struct row *row;
+	struct model_row *row;
 	va_list arguments;
 
 	va_start(arguments, format);
@@ -231,7 +232,7 @@ static PRINTF(2) struct row *row_for(struct row **table, const char *format, ...
 	return HASH_ADDED(made->hh) ? TAKE_PTR(made) : NULL;
 }
 
-static int update_row(const struct model *model, struct row *row,
+static int update_row(const struct model *model, struct model_row *row,
 		      const struct cgperf_record *record)
 {
 	if (!row)
@@ -248,7 +249,7 @@ static int update_row(const struct model *model, struct row *row,
 	return row->title ? 0 : -ENOMEM;
 }
 
-static void drop_row(struct row **table, struct row *row)
+static void drop_row(struct model_row **table, struct model_row *row)
 {
 	HASH_DEL(*table, row); /* NOLINT(clang-analyzer-core.NullDereference): it is there */
 	row_free(row);
@@ -257,14 +258,14 @@ static void drop_row(struct row **table, struct row *row)
 /* Drops the containers that are gone, and takes the groups apart. */
 static void unlink_rows(struct model *model)
 {
-	struct row *row, *next;
+	struct model_row *row, *next;
 
 	HASH_ITER (hh, model->rows, row, next) {
 		row->parent = row->members = NULL;
 		row->n_members = 0;
 		memset(row->groups, 0, sizeof(row->groups));
-		if (row->kind == BY_CONTAINER &&
-		    model->n_snapshots - row->seen >= (row->exited ? LINGER : 1))
+		if (row->kind == MODEL_BY_CONTAINER &&
+		    model->n_snapshots - row->seen >= (row->exited ? MODEL_EXIT_SNAPSHOTS : 1))
 			drop_row(&model->rows, row);
 	}
 	HASH_ITER (hh, model->exits, row, next) {
@@ -274,12 +275,12 @@ static void unlink_rows(struct model *model)
 }
 
 /* For a container whose own parent the selectors left out, or exited with it. */
-static struct row *nearest_above(const struct model *model, const struct row *row)
+static struct model_row *nearest_above(const struct model *model, const struct model_row *row)
 {
 	const char *path = cli_string(row->record, "cgroup", ""), *nearest_rest = path;
-	struct row *nearest = NULL;
+	struct model_row *nearest = NULL;
 
-	for (struct row *other = model->rows; other; other = other->hh.next) {
+	for (struct model_row *other = model->rows; other; other = other->hh.next) {
 		const char *rest = skip_prefix(path, cli_string(other->record, "cgroup", ""));
 
 		if (rest && rest[0] == '/' && rest > nearest_rest &&
@@ -293,7 +294,7 @@ static struct row *nearest_above(const struct model *model, const struct row *ro
 
 static int link_parents(struct model *model)
 {
-	struct row *index = NULL, *row;
+	struct model_row *index = NULL, *row;
 	bool complete = true;
 
 	for (row = model->rows; row && complete; row = row->hh.next) {
@@ -316,16 +317,16 @@ static int link_parents(struct model *model)
 	return complete ? 0 : -ENOMEM;
 }
 
-static const char *pod_of(const struct row *row)
+static const char *pod_of(const struct model_row *row)
 {
 	return row_label(row, "pod_uid") ?: row_label(row, "pod");
 }
 
 /* A tenant chooses the names below its own container, so they must not join another's pod. */
-static struct row *pod_for(struct model *model, const struct row *row)
+static struct model_row *pod_for(struct model *model, const struct model_row *row)
 {
 	const char *pod = pod_of(row), *space = row_label(row, "namespace");
-	const struct row *outermost = row;
+	const struct model_row *outermost = row;
 
 	for (size_t depth = 0; depth < MAX_NESTING && outermost->parent &&
 			       streq(pod_of(outermost->parent) ?: "", pod);
@@ -339,7 +340,7 @@ static struct row *pod_for(struct model *model, const struct row *row)
 }
 
 /* Names come late, so a pod goes by its UID until one of its members knows better. */
-static int name_pod(struct row *group, const struct row *member)
+static int name_pod(struct model_row *group, const struct model_row *member)
 {
 	const char *namespace = row_label(member, "namespace"), *name = row_label(member, "pod");
 	char *title;
@@ -353,7 +354,7 @@ static int name_pod(struct row *group, const struct row *member)
 	return 0;
 }
 
-static void join(struct row *group, enum grouping kind, struct row *member)
+static void join(struct model_row *group, enum model_grouping kind, struct model_row *member)
 {
 	group->kind = kind;
 	group->is_average = member->is_average || (group->members && group->is_average);
@@ -363,47 +364,47 @@ static void join(struct row *group, enum grouping kind, struct row *member)
 	member->groups[kind] = group;
 }
 
-static int join_groups(struct model *model, struct row *row)
+static int join_groups(struct model *model, struct model_row *row)
 {
 	const char *job = cli_string(row->record, "job", NULL);
-	struct row *group;
+	struct model_row *group;
 
 	if (job) {
 		group = row_for(&model->rows, "job\n%s", job);
 		if (!group || (!group->title && !(group->title = strdup(job))))
 			return -ENOMEM;
-		join(group, BY_JOB, row);
+		join(group, MODEL_BY_JOB, row);
 	}
 	if (pod_of(row)) {
 		group = pod_for(model, row);
 		if (!group || name_pod(group, row) < 0)
 			return -ENOMEM;
-		join(group, BY_POD, row);
+		join(group, MODEL_BY_POD, row);
 	}
 	return 0;
 }
 
 static void take_stock(struct model *model)
 {
-	struct row *row, *next;
+	struct model_row *row, *next;
 
 	memset(model->counts, 0, sizeof(model->counts));
 	model->n_exited = 0;
 
 	HASH_ITER (hh, model->rows, row, next) {
-		if (row->kind != BY_CONTAINER && !row->members) {
+		if (row->kind != MODEL_BY_CONTAINER && !row->members) {
 			drop_row(&model->rows, row);
 			continue;
 		}
 		model->counts[row->kind] += !row->exited && row != model->host;
-		model->n_exited += row->exited && row->kind == BY_CONTAINER;
+		model->n_exited += row->exited && row->kind == MODEL_BY_CONTAINER;
 		if (row->members || row->seen == model->n_snapshots)
 			record_history(model, row);
 	}
 }
 
 /* An exited container and a live one may have the same id. */
-static struct row *container_row(struct row **table, const struct cgperf_record *record)
+static struct model_row *container_row(struct model_row **table, const struct cgperf_record *record)
 {
 	return row_for(table, "container\n%s\n%" PRIu64, cli_string(record, "id", ""),
 		       number_of(record, "cgroup_id"));
@@ -412,7 +413,7 @@ static struct row *container_row(struct row **table, const struct cgperf_record 
 static int update_container(struct model *model, const struct cgperf_record *record)
 {
 	if (container_has_exited(record)) {
-		struct row *listed = container_row(&model->exits, record);
+		struct model_row *listed = container_row(&model->exits, record);
 
 		if (!listed)
 			return -ENOMEM;
@@ -443,7 +444,7 @@ int model_add(struct model *model, struct cgperf_reply *reply)
 	int r;
 
 	model->n_snapshots++;
-	cgperf_reply_free(TAKE(model->replies[model->n_snapshots % LINGER], reply));
+	cgperf_reply_free(TAKE(model->replies[model->n_snapshots % MODEL_EXIT_SNAPSHOTS], reply));
 	model->snapshot = cgperf_reply_record(reply);
 	model_skip(model, number_of(model->snapshot, "dropped"));
 	model->step++;
@@ -454,7 +455,7 @@ int model_add(struct model *model, struct cgperf_reply *reply)
 	unlink_rows(model);
 
 	r = link_parents(model);
-	for (struct row *row = model->rows; r == 0 && row; row = row->hh.next)
+	for (struct model_row *row = model->rows; r == 0 && row; row = row->hh.next)
 		if (row != model->host)
 			r = join_groups(model, row);
 	if (r == 0)
@@ -464,7 +465,7 @@ int model_add(struct model *model, struct cgperf_reply *reply)
 
 void model_skip(struct model *model, uint64_t n)
 {
-	model->step += min_u64(n, HISTORY_LENGTH);
+	model->step += min_u64(n, MODEL_HISTORY);
 }
 
 void model_done(struct model *model)
@@ -473,7 +474,7 @@ void model_done(struct model *model)
 		drop_row(&model->rows, model->rows);
 	while (model->exits)
 		drop_row(&model->exits, model->exits);
-	for (size_t i = 0; i < LINGER; i++)
+	for (size_t i = 0; i < MODEL_EXIT_SNAPSHOTS; i++)
 		cgperf_reply_free(model->replies[i]);
 	*model = (struct model){};
 }

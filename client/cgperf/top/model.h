@@ -6,50 +6,50 @@
 #include "lib/util/hash.h"
 
 /* In snapshots: how far history goes back, and how long an exited container stays. */
-#define HISTORY_LENGTH 60
-#define LINGER 5
+#define MODEL_HISTORY 60
+#define MODEL_EXIT_SNAPSHOTS 5
 
-enum grouping {
-	BY_CONTAINER,
-	BY_POD,
-	BY_JOB,
-	GROUPING_COUNT
+enum model_grouping {
+	MODEL_BY_CONTAINER,
+	MODEL_BY_POD,
+	MODEL_BY_JOB,
+	MODEL_N_GROUPINGS
 };
-enum series {
-	SERIES_CPI,
-	SERIES_CPUS,
-	SERIES_COUNT
+enum model_series {
+	MODEL_CPI,
+	MODEL_CPUS,
+	MODEL_N_SERIES
 };
 
 /* In an open incident. One that is both is a suspect. */
-enum role {
+enum model_mark {
 	ROLE_NONE,
 	ROLE_SLOWED,
 	ROLE_SUSPECT,
 };
 
 /* "container", "pod" or "job". */
-const char *grouping_name(enum grouping grouping);
+const char *model_grouping_name(enum model_grouping grouping);
 
 /* The host, a container, or a group. What it points to is valid until the model next changes. */
-struct row {
+struct model_row {
 	char *key; /* stays the same for as long as the row does */
 	char *title;
-	enum grouping kind;
+	enum model_grouping kind;
 	const struct cgperf_record *record; /* NULL for a group */
 
-	struct row *parent;
-	struct row *groups[GROUPING_COUNT];
-	struct row *next[GROUPING_COUNT]; /* member of each of its groups */
-	struct row *members;
+	struct model_row *parent;
+	struct model_row *groups[MODEL_N_GROUPINGS];
+	struct model_row *next[MODEL_N_GROUPINGS]; /* member of each of its groups */
+	struct model_row *members;
 	size_t n_members; /* those that have not exited */
 
-	enum role role;
+	enum model_mark role;
 	bool exited;
 	bool is_average;   /* its rates cover much more than the time since the last snapshot */
 	uint64_t seen;	   /* the last snapshot that had news of it */
 	uint64_t recorded; /* the last step that history has */
-	float history[SERIES_COUNT][HISTORY_LENGTH];
+	float history[MODEL_N_SERIES][MODEL_HISTORY];
 
 	UT_hash_handle hh, by_id;
 };
@@ -57,10 +57,11 @@ struct row {
 /* Starts out zeroed. */
 struct model {
 	const struct cgperf_record *snapshot; /* NULL until the first */
-	struct row *rows;		      /* a hash table by key, which includes the host */
-	struct row *host;
-	struct row *exits; /* the same for the exits that the snapshot lists: only key and seen */
-	size_t counts[GROUPING_COUNT], n_exited;
+	struct model_row *rows;		      /* a hash table by key, which includes the host */
+	struct model_row *host;
+	struct model_row
+		*exits; /* the same for the exits that the snapshot lists: only key and seen */
+	size_t counts[MODEL_N_GROUPINGS], n_exited;
 
 	uint64_t span_ns;   /* what the latest snapshot's rates cover */
 	bool is_whole_life; /* which is all the time since counting began */
@@ -68,7 +69,7 @@ struct model {
 
 	uint64_t n_snapshots;
 	uint64_t step; /* of history: also counts the snapshots that were missed */
-	struct cgperf_reply *replies[LINGER];
+	struct cgperf_reply *replies[MODEL_EXIT_SNAPSHOTS];
 };
 
 /* Takes over the reply. Returns 0, or -ENOMEM, after which only model_done() may be called. */
@@ -83,14 +84,15 @@ void model_done(struct model *model);
  * members, and its totals also of the exited ones that linger. Nothing counts twice, and a value
  * that any member lacks is missing.
  */
-struct cell model_cell(const struct model *model, const struct row *row,
-		       const struct column *column);
+struct column_cell model_cell(const struct model *model, const struct model_row *row,
+			      const struct column *column);
 
 /* Whether a member's figures are already part of another member's. */
-bool row_is_inside_member(const struct row *member, const struct row *group);
+bool model_is_inside_member(const struct model_row *member, const struct model_row *group);
 
 /* Whether some of its figures also count for a container that is not in the row. */
-bool row_is_nested(const struct row *row);
+bool model_is_nested(const struct model_row *row);
 
-/* The value of `age` steps ago, which is below HISTORY_LENGTH, or NAN. */
-double model_past(const struct model *model, const struct row *row, enum series series, size_t age);
+/* The value of `age` steps ago, which is below MODEL_HISTORY, or NAN. */
+double model_past(const struct model *model, const struct model_row *row, enum model_series series,
+		  size_t age);

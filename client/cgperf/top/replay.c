@@ -1,11 +1,11 @@
 /* SPDX-License-Identifier: MIT */
 #include <sys/stat.h>
 
-#include "client/cgperf/common/scratch.h"
+#include "client/cgperf/common/tempfile.h"
 #include "client/cgperf/recording/reader.h"
-#include "client/cgperf/top/chronicle.h"
+#include "client/cgperf/top/incident_history.h"
+#include "client/cgperf/top/snapshot_store.h"
 #include "client/cgperf/top/source.h"
-#include "client/cgperf/top/spool.h"
 #include "lib/util/clock.h"
 
 /* How long to read ahead between two looks at the keyboard. */
@@ -16,8 +16,8 @@
 struct replay {
 	struct source source;
 	struct recording_reader *reader; /* NULL once all is read */
-	struct spool spool;
-	struct chronicle chronicle;
+	struct snapshot_store store;
+	struct incident_history history;
 
 	/* These count from 1. What is wanted may not have been read yet. */
 	uint64_t shown, wanted;
@@ -42,13 +42,13 @@ static void read_one(struct replay *replay)
 		return;
 	}
 	if (r > 0) {
-		r = spool_add(&replay->spool, reply);
+		r = snapshot_store_add(&replay->store, reply);
 		if (r == 0) {
-			chronicle_add(&replay->chronicle, cgperf_reply_record(reply));
+			incident_history_add(&replay->history, cgperf_reply_record(reply));
 			return;
 		}
 		problem_format(&why, "cannot keep more of the recording in %s: %s; set TMPDIR",
-			       scratch_folder(), strerror(-r));
+			       tempfile_folder(), strerror(-r));
 	}
 	if (r < 0)
 		replay->ending = why;
@@ -70,13 +70,13 @@ static void describe_trouble(struct replay *replay)
 /* Any way but a short step forwards, the model is made anew from as much as history shows. */
 static int show(struct replay *replay, struct model *model, uint64_t position)
 {
-	if (position < replay->shown || position - replay->shown > HISTORY_LENGTH) {
+	if (position < replay->shown || position - replay->shown > MODEL_HISTORY) {
 		model_done(model);
-		replay->shown = saturating_sub(position, HISTORY_LENGTH);
+		replay->shown = saturating_sub(position, MODEL_HISTORY);
 	}
 	while (replay->shown < position) {
 		struct cgperf_reply *reply;
-		int r = spool_get(&replay->spool, replay->shown++, &reply);
+		int r = snapshot_store_get(&replay->store, replay->shown++, &reply);
 
 		if (r == 0)
 			r = model_add(model, reply);
@@ -85,17 +85,18 @@ static int show(struct replay *replay, struct model *model, uint64_t position)
 	}
 
 	replay->source.no_incidents.text[0] = '\0';
-	if (!chronicle_knows(&replay->chronicle, position))
+	if (!incident_history_knows(&replay->history, position))
 		problem_format(&replay->source.no_incidents,
 			       "The recording has too many incidents for top; use cgperf analyze.");
-	return chronicle_show(&replay->chronicle, position);
+	return incident_history_seek(&replay->history, position);
 }
 
 static uint64_t next_frame_ns(const struct replay *replay, const struct model *model)
 {
 	uint64_t own_ns = min_u64(model->span_ns ?: MAX_PACE_NS, MAX_PACE_NS);
 
-	return replay->source.paused ? NEVER : replay->shown_ns + (replay->interval_ns ?: own_ns);
+	return replay->source.paused ? SOURCE_NEVER :
+				       replay->shown_ns + (replay->interval_ns ?: own_ns);
 }
 
 static int work(struct source *source, struct model *model, uint64_t now_ns)
@@ -110,12 +111,12 @@ static int work(struct source *source, struct model *model, uint64_t now_ns)
 
 	if (replay->wanted == replay->shown && now_ns >= next_frame_ns(replay, model))
 		replay->wanted++;
-	if (!replay->reader && replay->wanted >= replay->spool.n) {
-		replay->wanted = replay->spool.n;
+	if (!replay->reader && replay->wanted >= replay->store.n) {
+		replay->wanted = replay->store.n;
 		source->paused = true;
 	}
 
-	if (replay->wanted > replay->spool.n) {
+	if (replay->wanted > replay->store.n) {
 		verb = "seeking";
 	} else if (replay->wanted != replay->shown) {
 		r = show(replay, model, replay->wanted);
@@ -125,14 +126,14 @@ static int work(struct source *source, struct model *model, uint64_t now_ns)
 	source->due_ns = replay->reader ? now_ns : next_frame_ns(replay, model);
 	snprintf(source->state, sizeof(source->state), "%s %ju/%ju%s",
 		 source->paused && replay->wanted == replay->shown ? "paused" : verb,
-		 (uintmax_t)replay->shown, (uintmax_t)replay->spool.n, replay->reader ? "+" : "");
+		 (uintmax_t)replay->shown, (uintmax_t)replay->store.n, replay->reader ? "+" : "");
 	return r;
 }
 
 static void seek(struct source *source, long by)
 {
 	struct replay *replay = (struct replay *)source;
-	uint64_t from = min_u64(replay->wanted, replay->spool.n);
+	uint64_t from = min_u64(replay->wanted, replay->store.n);
 
 	replay->wanted = by < 0 ? max_u64(saturating_sub(from, -by), 1) : from + by;
 	source->paused = true;
@@ -143,8 +144,8 @@ static void replay_free(struct source *source)
 	struct replay *replay = (struct replay *)source;
 
 	recording_close(replay->reader);
-	chronicle_done(&replay->chronicle);
-	spool_done(&replay->spool);
+	incident_history_done(&replay->history);
+	snapshot_store_done(&replay->store);
 	free(replay);
 }
 
@@ -160,11 +161,11 @@ int source_open_replay(const char *path, uint64_t interval_ns, struct source **r
 		return cli_fail("out of memory");
 	*replay = (struct replay){
 		.source = { work, seek, replay_free, .fd = -1, .paused = true },
-		.spool = SPOOL_CLOSED,
+		.store = SPOOL_CLOSED,
 		.wanted = 1,
 		.interval_ns = interval_ns,
 	};
-	source->incidents = &replay->chronicle.incident_log;
+	source->incidents = &replay->history.incident_log;
 	snprintf(source->name, sizeof(source->name), "%s", basename(path));
 
 	/* A pipe that stalls would leave the keyboard dead. */
@@ -172,15 +173,15 @@ int source_open_replay(const char *path, uint64_t interval_ns, struct source **r
 		return cli_fail("%s is not a regular file, which --replay needs", path);
 	if (recording_open(path, &why, &replay->reader) < 0)
 		return cli_fail("%s", why.text);
-	r = spool_open(&replay->spool);
+	r = snapshot_store_open(&replay->store);
 	if (r < 0)
 		return cli_fail("cannot make a temporary file in %s: %s; set TMPDIR",
-				scratch_folder(), strerror(-r));
+				tempfile_folder(), strerror(-r));
 
-	while (replay->reader && replay->spool.n == 0)
+	while (replay->reader && replay->store.n == 0)
 		read_one(replay);
 	describe_trouble(replay);
-	if (replay->spool.n == 0)
+	if (replay->store.n == 0)
 		return cli_fail("%s has no snapshot to show%s%s", path,
 				source->trouble.text[0] ? ": " : "", source->trouble.text);
 

@@ -1,9 +1,9 @@
 /* SPDX-License-Identifier: MIT */
 #include "client/cgperf/top/screen.h"
 
-#include "client/cgperf/common/words.h"
+#include "client/cgperf/common/human.h"
 #include "client/cgperf/top/detail.h"
-#include "client/cgperf/top/incidents.h"
+#include "client/cgperf/top/incident_list.h"
 #include "client/cgperf/top/keys.h"
 #include "client/cgperf/top/table.h"
 
@@ -29,7 +29,8 @@ static size_t spare_lines(const struct screen *screen, size_t kept)
 }
 
 /* At the right edge, and over whatever reaches that far. */
-static void put_right(const struct screen *screen, int y, enum style style, const char *text)
+static void put_right(const struct screen *screen, int y, enum terminal_style style,
+		      const char *text)
 {
 	int x = (int)saturating_sub(COLS, grid_width(text));
 
@@ -38,8 +39,8 @@ static void put_right(const struct screen *screen, int y, enum style style, cons
 }
 
 /* Leaves out what does not fit whole before the limit. Returns where the next would start. */
-static int put_if_room(const struct screen *screen, int y, int x, size_t limit, enum style style,
-		       const char *text)
+static int put_if_room(const struct screen *screen, int y, int x, size_t limit,
+		       enum terminal_style style, const char *text)
 {
 	if (!*text || x + grid_width(text) > limit)
 		return x;
@@ -52,7 +53,7 @@ static struct short_text time_of(const struct screen *screen)
 
 	if (cgperf_get_u64(screen->model->snapshot, "time_ns", &time_ns) < 0)
 		return (struct short_text){};
-	return words_time(time_ns, ZONE_LOCAL);
+	return human_time(time_ns, HUMAN_LOCAL);
 }
 
 static void draw_heading(const struct screen *screen, int y)
@@ -67,12 +68,12 @@ static void draw_heading(const struct screen *screen, int y)
 	if (grid_width(text.text) > (size_t)COLS)
 		problem_format(&text, "%s", screen->source->state);
 	limit = saturating_sub(COLS, grid_width(text.text) + GRID_GAP);
-	x = terminal_put(screen->terminal, y, 0, STYLE_STRONG, screen->source->name) + GRID_GAP;
-	put_right(screen, y, STYLE_STRONG, text.text);
+	x = terminal_put(screen->terminal, y, 0, TERMINAL_STRONG, screen->source->name) + GRID_GAP;
+	put_right(screen, y, TERMINAL_STRONG, text.text);
 
 	problem_format(&text, "engine %s", cli_string(snapshot, "engine", "unknown"));
-	x = put_if_room(screen, y, x, limit, STYLE_PLAIN, text.text);
-	put_if_room(screen, y, x, limit, STYLE_PLAIN, cli_string(snapshot, "cpu_model", ""));
+	x = put_if_room(screen, y, x, limit, TERMINAL_PLAIN, text.text);
+	put_if_room(screen, y, x, limit, TERMINAL_PLAIN, cli_string(snapshot, "cpu_model", ""));
 }
 
 static void draw_counts(const struct screen *screen, int y)
@@ -82,23 +83,23 @@ static void draw_counts(const struct screen *screen, int y)
 	size_t n = view->n_entries - 1, last = min_u64(view->scroll + view->height, n);
 	struct problem text = {}, range = {};
 
-	for (enum grouping kind = 0; kind < GROUPING_COUNT; kind++)
-		if (kind == BY_CONTAINER || model->counts[kind] > 0)
+	for (enum model_grouping kind = 0; kind < MODEL_N_GROUPINGS; kind++)
+		if (kind == MODEL_BY_CONTAINER || model->counts[kind] > 0)
 			problem_format(&text, "%s%s%zu %s%s", text.text, text.text[0] ? ", " : "",
-				       model->counts[kind], grouping_name(kind),
+				       model->counts[kind], model_grouping_name(kind),
 				       model->counts[kind] == 1 ? "" : "s");
 	if (model->n_exited > 0)
 		problem_format(&text, "%s, %zu exited", text.text, model->n_exited);
 	if (last > view->scroll && last - view->scroll < n)
 		problem_format(&range, "rows %zu-%zu of %zu", view->scroll + 1, last, n);
 
-	int x = terminal_put(screen->terminal, y, 0, STYLE_PLAIN, text.text) + GRID_GAP;
+	int x = terminal_put(screen->terminal, y, 0, TERMINAL_PLAIN, text.text) + GRID_GAP;
 	problem_format(&text, "over %s", format_duration(model->span_ns).text);
 	if (model->span_ns > 0)
 		put_if_room(screen, y, x, saturating_sub(COLS, strlen(range.text) + GRID_GAP),
-			    STYLE_FAINT, text.text);
+			    TERMINAL_FAINT, text.text);
 	if (range.text[0])
-		put_right(screen, y, STYLE_PLAIN, range.text);
+		put_right(screen, y, TERMINAL_PLAIN, range.text);
 }
 
 /* Returns the column for the cursor while the filter is being typed. */
@@ -127,9 +128,9 @@ static int draw_footer(const struct screen *screen, int y)
 					    .width = saturating_sub(COLS, sizeof("filter: ")) };
 		struct grid_cell cell = grid_place(&room, view->filter);
 
-		x = terminal_put(screen->terminal, y, x, STYLE_STRONG, "filter: ");
-		x = terminal_put(screen->terminal, y, x, STYLE_PLAIN, cell.lead);
-		x = terminal_put(screen->terminal, y, x, STYLE_PLAIN, cell.text);
+		x = terminal_put(screen->terminal, y, x, TERMINAL_STRONG, "filter: ");
+		x = terminal_put(screen->terminal, y, x, TERMINAL_PLAIN, cell.lead);
+		x = terminal_put(screen->terminal, y, x, TERMINAL_PLAIN, cell.text);
 		if (view->editing_filter)
 			return x;
 		x += GRID_GAP;
@@ -138,151 +139,152 @@ static int draw_footer(const struct screen *screen, int y)
 		if (!hints[i].applies ||
 		    x + strlen(hints[i].key) + 1 + strlen(hints[i].action) > (size_t)COLS)
 			continue;
-		x = terminal_put(screen->terminal, y, x, STYLE_STRONG, hints[i].key) + 1;
-		x = terminal_put(screen->terminal, y, x, STYLE_FAINT, hints[i].action) + GRID_GAP;
+		x = terminal_put(screen->terminal, y, x, TERMINAL_STRONG, hints[i].key) + 1;
+		x = terminal_put(screen->terminal, y, x, TERMINAL_FAINT, hints[i].action) +
+		    GRID_GAP;
 	}
 	return x;
 }
 
 /* A bar with a title, and below it one page of a sheet. */
 static void draw_pane(const struct screen *screen, int y, size_t height, const char *title,
-		      const struct sheet *sheet)
+		      const struct text_layout *layout)
 {
-	size_t n_pages = height > 1 ? (max_u64(sheet->lines.n, 1) + height - 2) / (height - 1) : 1;
+	size_t n_pages = height > 1 ? (max_u64(layout->lines.n, 1) + height - 2) / (height - 1) : 1;
 	size_t page = screen->view->page % n_pages, first = page * (height - 1);
 	struct problem text;
 
-	terminal_fill(screen->terminal, y, STYLE_BAR);
-	terminal_put(screen->terminal, y, 0, STYLE_BAR, title);
+	terminal_fill(screen->terminal, y, TERMINAL_BAR);
+	terminal_put(screen->terminal, y, 0, TERMINAL_BAR, title);
 	problem_format(&text, "Tab: page %zu/%zu", page + 1, n_pages);
 	if (n_pages > 1)
-		put_right(screen, y, STYLE_BAR, text.text);
+		put_right(screen, y, TERMINAL_BAR, text.text);
 
-	for (size_t i = first; i < min_u64(sheet->lines.n, first + height - 1); i++) {
-		const char *line = sheet->lines.items[i];
+	for (size_t i = first; i < min_u64(layout->lines.n, first + height - 1); i++) {
+		const char *line = layout->lines.items[i];
 
-		problem_format(&text, "%.*s", (int)sheet->margin, line);
-		terminal_put(screen->terminal, ++y, 0, STYLE_STRONG, text.text);
-		terminal_put(screen->terminal, y, (int)sheet->margin, STYLE_PLAIN,
-			     line + sheet->margin);
+		problem_format(&text, "%.*s", (int)layout->margin, line);
+		terminal_put(screen->terminal, ++y, 0, TERMINAL_STRONG, text.text);
+		terminal_put(screen->terminal, y, (int)layout->margin, TERMINAL_PLAIN,
+			     line + layout->margin);
 	}
 }
 
 static int draw_help(const struct screen *screen)
 {
-	CLEANUP(sheet_done) struct sheet sheet = { COLS };
+	CLEANUP(text_layout_done) struct text_layout layout = { COLS };
 
-	keys_write_help(&sheet, screen->source);
-	draw_pane(screen, 0, LINES, "cgperf top: any key goes back", &sheet);
-	return sheet.error;
+	keys_write_help(&layout, screen->source);
+	draw_pane(screen, 0, LINES, "cgperf top: any key goes back", &layout);
+	return layout.error;
 }
 
 static int draw_incident_list(const struct screen *screen)
 {
 	const struct source *source = screen->source;
-	CLEANUP(sheet_done) struct sheet sheet = { COLS };
+	CLEANUP(text_layout_done) struct text_layout layout = { COLS };
 
 	if (source->no_incidents.text[0])
-		sheet_paragraph(&sheet, "", source->no_incidents.text);
+		text_layout_paragraph(&layout, "", source->no_incidents.text);
 	else
-		incidents_write_all(&sheet, source->incidents);
-	draw_pane(screen, 0, LINES, "Incidents: any key goes back", &sheet);
-	return sheet.error;
+		incident_list_write_all(&layout, source->incidents);
+	draw_pane(screen, 0, LINES, "Incidents: any key goes back", &layout);
+	return layout.error;
 }
 
 static int draw_detail(struct screen *screen)
 {
-	const struct row *row = screen->view->entries[screen->view->selected].row;
-	CLEANUP(sheet_done) struct sheet sheet = { COLS };
+	const struct model_row *row = screen->view->entries[screen->view->selected].row;
+	CLEANUP(text_layout_done) struct text_layout layout = { COLS };
 	size_t height =
 		spare_lines(screen, max_u64(TABLE_LINES_WITH_DETAIL, spare_lines(screen, 0) / 3));
 
-	detail_write(&sheet, screen->model, row);
-	height = min_u64(height, sheet.lines.n + 1);
+	detail_write(&layout, screen->model, row);
+	height = min_u64(height, layout.lines.n + 1);
 	screen->bottom -= (int)height;
 	if (height > 0)
-		draw_pane(screen, screen->bottom, height, row->title, &sheet);
-	return sheet.error;
+		draw_pane(screen, screen->bottom, height, row->title, &layout);
+	return layout.error;
 }
 
 /* Takes at most so many lines from the bottom. If more are needed, the last says what to do. */
-static int draw_notes(struct screen *screen, const struct sheet *sheet, size_t most,
-		      enum style style, const char *overflow)
+static int draw_notes(struct screen *screen, const struct text_layout *layout, size_t most,
+		      enum terminal_style style, const char *overflow)
 {
-	size_t n = min_u64(sheet->lines.n, most);
+	size_t n = min_u64(layout->lines.n, most);
 
 	screen->bottom -= (int)n;
 	for (size_t i = 0; i < n; i++)
 		terminal_put(screen->terminal, screen->bottom + (int)i, 0, style,
-			     sheet->lines.items[i]);
-	if (n > 0 && n < sheet->lines.n)
+			     layout->lines.items[i]);
+	if (n > 0 && n < layout->lines.n)
 		put_right(screen, screen->bottom + (int)n - 1, style, overflow);
-	return sheet->error;
+	return layout->error;
 }
 
 static int draw_warnings(struct screen *screen)
 {
 	const struct cgperf_record *snapshot = screen->model->snapshot;
-	CLEANUP(sheet_done) struct sheet sheet = { COLS, NOTE_MARGIN };
+	CLEANUP(text_layout_done) struct text_layout layout = { COLS, NOTE_MARGIN };
 	struct problem text;
 	const struct view *view = screen->view;
 	const char *selector;
 	uint64_t n, n_exits = 0;
 
 	if (screen->source->trouble.text[0])
-		sheet_paragraph(&sheet, "!", screen->source->trouble.text);
+		text_layout_paragraph(&layout, "!", screen->source->trouble.text);
 	if (screen->model->is_whole_life)
-		sheet_paragraph(&sheet, "!",
-				"These rates are averages over each container's whole life.");
+		text_layout_paragraph(&layout, "!",
+				      "These rates are averages over each container's whole life.");
 	if (screen->source->seek && cgperf_get_u64(snapshot, "dropped", &n) == 0 && n > 0) {
 		problem_format(&text, "Snapshots dropped before this one: %ju.", (uintmax_t)n);
-		sheet_paragraph(&sheet, "!", text.text);
+		text_layout_paragraph(&layout, "!", text.text);
 	}
 	cgperf_get_u64(snapshot, "dropped_exits", &n_exits);
 	n_exits += screen->source->n_unseen_exits;
 	if (n_exits > 0) {
 		problem_format(&text, "Containers that exited unseen: %ju.", (uintmax_t)n_exits);
-		sheet_paragraph(&sheet, "!", text.text);
+		text_layout_paragraph(&layout, "!", text.text);
 	}
 	if (view->lacks_sort) {
 		problem_format(&text, "There is no column %s; sorting by %s.", view->sort,
 			       view->columns[view->sort_column].title);
-		sheet_paragraph(&sheet, "!", text.text);
+		text_layout_paragraph(&layout, "!", text.text);
 	}
 	for (size_t i = 0; (selector = cgperf_item_string(snapshot, "unmatched", i)); i++) {
 		if (i == 0)
-			sheet_paragraph(&sheet, "!", "No container matches:");
-		sheet_item(&sheet, "%s", selector);
+			text_layout_paragraph(&layout, "!", "No container matches:");
+		text_layout_item(&layout, "%s", selector);
 	}
-	return draw_notes(screen, &sheet, (spare_lines(screen, MIN_TABLE_LINES) + 2) / 3,
-			  STYLE_WARNING, "...");
+	return draw_notes(screen, &layout, (spare_lines(screen, MIN_TABLE_LINES) + 2) / 3,
+			  TERMINAL_WARNING, "...");
 }
 
 static int draw_open_incidents(struct screen *screen)
 {
-	CLEANUP(sheet_done) struct sheet sheet = { COLS, NOTE_MARGIN };
+	CLEANUP(text_layout_done) struct text_layout layout = { COLS, NOTE_MARGIN };
 	size_t most = (spare_lines(screen, MIN_TABLE_LINES) + 2) / 3;
 
-	incidents_write_open(&sheet, screen->source->incidents, most);
-	return draw_notes(screen, &sheet, most, STYLE_WARNING, "i: more");
+	incident_list_write_open(&layout, screen->source->incidents, most);
+	return draw_notes(screen, &layout, most, TERMINAL_WARNING, "i: more");
 }
 
 /* The reasons are those of the rows that would show without them, since they take some lines. */
 static int draw_reasons(struct screen *screen, const struct top_table *table)
 {
-	CLEANUP(sheet_done) struct sheet sheet = { COLS, NOTE_MARGIN };
+	CLEANUP(text_layout_done) struct text_layout layout = { COLS, NOTE_MARGIN };
 	CLEANUP(strv_done) struct strv sentences = {};
-	struct notes notes = {};
+	struct footnotes notes = {};
 
 	view_scroll(screen->view, spare_lines(screen, 2));
 	top_table_add_notes(table, screen->view->height, &notes);
-	sheet.error =
+	layout.error =
 		notes_list_missing(&notes, &sentences) ?: notes_list_caveats(&notes, &sentences);
 
 	for (size_t i = 0; i < sentences.n; i++)
-		sheet_paragraph(&sheet, i < notes.n ? "-" : "", sentences.items[i]);
-	return draw_notes(screen, &sheet, (spare_lines(screen, MIN_TABLE_LINES) + 2) / 3,
-			  STYLE_FAINT, "Enter: more");
+		text_layout_paragraph(&layout, i < notes.n ? "-" : "", sentences.items[i]);
+	return draw_notes(screen, &layout, (spare_lines(screen, MIN_TABLE_LINES) + 2) / 3,
+			  TERMINAL_FAINT, "Enter: more");
 }
 
 static void draw_table(const struct screen *screen, const struct top_table *table)
@@ -298,7 +300,7 @@ static void draw_table(const struct screen *screen, const struct top_table *tabl
 		top_table_draw_entry(table, y++, i);
 
 	if (view->n_entries == 1 && y < screen->bottom)
-		terminal_put(screen->terminal, y, 0, STYLE_FAINT,
+		terminal_put(screen->terminal, y, 0, TERMINAL_FAINT,
 			     view->filter[0] ? "Nothing passes the filter." : "No containers.");
 }
 

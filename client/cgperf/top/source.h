@@ -6,7 +6,7 @@
 #include "client/cgperf/top/model.h"
 #include "lib/detector/incident_log.h"
 
-#define NEVER UINT64_MAX
+#define SOURCE_NEVER UINT64_MAX
 
 struct source {
 	/*

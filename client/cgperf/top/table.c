@@ -16,7 +16,7 @@
 #define N_LEVELS 7
 
 /* Text that can be returned by value. A title that is longer loses its start. */
-static struct problem label_of(const struct row *row)
+static struct problem label_of(const struct model_row *row)
 {
 	static const char *const roles[] = { "", " (slowed)", " (suspect)" };
 	size_t length = strlen(row->title);
@@ -28,12 +28,12 @@ static struct problem label_of(const struct row *row)
 	if (row->n_members > 0)
 		snprintf(count.text, sizeof(count.text), " (%zu)", row->n_members);
 	problem_format(&label, "%s%s%s%s%s", title, count.text,
-		       row_is_nested(row) ? " (nested)" : "", row->exited ? " (exited)" : state,
+		       model_is_nested(row) ? " (nested)" : "", row->exited ? " (exited)" : state,
 		       roles[row->role]);
 	return label;
 }
 
-static size_t text_width(const struct top_table *table, const struct row *row,
+static size_t text_width(const struct top_table *table, const struct model_row *row,
 			 const struct column *column)
 {
 	struct short_text buffer;
@@ -41,7 +41,7 @@ static size_t text_width(const struct top_table *table, const struct row *row,
 
 	if (column->form == FORM_NAME)
 		return grid_width(label_of(row).text);
-	text = cell_format(model_cell(table->model, row, column), column->form, &buffer);
+	text = column_format(model_cell(table->model, row, column), column->form, &buffer);
 	return min_u64(grid_width(text), MAX_TEXT_WIDTH);
 }
 
@@ -81,7 +81,7 @@ void top_table_fit(struct top_table *table)
 		if (column->form == FORM_DECIMAL && streq(column->field, charted)) {
 			history = &table->grid.columns[table->grid.n_columns];
 			add_column(table, NULL, HISTORY_PRIORITY,
-				   min_u64(max_u64(room / 6, MIN_HISTORY_WIDTH), HISTORY_LENGTH));
+				   min_u64(max_u64(room / 6, MIN_HISTORY_WIDTH), MODEL_HISTORY));
 		}
 	}
 	grid_fit(&table->grid, max_u64(room, 1));
@@ -90,11 +90,11 @@ void top_table_fit(struct top_table *table)
 		used += table->grid.columns[i].width ? table->grid.columns[i].width + GRID_GAP : 0;
 	if (history && history->width)
 		history->width = min_u64(history->width + saturating_sub(room + GRID_GAP, used),
-					 HISTORY_LENGTH);
+					 MODEL_HISTORY);
 }
 
-static int draw_cell(const struct top_table *table, int y, int x, size_t i, enum style style,
-		     const char *text)
+static int draw_cell(const struct top_table *table, int y, int x, size_t i,
+		     enum terminal_style style, const char *text)
 {
 	struct grid_cell cell = grid_place(&table->grid.columns[i], text);
 
@@ -124,10 +124,10 @@ void top_table_draw_titles(const struct top_table *table, int y)
 	const struct view *view = table->view;
 	int x = 0;
 
-	terminal_fill(table->terminal, y, STYLE_BAR);
+	terminal_fill(table->terminal, y, TERMINAL_BAR);
 	for (size_t i = 0; i < table->grid.n_columns; x = next_x(table, x, i++)) {
 		bool sorted = table->columns[i] == &view->columns[view->sort_column];
-		enum style style = sorted ? STYLE_SORTED_BAR : STYLE_BAR;
+		enum terminal_style style = sorted ? TERMINAL_SORTED_BAR : TERMINAL_BAR;
 		int end;
 
 		if (!table->grid.columns[i].width)
@@ -141,15 +141,15 @@ void top_table_draw_titles(const struct top_table *table, int y)
 
 /* Bars start from zero, and a row that hardly ran does not get tall ones for its noise. */
 static void draw_history(const struct top_table *table, int y, int x, size_t width,
-			 const struct row *row)
+			 const struct model_row *row)
 {
 	static const char *const bars[2][N_LEVELS] = { { "_", ".", ":", "=", "+", "*", "#" },
 						       { "▁", "▂", "▃", "▄", "▅", "▆", "▇" } };
-	static const double least_peaks[] = { [SERIES_CPI] = DBL_MIN, [SERIES_CPUS] = 0.1 };
+	static const double least_peaks[] = { [MODEL_CPI] = DBL_MIN, [MODEL_CPUS] = 0.1 };
 	const char *const *glyphs = bars[table->terminal->has_unicode];
-	enum series series = table->model->has_cpi ? SERIES_CPI : SERIES_CPUS;
+	enum model_series series = table->model->has_cpi ? MODEL_CPI : MODEL_CPUS;
 	/* Even in the selected row, since bars in reverse read as their opposite. */
-	enum style style = row->exited ? STYLE_FAINT : STYLE_HISTORY;
+	enum terminal_style style = row->exited ? TERMINAL_FAINT : TERMINAL_HISTORY;
 	double peak = least_peaks[series];
 
 	for (size_t age = 0; age < width; age++) {
@@ -167,16 +167,16 @@ static void draw_history(const struct top_table *table, int y, int x, size_t wid
 
 void top_table_draw_entry(const struct top_table *table, int y, size_t index)
 {
-	const struct row *row = table->view->entries[index].row;
-	enum style style = index == table->view->selected ? STYLE_SELECTED :
-			   row->exited			  ? STYLE_FAINT :
-			   row->role			  ? STYLE_WARNING :
-			   index == 0			  ? STYLE_STRONG :
-							    STYLE_PLAIN;
+	const struct model_row *row = table->view->entries[index].row;
+	enum terminal_style style = index == table->view->selected ? TERMINAL_SELECTED :
+				    row->exited			   ? TERMINAL_FAINT :
+				    row->role			   ? TERMINAL_WARNING :
+				    index == 0			   ? TERMINAL_STRONG :
+								     TERMINAL_PLAIN;
 	struct short_text buffer;
 	int x = 0;
 
-	if (style == STYLE_SELECTED)
+	if (style == TERMINAL_SELECTED)
 		terminal_fill(table->terminal, y, style);
 	for (size_t i = 0; i < table->grid.n_columns; x = next_x(table, x, i++)) {
 		const struct column *column = table->columns[i];
@@ -190,12 +190,12 @@ void top_table_draw_entry(const struct top_table *table, int y, size_t index)
 			draw_cell(table, y, x, i, style, label_of(row).text);
 		else
 			draw_cell(table, y, x, i, style,
-				  cell_format(model_cell(table->model, row, column), column->form,
-					      &buffer));
+				  column_format(model_cell(table->model, row, column), column->form,
+						&buffer));
 	}
 }
 
-void top_table_add_notes(const struct top_table *table, size_t height, struct notes *notes)
+void top_table_add_notes(const struct top_table *table, size_t height, struct footnotes *notes)
 {
 	const struct view *view = table->view;
 	size_t n = min_u64(height + 1, view->n_entries - view->scroll);
@@ -205,16 +205,16 @@ void top_table_add_notes(const struct top_table *table, size_t height, struct no
 		const struct column *column = table->columns[i];
 
 		for (size_t j = 0; column && table->grid.columns[i].width && j < n; j++) {
-			const struct row *row = view->entries[j ? view->scroll + j : 0].row;
+			const struct model_row *row = view->entries[j ? view->scroll + j : 0].row;
 
-			notes_add_missing(notes, column->title,
-					  model_cell(table->model, row, column).missing);
+			footnotes_add_missing(notes, column->title,
+					      model_cell(table->model, row, column).missing);
 			if (i > 0)
 				continue;
-			nested |= row_is_nested(row);
-			notes_add_caveats(notes, row->record);
-			for (const struct row *m = row->members; m; m = m->next[row->kind])
-				notes_add_caveats(notes, m->record);
+			nested |= model_is_nested(row);
+			footnotes_add_caveats(notes, row->record);
+			for (const struct model_row *m = row->members; m; m = m->next[row->kind])
+				footnotes_add_caveats(notes, m->record);
 		}
 	}
 	/* A member that is inside another of its group counts only once. */

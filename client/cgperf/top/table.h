@@ -22,4 +22,4 @@ void top_table_draw_titles(const struct top_table *table, int y);
 void top_table_draw_entry(const struct top_table *table, int y, size_t index);
 
 /* Notes why the host, and the next `height` entries on the screen, lack values. */
-void top_table_add_notes(const struct top_table *table, size_t height, struct notes *notes);
+void top_table_add_notes(const struct top_table *table, size_t height, struct footnotes *notes);

@@ -41,19 +41,19 @@ static void choose_styles(struct terminal *terminal)
 	static const struct {
 		attr_t plain, coloured;
 		short colour;
-	} looks[STYLE_COUNT] = {
-		[STYLE_STRONG] = { A_BOLD },
-		[STYLE_FAINT] = { A_DIM },
-		[STYLE_BAR] = { A_REVERSE, A_REVERSE, COLOR_CYAN },
-		[STYLE_SORTED_BAR] = { A_REVERSE | A_BOLD, A_REVERSE, COLOR_YELLOW },
-		[STYLE_SELECTED] = { A_REVERSE },
-		[STYLE_HISTORY] = { A_NORMAL, A_NORMAL, COLOR_GREEN },
-		[STYLE_WARNING] = { A_BOLD, A_BOLD, COLOR_RED },
+	} looks[TERMINAL_N_STYLES] = {
+		[TERMINAL_STRONG] = { A_BOLD },
+		[TERMINAL_FAINT] = { A_DIM },
+		[TERMINAL_BAR] = { A_REVERSE, A_REVERSE, COLOR_CYAN },
+		[TERMINAL_SORTED_BAR] = { A_REVERSE | A_BOLD, A_REVERSE, COLOR_YELLOW },
+		[TERMINAL_SELECTED] = { A_REVERSE },
+		[TERMINAL_HISTORY] = { A_NORMAL, A_NORMAL, COLOR_GREEN },
+		[TERMINAL_WARNING] = { A_BOLD, A_BOLD, COLOR_RED },
 	};
 	bool in_colour = !*(getenv("NO_COLOR") ?: "") && has_colors() && start_color() == OK &&
 			 use_default_colors() == OK;
 
-	for (enum style i = 0; i < STYLE_COUNT; i++)
+	for (enum terminal_style i = 0; i < TERMINAL_N_STYLES; i++)
 		terminal->styles[i] =
 			in_colour && looks[i].colour && init_pair(i, looks[i].colour, -1) == OK ?
 				looks[i].coloured | COLOR_PAIR(i) :
@@ -132,7 +132,7 @@ static void take_signals(struct terminal *terminal)
 	}
 }
 
-enum wakeup terminal_wait(struct terminal *terminal, int fd, uint64_t due_ns)
+enum terminal_event terminal_wait(struct terminal *terminal, int fd, uint64_t due_ns)
 {
 	struct pollfd fds[] = { { STDIN_FILENO, POLLIN },
 				{ terminal->signal_fd, POLLIN },
@@ -143,8 +143,8 @@ enum wakeup terminal_wait(struct terminal *terminal, int fd, uint64_t due_ns)
 	if (fds[1].revents)
 		take_signals(terminal);
 	if (terminal->fatal_signal || (fds[0].revents & (POLLHUP | POLLERR | POLLNVAL)))
-		return WAKEUP_END;
-	return fds[0].revents || fds[1].revents ? WAKEUP_USER : WAKEUP_SOURCE;
+		return TERMINAL_CLOSED;
+	return fds[0].revents || fds[1].revents ? TERMINAL_INPUT : TERMINAL_WOKEN;
 }
 
 bool terminal_read_key(long *ret)
@@ -153,11 +153,12 @@ bool terminal_read_key(long *ret)
 	int kind = get_wch(&key);
 
 	if (kind != ERR)
-		*ret = kind == KEY_CODE_YES ? FUNCTION_KEY(key) : (long)key;
+		*ret = kind == KEY_CODE_YES ? TERMINAL_FUNCTION_KEY(key) : (long)key;
 	return kind != ERR;
 }
 
-int terminal_put(const struct terminal *terminal, int y, int x, enum style style, const char *text)
+int terminal_put(const struct terminal *terminal, int y, int x, enum terminal_style style,
+		 const char *text)
 {
 	attrset(terminal->styles[style]);
 	while (*text) {
@@ -177,7 +178,7 @@ int terminal_put(const struct terminal *terminal, int y, int x, enum style style
 	return x;
 }
 
-void terminal_fill(const struct terminal *terminal, int y, enum style style)
+void terminal_fill(const struct terminal *terminal, int y, enum terminal_style style)
 {
 	attrset(terminal->styles[style]);
 	mvhline(y, 0, ' ', COLS);

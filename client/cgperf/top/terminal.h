@@ -7,16 +7,16 @@
 
 #include "lib/util/util.h"
 
-enum style {
-	STYLE_PLAIN,
-	STYLE_STRONG,
-	STYLE_FAINT,
-	STYLE_BAR,	  /* titles, and the line above a pane */
-	STYLE_SORTED_BAR, /* the title that the rows are sorted by */
-	STYLE_SELECTED,
-	STYLE_HISTORY,
-	STYLE_WARNING,
-	STYLE_COUNT,
+enum terminal_style {
+	TERMINAL_PLAIN,
+	TERMINAL_STRONG,
+	TERMINAL_FAINT,
+	TERMINAL_BAR,	     /* titles, and the line above a pane */
+	TERMINAL_SORTED_BAR, /* the title that the rows are sorted by */
+	TERMINAL_SELECTED,
+	TERMINAL_HISTORY,
+	TERMINAL_WARNING,
+	TERMINAL_N_STYLES,
 };
 
 struct terminal {
@@ -24,7 +24,7 @@ struct terminal {
 	int signal_fd;
 	sigset_t old_mask;
 	bool has_unicode; /* in the user's own locale */
-	attr_t styles[STYLE_COUNT];
+	attr_t styles[TERMINAL_N_STYLES];
 	int fatal_signal; /* that asked top to end */
 };
 
@@ -36,26 +36,27 @@ int terminal_open(struct terminal *terminal);
 /* Restores the terminal. After a fatal signal, the process then dies of that. */
 void terminal_close(struct terminal *terminal);
 
-enum wakeup {
-	WAKEUP_SOURCE, /* the descriptor, or the time */
-	WAKEUP_USER,   /* a key, or a new size */
-	WAKEUP_END,    /* a fatal signal, or the terminal is gone */
+enum terminal_event {
+	TERMINAL_WOKEN,	 /* the descriptor, or the time */
+	TERMINAL_INPUT,	 /* a key, or a new size */
+	TERMINAL_CLOSED, /* a fatal signal, or the terminal is gone */
 };
 
 /* Sleeps until the user does something, fd is readable unless it is -1, or a monotonic time. */
-enum wakeup terminal_wait(struct terminal *terminal, int fd, uint64_t due_ns);
+enum terminal_event terminal_wait(struct terminal *terminal, int fd, uint64_t due_ns);
 
-/* Gives the next character or FUNCTION_KEY() that has been typed, if any. */
+/* Gives the next character or TERMINAL_FUNCTION_KEY() that has been typed, if any. */
 bool terminal_read_key(long *ret);
 
 /* One of curses's KEY_ codes, told apart from the character of the same number. */
-#define FUNCTION_KEY(code) (-(long)(code))
+#define TERMINAL_FUNCTION_KEY(code) (-(long)(code))
 
 /*
  * Draws UTF-8 text, as far as the screen goes, with "?" for what the terminal cannot show.
  * Returns the column after it.
  */
-int terminal_put(const struct terminal *terminal, int y, int x, enum style style, const char *text);
+int terminal_put(const struct terminal *terminal, int y, int x, enum terminal_style style,
+		 const char *text);
 
 /* Fills a line with blanks. */
-void terminal_fill(const struct terminal *terminal, int y, enum style style);
+void terminal_fill(const struct terminal *terminal, int y, enum terminal_style style);

@@ -3,7 +3,7 @@
 
 #include "client/cgperf/common/cli.h"
 
-static bool container_has(const struct row *row, const char *word)
+static bool container_has(const struct model_row *row, const char *word)
 {
 	static const char *const fields[] = { "name", "id", "job", "cgroup", "runtime" };
 	const struct cgperf_record *label;
@@ -25,22 +25,23 @@ static bool container_has(const struct row *row, const char *word)
 }
 
 /* A group passes or fails as a whole, so that its figures never depend on the filter. */
-static bool row_has(const struct row *row, const char *word)
+static bool row_has(const struct model_row *row, const char *word)
 {
-	for (const struct row *member = row->members; member; member = member->next[row->kind]) {
+	for (const struct model_row *member = row->members; member;
+	     member = member->next[row->kind]) {
 		if (container_has(member, word))
 			return true;
 	}
 	return strcasestr(row->title, word) || container_has(row, word);
 }
 
-static bool is_listed(const struct view *view, const struct row *row)
+static bool is_listed(const struct view *view, const struct model_row *row)
 {
 	char words[sizeof(view->filter)], *rest = memcpy(words, view->filter, sizeof(words));
 
 	/* A container that is in no group stands for itself. */
-	if (row->kind == BY_CONTAINER ? row->groups[view->grouping] != NULL :
-					row->kind != view->grouping)
+	if (row->kind == MODEL_BY_CONTAINER ? row->groups[view->grouping] != NULL :
+					      row->kind != view->grouping)
 		return false;
 	for (const char *word; (word = strsep(&rest, " "));)
 		if (!row_has(row, word))
@@ -53,7 +54,7 @@ bool view_is_ascending(const struct view *view)
 	return column_is_text(&view->columns[view->sort_column]) != view->reversed;
 }
 
-static bool is_blank(const struct cell *cell)
+static bool is_blank(const struct column_cell *cell)
 {
 	return !cell->text && isnan(cell->number);
 }
@@ -61,7 +62,7 @@ static bool is_blank(const struct cell *cell)
 /* Rows without a value come last either way, and equal ones keep still. */
 static int compare(const void *left, const void *right, void *view)
 {
-	const struct entry *a = left, *b = right;
+	const struct view_entry *a = left, *b = right;
 	int order = is_blank(&a->rank) - is_blank(&b->rank);
 
 	if (order != 0)
@@ -88,16 +89,17 @@ static bool sort_by(struct view *view, const char *title)
 
 static void list_columns(struct view *view, const struct model *model)
 {
-	view->n_columns = columns_list(model->snapshot, view->columns, ARRAY_SIZE(view->columns));
+	view->n_columns = column_list(model->snapshot, view->columns, ARRAY_SIZE(view->columns));
 	view->sort_column = 0;
-	sort_by(view, DEFAULT_SORT);
-	view->lacks_sort = !sort_by(view, view->sort) && !streq(view->sort, DEFAULT_SORT);
+	sort_by(view, VIEW_DEFAULT_SORT);
+	view->lacks_sort = !sort_by(view, view->sort) && !streq(view->sort, VIEW_DEFAULT_SORT);
 }
 
 /* When the grouping changes, the selection goes from a container to its group, and back. */
-static bool stands_for(const struct row *row, const struct row *chosen)
+static bool stands_for(const struct model_row *row, const struct model_row *chosen)
 {
-	for (const struct row *member = row->members; member; member = member->next[row->kind]) {
+	for (const struct model_row *member = row->members; member;
+	     member = member->next[row->kind]) {
 		if (member == chosen)
 			return true;
 	}
@@ -114,7 +116,7 @@ static int select_index(struct view *view, size_t index)
 
 static int find_selection(struct view *view, const struct model *model)
 {
-	const struct row *chosen = NULL;
+	const struct model_row *chosen = NULL;
 
 	if (view->selected_key)
 		HASH_FIND_STR(model->rows, view->selected_key, chosen);
@@ -142,9 +144,9 @@ int view_update(struct view *view, const struct model *model)
 		return -ENOMEM;
 
 	view->entries[view->n_entries++].row = model->host;
-	for (const struct row *row = model->rows; row; row = row->hh.next)
+	for (const struct model_row *row = model->rows; row; row = row->hh.next)
 		if (row != model->host && is_listed(view, row))
-			view->entries[view->n_entries++] = (struct entry){
+			view->entries[view->n_entries++] = (struct view_entry){
 				row, model_cell(model, row, &view->columns[view->sort_column])
 			};
 	qsort_r(view->entries + 1, view->n_entries - 1, sizeof(*view->entries), compare, view);

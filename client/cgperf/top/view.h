@@ -4,11 +4,11 @@
 
 #include "client/cgperf/top/model.h"
 
-#define DEFAULT_SORT "CPUS"
+#define VIEW_DEFAULT_SORT "CPUS"
 
 /* Starts out zeroed, but for the choices. */
 struct view {
-	enum grouping grouping;
+	enum model_grouping grouping;
 	char sort[64]; /* a column's title, in either case */
 	bool reversed;
 	char filter[128];
@@ -19,9 +19,9 @@ struct view {
 	struct column columns[GRID_MAX_COLUMNS - 1]; /* the history takes the grid's last */
 	size_t n_columns, sort_column;
 	bool lacks_sort; /* the snapshot has no such column, so another stands in */
-	struct entry {
-		const struct row *row;
-		struct cell rank;
+	struct view_entry {
+		const struct model_row *row;
+		struct column_cell rank;
 	} * entries; /* the host first, whatever the order and the filter */
 	size_t n_entries, selected;
 	char *selected_key;

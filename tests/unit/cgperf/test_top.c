@@ -1,8 +1,8 @@
 /* SPDX-License-Identifier: MIT */
 #include <locale.h>
 
+#include "client/cgperf/common/text_layout.h"
 #include "client/cgperf/recording/reader.h"
-#include "client/cgperf/top/sheet.h"
 #include "client/cgperf/top/view.h"
 #include "tests/unit/support.h"
 
@@ -36,9 +36,9 @@ static void add(struct model *model, const char *containers)
 	add_with(model, "'host':{" WINDOW "}", containers);
 }
 
-static const struct row *row_called(const struct model *model, const char *title)
+static const struct model_row *row_called(const struct model *model, const char *title)
 {
-	const struct row *row = model->rows;
+	const struct model_row *row = model->rows;
 
 	while (row && !streq(row->title, title))
 		row = row->hh.next;
@@ -105,8 +105,9 @@ static void test_a_group_shows_only_true_totals(void **state)
 		add(&model, textf("%s,%s,%s", cases[i].a, cases[i].b ?: "{'id':'y'}",
 				  cases[i].c ?: "{'id':'z'}")
 				    .text);
-		struct cell cell = model_cell(&model, row_called(&model, "j"), column);
-		expect_text(cases[i].what, cell.missing ?: cell_format(cell, column->form, &buffer),
+		struct column_cell cell = model_cell(&model, row_called(&model, "j"), column);
+		expect_text(cases[i].what,
+			    cell.missing ?: column_format(cell, column->form, &buffer),
 			    cases[i].want);
 	}
 }
@@ -121,7 +122,7 @@ static void test_a_tenant_cannot_join_another_pod(void **state)
 		    "{'id':'tenant','labels':{'pod_uid':'2'}},"
 		    "{'id':'posing','parent':'tenant','labels':{'pod_uid':'1'}}");
 	expect_int("members", row_called(&model, "shop/web")->n_members, 3);
-	expect_int("pods", model.counts[BY_POD], 3);
+	expect_int("pods", model.counts[MODEL_BY_POD], 3);
 }
 
 static void test_an_exited_container_stays_a_while_and_counts_once(void **state)
@@ -132,9 +133,9 @@ static void test_an_exited_container_stays_a_while_and_counts_once(void **state)
 
 	add(&model,
 	    textf("%s,%s", OF_JOB("a", "'cgroup_id':1,'exited':true,'cpus':2"), successor).text);
-	for (size_t i = 0; i < LINGER; i++) {
+	for (size_t i = 0; i < MODEL_EXIT_SNAPSHOTS; i++) {
 		expect_text("rows", listing(&view, &model).text, "a new");
-		expect_int("CPUs", model_past(&model, row_called(&model, "j"), SERIES_CPUS, 0),
+		expect_int("CPUs", model_past(&model, row_called(&model, "j"), MODEL_CPUS, 0),
 			   i == 0 ? 3 : 1);
 		add(&model, successor);
 	}
@@ -154,8 +155,8 @@ static void test_a_group_keeps_the_totals_of_members_that_linger(void **state)
 	    textf("%s,{'id':'b','cgroup':'/b',%s},{'id':'c','cgroup':'/b/c','parent':'b',%s}", live,
 		  dead, dead)
 		    .text);
-	for (size_t i = 0; i < LINGER; i++) {
-		const struct row *job = row_called(&model, "j");
+	for (size_t i = 0; i < MODEL_EXIT_SNAPSHOTS; i++) {
+		const struct model_row *job = row_called(&model, "j");
 
 		expect_int(
 			"kills",
@@ -171,11 +172,11 @@ static void test_an_exit_that_is_repeated_is_news_once(void **state)
 {
 	CLEANUP(model_done) struct model model = {};
 
-	for (size_t i = 0; i < 3 * LINGER; i++) {
+	for (size_t i = 0; i < 3 * MODEL_EXIT_SNAPSHOTS; i++) {
 		add(&model, OF_JOB("a", "'cpus':1") "," OF_JOB("b", "'exited':true,'cpus':2"));
-		expect_int("CPUs", model_past(&model, row_called(&model, "j"), SERIES_CPUS, 0),
+		expect_int("CPUs", model_past(&model, row_called(&model, "j"), MODEL_CPUS, 0),
 			   i == 0 ? 3 : 1);
-		expect_int("exited", model.n_exited, i < LINGER);
+		expect_int("exited", model.n_exited, i < MODEL_EXIT_SNAPSHOTS);
 	}
 	add(&model, "");
 	assert_null(model.exits);
@@ -186,7 +187,7 @@ static void test_history_has_only_what_was_measured_then(void **state)
 	CLEANUP(model_done) struct model model = {};
 	struct text history = {};
 
-	for (size_t i = 0; i < 2 * HISTORY_LENGTH; i++)
+	for (size_t i = 0; i < 2 * MODEL_HISTORY; i++)
 		add(&model, OF_JOB("a", "'cpi':1"));
 	add_with(&model, "'host':{'since_ns':1000000000,'window_ns':8000000000}",
 		 OF_JOB("a", "'cpi':2"));
@@ -197,10 +198,10 @@ static void test_history_has_only_what_was_measured_then(void **state)
 
 	for (size_t age = 0; age < 8; age++)
 		text_add(&history,
-			 textf("%g", model_past(&model, row_called(&model, "a"), SERIES_CPI, age))
+			 textf("%g", model_past(&model, row_called(&model, "a"), MODEL_CPI, age))
 				 .text);
 	expect_text("newest first", history.text, "6 nan 4 nan nan 3 nan 1");
-	assert_true(isnan(model_past(&model, row_called(&model, "young"), SERIES_CPI, 1)));
+	assert_true(isnan(model_past(&model, row_called(&model, "young"), MODEL_CPI, 1)));
 }
 
 static void test_the_selection_survives_groups_and_departures(void **state)
@@ -211,9 +212,9 @@ static void test_the_selection_survives_groups_and_departures(void **state)
 	add(&model, "{'id':'a','job':'x'},{'id':'b','job':'x'},{'id':'c'}");
 	expect_text("at first", listing(&view, &model).text, "a b c");
 	assert_ok(view_move(&view, 1));
-	view.grouping = BY_JOB;
+	view.grouping = MODEL_BY_JOB;
 	expect_text("grouped", listing(&view, &model).text, "c x*");
-	view.grouping = BY_CONTAINER;
+	view.grouping = MODEL_BY_CONTAINER;
 	expect_text("ungrouped", listing(&view, &model).text, "a* b c");
 	add(&model, "{'id':'b'},{'id':'c'}");
 	expect_text("after it left", listing(&view, &model).text, "b* c");
@@ -222,7 +223,7 @@ static void test_the_selection_survives_groups_and_departures(void **state)
 static struct text ranks_of(const struct model *model)
 {
 	struct column columns[GRID_MAX_COLUMNS];
-	size_t n = columns_list(model->snapshot, columns, GRID_MAX_COLUMNS);
+	size_t n = column_list(model->snapshot, columns, GRID_MAX_COLUMNS);
 	struct text ranks = {};
 
 	for (size_t i = 0; i < n; i++)
@@ -265,23 +266,24 @@ static void test_a_duration_has_three_true_digits(void **state)
 	struct short_text buffer;
 
 	for (size_t i = 0; i < ARRAY_SIZE(cases); i++)
-		expect_text("duration",
-			    cell_format((struct cell){ cases[i].ns }, FORM_DURATION, &buffer),
-			    cases[i].text);
+		expect_text(
+			"duration",
+			column_format((struct column_cell){ cases[i].ns }, FORM_DURATION, &buffer),
+			cases[i].text);
 }
 
 static void test_a_sheet_breaks_lines_by_width(void **state)
 {
-	CLEANUP(sheet_done) struct sheet sheet = { 9, 2 };
+	CLEANUP(text_layout_done) struct text_layout layout = { 9, 2 };
 	struct text lines = {};
 
 	if (!setlocale(LC_CTYPE, "C.UTF-8"))
 		skip();
-	sheet_paragraph(&sheet, "-", "one two 日本語日本");
-	sheet_item(&sheet, "a b");
-	assert_ok(sheet.error);
-	for (size_t i = 0; i < sheet.lines.n; i++)
-		text_add(&lines, textf("[%s]", sheet.lines.items[i]).text);
+	text_layout_paragraph(&layout, "-", "one two 日本語日本");
+	text_layout_item(&layout, "a b");
+	assert_ok(layout.error);
+	for (size_t i = 0; i < layout.lines.n; i++)
+		text_add(&lines, textf("[%s]", layout.lines.items[i]).text);
 	expect_text("lines", lines.text, "[- one two] [  日本語] [  日本] [  a b]");
 }
 

@@ -207,7 +207,7 @@ static void test_long_lines_are_read_and_endless_ones_skipped(void **state)
 		append("file", spaces, compressed);
 		append("file", AT(1) "\n", compressed);
 	}
-	assert_ok(truncate("file", size_of("file") + LINE_MAX_MIB * BIT(20) + 1));
+	assert_ok(truncate("file", size_of("file") + LINES_MAX_MIB * BIT(20) + 1));
 	append("file", "\n" AT(2) "\n", false);
 
 	story = read_all("file");

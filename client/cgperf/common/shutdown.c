@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: MIT */
-#include "client/cgperf/common/stop.h"
+#include "client/cgperf/common/shutdown.h"
 
 #include <poll.h>
 #include <signal.h>
@@ -26,7 +26,7 @@ static void on_stuck(int signal)
 	_exit(EXIT_FAILURE);
 }
 
-void stop_catch_signals(void)
+void shutdown_catch_signals(void)
 {
 	/* An interrupted write would leave half a line. */
 	const struct sigaction stop = { .sa_handler = on_stop, .sa_flags = SA_RESTART };
@@ -41,12 +41,12 @@ void stop_catch_signals(void)
 		sigaction(SIGHUP, &stop, NULL);
 }
 
-bool stop_requested(void)
+bool shutdown_requested(void)
 {
 	return requested;
 }
 
-bool stop_wait(int fd, uint64_t timeout_ns)
+bool shutdown_wait(int fd, uint64_t timeout_ns)
 {
 	struct timespec timeout = { (time_t)(timeout_ns / NS_PER_S),
 				    (long)(timeout_ns % NS_PER_S) };

@@ -7,12 +7,12 @@
  * Makes SIGINT, SIGTERM and SIGHUP ask the program to stop, so that it can finish what it is
  * writing. If it is still there some seconds later, it ends with a message and EXIT_FAILURE.
  */
-void stop_catch_signals(void);
+void shutdown_catch_signals(void);
 
-bool stop_requested(void);
+bool shutdown_requested(void);
 
 /*
  * Waits until fd, unless it is -1, is readable, a stop is requested, or the time has passed.
  * Returns true in the last case.
  */
-bool stop_wait(int fd, uint64_t timeout_ns);
+bool shutdown_wait(int fd, uint64_t timeout_ns);

@@ -1,19 +1,19 @@
 /* SPDX-License-Identifier: MIT */
-#include "client/cgperf/top/spool.h"
+#include "client/cgperf/top/snapshot_store.h"
 
 #include <zlib.h>
 
-#include "client/cgperf/common/scratch.h"
+#include "client/cgperf/common/tempfile.h"
 
 /* The index has one of these for each snapshot. */
 struct extent {
 	uint64_t offset, stored_bytes, frame_bytes;
 };
 
-int spool_open(struct spool *spool)
+int snapshot_store_open(struct snapshot_store *store)
 {
-	*spool = SPOOL_CLOSED;
-	return scratch_open(&spool->data_fd) ?: scratch_open(&spool->index_fd);
+	*store = SPOOL_CLOSED;
+	return tempfile_open(&store->data_fd) ?: tempfile_open(&store->index_fd);
 }
 
 /* A regular file takes less than all only when there is no more room. */
@@ -31,7 +31,7 @@ static int read_at(int fd, void *data, size_t size, uint64_t offset)
 	return n < 0 ? last_error() : (size_t)n < size ? -EIO : 0;
 }
 
-int spool_add(struct spool *spool, const struct cgperf_reply *reply)
+int snapshot_store_add(struct snapshot_store *store, const struct cgperf_reply *reply)
 {
 	size_t frame_bytes;
 	const void *frame = cgperf_reply_frame(reply, &frame_bytes);
@@ -42,24 +42,24 @@ int spool_add(struct spool *spool, const struct cgperf_reply *reply)
 	if (!stored || compress2(stored, &stored_bytes, frame, frame_bytes, Z_BEST_SPEED) != Z_OK)
 		return -ENOMEM;
 
-	struct extent extent = { spool->data_bytes, stored_bytes, frame_bytes };
-	r = write_at(spool->data_fd, stored, stored_bytes, extent.offset) ?:
-		    write_at(spool->index_fd, &extent, sizeof(extent), spool->n * sizeof(extent));
+	struct extent extent = { store->data_bytes, stored_bytes, frame_bytes };
+	r = write_at(store->data_fd, stored, stored_bytes, extent.offset) ?:
+		    write_at(store->index_fd, &extent, sizeof(extent), store->n * sizeof(extent));
 	if (r < 0)
 		return r;
-	spool->data_bytes += stored_bytes;
-	spool->n++;
+	store->data_bytes += stored_bytes;
+	store->n++;
 	return 0;
 }
 
-int spool_get(const struct spool *spool, uint64_t i, struct cgperf_reply **ret)
+int snapshot_store_get(const struct snapshot_store *store, uint64_t i, struct cgperf_reply **ret)
 {
 	CLEANUP(freep) Bytef *stored = NULL, *frame = NULL;
 	struct extent extent;
 	uLongf frame_bytes;
 	int r;
 
-	r = read_at(spool->index_fd, &extent, sizeof(extent), i * sizeof(extent));
+	r = read_at(store->index_fd, &extent, sizeof(extent), i * sizeof(extent));
 	if (r < 0)
 		return r;
 	frame_bytes = extent.frame_bytes;
@@ -68,7 +68,7 @@ int spool_get(const struct spool *spool, uint64_t i, struct cgperf_reply **ret)
 	if (!stored || !frame)
 		return -ENOMEM;
 
-	r = read_at(spool->data_fd, stored, extent.stored_bytes, extent.offset);
+	r = read_at(store->data_fd, stored, extent.stored_bytes, extent.offset);
 	if (r < 0)
 		return r;
 	if (uncompress(frame, &frame_bytes, stored, extent.stored_bytes) != Z_OK)
@@ -76,8 +76,8 @@ int spool_get(const struct spool *spool, uint64_t i, struct cgperf_reply **ret)
 	return cgperf_reply_from_frame(frame, frame_bytes, ret);
 }
 
-void spool_done(struct spool *spool)
+void snapshot_store_done(struct snapshot_store *store)
 {
-	closep(&spool->data_fd);
-	closep(&spool->index_fd);
+	closep(&store->data_fd);
+	closep(&store->index_fd);
 }

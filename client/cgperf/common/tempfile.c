@@ -1,10 +1,10 @@
 /* SPDX-License-Identifier: MIT */
-#include "client/cgperf/common/scratch.h"
+#include "client/cgperf/common/tempfile.h"
 
 #include <fcntl.h>
 #include <limits.h>
 
-const char *scratch_folder(void)
+const char *tempfile_folder(void)
 {
 	const char *folder = secure_getenv("TMPDIR");
 
@@ -12,12 +12,13 @@ const char *scratch_folder(void)
 }
 
 /* Not every file system has O_TMPFILE. */
-int scratch_open(int *ret_fd)
+int tempfile_open(int *ret_fd)
 {
 	CLEANUP(closep) int fd = -1;
 	char path[PATH_MAX];
 
-	if (snprintf(path, sizeof(path), "%s/cgperf-XXXXXX", scratch_folder()) >= (int)sizeof(path))
+	if (snprintf(path, sizeof(path), "%s/cgperf-XXXXXX", tempfile_folder()) >=
+	    (int)sizeof(path))
 		return -ENAMETOOLONG;
 	fd = mkostemp(path, O_CLOEXEC);
 	if (fd < 0 || unlink(path) < 0)

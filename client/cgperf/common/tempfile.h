@@ -4,7 +4,7 @@
 #include "lib/util/util.h"
 
 /* $TMPDIR, or else /var/tmp, since /tmp is often held in memory. */
-const char *scratch_folder(void);
+const char *tempfile_folder(void);
 
 /* Makes a file there that has no name. Returns 0 or a negative errno. */
-MUST_CHECK int scratch_open(int *ret_fd);
+MUST_CHECK int tempfile_open(int *ret_fd);

@@ -9,7 +9,7 @@
 #define CHRONICLE_MAX_WORDS 50000
 
 /* Starts out zeroed. It must not move. */
-struct chronicle {
+struct incident_history {
 	struct detector *detector;
 	struct word {
 		uint64_t position; /* of the snapshot that brought it, from 1 */
@@ -24,12 +24,12 @@ struct chronicle {
 };
 
 /* Judges the recording's next snapshot. One that is out of order is passed over. */
-void chronicle_add(struct chronicle *chronicle, const struct cgperf_record *snapshot);
+void incident_history_add(struct incident_history *history, const struct cgperf_record *snapshot);
 
 /* False from the snapshot at which it became full. */
-bool chronicle_knows(const struct chronicle *chronicle, uint64_t position);
+bool incident_history_knows(const struct incident_history *history, uint64_t position);
 
 /* Sets the board to what was known after that snapshot, if anything is. Returns 0 or -ENOMEM. */
-MUST_CHECK int chronicle_show(struct chronicle *chronicle, uint64_t position);
+MUST_CHECK int incident_history_seek(struct incident_history *history, uint64_t position);
 
-void chronicle_done(struct chronicle *chronicle);
+void incident_history_done(struct incident_history *history);

@@ -8,9 +8,9 @@
  * Follows the daemon's incidents across lost connections and restarts, so that no word comes twice
  * and every incident closes. Set the first three, and zero the rest.
  */
-struct feed {
-	struct cgperf *client;						  /* which it frees */
-	void (*on_word)(const Cgperf__V1__Incident *word, void *context); /* or NULL */
+struct incident_stream {
+	struct cgperf *client;						    /* which it frees */
+	void (*on_update)(const Cgperf__V1__Incident *word, void *context); /* or NULL */
 	void *context;
 
 	struct incident_log incident_log;
@@ -24,9 +24,9 @@ struct feed {
  * more for now, 1 if there may be, or an error of cgperf_next(), after which it can be called
  * again.
  */
-MUST_CHECK int feed_work(struct feed *feed);
+MUST_CHECK int incident_stream_read(struct incident_stream *stream);
 
-void feed_done(struct feed *feed);
+void incident_stream_done(struct incident_stream *stream);
 
 /* A record is a protobuf-c message under another name. */
 static inline const Cgperf__V1__Incident *incident_in(const struct cgperf_reply *reply)

@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: MIT */
-#include "client/cgperf/common/words.h"
+#include "client/cgperf/common/human.h"
 
 #include "lib/util/clock.h"
 
@@ -27,34 +27,34 @@ static struct short_text scaled(double value, double base, const char *const suf
 	return with_suffix(value, suffixes[i]);
 }
 
-struct short_text words_decimal(double value)
+struct short_text human_decimal(double value)
 {
 	return with_suffix(value, "");
 }
 
-struct short_text words_count(double value)
+struct short_text human_count(double value)
 {
 	return scaled(value, 1000, (const char *const[]){ "k", "M", "G", "T", "P", "E" });
 }
 
-struct short_text words_bytes(uint64_t bytes)
+struct short_text human_bytes(uint64_t bytes)
 {
 	return scaled((double)bytes, 1024,
 		      (const char *const[]){ "Ki", "Mi", "Gi", "Ti", "Pi", "Ei" });
 }
 
-struct short_text words_time(uint64_t time_ns, enum zone zone)
+struct short_text human_time(uint64_t time_ns, enum human_zone zone)
 {
 	time_t seconds = (time_t)(time_ns / NS_PER_S);
 	struct short_text out = {};
 	struct tm parts;
 
-	if ((zone == ZONE_UTC ? gmtime_r : localtime_r)(&seconds, &parts))
+	if ((zone == HUMAN_UTC ? gmtime_r : localtime_r)(&seconds, &parts))
 		strftime(out.text, sizeof(out.text), "%F %T", &parts);
 	return out;
 }
 
-const char *words_missing(const char *reason)
+const char *human_missing(const char *reason)
 {
 	static const char *const phrases[][2] = {
 		{ "READ_FAILED", "the kernel gave an unexpected answer" },
