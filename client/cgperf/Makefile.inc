@@ -9,7 +9,7 @@ client_cgperf_libcommand_a_SOURCES = \
 	client/cgperf/analyze.c \
 	client/cgperf/diff.c \
 	client/cgperf/doctor.c \
-	client/cgperf/incidents.c client/cgperf/incidents.h \
+	client/cgperf/incidents.c \
 	client/cgperf/profile.c \
 	client/cgperf/stat.c \
 	client/cgperf/stat_table.c client/cgperf/stat_table.h \

@@ -1,23 +1,25 @@
 /* SPDX-License-Identifier: MIT */
-/* Tries what the daemon would do, with the daemon's own code, and changes nothing. */
+/* cgperf doctor: tries what the daemon would do, with the same code, and changes nothing. */
 #include <fcntl.h>
-#include <stdarg.h>
 #include <sys/stat.h>
 
 #include "client/cgperf/common/cli.h"
 #include "lib/cgroup/usage.h"
 #include "lib/perf/explain.h"
-#include "lib/util/clock.h"
 #include "lib/util/folder.h"
+#include "lib/util/parse.h"
 
+/* A daemon that takes longer to give its status is stuck. */
 #define DAEMON_TIMEOUT_MS 5000
+/* Events that take turns on the PMU have each had one within this time. */
 #define TRIAL_NS (600 * NS_PER_MS)
 #define TRIAL_STEP_US 20000
+/* Each cgroup takes a watch in each hierarchy, and a large host has this many cgroups. */
 #define ENOUGH_WATCHES 16384
 
 enum doctor_result {
 	DOCTOR_OK,
-	DOCTOR_MISSING, /* the daemon works without it */
+	DOCTOR_MISSING, /* The daemon works without it. */
 	DOCTOR_FAILED,
 };
 
@@ -27,22 +29,22 @@ struct doctor {
 	bool broken;
 };
 
-PRINTF(4)
-static void report(struct doctor *doctor, enum doctor_result result, const char *subject,
-		   const char *format, ...)
+#define HEADING_WIDTH 27
+
+/* Takes note of a result, and returns the start of its line. */
+static struct short_text heading_of(struct doctor *doctor, enum doctor_result result,
+				    const char *subject)
 {
 	static const char *const marks[] = { "ok", "missing", "FAILED" };
-	char lead[64], text[1024];
-	va_list arguments;
+	struct short_text heading;
 
-	va_start(arguments, format);
-	vsnprintf(text, sizeof(text), format, arguments);
-	va_end(arguments);
-
-	snprintf(lead, sizeof(lead), "%-9s%-18s", marks[result], subject);
-	cli_print_wrapped(lead, text);
+	snprintf(heading.text, sizeof(heading.text), "%-9s%s", marks[result], subject);
 	doctor->broken |= result == DOCTOR_FAILED;
+	return heading;
 }
+
+#define report(doctor, result, subject, ...) \
+	cli_print_wrapped(HEADING_WIDTH, heading_of(doctor, result, subject).text, __VA_ARGS__)
 
 /* Finds a cgroup just below a hierarchy's top, since the top itself lacks many files. */
 static bool find_sample(const struct mounts *mounts, int h, char path[PATH_MAX],
@@ -109,6 +111,7 @@ static void check_controllers(struct doctor *doctor)
 		{ "tasks", "pids", CONTROLLER_PIDS },
 	};
 	const struct mounts *mounts = &doctor->mounts;
+
 	if (mounts->of[CONTROLLER_V2] < 0 && mounts->of[CONTROLLER_CPUACCT] < 0)
 		report(doctor, DOCTOR_MISSING, "CPU time",
 		       "mount cgroup2, or the v1 controller cpuacct");
@@ -234,8 +237,7 @@ static int default_events(struct problem *why, struct event_list *ret)
 	char list[] = DEFAULT_EVENTS;
 
 	for (char *rest = list, *name; (name = strsep(&rest, ","));)
-		if (strv_add(&names, name) < 0)
-			return problem_set(why, -ENOMEM, "out of memory");
+		strv_add(&names, name);
 	return event_list_init(&names, why, ret);
 }
 
@@ -279,8 +281,7 @@ static void check_daemon(struct doctor *doctor)
 {
 	CLEANUP(cgperf_closep) struct cgperf *client = NULL;
 	CLEANUP(cgperf_reply_freep) struct cgperf_reply *reply = NULL;
-	const struct cgperf_record *status;
-	const char *warning;
+	const Cgperf__V1__Status *status;
 	int r;
 
 	r = cgperf_connect(doctor->socket, &client);
@@ -297,12 +298,11 @@ static void check_daemon(struct doctor *doctor)
 		return;
 	}
 
-	status = cgperf_reply_record(reply);
+	status = reply->response->status;
 	report(doctor, DOCTOR_OK, "daemon", "version %s at %s, with the %s engine",
-	       cli_string(status, "version", "unknown"), doctor->socket,
-	       cli_string(status, "engine", "unknown"));
-	for (size_t i = 0; (warning = cgperf_item_string(status, "warnings", i)); i++)
-		report(doctor, DOCTOR_MISSING, "in the daemon", "%s", warning);
+	       status->version ?: "unknown", doctor->socket, status->engine ?: "unknown");
+	for (size_t i = 0; i < status->n_warnings; i++)
+		report(doctor, DOCTOR_MISSING, "in the daemon", "%s", status->warnings[i]);
 }
 
 static int run(struct cli *cli)
@@ -321,14 +321,18 @@ static int run(struct cli *cli)
 	mounts_done(&doctor.mounts);
 
 	if (geteuid() != 0)
-		cli_print_wrapped("", "These are the findings of an ordinary user. "
-				      "Run it as root to see what the daemon would.");
+		cli_print_wrapped(0, "",
+				  "These are the findings of an ordinary user. "
+				  "Run it as root to see what the daemon would.");
 	return doctor.broken ? EXIT_FAILURE : EXIT_SUCCESS;
 }
 
 const struct command command_doctor = {
 	"doctor",
 	"check this machine, and say what is missing and what to do",
-	"\n\nNeeds no daemon, and changes nothing. Exits with 1 if the daemon could not work.\n",
+	"\n\nIt needs no daemon and changes nothing. It exits with status 1 if the daemon\n"
+	"could not work on this machine.\n\n"
+	"Examples:\n"
+	"  sudo cgperf doctor\n",
 	run,
 };

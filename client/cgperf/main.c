@@ -1,4 +1,5 @@
 /* SPDX-License-Identifier: MIT */
+/* Finds the subcommand of cgperf, runs it, and checks that its output was written. */
 #include <locale.h>
 
 #include "client/cgperf/common/cli.h"
@@ -19,7 +20,10 @@ static void print_help(FILE *out)
 	fprintf(out,
 		"\n  --socket PATH  the daemon's socket [%s]\n"
 		"  --help, --version\n\n"
-		"Each command has its own --help.\n",
+		"Each command has its own --help.\n\n"
+		"Examples:\n"
+		"    cgperf stat\n"
+		"    cgperf --socket /tmp/cgperfd.sock top\n",
 		cgperf_default_socket());
 }
 
@@ -64,7 +68,7 @@ int main(int argc, char **argv)
 	struct cli cli = { .socket = cgperf_default_socket(), .argc = argc, .argv = argv };
 	int status;
 
-	/* Names are UTF-8 whatever the user's locale, and this is only for their width. */
+	/* Names are UTF-8 in any user's locale. This locale only serves to measure their width. */
 	setlocale(LC_CTYPE, "C.UTF-8");
 
 	status = run(&cli);

@@ -1,85 +1,73 @@
 /* SPDX-License-Identifier: MIT */
+/* cgperf stat: asks the daemon for one snapshot, and prints it in the chosen format. */
 #include "client/cgperf/common/cli.h"
 #include "client/cgperf/stat_table.h"
 #include "lib/util/parse.h"
+#include "proto/mesos.h"
 
-static int show_table(const struct cgperf_record *snapshot)
+static void print_table(const Cgperf__V1__Snapshot *snapshot)
 {
-	bool empty = cgperf_count(snapshot, "containers") == 0;
-	int r;
-
-	if (empty && cgperf_count(snapshot, "unmatched") > 0)
-		return EXIT_SUCCESS;
-
-	r = stat_table_print(snapshot);
-	if (r < 0)
-		return cli_fail("cannot make the table: %s", strerror(-r));
-	if (empty)
+	if (snapshot->n_containers == 0 && snapshot->n_unmatched > 0)
+		return;
+	stat_table_print(snapshot);
+	if (snapshot->n_containers == 0)
 		cli_print_wrapped(
-			"", "No containers were found. The daemon's --match makes any cgroup one.");
-	return EXIT_SUCCESS;
+			0, "",
+			"No containers were found. The daemon's --match makes any cgroup one.");
 }
 
-static int show_mesos(const struct cgperf_record *snapshot)
+static void print_json(const Cgperf__V1__Snapshot *snapshot)
+{
+	cli_print_json(&snapshot->base);
+}
+
+static void print_mesos(const Cgperf__V1__Snapshot *snapshot)
 {
 	CLEANUP(freep) char *json = NULL;
-	int r = cgperf_to_mesos_json(snapshot, &json);
 
-	if (r < 0)
-		return cli_fail("cannot write JSON: %s", strerror(-r));
+	if (mesos_json(snapshot, &json) < 0)
+		alloc_fail();
 	puts(json);
-	return EXIT_SUCCESS;
 }
 
-static int show_mesos_protobuf(const struct cgperf_record *snapshot)
+static void print_mesos_protobuf(const Cgperf__V1__Snapshot *snapshot)
 {
 	CLEANUP(freep) void *bytes = NULL;
 	size_t size;
-	int r;
 
-	if (isatty(STDOUT_FILENO))
-		return cli_fail("mesos-pb is binary; send it to a file or a pipe");
-	r = cgperf_to_mesos_protobuf(snapshot, &bytes, &size);
-	if (r < 0)
-		return cli_fail("cannot write protobuf: %s", strerror(-r));
+	if (mesos_protobuf(snapshot, &bytes, &size) < 0)
+		alloc_fail();
 	if (size > 0)
 		fwrite(bytes, 1, size, stdout);
-	return EXIT_SUCCESS;
 }
 
-static const struct format {
+static const struct stat_format {
 	const char *name;
-	int (*show)(const struct cgperf_record *snapshot);
+	void (*print)(const Cgperf__V1__Snapshot *snapshot);
+	bool is_binary;
 } formats[] = {
-	{ "table", show_table },
-	{ "json", cli_print_json },
-	{ "mesos", show_mesos },
-	{ "mesos-pb", show_mesos_protobuf },
+	{ "table", print_table },
+	{ "json", print_json },
+	{ "mesos", print_mesos },
+	{ "mesos-pb", print_mesos_protobuf, true },
 };
 
-struct choices {
-	const struct format *format; /* NULL until one is chosen */
-	uint64_t window_ns;
-	bool operands_are_pids;
-};
-
-static int choose_format(const struct cli *cli, const char *name, struct choices *choices)
+static int choose_format(const struct cli *cli, const char *name, const struct stat_format **chosen)
 {
-	for (const struct format *format = formats; format < formats + ARRAY_SIZE(formats);
+	for (const struct stat_format *format = formats; format < formats + ARRAY_SIZE(formats);
 	     format++) {
 		if (!streq(name, format->name))
 			continue;
-		if (choices->format && choices->format != format)
-			return cli_misuse(cli, "choose either %s or %s", choices->format->name,
-					  name);
-		choices->format = format;
+		if (*chosen && *chosen != format)
+			return cli_misuse(cli, "choose either %s or %s", (*chosen)->name, name);
+		*chosen = format;
 		return EXIT_SUCCESS;
 	}
 	return cli_misuse(cli, "unknown format \"%s\": choose table, json, mesos or mesos-pb",
 			  name);
 }
 
-/* Takes a list with commas too, as pgrep -d, prints it. */
+/* Also takes a list with commas, as `pgrep -d,` prints it. */
 static int add_pids(const struct cli *cli, struct cgperf_query *query, const char *list)
 {
 	const char *rest = list;
@@ -90,49 +78,41 @@ static int add_pids(const struct cli *cli, struct cgperf_query *query, const cha
 		    (*rest && *rest != ','))
 			return cli_misuse(cli, "--pid takes process ids, not \"%s\"", list);
 		if (cgperf_query_add_pid(query, pid) < 0)
-			return cli_fail("out of memory");
+			alloc_fail();
 	} while (*rest++);
 	return EXIT_SUCCESS;
 }
 
-static int report_absent_pids(const struct cgperf_record *snapshot)
+static int report_unmatched(const Cgperf__V1__Snapshot *snapshot, bool are_pids)
 {
-	int status = EXIT_SUCCESS;
-	const char *pid;
+	for (size_t i = 0; i < snapshot->n_unmatched; i++) {
+		const char *selector = snapshot->unmatched[i];
 
-	for (size_t i = 0; (pid = cgperf_item_string(snapshot, "unmatched", i)); i++)
-		status = cli_fail("the daemon sees no process %s", pid);
-	return status;
-}
-
-static int take_option(const struct cli *cli, int code, struct cgperf_query *query,
-		       struct choices *choices)
-{
-	switch (code) {
-	case 'j':
-		return choose_format(cli, "json", choices);
-	case 'F':
-		return choose_format(cli, optarg, choices);
-	case 'f':
-		return cli_add_fields(cli, query, optarg);
-	case 'w':
-		return cli_parse_duration(cli, "--window", optarg, &choices->window_ns);
-	case 'p':
-		choices->operands_are_pids = true;
-		return add_pids(cli, query, optarg);
-	default:
-		cgperf_query_set_exited(query, true);
-		return EXIT_SUCCESS;
+		if (are_pids)
+			cli_notice("the daemon sees no process %s", selector);
+		else if (strv_contains(&(struct strv){ snapshot->ambiguous, snapshot->n_ambiguous },
+				       selector))
+			cli_notice("\"%s\" begins more than one id; give more digits", selector);
+		else
+			cli_notice("no container matches \"%s\"", selector);
 	}
+	return snapshot->n_unmatched > 0 ? EXIT_FAILURE : EXIT_SUCCESS;
 }
 
-static int add_operands(const struct cli *cli, struct cgperf_query *query, bool are_pids)
+static int show(const struct cli *cli, const struct cgperf_query *query,
+		const struct stat_format *format, bool has_pids)
 {
-	int status = are_pids ? EXIT_SUCCESS : cli_add_selectors(cli, query);
+	CLEANUP(snapshot_freep) Cgperf__V1__Snapshot *snapshot = NULL;
+	CLEANUP(backfill_done) struct backfill backfill = {};
+	struct cgperf_reply *reply;
 
-	for (int i = optind; are_pids && status == EXIT_SUCCESS && i < cli->argc; i++)
-		status = add_pids(cli, query, cli->argv[i]);
-	return status;
+	if (format->is_binary && isatty(STDOUT_FILENO))
+		return cli_fail("%s is binary; send it to a file or a pipe", format->name);
+	if (cli_ask(cli, query, &reply) != EXIT_SUCCESS)
+		return EXIT_FAILURE;
+	snapshot = cli_take_snapshot(reply, &backfill);
+	format->print(snapshot);
+	return report_unmatched(snapshot, has_pids);
 }
 
 static int run(struct cli *cli)
@@ -146,28 +126,35 @@ static int run(struct cli *cli)
 		{ "pid", required_argument, NULL, 'p' },
 		CLI_COMMON_OPTIONS,
 	};
-	CLEANUP(cgperf_query_freep) struct cgperf_query *query = NULL;
-	CLEANUP(cgperf_reply_freep) struct cgperf_reply *reply = NULL;
+	CLEANUP(cgperf_query_freep) struct cgperf_query *query = cli_new_query();
+	const struct stat_format *format = NULL;
 	int status = EXIT_SUCCESS, code;
-	struct choices choices = {};
+	uint64_t window_ns = 0;
+	bool has_pids = false;
 
-	if (cgperf_query_new(&query) < 0)
-		return cli_fail("out of memory");
-
-	while ((code = cli_next_option(cli, options, true, &status)) != CLI_END)
-		if (code == CLI_EXIT ||
-		    (status = take_option(cli, code, query, &choices)) != EXIT_SUCCESS)
+	while ((code = cli_next_option(cli, options, true, &status)) != CLI_END) {
+		if (code == 'j' || code == 'F')
+			status = choose_format(cli, code == 'j' ? "json" : optarg, &format);
+		else if (code == 'f')
+			status = cli_add_fields(cli, query, optarg);
+		else if (code == 'w')
+			status = cli_parse_duration(cli, "--window", optarg, &window_ns);
+		else if (code == 'x')
+			cgperf_query_set_exited(query, true);
+		else if (code == 'p')
+			status = add_pids(cli, query, optarg);
+		has_pids |= code == 'p';
+		if (code == CLI_EXIT || status != EXIT_SUCCESS)
 			return status;
-	cgperf_query_set_window_ns(query, choices.window_ns);
+	}
+	cgperf_query_set_window_ns(query, window_ns);
 
-	status = add_operands(cli, query, choices.operands_are_pids) ?: cli_ask(cli, query, &reply);
-	if (status != EXIT_SUCCESS)
-		return status;
-
-	const struct cgperf_record *snapshot = cgperf_reply_record(reply);
-	status = (choices.format ?: formats)->show(snapshot);
-	return (choices.operands_are_pids ? report_absent_pids : cli_report_unmatched)(snapshot) ?:
-		       status;
+	/* With --pid, the operands are more pids. */
+	for (int i = optind; has_pids && status == EXIT_SUCCESS && i < cli->argc; i++)
+		status = add_pids(cli, query, cli->argv[i]);
+	if (!has_pids)
+		cli_add_selectors(cli, query);
+	return status ?: show(cli, query, format ?: formats, has_pids);
 }
 
 const struct command command_stat = {
@@ -178,10 +165,13 @@ const struct command command_stat = {
 	"  --format NAME    table, json, or Mesos's statistics as mesos or mesos-pb\n"
 	"  --fields A,B     read only some of counters,cpu,memory,io,pressure,tasks\n"
 	"  --window TIME    the time that rates cover, such as 10s [the daemon's interval]\n"
-	"  --exited         also list containers that were removed lately\n"
+	"  --exited         also list containers that were removed recently\n"
 	"  --pid PID...     show these processes, each with all its descendants\n\n"
-	"A selector is a cgroup path (/...) or a glob over paths, a label (key=value),\n"
-	"an id or name, a glob over them, or an id's first four or more digits.\n"
-	"None means all.\n",
+	"A selector chooses containers by cgroup path (/...), label (key=value), name,\n"
+	"id, or the first four or more digits of an id. Paths, names and ids may be\n"
+	"globs. Without a selector, all containers are shown.\n\n"
+	"Examples:\n"
+	"  cgperf stat --window 10s\n"
+	"  cgperf stat --json --fields cpu,memory namespace=shop 'web-*'\n",
 	run,
 };

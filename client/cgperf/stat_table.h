@@ -1,11 +1,8 @@
 /* SPDX-License-Identifier: MIT */
+/* The table that stat and watch print. */
 #pragma once
 
-#include "cgperf.h"
-#include "lib/util/util.h"
+#include "proto/schema.h"
 
-/*
- * Prints a snapshot's containers, busiest first, with a column for what it holds and fits the
- * terminal, and says why values are missing. Returns 0 or -ENOMEM.
- */
-MUST_CHECK int stat_table_print(const struct cgperf_record *snapshot);
+/* Prints the containers, busiest first, in the columns that fit, and explains missing values. */
+void stat_table_print(const Cgperf__V1__Snapshot *snapshot);

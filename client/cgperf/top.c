@@ -1,105 +1,91 @@
 /* SPDX-License-Identifier: MIT */
+/* cgperf top: runs the loop that updates the model from a source, takes keys and draws. */
 #include "client/cgperf/common/cli.h"
-#include "client/cgperf/top/incident_list.h"
 #include "client/cgperf/top/keys.h"
 #include "client/cgperf/top/screen.h"
-#include "lib/util/clock.h"
 
 struct top {
 	struct terminal terminal;
 	struct source *source;
-	struct model model;
+	struct model *model;
 	struct view view;
-
-	struct cgperf_query *query;
-	const char *recording;
-	uint64_t interval_ns;
 };
 
 static void top_done(struct top *top)
 {
 	source_freep(&top->source);
 	view_done(&top->view);
-	model_done(&top->model);
-	cgperf_query_free(top->query);
+	model_free(top->model);
 }
 
-/* Takes all that has been typed before anything is drawn, so that a held key does not run on. */
-static int handle_keys(struct top *top)
+/* Draws only if there is news, since a large snapshot comes in many pieces and each wakes top. */
+static bool refresh_screen(struct top *top, bool forced)
 {
+	const struct source_status *now = &top->source->status, before = *now;
+	const struct model_summary *summary = model_summary(top->model);
+	uint64_t n_snapshots = summary->n_snapshots, serial = now->incidents->serial;
+
+	if (!top->source->update(top->source, top->model, monotonic_ns()))
+		return false;
+	if (forced || summary->n_snapshots != n_snapshots || now->incidents->serial != serial ||
+	    !streq(now->state, before.state) || !streq(now->warning.text, before.warning.text)) {
+		model_mark_incidents(top->model, now->incidents);
+		view_update(&top->view, top->model);
+		screen_draw(&top->terminal, now, top->model, &top->view);
+	}
+	return true;
+}
+
+/* Returns true when the user quits, and false if the source fails. */
+static bool loop(struct top *top)
+{
+	enum terminal_event event = TERMINAL_INPUT;
 	long key;
-	int r = 0;
 
-	while (r == 0 && terminal_read_key(&key)) {
-		r = keys_handle(&top->view, top->source, key);
-		if (r == 0)
-			r = view_update(&top->view, &top->model);
+	while (refresh_screen(top, event == TERMINAL_INPUT)) {
+		event = terminal_wait(&top->terminal, top->source->fd, top->source->due_ns);
+		if (event == TERMINAL_CLOSED)
+			return true;
+
+		/* Taking all keys before drawing keeps a held key from running on. */
+		while (event == TERMINAL_INPUT && terminal_read_key(&key)) {
+			if (!keys_handle(&top->view, top->source, key))
+				return true;
+			view_update(&top->view, top->model);
+		}
 	}
-	return r;
+	return false;
 }
 
-/* Draws only if there is news: a large snapshot comes in many pieces, and each wakes top. */
-static int refresh_screen(struct top *top, bool forced)
+static int set_grouping(const struct cli *cli, struct view_settings *settings, const char *name)
 {
-	struct source *source = top->source, before = *source;
-	uint64_t n_snapshots = top->model.n_snapshots, n_words = source->incidents->serial;
-	int r = source->work(source, &top->model, monotonic_ns());
-
-	if (r < 0)
-		return r;
-	if (!forced && top->model.n_snapshots == n_snapshots &&
-	    source->incidents->serial == n_words && streq(source->state, before.state) &&
-	    streq(source->trouble.text, before.trouble.text))
-		return 0;
-	return incidents_cast(source->incidents, &top->model) ?:
-		       view_update(&top->view, &top->model)   ?:
-		       screen_draw(&top->terminal, source, &top->model, &top->view);
-}
-
-static int loop(struct top *top)
-{
-	enum terminal_event event;
-	int r = refresh_screen(top, true);
-
-	while (r == 0 && (event = terminal_wait(&top->terminal, top->source->fd,
-						top->source->due_ns)) != TERMINAL_CLOSED) {
-		if (event == TERMINAL_INPUT)
-			r = handle_keys(top);
-		if (r == 0)
-			r = refresh_screen(top, event == TERMINAL_INPUT);
-	}
-	return r;
-}
-
-static int set_grouping(const struct cli *cli, struct view *view, const char *name)
-{
-	for (view->grouping = 0; view->grouping < MODEL_N_GROUPINGS; view->grouping++)
-		if (streq(name, model_grouping_name(view->grouping)))
+	for (settings->grouping = 0; settings->grouping < MODEL_N_GROUPINGS; settings->grouping++)
+		if (streq(name, model_grouping_name(settings->grouping)))
 			return EXIT_SUCCESS;
 	return cli_misuse(cli, "--group takes container, pod or job, not \"%s\"", name);
 }
 
-static int set_sort(const struct cli *cli, struct view *view, const char *title)
+static int set_sort(const struct cli *cli, struct view_settings *settings, const char *title)
 {
 	if (!column_may_exist(title))
 		return cli_misuse(cli,
 				  "--sort takes a column's title, such as cpi, mem or "
 				  "page-faults/s, not \"%s\"",
 				  title);
-	snprintf(view->sort, sizeof(view->sort), "%s", title);
+	snprintf(settings->sort, sizeof(settings->sort), "%s", title);
 	return EXIT_SUCCESS;
 }
 
-static int set_filter(const struct cli *cli, struct view *view, const char *words)
+static int set_filter(const struct cli *cli, struct view_settings *settings, const char *words)
 {
-	if (snprintf(view->filter, sizeof(view->filter), "%s", words) >= (int)sizeof(view->filter))
+	if (snprintf(settings->filter, sizeof(settings->filter), "%s", words) >=
+	    (int)sizeof(settings->filter))
 		return cli_misuse(cli, "--filter takes at most %zu bytes",
-				  sizeof(view->filter) - 1);
+				  sizeof(settings->filter) - 1);
 	return EXIT_SUCCESS;
 }
 
-/* Returns false if top should exit with the status. */
-static bool parse_options(struct cli *cli, struct top *top, int *ret_status)
+static int run(struct cli *cli)
 {
 	static const struct option options[] = {
 		{ "interval", required_argument, NULL, 'i' },
@@ -110,56 +96,40 @@ static bool parse_options(struct cli *cli, struct top *top, int *ret_status)
 		{ "filter", required_argument, NULL, 'f' },
 		CLI_COMMON_OPTIONS,
 	};
-	int code;
+	CLEANUP(top_done)
+	struct top top = { .model = model_new(), .view.settings.sort = VIEW_DEFAULT_SORT };
+	int status = EXIT_SUCCESS, code;
+	const char *recording = NULL;
+	uint64_t interval_ns = 0;
+	bool has_quit;
 
-	while ((code = cli_next_option(cli, options, true, ret_status)) != CLI_END) {
+	while ((code = cli_next_option(cli, options, true, &status)) != CLI_END) {
 		if (code == 'i')
-			*ret_status =
-				cli_parse_duration(cli, "--interval", optarg, &top->interval_ns);
+			status = cli_parse_duration(cli, "--interval", optarg, &interval_ns);
 		else if (code == 'p')
-			top->recording = optarg;
+			recording = optarg;
 		else if (code == 's')
-			*ret_status = set_sort(cli, &top->view, optarg);
+			status = set_sort(cli, &top.view.settings, optarg);
 		else if (code == 'r')
-			top->view.reversed = true;
+			top.view.settings.reversed = true;
 		else if (code == 'g')
-			*ret_status = set_grouping(cli, &top->view, optarg);
+			status = set_grouping(cli, &top.view.settings, optarg);
 		else if (code == 'f')
-			*ret_status = set_filter(cli, &top->view, optarg);
-		if (code == CLI_EXIT || *ret_status != EXIT_SUCCESS)
-			return false;
+			status = set_filter(cli, &top.view.settings, optarg);
+		if (code == CLI_EXIT || status != EXIT_SUCCESS)
+			return status;
 	}
-	if (top->recording && optind < cli->argc)
-		*ret_status = cli_misuse(cli, "--replay takes no selectors, but it takes --filter");
-	return *ret_status == EXIT_SUCCESS;
-}
+	if (recording && optind < cli->argc)
+		return cli_misuse(cli, "--replay takes no selectors, but it takes --filter");
 
-static int open_source(const struct cli *cli, struct top *top)
-{
-	if (top->recording)
-		return source_open_replay(top->recording, top->interval_ns, &top->source);
-	if (cgperf_query_new(&top->query) < 0)
-		return cli_fail("out of memory");
-	return cli_add_selectors(cli, top->query) ?:
-		       source_open_live(cli, top->query, top->interval_ns, &top->source);
-}
-
-static int run(struct cli *cli)
-{
-	CLEANUP(top_done) struct top top = { .view.sort = VIEW_DEFAULT_SORT };
-	int status = EXIT_SUCCESS, r;
-
-	if (!parse_options(cli, &top, &status))
-		return status;
-	status = terminal_check() ?: open_source(cli, &top) ?: terminal_open(&top.terminal);
-	if (status != EXIT_SUCCESS)
-		return status;
-
-	r = loop(&top);
+	if (terminal_check() ||
+	    (recording ? source_open_replay(recording, interval_ns, &top.source) :
+			 source_open_live(cli, interval_ns, &top.source)) ||
+	    terminal_open(&top.terminal))
+		return EXIT_FAILURE;
+	has_quit = loop(&top);
 	terminal_close(&top.terminal);
-	if (r == -ECONNREFUSED)
-		return cli_fail("%s", top.source->trouble.text);
-	return r < 0 ? cli_fail("top cannot go on: %s", strerror(-r)) : EXIT_SUCCESS;
+	return has_quit ? EXIT_SUCCESS : cli_fail("%s", top.source->status.warning.text);
 }
 
 const struct command command_top = {
@@ -167,11 +137,14 @@ const struct command command_top = {
 	"watch the containers live, or step through a recording",
 	" [OPTION...] [SELECTOR...]\n\n"
 	"  --interval TIME  the time between snapshots [the daemon's, or the recording's]\n"
-	"  --replay FILE    show a recording of cgperf watch -o, with no daemon\n"
+	"  --replay FILE    show a recording of cgperf watch -o, without the daemon\n"
 	"  --sort COLUMN    start sorted by a column, such as cpi or mem [cpus]\n"
 	"  --reverse        start with the order reversed\n"
 	"  --group KIND     start grouped by pod or job\n"
-	"  --filter WORDS   start with a filter\n\n"
-	"Selectors are as for cgperf stat. Press ? for the keys, and q to quit.\n",
+	"  --filter WORDS   start with only the rows that have all these words\n\n"
+	"Selectors are as for cgperf stat. Press ? for the keys, and q to quit.\n\n"
+	"Examples:\n"
+	"  cgperf top --group pod --sort cpi\n"
+	"  cgperf top --replay night.jsonl.gz --filter web\n",
 	run,
 };

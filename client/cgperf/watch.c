@@ -1,32 +1,24 @@
 /* SPDX-License-Identifier: MIT */
-#include <inttypes.h>
+/* cgperf watch: prints or records each snapshot of a subscription, or of a recording. */
 #include <signal.h>
 #include <stdio_ext.h>
 #include <sys/stat.h>
 
 #include "client/cgperf/common/cli.h"
-#include "client/cgperf/common/columns.h"
 #include "client/cgperf/common/human.h"
 #include "client/cgperf/common/shutdown.h"
 #include "client/cgperf/recording/anonymize.h"
 #include "client/cgperf/recording/reader.h"
 #include "client/cgperf/recording/writer.h"
 #include "client/cgperf/stat_table.h"
-#include "lib/util/clock.h"
 #include "lib/util/escape.h"
-#include "lib/util/problem.h"
-
-#define FIRST_SNAPSHOT_S 30
-#define RECONNECT_NS (250 * NS_PER_MS)
-#define SUBSCRIBE_TIMEOUT_MS 2000
 
 struct watch_selector {
 	char *text; /* as the daemon echoes it */
-	bool matched;
-	bool reported;
+	bool matched, reported;
 };
 
-struct watch {
+struct watch_state {
 	struct cgperf_query *query;
 	uint64_t interval_ns;
 	uint64_t count; /* 0 for no end */
@@ -35,17 +27,18 @@ struct watch {
 
 	struct watch_selector *selectors;
 	size_t n_selectors;
-	struct cgperf *client;
+	bool any_matched;
+
 	struct anonymizer anonymizer;
 	struct recording_writer *writer;
 	uint64_t n_snapshots;
+
+	struct cgperf *client;
 	uint64_t tick_ns;  /* the daemon's interval, or 0 until it matters */
-	bool awaits_first; /* of a subscription */
-	bool any_matched;
 	bool lost, silent; /* what the user has been told of the daemon */
 };
 
-static void watch_done(struct watch *watch)
+static void watch_done(struct watch_state *watch)
 {
 	for (size_t i = 0; i < watch->n_selectors; i++)
 		free(watch->selectors[i].text);
@@ -55,24 +48,8 @@ static void watch_done(struct watch *watch)
 	cgperf_query_free(watch->query);
 }
 
-/* Unless said otherwise, functions here that return int give an exit status. */
-static int list_selectors(struct watch *watch, const struct cli *cli)
-{
-	watch->selectors = calloc(cli->argc, sizeof(*watch->selectors));
-	if (!watch->selectors)
-		return cli_fail("out of memory");
-
-	for (int i = optind; i < cli->argc; i++) {
-		char *text = escape_leniently(cli->argv[i]);
-
-		if (!text)
-			return cli_fail("out of memory");
-		watch->selectors[watch->n_selectors++].text = text;
-	}
-	return cli_add_selectors(cli, watch->query);
-}
-
-static struct problem selector_name(const struct watch *watch, size_t i)
+/* Returns what messages call a selector, which --anonymize must not give away. */
+static struct problem selector_name(const struct watch_state *watch, size_t i)
 {
 	struct problem name;
 
@@ -83,26 +60,16 @@ static struct problem selector_name(const struct watch *watch, size_t i)
 	return name;
 }
 
-/* Steps through a list that is in the order of the request, if the selector is next in it. */
-static bool take_listed(const struct cgperf_record *snapshot, const char *list, size_t *position,
-			const struct watch_selector *selector)
+static void note_unmatched(struct watch_state *watch, const Cgperf__V1__Snapshot *snapshot)
 {
-	const char *listed = cgperf_item_string(snapshot, list, *position);
-	bool is_next = listed && streq(listed, selector->text);
-
-	*position += is_next;
-	return is_next;
-}
-
-static void note_unmatched(struct watch *watch, const struct cgperf_record *snapshot)
-{
-	size_t n_unmatched = 0, n_ambiguous = 0;
+	const struct strv unmatched = { snapshot->unmatched, snapshot->n_unmatched };
+	const struct strv ambiguities = { snapshot->ambiguous, snapshot->n_ambiguous };
 
 	for (size_t i = 0; i < watch->n_selectors; i++) {
 		struct watch_selector *selector = &watch->selectors[i];
-		bool ambiguous = take_listed(snapshot, "ambiguous", &n_ambiguous, selector);
+		bool ambiguous = strv_contains(&ambiguities, selector->text);
 
-		selector->matched |= !take_listed(snapshot, "unmatched", &n_unmatched, selector);
+		selector->matched = selector->matched || !strv_contains(&unmatched, selector->text);
 		watch->any_matched |= selector->matched;
 		if ((selector->matched && !ambiguous) || TAKE(selector->reported, true))
 			continue;
@@ -115,7 +82,7 @@ static void note_unmatched(struct watch *watch, const struct cgperf_record *snap
 	}
 }
 
-static int report_never_matched(const struct watch *watch)
+static int report_never_matched(const struct watch_state *watch)
 {
 	int status = EXIT_SUCCESS;
 
@@ -125,36 +92,20 @@ static int report_never_matched(const struct watch *watch)
 	return status;
 }
 
-static void note_dropped(const struct watch *watch, const struct cgperf_record *snapshot)
+static void note_dropped(const struct watch_state *watch, const Cgperf__V1__Snapshot *snapshot)
 {
 	const char *who = watch->input ? "the recording " : "";
-	uint64_t n;
 
-	if (cgperf_get_u64(snapshot, "dropped", &n) == 0 && n > 0)
-		cli_notice("%sfell behind and missed %" PRIu64
-			   " snapshot%s; the next covers that time",
-			   who, n, n == 1 ? "" : "s");
-	if (cgperf_get_u64(snapshot, "dropped_exits", &n) == 0 && n > 0)
-		cli_notice("%sfell behind and missed %" PRIu64 " container%s that came and went",
-			   who, n, n == 1 ? "" : "s");
+	if (snapshot->dropped > 0)
+		cli_notice("%sfell behind and missed %ju snapshot%s; the next covers that time",
+			   who, (uintmax_t)snapshot->dropped, human_plural(snapshot->dropped));
+	if (snapshot->dropped_exits > 0)
+		cli_notice("%sfell behind and missed %ju container%s that came and went", who,
+			   (uintmax_t)snapshot->dropped_exits,
+			   human_plural(snapshot->dropped_exits));
 }
 
-static int print_table(const struct watch *watch, const struct cgperf_record *snapshot)
-{
-	bool is_average = watch->input ? snapshot_is_whole_life(snapshot) : watch->awaits_first;
-	uint64_t time_ns = 0;
-	int r;
-
-	cgperf_get_u64(snapshot, "time_ns", &time_ns);
-	printf("%s%s.%03" PRIu64 "%s\n", watch->n_snapshots == 0 ? "" : "\n",
-	       human_time(time_ns, HUMAN_LOCAL).text, time_ns % NS_PER_S / NS_PER_MS,
-	       is_average ? "  averages over each container's whole life" : "");
-
-	r = stat_table_print(snapshot);
-	return r < 0 ? cli_fail("cannot make the table: %s", strerror(-r)) : EXIT_SUCCESS;
-}
-
-static int write_failed(const struct watch *watch, int error)
+static int write_failed(const struct watch_state *watch, int error)
 {
 	if (error == -EEXIST)
 		return cli_fail("%s exists; choose another name, or replace it with --force",
@@ -164,15 +115,24 @@ static int write_failed(const struct watch *watch, int error)
 			strerror(-error));
 }
 
-static int print(const struct watch *watch, const struct cgperf_record *snapshot)
+static int print(const struct watch_state *watch, const Cgperf__V1__Snapshot *snapshot,
+		 bool is_average)
 {
-	int status = watch->json ? cli_print_json(snapshot) : print_table(watch, snapshot);
 	int r;
 
+	if (watch->json) {
+		cli_print_json(&snapshot->base);
+	} else {
+		printf("%s%s.%03d%s\n", watch->n_snapshots == 0 ? "" : "\n",
+		       human_time(snapshot->time_ns, localtime_r).text,
+		       (int)(snapshot->time_ns % NS_PER_S / NS_PER_MS),
+		       is_average ? "  averages over each container's whole life" : "");
+		stat_table_print(snapshot);
+	}
 	if (fflush(stdout) == 0 && !ferror(stdout))
-		return status;
+		return EXIT_SUCCESS;
 
-	/* Said here, while errno holds the cause, and not again on the way out. */
+	/* The error is reported here, while errno holds the cause, and not again by main(). */
 	r = last_error();
 	__fpurge(stdout);
 	clearerr(stdout);
@@ -180,7 +140,7 @@ static int print(const struct watch *watch, const struct cgperf_record *snapshot
 }
 
 /* A run that fails, or whose selectors are all mistyped, replaces nothing. */
-static int record(struct watch *watch, const struct cgperf_record *snapshot)
+static int record(struct watch_state *watch, const Cgperf__V1__Snapshot *snapshot)
 {
 	bool replace = watch->force && (watch->n_selectors == 0 || watch->any_matched);
 	unsigned flags =
@@ -194,86 +154,83 @@ static int record(struct watch *watch, const struct cgperf_record *snapshot)
 	return r < 0 ? write_failed(watch, r) : EXIT_SUCCESS;
 }
 
-static int deliver(struct watch *watch, const struct cgperf_reply *reply)
+/* Prints or records a snapshot, whose rates may be averages over each container's whole life. */
+static int deliver(struct watch_state *watch, const Cgperf__V1__Snapshot *snapshot, bool is_average)
 {
-	CLEANUP(cgperf_reply_freep) struct cgperf_reply *anonymous = NULL;
-	const struct cgperf_record *original = cgperf_reply_record(reply), *shown;
-	int status,
-		r = watch->anonymize ? anonymize_reply(&watch->anonymizer, reply, &anonymous) : 0;
-
-	if (r < 0)
-		return cli_fail("cannot anonymize: %s", strerror(-r));
-	shown = anonymous ? cgperf_reply_record(anonymous) : original;
+	CLEANUP(arena_done) struct arena arena = {};
+	int status;
 
 	if (TAKE(watch->lost, false))
 		cli_notice("reconnected; deltas start over from since_ns");
 	if (TAKE(watch->silent, false))
 		cli_notice("cgperfd answers again");
-	note_dropped(watch, original);
-	note_unmatched(watch, original);
-	status = watch->output ? record(watch, shown) : print(watch, shown);
-	if (status != EXIT_SUCCESS)
-		return status;
+	note_dropped(watch, snapshot);
+	note_unmatched(watch, snapshot);
 
-	watch->awaits_first = false;
+	if (watch->anonymize)
+		snapshot = anonymizer_copy(&watch->anonymizer, &arena, &snapshot->base);
+	status = watch->output ? record(watch, snapshot) : print(watch, snapshot, is_average);
 	watch->n_snapshots++;
-	return EXIT_SUCCESS;
+	return status;
 }
 
-static bool is_over(const struct watch *watch)
+static bool is_over(const struct watch_state *watch)
 {
 	return shutdown_requested() || (watch->count > 0 && watch->n_snapshots == watch->count);
 }
 
-/* On a connection of its own, since one that has a subscription takes no requests. */
-static bool learn_tick(struct watch *watch)
+/* Returns the daemon's interval, or 0. This connects anew, since a subscriber cannot ask. */
+static uint64_t ask_tick_ns(const char *socket)
 {
 	CLEANUP(cgperf_closep) struct cgperf *client = NULL;
 	CLEANUP(cgperf_reply_freep) struct cgperf_reply *reply = NULL;
 
-	if (cgperf_connect(watch->socket, &client) < 0)
-		return false;
-	cgperf_set_timeout_ms(client, SUBSCRIBE_TIMEOUT_MS);
-	return cgperf_status(client, &reply) == 0 &&
-	       cgperf_get_u64(cgperf_reply_record(reply), "interval_ns", &watch->tick_ns) == 0;
+	if (cgperf_connect(socket, &client) < 0)
+		return 0;
+	cgperf_set_timeout_ms(client, CLI_RECONNECT_TIMEOUT_MS);
+	return cgperf_status(client, &reply) < 0 ? 0 : reply->response->status->interval_ns;
 }
 
-static void await_daemon(struct watch *watch)
+static void await_daemon(struct watch_state *watch)
 {
-	uint64_t limit_ns = CLI_PATIENCE_NS + 2 * max_u64(watch->interval_ns, watch->tick_ns);
+	uint64_t limit_ns = CLI_SILENCE_NS + 2 * max_u64(watch->interval_ns, watch->tick_ns);
 
 	if (watch->n_snapshots == 0)
-		limit_ns = FIRST_SNAPSHOT_S * NS_PER_S;
+		limit_ns = CLI_ANSWER_TIMEOUT_S * NS_PER_S;
 	if (!shutdown_wait(cgperf_fd(watch->client), limit_ns) || watch->n_snapshots == 0 ||
 	    watch->silent)
 		return;
 
 	/* A daemon whose interval is long is quiet with good reason. */
-	if (watch->tick_ns == 0 && learn_tick(watch))
+	if (watch->tick_ns == 0 && (watch->tick_ns = ask_tick_ns(watch->socket)) > 0)
 		return;
 	watch->silent = true;
 	cli_notice("cgperfd has gone silent; waiting for it");
 }
 
 /* Runs one subscription until the watch is over, or until it breaks and sets ret_error. */
-static int follow(struct watch *watch, int *ret_error)
+static int follow(struct watch_state *watch, int *ret_error)
 {
-	uint64_t deadline_ns = monotonic_ns() + FIRST_SNAPSHOT_S * NS_PER_S;
+	uint64_t deadline_ns = monotonic_ns() + CLI_ANSWER_TIMEOUT_S * NS_PER_S;
+	CLEANUP(backfill_done) struct backfill backfill = {};
+	uint64_t n_before = watch->n_snapshots;
 	int status = EXIT_SUCCESS;
 	int r = cgperf_subscribe(watch->client, watch->query, watch->interval_ns);
 
-	watch->awaits_first = true;
 	while (r == 0 && status == EXIT_SUCCESS && !is_over(watch)) {
-		CLEANUP(cgperf_reply_freep) struct cgperf_reply *reply = NULL;
+		struct cgperf_reply *reply;
 
 		r = cgperf_next(watch->client, 0, &reply);
 		if (r == 0) {
-			status = deliver(watch, reply);
+			Cgperf__V1__Snapshot *snapshot = cli_take_snapshot(reply, &backfill);
+
+			status = deliver(watch, snapshot, watch->n_snapshots == n_before);
+			snapshot_free(snapshot);
 		} else if (r == -EAGAIN || r == -EINTR) {
 			r = 0;
 			if (watch->n_snapshots == 0 && monotonic_ns() >= deadline_ns)
 				return cli_fail("cgperfd did not answer within %d s",
-						FIRST_SNAPSHOT_S);
+						CLI_ANSWER_TIMEOUT_S);
 			await_daemon(watch);
 		}
 	}
@@ -281,35 +238,29 @@ static int follow(struct watch *watch, int *ret_error)
 	return status;
 }
 
-/* Whether asking again would bring the same answer. */
-static bool is_final(int error)
+static int follow_across_restarts(struct watch_state *watch)
 {
-	return error == -EINVAL || error == -EOPNOTSUPP || error == -EPROTO;
-}
-
-static int follow_across_restarts(struct watch *watch)
-{
-	cgperf_set_timeout_ms(watch->client, SUBSCRIBE_TIMEOUT_MS);
+	cgperf_set_timeout_ms(watch->client, CLI_RECONNECT_TIMEOUT_MS);
 
 	while (!is_over(watch)) {
 		int error = 0, status = follow(watch, &error);
 
 		if (status != EXIT_SUCCESS || error == 0)
 			return status;
-		if (watch->n_snapshots == 0 || is_final(error))
+		if (watch->n_snapshots == 0 || !cli_is_worth_retrying(error))
 			return cli_fail("cannot subscribe: %s", cgperf_error(watch->client));
 		if (!TAKE(watch->lost, true))
 			cli_notice("lost cgperfd at %s (%s); waiting for it to come back",
 				   watch->socket, cgperf_error(watch->client));
 		watch->silent = false;
 		watch->tick_ns = 0;
-		shutdown_wait(-1, RECONNECT_NS);
+		shutdown_wait(-1, CLI_RECONNECT_PAUSE_NS);
 	}
 	return EXIT_SUCCESS;
 }
 
-/* By any name, and also as standard output. */
-static bool writes_to_input(const struct watch *watch)
+/* Tells whether the output is the input file, under any name or as standard output. */
+static bool writes_to_input(const struct watch_state *watch)
 {
 	bool is_named = watch->output && !streq(watch->output, "-");
 	struct stat in, out;
@@ -321,7 +272,7 @@ static bool writes_to_input(const struct watch *watch)
 }
 
 /* Delivers all that can be read. Damage is a failure, but a cut is how recordings often end. */
-static int replay(struct watch *watch)
+static int replay(struct watch_state *watch)
 {
 	CLEANUP(recording_closep) struct recording_reader *reader = NULL;
 	int status = EXIT_SUCCESS;
@@ -334,32 +285,29 @@ static int replay(struct watch *watch)
 		return cli_fail("%s", why.text);
 
 	while (!is_over(watch)) {
-		CLEANUP(cgperf_reply_freep) struct cgperf_reply *reply = NULL;
-		int r = recording_next(reader, &why, &reply);
-		const char *remark = recording_take_remark(reader);
+		Cgperf__V1__Snapshot *snapshot;
+		int r = recording_next_snapshot(reader, &why, &snapshot);
 
 		if (r == 0)
 			break;
-		if (remark)
-			cli_notice("%s", remark);
-		if (r == -ENODATA)
+		if (why.text[0])
 			cli_notice("%s", why.text);
-		else if (r < 0)
-			status = cli_fail("%s", why.text);
-		else if (deliver(watch, reply) != EXIT_SUCCESS)
+		if (r < 0 && r != -ENODATA)
+			status = EXIT_FAILURE;
+		if (r > 0 && deliver(watch, snapshot, snapshot_is_whole_life(snapshot)))
 			return EXIT_FAILURE;
 	}
 	return watch->n_snapshots > 0 ? status : cli_fail("%s has no snapshot", watch->input);
 }
 
-static int watch_run(struct watch *watch)
+static int watch_run(struct watch_state *watch)
 {
-	int status, r = watch->anonymize ? anonymizer_init(&watch->anonymizer) : 0;
+	int status, r;
 
-	if (r < 0)
-		return cli_fail("cannot get a random key: %s", strerror(-r));
+	if (watch->anonymize)
+		anonymizer_init(&watch->anonymizer);
 
-	/* Past a limit on file size, have the write fail with its reason. */
+	/* Past a limit on file size, a write should fail with its reason. */
 	signal(SIGXFSZ, SIG_IGN);
 	shutdown_catch_signals();
 
@@ -383,12 +331,9 @@ static int run(struct cli *cli)
 		{ "replay", required_argument, NULL, 'p' },
 		CLI_COMMON_OPTIONS,
 	};
-	CLEANUP(watch_done) struct watch watch = {};
+	CLEANUP(watch_done) struct watch_state watch = { cli_new_query() };
 	int status = EXIT_SUCCESS, code;
 	bool has_fields = false;
-
-	if (cgperf_query_new(&watch.query) < 0)
-		return cli_fail("out of memory");
 
 	while ((code = cli_next_option(cli, options, true, &status)) != CLI_END) {
 		if (code == 'j')
@@ -419,7 +364,11 @@ static int run(struct cli *cli)
 		return watch_run(&watch);
 
 	watch.socket = cli->socket;
-	return list_selectors(&watch, cli) ?: cli_connect(cli, &watch.client) ?: watch_run(&watch);
+	watch.selectors = xcalloc(cli->argc, sizeof(*watch.selectors));
+	for (int i = optind; i < cli->argc; i++)
+		watch.selectors[watch.n_selectors++].text = escape_leniently(cli->argv[i]);
+	cli_add_selectors(cli, watch.query);
+	return cli_connect(cli, &watch.client) ?: watch_run(&watch);
 }
 
 const struct command command_watch = {
@@ -435,6 +384,9 @@ const struct command command_watch = {
 	"  --force            replace FILE if it exists\n"
 	"  --anonymize        replace ids, names, paths and labels, for a bug report\n"
 	"  --replay FILE      read a recording instead of asking the daemon\n\n"
-	"Selectors are those of cgperf stat. cgperf top --replay shows a recording.\n",
+	"Selectors are as for cgperf stat. cgperf top --replay shows a recording.\n\n"
+	"Examples:\n"
+	"  cgperf watch --interval 10s -o night.jsonl.gz\n"
+	"  cgperf watch --replay night.jsonl.gz --anonymize -o report.jsonl.gz\n",
 	run,
 };

@@ -4,6 +4,7 @@ import fcntl
 import os
 import pty
 import re
+import shlex
 import struct
 import subprocess
 import termios
@@ -128,6 +129,26 @@ def test_bad_usage(arguments, folder):
 def test_a_slip_names_what_was_meant(arguments, message, folder):
     result = run("cgperf", "--socket", folder / "none", *arguments.split())
     assert (result.returncode, result.stderr) == (2, f"cgperf: {message}\n")
+
+
+def examples_of(*command):
+    """The arguments of each cgperf command line below "Examples:" in a help text."""
+    _, _, text = run("cgperf", *command, "--help").stdout.partition("\nExamples:\n")
+    return [shlex.split(line, comments=True)
+            for line in re.findall(r"^ +(?:sudo )?cgperf ([^|<>&;\n]*)", text, re.M)]
+
+
+def test_every_help_has_examples_whose_options_parse(folder):
+    commands = re.findall(r"^  ([a-z]+) ", run("cgperf", "--help").stdout, re.M)
+    assert "stat" in commands
+    for command in [[], *([name] for name in commands)]:
+        examples = examples_of(*command)
+        assert any(set(command) <= set(example) for example in examples), command
+        for example in examples:
+            # Options are taken in order, so --help ends the run only after all the others.
+            result = run("cgperf", *example, "--help", cwd=folder)
+            assert (result.returncode, result.stderr) == (0, ""), example
+            assert result.stdout.startswith("Usage: "), example
 
 
 @pytest.mark.parametrize("command", ["stat", "status"])

@@ -169,8 +169,8 @@ def test_a_recording_takes_no_selectors(shell, start, cgroups):
 
 
 def test_every_column_is_offered(shell):
-    (source,) = SOURCE.glob("client/*/columns.c")
-    titles = re.findall(r'{ "([A-Z%-]+)", FORM_', source.read_text())
+    source = SOURCE / "client/cgperf/common/columns.c"
+    titles = re.findall(r'{ "([A-Z%-]+)", COLUMN_', source.read_text())
     assert "CPI" in titles and set(map(str.lower, titles)) <= shell.offers("cgperf top --sort ")
 
 

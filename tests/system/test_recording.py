@@ -9,7 +9,7 @@ import zlib
 
 import pytest
 
-from harness import BUILD, run, wait_for
+from harness import BUILD, SOURCE, run, wait_for
 from test_watch import watcher
 
 ID = "3f9a" + "0123456789ab" * 5
@@ -132,6 +132,45 @@ def test_a_recording_can_be_printed_and_anonymized_later(daemon, folder):
     assert [s["host"] for s in anonymous] == [s["host"] for s in original]
 
 
+def as_released(text):
+    """A recording as 0.1.0 would have written it."""
+    return re.sub(r',"(role|tenant)":"[^"]*"', "", text)
+
+
+@pytest.mark.parametrize("form", [[], ["--anonymize"]])
+def test_an_old_recording_gets_the_roles_and_tenants_that_the_daemon_gives(start, cgroups, folder,
+                                                                           form):
+    cgroups.make("lxc/a/lxc/b/lxc/c", "lxc/a/lxc/d", "lxc/e/lxc/b", "lxc/f")
+    if not form:
+        cgroups.make("user.slice/user-1.slice/lxc/g/lxc/h", "user.slice/user-2.slice/lxc/g")
+    daemon = start("--events", "cycles:k,cpu-cycles:u,instructions:u,CACHE-MISSES,page-faults",
+                   match=None)
+    text = daemon.cgperf("watch", "--count", "1", "--json", *form).stdout
+    (folder / "old").write_text(as_released(text))
+
+    snapshot = json.loads(text)
+    assert [counter.get("role") for counter in snapshot["host"]["counters"]] == [
+        None, "CYCLES", "INSTRUCTIONS", "CACHE_MISSES", None]
+    assert len({c["tenant"] for c in snapshot["containers"] if "tenant" in c}) == (2 if form else 4)
+    assert as_released(text) != text
+    assert json.loads(replay(folder / "old", "--json").stdout) == snapshot
+
+
+@pytest.mark.parametrize("cycles, instructions", [
+    ("cycles:u", "instructions:u"), ("cpu-cycles", "INSTRUCTIONS")])
+def test_analyze_draws_the_same_for_any_spelling_of_the_events(folder, cycles, instructions):
+    text = gzip.decompress((SOURCE / "tests/recordings/thrasher.jsonl.gz").read_bytes()).decode()
+
+    def plots(cost, work):
+        (folder / "run").write_text(text.replace("cpu-clock", cost).replace("page-faults", work))
+        result = run("cgperf", "analyze", "--svg", folder / "run")
+        assert (result.returncode, result.stderr) == (0, "")
+        assert "over its norm" in result.stdout
+        return re.findall(r'<path class="(?:harm|suspect)" d="M[^"]+"', result.stdout)
+
+    assert plots(cycles, instructions) == plots("cycles", "instructions") != []
+
+
 def test_a_replay_does_not_write_to_its_input(folder):
     path, alias, text = folder / "run", folder / "alias", '{"time_ns":1}\n'
     path.write_text(text)
@@ -208,7 +247,7 @@ def test_an_anonymous_recording_keeps_its_structure(daemon, start, folder, watch
         for anonymous in before[inode], after[inode]:
             was, now = ({**c, **c.get("labels", {})} for c in (container, anonymous))
             assert (was["runtime"], was.get("qos")) == (now["runtime"], now.get("qos"))
-            for key in {"id", "cgroup", "parent", "name", "job", "pod_uid"} & set(was):
+            for key in {"id", "cgroup", "parent", "tenant", "name", "job", "pod_uid"} & set(was):
                 assert was[key].count("/") == now[key].count("/")
                 pairs |= set(zip(was[key].split("/"), now[key].split("/")))
     assert len(pairs) == len({was for was, _ in pairs}) == len({now for _, now in pairs})

@@ -1,25 +1,19 @@
 /* SPDX-License-Identifier: MIT */
+/* Runs the detector over a recording and prints its incidents. Faults go to standard error. */
 #pragma once
 
+#include "client/cgperf/analysis/charts.h"
 #include "client/cgperf/recording/reader.h"
 #include "lib/detector/fleet.h"
 
-/* Runs the detector over a recording. It tells standard error of its progress, and of faults. */
 struct analysis_options {
-	const char *cost, *work;   /* events */
-	const struct fleet *fleet; /* or NULL */
-
-	/* Each borrows the message, and returns an exit status; a failure ends the analysis. */
-	int (*on_snapshot)(const Cgperf__V1__Snapshot *snapshot, void *context);
-	int (*on_incident)(const Cgperf__V1__Incident *incident, void *context);
-	void *context;
+	const char *cost, *work; /* events, or NULL for cycles and instructions by their roles */
+	struct fleet *fleet;	 /* or NULL */
+	const char *fleet_path;
+	struct charts *charts; /* also gets each snapshot and incident, unless NULL */
+	bool json, quiet;      /* how to print incidents, or not to */
 };
 
-struct analysis_totals {
-	uint64_t n_snapshots, span_ns;
-	uint64_t n_incidents, n_closed;
-};
-
-/* Analyses all that can be read. Returns an exit status, and the totals even after a failure. */
+/* Analyses all that can be read. Returns an exit status, and whether there was any snapshot. */
 int analysis_run(struct recording_reader *reader, const struct analysis_options *options,
-		 struct analysis_totals *ret);
+		 bool *ret_has_result);

@@ -1,174 +1,203 @@
 /* SPDX-License-Identifier: MIT */
+/*
+ * Writes a few totals of every container to a temporary file, and reads them back into series at
+ * the end, since the suspects are not known until then and a pipe cannot be read twice.
+ */
 #include "client/cgperf/analysis/charts.h"
 
 #include <math.h>
+#include <sodium.h>
 
-#include "client/cgperf/common/tempfile.h"
+#include "client/cgperf/common/snapshot.h"
 #include "lib/detector/incident_log.h"
+#include "lib/detector/measure.h"
 #include "lib/detector/summary.h"
 
-/* The least that is shown around an incident, in the recording's mean interval. */
+/* At least so many intervals show the norm before an incident, and the recovery after it. */
 #define LEAD_WINDOWS 60
 #define TAIL_WINDOWS 20
 
-#define MAX_TRACKS (CHART_MAX_SUSPECTS + 2)
+#define MAX_SERIES (CHART_MAX_SUSPECTS + 2)
+#define ABSENT UINT64_MAX
 
-int charts_new(const char *cost, const char *work, struct charts **ret)
+/* One container in one snapshot, as the file holds it. */
+struct chart_sample {
+	uint64_t key; /* from key_of() */
+	uint64_t time_ns, instant_ns, since_ns;
+	uint64_t dividends[CHART_CPUS + 1], work; /* totals, the first by quantity; or ABSENT */
+};
+
+struct charts {
+	FILE *samples;
+	int error; /* of the first write that failed */
+	const char *cost, *work;
+	uint64_t n_snapshots, first_ns, last_ns;
+	struct chart_list list;
+};
+
+struct charts *charts_new(FILE *file, const char *cost, const char *work)
 {
-	CLEANUP(charts_freep) struct charts *charts = calloc(1, sizeof(*charts));
-	CLEANUP(closep) int fd = -1;
-	int r = charts ? tempfile_open(&fd) : -ENOMEM;
+	struct charts *charts = xcalloc(1, sizeof(*charts));
 
-	if (r < 0)
-		return r;
-	charts->samples = fdopen(fd, "w+");
-	if (!charts->samples)
-		return last_error();
-	TAKE_FD(fd);
-
+	charts->samples = file;
 	charts->cost = cost;
 	charts->work = work;
 	charts->first_ns = UINT64_MAX;
-	*ret = TAKE_PTR(charts);
-	return 0;
+	return charts;
 }
 
 void charts_free(struct charts *charts)
 {
-	if (!charts)
-		return;
-	for (struct chart *chart = charts->items; chart < charts->items + charts->n; chart++) {
-		for (size_t i = 0; i < chart->n_suspects; i++) {
-			free(chart->suspects[i].id);
-			free(chart->suspects[i].name);
+	for (size_t i = 0; charts && i < charts->list.n; i++) {
+		struct chart *chart = &charts->list.items[i];
+
+		for (size_t j = 0; j < chart->n_suspects; j++) {
+			free(chart->suspects[j].id);
+			free(chart->suspects[j].name);
 		}
 		incident_message_free(chart->incident);
 		free(chart->series);
 	}
-	fclosep(&charts->samples);
+	if (charts)
+		fclose(charts->samples);
 	free(charts);
 }
 
-int charts_add_snapshot(struct charts *charts, const Cgperf__V1__Snapshot *snapshot)
+/* Returns a hash that stands for a container's id, or 0 for the host. */
+static uint64_t key_of(const char *id)
+{
+	static const unsigned char zeros[crypto_shorthash_KEYBYTES];
+	uint64_t key = 0;
+
+	if (id)
+		crypto_shorthash((unsigned char *)&key, (const unsigned char *)id, strlen(id),
+				 zeros);
+	return key;
+}
+
+static uint64_t total_of(const Cgperf__V1__Counter *counter)
+{
+	return counter && counter->has_total ? counter->total : ABSENT;
+}
+
+static void write_sample(struct charts *charts, const Cgperf__V1__Snapshot *snapshot,
+			 const Cgperf__V1__Container *container, const char *id)
+{
+	const Cgperf__V1__Usage *usage = container->usage;
+	struct chart_sample sample = {
+		.key = key_of(id),
+		.time_ns = snapshot->has_time_ns ? snapshot->time_ns : snapshot->monotonic_ns,
+		.instant_ns = snapshot_instant_ns(snapshot),
+		.since_ns = container->since_ns,
+		.dividends = { total_of(
+				       measure_find_counter(container, charts->cost, ROLE(CYCLES))),
+			       usage && usage->has_cpu_wait_ns ? usage->cpu_wait_ns : ABSENT,
+			       usage && usage->has_cpu_ns ? usage->cpu_ns : ABSENT },
+		.work = total_of(measure_find_counter(container, charts->work, ROLE(INSTRUCTIONS))),
+	};
+
+	if (!charts->error && fwrite(&sample, sizeof(sample), 1, charts->samples) != 1)
+		charts->error = last_error();
+}
+
+void charts_add_snapshot(struct charts *charts, const Cgperf__V1__Snapshot *snapshot)
 {
 	charts->n_snapshots++;
 	charts->first_ns = min_u64(charts->first_ns, snapshot->time_ns);
 	charts->last_ns = max_u64(charts->last_ns, snapshot->time_ns);
-	return samples_write(charts->samples, snapshot, charts->cost, charts->work);
+	if (snapshot->host)
+		write_sample(charts, snapshot, snapshot->host, NULL);
+	for (size_t i = 0; i < snapshot->n_containers; i++)
+		if (snapshot->containers[i]->id)
+			write_sample(charts, snapshot, snapshot->containers[i],
+				     snapshot->containers[i]->id);
 }
 
-static struct chart *find_chart(struct charts *charts, const char *id)
+static void add_suspect(struct chart *chart, const Cgperf__V1__Suspect *suspect)
 {
-	for (size_t i = charts->n; i-- > 0;)
-		if (streq(charts->items[i].incident->id, id))
-			return &charts->items[i];
-	return NULL;
-}
-
-static int add_suspect(struct chart *chart, const Cgperf__V1__Suspect *suspect)
-{
-	struct chart_suspect *named = chart->suspects;
-
-	for (; named < chart->suspects + chart->n_suspects; named++)
-		if (named->id && streq(named->id, suspect->id)) {
-			named->score = fmax(named->score, suspect->score);
-			return 0;
+	for (size_t i = 0; i < chart->n_suspects; i++)
+		if (streq(chart->suspects[i].id, suspect->id)) {
+			chart->suspects[i].score = fmax(chart->suspects[i].score, suspect->score);
+			return;
 		}
-	if (chart->n_suspects == CHART_MAX_SUSPECTS)
-		return 0;
-
-	chart->n_suspects++;
-	*named = (struct chart_suspect){ strdup(suspect->id),
-					 strdup(summary_container_name(suspect->name, suspect->id)),
-					 suspect->score };
-	return named->id && named->name ? 0 : -ENOMEM;
+	if (chart->n_suspects < CHART_MAX_SUSPECTS)
+		chart->suspects[chart->n_suspects++] = (struct chart_suspect){
+			xstrdup(suspect->id),
+			xstrdup(summary_container_name(suspect->name, suspect->id)), suspect->score
+		};
 }
 
-int charts_add_incident(struct charts *charts, const Cgperf__V1__Incident *incident)
+void charts_add_incident(struct charts *charts, const Cgperf__V1__Incident *incident)
 {
 	bool opens = incident->state == INCIDENT_STATE(OPEN);
-	struct chart *chart = opens ? NULL : find_chart(charts, incident->id);
-	Cgperf__V1__Incident *copy;
+	struct chart_list *list = &charts->list;
+	struct chart *chart = NULL;
 
-	if (!chart && charts->n == CHARTS_MAX) {
-		charts->n_left_out += opens;
-		return 0;
+	for (size_t i = 0; !opens && i < list->n; i++)
+		if (streq(list->items[i].incident->id, incident->id))
+			chart = &list->items[i];
+	if (!chart && list->n == CHARTS_MAX) {
+		list->n_left_out += opens;
+		return;
 	}
-	copy = incident_message_copy(incident);
-	if (!copy)
-		return -ENOMEM;
-
 	if (chart)
 		incident_message_free(chart->incident);
 	else
-		chart = &charts->items[charts->n++];
-	chart->incident = copy;
-	return incident->n_suspects > 0 ? add_suspect(chart, incident->suspects[0]) : 0;
+		chart = &list->items[list->n++];
+	chart->incident = incident_message_copy(incident);
+	if (incident->n_suspects > 0)
+		add_suspect(chart, incident->suspects[0]);
 }
 
 static void choose_times(const struct charts *charts, struct chart *chart)
 {
-	const Cgperf__V1__Incident *incident = chart->incident;
-	bool closed = !incident_is_open(incident);
 	uint64_t window_ns = (charts->last_ns - charts->first_ns) / charts->n_snapshots;
-	uint64_t length_ns, tail_ns;
+	uint64_t length_ns, lead_ns, tail_ns;
 
-	chart->harm_to_ns = closed ? incident->time_ns : charts->last_ns;
-	chart->harm_from_ns = min_u64(incident->since_ns, chart->harm_to_ns);
+	chart->harm_to_ns =
+		incident_is_open(chart->incident) ? charts->last_ns : chart->incident->time_ns;
+	chart->harm_from_ns = min_u64(chart->incident->since_ns, chart->harm_to_ns);
 	length_ns = chart->harm_to_ns - chart->harm_from_ns;
-
-	chart->from_ns = max_u64(saturating_sub(chart->harm_from_ns,
-						max_u64(length_ns / 2, LEAD_WINDOWS * window_ns)),
-				 charts->first_ns);
+	lead_ns = max_u64(length_ns / 2, LEAD_WINDOWS * window_ns);
 	tail_ns = max_u64(length_ns / 4, TAIL_WINDOWS * window_ns);
+
+	chart->from_ns = max_u64(saturating_sub(chart->harm_from_ns, lead_ns), charts->first_ns);
 	chart->to_ns = chart->harm_to_ns +
 		       min_u64(tail_ns, saturating_sub(charts->last_ns, chart->harm_to_ns));
 	chart->to_ns = max_u64(chart->to_ns, chart->from_ns + 1);
 }
 
-static struct chart_series *add_track(struct chart *chart, const char *id, const char *name,
-				      enum chart_quantity quantity)
+static void add_series(struct chart *chart, const char *id, const char *name,
+		       enum chart_quantity quantity, const struct chart_suspect *suspect)
 {
-	struct chart_series *series = &chart->series[chart->n_series++];
-
-	series->chart = chart;
-	series->name = summary_container_name(name, id);
-	series->quantity = quantity;
-	series->last.key = sample_key(id);
-	return series;
+	chart->series[chart->n_series++] =
+		(struct chart_series){ chart, id, summary_container_name(name, id), quantity,
+				       suspect };
 }
 
-static int choose_tracks(struct chart *chart)
+static void choose_series(struct chart *chart)
 {
 	const Cgperf__V1__Incident *incident = chart->incident;
 	bool waits = incident->harm == CGPERF__V1__INCIDENT__HARM__CPU_WAIT;
 
 	for (size_t i = 0; i < incident->n_suspects; i++)
-		if (add_suspect(chart, incident->suspects[i]) < 0)
-			return -ENOMEM;
-	chart->series = calloc(MAX_TRACKS, sizeof(*chart->series));
-	if (!chart->series)
-		return -ENOMEM;
+		add_suspect(chart, incident->suspects[i]);
+	chart->series = xcalloc(MAX_SERIES, sizeof(*chart->series));
 
-	add_track(chart, incident->victim, incident->victim_name,
-		  waits ? CHART_WAIT : CHART_EFFICIENCY);
-	for (size_t i = 0; i < chart->n_suspects; i++) {
-		const struct chart_suspect *suspect = &chart->suspects[i];
-
-		add_track(chart, suspect->id, suspect->name, CHART_CPUS)->suspect = suspect;
-	}
-	add_track(chart, incident->victim, "the victim itself", CHART_CPUS);
+	add_series(chart, incident->victim, incident->victim_name,
+		   waits ? CHART_WAIT : CHART_EFFICIENCY, NULL);
+	for (struct chart_suspect *s = chart->suspects; s < chart->suspects + chart->n_suspects;
+	     s++)
+		add_series(chart, s->id, s->name, CHART_CPUS, s);
+	add_series(chart, incident->victim, "the victim itself", CHART_CPUS, NULL);
 	if (chart->n_suspects == 0)
-		add_track(chart, NULL, "the whole host", CHART_CPUS);
-	return 0;
+		add_series(chart, NULL, "the whole host", CHART_CPUS, NULL);
 }
 
-/* NAN if either end lacks the total, or it has started over. */
-static double growth(const struct sample *from, const struct sample *to, enum total total)
+/* Returns how much a total grew, or NAN if either end lacks it or it has started over. */
+static double growth(uint64_t from, uint64_t to)
 {
-	if (to->totals[total] == SAMPLE_ABSENT || to->totals[total] < from->totals[total])
-		return NAN;
-	return (double)(to->totals[total] - from->totals[total]);
+	return to == ABSENT || to < from ? NAN : (double)(to - from);
 }
 
 static double column_at(const struct chart *chart, uint64_t time_ns)
@@ -177,81 +206,72 @@ static double column_at(const struct chart *chart, uint64_t time_ns)
 	       CHART_COLUMNS / (double)(chart->to_ns - chart->from_ns);
 }
 
-/* Shares the window that ends with this sample among the columns that it overlaps. */
-static void track_add(struct chart_series *series, const struct sample *sample)
+/* Shares the window between two samples among the columns that it overlaps. */
+static void add_window(struct chart_series *series, const struct chart_sample *from,
+		       const struct chart_sample *to)
 {
-	static const enum total dividends[] = { [CHART_EFFICIENCY] = TOTAL_COST,
-						[CHART_WAIT] = TOTAL_WAIT_NS,
-						[CHART_CPUS] = TOTAL_CPU_NS };
-	struct sample last = TAKE(series->last, *sample);
-	uint64_t window_ns = saturating_sub(sample->instant_ns, last.instant_ns);
-	double left = column_at(series->chart, saturating_sub(sample->time_ns, window_ns));
-	double right = column_at(series->chart, sample->time_ns);
-	double above = growth(&last, sample, dividends[series->quantity]);
-	double below = series->quantity == CHART_EFFICIENCY ? growth(&last, sample, TOTAL_WORK) :
-							      (double)window_ns;
+	uint64_t window_ns = saturating_sub(to->instant_ns, from->instant_ns);
+	double left = column_at(series->chart, saturating_sub(to->time_ns, window_ns));
+	double right = column_at(series->chart, to->time_ns);
+	double dividend =
+		growth(from->dividends[series->quantity], to->dividends[series->quantity]);
+	double divisor = series->quantity == CHART_EFFICIENCY ? growth(from->work, to->work) :
+								(double)window_ns;
 
-	if (last.time_ns == 0 || last.since_ns != sample->since_ns || isnan(above + below))
+	if (from->time_ns == 0 || from->since_ns != to->since_ns || isnan(dividend + divisor))
 		return;
 	for (size_t i = (size_t)left; i < CHART_COLUMNS && (double)i < right; i++) {
 		double share = (fmin(right, (double)i + 1) - fmax(left, (double)i)) /
 			       (double)max_u64(window_ns, 1);
 
-		series->columns[i].above += share * above;
-		series->columns[i].below += share * below;
+		series->dividends[i] += share * dividend;
+		series->divisors[i] += share * divisor;
 	}
 }
 
 double chart_series_value(const struct chart_series *series, size_t column)
 {
-	double below = series->columns[column].below;
-
-	return below > 0 ? series->columns[column].above / below : NAN;
+	return series->divisors[column] > 0 ? series->dividends[column] / series->divisors[column] :
+					      NAN;
 }
 
-static int compare_tracks(const void *left, const void *right)
+/* A series that waits for samples. The first of each container is in a hash table by key. */
+struct chart_target {
+	struct chart_series *series;
+	struct chart_sample last;
+	struct chart_target *next; /* of the same container */
+	UT_hash_handle hh;
+};
+
+int charts_finish(struct charts *charts, const struct chart_list **ret)
 {
-	const struct chart_series *const *a = left, *const *b = right;
+	CLEANUP(freep)
+	struct chart_target *targets = xcalloc(charts->list.n * MAX_SERIES + 1, sizeof(*targets));
+	struct chart_target *by_key = NULL, *target = targets, *first;
+	struct chart_sample sample;
 
-	return ((*a)->last.key > (*b)->last.key) - ((*a)->last.key < (*b)->last.key);
-}
-
-/* Of sorted tracks, the first whose key is not less. */
-static size_t first_track(struct chart_series *const *series, size_t n, uint64_t key)
-{
-	size_t low = 0;
-
-	while (low < n) {
-		size_t middle = (low + n) / 2;
-
-		if (series[middle]->last.key < key)
-			low = middle + 1;
-		else
-			n = middle;
-	}
-	return low;
-}
-
-int charts_finish(struct charts *charts)
-{
-	struct chart_series *series[CHARTS_MAX * MAX_TRACKS];
-	struct sample sample;
-	size_t n = 0;
-
-	for (struct chart *chart = charts->items; chart < charts->items + charts->n; chart++) {
+	if (charts->error || fseek(charts->samples, 0, SEEK_SET) < 0)
+		return charts->error ?: last_error();
+	for (struct chart *chart = charts->list.items; chart < charts->list.items + charts->list.n;
+	     chart++) {
 		choose_times(charts, chart);
-		if (choose_tracks(chart) < 0)
-			return -ENOMEM;
-		for (size_t i = 0; i < chart->n_series; i++)
-			series[n++] = &chart->series[i];
+		choose_series(chart);
+		for (size_t i = 0; i < chart->n_series; i++, target++) {
+			target->series = &chart->series[i];
+			target->last.key = key_of(target->series->id);
+			HASH_REPLACE(hh, by_key, last.key, sizeof(sample.key), target,
+				     target->next);
+		}
 	}
-	qsort(series, n, sizeof(struct chart_series *), compare_tracks);
 
-	if (fseek(charts->samples, 0, SEEK_SET) < 0)
-		return last_error();
-	while (n > 0 && fread(&sample, sizeof(sample), 1, charts->samples) == 1)
-		for (size_t i = first_track(series, n, sample.key);
-		     i < n && series[i]->last.key == sample.key; i++)
-			track_add(series[i], &sample);
+	while (by_key && fread(&sample, sizeof(sample), 1, charts->samples) == 1) {
+		HASH_FIND(hh, by_key, &sample.key, sizeof(sample.key), first);
+		for (target = first; target; target = target->next) {
+			add_window(target->series, &target->last, &sample);
+			target->last = sample;
+		}
+	}
+	HASH_CLEAR(hh, by_key);
+	*ret = &charts->list;
 	return ferror(charts->samples) ? last_error() : 0;
 }

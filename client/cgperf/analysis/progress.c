@@ -1,8 +1,10 @@
 /* SPDX-License-Identifier: MIT */
+/* Times and prints the reports of progress. */
 #include "client/cgperf/analysis/progress.h"
 
 #include "lib/util/clock.h"
 
+/* A terminal shows progress once a wait is noticeable. A log gets few enough lines to read. */
 #define FIRST_NS NS_PER_S
 #define TERMINAL_PERIOD_NS (200 * NS_PER_MS)
 #define LOG_PERIOD_NS (10 * NS_PER_S)

@@ -1,15 +1,16 @@
 /* SPDX-License-Identifier: MIT */
+/* Writes each chart's sentence, a plot of the harm, plots of CPUs, and a time axis. */
 #include "client/cgperf/analysis/svg.h"
 
 #include <math.h>
-#include <stdarg.h>
 
 #include "client/cgperf/common/human.h"
+#include "client/cgperf/common/text_layout.h"
 #include "lib/detector/summary.h"
+#include "lib/util/alloc.h"
 #include "lib/util/clock.h"
-#include "lib/util/parse.h"
 
-/* In pixels. */
+/* These are in pixels. */
 #define MARGIN 16
 #define PLOT_LEFT 64
 #define COLUMN_WIDTH 4
@@ -19,9 +20,12 @@
 #define HARM_HEIGHT 120
 #define CPUS_HEIGHT 44
 
-/* What fits the width in the style's font, whose letters are all 0.6 em wide. */
+/* So much fits the width in the style's font, whose letters are all 0.6 em wide. */
 #define LINE_CHARACTERS 122
 #define MAX_TIME_TICKS 9
+
+/* A plot of CPUs goes up to at least this, so that the noise of an idle container stays low. */
+#define MIN_CPUS_PEAK 0.1
 
 static const char style[] = "text{font:13px monospace;fill:#222;white-space:pre}"
 			    ".heading{font-weight:bold}"
@@ -39,9 +43,9 @@ struct svg_canvas {
 };
 
 /* The text is printable UTF-8, of which XML forbids only U+FFFE and U+FFFF. */
-static void put_escaped(FILE *out, const char *text, size_t length)
+static void put_escaped(FILE *out, const char *text)
 {
-	for (const char *end = text + length; text < end; text++) {
+	for (; *text; text++) {
 		if (strchr("<>&", *text))
 			fprintf(out, "&#%d;", *text);
 		else if (skip_prefix(text, "\xef\xbf\xbe") || skip_prefix(text, "\xef\xbf\xbf"))
@@ -51,36 +55,27 @@ static void put_escaped(FILE *out, const char *text, size_t length)
 	}
 }
 
-/* The bytes that fit on a line, up to a space if there is one. */
-static size_t line_length(const char *text)
-{
-	size_t length = 0, at_space = 0;
-
-	for (size_t width = 0; text[length]; length++) {
-		uint8_t byte = text[length];
-
-		if (byte == ' ')
-			at_space = length;
-		/* Characters of three bytes or more are often twice as wide. */
-		width += byte >= 0xe0 ? 2 : (byte & 0xc0) != 0x80;
-		if (width > LINE_CHARACTERS)
-			return at_space ?: length;
-	}
-	return length;
-}
-
+/* Draws text in as many lines as it needs. */
 static void draw_text(struct svg_canvas *canvas, const char *class, const char *text)
 {
-	while (*text) {
-		size_t length = line_length(text);
+	CLEANUP(text_layout_done) struct text_layout layout = { LINE_CHARACTERS };
 
+	text_layout_paragraph(&layout, "", "%s", text);
+	for (size_t i = 0; i < layout.lines.n; i++) {
 		canvas->y += LINE_HEIGHT;
 		fprintf(canvas->out, "<text class=\"%s\" x=\"%d\" y=\"%d\">", class, PLOT_LEFT,
 			canvas->y - 5);
-		put_escaped(canvas->out, text, length);
+		put_escaped(canvas->out, layout.lines.items[i]);
 		fputs("</text>\n", canvas->out);
-		text += length + (text[length] == ' ');
 	}
+}
+
+/* Draws the line above a plot, and frees its text. */
+static void draw_label(struct svg_canvas *canvas, char *text)
+{
+	canvas->y += 6;
+	draw_text(canvas, "label", text);
+	free(text);
 }
 
 static double x_at(const struct chart *chart, uint64_t time_ns)
@@ -89,7 +84,7 @@ static double x_at(const struct chart *chart, uint64_t time_ns)
 				   (double)(chart->to_ns - chart->from_ns);
 }
 
-/* A round number that is no less. */
+/* Rounds up to a multiple of half a power of ten. */
 static double round_up(double value)
 {
 	double unit = pow(10, floor(log10(value))) / 2;
@@ -126,7 +121,7 @@ static void draw_tick(const struct svg_canvas *canvas, const struct svg_plot *pl
 		PLOT_LEFT - 6, y_at(canvas, plot, value) + 4, value / plot->unit, plot->suffix);
 }
 
-/* Steps, with a gap where nothing was measured. */
+/* Draws a series as steps, with a gap where nothing was measured. */
 static void draw_steps(const struct svg_canvas *canvas, const struct svg_plot *plot,
 		       const struct chart_series *series)
 {
@@ -171,24 +166,7 @@ static void draw_plot(const struct svg_canvas *canvas, const struct svg_plot *pl
 	draw_tick(canvas, plot, 0);
 }
 
-PRINTF(2) static int draw_label(struct svg_canvas *canvas, const char *format, ...)
-{
-	CLEANUP(freep) char *text = NULL;
-	va_list arguments;
-	int r;
-
-	va_start(arguments, format);
-	r = vasprintf(&text, format, arguments);
-	va_end(arguments);
-	if (r < 0)
-		return -ENOMEM;
-
-	canvas->y += 6;
-	draw_text(canvas, "label", text);
-	return 0;
-}
-
-static int draw_harm(struct svg_canvas *canvas, const struct chart_series *series)
+static void draw_harm(struct svg_canvas *canvas, const struct chart_series *series)
 {
 	const Cgperf__V1__Evidence *evidence = series->chart->incident->evidence;
 	double norm = evidence ? evidence->norm : 0, observed = evidence ? evidence->observed : 0;
@@ -201,18 +179,19 @@ static int draw_harm(struct svg_canvas *canvas, const struct chart_series *serie
 				 .class = "harm" };
 	/* One wild window must not flatten the rest. */
 	double peak = observed > 0 ? fmin(peak_of(series), 2 * observed) : peak_of(series);
-	int r;
 
-	r = waits ? draw_label(canvas,
-			       "%s: slowdown, as the share of the time spent waiting for a CPU",
-			       series->name) :
-		    draw_label(canvas, "%s: slowdown, as %s over its norm", series->name,
-			       evidence && evidence->measure ? evidence->measure : "cost");
-	if (r < 0)
-		return r;
+	if (waits)
+		draw_label(
+			canvas,
+			xasprintf("%s: slowdown, as the share of the time spent waiting for a CPU",
+				  series->name));
+	else
+		draw_label(canvas,
+			   xasprintf("%s: slowdown, as %s over its norm", series->name,
+				     evidence && evidence->measure ? evidence->measure : "cost"));
 
 	plot.top = plot.unit * round_up(fmax(fmax(peak, norm) / plot.unit, 1));
-	/* The two clocks of a share are not read at one instant, so it can pass 1 by a hair. */
+	/* The two clocks of a share are not read at one instant, so it can slightly exceed 1. */
 	plot.top = waits ? fmin(plot.top, 1) : plot.top;
 	draw_plot(canvas, &plot, series);
 	if (evidence && evidence->has_norm)
@@ -221,27 +200,24 @@ static int draw_harm(struct svg_canvas *canvas, const struct chart_series *serie
 	if (norm > 0.1 * plot.top && norm < 0.9 * plot.top)
 		draw_tick(canvas, &plot, norm);
 	canvas->y += plot.height;
-	return 0;
 }
 
-static int draw_cpus(struct svg_canvas *canvas, const struct chart_series *series)
+static void draw_cpus(struct svg_canvas *canvas, const struct chart_series *series)
 {
 	const struct svg_plot plot = { .height = CPUS_HEIGHT,
-				       .top = round_up(fmax(peak_of(series), 0.1)),
+				       .top = round_up(fmax(peak_of(series), MIN_CPUS_PEAK)),
 				       .unit = 1,
 				       .suffix = "",
 				       .class = series->suspect ? "suspect" : "other",
 				       .filled = true };
-	int r = series->suspect ?
-			draw_label(canvas, "CPUs used by the suspect %s (score up to %.2f)",
-				   series->name, series->suspect->score) :
-			draw_label(canvas, "CPUs used by %s", series->name);
 
-	if (r < 0)
-		return r;
+	if (series->suspect)
+		draw_label(canvas, xasprintf("CPUs used by the suspect %s (score up to %.2f)",
+					     series->name, series->suspect->score));
+	else
+		draw_label(canvas, xasprintf("CPUs used by %s", series->name));
 	draw_plot(canvas, &plot, series);
 	canvas->y += plot.height;
-	return 0;
 }
 
 static void draw_time_axis(struct svg_canvas *canvas, const struct chart *chart)
@@ -254,7 +230,7 @@ static void draw_time_axis(struct svg_canvas *canvas, const struct chart *chart)
 		step_ns = i < ARRAY_SIZE(steps_s) ? steps_s[i] * NS_PER_S : 2 * step_ns;
 
 	for (uint64_t i = chart->from_ns / step_ns + 1; i <= chart->to_ns / step_ns; i++) {
-		struct short_text time = human_time(i * step_ns, HUMAN_UTC);
+		struct short_text time = human_time(i * step_ns, gmtime_r);
 		double x = x_at(chart, i * step_ns);
 		const char *clock = time.text + strlen("YYYY-MM-DD ");
 
@@ -267,64 +243,49 @@ static void draw_time_axis(struct svg_canvas *canvas, const struct chart *chart)
 	canvas->y += LINE_HEIGHT;
 }
 
-static int draw_chart(struct svg_canvas *canvas, const struct chart *chart)
+static void draw_chart(struct svg_canvas *canvas, const struct chart *chart)
 {
 	CLEANUP(freep) char *sentence = summary_format(chart->incident);
 	char heading[64];
-	int r;
 
-	if (!sentence)
-		return -ENOMEM;
 	snprintf(heading, sizeof(heading), "From %s UTC",
-		 human_time(chart->harm_from_ns, HUMAN_UTC).text);
-
+		 human_time(chart->harm_from_ns, gmtime_r).text);
 	fputs("<g class=\"incident\">\n", canvas->out);
 	canvas->y += 2 * MARGIN;
 	draw_text(canvas, "heading", heading);
 	draw_text(canvas, "sentence", sentence);
-	r = draw_harm(canvas, &chart->series[0]);
-	for (size_t i = 1; i < chart->n_series && r == 0; i++)
-		r = draw_cpus(canvas, &chart->series[i]);
+	draw_harm(canvas, &chart->series[0]);
+	for (size_t i = 1; i < chart->n_series; i++)
+		draw_cpus(canvas, &chart->series[i]);
 	draw_time_axis(canvas, chart);
 	fputs("</g>\n", canvas->out);
-	return r;
 }
 
-static int draw_all(struct svg_canvas *canvas, const struct charts *charts, const char *title)
+void svg_draw_charts(const struct chart_list *charts, const char *title, FILE *out)
 {
-	int r;
+	CLEANUP(freep) char *body = NULL;
+	size_t size;
+	/* The height comes first in the file, and is only known once the body has been drawn. */
+	struct svg_canvas canvas = { ALLOC_CHECK(open_memstream(&body, &size)), MARGIN };
 
-	draw_text(canvas, "heading", title);
-	r = draw_label(canvas, "%s",
-		       charts->n > 0 ? "An incident's time is shaded, and its norm is dashed." :
-				       "No incidents.");
-	for (size_t i = 0; i < charts->n && r == 0; i++)
-		r = draw_chart(canvas, &charts->items[i]);
-	if (r == 0 && charts->n_left_out > 0)
-		r = draw_label(canvas, "%zu later incidents are not drawn.", charts->n_left_out);
-	return r;
-}
+	draw_text(&canvas, "heading", title);
+	draw_label(&canvas,
+		   xstrdup(charts->n > 0 ? "An incident's time is shaded, and its norm is dashed." :
+					   "No incidents."));
+	for (size_t i = 0; i < charts->n; i++)
+		draw_chart(&canvas, &charts->items[i]);
+	if (charts->n_left_out > 0)
+		draw_label(&canvas,
+			   xasprintf("%zu later incidents are not drawn.", charts->n_left_out));
+	fclose(canvas.out);
 
-int svg_draw_charts(const struct charts *charts, const char *title, FILE *out)
-{
-	/* The height comes first in the file, so a trial that writes nothing finds it. */
-	CLEANUP(fclosep) FILE *nowhere = fopencookie(NULL, "w", (cookie_io_functions_t){});
-	struct svg_canvas canvas = { nowhere, MARGIN };
-	int r = nowhere ? draw_all(&canvas, charts, title) : -ENOMEM;
-
-	if (r < 0)
-		return r;
 	fprintf(out,
 		"<svg xmlns=\"http://www.w3.org/2000/svg\" width=\"%d\" height=\"%d\" "
 		"viewBox=\"0 0 %d %d\">\n<title>",
 		WIDTH, canvas.y + MARGIN, WIDTH, canvas.y + MARGIN);
-	put_escaped(out, title, strlen(title));
+	put_escaped(out, title);
 	fprintf(out,
 		"</title>\n<style>%s</style>\n"
-		"<rect width=\"100%%\" height=\"100%%\" fill=\"#fff\"/>\n",
-		style);
-	r = draw_all(&(struct svg_canvas){ out, MARGIN }, charts, title);
-	if (r == 0)
-		fputs("</svg>\n", out);
-	return r;
+		"<rect width=\"100%%\" height=\"100%%\" fill=\"#fff\"/>\n%s</svg>\n",
+		style, ALLOC_CHECK(body));
 }

@@ -1,8 +1,8 @@
 /* SPDX-License-Identifier: MIT */
+/* Draws the charts of a recording's incidents as one SVG picture. */
 #pragma once
 
 #include "client/cgperf/analysis/charts.h"
 
-/* Draws finished charts, one below the other. Returns 0 or -ENOMEM; the caller checks the stream.
- */
-MUST_CHECK int svg_draw_charts(const struct charts *charts, const char *title, FILE *out);
+/* Draws them one below the other. The caller checks the stream for errors. */
+void svg_draw_charts(const struct chart_list *charts, const char *title, FILE *out);

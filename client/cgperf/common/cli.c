@@ -1,14 +1,17 @@
 /* SPDX-License-Identifier: MIT */
+/* Parses the options that subcommands share, reaches the daemon, and prints messages. */
 #include "client/cgperf/common/cli.h"
 
 #include <ctype.h>
 #include <stdarg.h>
 #include <sys/ioctl.h>
 
-#include "lib/util/parse.h"
+#include "client/cgperf/common/human.h"
+#include "lib/detector/incident_log.h"
+#include "lib/detector/summary.h"
 #include "lib/util/problem.h"
 #include "lib/util/suggestion.h"
-#include "proto/schema.h"
+#include "proto/json.h"
 
 void cli_notice(const char *format, ...)
 {
@@ -39,7 +42,7 @@ int cli_misuse(const struct cli *cli, const char *format, ...)
 
 static const char *short_options(const struct cli *cli, const struct option *options)
 {
-	/* Before the subcommand is known, stop at its name. */
+	/* Until the subcommand is known, parsing must stop at its name. */
 	if (!cli->command)
 		return "+:h";
 	while (options->name && options->val != 'o')
@@ -61,7 +64,7 @@ int cli_next_option(struct cli *cli, const struct option *options, bool takes_op
 			cli->socket = optarg;
 	} while (code == 'S');
 
-	/* Within a word of several letters, getopt_long() stays where it is. */
+	/* Within a cluster of short options, getopt_long() does not advance optind. */
 	word = optind > before ? cli->argv[optind - 1] : "";
 	if (code == 'h' && cli->command) {
 		printf("Usage: cgperf [--socket PATH] %s%s", cli->command->name,
@@ -128,33 +131,20 @@ int cli_parse_duration(const struct cli *cli, const char *option, const char *te
 	return EXIT_SUCCESS;
 }
 
-int cli_add_selectors(const struct cli *cli, struct cgperf_query *query)
+struct cgperf_query *cli_new_query(void)
+{
+	struct cgperf_query *query;
+
+	if (cgperf_query_new(&query) < 0)
+		alloc_fail();
+	return query;
+}
+
+void cli_add_selectors(const struct cli *cli, struct cgperf_query *query)
 {
 	for (int i = optind; i < cli->argc; i++)
 		if (cgperf_query_add_selector(query, cli->argv[i]) < 0)
-			return cli_fail("out of memory");
-	return EXIT_SUCCESS;
-}
-
-int cli_report_unmatched(const struct cgperf_record *snapshot)
-{
-	const char *selector;
-	size_t n_ambiguous = 0;
-	int status = EXIT_SUCCESS;
-
-	/* Both lists are in the order of the request. */
-	for (size_t i = 0; (selector = cgperf_item_string(snapshot, "unmatched", i)); i++) {
-		const char *ambiguous = cgperf_item_string(snapshot, "ambiguous", n_ambiguous);
-
-		if (ambiguous && streq(ambiguous, selector)) {
-			n_ambiguous++;
-			status = cli_fail("\"%s\" begins more than one id; give more digits",
-					  selector);
-		} else {
-			status = cli_fail("no container matches \"%s\"", selector);
-		}
-	}
-	return status;
+			alloc_fail();
 }
 
 const char *cli_connect_remedy(int error)
@@ -191,22 +181,38 @@ int cli_ask(const struct cli *cli, const struct cgperf_query *query, struct cgpe
 	return EXIT_SUCCESS;
 }
 
-int cli_print_json(const struct cgperf_record *record)
+Cgperf__V1__Snapshot *cli_take_snapshot(struct cgperf_reply *reply, struct backfill *backfill)
 {
-	CLEANUP(freep) char *json = NULL;
-	int r = cgperf_to_json(record, &json);
+	Cgperf__V1__Snapshot *snapshot = TAKE_PTR(reply->response->snapshot);
 
-	if (r < 0)
-		return cli_fail("cannot write JSON: %s", strerror(-r));
-	puts(json);
-	return EXIT_SUCCESS;
+	cgperf_reply_free(reply);
+	backfill_snapshot(backfill, snapshot, NULL);
+	return snapshot;
 }
 
-const char *cli_string(const struct cgperf_record *record, const char *field, const char *fallback)
+void cli_print_json(const ProtobufCMessage *message)
 {
-	const char *text;
+	CLEANUP(freep) char *json = NULL;
 
-	return cgperf_get_string(record, field, &text) == 0 ? text : fallback;
+	if (json_from_message(message, &json) < 0)
+		alloc_fail();
+	puts(json);
+}
+
+void cli_print_incident(const Cgperf__V1__Incident *incident, bool json)
+{
+	CLEANUP(freep) char *sentence = NULL;
+	char heading[64];
+
+	if (json) {
+		cli_print_json(&incident->base);
+		return;
+	}
+	sentence = summary_format(incident);
+	snprintf(heading, sizeof(heading), "%s  %-9s",
+		 human_time(incident->time_ns, localtime_r).text,
+		 incident_enum_name("state", (int)incident->state));
+	cli_print_wrapped((int)strlen(heading), heading, "%s", sentence);
 }
 
 size_t cli_columns(void)
@@ -220,16 +226,23 @@ size_t cli_columns(void)
 	return ioctl(STDOUT_FILENO, TIOCGWINSZ, &size) == 0 ? size.ws_col : 0;
 }
 
-void cli_print_wrapped(const char *lead, const char *text)
+void cli_print_wrapped(int margin, const char *heading, const char *format, ...)
 {
-	size_t indent = strlen(lead), columns = cli_columns(), column = indent;
+	size_t indent = margin, column = indent, columns = cli_columns();
+	CLEANUP(freep) char *whole = NULL;
+	va_list arguments;
 
-	fputs(lead, stdout);
-	while (*text) {
+	va_start(arguments, format);
+	if (vasprintf(&whole, format, arguments) < 0)
+		alloc_fail();
+	va_end(arguments);
+
+	printf("%-*s", margin, heading);
+	for (const char *text = whole; *text;) {
 		size_t length = strcspn(text, " ");
 
 		if (column > indent && columns && column + 1 + length > columns) {
-			printf("\n%*s", (int)indent, "");
+			printf("\n%*s", margin, "");
 			column = indent;
 		}
 		column += printf("%s%.*s", column > indent ? " " : "", (int)length, text);

@@ -1,22 +1,32 @@
 /* SPDX-License-Identifier: MIT */
+/*
+ * What all subcommands share: parsing options, talking to the daemon, and printing. A function that
+ * returns an int gives an exit status, unless its comment says otherwise, and has reported a
+ * failure.
+ */
 #pragma once
 
 #include <getopt.h>
 
-#include "cgperf.h"
-#include "lib/util/clock.h"
-#include "lib/util/util.h"
+#include "client/cgperf/common/snapshot.h"
+#include "client/cgperf/recording/backfill.h"
+#include "client/libcgperf/internal.h"
+#include "lib/util/alloc.h"
 
 #define EXIT_USAGE 2
 
-/* Beyond two intervals, how long the daemon may be silent before a subscriber says so. */
-#define CLI_PATIENCE_NS (3 * NS_PER_S)
+/* How long past two intervals the daemon may be silent before a subscriber reports it. */
+#define CLI_SILENCE_NS (3 * NS_PER_S)
+/* A new subscription waits as long for its first answer as the library does for a request. */
+#define CLI_ANSWER_TIMEOUT_S 30
+/* A daemon that restarts is back within a moment, so each try to reconnect is brief. */
+#define CLI_RECONNECT_PAUSE_NS (250 * NS_PER_MS)
+#define CLI_RECONNECT_TIMEOUT_MS 2000
 
 DEFINE_CLEANUP(struct cgperf *, cgperf_close)
 DEFINE_CLEANUP(struct cgperf_query *, cgperf_query_free)
-DEFINE_CLEANUP(struct cgperf_reply *, cgperf_reply_free)
 
-/* What every subcommand is told. */
+/* The command line, as a subcommand gets it. */
 struct cli {
 	const struct command *command;
 	const char *socket;
@@ -27,8 +37,8 @@ struct cli {
 struct command {
 	const char *name;
 	const char *summary;
-	const char *usage;	     /* the rest of the synopsis, and the options */
-	int (*run)(struct cli *cli); /* returns the exit status */
+	const char *usage; /* the rest of the synopsis, the options and the examples */
+	int (*run)(struct cli *cli);
 };
 
 extern const struct command command_stat, command_watch, command_top, command_incidents,
@@ -44,54 +54,53 @@ extern const struct command command_stat, command_watch, command_top, command_in
 #define CLI_EXIT (-2)
 
 /*
- * getopt_long() that deals with the common options and with mistakes. Returns the next option,
+ * Wraps getopt_long(), and handles the common options and mistakes. Returns the next option's code,
  * CLI_END, or CLI_EXIT and an exit status. Operands are refused unless takes_operands is set.
- * An option whose code is 'o' can be given as -o too.
+ * An option whose code is 'o' can also be given as -o.
  */
 int cli_next_option(struct cli *cli, const struct option *options, bool takes_operands,
 		    int *ret_status);
 
-/* Prints a line to standard error. */
+/* Each prints a line to standard error. cli_fail() gives EXIT_FAILURE, cli_misuse() EXIT_USAGE. */
 PRINTF(1) void cli_notice(const char *format, ...);
-
-/* These do so too, and give EXIT_FAILURE or EXIT_USAGE. */
-#define cli_fail(...)                    \
-	({                               \
-		cli_notice(__VA_ARGS__); \
-		EXIT_FAILURE;            \
-	})
+#define cli_fail(...) (cli_notice(__VA_ARGS__), EXIT_FAILURE)
 PRINTF(2) int cli_misuse(const struct cli *cli, const char *format, ...);
 
-/* Take the values of --fields, and of options that must be above zero. Each returns an exit status.
- */
-int cli_add_fields(const struct cli *cli, struct cgperf_query *query, char *list);
+/* These parse an option's value, which must be above zero. */
 int cli_parse_number(const struct cli *cli, const char *option, const char *text, uint64_t max,
 		     uint64_t *ret);
 int cli_parse_duration(const struct cli *cli, const char *option, const char *text,
 		       uint64_t *ret_ns);
 
-/* Adds the operands. Returns an exit status. */
-int cli_add_selectors(const struct cli *cli, struct cgperf_query *query);
+/* These make a query, add the value of --fields to it, and add the operands as its selectors. */
+struct cgperf_query *cli_new_query(void);
+int cli_add_fields(const struct cli *cli, struct cgperf_query *query, char *list);
+void cli_add_selectors(const struct cli *cli, struct cgperf_query *query);
 
-/* Says which selectors matched nothing, and returns EXIT_FAILURE if there are any. */
-int cli_report_unmatched(const struct cgperf_record *snapshot);
-
-/* Connects, or says why not. Returns an exit status. */
 int cli_connect(const struct cli *cli, struct cgperf **ret);
 
-/* What to do about an error of cgperf_connect(). */
+/* Returns advice on an error of cgperf_connect(). */
 const char *cli_connect_remedy(int error);
 
-/* Asks for a snapshot, or without a query for the status. Returns an exit status. */
+/* Tells whether an error ended a subscription for a reason that a new one would not meet. */
+static inline bool cli_is_worth_retrying(int error)
+{
+	return error != -EINVAL && error != -EOPNOTSUPP && error != -EPROTO;
+}
+
+/* Asks the daemon for a snapshot or, if the query is NULL, for its status. */
 int cli_ask(const struct cli *cli, const struct cgperf_query *query, struct cgperf_reply **ret);
 
-int cli_print_json(const struct cgperf_record *record);
+/* Frees a reply but for its snapshot, which it backfills and returns for snapshot_free(). */
+Cgperf__V1__Snapshot *cli_take_snapshot(struct cgperf_reply *reply, struct backfill *backfill);
 
-/* A string field, or the fallback. */
-const char *cli_string(const struct cgperf_record *record, const char *field, const char *fallback);
+void cli_print_json(const ProtobufCMessage *message);
 
-/* The terminal's width or $COLUMNS; 0 if there is no limit. */
+/* Prints an incident as a line of JSON, or as a sentence after its local time and its state. */
+void cli_print_incident(const Cgperf__V1__Incident *incident, bool json);
+
+/* Returns $COLUMNS or the terminal's width, or 0 if there is no limit. */
 size_t cli_columns(void);
 
-/* Prints text after a lead of its own, broken at spaces to fit and indented like the lead. */
-void cli_print_wrapped(const char *lead, const char *text);
+/* Prints a heading in a margin, and beside it text that is broken at spaces to fit the terminal. */
+PRINTF(3) void cli_print_wrapped(int margin, const char *heading, const char *format, ...);

@@ -1,11 +1,12 @@
 /* SPDX-License-Identifier: MIT */
+/* Measures UTF-8 text, chooses which columns to show, and prints them. */
 #include "client/cgperf/common/grid.h"
 
 #include <wchar.h>
 
 #define ELLIPSIS "..."
 
-/* The first column yields to the others, down to this or two fifths of the width. */
+/* Names stay recognizable if the first column keeps this much, or two fifths of the width. */
 #define MIN_FIRST_WIDTH 20
 
 size_t grid_step(const char **text)
@@ -27,7 +28,7 @@ size_t grid_width(const char *text)
 	return width;
 }
 
-/* All but the first. */
+/* Returns the width of all columns but the first. */
 static size_t width_of_others(const struct grid *grid)
 {
 	size_t width = 0;
@@ -49,7 +50,7 @@ static bool leave_one_out(struct grid *grid)
 	return least;
 }
 
-/* The most important column that was left out and needs no more than the room, or 0. */
+/* Returns the most important column that was left out and would fit the room, or 0. */
 static size_t best_to_put_back(const struct grid *grid, const size_t *needs, size_t room)
 {
 	unsigned priority = GRID_LEAST_PRIORITY;
@@ -129,9 +130,4 @@ void grid_print(const struct grid *grid)
 		if (column == last)
 			putchar('\n');
 	}
-}
-
-void grid_done(struct grid *grid)
-{
-	strv_done(&grid->cells);
 }

@@ -1,14 +1,15 @@
 /* SPDX-License-Identifier: MIT */
+/* Fits a table of text to a width, by leaving out columns and shortening the first. */
 #pragma once
 
 #include "lib/util/strv.h"
 
 #define GRID_MAX_COLUMNS 64
 #define GRID_GAP 2
-/* For a column that shows only if all do. */
+/* A column with this priority shows only if all columns fit. */
 #define GRID_LEAST_PRIORITY 100
 
-/* A table of text that is made to fit a width. Starts out zeroed. */
+/* Starts out zeroed. */
 struct grid {
 	struct grid_column {
 		unsigned priority; /* where room is short, the highest numbers go first */
@@ -16,7 +17,7 @@ struct grid {
 		size_t width; /* the least it needs; after grid_fit(), 0 if it is left out */
 	} columns[GRID_MAX_COLUMNS];
 	size_t n_columns;
-	struct strv cells; /* row by row, in UTF-8 */
+	struct strv cells; /* row by row, in UTF-8; the user frees them */
 };
 
 /*
@@ -25,21 +26,19 @@ struct grid {
  */
 size_t grid_fit(struct grid *grid, size_t max_width);
 
-/* How text stands in a column: spaces, an ellipsis or nothing, what fits of the text, spaces. */
+/* Text as a column shows it: spaces, an ellipsis or nothing, the text that fits, and spaces. */
 struct grid_cell {
 	int before;
 	const char *lead, *text;
 	int after;
 };
 
-/* Text that is too wide loses its start, since a path's end tells most. */
+/* Aligns text in a column. If it is too wide it loses its start, since a path's end says most. */
 struct grid_cell grid_place(const struct grid_column *column, const char *text);
 
 void grid_print(const struct grid *grid);
 
-void grid_done(struct grid *grid);
-
-/* The width of UTF-8 text on a terminal. */
+/* Returns the width of UTF-8 text on a terminal. */
 size_t grid_width(const char *text);
 /* Steps over one character, and returns its width. */
 size_t grid_step(const char **text);

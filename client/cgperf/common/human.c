@@ -1,4 +1,5 @@
 /* SPDX-License-Identifier: MIT */
+/* Scales and rounds numbers, and words the reasons for missing values. */
 #include "client/cgperf/common/human.h"
 
 #include "lib/util/clock.h"
@@ -12,6 +13,7 @@ static struct short_text with_suffix(double value, const char *suffix)
 	return out;
 }
 
+/* The limits 999.5 and 9.95 are where rounding would add a digit. */
 static struct short_text scaled(double value, double base, const char *const suffixes[6])
 {
 	struct short_text out;
@@ -43,37 +45,35 @@ struct short_text human_bytes(uint64_t bytes)
 		      (const char *const[]){ "Ki", "Mi", "Gi", "Ti", "Pi", "Ei" });
 }
 
-struct short_text human_time(uint64_t time_ns, enum human_zone zone)
+struct short_text human_time(uint64_t time_ns, struct tm *convert(const time_t *, struct tm *))
 {
 	time_t seconds = (time_t)(time_ns / NS_PER_S);
 	struct short_text out = {};
 	struct tm parts;
 
-	if ((zone == HUMAN_UTC ? gmtime_r : localtime_r)(&seconds, &parts))
+	if (convert(&seconds, &parts))
 		strftime(out.text, sizeof(out.text), "%F %T", &parts);
 	return out;
 }
 
-const char *human_missing(const char *reason)
+const char *human_missing(Cgperf__V1__Missing reason)
 {
-	static const char *const phrases[][2] = {
-		{ "READ_FAILED", "the kernel gave an unexpected answer" },
-		{ "NOT_SUPPORTED", "not supported on this machine (cgperf doctor says why)" },
-		{ "NO_PERMISSION", "the daemon lacks the privilege (see cgperf status)" },
-		{ "NO_CONTROLLER", "the cgroup controller is not enabled there" },
-		{ "NO_CGROUP", "it has no cgroup that measures this" },
-		{ "NO_DESCRIPTORS", "the daemon is out of descriptors (see cgperf status)" },
-		{ "NO_ROOM", "the daemon is out of room (see cgperf status)" },
-		{ "NOT_COUNTED", "the kernel was not counting (cgperf doctor may say why)" },
-		{ "NOT_CONFIGURED", "the daemon does not count the events for it" },
-		{ "IDLE", "idle during the window" },
-		{ "IMPLAUSIBLE", "the hardware counters gave implausibly little" },
-		{ "UNLIMITED", "no limit is set" },
-		{ "REMOVED", "the cgroup is gone" },
+	static const char *const phrases[] = {
+		[MISSING(READ_FAILED)] = "the kernel gave an unexpected answer",
+		[MISSING(NOT_SUPPORTED)] = "not supported on this machine (cgperf doctor says why)",
+		[MISSING(NO_PERMISSION)] = "the daemon lacks the privilege (see cgperf status)",
+		[MISSING(NO_CONTROLLER)] = "the cgroup controller is not enabled there",
+		[MISSING(NO_CGROUP)] = "it has no cgroup that measures this",
+		[MISSING(NO_DESCRIPTORS)] = "the daemon is out of descriptors (see cgperf status)",
+		[MISSING(NO_ROOM)] = "the daemon is out of room (see cgperf status)",
+		[MISSING(NOT_COUNTED)] = "the kernel was not counting (cgperf doctor may say why)",
+		[MISSING(NOT_CONFIGURED)] = "the daemon does not count the events for it",
+		[MISSING(IDLE)] = "idle during the window",
+		[MISSING(IMPLAUSIBLE)] = "the hardware counters gave implausibly little",
+		[MISSING(UNLIMITED)] = "no limit is set",
+		[MISSING(REMOVED)] = "the cgroup is gone",
 	};
 
-	for (size_t i = 0; i < ARRAY_SIZE(phrases); i++)
-		if (streq(reason, phrases[i][0]))
-			return phrases[i][1];
-	return reason;
+	/* A newer daemon may give a reason that is not in the table. */
+	return ((size_t)reason < ARRAY_SIZE(phrases) ? phrases[reason] : NULL) ?: "UNKNOWN";
 }

@@ -1,23 +1,26 @@
 /* SPDX-License-Identifier: MIT */
+/* Formats numbers, times and reasons for people. Numbers get three significant digits. */
 #pragma once
 
-#include "lib/util/parse.h"
+#include <time.h>
 
-/* Numbers and reasons, for people. Numbers get three significant digits. */
+#include "lib/util/parse.h"
+#include "proto/schema.h"
 
 struct short_text human_decimal(double value);
-/* In powers of 1,000: "1.23M". */
+/* Uses powers of 1,000, as in "1.23M". */
 struct short_text human_count(double value);
-/* In powers of 1,024: "1.23Gi". */
+/* Uses powers of 1,024, as in "1.23Gi". */
 struct short_text human_bytes(uint64_t bytes);
 
-enum human_zone {
-	HUMAN_LOCAL,
-	HUMAN_UTC
-};
+/* Formats a wall-clock time as "YYYY-MM-DD hh:mm:ss". The converter is localtime_r or gmtime_r. */
+struct short_text human_time(uint64_t time_ns, struct tm *convert(const time_t *, struct tm *));
 
-/* An instant of the wall clock, as "YYYY-MM-DD hh:mm:ss". */
-struct short_text human_time(uint64_t time_ns, enum human_zone zone);
+/* Returns a phrase that says why a value is missing. */
+const char *human_missing(Cgperf__V1__Missing reason);
 
-/* A name of the schema's enum Missing, as a phrase. */
-const char *human_missing(const char *reason);
+/* Returns the ending of a noun that follows the number. */
+static inline const char *human_plural(uint64_t n)
+{
+	return n == 1 ? "" : "s";
+}

@@ -1,4 +1,5 @@
 /* SPDX-License-Identifier: MIT */
+/* Turns termination signals into a flag, with a deadline for output that is blocked. */
 #include "client/cgperf/common/shutdown.h"
 
 #include <poll.h>
@@ -6,6 +7,7 @@
 
 #include "lib/util/clock.h"
 
+/* A reader that has not drained the pipe in this time is unlikely ever to. */
 #define GRACE_S 5
 
 static volatile sig_atomic_t requested;
@@ -36,7 +38,7 @@ void shutdown_catch_signals(void)
 	sigaction(SIGINT, &stop, NULL);
 	sigaction(SIGTERM, &stop, NULL);
 
-	/* Under nohup, carry on. */
+	/* Under nohup, SIGHUP stays ignored. */
 	if (sigaction(SIGHUP, NULL, &hangup) == 0 && hangup.sa_handler != SIG_IGN)
 		sigaction(SIGHUP, &stop, NULL);
 }
@@ -53,7 +55,7 @@ bool shutdown_wait(int fd, uint64_t timeout_ns)
 	sigset_t all, usual;
 	bool timed_out;
 
-	/* So that no signal slips in between the check and the wait. */
+	/* Blocking keeps a signal from arriving between the check and the wait. */
 	sigfillset(&all);
 	sigprocmask(SIG_BLOCK, &all, &usual);
 	timed_out = !requested && ppoll(&(struct pollfd){ fd, POLLIN }, 1, &timeout, &usual) == 0;

@@ -1,18 +1,19 @@
 /* SPDX-License-Identifier: MIT */
+/* Lets a subcommand that runs until it is interrupted finish what it is writing. */
 #pragma once
 
 #include "lib/util/util.h"
 
 /*
- * Makes SIGINT, SIGTERM and SIGHUP ask the program to stop, so that it can finish what it is
- * writing. If it is still there some seconds later, it ends with a message and EXIT_FAILURE.
+ * Makes SIGINT, SIGTERM and SIGHUP request a shutdown. If the process is still there some seconds
+ * later, it ends with a message and EXIT_FAILURE.
  */
 void shutdown_catch_signals(void);
 
 bool shutdown_requested(void);
 
 /*
- * Waits until fd, unless it is -1, is readable, a stop is requested, or the time has passed.
+ * Waits until fd, unless it is -1, is readable, a shutdown is requested, or the time has passed.
  * Returns true in the last case.
  */
 bool shutdown_wait(int fd, uint64_t timeout_ns);

@@ -1,8 +1,10 @@
 /* SPDX-License-Identifier: MIT */
+/* Stands in for tmpfile(), which ignores $TMPDIR. */
 #include "client/cgperf/common/tempfile.h"
 
 #include <fcntl.h>
-#include <limits.h>
+
+#include "lib/util/alloc.h"
 
 const char *tempfile_folder(void)
 {
@@ -11,19 +13,11 @@ const char *tempfile_folder(void)
 	return folder && *folder ? folder : "/var/tmp";
 }
 
-/* Not every file system has O_TMPFILE. */
-int tempfile_open(int *ret_fd)
+FILE *tempfile_open(void)
 {
-	CLEANUP(closep) int fd = -1;
-	char path[PATH_MAX];
+	/* Not every file system has O_TMPFILE. */
+	CLEANUP(freep) char *path = xasprintf("%s/cgperf-XXXXXX", tempfile_folder());
+	CLEANUP(closep) int fd = mkostemp(path, O_CLOEXEC);
 
-	if (snprintf(path, sizeof(path), "%s/cgperf-XXXXXX", tempfile_folder()) >=
-	    (int)sizeof(path))
-		return -ENAMETOOLONG;
-	fd = mkostemp(path, O_CLOEXEC);
-	if (fd < 0 || unlink(path) < 0)
-		return last_error();
-
-	*ret_fd = TAKE_FD(fd);
-	return 0;
+	return fd < 0 || unlink(path) < 0 ? NULL : ALLOC_CHECK(fdopen(TAKE_FD(fd), "w+"));
 }

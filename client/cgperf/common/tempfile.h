@@ -1,10 +1,11 @@
 /* SPDX-License-Identifier: MIT */
+/* Makes temporary files that disappear when they are closed. */
 #pragma once
 
 #include "lib/util/util.h"
 
-/* $TMPDIR, or else /var/tmp, since /tmp is often held in memory. */
+/* Returns $TMPDIR, or else /var/tmp, since /tmp is often held in memory. */
 const char *tempfile_folder(void);
 
-/* Makes a file there that has no name. Returns 0 or a negative errno. */
-MUST_CHECK int tempfile_open(int *ret_fd);
+/* Opens a new file in that folder, for reading and writing. Returns NULL and sets errno if not. */
+FILE *tempfile_open(void);

@@ -1,27 +1,18 @@
 /* SPDX-License-Identifier: MIT */
+/* Fills lines word by word, and measures them in the columns that a terminal shows. */
 #include "client/cgperf/common/text_layout.h"
 
 #include <stdarg.h>
 
 #include "client/cgperf/common/grid.h"
+#include "lib/util/alloc.h"
 
 void text_layout_heading(struct text_layout *layout, const char *heading)
 {
-	layout->error =
-		layout->error ?: strv_addf(&layout->lines, "%-*s", (int)layout->margin, heading);
+	strv_addf(&layout->lines, "%-*s", (int)layout->margin, heading);
 }
 
-static void append(struct text_layout *layout, size_t gap, const char *text, size_t length)
-{
-	char **line = &layout->lines.items[layout->lines.n - 1], *longer;
-
-	if (asprintf(&longer, "%s%*s%.*s", *line, (int)gap, "", (int)length, text) < 0)
-		layout->error = -ENOMEM;
-	else
-		free(TAKE(*line, longer));
-}
-
-/* Where the text passes a width, but after one character at least. */
+/* Returns the end of as much text as fits a width, but of one character at least. */
 static const char *end_within(const char *text, size_t width)
 {
 	const char *end = text;
@@ -37,10 +28,11 @@ static const char *end_within(const char *text, size_t width)
 	return end;
 }
 
-static void add(struct text_layout *layout, size_t gap, const char *text)
+static void add(struct text_layout *layout, int gap, const char *text)
 {
-	while (*text && !layout->error) {
-		size_t used = grid_width(layout->lines.items[layout->lines.n - 1]);
+	while (*text) {
+		char **line = &layout->lines.items[layout->lines.n - 1];
+		size_t used = grid_width(*line);
 		bool is_first = used <= layout->margin;
 		const char *end = end_within(text, saturating_sub(layout->width, used));
 
@@ -48,7 +40,8 @@ static void add(struct text_layout *layout, size_t gap, const char *text)
 			text_layout_heading(layout, "");
 			continue;
 		}
-		append(layout, is_first ? 0 : gap, text, end - text);
+		free(TAKE(*line, xasprintf("%s%*s%.*s", *line, is_first ? 0 : gap, "",
+					   (int)(end - text), text)));
 		text = end;
 		if (*text)
 			text_layout_heading(layout, "");
@@ -57,29 +50,29 @@ static void add(struct text_layout *layout, size_t gap, const char *text)
 
 void text_layout_item(struct text_layout *layout, const char *format, ...)
 {
+	CLEANUP(freep) char *text = NULL;
 	va_list arguments;
-	char *text;
 
 	va_start(arguments, format);
-	if (vasprintf(&text, format, arguments) < 0) {
-		layout->error = -ENOMEM;
-	} else {
-		add(layout, GRID_GAP, text);
-		free(text);
-	}
+	if (vasprintf(&text, format, arguments) < 0)
+		alloc_fail();
 	va_end(arguments);
+	add(layout, GRID_GAP, text);
 }
 
-void text_layout_paragraph(struct text_layout *layout, const char *heading, const char *text)
+void text_layout_paragraph(struct text_layout *layout, const char *heading, const char *format, ...)
 {
-	CLEANUP(freep) char *copy = strdup(text);
-	char *rest = copy;
+	CLEANUP(freep) char *text = NULL;
+	va_list arguments;
 
-	if (!copy)
-		layout->error = -ENOMEM;
+	va_start(arguments, format);
+	if (vasprintf(&text, format, arguments) < 0)
+		alloc_fail();
+	va_end(arguments);
+
 	text_layout_heading(layout, heading);
-	for (const char *word; (word = strsep(&rest, " "));)
-		add(layout, 1, word);
+	for (char *rest = text; rest;)
+		add(layout, 1, strsep(&rest, " "));
 }
 
 void text_layout_done(struct text_layout *layout)

@@ -1,17 +1,15 @@
 /* SPDX-License-Identifier: MIT */
+/* Walks a message by its descriptors, so that any string that the schema gains is hidden too. */
 #include "client/cgperf/recording/anonymize.h"
 
 #include <assert.h>
-#include <inttypes.h>
-#include <sys/random.h>
 
-#include "client/cgperf/recording/reply.h"
-#include "proto/frame.h"
+#include "lib/util/alloc.h"
 #include "proto/reflect.h"
 
-#define TOKEN_DIGITS 16
+#define TOKEN_DIGITS (2 * crypto_shorthash_BYTES)
 
-/* Strings that come from cgperfd's own vocabulary or name hardware. All others are replaced. */
+/* These strings come from cgperfd's own vocabulary, or name hardware. */
 static const struct {
 	const ProtobufCMessageDescriptor *type;
 	const char *field;
@@ -23,61 +21,61 @@ static const struct {
 	{ &cgperf__v1__missing_usage__descriptor, "key" },
 };
 
-/* Label keys that stay. Any other may be a tenant's own word. */
-static const struct {
-	const char *key;
-	bool harmless_value;
-} known_labels[] = {
-	{ "qos", true },       { "pod_uid" },	      { "pod" },
-	{ "namespace" },       { "container" },	      { "image" },
-	{ "compose_project" }, { "compose_service" }, { "framework" },
-	{ "executor" },
+/* These keys of labels stay, as does the value of "qos". A tenant may have chosen any other. */
+static const char *const harmless_keys[] = {
+	"qos",
+	"pod_uid",
+	"pod",
+	"namespace",
+	"container",
+	"image",
+	"compose_project",
+	"compose_service",
+	"framework",
+	"executor",
 };
 
-int anonymizer_init(struct anonymizer *anonymizer)
+void anonymizer_init(struct anonymizer *anonymizer)
 {
-	ssize_t n = TEMP_FAILURE_RETRY(getrandom(&anonymizer->key, sizeof(anonymizer->key), 0));
-
-	return n == sizeof(anonymizer->key) ? 0 : last_error();
+	/* This fails only if it cannot take a lock. */
+	if (sodium_init() < 0)
+		abort();
+	crypto_shorthash_keygen(anonymizer->key);
 }
 
-static char *disguise(const struct anonymizer *anonymizer, struct arena *arena, const char *text)
+static char *hash_parts(const struct anonymizer *anonymizer, struct arena *arena, const char *text)
 {
+	unsigned char hash[crypto_shorthash_BYTES];
 	size_t n_parts = 1;
 	char *result, *out;
 
 	for (const char *c = text; *c; c++)
 		n_parts += *c == '/';
 	result = out = arena_alloc(arena, n_parts, TOKEN_DIGITS + 1);
-	if (!result)
-		return NULL;
 
 	do {
 		size_t length = strcspn(text, "/");
 
+		crypto_shorthash(hash, (const unsigned char *)text, length, anonymizer->key);
 		if (length > 0)
-			out += snprintf(out, TOKEN_DIGITS + 1, "%0*" PRIx64, TOKEN_DIGITS,
-					siphash(&anonymizer->key, text, length));
+			out = sodium_bin2hex(out, TOKEN_DIGITS + 1, hash, sizeof(hash)) +
+			      TOKEN_DIGITS;
 		text += length;
 		*out++ = *text;
 	} while (*text++);
 	return result;
 }
 
-static bool is_harmless_in_label(const Cgperf__V1__Label *label, const char *field)
-{
-	for (size_t i = 0; label->key && i < ARRAY_SIZE(known_labels); i++)
-		if (streq(label->key, known_labels[i].key))
-			return streq(field, "key") ||
-			       (streq(field, "value") && known_labels[i].harmless_value);
-	return false;
-}
-
 static bool is_harmless(const ProtobufCMessage *message, const char *field)
 {
-	if (message->descriptor == &cgperf__v1__label__descriptor)
-		return is_harmless_in_label((const Cgperf__V1__Label *)message, field);
+	if (message->descriptor == &cgperf__v1__label__descriptor) {
+		const char *key = ((const Cgperf__V1__Label *)message)->key ?: "";
 
+		for (size_t i = 0; i < ARRAY_SIZE(harmless_keys); i++)
+			if (streq(key, harmless_keys[i]))
+				return streq(field, "key") ||
+				       (streq(field, "value") && streq(key, "qos"));
+	}
 	for (size_t i = 0; i < ARRAY_SIZE(harmless_fields); i++)
 		if (message->descriptor == harmless_fields[i].type &&
 		    streq(field, harmless_fields[i].field))
@@ -85,41 +83,24 @@ static bool is_harmless(const ProtobufCMessage *message, const char *field)
 	return false;
 }
 
-static int anonymize_field(const struct anonymizer *anonymizer, struct arena *arena,
-			   ProtobufCMessage *message, const ProtobufCFieldDescriptor *field)
-{
-	size_t n = reflect_count(message, field);
-	int r = 0;
-
-	assert(field->type != PROTOBUF_C_TYPE_BYTES && "bytes could hold anything");
-
-	if (field->type == PROTOBUF_C_TYPE_MESSAGE)
-		for (size_t i = 0; r == 0 && i < n; i++)
-			r = anonymize_message(
-				anonymizer, arena,
-				*(ProtobufCMessage *const *)reflect_value(message, field, i));
-
-	if (field->type == PROTOBUF_C_TYPE_STRING && !is_harmless(message, field->name))
-		for (size_t i = 0; r == 0 && i < n; i++) {
-			char **text = (char **)reflect_value(message, field, i);
-
-			*text = disguise(anonymizer, arena, *text);
-			r = *text ? 0 : -ENOMEM;
-		}
-	return r;
-}
-
-int anonymize_message(const struct anonymizer *anonymizer, struct arena *arena,
+static void anonymize(const struct anonymizer *anonymizer, struct arena *arena,
 		      ProtobufCMessage *message)
 {
-	int r = 0;
-
-	/* What a newer daemon has added. */
 	message->n_unknown_fields = 0;
+	for (size_t i = 0; i < message->descriptor->n_fields; i++) {
+		const ProtobufCFieldDescriptor *field = &message->descriptor->fields[i];
 
-	for (size_t i = 0; r == 0 && i < message->descriptor->n_fields; i++)
-		r = anonymize_field(anonymizer, arena, message, &message->descriptor->fields[i]);
-	return r;
+		assert(field->type != PROTOBUF_C_TYPE_BYTES && "bytes could hold anything");
+		for (size_t j = 0; reflect_is_pointer(field) && j < reflect_count(message, field);
+		     j++) {
+			void **value = (void **)reflect_value(message, field, j);
+
+			if (field->type == PROTOBUF_C_TYPE_MESSAGE)
+				anonymize(anonymizer, arena, *value);
+			else if (!is_harmless(message, field->name))
+				*value = hash_parts(anonymizer, arena, *value);
+		}
+	}
 }
 
 static void *allocate(void *arena, size_t size)
@@ -131,26 +112,14 @@ static void leave_to_arena(void *arena, void *memory)
 {
 }
 
-int anonymize_reply(const struct anonymizer *anonymizer, const struct cgperf_reply *reply,
-		    struct cgperf_reply **ret)
+void *anonymizer_copy(const struct anonymizer *anonymizer, struct arena *arena,
+		      const ProtobufCMessage *message)
 {
-	CLEANUP(arena_done) struct arena arena = {};
-	ProtobufCAllocator allocator = { allocate, leave_to_arena, &arena };
-	Cgperf__V1__Response *copy;
-	struct frame frame;
-	size_t size;
-	const uint8_t *bytes = cgperf_reply_frame(reply, &size);
-	int r = frame_parse(bytes, size, size, &frame);
+	ProtobufCAllocator allocator = { allocate, leave_to_arena, arena };
+	uint8_t *bytes = arena_alloc(arena, 1, protobuf_c_message_get_packed_size(message));
+	ProtobufCMessage *copy = ALLOC_CHECK(protobuf_c_message_unpack(
+		message->descriptor, &allocator, protobuf_c_message_pack(message, bytes), bytes));
 
-	if (r < 0)
-		return r;
-	copy = cgperf__v1__response__unpack(&allocator, frame.body_bytes,
-					    bytes + frame.prefix_bytes);
-	if (!copy)
-		return -ENOMEM;
-	if (copy->body_case != CGPERF__V1__RESPONSE__BODY_SNAPSHOT)
-		return -EINVAL;
-
-	return anonymize_message(anonymizer, &arena, &copy->snapshot->base) ?:
-		       reply_from_snapshot(copy->snapshot, ret);
+	anonymize(anonymizer, arena, copy);
+	return copy;
 }

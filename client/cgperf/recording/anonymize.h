@@ -1,31 +1,27 @@
 /* SPDX-License-Identifier: MIT */
+/* Hides the names in a snapshot, so that a recording can go into a bug report. */
 #pragma once
 
-#include <protobuf-c/protobuf-c.h>
+#include <sodium.h>
 
-#include "cgperf.h"
-#include "client/cgperf/recording/siphash.h"
 #include "lib/util/arena.h"
+#include "proto/schema.h"
 
 /*
- * Replaces each part of a string, between slashes, by 16 hex digits that depend on that part and
- * on a random key alone. So equal parts stay equal in every field, paths keep their hierarchy, no
- * table grows, and nothing can be undone once the key is gone.
+ * Each part of a string, between slashes, becomes its SipHash under a random key, in hex. So equal
+ * parts stay equal in every field, paths keep their hierarchy, and once the key is gone a guess at
+ * a name cannot be checked.
  */
 struct anonymizer {
-	struct siphash_key key;
+	unsigned char key[crypto_shorthash_KEYBYTES];
 };
 
-/* Returns 0, or the error of getrandom(). */
-MUST_CHECK int anonymizer_init(struct anonymizer *anonymizer);
+/* Chooses a random key. */
+void anonymizer_init(struct anonymizer *anonymizer);
 
 /*
- * Replaces every string that is not known to be harmless by one in the arena, and drops unknown
- * fields. Frees nothing. Returns 0 or -ENOMEM.
+ * Returns a copy of a message, in the arena, in which every string that is not known to be harmless
+ * is replaced. Fields that this version does not know are dropped.
  */
-MUST_CHECK int anonymize_message(const struct anonymizer *anonymizer, struct arena *arena,
-				 ProtobufCMessage *message);
-
-/* Makes an anonymous copy of a snapshot's reply. Returns 0 or a negative errno. */
-MUST_CHECK int anonymize_reply(const struct anonymizer *anonymizer,
-			       const struct cgperf_reply *reply, struct cgperf_reply **ret);
+void *anonymizer_copy(const struct anonymizer *anonymizer, struct arena *arena,
+		      const ProtobufCMessage *message);

@@ -1,13 +1,15 @@
 /* SPDX-License-Identifier: MIT */
 /*
- * zlib's own gzgets() will not do: it drops what follows a gzip member without a word, and the
- * good lines that share a buffer with damage.
+ * Inflates gzip members and splits lines. zlib's gzgets() is not used, since it silently drops
+ * plain text after a member, and the good lines that share a buffer with damage.
  */
 #include "client/cgperf/recording/lines.h"
 
 #include <fcntl.h>
 #include <sys/stat.h>
 #include <zlib.h>
+
+#include "lib/util/alloc.h"
 
 #define CHUNK_BYTES 65536
 #define GZIP_MAGIC "\x1f\x8b"
@@ -33,10 +35,8 @@ DEFINE_CLEANUP(struct lines *, lines_close)
 
 int lines_open(const char *path, struct lines **ret)
 {
-	CLEANUP(lines_closep) struct lines *lines = calloc(1, sizeof(*lines));
+	CLEANUP(lines_closep) struct lines *lines = xcalloc(1, sizeof(*lines));
 
-	if (!lines)
-		return -ENOMEM;
 	lines->fd = path ? open(path, O_RDONLY | O_CLOEXEC | O_NOCTTY) :
 			   fcntl(STDIN_FILENO, F_DUPFD_CLOEXEC, 0);
 	if (lines->fd < 0)
@@ -44,7 +44,7 @@ int lines_open(const char *path, struct lines **ret)
 
 	lines->stream.next_in = lines->input;
 	if (inflateInit2(&lines->stream, GZIP_ONLY + MAX_WBITS) != Z_OK)
-		return -ENOMEM;
+		alloc_fail();
 
 	*ret = TAKE_PTR(lines);
 	return 0;
@@ -60,7 +60,7 @@ void lines_close(struct lines *lines)
 	free(lines);
 }
 
-/* Leaves less input than wanted only at the end of the file. */
+/* Reads until there are so many bytes of input, or the file ends. */
 static int fill(struct lines *lines, size_t want_bytes)
 {
 	z_stream *stream = &lines->stream;
@@ -91,7 +91,7 @@ static int next_inflated(struct lines *lines)
 	stream->avail_out = sizeof(lines->inflated);
 	code = inflate(stream, Z_SYNC_FLUSH);
 	if (code == Z_MEM_ERROR)
-		return -ENOMEM;
+		alloc_fail();
 
 	lines->piece = lines->inflated;
 	lines->piece_bytes = sizeof(lines->inflated) - stream->avail_out;
@@ -135,21 +135,16 @@ static bool is_too_long(uint64_t length)
 	return length > LINES_MAX_MIB * BIT(20);
 }
 
-/* Moves the piece into the line, up to a newline. Returns 1 if there was one. */
-static int take(struct lines *lines, uint64_t *length)
+/* Moves the piece into the line, up to a newline. Returns true if there was one. */
+static bool take(struct lines *lines, uint64_t *length)
 {
 	const uint8_t *newline = memchr(lines->piece, '\n', lines->piece_bytes);
 	size_t n = newline ? (size_t)(newline - lines->piece) : lines->piece_bytes;
 
 	if (!is_too_long(*length + n)) {
 		if (*length + n >= lines->capacity) {
-			size_t capacity = min_u64(2 * (*length + n), LINES_MAX_MIB * BIT(20)) + 1;
-			char *grown = realloc(lines->line, capacity);
-
-			if (!grown)
-				return -ENOMEM;
-			lines->line = grown;
-			lines->capacity = capacity;
+			lines->capacity = min_u64(2 * (*length + n), LINES_MAX_MIB * BIT(20)) + 1;
+			lines->line = xreallocarray(lines->line, lines->capacity, 1);
 		}
 		*(char *)mempcpy(lines->line + *length, lines->piece, n) = '\0';
 	}
@@ -163,17 +158,16 @@ static int take(struct lines *lines, uint64_t *length)
 int lines_next(struct lines *lines, struct lines_line *ret)
 {
 	uint64_t length = 0;
-	int r, ended = 0;
+	bool ended = false;
 
 	while (!ended) {
-		r = lines->piece_bytes > 0 ? 1 : next_piece(lines, length == 0);
+		int r = lines->piece_bytes > 0 ? 1 : next_piece(lines, length == 0);
+
 		if (r < 0)
 			return r;
 		if (r == 0)
 			break;
 		ended = take(lines, &length);
-		if (ended < 0)
-			return ended;
 	}
 
 	if (is_too_long(length))

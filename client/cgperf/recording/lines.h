@@ -1,11 +1,12 @@
 /* SPDX-License-Identifier: MIT */
+/* Reads the lines of a file in which plain text and gzip members may follow in any order. */
 #pragma once
 
 #include "lib/util/util.h"
 
+/* This bounds what a bad file can allocate. */
 #define LINES_MAX_MIB 128
 
-/* The lines of a file in which plain text and gzip members may follow each other in any order. */
 struct lines;
 
 struct lines_line {
@@ -14,7 +15,7 @@ struct lines_line {
 	bool unfinished; /* it has no newline; empty if only the end of a gzip member is missing */
 };
 
-/* NULL is standard input. */
+/* Opens a file, or standard input if the path is NULL. Returns 0 or a negative errno. */
 MUST_CHECK int lines_open(const char *path, struct lines **ret);
 void lines_close(struct lines *lines);
 
@@ -24,5 +25,5 @@ void lines_close(struct lines *lines);
  */
 MUST_CHECK int lines_next(struct lines *lines, struct lines_line *ret);
 
-/* The share of the file that has been read, or a negative number if its size is not known. */
+/* Returns the share of the file that has been read, or a negative number if its size is unknown. */
 double lines_progress(const struct lines *lines);

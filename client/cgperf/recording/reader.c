@@ -1,4 +1,5 @@
 /* SPDX-License-Identifier: MIT */
+/* Tells headers, comments and snapshots apart, and names the cause when a line is none of them. */
 #include "client/cgperf/recording/reader.h"
 
 #include <inttypes.h>
@@ -7,16 +8,15 @@
 #include "client/cgperf/recording/backfill.h"
 #include "client/cgperf/recording/format.h"
 #include "client/cgperf/recording/lines.h"
-#include "client/cgperf/recording/reply.h"
 #include "client/cgperf/recording/scan.h"
+#include "lib/util/alloc.h"
 #include "lib/util/escape.h"
-#include "lib/util/textfile.h"
 #include "proto/json_parse.h"
 
+#define UTF_8_BOM "\xef\xbb\xbf"
 #define UTF_16 "UTF-16; convert it with iconv -f UTF-16 -t UTF-8"
 
-/* The daemon counts no more events, and top's work grows with the square of their number. */
-#define MAX_COUNTERS 32
+/* No daemon sends more labels. This bounds what top does for each container, as MAX_EVENTS does. */
 #define MAX_LABELS 256
 
 struct recording_reader {
@@ -25,12 +25,11 @@ struct recording_reader {
 	uint64_t line_number;
 	bool finished;
 	struct backfill backfill;
-	struct arena arena;    /* of the last snapshot */
-	struct problem remark; /* the first */
-	bool has_told_remark;
+	struct arena arena; /* holds the last snapshot */
+	bool has_warned;    /* of a misspelt field */
 };
 
-/* What a recording may have been turned into on its way here. */
+/* A recording may have been converted to one of these on its way here. */
 static const struct {
 	const char *magic;
 	const char *remedy;
@@ -45,14 +44,11 @@ static const struct {
 
 int recording_open(const char *path, struct problem *why, struct recording_reader **ret)
 {
-	CLEANUP(recording_closep) struct recording_reader *reader = calloc(1, sizeof(*reader));
+	CLEANUP(recording_closep) struct recording_reader *reader = xcalloc(1, sizeof(*reader));
 	struct stat file;
 	int r;
 
-	if (reader)
-		reader->path = escape_leniently(path ?: "standard input");
-	if (!reader || !reader->path)
-		return problem_set(why, -ENOMEM, "out of memory");
+	reader->path = escape_leniently(path ?: "standard input");
 
 	r = path && stat(path, &file) == 0 && S_ISDIR(file.st_mode) ?
 		    -EISDIR :
@@ -77,7 +73,7 @@ void recording_close(struct recording_reader *reader)
 
 static int check_format(const struct lines_line *first, struct problem *why)
 {
-	/* Without a byte-order mark. */
+	/* This finds UTF-16 that has no byte-order mark. */
 	if (first->length >= 4 &&
 	    (memcmp(first->text, "{\0\"\0", 4) == 0 || memcmp(first->text, "\0{\0\"", 4) == 0))
 		return problem_set(why, -EMEDIUMTYPE,
@@ -114,10 +110,10 @@ static int check_sizes(const Cgperf__V1__Snapshot *snapshot, struct problem *why
 			i < snapshot->n_containers ? snapshot->containers[i] : snapshot->host;
 
 		if (container &&
-		    (container->n_counters > MAX_COUNTERS || container->n_labels > MAX_LABELS))
+		    (container->n_counters > MAX_EVENTS || container->n_labels > MAX_LABELS))
 			return problem_set(why, -EBADMSG,
 					   "a container has more than %d counters or %d labels",
-					   MAX_COUNTERS, MAX_LABELS);
+					   MAX_EVENTS, MAX_LABELS);
 	}
 	return 0;
 }
@@ -139,26 +135,26 @@ static int cut_short(struct problem *why)
 	return problem_set(why, -ENODATA, "the recording was cut short here");
 }
 
-/* What a cut leaves of gzip, or a power failure of the last blocks, which read as zeros. */
-static bool is_stump(const struct lines_line *line)
+/* Recognizes the remains of a gzip member, and the zeros that a power failure leaves. */
+static bool is_remnant(const struct lines_line *line)
 {
 	return line->length == 0 || streq(line->text, "\x1f") ||
 	       line->text[line->length - 1] == '\0';
 }
 
-/* Returns 1, a snapshot and perhaps a remark in why; or 0 for a header, a comment or a blank. */
+/* Returns 1, a snapshot and perhaps a warning in why; or 0 for a header, a comment or a blank. */
 static int read_line(const struct lines_line *line, struct arena *arena, struct problem *why,
 		     ProtobufCMessage **ret)
 {
-	/* On any line, since files may have been joined. */
-	const char *text = skip_prefix(line->text, BYTE_ORDER_MARK) ?: line->text;
+	/* A byte-order mark may start any line, since files may have been joined. */
+	const char *text = skip_prefix(line->text, UTF_8_BOM) ?: line->text;
 	size_t length = line->length - (text - line->text), indent = strspn(text, " \t\r");
 	CLEANUP(json_object_putp) json_object *json = NULL;
 	Cgperf__V1__Snapshot *plain;
 	json_object *version;
 	int r;
 
-	if (line->unfinished && is_stump(line))
+	if (line->unfinished && is_remnant(line))
 		return cut_short(why);
 	if (indent == length || json_is_comment(text + indent))
 		return 0;
@@ -169,13 +165,14 @@ static int read_line(const struct lines_line *line, struct arena *arena, struct 
 		return 1;
 	}
 
-	/* An object that is whole lacks nothing but its newline. */
+	/* A last line that holds a whole object is accepted without its newline. */
 	r = json_parse_object(text, length, why, &json);
 	if (line->unfinished && r == -ENODATA)
 		return cut_short(why);
 	if (r == -EBADMSG || r == -ENODATA)
-		return problem_set(why, -EBADMSG, "%s; a recording has one snapshot on each line",
-				   why->text);
+		return problem_set(
+			why, -EBADMSG, "%s; a recording has one snapshot on each line%s", why->text,
+			text[indent] == '[' ? ", so split an array with jq -c '.[]'" : "");
 	if (r < 0)
 		return r;
 
@@ -185,7 +182,7 @@ static int read_line(const struct lines_line *line, struct arena *arena, struct 
 	return read_snapshot(json, arena, why, ret) ?: 1;
 }
 
-static int read_on(struct recording_reader *reader, struct problem *why, ProtobufCMessage **ret)
+static int read_next(struct recording_reader *reader, struct problem *why, ProtobufCMessage **ret)
 {
 	struct lines_line line;
 	int r;
@@ -208,53 +205,26 @@ static int read_on(struct recording_reader *reader, struct problem *why, Protobu
 	return r;
 }
 
-static int fail(struct recording_reader *reader, int error, const char *cause, struct problem *why)
-{
-	reader->finished = error != -EBADMSG;
-	return problem_set(why, error, "%s:%" PRIu64 ": %s", reader->path, reader->line_number,
-			   error == -ENOMEM ? "out of memory" : cause);
-}
-
 int recording_next_snapshot(struct recording_reader *reader, struct problem *why,
 			    Cgperf__V1__Snapshot **ret)
 {
-	ProtobufCMessage *snapshot = NULL;
+	ProtobufCMessage *message = NULL;
 	struct problem cause = {};
-	int r = reader->finished ? 0 : read_on(reader, &cause, &snapshot);
+	int r = reader->finished ? 0 : read_next(reader, &cause, &message);
 
 	if (r > 0)
-		r = check_sizes((Cgperf__V1__Snapshot *)snapshot, &cause) ?: 1;
-	if (r < 0)
-		return fail(reader, r, cause.text, why);
+		r = check_sizes((Cgperf__V1__Snapshot *)message, &cause) ?: 1;
+	reader->finished = r <= 0 && r != -EBADMSG;
 
-	if (r > 0 && cause.text[0] && !reader->remark.text[0])
-		problem_format(&reader->remark, "%s:%" PRIu64 ": %s", reader->path,
-			       reader->line_number, cause.text);
-
-	reader->finished = r == 0;
+	why->text[0] = '\0';
+	if (r < 0 || (r > 0 && cause.text[0] && !TAKE(reader->has_warned, true)))
+		problem_format(why, "%s:%" PRIu64 ": %s", reader->path, reader->line_number,
+			       cause.text);
 	if (r > 0) {
-		*ret = (Cgperf__V1__Snapshot *)snapshot;
+		*ret = (Cgperf__V1__Snapshot *)message;
 		backfill_snapshot(&reader->backfill, *ret, &reader->arena);
 	}
 	return r;
-}
-
-int recording_next(struct recording_reader *reader, struct problem *why, struct cgperf_reply **ret)
-{
-	Cgperf__V1__Snapshot *snapshot = NULL;
-	int r = recording_next_snapshot(reader, why, &snapshot);
-
-	if (r <= 0)
-		return r;
-	r = reply_from_snapshot(snapshot, ret);
-	return r < 0 ? fail(reader, r, strerror(-r), why) : 1;
-}
-
-const char *recording_take_remark(struct recording_reader *reader)
-{
-	if (!reader->remark.text[0] || TAKE(reader->has_told_remark, true))
-		return NULL;
-	return reader->remark.text;
 }
 
 const char *recording_name(const struct recording_reader *reader)

@@ -1,4 +1,5 @@
 /* SPDX-License-Identifier: MIT */
+/* Scans JSON straight into protobuf-c's structs, guided by their descriptors. */
 #include "client/cgperf/recording/scan.h"
 
 #include <math.h>
@@ -7,23 +8,24 @@
 #include "proto/json_parse.h"
 #include "proto/reflect.h"
 
-/* Too short to pass the limits of json_parse_object(). */
+/* A line this short cannot exceed the limits of json_parse_object(), so both parsers agree. */
 #define MAX_LENGTH (2 * (size_t)JSON_MAX_OBJECTS)
-/* Each key of a map is compared with all before it. */
+/* Each key of a map is compared with all before it, so larger maps are left to json-c. */
 #define MAX_KEYS 64
 
 #define MEMBER(type, message, offset) ((type *)((char *)(message) + (offset)))
 
 /* Each function moves past what it has read, or returns false. */
-struct scan {
+struct scan_state {
 	const char *at;
 	struct arena *arena;
 };
 
-static bool scan_message(struct scan *scan, const ProtobufCMessageDescriptor *type, void **ret);
+static bool scan_message(struct scan_state *scan, const ProtobufCMessageDescriptor *type,
+			 void **ret);
 
-/* With the white space after it. */
-static bool skip(struct scan *scan, char c)
+/* Skips a character and the white space after it. */
+static bool skip(struct scan_state *scan, char c)
 {
 	if (*scan->at != c)
 		return false;
@@ -33,7 +35,7 @@ static bool skip(struct scan *scan, char c)
 	return true;
 }
 
-static bool skip_word(struct scan *scan, const char *word)
+static bool skip_word(struct scan_state *scan, const char *word)
 {
 	const char *at = scan->at;
 
@@ -44,8 +46,8 @@ static bool skip_word(struct scan *scan, const char *word)
 	return true;
 }
 
-/* Only printable ASCII, without escapes. */
-static bool scan_string(struct scan *scan, char **ret)
+/* Takes only printable ASCII, without escapes. */
+static bool scan_string(struct scan_state *scan, char **ret)
 {
 	const char *start = scan->at + 1;
 	size_t length = 0;
@@ -57,21 +59,19 @@ static bool scan_string(struct scan *scan, char **ret)
 			return false;
 
 	*ret = arena_alloc(scan->arena, 1, length + 1);
-	if (!*ret)
-		return false;
 	*(char *)mempcpy(*ret, start, length) = '\0';
 	scan->at = start + length + 1;
 	return true;
 }
 
-static bool scan_integer(struct scan *scan, uint64_t *ret)
+static bool scan_integer(struct scan_state *scan, uint64_t *ret)
 {
 	const char *start = scan->at;
 
 	return parse_digits(&scan->at, ret) == 0 && (*start != '0' || scan->at == start + 1);
 }
 
-static bool skip_digits(struct scan *scan)
+static bool skip_digits(struct scan_state *scan)
 {
 	const char *start = scan->at;
 
@@ -80,7 +80,7 @@ static bool skip_digits(struct scan *scan)
 	return scan->at > start;
 }
 
-static bool scan_double(struct scan *scan, double *ret)
+static bool scan_double(struct scan_state *scan, double *ret)
 {
 	const char *start = scan->at;
 	uint64_t whole;
@@ -93,7 +93,7 @@ static bool scan_double(struct scan *scan, double *ret)
 	return end == scan->at && isfinite(*ret);
 }
 
-static bool scan_enum(struct scan *scan, const ProtobufCEnumDescriptor *type, int *ret)
+static bool scan_enum(struct scan_state *scan, const ProtobufCEnumDescriptor *type, int *ret)
 {
 	const ProtobufCEnumValue *known = NULL;
 	char *name;
@@ -105,7 +105,7 @@ static bool scan_enum(struct scan *scan, const ProtobufCEnumDescriptor *type, in
 	return known != NULL;
 }
 
-static bool scan_value(struct scan *scan, const ProtobufCFieldDescriptor *field, void *ret)
+static bool scan_value(struct scan_state *scan, const ProtobufCFieldDescriptor *field, void *ret)
 {
 	switch (field->type) {
 	case PROTOBUF_C_TYPE_UINT64:
@@ -126,7 +126,8 @@ static bool scan_value(struct scan *scan, const ProtobufCFieldDescriptor *field,
 	}
 }
 
-static bool scan_single(struct scan *scan, const ProtobufCFieldDescriptor *field, void *message)
+static bool scan_single(struct scan_state *scan, const ProtobufCFieldDescriptor *field,
+			void *message)
 {
 	if (field->quantifier_offset)
 		*MEMBER(protobuf_c_boolean, message, field->quantifier_offset) = true;
@@ -134,18 +135,17 @@ static bool scan_single(struct scan *scan, const ProtobufCFieldDescriptor *field
 	       scan_value(scan, field, MEMBER(void, message, field->offset));
 }
 
-static void *new_message(struct scan *scan, const ProtobufCMessageDescriptor *type)
+static void *new_message(struct scan_state *scan, const ProtobufCMessageDescriptor *type)
 {
 	void *message = arena_alloc(scan->arena, 1, type->sizeof_message);
 
-	if (message)
-		type->message_init(message);
+	type->message_init(message);
 	return message;
 }
 
-/* The entry after the n that a map has. */
-static bool scan_entry(struct scan *scan, const ProtobufCMessageDescriptor *type, void **entries,
-		       size_t n)
+/* Adds an entry to a map that has n, unless its key is among them. */
+static bool scan_entry(struct scan_state *scan, const ProtobufCMessageDescriptor *type,
+		       void **entries, size_t n)
 {
 	unsigned offset = type->fields[0].offset;
 
@@ -158,7 +158,8 @@ static bool scan_entry(struct scan *scan, const ProtobufCMessageDescriptor *type
 	return skip(scan, ':') && scan_single(scan, &type->fields[1], entries[n]);
 }
 
-static bool scan_repeated(struct scan *scan, const ProtobufCFieldDescriptor *field, void *message)
+static bool scan_repeated(struct scan_state *scan, const ProtobufCFieldDescriptor *field,
+			  void *message)
 {
 	bool is_map = reflect_is_map(field);
 	size_t n = 0, capacity = 0;
@@ -172,8 +173,6 @@ static bool scan_repeated(struct scan *scan, const ProtobufCFieldDescriptor *fie
 
 			capacity = 2 * capacity + 8;
 			items = arena_alloc(scan->arena, capacity, sizeof(*items));
-			if (!items)
-				return false;
 			if (old)
 				memcpy(items, old, n * sizeof(*items));
 		}
@@ -190,7 +189,7 @@ static bool scan_repeated(struct scan *scan, const ProtobufCFieldDescriptor *fie
 
 /* Fields mostly come in the schema's order, so the search starts at *next, and moves that on. */
 static const ProtobufCFieldDescriptor *
-scan_key(struct scan *scan, const ProtobufCMessageDescriptor *type, size_t *next)
+scan_key(struct scan_state *scan, const ProtobufCMessageDescriptor *type, size_t *next)
 {
 	const char *start = scan->at;
 
@@ -205,12 +204,13 @@ scan_key(struct scan *scan, const ProtobufCMessageDescriptor *type, size_t *next
 	return NULL;
 }
 
-static bool scan_message(struct scan *scan, const ProtobufCMessageDescriptor *type, void **ret)
+static bool scan_message(struct scan_state *scan, const ProtobufCMessageDescriptor *type,
+			 void **ret)
 {
 	void *message = new_message(scan, type);
 	size_t next = 0;
 
-	if (!message || !skip(scan, '{'))
+	if (!skip(scan, '{'))
 		return false;
 	do {
 		const ProtobufCFieldDescriptor *field = scan_key(scan, type, &next);
@@ -227,7 +227,7 @@ static bool scan_message(struct scan *scan, const ProtobufCMessageDescriptor *ty
 
 Cgperf__V1__Snapshot *scan_snapshot(const char *text, size_t length, struct arena *arena)
 {
-	struct scan scan = { text, arena };
+	struct scan_state scan = { text, arena };
 	void *snapshot;
 
 	if (length > MAX_LENGTH ||

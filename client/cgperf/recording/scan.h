@@ -1,16 +1,14 @@
 /* SPDX-License-Identifier: MIT */
+/* A fast parser for the lines that cgperf itself writes. */
 #pragma once
 
 #include "lib/util/arena.h"
 #include "proto/schema.h"
 
 /*
- * A short cut past json-c, which has no way to parse without building a tree. That tree makes an
- * analysis several times slower, and a day's recording is a gigabyte; interference_day.py in
- * tests/bench measures both ways, and test_scan.c holds them to the same results.
- *
- * It takes only the plain lines that cgperf writes, and gives for them what json_to_message()
- * would. For any other, right or wrong, it returns NULL and says nothing, so every verdict on bad
- * input is json-c's. The text has a NUL after its length.
+ * Parses a line as json_to_message() would, but without json-c's tree, which makes an analysis
+ * several times slower; tests/bench/interference_day.py measures both. The text has a NUL after its
+ * length. Returns NULL for any line that is not in cgperf's own plain form, valid or not, so only
+ * json-c ever refuses input.
  */
 Cgperf__V1__Snapshot *scan_snapshot(const char *text, size_t length, struct arena *arena);

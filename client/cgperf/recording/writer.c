@@ -1,4 +1,5 @@
 /* SPDX-License-Identifier: MIT */
+/* Writes each snapshot as a line of JSON, through zlib, and flushes it. */
 #include "client/cgperf/recording/writer.h"
 
 #include <fcntl.h>
@@ -6,6 +7,8 @@
 #include <zlib.h>
 
 #include "client/cgperf/recording/format.h"
+#include "lib/util/alloc.h"
+#include "proto/json.h"
 
 #define HEADER_START \
 	"{\"" RECORDING_KEY "\":" STRINGIFY(RECORDING_VERSION) ",\"cgperf\":\"" PACKAGE_VERSION "\""
@@ -15,10 +18,10 @@ struct recording_writer {
 	gzFile file;
 };
 
-/* Returns a descriptor. Devices and pipes, and the empty file of mktemp, have nothing to lose. */
+/* Returns a descriptor. A device, a pipe or an empty file, as mktemp makes, is always accepted. */
 static int open_output(const char *path, unsigned flags)
 {
-	/* A recording tells what only the daemon's group may ask. */
+	/* A recording holds what only the daemon's group may ask for. */
 	mode_t mode = flags & RECORDING_ANONYMIZED ? 0666 : 0640;
 	int truncation = flags & RECORDING_REPLACE ? O_TRUNC : 0;
 	CLEANUP(closep) int fd = -1;
@@ -35,41 +38,26 @@ static int open_output(const char *path, unsigned flags)
 	return S_ISREG(file.st_mode) && file.st_size > 0 ? -EEXIST : TAKE_FD(fd);
 }
 
-static int errno_of(int code)
-{
-	if (code == Z_OK)
-		return 0;
-	return code == Z_MEM_ERROR ? -ENOMEM : last_error();
-}
-
 /* A sync flush keeps the dictionary, so it costs only a few bytes. */
 static int write_line(gzFile file, const char *text)
 {
-	int code = Z_OK;
-
 	if (gzputs(file, text) < 0 || gzputc(file, '\n') < 0 || gzflush(file, Z_SYNC_FLUSH) != Z_OK)
-		gzerror(file, &code);
-	return errno_of(code);
+		return last_error();
+	return 0;
 }
 
 int recording_create(const char *path, unsigned flags, struct recording_writer **ret)
 {
-	CLEANUP(recording_finishp) struct recording_writer *writer = calloc(1, sizeof(*writer));
+	CLEANUP(recording_finishp) struct recording_writer *writer = xcalloc(1, sizeof(*writer));
 	const char *suffix = strrchr(path, '.'), *header = HEADER_START "}";
-	int fd, r;
+	int r, fd = open_output(path, flags);
 
-	if (!writer)
-		return -ENOMEM;
-	fd = open_output(path, flags);
 	if (fd < 0)
 		return fd;
 
 	/* With T, zlib passes the text through as it is. */
-	writer->file = gzdopen(fd, suffix && strcasecmp(suffix, ".gz") == 0 ? "w" : "wT");
-	if (!writer->file) {
-		close(fd);
-		return -ENOMEM;
-	}
+	writer->file =
+		ALLOC_CHECK(gzdopen(fd, suffix && strcasecmp(suffix, ".gz") == 0 ? "w" : "wT"));
 	gzbuffer(writer->file, BUFFER_BYTES);
 
 	if (flags & RECORDING_ANONYMIZED)
@@ -82,16 +70,16 @@ int recording_create(const char *path, unsigned flags, struct recording_writer *
 	return 0;
 }
 
-int recording_write(struct recording_writer *writer, const struct cgperf_record *snapshot)
+int recording_write(struct recording_writer *writer, const void *snapshot)
 {
 	CLEANUP(freep) char *json = NULL;
 
-	return cgperf_to_json(snapshot, &json) ?: write_line(writer->file, json);
+	return json_from_message(snapshot, &json) ?: write_line(writer->file, json);
 }
 
 int recording_finish(struct recording_writer *writer)
 {
-	int r = writer && writer->file ? errno_of(gzclose(writer->file)) : 0;
+	int r = writer && writer->file && gzclose(writer->file) != Z_OK ? last_error() : 0;
 
 	free(writer);
 	return r;

@@ -1,4 +1,5 @@
 /* SPDX-License-Identifier: MIT */
+/* Binds keys to actions in one table, from which the help screen is also made. */
 #include "client/cgperf/top/keys.h"
 
 #include <limits.h>
@@ -11,9 +12,10 @@
 #define DELETE 0x7f
 #define F TERMINAL_FUNCTION_KEY
 
-/* Farther than any list or recording goes. */
+/* This is farther than any list or recording goes. */
 #define ALL_THE_WAY (LONG_MAX / 2)
 
+/* This fits the longest names of keys. */
 #define HELP_MARGIN 14
 
 enum keys_action {
@@ -94,14 +96,14 @@ static const char *const legend[][2] = {
 	{ "Groups", "add up counts and then divide, and lack what any member lacks" },
 };
 
-void keys_write_help(struct text_layout *layout, const struct source *source)
+void keys_write_help(struct text_layout *layout, bool is_recording)
 {
 	layout->margin = HELP_MARGIN;
 	for (const struct keys_binding *b = bindings; b < bindings + ARRAY_SIZE(bindings); b++)
-		if (b->help && (b->action != SEEK || source->seek))
-			text_layout_paragraph(layout, b->names, b->help);
+		if (b->help && (b->action != SEEK || is_recording))
+			text_layout_paragraph(layout, b->names, "%s", b->help);
 	for (size_t i = 0; i < ARRAY_SIZE(legend); i++)
-		text_layout_paragraph(layout, legend[i][0], legend[i][1]);
+		text_layout_paragraph(layout, legend[i][0], "%s", legend[i][1]);
 }
 
 static const struct keys_binding *binding_of(long key)
@@ -115,97 +117,100 @@ static const struct keys_binding *binding_of(long key)
 }
 
 /* Returns false for a key that is not the editor's, so that the arrows still move. */
-static bool edit_filter(struct view *view, long key)
+static bool edit_filter(struct view_settings *settings, long key)
 {
-	size_t length = strlen(view->filter);
+	size_t length = strlen(settings->filter);
 
 	if (key == F(KEY_BACKSPACE) || key == DELETE || key == CONTROL('h')) {
-		/* Back over UTF-8's continuation bytes, to where the character starts. */
-		while (length > 0 && (view->filter[--length] & 0xc0) == 0x80)
+		/* Go back over UTF-8's continuation bytes, to where the character starts. */
+		while (length > 0 && (settings->filter[--length] & 0xc0) == 0x80)
 			;
 	} else if (key == CONTROL('u') || key == ESCAPE) {
 		length = 0;
-		view->editing_filter = key != ESCAPE;
+		settings->editing_filter = key != ESCAPE;
 	} else if (key == '\r' || key == '\n' || key == F(KEY_ENTER)) {
-		view->editing_filter = false;
+		settings->editing_filter = false;
 	} else if (key < 0 || !iswprint(key)) {
 		return false;
-	} else if (length + MB_LEN_MAX < sizeof(view->filter)) {
-		int n = wctomb(view->filter + length, (wchar_t)key);
+	} else if (length + MB_LEN_MAX < sizeof(settings->filter)) {
+		int n = wctomb(settings->filter + length, (wchar_t)key);
 
 		length += n > 0 ? n : 0;
 	}
-	view->filter[length] = '\0';
+	settings->filter[length] = '\0';
 	return true;
 }
 
-static int act(struct view *view, struct source *source, enum keys_action action, long amount)
+static void act(struct view *view, struct source *source, enum keys_action action, long amount)
 {
+	struct view_settings *settings = &view->settings;
+
 	switch (action) {
 	case MOVE:
-		return view_move(view, amount);
+		view_move(view, amount);
+		break;
 	case MOVE_PAGES:
-		amount *= (long)max_u64(view->height, 1);
-		view->scroll =
-			amount < 0 ? saturating_sub(view->scroll, -amount) : view->scroll + amount;
-		return view_move(view, amount);
+		view_move_pages(view, amount);
+		break;
 	case SORT:
 		view_shift_sort(view, amount);
 		break;
 	case REVERSE:
-		view->reversed = !view->reversed;
+		settings->reversed = !settings->reversed;
 		break;
 	case GROUP:
-		view->grouping = (view->grouping + 1) % MODEL_N_GROUPINGS;
+		settings->grouping = (settings->grouping + 1) % MODEL_N_GROUPINGS;
 		break;
 	case FILTER:
-		view->editing_filter = true;
+		settings->editing_filter = true;
 		break;
 	case DETAIL:
-		view->shows_detail = !view->shows_detail;
-		view->page = 0;
+		settings->shows_detail = !settings->shows_detail;
+		settings->page = 0;
 		break;
 	case TURN_PAGE:
-		view->page++;
+		settings->page++;
 		break;
 	case INCIDENTS:
-		view->shows_incidents = true;
-		view->page = 0;
+		settings->shows_incidents = true;
+		settings->page = 0;
 		break;
 	case PAUSE:
-		source->paused = !source->paused;
+		source->status.paused = !source->status.paused;
 		break;
 	case SEEK:
 		if (source->seek)
 			source->seek(source, amount);
 		break;
 	case BACK_OUT:
-		if (!TAKE(view->shows_detail, false))
-			view->filter[0] = '\0';
+		if (!TAKE(settings->shows_detail, false))
+			settings->filter[0] = '\0';
 		break;
 	case HELP:
-		view->shows_help = true;
-		view->page = 0;
+		settings->shows_help = true;
+		settings->page = 0;
 		break;
 	case REDRAW:
 		clearok(curscr, true);
 		break;
 	case QUIT:
-		return KEYS_QUIT;
+		break;
 	}
-	return 0;
 }
 
-int keys_handle(struct view *view, struct source *source, long key)
+bool keys_handle(struct view *view, struct source *source, long key)
 {
 	const struct keys_binding *binding = binding_of(key);
+	struct view_settings *settings = &view->settings;
 
-	if (key == F(KEY_RESIZE) || (view->editing_filter && edit_filter(view, key)))
-		return 0;
-	if ((view->shows_help || view->shows_incidents) && key != '\t') {
-		view->shows_help = view->shows_incidents = false;
-		view->page = 0;
-		return 0;
+	if (key == F(KEY_RESIZE) || (settings->editing_filter && edit_filter(settings, key)))
+		return true;
+	if ((settings->shows_help || settings->shows_incidents) && key != '\t') {
+		settings->shows_help = settings->shows_incidents = false;
+		settings->page = 0;
+		return true;
 	}
-	return binding ? act(view, source, binding->action, binding->amount) : 0;
+	if (binding)
+		act(view, source, binding->action, binding->amount);
+	return !binding || binding->action != QUIT;
 }

@@ -1,239 +1,214 @@
 /* SPDX-License-Identifier: MIT */
+/* The source that subscribes to the daemon's snapshots and incidents, and reconnects. */
 #include <poll.h>
 
 #include "client/cgperf/common/incident_stream.h"
 #include "client/cgperf/top/source.h"
-#include "lib/util/clock.h"
 
-#define RETRY_NS (500 * NS_PER_MS)
-/* Keys go unanswered while a daemon with a full backlog keeps connect() waiting. */
+/* Keys go unanswered while connect() waits, so tries to reconnect are short and spaced out. */
 #define CONNECT_TIMEOUT_MS 500
-/* How long the news of dropped snapshots and unseen exits stays. */
-#define NEWS_NS (10 * NS_PER_S)
-/* So that keys get their turn, however fast snapshots come. */
+#define RETRY_NS (500 * NS_PER_MS)
+/* A warning of dropped snapshots or unseen exits stays long enough to be read. */
+#define WARNING_NS (10 * NS_PER_S)
+/* Keys get their turn, however fast snapshots come. */
 #define MAX_SNAPSHOTS_AT_ONCE 8
 
-struct live {
+struct live_source {
 	struct source source;
 	const char *socket;
 	struct cgperf *client;
-	const struct cgperf_query *query;
+	struct cgperf_query *query;
 	uint64_t interval_ns;
+	struct backfill backfill;
 
 	bool awaits_first;
-	struct cgperf_reply *latest; /* not yet in the model */
-	uint64_t n_missed;	     /* before it, while paused or disconnected */
-	uint64_t heard_ns;
+	Cgperf__V1__Snapshot *pending; /* not yet in the model */
+	uint64_t n_missed;	       /* before it, while paused or disconnected */
+	uint64_t n_dropped;
+	uint64_t received_ns, dropped_ns, skipped_ns; /* when each last happened to a snapshot */
 
-	uint64_t n_dropped, dropped_ns, skipped_ns;
-
-	struct incident_stream stream;
-	uint64_t feed_due_ns; /* after it has failed */
+	struct incident_stream incidents;
+	uint64_t incidents_due_ns; /* when to try again after a failure */
 };
 
-static void lose(struct live *live, int error, uint64_t now_ns)
+static void disconnected(struct live_source *live, int error, uint64_t now_ns)
 {
 	live->n_missed += live->source.fd >= 0;
 	live->source.fd = -1;
 	live->source.due_ns = now_ns + RETRY_NS;
-	live->feed_due_ns = 0;
-	problem_format(&live->source.trouble, "These figures are old: lost the daemon at %s (%s).",
-		       live->socket,
+	live->incidents_due_ns = 0;
+	problem_format(&live->source.status.warning,
+		       "These figures are old: lost the daemon at %s (%s).", live->socket,
 		       *cgperf_error(live->client) ? cgperf_error(live->client) : strerror(-error));
 }
 
-static void subscribe(struct live *live, uint64_t now_ns)
+static void subscribe(struct live_source *live, uint64_t now_ns)
 {
 	int r = cgperf_subscribe(live->client, live->query, live->interval_ns);
 
-	if (r < 0) {
-		lose(live, r, now_ns);
-		return;
-	}
-	live->source.fd = cgperf_fd(live->client);
+	if (r < 0)
+		disconnected(live, r, now_ns);
+	else
+		live->source.fd = cgperf_fd(live->client);
 	live->awaits_first = true;
-	live->heard_ns = now_ns;
+	live->received_ns = now_ns;
 }
 
-/* For a snapshot that the next one replaces during a pause. */
-static void skip_latest(struct live *live, uint64_t now_ns)
+static void set_pending(struct live_source *live, Cgperf__V1__Snapshot *snapshot, uint64_t now_ns)
 {
-	const struct cgperf_record *snapshot = cgperf_reply_record(live->latest), *container;
-	uint64_t n = 0;
+	CLEANUP(snapshot_freep) Cgperf__V1__Snapshot *skipped = TAKE(live->pending, snapshot);
+	struct source_status *status = &live->source.status;
 
-	cgperf_get_u64(snapshot, "dropped_exits", &n);
-	for (size_t i = 0; (container = cgperf_item(snapshot, "containers", i)); i++)
-		n += container_has_exited(container);
-
-	live->source.n_unseen_exits += n;
-	live->skipped_ns = now_ns;
-	live->n_missed++;
-}
-
-static void take(struct live *live, struct cgperf_reply *reply, uint64_t now_ns)
-{
-	uint64_t dropped;
-
-	live->heard_ns = now_ns;
-	/* It covers each container's whole life, which is not what happens now. */
-	if (TAKE(live->awaits_first, false)) {
-		cgperf_reply_free(reply);
-		return;
-	}
-
-	live->source.trouble.text[0] = '\0';
-	if (now_ns - live->dropped_ns > NEWS_NS)
+	if (now_ns - live->dropped_ns > WARNING_NS)
 		live->n_dropped = 0;
-	if (cgperf_get_u64(cgperf_reply_record(reply), "dropped", &dropped) == 0) {
-		live->n_dropped += dropped;
-		live->dropped_ns = now_ns;
-	}
+	live->n_dropped += snapshot->dropped;
+	live->dropped_ns = snapshot->dropped ? now_ns : live->dropped_ns;
+	status->warning.text[0] = '\0';
 	if (live->n_dropped > 0)
-		problem_format(&live->source.trouble,
+		problem_format(&status->warning,
 			       "The daemon dropped %ju snapshots, since top fell behind.",
 			       (uintmax_t)live->n_dropped);
 
-	if (live->latest)
-		skip_latest(live, now_ns);
-	else if (now_ns - live->skipped_ns > NEWS_NS)
-		live->source.n_unseen_exits = 0;
-	cgperf_reply_free(TAKE(live->latest, reply));
-}
-
-static int publish(struct live *live, struct model *model)
-{
-	if (!live->latest || live->source.paused)
-		return 0;
-	model_skip(model, TAKE(live->n_missed, 0));
-	return model_add(model, TAKE_PTR(live->latest));
-}
-
-static int receive(struct live *live, struct model *model, uint64_t now_ns)
-{
-	uint64_t limit_ns = CLI_PATIENCE_NS + 2 * max_u64(live->interval_ns, model->span_ns);
-
-	for (size_t i = 0; i < MAX_SNAPSHOTS_AT_ONCE; i++) {
-		struct cgperf_reply *reply;
-		int r = cgperf_next(live->client, 0, &reply);
-
-		if (r == -EAGAIN) {
-			live->source.due_ns = live->heard_ns + limit_ns;
-			if (now_ns < live->source.due_ns)
-				return 0;
-			live->source.due_ns = SOURCE_NEVER;
-			problem_format(&live->source.trouble,
-				       "The daemon has gone silent; these figures are old.");
-			return 0;
-		}
-		if (r == -EINTR)
-			continue;
-		/* Asking again would only bring the same refusal. */
-		if (r == -EINVAL || r == -EOPNOTSUPP)
-			return problem_set(&live->source.trouble, -ECONNREFUSED,
-					   "the daemon refused: %s", cgperf_error(live->client));
-		if (r < 0) {
-			lose(live, r, now_ns);
-			return 0;
-		}
-
-		take(live, reply, now_ns);
-		r = publish(live, model);
-		if (r < 0)
-			return r;
+	/* During a pause, each snapshot replaces the one before. */
+	if (skipped) {
+		status->n_unseen_exits += skipped->dropped_exits;
+		for (size_t i = 0; i < skipped->n_containers; i++)
+			status->n_unseen_exits += skipped->containers[i]->exited;
+		live->skipped_ns = now_ns;
+		live->n_missed++;
+	} else if (now_ns - live->skipped_ns > WARNING_NS) {
+		status->n_unseen_exits = 0;
 	}
-	live->source.due_ns = now_ns;
-	return 0;
 }
 
-/* Along with each snapshot, so that incidents are as old as the figures beside them. */
-static int read_incidents(struct live *live, uint64_t now_ns)
+static void publish(struct live_source *live, struct model *model)
 {
-	struct problem *why = &live->source.no_incidents;
+	if (live->pending && !live->source.status.paused)
+		model_add(model, TAKE_PTR(live->pending), TAKE(live->n_missed, 0));
+}
+
+static void check_silence(struct live_source *live, const struct model *model, uint64_t now_ns)
+{
+	uint64_t interval_ns = max_u64(live->interval_ns, model_summary(model)->span_ns);
+
+	live->source.due_ns = live->received_ns + CLI_SILENCE_NS + 2 * interval_ns;
+	if (now_ns < live->source.due_ns)
+		return;
+	live->source.due_ns = SOURCE_NEVER;
+	problem_format(&live->source.status.warning,
+		       "The daemon has gone silent; these figures are old.");
+}
+
+/* Returns false if the daemon has refused the subscription, as it would again. */
+static bool receive(struct live_source *live, struct model *model, uint64_t now_ns)
+{
+	struct cgperf_reply *reply;
+	int r = 0;
+
+	live->source.due_ns = now_ns;
+	for (size_t i = 0; i < MAX_SNAPSHOTS_AT_ONCE && !(r = cgperf_next(live->client, 0, &reply));
+	     i++) {
+		live->received_ns = now_ns;
+		/* The first covers each container's whole life, which is not what happens now. */
+		if (TAKE(live->awaits_first, false))
+			cgperf_reply_free(reply);
+		else
+			set_pending(live, cli_take_snapshot(reply, &live->backfill), now_ns);
+		publish(live, model);
+	}
+	if (r == -EINVAL || r == -EOPNOTSUPP)
+		return problem_set(&live->source.status.warning, false, "the daemon refused: %s",
+				   cgperf_error(live->client));
+	if (r == -EAGAIN)
+		check_silence(live, model, now_ns);
+	else if (r < 0 && r != -EINTR)
+		disconnected(live, r, now_ns);
+	return true;
+}
+
+/* This runs along with each snapshot, so that incidents are as old as the figures beside them. */
+static void read_incidents(struct live_source *live, uint64_t now_ns)
+{
+	struct problem *why = &live->source.status.no_incidents;
 	int r;
 
-	if (now_ns < live->feed_due_ns)
-		return 0;
-	r = incident_stream_read(&live->stream);
+	if (now_ns < live->incidents_due_ns)
+		return;
+	r = incident_stream_read(&live->incidents);
 	if (r > 0)
 		live->source.due_ns = now_ns;
-	if (r >= 0 && live->stream.has_list)
+	if (r >= 0 && live->incidents.has_list)
 		why->text[0] = '\0';
-	if (r >= 0 || r == -ENOMEM)
-		return r > 0 ? 0 : r;
+	if (r >= 0)
+		return;
 
-	/* Only another daemon would answer otherwise. */
-	live->feed_due_ns = r == -EOPNOTSUPP ? SOURCE_NEVER : now_ns + RETRY_NS;
-	incident_log_done(&live->stream.incident_log);
-	problem_format(why, "Incidents are not known: %s.", cgperf_error(live->stream.client));
-	return 0;
+	/* If the detector is off, only a restarted daemon would answer otherwise. */
+	live->incidents_due_ns = r == -EOPNOTSUPP ? SOURCE_NEVER : now_ns + RETRY_NS;
+	incident_log_done(&live->incidents.log);
+	problem_format(why, "Incidents are not known: %s.", cgperf_error(live->incidents.client));
 }
 
-/* So that the first screen has them. */
-static int await_incidents(struct live *live)
+static bool update(struct source *source, struct model *model, uint64_t now_ns)
 {
-	int r;
+	struct live_source *live = CONTAINER_OF(source, struct live_source, source);
 
-	while ((r = read_incidents(live, monotonic_ns())) == 0 && !live->stream.has_list &&
-	       !live->feed_due_ns &&
-	       poll(&(struct pollfd){ cgperf_fd(live->stream.client), POLLIN }, 1,
-		    CONNECT_TIMEOUT_MS) > 0)
-		continue;
-	return r;
-}
-
-static int work(struct source *source, struct model *model, uint64_t now_ns)
-{
-	struct live *live = (struct live *)source;
-	int r = publish(live, model);
-
+	publish(live, model);
 	if (source->fd < 0 && now_ns >= source->due_ns)
 		subscribe(live, now_ns);
-	if (r == 0 && source->fd >= 0)
-		r = receive(live, model, now_ns);
-	if (r == 0 && source->fd >= 0 && !source->paused)
-		r = read_incidents(live, now_ns);
+	if (source->fd >= 0 && !receive(live, model, now_ns))
+		return false;
+	if (source->fd >= 0 && !source->status.paused)
+		read_incidents(live, now_ns);
 
-	snprintf(source->state, sizeof(source->state), "%s",
-		 source->fd < 0 ? "reconnecting" :
-		 source->paused ? "paused" :
-				  "live");
-	return r;
+	snprintf(source->status.state, sizeof(source->status.state), "%s",
+		 source->fd < 0	       ? "reconnecting" :
+		 source->status.paused ? "paused" :
+					 "live");
+	return true;
 }
 
 static void live_free(struct source *source)
 {
-	struct live *live = (struct live *)source;
+	struct live_source *live = CONTAINER_OF(source, struct live_source, source);
 
-	cgperf_reply_free(live->latest);
+	snapshot_free(live->pending);
+	backfill_done(&live->backfill);
+	cgperf_query_free(live->query);
 	cgperf_close(live->client);
-	incident_stream_done(&live->stream);
+	incident_stream_done(&live->incidents);
 	free(live);
 }
 
-int source_open_live(const struct cli *cli, const struct cgperf_query *query, uint64_t interval_ns,
-		     struct source **ret)
+int source_open_live(const struct cli *cli, uint64_t interval_ns, struct source **ret)
 {
-	struct live *live = calloc(1, sizeof(*live));
-	CLEANUP(source_freep) struct source *source = (struct source *)live;
+	struct live_source *live = xmalloc(sizeof(*live));
+	CLEANUP(source_freep) struct source *source = &live->source;
+	struct cgperf_reply *reply;
 
-	if (!live)
-		return cli_fail("out of memory");
-	live->source = (struct source){ .work = work, .free = live_free, .fd = -1 };
-	live->source.incidents = &live->stream.incident_log;
-	live->socket = cli->socket;
-	live->query = query;
-	live->interval_ns = interval_ns;
-	gethostname(source->name, sizeof(source->name) - 1);
+	*live = (struct live_source){
+		.source = { update, NULL, live_free, .fd = -1,
+			    .status.incidents = &live->incidents.log },
+		.socket = cli->socket,
+		.query = cli_new_query(),
+		.interval_ns = interval_ns,
+	};
+	cli_add_selectors(cli, live->query);
+	gethostname(source->status.name, sizeof(source->status.name) - 1);
 
 	/* A subscription has no rates to show until an interval has passed, but a request has. */
-	if (cli_ask(cli, query, &live->latest) != EXIT_SUCCESS ||
-	    cli_connect(cli, &live->client) != EXIT_SUCCESS ||
-	    cli_connect(cli, &live->stream.client) != EXIT_SUCCESS)
+	if (cli_connect(cli, &live->client) || cli_connect(cli, &live->incidents.client) ||
+	    cli_ask(cli, live->query, &reply))
 		return EXIT_FAILURE;
+	live->pending = cli_take_snapshot(reply, &live->backfill);
 	cgperf_set_timeout_ms(live->client, CONNECT_TIMEOUT_MS);
-	cgperf_set_timeout_ms(live->stream.client, CONNECT_TIMEOUT_MS);
-	if (await_incidents(live) < 0)
-		return cli_fail("out of memory");
+	cgperf_set_timeout_ms(live->incidents.client, CONNECT_TIMEOUT_MS);
+
+	/* The first screen should have the incidents too. */
+	do
+		read_incidents(live, monotonic_ns());
+	while (!live->incidents.has_list && !live->incidents_due_ns &&
+	       poll(&(struct pollfd){ cgperf_fd(live->incidents.client), POLLIN }, 1,
+		    CONNECT_TIMEOUT_MS) > 0);
 
 	*ret = TAKE_PTR(source);
 	return EXIT_SUCCESS;

@@ -1,290 +1,281 @@
 /* SPDX-License-Identifier: MIT */
+/* Keeps rows from one snapshot to the next, groups the containers, and adds up their cells. */
 #include "client/cgperf/top/model.h"
 
-#include <inttypes.h>
-#include <stdarg.h>
+#include "lib/detector/measure.h"
+#include "lib/util/hash.h"
 
-#include "client/cgperf/common/cli.h"
-
-/* Bounds a walk through parents, which a damaged recording could send round in a circle. */
+/* Bounds the walk through parents, which may form a cycle in a damaged recording. */
 #define MAX_NESTING 64
+
+/* A row, with what only the model needs of it. */
+struct model_node {
+	struct model_row row; /* first, for NODE() */
+	struct model_node *parent;
+	uint64_t seen;			 /* the number of the last snapshot that had news of it */
+	uint64_t recorded;		 /* the last step that its history has */
+	float history[2][MODEL_HISTORY]; /* of CPUS and CPI */
+	UT_hash_handle hh, by_id;
+};
+
+#define NODE(row) ((struct model_node *)(row))
+
+struct model {
+	struct model_summary summary;
+	struct model_node *nodes; /* by key, the host first */
+	struct model_node *by_id; /* the containers that the latest snapshot had news of */
+	struct model_node *exits; /* by key, the exits that the latest snapshot lists */
+	uint64_t step;		  /* counts snapshots, also those that were missed */
+	Cgperf__V1__Snapshot *snapshots[MODEL_EXIT_SNAPSHOTS]; /* that rows borrow from */
+};
 
 const char *model_grouping_name(enum model_grouping grouping)
 {
 	return (const char *const[]){ "container", "pod", "job" }[grouping];
 }
 
-static uint64_t number_of(const struct cgperf_record *record, const char *field)
+const struct model_summary *model_summary(const struct model *model)
 {
-	uint64_t value = 0;
-
-	cgperf_get_u64(record, field, &value);
-	return value;
+	return &model->summary;
 }
 
-static const char *row_label(const struct model_row *row, const char *key)
+const struct model_row *model_next_row(const struct model *model, const struct model_row *row)
 {
-	return cli_string(cgperf_find(row->record, "labels", key), "value", NULL);
+	return row ? NODE(row)->hh.next : (void *)model->nodes;
+}
+
+const struct model_row *model_find_row(const struct model *model, const char *key)
+{
+	struct model_node *node;
+
+	HASH_FIND_STR(model->nodes, key, node);
+	return node ? &node->row : NULL;
+}
+
+static bool is_current(const struct model *model, const struct model_node *node)
+{
+	return node->seen == model->summary.n_snapshots;
 }
 
 bool model_is_inside_member(const struct model_row *member, const struct model_row *group)
 {
-	const struct model_row *above = member->parent;
+	const struct model_node *above = NODE(member)->parent;
 
 	for (size_t depth = 0; above && depth < MAX_NESTING; above = above->parent, depth++)
-		if (above->groups[group->kind] == group)
+		if (above->row.groups[group->kind] == group)
 			return true;
 	return false;
 }
 
 bool model_is_nested(const struct model_row *row)
 {
-	for (const struct model_row *member = row->members; member;
-	     member = member->next[row->kind]) {
-		if (cgperf_count(member->record, "parent") > 0 &&
-		    !model_is_inside_member(member, row))
+	MODEL_FOR_EACH_MEMBER (member, row)
+		if (member->container->parent && !model_is_inside_member(member, row))
 			return true;
-	}
-	return cgperf_count(row->record, "parent") > 0;
+	return row->container->parent;
 }
 
-struct fraction {
-	double dividend, divisor;
-};
-
-/* The delta of the i-th counter if its event's name has the word in it, or else NAN. */
-static double delta_if_named(const struct cgperf_record *container, size_t i, const char *word)
+static double delta_of(const Cgperf__V1__Container *container, Cgperf__V1__Counter__Role role)
 {
-	const struct cgperf_record *counter = cgperf_item(container, "counters", i);
-	uint64_t delta;
+	const Cgperf__V1__Counter *counter = measure_find_counter(container, NULL, role);
 
-	if (!strcasestr(cli_string(counter, "event", ""), word) ||
-	    cgperf_get_u64(counter, "delta", &delta) < 0)
-		return NAN;
-	return (double)delta;
+	return counter && counter->has_delta ? (double)counter->delta : NAN;
 }
 
-/*
- * The counts behind a ratio. Events are spelled as they were configured, and there may be several
- * of a kind, such as cycles:u and cycles:k, so this takes the pair that gives the daemon's result.
- */
-static struct fraction counts_behind(const struct cgperf_record *container,
-				     const struct column *column, double ratio)
+/* Returns the count that the daemon divided by to get a ratio, or NAN. */
+static double divisor_of(const Cgperf__V1__Container *container, enum column_kind kind)
 {
-	size_t n = cgperf_count(container, "counters");
-	struct fraction best = { NAN, NAN };
-	double least_error = INFINITY;
-
-	for (size_t i = 0; i < n; i++) {
-		double divisor = delta_if_named(container, i, column->divisor);
-
-		for (size_t j = 0; divisor > 0 && j < n; j++) {
-			double dividend =
-				column->factor * delta_if_named(container, j, column->dividend);
-			double error = fabs(dividend / divisor - ratio);
-
-			if (error < least_error) {
-				least_error = error;
-				best = (struct fraction){ dividend, divisor };
-			}
-		}
-	}
-	return best;
+	/* Misses may be paired with instructions of other privilege levels than CPI uses. */
+	if (kind == COLUMN_MPKI && container->cache_mpki > 0)
+		return 1000 * delta_of(container, ROLE(CACHE_MISSES)) / container->cache_mpki;
+	return delta_of(container,
+			kind == COLUMN_MISS_RATIO ? ROLE(CACHE_REFERENCES) : ROLE(INSTRUCTIONS));
 }
 
-/* A member that lived for a part of the span adds only that part of its rate. */
-static double share_of_span(const struct model *model, const struct model_row *member)
+/* Returns how much of a member's value goes into its group's. */
+static double weight_of(const struct model *model, const struct model_row *member,
+			enum column_kind kind)
 {
-	uint64_t window_ns = number_of(member->record, "window_ns");
+	uint64_t window_ns = member->container->window_ns, span_ns = model->summary.span_ns;
 
-	return window_ns < model->span_ns ? (double)window_ns / (double)model->span_ns : 1;
+	if (kind >= COLUMN_CPI && kind <= COLUMN_MISS_RATIO)
+		return divisor_of(member->container, kind);
+	/* A member that lived for a part of the span adds only that part of its rate. */
+	return kind <= COLUMN_RATE && window_ns < span_ns ? (double)window_ns / (double)span_ns : 1;
 }
 
-static struct column_cell shared_text(const struct model_row *group, const struct column *column)
+static struct column_cell sum_members(const struct model *model, const struct model_row *group,
+				      const struct column *column)
 {
-	struct column_cell first = column_cell_of(group->members->record, column);
+	bool is_ratio = column->kind >= COLUMN_CPI && column->kind <= COLUMN_MISS_RATIO;
+	struct column_cell nothing = { NAN, .missing = MISSING(REMOVED) };
+	double sum = 0, divisor = 0;
 
-	for (const struct model_row *member = group->members; member;
-	     member = member->next[group->kind]) {
-		const char *text = column_cell_of(member->record, column).text;
+	MODEL_FOR_EACH_MEMBER (member, group) {
+		struct column_cell cell = column_cell_of(member->container, column);
+		double weight = weight_of(model, member, column->kind);
+		bool is_stale = column->kind <= COLUMN_RATE ? !is_current(model, NODE(member)) :
+							      member->exited && column->is_gauge;
 
-		if (column->form == FORM_ID || !text || !first.text || !streq(text, first.text))
-			return (struct column_cell){ NAN };
-	}
-	return first;
-}
-
-/* Of the fields of Usage, those that are as of now. The others are totals. */
-static bool is_gauge(const char *name)
-{
-	return skip_prefix(name, "tasks") ||
-	       (skip_prefix(name, "memory_") && strstr(name, "_bytes")) ||
-	       streq(name, "cpu_quota_ns") || streq(name, "cpu_period_ns");
-}
-
-static bool contributes(const struct model *model, const struct model_row *member,
-			const struct column *column)
-{
-	const char *usage = skip_prefix(column->field, "usage.");
-
-	if (!usage)
-		return member->seen == model->n_snapshots;
-	return !member->exited || !is_gauge(usage);
-}
-
-static struct column_cell group_cell(const struct model *model, const struct model_row *group,
-				     const struct column *column)
-{
-	bool is_usage = skip_prefix(column->field, "usage.");
-	struct column_cell nothing = { NAN, .missing = "REMOVED" };
-	struct fraction sum = {};
-
-	for (const struct model_row *member = group->members; member;
-	     member = member->next[group->kind]) {
-		struct column_cell cell = column_cell_of(member->record, column);
-
-		if (model_is_inside_member(member, group) || !contributes(model, member, column))
+		if (is_stale || model_is_inside_member(member, group))
 			continue;
-		if (cell.missing && streq(cell.missing, "IDLE")) {
+		if (cell.missing == MISSING(IDLE)) {
 			nothing = cell;
-		} else if (isnan(cell.number)) {
-			return cell;
-		} else if (column->divisor) {
-			struct fraction counts = counts_behind(member->record, column, cell.number);
-
-			if (isnan(counts.divisor))
-				return (struct column_cell){ NAN, .missing = "NOT_CONFIGURED" };
-			sum.dividend += counts.dividend;
-			sum.divisor += counts.divisor;
-		} else {
-			sum.dividend += cell.number * (is_usage ? 1 : share_of_span(model, member));
-			sum.divisor = 1;
+			continue;
 		}
+		if (isnan(cell.number))
+			return cell;
+		if (isnan(weight))
+			return (struct column_cell){ NAN, .missing = MISSING(NOT_CONFIGURED) };
+		sum += weight * cell.number;
+		divisor = is_ratio ? divisor + weight : 1;
 	}
-	return sum.divisor > 0 ? (struct column_cell){ sum.dividend / sum.divisor } : nothing;
+	return divisor > 0 ? (struct column_cell){ sum / divisor } : nothing;
 }
 
 struct column_cell model_cell(const struct model *model, const struct model_row *row,
 			      const struct column *column)
 {
-	if (column->form == FORM_NAME)
+	const char *runtime = row->members ? row->members->container->runtime : NULL;
+
+	if (column->kind == COLUMN_NAME)
 		return (struct column_cell){ NAN, row->title };
-	if (row->kind == MODEL_BY_CONTAINER)
-		return column_cell_of(row->record, column);
-	return column_is_text(column) ? shared_text(row, column) : group_cell(model, row, column);
+	if (!row->members || column->kind == COLUMN_ID)
+		return column_cell_of(row->container, column);
+	if (column->kind != COLUMN_RUNTIME)
+		return sum_members(model, row, column);
+
+	MODEL_FOR_EACH_MEMBER (member, row)
+		if (runtime && !streq(runtime, member->container->runtime ?: ""))
+			runtime = NULL;
+	return (struct column_cell){ NAN, runtime };
 }
 
-double model_past(const struct model *model, const struct model_row *row, enum model_series series,
+double model_past(const struct model *model, const struct model_row *row, enum column_kind kind,
 		  size_t age)
 {
 	uint64_t step = saturating_sub(model->step, age);
 
-	return step == 0 || step > row->recorded ? NAN : row->history[series][step % MODEL_HISTORY];
+	if (step == 0 || step > NODE(row)->recorded)
+		return NAN;
+	return NODE(row)->history[kind == COLUMN_CPI][step % MODEL_HISTORY];
 }
 
-static void record_history(struct model *model, struct model_row *row)
+static void record_history(struct model *model, struct model_node *node)
 {
-	static const char *const fields[] = { [MODEL_CPI] = "cpi", [MODEL_CPUS] = "cpus" };
-	uint64_t gap = min_u64(model->step - row->recorded, MODEL_HISTORY);
+	uint64_t gap = min_u64(model->step - node->recorded, MODEL_HISTORY);
 
-	for (enum model_series series = 0; series < MODEL_N_SERIES; series++) {
-		double value = model_cell(model, row, column_of_field(fields[series])).number;
-		float *history = row->history[series];
+	for (enum column_kind kind = COLUMN_CPUS; kind <= COLUMN_CPI; kind++) {
+		double value = model_cell(model, &node->row, column_of_kind(kind)).number;
+		float *history = node->history[kind == COLUMN_CPI];
 
-		model->has_cpi |= series == MODEL_CPI && !isnan(value);
+		model->summary.has_cpi |= kind == COLUMN_CPI && !isnan(value);
 		for (uint64_t age = 0; age < gap; age++)
 			history[(model->step - age) % MODEL_HISTORY] = NAN;
-		if (!model->is_whole_life && !row->is_average)
+		if (!snapshot_is_whole_life(model->summary.snapshot) && !node->row.is_average)
 			history[model->step % MODEL_HISTORY] = (float)value;
 	}
-	row->recorded = model->step;
+	node->recorded = model->step;
 }
 
-static void row_free(struct model_row *row)
+/* Finds or makes the node with a key, and takes over the key. */
+static struct model_node *get_node(struct model_node **table, char *key)
 {
-	free(row->key);
-	free(row->title);
-	free(row);
+	struct model_node *node;
+
+	HASH_FIND_STR(*table, key, node);
+	if (node) {
+		free(key);
+		return node;
+	}
+	node = xcalloc(1, sizeof(*node));
+	node->row = (struct model_row){ .key = key, .container = &snapshot_no_container };
+	HASH_ADD_KEYPTR(hh, *table, key, strlen(key), node);
+	return node;
 }
 
-DEFINE_CLEANUP(struct model_row *, row_free)
-
-/* Finds or makes the row with a key. NULL if out of memory. */
-static PRINTF(2) struct model_row *row_for(struct model_row **table, const char *format, ...)
+static void remove_node(struct model_node **table, struct model_node *node)
 {
-	CLEANUP(row_freep) struct model_row *made = NULL;
-	CLEANUP(freep) char *key = NULL;
-	struct model_row *row;
-	va_list arguments;
-
-	va_start(arguments, format);
-	if (vasprintf(&key, format, arguments) < 0)
-		key = NULL;
-	va_end(arguments);
-	if (!key)
-		return NULL;
-
-	HASH_FIND_STR(*table, key, row);
-	if (row || !(made = calloc(1, sizeof(*made))))
-		return row;
-	made->key = TAKE_PTR(key);
-	HASH_ADD_KEYPTR(hh, *table, made->key, strlen(made->key), made);
-	return HASH_ADDED(made->hh) ? TAKE_PTR(made) : NULL;
+	HASH_DEL(*table, node); /* NOLINT(clang-analyzer-core.NullDereference): it is there */
+	free(node->row.key);
+	free(node->row.title);
+	free(node);
 }
 
-static int update_row(const struct model *model, struct model_row *row,
-		      const struct cgperf_record *record)
+static void update_node(const struct model *model, struct model_node *node,
+			const Cgperf__V1__Container *container)
 {
-	if (!row)
-		return -ENOMEM;
+	uint64_t span_ns = model->summary.span_ns;
 
-	row->record = record;
-	row->seen = model->n_snapshots;
-	row->exited = container_has_exited(record);
+	node->seen = model->summary.n_snapshots;
+	node->row.container = container;
+	node->row.exited = container->exited;
 	/* A subscriber first gets the whole life of a container that a selector matches late. */
-	row->is_average = model->span_ns > 0 && number_of(record, "window_ns") / 2 > model->span_ns;
-
-	free(row->title);
-	row->title = container_title(record);
-	return row->title ? 0 : -ENOMEM;
+	node->row.is_average = span_ns > 0 && container->window_ns / 2 > span_ns;
+	free(TAKE(node->row.title, column_container_title(container)));
 }
 
-static void drop_row(struct model_row **table, struct model_row *row)
+static void update_container(struct model *model, const Cgperf__V1__Container *container)
 {
-	HASH_DEL(*table, row); /* NOLINT(clang-analyzer-core.NullDereference): it is there */
-	row_free(row);
+	/* An exited container and a live one may have the same id. */
+	char *key = xasprintf("container\n%s\n%ju", container->id ?: "",
+			      (uintmax_t)container->cgroup_id);
+	struct model_node *listed =
+		container->exited ? get_node(&model->exits, xstrdup(key)) : NULL;
+
+	/* Lines from `stat --exited` repeat an exit, which must count only once. */
+	if (listed && TAKE(listed->seen, model->summary.n_snapshots) > 0)
+		free(key);
+	else
+		update_node(model, get_node(&model->nodes, key), container);
 }
 
-/* Drops the containers that are gone, and takes the groups apart. */
-static void unlink_rows(struct model *model)
+/* Removes the containers that are gone, empties the groups, and indexes the containers by id. */
+static void expire_nodes(struct model *model)
 {
-	struct model_row *row, *next;
+	struct model_node *node, *next;
 
-	HASH_ITER (hh, model->rows, row, next) {
-		row->parent = row->members = NULL;
+	HASH_ITER (hh, model->nodes, node, next) {
+		struct model_row *row = &node->row;
+		uint64_t age = model->summary.n_snapshots - node->seen;
+
+		row->members = NULL;
 		row->n_members = 0;
 		memset(row->groups, 0, sizeof(row->groups));
 		if (row->kind == MODEL_BY_CONTAINER &&
-		    model->n_snapshots - row->seen >= (row->exited ? MODEL_EXIT_SNAPSHOTS : 1))
-			drop_row(&model->rows, row);
+		    age >= (row->exited ? MODEL_EXIT_SNAPSHOTS : 1))
+			remove_node(&model->nodes, node);
+		else if (age == 0 && row->container->id)
+			HASH_ADD_KEYPTR(by_id, model->by_id, row->container->id,
+					strlen(row->container->id), node);
 	}
-	HASH_ITER (hh, model->exits, row, next) {
-		if (row->seen != model->n_snapshots)
-			drop_row(&model->exits, row);
-	}
+	HASH_ITER (hh, model->exits, node, next)
+		if (!is_current(model, node))
+			remove_node(&model->exits, node);
 }
 
-/* For a container whose own parent the selectors left out, or exited with it. */
-static struct model_row *nearest_above(const struct model *model, const struct model_row *row)
+static struct model_node *find_container(const struct model *model, const char *id)
 {
-	const char *path = cli_string(row->record, "cgroup", ""), *nearest_rest = path;
-	struct model_row *nearest = NULL;
+	struct model_node *node = NULL;
 
-	for (struct model_row *other = model->rows; other; other = other->hh.next) {
-		const char *rest = skip_prefix(path, cli_string(other->record, "cgroup", ""));
+	if (id)
+		HASH_FIND(by_id, model->by_id, id, strlen(id), node);
+	return node;
+}
+
+/* Falls back on the nearest ancestor by path, if the parent is not selected or has exited. */
+static struct model_node *find_parent(const struct model *model, const struct model_row *row)
+{
+	const char *path = row->container->cgroup ?: "", *nearest_rest = path;
+	struct model_node *nearest = find_container(model, row->container->parent);
+
+	if (nearest || !row->container->parent)
+		return nearest;
+	for (struct model_node *other = model->nodes; other; other = other->hh.next) {
+		const char *rest = skip_prefix(path, other->row.container->cgroup ?: "");
 
 		if (rest && rest[0] == '/' && rest > nearest_rest &&
-		    (!other->exited || row->exited)) {
+		    (!other->row.exited || row->exited)) {
 			nearest = other;
 			nearest_rest = rest;
 		}
@@ -292,189 +283,148 @@ static struct model_row *nearest_above(const struct model *model, const struct m
 	return nearest;
 }
 
-static int link_parents(struct model *model)
+static const char *label_of(const Cgperf__V1__Container *container, const char *key)
 {
-	struct model_row *index = NULL, *row;
-	bool complete = true;
-
-	for (row = model->rows; row && complete; row = row->hh.next) {
-		const char *id = cli_string(row->record, "id", NULL);
-
-		if (id && row->seen == model->n_snapshots) {
-			HASH_ADD_KEYPTR(by_id, index, id, strlen(id), row);
-			complete = HASH_ADDED(row->by_id);
-		}
-	}
-	for (row = model->rows; row; row = row->hh.next) {
-		const char *id = cli_string(row->record, "parent", NULL);
-
-		if (id) {
-			HASH_FIND(by_id, index, id, strlen(id), row->parent);
-			row->parent = row->parent ?: nearest_above(model, row);
-		}
-	}
-	HASH_CLEAR(by_id, index);
-	return complete ? 0 : -ENOMEM;
+	for (size_t i = 0; i < container->n_labels; i++)
+		if (streq(container->labels[i]->key ?: "", key))
+			return container->labels[i]->value;
+	return NULL;
 }
 
-static const char *pod_of(const struct model_row *row)
+/* Adds a member to the group with a key, and takes over the key. */
+static struct model_row *join(struct model *model, struct model_row *member,
+			      enum model_grouping kind, char *key)
 {
-	return row_label(row, "pod_uid") ?: row_label(row, "pod");
-}
+	struct model_row *group = &get_node(&model->nodes, key)->row;
 
-/* A tenant chooses the names below its own container, so they must not join another's pod. */
-static struct model_row *pod_for(struct model *model, const struct model_row *row)
-{
-	const char *pod = pod_of(row), *space = row_label(row, "namespace");
-	const struct model_row *outermost = row;
-
-	for (size_t depth = 0; depth < MAX_NESTING && outermost->parent &&
-			       streq(pod_of(outermost->parent) ?: "", pod);
-	     depth++)
-		outermost = outermost->parent;
-
-	if (!space || row_label(row, "pod_uid"))
-		space = "";
-	return row_for(&model->rows, "pod\n%s\n%s\n%s", cli_string(outermost->record, "parent", ""),
-		       space, pod);
-}
-
-/* Names come late, so a pod goes by its UID until one of its members knows better. */
-static int name_pod(struct model_row *group, const struct model_row *member)
-{
-	const char *namespace = row_label(member, "namespace"), *name = row_label(member, "pod");
-	char *title;
-
-	if (group->title && !name)
-		return 0;
-	if (asprintf(&title, "%s%s%s", name && namespace ? namespace : "",
-		     name && namespace ? "/" : "", name ?: pod_of(member)) < 0)
-		return -ENOMEM;
-	free(TAKE(group->title, title));
-	return 0;
-}
-
-static void join(struct model_row *group, enum model_grouping kind, struct model_row *member)
-{
 	group->kind = kind;
 	group->is_average = member->is_average || (group->members && group->is_average);
 	group->n_members += !member->exited;
 	group->exited = group->n_members == 0;
 	member->next[kind] = TAKE(group->members, member);
 	member->groups[kind] = group;
+	return group;
 }
 
-static int join_groups(struct model *model, struct model_row *row)
+static void join_groups(struct model *model, struct model_row *row)
 {
-	const char *job = cli_string(row->record, "job", NULL);
+	const Cgperf__V1__Container *container = row->container;
+	const char *uid = label_of(container, "pod_uid"), *name = label_of(container, "pod");
+	const char *namespace = label_of(container, "namespace");
 	struct model_row *group;
 
-	if (job) {
-		group = row_for(&model->rows, "job\n%s", job);
-		if (!group || (!group->title && !(group->title = strdup(job))))
-			return -ENOMEM;
-		join(group, MODEL_BY_JOB, row);
+	if (container->job) {
+		group = join(model, row, MODEL_BY_JOB, xasprintf("job\n%s", container->job));
+		group->title = group->title ?: xstrdup(container->job);
 	}
-	if (pod_of(row)) {
-		group = pod_for(model, row);
-		if (!group || name_pod(group, row) < 0)
-			return -ENOMEM;
-		join(group, MODEL_BY_POD, row);
-	}
-	return 0;
+	if (!uid && !name)
+		return;
+
+	/* A tenant chooses the names of its own containers, so they must not join another's pod. */
+	group = join(model, row, MODEL_BY_POD,
+		     xasprintf("pod\n%s\n%s\n%s", container->tenant ?: "",
+			       uid	 ? "" :
+			       namespace ?:
+					   "",
+			       uid ?: name));
+
+	/* Names come late, so a pod goes by its UID until one of its members has the name. */
+	if (name && namespace)
+		free(TAKE(group->title, xasprintf("%s/%s", namespace, name)));
+	else if (name || !group->title)
+		free(TAKE(group->title, xstrdup(name ?: uid)));
 }
 
-static void take_stock(struct model *model)
+/* Removes the groups that have no members, counts the rows, and extends their history. */
+static void finish_rows(struct model *model)
 {
-	struct model_row *row, *next;
+	struct model_summary *summary = &model->summary;
+	struct model_node *node, *next;
 
-	memset(model->counts, 0, sizeof(model->counts));
-	model->n_exited = 0;
+	memset(summary->n_live, 0, sizeof(summary->n_live));
+	summary->n_exited = 0;
+	HASH_ITER (hh, model->nodes, node, next) {
+		const struct model_row *row = &node->row;
 
-	HASH_ITER (hh, model->rows, row, next) {
 		if (row->kind != MODEL_BY_CONTAINER && !row->members) {
-			drop_row(&model->rows, row);
+			remove_node(&model->nodes, node);
 			continue;
 		}
-		model->counts[row->kind] += !row->exited && row != model->host;
-		model->n_exited += row->exited && row->kind == MODEL_BY_CONTAINER;
-		if (row->members || row->seen == model->n_snapshots)
-			record_history(model, row);
+		summary->n_live[row->kind] += !row->exited && node != model->nodes;
+		summary->n_exited += row->exited && row->kind == MODEL_BY_CONTAINER;
+		if (row->members || is_current(model, node))
+			record_history(model, node);
+	}
+	summary->n_rows = HASH_COUNT(model->nodes);
+}
+
+void model_add(struct model *model, Cgperf__V1__Snapshot *snapshot, uint64_t n_missed)
+{
+	const Cgperf__V1__Container *host = snapshot_host(snapshot);
+	uint64_t number = ++model->summary.n_snapshots;
+
+	HASH_CLEAR(by_id, model->by_id);
+	snapshot_free(TAKE(model->snapshots[number % MODEL_EXIT_SNAPSHOTS], snapshot));
+	model->summary.snapshot = snapshot;
+	model->summary.span_ns = host->window_ns;
+	model->step += 1 + n_missed + min_u64(snapshot->dropped, MODEL_HISTORY);
+
+	update_node(model, get_node(&model->nodes, xstrdup("host")),
+		    host->exited ? &snapshot_no_container : host);
+	for (size_t i = 0; i < snapshot->n_containers; i++)
+		update_container(model, snapshot->containers[i]);
+	expire_nodes(model);
+	for (struct model_node *node = model->nodes->hh.next; node; node = node->hh.next) {
+		node->parent = find_parent(model, &node->row);
+		join_groups(model, &node->row);
+	}
+	finish_rows(model);
+}
+
+static void mark(struct model *model, const char *id, bool is_suspect)
+{
+	struct model_node *node = find_container(model, id);
+
+	for (int kind = 0; node && !node->row.exited && kind < MODEL_N_GROUPINGS; kind++) {
+		struct model_row *row = node->row.groups[kind] ?: &node->row;
+
+		*(is_suspect ? &row->is_suspect : &row->is_victim) = true;
 	}
 }
 
-/* An exited container and a live one may have the same id. */
-static struct model_row *container_row(struct model_row **table, const struct cgperf_record *record)
+void model_mark_incidents(struct model *model, const struct incident_log *log)
 {
-	return row_for(table, "container\n%s\n%" PRIu64, cli_string(record, "id", ""),
-		       number_of(record, "cgroup_id"));
-}
-
-static int update_container(struct model *model, const struct cgperf_record *record)
-{
-	if (container_has_exited(record)) {
-		struct model_row *listed = container_row(&model->exits, record);
-
-		if (!listed)
-			return -ENOMEM;
-		/* Lines of `stat --exited` repeat a container, which is no news. */
-		if (TAKE(listed->seen, model->n_snapshots) > 0)
-			return 0;
+	for (struct model_node *node = model->nodes; node; node = node->hh.next)
+		node->row.is_victim = node->row.is_suspect = false;
+	for (const struct incident_log_entry *p = log->entries; p; p = p->next) {
+		if (!incident_is_open(p->incident))
+			continue;
+		mark(model, p->incident->victim, false);
+		if (p->incident->n_suspects > 0)
+			mark(model, p->incident->suspects[0]->id, true);
 	}
-	return update_row(model, container_row(&model->rows, record), record);
 }
 
-static int update_rows(struct model *model)
+struct model *model_new(void)
 {
-	const struct cgperf_record *record = cgperf_item(model->snapshot, "host", 0);
-	int r;
-
-	model->span_ns = number_of(record, "window_ns");
-	model->is_whole_life = snapshot_is_whole_life(model->snapshot);
-	model->host = row_for(&model->rows, "host");
-	r = update_row(model, model->host, container_has_exited(record) ? NULL : record);
-
-	for (size_t i = 0; r == 0 && (record = cgperf_item(model->snapshot, "containers", i)); i++)
-		r = update_container(model, record);
-	return r;
+	return xcalloc(1, sizeof(struct model));
 }
 
-int model_add(struct model *model, struct cgperf_reply *reply)
+void model_clear(struct model *model)
 {
-	int r;
-
-	model->n_snapshots++;
-	cgperf_reply_free(TAKE(model->replies[model->n_snapshots % MODEL_EXIT_SNAPSHOTS], reply));
-	model->snapshot = cgperf_reply_record(reply);
-	model_skip(model, number_of(model->snapshot, "dropped"));
-	model->step++;
-
-	r = update_rows(model);
-	if (r < 0)
-		return r;
-	unlink_rows(model);
-
-	r = link_parents(model);
-	for (struct model_row *row = model->rows; r == 0 && row; row = row->hh.next)
-		if (row != model->host)
-			r = join_groups(model, row);
-	if (r == 0)
-		take_stock(model);
-	return r;
-}
-
-void model_skip(struct model *model, uint64_t n)
-{
-	model->step += min_u64(n, MODEL_HISTORY);
-}
-
-void model_done(struct model *model)
-{
-	while (model->rows)
-		drop_row(&model->rows, model->rows);
+	HASH_CLEAR(by_id, model->by_id);
+	while (model->nodes)
+		remove_node(&model->nodes, model->nodes);
 	while (model->exits)
-		drop_row(&model->exits, model->exits);
+		remove_node(&model->exits, model->exits);
 	for (size_t i = 0; i < MODEL_EXIT_SNAPSHOTS; i++)
-		cgperf_reply_free(model->replies[i]);
+		snapshot_free(model->snapshots[i]);
 	*model = (struct model){};
+}
+
+void model_free(struct model *model)
+{
+	if (model)
+		model_clear(model);
+	free(model);
 }

@@ -1,12 +1,13 @@
 /* SPDX-License-Identifier: MIT */
-/* The latest snapshot as rows, with what top remembers of those before. No I/O and no clock. */
+/* The latest snapshot as rows for the host, containers, pods and jobs, each with its history. */
 #pragma once
 
 #include "client/cgperf/common/columns.h"
-#include "lib/util/hash.h"
+#include "lib/detector/incident_log.h"
 
-/* In snapshots: how far history goes back, and how long an exited container stays. */
+/* History fills the widest bar chart that the table draws: a minute, at the default interval. */
 #define MODEL_HISTORY 60
+/* An exited container stays for this many snapshots, which is long enough to be noticed. */
 #define MODEL_EXIT_SNAPSHOTS 5
 
 enum model_grouping {
@@ -15,84 +16,75 @@ enum model_grouping {
 	MODEL_BY_JOB,
 	MODEL_N_GROUPINGS
 };
-enum model_series {
-	MODEL_CPI,
-	MODEL_CPUS,
-	MODEL_N_SERIES
-};
 
-/* In an open incident. One that is both is a suspect. */
-enum model_mark {
-	ROLE_NONE,
-	ROLE_SLOWED,
-	ROLE_SUSPECT,
-};
+/* It does no I/O and reads no clock. What it lends is valid until it next changes. */
+struct model;
 
-/* "container", "pod" or "job". */
-const char *model_grouping_name(enum model_grouping grouping);
-
-/* The host, a container, or a group. What it points to is valid until the model next changes. */
+/* The host, a container or a group. Only the model writes to it. */
 struct model_row {
-	char *key; /* stays the same for as long as the row does */
+	char *key; /* stays the same for as long as the row exists */
 	char *title;
 	enum model_grouping kind;
-	const struct cgperf_record *record; /* NULL for a group */
+	const Cgperf__V1__Container *container; /* empty for a group */
 
-	struct model_row *parent;
-	struct model_row *groups[MODEL_N_GROUPINGS];
-	struct model_row *next[MODEL_N_GROUPINGS]; /* member of each of its groups */
-	struct model_row *members;
-	size_t n_members; /* those that have not exited */
+	struct model_row *groups[MODEL_N_GROUPINGS];	     /* that a container is in */
+	struct model_row *members, *next[MODEL_N_GROUPINGS]; /* for MODEL_FOR_EACH_MEMBER */
+	size_t n_members;				     /* that have not exited */
 
-	enum model_mark role;
 	bool exited;
-	bool is_average;   /* its rates cover much more than the time since the last snapshot */
-	uint64_t seen;	   /* the last snapshot that had news of it */
-	uint64_t recorded; /* the last step that history has */
-	float history[MODEL_N_SERIES][MODEL_HISTORY];
-
-	UT_hash_handle hh, by_id;
+	bool is_average; /* Its rates cover much more than the time since the last snapshot. */
+	bool is_victim, is_suspect; /* in an open incident */
 };
 
-/* Starts out zeroed. */
-struct model {
-	const struct cgperf_record *snapshot; /* NULL until the first */
-	struct model_row *rows;		      /* a hash table by key, which includes the host */
-	struct model_row *host;
-	struct model_row
-		*exits; /* the same for the exits that the snapshot lists: only key and seen */
-	size_t counts[MODEL_N_GROUPINGS], n_exited;
+#define MODEL_FOR_EACH_MEMBER(member, group)                            \
+	for (const struct model_row *member = (group)->members; member; \
+	     member = member->next[(group)->kind])
 
-	uint64_t span_ns;   /* what the latest snapshot's rates cover */
-	bool is_whole_life; /* which is all the time since counting began */
-	bool has_cpi;	    /* in any snapshot so far */
-
+/* What the model knows beside its rows. */
+struct model_summary {
+	const Cgperf__V1__Snapshot *snapshot; /* the latest, or NULL before the first */
 	uint64_t n_snapshots;
-	uint64_t step; /* of history: also counts the snapshots that were missed */
-	struct cgperf_reply *replies[MODEL_EXIT_SNAPSHOTS];
+	uint64_t span_ns; /* that the latest snapshot's rates cover */
+	size_t n_rows, n_live[MODEL_N_GROUPINGS], n_exited;
+	bool has_cpi; /* in any snapshot so far */
 };
 
-/* Takes over the reply. Returns 0, or -ENOMEM, after which only model_done() may be called. */
-MUST_CHECK int model_add(struct model *model, struct cgperf_reply *reply);
-/* Leaves a gap in history, for snapshots that were missed. */
-void model_skip(struct model *model, uint64_t n);
-/* Leaves it empty, and fit for use. */
-void model_done(struct model *model);
+struct model *model_new(void);
+void model_free(struct model *model);
+DEFINE_CLEANUP(struct model *, model_free)
+
+/* Forgets all snapshots. */
+void model_clear(struct model *model);
+
+/* Adds the next snapshot and takes it over. History gets a gap for those missed before it. */
+void model_add(struct model *model, Cgperf__V1__Snapshot *snapshot, uint64_t n_missed);
+
+/* Marks the victim and the first suspect of each open incident, and their groups. */
+void model_mark_incidents(struct model *model, const struct incident_log *log);
+
+const struct model_summary *model_summary(const struct model *model);
+
+/* Returns the row after this one, or NULL. Given NULL it returns the first, which is the host. */
+const struct model_row *model_next_row(const struct model *model, const struct model_row *row);
+const struct model_row *model_find_row(const struct model *model, const char *key);
 
 /*
- * A group's rates and ratios come from its members' summed counts. Its gauges are those of its live
- * members, and its totals also of the exited ones that linger. Nothing counts twice, and a value
- * that any member lacks is missing.
+ * Returns a row's cell. A group's rates and ratios come from its members' summed counts. Its gauges
+ * are those of its live members, and its totals include the exited ones that are still shown.
+ * Nothing counts twice, and a value that any member lacks is missing.
  */
 struct column_cell model_cell(const struct model *model, const struct model_row *row,
 			      const struct column *column);
 
-/* Whether a member's figures are already part of another member's. */
+/* Returns COLUMN_CPUS or COLUMN_CPI as it was fewer than MODEL_HISTORY snapshots ago, or NAN. */
+double model_past(const struct model *model, const struct model_row *row, enum column_kind kind,
+		  size_t age);
+
+/* Tells whether a member's figures are already part of another member's. */
 bool model_is_inside_member(const struct model_row *member, const struct model_row *group);
 
-/* Whether some of its figures also count for a container that is not in the row. */
+/* Tells whether some of a row's figures also count for a container that is not in the row. */
 bool model_is_nested(const struct model_row *row);
 
-/* The value of `age` steps ago, which is below MODEL_HISTORY, or NAN. */
-double model_past(const struct model *model, const struct model_row *row, enum model_series series,
-		  size_t age);
+/* Returns "container", "pod" or "job". */
+const char *model_grouping_name(enum model_grouping grouping);

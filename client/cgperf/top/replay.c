@@ -1,4 +1,5 @@
 /* SPDX-License-Identifier: MIT */
+/* The source that plays a recording, and reads ahead so that the user can seek in it. */
 #include <sys/stat.h>
 
 #include "client/cgperf/common/tempfile.h"
@@ -6,142 +7,138 @@
 #include "client/cgperf/top/incident_history.h"
 #include "client/cgperf/top/snapshot_store.h"
 #include "client/cgperf/top/source.h"
-#include "lib/util/clock.h"
 
-/* How long to read ahead between two looks at the keyboard. */
+/* Reading ahead for this long between two checks of the keyboard causes no noticeable lag. */
 #define READ_AHEAD_NS (50 * NS_PER_MS)
-/* A recording plays at its own pace, but no slower than this. */
-#define MAX_PACE_NS NS_PER_S
+/* A recording plays at its own pace, unless that would show a snapshot for longer than this. */
+#define MAX_FRAME_NS NS_PER_S
 
-struct replay {
+struct replay_source {
 	struct source source;
 	struct recording_reader *reader; /* NULL once all is read */
 	struct snapshot_store store;
 	struct incident_history history;
 
-	/* These count from 1. What is wanted may not have been read yet. */
-	uint64_t shown, wanted;
+	uint64_t shown, wanted; /* positions from 1; the wanted one may not have been read yet */
 	uint64_t interval_ns, shown_ns;
 
 	uint64_t n_damaged;
-	struct problem first_damage, ending, remark;
+	struct problem first_fault; /* the first damaged line, or else a misspelt field */
+	struct problem early_end;   /* why the rest cannot be read */
 };
 
-static void read_one(struct replay *replay)
+static void read_one(struct replay_source *replay)
 {
-	CLEANUP(cgperf_reply_freep) struct cgperf_reply *reply = NULL;
-	struct problem why = {};
-	int r = recording_next(replay->reader, &why, &reply);
-	const char *remark = recording_take_remark(replay->reader);
+	Cgperf__V1__Snapshot *snapshot;
+	struct problem why;
+	int r = recording_next_snapshot(replay->reader, &why, &snapshot);
 
-	if (remark)
-		problem_format(&replay->remark, "%s", remark);
-	if (r == -EBADMSG) {
-		if (replay->n_damaged++ == 0)
-			replay->first_damage = why;
+	if (replay->n_damaged == 0 && why.text[0] && (r > 0 || r == -EBADMSG))
+		replay->first_fault = why;
+	replay->n_damaged += r == -EBADMSG;
+	if (r == -EBADMSG)
 		return;
-	}
 	if (r > 0) {
-		r = snapshot_store_add(&replay->store, reply);
+		r = snapshot_store_add(&replay->store, snapshot);
 		if (r == 0) {
-			incident_history_add(&replay->history, cgperf_reply_record(reply));
+			incident_history_add(&replay->history, snapshot);
 			return;
 		}
 		problem_format(&why, "cannot keep more of the recording in %s: %s; set TMPDIR",
 			       tempfile_folder(), strerror(-r));
 	}
-	if (r < 0)
-		replay->ending = why;
+	replay->early_end = why;
 	recording_close(TAKE_PTR(replay->reader));
 }
 
-static void describe_trouble(struct replay *replay)
+static void set_warning(struct replay_source *replay)
 {
-	struct problem *trouble = &replay->source.trouble;
+	struct problem *warning = &replay->source.status.warning;
 
-	*trouble = replay->n_damaged > 0 ? replay->first_damage : replay->remark;
+	*warning = replay->first_fault;
 	if (replay->n_damaged > 1)
-		problem_format(trouble, "%s (%ju damaged lines in all)", trouble->text,
+		problem_format(warning, "%s (%ju damaged lines in all)", warning->text,
 			       (uintmax_t)replay->n_damaged);
-	problem_format(trouble, "%s%s%s", trouble->text,
-		       trouble->text[0] && replay->ending.text[0] ? "; " : "", replay->ending.text);
+	problem_format(warning, "%s%s%s", warning->text,
+		       warning->text[0] && replay->early_end.text[0] ? "; " : "",
+		       replay->early_end.text);
 }
 
-/* Any way but a short step forwards, the model is made anew from as much as history shows. */
-static int show(struct replay *replay, struct model *model, uint64_t position)
+/* Except for a short step forward, this rebuilds the model from as much as its history holds. */
+static bool show(struct replay_source *replay, struct model *model, uint64_t position)
 {
+	struct source_status *status = &replay->source.status;
+
 	if (position < replay->shown || position - replay->shown > MODEL_HISTORY) {
-		model_done(model);
+		model_clear(model);
 		replay->shown = saturating_sub(position, MODEL_HISTORY);
 	}
 	while (replay->shown < position) {
-		struct cgperf_reply *reply;
-		int r = snapshot_store_get(&replay->store, replay->shown++, &reply);
+		Cgperf__V1__Snapshot *snapshot =
+			snapshot_store_get(&replay->store, replay->shown++);
 
-		if (r == 0)
-			r = model_add(model, reply);
-		if (r < 0)
-			return r;
+		if (!snapshot)
+			return problem_set(&status->warning, false,
+					   "cannot read a temporary file in %s", tempfile_folder());
+		model_add(model, snapshot, 0);
 	}
 
-	replay->source.no_incidents.text[0] = '\0';
-	if (!incident_history_knows(&replay->history, position))
-		problem_format(&replay->source.no_incidents,
+	status->no_incidents.text[0] = '\0';
+	if (!incident_history_seek(&replay->history, position))
+		problem_format(&status->no_incidents,
 			       "The recording has too many incidents for top; use cgperf analyze.");
-	return incident_history_seek(&replay->history, position);
+	return true;
 }
 
-static uint64_t next_frame_ns(const struct replay *replay, const struct model *model)
+static uint64_t next_frame_ns(const struct replay_source *replay, const struct model *model)
 {
-	uint64_t own_ns = min_u64(model->span_ns ?: MAX_PACE_NS, MAX_PACE_NS);
+	uint64_t own_ns = min_u64(model_summary(model)->span_ns ?: MAX_FRAME_NS, MAX_FRAME_NS);
 
-	return replay->source.paused ? SOURCE_NEVER :
-				       replay->shown_ns + (replay->interval_ns ?: own_ns);
+	return replay->source.status.paused ? SOURCE_NEVER :
+					      replay->shown_ns + (replay->interval_ns ?: own_ns);
 }
 
-static int work(struct source *source, struct model *model, uint64_t now_ns)
+static bool update(struct source *source, struct model *model, uint64_t now_ns)
 {
-	struct replay *replay = (struct replay *)source;
-	const char *verb = "playing";
-	int r = 0;
+	struct replay_source *replay = CONTAINER_OF(source, struct replay_source, source);
+	const char *state = "seeking";
 
 	while (replay->reader && monotonic_ns() - now_ns < READ_AHEAD_NS)
 		read_one(replay);
-	describe_trouble(replay);
+	set_warning(replay);
 
 	if (replay->wanted == replay->shown && now_ns >= next_frame_ns(replay, model))
 		replay->wanted++;
 	if (!replay->reader && replay->wanted >= replay->store.n) {
 		replay->wanted = replay->store.n;
-		source->paused = true;
+		source->status.paused = true;
 	}
-
-	if (replay->wanted > replay->store.n) {
-		verb = "seeking";
-	} else if (replay->wanted != replay->shown) {
-		r = show(replay, model, replay->wanted);
+	if (replay->wanted <= replay->store.n && replay->wanted != replay->shown) {
+		if (!show(replay, model, replay->wanted))
+			return false;
 		replay->shown_ns = now_ns;
 	}
+	if (replay->wanted == replay->shown)
+		state = source->status.paused ? "paused" : "playing";
 
 	source->due_ns = replay->reader ? now_ns : next_frame_ns(replay, model);
-	snprintf(source->state, sizeof(source->state), "%s %ju/%ju%s",
-		 source->paused && replay->wanted == replay->shown ? "paused" : verb,
+	snprintf(source->status.state, sizeof(source->status.state), "%s %ju/%ju%s", state,
 		 (uintmax_t)replay->shown, (uintmax_t)replay->store.n, replay->reader ? "+" : "");
-	return r;
+	return true;
 }
 
 static void seek(struct source *source, long by)
 {
-	struct replay *replay = (struct replay *)source;
+	struct replay_source *replay = CONTAINER_OF(source, struct replay_source, source);
 	uint64_t from = min_u64(replay->wanted, replay->store.n);
 
 	replay->wanted = by < 0 ? max_u64(saturating_sub(from, -by), 1) : from + by;
-	source->paused = true;
+	source->status.paused = true;
 }
 
 static void replay_free(struct source *source)
 {
-	struct replay *replay = (struct replay *)source;
+	struct replay_source *replay = CONTAINER_OF(source, struct replay_source, source);
 
 	recording_close(replay->reader);
 	incident_history_done(&replay->history);
@@ -151,39 +148,37 @@ static void replay_free(struct source *source)
 
 int source_open_replay(const char *path, uint64_t interval_ns, struct source **ret)
 {
-	struct replay *replay = malloc(sizeof(*replay));
-	CLEANUP(source_freep) struct source *source = (struct source *)replay;
+	struct replay_source *replay = xmalloc(sizeof(*replay));
+	CLEANUP(source_freep) struct source *source = &replay->source;
+	const char *warning = source->status.warning.text;
 	struct problem why;
-	struct stat status;
-	int r;
+	struct stat file;
 
-	if (!replay)
-		return cli_fail("out of memory");
-	*replay = (struct replay){
-		.source = { work, seek, replay_free, .fd = -1, .paused = true },
-		.store = SPOOL_CLOSED,
+	*replay = (struct replay_source){
+		.source = { update, seek, replay_free, .fd = -1 },
 		.wanted = 1,
 		.interval_ns = interval_ns,
 	};
-	source->incidents = &replay->history.incident_log;
-	snprintf(source->name, sizeof(source->name), "%s", basename(path));
+	source->status.is_recording = source->status.paused = true;
+	source->status.incidents = &replay->history.log;
+	snprintf(source->status.name, sizeof(source->status.name), "%s", basename(path));
 
-	/* A pipe that stalls would leave the keyboard dead. */
-	if (streq(path, "-") || (stat(path, &status) == 0 && !S_ISREG(status.st_mode)))
+	/* A pipe that stalls would block the keyboard. */
+	if (streq(path, "-") || (stat(path, &file) == 0 && !S_ISREG(file.st_mode)))
 		return cli_fail("%s is not a regular file, which --replay needs", path);
 	if (recording_open(path, &why, &replay->reader) < 0)
 		return cli_fail("%s", why.text);
-	r = snapshot_store_open(&replay->store);
-	if (r < 0)
-		return cli_fail("cannot make a temporary file in %s: %s; set TMPDIR",
-				tempfile_folder(), strerror(-r));
+	replay->store.file = tempfile_open();
+	if (!replay->store.file)
+		return cli_fail("cannot make a temporary file in %s: %m; set TMPDIR",
+				tempfile_folder());
 
 	while (replay->reader && replay->store.n == 0)
 		read_one(replay);
-	describe_trouble(replay);
+	set_warning(replay);
 	if (replay->store.n == 0)
-		return cli_fail("%s has no snapshot to show%s%s", path,
-				source->trouble.text[0] ? ": " : "", source->trouble.text);
+		return cli_fail("%s has no snapshot to show%s%s", path, *warning ? ": " : "",
+				warning);
 
 	*ret = TAKE_PTR(source);
 	return EXIT_SUCCESS;

@@ -1,10 +1,11 @@
 /* SPDX-License-Identifier: MIT */
+/* Draws top's screen. */
 #pragma once
 
 #include "client/cgperf/top/source.h"
 #include "client/cgperf/top/terminal.h"
 #include "client/cgperf/top/view.h"
 
-/* Draws everything, at any size, and scrolls the view to fit. Returns 0 or -ENOMEM. */
-MUST_CHECK int screen_draw(const struct terminal *terminal, const struct source *source,
-			   const struct model *model, struct view *view);
+/* Draws everything, at any size of terminal, and scrolls the view to fit. */
+void screen_draw(const struct terminal *terminal, const struct source_status *source,
+		 const struct model *model, struct view *view);

@@ -1,25 +1,22 @@
 /* SPDX-License-Identifier: MIT */
+/* Gives random access to the snapshots of a recording, which can itself only be read forward. */
 #pragma once
 
-#include "cgperf.h"
 #include "lib/util/util.h"
+#include "proto/schema.h"
 
-/*
- * Snapshots by number, in constant memory. A recording can only be read forwards, and slowly, so
- * what has been read is kept deflated in temporary files, which have no names.
- */
+/* Set the file to an empty one, which the store then owns, and zero the rest. */
 struct snapshot_store {
-	int data_fd, index_fd;
-	uint64_t n, data_bytes;
+	FILE *file;
+	struct snapshot_store_extent *extents;
+	size_t n, capacity, file_bytes;
 };
 
-#define SPOOL_CLOSED ((struct snapshot_store){ -1, -1 })
+/* Appends a copy of a snapshot. Returns 0, or the error of the write. */
+MUST_CHECK int snapshot_store_add(struct snapshot_store *store,
+				  const Cgperf__V1__Snapshot *snapshot);
 
-/* Each returns 0 or a negative errno. */
-MUST_CHECK int snapshot_store_open(struct snapshot_store *store);
-MUST_CHECK int snapshot_store_add(struct snapshot_store *store, const struct cgperf_reply *reply);
-/* The caller frees the reply. */
-MUST_CHECK int snapshot_store_get(const struct snapshot_store *store, uint64_t i,
-				  struct cgperf_reply **ret);
+/* Returns the i-th snapshot, for snapshot_free(), or NULL if the file cannot be read. */
+Cgperf__V1__Snapshot *snapshot_store_get(const struct snapshot_store *store, size_t i);
 
 void snapshot_store_done(struct snapshot_store *store);

@@ -1,24 +1,28 @@
 /* SPDX-License-Identifier: MIT */
+/* Sizes the columns so that they keep still, and draws cells and each row's history. */
 #include "client/cgperf/top/table.h"
 
 #include <float.h>
 
-/* The widest that a number gets, so that columns keep still as values change. */
+/* No number gets wider than these, so columns keep still as values change. */
 #define NUMBER_WIDTH 5
 #define BYTES_WIDTH 6
 /* One long id or runtime should not push out other columns. */
 #define MAX_TEXT_WIDTH 12
 
+/* The history ranks with memory, and shows no trend in fewer bars than this. */
 #define HISTORY_PRIORITY 2
 #define MIN_HISTORY_WIDTH 12
+/* Bars of CPUS are scaled to at least this, so that an idle row gets no tall ones for its noise. */
+#define MIN_CPUS_PEAK 0.1
 
 /* The full block is left out, so that the bars of one row do not run into those above. */
 #define N_LEVELS 7
 
-/* Text that can be returned by value. A title that is longer loses its start. */
+/* Returns a row's title with the marks of its state. A very long title loses its start. */
 static struct problem label_of(const struct model_row *row)
 {
-	static const char *const roles[] = { "", " (slowed)", " (suspect)" };
+	const char *mark = row->is_suspect ? " (suspect)" : row->is_victim ? " (slowed)" : "";
 	size_t length = strlen(row->title);
 	const char *title = row->title + saturating_sub(length, sizeof(struct problem) / 2);
 	const char *state = row->is_average ? " (whole life)" : "";
@@ -29,25 +33,30 @@ static struct problem label_of(const struct model_row *row)
 		snprintf(count.text, sizeof(count.text), " (%zu)", row->n_members);
 	problem_format(&label, "%s%s%s%s%s", title, count.text,
 		       model_is_nested(row) ? " (nested)" : "", row->exited ? " (exited)" : state,
-		       roles[row->role]);
+		       mark);
 	return label;
+}
+
+static enum column_kind charted_kind(const struct top_table *table)
+{
+	return model_summary(table->model)->has_cpi ? COLUMN_CPI : COLUMN_CPUS;
 }
 
 static size_t text_width(const struct top_table *table, const struct model_row *row,
 			 const struct column *column)
 {
 	struct short_text buffer;
-	const char *text;
 
-	if (column->form == FORM_NAME)
+	if (column->kind == COLUMN_NAME)
 		return grid_width(label_of(row).text);
-	text = column_format(model_cell(table->model, row, column), column->form, &buffer);
-	return min_u64(grid_width(text), MAX_TEXT_WIDTH);
+	return min_u64(
+		grid_width(column_format(model_cell(table->model, row, column), column, &buffer)),
+		MAX_TEXT_WIDTH);
 }
 
 static size_t width_of(const struct top_table *table, const struct column *column)
 {
-	bool has_unit = column->form == FORM_BYTES || column->form == FORM_DURATION;
+	bool has_unit = column->kind == COLUMN_BYTES || column->kind == COLUMN_DURATION;
 	size_t width = max_u64(grid_width(column->title), has_unit ? BYTES_WIDTH : NUMBER_WIDTH);
 
 	for (size_t i = 0; column_is_text(column) && i < table->view->n_entries; i++)
@@ -65,11 +74,10 @@ static void add_column(struct top_table *table, const struct column *column, uns
 		(struct grid_column){ priority, column && column_is_text(column), width };
 }
 
-/* The history stands after the column that it is of, and gets what room is left over. */
+/* The history comes after the column that it charts, and gets what room is left over. */
 void top_table_fit(struct top_table *table)
 {
 	const struct view *view = table->view;
-	const char *charted = table->model->has_cpi ? "cpi" : "cpus";
 	struct grid_column *history = NULL;
 	size_t room = saturating_sub(COLS, 1), used = 0;
 
@@ -78,7 +86,7 @@ void top_table_fit(struct top_table *table)
 
 		add_column(table, column, i == view->sort_column ? 0 : column->priority,
 			   width_of(table, column));
-		if (column->form == FORM_DECIMAL && streq(column->field, charted)) {
+		if (column->kind == charted_kind(table)) {
 			history = &table->grid.columns[table->grid.n_columns];
 			add_column(table, NULL, HISTORY_PRIORITY,
 				   min_u64(max_u64(room / 6, MIN_HISTORY_WIDTH), MODEL_HISTORY));
@@ -107,8 +115,8 @@ static const char *title_of(const struct top_table *table, const struct column *
 	static const char *const names[] = { "CONTAINER", "POD", "JOB" };
 
 	if (!column)
-		return table->model->has_cpi ? "CPI HISTORY" : "CPUS HISTORY";
-	return column->form == FORM_NAME ? names[table->view->grouping] : column->title;
+		return charted_kind(table) == COLUMN_CPI ? "CPI HISTORY" : "CPUS HISTORY";
+	return column->kind == COLUMN_NAME ? names[table->view->settings.grouping] : column->title;
 }
 
 static int next_x(const struct top_table *table, int x, size_t i)
@@ -135,30 +143,26 @@ void top_table_draw_titles(const struct top_table *table, int y)
 		end = draw_cell(table, y, x, i, style, title_of(table, table->columns[i]));
 		if (sorted)
 			terminal_put(table->terminal, y, end, style,
-				     marks[table->terminal->has_unicode][view_is_ascending(view)]);
+				     marks[table->terminal->has_unicode][view->is_ascending]);
 	}
 }
 
-/* Bars start from zero, and a row that hardly ran does not get tall ones for its noise. */
+/* Bars go from zero to the row's own peak. */
 static void draw_history(const struct top_table *table, int y, int x, size_t width,
 			 const struct model_row *row)
 {
 	static const char *const bars[2][N_LEVELS] = { { "_", ".", ":", "=", "+", "*", "#" },
 						       { "▁", "▂", "▃", "▄", "▅", "▆", "▇" } };
-	static const double least_peaks[] = { [MODEL_CPI] = DBL_MIN, [MODEL_CPUS] = 0.1 };
 	const char *const *glyphs = bars[table->terminal->has_unicode];
-	enum model_series series = table->model->has_cpi ? MODEL_CPI : MODEL_CPUS;
-	/* Even in the selected row, since bars in reverse read as their opposite. */
+	enum column_kind kind = charted_kind(table);
+	/* The selected row is no exception, since bars in reverse video read as their opposite. */
 	enum terminal_style style = row->exited ? TERMINAL_FAINT : TERMINAL_HISTORY;
-	double peak = least_peaks[series];
+	double peak = kind == COLUMN_CPUS ? MIN_CPUS_PEAK : DBL_MIN;
 
+	for (size_t age = 0; age < width; age++)
+		peak = fmax(peak, model_past(table->model, row, kind, age));
 	for (size_t age = 0; age < width; age++) {
-		double value = model_past(table->model, row, series, age);
-
-		peak = value > peak ? value : peak;
-	}
-	for (size_t age = 0; age < width; age++) {
-		double level = model_past(table->model, row, series, age) / peak * (N_LEVELS - 1);
+		double level = model_past(table->model, row, kind, age) / peak * (N_LEVELS - 1);
 
 		terminal_put(table->terminal, y, x + (int)(width - 1 - age), style,
 			     level >= 0 ? glyphs[(int)(2 * level + 1) / 2] : " ");
@@ -168,11 +172,11 @@ static void draw_history(const struct top_table *table, int y, int x, size_t wid
 void top_table_draw_entry(const struct top_table *table, int y, size_t index)
 {
 	const struct model_row *row = table->view->entries[index].row;
-	enum terminal_style style = index == table->view->selected ? TERMINAL_SELECTED :
-				    row->exited			   ? TERMINAL_FAINT :
-				    row->role			   ? TERMINAL_WARNING :
-				    index == 0			   ? TERMINAL_STRONG :
-								     TERMINAL_PLAIN;
+	enum terminal_style style = index == table->view->selected    ? TERMINAL_SELECTED :
+				    row->exited			      ? TERMINAL_FAINT :
+				    row->is_victim || row->is_suspect ? TERMINAL_WARNING :
+				    index == 0			      ? TERMINAL_STRONG :
+									TERMINAL_PLAIN;
 	struct short_text buffer;
 	int x = 0;
 
@@ -186,11 +190,11 @@ void top_table_draw_entry(const struct top_table *table, int y, size_t index)
 			continue;
 		if (!column)
 			draw_history(table, y, x, width, row);
-		else if (column->form == FORM_NAME)
+		else if (column->kind == COLUMN_NAME)
 			draw_cell(table, y, x, i, style, label_of(row).text);
 		else
 			draw_cell(table, y, x, i, style,
-				  column_format(model_cell(table->model, row, column), column->form,
+				  column_format(model_cell(table->model, row, column), column,
 						&buffer));
 	}
 }
@@ -199,7 +203,6 @@ void top_table_add_notes(const struct top_table *table, size_t height, struct fo
 {
 	const struct view *view = table->view;
 	size_t n = min_u64(height + 1, view->n_entries - view->scroll);
-	bool nested = false;
 
 	for (size_t i = 0; i < table->grid.n_columns; i++) {
 		const struct column *column = table->columns[i];
@@ -211,12 +214,10 @@ void top_table_add_notes(const struct top_table *table, size_t height, struct fo
 					      model_cell(table->model, row, column).missing);
 			if (i > 0)
 				continue;
-			nested |= model_is_nested(row);
-			footnotes_add_caveats(notes, row->record);
-			for (const struct model_row *m = row->members; m; m = m->next[row->kind])
-				footnotes_add_caveats(notes, m->record);
+			notes->nested |= model_is_nested(row);
+			footnotes_add_caveats(notes, row->container);
+			MODEL_FOR_EACH_MEMBER (member, row)
+				footnotes_add_caveats(notes, member->container);
 		}
 	}
-	/* A member that is inside another of its group counts only once. */
-	notes->nested = nested;
 }

@@ -1,7 +1,8 @@
 /* SPDX-License-Identifier: MIT */
-/* The table on the screen: which columns fit, and how titles and rows are drawn. */
+/* Fits the view's columns to the screen, and draws the titles and the rows. */
 #pragma once
 
+#include "client/cgperf/common/footnotes.h"
 #include "client/cgperf/top/terminal.h"
 #include "client/cgperf/top/view.h"
 

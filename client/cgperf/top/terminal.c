@@ -1,4 +1,5 @@
 /* SPDX-License-Identifier: MIT */
+/* Wraps curses, and waits for keys, signals and the source in one poll(). */
 #define NCURSES_WIDECHAR 1
 #include "client/cgperf/top/terminal.h"
 
@@ -12,7 +13,6 @@
 
 #include "client/cgperf/common/cli.h"
 #include "client/cgperf/common/grid.h"
-#include "lib/util/clock.h"
 
 /* How long a lone Esc waits for the rest of a key's sequence. */
 #define ESCAPE_DELAY_MS 50
@@ -41,7 +41,7 @@ static void choose_styles(struct terminal *terminal)
 	static const struct {
 		attr_t plain, coloured;
 		short colour;
-	} looks[TERMINAL_N_STYLES] = {
+	} attributes[TERMINAL_N_STYLES] = {
 		[TERMINAL_STRONG] = { A_BOLD },
 		[TERMINAL_FAINT] = { A_DIM },
 		[TERMINAL_BAR] = { A_REVERSE, A_REVERSE, COLOR_CYAN },
@@ -54,13 +54,13 @@ static void choose_styles(struct terminal *terminal)
 			 use_default_colors() == OK;
 
 	for (enum terminal_style i = 0; i < TERMINAL_N_STYLES; i++)
-		terminal->styles[i] =
-			in_colour && looks[i].colour && init_pair(i, looks[i].colour, -1) == OK ?
-				looks[i].coloured | COLOR_PAIR(i) :
-				looks[i].plain;
+		terminal->styles[i] = in_colour && attributes[i].colour &&
+						      init_pair(i, attributes[i].colour, -1) == OK ?
+					      attributes[i].coloured | COLOR_PAIR(i) :
+					      attributes[i].plain;
 }
 
-/* Curses itself sees to SIGTSTP. A signal that was ignored, as by nohup, stays so. */
+/* Curses handles SIGTSTP itself. A signal that was ignored, as by nohup, stays so. */
 static int catch_signals(struct terminal *terminal)
 {
 	static const int numbers[] = { SIGHUP,	SIGINT,	 SIGQUIT, SIGTERM, SIGUSR1,

@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: MIT */
-/* The terminal: taking it over and giving it back, its keys and signals, and text on it. */
+/* Takes over the terminal and restores it, reads its keys and signals, and draws text on it. */
 #pragma once
 
 #include <curses.h>
@@ -28,10 +28,10 @@ struct terminal {
 	int fatal_signal; /* that asked top to end */
 };
 
-/* Whether input and output are a terminal. Says why not, and returns an exit status. */
+/* Checks that input and output are a terminal. Reports a failure, and returns an exit status. */
 int terminal_check(void);
 
-/* Says why it fails, and returns an exit status. */
+/* Starts curses and catches signals. Reports a failure, and returns an exit status. */
 int terminal_open(struct terminal *terminal);
 /* Restores the terminal. After a fatal signal, the process then dies of that. */
 void terminal_close(struct terminal *terminal);
@@ -48,7 +48,7 @@ enum terminal_event terminal_wait(struct terminal *terminal, int fd, uint64_t du
 /* Gives the next character or TERMINAL_FUNCTION_KEY() that has been typed, if any. */
 bool terminal_read_key(long *ret);
 
-/* One of curses's KEY_ codes, told apart from the character of the same number. */
+/* Tells one of curses's KEY_ codes apart from the character of the same number. */
 #define TERMINAL_FUNCTION_KEY(code) (-(long)(code))
 
 /*

@@ -1,23 +1,24 @@
 /* SPDX-License-Identifier: MIT */
+/* Filters and sorts the model's rows, and keeps track of the selection. */
 #include "client/cgperf/top/view.h"
 
-#include "client/cgperf/common/cli.h"
+#include "lib/util/problem.h"
 
-static bool container_has(const struct model_row *row, const char *word)
+static bool container_matches(const Cgperf__V1__Container *container, const char *word)
 {
-	static const char *const fields[] = { "name", "id", "job", "cgroup", "runtime" };
-	const struct cgperf_record *label;
+	const char *fields[] = { container->name, container->id, container->job, container->cgroup,
+				 container->runtime };
 	struct problem pair;
 
 	for (size_t i = 0; i < ARRAY_SIZE(fields); i++)
-		if (strcasestr(cli_string(row->record, fields[i], ""), word))
+		if (fields[i] && strcasestr(fields[i], word))
 			return true;
 
 	/* Keys count only with an "=": "pod" alone would match every container that is in one. */
-	for (size_t i = 0; (label = cgperf_item(row->record, "labels", i)); i++) {
+	for (size_t i = 0; i < container->n_labels; i++) {
 		problem_format(&pair, "%s=%s",
-			       strchr(word, '=') ? cli_string(label, "key", "") : "",
-			       cli_string(label, "value", ""));
+			       strchr(word, '=') ? container->labels[i]->key ?: "" : "",
+			       container->labels[i]->value ?: "");
 		if (strcasestr(pair.text, word))
 			return true;
 	}
@@ -25,55 +26,41 @@ static bool container_has(const struct model_row *row, const char *word)
 }
 
 /* A group passes or fails as a whole, so that its figures never depend on the filter. */
-static bool row_has(const struct model_row *row, const char *word)
+static bool row_matches(const struct model_row *row, const char *word)
 {
-	for (const struct model_row *member = row->members; member;
-	     member = member->next[row->kind]) {
-		if (container_has(member, word))
+	MODEL_FOR_EACH_MEMBER (member, row)
+		if (container_matches(member->container, word))
 			return true;
-	}
-	return strcasestr(row->title, word) || container_has(row, word);
+	return strcasestr(row->title, word) || container_matches(row->container, word);
 }
 
-static bool is_listed(const struct view *view, const struct model_row *row)
+static bool is_listed(const struct view_settings *settings, const struct model_row *row)
 {
-	char words[sizeof(view->filter)], *rest = memcpy(words, view->filter, sizeof(words));
+	char words[sizeof(settings->filter)],
+		*rest = memcpy(words, settings->filter, sizeof(words));
 
-	/* A container that is in no group stands for itself. */
-	if (row->kind == MODEL_BY_CONTAINER ? row->groups[view->grouping] != NULL :
-					      row->kind != view->grouping)
+	/* A container that is in no group is listed on its own. */
+	if (row->members ? row->kind != settings->grouping :
+			   row->groups[settings->grouping] != NULL)
 		return false;
-	for (const char *word; (word = strsep(&rest, " "));)
-		if (!row_has(row, word))
+	while (rest)
+		if (!row_matches(row, strsep(&rest, " ")))
 			return false;
 	return true;
 }
 
-bool view_is_ascending(const struct view *view)
-{
-	return column_is_text(&view->columns[view->sort_column]) != view->reversed;
-}
-
-static bool is_blank(const struct column_cell *cell)
-{
-	return !cell->text && isnan(cell->number);
-}
-
-/* Rows without a value come last either way, and equal ones keep still. */
-static int compare(const void *left, const void *right, void *view)
+/* Rows without a value come last in either direction, and equal ones keep a fixed order. */
+static int compare(const void *left, const void *right, void *is_ascending)
 {
 	const struct view_entry *a = left, *b = right;
-	int order = is_blank(&a->rank) - is_blank(&b->rank);
+	struct column_cell x = a->sort_key, y = b->sort_key;
+	int order = (!x.text && isnan(x.number)) - (!y.text && isnan(y.number));
 
 	if (order != 0)
 		return order;
-	if (a->rank.text && b->rank.text)
-		order = strverscmp(a->rank.text, b->rank.text);
-	else
-		order = (a->rank.number > b->rank.number) - (a->rank.number < b->rank.number);
-
+	order = x.text ? strverscmp(x.text, y.text) : (x.number > y.number) - (x.number < y.number);
 	if (order != 0)
-		return view_is_ascending(view) ? order : -order;
+		return *(bool *)is_ascending ? order : -order;
 	return strverscmp(a->row->title, b->row->title) ?: strcmp(a->row->key, b->row->key);
 }
 
@@ -87,70 +74,44 @@ static bool sort_by(struct view *view, const char *title)
 	return false;
 }
 
-static void list_columns(struct view *view, const struct model *model)
+/* When the grouping changes, the selection goes from a container to its group, and back. */
+static void restore_selection(struct view *view, const struct model *model)
 {
-	view->n_columns = column_list(model->snapshot, view->columns, ARRAY_SIZE(view->columns));
+	const struct model_row *chosen = model_find_row(model, view->selected_key ?: "");
+
+	if (chosen && chosen->members && chosen->kind != view->settings.grouping)
+		chosen = chosen->members;
+	for (size_t i = 0; chosen && i < view->n_entries; i++)
+		if (view->entries[i].row == (chosen->groups[view->settings.grouping] ?: chosen)) {
+			view->selected = i;
+			return;
+		}
+	view_move(view, 0);
+}
+
+void view_update(struct view *view, const struct model *model)
+{
+	const struct model_summary *summary = model_summary(model);
+	const struct view_settings *settings = &view->settings;
+	const struct column *sorted;
+
+	view->n_columns = column_list(summary->snapshot, view->columns, ARRAY_SIZE(view->columns));
 	view->sort_column = 0;
 	sort_by(view, VIEW_DEFAULT_SORT);
-	view->lacks_sort = !sort_by(view, view->sort) && !streq(view->sort, VIEW_DEFAULT_SORT);
-}
+	view->lacks_sort =
+		!sort_by(view, settings->sort) && !streq(settings->sort, VIEW_DEFAULT_SORT);
+	sorted = &view->columns[view->sort_column];
+	view->is_ascending = column_is_text(sorted) != settings->reversed;
 
-/* When the grouping changes, the selection goes from a container to its group, and back. */
-static bool stands_for(const struct model_row *row, const struct model_row *chosen)
-{
-	for (const struct model_row *member = row->members; member;
-	     member = member->next[row->kind]) {
-		if (member == chosen)
-			return true;
-	}
-	return row == chosen;
-}
-
-static int select_index(struct view *view, size_t index)
-{
-	view->selected = min_u64(index, view->n_entries - 1);
-	free(view->selected_key);
-	view->selected_key = strdup(view->entries[view->selected].row->key);
-	return view->selected_key ? 0 : -ENOMEM;
-}
-
-static int find_selection(struct view *view, const struct model *model)
-{
-	const struct model_row *chosen = NULL;
-
-	if (view->selected_key)
-		HASH_FIND_STR(model->rows, view->selected_key, chosen);
-	if (chosen && chosen->members && chosen->kind != view->grouping)
-		chosen = chosen->members;
-
-	for (size_t i = 0; chosen && i < view->n_entries; i++)
-		if (stands_for(view->entries[i].row, chosen)) {
-			view->selected = i;
-			return 0;
-		}
-	return select_index(view, view->selected);
-}
-
-int view_update(struct view *view, const struct model *model)
-{
-	list_columns(view, model);
+	view->entries = xreallocarray(view->entries, summary->n_rows, sizeof(*view->entries));
 	view->n_entries = 0;
-	if (!model->rows)
-		return 0;
-
-	free(view->entries);
-	view->entries = calloc(HASH_COUNT(model->rows), sizeof(*view->entries));
-	if (!view->entries)
-		return -ENOMEM;
-
-	view->entries[view->n_entries++].row = model->host;
-	for (const struct model_row *row = model->rows; row; row = row->hh.next)
-		if (row != model->host && is_listed(view, row))
-			view->entries[view->n_entries++] = (struct view_entry){
-				row, model_cell(model, row, &view->columns[view->sort_column])
-			};
-	qsort_r(view->entries + 1, view->n_entries - 1, sizeof(*view->entries), compare, view);
-	return find_selection(view, model);
+	for (const struct model_row *row = NULL; (row = model_next_row(model, row));)
+		if (view->n_entries == 0 || is_listed(settings, row))
+			view->entries[view->n_entries++] =
+				(struct view_entry){ row, model_cell(model, row, sorted) };
+	qsort_r(view->entries + 1, view->n_entries - 1, sizeof(*view->entries), compare,
+		&view->is_ascending);
+	restore_selection(view, model);
 }
 
 void view_done(struct view *view)
@@ -159,19 +120,25 @@ void view_done(struct view *view)
 	free(view->selected_key);
 }
 
-int view_move(struct view *view, long by)
+void view_move(struct view *view, long by)
 {
-	if (view->n_entries == 0)
-		return 0;
-	return select_index(view,
-			    by < 0 ? saturating_sub(view->selected, -by) : view->selected + by);
+	view->selected = by < 0 ? saturating_sub(view->selected, -by) : view->selected + by;
+	view->selected = min_u64(view->selected, view->n_entries - 1);
+	free(TAKE(view->selected_key, xstrdup(view->entries[view->selected].row->key)));
+}
+
+void view_move_pages(struct view *view, long by)
+{
+	by *= (long)max_u64(view->height, 1);
+	view->scroll = by < 0 ? saturating_sub(view->scroll, -by) : view->scroll + by;
+	view_move(view, by);
 }
 
 void view_shift_sort(struct view *view, long by)
 {
 	view->sort_column = (view->sort_column + view->n_columns + by) % view->n_columns;
-	view->reversed = false;
-	memcpy(view->sort, view->columns[view->sort_column].title, sizeof(view->sort));
+	view->settings.reversed = false;
+	memcpy(view->settings.sort, view->columns[view->sort_column].title, COLUMN_TITLE_BYTES);
 }
 
 void view_scroll(struct view *view, size_t height)

@@ -1,34 +1,25 @@
 /* SPDX-License-Identifier: MIT */
+/* Tests what --anonymize hides, and what it keeps. */
 #include "client/cgperf/recording/anonymize.h"
-#include "client/cgperf/recording/reply.h"
 #include "tests/unit/support.h"
 
-static const struct anonymizer fixed = { { { 0x0706050403020100, 0x0f0e0d0c0b0a0908 } } };
+static const struct anonymizer fixed = { { 1, 2, 3 } };
 
-static struct text disguised(const struct anonymizer *anonymizer, const char *text)
+static struct text anonymized(const struct anonymizer *anonymizer, const char *text)
 {
 	Cgperf__V1__Container container = CGPERF__V1__CONTAINER__INIT;
 	CLEANUP(arena_done) struct arena arena = {};
 
 	container.id = (char *)text;
-	assert_ok(anonymize_message(anonymizer, &arena, &container.base));
-	return textf("%s", container.id);
+	const Cgperf__V1__Container *copy = anonymizer_copy(anonymizer, &arena, &container.base);
+	return textf("%s", copy->id);
 }
 
-#define TOKEN(original) disguised(&fixed, original).text
-
-static void test_siphash_gives_the_published_values(void **state)
-{
-	static const uint8_t input[] = { 0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14 };
-
-	assert_true(siphash(&fixed.key, input, 0) == 0x726fdb47dd0e0e31);
-	assert_true(siphash(&fixed.key, input, 8) == 0x93f5f5799a932462);
-	assert_true(siphash(&fixed.key, input, 15) == 0xa129ca6149be45e5);
-}
+#define TOKEN(original) anonymized(&fixed, original).text
 
 static void test_paths_keep_their_shape(void **state)
 {
-	struct text a = disguised(&fixed, "a"), b = disguised(&fixed, "b");
+	struct text a = anonymized(&fixed, "a"), b = anonymized(&fixed, "b");
 
 	assert_int_equal(strspn(a.text, "0123456789abcdef"), 16);
 	assert_string_not_equal(a.text, b.text);
@@ -42,9 +33,9 @@ static void test_each_recording_has_its_own_key(void **state)
 {
 	struct anonymizer one = {}, other = {};
 
-	assert_ok(anonymizer_init(&one));
-	assert_ok(anonymizer_init(&other));
-	assert_string_not_equal(disguised(&one, "web").text, disguised(&other, "web").text);
+	anonymizer_init(&one);
+	anonymizer_init(&other);
+	assert_string_not_equal(anonymized(&one, "web").text, anonymized(&other, "web").text);
 }
 
 static void test_labels_keep_only_known_keys_and_the_qos(void **state)
@@ -65,8 +56,8 @@ static void test_labels_keep_only_known_keys_and_the_qos(void **state)
 
 		label.key = cases[i].key;
 		label.value = cases[i].value;
-		assert_ok(anonymize_message(&fixed, &arena, &label.base));
-		expect_json(cases[i].value, &label.base, cases[i].want.text);
+		expect_json(cases[i].value, anonymizer_copy(&fixed, &arena, &label.base),
+			    cases[i].want.text);
 	}
 }
 
@@ -80,30 +71,30 @@ static void test_a_string_that_is_not_listed_is_replaced(void **state)
 	status.warnings = (char *[]){ "a", "b" };
 	status.n_warnings = 2;
 	PROTO_SET(&status, ticks, 7);
-	assert_ok(anonymize_message(&fixed, &arena, &status.base));
-	expect_json("status", &status.base,
+	expect_json("status", anonymizer_copy(&fixed, &arena, &status.base),
 		    textf("{'engine':'%s','warnings':['%s','%s'],'ticks':7}", TOKEN("bpf"),
 			  TOKEN("a"), TOKEN("b"))
 			    .text);
 }
 
-static void test_a_reply_keeps_its_structure_and_no_secret(void **state)
+static void test_a_snapshot_keeps_its_structure_and_no_secret(void **state)
 {
 	ProtobufCMessageUnknownField newer = { 999, PROTOBUF_C_WIRE_TYPE_LENGTH_PREFIXED, 7,
 					       (uint8_t *)"\6secret" };
 	Cgperf__V1__Container container = CGPERF__V1__CONTAINER__INIT;
 	Cgperf__V1__Snapshot snapshot = CGPERF__V1__SNAPSHOT__INIT;
 	Cgperf__V1__Counter counter = CGPERF__V1__COUNTER__INIT;
-	struct text token = disguised(&fixed, "secret");
-	struct cgperf_reply *original, *anonymous;
-	const void *frame;
-	size_t size;
+	struct text token = anonymized(&fixed, "secret");
+	CLEANUP(arena_done) struct arena arena = {};
+	const ProtobufCMessage *copy;
+	uint8_t bytes[1024];
 
 	counter.event = "cycles";
 	PROTO_SET(&counter, total, UINT64_MAX);
 	container.id = container.parent = container.name = container.job = "secret";
+	PROTO_SET(&counter, role, ROLE(CYCLES));
 	container.runtime = "lxc";
-	container.cgroup = "/secret";
+	container.cgroup = container.tenant = "/secret";
 	container.counters = (Cgperf__V1__Counter *[]){ &counter };
 	container.base.unknown_fields = &newer;
 	container.base.n_unknown_fields = 1;
@@ -113,33 +104,29 @@ static void test_a_reply_keeps_its_structure_and_no_secret(void **state)
 	container.n_counters = snapshot.n_containers = 1;
 	snapshot.n_unmatched = snapshot.n_ambiguous = 1;
 
-	assert_ok(reply_from_snapshot(&snapshot, &original));
-	assert_ok(anonymize_reply(&fixed, original, &anonymous));
-
-	frame = cgperf_reply_frame(anonymous, &size);
-	assert_null(memmem(frame, size, "secret", strlen("secret")));
-	expect_json("anonymous", (const ProtobufCMessage *)cgperf_reply_record(anonymous),
-		    textf("{'engine':'bpf','containers':[{'id':'%1$s','runtime':'lxc',"
-			  "'cgroup':'/%1$s','parent':'%1$s',"
-			  "'counters':[{'event':'cycles','total':18446744073709551615}],"
-			  "'name':'%1$s','job':'%1$s'}],'unmatched':['%1$s'],'ambiguous':['%1$s']}",
-			  token.text)
-			    .text);
-	expect_text("original", cgperf_item_string(cgperf_reply_record(original), "unmatched", 0),
-		    "secret");
-	cgperf_reply_free(original);
-	cgperf_reply_free(anonymous);
+	copy = anonymizer_copy(&fixed, &arena, &snapshot.base);
+	assert_null(
+		memmem(bytes, protobuf_c_message_pack(copy, bytes), "secret", strlen("secret")));
+	expect_json(
+		"anonymous", copy,
+		textf("{'engine':'bpf','containers':[{'id':'%1$s','runtime':'lxc',"
+		      "'cgroup':'/%1$s','parent':'%1$s',"
+		      "'counters':[{'event':'cycles','total':18446744073709551615,'role':'CYCLES'}],"
+		      "'name':'%1$s','job':'%1$s','tenant':'/%1$s'}],"
+		      "'unmatched':['%1$s'],'ambiguous':['%1$s']}",
+		      token.text)
+			.text);
+	expect_text("original", snapshot.unmatched[0], "secret");
 }
 
 int main(void)
 {
 	const struct CMUnitTest tests[] = {
-		cmocka_unit_test(test_siphash_gives_the_published_values),
 		cmocka_unit_test(test_paths_keep_their_shape),
 		cmocka_unit_test(test_each_recording_has_its_own_key),
 		cmocka_unit_test(test_labels_keep_only_known_keys_and_the_qos),
 		cmocka_unit_test(test_a_string_that_is_not_listed_is_replaced),
-		cmocka_unit_test(test_a_reply_keeps_its_structure_and_no_secret),
+		cmocka_unit_test(test_a_snapshot_keeps_its_structure_and_no_secret),
 	};
 
 	return cmocka_run_group_tests(tests, NULL, NULL);

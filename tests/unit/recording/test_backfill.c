@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: MIT */
 /* Tests the roles and tenants that the reader gives to snapshots from cgperfd 0.1.0. */
 #include "client/cgperf/recording/reader.h"
-#include "lib/perf/encode.h"
+#include "lib/perf/events.h"
 #include "tests/unit/support.h"
 
 static unsigned n_encoded;
@@ -58,7 +58,7 @@ static void test_roles_follow_the_encoding(void **state)
 		{ PAIR("instructions:u", "cycles:u"), "instructions cycles" },
 		{ PAIR("cpu-cycles", "INSTRUCTIONS"), "cycles instructions" },
 		{ PAIR("CACHE-MISSES", "cache-references"), "misses references" },
-		{ PAIR("cycles:k", "instructions:u"), "- instructions" },
+		{ PAIR("cycles:k", "instructions:u"), "cycles -" },
 		{ PAIR("no-such-cycles", "instructions"), "- instructions" },
 		{ PAIR("cpu-clock", "branch-misses"), "- -" },
 		{ "{'counters':[{'total':1}]}", "-" },

@@ -1,4 +1,5 @@
 /* SPDX-License-Identifier: MIT */
+/* Tests reading and writing recordings, whole, joined, cut and damaged. */
 #include <fcntl.h>
 #include <inttypes.h>
 #include <sys/stat.h>
@@ -6,7 +7,6 @@
 
 #include "client/cgperf/recording/lines.h"
 #include "client/cgperf/recording/reader.h"
-#include "client/cgperf/recording/reply.h"
 #include "client/cgperf/recording/writer.h"
 #include "tests/unit/support.h"
 
@@ -15,32 +15,31 @@
 #define BOM "\xef\xbb\xbf"
 
 /* What a file reads as: each snapshot's time, or "bad", "cut" or "fatal". */
-struct story {
+struct outcome {
 	struct text events;
 	struct problem why; /* of the last error */
 };
 
-static struct story read_all(const char *path)
+static struct outcome read_all(const char *path)
 {
 	CLEANUP(recording_closep) struct recording_reader *reader = NULL;
-	struct cgperf_reply *reply;
-	struct story story = {};
-	uint64_t time_ns;
+	Cgperf__V1__Snapshot *snapshot;
+	struct outcome outcome = {};
+	struct problem why;
 	int r;
 
-	assert_ok(recording_open(path, &story.why, &reader));
-	while ((r = recording_next(reader, &story.why, &reply)) != 0) {
+	assert_ok(recording_open(path, &outcome.why, &reader));
+	while ((r = recording_next_snapshot(reader, &why, &snapshot)) != 0) {
 		if (r < 0) {
-			text_add(&story.events, r == -EBADMSG ? "bad" :
-						r == -ENODATA ? "cut" :
-								"fatal");
+			outcome.why = why;
+			text_add(&outcome.events, r == -EBADMSG ? "bad" :
+						  r == -ENODATA ? "cut" :
+								  "fatal");
 			continue;
 		}
-		assert_ok(cgperf_get_u64(cgperf_reply_record(reply), "time_ns", &time_ns));
-		text_add(&story.events, textf("%" PRIu64, time_ns).text);
-		cgperf_reply_free(reply);
+		text_add(&outcome.events, textf("%" PRIu64, snapshot->time_ns).text);
 	}
-	return story;
+	return outcome;
 }
 
 static off_t size_of(const char *path)
@@ -62,13 +61,10 @@ static void append(const char *path, const char *text, bool compressed)
 static void write_snapshot(struct recording_writer *writer, uint64_t time_ns)
 {
 	Cgperf__V1__Snapshot snapshot = CGPERF__V1__SNAPSHOT__INIT;
-	struct cgperf_reply *reply;
 
 	PROTO_SET(&snapshot, time_ns, time_ns);
 	snapshot.cpu_model = "a \"quoted\" {model} é";
-	assert_ok(reply_from_snapshot(&snapshot, &reply));
-	assert_ok(recording_write(writer, cgperf_reply_record(reply)));
-	cgperf_reply_free(reply);
+	assert_ok(recording_write(writer, &snapshot));
 }
 
 static void test_text_as_it_may_arrive(void **state)
@@ -89,7 +85,7 @@ static void test_text_as_it_may_arrive(void **state)
 
 		{ AT(1) "\n{\"time_ns\":2", "1 cut", "file:2: the recording was cut short" },
 		{ AT(1) "\r" AT(2) "\r", "bad", "one snapshot on each line" },
-		{ "[" AT(1) "]", "bad", "not a JSON object" },
+		{ "[" AT(1) "]", "bad", "split an array with jq -c '.[]'" },
 		{ "_ns\":0}\n" AT(1) "\n", "bad 1", "file:1: not a JSON object" },
 		{ "\n{\n\"time_ns\":1\n}\n", "bad bad bad", "one snapshot on each line" },
 		{ AT(1) AT(2) "\n" AT(3) "\n", "bad 3", "file:1: bad JSON at byte 14" },
@@ -105,13 +101,13 @@ static void test_text_as_it_may_arrive(void **state)
 	};
 
 	for (size_t i = 0; i < 2 * ARRAY_SIZE(cases); i++) {
-		struct story story;
+		struct outcome outcome;
 
 		unlink("file");
 		append("file", cases[i / 2].text, i % 2);
-		story = read_all("file");
-		expect_text(cases[i / 2].text, story.events.text, cases[i / 2].events);
-		expect_contains(story.why.text, cases[i / 2].why ?: "");
+		outcome = read_all("file");
+		expect_text(cases[i / 2].text, outcome.events.text, cases[i / 2].events);
+		expect_contains(outcome.why.text, cases[i / 2].why ?: "");
 	}
 }
 
@@ -185,21 +181,21 @@ static void test_zeros_at_the_end_are_a_cut(void **state)
 static void test_damaged_gzip_gives_what_came_before(void **state)
 {
 	CLEANUP(closep) int fd = -1;
-	struct story story;
+	struct outcome outcome;
 
 	append("file", AT(1) "\n" AT(2) "\n", true);
 	fd = open("file", O_WRONLY | O_CLOEXEC);
 	assert_int_equal(pwrite(fd, "!", 1, size_of("file") - 1), 1);
 
-	story = read_all("file");
-	expect_text("damaged", story.events.text, "1 2 fatal");
-	expect_contains(story.why.text, "file:3: the gzip data is damaged");
+	outcome = read_all("file");
+	expect_text("damaged", outcome.events.text, "1 2 fatal");
+	expect_contains(outcome.why.text, "file:3: the gzip data is damaged");
 }
 
 static void test_long_lines_are_read_and_endless_ones_skipped(void **state)
 {
 	CLEANUP(freep) char *spaces = calloc(1, BIT(20));
-	struct story story;
+	struct outcome outcome;
 
 	expect(spaces, "out of memory");
 	memset(spaces, ' ', BIT(20) - 1);
@@ -210,9 +206,9 @@ static void test_long_lines_are_read_and_endless_ones_skipped(void **state)
 	assert_ok(truncate("file", size_of("file") + LINES_MAX_MIB * BIT(20) + 1));
 	append("file", "\n" AT(2) "\n", false);
 
-	story = read_all("file");
-	expect_text("long", story.events.text, "1 1 bad 2");
-	expect_contains(story.why.text, "file:3: the line is longer than 128 MiB");
+	outcome = read_all("file");
+	expect_text("long", outcome.events.text, "1 1 bad 2");
+	expect_contains(outcome.why.text, "file:3: the line is longer than 128 MiB");
 }
 
 static void test_what_cannot_be_opened_is_named(void **state)

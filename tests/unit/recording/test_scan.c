@@ -1,4 +1,5 @@
 /* SPDX-License-Identifier: MIT */
+/* Tests that the fast scanner gives what json-c gives. */
 #include "client/cgperf/recording/scan.h"
 #include "lib/util/file.h"
 #include "proto/json.h"
@@ -9,7 +10,8 @@ static const char line[] =
 	"{\"time_ns\":18446744073709551615, \"partial\": true,\"unmatched\":[\"a\",\"%\"],"
 	"\"containers\":[{\"id\":\"a/b\",\"exited\":false,\"labels\":{\"k\":\"v\",\"l\":\"\"},"
 	"\"cpi\":1.25,\"cpus\":1e-05,\"cache_mpki\":10,\"counters\":[],"
-	"\"usage\":{\"cpu_ns\":0,\"missing\":{\"io\":\"IDLE\"}}},{\"pid\":1,\"pid\":2}]}\r";
+	"\"usage\":{\"cpu_ns\":0,\"missing\":{\"io\":\"IDLE\"}}},{\"pid\":1,\"pid\":2},"
+	"{\"tenant\":\"/t\",\"counters\":[{\"role\":\"CACHE_MISSES\"}]}]}\r";
 
 /* Returns whether the short cut took the text, which must then mean the same to json-c. */
 static bool check(const char *text)
