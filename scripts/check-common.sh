@@ -148,11 +148,16 @@ build_sanitized() {
 }
 
 pytest() {
-	/usr/bin/python3 -m pytest -q "$@"
+	/usr/bin/python3 -m pytest -q --tb=short "$@"
 }
 
-# system_tests BUILD MARKERS: runs the system tests that match, against that build.
-# The tests of one xdist_group run in the same worker; all others are spread one by one.
+# system_tests BUILD [MARKERS]: runs the system tests that match, against that build.
 system_tests() {
-	CGPERF_BUILD=$work/$1 pytest tests/system -m "$2" --numprocesses "$workers" --dist loadgroup
+	export CGPERF_BUILD="$work/$1"
+	failed=0
+	# loadgroup hands out tests one by one, where the default would give a worker a long run of them.
+	pytest tests/system -m "not serial${2:+ and $2}" --numprocesses "$workers" --dist loadgroup ||
+		failed=1
+	pytest tests/system -m "serial${2:+ and $2}" || failed=1
+	return "$failed"
 }

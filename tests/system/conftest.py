@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: MIT
-"""The fixtures of the system tests, and which of those tests are slow."""
+"""The fixtures of the system tests, and which of those tests are slow or must run alone."""
 import contextlib
 import importlib
 import os
@@ -29,20 +29,25 @@ SLOW = {
     "test_names.py::test_podman",
 }
 
-# The files whose tests must all run in one of xdist's workers.
-ONE_WORKER = {
-    "test_library.py",  # Two runs of "make install" would relink the same files.
+# The files and tests that the scripts run one at a time, after the others.
+SERIAL = {
+    # Its hog has so high a weight that it would starve other tests on that CPU.
+    "test_incidents.py::test_a_real_hog_is_named_alike_by_the_daemon_analyze_and_top",
+    # Two runs of "make install" would relink the same files.
+    "test_library.py",
+    # Its recordings last 0.4 s, and have no samples if the workload waits that long for a CPU.
+    "test_profile_service.py",
 }
 
 
-@pytest.hookimpl(tryfirst=True)  # Before -m and xdist look at the markers.
+@pytest.hookimpl(tryfirst=True)  # Before -m selects by marker.
 def pytest_collection_modifyitems(items):
     for item in items:
-        file = item.path.name
-        if SLOW & {file, f"{file}::{item.originalname}"} or item.get_closest_marker("plain"):
+        names = {item.path.name, f"{item.path.name}::{item.originalname}"}
+        if names & SLOW or item.get_closest_marker("plain"):
             item.add_marker("slow")
-        if file in ONE_WORKER:
-            item.add_marker(pytest.mark.xdist_group(file))
+        if names & SERIAL:
+            item.add_marker("serial")
 
 
 @pytest.fixture

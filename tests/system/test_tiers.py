@@ -5,10 +5,10 @@ from pathlib import Path
 
 import pytest
 
-from conftest import ONE_WORKER, SLOW
+from conftest import SERIAL, SLOW
 
 
-@pytest.mark.parametrize("entry", sorted(SLOW | ONE_WORKER))
+@pytest.mark.parametrize("entry", sorted(SLOW | SERIAL))
 def test_a_listed_test_exists(entry):
     file, _, function = entry.partition("::")
     advice = f"tests/system/conftest.py lists {entry}, which is gone: rename or remove the entry"
