@@ -50,9 +50,12 @@ TIDY_FILES = $(SOURCES) $(subst $(srcdir)/,,$(wildcard $(srcdir)/tests/system/*.
 TIDY_TARGETS = $(addprefix tidy/,$(filter-out %.pb-c.c,$(sort $(filter %.c,$(TIDY_FILES)))))
 # The analyser's own limit is 225000, and takes several times as long over uthash's macros.
 TIDY_NODES = 30000
+# It takes two thirds of the time. ANALYZE="FILE..." limits it to those files.
+ANALYZE = %
 tidy: $(TIDY_TARGETS)
 tidy/%: $(BUILT_SOURCES)
-	@clang-tidy --quiet $(srcdir)/$* -- -std=gnu11 $(AM_CPPFLAGS) -fno-caret-diagnostics \
+	@clang-tidy --quiet $(if $(filter $(ANALYZE),$*),,--checks='-clang-analyzer-*') \
+		$(srcdir)/$* -- -std=gnu11 $(AM_CPPFLAGS) -fno-caret-diagnostics \
 		-Xclang -analyzer-config -Xclang max-nodes=$(TIDY_NODES)
 .PHONY: tidy
 

@@ -9,7 +9,9 @@ import subprocess
 import sys
 from pathlib import Path
 
+from cost_fairness import fairness
 from cost_latency import latency
+from cost_scrapes import crowded
 from cost_snapshots import counters, one, scale, scrape, usage
 from cost_standing import standing
 from cost_switches import redis, switch
@@ -18,7 +20,7 @@ from figures import Report
 from rig import PERF, Skip, events
 
 ROWS = {row.__name__: row for row in (counters, scale, usage, one, switch, standing, trees,
-                                      latency, scrape, redis)}
+                                      latency, fairness, scrape, crowded, redis)}
 
 
 def describe_machine():

@@ -23,7 +23,7 @@
 static struct event_base *base;
 static struct monitor *monitor;
 static struct server *server;
-static struct http *http;
+static struct http_api *http;
 static struct text folder;
 
 int discover(struct problem *why, struct mounts *ret) WRAPS(mounts_discover);
@@ -46,14 +46,14 @@ long no_counters(long number, long a, long b, long c, long d, long e, long f)
 	return -1;
 }
 
-int real_forest_new(const char *proc, const uint32_t *pids, size_t n_pids, unsigned figures,
-		    struct process_trees **ret) REAL(process_trees_new);
+int real_process_trees_new(const char *proc, const uint32_t *pids, size_t n_pids, unsigned figures,
+			   struct process_trees **ret) REAL(process_trees_new);
 int no_processes(const char *proc, const uint32_t *pids, size_t n_pids, unsigned figures,
 		 struct process_trees **ret) WRAPS(process_trees_new);
 int no_processes(const char *proc, const uint32_t *pids, size_t n_pids, unsigned figures,
 		 struct process_trees **ret)
 {
-	return real_forest_new(folder.text, pids, n_pids, figures, ret);
+	return real_process_trees_new(folder.text, pids, n_pids, figures, ret);
 }
 
 static int open_socket(const char *name, bool listens)
@@ -116,7 +116,7 @@ static void expect_containers(void)
 
 static void tear_down(void)
 {
-	http_free(http);
+	http_api_free(http);
 	server_free(server);
 	monitor_free(monitor);
 	event_base_free(base);
@@ -151,10 +151,10 @@ void fuzz_set_up(void)
 	base = event_base_new();
 	expect(monitor_new(base, &options, &why, &monitor) == 0 &&
 		       http_address_parse("0", &why, &address) == 0 &&
-		       http_new(base, &address, monitor, NULL, &why, &http) == 0,
+		       http_api_new(base, &address, HTTP_MAX_CLIENTS, monitor, NULL, &why, &http) ==
+			       0,
 	       "%s", why.text);
-	assert_ok(
-		server_new(base, open_socket("socket", true), MAX_CLIENTS, monitor, NULL, &server));
+	server_new(base, open_socket("socket", true), SOCKET_MAX_CLIENTS, monitor, NULL, &server);
 	assert_ok(atexit(tear_down));
 	expect_containers();
 }

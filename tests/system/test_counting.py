@@ -232,7 +232,8 @@ def test_without_a_pmu_all_else_works(start, cgroups, workload, engine):
 
     container = daemon.one(cgroups.path("a"))
     for event in ("cycles", "instructions", "cache-references", "cache-misses"):
-        assert counter(container, event) == {"event": event, "missing": "NOT_SUPPORTED"}
+        assert counter(container, event) == {"event": event, "missing": "NOT_SUPPORTED",
+                                             "role": event.upper().replace("-", "_")}
     for ratio in ("cpi", "cache_mpki", "cache_miss_ratio"):
         assert ratio not in container and container[f"{ratio}_missing"] == "NOT_SUPPORTED"
     assert faults(container) == about(N) and container["usage"]["cpu_ns"] > 0

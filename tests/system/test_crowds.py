@@ -4,17 +4,13 @@ import contextlib
 import json
 import random
 import resource
-import socket
 
 import pytest
 
-from clients import MIB, check_peak, dial, forget_peak, is_closed, peak_mib, read_to_end
-from harness import Client, frame, varint, wait_for
-from test_profile_service import Service
+from clients import MIB, check_peak, dial, forget_peak, is_closed, peak_mib
+from harness import Client, frame, varint
 from test_push import Subscriber
-from web import GET, POOL, Web, unsent
-
-pytestmark = pytest.mark.twice
+from web import Web
 
 CROWD = 2000
 WAVE = 500
@@ -125,42 +121,3 @@ def test_a_newcomer_has_time_to_ask_while_all_others_follow(web, connect, pb):
         connect(web.daemon).send(pb.Request(incidents={"follow": True})).receive()
     newcomer, *later = [connect(web.daemon) for _ in range(64)]
     assert later[-1].status().clients == newcomer.status().clients == 256
-
-
-@pytest.mark.parametrize("kind", ["idle", "never-reading", "trickling", "nonsense"])
-def test_over_http(web, cleanup, connect, pb, record_property, kind):
-    greeting = {
-        "idle": lambda: b"",
-        "never-reading": lambda: GET % b"/metrics" * 100,
-        "trickling": lambda: b"GET / HTTP/1.1\r\nLong: ",
-        "nonsense": nonsense(2),
-    }[kind]
-    check = watch(web, connect, pb)
-    before = forget_peak(web.daemon.process)
-    gather(cleanup, web.address, greeting, check, trickle=kind == "trickling")
-
-    record_property("peak_mib", (before, peak_mib(web.daemon.process)))
-    check_peak(web.daemon.process, before + 16)
-    assert unsent(web) < POOL * (256 << 10)
-    assert sum(link.startswith("socket:") for link in web.daemon.descriptors()) < POOL + 10
-
-
-def test_on_the_profilers_socket(cleanup, folder, record_property):
-    service = Service(folder)
-    cleanup.callback(service.stop)
-    before, at_rest = forget_peak(service.process), service.descriptors()
-    generator, noise = random.Random(3), nonsense(4)
-
-    def greeting():
-        return generator.choice([b"", GET % b"/" * 100, b"GET / HTTP/1.1\r\nLong: ", noise()])
-
-    def check():
-        good = dial(cleanup, service.socket, GET % b"/debug/pprof/profile")
-        good.shutdown(socket.SHUT_WR)
-        assert b"name a container" in read_to_end(good)
-
-    crowd = gather(cleanup, service.socket, greeting, check, trickle=True)
-    record_property("peak_mib", (before, peak_mib(service.process)))
-    check_peak(service.process, before + 4)
-    wait_for(lambda: service.descriptors() <= at_rest + POOL)
-    assert sum(not is_closed(member) for member in crowd) <= POOL

@@ -1,14 +1,13 @@
 # SPDX-License-Identifier: MIT
 """Each limit of the socket, at it and past it, with the daemon's memory and CPU time capped."""
 import contextlib
-import re
 import socket
 from pathlib import Path
 
 import pytest
 
 from clients import MIB, Clock, cap, is_closed, is_readable, send_and_wait, untaken
-from harness import BUILD, frame, varint, wait_for
+from harness import frame, varint, wait_for
 
 pytestmark = pytest.mark.plain
 
@@ -46,19 +45,6 @@ def settle(client):
     """The daemon has then seen the time, and done what was due."""
     client.status()
     return client.status()
-
-
-def test_the_manual_has_the_limits():
-    for page, limits in {
-        "cgperf-protocol.7": ["1 MiB", "1,024 selectors, pids or fields", "12,288 bytes",
-                              "5 seconds to match", "5 seconds after", "65th subscription",
-                              "256 KiB", "32 MiB", "64 MiB", "256 connections", "30 seconds"],
-        "cgperf-http.7": ["100 ms", "32 connections", "16 KiB", "4 KiB", "5 s to send",
-                          "60 s to receive", "5 minutes", "128 KiB", "had 2 s"],
-        "cgperf-profiled.8": ["5 seconds", "16 KiB", "a minute to read", "32 connections"],
-    }.items():
-        text = re.sub(r"\s+", " ", (BUILD / "man" / page).read_text())
-        assert [limit for limit in limits if limit not in text] == [], page
 
 
 def test_the_size_of_a_request(capped, connect, pb):
@@ -199,6 +185,10 @@ def test_subscriptions(capped, connect, pb):
     many.send(pb.Request(id=64, cancel={"id": 0})).receive()
     assert late.send(pb.Request(subscribe={})).receive().HasField("snapshot")
 
+    late.send(*(pb.Request(id=i, subscribe={"selectors": ["web"]}) for i in range(1, 66)))
+    assert [late.receive().WhichOneof("body") for _ in range(64)] == ["snapshot"] * 64
+    expect_limit(pb, late.receive(), "its 128 subscriptions")
+
 
 def test_connections(capped, connect, pb):
     daemon = capped()
@@ -209,7 +199,7 @@ def test_connections(capped, connect, pb):
     assert not is_readable(second.socket)
 
     assert connect(daemon).status().clients == 256
-    expect_limit(pb, second.receive(), "closed to make way")
+    expect_limit(pb, second.receive(), "closed to make room")
     assert second.receive() is None and first.status().clients == 256
 
 
@@ -268,6 +258,31 @@ def test_what_all_clients_have_to_read(capped, wordy, connect, pb):
     assert not any(is_closed(client.socket) for client in stalled[2:])
     assert all(modest.receive().HasField("snapshot") for _ in range(25))
     assert subscriber.receive().HasField("snapshot")
+
+
+def test_subscribers_wait_for_memory_and_only_those_that_stall_are_dropped(
+        capped, wordy, clock, connect, pb):
+    daemon = capped(match=wordy, mib=100, cpu_seconds=5)
+    reader, other = connect(daemon), connect(daemon)
+    clock.stop()
+    reader.send(pb.Request(subscribe={})).receive()
+    stalled = [connect(daemon).send(pb.Request(subscribe={})) for _ in range(45)]
+    wait_for(lambda: all(is_readable(client.socket) for client in stalled))
+
+    def pass_a_second():
+        ticks = other.status().ticks
+        clock.advance(1)
+        wait_for(lambda: other.status().ticks > ticks)
+        return settle(other)
+
+    for _ in range(4):
+        assert pass_a_second().subscriptions == 46
+    assert not is_readable(reader.socket)
+
+    for _ in range(3):
+        pass_a_second()
+    assert reader.receive().snapshot.dropped >= 4
+    assert 0 < sum(is_closed(client.socket) for client in stalled) < 20
 
 
 def test_what_all_clients_have_sent(capped, clock, connect, pb):

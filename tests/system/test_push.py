@@ -1,6 +1,7 @@
 """Subscriptions, on the socket."""
 import collections
 import socket
+import time
 
 import pytest
 
@@ -158,6 +159,34 @@ def test_one_that_falls_behind_is_told_and_loses_no_counts(start, cgroups, workl
     assert subscriber.faults[cgroups.path("leaves")] == about(2 * N)
 
 
+def test_64_subscribers_to_everything_leave_room_for_others(start, cgroups, connect):
+    cgroups.make(*(f"c{i}" for i in range(100)))
+    daemon = start("--interval", "200ms")
+    subscribers = [Subscriber(connect(daemon), fields=["COUNTERS"]) for _ in range(64)]
+
+    watched = daemon.cgperf("watch", "--json", "--count", "2", cgroups.path("c7"))
+    assert watched.returncode == 0 and watched.stdout.count(cgroups.path("c7")) >= 2
+    assert len(daemon.containers()) == 100
+    for subscriber in subscribers:
+        assert len(subscriber.next().containers) == 100
+
+
+def test_requests_that_wait_together_share_a_snapshot(start, cgroups, connect, pb):
+    cgroups.make("a")
+    daemon = start()
+    clients = [connect(daemon) for _ in range(20)]
+    wait_for(lambda: clients[0].status().clients == 20)
+    with daemon.paused():
+        for number, client in enumerate(clients):
+            client.send(pb.Request(id=number, snapshot={}))
+        asked_ns = time.monotonic_ns()
+
+    responses = [client.receive() for client in clients]
+    assert [response.id for response in responses] == list(range(20))
+    (instant_ns,) = {response.snapshot.monotonic_ns for response in responses}
+    assert instant_ns > asked_ns
+
+
 def test_cancel_and_other_requests_on_the_same_connection(start, connect, pb):
     client = connect(start("--interval", "10ms"))
     client.send(pb.Request(id=1, subscribe={}), pb.Request(id=2, subscribe={}))
@@ -191,7 +220,7 @@ def test_subscriptions_end_with_their_client(start, connect, pb):
     assert Subscriber(late).last.HasField("host")
 
 
-def test_a_subscriber_may_stop_sending_and_does_not_make_way(start, connect):
+def test_a_subscriber_may_stop_sending_and_is_not_evicted(start, connect):
     daemon = start("--interval", "200ms")
     subscriber = Subscriber(connect(daemon))
     subscriber.client.socket.shutdown(socket.SHUT_WR)

@@ -107,9 +107,10 @@ struct past {
 	struct history history;
 };
 
-static const struct sample *sample_of(union sample_buffer *buffer, uint64_t at_ns, uint64_t total)
+static const struct history_sample *sample_of(union history_sample_buffer *buffer, uint64_t at_ns,
+					      uint64_t total)
 {
-	buffer->sample = (struct sample){ at_ns };
+	buffer->sample = (struct history_sample){ at_ns };
 	buffer->sample.counts[0] = (struct counter_reading){ total };
 	return &buffer->sample;
 }
@@ -131,7 +132,7 @@ static void check_window(const struct past *past, uint64_t now_ns, uint64_t want
 {
 	uint64_t start_ns = timeline_find(&past->timeline, now_ns, wanted_ns);
 	size_t best = tick_at(past, now_ns - wanted_ns), found = tick_at(past, start_ns);
-	union sample_buffer got;
+	union history_sample_buffer got;
 
 	if (now_ns - past->ticks_ns[0] < wanted_ns) {
 		holds(start_ns == 0);
@@ -150,10 +151,10 @@ static void test_windows_fit_and_are_exact_however_ticks_fall(void **state)
 	for (dice.round = 0; dice.round < 20; dice.round++) {
 		static struct past past;
 		uint64_t now_ns = 1000 * SECOND, total = 0, interval_ns = SECOND, busy_percent = 50;
-		union sample_buffer buffer;
+		union history_sample_buffer buffer;
 
 		past = (struct past){};
-		assert_ok(history_restart(&past.history, sample_of(&buffer, now_ns, 0), 1, now_ns));
+		history_restart(&past.history, sample_of(&buffer, now_ns, 0), 1, now_ns);
 		while (past.n < N_TICKS) {
 			uint64_t gap_ns;
 
@@ -172,7 +173,7 @@ static void test_windows_fit_and_are_exact_however_ticks_fall(void **state)
 				history_trim(&past.history, &past.timeline);
 			}
 			gap_ns = interval_ns + of_up_to(below(200) ? 22 : 40);
-			check_window(&past, now_ns + below(gap_ns), below(HISTORY_NS));
+			check_window(&past, now_ns + below(gap_ns), below(TIMELINE_SPAN_NS));
 			check_window(&past, now_ns + below(gap_ns), of_up_to(39));
 			holds(past.history.capacity <= 300);
 			now_ns += gap_ns;

@@ -1,11 +1,11 @@
 /* SPDX-License-Identifier: MIT */
 /* The table of containers, and selectors over it. */
-#include "daemon/monitor/select.h"
+#include "daemon/discovery/selection.h"
 
 #include "daemon/discovery/conventions.h"
 #include "tests/unit/support.h"
 
-static struct table table;
+static struct container_table table;
 
 /* Known to the cases by their letters. */
 static const struct {
@@ -30,29 +30,27 @@ static const struct {
 
 static void add(const struct container_identity *identity, const char *name, uint64_t exited_ns)
 {
-	CLEANUP(container_unrefp) struct container *container = NULL;
+	CLEANUP(container_unrefp)
+	struct container *container = container_new(identity, &(struct container_data_type){});
 	struct draft draft;
 
-	assert_ok(container_new(identity, &container));
 	if (name) {
 		draft_from_path(identity->recognition, &draft);
 		assert_true(draft_plain(&draft, name));
 		free(TAKE(container->names, names_new(&draft)));
 	}
 
-	assert_ok(table_add(&table, container));
+	container_table_add(&table, container);
 	container->exited_ns = exited_ns;
 	if (exited_ns)
-		table_remove(&table, container);
-	else
-		selection_list_name(&table, container);
+		container_table_remove(&table, container);
 }
 
 #define select_test(test) cmocka_unit_test_setup_teardown(test, setup, teardown)
 
 static int setup(void **state)
 {
-	/* Backwards, so that the exited make way before their ids are used again. */
+	/* Backwards, so that the exited have left before their ids are used again. */
 	for (size_t i = ARRAY_SIZE(containers); i-- > 0;) {
 		const struct recognition *recognition = &containers[i].recognition;
 		struct container_identity identity = {
@@ -68,12 +66,8 @@ static int setup(void **state)
 
 static int teardown(void **state)
 {
-	struct container *container;
-
-	TABLE_FOREACH (container, &table)
-		selection_unlist_name(&table, container);
+	container_table_done(&table);
 	assert_null(table.by_name);
-	table_done(&table);
 	return 0;
 }
 
@@ -83,8 +77,8 @@ static struct text letters_of(const struct selection *selection)
 	size_t n = 0;
 
 	for (size_t i = 0; i < ARRAY_SIZE(containers); i++)
-		for (size_t j = 0; j < selection->n; j++)
-			if (streq(selection->items[j]->path, containers[i].path))
+		for (size_t j = 0; j < selection->selected.n; j++)
+			if (streq(selection->selected.items[j]->ref.path, containers[i].path))
 				letters.text[n++] = (char)('a' + i);
 	return letters;
 }
@@ -95,7 +89,6 @@ static void test_selectors(void **state)
 		const char *selectors, *want;
 		int error; /* of the last */
 		bool with_exited;
-		size_t limit;
 	} cases[] = {
 		{ "", "abcdefghil" },
 		{ "/docker/a", "a" },
@@ -138,8 +131,7 @@ static void test_selectors(void **state)
 		{ "abcd1234", "aj", .with_exited = true },
 		{ "abcd1", "aj", .with_exited = true },
 		{ "cafe", "", -ENOTUNIQ, .with_exited = true },
-		{ "/docker/* abcd1", "ab", .limit = 2 },
-		{ "/docker/* cafe", "ab", -E2BIG, .limit = 2 },
+		{ "/docker/* abcd1", "ab" },
 	};
 
 	/* In one go, and then with a deadline that has always passed. */
@@ -147,12 +139,13 @@ static void test_selectors(void **state)
 		size_t i = run / 2;
 		CLEANUP(strv_done) struct strv selectors = split(cases[i].selectors, " ");
 		CLEANUP(selection_done)
-		struct selection selection = { &table, cases[i].with_exited, cases[i].limit,
-					       .deadline_ns = run % 2 };
-		int r = selectors.n ? 0 : selection_add_all(&selection);
+		struct selection selection = { &table, cases[i].with_exited };
+		int r = 0;
 
+		if (selectors.n == 0)
+			selection_add_all(&selection);
 		for (size_t j = 0; j < selectors.n; j += r != -EAGAIN)
-			r = selection_add(&selection, selectors.items[j]);
+			r = selection_add(&selection, selectors.items[j], run % 2 ? 0 : UINT64_MAX);
 		expect_int(cases[i].selectors, r, cases[i].error);
 		expect_text(cases[i].selectors, letters_of(&selection).text, cases[i].want);
 	}
@@ -160,46 +153,57 @@ static void test_selectors(void **state)
 
 static void test_a_glob_yields_and_the_table_may_change_meanwhile(void **state)
 {
-	CLEANUP(selection_done) struct selection selection = { &table, .deadline_ns = 1 };
+	CLEANUP(selection_done) struct selection selection = { &table };
 	CLEANUP(selection_done) struct selection abandoned = selection;
-	struct container *leaving = table_find_id(&table, "beef");
-	size_t n_live = table_live(&table), yields = 1;
+	struct container *leaving = container_table_find_id(&table, "beef");
+	size_t n_live = table.live.n, yields = 1;
 	int r;
 
-	assert_int_equal(selection_add(&selection, "/lxc/*"), -EAGAIN);
-	assert_int_equal(selection_add(&abandoned, "/lxc/*"), -EAGAIN);
-	selection_unlist_name(&table, leaving);
-	table_remove(&table, leaving);
+	assert_int_equal(selection_add(&selection, "/lxc/*", 0), -EAGAIN);
+	assert_int_equal(selection_add(&abandoned, "/lxc/*", 0), -EAGAIN);
+	container_table_remove(&table, leaving);
 
-	while ((r = selection_add(&selection, "/lxc/*")) == -EAGAIN)
+	while ((r = selection_add(&selection, "/lxc/*", 0)) == -EAGAIN)
 		yields++;
 	assert_ok(r);
-	assert_int_equal(yields, n_live);
+	assert_int_equal(yields, n_live - 1);
 	expect_text("selection", letters_of(&selection).text, "ef");
+}
+
+static void test_selections_that_take_turns_have_each_container_once(void **state)
+{
+	CLEANUP(selection_done) struct selection first = { &table }, second = { &table };
+	static const char *const selectors[] = { "web", "/docker/*", "abcd1234", "beef" };
+
+	for (size_t i = 0; i < ARRAY_SIZE(selectors); i++) {
+		assert_ok(selection_add(&first, selectors[i], UINT64_MAX));
+		assert_ok(selection_add(&second, selectors[i], UINT64_MAX));
+	}
+	expect_text("first", letters_of(&first).text, "abe");
+	expect_text("second", letters_of(&second).text, "abe");
 }
 
 static void test_a_selection_outlives_the_table(void **state)
 {
 	CLEANUP(selection_done) struct selection selection = { &table };
 
-	assert_ok(selection_add(&selection, "beef"));
-	selection_unlist_name(&table, selection.items[0]);
-	table_remove(&table, table_find_id(&table, "beef"));
-	assert_null(table_find_id(&table, "beef"));
-	assert_null(table_find_cgroup(&table, "/lxc/beef"));
+	assert_ok(selection_add(&selection, "beef", UINT64_MAX));
+	container_table_remove(&table, container_table_find_id(&table, "beef"));
+	assert_null(container_table_find_id(&table, "beef"));
+	assert_null(container_table_find_cgroup(&table, "/lxc/beef"));
 	expect_text("selection", letters_of(&selection).text, "e");
 }
 
 static void test_the_exited_are_bounded_in_number_and_age(void **state)
 {
-	for (uint64_t i = 0; i < MAX_EXITED; i++)
+	for (uint64_t i = 0; i < DISCOVERY_MAX_EXITED; i++)
 		add(&(struct container_identity){ "/again" }, NULL, 2 * SECOND + i);
-	assert_int_equal(table.n_exited, MAX_EXITED);
+	assert_int_equal(table.n_exited[false], DISCOVERY_MAX_EXITED);
 	assert_int_equal(table.exited->exited_ns, 2 * SECOND);
 
-	table_expire(&table, 2 * SECOND + 9 + EXITED_KEPT_NS);
-	assert_int_equal(table.n_exited, MAX_EXITED - 10);
-	assert_int_equal(table_live(&table), 10);
+	container_table_expire(&table, 2 * SECOND + 9 + DISCOVERY_EXITED_KEPT_NS);
+	assert_int_equal(table.n_exited[false], DISCOVERY_MAX_EXITED - 10);
+	assert_int_equal(table.live.n, 10);
 }
 
 static void exit_below(const char *tenant, int n)
@@ -223,19 +227,19 @@ static int records_of(const char *cgroup)
 
 static void test_a_tenants_exits_push_out_no_neighbours(void **state)
 {
-	for (int i = 0; i < MAX_EXITED; i++)
+	for (int i = 0; i < DISCOVERY_MAX_EXITED; i++)
 		add(&(struct container_identity){ "/top" }, NULL, 2 * SECOND);
 	exit_below("/calm", 100);
-	exit_below("/wild", 3 * MAX_EXITED);
-	assert_int_equal(records_of("/top"), MAX_EXITED);
+	exit_below("/wild", 3 * DISCOVERY_MAX_EXITED);
+	assert_int_equal(records_of("/top"), DISCOVERY_MAX_EXITED);
 	assert_int_equal(records_of("/calm/nested"), 100);
-	assert_int_equal(records_of("/wild/nested"), MAX_EXITED - 100);
+	assert_int_equal(records_of("/wild/nested"), DISCOVERY_MAX_EXITED - 100);
 
-	exit_below("/calm", MAX_EXITED);
+	exit_below("/calm", DISCOVERY_MAX_EXITED);
 	add(&(struct container_identity){ "/top" }, NULL, 2 * SECOND);
-	assert_int_equal(records_of("/top"), MAX_EXITED);
-	assert_int_equal(records_of("/calm/nested"), MAX_EXITED / 2);
-	assert_int_equal(records_of("/wild/nested"), MAX_EXITED / 2);
+	assert_int_equal(records_of("/top"), DISCOVERY_MAX_EXITED);
+	assert_int_equal(records_of("/calm/nested"), DISCOVERY_MAX_EXITED / 2);
+	assert_int_equal(records_of("/wild/nested"), DISCOVERY_MAX_EXITED / 2);
 }
 
 int main(void)
@@ -243,6 +247,7 @@ int main(void)
 	const struct CMUnitTest tests[] = {
 		select_test(test_selectors),
 		select_test(test_a_glob_yields_and_the_table_may_change_meanwhile),
+		select_test(test_selections_that_take_turns_have_each_container_once),
 		select_test(test_a_selection_outlives_the_table),
 		select_test(test_the_exited_are_bounded_in_number_and_age),
 		select_test(test_a_tenants_exits_push_out_no_neighbours),

@@ -1,11 +1,21 @@
 UNIT_TESTS += \
 	tests/unit/monitor/test_derive \
+	tests/unit/monitor/test_describe \
 	tests/unit/monitor/test_history \
 	tests/unit/monitor/test_monitor \
-	tests/unit/monitor/test_process
+	tests/unit/monitor/test_process \
+	tests/unit/monitor/test_scheduler
 
-tests_unit_monitor_test_monitor_LDFLAGS = $(WITH_FAKE_KERNEL) \
-	-Wl,--wrap=mounts_discover,--wrap=hotplug_open,--wrap=log_write,--wrap=tree_tenant_above
+FAKE_MONITOR_FILES = tests/unit/monitor/fake_monitor.c tests/unit/monitor/fake_monitor.h
+WITH_FAKE_MONITOR = $(WITH_FAKE_KERNEL) \
+	-Wl,--wrap=mounts_discover,--wrap=hotplug_open,--wrap=log_write,--wrap=event_add \
+	-Wl,--wrap=ticker_new,--wrap=discovery_new,--wrap=snapshot_batch_new
+tests_unit_monitor_test_monitor_SOURCES = tests/unit/monitor/test_monitor.c $(FAKE_MONITOR_FILES)
+tests_unit_monitor_test_monitor_LDFLAGS = $(WITH_FAKE_MONITOR)
+tests_unit_monitor_test_scheduler_SOURCES = tests/unit/monitor/test_scheduler.c \
+	$(FAKE_MONITOR_FILES)
+tests_unit_monitor_test_scheduler_LDFLAGS = $(WITH_FAKE_MONITOR)
+
 tests_unit_monitor_test_process_SOURCES = tests/unit/monitor/test_process.c \
 	tests/unit/monitor/fake_proc.c tests/unit/monitor/fake_proc.h
 tests_unit_monitor_test_process_LDFLAGS = $(WITH_FAKE_CLOCK) \

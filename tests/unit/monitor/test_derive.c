@@ -32,11 +32,11 @@ static void check_counters(const struct counters_case *c, bool ratios)
 	CLEANUP(arena_done) struct arena arena = {};
 	struct engine_info info = { .omits_cpus = c->omits_cpus, .events = { c->first_state } };
 	Cgperf__V1__Container message = CGPERF__V1__CONTAINER__INIT;
-	union sample_buffer start = { .sample = { SECOND, 0, { SECOND } } };
-	union sample_buffer end = {
+	union history_sample_buffer start = { .sample = { SECOND, 0, { SECOND } } };
+	union history_sample_buffer end = {
 		.sample = { 2 * SECOND, c->gaps, { 2 * SECOND, c->cpu_ns, c->user_ns } }
 	};
-	struct window window = { &start.sample, &end.sample, c->count_error };
+	struct derive_window window = { &start.sample, &end.sample, c->count_error };
 	struct deriver deriver;
 
 	for (size_t i = 0; i < events.n; i++) {
@@ -45,8 +45,8 @@ static void check_counters(const struct counters_case *c, bool ratios)
 		end.sample.counts[i] = start.sample.counts[i];
 		counter_reading_add(&end.sample.counts[i], c->advances[i]);
 	}
-	deriver_init(&deriver, &arena, &events, &info);
-	assert_ok(derive_counters(&deriver, &window, &message));
+	deriver_init(&deriver, &events, &info);
+	derive_counters(&deriver, &window, &arena, &message);
 
 	assert_int_equal(TAKE(message.n_counters, 0), events.n);
 	expect_json(c->what, ratios ? &message.base : &message.counters[0]->base, c->want);
@@ -104,7 +104,7 @@ static void test_counters(void **state)
 		{ "a starved PMU",
 		  "instructions,cycles",
 		  { FULL(400), FULL(900) },
-		  "{'event':'instructions','total':1400,'delta':400,'coverage':1.0,'implausible':true}",
+		  "{'event':'instructions','total':1400,'delta':400,'coverage':1.0,'implausible':true,'role':'INSTRUCTIONS'}",
 		  .cpu_ns = SECOND },
 	};
 
@@ -194,7 +194,7 @@ static void test_ratios(void **state)
 static void test_cpus(void **state)
 {
 	static const struct {
-		struct cpu_time start, end;
+		struct history_cpu_time start, end;
 		const char *want;
 	} cases[] = {
 		{ { SECOND, SECOND }, { 3 * SECOND, 4 * SECOND }, "{'cpus':1.5}" },
@@ -206,10 +206,12 @@ static void test_cpus(void **state)
 	};
 
 	for (size_t i = 0; i < ARRAY_SIZE(cases); i++) {
-		struct sample start = { .cpu = cases[i].start }, end = { .cpu = cases[i].end };
+		struct history_sample start = { .cpu = cases[i].start },
+				      end = { .cpu = cases[i].end };
 		Cgperf__V1__Container message = CGPERF__V1__CONTAINER__INIT;
 
-		derive_cpus(&(struct window){ &start, &end, .cpu_error = -ENODEV }, &message);
+		derive_cpus(&(struct derive_window){ &start, &end, .cpu_error = -ENODEV },
+			    &message);
 		expect_json(textf("case %zu", i).text, &message.base, cases[i].want);
 	}
 }
@@ -233,14 +235,14 @@ static void test_usage_has_a_value_or_a_reason(void **state)
 	int limit = __builtin_ctzll(fields & ~BIT(USAGE_TASKS));
 	struct deriver deriver;
 
-	deriver_init(&deriver, &arena, &(struct event_list){}, &(struct engine_info){});
+	deriver_init(&deriver, &(struct event_list){}, &(struct engine_info){});
 	for (size_t i = 0; i < ARRAY_SIZE(cases); i++) {
 		Cgperf__V1__Container message = CGPERF__V1__CONTAINER__INIT;
 		struct usage usage = { .errors[USAGE_TASKS] = cases[i].tasks_error };
 
 		usage.errors[limit] = cases[i].limit_error;
 		usage.values[limit] = cases[i].limit;
-		assert_ok(derive_usage(&deriver, &usage, fields, &message));
+		derive_usage(&deriver, &usage, fields, &arena, &message);
 		expect_json(textf("case %zu", i).text, &message.usage->base, cases[i].want);
 	}
 }
@@ -251,7 +253,7 @@ static void test_the_usage_table_and_the_schema_agree(void **state)
 	CLEANUP(strv_done) struct strv rows = {};
 
 	for (int i = 0; usage_field_name(i); i++)
-		assert_ok(strv_add(&rows, usage_field_name(i)));
+		strv_add(&rows, usage_field_name(i));
 	for (size_t i = 0; i < schema->n_fields; i++)
 		expect(streq(schema->fields[i].name, "missing") ||
 			       strv_contains(&rows, schema->fields[i].name),

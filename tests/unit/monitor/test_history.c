@@ -62,9 +62,10 @@ static void test_a_window_starts_at_the_newest_tick_that_is_old_enough(void **st
 	assert_int_equal(timeline_find(&timeline, 5 * SECOND, 10 * SECOND), 0);
 }
 
-static struct sample *fill(union sample_buffer *buffer, uint64_t at_ns, uint64_t value)
+static struct history_sample *fill(union history_sample_buffer *buffer, uint64_t at_ns,
+				   uint64_t value)
 {
-	buffer->sample = (struct sample){ at_ns, .cpu = { at_ns, 3 * value, value } };
+	buffer->sample = (struct history_sample){ at_ns, .cpu = { at_ns, 3 * value, value } };
 	buffer->sample.counts[0] = (struct counter_reading){ value, 2 * value, value };
 	return &buffer->sample;
 }
@@ -72,10 +73,10 @@ static struct sample *fill(union sample_buffer *buffer, uint64_t at_ns, uint64_t
 static void expect_at(const struct history *history, uint64_t tick_ns, uint64_t at_ns,
 		      uint64_t value)
 {
-	union sample_buffer got, want;
+	union history_sample_buffer got, want;
 
 	history_at(history, tick_ns, &got.sample);
-	assert_memory_equal(&got, fill(&want, at_ns, value), sample_bytes(1));
+	assert_memory_equal(&got, fill(&want, at_ns, value), history_sample_bytes(1));
 }
 
 /* A container runs during some share of an hour's ticks, and then no more. */
@@ -88,10 +89,10 @@ static void compare_with_full_history(uint64_t busy_per_mille)
 	const uint64_t interval_ns = 100 * MS;
 	CLEANUP(history_done) struct history history = {};
 	struct timeline timeline = {};
-	union sample_buffer buffer;
+	union history_sample_buffer buffer;
 	uint64_t seed = 1;
 
-	assert_ok(history_restart(&history, fill(&buffer, BOOT_NS, 0), 1, BOOT_NS));
+	history_restart(&history, fill(&buffer, BOOT_NS, 0), 1, BOOT_NS);
 	for (size_t i = 1; i < N_TICKS; i++) {
 		uint64_t tick_ns = BOOT_NS + i * interval_ns;
 
@@ -127,9 +128,9 @@ static void test_values_equal_a_full_history_in_bounded_memory(void **state)
 static void test_ticks_before_discovery_start_at_birth(void **state)
 {
 	CLEANUP(history_done) struct history history = {};
-	union sample_buffer buffer;
+	union history_sample_buffer buffer;
 
-	assert_ok(history_restart(&history, fill(&buffer, 10, 0), 1, 20));
+	history_restart(&history, fill(&buffer, 10, 0), 1, 20);
 	expect_at(&history, 5, 10, 0);
 	expect_at(&history, 15, 10, 0);
 

@@ -1,139 +1,11 @@
 /* SPDX-License-Identifier: MIT */
 /* From folders and simulated counters to a snapshot. */
-#include <event2/event.h>
 #include <malloc.h>
 
-#include "daemon/monitor/batch.h"
-#include "daemon/monitor/discover.h"
-#include "daemon/monitor/status.h"
-#include "daemon/monitor/tick.h"
 #include "daemon/server/http/prometheus.h"
-#include "lib/util/log.h"
-#include "tests/unit/fake_kernel.h"
+#include "tests/unit/monitor/fake_monitor.h"
 
-#define WEB "/docker/" ID
 #define POD "/kubepods/pod0a1b2c3d-4e5f-6071-8293-a4b5c6d7e8f9"
-
-static struct fixture {
-	const char *folders[CONTROLLER_COUNT];
-	struct strv events, match;
-	struct monitor_options options;
-	struct event_base *base;
-	struct monitor *monitor;
-	Cgperf__V1__SnapshotRequest request;
-	struct batch *batch;
-	struct arena arena;
-	struct strv warnings; /* as logged */
-	size_t tenant_lookups;
-} f;
-
-int fake_mounts_discover(struct problem *why, struct mounts *ret) WRAPS(mounts_discover);
-int fake_mounts_discover(struct problem *why, struct mounts *ret)
-{
-	*ret = fake_mounts(f.folders);
-	return 0;
-}
-
-int fake_hotplug_open(void) WRAPS(hotplug_open);
-int fake_hotplug_open(void)
-{
-	return -EAFNOSUPPORT;
-}
-
-struct cgroup_node *real_tenant_above(const struct cgroup_node *node) REAL(tree_tenant_above);
-struct cgroup_node *fake_tenant_above(const struct cgroup_node *node) WRAPS(tree_tenant_above);
-struct cgroup_node *fake_tenant_above(const struct cgroup_node *node)
-{
-	f.tenant_lookups++;
-	return real_tenant_above(node);
-}
-
-PRINTF(4)
-void fake_log(int level, const char *topic, const char *cgroup, const char *format, ...)
-	WRAPS(log_write);
-void fake_log(int level, const char *topic, const char *cgroup, const char *format, ...)
-{
-	struct text message;
-	va_list arguments;
-
-	va_start(arguments, format);
-	vsnprintf(message.text, sizeof(message.text), format, arguments);
-	va_end(arguments);
-	if (level <= LOG_WARNING)
-		assert_ok(strv_add(&f.warnings, message.text));
-}
-
-#define monitor_test(test) cmocka_unit_test_setup_teardown(test, setup, teardown)
-
-static int setup(void **state)
-{
-	kernel_boot("0-1");
-	f = (struct fixture){
-		.folders = { "v2" },
-		.events = split("cycles,instructions,page-faults", ","),
-		.options = { "/", ".", NULL, &f.match, &f.events, NULL, ENGINE_PERF, SECOND, 400 },
-		.base = event_base_new(),
-		.request = CGPERF__V1__SNAPSHOT_REQUEST__INIT,
-	};
-	return scratch_enter(state);
-}
-
-static int teardown(void **state)
-{
-	batch_free(f.batch);
-	monitor_free(f.monitor);
-	event_base_free(f.base);
-	arena_done(&f.arena);
-	strv_done(&f.events);
-	strv_done(&f.match);
-	strv_done(&f.warnings);
-	return scratch_leave(state);
-}
-
-static void make_cgroup(const char *folder)
-{
-	write_file(textf("%s/cgroup.procs", folder).text, "");
-	write_file(textf("%s/cgroup.events", folder).text, "populated 1\n");
-	write_file(textf("%s/cpu.stat", folder).text, "usage_usec 0\nuser_usec 0\n");
-}
-
-static void start(void)
-{
-	struct problem why;
-
-	need_link_counts();
-	expect(monitor_new(f.base, &f.options, &why, &f.monitor) == 0, "%s", why.text);
-}
-
-static const Cgperf__V1__Snapshot *snapshot(void)
-{
-	struct problem why;
-
-	batch_free(TAKE_PTR(f.batch));
-	expect(batch_new(f.monitor, &f.request, 0, &why, &f.batch) == 0, "%s", why.text);
-	assert_int_equal(batch_work(f.batch, UINT64_MAX), 1);
-	return batch_snapshot(f.batch);
-}
-
-/* Valid until the next snapshot. */
-static const Cgperf__V1__Container *look_at(const char *cgroup)
-{
-	const Cgperf__V1__Snapshot *all = snapshot();
-
-	for (size_t i = 0;; i++) {
-		expect(i < all->n_containers, "%s is not listed", cgroup);
-		if (streq(all->containers[i]->cgroup, cgroup))
-			return all->containers[i];
-	}
-}
-
-static Cgperf__V1__Status status(void)
-{
-	Cgperf__V1__Status message = CGPERF__V1__STATUS__INIT;
-
-	assert_ok(status_fill(f.monitor, &f.arena, &message));
-	return message;
-}
 
 static void test_cpi_is_summed_cycles_over_summed_instructions(void **state)
 {
@@ -174,8 +46,8 @@ static void test_without_a_pmu_all_else_works_and_is_said_once(void **state)
 	assert_int_equal(web->counters[2]->total, 7);
 	assert_true(web->usage->has_cpu_ns);
 
-	status_watch(f.monitor);
-	status_watch(f.monitor);
+	monitor_check_health(f.monitor);
+	monitor_check_health(f.monitor);
 	assert_int_equal(times_said("no hardware counters"), 1);
 }
 
@@ -222,7 +94,7 @@ static bool is_counted(const char *cgroup)
 }
 
 /* Each container takes 7 descriptors, and the host 6. */
-static void test_a_tenants_descriptors_make_way(void **state)
+static void test_a_tenants_descriptors_are_evicted(void **state)
 {
 	static const char *const cgroups[] = {
 		"/lxc/big",	  "/lxc/big/lxc/1", "/lxc/big/lxc/2",	"/lxc/big/lxc/3",
@@ -242,7 +114,7 @@ static void test_a_tenants_descriptors_make_way(void **state)
 
 		make_cgroup(textf("v2%s", cgroups[i]).text);
 		snapshot();
-		discover_retry(f.monitor);
+		discovery_gc(f.discovery, WORK_SLICE_NS);
 		for (size_t j = 0; j <= i; j++)
 			got[j] = is_counted(cgroups[j]) ? 'y' : '-';
 		expect_text(cgroups[i], got, counted[i]);
@@ -253,7 +125,7 @@ static void test_a_tenants_descriptors_make_way(void **state)
 	remove_tree("v2/lxc/small");
 	remove_tree("v2/lxc/late");
 	snapshot();
-	discover_retry(f.monitor);
+	discovery_gc(f.discovery, WORK_SLICE_NS);
 	assert_int_equal(status().n_left_out, 2);
 }
 
@@ -267,15 +139,15 @@ static void make_nested(const char *tenant, int from, int to)
 static void test_a_tenant_at_its_quotas_and_past_them(void **state)
 {
 	f.options.max_descriptors = 6;
-	make_nested(WEB, 0, TENANT_MAX_CONTAINERS);
+	make_nested(WEB, 0, DISCOVERY_TENANT_MAX_CONTAINERS);
 	start();
-	assert_int_equal(status().containers, 1 + TENANT_MAX_CONTAINERS);
+	assert_int_equal(status().containers, 1 + DISCOVERY_TENANT_MAX_CONTAINERS);
 	assert_int_equal(times_said("the rest count only"), 0);
 
-	make_nested(WEB, TENANT_MAX_CONTAINERS, TENANT_MAX_CGROUPS);
-	assert_int_equal(snapshot()->n_containers, 1 + TENANT_MAX_CONTAINERS);
+	make_nested(WEB, DISCOVERY_TENANT_MAX_CONTAINERS, DISCOVERY_TENANT_MAX_CGROUPS);
+	assert_int_equal(snapshot()->n_containers, 1 + DISCOVERY_TENANT_MAX_CONTAINERS);
 	uint64_t watches = status().watches;
-	assert_int_equal(watches, 3 + TENANT_MAX_CGROUPS);
+	assert_int_equal(watches, 3 + DISCOVERY_TENANT_MAX_CGROUPS);
 	assert_int_equal(times_said("more than 1024 nested containers"), 1);
 	assert_int_equal(times_said("more than 2048 cgroups"), 0);
 
@@ -290,38 +162,48 @@ static void test_each_container_of_containerds_is_a_tenant(void **state)
 {
 #define IN_CONTAINERD(slice) "/system.slice/containerd.service/" slice ".slice:cri-containerd:" ID
 	f.options.max_descriptors = 6;
-	make_nested(IN_CONTAINERD("a"), 0, TENANT_MAX_CONTAINERS + 1);
+	make_nested(IN_CONTAINERD("a"), 0, DISCOVERY_TENANT_MAX_CONTAINERS + 1);
 	start();
 	make_folder("v2" IN_CONTAINERD("b"));
 	look_at(IN_CONTAINERD("b"));
-	assert_int_equal(status().containers, 3 + TENANT_MAX_CONTAINERS);
+	assert_int_equal(status().containers, 3 + DISCOVERY_TENANT_MAX_CONTAINERS);
 }
 
 static void test_a_tenants_refusals_hold_up_no_neighbours(void **state)
 {
 	f.options.max_descriptors = 6;
-	make_nested(WEB, 0, TENANT_MAX_CGROUPS);
+	make_nested(WEB, 0, DISCOVERY_TENANT_MAX_CGROUPS);
 	start();
 	make_folder("v2/default/task");
 	snapshot();
 
 	make_folder(CONTAINERD_TASKS "/default/task");
-	kernel.clock_step_ns = SLICE_NS / 100;
-	discover_retry(f.monitor);
+	kernel.clock_step_ns = WORK_SLICE_NS / 100;
+	discovery_gc(f.discovery, WORK_SLICE_NS);
 	expect_text("runtime", look_at("/default/task")->runtime, "containerd");
 }
 
-static void test_those_without_counters_do_not_each_search_all_others(void **state)
+static void test_tenants_share_the_descriptors_evenly(void **state)
 {
-	f.options.max_descriptors = 6 + 50 * 7;
-	for (int i = 0; i < 400; i++)
-		make_cgroup(textf("v2/lxc/%d/lxc.payload.%d", i % 4, i).text);
-	start();
-	assert_int_equal(status().containers, 404);
+	size_t n_counted[4] = {};
 
-	f.tenant_lookups = 0;
-	discover_review(f.monitor);
-	assert_in_range(f.tenant_lookups, 300, 4 * 404);
+	f.options.max_descriptors = 6 + 44 * 7;
+	start();
+	for (int i = 0; i < 200; i++) {
+		make_cgroup(textf("v2/lxc/%d/lxc.payload.%d", i / 50, i).text);
+		snapshot();
+	}
+
+	const Cgperf__V1__Snapshot *all = snapshot();
+	for (size_t i = 0; i < all->n_containers; i++) {
+		const Cgperf__V1__Container *container = all->containers[i];
+
+		if (container->tenant && container->counters[0]->has_total)
+			n_counted[container->tenant[strlen("/lxc/")] - '0']++;
+		assert_true(container->tenant || container->counters[0]->has_total);
+	}
+	for (size_t i = 0; i < ARRAY_SIZE(n_counted); i++)
+		assert_in_range(n_counted[i], 9, 10);
 }
 
 static void test_a_warning_that_comes_and_goes_is_seldom_logged(void **state)
@@ -364,7 +246,7 @@ static void test_the_last_record_has_the_kill_and_no_gauges(void **state)
 	kernel_run("v2" WEB, 0, 900, 900);
 	write_file("v2" WEB "/memory.events", "oom_kill 1\n");
 	write_file("v2" WEB "/cgroup.events", "populated 0\n");
-	assert_true(monitor_discover(f.monitor, monitor_poll(f.monitor), UINT64_MAX));
+	run_until_idle();
 
 	size_t warnings = f.warnings.n;
 	remove_tree("v2" WEB);
@@ -399,16 +281,17 @@ static void test_tenants_cannot_choose_ids_or_labels(void **state)
 		const char *id; /* if not the cgroup */
 		const char *parent;
 		size_t n_labels;
+		const char *tenant;
 	} cases[] = {
-		{ "/user.slice/user-1.slice" POD "/" ID },
+		{ "/user.slice/user-1.slice" POD "/" ID, .tenant = "/user.slice/user-1.slice" },
 		{ "/lxc/box", "box" },
-		{ "/lxc/box" POD "/" ID, .parent = "box" },
+		{ "/lxc/box" POD "/" ID, .parent = "box", .tenant = "/lxc/box" },
 		{ POD "/" ID, ID, .n_labels = 2 },
 		{ WEB }, /* its id is taken */
 		{ "/batch/job" },
 	};
 
-	assert_ok(strv_add(&f.match, "/batch/*"));
+	strv_add(&f.match, "/batch/*");
 	start();
 	make_cgroup("v2/batch/job/step");
 	for (size_t i = 0; i < ARRAY_SIZE(cases); i++) {
@@ -417,6 +300,7 @@ static void test_tenants_cannot_choose_ids_or_labels(void **state)
 
 		expect_text("id", found->id, cases[i].id ?: cases[i].cgroup);
 		expect_text(cases[i].cgroup, found->parent, cases[i].parent);
+		expect_text("tenant", found->tenant, cases[i].tenant);
 		assert_int_equal(found->n_labels, cases[i].n_labels);
 	}
 	assert_int_equal(snapshot()->n_containers, ARRAY_SIZE(cases));
@@ -433,7 +317,8 @@ static void churn(int rounds)
 		for (int i = 0; i < 25; i++)
 			remove_tree(textf("v2/lxc/%d", i).text);
 		assert_int_equal(snapshot()->n_containers, 0);
-		table_expire(&f.monitor->table, monotonic_ns() + EXITED_KEPT_NS);
+		container_table_expire(discovery_table(f.discovery),
+				       monotonic_ns() + DISCOVERY_EXITED_KEPT_NS);
 	}
 }
 
@@ -453,28 +338,61 @@ static void test_descriptors_watches_and_memory_return_after_churn(void **state)
 	assert_int_equal(status().watches, watches);
 }
 
-static Cgperf__V1__Status tick(void)
+static Cgperf__V1__Status status_after_tick(void)
 {
-	kernel_pass(SECOND);
-	tick_begin(f.monitor);
-	assert_true(tick_work(f.monitor, UINT64_MAX));
+	tick();
+	run_until_idle();
 	return status();
+}
+
+static void test_ticks_that_keep_failing_fail_the_health_check(void **state)
+{
+	start();
+	kernel.unreadable_cpus = BIT(1);
+	for (int i = 0; i < 4; i++)
+		status_after_tick();
+	assert_null(monitor_check_health(f.monitor));
+
+	status_after_tick();
+	Cgperf__V1__Status now = status_after_tick();
+	expect_text("why", monitor_check_health(f.monitor),
+		    "no tick has read every CPU for 6s; 6 of 7 have failed");
+	assert_string_equal(now.warnings[0], monitor_check_health(f.monitor));
+
+	kernel.unreadable_cpus = 0;
+	status_after_tick();
+	assert_null(monitor_check_health(f.monitor));
+}
+
+static void test_a_past_event_is_a_warning_for_ten_minutes(void **state)
+{
+	f.options.interval_ns = 600 * SECOND;
+	start();
+	size_t standing = status().n_warnings;
+
+	health_raise(monitor_health(f.monitor), HEALTH_NORMS_DAMAGED, "bad\nfile");
+	kernel_pass(599 * SECOND);
+	assert_string_equal(status().warnings[standing], "bad%0Afile");
+	assert_null(monitor_check_health(f.monitor));
+	kernel_pass(SECOND);
+	assert_int_equal(status().n_warnings, standing);
+	assert_int_equal(times_said("bad%0Afile"), 1);
 }
 
 static void test_after_a_tick_that_fails_the_next_runs(void **state)
 {
 	make_cgroup("v2" WEB);
 	start();
-	Cgperf__V1__Status good = tick();
+	Cgperf__V1__Status good = status_after_tick();
 
 	kernel.unreadable_cpus = BIT(1);
-	Cgperf__V1__Status bad = tick();
+	Cgperf__V1__Status bad = status_after_tick();
 	assert_int_equal(bad.ticks, good.ticks + 1);
 	assert_int_equal(bad.failed_ticks, 1);
 	assert_in_range(bad.last_success_ns, good.last_success_ns - MS, good.last_success_ns + MS);
 
 	kernel.unreadable_cpus = 0;
-	Cgperf__V1__Status next = tick();
+	Cgperf__V1__Status next = status_after_tick();
 	assert_int_equal(next.ticks, good.ticks + 2);
 	assert_int_equal(next.failed_ticks, 1);
 	assert_true(next.last_success_ns > good.last_success_ns + SECOND);
@@ -494,11 +412,12 @@ static void test_ticks_keep_the_last_usage_where_a_watch_was_lost(void **state)
 	write_file("v2" NESTED "/cpu.stat", "usage_usec 7\nuser_usec 7\n");
 	write_file("v2" NESTED "/cgroup.events", "populated 0\n");
 	snapshot();
-	tick();
+	status_after_tick();
 
 	remove_tree("v2" NESTED);
-	tree_retry(f.monitor->tree);
-	assert_true(monitor_discover(f.monitor, TREE_EVERYTHING, UINT64_MAX));
+	for (int second = 0; second < 5; second++)
+		discovery_gc(f.discovery, WORK_SLICE_NS);
+	assert_true(discovery_work(f.discovery, TREE_EVERYTHING, UINT64_MAX));
 	PROTO_SET(&f.request, exited, true);
 
 	const Cgperf__V1__Container *nested = look_at(NESTED);
@@ -514,7 +433,7 @@ static struct text output_with(const char *online)
 	size_t size;
 	FILE *out = open_memstream(&text, &size);
 
-	batch_free(TAKE_PTR(f.batch));
+	snapshot_unref(TAKE_PTR(f.snapshot));
 	monitor_free(TAKE_PTR(f.monitor));
 	kernel_boot(online);
 	start();
@@ -556,17 +475,19 @@ int main(void)
 		monitor_test(test_a_snapshot_without_some_cpus_says_so),
 		monitor_test(test_outside_perf_event_there_is_only_usage),
 		monitor_test(test_those_past_the_budget_are_named),
-		monitor_test(test_a_tenants_descriptors_make_way),
+		monitor_test(test_a_tenants_descriptors_are_evicted),
 		monitor_test(test_a_tenant_at_its_quotas_and_past_them),
 		monitor_test(test_each_container_of_containerds_is_a_tenant),
 		monitor_test(test_a_tenants_refusals_hold_up_no_neighbours),
-		monitor_test(test_those_without_counters_do_not_each_search_all_others),
+		monitor_test(test_tenants_share_the_descriptors_evenly),
 		monitor_test(test_a_warning_that_comes_and_goes_is_seldom_logged),
 		monitor_test(test_a_name_that_is_used_again_starts_over),
 		monitor_test(test_the_last_record_has_the_kill_and_no_gauges),
 		monitor_test(test_throttling_above_sums_the_ancestors),
 		monitor_test(test_tenants_cannot_choose_ids_or_labels),
 		monitor_test(test_after_a_tick_that_fails_the_next_runs),
+		monitor_test(test_ticks_that_keep_failing_fail_the_health_check),
+		monitor_test(test_a_past_event_is_a_warning_for_ten_minutes),
 		monitor_test(test_ticks_keep_the_last_usage_where_a_watch_was_lost),
 		monitor_test(test_output_does_not_grow_with_cpus),
 		monitor_test(test_descriptors_watches_and_memory_return_after_churn),

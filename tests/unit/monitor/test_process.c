@@ -389,14 +389,13 @@ static void test_messages(void **state)
 	boot(true);
 	snapshot.containers = containers;
 	snapshot.unmatched = unmatched;
-	deriver_init(&deriver, &arena, &events, &(struct engine_info){});
-	assert_ok(processes_new(pids, ARRAY_SIZE(pids),
-				usage_group_fields(USAGE_GROUP_TASKS) |
-					usage_group_fields(USAGE_GROUP_IO),
-				false, &processes));
+	deriver_init(&deriver, &events, &(struct engine_info){});
+	processes = processes_new(
+		pids, ARRAY_SIZE(pids),
+		usage_group_fields(USAGE_GROUP_TASKS) | usage_group_fields(USAGE_GROUP_IO), false);
 
-	assert_int_equal(processes_work(processes, &deriver, host.now_ns, &snapshot), 0);
-	assert_int_equal(processes_work(processes, &deriver, UINT64_MAX, &snapshot), 1);
+	assert_false(processes_work(processes, &deriver, &arena, host.now_ns, &snapshot));
+	assert_true(processes_work(processes, &deriver, &arena, UINT64_MAX, &snapshot));
 	assert_int_equal(snapshot.n_containers, 2);
 	assert_int_equal(snapshot.n_unmatched, 1);
 	assert_string_equal(unmatched[0], "99");

@@ -1,4 +1,5 @@
 /* SPDX-License-Identifier: MIT */
+/* Responses as they go on the wire. */
 #include "daemon/server/socket/encoder.h"
 
 #include "proto/frame.h"
@@ -10,20 +11,6 @@ static void response_freep(Cgperf__V1__Response **response)
 {
 	cgperf__v1__response__free_unpacked(*response, NULL);
 }
-
-/* Each look at this clock takes a nanosecond, so a deadline allows a known amount of work. */
-static long now_ns;
-
-int fake_clock_gettime(clockid_t clock, struct timespec *ret) WRAPS(clock_gettime);
-int fake_clock_gettime(clockid_t clock, struct timespec *ret)
-{
-	*ret = (struct timespec){ .tv_nsec = now_ns++ };
-	return 0;
-}
-
-/* Its name on 32-bit systems that have a 64-bit time_t. */
-__typeof__(fake_clock_gettime) fake_clock_gettime64 WRAPS(__clock_gettime64)
-	__attribute__((alias("__wrap_clock_gettime")));
 
 static Cgperf__V1__Response *take_response(struct evbuffer *stream)
 {
@@ -52,15 +39,14 @@ static void expect_same(const Cgperf__V1__Response *got, const Cgperf__V1__Respo
 	assert_memory_equal(got_bytes, want_bytes, size);
 }
 
-/* Returns the number of slices. */
-static int check_snapshot(Cgperf__V1__Snapshot *snapshot)
+static void check_snapshot(Cgperf__V1__Snapshot *snapshot)
 {
-	CLEANUP(snapshot_encoder_done) struct snapshot_encoder encoder = {};
+	CLEANUP(encoder_done) struct encoder encoder = {};
 	CLEANUP(evbuffer_freep) struct evbuffer *out = evbuffer_new();
 	CLEANUP(response_freep) Cgperf__V1__Response *got = NULL;
 	Cgperf__V1__Response want = CGPERF__V1__RESPONSE__INIT;
 	Cgperf__V1__Request request = CGPERF__V1__REQUEST__INIT;
-	int slices = 1, r;
+	Cgperf__V1__Snapshot rest = *snapshot;
 
 	PROTO_SET(&request, id, UINT64_MAX);
 	PROTO_SET(&want, id, UINT64_MAX);
@@ -68,17 +54,15 @@ static int check_snapshot(Cgperf__V1__Snapshot *snapshot)
 	want.body_case = CGPERF__V1__RESPONSE__BODY_SNAPSHOT;
 	want.snapshot = snapshot;
 
-	while ((r = encode_snapshot(&encoder, &request, snapshot, now_ns + 1, out)) == 0) {
-		assert_int_equal(evbuffer_get_length(out), 0);
-		assert_true(++slices <= MAX_CONTAINERS);
-	}
-	assert_int_equal(r, 1);
+	for (size_t i = 0; i < snapshot->n_containers; i++)
+		encoder_add_container(&encoder, snapshot->containers[i]);
+	rest.n_containers = 0;
+	encoder_put_snapshot(&encoder, &request, &rest, out);
 	got = take_response(out);
 	expect_same(got, &want);
-	return slices;
 }
 
-static void test_slices_read_as_one_snapshot(void **state)
+static void test_pieces_read_as_one_snapshot(void **state)
 {
 	static const size_t sizes[] = { 0, 1, 63, 64, 65, 128 };
 	static Cgperf__V1__Container containers[MAX_CONTAINERS], *list[MAX_CONTAINERS];
@@ -103,7 +87,7 @@ static void test_slices_read_as_one_snapshot(void **state)
 		check_snapshot(&snapshot);
 	}
 	snapshot.n_containers = MAX_CONTAINERS;
-	assert_true(check_snapshot(&snapshot) > 1);
+	check_snapshot(&snapshot);
 }
 
 static void test_errors_echo_an_id_only_if_there_was_one(void **state)
@@ -121,7 +105,7 @@ static void test_errors_echo_an_id_only_if_there_was_one(void **state)
 		struct text want = textf(
 			"{%s'done':true,'error':{'code':'BAD_REQUEST','text':'no'}}", cases[i].id);
 
-		assert_ok(encode_error(cases[i].request, ERROR_CODE(BAD_REQUEST), "no", out));
+		encoder_put_error(cases[i].request, ERROR_CODE(BAD_REQUEST), "no", out);
 		got = take_response(out);
 		expect_json("error", &got->base, want.text);
 	}
@@ -130,7 +114,7 @@ static void test_errors_echo_an_id_only_if_there_was_one(void **state)
 int main(void)
 {
 	const struct CMUnitTest tests[] = {
-		cmocka_unit_test(test_slices_read_as_one_snapshot),
+		cmocka_unit_test(test_pieces_read_as_one_snapshot),
 		cmocka_unit_test(test_errors_echo_an_id_only_if_there_was_one),
 	};
 
