@@ -11,10 +11,8 @@
 #define MAX_SELECTOR_BYTES (3 * PATH_MAX)
 #define MAX_FIELDS 1024
 
-/* The most selectors take this long on the most containers, unless they are made to be slow. */
+/* The most selectors take this much CPU time on the most containers, unless made to be slow. */
 #define MAX_MATCHING_NS (5 * NS_PER_S)
-/* A slice counts for only so much of that, since the daemon may have been stopped during it. */
-#define MAX_COUNTED_SLICE_NS NS_PER_S
 
 /* What remains to be read for an entry. */
 struct snapshot_batch_progress {
@@ -86,13 +84,15 @@ int snapshot_batch_select(struct snapshot_batch *batch, const Cgperf__V1__Snapsh
 		batch->has_caught_up = true;
 		batch->readings.exit_serial = batch->selection.table->last_exit_serial;
 	}
-	if (request->n_selectors == 0 && request->n_pids == 0)
+	if (request->n_selectors == 0 && request->n_pids == 0) {
 		selection_add_all(&batch->selection);
+		return 1;
+	}
 
-	began_ns = monotonic_ns();
+	began_ns = clock_ns(CLOCK_THREAD_CPUTIME_ID);
 	if (match_selectors(batch, request, deadline_ns))
 		return 1;
-	batch->matching_ns += min_u64(monotonic_ns() - began_ns, MAX_COUNTED_SLICE_NS);
+	batch->matching_ns += clock_ns(CLOCK_THREAD_CPUTIME_ID) - began_ns;
 	return batch->matching_ns > MAX_MATCHING_NS ? -ETIME : 0;
 }
 

@@ -54,7 +54,7 @@ def mean_wait(watcher, *arguments):
 
 
 def rate_errors(watcher, id_):
-    """How far the rate from a subscriber's totals and times lies from its `cpus`, in each window."""
+    """How far the rate from a subscriber's totals and times lies from `cpus`, in each window."""
     with contextlib.closing(Client(schema(), watcher.socket)) as client:
         client.send(schema().Request(subscribe={}))
         ends = [(snapshot.monotonic_ns, container)

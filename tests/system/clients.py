@@ -67,10 +67,14 @@ def check_peak(process, limit_mib):
     assert is_sanitized(process) or peak_mib(process) < limit_mib
 
 
+def cpu_seconds_of(process):
+    fields = Path(f"/proc/{process.pid}/stat").read_text().rsplit(")", 1)[1].split()
+    return (int(fields[11]) + int(fields[12])) / os.sysconf("SC_CLK_TCK")
+
+
 def cap(process, mib, cpu_seconds):
     """Allows it only so much more. The sanitizers need all the address space that there is."""
-    fields = Path(f"/proc/{process.pid}/stat").read_text().rsplit(")", 1)[1].split()
-    seconds = (int(fields[11]) + int(fields[12])) // os.sysconf("SC_CLK_TCK") + 1 + cpu_seconds
+    seconds = int(cpu_seconds_of(process)) + 1 + cpu_seconds
     if is_sanitized(process):
         seconds *= 10
     else:

@@ -1,12 +1,11 @@
 # SPDX-License-Identifier: MIT
 """Each limit of the socket, at it and past it, with the daemon's memory and CPU time capped."""
-import contextlib
 import socket
 from pathlib import Path
 
 import pytest
 
-from clients import MIB, Clock, cap, is_closed, is_readable, send_and_wait, untaken
+from clients import MIB, Clock, cap, cpu_seconds_of, is_closed, is_readable, send_and_wait
 from harness import frame, varint, wait_for
 
 pytestmark = pytest.mark.plain
@@ -125,24 +124,16 @@ def test_a_whole_request_may_wait_for_its_turn(capped, wordy, clock, connect, pb
     assert next(r for r in iter(client.receive, None) if r.id != 1).HasField("status")
 
 
-def test_the_time_for_matching(start, cgroups, clock, connect, pb):
+def test_the_time_for_matching(capped, cgroups, connect, pb):
     cgroups.make(*(f"{i}-" + "x" * 240 for i in range(300)))
-    daemon = start("--interval", "10m", "--detect", "off", env=clock.env)
-    cap(daemon.process, 16, 10)
-    slow, other = connect(daemon), connect(daemon)
+    daemon = capped("--interval", "10m", cpu_seconds=7)
+    client = connect(daemon)
 
-    clock.stop()
-    slow.send(pb.Request(snapshot={"selectors": [cgroups.path(SLOW_GLOB)] * 80}))
-    wait_for(lambda: not untaken(slow.socket))
-    steps = 0
-    while not is_readable(slow.socket):
-        clock.advance(0.5)
-        steps += 1
-        with contextlib.suppress(AssertionError):
-            wait_for(lambda: is_readable(slow.socket), seconds=0.02, pause=0.01)
-    assert steps > 10
-    expect_limit(pb, slow.receive(), "take too long to match")
-    assert other.status().containers == 300
+    before = cpu_seconds_of(daemon.process)
+    expect_limit(pb, client.snapshot(selectors=[cgroups.path(SLOW_GLOB)] * 80),
+                 "take too long to match")
+    assert cpu_seconds_of(daemon.process) - before > 4.9
+    assert client.status().containers == 300
 
 
 def test_ticks_go_on_during_one_slow_glob(capped, cgroups, connect, pb):
@@ -265,7 +256,7 @@ def test_subscribers_wait_for_memory_and_only_those_that_stall_are_dropped(
     daemon = capped(match=wordy, mib=100, cpu_seconds=5)
     reader, other = connect(daemon), connect(daemon)
     clock.stop()
-    reader.send(pb.Request(subscribe={})).receive()
+    size = len(reader.send(pb.Request(subscribe={})).receive_bytes())
     stalled = [connect(daemon).send(pb.Request(subscribe={})) for _ in range(45)]
     wait_for(lambda: all(is_readable(client.socket) for client in stalled))
 
@@ -282,7 +273,7 @@ def test_subscribers_wait_for_memory_and_only_those_that_stall_are_dropped(
     for _ in range(3):
         pass_a_second()
     assert reader.receive().snapshot.dropped >= 4
-    assert 0 < sum(is_closed(client.socket) for client in stalled) < 20
+    assert 32 * MIB // size - 2 <= sum(not is_closed(client.socket) for client in stalled) < 45
 
 
 def test_what_all_clients_have_sent(capped, clock, connect, pb):
