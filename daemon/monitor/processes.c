@@ -63,8 +63,7 @@ struct processes *processes_new(const uint32_t *pids, size_t n_pids, usage_field
 		if (fields & BIT(processes->field_of[i]))
 			figures |= BIT(i);
 	}
-	if (process_trees_new("/proc", pids, n_pids, figures, &processes->trees) < 0)
-		alloc_fail();
+	process_trees_new("/proc", pids, n_pids, figures, &processes->trees);
 	return processes;
 }
 

@@ -257,7 +257,7 @@ def test_subscribers_wait_for_memory_and_only_those_that_stall_are_dropped(
     reader, other = connect(daemon), connect(daemon)
     clock.stop()
     size = len(reader.send(pb.Request(subscribe={})).receive_bytes())
-    stalled = [connect(daemon).send(pb.Request(subscribe={})) for _ in range(45)]
+    stalled = [connect(daemon).send(pb.Request(subscribe={})) for _ in range(56 * MIB // size)]
     wait_for(lambda: all(is_readable(client.socket) for client in stalled))
 
     def pass_a_second():
@@ -267,13 +267,14 @@ def test_subscribers_wait_for_memory_and_only_those_that_stall_are_dropped(
         return settle(other)
 
     for _ in range(4):
-        assert pass_a_second().subscriptions == 46
+        assert pass_a_second().subscriptions == 1 + len(stalled)
     assert not is_readable(reader.socket)
 
     for _ in range(3):
         pass_a_second()
     assert reader.receive().snapshot.dropped >= 4
-    assert 32 * MIB // size - 2 <= sum(not is_closed(client.socket) for client in stalled) < 45
+    n_kept = sum(not is_closed(client.socket) for client in stalled)
+    assert 32 * MIB // size - 2 <= n_kept < len(stalled)
 
 
 def test_what_all_clients_have_sent(capped, clock, connect, pb):

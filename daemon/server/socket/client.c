@@ -235,8 +235,7 @@ static int send_status(struct socket_client *client, const Cgperf__V1__Request *
 	PROTO_SET(&status, clients, client->shared->connections->n);
 	PROTO_SET(&status, subscriptions, client->shared->n_subscriptions);
 	monitor_fill_status(client->shared->monitor, &arena, &status);
-	if (detection_fill_status(client->shared->detection, &arena, &status) < 0)
-		alloc_fail();
+	detection_fill_status(client->shared->detection, &arena, &status);
 
 	response.body_case = CGPERF__V1__RESPONSE__BODY_STATUS;
 	response.status = &status;
