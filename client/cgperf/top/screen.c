@@ -201,7 +201,7 @@ static void draw_incident_list(const struct screen *screen)
 				      *unknown ? unknown : "No open or recent incidents.");
 	else
 		layout.margin = sizeof("12-31 23:59:59 ");
-	for (int open = 1; layout.margin && open >= 0; open--)
+	for (int open = 1; first && !*unknown && open >= 0; open--)
 		for (p = first->prev; p; p = p == first ? NULL : p->prev)
 			if (incident_is_open(p->incident) == open)
 				write_incident(&layout,

@@ -58,7 +58,8 @@ static int compare(const void *left, const void *right, void *is_ascending)
 
 	if (order != 0)
 		return order;
-	order = x.text ? strverscmp(x.text, y.text) : (x.number > y.number) - (x.number < y.number);
+	order = x.text && y.text ? strverscmp(x.text, y.text) :
+				   (x.number > y.number) - (x.number < y.number);
 	if (order != 0)
 		return *(bool *)is_ascending ? order : -order;
 	return strverscmp(a->row->title, b->row->title) ?: strcmp(a->row->key, b->row->key);
