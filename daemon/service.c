@@ -7,7 +7,6 @@
 #include <systemd/sd-daemon.h>
 
 #include "daemon/descriptors.h"
-#include "daemon/monitor/status.h"
 #include "daemon/privileges.h"
 #include "daemon/server/http/http.h"
 #include "daemon/server/socket/listener.h"
@@ -101,11 +100,8 @@ static int reload(struct service *service, struct problem *why)
 	r = config_load(service->args, why, &config);
 	if (r < 0)
 		return r;
-	r = monitor_reconfigure(service->monitor, &config.match, config.interval_ns);
-	if (r < 0)
-		return problem_set(why, r, "%s", strerror(-r));
 
-	/* Nothing can fail from here on. */
+	monitor_reconfigure(service->monitor, &config.match, config.interval_ns);
 	detection = detection_options_of(&config);
 	if (service->detection)
 		detection_reconfigure(service->detection, &detection);
@@ -204,8 +200,7 @@ static int check_chosen_events(const struct service *service, struct problem *wh
 	CLEANUP(arena_done) struct arena arena = {};
 	const struct config *config = service->config;
 
-	if (status_fill(service->monitor, &arena, &status) < 0)
-		return problem_set(why, -ENOMEM, "out of memory");
+	monitor_fill_status(service->monitor, &arena, &status);
 	for (size_t i = 0; i < status.n_events; i++) {
 		const Cgperf__V1__EventStatus *event = status.events[i];
 		bool is_cost = streq(event->event, config->cost);
@@ -235,7 +230,7 @@ static struct service_limits divide_descriptors(const struct config *config, uin
 {
 	uint64_t share = min_u64(limit / HTTP_DESCRIPTOR_SHARE, MAX_HTTP_CLIENTS);
 	size_t http_clients = config->serves_http ? max_u64(share, HTTP_MAX_CLIENTS) : 0;
-	uint64_t reserved = min_u64(MAX_CLIENTS + http_clients + OWN_DESCRIPTORS, limit / 2);
+	uint64_t reserved = min_u64(SOCKET_MAX_CLIENTS + http_clients + OWN_DESCRIPTORS, limit / 2);
 	uint64_t room = saturating_sub(reserved, http_clients + OWN_DESCRIPTORS);
 
 	return (struct service_limits){ limit - reserved, max_u64(room, MIN_CLIENTS),
@@ -295,15 +290,15 @@ static int start(struct service *service, struct problem *why)
 	if (r < 0)
 		return problem_set(why, r, "cannot drop capabilities: %s", strerror(-r));
 
-	if (limits.socket_clients < MAX_CLIENTS)
+	if (limits.socket_clients < SOCKET_MAX_CLIENTS)
 		log_warning(
 			"clients",
 			"there is room for only %zu clients; raise LimitNOFILE= or ulimit -n to %d",
 			limits.socket_clients,
-			2 * (MAX_CLIENTS + HTTP_MAX_CLIENTS + OWN_DESCRIPTORS));
-	r = server_new(service->base, service->listener.fd, limits.socket_clients, service->monitor,
-		       service->detection, &service->server);
-	return r < 0 ? problem_set(why, r, "out of memory") : 0;
+			2 * (SOCKET_MAX_CLIENTS + HTTP_MAX_CLIENTS + OWN_DESCRIPTORS));
+	server_new(service->base, service->listener.fd, limits.socket_clients, service->monitor,
+		   service->detection, &service->server);
+	return 0;
 }
 
 int service_run(const struct config_args *args, const struct config *config, struct problem *why)

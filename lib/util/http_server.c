@@ -228,12 +228,12 @@ static struct bufferevent *on_accepted(struct event_base *base, void *context)
 
 	*client = (struct http_client){
 		.server = server,
-		.stream = ALLOC_CHECK(bufferevent_socket_new(base, -1, BEV_OPT_CLOSE_ON_FREE)),
-		.deadline = ALLOC_CHECK(evtimer_new(base, on_deadline, client)),
+		.stream = bufferevent_socket_new(base, -1, BEV_OPT_CLOSE_ON_FREE),
+		.deadline = evtimer_new(base, on_deadline, client),
 	};
 	bufferevent_incref(client->stream);
 	bufferevent_set_max_single_write(client->stream, MAX_WRITE_BYTES);
-	ALLOC_CHECK(evbuffer_add_cb(bufferevent_get_input(client->stream), on_input, client));
+	evbuffer_add_cb(bufferevent_get_input(client->stream), on_input, client);
 	connection_list_add(&server->clients, &client->entry);
 	begin_phase(client, REQUEST_TIMEOUT_NS);
 	return client->stream;
@@ -268,24 +268,24 @@ static void on_resume(evutil_socket_t fd, short what, void *context)
 	event_add(server->listener_readable, NULL);
 }
 
-int http_server_new(struct event_base *base, int listen_fd, http_server_handler *handler,
-		    void *context, struct http_server **ret)
+void http_server_new(struct event_base *base, int listen_fd, http_server_handler *handler,
+		     void *context, struct http_server **ret)
 {
 	struct http_server *server = xmalloc(sizeof(*server));
 
 	*server = (struct http_server){
-		.evhttp = ALLOC_CHECK(evhttp_new(base)),
+		.evhttp = evhttp_new(base),
 		.handler = handler,
 		.context = context,
 		.max_clients = HTTP_MAX_CLIENTS,
-		.listener = ALLOC_CHECK(evconnlistener_new(
-			base, NULL, NULL, LEV_OPT_CLOSE_ON_FREE | LEV_OPT_CLOSE_ON_EXEC, 0,
-			listen_fd)),
-		.listener_readable = ALLOC_CHECK(
-			event_new(base, listen_fd, EV_READ, on_listener_readable, server)),
-		.resume_timer = ALLOC_CHECK(evtimer_new(base, on_resume, server)),
+		.listener = evconnlistener_new(base, NULL, NULL,
+					       LEV_OPT_CLOSE_ON_FREE | LEV_OPT_CLOSE_ON_EXEC, 0,
+					       listen_fd),
+		.listener_readable =
+			event_new(base, listen_fd, EV_READ, on_listener_readable, server),
+		.resume_timer = evtimer_new(base, on_resume, server),
 	};
-	ALLOC_CHECK(evhttp_bind_listener(server->evhttp, server->listener));
+	evhttp_bind_listener(server->evhttp, server->listener);
 	evconnlistener_set_error_cb(server->listener, on_accept_error);
 	event_add(server->listener_readable, NULL);
 
@@ -297,7 +297,6 @@ int http_server_new(struct event_base *base, int listen_fd, http_server_handler 
 	evhttp_set_allowed_methods(server->evhttp, UINT16_MAX);
 
 	*ret = server;
-	return 0;
 }
 
 void http_server_free(struct http_server *server)

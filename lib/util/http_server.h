@@ -19,9 +19,9 @@ struct http_client;
 typedef void http_server_handler(struct http_client *client, struct evhttp_request *request,
 				 void *context);
 
-/* Starts serving on a listening socket, which it then owns. It cannot fail, and returns 0. */
-int http_server_new(struct event_base *base, int listen_fd, http_server_handler *handler,
-		    void *context, struct http_server **ret);
+/* Starts serving on a listening socket, which it then owns. The base comes from loop_new(). */
+void http_server_new(struct event_base *base, int listen_fd, http_server_handler *handler,
+		     void *context, struct http_server **ret);
 
 /* Drops every client and closes the socket. Call it once the event loop has ended. */
 void http_server_free(struct http_server *server);

@@ -5,9 +5,11 @@ import gzip
 import http.client
 import json
 import random
+import re
 import resource
 import socket
 import threading
+from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
@@ -16,7 +18,7 @@ from clients import (Clock, cap, check_peak, dial, forget_peak, is_closed, is_re
 from harness import Client, wait_for
 from test_profile_service import Service
 from test_push import Subscriber
-from web import GET, MAX_CONNECTIONS, Web, response_on, samples, unsent, value
+from web import GET, MAX_CONNECTIONS, Web, response_on, samples, unread, unsent, value
 
 pytestmark = pytest.mark.plain
 
@@ -171,7 +173,7 @@ def test_the_gap_between_snapshots(web, clock, cleanup):
     web.settle(0.099)
     assert not is_readable(client)
 
-    # The CPU time of the first is added, five times over.
+    # The CPU time of the first is added, three times over.
     web.settle(0.1)
     assert response_on(client).read()
 
@@ -186,37 +188,65 @@ def test_the_gap_grows_with_the_cost(large, clock, cleanup):
     assert large.request("/metrics", headers={"Accept-Encoding": "gzip"}).status == 200
     cost = cpu_seconds() - before
     client = dial(cleanup, large.address, GET % b"/containers")
-    large.settle(min(0.1 + 2 * cost, 4.9))
+    large.settle(min(0.1 + 1.5 * cost, 4.9))
     assert not is_readable(client)
-    large.settle(min(3 * cost + 0.05, 5))
+    large.settle(min(1.5 * cost + 0.05, 5))
     assert response_on(client).status == 200
 
 
-def test_snapshots_that_are_kept_for_slow_readers(large, clock, cleanup):
-    def seconds_until_answered(client):
+def test_clients_that_do_not_read_hold_up_nobody(large, clock, cleanup):
+    def is_cut_off(response):
+        try:
+            return len(samples(response.read().decode(), "cgperf_container_info")) != 100
+        except (ConnectionResetError, http.client.IncompleteRead):
+            return True
+
+    def scrape(headers=b""):
+        client = dial(cleanup, large.address, b"GET /metrics HTTP/1.1\r\n%s\r\n" % headers)
         began_ns = clock.now_ns.value
         wait_for(lambda: is_readable(client) or large.settle(0.01), pause=0)
-        return (clock.now_ns.value - began_ns) / 1e9
+        assert clock.now_ns.value - began_ns < 0.5e9
+        large.settle()
+        return response_on(client)
 
+    # Three snapshots are kept for them, and the fourth displaces the oldest.
     clock.stop()
-    stalled = [response_on(dial(cleanup, large.address, GET % b"/metrics"))]
-    age = 0
-    for _ in range(2):
-        client = dial(cleanup, large.address, GET % b"/metrics")
-        age += seconds_until_answered(client)
-        stalled.append(response_on(client))
+    stalled = [scrape() for _ in range(3)]
+    assert not is_cut_off(scrape())
+    assert [is_cut_off(response) for response in stalled] == [True, False, False]
 
-    fourth = dial(cleanup, large.address,
-                  b"GET /metrics HTTP/1.1\r\nAccept-Encoding: gzip\r\n\r\n")
-    large.settle(1.999 - age)
-    assert not is_readable(fourth)
-    assert seconds_until_answered(fourth) < 0.5
-    text = gzip.decompress(response_on(fourth).read()).decode()
+    text = gzip.decompress(scrape(b"Accept-Encoding: gzip\r\n").read()).decode()
     assert len(text) > 4 << 20 and value(text, "cgperf_daemon_containers") == 100
 
-    with pytest.raises((ConnectionResetError, http.client.IncompleteRead)):
-        stalled[0].read()
-    assert len(samples(stalled[1].read().decode(), "cgperf_container_info")) == 100
+
+def test_scrapes_that_wait_together_share_one_rendering(large, clock, cleanup):
+    """The daemon has memory for only a few copies of the text."""
+    clock.stop()
+    large.get("/containers")
+    clients = [dial(cleanup, large.address, GET % b"/metrics") for _ in range(MAX_CONNECTIONS)]
+    wait_for(lambda: not unread(large))
+    large.settle(5)
+
+    # The others do not read while the first does.
+    first = response_on(clients[0]).read()
+    assert len(samples(first.decode(), "cgperf_container_info")) == 100
+    for client in clients[1], clients[-1]:
+        assert response_on(client).read() == first
+
+
+def test_every_scrape_of_a_burst_succeeds(start, cgroups):
+    def scrape(_):
+        text = web.get("/metrics")
+        assert text.count("\ncgperf_container_info{") == 1000
+        return re.search(r"\ncgperf_daemon_uptime_seconds (\S+)", text)[1]
+
+    cgroups.make(*map(str, range(1000)))
+    web = Web(start, "--events", "page-faults")
+    # A client may connect again before the daemon has seen its last connection close.
+    concurrent = MAX_CONNECTIONS // 2
+    with ThreadPoolExecutor(concurrent) as pool:
+        renderings = list(pool.map(scrape, range(3 * concurrent)))
+    assert len(set(renderings)) <= len(renderings) // 4
 
 
 def test_a_new_client_has_time_to_send_while_all_others_wait(web, clock, cleanup):

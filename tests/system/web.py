@@ -46,11 +46,20 @@ def response_on(client):
     return response
 
 
+def queued(web, column):
+    rows = (line.split() for line in Path("/proc/net/tcp").read_text().splitlines()[1:])
+    return sum(int(row[4].split(":")[column], 16) for row in rows
+               if row[1].endswith(f":{web.address[1]:04X}") and row[3] != "0A")
+
+
 def unsent(web):
     """The bytes that the kernel holds for the daemon's clients, on closed sockets too."""
-    rows = (line.split() for line in Path("/proc/net/tcp").read_text().splitlines()[1:])
-    return sum(int(row[4].split(":")[0], 16) for row in rows
-               if row[1].endswith(f":{web.address[1]:04X}") and row[3] != "0A")
+    return queued(web, 0)
+
+
+def unread(web):
+    """The bytes that clients have sent, and that the daemon has yet to read."""
+    return queued(web, 1)
 
 
 def samples(text, metric, **wanted):

@@ -4,8 +4,6 @@
 
 #include <event2/keyvalq_struct.h>
 
-#include "daemon/monitor/status.h"
-#include "daemon/server/http/health.h"
 #include "daemon/server/http/prometheus.h"
 #include "daemon/server/http/scraper.h"
 #include "lib/util/alloc.h"
@@ -89,11 +87,11 @@ static int parse_window(const struct http_exchange *exchange, uint64_t *ret_ns)
 	return 0;
 }
 
-static void serve_snapshot(const struct http_exchange *exchange, enum body_format format,
+static void serve_snapshot(const struct http_exchange *exchange, enum renderer_format format,
 			   const char *type)
 {
 	struct evkeyvalq *headers = evhttp_request_get_input_headers(exchange->request);
-	struct scrape_options options = { format, accepts_gzip(headers) };
+	struct scraper_options options = { format, accepts_gzip(headers) };
 
 	if (parse_window(exchange, &options.window_ns) < 0) {
 		send_line(exchange, HTTP_BADREQUEST, "the query must be like ?window=10s");
@@ -116,30 +114,27 @@ static void serve_snapshot(const struct http_exchange *exchange, enum body_forma
 
 static void serve_metrics(const struct http_exchange *exchange)
 {
-	serve_snapshot(exchange, BODY_PROMETHEUS, PROMETHEUS_CONTENT_TYPE);
+	serve_snapshot(exchange, RENDERER_PROMETHEUS, PROMETHEUS_CONTENT_TYPE);
 }
 
 static void serve_mesos(const struct http_exchange *exchange)
 {
-	serve_snapshot(exchange, BODY_MESOS, "application/json");
+	serve_snapshot(exchange, RENDERER_MESOS, "application/json");
 }
 
+/* A failure is followed by the other warnings, which may give its cause. */
 static void serve_health(const struct http_exchange *exchange)
 {
-	Cgperf__V1__Status status = CGPERF__V1__STATUS__INIT;
-	CLEANUP(arena_done) struct arena arena = {};
-	struct problem why;
+	CLEANUP(strv_done) struct strv messages = {};
 
-	if (status_fill(exchange->api->monitor, &arena, &status) < 0) {
-		send_line(exchange, HTTP_SERVUNAVAIL, "out of memory");
-	} else if (health_is_good(&status, clock_ns(CLOCK_REALTIME), &why)) {
+	if (!monitor_check_health(exchange->api->monitor)) {
 		send_line(exchange, HTTP_OK, "ok");
-	} else {
-		add_line(exchange, why.text);
-		for (size_t i = 0; i < status.n_warnings; i++)
-			add_line(exchange, status.warnings[i]);
-		send_lines(exchange, HTTP_SERVUNAVAIL);
+		return;
 	}
+	health_list(monitor_health(exchange->api->monitor), &messages);
+	for (size_t i = 0; i < messages.n; i++)
+		add_line(exchange, messages.items[i]);
+	send_lines(exchange, HTTP_SERVUNAVAIL);
 }
 
 static void serve_index(const struct http_exchange *exchange);
@@ -212,9 +207,7 @@ int http_api_new(struct event_base *base, const struct http_address *address, si
 		return fd;
 
 	api = xmalloc(sizeof(*api));
-	*api = (struct http_api){ monitor };
-	if (scraper_new(base, monitor, detection, &api->scraper) < 0)
-		alloc_fail();
+	*api = (struct http_api){ monitor, scraper_new(base, monitor, detection) };
 	http_server_new(base, fd, on_request, api, &api->server);
 	http_server_set_max_clients(api->server, max_clients);
 

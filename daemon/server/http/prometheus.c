@@ -2,7 +2,6 @@
 /* The tables of metrics, and the functions that write their samples in Prometheus's format. */
 #include "daemon/server/http/prometheus.h"
 
-#include "daemon/server/http/health.h"
 #include "lib/util/clock.h"
 #include "proto/reflect.h"
 
@@ -17,7 +16,7 @@ struct prometheus_writer {
 	const Cgperf__V1__Snapshot *snapshot;
 	const Cgperf__V1__Container *container;
 	const Cgperf__V1__Status *status;
-	uint64_t now_ns;
+	bool is_healthy;
 	const struct incident_log *incident_log;
 	const Cgperf__V1__Incident *const *shown; /* ends with NULL */
 };
@@ -197,9 +196,7 @@ static void write_daemon_info(struct prometheus_writer *writer)
 
 static void write_healthy(struct prometheus_writer *writer)
 {
-	struct problem why;
-
-	write_number(writer, health_is_good(writer->status, writer->now_ns, &why));
+	write_number(writer, writer->is_healthy);
 }
 
 static void write_warnings(struct prometheus_writer *writer)
@@ -474,7 +471,7 @@ void prometheus_write_incidents(const struct incident_log *incident_log, FILE *o
 		});
 }
 
-void prometheus_write_status(const Cgperf__V1__Status *status, uint64_t now_ns, FILE *out)
+void prometheus_write_status(const Cgperf__V1__Status *status, bool is_healthy, FILE *out)
 {
 	for (size_t i = 0; i < ARRAY_SIZE(status_metrics); i++)
 		status_metrics[i].write(&(struct prometheus_writer){
@@ -483,7 +480,7 @@ void prometheus_write_status(const Cgperf__V1__Status *status, uint64_t now_ns, 
 			.prefix = "cgperf_daemon_",
 			.has_header = &(bool){ false },
 			.status = status,
-			.now_ns = now_ns,
+			.is_healthy = is_healthy,
 		});
 }
 

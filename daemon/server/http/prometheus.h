@@ -16,8 +16,8 @@ struct prometheus_cursor {
 	bool has_header;
 };
 
-/* Writes the daemon's own metrics, as of the wall clock's now_ns. */
-void prometheus_write_status(const Cgperf__V1__Status *status, uint64_t now_ns, FILE *out);
+/* Writes the daemon's own metrics. */
+void prometheus_write_status(const Cgperf__V1__Status *status, bool is_healthy, FILE *out);
 
 /* Writes the counts of all incidents, and the details of the open ones. */
 void prometheus_write_incidents(const struct incident_log *incident_log, FILE *out);

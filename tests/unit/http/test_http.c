@@ -1,22 +1,19 @@
 /* SPDX-License-Identifier: MIT */
-/* The answers to faults that a kernel will not produce on demand. */
+/* /healthz while ticks fail, which a kernel will not bring about on demand. */
 #include <event2/event.h>
 
-#include "daemon/monitor/batch.h"
-#include "daemon/monitor/status.h"
 #include "daemon/server/http/http.h"
 #include "lib/util/log.h"
 #include "tests/unit/support.h"
 
 static struct http_address served;
+static struct health *registry;
 
 PRINTF(4)
 void note_address(int level, const char *topic, const char *cgroup, const char *format, ...)
 	WRAPS(log_write);
-int fill_failing_status(struct monitor *monitor, struct arena *arena, Cgperf__V1__Status *status)
-	WRAPS(status_fill);
-int fail_batch(struct monitor *monitor, const Cgperf__V1__SnapshotRequest *request,
-	       size_t max_containers, struct problem *why, struct batch **ret) WRAPS(batch_new);
+const char *fake_check_health(struct monitor *monitor) WRAPS(monitor_check_health);
+struct health *fake_health(struct monitor *monitor) WRAPS(monitor_health);
 
 void note_address(int level, const char *topic, const char *cgroup, const char *format, ...)
 {
@@ -29,23 +26,14 @@ void note_address(int level, const char *topic, const char *cgroup, const char *
 	va_end(arguments);
 }
 
-int fill_failing_status(struct monitor *monitor, struct arena *arena, Cgperf__V1__Status *status)
+const char *fake_check_health(struct monitor *monitor)
 {
-	static char *warnings[] = { "some CPU's counters cannot be read" };
-
-	PROTO_SET(status, interval_ns, SECOND);
-	PROTO_SET(status, uptime_ns, 30 * SECOND);
-	PROTO_SET(status, ticks, 30);
-	PROTO_SET(status, failed_ticks, 30);
-	status->warnings = warnings;
-	status->n_warnings = ARRAY_SIZE(warnings);
-	return 0;
+	return health_failure(registry);
 }
 
-int fail_batch(struct monitor *monitor, const Cgperf__V1__SnapshotRequest *request,
-	       size_t max_containers, struct problem *why, struct batch **ret)
+struct health *fake_health(struct monitor *monitor)
 {
-	return -ENOMEM;
+	return registry;
 }
 
 static struct text get(const char *path)
@@ -73,26 +61,28 @@ static struct text get(const char *path)
 	return response;
 }
 
-static void test_failing_ticks_give_503_and_the_reason(void **state)
+static void test_only_a_failure_gives_503_and_the_reasons(void **state)
 {
-	struct text response = get("/healthz");
+	struct text response;
 
+	registry = health_new();
+	health_raise(registry, HEALTH_CPU_UNREADABLE, "some CPU's counters cannot be read");
+	response = get("/healthz");
+	expect_contains(response.text, "HTTP/1.0 200 ");
+	expect_contains(response.text, "\r\n\r\nok\n");
+
+	health_raise(registry, HEALTH_TICKS_STALLED, "no tick has read every CPU");
+	response = get("/healthz");
 	expect_contains(response.text, "HTTP/1.0 503 ");
 	expect_contains(response.text,
-			"\r\n\r\nno tick has read every CPU for 30s; 30 of 30 have failed\n"
-			"some CPU's counters cannot be read\n");
-}
-
-static void test_a_batch_that_fails_gives_500(void **state)
-{
-	expect_contains(get("/metrics").text, " 500 Out of memory\r\n");
+			"\r\n\r\nno tick has read every CPU\nsome CPU's counters cannot be read\n");
+	health_free(registry);
 }
 
 int main(void)
 {
 	const struct CMUnitTest tests[] = {
-		cmocka_unit_test(test_failing_ticks_give_503_and_the_reason),
-		cmocka_unit_test(test_a_batch_that_fails_gives_500),
+		cmocka_unit_test(test_only_a_failure_gives_503_and_the_reasons),
 	};
 
 	return cmocka_run_group_tests(tests, NULL, NULL);

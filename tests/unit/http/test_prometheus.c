@@ -1,6 +1,5 @@
 /* SPDX-License-Identifier: MIT */
 /* The text of the metrics, from messages that are made by hand. */
-#include "daemon/server/http/health.h"
 #include "daemon/server/http/prometheus.h"
 #include "proto/reflect.h"
 #include "tests/unit/support.h"
@@ -15,7 +14,7 @@ static char *render(const Cgperf__V1__Snapshot *snapshot, const Cgperf__V1__Stat
 
 	expect(out, "out of memory");
 	if (status)
-		prometheus_write_status(status, 1000 * SECOND, out);
+		prometheus_write_status(status, false, out);
 	while (snapshot && !prometheus_write_snapshot(snapshot, &cursor, out))
 		continue;
 	assert_ok(fclose(out));
@@ -171,37 +170,6 @@ static void test_the_daemons_own_metrics(void **state)
 	assert_null(strstr(text, "map_entries"));
 }
 
-static void test_health(void **state)
-{
-	static const struct {
-		const char *what;
-		uint64_t interval_s, uptime_s, last_success_s;
-		const char *why;
-	} cases[] = {
-		{ "before the first tick", 600, 500, 0 },
-		{ "a few ticks late", 1, 500, 995 },
-		{ "the clock was set back", 1, 500, 2000 },
-		{ "the clock was set just after the start", 1, 2, 1 },
-		{ "stale", 1, 500, 994, "no tick has read every CPU for 6s; 2 of 9 have failed" },
-		{ "never", 1, 30, 0, "no tick has read every CPU for 30s; 2 of 9 have failed" },
-	};
-
-	for (size_t i = 0; i < ARRAY_SIZE(cases); i++) {
-		Cgperf__V1__Status status = CGPERF__V1__STATUS__INIT;
-		struct problem why;
-
-		PROTO_SET(&status, ticks, 9);
-		PROTO_SET(&status, failed_ticks, 2);
-		PROTO_SET(&status, interval_ns, cases[i].interval_s * SECOND);
-		PROTO_SET(&status, uptime_ns, cases[i].uptime_s * SECOND);
-		if (cases[i].last_success_s)
-			PROTO_SET(&status, last_success_ns, cases[i].last_success_s * SECOND);
-		expect_text(cases[i].what,
-			    health_is_good(&status, 1000 * SECOND, &why) ? NULL : why.text,
-			    cases[i].why);
-	}
-}
-
 int main(void)
 {
 	const struct CMUnitTest tests[] = {
@@ -209,7 +177,6 @@ int main(void)
 		cmocka_unit_test(test_labels_are_escaped_and_clash_with_none_of_a_scrape),
 		cmocka_unit_test(test_each_usage_field_is_one_metric_in_base_units),
 		cmocka_unit_test(test_the_daemons_own_metrics),
-		cmocka_unit_test(test_health),
 	};
 
 	return cmocka_run_group_tests(tests, NULL, NULL);

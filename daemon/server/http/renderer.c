@@ -1,0 +1,128 @@
+/* SPDX-License-Identifier: MIT */
+/* Collects what the writers of Prometheus's and Mesos's formats print, and compresses it. */
+#include "daemon/server/http/renderer.h"
+
+#define ZLIB_CONST
+#include <zlib.h>
+
+#include "daemon/server/http/prometheus.h"
+#include "lib/util/alloc.h"
+#include "proto/mesos.h"
+
+/* These are zlib's defaults. Adding 16 selects the gzip format. */
+#define GZIP_WINDOW_BITS (MAX_WBITS + 16)
+#define GZIP_MEMORY_LEVEL 8
+
+struct renderer {
+	struct snapshot *snapshot;
+	enum renderer_format format;
+	struct prometheus_cursor prometheus_cursor;
+	size_t mesos_cursor;
+
+	FILE *text; /* leads to the output */
+	bool gzip;
+	z_stream deflater;
+	struct evbuffer *output;
+};
+
+static void add_compressed(struct renderer *renderer, const void *data, size_t size, int flush)
+{
+	z_stream *deflater = &renderer->deflater;
+	uint8_t packed[BUFSIZ];
+
+	deflater->next_in = data;
+	deflater->avail_in = size;
+	do {
+		deflater->next_out = packed;
+		deflater->avail_out = sizeof(packed);
+		deflate(deflater, flush);
+		evbuffer_add(renderer->output, packed, sizeof(packed) - deflater->avail_out);
+	} while (deflater->avail_out == 0);
+}
+
+static ssize_t on_text(void *context, const char *data, size_t size)
+{
+	struct renderer *renderer = context;
+
+	if (renderer->gzip)
+		add_compressed(renderer, data, size, Z_NO_FLUSH);
+	else
+		evbuffer_add(renderer->output, data, size);
+	return (ssize_t)size;
+}
+
+/* This is not sliced, since neither the status nor an incident outlives a turn of the loop. */
+static void write_status(struct monitor *monitor, const struct detection *detection, FILE *out)
+{
+	Cgperf__V1__Status status = CGPERF__V1__STATUS__INIT;
+	CLEANUP(arena_done) struct arena arena = {};
+	bool is_healthy = !monitor_check_health(monitor);
+
+	monitor_fill_status(monitor, &arena, &status);
+	if (detection_fill_status(detection, &arena, &status) < 0)
+		alloc_fail();
+	prometheus_write_status(&status, is_healthy, out);
+	if (detection)
+		prometheus_write_incidents(detection_incident_log(detection), out);
+}
+
+struct renderer *renderer_new(struct monitor *monitor, const struct detection *detection,
+			      struct snapshot *snapshot, enum renderer_format format, bool gzip)
+{
+	static const cookie_io_functions_t functions = { .write = on_text };
+	struct renderer *renderer = xmalloc(sizeof(*renderer));
+
+	*renderer = (struct renderer){
+		.snapshot = snapshot_ref(snapshot),
+		.format = format,
+		.text = ALLOC_CHECK(fopencookie(renderer, "w", functions)),
+		.gzip = gzip,
+		.output = evbuffer_new(),
+	};
+	if (gzip && deflateInit2(&renderer->deflater, Z_BEST_SPEED, Z_DEFLATED, GZIP_WINDOW_BITS,
+				 GZIP_MEMORY_LEVEL, Z_DEFAULT_STRATEGY) != Z_OK)
+		alloc_fail();
+	if (format == RENDERER_PROMETHEUS)
+		write_status(monitor, detection, renderer->text);
+	return renderer;
+}
+
+void renderer_free(struct renderer *renderer)
+{
+	fclose(renderer->text);
+	deflateEnd(&renderer->deflater);
+	evbuffer_free(renderer->output);
+	snapshot_unref(renderer->snapshot);
+	free(renderer);
+}
+
+static bool write_piece(struct renderer *renderer)
+{
+	const Cgperf__V1__Snapshot *snapshot = snapshot_message(renderer->snapshot);
+	int r = renderer->format == RENDERER_MESOS ?
+			mesos_write_json(snapshot, &renderer->mesos_cursor, renderer->text) :
+			prometheus_write_snapshot(snapshot, &renderer->prometheus_cursor,
+						  renderer->text);
+
+	if (r < 0)
+		alloc_fail();
+	return r > 0;
+}
+
+bool renderer_work(struct renderer *renderer, uint64_t deadline_ns)
+{
+	while (!write_piece(renderer))
+		if (evbuffer_get_length(renderer->output) >= RENDERER_CHUNK_BYTES ||
+		    monotonic_ns() >= deadline_ns)
+			return false;
+
+	fflush(renderer->text);
+	if (renderer->gzip)
+		add_compressed(renderer, NULL, 0, Z_FINISH);
+	return true;
+}
+
+struct evbuffer *renderer_output(const struct renderer *renderer)
+{
+	return renderer->output;
+}

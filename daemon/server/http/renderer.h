@@ -1,0 +1,28 @@
+/* SPDX-License-Identifier: MIT */
+/* Turns one snapshot into the body of a response, a slice at a time. */
+#pragma once
+
+#include <event2/buffer.h>
+
+#include "daemon/detector/detection.h"
+
+/* A slice ends once this much output is ready, so that a body is never in memory needlessly. */
+#define RENDERER_CHUNK_BYTES (128 << 10)
+
+enum renderer_format {
+	RENDERER_PROMETHEUS,
+	RENDERER_MESOS,
+};
+
+struct renderer;
+
+/* Starts on a snapshot, to which it keeps a reference. The detection may be NULL. */
+struct renderer *renderer_new(struct monitor *monitor, const struct detection *detection,
+			      struct snapshot *snapshot, enum renderer_format format, bool gzip);
+void renderer_free(struct renderer *renderer);
+
+/* Renders until the monotonic deadline or a full chunk. Returns true once the body is complete. */
+bool renderer_work(struct renderer *renderer, uint64_t deadline_ns);
+
+/* Returns the output so far, which the caller drains. */
+struct evbuffer *renderer_output(const struct renderer *renderer);
