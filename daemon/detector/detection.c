@@ -5,30 +5,27 @@
 #include "daemon/detector/fleet_file.h"
 #include "daemon/detector/journal.h"
 #include "daemon/detector/norms_store.h"
-#include "daemon/monitor/batch.h"
-#include "daemon/monitor/cursor.h"
 
 /* How long the first evaluation waits for the norms to be read, and the exit for their saving. */
 #define LOAD_WAIT_NS (2 * NS_PER_S)
 #define SAVE_WAIT_NS (5 * NS_PER_S)
 
 struct detection {
-	struct monitor *monitor;
+	struct scheduler *scheduler;
 	struct detector *detector;
 	uint64_t interval_ns;
 
 	Cgperf__V1__SnapshotRequest request;
-	usage_fields fields;
-	struct cursor cursor;
-	struct batch *batch; /* NULL between evaluations */
+	struct scheduler_query *query; /* NULL until the norms have been read */
+	struct snapshot *snapshot;     /* NULL between evaluations */
 	struct work_item work;
-	bool is_evaluating; /* the detector has a snapshot */
 	uint64_t evaluations;
 
 	struct norms_store store;
 	struct fleet_file fleet;
 
 	struct incident_log incident_log;
+	bool log_has_changed;
 	void (*on_change)(void *context);
 	void *context;
 };
@@ -39,89 +36,84 @@ static void on_incident(const Cgperf__V1__Incident *incident, void *context)
 
 	journal_incident(incident);
 	incident_log_add(&detection->incident_log, incident);
+	detection->log_has_changed = true;
 }
 
-static void on_due(void *context)
+static bool is_ready(void *context)
+{
+	const struct detection *detection = context;
+
+	return !detection->snapshot;
+}
+
+static void on_snapshot(void *context, struct snapshot *snapshot)
 {
 	struct detection *detection = context;
 
+	/* The detector refuses a snapshot if no tick has ended since the last. */
+	if (detector_begin(detection->detector, snapshot_message(snapshot)) < 0)
+		return;
+	detection->snapshot = snapshot_ref(snapshot);
 	work_item_schedule(&detection->work, WORK_BACKGROUND);
 }
 
-static void sync_files(struct detection *detection)
+/* Subscribes once the norms have been read, or have taken too long. Returns whether it has. */
+static bool subscribe(struct detection *detection, uint64_t deadline_ns)
 {
-	if (detection->evaluations > 0)
-		fleet_file_poll(&detection->fleet);
-	norms_store_poll(&detection->store, detection->evaluations);
-}
-
-static void end_evaluation(struct detection *detection)
-{
-	batch_free(TAKE_PTR(detection->batch));
-	detection->is_evaluating = false;
-	detection->evaluations++;
-	if (detection->cursor.n_due > 0)
-		on_due(detection);
-	sync_files(detection);
-}
-
-/* Returns whether the evaluation is over. */
-static bool advance(struct detection *detection, uint64_t deadline_ns)
-{
+	struct scheduler_query_options options = {
+		.request = &detection->request,
+		.subscribes = true,
+		.interval_ns = detection->interval_ns,
+		.skips_idle = true,
+		.is_ready = is_ready,
+		.on_snapshot = on_snapshot,
+		.context = detection,
+	};
 	struct problem why;
 
-	if (!detection->batch) {
-		if (batch_new(detection->monitor, &detection->request, 0, &why, &detection->batch) <
-		    0)
-			alloc_fail();
-		batch_follow(detection->batch, &detection->cursor);
-		batch_narrow(detection->batch, detection->fields);
-	}
-	if (!detection->is_evaluating) {
-		int r = batch_work(detection->batch, deadline_ns);
-
-		if (r <= 0)
-			return r < 0;
-
-		const Cgperf__V1__Snapshot *snapshot = batch_snapshot(detection->batch);
-		fleet_file_match(&detection->fleet, snapshot->cpu_model ?: "");
-		if (detector_begin(detection->detector, snapshot) < 0)
-			return true; /* No tick has ended since the last evaluation. */
-		detection->is_evaluating = true;
-	}
-	while (!detector_work(detection->detector))
-		if (monotonic_ns() >= deadline_ns)
-			return false;
+	norms_store_poll(&detection->store, 0);
+	if (!io_job_wait(&detection->store.slot, deadline_ns) &&
+	    io_job_age_ns(&detection->store.slot) < LOAD_WAIT_NS)
+		return false;
+	for (const char *const *name = detector_usage_fields; *name; name++)
+		options.extra_usage |= usage_field_named(*name);
+	if (scheduler_query_new(detection->scheduler, &options, &why, &detection->query) < 0)
+		abort(); /* The request is a constant, and valid. */
 	return true;
 }
 
-static bool awaits_norms(struct detection *detection, uint64_t deadline_ns)
+/* Returns whether the evaluation is complete. */
+static bool evaluate(struct detection *detection, uint64_t deadline_ns)
 {
-	return !detection->evaluations && !io_job_wait(&detection->store.slot, deadline_ns) &&
-	       io_job_age_ns(&detection->store.slot) < LOAD_WAIT_NS;
+	bool is_complete;
+
+	while (!(is_complete = detector_work(detection->detector)) && monotonic_ns() < deadline_ns)
+		continue;
+	if (TAKE(detection->log_has_changed, false) && detection->on_change)
+		detection->on_change(detection->context);
+	if (!is_complete)
+		return false;
+
+	snapshot_unref(TAKE_PTR(detection->snapshot));
+	scheduler_query_wake(detection->query);
+	fleet_file_poll(&detection->fleet);
+	norms_store_poll(&detection->store, ++detection->evaluations);
+	return true;
 }
 
-static void evaluate(void *context, uint64_t deadline_ns)
+static void run(void *context, uint64_t deadline_ns)
 {
 	struct detection *detection = context;
-	uint64_t serial = detection->incident_log.serial;
 
-	if (!detection->batch && (!detection->cursor.at_ns || !detection->cursor.n_due))
-		sync_files(detection);
-	if (!detection->batch && detection->cursor.at_ns && !detection->cursor.n_due)
-		return;
-	if (!awaits_norms(detection, deadline_ns) && advance(detection, deadline_ns))
-		end_evaluation(detection);
-	else
+	if (!(detection->query ? evaluate : subscribe)(detection, deadline_ns))
 		work_item_schedule(&detection->work, WORK_BACKGROUND);
-	if (detection->incident_log.serial != serial && detection->on_change)
-		detection->on_change(detection->context);
 }
 
 int detection_new(struct event_base *base, struct monitor *monitor,
 		  const struct detection_options *options, struct detection **ret)
 {
-	static Cgperf__V1__SnapshotRequest__Field counters = FIELD(COUNTERS);
+	static Cgperf__V1__SnapshotRequest__Field counters =
+		CGPERF__V1__SNAPSHOT_REQUEST__FIELD__COUNTERS;
 	struct detection *detection = *ret = xmalloc(sizeof(*detection));
 	struct health *health = monitor_health(monitor);
 	struct detector *detector;
@@ -130,19 +122,17 @@ int detection_new(struct event_base *base, struct monitor *monitor,
 		&(struct detector_options){ options->cost, options->work, on_incident, detection },
 		&detector);
 	*detection = (struct detection){
-		.monitor = monitor,
+		.scheduler = monitor_scheduler(monitor),
+		.interval_ns = options->interval_ns,
 		.detector = detector,
 		.request = CGPERF__V1__SNAPSHOT_REQUEST__INIT,
-		.work = { monitor_work_queue(monitor), evaluate, detection },
+		.work = { monitor_work_queue(monitor), run, detection },
 		.store = { { base, &detection->store }, detector, health, options->state_dir },
-		.fleet = { { base, &detection->fleet }, detector, health },
+		.fleet = { { base, &detection->fleet }, detector, health, options->fleet_norms },
 	};
-	cursor_init(&detection->cursor, monitor, options->interval_ns, on_due, detection);
 	detection->request.fields = &counters;
 	detection->request.n_fields = 1;
-	for (const char *const *name = detector_usage_fields; *name; name++)
-		detection->fields |= usage_field_named(*name);
-	detection_reconfigure(detection, options);
+	work_item_schedule(&detection->work, WORK_BACKGROUND);
 	return 0;
 }
 
@@ -154,17 +144,20 @@ void detection_free(struct detection *detection)
 	io_job_cancel(&detection->store.slot);
 	fleet_file_set_path(&detection->fleet, NULL);
 	detector_free(detection->detector);
-	batch_free(detection->batch);
-	cursor_done(&detection->cursor);
+	snapshot_unref(detection->snapshot);
+	scheduler_query_free(detection->query);
 	incident_log_done(&detection->incident_log);
 	free(detection);
 }
 
 void detection_reconfigure(struct detection *detection, const struct detection_options *options)
 {
-	detection->cursor.interval_ns = detection->interval_ns = options->interval_ns;
+	detection->interval_ns = options->interval_ns;
+	if (detection->query)
+		scheduler_query_set_interval(detection->query, options->interval_ns);
 	fleet_file_set_path(&detection->fleet, options->fleet_norms);
-	on_due(detection);
+	if (detection->evaluations > 0)
+		fleet_file_poll(&detection->fleet);
 }
 
 void detection_close_incidents(struct detection *detection)

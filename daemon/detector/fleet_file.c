@@ -61,11 +61,19 @@ static void warn(struct fleet_file *file, const char *cause)
 
 static void use(struct fleet_file *file, struct fleet *fleet)
 {
+	const char *cpu_model = detector_cpu_model(file->detector);
+
 	detector_use_fleet(file->detector, fleet);
 	fleet_free(TAKE(file->fleet, fleet));
 	file->read_ns = monotonic_ns();
-	file->is_matched = false;
 	health_clear(file->health, HEALTH_FLEET_NORMS_UNREADABLE);
+	if (!fleet || fleet_has_cpu_model(fleet, cpu_model))
+		health_clear(file->health, HEALTH_FLEET_NORMS_MISMATCHED);
+	else
+		health_raise(file->health, HEALTH_FLEET_NORMS_MISMATCHED,
+			     "fleet-norms has no norm for this host's cpu_model, \"%s\", so none "
+			     "is used; add some",
+			     cpu_model);
 }
 
 static void finish_job(void *data, void *owner)
@@ -92,10 +100,8 @@ void fleet_file_set_path(struct fleet_file *file, const char *path)
 	io_job_cancel(&file->slot);
 	file->path = path;
 	file->parsed = (struct stat){};
-	if (path)
-		return;
-	use(file, NULL);
-	fleet_file_match(file, "");
+	if (!path)
+		use(file, NULL);
 }
 
 void fleet_file_poll(struct fleet_file *file)
@@ -115,17 +121,4 @@ void fleet_file_poll(struct fleet_file *file)
 		warn(file, r < 0 ? strerror(-r) : "its disk does not answer");
 		file->parsed = (struct stat){};
 	}
-}
-
-void fleet_file_match(struct fleet_file *file, const char *cpu_model)
-{
-	if (TAKE(file->is_matched, true))
-		return;
-	if (!file->fleet || fleet_has_cpu_model(file->fleet, cpu_model))
-		health_clear(file->health, HEALTH_FLEET_NORMS_MISMATCHED);
-	else
-		health_raise(file->health, HEALTH_FLEET_NORMS_MISMATCHED,
-			     "fleet-norms has no norm for this host's cpu_model, \"%s\", so none "
-			     "is used; add some",
-			     cpu_model);
 }

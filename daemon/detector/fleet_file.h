@@ -8,17 +8,16 @@
 #include "daemon/monitor/health.h"
 #include "lib/detector/detector.h"
 
-/* Set the first three fields, with this as the slot's owner, and zero the rest. */
+/* Set the first four fields, with this as the slot's owner, and zero the rest. */
 struct fleet_file {
 	struct io_job_slot slot;
 	struct detector *detector;
 	struct health *health;
+	const char *path; /* or NULL */
 
-	const char *path;    /* or NULL */
 	struct stat parsed;  /* the file as it was last parsed, with or without success */
 	struct fleet *fleet; /* or NULL */
 	uint64_t read_ns;    /* monotonic */
-	bool is_matched;     /* against the host's CPU model */
 };
 
 /* Has the next poll read this file, changed or not. Borrows the path. NULL frees everything. */
@@ -26,6 +25,3 @@ void fleet_file_set_path(struct fleet_file *file, const char *path);
 
 /* Starts to read the file if it has changed. The detector must have had a snapshot. */
 void fleet_file_poll(struct fleet_file *file);
-
-/* Warns if the norms in use have none for this host. Call it with each snapshot's model. */
-void fleet_file_match(struct fleet_file *file, const char *cpu_model);

@@ -205,6 +205,11 @@ const char *detector_measure(const struct detector *detector)
 	return detector->measure.counted ?: detector->measure.label;
 }
 
+const char *detector_cpu_model(const struct detector *detector)
+{
+	return detector->job_norms.cpu_model ?: "";
+}
+
 /* The Prometheus rules also go by role, so their plain CPI is of whatever the hosts count. */
 bool detector_accepts_fleet(const struct detector *detector, const struct fleet *fleet)
 {

@@ -51,6 +51,9 @@ MUST_CHECK bool detector_work(struct detector *detector);
 /* Returns the events that are divided, as "COST/WORK". A snapshot may add modifiers to them. */
 const char *detector_measure(const struct detector *detector);
 
+/* Returns the CPU model that the snapshots have, or "". */
+const char *detector_cpu_model(const struct detector *detector);
+
 /* Returns whether the fleet's norms are of those events. Ask after the first snapshot. */
 bool detector_accepts_fleet(const struct detector *detector, const struct fleet *fleet);
 

@@ -57,6 +57,8 @@ struct fleet_reader {
 	size_t n_cells;	   /* up to the last that is not empty */
 };
 
+#define REFUSE(reader, ...) problem_set((reader)->why, -EBADMSG, __VA_ARGS__)
+
 /* Cuts off a comment, and turns no-break spaces into plain ones. Quoted text stays as it is. */
 static void strip_line(char *line)
 {
@@ -127,7 +129,7 @@ static int split_line(struct fleet_reader *reader, const char *line)
 	else if (reader->n_cells > MAX_CELLS)
 		fault = "over " STRINGIFY(MAX_CELLS) " columns";
 	csv_free(&parser);
-	return fault ? problem_set(reader->why, -EBADMSG, "%s", fault) : 0;
+	return fault ? REFUSE(reader, "%s", fault) : 0;
 }
 
 /* Returns the first place, from this one on, of a cell with the column's name; or SIZE_MAX. */
@@ -152,14 +154,14 @@ static int find_column(struct fleet_reader *reader, enum fleet_column column)
 			suggestion_consider(&nearest, column_names[other]);
 		if (nearest.name == column_names[column] && nearest.is_likely &&
 		    (!is_optional || nearest.distance <= MAX_TYPO_DISTANCE))
-			return problem_set(reader->why, -EBADMSG, "unknown column \"%.64s\"%s",
-					   heading, suggestion_hint(&nearest).text);
+			return REFUSE(reader, "unknown column \"%.64s\"%s", heading,
+				      suggestion_hint(&nearest).text);
 	}
 	if (place == SIZE_MAX ? !is_optional : find_heading(reader, column, place + 1) != SIZE_MAX)
-		return problem_set(reader->why, -EBADMSG,
-				   "the header needs one column \"%s\", as in "
-				   "job,cpu_model,mean,deviation; a comment starts with #",
-				   column_names[column]);
+		return REFUSE(reader,
+			      "the header needs one column \"%s\", as in "
+			      "job,cpu_model,mean,deviation; a comment starts with #",
+			      column_names[column]);
 	return 0;
 }
 
@@ -175,10 +177,9 @@ static int read_number(const struct fleet_reader *reader, char *cell, enum fleet
 	*ret = strtod(cell, &end);
 	if (end > cell && !*end && isfinite(*ret) && (column == COLUMN_MEAN ? *ret > 0 : *ret >= 0))
 		return 0;
-	return problem_set(reader->why, -EBADMSG,
-			   "the %s is \"%.40s\", not a number %s such as 1.25",
-			   column_names[column], printable,
-			   column == COLUMN_MEAN ? "above 0" : "of 0 or more");
+	return REFUSE(reader, "the %s is \"%.40s\", not a number %s such as 1.25",
+		      column_names[column], printable,
+		      column == COLUMN_MEAN ? "above 0" : "of 0 or more");
 }
 
 /* A snapshot's strings are printable, so any other would silently match nothing. */
@@ -188,9 +189,8 @@ static int read_name(const struct fleet_reader *reader, const char *cell, enum f
 	CLEANUP(freep) char *printable = escape_leniently(cell);
 
 	if (!streq(printable, cell))
-		return problem_set(reader->why, -EBADMSG,
-				   "the %s \"%.200s\" is not printable UTF-8", column_names[column],
-				   printable);
+		return REFUSE(reader, "the %s \"%.200s\" is not printable UTF-8",
+			      column_names[column], printable);
 	*ret = arena_strdup(&reader->fleet->strings, cell);
 	return 0;
 }
@@ -201,14 +201,12 @@ static int read_measure(const struct fleet_reader *reader, const char *cell)
 	struct fleet *fleet = reader->fleet;
 
 	if (!strchr(measure, '/'))
-		return problem_set(reader->why, -EBADMSG,
-				   "the measure is not two events, as in " MEASURE_CPI);
+		return REFUSE(reader, "the measure is not two events, as in " MEASURE_CPI);
 	if (!fleet->measure)
 		return read_name(reader, measure, COLUMN_MEASURE, &fleet->measure);
 	if (!measure_names_equal(measure, fleet->measure))
-		return problem_set(reader->why, -EBADMSG,
-				   "the norms before it are of %s; keep a file for each measure",
-				   fleet->measure);
+		return REFUSE(reader, "the norms before it are of %s; keep a file for each measure",
+			      fleet->measure);
 	return 0;
 }
 
@@ -220,16 +218,16 @@ static int read_entry(const struct fleet_reader *reader)
 	int r;
 
 	if (reader->n_cells > reader->n_columns)
-		return problem_set(reader->why, -EBADMSG,
-				   "%zu columns, but the header has %zu; quote a name that has the "
-				   "separator in it, and write numbers as 1.25",
-				   reader->n_cells, reader->n_columns);
+		return REFUSE(reader,
+			      "%zu columns, but the header has %zu; quote a name that has the "
+			      "separator in it, and write numbers as 1.25",
+			      reader->n_cells, reader->n_columns);
 	for (size_t i = 0; i < COLUMN_COUNT; i++)
 		cells[i] = reader->places[i] < reader->n_cells ?
 				   reader->cells.items[reader->places[i]] :
 				   "";
 	if (!*cells[COLUMN_JOB])
-		return problem_set(reader->why, -EBADMSG, "the job is empty");
+		return REFUSE(reader, "the job is empty");
 
 	if (fleet->n == fleet->capacity) {
 		fleet->capacity = 2 * fleet->capacity + 16;

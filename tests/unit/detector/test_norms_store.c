@@ -442,12 +442,12 @@ static void test_fleet_norms_are_read_when_they_change_and_the_last_good_stand(v
 	expect_contains(warnings(&run).text, "No such file or directory; there are none");
 	assert_int_equal(n_warnings, 1);
 
-	write_file("fleet.csv", FLEET_HEAD "web,Any,1.2,0.1\n");
+	write_file("fleet.csv", FLEET_HEAD "web,,1.2,0.1\n");
 	assert_true(poll_fleet(&run));
 	assert_false(poll_fleet(&run));
 	expect_text("warning", warnings(&run).text, "");
 
-	write_file("fleet.csv", FLEET_HEAD "web,Any,much,0.1\n");
+	write_file("fleet.csv", FLEET_HEAD "web,,much,0.1\n");
 	assert_false(poll_fleet(&run) || poll_fleet(&run));
 	expect_contains(warnings(&run).text, "the last good norms stand");
 
@@ -460,7 +460,7 @@ static void test_fleet_norms_are_read_when_they_change_and_the_last_good_stand(v
 	assert_false(poll_fleet(&run));
 	expect_contains(warnings(&run).text, "norms of cpu-clock/faults, but cost and work give");
 
-	write_file("fleet.csv", FLEET_HEAD "web,Any,1.25,0.1\n");
+	write_file("fleet.csv", FLEET_HEAD "web,,1.25,0.1\n");
 	assert_true(poll_fleet(&run));
 	fleet_file_set_path(&run.fleet, "fleet.csv");
 	assert_true(poll_fleet(&run));
