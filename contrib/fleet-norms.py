@@ -20,7 +20,7 @@ REPLICAS = "container_job_cpu_model:cgperf_replicas:max1d"
 
 
 def query(server: str, record: str) -> dict[tuple[str, str], float]:
-    """By job and CPU model."""
+    """Returns a record's values by job and CPU model."""
     url = f"{server.rstrip('/')}/api/v1/query?{urllib.parse.urlencode({'query': record})}"
     with urllib.request.urlopen(url, timeout=60) as response:
         rows = json.load(response)["data"]["result"]
@@ -44,7 +44,7 @@ def fetch_table(server: str, min_replicas: int, measure: str) -> str:
 
 
 def replace(path: Path, text: str) -> None:
-    """The daemon never sees half a file."""
+    """Replaces the file atomically, so that the daemon never sees half of it."""
     if path.exists() and not path.is_file():
         raise OSError("it is not a regular file")
     with tempfile.TemporaryDirectory(dir=path.parent) as folder:

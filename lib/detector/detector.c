@@ -39,7 +39,7 @@ struct detector {
 	struct workload *deferred; /* the first victim for which the budget did not last */
 };
 
-int detector_new(const struct detector_options *options, struct detector **ret)
+void detector_new(const struct detector_options *options, struct detector **ret)
 {
 	struct detector *detector = *ret = xcalloc(1, sizeof(*detector));
 
@@ -54,7 +54,6 @@ int detector_new(const struct detector_options *options, struct detector **ret)
 		.on_incident = options->on_incident,
 		.context = options->context,
 	};
-	return 0;
 }
 
 void detector_free(struct detector *detector)
@@ -223,9 +222,9 @@ void detector_use_fleet(struct detector *detector, const struct fleet *fleet)
 	detector->alerting.fleet = fleet && detector_accepts_fleet(detector, fleet) ? fleet : NULL;
 }
 
-int detector_save(const struct detector *detector, char **ret)
+void detector_save(const struct detector *detector, char **ret)
 {
-	return jobs_save(&detector->job_norms, detector_measure(detector), ret);
+	jobs_save(&detector->job_norms, detector_measure(detector), ret);
 }
 
 int detector_load(struct detector *detector, const char *text, size_t size, struct problem *why)

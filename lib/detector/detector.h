@@ -33,8 +33,7 @@ struct detector_options {
 	void *context;
 };
 
-/* Returns 0. */
-int detector_new(const struct detector_options *options, struct detector **ret);
+void detector_new(const struct detector_options *options, struct detector **ret);
 void detector_free(struct detector *detector);
 DEFINE_CLEANUP(struct detector *, detector_free)
 
@@ -60,8 +59,8 @@ bool detector_accepts_fleet(const struct detector *detector, const struct fleet 
 /* Borrows the fleet's norms, or NULL, until the next call. They are used only while accepted. */
 void detector_use_fleet(struct detector *detector, const struct fleet *fleet);
 
-/* Gives the norms learned so far, as versioned text that the caller frees. Returns 0. */
-int detector_save(const struct detector *detector, char **ret);
+/* Gives the norms learned so far, as versioned text that the caller frees. */
+void detector_save(const struct detector *detector, char **ret);
 
 /* Replaces the norms with those that detector_save() gave. jobs_load() has the errors. */
 MUST_CHECK int detector_load(struct detector *detector, const char *text, size_t size,

@@ -10,7 +10,7 @@ import random
 from dataclasses import dataclass, field
 
 DURATION_S = 7200
-CALM_S = 3000  # nothing is wrong before this
+IN_CONTROL_S = 3000  # nothing is wrong before this
 
 
 @dataclass
@@ -46,7 +46,7 @@ class Host:
         self.random = random.Random(seed)
         self.step_s = step_s
         self.steps = DURATION_S // step_s
-        self.onset = (CALM_S + self.random.randrange(1200)) // step_s
+        self.onset = (IN_CONTROL_S + self.random.randrange(1200)) // step_s
         self.containers: list[Container] = []
         self.truth: dict[str, set[str]] = {}  # victim -> antagonists
         self.events = ["cycles", "instructions", "cache-misses"]

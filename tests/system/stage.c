@@ -1,6 +1,6 @@
 /* SPDX-License-Identifier: MIT */
 /*
- * Linked into a copy of the daemon, between it and the detector. At each look:
+ * Linked into a copy of the daemon, between it and the detector. At each evaluation:
  *
  *   $STAGE_RECORDING  gets the snapshot that the detector is given
  *   $STAGE_SCRIPT     if that file exists, is removed, and its lines are reported as incidents
@@ -14,24 +14,23 @@
 #include "lib/detector/detector.h"
 #include "proto/json_parse.h"
 
-int real_new(const struct detector_options *options,
-	     struct detector **ret) __asm__("__real_detector_new");
-int staged_new(const struct detector_options *options,
-	       struct detector **ret) __asm__("__wrap_detector_new");
+void real_new(const struct detector_options *options,
+	      struct detector **ret) __asm__("__real_detector_new");
+void staged_new(const struct detector_options *options,
+		struct detector **ret) __asm__("__wrap_detector_new");
 int real_begin(struct detector *detector,
 	       const Cgperf__V1__Snapshot *snapshot) __asm__("__real_detector_begin");
 int staged_begin(struct detector *detector,
 		 const Cgperf__V1__Snapshot *snapshot) __asm__("__wrap_detector_begin");
 int staged_journal(const struct iovec *fields, int n) __asm__("__wrap_sd_journal_sendv");
 
-static struct detector_options daemons;
+static struct detector_options daemon_options;
 static struct recording_writer *recording;
 
-int staged_new(const struct detector_options *options, struct detector **ret)
+void staged_new(const struct detector_options *options, struct detector **ret)
 {
-	if (options->on_incident)
-		daemons = *options;
-	return real_new(options, ret);
+	daemon_options = *options;
+	real_new(options, ret);
 }
 
 static void report(const char *line)
@@ -45,10 +44,10 @@ static void report(const char *line)
 	    json_to_message(json, &cgperf__v1__incident__descriptor, &arena, &why, &incident) < 0)
 		errx(1, "the script is wrong: %s", why.text);
 	json_object_put(json);
-	daemons.on_incident((const Cgperf__V1__Incident *)incident, daemons.context);
+	daemon_options.on_incident((const Cgperf__V1__Incident *)incident, daemon_options.context);
 }
 
-static void play(const char *path)
+static void run_script(const char *path)
 {
 	CLEANUP(fclosep) FILE *script = fopen(path, "re");
 	CLEANUP(freep) char *line = NULL;
@@ -64,7 +63,7 @@ static void play(const char *path)
 static void record(const char *path, const Cgperf__V1__Snapshot *snapshot)
 {
 	if ((!recording && recording_create(path, 0, &recording) < 0) ||
-	    recording_write(recording, (const struct cgperf_record *)snapshot) < 0)
+	    recording_write(recording, snapshot) < 0)
 		errx(1, "cannot write %s", path);
 }
 
@@ -74,7 +73,7 @@ int staged_begin(struct detector *detector, const Cgperf__V1__Snapshot *snapshot
 	int r = real_begin(detector, snapshot);
 
 	if (script)
-		play(script);
+		run_script(script);
 	if (path && r == 0)
 		record(path, snapshot);
 	return r;

@@ -24,7 +24,7 @@ def host(victim_cpi=lambda busy: 1 + busy, steps=200):
     noise, lines, totals = random.Random(1), [], {}
     for step in range(steps):
         busy = 100 <= step < 120 or 140 <= step < 160
-        loads = {"web": (1, victim_cpi(busy)), "calm": (2, 1), "etl": (0.01 + 4 * busy, 1.5)}
+        loads = {"web": (1, victim_cpi(busy)), "steady": (2, 1), "etl": (0.01 + 4 * busy, 1.5)}
         containers = []
         for name, (cpus, cpi) in loads.items():
             cpu_ns = cpus * noise.gauss(1e10, 1e8)
@@ -126,7 +126,7 @@ def test_fleet_norms_show_a_container_that_was_always_slow(analyze, folder):
     assert analyze(born_hurt, "--json").stdout == ""
 
     norms = folder / "norms"
-    norms.write_text("job,cpu_model,mean,deviation\nweb,m,1,0.1\ncalm,m,1,0.1\n")
+    norms.write_text("job,cpu_model,mean,deviation\nweb,m,1,0.1\nsteady,m,1,0.1\n")
     found = incidents(analyze(born_hurt, "--json", "--fleet-norms", norms))
     assert {(i["victim"], i["evidence"]["norm_source"]) for i in found} == {("web", "FLEET")}
 
@@ -135,7 +135,7 @@ def test_fleet_norms_show_a_container_that_was_always_slow(analyze, folder):
 
     norms.write_text("job,cpu_model,mean,deviation\nweb,other,1,0.1\n")
     assert "no job has a fleet norm" in analyze(born_hurt, "--fleet-norms", norms).stderr
-    norms.write_text("job,cpu_model,mean,deviation\nWeb,m,1,0.1\ncalm,m,1,0.1\n")
+    norms.write_text("job,cpu_model,mean,deviation\nWeb,m,1,0.1\nsteady,m,1,0.1\n")
     assert 'first without is "web" on "m"' in analyze(born_hurt, "--fleet-norms", norms).stderr
     norms.write_text("job,cpu_model,mean,deviation\nweb,m,high,0.1\n")
     result = analyze(born_hurt, "--fleet-norms", norms)

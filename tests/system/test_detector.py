@@ -1,10 +1,11 @@
 # SPDX-License-Identifier: MIT
 """The detector on simulated hosts, through cgperf analyze. docs/interference.md has the method."""
+import functools
 import sys
 
 import pytest
 
-from harness import BUILD, SOURCE
+from harness import BUILD, SOURCE, run
 
 sys.path.append(str(SOURCE / "tests/interference"))
 import cpi2  # noqa: E402
@@ -51,6 +52,37 @@ def test_hosts_with_a_tempting_bystander(condition, scenario, seed):
     """It runs just as noise or two spikes look like harm, or it helps a large antagonist."""
     observed = {c.name: c for c in (PLAIN, *CONDITIONS)}[condition]
     assert score(observed.host(scenario, seed)).false == 0
+
+
+def incidents_with(events, *arguments):
+    """The recording has no roles, like those of 0.1.0."""
+    host = PLAIN.host(scenarios.same_start, 0)
+    host.events = events.split(",")
+    result = run("cgperf", "analyze", "--json", *arguments, "-", input=recording(host).decode())
+    assert result.returncode == 0
+    return result.stdout.splitlines(), result.stderr
+
+
+@functools.cache
+def with_plain_names():
+    incidents, notices = incidents_with("cycles,instructions,cache-misses")
+    assert (len(incidents), notices) == (12, "")
+    return incidents, notices
+
+
+@pytest.mark.parametrize("events, arguments", [
+    ("cycles:u,instructions:u,cache-misses:u", []),
+    ("cpu-cycles,instructions,cache-misses", []),
+    ("cycles,instructions,CACHE-MISSES", []),
+    ("cpu-cycles,instructions,cache-misses", ["--cost", "CYCLES", "--work", "instructions"]),
+    ("cycles,instructions,cache-misses", ["--cost", "cpu-cycles"])])
+def test_any_spelling_of_the_events_gives_the_same_incidents(events, arguments):
+    assert incidents_with(events, *arguments) == with_plain_names()
+
+
+def test_unlike_modifiers_make_no_cpi():
+    incidents, notices = incidents_with("cycles:u,instructions:k,cache-misses")
+    assert not incidents and "efficiency was not judged" in notices
 
 
 def test_leaving_out_idle_containers_changes_no_incident():

@@ -23,4 +23,4 @@ def test_falling_behind_is_not_taken_for_a_stop(staged, report, follow, connect,
 
     rest, notices = follower.finish()
     assert rest == "" and "fell behind by more than 1000 closed incidents" in notices
-    assert "to make way" in notices and "lost cgperfd" not in notices
+    assert "to make room" in notices and "lost cgperfd" not in notices

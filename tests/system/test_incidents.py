@@ -35,7 +35,7 @@ def staged(start, folder):
 
 @pytest.fixture
 def report(folder):
-    """Has the detector report these, in one look."""
+    """Has the detector report these, in one evaluation."""
     def report_now(*incidents):
         (folder / "draft").write_text("".join(json.dumps(i) + "\n" for i in incidents))
         (folder / "draft").rename(folder / "script")
@@ -78,7 +78,7 @@ def listed(daemon):
     return [json.loads(line) for line in result.stdout.splitlines()]
 
 
-def await_looks(daemon, n):
+def await_evaluations(daemon, n):
     goal = daemon.status()["detector"]["looks"] + n
     wait_for(lambda: daemon.status()["detector"]["looks"] >= goal)
 
@@ -321,7 +321,7 @@ def test_a_full_or_read_only_folder_keeps_the_old_norms(start, folder, spoil, wa
     daemon = start(*QUICK, "--events", "task-clock,cpu-clock", "--cost", "task-clock", "--work",
                    "cpu-clock", wrapper=["unshare", "--mount", "sh", "-ec", on_a_small_disk, "sh"])
     wait_for(lambda: warnings_of(daemon, warning))
-    await_looks(daemon, 1)
+    await_evaluations(daemon, 1)
     state = Path(f"/proc/{daemon.process.pid}/root{daemon.state}")
     assert (state / "norms").read_text() == old
     daemon.stop()
@@ -383,20 +383,20 @@ def test_a_real_hog_is_named_alike_by_the_daemon_analyze_and_top(start, cgroups,
         "20480" if "cpu" in MOUNTS else "2000")
     spin("victim").expect("in")
     daemon = start("--interval", "100ms", "--detect-interval", "100ms", program=STAGED, match=None,
-                   env={**os.environ, "STAGE_RECORDING": str(folder / "looks")})
+                   env={**os.environ, "STAGE_RECORDING": str(folder / "snapshots")})
     if "cpu_wait_ns" not in daemon.one("victim")["usage"]:
         pytest.skip("this kernel does not measure pressure")
     follower = follow(daemon)
-    await_looks(daemon, 30)
+    await_evaluations(daemon, 30)
 
     # Other load that happens to begin with the hog rightly leaves it in doubt, so it comes again.
     for _ in range(15):
         hog = spin("hog")
-        await_looks(daemon, 15)
+        await_evaluations(daemon, 15)
         if any(i["cause"] == "NEIGHBOUR" and i["state"] != "CLOSED" for i in listed(daemon)):
             break
         hog.process.kill()
-        await_looks(daemon, 10)
+        await_evaluations(daemon, 10)
     heard = [follower.next()]
     while heard[-1]["cause"] != "NEIGHBOUR":
         heard.append(follower.next())
@@ -406,10 +406,10 @@ def test_a_real_hog_is_named_alike_by_the_daemon_analyze_and_top(start, cgroups,
     assert "because of hog" in daemon.log()
     assert " victim\n" in (daemon.state / "norms").read_text()
 
-    assert analyze(folder / "looks")[:len(heard)] == heard
-    assert (folder / "looks").read_text().count(f'"cgroup":"{cgroups.path("lxc/idle")}"') == 1
+    assert analyze(folder / "snapshots")[:len(heard)] == heard
+    assert (folder / "snapshots").read_text().count(f'"cgroup":"{cgroups.path("lxc/idle")}"') == 1
 
-    screen = top("--replay", folder / "looks")
+    screen = top("--replay", folder / "snapshots")
     screen.press("]").shows(r"victim \(slowed\)", r"hog \(suspect\)")
     screen.press("[").until(lambda text: "paused 1/" in text and "slow" not in text)
     screen.quit()
