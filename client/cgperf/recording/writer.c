@@ -70,11 +70,11 @@ int recording_create(const char *path, unsigned flags, struct recording_writer *
 	return 0;
 }
 
-int recording_write(struct recording_writer *writer, const void *snapshot)
+int recording_write(struct recording_writer *writer, const Cgperf__V1__Snapshot *snapshot)
 {
 	CLEANUP(freep) char *json = NULL;
 
-	return json_from_message(snapshot, &json) ?: write_line(writer->file, json);
+	return json_from_message(&snapshot->base, &json) ?: write_line(writer->file, json);
 }
 
 int recording_finish(struct recording_writer *writer)

@@ -3,6 +3,7 @@
 #pragma once
 
 #include "lib/util/util.h"
+#include "proto/schema.h"
 
 struct recording_writer;
 
@@ -14,8 +15,9 @@ enum recording_flags {
 /* Opens a file and writes the header. "-" is standard output, and a .gz file is compressed. */
 MUST_CHECK int recording_create(const char *path, unsigned flags, struct recording_writer **ret);
 
-/* Appends a Snapshot, which can then be read back even if the process is killed. */
-MUST_CHECK int recording_write(struct recording_writer *writer, const void *snapshot);
+/* Appends a snapshot, which can then be read back even if the process is killed. */
+MUST_CHECK int recording_write(struct recording_writer *writer,
+			       const Cgperf__V1__Snapshot *snapshot);
 
 /* Ends the file and frees the writer, even if it fails. */
 int recording_finish(struct recording_writer *writer);
