@@ -220,9 +220,8 @@ static int start_detection(struct service *service, struct problem *why)
 	struct detection_options options = detection_options_of(service->config);
 	int r = options.cost ? check_chosen_events(service, why) : 0;
 
-	if (r == 0 &&
-	    detection_new(service->base, service->monitor, &options, &service->detection) < 0)
-		return problem_set(why, -ENOMEM, "out of memory");
+	if (r == 0)
+		detection_new(service->base, service->monitor, &options, &service->detection);
 	return r;
 }
 

@@ -377,13 +377,28 @@ static int resolve_event(const struct config *config, const char *setting, const
 	return -EINVAL;
 }
 
+/* Returns the default for `cost` or `work`: the plain event, or else the one with its role. */
+static const char *default_event(const struct config *config, const char *plain,
+				 enum event_role role)
+{
+	CLEANUP(event_list_done) struct event_list events = {};
+	struct problem ignored;
+
+	if (!find_event(config, plain) && event_list_init(&config->events, &ignored, &events) == 0)
+		for (size_t i = 0; i < events.n; i++)
+			if (events.items[i].role == role)
+				return config->events.items[i];
+	return plain;
+}
+
 int settings_reconcile(struct config *config, struct problem *why)
 {
 	if (!config->cost && !config->work)
 		return 0;
 
-	config->cost = config->cost ?: "cycles";
-	config->work = config->work ?: "instructions";
+	config->cost = config->cost ?: default_event(config, "cycles", EVENT_ROLE_CYCLES);
+	config->work =
+		config->work ?: default_event(config, "instructions", EVENT_ROLE_INSTRUCTIONS);
 	if (is_same_event(config->cost, config->work))
 		return problem_set(why, -EINVAL, "cost and work are both %s; choose two events",
 				   config->cost);

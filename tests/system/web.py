@@ -6,7 +6,6 @@ import re
 import resource
 from pathlib import Path
 
-POOL = 32
 # The daemon's limit on HTTP connections follows from the limit on open files that it inherits.
 MAX_CONNECTIONS = min(max(resource.getrlimit(resource.RLIMIT_NOFILE)[1] // 32, 32), 256)
 GET = b"GET %s HTTP/1.1\r\nHost: test\r\n\r\n"

@@ -59,8 +59,7 @@ static void write_status(struct monitor *monitor, const struct detection *detect
 	bool is_healthy = !monitor_check_health(monitor);
 
 	monitor_fill_status(monitor, &arena, &status);
-	if (detection_fill_status(detection, &arena, &status) < 0)
-		alloc_fail();
+	detection_fill_status(detection, &arena, &status);
 	prometheus_write_status(&status, is_healthy, out);
 	if (detection)
 		prometheus_write_incidents(detection_incident_log(detection), out);

@@ -128,7 +128,9 @@ static void test_cost_and_work_in_any_spelling(void **state)
 	CONFIG alias =
 		accepted("events = cycles, faults:u\n", "--cost CPU-CYCLES --work page-faults:u");
 	CONFIG implied = accepted("events = cpu-cycles, branches\n", "--work branch-instructions");
+	CONFIG user = accepted("events = cycles:u, branches:u\n", "--work branches:u");
 
+	assert_string_equal(user.cost, "cycles:u");
 	assert_string_equal(alias.cost, "cycles");
 	assert_string_equal(alias.work, "faults:u");
 	assert_string_equal(implied.cost, "cpu-cycles");
