@@ -15,7 +15,6 @@ lib_util_libutil_la_SOURCES = \
 	lib/util/strv.c lib/util/strv.h \
 	lib/util/suggestion.c lib/util/suggestion.h \
 	lib/util/tenant_quota.c lib/util/tenant_quota.h \
-	lib/util/textfile.c lib/util/textfile.h \
 	lib/util/util.h
 
 # Apart, so that only the two services need libevent and libsystemd.
