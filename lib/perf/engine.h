@@ -38,9 +38,7 @@ struct engine_track_request {
 	uint64_t cgroup_id;
 	int cgroup_fd;		      /* borrowed; opened for reading */
 	struct engine_totals *parent; /* of the nearest tracked ancestor, or NULL */
-	union {
-		unsigned flags, roles;
-	};
+	unsigned flags;		      /* of enum engine_track_flag */
 };
 
 /* The state of one event on the CPUs that are counted. */

@@ -11,8 +11,8 @@ static const char *why_not_permitted(void)
 	/* Level 3 comes from a patch in Debian and Android, which ignores CAP_PERFMON. */
 	if (file_read_long(AT_FDCWD, "/proc/sys/kernel/perf_event_paranoid", &level) == 0 &&
 	    level > 2)
-		return "not permitted; with kernel.perf_event_paranoid above 2, run as root or with "
-		       "CAP_SYS_ADMIN";
+		return "not permitted; with kernel.perf_event_paranoid above 2, run as root or "
+		       "with CAP_SYS_ADMIN";
 	return "not permitted; run as root or with CAP_PERFMON, and let any seccomp filter "
 	       "pass perf_event_open";
 }

@@ -8,7 +8,6 @@ lib_util_libutil_la_SOURCES = \
 	lib/util/folder.h \
 	lib/util/hash.h \
 	lib/util/json.h \
-	lib/util/memstream.c lib/util/memstream.h \
 	lib/util/parse.c lib/util/parse.h \
 	lib/util/prefetch.h \
 	lib/util/problem.c lib/util/problem.h \

@@ -7,5 +7,3 @@
 #define uthash_fatal(message) alloc_fail()
 #include <uthash.h>
 #include <utlist.h>
-
-#define HASH_ADDED(handle) ((handle).tbl != NULL)

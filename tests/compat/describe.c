@@ -13,12 +13,6 @@
 #define MEMBER(type, message, offset) ((type *)((char *)(message) + (offset)))
 #define TYPE(name) [PROTOBUF_C_TYPE_##name] = #name
 
-static void must(bool has_worked)
-{
-	if (!has_worked)
-		errx(EXIT_FAILURE, "out of memory");
-}
-
 static void print_field(const ProtobufCMessageDescriptor *type,
 			const ProtobufCFieldDescriptor *field)
 {
@@ -145,8 +139,7 @@ static void print_metrics(char **arguments)
 
 	host->id = host->name = host->job = host->runtime = host->parent = host->cgroup = NULL;
 	host->n_labels = 0;
-	must(incident_log_add(&incident_log, filled(&arena, &cgperf__v1__incident__descriptor)) ==
-	     0);
+	incident_log_add(&incident_log, filled(&arena, &cgperf__v1__incident__descriptor));
 
 	prometheus_write_status(filled(&arena, &cgperf__v1__status__descriptor), 0, stdout);
 	prometheus_write_incidents(&incident_log, stdout);
@@ -158,7 +151,7 @@ static void print_saved_state(char **arguments)
 {
 	CLEANUP(freep) char *text = NULL;
 
-	must(jobs_save(&(struct jobs){}, MEASURE, &text) == 0);
+	jobs_save(&(struct jobs){}, MEASURE, &text);
 	fputs(text, stdout);
 }
 
