@@ -118,7 +118,7 @@ static int back_up_if_dropped(struct norms_store_job *job, int dir_fd)
 	struct problem why;
 	int r;
 
-	if (jobs_load(&newer, NULL, job->to_save, strlen(job->to_save), &why) < 0 ||
+	if (!job->text || jobs_load(&newer, NULL, job->to_save, strlen(job->to_save), &why) < 0 ||
 	    !job_norms_would_drop(&job->stored, &newer))
 		return 0;
 	problem_format(&why, "measure %scpu_model %s", job->stored.measure,

@@ -2,6 +2,8 @@
 /* Lists incidents in the order of their latest updates, and finds them by id. */
 #include "lib/detector/incident_log.h"
 
+#include <assert.h>
+
 Cgperf__V1__Incident *incident_message_copy(const Cgperf__V1__Incident *incident)
 {
 	CLEANUP(freep)
@@ -51,6 +53,7 @@ static void unlist(struct incident_log *log, struct incident_log_entry *entry)
 
 static void remove_entry(struct incident_log *log, struct incident_log_entry *entry)
 {
+	assert(log->by_id);
 	unlist(log, entry);
 	HASH_DEL(log->by_id, entry);
 	incident_message_free(entry->incident);

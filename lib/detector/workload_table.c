@@ -127,15 +127,18 @@ void workload_table_note_busy(struct workload_table *table, struct workload_entr
 		workload = find_predecessor(table, row->job);
 	if (workload) {
 		DL_DELETE(table->all, workload);
-		tenant_quota_touch(&workload->quota);
 	} else if (make_room(table, row->tenant)) {
 		workload = xcalloc(1, sizeof(*workload));
 		workload->misses_per_cpu = NAN;
-		tenant_quota_add(&table->tenants, &workload->quota, row->tenant);
 		table->n_workloads++;
 	} else {
 		return;
 	}
+	if (!entry->workload) {
+		tenant_quota_remove(&table->tenants, &workload->quota);
+		tenant_quota_add(&table->tenants, &workload->quota, row->tenant);
+	}
+	tenant_quota_touch(&workload->quota);
 	DL_APPEND(table->all, workload);
 	workload->busy_ns = now_ns;
 	workload->entry = entry;

@@ -328,6 +328,16 @@ def test_a_full_or_read_only_folder_keeps_the_old_norms(start, folder, spoil, wa
     assert daemon.log().count(warning) == 1
 
 
+def test_user_only_events_have_norms_of_their_own(start, folder):
+    norms = folder / "fleet.csv"
+    norms.write_text("job,cpu_model,mean,deviation,measure\nweb,Any,1,0,cycles:u/instructions:u\n")
+    daemon = start(*QUICK, "--events", "cpu-cycles:u,instructions:u,task-clock",
+                   "--fleet-norms", norms)
+    wait_for(lambda: "fleet_norms_read_ns" in daemon.status()["detector"])
+    daemon.stop()
+    assert "\nmeasure cpu-cycles:u/instructions:u\n" in (daemon.state / "norms").read_text()
+
+
 def test_fleet_norms_follow_the_file_and_the_setting(start, folder):
     config, norms = folder / "conf", folder / "fleet.csv"
     config.write_text(f"fleet-norms = {norms}\n")

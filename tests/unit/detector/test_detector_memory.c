@@ -166,6 +166,21 @@ static void test_in_a_full_table_a_tenant_evicts_from_the_largest_tenant(void **
 	assert_null(workload_table_find(&table, "run10")->workload);
 }
 
+static void test_a_workload_that_is_taken_over_counts_against_its_new_tenant(void **state)
+{
+	CLEANUP(workload_table_done) struct workload_table table = { 0 };
+	Cgperf__V1__Container row = { .job = "ci//build", .tenant = "/ci-2" };
+	struct workload *workload = add_busy(&table, "old", "/ci-1");
+	struct workload_entry *entry = workload_table_add(&table, "new", SECOND);
+
+	workload->job = xstrdup(row.job);
+	workload_table_remove(&table, workload->entry);
+	workload_table_note_busy(&table, entry, &row, SECOND);
+	assert_ptr_equal(entry->workload, workload);
+	assert_int_equal(tenant_quota_held(&table.tenants, "/ci-1"), 0);
+	assert_int_equal(tenant_quota_held(&table.tenants, "/ci-2"), 1);
+}
+
 static void test_no_entry_is_evicted_while_its_exit_is_being_read(void **state)
 {
 	CLEANUP(workload_table_done) struct workload_table table = { 0 };
@@ -202,6 +217,7 @@ int main(void)
 		cmocka_unit_test(test_a_tenant_cannot_evict_its_neighbours_workloads),
 		cmocka_unit_test(test_an_active_workload_is_passed_over_for_eviction),
 		cmocka_unit_test(test_in_a_full_table_a_tenant_evicts_from_the_largest_tenant),
+		cmocka_unit_test(test_a_workload_that_is_taken_over_counts_against_its_new_tenant),
 		cmocka_unit_test(test_no_entry_is_evicted_while_its_exit_is_being_read),
 		cmocka_unit_test(test_the_workload_of_an_idle_container_expires),
 	};
