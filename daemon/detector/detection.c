@@ -109,8 +109,8 @@ static void run(void *context, uint64_t deadline_ns)
 		work_item_schedule(&detection->work, WORK_BACKGROUND);
 }
 
-int detection_new(struct event_base *base, struct monitor *monitor,
-		  const struct detection_options *options, struct detection **ret)
+void detection_new(struct event_base *base, struct monitor *monitor,
+		   const struct detection_options *options, struct detection **ret)
 {
 	static Cgperf__V1__SnapshotRequest__Field counters =
 		CGPERF__V1__SNAPSHOT_REQUEST__FIELD__COUNTERS;
@@ -133,7 +133,6 @@ int detection_new(struct event_base *base, struct monitor *monitor,
 	detection->request.fields = &counters;
 	detection->request.n_fields = 1;
 	work_item_schedule(&detection->work, WORK_BACKGROUND);
-	return 0;
 }
 
 void detection_free(struct detection *detection)
@@ -191,13 +190,13 @@ const struct incident_log *detection_incident_log(const struct detection *detect
 	return detection ? &detection->incident_log : NULL;
 }
 
-int detection_fill_status(const struct detection *detection, struct arena *arena,
-			  Cgperf__V1__Status *status)
+void detection_fill_status(const struct detection *detection, struct arena *arena,
+			   Cgperf__V1__Status *status)
 {
 	Cgperf__V1__DetectorStatus *own;
 
 	if (!detection)
-		return 0;
+		return;
 	own = status->detector = arena_alloc(arena, 1, sizeof(*own));
 	cgperf__v1__detector_status__init(own);
 	PROTO_SET(own, interval_ns, max_u64(detection->interval_ns, status->interval_ns));
@@ -207,5 +206,4 @@ int detection_fill_status(const struct detection *detection, struct arena *arena
 		PROTO_SET(own, norms_saved_ns, wall_ns_at(detection->store.saved_ns));
 	if (detection->fleet.fleet)
 		PROTO_SET(own, fleet_norms_read_ns, wall_ns_at(detection->fleet.read_ns));
-	return 0;
 }

@@ -15,9 +15,9 @@ struct detection_options {
 	uint64_t interval_ns;
 };
 
-/* Borrows the monitor. Starts no thread before the loop runs. Returns 0. */
-int detection_new(struct event_base *base, struct monitor *monitor,
-		  const struct detection_options *options, struct detection **ret);
+/* Borrows the monitor. Starts no thread before the loop runs. */
+void detection_new(struct event_base *base, struct monitor *monitor,
+		   const struct detection_options *options, struct detection **ret);
 void detection_free(struct detection *detection);
 
 /* Applies the interval, and reads the fleet's norms again. */
@@ -33,6 +33,6 @@ void detection_save_norms(struct detection *detection);
 void detection_watch(struct detection *detection, void (*on_change)(void *context), void *context);
 const struct incident_log *detection_incident_log(const struct detection *detection);
 
-/* Adds the detector's part to a status. Returns 0. */
-int detection_fill_status(const struct detection *detection, struct arena *arena,
-			  Cgperf__V1__Status *status);
+/* Adds the detector's part to a status. */
+void detection_fill_status(const struct detection *detection, struct arena *arena,
+			   Cgperf__V1__Status *status);
