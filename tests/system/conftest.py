@@ -31,6 +31,10 @@ SLOW = {
 
 # The files and tests that the scripts run one at a time, after the others.
 SERIAL = {
+    # These make thousands of cgroups, for which the kernel has one lock. Beside other tests, their
+    # requests can time out.
+    "test_churn.py",
+    "test_discovery.py::test_at_the_limits_of_the_map_and_the_table_and_past_them",
     # Its hog has so high a weight that it would starve other tests on that CPU.
     "test_incidents.py::test_a_real_hog_is_named_alike_by_the_daemon_analyze_and_top",
     # Two runs of "make install" would relink the same files.
