@@ -295,8 +295,8 @@ static int start(struct service *service, struct problem *why)
 			"there is room for only %zu clients; raise LimitNOFILE= or ulimit -n to %d",
 			limits.socket_clients,
 			2 * (SOCKET_MAX_CLIENTS + HTTP_MAX_CLIENTS + OWN_DESCRIPTORS));
-	server_new(service->base, service->listener.fd, limits.socket_clients, service->monitor,
-		   service->detection, &service->server);
+	service->server = server_new(service->base, service->listener.fd, limits.socket_clients,
+				     service->monitor, service->detection);
 	return 0;
 }
 

@@ -1,97 +1,443 @@
 /* SPDX-License-Identifier: MIT */
-/* Owns the cgroup tree, the container table and the naming, and connects them. */
+/* Turns the nodes of the cgroup tree into containers, tenants and tracked cgroups. */
 #include "daemon/discovery/discovery.h"
 
-/* Listing what went unwatched costs more than the other retries, so it is done less often. */
-#define GCS_PER_RESCAN 5
+#include <fcntl.h>
 
-struct discovery {
-	char *root, *host_root;
-	struct strv match;
-	struct engine *engine;
-	struct container_table table;
-	struct naming *naming;
-	struct cgroup_entries *entries;
-	struct cgroup_tree *tree;
-	unsigned n_gcs;
-	void (*on_queued)(void *context);
-	void *context;
+#include "daemon/discovery/selection.h"
+#include "lib/util/escape.h"
+#include "lib/util/file.h"
+#include "lib/util/log.h"
+
+/* This is no fault: the cgroup is new, and a runtime's files may yet show it to be a container. */
+#define REFUSED_FOR_NOW (-EINPROGRESS)
+
+/* What is known of a node of the tree, for as long as its cgroup exists. */
+struct cgroup_entry {
+	struct cgroup_node *node;
+	uint64_t ids[MAX_HIERARCHIES]; /* the node's, and those that it has lost */
+	uint64_t seen_ns;	       /* when it was first seen; 0 if it predates the daemon */
+	bool is_leftover;  /* its directory that counts is gone, and only others remain */
+	bool is_container; /* even if it is outside the root, or there was no room for it */
+
+	struct container *container; /* the table holds the reference */
+	struct tenant_quota_entry table_quota;
+	struct engine_totals *totals;
+	struct tenant_quota_entry counter_quota;
+	unsigned track_flags;
+
+	int refusal;			  /* why it lacks a container or totals; or 0 */
+	struct cgroup_entry **retry_list; /* the list that it is then in */
+	struct cgroup_entry *prev, *next;
 };
 
-static void copy_globs(struct discovery *discovery, const struct strv *match)
+struct discovery {
+	struct discovery_options options;
+	struct strv match;
+	int counting_hierarchy; /* or -1 */
+	struct cgroup_tree *tree;
+	struct container_table table;
+	struct naming *naming;
+	unsigned n_gcs; /* 0 during the first scan */
+
+	/* What tenants hold of the table, and of the descriptors for counters. */
+	struct tenant_quota table_quota, counter_quota;
+
+	/* The refused entries of the host, and apart, so as not to hold those up, of tenants. */
+	struct cgroup_entry *retry_lists[2];
+};
+
+/* What stands above a node: the nearest container and totals, and the one tenant. */
+struct cgroup_ancestry {
+	struct container *container;
+	struct engine_totals *totals;
+	const char *tenant; /* a path, or NULL */
+	bool nested;
+};
+
+static struct cgroup_ancestry ancestry_of(const struct cgroup_node *node)
 {
-	strv_done(&discovery->match);
-	for (size_t i = 0; i < match->n; i++)
-		strv_add(&discovery->match, match->items[i]);
+	const struct cgroup_node *tenant = tree_tenant_above(node);
+	const struct cgroup_node *trusted =
+		layout_is_containerds_own(node->path) ? node->parent : NULL;
+	struct cgroup_ancestry above = {
+		.tenant = tenant ? tenant->path : NULL,
+		.nested = layout_is_users(node->path),
+	};
+
+	while ((node = node->parent)) {
+		const struct cgroup_entry *entry = node->data;
+
+		if (!entry)
+			continue;
+		above.container = above.container ?: entry->container;
+		above.totals = above.totals ?: entry->totals;
+		above.nested |= entry->is_container && node != trusted;
+	}
+	return above;
 }
 
-static int on_changed(void *context, struct cgroup_node *node)
+static void notify(const struct discovery *discovery, struct container *container,
+		   enum container_event event)
 {
-	const struct discovery *discovery = context;
+	discovery->options.listener.on_event(discovery->options.listener.context, container, event);
+}
 
-	cgroup_entries_update(discovery->entries, node);
+static void set_refusal(struct discovery *discovery, struct cgroup_entry *entry, int refusal)
+{
+	if (entry->refusal)
+		DL_DELETE(*entry->retry_list, entry);
+	if (refusal) {
+		entry->retry_list = &discovery->retry_lists[tree_tenant_above(entry->node) != NULL];
+		DL_APPEND(*entry->retry_list, entry);
+	}
+	entry->refusal = refusal;
+}
+
+static void untrack(struct discovery *discovery, struct cgroup_entry *entry)
+{
+	tenant_quota_remove(&discovery->counter_quota, &entry->counter_quota);
+	engine_untrack(discovery->options.engine, TAKE_PTR(entry->totals));
+	if (entry->container)
+		entry->container->totals = NULL;
+}
+
+/* The event is CONTAINER_EXITED or CONTAINER_DROPPED. */
+static void drop_container(struct discovery *discovery, struct cgroup_entry *entry,
+			   enum container_event event)
+{
+	struct container *container = entry->container;
+
+	if (!container)
+		return;
+	log_write(LOG_DEBUG, "containers", container->cgroup, "%s %s",
+		  event == CONTAINER_EXITED ? "exited:" : "no longer a container:", container->id);
+
+	notify(discovery, container, event);
+	if (event == CONTAINER_EXITED)
+		container->exited_ns = monotonic_ns();
+	untrack(discovery, entry);
+	container->node = NULL;
+	entry->container = NULL;
+	tenant_quota_remove(&discovery->table_quota, &entry->table_quota);
+	naming_stop(discovery->naming, container);
+	container_table_remove(&discovery->table, container);
+}
+
+/* Makes room in the table for a container of that tenant. Returns 0 or a refusal. */
+static int make_room_in_table(struct discovery *discovery, const char *tenant)
+{
+	struct tenant_quota_entry *victim;
+	struct cgroup_entry *evicted;
+
+	if (tenant_quota_held(&discovery->table_quota, tenant) >= DISCOVERY_TENANT_MAX_CONTAINERS)
+		return DISCOVERY_TENANT_FULL;
+	if (discovery->table.live.n < DISCOVERY_MAX_CONTAINERS)
+		return 0;
+
+	victim = tenant_quota_victim(&discovery->table_quota, tenant);
+	if (!victim)
+		return DISCOVERY_TABLE_FULL;
+	evicted = CONTAINER_OF(victim, struct cgroup_entry, table_quota);
+	drop_container(discovery, evicted, CONTAINER_DROPPED);
+	set_refusal(discovery, evicted, DISCOVERY_TABLE_FULL);
 	return 0;
 }
 
-static void on_tasks_changed(void *context, struct cgroup_node *node)
+/* Takes the counters of another tenant's container, if that is fair. Returns whether it did. */
+static bool free_descriptors(struct discovery *discovery, const char *tenant)
 {
-	const struct discovery *discovery = context;
+	struct tenant_quota_entry *victim = tenant_quota_victim(&discovery->counter_quota, tenant);
+	struct cgroup_entry *evicted;
 
-	cgroup_entries_note_tasks(discovery->entries, node);
+	if (!victim)
+		return false;
+	evicted = CONTAINER_OF(victim, struct cgroup_entry, counter_quota);
+	untrack(discovery, evicted);
+	evicted->container->count_error = -EMFILE;
+	notify(discovery, evicted->container, CONTAINER_COUNTING_RESTARTED);
+	set_refusal(discovery, evicted, -EMFILE);
+	return true;
 }
 
-DEFINE_CLEANUP(struct discovery *, discovery_free)
-
-int discovery_new(struct event_base *base, const struct discovery_options *options,
-		  struct problem *why, struct discovery **ret)
+static bool is_matched(const struct discovery *discovery, const struct cgroup_node *node)
 {
-	CLEANUP(discovery_freep) struct discovery *discovery = xcalloc(1, sizeof(*discovery));
-	struct tree_callbacks callbacks = { on_changed, on_tasks_changed, discovery };
-	struct source_roots roots = { options->host_root, options->mesos_work_dir };
+	const struct strv *match = &discovery->match;
+
+	for (size_t i = 0; node->parent && i < match->n; i++)
+		if (selection_path_fits_glob(node->path, match->items[i]))
+			return true;
+	return false;
+}
+
+/* A runtime's container is not recognised anew, since its files go before its cgroup does. */
+static bool still_fits(const struct discovery *discovery, const struct container *container,
+		       const struct cgroup_ancestry *above)
+{
+	CLEANUP(freep) char *tenant = escape(above->tenant ?: "");
+
+	return (container->runtime || is_matched(discovery, container->node)) &&
+	       container->nested == above->nested && streq(container->tenant ?: "", tenant) &&
+	       streq(container->parent ? container->parent->id : "",
+		     above->container ? above->container->id : "");
+}
+
+static void add_container(struct discovery *discovery, struct cgroup_entry *entry,
+			  const struct recognition *recognition,
+			  const struct cgroup_ancestry *above)
+{
+	CLEANUP(freep) char *id = escape(recognition ? recognition->id : "");
+	struct container_identity identity = {
+		.path = entry->node->path,
+		.recognition = recognition,
+		.parent = above->container,
+		.tenant = above->tenant,
+		.nested = above->nested,
+		.id_taken = container_table_find_id(&discovery->table, id),
+	};
+	CLEANUP(container_unrefp)
+	struct container *container =
+		container_new(&identity, &discovery->options.listener.data_type);
+
+	container->node = entry->node;
+	entry->container = container;
+	container_table_add(&discovery->table, container);
+	tenant_quota_add(&discovery->table_quota, &entry->table_quota, above->tenant);
+	naming_start(discovery->naming, container, &identity);
+	log_write(LOG_DEBUG, "containers", container->cgroup, "found: %s", container->id);
+}
+
+/* Decides whether the cgroup is a container, and adds it if so. Returns 0 or a refusal. */
+static int recognise_container(struct discovery *discovery, struct cgroup_entry *entry,
+			       const struct cgroup_ancestry *above)
+{
+	const char *path = entry->node->path;
+	const char *host_root = above->nested ? NULL : discovery->options.name_roots.host;
+	struct recognition recognition;
+	bool is_recognised = layout_recognise(path, host_root, &recognition);
 	int r;
 
-	discovery->root = xstrdup(options->root);
-	discovery->host_root = xstrdup(options->host_root);
-	discovery->engine = options->engine;
-	discovery->on_queued = options->on_queued;
-	discovery->context = options->context;
-	copy_globs(discovery, options->match);
+	entry->is_container = is_recognised || is_matched(discovery, entry->node);
+	if (!entry->is_container || !cgroup_within(path, discovery->options.root))
+		return 0;
 
-	r = tree_new(options->mounts, discovery->root, &callbacks, &discovery->tree);
-	if (r < 0)
-		return problem_set(why, r, "cannot watch the cgroups: %s%s", strerror(-r),
-				   r == -EMFILE ? "; raise fs.inotify.max_user_instances" : "");
-	r = naming_new(base, &discovery->table, &roots, &discovery->naming);
-	if (r < 0)
-		return problem_set(why, r, "cannot look for names: %s", strerror(-r));
-
-	discovery->entries = cgroup_entries_new(&(struct cgroup_entries_options){
-		.root = discovery->root,
-		.host_root = discovery->host_root,
-		.match = &discovery->match,
-		.mounts = options->mounts,
-		.tree = discovery->tree,
-		.engine = options->engine,
-		.table = &discovery->table,
-		.naming = discovery->naming,
-		.listener = options->listener,
-	});
-	*ret = TAKE_PTR(discovery);
-	return 0;
+	r = make_room_in_table(discovery, above->tenant);
+	if (r == 0)
+		add_container(discovery, entry, is_recognised ? &recognition : NULL, above);
+	return r;
 }
 
-void discovery_free(struct discovery *discovery)
+/* A tenant is an outermost cgroup below which somebody other than the host makes the cgroups. */
+static bool is_tenant(const struct discovery *discovery, const struct cgroup_entry *entry,
+		      const struct cgroup_ancestry *above)
 {
-	if (!discovery)
+	const struct cgroup_node *node = entry->node;
+
+	if (above->tenant || !cgroup_within(node->path, discovery->options.root))
+		return false;
+	if (entry->is_container)
+		return !layout_is_containerd(node->path);
+	return layout_is_users(node->path) && !layout_is_users(node->parent->path);
+}
+
+static unsigned track_flags_of(const struct discovery *discovery, const struct cgroup_entry *entry,
+			       const struct cgroup_ancestry *above)
+{
+	bool is_refused = entry->is_container && !entry->container;
+
+	if (!cgroup_within(entry->node->path, discovery->options.root))
+		return 0;
+	return (entry->container ? TRACK_COUNT : 0) | (above->totals ? 0 : TRACK_PARENT) |
+	       (is_tenant(discovery, entry, above) && !is_refused ? TRACK_TENANT : 0);
+}
+
+static int track(struct discovery *discovery, struct cgroup_entry *entry,
+		 const struct cgroup_ancestry *above)
+{
+	const struct cgroup_ref *cgroup = &entry->node->cgroup;
+	struct engine_track_request request = { .parent = above->totals,
+						.flags = entry->track_flags };
+	int hierarchy = discovery->counting_hierarchy;
+	CLEANUP(closep) int fd = -1;
+	int r;
+
+	if (hierarchy < 0)
+		return -ENXIO;
+	fd = cgroup_open(discovery->options.mounts, cgroup, hierarchy, O_RDONLY);
+	if (fd < 0)
+		return fd;
+
+	request.cgroup_id = cgroup->ids[hierarchy];
+	request.cgroup_fd = fd;
+	r = engine_track(discovery->options.engine, &request, &entry->totals);
+	if (r == 0 && entry->container)
+		tenant_quota_add(&discovery->counter_quota, &entry->counter_quota, above->tenant);
+	return r == -ENOENT && !file_exists(fd, "cgroup.procs") ? -ENODEV : r;
+}
+
+/* Has the engine track the cgroup if it should. Returns 1 if that is new, 0, or a negative errno.
+ */
+static int update_tracking(struct discovery *discovery, struct cgroup_entry *entry,
+			   const struct cgroup_ancestry *above)
+{
+	unsigned flags = track_flags_of(discovery, entry, above);
+	int r;
+
+	if ((flags & TRACK_COUNT) != (entry->track_flags & TRACK_COUNT))
+		untrack(discovery, entry);
+	entry->track_flags = flags;
+
+	if (discovery->counting_hierarchy >= 0 && above->totals)
+		engine_reparent(discovery->options.engine,
+				entry->ids[discovery->counting_hierarchy], above->totals);
+	if (entry->totals || !flags)
+		return 0;
+
+	r = track(discovery, entry, above);
+	if (r == -EMFILE && free_descriptors(discovery, above->tenant))
+		r = track(discovery, entry, above);
+	return r < 0 ? r : 1;
+}
+
+/* Passes on to a container what is now known of its cgroup. */
+static void update_container(struct discovery *discovery, struct cgroup_entry *entry, bool is_new,
+			     int track_error)
+{
+	struct container *container = entry->container;
+	int counting = discovery->counting_hierarchy;
+	bool has_other_totals = TAKE(container->totals, entry->totals) != entry->totals;
+
+	memcpy(container->ref.ids, entry->ids, sizeof(entry->ids));
+	if (counting >= 0 && entry->ids[counting])
+		container->cgroup_id = entry->ids[counting];
+	for (int h = 0; h < MAX_HIERARCHIES && !container->cgroup_id; h++)
+		container->cgroup_id = entry->ids[h];
+	container->count_error = track_error;
+
+	tree_watch_tasks(discovery->tree, entry->node);
+	if (is_new || has_other_totals)
+		notify(discovery, container,
+		       is_new ? CONTAINER_FOUND : CONTAINER_COUNTING_RESTARTED);
+}
+
+/* Gives an entry the container and the totals that it should have. Returns whether any changed. */
+static bool reconcile(struct discovery *discovery, struct cgroup_entry *entry)
+{
+	struct cgroup_ancestry above = ancestry_of(entry->node);
+	bool changed = false, is_new = false, was_container = entry->is_container;
+	int refusal = 0, tracked;
+
+	if (entry->is_leftover)
+		return false;
+	if (entry->container && !still_fits(discovery, entry->container, &above)) {
+		drop_container(discovery, entry, CONTAINER_DROPPED);
+		changed = true;
+	}
+	if (!entry->container) {
+		refusal = recognise_container(discovery, entry, &above);
+		is_new = entry->container;
+	}
+	entry->node->max_descendants =
+		is_tenant(discovery, entry, &above) ? DISCOVERY_TENANT_MAX_CGROUPS : 0;
+
+	tracked = update_tracking(discovery, entry, &above);
+	if (entry->container)
+		update_container(discovery, entry, is_new, tracked < 0 ? tracked : 0);
+
+	/* The tree reports a directory that comes or goes. Other failures have to be retried. */
+	if (!refusal && tracked < 0 && tracked != -ENXIO && tracked != -ENODEV)
+		refusal = tracked;
+	if (!entry->is_container && !above.nested && entry->seen_ns &&
+	    monotonic_ns() - entry->seen_ns < DISCOVERY_YOUNG_CGROUP_NS)
+		refusal = REFUSED_FOR_NOW;
+	set_refusal(discovery, entry, refusal);
+	return changed || is_new || tracked > 0 || entry->is_container != was_container;
+}
+
+static void reconcile_descendants(struct discovery *discovery, const struct cgroup_node *node)
+{
+	const struct cgroup_node *child;
+
+	DL_FOREACH (node->children, child) {
+		if (child->data)
+			reconcile(discovery, child->data);
+		reconcile_descendants(discovery, child);
+	}
+}
+
+static void release(struct discovery *discovery, struct cgroup_entry *entry,
+		    enum container_event event)
+{
+	drop_container(discovery, entry, event);
+	untrack(discovery, entry);
+	set_refusal(discovery, entry, 0);
+}
+
+/*
+ * Whether the cgroup that an entry stood for has ended. The directory that counts decides where
+ * there is one, since managers add and remove those of other v1 controllers while a container runs.
+ */
+static bool has_ended(const struct cgroup_entry *entry, int counting)
+{
+	const uint64_t *now = entry->node->cgroup.ids;
+
+	if (counting >= 0 && entry->ids[counting])
+		return entry->ids[counting] != now[counting];
+	for (int h = 0; h < MAX_HIERARCHIES; h++)
+		if (entry->ids[h] && now[h] && entry->ids[h] != now[h])
+			return true;
+	return false;
+}
+
+static bool has_lost_a_directory(const struct cgroup_entry *entry)
+{
+	for (int h = 0; h < MAX_HIERARCHIES; h++)
+		if (entry->ids[h] && !entry->node->cgroup.ids[h])
+			return true;
+	return false;
+}
+
+static void on_changed(void *context, struct cgroup_node *node)
+{
+	struct discovery *discovery = context;
+	int counting = discovery->counting_hierarchy;
+	struct cgroup_entry *entry = node->data;
+	bool ended;
+
+	if (!tree_node_exists(node)) {
+		if (entry)
+			release(discovery, entry, CONTAINER_EXITED);
+		free(TAKE_PTR(node->data));
 		return;
-	cgroup_entries_free(discovery->entries);
-	naming_free(discovery->naming);
-	container_table_done(&discovery->table);
-	tree_free(discovery->tree);
-	strv_done(&discovery->match);
-	free(discovery->host_root);
-	free(discovery->root);
-	free(discovery);
+	}
+	if (!entry) {
+		entry = node->data = xcalloc(1, sizeof(*entry));
+		entry->node = node;
+		entry->seen_ns = discovery->n_gcs ? monotonic_ns() : 0;
+	}
+
+	if (entry->container && has_lost_a_directory(entry))
+		notify(discovery, entry->container, CONTAINER_REMOVAL_BEGUN);
+	ended = has_ended(entry, counting);
+	if (ended) {
+		release(discovery, entry, CONTAINER_EXITED);
+		entry->is_leftover |= counting >= 0 && entry->ids[counting];
+		memset(entry->ids, 0, sizeof(entry->ids));
+	}
+
+	for (int h = 0; h < MAX_HIERARCHIES; h++)
+		entry->ids[h] = node->cgroup.ids[h] ?: entry->ids[h];
+	entry->is_leftover = entry->is_leftover && !entry->ids[counting];
+	if (reconcile(discovery, entry) || ended)
+		reconcile_descendants(discovery, node);
+}
+
+static void on_tasks_changed(void *discovery, struct cgroup_node *node)
+{
+	const struct cgroup_entry *entry = node->data;
+
+	if (entry && entry->container)
+		notify(discovery, entry->container, CONTAINER_TASKS_CHANGED);
 }
 
 int discovery_fd(const struct discovery *discovery)
@@ -101,7 +447,7 @@ int discovery_fd(const struct discovery *discovery)
 
 uint64_t discovery_poll(struct discovery *discovery)
 {
-	discovery->on_queued(discovery->context);
+	discovery->options.on_queued(discovery->options.context);
 	return tree_poll(discovery->tree);
 }
 
@@ -109,16 +455,31 @@ bool discovery_work(struct discovery *discovery, uint64_t ticket, uint64_t deadl
 {
 	bool is_done = tree_work(discovery->tree, ticket, deadline_ns);
 
-	engine_commit(discovery->engine);
+	engine_commit(discovery->options.engine);
 	return is_done;
+}
+
+static void retry(struct discovery *discovery, struct cgroup_entry **list, uint64_t deadline_ns)
+{
+	const struct cgroup_entry *last = *list ? (*list)->prev : NULL;
+
+	/* An entry that is refused again goes to the end of the list. */
+	for (bool done = false; !done && *list && monotonic_ns() < deadline_ns;) {
+		struct cgroup_entry *entry = *list;
+
+		done = entry == last;
+		if (reconcile(discovery, entry))
+			reconcile_descendants(discovery, entry->node);
+	}
 }
 
 void discovery_gc(struct discovery *discovery, uint64_t duration_ns)
 {
-	cgroup_entries_retry(discovery->entries, duration_ns);
-	engine_commit(discovery->engine);
-	engine_gc(discovery->engine);
-	if (++discovery->n_gcs % GCS_PER_RESCAN == 0)
+	for (size_t i = 0; i < ARRAY_SIZE(discovery->retry_lists); i++)
+		retry(discovery, &discovery->retry_lists[i], monotonic_ns() + duration_ns);
+	engine_commit(discovery->options.engine);
+	engine_gc(discovery->options.engine);
+	if (++discovery->n_gcs % DISCOVERY_GCS_PER_RESCAN == 0)
 		tree_retry(discovery->tree);
 }
 
@@ -126,9 +487,11 @@ void discovery_set_match(struct discovery *discovery, const struct strv *match)
 {
 	if (strv_equal(match, &discovery->match))
 		return;
-	copy_globs(discovery, match);
-	cgroup_entries_review(discovery->entries);
-	engine_commit(discovery->engine);
+	strv_done(&discovery->match);
+	for (size_t i = 0; i < match->n; i++)
+		strv_add(&discovery->match, match->items[i]);
+	reconcile_descendants(discovery, tree_top(discovery->tree));
+	engine_commit(discovery->options.engine);
 }
 
 struct container_table *discovery_table(struct discovery *discovery)
@@ -136,22 +499,71 @@ struct container_table *discovery_table(struct discovery *discovery)
 	return &discovery->table;
 }
 
-const char *discovery_root(const struct discovery *discovery)
+struct discovery_state discovery_state(const struct discovery *discovery)
 {
-	return discovery->root;
+	struct discovery_state state = { discovery->options.root, &discovery->match,
+					 tree_stats(discovery->tree) };
+	bool is_listed[UINT8_MAX + 1] = { [-REFUSED_FOR_NOW] = true };
+	const struct cgroup_entry *entry;
+
+	for (size_t i = 0; i < ARRAY_SIZE(discovery->retry_lists); i++)
+		DL_FOREACH (discovery->retry_lists[i], entry)
+			if (!TAKE(is_listed[(uint8_t)-entry->refusal], true) &&
+			    state.n_refusals < ARRAY_SIZE(state.refusals))
+				state.refusals[state.n_refusals++] = entry->refusal;
+	return state;
 }
 
-const struct strv *discovery_match(const struct discovery *discovery)
+DEFINE_CLEANUP(struct discovery *, discovery_free)
+
+int discovery_new(struct event_base *base, const struct discovery_options *options,
+		  struct problem *why, struct discovery **ret)
 {
-	return &discovery->match;
+	CLEANUP(discovery_freep) struct discovery *discovery = xmalloc(sizeof(*discovery));
+	struct tree_callbacks callbacks = { on_changed, on_tasks_changed, discovery };
+	int r;
+
+	/* The newest is evicted, so that containers which have been counted for long stay so. */
+	*discovery = (struct discovery){
+		.options = *options,
+		.counting_hierarchy = mounts_counting(options->mounts),
+		.table_quota.evicts_newest = true,
+		.counter_quota.evicts_newest = true,
+	};
+
+	r = tree_new(options->mounts, options->root, &callbacks, &discovery->tree);
+	if (r < 0)
+		return problem_set(why, r, "cannot watch the cgroups: %s%s", strerror(-r),
+				   r == -EMFILE ? "; raise fs.inotify.max_user_instances" : "");
+	r = naming_new(base, &discovery->table, &options->name_roots, &discovery->naming);
+	if (r < 0)
+		return problem_set(why, r, "cannot look for names: %s", strerror(-r));
+
+	discovery_set_match(discovery, options->match);
+	*ret = TAKE_PTR(discovery);
+	return 0;
 }
 
-struct tree_stats discovery_tree_stats(const struct discovery *discovery)
+static void free_entries(struct discovery *discovery, struct cgroup_node *node)
 {
-	return tree_stats(discovery->tree);
+	struct cgroup_node *child;
+
+	DL_FOREACH (node->children, child)
+		free_entries(discovery, child);
+	if (node->data)
+		release(discovery, node->data, CONTAINER_DROPPED);
+	free(TAKE_PTR(node->data));
 }
 
-struct cgroup_refusals discovery_refusals(const struct discovery *discovery)
+void discovery_free(struct discovery *discovery)
 {
-	return cgroup_entries_refusals(discovery->entries);
+	if (!discovery)
+		return;
+	if (discovery->tree)
+		free_entries(discovery, tree_top(discovery->tree));
+	naming_free(discovery->naming);
+	container_table_done(&discovery->table);
+	tree_free(discovery->tree);
+	strv_done(&discovery->match);
+	free(discovery);
 }

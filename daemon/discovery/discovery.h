@@ -1,20 +1,37 @@
 /* SPDX-License-Identifier: MIT */
 /*
- * Finds containers. It follows the cgroup tree, recognises containers by their paths (layout.h),
- * decides which tenant each belongs to (cgroup_entry.h), has the engine count them, looks up their
- * names (naming.h), and keeps them in a table (container_table.h).
+ * Finds containers. It follows the cgroup tree, recognises containers by their paths
+ * (recognition.h), has the engine count them, looks up their names (naming.h), and keeps them in a
+ * table (container_table.h). This is also the only place that decides who is a tenant.
  */
 #pragma once
 
-#include "daemon/discovery/cgroup_entry.h"
+#include "daemon/discovery/naming.h"
+#include "lib/cgroup/tree.h"
+#include "lib/perf/engine.h"
 
 struct discovery;
 
-/* The strings and the globs are copied, and the rest is borrowed. */
+/* What happens to a container, for whoever measures it. */
+enum container_event {
+	CONTAINER_FOUND,	      /* It is new, and its counting has started if it can. */
+	CONTAINER_COUNTING_RESTARTED, /* It has gained or lost its counters. */
+	CONTAINER_TASKS_CHANGED,      /* It may have emptied, or had a task killed for memory. */
+	CONTAINER_REMOVAL_BEGUN,      /* Its directory is gone from one of several hierarchies. */
+	CONTAINER_EXITED,  /* Its cgroup is gone. Its totals can be read one last time. */
+	CONTAINER_DROPPED, /* Its cgroup remains, but is no longer this container. */
+};
+
+struct container_listener {
+	struct container_data_type data_type;
+	void (*on_event)(void *context, struct container *container, enum container_event event);
+	void *context;
+};
+
+/* The globs are copied, and the rest is borrowed. */
 struct discovery_options {
 	const char *root;
-	const char *host_root;
-	const char *mesos_work_dir; /* below host_root */
+	struct source_roots name_roots;
 	const struct strv *match;
 	const struct mounts *mounts;
 	struct engine *engine;
@@ -22,6 +39,19 @@ struct discovery_options {
 	/* Called by discovery_poll(), whose caller may give up before the changes are applied. */
 	void (*on_queued)(void *context);
 	void *context;
+};
+
+/* Why a container is not in the table. Any other refusal is an error of engine_track(). */
+#define DISCOVERY_TABLE_FULL (-E2BIG)
+#define DISCOVERY_TENANT_FULL (-EDQUOT)
+
+/* How discovery is doing. */
+struct discovery_state {
+	const char *root;
+	const struct strv *match;
+	struct tree_stats tree;
+	int refusals[8]; /* the distinct reasons for which cgroups are refused now */
+	size_t n_refusals;
 };
 
 /* Nothing is found before discovery_work(). Returns 0, or a negative errno and why. */
@@ -50,12 +80,6 @@ void discovery_gc(struct discovery *discovery, uint64_t duration_ns);
 /* Changes the globs. Containers that stay what they were keep their totals. */
 void discovery_set_match(struct discovery *discovery, const struct strv *match);
 
-/* These stay valid, and up to date, for as long as the discovery. */
+/* The table stays valid, and up to date, for as long as the discovery. */
 struct container_table *discovery_table(struct discovery *discovery);
-const char *discovery_root(const struct discovery *discovery);
-const struct strv *discovery_match(const struct discovery *discovery);
-
-struct tree_stats discovery_tree_stats(const struct discovery *discovery);
-
-/* Returns the distinct reasons for which cgroups are refused now; see cgroup_entry.h. */
-struct cgroup_refusals discovery_refusals(const struct discovery *discovery);
+struct discovery_state discovery_state(const struct discovery *discovery);

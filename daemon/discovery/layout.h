@@ -6,8 +6,6 @@
 
 #include "lib/util/util.h"
 
-#define HEX_DIGITS "0123456789abcdef"
-
 /* Globs for the ids that runtimes use. */
 #define RECOGNITION_HEX4 "[0-9a-f][0-9a-f][0-9a-f][0-9a-f]"
 #define RECOGNITION_HEX8 RECOGNITION_HEX4 RECOGNITION_HEX4

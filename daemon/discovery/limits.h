@@ -23,5 +23,8 @@
 /* How long a new cgroup is examined again, since a runtime may write its files after the mkdir. */
 #define DISCOVERY_YOUNG_CGROUP_NS (10 * NS_PER_S)
 
+/* Listing what went unwatched costs more than the other retries, so it is done less often. */
+#define DISCOVERY_GCS_PER_RESCAN 5
+
 /* How long the start waits for the names of the containers that exist, in case a disk hangs. */
 #define DISCOVERY_FIRST_NAMES_NS (2 * NS_PER_S)

@@ -211,7 +211,7 @@ static void visit_log_link(struct name_search *search, const char *link)
 	if (!id)
 		return;
 	*id++ = '\0';
-	digits = strspn(id, HEX_DIGITS);
+	digits = strspn(id, "0123456789abcdef");
 	if (is_full ? !skip_prefix(".log", id + digits) : !streq(id + digits, ".log"))
 		return;
 	id[digits] = '\0';

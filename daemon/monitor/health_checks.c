@@ -11,8 +11,8 @@
 
 static void check_ticks(const struct health_checks *checks)
 {
-	const struct ticker_state *ticks = checks->ticks;
-	uint64_t age_ns = monotonic_ns() - (ticks->last_success_ns ?: checks->started_ns);
+	const struct ticker_state *ticks = checks->sources->ticks;
+	uint64_t age_ns = monotonic_ns() - (ticks->last_success_ns ?: ticks->started_ns);
 
 	health_set_if(checks->health, HEALTH_TICKS_STALLED,
 		      age_ns > GRACE_TICKS * ticks->interval_ns + GRACE_NS,
@@ -27,8 +27,8 @@ static void check_ticks(const struct health_checks *checks)
 /* Events that fail for the same reason share a message. */
 static void check_events(const struct health_checks *checks)
 {
-	const struct event_state *states = engine_info(checks->source->engine)->events;
-	const struct event_list *events = checks->source->events;
+	const struct event_state *states = engine_info(checks->sources->measure->engine)->events;
+	const struct event_list *events = checks->sources->measure->events;
 	CLEANUP(strv_done) struct strv messages = {};
 	const char *causes[MAX_EVENTS];
 
@@ -53,10 +53,11 @@ static void check_events(const struct health_checks *checks)
 
 static void check_engine(struct health_checks *checks)
 {
-	uint64_t missed_births = engine_info(checks->source->engine)->missed_births;
+	uint64_t missed_births = engine_info(checks->sources->measure->engine)->missed_births;
 
 	health_set_if(
-		checks->health, HEALTH_NO_COUNTING_HIERARCHY, mounts_counting(checks->mounts) < 0,
+		checks->health, HEALTH_NO_COUNTING_HIERARCHY,
+		mounts_counting(checks->sources->measure->usage_reader.mounts) < 0,
 		"containers have no counters: mount cgroup2, or the v1 controller perf_event");
 	if (TAKE(checks->missed_births, missed_births) != missed_births)
 		health_raise(checks->health, HEALTH_BIRTHS_MISSED,
@@ -66,10 +67,9 @@ static void check_engine(struct health_checks *checks)
 }
 
 /* Only what stands before the first wildcard is compared, so there are no false alarms. */
-static void check_globs(const struct health_checks *checks)
+static void check_globs(const struct health_checks *checks, const char *root,
+			const struct strv *match)
 {
-	const struct strv *match = discovery_match(checks->discovery);
-	const char *root = discovery_root(checks->discovery);
 	CLEANUP(strv_done) struct strv messages = {};
 
 	for (size_t i = 0; i < match->n; i++) {
@@ -83,33 +83,31 @@ static void check_globs(const struct health_checks *checks)
 	health_set(checks->health, HEALTH_GLOBS_OUTSIDE_ROOT, &messages);
 }
 
-static void check_refusals(const struct health_checks *checks)
+static void check_refusals(const struct health_checks *checks, const int *refusals, size_t n)
 {
-	struct cgroup_refusals refusals = discovery_refusals(checks->discovery);
 	CLEANUP(strv_done) struct strv messages = {};
 
-	for (size_t i = 0; i < refusals.n; i++) {
-		if (refusals.errors[i] == CGROUP_REFUSED_TABLE_FULL)
+	for (size_t i = 0; i < n; i++) {
+		if (refusals[i] == DISCOVERY_TABLE_FULL)
 			strv_addf(&messages,
 				  "some containers are not listed: the limit is %d; "
 				  "narrow the settings root and match",
 				  DISCOVERY_MAX_CONTAINERS);
-		else if (refusals.errors[i] == CGROUP_REFUSED_TENANT_FULL)
+		else if (refusals[i] == DISCOVERY_TENANT_FULL)
 			strv_addf(&messages,
 				  "a tenant has more than %d nested containers; "
 				  "the rest count only for the tenant",
 				  DISCOVERY_TENANT_MAX_CONTAINERS);
 		else
 			strv_addf(&messages, "some containers have no counters: %s",
-				  explain_untracked(refusals.errors[i]));
+				  explain_untracked(refusals[i]));
 	}
 	health_set(checks->health, HEALTH_CONTAINERS_REFUSED, &messages);
 }
 
-static void check_tree(struct health_checks *checks)
+static void check_tree(struct health_checks *checks, struct tree_stats stats)
 {
-	struct tree_stats stats = discovery_tree_stats(checks->discovery);
-	const char *partial = mounts_partial(checks->mounts);
+	const char *partial = mounts_partial(checks->sources->measure->usage_reader.mounts);
 	struct health *health = checks->health;
 
 	health_set_if(health, HEALTH_MOUNT_PARTIAL, partial, "%s" MOUNTS_PARTIAL_ADVICE,
@@ -139,10 +137,12 @@ static void check_tree(struct health_checks *checks)
 
 void health_checks_run(struct health_checks *checks)
 {
+	struct discovery_state discovery = discovery_state(checks->sources->discovery);
+
 	check_ticks(checks);
 	check_events(checks);
 	check_engine(checks);
-	check_globs(checks);
-	check_refusals(checks);
-	check_tree(checks);
+	check_globs(checks, discovery.root, discovery.match);
+	check_refusals(checks, discovery.refusals, discovery.n_refusals);
+	check_tree(checks, discovery.tree);
 }

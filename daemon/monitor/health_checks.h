@@ -2,21 +2,14 @@
 /* Polls counting, ticks and discovery for what is wrong, and sets their health conditions. */
 #pragma once
 
-#include "daemon/discovery/discovery.h"
 #include "daemon/monitor/health.h"
-#include "daemon/monitor/ticker.h"
+#include "daemon/monitor/snapshot_batch.h"
 
-/* Set the first five fields, which are borrowed, and started_ns. Zero the rest. */
+/* Set the first two fields, which are borrowed, and zero the rest. */
 struct health_checks {
 	struct health *health;
-	const struct mounts *mounts;
-	const struct measure_source *source;
-	const struct discovery *discovery;
-	const struct ticker_state *ticks;
-	uint64_t started_ns; /* monotonic */
-
-	/* These counts should stand still. They are as of the last run. */
-	uint64_t inotify_overflows, missed_births;
+	const struct snapshot_sources *sources;
+	uint64_t inotify_overflows, missed_births; /* as of the last run; they should not grow */
 };
 
 void health_checks_run(struct health_checks *checks);

@@ -2,7 +2,7 @@
 /* Reads one container, or the host: its counters, its usage, and what to keep for when it exits. */
 #pragma once
 
-#include "daemon/discovery/cgroup_entry.h"
+#include "daemon/discovery/discovery.h"
 #include "daemon/monitor/history.h"
 #include "lib/cgroup/usage.h"
 #include "lib/util/arena.h"

@@ -6,7 +6,7 @@
 #include <fcntl.h>
 
 #include "daemon/monitor/health_checks.h"
-#include "daemon/monitor/status_message.h"
+#include "daemon/monitor/status.h"
 #include "lib/perf/hotplug.h"
 #include "lib/util/escape.h"
 #include "lib/util/log.h"
@@ -24,7 +24,7 @@ struct monitor {
 	struct snapshot_sources snapshot_sources;
 	struct scheduler *scheduler;
 	struct health_checks health_checks;
-	struct overhead overhead;
+	struct status_rates rates;
 
 	struct event *on_cgroups, *on_hotplug, *on_housekeeping;
 	int hotplug_fd;
@@ -41,7 +41,7 @@ static void keep_house(struct monitor *monitor)
 	discovery_gc(monitor->discovery, WORK_SLICE_NS);
 	if (table->exited && !scheduler_awaits_exit(monitor->scheduler, table->exited->exit_serial))
 		container_table_expire(table, monotonic_ns());
-	overhead_update(&monitor->overhead, engine_info(monitor->source.engine)->charges);
+	status_rates_update(&monitor->rates, engine_info(monitor->source.engine)->charges);
 	health_checks_run(&monitor->health_checks);
 
 	monitor->housekeeping_is_due = false;
@@ -158,8 +158,7 @@ static int start_discovery(struct monitor *monitor, struct event_base *base,
 {
 	struct discovery_options discovery = {
 		.root = options->root,
-		.host_root = options->host_root,
-		.mesos_work_dir = options->mesos_work_dir,
+		.name_roots = { options->host_root, options->mesos_work_dir },
 		.match = options->match,
 		.mounts = &monitor->mounts,
 		.engine = monitor->source.engine,
@@ -203,7 +202,7 @@ static void scan_cgroups(struct monitor *monitor)
 	log_info("service", "version %s, %s engine, cgroup %s, %zu containers below %s",
 		 PACKAGE_VERSION, engine_info(monitor->source.engine)->name,
 		 mounts_layout(&monitor->mounts), discovery_table(monitor->discovery)->live.n,
-		 discovery_root(monitor->discovery));
+		 discovery_state(monitor->discovery).root);
 }
 
 DEFINE_CLEANUP(struct monitor *, monitor_free)
@@ -212,7 +211,6 @@ int monitor_new(struct event_base *base, const struct monitor_options *options, 
 		struct monitor **ret)
 {
 	CLEANUP(monitor_freep) struct monitor *monitor = xcalloc(1, sizeof(*monitor));
-	uint64_t started_ns = monotonic_ns();
 	int r;
 
 	monitor->hotplug_fd = -1;
@@ -230,14 +228,7 @@ int monitor_new(struct event_base *base, const struct monitor_options *options, 
 		return r;
 
 	start_sampling(monitor, base, options);
-	monitor->health_checks = (struct health_checks){
-		.health = health_new(),
-		.mounts = &monitor->mounts,
-		.source = &monitor->source,
-		.discovery = monitor->discovery,
-		.ticks = ticker_state(monitor->ticker),
-		.started_ns = started_ns,
-	};
+	monitor->health_checks = (struct health_checks){ health_new(), &monitor->snapshot_sources };
 	add_events(monitor, base);
 
 	scan_cgroups(monitor);
@@ -274,11 +265,10 @@ void monitor_free(struct monitor *monitor)
 	free(monitor);
 }
 
-int monitor_reconfigure(struct monitor *monitor, const struct strv *match, uint64_t interval_ns)
+void monitor_reconfigure(struct monitor *monitor, const struct strv *match, uint64_t interval_ns)
 {
 	discovery_set_match(monitor->discovery, match);
 	ticker_set_interval(monitor->ticker, interval_ns);
-	return 0;
 }
 
 struct scheduler *monitor_scheduler(struct monitor *monitor)
@@ -306,14 +296,11 @@ void monitor_fill_status(struct monitor *monitor, struct arena *arena, Cgperf__V
 {
 	uint64_t last_duration_ns = scheduler_last_duration_ns(monitor->scheduler);
 
-	PROTO_SET(status, uptime_ns, monotonic_ns() - monitor->health_checks.started_ns);
 	if (last_duration_ns)
 		PROTO_SET(status, last_batch_duration_ns, last_duration_ns);
-	status->cgroup_layout = (char *)mounts_layout(&monitor->mounts);
-
 	health_checks_run(&monitor->health_checks);
-	status_message_fill(&monitor->snapshot_sources, &monitor->overhead, monitor_health(monitor),
-			    arena, status);
+	status_fill(&monitor->snapshot_sources, &monitor->rates, monitor_health(monitor), arena,
+		    status);
 }
 
 bool monitor_has_access(struct monitor *monitor)

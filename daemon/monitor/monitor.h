@@ -10,7 +10,7 @@
 
 struct monitor;
 
-/* Everything is copied. */
+/* The three paths are borrowed for as long as the monitor, and the rest is copied. */
 struct monitor_options {
 	const char *root;
 	const char *host_root;
@@ -32,7 +32,7 @@ MUST_CHECK int monitor_new(struct event_base *base, const struct monitor_options
 void monitor_free(struct monitor *monitor);
 
 /* Applies the settings that a reload can change. Unchanged containers keep their totals. */
-int monitor_reconfigure(struct monitor *monitor, const struct strv *match, uint64_t interval_ns);
+void monitor_reconfigure(struct monitor *monitor, const struct strv *match, uint64_t interval_ns);
 
 /* These parts live as long as the monitor. */
 struct scheduler *monitor_scheduler(struct monitor *monitor);

@@ -199,6 +199,7 @@ struct ticker *ticker_new(struct event_base *base, const struct ticker_options *
 
 	*ticker = (struct ticker){
 		.options = *options,
+		.state.started_ns = monotonic_ns(),
 		.timer = event_new(base, -1, EV_PERSIST, on_timer, ticker),
 		.work = { options->work_queue, read_pending, ticker },
 	};

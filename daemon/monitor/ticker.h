@@ -24,7 +24,7 @@ struct ticker_options {
 
 /* What ticks have come to. Times are monotonic. */
 struct ticker_state {
-	uint64_t interval_ns;
+	uint64_t started_ns, interval_ns;
 	struct timeline timeline;
 	uint64_t ticks, failed_ticks;
 	int error;		  /* why the last tick could not read some CPU; or 0 */

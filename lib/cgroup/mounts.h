@@ -38,10 +38,7 @@ struct mounts {
 struct cgroup_ref {
 	const char *path;	       /* as in /proc/PID/cgroup */
 	uint64_t ids[MAX_HIERARCHIES]; /* inode numbers; 0 where it does not exist */
-	union {
-		struct held_files *fd_cache; /* where to keep its CPU files open, or NULL */
-		struct held_files *held;
-	};
+	struct held_files *fd_cache;   /* where to keep its CPU files open, or NULL */
 };
 
 /* Finds this process's cgroup mounts. Returns 0, or a negative errno and why. */

@@ -42,7 +42,7 @@ struct tree_callbacks {
 	 * The node's ids have changed. Parents appear before their children, and disappear after
 	 * them. A node whose ids are all 0 may be freed at any time after this.
 	 */
-	int (*changed)(void *context, struct cgroup_node *node);
+	void (*changed)(void *context, struct cgroup_node *node);
 	/* The node may have gained its first task, lost its last, or had an OOM kill. */
 	void (*tasks_changed)(void *context, struct cgroup_node *node);
 	void *context;

@@ -154,7 +154,7 @@ void fuzz_set_up(void)
 		       http_api_new(base, &address, HTTP_MAX_CLIENTS, monitor, NULL, &why, &http) ==
 			       0,
 	       "%s", why.text);
-	server_new(base, open_socket("socket", true), SOCKET_MAX_CLIENTS, monitor, NULL, &server);
+	server = server_new(base, open_socket("socket", true), SOCKET_MAX_CLIENTS, monitor, NULL);
 	assert_ok(atexit(tear_down));
 	expect_containers();
 }

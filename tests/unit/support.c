@@ -164,7 +164,7 @@ struct strv split(const char *text, const char *separators)
 	while (*(text += strspn(text, separators))) {
 		size_t length = strcspn(text, separators);
 
-		assert_ok(strv_addf(&words, "%.*s", (int)length, text));
+		strv_addf(&words, "%.*s", (int)length, text);
 		text += length;
 	}
 	return words;

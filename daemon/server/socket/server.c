@@ -194,8 +194,8 @@ static void on_incidents(void *context)
 		socket_client_note_incidents(peer_of(entry)->client);
 }
 
-int server_new(struct event_base *base, int listen_fd, size_t max_clients, struct monitor *monitor,
-	       struct detection *detection, struct server **ret)
+struct server *server_new(struct event_base *base, int listen_fd, size_t max_clients,
+			  struct monitor *monitor, struct detection *detection)
 {
 	struct server *server = xmalloc(sizeof(*server));
 	struct acceptor_callbacks callbacks = { on_accept, evict_one, server };
@@ -207,8 +207,7 @@ int server_new(struct event_base *base, int listen_fd, size_t max_clients, struc
 		.evict_stalled = { monitor_work_queue(monitor), evict_stalled, server },
 	};
 	detection_watch(detection, on_incidents, server);
-	*ret = server;
-	return 0;
+	return server;
 }
 
 void server_flush_incidents(struct server *server)

@@ -5,13 +5,11 @@
 #include "daemon/detector/detection.h"
 #include "daemon/server/socket/limits.h"
 
-#define MAX_CLIENTS SOCKET_MAX_CLIENTS
-
 struct server;
 
 /* Borrows the listening descriptor, the monitor and the detection, which may be NULL. */
-int server_new(struct event_base *base, int listen_fd, size_t max_clients, struct monitor *monitor,
-	       struct detection *detection, struct server **ret);
+struct server *server_new(struct event_base *base, int listen_fd, size_t max_clients,
+			  struct monitor *monitor, struct detection *detection);
 void server_free(struct server *server);
 
 /* Sends followers the last changes to incidents, if they read soon. Call it after the loop ends. */

@@ -48,7 +48,7 @@ ssize_t fake_read(int fd, void *buffer, size_t size)
 	return overflow(buffer, real_read(fd, buffer, size));
 }
 
-static int on_changed(void *context, struct cgroup_node *node)
+static void on_changed(void *context, struct cgroup_node *node)
 {
 	bool exists = tree_node_exists(node);
 
@@ -60,7 +60,6 @@ static int on_changed(void *context, struct cgroup_node *node)
 		node->max_descendants = 10000;
 	if (!f.quiet)
 		text_add(&f.changes, textf("%c%s", exists ? '+' : '-', node->path).text);
-	return 0;
 }
 
 static void on_tasks_changed(void *context, struct cgroup_node *node)

@@ -1,9 +1,37 @@
 /* SPDX-License-Identifier: MIT */
 /* Reports the state of the engine, discovery, ticks and the health conditions. */
-#include "daemon/monitor/status_message.h"
+#include "daemon/monitor/status.h"
 
 #include "lib/perf/explain.h"
 #include "lib/util/escape.h"
+
+/* This is long enough to even out scrapes and the detector's evaluations. */
+#define CPU_WINDOW_NS (60 * NS_PER_S)
+
+static double rate_since(struct status_reading before, struct status_reading now)
+{
+	return (double)(now.total - before.total) / (double)(now.at_ns - before.at_ns);
+}
+
+static struct status_reading read_cpu_time(void)
+{
+	return (struct status_reading){ monotonic_ns(), clock_ns(CLOCK_PROCESS_CPUTIME_ID) };
+}
+
+void status_rates_update(struct status_rates *rates, uint64_t charges)
+{
+	struct status_reading now = { monotonic_ns(), charges };
+
+	rates->are_known = rates->charges.at_ns != 0;
+	if (rates->are_known)
+		rates->charges_per_second = rate_since(rates->charges, now) * NS_PER_S;
+	else
+		rates->older_cpu = rates->newer_cpu = read_cpu_time();
+	rates->charges = now;
+
+	if (saturating_sub(now.at_ns, rates->newer_cpu.at_ns) >= CPU_WINDOW_NS)
+		rates->older_cpu = TAKE(rates->newer_cpu, read_cpu_time());
+}
 
 static void fill_events(const struct measure_source *source, struct arena *arena,
 			Cgperf__V1__Status *status)
@@ -28,7 +56,7 @@ static void fill_events(const struct measure_source *source, struct arena *arena
 	}
 }
 
-static void fill_engine(const struct engine_info *info, const struct overhead *overhead,
+static void fill_engine(const struct engine_info *info, const struct status_rates *rates,
 			struct arena *arena, Cgperf__V1__Status *status)
 {
 	CLEANUP(freep) char *cpus = cpu_mask_format(&info->cpus);
@@ -43,19 +71,20 @@ static void fill_engine(const struct engine_info *info, const struct overhead *o
 	}
 	if (info->charge_ns)
 		PROTO_SET(status, charge_ns, info->charge_ns);
-	if (info->map_capacity && overhead->has_rates)
-		PROTO_SET(status, charges_per_second, overhead->charges_per_second);
+	if (info->map_capacity && rates->are_known)
+		PROTO_SET(status, charges_per_second, rates->charges_per_second);
 }
 
 static void fill_discovery(struct discovery *discovery, struct arena *arena,
 			   Cgperf__V1__Status *status)
 {
 	const struct container_array *live = &discovery_table(discovery)->live;
-	CLEANUP(freep) char *root = escape(discovery_root(discovery));
+	struct discovery_state state = discovery_state(discovery);
+	CLEANUP(freep) char *root = escape(state.root);
 
 	status->root = arena_strdup(arena, root);
 	PROTO_SET(status, containers, live->n);
-	PROTO_SET(status, watches, discovery_tree_stats(discovery).watches);
+	PROTO_SET(status, watches, state.tree.watches);
 
 	status->left_out = arena_alloc(arena, live->n, sizeof(Cgperf__V1__LeftOut *));
 	for (size_t i = 0; i < live->n; i++) {
@@ -89,16 +118,18 @@ static void fill_warnings(struct health *health, struct arena *arena, Cgperf__V1
 		status->warnings[status->n_warnings++] = arena_strdup(arena, warnings.items[i]);
 }
 
-void status_message_fill(const struct snapshot_sources *sources, const struct overhead *overhead,
-			 struct health *health, struct arena *arena, Cgperf__V1__Status *status)
+void status_fill(const struct snapshot_sources *sources, const struct status_rates *rates,
+		 struct health *health, struct arena *arena, Cgperf__V1__Status *status)
 {
 	status->version = PACKAGE_VERSION;
+	status->cgroup_layout = (char *)mounts_layout(sources->measure->usage_reader.mounts);
+	PROTO_SET(status, uptime_ns, monotonic_ns() - sources->ticks->started_ns);
 	PROTO_SET(status, pid, getpid());
-	if (overhead->has_rates)
-		PROTO_SET(status, daemon_cpus, overhead_cpus(overhead));
+	if (rates->are_known)
+		PROTO_SET(status, daemon_cpus, rate_since(rates->older_cpu, read_cpu_time()));
 
 	fill_events(sources->measure, arena, status);
-	fill_engine(engine_info(sources->measure->engine), overhead, arena, status);
+	fill_engine(engine_info(sources->measure->engine), rates, arena, status);
 	fill_discovery(sources->discovery, arena, status);
 	fill_ticks(sources->ticks, status);
 	fill_warnings(health, arena, status);
