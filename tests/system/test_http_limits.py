@@ -173,7 +173,7 @@ def test_the_gap_between_snapshots(web, clock, cleanup):
     web.settle(0.099)
     assert not is_readable(client)
 
-    # The CPU time of the first is added, three times over.
+    # The CPU time of the first is added twice over.
     web.settle(0.1)
     assert response_on(client).read()
 
@@ -188,9 +188,9 @@ def test_the_gap_grows_with_the_cost(large, clock, cleanup):
     assert large.request("/metrics", headers={"Accept-Encoding": "gzip"}).status == 200
     cost = cpu_seconds() - before
     client = dial(cleanup, large.address, GET % b"/containers")
-    large.settle(min(0.1 + 1.5 * cost, 4.9))
+    large.settle(min(0.1 + cost, 4.9))
     assert not is_readable(client)
-    large.settle(min(1.5 * cost + 0.05, 5))
+    large.settle(min(cost + 0.05, 5))
     assert response_on(client).status == 200
 
 

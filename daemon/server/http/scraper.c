@@ -13,12 +13,12 @@
 
 /*
  * Anyone who can connect can ask for a snapshot. So the gap between two is MIN_GAP_NS plus
- * CPU_SHARE times what the last one cost, which keeps them below that share of a CPU. MAX_GAP_NS
- * keeps the wait well within Prometheus's default timeout.
+ * COST_FACTOR times the CPU time of the last. A larger factor would make a scrape amid a crowd take
+ * over five times as long as usual. MAX_GAP_NS stays well within Prometheus's default timeout.
  */
 #define MIN_GAP_NS (100 * NS_PER_MS)
 #define MAX_GAP_NS (5 * NS_PER_S)
-#define CPU_SHARE 3
+#define COST_FACTOR 2
 
 /*
  * Slow clients keep chunks in memory, and a snapshot until its rendering is complete. Beyond this
@@ -97,7 +97,7 @@ static void schedule_timer(struct scraper *scraper)
 /* Charges the CPU time since a moment, given on the monotonic clock and on the thread's. */
 static void charge_since(struct scraper *scraper, uint64_t began_ns, uint64_t began_cpu_ns)
 {
-	uint64_t cost_ns = CPU_SHARE * (clock_ns(CLOCK_THREAD_CPUTIME_ID) - began_cpu_ns);
+	uint64_t cost_ns = COST_FACTOR * (clock_ns(CLOCK_THREAD_CPUTIME_ID) - began_cpu_ns);
 
 	scraper->due_ns =
 		min_u64(max_u64(scraper->due_ns, began_ns) + cost_ns, began_ns + MAX_GAP_NS);
