@@ -209,11 +209,11 @@ def test_clients_that_do_not_read_hold_up_nobody(large, clock, cleanup):
         large.settle()
         return response_on(client)
 
-    # Three snapshots are kept for them, and the fourth displaces the oldest.
+    # Five snapshots are kept for them, and the sixth displaces the oldest.
     clock.stop()
-    stalled = [scrape() for _ in range(3)]
+    stalled = [scrape() for _ in range(5)]
     assert not is_cut_off(scrape())
-    assert [is_cut_off(response) for response in stalled] == [True, False, False]
+    assert [is_cut_off(response) for response in stalled] == [True] + [False] * 4
 
     text = gzip.decompress(scrape(b"Accept-Encoding: gzip\r\n").read()).decode()
     assert len(text) > 4 << 20 and value(text, "cgperf_daemon_containers") == 100
@@ -232,6 +232,21 @@ def test_scrapes_that_wait_together_share_one_rendering(large, clock, cleanup):
     assert len(samples(first.decode(), "cgperf_container_info")) == 100
     for client in clients[1], clients[-1]:
         assert response_on(client).read() == first
+
+
+def test_every_format_at_once(large, clock, cleanup):
+    clock.stop()
+    large.get("/containers")
+    clients = [dial(cleanup, large.address,
+                    b"GET %s HTTP/1.1\r\nAccept-Encoding: %s\r\n\r\n" % (path, coding))
+               for path in (b"/metrics", b"/containers") for coding in (b"identity", b"gzip")]
+    wait_for(lambda: not unread(large))
+    large.settle(5)
+
+    metrics, packed_metrics, mesos, packed_mesos = (response_on(each).read() for each in clients)
+    for text in metrics, gzip.decompress(packed_metrics):
+        assert len(samples(text.decode(), "cgperf_container_info")) == 100
+    assert len(json.loads(mesos)) == 100 and gzip.decompress(packed_mesos) == mesos
 
 
 def test_every_scrape_of_a_burst_succeeds(start, cgroups):

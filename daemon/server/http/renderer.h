@@ -12,6 +12,7 @@
 enum renderer_format {
 	RENDERER_PROMETHEUS,
 	RENDERER_MESOS,
+	RENDERER_FORMAT_COUNT,
 };
 
 struct renderer;

@@ -1,8 +1,8 @@
 /* SPDX-License-Identifier: MIT */
 /*
- * A scrape waits until the rate limit allows, and then asks the scheduler for a snapshot. Scrapes
- * that get the same snapshot and want the same format share one rendering. That grows as a list of
- * chunks at the pace of the fastest client, and each client follows the list at its own pace.
+ * Scrapes wait until the rate limit allows a query to the scheduler. Those that get its snapshot
+ * and want the same format share one rendering. That grows as a list of chunks at the pace of the
+ * fastest client, and each client follows the list at its own pace.
  */
 #include "daemon/server/http/scraper.h"
 
@@ -23,10 +23,10 @@
 /*
  * Slow clients keep chunks in memory, and a snapshot until its rendering is complete. Beyond this
  * budget they are disconnected, so that nobody has to wait for them. A snapshot counts as a fixed
- * amount, whatever its size.
+ * amount for each rendering, which leaves room for every format, plain and compressed, at once.
  */
 #define MAX_HELD_BYTES (64 << 20)
-#define SNAPSHOT_BYTES (16 << 20)
+#define SNAPSHOT_BYTES (12 << 20)
 
 /* Each chunk holds a reference to the next, so it keeps the rest of its body alive. */
 struct scraper_chunk {
@@ -39,7 +39,6 @@ struct scraper_chunk {
 struct scraper_rendering {
 	struct scraper *scraper;
 	struct renderer *renderer;
-	const struct snapshot *snapshot;
 	struct work_item work;
 	struct scraper_chunk *tail; /* an empty one at first */
 	size_t n_scrapes;
@@ -51,8 +50,7 @@ struct scraper_scrape {
 	struct evhttp_request *request;
 	struct scraper_options options;
 
-	Cgperf__V1__SnapshotRequest snapshot_request;
-	struct scheduler_query *query;	     /* while it waits for the scheduler */
+	bool awaits_query;		     /* It came before the query that is under way. */
 	struct scraper_rendering *rendering; /* while that is under way */
 	struct scraper_chunk *chunk;	     /* the last one sent; NULL before the response */
 	bool is_sending;
@@ -66,8 +64,10 @@ struct scraper {
 	size_t held_bytes;
 
 	struct event *timer;
-	uint64_t due_ns; /* when the rate limit allows the next snapshot */
-	uint64_t asked_ns, asked_cpu_ns, asked_window_ns; /* of the last snapshot */
+	uint64_t due_ns;		     /* when the rate limit allows the next snapshot */
+	Cgperf__V1__SnapshotRequest request; /* of the last query */
+	struct scheduler_query *query;	     /* while it is under way */
+	uint64_t asked_ns, asked_cpu_ns;
 };
 
 static void chunk_unref(struct scraper *scraper, struct scraper_chunk *chunk)
@@ -122,7 +122,6 @@ static void scrape_free(void *context)
 	struct scraper_scrape *scrape = context;
 
 	http_client_release(scrape->client);
-	scheduler_query_free(scrape->query);
 	leave_rendering(scrape);
 	chunk_unref(scrape->scraper, scrape->chunk);
 	DL_DELETE(scrape->scraper->scrapes, scrape);
@@ -238,27 +237,15 @@ static void render_slice(void *context, uint64_t deadline_ns)
 	enforce_budget(scraper);
 }
 
-/* Returns a rendering that suits the scrape and has sent nothing yet, starting one if need be. */
-static struct scraper_rendering *find_rendering(const struct scraper_scrape *scrape,
-						struct snapshot *snapshot)
+static struct scraper_rendering *rendering_new(struct scraper *scraper, struct snapshot *snapshot,
+					       const struct scraper_options *options)
 {
-	const struct scraper_options *options = &scrape->options;
-	struct scraper *scraper = scrape->scraper;
-	struct scraper_rendering *rendering;
-	struct scraper_scrape *other;
+	struct scraper_rendering *rendering = xmalloc(sizeof(*rendering));
 
-	DL_FOREACH (scraper->scrapes, other)
-		if (other->rendering && other->rendering->snapshot == snapshot &&
-		    other->rendering->tail->size == 0 && other->options.format == options->format &&
-		    other->options.gzip == options->gzip)
-			return other->rendering;
-
-	rendering = xmalloc(sizeof(*rendering));
 	*rendering = (struct scraper_rendering){
 		.scraper = scraper,
 		.renderer = renderer_new(scraper->monitor, scraper->detection, snapshot,
 					 options->format, options->gzip),
-		.snapshot = snapshot,
 		.work = { monitor_work_queue(scraper->monitor), render_slice, rendering },
 	};
 	chunk_assign(scraper, &rendering->tail, xcalloc(1, sizeof(struct scraper_chunk)));
@@ -266,46 +253,63 @@ static struct scraper_rendering *find_rendering(const struct scraper_scrape *scr
 	return rendering;
 }
 
-static void on_snapshot(void *context, struct snapshot *snapshot)
+static void scrape_start(struct scraper_scrape *scrape, struct scraper_rendering *rendering)
 {
-	struct scraper_scrape *scrape = context;
-	struct scraper *scraper = scrape->scraper;
-
-	/* This includes whatever else the loop did meanwhile, so HTTP backs off on a busy daemon.
-	 */
-	if (scraper->asked_ns)
-		charge_since(scraper, TAKE(scraper->asked_ns, 0), scraper->asked_cpu_ns);
-	scheduler_query_free(TAKE_PTR(scrape->query));
-
-	scrape->rendering = find_rendering(scrape, snapshot);
-	scrape->rendering->n_scrapes++;
-	chunk_assign(scraper, &scrape->chunk, scrape->rendering->tail);
+	scrape->rendering = rendering;
+	rendering->n_scrapes++;
+	chunk_assign(scrape->scraper, &scrape->chunk, rendering->tail);
 	evhttp_send_reply_start(scrape->request, HTTP_OK, NULL);
 	http_client_pause_input(scrape->client);
 	note_progress(scrape);
 	scrape_advance(scrape);
 }
 
-static void ask_scheduler(struct scraper_scrape *scrape)
+static void on_snapshot(void *context, struct snapshot *snapshot)
+{
+	struct scraper_rendering *renderings[RENDERER_FORMAT_COUNT][2] = {}, **rendering;
+	struct scraper *scraper = context;
+	struct scraper_scrape *scrape, *next;
+
+	DL_FOREACH_SAFE (scraper->scrapes, scrape, next) {
+		if (!TAKE(scrape->awaits_query, false))
+			continue;
+		rendering = &renderings[scrape->options.format][scrape->options.gzip];
+		*rendering = *rendering ?: rendering_new(scraper, snapshot, &scrape->options);
+		scrape_start(scrape, *rendering);
+	}
+	scheduler_query_free(TAKE_PTR(scraper->query));
+
+	/* This includes whatever else the loop did meanwhile, so HTTP backs off on a busy daemon.
+	 */
+	charge_since(scraper, scraper->asked_ns, scraper->asked_cpu_ns);
+}
+
+static void ask_scheduler(struct scraper *scraper, uint64_t window_ns)
 {
 	struct scheduler_query_options options = {
-		.request = &scrape->snapshot_request,
+		.request = &scraper->request,
 		.on_snapshot = on_snapshot,
-		.context = scrape,
+		.context = scraper,
 	};
+	struct scraper_scrape *scrape;
 	struct problem why;
 	int r;
 
-	cgperf__v1__snapshot_request__init(&scrape->snapshot_request);
-	PROTO_SET(&scrape->snapshot_request, window_ns, scrape->options.window_ns);
-	r = scheduler_query_new(monitor_scheduler(scrape->scraper->monitor), &options, &why,
-				&scrape->query);
+	DL_FOREACH (scraper->scrapes, scrape)
+		scrape->awaits_query = !scrape->chunk && scrape->options.window_ns == window_ns;
+	scraper->asked_ns = monotonic_ns();
+	scraper->asked_cpu_ns = clock_ns(CLOCK_THREAD_CPUTIME_ID);
+	scraper->due_ns = scraper->asked_ns + MIN_GAP_NS;
+
+	PROTO_SET(&scraper->request, window_ns, window_ns);
+	r = scheduler_query_new(monitor_scheduler(scraper->monitor), &options, &why,
+				&scraper->query);
 	assert(r == 0); /* Only fields, pids and selectors can be refused. */
 }
 
 /*
- * Lets the waiting scrapes of one window ask for their snapshot, unless there is still work to do
- * for earlier ones. The oldest scrape chooses the window, but the default gets every other turn.
+ * Asks for the next snapshot, unless there is still work to do on the last. The oldest waiting
+ * scrape chooses the window, but the default window gets at least every other turn.
  */
 static void on_timer(evutil_socket_t fd, short what, void *context)
 {
@@ -313,22 +317,14 @@ static void on_timer(evutil_socket_t fd, short what, void *context)
 	struct scraper_scrape *scrape, *chosen = NULL;
 
 	DL_FOREACH (scraper->scrapes, scrape) {
-		if (scrape->query || (scrape->rendering && scrape->rendering->work.list))
+		if (scrape->rendering && scrape->rendering->work.list)
 			return;
 		if (!scrape->chunk &&
-		    (!chosen || (scraper->asked_window_ns && !scrape->options.window_ns)))
+		    (!chosen || (scraper->request.window_ns && !scrape->options.window_ns)))
 			chosen = scrape;
 	}
-	if (!chosen)
-		return;
-
-	scraper->asked_ns = monotonic_ns();
-	scraper->asked_cpu_ns = clock_ns(CLOCK_THREAD_CPUTIME_ID);
-	scraper->asked_window_ns = chosen->options.window_ns;
-	scraper->due_ns = scraper->asked_ns + MIN_GAP_NS;
-	DL_FOREACH (scraper->scrapes, scrape)
-		if (!scrape->chunk && scrape->options.window_ns == scraper->asked_window_ns)
-			ask_scheduler(scrape);
+	if (chosen && !scraper->query)
+		ask_scheduler(scraper, chosen->options.window_ns);
 }
 
 void scraper_add(struct scraper *scraper, struct http_client *client,
@@ -347,13 +343,15 @@ struct scraper *scraper_new(struct event_base *base, struct monitor *monitor,
 {
 	struct scraper *scraper = xmalloc(sizeof(*scraper));
 
-	*scraper = (struct scraper){ monitor, detection };
+	*scraper = (struct scraper){ monitor, detection,
+				     .request = CGPERF__V1__SNAPSHOT_REQUEST__INIT };
 	scraper->timer = evtimer_new(base, on_timer, scraper);
 	return scraper;
 }
 
 void scraper_free(struct scraper *scraper)
 {
+	scheduler_query_free(scraper->query);
 	event_free(scraper->timer);
 	free(scraper);
 }
