@@ -2,31 +2,10 @@
 /* Appends to, searches and frees lists of strings. */
 #include "lib/util/strv.h"
 
-#include <stdarg.h>
-
-#include "lib/util/alloc.h"
-
-int strv_addf(struct strv *list, const char *format, ...)
+void strv_push(struct strv *list, char *text)
 {
-	char **items = xreallocarray(list->items, list->n + 1, sizeof(*items));
-	va_list arguments;
-	int length;
-
-	list->items = items;
-
-	va_start(arguments, format);
-	length = vasprintf(&items[list->n], format, arguments);
-	va_end(arguments);
-	if (length < 0)
-		alloc_fail();
-
-	list->n++;
-	return 0;
-}
-
-int strv_add(struct strv *list, const char *text)
-{
-	return strv_addf(list, "%s", text);
+	list->items = xreallocarray(list->items, list->n + 1, sizeof(*list->items));
+	list->items[list->n++] = text;
 }
 
 bool strv_contains(const struct strv *list, const char *text)

@@ -2,7 +2,7 @@
 /* A growing list of strings. */
 #pragma once
 
-#include "lib/util/util.h"
+#include "lib/util/alloc.h"
 
 /* The list owns its strings. It starts out zeroed. */
 struct strv {
@@ -10,9 +10,10 @@ struct strv {
 	size_t n;
 };
 
-/* These append a copy of a string, or a formatted one. */
-int strv_add(struct strv *list, const char *text);
-PRINTF(2) int strv_addf(struct strv *list, const char *format, ...);
+/* Appends a string from malloc(), and takes it over. The macros append a copy, or format one. */
+void strv_push(struct strv *list, char *text);
+#define strv_add(list, text) strv_push(list, xstrdup(text))
+#define strv_addf(list, ...) strv_push(list, xasprintf(__VA_ARGS__))
 
 bool strv_contains(const struct strv *list, const char *text);
 bool strv_equal(const struct strv *a, const struct strv *b);
