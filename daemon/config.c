@@ -35,7 +35,7 @@ void config_print_help(FILE *out)
 	      "Settings, which are also keys in the file:\n",
 	      out);
 
-	for (const struct setting *s = settings; s < settings + n_settings; s++) {
+	for (const struct setting *s = settings; s < settings + settings_count; s++) {
 		int width = fprintf(out, "  --%s %s", s->name, s->placeholder);
 
 		fprintf(out, "%*s%s%s", 26 - width, "", s->help,
@@ -83,7 +83,7 @@ int config_args_parse(int argc, char **argv, struct problem *why, struct config_
 
 	args.flags = xcalloc(argc, sizeof(*args.flags));
 	memcpy(options, plain_flags, sizeof(plain_flags));
-	for (size_t i = 0; i < n_settings; i++)
+	for (size_t i = 0; i < settings_count; i++)
 		options[ARRAY_SIZE(plain_flags) + i] =
 			(struct option){ settings[i].name, required_argument, NULL,
 					 FIRST_SETTING + (int)i };
@@ -133,7 +133,7 @@ static int apply_flags(const struct config_args *args, struct config *config, st
 
 static int apply_defaults(struct config *config, struct problem *why)
 {
-	for (size_t i = 0; i < n_settings; i++) {
+	for (size_t i = 0; i < settings_count; i++) {
 		if (config->given[i].n > 0 || !settings[i].default_value)
 			continue;
 

@@ -126,7 +126,7 @@ static int apply_pair(struct config_reader *reader, const char *section, char *k
 	const struct setting *setting = setting_find(take_quoted(&key) ?: key, reader->why);
 	int earlier_line, r;
 
-	if (*section && !name_matches(section, SECTION))
+	if (*section && !suggestion_name_matches(section, SECTION))
 		return problem_set(reader->why, -EINVAL,
 				   "unknown section [%s]; put settings under [" SECTION
 				   "], or under none",

@@ -38,7 +38,7 @@ int main(int argc, char **argv)
 	r = config_args_parse(argc, argv, &why, &args);
 	if (r < 0) {
 		log_error("config", "%s%s cgperfd --help", why.text,
-			  problem_asks(&why) ? " See" : "; see");
+			  problem_is_question(&why) ? " See" : "; see");
 		return EXIT_USAGE;
 	}
 	if (args.action == CONFIG_ACTION_HELP) {

@@ -45,7 +45,7 @@ struct service {
 	struct event_base *base;
 	struct monitor *monitor;
 	struct detection *detection; /* or NULL */
-	struct server *server;
+	struct socket_server *server;
 	struct http_api *http; /* or NULL */
 	struct event *events[4];
 	size_t n_events;
@@ -58,7 +58,7 @@ static void service_done(struct service *service)
 		event_free(service->events[--service->n_events]);
 	descriptor_reserve_shrink(&service->reserve, 0);
 	http_api_free(service->http);
-	server_free(service->server);
+	socket_server_free(service->server);
 	listener_done(&service->listener);
 	detection_free(service->detection);
 	monitor_free(service->monitor);
@@ -74,7 +74,7 @@ static struct problem describe_pending_restart(const struct config *running,
 	struct problem names = {};
 	size_t n = 0;
 
-	for (size_t i = 0; i < n_settings; i++)
+	for (size_t i = 0; i < settings_count; i++)
 		if (!(settings[i].traits & SETTING_RELOADS) &&
 		    !strv_equal(&running->given[i], &wanted->given[i]))
 			problem_format(&names, "%s%s%s", names.text, n++ ? ", " : "",
@@ -295,8 +295,9 @@ static int start(struct service *service, struct problem *why)
 			"there is room for only %zu clients; raise LimitNOFILE= or ulimit -n to %d",
 			limits.socket_clients,
 			2 * (SOCKET_MAX_CLIENTS + HTTP_MAX_CLIENTS + OWN_DESCRIPTORS));
-	service->server = server_new(service->base, service->listener.fd, limits.socket_clients,
-				     service->monitor, service->detection);
+	service->server =
+		socket_server_new(service->base, service->listener.fd, limits.socket_clients,
+				  service->monitor, service->detection);
 	return 0;
 }
 
@@ -321,7 +322,7 @@ int service_run(const struct config_args *args, const struct config *config, str
 
 	if (service.detection) {
 		detection_close_incidents(service.detection);
-		server_flush_incidents(service.server);
+		socket_server_flush_incidents(service.server);
 		descriptor_reserve_shrink(&service.reserve, 0);
 		detection_save_norms(service.detection);
 	}

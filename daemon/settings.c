@@ -34,7 +34,7 @@ static int parse_socket(char *value, struct config *config, struct problem *why)
 	struct sockaddr_un address;
 	struct stat st;
 
-	if (socket_address(value, &address) < 0)
+	if (frame_socket_address(value, &address) < 0)
 		return problem_set(why, -EINVAL,
 				   "too long; a socket's path may have at most %zu bytes",
 				   sizeof(address.sun_path) - 1);
@@ -92,7 +92,7 @@ static int normalize_cgroup_path(char *path, struct problem *why)
 	if (path[0] != '/')
 		return problem_set(why, -EINVAL,
 				   "\"%s\" must start with a slash, as in /proc/PID/cgroup", path);
-	if (cgroup_within(path, "/sys/fs/cgroup"))
+	if (cgroup_path_within(path, "/sys/fs/cgroup"))
 		return problem_set(
 			why, -EINVAL,
 			"leave out the mount point: name \"%s\" as /proc/PID/cgroup does", path);
@@ -103,7 +103,7 @@ static int normalize_cgroup_path(char *path, struct problem *why)
 	out[out == path] = '\0';
 
 	for (const char *slash = path; slash; slash = strchr(slash + 1, '/'))
-		if (cgroup_within(slash, "/.") || cgroup_within(slash, "/.."))
+		if (cgroup_path_within(slash, "/.") || cgroup_path_within(slash, "/.."))
 			return problem_set(why, -EINVAL, "write \"%s\" without . and ..", path);
 	return 0;
 }
@@ -115,7 +115,7 @@ static int parse_root(char *value, struct config *config, struct problem *why)
 
 	if (r == 0 && !streq(value, "/")) {
 		r = mounts_discover(why, &mounts);
-		if (r == 0 && !mounts_show(&mounts, value))
+		if (r == 0 && !mounts_contain_cgroup(&mounts, value))
 			r = problem_set(
 				why, -EAGAIN,
 				"there is no cgroup %s; create it first, or name one above it",
@@ -325,7 +325,7 @@ const struct setting settings[] = {
 	{ "log-level", "LEVEL", "info", "error, warning, info or debug", parse_log_level,
 	  SETTING_RELOADS },
 };
-const size_t n_settings = ARRAY_SIZE(settings);
+const size_t settings_count = ARRAY_SIZE(settings);
 
 _Static_assert(ARRAY_SIZE(settings) <= CONFIG_MAX_SETTINGS, "raise CONFIG_MAX_SETTINGS");
 
@@ -419,8 +419,8 @@ const struct setting *setting_find(const char *name, struct problem *why)
 {
 	struct suggestion nearest = { name };
 
-	for (size_t i = 0; i < n_settings; i++) {
-		if (name_matches(name, settings[i].name))
+	for (size_t i = 0; i < settings_count; i++) {
+		if (suggestion_name_matches(name, settings[i].name))
 			return &settings[i];
 		suggestion_consider(&nearest, settings[i].name);
 	}

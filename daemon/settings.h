@@ -47,7 +47,7 @@ struct setting {
 };
 
 extern const struct setting settings[];
-extern const size_t n_settings;
+extern const size_t settings_count;
 
 /* Checks a value and applies it. Returns 0, or a negative errno and why. */
 MUST_CHECK int setting_apply(const struct setting *setting, const char *value,
@@ -59,7 +59,8 @@ MUST_CHECK int settings_reconcile(struct config *config, struct problem *why);
 /* Removes the values that a setting has been given so far. */
 void setting_clear(const struct setting *setting, struct config *config);
 
-/* Finds a setting, comparing as name_matches() does. Returns NULL and why if there is none. */
+/* Finds a setting, comparing as suggestion_name_matches() does. Returns NULL and why if there is
+ * none. */
 const struct setting *setting_find(const char *name, struct problem *why);
 
 void config_done(struct config *config);

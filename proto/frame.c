@@ -25,7 +25,7 @@ int frame_parse(const uint8_t *data, size_t size, size_t max_body_bytes, struct 
 	return -EMSGSIZE;
 }
 
-int socket_address(const char *path, struct sockaddr_un *ret)
+int frame_socket_address(const char *path, struct sockaddr_un *ret)
 {
 	size_t length = strlen(path);
 

@@ -29,7 +29,7 @@ MUST_CHECK int frame_parse(const uint8_t *data, size_t size, size_t max_body_byt
 			   struct frame *ret);
 
 /* Makes a Unix socket's address. Returns 0, -ENAMETOOLONG, or -ENOENT for an empty path. */
-MUST_CHECK int socket_address(const char *path, struct sockaddr_un *ret);
+MUST_CHECK int frame_socket_address(const char *path, struct sockaddr_un *ret);
 
 /* Writes a varint of at most VARINT_MAX_BYTES, and returns its length. */
 static inline size_t frame_put_varint(uint64_t value, uint8_t *out)

@@ -121,7 +121,7 @@ json_object *json_member(json_object *object, const char *name)
 
 	json_object_object_foreachC(object, i)
 	{
-		if (i.val && name_matches(i.key, name))
+		if (i.val && suggestion_name_matches(i.key, name))
 			return i.val;
 	}
 	return NULL;
@@ -221,7 +221,7 @@ static int parse_enum(struct json_parser *parser, json_object *json,
 	}
 
 	for (size_t i = 0; i < type->n_values; i++)
-		if (name_matches(json_object_get_string(json), type->values[i].name)) {
+		if (suggestion_name_matches(json_object_get_string(json), type->values[i].name)) {
 			*ret = type->values[i].value;
 			return 1;
 		}
@@ -345,7 +345,7 @@ static const ProtobufCFieldDescriptor *find_field(const ProtobufCMessageDescript
 		protobuf_c_message_descriptor_get_field_by_name(type, key);
 
 	for (size_t i = 0; !field && i < type->n_fields; i++)
-		if (name_matches(key, type->fields[i].name))
+		if (suggestion_name_matches(key, type->fields[i].name))
 			field = &type->fields[i];
 	return field;
 }

@@ -28,7 +28,8 @@ static inline bool json_is_comment(const char *text)
 MUST_CHECK int json_parse_object(const char *text, size_t length, struct problem *why,
 				 json_object **ret);
 
-/* Returns the first member that is not null and matches as by name_matches(), or NULL. */
+/* Returns the first member that is not null and matches as by suggestion_name_matches(), or NULL.
+ */
 json_object *json_member(json_object *object, const char *name);
 
 /* Reads an exact integer of 64 bits, written as 12, 12.0, 1.2e1 or "12". Returns success. */
@@ -36,8 +37,8 @@ MUST_CHECK bool json_to_u64(json_object *json, uint64_t *ret);
 
 /*
  * Makes a message in the arena, of a type that has no oneof and no list of numbers. Names match as
- * by name_matches(). Unknown fields, unknown enum names and nulls are left out, and strings are
- * made printable as by escape_leniently().
+ * by suggestion_name_matches(). Unknown fields, unknown enum names and nulls are left out, and
+ * strings are made printable as by escape_leniently().
  *
  * Returns -EBADMSG and why, which names the field: "containers[2].cpi is not ...". Or it returns 0,
  * and why is either empty or a notice of a field that looks misspelt.

@@ -9,7 +9,7 @@
 #include <sys/socket.h>
 #include <sys/wait.h>
 
-#include "client/cgperf-profiled/order.h"
+#include "client/cgperf-profiled/profile_request.h"
 #include "client/cgperf-profiled/profile_worker.h"
 #include "lib/util/clock.h"
 #include "lib/util/escape.h"
@@ -49,7 +49,7 @@ static const int http_codes[] = {
 struct profile_server_job {
 	struct http_client *client; /* NULL if there is none */
 	struct evhttp_request *request;
-	struct order parameters;
+	struct profile_request parameters;
 	struct profile_worker worker;
 	uint64_t end_ns;
 	struct event *on_input, *on_overdue; /* while the worker runs */
@@ -109,7 +109,7 @@ static void end_job(void *context)
 	if (job->worker.pid)
 		log_info(LOG_TOPIC, "the connection has closed, so the profile is abandoned");
 	stop_worker(job);
-	order_done(&job->parameters);
+	profile_request_done(&job->parameters);
 	http_client_release(TAKE_PTR(job->client));
 }
 
@@ -139,7 +139,7 @@ static void on_overdue(evutil_socket_t fd, short what, void *context)
 		 "the profile was not finished a minute after its end, and is abandoned");
 }
 
-static const char *media_type_of(const struct order *parameters)
+static const char *media_type_of(const struct profile_request *parameters)
 {
 	if (parameters->format->binary)
 		return "application/octet-stream";
@@ -231,7 +231,7 @@ static void log_caller(int fd, const char *query)
 /* Takes ownership of the parameters. */
 static void start_job(struct profile_server *server, struct http_client *client,
 		      struct evhttp_request *request, const char *query,
-		      const struct order *parameters)
+		      const struct profile_request *parameters)
 {
 	int fd = bufferevent_getfd(
 		evhttp_connection_get_bufferevent(evhttp_request_get_connection(request)));
@@ -280,7 +280,7 @@ static void on_request(struct http_client *client, struct evhttp_request *reques
 	const char *query = evhttp_uri_get_query(uri) ?: "";
 	struct profile_server *server = context;
 	struct problem why;
-	struct order parameters;
+	struct profile_request parameters;
 
 	if (evhttp_request_get_command(request) != EVHTTP_REQ_GET) {
 		add_header(request, "Allow", "GET");
@@ -288,10 +288,11 @@ static void on_request(struct http_client *client, struct evhttp_request *reques
 	} else if (!streq(evhttp_uri_get_path(uri) ?: "", PROFILE_PATH)) {
 		refuse(request, HTTP_NOTFOUND,
 		       "the only page is " PROFILE_PATH "?container=NAME&seconds=30&format=pprof");
-	} else if (order_parse(query, server->options->max_seconds, &why, &parameters) < 0) {
+	} else if (profile_request_parse(query, server->options->max_seconds, &why, &parameters) <
+		   0) {
 		refuse(request, HTTP_BADREQUEST, why.text);
 	} else if (server->job.client) {
-		order_done(&parameters);
+		profile_request_done(&parameters);
 		refuse_as_busy(&server->job, request);
 	} else {
 		start_job(server, client, request, query, &parameters);

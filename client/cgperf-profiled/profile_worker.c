@@ -8,7 +8,7 @@
 #include <sys/mman.h>
 #include <sys/prctl.h>
 
-#include "client/cgperf-profiled/order.h"
+#include "client/cgperf-profiled/profile_request.h"
 #include "client/lookup.h"
 #include "lib/profiler/profiler_report.h"
 #include "lib/util/clock.h"
@@ -23,7 +23,7 @@ DEFINE_CLEANUP(struct cgperf *, cgperf_close)
 DEFINE_CLEANUP(struct cgperf_query *, cgperf_query_free)
 
 struct profile_worker_job {
-	struct order request;
+	struct profile_request request;
 	struct cgperf_reply *reply;
 	const char *name; /* the container's, in the reply */
 	struct profile_target target;
@@ -40,7 +40,7 @@ static void job_done(struct profile_worker_job *job)
 	profiler_free(job->profiler);
 	profile_target_done(&job->target);
 	cgperf_reply_free(job->reply);
-	order_done(&job->request);
+	profile_request_done(&job->request);
 }
 
 /* These return a profile_worker_status, and set `why` if it is a failure. */
@@ -145,7 +145,7 @@ static void report(const char *line)
 enum profile_worker_status profile_worker_run(const char *socket, const char *query)
 {
 	CLEANUP(job_done) struct profile_worker_job job = { .target = PROFILE_TARGET_NONE };
-	int status = order_parse(query, UINT_MAX, &job.why, &job.request) < 0 ?
+	int status = profile_request_parse(query, UINT_MAX, &job.why, &job.request) < 0 ?
 			     PROFILE_WORKER_BAD_REQUEST :
 			     0;
 

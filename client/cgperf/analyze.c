@@ -149,7 +149,7 @@ static int run(struct cli *cli)
 	return analyze(input, svg, chosen);
 }
 
-const struct command command_analyze = {
+const struct cli_command command_analyze = {
 	"analyze",
 	"find the incidents in a recording",
 	" [OPTION...] RECORDING\n\n"

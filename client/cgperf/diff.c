@@ -157,7 +157,7 @@ static int run(struct cli *cli)
 	return status;
 }
 
-const struct command command_diff = {
+const struct cli_command command_diff = {
 	"diff",
 	"compare two profiles, and show which functions changed most",
 	" [OPTION...] BEFORE AFTER\n\n"

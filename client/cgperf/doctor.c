@@ -50,7 +50,7 @@ static struct short_text heading_of(struct doctor *doctor, enum doctor_result re
 static bool find_sample(const struct mounts *mounts, int h, char path[PATH_MAX],
 			struct cgroup_ref *ret)
 {
-	const struct hierarchy *hierarchy = &mounts->hierarchies[h];
+	const struct mounts_hierarchy *hierarchy = &mounts->hierarchies[h];
 	CLEANUP(closedirp) DIR *dir = opendir(hierarchy->mount_point);
 	struct dirent *entry;
 
@@ -103,7 +103,7 @@ static void check_controllers(struct doctor *doctor)
 {
 	static const struct {
 		const char *subject, *v2_name;
-		enum controller v1;
+		enum mounts_controller v1;
 	} needs[] = {
 		{ "CPU quotas", "cpu", CONTROLLER_CPU },
 		{ "memory", "memory", CONTROLLER_MEMORY },
@@ -193,7 +193,7 @@ static void check_cgroups(struct doctor *doctor)
 
 static void check_perf_engine(struct doctor *doctor)
 {
-	int h = doctor->mounts.n > 0 ? mounts_counting(&doctor->mounts) : -1;
+	int h = doctor->mounts.n > 0 ? mounts_perf_hierarchy(&doctor->mounts) : -1;
 	CLEANUP(closep) int fd = -1;
 	struct cgroup_ref sample;
 	char path[PATH_MAX];
@@ -327,7 +327,7 @@ static int run(struct cli *cli)
 	return doctor.broken ? EXIT_FAILURE : EXIT_SUCCESS;
 }
 
-const struct command command_doctor = {
+const struct cli_command command_doctor = {
 	"doctor",
 	"check this machine, and say what is missing and what to do",
 	"\n\nIt needs no daemon and changes nothing. It exits with status 1 if the daemon\n"

@@ -88,7 +88,7 @@ static int run(struct cli *cli)
 	return follows ? follow(cli, &stream) : list(stream.client, json);
 }
 
-const struct command command_incidents = {
+const struct cli_command command_incidents = {
 	"incidents",
 	"show which containers were slowed down, and why",
 	" [--json] [--follow]\n\n"

@@ -5,7 +5,7 @@
 #include "client/cgperf/common/cli.h"
 #include "lib/util/suggestion.h"
 
-static const struct command *const commands[] = {
+static const struct cli_command *const commands[] = {
 	&command_stat,	 &command_watch,   &command_top,     &command_incidents, &command_status,
 	&command_doctor, &command_analyze, &command_profile, &command_diff,
 };

@@ -354,7 +354,7 @@ static int run(struct cli *cli)
 	return check_options(cli, &options) ?: prepare(cli, &session) ?: take_profile(&session);
 }
 
-const struct command command_profile = {
+const struct cli_command command_profile = {
 	"profile",
 	"sample a container's stacks, and show where its time goes",
 	" [OPTION...] SELECTOR | CGROUP | --pid PID\n\n"

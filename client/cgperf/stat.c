@@ -157,7 +157,7 @@ static int run(struct cli *cli)
 	return status ?: show(cli, query, format ?: formats, has_pids);
 }
 
-const struct command command_stat = {
+const struct cli_command command_stat = {
 	"stat",
 	"show each container's CPI, counters and usage",
 	" [OPTION...] [SELECTOR... | --pid PID...]\n\n"

@@ -121,7 +121,7 @@ static int run(struct cli *cli)
 	return EXIT_SUCCESS;
 }
 
-const struct command command_status = {
+const struct cli_command command_status = {
 	"status",
 	"show the daemon's state, cost and warnings",
 	" [--json]\n\n"

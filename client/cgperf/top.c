@@ -132,7 +132,7 @@ static int run(struct cli *cli)
 	return has_quit ? EXIT_SUCCESS : cli_fail("%s", top.source->status.warning.text);
 }
 
-const struct command command_top = {
+const struct cli_command command_top = {
 	"top",
 	"watch the containers live, or step through a recording",
 	" [OPTION...] [SELECTOR...]\n\n"

@@ -371,7 +371,7 @@ static int run(struct cli *cli)
 	return cli_connect(cli, &watch.client) ?: watch_run(&watch);
 }
 
-const struct command command_watch = {
+const struct cli_command command_watch = {
 	"watch",
 	"print or record a snapshot at each interval",
 	" [OPTION...] [SELECTOR...]\n\n"

@@ -36,7 +36,7 @@ int cgperf_connect(const char *path, struct cgperf **ret)
 		return -ENOMEM;
 	*client = (struct cgperf){ .stream.fd = -1, .timeout_ms = DEFAULT_TIMEOUT_MS };
 
-	r = socket_address(path ?: cgperf_default_socket(), &client->address);
+	r = frame_socket_address(path ?: cgperf_default_socket(), &client->address);
 	if (r == 0)
 		r = stream_open(&client->stream, &client->address,
 				stream_deadline_in(client->timeout_ms));

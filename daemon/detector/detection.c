@@ -177,7 +177,8 @@ void detection_save_norms(struct detection *detection)
 	norms_store_flush(&detection->store, monotonic_ns() + SAVE_WAIT_NS);
 }
 
-void detection_watch(struct detection *detection, void (*on_change)(void *context), void *context)
+void detection_set_listener(struct detection *detection, void (*on_change)(void *context),
+			    void *context)
 {
 	if (detection) {
 		detection->on_change = on_change;

@@ -30,7 +30,8 @@ void detection_save_norms(struct detection *detection);
 /* The rest accept NULL, for a daemon whose detector is off. */
 
 /* Has on_change(), unless it is NULL, called after the incident log changes. It must only read. */
-void detection_watch(struct detection *detection, void (*on_change)(void *context), void *context);
+void detection_set_listener(struct detection *detection, void (*on_change)(void *context),
+			    void *context);
 const struct incident_log *detection_incident_log(const struct detection *detection);
 
 /* Adds the detector's part to a status. */

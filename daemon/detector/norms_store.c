@@ -7,7 +7,7 @@
 #include <sys/stat.h>
 #include <zlib.h>
 
-#include "lib/detector/jobs.h"
+#include "lib/detector/job_norms.h"
 #include "lib/util/alloc.h"
 
 #define NORMS "norms"
@@ -26,7 +26,7 @@ struct norms_store_job {
 
 	bool has_read; /* so the two below are all that is stored */
 	char *text;    /* NULL unless the file is there and valid */
-	struct jobs stored;
+	struct job_norms stored;
 	struct problem failure, notice; /* either may stay empty */
 };
 
@@ -34,7 +34,7 @@ static void free_job(void *data)
 {
 	struct norms_store_job *job = data;
 
-	jobs_done(&job->stored);
+	job_norms_done(&job->stored);
 	free(job->text);
 	free(job->to_save);
 	free(job->folder);
@@ -89,7 +89,7 @@ static bool read_stored(struct norms_store_job *job, int dir_fd)
 		return r == -ENOENT;
 	}
 
-	r = jobs_load(&job->stored, NULL, text, size, &why);
+	r = job_norms_load(&job->stored, NULL, text, size, &why);
 	if (r == 0)
 		job->text = TAKE_PTR(text);
 	else if (r == -EPROTONOSUPPORT)
@@ -113,12 +113,13 @@ static bool read_stored(struct norms_store_job *job, int dir_fd)
 /* Keeps a copy of norms for other events or another CPU model, under a hash of those two. */
 static int back_up_if_dropped(struct norms_store_job *job, int dir_fd)
 {
-	CLEANUP(jobs_done) struct jobs newer = {};
+	CLEANUP(job_norms_done) struct job_norms newer = {};
 	CLEANUP(freep) char *name = NULL;
 	struct problem why;
 	int r;
 
-	if (!job->text || jobs_load(&newer, NULL, job->to_save, strlen(job->to_save), &why) < 0 ||
+	if (!job->text ||
+	    job_norms_load(&newer, NULL, job->to_save, strlen(job->to_save), &why) < 0 ||
 	    !job_norms_would_drop(&job->stored, &newer))
 		return 0;
 	problem_format(&why, "measure %scpu_model %s", job->stored.measure,

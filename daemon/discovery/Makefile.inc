@@ -1,13 +1,13 @@
 daemon_libdaemon_a_SOURCES += \
 	daemon/discovery/container.c daemon/discovery/container.h \
 	daemon/discovery/container_table.c daemon/discovery/container_table.h \
-	daemon/discovery/conventions.c daemon/discovery/conventions.h \
 	daemon/discovery/discovery.c daemon/discovery/discovery.h \
-	daemon/discovery/finder.c daemon/discovery/finder.h \
-	daemon/discovery/layout.c daemon/discovery/layout.h \
 	daemon/discovery/limits.h \
 	daemon/discovery/name_lookup.c daemon/discovery/name_lookup.h \
+	daemon/discovery/name_resolver.c daemon/discovery/name_resolver.h \
+	daemon/discovery/name_rules.c daemon/discovery/name_rules.h \
 	daemon/discovery/names.c daemon/discovery/names.h \
 	daemon/discovery/naming.c daemon/discovery/naming.h \
+	daemon/discovery/recognition.c daemon/discovery/recognition.h \
 	daemon/discovery/runtime_json.c daemon/discovery/runtime_json.h \
 	daemon/discovery/selection.c daemon/discovery/selection.h

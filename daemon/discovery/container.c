@@ -3,24 +3,24 @@
  */
 #include "daemon/discovery/container.h"
 
-#include "daemon/discovery/conventions.h"
+#include "daemon/discovery/name_rules.h"
 #include "lib/util/escape.h"
 
 /* A nested container gets only its own part of the job, and no name or label. */
 static struct names *names_from_path(const struct container_identity *identity)
 {
 	const struct recognition *recognition = identity->recognition;
-	struct draft draft = {}, nested = {};
+	struct names_builder draft = {}, nested = {};
 	const char *job = draft.values[NAMES_JOB];
 
 	if (recognition)
-		draft_from_path(recognition, &draft);
+		name_rules_from_path(recognition, &draft);
 	if (!identity->nested)
 		return names_new(&draft);
 
 	if (!job[0])
 		job = recognition ? recognition->id : basename(identity->path);
-	draft_set(&nested, NAMES_JOB, job);
+	names_builder_set(&nested, NAMES_JOB, job);
 	return names_new(&nested);
 }
 

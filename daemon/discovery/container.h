@@ -2,8 +2,8 @@
 /* A container as discovery knows it: who it is, where its cgroup is, and what counts its events. */
 #pragma once
 
-#include "daemon/discovery/layout.h"
 #include "daemon/discovery/names.h"
+#include "daemon/discovery/recognition.h"
 #include "lib/cgroup/mounts.h"
 #include "lib/util/hash.h"
 #include "lib/util/tenant_quota.h"
@@ -20,7 +20,7 @@ struct container {
 	struct container *prev, *next; /* among the exited */
 	struct tenant_quota_entry exit_quota;
 
-	struct inquiry *name_query; /* while the runtime's files may still change its names */
+	struct name_query *name_query; /* while the runtime's files may still change its names */
 	void (*data_done)(struct container *container);
 	struct cgroup_ref ref; /* also keeps the ids of directories that are gone */
 

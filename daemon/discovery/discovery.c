@@ -15,8 +15,8 @@
 /* What is known of a node of the tree, for as long as its cgroup exists. */
 struct cgroup_entry {
 	struct cgroup_node *node;
-	uint64_t ids[MAX_HIERARCHIES]; /* the node's, and those that it has lost */
-	uint64_t seen_ns;	       /* when it was first seen; 0 if it predates the daemon */
+	uint64_t ids[MOUNTS_MAX_HIERARCHIES]; /* the node's, and those that it has lost */
+	uint64_t seen_ns;  /* when it was first seen; 0 if it predates the daemon */
 	bool is_leftover;  /* its directory that counts is gone, and only others remain */
 	bool is_container; /* even if it is outside the root, or there was no room for it */
 
@@ -57,12 +57,12 @@ struct cgroup_ancestry {
 
 static struct cgroup_ancestry ancestry_of(const struct cgroup_node *node)
 {
-	const struct cgroup_node *tenant = tree_tenant_above(node);
+	const struct cgroup_node *tenant = tree_enclosing_tenant(node);
 	const struct cgroup_node *trusted =
-		layout_is_containerds_own(node->path) ? node->parent : NULL;
+		recognition_is_made_by_containerd(node->path) ? node->parent : NULL;
 	struct cgroup_ancestry above = {
 		.tenant = tenant ? tenant->path : NULL,
-		.nested = layout_is_users(node->path),
+		.nested = recognition_is_below_user_slice(node->path),
 	};
 
 	while ((node = node->parent)) {
@@ -88,7 +88,8 @@ static void set_refusal(struct discovery *discovery, struct cgroup_entry *entry,
 	if (entry->refusal)
 		DL_DELETE(*entry->retry_list, entry);
 	if (refusal) {
-		entry->retry_list = &discovery->retry_lists[tree_tenant_above(entry->node) != NULL];
+		entry->retry_list =
+			&discovery->retry_lists[tree_enclosing_tenant(entry->node) != NULL];
 		DL_APPEND(*entry->retry_list, entry);
 	}
 	entry->refusal = refusal;
@@ -214,11 +215,11 @@ static int recognise_container(struct discovery *discovery, struct cgroup_entry 
 	const char *path = entry->node->path;
 	const char *host_root = above->nested ? NULL : discovery->options.name_roots.host;
 	struct recognition recognition;
-	bool is_recognised = layout_recognise(path, host_root, &recognition);
+	bool is_recognised = recognition_from_cgroup(path, host_root, &recognition);
 	int r;
 
 	entry->is_container = is_recognised || is_matched(discovery, entry->node);
-	if (!entry->is_container || !cgroup_within(path, discovery->options.root))
+	if (!entry->is_container || !cgroup_path_within(path, discovery->options.root))
 		return 0;
 
 	r = make_room_in_table(discovery, above->tenant);
@@ -233,11 +234,12 @@ static bool is_tenant(const struct discovery *discovery, const struct cgroup_ent
 {
 	const struct cgroup_node *node = entry->node;
 
-	if (above->tenant || !cgroup_within(node->path, discovery->options.root))
+	if (above->tenant || !cgroup_path_within(node->path, discovery->options.root))
 		return false;
 	if (entry->is_container)
-		return !layout_is_containerd(node->path);
-	return layout_is_users(node->path) && !layout_is_users(node->parent->path);
+		return !recognition_is_containerd_service(node->path);
+	return recognition_is_below_user_slice(node->path) &&
+	       !recognition_is_below_user_slice(node->parent->path);
 }
 
 static unsigned track_flags_of(const struct discovery *discovery, const struct cgroup_entry *entry,
@@ -245,10 +247,11 @@ static unsigned track_flags_of(const struct discovery *discovery, const struct c
 {
 	bool is_refused = entry->is_container && !entry->container;
 
-	if (!cgroup_within(entry->node->path, discovery->options.root))
+	if (!cgroup_path_within(entry->node->path, discovery->options.root))
 		return 0;
-	return (entry->container ? TRACK_COUNT : 0) | (above->totals ? 0 : TRACK_PARENT) |
-	       (is_tenant(discovery, entry, above) && !is_refused ? TRACK_TENANT : 0);
+	return (entry->container ? ENGINE_TRACK_COUNT : 0) |
+	       (above->totals ? 0 : ENGINE_TRACK_PARENT) |
+	       (is_tenant(discovery, entry, above) && !is_refused ? ENGINE_TRACK_TENANT : 0);
 }
 
 static int track(struct discovery *discovery, struct cgroup_entry *entry,
@@ -283,7 +286,7 @@ static int update_tracking(struct discovery *discovery, struct cgroup_entry *ent
 	unsigned flags = track_flags_of(discovery, entry, above);
 	int r;
 
-	if ((flags & TRACK_COUNT) != (entry->track_flags & TRACK_COUNT))
+	if ((flags & ENGINE_TRACK_COUNT) != (entry->track_flags & ENGINE_TRACK_COUNT))
 		untrack(discovery, entry);
 	entry->track_flags = flags;
 
@@ -310,7 +313,7 @@ static void update_container(struct discovery *discovery, struct cgroup_entry *e
 	memcpy(container->ref.ids, entry->ids, sizeof(entry->ids));
 	if (counting >= 0 && entry->ids[counting])
 		container->cgroup_id = entry->ids[counting];
-	for (int h = 0; h < MAX_HIERARCHIES && !container->cgroup_id; h++)
+	for (int h = 0; h < MOUNTS_MAX_HIERARCHIES && !container->cgroup_id; h++)
 		container->cgroup_id = entry->ids[h];
 	container->count_error = track_error;
 
@@ -337,7 +340,7 @@ static bool reconcile(struct discovery *discovery, struct cgroup_entry *entry)
 		refusal = recognise_container(discovery, entry, &above);
 		is_new = entry->container;
 	}
-	entry->node->max_descendants =
+	entry->node->tenant_cgroup_limit =
 		is_tenant(discovery, entry, &above) ? DISCOVERY_TENANT_MAX_CGROUPS : 0;
 
 	tracked = update_tracking(discovery, entry, &above);
@@ -383,7 +386,7 @@ static bool has_ended(const struct cgroup_entry *entry, int counting)
 
 	if (counting >= 0 && entry->ids[counting])
 		return entry->ids[counting] != now[counting];
-	for (int h = 0; h < MAX_HIERARCHIES; h++)
+	for (int h = 0; h < MOUNTS_MAX_HIERARCHIES; h++)
 		if (entry->ids[h] && now[h] && entry->ids[h] != now[h])
 			return true;
 	return false;
@@ -391,7 +394,7 @@ static bool has_ended(const struct cgroup_entry *entry, int counting)
 
 static bool has_lost_a_directory(const struct cgroup_entry *entry)
 {
-	for (int h = 0; h < MAX_HIERARCHIES; h++)
+	for (int h = 0; h < MOUNTS_MAX_HIERARCHIES; h++)
 		if (entry->ids[h] && !entry->node->cgroup.ids[h])
 			return true;
 	return false;
@@ -425,7 +428,7 @@ static void on_changed(void *context, struct cgroup_node *node)
 		memset(entry->ids, 0, sizeof(entry->ids));
 	}
 
-	for (int h = 0; h < MAX_HIERARCHIES; h++)
+	for (int h = 0; h < MOUNTS_MAX_HIERARCHIES; h++)
 		entry->ids[h] = node->cgroup.ids[h] ?: entry->ids[h];
 	entry->is_leftover = entry->is_leftover && !entry->ids[counting];
 	if (reconcile(discovery, entry) || ended)
@@ -526,7 +529,7 @@ int discovery_new(struct event_base *base, const struct discovery_options *optio
 	/* The newest is evicted, so that containers which have been counted for long stay so. */
 	*discovery = (struct discovery){
 		.options = *options,
-		.counting_hierarchy = mounts_counting(options->mounts),
+		.counting_hierarchy = mounts_perf_hierarchy(options->mounts),
 		.table_quota.evicts_newest = true,
 		.counter_quota.evicts_newest = true,
 	};

@@ -31,7 +31,7 @@ struct container_listener {
 /* The globs are copied, and the rest is borrowed. */
 struct discovery_options {
 	const char *root;
-	struct source_roots name_roots;
+	struct name_lookup_roots name_roots;
 	const struct strv *match;
 	const struct mounts *mounts;
 	struct engine *engine;
@@ -67,7 +67,7 @@ uint64_t discovery_poll(struct discovery *discovery);
 
 /*
  * Applies changes until those of the ticket are done, and then returns true, or until the monotonic
- * deadline. The ticket may be TREE_EVERYTHING.
+ * deadline. The ticket may be TREE_ALL_WORK.
  */
 bool discovery_work(struct discovery *discovery, uint64_t ticket, uint64_t deadline_ns);
 

@@ -59,7 +59,7 @@ static struct name_lookup *find(const struct name_search *search, const char *id
 }
 
 static void accept_names(const struct name_search *search, struct name_lookup *lookup,
-			 const struct draft *builder)
+			 const struct names_builder *builder)
 {
 	const unsigned remaining[] = { [FINISH] = 0,
 				       [WATCH_FOR_RENAME] = search->bit,
@@ -77,9 +77,9 @@ static void accept_names(const struct name_search *search, struct name_lookup *l
 static void read_document(const struct name_search *search, struct name_lookup *lookup,
 			  struct json_object *document)
 {
-	struct draft builder;
+	struct names_builder builder;
 
-	draft_from_path(&lookup->container, &builder);
+	name_rules_from_path(&lookup->container, &builder);
 	if (search->source->read(document, lookup->container.runtime, &builder))
 		accept_names(search, lookup, &builder);
 }
@@ -191,9 +191,9 @@ static bool leads_to_its_pod(const char *link, const struct recognition *contain
 static void accept_pod(const struct name_search *search, struct name_lookup *lookup,
 		       const char *pod, const char *namespace, const char *container)
 {
-	struct draft builder;
+	struct names_builder builder;
 
-	draft_from_path(&lookup->container, &builder);
+	name_rules_from_path(&lookup->container, &builder);
 	if (name_rules_pod(&builder, namespace, pod, container))
 		accept_names(search, lookup, &builder);
 }
@@ -234,14 +234,14 @@ static void visit_mesos_run(struct name_search *search, const char *dir)
 
 	DL_FOREACH2 (find(search, basename(dir)), lookup, same_id) {
 		CLEANUP(freep) char *path = xstrdup(dir);
-		struct draft builder;
+		struct names_builder builder;
 		char *parts[5]; /* from the end */
 
 		for (size_t i = 0; i < ARRAY_SIZE(parts); i++) {
 			parts[i] = strrchr(path, '/');
 			*parts[i]++ = '\0';
 		}
-		draft_from_path(&lookup->container, &builder);
+		name_rules_from_path(&lookup->container, &builder);
 		if (name_rules_mesos(&builder, parts[4], parts[2]))
 			accept_names(search, lookup, &builder);
 	}
@@ -254,9 +254,9 @@ static void visit_mesos_run(struct name_search *search, const char *dir)
 /* clang-format off */
 static const struct name_source sources[] = {
 	{ { "containerd", "kubernetes" },
-	  "{" CONTAINERD_TASKS "," RECOGNITION_K3S_TASKS "}/k8s.io",
+	  "{" RECOGNITION_CONTAINERD_TASKS "," RECOGNITION_K3S_TASKS "}/k8s.io",
 	  visit_container_dirs, runtime_json_read_cri, "config.json" },
-	{ { "containerd" }, CONTAINERD_TASKS "/*",
+	{ { "containerd" }, RECOGNITION_CONTAINERD_TASKS "/*",
 	  visit_container_dirs, runtime_json_read_nerdctl, "config.json", .pods = OUTSIDE_PODS },
 	{ { "crio", "kubernetes" }, "run/containers/storage/*-containers",
 	  visit_container_dirs, runtime_json_read_crio, "userdata/config.json" },
@@ -317,7 +317,7 @@ static void visit_matches(struct name_search *search, const char *host, const ch
 			source->visit(search, matches.gl_pathv[i]);
 }
 
-void name_lookup_search(const struct source_roots *roots, struct name_lookup *lookups)
+void name_lookup_search(const struct name_lookup_roots *roots, struct name_lookup *lookups)
 {
 	struct name_search search = { lookups };
 	struct name_lookup *lookup;

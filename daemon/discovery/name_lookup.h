@@ -2,13 +2,13 @@
 /* Searches the runtimes' files for the names of containers. This may block on a disk. */
 #pragma once
 
-#include "daemon/discovery/conventions.h"
+#include "daemon/discovery/name_rules.h"
 #include "lib/util/hash.h"
 
 /* More than the files that can name one container. */
 #define NAME_LOOKUP_MAX_STAMPS 8
 
-struct source_roots {
+struct name_lookup_roots {
 	const char *host;
 	const char *mesos; /* the agent's work directory, below host; NULL for none */
 };
@@ -37,4 +37,4 @@ struct name_lookup {
 bool name_lookup_init(struct name_lookup *lookup, const struct recognition *container);
 
 /* Makes one pass for a list of lookups, in its order. Shared files are read once for all. */
-void name_lookup_search(const struct source_roots *roots, struct name_lookup *lookups);
+void name_lookup_search(const struct name_lookup_roots *roots, struct name_lookup *lookups);

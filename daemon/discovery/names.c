@@ -6,10 +6,10 @@
 #include "lib/util/escape.h"
 
 /* Escaping makes a value up to three times as long. */
-#define MAX_NAMES_BYTES (sizeof(struct names) + 3 * sizeof(struct draft))
+#define MAX_NAMES_BYTES (sizeof(struct names) + 3 * sizeof(struct names_builder))
 _Static_assert(MAX_NAMES_BYTES <= UINT16_MAX, "offsets have 16 bits");
 
-void names_builder_join(struct draft *builder, enum names_field field, const char *first,
+void names_builder_join(struct names_builder *builder, enum names_field field, const char *first,
 			const char *second, const char *third)
 {
 	const char *parts[] = { first, second, third };
@@ -23,12 +23,12 @@ void names_builder_join(struct draft *builder, enum names_field field, const cha
 	*out = '\0';
 }
 
-struct names *names_new(const struct draft *builder)
+struct names *names_new(const struct names_builder *builder)
 {
 	CLEANUP(freep) struct names *names = xmalloc(MAX_NAMES_BYTES);
 
 	*names = (struct names){ .size = sizeof(*names) };
-	for (size_t i = 0; i < NAME_FIELD_COUNT; i++) {
+	for (size_t i = 0; i < NAMES_FIELD_COUNT; i++) {
 		if (!builder->values[i][0])
 			continue;
 
@@ -44,9 +44,9 @@ bool names_equal(const struct names *a, const struct names *b)
 	return a && b ? a->size == b->size && memcmp(a, b, a->size) == 0 : a == b;
 }
 
-const char *label_key(enum names_field label)
+const char *names_label_key(enum names_field label)
 {
-	static const char *const keys[NAME_FIELD_COUNT] = {
+	static const char *const keys[NAMES_FIELD_COUNT] = {
 		[NAMES_LABEL_POD_UID] = "pod_uid",
 		[NAMES_LABEL_QOS] = "qos",
 		[NAMES_LABEL_NAMESPACE] = "namespace",

@@ -20,33 +20,34 @@ enum names_field {
 	NAMES_LABEL_COMPOSE_SERVICE,
 	NAMES_LABEL_FRAMEWORK,
 	NAMES_LABEL_EXECUTOR,
-	NAME_FIELD_COUNT,
-	FIRST_LABEL = NAMES_LABEL_POD_UID,
+	NAMES_FIELD_COUNT,
+	NAMES_FIRST_LABEL = NAMES_LABEL_POD_UID,
 };
 
 /* Values that are not yet escaped. An empty one is absent. */
-struct draft {
-	char values[NAME_FIELD_COUNT][3 * (NAMES_MAX_PART_BYTES + 1)];
+struct names_builder {
+	char values[NAMES_FIELD_COUNT][3 * (NAMES_MAX_PART_BYTES + 1)];
 };
 
 /* Sets a value to up to three parts, with slashes between them. The first NULL part ends it. */
-void names_builder_join(struct draft *builder, enum names_field field, const char *first,
+void names_builder_join(struct names_builder *builder, enum names_field field, const char *first,
 			const char *second, const char *third);
 
-static inline void draft_set(struct draft *builder, enum names_field field, const char *value)
+static inline void names_builder_set(struct names_builder *builder, enum names_field field,
+				     const char *value)
 {
 	names_builder_join(builder, field, value, NULL, NULL);
 }
 
 /* The escaped values, in one block without pointers, so that memcpy() can copy it. */
 struct names {
-	uint16_t size;			    /* of the block, in bytes */
-	uint16_t offsets[NAME_FIELD_COUNT]; /* from its start; 0 for an absent value */
+	uint16_t size;			     /* of the block, in bytes */
+	uint16_t offsets[NAMES_FIELD_COUNT]; /* from its start; 0 for an absent value */
 	char text[];
 };
 
 /* Escapes and packs a builder's values. The caller frees the result. */
-struct names *names_new(const struct draft *builder);
+struct names *names_new(const struct names_builder *builder);
 
 /* Returns a value, or NULL if it is absent or names is NULL. */
 static inline const char *names_get(const struct names *names, enum names_field field)
@@ -58,4 +59,4 @@ static inline const char *names_get(const struct names *names, enum names_field 
 bool names_equal(const struct names *a, const struct names *b);
 
 /* Returns the key that a label has in the schema. */
-const char *label_key(enum names_field label);
+const char *names_label_key(enum names_field label);

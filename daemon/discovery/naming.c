@@ -11,7 +11,7 @@
 
 struct naming {
 	struct container_table *table;
-	struct finder *resolver;
+	struct name_resolver *resolver;
 	struct event *on_start, *on_answers;
 	bool has_failed_to_start;
 };
@@ -39,7 +39,7 @@ static void on_answers(evutil_socket_t fd, short what, void *context)
 {
 	const struct naming *naming = context;
 
-	finder_deliver(naming->resolver, monotonic_ns() + DELIVERY_SLICE_NS);
+	name_resolver_deliver(naming->resolver, monotonic_ns() + DELIVERY_SLICE_NS);
 }
 
 /*
@@ -50,13 +50,13 @@ static void on_start(evutil_socket_t fd, short what, void *context)
 {
 	struct naming *naming = context;
 	uint64_t wait_ns = naming->has_failed_to_start ? 0 : DISCOVERY_FIRST_NAMES_NS;
-	int r = finder_start(naming->resolver, monotonic_ns() + wait_ns);
+	int r = name_resolver_start(naming->resolver, monotonic_ns() + wait_ns);
 
 	if (r < 0 && !TAKE(naming->has_failed_to_start, true))
 		log_warning("names", "names have to wait for a thread: %s", strerror(-r));
 	if (r < 0)
 		evtimer_add(naming->on_start, &(struct timeval){ .tv_sec = 1 });
-	finder_deliver(naming->resolver, UINT64_MAX);
+	name_resolver_deliver(naming->resolver, UINT64_MAX);
 }
 
 void naming_start(struct naming *naming, struct container *container,
@@ -69,7 +69,7 @@ void naming_start(struct naming *naming, struct container *container,
 	if (!recognition || identity->nested || (identity->id_taken && !recognition->namespace[0]))
 		return;
 
-	container->name_query = finder_ask(naming->resolver, recognition, container);
+	container->name_query = name_resolver_submit(naming->resolver, recognition, container);
 	if (container->name_query)
 		container_ref(container);
 }
@@ -77,22 +77,22 @@ void naming_start(struct naming *naming, struct container *container,
 void naming_stop(struct naming *naming, struct container *container)
 {
 	if (container->name_query)
-		finder_withdraw(naming->resolver, container->name_query);
+		name_resolver_cancel(naming->resolver, container->name_query);
 }
 
 int naming_new(struct event_base *base, struct container_table *table,
-	       const struct source_roots *roots, struct naming **ret)
+	       const struct name_lookup_roots *roots, struct naming **ret)
 {
 	CLEANUP(freep) struct naming *naming = xcalloc(1, sizeof(*naming));
-	int r = finder_new(roots, on_answer, naming, &naming->resolver);
+	int r = name_resolver_new(roots, on_answer, naming, &naming->resolver);
 
 	if (r < 0)
 		return r;
 
 	naming->table = table;
 	naming->on_start = evtimer_new(base, on_start, naming);
-	naming->on_answers = event_new(base, finder_fd(naming->resolver), EV_READ | EV_PERSIST,
-				       on_answers, naming);
+	naming->on_answers = event_new(base, name_resolver_fd(naming->resolver),
+				       EV_READ | EV_PERSIST, on_answers, naming);
 	event_add(naming->on_answers, NULL);
 	event_active(naming->on_start, EV_TIMEOUT, 0);
 
@@ -106,6 +106,6 @@ void naming_free(struct naming *naming)
 		return;
 	event_free(naming->on_start);
 	event_free(naming->on_answers);
-	finder_free(naming->resolver);
+	name_resolver_free(naming->resolver);
 	free(naming);
 }

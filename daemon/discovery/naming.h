@@ -4,14 +4,14 @@
 #pragma once
 
 #include "daemon/discovery/container_table.h"
-#include "daemon/discovery/finder.h"
+#include "daemon/discovery/name_resolver.h"
 
 struct event_base;
 struct naming;
 
 /* Borrows the table. Call it before the first scan. Returns 0 or a negative errno. */
 MUST_CHECK int naming_new(struct event_base *base, struct container_table *table,
-			  const struct source_roots *roots, struct naming **ret);
+			  const struct name_lookup_roots *roots, struct naming **ret);
 
 /* Call it after naming_stop() for every container. */
 void naming_free(struct naming *naming);

@@ -134,7 +134,8 @@ const char *runtime_json_string(struct json_object *object, const char *key)
 	return as_string(get(object, key));
 }
 
-bool runtime_json_read_cri(struct json_object *document, const char *runtime, struct draft *builder)
+bool runtime_json_read_cri(struct json_object *document, const char *runtime,
+			   struct names_builder *builder)
 {
 	struct json_object *annotations = get(document, "annotations");
 	const char *type = runtime_json_string(annotations, "io.kubernetes.cri.container-type");
@@ -143,8 +144,8 @@ bool runtime_json_read_cri(struct json_object *document, const char *runtime, st
 	/* containerd sets neither for a sandbox, so there they could only come from the pod. */
 	if (!type || !streq(type, "sandbox")) {
 		name = runtime_json_string(annotations, "io.kubernetes.cri.container-name");
-		draft_set(builder, NAMES_LABEL_IMAGE,
-			  runtime_json_string(annotations, "io.kubernetes.cri.image-name"));
+		names_builder_set(builder, NAMES_LABEL_IMAGE,
+				  runtime_json_string(annotations, "io.kubernetes.cri.image-name"));
 	}
 	return name_rules_pod(
 		builder, runtime_json_string(annotations, "io.kubernetes.cri.sandbox-namespace"),
@@ -152,7 +153,7 @@ bool runtime_json_read_cri(struct json_object *document, const char *runtime, st
 }
 
 bool runtime_json_read_nerdctl(struct json_object *document, const char *runtime,
-			       struct draft *builder)
+			       struct names_builder *builder)
 {
 	struct json_object *annotations = get(document, "annotations");
 
@@ -161,7 +162,7 @@ bool runtime_json_read_nerdctl(struct json_object *document, const char *runtime
 }
 
 /* The kubelet puts these labels on every container, and they override those of its image. */
-static bool read_kubelet_labels(struct json_object *labels, struct draft *builder)
+static bool read_kubelet_labels(struct json_object *labels, struct names_builder *builder)
 {
 	return name_rules_pod(builder, runtime_json_string(labels, "io.kubernetes.pod.namespace"),
 			      runtime_json_string(labels, "io.kubernetes.pod.name"),
@@ -169,33 +170,33 @@ static bool read_kubelet_labels(struct json_object *labels, struct draft *builde
 }
 
 bool runtime_json_read_crio(struct json_object *document, const char *runtime,
-			    struct draft *builder)
+			    struct names_builder *builder)
 {
 	struct json_object *annotations = get(document, "annotations");
 
-	draft_set(builder, NAMES_LABEL_IMAGE,
-		  runtime_json_string(annotations, "io.kubernetes.cri-o.ImageName"));
+	names_builder_set(builder, NAMES_LABEL_IMAGE,
+			  runtime_json_string(annotations, "io.kubernetes.cri-o.ImageName"));
 	return read_kubelet_labels(annotations, builder);
 }
 
 bool runtime_json_read_docker_pod(struct json_object *document, const char *runtime,
-				  struct draft *builder)
+				  struct names_builder *builder)
 {
 	struct json_object *config = get(document, "Config");
 
-	draft_set(builder, NAMES_LABEL_IMAGE, runtime_json_string(config, "Image"));
+	names_builder_set(builder, NAMES_LABEL_IMAGE, runtime_json_string(config, "Image"));
 	return read_kubelet_labels(get(config, "Labels"), builder);
 }
 
 bool runtime_json_read_docker(struct json_object *document, const char *runtime,
-			      struct draft *builder)
+			      struct names_builder *builder)
 {
 	struct json_object *config = get(document, "Config"), *labels = get(config, "Labels");
 	const char *name = runtime_json_string(document, "Name");
 
-	if (!name || !draft_plain(builder, skip_prefix(name, "/") ?: name))
+	if (!name || !name_rules_plain(builder, skip_prefix(name, "/") ?: name))
 		return false;
-	draft_set(builder, NAMES_LABEL_IMAGE, runtime_json_string(config, "Image"));
+	names_builder_set(builder, NAMES_LABEL_IMAGE, runtime_json_string(config, "Image"));
 
 	/* An image has its labels wherever it runs, so test for one that is set only at a start. */
 	if (streq(runtime, "ecs") || get(labels, "com.amazonaws.ecs.task-arn"))
@@ -211,7 +212,7 @@ bool runtime_json_read_docker(struct json_object *document, const char *runtime,
 }
 
 bool runtime_json_read_podman(struct json_object *document, const char *runtime,
-			      struct draft *builder)
+			      struct names_builder *builder)
 {
 	/* The metadata is a JSON document inside a string. */
 	CLEANUP(freep) char *text = xstrdup(runtime_json_string(document, "metadata") ?: "");
@@ -219,7 +220,8 @@ bool runtime_json_read_podman(struct json_object *document, const char *runtime,
 	struct json_object *names = get(document, "names");
 
 	if (parse(text, MAX_METADATA_BYTES, &metadata) == 0)
-		draft_set(builder, NAMES_LABEL_IMAGE, runtime_json_string(metadata, "image-name"));
+		names_builder_set(builder, NAMES_LABEL_IMAGE,
+				  runtime_json_string(metadata, "image-name"));
 	return json_object_is_type(names, json_type_array) &&
-	       draft_plain(builder, as_string(json_object_array_get_idx(names, 0)));
+	       name_rules_plain(builder, as_string(json_object_array_get_idx(names, 0)));
 }

@@ -2,7 +2,7 @@
 /* Reads the runtimes' JSON files. They hold secrets, so only a few known keys are used. */
 #pragma once
 
-#include "daemon/discovery/conventions.h"
+#include "daemon/discovery/name_rules.h"
 #include "lib/util/json.h"
 
 /*
@@ -17,7 +17,7 @@ const char *runtime_json_string(struct json_object *object, const char *key);
 
 /* Adds to the builder what a document says about a container. Returns whether that names it. */
 typedef bool runtime_json_reader(struct json_object *document, const char *runtime,
-				 struct draft *builder);
+				 struct names_builder *builder);
 
 runtime_json_reader runtime_json_read_cri;
 runtime_json_reader runtime_json_read_nerdctl;

@@ -56,9 +56,9 @@ static bool begins_id(const struct container *container, const char *selector)
 
 static bool has_label(const struct container *container, const char *selector)
 {
-	for (size_t i = FIRST_LABEL; i < NAME_FIELD_COUNT; i++) {
+	for (size_t i = NAMES_FIRST_LABEL; i < NAMES_FIELD_COUNT; i++) {
 		const char *value = names_get(container->names, i);
-		const char *rest = value ? skip_prefix(selector, label_key(i)) : NULL;
+		const char *rest = value ? skip_prefix(selector, names_label_key(i)) : NULL;
 
 		if (rest && *rest == '=')
 			return streq(rest + 1, value);

@@ -146,14 +146,14 @@ static bool is_implausible(const struct deriver *deriver, const struct derive_wi
 	uint64_t busy_ns = saturating_sub(end->total_ns, start->total_ns);
 	uint64_t user_ns = saturating_sub(end->user_ns, start->user_ns);
 
-	if (excludes & (EXCLUDE_HOST | EXCLUDE_GUEST))
+	if (excludes & (EVENT_EXCLUDE_HOST | EVENT_EXCLUDE_GUEST))
 		return false;
 	if (!start->at_ns || !end->at_ns)
-		return !(excludes & (EXCLUDE_USER | EXCLUDE_KERNEL));
+		return !(excludes & (EVENT_EXCLUDE_USER | EVENT_EXCLUDE_KERNEL));
 
-	if (excludes & EXCLUDE_KERNEL)
+	if (excludes & EVENT_EXCLUDE_KERNEL)
 		busy_ns = user_ns;
-	else if (excludes & EXCLUDE_USER)
+	else if (excludes & EVENT_EXCLUDE_USER)
 		busy_ns = saturating_sub(busy_ns, user_ns);
 	return is_too_few(advance.value, min_u64(busy_ns, advance.enabled_ns));
 }

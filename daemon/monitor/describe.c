@@ -40,19 +40,19 @@ static void describe_labels(const struct names *names, struct arena *arena,
 {
 	size_t n = 0;
 
-	for (size_t i = FIRST_LABEL; i < NAME_FIELD_COUNT; i++)
+	for (size_t i = NAMES_FIRST_LABEL; i < NAMES_FIELD_COUNT; i++)
 		n += names_get(names, i) != NULL;
 	if (n == 0)
 		return;
 
 	message->labels = arena_alloc(arena, n, sizeof(Cgperf__V1__Label *));
-	for (size_t i = FIRST_LABEL; i < NAME_FIELD_COUNT; i++) {
+	for (size_t i = NAMES_FIRST_LABEL; i < NAMES_FIELD_COUNT; i++) {
 		if (!names_get(names, i))
 			continue;
 
 		Cgperf__V1__Label *label = arena_alloc(arena, 1, sizeof(*label));
 		cgperf__v1__label__init(label);
-		label->key = (char *)label_key(i);
+		label->key = (char *)names_label_key(i);
 		label->value = (char *)names_get(names, i);
 		message->labels[message->n_labels++] = label;
 	}

@@ -27,7 +27,8 @@ static void check_ticks(const struct health_checks *checks)
 /* Events that fail for the same reason share a message. */
 static void check_events(const struct health_checks *checks)
 {
-	const struct event_state *states = engine_info(checks->sources->measure->engine)->events;
+	const struct engine_event_state *states =
+		engine_info(checks->sources->measure->engine)->events;
 	const struct event_list *events = checks->sources->measure->events;
 	CLEANUP(strv_done) struct strv messages = {};
 	const char *causes[MAX_EVENTS];
@@ -57,7 +58,7 @@ static void check_engine(struct health_checks *checks)
 
 	health_set_if(
 		checks->health, HEALTH_NO_COUNTING_HIERARCHY,
-		mounts_counting(checks->sources->measure->usage_reader.mounts) < 0,
+		mounts_perf_hierarchy(checks->sources->measure->usage_reader.mounts) < 0,
 		"containers have no counters: mount cgroup2, or the v1 controller perf_event");
 	if (TAKE(checks->missed_births, missed_births) != missed_births)
 		health_raise(checks->health, HEALTH_BIRTHS_MISSED,
@@ -129,10 +130,10 @@ static void check_tree(struct health_checks *checks, struct tree_stats stats)
 	health_set_if(health, HEALTH_TENANT_OVER_QUOTA, stats.truncated,
 		      "%s has more than %d cgroups below it; the rest count only for it",
 		      stats.truncated ?: "", DISCOVERY_TENANT_MAX_CGROUPS);
-	health_set_if(health, HEALTH_TENANT_RATE_LIMITED, stats.flooding,
+	health_set_if(health, HEALTH_TENANT_RATE_LIMITED, stats.rate_limited_tenant,
 		      "%s changes its cgroups more than %d times a second; "
 		      "containers nested in it are found late, or count only for it",
-		      stats.flooding ?: "", TENANT_MAX_CHANGES_PER_S);
+		      stats.rate_limited_tenant ?: "", TREE_TENANT_MAX_CHANGES_PER_S);
 }
 
 void health_checks_run(struct health_checks *checks)

@@ -3,7 +3,7 @@
 #pragma once
 
 #include "daemon/monitor/timeline.h"
-#include "lib/perf/count.h"
+#include "lib/perf/counter.h"
 
 /* A container's totals at one instant. Times are monotonic. */
 struct history_sample {

@@ -261,7 +261,7 @@ static void end_history(struct measure_source *source, struct container *contain
 void measure_close_files(struct container *container)
 {
 	if (container->ref.fd_cache)
-		held_files_done(container->ref.fd_cache);
+		usage_fd_cache_done(container->ref.fd_cache);
 	free(TAKE_PTR(container->ref.fd_cache));
 }
 

@@ -62,7 +62,7 @@ static void run_discovery(void *context, uint64_t deadline_ns)
 	if (monitor->housekeeping_is_due &&
 	    discovery_work(monitor->discovery, monitor->housekeeping_ticket, deadline_ns))
 		keep_house(monitor);
-	if (!discovery_work(monitor->discovery, TREE_EVERYTHING, deadline_ns) ||
+	if (!discovery_work(monitor->discovery, TREE_ALL_WORK, deadline_ns) ||
 	    monitor->housekeeping_is_due)
 		schedule_discovery(monitor);
 }
@@ -89,7 +89,7 @@ static void on_hotplug(evutil_socket_t fd, short what, void *context)
 {
 	const struct monitor *monitor = context;
 
-	if (hotplug_heard_of_cpu(fd))
+	if (hotplug_read_cpu_events(fd))
 		engine_sync_after_hotplug(monitor->source.engine);
 }
 
@@ -197,7 +197,7 @@ static void start_sampling(struct monitor *monitor, struct event_base *base,
 static void scan_cgroups(struct monitor *monitor)
 {
 	/* Even this goes in slices, since containers are counted from the end of their slice. */
-	while (!discovery_work(monitor->discovery, TREE_EVERYTHING, monotonic_ns() + WORK_SLICE_NS))
+	while (!discovery_work(monitor->discovery, TREE_ALL_WORK, monotonic_ns() + WORK_SLICE_NS))
 		continue;
 	log_info("service", "version %s, %s engine, cgroup %s, %zu containers below %s",
 		 PACKAGE_VERSION, engine_info(monitor->source.engine)->name,

@@ -11,7 +11,7 @@
 /* This becomes NO_CGROUP, since only a cgroup has counters and the other fields. */
 #define NEEDS_CGROUP (-ENXIO)
 
-static const char *const field_names[PROCESS_FIGURE_COUNT] = {
+static const char *const field_names[PROCESS_FIELD_COUNT] = {
 	[PROCESS_CPU_NS] = "cpu_ns",
 	[PROCESS_USER_NS] = "cpu_user_ns",
 	[PROCESS_SYSTEM_NS] = "cpu_system_ns",
@@ -27,7 +27,7 @@ struct processes {
 	size_t next; /* tree to describe */
 	usage_fields fields;
 	bool wants_counters;
-	int field_of[PROCESS_FIGURE_COUNT];
+	int field_of[PROCESS_FIELD_COUNT];
 	uint64_t boot_wall_ns;
 };
 
@@ -58,7 +58,7 @@ struct processes *processes_new(const uint32_t *pids, size_t n_pids, usage_field
 					 .wants_counters = wants_counters,
 					 .boot_wall_ns = boot_wall_ns() };
 
-	for (int i = 0; i < PROCESS_FIGURE_COUNT; i++) {
+	for (int i = 0; i < PROCESS_FIELD_COUNT; i++) {
 		processes->field_of[i] = __builtin_ctz(usage_field_named(field_names[i]));
 		if (fields & BIT(processes->field_of[i]))
 			figures |= BIT(i);
@@ -93,7 +93,7 @@ static void set_figures(const struct processes *processes, const struct deriver 
 	struct usage usage;
 
 	usage_fail(processes->fields, NEEDS_CGROUP, &usage);
-	for (int i = 0; i < PROCESS_FIGURE_COUNT; i++) {
+	for (int i = 0; i < PROCESS_FIELD_COUNT; i++) {
 		usage.values[processes->field_of[i]] = tree->usage.values[i];
 		usage.errors[processes->field_of[i]] = tree->usage.errors[i];
 	}

@@ -36,7 +36,7 @@ void status_rates_update(struct status_rates *rates, uint64_t charges)
 static void fill_events(const struct measure_source *source, struct arena *arena,
 			Cgperf__V1__Status *status)
 {
-	const struct event_state *states = engine_info(source->engine)->events;
+	const struct engine_event_state *states = engine_info(source->engine)->events;
 	const struct event_list *events = source->events;
 
 	status->events = arena_alloc(arena, events->n, sizeof(Cgperf__V1__EventStatus *));

@@ -28,14 +28,14 @@ struct ticker {
 
 size_t ticker_descriptors(size_t available)
 {
-	return min_u64(available / DESCRIPTOR_SHARE / MAX_HELD_FILES, MAX_OPEN_CONTAINERS) *
-	       MAX_HELD_FILES;
+	return min_u64(available / DESCRIPTOR_SHARE / USAGE_FD_CACHE_SIZE, MAX_OPEN_CONTAINERS) *
+	       USAGE_FD_CACHE_SIZE;
 }
 
 static void keep_files_open(struct ticker *ticker, struct container *container)
 {
 	if (container->ref.fd_cache || !container->node ||
-	    ticker->with_open_files.n == ticker->options.descriptors / MAX_HELD_FILES)
+	    ticker->with_open_files.n == ticker->options.descriptors / USAGE_FD_CACHE_SIZE)
 		return;
 	container->ref.fd_cache = xcalloc(1, sizeof(*container->ref.fd_cache));
 	container_array_add(&ticker->with_open_files, container);

@@ -75,7 +75,7 @@ static int depth_of(const char *root)
 	int depth = 0;
 
 	for (; (root = strchr(root, '/')) && root[1]; root++)
-		depth += cgroup_within(root, "/..") ? -1 : 1;
+		depth += cgroup_path_within(root, "/..") ? -1 : 1;
 	return depth;
 }
 
@@ -107,7 +107,7 @@ static const struct mounts_line *best_mount(const struct mounts_line *list, bool
 /* A mount from above our cgroup namespace has no name in it, so its cgroups keep the host's. */
 static const char *top_of(const char *root)
 {
-	while (cgroup_within(root, "/.."))
+	while (cgroup_path_within(root, "/.."))
 		root += strlen("/..");
 	return *root ? root : "/";
 }
@@ -120,8 +120,8 @@ static int add_hierarchy(struct mounts *mounts, const struct mounts_line *mount)
 			return h;
 
 	mounts->hierarchies[mounts->n] =
-		(struct hierarchy){ xstrdup(mount->point), xstrdup(top_of(mount->root)),
-				    mount->device };
+		(struct mounts_hierarchy){ xstrdup(mount->point), xstrdup(top_of(mount->root)),
+					   mount->device };
 	return mounts->n++;
 }
 
@@ -162,7 +162,7 @@ static int find_v1_points(char *points[CONTROLLER_COUNT])
 		errno = 0;
 		if (cgroup_init() != 0)
 			continue;
-		for (enum controller c = CONTROLLER_V2 + 1; c < CONTROLLER_COUNT; c++)
+		for (enum mounts_controller c = CONTROLLER_V2 + 1; c < CONTROLLER_COUNT; c++)
 			if (!points[c] &&
 			    cgroup_get_subsys_mount_point(controller_names[c], &points[c]) != 0)
 				points[c] = NULL;
@@ -182,7 +182,7 @@ int mounts_discover(struct problem *why, struct mounts *ret)
 				   strerror(-r));
 
 	r = find_v1_points(points) ?: mounts_parse(mountinfo.text, points, leads_to_device, ret);
-	for (enum controller c = 0; c < CONTROLLER_COUNT; c++)
+	for (enum mounts_controller c = 0; c < CONTROLLER_COUNT; c++)
 		free(points[c]);
 	if (r == -ENOENT)
 		return problem_set(why, r,
@@ -192,7 +192,7 @@ int mounts_discover(struct problem *why, struct mounts *ret)
 		return problem_set(why, r, "cannot list cgroup mounts: %s", strerror(-r));
 
 	for (int h = 0; h < ret->n; h++) {
-		struct hierarchy *hierarchy = &ret->hierarchies[h];
+		struct mounts_hierarchy *hierarchy = &ret->hierarchies[h];
 		struct stat st;
 
 		hierarchy->partial =
@@ -217,7 +217,7 @@ const char *mounts_layout(const struct mounts *mounts)
 	return mounts->n == 1 ? "v2" : "hybrid";
 }
 
-int mounts_counting(const struct mounts *mounts)
+int mounts_perf_hierarchy(const struct mounts *mounts)
 {
 	int v1 = mounts->of[CONTROLLER_PERF_EVENT];
 
@@ -232,24 +232,25 @@ const char *mounts_partial(const struct mounts *mounts)
 	return NULL;
 }
 
-bool mounts_show(const struct mounts *mounts, const char *cgroup)
+bool mounts_contain_cgroup(const struct mounts *mounts, const char *cgroup)
 {
 	for (int h = 0; h < mounts->n; h++) {
 		char path[PATH_MAX];
 		struct stat st;
 
-		if (cgroup_within(mounts->hierarchies[h].top, cgroup))
+		if (cgroup_path_within(mounts->hierarchies[h].top, cgroup))
 			return true;
-		if (hierarchy_path(&mounts->hierarchies[h], cgroup, path) == 0 &&
+		if (mounts_hierarchy_path(&mounts->hierarchies[h], cgroup, path) == 0 &&
 		    stat(path, &st) == 0 && S_ISDIR(st.st_mode))
 			return true;
 	}
 	return false;
 }
 
-int hierarchy_path(const struct hierarchy *hierarchy, const char *cgroup, char ret[PATH_MAX])
+int mounts_hierarchy_path(const struct mounts_hierarchy *hierarchy, const char *cgroup,
+			  char ret[PATH_MAX])
 {
-	if (!cgroup_within(cgroup, hierarchy->top))
+	if (!cgroup_path_within(cgroup, hierarchy->top))
 		return -ENOENT;
 	if (!streq(hierarchy->top, "/"))
 		cgroup += strlen(hierarchy->top);
@@ -271,7 +272,7 @@ int cgroup_open(const struct mounts *mounts, const struct cgroup_ref *cgroup, in
 		return -ENOENT;
 	if (!cgroup->ids[h])
 		return -ENXIO;
-	r = hierarchy_path(&mounts->hierarchies[h], cgroup->path, path);
+	r = mounts_hierarchy_path(&mounts->hierarchies[h], cgroup->path, path);
 	if (r < 0)
 		return r;
 
@@ -283,7 +284,7 @@ int cgroup_open(const struct mounts *mounts, const struct cgroup_ref *cgroup, in
 	return TAKE_FD(fd);
 }
 
-bool cgroup_within(const char *path, const char *top)
+bool cgroup_path_within(const char *path, const char *top)
 {
 	const char *rest = skip_prefix(path, top);
 

@@ -8,7 +8,7 @@
 #include "lib/util/problem.h"
 
 /* The v2 hierarchy, and the v1 controllers that have something to measure. */
-enum controller {
+enum mounts_controller {
 	CONTROLLER_V2,
 	CONTROLLER_PERF_EVENT,
 	CONTROLLER_CPU,
@@ -19,9 +19,9 @@ enum controller {
 	CONTROLLER_COUNT,
 };
 
-#define MAX_HIERARCHIES CONTROLLER_COUNT
+#define MOUNTS_MAX_HIERARCHIES CONTROLLER_COUNT
 
-struct hierarchy {
+struct mounts_hierarchy {
 	char *mount_point;
 	char *top; /* the cgroup that is seen at the mount point */
 	dev_t device;
@@ -29,16 +29,16 @@ struct hierarchy {
 };
 
 struct mounts {
-	struct hierarchy hierarchies[MAX_HIERARCHIES];
+	struct mounts_hierarchy hierarchies[MOUNTS_MAX_HIERARCHIES];
 	int n;
 	int of[CONTROLLER_COUNT]; /* index of each controller's hierarchy, or -1 */
 };
 
 /* One cgroup across all hierarchies. */
 struct cgroup_ref {
-	const char *path;	       /* as in /proc/PID/cgroup */
-	uint64_t ids[MAX_HIERARCHIES]; /* inode numbers; 0 where it does not exist */
-	struct held_files *fd_cache;   /* where to keep its CPU files open, or NULL */
+	const char *path;		      /* as in /proc/PID/cgroup */
+	uint64_t ids[MOUNTS_MAX_HIERARCHIES]; /* inode numbers; 0 where it does not exist */
+	struct usage_fd_cache *fd_cache;      /* where to keep its CPU files open, or NULL */
 };
 
 /* Finds this process's cgroup mounts. Returns 0, or a negative errno and why. */
@@ -61,7 +61,7 @@ void mounts_done(struct mounts *mounts);
 const char *mounts_layout(const struct mounts *mounts);
 
 /* Returns the hierarchy by which perf events are attributed to cgroups, or -1. */
-int mounts_counting(const struct mounts *mounts);
+int mounts_perf_hierarchy(const struct mounts *mounts);
 
 /* Returns the mount point of a hierarchy that is only partly visible, or NULL. */
 const char *mounts_partial(const struct mounts *mounts);
@@ -70,11 +70,11 @@ const char *mounts_partial(const struct mounts *mounts);
 	"and mount its /sys/fs/cgroup"
 
 /* Returns whether any hierarchy shows this cgroup, or one below it. */
-bool mounts_show(const struct mounts *mounts, const char *cgroup);
+bool mounts_contain_cgroup(const struct mounts *mounts, const char *cgroup);
 
 /* Gives a cgroup's directory. Returns 0, -ENOENT if the mount lacks it, or -ENAMETOOLONG. */
-MUST_CHECK int hierarchy_path(const struct hierarchy *hierarchy, const char *cgroup,
-			      char ret[PATH_MAX]);
+MUST_CHECK int mounts_hierarchy_path(const struct mounts_hierarchy *hierarchy, const char *cgroup,
+				     char ret[PATH_MAX]);
 
 /*
  * Opens a cgroup's directory in hierarchy h, which may be -1, and checks that its name has not
@@ -85,4 +85,4 @@ MUST_CHECK int cgroup_open(const struct mounts *mounts, const struct cgroup_ref 
 			   int flags);
 
 /* Returns whether a cgroup path is top or lies below it. */
-bool cgroup_within(const char *path, const char *top);
+bool cgroup_path_within(const char *path, const char *top);

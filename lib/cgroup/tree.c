@@ -69,7 +69,7 @@ static struct tree_node *private_of(const struct cgroup_node *node)
 
 bool tree_node_exists(const struct cgroup_node *node)
 {
-	for (int h = 0; h < MAX_HIERARCHIES; h++)
+	for (int h = 0; h < MOUNTS_MAX_HIERARCHIES; h++)
 		if (node->cgroup.ids[h])
 			return true;
 	return false;
@@ -77,12 +77,12 @@ bool tree_node_exists(const struct cgroup_node *node)
 
 static struct tree_node *tenant_at_or_above(const struct cgroup_node *node)
 {
-	while (node && !node->max_descendants)
+	while (node && !node->tenant_cgroup_limit)
 		node = node->parent;
 	return private_of(node);
 }
 
-struct cgroup_node *tree_tenant_above(const struct cgroup_node *node)
+struct cgroup_node *tree_enclosing_tenant(const struct cgroup_node *node)
 {
 	return (struct cgroup_node *)tenant_at_or_above(node->parent);
 }
@@ -105,7 +105,7 @@ static bool count_change(struct tree_node *tenant, int kind)
 		tenant->changes_since_ns = now_ns;
 		memset(tenant->changes, 0, sizeof(tenant->changes));
 	}
-	return ++tenant->changes[kind] > TENANT_MAX_CHANGES_PER_S;
+	return ++tenant->changes[kind] > TREE_TENANT_MAX_CHANGES_PER_S;
 }
 
 /* Counts a change likewise, and returns whether the tenant's events are now to be ignored. */
@@ -140,7 +140,8 @@ static int watch_file(struct cgroup_tree *tree, struct tree_node *node, int kind
 	const struct mounts *mounts = tree->mounts;
 	char path[PATH_MAX + sizeof("/cgroup.events")];
 
-	if (hierarchy_path(&mounts->hierarchies[mounts->of[CONTROLLER_V2]], node->path, path))
+	if (mounts_hierarchy_path(&mounts->hierarchies[mounts->of[CONTROLLER_V2]], node->path,
+				  path))
 		return -ENOENT;
 	stpcpy(strchr(path, '\0'), kind == WATCHES_MEMORY ? "/memory.events" : "/cgroup.events");
 	return add_watch(tree, node, kind, path);
@@ -191,7 +192,7 @@ static int get_child(struct cgroup_tree *tree, struct tree_node *parent, const c
 
 	if (length >= (int)sizeof(path) || parent->depth >= TREE_MAX_DEPTH)
 		return -ENOENT;
-	if (!cgroup_within(path, tree->root) && !cgroup_within(tree->root, path))
+	if (!cgroup_path_within(path, tree->root) && !cgroup_path_within(tree->root, path))
 		return -ENOENT;
 
 	HASH_FIND(by_path, tree->nodes, path, (size_t)length, *ret);
@@ -199,7 +200,7 @@ static int get_child(struct cgroup_tree *tree, struct tree_node *parent, const c
 		return 0;
 	if (tenant && length > TREE_TENANT_MAX_PATH_BYTES)
 		return -ENOENT;
-	if (tenant && tenant->descendants >= tenant->base.max_descendants) {
+	if (tenant && tenant->descendants >= tenant->base.tenant_cgroup_limit) {
 		tenant->truncated = true;
 		add_to_retries(tree, tenant);
 		return -EDQUOT;
@@ -261,7 +262,7 @@ static void list_children(struct cgroup_tree *tree, struct tree_node *node, int 
 		if (known->cgroup.ids[h])
 			enqueue_child(tree, private_of(known), h);
 
-	if (hierarchy_path(&tree->mounts->hierarchies[h], node->path, path) < 0)
+	if (mounts_hierarchy_path(&tree->mounts->hierarchies[h], node->path, path) < 0)
 		return;
 	dir = opendir(path);
 	if (!dir && errno != ENOENT && errno != ENODEV)
@@ -317,14 +318,14 @@ static void descend_to_mount(struct cgroup_tree *tree, struct tree_node *node, i
 /* Updates a node's id and watch in one hierarchy. Returns whether to list its children. */
 static bool check_directory(struct cgroup_tree *tree, struct tree_node *node, int h)
 {
-	const struct hierarchy *hierarchy = &tree->mounts->hierarchies[h];
+	const struct mounts_hierarchy *hierarchy = &tree->mounts->hierarchies[h];
 	uint64_t *id = &node->base.cgroup.ids[h];
 	char path[PATH_MAX];
 	struct stat st = {};
 	int watched = 0;
 
-	if (hierarchy_path(hierarchy, node->path, path) < 0) {
-		if (cgroup_within(hierarchy->top, node->path))
+	if (mounts_hierarchy_path(hierarchy, node->path, path) < 0) {
+		if (cgroup_path_within(hierarchy->top, node->path))
 			descend_to_mount(tree, node, h);
 		return false;
 	}
@@ -382,7 +383,7 @@ static struct tree_node *next_due(const struct cgroup_tree *tree, uint64_t seque
 {
 	if (tree->queue && tree->queue->sequence <= sequence)
 		return tree->queue;
-	return sequence == TREE_EVERYTHING ? tree->deferred : NULL;
+	return sequence == TREE_ALL_WORK ? tree->deferred : NULL;
 }
 
 bool tree_work(struct cgroup_tree *tree, uint64_t sequence, uint64_t deadline_ns)
@@ -461,7 +462,7 @@ void tree_retry(struct cgroup_tree *tree)
 		rescan(tree);
 
 	DL_FOREACH_SAFE2 (retries, node, next, retry_next) {
-		size_t limit = node->base.max_descendants;
+		size_t limit = node->base.tenant_cgroup_limit;
 		bool has_room = !limit || node->descendants * 100 < limit * RELIST_BELOW_PERCENT;
 
 		if (TAKE(node->memory_watch_paused, false))
@@ -505,8 +506,8 @@ struct tree_stats tree_stats(const struct cgroup_tree *tree)
 	DL_FOREACH2 (tree->retries, node, retry_next) {
 		if (node->truncated && !stats.truncated)
 			stats.truncated = node->path;
-		if (node->rate != RATE_NORMAL && !stats.flooding)
-			stats.flooding = node->path;
+		if (node->rate != RATE_NORMAL && !stats.rate_limited_tenant)
+			stats.rate_limited_tenant = node->path;
 	}
 	return stats;
 }

@@ -18,10 +18,10 @@
  * All tenants share inotify's queue, so one that causes more events of one kind than this is rate
  * limited: it is ignored until tree_retry() lists it again, and its subtree comes after other work.
  */
-#define TENANT_MAX_CHANGES_PER_S 1024
+#define TREE_TENANT_MAX_CHANGES_PER_S 1024
 
 /* A sequence number that stands for all work, even that below a rate-limited tenant. */
-#define TREE_EVERYTHING UINT64_MAX
+#define TREE_ALL_WORK UINT64_MAX
 
 struct cgroup_tree;
 
@@ -34,7 +34,7 @@ struct cgroup_node {
 
 	/* The user sets these. */
 	void *data;
-	size_t max_descendants; /* unless 0, it is a tenant with at most so many nodes below */
+	size_t tenant_cgroup_limit; /* unless 0, it is a tenant with at most so many nodes below */
 };
 
 struct tree_callbacks {
@@ -53,7 +53,7 @@ struct tree_stats {
 	uint64_t overflows;    /* of the inotify queue */
 	int error;	       /* why some cgroup is not watched, as a negative errno; or 0 */
 	const char *truncated; /* the path of a tenant that is at its cgroup limit, or NULL */
-	const char *flooding;  /* the path of one, or NULL */
+	const char *rate_limited_tenant; /* the path of one, or NULL */
 };
 
 /*
@@ -91,7 +91,7 @@ bool tree_watch_tasks(struct cgroup_tree *tree, struct cgroup_node *node);
 bool tree_watches_tasks(const struct cgroup_node *node);
 
 /* Returns the nearest ancestor that is a tenant, or NULL. */
-struct cgroup_node *tree_tenant_above(const struct cgroup_node *node);
+struct cgroup_node *tree_enclosing_tenant(const struct cgroup_node *node);
 
 /* Returns whether the cgroup exists in any hierarchy. */
 bool tree_node_exists(const struct cgroup_node *node);

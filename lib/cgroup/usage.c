@@ -27,7 +27,7 @@ struct usage_field {
 		CUMULATIVE,
 		GAUGE
 	} kind;
-	enum controller controller; /* of the v1 source */
+	enum mounts_controller controller; /* of the v1 source */
 	struct usage_source v2, v1, host;
 };
 
@@ -146,9 +146,9 @@ _Static_assert(ARRAY_SIZE(table) <= USAGE_MAX_FIELDS, "widen usage_fields");
 /* The state of one call, which reads one cgroup or the host. */
 struct usage_reading {
 	struct usage_reader *reader;
-	const struct cgroup_ref *cgroup; /* NULL for the host */
-	int dirs[MAX_HIERARCHIES];	 /* descriptors or negative errnos */
-	unsigned opened;		 /* a bit for each of dirs that is set */
+	const struct cgroup_ref *cgroup;  /* NULL for the host */
+	int dirs[MOUNTS_MAX_HIERARCHIES]; /* descriptors or negative errnos */
+	unsigned opened;		  /* a bit for each of dirs that is set */
 
 	/* The file that is in the reader's buffer, and the result of reading it. */
 	const char *loaded_file;
@@ -157,7 +157,7 @@ struct usage_reading {
 
 static void reading_done(struct usage_reading *reading)
 {
-	for (int h = 0; h < MAX_HIERARCHIES; h++)
+	for (int h = 0; h < MOUNTS_MAX_HIERARCHIES; h++)
 		if (reading->opened & BIT(h))
 			closep(&reading->dirs[h]);
 }
@@ -174,7 +174,7 @@ static int get_dir(struct usage_reading *reading, int h)
 }
 
 /* Reads a file if it is open. One that fails is closed, so that opening it again shows why. */
-static bool fd_cache_read(struct held_files *cache, int h, const char *name,
+static bool fd_cache_read(struct usage_fd_cache *cache, int h, const char *name,
 			  struct file_text *buffer)
 {
 	for (struct usage_cached_fd *file = cache->files; file < cache->files + cache->n; file++) {
@@ -190,17 +190,19 @@ static bool fd_cache_read(struct held_files *cache, int h, const char *name,
 }
 
 /* Keeps only the CPU files open, since those are read whenever a container has run. */
-static void fd_cache_add(struct held_files *cache, int h, int dir, const char *name)
+static void fd_cache_add(struct usage_fd_cache *cache, int h, int dir, const char *name)
 {
 	bool wanted = streq(name, "cpu.stat") || streq(name, "cpu.pressure") ||
 		      skip_prefix(name, "cpuacct.");
-	int fd = wanted && cache->n < MAX_HELD_FILES ? openat(dir, name, O_RDONLY | O_CLOEXEC) : -1;
+	int fd = wanted && cache->n < USAGE_FD_CACHE_SIZE ?
+			 openat(dir, name, O_RDONLY | O_CLOEXEC) :
+			 -1;
 
 	if (fd >= 0)
 		cache->files[cache->n++] = (struct usage_cached_fd){ name, h, fd };
 }
 
-void held_files_done(struct held_files *cache)
+void usage_fd_cache_done(struct usage_fd_cache *cache)
 {
 	while (cache->n > 0)
 		close(cache->files[--cache->n].fd);
@@ -208,7 +210,7 @@ void held_files_done(struct held_files *cache)
 
 static int load_cgroup_file(struct usage_reading *reading, int h, const char *name)
 {
-	struct held_files *cache = reading->cgroup->fd_cache;
+	struct usage_fd_cache *cache = reading->cgroup->fd_cache;
 	int dir, r;
 
 	if (cache && fd_cache_read(cache, h, name, &reading->reader->file))

@@ -10,7 +10,7 @@
 #define USAGE_UNLIMITED UINT64_MAX
 
 /* Enough for the CPU files of any layout: cpu.stat, cpu.pressure, and two of cpuacct on v1. */
-#define MAX_HELD_FILES 4
+#define USAGE_FD_CACHE_SIZE 4
 
 enum usage_group {
 	USAGE_GROUP_CPU,
@@ -49,12 +49,12 @@ struct usage {
 };
 
 /* Keeps a cgroup's CPU files open, since opening costs more than reading. Starts out zeroed. */
-struct held_files {
+struct usage_fd_cache {
 	unsigned n;
 	struct usage_cached_fd {
 		const char *name; /* static */
 		int hierarchy, fd;
-	} files[MAX_HELD_FILES];
+	} files[USAGE_FD_CACHE_SIZE];
 };
 
 struct usage_reader {
@@ -65,7 +65,7 @@ struct usage_reader {
 	int blkio_counts; /* whether v1 counts any I/O: 1, -1, or 0 until that is known */
 };
 
-void held_files_done(struct held_files *cache);
+void usage_fd_cache_done(struct usage_fd_cache *cache);
 
 /* Sets up a reader, which borrows mounts. */
 void usage_reader_init(struct usage_reader *reader, const struct mounts *mounts);

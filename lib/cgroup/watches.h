@@ -7,8 +7,8 @@
 
 /* The kinds of watch. A lower number stands for the cgroup's directory in that hierarchy. */
 enum {
-	WATCHES_TASKS = MAX_HIERARCHIES, /* on cgroup.events */
-	WATCHES_MEMORY,			 /* on memory.events */
+	WATCHES_TASKS = MOUNTS_MAX_HIERARCHIES, /* on cgroup.events */
+	WATCHES_MEMORY,				/* on memory.events */
 	WATCHES_KIND_COUNT,
 };
 

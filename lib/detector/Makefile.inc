@@ -8,7 +8,7 @@ lib_detector_libdetector_a_SOURCES = \
 	lib/detector/incident.c lib/detector/incident.h \
 	lib/detector/incident_log.c lib/detector/incident_log.h \
 	lib/detector/ingest.c lib/detector/ingest.h \
-	lib/detector/jobs.c lib/detector/jobs.h \
+	lib/detector/job_norms.c lib/detector/job_norms.h \
 	lib/detector/measure.c lib/detector/measure.h \
 	lib/detector/metrics.c lib/detector/metrics.h \
 	lib/detector/series.c lib/detector/series.h \

@@ -15,20 +15,20 @@ static uint64_t scaled_ns(const struct alerting *alerting, uint64_t ns)
 	return ns / NS_PER_S * min_u64(alerting->window->observed_ns / windows, NS_PER_S);
 }
 
-static float reportable_excess(enum harm harm, const struct norm *baseline)
+static float reportable_excess(enum harm harm, const struct baseline *baseline)
 {
 	return fmaxf(harm == HARM_WAIT ? ALERT_MIN_WAIT_EXCESS : logf(ALERT_MIN_SLOWDOWN_RATIO),
 		     ALERT_MIN_SIGMAS * baseline->deviation);
 }
 
 /* The fleet's norms are of the ratio itself, but the signal is its logarithm. */
-static struct norm baseline_of_fleet(const struct fleet_norm *norm)
+static struct baseline baseline_of_fleet(const struct fleet_norm *norm)
 {
 	double deviation =
 		log1p(ALERT_MIN_SIGMAS * norm->deviation / norm->mean) / ALERT_MIN_SIGMAS;
 
-	return (struct norm){ (float)log(norm->mean), (float)fmax(deviation, FLEET_MIN_DEVIATION),
-			      INFINITY };
+	return (struct baseline){ (float)log(norm->mean),
+				  (float)fmax(deviation, FLEET_MIN_DEVIATION), INFINITY };
 }
 
 /* Uses the workload's own baseline, unless the fleet's shows that it was learned while degraded. */
@@ -45,7 +45,7 @@ static struct incident_finding finding_of(const struct alerting *alerting,
 	else if (harm == HARM_EFFICIENCY && alerting->fleet)
 		norm = fleet_find(alerting->fleet, workload->job, alerting->job_norms->cpu_model);
 	if (norm) {
-		struct norm fleet = baseline_of_fleet(norm);
+		struct baseline fleet = baseline_of_fleet(norm);
 
 		finding.from_fleet =
 			cusum->baseline.mean - fleet.mean >= reportable_excess(harm, &fleet);
@@ -90,12 +90,12 @@ static void test_and_learn(const struct alerting *alerting, struct workload *wor
 	struct cusum *cusum = &signal->cusum;
 	float value = metrics->signals[harm],
 	      seconds = (float)alerting->window->length_ns / NS_PER_S;
-	const struct norm *of_job;
-	struct norm baseline;
+	const struct baseline *of_job;
+	struct baseline baseline;
 	bool throttled;
 
 	if (!cusum->baseline.age_s &&
-	    (of_job = jobs_find(alerting->job_norms, workload->job, harm))) {
+	    (of_job = job_norms_find(alerting->job_norms, workload->job, harm))) {
 		cusum->baseline = *of_job;
 		cusum->windows = BASELINE_INHERITED_WINDOWS;
 	}
@@ -146,7 +146,7 @@ static bool attribution_is_due(const struct workload_signal *signal, uint64_t no
 }
 
 bool alerting_test_signal(const struct alerting *alerting, struct workload *workload,
-			  enum harm harm, struct norm *ret)
+			  enum harm harm, struct baseline *ret)
 {
 	uint64_t now_ns = alerting->window->end_ns, length_ns = alerting->window->length_ns;
 	struct workload_signal *signal = &workload->signals[harm];

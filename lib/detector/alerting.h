@@ -3,13 +3,13 @@
 #pragma once
 
 #include "lib/detector/incident.h"
-#include "lib/detector/jobs.h"
+#include "lib/detector/job_norms.h"
 
 /* Everything is borrowed. */
 struct alerting {
 	const struct metrics_window *window;
 	const struct workload_table *workloads;
-	struct jobs *job_norms;
+	struct job_norms *job_norms;
 	const struct fleet *fleet;						  /* or NULL */
 	void (*on_incident)(const Cgperf__V1__Incident *incident, void *context); /* or NULL */
 	void *context;
@@ -20,7 +20,7 @@ struct alerting {
  * over. Returns true and the baseline if a degradation is due for attribution.
  */
 bool alerting_test_signal(const struct alerting *alerting, struct workload *workload,
-			  enum harm harm, struct norm *ret);
+			  enum harm harm, struct baseline *ret);
 
 /* Opens or updates an incident, if the verdict calls for that. */
 void alerting_apply_verdict(const struct alerting *alerting, struct workload *workload,

@@ -14,7 +14,7 @@ bool attribution_quota_explains(enum harm harm, float excess, float throttled)
 }
 
 /* Lists and weighs the windows, leaving out those that were not measured or a quota explains. */
-static void weigh_windows(struct attribution *a, const struct norm *baseline)
+static void weigh_windows(struct attribution *a, const struct baseline *baseline)
 {
 	const struct series_set *series = &a->victim->series;
 	float low = fmaxf(SEGMENT_NOISE_SIGMAS * baseline->deviation,
@@ -57,7 +57,7 @@ static void segment_windows(struct attribution *a)
 }
 
 /* Noise next to a strong run is segmented with it, which would misplace the edge. */
-static void trim_runs(struct attribution *a, const struct norm *baseline, ptrdiff_t inward)
+static void trim_runs(struct attribution *a, const struct baseline *baseline, ptrdiff_t inward)
 {
 	const float *values = a->victim->series.values[a->harm];
 
@@ -111,7 +111,8 @@ static void find_edges(struct attribution *a)
 }
 
 void attribution_begin(struct attribution *a, struct workload_table *workloads,
-		       const struct workload *victim, enum harm harm, const struct norm *baseline)
+		       const struct workload *victim, enum harm harm,
+		       const struct baseline *baseline)
 {
 	const struct cusum_run *run = &victim->signals[harm].cusum.run;
 	float excess = run->level - baseline->mean;

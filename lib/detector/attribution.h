@@ -53,7 +53,8 @@ struct attribution {
 
 /* Divides the victim's series into runs. The table must not change until the verdict is used. */
 void attribution_begin(struct attribution *a, struct workload_table *workloads,
-		       const struct workload *victim, enum harm harm, const struct norm *baseline);
+		       const struct workload *victim, enum harm harm,
+		       const struct baseline *baseline);
 
 /* Scores one more neighbour. Returns false if none was left. */
 bool attribution_step(struct attribution *a);

@@ -7,7 +7,7 @@
 static const float min_deviation[N_HARMS] = { EFFICIENCY_MIN_DEVIATION, WAIT_MIN_DEVIATION };
 static const float min_reference[N_HARMS] = { EFFICIENCY_REFERENCE_EXCESS, WAIT_REFERENCE_EXCESS };
 
-float cusum_reference(enum harm harm, const struct norm *baseline)
+float cusum_reference(enum harm harm, const struct baseline *baseline)
 {
 	return fmaxf(min_reference[harm], baseline->deviation);
 }
@@ -17,7 +17,7 @@ static float clip(float value, float limit)
 	return value > limit ? limit : value < -limit ? -limit : value;
 }
 
-float cusum_weight(float excess, float reference, const struct norm *baseline)
+float cusum_weight(float excess, float reference, const struct baseline *baseline)
 {
 	float variance = baseline->deviation * baseline->deviation;
 
@@ -48,7 +48,7 @@ static void run_add(struct cusum_run *run, float value, const struct metrics *me
 	run->ancestor_quota += share * (metrics->ancestor_quota - run->ancestor_quota);
 }
 
-void cusum_test(struct cusum *cusum, enum harm harm, const struct norm *baseline,
+void cusum_test(struct cusum *cusum, enum harm harm, const struct baseline *baseline,
 		const struct metrics *metrics, const struct metrics_window *window)
 {
 	float value = metrics->signals[harm], reference = cusum_reference(harm, baseline);
@@ -91,7 +91,7 @@ static void warm_up(struct cusum *cusum, enum harm harm, float value, float seco
 
 	/* The median step of Gaussian noise is about one deviation. */
 	deviation = BASELINE_WARM_UP_MARGIN_RATIO * median(steps, ARRAY_SIZE(steps));
-	cusum->baseline = (struct norm){
+	cusum->baseline = (struct baseline){
 		.mean = median(cusum->warm_up, BASELINE_WARM_UP_WINDOWS),
 		.deviation = fmaxf(deviation, min_deviation[harm]),
 		.age_s = BASELINE_WARM_UP_WINDOWS * seconds,
@@ -120,7 +120,7 @@ static void follow_down(struct cusum *cusum, float value, float seconds)
 
 void cusum_learn(struct cusum *cusum, enum harm harm, float value, float seconds, bool hold)
 {
-	struct norm *baseline = &cusum->baseline;
+	struct baseline *baseline = &cusum->baseline;
 	float error = value - baseline->mean, sigma = baseline->deviation;
 	float variance = sigma * sigma, share;
 

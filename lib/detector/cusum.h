@@ -5,7 +5,7 @@
 #include "lib/detector/metrics.h"
 
 /* What a signal is while it is in control. Users know it as the norm. */
-struct norm {
+struct baseline {
 	float mean, deviation;
 	float age_s; /* how much running it rests on; 0 if there is no baseline yet */
 };
@@ -20,7 +20,7 @@ struct cusum_run {
 
 /* Starts out zeroed. */
 struct cusum {
-	struct norm baseline;
+	struct baseline baseline;
 	unsigned windows; /* that the baseline rests on */
 	float warm_up[BASELINE_WARM_UP_WINDOWS];
 	float ceiling; /* the highest level that has been the baseline, if has_ceiling */
@@ -37,13 +37,13 @@ struct cusum {
 };
 
 /* Returns the reference value: the excess above which a window adds to the statistic. */
-float cusum_reference(enum harm harm, const struct norm *baseline);
+float cusum_reference(enum harm harm, const struct baseline *baseline);
 
 /* Returns a window's clipped log-likelihood ratio for a shift of twice the reference value. */
-float cusum_weight(float excess, float reference, const struct norm *baseline);
+float cusum_weight(float excess, float reference, const struct baseline *baseline);
 
 /* Tests a window against a baseline, which need not be the CUSUM's own. */
-void cusum_test(struct cusum *cusum, enum harm harm, const struct norm *baseline,
+void cusum_test(struct cusum *cusum, enum harm harm, const struct baseline *baseline,
 		const struct metrics *metrics, const struct metrics_window *window);
 
 /*

@@ -20,7 +20,7 @@ struct detector {
 	struct measure measure;
 	struct metrics_window window;
 	struct workload_table workloads;
-	struct jobs job_norms;
+	struct job_norms job_norms;
 	const struct fleet *fleet;
 
 	struct ingest ingest;
@@ -66,7 +66,7 @@ void detector_free(struct detector *detector)
 		for (enum harm harm = 0; harm < N_HARMS; harm++)
 			incident_free(workload->signals[harm].incident);
 	workload_table_done(&detector->workloads);
-	jobs_done(&detector->job_norms);
+	job_norms_done(&detector->job_norms);
 	ingest_done(&detector->ingest);
 	measure_done(&detector->measure);
 	free(detector);
@@ -108,7 +108,7 @@ static void step_attribute(struct detector *detector)
 static void step_test(struct detector *detector)
 {
 	struct workload *workload = detector->workload;
-	struct norm baseline;
+	struct baseline baseline;
 
 	if (!workload) {
 		if (detector->deferred)
@@ -224,10 +224,10 @@ void detector_use_fleet(struct detector *detector, const struct fleet *fleet)
 
 void detector_save(const struct detector *detector, char **ret)
 {
-	jobs_save(&detector->job_norms, detector_measure(detector), ret);
+	job_norms_save(&detector->job_norms, detector_measure(detector), ret);
 }
 
 int detector_load(struct detector *detector, const char *text, size_t size, struct problem *why)
 {
-	return jobs_load(&detector->job_norms, detector->measure.counted, text, size, why);
+	return job_norms_load(&detector->job_norms, detector->measure.counted, text, size, why);
 }

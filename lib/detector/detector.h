@@ -62,6 +62,6 @@ void detector_use_fleet(struct detector *detector, const struct fleet *fleet);
 /* Gives the norms learned so far, as versioned text that the caller frees. */
 void detector_save(const struct detector *detector, char **ret);
 
-/* Replaces the norms with those that detector_save() gave. jobs_load() has the errors. */
+/* Replaces the norms with those that detector_save() gave. job_norms_load() has the errors. */
 MUST_CHECK int detector_load(struct detector *detector, const char *text, size_t size,
 			     struct problem *why);

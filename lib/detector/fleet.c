@@ -136,7 +136,7 @@ static int split_line(struct fleet_reader *reader, const char *line)
 static size_t find_heading(const struct fleet_reader *reader, enum fleet_column column, size_t from)
 {
 	for (size_t i = from; i < reader->n_cells; i++)
-		if (name_matches(reader->cells.items[i], column_names[column]))
+		if (suggestion_name_matches(reader->cells.items[i], column_names[column]))
 			return i;
 	return SIZE_MAX;
 }

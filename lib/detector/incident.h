@@ -7,7 +7,7 @@
 /* How degraded a signal is. */
 struct incident_finding {
 	float level, cpus; /* of the latest run */
-	struct norm baseline;
+	struct baseline baseline;
 	bool from_fleet;
 };
 

@@ -1,7 +1,7 @@
 noinst_LIBRARIES += lib/perf/libperf.a
 lib_perf_libperf_a_SOURCES = \
 	lib/perf/backend.h \
-	lib/perf/count.c lib/perf/count.h \
+	lib/perf/counter.c lib/perf/counter.h \
 	lib/perf/counter_set.c lib/perf/counter_set.h \
 	lib/perf/cpus.c lib/perf/cpus.h \
 	lib/perf/event_encoding.c lib/perf/event_encoding.h \
@@ -20,7 +20,7 @@ lib_perf_libperf_a_SOURCES += \
 	lib/perf/charge.h \
 	lib/perf/engine_bpf.c \
 	lib/perf/slot_table.c lib/perf/slot_table.h \
-	lib/perf/loader.c lib/perf/loader.h
+	lib/perf/charge_loader.c lib/perf/charge_loader.h
 BUILT_SOURCES += lib/perf/charge.skel.h
 CLEANFILES += lib/perf/charge.bpf.o lib/perf/charge.linked.o
 

@@ -9,7 +9,7 @@ struct backend {
 	const struct event_list *events;
 	bool cgroup_v1;
 	size_t max_descriptors;
-	struct core_pmus pmus;
+	struct cpu_pmus pmus;
 	int n_cpus;			/* one more than the highest possible CPU */
 	struct counter_set **host_sets; /* by CPU; NULL where a CPU is not counted */
 	struct engine_info info;

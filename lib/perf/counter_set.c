@@ -29,7 +29,7 @@ static int open_attr(struct perf_event_attr *attr, int cpu, int cgroup_fd, int l
 	return fd < 0 ? last_error() : (int)fd;
 }
 
-static int open_event(const struct counted_event *event, const struct core_pmus *pmus, int cpu,
+static int open_event(const struct counted_event *event, const struct cpu_pmus *pmus, int cpu,
 		      int cgroup_fd, int leader_fd)
 {
 	int r = 0;
@@ -62,7 +62,7 @@ static int leader_for(const struct counter_set *set, int i)
 	return i;
 }
 
-static int open_counter(struct counter_set *set, int i, const struct core_pmus *pmus, int cpu,
+static int open_counter(struct counter_set *set, int i, const struct cpu_pmus *pmus, int cpu,
 			int cgroup_fd)
 {
 	const struct counted_event *event = &set->events->items[i];
@@ -88,7 +88,7 @@ static bool leads(const struct counter_set *set, size_t i)
 	return (set->open & BIT(i)) && set->counters[i].leader == (int)i;
 }
 
-struct counter_set *counter_set_new(const struct event_list *events, const struct core_pmus *pmus,
+struct counter_set *counter_set_new(const struct event_list *events, const struct cpu_pmus *pmus,
 				    event_mask wanted, int cpu, int cgroup_fd,
 				    int errors[MAX_EVENTS])
 {

@@ -22,7 +22,7 @@ struct counter_set {
  * Opens as many of the wanted events as it can, and sets errors[i] for each wanted one to 0 or a
  * negative errno. Borrows events and cgroup_fd, which is -1 for the whole host.
  */
-struct counter_set *counter_set_new(const struct event_list *events, const struct core_pmus *pmus,
+struct counter_set *counter_set_new(const struct event_list *events, const struct cpu_pmus *pmus,
 				    event_mask wanted, int cpu, int cgroup_fd,
 				    int errors[MAX_EVENTS]);
 void counter_set_free(struct counter_set *set);

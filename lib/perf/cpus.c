@@ -92,7 +92,7 @@ int cpu_mask_read(const char *which, struct cpu_mask *ret)
 }
 
 /* A core's PMU has a file "cpus", whereas that of a whole socket has "cpumask". */
-static bool read_core_pmu(int folder_fd, const char *name, struct core_pmu *ret)
+static bool read_core_pmu(int folder_fd, const char *name, struct cpu_pmu *ret)
 {
 	CLEANUP(closep) int fd = openat(folder_fd, name, O_PATH | O_DIRECTORY | O_CLOEXEC);
 	long type;
@@ -104,13 +104,13 @@ static bool read_core_pmu(int folder_fd, const char *name, struct core_pmu *ret)
 	return true;
 }
 
-void core_pmus_read(const char *folder, struct core_pmus *ret)
+void cpu_pmus_read(const char *folder, struct cpu_pmus *ret)
 {
 	CLEANUP(closedirp) DIR *dir = opendir(folder);
 	struct dirent *entry;
 
 	ret->n = 0;
-	while (dir && ret->n < MAX_CORE_PMUS && (entry = readdir(dir)))
+	while (dir && ret->n < CPU_MAX_PMUS && (entry = readdir(dir)))
 		if (entry->d_name[0] != '.')
 			ret->n += read_core_pmu(dirfd(dir), entry->d_name, &ret->items[ret->n]);
 

@@ -4,9 +4,9 @@
 
 #include "lib/util/util.h"
 
-#define MAX_CPUS 8192	/* the most that Linux can be configured for */
-#define MAX_CORE_PMUS 8 /* one for each kind of core */
-#define SYSFS_PMUS "/sys/bus/event_source/devices"
+#define MAX_CPUS 8192  /* the most that Linux can be configured for */
+#define CPU_MAX_PMUS 8 /* one for each kind of core */
+#define CPU_PMUS_FOLDER "/sys/bus/event_source/devices"
 
 struct cpu_mask {
 	uint64_t bits[MAX_CPUS / 64];
@@ -38,17 +38,17 @@ char *cpu_mask_format(const struct cpu_mask *mask);
 MUST_CHECK int cpu_mask_read(const char *which, struct cpu_mask *ret);
 
 /* The PMUs of the CPU cores, where they differ by kind of core. */
-struct core_pmus {
-	struct core_pmu {
+struct cpu_pmus {
+	struct cpu_pmu {
 		uint32_t type; /* for perf_event_attr */
 		struct cpu_mask cpus;
-	} items[MAX_CORE_PMUS];
+	} items[CPU_MAX_PMUS];
 	size_t n; /* 0 or 1 where all cores are alike */
 	bool any; /* false on a machine with no hardware counters */
 };
 
-/* Reads a folder such as SYSFS_PMUS, and skips any PMU that cannot be read. */
-void core_pmus_read(const char *folder, struct core_pmus *ret);
+/* Reads a folder such as CPU_PMUS_FOLDER, and skips any PMU that cannot be read. */
+void cpu_pmus_read(const char *folder, struct cpu_pmus *ret);
 
 /* Finds the model in the text of /proc/cpuinfo. The caller frees it. Returns 0 or -ENODATA. */
 MUST_CHECK int cpu_model_parse(const char *cpuinfo, char **ret);

@@ -99,7 +99,7 @@ static void update_event_states(struct engine *engine)
 	struct backend *backend = &engine->backend;
 
 	for (size_t i = 0; i < backend->events->n; i++) {
-		struct event_state *state = &backend->info.events[i];
+		struct engine_event_state *state = &backend->info.events[i];
 		bool open_somewhere = false;
 		int error = 0;
 
@@ -157,7 +157,7 @@ static int add_cpus(struct engine *engine)
 			continue;
 		/* A PMU lists only those of its CPUs that are online, so the lists have changed. */
 		if (n++ == 0)
-			core_pmus_read(SYSFS_PMUS, &engine->backend.pmus);
+			cpu_pmus_read(CPU_PMUS_FOLDER, &engine->backend.pmus);
 		error = add_cpu(engine, cpu) ?: error;
 	}
 	return error ?: n;

@@ -29,9 +29,10 @@ struct engine_totals {
 };
 
 enum engine_track_flag {
-	TRACK_COUNT = 1,  /* count it */
-	TRACK_PARENT = 2, /* count cgroups below it from their birth; implied below a tracked one */
-	TRACK_TENANT = 4, /* let cgroups below it take only a share of the BPF map */
+	ENGINE_TRACK_COUNT = 1, /* count it */
+	ENGINE_TRACK_PARENT =
+		2, /* count cgroups below it from their birth; implied below a tracked one */
+	ENGINE_TRACK_TENANT = 4, /* let cgroups below it take only a share of the BPF map */
 };
 
 struct engine_track_request {
@@ -42,7 +43,7 @@ struct engine_track_request {
 };
 
 /* The state of one event on the CPUs that are counted. */
-struct event_state {
+struct engine_event_state {
 	int error;    /* why it is open on no CPU, as a negative errno; or 0 */
 	bool no_pmu;  /* it needs hardware counters, and the machine has none */
 	bool partial; /* open on only some CPUs */
@@ -54,7 +55,7 @@ struct engine_info {
 	struct problem no_bpf; /* why ENGINE_AUTO fell back; or empty */
 	struct cpu_mask cpus;  /* online and counted */
 	bool omits_cpus;       /* the options leave out some online CPUs */
-	struct event_state events[MAX_EVENTS];
+	struct engine_event_state events[MAX_EVENTS];
 	size_t descriptors;
 
 	/* The rest is 0 except with the bpf engine. */
@@ -87,7 +88,7 @@ int engine_sync(struct engine *engine);
 /* Does the same, and checks more closely for CPUs that went offline and came back. */
 int engine_sync_after_hotplug(struct engine *engine);
 
-/* Updates the totals of a cgroup that was tracked with TRACK_COUNT. */
+/* Updates the totals of a cgroup that was tracked with ENGINE_TRACK_COUNT. */
 void engine_read(struct engine *engine, struct engine_totals *totals);
 
 /* Prefetches the memory that engine_read() will need. */

@@ -21,7 +21,7 @@ static void bpf_remove_cpu(struct backend *backend, int cpu)
 	const struct charge_loader *loader = &backend->bpf->loader;
 
 	/* The run fails if the CPU is offline, and then nothing there can race with the store. */
-	loader_run_on(loader, cpu, false);
+	charge_loader_run_on(loader, cpu, false);
 	loader->cpus[cpu].active = false;
 
 	for (uint32_t i = 0, key = cpu * backend->events->n; i < backend->events->n; i++, key++)
@@ -44,7 +44,7 @@ static int bpf_add_cpu(struct backend *backend, int cpu)
 						BPF_ANY);
 	}
 	if (r == 0)
-		r = loader_run_on(loader, cpu, true);
+		r = charge_loader_run_on(loader, cpu, true);
 	if (r < 0)
 		bpf_remove_cpu(backend, cpu);
 	return r;
@@ -53,7 +53,7 @@ static int bpf_add_cpu(struct backend *backend, int cpu)
 static int bpf_sync_cpu(struct backend *backend, int cpu, struct counter_reading *ret)
 {
 	const volatile struct charge_cpu *shared = &backend->bpf->loader.cpus[cpu];
-	int r = loader_run_on(&backend->bpf->loader, cpu, true);
+	int r = charge_loader_run_on(&backend->bpf->loader, cpu, true);
 	uint32_t failures = shared->failures;
 
 	if (r < 0)
@@ -63,7 +63,7 @@ static int bpf_sync_cpu(struct backend *backend, int cpu, struct counter_reading
 		return -ESTALE;
 
 	for (size_t i = 0; i < backend->events->n; i++)
-		ret[i] = loader_reading(&shared->synced[i]);
+		ret[i] = charge_loader_reading(&shared->synced[i]);
 	return 0;
 }
 
@@ -73,7 +73,8 @@ static bool sync_all_cpus(struct backend *backend)
 	bool all = true;
 
 	for (int cpu = 0; cpu < backend->n_cpus; cpu++)
-		if (backend->host_sets[cpu] && loader_run_on(&backend->bpf->loader, cpu, true) < 0)
+		if (backend->host_sets[cpu] &&
+		    charge_loader_run_on(&backend->bpf->loader, cpu, true) < 0)
 			all = false;
 	return all;
 }
@@ -172,14 +173,14 @@ static int bpf_start(struct backend *backend, struct problem *why)
 {
 	backend->bpf = xcalloc(1, sizeof(*backend->bpf) + backend->n_cpus * sizeof(uint32_t));
 	backend->bpf->slots = slot_table_new(&backend->bpf->loader, backend->events->n);
-	return loader_init(&backend->bpf->loader, backend->n_cpus, backend->events->n,
-			   backend->cgroup_v1, why);
+	return charge_loader_init(&backend->bpf->loader, backend->n_cpus, backend->events->n,
+				  backend->cgroup_v1, why);
 }
 
 static void bpf_stop(struct backend *backend)
 {
 	slot_table_free(backend->bpf->slots);
-	loader_done(&backend->bpf->loader);
+	charge_loader_done(&backend->bpf->loader);
 	free(TAKE_PTR(backend->bpf));
 }
 

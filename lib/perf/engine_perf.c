@@ -133,7 +133,8 @@ static int perf_track(struct backend *backend, const struct engine_track_request
 	int r;
 
 	cgroup->fd = -1;
-	r = request->flags & TRACK_COUNT ? open_cgroup(backend, cgroup, request->cgroup_fd) : 0;
+	r = request->flags & ENGINE_TRACK_COUNT ? open_cgroup(backend, cgroup, request->cgroup_fd) :
+						  0;
 	if (r < 0) {
 		free_cgroup(backend, cgroup);
 		return r;

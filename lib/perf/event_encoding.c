@@ -81,11 +81,11 @@ static unsigned excludes_of(const char *name, const struct perf_event_attr *attr
 	/* libpfm4 excludes guests by default, but a virtual machine is a container to count. */
 	bool chose_mode = has_modifier(name, "mg") || has_modifier(name, "mh");
 
-	return (attr->exclude_user ? EXCLUDE_USER : 0) |
-	       (attr->exclude_kernel ? EXCLUDE_KERNEL : 0) |
-	       (attr->exclude_hv ? EXCLUDE_HYPERVISOR : 0) |
-	       (chose_mode && attr->exclude_host ? EXCLUDE_HOST : 0) |
-	       (chose_mode && attr->exclude_guest ? EXCLUDE_GUEST : 0);
+	return (attr->exclude_user ? EVENT_EXCLUDE_USER : 0) |
+	       (attr->exclude_kernel ? EVENT_EXCLUDE_KERNEL : 0) |
+	       (attr->exclude_hv ? EVENT_EXCLUDE_HYPERVISOR : 0) |
+	       (chose_mode && attr->exclude_host ? EVENT_EXCLUDE_HOST : 0) |
+	       (chose_mode && attr->exclude_guest ? EVENT_EXCLUDE_GUEST : 0);
 }
 
 int event_encode(const char *name, struct problem *why, struct event_encoding *ret)

@@ -23,7 +23,7 @@ bool event_is_hardware(const struct counted_event *event)
 /* Returns whether an event counts only some privilege levels, as cycles:u does. */
 static bool is_restricted(const struct event_list *events, int index)
 {
-	return events->items[index].encoding.excludes & ~EXCLUDE_HYPERVISOR;
+	return events->items[index].encoding.excludes & ~EVENT_EXCLUDE_HYPERVISOR;
 }
 
 /*
@@ -134,7 +134,7 @@ void event_list_done(struct event_list *events)
 		free(events->items[--events->n].name);
 }
 
-static const struct core_pmu *pmu_of_cpu(const struct core_pmus *pmus, int cpu)
+static const struct cpu_pmu *pmu_of_cpu(const struct cpu_pmus *pmus, int cpu)
 {
 	for (size_t i = 0; i < pmus->n; i++)
 		if (cpu_mask_has(&pmus->items[i].cpus, cpu))
@@ -143,7 +143,7 @@ static const struct core_pmu *pmu_of_cpu(const struct core_pmus *pmus, int cpu)
 }
 
 /* Returns the kind of core that a raw code is meant for, or NULL if it is not a core's event. */
-static const struct core_pmu *pmu_of_type(const struct core_pmus *pmus, uint32_t type)
+static const struct cpu_pmu *pmu_of_type(const struct cpu_pmus *pmus, uint32_t type)
 {
 	for (size_t i = 0; i < pmus->n; i++)
 		if (pmus->items[i].type == type)
@@ -153,10 +153,10 @@ static const struct core_pmu *pmu_of_type(const struct core_pmus *pmus, uint32_t
 	return type == PERF_TYPE_RAW ? pmu_of_cpu(pmus, 0) : NULL;
 }
 
-static int adapt_to_core(const struct core_pmus *pmus, int cpu, bool name_pmu,
+static int adapt_to_core(const struct cpu_pmus *pmus, int cpu, bool name_pmu,
 			 struct perf_event_attr *attr)
 {
-	const struct core_pmu *own = pmu_of_cpu(pmus, cpu), *meant = pmu_of_type(pmus, attr->type);
+	const struct cpu_pmu *own = pmu_of_cpu(pmus, cpu), *meant = pmu_of_type(pmus, attr->type);
 
 	if (attr->type == PERF_TYPE_HARDWARE || attr->type == PERF_TYPE_HW_CACHE) {
 		if (own && name_pmu)
@@ -169,7 +169,7 @@ static int adapt_to_core(const struct core_pmus *pmus, int cpu, bool name_pmu,
 	return 0;
 }
 
-int event_attr(const struct counted_event *event, const struct core_pmus *pmus, int cpu,
+int event_attr(const struct counted_event *event, const struct cpu_pmus *pmus, int cpu,
 	       bool name_pmu, struct perf_event_attr *ret)
 {
 	const struct event_encoding *encoding = &event->encoding;
@@ -179,11 +179,11 @@ int event_attr(const struct counted_event *event, const struct core_pmus *pmus, 
 		.config = encoding->config[0],
 		.config1 = encoding->config[1],
 		.config2 = encoding->config[2],
-		.exclude_user = !!(encoding->excludes & EXCLUDE_USER),
-		.exclude_kernel = !!(encoding->excludes & EXCLUDE_KERNEL),
-		.exclude_hv = !!(encoding->excludes & EXCLUDE_HYPERVISOR),
-		.exclude_host = !!(encoding->excludes & EXCLUDE_HOST),
-		.exclude_guest = !!(encoding->excludes & EXCLUDE_GUEST),
+		.exclude_user = !!(encoding->excludes & EVENT_EXCLUDE_USER),
+		.exclude_kernel = !!(encoding->excludes & EVENT_EXCLUDE_KERNEL),
+		.exclude_hv = !!(encoding->excludes & EVENT_EXCLUDE_HYPERVISOR),
+		.exclude_host = !!(encoding->excludes & EVENT_EXCLUDE_HOST),
+		.exclude_guest = !!(encoding->excludes & EVENT_EXCLUDE_GUEST),
 	};
 
 	if (encoding->foreign || (pmus->n > 1 && adapt_to_core(pmus, cpu, name_pmu, &attr) < 0))

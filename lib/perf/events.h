@@ -4,7 +4,7 @@
 
 #include <linux/perf_event.h>
 
-#include "lib/perf/count.h"
+#include "lib/perf/counter.h"
 #include "lib/perf/cpus.h"
 #include "lib/perf/event_encoding.h"
 #include "lib/util/strv.h"
@@ -57,7 +57,7 @@ void event_list_done(struct event_list *events);
  * the core's PMU, which only recent kernels understand. Returns 0, or -EOPNOTSUPP if the event is
  * not for that kind of core.
  */
-MUST_CHECK int event_attr(const struct counted_event *event, const struct core_pmus *pmus, int cpu,
+MUST_CHECK int event_attr(const struct counted_event *event, const struct cpu_pmus *pmus, int cpu,
 			  bool name_pmu, struct perf_event_attr *ret);
 
 bool event_is_hardware(const struct counted_event *event);

@@ -17,7 +17,8 @@ static const char *why_not_permitted(void)
 	       "pass perf_event_open";
 }
 
-static const char *why_not_open(const struct counted_event *event, const struct event_state *state)
+static const char *why_not_open(const struct counted_event *event,
+				const struct engine_event_state *state)
 {
 	switch (state->error) {
 	case -EACCES:
@@ -40,7 +41,7 @@ static const char *why_not_open(const struct counted_event *event, const struct 
 	}
 }
 
-const char *explain_event(const struct counted_event *event, const struct event_state *state)
+const char *explain_event(const struct counted_event *event, const struct engine_event_state *state)
 {
 	if (state->error)
 		return why_not_open(event, state);

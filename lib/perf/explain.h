@@ -5,7 +5,8 @@
 #include "lib/perf/engine.h"
 
 /* Says why an event is not fully counted, and what to do. Returns NULL if all is well. */
-const char *explain_event(const struct counted_event *event, const struct event_state *state);
+const char *explain_event(const struct counted_event *event,
+			  const struct engine_event_state *state);
 
 /* Does the same for an error of engine_track(). */
 const char *explain_untracked(int error);

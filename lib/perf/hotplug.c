@@ -19,7 +19,7 @@ int hotplug_open(void)
 	return TAKE_FD(fd);
 }
 
-bool hotplug_heard_of_cpu(int fd)
+bool hotplug_read_cpu_events(int fd)
 {
 	bool found = false;
 

@@ -8,4 +8,4 @@
 MUST_CHECK int hotplug_open(void);
 
 /* Reads the waiting uevents. Returns whether one was about a CPU, or some were lost. */
-bool hotplug_heard_of_cpu(int fd);
+bool hotplug_read_cpu_events(int fd);

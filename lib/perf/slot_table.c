@@ -62,11 +62,11 @@ static void assign_tenant(struct slot_table *table, struct slot *slot)
 	struct slot *child;
 
 	if (slot->parent)
-		tenant = loader_slot(table->loader, slot->parent->index)->tenant;
+		tenant = charge_loader_slot(table->loader, slot->parent->index)->tenant;
 	if (tenant == CHARGE_NO_SLOT && slot->is_tenant)
 		tenant = slot->index;
 
-	loader_slot(table->loader, slot->index)->tenant = tenant;
+	charge_loader_slot(table->loader, slot->index)->tenant = tenant;
 	DL_FOREACH (slot->children, child)
 		assign_tenant(table, child);
 }
@@ -105,7 +105,7 @@ static int publish_free_index(struct slot_table *table, int map_fd, const void *
 	if (table->n_free == 0)
 		return -ENOSPC;
 	index = table->free_indexes[table->n_free - 1];
-	memset(loader_slot(table->loader, index), 0, table->loader->slot_bytes);
+	memset(charge_loader_slot(table->loader, index), 0, table->loader->slot_bytes);
 
 	r = bpf_map_update_elem(map_fd, key, &index, flags);
 	if (r < 0)
@@ -172,7 +172,7 @@ int slot_table_track(struct slot_table *table, const struct engine_track_request
 	}
 	DL_DELETE2(table->pending, slot, list_prev, list_next);
 	slot->is_tracked = true;
-	slot->is_tenant = request->flags & TRACK_TENANT;
+	slot->is_tenant = request->flags & ENGINE_TRACK_TENANT;
 	assign_tenant(table, slot);
 
 	*ret = &slot->totals;
@@ -182,10 +182,10 @@ int slot_table_track(struct slot_table *table, const struct engine_track_request
 static void add_slot(const struct slot_table *table, const struct slot *slot,
 		     struct counter_reading *sums)
 {
-	const struct charge_slot *shared = loader_slot(table->loader, slot->index);
+	const struct charge_slot *shared = charge_loader_slot(table->loader, slot->index);
 
 	for (size_t i = 0; i < table->n_events; i++) {
-		counter_reading_add(&sums[i], loader_reading(&shared->counters[i]));
+		counter_reading_add(&sums[i], charge_loader_reading(&shared->counters[i]));
 		counter_reading_add(&sums[i], slot->offsets[i]);
 	}
 }

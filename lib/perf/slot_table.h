@@ -8,8 +8,8 @@
  */
 #pragma once
 
+#include "lib/perf/charge_loader.h"
 #include "lib/perf/engine.h"
-#include "lib/perf/loader.h"
 
 /* Borrows the loader for the table's life. */
 struct slot_table *slot_table_new(const struct charge_loader *loader, size_t n_events);

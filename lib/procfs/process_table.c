@@ -26,7 +26,7 @@ static int end_listing(struct process_table *table)
 static int list_next(struct process_table *table, int proc_fd, struct file_text *buffer)
 {
 	struct process_table_entry *entry;
-	struct process_stat stat;
+	struct procfs_stat stat;
 	uint32_t pid;
 	int r;
 
@@ -41,7 +41,7 @@ static int list_next(struct process_table *table, int proc_fd, struct file_text 
 	if (r <= 0)
 		return r ?: end_listing(table);
 
-	r = procfs_read_lineage(proc_fd, pid, buffer, &stat);
+	r = procfs_read_stat_by_pid(proc_fd, pid, buffer, &stat);
 	if (r < 0)
 		return r == -ESRCH ? 0 : r;
 
@@ -72,8 +72,8 @@ static int link_next(struct process_table *table, int proc_fd, struct file_text 
 
 	/* If the parent exited during the listing, another has adopted the process by now. */
 	if (!parent && entry->parent != 0) {
-		struct process_stat stat;
-		int r = procfs_read_lineage(proc_fd, entry->pid, buffer, &stat);
+		struct procfs_stat stat;
+		int r = procfs_read_stat_by_pid(proc_fd, entry->pid, buffer, &stat);
 
 		if (r < 0 && r != -ESRCH)
 			return r;

@@ -13,10 +13,10 @@ enum process_field {
 	PROCESS_FILE_BYTES,
 	PROCESS_SWAP_BYTES,
 	PROCESS_THREADS,
-	PROCESS_FIGURE_COUNT,
+	PROCESS_FIELD_COUNT,
 };
 
-#define PROCESS_ALL_FIELDS (BIT(PROCESS_FIGURE_COUNT) - 1)
+#define PROCESS_ALL_FIELDS (BIT(PROCESS_FIELD_COUNT) - 1)
 
 /*
  * A field has a value where it was asked for and its error is 0. Errors are negative errnos:
@@ -24,8 +24,8 @@ enum process_field {
  *   -EBUSY           processes were reaped too fast for each to be counted exactly once
  */
 struct process_usage {
-	uint64_t values[PROCESS_FIGURE_COUNT];
-	int16_t errors[PROCESS_FIGURE_COUNT];
+	uint64_t values[PROCESS_FIELD_COUNT];
+	int16_t errors[PROCESS_FIELD_COUNT];
 };
 
 struct process_tree {
@@ -40,7 +40,7 @@ struct process_tree {
 /* Sets the error of those of the given fields that have none yet. */
 static inline void process_usage_fail(struct process_usage *usage, unsigned fields, int error)
 {
-	for (int i = 0; i < PROCESS_FIGURE_COUNT; i++)
+	for (int i = 0; i < PROCESS_FIELD_COUNT; i++)
 		if ((fields & BIT(i)) && !usage->errors[i])
 			usage->errors[i] = (int16_t)error;
 }

@@ -37,7 +37,7 @@ struct process_walk_node {
 		UNREADABLE,
 	} state;
 	int error, memory_error;
-	struct process_stat stat; /* the latest */
+	struct procfs_stat stat; /* the latest */
 	struct procfs_memory memory;
 
 	struct process_tree *wanted;	   /* the requested tree whose root it is, or NULL */
@@ -67,7 +67,7 @@ int process_walk_compare_pids(const void *a, const void *b)
 
 static void usage_add(struct process_usage *sum, const struct process_usage *part)
 {
-	for (int i = 0; i < PROCESS_FIGURE_COUNT; i++) {
+	for (int i = 0; i < PROCESS_FIELD_COUNT; i++) {
 		sum->values[i] += part->values[i];
 		sum->errors[i] = sum->errors[i] ?: part->errors[i];
 	}
@@ -106,7 +106,7 @@ static int add_node(struct process_walk *walk, struct process_walk_node *parent,
 }
 
 /* Returns whether the pid still means the process that was listed, or read before. */
-static bool is_same_process(const struct process_walk_node *node, const struct process_stat *stat)
+static bool is_same_process(const struct process_walk_node *node, const struct procfs_stat *stat)
 {
 	if (node->state == PRESENT)
 		return stat->start_ticks == node->stat.start_ticks;
@@ -132,7 +132,7 @@ static int read_files(struct process_walk_context *context, struct process_walk_
 		      int *ret_list_error)
 {
 	CLEANUP(closep) int fd = procfs_open(context->proc_fd, node->pid);
-	struct process_stat stat;
+	struct procfs_stat stat;
 	int r;
 
 	if (fd < 0)
@@ -172,7 +172,7 @@ static void mark_gone(struct process_walk *walk, struct process_walk_node *node,
 /* Children are listed until no new one appears, since a process may adopt orphans meanwhile. */
 static int add_listed_children(struct process_walk *walk, struct process_walk_node *node)
 {
-	const struct process_children *children = &walk->context->children;
+	const struct procfs_children *children = &walk->context->children;
 
 	for (size_t i = 0; i < children->n; i++) {
 		int r = add_node(walk, node, children->pids[i]);

@@ -16,7 +16,7 @@ struct process_walk_context {
 	size_t n_trees;
 
 	struct file_text buffer;
-	struct process_children children;
+	struct procfs_children children;
 };
 
 /* Starts out zeroed. */

@@ -85,10 +85,10 @@ static bool parse_field(const char *field, uint64_t *ret)
 }
 
 static int read_stat(int dir_fd, const char *path, struct file_text *buffer,
-		     struct process_stat *ret)
+		     struct procfs_stat *ret)
 {
 	const char *fields[STAT_EXIT_SIGNAL + 1], *text;
-	struct process_stat stat = {};
+	struct procfs_stat stat = {};
 	uint64_t parent;
 	int r = file_read_attribute(dir_fd, path, buffer);
 
@@ -120,13 +120,13 @@ static int read_stat(int dir_fd, const char *path, struct file_text *buffer,
 	return 0;
 }
 
-int procfs_read_stat(int process_fd, struct file_text *buffer, struct process_stat *ret)
+int procfs_read_stat(int process_fd, struct file_text *buffer, struct procfs_stat *ret)
 {
 	return read_stat(process_fd, "stat", buffer, ret);
 }
 
-int procfs_read_lineage(int proc_fd, uint32_t pid, struct file_text *buffer,
-			struct process_stat *ret)
+int procfs_read_stat_by_pid(int proc_fd, uint32_t pid, struct file_text *buffer,
+			    struct procfs_stat *ret)
 {
 	return read_stat(proc_fd, path_of("", pid, "/stat").text, buffer, ret);
 }
@@ -228,7 +228,7 @@ int procfs_read_resident(int process_fd, struct file_text *buffer, struct procfs
 	return 0;
 }
 
-static int parse_children(const char *text, struct process_children *children)
+static int parse_children(const char *text, struct procfs_children *children)
 {
 	for (uint64_t pid; *text; text++) {
 		if (parse_digits(&text, &pid) < 0 || *text != ' ')
@@ -244,7 +244,7 @@ static int parse_children(const char *text, struct process_children *children)
  * The kernel loses its place, and skips a child, if the one that it has just listed is reaped. New
  * children come last, so a list is known to be whole once the next one begins with it.
  */
-static int add_children(int process_fd, uint32_t thread, struct process_children *children)
+static int add_children(int process_fd, uint32_t thread, struct procfs_children *children)
 {
 	CLEANUP(closep)
 	int fd = openat(process_fd, path_of("task/", thread, "/children").text,
@@ -269,7 +269,7 @@ static int add_children(int process_fd, uint32_t thread, struct process_children
 	return -EBUSY;
 }
 
-int procfs_read_children(int process_fd, uint32_t pid, struct process_children *ret)
+int procfs_read_children(int process_fd, uint32_t pid, struct procfs_children *ret)
 {
 	uint32_t threads[PROCFS_MAX_THREADS + 1];
 	struct stat st;

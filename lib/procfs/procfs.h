@@ -18,7 +18,7 @@ struct procfs_times {
 	uint64_t user, system;
 };
 
-struct process_stat {
+struct procfs_stat {
 	uint32_t parent;
 	uint64_t start_ticks; /* since boot; with the pid, this identifies the process */
 	uint64_t threads;
@@ -31,7 +31,7 @@ struct procfs_memory {
 	uint64_t anon_bytes, file_bytes, swap_bytes;
 };
 
-struct process_children {
+struct procfs_children {
 	uint32_t pids[PROCFS_MAX_CHILDREN];
 	size_t n;
 	bool threaded;
@@ -40,11 +40,11 @@ struct process_children {
 /* Opens /proc/PID. Returns a descriptor, which never refers to another process, or an error. */
 MUST_CHECK int procfs_open(int proc_fd, uint32_t pid);
 
-MUST_CHECK int procfs_read_stat(int process_fd, struct file_text *buffer, struct process_stat *ret);
+MUST_CHECK int procfs_read_stat(int process_fd, struct file_text *buffer, struct procfs_stat *ret);
 
 /* Reads the same without opening the process first. A hidden process may seem to be gone. */
-MUST_CHECK int procfs_read_lineage(int proc_fd, uint32_t pid, struct file_text *buffer,
-				   struct process_stat *ret);
+MUST_CHECK int procfs_read_stat_by_pid(int proc_fd, uint32_t pid, struct file_text *buffer,
+				       struct procfs_stat *ret);
 
 /* Reads how much is resident or swapped. Zombies and kernel threads have nothing. */
 MUST_CHECK int procfs_read_memory(int process_fd, struct file_text *buffer,
@@ -59,7 +59,7 @@ MUST_CHECK int procfs_read_resident(int process_fd, struct file_text *buffer,
  * parent thread exits meanwhile may only show in the next call. Fails with -ESRCH also on a kernel
  * without CONFIG_PROC_CHILDREN, with -E2BIG past the limits, and with -EBUSY if they keep exiting.
  */
-MUST_CHECK int procfs_read_children(int process_fd, uint32_t pid, struct process_children *ret);
+MUST_CHECK int procfs_read_children(int process_fd, uint32_t pid, struct procfs_children *ret);
 
 /* An open directory of processes or threads. */
 struct procfs_listing;

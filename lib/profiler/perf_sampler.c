@@ -43,7 +43,7 @@ struct perf_sampler {
 	const struct perf_sampler_options *sampling;
 	struct perf_sampler_info info;
 	struct counted_event event;
-	struct core_pmus pmus;
+	struct cpu_pmus pmus;
 	enum perf_sampler_kernel kernel;
 	uint64_t period; /* events for each sample; 0 has the kernel vary it to keep the rate */
 
@@ -250,7 +250,7 @@ static bool is_unsupported(int error)
 /* Opens the events, and drops one feature after another until the kernel accepts them. */
 static int open_events(struct perf_sampler *sampler)
 {
-	const unsigned levels = EXCLUDE_USER | EXCLUDE_KERNEL;
+	const unsigned levels = EVENT_EXCLUDE_USER | EVENT_EXCLUDE_KERNEL;
 
 	for (sampler->kernel = KERNEL_COUNTS_LOST;; detach(sampler)) {
 		int r = attach_to_target(sampler);
@@ -267,7 +267,7 @@ static int open_events(struct perf_sampler *sampler)
 
 static int explain(const struct perf_sampler *sampler, int error, struct problem *why)
 {
-	const struct event_state state = { .error = error, .no_pmu = !sampler->pmus.any };
+	const struct engine_event_state state = { .error = error, .no_pmu = !sampler->pmus.any };
 	bool hardware = event_is_hardware(&sampler->event);
 	const char *reason = explain_event(&sampler->event, &state);
 
@@ -327,7 +327,7 @@ int perf_sampler_new(struct profile_target *target, const struct perf_sampler_op
 	sampler->info.stack_kib = sampling->stack_kib;
 	sampler->info.max_chain = min_u64(
 		MAX_CHAIN, sysctl("/proc/sys/kernel/perf_event_max_stack", DEFAULT_MAX_STACK));
-	core_pmus_read(SYSFS_PMUS, &sampler->pmus);
+	cpu_pmus_read(CPU_PMUS_FOLDER, &sampler->pmus);
 
 	r = choose_event(sampler, sampling->event ?: "cycles", why);
 	if (r < 0)
@@ -430,7 +430,7 @@ uint64_t perf_sampler_count_expected(const struct perf_sampler *sampler)
 
 	/* The count is too high if it includes excluded modes or unwanted child processes. */
 	if (target->cgroup_fd >= 0 || sampler->period == 0 || sampler->info.kernel_refused ||
-	    (sampler->event.encoding.excludes & (EXCLUDE_USER | EXCLUDE_KERNEL)) ||
+	    (sampler->event.encoding.excludes & (EVENT_EXCLUDE_USER | EVENT_EXCLUDE_KERNEL)) ||
 	    (!target->children && sampler->kernel > KERNEL_INHERITS_THREADS))
 		return 0;
 	for (size_t i = 0; i < sampler->n_events; i++)

@@ -32,17 +32,18 @@ int profile_target_init_cgroup(const char *path, uint64_t id, bool children, str
 	r = mounts_discover(why, &mounts);
 	if (r < 0)
 		return r;
-	h = mounts_counting(&mounts);
+	h = mounts_perf_hierarchy(&mounts);
 	if (h < 0)
 		return problem_set(why, -ENODEV,
 				   "neither cgroup v2 nor the perf_event controller is mounted; "
 				   "use --pid");
 
-	r = has_dot_dot(path) ? -ENOENT : hierarchy_path(&mounts.hierarchies[h], path, folder);
+	r = has_dot_dot(path) ? -ENOENT :
+				mounts_hierarchy_path(&mounts.hierarchies[h], path, folder);
 	if (r == 0 &&
 	    ((fd = open(folder, O_RDONLY | O_DIRECTORY | O_CLOEXEC)) < 0 || fstat(fd, &st) < 0))
 		r = last_error();
-	if (r == -ENOENT && !has_dot_dot(path) && mounts_show(&mounts, path))
+	if (r == -ENOENT && !has_dot_dot(path) && mounts_contain_cgroup(&mounts, path))
 		return problem_set(
 			why, -ENXIO,
 			"the cgroup %s is not in the hierarchy at %s, which sampling goes "
@@ -76,7 +77,7 @@ int profile_target_init_pid(uint32_t pid, bool children, struct problem *why,
 	CLEANUP(file_text_done) struct file_text buffer = {};
 	CLEANUP(closep) int proc_fd = open("/proc", O_PATH | O_CLOEXEC);
 	CLEANUP(closep) int fd = procfs_open(proc_fd, pid);
-	struct process_stat st;
+	struct procfs_stat st;
 	int r = fd < 0 ? fd : procfs_read_stat(fd, &buffer, &st);
 
 	if (r == -ESRCH)

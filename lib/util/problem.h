@@ -20,7 +20,7 @@ PRINTF(2) void problem_format(struct problem *problem, const char *format, ...);
 	})
 
 /* Returns whether the text ends in a question mark, so that more needs a new sentence. */
-static inline bool problem_asks(const struct problem *problem)
+static inline bool problem_is_question(const struct problem *problem)
 {
 	return streq(strrchr(problem->text, '?') ?: "", "?");
 }

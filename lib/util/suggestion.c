@@ -24,7 +24,7 @@ static char take_letter(const char **name)
 	return (char)tolower((unsigned char)*(*name)++);
 }
 
-bool name_matches(const char *typed, const char *name)
+bool suggestion_name_matches(const char *typed, const char *name)
 {
 	for (char letter; (letter = take_letter(&typed)) == take_letter(&name);)
 		if (!letter)

@@ -7,7 +7,7 @@
 #include "lib/util/util.h"
 
 /* Returns whether two names differ only in letter case and in any '-', '_' or spaces. */
-bool name_matches(const char *typed, const char *name);
+bool suggestion_name_matches(const char *typed, const char *name);
 
 /* The state of one search. Set typed, and zero the rest. */
 struct suggestion {

@@ -4,7 +4,7 @@
 
 #include "daemon/server/http/prometheus.h"
 #include "daemon/settings.h"
-#include "lib/detector/jobs.h"
+#include "lib/detector/job_norms.h"
 #include "lib/util/arena.h"
 #include "lib/util/file.h"
 #include "proto/mesos.pb-c.h"
@@ -71,7 +71,8 @@ static void print_schemas(char **arguments)
 
 static void print_settings(char **arguments)
 {
-	for (const struct setting *setting = settings; setting < settings + n_settings; setting++) {
+	for (const struct setting *setting = settings; setting < settings + settings_count;
+	     setting++) {
 		puts(setting->name);
 		if (setting->traits & SETTING_REPEATS)
 			printf("%s may repeat\n", setting->name);
@@ -151,7 +152,7 @@ static void print_saved_state(char **arguments)
 {
 	CLEANUP(freep) char *text = NULL;
 
-	jobs_save(&(struct jobs){}, MEASURE, &text);
+	job_norms_save(&(struct job_norms){}, MEASURE, &text);
 	fputs(text, stdout);
 }
 
@@ -159,18 +160,18 @@ static void print_saved_state(char **arguments)
 static void print_loaded_state(char **arguments)
 {
 	CLEANUP(file_text_done) struct file_text file = {};
-	CLEANUP(jobs_done) struct jobs jobs = {};
+	CLEANUP(job_norms_done) struct job_norms jobs = {};
 	struct problem why;
 
 	if (!arguments[0] || file_read(AT_FDCWD, arguments[0], &file) < 0)
 		errx(EXIT_FAILURE, "name a file that can be read");
-	if (jobs_load(&jobs, MEASURE, file.text, strlen(file.text), &why) < 0)
+	if (job_norms_load(&jobs, MEASURE, file.text, strlen(file.text), &why) < 0)
 		errx(EXIT_FAILURE, "%s", why.text);
 
 	puts(jobs.cpu_model ?: "");
 	for (char **job = arguments + 1; *job; job++) {
 		for (enum harm harm = 0; harm < N_HARMS; harm++) {
-			const struct norm *norm = jobs_find(&jobs, *job, harm);
+			const struct baseline *norm = job_norms_find(&jobs, *job, harm);
 
 			if (norm)
 				printf("%g %g %g;", norm->mean, norm->deviation, norm->age_s);

@@ -56,7 +56,7 @@ static void check_file(struct input input)
 			crlf[size++] = '\r';
 	fuzz_file((struct input){ crlf, size });
 	assert_true(load(&args, &again));
-	for (size_t i = 0; i < n_settings; i++)
+	for (size_t i = 0; i < settings_count; i++)
 		assert_true(strv_equal(&config.given[i], &again.given[i]));
 }
 

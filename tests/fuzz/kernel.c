@@ -92,15 +92,15 @@ static void check_mountinfo(struct input input)
 		expect_untouched(mounts);
 		return;
 	}
-	assert_in_range(mounts.n, 1, MAX_HIERARCHIES);
+	assert_in_range(mounts.n, 1, MOUNTS_MAX_HIERARCHIES);
 	assert_int_equal(mounts.of[CONTROLLER_CPU], mounts.of[CONTROLLER_CPUACCT]);
 	for (int c = 0; c < CONTROLLER_COUNT; c++)
 		assert_true(mounts.of[c] >= -1 && mounts.of[c] < mounts.n);
-	for (const struct hierarchy *h = mounts.hierarchies; h < mounts.hierarchies + mounts.n;
-	     h++) {
+	for (const struct mounts_hierarchy *h = mounts.hierarchies;
+	     h < mounts.hierarchies + mounts.n; h++) {
 		char path[PATH_MAX];
 
-		r = hierarchy_path(h, h->top, path);
+		r = mounts_hierarchy_path(h, h->top, path);
 		assert_true(r == -ENAMETOOLONG || (r == 0 && skip_prefix(path, h->mount_point)));
 	}
 	mounts_done(&mounts);
@@ -109,14 +109,14 @@ static void check_mountinfo(struct input input)
 static void check_stat(struct input input)
 {
 	CLEANUP(file_text_done) struct file_text buffer = {};
-	struct process_stat full, by_pid;
+	struct procfs_stat full, by_pid;
 	int r;
 
 	fuzz_file(input);
 	poison(full);
 	poison(by_pid);
 	r = procfs_read_stat(process_fd, &buffer, &full);
-	if (procfs_read_lineage(proc_fd, 1, &buffer, &by_pid) < 0)
+	if (procfs_read_stat_by_pid(proc_fd, 1, &buffer, &by_pid) < 0)
 		expect_untouched(by_pid);
 	if (r < 0) {
 		assert_int_equal(r, -EBADMSG);
@@ -143,7 +143,7 @@ static void check_memory(struct input input)
 
 static void check_children(struct input input)
 {
-	struct process_children children;
+	struct procfs_children children;
 	size_t words = 0;
 
 	fuzz_file(input);

@@ -2,8 +2,8 @@
 /* Fuzzes what names a container: its cgroup's path, and the runtimes' documents and links. */
 #include <fcntl.h>
 
-#include "daemon/discovery/conventions.h"
 #include "daemon/discovery/name_lookup.h"
+#include "daemon/discovery/name_rules.h"
 #include "daemon/discovery/runtime_json.h"
 #include "lib/util/json.h"
 #include "tests/fuzz/fuzz.h"
@@ -23,26 +23,26 @@ static int open_new_folder(const char *name)
 
 void fuzz_set_up(void)
 {
-	assert_true(layout_recognise("/kubepods/pod" POD_UID "/" ID, NULL, &in_pod));
+	assert_true(recognition_from_cgroup("/kubepods/pod" POD_UID "/" ID, NULL, &in_pod));
 	links_fd = open_new_folder("var/log/containers");
 
-	assert_true(layout_recognise("/libpod_parent/libpod-" ID, NULL, &in_podman));
+	assert_true(recognition_from_cgroup("/libpod_parent/libpod-" ID, NULL, &in_podman));
 	make_folder(fuzz_path(PODMAN_FOLDER).text);
 	assert_ok(symlink(fuzz_file((struct input){ (char[]){ "" } }),
 			  fuzz_path(PODMAN_FOLDER "/containers.json").text));
 
-	assert_true(layout_recognise("/mesos/" POD_UID, NULL, &in_mesos));
+	assert_true(recognition_from_cgroup("/mesos/" POD_UID, NULL, &in_mesos));
 	executors_fd = open_new_folder(EXECUTORS);
 	make_folder(fuzz_path(EXECUTORS "/e/runs/" POD_UID).text);
 }
 
 static void expect_printable_names(const struct names *names)
 {
-	for (enum names_field field = 0; field < NAME_FIELD_COUNT; field++)
+	for (enum names_field field = 0; field < NAMES_FIELD_COUNT; field++)
 		expect_printable(names_get(names, field) ?: "");
 }
 
-static void check_builder(const struct draft *builder, bool is_named)
+static void check_builder(const struct names_builder *builder, bool is_named)
 {
 	CLEANUP(freep) struct names *names = names_new(builder);
 
@@ -53,19 +53,19 @@ static void check_builder(const struct draft *builder, bool is_named)
 static void check_cgroup(struct input input)
 {
 	struct recognition found;
-	struct draft builder;
+	struct names_builder builder;
 
 	if (input.text[0] != '/')
 		return;
-	assert_true(!layout_is_containerds_own(input.text) || strchr(input.text, ':'));
+	assert_true(!recognition_is_made_by_containerd(input.text) || strchr(input.text, ':'));
 	poison(found);
-	if (!layout_recognise(input.text, fuzz_path("").text, &found)) {
+	if (!recognition_from_cgroup(input.text, fuzz_path("").text, &found)) {
 		expect_untouched(found);
 		return;
 	}
 	assert_true(found.runtime && found.id[0] && strstr(basename(input.text), found.id));
 	assert_int_equal(!found.qos, !found.pod_uid[0]);
-	draft_from_path(&found, &builder);
+	name_rules_from_path(&found, &builder);
 	check_builder(&builder, false);
 }
 
@@ -80,9 +80,9 @@ static void check_document(struct input input)
 
 	assert_true(document ? r == 0 : r == -EBADMSG || r == -EFBIG);
 	for (size_t i = 0; document && i < ARRAY_SIZE(readers); i++) {
-		struct draft builder;
+		struct names_builder builder;
 
-		draft_from_path(&in_pod, &builder);
+		name_rules_from_path(&in_pod, &builder);
 		check_builder(&builder, readers[i](document, in_pod.runtime, &builder));
 	}
 }
@@ -90,9 +90,9 @@ static void check_document(struct input input)
 /* As the name of a pod, and of a Mesos executor. A job is what is left of either. */
 static void check_replica(struct input input)
 {
-	struct draft builder;
+	struct names_builder builder;
 
-	draft_from_path(&in_pod, &builder);
+	name_rules_from_path(&in_pod, &builder);
 	check_builder(&builder, name_rules_pod(&builder, "shop", input.text, "web"));
 	assert_true(strlen(builder.values[NAMES_JOB]) <= strlen(builder.values[NAMES_NAME]));
 
@@ -108,7 +108,7 @@ static struct names *search_for(const struct recognition *container)
 	struct name_lookup lookup;
 
 	assert_true(name_lookup_init(&lookup, container));
-	name_lookup_search(&(struct source_roots){ host.text, "mesos" }, &lookup);
+	name_lookup_search(&(struct name_lookup_roots){ host.text, "mesos" }, &lookup);
 	expect_printable_names(lookup.found);
 	return lookup.found;
 }

@@ -4,7 +4,7 @@
 #include <zlib.h>
 
 #include "lib/detector/fleet.h"
-#include "lib/detector/jobs.h"
+#include "lib/detector/job_norms.h"
 #include "lib/util/alloc.h"
 #include "tests/fuzz/fuzz.h"
 
@@ -15,19 +15,19 @@ void fuzz_set_up(void)
 {
 }
 
-static char *saved(const struct jobs *jobs)
+static char *saved(const struct job_norms *jobs)
 {
 	char *text;
 
-	jobs_save(jobs, MEASURE, &text);
+	job_norms_save(jobs, MEASURE, &text);
 	return text;
 }
 
 /* All of it is taken or nothing, and what is saved then can be loaded. */
 static void check_state(struct input input)
 {
-	const struct norm norm = { .mean = 1, .deviation = 1, .age_s = 60 };
-	CLEANUP(jobs_done) struct jobs jobs = {};
+	const struct baseline norm = { .mean = 1, .deviation = 1, .age_s = 60 };
+	CLEANUP(job_norms_done) struct job_norms jobs = {};
 	CLEANUP(freep) char *before = NULL;
 	CLEANUP(freep) char *after = NULL;
 	CLEANUP(freep) char *again = NULL;
@@ -36,14 +36,14 @@ static void check_state(struct input input)
 
 	job_norms_learn(&jobs, KNOWN, NULL, HARM_EFFICIENCY, &norm, 1);
 	before = saved(&jobs);
-	r = jobs_load(&jobs, MEASURE, input.text, input.size, &why);
+	r = job_norms_load(&jobs, MEASURE, input.text, input.size, &why);
 	after = saved(&jobs);
 	if (r < 0) {
 		expect_refusal(r, &why);
 		expect_text("after a refusal", after, before);
 		return;
 	}
-	expect(jobs_load(&jobs, MEASURE, after, strlen(after), &why) == 0, "%s", why.text);
+	expect(job_norms_load(&jobs, MEASURE, after, strlen(after), &why) == 0, "%s", why.text);
 	again = saved(&jobs);
 	expect_text("saved twice", again, after);
 }

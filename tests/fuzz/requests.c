@@ -5,7 +5,7 @@
 #include <sys/stat.h>
 #include <sys/syscall.h>
 
-#include "client/cgperf-profiled/order.h"
+#include "client/cgperf-profiled/profile_request.h"
 #include "daemon/server/http/http.h"
 #include "daemon/server/socket/server.h"
 #include "lib/procfs/process_trees.h"
@@ -22,7 +22,7 @@
 
 static struct event_base *base;
 static struct monitor *monitor;
-static struct server *server;
+static struct socket_server *server;
 static struct http_api *http;
 static struct text folder;
 
@@ -61,7 +61,7 @@ static int open_socket(const char *name, bool listens)
 	int fd = socket(AF_UNIX, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0);
 	struct sockaddr_un address;
 
-	assert_ok(socket_address(fuzz_path(name).text, &address));
+	assert_ok(frame_socket_address(fuzz_path(name).text, &address));
 	if (listens)
 		assert_ok(bind(fd, (struct sockaddr *)&address, sizeof(address)) ?: listen(fd, 8));
 	else
@@ -117,7 +117,7 @@ static void expect_containers(void)
 static void tear_down(void)
 {
 	http_api_free(http);
-	server_free(server);
+	socket_server_free(server);
 	monitor_free(monitor);
 	event_base_free(base);
 }
@@ -154,7 +154,8 @@ void fuzz_set_up(void)
 		       http_api_new(base, &address, HTTP_MAX_CLIENTS, monitor, NULL, &why, &http) ==
 			       0,
 	       "%s", why.text);
-	server = server_new(base, open_socket("socket", true), SOCKET_MAX_CLIENTS, monitor, NULL);
+	server = socket_server_new(base, open_socket("socket", true), SOCKET_MAX_CLIENTS, monitor,
+				   NULL);
 	assert_ok(atexit(tear_down));
 	expect_containers();
 }
@@ -209,11 +210,11 @@ static void check_http(struct input input)
 static void check_order(struct input input)
 {
 	struct problem why = {};
-	struct order order;
+	struct profile_request order;
 	int r;
 
 	poison(order);
-	r = order_parse(input.text, 60, &why, &order);
+	r = profile_request_parse(input.text, 60, &why, &order);
 	if (r < 0) {
 		expect_refusal(r, &why);
 		expect_untouched(order);
@@ -221,7 +222,7 @@ static void check_order(struct input input)
 	}
 	assert_true(order.container[0] && order.format && (!order.event || order.event[0]));
 	assert_in_range(order.duration_ns, 1, 60 * SECOND);
-	order_done(&order);
+	profile_request_done(&order);
 }
 
 const struct parser fuzz_parsers[] = {

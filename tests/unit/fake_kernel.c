@@ -6,7 +6,7 @@
 #include <sys/stat.h>
 #include <sys/syscall.h>
 
-#include "lib/perf/loader.h"
+#include "lib/perf/charge_loader.h"
 
 #define MAX_FDS 1024
 
@@ -243,15 +243,15 @@ int fake_cpu_mask_read(const char *which, struct cpu_mask *ret)
 	return 0;
 }
 
-void fake_core_pmus_read(const char *folder, struct core_pmus *ret) WRAPS(core_pmus_read);
-void fake_core_pmus_read(const char *folder, struct core_pmus *ret)
+void fake_core_pmus_read(const char *folder, struct cpu_pmus *ret) WRAPS(cpu_pmus_read);
+void fake_core_pmus_read(const char *folder, struct cpu_pmus *ret)
 {
 	*ret = kernel.pmus;
 }
 
 #ifdef ENABLE_BPF
 /* This is weak, so that a test of the bpf engine can bring its own. */
-__typeof__(loader_init) fake_loader_init WRAPS(loader_init) __attribute__((weak));
+__typeof__(charge_loader_init) fake_loader_init WRAPS(charge_loader_init) __attribute__((weak));
 int fake_loader_init(struct charge_loader *loader, int n_cpus, size_t n_events, bool cgroup_v1,
 		     struct problem *why)
 {

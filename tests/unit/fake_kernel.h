@@ -11,7 +11,7 @@
 
 struct fake_kernel {
 	struct cpu_mask online;
-	struct core_pmus pmus;
+	struct cpu_pmus pmus;
 	uint64_t clock_step_ns; /* how long reading the clock takes, if more than 1 */
 	const char *busy;	/* a cgroup that runs on CPU 0 while any counter is being opened */
 

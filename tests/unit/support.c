@@ -150,7 +150,7 @@ struct mounts fake_mounts(const char *const folders[CONTROLLER_COUNT])
 			h++;
 		if (h == mounts.n)
 			mounts.hierarchies[mounts.n++] =
-				(struct hierarchy){ strdup(folders[c]), strdup("/") };
+				(struct mounts_hierarchy){ strdup(folders[c]), strdup("/") };
 		mounts.of[c] = h;
 		make_folder(folders[c]);
 	}

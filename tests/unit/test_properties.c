@@ -4,7 +4,7 @@
 
 #include "daemon/monitor/history.h"
 #include "daemon/server/http/prometheus.h"
-#include "lib/profiler/output/spelling.h"
+#include "lib/profiler/output/name_escape.h"
 #include "lib/util/escape.h"
 #include "lib/util/json.h"
 #include "proto/json.h"
@@ -222,9 +222,10 @@ static void test_a_spelling_can_be_undone(void **state)
 	for (dice.round = 0; dice.round < 20000; dice.round++) {
 		CLEANUP(arena_done) struct arena arena = {};
 		struct text name = random_name();
-		const char *spelled = spell(&arena, name.text,
-					    below(2) ? SPELL_STACKS_FUNCTION : SPELL_STACKS_WORD);
-		CLEANUP(freep) char *back = unspell(spelled, strlen(spelled));
+		const char *spelled = name_escape(&arena, name.text,
+						  below(2) ? NAME_ESCAPE_STACKS_FUNCTION :
+							     NAME_ESCAPE_STACKS_WORD);
+		CLEANUP(freep) char *back = name_unescape(spelled, strlen(spelled));
 
 		holds(is_printable(spelled) && !strchr(spelled, ';'));
 		holds(streq(back, name.text));

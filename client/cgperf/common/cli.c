@@ -35,7 +35,7 @@ int cli_misuse(const struct cli *cli, const char *format, ...)
 	va_start(arguments, format);
 	vsnprintf(why.text, sizeof(why.text), format, arguments);
 	va_end(arguments);
-	cli_notice("%s%s cgperf %s%s--help", why.text, problem_asks(&why) ? " See" : "; see",
+	cli_notice("%s%s cgperf %s%s--help", why.text, problem_is_question(&why) ? " See" : "; see",
 		   cli->command ? cli->command->name : "", cli->command ? " " : "");
 	return EXIT_USAGE;
 }

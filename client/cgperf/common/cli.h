@@ -28,20 +28,20 @@ DEFINE_CLEANUP(struct cgperf_query *, cgperf_query_free)
 
 /* The command line, as a subcommand gets it. */
 struct cli {
-	const struct command *command;
+	const struct cli_command *command;
 	const char *socket;
 	int argc;
 	char **argv; /* starts with the subcommand's name */
 };
 
-struct command {
+struct cli_command {
 	const char *name;
 	const char *summary;
 	const char *usage; /* the rest of the synopsis, the options and the examples */
 	int (*run)(struct cli *cli);
 };
 
-extern const struct command command_stat, command_watch, command_top, command_incidents,
+extern const struct cli_command command_stat, command_watch, command_top, command_incidents,
 	command_status, command_doctor, command_analyze, command_profile, command_diff;
 
 /* Each subcommand's options end with these. */

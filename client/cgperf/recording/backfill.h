@@ -2,7 +2,7 @@
 /* Fills in Counter.role and Container.tenant, which snapshots from cgperfd 0.1.0 lack. */
 #pragma once
 
-#include "lib/perf/count.h"
+#include "lib/perf/counter.h"
 #include "lib/util/arena.h"
 #include "lib/util/strv.h"
 #include "proto/schema.h"

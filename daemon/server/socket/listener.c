@@ -108,7 +108,7 @@ static int make_socket(const char *path, struct listener *ret)
 
 	if (lock < 0)
 		return lock;
-	r = socket_address(path, &address) ?: remove_if_stale(&address);
+	r = frame_socket_address(path, &address) ?: remove_if_stale(&address);
 	if (r < 0)
 		return r;
 

@@ -22,13 +22,13 @@ static const size_t budget_bytes[BUDGET_COUNT] = {
 /* The server's record of one client. */
 struct socket_peer {
 	struct connection_list_entry entry;
-	struct server *server;
+	struct socket_server *server;
 	struct socket_client *client;
 	size_t bytes[BUDGET_COUNT]; /* as of the last update_load() */
 	bool is_candidate;	    /* for the eviction that is being chosen */
 };
 
-struct server {
+struct socket_server {
 	struct socket_client_shared shared;
 	struct acceptor *acceptor;
 	struct connection_list peers;
@@ -69,7 +69,7 @@ static bool is_candidate(const struct connection_list_entry *entry)
 }
 
 /* Evicts clients that have more than an equal share of a budget, until the rest fit. */
-static void enforce_budget(struct server *server, enum socket_budget budget,
+static void enforce_budget(struct socket_server *server, enum socket_budget budget,
 			   const struct socket_peer *spared)
 {
 	struct connection_list_entry *entry;
@@ -101,7 +101,7 @@ static void enforce_budget(struct server *server, enum socket_budget budget,
 static void on_change(void *context, bool was_active)
 {
 	struct socket_peer *peer = context;
-	struct server *server = peer->server;
+	struct socket_server *server = peer->server;
 
 	if (was_active)
 		connection_list_touch(&server->peers, &peer->entry);
@@ -112,7 +112,7 @@ static void on_change(void *context, bool was_active)
 }
 
 /* Whether subscribers have yet to read their half of the budget for responses. */
-static bool subscribers_are_backed_up(struct server *server)
+static bool subscribers_are_backed_up(struct socket_server *server)
 {
 	struct connection_list_entry *entry;
 	size_t bytes = 0;
@@ -128,7 +128,7 @@ static bool subscribers_are_backed_up(struct server *server)
 /* Evicts the subscribers that keep others waiting by not reading, until those can go on. */
 static void evict_stalled(void *context, uint64_t deadline_ns)
 {
-	struct server *server = context;
+	struct socket_server *server = context;
 	struct connection_list_entry *entry;
 
 	DL_FOREACH (server->peers.entries, entry) {
@@ -162,7 +162,7 @@ static void on_end(void *peer)
 
 static void evict_one(void *context)
 {
-	struct server *server = context;
+	struct socket_server *server = context;
 	struct connection_list_entry *entry;
 
 	DL_FOREACH (server->peers.entries, entry)
@@ -174,7 +174,7 @@ static void evict_one(void *context)
 
 static void on_accept(int fd, void *context)
 {
-	struct server *server = context;
+	struct socket_server *server = context;
 	struct socket_peer *peer = xcalloc(1, sizeof(*peer));
 	struct socket_client_callbacks callbacks = { on_change, may_push, on_end, peer };
 
@@ -187,30 +187,30 @@ static void on_accept(int fd, void *context)
 
 static void on_incidents(void *context)
 {
-	const struct server *server = context;
+	const struct socket_server *server = context;
 	const struct connection_list_entry *entry;
 
 	DL_FOREACH (server->peers.entries, entry)
 		socket_client_note_incidents(peer_of(entry)->client);
 }
 
-struct server *server_new(struct event_base *base, int listen_fd, size_t max_clients,
-			  struct monitor *monitor, struct detection *detection)
+struct socket_server *socket_server_new(struct event_base *base, int listen_fd, size_t max_clients,
+					struct monitor *monitor, struct detection *detection)
 {
-	struct server *server = xmalloc(sizeof(*server));
+	struct socket_server *server = xmalloc(sizeof(*server));
 	struct acceptor_callbacks callbacks = { on_accept, evict_one, server };
 
-	*server = (struct server){
+	*server = (struct socket_server){
 		.shared = { base, monitor, detection, &server->peers },
 		.acceptor = acceptor_new(base, listen_fd, &callbacks),
 		.max_clients = max_clients,
 		.evict_stalled = { monitor_work_queue(monitor), evict_stalled, server },
 	};
-	detection_watch(detection, on_incidents, server);
+	detection_set_listener(detection, on_incidents, server);
 	return server;
 }
 
-void server_flush_incidents(struct server *server)
+void socket_server_flush_incidents(struct socket_server *server)
 {
 	uint64_t deadline_ns = monotonic_ns() + SOCKET_FINAL_FLUSH_NS;
 	const struct connection_list_entry *entry;
@@ -219,13 +219,13 @@ void server_flush_incidents(struct server *server)
 		socket_client_flush_incidents(peer_of(entry)->client, deadline_ns);
 }
 
-void server_free(struct server *server)
+void socket_server_free(struct socket_server *server)
 {
 	struct connection_list_entry *entry, *next;
 
 	if (!server)
 		return;
-	detection_watch(server->shared.detection, NULL, NULL);
+	detection_set_listener(server->shared.detection, NULL, NULL);
 	DL_FOREACH_SAFE (server->peers.entries, entry, next)
 		peer_free(peer_of(entry), NULL);
 	work_item_cancel(&server->evict_stalled);

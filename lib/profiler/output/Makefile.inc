@@ -8,11 +8,11 @@ lib_profiler_libprofiler_a_SOURCES += \
 	lib/profiler/output/load_folded.c \
 	lib/profiler/output/load_pprof.c \
 	lib/profiler/output/load_stacks.c \
+	lib/profiler/output/name_escape.c lib/profiler/output/name_escape.h \
 	lib/profiler/output/output.c lib/profiler/output/output.h \
 	lib/profiler/output/pprof.c \
 	lib/profiler/output/profile.c lib/profiler/output/profile.h \
 	lib/profiler/output/ranking.c lib/profiler/output/ranking.h \
-	lib/profiler/output/spelling.c lib/profiler/output/spelling.h \
 	lib/profiler/output/stacks.c \
 	lib/profiler/output/svg.c
 nodist_lib_profiler_libprofiler_a_SOURCES = \

@@ -5,7 +5,7 @@
 #include <inttypes.h>
 
 #include "lib/profiler/output/formats.h"
-#include "lib/profiler/output/spelling.h"
+#include "lib/profiler/output/name_escape.h"
 
 void folded_write(const struct profile *profile, FILE *stream)
 {
@@ -20,7 +20,8 @@ void folded_write(const struct profile *profile, FILE *stream)
 	for (struct intern_entry *entry = tree.functions; entry; entry = entry->hh.next) {
 		const struct calltree_function *function = entry->value;
 
-		names[function->index] = spell(&tree.arena, function->name, SPELL_FOLDED);
+		names[function->index] =
+			name_escape(&tree.arena, function->name, NAME_ESCAPE_FOLDED);
 	}
 	for (const struct calltree_node *node = &tree.root; (node = calltree_next(node));) {
 		uint64_t weight = node->weights.self[CALLTREE_AFTER];

@@ -2,7 +2,7 @@
 /* Reads folded stacks, such as folded.c and FlameGraph's stackcollapse scripts write. */
 #include "lib/profiler/output/formats.h"
 #include "lib/profiler/output/input.h"
-#include "lib/profiler/output/spelling.h"
+#include "lib/profiler/output/name_escape.h"
 #include "lib/util/parse.h"
 
 /* Adds a name below a node. The first name of a line is the thread's. */
@@ -13,7 +13,7 @@ static struct calltree_node *step_down(struct calltree *tree, struct calltree_no
 	bool is_thread = node == &tree->root;
 	bool kernel =
 		!is_thread && length > mark && streq(text + length - mark, FOLDED_KERNEL_MARK);
-	CLEANUP(freep) char *name = unspell(text, length - (kernel ? mark : 0));
+	CLEANUP(freep) char *name = name_unescape(text, length - (kernel ? mark : 0));
 
 	return is_thread ?
 		       calltree_add_thread(tree, name) :

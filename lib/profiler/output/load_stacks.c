@@ -2,7 +2,7 @@
 /* Reads the stacks format, which stacks.c writes and `perf script` prints by default. */
 #include "lib/profiler/output/formats.h"
 #include "lib/profiler/output/input.h"
-#include "lib/profiler/output/spelling.h"
+#include "lib/profiler/output/name_escape.h"
 #include "lib/util/parse.h"
 
 /* This is far deeper than any profiler unwinds, and bounds the array of one sample's frames. */
@@ -104,8 +104,8 @@ static int parse_frame(struct profile_input *input, struct calltree_function **r
 	if (offset - name > 3 && skip_prefix(offset - 3, "+0x"))
 		name_end = offset - 3;
 
-	function = unspell(name, name_end - name);
-	binary = unspell(opening + 1, end - opening - 2);
+	function = name_unescape(name, name_end - name);
+	binary = name_unescape(opening + 1, end - opening - 2);
 	if (!function || !binary)
 		return profile_input_too_large(input);
 
@@ -159,7 +159,7 @@ static int read_frames(struct profile_input *input, struct stacks_frames *frames
 
 static int check_event(struct profile_input *input, const struct stacks_header *header)
 {
-	CLEANUP(freep) char *event = unspell(header->event, header->event_length);
+	CLEANUP(freep) char *event = name_unescape(header->event, header->event_length);
 	const struct profile_metadata before = input->metadata;
 
 	if (!event)
@@ -183,7 +183,7 @@ int stacks_load_sample(struct profile_input *input)
 	if (!parse_header(input->line, &header))
 		return profile_input_bad_line(input,
 					      "expected a thread, its id, a time and an event");
-	thread = unspell(header.thread, header.thread_length);
+	thread = name_unescape(header.thread, header.thread_length);
 	r = check_event(input, &header) ?: read_frames(input, &frames);
 
 	node = calltree_add_thread(input->tree, thread);

@@ -3,7 +3,7 @@
 #include <inttypes.h>
 
 #include "lib/profiler/output/formats.h"
-#include "lib/profiler/output/spelling.h"
+#include "lib/profiler/output/name_escape.h"
 #include "lib/util/clock.h"
 
 /* A deeper stack loses its middle, so that it still leads from main to the leaf. */
@@ -19,8 +19,8 @@ static const char *format_frame(struct arena *arena, const struct profile_frame 
 
 	if (name)
 		snprintf(offset, sizeof(offset), "+0x%" PRIx64, frame->offset);
-	name = spell(arena, name ?: PROFILE_UNKNOWN_FUNCTION, SPELL_STACKS_FUNCTION);
-	binary = spell(arena, binary ?: PROFILE_UNKNOWN_FUNCTION, SPELL_STACKS_WORD);
+	name = name_escape(arena, name ?: PROFILE_UNKNOWN_FUNCTION, NAME_ESCAPE_STACKS_FUNCTION);
+	binary = name_escape(arena, binary ?: PROFILE_UNKNOWN_FUNCTION, NAME_ESCAPE_STACKS_WORD);
 	line = xasprintf("\t%" PRIx64 " %s%s (%s)\n", frame->address, name, offset, binary);
 	return arena_strdup(arena, line);
 }
@@ -31,7 +31,8 @@ static const char *escape_thread(struct intern_entry **table, struct arena *aren
 	const char **escaped = intern(table, arena, &name, sizeof(name), sizeof(name), NULL)->value;
 
 	if (!*escaped)
-		*escaped = spell(arena, name ?: PROFILE_UNNAMED_THREAD, SPELL_STACKS_THREAD);
+		*escaped = name_escape(arena, name ?: PROFILE_UNNAMED_THREAD,
+				       NAME_ESCAPE_STACKS_THREAD);
 	return *escaped;
 }
 
@@ -44,7 +45,7 @@ static void write_comments(const struct profile *profile, const char *event, str
 	char date[32] = "";
 	struct tm parts;
 
-	target = spell(arena, target, SPELL_STACKS_WORD);
+	target = name_escape(arena, target, NAME_ESCAPE_STACKS_WORD);
 	if (gmtime_r(&start, &parts))
 		strftime(date, sizeof(date), "%FT%TZ", &parts);
 
@@ -73,7 +74,7 @@ void stacks_write(const struct profile *profile, FILE *stream)
 	CLEANUP(arena_done) struct arena arena = {};
 	struct intern_entry *threads = NULL;
 	const char **lines = arena_alloc(&arena, profile->n_frames, sizeof(*lines));
-	const char *event = spell(&arena, profile->event, SPELL_STACKS_WORD);
+	const char *event = name_escape(&arena, profile->event, NAME_ESCAPE_STACKS_WORD);
 	bool is_time = profile_event_is_time(profile->event);
 	const uint64_t us_per_s = NS_PER_S / NS_PER_US;
 

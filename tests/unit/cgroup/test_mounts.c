@@ -40,7 +40,7 @@ static unsigned minor_at_cg;
 
 static bool is_reachable(const char *point, dev_t device)
 {
-	return !minor_at_cg || !cgroup_within(point, CG) ||
+	return !minor_at_cg || !cgroup_path_within(point, CG) ||
 	       (streq(point, CG) && minor(device) == minor_at_cg);
 }
 
@@ -58,7 +58,7 @@ static void check(const struct mountinfo_case *c)
 	expect_int(c->what, parse(c->mountinfo, &mounts), 0);
 	minor_at_cg = 0;
 	expect_text(c->what, mounts_layout(&mounts), c->layout);
-	h = mounts_counting(&mounts);
+	h = mounts_perf_hierarchy(&mounts);
 	expect_text(c->what, h < 0 ? NULL : mounts.hierarchies[h].mount_point, c->point);
 	expect_text(c->what, h < 0 ? NULL : mounts.hierarchies[h].top, c->top);
 }
@@ -144,15 +144,16 @@ static void test_paths_follow_the_root_field(void **state)
 	char path[PATH_MAX], deep[PATH_MAX] = "";
 
 	for (size_t i = 0; i < ARRAY_SIZE(cases); i++) {
-		int r = hierarchy_path(&(struct hierarchy){ "/mnt", cases[i].top }, cases[i].cgroup,
-				       path);
+		int r = mounts_hierarchy_path(&(struct mounts_hierarchy){ "/mnt", cases[i].top },
+					      cases[i].cgroup, path);
 
 		expect_text(cases[i].cgroup, r == -ENOENT ? NULL : path, cases[i].path);
 	}
 
 	memset(deep, '/', PATH_MAX - strlen("/mnt"));
-	assert_int_equal(hierarchy_path(&(struct hierarchy){ "/mnt", "/" }, deep, path),
-			 -ENAMETOOLONG);
+	assert_int_equal(
+		mounts_hierarchy_path(&(struct mounts_hierarchy){ "/mnt", "/" }, deep, path),
+		-ENAMETOOLONG);
 }
 
 static void test_identity_is_the_inode(void **state)

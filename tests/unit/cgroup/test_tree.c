@@ -55,9 +55,9 @@ static void on_changed(void *context, struct cgroup_node *node)
 	f.live += exists - (node->data != NULL);
 	node->data = exists ? node : NULL;
 	if (streq(node->path, "/tenant"))
-		node->max_descendants = 8;
+		node->tenant_cgroup_limit = 8;
 	if (streq(node->path, "/big"))
-		node->max_descendants = 10000;
+		node->tenant_cgroup_limit = 10000;
 	if (!f.quiet)
 		text_add(&f.changes, textf("%c%s", exists ? '+' : '-', node->path).text);
 }
@@ -326,7 +326,7 @@ static void make_many(const char *parent, int n)
 static void finish_all(void)
 {
 	tree_poll(f.tree);
-	assert_true(tree_work(f.tree, TREE_EVERYTHING, UINT64_MAX));
+	assert_true(tree_work(f.tree, TREE_ALL_WORK, UINT64_MAX));
 }
 
 static void test_a_tenant_at_its_rate_is_followed(void **state)
@@ -335,10 +335,10 @@ static void test_a_tenant_at_its_rate_is_followed(void **state)
 	make_folder("v2/big");
 	start("/");
 	catch_up();
-	make_many("v2/big", TENANT_MAX_CHANGES_PER_S);
+	make_many("v2/big", TREE_TENANT_MAX_CHANGES_PER_S);
 	catch_up();
-	assert_int_equal(f.live, 2 + TENANT_MAX_CHANGES_PER_S);
-	assert_null(tree_stats(f.tree).flooding);
+	assert_int_equal(f.live, 2 + TREE_TENANT_MAX_CHANGES_PER_S);
+	assert_null(tree_stats(f.tree).rate_limited_tenant);
 }
 
 static void test_a_tenant_past_its_rate_waits_for_all_others(void **state)
@@ -348,14 +348,14 @@ static void test_a_tenant_past_its_rate_waits_for_all_others(void **state)
 	make_folder("v2/big");
 	start("/");
 	catch_up();
-	make_many("v2/big", TENANT_MAX_CHANGES_PER_S + 1);
+	make_many("v2/big", TREE_TENANT_MAX_CHANGES_PER_S + 1);
 	make_folder("v2/neighbour");
 	assert_changes("+/neighbour");
-	expect_text("rate limited", tree_stats(f.tree).flooding, "/big");
+	expect_text("rate limited", tree_stats(f.tree).rate_limited_tenant, "/big");
 
 	f.quiet = true;
 	finish_all();
-	assert_int_equal(f.live, 3 + TENANT_MAX_CHANGES_PER_S);
+	assert_int_equal(f.live, 3 + TREE_TENANT_MAX_CHANGES_PER_S);
 
 	/* It no longer fills the kernel's queue. */
 	make_folder("v2/big/unheard");
@@ -364,27 +364,27 @@ static void test_a_tenant_past_its_rate_waits_for_all_others(void **state)
 
 	tree_retry(f.tree);
 	catch_up();
-	assert_int_equal(f.live, 3 + TENANT_MAX_CHANGES_PER_S);
+	assert_int_equal(f.live, 3 + TREE_TENANT_MAX_CHANGES_PER_S);
 	finish_all();
-	assert_int_equal(f.live, 3 + TENANT_MAX_CHANGES_PER_S + 2);
+	assert_int_equal(f.live, 3 + TREE_TENANT_MAX_CHANGES_PER_S + 2);
 
 	tree_retry(f.tree);
-	assert_null(tree_stats(f.tree).flooding);
+	assert_null(tree_stats(f.tree).rate_limited_tenant);
 }
 
 static void test_a_rename_counts_for_all_that_it_moves(void **state)
 {
 	f.quiet = true;
-	make_many("v2/big/old", TENANT_MAX_CHANGES_PER_S);
+	make_many("v2/big/old", TREE_TENANT_MAX_CHANGES_PER_S);
 	start("/");
 	catch_up();
-	assert_null(tree_stats(f.tree).flooding);
+	assert_null(tree_stats(f.tree).rate_limited_tenant);
 
 	assert_ok(rename("v2/big/old", "v2/big/new"));
 	catch_up();
 	assert_int_equal(f.live, 3);
 	finish_all();
-	assert_int_equal(f.live, 3 + TENANT_MAX_CHANGES_PER_S);
+	assert_int_equal(f.live, 3 + TREE_TENANT_MAX_CHANGES_PER_S);
 }
 
 static void test_task_events_below_a_rate_limited_tenant_come_late(void **state)
@@ -396,7 +396,7 @@ static void test_task_events_below_a_rate_limited_tenant_come_late(void **state)
 	assert_true(tree_watch_tasks(f.tree, only_child()));
 	assert_true(tree_watch_tasks(f.tree, only_child()->children));
 
-	for (int i = 0; i < TENANT_MAX_CHANGES_PER_S; i++) {
+	for (int i = 0; i < TREE_TENANT_MAX_CHANGES_PER_S; i++) {
 		make_folder("v2/big/b");
 		assert_ok(rmdir("v2/big/b"));
 	}
@@ -468,11 +468,11 @@ static void test_each_hierarchy_has_a_rate_of_its_own(void **state)
 	make_folder("memory/big");
 	start("/");
 	catch_up();
-	make_many("v2/big", TENANT_MAX_CHANGES_PER_S);
-	make_many("memory/big", TENANT_MAX_CHANGES_PER_S);
+	make_many("v2/big", TREE_TENANT_MAX_CHANGES_PER_S);
+	make_many("memory/big", TREE_TENANT_MAX_CHANGES_PER_S);
 	catch_up();
-	assert_null(tree_stats(f.tree).flooding);
-	assert_int_equal(f.live, 2 + TENANT_MAX_CHANGES_PER_S);
+	assert_null(tree_stats(f.tree).rate_limited_tenant);
+	assert_int_equal(f.live, 2 + TREE_TENANT_MAX_CHANGES_PER_S);
 }
 
 /* Starts without v1, since only then is there a memory.events. */
@@ -503,10 +503,10 @@ static void test_memory_events_do_not_rate_limit_a_tenant(void **state)
 		assert_true(tree_watch_tasks(f.tree, child));
 
 	/* In turn, since the kernel merges events that repeat. */
-	for (int i = 0; i < TENANT_MAX_CHANGES_PER_S + 2; i++)
+	for (int i = 0; i < TREE_TENANT_MAX_CHANGES_PER_S + 2; i++)
 		write_file(i % 2 ? "v2/big/b/memory.events" : "v2/big/a/memory.events", "max 1\n");
 	assert_changes("!/big/a !/big/b");
-	assert_null(tree_stats(f.tree).flooding);
+	assert_null(tree_stats(f.tree).rate_limited_tenant);
 
 	make_folder("v2/big/c");
 	write_file("v2/big/a/cgroup.events", "populated 0\n");

@@ -349,7 +349,7 @@ static void test_cached_descriptors_give_fresh_values_without_being_opened(void 
 	size_t descriptors = open_descriptors();
 
 	for (enum usage_test_layout layout = 0; layout < N_LAYOUTS; layout++) {
-		CLEANUP(held_files_done) struct held_files cache = {};
+		CLEANUP(usage_fd_cache_done) struct usage_fd_cache cache = {};
 
 		start(layout);
 		f.cgroup.fd_cache = &cache;

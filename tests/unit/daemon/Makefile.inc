@@ -1,4 +1,5 @@
 UNIT_TESTS += \
 	tests/unit/daemon/test_config
 
-tests_unit_daemon_test_config_LDFLAGS = $(AM_LDFLAGS) -Wl,--wrap=mounts_discover,--wrap=cpu_mask_read
+tests_unit_daemon_test_config_LDFLAGS = $(AM_LDFLAGS) \
+	-Wl,--wrap=mounts_discover,--wrap=cpu_mask_read

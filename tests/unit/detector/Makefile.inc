@@ -3,7 +3,7 @@ UNIT_TESTS += \
 	tests/unit/detector/test_detector_memory \
 	tests/unit/detector/test_detector_norms \
 	tests/unit/detector/test_fleet \
-	tests/unit/detector/test_jobs \
+	tests/unit/detector/test_job_norms \
 	tests/unit/detector/test_norms_store \
 	tests/unit/detector/test_summary
 

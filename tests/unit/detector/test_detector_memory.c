@@ -2,7 +2,7 @@
 /* The detector's memory stays bounded, and no tenant can evict another's workloads. */
 #include <malloc.h>
 
-#include "lib/detector/jobs.h"
+#include "lib/detector/job_norms.h"
 #include "lib/detector/workload_table.h"
 #include "tests/unit/detector/fake_host.h"
 

@@ -4,7 +4,7 @@
 #include <semaphore.h>
 #include <stdatomic.h>
 
-#include "daemon/discovery/finder.h"
+#include "daemon/discovery/name_resolver.h"
 #include "daemon/discovery/runtime_json.h"
 #include "tests/unit/support.h"
 
@@ -16,7 +16,7 @@
 #define DOCKER ROOT "/var/lib/docker/containers/" ID "/config.v2.json"
 #define PODMAN ROOT "/var/lib/containers/storage/overlay-containers/containers.json"
 
-static const struct source_roots roots = { ROOT };
+static const struct name_lookup_roots roots = { ROOT };
 static atomic_uint loads;
 static sem_t *gate; /* if set, a file takes until it opens */
 
@@ -35,7 +35,7 @@ static struct recognition recognise(const char *cgroup)
 {
 	struct recognition recognition;
 
-	assert_true(layout_recognise(cgroup, NULL, &recognition));
+	assert_true(recognition_from_cgroup(cgroup, NULL, &recognition));
 	return recognition;
 }
 
@@ -215,7 +215,7 @@ static void test_without_a_work_folder_there_is_no_mesos(void **state)
 
 	make_folder(ROOT "/slaves/a/frameworks/f/executors/e/runs/" UUID);
 	assert_string_equal(search(&lookup).text, "");
-	name_lookup_search(&(struct source_roots){ ROOT, "/" }, &lookup);
+	name_lookup_search(&(struct name_lookup_roots){ ROOT, "/" }, &lookup);
 	expect_text("name", names_get(lookup.found, NAMES_NAME), "e");
 	assert_int_equal(lookup.sources, 0);
 	free(lookup.found);
@@ -234,29 +234,29 @@ static void test_a_file_that_hangs_holds_up_only_names(void **state)
 {
 	struct recognition web = recognise("/docker/" ID), other = recognise("/libpod-" ID);
 	struct text answers = {}, others = {};
-	struct inquiry *query;
-	struct finder *resolver;
+	struct name_query *query;
+	struct name_resolver *resolver;
 	sem_t closed;
 
 	write_file(DOCKER, "{\"Name\": \"/web\"}");
 	assert_ok(sem_init(&closed, 0, 0));
 	gate = &closed;
-	assert_ok(finder_new(&roots, note_answer, NULL, &resolver));
-	query = finder_ask(resolver, &web, &answers);
-	assert_ok(finder_start(resolver, monotonic_ns() + 10 * MS));
+	assert_ok(name_resolver_new(&roots, note_answer, NULL, &resolver));
+	query = name_resolver_submit(resolver, &web, &answers);
+	assert_ok(name_resolver_start(resolver, monotonic_ns() + 10 * MS));
 
-	assert_non_null(finder_ask(resolver, &other, &others));
-	finder_withdraw(resolver, query);
-	finder_deliver(resolver, UINT64_MAX);
+	assert_non_null(name_resolver_submit(resolver, &other, &others));
+	name_resolver_cancel(resolver, query);
+	name_resolver_deliver(resolver, UINT64_MAX);
 	assert_string_equal(answers.text, "");
 
 	assert_ok(sem_post(&closed));
 	while (!strstr(answers.text, "last")) {
-		assert_int_equal(poll(&(struct pollfd){ finder_fd(resolver), POLLIN }, 1, 60000),
-				 1);
-		finder_deliver(resolver, UINT64_MAX);
+		assert_int_equal(
+			poll(&(struct pollfd){ name_resolver_fd(resolver), POLLIN }, 1, 60000), 1);
+		name_resolver_deliver(resolver, UINT64_MAX);
 	}
-	finder_free(resolver);
+	name_resolver_free(resolver);
 	gate = NULL;
 	assert_string_equal(answers.text, "web last");
 	assert_string_equal(others.text, "last");
@@ -266,7 +266,7 @@ static void test_the_youngest_is_answered_before_the_next_file_is_read(void **st
 {
 	struct recognition old = recognise("/docker/" ID), young = old;
 	struct text answers = {};
-	struct finder *resolver;
+	struct name_resolver *resolver;
 	sem_t one_file;
 
 	young.id[0] = '0';
@@ -275,17 +275,17 @@ static void test_the_youngest_is_answered_before_the_next_file_is_read(void **st
 		   "{\"Name\": \"/young\"}");
 	assert_ok(sem_init(&one_file, 0, 1));
 	gate = &one_file;
-	assert_ok(finder_new(&roots, note_answer, NULL, &resolver));
-	assert_non_null(finder_ask(resolver, &old, &answers));
-	assert_non_null(finder_ask(resolver, &young, &answers));
-	assert_ok(finder_start(resolver, 0));
+	assert_ok(name_resolver_new(&roots, note_answer, NULL, &resolver));
+	assert_non_null(name_resolver_submit(resolver, &old, &answers));
+	assert_non_null(name_resolver_submit(resolver, &young, &answers));
+	assert_ok(name_resolver_start(resolver, 0));
 
-	assert_int_equal(poll(&(struct pollfd){ finder_fd(resolver), POLLIN }, 1, 60000), 1);
-	finder_deliver(resolver, UINT64_MAX);
+	assert_int_equal(poll(&(struct pollfd){ name_resolver_fd(resolver), POLLIN }, 1, 60000), 1);
+	name_resolver_deliver(resolver, UINT64_MAX);
 	assert_string_equal(answers.text, "young");
 
 	assert_ok(sem_post(&one_file));
-	finder_free(resolver);
+	name_resolver_free(resolver);
 	gate = NULL;
 	assert_string_equal(answers.text, "young old last last");
 }

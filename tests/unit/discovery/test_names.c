@@ -1,6 +1,6 @@
 /* SPDX-License-Identifier: MIT */
 /* Tests the rules for names and jobs, and how often files are polled for them. */
-#include "daemon/discovery/finder.h"
+#include "daemon/discovery/name_resolver.h"
 #include "lib/util/clock.h"
 #include "tests/unit/support.h"
 
@@ -25,10 +25,10 @@ static void test_names_from_paths(void **state)
 
 	for (size_t i = 0; i < ARRAY_SIZE(cases); i++) {
 		struct recognition recognition;
-		struct draft builder;
+		struct names_builder builder;
 
-		assert_true(layout_recognise(cases[i][0], NULL, &recognition));
-		draft_from_path(&recognition, &builder);
+		assert_true(recognition_from_cgroup(cases[i][0], NULL, &recognition));
+		name_rules_from_path(&recognition, &builder);
 		expect_text(cases[i][0], builder.values[NAMES_NAME], cases[i][1]);
 		expect_text(cases[i][0], builder.values[NAMES_JOB], cases[i][2]);
 	}
@@ -55,7 +55,7 @@ static void test_replicas_of_a_pod_share_a_job(void **state)
 	};
 
 	for (size_t i = 0; i < ARRAY_SIZE(cases); i++) {
-		struct draft builder = {};
+		struct names_builder builder = {};
 
 		assert_true(name_rules_pod(&builder, "ns", cases[i][0], "c"));
 		expect_text("name", builder.values[NAMES_NAME], textf("ns/%s/c", cases[i][0]).text);
@@ -74,7 +74,7 @@ static void test_instances_of_an_executor_share_a_job(void **state)
 	};
 
 	for (size_t i = 0; i < ARRAY_SIZE(cases); i++) {
-		struct draft builder = {};
+		struct names_builder builder = {};
 
 		assert_true(name_rules_mesos(&builder, "f", cases[i][0]));
 		expect_text(cases[i][0], builder.values[NAMES_JOB], cases[i][1]);
@@ -83,9 +83,9 @@ static void test_instances_of_an_executor_share_a_job(void **state)
 
 static void test_no_part_may_pass_for_several(void **state)
 {
-	struct draft builder = {}, empty = {};
+	struct names_builder builder = {}, empty = {};
 
-	assert_false(draft_plain(&builder, "shop/web/nginx"));
+	assert_false(name_rules_plain(&builder, "shop/web/nginx"));
 	assert_false(name_rules_compose(&builder, "shop/web", "nginx"));
 	assert_false(name_rules_ecs(&builder, "shop", "web/nginx"));
 	assert_false(name_rules_task(&builder, "shop", "/nginx"));
@@ -97,14 +97,14 @@ static void test_no_part_may_pass_for_several(void **state)
 static void test_values_are_cut_and_escaped(void **state)
 {
 	char raw[2 * NAMES_MAX_PART_BYTES] = "";
-	struct draft builder;
+	struct names_builder builder;
 
 	memset(raw, '\n', sizeof(raw) - 1);
-	for (size_t i = 0; i < NAME_FIELD_COUNT; i++)
+	for (size_t i = 0; i < NAMES_FIELD_COUNT; i++)
 		names_builder_join(&builder, i, raw, raw, raw);
 
 	CLEANUP(freep) struct names *names = names_new(&builder);
-	for (size_t i = 0; i < NAME_FIELD_COUNT; i++) {
+	for (size_t i = 0; i < NAMES_FIELD_COUNT; i++) {
 		assert_int_equal(strlen(names_get(names, i)),
 				 3 * strlen("%0A") * NAMES_MAX_PART_BYTES + 2);
 		expect_contains(names_get(names, i), "%0A/%0A");

@@ -1,6 +1,6 @@
 /* SPDX-License-Identifier: MIT */
 /* Tests which cgroup paths are recognised as containers, and as what. */
-#include "daemon/discovery/layout.h"
+#include "daemon/discovery/recognition.h"
 
 #include "tests/unit/support.h"
 
@@ -22,7 +22,7 @@ static void check(const char *path, const char *runtime, const char *id)
 		struct text cgroup = textf("%s%s", stems[i], path);
 		struct recognition found = {};
 
-		expect_int(cgroup.text, layout_recognise(cgroup.text, ".", &found),
+		expect_int(cgroup.text, recognition_from_cgroup(cgroup.text, ".", &found),
 			   runtime != NULL);
 		expect_text(cgroup.text, found.runtime, runtime);
 		expect_text(cgroup.text, found.id, id);
@@ -121,7 +121,7 @@ static void test_not_containers(void **state)
 	};
 	struct recognition found;
 
-	assert_false(layout_recognise("/", ".", &found));
+	assert_false(recognition_from_cgroup("/", ".", &found));
 	for (size_t i = 0; i < ARRAY_SIZE(cases); i++)
 		check(cases[i], NULL, "");
 }
@@ -138,8 +138,8 @@ static void test_containerd_tasks_need_a_bundle(void **state)
 	check("/k8s.io/" ID, "containerd", ID);
 	check("/default", NULL, "");
 	check("/other/redis", NULL, "");
-	assert_false(layout_recognise("/default/redis", NULL, &found));
-	assert_true(layout_recognise("/default/redis", ".", &found));
+	assert_false(recognition_from_cgroup("/default/redis", NULL, &found));
+	assert_true(recognition_from_cgroup("/default/redis", ".", &found));
 	assert_string_equal(found.namespace, "default");
 }
 
@@ -167,7 +167,7 @@ static void test_pods(void **state)
 	for (size_t i = 0; i < ARRAY_SIZE(cases); i++) {
 		struct recognition found;
 
-		expect(layout_recognise(cases[i][0], NULL, &found), "%s", cases[i][0]);
+		expect(recognition_from_cgroup(cases[i][0], NULL, &found), "%s", cases[i][0]);
 		expect_text(cases[i][0], found.pod_uid, cases[i][1]);
 		expect_text(cases[i][0], found.qos, cases[i][2]);
 	}
@@ -175,10 +175,10 @@ static void test_pods(void **state)
 
 static void test_what_users_can_name(void **state)
 {
-	assert_true(layout_is_users("/user.slice/user-1000.slice"));
-	assert_true(layout_is_users("/lxc/web/user.slice/a"));
-	assert_false(layout_is_users("/user.slice"));
-	assert_false(layout_is_users("/superuser.slice/a"));
+	assert_true(recognition_is_below_user_slice("/user.slice/user-1000.slice"));
+	assert_true(recognition_is_below_user_slice("/lxc/web/user.slice/a"));
+	assert_false(recognition_is_below_user_slice("/user.slice"));
+	assert_false(recognition_is_below_user_slice("/superuser.slice/a"));
 }
 
 int main(void)

@@ -133,7 +133,7 @@ static void note_access(void)
 WATCH(procfs_open, (int fd, uint32_t pid), (fd, pid), )
 WATCH(procfs_list, (int fd, const char *path, void *ret), (fd, path, ret), host.listings++)
 WATCH(procfs_read_children, (int fd, uint32_t pid, void *ret), (fd, pid, ret), )
-WATCH(procfs_read_lineage, (int fd, uint32_t pid, void *b, void *ret), (fd, pid, b, ret), )
+WATCH(procfs_read_stat_by_pid, (int fd, uint32_t pid, void *b, void *ret), (fd, pid, b, ret), )
 WATCH(procfs_read_stat, (int fd, void *b, void *ret), (fd, b, ret), host.full_reads++)
 WATCH(procfs_read_memory, (int fd, void *b, void *ret), (fd, b, ret), host.memory_reads++)
 /* clang-format on */
@@ -178,10 +178,10 @@ ALSO_WRAPS(pread, pread64);
 ALSO_WRAPS(pread, __pread_chk);
 ALSO_WRAPS(pread, __pread64_chk);
 
-__typeof__(process_trees_new) real_forest_new REAL(process_trees_new);
-__typeof__(process_trees_new) fake_forest_new WRAPS(process_trees_new);
-int fake_forest_new(const char *proc, const uint32_t *pids, size_t n_pids, unsigned figures,
-		    struct process_trees **ret)
+__typeof__(process_trees_new) real_process_trees_new REAL(process_trees_new);
+__typeof__(process_trees_new) fake_process_trees_new WRAPS(process_trees_new);
+int fake_process_trees_new(const char *proc, const uint32_t *pids, size_t n_pids, unsigned figures,
+			   struct process_trees **ret)
 {
-	return real_forest_new("proc", pids, n_pids, figures, ret);
+	return real_process_trees_new("proc", pids, n_pids, figures, ret);
 }

@@ -20,7 +20,7 @@ struct counters_case {
 	struct counter_reading advances[4];
 	const char *want;
 	uint64_t cpu_ns, user_ns, gaps;
-	struct event_state first_state;
+	struct engine_event_state first_state;
 	int count_error;
 	bool omits_cpus, fresh;
 };

@@ -2,7 +2,7 @@
 /* How a container's names and job get into its message. */
 #include "daemon/monitor/describe.h"
 
-#include "daemon/discovery/conventions.h"
+#include "daemon/discovery/name_rules.h"
 #include "tests/unit/support.h"
 
 static struct container *make(const char *path, struct container *parent, bool nested)
@@ -10,14 +10,14 @@ static struct container *make(const char *path, struct container *parent, bool n
 	struct recognition recognition;
 	struct container_identity identity = { path, &recognition, parent, .nested = nested };
 
-	if (!layout_recognise(path, NULL, &recognition))
+	if (!recognition_from_cgroup(path, NULL, &recognition))
 		identity.recognition = NULL;
 	return container_new(&identity, &(struct container_data_type){});
 }
 
 static void put_in_pod(struct container *container, const char *pod)
 {
-	struct draft draft = {};
+	struct names_builder draft = {};
 
 	assert_true(name_rules_pod(&draft, "shop", pod, "nginx"));
 	free(TAKE(container->names, names_new(&draft)));

@@ -177,7 +177,7 @@ static void test_a_tenants_refusals_hold_up_no_neighbours(void **state)
 	make_folder("v2/default/task");
 	snapshot();
 
-	make_folder(CONTAINERD_TASKS "/default/task");
+	make_folder(RECOGNITION_CONTAINERD_TASKS "/default/task");
 	kernel.clock_step_ns = WORK_SLICE_NS / 100;
 	discovery_gc(f.discovery, WORK_SLICE_NS);
 	expect_text("runtime", look_at("/default/task")->runtime, "containerd");
@@ -404,7 +404,7 @@ static void test_ticks_keep_the_last_usage_where_a_watch_was_lost(void **state)
 	make_cgroup("v2" WEB);
 	make_cgroup("v2" NESTED);
 	start();
-	for (int i = 0; i < TENANT_MAX_CHANGES_PER_S; i++) {
+	for (int i = 0; i < TREE_TENANT_MAX_CHANGES_PER_S; i++) {
 		make_folder("v2" WEB "/flood");
 		assert_ok(rmdir("v2" WEB "/flood"));
 	}
@@ -417,7 +417,7 @@ static void test_ticks_keep_the_last_usage_where_a_watch_was_lost(void **state)
 	remove_tree("v2" NESTED);
 	for (int second = 0; second < 5; second++)
 		discovery_gc(f.discovery, WORK_SLICE_NS);
-	assert_true(discovery_work(f.discovery, TREE_EVERYTHING, UINT64_MAX));
+	assert_true(discovery_work(f.discovery, TREE_ALL_WORK, UINT64_MAX));
 	PROTO_SET(&f.request, exited, true);
 
 	const Cgperf__V1__Container *nested = look_at(NESTED);

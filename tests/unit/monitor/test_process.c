@@ -4,7 +4,7 @@
 #include "lib/procfs/procfs.h"
 #include "tests/unit/monitor/fake_proc.h"
 
-#define ALL_FIGURES (BIT(PROCESS_FIGURE_COUNT) - 1)
+#define ALL_FIGURES (BIT(PROCESS_FIELD_COUNT) - 1)
 #define TICK_NS (SECOND / sysconf(_SC_CLK_TCK))
 
 DEFINE_CLEANUP(struct process_trees *, process_trees_free)
@@ -262,7 +262,7 @@ static void test_a_list_of_children_is_read_until_it_is_whole(void **state)
 	assert_int_equal(host.listings, 0);
 
 	CLEANUP(closep) int fd = open("proc/10", O_RDONLY | O_CLOEXEC);
-	struct process_children children;
+	struct procfs_children children;
 
 	host.children_texts = (const char *[]){ "15 14 ", NULL };
 	assert_ok(procfs_read_children(fd, 10, &children));

@@ -42,7 +42,7 @@ static void charge(int cpu, uint32_t new_owner)
 
 	for (size_t i = 0; i < program.n_events; i++) {
 		struct charge_counter *total =
-			&loader_slot(fake_bpf.loader, shared->slot)->counters[i];
+			&charge_loader_slot(fake_bpf.loader, shared->slot)->counters[i];
 		struct charge_counter now = program.counters[cpu][i],
 				      last = TAKE(shared->last[i], now);
 
@@ -83,8 +83,8 @@ uint64_t fake_bpf_mkdir(uint64_t parent)
 	}
 
 	birth.slot = program.spares[program.spares_out++ % CHARGE_SPARE_SLOTS];
-	loader_slot(fake_bpf.loader, birth.slot)->tenant =
-		loader_slot(fake_bpf.loader, birth.parent_slot)->tenant;
+	charge_loader_slot(fake_bpf.loader, birth.slot)->tenant =
+		charge_loader_slot(fake_bpf.loader, birth.parent_slot)->tenant;
 	if (fake_bpf.map_is_full) {
 		program.missed_births++;
 		birth.cgroup_id = 0;
@@ -96,7 +96,7 @@ uint64_t fake_bpf_mkdir(uint64_t parent)
 	return id;
 }
 
-__typeof__(loader_init) fake_loader_init WRAPS(loader_init);
+__typeof__(charge_loader_init) fake_loader_init WRAPS(charge_loader_init);
 int fake_loader_init(struct charge_loader *loader, int n_cpus, size_t n_events, bool cgroup_v1,
 		     struct problem *why)
 {
@@ -121,13 +121,13 @@ int fake_loader_init(struct charge_loader *loader, int n_cpus, size_t n_events, 
 	return 0;
 }
 
-__typeof__(loader_done) fake_loader_done WRAPS(loader_done);
+__typeof__(charge_loader_done) fake_loader_done WRAPS(charge_loader_done);
 void fake_loader_done(struct charge_loader *loader)
 {
 	free(loader->slots);
 }
 
-__typeof__(loader_run_on) fake_loader_run_on WRAPS(loader_run_on);
+__typeof__(charge_loader_run_on) fake_loader_run_on WRAPS(charge_loader_run_on);
 int fake_loader_run_on(const struct charge_loader *loader, int cpu, bool active)
 {
 	struct charge_cpu *shared = &program.cpus[cpu];

@@ -5,7 +5,7 @@
  */
 #pragma once
 
-#include "lib/perf/loader.h"
+#include "lib/perf/charge_loader.h"
 #include "tests/unit/fake_kernel.h"
 
 #define FAKE_BPF_CPUS 2

@@ -60,10 +60,10 @@ static int track(int cgroup)
 
 	make_folder(folder.text);
 	fd = open(folder.text, O_RDONLY | O_CLOEXEC);
-	return engine_track(
-		f.engine,
-		&(struct engine_track_request){ inode_of(folder.text), fd, .flags = TRACK_COUNT },
-		&f.totals[cgroup]);
+	return engine_track(f.engine,
+			    &(struct engine_track_request){ inode_of(folder.text), fd,
+							    .flags = ENGINE_TRACK_COUNT },
+			    &f.totals[cgroup]);
 }
 
 static void start(void)
@@ -255,7 +255,7 @@ static void test_a_small_pmu_counts_without_groups(void **state)
 
 static void test_hybrid_cores_count_on_old_kernels_and_new(void **state)
 {
-	kernel.pmus = (struct core_pmus){ { { 4, { { 0x3 } } }, { 10, { { 0xc } } } }, 2, true };
+	kernel.pmus = (struct cpu_pmus){ { { 4, { { 0x3 } } }, { 10, { { 0xc } } } }, 2, true };
 	for (int old = 0; old < 2; old++) {
 		kernel.refuses_pmu_names = old;
 		start();

@@ -2,7 +2,7 @@
 /* Encoding events' names, and their groups, ratios and roles. */
 #include "tests/unit/support.h"
 
-static const struct core_pmus uniform = { .any = true };
+static const struct cpu_pmus uniform = { .any = true };
 
 static struct perf_event_attr attr_of(const char *name)
 {
@@ -79,7 +79,7 @@ static void test_names_of_a_cpu_model(void **state)
 	assert_ok(event_encode("skl::INST_RETIRED:ANY_P", &why, &intel));
 	assert_int_equal(intel.type, PERF_TYPE_RAW);
 	assert_int_equal(intel.config[0] & 0xffff, 0x00c0);
-	assert_int_equal(intel.excludes & ~EXCLUDE_HYPERVISOR, 0);
+	assert_int_equal(intel.excludes & ~EVENT_EXCLUDE_HYPERVISOR, 0);
 
 	assert_ok(event_encode("amd64_fam17h_zen2::RETIRED_INSTRUCTIONS", &why, &amd));
 	assert_true(intel.foreign || amd.foreign);
@@ -211,18 +211,18 @@ static void add_pmu(const char *folder, int type, const char *list, const char *
 
 static void test_only_cores_have_core_pmus(void **state)
 {
-	struct core_pmus pmus;
+	struct cpu_pmus pmus;
 
-	core_pmus_read("sys", &pmus);
+	cpu_pmus_read("sys", &pmus);
 	assert_false(pmus.any);
 
 	add_pmu("sys/software", 1, NULL, NULL);
 	add_pmu("sys/uncore_imc", 14, "cpumask", "0\n");
-	core_pmus_read("sys", &pmus);
+	cpu_pmus_read("sys", &pmus);
 	assert_false(pmus.any);
 
 	add_pmu("sys/cpu", 4, NULL, NULL);
-	core_pmus_read("sys", &pmus);
+	cpu_pmus_read("sys", &pmus);
 	assert_true(pmus.any);
 	assert_in_range(pmus.n, 0, 1);
 }
@@ -261,9 +261,9 @@ static void test_each_kind_of_core_uses_its_own_pmu(void **state)
 	for (size_t i = 0; i < ARRAY_SIZE(cases); i++) {
 		struct counted_event event = { .encoding = cases[i].encoding };
 		struct perf_event_attr attr = {};
-		struct core_pmus pmus;
+		struct cpu_pmus pmus;
 
-		core_pmus_read(cases[i].machine, &pmus);
+		cpu_pmus_read(cases[i].machine, &pmus);
 		assert_int_equal(pmus.n, 2);
 		expect_int(cases[i].what,
 			   event_attr(&event, &pmus, cases[i].cpu, true, &attr) ?: (int)attr.type,

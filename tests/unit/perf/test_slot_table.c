@@ -42,7 +42,7 @@ static bool is_within(uint64_t id, uint64_t ancestor)
 /* Tracks a cgroup and visits those below it, from the top down, as the daemon does. */
 static uint64_t track(uint64_t id)
 {
-	assert_ok(track_with(id, TRACK_COUNT));
+	assert_ok(track_with(id, ENGINE_TRACK_COUNT));
 	for (uint64_t below = id + 1; below <= fake_bpf.last_id; below++)
 		if (is_within(below, id))
 			engine_reparent(f.engine, below, tracked_ancestor(below));
@@ -85,7 +85,7 @@ static void expire_pending(void)
 
 static struct charge_slot *slot_of(uint64_t id)
 {
-	return loader_slot(fake_bpf.loader, fake_bpf.slot_of[id]);
+	return charge_loader_slot(fake_bpf.loader, fake_bpf.slot_of[id]);
 }
 
 /* Starts the engine with the root tracked, and with slots for new cgroups. */
@@ -127,7 +127,7 @@ static void test_an_adopted_cgroup_is_counted_from_its_birth(void **state)
 	assert_in_range(f.totals[id]->since_ns, before_ns, after_ns);
 	assert_counted(id, 120);
 	assert_counted(ROOT, 120);
-	assert_int_equal(track_with(id, TRACK_COUNT), -EEXIST);
+	assert_int_equal(track_with(id, ENGINE_TRACK_COUNT), -EEXIST);
 }
 
 static void test_a_birth_that_was_not_read_yet_counts_for_its_ancestors(void **state)
@@ -258,7 +258,7 @@ static void test_a_reused_slot_starts_clean(void **state)
 	fake_bpf.misses_births = true;
 	old = fake_bpf_mkdir(ROOT);
 	next = fake_bpf_mkdir(ROOT);
-	assert_ok(track_with(old, TRACK_COUNT | TRACK_TENANT));
+	assert_ok(track_with(old, ENGINE_TRACK_COUNT | ENGINE_TRACK_TENANT));
 	slot = fake_bpf.slot_of[old];
 	run(old, 0, 100);
 	untrack(old);
@@ -279,7 +279,7 @@ static void test_a_full_table_refuses_and_loses_nothing(void **state)
 
 	do
 		id = fake_bpf_mkdir(ROOT);
-	while ((r = track_with(id, TRACK_COUNT)) == 0);
+	while ((r = track_with(id, ENGINE_TRACK_COUNT)) == 0);
 	assert_int_equal(r, -ENOSPC);
 	engine_gc(f.engine);
 	assert_int_equal(f.info->map_entries, CHARGE_SLOTS - 1);
@@ -305,7 +305,7 @@ static void test_a_slot_that_the_map_refuses_is_not_leaked(void **state)
 
 	fake_bpf.map_is_full = true;
 	id = fake_bpf_mkdir(ROOT);
-	assert_int_equal(track_with(id, TRACK_COUNT), -ENOSPC);
+	assert_int_equal(track_with(id, ENGINE_TRACK_COUNT), -ENOSPC);
 	run(id, 0, 100);
 	engine_gc(f.engine);
 	assert_int_equal(f.info->map_entries, 1);
@@ -333,8 +333,8 @@ static void test_the_outermost_tenant_pays_for_births(void **state)
 	uint64_t outer = fake_bpf_mkdir(ROOT), inner = fake_bpf_mkdir(outer);
 	uint64_t leaf = fake_bpf_mkdir(inner), other = track(fake_bpf_mkdir(ROOT));
 
-	assert_ok(track_with(outer, TRACK_TENANT));
-	assert_ok(track_with(inner, TRACK_TENANT));
+	assert_ok(track_with(outer, ENGINE_TRACK_TENANT));
+	assert_ok(track_with(inner, ENGINE_TRACK_TENANT));
 	assert_int_equal(slot_of(leaf)->tenant, fake_bpf.slot_of[outer]);
 	assert_int_equal(slot_of(other)->tenant, CHARGE_NO_SLOT);
 
@@ -342,7 +342,7 @@ static void test_the_outermost_tenant_pays_for_births(void **state)
 	engine_gc(f.engine);
 	assert_int_equal(slot_of(leaf)->tenant, fake_bpf.slot_of[inner]);
 
-	assert_ok(track_with(outer, TRACK_TENANT));
+	assert_ok(track_with(outer, ENGINE_TRACK_TENANT));
 	engine_reparent(f.engine, inner, f.totals[outer]);
 	assert_int_equal(slot_of(leaf)->tenant, fake_bpf.slot_of[outer]);
 }

@@ -4,9 +4,9 @@
 #include <sys/stat.h>
 
 #include "lib/profiler/output/load.h"
+#include "lib/profiler/output/name_escape.h"
 #include "lib/profiler/output/output.h"
 #include "lib/profiler/output/ranking.h"
-#include "lib/profiler/output/spelling.h"
 #include "tests/unit/support.h"
 
 /* Takes "thread;root;leaf". */
@@ -91,8 +91,9 @@ static void test_every_pair_of_bytes_is_escaped_and_read_back(void **state)
 
 		for (int second = 0; second <= UINT8_MAX; second++) {
 			const char name[] = { (char)first, (char)second, '\0' };
-			const char *spelled = spell(&arena, name, SPELL_STACKS_FUNCTION);
-			CLEANUP(freep) char *back = unspell(spelled, strlen(spelled));
+			const char *spelled =
+				name_escape(&arena, name, NAME_ESCAPE_STACKS_FUNCTION);
+			CLEANUP(freep) char *back = name_unescape(spelled, strlen(spelled));
 
 			assert_string_equal(back, name);
 			assert_null(strpbrk(spelled, "\t\n;+"));

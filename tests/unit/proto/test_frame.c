@@ -56,9 +56,9 @@ static void test_socket_paths_are_never_cut(void **state)
 	struct text longest = textf("%0107d", 0);
 	struct sockaddr_un address;
 
-	assert_int_equal(socket_address("", &address), -ENOENT);
-	assert_int_equal(socket_address(textf("%0108d", 0).text, &address), -ENAMETOOLONG);
-	assert_ok(socket_address(longest.text, &address));
+	assert_int_equal(frame_socket_address("", &address), -ENOENT);
+	assert_int_equal(frame_socket_address(textf("%0108d", 0).text, &address), -ENAMETOOLONG);
+	assert_ok(frame_socket_address(longest.text, &address));
 	assert_string_equal(address.sun_path, longest.text);
 }
 

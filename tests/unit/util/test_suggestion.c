@@ -5,11 +5,11 @@
 
 static void test_case_and_separators_mean_nothing(void **state)
 {
-	assert_true(name_matches("CPU Model", "cpu_model"));
-	assert_true(name_matches("stateDir", "state-dir"));
-	assert_false(name_matches("state", "state-dir"));
-	assert_false(name_matches("state-dirs", "state-dir"));
-	assert_false(name_matches("", "state-dir"));
+	assert_true(suggestion_name_matches("CPU Model", "cpu_model"));
+	assert_true(suggestion_name_matches("stateDir", "state-dir"));
+	assert_false(suggestion_name_matches("state", "state-dir"));
+	assert_false(suggestion_name_matches("state-dirs", "state-dir"));
+	assert_false(suggestion_name_matches("", "state-dir"));
 }
 
 static void test_the_nearest_name(void **state)

@@ -15,7 +15,7 @@
 #define RECOGNITION_UUID_LENGTH 36
 
 /* The directories in which containerd keeps a bundle, NAMESPACE/NAME, for each task. */
-#define CONTAINERD_TASKS "run/containerd/io.containerd.runtime.v2.task"
+#define RECOGNITION_CONTAINERD_TASKS "run/containerd/io.containerd.runtime.v2.task"
 #define RECOGNITION_K3S_TASKS "run/k3s/containerd/io.containerd.runtime.v2.task"
 
 /* What a cgroup's path says about the container in it. */
@@ -31,13 +31,13 @@ struct recognition {
  * Returns whether a runtime would keep a container in this cgroup. One of containerd's layouts
  * shows only in its files, which are looked for below host_root unless that is NULL.
  */
-bool layout_recognise(const char *cgroup, const char *host_root, struct recognition *ret);
+bool recognition_from_cgroup(const char *cgroup, const char *host_root, struct recognition *ret);
 
 /* Returns whether this is containerd's service. The host's is a container, but not a tenant. */
-bool layout_is_containerd(const char *cgroup);
+bool recognition_is_containerd_service(const char *cgroup);
 
 /* Returns whether containerd made this cgroup inside that of its own service. */
-bool layout_is_containerds_own(const char *cgroup);
+bool recognition_is_made_by_containerd(const char *cgroup);
 
 /* Returns whether the cgroup lies below a user.slice, where users choose the names. */
-bool layout_is_users(const char *cgroup);
+bool recognition_is_below_user_slice(const char *cgroup);

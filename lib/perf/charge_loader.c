@@ -1,6 +1,6 @@
 /* SPDX-License-Identifier: MIT */
 /* Loads the BPF program through its skeleton, and explains why that can fail. */
-#include "lib/perf/loader.h"
+#include "lib/perf/charge_loader.h"
 
 #include <bpf/bpf.h>
 #include <bpf/libbpf.h>
@@ -79,8 +79,8 @@ static void *map_array(const struct bpf_map *map, size_t size)
 	return memory == MAP_FAILED ? NULL : memory;
 }
 
-int loader_init(struct charge_loader *loader, int n_cpus, size_t n_events, bool cgroup_v1,
-		struct problem *why)
+int charge_loader_init(struct charge_loader *loader, int n_cpus, size_t n_events, bool cgroup_v1,
+		       struct problem *why)
 {
 	size_t slot_bytes = sizeof(struct charge_slot) + n_events * sizeof(struct charge_counter);
 	int r;
@@ -126,7 +126,7 @@ int loader_init(struct charge_loader *loader, int n_cpus, size_t n_events, bool 
 	return 0;
 }
 
-void loader_done(struct charge_loader *loader)
+void charge_loader_done(struct charge_loader *loader)
 {
 	if (loader->cpus)
 		munmap(loader->cpus, loader->cpus_bytes);
@@ -137,7 +137,7 @@ void loader_done(struct charge_loader *loader)
 	*loader = (struct charge_loader){};
 }
 
-int loader_run_on(const struct charge_loader *loader, int cpu, bool active)
+int charge_loader_run_on(const struct charge_loader *loader, int cpu, bool active)
 {
 	__u64 argument = active;
 	LIBBPF_OPTS(bpf_test_run_opts, options, .ctx_in = &argument,

@@ -2,25 +2,25 @@
 /* The rules that form each kind of container's name, and the job that its replicas share. */
 #pragma once
 
-#include "daemon/discovery/layout.h"
 #include "daemon/discovery/names.h"
+#include "daemon/discovery/recognition.h"
 
 /* The kubelet's name for a pod's sandbox. No container in a pod can have capitals in its name. */
 #define NAME_RULES_SANDBOX "POD"
 
 /* Initialises a builder with all that the cgroup's path says. */
-void draft_from_path(const struct recognition *recognition, struct draft *ret);
+void name_rules_from_path(const struct recognition *recognition, struct names_builder *ret);
 
 /*
  * Each of these adds to a builder. It returns false and adds nothing if a part is NULL or empty, or
  * holds a slash, with which one kind of name could pass for another.
  */
-bool draft_plain(struct draft *builder, const char *name);
-bool name_rules_task(struct draft *builder, const char *namespace, const char *name);
-bool name_rules_pod(struct draft *builder, const char *namespace, const char *pod,
+bool name_rules_plain(struct names_builder *builder, const char *name);
+bool name_rules_task(struct names_builder *builder, const char *namespace, const char *name);
+bool name_rules_pod(struct names_builder *builder, const char *namespace, const char *pod,
 		    const char *container);
-bool name_rules_mesos(struct draft *builder, const char *framework, const char *executor);
+bool name_rules_mesos(struct names_builder *builder, const char *framework, const char *executor);
 
 /* These two take labels, which an image can also set. So they set the job, never the name. */
-bool name_rules_compose(struct draft *builder, const char *project, const char *service);
-bool name_rules_ecs(struct draft *builder, const char *family, const char *container);
+bool name_rules_compose(struct names_builder *builder, const char *project, const char *service);
+bool name_rules_ecs(struct names_builder *builder, const char *family, const char *container);

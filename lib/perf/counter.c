@@ -1,6 +1,6 @@
 /* SPDX-License-Identifier: MIT */
 /* Keeps running totals of counters that the kernel multiplexes. */
-#include "lib/perf/count.h"
+#include "lib/perf/counter.h"
 
 #include "lib/util/clock.h"
 #include "lib/util/util.h"

@@ -1,21 +1,22 @@
 /* SPDX-License-Identifier: MIT */
 /* Which job's norms are evicted from a full table. */
-#include "lib/detector/jobs.h"
+#include "lib/detector/job_norms.h"
 #include "tests/unit/support.h"
 
-static void learn_many(struct jobs *jobs, const char *prefix, const char *tenant, size_t n)
+static void learn_many(struct job_norms *jobs, const char *prefix, const char *tenant, size_t n)
 {
 	for (size_t i = 0; i < n; i++)
 		job_norms_learn(jobs, textf("%s%zu", prefix, i).text, tenant, HARM_EFFICIENCY,
-				&(struct norm){ 1, 0.1f, 60 }, 60);
+				&(struct baseline){ 1, 0.1f, 60 }, 60);
 }
 
-static size_t count_known(const struct jobs *jobs, const char *prefix, size_t n)
+static size_t count_known(const struct job_norms *jobs, const char *prefix, size_t n)
 {
 	size_t n_known = 0;
 
 	for (size_t i = 0; i < n; i++)
-		n_known += jobs_find(jobs, textf("%s%zu", prefix, i).text, HARM_EFFICIENCY) != NULL;
+		n_known += job_norms_find(jobs, textf("%s%zu", prefix, i).text, HARM_EFFICIENCY) !=
+			   NULL;
 	return n_known;
 }
 
@@ -23,7 +24,7 @@ static void test_a_tenant_cannot_evict_the_norms_of_the_host_or_of_a_smaller_ten
 {
 	const size_t n_own = JOB_NORMS_MAX_JOBS - JOB_NORMS_TENANT_SHARE;
 	const size_t n_made_up = (size_t)2 * JOB_NORMS_MAX_JOBS;
-	CLEANUP(jobs_done) struct jobs jobs = {};
+	CLEANUP(job_norms_done) struct job_norms jobs = {};
 
 	learn_many(&jobs, "shop/web", NULL, n_own);
 	learn_many(&jobs, "small", "/small", 10);
@@ -39,14 +40,14 @@ static void test_stored_jobs_of_tenants_are_told_by_their_names(void **state)
 	const size_t n_half = JOB_NORMS_MAX_JOBS / 2;
 
 	for (size_t i = 0; i < ARRAY_SIZE(prefixes); i++) {
-		CLEANUP(jobs_done) struct jobs jobs = {};
+		CLEANUP(job_norms_done) struct job_norms jobs = {};
 		CLEANUP(freep) char *text = NULL;
 		struct problem why;
 
 		learn_many(&jobs, "shop/web", NULL, n_half);
 		learn_many(&jobs, prefixes[i], "/ci", n_half);
-		jobs_save(&jobs, "a/b", &text);
-		assert_ok(jobs_load(&jobs, "a/b", text, strlen(text), &why));
+		job_norms_save(&jobs, "a/b", &text);
+		assert_ok(job_norms_load(&jobs, "a/b", text, strlen(text), &why));
 		learn_many(&jobs, "new", NULL, 10);
 		assert_int_equal(count_known(&jobs, "shop/web", n_half), n_half);
 		assert_int_equal(count_known(&jobs, prefixes[i], n_half), n_half - 10);
@@ -55,14 +56,14 @@ static void test_stored_jobs_of_tenants_are_told_by_their_names(void **state)
 
 static void test_old_jobs_are_evicted_for_a_tenants_share_and_all_are_saved(void **state)
 {
-	CLEANUP(jobs_done) struct jobs jobs = {};
+	CLEANUP(job_norms_done) struct job_norms jobs = {};
 	CLEANUP(freep) char *text = NULL;
 	struct problem why;
 
 	learn_many(&jobs, "old", NULL, JOB_NORMS_MAX_JOBS);
 	learn_many(&jobs, "ci//run", "/ci", 10);
-	jobs_save(&jobs, "a/b", &text);
-	assert_ok(jobs_load(&jobs, "a/b", text, strlen(text), &why));
+	job_norms_save(&jobs, "a/b", &text);
+	assert_ok(job_norms_load(&jobs, "a/b", text, strlen(text), &why));
 
 	assert_int_equal(count_known(&jobs, "ci//run", 10), 10);
 	assert_int_equal(count_known(&jobs, "old", 10), 0);

@@ -2,7 +2,7 @@
 /* The table of containers, and selectors over it. */
 #include "daemon/discovery/selection.h"
 
-#include "daemon/discovery/conventions.h"
+#include "daemon/discovery/name_rules.h"
 #include "tests/unit/support.h"
 
 static struct container_table table;
@@ -32,11 +32,11 @@ static void add(const struct container_identity *identity, const char *name, uin
 {
 	CLEANUP(container_unrefp)
 	struct container *container = container_new(identity, &(struct container_data_type){});
-	struct draft draft;
+	struct names_builder draft;
 
 	if (name) {
-		draft_from_path(identity->recognition, &draft);
-		assert_true(draft_plain(&draft, name));
+		name_rules_from_path(identity->recognition, &draft);
+		assert_true(name_rules_plain(&draft, name));
 		free(TAKE(container->names, names_new(&draft)));
 	}
 

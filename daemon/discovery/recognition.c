@@ -1,6 +1,6 @@
 /* SPDX-License-Identifier: MIT */
 /* The table of the runtimes' cgroup layouts, and the code that matches a path against it. */
-#include "daemon/discovery/layout.h"
+#include "daemon/discovery/recognition.h"
 
 #include <fnmatch.h>
 
@@ -117,7 +117,7 @@ static bool is_system_service(const char *cgroup, struct recognition *ret)
 /* A plain containerd task has the cgroup NAMESPACE/NAME, so only its bundle identifies it. */
 static bool has_bundle(const char *cgroup, const char *host_root, struct recognition *ret)
 {
-	static const char *const dirs[] = { CONTAINERD_TASKS, RECOGNITION_K3S_TASKS };
+	static const char *const dirs[] = { RECOGNITION_CONTAINERD_TASKS, RECOGNITION_K3S_TASKS };
 	const char *task = last_components(cgroup, 2), *name = last_components(cgroup, 1);
 	char path[PATH_MAX];
 
@@ -174,7 +174,7 @@ static void find_pod(const char *cgroup, struct recognition *ret)
 	}
 }
 
-bool layout_recognise(const char *cgroup, const char *host_root, struct recognition *ret)
+bool recognition_from_cgroup(const char *cgroup, const char *host_root, struct recognition *ret)
 {
 	struct recognition found = {};
 	char parent[PATH_MAX];
@@ -196,17 +196,17 @@ bool layout_recognise(const char *cgroup, const char *host_root, struct recognit
 	return true;
 }
 
-bool layout_is_containerd(const char *cgroup)
+bool recognition_is_containerd_service(const char *cgroup)
 {
 	return ends_like(cgroup, CONTAINERD_SERVICE);
 }
 
-bool layout_is_containerds_own(const char *cgroup)
+bool recognition_is_made_by_containerd(const char *cgroup)
 {
 	return ends_like(cgroup, CONTAINERD_SERVICE "/*.slice:cri-containerd:*");
 }
 
-bool layout_is_users(const char *cgroup)
+bool recognition_is_below_user_slice(const char *cgroup)
 {
 	return strstr(cgroup, "/user.slice/") != NULL;
 }

@@ -6,18 +6,18 @@
 #include "lib/util/util.h"
 
 /* Where a name is written. Each place has its own set of characters to escape. */
-enum spelling {
-	SPELL_FOLDED,
-	SPELL_STACKS_FUNCTION,
-	SPELL_STACKS_THREAD,
-	SPELL_STACKS_WORD, /* a path or an event */
+enum name_escape_context {
+	NAME_ESCAPE_FOLDED,
+	NAME_ESCAPE_STACKS_FUNCTION,
+	NAME_ESCAPE_STACKS_THREAD,
+	NAME_ESCAPE_STACKS_WORD, /* a path or an event */
 };
 
 /* Escapes a name that is not empty, and returns the result in the arena. */
-char *spell(struct arena *arena, const char *name, enum spelling place);
+char *name_escape(struct arena *arena, const char *name, enum name_escape_context place);
 
 /*
  * Undoes the escaping for any place, except that the spaces in a thread's name stay underscores.
  * The caller frees the result. Returns NULL without memory, since a file chooses the length.
  */
-char *unspell(const char *text, size_t length);
+char *name_unescape(const char *text, size_t length);

@@ -1,6 +1,6 @@
 /* SPDX-License-Identifier: MIT */
 /* Holds the table of a profile request's query parameters, and checks their values. */
-#include "client/cgperf-profiled/order.h"
+#include "client/cgperf-profiled/profile_request.h"
 
 #include <event2/http.h>
 
@@ -11,19 +11,19 @@
 #define DEFAULT_SECONDS 30
 
 /* Each may take ownership of the value. It returns NULL, or what the value should have been. */
-static const char *take_container(struct order *request, char **value)
+static const char *take_container(struct profile_request *request, char **value)
 {
 	request->container = TAKE_PTR(*value);
 	return NULL;
 }
 
-static const char *take_event(struct order *request, char **value)
+static const char *take_event(struct profile_request *request, char **value)
 {
 	request->event = TAKE_PTR(*value);
 	return NULL;
 }
 
-static const char *take_seconds(struct order *request, char **value)
+static const char *take_seconds(struct profile_request *request, char **value)
 {
 	char with_unit[32];
 
@@ -34,7 +34,7 @@ static const char *take_seconds(struct order *request, char **value)
 	return NULL;
 }
 
-static const char *take_format(struct order *request, char **value)
+static const char *take_format(struct profile_request *request, char **value)
 {
 	char *suffix = strchr(*value, '.');
 
@@ -45,7 +45,7 @@ static const char *take_format(struct order *request, char **value)
 	return request->format ? NULL : PROFILE_FORMAT_NAMES ", with or without .gz";
 }
 
-static const char *take_unwind(struct order *request, char **value)
+static const char *take_unwind(struct profile_request *request, char **value)
 {
 	request->frame_pointers = streq(*value, "fp");
 	return request->frame_pointers || streq(*value, "dwarf") ? NULL : "dwarf or fp";
@@ -53,14 +53,15 @@ static const char *take_unwind(struct order *request, char **value)
 
 static const struct {
 	const char *name;
-	const char *(*take)(struct order *request, char **value);
+	const char *(*take)(struct profile_request *request, char **value);
 } parameters[] = {
 	{ "container", take_container }, { "seconds", take_seconds }, { "format", take_format },
 	{ "event", take_event },	 { "unwind", take_unwind },
 };
 
 /* `seen` has a bit for each parameter that was already given. */
-static int take_parameter(struct order *request, char *text, uint64_t *seen, struct problem *why)
+static int take_parameter(struct profile_request *request, char *text, uint64_t *seen,
+			  struct problem *why)
 {
 	const char *name = strsep(&text, "="), *wanted;
 	size_t length, i = 0;
@@ -83,10 +84,11 @@ static int take_parameter(struct order *request, char *text, uint64_t *seen, str
 	return wanted ? problem_set(why, -EINVAL, "%s takes %s", name, wanted) : 0;
 }
 
-int order_parse(const char *query, unsigned max_seconds, struct problem *why, struct order *ret)
+int profile_request_parse(const char *query, unsigned max_seconds, struct problem *why,
+			  struct profile_request *ret)
 {
-	CLEANUP(order_done)
-	struct order request = {
+	CLEANUP(profile_request_done)
+	struct profile_request request = {
 		.duration_ns = min_u64(DEFAULT_SECONDS, max_seconds) * NS_PER_S,
 		.format = profile_format_named("pprof"),
 	};
@@ -106,11 +108,11 @@ int order_parse(const char *query, unsigned max_seconds, struct problem *why, st
 	if (request.duration_ns > max_seconds * NS_PER_S)
 		return problem_set(why, -EINVAL, "seconds may be at most %u", max_seconds);
 
-	*ret = TAKE(request, (struct order){});
+	*ret = TAKE(request, (struct profile_request){});
 	return 0;
 }
 
-void order_done(struct order *request)
+void profile_request_done(struct profile_request *request)
 {
 	free(TAKE_PTR(request->container));
 	free(TAKE_PTR(request->event));

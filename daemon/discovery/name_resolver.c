@@ -3,7 +3,7 @@
  * The thread that polls the runtimes' files for names. It polls because the directories may not
  * exist yet, and inotify would need a watch for each container.
  */
-#include "daemon/discovery/finder.h"
+#include "daemon/discovery/name_resolver.h"
 
 #include <fcntl.h>
 #include <malloc.h>
@@ -44,8 +44,8 @@
 /* The descriptor table is grown to this size at the start, which is enough for most hosts. */
 #define DESCRIPTOR_TABLE_SIZE 16384
 
-struct inquiry {
-	struct finder *resolver;
+struct name_query {
+	struct name_resolver *resolver;
 	void *subject;
 	uint64_t submitted_ns;
 	bool predates_start; /* its container may be of any age */
@@ -55,15 +55,15 @@ struct inquiry {
 	struct name_lookup lookup;
 	uint64_t due_ns;
 	bool is_last_pass;
-	struct inquiry *prev, *next; /* in the list of new or of open queries */
+	struct name_query *prev, *next; /* in the list of new or of open queries */
 
 	/* The lock guards these. A query is in the answered list if it has either. */
 	struct names *answer;
 	bool closed;
-	struct inquiry *answered_prev, *answered_next;
+	struct name_query *answered_prev, *answered_next;
 };
 
-struct finder {
+struct name_resolver {
 	char *host_root, *mesos_work_dir;
 	name_resolver_callback *answer;
 	void *context;
@@ -73,13 +73,13 @@ struct finder {
 	bool started;
 
 	/* These belong to the thread. */
-	struct inquiry *open; /* the oldest first */
+	struct name_query *open; /* the oldest first */
 	uint64_t next_costly_ns;
 
 	/* The lock guards the rest, and is never held while a file is read. */
 	pthread_mutex_t lock;
 	pthread_cond_t changed;
-	struct inquiry *new, *answered;
+	struct name_query *new, *answered;
 	bool has_work, first_pass_done, stopping;
 };
 
@@ -103,7 +103,7 @@ uint64_t name_resolver_next_poll(uint64_t submitted_ns, uint64_t now_ns)
 }
 
 /* Waits, with the lock held, for a flag or the monotonic deadline. Returns the flag. */
-static bool wait_for(struct finder *resolver, const bool *flag, uint64_t deadline_ns)
+static bool wait_for(struct name_resolver *resolver, const bool *flag, uint64_t deadline_ns)
 {
 	struct timespec deadline = { (time_t)(deadline_ns / NS_PER_S),
 				     (long)(deadline_ns % NS_PER_S) };
@@ -115,7 +115,7 @@ static bool wait_for(struct finder *resolver, const bool *flag, uint64_t deadlin
 }
 
 /* Passes what was found to the caller. A closed query may be freed at any time after this. */
-static void publish(struct finder *resolver, struct inquiry *query, bool closed)
+static void publish(struct name_resolver *resolver, struct name_query *query, bool closed)
 {
 	struct names *found = TAKE_PTR(query->lookup.found);
 	bool was_empty;
@@ -140,13 +140,13 @@ static void publish(struct finder *resolver, struct inquiry *query, bool closed)
 
 static void publish_found(struct name_lookup *lookup)
 {
-	struct inquiry *query = CONTAINER_OF(lookup, struct inquiry, lookup);
+	struct name_query *query = CONTAINER_OF(lookup, struct name_query, lookup);
 
 	publish(query->resolver, query, false);
 }
 
 /* Returns whether the query is in this pass, and sets when it is due after that. */
-static bool schedule(struct inquiry *query, uint64_t now_ns)
+static bool schedule(struct name_query *query, uint64_t now_ns)
 {
 	uint64_t allowed_ns = query->lookup.is_costly ? query->resolver->next_costly_ns : 0;
 	bool cancelled = query->cancelled;
@@ -162,9 +162,9 @@ static bool schedule(struct inquiry *query, uint64_t now_ns)
 	return true;
 }
 
-static void search(struct finder *resolver, struct name_lookup *due)
+static void search(struct name_resolver *resolver, struct name_lookup *due)
 {
-	struct source_roots roots = { resolver->host_root, resolver->mesos_work_dir };
+	struct name_lookup_roots roots = { resolver->host_root, resolver->mesos_work_dir };
 	uint64_t began_ns = monotonic_ns(), cpu_ns = clock_ns(CLOCK_THREAD_CPUTIME_ID);
 	struct name_lookup *costly;
 
@@ -180,10 +180,10 @@ static void search(struct finder *resolver, struct name_lookup *due)
 }
 
 /* Searches for the queries that are due, and returns when the next one will be. */
-static uint64_t run_pass(struct finder *resolver)
+static uint64_t run_pass(struct name_resolver *resolver)
 {
 	uint64_t now_ns = monotonic_ns(), next_ns = now_ns + IDLE_NS;
-	struct inquiry *query, *following;
+	struct name_query *query, *following;
 	struct name_lookup *due = NULL;
 
 	/* The youngest comes first, since its files are the likeliest to be gone soon. */
@@ -207,7 +207,7 @@ static uint64_t run_pass(struct finder *resolver)
 
 static void *run(void *context)
 {
-	struct finder *resolver = context;
+	struct name_resolver *resolver = context;
 
 	pthread_mutex_lock(&resolver->lock);
 	while (!resolver->stopping) {
@@ -230,7 +230,7 @@ static void *run(void *context)
 }
 
 /* Asks the thread for a pass, and gives it a new query unless that is NULL. */
-static void wake(struct finder *resolver, struct inquiry *query)
+static void wake(struct name_resolver *resolver, struct name_query *query)
 {
 	bool had_work;
 
@@ -244,10 +244,10 @@ static void wake(struct finder *resolver, struct inquiry *query)
 		pthread_cond_broadcast(&resolver->changed);
 }
 
-struct inquiry *finder_ask(struct finder *resolver, const struct recognition *container,
-			   void *subject)
+struct name_query *name_resolver_submit(struct name_resolver *resolver,
+					const struct recognition *container, void *subject)
 {
-	CLEANUP(freep) struct inquiry *query = xcalloc(1, sizeof(*query));
+	CLEANUP(freep) struct name_query *query = xcalloc(1, sizeof(*query));
 
 	if (resolver->n_queries == MAX_QUERIES || !name_lookup_init(&query->lookup, container))
 		return NULL;
@@ -262,21 +262,21 @@ struct inquiry *finder_ask(struct finder *resolver, const struct recognition *co
 	return TAKE_PTR(query);
 }
 
-void finder_withdraw(struct finder *resolver, struct inquiry *query)
+void name_resolver_cancel(struct name_resolver *resolver, struct name_query *query)
 {
 	query->cancelled = true;
 	wake(resolver, NULL);
 }
 
-int finder_fd(const struct finder *resolver)
+int name_resolver_fd(const struct name_resolver *resolver)
 {
 	return resolver->event_fd;
 }
 
-static bool deliver_one(struct finder *resolver)
+static bool deliver_one(struct name_resolver *resolver)
 {
 	struct names *names = NULL;
-	struct inquiry *query;
+	struct name_query *query;
 	bool closed = false;
 	eventfd_t ignored;
 
@@ -301,7 +301,7 @@ static bool deliver_one(struct finder *resolver)
 	return true;
 }
 
-void finder_deliver(struct finder *resolver, uint64_t deadline_ns)
+void name_resolver_deliver(struct name_resolver *resolver, uint64_t deadline_ns)
 {
 	while (deliver_one(resolver) && monotonic_ns() < deadline_ns)
 		continue;
@@ -316,7 +316,7 @@ static void grow_descriptor_table(int fd)
 	closep(&copy);
 }
 
-int finder_start(struct finder *resolver, uint64_t deadline_ns)
+int name_resolver_start(struct name_resolver *resolver, uint64_t deadline_ns)
 {
 	sigset_t all, before;
 	int r;
@@ -338,7 +338,7 @@ int finder_start(struct finder *resolver, uint64_t deadline_ns)
 	return 0;
 }
 
-static bool stop(struct finder *resolver)
+static bool stop(struct name_resolver *resolver)
 {
 	struct timespec deadline = { (time_t)(monotonic_ns() / NS_PER_S) + STOP_TIMEOUT_S };
 
@@ -349,7 +349,7 @@ static bool stop(struct finder *resolver)
 	return pthread_clockjoin_np(resolver->thread, NULL, CLOCK_MONOTONIC, &deadline) == 0;
 }
 
-void finder_free(struct finder *resolver)
+void name_resolver_free(struct name_resolver *resolver)
 {
 	/* A thread that is stuck may still return, and then needs its memory. */
 	if (!resolver || (resolver->started && !stop(resolver)))
@@ -358,7 +358,7 @@ void finder_free(struct finder *resolver)
 	DL_CONCAT(resolver->open, resolver->new);
 	while (resolver->open)
 		publish(resolver, resolver->open, true);
-	finder_deliver(resolver, UINT64_MAX);
+	name_resolver_deliver(resolver, UINT64_MAX);
 
 	closep(&resolver->event_fd);
 	free(resolver->mesos_work_dir);
@@ -366,8 +366,8 @@ void finder_free(struct finder *resolver)
 	free(resolver);
 }
 
-int finder_new(const struct source_roots *roots, name_resolver_callback *answer, void *context,
-	       struct finder **ret)
+int name_resolver_new(const struct name_lookup_roots *roots, name_resolver_callback *answer,
+		      void *context, struct name_resolver **ret)
 {
 	int event_fd = eventfd(0, EFD_NONBLOCK | EFD_CLOEXEC);
 
@@ -375,7 +375,7 @@ int finder_new(const struct source_roots *roots, name_resolver_callback *answer,
 		return last_error();
 
 	*ret = xmalloc(sizeof(**ret));
-	**ret = (struct finder){
+	**ret = (struct name_resolver){
 		.host_root = xstrdup(roots->host),
 		.mesos_work_dir = roots->mesos ? xstrdup(roots->mesos) : NULL,
 		.answer = answer,

@@ -1,6 +1,6 @@
 /* SPDX-License-Identifier: MIT */
 /* Replaces troublesome characters in names with %XX, and a few C++ phrases with legible forms. */
-#include "lib/profiler/output/spelling.h"
+#include "lib/profiler/output/name_escape.h"
 
 #include <ctype.h>
 
@@ -57,30 +57,30 @@ static bool looks_escaped(const char *at)
 /* Returns whether every escape in a name was put there by escape_leniently(). */
 static bool is_only_escaped(const char *name)
 {
-	CLEANUP(freep) char *raw = ALLOC_CHECK(unspell(name, strlen(name)));
+	CLEANUP(freep) char *raw = ALLOC_CHECK(name_unescape(name, strlen(name)));
 	CLEANUP(freep) char *printable = escape_leniently(raw);
 
 	return streq(printable, name);
 }
 
-static bool needs_escape(const char *name, const char *at, enum spelling place)
+static bool needs_escape(const char *name, const char *at, enum name_escape_context place)
 {
 	unsigned char c = *at;
 	bool first = at == name, last = !at[1];
 
 	if (c < ' ' || c == 0x7f || c == ';' || (c == ' ' && (first || last)))
 		return true;
-	if (place == SPELL_FOLDED)
+	if (place == NAME_ESCAPE_FOLDED)
 		return (c == '#' && first) || (c == ' ' && is_number(at)) ||
 		       (c == '_' && streq(at, FOLDED_KERNEL_MARK)) ||
 		       (c > 0x7f && is_in_special_character(name, at));
 	if (c > 0x7f)
 		return true;
 	/* A line with " 1.5: " in it passes for the start of a sample. */
-	if (place == SPELL_STACKS_FUNCTION)
+	if (place == NAME_ESCAPE_STACKS_FUNCTION)
 		return c == '+' || (c == '>' && !first && at[-1] == '-') || (c == '(' && first) ||
 		       (c == ':' && at[1] == ' ');
-	if (place == SPELL_STACKS_THREAD)
+	if (place == NAME_ESCAPE_STACKS_THREAD)
 		return c == ':' || (first && (c == '#' || isdigit(c) || last ||
 					      !name[strspn(name, "0123456789./[]")]));
 	return c == ' ' || c == '(' || c == ')';
@@ -107,18 +107,18 @@ static bool swap_phrase(const char **in, char **out, bool to_plain)
 	return false;
 }
 
-char *spell(struct arena *arena, const char *name, enum spelling place)
+char *name_escape(struct arena *arena, const char *name, enum name_escape_context place)
 {
 	CLEANUP(freep) char *escaped = xmalloc(MAX_GROWTH * strlen(name) + 1);
-	bool keeps_escapes = place == SPELL_FOLDED && is_only_escaped(name);
+	bool keeps_escapes = place == NAME_ESCAPE_FOLDED && is_only_escaped(name);
 	char *out = escaped;
 
 	for (const char *in = name; *in;) {
-		if (place == SPELL_STACKS_FUNCTION && swap_phrase(&in, &out, false))
+		if (place == NAME_ESCAPE_STACKS_FUNCTION && swap_phrase(&in, &out, false))
 			continue;
 		if (needs_escape(name, in, place) || (!keeps_escapes && looks_escaped(in)))
 			out += snprintf(out, sizeof("%XX"), "%%%02X", (unsigned char)*in);
-		else if (*in == ' ' && place == SPELL_STACKS_THREAD)
+		else if (*in == ' ' && place == NAME_ESCAPE_STACKS_THREAD)
 			*out++ = '_';
 		else
 			*out++ = *in;
@@ -128,7 +128,7 @@ char *spell(struct arena *arena, const char *name, enum spelling place)
 	return arena_strdup(arena, escaped);
 }
 
-char *unspell(const char *text, size_t length)
+char *name_unescape(const char *text, size_t length)
 {
 	char *name = strndup(text, length), *out = name;
 

@@ -5,7 +5,7 @@
 #include "lib/profiler/output/output.h"
 #include "lib/util/problem.h"
 
-struct order {
+struct profile_request {
 	char *container; /* a selector */
 	char *event;	 /* NULL for the default */
 	uint64_t duration_ns;
@@ -14,6 +14,6 @@ struct order {
 };
 
 /* Parses the query of a URL. Returns 0, or -EINVAL and why. */
-MUST_CHECK int order_parse(const char *query, unsigned max_seconds, struct problem *why,
-			   struct order *ret);
-void order_done(struct order *request);
+MUST_CHECK int profile_request_parse(const char *query, unsigned max_seconds, struct problem *why,
+				     struct profile_request *ret);
+void profile_request_done(struct profile_request *request);

@@ -3,7 +3,7 @@
 #pragma once
 
 #include "lib/perf/charge.h"
-#include "lib/perf/count.h"
+#include "lib/perf/counter.h"
 #include "lib/util/problem.h"
 
 struct charge_loader {
@@ -18,24 +18,27 @@ struct charge_loader {
 	size_t slot_bytes; /* of each */
 };
 
-/* Loads the program. Returns 0, or a negative errno and why. loader_done() must follow either. */
-MUST_CHECK int loader_init(struct charge_loader *loader, int n_cpus, size_t n_events,
-			   bool cgroup_v1, struct problem *why);
-void loader_done(struct charge_loader *loader);
+/* Loads the program. Returns 0, or a negative errno and why. charge_loader_done() must follow
+ * either. */
+MUST_CHECK int charge_loader_init(struct charge_loader *loader, int n_cpus, size_t n_events,
+				  bool cgroup_v1, struct problem *why);
+void charge_loader_done(struct charge_loader *loader);
 
 /*
  * Interrupts a CPU to charge its running task or, without active, to stop charging there. Any
  * program that had started on that CPU has ended when this returns. Returns 0, -ENXIO if the CPU is
  * offline, or -EBUSY.
  */
-int loader_run_on(const struct charge_loader *loader, int cpu, bool active);
+int charge_loader_run_on(const struct charge_loader *loader, int cpu, bool active);
 
-static inline struct charge_slot *loader_slot(const struct charge_loader *loader, uint32_t slot)
+static inline struct charge_slot *charge_loader_slot(const struct charge_loader *loader,
+						     uint32_t slot)
 {
 	return (struct charge_slot *)(loader->slots + slot * loader->slot_bytes);
 }
 
-static inline struct counter_reading loader_reading(const volatile struct charge_counter *counter)
+static inline struct counter_reading
+charge_loader_reading(const volatile struct charge_counter *counter)
 {
 	uint64_t running_ns = counter->running_ns;
 

@@ -1,6 +1,6 @@
 /* SPDX-License-Identifier: MIT */
 /* Derives names and jobs from unit names, pod names, executor ids and the like. */
-#include "daemon/discovery/conventions.h"
+#include "daemon/discovery/name_rules.h"
 
 #include <ctype.h>
 #include <fnmatch.h>
@@ -34,14 +34,14 @@ static void decode_unit(const char *text, char out[static NAME_MAX + 1])
 	*out = '\0';
 }
 
-static void name_as_is(const char *id, struct draft *builder)
+static void name_as_is(const char *id, struct names_builder *builder)
 {
-	draft_set(builder, NAMES_NAME, id);
-	draft_set(builder, NAMES_JOB, id);
+	names_builder_set(builder, NAMES_NAME, id);
+	names_builder_set(builder, NAMES_JOB, id);
 }
 
 /* The instances of getty@.service share it as their job. */
-static void name_service(const char *id, struct draft *builder)
+static void name_service(const char *id, struct names_builder *builder)
 {
 	char unit[NAME_MAX + 1], *at;
 
@@ -50,12 +50,12 @@ static void name_service(const char *id, struct draft *builder)
 	at = strchr(unit, '@');
 	if (at) {
 		memcpy(at + 1, ".service", sizeof(".service"));
-		draft_set(builder, NAMES_JOB, unit);
+		names_builder_set(builder, NAMES_JOB, unit);
 	}
 }
 
 /* The machines of libvirt are called qemu-N-NAME, with another N at each start. */
-static void name_machine(const char *id, struct draft *builder)
+static void name_machine(const char *id, struct names_builder *builder)
 {
 	char machine[NAME_MAX + 1];
 	const char *number;
@@ -71,16 +71,16 @@ static void name_machine(const char *id, struct draft *builder)
 }
 
 /* The id is ALLOCATION.TASK. Nomad itself shows the first eight digits of an allocation. */
-static void name_nomad_task(const char *id, struct draft *builder)
+static void name_nomad_task(const char *id, struct names_builder *builder)
 {
 	char task[NAME_MAX + 1];
 
 	decode_unit(id + RECOGNITION_UUID_LENGTH + 1, task);
 	snprintf(builder->values[NAMES_NAME], sizeof(builder->values[0]), "%s-%.8s", task, id);
-	draft_set(builder, NAMES_JOB, task);
+	names_builder_set(builder, NAMES_JOB, task);
 }
 
-static void name_slurm_job(const char *id, struct draft *builder)
+static void name_slurm_job(const char *id, struct names_builder *builder)
 {
 	char name[sizeof("job_") + NAME_MAX];
 
@@ -88,21 +88,21 @@ static void name_slurm_job(const char *id, struct draft *builder)
 	name_as_is(name, builder);
 }
 
-void draft_from_path(const struct recognition *recognition, struct draft *ret)
+void name_rules_from_path(const struct recognition *recognition, struct names_builder *ret)
 {
 	static const struct {
 		const char *runtime;
-		void (*name)(const char *id, struct draft *builder);
+		void (*name)(const char *id, struct names_builder *builder);
 	} rules[] = {
 		{ "systemd", name_service }, { "lxc", name_as_is },
 		{ "machine", name_machine }, { "nomad", name_nomad_task },
 		{ "slurm", name_slurm_job },
 	};
 
-	for (size_t i = 0; i < NAME_FIELD_COUNT; i++)
-		draft_set(ret, i, NULL);
-	draft_set(ret, NAMES_LABEL_POD_UID, recognition->pod_uid);
-	draft_set(ret, NAMES_LABEL_QOS, recognition->qos);
+	for (size_t i = 0; i < NAMES_FIELD_COUNT; i++)
+		names_builder_set(ret, i, NULL);
+	names_builder_set(ret, NAMES_LABEL_POD_UID, recognition->pod_uid);
+	names_builder_set(ret, NAMES_LABEL_QOS, recognition->qos);
 	name_rules_task(ret, recognition->namespace, recognition->id);
 
 	for (size_t i = 0; i < ARRAY_SIZE(rules); i++)
@@ -115,7 +115,7 @@ static bool is_valid_part(const char *text)
 	return text && text[0] && !strchr(text, '/');
 }
 
-bool draft_plain(struct draft *builder, const char *name)
+bool name_rules_plain(struct names_builder *builder, const char *name)
 {
 	if (!is_valid_part(name))
 		return false;
@@ -123,7 +123,7 @@ bool draft_plain(struct draft *builder, const char *name)
 	return true;
 }
 
-bool name_rules_task(struct draft *builder, const char *namespace, const char *name)
+bool name_rules_task(struct names_builder *builder, const char *namespace, const char *name)
 {
 	if (!is_valid_part(namespace) || !is_valid_part(name))
 		return false;
@@ -174,7 +174,7 @@ static void cut_pod_suffix(char *pod)
 	}
 }
 
-bool name_rules_pod(struct draft *builder, const char *namespace, const char *pod,
+bool name_rules_pod(struct names_builder *builder, const char *namespace, const char *pod,
 		    const char *container)
 {
 	char owner[NAMES_MAX_PART_BYTES + 1];
@@ -186,9 +186,9 @@ bool name_rules_pod(struct draft *builder, const char *namespace, const char *po
 	cut_pod_suffix(owner);
 	names_builder_join(builder, NAMES_NAME, namespace, pod, container);
 	names_builder_join(builder, NAMES_JOB, namespace, owner, container);
-	draft_set(builder, NAMES_LABEL_NAMESPACE, namespace);
-	draft_set(builder, NAMES_LABEL_POD, pod);
-	draft_set(builder, NAMES_LABEL_CONTAINER, container);
+	names_builder_set(builder, NAMES_LABEL_NAMESPACE, namespace);
+	names_builder_set(builder, NAMES_LABEL_POD, pod);
+	names_builder_set(builder, NAMES_LABEL_CONTAINER, container);
 	return true;
 }
 
@@ -209,7 +209,7 @@ static void cut_executor_suffix(char *executor)
 	}
 }
 
-bool name_rules_mesos(struct draft *builder, const char *framework, const char *executor)
+bool name_rules_mesos(struct names_builder *builder, const char *framework, const char *executor)
 {
 	char app[NAMES_MAX_PART_BYTES + 1];
 
@@ -218,28 +218,28 @@ bool name_rules_mesos(struct draft *builder, const char *framework, const char *
 
 	snprintf(app, sizeof(app), "%s", executor);
 	cut_executor_suffix(app);
-	draft_set(builder, NAMES_NAME, executor);
+	names_builder_set(builder, NAMES_NAME, executor);
 	names_builder_join(builder, NAMES_JOB, framework, app, NULL);
-	draft_set(builder, NAMES_LABEL_FRAMEWORK, framework);
-	draft_set(builder, NAMES_LABEL_EXECUTOR, executor);
+	names_builder_set(builder, NAMES_LABEL_FRAMEWORK, framework);
+	names_builder_set(builder, NAMES_LABEL_EXECUTOR, executor);
 	return true;
 }
 
-bool name_rules_compose(struct draft *builder, const char *project, const char *service)
+bool name_rules_compose(struct names_builder *builder, const char *project, const char *service)
 {
 	if (!is_valid_part(project) || !is_valid_part(service))
 		return false;
 	names_builder_join(builder, NAMES_JOB, project, service, NULL);
-	draft_set(builder, NAMES_LABEL_COMPOSE_PROJECT, project);
-	draft_set(builder, NAMES_LABEL_COMPOSE_SERVICE, service);
+	names_builder_set(builder, NAMES_LABEL_COMPOSE_PROJECT, project);
+	names_builder_set(builder, NAMES_LABEL_COMPOSE_SERVICE, service);
 	return true;
 }
 
-bool name_rules_ecs(struct draft *builder, const char *family, const char *container)
+bool name_rules_ecs(struct names_builder *builder, const char *family, const char *container)
 {
 	if (!is_valid_part(family) || !is_valid_part(container))
 		return false;
 	names_builder_join(builder, NAMES_JOB, family, container, NULL);
-	draft_set(builder, NAMES_LABEL_CONTAINER, container);
+	names_builder_set(builder, NAMES_LABEL_CONTAINER, container);
 	return true;
 }

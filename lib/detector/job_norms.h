@@ -14,35 +14,36 @@
 #define JOB_NORMS_TENANT_SHARE (JOB_NORMS_MAX_JOBS / 4)
 
 /* Starts out zeroed. */
-struct jobs {
+struct job_norms {
 	struct job_norms_entry *by_name, *by_age;
 	struct tenant_quota tenants;
 	size_t n_of_tenants;
 	char *measure, *cpu_model; /* for which the norms of efficiency hold; NULL until known */
 };
 
-void jobs_done(struct jobs *jobs);
+void job_norms_done(struct job_norms *jobs);
 
 /* Drops the norms of efficiency if they are for another measure or model. NULL changes nothing. */
-void job_norms_set_conditions(struct jobs *jobs, const char *measure, const char *cpu_model);
+void job_norms_set_conditions(struct job_norms *jobs, const char *measure, const char *cpu_model);
 
 /* Returns NULL if there is no such norm, or no name. */
-const struct norm *jobs_find(const struct jobs *jobs, const char *name, enum harm harm);
+const struct baseline *job_norms_find(const struct job_norms *jobs, const char *name,
+				      enum harm harm);
 
 /* Moves the job's norm towards the baseline of one of its containers. The tenant may be NULL. */
-void job_norms_learn(struct jobs *jobs, const char *name, const char *tenant, enum harm harm,
-		     const struct norm *baseline, float seconds);
+void job_norms_learn(struct job_norms *jobs, const char *name, const char *tenant, enum harm harm,
+		     const struct baseline *baseline, float seconds);
 
 /* Gives the norms as text, which the caller frees. The measure is used if they have none. */
-int jobs_save(const struct jobs *jobs, const char *measure, char **ret);
+int job_norms_save(const struct job_norms *jobs, const char *measure, char **ret);
 
 /*
  * Replaces the norms with all those in the text, and then sets the measure and the present CPU
  * model as conditions. Returns 0; or changes nothing, and returns why and -EBADMSG if the text is
  * damaged or -EPROTONOSUPPORT if it is of a later version.
  */
-MUST_CHECK int jobs_load(struct jobs *jobs, const char *measure, const char *text, size_t size,
-			 struct problem *why);
+MUST_CHECK int job_norms_load(struct job_norms *jobs, const char *measure, const char *text,
+			      size_t size, struct problem *why);
 
 /* Returns whether the older table has norms of efficiency that the newer's conditions rule out. */
-bool job_norms_would_drop(const struct jobs *older, const struct jobs *newer);
+bool job_norms_would_drop(const struct job_norms *older, const struct job_norms *newer);

@@ -10,7 +10,7 @@
  *	job 182321 31000 1800000000 10400 10000 1800000000 shop/web
  *	end 1234567890
  */
-#include "lib/detector/jobs.h"
+#include "lib/detector/job_norms.h"
 
 #include <inttypes.h>
 #include <math.h>
@@ -38,18 +38,18 @@ struct job_norms_entry {
 	struct job_norms_entry *prev, *next;
 	struct tenant_quota_entry quota;
 	bool has_run; /* since it was loaded, so its tenant is known */
-	struct norm norms[N_HARMS];
+	struct baseline norms[N_HARMS];
 	char name[];
 };
 
-static void set_tenant(struct jobs *jobs, struct job_norms_entry *job, const char *tenant)
+static void set_tenant(struct job_norms *jobs, struct job_norms_entry *job, const char *tenant)
 {
 	jobs->n_of_tenants += (tenant != NULL) - (job->quota.share != NULL);
 	tenant_quota_remove(&jobs->tenants, &job->quota);
 	tenant_quota_add(&jobs->tenants, &job->quota, tenant);
 }
 
-void jobs_done(struct jobs *jobs)
+void job_norms_done(struct job_norms *jobs)
 {
 	struct job_norms_entry *job, *next;
 
@@ -60,7 +60,7 @@ void jobs_done(struct jobs *jobs)
 	}
 	free(jobs->measure);
 	free(jobs->cpu_model);
-	*jobs = (struct jobs){ 0 };
+	*jobs = (struct job_norms){ 0 };
 }
 
 static bool fits_a_line(const char *text)
@@ -70,13 +70,14 @@ static bool fits_a_line(const char *text)
 	return length && length <= MAX_NAME_BYTES && !text[length];
 }
 
-static bool conditions_differ(const struct jobs *jobs, const char *measure, const char *cpu_model)
+static bool conditions_differ(const struct job_norms *jobs, const char *measure,
+			      const char *cpu_model)
 {
 	return (jobs->measure && measure && !measure_names_equal(jobs->measure, measure)) ||
 	       (jobs->cpu_model && cpu_model && !streq(jobs->cpu_model, cpu_model));
 }
 
-void job_norms_set_conditions(struct jobs *jobs, const char *measure, const char *cpu_model)
+void job_norms_set_conditions(struct job_norms *jobs, const char *measure, const char *cpu_model)
 {
 	bool differ;
 
@@ -84,14 +85,14 @@ void job_norms_set_conditions(struct jobs *jobs, const char *measure, const char
 	cpu_model = fits_a_line(cpu_model) ? cpu_model : NULL;
 	differ = conditions_differ(jobs, measure, cpu_model);
 	for (struct job_norms_entry *job = jobs->by_age; differ && job; job = job->next)
-		job->norms[HARM_EFFICIENCY] = (struct norm){ 0 };
+		job->norms[HARM_EFFICIENCY] = (struct baseline){ 0 };
 	if (measure && (differ || !jobs->measure))
 		free(TAKE(jobs->measure, xstrdup(measure)));
 	if (cpu_model && (differ || !jobs->cpu_model))
 		free(TAKE(jobs->cpu_model, xstrdup(cpu_model)));
 }
 
-bool job_norms_would_drop(const struct jobs *older, const struct jobs *newer)
+bool job_norms_would_drop(const struct job_norms *older, const struct job_norms *newer)
 {
 	for (const struct job_norms_entry *job = older->by_age; job; job = job->next)
 		if (job->norms[HARM_EFFICIENCY].age_s > 0)
@@ -99,7 +100,7 @@ bool job_norms_would_drop(const struct jobs *older, const struct jobs *newer)
 	return false;
 }
 
-static struct job_norms_entry *find(const struct jobs *jobs, const char *name)
+static struct job_norms_entry *find(const struct job_norms *jobs, const char *name)
 {
 	struct job_norms_entry *job;
 
@@ -107,14 +108,15 @@ static struct job_norms_entry *find(const struct jobs *jobs, const char *name)
 	return job;
 }
 
-const struct norm *jobs_find(const struct jobs *jobs, const char *name, enum harm harm)
+const struct baseline *job_norms_find(const struct job_norms *jobs, const char *name,
+				      enum harm harm)
 {
 	const struct job_norms_entry *job = name ? find(jobs, name) : NULL;
 
 	return job && job->norms[harm].age_s > 0 ? &job->norms[harm] : NULL;
 }
 
-static void evict(struct jobs *jobs, bool for_tenant)
+static void evict(struct job_norms *jobs, bool for_tenant)
 {
 	struct job_norms_entry *job = jobs->by_age;
 
@@ -130,7 +132,7 @@ static void evict(struct jobs *jobs, bool for_tenant)
 	free(job);
 }
 
-static struct job_norms_entry *add(struct jobs *jobs, const char *name, const char *tenant)
+static struct job_norms_entry *add(struct job_norms *jobs, const char *name, const char *tenant)
 {
 	size_t length = strlen(name);
 	struct job_norms_entry *job = xcalloc(1, sizeof(*job) + length + 1);
@@ -144,11 +146,11 @@ static struct job_norms_entry *add(struct jobs *jobs, const char *name, const ch
 	return job;
 }
 
-void job_norms_learn(struct jobs *jobs, const char *name, const char *tenant, enum harm harm,
-		     const struct norm *baseline, float seconds)
+void job_norms_learn(struct job_norms *jobs, const char *name, const char *tenant, enum harm harm,
+		     const struct baseline *baseline, float seconds)
 {
 	struct job_norms_entry *job;
-	struct norm *norm;
+	struct baseline *norm;
 	float share;
 
 	if (!fits_a_line(name))
@@ -172,7 +174,7 @@ static unsigned long add_to_checksum(unsigned long checksum, const char *line)
 	return crc32(checksum, (const Bytef *)line, (uInt)strcspn(line, "\n"));
 }
 
-int jobs_save(const struct jobs *jobs, const char *measure, char **ret)
+int job_norms_save(const struct job_norms *jobs, const char *measure, char **ret)
 {
 	unsigned long checksum = 0;
 	size_t size;
@@ -183,7 +185,7 @@ int jobs_save(const struct jobs *jobs, const char *measure, char **ret)
 		fprintf(out, "cpu_model %s\n", jobs->cpu_model);
 	for (const struct job_norms_entry *job = jobs->by_age; job; job = job->next) {
 		fputs("job", out);
-		for (const struct norm *norm = job->norms; norm < job->norms + N_HARMS; norm++)
+		for (const struct baseline *norm = job->norms; norm < job->norms + N_HARMS; norm++)
 			fprintf(out, " %lld %lld %lld", llround(norm->mean * MILLION),
 				llround(norm->deviation * MILLION), llround(norm->age_s * MILLION));
 		fprintf(out, " %s\n", job->name);
@@ -211,12 +213,12 @@ static bool parse_millionths(const char **cursor, double least, double most, flo
 	return value >= least && value <= most;
 }
 
-static bool parse_job(struct jobs *jobs, const char *cursor)
+static bool parse_job(struct job_norms *jobs, const char *cursor)
 {
-	struct norm norms[N_HARMS];
+	struct baseline norms[N_HARMS];
 	bool of_tenant;
 
-	for (struct norm *norm = norms; norm < norms + N_HARMS; norm++)
+	for (struct baseline *norm = norms; norm < norms + N_HARMS; norm++)
 		if (!parse_millionths(&cursor, -MAX_MEAN, MAX_MEAN, &norm->mean) ||
 		    !parse_millionths(&cursor, 0, MAX_DEVIATION, &norm->deviation) ||
 		    !parse_millionths(&cursor, 0, MAX_AGE_S, &norm->age_s) ||
@@ -226,7 +228,7 @@ static bool parse_job(struct jobs *jobs, const char *cursor)
 	    HASH_COUNT(jobs->by_name) >= JOB_NORMS_MAX_JOBS)
 		return false;
 	if (!jobs->measure)
-		norms[HARM_EFFICIENCY] = (struct norm){ 0 };
+		norms[HARM_EFFICIENCY] = (struct baseline){ 0 };
 
 	/* A nested container's job has its parent's and "//" in front, and a user's is a path. */
 	of_tenant = strstr(cursor, "//") || strstr(cursor, "/user.slice/");
@@ -250,7 +252,7 @@ static const char *take_line(char **rest, size_t *line_number)
 	return NULL;
 }
 
-static int parse(struct jobs *jobs, char *text, struct problem *why)
+static int parse(struct job_norms *jobs, char *text, struct problem *why)
 {
 	size_t line_number = 0;
 	const char *line = take_line(&text, &line_number), *rest;
@@ -284,10 +286,10 @@ static int parse(struct jobs *jobs, char *text, struct problem *why)
 	return 0;
 }
 
-int jobs_load(struct jobs *jobs, const char *measure, const char *text, size_t size,
-	      struct problem *why)
+int job_norms_load(struct job_norms *jobs, const char *measure, const char *text, size_t size,
+		   struct problem *why)
 {
-	CLEANUP(jobs_done) struct jobs loaded = { 0 };
+	CLEANUP(job_norms_done) struct job_norms loaded = { 0 };
 	CLEANUP(freep) char *copy = NULL;
 	int r;
 
