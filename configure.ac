@@ -105,7 +105,8 @@ CGPERF_TRY_FLAGS([PIE_LDFLAGS], [-fPIE -pie])
 CGPERF_TRY_FLAGS([OUR_LDFLAGS], [[-Wl,-z,relro,-z,now]])
 CGPERF_TRY_FLAGS([OUR_LDFLAGS], [[-Wl,--as-needed]])
 AS_IF([test "$enable_sanitizers" = yes],
-	[OUR_CFLAGS="$OUR_CFLAGS -fsanitize=address,undefined -fno-sanitize-recover=all"],
+	[OUR_CFLAGS="$OUR_CFLAGS -fsanitize=address,undefined -fno-sanitize-recover=all"
+	 OUR_CFLAGS="$OUR_CFLAGS -fno-omit-frame-pointer"],
 	[AS_CASE(["$CPPFLAGS $CFLAGS"], [*_FORTIFY_SOURCE*], [],
 		[CGPERF_TRY_FLAGS([OUR_CFLAGS], [-D_FORTIFY_SOURCE=2])])])
 AS_IF([test "$enable_werror" = yes], [OUR_CFLAGS="$OUR_CFLAGS -Werror"])
