@@ -115,18 +115,14 @@ void health_set(struct health *health, enum health_condition condition, const st
 
 void health_raise(struct health *health, enum health_condition condition, const char *format, ...)
 {
+	CLEANUP(freep) char *message = NULL;
 	va_list arguments;
-	char *message;
-	int length;
 
 	va_start(arguments, format);
-	length = vasprintf(&message, format, arguments);
-	va_end(arguments);
-	if (length < 0)
+	if (vasprintf(&message, format, arguments) < 0)
 		alloc_fail();
-
+	va_end(arguments);
 	health_set(health, condition, &(struct strv){ &message, 1 });
-	free(message);
 }
 
 void health_list(struct health *health, struct strv *ret)

@@ -14,13 +14,6 @@
 /* The most selectors take this much CPU time on the most containers, unless made to be slow. */
 #define MAX_MATCHING_NS (5 * NS_PER_S)
 
-/* What remains to be read for an entry. */
-struct snapshot_batch_progress {
-	struct history_sample *end;
-	usage_fields unread;
-	bool reads_cpu_first;
-};
-
 struct snapshot_batch {
 	unsigned references;
 	const struct snapshot_sources *sources;
@@ -35,8 +28,7 @@ struct snapshot_batch {
 	uint64_t matching_ns;
 
 	size_t stage;
-	size_t next;				  /* selector or entry */
-	struct snapshot_batch_progress *progress; /* one for each entry */
+	size_t next; /* selector or entry */
 	struct measure_throttle_cache throttle_cache;
 	struct processes *processes; /* or NULL */
 
@@ -137,7 +129,7 @@ static bool sample_now(struct snapshot_batch *batch, struct container *container
 /* Makes an entry whose window starts at a tick, or with 0 where the totals do. */
 static struct snapshot_batch_entry new_entry(const struct snapshot_batch *batch,
 					     struct container *container, uint64_t start_ns,
-					     struct arena *arena, struct history_sample **ret_end)
+					     struct arena *arena)
 {
 	const struct measurements *measurements = measurements_of(container);
 	const struct history *history = &measurements->history;
@@ -151,7 +143,6 @@ static struct snapshot_batch_entry new_entry(const struct snapshot_batch *batch,
 	if (container->exited_ns)
 		memcpy(end, history_last(history), history->sample_bytes);
 
-	*ret_end = end;
 	return (struct snapshot_batch_entry){
 		.container = container,
 		.window = { start, end, container->count_error },
@@ -159,6 +150,8 @@ static struct snapshot_batch_entry new_entry(const struct snapshot_batch *batch,
 		.shown = shown,
 		.since_wall_ns = measurements->since_wall_ns,
 		.exited = container->exited_ns != 0,
+		.unread = shown,
+		.end = end,
 	};
 }
 
@@ -166,28 +159,25 @@ static void add_entry(struct snapshot_batch *batch, struct container *container,
 		      uint64_t latest_tick_ns)
 {
 	struct snapshot_readings *readings = &batch->readings;
-	struct snapshot_batch_progress *progress = &batch->progress[readings->n_entries];
 	struct snapshot_batch_entry *entry = &readings->entries[readings->n_entries++];
 	bool is_active, judges_counters;
 
-	*entry = new_entry(batch, container, start_ns, &batch->arena, &progress->end);
-	progress->unread = entry->shown;
-	progress->reads_cpu_first = false;
+	*entry = new_entry(batch, container, start_ns, &batch->arena);
 	if (entry->exited)
 		return;
 	if (batch->at_tick) {
-		history_at(&measurements_of(container)->history, latest_tick_ns, progress->end);
+		history_at(&measurements_of(container)->history, latest_tick_ns, entry->end);
 		return;
 	}
 
 	/* Where a subscriber's window starts is not known yet, so it may need the CPU time. */
-	is_active = sample_now(batch, container, latest_tick_ns, progress->end);
+	is_active = sample_now(batch, container, latest_tick_ns, entry->end);
 	judges_counters = is_active && readings->has_counters &&
 			  (batch->options.for_subscribers ||
 			   derive_needs_cpu_time(&readings->deriver, &entry->window));
 	if (judges_counters)
-		progress->unread |= MEASURE_CPU_TIME_FIELDS;
-	progress->reads_cpu_first = is_active && (progress->unread & BIT(USAGE_CPU));
+		entry->unread |= MEASURE_CPU_TIME_FIELDS;
+	entry->reads_cpu_first = is_active && (entry->unread & BIT(USAGE_CPU));
 }
 
 static void take_instant(struct snapshot_batch *batch, uint64_t latest_tick_ns)
@@ -219,7 +209,6 @@ static bool read_counters(struct snapshot_batch *batch, uint64_t deadline_ns)
 
 	batch->readings.entries =
 		arena_alloc(&batch->arena, selected->n + 1, sizeof(*batch->readings.entries));
-	batch->progress = arena_alloc(&batch->arena, selected->n + 1, sizeof(*batch->progress));
 
 	take_instant(batch, latest_tick_ns);
 	if (!batch->options.for_subscribers)
@@ -240,7 +229,7 @@ static bool read_counters(struct snapshot_batch *batch, uint64_t deadline_ns)
  * taken from two snapshots' totals and times agrees with `cpus`.
  */
 static void align_cpu_time(const struct snapshot_batch *batch, struct snapshot_batch_entry *entry,
-			   struct history_sample *end, struct usage *usage)
+			   struct usage *usage)
 {
 	struct measurements *measurements = measurements_of(entry->container);
 	int error = usage->errors[USAGE_CPU] ?: usage->errors[USAGE_CPU_USER];
@@ -254,21 +243,22 @@ static void align_cpu_time(const struct snapshot_batch *batch, struct snapshot_b
 		measurements->cpu_time_is_stale = true;
 
 	if (!batch->at_tick) {
-		end->cpu = measure_cpu_time_of(usage, monotonic_ns());
-	} else if (end->cpu.at_ns) {
-		usage->values[USAGE_CPU] = end->cpu.total_ns;
-		usage->values[USAGE_CPU_USER] = end->cpu.user_ns;
-		usage->values[USAGE_CPU_SYSTEM] = end->cpu.system_ns;
+		entry->end->cpu = measure_cpu_time_of(usage, monotonic_ns());
+	} else if (entry->end->cpu.at_ns) {
+		usage->values[USAGE_CPU] = entry->end->cpu.total_ns;
+		usage->values[USAGE_CPU_USER] = entry->end->cpu.user_ns;
+		usage->values[USAGE_CPU_SYSTEM] = entry->end->cpu.system_ns;
 	}
 }
 
 static void read_fields(struct snapshot_batch *batch, struct snapshot_batch_entry *entry,
-			struct history_sample *end, usage_fields fields)
+			usage_fields fields)
 {
 	struct usage unshown, *usage = entry->usage ?: &unshown;
 
 	if (!fields)
 		return;
+	entry->unread &= ~fields;
 
 	/* The three parts of CPU time go together, even if only the total is shown. */
 	if (fields & BIT(USAGE_CPU))
@@ -276,7 +266,7 @@ static void read_fields(struct snapshot_batch *batch, struct snapshot_batch_entr
 	measure_usage(batch->sources->measure, entry->container, fields, &batch->throttle_cache,
 		      usage);
 	if (fields & BIT(USAGE_CPU))
-		align_cpu_time(batch, entry, end, usage);
+		align_cpu_time(batch, entry, usage);
 }
 
 /*
@@ -286,16 +276,15 @@ static void read_fields(struct snapshot_batch *batch, struct snapshot_batch_entr
 static bool read_cpu_files(struct snapshot_batch *batch, uint64_t deadline_ns)
 {
 	for (; batch->next < batch->readings.n_entries; batch->next++) {
-		struct snapshot_batch_progress *progress = &batch->progress[batch->next];
+		struct snapshot_batch_entry *entry = &batch->readings.entries[batch->next];
 		usage_fields fields =
-			progress->unread & batch->readings.deriver.groups[USAGE_GROUP_CPU];
+			entry->unread & batch->readings.deriver.groups[USAGE_GROUP_CPU];
 
-		if (!progress->reads_cpu_first)
+		if (!entry->reads_cpu_first)
 			continue;
 		if (monotonic_ns() >= deadline_ns)
 			return false;
-		read_fields(batch, &batch->readings.entries[batch->next], progress->end, fields);
-		progress->unread &= ~fields;
+		read_fields(batch, entry, fields);
 	}
 	return true;
 }
@@ -303,12 +292,11 @@ static bool read_cpu_files(struct snapshot_batch *batch, uint64_t deadline_ns)
 static bool read_other_files(struct snapshot_batch *batch, uint64_t deadline_ns)
 {
 	for (; batch->next < batch->readings.n_entries; batch->next++) {
-		const struct snapshot_batch_progress *progress = &batch->progress[batch->next];
+		struct snapshot_batch_entry *entry = &batch->readings.entries[batch->next];
 
-		if (progress->unread && monotonic_ns() >= deadline_ns)
+		if (entry->unread && monotonic_ns() >= deadline_ns)
 			return false;
-		read_fields(batch, &batch->readings.entries[batch->next], progress->end,
-			    progress->unread);
+		read_fields(batch, entry, entry->unread);
 	}
 	return true;
 }
@@ -341,10 +329,9 @@ struct snapshot_batch_entry snapshot_batch_read_exited(struct snapshot_batch *ba
 						       struct container *container,
 						       struct arena *arena)
 {
-	struct history_sample *end;
-	struct snapshot_batch_entry entry = new_entry(batch, container, 0, arena, &end);
+	struct snapshot_batch_entry entry = new_entry(batch, container, 0, arena);
 
-	read_fields(batch, &entry, end, entry.shown);
+	read_fields(batch, &entry, entry.shown);
 	return entry;
 }
 

@@ -41,6 +41,11 @@ struct snapshot_batch_entry {
 	usage_fields shown;
 	uint64_t since_wall_ns;
 	bool exited;
+
+	/* The rest is for the batch, while it reads. */
+	bool reads_cpu_first;
+	usage_fields unread;
+	struct history_sample *end; /* of the window */
 };
 
 /* All that a finished batch has read. */
