@@ -9,7 +9,7 @@ UNIT_TESTS += \
 FAKE_MONITOR_FILES = tests/unit/monitor/fake_monitor.c tests/unit/monitor/fake_monitor.h
 WITH_FAKE_MONITOR = $(WITH_FAKE_KERNEL) \
 	-Wl,--wrap=mounts_discover,--wrap=hotplug_open,--wrap=log_write,--wrap=event_add \
-	-Wl,--wrap=ticker_new,--wrap=discovery_new,--wrap=snapshot_batch_new
+	-Wl,--wrap=event_active,--wrap=ticker_new,--wrap=discovery_new,--wrap=snapshot_batch_new
 tests_unit_monitor_test_monitor_SOURCES = tests/unit/monitor/test_monitor.c $(FAKE_MONITOR_FILES)
 tests_unit_monitor_test_monitor_LDFLAGS = $(WITH_FAKE_MONITOR)
 tests_unit_monitor_test_scheduler_SOURCES = tests/unit/monitor/test_scheduler.c \

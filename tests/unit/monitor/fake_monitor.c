@@ -32,6 +32,12 @@ int fake_event_add(struct event *event, const struct timeval *delay)
 	return real_event_add(event, delay);
 }
 
+/* This would start the name resolver's thread, which cannot share the simulated clock. */
+__typeof__(event_active) fake_event_active WRAPS(event_active);
+void fake_event_active(struct event *event, int what, short n_calls)
+{
+}
+
 __typeof__(ticker_new) real_ticker_new REAL(ticker_new), fake_ticker_new WRAPS(ticker_new);
 struct ticker *fake_ticker_new(struct event_base *base, const struct ticker_options *options)
 {

@@ -212,7 +212,16 @@ static void test_each_subscriber_of_a_batch_is_told_of_an_exit_once(void **state
 	assert_false(last_of(&clients[1])->has_dropped_exits);
 }
 
-/* Both the subscribers' requests and the lone one differ, so that none can share a batch. */
+static size_t n_served_twice(void)
+{
+	size_t n = 0;
+
+	for (size_t i = 0; i < N_CLIENTS; i++)
+		n += clients[i].n_snapshots == 2;
+	return n;
+}
+
+/* The subscribers' selectors all differ, so that none can share a batch. */
 static void test_subscribers_do_not_hold_up_a_large_request(void **state)
 {
 	start_large();
@@ -222,12 +231,13 @@ static void test_subscribers_do_not_hold_up_a_large_request(void **state)
 		ask(i, textf("/lxc/[0-9x%zu]*", i).text, true);
 	run_until_idle();
 
+	/* By then the others have all matched their selectors, and are queued. */
 	tick();
-	while (clients[0].n_snapshots < 2)
+	while (n_served_twice() < 40)
 		run_turn();
 	assert_in_range(wait_for(ask(64, NULL, false)), alone, 5 * alone);
 	assert_in_range(wait_for(ask(65, "/lxc/7", true)), 1, 10);
-	assert_int_equal(clients[63].n_snapshots, 1);
+	assert_in_range(n_served_twice(), 40, 50);
 }
 
 static void test_a_subscribers_cpu_time_is_that_of_its_tick(void **state)
