@@ -5,6 +5,8 @@
 #include <perfmon/pfmlib_perf_event.h>
 #include <strings.h>
 
+#include "lib/util/alloc.h"
+
 static const char *const refused_modifiers[][2] = {
 	{ "period", "is for sampling" },
 	{ "freq", "is for sampling" },
@@ -30,17 +32,48 @@ static bool has_modifier(const char *name, const char *modifier)
 static int encode_for(const char *pmu, const char *name, struct perf_event_attr *attr, int *index)
 {
 	pfm_perf_encode_arg_t arg = { .attr = attr, .size = sizeof(arg) };
-	char full[1024];
+	CLEANUP(freep) char *full = pmu ? xasprintf("%s::%s", pmu, name) : xstrdup(name);
 	int r;
-
-	if (snprintf(full, sizeof(full), "%s%s%s", pmu ?: "", pmu ? "::" : "", name) >=
-	    (int)sizeof(full))
-		return PFM_ERR_NOTFOUND;
 
 	*attr = (struct perf_event_attr){};
 	r = pfm_get_os_event_encoding(full, PFM_PLM0 | PFM_PLM3, PFM_OS_PERF_EVENT_EXT, &arg);
 	*index = arg.idx;
 	return r;
+}
+
+/*
+ * Without /proc/sys/kernel/perf_event_paranoid, libpfm4 encodes nothing for perf events and knows
+ * none of their modifiers. It still looks up generic names, which is enough to read a recording.
+ */
+static int encode_generic(const char *name, struct perf_event_attr *attr, int *index)
+{
+	const char *bare = skip_prefix(name, "perf::") ?: name;
+	CLEANUP(freep) char *event = xasprintf("perf::%.*s", (int)strcspn(bare, ":."), bare);
+	bool user = has_modifier(name, "u"), kernel = has_modifier(name, "k");
+	bool hypervisor = has_modifier(name, "h");
+	bool guest = has_modifier(name, "mg"), host = has_modifier(name, "mh");
+	size_t known_length =
+		(user + kernel + hypervisor) * strlen(":u") + (guest + host) * strlen(":mg");
+	pfm_event_info_t info = { .size = sizeof(info) };
+
+	/* Any other modifier, or an event with attributes such as a cache's, needs libpfm4 whole.
+	 */
+	*index = pfm_find_event(event);
+	if (pfm_get_event_info(*index, PFM_OS_NONE, &info) != PFM_SUCCESS || info.nattrs > 0 ||
+	    strlen(bare + strcspn(bare, ":.")) != known_length)
+		return PFM_ERR_NOTSUPP;
+
+	*attr = (struct perf_event_attr){
+		.type = skip_prefix(info.name, "PERF_COUNT_HW_") ? PERF_TYPE_HARDWARE :
+								   PERF_TYPE_SOFTWARE,
+		.config = info.code,
+		.exclude_user = !user && (kernel || hypervisor),
+		.exclude_kernel = !kernel && (user || hypervisor),
+		.exclude_hv = !hypervisor,
+		.exclude_guest = !guest,
+		.exclude_host = !host,
+	};
+	return skip_prefix(info.name, "PERF_COUNT_") ? PFM_SUCCESS : PFM_ERR_NOTSUPP;
 }
 
 /* Tries the generic names first, then those of this CPU model, then those of every other. */
@@ -105,6 +138,8 @@ int event_encode(const char *name, struct problem *why, struct event_encoding *r
 		return problem_set(why, -EINVAL, "libpfm4 does not start; is /proc mounted whole?");
 
 	r = encode_anywhere(name, &attr, &index);
+	if (r == PFM_ERR_NOTSUPP)
+		r = encode_generic(name, &attr, &index);
 	if (r == PFM_SUCCESS)
 		r = describe_pmu(index, &pmu);
 	if (r != PFM_SUCCESS)
@@ -124,7 +159,7 @@ int event_encode(const char *name, struct problem *why, struct event_encoding *r
 		.type = attr.type,
 		.config = { attr.config, attr.config1, attr.config2 },
 		.excludes = excludes_of(name, &attr),
-		.foreign = !pmu.is_present,
+		.foreign = !pmu.is_present && pmu.pmu != PFM_PMU_PERF_EVENT,
 	};
 	return 0;
 }
