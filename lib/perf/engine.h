@@ -39,6 +39,7 @@ struct engine_track_request {
 	uint64_t cgroup_id;
 	int cgroup_fd;		      /* borrowed; opened for reading */
 	struct engine_totals *parent; /* of the nearest tracked ancestor, or NULL */
+	const uint64_t *ancestor_ids; /* nearest first, and then 0 */
 	unsigned flags;		      /* of enum engine_track_flag */
 };
 

@@ -153,6 +153,16 @@ static struct slot *find_slot(struct slot_table *table, uint64_t cgroup_id)
 	return slot;
 }
 
+/* The nearest slot may still be pending, and must miss nothing in case it is adopted. */
+static struct slot *slot_above(struct slot_table *table, const struct engine_track_request *request)
+{
+	struct slot *slot = NULL;
+
+	for (const uint64_t *id = request->ancestor_ids; id && *id && !slot; id++)
+		slot = find_slot(table, *id);
+	return slot ?: slot_of(request->parent);
+}
+
 int slot_table_track(struct slot_table *table, const struct engine_track_request *request,
 		     struct engine_totals **ret)
 {
@@ -167,7 +177,7 @@ int slot_table_track(struct slot_table *table, const struct engine_track_request
 					       &request->cgroup_id, BPF_NOEXIST);
 		if (index < 0)
 			return index;
-		slot = add_pending(table, request->cgroup_id, index, slot_of(request->parent));
+		slot = add_pending(table, request->cgroup_id, index, slot_above(table, request));
 		slot->totals.since_ns = monotonic_ns();
 	}
 	DL_DELETE2(table->pending, slot, list_prev, list_next);

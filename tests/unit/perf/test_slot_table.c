@@ -6,6 +6,7 @@
 #include "tests/unit/perf/fake_bpf.h"
 
 #define N_EVENTS 2
+#define MAX_DEPTH 32
 #define ROOT FAKE_BPF_ROOT
 
 static struct slot_fixture {
@@ -25,10 +26,14 @@ static struct engine_totals *tracked_ancestor(uint64_t id)
 
 static int track_with(uint64_t id, unsigned flags)
 {
+	uint64_t ancestor_ids[MAX_DEPTH + 1] = {};
 	struct engine_track_request request = { .cgroup_id = id,
 						.parent = tracked_ancestor(id),
+						.ancestor_ids = ancestor_ids,
 						.flags = flags };
 
+	for (uint64_t n = 0, above = id; n < MAX_DEPTH && above; n++)
+		ancestor_ids[n] = above = fake_bpf.parent_of[above];
 	return engine_track(f.engine, &request, &f.totals[id]);
 }
 
@@ -201,6 +206,25 @@ static void test_a_late_parent_gets_only_what_follows(void **state)
 
 	assert_counted(parent, 1);
 	assert_counted(child, 111);
+	assert_counted(ROOT, 111);
+}
+
+static void test_an_adopted_cgroup_includes_a_descendant_that_was_tracked_late(void **state)
+{
+	uint64_t parent = fake_bpf_mkdir(ROOT), child;
+
+	fake_bpf.misses_births = true;
+	child = fake_bpf_mkdir(fake_bpf_mkdir(parent));
+	run(child, 0, 100);
+	track(child);
+	run(child, 0, 10);
+	assert_counted(ROOT, 110);
+	track(parent);
+	run(child, 0, 1);
+
+	assert_true(f.totals[parent]->from_birth);
+	assert_counted(parent, 111);
+	assert_counted(child, 11);
 	assert_counted(ROOT, 111);
 }
 
@@ -408,15 +432,6 @@ static void model_run(uint64_t id)
 
 static void model_track(uint64_t id)
 {
-	/*
-	 * The daemon works from the top down, so it never opens a slot below a pending one that it
-	 * will adopt later.
-	 */
-	for (uint64_t above = fake_bpf.parent_of[id]; above && !fake_bpf.slot_of[id];
-	     above = fake_bpf.parent_of[above])
-		if (fake_bpf.slot_of[above] && !f.totals[above])
-			return;
-
 	track(id);
 	if (!f.totals[id]->from_birth)
 		memset(&model.cgroups[id], 0, sizeof(model.cgroups[id]));
@@ -491,6 +506,7 @@ int main(void)
 		slot_test(test_each_level_includes_those_below_and_no_sibling),
 		slot_test(test_a_pending_slot_lasts_one_whole_round),
 		slot_test(test_a_late_parent_gets_only_what_follows),
+		slot_test(test_an_adopted_cgroup_includes_a_descendant_that_was_tracked_late),
 		slot_test(test_a_slot_that_is_already_below_its_parent_stays),
 		slot_test(test_a_retired_slot_is_folded_into_its_parent),
 		slot_test(test_a_slot_is_not_freed_while_a_cpu_may_charge_it),
