@@ -37,10 +37,10 @@ static int take_operands(const struct cli *cli, struct diff_session *diff)
 {
 	const struct profile_format *format;
 
-	if (cli->argc - optind != CALLTREE_N_SIDES)
+	if (cli->n_args != CALLTREE_N_SIDES)
 		return cli_misuse(cli, "name two profiles, the earlier one first");
-	diff->inputs[CALLTREE_BEFORE] = cli->argv[optind];
-	diff->inputs[CALLTREE_AFTER] = cli->argv[optind + 1];
+	diff->inputs[CALLTREE_BEFORE] = cli->args[0];
+	diff->inputs[CALLTREE_AFTER] = cli->args[1];
 	if (streq(diff->inputs[CALLTREE_BEFORE], "-") && streq(diff->inputs[CALLTREE_AFTER], "-"))
 		return cli_misuse(cli, "only one profile can come from standard input");
 	if (!diff->path)
@@ -108,48 +108,36 @@ static int draw(const struct diff_session *diff)
 	return EXIT_SUCCESS;
 }
 
-static void print_size(const struct diff_session *diff, enum calltree_side side, FILE *stream)
-{
-	const struct profile_metadata *metadata = &diff->metadata[side];
-
-	if (metadata->n_samples > 0)
-		fprintf(stream, "%" PRIu64 " samples of %s", metadata->n_samples, metadata->event);
-	else
-		fprintf(stream, "a count of %" PRIu64, diff->tree.root.weights.total[side]);
-}
-
 static void print_changes(const struct diff_session *diff)
 {
 	FILE *stream = diff->output && profile_output_is_stdout(diff->output) ? stderr : stdout;
 
-	fputs("Before: ", stream);
-	print_size(diff, CALLTREE_BEFORE, stream);
-	fputs(". After: ", stream);
-	print_size(diff, CALLTREE_AFTER, stream);
+	for (enum calltree_side side = 0; side < CALLTREE_N_SIDES; side++) {
+		const struct profile_metadata *metadata = &diff->metadata[side];
+
+		fputs(side == CALLTREE_BEFORE ? "Before: " : ". After: ", stream);
+		if (metadata->n_samples > 0)
+			fprintf(stream, "%" PRIu64 " samples of %s", metadata->n_samples,
+				metadata->event);
+		else
+			fprintf(stream, "a count of %" PRIu64, diff->tree.root.weights.total[side]);
+	}
 	fputs(".\n", stream);
 	ranking_print_changes(&diff->tree, CHANGED_ROWS, cli_columns(), stream);
 }
 
 static int run(struct cli *cli)
 {
-	static const struct option options[] = {
-		{ "output", required_argument, NULL, 'o' },
-		{ "merge-threads", no_argument, NULL, 'm' },
-		CLI_COMMON_OPTIONS,
-	};
 	CLEANUP(diff_done) struct diff_session diff = {};
-	int status = EXIT_SUCCESS, code;
+	const struct cli_option options[] = {
+		{ "output", "FILE", "also draw a differential flame graph there, as SVG",
+		  .text = &diff.path },
+		{ "merge-threads", NULL, "draw all threads as one, if their names have changed",
+		  .flag = &diff.tree.merges_threads },
+		{},
+	};
+	int status = cli_parse(cli, options) ?: take_operands(cli, &diff) ?: load(&diff);
 
-	while ((code = cli_next_option(cli, options, true, &status)) != CLI_END) {
-		if (code == 'o')
-			diff.path = optarg;
-		else if (code == 'm')
-			diff.tree.merges_threads = true;
-		else
-			return status;
-	}
-
-	status = take_operands(cli, &diff) ?: load(&diff);
 	if (status == EXIT_SUCCESS && diff.path)
 		status = draw(&diff);
 	if (status == EXIT_SUCCESS)
@@ -158,18 +146,15 @@ static int run(struct cli *cli)
 }
 
 const struct cli_command command_diff = {
-	"diff",
-	"compare two profiles, and show which functions changed most",
-	" [OPTION...] BEFORE AFTER\n\n"
-	"  -o, --output FILE  also draw a differential flame graph there, as SVG;\n"
-	"                     - is standard output\n"
-	"  --merge-threads    draw all threads as one, for when their names have changed\n\n"
-	"A profile is stacks, folded or pprof, and may be gzip; - is standard input.\n"
-	"Shares are compared, so the two need not be equally long.\n\n"
-	"Examples:\n"
-	"  cgperf diff monday.stacks tuesday.stacks\n"
-	"      list the functions whose share changed most\n"
-	"  cgperf diff old.pprof new.pprof -o changes.svg\n"
-	"      also draw the changes as a flame graph\n",
-	run,
+	.name = "diff",
+	.summary = "compare two profiles, and show which functions changed most",
+	.operands = "BEFORE AFTER",
+	.notes = "A profile is stacks, folded or pprof, and may be gzip; - is standard input or\n"
+		 "output. Shares are compared, so the two need not be equally long.\n\n"
+		 "Examples:\n"
+		 "  cgperf diff monday.stacks tuesday.stacks\n"
+		 "      list the functions whose share changed most\n"
+		 "  cgperf diff old.pprof new.pprof -o changes.svg\n"
+		 "      also draw the changes as a flame graph\n",
+	.run = run,
 };

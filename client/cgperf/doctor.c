@@ -307,14 +307,11 @@ static void check_daemon(struct doctor *doctor)
 
 static int run(struct cli *cli)
 {
-	static const struct option options[] = { CLI_COMMON_OPTIONS };
-	struct doctor doctor = {};
-	int status;
+	int status = cli_parse(cli, &(struct cli_option){});
+	struct doctor doctor = { cli->socket };
 
-	if (cli_next_option(cli, options, false, &status) == CLI_EXIT)
+	if (status != EXIT_SUCCESS)
 		return status;
-	doctor.socket = cli->socket;
-
 	check_cgroups(&doctor);
 	check_counters(&doctor);
 	check_daemon(&doctor);
@@ -328,11 +325,11 @@ static int run(struct cli *cli)
 }
 
 const struct cli_command command_doctor = {
-	"doctor",
-	"check this machine, and say what is missing and what to do",
-	"\n\nIt needs no daemon and changes nothing. It exits with status 1 if the daemon\n"
-	"could not work on this machine.\n\n"
-	"Examples:\n"
-	"  sudo cgperf doctor\n",
-	run,
+	.name = "doctor",
+	.summary = "check this machine, and say what is missing and what to do",
+	.notes = "It needs no daemon and changes nothing. It exits with status 1 if the daemon\n"
+		 "could not work on this machine.\n\n"
+		 "Examples:\n"
+		 "  sudo cgperf doctor\n",
+	.run = run,
 };

@@ -70,32 +70,26 @@ static int follow(const struct cli *cli, struct incident_stream *stream)
 
 static int run(struct cli *cli)
 {
-	static const struct option options[] = { { "json", no_argument, NULL, 'j' },
-						 { "follow", no_argument, NULL, 'f' },
-						 CLI_COMMON_OPTIONS };
 	bool json = false, follows = false;
+	const struct cli_option options[] = {
+		{ "json", NULL, "print each incident in full, on one line", .flag = &json },
+		{ "follow", NULL, "after the open and recent ones, keep printing each change",
+		  .flag = &follows },
+		{},
+	};
 	CLEANUP(incident_stream_done) struct incident_stream stream = { NULL, print_update, &json };
-	int status = EXIT_SUCCESS, code;
+	int status = cli_parse(cli, options) ?: cli_connect(cli, &stream.client);
 
-	while ((code = cli_next_option(cli, options, false, &status)) != CLI_END) {
-		if (code == CLI_EXIT)
-			return status;
-		json |= code == 'j';
-		follows |= code == 'f';
-	}
-	if (cli_connect(cli, &stream.client) != EXIT_SUCCESS)
-		return EXIT_FAILURE;
+	if (status != EXIT_SUCCESS)
+		return status;
 	return follows ? follow(cli, &stream) : list(stream.client, json);
 }
 
 const struct cli_command command_incidents = {
-	"incidents",
-	"show which containers were slowed down, and why",
-	" [--json] [--follow]\n\n"
-	"  --json    print each incident in full, on one line\n"
-	"  --follow  after the open and recent incidents, keep printing each change\n\n"
-	"Examples:\n"
-	"  cgperf incidents\n"
-	"  cgperf incidents --follow --json >> incidents.jsonl\n",
-	run,
+	.name = "incidents",
+	.summary = "show which containers were slowed down, and why",
+	.notes = "Examples:\n"
+		 "  cgperf incidents\n"
+		 "  cgperf incidents --follow --json >> incidents.jsonl\n",
+	.run = run,
 };

@@ -29,13 +29,11 @@ static void print_help(FILE *out)
 
 static int run_command(struct cli *cli)
 {
-	struct suggestion nearest = { cli->argv[optind] };
+	struct suggestion nearest = { cli->args[0] };
 
 	for (size_t i = 0; i < ARRAY_SIZE(commands); i++) {
 		if (streq(nearest.typed, commands[i]->name)) {
 			cli->command = commands[i];
-			cli->argc -= optind;
-			cli->argv += TAKE(optind, 0);
 			return cli->command->run(cli);
 		}
 		suggestion_consider(&nearest, commands[i]->name);
@@ -46,17 +44,17 @@ static int run_command(struct cli *cli)
 
 static int run(struct cli *cli)
 {
-	static const struct option options[] = { { "version", no_argument, NULL, 'V' },
-						 CLI_COMMON_OPTIONS };
-	int status = EXIT_SUCCESS, code = cli_next_option(cli, options, true, &status);
+	bool version = false;
+	const struct cli_option options[] = { { "version", .flag = &version }, {} };
+	int status = cli_parse(cli, options);
 
-	if (code == 'h')
+	if (status == EXIT_AFTER_HELP)
 		print_help(stdout);
-	if (code == 'V')
+	else if (status == EXIT_SUCCESS && version)
 		puts("cgperf " PACKAGE_VERSION);
-	if (code != CLI_END)
+	if (status != EXIT_SUCCESS || version)
 		return status;
-	if (optind == cli->argc) {
+	if (cli->n_args == 0) {
 		print_help(stderr);
 		return EXIT_USAGE;
 	}
@@ -65,14 +63,17 @@ static int run(struct cli *cli)
 
 int main(int argc, char **argv)
 {
-	struct cli cli = { .socket = cgperf_default_socket(), .argc = argc, .argv = argv };
+	struct cli cli = { .socket = cgperf_default_socket(), .args = argv, .n_args = argc };
 	int status;
 
 	/* Names are UTF-8 in any user's locale. This locale only serves to measure their width. */
 	setlocale(LC_CTYPE, "C.UTF-8");
 
+	if (cgperf_query_new(&cli.query) < 0)
+		alloc_fail();
 	status = run(&cli);
+	cgperf_query_free(cli.query);
 	if (fflush(stdout) != 0 || ferror(stdout))
 		return cli_fail("cannot write the output: %m");
-	return status;
+	return status == EXIT_AFTER_HELP ? EXIT_SUCCESS : status;
 }

@@ -2,9 +2,9 @@
 /* `cgperf profile` samples a container, cgroup or process, and prints or saves its profile. */
 #include <inttypes.h>
 #include <signal.h>
-#include <sys/signalfd.h>
 
 #include "client/cgperf/common/cli.h"
+#include "client/cgperf/common/shutdown.h"
 #include "client/lookup.h"
 #include "lib/profiler/output/output.h"
 #include "lib/profiler/output/ranking.h"
@@ -21,22 +21,19 @@
 #define HOTTEST_ROWS 20
 #define PROGRESS_EVERY_NS (250 * NS_PER_MS)
 
-struct profile_options {
+/* The options, and then what a run holds. */
+struct profile_session {
 	struct perf_sampler_options sampling;
-	unsigned pid;
-	bool no_children, wait_for_signal, frame_pointers;
+	uint64_t pid;
+	bool no_children, wait_for_signal;
 	uint64_t duration_ns; /* 0 for no limit */
 	const char *path;
 	const struct profile_format *format;
-};
 
-struct profile_session {
-	const struct profile_options *options;
 	struct profile_target target;
 	char *title;
 	struct profile_output *output;
 	struct profiler *profiler;
-	sigset_t signals;
 	int signal_fd;
 };
 
@@ -49,100 +46,92 @@ static void session_done(struct profile_session *session)
 	free(session->title);
 }
 
-static int take_number(const struct cli *cli, const char *option, unsigned max, unsigned *ret)
+static int take_seconds(const struct cli *cli, const char *value, void *context)
 {
-	uint64_t value = 0;
-	int status = cli_parse_number(cli, option, optarg, max, &value);
-
-	*ret = value;
-	return status;
-}
-
-static int take_seconds(const struct cli *cli, uint64_t *ret_ns)
-{
+	uint64_t *ns = context;
 	char with_unit[64];
 
-	snprintf(with_unit, sizeof(with_unit), "0%ss", optarg);
-	if ((parse_duration(optarg, ret_ns) < 0 && parse_duration(with_unit, ret_ns) < 0) ||
-	    *ret_ns == 0 || *ret_ns > INT64_MAX)
-		return cli_misuse(cli, "--seconds takes a number above zero, not \"%s\"", optarg);
+	snprintf(with_unit, sizeof(with_unit), "0%ss", value);
+	if ((parse_duration(value, ns) < 0 && parse_duration(with_unit, ns) < 0) || *ns == 0 ||
+	    *ns > INT64_MAX)
+		return cli_misuse(cli, "--seconds takes a number above zero, not \"%s\"", value);
 	return EXIT_SUCCESS;
 }
 
-static int take_option(const struct cli *cli, int code, struct profile_options *options)
+static int choose_output(const struct cli *cli, struct profile_session *session, const char *format)
 {
-	switch (code) {
-	case 'p':
-		if (options->pid)
-			return cli_misuse(cli, "--pid can be given only once");
-		return take_number(cli, "--pid", INT32_MAX, &options->pid);
-	case 's':
-		return take_seconds(cli, &options->duration_ns);
-	case 'f':
-		return take_number(cli, "--frequency", MAX_HZ, &options->sampling.frequency_hz);
-	case 'k':
-		return take_number(cli, "--stack-kib", PERF_SAMPLER_MAX_STACK_KIB,
-				   &options->sampling.stack_kib);
-	case 'u':
-		options->frame_pointers = streq(optarg, "fp");
-		if (!options->frame_pointers && !streq(optarg, "dwarf"))
-			return cli_misuse(cli, "--unwind takes dwarf or fp, not \"%s\"", optarg);
-		break;
-	case 'F':
-		options->format = profile_format_named(optarg);
-		if (!options->format)
-			return cli_misuse(
-				cli, "unknown format \"%s\": choose " PROFILE_FORMAT_NAMES, optarg);
-		break;
-	case 'e':
-		options->sampling.event = optarg;
-		break;
-	case 'o':
-		options->path = optarg;
-		break;
-	case 'n':
-		options->no_children = true;
-		break;
-	default:
-		options->wait_for_signal = true;
-	}
-	return EXIT_SUCCESS;
-}
-
-static int check_options(const struct cli *cli, struct profile_options *options)
-{
-	if (cli->argc - optind + (options->pid != 0) != 1)
-		return cli_misuse(cli, "name one container or cgroup, or give --pid");
-	if (options->frame_pointers && options->sampling.stack_kib)
-		return cli_misuse(cli, "--stack-kib is only for --unwind dwarf");
-	if (!options->frame_pointers && !options->sampling.stack_kib)
-		options->sampling.stack_kib = PERF_SAMPLER_MAX_STACK_KIB;
-	if (!options->duration_ns && !options->wait_for_signal)
-		options->duration_ns = DEFAULT_SECONDS * NS_PER_S;
-
-	if (!options->path && !options->format)
+	if (!session->path && !format)
 		return EXIT_SUCCESS;
-	options->path = options->path ?: "-";
-	options->format = options->format ?: profile_format_of_path(options->path);
-	if (!options->format)
+	session->path = session->path ?: "-";
+	session->format =
+		format ? profile_format_named(format) : profile_format_of_path(session->path);
+	if (!session->format && format)
+		return cli_misuse(cli, "unknown format \"%s\": choose " PROFILE_FORMAT_NAMES,
+				  format);
+	if (!session->format)
 		return cli_misuse(cli,
 				  "give --format, or a file that ends in " PROFILE_FORMAT_SUFFIXES);
-	if (options->format->binary && streq(options->path, "-") && isatty(STDOUT_FILENO))
-		return cli_fail("%s is binary; send it to a file or a pipe", options->format->name);
+	if (session->format->binary && streq(session->path, "-") && isatty(STDOUT_FILENO))
+		return cli_fail("%s is binary; send it to a file or a pipe", session->format->name);
 	return EXIT_SUCCESS;
+}
+
+static int take_options(struct cli *cli, struct profile_session *session)
+{
+	const char *format = NULL, *unwind = "dwarf";
+	uint64_t hz = DEFAULT_HZ, stack_kib = 0;
+	const struct cli_option options[] = {
+		{ "output", "FILE", "write the profile there [print the hottest functions]",
+		  .text = &session->path },
+		{ "format", "NAME", PROFILE_FORMAT_NAMES " [by the file's suffix]",
+		  .text = &format },
+		{ "seconds", "N", "how long to record [60]", .parse = take_seconds,
+		  &session->duration_ns },
+		{ "wait-for-signal", NULL, "record only from one SIGUSR1 to the next",
+		  .flag = &session->wait_for_signal },
+		{ "pid", "PID", "profile this process", .number = &session->pid, INT32_MAX,
+		  .only_once = true },
+		{ "no-children", NULL, "leave out its descendants, or the cgroups below",
+		  .flag = &session->no_children },
+		{ "event", "NAME", "such as cache-misses [cycles, or without a PMU cpu-clock]",
+		  .text = &session->sampling.event },
+		{ "frequency", "HZ", "samples a second on each busy CPU [99]", .number = &hz,
+		  MAX_HZ },
+		{ "unwind", "HOW", "follow stacks by dwarf or fp [dwarf]", .text = &unwind },
+		{ "stack-kib", "N", "how much stack dwarf copies [60, the most]",
+		  .number = &stack_kib, PERF_SAMPLER_MAX_STACK_KIB },
+		{},
+	};
+	int status = cli_parse(cli, options);
+
+	if (status != EXIT_SUCCESS)
+		return status;
+	if (streq(unwind, "dwarf"))
+		session->sampling.stack_kib = stack_kib ?: PERF_SAMPLER_MAX_STACK_KIB;
+	else if (!streq(unwind, "fp"))
+		return cli_misuse(cli, "--unwind takes dwarf or fp, not \"%s\"", unwind);
+	else if (stack_kib)
+		return cli_misuse(cli, "--stack-kib is only for --unwind dwarf");
+	if (cli->n_args + (session->pid != 0) != 1)
+		return cli_misuse(cli, "name one container or cgroup, or give --pid");
+
+	session->sampling.frequency_hz = hz;
+	if (!session->duration_ns && !session->wait_for_signal)
+		session->duration_ns = DEFAULT_SECONDS * NS_PER_S;
+	return choose_output(cli, session, format);
 }
 
 static int open_container(const struct cli *cli, struct profile_session *session)
 {
-	const char *selector = cli->argv[optind], *name;
+	const char *selector = cli->args[0], *name;
 	CLEANUP(cgperf_query_freep) struct cgperf_query *query = lookup_query(selector);
 	CLEANUP(cgperf_reply_freep) struct cgperf_reply *reply = NULL;
 	struct problem why;
 
 	if (cli_ask(cli, query, &reply) != EXIT_SUCCESS)
 		return EXIT_FAILURE;
-	if (lookup_target(reply, selector, !session->options->no_children, &why, &name,
-			  &session->target) < 0)
+	if (lookup_target(reply, selector, !session->no_children, &why, &name, &session->target) <
+	    0)
 		return cli_fail("%s", why.text);
 	session->title = escape_leniently(name);
 	return EXIT_SUCCESS;
@@ -151,21 +140,20 @@ static int open_container(const struct cli *cli, struct profile_session *session
 /* A selector that starts with / is tried as a raw path, an escaped path, and then a glob. */
 static int open_target(const struct cli *cli, struct profile_session *session)
 {
-	const struct profile_options *options = session->options;
-	const char *selector = cli->argv[optind];
+	const char *selector = cli->args[0];
 	struct problem why;
 	char title[32];
 	int r;
 
-	if (options->pid) {
-		r = profile_target_init_pid(options->pid, !options->no_children, &why,
+	if (session->pid) {
+		r = profile_target_init_pid(session->pid, !session->no_children, &why,
 					    &session->target);
-		snprintf(title, sizeof(title), "pid %u", options->pid);
+		snprintf(title, sizeof(title), "pid %" PRIu64, session->pid);
 	} else if (selector[0] == '/') {
-		r = profile_target_init_cgroup(selector, 0, !options->no_children, &why,
+		r = profile_target_init_cgroup(selector, 0, !session->no_children, &why,
 					       &session->target);
 		if (r == -ENOENT && strchr(selector, '%'))
-			r = profile_target_init_escaped(selector, 0, !options->no_children, &why,
+			r = profile_target_init_escaped(selector, 0, !session->no_children, &why,
 							&session->target);
 		if (r == -ENOENT && strpbrk(selector, "*?["))
 			return open_container(cli, session);
@@ -174,36 +162,8 @@ static int open_target(const struct cli *cli, struct profile_session *session)
 	}
 	if (r < 0)
 		return cli_fail("%s", why.text);
-	session->title = escape_leniently(options->pid ? title : selector);
+	session->title = escape_leniently(session->pid ? title : selector);
 	return EXIT_SUCCESS;
-}
-
-static int catch_signals(struct profile_session *session)
-{
-	struct sigaction hangup;
-
-	sigemptyset(&session->signals);
-	sigaddset(&session->signals, SIGINT);
-	sigaddset(&session->signals, SIGTERM);
-
-	/* Under nohup, carry on. */
-	if (sigaction(SIGHUP, NULL, &hangup) == 0 && hangup.sa_handler != SIG_IGN)
-		sigaddset(&session->signals, SIGHUP);
-	if (session->options->wait_for_signal)
-		sigaddset(&session->signals, SIGUSR1);
-
-	sigprocmask(SIG_BLOCK, &session->signals, NULL);
-	session->signal_fd = signalfd(-1, &session->signals, SFD_NONBLOCK | SFD_CLOEXEC);
-	return session->signal_fd < 0 ? cli_fail("cannot catch signals: %m") : EXIT_SUCCESS;
-}
-
-/* Returns a pending signal, or 0 if there is none. */
-static int next_signal(const struct profile_session *session)
-{
-	struct signalfd_siginfo info;
-
-	return read(session->signal_fd, &info, sizeof(info)) == sizeof(info) ? (int)info.ssi_signo :
-									       0;
 }
 
 static int await_signal(const struct profile_session *session)
@@ -211,7 +171,7 @@ static int await_signal(const struct profile_session *session)
 	int signal;
 
 	cli_notice("waiting; kill -USR1 %d starts the recording, and again ends it", getpid());
-	while (!(signal = next_signal(session))) {
+	while (!(signal = shutdown_next_signal(session->signal_fd))) {
 		if (profiler_target_is_gone(session->profiler))
 			return cli_fail("%s was gone before the recording began", session->title);
 		profiler_poll(session->profiler, session->signal_fd, UINT64_MAX);
@@ -222,7 +182,7 @@ static int await_signal(const struct profile_session *session)
 static void show_progress(const struct profile_session *session, uint64_t elapsed_ns)
 {
 	const struct profiler_stats *stats = profiler_get_stats(session->profiler);
-	uint64_t duration_ns = session->options->duration_ns;
+	uint64_t duration_ns = session->duration_ns;
 
 	fprintf(stderr, "\r%" PRIu64 "s%s%s: %" PRIu64 " samples, %" PRIu64 " lost\033[K",
 		elapsed_ns / NS_PER_S, duration_ns ? " of " : "",
@@ -231,19 +191,18 @@ static void show_progress(const struct profile_session *session, uint64_t elapse
 
 static void record(const struct profile_session *session)
 {
-	const struct profile_options *options = session->options;
 	bool progress = tcgetpgrp(STDERR_FILENO) == getpgrp(), gone = false;
 	uint64_t start_ns, end_ns, now_ns, shown_ns = 0;
 
 	profiler_start(session->profiler);
 	start_ns = monotonic_ns();
-	end_ns = options->duration_ns ? start_ns + options->duration_ns : UINT64_MAX;
+	end_ns = session->duration_ns ? start_ns + session->duration_ns : UINT64_MAX;
 	cli_notice("sampling %s on %s at %u Hz%s%s; Ctrl-C ends it early", session->title,
 		   profiler_get_stats(session->profiler)->sampler.event,
-		   options->sampling.frequency_hz, options->duration_ns ? " for " : "",
-		   options->duration_ns ? format_duration(options->duration_ns).text : "");
+		   session->sampling.frequency_hz, session->duration_ns ? " for " : "",
+		   session->duration_ns ? format_duration(session->duration_ns).text : "");
 
-	while ((now_ns = monotonic_ns()) < end_ns && !next_signal(session) &&
+	while ((now_ns = monotonic_ns()) < end_ns && !shutdown_next_signal(session->signal_fd) &&
 	       !(gone = profiler_target_is_gone(session->profiler))) {
 		if (progress && now_ns - shown_ns >= PROGRESS_EVERY_NS)
 			show_progress(session, (shown_ns = now_ns) - start_ns);
@@ -258,31 +217,27 @@ static void record(const struct profile_session *session)
 
 static int write_profile(const struct profile_session *session, const struct profile *profile)
 {
-	const struct profile_options *options = session->options;
 	int r;
 
 	/* A file is finished whatever signal comes, but a pipe may block for ever. */
-	if (!options->path || !profile_output_is_file(session->output)) {
-		sigset_t fatal = session->signals;
-
-		while (next_signal(session))
+	if (!session->path || !profile_output_is_file(session->output)) {
+		while (shutdown_next_signal(session->signal_fd))
 			continue;
-		sigdelset(&fatal, SIGUSR1);
-		sigprocmask(SIG_UNBLOCK, &fatal, NULL);
+		shutdown_block_only(session->wait_for_signal ? SIGUSR1 : 0);
 	}
 
-	if (!options->path) {
+	if (!session->path) {
 		ranking_print_hottest(profile, HOTTEST_ROWS, cli_columns(), stdout);
 		return EXIT_SUCCESS;
 	}
-	r = profile_output_write(session->output, options->format, profile);
-	return r < 0 ? cli_fail("cannot write %s: %s", options->path, strerror(-r)) : EXIT_SUCCESS;
+	r = profile_output_write(session->output, session->format, profile);
+	return r < 0 ? cli_fail("cannot write %s: %s", session->path, strerror(-r)) : EXIT_SUCCESS;
 }
 
 static int take_profile(const struct profile_session *session)
 {
 	CLEANUP(strv_done) struct strv report = {};
-	const struct profile_format *format = session->options->format;
+	const struct profile_format *format = session->format;
 	const struct profiler_stats *stats = profiler_get_stats(session->profiler);
 	const struct profile *profile;
 
@@ -306,75 +261,44 @@ static int take_profile(const struct profile_session *session)
 
 static int prepare(const struct cli *cli, struct profile_session *session)
 {
-	const struct profile_options *options = session->options;
 	struct problem why;
 	int r;
 
+	/* A SIGUSR1 that comes early must not kill the process. */
+	if (session->wait_for_signal)
+		shutdown_block_only(SIGUSR1);
 	if (open_target(cli, session) != EXIT_SUCCESS)
 		return EXIT_FAILURE;
-	if (options->path && (r = profile_output_open(options->path, &session->output)) < 0)
-		return cli_fail("cannot write %s: %s", options->path, strerror(-r));
-	if (catch_signals(session) != EXIT_SUCCESS)
-		return EXIT_FAILURE;
-	if (profiler_new(&session->target, &options->sampling, &why, &session->profiler) < 0)
+	if (session->path && (r = profile_output_open(session->path, &session->output)) < 0)
+		return cli_fail("cannot write %s: %s", session->path, strerror(-r));
+	session->signal_fd =
+		shutdown_signal_fd((int[]){ session->wait_for_signal ? SIGUSR1 : 0, 0 });
+	if (session->signal_fd < 0)
+		return cli_fail("cannot catch signals: %m");
+	if (profiler_new(&session->target, &session->sampling, &why, &session->profiler) < 0)
 		return cli_fail("%s", why.text);
-	return options->wait_for_signal ? await_signal(session) : EXIT_SUCCESS;
+	return session->wait_for_signal ? await_signal(session) : EXIT_SUCCESS;
 }
 
 static int run(struct cli *cli)
 {
-	static const struct option known[] = {
-		{ "pid", required_argument, NULL, 'p' },
-		{ "no-children", no_argument, NULL, 'n' },
-		{ "seconds", required_argument, NULL, 's' },
-		{ "wait-for-signal", no_argument, NULL, 'w' },
-		{ "event", required_argument, NULL, 'e' },
-		{ "frequency", required_argument, NULL, 'f' },
-		{ "unwind", required_argument, NULL, 'u' },
-		{ "stack-kib", required_argument, NULL, 'k' },
-		{ "format", required_argument, NULL, 'F' },
-		{ "output", required_argument, NULL, 'o' },
-		CLI_COMMON_OPTIONS,
-	};
-	struct profile_options options = { .sampling.frequency_hz = DEFAULT_HZ };
 	CLEANUP(session_done)
-	struct profile_session session = { &options, PROFILE_TARGET_NONE, .signal_fd = -1 };
-	int status = EXIT_SUCCESS, code;
+	struct profile_session session = { .target = PROFILE_TARGET_NONE, .signal_fd = -1 };
 
-	while ((code = cli_next_option(cli, known, true, &status)) != CLI_END)
-		if (code == CLI_EXIT || (status = take_option(cli, code, &options)) != EXIT_SUCCESS)
-			return status;
-
-	/* A SIGUSR1 that comes before catch_signals() must not kill the process. */
-	if (options.wait_for_signal) {
-		sigemptyset(&session.signals);
-		sigaddset(&session.signals, SIGUSR1);
-		sigprocmask(SIG_BLOCK, &session.signals, NULL);
-	}
-	return check_options(cli, &options) ?: prepare(cli, &session) ?: take_profile(&session);
+	return take_options(cli, &session) ?: prepare(cli, &session) ?: take_profile(&session);
 }
 
 const struct cli_command command_profile = {
-	"profile",
-	"sample a container's stacks, and show where its time goes",
-	" [OPTION...] SELECTOR | CGROUP | --pid PID\n\n"
-	"  -o, --output FILE  write the profile there, or with - to standard output\n"
-	"                     [print the hottest functions]\n"
-	"  --format NAME      " PROFILE_FORMAT_NAMES " [by the file's suffix]\n"
-	"  --seconds N        how long to record [60]\n"
-	"  --wait-for-signal  record only from one SIGUSR1 to the next\n"
-	"  --pid PID          profile this process\n"
-	"  --no-children      leave out its descendants, or the cgroups below\n"
-	"  --event NAME       such as cache-misses [cycles, or without a PMU cpu-clock]\n"
-	"  --frequency HZ     samples a second on each busy CPU [99]\n"
-	"  --unwind HOW       follow stacks by dwarf or fp [dwarf]\n"
-	"  --stack-kib N      how much stack dwarf copies [60, the most]\n\n"
-	"A selector must match one container. A cgroup path or a pid needs no daemon.\n"
-	"fp means frame pointers, which the program must have been built with.\n\n"
-	"Examples:\n"
-	"  cgperf profile --seconds 10 web\n"
-	"      print the hottest functions of the container web\n"
-	"  cgperf profile --pid 4242 -o server.svg\n"
-	"      draw a flame graph of one process and its descendants\n",
-	run,
+	.name = "profile",
+	.summary = "sample a container's stacks, and show where its time goes",
+	.operands = "SELECTOR | CGROUP | --pid PID",
+	.notes = "A selector must match one container. A cgroup path or a pid needs no daemon.\n"
+		 "fp means frame pointers, which the program must have been built with.\n"
+		 "A FILE of - is standard output.\n\n"
+		 "Examples:\n"
+		 "  cgperf profile --seconds 10 web\n"
+		 "      print the hottest functions of the container web\n"
+		 "  cgperf profile --pid 4242 -o server.svg\n"
+		 "      draw a flame graph of one process and its descendants\n",
+	.run = run,
 };

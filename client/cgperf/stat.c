@@ -5,70 +5,61 @@
 #include "lib/util/parse.h"
 #include "proto/mesos.h"
 
-static void print_table(const Cgperf__V1__Snapshot *snapshot)
-{
-	if (snapshot->n_containers == 0 && snapshot->n_unmatched > 0)
-		return;
-	stat_table_print(snapshot);
-	if (snapshot->n_containers == 0)
-		cli_print_wrapped(
-			0, "",
-			"No containers were found. The daemon's --match makes any cgroup one.");
-}
+enum stat_format {
+	STAT_TABLE,
+	STAT_JSON,
+	STAT_MESOS,
+	STAT_MESOS_PB,
+	STAT_UNCHOSEN
+};
 
-static void print_json(const Cgperf__V1__Snapshot *snapshot)
-{
-	cli_print_json(&snapshot->base);
-}
+static const char *const format_names[] = { "table", "json", "mesos", "mesos-pb" };
 
-static void print_mesos(const Cgperf__V1__Snapshot *snapshot)
+static void print(const Cgperf__V1__Snapshot *snapshot, enum stat_format format)
 {
 	CLEANUP(freep) char *json = NULL;
-
-	if (mesos_json(snapshot, &json) < 0)
-		alloc_fail();
-	puts(json);
-}
-
-static void print_mesos_protobuf(const Cgperf__V1__Snapshot *snapshot)
-{
 	CLEANUP(freep) void *bytes = NULL;
 	size_t size;
 
-	if (mesos_protobuf(snapshot, &bytes, &size) < 0)
-		alloc_fail();
-	if (size > 0)
-		fwrite(bytes, 1, size, stdout);
+	if (format == STAT_JSON) {
+		cli_print_json(&snapshot->base);
+	} else if (format == STAT_MESOS) {
+		if (mesos_json(snapshot, &json) < 0)
+			alloc_fail();
+		puts(json);
+	} else if (format == STAT_MESOS_PB) {
+		if (mesos_protobuf(snapshot, &bytes, &size) < 0)
+			alloc_fail();
+		if (size > 0)
+			fwrite(bytes, 1, size, stdout);
+	} else if (snapshot->n_containers > 0 || snapshot->n_unmatched == 0) {
+		stat_table_print(snapshot);
+		if (snapshot->n_containers == 0)
+			cli_print_wrapped(0, "",
+					  "No containers were found. "
+					  "The daemon's --match makes any cgroup one.");
+	}
 }
 
-static const struct stat_format {
-	const char *name;
-	void (*print)(const Cgperf__V1__Snapshot *snapshot);
-	bool is_binary;
-} formats[] = {
-	{ "table", print_table },
-	{ "json", print_json },
-	{ "mesos", print_mesos },
-	{ "mesos-pb", print_mesos_protobuf, true },
-};
-
-static int choose_format(const struct cli *cli, const char *name, const struct stat_format **chosen)
+/* Takes --format, or --json, which has no value. */
+static int choose_format(const struct cli *cli, const char *value, void *context)
 {
-	for (const struct stat_format *format = formats; format < formats + ARRAY_SIZE(formats);
-	     format++) {
-		if (!streq(name, format->name))
-			continue;
-		if (*chosen && *chosen != format)
-			return cli_misuse(cli, "choose either %s or %s", (*chosen)->name, name);
-		*chosen = format;
-		return EXIT_SUCCESS;
-	}
-	return cli_misuse(cli, "unknown format \"%s\": choose table, json, mesos or mesos-pb",
-			  name);
+	const char *name = value ?: "json";
+	enum stat_format *chosen = context, format = 0;
+
+	while (format < STAT_UNCHOSEN && !streq(name, format_names[format]))
+		format++;
+	if (format == STAT_UNCHOSEN)
+		return cli_misuse(
+			cli, "unknown format \"%s\": choose table, json, mesos or mesos-pb", name);
+	if (*chosen != STAT_UNCHOSEN && *chosen != format)
+		return cli_misuse(cli, "choose either %s or %s", format_names[*chosen], name);
+	*chosen = format;
+	return EXIT_SUCCESS;
 }
 
 /* Also takes a list with commas, as `pgrep -d,` prints it. */
-static int add_pids(const struct cli *cli, struct cgperf_query *query, const char *list)
+static int add_pids(const struct cli *cli, const char *list, void *unused)
 {
 	const char *rest = list;
 	uint64_t pid;
@@ -77,7 +68,7 @@ static int add_pids(const struct cli *cli, struct cgperf_query *query, const cha
 		if (parse_digits(&rest, &pid) < 0 || pid == 0 || pid > INT32_MAX ||
 		    (*rest && *rest != ','))
 			return cli_misuse(cli, "--pid takes process ids, not \"%s\"", list);
-		if (cgperf_query_add_pid(query, pid) < 0)
+		if (cgperf_query_add_pid(cli->query, pid) < 0)
 			alloc_fail();
 	} while (*rest++);
 	return EXIT_SUCCESS;
@@ -99,79 +90,63 @@ static int report_unmatched(const Cgperf__V1__Snapshot *snapshot, bool are_pids)
 	return snapshot->n_unmatched > 0 ? EXIT_FAILURE : EXIT_SUCCESS;
 }
 
-static int show(const struct cli *cli, const struct cgperf_query *query,
-		const struct stat_format *format, bool has_pids)
+static int show(const struct cli *cli, enum stat_format format, bool has_pids)
 {
 	CLEANUP(snapshot_freep) Cgperf__V1__Snapshot *snapshot = NULL;
 	CLEANUP(backfill_done) struct backfill backfill = {};
 	struct cgperf_reply *reply;
 
-	if (format->is_binary && isatty(STDOUT_FILENO))
-		return cli_fail("%s is binary; send it to a file or a pipe", format->name);
-	if (cli_ask(cli, query, &reply) != EXIT_SUCCESS)
+	if (format == STAT_MESOS_PB && isatty(STDOUT_FILENO))
+		return cli_fail("mesos-pb is binary; send it to a file or a pipe");
+	if (cli_ask(cli, cli->query, &reply) != EXIT_SUCCESS)
 		return EXIT_FAILURE;
 	snapshot = cli_take_snapshot(reply, &backfill);
-	format->print(snapshot);
+	print(snapshot, format);
 	return report_unmatched(snapshot, has_pids);
 }
 
 static int run(struct cli *cli)
 {
-	static const struct option options[] = {
-		{ "json", no_argument, NULL, 'j' },
-		{ "format", required_argument, NULL, 'F' },
-		{ "fields", required_argument, NULL, 'f' },
-		{ "window", required_argument, NULL, 'w' },
-		{ "exited", no_argument, NULL, 'x' },
-		{ "pid", required_argument, NULL, 'p' },
-		CLI_COMMON_OPTIONS,
-	};
-	CLEANUP(cgperf_query_freep) struct cgperf_query *query = cli_new_query();
-	const struct stat_format *format = NULL;
-	int status = EXIT_SUCCESS, code;
+	enum stat_format format = STAT_UNCHOSEN;
 	uint64_t window_ns = 0;
-	bool has_pids = false;
+	bool exited = false;
+	const struct cli_option options[] = {
+		{ "json", NULL, "print the whole snapshot, on one line", .parse = choose_format,
+		  &format },
+		{ "format", "NAME", "table, json, or Mesos's statistics as mesos or mesos-pb",
+		  .parse = choose_format, &format },
+		cli_fields_option,
+		{ "window", "TIME", "the time that rates cover, as in 10s [the daemon's interval]",
+		  .duration_ns = &window_ns },
+		{ "exited", NULL, "also list containers that were removed recently",
+		  .flag = &exited },
+		{ "pid", "PID...", "show these processes, each with all its descendants",
+		  .parse = add_pids },
+		{},
+	};
+	int status = cli_parse(cli, options);
+	bool has_pids = cli->query->request.n_pids > 0;
 
-	while ((code = cli_next_option(cli, options, true, &status)) != CLI_END) {
-		if (code == 'j' || code == 'F')
-			status = choose_format(cli, code == 'j' ? "json" : optarg, &format);
-		else if (code == 'f')
-			status = cli_add_fields(cli, query, optarg);
-		else if (code == 'w')
-			status = cli_parse_duration(cli, "--window", optarg, &window_ns);
-		else if (code == 'x')
-			cgperf_query_set_exited(query, true);
-		else if (code == 'p')
-			status = add_pids(cli, query, optarg);
-		has_pids |= code == 'p';
-		if (code == CLI_EXIT || status != EXIT_SUCCESS)
-			return status;
-	}
-	cgperf_query_set_window_ns(query, window_ns);
+	cgperf_query_set_window_ns(cli->query, window_ns);
+	cgperf_query_set_exited(cli->query, exited);
 
 	/* With --pid, the operands are more pids. */
-	for (int i = optind; has_pids && status == EXIT_SUCCESS && i < cli->argc; i++)
-		status = add_pids(cli, query, cli->argv[i]);
+	for (int i = 0; has_pids && status == EXIT_SUCCESS && i < cli->n_args; i++)
+		status = add_pids(cli, cli->args[i], NULL);
 	if (!has_pids)
-		cli_add_selectors(cli, query);
-	return status ?: show(cli, query, format ?: formats, has_pids);
+		cli_add_selectors(cli);
+	return status ?: show(cli, format, has_pids);
 }
 
 const struct cli_command command_stat = {
-	"stat",
-	"show each container's CPI, counters and usage",
-	" [OPTION...] [SELECTOR... | --pid PID...]\n\n"
-	"  --json           print the whole snapshot, on one line\n"
-	"  --format NAME    table, json, or Mesos's statistics as mesos or mesos-pb\n"
-	"  --fields A,B     read only some of counters,cpu,memory,io,pressure,tasks\n"
-	"  --window TIME    the time that rates cover, such as 10s [the daemon's interval]\n"
-	"  --exited         also list containers that were removed recently\n"
-	"  --pid PID...     show these processes, each with all its descendants\n\n"
-	"A selector chooses containers by cgroup path (/...), label (key=value), name,\n"
-	"id, or the first four or more digits of an id. Paths, names and ids may be\n"
-	"globs. Without a selector, all containers are shown.\n\n"
-	"Examples:\n"
-	"  cgperf stat --window 10s\n"
-	"  cgperf stat --json --fields cpu,memory namespace=shop 'web-*'\n",
-	run,
+	.name = "stat",
+	.summary = "show each container's CPI, counters and usage",
+	.operands = "[SELECTOR... | --pid PID...]",
+	.notes = "A selector chooses containers by cgroup path (/...), label (key=value), name,\n"
+		 "id, or the first four or more digits of an id. Paths, names and ids may be\n"
+		 "globs. Without a selector, all containers are shown.\n\n"
+		 "Examples:\n"
+		 "  cgperf stat --window 10s\n"
+		 "  cgperf stat --json --fields cpu,memory namespace=shop 'web-*'\n",
+	.run = run,
 };

@@ -103,17 +103,16 @@ static void print_status(const Cgperf__V1__Status *status)
 
 static int run(struct cli *cli)
 {
-	static const struct option options[] = { { "json", no_argument, NULL, 'j' },
-						 CLI_COMMON_OPTIONS };
 	CLEANUP(cgperf_reply_freep) struct cgperf_reply *reply = NULL;
-	int status = EXIT_SUCCESS, code;
 	bool json = false;
+	const struct cli_option options[] = {
+		{ "json", NULL, "print the whole status, on one line", .flag = &json },
+		{},
+	};
+	int status = cli_parse(cli, options) ?: cli_ask(cli, NULL, &reply);
 
-	while ((code = cli_next_option(cli, options, false, &status)) == 'j')
-		json = true;
-	if (code == CLI_EXIT || (status = cli_ask(cli, NULL, &reply)) != EXIT_SUCCESS)
+	if (status != EXIT_SUCCESS)
 		return status;
-
 	if (json)
 		cli_print_json(&reply->response->status->base);
 	else
@@ -122,12 +121,10 @@ static int run(struct cli *cli)
 }
 
 const struct cli_command command_status = {
-	"status",
-	"show the daemon's state, cost and warnings",
-	" [--json]\n\n"
-	"  --json  print the whole status, on one line\n\n"
-	"Examples:\n"
-	"  cgperf status\n"
-	"  cgperf status --json | jq .warnings\n",
-	run,
+	.name = "status",
+	.summary = "show the daemon's state, cost and warnings",
+	.notes = "Examples:\n"
+		 "  cgperf status\n"
+		 "  cgperf status --json | jq .warnings\n",
+	.run = run,
 };

@@ -57,69 +57,57 @@ static bool loop(struct top *top)
 	return false;
 }
 
-static int set_grouping(const struct cli *cli, struct view_settings *settings, const char *name)
+static int set_grouping(const struct cli *cli, const char *name, void *context)
 {
-	for (settings->grouping = 0; settings->grouping < MODEL_N_GROUPINGS; settings->grouping++)
-		if (streq(name, model_grouping_name(settings->grouping)))
+	enum model_grouping *grouping = context;
+
+	for (*grouping = 0; *grouping < MODEL_N_GROUPINGS; ++*grouping)
+		if (streq(name, model_grouping_name(*grouping)))
 			return EXIT_SUCCESS;
 	return cli_misuse(cli, "--group takes container, pod or job, not \"%s\"", name);
 }
 
-static int set_sort(const struct cli *cli, struct view_settings *settings, const char *title)
+static int set_sort(const struct cli *cli, const char *title, void *sort)
 {
 	if (!column_may_exist(title))
 		return cli_misuse(cli,
 				  "--sort takes a column's title, such as cpi, mem or "
 				  "page-faults/s, not \"%s\"",
 				  title);
-	snprintf(settings->sort, sizeof(settings->sort), "%s", title);
-	return EXIT_SUCCESS;
-}
-
-static int set_filter(const struct cli *cli, struct view_settings *settings, const char *words)
-{
-	if (snprintf(settings->filter, sizeof(settings->filter), "%s", words) >=
-	    (int)sizeof(settings->filter))
-		return cli_misuse(cli, "--filter takes at most %zu bytes",
-				  sizeof(settings->filter) - 1);
+	snprintf(sort, COLUMN_TITLE_BYTES, "%s", title);
 	return EXIT_SUCCESS;
 }
 
 static int run(struct cli *cli)
 {
-	static const struct option options[] = {
-		{ "interval", required_argument, NULL, 'i' },
-		{ "replay", required_argument, NULL, 'p' },
-		{ "sort", required_argument, NULL, 's' },
-		{ "reverse", no_argument, NULL, 'r' },
-		{ "group", required_argument, NULL, 'g' },
-		{ "filter", required_argument, NULL, 'f' },
-		CLI_COMMON_OPTIONS,
-	};
 	CLEANUP(top_done)
 	struct top top = { .model = model_new(), .view.settings.sort = VIEW_DEFAULT_SORT };
-	int status = EXIT_SUCCESS, code;
-	const char *recording = NULL;
+	struct view_settings *settings = &top.view.settings;
+	const char *recording = NULL, *filter = "";
 	uint64_t interval_ns = 0;
+	const struct cli_option options[] = {
+		{ "interval", "TIME", "time between snapshots [the daemon's, or the recording's]",
+		  .duration_ns = &interval_ns },
+		{ "replay", "FILE", "show a recording of cgperf watch -o, without the daemon",
+		  .text = &recording },
+		{ "sort", "COLUMN", "start sorted by a column, such as cpi or mem [cpus]",
+		  .parse = set_sort, settings->sort },
+		{ "reverse", NULL, "start with the order reversed", .flag = &settings->reversed },
+		{ "group", "KIND", "start grouped by pod or job", .parse = set_grouping,
+		  &settings->grouping },
+		{ "filter", "WORDS", "start with only the rows that have all these words",
+		  .text = &filter },
+		{},
+	};
+	int status = cli_parse(cli, options);
 	bool has_quit;
 
-	while ((code = cli_next_option(cli, options, true, &status)) != CLI_END) {
-		if (code == 'i')
-			status = cli_parse_duration(cli, "--interval", optarg, &interval_ns);
-		else if (code == 'p')
-			recording = optarg;
-		else if (code == 's')
-			status = set_sort(cli, &top.view.settings, optarg);
-		else if (code == 'r')
-			top.view.settings.reversed = true;
-		else if (code == 'g')
-			status = set_grouping(cli, &top.view.settings, optarg);
-		else if (code == 'f')
-			status = set_filter(cli, &top.view.settings, optarg);
-		if (code == CLI_EXIT || status != EXIT_SUCCESS)
-			return status;
-	}
-	if (recording && optind < cli->argc)
+	if (status != EXIT_SUCCESS)
+		return status;
+	if (!memccpy(settings->filter, filter, '\0', sizeof(settings->filter)))
+		return cli_misuse(cli, "--filter takes at most %zu bytes",
+				  sizeof(settings->filter) - 1);
+	if (recording && cli->n_args > 0)
 		return cli_misuse(cli, "--replay takes no selectors, but it takes --filter");
 
 	if (terminal_check() ||
@@ -133,18 +121,12 @@ static int run(struct cli *cli)
 }
 
 const struct cli_command command_top = {
-	"top",
-	"watch the containers live, or step through a recording",
-	" [OPTION...] [SELECTOR...]\n\n"
-	"  --interval TIME  the time between snapshots [the daemon's, or the recording's]\n"
-	"  --replay FILE    show a recording of cgperf watch -o, without the daemon\n"
-	"  --sort COLUMN    start sorted by a column, such as cpi or mem [cpus]\n"
-	"  --reverse        start with the order reversed\n"
-	"  --group KIND     start grouped by pod or job\n"
-	"  --filter WORDS   start with only the rows that have all these words\n\n"
-	"Selectors are as for cgperf stat. Press ? for the keys, and q to quit.\n\n"
-	"Examples:\n"
-	"  cgperf top --group pod --sort cpi\n"
-	"  cgperf top --replay night.jsonl.gz --filter web\n",
-	run,
+	.name = "top",
+	.summary = "watch the containers live, or step through a recording",
+	.operands = "[SELECTOR...]",
+	.notes = "Selectors are as for cgperf stat. Press ? for the keys, and q to quit.\n\n"
+		 "Examples:\n"
+		 "  cgperf top --group pod --sort cpi\n"
+		 "  cgperf top --replay night.jsonl.gz --filter web\n",
+	.run = run,
 };

@@ -19,10 +19,10 @@ struct watch_selector {
 };
 
 struct watch_state {
-	struct cgperf_query *query;
+	const struct cli *cli;
 	uint64_t interval_ns;
 	uint64_t count; /* 0 for no end */
-	const char *socket, *input, *output;
+	const char *input, *output;
 	bool json, force, anonymize;
 
 	struct watch_selector *selectors;
@@ -45,7 +45,6 @@ static void watch_done(struct watch_state *watch)
 	free(watch->selectors);
 	recording_finish(watch->writer);
 	cgperf_close(watch->client);
-	cgperf_query_free(watch->query);
 }
 
 /* Returns what messages call a selector, which --anonymize must not give away. */
@@ -202,30 +201,43 @@ static void await_daemon(struct watch_state *watch)
 		return;
 
 	/* A daemon whose interval is long is quiet with good reason. */
-	if (watch->tick_ns == 0 && (watch->tick_ns = ask_tick_ns(watch->socket)) > 0)
+	if (watch->tick_ns == 0 && (watch->tick_ns = ask_tick_ns(watch->cli->socket)) > 0)
 		return;
 	watch->silent = true;
 	cli_notice("cgperfd has gone silent; waiting for it");
 }
 
-/* Runs one subscription until the watch is over, or until it breaks and sets ret_error. */
-static int follow(struct watch_state *watch, int *ret_error)
+/* Waits a moment after a subscription has ended, unless a new one would fare no better. */
+static int await_restart(struct watch_state *watch, int error)
+{
+	if (watch->n_snapshots == 0 || !cli_is_worth_retrying(error))
+		return cli_fail("cannot subscribe: %s", cgperf_error(watch->client));
+	if (!TAKE(watch->lost, true))
+		cli_notice("lost cgperfd at %s (%s); waiting for it to come back",
+			   watch->cli->socket, cgperf_error(watch->client));
+	watch->silent = false;
+	watch->tick_ns = 0;
+	shutdown_wait(-1, CLI_RECONNECT_PAUSE_NS);
+	return EXIT_SUCCESS;
+}
+
+/* Runs one subscription, until it breaks or the watch is over. */
+static int follow(struct watch_state *watch)
 {
 	uint64_t deadline_ns = monotonic_ns() + CLI_ANSWER_TIMEOUT_S * NS_PER_S;
 	CLEANUP(backfill_done) struct backfill backfill = {};
 	uint64_t n_before = watch->n_snapshots;
-	int status = EXIT_SUCCESS;
-	int r = cgperf_subscribe(watch->client, watch->query, watch->interval_ns);
+	int r = cgperf_subscribe(watch->client, watch->cli->query, watch->interval_ns);
 
-	while (r == 0 && status == EXIT_SUCCESS && !is_over(watch)) {
+	while (r == 0 && !is_over(watch)) {
+		CLEANUP(snapshot_freep) Cgperf__V1__Snapshot *snapshot = NULL;
 		struct cgperf_reply *reply;
 
 		r = cgperf_next(watch->client, 0, &reply);
 		if (r == 0) {
-			Cgperf__V1__Snapshot *snapshot = cli_take_snapshot(reply, &backfill);
-
-			status = deliver(watch, snapshot, watch->n_snapshots == n_before);
-			snapshot_free(snapshot);
+			snapshot = cli_take_snapshot(reply, &backfill);
+			if (deliver(watch, snapshot, watch->n_snapshots == n_before))
+				return EXIT_FAILURE;
 		} else if (r == -EAGAIN || r == -EINTR) {
 			r = 0;
 			if (watch->n_snapshots == 0 && monotonic_ns() >= deadline_ns)
@@ -234,29 +246,7 @@ static int follow(struct watch_state *watch, int *ret_error)
 			await_daemon(watch);
 		}
 	}
-	*ret_error = r;
-	return status;
-}
-
-static int follow_across_restarts(struct watch_state *watch)
-{
-	cgperf_set_timeout_ms(watch->client, CLI_RECONNECT_TIMEOUT_MS);
-
-	while (!is_over(watch)) {
-		int error = 0, status = follow(watch, &error);
-
-		if (status != EXIT_SUCCESS || error == 0)
-			return status;
-		if (watch->n_snapshots == 0 || !cli_is_worth_retrying(error))
-			return cli_fail("cannot subscribe: %s", cgperf_error(watch->client));
-		if (!TAKE(watch->lost, true))
-			cli_notice("lost cgperfd at %s (%s); waiting for it to come back",
-				   watch->socket, cgperf_error(watch->client));
-		watch->silent = false;
-		watch->tick_ns = 0;
-		shutdown_wait(-1, CLI_RECONNECT_PAUSE_NS);
-	}
-	return EXIT_SUCCESS;
+	return r < 0 ? await_restart(watch, r) : EXIT_SUCCESS;
 }
 
 /* Tells whether the output is the input file, under any name or as standard output. */
@@ -302,7 +292,7 @@ static int replay(struct watch_state *watch)
 
 static int watch_run(struct watch_state *watch)
 {
-	int status, r;
+	int status = EXIT_SUCCESS, r;
 
 	if (watch->anonymize)
 		anonymizer_init(&watch->anonymizer);
@@ -311,7 +301,10 @@ static int watch_run(struct watch_state *watch)
 	signal(SIGXFSZ, SIG_IGN);
 	shutdown_catch_signals();
 
-	status = watch->input ? replay(watch) : follow_across_restarts(watch);
+	if (watch->input)
+		status = replay(watch);
+	while (!watch->input && status == EXIT_SUCCESS && !is_over(watch))
+		status = follow(watch);
 	if (status != EXIT_SUCCESS)
 		return status;
 	r = recording_finish(TAKE_PTR(watch->writer));
@@ -320,73 +313,50 @@ static int watch_run(struct watch_state *watch)
 
 static int run(struct cli *cli)
 {
-	static const struct option options[] = {
-		{ "json", no_argument, NULL, 'j' },
-		{ "interval", required_argument, NULL, 'i' },
-		{ "count", required_argument, NULL, 'c' },
-		{ "fields", required_argument, NULL, 'f' },
-		{ "output", required_argument, NULL, 'o' },
-		{ "force", no_argument, NULL, 'F' },
-		{ "anonymize", no_argument, NULL, 'a' },
-		{ "replay", required_argument, NULL, 'p' },
-		CLI_COMMON_OPTIONS,
+	CLEANUP(watch_done) struct watch_state watch = { cli };
+	const struct cli_option options[] = {
+		{ "json", NULL, "print each whole snapshot, on one line", .flag = &watch.json },
+		{ "interval", "TIME", "time between snapshots, such as 10s [the daemon's interval]",
+		  .duration_ns = &watch.interval_ns },
+		{ "count", "N", "stop after N snapshots", .number = &watch.count, UINT64_MAX },
+		cli_fields_option,
+		{ "output", "FILE", "record, as gzip if it ends in .gz; - is standard output",
+		  .text = &watch.output },
+		{ "force", NULL, "replace FILE if it exists", .flag = &watch.force },
+		{ "anonymize", NULL, "replace ids, names, paths and labels, for a bug report",
+		  .flag = &watch.anonymize },
+		{ "replay", "FILE", "read a recording instead of asking the daemon",
+		  .text = &watch.input },
+		{},
 	};
-	CLEANUP(watch_done) struct watch_state watch = { cli_new_query() };
-	int status = EXIT_SUCCESS, code;
-	bool has_fields = false;
+	int status = cli_parse(cli, options);
 
-	while ((code = cli_next_option(cli, options, true, &status)) != CLI_END) {
-		if (code == 'j')
-			watch.json = true;
-		else if (code == 'i')
-			status = cli_parse_duration(cli, "--interval", optarg, &watch.interval_ns);
-		else if (code == 'c')
-			status = cli_parse_number(cli, "--count", optarg, UINT64_MAX, &watch.count);
-		else if (code == 'f')
-			status = cli_add_fields(cli, watch.query, optarg);
-		else if (code == 'o')
-			watch.output = optarg;
-		else if (code == 'F')
-			watch.force = true;
-		else if (code == 'a')
-			watch.anonymize = true;
-		else if (code == 'p')
-			watch.input = optarg;
-		has_fields |= code == 'f';
-		if (code == CLI_EXIT || status != EXIT_SUCCESS)
-			return status;
-	}
+	if (status != EXIT_SUCCESS)
+		return status;
 	if (watch.force && !watch.output)
 		return cli_misuse(cli, "--force needs -o");
-	if (watch.input && (has_fields || watch.interval_ns > 0 || optind < cli->argc))
+	if (watch.input && (cli->query->request.n_fields || watch.interval_ns || cli->n_args))
 		return cli_misuse(cli, "--replay takes no selectors, --fields or --interval");
 	if (watch.input)
 		return watch_run(&watch);
 
-	watch.socket = cli->socket;
-	watch.selectors = xcalloc(cli->argc, sizeof(*watch.selectors));
-	for (int i = optind; i < cli->argc; i++)
-		watch.selectors[watch.n_selectors++].text = escape_leniently(cli->argv[i]);
-	cli_add_selectors(cli, watch.query);
-	return cli_connect(cli, &watch.client) ?: watch_run(&watch);
+	watch.selectors = xcalloc(cli->n_args + 1, sizeof(*watch.selectors));
+	for (int i = 0; i < cli->n_args; i++)
+		watch.selectors[watch.n_selectors++].text = escape_leniently(cli->args[i]);
+	cli_add_selectors(cli);
+	if (cli_connect(cli, &watch.client) != EXIT_SUCCESS)
+		return EXIT_FAILURE;
+	cgperf_set_timeout_ms(watch.client, CLI_RECONNECT_TIMEOUT_MS);
+	return watch_run(&watch);
 }
 
 const struct cli_command command_watch = {
-	"watch",
-	"print or record a snapshot at each interval",
-	" [OPTION...] [SELECTOR...]\n\n"
-	"  --json             print each whole snapshot, on one line\n"
-	"  --interval TIME    time between snapshots, such as 10s [the daemon's interval]\n"
-	"  --count N          stop after N snapshots\n"
-	"  --fields A,B       read only some of counters,cpu,memory,io,pressure,tasks\n"
-	"  -o, --output FILE  record instead of printing; gzip if it ends in .gz;\n"
-	"                     - is standard output\n"
-	"  --force            replace FILE if it exists\n"
-	"  --anonymize        replace ids, names, paths and labels, for a bug report\n"
-	"  --replay FILE      read a recording instead of asking the daemon\n\n"
-	"Selectors are as for cgperf stat. cgperf top --replay shows a recording.\n\n"
-	"Examples:\n"
-	"  cgperf watch --interval 10s -o night.jsonl.gz\n"
-	"  cgperf watch --replay night.jsonl.gz --anonymize -o report.jsonl.gz\n",
-	run,
+	.name = "watch",
+	.summary = "print or record a snapshot at each interval",
+	.operands = "[SELECTOR...]",
+	.notes = "Selectors are as for cgperf stat. cgperf top --replay shows a recording.\n\n"
+		 "Examples:\n"
+		 "  cgperf watch --interval 10s -o night.jsonl.gz\n"
+		 "  cgperf watch --replay night.jsonl.gz --anonymize -o report.jsonl.gz\n",
+	.run = run,
 };

@@ -2,7 +2,7 @@
 /* Parses the options that subcommands share, reaches the daemon, and prints messages. */
 #include "client/cgperf/common/cli.h"
 
-#include <ctype.h>
+#include <getopt.h>
 #include <stdarg.h>
 #include <sys/ioctl.h>
 
@@ -12,6 +12,12 @@
 #include "lib/util/problem.h"
 #include "lib/util/suggestion.h"
 #include "proto/json.h"
+
+#define FIELD_NAMES "counters,cpu,memory,io,pressure,tasks"
+/* No subcommand has more. */
+#define MAX_OPTIONS 16
+/* getopt_long() returns this plus an option's index, which is beyond all short options. */
+#define FIRST_OPTION_CODE 256
 
 void cli_notice(const char *format, ...)
 {
@@ -40,110 +46,121 @@ int cli_misuse(const struct cli *cli, const char *format, ...)
 	return EXIT_USAGE;
 }
 
-static const char *short_options(const struct cli *cli, const struct option *options)
+static int take_option(const struct cli *cli, const struct cli_option *option, const char *value)
 {
-	/* Until the subcommand is known, parsing must stop at its name. */
-	if (!cli->command)
-		return "+:h";
-	while (options->name && options->val != 'o')
-		options++;
-	return options->name ? ":ho:" : ":h";
+	const char *rest = value;
+
+	if (option->parse)
+		return option->parse(cli, value, option->context);
+	if (option->only_once && *option->number)
+		return cli_misuse(cli, "--%s can be given only once", option->name);
+	if (option->flag)
+		*option->flag = true;
+	if (option->text)
+		*option->text = value;
+	if (option->duration_ns &&
+	    (parse_duration(value, option->duration_ns) < 0 || *option->duration_ns == 0))
+		return cli_misuse(cli, "--%s takes a duration above zero, such as 10s, not \"%s\"",
+				  option->name, value);
+	if (option->number &&
+	    (parse_digits(&rest, option->number) < 0 || *rest || *option->number == 0))
+		return cli_misuse(cli, "--%s takes a whole number above zero, not \"%s\"",
+				  option->name, value);
+	if (option->number && *option->number > option->max)
+		return cli_misuse(cli, "--%s takes a number from 1 to %ju, not \"%s\"",
+				  option->name, (uintmax_t)option->max, value);
+	return EXIT_SUCCESS;
 }
 
-int cli_next_option(struct cli *cli, const struct option *options, bool takes_operands,
-		    int *ret_status)
+static void print_help(const struct cli_command *command, const struct cli_option *options)
 {
-	const char *word;
-	int code, before;
+	printf("Usage: cgperf [--socket PATH] %s%s%s%s\n\n", command->name,
+	       options->name ? " [OPTION...]" : "", command->operands ? " " : "",
+	       command->operands ?: "");
+	for (const struct cli_option *option = options; option->name; option++) {
+		CLEANUP(freep)
+		char *form = xasprintf("%s--%s %s", streq(option->name, "output") ? "-o, " : "",
+				       option->name, option->value_name ?: "");
 
-	do {
-		before = optind;
-		code = getopt_long(cli->argc, cli->argv, short_options(cli, options), options,
-				   NULL);
-		if (code == 'S')
-			cli->socket = optarg;
-	} while (code == 'S');
-
-	/* Within a cluster of short options, getopt_long() does not advance optind. */
-	word = optind > before ? cli->argv[optind - 1] : "";
-	if (code == 'h' && cli->command) {
-		printf("Usage: cgperf [--socket PATH] %s%s", cli->command->name,
-		       cli->command->usage);
-		*ret_status = EXIT_SUCCESS;
-	} else if (code == ':') {
-		*ret_status = cli_misuse(cli, "%s needs a value", word);
-	} else if (code == '?' && !skip_prefix(word, "--")) {
-		*ret_status = cli_misuse(cli, "unknown option -%c", optopt);
-	} else if (code == '?') {
-		*ret_status = cli_misuse(cli, "unknown option %s%s", word,
-					 suggestion_option_hint(word, options).text);
-	} else if (code == CLI_END && !takes_operands && optind < cli->argc) {
-		*ret_status = cli_misuse(cli, "unexpected argument \"%s\"", cli->argv[optind]);
-	} else {
-		return code;
+		printf("  %-19s %s\n", form, option->help);
 	}
-	return CLI_EXIT;
+	printf("%s%s", options->name ? "\n" : "", command->notes);
 }
 
-static int refuse_field(const struct cli *cli, const char *typed)
+static int refuse_option(const struct cli *cli, int code, const char *word,
+			 const struct option *known)
 {
-	const ProtobufCEnumDescriptor *known = &cgperf__v1__snapshot_request__field__descriptor;
-	struct problem names = {};
-
-	for (size_t i = 0; i < known->n_values; i++)
-		problem_format(&names, "%s%s%s", names.text, i > 0 ? "," : "",
-			       known->values[i].name);
-	for (char *letter = names.text; *letter; letter++)
-		*letter = (char)tolower((unsigned char)*letter);
-	return cli_misuse(cli, "unknown field \"%s\": choose from %s", typed, names.text);
+	if (code == ':')
+		return cli_misuse(cli, "%s needs a value", word);
+	if (!skip_prefix(word, "--"))
+		return cli_misuse(cli, "unknown option -%c", optopt);
+	return cli_misuse(cli, "unknown option %s%s", word,
+			  suggestion_option_hint(word, known).text);
 }
 
-int cli_add_fields(const struct cli *cli, struct cgperf_query *query, char *list)
+int cli_parse(struct cli *cli, const struct cli_option *options)
 {
-	for (const char *field; (field = strsep(&list, ","));)
-		if (cgperf_query_add_field(query, field) < 0)
-			return refuse_field(cli, field);
+	struct option known[MAX_OPTIONS + 3] = {};
+	int status = EXIT_SUCCESS, n, output = -1;
+	/* Until the subcommand is known, parsing must stop at its name. */
+	const char *letters = cli->command ? ":h" : "+:h";
+
+	for (n = 0; options[n].name; n++) {
+		known[n] = (struct option){ options[n].name, options[n].value_name != NULL, NULL,
+					    FIRST_OPTION_CODE + n };
+		if (streq(options[n].name, "output")) {
+			output = n;
+			letters = ":ho:";
+		}
+	}
+	known[n++] = (struct option){ "socket", required_argument, NULL, 'S' };
+	known[n] = (struct option){ "help", no_argument, NULL, 'h' };
+
+	for (optind = 0; status == EXIT_SUCCESS;) {
+		int before = optind,
+		    code = getopt_long(cli->n_args, cli->args, letters, known, NULL);
+
+		if (code == -1)
+			break;
+		if (code == 'h' && cli->command)
+			print_help(cli->command, options);
+		if (code == 'h')
+			status = EXIT_AFTER_HELP;
+		else if (code == 'S')
+			cli->socket = optarg;
+		else if (code == 'o' || code >= FIRST_OPTION_CODE)
+			status = take_option(
+				cli, &options[code == 'o' ? output : code - FIRST_OPTION_CODE],
+				optarg);
+		else /* Within a cluster of short options, getopt_long() does not advance optind. */
+			status = refuse_option(cli, code,
+					       optind > before ? cli->args[optind - 1] : "", known);
+	}
+	cli->args += optind;
+	cli->n_args -= optind;
+	if (status == EXIT_SUCCESS && cli->command && !cli->command->operands && cli->n_args > 0)
+		return cli_misuse(cli, "unexpected argument \"%s\"", cli->args[0]);
+	return status;
+}
+
+static int add_fields(const struct cli *cli, const char *value, void *unused)
+{
+	CLEANUP(freep) char *list = xstrdup(value);
+
+	for (char *rest = list, *field; (field = strsep(&rest, ","));)
+		if (cgperf_query_add_field(cli->query, field) < 0)
+			return cli_misuse(cli, "unknown field \"%s\": choose from " FIELD_NAMES,
+					  field);
 	return EXIT_SUCCESS;
 }
 
-int cli_parse_number(const struct cli *cli, const char *option, const char *text, uint64_t max,
-		     uint64_t *ret)
+const struct cli_option cli_fields_option = { "fields", "A,B", "read only some of " FIELD_NAMES,
+					      .parse = add_fields };
+
+void cli_add_selectors(const struct cli *cli)
 {
-	const char *rest = text;
-	uint64_t value;
-
-	if (parse_digits(&rest, &value) < 0 || *rest || value == 0)
-		return cli_misuse(cli, "%s takes a whole number above zero, not \"%s\"", option,
-				  text);
-	if (value > max)
-		return cli_misuse(cli, "%s takes a number from 1 to %ju, not \"%s\"", option,
-				  (uintmax_t)max, text);
-	*ret = value;
-	return EXIT_SUCCESS;
-}
-
-int cli_parse_duration(const struct cli *cli, const char *option, const char *text,
-		       uint64_t *ret_ns)
-{
-	if (parse_duration(text, ret_ns) < 0 || *ret_ns == 0)
-		return cli_misuse(cli, "%s takes a duration above zero, such as 10s, not \"%s\"",
-				  option, text);
-	return EXIT_SUCCESS;
-}
-
-struct cgperf_query *cli_new_query(void)
-{
-	struct cgperf_query *query;
-
-	if (cgperf_query_new(&query) < 0)
-		alloc_fail();
-	return query;
-}
-
-void cli_add_selectors(const struct cli *cli, struct cgperf_query *query)
-{
-	for (int i = optind; i < cli->argc; i++)
-		if (cgperf_query_add_selector(query, cli->argv[i]) < 0)
+	for (int i = 0; i < cli->n_args; i++)
+		if (cgperf_query_add_selector(cli->query, cli->args[i]) < 0)
 			alloc_fail();
 }
 
@@ -249,4 +266,23 @@ void cli_print_wrapped(int margin, const char *heading, const char *format, ...)
 		text += length + strspn(text + length, " ");
 	}
 	putchar('\n');
+}
+
+/* OLD: analyze.c alone still parses its options this way. */
+int cli_next_option(struct cli *cli, const struct option *options, bool takes_operands,
+		    int *ret_status)
+{
+	int code;
+
+	if (!cli->argv)
+		optind = 0;
+	cli->argc = cli->n_args;
+	cli->argv = cli->args;
+	while ((code = getopt_long(cli->argc, cli->argv, ":h", options, NULL)) == 'S')
+		continue;
+	if (code == 'h')
+		printf("Usage: cgperf [--socket PATH] analyze%s", cli->command->notes);
+	if (code == ':' || code == '?')
+		*ret_status = refuse_option(cli, code, cli->argv[optind - 1], options);
+	return code;
 }

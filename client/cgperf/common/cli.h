@@ -6,14 +6,14 @@
  */
 #pragma once
 
-#include <getopt.h>
-
 #include "client/cgperf/common/snapshot.h"
 #include "client/cgperf/recording/backfill.h"
 #include "client/libcgperf/internal.h"
 #include "lib/util/alloc.h"
 
 #define EXIT_USAGE 2
+/* This ends a subcommand as a failure would, but main() turns it into EXIT_SUCCESS. */
+#define EXIT_AFTER_HELP (-1)
 
 /* How long past two intervals the daemon may be silent before a subscriber reports it. */
 #define CLI_SILENCE_NS (3 * NS_PER_S)
@@ -30,52 +30,55 @@ DEFINE_CLEANUP(struct cgperf_query *, cgperf_query_free)
 struct cli {
 	const struct cli_command *command;
 	const char *socket;
-	int argc;
-	char **argv; /* starts with the subcommand's name */
+	struct cgperf_query *query; /* starts out empty, for the options to add to */
+	char **args; /* the name and all that follows; after cli_parse(), only the operands */
+	int n_args;
+	int argc;    /* OLD */
+	char **argv; /* OLD */
 };
 
 struct cli_command {
 	const char *name;
 	const char *summary;
-	const char *usage; /* the rest of the synopsis, the options and the examples */
+	const char *notes; /* the end of --help, with the examples */
 	int (*run)(struct cli *cli);
+	const char *operands; /* as the synopsis shows them, or NULL if it takes none */
 };
 
 extern const struct cli_command command_stat, command_watch, command_top, command_incidents,
 	command_status, command_doctor, command_analyze, command_profile, command_diff;
 
-/* Each subcommand's options end with these. */
-#define CLI_COMMON_OPTIONS                                                              \
-	{ "socket", required_argument, NULL, 'S' }, { "help", no_argument, NULL, 'h' }, \
-	{                                                                               \
-	}
+/* An option, its line in --help, and one of five ways to take it. */
+struct cli_option {
+	const char *name;
+	const char *value_name; /* NULL if it takes no value */
+	const char *help;
 
-#define CLI_END (-1)
-#define CLI_EXIT (-2)
+	bool *flag;
+	const char **text;
+	uint64_t *duration_ns; /* above zero */
+	uint64_t *number, max; /* from 1 to max */
+	bool only_once;	       /* for a number */
+	int (*parse)(const struct cli *cli, const char *value, void *context);
+	void *context;
+};
 
 /*
- * Wraps getopt_long(), and handles the common options and mistakes. Returns the next option's code,
- * CLI_END, or CLI_EXIT and an exit status. Operands are refused unless takes_operands is set.
- * An option whose code is 'o' can also be given as -o.
+ * Takes the options in order, from a table that ends with an empty entry. It adds --socket and
+ * --help, and -o for an option called "output".
  */
-int cli_next_option(struct cli *cli, const struct option *options, bool takes_operands,
-		    int *ret_status);
+int cli_parse(struct cli *cli, const struct cli_option *options);
+
+/* The option --fields, which adds to the query. */
+extern const struct cli_option cli_fields_option;
+
+/* Adds the operands to the query, as its selectors. */
+void cli_add_selectors(const struct cli *cli);
 
 /* Each prints a line to standard error. cli_fail() gives EXIT_FAILURE, cli_misuse() EXIT_USAGE. */
 PRINTF(1) void cli_notice(const char *format, ...);
 #define cli_fail(...) (cli_notice(__VA_ARGS__), EXIT_FAILURE)
 PRINTF(2) int cli_misuse(const struct cli *cli, const char *format, ...);
-
-/* These parse an option's value, which must be above zero. */
-int cli_parse_number(const struct cli *cli, const char *option, const char *text, uint64_t max,
-		     uint64_t *ret);
-int cli_parse_duration(const struct cli *cli, const char *option, const char *text,
-		       uint64_t *ret_ns);
-
-/* These make a query, add the value of --fields to it, and add the operands as its selectors. */
-struct cgperf_query *cli_new_query(void);
-int cli_add_fields(const struct cli *cli, struct cgperf_query *query, char *list);
-void cli_add_selectors(const struct cli *cli, struct cgperf_query *query);
 
 int cli_connect(const struct cli *cli, struct cgperf **ret);
 
@@ -104,3 +107,13 @@ size_t cli_columns(void);
 
 /* Prints a heading in a margin, and beside it text that is broken at spaces to fit the terminal. */
 PRINTF(3) void cli_print_wrapped(int margin, const char *heading, const char *format, ...);
+
+/* OLD: analyze.c alone still parses its options this way. */
+#include <getopt.h>
+#define CLI_COMMON_OPTIONS                                                              \
+	{ "socket", required_argument, NULL, 'S' }, { "help", no_argument, NULL, 'h' }, \
+	{                                                                               \
+	}
+#define CLI_END (-1)
+int cli_next_option(struct cli *cli, const struct option *options, bool takes_operands,
+		    int *ret_status);

@@ -4,6 +4,7 @@
 
 #include <poll.h>
 #include <signal.h>
+#include <sys/signalfd.h>
 
 #include "lib/util/clock.h"
 
@@ -28,18 +29,23 @@ static void on_stuck(int signal)
 	_exit(EXIT_FAILURE);
 }
 
+/* Under nohup, SIGHUP stays ignored. */
+static bool ignores_hangup(void)
+{
+	struct sigaction hangup;
+
+	return sigaction(SIGHUP, NULL, &hangup) < 0 || hangup.sa_handler == SIG_IGN;
+}
+
 void shutdown_catch_signals(void)
 {
 	/* An interrupted write would leave half a line. */
 	const struct sigaction stop = { .sa_handler = on_stop, .sa_flags = SA_RESTART };
-	struct sigaction hangup;
 
 	sigaction(SIGALRM, &(struct sigaction){ .sa_handler = on_stuck }, NULL);
 	sigaction(SIGINT, &stop, NULL);
 	sigaction(SIGTERM, &stop, NULL);
-
-	/* Under nohup, SIGHUP stays ignored. */
-	if (sigaction(SIGHUP, NULL, &hangup) == 0 && hangup.sa_handler != SIG_IGN)
+	if (!ignores_hangup())
 		sigaction(SIGHUP, &stop, NULL);
 }
 
@@ -61,4 +67,36 @@ bool shutdown_wait(int fd, uint64_t timeout_ns)
 	timed_out = !requested && ppoll(&(struct pollfd){ fd, POLLIN }, 1, &timeout, &usual) == 0;
 	sigprocmask(SIG_SETMASK, &usual, NULL);
 	return timed_out;
+}
+
+int shutdown_signal_fd(const int *others)
+{
+	sigset_t signals;
+
+	sigemptyset(&signals);
+	sigaddset(&signals, SIGINT);
+	sigaddset(&signals, SIGTERM);
+	if (!ignores_hangup())
+		sigaddset(&signals, SIGHUP);
+	while (*others)
+		sigaddset(&signals, *others++);
+	sigprocmask(SIG_BLOCK, &signals, NULL);
+	return signalfd(-1, &signals, SFD_NONBLOCK | SFD_CLOEXEC);
+}
+
+int shutdown_next_signal(int fd)
+{
+	struct signalfd_siginfo info;
+
+	return read(fd, &info, sizeof(info)) == sizeof(info) ? (int)info.ssi_signo : 0;
+}
+
+void shutdown_block_only(int signal)
+{
+	sigset_t signals;
+
+	sigemptyset(&signals);
+	if (signal)
+		sigaddset(&signals, signal);
+	sigprocmask(SIG_SETMASK, &signals, NULL);
 }

@@ -17,3 +17,13 @@ bool shutdown_requested(void);
  * Returns true in the last case.
  */
 bool shutdown_wait(int fd, uint64_t timeout_ns);
+
+/*
+ * For a subcommand that takes signals in its own loop: blocks those three and a list of others,
+ * which ends with 0. Returns a descriptor that is readable while one is pending, or -1 and errno.
+ */
+int shutdown_signal_fd(const int *others);
+/* Takes a pending signal from that descriptor, or returns 0. */
+int shutdown_next_signal(int fd);
+/* Unblocks every signal but this one, which may be 0 for none. */
+void shutdown_block_only(int signal);

@@ -15,9 +15,8 @@
 
 struct live_source {
 	struct source source;
-	const char *socket;
+	const struct cli *cli;
 	struct cgperf *client;
-	struct cgperf_query *query;
 	uint64_t interval_ns;
 	struct backfill backfill;
 
@@ -38,13 +37,13 @@ static void disconnected(struct live_source *live, int error, uint64_t now_ns)
 	live->source.due_ns = now_ns + RETRY_NS;
 	live->incidents_due_ns = 0;
 	problem_format(&live->source.status.warning,
-		       "These figures are old: lost the daemon at %s (%s).", live->socket,
+		       "These figures are old: lost the daemon at %s (%s).", live->cli->socket,
 		       *cgperf_error(live->client) ? cgperf_error(live->client) : strerror(-error));
 }
 
 static void subscribe(struct live_source *live, uint64_t now_ns)
 {
-	int r = cgperf_subscribe(live->client, live->query, live->interval_ns);
+	int r = cgperf_subscribe(live->client, live->cli->query, live->interval_ns);
 
 	if (r < 0)
 		disconnected(live, r, now_ns);
@@ -173,7 +172,6 @@ static void live_free(struct source *source)
 
 	snapshot_free(live->pending);
 	backfill_done(&live->backfill);
-	cgperf_query_free(live->query);
 	cgperf_close(live->client);
 	incident_stream_done(&live->incidents);
 	free(live);
@@ -188,16 +186,15 @@ int source_open_live(const struct cli *cli, uint64_t interval_ns, struct source 
 	*live = (struct live_source){
 		.source = { update, NULL, live_free, .fd = -1,
 			    .status.incidents = &live->incidents.log },
-		.socket = cli->socket,
-		.query = cli_new_query(),
+		.cli = cli,
 		.interval_ns = interval_ns,
 	};
-	cli_add_selectors(cli, live->query);
+	cli_add_selectors(cli);
 	gethostname(source->status.name, sizeof(source->status.name) - 1);
 
 	/* A subscription has no rates to show until an interval has passed, but a request has. */
 	if (cli_connect(cli, &live->client) || cli_connect(cli, &live->incidents.client) ||
-	    cli_ask(cli, live->query, &reply))
+	    cli_ask(cli, cli->query, &reply))
 		return EXIT_FAILURE;
 	live->pending = cli_take_snapshot(reply, &live->backfill);
 	cgperf_set_timeout_ms(live->client, CONNECT_TIMEOUT_MS);
