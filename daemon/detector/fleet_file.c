@@ -10,7 +10,7 @@
 
 struct fleet_file_job {
 	char *path;
-	struct stat parsed;
+	uint64_t stamp;
 
 	struct fleet *fleet; /* or NULL */
 	struct problem why;  /* empty too if the file has not changed */
@@ -25,25 +25,18 @@ static void free_job(void *data)
 	free(job);
 }
 
-/* Unlike the time of modification, that of the last change cannot be set back. */
-static bool is_unchanged(const struct stat *a, const struct stat *b)
-{
-	return a->st_dev == b->st_dev && a->st_ino == b->st_ino && a->st_size == b->st_size &&
-	       a->st_ctim.tv_sec == b->st_ctim.tv_sec && a->st_ctim.tv_nsec == b->st_ctim.tv_nsec;
-}
-
 static void run_job(void *data)
 {
 	struct fleet_file_job *job = data;
 	CLEANUP(freep) char *text = NULL;
-	struct stat st;
+	uint64_t stamp = io_job_file_stamp(job->path, 0);
 	size_t size;
-	int r = stat(job->path, &st) < 0 ? last_error() : 0;
+	int r;
 
-	if (r == 0 && is_unchanged(&st, &job->parsed))
+	if (stamp && stamp == job->stamp)
 		return;
-	r = r ?: io_job_read_file(AT_FDCWD, job->path, FLEET_MAX_MIB << 20, &text, &size);
-	job->parsed = r == 0 ? st : (struct stat){};
+	r = io_job_read_file(AT_FDCWD, job->path, FLEET_MAX_MIB << 20, &text, &size);
+	job->stamp = r == 0 ? stamp : 0;
 	if (r == -EFBIG)
 		problem_format(&job->why, "it has more than %d MiB", FLEET_MAX_MIB);
 	else if (r < 0)
@@ -83,7 +76,7 @@ static void finish_job(void *data, void *owner)
 
 	if (!job->fleet && !job->why.text[0])
 		return;
-	file->parsed = job->parsed;
+	file->stamp = job->stamp;
 	if (job->fleet && !detector_accepts_fleet(file->detector, job->fleet))
 		problem_format(&job->why, "it has norms of %s, but cost and work give %s",
 			       fleet_measure(job->fleet), detector_measure(file->detector));
@@ -99,7 +92,7 @@ void fleet_file_set_path(struct fleet_file *file, const char *path)
 {
 	io_job_cancel(&file->slot);
 	file->path = path;
-	file->parsed = (struct stat){};
+	file->stamp = 0;
 	if (!path)
 		use(file, NULL);
 }
@@ -112,13 +105,13 @@ void fleet_file_poll(struct fleet_file *file)
 	if (file->path && !file->slot.job) {
 		struct fleet_file_job *job = xmalloc(sizeof(*job));
 
-		*job = (struct fleet_file_job){ xstrdup(file->path), file->parsed };
+		*job = (struct fleet_file_job){ xstrdup(file->path), file->stamp };
 		r = io_job_start(&file->slot, &type, job);
 	}
 
 	/* Only a successful read clears the warning, so the next poll has to read the file. */
 	if (r < 0 || io_job_age_ns(&file->slot) >= IO_JOB_OVERDUE_NS) {
 		warn(file, r < 0 ? strerror(-r) : "its disk does not answer");
-		file->parsed = (struct stat){};
+		file->stamp = 0;
 	}
 }

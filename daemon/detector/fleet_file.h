@@ -2,11 +2,9 @@
 /* Keeps a detector supplied with the last good fleet norms from a file. */
 #pragma once
 
-#include <sys/stat.h>
-
-#include "daemon/detector/io_job.h"
 #include "daemon/monitor/health.h"
 #include "lib/detector/detector.h"
+#include "lib/util/io_job.h"
 
 /* Set the first four fields, with this as the slot's owner, and zero the rest. */
 struct fleet_file {
@@ -15,7 +13,7 @@ struct fleet_file {
 	struct health *health;
 	const char *path; /* or NULL */
 
-	struct stat parsed;  /* the file as it was last parsed, with or without success */
+	uint64_t stamp;	     /* of the file as it was last parsed, with or without success */
 	struct fleet *fleet; /* or NULL */
 	uint64_t read_ns;    /* monotonic */
 };

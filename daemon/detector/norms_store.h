@@ -2,9 +2,9 @@
 /* Loads a detector's norms from the state folder, and saves them there. */
 #pragma once
 
-#include "daemon/detector/io_job.h"
 #include "daemon/monitor/health.h"
 #include "lib/detector/detector.h"
+#include "lib/util/io_job.h"
 
 /* Set the first four fields, with the store as the slot's owner. Cancel the slot to end it. */
 struct norms_store {

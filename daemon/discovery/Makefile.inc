@@ -4,7 +4,6 @@ daemon_libdaemon_a_SOURCES += \
 	daemon/discovery/discovery.c daemon/discovery/discovery.h \
 	daemon/discovery/limits.h \
 	daemon/discovery/name_lookup.c daemon/discovery/name_lookup.h \
-	daemon/discovery/name_resolver.c daemon/discovery/name_resolver.h \
 	daemon/discovery/name_rules.c daemon/discovery/name_rules.h \
 	daemon/discovery/names.c daemon/discovery/names.h \
 	daemon/discovery/naming.c daemon/discovery/naming.h \

@@ -3,10 +3,10 @@
 #include "daemon/discovery/name_lookup.h"
 
 #include <glob.h>
-#include <sys/stat.h>
 
 #include "daemon/discovery/runtime_json.h"
 #include "lib/util/escape.h"
+#include "lib/util/io_job.h"
 #include "lib/util/log.h"
 
 /* Kubernetes stores no pod of over 1.5 MiB, and Podman lists a container in under 1 KiB. */
@@ -84,21 +84,6 @@ static void read_document(const struct name_search *search, struct name_lookup *
 		accept_names(search, lookup, &builder);
 }
 
-/* Returns a hash that changes whenever the file does, or 0 if there is no such regular file. */
-static uint64_t stamp_of(const struct name_search *search, const char *path)
-{
-	uint64_t stamp = search->bit;
-	struct stat st;
-
-	if (stat(path, &st) < 0 || !S_ISREG(st.st_mode))
-		return 0;
-
-	const uint64_t parts[] = { st.st_ino, st.st_size, st.st_ctim.tv_sec, st.st_ctim.tv_nsec };
-	for (size_t i = 0; i < ARRAY_SIZE(parts); i++)
-		stamp = stamp * UINT64_C(0x9e3779b97f4a7c15) + parts[i];
-	return stamp ?: 1;
-}
-
 static bool is_changed(const struct name_lookup *lookup, uint64_t stamp)
 {
 	for (size_t i = 0; i < ARRAY_SIZE(lookup->stamps); i++)
@@ -140,7 +125,7 @@ static void visit_container_dirs(struct name_search *search, const char *dir)
 		    (container->namespace[0] && !streq(container->namespace, basename(dir))))
 			continue;
 		path = xasprintf("%s/%s/%s", dir, container->id, search->source->file);
-		stamp = stamp_of(search, path);
+		stamp = io_job_file_stamp(path, search->bit);
 		if (is_changed(lookup, stamp) && load(path, MAX_CONFIG_BYTES, &document)) {
 			remember_stamp(lookup, stamp);
 			read_document(search, lookup, document);
@@ -152,7 +137,7 @@ static void visit_container_dirs(struct name_search *search, const char *dir)
 static void visit_list(struct name_search *search, const char *path)
 {
 	CLEANUP(json_object_putp) struct json_object *list = NULL;
-	uint64_t stamp = stamp_of(search, path);
+	uint64_t stamp = io_job_file_stamp(path, search->bit);
 	struct name_lookup *lookup;
 	bool wanted = false;
 

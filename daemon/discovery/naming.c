@@ -1,45 +1,251 @@
 /* SPDX-License-Identifier: MIT */
-/* Connects the name resolver's thread to the event loop and the container table. */
+/*
+ * The loop sends queries to a thread, which polls the runtimes' files and sends answers back. It
+ * polls because the directories may not exist yet, and inotify would need a watch for each.
+ */
 #include "daemon/discovery/naming.h"
 
 #include <event2/event.h>
+#include <fcntl.h>
+#include <malloc.h>
+#include <pthread.h>
+#include <semaphore.h>
+#include <stdatomic.h>
+#include <sys/eventfd.h>
 
+#include "lib/util/io_job.h"
 #include "lib/util/log.h"
+
+/* The periods of polling, which must be powers of two. Renames are rare, so they wait longer. */
+#define MIN_PERIOD_NS BIT(23)	     /* 8 ms */
+#define MAX_PERIOD_NS BIT(33)	     /* 8.6 s */
+#define MAX_RENAME_PERIOD_NS BIT(35) /* 34 s */
+
+/* A period doubles once the query is this many periods old, so a late name waits in proportion. */
+#define AGE_IN_PERIODS 8
+
+/* The least time between passes, which lets a burst of containers share a few of them. */
+#define PASS_GAP_US 4000
+
+/* With no query due, the thread sleeps until it is woken. This only keeps the deadline finite. */
+#define IDLE_NS (3600 * NS_PER_S)
+
+/* A thread that takes longer to stop is stuck in a file system, and is left behind. */
+#define STOP_TIMEOUT_NS (5 * NS_PER_S)
 
 /* How long answers may keep the event loop at a time. */
 #define DELIVERY_SLICE_NS NS_PER_MS
 
-struct naming {
-	struct container_table *table;
-	struct name_resolver *resolver;
-	struct event *on_start, *on_answers;
-	bool has_failed_to_start;
+/* Costly lookups get one part in this many of a CPU. The others do not wait for them. */
+#define COSTLY_CPU_DIVISOR 10
+
+/* A pass that takes this much CPU time has had a large document or listing in memory. */
+#define LARGE_PASS_NS (10 * NS_PER_MS)
+
+/* Only a thread that is stuck lets so many pile up. */
+#define MAX_QUERIES ((size_t)2 * DISCOVERY_MAX_CONTAINERS)
+
+/* The descriptor table is grown to this size at the start, which is enough for most hosts. */
+#define DESCRIPTOR_TABLE_SIZE 16384
+
+struct name_query {
+	struct naming *naming;
+	struct container *container; /* with a reference; only the loop may follow this */
+	uint64_t born_ns;
+	bool predates_start; /* its container may be of any age */
+	atomic_bool cancelled;
+
+	/* These belong to the thread, once it has taken the query. */
+	struct name_lookup lookup;
+	uint64_t poll_ns;
+	bool is_last_pass;
+	struct name_query *prev, *next;
 };
 
-static void on_answer(void *context, void *subject, struct names *names, bool is_last)
+struct naming_answer {
+	struct name_query *query;
+	struct names *names; /* NULL says that the thread is done with the query */
+	struct naming_answer *prev, *next;
+};
+
+struct naming {
+	struct container_table *table;
+	struct io_job_slot thread;
+	struct event *on_start, *on_answers;
+	bool has_failed_to_start;
+	size_t n_queries;
+
+	/* These belong to the thread. */
+	char *host_root, *mesos_work_dir;
+	struct name_query *open; /* the oldest first */
+	uint64_t next_costly_ns;
+
+	/* These are shared. The lock guards the two lists, and is never held while a file is read.
+	 */
+	pthread_mutex_t lock;
+	struct name_query *new;
+	struct naming_answer *answers;
+	int event_fd; /* readable while there are answers */
+	sem_t wake, passes;
+	atomic_bool stopping;
+};
+
+/*
+ * Files mostly appear with the cgroup, so the period grows with the container's age. Periods are
+ * powers of two on one clock: containers of similar age are then due together, and share a pass.
+ */
+uint64_t naming_next_poll(uint64_t born_ns, uint64_t now_ns, bool awaits_rename)
 {
-	const struct naming *naming = context;
-	struct container *container = subject;
+	uint64_t period_ns = MIN_PERIOD_NS;
 
-	if (names && !names_equal(names, container->names)) {
-		container_table_rename(naming->table, container, names);
-		log_write(LOG_DEBUG, "names", container->cgroup, "%s is called %s", container->id,
-			  container_name(container));
-	} else {
-		free(names);
+	while (period_ns < (awaits_rename ? MAX_RENAME_PERIOD_NS : MAX_PERIOD_NS) &&
+	       AGE_IN_PERIODS * period_ns <= saturating_sub(now_ns, born_ns))
+		period_ns *= 2;
+	return (now_ns / period_ns + 1) * period_ns;
+}
+
+static void wait_for(sem_t *semaphore, uint64_t deadline_ns)
+{
+	struct timespec deadline = { (time_t)(deadline_ns / NS_PER_S),
+				     (long)(deadline_ns % NS_PER_S) };
+
+	while (sem_clockwait(semaphore, CLOCK_MONOTONIC, &deadline) < 0 && errno == EINTR)
+		continue;
+}
+
+/* Sends what was found. With nothing, it ends the query, which the loop may free at once. */
+static void send_answer(struct name_lookup *lookup)
+{
+	struct name_query *query = CONTAINER_OF(lookup, struct name_query, lookup);
+	struct naming_answer *answer = xmalloc(sizeof(*answer));
+	struct naming *naming = query->naming;
+	bool was_empty;
+
+	*answer = (struct naming_answer){ query, TAKE_PTR(lookup->found) };
+	if (!answer->names)
+		DL_DELETE(naming->open, query);
+
+	pthread_mutex_lock(&naming->lock);
+	was_empty = !naming->answers;
+	DL_APPEND(naming->answers, answer);
+	pthread_mutex_unlock(&naming->lock);
+	if (was_empty)
+		eventfd_write(naming->event_fd, 1);
+}
+
+static uint64_t due_ns(const struct name_query *query)
+{
+	return max_u64(query->cancelled ? 0 : query->poll_ns,
+		       query->lookup.is_costly ? query->naming->next_costly_ns : 0);
+}
+
+static void search(struct naming *naming, struct name_lookup *due)
+{
+	struct name_lookup_roots roots = { naming->host_root, naming->mesos_work_dir };
+	uint64_t began_ns = monotonic_ns(), cpu_ns = clock_ns(CLOCK_THREAD_CPUTIME_ID);
+	struct name_lookup *costly;
+
+	name_lookup_search(&roots, due);
+	cpu_ns = clock_ns(CLOCK_THREAD_CPUTIME_ID) - cpu_ns;
+
+	LL_SEARCH_SCALAR(due, costly, is_costly, true);
+	if (costly)
+		naming->next_costly_ns =
+			began_ns + min_u64(COSTLY_CPU_DIVISOR * cpu_ns, MAX_PERIOD_NS);
+	if (cpu_ns >= LARGE_PASS_NS)
+		malloc_trim(0);
+}
+
+/* Searches for the queries that are due, and returns when the next one will be. */
+static uint64_t run_pass(struct naming *naming)
+{
+	uint64_t now_ns = monotonic_ns(), next_ns = now_ns + IDLE_NS;
+	struct name_lookup *due = NULL, *lookup, *following;
+	struct name_query *query;
+
+	/* The youngest comes first, since its files are the likeliest to be gone soon. */
+	DL_FOREACH (naming->open, query) {
+		query->is_last_pass = query->cancelled;
+		if (due_ns(query) <= now_ns)
+			LL_PREPEND(due, &query->lookup);
 	}
+	search(naming, due);
 
-	if (is_last) {
-		container->name_query = NULL;
-		container_unref(container);
+	DL_FOREACH_SAFE (due, lookup, following) {
+		query = CONTAINER_OF(lookup, struct name_query, lookup);
+		if (lookup->awaits_rename && query->predates_start)
+			query->born_ns = 0;
+		query->poll_ns = naming_next_poll(query->born_ns, now_ns, lookup->awaits_rename);
+		if (query->is_last_pass || !lookup->sources)
+			send_answer(lookup);
+	}
+	DL_FOREACH (naming->open, query)
+		next_ns = min_u64(next_ns, due_ns(query));
+	return next_ns;
+}
+
+static void run_thread(void *data)
+{
+	struct naming *naming = data;
+
+	while (!naming->stopping) {
+		pthread_mutex_lock(&naming->lock);
+		DL_CONCAT(naming->open, naming->new);
+		naming->new = NULL;
+		pthread_mutex_unlock(&naming->lock);
+
+		uint64_t next_ns = run_pass(naming);
+		sem_post(&naming->passes);
+		usleep(PASS_GAP_US);
+
+		/* One pass serves all who have asked for one so far. */
+		wait_for(&naming->wake, next_ns);
+		while (sem_trywait(&naming->wake) == 0)
+			continue;
 	}
 }
 
-static void on_answers(evutil_socket_t fd, short what, void *context)
+/* Applies the oldest answer. Returns false if there was none. */
+static bool deliver_one(struct naming *naming)
 {
-	const struct naming *naming = context;
+	CLEANUP(freep) struct naming_answer *answer = NULL;
+	struct container *container;
+	eventfd_t ignored;
 
-	name_resolver_deliver(naming->resolver, monotonic_ns() + DELIVERY_SLICE_NS);
+	pthread_mutex_lock(&naming->lock);
+	answer = naming->answers;
+	if (answer)
+		DL_DELETE(naming->answers, answer);
+	else
+		eventfd_read(naming->event_fd, &ignored);
+	pthread_mutex_unlock(&naming->lock);
+	if (!answer)
+		return false;
+
+	container = answer->query->container;
+	if (!answer->names) {
+		naming->n_queries--;
+		free(TAKE_PTR(container->name_query));
+		container_unref(container);
+	} else if (names_equal(answer->names, container->names)) {
+		free(answer->names);
+	} else {
+		container_table_rename(naming->table, container, answer->names);
+		log_write(LOG_DEBUG, "names", container->cgroup, "%s is called %s", container->id,
+			  container_name(container));
+	}
+	return true;
+}
+
+static void deliver(struct naming *naming, uint64_t deadline_ns)
+{
+	while (deliver_one(naming) && monotonic_ns() < deadline_ns)
+		continue;
+}
+
+static void on_answers(evutil_socket_t fd, short what, void *naming)
+{
+	deliver(naming, monotonic_ns() + DELIVERY_SLICE_NS);
 }
 
 /*
@@ -48,55 +254,79 @@ static void on_answers(evutil_socket_t fd, short what, void *context)
  */
 static void on_start(evutil_socket_t fd, short what, void *context)
 {
+	static const struct io_job_type type = { run_thread };
 	struct naming *naming = context;
-	uint64_t wait_ns = naming->has_failed_to_start ? 0 : DISCOVERY_FIRST_NAMES_NS;
-	int r = name_resolver_start(naming->resolver, monotonic_ns() + wait_ns);
+	int highest_fd = (int)min_u64(getdtablesize(), DESCRIPTOR_TABLE_SIZE) - 1, r;
 
-	if (r < 0 && !TAKE(naming->has_failed_to_start, true))
-		log_warning("names", "names have to wait for a thread: %s", strerror(-r));
-	if (r < 0)
+	/* Once threads share the table, the kernel waits out an RCU grace period when it grows. */
+	closep(&(int){ fcntl(naming->event_fd, F_DUPFD_CLOEXEC, highest_fd) });
+
+	r = io_job_start(&naming->thread, &type, naming);
+	if (r < 0) {
+		if (!TAKE(naming->has_failed_to_start, true))
+			log_warning("names", "names have to wait for a thread: %s", strerror(-r));
 		evtimer_add(naming->on_start, &(struct timeval){ .tv_sec = 1 });
-	name_resolver_deliver(naming->resolver, UINT64_MAX);
+	} else if (!naming->has_failed_to_start) {
+		wait_for(&naming->passes, monotonic_ns() + DISCOVERY_FIRST_NAMES_NS);
+		deliver(naming, UINT64_MAX);
+	}
 }
 
 void naming_start(struct naming *naming, struct container *container,
 		  const struct container_identity *identity)
 {
 	const struct recognition *recognition = identity->recognition;
+	struct name_query query = { naming, container, monotonic_ns(), !naming->thread.job };
 
-	/* Files are found by id. If the id is taken they are another's, unless a namespace tells.
-	 */
+	/* Files are found by id. If that is taken they are another's, unless a namespace tells. */
 	if (!recognition || identity->nested || (identity->id_taken && !recognition->namespace[0]))
 		return;
+	if (naming->n_queries == MAX_QUERIES || !name_lookup_init(&query.lookup, recognition))
+		return;
 
-	container->name_query = name_resolver_submit(naming->resolver, recognition, container);
-	if (container->name_query)
-		container_ref(container);
+	query.lookup.on_found = send_answer;
+	container->name_query = memcpy(xmalloc(sizeof(query)), &query, sizeof(query));
+	container_ref(container);
+	naming->n_queries++;
+
+	pthread_mutex_lock(&naming->lock);
+	DL_APPEND(naming->new, container->name_query);
+	pthread_mutex_unlock(&naming->lock);
+	sem_post(&naming->wake);
 }
 
 void naming_stop(struct naming *naming, struct container *container)
 {
-	if (container->name_query)
-		name_resolver_cancel(naming->resolver, container->name_query);
+	if (!container->name_query)
+		return;
+	container->name_query->cancelled = true;
+	sem_post(&naming->wake);
 }
 
 int naming_new(struct event_base *base, struct container_table *table,
 	       const struct name_lookup_roots *roots, struct naming **ret)
 {
-	CLEANUP(freep) struct naming *naming = xcalloc(1, sizeof(*naming));
-	int r = name_resolver_new(roots, on_answer, naming, &naming->resolver);
+	int fd = eventfd(0, EFD_NONBLOCK | EFD_CLOEXEC);
+	struct naming *naming;
 
-	if (r < 0)
-		return r;
+	if (fd < 0)
+		return last_error();
 
-	naming->table = table;
-	naming->on_start = evtimer_new(base, on_start, naming);
-	naming->on_answers = event_new(base, name_resolver_fd(naming->resolver),
-				       EV_READ | EV_PERSIST, on_answers, naming);
+	naming = *ret = xmalloc(sizeof(*naming));
+	*naming = (struct naming){
+		.table = table,
+		.thread = { base },
+		.on_start = evtimer_new(base, on_start, naming),
+		.on_answers = event_new(base, fd, EV_READ | EV_PERSIST, on_answers, naming),
+		.host_root = xstrdup(roots->host),
+		.mesos_work_dir = roots->mesos ? xstrdup(roots->mesos) : NULL,
+		.lock = PTHREAD_MUTEX_INITIALIZER,
+		.event_fd = fd,
+	};
+	sem_init(&naming->wake, 0, 0);
+	sem_init(&naming->passes, 0, 0);
 	event_add(naming->on_answers, NULL);
 	event_active(naming->on_start, EV_TIMEOUT, 0);
-
-	*ret = TAKE_PTR(naming);
 	return 0;
 }
 
@@ -106,6 +336,21 @@ void naming_free(struct naming *naming)
 		return;
 	event_free(naming->on_start);
 	event_free(naming->on_answers);
-	name_resolver_free(naming->resolver);
+
+	/* A thread that is stuck may still return, and then needs its memory. */
+	naming->stopping = true;
+	sem_post(&naming->wake);
+	if (!io_job_wait(&naming->thread, monotonic_ns() + STOP_TIMEOUT_NS)) {
+		io_job_cancel(&naming->thread);
+		return;
+	}
+
+	DL_CONCAT(naming->open, naming->new);
+	while (naming->open)
+		send_answer(&naming->open->lookup);
+	deliver(naming, UINT64_MAX);
+	closep(&naming->event_fd);
+	free(naming->mesos_work_dir);
+	free(naming->host_root);
 	free(naming);
 }

@@ -1,10 +1,9 @@
 /* SPDX-License-Identifier: MIT */
-/* Gives containers their names, jobs and labels as the resolver finds them in the runtimes' files.
- */
+/* Gives containers their names, jobs and labels. A thread reads the files, so no call blocks. */
 #pragma once
 
 #include "daemon/discovery/container_table.h"
-#include "daemon/discovery/name_resolver.h"
+#include "daemon/discovery/name_lookup.h"
 
 struct event_base;
 struct naming;
@@ -22,3 +21,6 @@ void naming_start(struct naming *naming, struct container *container,
 
 /* Stops that after one more try, so a container that has just exited may still get its names. */
 void naming_stop(struct naming *naming, struct container *container);
+
+/* Returns the next time after now_ns to poll the files of a container that was born at born_ns. */
+uint64_t naming_next_poll(uint64_t born_ns, uint64_t now_ns, bool awaits_rename);

@@ -3,9 +3,9 @@
 #include "daemon/discovery/runtime_json.h"
 
 #include <fcntl.h>
-#include <sys/stat.h>
 
 #include "lib/util/alloc.h"
+#include "lib/util/io_job.h"
 
 /* A tree may take this many times the bytes that its file may have. */
 #define TREE_FACTOR 4
@@ -92,25 +92,11 @@ static int parse(char *text, size_t max_bytes, struct json_object **ret)
 
 int runtime_json_load(const char *path, size_t max_bytes, struct json_object **ret)
 {
-	/* Opening a FIFO would wait for a writer. */
-	CLEANUP(closep) int fd = open(path, O_RDONLY | O_NONBLOCK | O_NOCTTY | O_CLOEXEC);
 	CLEANUP(freep) char *text = NULL;
-	struct stat st;
-	ssize_t length;
+	size_t size;
+	int r = io_job_read_file(AT_FDCWD, path, max_bytes, &text, &size);
 
-	if (fd < 0 || fstat(fd, &st) < 0)
-		return last_error();
-	if (!S_ISREG(st.st_mode))
-		return -EBADMSG;
-	if ((uint64_t)st.st_size > max_bytes)
-		return -EFBIG;
-
-	text = xmalloc(st.st_size + 1);
-	length = read(fd, text, st.st_size);
-	if (length < 0)
-		return last_error();
-	text[length] = '\0';
-	return parse(text, max_bytes, ret);
+	return r ?: parse(text, max_bytes, ret);
 }
 
 /* Returns NULL also if the object is NULL or of another type. */

@@ -7,8 +7,8 @@
 
 /*
  * Parses a file, in which arrays below the top keep only their first element. Returns 0, -EFBIG if
- * the file or its tree is too large, -EBADMSG for anything but a regular file that holds a whole
- * document, or another negative errno, after which a later call may succeed.
+ * the file or its tree is too large, -EBADMSG unless it holds a whole document, or another negative
+ * errno, after which a later call may succeed.
  */
 MUST_CHECK int runtime_json_load(const char *path, size_t max_bytes, struct json_object **ret);
 

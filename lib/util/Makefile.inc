@@ -21,6 +21,7 @@ noinst_LIBRARIES += lib/util/libservice.a
 lib_util_libservice_a_SOURCES = \
 	lib/util/connection_list.c lib/util/connection_list.h \
 	lib/util/http_server.c lib/util/http_server.h \
+	lib/util/io_job.c lib/util/io_job.h \
 	lib/util/log.c lib/util/log.h \
 	lib/util/loop.c lib/util/loop.h
 

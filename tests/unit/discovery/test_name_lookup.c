@@ -1,10 +1,10 @@
 /* SPDX-License-Identifier: MIT */
 /* Tests the search of the runtimes' files, and the thread that runs it. */
-#include <poll.h>
+#include <event2/event.h>
 #include <semaphore.h>
 #include <stdatomic.h>
 
-#include "daemon/discovery/name_resolver.h"
+#include "daemon/discovery/naming.h"
 #include "daemon/discovery/runtime_json.h"
 #include "tests/unit/support.h"
 
@@ -221,73 +221,94 @@ static void test_without_a_work_folder_there_is_no_mesos(void **state)
 	free(lookup.found);
 }
 
-static void note_answer(void *context, void *subject, struct names *names, bool is_last)
+/* A loop that names containers. */
+struct naming_rig {
+	struct event_base *base;
+	struct container_table table;
+	struct naming *naming;
+};
+
+static void rig_init(struct naming_rig *rig)
 {
-	if (names)
-		text_add(subject, names_get(names, NAMES_NAME));
-	if (is_last)
-		text_add(subject, "last");
-	free(names);
+	*rig = (struct naming_rig){ event_base_new() };
+	assert_ok(naming_new(rig->base, &rig->table, &roots, &rig->naming));
+}
+
+static void rig_done(struct naming_rig *rig)
+{
+	naming_free(rig->naming);
+	gate = NULL;
+	container_table_done(&rig->table);
+	event_base_free(rig->base);
+}
+
+static struct container *start_naming(struct naming_rig *rig, const char *cgroup)
+{
+	struct recognition recognition = recognise(cgroup);
+	struct container_identity identity = { cgroup, &recognition };
+	struct container *container = container_new(&identity, &(struct container_data_type){});
+
+	naming_start(rig->naming, container, &identity);
+	assert_non_null(container->name_query);
+	return container;
 }
 
 static void test_a_file_that_hangs_holds_up_only_names(void **state)
 {
-	struct recognition web = recognise("/docker/" ID), other = recognise("/libpod-" ID);
-	struct text answers = {}, others = {};
-	struct name_query *query;
-	struct name_resolver *resolver;
+	CLEANUP(container_unrefp) struct container *web = NULL;
+	CLEANUP(container_unrefp) struct container *other = NULL;
+	struct naming_rig rig;
 	sem_t closed;
 
 	write_file(DOCKER, "{\"Name\": \"/web\"}");
 	assert_ok(sem_init(&closed, 0, 0));
 	gate = &closed;
-	assert_ok(name_resolver_new(&roots, note_answer, NULL, &resolver));
-	query = name_resolver_submit(resolver, &web, &answers);
-	assert_ok(name_resolver_start(resolver, monotonic_ns() + 10 * MS));
+	rig_init(&rig);
+	web = start_naming(&rig, "/docker/" ID);
+	assert_ok(event_base_loop(rig.base, EVLOOP_NONBLOCK));
 
-	assert_non_null(name_resolver_submit(resolver, &other, &others));
-	name_resolver_cancel(resolver, query);
-	name_resolver_deliver(resolver, UINT64_MAX);
-	assert_string_equal(answers.text, "");
+	other = start_naming(&rig, "/libpod-" ID);
+	naming_stop(rig.naming, web);
+	assert_ok(event_base_loop(rig.base, EVLOOP_NONBLOCK));
+	assert_null(container_name(web));
+	assert_non_null(web->name_query);
 
 	assert_ok(sem_post(&closed));
-	while (!strstr(answers.text, "last")) {
-		assert_int_equal(
-			poll(&(struct pollfd){ name_resolver_fd(resolver), POLLIN }, 1, 60000), 1);
-		name_resolver_deliver(resolver, UINT64_MAX);
-	}
-	name_resolver_free(resolver);
-	gate = NULL;
-	assert_string_equal(answers.text, "web last");
-	assert_string_equal(others.text, "last");
+	while (web->name_query)
+		assert_ok(event_base_loop(rig.base, EVLOOP_ONCE));
+	rig_done(&rig);
+	assert_string_equal(container_name(web), "web");
+	assert_null(container_name(other));
+	assert_int_equal(web->references, 1);
+	assert_int_equal(other->references, 1);
 }
 
 static void test_the_youngest_is_answered_before_the_next_file_is_read(void **state)
 {
-	struct recognition old = recognise("/docker/" ID), young = old;
-	struct text answers = {};
-	struct name_resolver *resolver;
+	CLEANUP(container_unrefp) struct container *old = NULL;
+	CLEANUP(container_unrefp) struct container *young = NULL;
+	struct naming_rig rig;
 	sem_t one_file;
 
-	young.id[0] = '0';
 	write_file(DOCKER, "{\"Name\": \"/old\"}");
-	write_file(textf(ROOT "/var/lib/docker/containers/%s/config.v2.json", young.id).text,
+	write_file(textf(ROOT "/var/lib/docker/containers/%064d/config.v2.json", 0).text,
 		   "{\"Name\": \"/young\"}");
 	assert_ok(sem_init(&one_file, 0, 1));
 	gate = &one_file;
-	assert_ok(name_resolver_new(&roots, note_answer, NULL, &resolver));
-	assert_non_null(name_resolver_submit(resolver, &old, &answers));
-	assert_non_null(name_resolver_submit(resolver, &young, &answers));
-	assert_ok(name_resolver_start(resolver, 0));
+	rig_init(&rig);
+	old = start_naming(&rig, "/docker/" ID);
+	young = start_naming(&rig, textf("/docker/%064d", 0).text);
 
-	assert_int_equal(poll(&(struct pollfd){ name_resolver_fd(resolver), POLLIN }, 1, 60000), 1);
-	name_resolver_deliver(resolver, UINT64_MAX);
-	assert_string_equal(answers.text, "young");
+	while (!container_name(young) && !container_name(old))
+		assert_ok(event_base_loop(rig.base, EVLOOP_ONCE));
+	assert_null(container_name(old));
+	assert_string_equal(container_name(young), "young");
 
 	assert_ok(sem_post(&one_file));
-	name_resolver_free(resolver);
-	gate = NULL;
-	assert_string_equal(answers.text, "young old last last");
+	rig_done(&rig);
+	assert_string_equal(container_name(old), "old");
+	assert_int_equal(old->references, 1);
+	assert_int_equal(young->references, 1);
 }
 
 int main(void)

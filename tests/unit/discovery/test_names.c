@@ -1,6 +1,6 @@
 /* SPDX-License-Identifier: MIT */
 /* Tests the rules for names and jobs, and how often files are polled for them. */
-#include "daemon/discovery/name_resolver.h"
+#include "daemon/discovery/naming.h"
 #include "lib/util/clock.h"
 #include "tests/unit/support.h"
 
@@ -117,13 +117,13 @@ static void test_polls_are_quick_at_first_and_rare_later(void **state)
 	size_t polls = 0;
 
 	for (uint64_t now_ns = submitted_ns, next_ns; now_ns < hour_ns; now_ns = next_ns, polls++) {
-		next_ns = name_resolver_next_poll(submitted_ns, now_ns);
+		next_ns = naming_next_poll(submitted_ns, now_ns, false);
 		assert_in_range(next_ns - now_ns, 1,
 				now_ns - submitted_ns < 100 * MS ? 20 * MS : 9 * SECOND);
 	}
 	assert_in_range(polls, 400, 500);
-	assert_int_equal(name_resolver_next_poll(0, hour_ns),
-			 name_resolver_next_poll(submitted_ns, hour_ns + MS));
+	assert_int_equal(naming_next_poll(0, hour_ns, false),
+			 naming_next_poll(submitted_ns, hour_ns + MS, false));
 }
 
 int main(void)

@@ -1,6 +1,6 @@
 /* SPDX-License-Identifier: MIT */
 /* Gives each job a detached thread, which tells the loop through an eventfd that it has ended. */
-#include "daemon/detector/io_job.h"
+#include "lib/util/io_job.h"
 
 #include <event2/event.h>
 #include <fcntl.h>
@@ -27,7 +27,8 @@ static void unref(struct io_job *job)
 {
 	if (--job->references > 0)
 		return;
-	job->type->free_data(job->data);
+	if (job->type->free_data)
+		job->type->free_data(job->data);
 	closep(&job->event_fd);
 	free(job);
 }
@@ -99,7 +100,8 @@ bool io_job_wait(struct io_job_slot *slot, uint64_t deadline_ns)
 	       (left_ns = saturating_sub(deadline_ns, monotonic_ns())) > 0)
 		poll(&(struct pollfd){ job->event_fd, POLLIN }, 1, (int)(left_ns / NS_PER_MS) + 1);
 	if (job && job->has_ended) {
-		job->type->finish(job->data, slot->owner);
+		if (job->type->finish)
+			job->type->finish(job->data, slot->owner);
 		io_job_cancel(slot);
 	}
 	return !slot->job;
@@ -110,27 +112,40 @@ uint64_t io_job_age_ns(const struct io_job_slot *slot)
 	return slot->job && !slot->job->has_ended ? monotonic_ns() - slot->job->started_ns : 0;
 }
 
+uint64_t io_job_file_stamp(const char *path, uint64_t seed)
+{
+	struct stat st;
+
+	if (stat(path, &st) < 0 || !S_ISREG(st.st_mode))
+		return 0;
+
+	/* Unlike the time of modification, that of the last change cannot be set back. */
+	const uint64_t parts[] = { st.st_dev, st.st_ino, st.st_size, st.st_ctim.tv_sec,
+				   st.st_ctim.tv_nsec };
+	for (size_t i = 0; i < ARRAY_SIZE(parts); i++)
+		seed = seed * UINT64_C(0x9e3779b97f4a7c15) + parts[i];
+	return seed ?: 1;
+}
+
 /* A file that grows meanwhile is read as far as it went when it was opened. */
 int io_job_read_file(int dir_fd, const char *path, size_t max_bytes, char **ret, size_t *ret_size)
 {
+	/* Opening a FIFO would wait for a writer. */
+	CLEANUP(closep) int fd = openat(dir_fd, path, O_RDONLY | O_NONBLOCK | O_NOCTTY | O_CLOEXEC);
 	CLEANUP(freep) char *text = NULL;
-	CLEANUP(closep) int fd = -1;
 	size_t size = 0;
 	struct stat st;
-	ssize_t n;
+	ssize_t n = 0;
 
-	if (fstatat(dir_fd, path, &st, 0) < 0)
+	if (fd < 0 || fstat(fd, &st) < 0)
 		return last_error();
 	if (!S_ISREG(st.st_mode))
 		return -EBADFD;
-	fd = openat(dir_fd, path, O_RDONLY | O_NONBLOCK | O_NOCTTY | O_CLOEXEC);
-	if (fd < 0 || fstat(fd, &st) < 0)
-		return last_error();
 	if ((uint64_t)st.st_size > max_bytes)
 		return -EFBIG;
 
 	text = xcalloc(st.st_size + 1, 1);
-	while ((n = read(fd, text + size, st.st_size - size)) > 0)
+	while (size < (size_t)st.st_size && (n = read(fd, text + size, st.st_size - size)) > 0)
 		size += n;
 	if (n < 0)
 		return last_error();

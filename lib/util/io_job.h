@@ -10,9 +10,9 @@
 
 struct event_base;
 
+/* Only run() is required. It can outlive the owner, so it must touch nothing but the data. */
 struct io_job_type {
-	void (*run)(
-		void *data); /* on the thread; it can outlive the owner, so touch only the data */
+	void (*run)(void *data);		 /* on the thread */
 	void (*finish)(void *data, void *owner); /* on the loop, unless the job was cancelled */
 	void (*free_data)(void *data);
 };
@@ -39,9 +39,12 @@ bool io_job_wait(struct io_job_slot *slot, uint64_t deadline_ns);
 /* Returns for how long the job has been running, or 0 if none is. */
 uint64_t io_job_age_ns(const struct io_job_slot *slot);
 
+/* For run(): returns a hash that changes with a regular file, or 0 if there is no such file. */
+uint64_t io_job_file_stamp(const char *path, uint64_t seed);
+
 /*
  * For run(): reads a whole file, and adds a NUL. The caller frees the text. Returns 0, -EFBIG past
- * the limit, -EBADFD for a pipe, device or folder, which it does not open, or another errno.
+ * the limit, -EBADFD for a pipe, device or folder, or another errno.
  */
 MUST_CHECK int io_job_read_file(int dir_fd, const char *path, size_t max_bytes, char **ret,
 				size_t *ret_size);
