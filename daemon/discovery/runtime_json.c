@@ -73,7 +73,6 @@ static int prune(char *text, size_t max_tree_bytes)
 /* Parses the text, and overwrites it. */
 static int parse(char *text, size_t max_bytes, struct json_object **ret)
 {
-	CLEANUP(json_object_putp) struct json_object *document = NULL;
 	int r = prune(text, TREE_FACTOR * max_bytes);
 
 	if (r < 0)
@@ -81,13 +80,12 @@ static int parse(char *text, size_t max_bytes, struct json_object **ret)
 
 	/* Out of memory, json-c may leave something out without saying so. Only errno shows it. */
 	errno = 0;
-	document = json_tokener_parse(text);
-	if (errno == ENOMEM)
+	*ret = json_tokener_parse(text);
+	if (errno == ENOMEM) {
+		json_object_put(TAKE_PTR(*ret));
 		return -ENOMEM;
-	if (!document)
-		return -EBADMSG;
-	*ret = TAKE_PTR(document);
-	return 0;
+	}
+	return *ret ? 0 : -EBADMSG;
 }
 
 int runtime_json_load(const char *path, size_t max_bytes, struct json_object **ret)

@@ -205,8 +205,7 @@ static bool is_reportable(const struct alerting *alerting, const struct cusum *c
 	return finding->level - normal >= reportable_excess(harm, &finding->baseline);
 }
 
-/* A cap is an experiment: if the suspect is throttled and the victim is no better, it is cleared.
- */
+/* A cap is an experiment: a suspect that is throttled is cleared if the victim is no better. */
 static bool is_still_suspected(const struct alerting *alerting,
 			       const struct workload_signal *signal)
 {

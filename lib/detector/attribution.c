@@ -119,8 +119,7 @@ void attribution_begin(struct attribution *a, struct workload_table *workloads,
 	float noise = BASELINE_OUTLIER_SIGMAS * baseline->deviation;
 	float faint = fmaxf(harm == HARM_WAIT ? WAIT_FAINT_EXCESS : EFFICIENCY_FAINT_EXCESS, noise);
 
-	/* Two spikes can set a median of three, and the first window may be only partly degraded.
-	 */
+	/* Two spikes can set a median of three, and the first window may be half degraded. */
 	float sure_level = run->windows > 3 ? run->level : fminf(run->latest[0], run->latest[1]);
 
 	*a = (struct attribution){

@@ -224,7 +224,7 @@ void detector_use_fleet(struct detector *detector, const struct fleet *fleet)
 
 void detector_save(const struct detector *detector, char **ret)
 {
-	job_norms_save(&detector->job_norms, detector_measure(detector), ret);
+	*ret = job_norms_save(&detector->job_norms, detector_measure(detector));
 }
 
 int detector_load(struct detector *detector, const char *text, size_t size, struct problem *why)

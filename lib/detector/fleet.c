@@ -59,16 +59,21 @@ struct fleet_reader {
 
 #define REFUSE(reader, ...) problem_set((reader)->why, -EBADMSG, __VA_ARGS__)
 
-/* Cuts off a comment, and turns no-break spaces into plain ones. Quoted text stays as it is. */
-static void strip_line(char *line)
+/*
+ * Cuts off a comment, and turns no-break spaces into plain ones. Quoted text stays as it is.
+ * Returns the separator that the line seems to have. A tab beside another is only padding.
+ */
+static char strip_line(char *line)
 {
+	char *out = line, separator = '\t';
 	bool quoted = false;
-	char *out = line;
 
 	for (const char *in = line; *in; in++) {
 		quoted ^= *in == '"';
 		if (!quoted && *in == '#' && (out == line || strchr(" \t", out[-1])))
 			break;
+		if (!quoted && separator == '\t' && strchr(",;", *in))
+			separator = *in;
 		*out++ = *in;
 		if (!quoted && skip_prefix(in, "\xc2\xa0")) {
 			out[-1] = ' ';
@@ -76,17 +81,7 @@ static void strip_line(char *line)
 		}
 	}
 	*out = '\0';
-}
-
-/* A tab beside a comma or a semicolon is only padding. */
-static char find_separator(const char *line)
-{
-	for (bool quoted = false; *line; line++) {
-		quoted ^= *line == '"';
-		if (!quoted && (*line == ',' || *line == ';'))
-			return *line;
-	}
-	return '\t';
+	return separator;
 }
 
 static void on_cell(void *data, size_t size, void *context)
@@ -246,12 +241,12 @@ static int read_entry(const struct fleet_reader *reader)
 
 static int read_line(struct fleet_reader *reader, char *line)
 {
+	char separator = strip_line(line);
 	size_t n_headings = 0;
 	int r;
 
-	strip_line(line);
 	if (!reader->n_columns)
-		reader->separator = find_separator(line);
+		reader->separator = separator;
 	r = split_line(reader, line);
 
 	/* A spreadsheet puts quotes around a comment that has a separator in it. */
@@ -259,8 +254,7 @@ static int read_line(struct fleet_reader *reader, char *line)
 	    (reader->n_cells == 1 && reader->cells.items[0][0] == '#'))
 		return r;
 
-	/* Files may have been joined, so a header can come anywhere, with its own order of columns.
-	 */
+	/* Files may have been joined, so a header can come anywhere, with its own columns. */
 	for (enum fleet_column column = 0; column < REQUIRED_COLUMNS; column++)
 		n_headings += find_heading(reader, column, 0) != SIZE_MAX;
 	if (reader->n_columns && n_headings < REQUIRED_COLUMNS - 1)

@@ -30,8 +30,7 @@ struct incident_record *incident_new(const struct workload *victim, enum harm ha
 	Cgperf__V1__Evidence evidence = CGPERF__V1__EVIDENCE__INIT;
 	char id[24];
 
-	/* The id comes from the snapshots alone, so a replay gives the same and a restart another.
-	 */
+	/* Only the snapshots decide the id, so a replay gives the same and a restart another. */
 	snprintf(id, sizeof(id), "%" PRIx64 "-%08lx",
 		 (window->wall_ns ?: window->end_ns) / NS_PER_S,
 		 crc32(seed, (const Bytef *)victim->id, (uInt)strlen(victim->id)));
@@ -88,29 +87,23 @@ void incident_set_finding(struct incident_record *incident, const struct inciden
 	}
 }
 
-static Cgperf__V1__Suspect suspect_message(const struct verdict_suspect *suspect)
-{
-	const struct workload *workload = suspect->candidate->workload;
-	Cgperf__V1__Suspect message = CGPERF__V1__SUSPECT__INIT;
-
-	message.id = workload->id;
-	message.name = workload->name;
-	message.job = workload->job;
-	message.cgroup = workload->cgroup;
-	if (workload->cgroup_id)
-		PROTO_SET(&message, cgroup_id, workload->cgroup_id);
-	PROTO_SET(&message, score, rounded(suspect->score));
-	return message;
-}
-
 void incident_set_verdict(struct incident_record *incident, const struct verdict *verdict)
 {
 	Cgperf__V1__Suspect suspects[VERDICT_MAX_SUSPECTS], *pointers[VERDICT_MAX_SUSPECTS];
 	Cgperf__V1__Incident message = *incident->message;
 
 	for (size_t i = 0; i < verdict->n_suspects; i++) {
-		suspects[i] = suspect_message(&verdict->suspects[i]);
-		pointers[i] = &suspects[i];
+		const struct workload *workload = verdict->suspects[i].candidate->workload;
+		Cgperf__V1__Suspect *suspect = pointers[i] = &suspects[i];
+
+		cgperf__v1__suspect__init(suspect);
+		suspect->id = workload->id;
+		suspect->name = workload->name;
+		suspect->job = workload->job;
+		suspect->cgroup = workload->cgroup;
+		if (workload->cgroup_id)
+			PROTO_SET(suspect, cgroup_id, workload->cgroup_id);
+		PROTO_SET(suspect, score, rounded(verdict->suspects[i].score));
 	}
 	message.suspects = pointers;
 	message.n_suspects = verdict->n_suspects;

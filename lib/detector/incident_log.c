@@ -36,54 +36,46 @@ static struct incident_log_entry *find(const struct incident_log *log, const cha
 	return entry;
 }
 
-static void list(struct incident_log *log, struct incident_log_entry *entry)
-{
-	entry->serial = ++log->serial;
-	DL_APPEND(log->entries, entry);
-	log->n_open += incident_is_open(entry->incident);
-	log->n_closed += !incident_is_open(entry->incident);
-}
-
-static void unlist(struct incident_log *log, struct incident_log_entry *entry)
-{
-	DL_DELETE(log->entries, entry);
-	log->n_open -= incident_is_open(entry->incident);
-	log->n_closed -= !incident_is_open(entry->incident);
-}
-
 static void remove_entry(struct incident_log *log, struct incident_log_entry *entry)
 {
 	assert(log->by_id);
-	unlist(log, entry);
+	log->n_open -= incident_is_open(entry->incident);
+	log->n_closed -= !incident_is_open(entry->incident);
+	DL_DELETE(log->entries, entry);
 	HASH_DEL(log->by_id, entry);
 	incident_message_free(entry->incident);
 	free(entry);
 }
 
-static void count_verdict(struct incident_log *log, const Cgperf__V1__Incident *old,
-			  const Cgperf__V1__Incident *new)
+/* Appends a copy of an update, and removes the entry that it replaces, if there is one. */
+static void append(struct incident_log *log, const Cgperf__V1__Incident *incident,
+		   struct incident_log_entry *old)
 {
-	if (incident_is_open(new) && (!old || old->cause != new->cause) &&
-	    (unsigned)new->harm < INCIDENT_LOG_KINDS && (unsigned)new->cause < INCIDENT_LOG_KINDS)
-		log->verdicts[new->harm][new->cause]++;
+	struct incident_log_entry *entry = xmalloc(sizeof(*entry));
+
+	*entry = (struct incident_log_entry){ incident_message_copy(incident), ++log->serial };
+	entry->incident->has_dropped = false; /* That was meant for one reader only. */
+	log->n_open += incident_is_open(incident);
+	log->n_closed += !incident_is_open(incident);
+	if (old)
+		remove_entry(log, old);
+	HASH_ADD_KEYPTR(hh, log->by_id, entry->incident->id, strlen(entry->incident->id), entry);
+	DL_APPEND(log->entries, entry);
 }
 
 int incident_log_add(struct incident_log *log, const Cgperf__V1__Incident *incident)
 {
-	struct incident_log_entry *old, *entry, *next;
+	struct incident_log_entry *old, *next;
 
 	if (!incident->id)
 		return -EINVAL;
 
 	old = find(log, incident->id);
-	count_verdict(log, old ? old->incident : NULL, incident);
-	entry = xcalloc(1, sizeof(*entry));
-	entry->incident = incident_message_copy(incident);
-	entry->incident->has_dropped = false; /* That was meant for one reader only. */
-	if (old)
-		remove_entry(log, old);
-	HASH_ADD_KEYPTR(hh, log->by_id, entry->incident->id, strlen(entry->incident->id), entry);
-	list(log, entry);
+	if (incident_is_open(incident) && (!old || old->incident->cause != incident->cause) &&
+	    (unsigned)incident->harm < INCIDENT_LOG_KINDS &&
+	    (unsigned)incident->cause < INCIDENT_LOG_KINDS)
+		log->verdicts[incident->harm][incident->cause]++;
+	append(log, incident, old);
 
 	DL_FOREACH_SAFE (log->entries, old, next) {
 		if (log->n_closed <= INCIDENT_LOG_MAX_CLOSED + log->extra_closed)
@@ -103,11 +95,12 @@ void incident_log_interrupt(struct incident_log *log, uint64_t serial, uint64_t 
 
 	DL_FOREACH_SAFE (log->entries, entry, next)
 		if (entry->serial <= serial && incident_is_open(entry->incident)) {
-			unlist(log, entry);
-			PROTO_SET(entry->incident, interrupted, true);
-			PROTO_SET(entry->incident, state, INCIDENT_STATE(CLOSED));
-			PROTO_SET(entry->incident, time_ns, time_ns);
-			list(log, entry);
+			Cgperf__V1__Incident closed = *entry->incident;
+
+			PROTO_SET(&closed, interrupted, true);
+			PROTO_SET(&closed, state, INCIDENT_STATE(CLOSED));
+			PROTO_SET(&closed, time_ns, time_ns);
+			append(log, &closed, entry);
 		}
 }
 
@@ -132,9 +125,7 @@ const struct incident_log_entry *incident_log_after(const struct incident_log *l
 
 void incident_log_done(struct incident_log *log)
 {
-	struct incident_log_entry *entry, *next;
-
-	DL_FOREACH_SAFE (log->entries, entry, next)
-		remove_entry(log, entry);
+	while (log->entries)
+		remove_entry(log, log->entries);
 	*log = (struct incident_log){};
 }

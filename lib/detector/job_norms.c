@@ -174,11 +174,12 @@ static unsigned long add_to_checksum(unsigned long checksum, const char *line)
 	return crc32(checksum, (const Bytef *)line, (uInt)strcspn(line, "\n"));
 }
 
-int job_norms_save(const struct job_norms *jobs, const char *measure, char **ret)
+char *job_norms_save(const struct job_norms *jobs, const char *measure)
 {
 	unsigned long checksum = 0;
 	size_t size;
-	FILE *out = ALLOC_CHECK(open_memstream(ret, &size));
+	char *text;
+	FILE *out = ALLOC_CHECK(open_memstream(&text, &size));
 
 	fprintf(out, MAGIC "%d\nmeasure %s\n", FORMAT_VERSION, jobs->measure ?: measure);
 	if (jobs->cpu_model)
@@ -191,29 +192,24 @@ int job_norms_save(const struct job_norms *jobs, const char *measure, char **ret
 		fprintf(out, " %s\n", job->name);
 	}
 	fflush(out);
-	for (const char *line = *ret; line; line = next_line(line))
+	for (const char *line = text; line; line = next_line(line))
 		checksum = add_to_checksum(checksum, line);
 	fprintf(out, "end %lu\n", checksum);
 	if (ferror(out) || fclose(out) != 0)
 		alloc_fail();
-	return 0;
+	return text;
 }
 
-static bool parse_millionths(const char **cursor, double least, double most, float *ret)
+static bool parse_millionths(char **rest, double least, double most, float *ret)
 {
-	bool negative = **cursor == '-';
-	uint64_t digits;
-	double value;
+	char *word = strsep(rest, " "), *end;
+	double value = (double)strtoll(word, &end, 10) / MILLION;
 
-	*cursor += negative;
-	if (parse_digits(cursor, &digits) < 0 || *(*cursor)++ != ' ')
-		return false;
-	value = (negative ? -1 : 1) * (double)digits / MILLION;
 	*ret = (float)value;
-	return value >= least && value <= most;
+	return *rest && end > word && !*end && value >= least && value <= most;
 }
 
-static bool parse_job(struct job_norms *jobs, const char *cursor)
+static bool parse_job(struct job_norms *jobs, char *cursor)
 {
 	struct baseline norms[N_HARMS];
 	bool of_tenant;
@@ -244,7 +240,7 @@ static bool parse_keyed_number(const char *line, const char *key, uint64_t *ret)
 }
 
 /* Skips the blank lines and carriage returns that an editor may add. Returns NULL at the end. */
-static const char *take_line(char **rest, size_t *line_number)
+static char *take_line(char **rest, size_t *line_number)
 {
 	for (char *line; ++*line_number, (line = strsep(rest, "\n"));)
 		if (line[strspn(line, " \t\r")])
@@ -255,26 +251,29 @@ static const char *take_line(char **rest, size_t *line_number)
 static int parse(struct job_norms *jobs, char *text, struct problem *why)
 {
 	size_t line_number = 0;
-	const char *line = take_line(&text, &line_number), *rest;
+	const char *header = take_line(&text, &line_number) ?: "";
 	unsigned long checksum;
 	uint64_t number;
+	char *line;
 
-	line = line ? skip_prefix(line, "\xef\xbb\xbf") ?: line : "";
-	if (!parse_keyed_number(line, MAGIC, &number) || !number)
+	header = skip_prefix(header, "\xef\xbb\xbf") ?: header;
+	if (!parse_keyed_number(header, MAGIC, &number) || !number)
 		return problem_set(why, -EBADMSG, "it is not a file of learned norms");
 	if (number > FORMAT_VERSION)
 		return problem_set(why, -EPROTONOSUPPORT,
 				   "it is of version %" PRIu64 ", and this program reads up to %d",
 				   number, FORMAT_VERSION);
-	checksum = add_to_checksum(0, line);
+	checksum = add_to_checksum(0, header);
 	while ((line = take_line(&text, &line_number)) &&
 	       !parse_keyed_number(line, "end ", &number)) {
 		checksum = add_to_checksum(checksum, line);
-		if ((rest = skip_prefix(line, "measure ")))
-			job_norms_set_conditions(jobs, rest, NULL);
-		else if ((rest = skip_prefix(line, "cpu_model ")))
-			job_norms_set_conditions(jobs, NULL, rest);
-		else if (!(rest = skip_prefix(line, "job ")) || !parse_job(jobs, rest))
+
+		const char *key = strsep(&line, " ");
+		if (line && streq(key, "measure"))
+			job_norms_set_conditions(jobs, line, NULL);
+		else if (line && streq(key, "cpu_model"))
+			job_norms_set_conditions(jobs, NULL, line);
+		else if (!line || !streq(key, "job") || !parse_job(jobs, line))
 			return problem_set(why, -EBADMSG, "line %zu is damaged", line_number);
 	}
 	if (!line)

@@ -34,8 +34,8 @@ const struct baseline *job_norms_find(const struct job_norms *jobs, const char *
 void job_norms_learn(struct job_norms *jobs, const char *name, const char *tenant, enum harm harm,
 		     const struct baseline *baseline, float seconds);
 
-/* Gives the norms as text, which the caller frees. The measure is used if they have none. */
-int job_norms_save(const struct job_norms *jobs, const char *measure, char **ret);
+/* Returns the norms as text, which the caller frees. The measure is used if they have none. */
+char *job_norms_save(const struct job_norms *jobs, const char *measure);
 
 /*
  * Replaces the norms with all those in the text, and then sets the measure and the present CPU

@@ -2,6 +2,7 @@
 /* Puts a summary together from the slowdown, the evidence, the cause and the remedy. */
 #include "lib/detector/summary.h"
 
+#include "lib/detector/incident_log.h"
 #include "lib/detector/measure.h"
 #include "lib/util/alloc.h"
 #include "lib/util/parse.h"
@@ -73,9 +74,9 @@ static void put_slowdown(FILE *out, const Cgperf__V1__Incident *incident)
 		fprintf(out, "%.1f times slower", incident->slowdown);
 }
 
-static void put_measure(FILE *out, double value)
+static void put_measure(FILE *out, const char *before, double value)
 {
-	fprintf(out, value < 999.5 ? "%.3g" : "%.0f", value);
+	fprintf(out, value < 999.5 ? "%s%.3g" : "%s%.0f", before, value);
 }
 
 static bool is_against_fleet(const Cgperf__V1__Evidence *evidence)
@@ -93,24 +94,20 @@ static void put_evidence(FILE *out, const Cgperf__V1__Incident *incident)
 		fputs(waits ? " (waiting for a CPU)" : "", out);
 		return;
 	}
+
 	if (waits) {
 		fprintf(out, " (waiting for a CPU %.0f%% of the time", 100 * evidence->observed);
 		if (evidence->has_norm)
 			fprintf(out, ", usually %.0f%%", 100 * evidence->norm);
-		fputc(')', out);
-		return;
+	} else {
+		fputs(" (", out);
+		put_escaped(out, streq(evidence->measure, MEASURE_CPI) ? "CPI" : evidence->measure);
+		put_measure(out, " ", evidence->observed);
+		if (evidence->has_norm)
+			put_measure(out, ", usually ", evidence->norm);
+		if (evidence->has_norm && is_against_fleet(evidence))
+			fputs(" across the fleet", out);
 	}
-
-	fputs(" (", out);
-	put_escaped(out, streq(evidence->measure, MEASURE_CPI) ? "CPI" : evidence->measure);
-	fputc(' ', out);
-	put_measure(out, evidence->observed);
-	if (evidence->has_norm) {
-		fputs(", usually ", out);
-		put_measure(out, evidence->norm);
-	}
-	if (evidence->has_norm && is_against_fleet(evidence))
-		fputs(" across the fleet", out);
 	fputc(')', out);
 }
 
@@ -150,7 +147,7 @@ static void put_remedy(FILE *out, const Cgperf__V1__Incident *incident)
 
 char *summary_format(const Cgperf__V1__Incident *incident)
 {
-	bool closed = incident->has_state && incident->state == CGPERF__V1__INCIDENT__STATE__CLOSED;
+	bool closed = !incident_is_open(incident);
 	char *text;
 	size_t size;
 	FILE *out = ALLOC_CHECK(open_memstream(&text, &size));

@@ -1,6 +1,5 @@
 /* SPDX-License-Identifier: MIT */
-/* The host's containers, in bounded memory: a small entry for each, and a workload if it is busy.
- */
+/* The host's containers, in bounded memory: a small entry for each, and a workload if busy. */
 #pragma once
 
 #include "lib/detector/workload.h"

@@ -150,9 +150,8 @@ static void print_metrics(char **arguments)
 
 static void print_saved_state(char **arguments)
 {
-	CLEANUP(freep) char *text = NULL;
+	CLEANUP(freep) char *text = job_norms_save(&(struct job_norms){}, MEASURE);
 
-	job_norms_save(&(struct job_norms){}, MEASURE, &text);
 	fputs(text, stdout);
 }
 

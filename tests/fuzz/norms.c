@@ -17,10 +17,7 @@ void fuzz_set_up(void)
 
 static char *saved(const struct job_norms *jobs)
 {
-	char *text;
-
-	job_norms_save(jobs, MEASURE, &text);
-	return text;
+	return job_norms_save(jobs, MEASURE);
 }
 
 /* All of it is taken or nothing, and what is saved then can be loaded. */

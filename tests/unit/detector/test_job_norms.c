@@ -46,7 +46,7 @@ static void test_stored_jobs_of_tenants_are_told_by_their_names(void **state)
 
 		learn_many(&jobs, "shop/web", NULL, n_half);
 		learn_many(&jobs, prefixes[i], "/ci", n_half);
-		job_norms_save(&jobs, "a/b", &text);
+		text = job_norms_save(&jobs, "a/b");
 		assert_ok(job_norms_load(&jobs, "a/b", text, strlen(text), &why));
 		learn_many(&jobs, "new", NULL, 10);
 		assert_int_equal(count_known(&jobs, "shop/web", n_half), n_half);
@@ -62,7 +62,7 @@ static void test_old_jobs_are_evicted_for_a_tenants_share_and_all_are_saved(void
 
 	learn_many(&jobs, "old", NULL, JOB_NORMS_MAX_JOBS);
 	learn_many(&jobs, "ci//run", "/ci", 10);
-	job_norms_save(&jobs, "a/b", &text);
+	text = job_norms_save(&jobs, "a/b");
 	assert_ok(job_norms_load(&jobs, "a/b", text, strlen(text), &why));
 
 	assert_int_equal(count_known(&jobs, "ci//run", 10), 10);
