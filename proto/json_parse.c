@@ -1,5 +1,8 @@
 /* SPDX-License-Identifier: MIT */
-/* Checks JSON text, and fills in messages from json-c's tree with precise errors. */
+/*
+ * Reads JSON straight into protobuf-c's structs, guided by their descriptors. json-c only decodes
+ * the escapes in strings, since building its tree would make an analysis ten times slower.
+ */
 #include "proto/json_parse.h"
 
 #include <assert.h>
@@ -9,6 +12,7 @@
 
 #include "lib/util/alloc.h"
 #include "lib/util/escape.h"
+#include "lib/util/json.h"
 #include "lib/util/parse.h"
 #include "lib/util/suggestion.h"
 #include "proto/reflect.h"
@@ -18,388 +22,454 @@
 /* The check is slow, so only the first few unknown fields get it. */
 #define MAX_TYPO_CHECKS 16
 
-DEFINE_CLEANUP(json_tokener *, json_tokener_free)
+/*
+ * The parse functions move past a value. They return 1 if they stored it, 0 if it is to be left
+ * out, or a negative errno. As -EINVAL passes up, each level puts its name in front of `why`.
+ */
+struct json_parser {
+	const char *start, *at;
+	struct arena *arena;
+	size_t depth, n_objects, n_values, n_typo_checks;
+	struct problem why, notice;
+};
 
-/* Skips from an opening quote to just past the closing one, or to the end of the text. */
-static const char *skip_string(const char *text)
+static int parse_message(struct json_parser *parser, const ProtobufCMessageDescriptor *type,
+			 void **ret);
+
+static int bad_syntax(struct json_parser *parser, const char *reason)
 {
-	for (text++; *text && *text != '"'; text++)
-		if (*text == '\\' && text[1])
-			text++;
-	return *text ? text + 1 : text;
+	if (!*parser->at)
+		return problem_set(&parser->why, -ENODATA, "the JSON ends early");
+	return problem_set(&parser->why, -EBADMSG, "bad JSON at byte %td: %s",
+			   parser->at - parser->start + 1, reason);
 }
 
-/*
- * Refuses what json-c would accept: too many values, and integers that it clamps silently. Gives
- * the start of a comment, or else the end of the text.
- */
-static int check_limits(const char *text, struct problem *why, const char **ret_end)
+static int too_large(struct json_parser *parser)
 {
-	size_t objects = 0, values = 0;
-	uint64_t number;
+	return problem_set(&parser->why, -EBADMSG, "more than %d objects or %d values",
+			   JSON_MAX_OBJECTS, JSON_MAX_VALUES);
+}
 
-	while (*text && !json_is_comment(text)) {
-		if (*text == '"') {
-			text = skip_string(text);
-		} else if (*text >= '0' && *text <= '9') {
-			const char *start = text;
-			size_t length = strspn(start, "0123456789.eE+-");
+static inline void skip_space(struct json_parser *parser)
+{
+	while (*parser->at <= ' ' && *parser->at && strchr(" \t\r\n", *parser->at))
+		parser->at++;
+}
 
-			if (parse_digits(&text, &number) == -ERANGE &&
-			    strspn(start, "0123456789") == length)
-				return problem_set(why, -EBADMSG, "%.*s does not fit in 64 bits",
-						   (int)min_u64(length, 40), start);
-			text = start + length;
-		} else {
-			objects += *text == '{' || *text == '[';
-			values += *text++ == ',';
-		}
+/* Skips a character, if it comes next, and the white space around it. */
+static inline bool skip(struct json_parser *parser, char c)
+{
+	if (*parser->at != c)
+		skip_space(parser);
+	if (*parser->at != c)
+		return false;
+	parser->at++;
+	skip_space(parser);
+	return true;
+}
+
+/* Moves from an opening bracket, or from an item, to the next item. Returns 1, or 0 at the end. */
+static inline int next_item(struct json_parser *parser, bool is_first, char closing)
+{
+	if (!is_first && skip(parser, ','))
+		return ++parser->n_values < JSON_MAX_VALUES ? 1 : too_large(parser);
+	if (is_first) {
+		if (++parser->depth > JSON_MAX_DEPTH)
+			return bad_syntax(parser, "nesting too deep");
+		if (++parser->n_objects > JSON_MAX_OBJECTS)
+			return too_large(parser);
+		skip(parser, *parser->at);
 	}
-	if (objects > JSON_MAX_OBJECTS || values >= JSON_MAX_VALUES)
-		return problem_set(why, -EBADMSG, "more than %d objects or %d values",
-				   JSON_MAX_OBJECTS, JSON_MAX_VALUES);
-	*ret_end = text;
+	if (!skip(parser, closing))
+		return is_first ? 1 : bad_syntax(parser, "expected a comma or a closing bracket");
+	parser->depth--;
 	return 0;
 }
 
-/*
- * Where char is signed, json-c 0.18's strict mode takes every byte past ASCII for a control
- * character. So the text is parsed in runs, and only the ASCII runs are parsed strictly.
- */
-static json_object *parse_strictly(json_tokener *tokener, const char *text, size_t length,
-				   size_t *ret_stop)
+static int skip_string(struct json_parser *parser)
 {
-	for (size_t start = 0, end = 0;; start = end) {
-		bool is_ascii = isascii(text[start]);
-		json_object *json;
-
-		while (end < length && (bool)isascii(text[end]) == is_ascii)
-			end++;
-		json_tokener_set_flags(tokener, is_ascii ? JSON_TOKENER_STRICT : 0);
-		json = json_tokener_parse_ex(tokener, text + start, (int)(end - start));
-		if (json && end < length) {
-			/* What follows the object is a mistake, which the next run reports. */
-			json_object_put(json);
-		} else if (end == length ||
-			   json_tokener_get_error(tokener) != json_tokener_continue) {
-			*ret_stop = start + json_tokener_get_parse_end(tokener);
-			return json;
-		}
-	}
+	if (*parser->at != '"')
+		return bad_syntax(parser, "expected a string");
+	for (parser->at++; *parser->at && *parser->at != '"'; parser->at++)
+		parser->at += *parser->at == '\\' && parser->at[1];
+	return skip(parser, '"') ? 0 : bad_syntax(parser, "expected a quote");
 }
 
-int json_parse_object(const char *text, size_t length, struct problem *why, json_object **ret)
+static int skip_colon(struct json_parser *parser)
 {
-	CLEANUP(json_tokener_freep)
-	json_tokener *tokener = ALLOC_CHECK(json_tokener_new_ex(JSON_MAX_DEPTH));
-	CLEANUP(json_object_putp) json_object *json = NULL;
-	const char *end;
-	size_t stop;
+	return skip(parser, ':') ? 0 : bad_syntax(parser, "expected a colon");
+}
+
+/* A word is a value without quotes or brackets, such as a number. */
+static inline bool is_in_word(char c)
+{
+	return isalnum((unsigned char)c) || c == '.' || c == '-' || c == '+';
+}
+
+static inline bool is_word(const char *value, const char *word)
+{
+	return *value == *word && skip_prefix(value, word) && !is_in_word(value[strlen(word)]);
+}
+
+/* Skips any value. Returns 0 or a negative errno. */
+static int skip_value(struct json_parser *parser)
+{
+	const char *start = parser->at, closing = *start == '{' ? '}' : ']';
 	int r;
 
-	if (length >= INT_MAX || strlen(text) != length || text[strspn(text, " \t\r\n")] != '{')
-		return problem_set(why, -EBADMSG, "not a JSON object");
-	r = check_limits(text, why, &end);
-	if (r < 0)
-		return r;
-	length = end - text;
+	if (*start == '"')
+		return skip_string(parser);
+	if (*start != '{' && *start != '[') {
+		const char *end = start;
 
-	json = parse_strictly(tokener, text, length + !*end, &stop);
-	if (!json && stop >= length)
-		return problem_set(why, -ENODATA, "the JSON ends early");
-	if (!json)
-		return problem_set(why, -EBADMSG, "bad JSON at byte %zu: %s", stop + 1,
-				   json_tokener_error_desc(json_tokener_get_error(tokener)));
+		while (is_in_word(*end))
+			end++;
+		parser->at = end;
+		return end > start && *end ? 0 : bad_syntax(parser, "expected a value");
+	}
 
-	*ret = TAKE_PTR(json);
-	return 0;
+	for (bool is_first = true; (r = next_item(parser, is_first, closing)) > 0;
+	     is_first = false) {
+		r = *start == '{' ? (skip_string(parser) ?: skip_colon(parser)) : 0;
+		r = r ?: skip_value(parser);
+		if (r < 0)
+			break;
+	}
+	return r;
 }
 
-json_object *json_member(json_object *object, const char *name)
+/* Refuses the value that comes next, unless its syntax gives a better reason. */
+static int wrong_type(struct json_parser *parser, const char *kind)
 {
-	json_object_iter i;
+	return skip_value(parser) ?: problem_set(&parser->why, -EINVAL, " is not %s", kind);
+}
 
-	json_object_object_foreachC(object, i)
-	{
-		if (i.val && suggestion_name_matches(i.key, name))
-			return i.val;
+/* A number may be in quotes, which is how other protobuf libraries write 64 bits. */
+static inline bool is_end_of_number(const char *value, const char *end)
+{
+	return *value == '"' ? *end == '"' : !is_in_word(*end);
+}
+
+static bool to_double(const char *value, double *ret)
+{
+	const char *digits = value + (*value == '"');
+	char *end;
+
+	*ret = strtod(digits, &end) ?: 0; /* not -0 */
+	return isfinite(*ret) && end > digits && is_end_of_number(value, end);
+}
+
+bool json_to_u64(const char *value, uint64_t *ret)
+{
+	const char *end = value + (*value == '"');
+	double real;
+
+	if (parse_digits(&end, ret) == 0 &&
+	    is_end_of_number(value, *end == '.' ? end + 1 + strspn(end + 1, "0") : end))
+		return true;
+
+	/* From 2^53 on, a number with an exponent has been rounded. */
+	if (!to_double(value, &real) || real < 0 || real >= 0x1p53)
+		return false;
+	*ret = (uint64_t)real;
+	return real == (double)*ret;
+}
+
+static int parse_escaped_string(struct json_parser *parser, char **ret)
+{
+	CLEANUP(json_object_putp) json_object *json = NULL;
+	CLEANUP(freep) char *text = NULL;
+	const char *start = parser->at;
+	int r = skip_string(parser);
+
+	if (r < 0)
+		return r;
+	text = xstrndup(start, parser->at - start);
+	json = json_tokener_parse(text);
+	if (!json ||
+	    strlen(json_object_get_string(json)) != (size_t)json_object_get_string_len(json))
+		return problem_set(&parser->why, -EINVAL,
+				   " is not a string without NUL and unknown escapes");
+
+	free(text);
+	text = escape_leniently(json_object_get_string(json));
+	*ret = arena_strdup(parser->arena, text);
+	return 1;
+}
+
+static int parse_string(struct json_parser *parser, char **ret)
+{
+	const char *text = parser->at + 1;
+	size_t length = 0;
+
+	if (*parser->at != '"')
+		return wrong_type(parser, "a string");
+	for (; text[length] != '"'; length++)
+		if (text[length] < ' ' || text[length] > '~' || text[length] == '\\')
+			return parse_escaped_string(parser, ret);
+
+	*ret = arena_alloc(parser->arena, 1, length + 1);
+	*(char *)mempcpy(*ret, text, length) = '\0';
+	parser->at = text + length + 1;
+	return 1;
+}
+
+/* Moves past a member's name and its colon. Returns 0 or a negative errno. */
+static int parse_key(struct json_parser *parser, char **ret)
+{
+	const char *start = parser->at;
+
+	if (*start == '"' && parse_string(parser, ret) > 0)
+		return skip_colon(parser);
+	parser->at = start;
+	return skip_string(parser) ?: bad_syntax(parser, "a bad escape in a name");
+}
+
+const char *json_member(const char *text, const char *name)
+{
+	CLEANUP(arena_done) struct arena arena = {};
+	struct json_parser parser = { text, text, &arena };
+	char *key;
+
+	for (bool is_first = true; next_item(&parser, is_first, '}') > 0; is_first = false) {
+		if (parse_key(&parser, &key) < 0)
+			break;
+		if (suggestion_name_matches(key, name) && !is_word(parser.at, "null"))
+			return parser.at;
+		if (skip_value(&parser) < 0)
+			break;
 	}
 	return NULL;
 }
 
-/* json-c keeps the text of a number that has a fraction, so its digits are not rounded. */
-static bool read_digits(json_object *json, uint64_t *ret)
+static int parse_enum(struct json_parser *parser, const ProtobufCEnumDescriptor *type, int *ret)
 {
-	const char *text = json_object_get_string(json);
-
-	if (!text || parse_digits(&text, ret) < 0)
-		return false;
-	return !*text || (*text == '.' && !text[1 + strspn(text + 1, "0")]);
-}
-
-/* Reads a number. It may be in quotes, which is how other protobuf libraries write 64 bits. */
-static bool read_double(json_object *json, double *ret)
-{
-	const char *text;
-	char *end;
-
-	if (!json_object_is_type(json, json_type_string)) {
-		*ret = json_object_get_double(json);
-		return isfinite(*ret) && (json_object_is_type(json, json_type_double) ||
-					  json_object_is_type(json, json_type_int));
-	}
-	text = json_object_get_string(json);
-	*ret = strtod(text, &end);
-	return isfinite(*ret) && end > text && end == text + json_object_get_string_len(json);
-}
-
-bool json_to_u64(json_object *json, uint64_t *ret)
-{
-	uint64_t whole;
-	double real;
-
-	if (!read_double(json, &real) || real < 0)
-		return false;
-	if (json_object_is_type(json, json_type_int)) {
-		whole = json_object_get_uint64(json);
-	} else if (!read_digits(json, &whole)) {
-		/* From 2^53 on, a number with an exponent has been rounded. */
-		if (real >= 0x1p53 || real != (double)(uint64_t)real)
-			return false;
-		whole = (uint64_t)real;
-	}
-	*ret = whole;
-	return true;
-}
-
-/*
- * The functions below return 1 if they stored a value, 0 if it is to be left out, or a negative
- * errno. As an error passes up, each level puts its own name in front of the message.
- */
-struct json_parser {
-	struct arena *arena;
-	struct problem why, notice;
-	size_t n_typo_checks;
-};
-
-static int parse_message(struct json_parser *parser, json_object *json,
-			 const ProtobufCMessageDescriptor *type, ProtobufCMessage **ret);
-
-static int wrong_type(struct json_parser *parser, const char *kind)
-{
-	return problem_set(&parser->why, -EBADMSG, " is not %s", kind);
-}
-
-static char *copy_printable(struct json_parser *parser, const char *text)
-{
-	CLEANUP(freep) char *escaped = escape_leniently(text);
-
-	return arena_strdup(parser->arena, escaped);
-}
-
-static int parse_string(struct json_parser *parser, json_object *json, char **ret)
-{
-	if (!json_object_is_type(json, json_type_string))
-		return wrong_type(parser, "a string");
-	if (strlen(json_object_get_string(json)) != (size_t)json_object_get_string_len(json))
-		return wrong_type(parser, "a string without NUL");
-	*ret = copy_printable(parser, json_object_get_string(json));
-	return 1;
-}
-
-static int parse_enum(struct json_parser *parser, json_object *json,
-		      const ProtobufCEnumDescriptor *type, int *ret)
-{
+	const ProtobufCEnumValue *known;
 	uint64_t number;
+	char *name;
+	int r;
 
 	/* A writer that is older than its daemon has no name for a new value. */
-	if (!json_object_is_type(json, json_type_string)) {
-		if (!json_to_u64(json, &number) || number > INT_MAX)
+	if (*parser->at != '"') {
+		if (!json_to_u64(parser->at, &number) || number > INT_MAX)
 			return wrong_type(parser, "a name");
 		*ret = (int)number;
-		return 1;
+		return skip_value(parser) ?: 1;
 	}
 
-	for (size_t i = 0; i < type->n_values; i++)
-		if (suggestion_name_matches(json_object_get_string(json), type->values[i].name)) {
-			*ret = type->values[i].value;
-			return 1;
-		}
-	return 0;
+	r = parse_string(parser, &name);
+	if (r < 0)
+		return r;
+	known = protobuf_c_enum_descriptor_get_value_by_name(type, name);
+	for (size_t i = 0; !known && i < type->n_values; i++)
+		if (suggestion_name_matches(name, type->values[i].name))
+			known = &type->values[i];
+	if (known)
+		*ret = known->value;
+	return known != NULL;
 }
 
-static int parse_value(struct json_parser *parser, json_object *json,
-		       const ProtobufCFieldDescriptor *field, void *ret)
+static inline int parse_value(struct json_parser *parser, const ProtobufCFieldDescriptor *field,
+			      void *ret)
 {
-	if (!json)
-		return 0;
+	const char *end = parser->at;
+
+	if (is_word(parser->at, "null"))
+		return skip_value(parser);
 
 	switch (field->type) {
 	case PROTOBUF_C_TYPE_UINT64:
-		return json_to_u64(json, ret) ? 1 :
-						wrong_type(parser, "an exact integer in its range");
+		/* Most of a recording is plain integers, so they take a single pass. */
+		if (parse_digits(&end, ret) == 0 && (*end == ',' || *end == '}')) {
+			parser->at = end;
+			return 1;
+		}
+		if (!json_to_u64(parser->at, ret))
+			return wrong_type(parser, "an exact integer in its range");
+		return skip_value(parser) ?: 1;
 	case PROTOBUF_C_TYPE_DOUBLE:
-		return read_double(json, ret) ? 1 : wrong_type(parser, "a finite number");
+		if (!to_double(parser->at, ret))
+			return wrong_type(parser, "a finite number");
+		return skip_value(parser) ?: 1;
 	case PROTOBUF_C_TYPE_BOOL:
-		*(protobuf_c_boolean *)ret = json_object_get_boolean(json);
-		return json_object_is_type(json, json_type_boolean) ?
-			       1 :
-			       wrong_type(parser, "true or false");
+		if (!is_word(parser->at, "true") && !is_word(parser->at, "false"))
+			return wrong_type(parser, "true or false");
+		*(protobuf_c_boolean *)ret = *parser->at == 't';
+		return skip_value(parser) ?: 1;
 	case PROTOBUF_C_TYPE_STRING:
-		return parse_string(parser, json, ret);
+		return parse_string(parser, ret);
 	case PROTOBUF_C_TYPE_ENUM:
-		return parse_enum(parser, json, field->descriptor, ret);
-	case PROTOBUF_C_TYPE_MESSAGE:
-		return parse_message(parser, json, field->descriptor, ret);
+		return parse_enum(parser, field->descriptor, ret);
 	default:
-		assert(!"the schema uses a type that has no JSON form yet");
-		return 0;
+		assert(field->type == PROTOBUF_C_TYPE_MESSAGE);
+		return parse_message(parser, field->descriptor, ret);
 	}
 }
 
-static void *member(ProtobufCMessage *message, unsigned offset)
+static void *member(void *message, unsigned offset)
 {
 	return (char *)message + offset;
 }
 
-static ProtobufCMessage *message_new(struct arena *arena, const ProtobufCMessageDescriptor *type)
+static void *new_message(struct json_parser *parser, const ProtobufCMessageDescriptor *type)
 {
-	ProtobufCMessage *message = arena_alloc(arena, 1, type->sizeof_message);
+	void *message = arena_alloc(parser->arena, 1, type->sizeof_message);
 
-	protobuf_c_message_init(type, message);
+	type->message_init(message);
 	return message;
 }
 
-static int parse_single(struct json_parser *parser, json_object *json,
-			const ProtobufCFieldDescriptor *field, ProtobufCMessage *message)
+static inline int parse_single(struct json_parser *parser, const ProtobufCFieldDescriptor *field,
+			       void *message)
 {
-	int r = parse_value(parser, json, field, member(message, field->offset));
+	int r = parse_value(parser, field, member(message, field->offset));
 
-	if (r > 0 && !reflect_is_pointer(field))
+	if (r > 0 && field->quantifier_offset)
 		*(protobuf_c_boolean *)member(message, field->quantifier_offset) = true;
 	return r;
 }
 
-static int parse_list(struct json_parser *parser, json_object *json,
-		      const ProtobufCFieldDescriptor *field, void ***ret, size_t *n)
+/* Makes a message of a key and a value from a member of an object. */
+static int parse_entry(struct json_parser *parser, const ProtobufCMessageDescriptor *type,
+		       void **ret)
 {
-	if (!json_object_is_type(json, json_type_array))
-		return wrong_type(parser, "a list");
-	*ret = arena_alloc(parser->arena, json_object_array_length(json), sizeof(void *));
+	void *entry = *ret = new_message(parser, type);
+	char **key = member(entry, type->fields[0].offset);
+	int r = parse_key(parser, key) ?: parse_single(parser, &type->fields[1], entry);
 
-	for (size_t i = 0; i < json_object_array_length(json); i++) {
-		int r = parse_value(parser, json_object_array_get_idx(json, i), field, *ret + *n);
-
-		if (r < 0)
-			return problem_set(&parser->why, r, "[%zu]%s", i, parser->why.text);
-		*n += r;
-	}
-	return 1;
+	return r == -EINVAL ? problem_set(&parser->why, r, ".%.64s%s", *key, parser->why.text) : r;
 }
 
-static int parse_map(struct json_parser *parser, json_object *json,
-		     const ProtobufCMessageDescriptor *type, void ***ret, size_t *n)
+static int parse_repeated(struct json_parser *parser, const ProtobufCFieldDescriptor *field,
+			  void *message)
 {
-	json_object_iter i;
-
-	if (!json_object_is_type(json, json_type_object))
-		return wrong_type(parser, "an object");
-	*ret = arena_alloc(parser->arena, json_object_object_length(json), sizeof(void *));
-
-	json_object_object_foreachC(json, i)
-	{
-		ProtobufCMessage *entry = message_new(parser->arena, type);
-		char *key = copy_printable(parser, i.key);
-		int r = parse_single(parser, i.val, &type->fields[1], entry);
-
-		if (r < 0)
-			return problem_set(&parser->why, r, ".%.64s%s", key, parser->why.text);
-		*(char **)member(entry, type->fields[0].offset) = key;
-		(*ret)[*n] = entry;
-		*n += r;
-	}
-	return 1;
-}
-
-static int parse_field(struct json_parser *parser, json_object *json,
-		       const ProtobufCFieldDescriptor *field, ProtobufCMessage *message)
-{
-	size_t *n = member(message, field->quantifier_offset);
-	void ***values = member(message, field->offset);
-
-	assert(!(field->flags & PROTOBUF_C_FIELD_FLAG_ONEOF));
-	if (field->label != PROTOBUF_C_LABEL_REPEATED)
-		return parse_single(parser, json, field, message);
+	void ***items = member(message, field->offset);
+	size_t *n = member(message, field->quantifier_offset), capacity = 0;
+	bool is_map = reflect_is_map(field);
+	int r;
 
 	assert(reflect_is_pointer(field));
+	if (is_word(parser->at, "null"))
+		return skip_value(parser);
+	if (*parser->at != (is_map ? '{' : '['))
+		return wrong_type(parser, is_map ? "an object" : "a list");
+
 	/* The field may come twice, in two spellings. */
 	*n = 0;
-	return reflect_is_map(field) ? parse_map(parser, json, field->descriptor, values, n) :
-				       parse_list(parser, json, field, values, n);
+	for (size_t i = 0; (r = next_item(parser, i == 0, is_map ? '}' : ']')) > 0; i++) {
+		if (*n == capacity) {
+			void **grown =
+				arena_alloc(parser->arena, capacity = 2 * *n + 8, sizeof(*grown));
+
+			*items = *n > 0 ? memcpy(grown, *items, *n * sizeof(*grown)) : grown;
+		}
+		r = is_map ? parse_entry(parser, field->descriptor, *items + *n) :
+			     parse_value(parser, field, *items + *n);
+		if (r == -EINVAL && !is_map)
+			problem_format(&parser->why, "[%zu]%s", i, parser->why.text);
+		if (r < 0)
+			break;
+		*n += r;
+	}
+	return r;
 }
 
-static const ProtobufCFieldDescriptor *find_field(const ProtobufCMessageDescriptor *type,
-						  const char *key)
+/*
+ * Moves past a key that is spelt as cgperf spells it, or returns NULL. Fields mostly come in the
+ * schema's order, so the search starts at *next, and moves that on.
+ */
+static const ProtobufCFieldDescriptor *
+match_key(struct json_parser *parser, const ProtobufCMessageDescriptor *type, size_t *next)
 {
-	const ProtobufCFieldDescriptor *field =
-		protobuf_c_message_descriptor_get_field_by_name(type, key);
+	for (size_t tries = 0; *parser->at == '"' && tries < type->n_fields; tries++) {
+		const ProtobufCFieldDescriptor *field = &type->fields[*next];
+		const char *name = field->name, *at = parser->at + 1;
 
-	for (size_t i = 0; !field && i < type->n_fields; i++)
-		if (suggestion_name_matches(key, type->fields[i].name))
-			field = &type->fields[i];
-	return field;
+		*next = *next + 1 < type->n_fields ? *next + 1 : 0;
+		for (; *name && *name == *at; name++)
+			at++;
+		if (!*name && at[0] == '"' && at[1] == ':') {
+			parser->at = at + 2;
+			skip_space(parser);
+			return field;
+		}
+	}
+	return NULL;
 }
 
-/* A later release may have added the field, so it is never an error. */
-static void note_unknown(struct json_parser *parser, json_object *json, const char *key,
-			 const ProtobufCMessageDescriptor *type)
+/* Finds a field by any spelling. An unknown one may be from a later release, so it is no error. */
+static const ProtobufCFieldDescriptor *find_field(struct json_parser *parser, const char *object,
+						  const ProtobufCMessageDescriptor *type,
+						  const char *key)
 {
 	struct suggestion nearest = { key };
 
+	for (size_t i = 0; i < type->n_fields; i++)
+		if (suggestion_name_matches(key, type->fields[i].name))
+			return &type->fields[i];
+
 	if (parser->notice.text[0] || parser->n_typo_checks++ >= MAX_TYPO_CHECKS)
-		return;
+		return NULL;
 	for (size_t i = 0; i < type->n_fields; i++)
 		suggestion_consider(&nearest, type->fields[i].name);
-	if (!nearest.is_likely || nearest.distance > MAX_TYPO_DISTANCE ||
-	    json_member(json, nearest.name))
-		return;
-	problem_format(&parser->notice, "the unknown field \"%.64s\" is ignored%s",
-		       copy_printable(parser, key), suggestion_hint(&nearest).text);
+	if (nearest.is_likely && nearest.distance <= MAX_TYPO_DISTANCE &&
+	    !json_member(object, nearest.name))
+		problem_format(&parser->notice, "the unknown field \"%.64s\" is ignored%s", key,
+			       suggestion_hint(&nearest).text);
+	return NULL;
 }
 
-static int parse_message(struct json_parser *parser, json_object *json,
-			 const ProtobufCMessageDescriptor *type, ProtobufCMessage **ret)
+static int parse_message(struct json_parser *parser, const ProtobufCMessageDescriptor *type,
+			 void **ret)
 {
-	ProtobufCMessage *message = message_new(parser->arena, type);
-	json_object_iter i;
+	const char *object = parser->at;
+	size_t next = 0;
+	int r;
 
-	if (!json_object_is_type(json, json_type_object))
+	if (*object != '{')
 		return wrong_type(parser, "an object");
+	*ret = new_message(parser, type);
 
-	json_object_object_foreachC(json, i)
-	{
-		const ProtobufCFieldDescriptor *field = find_field(type, i.key);
-		int r = field && i.val ? parse_field(parser, i.val, field, message) : 0;
+	for (bool is_first = true; (r = next_item(parser, is_first, '}')) > 0; is_first = false) {
+		const ProtobufCFieldDescriptor *field = match_key(parser, type, &next);
+		char *key;
+
+		if (!field && (r = parse_key(parser, &key)) < 0)
+			break;
+		field = field ?: find_field(parser, object, type, key);
 
 		if (!field)
-			note_unknown(parser, json, i.key, type);
-		else if (r < 0)
-			return problem_set(&parser->why, r, ".%s%s", field->name, parser->why.text);
+			r = skip_value(parser);
+		else if (field->label == PROTOBUF_C_LABEL_REPEATED)
+			r = parse_repeated(parser, field, *ret);
+		else
+			r = parse_single(parser, field, *ret);
+		if (field && r == -EINVAL)
+			problem_format(&parser->why, ".%s%s", field->name, parser->why.text);
+		if (r < 0)
+			break;
 	}
-
-	*ret = message;
-	return 1;
+	return r ?: 1;
 }
 
-int json_to_message(json_object *json, const ProtobufCMessageDescriptor *type, struct arena *arena,
+int json_to_message(const char *text, const ProtobufCMessageDescriptor *type, struct arena *arena,
 		    struct problem *why, ProtobufCMessage **ret)
 {
-	struct json_parser parser = { arena };
-	int r = parse_message(&parser, json, type, ret);
+	struct json_parser parser = { text, text, arena };
+	void *message;
+	int r;
 
-	/* The path starts with a dot. */
+	skip_space(&parser);
+	if (*parser.at != '{')
+		return problem_set(why, -EBADMSG, "not a JSON object");
+	r = parse_message(&parser, type, &message);
+	if (r > 0 && *parser.at && !json_is_comment(parser.at))
+		r = bad_syntax(&parser, "text after the object");
+
+	/* A path starts with a dot. */
 	if (r < 0)
-		return problem_set(why, r, "%s", parser.why.text + 1);
+		return problem_set(why, r, "%s", parser.why.text + (r == -EINVAL));
 	*why = parser.notice;
+	*ret = message;
 	return 0;
 }

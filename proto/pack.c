@@ -172,7 +172,7 @@ static uint8_t *put_container(struct packer_cursor room, unsigned number,
 	return out->at;
 }
 
-int packer_add(struct packer *packer, const Cgperf__V1__Container *container)
+void packer_add(struct packer *packer, const Cgperf__V1__Container *container)
 {
 	if (!packer->bytes)
 		packer->bytes = xmalloc(packer->capacity = FIRST_CAPACITY);
@@ -183,7 +183,7 @@ int packer_add(struct packer *packer, const Cgperf__V1__Container *container)
 
 		if (end) {
 			packer->size = end - packer->bytes;
-			return 0;
+			return;
 		}
 		packer->capacity *= 2;
 		packer->bytes = xreallocarray(packer->bytes, packer->capacity, 1);

@@ -16,5 +16,5 @@ struct packer {
 };
 
 /* Appends bytes that read as a Snapshot with only that container. */
-int packer_add(struct packer *packer, const Cgperf__V1__Container *container);
+void packer_add(struct packer *packer, const Cgperf__V1__Container *container);
 void packer_done(struct packer *packer);

@@ -57,9 +57,9 @@ def make_lines(hours):
             ",".join(text % values for text, values in zip(templates, totals)))
 
 
-def write_hours(path, hours, lead=""):
+def write_hours(path, hours):
     with open(path, "w") as out:
-        out.writelines(lead + line for line in make_lines(hours))
+        out.writelines(make_lines(hours))
 
 
 def measure(path, *arguments):
@@ -99,17 +99,12 @@ def main():
                   f"| {peak:.1f} MiB | {shown} times |", flush=True)
             return found, peak
 
-        # A leading space sends a line past client/cgperf/recording/scan.c.
-        write_hours(path, 3, lead=" ")
-        by_json_c, _ = row("3 h, all through json-c")
         write_hours(path, 3)
-        by_scan, short_peak = row("3 h")
+        _, short_peak = row("3 h")
         write_hours(path, 24)
         _, long_peak = row("24 h")
         row("24 h, `--svg`", "--svg", f"{folder}/picture.svg")
 
-    if by_scan != by_json_c:
-        sys.exit("the two ways of reading give different incidents")
     if long_peak > MAX_GROWTH * short_peak:
         sys.exit("memory grows with the length of the recording")
     return 0

@@ -1,7 +1,6 @@
 /* SPDX-License-Identifier: MIT */
 /* What a client reads, from a recording or from the daemon, and all that it is turned into. */
 #include "client/cgperf/recording/reader.h"
-#include "client/cgperf/recording/scan.h"
 #include "client/libcgperf/internal.h"
 #include "lib/detector/summary.h"
 #include "lib/util/json.h"
@@ -27,13 +26,10 @@ static char *json_of(const ProtobufCMessage *message)
 static ProtobufCMessage *parse(const char *text, const ProtobufCMessageDescriptor *type,
 			       struct arena *arena)
 {
-	CLEANUP(json_object_putp) json_object *json = NULL;
 	ProtobufCMessage *message;
 	struct problem why;
 
-	expect(json_parse_object(text, strlen(text), &why, &json) == 0 &&
-		       json_to_message(json, type, arena, &why, &message) == 0,
-	       "%s: %s", why.text, text);
+	expect(json_to_message(text, type, arena, &why, &message) == 0, "%s: %s", why.text, text);
 	return message;
 }
 
@@ -45,7 +41,7 @@ static void check_packing(Cgperf__V1__Container *container)
 
 	one.containers = &container;
 	one.n_containers = 1;
-	assert_ok(packer_add(&packer, container));
+	packer_add(&packer, container);
 	assert_int_equal(packer.size, cgperf__v1__snapshot__get_packed_size(&one));
 	bytes = malloc(packer.size);
 	cgperf__v1__snapshot__pack(&one, bytes);
@@ -99,19 +95,19 @@ static void check_recording(struct input input)
 	} while (r != 0 && recording_line(reader) < 1000);
 }
 
-/* Whatever takes the short cut, json-c reads the same. */
-static void check_scan(struct input input)
+/* A line that is accepted is written as JSON that reads the same. */
+static void check_line(struct input input)
 {
 	CLEANUP(arena_done) struct arena arena = {};
-	Cgperf__V1__Snapshot *scanned = scan_snapshot(input.text, input.size, &arena);
+	ProtobufCMessage *message;
+	struct problem why;
+	int r = json_to_message(input.text, &cgperf__v1__snapshot__descriptor, &arena, &why,
+				&message);
 
-	if (scanned) {
-		CLEANUP(freep) char *got = json_of(&scanned->base);
-		CLEANUP(freep)
-		char *want = json_of(parse(input.text, scanned->base.descriptor, &arena));
-
-		expect_text(input.text, got, want);
-	}
+	if (r < 0)
+		expect_refusal(r, &why);
+	else
+		check_recorded((Cgperf__V1__Snapshot *)message);
 }
 
 static void check_frame(struct input input)
@@ -164,7 +160,7 @@ static void check_reply(struct input input)
 
 const struct parser fuzz_parsers[] = {
 	{ 'r', check_recording },
-	{ 's', check_scan },
+	{ 's', check_line },
 	{ 'f', check_frame },
 	{ 'p', check_reply },
 	{},

@@ -38,12 +38,9 @@ static void report(const char *line)
 	CLEANUP(arena_done) struct arena arena = {};
 	ProtobufCMessage *incident;
 	struct problem why = {};
-	json_object *json;
 
-	if (json_parse_object(line, strlen(line), &why, &json) < 0 ||
-	    json_to_message(json, &cgperf__v1__incident__descriptor, &arena, &why, &incident) < 0)
+	if (json_to_message(line, &cgperf__v1__incident__descriptor, &arena, &why, &incident) < 0)
 		errx(1, "the script is wrong: %s", why.text);
-	json_object_put(json);
 	daemon_options.on_incident((const Cgperf__V1__Incident *)incident, daemon_options.context);
 }
 

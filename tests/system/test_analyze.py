@@ -204,8 +204,8 @@ def test_recordings_of_the_real_kernel(analyze, name, culprit, harm, cause):
     assert (harm, cause) in {(i["harm"], i["cause"]) for i in incidents(result)
                              if i["victim"].endswith("/victim")}
 
-    # A leading space sends a line through json-c.
-    assert analyze([" " + line for line in lines], "--json", *STAND_INS).stdout == result.stdout
+    respelt = [json.dumps(json.loads(line), separators=(" , ", " : ")) + "\n" for line in lines]
+    assert analyze(respelt, "--json", *STAND_INS).stdout == result.stdout
     assert accusations(analyze(lines[::5], "--json", *STAND_INS)) <= accusations(result)
 
 

@@ -4,5 +4,4 @@ client_cgperf_libcommand_a_SOURCES += \
 	client/cgperf/recording/format.h \
 	client/cgperf/recording/lines.c client/cgperf/recording/lines.h \
 	client/cgperf/recording/reader.c client/cgperf/recording/reader.h \
-	client/cgperf/recording/scan.c client/cgperf/recording/scan.h \
 	client/cgperf/recording/writer.c client/cgperf/recording/writer.h

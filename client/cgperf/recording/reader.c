@@ -8,7 +8,6 @@
 #include "client/cgperf/recording/backfill.h"
 #include "client/cgperf/recording/format.h"
 #include "client/cgperf/recording/lines.h"
-#include "client/cgperf/recording/scan.h"
 #include "lib/util/alloc.h"
 #include "lib/util/escape.h"
 #include "proto/json_parse.h"
@@ -87,7 +86,7 @@ static int check_format(const struct lines_line *first, struct problem *why)
 	return 0;
 }
 
-static int check_version(json_object *version, struct problem *why)
+static int check_version(const char *version, struct problem *why)
 {
 	uint64_t number;
 
@@ -118,18 +117,6 @@ static int check_sizes(const Cgperf__V1__Snapshot *snapshot, struct problem *why
 	return 0;
 }
 
-static int read_snapshot(json_object *json, struct arena *arena, struct problem *why,
-			 ProtobufCMessage **ret)
-{
-	int r = json_to_message(json, &cgperf__v1__snapshot__descriptor, arena, why, ret);
-
-	/* Since unknown fields are ignored, any object at all would pass for an empty snapshot. */
-	if (json_member(json, "time_ns") || json_member(json, "monotonic_ns"))
-		return r;
-	return problem_set(why, -EBADMSG, "not a snapshot: it has no time_ns%s%s",
-			   r == 0 && why->text[0] ? ", and " : "", r == 0 ? why->text : "");
-}
-
 static int cut_short(struct problem *why)
 {
 	return problem_set(why, -ENODATA, "the recording was cut short here");
@@ -148,38 +135,35 @@ static int read_line(const struct lines_line *line, struct arena *arena, struct 
 {
 	/* A byte-order mark may start any line, since files may have been joined. */
 	const char *text = skip_prefix(line->text, UTF_8_BOM) ?: line->text;
-	size_t length = line->length - (text - line->text), indent = strspn(text, " \t\r");
-	CLEANUP(json_object_putp) json_object *json = NULL;
-	Cgperf__V1__Snapshot *plain;
-	json_object *version;
+	const char *object = text + strspn(text, " \t\r"), *version;
 	int r;
 
 	if (line->unfinished && is_remnant(line))
 		return cut_short(why);
-	if (indent == length || json_is_comment(text + indent))
+	if (object == line->text + line->length || json_is_comment(object))
 		return 0;
 
-	plain = scan_snapshot(text, length, arena);
-	if (plain && plain->has_time_ns) {
-		*ret = &plain->base;
-		return 1;
-	}
-
-	/* A last line that holds a whole object is accepted without its newline. */
-	r = json_parse_object(text, length, why, &json);
-	if (line->unfinished && r == -ENODATA)
+	r = strlen(line->text) < line->length ?
+		    problem_set(why, -EBADMSG, "not a JSON object") :
+		    json_to_message(text, &cgperf__v1__snapshot__descriptor, arena, why, ret);
+	if (r == -ENODATA && line->unfinished)
 		return cut_short(why);
 	if (r == -EBADMSG || r == -ENODATA)
-		return problem_set(
-			why, -EBADMSG, "%s; a recording has one snapshot on each line%s", why->text,
-			text[indent] == '[' ? ", so split an array with jq -c '.[]'" : "");
-	if (r < 0)
-		return r;
+		return problem_set(why, -EBADMSG, "%s; a recording has one snapshot on each line%s",
+				   why->text,
+				   *object == '[' ? ", so split an array with jq -c '.[]'" : "");
 
-	version = json_member(json, RECORDING_KEY);
+	if (r == 0 && ((Cgperf__V1__Snapshot *)*ret)->has_time_ns)
+		return 1;
+
+	/* Since unknown fields are ignored, any object at all would pass for an empty snapshot. */
+	if (json_member(object, "time_ns") || json_member(object, "monotonic_ns"))
+		return r == 0 ? 1 : -EBADMSG;
+	version = json_member(object, RECORDING_KEY);
 	if (version)
 		return check_version(version, why);
-	return read_snapshot(json, arena, why, ret) ?: 1;
+	return problem_set(why, -EBADMSG, "not a snapshot: it has no time_ns%s%s",
+			   r == 0 && why->text[0] ? ", and " : "", r == 0 ? why->text : "");
 }
 
 static int read_next(struct recording_reader *reader, struct problem *why, ProtobufCMessage **ret)

@@ -15,14 +15,11 @@ static void expect_summary(const char *fields, const char *want)
 	CLEANUP(freep) char *summary = NULL;
 	ProtobufCMessage *incident;
 	struct problem why;
-	json_object *json;
 
 	for (char *quote; (quote = strchr(text.text, '\''));)
 		*quote = '"';
-	assert_ok(json_parse_object(text.text, strlen(text.text), &why, &json));
-	assert_ok(
-		json_to_message(json, &cgperf__v1__incident__descriptor, &arena, &why, &incident));
-	json_object_put(json);
+	assert_ok(json_to_message(text.text, &cgperf__v1__incident__descriptor, &arena, &why,
+				  &incident));
 
 	summary = summary_format((Cgperf__V1__Incident *)incident);
 	expect_text(fields, summary, want);

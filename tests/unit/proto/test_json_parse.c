@@ -1,5 +1,7 @@
 /* SPDX-License-Identifier: MIT */
 /* Reading messages from JSON. */
+#include "lib/util/json.h"
+#include "proto/json.h"
 #include "proto/json_parse.h"
 #include "proto/schema.h"
 #include "tests/unit/support.h"
@@ -23,18 +25,11 @@ static void parsed_done(struct parsed *parsed)
 static int parse(const char *text, const ProtobufCMessageDescriptor *type, struct parsed *ret)
 {
 	struct text quoted = textf("%s", text);
-	json_object *json;
-	int r;
 
 	for (char *c = quoted.text; *c; c++)
 		if (*c == '\'')
 			*c = '"';
-	r = json_parse_object(quoted.text, strlen(quoted.text), &ret->why, &json);
-	if (r != 0)
-		return r;
-	r = json_to_message(json, type, &ret->arena, &ret->why, &ret->message);
-	json_object_put(json);
-	return r;
+	return json_to_message(quoted.text, type, &ret->arena, &ret->why, &ret->message);
 }
 
 static void test_what_is_read_prints_the_same(void **state)
@@ -114,8 +109,7 @@ static void test_mistakes_are_named(void **state)
 		{ "{}é", "bad JSON at byte 3" },
 		{ "{'é':1,}", "bad JSON at byte 9" },
 		{ "{'a':[[[[[[[[[[[[[[[[[[[[[[[[[[[[[[[[[[[[[[[[", "too deep" },
-		{ "{'time_ns':18446744073709551616}",
-		  "18446744073709551616 does not fit in 64 bits" },
+		{ "{'time_ns':18446744073709551616}", "time_ns is not an exact integer" },
 		{ "{'time_ns':-1}", "time_ns is not an exact integer" },
 		{ "{'time_ns':1.5}", "time_ns is not an exact integer" },
 		{ "{'time_ns':1.8e18}", "time_ns is not an exact integer" },
@@ -129,6 +123,12 @@ static void test_mistakes_are_named(void **state)
 		{ "{'partial':1}", "partial is not true or false" },
 		{ "{'engine':5}", "engine is not a string" },
 		{ "{'engine':'a\\u0000b'}", "engine is not a string without NUL" },
+		{ "{'engine':'a\\qb'}", "engine is not a string without NUL and unknown escapes" },
+		{ "{'a\\q':1}", "a bad escape in a name" },
+		{ "{time_ns:1}", "bad JSON at byte 2" },
+		{ "{'new':[1,]}", "bad JSON at byte 11" },
+		{ "{'time_ns':1_000}", "bad JSON at byte 13" },
+		{ "{'partial':True}", "partial is not true or false" },
 		{ "{'host':[]}", "host is not an object" },
 		{ "{'containers':{}}", "containers is not a list" },
 		{ "{'containers':[{},{'cpi':1e999}]}", "containers[1].cpi is not a finite number" },
@@ -141,7 +141,8 @@ static void test_mistakes_are_named(void **state)
 	for (size_t i = 0; i < ARRAY_SIZE(cases); i++) {
 		CLEANUP(parsed_done) struct parsed parsed = {};
 
-		expect_int(cases[i].text, parse(cases[i].text, SNAPSHOT, &parsed), -EBADMSG);
+		expect_int(cases[i].text, parse(cases[i].text, SNAPSHOT, &parsed),
+			   strstr(cases[i].why, " is not ") ? -EINVAL : -EBADMSG);
 		expect_contains(parsed.why.text, cases[i].why);
 		assert_null(parsed.message);
 	}
@@ -168,19 +169,68 @@ static void test_a_tree_that_would_be_huge_is_not_built(void **state)
 
 	for (size_t i = 0; i < ARRAY_SIZE(cases); i++) {
 		CLEANUP(freep) char *text = malloc(3 * cases[i].n + 16);
+		CLEANUP(arena_done) struct arena arena = {};
 		struct problem why;
-		json_object *json;
+		ProtobufCMessage *message;
 		char *end;
 
 		expect(text, "out of memory");
 		end = stpcpy(text, "{\"a\":[");
 		for (size_t j = 0; j < cases[i].n; j++)
 			end = stpcpy(end, cases[i].item);
-		end = stpcpy(end, "0]}");
-		expect_int(cases[i].item, json_parse_object(text, end - text, &why, &json),
+		stpcpy(end, "0]}");
+		expect_int(cases[i].item, json_to_message(text, SNAPSHOT, &arena, &why, &message),
 			   -EBADMSG);
 		expect_contains(why.text, "more than");
 	}
+}
+
+static const char line[] =
+	"{\"time_ns\":18446744073709551615, \"partial\": true,\"unmatched\":[\"a\",\"%\"],"
+	"\"containers\":[{\"id\":\"a/b\",\"exited\":false,\"labels\":{\"key\":\"v\",\"l\":\"\"},"
+	"\"cpi\":1.25,\"cpus\":1e-05,\"cache_mpki\":10,\"counters\":[],"
+	"\"usage\":{\"cpu_ns\":0,\"missing\":{\"io\":\"IDLE\"}}},{\"pid\":1,\"pid\":2},"
+	"{\"tenant\":\"/t\",\"counters\":[{\"role\":\"CACHE_MISSES\"}]}]}\r";
+
+/* Returns whether both take the text. It must then mean the same as json-c's own spelling of it. */
+static bool agrees_with_json_c(const char *text)
+{
+	CLEANUP(json_object_putp) json_object *json = json_tokener_parse(text);
+	CLEANUP(parsed_done) struct parsed parsed = {};
+	CLEANUP(freep) char *got = NULL;
+	CLEANUP(freep) char *want = NULL;
+
+	if (parse(text, SNAPSHOT, &parsed) < 0 || !json)
+		return false;
+	assert_ok(json_from_message(parsed.message, &got));
+	assert_ok(parse(json_object_to_json_string_ext(json, JSON_C_TO_STRING_PRETTY), SNAPSHOT,
+			&parsed));
+	assert_ok(json_from_message(parsed.message, &want));
+	expect_text(text, got, want);
+	return true;
+}
+
+static void test_no_change_of_a_byte_makes_it_differ_from_json_c(void **state)
+{
+	static const char bytes[] = "\t\x01\x7f\xc3 \"\\,:{}[]-+.019eExkt";
+	size_t n_taken = 0;
+
+	assert_true(agrees_with_json_c(line));
+	for (int at = 0; line[at]; at++) {
+		CLEANUP(parsed_done) struct parsed parsed = {};
+		struct text start = textf("%.*s", at, line);
+
+		if (at > 0 && line[at] != '\r')
+			expect_int(start.text, parse(start.text, SNAPSHOT, &parsed), -ENODATA);
+		n_taken += agrees_with_json_c(textf("%s%s", start.text, line + at + 1).text);
+		for (const char *c = bytes; *c; c++) {
+			n_taken +=
+				agrees_with_json_c(textf("%s%c%s", start.text, *c, line + at).text);
+			n_taken += agrees_with_json_c(
+				textf("%s%c%s", start.text, *c, line + at + 1).text);
+		}
+	}
+	assert_true(n_taken > 100);
 }
 
 int main(void)
@@ -191,6 +241,7 @@ int main(void)
 		cmocka_unit_test(test_mistakes_are_named),
 		cmocka_unit_test(test_every_start_of_an_object_is_told_from_a_mistake),
 		cmocka_unit_test(test_a_tree_that_would_be_huge_is_not_built),
+		cmocka_unit_test(test_no_change_of_a_byte_makes_it_differ_from_json_c),
 	};
 
 	return cmocka_run_group_tests(tests, NULL, NULL);
