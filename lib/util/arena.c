@@ -20,7 +20,7 @@ static struct arena_block *arena_grow(struct arena *arena, size_t need)
 	size_t size = max_u64(need, arena->blocks ? LARGE_BLOCK_BYTES : FIRST_BLOCK_BYTES);
 	struct arena_block *block;
 
-	if (arena->limit_bytes && size > arena->limit_bytes - arena->total_bytes)
+	if (size > (arena->limit_bytes ?: SIZE_MAX / 2) - arena->total_bytes)
 		return NULL;
 	block = malloc(sizeof(*block) + size);
 	if (!block)
@@ -38,13 +38,15 @@ void *arena_try_alloc(struct arena *arena, size_t n, size_t size)
 	size_t need;
 
 	if (__builtin_mul_overflow(n, size, &need) || need > SIZE_MAX / 2)
-		return NULL;
+		need = SIZE_MAX / 2 + 1; /* which arena_grow() refuses */
 	need = (need + 7) & ~(size_t)7;
 
 	if (!block || block->size - block->used < need)
 		block = arena_grow(arena, need);
-	if (!block)
+	if (!block) {
+		arena->has_failed = true;
 		return NULL;
+	}
 
 	block->used += need;
 	return block->data + block->used - need;
@@ -60,6 +62,15 @@ char *arena_strdup(struct arena *arena, const char *text)
 	size_t size = strlen(text) + 1;
 
 	return memcpy(arena_alloc(arena, 1, size), text, size);
+}
+
+void *arena_protobuf_alloc(void *arena, size_t size)
+{
+	return arena_try_alloc(arena, 1, size);
+}
+
+void arena_protobuf_free(void *arena, void *memory)
+{
 }
 
 void arena_clear(struct arena *arena)
@@ -78,5 +89,5 @@ void arena_done(struct arena *arena)
 {
 	while (arena->blocks)
 		free(TAKE(arena->blocks, arena->blocks->next));
-	arena->total_bytes = 0;
+	*arena = (struct arena){ .limit_bytes = arena->limit_bytes };
 }

@@ -80,3 +80,22 @@ char *escape_undo(char *text)
 	*out = '\0';
 	return text;
 }
+
+void escape_write_xml(const char *text, FILE *stream)
+{
+	while (*text) {
+		size_t length = strcspn(text, "<>&\"\xef");
+
+		fwrite_unlocked(text, 1, length, stream);
+		text += length;
+		/* XML forbids U+FFFE and U+FFFF. */
+		if (skip_prefix(text, "\xef\xbf\xbe") || skip_prefix(text, "\xef\xbf\xbf")) {
+			fprintf(stream, "%%EF%%BF%%%02X", (unsigned char)text[2]);
+			text += 3;
+		} else if (*text == '\xef') {
+			fputc_unlocked(*text++, stream);
+		} else if (*text) {
+			fprintf(stream, "&#%d;", *text++);
+		}
+	}
+}

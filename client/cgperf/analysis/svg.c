@@ -9,6 +9,7 @@
 #include "lib/detector/summary.h"
 #include "lib/util/alloc.h"
 #include "lib/util/clock.h"
+#include "lib/util/escape.h"
 
 /* These are in pixels. */
 #define MARGIN 16
@@ -42,19 +43,6 @@ struct svg_canvas {
 	int y; /* where the next thing starts */
 };
 
-/* The text is printable UTF-8, of which XML forbids only U+FFFE and U+FFFF. */
-static void put_escaped(FILE *out, const char *text)
-{
-	for (; *text; text++) {
-		if (strchr("<>&", *text))
-			fprintf(out, "&#%d;", *text);
-		else if (skip_prefix(text, "\xef\xbf\xbe") || skip_prefix(text, "\xef\xbf\xbf"))
-			fprintf(out, "%%EF%%BF%%%02X", (uint8_t)(text += 2)[0]);
-		else
-			fputc(*text, out);
-	}
-}
-
 /* Draws text in as many lines as it needs. */
 static void draw_text(struct svg_canvas *canvas, const char *class, const char *text)
 {
@@ -65,7 +53,7 @@ static void draw_text(struct svg_canvas *canvas, const char *class, const char *
 		canvas->y += LINE_HEIGHT;
 		fprintf(canvas->out, "<text class=\"%s\" x=\"%d\" y=\"%d\">", class, PLOT_LEFT,
 			canvas->y - 5);
-		put_escaped(canvas->out, layout.lines.items[i]);
+		escape_write_xml(layout.lines.items[i], canvas->out);
 		fputs("</text>\n", canvas->out);
 	}
 }
@@ -283,7 +271,7 @@ void svg_draw_charts(const struct chart_list *charts, const char *title, FILE *o
 		"<svg xmlns=\"http://www.w3.org/2000/svg\" width=\"%d\" height=\"%d\" "
 		"viewBox=\"0 0 %d %d\">\n<title>",
 		WIDTH, canvas.y + MARGIN, WIDTH, canvas.y + MARGIN);
-	put_escaped(out, title);
+	escape_write_xml(title, out);
 	fprintf(out,
 		"</title>\n<style>%s</style>\n"
 		"<rect width=\"100%%\" height=\"100%%\" fill=\"#fff\"/>\n%s</svg>\n",

@@ -103,19 +103,10 @@ static void anonymize(const struct anonymizer *anonymizer, struct arena *arena,
 	}
 }
 
-static void *allocate(void *arena, size_t size)
-{
-	return arena_alloc(arena, 1, size);
-}
-
-static void leave_to_arena(void *arena, void *memory)
-{
-}
-
 void *anonymizer_copy(const struct anonymizer *anonymizer, struct arena *arena,
 		      const ProtobufCMessage *message)
 {
-	ProtobufCAllocator allocator = { allocate, leave_to_arena, arena };
+	ProtobufCAllocator allocator = ARENA_PROTOBUF_ALLOCATOR(arena);
 	uint8_t *bytes = arena_alloc(arena, 1, protobuf_c_message_get_packed_size(message));
 	ProtobufCMessage *copy = ALLOC_CHECK(protobuf_c_message_unpack(
 		message->descriptor, &allocator, protobuf_c_message_pack(message, bytes), bytes));

@@ -6,10 +6,10 @@
 #include <sys/stat.h>
 
 #include "client/cgperf/recording/backfill.h"
-#include "client/cgperf/recording/format.h"
-#include "client/cgperf/recording/lines.h"
+#include "client/cgperf/recording/writer.h"
 #include "lib/util/alloc.h"
 #include "lib/util/escape.h"
+#include "lib/util/lines.h"
 #include "proto/json_parse.h"
 
 #define UTF_8_BOM "\xef\xbb\xbf"
@@ -51,7 +51,7 @@ int recording_open(const char *path, struct problem *why, struct recording_reade
 
 	r = path && stat(path, &file) == 0 && S_ISDIR(file.st_mode) ?
 		    -EISDIR :
-		    lines_open(path, &reader->lines);
+		    lines_open(path ?: "-", RECORDING_MAX_LINE_MIB * BIT(20), &reader->lines);
 	if (r < 0)
 		return problem_set(why, r, "cannot read %s: %s", reader->path, strerror(-r));
 
@@ -70,7 +70,7 @@ void recording_close(struct recording_reader *reader)
 	free(reader);
 }
 
-static int check_format(const struct lines_line *first, struct problem *why)
+static int check_format(const struct lines_text *first, struct problem *why)
 {
 	/* This finds UTF-16 that has no byte-order mark. */
 	if (first->length >= 4 &&
@@ -123,14 +123,14 @@ static int cut_short(struct problem *why)
 }
 
 /* Recognizes the remains of a gzip member, and the zeros that a power failure leaves. */
-static bool is_remnant(const struct lines_line *line)
+static bool is_remnant(const struct lines_text *line)
 {
 	return line->length == 0 || streq(line->text, "\x1f") ||
 	       line->text[line->length - 1] == '\0';
 }
 
 /* Returns 1, a snapshot and perhaps a warning in why; or 0 for a header, a comment or a blank. */
-static int read_line(const struct lines_line *line, struct arena *arena, struct problem *why,
+static int read_line(const struct lines_text *line, struct arena *arena, struct problem *why,
 		     ProtobufCMessage **ret)
 {
 	/* A byte-order mark may start any line, since files may have been joined. */
@@ -168,7 +168,7 @@ static int read_line(const struct lines_line *line, struct arena *arena, struct 
 
 static int read_next(struct recording_reader *reader, struct problem *why, ProtobufCMessage **ret)
 {
-	struct lines_line line;
+	struct lines_text line;
 	int r;
 
 	do {
@@ -176,7 +176,7 @@ static int read_next(struct recording_reader *reader, struct problem *why, Proto
 		r = lines_next(reader->lines, &line);
 		if (r == -EMSGSIZE)
 			return problem_set(why, -EBADMSG, "the line is longer than %d MiB",
-					   LINES_MAX_MIB);
+					   RECORDING_MAX_LINE_MIB);
 		if (r == -EILSEQ)
 			return problem_set(why, r, "the gzip data is damaged, here or before");
 		if (r <= 0)

@@ -5,6 +5,9 @@
 #include "lib/util/problem.h"
 #include "proto/schema.h"
 
+/* This bounds what a bad file can allocate. */
+#define RECORDING_MAX_LINE_MIB 128
+
 struct recording_reader;
 
 /* Opens a file, or standard input if the path is NULL. Returns 0, or a negative errno and why. */

@@ -6,7 +6,6 @@
 #include <sys/stat.h>
 #include <zlib.h>
 
-#include "client/cgperf/recording/format.h"
 #include "lib/util/alloc.h"
 #include "proto/json.h"
 

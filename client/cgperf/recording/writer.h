@@ -5,6 +5,13 @@
 #include "lib/util/util.h"
 #include "proto/schema.h"
 
+/*
+ * A recording is lines of JSON: a header, which has this key, and then snapshots. New fields do not
+ * change the version. Only a change that an old reader would misread does.
+ */
+#define RECORDING_KEY "cgperf_recording"
+#define RECORDING_VERSION 1
+
 struct recording_writer;
 
 enum recording_flags {

@@ -15,6 +15,8 @@ lib_profiler_libprofiler_a_SOURCES += \
 	lib/profiler/output/ranking.c lib/profiler/output/ranking.h \
 	lib/profiler/output/stacks.c \
 	lib/profiler/output/svg.c
+# This needs zlib, so it stays out of libutil, which libcgperf links.
+lib_profiler_libprofiler_a_SOURCES += lib/util/lines.c lib/util/lines.h
 nodist_lib_profiler_libprofiler_a_SOURCES = \
 	lib/profiler/output/pprof.pb-c.c lib/profiler/output/pprof.pb-c.h
 

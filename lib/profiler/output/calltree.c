@@ -9,7 +9,7 @@
 
 static char *printable_copy(const char *name)
 {
-	if (!name || strlen(name) > MAX_NAME_BYTES)
+	if (strlen(name) > MAX_NAME_BYTES)
 		return NULL;
 	return escape_leniently(*name ? name : PROFILE_UNKNOWN_FUNCTION);
 }
@@ -93,16 +93,13 @@ struct calltree_node *calltree_add_thread(struct calltree *tree, const char *nam
 	for (char *space = key; (space = strchr(space, ' '));)
 		*space = '_';
 
-	entry = intern_try(&tree->threads, &tree->arena, key, strlen(key), sizeof(void *), NULL);
+	entry = intern_try(&tree->threads, &tree->arena, key, strlen(key), 0, NULL);
 	if (!entry)
 		return NULL;
-
-	struct calltree_node **node = entry->value;
-
-	if (!*node)
-		*node = calltree_add_child(tree, &tree->root,
-					   calltree_add_function(tree, name, false));
-	return *node;
+	if (!entry->value)
+		entry->value = calltree_add_child(tree, &tree->root,
+						  calltree_add_function(tree, name, false));
+	return entry->value;
 }
 
 bool calltree_count(struct calltree *tree, struct calltree_node *node, enum calltree_side side,
@@ -121,11 +118,6 @@ static int compare_nodes(const struct calltree_node *a, const struct calltree_no
 {
 	return strcmp(a->function->name, b->function->name) ?:
 		       a->function->kernel - b->function->kernel;
-}
-
-static void sort_children(struct calltree_node *node)
-{
-	LL_SORT(node->children, compare_nodes);
 }
 
 /* Adds a node's weights to its parent and its function, once its children are done. */
@@ -154,7 +146,7 @@ void calltree_finish(struct calltree *tree)
 	struct calltree_node *node = &tree->root;
 
 	for (;;) {
-		sort_children(node);
+		LL_SORT(node->children, compare_nodes);
 		if (node->children) {
 			node = node->children;
 		} else {

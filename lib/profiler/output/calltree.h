@@ -45,7 +45,7 @@ struct calltree {
  * These find or add a function or a node. Names may hold any bytes, and a frame without a function
  * is named after its binary. A file can choose how large a tree gets, so they return NULL at the
  * arena's limit, if an allocation fails, or for an absurdly long name. They also return NULL when
- * given NULL, so only the leaf of a stack needs checking.
+ * given a NULL node or function, so only the leaf of a stack needs checking.
  */
 struct calltree_function *calltree_add_function(struct calltree *tree, const char *name,
 						bool kernel);

@@ -2,9 +2,8 @@
 /* Reads a profile file, which may be gzip, by lines or whole. The readers of all formats use it. */
 #pragma once
 
-#include <zlib.h>
-
 #include "lib/profiler/output/calltree.h"
+#include "lib/util/lines.h"
 #include "lib/util/problem.h"
 
 /* What a file tells besides its stacks. */
@@ -25,22 +24,23 @@ struct profile_input {
 	struct problem *why;
 	struct profile_metadata metadata;
 
-	gzFile file;
-	char *data; /* from start to end, what was read and not yet consumed */
-	size_t start, end, capacity;
+	struct lines *lines;
 	char *line; /* without trailing white space; NULL after the last */
 	size_t n_lines;
 
 	struct arena scratch; /* for the reader's own use, with the same limit as the tree */
-	struct intern_entry *frame_lines; /* the function of each frame line that was seen */
+	struct intern_entry *frame_lines;  /* the function of each frame line that was seen */
+	struct calltree_function **frames; /* of the current sample, with the leaf first */
 };
 
-/* Opens the file, or standard input for "-", and reads its first bytes into `data`. */
+/* Opens the file, or standard input for "-". */
 MUST_CHECK int profile_input_open(struct profile_input *input, const char *path);
 void profile_input_done(struct profile_input *input);
 
 MUST_CHECK int profile_input_next_line(struct profile_input *input);
-MUST_CHECK int profile_input_read_all(struct profile_input *input);
+/* Shows at least that many bytes, or else all that are left. */
+MUST_CHECK int profile_input_peek(struct profile_input *input, size_t min_bytes,
+				  struct lines_text *ret);
 
 /* These set `why` and return the error. */
 int profile_input_bad_line(struct profile_input *input, const char *reason);

@@ -34,7 +34,8 @@ struct intern_entry *intern_try(struct intern_entry **table, struct arena *arena
 		return NULL;
 
 	*entry = (struct intern_entry){ .key = memcpy(copy, key, key_bytes),
-					.value = memset(value, 0, value_bytes),
+					.value = value_bytes > 0 ? memset(value, 0, value_bytes) :
+								   NULL,
 					.index = HASH_COUNT(*table) };
 	HASH_ADD_KEYPTR_BYHASHVALUE(hh, *table, copy, key_bytes, hash, entry);
 	return entry->hh.tbl ? entry : NULL;
@@ -44,10 +45,4 @@ struct intern_entry *intern(struct intern_entry **table, struct arena *arena, co
 			    size_t key_bytes, size_t value_bytes, bool *ret_is_new)
 {
 	return ALLOC_CHECK(intern_try(table, arena, key, key_bytes, value_bytes, ret_is_new));
-}
-
-struct intern_entry *intern_string(struct intern_entry **table, struct arena *arena,
-				   const char *text)
-{
-	return intern(table, arena, text, strlen(text) + 1, 0, NULL);
 }

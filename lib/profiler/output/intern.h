@@ -15,8 +15,8 @@ struct intern_entry {
 };
 
 /*
- * Finds the entry for a key, or adds one with a copy of the key and a zeroed value. ret_is_new may
- * be NULL.
+ * Finds the entry for a key, or adds one with a copy of the key and a zeroed value. With
+ * value_bytes of 0 the value is NULL, for the caller to set. ret_is_new may be NULL.
  */
 struct intern_entry *intern(struct intern_entry **table, struct arena *arena, const void *key,
 			    size_t key_bytes, size_t value_bytes, bool *ret_is_new);
@@ -24,9 +24,5 @@ struct intern_entry *intern(struct intern_entry **table, struct arena *arena, co
 /* Does the same, but returns NULL at the arena's limit or if an allocation fails. */
 struct intern_entry *intern_try(struct intern_entry **table, struct arena *arena, const void *key,
 				size_t key_bytes, size_t value_bytes, bool *ret_is_new);
-
-/* Interns a string with its NUL, and no value. */
-struct intern_entry *intern_string(struct intern_entry **table, struct arena *arena,
-				   const char *text);
 
 struct intern_entry *intern_find(struct intern_entry *table, const void *key, size_t key_bytes);

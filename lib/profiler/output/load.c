@@ -18,21 +18,21 @@ static const struct {
 	{ "\xfe\xff", "it is UTF-16; save it as UTF-8" },
 };
 
-static const char *find_advice(const struct profile_input *input)
+static const char *find_advice(const struct lines_text *start)
 {
 	for (size_t i = 0; i < ARRAY_SIZE(mistakes); i++) {
 		size_t length = strlen(mistakes[i].start);
 
-		if (input->end >= length && memcmp(input->data, mistakes[i].start, length) == 0)
+		if (start->length >= length && memcmp(start->text, mistakes[i].start, length) == 0)
 			return mistakes[i].advice;
 	}
 	return NULL;
 }
 
-static bool is_binary(const struct profile_input *input)
+static bool is_binary(const struct lines_text *start)
 {
-	for (size_t i = 0; i < min_u64(input->end, SNIFFED_BYTES); i++)
-		if ((unsigned char)input->data[i] < '\t')
+	for (size_t i = 0; i < min_u64(start->length, SNIFFED_BYTES); i++)
+		if ((unsigned char)start->text[i] < '\t')
 			return true;
 	return false;
 }
@@ -72,15 +72,17 @@ int profile_load(const char *path, struct calltree *tree, enum calltree_side sid
 		 struct problem *why, struct profile_metadata *ret)
 {
 	CLEANUP(profile_input_done) struct profile_input input = { tree, side, why };
-	int r = profile_input_open(&input, path);
+	struct lines_text start;
+	int r = profile_input_open(&input, path) ?:
+						   profile_input_peek(&input, SNIFFED_BYTES, &start);
 	const char *advice;
 
 	if (r < 0)
 		return r;
 
 	/* A thread in folded stacks can have any name, so advice is only given after a failure. */
-	advice = find_advice(&input);
-	r = is_binary(&input) ? pprof_load(&input) : load_text(&input);
+	advice = find_advice(&start);
+	r = is_binary(&start) ? pprof_load(&input) : load_text(&input);
 	if (r < 0)
 		return advice ? problem_set(why, -EBADMSG, "%s", advice) : r;
 	if (tree->root.weights.total[side] == 0)

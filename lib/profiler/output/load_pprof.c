@@ -10,7 +10,6 @@ struct pprof_reader {
 	struct intern_entry *mappings, *functions, *locations; /* by id */
 	size_t measure;	      /* which of a sample's values is its weight */
 	size_t count_measure; /* which is its number of samples, or n_measures */
-	bool too_large;	      /* unpacking ran out of memory */
 	bool dangling;	      /* something refers to a part that is missing */
 };
 
@@ -34,16 +33,14 @@ static bool string_is(struct pprof_reader *reader, uint64_t index, const char *t
 	return streq(string_at(reader, index) ?: "", text);
 }
 
-static int index_by_id(struct pprof_reader *reader, struct intern_entry **table, uint64_t id,
-		       void *value)
+static void index_by_id(struct pprof_reader *reader, struct intern_entry **table, uint64_t id,
+			void *value)
 {
 	struct intern_entry *entry =
 		intern_try(table, &reader->input->scratch, &id, sizeof(id), 0, NULL);
 
-	if (!entry)
-		return profile_input_too_large(reader->input);
-	entry->value = value;
-	return 0;
+	if (entry)
+		entry->value = value;
 }
 
 static const void *find_by_id(struct pprof_reader *reader, struct intern_entry *table, uint64_t id)
@@ -54,7 +51,7 @@ static const void *find_by_id(struct pprof_reader *reader, struct intern_entry *
 	return entry ? entry->value : NULL;
 }
 
-static int add_location(struct pprof_reader *reader, const Pprof__Location *location)
+static void add_location(struct pprof_reader *reader, const Pprof__Location *location)
 {
 	const Pprof__Mapping *mapping =
 		location->mapping_id ? find_by_id(reader, reader->mappings, location->mapping_id) :
@@ -66,7 +63,7 @@ static int add_location(struct pprof_reader *reader, const Pprof__Location *loca
 		arena_try_alloc(&reader->input->scratch, 1, sizeof(*chain) + n * sizeof(void *));
 
 	if (!chain)
-		return profile_input_too_large(reader->input);
+		return;
 	frame.kernel = frame.binary && skip_prefix(frame.binary, PROFILE_KERNEL_BINARY);
 
 	for (chain->n = 0; chain->n < n; chain->n++) {
@@ -78,26 +75,22 @@ static int add_location(struct pprof_reader *reader, const Pprof__Location *loca
 		frame.function = function ? string_at(reader, function->name) : NULL;
 		frame.symbol = function ? string_at(reader, function->symbol) : NULL;
 		chain->functions[chain->n] = calltree_add_frame(reader->input->tree, &frame);
-		if (!chain->functions[chain->n])
-			return profile_input_too_large(reader->input);
 	}
-	return index_by_id(reader, &reader->locations, location->id, chain);
+	index_by_id(reader, &reader->locations, location->id, chain);
 }
 
-static int index_parts(struct pprof_reader *reader)
+static void index_parts(struct pprof_reader *reader)
 {
 	const Pprof__Profile *message = reader->message;
-	int r = 0;
 
-	for (size_t i = 0; r == 0 && i < message->n_mappings; i++)
-		r = index_by_id(reader, &reader->mappings, message->mappings[i]->id,
-				message->mappings[i]);
-	for (size_t i = 0; r == 0 && i < message->n_functions; i++)
-		r = index_by_id(reader, &reader->functions, message->functions[i]->id,
-				message->functions[i]);
-	for (size_t i = 0; r == 0 && i < message->n_locations; i++)
-		r = add_location(reader, message->locations[i]);
-	return r;
+	for (size_t i = 0; i < message->n_mappings; i++)
+		index_by_id(reader, &reader->mappings, message->mappings[i]->id,
+			    message->mappings[i]);
+	for (size_t i = 0; i < message->n_functions; i++)
+		index_by_id(reader, &reader->functions, message->functions[i]->id,
+			    message->functions[i]);
+	for (size_t i = 0; i < message->n_locations; i++)
+		add_location(reader, message->locations[i]);
 }
 
 /* Chooses the measure that pprof would show. Time counts by samples, as in the other formats. */
@@ -154,37 +147,25 @@ static int add_sample(struct pprof_reader *reader, const Pprof__Sample *sample)
 	return profile_input_count(input, node, sample->values[reader->measure]);
 }
 
-/* Unpacking can multiply a file's size, so it allocates from the arena, which has a limit. */
-static void *unpack_alloc(void *context, size_t size)
-{
-	struct pprof_reader *reader = context;
-	void *memory = arena_try_alloc(&reader->input->scratch, 1, size);
-
-	reader->too_large |= !memory;
-	return memory;
-}
-
-static void unpack_free(void *context, void *memory)
-{
-}
-
 int pprof_load(struct profile_input *input)
 {
 	struct pprof_reader reader = { input };
-	ProtobufCAllocator allocator = { unpack_alloc, unpack_free, &reader };
-	int r = profile_input_read_all(input);
+	ProtobufCAllocator allocator = ARENA_PROTOBUF_ALLOCATOR(&input->scratch);
+	struct lines_text file;
+	int r = profile_input_peek(input, SIZE_MAX, &file);
 
 	if (r < 0)
 		return r;
-	reader.message = pprof__profile__unpack(&allocator, input->end, (uint8_t *)input->data);
-	if (reader.too_large)
+	reader.message = pprof__profile__unpack(&allocator, file.length, (uint8_t *)file.text);
+	if (reader.message)
+		index_parts(&reader);
+	if (input->scratch.has_failed)
 		return profile_input_too_large(input);
 	if (!reader.message || reader.message->n_measures == 0)
 		return problem_set(input->why, -EBADMSG,
 				   "this is neither text nor a whole profile as pprof");
 
 	choose_measure(&reader);
-	r = index_parts(&reader);
 	for (size_t i = 0; r == 0 && i < reader.message->n_samples; i++)
 		r = add_sample(&reader, reader.message->samples[i]);
 	if (r == 0 && reader.dangling)

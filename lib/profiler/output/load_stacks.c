@@ -18,12 +18,6 @@ struct stacks_header {
 	uint64_t period;
 };
 
-/* The frames of one sample, with the leaf first. The caller frees `functions`. */
-struct stacks_frames {
-	struct calltree_function **functions;
-	size_t n, capacity;
-};
-
 /* Moves `end` back over any of these characters, but not past `start`. */
 static const char *back_over(const char *start, const char *end, const char *characters)
 {
@@ -106,8 +100,6 @@ static int parse_frame(struct profile_input *input, struct calltree_function **r
 
 	function = name_unescape(name, name_end - name);
 	binary = name_unescape(opening + 1, end - opening - 2);
-	if (!function || !binary)
-		return profile_input_too_large(input);
 
 	const struct profile_frame frame = {
 		.function = streq(function, PROFILE_UNKNOWN_FUNCTION) ? NULL : function,
@@ -119,42 +111,38 @@ static int parse_frame(struct profile_input *input, struct calltree_function **r
 	return *ret ? 0 : profile_input_too_large(input);
 }
 
-static int add_frame(struct profile_input *input, struct stacks_frames *frames)
+/* Finds the function of the current line. Most lines have been seen before. */
+static int find_function(struct profile_input *input, struct calltree_function **ret)
 {
 	struct intern_entry *entry = intern_try(&input->frame_lines, &input->scratch, input->line,
-						strlen(input->line), sizeof(void *), NULL);
-	struct calltree_function **function = entry ? entry->value : NULL;
+						strlen(input->line), 0, NULL);
 	int r;
 
-	if (!function || frames->n == MAX_FRAMES)
+	if (!entry)
 		return profile_input_too_large(input);
-	if (!*function && (r = parse_frame(input, function)) < 0)
-		return r;
-
-	if (frames->n == frames->capacity) {
-		frames->capacity = max_u64(2 * frames->capacity, 64);
-		frames->functions =
-			xreallocarray(frames->functions, frames->capacity, sizeof(*function));
-	}
-	frames->functions[frames->n++] = *function;
-	return 0;
+	*ret = entry->value;
+	r = *ret ? 0 : parse_frame(input, ret);
+	entry->value = *ret;
+	return r;
 }
 
-/* Reads frames up to the blank line that ends the sample. */
-static int read_frames(struct profile_input *input, struct stacks_frames *frames)
+/* Reads frames up to the blank line that ends the sample. Returns how many, or a negative errno. */
+static int read_frames(struct profile_input *input)
 {
-	int r;
+	int n = 0, r;
 
+	input->frames = input->frames ?: xmalloc(MAX_FRAMES * sizeof(*input->frames));
 	while ((r = profile_input_next_line(input)) == 0 && input->line && *input->line) {
-		if (*input->line != '\t' && frames->n == 0 && stacks_is_header(input->line))
+		if (*input->line != '\t' && n == 0 && stacks_is_header(input->line))
 			return profile_input_bad_line(
 				input, "the samples have no stacks; perf record needs -g");
-		r = add_frame(input, frames);
+		r = n < MAX_FRAMES ? find_function(input, &input->frames[n++]) :
+				     profile_input_too_large(input);
 		if (r < 0)
 			return r;
 	}
 	input->metadata.unterminated |= !input->line;
-	return r;
+	return r ?: n;
 }
 
 static int check_event(struct profile_input *input, const struct stacks_header *header)
@@ -162,8 +150,6 @@ static int check_event(struct profile_input *input, const struct stacks_header *
 	CLEANUP(freep) char *event = name_unescape(header->event, header->event_length);
 	const struct profile_metadata before = input->metadata;
 
-	if (!event)
-		return profile_input_too_large(input);
 	if (streq(event, before.event))
 		return 0;
 	profile_input_set_event(input, event);
@@ -175,23 +161,23 @@ static int check_event(struct profile_input *input, const struct stacks_header *
 int stacks_load_sample(struct profile_input *input)
 {
 	CLEANUP(freep) char *thread = NULL;
-	struct stacks_frames frames = {};
 	struct calltree_node *node;
 	struct stacks_header header;
-	int r;
+	int n;
 
 	if (!parse_header(input->line, &header))
 		return profile_input_bad_line(input,
 					      "expected a thread, its id, a time and an event");
 	thread = name_unescape(header.thread, header.thread_length);
-	r = check_event(input, &header) ?: read_frames(input, &frames);
+	n = check_event(input, &header) ?: read_frames(input);
+	if (n < 0)
+		return n;
 
 	node = calltree_add_thread(input->tree, thread);
-	while (frames.n > 0)
-		node = calltree_add_child(input->tree, node, frames.functions[--frames.n]);
-	free(frames.functions);
+	while (n > 0)
+		node = calltree_add_child(input->tree, node, input->frames[--n]);
 	input->metadata.n_samples++;
 	if (profile_event_is_time(input->metadata.event))
 		header.period = 1;
-	return r ?: profile_input_count(input, node, header.period);
+	return profile_input_count(input, node, header.period);
 }

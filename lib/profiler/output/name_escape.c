@@ -57,7 +57,7 @@ static bool looks_escaped(const char *at)
 /* Returns whether every escape in a name was put there by escape_leniently(). */
 static bool is_only_escaped(const char *name)
 {
-	CLEANUP(freep) char *raw = ALLOC_CHECK(name_unescape(name, strlen(name)));
+	CLEANUP(freep) char *raw = name_unescape(name, strlen(name));
 	CLEANUP(freep) char *printable = escape_leniently(raw);
 
 	return streq(printable, name);
@@ -130,10 +130,7 @@ char *name_escape(struct arena *arena, const char *name, enum name_escape_contex
 
 char *name_unescape(const char *text, size_t length)
 {
-	char *name = strndup(text, length), *out = name;
-
-	if (!name)
-		return NULL;
+	char *name = xstrndup(text, length), *out = name;
 
 	/* No escape is shorter than what it stands for, so this can work in place. */
 	for (const char *in = name; *in;) {

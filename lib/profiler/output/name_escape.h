@@ -18,6 +18,6 @@ char *name_escape(struct arena *arena, const char *name, enum name_escape_contex
 
 /*
  * Undoes the escaping for any place, except that the spaces in a thread's name stay underscores.
- * The caller frees the result. Returns NULL without memory, since a file chooses the length.
+ * The caller frees the result.
  */
 char *name_unescape(const char *text, size_t length);

@@ -4,7 +4,7 @@
 
 const char *profile_add_string(struct profile *profile, const char *text)
 {
-	return intern_string(&profile->strings, &profile->arena, text)->key;
+	return intern(&profile->strings, &profile->arena, text, strlen(text) + 1, 0, NULL)->key;
 }
 
 /* Returns the profile's copy of a string, or NULL for one that is NULL or empty. */

@@ -36,26 +36,6 @@ struct svg_drawing {
 	FILE *stream;
 };
 
-/* Escapes printable UTF-8 for XML. */
-static void write_text(const char *text, FILE *stream)
-{
-	while (*text) {
-		size_t length = strcspn(text, "<>&\"\xef");
-
-		fwrite_unlocked(text, 1, length, stream);
-		text += length;
-		/* XML forbids U+FFFE and U+FFFF. */
-		if (skip_prefix(text, "\xef\xbf\xbe") || skip_prefix(text, "\xef\xbf\xbf")) {
-			fprintf(stream, "%%EF%%BF%%%02X", (unsigned char)text[2]);
-			text += 3;
-		} else if (*text == '\xef') {
-			fputc_unlocked(*text++, stream);
-		} else if (*text) {
-			fprintf(stream, "&#%d;", *text++);
-		}
-	}
-}
-
 /* In a comparison both sides count equally, however long each is, so removed code shows too. */
 static double width_of(const struct svg_drawing *drawing, const struct calltree_node *node)
 {
@@ -114,7 +94,7 @@ static void write_frame(const struct svg_drawing *drawing, const struct calltree
 
 	fprintf(stream, "<svg x=\"%.3f%%\" y=\"%zu\" width=\"%.3f%%\" height=\"%d\"><title>",
 		100 * left, HEADER_HEIGHT + node->depth * ROW_HEIGHT, 100 * width, ROW_HEIGHT - 1);
-	write_text(name, stream);
+	escape_write_xml(name, stream);
 	if (drawing->compares)
 		fprintf(stream, " (%.2f%% before, %.2f%% after)",
 			100 * calltree_share(drawing->tree, total, CALLTREE_BEFORE),
@@ -127,7 +107,7 @@ static void write_frame(const struct svg_drawing *drawing, const struct calltree
 
 	if (width >= NARROWEST_LABEL) {
 		fputs("<text x=\"4\" y=\"13\">", stream);
-		write_text(name, stream);
+		escape_write_xml(name, stream);
 		fputs("</text>", stream);
 	}
 	fputs("</svg>\n", stream);
@@ -171,7 +151,7 @@ static void write_data(const struct svg_drawing *drawing)
 		const struct calltree_function *function = entry->value;
 
 		fputc('\n', stream);
-		write_text(function->name, stream);
+		escape_write_xml(function->name, stream);
 		fputs(function->kernel ? PROFILE_KERNEL_MARK : "", stream);
 	}
 	fputs("</metadata>\n<metadata id=\"nodes\">", stream);
@@ -185,7 +165,7 @@ static void write_data(const struct svg_drawing *drawing)
 static void write_element(const char *start, const char *text, const char *end, FILE *stream)
 {
 	fputs(start, stream);
-	write_text(text, stream);
+	escape_write_xml(text, stream);
 	fputs(end, stream);
 }
 

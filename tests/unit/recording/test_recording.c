@@ -5,7 +5,6 @@
 #include <sys/stat.h>
 #include <zlib.h>
 
-#include "client/cgperf/recording/lines.h"
 #include "client/cgperf/recording/reader.h"
 #include "client/cgperf/recording/writer.h"
 #include "tests/unit/support.h"
@@ -203,7 +202,7 @@ static void test_long_lines_are_read_and_endless_ones_skipped(void **state)
 		append("file", spaces, compressed);
 		append("file", AT(1) "\n", compressed);
 	}
-	assert_ok(truncate("file", size_of("file") + LINES_MAX_MIB * BIT(20) + 1));
+	assert_ok(truncate("file", size_of("file") + RECORDING_MAX_LINE_MIB * BIT(20) + 1));
 	append("file", "\n" AT(2) "\n", false);
 
 	outcome = read_all("file");

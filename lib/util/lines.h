@@ -1,0 +1,32 @@
+/* SPDX-License-Identifier: MIT */
+/* Reads the lines of a file in which plain text and gzip members may follow in any order. */
+#pragma once
+
+#include "lib/util/util.h"
+
+struct lines;
+
+/* This is valid until the next call. */
+struct lines_text {
+	char *text; /* followed by a NUL, if it is a line */
+	size_t length;
+	bool unfinished; /* the file ends here, without a newline */
+	bool is_cut;	 /* it also ends within a gzip member */
+};
+
+/* Opens a file, or standard input for "-". Returns 0 or a negative errno. */
+MUST_CHECK int lines_open(const char *path, size_t max_bytes, struct lines **ret);
+void lines_close(struct lines *lines);
+
+/*
+ * Returns 1 and a line without its newline, 0 at the end, -EMSGSIZE for a line past max_bytes,
+ * which the next call skips, -EILSEQ for damaged gzip, or the error of a read. A gzip member that
+ * is cut after a newline gives one more line, which is empty.
+ */
+MUST_CHECK int lines_next(struct lines *lines, struct lines_text *ret);
+
+/* Shows at least that many bytes, or else all that are left. Returns 0, or an error as above. */
+MUST_CHECK int lines_peek(struct lines *lines, size_t min_bytes, struct lines_text *ret);
+
+/* Returns the share of the file that has been read, or a negative number if its size is unknown. */
+double lines_progress(const struct lines *lines);
