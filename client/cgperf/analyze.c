@@ -109,36 +109,29 @@ static bool are_two_events(const char *cost, const char *work)
 
 static int run(struct cli *cli)
 {
-	static const struct option options[] = {
-		{ "json", no_argument, NULL, 'j' },
-		{ "cost", required_argument, NULL, 'c' },
-		{ "work", required_argument, NULL, 'w' },
-		{ "fleet-norms", required_argument, NULL, 'n' },
-		{ "svg", required_argument, NULL, 's' },
-		CLI_COMMON_OPTIONS,
-	};
 	struct analysis_options chosen = {};
-	int status = EXIT_SUCCESS, code;
 	const char *svg = NULL;
+	const struct cli_option options[] = {
+		{ "json", NULL, "print each change of an incident, on one line",
+		  .flag = &chosen.json },
+		{ "cost", "EVENT", "the event that is the cost of the work [cycles]",
+		  .text = &chosen.cost },
+		{ "work", "EVENT", "the event that is a unit of work [instructions]",
+		  .text = &chosen.work },
+		{ "fleet-norms", "FILE", "also compare each job with its norm across the fleet",
+		  .text = &chosen.fleet_path },
+		{ "svg", "FILE", "draw each incident into FILE; - is standard output",
+		  .text = &svg },
+		{},
+	};
+	int status = cli_parse(cli, options);
 
-	while ((code = cli_next_option(cli, options, true, &status)) != CLI_END) {
-		if (code == 'j')
-			chosen.json = true;
-		else if (code == 'c')
-			chosen.cost = optarg;
-		else if (code == 'w')
-			chosen.work = optarg;
-		else if (code == 'n')
-			chosen.fleet_path = optarg;
-		else if (code == 's')
-			svg = optarg;
-		else
-			return status;
-	}
+	if (status != EXIT_SUCCESS)
+		return status;
 
 	/* In `analyze --svg RECORDING`, the option's value is the input. */
-	const char *input = optind < cli->argc ? cli->argv[optind] : TAKE(svg, "-");
-	if (cli->argc - optind > 1)
+	const char *input = cli->n_args > 0 ? cli->args[0] : TAKE(svg, "-");
+	if (cli->n_args > 1)
 		return cli_misuse(cli, "give one recording; join several with cat, and give -");
 	if (!input)
 		return cli_misuse(cli, "give a recording, or - for standard input");
@@ -150,18 +143,13 @@ static int run(struct cli *cli)
 }
 
 const struct cli_command command_analyze = {
-	"analyze",
-	"find the incidents in a recording",
-	" [OPTION...] RECORDING\n\n"
-	"  --json              print each change of an incident, on one line\n"
-	"  --cost EVENT        the event that is the cost of the work [cycles]\n"
-	"  --work EVENT        the event that is a unit of work [instructions]\n"
-	"  --fleet-norms FILE  also compare each job with its norm across the fleet\n"
-	"  --svg FILE          draw each incident into FILE; - is standard output\n\n"
-	"A recording comes from cgperf watch -o, and may be gzip; - is standard input.\n"
-	"cgperf analyze --svg RECORDING, with no other file, draws to standard output.\n\n"
-	"Examples:\n"
-	"  cgperf analyze night.jsonl.gz\n"
-	"  cgperf analyze --svg night.svg --fleet-norms norms.csv night.jsonl.gz\n",
-	run,
+	.name = "analyze",
+	.summary = "find the incidents in a recording",
+	.operands = "RECORDING",
+	.notes = "A recording comes from cgperf watch -o, and may be gzip; - is standard input.\n"
+		 "cgperf analyze --svg RECORDING, with no other file, draws to standard output.\n\n"
+		 "Examples:\n"
+		 "  cgperf analyze night.jsonl.gz\n"
+		 "  cgperf analyze --svg night.svg --fleet-norms norms.csv night.jsonl.gz\n",
+	.run = run,
 };
