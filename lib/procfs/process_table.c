@@ -16,7 +16,6 @@ struct process_table_entry *process_table_find(const struct process_table *table
 static int end_listing(struct process_table *table)
 {
 	procfs_listing_free(TAKE_PTR(table->listing));
-	table->listed = true;
 	table->unlinked = table->entries;
 
 	/* If /proc hides other users' processes, it hides init too. */
@@ -90,8 +89,8 @@ static int link_next(struct process_table *table, int proc_fd, struct file_text 
 
 int process_table_step(struct process_table *table, int proc_fd, struct file_text *buffer)
 {
-	return table->listed ? link_next(table, proc_fd, buffer) :
-			       list_next(table, proc_fd, buffer);
+	return table->unlinked ? link_next(table, proc_fd, buffer) :
+				 list_next(table, proc_fd, buffer);
 }
 
 void process_table_done(struct process_table *table)

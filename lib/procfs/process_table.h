@@ -16,9 +16,8 @@ struct process_table_entry {
 /* Starts out zeroed. */
 struct process_table {
 	struct process_table_entry *entries;
-	struct process_table_entry *unlinked; /* the next to be linked to its parent */
+	struct process_table_entry *unlinked; /* the next to link; NULL until all are listed */
 	struct procfs_listing *listing;
-	bool listed;
 	struct arena arena;
 };
 

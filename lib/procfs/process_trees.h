@@ -2,7 +2,40 @@
 /* Reads what some processes use, each with all its descendants, in slices of time. */
 #pragma once
 
-#include "lib/procfs/process_usage.h"
+#include "lib/util/util.h"
+
+enum process_field {
+	PROCESS_CPU_NS, /* with what reaped children used */
+	PROCESS_USER_NS,
+	PROCESS_SYSTEM_NS,
+	PROCESS_RESIDENT_BYTES, /* shared pages count once for each process */
+	PROCESS_ANON_BYTES,
+	PROCESS_FILE_BYTES,
+	PROCESS_SWAP_BYTES,
+	PROCESS_THREADS,
+	PROCESS_FIELD_COUNT,
+};
+
+#define PROCESS_ALL_FIELDS (BIT(PROCESS_FIELD_COUNT) - 1)
+
+/*
+ * A field has a value where it was asked for and its error is 0. Errors are negative errnos:
+ *   -EACCES, -EPERM  /proc hides one of the processes, or may do so
+ *   -EBUSY           processes were reaped too fast for each to be counted exactly once
+ */
+struct process_usage {
+	uint64_t values[PROCESS_FIELD_COUNT];
+	int16_t errors[PROCESS_FIELD_COUNT];
+};
+
+struct process_tree {
+	uint32_t pid;			   /* comes first, as the key for sorting */
+	bool exists;			   /* as a process, rather than a thread or not at all */
+	uint64_t start_ns;		   /* of its root, since boot; 0 if that is not known */
+	const struct process_tree *parent; /* the nearest that includes this one, or NULL */
+	struct process_usage usage;
+	bool is_read;
+};
 
 struct process_trees;
 

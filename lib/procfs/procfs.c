@@ -6,6 +6,7 @@
 #include <inttypes.h>
 #include <sys/stat.h>
 
+#include "lib/util/alloc.h"
 #include "lib/util/parse.h"
 
 #define KIB 1024
@@ -300,24 +301,19 @@ int procfs_read_children(int process_fd, uint32_t pid, struct procfs_children *r
 
 int procfs_list(int dir_fd, const char *path, struct procfs_listing **ret)
 {
-	/* This must not abort, since the profiler calls it under its memory cap. */
-	CLEANUP(procfs_listing_freep) struct procfs_listing *listing = calloc(1, sizeof(*listing));
+	int fd = openat(dir_fd, path, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
 
-	if (!listing)
-		return -ENOMEM;
-	listing->fd = openat(dir_fd, path, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
-	if (listing->fd < 0)
+	if (fd < 0)
 		return gone_as_esrch(last_error());
-
-	*ret = TAKE_PTR(listing);
+	*ret = xcalloc(1, sizeof(**ret));
+	(*ret)->fd = fd;
 	return 0;
 }
 
 void procfs_listing_free(struct procfs_listing *listing)
 {
-	if (!listing)
-		return;
-	closep(&listing->fd);
+	if (listing)
+		close(listing->fd);
 	free(listing);
 }
 
