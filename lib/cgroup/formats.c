@@ -59,13 +59,19 @@ static int parse_after(const char *line, const char *prefix, uint64_t *ret)
 
 int format_word(const char *text, const char *key, struct block_devices *devices, uint64_t *ret)
 {
-	const char *word = skip_words(text, *key - '1');
-	const char *rest = skip_prefix(word, "max") ?: skip_prefix(word, "-1");
+	uint64_t sum = 0;
 
-	if (!rest || !ends_word(*rest))
-		return parse_word(word, ret);
+	for (; *key; key++) {
+		const char *word = skip_words(text, *key - '1');
+		const char *rest = skip_prefix(word, "max") ?: skip_prefix(word, "-1");
+		uint64_t value = FORMAT_UNLIMITED;
+		int r = rest && ends_word(*rest) ? 0 : parse_word(word, &value);
 
-	*ret = FORMAT_UNLIMITED;
+		if (r < 0)
+			return r;
+		sum += value;
+	}
+	*ret = sum;
 	return 0;
 }
 
@@ -172,21 +178,6 @@ int format_diskstats(const char *text, const char *key, struct block_devices *de
 		     uint64_t *ret)
 {
 	return sum_devices(text, key, parse_diskstats_line, true, devices, ret);
-}
-
-int format_proc_stat(const char *text, const char *key, struct block_devices *devices,
-		     uint64_t *ret)
-{
-	uint64_t sum = 0, value;
-
-	for (; *key; key++) {
-		int r = parse_word(skip_words(text, *key - '0'), &value);
-		if (r < 0)
-			return r;
-		sum += value;
-	}
-	*ret = sum;
-	return 0;
 }
 
 int format_loadavg(const char *text, const char *key, struct block_devices *devices, uint64_t *ret)

@@ -15,7 +15,7 @@
 typedef int format_fn(const char *text, const char *key, struct block_devices *devices,
 		      uint64_t *ret);
 
-/* Reads "100000" or "max 100000". The key is the word's position, from "1". */
+/* Adds up words of the first line, such as "max 100000". The key lists positions, from "1". */
 format_fn format_word;
 /* Reads lines of "key 5" or "key: 5 kB". The key may be a sum, such as "MemTotal-MemFree". */
 format_fn format_keyed;
@@ -27,7 +27,5 @@ format_fn format_io_stat;
 format_fn format_blkio;
 /* Sums /proc/diskstats over devices. The key is the position after the name, from "1". */
 format_fn format_diskstats;
-/* Reads the first line of /proc/stat. The key lists the positions to add up, such as "12". */
-format_fn format_proc_stat;
 /* Reads the number of threads from /proc/loadavg. */
 format_fn format_loadavg;

@@ -51,17 +51,17 @@ static const struct usage_field table[] = {
 	{ "cpu_ns", USAGE_GROUP_CPU, CUMULATIVE, CONTROLLER_CPUACCT,
 	  .v2 = { "cpu.stat", format_keyed, "usage_usec", US },
 	  .v1 = { "cpuacct.usage", format_word, "1" },
-	  .host = { "stat", format_proc_stat, "12367", TICK } }, /* the sum of the next two */
+	  .host = { "stat", format_word, "23478", TICK } }, /* the sum of the next two */
 	[USAGE_CPU_USER] =
 	{ "cpu_user_ns", USAGE_GROUP_CPU, CUMULATIVE, CONTROLLER_CPUACCT,
 	  .v2 = { "cpu.stat", format_keyed, "user_usec", US },
 	  .v1 = { "cpuacct.stat", format_keyed, "user", TICK },
-	  .host = { "stat", format_proc_stat, "12", TICK } }, /* user, nice */
+	  .host = { "stat", format_word, "23", TICK } }, /* user, nice */
 	[USAGE_CPU_SYSTEM] =
 	{ "cpu_system_ns", USAGE_GROUP_CPU, CUMULATIVE, CONTROLLER_CPUACCT,
 	  .v2 = { "cpu.stat", format_keyed, "system_usec", US },
 	  .v1 = { "cpuacct.stat", format_keyed, "system", TICK },
-	  .host = { "stat", format_proc_stat, "367", TICK } }, /* system, irq, softirq */
+	  .host = { "stat", format_word, "478", TICK } }, /* system, irq, softirq */
 	[USAGE_CPU_THROTTLED] =
 	{ "cpu_throttled_ns", USAGE_GROUP_CPU, CUMULATIVE, CONTROLLER_CPU,
 	  .v2 = { "cpu.stat", format_keyed, "throttled_usec", US },

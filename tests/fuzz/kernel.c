@@ -48,7 +48,7 @@ static void check_formats(struct input input)
 		{ format_io_stat, "wbytes=", true },
 		{ format_blkio, "Read ", true },
 		{ format_diskstats, "7", true },
-		{ format_proc_stat, "12367" },
+		{ format_word, "23478" },
 		{ format_loadavg },
 	};
 	CLEANUP(strv_done) struct strv later = {};

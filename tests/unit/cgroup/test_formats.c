@@ -40,8 +40,8 @@ static void test_single_values(void **state)
 		{ format_word, "1", "-12\n", -EINVAL },
 		{ format_word, "1", "12k\n", -EINVAL },
 		{ format_word, "1", "18446744073709551616\n", -ERANGE },
-		{ format_proc_stat, "136", "cpu  1 2 4 8 16 32 64\ncpu0 9 9 9 9 9 9 9\n", 37 },
-		{ format_proc_stat, "3", "cpu  1 2\ncpu0 9 9 9\n", -EINVAL },
+		{ format_word, "247", "cpu  1 2 4 8 16 32 64\ncpu0 9 9 9 9 9 9 9\n", 37 },
+		{ format_word, "4", "cpu  1 2\ncpu0 9 9 9\n", -EINVAL },
 		{ format_loadavg, NULL, "0.10 0.20 0.30 2/345 6789\n", 345 },
 		{ format_loadavg, NULL, "0.10\n", -EINVAL },
 	};
