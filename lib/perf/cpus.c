@@ -18,39 +18,25 @@ int cpu_mask_next(const struct cpu_mask *mask, int from)
 	return -1;
 }
 
-static int parse_range(const char **text, struct cpu_mask *mask)
-{
-	uint64_t first, last;
-	int r;
-
-	r = parse_digits(text, &first);
-	if (r < 0)
-		return r;
-	last = first;
-	if (**text == '-') {
-		++*text;
-		r = parse_digits(text, &last);
-		if (r < 0)
-			return r;
-	}
-	if (first > last)
-		return -EINVAL;
-	if (last >= MAX_CPUS)
-		return -ERANGE;
-
-	for (uint64_t cpu = first; cpu <= last; cpu++)
-		cpu_mask_add(mask, (int)cpu);
-	return 0;
-}
-
 int cpu_mask_parse(const char *text, struct cpu_mask *ret)
 {
 	struct cpu_mask mask = {};
 
 	while (*(text += strspn(text, ", \t\n"))) {
-		int r = parse_range(&text, &mask);
-		if (r < 0)
-			return r;
+		uint64_t first = 0, last;
+		int r = parse_digits(&text, &first);
+
+		last = first;
+		if (r == 0 && *text == '-') {
+			text++;
+			r = parse_digits(&text, &last);
+		}
+		if (r < 0 || first > last)
+			return r ?: -EINVAL;
+		if (last >= MAX_CPUS)
+			return -ERANGE;
+		for (uint64_t cpu = first; cpu <= last; cpu++)
+			cpu_mask_add(&mask, (int)cpu);
 	}
 	*ret = mask;
 	return 0;

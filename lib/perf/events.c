@@ -9,9 +9,11 @@
 /* A generic event names a PMU in the upper half of its config. */
 #define PMU_TYPE_SHIFT 32
 
-static bool is_generic(const struct counted_event *event, uint64_t config)
+/* The roles are in the order of the kernel's first four generic events. */
+static bool fits_role(const struct counted_event *event, enum event_role role)
 {
-	return event->encoding.type == PERF_TYPE_HARDWARE && event->encoding.config[0] == config;
+	return event->encoding.type == PERF_TYPE_HARDWARE &&
+	       event->encoding.config[0] == role - EVENT_ROLE_CYCLES;
 }
 
 bool event_is_hardware(const struct counted_event *event)
@@ -30,15 +32,15 @@ static bool is_restricted(const struct event_list *events, int index)
  * Finds two generic events that count the same privilege levels, since only then does their ratio
  * mean anything. An unrestricted pair wins over the first.
  */
-static struct event_ratio find_ratio(const struct event_list *events, uint64_t dividend,
-				     uint64_t divisor)
+static struct event_ratio find_ratio(const struct event_list *events, enum event_role dividend,
+				     enum event_role divisor)
 {
 	const struct counted_event *items = events->items;
 	struct event_ratio best = { -1, -1 };
 
 	for (int i = 0; i < (int)events->n; i++)
 		for (int j = 0; j < (int)events->n; j++)
-			if (is_generic(&items[i], dividend) && is_generic(&items[j], divisor) &&
+			if (fits_role(&items[i], dividend) && fits_role(&items[j], divisor) &&
 			    items[i].encoding.excludes == items[j].encoding.excludes &&
 			    (best.dividend < 0 ||
 			     is_restricted(events, best.dividend) > is_restricted(events, i)))
@@ -47,21 +49,16 @@ static struct event_ratio find_ratio(const struct event_list *events, uint64_t d
 }
 
 /*
- * Gives two roles to a matching pair of events. Without such a pair only one event gets its role,
- * so that nobody divides them: an unrestricted one, or else the one that is passed first.
+ * Gives two roles to a matching pair of events, and returns it. Without such a pair only one event
+ * gets its role, so that nobody divides them: an unrestricted one, or else the first.
  */
-static void assign_pair(struct event_list *events, enum event_role first, enum event_role second)
+static struct event_ratio assign_pair(struct event_list *events, enum event_role first,
+				      enum event_role second)
 {
-	static const uint64_t configs[] = {
-		[EVENT_ROLE_CYCLES] = PERF_COUNT_HW_CPU_CYCLES,
-		[EVENT_ROLE_INSTRUCTIONS] = PERF_COUNT_HW_INSTRUCTIONS,
-		[EVENT_ROLE_CACHE_REFERENCES] = PERF_COUNT_HW_CACHE_REFERENCES,
-		[EVENT_ROLE_CACHE_MISSES] = PERF_COUNT_HW_CACHE_MISSES,
-	};
-	struct event_ratio pair = find_ratio(events, configs[first], configs[second]);
+	struct event_ratio pair = find_ratio(events, first, second);
 	/* Pairing an event with itself finds the best event of its kind. */
-	int a = find_ratio(events, configs[first], configs[first]).dividend;
-	int b = find_ratio(events, configs[second], configs[second]).dividend;
+	int a = find_ratio(events, first, first).dividend;
+	int b = find_ratio(events, second, second).dividend;
 
 	if (pair.dividend >= 0) {
 		events->items[pair.dividend].role = first;
@@ -71,18 +68,16 @@ static void assign_pair(struct event_list *events, enum event_role first, enum e
 	} else if (a >= 0) {
 		events->items[a].role = first;
 	}
+	return pair;
 }
 
 void event_list_assign_roles(struct event_list *events)
 {
-	events->cpi = find_ratio(events, PERF_COUNT_HW_CPU_CYCLES, PERF_COUNT_HW_INSTRUCTIONS);
-	events->misses_per_instruction =
-		find_ratio(events, PERF_COUNT_HW_CACHE_MISSES, PERF_COUNT_HW_INSTRUCTIONS);
+	events->cpi = assign_pair(events, EVENT_ROLE_CYCLES, EVENT_ROLE_INSTRUCTIONS);
 	events->miss_ratio =
-		find_ratio(events, PERF_COUNT_HW_CACHE_MISSES, PERF_COUNT_HW_CACHE_REFERENCES);
-
-	assign_pair(events, EVENT_ROLE_CYCLES, EVENT_ROLE_INSTRUCTIONS);
-	assign_pair(events, EVENT_ROLE_CACHE_MISSES, EVENT_ROLE_CACHE_REFERENCES);
+		assign_pair(events, EVENT_ROLE_CACHE_MISSES, EVENT_ROLE_CACHE_REFERENCES);
+	events->misses_per_instruction =
+		find_ratio(events, EVENT_ROLE_CACHE_MISSES, EVENT_ROLE_INSTRUCTIONS);
 }
 
 static void group_together(struct event_list *events, struct event_ratio ratio)
