@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: MIT */
-/* The interface between engine.c and its two backends. No other file includes it. */
+/* The interface between engine.c and its two backends. */
 #pragma once
 
 #include "lib/perf/engine.h"
@@ -13,8 +13,10 @@ struct backend {
 	int n_cpus;			/* one more than the highest possible CPU */
 	struct counter_set **host_sets; /* by CPU; NULL where a CPU is not counted */
 	struct engine_info info;
+	size_t totals_bytes; /* how much collect() reads at a cgroup's totals, for prefetching */
 
 	struct backend_bpf *bpf;	/* private to engine_bpf.c */
+	struct slot_table *slots;	/* private to slot_table.c */
 	struct backend_cgroup *cgroups; /* private to engine_perf.c */
 };
 
@@ -37,7 +39,6 @@ struct backend_ops {
 	/* The rest may be NULL. stop() also follows a start() that failed. */
 	int (*start)(struct backend *backend, struct problem *why);
 	void (*stop)(struct backend *backend);
-	void (*prefetch)(const struct backend *backend, const struct engine_totals *totals);
 	void (*commit)(struct backend *backend);
 	void (*reparent)(struct backend *backend, uint64_t cgroup_id, struct engine_totals *parent);
 	void (*gc)(struct backend *backend);

@@ -132,9 +132,7 @@ void charge_loader_done(struct charge_loader *loader)
 		munmap(loader->cpus, loader->cpus_bytes);
 	if (loader->slots)
 		munmap(loader->slots, CHARGE_SLOTS * loader->slot_bytes);
-	if (loader->skeleton)
-		charge_bpf__destroy(loader->skeleton);
-	*loader = (struct charge_loader){};
+	charge_bpf__destroy(loader->skeleton);
 }
 
 int charge_loader_run_on(const struct charge_loader *loader, int cpu, bool active)

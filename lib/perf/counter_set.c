@@ -62,35 +62,29 @@ static int leader_for(const struct counter_set *set, int i)
 	return i;
 }
 
-static int open_counter(struct counter_set *set, int i, const struct cpu_pmus *pmus, int cpu,
-			int cgroup_fd)
+static void open_counter(struct counter_set *set, int i, const struct cpu_pmus *pmus, int cpu,
+			 int cgroup_fd)
 {
 	const struct counted_event *event = &set->events->items[i];
 	int leader = leader_for(set, i);
-	int fd = open_event(event, pmus, cpu, cgroup_fd, set->counters[leader].fd);
+	int fd = open_event(event, pmus, cpu, cgroup_fd,
+			    leader == i ? -1 : set->counters[leader].fd);
 
 	/* A PMU with too few counters for the group can still multiplex its events. */
 	if (fd == -EINVAL && leader != i) {
 		leader = i;
 		fd = open_event(event, pmus, cpu, cgroup_fd, -1);
 	}
-	if (fd < 0)
-		return fd;
-
 	set->counters[i].fd = fd;
+	if (fd < 0)
+		return;
 	set->counters[i].leader = leader;
+	set->counters[leader].members |= BIT(i);
 	set->open |= BIT(i);
-	return 0;
-}
-
-static bool leads(const struct counter_set *set, size_t i)
-{
-	return (set->open & BIT(i)) && set->counters[i].leader == (int)i;
 }
 
 struct counter_set *counter_set_new(const struct event_list *events, const struct cpu_pmus *pmus,
-				    event_mask wanted, int cpu, int cgroup_fd,
-				    int errors[MAX_EVENTS])
+				    event_mask wanted, int cpu, int cgroup_fd)
 {
 	struct counter_set *set = xcalloc(1, sizeof(*set) + events->n * sizeof(set->counters[0]));
 
@@ -98,10 +92,10 @@ struct counter_set *counter_set_new(const struct event_list *events, const struc
 	for (int i = 0; i < (int)events->n; i++) {
 		set->counters[i].fd = -1;
 		if (wanted & BIT(i))
-			errors[i] = open_counter(set, i, pmus, cpu, cgroup_fd);
+			open_counter(set, i, pmus, cpu, cgroup_fd);
 	}
 	for (size_t i = 0; i < events->n; i++)
-		if (leads(set, i))
+		if (set->counters[i].members)
 			ioctl(set->counters[i].fd, PERF_EVENT_IOC_ENABLE, 0);
 	return set;
 }
@@ -137,7 +131,7 @@ static int read_members(const struct counter_set *set, size_t leader, struct cou
 	leader_id = group.members[0].id;
 
 	for (size_t i = leader; i < set->events->n; i++) {
-		if (!(set->open & BIT(i)) || set->counters[i].leader != (int)leader)
+		if (!(set->counters[leader].members & BIT(i)))
 			continue;
 
 		/* A group splits when its CPU goes offline, and each event keeps its count. */
@@ -159,7 +153,7 @@ static int read_members(const struct counter_set *set, size_t leader, struct cou
 int counter_set_read(const struct counter_set *set, struct counter_reading ret[MAX_EVENTS])
 {
 	for (size_t i = 0; i < set->events->n; i++) {
-		int r = leads(set, i) ? read_members(set, i, ret) : 0;
+		int r = set->counters[i].members ? read_members(set, i, ret) : 0;
 		if (r < 0)
 			return r;
 	}
@@ -202,22 +196,12 @@ int counter_set_collect(struct counter_set *set, struct counter_reading *sums)
 	return r;
 }
 
-static event_mask group_of(const struct counter_set *set, size_t leader)
-{
-	event_mask group = 0;
-
-	for (size_t i = leader; i < set->events->n; i++)
-		if ((set->open & BIT(i)) && set->counters[i].leader == (int)leader)
-			group |= BIT(i);
-	return group;
-}
-
 void counter_set_pause(struct counter_set *set, event_mask leaders)
 {
 	event_mask paused = 0;
 
 	for (size_t i = 0; (leaders || set->paused) && i < set->events->n; i++) {
-		event_mask group = group_of(set, i);
+		event_mask group = set->counters[i].members;
 		bool pause = (leaders & group & BIT(i)) && group != BIT(i) &&
 			     (paused | group) != set->open;
 

@@ -12,19 +12,16 @@ struct counter_set {
 	event_mask open;
 	event_mask paused; /* see counter_set_pause() */
 	struct {
-		int fd;
+		int fd;			     /* or a negative errno */
 		int leader;		     /* index of the event that leads its group */
+		event_mask members;	     /* of the group that it leads, with itself; or 0 */
 		struct counter_reading last; /* as of counter_set_advance() */
 	} counters[];
 };
 
-/*
- * Opens as many of the wanted events as it can, and sets errors[i] for each wanted one to 0 or a
- * negative errno. Borrows events and cgroup_fd, which is -1 for the whole host.
- */
+/* Opens those wanted events that it can. Borrows events and cgroup_fd, which is -1 for the host. */
 struct counter_set *counter_set_new(const struct event_list *events, const struct cpu_pmus *pmus,
-				    event_mask wanted, int cpu, int cgroup_fd,
-				    int errors[MAX_EVENTS]);
+				    event_mask wanted, int cpu, int cgroup_fd);
 void counter_set_free(struct counter_set *set);
 DEFINE_CLEANUP(struct counter_set *, counter_set_free)
 

@@ -4,6 +4,7 @@
 
 #include "lib/util/alloc.h"
 #include "lib/util/clock.h"
+#include "lib/util/prefetch.h"
 
 /* An event is starved if it did not run for this long. Multiplexing gives it a turn far sooner. */
 #define STARVED_AFTER_NS (500 * NS_PER_MS)
@@ -33,17 +34,19 @@ static void close_cpu(struct backend *backend, int cpu)
 static int add_cpu(struct engine *engine, int cpu)
 {
 	struct backend *backend = &engine->backend;
+	struct counter_set *set = counter_set_new(backend->events, &backend->pmus, ~0U, cpu, -1);
 	int *errors = engine->cpus[cpu].errors, r = 0;
 
-	backend->host_sets[cpu] =
-		counter_set_new(backend->events, &backend->pmus, ~0U, cpu, -1, errors);
-	backend->info.descriptors += counter_set_descriptors(backend->host_sets[cpu]);
+	backend->host_sets[cpu] = set;
+	backend->info.descriptors += counter_set_descriptors(set);
 	engine->cpus[cpu].read_ns = monotonic_ns();
 
-	/* These errors are temporary, so the CPU is left for the next sync to try again. */
-	for (size_t i = 0; i < backend->events->n; i++)
+	for (size_t i = 0; i < backend->events->n; i++) {
+		errors[i] = set->open & BIT(i) ? 0 : set->counters[i].fd;
+		/* These errors are temporary, so the CPU is left for the next sync to try again. */
 		if (errors[i] == -EMFILE || errors[i] == -ENFILE || errors[i] == -ENOMEM)
 			r = errors[i];
+	}
 
 	if (r == 0)
 		r = engine->ops->add_cpu(backend, cpu);
@@ -329,8 +332,7 @@ void engine_read(struct engine *engine, struct engine_totals *totals)
 
 void engine_prefetch(const struct engine *engine, const struct engine_totals *totals)
 {
-	if (engine->ops->prefetch)
-		engine->ops->prefetch(&engine->backend, totals);
+	prefetch(totals, engine->backend.totals_bytes);
 }
 
 int engine_track(struct engine *engine, const struct engine_track_request *request,

@@ -2,7 +2,6 @@
 /* The bpf engine: one set of counters for each CPU, which charge.bpf.c divides among cgroups. */
 #include <bpf/bpf.h>
 
-#include "lib/perf/backend.h"
 #include "lib/perf/slot_table.h"
 #include "lib/util/alloc.h"
 
@@ -10,8 +9,6 @@ _Static_assert(CHARGE_MAX_EVENTS == MAX_EVENTS, "the BPF program must have room 
 
 struct backend_bpf {
 	struct charge_loader loader;
-	struct slot_table *slots;
-	bool uncommitted; /* some CPU may still charge a newly tracked cgroup to its former slot */
 	uint64_t timed_charges, timed_ns; /* of all CPUs, when charge_ns was last computed */
 	uint32_t failures[];		  /* of each CPU, at its last sync */
 };
@@ -67,73 +64,13 @@ static int bpf_sync_cpu(struct backend *backend, int cpu, struct counter_reading
 	return 0;
 }
 
-/* Has every CPU charge its running task and look up its slot again. Returns whether all did. */
-static bool sync_all_cpus(struct backend *backend)
-{
-	bool all = true;
-
-	for (int cpu = 0; cpu < backend->n_cpus; cpu++)
-		if (backend->host_sets[cpu] &&
-		    charge_loader_run_on(&backend->bpf->loader, cpu, true) < 0)
-			all = false;
-	return all;
-}
-
-static int bpf_track(struct backend *backend, const struct engine_track_request *request,
-		     struct engine_totals **ret)
-{
-	int r = slot_table_track(backend->bpf->slots, request, ret);
-
-	if (r < 0)
-		return r;
-	backend->bpf->uncommitted |= !(*ret)->from_birth;
-	backend->info.map_entries = slot_table_used(backend->bpf->slots);
-	return 0;
-}
-
-static void bpf_commit(struct backend *backend)
-{
-	if (TAKE(backend->bpf->uncommitted, false))
-		sync_all_cpus(backend);
-}
-
-static int bpf_collect(struct backend *backend, struct engine_totals *totals,
-		       struct counter_reading *sums)
-{
-	slot_table_collect(backend->bpf->slots, totals, sums);
-	return 0;
-}
-
-static void bpf_prefetch(const struct backend *backend, const struct engine_totals *totals)
-{
-	slot_table_prefetch(backend->bpf->slots, totals);
-}
-
-static void bpf_untrack(struct backend *backend, struct engine_totals *totals)
-{
-	slot_table_retire(backend->bpf->slots, totals);
-}
-
-static void bpf_reparent(struct backend *backend, uint64_t cgroup_id, struct engine_totals *parent)
-{
-	struct engine_totals *slot =
-		slot_table_find_outside(backend->bpf->slots, cgroup_id, parent);
-
-	if (!slot)
-		return;
-	/* Otherwise the parent would get what a running task did before the parent was tracked. */
-	bpf_commit(backend);
-	slot_table_reparent(backend->bpf->slots, slot, parent);
-}
-
-static void update_info(struct backend *backend)
+static void bpf_gc(struct backend *backend)
 {
 	struct backend_bpf *bpf = backend->bpf;
 	struct engine_info *info = &backend->info;
 	uint64_t timed_charges = 0, timed_ns = 0;
 
-	info->map_entries = slot_table_used(bpf->slots);
-	info->map_capacity = CHARGE_SLOTS - 1;
+	slot_table_gc(backend);
 	info->missed_births = *bpf->loader.missed_births;
 	info->charges = 0;
 	for (int cpu = 0; cpu < backend->n_cpus; cpu++) {
@@ -148,18 +85,6 @@ static void update_info(struct backend *backend)
 	bpf->timed_ns = timed_ns;
 }
 
-static void bpf_gc(struct backend *backend)
-{
-	struct backend_bpf *bpf = backend->bpf;
-
-	if (slot_table_expire_pending(bpf->slots) && sync_all_cpus(backend))
-		slot_table_fold_retired(bpf->slots);
-
-	/* An epoch of 0 would stop new cgroups from getting slots. */
-	*bpf->loader.epoch = *bpf->loader.epoch + 1 ?: 1;
-	update_info(backend);
-}
-
 /* Before Linux 5.19, using a map takes a capability even if the map is already open. */
 static bool bpf_has_access(struct backend *backend)
 {
@@ -172,14 +97,14 @@ static bool bpf_has_access(struct backend *backend)
 static int bpf_start(struct backend *backend, struct problem *why)
 {
 	backend->bpf = xcalloc(1, sizeof(*backend->bpf) + backend->n_cpus * sizeof(uint32_t));
-	backend->bpf->slots = slot_table_new(&backend->bpf->loader, backend->events->n);
+	slot_table_init(backend, &backend->bpf->loader);
 	return charge_loader_init(&backend->bpf->loader, backend->n_cpus, backend->events->n,
 				  backend->cgroup_v1, why);
 }
 
 static void bpf_stop(struct backend *backend)
 {
-	slot_table_free(backend->bpf->slots);
+	slot_table_done(backend);
 	charge_loader_done(&backend->bpf->loader);
 	free(TAKE_PTR(backend->bpf));
 }
@@ -189,14 +114,13 @@ const struct backend_ops backend_bpf_ops = {
 	.add_cpu = bpf_add_cpu,
 	.remove_cpu = bpf_remove_cpu,
 	.sync_cpu = bpf_sync_cpu,
-	.track = bpf_track,
-	.untrack = bpf_untrack,
-	.collect = bpf_collect,
+	.track = slot_table_track,
+	.untrack = slot_table_retire,
+	.collect = slot_table_collect,
 	.start = bpf_start,
 	.stop = bpf_stop,
-	.prefetch = bpf_prefetch,
-	.commit = bpf_commit,
-	.reparent = bpf_reparent,
+	.commit = slot_table_commit,
+	.reparent = slot_table_reparent,
 	.gc = bpf_gc,
 	.has_access = bpf_has_access,
 };

@@ -9,10 +9,14 @@
 struct backend_cgroup {
 	struct engine_totals totals; /* first, so that cgroup_of() can cast */
 	struct backend_cgroup *prev, *next;
-	int fd;			   /* for CPUs that come online later; -1 if nothing is counted */
-	struct counter_set **sets; /* by CPU; NULL if nothing is counted */
+	int fd;			   /* for CPUs that come online later */
+	struct counter_set **sets; /* by CPU */
 	struct counter_total counts[];
 };
+
+/* Stands for every cgroup that is tracked but not counted, since this engine has no use for those.
+ */
+static struct engine_totals uncounted;
 
 static struct backend_cgroup *cgroup_of(struct engine_totals *totals)
 {
@@ -44,13 +48,12 @@ static int open_set(struct backend *backend, struct backend_cgroup *cgroup, int 
 {
 	CLEANUP(counter_set_freep) struct counter_set *set = NULL;
 	event_mask wanted = backend->host_sets[cpu]->open;
-	int errors[MAX_EVENTS];
 
 	if (!has_room_for(backend, counter_set_descriptors(backend->host_sets[cpu])))
 		return -EMFILE;
-	set = counter_set_new(backend->events, &backend->pmus, wanted, cpu, cgroup->fd, errors);
+	set = counter_set_new(backend->events, &backend->pmus, wanted, cpu, cgroup->fd);
 	if (set->open != wanted)
-		return errors[__builtin_ctz(wanted & ~set->open)];
+		return set->counters[__builtin_ctz(wanted & ~set->open)].fd;
 
 	pause_starved(backend, set);
 	backend->info.descriptors += counter_set_descriptors(set);
@@ -81,71 +84,63 @@ static int perf_collect(struct backend *backend, struct engine_totals *totals,
 	return error;
 }
 
-static void free_cgroup(struct backend *backend, struct backend_cgroup *cgroup)
+static void perf_untrack(struct backend *backend, struct engine_totals *totals)
 {
-	for (int cpu = 0; cgroup->sets && cpu < backend->n_cpus; cpu++)
+	struct backend_cgroup *cgroup = cgroup_of(totals);
+
+	if (totals == &uncounted)
+		return;
+	for (int cpu = 0; cpu < backend->n_cpus; cpu++)
 		close_set(backend, cgroup, cpu);
-	backend->info.descriptors -= cgroup->fd >= 0;
-	closep(&cgroup->fd);
+	DL_DELETE(backend->cgroups, cgroup);
+	backend->info.descriptors--;
+	close(cgroup->fd);
 	free(cgroup->sets);
 	free(cgroup);
 }
 
-static void perf_untrack(struct backend *backend, struct engine_totals *totals)
+static int perf_track(struct backend *backend, const struct engine_track_request *request,
+		      struct engine_totals **ret)
 {
-	if (cgroup_of(totals)->sets)
-		DL_DELETE(backend->cgroups, cgroup_of(totals));
-	free_cgroup(backend, cgroup_of(totals));
-}
-
-static int open_cgroup(struct backend *backend, struct backend_cgroup *cgroup, int cgroup_fd)
-{
+	struct counter_reading dropped[MAX_EVENTS] = {};
+	struct backend_cgroup *cgroup;
 	size_t needed = 1;
+	int fd;
+
+	if (!(request->flags & ENGINE_TRACK_COUNT)) {
+		*ret = &uncounted;
+		return 0;
+	}
 
 	/* The budget is checked first, since it is slow to open counters and close them again. */
 	for (int cpu = 0; cpu < backend->n_cpus; cpu++)
 		needed += counter_set_descriptors(backend->host_sets[cpu]);
 	if (!has_room_for(backend, needed))
 		return -EMFILE;
-
-	cgroup->fd = fcntl(cgroup_fd, F_DUPFD_CLOEXEC, 0);
-	if (cgroup->fd < 0)
+	fd = fcntl(request->cgroup_fd, F_DUPFD_CLOEXEC, 0);
+	if (fd < 0)
 		return last_error();
-	backend->info.descriptors++;
+
+	cgroup = xcalloc(1, sizeof(*cgroup) + backend->events->n * sizeof(cgroup->counts[0]));
+	cgroup->fd = fd;
 	cgroup->sets = xcalloc(backend->n_cpus, sizeof(struct counter_set *));
+	DL_APPEND(backend->cgroups, cgroup);
+	backend->info.descriptors++;
 
 	for (int cpu = 0; cpu < backend->n_cpus; cpu++) {
 		int r = backend->host_sets[cpu] ? open_set(backend, cgroup, cpu) : 0;
 
 		/* -ENODEV means that the CPU has just gone offline. A later read tries it again. */
-		if (r < 0 && r != -ENODEV)
+		if (r < 0 && r != -ENODEV) {
+			perf_untrack(backend, &cgroup->totals);
 			return r;
+		}
 	}
-	return 0;
-}
-
-static int perf_track(struct backend *backend, const struct engine_track_request *request,
-		      struct engine_totals **ret)
-{
-	struct backend_cgroup *cgroup =
-		xcalloc(1, sizeof(*cgroup) + backend->events->n * sizeof(cgroup->counts[0]));
-	struct counter_reading dropped[MAX_EVENTS] = {};
-	int r;
-
-	cgroup->fd = -1;
-	r = request->flags & ENGINE_TRACK_COUNT ? open_cgroup(backend, cgroup, request->cgroup_fd) :
-						  0;
-	if (r < 0) {
-		free_cgroup(backend, cgroup);
-		return r;
-	}
-	if (cgroup->sets)
-		DL_APPEND(backend->cgroups, cgroup);
 
 	/* Opening can block for milliseconds, so drop what the first counters saw meanwhile. */
 	cgroup->totals.since_ns = monotonic_ns();
 	cgroup->totals.counts = cgroup->counts;
-	for (int cpu = 0; cgroup->sets && cpu < backend->n_cpus; cpu++)
+	for (int cpu = 0; cpu < backend->n_cpus; cpu++)
 		if (cgroup->sets[cpu] && counter_set_collect(cgroup->sets[cpu], dropped) < 0)
 			cgroup->totals.gaps++;
 

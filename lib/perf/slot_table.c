@@ -6,7 +6,6 @@
 
 #include "lib/util/clock.h"
 #include "lib/util/hash.h"
-#include "lib/util/prefetch.h"
 
 struct slot {
 	struct engine_totals totals; /* first, so that slot_of() can cast */
@@ -26,24 +25,19 @@ struct slot {
 
 struct slot_table {
 	const struct charge_loader *loader;
-	size_t n_events;
+	size_t n_events, entry_bytes;
 	struct slot *by_id, *by_index[CHARGE_SLOTS];
 	struct slot *pending, *retired; /* oldest first */
 	uint32_t free_indexes[CHARGE_SLOTS];
 	size_t n_free;
 	size_t n_spare;	   /* given to the BPF program, and not yet seen in a birth */
 	uint64_t n_births; /* read so far */
+	bool uncommitted;  /* some CPU may still charge a newly tracked cgroup to its former slot */
 };
 
 static struct slot *slot_of(struct engine_totals *totals)
 {
 	return (struct slot *)totals;
-}
-
-static size_t entry_bytes(size_t n_events)
-{
-	return sizeof(struct slot) +
-	       n_events * (sizeof(struct counter_total) + 2 * sizeof(struct counter_reading));
 }
 
 static void set_parent(struct slot *slot, struct slot *parent)
@@ -74,7 +68,7 @@ static void assign_tenant(struct slot_table *table, struct slot *slot)
 static struct slot *add_pending(struct slot_table *table, uint64_t cgroup_id, uint32_t index,
 				struct slot *parent)
 {
-	struct slot *slot = xcalloc(1, entry_bytes(table->n_events));
+	struct slot *slot = xcalloc(1, table->entry_bytes);
 
 	slot->totals.counts = (struct counter_total *)(slot + 1);
 	slot->offsets = (struct counter_reading *)(slot->totals.counts + table->n_events);
@@ -163,9 +157,15 @@ static struct slot *slot_above(struct slot_table *table, const struct engine_tra
 	return slot ?: slot_of(request->parent);
 }
 
-int slot_table_track(struct slot_table *table, const struct engine_track_request *request,
+static size_t count_used(const struct slot_table *table)
+{
+	return CHARGE_SLOTS - 1 - table->n_free - table->n_spare;
+}
+
+int slot_table_track(struct backend *backend, const struct engine_track_request *request,
 		     struct engine_totals **ret)
 {
+	struct slot_table *table = backend->slots;
 	struct slot *slot = find_slot(table, request->cgroup_id);
 
 	if (slot && slot->is_tracked)
@@ -179,14 +179,34 @@ int slot_table_track(struct slot_table *table, const struct engine_track_request
 			return index;
 		slot = add_pending(table, request->cgroup_id, index, slot_above(table, request));
 		slot->totals.since_ns = monotonic_ns();
+		table->uncommitted = true;
 	}
 	DL_DELETE2(table->pending, slot, list_prev, list_next);
 	slot->is_tracked = true;
 	slot->is_tenant = request->flags & ENGINE_TRACK_TENANT;
 	assign_tenant(table, slot);
 
+	backend->info.map_entries = count_used(table);
 	*ret = &slot->totals;
 	return 0;
+}
+
+/* Has every CPU charge its running task and look up its slot again. Returns whether all did. */
+static bool sync_all_cpus(struct backend *backend)
+{
+	bool all = true;
+
+	for (int cpu = 0; cpu < backend->n_cpus; cpu++)
+		if (backend->host_sets[cpu] &&
+		    charge_loader_run_on(backend->slots->loader, cpu, true) < 0)
+			all = false;
+	return all;
+}
+
+void slot_table_commit(struct backend *backend)
+{
+	if (TAKE(backend->slots->uncommitted, false))
+		sync_all_cpus(backend);
 }
 
 static void add_slot(const struct slot_table *table, const struct slot *slot,
@@ -210,9 +230,10 @@ static void add_subtree(const struct slot_table *table, const struct slot *slot,
 		add_subtree(table, child, sums);
 }
 
-void slot_table_collect(struct slot_table *table, struct engine_totals *totals,
-			struct counter_reading *sums)
+int slot_table_collect(struct backend *backend, struct engine_totals *totals,
+		       struct counter_reading *sums)
 {
+	struct slot_table *table = backend->slots;
 	struct slot *slot = slot_of(totals);
 
 	/* Some of the counts may be in the slots of children that were just born. */
@@ -222,29 +243,26 @@ void slot_table_collect(struct slot_table *table, struct engine_totals *totals,
 		sums[i] = counter_reading_sub(sums[i], slot->collected[i]);
 		counter_reading_add(&slot->collected[i], sums[i]);
 	}
+	return 0;
 }
 
-void slot_table_prefetch(const struct slot_table *table, const struct engine_totals *totals)
+static bool is_within(const struct slot *slot, const struct slot *top)
 {
-	prefetch(totals, entry_bytes(table->n_events));
+	while (slot && slot != top)
+		slot = slot->parent;
+	return slot;
 }
 
-struct engine_totals *slot_table_find_outside(struct slot_table *table, uint64_t cgroup_id,
-					      struct engine_totals *parent)
+void slot_table_reparent(struct backend *backend, uint64_t cgroup_id, struct engine_totals *parent)
 {
-	struct slot *slot = find_slot(table, cgroup_id);
-
-	for (const struct slot *above = slot; above; above = above->parent)
-		if (above == slot_of(parent))
-			return NULL;
-	return slot ? &slot->totals : NULL;
-}
-
-void slot_table_reparent(struct slot_table *table, struct engine_totals *totals,
-			 struct engine_totals *parent)
-{
-	struct slot *slot = slot_of(totals), *to = slot_of(parent);
+	struct slot_table *table = backend->slots;
+	struct slot *slot = find_slot(table, cgroup_id), *to = slot_of(parent);
 	struct counter_reading sums[MAX_EVENTS] = {};
+
+	if (!slot || is_within(slot, to))
+		return;
+	/* Otherwise the parent would get what a running task did before the parent was tracked. */
+	slot_table_commit(backend);
 
 	/* The offsets leave both parents' sums as they were. They may wrap, but no sum does. */
 	add_subtree(table, slot, sums);
@@ -257,8 +275,9 @@ void slot_table_reparent(struct slot_table *table, struct engine_totals *totals,
 	assign_tenant(table, slot);
 }
 
-void slot_table_retire(struct slot_table *table, struct engine_totals *totals)
+void slot_table_retire(struct backend *backend, struct engine_totals *totals)
 {
+	struct slot_table *table = backend->slots;
 	struct slot *slot = slot_of(totals);
 
 	bpf_map_delete_elem(table->loader->slot_of_fd, &slot->cgroup_id);
@@ -268,15 +287,8 @@ void slot_table_retire(struct slot_table *table, struct engine_totals *totals)
 	DL_APPEND2(table->retired, slot, list_prev, list_next);
 }
 
-bool slot_table_expire_pending(struct slot_table *table)
-{
-	read_births(table);
-	while (table->pending && table->pending->epoch != *table->loader->epoch)
-		slot_table_retire(table, &table->pending->totals);
-	return table->retired;
-}
-
-void slot_table_fold_retired(struct slot_table *table)
+/* Adds retired slots to their parents, and frees them. No CPU may be charging them any more. */
+static void fold_retired(struct slot_table *table)
 {
 	struct slot *slot, *next, *child, *next_child;
 
@@ -297,26 +309,40 @@ void slot_table_fold_retired(struct slot_table *table)
 	table->retired = NULL;
 }
 
-size_t slot_table_used(const struct slot_table *table)
+void slot_table_gc(struct backend *backend)
 {
-	return CHARGE_SLOTS - 1 - table->n_free - table->n_spare;
+	struct slot_table *table = backend->slots;
+	volatile __u32 *epoch = table->loader->epoch;
+
+	read_births(table);
+	while (table->pending && table->pending->epoch != *epoch)
+		slot_table_retire(backend, &table->pending->totals);
+	if (table->retired && sync_all_cpus(backend))
+		fold_retired(table);
+
+	/* An epoch of 0 would stop new cgroups from getting slots. */
+	*epoch = *epoch + 1 ?: 1;
+	backend->info.map_entries = count_used(table);
+	backend->info.map_capacity = CHARGE_SLOTS - 1;
 }
 
-struct slot_table *slot_table_new(const struct charge_loader *loader, size_t n_events)
+void slot_table_init(struct backend *backend, const struct charge_loader *loader)
 {
-	struct slot_table *table = xcalloc(1, sizeof(*table));
+	struct slot_table *table = backend->slots = xcalloc(1, sizeof(*table));
+	size_t event_bytes = sizeof(struct counter_total) + 2 * sizeof(struct counter_reading);
 
 	table->loader = loader;
-	table->n_events = n_events;
+	table->n_events = backend->events->n;
+	table->entry_bytes = sizeof(struct slot) + table->n_events * event_bytes;
+	backend->totals_bytes = table->entry_bytes;
 	for (uint32_t index = CHARGE_SLOTS - 1; index != CHARGE_NO_SLOT; index--)
 		table->free_indexes[table->n_free++] = index;
-	return table;
 }
 
-void slot_table_free(struct slot_table *table)
+void slot_table_done(struct backend *backend)
 {
-	if (!table)
-		return;
+	struct slot_table *table = TAKE_PTR(backend->slots);
+
 	HASH_CLEAR(hh, table->by_id);
 	for (size_t index = 0; index < CHARGE_SLOTS; index++)
 		free(table->by_index[index]);

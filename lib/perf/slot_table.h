@@ -8,39 +8,29 @@
  */
 #pragma once
 
+#include "lib/perf/backend.h"
 #include "lib/perf/charge_loader.h"
-#include "lib/perf/engine.h"
 
-/* Borrows the loader for the table's life. */
-struct slot_table *slot_table_new(const struct charge_loader *loader, size_t n_events);
-void slot_table_free(struct slot_table *table);
+/* Gives the backend a table, which borrows the loader. */
+void slot_table_init(struct backend *backend, const struct charge_loader *loader);
+void slot_table_done(struct backend *backend);
 
 /* Adopts a cgroup's pending slot, or gives it a free one. Returns 0, -ENOSPC or -EEXIST. */
-MUST_CHECK int slot_table_track(struct slot_table *table,
-				const struct engine_track_request *request,
-				struct engine_totals **ret);
+int slot_table_track(struct backend *backend, const struct engine_track_request *request,
+		     struct engine_totals **ret);
 
-/* Returns the cgroup's slot if it has one that is not below the parent, or else NULL. */
-struct engine_totals *slot_table_find_outside(struct slot_table *table, uint64_t cgroup_id,
-					      struct engine_totals *parent);
+/* Makes every CPU charge the slots that were given out late. */
+void slot_table_commit(struct backend *backend);
 
-/* Moves a slot below a new parent, which gets only what is charged from now on. */
-void slot_table_reparent(struct slot_table *table, struct engine_totals *totals,
-			 struct engine_totals *parent);
+/* Moves a cgroup's slot below a parent that it is not below yet, which gets only what follows. */
+void slot_table_reparent(struct backend *backend, uint64_t cgroup_id, struct engine_totals *parent);
 
-/* Puts in the zeroed sums what a slot and its descendants were charged since the last call. */
-void slot_table_collect(struct slot_table *table, struct engine_totals *totals,
-			struct counter_reading *sums);
-void slot_table_prefetch(const struct slot_table *table, const struct engine_totals *totals);
+/* Puts in the zeroed sums what a subtree was charged since the last call. Returns 0. */
+int slot_table_collect(struct backend *backend, struct engine_totals *totals,
+		       struct counter_reading *sums);
 
 /* Takes a slot from its cgroup, which is then charged to the nearest slot above. */
-void slot_table_retire(struct slot_table *table, struct engine_totals *totals);
+void slot_table_retire(struct backend *backend, struct engine_totals *totals);
 
-/* Retires the slots that are pending since an earlier epoch. Returns whether any is retired. */
-bool slot_table_expire_pending(struct slot_table *table);
-
-/* Adds retired slots to their parents and frees them. Every CPU must have synced in between. */
-void slot_table_fold_retired(struct slot_table *table);
-
-/* Returns how many slots are pending, tracked or retired. */
-size_t slot_table_used(const struct slot_table *table);
+/* Retires the slots that are pending since before the last call, and frees all retired ones. */
+void slot_table_gc(struct backend *backend);
