@@ -4,10 +4,10 @@ lib_profiler_libprofiler_a_SOURCES = \
 	lib/profiler/arch.h \
 	lib/profiler/binaries.c lib/profiler/binaries.h \
 	lib/profiler/cfi.c lib/profiler/cfi.h \
-	lib/profiler/cpu_frequency.c lib/profiler/cpu_frequency.h \
-	lib/profiler/demangle.c lib/profiler/demangle.h \
+	lib/profiler/cpu_frequency.c \
+	lib/profiler/demangle.c \
 	lib/profiler/elf_image.c lib/profiler/elf_image.h \
-	lib/profiler/kernel_symbols.c lib/profiler/kernel_symbols.h \
+	lib/profiler/kernel_symbols.c \
 	lib/profiler/memory_budget.c lib/profiler/memory_budget.h \
 	lib/profiler/perf_record.c lib/profiler/perf_record.h \
 	lib/profiler/perf_ring.c lib/profiler/perf_ring.h \
@@ -15,7 +15,7 @@ lib_profiler_libprofiler_a_SOURCES = \
 	lib/profiler/profile_target.c lib/profiler/profile_target.h \
 	lib/profiler/profiler.c lib/profiler/profiler.h \
 	lib/profiler/profiler_report.c lib/profiler/profiler_report.h \
-	lib/profiler/symbolize.c lib/profiler/symbolize.h \
+	lib/profiler/symbolize.c \
 	lib/profiler/symbols.c lib/profiler/symbols.h \
 	lib/profiler/task_table.c lib/profiler/task_table.h \
 	lib/profiler/untrusted.c lib/profiler/untrusted.h \

@@ -22,7 +22,7 @@ struct binary_site {
 	uint64_t address;		   /* as in the binary's symbol table */
 	const struct cfi_rules *rules;	   /* NULL if there are none */
 	bool entry_point;		   /* in a program's start-up code, which has no caller */
-	const struct profile_frame *frame; /* set by symbolize_binaries() */
+	const struct profile_frame *frame; /* set by binaries_symbolize() */
 };
 
 /* A source of code: an ELF file, the vDSO, the output of a JIT compiler, or the kernel. */
@@ -53,6 +53,7 @@ struct binaries {
 	struct intern_entry *files, *roots;
 	bool unwinding;
 	struct memory_budget cfi_budget;
+	uint64_t perf_map_bytes_read;
 	int max_fd;
 	bool out_of_descriptors;
 	struct arena arena;
@@ -87,3 +88,9 @@ void binaries_open_perf_map(struct binaries *binaries, struct binary *binary);
 
 /* Looks again for the perf maps that did not exist yet. */
 void binaries_find_perf_maps(struct binaries *binaries);
+
+/*
+ * Adds a frame to the profile for each site, and sets the site's `frame`. No site may be added
+ * afterwards. Returns false if there are kernel frames and none of them could be named.
+ */
+bool binaries_symbolize(struct binaries *binaries, struct profile *profile);

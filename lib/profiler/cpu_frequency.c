@@ -1,9 +1,7 @@
 /* SPDX-License-Identifier: MIT */
 /* Measures the clock rate by counting the cycles of a short busy loop. */
-#include "lib/profiler/cpu_frequency.h"
+#include "lib/profiler/perf_sampler.h"
 
-#include <fcntl.h>
-#include <linux/perf_event.h>
 #include <sys/syscall.h>
 
 #include "lib/util/clock.h"
@@ -47,7 +45,7 @@ static uint64_t measured_hz(void)
 	return best;
 }
 
-uint64_t cpu_frequency_hz(void)
+uint64_t perf_sampler_cpu_hz(void)
 {
 	uint64_t hz = measured_hz();
 	long khz;

@@ -3,7 +3,7 @@
  * Runs the demangler in a child process that a timer can end. A name of 200 bytes can expand to
  * terabytes of text, and the demangler cannot be told to stop.
  */
-#include "lib/profiler/demangle.h"
+#include "lib/profiler/symbols.h"
 
 #include <fcntl.h>
 #include <signal.h>
@@ -91,7 +91,7 @@ static size_t demangle_in_child(const struct symbols_query *queries, size_t n, c
 	return done;
 }
 
-void demangle_names(const struct symbols_query *queries, size_t n, char **ret)
+void symbols_demangle(const struct symbols_query *queries, size_t n, char **ret)
 {
 	for (size_t i = 0, children = 0; i < n && children < MAX_CHILDREN; i++) {
 		if (!is_mangled(&queries[i]))

@@ -3,7 +3,7 @@
  * Asks the kernel for just the names that are wanted, through BPF, which needs Linux 5.13. The
  * fallback is to read all of /proc/kallsyms, which costs more than the rest of a short profile.
  */
-#include "lib/profiler/kernel_symbols.h"
+#include "lib/profiler/symbols.h"
 
 #include "lib/util/alloc.h"
 
@@ -40,7 +40,7 @@ static bool find_with_bpf(struct symbols_query *queries, size_t n)
 }
 #endif
 
-void kernel_symbols_find(struct symbols_query *queries, size_t n)
+void symbols_from_kernel(struct symbols_query *queries, size_t n)
 {
 	CLEANUP(fclosep) FILE *kallsyms = NULL;
 

@@ -13,15 +13,6 @@ struct perf_record_mmap2_body {
 	char path[];
 };
 
-struct perf_record_task_body {
-	uint32_t pid, parent_pid, tid, parent_tid;
-};
-
-struct perf_record_comm_body {
-	uint32_t pid, tid;
-	char name[];
-};
-
 struct perf_record_sample_body {
 	uint32_t pid, tid;
 	uint64_t time, id, period, n_addresses;
@@ -69,14 +60,11 @@ static const uint64_t *decode_stack(const uint64_t *words, struct perf_record_sa
 }
 
 static void decode_sample(const struct perf_event_header *header, uint64_t sample_type,
-			  struct perf_record *record)
+			  struct perf_record_sample *sample)
 {
 	const struct perf_record_sample_body *body = (const void *)(header + 1);
 	const uint64_t *words = body->rest + body->n_addresses;
-	struct perf_record_sample *sample = &record->sample;
 
-	record->pid = body->pid;
-	record->tid = body->tid;
 	*sample = (struct perf_record_sample){
 		.event_id = body->id,
 		.period = body->period,
@@ -93,38 +81,35 @@ static void decode_sample(const struct perf_event_header *header, uint64_t sampl
 void perf_record_decode(const struct perf_event_header *header, uint64_t sample_type,
 			struct perf_record *ret)
 {
-	const void *body = header + 1;
-	const struct perf_record_mmap2_body *map = body;
-	const struct perf_record_task_body *task = body;
-	const struct perf_record_comm_body *comm = body;
+	const struct perf_record_mmap2_body *map = (const void *)(header + 1);
+	const uint32_t *ids = (const void *)(header + 1);
 
+	/* Most kinds of record begin with these two. */
 	ret->type = header->type;
+	ret->pid = ids[0];
+	ret->tid = ids[1];
+
 	switch (header->type) {
 	case PERF_RECORD_SAMPLE:
-		decode_sample(header, sample_type, ret);
+		decode_sample(header, sample_type, &ret->sample);
 		break;
 	case PERF_RECORD_MMAP2:
-		ret->pid = map->pid;
-		ret->tid = map->tid;
 		ret->region = (struct binary_region){ map->address, map->address + map->length,
 						      map->offset,  makedev(map->major, map->minor),
 						      map->inode,   map->path };
 		break;
 	case PERF_RECORD_FORK:
 	case PERF_RECORD_EXIT:
-		ret->pid = task->pid;
-		ret->tid = task->tid;
-		ret->parent.pid = task->parent_pid;
-		ret->parent.tid = task->parent_tid;
+		ret->parent.pid = ids[1];
+		ret->tid = ids[2];
+		ret->parent.tid = ids[3];
 		break;
 	case PERF_RECORD_COMM:
-		ret->pid = comm->pid;
-		ret->tid = comm->tid;
-		ret->comm.name = comm->name;
+		ret->comm.name = (const char *)&ids[2];
 		ret->comm.exec = header->misc & PERF_RECORD_MISC_COMM_EXEC;
 		break;
 	case PERF_RECORD_LOST:
-		ret->n_lost = ((const uint64_t *)body)[1];
+		ret->n_lost = ((const uint64_t *)(header + 1))[1];
 		break;
 	default:
 		break;

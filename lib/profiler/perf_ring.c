@@ -40,9 +40,7 @@ int perf_ring_init(int cpu, size_t size, struct perf_ring *ret)
 
 void perf_ring_done(struct perf_ring *ring)
 {
-	if (!ring->control)
-		return;
-	munmap(TAKE_PTR(ring->control), getpagesize() + ring->size);
+	munmap(ring->control, getpagesize() + ring->size);
 	closep(&ring->fd);
 }
 

@@ -9,7 +9,6 @@
 
 #include "lib/perf/events.h"
 #include "lib/perf/explain.h"
-#include "lib/profiler/cpu_frequency.h"
 #include "lib/profiler/output/profile.h"
 #include "lib/profiler/perf_ring.h"
 #include "lib/util/clock.h"
@@ -40,7 +39,7 @@ struct perf_sampler_event {
 
 struct perf_sampler {
 	struct profile_target *target;
-	const struct perf_sampler_options *sampling;
+	unsigned frequency_hz;
 	struct perf_sampler_info info;
 	struct counted_event event;
 	struct cpu_pmus pmus;
@@ -91,13 +90,13 @@ static int open_rings_of_size(struct perf_sampler *sampler, const struct cpu_mas
 }
 
 /* Leaves room for half a second of the largest samples, whatever size of stack is copied. */
-static size_t choose_ring_bytes(const struct perf_sampler_options *sampling, size_t n_cpus)
+static size_t choose_ring_bytes(const struct perf_sampler *sampler, size_t n_cpus)
 {
 	size_t sample_bytes =
-		sampling->stack_kib ? PERF_RING_MAX_RECORD_BYTES : MAX_CHAIN * sizeof(uint64_t);
+		sampler->info.stack_kib ? PERF_RING_MAX_RECORD_BYTES : MAX_CHAIN * sizeof(uint64_t);
 	size_t size = 4 * MIN_RING_BYTES;
 
-	while (size < sampling->frequency_hz * sample_bytes / 2 && size < MAX_RING_BYTES &&
+	while (size < sampler->frequency_hz * sample_bytes / 2 && size < MAX_RING_BYTES &&
 	       2 * size * n_cpus <= MAX_BYTES_OF_ALL_RINGS)
 		size *= 2;
 	return size;
@@ -107,9 +106,8 @@ static int open_rings(struct perf_sampler *sampler)
 {
 	struct cpu_mask cpus;
 	size_t n_cpus = 0, size;
-	int r;
+	int r = cpu_mask_read("online", &cpus);
 
-	r = cpu_mask_read("online", &cpus);
 	if (r < 0)
 		return r;
 	CPU_MASK_FOREACH (cpu, &cpus)
@@ -118,7 +116,7 @@ static int open_rings(struct perf_sampler *sampler)
 	sampler->polled = xcalloc(n_cpus + 1, sizeof(*sampler->polled));
 
 	/* Locked memory is shared with the user's other profilers. */
-	size = sampler->info.wanted_ring_bytes = choose_ring_bytes(sampler->sampling, n_cpus);
+	size = sampler->info.wanted_ring_bytes = choose_ring_bytes(sampler, n_cpus);
 	while ((r = open_rings_of_size(sampler, &cpus, size)) == -ENOBUFS && size > MIN_RING_BYTES)
 		size /= 2;
 	return r;
@@ -126,8 +124,7 @@ static int open_rings(struct perf_sampler *sampler)
 
 static uint64_t sample_type(const struct perf_sampler *sampler)
 {
-	return PERF_RECORD_BASIC_FIELDS |
-	       (sampler->sampling->stack_kib ? PERF_RECORD_STACK_FIELDS : 0) |
+	return PERF_RECORD_BASIC_FIELDS | (sampler->info.stack_kib ? PERF_RECORD_STACK_FIELDS : 0) |
 	       (sampler->target->cgroup_fd >= 0 ? PERF_SAMPLE_CGROUP : 0);
 }
 
@@ -135,7 +132,7 @@ static void add_sampling(const struct perf_sampler *sampler, struct perf_event_a
 {
 	attr->disabled = true;
 	attr->freq = sampler->period == 0;
-	attr->sample_period = sampler->period ?: sampler->sampling->frequency_hz;
+	attr->sample_period = sampler->period ?: sampler->frequency_hz;
 	attr->sample_type = sample_type(sampler);
 	attr->sample_max_stack = sampler->info.max_chain;
 	attr->exclude_kernel |= sampler->info.kernel_refused;
@@ -145,9 +142,9 @@ static void add_sampling(const struct perf_sampler *sampler, struct perf_event_a
 	attr->clockid = CLOCK_MONOTONIC;
 	attr->sample_id_all = attr->mmap = attr->mmap2 = attr->comm = attr->task = true;
 
-	if (sampler->sampling->stack_kib) {
+	if (sampler->info.stack_kib) {
 		attr->sample_regs_user = ARCH_SAMPLED_REGISTERS;
-		attr->sample_stack_user = sampler->sampling->stack_kib << 10;
+		attr->sample_stack_user = sampler->info.stack_kib << 10;
 	}
 	if (sampler->target->cgroup_fd < 0) {
 		attr->inherit = true;
@@ -300,8 +297,8 @@ static int choose_event(struct perf_sampler *sampler, const char *name, struct p
 	sampler->info.event = name;
 	if (r == 0 && profile_event_is_time(name))
 		sampler->period =
-			(event_is_hardware(&sampler->event) ? cpu_frequency_hz() : NS_PER_S) /
-			sampler->sampling->frequency_hz;
+			(event_is_hardware(&sampler->event) ? perf_sampler_cpu_hz() : NS_PER_S) /
+			sampler->frequency_hz;
 	return r;
 }
 
@@ -323,7 +320,7 @@ int perf_sampler_new(struct profile_target *target, const struct perf_sampler_op
 
 	sampler = xcalloc(1, sizeof(*sampler));
 	sampler->target = target;
-	sampler->sampling = sampling;
+	sampler->frequency_hz = sampling->frequency_hz;
 	sampler->info.stack_kib = sampling->stack_kib;
 	sampler->info.max_chain = min_u64(
 		MAX_CHAIN, sysctl("/proc/sys/kernel/perf_event_max_stack", DEFAULT_MAX_STACK));
@@ -412,31 +409,27 @@ size_t perf_sampler_event_set(const struct perf_sampler *sampler, uint64_t event
 	return event ? event->event_set : 0;
 }
 
-uint64_t perf_sampler_count_lost(const struct perf_sampler *sampler)
-{
-	uint64_t total = 0, value_and_lost[2];
-
-	for (size_t i = 0; i < sampler->n_events; i++)
-		if (read(sampler->events[i].fd, value_and_lost, sizeof(value_and_lost)) ==
-		    sizeof(value_and_lost))
-			total += value_and_lost[1];
-	return total;
-}
-
-uint64_t perf_sampler_count_expected(const struct perf_sampler *sampler)
+void perf_sampler_count(const struct perf_sampler *sampler, uint64_t *ret_lost,
+			uint64_t *ret_expected)
 {
 	const struct profile_target *target = sampler->target;
-	uint64_t total = 0, value_and_lost[2];
+	uint64_t total = 0;
 
-	/* The count is too high if it includes excluded modes or unwanted child processes. */
-	if (target->cgroup_fd >= 0 || sampler->period == 0 || sampler->info.kernel_refused ||
-	    (sampler->event.encoding.excludes & (EVENT_EXCLUDE_USER | EVENT_EXCLUDE_KERNEL)) ||
-	    (!target->children && sampler->kernel > KERNEL_INHERITS_THREADS))
-		return 0;
-	for (size_t i = 0; i < sampler->n_events; i++)
-		if (read(sampler->events[i].fd, value_and_lost, sizeof(value_and_lost)) > 0)
-			total += value_and_lost[0];
-	return total / sampler->period;
+	*ret_lost = *ret_expected = 0;
+	for (size_t i = 0; i < sampler->n_events; i++) {
+		uint64_t value_and_lost[2] = {};
+
+		if (read(sampler->events[i].fd, value_and_lost, sizeof(value_and_lost)) < 0)
+			continue;
+		total += value_and_lost[0];
+		*ret_lost += value_and_lost[1];
+	}
+
+	/* The total is too high if it includes excluded modes or unwanted child processes. */
+	if (target->cgroup_fd < 0 && sampler->period > 0 && !sampler->info.kernel_refused &&
+	    !(sampler->event.encoding.excludes & (EVENT_EXCLUDE_USER | EVENT_EXCLUDE_KERNEL)) &&
+	    (target->children || sampler->kernel <= KERNEL_INHERITS_THREADS))
+		*ret_expected = total / sampler->period;
 }
 
 bool perf_sampler_target_is_gone(struct perf_sampler *sampler)

@@ -16,7 +16,7 @@ struct perf_sampler_options {
 
 /* What the sampler ended up with, which may be less than was asked for. */
 struct perf_sampler_info {
-	const char *event;
+	const char *event; /* borrowed from the options */
 	bool kernel_refused;
 	unsigned stack_kib; /* as in the options */
 	unsigned max_chain; /* addresses in a sample */
@@ -25,7 +25,7 @@ struct perf_sampler_info {
 
 struct perf_sampler;
 
-/* Opens the events, disabled. Borrows its arguments. Returns 0, or a negative errno and why. */
+/* Opens the events, disabled. Borrows the target. Returns 0, or a negative errno and why. */
 MUST_CHECK int perf_sampler_new(struct profile_target *target,
 				const struct perf_sampler_options *sampling, struct problem *why,
 				struct perf_sampler_info *ret_info, struct perf_sampler **ret);
@@ -48,14 +48,16 @@ bool perf_sampler_next(struct perf_sampler *sampler, uint64_t until_ns, struct p
  */
 size_t perf_sampler_event_set(const struct perf_sampler *sampler, uint64_t event_id);
 
-/* Returns how many records were dropped, reported yet or not. It is 0 before Linux 6.0. */
-uint64_t perf_sampler_count_lost(const struct perf_sampler *sampler);
-
 /*
- * Returns how many samples a process's CPU time should have given, or 0 if that is unknown. Each
- * thread has its own count on each CPU, so one that hardly runs is never sampled.
+ * Gives how many records were dropped, reported yet or not, which is 0 before Linux 6.0. Also gives
+ * how many samples a process's CPU time should have yielded, or 0 if that is unknown. Each thread
+ * has its own count on each CPU, so one that hardly runs is never sampled.
  */
-uint64_t perf_sampler_count_expected(const struct perf_sampler *sampler);
+void perf_sampler_count(const struct perf_sampler *sampler, uint64_t *ret_lost,
+			uint64_t *ret_expected);
 
 /* Returns whether the cgroup was removed, or all the processes have exited. */
 bool perf_sampler_target_is_gone(struct perf_sampler *sampler);
+
+/* Returns roughly how many cycles a busy CPU runs in a second. Takes up to 2 ms of CPU time. */
+uint64_t perf_sampler_cpu_hz(void);

@@ -4,7 +4,6 @@
 
 #include <sys/resource.h>
 
-#include "lib/profiler/symbolize.h"
 #include "lib/util/clock.h"
 
 /* Records are read this often, so that a new process's files are opened while it still lives. */
@@ -12,10 +11,9 @@
 /* How often exited threads are forgotten and missing perf maps are looked for. */
 #define GC_INTERVAL_NS NS_PER_S
 
-/* The value that is kept for each distinct trace. */
+/* Each distinct trace has one. Samples point to it at once, but it is named at the end. */
 struct profiler_stack {
-	struct profile_stack
-		named; /* samples point to it at once, but it is filled in at the end */
+	struct profile_stack named;
 	uint64_t n_samples;
 };
 
@@ -214,16 +212,17 @@ const struct profile *profiler_finish(struct profiler *profiler, const char *tit
 {
 	struct profiler_stats *stats = &profiler->stats;
 	struct profile *profile = &profiler->profile;
+	uint64_t lost;
 
 	perf_sampler_enable(profiler->sampler, false);
 	profile->duration_ns = stats->duration_ns = monotonic_ns() - profiler->start_ns;
 	handle_records(profiler, UINT64_MAX);
-	stats->kernel_hidden = !symbolize_binaries(&profiler->binaries, profile);
+	stats->kernel_hidden = !binaries_symbolize(&profiler->binaries, profile);
 	for (const struct intern_entry *entry = profiler->traces; entry; entry = entry->hh.next)
 		add_stack(profiler, entry);
 
-	stats->lost = max_u64(stats->lost, perf_sampler_count_lost(profiler->sampler));
-	stats->expected = perf_sampler_count_expected(profiler->sampler);
+	perf_sampler_count(profiler->sampler, &lost, &stats->expected);
+	stats->lost = max_u64(stats->lost, lost);
 	stats->out_of_descriptors = profiler->binaries.out_of_descriptors;
 	profile->target = title;
 	profile->event = stats->sampler.event;

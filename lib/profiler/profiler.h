@@ -4,6 +4,7 @@
 
 #include "lib/profiler/perf_sampler.h"
 #include "lib/profiler/unwind.h"
+#include "lib/util/strv.h"
 
 #define PROFILER_TRUNCATED_FRAME "[truncated]"
 
@@ -16,14 +17,14 @@ struct profiler_stats {
 	/* These are set by profiler_finish(). */
 	uint64_t duration_ns;
 	uint64_t results[UNWIND_N_RESULTS]; /* samples, by how their unwinding ended */
-	uint64_t expected;		    /* see perf_sampler_count_expected() */
+	uint64_t expected;		    /* see perf_sampler_count() */
 	bool kernel_hidden, out_of_descriptors;
 };
 
 /* Samples are unwound as they arrive, so no copy of a stack is kept, and named at the end. */
 struct profiler;
 
-/* Opens the events without starting them. Borrows its arguments. Returns 0 or a negative errno. */
+/* Opens the events without starting them. Borrows the target. Returns 0 or a negative errno. */
 MUST_CHECK int profiler_new(struct profile_target *target,
 			    const struct perf_sampler_options *sampling, struct problem *why,
 			    struct profiler **ret);
@@ -39,3 +40,9 @@ const struct profile *profiler_finish(struct profiler *profiler, const char *tit
 
 bool profiler_target_is_gone(struct profiler *profiler);
 const struct profiler_stats *profiler_get_stats(const struct profiler *profiler);
+
+/* Appends warnings, and then a line with the samples taken, lost and truncated, and remedies. */
+void profiler_report_lines(const struct profiler_stats *stats, struct strv *lines);
+
+/* Returns whether much of the target's CPU time has no samples. */
+bool profiler_report_misses_brief_threads(const struct profiler_stats *stats);

@@ -1,6 +1,6 @@
 /* SPDX-License-Identifier: MIT */
 /* Holds the warnings and remedies that are printed after a profile. */
-#include "lib/profiler/profiler_report.h"
+#include "lib/profiler/profiler.h"
 
 #include <inttypes.h>
 

@@ -1,47 +1,38 @@
 /* SPDX-License-Identifier: MIT */
 /* Chooses the source of symbols for each kind of binary, and makes frames from the results. */
-#include "lib/profiler/symbolize.h"
+#include "lib/profiler/binaries.h"
 
 #include <sys/stat.h>
-
-#include "lib/profiler/demangle.h"
-#include "lib/profiler/kernel_symbols.h"
 
 /* The most that is read of all perf maps together, since a container can make any number. */
 #define PERF_MAP_BUDGET_BYTES (UINT64_C(1) << 30)
 
-struct symbolizer {
-	struct binaries *binaries;
-	struct profile *profile;
-	uint64_t perf_map_bytes_left;
-	bool kernel_named;
-};
-
-static void find_in_perf_map(struct symbolizer *symbolizer, struct binary *binary,
+static void find_in_perf_map(struct binaries *binaries, struct binary *binary,
 			     struct symbols_query *queries, size_t n)
 {
 	CLEANUP(fclosep) FILE *map = NULL;
 	struct stat st;
 	uint64_t bytes;
 
-	binaries_open_perf_map(symbolizer->binaries, binary);
+	binaries_open_perf_map(binaries, binary);
 	if (binary->fd < 0 || fstat(binary->fd, &st) < 0 || !(map = fdopen(binary->fd, "r")))
 		return;
 	binary->fd = -1;
-	bytes = min_u64(ELF_IMAGE_MAX_TABLE_BYTES, symbolizer->perf_map_bytes_left);
+	bytes = min_u64(ELF_IMAGE_MAX_TABLE_BYTES,
+			PERF_MAP_BUDGET_BYTES - binaries->perf_map_bytes_read);
 	bytes = min_u64(bytes, st.st_size);
-	symbolizer->perf_map_bytes_left -= symbols_from_perf_map(map, bytes, queries, n);
+	binaries->perf_map_bytes_read += symbols_from_perf_map(map, bytes, queries, n);
 }
 
-static void find_symbols(struct symbolizer *symbolizer, struct binary *binary,
+static void find_symbols(struct binaries *binaries, struct binary *binary,
 			 struct symbols_query *queries, size_t n)
 {
 	CLEANUP(elf_image_done) struct elf_image debug = {};
 
 	if (binary->kind == BINARY_KERNEL)
-		kernel_symbols_find(queries, n);
+		symbols_from_kernel(queries, n);
 	else if (binary->kind == BINARY_JIT)
-		find_in_perf_map(symbolizer, binary, queries, n);
+		find_in_perf_map(binaries, binary, queries, n);
 	else if (binary->debug_fd >= 0 && elf_image_init(binary->debug_fd, &debug) == 0)
 		elf_image_find_symbols(&debug, queries, n);
 	else
@@ -75,39 +66,43 @@ static int by_address(const struct intern_entry *a, const struct intern_entry *b
 	return (x->address > y->address) - (x->address < y->address);
 }
 
-static void symbolize_binary(struct symbolizer *symbolizer, struct binary *binary)
+/* Returns whether any site got a name. */
+static bool symbolize_binary(struct binaries *binaries, struct binary *binary,
+			     struct profile *profile)
 {
 	size_t n = HASH_COUNT(binary->sites), i = 0;
 	CLEANUP(freep) struct symbols_query *queries = xcalloc(n, sizeof(*queries));
 	CLEANUP(freep) char **demangled = xcalloc(n, sizeof(*demangled));
+	bool is_named = false;
 
 	HASH_SORT(binary->sites, by_address);
 	for (struct intern_entry *entry = binary->sites; entry; entry = entry->hh.next)
 		queries[i++].address = ((struct binary_site *)entry->value)->address;
 
-	find_symbols(symbolizer, binary, queries, n);
-	demangle_names(queries, n, demangled);
+	find_symbols(binaries, binary, queries, n);
+	symbols_demangle(queries, n, demangled);
 
 	i = 0;
 	for (struct intern_entry *entry = binary->sites; entry; entry = entry->hh.next, i++) {
 		struct binary_site *site = entry->value;
 
-		site->frame = add_frame(symbolizer->profile, binary, &queries[i], demangled[i]);
-		symbolizer->kernel_named |= binary->kind == BINARY_KERNEL && queries[i].name;
+		site->frame = add_frame(profile, binary, &queries[i], demangled[i]);
+		is_named |= queries[i].name != NULL;
 		free(queries[i].name);
 		free(demangled[i]);
 	}
+	return is_named;
 }
 
-bool symbolize_binaries(struct binaries *binaries, struct profile *profile)
+bool binaries_symbolize(struct binaries *binaries, struct profile *profile)
 {
-	struct symbolizer symbolizer = { binaries, profile, PERF_MAP_BUDGET_BYTES };
+	bool kernel_hidden = false;
 
 	for (struct binary *binary = binaries->all; binary; binary = binary->next) {
-		if (binary->sites)
-			symbolize_binary(&symbolizer, binary);
+		if (binary->sites && !symbolize_binary(binaries, binary, profile))
+			kernel_hidden |= binary->kind == BINARY_KERNEL;
 		/* This keeps only one symbol table in memory at a time. */
 		elf_image_done(&binary->image);
 	}
-	return symbolizer.kernel_named || !binaries->kernel->sites;
+	return !kernel_hidden;
 }

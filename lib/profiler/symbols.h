@@ -26,3 +26,9 @@ void symbols_from_kallsyms(FILE *kallsyms, struct symbols_query *queries, size_t
 /* Reads at most max_bytes, and returns how many it read. */
 uint64_t symbols_from_perf_map(FILE *map, uint64_t max_bytes, struct symbols_query *queries,
 			       size_t n);
+
+/* Names addresses in the running kernel. Without the privilege to see symbols, none gets a name. */
+void symbols_from_kernel(struct symbols_query *queries, size_t n);
+
+/* Sets ret[i], which the caller frees, wherever queries[i].name can be demangled as C++. */
+void symbols_demangle(const struct symbols_query *queries, size_t n, char **ret);

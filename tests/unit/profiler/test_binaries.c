@@ -3,7 +3,7 @@
 #include <fcntl.h>
 #include <sys/auxv.h>
 
-#include "lib/profiler/symbolize.h"
+#include "lib/profiler/binaries.h"
 #include "lib/profiler/untrusted.h"
 #include "tests/unit/support.h"
 
@@ -123,7 +123,7 @@ static struct test_binary_usage use(const struct test_binary *specimen, bool cut
 			assert_ok(ftruncate(specimen->fd, 0));
 	}
 
-	symbolize_binaries(&binaries, &profile);
+	binaries_symbolize(&binaries, &profile);
 	for (size_t i = 0; i < ARRAY_SIZE(sites); i++) {
 		assert_string_equal(sites[i]->frame->binary, "/binary");
 		yield.n_names += sites[i]->frame->function != NULL;

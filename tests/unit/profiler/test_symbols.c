@@ -1,7 +1,6 @@
 /* SPDX-License-Identifier: MIT */
 /* Tests how addresses get their names: from perf maps, from the kernel, and by demangling. */
-#include "lib/profiler/demangle.h"
-#include "lib/profiler/kernel_symbols.h"
+#include "lib/profiler/symbols.h"
 #include "tests/unit/support.h"
 
 static FILE *open_text(const char *text, size_t size)
@@ -139,7 +138,7 @@ static void test_the_kernel_gives_names_and_never_an_address(void **state)
 	if (queries[1].address <= 8)
 		skip();
 
-	kernel_symbols_find(queries, 2);
+	symbols_from_kernel(queries, 2);
 	expect_text("no code", queries[0].name, NULL);
 	expect_text("code", queries[1].name, "vfs_read");
 	free(queries[1].name);
@@ -152,7 +151,7 @@ static void expect_demangled(const char *const (*cases)[2], size_t n)
 
 	for (size_t i = 0; i < n; i++)
 		queries[i].name = (char *)cases[i][0];
-	demangle_names(queries, n, plain);
+	symbols_demangle(queries, n, plain);
 	for (size_t i = 0; i < n; i++) {
 		expect_text(cases[i][0] ?: "no name", plain[i], cases[i][1]);
 		free(plain[i]);

@@ -4,7 +4,7 @@
 #include <sys/sysmacros.h>
 
 #include "lib/profiler/perf_ring.h"
-#include "lib/profiler/profiler_report.h"
+#include "lib/profiler/profiler.h"
 #include "tests/unit/support.h"
 
 #define CODE 0x10000
