@@ -29,10 +29,12 @@ def promtool(*arguments, **options):
 
 
 def metrics_in_the_source():
-    tables = (SOURCE / "daemon/server/http/prometheus.c").read_text().split("_metrics[] = {")[1:]
-    snapshot, status, incidents = (re.findall(r'^\t\{ "(\w+)"', table, re.M) for table in tables)
-    return {f"cgperf_container_{name}" for name in snapshot} | {
-        f"cgperf_daemon_{name}" for name in status} | {f"cgperf_{name}" for name in incidents}
+    source = (SOURCE / "daemon/server/http/prometheus.c").read_text()
+    snapshot = re.findall(r'^\t\{ "(\w+)"', source, re.M)
+    status = re.findall(r'^\t\t\{ "(\w+)"', source, re.M)
+    others = re.findall(r'\bout,\s+"(cgperf_\w+)"', source)
+    return {*(f"cgperf_container_{name}" for name in snapshot),
+            *(f"cgperf_daemon_{name}" for name in status), *others}
 
 
 def as_container(names):

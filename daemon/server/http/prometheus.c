@@ -1,25 +1,9 @@
 /* SPDX-License-Identifier: MIT */
-/* The tables of metrics, and the functions that write their samples in Prometheus's format. */
+/* Lists the metrics, and writes their samples in Prometheus's format. */
 #include "daemon/server/http/prometheus.h"
 
 #include "lib/util/clock.h"
 #include "proto/reflect.h"
-
-/* The metric that is being written, and the data that its samples come from. */
-struct prometheus_writer {
-	FILE *out;
-	const struct prometheus_metric *metric;
-	const char *prefix;
-	bool *has_header; /* whether HELP and TYPE are written */
-	bool has_labels;  /* whether the current line has an open brace */
-
-	const Cgperf__V1__Snapshot *snapshot;
-	const Cgperf__V1__Container *container;
-	const Cgperf__V1__Status *status;
-	bool is_healthy;
-	const struct incident_log *incident_log;
-	const Cgperf__V1__Incident *const *shown; /* ends with NULL */
-};
 
 enum {
 	GAUGE = 0,
@@ -29,303 +13,42 @@ enum {
 	IS_BOOL = 8,
 };
 
+/* The metric that is being written. */
+struct prometheus_writer {
+	FILE *out;
+	const char *name;
+	unsigned kind;
+	const char *help;
+	const char *prefix; /* of the name, or NULL */
+	const char *id;	    /* a label of every sample, or NULL */
+	bool has_header;    /* whether HELP and TYPE are written */
+	bool has_labels;    /* whether the current line has an open brace */
+};
+
+/* A metric of each container, and the protobuf field that it comes from. */
 struct prometheus_metric {
 	const char *name;
 	unsigned kind;
-	void (*write)(struct prometheus_writer *writer);
-	size_t has_offset, offset; /* of the protobuf field, if the metric has one */
+	enum {
+		FROM_LABELS,
+		FROM_CONTAINER,
+		FROM_USAGE,
+		FROM_COUNTERS
+	} source;
+	size_t has_offset, offset;
 	const char *help;
 };
 
-static void put(const struct prometheus_writer *writer, const char *text)
-{
-	fputs_unlocked(text, writer->out);
-}
-
-static void write_prefixed_label(struct prometheus_writer *writer, const char *prefix,
-				 const char *key, const char *value)
-{
-	if (!value)
-		return;
-
-	put(writer, TAKE(writer->has_labels, true) ? "," : "{");
-	put(writer, prefix);
-	put(writer, key);
-	put(writer, "=\"");
-	while (*value) {
-		size_t plain = strcspn(value, "\\\"\n");
-
-		fwrite_unlocked(value, 1, plain, writer->out);
-		value += plain;
-		if (*value) {
-			put(writer, (char[]){ '\\', *value == '\n' ? 'n' : *value, '\0' });
-			value++;
-		}
-	}
-	put(writer, "\"");
-}
-
-static void write_label(struct prometheus_writer *writer, const char *key, const char *value)
-{
-	write_prefixed_label(writer, "", key, value);
-}
-
-/* Starts a line. HELP and TYPE come with the first, so a metric with no sample is left out. */
-static void begin_sample(struct prometheus_writer *writer)
-{
-	const struct prometheus_metric *metric = writer->metric;
-
-	if (!TAKE(*writer->has_header, true))
-		fprintf(writer->out, "# HELP %s%s %s\n# TYPE %s%s %s\n", writer->prefix,
-			metric->name, metric->help, writer->prefix, metric->name,
-			metric->kind & COUNTER ? "counter" : "gauge");
-	put(writer, writer->prefix);
-	put(writer, metric->name);
-	if (writer->container)
-		write_label(writer, "id", writer->container->id);
-}
-
-static void end_labels(struct prometheus_writer *writer)
-{
-	put(writer, TAKE(writer->has_labels, false) ? "} " : " ");
-}
-
-static void end_sample(struct prometheus_writer *writer, uint64_t value)
-{
-	end_labels(writer);
-	if (writer->metric->kind & IN_NS)
-		fprintf(writer->out, "%ju.%09ju\n", (uintmax_t)(value / NS_PER_S),
-			(uintmax_t)(value % NS_PER_S));
-	else
-		fprintf(writer->out, "%ju\n", (uintmax_t)value);
-}
-
-static void end_sample_double(struct prometheus_writer *writer, double value)
-{
-	end_labels(writer);
-	fprintf(writer->out, "%.6g\n", value);
-}
-
-static void write_number(struct prometheus_writer *writer, uint64_t value)
-{
-	begin_sample(writer);
-	end_sample(writer, value);
-}
-
-static bool has_field(const struct prometheus_writer *writer, const void *message)
-{
-	return message &&
-	       *(const protobuf_c_boolean *)((const char *)message + writer->metric->has_offset);
-}
-
-static const void *field_in(const struct prometheus_writer *writer, const void *message)
-{
-	return (const char *)message + writer->metric->offset;
-}
-
-static void write_field(struct prometheus_writer *writer, const void *message)
-{
-	if (has_field(writer, message))
-		write_number(writer, *(const uint64_t *)field_in(writer, message));
-}
-
-static void write_container_field(struct prometheus_writer *writer)
-{
-	write_field(writer, writer->container);
-}
-
-static void write_usage_field(struct prometheus_writer *writer)
-{
-	write_field(writer, writer->container->usage);
-}
-
-static void write_status_field(struct prometheus_writer *writer)
-{
-	write_field(writer, writer->status);
-}
-
-/* Writes a sample for each counter that has the metric's field. */
-static void write_counter_field(struct prometheus_writer *writer)
-{
-	for (size_t i = 0; i < writer->container->n_counters; i++) {
-		const Cgperf__V1__Counter *counter = writer->container->counters[i];
-		const void *value = field_in(writer, counter);
-
-		if (!has_field(writer, counter))
-			continue;
-		begin_sample(writer);
-		write_label(writer, "event", counter->event);
-		if (writer->metric->kind & IS_DOUBLE)
-			end_sample_double(writer, *(const double *)value);
-		else if (writer->metric->kind & IS_BOOL)
-			end_sample(writer, *(const protobuf_c_boolean *)value);
-		else
-			end_sample(writer, *(const uint64_t *)value);
-	}
-}
-
-/* The names avoid those that Prometheus adds: job, instance, pod, namespace and container. */
-static void write_info(struct prometheus_writer *writer)
-{
-	const Cgperf__V1__Container *container = writer->container;
-
-	begin_sample(writer);
-	if (container == writer->snapshot->host)
-		write_label(writer, "cpu_model", writer->snapshot->cpu_model);
-	write_label(writer, "name", container->name);
-	write_label(writer, "container_job", container->job);
-	write_label(writer, "runtime", container->runtime);
-	write_label(writer, "parent", container->parent);
-	write_label(writer, "cgroup", container->cgroup);
-	for (size_t i = 0; i < container->n_labels; i++)
-		write_prefixed_label(writer, "label_", container->labels[i]->key,
-				     container->labels[i]->value);
-	end_sample(writer, 1);
-}
-
-static void write_daemon_info(struct prometheus_writer *writer)
-{
-	begin_sample(writer);
-	write_label(writer, "version", writer->status->version);
-	write_label(writer, "engine", writer->status->engine);
-	write_label(writer, "cgroup_layout", writer->status->cgroup_layout);
-	write_label(writer, "root", writer->status->root);
-	write_label(writer, "counted_cpus", writer->status->counted_cpus);
-	end_sample(writer, 1);
-}
-
-static void write_healthy(struct prometheus_writer *writer)
-{
-	write_number(writer, writer->is_healthy);
-}
-
-static void write_warnings(struct prometheus_writer *writer)
-{
-	write_number(writer, writer->status->n_warnings);
-}
-
-static void write_left_out(struct prometheus_writer *writer)
-{
-	write_number(writer, writer->status->n_left_out);
-}
-
-/* Writes a sample for each event that has a value in the given enum field of EventStatus. */
-static void write_event_enum(struct prometheus_writer *writer, const char *name, const char *key)
-{
-	const ProtobufCFieldDescriptor *field = protobuf_c_message_descriptor_get_field_by_name(
-		&cgperf__v1__event_status__descriptor, name);
-
-	for (size_t i = 0; i < writer->status->n_events; i++) {
-		const Cgperf__V1__EventStatus *event = writer->status->events[i];
-
-		if (!has_field(writer, event))
-			continue;
-		begin_sample(writer);
-		write_label(writer, "event", event->event);
-		write_label(writer, key, reflect_text(field, field_in(writer, event)));
-		end_sample(writer, 1);
-	}
-}
-
-static void write_missing_events(struct prometheus_writer *writer)
-{
-	write_event_enum(writer, "missing", "reason");
-}
-
-static void write_event_roles(struct prometheus_writer *writer)
-{
-	write_event_enum(writer, "role", "role");
-}
-
-static void write_counting_cost(struct prometheus_writer *writer)
-{
-	const Cgperf__V1__Status *status = writer->status;
-
-	if (!status->has_charge_ns || !status->has_charges_per_second)
-		return;
-	begin_sample(writer);
-	end_sample_double(writer,
-			  (double)status->charge_ns * status->charges_per_second / NS_PER_S);
-}
-
-static void write_detector_field(struct prometheus_writer *writer)
-{
-	write_field(writer, writer->status->detector);
-}
-
-static void write_kind_labels(struct prometheus_writer *writer, int harm, int cause)
-{
-	write_label(writer, "harm", incident_enum_name("harm", harm));
-	write_label(writer, "cause", incident_enum_name("cause", cause));
-}
-
-/* Zeros are written too, since increase() misses a counter's first value. */
-static void write_by_kind(struct prometheus_writer *writer,
-			  const uint64_t counts[INCIDENT_LOG_KINDS][INCIDENT_LOG_KINDS])
-{
-	const ProtobufCEnumDescriptor *harms = &cgperf__v1__incident__harm__descriptor;
-	const ProtobufCEnumDescriptor *causes = &cgperf__v1__incident__cause__descriptor;
-
-	for (size_t i = 0; i < harms->n_values; i++)
-		for (size_t j = 0; j < causes->n_values; j++) {
-			int harm = harms->values[i].value, cause = causes->values[j].value;
-
-			begin_sample(writer);
-			write_kind_labels(writer, harm, cause);
-			end_sample(writer, counts[harm][cause]);
-		}
-}
-
-static void write_incident_totals(struct prometheus_writer *writer)
-{
-	write_by_kind(writer, writer->incident_log->verdicts);
-}
-
-static void write_open_incidents(struct prometheus_writer *writer)
-{
-	uint64_t counts[INCIDENT_LOG_KINDS][INCIDENT_LOG_KINDS] = {};
-
-	for (const struct incident_log_entry *p = writer->incident_log->entries; p; p = p->next)
-		counts[p->incident->harm][p->incident->cause] += incident_is_open(p->incident);
-	write_by_kind(writer, counts);
-}
-
-static void write_slowdowns(struct prometheus_writer *writer)
-{
-	for (const Cgperf__V1__Incident *const *shown = writer->shown; *shown; shown++) {
-		if (!(*shown)->has_slowdown)
-			continue;
-		begin_sample(writer);
-		write_label(writer, "id", (*shown)->victim);
-		write_kind_labels(writer, (int)(*shown)->harm, (int)(*shown)->cause);
-		end_sample_double(writer, (*shown)->slowdown);
-	}
-}
-
-static void write_suspects(struct prometheus_writer *writer)
-{
-	for (const Cgperf__V1__Incident *const *shown = writer->shown; *shown; shown++) {
-		if ((*shown)->n_suspects == 0)
-			continue;
-		begin_sample(writer);
-		write_label(writer, "id", (*shown)->victim);
-		write_label(writer, "harm", incident_enum_name("harm", (int)(*shown)->harm));
-		write_label(writer, "suspect", (*shown)->suspects[0]->id);
-		end_sample_double(writer, (*shown)->suspects[0]->score);
-	}
-}
-
 #define OFFSETS(type, field) \
 	offsetof(Cgperf__V1__##type, has_##field), offsetof(Cgperf__V1__##type, field)
-#define EVENT(field) write_counter_field, OFFSETS(Counter, field)
-#define USAGE(field) write_usage_field, OFFSETS(Usage, field)
-#define STATUS(field) write_status_field, OFFSETS(Status, field)
-#define CUSTOM(function) function, 0, 0
+#define EVENT(field) FROM_COUNTERS, OFFSETS(Counter, field)
+#define USAGE(field) FROM_USAGE, OFFSETS(Usage, field)
+#define STATUS(field) status->has_##field, status->field
 
 /* Each of these is served with the prefix cgperf_host_, and with cgperf_container_. */
 static const struct prometheus_metric snapshot_metrics[] = {
-	{ "info", GAUGE, CUSTOM(write_info), "Always 1. Its labels describe the other series." },
-	{ "counting_start_time_seconds", GAUGE | IN_NS, write_container_field,
+	{ "info", GAUGE, FROM_LABELS, 0, 0, "Always 1. Its labels describe the other series." },
+	{ "counting_start_time_seconds", GAUGE | IN_NS, FROM_CONTAINER,
 	  OFFSETS(Container, since_ns),
 	  "When the totals of events began. They start over when it changes." },
 	{ "events_total", COUNTER, EVENT(total),
@@ -384,50 +107,275 @@ static const struct prometheus_metric snapshot_metrics[] = {
 	{ "tasks_limit", GAUGE, USAGE(tasks_limit), "Most threads that it may have." },
 };
 
-/* These have the prefix cgperf_daemon_. */
-static const struct prometheus_metric status_metrics[] = {
-	{ "info", GAUGE, CUSTOM(write_daemon_info),
-	  "Always 1. Its labels say how the daemon counts." },
-	{ "healthy", GAUGE, CUSTOM(write_healthy), "1 if /healthz would answer 200, else 0." },
-	{ "warnings", GAUGE, CUSTOM(write_warnings), "Warnings that cgperf status lists." },
-	{ "event_info", GAUGE, write_event_roles, OFFSETS(EventStatus, role),
-	  "Always 1. Its labels give the role of an event, however that is spelled." },
-	{ "event_missing", GAUGE, write_missing_events, OFFSETS(EventStatus, missing),
-	  "1 for an event that is not being counted." },
-	{ "uptime_seconds", GAUGE | IN_NS, STATUS(uptime_ns), "Time since the daemon started." },
-	{ "interval_seconds", GAUGE | IN_NS, STATUS(interval_ns), "Time between ticks." },
-	{ "ticks_total", COUNTER, STATUS(ticks), "Ticks." },
-	{ "failed_ticks_total", COUNTER, STATUS(failed_ticks),
-	  "Ticks that could not read every CPU." },
-	{ "last_success_timestamp_seconds", GAUGE | IN_NS, STATUS(last_success_ns),
-	  "When a tick last read every CPU." },
-	{ "last_batch_duration_seconds", GAUGE | IN_NS, STATUS(last_batch_duration_ns),
-	  "How long the last snapshot took." },
-	{ "containers", GAUGE, STATUS(containers), "Live containers." },
-	{ "containers_left_out", GAUGE, CUSTOM(write_left_out),
-	  "Containers with usage, but no counters." },
-	{ "watches", GAUGE, STATUS(watches), "Inotify watches in use." },
-	{ "perf_descriptors", GAUGE, STATUS(counter_descriptors), "Open perf events." },
-	{ "map_entries", GAUGE, STATUS(map_entries), "Entries in use in the BPF map." },
-	{ "map_capacity", GAUGE, STATUS(map_capacity), "Entries that the BPF map can hold." },
-	{ "counting_cost_cpus", GAUGE, CUSTOM(write_counting_cost),
-	  "CPUs that the BPF program keeps busy." },
-	{ "detector_looks_total", COUNTER, write_detector_field, OFFSETS(DetectorStatus, looks),
-	  "Snapshots that the detector has judged." },
-	{ "fleet_norms_read_timestamp_seconds", GAUGE | IN_NS, write_detector_field,
-	  OFFSETS(DetectorStatus, fleet_norms_read_ns), "When the fleet norms in use were read." },
-};
+static void put(const struct prometheus_writer *writer, const char *text)
+{
+	fputs_unlocked(text, writer->out);
+}
 
-/* These have the prefix cgperf_. */
-static const struct prometheus_metric incident_metrics[] = {
-	{ "incidents_open", GAUGE, CUSTOM(write_open_incidents), "Open incidents." },
-	{ "incidents_total", COUNTER, CUSTOM(write_incident_totals),
-	  "Incidents that opened with this cause, or changed to it." },
-	{ "incident_slowdown_ratio", GAUGE, CUSTOM(write_slowdowns),
-	  "How many times longer a victim's work takes, while its incident is open." },
-	{ "incident_suspect_score", GAUGE, CUSTOM(write_suspects),
-	  "The score of an open incident's likeliest suspect, from 0 to 1." },
-};
+static void write_prefixed_label(struct prometheus_writer *writer, const char *prefix,
+				 const char *key, const char *value)
+{
+	if (!value)
+		return;
+
+	put(writer, TAKE(writer->has_labels, true) ? "," : "{");
+	put(writer, prefix);
+	put(writer, key);
+	put(writer, "=\"");
+	while (*value) {
+		size_t plain = strcspn(value, "\\\"\n");
+
+		fwrite_unlocked(value, 1, plain, writer->out);
+		value += plain;
+		if (*value) {
+			put(writer, (char[]){ '\\', *value == '\n' ? 'n' : *value, '\0' });
+			value++;
+		}
+	}
+	put(writer, "\"");
+}
+
+static void write_label(struct prometheus_writer *writer, const char *key, const char *value)
+{
+	write_prefixed_label(writer, "", key, value);
+}
+
+/* Starts a line. HELP and TYPE come with the first, so a metric with no sample is left out. */
+static void begin_sample(struct prometheus_writer *writer)
+{
+	const char *prefix = writer->prefix ?: "", *name = writer->name;
+
+	if (!TAKE(writer->has_header, true))
+		fprintf(writer->out, "# HELP %s%s %s\n# TYPE %s%s %s\n", prefix, name, writer->help,
+			prefix, name, writer->kind & COUNTER ? "counter" : "gauge");
+	put(writer, prefix);
+	put(writer, name);
+	write_label(writer, "id", writer->id);
+}
+
+static void end_labels(struct prometheus_writer *writer)
+{
+	put(writer, TAKE(writer->has_labels, false) ? "} " : " ");
+}
+
+static void end_sample(struct prometheus_writer *writer, uint64_t value)
+{
+	end_labels(writer);
+	if (writer->kind & IN_NS)
+		fprintf(writer->out, "%ju.%09ju\n", (uintmax_t)(value / NS_PER_S),
+			(uintmax_t)(value % NS_PER_S));
+	else
+		fprintf(writer->out, "%ju\n", (uintmax_t)value);
+}
+
+static void end_sample_double(struct prometheus_writer *writer, double value)
+{
+	end_labels(writer);
+	fprintf(writer->out, "%.6g\n", value);
+}
+
+/* Writes a sample if the message has the metric's field. The event may be NULL. */
+static void write_field(struct prometheus_writer *writer, const struct prometheus_metric *metric,
+			const void *message, const char *event)
+{
+	const char *bytes = message;
+
+	if (!message || !*(const protobuf_c_boolean *)(bytes + metric->has_offset))
+		return;
+	begin_sample(writer);
+	write_label(writer, "event", event);
+	if (metric->kind & IS_DOUBLE)
+		end_sample_double(writer, *(const double *)(bytes + metric->offset));
+	else if (metric->kind & IS_BOOL)
+		end_sample(writer, *(const protobuf_c_boolean *)(bytes + metric->offset));
+	else
+		end_sample(writer, *(const uint64_t *)(bytes + metric->offset));
+}
+
+/* The names avoid those that Prometheus adds: job, instance, pod, namespace and container. */
+static void write_info(struct prometheus_writer *writer, const Cgperf__V1__Container *container,
+		       const char *cpu_model)
+{
+	begin_sample(writer);
+	write_label(writer, "cpu_model", cpu_model);
+	write_label(writer, "name", container->name);
+	write_label(writer, "container_job", container->job);
+	write_label(writer, "runtime", container->runtime);
+	write_label(writer, "parent", container->parent);
+	write_label(writer, "cgroup", container->cgroup);
+	for (size_t i = 0; i < container->n_labels; i++)
+		write_prefixed_label(writer, "label_", container->labels[i]->key,
+				     container->labels[i]->value);
+	end_sample(writer, 1);
+}
+
+/* Returns whether the metric's HELP and TYPE are written by now. */
+static bool write_container(const struct prometheus_metric *metric,
+			    const Cgperf__V1__Snapshot *snapshot,
+			    const Cgperf__V1__Container *container, bool has_header, FILE *out)
+{
+	bool is_host = container == snapshot->host;
+	const char *prefix = is_host ? "cgperf_host_" : "cgperf_container_";
+	struct prometheus_writer writer = { out,    metric->name,  metric->kind, metric->help,
+					    prefix, container->id, has_header };
+
+	if (metric->source == FROM_LABELS)
+		write_info(&writer, container, is_host ? snapshot->cpu_model : NULL);
+	else if (metric->source == FROM_CONTAINER)
+		write_field(&writer, metric, container, NULL);
+	else if (metric->source == FROM_USAGE)
+		write_field(&writer, metric, container->usage, NULL);
+	else
+		for (size_t i = 0; i < container->n_counters; i++)
+			write_field(&writer, metric, container->counters[i],
+				    container->counters[i]->event);
+	return writer.has_header;
+}
+
+/* The format wants all series of a metric together, so containers are the inner loop. */
+bool prometheus_write_snapshot(const Cgperf__V1__Snapshot *snapshot,
+			       struct prometheus_cursor *cursor, FILE *out)
+{
+	const struct prometheus_metric *metric = &snapshot_metrics[cursor->metric];
+
+	if (cursor->subject > 0)
+		cursor->has_header =
+			write_container(metric, snapshot, snapshot->containers[cursor->subject - 1],
+					cursor->has_header, out);
+	else if (snapshot->host)
+		write_container(metric, snapshot, snapshot->host, false, out);
+	if (cursor->subject++ == snapshot->n_containers)
+		*cursor = (struct prometheus_cursor){ .metric = cursor->metric + 1 };
+	return cursor->metric == ARRAY_SIZE(snapshot_metrics);
+}
+
+/* Writes a sample for each event that has a value in the given enum field of EventStatus. */
+static void write_event_enum(struct prometheus_writer *writer, const Cgperf__V1__Status *status,
+			     const char *name, const char *key)
+{
+	const ProtobufCFieldDescriptor *field = protobuf_c_message_descriptor_get_field_by_name(
+		&cgperf__v1__event_status__descriptor, name);
+
+	for (size_t i = 0; i < status->n_events; i++) {
+		const Cgperf__V1__EventStatus *event = status->events[i];
+
+		if (reflect_count(&event->base, field) == 0)
+			continue;
+		begin_sample(writer);
+		write_label(writer, "event", event->event);
+		write_label(writer, key,
+			    reflect_text(field, reflect_value(&event->base, field, 0)));
+		end_sample(writer, 1);
+	}
+}
+
+static void write_status_numbers(const Cgperf__V1__Status *status, bool is_healthy, FILE *out)
+{
+	const Cgperf__V1__DetectorStatus none = {}, *detector = status->detector ?: &none;
+	const struct {
+		const char *name;
+		unsigned kind;
+		bool is_known;
+		uint64_t value;
+		const char *help;
+	} numbers[] = {
+		{ "healthy", GAUGE, true, is_healthy, "1 if /healthz would answer 200, else 0." },
+		{ "warnings", GAUGE, true, status->n_warnings,
+		  "Warnings that cgperf status lists." },
+		{ "uptime_seconds", GAUGE | IN_NS, STATUS(uptime_ns),
+		  "Time since the daemon started." },
+		{ "interval_seconds", GAUGE | IN_NS, STATUS(interval_ns), "Time between ticks." },
+		{ "ticks_total", COUNTER, STATUS(ticks), "Ticks." },
+		{ "failed_ticks_total", COUNTER, STATUS(failed_ticks),
+		  "Ticks that could not read every CPU." },
+		{ "last_success_timestamp_seconds", GAUGE | IN_NS, STATUS(last_success_ns),
+		  "When a tick last read every CPU." },
+		{ "last_batch_duration_seconds", GAUGE | IN_NS, STATUS(last_batch_duration_ns),
+		  "How long the last snapshot took." },
+		{ "containers", GAUGE, STATUS(containers), "Live containers." },
+		{ "containers_left_out", GAUGE, true, status->n_left_out,
+		  "Containers with usage, but no counters." },
+		{ "watches", GAUGE, STATUS(watches), "Inotify watches in use." },
+		{ "perf_descriptors", GAUGE, STATUS(counter_descriptors), "Open perf events." },
+		{ "map_entries", GAUGE, STATUS(map_entries), "Entries in use in the BPF map." },
+		{ "map_capacity", GAUGE, STATUS(map_capacity),
+		  "Entries that the BPF map can hold." },
+		{ "detector_looks_total", COUNTER, detector->has_looks, detector->looks,
+		  "Snapshots that the detector has judged." },
+		{ "fleet_norms_read_timestamp_seconds", GAUGE | IN_NS,
+		  detector->has_fleet_norms_read_ns, detector->fleet_norms_read_ns,
+		  "When the fleet norms in use were read." },
+	};
+
+	for (size_t i = 0; i < ARRAY_SIZE(numbers); i++) {
+		struct prometheus_writer writer = { out, numbers[i].name, numbers[i].kind,
+						    numbers[i].help, "cgperf_daemon_" };
+
+		if (numbers[i].is_known) {
+			begin_sample(&writer);
+			end_sample(&writer, numbers[i].value);
+		}
+	}
+}
+
+void prometheus_write_status(const Cgperf__V1__Status *status, bool is_healthy, FILE *out)
+{
+	struct prometheus_writer info = { out, "cgperf_daemon_info", GAUGE,
+					  "Always 1. Its labels say how the daemon counts." };
+	struct prometheus_writer roles = {
+		out, "cgperf_daemon_event_info", GAUGE,
+		"Always 1. Its labels give the role of an event, however that is spelled."
+	};
+	struct prometheus_writer missing = { out, "cgperf_daemon_event_missing", GAUGE,
+					     "1 for an event that is not being counted." };
+	struct prometheus_writer cost = { out, "cgperf_daemon_counting_cost_cpus", GAUGE,
+					  "CPUs that the BPF program keeps busy." };
+
+	begin_sample(&info);
+	write_label(&info, "version", status->version);
+	write_label(&info, "engine", status->engine);
+	write_label(&info, "cgroup_layout", status->cgroup_layout);
+	write_label(&info, "root", status->root);
+	write_label(&info, "counted_cpus", status->counted_cpus);
+	end_sample(&info, 1);
+
+	write_event_enum(&roles, status, "role", "role");
+	write_event_enum(&missing, status, "missing", "reason");
+	write_status_numbers(status, is_healthy, out);
+	if (status->has_charge_ns && status->has_charges_per_second) {
+		begin_sample(&cost);
+		end_sample_double(&cost, (double)status->charge_ns * status->charges_per_second /
+						 NS_PER_S);
+	}
+}
+
+/* Zeros are written too, since increase() misses a counter's first value. */
+static void write_by_kind(struct prometheus_writer *writer,
+			  const uint64_t counts[INCIDENT_LOG_KINDS][INCIDENT_LOG_KINDS])
+{
+	const ProtobufCEnumDescriptor *harms = &cgperf__v1__incident__harm__descriptor;
+	const ProtobufCEnumDescriptor *causes = &cgperf__v1__incident__cause__descriptor;
+
+	for (size_t i = 0; i < harms->n_values; i++)
+		for (size_t j = 0; j < causes->n_values; j++) {
+			int harm = harms->values[i].value, cause = causes->values[j].value;
+
+			begin_sample(writer);
+			write_label(writer, "harm", incident_enum_name("harm", harm));
+			write_label(writer, "cause", incident_enum_name("cause", cause));
+			end_sample(writer, counts[harm][cause]);
+		}
+}
+
+static void write_incident(struct prometheus_writer *writer, const Cgperf__V1__Incident *incident,
+			   const char *key, const char *label, double value)
+{
+	begin_sample(writer);
+	write_label(writer, "id", incident->victim);
+	write_label(writer, "harm", incident_enum_name("harm", (int)incident->harm));
+	write_label(writer, key, label);
+	end_sample_double(writer, value);
+}
 
 /*
  * Chooses the open incidents that get series, starting with those that have a suspect. There is
@@ -457,50 +405,35 @@ static void choose_incidents(const struct incident_log *incident_log,
 
 void prometheus_write_incidents(const struct incident_log *incident_log, FILE *out)
 {
+	struct prometheus_writer open = { out, "cgperf_incidents_open", GAUGE, "Open incidents." };
+	struct prometheus_writer total = {
+		out, "cgperf_incidents_total", COUNTER,
+		"Incidents that opened with this cause, or changed to it."
+	};
+	struct prometheus_writer slowdown = {
+		out, "cgperf_incident_slowdown_ratio", GAUGE,
+		"How many times longer a victim's work takes, while its incident is open."
+	};
+	struct prometheus_writer score = {
+		out, "cgperf_incident_suspect_score", GAUGE,
+		"The score of an open incident's likeliest suspect, from 0 to 1."
+	};
 	const Cgperf__V1__Incident *shown[PROMETHEUS_MAX_INCIDENTS + 1] = {};
+	uint64_t n_open[INCIDENT_LOG_KINDS][INCIDENT_LOG_KINDS] = {};
+
+	for (const struct incident_log_entry *p = incident_log->entries; p; p = p->next)
+		n_open[p->incident->harm][p->incident->cause] += incident_is_open(p->incident);
+	write_by_kind(&open, n_open);
+	write_by_kind(&total, incident_log->verdicts);
 
 	choose_incidents(incident_log, shown);
-	for (size_t i = 0; i < ARRAY_SIZE(incident_metrics); i++)
-		incident_metrics[i].write(&(struct prometheus_writer){
-			.out = out,
-			.metric = &incident_metrics[i],
-			.prefix = "cgperf_",
-			.has_header = &(bool){ false },
-			.incident_log = incident_log,
-			.shown = shown,
-		});
-}
-
-void prometheus_write_status(const Cgperf__V1__Status *status, bool is_healthy, FILE *out)
-{
-	for (size_t i = 0; i < ARRAY_SIZE(status_metrics); i++)
-		status_metrics[i].write(&(struct prometheus_writer){
-			.out = out,
-			.metric = &status_metrics[i],
-			.prefix = "cgperf_daemon_",
-			.has_header = &(bool){ false },
-			.status = status,
-			.is_healthy = is_healthy,
-		});
-}
-
-/* The format wants all series of a metric together, so containers are the inner loop. */
-bool prometheus_write_snapshot(const Cgperf__V1__Snapshot *snapshot,
-			       struct prometheus_cursor *cursor, FILE *out)
-{
-	bool is_host = cursor->subject == 0;
-	struct prometheus_writer writer = {
-		.out = out,
-		.metric = &snapshot_metrics[cursor->metric],
-		.prefix = is_host ? "cgperf_host_" : "cgperf_container_",
-		.has_header = is_host ? &(bool){ false } : &cursor->has_header,
-		.snapshot = snapshot,
-		.container = is_host ? snapshot->host : snapshot->containers[cursor->subject - 1],
-	};
-
-	if (writer.container)
-		writer.metric->write(&writer);
-	if (cursor->subject++ == snapshot->n_containers)
-		*cursor = (struct prometheus_cursor){ .metric = cursor->metric + 1 };
-	return cursor->metric == ARRAY_SIZE(snapshot_metrics);
+	for (size_t i = 0; shown[i]; i++)
+		if (shown[i]->has_slowdown)
+			write_incident(&slowdown, shown[i], "cause",
+				       incident_enum_name("cause", (int)shown[i]->cause),
+				       shown[i]->slowdown);
+	for (size_t i = 0; shown[i]; i++)
+		if (shown[i]->n_suspects > 0)
+			write_incident(&score, shown[i], "suspect", shown[i]->suspects[0]->id,
+				       shown[i]->suspects[0]->score);
 }
