@@ -7,8 +7,7 @@ cgperfd_LDFLAGS = $(AM_LDFLAGS) $(PIE_LDFLAGS)
 noinst_LIBRARIES += daemon/libdaemon.a
 daemon_libdaemon_a_SOURCES = \
 	daemon/config.c daemon/config.h \
-	daemon/config_file.c daemon/config_file.h \
-	daemon/descriptors.c daemon/descriptors.h \
+	daemon/config_file.c \
 	daemon/privileges.c daemon/privileges.h \
 	daemon/service.c daemon/service.h \
 	daemon/settings.c daemon/settings.h

@@ -4,25 +4,18 @@
 
 #include <getopt.h>
 
-#include "daemon/config_file.h"
-#include "lib/util/alloc.h"
 #include "lib/util/file.h"
 #include "lib/util/suggestion.h"
 
-/* getopt_long() returns these. For a setting, it returns FIRST_SETTING plus its index. */
-enum {
-	FLAG_HELP = 'h',
-	FLAG_CONFIG = 0x100,
-	FLAG_CHECK_CONFIG,
-	FLAG_VERSION,
-	FIRST_SETTING,
-};
+/* getopt_long() returns an action, or FLAG_CONFIG, or FIRST_SETTING plus a setting's index. */
+#define FLAG_CONFIG 0x100
+#define FIRST_SETTING 0x101
 
 static const struct option plain_flags[] = {
 	{ "config", required_argument, NULL, FLAG_CONFIG },
-	{ "check-config", no_argument, NULL, FLAG_CHECK_CONFIG },
-	{ "help", no_argument, NULL, FLAG_HELP },
-	{ "version", no_argument, NULL, FLAG_VERSION },
+	{ "check-config", no_argument, NULL, CONFIG_ACTION_CHECK },
+	{ "help", no_argument, NULL, CONFIG_ACTION_HELP },
+	{ "version", no_argument, NULL, CONFIG_ACTION_VERSION },
 };
 
 void config_print_help(FILE *out)
@@ -52,36 +45,12 @@ void config_print_help(FILE *out)
 	      out);
 }
 
-static int parse_option(int code, const char *argument, const struct option *options,
-			struct config_args *args, struct problem *why)
-{
-	if (code == ':')
-		return problem_set(why, -EINVAL, "%s needs a value", argument);
-	if (code == '?')
-		return problem_set(why, -EINVAL, "unknown option %s%s", argument,
-				   suggestion_option_hint(argument, options).text);
-
-	if (code == FLAG_CONFIG)
-		args->config_file = optarg;
-	else if (code == FLAG_CHECK_CONFIG)
-		args->action = CONFIG_ACTION_CHECK;
-	else if (code == FLAG_HELP)
-		args->action = CONFIG_ACTION_HELP;
-	else if (code == FLAG_VERSION)
-		args->action = CONFIG_ACTION_VERSION;
-	else
-		args->flags[args->n_flags++] =
-			(struct config_flag){ &settings[code - FIRST_SETTING], optarg };
-	return 0;
-}
-
 int config_args_parse(int argc, char **argv, struct problem *why, struct config_args *ret)
 {
 	struct option options[ARRAY_SIZE(plain_flags) + CONFIG_MAX_SETTINGS + 1] = {};
 	CLEANUP(config_args_done) struct config_args args = {};
 	int code;
 
-	args.flags = xcalloc(argc, sizeof(*args.flags));
 	memcpy(options, plain_flags, sizeof(plain_flags));
 	for (size_t i = 0; i < settings_count; i++)
 		options[ARRAY_SIZE(plain_flags) + i] =
@@ -90,9 +59,18 @@ int config_args_parse(int argc, char **argv, struct problem *why, struct config_
 
 	optind = 0;
 	for (int i = 1; (code = getopt_long(argc, argv, "+:h", options, NULL)) >= 0; i = optind) {
-		int r = parse_option(code, argv[i], options, &args, why);
-		if (r < 0)
-			return r;
+		if (code == ':')
+			return problem_set(why, -EINVAL, "%s needs a value", argv[i]);
+		if (code == '?')
+			return problem_set(why, -EINVAL, "unknown option %s%s", argv[i],
+					   suggestion_option_hint(argv[i], options).text);
+
+		if (code == FLAG_CONFIG)
+			args.config_file = optarg;
+		else if (code >= FIRST_SETTING)
+			strv_add(&args.values[code - FIRST_SETTING], optarg);
+		else
+			args.action = code;
 	}
 	if (optind < argc)
 		return problem_set(why, -EINVAL, "unexpected argument \"%s\"", argv[optind]);
@@ -103,7 +81,8 @@ int config_args_parse(int argc, char **argv, struct problem *why, struct config_
 
 void config_args_done(struct config_args *args)
 {
-	free(TAKE_PTR(args->flags));
+	for (size_t i = 0; i < settings_count; i++)
+		strv_done(&args->values[i]);
 }
 
 const char *config_args_file(const struct config_args *args)
@@ -115,34 +94,22 @@ const char *config_args_file(const struct config_args *args)
 	return CONFIG_DEFAULT_FILE;
 }
 
-static int apply_flags(const struct config_args *args, struct config *config, struct problem *why)
+/* Flags replace the file's list, rather than add to it. Without either, the default applies. */
+static int apply_flags(const struct setting *setting, const struct strv *values,
+		       struct config *config, struct problem *why)
 {
-	/* Flags replace the file's list, rather than add to it. */
-	for (size_t i = 0; i < args->n_flags; i++)
-		setting_clear(args->flags[i].setting, config);
+	int r = 0;
 
-	for (size_t i = 0; i < args->n_flags; i++) {
-		const struct config_flag *flag = &args->flags[i];
-		int r = setting_apply(flag->setting, flag->value, config, why);
-
-		if (r < 0)
-			return problem_set(why, r, "--%s: %s", flag->setting->name, why->text);
-	}
-	return 0;
-}
-
-static int apply_defaults(struct config *config, struct problem *why)
-{
-	for (size_t i = 0; i < settings_count; i++) {
-		if (config->given[i].n > 0 || !settings[i].default_value)
-			continue;
-
-		int r = setting_apply(&settings[i], settings[i].default_value, config, why);
-		if (r < 0)
-			return problem_set(why, r, "the default for --%s: %s", settings[i].name,
-					   why->text);
-	}
-	return 0;
+	if (values->n > 0)
+		setting_clear(setting, config);
+	for (size_t i = 0; r == 0 && i < values->n; i++)
+		r = setting_apply(setting, values->items[i], config, why);
+	if (r == 0 && config->given[setting - settings].n == 0 && setting->default_value)
+		r = setting_apply(setting, setting->default_value, config, why);
+	if (r < 0)
+		problem_format(why, "%s--%s: %s", values->n > 0 ? "" : "the default for ",
+			       setting->name, why->text);
+	return r;
 }
 
 int config_load(const struct config_args *args, struct problem *why, struct config *ret)
@@ -151,10 +118,9 @@ int config_load(const struct config_args *args, struct problem *why, struct conf
 	const char *file = config_args_file(args);
 	int r = file ? config_file_read(file, &config, why) : 0;
 
-	if (r == 0)
-		r = apply_flags(args, &config, why);
-	if (r == 0)
-		r = apply_defaults(&config, why) ?: settings_reconcile(&config, why);
+	for (size_t i = 0; r == 0 && i < settings_count; i++)
+		r = apply_flags(&settings[i], &args->values[i], &config, why);
+	r = r ?: settings_reconcile(&config, why);
 	if (r < 0)
 		return r;
 

@@ -1,6 +1,6 @@
 /* SPDX-License-Identifier: MIT */
 /* Reads cgperfd.conf. inih parses the lines; quotes and trailing comments are handled here. */
-#include "daemon/config_file.h"
+#include "daemon/config.h"
 
 #include <ini.h>
 

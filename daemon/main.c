@@ -16,24 +16,18 @@ static int exit_status_for_config_error(int error)
 	return is_transient ? EXIT_FAILURE : EXIT_USAGE;
 }
 
-/* Keeps SIGHUP pending until the service can reload. Until then it would kill the process. */
-static void block_sighup(void)
-{
-	sigset_t signals;
-
-	sigemptyset(&signals);
-	sigaddset(&signals, SIGHUP);
-	sigprocmask(SIG_BLOCK, &signals, NULL);
-}
-
 int main(int argc, char **argv)
 {
 	CLEANUP(config_args_done) struct config_args args = {};
 	CLEANUP(config_done) struct config config = {};
 	struct problem why;
+	sigset_t hangup;
 	int r;
 
-	block_sighup();
+	/* SIGHUP stays pending until the service can reload. Until then it would kill us. */
+	sigemptyset(&hangup);
+	sigaddset(&hangup, SIGHUP);
+	sigprocmask(SIG_BLOCK, &hangup, NULL);
 
 	r = config_args_parse(argc, argv, &why, &args);
 	if (r < 0) {

@@ -26,15 +26,10 @@ static bool has(cap_t caps, cap_value_t value)
 	return flag == CAP_SET;
 }
 
-static void set_flag(cap_t caps, cap_flag_t flag, cap_value_t value, bool on)
-{
-	cap_set_flag(caps, flag, 1, &value, on ? CAP_SET : CAP_CLEAR);
-}
-
 static void grant(cap_t caps, cap_value_t value, bool on)
 {
-	set_flag(caps, CAP_PERMITTED, value, on);
-	set_flag(caps, CAP_EFFECTIVE, value, on);
+	cap_set_flag(caps, CAP_PERMITTED, 1, &value, on ? CAP_SET : CAP_CLEAR);
+	cap_set_flag(caps, CAP_EFFECTIVE, 1, &value, on ? CAP_SET : CAP_CLEAR);
 }
 
 /* Removes the optional capabilities that make no difference. caps has the process's set. */
@@ -46,7 +41,7 @@ static int drop_unneeded(cap_t caps, bool (*works)(void *context), void *context
 		if (wanted[i].always || !has(caps, wanted[i].value))
 			continue;
 
-		set_flag(caps, CAP_EFFECTIVE, wanted[i].value, false);
+		cap_set_flag(caps, CAP_EFFECTIVE, 1, &wanted[i].value, CAP_CLEAR);
 		if (cap_set_proc(caps) < 0)
 			return last_error();
 		grant(caps, wanted[i].value, works_with_all && !works(context));

@@ -2,11 +2,11 @@
 /* Starts the daemon's parts in order, runs the event loop, and handles reloads and shutdown. */
 #include "daemon/service.h"
 
-#include <event2/event.h>
+#include <fcntl.h>
 #include <signal.h>
+#include <sys/resource.h>
 #include <systemd/sd-daemon.h>
 
-#include "daemon/descriptors.h"
 #include "daemon/privileges.h"
 #include "daemon/server/http/http.h"
 #include "daemon/server/socket/listener.h"
@@ -26,8 +26,6 @@
 #define DESCRIPTORS_TO_START 32
 /* These are enough for one client, a container's folders and files, and the next client. */
 #define DESCRIPTORS_TO_SERVE 16
-/* These are kept from clients, for saving the norms at exit. */
-#define DESCRIPTORS_TO_SAVE 4
 /* systemd is pinged this often in each watchdog period, so that one late ping does no harm. */
 #define WATCHDOG_PINGS 3
 
@@ -48,15 +46,12 @@ struct service {
 	struct socket_server *server;
 	struct http_api *http; /* or NULL */
 	struct event *events[4];
-	size_t n_events;
-	struct descriptor_reserve reserve;
 };
 
 static void service_done(struct service *service)
 {
-	while (service->n_events > 0)
-		event_free(service->events[--service->n_events]);
-	descriptor_reserve_shrink(&service->reserve, 0);
+	for (size_t i = 0; service->base && i < ARRAY_SIZE(service->events); i++)
+		event_free(service->events[i]);
 	http_api_free(service->http);
 	socket_server_free(service->server);
 	listener_done(&service->listener);
@@ -95,9 +90,8 @@ static int reload(struct service *service, struct problem *why)
 {
 	CLEANUP(config_done) struct config config = {};
 	struct detection_options detection;
-	int r;
+	int r = config_load(service->args, why, &config);
 
-	r = config_load(service->args, why, &config);
 	if (r < 0)
 		return r;
 
@@ -148,29 +142,19 @@ static void on_watchdog(evutil_socket_t fd, short what, void *context)
 	sd_notify(false, "WATCHDOG=1");
 }
 
-static void add_signal(struct service *service, int signal, event_callback_fn callback)
-{
-	struct event *event = evsignal_new(service->base, signal, callback, service);
-
-	service->events[service->n_events++] = event;
-	event_add(event, NULL);
-}
-
 static void add_events(struct service *service)
 {
+	struct event **events = service->events;
 	uint64_t watchdog_us;
 
-	add_signal(service, SIGTERM, on_stop);
-	add_signal(service, SIGINT, on_stop);
-	add_signal(service, SIGHUP, on_reload);
-
-	if (sd_watchdog_enabled(false, &watchdog_us) > 0) {
-		struct timeval period = timeval_of(watchdog_us * NS_PER_US / WATCHDOG_PINGS);
-		struct event *timer = event_new(service->base, -1, EV_PERSIST, on_watchdog, NULL);
-
-		service->events[service->n_events++] = timer;
-		event_add(timer, &period);
-	}
+	events[0] = event_new(service->base, -1, EV_PERSIST, on_watchdog, NULL);
+	if (sd_watchdog_enabled(false, &watchdog_us) > 0)
+		loop_start_timer(events[0], watchdog_us * NS_PER_US / WATCHDOG_PINGS);
+	events[1] = evsignal_new(service->base, SIGTERM, on_stop, service);
+	events[2] = evsignal_new(service->base, SIGINT, on_stop, service);
+	events[3] = evsignal_new(service->base, SIGHUP, on_reload, service);
+	for (size_t i = 1; i < ARRAY_SIZE(service->events); i++)
+		event_add(events[i], NULL);
 }
 
 /*
@@ -215,14 +199,24 @@ static int check_chosen_events(const struct service *service, struct problem *wh
 	return 0;
 }
 
-static int start_detection(struct service *service, struct problem *why)
+/* Raises the soft limit on open files to the hard limit, and returns the limit in force. */
+static int raise_descriptor_limit(void)
 {
-	struct detection_options options = detection_options_of(service->config);
-	int r = options.cost ? check_chosen_events(service, why) : 0;
+	struct rlimit limit = {};
 
-	if (r == 0)
-		detection_new(service->base, service->monitor, &options, &service->detection);
-	return r;
+	getrlimit(RLIMIT_NOFILE, &limit);
+	setrlimit(RLIMIT_NOFILE, &(struct rlimit){ limit.rlim_max, limit.rlim_max });
+	return getdtablesize();
+}
+
+static int require_free_descriptors(int n, struct problem *why)
+{
+	for (int fd = getdtablesize() - 1; fd >= 0 && n > 0; fd--)
+		n -= fcntl(fd, F_GETFD) < 0;
+	if (n > 0)
+		return problem_set(why, -EMFILE,
+				   "Too many open files; raise LimitNOFILE= or ulimit -n");
+	return 0;
 }
 
 static struct service_limits divide_descriptors(const struct config *config, uint64_t limit)
@@ -257,33 +251,30 @@ static int start_monitor(struct service *service, uint64_t max_descriptors, stru
 static int start(struct service *service, struct problem *why)
 {
 	const struct config *config = service->config;
-	struct service_limits limits = divide_descriptors(config, descriptor_limit_raise());
-	int r;
+	struct detection_options detection = detection_options_of(config);
+	struct service_limits limits = divide_descriptors(config, raise_descriptor_limit());
+	int r = require_free_descriptors(DESCRIPTORS_TO_START, why) ?:
+								      loop_new(why, &service->base);
 
-	r = descriptor_reserve_grow(&service->reserve, DESCRIPTORS_TO_START, why);
 	if (r < 0)
 		return r;
-	descriptor_reserve_shrink(&service->reserve, 0);
-
-	r = loop_new(&service->base);
-	if (r < 0)
-		return problem_set(why, r, "cannot set up the event loop: %s", strerror(-r));
 	add_events(service);
 
 	/* Clients that connect during the first scan wait in the backlog. */
 	r = listener_init(config->socket, why, &service->listener);
 	if (r == 0)
 		r = start_monitor(service, limits.counter_descriptors, why);
+	if (r == 0 && config->detects && config->cost)
+		r = check_chosen_events(service, why);
 	if (r == 0 && config->detects)
-		r = start_detection(service, why);
+		detection_new(service->base, service->monitor, &detection, &service->detection);
 	if (r == 0 && config->serves_http)
 		r = http_api_new(service->base, &config->listen, limits.http_clients,
 				 service->monitor, service->detection, why, &service->http);
 	if (r == 0)
-		r = descriptor_reserve_grow(&service->reserve, DESCRIPTORS_TO_SERVE, why);
+		r = require_free_descriptors(DESCRIPTORS_TO_SERVE, why);
 	if (r < 0)
 		return r;
-	descriptor_reserve_shrink(&service->reserve, DESCRIPTORS_TO_SAVE);
 
 	r = privileges_drop(can_count, service->monitor);
 	if (r < 0)
@@ -323,7 +314,9 @@ int service_run(const struct config_args *args, const struct config *config, str
 	if (service.detection) {
 		detection_close_incidents(service.detection);
 		socket_server_flush_incidents(service.server);
-		descriptor_reserve_shrink(&service.reserve, 0);
+		/* The clients may hold every descriptor. */
+		socket_server_free(TAKE_PTR(service.server));
+		http_api_free(TAKE_PTR(service.http));
 		detection_save_norms(service.detection);
 	}
 	return 0;

@@ -6,8 +6,9 @@
 #include "lib/util/problem.h"
 
 struct profile_request {
-	char *container; /* a selector */
-	char *event;	 /* NULL for the default */
+	/* These are the parameters as they were given. All but the container may be NULL. */
+	char *container, *event, *seconds, *format_name, *unwind;
+
 	uint64_t duration_ns;
 	const struct profile_format *format;
 	bool gzip, frame_pointers;

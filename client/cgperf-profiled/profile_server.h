@@ -12,7 +12,7 @@ struct profile_server_options {
 };
 
 /*
- * Answers requests for profiles, one at a time, until SIGTERM or SIGINT. Takes ownership of the
+ * Answers requests for profiles, one at a time, until SIGTERM or SIGINT. Then it closes the
  * listening socket. Returns 0, or a negative errno and why.
  */
 MUST_CHECK int profile_server_run(int listen_fd, const struct profile_server_options *options,

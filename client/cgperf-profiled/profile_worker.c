@@ -10,9 +10,10 @@
 
 #include "client/cgperf-profiled/profile_request.h"
 #include "client/lookup.h"
-#include "lib/profiler/profiler_report.h"
+#include "lib/profiler/profiler.h"
 #include "lib/util/clock.h"
 #include "lib/util/escape.h"
+#include "lib/util/http_server.h"
 
 /* As in `cgperf profile`, this is not 100, so that it does not keep step with timers. */
 #define FREQUENCY_HZ 99
@@ -27,7 +28,6 @@ struct profile_worker_job {
 	struct cgperf_reply *reply;
 	const char *name; /* the container's, in the reply */
 	struct profile_target target;
-	struct perf_sampler_options sampling;
 	struct profiler *profiler;
 	const struct profile *profile; /* the profiler's */
 	struct strv report;
@@ -43,7 +43,7 @@ static void job_done(struct profile_worker_job *job)
 	profile_request_done(&job->request);
 }
 
-/* These return a profile_worker_status, and set `why` if it is a failure. */
+/* Each step returns 0, or the HTTP status code of its failure, and then sets `why`. */
 static int ask_daemon(struct profile_worker_job *job, const char *socket)
 {
 	CLEANUP(cgperf_query_freep)
@@ -52,16 +52,14 @@ static int ask_daemon(struct profile_worker_job *job, const char *socket)
 	int r = cgperf_connect(socket, &client);
 
 	if (r < 0)
-		return problem_set(&job->why, PROFILE_WORKER_NO_DAEMON,
+		return problem_set(&job->why, HTTP_SERVUNAVAIL,
 				   "cannot reach cgperfd at %s, which names the containers: %s",
 				   socket, strerror(-r));
 	r = cgperf_snapshot(client, query, &job->reply);
 	if (r < 0)
-		return problem_set(&job->why,
-				   r == -EINVAL ? PROFILE_WORKER_BAD_REQUEST :
-						  PROFILE_WORKER_NO_DAEMON,
+		return problem_set(&job->why, r == -EINVAL ? HTTP_BADREQUEST : HTTP_SERVUNAVAIL,
 				   "the request to cgperfd failed: %s", cgperf_error(client));
-	return PROFILE_WORKER_DONE;
+	return 0;
 }
 
 /* Only what the daemon calls a container can be profiled: no other cgroup, and no pid. */
@@ -71,39 +69,37 @@ static int open_container(struct profile_worker_job *job)
 			      &job->target);
 
 	if (r == -ENOTUNIQ)
-		return PROFILE_WORKER_MANY_MATCHES;
+		return HTTP_CONFLICT;
 	if (r == -ENOENT || r == -ESTALE)
-		return PROFILE_WORKER_NO_MATCH;
-	return r < 0 ? PROFILE_WORKER_FAILED : PROFILE_WORKER_DONE;
+		return HTTP_NOTFOUND;
+	return r < 0 ? HTTP_INTERNAL : 0;
 }
 
-static int prepare(struct profile_worker_job *job)
+static int code_of_refusal(const struct profile_worker_job *job, int error)
 {
-	int r;
-
-	job->sampling = (struct perf_sampler_options){
-		.event = job->request.event,
-		.frequency_hz = FREQUENCY_HZ,
-		.stack_kib = job->request.frame_pointers ? 0 : PERF_SAMPLER_MAX_STACK_KIB,
-	};
-	r = profiler_new(&job->target, &job->sampling, &job->why, &job->profiler);
-	if (r == 0)
-		return PROFILE_WORKER_DONE;
 	if (profile_target_is_removed(&job->target))
-		return PROFILE_WORKER_NO_MATCH;
+		return HTTP_NOTFOUND;
 
 	/* The event is misspelt, or this host does not have it. */
 	if (job->request.event &&
-	    (r == -EINVAL || r == -ENOENT || r == -ENODEV || r == -EOPNOTSUPP))
-		return PROFILE_WORKER_BAD_REQUEST;
-	return PROFILE_WORKER_FAILED;
+	    (error == -EINVAL || error == -ENOENT || error == -ENODEV || error == -EOPNOTSUPP))
+		return HTTP_BADREQUEST;
+	return HTTP_INTERNAL;
 }
 
 static int record(struct profile_worker_job *job)
 {
+	const struct perf_sampler_options sampling = {
+		.event = job->request.event,
+		.frequency_hz = FREQUENCY_HZ,
+		.stack_kib = job->request.frame_pointers ? 0 : PERF_SAMPLER_MAX_STACK_KIB,
+	};
+	int r = profiler_new(&job->target, &sampling, &job->why, &job->profiler);
 	struct profiler *profiler = job->profiler;
 	uint64_t end_ns;
 
+	if (r < 0)
+		return code_of_refusal(job, r);
 	profiler_start(profiler);
 	end_ns = monotonic_ns() + job->request.duration_ns;
 	while (monotonic_ns() < end_ns && !profiler_target_is_gone(profiler))
@@ -112,9 +108,9 @@ static int record(struct profile_worker_job *job)
 	job->profile = profiler_finish(profiler, job->name);
 	profiler_report_lines(profiler_get_stats(profiler), &job->report);
 	if (job->profile->n_samples == 0)
-		return problem_set(&job->why, PROFILE_WORKER_NO_SAMPLES,
+		return problem_set(&job->why, HTTP_UNPROCESSABLE,
 				   "no samples, so no profile: %s was idle, or nearly", job->name);
-	return PROFILE_WORKER_DONE;
+	return 0;
 }
 
 static int write_profile(struct profile_worker_job *job)
@@ -130,65 +126,55 @@ static int write_profile(struct profile_worker_job *job)
 		r = profile_output_commit(output);
 	}
 	if (r < 0)
-		return problem_set(&job->why, PROFILE_WORKER_FAILED, "cannot write the profile: %s",
+		return problem_set(&job->why, HTTP_INTERNAL, "cannot write the profile: %s",
 				   strerror(-r));
-	return PROFILE_WORKER_DONE;
+	return 0;
 }
 
-static void report(const char *line)
-{
-	CLEANUP(freep) char *printable = escape_leniently(line);
-
-	dprintf(REPORT_FD, "%s\n", printable);
-}
-
-enum profile_worker_status profile_worker_run(const char *socket, const char *query)
+int profile_worker_run(const char *socket, const char *query)
 {
 	CLEANUP(job_done) struct profile_worker_job job = { .target = PROFILE_TARGET_NONE };
-	int status = profile_request_parse(query, UINT_MAX, &job.why, &job.request) < 0 ?
-			     PROFILE_WORKER_BAD_REQUEST :
-			     0;
+	int code = profile_request_parse(query, UINT_MAX, &job.why, &job.request) < 0 ?
+			   HTTP_BADREQUEST :
+			   0;
 
 	prctl(PR_SET_NAME, "cgperf-worker");
-	status = status ?: ask_daemon(&job, socket);
-	status = status ?: open_container(&job);
-	status = status ?: prepare(&job);
-	status = status ?: record(&job);
-	status = status ?: write_profile(&job);
+	code = code ?: ask_daemon(&job, socket);
+	code = code ?: open_container(&job);
+	code = code ?: record(&job);
+	code = code ?: write_profile(&job);
 
-	if (status != PROFILE_WORKER_DONE)
-		report(job.why.text);
-	for (size_t i = 0; status == PROFILE_WORKER_DONE && i < job.report.n; i++)
-		report(job.report.items[i]);
-	return status;
-}
+	if (code) {
+		strv_done(&job.report);
+		strv_add(&job.report, job.why.text);
+	}
+	dprintf(REPORT_FD, "%d\n", code ?: HTTP_OK);
+	for (size_t i = 0; i < job.report.n; i++) {
+		CLEANUP(freep) char *printable = escape_leniently(job.report.items[i]);
 
-static _Noreturn void become_worker(const struct profile_worker *worker, pid_t parent,
-				    const char *socket, const char *query)
-{
-	if (prctl(PR_SET_PDEATHSIG, SIGKILL) == 0 && getppid() == parent &&
-	    dup2(worker->profile_fd, STDOUT_FILENO) >= 0 &&
-	    dup2(worker->report_fd, REPORT_FD) >= 0 && fcntl(REPORT_FD, F_SETFD, 0) == 0)
-		execl("/proc/self/exe", program_invocation_name, PROFILE_WORKER_OPTION, socket,
-		      query, NULL);
-	dprintf(worker->report_fd, "cannot start a worker: %m\n");
-	_exit(PROFILE_WORKER_FAILED);
+		dprintf(REPORT_FD, "%s\n", printable);
+	}
+	return EXIT_SUCCESS;
 }
 
 int profile_worker_start(const char *socket, const char *query, struct profile_worker *ret)
 {
-	CLEANUP(profile_worker_done) struct profile_worker worker = PROFILE_WORKER_NONE;
-	pid_t parent = getpid(), pid;
+	pid_t parent = getpid();
 
-	if ((worker.profile_fd = memfd_create("profile", MFD_CLOEXEC)) < 0 ||
-	    (worker.report_fd = memfd_create("report", MFD_CLOEXEC)) < 0 || (pid = fork()) < 0)
+	*ret = (struct profile_worker){ 0, memfd_create("profile", MFD_CLOEXEC),
+					memfd_create("report", MFD_CLOEXEC) };
+	if (ret->profile_fd < 0 || ret->report_fd < 0 || (ret->pid = fork()) < 0)
 		return last_error();
-	if (pid == 0)
-		become_worker(&worker, parent, socket, query);
+	if (ret->pid > 0)
+		return 0;
 
-	worker.pid = pid;
-	*ret = TAKE(worker, PROFILE_WORKER_NONE);
-	return 0;
+	if (prctl(PR_SET_PDEATHSIG, SIGKILL) == 0 && getppid() == parent &&
+	    dup2(ret->profile_fd, STDOUT_FILENO) >= 0 && dup2(ret->report_fd, REPORT_FD) >= 0 &&
+	    fcntl(REPORT_FD, F_SETFD, 0) == 0)
+		execl("/proc/self/exe", program_invocation_name, PROFILE_WORKER_OPTION, socket,
+		      query, NULL);
+	dprintf(ret->report_fd, "%d\ncannot start a worker: %m\n", HTTP_INTERNAL);
+	_exit(EXIT_SUCCESS);
 }
 
 void profile_worker_done(struct profile_worker *worker)

@@ -7,7 +7,6 @@
  */
 #include "lib/util/http_server.h"
 
-#include <event2/buffer.h>
 #include <event2/bufferevent.h>
 #include <event2/listener.h>
 
@@ -63,11 +62,25 @@ static struct http_client *client_of(const struct connection_list_entry *entry)
 	return CONTAINER_OF(entry, struct http_client, entry);
 }
 
-static void start_timer(struct event *timer, uint64_t duration_ns)
+void http_server_add_header(struct evhttp_request *request, const char *name, const char *value)
 {
-	struct timeval duration = timeval_of(duration_ns);
+	evhttp_add_header(evhttp_request_get_output_headers(request), name, value);
+}
 
-	evtimer_add(timer, &duration);
+void http_server_send_text(struct evhttp_request *request, int code, const char *line)
+{
+	struct evbuffer *body = evhttp_request_get_output_buffer(request);
+	const char *phrase = code == HTTP_TOO_MANY_REQUESTS ? "Too Many Requests" :
+			     code == HTTP_UNPROCESSABLE	    ? "Unprocessable Content" :
+							      NULL;
+
+	if (line)
+		evbuffer_add_printf(body, "%s\n", line);
+	/* libevent 2.1 would send a body even in answer to HEAD. */
+	if (evhttp_request_get_command(request) == EVHTTP_REQ_HEAD)
+		evbuffer_drain(body, evbuffer_get_length(body));
+	http_server_add_header(request, "Content-Type", "text/plain; charset=utf-8");
+	evhttp_send_reply(request, code, phrase, NULL);
 }
 
 void http_client_hold(struct http_client *client, void (*on_lost)(void *context), void *context)
@@ -76,14 +89,9 @@ void http_client_hold(struct http_client *client, void (*on_lost)(void *context)
 	client->context = context;
 }
 
-void http_client_release(struct http_client *client)
-{
-	client->on_lost = NULL;
-}
-
 void http_client_set_timeout(struct http_client *client, uint64_t duration_ns)
 {
-	start_timer(client->deadline, duration_ns);
+	loop_start_timer(client->deadline, duration_ns);
 }
 
 void http_client_touch(struct http_client *client)
@@ -179,6 +187,7 @@ static void on_request(struct evhttp_request *request, void *context)
 	evhttp_connection_set_closecb(connection, on_closed, client);
 	evhttp_request_set_on_complete_cb(request, on_answered, client);
 	begin_phase(client, RESPONSE_TIMEOUT_NS);
+	http_server_add_header(request, "Cache-Control", "no-store");
 
 	/* Pipelined requests must wait for their turn. The handler may drop the client. */
 	bufferevent_incref(stream);
@@ -222,7 +231,7 @@ static struct bufferevent *on_accepted(struct event_base *base, void *context)
 
 	if (++server->n_accepted == ACCEPTS_PER_TURN)
 		evconnlistener_disable(server->listener);
-	start_timer(server->resume_timer, 0);
+	loop_start_timer(server->resume_timer, 0);
 	if (server->clients.n >= server->max_clients)
 		evict(server);
 
@@ -250,7 +259,7 @@ static void on_listener_readable(evutil_socket_t fd, short what, void *context)
 	struct http_server *server = context;
 
 	if (server->n_accepted == 0)
-		start_timer(server->resume_timer, ACCEPT_PAUSE_NS);
+		loop_start_timer(server->resume_timer, ACCEPT_PAUSE_NS);
 }
 
 static void on_resume(evutil_socket_t fd, short what, void *context)
@@ -268,8 +277,8 @@ static void on_resume(evutil_socket_t fd, short what, void *context)
 	event_add(server->listener_readable, NULL);
 }
 
-void http_server_new(struct event_base *base, int listen_fd, http_server_handler *handler,
-		     void *context, struct http_server **ret)
+struct http_server *http_server_new(struct event_base *base, int listen_fd, size_t max_clients,
+				    http_server_handler *handler, void *context)
 {
 	struct http_server *server = xmalloc(sizeof(*server));
 
@@ -277,7 +286,7 @@ void http_server_new(struct event_base *base, int listen_fd, http_server_handler
 		.evhttp = evhttp_new(base),
 		.handler = handler,
 		.context = context,
-		.max_clients = HTTP_MAX_CLIENTS,
+		.max_clients = max_clients,
 		.listener = evconnlistener_new(base, NULL, NULL,
 					       LEV_OPT_CLOSE_ON_FREE | LEV_OPT_CLOSE_ON_EXEC, 0,
 					       listen_fd),
@@ -295,23 +304,15 @@ void http_server_new(struct event_base *base, int listen_fd, http_server_handler
 	evhttp_set_max_body_size(server->evhttp, MAX_BODY_BYTES);
 	/* The handler refuses methods, since libevent would not say which ones are allowed. */
 	evhttp_set_allowed_methods(server->evhttp, UINT16_MAX);
-
-	*ret = server;
+	return server;
 }
 
 void http_server_free(struct http_server *server)
 {
-	if (!server)
-		return;
 	while (server->clients.entries)
 		http_client_drop(client_of(server->clients.entries));
 	event_free(server->listener_readable);
 	event_free(server->resume_timer);
 	evhttp_free(server->evhttp);
 	free(server);
-}
-
-void http_server_set_max_clients(struct http_server *server, size_t n)
-{
-	server->max_clients = n;
 }

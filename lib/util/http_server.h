@@ -2,13 +2,19 @@
 /* libevent's HTTP server, with the limits that it lacks: on connections, input and time. */
 #pragma once
 
-#include <event2/event.h>
+#include <event2/buffer.h>
 #include <event2/http.h>
 
-#include "lib/util/util.h"
+#include "lib/util/loop.h"
 
-/* The limit on connections, unless http_server_set_max_clients() changes it. */
+/* The usual limit on connections. */
 #define HTTP_MAX_CLIENTS 32
+
+/* libevent has no names for these. */
+#define HTTP_CONFLICT 409
+#define HTTP_UNPROCESSABLE 422
+#define HTTP_TOO_MANY_REQUESTS 429
+#define HTTP_GATEWAY_TIMEOUT 504
 
 struct http_server;
 
@@ -20,20 +26,23 @@ typedef void http_server_handler(struct http_client *client, struct evhttp_reque
 				 void *context);
 
 /* Starts serving on a listening socket, which it then owns. The base comes from loop_new(). */
-void http_server_new(struct event_base *base, int listen_fd, http_server_handler *handler,
-		     void *context, struct http_server **ret);
+struct http_server *http_server_new(struct event_base *base, int listen_fd, size_t max_clients,
+				    http_server_handler *handler, void *context);
 
 /* Drops every client and closes the socket. Call it once the event loop has ended. */
 void http_server_free(struct http_server *server);
 
-void http_server_set_max_clients(struct http_server *server, size_t n);
+/* Adds a header to the response. */
+void http_server_add_header(struct evhttp_request *request, const char *name, const char *value);
+
+/* Responds with plain text: that in the request's output buffer, and the line unless it is NULL. */
+void http_server_send_text(struct evhttp_request *request, int code, const char *line);
 
 /*
- * Arranges for on_lost() to be called if the connection ends before http_client_release(). After
- * that call, neither the client nor its request may be used.
+ * Arranges for on_lost() to be called when the connection ends, after which neither the client nor
+ * its request may be used. Passing NULL undoes that.
  */
 void http_client_hold(struct http_client *client, void (*on_lost)(void *context), void *context);
-void http_client_release(struct http_client *client);
 
 /* Allows the response this long from now, in place of the usual time. */
 void http_client_set_timeout(struct http_client *client, uint64_t duration_ns);

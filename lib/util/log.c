@@ -8,8 +8,6 @@
 #define SD_JOURNAL_SUPPRESS_LOCATION
 #include <systemd/sd-journal.h>
 
-#include "lib/util/alloc.h"
-
 static int log_level = LOG_INFO;
 
 void log_set_level(int level)
@@ -40,27 +38,22 @@ static bool stderr_is_journal(void)
 	return streq(stream, identity);
 }
 
-static int write_to_journal(int level, const char *topic, const struct strv *fields,
-			    const char *message)
+static int write_to_journal(int level, const char *topic, struct strv *fields, const char *message)
 {
-	CLEANUP(strv_done) struct strv own = {};
 	CLEANUP(freep) struct iovec *entry = NULL;
 
-	strv_addf(&own, "MESSAGE=%s", message);
-	strv_addf(&own, "PRIORITY=%d", level);
-	strv_addf(&own, "SYSLOG_IDENTIFIER=%s", program_invocation_short_name);
-	strv_addf(&own, "CGPERF_TOPIC=%s", topic);
+	strv_addf(fields, "MESSAGE=%s", message);
+	strv_addf(fields, "PRIORITY=%d", level);
+	strv_addf(fields, "SYSLOG_IDENTIFIER=%s", program_invocation_short_name);
+	strv_addf(fields, "CGPERF_TOPIC=%s", topic);
 
-	entry = xcalloc(own.n + fields->n, sizeof(*entry));
-	for (size_t i = 0; i < own.n + fields->n; i++) {
-		char *field = i < own.n ? own.items[i] : fields->items[i - own.n];
-
-		entry[i] = (struct iovec){ field, strlen(field) };
-	}
-	return sd_journal_sendv(entry, (int)(own.n + fields->n));
+	entry = xcalloc(fields->n, sizeof(*entry));
+	for (size_t i = 0; i < fields->n; i++)
+		entry[i] = (struct iovec){ fields->items[i], strlen(fields->items[i]) };
+	return sd_journal_sendv(entry, (int)fields->n);
 }
 
-void log_write_fields(int level, const char *topic, const struct strv *fields, const char *message)
+void log_write_fields(int level, const char *topic, struct strv *fields, const char *message)
 {
 	if (level > log_level ||
 	    (stderr_is_journal() && write_to_journal(level, topic, fields, message) >= 0))

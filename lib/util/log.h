@@ -19,8 +19,8 @@ void log_set_level(int level);
  */
 PRINTF(4) void log_write(int level, const char *topic, const char *cgroup, const char *format, ...);
 
-/* Does the same with any fields for the journal, each given as NAME=value. */
-void log_write_fields(int level, const char *topic, const struct strv *fields, const char *message);
+/* Does the same with any fields for the journal, each given as NAME=value. Adds to the list. */
+void log_write_fields(int level, const char *topic, struct strv *fields, const char *message);
 
 /* Tells whether LOG_AGAIN_NS has passed since *last_ns, which starts as 0, and if so resets it. */
 bool log_is_due(uint64_t *last_ns);

@@ -2,12 +2,8 @@
 /* Creates the event loop, with precise timers and with the log and allocator of this project. */
 #include "lib/util/loop.h"
 
-#include <event2/event.h>
-
 #include "lib/util/alloc.h"
 #include "lib/util/log.h"
-
-DEFINE_CLEANUP(struct event_config *, event_config_free)
 
 /* libevent 2.1 loses timers and headers when an allocation fails, so none is allowed to. */
 static void *reallocate(void *memory, size_t size)
@@ -21,10 +17,9 @@ static void on_message(int severity, const char *message)
 		  message);
 }
 
-int loop_new(struct event_base **ret)
+int loop_new(struct problem *why, struct event_base **ret)
 {
-	CLEANUP(event_config_freep) struct event_config *options = NULL;
-	struct event_base *base;
+	struct event_config *options;
 
 	event_set_mem_functions(xmalloc, reallocate, free);
 	event_set_log_callback(on_message);
@@ -33,10 +28,14 @@ int loop_new(struct event_base **ret)
 	options = event_config_new();
 	event_config_set_flag(options,
 			      EVENT_BASE_FLAG_PRECISE_TIMER | EVENT_BASE_FLAG_NO_CACHE_TIME);
-	base = event_base_new_with_config(options);
-	if (!base)
-		return last_error();
+	*ret = event_base_new_with_config(options);
+	event_config_free(options);
+	return *ret ? 0 : problem_set(why, last_error(), "cannot set up the event loop: %m");
+}
 
-	*ret = base;
-	return 0;
+void loop_start_timer(struct event *timer, uint64_t duration_ns)
+{
+	struct timeval duration = timeval_of(duration_ns);
+
+	event_add(timer, &duration);
 }

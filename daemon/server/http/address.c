@@ -89,18 +89,6 @@ static int listen_on(struct http_address *address)
 	return TAKE_FD(fd);
 }
 
-static const char *remedy_for(int error)
-{
-	switch (-error) {
-	case EADDRINUSE:
-		return "; choose another port";
-	case EACCES:
-		return "; choose a port above 1023";
-	default:
-		return "";
-	}
-}
-
 int http_address_listen(struct http_address *address, struct problem *why)
 {
 	int r = listen_on(address);
@@ -115,6 +103,9 @@ int http_address_listen(struct http_address *address, struct problem *why)
 	}
 	if (r < 0)
 		return problem_set(why, r, "cannot listen on %s: %s%s",
-				   http_address_format(address).text, strerror(-r), remedy_for(r));
+				   http_address_format(address).text, strerror(-r),
+				   r == -EADDRINUSE ? "; choose another port" :
+				   r == -EACCES	    ? "; choose a port above 1023" :
+						      "");
 	return r;
 }

@@ -2,8 +2,6 @@
 /* Routes HTTP requests, and answers those that need no snapshot. */
 #include "daemon/server/http/http.h"
 
-#include <event2/keyvalq_struct.h>
-
 #include "daemon/server/http/prometheus.h"
 #include "daemon/server/http/scraper.h"
 #include "lib/util/alloc.h"
@@ -16,41 +14,23 @@ struct http_api {
 	struct http_server *server;
 };
 
-struct http_exchange {
-	struct http_api *api;
-	struct http_client *client;
-	struct evhttp_request *request;
+static const struct http_route {
+	const char *path;
+	enum {
+		PAGE_INDEX,
+		PAGE_METRICS,
+		PAGE_HEALTH,
+		PAGE_MESOS
+	} page;
+	const char *summary;
+} routes[] = {
+	{ "/", PAGE_INDEX, "this list, from cgperfd " PACKAGE_VERSION },
+	{ "/metrics", PAGE_METRICS, "every container, for Prometheus" },
+	{ "/healthz", PAGE_HEALTH, "200 while ticks succeed, else 503 and why" },
+	{ "/monitor/statistics", PAGE_MESOS, "every container, as a Mesos agent gives it" },
+	{ "/monitor/statistics.json", PAGE_MESOS, "the same" },
+	{ "/containers", PAGE_MESOS, "the same" },
 };
-
-static void add_header(const struct http_exchange *exchange, const char *name, const char *value)
-{
-	evhttp_add_header(evhttp_request_get_output_headers(exchange->request), name, value);
-}
-
-static bool is_head(const struct http_exchange *exchange)
-{
-	return evhttp_request_get_command(exchange->request) == EVHTTP_REQ_HEAD;
-}
-
-/* libevent 2.1 would send a body even in answer to HEAD. */
-static void add_line(const struct http_exchange *exchange, const char *line)
-{
-	if (!is_head(exchange))
-		evbuffer_add_printf(evhttp_request_get_output_buffer(exchange->request), "%s\n",
-				    line);
-}
-
-static void send_lines(const struct http_exchange *exchange, int code)
-{
-	add_header(exchange, "Content-Type", "text/plain; charset=utf-8");
-	evhttp_send_reply(exchange->request, code, NULL, NULL);
-}
-
-static void send_line(const struct http_exchange *exchange, int code, const char *line)
-{
-	add_line(exchange, line);
-	send_lines(exchange, code);
-}
 
 static bool accepts_gzip(const struct evkeyvalq *headers)
 {
@@ -71,30 +51,31 @@ static bool accepts_gzip(const struct evkeyvalq *headers)
  * Reads ?window=, if it is there. Other parameters are ignored, since proxies and Mesos's clients
  * add their own. libevent's parser is not used, because it refuses a parameter with no value.
  */
-static int parse_window(const struct http_exchange *exchange, uint64_t *ret_ns)
+static int parse_window(const struct evhttp_request *request, uint64_t *ret_ns)
 {
-	const char *query = evhttp_uri_get_query(evhttp_request_get_evhttp_uri(exchange->request));
+	const char *query = evhttp_uri_get_query(evhttp_request_get_evhttp_uri(request));
 	CLEANUP(freep) char *copy = xstrdup(query ?: "");
 	char *rest = copy, *value;
 
 	while ((value = strsep(&rest, "&")))
 		if (streq(strsep(&value, "="), "window")) {
-			CLEANUP(freep)
-			char *window = evhttp_uridecode(value ?: "", true, NULL);
+			CLEANUP(freep) char *window = evhttp_uridecode(value ?: "", true, NULL);
 
 			return parse_duration(window, ret_ns);
 		}
 	return 0;
 }
 
-static void serve_snapshot(const struct http_exchange *exchange, enum renderer_format format,
+static void serve_snapshot(struct scraper *scraper, struct http_client *client,
+			   struct evhttp_request *request, enum renderer_format format,
 			   const char *type)
 {
-	struct evkeyvalq *headers = evhttp_request_get_input_headers(exchange->request);
+	struct evkeyvalq *headers = evhttp_request_get_input_headers(request);
 	struct scraper_options options = { format, accepts_gzip(headers) };
 
-	if (parse_window(exchange, &options.window_ns) < 0) {
-		send_line(exchange, HTTP_BADREQUEST, "the query must be like ?window=10s");
+	if (parse_window(request, &options.window_ns) < 0) {
+		http_server_send_text(request, HTTP_BADREQUEST,
+				      "the query must be like ?window=10s");
 		return;
 	}
 
@@ -102,97 +83,77 @@ static void serve_snapshot(const struct http_exchange *exchange, enum renderer_f
 	if (strcasestr(evhttp_find_header(headers, "Connection") ?: "", "keep-alive"))
 		evhttp_remove_header(headers, "Connection");
 
-	add_header(exchange, "Content-Type", type);
-	add_header(exchange, "Vary", "Accept-Encoding");
+	http_server_add_header(request, "Content-Type", type);
+	http_server_add_header(request, "Vary", "Accept-Encoding");
 	if (options.gzip)
-		add_header(exchange, "Content-Encoding", "gzip");
-	if (is_head(exchange))
-		evhttp_send_reply(exchange->request, HTTP_OK, NULL, NULL);
+		http_server_add_header(request, "Content-Encoding", "gzip");
+	if (evhttp_request_get_command(request) == EVHTTP_REQ_HEAD)
+		evhttp_send_reply(request, HTTP_OK, NULL, NULL);
 	else
-		scraper_add(exchange->api->scraper, exchange->client, exchange->request, &options);
-}
-
-static void serve_metrics(const struct http_exchange *exchange)
-{
-	serve_snapshot(exchange, RENDERER_PROMETHEUS, PROMETHEUS_CONTENT_TYPE);
-}
-
-static void serve_mesos(const struct http_exchange *exchange)
-{
-	serve_snapshot(exchange, RENDERER_MESOS, "application/json");
+		scraper_add(scraper, client, request, &options);
 }
 
 /* A failure is followed by the other warnings, which may give its cause. */
-static void serve_health(const struct http_exchange *exchange)
+static void serve_health(struct monitor *monitor, struct evhttp_request *request)
 {
 	CLEANUP(strv_done) struct strv messages = {};
 
-	if (!monitor_check_health(exchange->api->monitor)) {
-		send_line(exchange, HTTP_OK, "ok");
+	if (!monitor_check_health(monitor)) {
+		http_server_send_text(request, HTTP_OK, "ok");
 		return;
 	}
-	health_list(monitor_health(exchange->api->monitor), &messages);
+	health_list(monitor_health(monitor), &messages);
 	for (size_t i = 0; i < messages.n; i++)
-		add_line(exchange, messages.items[i]);
-	send_lines(exchange, HTTP_SERVUNAVAIL);
+		evbuffer_add_printf(evhttp_request_get_output_buffer(request), "%s\n",
+				    messages.items[i]);
+	http_server_send_text(request, HTTP_SERVUNAVAIL, NULL);
 }
 
-static void serve_index(const struct http_exchange *exchange);
-
-static const struct http_route {
-	const char *path;
-	void (*serve)(const struct http_exchange *exchange);
-	const char *summary;
-} routes[] = {
-	{ "/", serve_index, "this list, from cgperfd " PACKAGE_VERSION },
-	{ "/metrics", serve_metrics, "every container, for Prometheus" },
-	{ "/healthz", serve_health, "200 while ticks succeed, else 503 and why" },
-	{ "/monitor/statistics", serve_mesos, "every container, as a Mesos agent gives it" },
-	{ "/monitor/statistics.json", serve_mesos, "the same" },
-	{ "/containers", serve_mesos, "the same" },
-};
-
-static void serve_index(const struct http_exchange *exchange)
+static void serve_index(struct evhttp_request *request)
 {
-	for (size_t i = 0; i < ARRAY_SIZE(routes); i++) {
-		char line[128];
-
-		snprintf(line, sizeof(line), "%-26s%s", routes[i].path, routes[i].summary);
-		add_line(exchange, line);
-	}
-	send_lines(exchange, HTTP_OK);
+	for (size_t i = 0; i < ARRAY_SIZE(routes); i++)
+		evbuffer_add_printf(evhttp_request_get_output_buffer(request), "%-26s%s\n",
+				    routes[i].path, routes[i].summary);
+	http_server_send_text(request, HTTP_OK, NULL);
 }
 
-/* A Mesos agent also serves its pages below the name of its process, such as /slave(1). */
-static const char *skip_mesos_agent(const char *path)
+static const struct http_route *find_route(const struct evhttp_request *request)
 {
-	int length = 0;
+	const char *path = evhttp_uri_get_path(evhttp_request_get_evhttp_uri(request)) ?: "";
+	int agent_length = 0;
 
-	sscanf(path, "/slave(%*[0-9])%n", &length);
-	return path + length;
+	/* A Mesos agent also serves its pages below the name of its process, such as /slave(1). */
+	sscanf(path, "/slave(%*[0-9])%n", &agent_length);
+	for (size_t i = 0; i < ARRAY_SIZE(routes); i++)
+		if (streq(routes[i].page == PAGE_MESOS ? path + agent_length : path,
+			  routes[i].path))
+			return &routes[i];
+	return NULL;
 }
 
 static void on_request(struct http_client *client, struct evhttp_request *request, void *context)
 {
-	const struct http_exchange exchange = { context, client, request };
-	const char *path;
+	enum evhttp_cmd_type method = evhttp_request_get_command(request);
+	bool is_allowed = method == EVHTTP_REQ_GET || method == EVHTTP_REQ_HEAD;
+	const struct http_route *route = is_allowed ? find_route(request) : NULL;
+	const struct http_api *api = context;
 
-	add_header(&exchange, "Cache-Control", "no-store");
-	if (!is_head(&exchange) && evhttp_request_get_command(request) != EVHTTP_REQ_GET) {
-		add_header(&exchange, "Allow", "GET, HEAD");
-		add_header(&exchange, "Connection", "close");
-		send_line(&exchange, HTTP_BADMETHOD, "only GET and HEAD are served");
-		return;
+	if (!is_allowed) {
+		http_server_add_header(request, "Allow", "GET, HEAD");
+		http_server_add_header(request, "Connection", "close");
+		http_server_send_text(request, HTTP_BADMETHOD, "only GET and HEAD are served");
+	} else if (!route) {
+		http_server_send_text(request, HTTP_NOTFOUND, "no such page; / lists them");
+	} else if (route->page == PAGE_INDEX) {
+		serve_index(request);
+	} else if (route->page == PAGE_HEALTH) {
+		serve_health(api->monitor, request);
+	} else if (route->page == PAGE_METRICS) {
+		serve_snapshot(api->scraper, client, request, RENDERER_PROMETHEUS,
+			       PROMETHEUS_CONTENT_TYPE);
+	} else {
+		serve_snapshot(api->scraper, client, request, RENDERER_MESOS, "application/json");
 	}
-
-	path = evhttp_uri_get_path(evhttp_request_get_evhttp_uri(request)) ?: "";
-	for (size_t i = 0; i < ARRAY_SIZE(routes); i++)
-		if (streq(routes[i].serve == serve_mesos ? skip_mesos_agent(path) : path,
-			  routes[i].path)) {
-			routes[i].serve(&exchange);
-			return;
-		}
-	send_line(&exchange, HTTP_NOTFOUND, "no such page; / lists them");
 }
 
 int http_api_new(struct event_base *base, const struct http_address *address, size_t max_clients,
@@ -208,8 +169,7 @@ int http_api_new(struct event_base *base, const struct http_address *address, si
 
 	api = xmalloc(sizeof(*api));
 	*api = (struct http_api){ monitor, scraper_new(base, monitor, detection) };
-	http_server_new(base, fd, on_request, api, &api->server);
-	http_server_set_max_clients(api->server, max_clients);
+	api->server = http_server_new(base, fd, max_clients, on_request, api);
 
 	log_info("http", "serving HTTP on %s", http_address_format(&bound).text);
 	*ret = api;

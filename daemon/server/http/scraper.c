@@ -89,9 +89,7 @@ static void chunk_assign(struct scraper *scraper, struct scraper_chunk **referen
 /* Has on_timer() run as soon as the rate limit allows. */
 static void schedule_timer(struct scraper *scraper)
 {
-	struct timeval delay = timeval_of(saturating_sub(scraper->due_ns, monotonic_ns()));
-
-	evtimer_add(scraper->timer, &delay);
+	loop_start_timer(scraper->timer, saturating_sub(scraper->due_ns, monotonic_ns()));
 }
 
 /* Charges the CPU time since a moment, given on the monotonic clock and on the thread's. */
@@ -121,7 +119,7 @@ static void scrape_free(void *context)
 {
 	struct scraper_scrape *scrape = context;
 
-	http_client_release(scrape->client);
+	http_client_hold(scrape->client, NULL, NULL);
 	leave_rendering(scrape);
 	chunk_unref(scrape->scraper, scrape->chunk);
 	DL_DELETE(scrape->scraper->scrapes, scrape);
