@@ -12,42 +12,21 @@ static void print_update(const Cgperf__V1__Incident *incident, void *json)
 	cli_print_incident(incident, *(bool *)json);
 }
 
-static int list(struct cgperf *client, bool json)
-{
-	int r = cgperf_incidents(client, false);
-	struct cgperf_reply *reply;
-	size_t n = 0;
-
-	for (; r == 0 && (r = cgperf_next(client, CLI_ANSWER_TIMEOUT_S * 1000, &reply)) == 0; n++) {
-		print_update(reply->response->incident, &json);
-		cgperf_reply_free(reply);
-	}
-	if (r == -EAGAIN)
-		return cli_fail("cgperfd did not answer within %d s", CLI_ANSWER_TIMEOUT_S);
-	if (r != -ENODATA)
-		return cli_fail("cannot get incidents: %s", cgperf_error(client));
-	if (n == 0 && !json)
-		puts("No open or recent incidents.");
-	return EXIT_SUCCESS;
-}
-
-static int follow(const struct cli *cli, struct incident_stream *stream)
+static int print_all(const struct cli *cli, struct incident_stream *stream)
 {
 	bool has_begun = false, lost = false;
 
-	cgperf_set_timeout_ms(stream->client, CLI_RECONNECT_TIMEOUT_MS);
-	shutdown_catch_signals();
-
-	while (!shutdown_requested()) {
+	while (!shutdown_requested() && !(stream->lists_only && stream->has_list)) {
 		int r = incident_stream_read(stream);
 		const char *why =
 			*cgperf_error(stream->client) ? cgperf_error(stream->client) : strerror(-r);
 
-		if (fflush(stdout) != 0)
-			return EXIT_FAILURE; /* main() says why. */
+		if (cli_flush() != EXIT_SUCCESS)
+			return EXIT_FAILURE;
 		has_begun |= stream->has_list;
 		if (r < 0 && !(has_begun && cli_is_worth_retrying(r)))
-			return cli_fail("cannot follow incidents: %s", why);
+			return cli_fail("cannot %s incidents: %s",
+					stream->lists_only ? "get" : "follow", why);
 
 		if (r < 0) {
 			if (r == -E2BIG)
@@ -82,7 +61,15 @@ static int run(struct cli *cli)
 
 	if (status != EXIT_SUCCESS)
 		return status;
-	return follows ? follow(cli, &stream) : list(stream.client, json);
+	stream.lists_only = !follows;
+	if (follows) {
+		cgperf_set_timeout_ms(stream.client, CLI_RECONNECT_TIMEOUT_MS);
+		shutdown_catch_signals();
+	}
+	status = print_all(cli, &stream);
+	if (status == EXIT_SUCCESS && !follows && !json && !stream.log.entries)
+		puts("No open or recent incidents.");
+	return status;
 }
 
 const struct cli_command command_incidents = {

@@ -73,7 +73,5 @@ int main(int argc, char **argv)
 		alloc_fail();
 	status = run(&cli);
 	cgperf_query_free(cli.query);
-	if (fflush(stdout) != 0 || ferror(stdout))
-		return cli_fail("cannot write the output: %m");
-	return status == EXIT_AFTER_HELP ? EXIT_SUCCESS : status;
+	return cli_flush() ?: status == EXIT_AFTER_HELP ? EXIT_SUCCESS : status;
 }

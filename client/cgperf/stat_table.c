@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: MIT */
-/* Turns a snapshot into a grid with a row for each container and the host, and adds footnotes. */
+/* Turns a snapshot into a table with a row for each container and the host, and adds footnotes. */
 #include "client/cgperf/stat_table.h"
 
 #include "client/cgperf/common/cli.h"
@@ -9,8 +9,9 @@
 struct stat_table {
 	const Cgperf__V1__Container **rows; /* The host's is last. */
 	size_t n_rows;
-	struct column columns[GRID_MAX_COLUMNS];
-	struct grid grid;
+	struct column columns[COLUMN_MAX];
+	size_t n_columns;
+	struct strv cells; /* row by row, the titles first */
 };
 
 static int busiest_first(const void *left, const void *right)
@@ -29,12 +30,37 @@ static void add_cells(struct stat_table *table, const Cgperf__V1__Container *row
 	CLEANUP(freep) char *title = column_container_title(row);
 	struct short_text buffer;
 
-	strv_addf(&table->grid.cells, "%s%s", title, row->exited ? " (exited)" : "");
-	for (size_t i = 1; i < table->grid.n_columns; i++) {
+	strv_addf(&table->cells, "%s%s", title, row->exited ? " (exited)" : "");
+	for (size_t i = 1; i < table->n_columns; i++) {
 		const struct column *column = &table->columns[i];
 
-		strv_add(&table->grid.cells,
+		strv_add(&table->cells,
 			 column_format(column_cell_of(row, column), column, &buffer));
+	}
+}
+
+static void print_cells(const struct stat_table *table)
+{
+	size_t last = table->n_columns - 1;
+
+	while (!table->columns[last].width)
+		last--;
+	for (size_t i = 0; i < table->cells.n; i++) {
+		const struct column *column = &table->columns[i % table->n_columns];
+		const char *text = table->cells.items[i];
+		CLEANUP(freep) char *shortened = NULL;
+		int padding, before;
+
+		if (!column->width)
+			continue;
+		if (column->kind == COLUMN_NAME)
+			text = shortened = text_shorten(text, column->width);
+		padding = (int)saturating_sub(column->width, text_width(text));
+		before = column_is_text(column) ? 0 : padding;
+		if (column == &table->columns[last])
+			printf("%*s%s\n", before, "", text);
+		else
+			printf("%*s%s%*s", before, "", text, padding - before + TEXT_GAP, "");
 	}
 }
 
@@ -43,8 +69,8 @@ static void print_footnotes(const struct stat_table *table, bool left_out_column
 	CLEANUP(strv_done) struct strv sentences = {};
 	struct footnotes notes = {};
 
-	for (size_t i = 0; i < table->grid.n_columns; i++)
-		for (size_t j = 0; table->grid.columns[i].width && j < table->n_rows; j++)
+	for (size_t i = 0; i < table->n_columns; i++)
+		for (size_t j = 0; table->columns[i].width && j < table->n_rows; j++)
 			footnotes_add_missing(
 				&notes, table->columns[i].title,
 				column_cell_of(table->rows[j], &table->columns[i]).missing);
@@ -65,27 +91,28 @@ static void print_footnotes(const struct stat_table *table, bool left_out_column
 
 void stat_table_print(const Cgperf__V1__Snapshot *snapshot)
 {
-	size_t n = snapshot->n_containers, n_left_out;
+	size_t n = snapshot->n_containers, n_left_out = 0, spare;
 	struct stat_table table = { xcalloc(n + 1, sizeof(void *)), n + 1 };
-	struct grid *grid = &table.grid;
 
 	for (size_t i = 0; i <= n; i++)
 		table.rows[i] = i < n ? snapshot->containers[i] : snapshot_host(snapshot);
 	qsort(table.rows, n, sizeof(void *), busiest_first);
 
-	grid->n_columns = column_list(snapshot, table.columns, GRID_MAX_COLUMNS);
-	for (size_t i = 0; i < grid->n_columns; i++) {
-		const struct column *column = &table.columns[i];
-
-		grid->columns[i] = (struct grid_column){ column->priority, column_is_text(column) };
-		strv_add(&grid->cells, column->title);
-	}
+	table.n_columns = column_list(snapshot, table.columns, COLUMN_MAX);
+	for (size_t i = 0; i < table.n_columns; i++)
+		strv_add(&table.cells, table.columns[i].title);
 	for (size_t i = 0; i < table.n_rows; i++)
 		add_cells(&table, table.rows[i]);
+	for (size_t i = 0; i < table.cells.n; i++) {
+		size_t *width = &table.columns[i % table.n_columns].width;
 
-	n_left_out = grid_fit(grid, cli_columns());
-	grid_print(grid);
+		*width = max_u64(*width, text_width(table.cells.items[i]));
+	}
+
+	if (cli_columns())
+		n_left_out = column_fit(table.columns, table.n_columns, cli_columns(), &spare);
+	print_cells(&table);
 	print_footnotes(&table, n_left_out > 0);
-	strv_done(&grid->cells);
+	strv_done(&table.cells);
 	free(table.rows);
 }

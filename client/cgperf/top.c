@@ -3,6 +3,7 @@
 #include "client/cgperf/common/cli.h"
 #include "client/cgperf/top/keys.h"
 #include "client/cgperf/top/screen.h"
+#include "client/cgperf/top/terminal.h"
 
 struct top {
 	struct terminal terminal;
@@ -31,7 +32,7 @@ static bool refresh_screen(struct top *top, bool forced)
 	    !streq(now->state, before.state) || !streq(now->warning.text, before.warning.text)) {
 		model_mark_incidents(top->model, now->incidents);
 		view_update(&top->view, top->model);
-		screen_draw(&top->terminal, now, top->model, &top->view);
+		screen_draw(now, top->model, &top->view);
 	}
 	return true;
 }
@@ -39,16 +40,16 @@ static bool refresh_screen(struct top *top, bool forced)
 /* Returns true when the user quits, and false if the source fails. */
 static bool loop(struct top *top)
 {
-	enum terminal_event event = TERMINAL_INPUT;
+	bool has_input = true;
 	long key;
 
-	while (refresh_screen(top, event == TERMINAL_INPUT)) {
-		event = terminal_wait(&top->terminal, top->source->fd, top->source->due_ns);
-		if (event == TERMINAL_CLOSED)
+	while (refresh_screen(top, has_input)) {
+		has_input = terminal_wait(&top->terminal, top->source->fd, top->source->due_ns);
+		if (top->terminal.is_over)
 			return true;
 
 		/* Taking all keys before drawing keeps a held key from running on. */
-		while (event == TERMINAL_INPUT && terminal_read_key(&key)) {
+		while (has_input && terminal_read_key(&key)) {
 			if (!keys_handle(&top->view, top->source, key))
 				return true;
 			view_update(&top->view, top->model);
@@ -109,9 +110,11 @@ static int run(struct cli *cli)
 				  sizeof(settings->filter) - 1);
 	if (recording && cli->n_args > 0)
 		return cli_misuse(cli, "--replay takes no selectors, but it takes --filter");
+	if (!isatty(STDOUT_FILENO) || !isatty(STDIN_FILENO))
+		return cli_fail("top needs a terminal, and its %s is none; try cgperf watch",
+				isatty(STDOUT_FILENO) ? "input" : "output");
 
-	if (terminal_check() ||
-	    (recording ? source_open_replay(recording, interval_ns, &top.source) :
+	if ((recording ? source_open_replay(recording, interval_ns, &top.source) :
 			 source_open_live(cli, interval_ns, &top.source)) ||
 	    terminal_open(&top.terminal))
 		return EXIT_FAILURE;

@@ -1,7 +1,6 @@
 /* SPDX-License-Identifier: MIT */
 /* cgperf watch: prints or records each snapshot of a subscription, or of a recording. */
 #include <signal.h>
-#include <stdio_ext.h>
 #include <sys/stat.h>
 
 #include "client/cgperf/common/cli.h"
@@ -110,15 +109,12 @@ static int write_failed(const struct watch_state *watch, int error)
 		return cli_fail("%s exists; choose another name, or replace it with --force",
 				watch->output);
 	return cli_fail("cannot write %s: %s",
-			watch->output && !streq(watch->output, "-") ? watch->output : "the output",
-			strerror(-error));
+			streq(watch->output, "-") ? "the output" : watch->output, strerror(-error));
 }
 
 static int print(const struct watch_state *watch, const Cgperf__V1__Snapshot *snapshot,
 		 bool is_average)
 {
-	int r;
-
 	if (watch->json) {
 		cli_print_json(&snapshot->base);
 	} else {
@@ -128,14 +124,7 @@ static int print(const struct watch_state *watch, const Cgperf__V1__Snapshot *sn
 		       is_average ? "  averages over each container's whole life" : "");
 		stat_table_print(snapshot);
 	}
-	if (fflush(stdout) == 0 && !ferror(stdout))
-		return EXIT_SUCCESS;
-
-	/* The error is reported here, while errno holds the cause, and not again by main(). */
-	r = last_error();
-	__fpurge(stdout);
-	clearerr(stdout);
-	return write_failed(watch, r);
+	return cli_flush();
 }
 
 /* A run that fails, or whose selectors are all mistyped, replaces nothing. */

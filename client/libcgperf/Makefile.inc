@@ -8,8 +8,7 @@ LIBCGPERF_FILES = \
 	client/libcgperf/internal.h \
 	client/libcgperf/query.c \
 	client/libcgperf/record.c \
-	client/libcgperf/reply.c \
-	client/libcgperf/stream.c client/libcgperf/stream.h
+	client/libcgperf/reply.c
 LIBCGPERF_PROTO = proto/libmesos.la proto/libjson.la proto/libproto.la
 
 # The project's own programs link this, and not the shared library. They use the schema too, and

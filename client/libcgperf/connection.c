@@ -2,14 +2,25 @@
 /* Requests and subscriptions on a connection, which is reopened when needed. */
 #include <poll.h>
 
-#include "client/libcgperf/stream.h"
+#include "client/libcgperf/internal.h"
+#include "lib/util/clock.h"
 #include "lib/util/problem.h"
+#include "proto/frame.h"
 
 #define DEFAULT_TIMEOUT_MS 30000
+/* Deadlines are monotonic. After its deadline, a call still does whatever needs no waiting. */
+#define NO_DEADLINE UINT64_MAX
+
+/* Makes a request, given the kind of its body and that field's initializer. */
+#define REQUEST(kind, body)                                                                \
+	((Cgperf__V1__Request){ PROTOBUF_C_MESSAGE_INIT(&cgperf__v1__request__descriptor), \
+				.body_case = CGPERF__V1__REQUEST__BODY_##kind, body })
 
 struct cgperf {
 	struct sockaddr_un address;
-	struct stream stream;
+	int fd;		/* -1 while closed */
+	uint8_t *frame; /* as much of the next one as has arrived */
+	size_t received;
 	int timeout_ms;
 	uint64_t last_id;
 	uint64_t subscription_id;	       /* 0 for none */
@@ -18,7 +29,122 @@ struct cgperf {
 	struct problem error;
 };
 
-DEFINE_CLEANUP(struct cgperf *, cgperf_close)
+static uint64_t deadline_in(int timeout_ms)
+{
+	return timeout_ms < 0 ? NO_DEADLINE : monotonic_ns() + timeout_ms * NS_PER_MS;
+}
+
+static int open_socket(struct cgperf *client, uint64_t deadline_ns)
+{
+	CLEANUP(closep) int fd = socket(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0);
+	/* This bounds connect(), which waits while the backlog is full. 0 would mean for ever. */
+	struct timeval limit =
+		timeval_of(deadline_ns == NO_DEADLINE ?
+				   0 :
+				   saturating_sub(deadline_ns, monotonic_ns()) + NS_PER_US);
+
+	if (fd < 0 || setsockopt(fd, SOL_SOCKET, SO_SNDTIMEO, &limit, sizeof(limit)) < 0)
+		return last_error();
+	if (TEMP_FAILURE_RETRY(
+		    connect(fd, (struct sockaddr *)&client->address, sizeof(client->address))) < 0)
+		return errno == EAGAIN ? -ETIMEDOUT : last_error();
+
+	client->fd = TAKE_FD(fd);
+	return 0;
+}
+
+static void close_socket(struct cgperf *client)
+{
+	closep(&client->fd);
+	free(TAKE_PTR(client->frame));
+	client->received = client->subscription_id = 0;
+}
+
+/* Fails a request. The next one reconnects, since stale replies could still arrive here. */
+static int disconnect(struct cgperf *client, int error, const char *text)
+{
+	close_socket(client);
+	return problem_set(&client->error, error, "%s", text ?: strerror(-error));
+}
+
+/* Sends or receives until *done is size. */
+static int transfer(int fd, short direction, uint8_t *data, size_t size, uint64_t deadline_ns,
+		    size_t *done)
+{
+	while (*done < size) {
+		ssize_t n =
+			direction == POLLOUT ?
+				send(fd, data + *done, size - *done, MSG_DONTWAIT | MSG_NOSIGNAL) :
+				recv(fd, data + *done, size - *done, MSG_DONTWAIT);
+		if (n > 0) {
+			*done += n;
+			continue;
+		}
+		if (n == 0)
+			return -ECONNRESET;
+		if (errno != EAGAIN)
+			return last_error();
+
+		uint64_t left_ns = saturating_sub(deadline_ns, monotonic_ns());
+		if (left_ns == 0)
+			return -ETIMEDOUT;
+		if (poll(&(struct pollfd){ fd, direction }, 1,
+			 deadline_ns == NO_DEADLINE ?
+				 -1 :
+				 (int)((left_ns + NS_PER_MS - 1) / NS_PER_MS)) < 0)
+			return last_error();
+	}
+	return 0;
+}
+
+/* Gives a request the next id, and sends it. */
+static int transmit(struct cgperf *client, Cgperf__V1__Request *request, uint64_t deadline_ns)
+{
+	CLEANUP(freep) uint8_t *frame = NULL;
+	size_t size, prefix, sent = 0;
+	int r;
+
+	PROTO_SET(request, id, ++client->last_id);
+	size = cgperf__v1__request__get_packed_size(request);
+	if (size > REQUEST_MAX_BYTES)
+		return problem_set(&client->error, -E2BIG, "a request may have at most 1 MiB");
+	frame = malloc(VARINT_MAX_BYTES + size);
+	if (!frame)
+		return disconnect(client, -ENOMEM, NULL);
+	prefix = frame_put_varint(size, frame);
+	cgperf__v1__request__pack(request, frame + prefix);
+
+	r = client->fd < 0 ? open_socket(client, deadline_ns) : 0;
+	while ((r == 0 && sent < prefix + size) || r == -EINTR)
+		r = transfer(client->fd, POLLOUT, frame, prefix + size, deadline_ns, &sent);
+	return r < 0 ? disconnect(client, r, NULL) : 0;
+}
+
+/*
+ * After -ETIMEDOUT or -EINTR, the next call continues the same frame. It takes the prefix byte by
+ * byte and never reads past a frame, so the socket is readable whenever more is waiting.
+ */
+static int receive(struct cgperf *client, uint64_t deadline_ns, struct cgperf_reply **ret)
+{
+	for (;;) {
+		struct frame parts;
+		int r = frame_parse(client->frame, client->received, RESPONSE_MAX_BYTES, &parts);
+		size_t size = r == 0 ? parts.prefix_bytes + parts.body_bytes : client->received + 1;
+		uint8_t *frame;
+
+		if (r < 0 && r != -EAGAIN)
+			return -EPROTO;
+		if (client->received == size)
+			return reply_new(TAKE_PTR(client->frame), TAKE(client->received, 0), ret);
+		frame = realloc(client->frame, size);
+		if (!frame)
+			return -ENOMEM;
+		client->frame = frame;
+		r = transfer(client->fd, POLLIN, frame, size, deadline_ns, &client->received);
+		if (r < 0)
+			return r;
+	}
+}
 
 const char *cgperf_default_socket(void)
 {
@@ -34,12 +160,11 @@ int cgperf_connect(const char *path, struct cgperf **ret)
 
 	if (!client)
 		return -ENOMEM;
-	*client = (struct cgperf){ .stream.fd = -1, .timeout_ms = DEFAULT_TIMEOUT_MS };
+	*client = (struct cgperf){ .fd = -1, .timeout_ms = DEFAULT_TIMEOUT_MS };
 
 	r = frame_socket_address(path ?: cgperf_default_socket(), &client->address);
 	if (r == 0)
-		r = stream_open(&client->stream, &client->address,
-				stream_deadline_in(client->timeout_ms));
+		r = open_socket(client, deadline_in(client->timeout_ms));
 	if (r < 0)
 		return r;
 
@@ -50,7 +175,7 @@ int cgperf_connect(const char *path, struct cgperf **ret)
 void cgperf_close(struct cgperf *client)
 {
 	if (client)
-		stream_close(&client->stream);
+		close_socket(client);
 	free(client);
 }
 
@@ -66,15 +191,7 @@ const char *cgperf_error(const struct cgperf *client)
 
 int cgperf_fd(const struct cgperf *client)
 {
-	return client->subscription_id ? client->stream.fd : -ENOTCONN;
-}
-
-/* Fails a request. The next one reconnects, since stale replies could still arrive here. */
-static int disconnect(struct cgperf *client, int error, const char *text)
-{
-	stream_close(&client->stream);
-	client->subscription_id = 0;
-	return problem_set(&client->error, error, "%s", text ?: strerror(-error));
+	return client->subscription_id ? client->fd : -ENOTCONN;
 }
 
 static int handle_refusal(struct cgperf *client, const Cgperf__V1__Error *error)
@@ -92,24 +209,14 @@ static int handle_refusal(struct cgperf *client, const Cgperf__V1__Error *error)
 
 static int send_request(struct cgperf *client, Cgperf__V1__Request *request, uint64_t deadline_ns)
 {
-	struct stream *stream = &client->stream;
-	int r;
-
-	PROTO_SET(request, id, ++client->last_id);
 	client->error.text[0] = '\0';
 	if (client->subscription_id)
 		return problem_set(&client->error, -EBUSY, "the handle has a subscription");
-	if (cgperf__v1__request__get_packed_size(request) > REQUEST_MAX_BYTES)
-		return problem_set(&client->error, -E2BIG, "a request may have at most 1 MiB");
 
 	/* Between requests, only a daemon that has closed the connection makes it readable. */
-	if (stream->fd >= 0 && poll(&(struct pollfd){ stream->fd, POLLIN }, 1, 0) != 0)
-		stream_close(stream);
-
-	r = stream->fd < 0 ? stream_open(stream, &client->address, deadline_ns) : 0;
-	if (r == 0)
-		r = stream_send(stream, request, deadline_ns);
-	return r < 0 ? disconnect(client, r, NULL) : 0;
+	if (client->fd >= 0 && poll(&(struct pollfd){ client->fd, POLLIN }, 1, 0) != 0)
+		close_socket(client);
+	return transmit(client, request, deadline_ns);
 }
 
 /* Passes on a reply if it is the expected answer, and otherwise frees it. */
@@ -131,7 +238,7 @@ static int accept_reply(struct cgperf *client, struct cgperf_reply *received, ui
 static int round_trip(struct cgperf *client, Cgperf__V1__Request *request,
 		      Cgperf__V1__Response__BodyCase expected, struct cgperf_reply **ret)
 {
-	uint64_t deadline_ns = stream_deadline_in(client->timeout_ms);
+	uint64_t deadline_ns = deadline_in(client->timeout_ms);
 	struct cgperf_reply *reply;
 	int r;
 
@@ -139,7 +246,7 @@ static int round_trip(struct cgperf *client, Cgperf__V1__Request *request,
 	if (r < 0)
 		return r;
 	do
-		r = stream_receive(&client->stream, deadline_ns, &reply);
+		r = receive(client, deadline_ns, &reply);
 	while (r == -EINTR);
 	return r < 0 ? disconnect(client, r, NULL) :
 		       accept_reply(client, reply, request->id, expected, ret);
@@ -149,29 +256,25 @@ int cgperf_snapshot(struct cgperf *client, const struct cgperf_query *query,
 		    struct cgperf_reply **ret)
 {
 	Cgperf__V1__SnapshotRequest snapshot = CGPERF__V1__SNAPSHOT_REQUEST__INIT;
-	Cgperf__V1__Request request = CGPERF__V1__REQUEST__INIT;
 
 	if (query)
 		snapshot = query->request;
-	request.body_case = CGPERF__V1__REQUEST__BODY_SNAPSHOT;
-	request.snapshot = &snapshot;
-	return round_trip(client, &request, CGPERF__V1__RESPONSE__BODY_SNAPSHOT, ret);
+	return round_trip(client, &REQUEST(SNAPSHOT, .snapshot = &snapshot),
+			  CGPERF__V1__RESPONSE__BODY_SNAPSHOT, ret);
 }
 
 int cgperf_status(struct cgperf *client, struct cgperf_reply **ret)
 {
 	Cgperf__V1__StatusRequest status = CGPERF__V1__STATUS_REQUEST__INIT;
-	Cgperf__V1__Request request = CGPERF__V1__REQUEST__INIT;
 
-	request.body_case = CGPERF__V1__REQUEST__BODY_STATUS;
-	request.status = &status;
-	return round_trip(client, &request, CGPERF__V1__RESPONSE__BODY_STATUS, ret);
+	return round_trip(client, &REQUEST(STATUS, .status = &status),
+			  CGPERF__V1__RESPONSE__BODY_STATUS, ret);
 }
 
 static int begin_subscription(struct cgperf *client, Cgperf__V1__Request *request,
 			      Cgperf__V1__Response__BodyCase pushed)
 {
-	int r = send_request(client, request, stream_deadline_in(client->timeout_ms));
+	int r = send_request(client, request, deadline_in(client->timeout_ms));
 
 	if (r < 0)
 		return r;
@@ -184,7 +287,6 @@ static int begin_subscription(struct cgperf *client, Cgperf__V1__Request *reques
 int cgperf_subscribe(struct cgperf *client, const struct cgperf_query *query, uint64_t interval_ns)
 {
 	Cgperf__V1__SubscribeRequest subscribe = CGPERF__V1__SUBSCRIBE_REQUEST__INIT;
-	Cgperf__V1__Request request = CGPERF__V1__REQUEST__INIT;
 
 	if (query && query->request.n_pids > 0)
 		return problem_set(&client->error, -EINVAL, "a subscription cannot follow pids");
@@ -195,20 +297,17 @@ int cgperf_subscribe(struct cgperf *client, const struct cgperf_query *query, ui
 		subscribe.n_fields = query->request.n_fields;
 	}
 	PROTO_SET(&subscribe, interval_ns, interval_ns);
-	request.body_case = CGPERF__V1__REQUEST__BODY_SUBSCRIBE;
-	request.subscribe = &subscribe;
-	return begin_subscription(client, &request, CGPERF__V1__RESPONSE__BODY_SNAPSHOT);
+	return begin_subscription(client, &REQUEST(SUBSCRIBE, .subscribe = &subscribe),
+				  CGPERF__V1__RESPONSE__BODY_SNAPSHOT);
 }
 
 int cgperf_incidents(struct cgperf *client, bool follow)
 {
 	Cgperf__V1__IncidentsRequest incidents = CGPERF__V1__INCIDENTS_REQUEST__INIT;
-	Cgperf__V1__Request request = CGPERF__V1__REQUEST__INIT;
 
 	PROTO_SET(&incidents, follow, follow);
-	request.body_case = CGPERF__V1__REQUEST__BODY_INCIDENTS;
-	request.incidents = &incidents;
-	return begin_subscription(client, &request, CGPERF__V1__RESPONSE__BODY_INCIDENT);
+	return begin_subscription(client, &REQUEST(INCIDENTS, .incidents = &incidents),
+				  CGPERF__V1__RESPONSE__BODY_INCIDENT);
 }
 
 /* A response without a body ends a list of incidents, or follows a cancel. */
@@ -235,7 +334,7 @@ int cgperf_next(struct cgperf *client, int timeout_ms, struct cgperf_reply **ret
 	if (!client->subscription_id)
 		return problem_set(&client->error, -ENOTCONN, "the handle has no subscription");
 
-	r = stream_receive(&client->stream, stream_deadline_in(timeout_ms), &reply);
+	r = receive(client, deadline_in(timeout_ms), &reply);
 	if (r == -ETIMEDOUT || r == -EINTR)
 		return r == -EINTR ? r : -EAGAIN;
 	if (r < 0)
@@ -249,8 +348,6 @@ int cgperf_next(struct cgperf *client, int timeout_ms, struct cgperf_reply **ret
 int cgperf_cancel(struct cgperf *client)
 {
 	Cgperf__V1__CancelRequest cancel = CGPERF__V1__CANCEL_REQUEST__INIT;
-	Cgperf__V1__Request request = CGPERF__V1__REQUEST__INIT;
-	int r;
 
 	if (!client->subscription_id)
 		return problem_set(&client->error, -ENOTCONN, "the handle has no subscription");
@@ -259,10 +356,6 @@ int cgperf_cancel(struct cgperf *client)
 
 	client->cancelled = true;
 	PROTO_SET(&cancel, id, client->subscription_id);
-	PROTO_SET(&request, id, ++client->last_id);
-	request.body_case = CGPERF__V1__REQUEST__BODY_CANCEL;
-	request.cancel = &cancel;
-
-	r = stream_send(&client->stream, &request, stream_deadline_in(client->timeout_ms));
-	return r < 0 ? disconnect(client, r, NULL) : 0;
+	return transmit(client, &REQUEST(CANCEL, .cancel = &cancel),
+			deadline_in(client->timeout_ms));
 }

@@ -20,6 +20,7 @@ struct cgperf_reply {
 	Cgperf__V1__Response *response;
 };
 
+DEFINE_CLEANUP(struct cgperf *, cgperf_close)
 DEFINE_CLEANUP(struct cgperf_reply *, cgperf_reply_free)
 
 /* Unpacks a frame, and owns it even on failure. Returns 0, -EPROTO or -ENOMEM. */

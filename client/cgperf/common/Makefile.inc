@@ -2,7 +2,6 @@ client_cgperf_libcommand_a_SOURCES += \
 	client/cgperf/common/cli.c client/cgperf/common/cli.h \
 	client/cgperf/common/columns.c client/cgperf/common/columns.h \
 	client/cgperf/common/footnotes.c client/cgperf/common/footnotes.h \
-	client/cgperf/common/grid.c client/cgperf/common/grid.h \
 	client/cgperf/common/human.c client/cgperf/common/human.h \
 	client/cgperf/common/incident_stream.c client/cgperf/common/incident_stream.h \
 	client/cgperf/common/shutdown.c client/cgperf/common/shutdown.h \

@@ -4,9 +4,11 @@
 
 #include <getopt.h>
 #include <stdarg.h>
+#include <stdio_ext.h>
 #include <sys/ioctl.h>
 
 #include "client/cgperf/common/human.h"
+#include "client/cgperf/common/text_layout.h"
 #include "lib/detector/incident_log.h"
 #include "lib/detector/summary.h"
 #include "lib/util/problem.h"
@@ -207,6 +209,18 @@ Cgperf__V1__Snapshot *cli_take_snapshot(struct cgperf_reply *reply, struct backf
 	return snapshot;
 }
 
+int cli_flush(void)
+{
+	int cause;
+
+	if (fflush(stdout) == 0 && !ferror(stdout))
+		return EXIT_SUCCESS;
+	cause = -last_error();
+	__fpurge(stdout);
+	clearerr(stdout);
+	return cli_fail("cannot write the output: %s", strerror(cause));
+}
+
 void cli_print_json(const ProtobufCMessage *message)
 {
 	CLEANUP(freep) char *json = NULL;
@@ -245,27 +259,19 @@ size_t cli_columns(void)
 
 void cli_print_wrapped(int margin, const char *heading, const char *format, ...)
 {
-	size_t indent = margin, column = indent, columns = cli_columns();
-	CLEANUP(freep) char *whole = NULL;
+	CLEANUP(text_layout_done)
+	struct text_layout layout = { cli_columns() ?: SIZE_MAX, margin, true };
 	va_list arguments;
+	char *text;
 
 	va_start(arguments, format);
-	if (vasprintf(&whole, format, arguments) < 0)
+	if (vasprintf(&text, format, arguments) < 0)
 		alloc_fail();
 	va_end(arguments);
 
-	printf("%-*s", margin, heading);
-	for (const char *text = whole; *text;) {
-		size_t length = strcspn(text, " ");
-
-		if (column > indent && columns && column + 1 + length > columns) {
-			printf("\n%*s", margin, "");
-			column = indent;
-		}
-		column += printf("%s%.*s", column > indent ? " " : "", (int)length, text);
-		text += length + strspn(text + length, " ");
-	}
-	putchar('\n');
+	text_layout_push_paragraph(&layout, heading, text);
+	for (size_t i = 0; i < layout.lines.n; i++)
+		puts(layout.lines.items[i]);
 }
 
 /* OLD: analyze.c alone still parses its options this way. */

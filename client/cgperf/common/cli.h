@@ -23,7 +23,6 @@
 #define CLI_RECONNECT_PAUSE_NS (250 * NS_PER_MS)
 #define CLI_RECONNECT_TIMEOUT_MS 2000
 
-DEFINE_CLEANUP(struct cgperf *, cgperf_close)
 DEFINE_CLEANUP(struct cgperf_query *, cgperf_query_free)
 
 /* The command line, as a subcommand gets it. */
@@ -96,6 +95,9 @@ int cli_ask(const struct cli *cli, const struct cgperf_query *query, struct cgpe
 
 /* Frees a reply but for its snapshot, which it backfills and returns for snapshot_free(). */
 Cgperf__V1__Snapshot *cli_take_snapshot(struct cgperf_reply *reply, struct backfill *backfill);
+
+/* Writes out standard output. A failure is reported only once. */
+int cli_flush(void);
 
 void cli_print_json(const ProtobufCMessage *message);
 

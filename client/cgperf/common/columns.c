@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: MIT */
-/* Defines the columns, reads and formats their cells, and ranks them by what a snapshot holds. */
+/* Defines the columns, reads and formats their cells, ranks them, and fits them to a width. */
 #include "client/cgperf/common/columns.h"
 
 #include "client/cgperf/common/human.h"
@@ -12,6 +12,11 @@
 /* A column that shows trouble ranks with MEM, and one whose text never varies ranks with ID. */
 #define ALARM_PRIORITY 2
 #define UNIFORM_PRIORITY 6
+/* A column with this priority shows only if all columns fit. */
+#define LEAST_PRIORITY 100
+
+/* Names stay recognizable if the first column keeps this much, or two fifths of the width. */
+#define MIN_FIRST_WIDTH 20
 
 /* Up to COLUMN_RATE, which stands for one column for each event, the index is the kind. */
 static const struct column columns[] = {
@@ -138,11 +143,9 @@ struct column_cell column_cell_of(const Cgperf__V1__Container *container,
 	}
 }
 
-static int short_id_length(const char *id)
+static bool is_long_id(const char *id)
 {
-	bool is_long = strspn(id, "0123456789abcdef") == LONG_ID_DIGITS && !id[LONG_ID_DIGITS];
-
-	return is_long ? SHORT_ID_DIGITS : (int)strlen(id);
+	return strspn(id, "0123456789abcdef") == LONG_ID_DIGITS && !id[LONG_ID_DIGITS];
 }
 
 const char *column_format(struct column_cell cell, const struct column *column,
@@ -151,11 +154,10 @@ const char *column_format(struct column_cell cell, const struct column *column,
 	/* The double that is nearest to UINT64_MAX is above it, and a sum may be too. */
 	uint64_t whole = cell.number >= 0x1p64 ? UINT64_MAX : (uint64_t)fmax(cell.number, 0);
 
-	if (cell.text &&
-	    (column->kind != COLUMN_ID || short_id_length(cell.text) != SHORT_ID_DIGITS))
-		return cell.text;
-	if (cell.text)
+	if (cell.text && column->kind == COLUMN_ID && is_long_id(cell.text))
 		snprintf(buffer->text, sizeof(buffer->text), "%.*s", SHORT_ID_DIGITS, cell.text);
+	else if (cell.text)
+		return cell.text;
 	else if (isnan(cell.number))
 		return cell.missing ? "-" : "";
 	else if (isinf(cell.number))
@@ -176,7 +178,8 @@ char *column_container_title(const Cgperf__V1__Container *container)
 {
 	const char *id = container->id ?: "(host)";
 
-	return container->name ? xstrdup(container->name) : xstrndup(id, short_id_length(id));
+	return !container->name && is_long_id(id) ? xstrndup(id, SHORT_ID_DIGITS) :
+						    xstrdup(container->name ?: id);
 }
 
 /* What a set of rows has in one column. */
@@ -227,7 +230,7 @@ static bool rank(const Cgperf__V1__Snapshot *snapshot, struct column *column)
 	if (found.has_alarm)
 		column->priority = ALARM_PRIORITY;
 	else if (!found.has_value && column->kind != COLUMN_CPI)
-		column->priority = GRID_LEAST_PRIORITY;
+		column->priority = LEAST_PRIORITY;
 	else if (column->kind == COLUMN_RUNTIME && !found.varies)
 		column->priority = UNIFORM_PRIORITY;
 	return found.has_value || host.has_value ||
@@ -247,4 +250,31 @@ size_t column_list(const Cgperf__V1__Snapshot *snapshot, struct column *ret, siz
 			n += rank(snapshot, &ret[n]);
 		}
 	return n;
+}
+
+size_t column_fit(struct column *list, size_t n, size_t max_width, size_t *ret_spare)
+{
+	size_t first = list[0].width, others = 0, n_left_out = 0;
+	size_t least_first = min_u64(first, max_u64(MIN_FIRST_WIDTH, max_width * 2 / 5));
+
+	for (unsigned priority = 0; priority <= LEAST_PRIORITY; priority++)
+		for (struct column *column = list + 1; column < list + n; column++) {
+			/* After one has gone, a narrower one may stay, but not at the names' cost.
+			 */
+			size_t room = saturating_sub(max_width,
+						     others + (n_left_out ? first : least_first));
+
+			if (column->priority != priority)
+				continue;
+			if (TEXT_GAP + column->width <= room &&
+			    (!n_left_out || priority < LEAST_PRIORITY)) {
+				others += TEXT_GAP + column->width;
+			} else {
+				column->width = 0;
+				n_left_out++;
+			}
+		}
+	list[0].width = min_u64(first, max_u64(saturating_sub(max_width, others), sizeof("...")));
+	*ret_spare = saturating_sub(max_width, others + list[0].width);
+	return n_left_out;
 }

@@ -4,13 +4,14 @@
 
 #include <math.h>
 
-#include "client/cgperf/common/grid.h"
 #include "client/cgperf/common/snapshot.h"
+#include "client/cgperf/common/text_layout.h"
 #include "lib/util/parse.h"
 
 #define COLUMN_TITLE_BYTES 64
+#define COLUMN_MAX 64
 
-/* What a column shows. The first three are text, and the last three are fields of Usage. */
+/* What a column shows. The first three are text, and BYTES to DURATION are fields of Usage. */
 enum column_kind {
 	COLUMN_NAME,
 	COLUMN_ID,
@@ -23,17 +24,19 @@ enum column_kind {
 	COLUMN_BYTES,
 	COLUMN_COUNT,
 	COLUMN_DURATION,
+	COLUMN_HISTORY, /* only in top, and without cells */
 };
 
 struct column {
 	char title[COLUMN_TITLE_BYTES];
 	enum column_kind kind;
-	unsigned priority; /* as in struct grid_column */
+	unsigned priority; /* Where room is short, the highest numbers go first. */
 
 	const char *name;		 /* of a rate's event, or of a field of Usage */
 	size_t value_offset, has_offset; /* in Usage */
 	bool is_gauge;			 /* The field is a current value, not a total. */
 	bool is_alarm; /* The priority rises if a container's value is not zero. */
+	size_t width;  /* the least it needs; after column_fit(), 0 if it is left out */
 };
 
 /* Initializes the part of a column that selects a field of Usage. */
@@ -57,6 +60,12 @@ static inline bool column_is_text(const struct column *column)
 
 /* Lists the columns that a snapshot has something for, the name first. They borrow from it. */
 size_t column_list(const Cgperf__V1__Snapshot *snapshot, struct column *ret, size_t capacity);
+
+/*
+ * Leaves out columns, and narrows the first, until they fit a width. Returns how many it left out,
+ * and the width that is to spare.
+ */
+size_t column_fit(struct column *list, size_t n, size_t max_width, size_t *ret_spare);
 
 /* A value, or the reason for its absence, or neither if the snapshot was not asked for it. */
 struct column_cell {

@@ -48,7 +48,7 @@ int incident_stream_read(struct incident_stream *stream)
 		stream->has_list = false;
 		stream->n_listed_closed = 0;
 		stream->asked_serial = stream->log.serial;
-		r = cgperf_incidents(stream->client, true);
+		r = cgperf_incidents(stream->client, !stream->lists_only);
 	}
 	for (size_t i = 0; r == 0 && i < MAX_UPDATES_AT_ONCE; i++) {
 		CLEANUP(cgperf_reply_freep) struct cgperf_reply *reply = NULL;
@@ -56,12 +56,12 @@ int incident_stream_read(struct incident_stream *stream)
 		r = cgperf_next(stream->client, 0, &reply);
 		if (r == -EAGAIN || r == -EINTR)
 			return 0;
-		if (r == 0) {
-			r = take_update(stream, reply->response->incident);
-		} else if (r == -ENODATA) {
+		if (r == -ENODATA) {
 			end_list(stream);
-			r = 0;
+			return 1;
 		}
+		if (r == 0)
+			r = take_update(stream, reply->response->incident);
 	}
 	return r ?: 1;
 }

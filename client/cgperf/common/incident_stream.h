@@ -5,11 +5,12 @@
 #include "cgperf.h"
 #include "lib/detector/incident_log.h"
 
-/* No update comes twice, and every incident closes. Set the first three, and zero the rest. */
+/* No update comes twice, and every incident closes. Set the first four, and zero the rest. */
 struct incident_stream {
 	struct cgperf *client;						      /* owned */
 	void (*on_update)(const Cgperf__V1__Incident *update, void *context); /* or NULL */
 	void *context;
+	bool lists_only; /* Nothing is to be read after the list. */
 
 	struct incident_log log;
 	bool has_list;		/* The daemon has listed its incidents on this connection. */

@@ -1,13 +1,12 @@
 client_cgperf_libcommand_a_SOURCES += \
 	client/cgperf/top/detail.c client/cgperf/top/detail.h \
-	client/cgperf/top/incident_history.c client/cgperf/top/incident_history.h \
 	client/cgperf/top/keys.c client/cgperf/top/keys.h \
 	client/cgperf/top/live.c \
 	client/cgperf/top/model.c client/cgperf/top/model.h \
 	client/cgperf/top/replay.c \
 	client/cgperf/top/screen.c client/cgperf/top/screen.h \
-	client/cgperf/top/snapshot_store.c client/cgperf/top/snapshot_store.h \
 	client/cgperf/top/source.h \
 	client/cgperf/top/table.c client/cgperf/top/table.h \
 	client/cgperf/top/terminal.c client/cgperf/top/terminal.h \
+	client/cgperf/top/timeline.c client/cgperf/top/timeline.h \
 	client/cgperf/top/view.c client/cgperf/top/view.h

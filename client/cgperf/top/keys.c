@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: MIT */
-/* Binds keys to actions in one table, from which the help screen is also made. */
+/* Edits the filter, acts on the other keys, and has the text of the help screen. */
 #include "client/cgperf/top/keys.h"
 
 #include <limits.h>
@@ -18,75 +18,22 @@
 /* This fits the longest names of keys. */
 #define HELP_MARGIN 14
 
-enum keys_action {
-	MOVE,
-	MOVE_PAGES,
-	SORT,
-	REVERSE,
-	GROUP,
-	FILTER,
-	DETAIL,
-	TURN_PAGE,
-	INCIDENTS,
-	PAUSE,
-	SEEK,
-	BACK_OUT,
-	HELP,
-	REDRAW,
-	QUIT,
-};
-
-/* A binding with no help shares that of the one before. */
-static const struct keys_binding {
-	long keys[3];
-	enum keys_action action;
-	long amount;
-	const char *names, *help;
-} bindings[] = {
-	{ { F(KEY_UP), 'k' }, MOVE, -1, "Up Down", "select a row (also k and j)" },
-	{ { F(KEY_DOWN), 'j' }, MOVE, 1 },
-	{ { F(KEY_PPAGE), CONTROL('b') },
-	  MOVE_PAGES,
-	  -1,
-	  "PgUp PgDn",
-	  "a page at a time; Home and End go to the ends" },
-	{ { F(KEY_NPAGE), CONTROL('f') }, MOVE_PAGES, 1 },
-	{ { F(KEY_HOME) }, MOVE, -ALL_THE_WAY },
-	{ { F(KEY_END) }, MOVE, ALL_THE_WAY },
-	{ { '<', ',' },
-	  SORT,
-	  -1,
-	  "< >",
-	  "sort by another column, and bring it into view; r reverses" },
-	{ { '>', '.' }, SORT, 1 },
-	{ { 'r' }, REVERSE },
-	{ { '/' },
-	  FILTER,
-	  0,
-	  "/",
-	  "filter by words of a name, id, job, cgroup or label; Esc clears" },
-	{ { ESCAPE }, BACK_OUT },
-	{ { 'g' }, GROUP, 0, "g", "group by pod, by job, or not at all" },
-	{ { '\r', '\n', F(KEY_ENTER) },
-	  DETAIL,
-	  0,
-	  "Enter",
-	  "show or hide the selected row's details; Tab turns their page" },
-	{ { '\t' }, TURN_PAGE },
-	{ { 'i' }, INCIDENTS, 0, "i", "list the open and recent incidents" },
-	{ { ' ', 'p' }, PAUSE, 0, "Space", "pause, or go on" },
-	{ { F(KEY_LEFT) }, SEEK, -1, "Left Right", "one snapshot back or on" },
-	{ { F(KEY_RIGHT) }, SEEK, 1 },
-	{ { 'b' }, SEEK, -MODEL_HISTORY, "b f", STRINGIFY(MODEL_HISTORY) " snapshots back or on" },
-	{ { 'f' }, SEEK, MODEL_HISTORY },
-	{ { '[' }, SEEK, -ALL_THE_WAY, "[ ]", "the start or the end of the recording" },
-	{ { ']' }, SEEK, ALL_THE_WAY },
-	{ { '?', 'h', F(KEY_F(1)) }, HELP },
-	{ { CONTROL('l') }, REDRAW },
-	{ { 'q' }, QUIT, 0, "q", "quit" },
-};
-
-static const char *const legend[][2] = {
+static const struct {
+	const char *heading, *text;
+	bool needs_recording;
+} help[] = {
+	{ "Up Down", "select a row (also k and j)" },
+	{ "PgUp PgDn", "a page at a time; Home and End go to the ends" },
+	{ "< >", "sort by another column, and bring it into view; r reverses" },
+	{ "/", "filter by words of a name, id, job, cgroup or label; Esc clears" },
+	{ "g", "group by pod, by job, or not at all" },
+	{ "Enter", "show or hide the selected row's details; Tab turns their page" },
+	{ "i", "list the open and recent incidents" },
+	{ "Space", "pause, or go on" },
+	{ "Left Right", "one snapshot back or on", true },
+	{ "b f", STRINGIFY(MODEL_HISTORY) " snapshots back or on", true },
+	{ "[ ]", "the start or the end of the recording", true },
+	{ "q", "quit" },
 	{ "", "" },
 	{ "CPUS", "CPU time over elapsed time" },
 	{ "CPI", "cycles per instruction; MPKI is cache misses per thousand of them" },
@@ -99,21 +46,32 @@ static const char *const legend[][2] = {
 void keys_write_help(struct text_layout *layout, bool is_recording)
 {
 	layout->margin = HELP_MARGIN;
-	for (const struct keys_binding *b = bindings; b < bindings + ARRAY_SIZE(bindings); b++)
-		if (b->help && (b->action != SEEK || is_recording))
-			text_layout_paragraph(layout, b->names, "%s", b->help);
-	for (size_t i = 0; i < ARRAY_SIZE(legend); i++)
-		text_layout_paragraph(layout, legend[i][0], "%s", legend[i][1]);
+	for (size_t i = 0; i < ARRAY_SIZE(help); i++)
+		if (is_recording || !help[i].needs_recording)
+			text_layout_paragraph(layout, help[i].heading, "%s", help[i].text);
 }
 
-static const struct keys_binding *binding_of(long key)
+/* Each key here means the same as the one beside it. */
+static long usual_key(long key)
 {
-	for (const struct keys_binding *b = bindings; key && b < bindings + ARRAY_SIZE(bindings);
-	     b++)
-		for (size_t i = 0; i < ARRAY_SIZE(b->keys); i++)
-			if (b->keys[i] == key)
-				return b;
-	return NULL;
+	static const long aliases[][2] = {
+		{ 'k', F(KEY_UP) },
+		{ 'j', F(KEY_DOWN) },
+		{ CONTROL('b'), F(KEY_PPAGE) },
+		{ CONTROL('f'), F(KEY_NPAGE) },
+		{ ',', '<' },
+		{ '.', '>' },
+		{ '\r', '\n' },
+		{ F(KEY_ENTER), '\n' },
+		{ 'p', ' ' },
+		{ 'h', '?' },
+		{ F(KEY_F(1)), '?' },
+	};
+
+	for (size_t i = 0; i < ARRAY_SIZE(aliases); i++)
+		if (aliases[i][0] == key)
+			return aliases[i][1];
+	return key;
 }
 
 /* Returns false for a key that is not the editor's, so that the arrows still move. */
@@ -128,7 +86,7 @@ static bool edit_filter(struct view_settings *settings, long key)
 	} else if (key == CONTROL('u') || key == ESCAPE) {
 		length = 0;
 		settings->editing_filter = key != ESCAPE;
-	} else if (key == '\r' || key == '\n' || key == F(KEY_ENTER)) {
+	} else if (usual_key(key) == '\n') {
 		settings->editing_filter = false;
 	} else if (key < 0 || !iswprint(key)) {
 		return false;
@@ -141,66 +99,60 @@ static bool edit_filter(struct view_settings *settings, long key)
 	return true;
 }
 
-static void act(struct view *view, struct source *source, enum keys_action action, long amount)
+/* Returns how many snapshots a key goes forward or back in a recording, or 0. */
+static long seek_distance(long key)
+{
+	if (key == F(KEY_LEFT) || key == F(KEY_RIGHT))
+		return key == F(KEY_LEFT) ? -1 : 1;
+	if (key == 'b' || key == 'f')
+		return key == 'b' ? -MODEL_HISTORY : MODEL_HISTORY;
+	return key == '[' ? -ALL_THE_WAY : key == ']' ? ALL_THE_WAY : 0;
+}
+
+static void act(struct view *view, struct source *source, long key)
 {
 	struct view_settings *settings = &view->settings;
 
-	switch (action) {
-	case MOVE:
-		view_move(view, amount);
-		break;
-	case MOVE_PAGES:
-		view_move_pages(view, amount);
-		break;
-	case SORT:
-		view_shift_sort(view, amount);
-		break;
-	case REVERSE:
+	if (key == F(KEY_UP) || key == F(KEY_DOWN))
+		view_move(view, key == F(KEY_UP) ? -1 : 1);
+	else if (key == F(KEY_HOME) || key == F(KEY_END))
+		view_move(view, key == F(KEY_HOME) ? -ALL_THE_WAY : ALL_THE_WAY);
+	else if (key == F(KEY_PPAGE) || key == F(KEY_NPAGE))
+		view_move_pages(view, key == F(KEY_PPAGE) ? -1 : 1);
+	else if (key == '<' || key == '>')
+		view_shift_sort(view, key == '<' ? -1 : 1);
+	else if (key == 'r')
 		settings->reversed = !settings->reversed;
-		break;
-	case GROUP:
+	else if (key == 'g')
 		settings->grouping = (settings->grouping + 1) % MODEL_N_GROUPINGS;
-		break;
-	case FILTER:
+	else if (key == '/')
 		settings->editing_filter = true;
-		break;
-	case DETAIL:
+	else if (key == '\n')
 		settings->shows_detail = !settings->shows_detail;
-		settings->page = 0;
-		break;
-	case TURN_PAGE:
+	else if (key == ESCAPE && settings->shows_detail)
+		settings->shows_detail = false;
+	else if (key == ESCAPE)
+		settings->filter[0] = '\0';
+	else if (key == '\t')
 		settings->page++;
-		break;
-	case INCIDENTS:
+	else if (key == 'i')
 		settings->shows_incidents = true;
-		settings->page = 0;
-		break;
-	case PAUSE:
-		source->status.paused = !source->status.paused;
-		break;
-	case SEEK:
-		if (source->seek)
-			source->seek(source, amount);
-		break;
-	case BACK_OUT:
-		if (!TAKE(settings->shows_detail, false))
-			settings->filter[0] = '\0';
-		break;
-	case HELP:
+	else if (key == '?')
 		settings->shows_help = true;
-		settings->page = 0;
-		break;
-	case REDRAW:
+	else if (key == ' ')
+		source->status.paused = !source->status.paused;
+	else if (key == CONTROL('l'))
 		clearok(curscr, true);
-		break;
-	case QUIT:
-		break;
-	}
+	else if (seek_distance(key) && source->seek)
+		source->seek(source, seek_distance(key));
+
+	/* A pane opens at its first page. */
+	if (key == '\n' || key == 'i' || key == '?')
+		settings->page = 0;
 }
 
 bool keys_handle(struct view *view, struct source *source, long key)
 {
-	const struct keys_binding *binding = binding_of(key);
 	struct view_settings *settings = &view->settings;
 
 	if (key == F(KEY_RESIZE) || (settings->editing_filter && edit_filter(settings, key)))
@@ -210,7 +162,6 @@ bool keys_handle(struct view *view, struct source *source, long key)
 		settings->page = 0;
 		return true;
 	}
-	if (binding)
-		act(view, source, binding->action, binding->amount);
-	return !binding || binding->action != QUIT;
+	act(view, source, usual_key(key));
+	return key != 'q';
 }

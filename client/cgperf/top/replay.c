@@ -4,9 +4,8 @@
 
 #include "client/cgperf/common/tempfile.h"
 #include "client/cgperf/recording/reader.h"
-#include "client/cgperf/top/incident_history.h"
-#include "client/cgperf/top/snapshot_store.h"
 #include "client/cgperf/top/source.h"
+#include "client/cgperf/top/timeline.h"
 
 /* Reading ahead for this long between two checks of the keyboard causes no noticeable lag. */
 #define READ_AHEAD_NS (50 * NS_PER_MS)
@@ -16,8 +15,7 @@
 struct replay_source {
 	struct source source;
 	struct recording_reader *reader; /* NULL once all is read */
-	struct snapshot_store store;
-	struct incident_history history;
+	struct timeline timeline;
 
 	uint64_t shown, wanted; /* positions from 1; the wanted one may not have been read yet */
 	uint64_t interval_ns, shown_ns;
@@ -39,11 +37,9 @@ static void read_one(struct replay_source *replay)
 	if (r == -EBADMSG)
 		return;
 	if (r > 0) {
-		r = snapshot_store_add(&replay->store, snapshot);
-		if (r == 0) {
-			incident_history_add(&replay->history, snapshot);
+		r = timeline_add(&replay->timeline, snapshot);
+		if (r == 0)
 			return;
-		}
 		problem_format(&why, "cannot keep more of the recording in %s: %s; set TMPDIR",
 			       tempfile_folder(), strerror(-r));
 	}
@@ -75,7 +71,7 @@ static bool show(struct replay_source *replay, struct model *model, uint64_t pos
 	}
 	while (replay->shown < position) {
 		Cgperf__V1__Snapshot *snapshot =
-			snapshot_store_get(&replay->store, replay->shown++);
+			timeline_snapshot(&replay->timeline, ++replay->shown);
 
 		if (!snapshot)
 			return problem_set(&status->warning, false,
@@ -84,7 +80,7 @@ static bool show(struct replay_source *replay, struct model *model, uint64_t pos
 	}
 
 	status->no_incidents.text[0] = '\0';
-	if (!incident_history_seek(&replay->history, position))
+	if (!timeline_seek_incidents(&replay->timeline, position))
 		problem_format(&status->no_incidents,
 			       "The recording has too many incidents for top; use cgperf analyze.");
 	return true;
@@ -109,11 +105,11 @@ static bool update(struct source *source, struct model *model, uint64_t now_ns)
 
 	if (replay->wanted == replay->shown && now_ns >= next_frame_ns(replay, model))
 		replay->wanted++;
-	if (!replay->reader && replay->wanted >= replay->store.n) {
-		replay->wanted = replay->store.n;
+	if (!replay->reader && replay->wanted >= replay->timeline.n) {
+		replay->wanted = replay->timeline.n;
 		source->status.paused = true;
 	}
-	if (replay->wanted <= replay->store.n && replay->wanted != replay->shown) {
+	if (replay->wanted <= replay->timeline.n && replay->wanted != replay->shown) {
 		if (!show(replay, model, replay->wanted))
 			return false;
 		replay->shown_ns = now_ns;
@@ -123,14 +119,15 @@ static bool update(struct source *source, struct model *model, uint64_t now_ns)
 
 	source->due_ns = replay->reader ? now_ns : next_frame_ns(replay, model);
 	snprintf(source->status.state, sizeof(source->status.state), "%s %ju/%ju%s", state,
-		 (uintmax_t)replay->shown, (uintmax_t)replay->store.n, replay->reader ? "+" : "");
+		 (uintmax_t)replay->shown, (uintmax_t)replay->timeline.n,
+		 replay->reader ? "+" : "");
 	return true;
 }
 
 static void seek(struct source *source, long by)
 {
 	struct replay_source *replay = CONTAINER_OF(source, struct replay_source, source);
-	uint64_t from = min_u64(replay->wanted, replay->store.n);
+	uint64_t from = min_u64(replay->wanted, replay->timeline.n);
 
 	replay->wanted = by < 0 ? max_u64(saturating_sub(from, -by), 1) : from + by;
 	source->status.paused = true;
@@ -141,8 +138,7 @@ static void replay_free(struct source *source)
 	struct replay_source *replay = CONTAINER_OF(source, struct replay_source, source);
 
 	recording_close(replay->reader);
-	incident_history_done(&replay->history);
-	snapshot_store_done(&replay->store);
+	timeline_done(&replay->timeline);
 	free(replay);
 }
 
@@ -160,7 +156,7 @@ int source_open_replay(const char *path, uint64_t interval_ns, struct source **r
 		.interval_ns = interval_ns,
 	};
 	source->status.is_recording = source->status.paused = true;
-	source->status.incidents = &replay->history.log;
+	source->status.incidents = &replay->timeline.log;
 	snprintf(source->status.name, sizeof(source->status.name), "%s", basename(path));
 
 	/* A pipe that stalls would block the keyboard. */
@@ -168,15 +164,15 @@ int source_open_replay(const char *path, uint64_t interval_ns, struct source **r
 		return cli_fail("%s is not a regular file, which --replay needs", path);
 	if (recording_open(path, &why, &replay->reader) < 0)
 		return cli_fail("%s", why.text);
-	replay->store.file = tempfile_open();
-	if (!replay->store.file)
+	replay->timeline.file = tempfile_open();
+	if (!replay->timeline.file)
 		return cli_fail("cannot make a temporary file in %s: %m; set TMPDIR",
 				tempfile_folder());
 
-	while (replay->reader && replay->store.n == 0)
+	while (replay->reader && replay->timeline.n == 0)
 		read_one(replay);
 	set_warning(replay);
-	if (replay->store.n == 0)
+	if (replay->timeline.n == 0)
 		return cli_fail("%s has no snapshot to show%s%s", path, *warning ? ": " : "",
 				warning);
 

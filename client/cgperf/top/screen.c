@@ -17,7 +17,6 @@
 
 /* The lines from top to before bottom are still free. */
 struct screen {
-	const struct terminal *terminal;
 	const struct source_status *source;
 	const struct model *model;
 	const struct model_summary *summary;
@@ -38,22 +37,20 @@ static size_t max_note_lines(const struct screen *screen)
 }
 
 /* Draws text at the right edge, over whatever reaches that far. */
-static void put_right(const struct screen *screen, int y, enum terminal_style style,
-		      const char *text)
+static void put_right(int y, attr_t style, const char *text)
 {
-	int x = (int)saturating_sub(COLS, grid_width(text));
+	int x = (int)saturating_sub(COLS, text_width(text));
 
-	terminal_put(screen->terminal, y, (int)saturating_sub(x, GRID_GAP), style, "  ");
-	terminal_put(screen->terminal, y, x, style, text);
+	terminal_put(y, (int)saturating_sub(x, TEXT_GAP), style, "  ");
+	terminal_put(y, x, style, text);
 }
 
 /* Leaves out what does not fit whole before the limit. Returns where the next would start. */
-static int put_if_room(const struct screen *screen, int y, int x, size_t limit,
-		       enum terminal_style style, const char *text)
+static int put_if_room(int y, int x, size_t limit, attr_t style, const char *text)
 {
-	if (!*text || x + grid_width(text) > limit)
+	if (!*text || x + text_width(text) > limit)
 		return x;
-	return terminal_put(screen->terminal, y, x, style, text) + GRID_GAP;
+	return terminal_put(y, x, style, text) + TEXT_GAP;
 }
 
 static void draw_heading(const struct screen *screen, int y)
@@ -68,15 +65,15 @@ static void draw_heading(const struct screen *screen, int y)
 
 	problem_format(&text, "%s  %s", screen->source->state,
 		       time.text + (screen->source->is_recording ? 0 : strlen("YYYY-MM-DD ")));
-	if (grid_width(text.text) > (size_t)COLS)
+	if (text_width(text.text) > (size_t)COLS)
 		problem_format(&text, "%s", screen->source->state);
-	limit = saturating_sub(COLS, grid_width(text.text) + GRID_GAP);
-	x = terminal_put(screen->terminal, y, 0, TERMINAL_STRONG, screen->source->name) + GRID_GAP;
-	put_right(screen, y, TERMINAL_STRONG, text.text);
+	limit = saturating_sub(COLS, text_width(text.text) + TEXT_GAP);
+	x = terminal_put(y, 0, A_BOLD, screen->source->name) + TEXT_GAP;
+	put_right(y, A_BOLD, text.text);
 
 	problem_format(&text, "engine %s", snapshot->engine ?: "unknown");
-	x = put_if_room(screen, y, x, limit, TERMINAL_PLAIN, text.text);
-	put_if_room(screen, y, x, limit, TERMINAL_PLAIN, snapshot->cpu_model ?: "");
+	x = put_if_room(y, x, limit, A_NORMAL, text.text);
+	put_if_room(y, x, limit, A_NORMAL, snapshot->cpu_model ?: "");
 }
 
 static void draw_counts(const struct screen *screen, int y)
@@ -96,13 +93,13 @@ static void draw_counts(const struct screen *screen, int y)
 	if (last > view->scroll && last - view->scroll < n)
 		problem_format(&range, "rows %zu-%zu of %zu", view->scroll + 1, last, n);
 
-	int x = terminal_put(screen->terminal, y, 0, TERMINAL_PLAIN, text.text) + GRID_GAP;
+	int x = terminal_put(y, 0, A_NORMAL, text.text) + TEXT_GAP;
 	problem_format(&text, "over %s", format_duration(summary->span_ns).text);
 	if (summary->span_ns > 0)
-		put_if_room(screen, y, x, saturating_sub(COLS, strlen(range.text) + GRID_GAP),
-			    TERMINAL_FAINT, text.text);
+		put_if_room(y, x, saturating_sub(COLS, strlen(range.text) + TEXT_GAP), A_DIM,
+			    text.text);
 	if (range.text[0])
-		put_right(screen, y, TERMINAL_PLAIN, range.text);
+		put_right(y, A_NORMAL, range.text);
 }
 
 /* Returns the column for the cursor while the filter is being typed. */
@@ -127,24 +124,22 @@ static int draw_footer(const struct screen *screen, int y)
 	int x = 0;
 
 	if (settings->editing_filter || settings->filter[0]) {
-		struct grid_column room = { .left_aligned = true,
-					    .width = saturating_sub(COLS, sizeof("filter: ")) };
-		struct grid_cell cell = grid_place(&room, settings->filter);
+		CLEANUP(freep)
+		char *shown =
+			text_shorten(settings->filter, saturating_sub(COLS, sizeof("filter: ")));
 
-		x = terminal_put(screen->terminal, y, x, TERMINAL_STRONG, "filter: ");
-		x = terminal_put(screen->terminal, y, x, TERMINAL_PLAIN, cell.lead);
-		x = terminal_put(screen->terminal, y, x, TERMINAL_PLAIN, cell.text);
+		x = terminal_put(y, x, A_BOLD, "filter: ");
+		x = terminal_put(y, x, A_NORMAL, shown);
 		if (settings->editing_filter)
 			return x;
-		x += GRID_GAP;
+		x += TEXT_GAP;
 	}
 	for (size_t i = 0; i < ARRAY_SIZE(hints); i++) {
 		if (!hints[i].applies ||
 		    x + strlen(hints[i].key) + 1 + strlen(hints[i].action) > (size_t)COLS)
 			continue;
-		x = terminal_put(screen->terminal, y, x, TERMINAL_STRONG, hints[i].key) + 1;
-		x = terminal_put(screen->terminal, y, x, TERMINAL_FAINT, hints[i].action) +
-		    GRID_GAP;
+		x = terminal_put(y, x, A_BOLD, hints[i].key) + 1;
+		x = terminal_put(y, x, A_DIM, hints[i].action) + TEXT_GAP;
 	}
 	return x;
 }
@@ -157,19 +152,18 @@ static void draw_pane(const struct screen *screen, int y, size_t height, const c
 	size_t page = screen->view->settings.page % n_pages, first = page * (height - 1);
 	struct problem text;
 
-	terminal_fill(screen->terminal, y, TERMINAL_BAR);
-	terminal_put(screen->terminal, y, 0, TERMINAL_BAR, title);
+	terminal_fill(y, TERMINAL_BAR);
+	terminal_put(y, 0, TERMINAL_BAR, title);
 	problem_format(&text, "Tab: page %zu/%zu", page + 1, n_pages);
 	if (n_pages > 1)
-		put_right(screen, y, TERMINAL_BAR, text.text);
+		put_right(y, TERMINAL_BAR, text.text);
 
 	for (size_t i = first; i < min_u64(layout->lines.n, first + height - 1); i++) {
 		const char *line = layout->lines.items[i];
 
 		problem_format(&text, "%.*s", (int)layout->margin, line);
-		terminal_put(screen->terminal, ++y, 0, TERMINAL_STRONG, text.text);
-		terminal_put(screen->terminal, y, (int)layout->margin, TERMINAL_PLAIN,
-			     line + layout->margin);
+		terminal_put(++y, 0, A_BOLD, text.text);
+		terminal_put(y, (int)layout->margin, A_NORMAL, line + layout->margin);
 	}
 }
 
@@ -226,17 +220,16 @@ static void draw_detail(struct screen *screen)
 }
 
 /* Takes lines from the bottom. If the notes need more than they may have, a hint ends the last. */
-static void draw_notes(struct screen *screen, const struct text_layout *layout,
-		       enum terminal_style style, const char *hint)
+static void draw_notes(struct screen *screen, const struct text_layout *layout, attr_t style,
+		       const char *hint)
 {
 	size_t n = min_u64(layout->lines.n, max_note_lines(screen));
 
 	screen->bottom -= (int)n;
 	for (size_t i = 0; i < n; i++)
-		terminal_put(screen->terminal, screen->bottom + (int)i, 0, style,
-			     layout->lines.items[i]);
+		terminal_put(screen->bottom + (int)i, 0, style, layout->lines.items[i]);
 	if (n > 0 && n < layout->lines.n)
-		put_right(screen, screen->bottom + (int)n - 1, style, hint);
+		put_right(screen->bottom + (int)n - 1, style, hint);
 }
 
 static void draw_warnings(struct screen *screen)
@@ -293,7 +286,7 @@ static void draw_footnotes(struct screen *screen, const struct top_table *table)
 	for (size_t i = 0; i < sentences.n; i++)
 		text_layout_paragraph(&layout, i < notes.n_missing ? "-" : "", "%s",
 				      sentences.items[i]);
-	draw_notes(screen, &layout, TERMINAL_FAINT, "Enter: more");
+	draw_notes(screen, &layout, A_DIM, "Enter: more");
 }
 
 static void draw_table(const struct screen *screen, const struct top_table *table)
@@ -309,7 +302,7 @@ static void draw_table(const struct screen *screen, const struct top_table *tabl
 		top_table_draw_entry(table, y++, i);
 
 	if (view->n_entries == 1 && y < screen->bottom)
-		terminal_put(screen->terminal, y, 0, TERMINAL_FAINT,
+		terminal_put(y, 0, A_DIM,
 			     view->settings.filter[0] ? "Nothing passes the filter." :
 							"No containers.");
 }
@@ -317,7 +310,7 @@ static void draw_table(const struct screen *screen, const struct top_table *tabl
 /* The parts take their lines in order of importance, and the table gets the rest. */
 static void draw_main(struct screen *screen)
 {
-	struct top_table table = { screen->terminal, screen->model, screen->view };
+	struct top_table table = { screen->model, screen->view };
 	bool has_footer = spare_lines(screen, MIN_TABLE_LINES) > 0;
 	int cursor_x = 0;
 
@@ -342,10 +335,9 @@ static void draw_main(struct screen *screen)
 	move(LINES - 1, cursor_x);
 }
 
-void screen_draw(const struct terminal *terminal, const struct source_status *source,
-		 const struct model *model, struct view *view)
+void screen_draw(const struct source_status *source, const struct model *model, struct view *view)
 {
-	struct screen screen = { terminal, source, model, model_summary(model), view, 0, LINES };
+	struct screen screen = { source, model, model_summary(model), view, 0, LINES };
 
 	erase();
 	if (view->settings.shows_help)

@@ -7,15 +7,15 @@
 #include "client/cgperf/top/view.h"
 
 struct top_table {
-	const struct terminal *terminal;
 	const struct model *model;
 	const struct view *view;
 
-	struct grid grid;				/* has widths, and no cells */
-	const struct column *columns[GRID_MAX_COLUMNS]; /* NULL for the history */
+	struct column columns[COLUMN_MAX]; /* the view's, and the history */
+	size_t n_columns;
+	const struct column *sorted;
 };
 
-/* Chooses the columns for the screen's width. The first three fields must be set. */
+/* Chooses the columns for the screen's width. The first two fields must be set. */
 void top_table_fit(struct top_table *table);
 
 void top_table_draw_titles(const struct top_table *table, int y);

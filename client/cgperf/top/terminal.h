@@ -3,47 +3,35 @@
 #pragma once
 
 #include <curses.h>
-#include <signal.h>
 
 #include "lib/util/util.h"
 
-enum terminal_style {
-	TERMINAL_PLAIN,
-	TERMINAL_STRONG,
-	TERMINAL_FAINT,
-	TERMINAL_BAR,	     /* titles, and the line above a pane */
-	TERMINAL_SORTED_BAR, /* the title that the rows are sorted by */
-	TERMINAL_SELECTED,
-	TERMINAL_HISTORY,
-	TERMINAL_WARNING,
-	TERMINAL_N_STYLES,
-};
+/* Curses ignores the colour pairs unless terminal_open() has turned colours on. */
+#define TERMINAL_BAR (A_REVERSE | COLOR_PAIR(COLOR_CYAN))
+#define TERMINAL_SORTED_BAR (A_REVERSE | A_BOLD | COLOR_PAIR(COLOR_YELLOW))
+#define TERMINAL_HISTORY COLOR_PAIR(COLOR_GREEN)
+#define TERMINAL_WARNING (A_BOLD | COLOR_PAIR(COLOR_RED))
 
 struct terminal {
 	SCREEN *screen;
 	int signal_fd;
-	sigset_t old_mask;
-	bool has_unicode; /* in the user's own locale */
-	attr_t styles[TERMINAL_N_STYLES];
 	int fatal_signal; /* that asked top to end */
+	bool is_over;	  /* after such a signal, or once the terminal is gone */
 };
-
-/* Checks that input and output are a terminal. Reports a failure, and returns an exit status. */
-int terminal_check(void);
 
 /* Starts curses and catches signals. Reports a failure, and returns an exit status. */
 int terminal_open(struct terminal *terminal);
 /* Restores the terminal. After a fatal signal, the process then dies of that. */
 void terminal_close(struct terminal *terminal);
 
-enum terminal_event {
-	TERMINAL_WOKEN,	 /* the descriptor, or the time */
-	TERMINAL_INPUT,	 /* a key, or a new size */
-	TERMINAL_CLOSED, /* a fatal signal, or the terminal is gone */
-};
+/*
+ * Sleeps until fd is readable, unless it is -1, or until a monotonic time. Returns true, and
+ * sooner, for a key, a new size or a signal.
+ */
+bool terminal_wait(struct terminal *terminal, int fd, uint64_t due_ns);
 
-/* Sleeps until the user does something, fd is readable unless it is -1, or a monotonic time. */
-enum terminal_event terminal_wait(struct terminal *terminal, int fd, uint64_t due_ns);
+/* Tells whether the user's own locale is UTF-8. The program's always is, for the sake of widths. */
+bool terminal_has_unicode(void);
 
 /* Gives the next character or TERMINAL_FUNCTION_KEY() that has been typed, if any. */
 bool terminal_read_key(long *ret);
@@ -55,8 +43,7 @@ bool terminal_read_key(long *ret);
  * Draws UTF-8 text, as far as the screen goes, with "?" for what the terminal cannot show.
  * Returns the column after it.
  */
-int terminal_put(const struct terminal *terminal, int y, int x, enum terminal_style style,
-		 const char *text);
+int terminal_put(int y, int x, attr_t style, const char *text);
 
 /* Fills a line with blanks. */
-void terminal_fill(const struct terminal *terminal, int y, enum terminal_style style);
+void terminal_fill(int y, attr_t style);

@@ -23,7 +23,7 @@ struct view_settings {
 struct view {
 	struct view_settings settings;
 
-	struct column columns[GRID_MAX_COLUMNS - 1]; /* The history takes the grid's last. */
+	struct column columns[COLUMN_MAX - 1]; /* The history takes one more. */
 	size_t n_columns, sort_column;
 	bool lacks_sort; /* The snapshot has no such column, so another stands in. */
 	bool is_ascending;

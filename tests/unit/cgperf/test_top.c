@@ -67,8 +67,8 @@ static struct text listing(struct view *view, const struct model *model)
 /* Returns the column with a title,that the latest snapshot has. */
 static struct column column_called(const struct model *model, const char *title)
 {
-	struct column columns[GRID_MAX_COLUMNS];
-	size_t n = column_list(model_summary(model)->snapshot, columns, GRID_MAX_COLUMNS);
+	struct column columns[COLUMN_MAX];
+	size_t n = column_list(model_summary(model)->snapshot, columns, COLUMN_MAX);
 
 	while (n > 0 && !streq(columns[n - 1].title, title))
 		n--;
@@ -258,8 +258,8 @@ static void test_the_selection_survives_groups_and_departures(void **state)
 
 static struct text ranks_of(const struct model *model)
 {
-	struct column columns[GRID_MAX_COLUMNS];
-	size_t n = column_list(model_summary(model)->snapshot, columns, GRID_MAX_COLUMNS);
+	struct column columns[COLUMN_MAX];
+	size_t n = column_list(model_summary(model)->snapshot, columns, COLUMN_MAX);
 	struct text ranks = {};
 
 	for (size_t i = 0; i < n; i++)
