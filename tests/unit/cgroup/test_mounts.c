@@ -177,6 +177,13 @@ static void test_identity_is_the_inode(void **state)
 	assert_int_equal(cgroup_open(&mounts, &cgroup, 0, O_PATH), -ENODEV);
 }
 
+/* libcgroup loses 40 bytes at each cgroup_init() that finds a v2 mount covered. */
+const char *lsan_suppressions(void) __asm__("__lsan_default_suppressions");
+__attribute__((visibility("default"))) const char *lsan_suppressions(void)
+{
+	return "leak:cgroup_init";
+}
+
 /* This leaves the process in a mount namespace of its own, so it runs last. */
 static void test_a_real_mount_that_is_covered_is_not_used(void **state)
 {
