@@ -159,11 +159,10 @@ static void cut_pod_suffix(char *pod)
 	size_t stem = MAX_GENERATED_NAME - RANDOM_LENGTH;
 
 	if (cut_word(pod, GENERATED, RANDOM_LENGTH, RANDOM_LENGTH)) {
-		if (!cut_word(pod, DIGITS, 1, MAX_DIGITS))
-			cut_word(pod, GENERATED, MIN_HASH_DIGITS, MAX_DIGITS);
+		if (cut_word(pod, DIGITS, 1, MAX_DIGITS)) /* An indexed CronJob has two numbers. */
+			cut_word(pod, DIGITS, MIN_MINUTES_DIGITS, MAX_DIGITS);
 		else
-			cut_word(pod, DIGITS, MIN_MINUTES_DIGITS,
-				 MAX_DIGITS); /* an indexed CronJob */
+			cut_word(pod, GENERATED, MIN_HASH_DIGITS, MAX_DIGITS);
 	} else if (strlen(pod) == MAX_GENERATED_NAME &&
 		   strspn(pod + stem, GENERATED) == RANDOM_LENGTH) {
 		/* A long name is cut to make room, and the random part follows at once. */

@@ -29,7 +29,7 @@ struct detector {
 
 	void (*step)(struct detector *detector); /* the next; NULL between snapshots */
 	const Cgperf__V1__Snapshot *snapshot;
-	bool started, monotonic;
+	bool monotonic;
 	uint64_t last_ns; /* by the snapshots' clock */
 
 	/* The signal that is being tested. */
@@ -158,16 +158,15 @@ static void step_reset(struct detector *detector)
 int detector_begin(struct detector *detector, const Cgperf__V1__Snapshot *snapshot)
 {
 	struct metrics_window *window = &detector->window;
-	bool monotonic = snapshot->has_monotonic_ns;
+	bool started = window->end_ns > 0, monotonic = snapshot->has_monotonic_ns;
 	uint64_t now_ns = monotonic ? snapshot->monotonic_ns : snapshot->time_ns;
-	bool continues =
-		detector->started && monotonic == detector->monotonic && now_ns > detector->last_ns;
+	bool continues = started && monotonic == detector->monotonic && now_ns > detector->last_ns;
 
 	if (!monotonic && !snapshot->has_time_ns)
 		return -ENODATA;
 
 	/* After a reboot the monotonic clock is behind, but the wall clock is not. */
-	if (detector->started && !continues &&
+	if (started && !continues &&
 	    (snapshot->time_ns <= window->wall_ns || now_ns == detector->last_ns))
 		return -EINVAL;
 
@@ -183,7 +182,6 @@ int detector_begin(struct detector *detector, const Cgperf__V1__Snapshot *snapsh
 	window->observed_ns = continues ? window->observed_ns + window->length_ns : 0;
 	window->wall_ns = snapshot->time_ns;
 	detector->snapshot = snapshot;
-	detector->started = true;
 	detector->monotonic = monotonic;
 	detector->last_ns = now_ns;
 	if (continues)

@@ -160,11 +160,11 @@ static int find_column(struct fleet_reader *reader, enum fleet_column column)
 	return 0;
 }
 
-static int read_number(const struct fleet_reader *reader, char *cell, enum fleet_column column,
+static int read_number(const struct fleet_reader *reader, char **cells, enum fleet_column column,
 		       double *ret)
 {
+	char *cell = cells[column], *end, *comma = strchr(cell, ',');
 	CLEANUP(freep) char *printable = escape_leniently(cell);
-	char *end, *comma = strchr(cell, ',');
 
 	/* Spreadsheets separate with semicolons where the comma is the decimal mark. */
 	if (comma && reader->separator == ';')
@@ -232,10 +232,8 @@ static int read_entry(const struct fleet_reader *reader)
 	entry->line_number = reader->line_number;
 	r = read_name(reader, cells[COLUMN_JOB], COLUMN_JOB, &entry->job);
 	r = r ?: read_name(reader, cells[COLUMN_CPU_MODEL], COLUMN_CPU_MODEL, &entry->cpu_model);
-	r = r ?: read_number(reader, cells[COLUMN_MEAN], COLUMN_MEAN, &entry->norm.mean);
-	r = r	  ?:
-		    read_number(reader, cells[COLUMN_DEVIATION], COLUMN_DEVIATION,
-				&entry->norm.deviation);
+	r = r ?: read_number(reader, cells, COLUMN_MEAN, &entry->norm.mean);
+	r = r ?: read_number(reader, cells, COLUMN_DEVIATION, &entry->norm.deviation);
 	return r ?: read_measure(reader, cells[COLUMN_MEASURE]);
 }
 

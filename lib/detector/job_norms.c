@@ -49,15 +49,18 @@ static void set_tenant(struct job_norms *jobs, struct job_norms_entry *job, cons
 	tenant_quota_add(&jobs->tenants, &job->quota, tenant);
 }
 
+static void remove_job(struct job_norms *jobs, struct job_norms_entry *job)
+{
+	set_tenant(jobs, job, NULL);
+	HASH_DEL(jobs->by_name, job);
+	DL_DELETE(jobs->by_age, job);
+	free(job);
+}
+
 void job_norms_done(struct job_norms *jobs)
 {
-	struct job_norms_entry *job, *next;
-
-	HASH_CLEAR(hh, jobs->by_name);
-	DL_FOREACH_SAFE (jobs->by_age, job, next) {
-		set_tenant(jobs, job, NULL);
-		free(job);
-	}
+	while (jobs->by_name)
+		remove_job(jobs, jobs->by_name);
 	free(jobs->measure);
 	free(jobs->cpu_model);
 	*jobs = (struct job_norms){ 0 };
@@ -126,10 +129,7 @@ static void evict(struct job_norms *jobs, bool for_tenant)
 	else
 		while (job->quota.share)
 			job = job->next;
-	set_tenant(jobs, job, NULL);
-	HASH_DEL(jobs->by_name, job);
-	DL_DELETE(jobs->by_age, job);
-	free(job);
+	remove_job(jobs, job);
 }
 
 static struct job_norms_entry *add(struct job_norms *jobs, const char *name, const char *tenant)
