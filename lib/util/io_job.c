@@ -130,17 +130,17 @@ uint64_t io_job_file_stamp(const char *path, uint64_t seed)
 /* A file that grows meanwhile is read as far as it went when it was opened. */
 int io_job_read_file(int dir_fd, const char *path, size_t max_bytes, char **ret, size_t *ret_size)
 {
-	/* Opening a FIFO would wait for a writer. */
-	CLEANUP(closep) int fd = openat(dir_fd, path, O_RDONLY | O_NONBLOCK | O_NOCTTY | O_CLOEXEC);
 	CLEANUP(freep) char *text = NULL;
+	CLEANUP(closep) int fd = -1;
 	size_t size = 0;
 	struct stat st;
 	ssize_t n = 0;
 
+	if (fstatat(dir_fd, path, &st, 0) == 0 && !S_ISREG(st.st_mode))
+		return -EBADFD;
+	fd = openat(dir_fd, path, O_RDONLY | O_NONBLOCK | O_NOCTTY | O_CLOEXEC);
 	if (fd < 0 || fstat(fd, &st) < 0)
 		return last_error();
-	if (!S_ISREG(st.st_mode))
-		return -EBADFD;
 	if ((uint64_t)st.st_size > max_bytes)
 		return -EFBIG;
 
