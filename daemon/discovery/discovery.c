@@ -258,7 +258,9 @@ static int track(struct discovery *discovery, struct cgroup_entry *entry,
 		 const struct cgroup_ancestry *above)
 {
 	const struct cgroup_ref *cgroup = &entry->node->cgroup;
+	uint64_t ancestor_ids[TREE_MAX_DEPTH + 1] = {}, *id = ancestor_ids;
 	struct engine_track_request request = { .parent = above->totals,
+						.ancestor_ids = ancestor_ids,
 						.flags = entry->track_flags };
 	int hierarchy = discovery->counting_hierarchy;
 	CLEANUP(closep) int fd = -1;
@@ -270,6 +272,8 @@ static int track(struct discovery *discovery, struct cgroup_entry *entry,
 	if (fd < 0)
 		return fd;
 
+	for (const struct cgroup_node *node = entry->node->parent; node; node = node->parent)
+		*id++ = node->cgroup.ids[hierarchy];
 	request.cgroup_id = cgroup->ids[hierarchy];
 	request.cgroup_fd = fd;
 	r = engine_track(discovery->options.engine, &request, &entry->totals);

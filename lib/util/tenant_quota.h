@@ -1,7 +1,8 @@
 /* SPDX-License-Identifier: MIT */
 /*
  * Shares a table of limited size fairly among tenants. When the table is full, the tenant that
- * holds the most entries gives one up. The host's own entries are never evicted for a tenant's.
+ * holds the most entries gives one up. The host's own entries are not counted, and never chosen
+ * here.
  */
 #pragma once
 

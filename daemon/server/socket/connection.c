@@ -22,12 +22,6 @@
 /* A frame of tiny fields would unpack to some fifty times its size, and take as long. */
 #define MAX_UNPACKED_BYTES (3 * REQUEST_MAX_BYTES)
 
-/* protobuf-c's allocator for a request. */
-struct socket_unpacker {
-	struct arena *arena;
-	bool is_too_large;
-};
-
 struct socket_connection {
 	struct bufferevent *socket;
 	struct event *deadline; /* for a request that has begun to arrive */
@@ -183,29 +177,15 @@ static int wait_for_more(struct socket_connection *connection)
 	return 0;
 }
 
-static void *allocate(void *context, size_t size)
-{
-	struct socket_unpacker *unpacker = context;
-	void *memory = arena_try_alloc(unpacker->arena, 1, size);
-
-	unpacker->is_too_large |= !memory;
-	return memory;
-}
-
-static void leave_to_arena(void *context, void *memory)
-{
-}
-
 static const Cgperf__V1__Request *unpack(const uint8_t *body, size_t size, struct arena *arena,
 					 struct evbuffer *out)
 {
-	struct socket_unpacker unpacker = { arena };
-	ProtobufCAllocator allocator = { allocate, leave_to_arena, &unpacker };
+	ProtobufCAllocator allocator = ARENA_PROTOBUF_ALLOCATOR(arena);
 	const Cgperf__V1__Request *request;
 
 	arena->limit_bytes = MAX_UNPACKED_BYTES;
 	request = cgperf__v1__request__unpack(&allocator, size, body);
-	if (!request && unpacker.is_too_large)
+	if (!request && arena->has_failed)
 		encoder_put_error(NULL, ERROR_CODE(LIMIT_EXCEEDED),
 				  "the request has too many fields", out);
 	else if (!request)
