@@ -44,45 +44,50 @@ static json_object *value_to_json(const ProtobufCFieldDescriptor *field, const v
 	}
 }
 
-/* Adds to an object, or with no key to an array. Takes the value, which may be NULL. */
-static int add(json_object *parent, const char *key, json_object *value)
+/*
+ * Adds a value to an object, or with no key to an array, and returns that parent. If either is
+ * NULL, or memory runs out, it releases both and returns NULL.
+ */
+static json_object *add(json_object *parent, const char *key, json_object *value)
 {
-	if (value && (key ? json_object_object_add(parent, key, value) :
-			    json_object_array_add(parent, value)) == 0)
-		return 0;
+	if (parent && value &&
+	    (key ? json_object_object_add(parent, key, value) :
+		   json_object_array_add(parent, value)) == 0)
+		return parent;
 	json_object_put(value);
-	return -ENOMEM;
+	json_object_put(parent);
+	return NULL;
 }
 
-static int add_entry(json_object *map, const ProtobufCMessage *entry)
+static json_object *add_entry(json_object *map, const ProtobufCMessage *entry)
 {
 	const ProtobufCFieldDescriptor *key = &entry->descriptor->fields[0];
 	const ProtobufCFieldDescriptor *value = &entry->descriptor->fields[1];
 
 	if (!reflect_count(entry, key) || !reflect_count(entry, value))
-		return 0;
+		return map;
 	return add(map, reflect_text(key, reflect_value(entry, key, 0)),
 		   value_to_json(value, reflect_value(entry, value, 0)));
 }
 
-static json_object *repeated_to_json(const ProtobufCMessage *message,
-				     const ProtobufCFieldDescriptor *field)
+static json_object *field_to_json(const ProtobufCMessage *message,
+				  const ProtobufCFieldDescriptor *field)
 {
-	bool map = reflect_is_map(field);
-	CLEANUP(json_object_putp) json_object *json = NULL;
+	json_object *json;
+	bool is_map;
 
-	json = map ? json_object_new_object() : json_object_new_array();
-	if (!json)
-		return NULL;
+	if (field->label != PROTOBUF_C_LABEL_REPEATED)
+		return value_to_json(field, reflect_value(message, field, 0));
 
+	is_map = reflect_is_map(field);
+	json = is_map ? json_object_new_object() : json_object_new_array();
 	for (size_t i = 0; i < reflect_count(message, field); i++) {
 		const void *value = reflect_value(message, field, i);
-		int r = map ? add_entry(json, *(ProtobufCMessage *const *)value) :
-			      add(json, NULL, value_to_json(field, value));
-		if (r < 0)
-			return NULL;
+
+		json = is_map ? add_entry(json, *(ProtobufCMessage *const *)value) :
+				add(json, NULL, value_to_json(field, value));
 	}
-	return TAKE_PTR(json);
+	return json;
 }
 
 /* JSON has no NaN and no infinity. */
@@ -95,25 +100,15 @@ static bool is_shown(const ProtobufCMessage *message, const ProtobufCFieldDescri
 
 static json_object *message_to_json(const ProtobufCMessage *message)
 {
-	CLEANUP(json_object_putp) json_object *json = json_object_new_object();
-
-	if (!json)
-		return NULL;
+	json_object *json = json_object_new_object();
 
 	for (size_t i = 0; i < message->descriptor->n_fields; i++) {
 		const ProtobufCFieldDescriptor *field = &message->descriptor->fields[i];
-		json_object *value;
 
-		if (!is_shown(message, field))
-			continue;
-		if (field->label == PROTOBUF_C_LABEL_REPEATED)
-			value = repeated_to_json(message, field);
-		else
-			value = value_to_json(field, reflect_value(message, field, 0));
-		if (add(json, field->name, value) < 0)
-			return NULL;
+		if (is_shown(message, field))
+			json = add(json, field->name, field_to_json(message, field));
 	}
-	return TAKE_PTR(json);
+	return json;
 }
 
 int json_from_message(const ProtobufCMessage *message, char **ret)

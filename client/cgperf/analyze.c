@@ -4,7 +4,6 @@
 #include <sys/stat.h>
 
 #include "client/cgperf/analysis/analysis.h"
-#include "client/cgperf/analysis/svg.h"
 #include "client/cgperf/common/cli.h"
 #include "client/cgperf/common/tempfile.h"
 #include "lib/detector/measure.h"
@@ -53,18 +52,17 @@ static int check_replaceable(const char *path)
 
 static int draw(struct charts *charts, const char *path, const char *title)
 {
-	const struct chart_list *list = NULL;
-	int r = charts_finish(charts, &list);
+	int r = charts_finish(charts);
 	FILE *out;
 
 	if (r < 0)
 		return tempfile_failed(r);
-	if (list->n_left_out > 0)
+	if (charts->n_left_out > 0)
 		cli_notice("only the first %d incidents are drawn", CHARTS_MAX);
 
 	out = is_dash(path) ? stdout : fopen(path, "we");
 	if (out)
-		svg_draw_charts(list, title, out);
+		charts_draw_svg(charts, title, out);
 	if (!out || (out != stdout && (ferror(out) | fclose(out))))
 		return cli_fail("cannot write %s: %m", path);
 	return EXIT_SUCCESS;
@@ -73,10 +71,9 @@ static int draw(struct charts *charts, const char *path, const char *title)
 static int analyze(const char *input, const char *svg, struct analysis_options options)
 {
 	CLEANUP(recording_closep) struct recording_reader *reader = NULL;
-	CLEANUP(charts_freep) struct charts *charts = NULL;
+	CLEANUP(charts_done) struct charts charts = { .cost = options.cost, .work = options.work };
 	CLEANUP(fleet_freep) struct fleet *fleet = NULL;
 	struct problem why;
-	bool has_result;
 	int status;
 
 	if ((svg && check_replaceable(svg)) ||
@@ -84,21 +81,17 @@ static int analyze(const char *input, const char *svg, struct analysis_options o
 		return EXIT_FAILURE;
 	if (recording_open(is_dash(input) ? NULL : input, &why, &reader) < 0)
 		return cli_fail("%s", why.text);
-	if (svg) {
-		FILE *samples = tempfile_open();
-
-		if (!samples)
-			return tempfile_failed(last_error());
-		charts = options.charts = charts_new(samples, options.cost, options.work);
-	}
+	if (svg && !(charts.samples = tempfile_open()))
+		return tempfile_failed(last_error());
+	options.charts = svg ? &charts : NULL;
 	options.fleet = fleet;
 	options.quiet = is_dash(svg);
 
 	/* Past a limit on file size, a write should fail with its reason. */
 	signal(SIGXFSZ, SIG_IGN);
-	status = analysis_run(reader, &options, &has_result);
-	if (charts && has_result)
-		status = draw(charts, svg, basename(recording_name(reader))) ?: status;
+	status = analysis_run(reader, &options);
+	if (charts.n_snapshots > 0)
+		status = draw(&charts, svg, basename(recording_name(reader))) ?: status;
 	return status;
 }
 

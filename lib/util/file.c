@@ -8,30 +8,19 @@
 #define MAX_CAPACITY (16 << 20) /* so that an endless file is an error */
 
 /* This must not abort, since the profiler reads files under its memory cap. */
-static int file_text_grow(struct file_text *buffer)
-{
-	size_t capacity = buffer->capacity ? 2 * buffer->capacity : MIN_CAPACITY;
-	char *text;
-
-	if (capacity > MAX_CAPACITY)
-		return -EFBIG;
-	text = realloc(buffer->text, capacity);
-	if (!text)
-		return -ENOMEM;
-
-	*buffer = (struct file_text){ text, capacity };
-	return 0;
-}
-
 static int read_text(int fd, bool is_attribute, struct file_text *buffer)
 {
 	size_t length = 0;
 
 	for (;;) {
 		if (length + 1 >= buffer->capacity) {
-			int r = file_text_grow(buffer);
-			if (r < 0)
-				return r;
+			size_t capacity = 2 * buffer->capacity ?: MIN_CAPACITY;
+			char *text =
+				capacity <= MAX_CAPACITY ? realloc(buffer->text, capacity) : NULL;
+
+			if (!text)
+				return capacity > MAX_CAPACITY ? -EFBIG : -ENOMEM;
+			*buffer = (struct file_text){ text, capacity };
 		}
 
 		size_t room = buffer->capacity - length - 1;

@@ -22,7 +22,6 @@ struct lines {
 
 	char *text; /* from start to end, what is in no line yet */
 	size_t start, end, capacity, max_bytes;
-	bool skips; /* the rest of a line that is too long */
 
 	uint8_t input[CHUNK_BYTES];
 };
@@ -137,38 +136,26 @@ int lines_peek(struct lines *lines, size_t min_bytes, struct lines_text *ret)
 	return r < 0 ? r : 0;
 }
 
-/* Takes a line, or so much of it as the limit allows. */
-static int take_line(struct lines *lines, struct lines_text *ret)
+int lines_next(struct lines *lines, struct lines_text *ret)
 {
-	const char *newline = NULL;
+	const char *newline;
 	size_t seen = 0;
-	int r;
 
 	do {
-		r = lines_peek(lines, seen + 1, ret);
+		int r = lines_peek(lines, seen + 1, ret);
+
+		if (r < 0)
+			return r;
 		newline = memchr(ret->text + seen, '\n', ret->length - seen);
 		seen = ret->length;
-	} while (r == 0 && !newline && !ret->unfinished);
+	} while (!newline && !ret->unfinished);
 
 	ret->length = newline ? (size_t)(newline - ret->text) : ret->length;
 	ret->text[ret->length] = '\0';
 	lines->start += ret->length + (newline != NULL);
-	lines->skips = r == -EMSGSIZE;
-	return r;
-}
-
-int lines_next(struct lines *lines, struct lines_text *ret)
-{
-	int r;
-
-	while (lines->skips)
-		if ((r = take_line(lines, ret)) < 0 && !lines->skips)
-			return r;
-
-	r = take_line(lines, ret);
-	if (r < 0 || ret->length > lines->max_bytes)
-		return r ?: -EMSGSIZE;
-	return !ret->unfinished || ret->length > 0 || TAKE(lines->in_gzip, false);
+	if (ret->length > lines->max_bytes)
+		return -EMSGSIZE;
+	return newline || ret->length > 0 || TAKE(lines->in_gzip, false);
 }
 
 double lines_progress(const struct lines *lines)

@@ -20,8 +20,8 @@ void lines_close(struct lines *lines);
 
 /*
  * Returns 1 and a line without its newline, 0 at the end, -EMSGSIZE for a line past max_bytes,
- * which the next call skips, -EILSEQ for damaged gzip, or the error of a read. A gzip member that
- * is cut after a newline gives one more line, which is empty.
+ * -EILSEQ for damaged gzip, or the error of a read. A gzip member that is cut short gives one more
+ * line, which is empty.
  */
 MUST_CHECK int lines_next(struct lines *lines, struct lines_text *ret);
 

@@ -1,5 +1,4 @@
 client_cgperf_libcommand_a_SOURCES += \
 	client/cgperf/analysis/analysis.c client/cgperf/analysis/analysis.h \
 	client/cgperf/analysis/charts.c client/cgperf/analysis/charts.h \
-	client/cgperf/analysis/progress.c client/cgperf/analysis/progress.h \
-	client/cgperf/analysis/svg.c client/cgperf/analysis/svg.h
+	client/cgperf/analysis/svg.c

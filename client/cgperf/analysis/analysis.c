@@ -2,23 +2,30 @@
 /* Feeds a recording to the detector, copes with snapshots out of order, and sums up the result. */
 #include "client/cgperf/analysis/analysis.h"
 
-#include "client/cgperf/analysis/progress.h"
 #include "client/cgperf/common/cli.h"
 #include "client/cgperf/common/human.h"
 #include "lib/detector/detector.h"
 #include "lib/detector/measure.h"
+#include "lib/util/clock.h"
 
 /* A file that is no recording at all has a fault on every line. */
 #define MAX_REPORTED_FAULTS 10
 /* If so many snapshots in a row are too early, the one before them was out of order. */
 #define MAX_OUT_OF_ORDER 5
 
+/* A terminal shows progress once a wait is noticeable. A log gets few enough lines to read. */
+#define FIRST_PROGRESS_NS NS_PER_S
+#define TERMINAL_PERIOD_NS (200 * NS_PER_MS)
+#define LOG_PERIOD_NS (10 * NS_PER_S)
+
 struct analysis {
 	const struct analysis_options *options;
 	struct recording_reader *reader;
 	struct detector *detector;
-	struct progress progress;
 	int status; /* A failure ends the analysis. */
+
+	bool on_terminal, shows_progress;
+	uint64_t progress_due_ns;
 
 	uint64_t last_line, last_instant_ns; /* of the last snapshot that the detector took */
 	uintmax_t n_snapshots, span_ns, n_opened, n_closed, n_out_of_order, n_faults;
@@ -26,6 +33,30 @@ struct analysis {
 	bool has_events, has_waiting, has_fleet_norm;
 	struct problem lacks_fleet_norm; /* the first job that does, and its CPU model */
 };
+
+/* Erases the line of progress, so that something else can be printed. */
+static void clear_progress(struct analysis *analysis)
+{
+	if (TAKE(analysis->shows_progress, false))
+		fputs("\r\033[K", stderr);
+}
+
+/* On a terminal one line is rewritten. Elsewhere a line is added now and then. */
+static void show_progress(struct analysis *analysis)
+{
+	double share = recording_progress(analysis->reader);
+	char percent[16] = "";
+
+	if (share >= 0)
+		snprintf(percent, sizeof(percent), " (%.0f%%)", 100 * share);
+	clear_progress(analysis);
+	fprintf(stderr, "cgperf: analysed %ju snapshots%s%s", analysis->n_snapshots, percent,
+		analysis->on_terminal ? "" : "\n");
+
+	analysis->shows_progress = analysis->on_terminal;
+	analysis->progress_due_ns =
+		monotonic_ns() + (analysis->on_terminal ? TERMINAL_PERIOD_NS : LOG_PERIOD_NS);
+}
 
 static void on_incident(const Cgperf__V1__Incident *incident, void *context)
 {
@@ -35,7 +66,7 @@ static void on_incident(const Cgperf__V1__Incident *incident, void *context)
 	analysis->n_closed += incident->state == CGPERF__V1__INCIDENT__STATE__CLOSED;
 	if (analysis->options->charts)
 		charts_add_incident(analysis->options->charts, incident);
-	progress_clear(&analysis->progress);
+	clear_progress(analysis);
 	if (!analysis->options->quiet)
 		cli_print_incident(incident, analysis->options->json);
 
@@ -66,7 +97,7 @@ static void start_detector(struct analysis *analysis)
 
 static void report(struct analysis *analysis, const char *text)
 {
-	progress_clear(&analysis->progress);
+	clear_progress(analysis);
 	cli_notice("%s", text);
 }
 
@@ -138,7 +169,7 @@ static void evaluate(struct analysis *analysis, const Cgperf__V1__Snapshot *snap
 	/* Only a snapshot tells which events have the roles, and with which modifiers. */
 	if (options->fleet && snapshot->n_containers > 0 &&
 	    !detector_accepts_fleet(analysis->detector, options->fleet)) {
-		progress_clear(&analysis->progress);
+		clear_progress(analysis);
 		analysis->status = cli_fail(
 			"%s has norms of %s, but the events judged are %s; see --cost and --work",
 			options->fleet_path, fleet_measure(options->fleet),
@@ -175,9 +206,8 @@ static bool read_all(struct analysis *analysis)
 			report(analysis, why.text);
 		if (r > 0 && begin(analysis, snapshot))
 			evaluate(analysis, snapshot);
-		if (progress_is_due(&analysis->progress))
-			progress_show(&analysis->progress, analysis->n_snapshots,
-				      recording_progress(analysis->reader));
+		if (monotonic_ns() >= analysis->progress_due_ns)
+			show_progress(analysis);
 	}
 	return r >= 0 || r == -ENODATA;
 }
@@ -209,19 +239,19 @@ static void print_summary(const struct analysis *analysis)
 	puts(".");
 }
 
-int analysis_run(struct recording_reader *reader, const struct analysis_options *options,
-		 bool *ret_has_result)
+int analysis_run(struct recording_reader *reader, const struct analysis_options *options)
 {
 	struct analysis analysis = { .options = options, .reader = reader };
 	const char *name = recording_name(reader);
 	bool is_whole;
 
-	progress_init(&analysis.progress);
+	analysis.on_terminal = isatty(STDERR_FILENO) && !streq(getenv("TERM") ?: "dumb", "dumb");
+	analysis.progress_due_ns =
+		monotonic_ns() + (analysis.on_terminal ? FIRST_PROGRESS_NS : LOG_PERIOD_NS);
 	start_detector(&analysis);
 	is_whole = read_all(&analysis);
-	progress_clear(&analysis.progress);
+	clear_progress(&analysis);
 	detector_free(analysis.detector);
-	*ret_has_result = analysis.n_snapshots > 0;
 
 	if (analysis.status != EXIT_SUCCESS)
 		return analysis.status;

@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: MIT */
-/* Runs the detector over a recording and prints its incidents. Faults go to standard error. */
+/* Runs the detector over a recording and prints its incidents. Faults and progress go to stderr. */
 #pragma once
 
 #include "client/cgperf/analysis/charts.h"
@@ -14,6 +14,5 @@ struct analysis_options {
 	bool json, quiet;      /* how to print incidents, or not to */
 };
 
-/* Analyses all that can be read. Returns an exit status, and whether there was any snapshot. */
-int analysis_run(struct recording_reader *reader, const struct analysis_options *options,
-		 bool *ret_has_result);
+/* Analyses all that can be read. Returns an exit status. */
+int analysis_run(struct recording_reader *reader, const struct analysis_options *options);

@@ -27,40 +27,12 @@ struct chart_sample {
 	uint64_t dividends[CHART_CPUS + 1], work; /* totals, the first by quantity; or ABSENT */
 };
 
-struct charts {
-	FILE *samples;
-	int error; /* of the first write that failed */
-	const char *cost, *work;
-	uint64_t n_snapshots, first_ns, last_ns;
-	struct chart_list list;
-};
-
-struct charts *charts_new(FILE *file, const char *cost, const char *work)
+void charts_done(struct charts *charts)
 {
-	struct charts *charts = xcalloc(1, sizeof(*charts));
-
-	charts->samples = file;
-	charts->cost = cost;
-	charts->work = work;
-	charts->first_ns = UINT64_MAX;
-	return charts;
-}
-
-void charts_free(struct charts *charts)
-{
-	for (size_t i = 0; charts && i < charts->list.n; i++) {
-		struct chart *chart = &charts->list.items[i];
-
-		for (size_t j = 0; j < chart->n_suspects; j++) {
-			free(chart->suspects[j].id);
-			free(chart->suspects[j].name);
-		}
-		incident_message_free(chart->incident);
-		free(chart->series);
-	}
-	if (charts)
-		fclose(charts->samples);
-	free(charts);
+	for (size_t i = 0; i < charts->n; i++)
+		incident_message_free(charts->items[i].incident);
+	fclosep(&charts->samples);
+	arena_done(&charts->arena);
 }
 
 /* Returns a hash that stands for a container's id, or 0 for the host. */
@@ -102,7 +74,8 @@ static void write_sample(struct charts *charts, const Cgperf__V1__Snapshot *snap
 
 void charts_add_snapshot(struct charts *charts, const Cgperf__V1__Snapshot *snapshot)
 {
-	charts->n_snapshots++;
+	if (charts->n_snapshots++ == 0)
+		charts->first_ns = snapshot->time_ns;
 	charts->first_ns = min_u64(charts->first_ns, snapshot->time_ns);
 	charts->last_ns = max_u64(charts->last_ns, snapshot->time_ns);
 	if (snapshot->host)
@@ -113,7 +86,8 @@ void charts_add_snapshot(struct charts *charts, const Cgperf__V1__Snapshot *snap
 				     snapshot->containers[i]->id);
 }
 
-static void add_suspect(struct chart *chart, const Cgperf__V1__Suspect *suspect)
+static void add_suspect(struct arena *arena, struct chart *chart,
+			const Cgperf__V1__Suspect *suspect)
 {
 	for (size_t i = 0; i < chart->n_suspects; i++)
 		if (streq(chart->suspects[i].id, suspect->id)) {
@@ -122,31 +96,31 @@ static void add_suspect(struct chart *chart, const Cgperf__V1__Suspect *suspect)
 		}
 	if (chart->n_suspects < CHART_MAX_SUSPECTS)
 		chart->suspects[chart->n_suspects++] = (struct chart_suspect){
-			xstrdup(suspect->id),
-			xstrdup(summary_container_name(suspect->name, suspect->id)), suspect->score
+			arena_strdup(arena, suspect->id),
+			arena_strdup(arena, summary_container_name(suspect->name, suspect->id)),
+			suspect->score
 		};
 }
 
 void charts_add_incident(struct charts *charts, const Cgperf__V1__Incident *incident)
 {
 	bool opens = incident->state == INCIDENT_STATE(OPEN);
-	struct chart_list *list = &charts->list;
 	struct chart *chart = NULL;
 
-	for (size_t i = 0; !opens && i < list->n; i++)
-		if (streq(list->items[i].incident->id, incident->id))
-			chart = &list->items[i];
-	if (!chart && list->n == CHARTS_MAX) {
-		list->n_left_out += opens;
+	for (size_t i = 0; !opens && i < charts->n; i++)
+		if (streq(charts->items[i].incident->id, incident->id))
+			chart = &charts->items[i];
+	if (!chart && charts->n == CHARTS_MAX) {
+		charts->n_left_out += opens;
 		return;
 	}
 	if (chart)
 		incident_message_free(chart->incident);
 	else
-		chart = &list->items[list->n++];
+		chart = &charts->items[charts->n++];
 	chart->incident = incident_message_copy(incident);
 	if (incident->n_suspects > 0)
-		add_suspect(chart, incident->suspects[0]);
+		add_suspect(&charts->arena, chart, incident->suspects[0]);
 }
 
 static void choose_times(const struct charts *charts, struct chart *chart)
@@ -175,14 +149,14 @@ static void add_series(struct chart *chart, const char *id, const char *name,
 				       suspect };
 }
 
-static void choose_series(struct chart *chart)
+static void choose_series(struct arena *arena, struct chart *chart)
 {
 	const Cgperf__V1__Incident *incident = chart->incident;
 	bool waits = incident->harm == CGPERF__V1__INCIDENT__HARM__CPU_WAIT;
 
 	for (size_t i = 0; i < incident->n_suspects; i++)
-		add_suspect(chart, incident->suspects[i]);
-	chart->series = xcalloc(MAX_SERIES, sizeof(*chart->series));
+		add_suspect(arena, chart, incident->suspects[i]);
+	chart->series = arena_alloc(arena, MAX_SERIES, sizeof(*chart->series));
 
 	add_series(chart, incident->victim, incident->victim_name,
 		   waits ? CHART_WAIT : CHART_EFFICIENCY, NULL);
@@ -243,21 +217,19 @@ struct chart_target {
 	UT_hash_handle hh;
 };
 
-int charts_finish(struct charts *charts, const struct chart_list **ret)
+int charts_finish(struct charts *charts)
 {
-	CLEANUP(freep)
-	struct chart_target *targets = xcalloc(charts->list.n * MAX_SERIES + 1, sizeof(*targets));
-	struct chart_target *by_key = NULL, *target = targets, *first;
+	struct chart_target *by_key = NULL, *target;
 	struct chart_sample sample;
 
 	if (charts->error || fseek(charts->samples, 0, SEEK_SET) < 0)
 		return charts->error ?: last_error();
-	for (struct chart *chart = charts->list.items; chart < charts->list.items + charts->list.n;
-	     chart++) {
+	for (struct chart *chart = charts->items; chart < charts->items + charts->n; chart++) {
 		choose_times(charts, chart);
-		choose_series(chart);
-		for (size_t i = 0; i < chart->n_series; i++, target++) {
-			target->series = &chart->series[i];
+		choose_series(&charts->arena, chart);
+		for (size_t i = 0; i < chart->n_series; i++) {
+			target = arena_alloc(&charts->arena, 1, sizeof(*target));
+			*target = (struct chart_target){ &chart->series[i] };
 			target->last.key = key_of(target->series->id);
 			HASH_REPLACE(hh, by_key, last.key, sizeof(sample.key), target,
 				     target->next);
@@ -265,13 +237,12 @@ int charts_finish(struct charts *charts, const struct chart_list **ret)
 	}
 
 	while (by_key && fread(&sample, sizeof(sample), 1, charts->samples) == 1) {
-		HASH_FIND(hh, by_key, &sample.key, sizeof(sample.key), first);
-		for (target = first; target; target = target->next) {
+		HASH_FIND(hh, by_key, &sample.key, sizeof(sample.key), target);
+		for (; target; target = target->next) {
 			add_window(target->series, &target->last, &sample);
 			target->last = sample;
 		}
 	}
 	HASH_CLEAR(hh, by_key);
-	*ret = &charts->list;
 	return ferror(charts->samples) ? last_error() : 0;
 }

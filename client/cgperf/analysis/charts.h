@@ -2,7 +2,7 @@
 /* Gathers, in bounded memory, the series that are drawn for each incident of a recording. */
 #pragma once
 
-#include "lib/util/util.h"
+#include "lib/util/arena.h"
 #include "proto/schema.h"
 
 /* These keep the picture to a size that a browser opens and a person can read. */
@@ -41,24 +41,26 @@ struct chart {
 	size_t n_series;
 };
 
-/* The result of charts_finish(), which borrows from the charts. */
-struct chart_list {
+/* The caller sets the first three fields, and zeroes the rest. */
+struct charts {
+	FILE *samples;		 /* an empty temporary file, which charts_done() closes */
+	const char *cost, *work; /* events, or NULL to go by role */
+	int error;		 /* of the first write that failed */
+	uint64_t n_snapshots, first_ns, last_ns;
 	struct chart items[CHARTS_MAX];
 	size_t n, n_left_out;
+	struct arena arena;
 };
-
-struct charts;
-
-/* Takes over an empty temporary file. Borrows the events, which are NULL to go by role. */
-struct charts *charts_new(FILE *file, const char *cost, const char *work);
-void charts_free(struct charts *charts);
-DEFINE_CLEANUP(struct charts *, charts_free)
 
 void charts_add_snapshot(struct charts *charts, const Cgperf__V1__Snapshot *snapshot);
 void charts_add_incident(struct charts *charts, const Cgperf__V1__Incident *incident);
 
 /* Makes the series, after the last snapshot. Returns 0, or an error of the temporary file. */
-MUST_CHECK int charts_finish(struct charts *charts, const struct chart_list **ret);
+MUST_CHECK int charts_finish(struct charts *charts);
+void charts_done(struct charts *charts);
 
 /* Returns NAN where nothing was measured. */
 double chart_series_value(const struct chart_series *series, size_t column);
+
+/* Draws finished charts one below the other. The caller checks the stream for errors. */
+void charts_draw_svg(const struct charts *charts, const char *title, FILE *out);

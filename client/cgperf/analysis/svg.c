@@ -1,9 +1,8 @@
 /* SPDX-License-Identifier: MIT */
 /* Writes each chart's sentence, a plot of the harm, plots of CPUs, and a time axis. */
-#include "client/cgperf/analysis/svg.h"
-
 #include <math.h>
 
+#include "client/cgperf/analysis/charts.h"
 #include "client/cgperf/common/human.h"
 #include "client/cgperf/common/text_layout.h"
 #include "lib/detector/summary.h"
@@ -249,7 +248,7 @@ static void draw_chart(struct svg_canvas *canvas, const struct chart *chart)
 	fputs("</g>\n", canvas->out);
 }
 
-void svg_draw_charts(const struct chart_list *charts, const char *title, FILE *out)
+void charts_draw_svg(const struct charts *charts, const char *title, FILE *out)
 {
 	CLEANUP(freep) char *body = NULL;
 	size_t size;

@@ -175,7 +175,7 @@ static int read_next(struct recording_reader *reader, struct problem *why, Proto
 		reader->line_number++;
 		r = lines_next(reader->lines, &line);
 		if (r == -EMSGSIZE)
-			return problem_set(why, -EBADMSG, "the line is longer than %d MiB",
+			return problem_set(why, r, "the line is longer than %d MiB",
 					   RECORDING_MAX_LINE_MIB);
 		if (r == -EILSEQ)
 			return problem_set(why, r, "the gzip data is damaged, here or before");

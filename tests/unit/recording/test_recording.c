@@ -191,7 +191,7 @@ static void test_damaged_gzip_gives_what_came_before(void **state)
 	expect_contains(outcome.why.text, "file:3: the gzip data is damaged");
 }
 
-static void test_long_lines_are_read_and_endless_ones_skipped(void **state)
+static void test_long_lines_are_read_and_endless_ones_refused(void **state)
 {
 	CLEANUP(freep) char *spaces = calloc(1, BIT(20));
 	struct outcome outcome;
@@ -206,7 +206,7 @@ static void test_long_lines_are_read_and_endless_ones_skipped(void **state)
 	append("file", "\n" AT(2) "\n", false);
 
 	outcome = read_all("file");
-	expect_text("long", outcome.events.text, "1 1 bad 2");
+	expect_text("long", outcome.events.text, "1 1 fatal");
 	expect_contains(outcome.why.text, "file:3: the line is longer than 128 MiB");
 }
 
@@ -245,7 +245,7 @@ int main(void)
 		scratch_test(test_a_file_cut_at_any_byte_reads_up_to_its_last_whole_line),
 		scratch_test(test_zeros_at_the_end_are_a_cut),
 		scratch_test(test_damaged_gzip_gives_what_came_before),
-		scratch_test(test_long_lines_are_read_and_endless_ones_skipped),
+		scratch_test(test_long_lines_are_read_and_endless_ones_refused),
 		scratch_test(test_what_cannot_be_opened_is_named),
 		scratch_test(test_a_recording_is_replaced_only_on_request),
 	};
