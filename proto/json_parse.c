@@ -306,11 +306,6 @@ static inline int parse_value(struct json_parser *parser, const ProtobufCFieldDe
 	}
 }
 
-static void *member(void *message, unsigned offset)
-{
-	return (char *)message + offset;
-}
-
 static void *new_message(struct json_parser *parser, const ProtobufCMessageDescriptor *type)
 {
 	void *message = arena_alloc(parser->arena, 1, type->sizeof_message);
@@ -322,10 +317,10 @@ static void *new_message(struct json_parser *parser, const ProtobufCMessageDescr
 static inline int parse_single(struct json_parser *parser, const ProtobufCFieldDescriptor *field,
 			       void *message)
 {
-	int r = parse_value(parser, field, member(message, field->offset));
+	int r = parse_value(parser, field, reflect_member(message, field->offset));
 
 	if (r > 0 && field->quantifier_offset)
-		*(protobuf_c_boolean *)member(message, field->quantifier_offset) = true;
+		*(protobuf_c_boolean *)reflect_member(message, field->quantifier_offset) = true;
 	return r;
 }
 
@@ -334,7 +329,7 @@ static int parse_entry(struct json_parser *parser, const ProtobufCMessageDescrip
 		       void **ret)
 {
 	void *entry = *ret = new_message(parser, type);
-	char **key = member(entry, type->fields[0].offset);
+	char **key = reflect_member(entry, type->fields[0].offset);
 	int r = parse_key(parser, key) ?: parse_single(parser, &type->fields[1], entry);
 
 	return r == -EINVAL ? problem_set(&parser->why, r, ".%.64s%s", *key, parser->why.text) : r;
@@ -343,8 +338,8 @@ static int parse_entry(struct json_parser *parser, const ProtobufCMessageDescrip
 static int parse_repeated(struct json_parser *parser, const ProtobufCFieldDescriptor *field,
 			  void *message)
 {
-	void ***items = member(message, field->offset);
-	size_t *n = member(message, field->quantifier_offset), capacity = 0;
+	void ***items = reflect_member(message, field->offset);
+	size_t *n = reflect_member(message, field->quantifier_offset), capacity = 0;
 	bool is_map = reflect_is_map(field);
 	int r;
 

@@ -4,11 +4,6 @@
 
 #include <assert.h>
 
-static const void *member(const ProtobufCMessage *message, unsigned offset)
-{
-	return (const char *)message + offset;
-}
-
 bool reflect_is_pointer(const ProtobufCFieldDescriptor *field)
 {
 	return field->type == PROTOBUF_C_TYPE_STRING || field->type == PROTOBUF_C_TYPE_MESSAGE;
@@ -24,21 +19,21 @@ bool reflect_is_map(const ProtobufCFieldDescriptor *field)
 
 size_t reflect_count(const ProtobufCMessage *message, const ProtobufCFieldDescriptor *field)
 {
-	const void *quantifier = member(message, field->quantifier_offset);
+	const void *quantifier = reflect_member(message, field->quantifier_offset);
 
 	if (field->label == PROTOBUF_C_LABEL_REPEATED)
 		return *(const size_t *)quantifier;
 	if (field->flags & PROTOBUF_C_FIELD_FLAG_ONEOF)
 		return *(const uint32_t *)quantifier == field->id;
 	if (reflect_is_pointer(field))
-		return *(void *const *)member(message, field->offset) != NULL;
+		return *(void *const *)reflect_member(message, field->offset) != NULL;
 	return *(const protobuf_c_boolean *)quantifier != 0;
 }
 
 const void *reflect_value(const ProtobufCMessage *message, const ProtobufCFieldDescriptor *field,
 			  size_t i)
 {
-	const void *value = member(message, field->offset);
+	const void *value = reflect_member(message, field->offset);
 
 	if (field->label != PROTOBUF_C_LABEL_REPEATED)
 		return value;
@@ -63,6 +58,6 @@ void reflect_set_u64(ProtobufCMessage *message, const ProtobufCFieldDescriptor *
 		     uint64_t value)
 {
 	assert(field->type == PROTOBUF_C_TYPE_UINT64);
-	*(protobuf_c_boolean *)((char *)message + field->quantifier_offset) = true;
-	*(uint64_t *)((char *)message + field->offset) = value;
+	*(protobuf_c_boolean *)reflect_member(message, field->quantifier_offset) = true;
+	*(uint64_t *)reflect_member(message, field->offset) = value;
 }

@@ -6,6 +6,11 @@
 
 #include "lib/util/util.h"
 
+static inline void *reflect_member(const void *message, unsigned offset)
+{
+	return (char *)message + offset;
+}
+
 /* Returns whether a field's values are strings or messages. */
 bool reflect_is_pointer(const ProtobufCFieldDescriptor *field);
 

@@ -20,7 +20,7 @@ static const char *next_field(struct profile *profile)
 
 	if (getdelim(&field, &size, '\0', stdin) < 0)
 		errx(1, "a field is missing");
-	return profile_add_string(profile, field);
+	return arena_strdup(&profile->arena, field);
 }
 
 static uint64_t next_number(struct profile *profile)

@@ -20,7 +20,7 @@ static struct arena_block *arena_grow(struct arena *arena, size_t need)
 	size_t size = max_u64(need, arena->blocks ? LARGE_BLOCK_BYTES : FIRST_BLOCK_BYTES);
 	struct arena_block *block;
 
-	if (size > (arena->limit_bytes ?: SIZE_MAX / 2) - arena->total_bytes)
+	if (arena->limit_bytes && size > arena->limit_bytes - arena->total_bytes)
 		return NULL;
 	block = malloc(sizeof(*block) + size);
 	if (!block)
@@ -36,13 +36,11 @@ void *arena_try_alloc(struct arena *arena, size_t n, size_t size)
 {
 	struct arena_block *block = arena->blocks;
 	size_t need;
+	bool is_absurd = __builtin_mul_overflow(n, size, &need) || need > SIZE_MAX / 2;
 
-	if (__builtin_mul_overflow(n, size, &need) || need > SIZE_MAX / 2)
-		need = SIZE_MAX / 2 + 1; /* which arena_grow() refuses */
 	need = (need + 7) & ~(size_t)7;
-
-	if (!block || block->size - block->used < need)
-		block = arena_grow(arena, need);
+	if (is_absurd || !block || block->size - block->used < need)
+		block = is_absurd ? NULL : arena_grow(arena, need);
 	if (!block) {
 		arena->has_failed = true;
 		return NULL;

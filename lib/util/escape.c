@@ -65,12 +65,18 @@ char *escape_leniently(const char *text)
 	return escape_with(text, true);
 }
 
+bool escape_is_code(const char *text)
+{
+	return text[0] == '%' && strspn(text + 1, "0123456789ABCDEF") >= 2 &&
+	       !skip_prefix(text, "%00");
+}
+
 char *escape_undo(char *text)
 {
 	char *out = text;
 
 	for (const char *in = text; *in; in++) {
-		if (*in == '%' && strspn(in + 1, "0123456789ABCDEF") >= 2) {
+		if (escape_is_code(in)) {
 			*out++ = (char)strtoul((char[]){ in[1], in[2], '\0' }, NULL, 16);
 			in += 2;
 		} else {

@@ -2,7 +2,7 @@
 /* Makes names that come from outside safe to print and to send. */
 #pragma once
 
-#include <stdio.h>
+#include "lib/util/util.h"
 
 /*
  * Makes any bytes valid, printable UTF-8: '%', control characters and invalid bytes become %XX,
@@ -12,6 +12,9 @@ char *escape(const char *raw);
 
 /* Does the same but keeps '%', so that text that is already escaped comes back unchanged. */
 char *escape_leniently(const char *text);
+
+/* Checks for %XX. Only upper case counts, which leaves Go's "gopkg.in/yaml%2ev2" as it is. */
+bool escape_is_code(const char *text);
 
 /* Undoes escape() in place, and returns the text. */
 char *escape_undo(char *text);

@@ -28,8 +28,8 @@ struct lines {
 
 int lines_open(const char *path, size_t max_bytes, struct lines **ret)
 {
-	int fd = streq(path, "-") ? fcntl(STDIN_FILENO, F_DUPFD_CLOEXEC, 0) :
-				    open(path, O_RDONLY | O_CLOEXEC | O_NOCTTY);
+	int fd = path ? open(path, O_RDONLY | O_CLOEXEC | O_NOCTTY) :
+			fcntl(STDIN_FILENO, F_DUPFD_CLOEXEC, 0);
 	struct lines *lines;
 
 	if (fd < 0)

@@ -14,7 +14,7 @@ struct lines_text {
 	bool is_cut;	 /* it also ends within a gzip member */
 };
 
-/* Opens a file, or standard input for "-". Returns 0 or a negative errno. */
+/* Opens a file, or standard input if the path is NULL. Returns 0 or a negative errno. */
 MUST_CHECK int lines_open(const char *path, size_t max_bytes, struct lines **ret);
 void lines_close(struct lines *lines);
 

@@ -174,7 +174,7 @@ static double growth(uint64_t from, uint64_t to)
 	return to == ABSENT || to < from ? NAN : (double)(to - from);
 }
 
-static double column_at(const struct chart *chart, uint64_t time_ns)
+double chart_column_at(const struct chart *chart, uint64_t time_ns)
 {
 	return (double)saturating_sub(min_u64(time_ns, chart->to_ns), chart->from_ns) *
 	       CHART_COLUMNS / (double)(chart->to_ns - chart->from_ns);
@@ -185,8 +185,8 @@ static void add_window(struct chart_series *series, const struct chart_sample *f
 		       const struct chart_sample *to)
 {
 	uint64_t window_ns = saturating_sub(to->instant_ns, from->instant_ns);
-	double left = column_at(series->chart, saturating_sub(to->time_ns, window_ns));
-	double right = column_at(series->chart, to->time_ns);
+	double left = chart_column_at(series->chart, saturating_sub(to->time_ns, window_ns));
+	double right = chart_column_at(series->chart, to->time_ns);
 	double dividend =
 		growth(from->dividends[series->quantity], to->dividends[series->quantity]);
 	double divisor = series->quantity == CHART_EFFICIENCY ? growth(from->work, to->work) :

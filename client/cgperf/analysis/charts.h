@@ -59,6 +59,9 @@ void charts_add_incident(struct charts *charts, const Cgperf__V1__Incident *inci
 MUST_CHECK int charts_finish(struct charts *charts);
 void charts_done(struct charts *charts);
 
+/* Returns where a time lies, from 0 to CHART_COLUMNS. */
+double chart_column_at(const struct chart *chart, uint64_t time_ns);
+
 /* Returns NAN where nothing was measured. */
 double chart_series_value(const struct chart_series *series, size_t column);
 

@@ -67,8 +67,7 @@ static void draw_label(struct svg_canvas *canvas, char *text)
 
 static double x_at(const struct chart *chart, uint64_t time_ns)
 {
-	return PLOT_LEFT + PLOT_WIDTH * (double)saturating_sub(time_ns, chart->from_ns) /
-				   (double)(chart->to_ns - chart->from_ns);
+	return PLOT_LEFT + COLUMN_WIDTH * chart_column_at(chart, time_ns);
 }
 
 /* Rounds up to a multiple of half a power of ten. */

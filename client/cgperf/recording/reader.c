@@ -13,7 +13,7 @@
 #include "proto/json_parse.h"
 
 #define UTF_8_BOM "\xef\xbb\xbf"
-#define UTF_16 "UTF-16; convert it with iconv -f UTF-16 -t UTF-8"
+#define UTF_16(variant) "UTF-16; convert it with iconv -f UTF-16" variant " -t UTF-8"
 
 /* No daemon sends more labels. This bounds what top does for each container, as MAX_EVENTS does. */
 #define MAX_LABELS 256
@@ -31,14 +31,17 @@ struct recording_reader {
 /* A recording may have been converted to one of these on its way here. */
 static const struct {
 	const char *magic;
+	size_t length;
 	const char *remedy;
 } foreign_formats[] = {
-	{ "\xff\xfe", UTF_16 },
-	{ "\xfe\xff", UTF_16 },
-	{ "\x28\xb5\x2f\xfd", "compressed with zstd; unpack it first" },
-	{ "\3757zXZ", "compressed with xz; unpack it first" },
-	{ "BZh", "compressed with bzip2; unpack it first" },
-	{ "PK\3\4", "a zip archive; unpack it first" },
+	{ "\xff\xfe", 2, UTF_16("") },
+	{ "\xfe\xff", 2, UTF_16("") },
+	{ "{\0\"\0", 4, UTF_16("LE") },
+	{ "\0{\0\"", 4, UTF_16("BE") },
+	{ "\x28\xb5\x2f\xfd", 4, "compressed with zstd; unpack it first" },
+	{ "\3757zXZ", 5, "compressed with xz; unpack it first" },
+	{ "BZh", 3, "compressed with bzip2; unpack it first" },
+	{ "PK\3\4", 4, "a zip archive; unpack it first" },
 };
 
 int recording_open(const char *path, struct problem *why, struct recording_reader **ret)
@@ -51,7 +54,7 @@ int recording_open(const char *path, struct problem *why, struct recording_reade
 
 	r = path && stat(path, &file) == 0 && S_ISDIR(file.st_mode) ?
 		    -EISDIR :
-		    lines_open(path ?: "-", RECORDING_MAX_LINE_MIB * BIT(20), &reader->lines);
+		    lines_open(path, RECORDING_MAX_LINE_MIB * BIT(20), &reader->lines);
 	if (r < 0)
 		return problem_set(why, r, "cannot read %s: %s", reader->path, strerror(-r));
 
@@ -72,15 +75,9 @@ void recording_close(struct recording_reader *reader)
 
 static int check_format(const struct lines_text *first, struct problem *why)
 {
-	/* This finds UTF-16 that has no byte-order mark. */
-	if (first->length >= 4 &&
-	    (memcmp(first->text, "{\0\"\0", 4) == 0 || memcmp(first->text, "\0{\0\"", 4) == 0))
-		return problem_set(why, -EMEDIUMTYPE,
-				   "the file is UTF-16; convert it with iconv -f UTF-16%s -t UTF-8",
-				   first->text[0] ? "LE" : "BE");
-
 	for (size_t i = 0; i < ARRAY_SIZE(foreign_formats); i++)
-		if (skip_prefix(first->text, foreign_formats[i].magic))
+		if (first->length >= foreign_formats[i].length &&
+		    memcmp(first->text, foreign_formats[i].magic, foreign_formats[i].length) == 0)
 			return problem_set(why, -EMEDIUMTYPE, "the file is %s",
 					   foreign_formats[i].remedy);
 	return 0;

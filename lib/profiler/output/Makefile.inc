@@ -5,7 +5,6 @@ lib_profiler_libprofiler_a_SOURCES += \
 	lib/profiler/output/input.c lib/profiler/output/input.h \
 	lib/profiler/output/intern.c lib/profiler/output/intern.h \
 	lib/profiler/output/load.c lib/profiler/output/load.h \
-	lib/profiler/output/load_folded.c \
 	lib/profiler/output/load_pprof.c \
 	lib/profiler/output/load_stacks.c \
 	lib/profiler/output/name_escape.c lib/profiler/output/name_escape.h \

@@ -1,15 +1,8 @@
 /* SPDX-License-Identifier: MIT */
-/* Trims the lines of a profile file, and limits the memory that reading it may take. */
+/* Trims the lines of a profile file, counts its stacks, and words its errors. */
 #include "lib/profiler/output/input.h"
 
 #include "lib/util/escape.h"
-
-/*
- * A small gzip file can inflate to any size, so these limits turn it into an error. The first is
- * for a line or an inflated pprof file. The second is for the tree, and holds 20 million nodes.
- */
-#define MAX_PIECE_MIB 256
-#define MAX_TREE_BYTES (UINT64_C(4) << 30)
 
 #define UTF8_BOM "\xef\xbb\xbf"
 
@@ -28,28 +21,11 @@ static int read_failed(struct profile_input *input, int error)
 	if (error == -EMSGSIZE)
 		return problem_set(input->why, -EFBIG,
 				   "a line, or a pprof file, may have at most %d MiB",
-				   MAX_PIECE_MIB);
+				   PROFILE_INPUT_MAX_MIB);
 	if (error == -EILSEQ || error == -ENODATA)
 		return problem_set(input->why, -EBADMSG, "the gzip data is %s",
 				   error == -ENODATA ? "cut short" : "damaged");
 	return problem_set(input->why, error, "%s", strerror(-error));
-}
-
-int profile_input_open(struct profile_input *input, const char *path)
-{
-	struct arena *arena = &input->tree->arena;
-	int r = lines_open(path, MAX_PIECE_MIB * BIT(20), &input->lines);
-
-	arena->limit_bytes = arena->limit_bytes ?: min_u64(MAX_TREE_BYTES, SIZE_MAX);
-	input->scratch.limit_bytes = arena->limit_bytes;
-	return r < 0 ? read_failed(input, r) : 0;
-}
-
-void profile_input_done(struct profile_input *input)
-{
-	lines_close(input->lines);
-	free(input->frames);
-	arena_done(&input->scratch);
 }
 
 int profile_input_peek(struct profile_input *input, size_t min_bytes, struct lines_text *ret)

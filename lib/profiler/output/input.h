@@ -6,6 +6,9 @@
 #include "lib/util/lines.h"
 #include "lib/util/problem.h"
 
+/* A small gzip file can inflate to any size, so this limits a line, or a whole pprof file. */
+#define PROFILE_INPUT_MAX_MIB 256
+
 /* What a file tells besides its stacks. */
 struct profile_metadata {
 	char event[128];    /* printable; empty if the format does not say */
@@ -14,9 +17,8 @@ struct profile_metadata {
 };
 
 /*
- * The caller sets the first three fields and zeroes the rest. A file chooses how much is allocated
- * while it is read, so a reader must survive a failed allocation. Functions that return int give 0,
- * or a negative errno with the reason in `why`.
+ * A file chooses how much is allocated while it is read, so a reader must survive an arena that is
+ * full. Functions that return int give 0, or a negative errno with the reason in `why`.
  */
 struct profile_input {
 	struct calltree *tree;
@@ -32,10 +34,6 @@ struct profile_input {
 	struct intern_entry *frame_lines;  /* the function of each frame line that was seen */
 	struct calltree_function **frames; /* of the current sample, with the leaf first */
 };
-
-/* Opens the file, or standard input for "-". */
-MUST_CHECK int profile_input_open(struct profile_input *input, const char *path);
-void profile_input_done(struct profile_input *input);
 
 MUST_CHECK int profile_input_next_line(struct profile_input *input);
 /* Shows at least that many bytes, or else all that are left. */

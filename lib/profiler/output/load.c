@@ -4,6 +4,9 @@
 
 #include "lib/profiler/output/formats.h"
 
+/* This limits a tree to about 20 million nodes. */
+#define MAX_TREE_BYTES (UINT64_C(4) << 30)
+
 /* A pprof file has field lengths that look like control characters within this many bytes. */
 #define SNIFFED_BYTES 64
 
@@ -68,15 +71,27 @@ static int load_text(struct profile_input *input)
 	return r;
 }
 
+static void input_done(struct profile_input *input)
+{
+	lines_close(input->lines);
+	free(input->frames);
+	arena_done(&input->scratch);
+}
+
 int profile_load(const char *path, struct calltree *tree, enum calltree_side side,
 		 struct problem *why, struct profile_metadata *ret)
 {
-	CLEANUP(profile_input_done) struct profile_input input = { tree, side, why };
+	CLEANUP(input_done) struct profile_input input = { tree, side, why };
+	int r = lines_open(streq(path, "-") ? NULL : path, PROFILE_INPUT_MAX_MIB * BIT(20),
+			   &input.lines);
 	struct lines_text start;
-	int r = profile_input_open(&input, path) ?:
-						   profile_input_peek(&input, SNIFFED_BYTES, &start);
 	const char *advice;
 
+	if (r < 0)
+		return problem_set(why, r, "%s", strerror(-r));
+	tree->arena.limit_bytes = tree->arena.limit_bytes ?: min_u64(MAX_TREE_BYTES, SIZE_MAX / 2);
+	input.scratch.limit_bytes = tree->arena.limit_bytes;
+	r = profile_input_peek(&input, SNIFFED_BYTES, &start);
 	if (r < 0)
 		return r;
 

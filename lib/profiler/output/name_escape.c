@@ -38,20 +38,13 @@ static bool is_in_special_character(const char *name, const char *at)
 	return false;
 }
 
-/* Only upper-case digits count, which leaves Go's "gopkg.in/yaml%2ev2.Marshal" as it is. */
-static bool is_escape(const char *text)
-{
-	return text[0] == '%' && strspn(text + 1, "0123456789ABCDEF") >= 2 &&
-	       !skip_prefix(text, "%00");
-}
-
 /* Returns whether a reader would take this part of a name for an escape. */
 static bool looks_escaped(const char *at)
 {
 	for (size_t i = 0; *at == '{' && i < ARRAY_SIZE(phrases); i++)
 		if (skip_prefix(at, strchr(phrases[i].escaped, '{')))
 			return true;
-	return is_escape(at);
+	return escape_is_code(at);
 }
 
 /* Returns whether every escape in a name was put there by escape_leniently(). */
@@ -133,14 +126,9 @@ char *name_unescape(const char *text, size_t length)
 	char *name = xstrndup(text, length), *out = name;
 
 	/* No escape is shorter than what it stands for, so this can work in place. */
-	for (const char *in = name; *in;) {
-		if (is_escape(in)) {
-			*out++ = (char)strtoul((char[]){ in[1], in[2], '\0' }, NULL, 16);
-			in += MAX_GROWTH;
-		} else if (!swap_phrase(&in, &out, true)) {
+	for (const char *in = name; *in;)
+		if (!swap_phrase(&in, &out, true))
 			*out++ = *in++;
-		}
-	}
 	*out = '\0';
-	return name;
+	return escape_undo(name);
 }

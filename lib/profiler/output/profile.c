@@ -2,15 +2,12 @@
 /* Adds samples to a profile, and keeps equal strings, frames and stacks only once. */
 #include "lib/profiler/output/profile.h"
 
-const char *profile_add_string(struct profile *profile, const char *text)
-{
-	return intern(&profile->strings, &profile->arena, text, strlen(text) + 1, 0, NULL)->key;
-}
-
 /* Returns the profile's copy of a string, or NULL for one that is NULL or empty. */
 static const char *add_optional(struct profile *profile, const char *text)
 {
-	return text && *text ? profile_add_string(profile, text) : NULL;
+	if (!text || !*text)
+		return NULL;
+	return intern(&profile->strings, &profile->arena, text, strlen(text) + 1, 0, NULL)->key;
 }
 
 const struct profile_frame *profile_add_frame(struct profile *profile,

@@ -60,7 +60,6 @@ struct profile {
 };
 
 /* Each copies what it is given, including the strings. */
-const char *profile_add_string(struct profile *profile, const char *text);
 const struct profile_frame *profile_add_frame(struct profile *profile,
 					      const struct profile_frame *frame);
 /* Takes frames from profile_add_frame(), the leaf first. With none, it has one unnamed frame. */

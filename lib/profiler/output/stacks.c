@@ -28,12 +28,12 @@ static const char *format_frame(struct arena *arena, const struct profile_frame 
 /* The table caches the escaped names by the address of the profile's own. */
 static const char *escape_thread(struct intern_entry **table, struct arena *arena, const char *name)
 {
-	const char **escaped = intern(table, arena, &name, sizeof(name), sizeof(name), NULL)->value;
+	struct intern_entry *entry = intern(table, arena, &name, sizeof(name), 0, NULL);
 
-	if (!*escaped)
-		*escaped = name_escape(arena, name ?: PROFILE_UNNAMED_THREAD,
-				       NAME_ESCAPE_STACKS_THREAD);
-	return *escaped;
+	if (!entry->value)
+		entry->value = name_escape(arena, name ?: PROFILE_UNNAMED_THREAD,
+					   NAME_ESCAPE_STACKS_THREAD);
+	return entry->value;
 }
 
 static void write_comments(const struct profile *profile, const char *event, struct arena *arena,

@@ -2,6 +2,7 @@
 /* Tests the writers and readers of profile files, and the table of functions. */
 #include <glob.h>
 #include <sys/stat.h>
+#include <zlib.h>
 
 #include "lib/profiler/output/load.h"
 #include "lib/profiler/output/name_escape.h"
@@ -207,6 +208,22 @@ static void test_pprof_of_other_programs_is_loaded_or_refused(void **state)
 	expect_contains(LOAD(PARTS "\x12\4\x08"), "neither text nor a whole profile");
 }
 
+static void test_plain_and_gzip_parts_may_be_joined(void **state)
+{
+	CLEANUP(calltree_done) struct calltree tree = {};
+	struct profile_metadata metadata;
+	struct problem why;
+
+	for (int i = 0; i < 4; i++) {
+		gzFile file = gzopen("input", i % 2 ? "aT" : "a");
+
+		gzprintf(file, "t;%0100d %d\n", 0, 1 << i);
+		assert_ok(gzclose(file));
+	}
+	assert_ok(profile_load("input", &tree, CALLTREE_AFTER, &why, &metadata));
+	assert_int_equal(tree.root.weights.total[CALLTREE_AFTER], 15);
+}
+
 /* Each format is loaded under every limit up to the one that it fits in. */
 static void test_a_file_beyond_the_memory_limit_is_refused(void **state)
 {
@@ -338,6 +355,7 @@ int main(void)
 		cmocka_unit_test(test_a_total_counts_neither_recursion_nor_a_thread_of_that_name),
 		scratch_test(test_text_is_loaded_or_refused),
 		scratch_test(test_pprof_of_other_programs_is_loaded_or_refused),
+		scratch_test(test_plain_and_gzip_parts_may_be_joined),
 		scratch_test(test_a_file_beyond_the_memory_limit_is_refused),
 		scratch_test(test_a_name_of_megabytes_is_refused),
 		scratch_test(test_utf16_is_refused_by_name),
