@@ -18,8 +18,8 @@
 #define OWN_DESCRIPTORS 64
 /* This many clients of the socket are served however low the limit on open files is. */
 #define MIN_CLIENTS 4
-/* Scrapes wait for their snapshot together, so a burst of them needs many connections. */
-#define MAX_HTTP_CLIENTS 256
+/* This holds 100 new scrapes a second, even if on a busy host each takes a few seconds. */
+#define MAX_HTTP_CLIENTS 512
 /* Beyond HTTP_MAX_CLIENTS, HTTP gets at most one descriptor in this many. */
 #define HTTP_DESCRIPTOR_SHARE 32
 /* With fewer, libbpf would conclude that the kernel lacks features. */

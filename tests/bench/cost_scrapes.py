@@ -30,7 +30,7 @@ def drain(address):
 
 def connect_steadily(address, stop):
     began, futures = time.monotonic(), []
-    with ThreadPoolExecutor(4 * CONNECTIONS_PER_SECOND) as pool:
+    with ThreadPoolExecutor(5 * CONNECTIONS_PER_SECOND) as pool:
         while not stop.wait(began + len(futures) / CONNECTIONS_PER_SECOND - time.monotonic()):
             futures.append(pool.submit(drain, address))
     for future in futures:

@@ -162,7 +162,7 @@ def test_other_windows_do_not_keep_the_default_one_waiting(web, dial):
 def test_the_longest_idle_connection_is_evicted(web, dial):
     before = sockets(web)
     with web.daemon.paused():
-        idle = [dial(web, GET % b"/healthz") for _ in range(2 * MAX_CONNECTIONS)]
+        idle = [dial(web, GET % b"/healthz") for _ in range(MAX_CONNECTIONS + 100)]
     assert web.get("/healthz")
     assert sockets(web) <= before + MAX_CONNECTIONS
     assert read_to_end(idle[0]).endswith(b"ok\n")

@@ -258,7 +258,7 @@ def test_every_scrape_of_a_burst_succeeds(start, cgroups):
     cgroups.make(*map(str, range(1000)))
     web = Web(start, "--events", "page-faults")
     # A client may connect again before the daemon has seen its last connection close.
-    concurrent = MAX_CONNECTIONS // 2
+    concurrent = min(MAX_CONNECTIONS // 2, 128)
     with ThreadPoolExecutor(concurrent) as pool:
         renderings = list(pool.map(scrape, range(3 * concurrent)))
     assert len(set(renderings)) <= len(renderings) // 4

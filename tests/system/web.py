@@ -7,7 +7,7 @@ import resource
 from pathlib import Path
 
 # The daemon's limit on HTTP connections follows from the limit on open files that it inherits.
-MAX_CONNECTIONS = min(max(resource.getrlimit(resource.RLIMIT_NOFILE)[1] // 32, 32), 256)
+MAX_CONNECTIONS = min(max(resource.getrlimit(resource.RLIMIT_NOFILE)[1] // 32, 32), 512)
 GET = b"GET %s HTTP/1.1\r\nHost: test\r\n\r\n"
 SAMPLE = re.compile(r'(\w+)(?:\{(.*)\})? (\S+)')
 LABEL = re.compile(r'(\w+)="((?:[^"\\]|\\.)*)"')
