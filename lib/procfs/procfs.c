@@ -176,37 +176,27 @@ static int read_status(int dir_fd, const char *path, struct file_text *buffer,
 	return 0;
 }
 
-/* Returns the number of threads, which stops at one past the limit, or an error. */
-static int list_threads(int process_fd, uint32_t ids[static PROCFS_MAX_THREADS + 1])
-{
-	CLEANUP(procfs_listing_freep) struct procfs_listing *threads = NULL;
-	int n = 0, r = procfs_list(process_fd, "task", &threads);
-
-	while (r >= 0 && n <= PROCFS_MAX_THREADS && (r = procfs_listing_next(threads, &ids[n])) > 0)
-		n++;
-	return r < 0 ? r : n;
-}
-
 int procfs_read_memory(int process_fd, struct file_text *buffer, struct procfs_memory *ret)
 {
-	uint32_t threads[PROCFS_MAX_THREADS + 1];
-	int n, r = read_status(process_fd, "status", buffer, ret);
+	CLEANUP(procfs_listing_freep) struct procfs_listing *threads = NULL;
+	uint32_t thread;
+	int r = read_status(process_fd, "status", buffer, ret);
 
 	if (r != -ENODATA)
 		return r;
 
 	/* The main thread has exited, but any other shows the memory of the whole process. */
-	n = list_threads(process_fd, threads);
-	for (int i = 0; i < n; i++) {
-		r = read_status(process_fd, path_of("task/", threads[i], "/status").text, buffer,
-				ret);
+	r = procfs_list(process_fd, "task", &threads);
+	for (int n = 0; threads && (r = procfs_listing_next(threads, &thread)) > 0; n++) {
+		if (n > PROCFS_MAX_THREADS)
+			return -EBUSY;
+		r = read_status(process_fd, path_of("task/", thread, "/status").text, buffer, ret);
 		if (r != -ENODATA && r != -ESRCH)
 			return r;
 	}
-	if (n < 0 || n > PROCFS_MAX_THREADS)
-		return n < 0 ? n : -EBUSY;
-	*ret = (struct procfs_memory){};
-	return 0;
+	if (r == 0)
+		*ret = (struct procfs_memory){};
+	return r;
 }
 
 int procfs_read_resident(int process_fd, struct file_text *buffer, struct procfs_memory *ret)
@@ -272,9 +262,10 @@ static int add_children(int process_fd, uint32_t thread, struct procfs_children 
 
 int procfs_read_children(int process_fd, uint32_t pid, struct procfs_children *ret)
 {
-	uint32_t threads[PROCFS_MAX_THREADS + 1];
+	CLEANUP(procfs_listing_freep) struct procfs_listing *threads = NULL;
+	uint32_t thread;
 	struct stat st;
-	int n;
+	int r;
 
 	/* The directory has two links, and one for each thread. */
 	if (fstatat(process_fd, "task", &st, 0) < 0)
@@ -287,16 +278,13 @@ int procfs_read_children(int process_fd, uint32_t pid, struct procfs_children *r
 	if (!ret->threaded)
 		return add_children(process_fd, pid, ret);
 
-	n = list_threads(process_fd, threads);
-	if (n < 0 || n > PROCFS_MAX_THREADS)
-		return n < 0 ? n : -E2BIG;
-	for (int i = 0; i < n; i++) {
-		int r = add_children(process_fd, threads[i], ret);
-
-		if (r < 0 && (r != -ESRCH || threads[i] == pid))
+	r = procfs_list(process_fd, "task", &threads);
+	for (int n = 0; threads && (r = procfs_listing_next(threads, &thread)) > 0; n++) {
+		r = n < PROCFS_MAX_THREADS ? add_children(process_fd, thread, ret) : -E2BIG;
+		if (r < 0 && (r != -ESRCH || thread == pid))
 			return r;
 	}
-	return 0;
+	return r;
 }
 
 int procfs_list(int dir_fd, const char *path, struct procfs_listing **ret)
