@@ -84,19 +84,22 @@ static int perf_collect(struct backend *backend, struct engine_totals *totals,
 	return error;
 }
 
-static void perf_untrack(struct backend *backend, struct engine_totals *totals)
+static void free_cgroup(struct backend *backend, struct backend_cgroup *cgroup)
 {
-	struct backend_cgroup *cgroup = cgroup_of(totals);
-
-	if (totals == &uncounted)
-		return;
 	for (int cpu = 0; cpu < backend->n_cpus; cpu++)
 		close_set(backend, cgroup, cpu);
-	DL_DELETE(backend->cgroups, cgroup);
 	backend->info.descriptors--;
 	close(cgroup->fd);
 	free(cgroup->sets);
 	free(cgroup);
+}
+
+static void perf_untrack(struct backend *backend, struct engine_totals *totals)
+{
+	if (totals == &uncounted)
+		return;
+	DL_DELETE(backend->cgroups, cgroup_of(totals));
+	free_cgroup(backend, cgroup_of(totals));
 }
 
 static int perf_track(struct backend *backend, const struct engine_track_request *request,
@@ -124,7 +127,6 @@ static int perf_track(struct backend *backend, const struct engine_track_request
 	cgroup = xcalloc(1, sizeof(*cgroup) + backend->events->n * sizeof(cgroup->counts[0]));
 	cgroup->fd = fd;
 	cgroup->sets = xcalloc(backend->n_cpus, sizeof(struct counter_set *));
-	DL_APPEND(backend->cgroups, cgroup);
 	backend->info.descriptors++;
 
 	for (int cpu = 0; cpu < backend->n_cpus; cpu++) {
@@ -132,7 +134,7 @@ static int perf_track(struct backend *backend, const struct engine_track_request
 
 		/* -ENODEV means that the CPU has just gone offline. A later read tries it again. */
 		if (r < 0 && r != -ENODEV) {
-			perf_untrack(backend, &cgroup->totals);
+			free_cgroup(backend, cgroup);
 			return r;
 		}
 	}
@@ -144,6 +146,7 @@ static int perf_track(struct backend *backend, const struct engine_track_request
 		if (cgroup->sets[cpu] && counter_set_collect(cgroup->sets[cpu], dropped) < 0)
 			cgroup->totals.gaps++;
 
+	DL_APPEND(backend->cgroups, cgroup);
 	*ret = &cgroup->totals;
 	return 0;
 }
