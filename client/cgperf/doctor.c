@@ -16,6 +16,8 @@
 #define TRIAL_STEP_US 20000
 /* Each cgroup takes a watch in each hierarchy, and a large host has this many cgroups. */
 #define ENOUGH_WATCHES 16384
+/* This fits a result and the longest subject. */
+#define HEADING_WIDTH 27
 
 enum doctor_result {
 	DOCTOR_OK,
@@ -29,40 +31,30 @@ struct doctor {
 	bool broken;
 };
 
-#define HEADING_WIDTH 27
-
-/* Takes note of a result, and returns the start of its line. */
-static struct short_text heading_of(struct doctor *doctor, enum doctor_result result,
-				    const char *subject)
+/* Prints a result and takes note of it. It takes over the text. */
+static void report_text(struct doctor *doctor, enum doctor_result result, const char *subject,
+			char *text)
 {
 	static const char *const marks[] = { "ok", "missing", "FAILED" };
-	struct short_text heading;
+	CLEANUP(freep) char *heading = xasprintf("%-9s%s", marks[result], subject);
 
-	snprintf(heading.text, sizeof(heading.text), "%-9s%s", marks[result], subject);
 	doctor->broken |= result == DOCTOR_FAILED;
-	return heading;
+	cli_print_paragraph(HEADING_WIDTH, heading, text);
 }
-
 #define report(doctor, result, subject, ...) \
-	cli_print_wrapped(HEADING_WIDTH, heading_of(doctor, result, subject).text, __VA_ARGS__)
+	report_text(doctor, result, subject, xasprintf(__VA_ARGS__))
 
-/* Finds a cgroup just below a hierarchy's top, since the top itself lacks many files. */
-static bool find_sample(const struct mounts *mounts, int h, char path[PATH_MAX],
-			struct cgroup_ref *ret)
+/* Opens a cgroup just below a hierarchy's top, since the top lacks many files. Returns -1 if not.
+ */
+static int open_sample(const struct mounts_hierarchy *hierarchy)
 {
-	const struct mounts_hierarchy *hierarchy = &mounts->hierarchies[h];
 	CLEANUP(closedirp) DIR *dir = opendir(hierarchy->mount_point);
-	struct dirent *entry;
 
-	while (dir && (entry = readdir(dir)))
-		if (entry->d_type == DT_DIR && entry->d_name[0] != '.') {
-			snprintf(path, PATH_MAX, "%s/%s",
-				 streq(hierarchy->top, "/") ? "" : hierarchy->top, entry->d_name);
-			*ret = (struct cgroup_ref){ path };
-			ret->ids[h] = entry->d_ino;
-			return true;
-		}
-	return false;
+	for (struct dirent *entry; dir && (entry = readdir(dir));)
+		if (entry->d_type == DT_DIR && entry->d_name[0] != '.')
+			return openat(dirfd(dir), entry->d_name,
+				      O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+	return -1;
 }
 
 static bool v2_file_has(const struct mounts *mounts, const char *file, const char *word)
@@ -195,8 +187,6 @@ static void check_perf_engine(struct doctor *doctor)
 {
 	int h = doctor->mounts.n > 0 ? mounts_perf_hierarchy(&doctor->mounts) : -1;
 	CLEANUP(closep) int fd = -1;
-	struct cgroup_ref sample;
-	char path[PATH_MAX];
 	int r;
 
 	if (h < 0) {
@@ -204,10 +194,8 @@ static void check_perf_engine(struct doctor *doctor)
 		       "mount cgroup2, or the v1 controller perf_event");
 		return;
 	}
-	if (find_sample(&doctor->mounts, h, path, &sample))
-		fd = cgroup_open(&doctor->mounts, &sample, h, O_RDONLY);
-
-	r = counter_probe(fd < 0 ? -1 : fd);
+	fd = open_sample(&doctor->mounts.hierarchies[h]);
+	r = counter_probe(fd);
 	if (r < 0)
 		report(doctor, DOCTOR_MISSING, "perf engine", "%s", explain_untracked(r));
 	else
@@ -231,18 +219,9 @@ static void let_run(struct engine *engine, const struct event_list *events)
 	}
 }
 
-static int default_events(struct problem *why, struct event_list *ret)
-{
-	CLEANUP(strv_done) struct strv names = {};
-	char list[] = DEFAULT_EVENTS;
-
-	for (char *rest = list, *name; (name = strsep(&rest, ","));)
-		strv_add(&names, name);
-	return event_list_init(&names, why, ret);
-}
-
 static void check_counters(struct doctor *doctor)
 {
+	CLEANUP(strv_done) struct strv names = {};
 	CLEANUP(event_list_done) struct event_list events = {};
 	CLEANUP(engine_freep) struct engine *engine = NULL;
 	struct engine_options options = {
@@ -251,9 +230,12 @@ static void check_counters(struct doctor *doctor)
 	};
 	const struct engine_info *info;
 	const char *previous = NULL;
+	char list[] = DEFAULT_EVENTS;
 	struct problem why;
 
-	if (default_events(&why, &events) < 0 || engine_new(&options, &why, &engine) < 0) {
+	for (char *rest = list; rest;)
+		strv_add(&names, strsep(&rest, ","));
+	if (event_list_init(&names, &why, &events) < 0 || engine_new(&options, &why, &engine) < 0) {
 		report(doctor, DOCTOR_FAILED, "counting", "%s", why.text);
 		return;
 	}

@@ -66,6 +66,7 @@ int main(int argc, char **argv)
 	struct cli cli = { .socket = cgperf_default_socket(), .args = argv, .n_args = argc };
 	int status;
 
+	program_invocation_short_name = (char *)"cgperf"; /* for messages, under any file name */
 	/* Names are UTF-8 in any user's locale. This locale only serves to measure their width. */
 	setlocale(LC_CTYPE, "C.UTF-8");
 

@@ -8,7 +8,7 @@
 #include "client/lookup.h"
 #include "lib/profiler/output/output.h"
 #include "lib/profiler/output/ranking.h"
-#include "lib/profiler/profiler_report.h"
+#include "lib/profiler/profiler.h"
 #include "lib/util/escape.h"
 #include "lib/util/parse.h"
 
@@ -20,6 +20,8 @@
 /* With its heading and the report, the table fits a terminal of 24 lines. */
 #define HOTTEST_ROWS 20
 #define PROGRESS_EVERY_NS (250 * NS_PER_MS)
+
+DEFINE_CLEANUP(struct cgperf_query *, cgperf_query_free)
 
 /* The options, and then what a run holds. */
 struct profile_session {

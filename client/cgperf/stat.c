@@ -116,7 +116,7 @@ static int run(struct cli *cli)
 		{ "format", "NAME", "table, json, or Mesos's statistics as mesos or mesos-pb",
 		  .parse = choose_format, &format },
 		cli_fields_option,
-		{ "window", "TIME", "the time that rates cover, as in 10s [the daemon's interval]",
+		{ "window", "TIME", "the time that rates cover, as 10s [the daemon's interval]",
 		  .duration_ns = &window_ns },
 		{ "exited", NULL, "also list containers that were removed recently",
 		  .flag = &exited },

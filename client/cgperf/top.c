@@ -1,7 +1,6 @@
 /* SPDX-License-Identifier: MIT */
 /* cgperf top: runs the loop that updates the model from a source, takes keys and draws. */
 #include "client/cgperf/common/cli.h"
-#include "client/cgperf/top/keys.h"
 #include "client/cgperf/top/screen.h"
 #include "client/cgperf/top/terminal.h"
 
@@ -41,7 +40,6 @@ static bool refresh_screen(struct top *top, bool forced)
 static bool loop(struct top *top)
 {
 	bool has_input = true;
-	long key;
 
 	while (refresh_screen(top, has_input)) {
 		has_input = terminal_wait(&top->terminal, top->source->fd, top->source->due_ns);
@@ -49,7 +47,7 @@ static bool loop(struct top *top)
 			return true;
 
 		/* Taking all keys before drawing keeps a held key from running on. */
-		while (has_input && terminal_read_key(&key)) {
+		for (long key; has_input && (key = terminal_read_key());) {
 			if (!keys_handle(&top->view, top->source, key))
 				return true;
 			view_update(&top->view, top->model);

@@ -305,7 +305,7 @@ static int run(struct cli *cli)
 	CLEANUP(watch_done) struct watch_state watch = { cli };
 	const struct cli_option options[] = {
 		{ "json", NULL, "print each whole snapshot, on one line", .flag = &watch.json },
-		{ "interval", "TIME", "time between snapshots, such as 10s [the daemon's interval]",
+		{ "interval", "TIME", "time between snapshots, as 10s [the daemon's interval]",
 		  .duration_ns = &watch.interval_ns },
 		{ "count", "N", "stop after N snapshots", .number = &watch.count, UINT64_MAX },
 		cli_fields_option,

@@ -225,11 +225,22 @@ static int accept_reply(struct cgperf *client, struct cgperf_reply *received, ui
 {
 	CLEANUP(cgperf_reply_freep) struct cgperf_reply *reply = received;
 	const Cgperf__V1__Response *response = reply->response;
+	/* A response without a body ends a list of incidents, or follows a cancel. */
+	bool is_end = client->subscription_id &&
+		      response->body_case == CGPERF__V1__RESPONSE__BODY__NOT_SET;
+	bool fits = is_end ? expected == CGPERF__V1__RESPONSE__BODY_INCIDENT :
+			     expected == response->body_case;
 
 	if (response->body_case == CGPERF__V1__RESPONSE__BODY_ERROR)
 		return handle_refusal(client, response->error);
-	if (response->id != id || response->body_case != expected)
+	if (is_end && response->done && client->cancelled)
+		return disconnect(client, -ECANCELED, NULL);
+	if (response->id != id || !fits)
 		return disconnect(client, -EPROTO, "the answer does not fit the request");
+	if (is_end && response->done)
+		client->subscription_id = 0;
+	if (is_end)
+		return -ENODATA;
 
 	*ret = TAKE_PTR(reply);
 	return 0;
@@ -310,22 +321,6 @@ int cgperf_incidents(struct cgperf *client, bool follow)
 				  CGPERF__V1__RESPONSE__BODY_INCIDENT);
 }
 
-/* A response without a body ends a list of incidents, or follows a cancel. */
-static int accept_end(struct cgperf *client, struct cgperf_reply *received)
-{
-	CLEANUP(cgperf_reply_freep) struct cgperf_reply *reply = received;
-	const Cgperf__V1__Response *response = reply->response;
-
-	if (client->cancelled && response->done)
-		return disconnect(client, -ECANCELED, NULL);
-	if (response->id != client->subscription_id ||
-	    client->pushed != CGPERF__V1__RESPONSE__BODY_INCIDENT)
-		return disconnect(client, -EPROTO, "the answer does not fit the request");
-	if (response->done)
-		client->subscription_id = 0;
-	return -ENODATA;
-}
-
 int cgperf_next(struct cgperf *client, int timeout_ms, struct cgperf_reply **ret)
 {
 	struct cgperf_reply *reply;
@@ -339,9 +334,6 @@ int cgperf_next(struct cgperf *client, int timeout_ms, struct cgperf_reply **ret
 		return r == -EINTR ? r : -EAGAIN;
 	if (r < 0)
 		return disconnect(client, r, NULL);
-
-	if (reply->response->body_case == CGPERF__V1__RESPONSE__BODY__NOT_SET)
-		return accept_end(client, reply);
 	return accept_reply(client, reply, client->subscription_id, client->pushed, ret);
 }
 

@@ -14,7 +14,7 @@ lib_profiler_libprofiler_a_SOURCES = \
 	lib/profiler/perf_sampler.c lib/profiler/perf_sampler.h \
 	lib/profiler/profile_target.c lib/profiler/profile_target.h \
 	lib/profiler/profiler.c lib/profiler/profiler.h \
-	lib/profiler/profiler_report.c lib/profiler/profiler_report.h \
+	lib/profiler/profiler_report.c \
 	lib/profiler/symbolize.c \
 	lib/profiler/symbols.c lib/profiler/symbols.h \
 	lib/profiler/task_table.c lib/profiler/task_table.h \

@@ -21,20 +21,6 @@
 /* getopt_long() returns this plus an option's index, which is beyond all short options. */
 #define FIRST_OPTION_CODE 256
 
-void cli_notice(const char *format, ...)
-{
-	int cause = errno; /* for %m */
-	va_list arguments;
-
-	fflush(stdout);
-	fputs("cgperf: ", stderr);
-	errno = cause;
-	va_start(arguments, format);
-	vfprintf(stderr, format, arguments);
-	va_end(arguments);
-	fputc('\n', stderr);
-}
-
 int cli_misuse(const struct cli *cli, const char *format, ...)
 {
 	struct problem why;
@@ -211,14 +197,11 @@ Cgperf__V1__Snapshot *cli_take_snapshot(struct cgperf_reply *reply, struct backf
 
 int cli_flush(void)
 {
-	int cause;
-
 	if (fflush(stdout) == 0 && !ferror(stdout))
 		return EXIT_SUCCESS;
-	cause = -last_error();
 	__fpurge(stdout);
 	clearerr(stdout);
-	return cli_fail("cannot write the output: %s", strerror(cause));
+	return cli_fail("cannot write the output: %m");
 }
 
 void cli_print_json(const ProtobufCMessage *message)
@@ -232,18 +215,15 @@ void cli_print_json(const ProtobufCMessage *message)
 
 void cli_print_incident(const Cgperf__V1__Incident *incident, bool json)
 {
-	CLEANUP(freep) char *sentence = NULL;
 	char heading[64];
 
-	if (json) {
-		cli_print_json(&incident->base);
-		return;
-	}
-	sentence = summary_format(incident);
 	snprintf(heading, sizeof(heading), "%s  %-9s",
 		 human_time(incident->time_ns, localtime_r).text,
 		 incident_enum_name("state", (int)incident->state));
-	cli_print_wrapped((int)strlen(heading), heading, "%s", sentence);
+	if (json)
+		cli_print_json(&incident->base);
+	else
+		cli_print_paragraph(strlen(heading), heading, summary_format(incident));
 }
 
 size_t cli_columns(void)
@@ -257,38 +237,12 @@ size_t cli_columns(void)
 	return ioctl(STDOUT_FILENO, TIOCGWINSZ, &size) == 0 ? size.ws_col : 0;
 }
 
-void cli_print_wrapped(int margin, const char *heading, const char *format, ...)
+void cli_print_paragraph(size_t margin, const char *heading, char *text)
 {
 	CLEANUP(text_layout_done)
 	struct text_layout layout = { cli_columns() ?: SIZE_MAX, margin, true };
-	va_list arguments;
-	char *text;
-
-	va_start(arguments, format);
-	if (vasprintf(&text, format, arguments) < 0)
-		alloc_fail();
-	va_end(arguments);
 
 	text_layout_push_paragraph(&layout, heading, text);
 	for (size_t i = 0; i < layout.lines.n; i++)
 		puts(layout.lines.items[i]);
-}
-
-/* OLD: analyze.c alone still parses its options this way. */
-int cli_next_option(struct cli *cli, const struct option *options, bool takes_operands,
-		    int *ret_status)
-{
-	int code;
-
-	if (!cli->argv)
-		optind = 0;
-	cli->argc = cli->n_args;
-	cli->argv = cli->args;
-	while ((code = getopt_long(cli->argc, cli->argv, ":h", options, NULL)) == 'S')
-		continue;
-	if (code == 'h')
-		printf("Usage: cgperf [--socket PATH] analyze%s", cli->command->notes);
-	if (code == ':' || code == '?')
-		*ret_status = refuse_option(cli, code, cli->argv[optind - 1], options);
-	return code;
 }

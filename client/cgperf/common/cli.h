@@ -6,6 +6,8 @@
  */
 #pragma once
 
+#include <err.h>
+
 #include "client/cgperf/common/snapshot.h"
 #include "client/cgperf/recording/backfill.h"
 #include "client/libcgperf/internal.h"
@@ -23,8 +25,6 @@
 #define CLI_RECONNECT_PAUSE_NS (250 * NS_PER_MS)
 #define CLI_RECONNECT_TIMEOUT_MS 2000
 
-DEFINE_CLEANUP(struct cgperf_query *, cgperf_query_free)
-
 /* The command line, as a subcommand gets it. */
 struct cli {
 	const struct cli_command *command;
@@ -32,16 +32,14 @@ struct cli {
 	struct cgperf_query *query; /* starts out empty, for the options to add to */
 	char **args; /* the name and all that follows; after cli_parse(), only the operands */
 	int n_args;
-	int argc;    /* OLD */
-	char **argv; /* OLD */
 };
 
 struct cli_command {
 	const char *name;
 	const char *summary;
-	const char *notes; /* the end of --help, with the examples */
-	int (*run)(struct cli *cli);
 	const char *operands; /* as the synopsis shows them, or NULL if it takes none */
+	const char *notes;    /* the end of --help, with the examples */
+	int (*run)(struct cli *cli);
 };
 
 extern const struct cli_command command_stat, command_watch, command_top, command_incidents,
@@ -75,7 +73,7 @@ extern const struct cli_option cli_fields_option;
 void cli_add_selectors(const struct cli *cli);
 
 /* Each prints a line to standard error. cli_fail() gives EXIT_FAILURE, cli_misuse() EXIT_USAGE. */
-PRINTF(1) void cli_notice(const char *format, ...);
+#define cli_notice(...) (fflush(stdout), warnx(__VA_ARGS__))
 #define cli_fail(...) (cli_notice(__VA_ARGS__), EXIT_FAILURE)
 PRINTF(2) int cli_misuse(const struct cli *cli, const char *format, ...);
 
@@ -108,14 +106,7 @@ void cli_print_incident(const Cgperf__V1__Incident *incident, bool json);
 size_t cli_columns(void);
 
 /* Prints a heading in a margin, and beside it text that is broken at spaces to fit the terminal. */
-PRINTF(3) void cli_print_wrapped(int margin, const char *heading, const char *format, ...);
-
-/* OLD: analyze.c alone still parses its options this way. */
-#include <getopt.h>
-#define CLI_COMMON_OPTIONS                                                              \
-	{ "socket", required_argument, NULL, 'S' }, { "help", no_argument, NULL, 'h' }, \
-	{                                                                               \
-	}
-#define CLI_END (-1)
-int cli_next_option(struct cli *cli, const struct option *options, bool takes_operands,
-		    int *ret_status);
+#define cli_print_wrapped(margin, heading, ...) \
+	cli_print_paragraph(margin, heading, xasprintf(__VA_ARGS__))
+/* Does the same for text from malloc(), which it takes over. */
+void cli_print_paragraph(size_t margin, const char *heading, char *text);

@@ -28,19 +28,19 @@ static const struct column columns[] = {
 	{ "MPKI", COLUMN_MPKI, 2 },
 	{ "MISS%", COLUMN_MISS_RATIO, 4 },
 	{ "", COLUMN_RATE, 5 },
-	{ "MEM", COLUMN_BYTES, 2, COLUMN_USAGE(memory_bytes), .is_gauge = true },
-	{ "ANON", COLUMN_BYTES, 10, COLUMN_USAGE(memory_anon_bytes), .is_gauge = true },
-	{ "FILE", COLUMN_BYTES, 10, COLUMN_USAGE(memory_file_bytes), .is_gauge = true },
-	{ "LIMIT", COLUMN_BYTES, 6, COLUMN_USAGE(memory_limit_bytes), .is_gauge = true },
-	{ "OOM", COLUMN_COUNT, 8, COLUMN_USAGE(memory_oom_kills), .is_alarm = true },
-	{ "READ", COLUMN_BYTES, 7, COLUMN_USAGE(io_read_bytes) },
-	{ "WRITTEN", COLUMN_BYTES, 7, COLUMN_USAGE(io_write_bytes) },
-	{ "TASKS", COLUMN_COUNT, 4, COLUMN_USAGE(tasks), .is_gauge = true },
-	{ "CPU-TIME", COLUMN_DURATION, 9, COLUMN_USAGE(cpu_ns) },
-	{ "THROTTLED", COLUMN_DURATION, 9, COLUMN_USAGE(cpu_throttled_ns), .is_alarm = true },
-	{ "CPU-WAIT", COLUMN_DURATION, 9, COLUMN_USAGE(cpu_wait_ns) },
-	{ "MEM-WAIT", COLUMN_DURATION, 11, COLUMN_USAGE(memory_wait_ns) },
-	{ "IO-WAIT", COLUMN_DURATION, 11, COLUMN_USAGE(io_wait_ns) },
+	{ "MEM", COLUMN_BYTES, 2, COLUMN_GAUGE(memory_bytes) },
+	{ "ANON", COLUMN_BYTES, 10, COLUMN_GAUGE(memory_anon_bytes) },
+	{ "FILE", COLUMN_BYTES, 10, COLUMN_GAUGE(memory_file_bytes) },
+	{ "LIMIT", COLUMN_BYTES, 6, COLUMN_GAUGE(memory_limit_bytes) },
+	{ "OOM", COLUMN_COUNT, 8, COLUMN_TOTAL(memory_oom_kills), .is_alarm = true },
+	{ "READ", COLUMN_BYTES, 7, COLUMN_TOTAL(io_read_bytes) },
+	{ "WRITTEN", COLUMN_BYTES, 7, COLUMN_TOTAL(io_write_bytes) },
+	{ "TASKS", COLUMN_COUNT, 4, COLUMN_GAUGE(tasks) },
+	{ "CPU-TIME", COLUMN_DURATION, 9, COLUMN_TOTAL(cpu_ns) },
+	{ "THROTTLED", COLUMN_DURATION, 9, COLUMN_TOTAL(cpu_throttled_ns), .is_alarm = true },
+	{ "CPU-WAIT", COLUMN_DURATION, 9, COLUMN_TOTAL(cpu_wait_ns) },
+	{ "MEM-WAIT", COLUMN_DURATION, 11, COLUMN_TOTAL(memory_wait_ns) },
+	{ "IO-WAIT", COLUMN_DURATION, 11, COLUMN_TOTAL(io_wait_ns) },
 };
 
 const struct column *column_of_kind(enum column_kind kind)
@@ -182,36 +182,18 @@ char *column_container_title(const Cgperf__V1__Container *container)
 						    xstrdup(container->name ?: id);
 }
 
-/* What a set of rows has in one column. */
-struct column_contents {
-	bool has_value, has_alarm, has_missing, varies;
-};
-
-static struct column_contents survey(Cgperf__V1__Container *const *containers, size_t n,
-				     const struct column *column)
+static bool has_value(const Cgperf__V1__Container *container, const struct column *column,
+		      struct column_cell cell)
 {
-	struct column_contents found = { .has_value = column->kind == COLUMN_NAME };
-	const char *first = n > 0 ? column_cell_of(containers[0], column).text : NULL;
+	/* An id is only worth a column if the first column shows something else. */
+	if (column->kind == COLUMN_ID)
+		return cell.text && !streq(cell.text, container->name ?: cell.text);
+	return column->kind == COLUMN_NAME || cell.text || !isnan(cell.number);
+}
 
-	for (size_t i = 0; i < n; i++) {
-		struct column_cell cell = column_cell_of(containers[i], column);
-
-		/* An id is only worth a column if the first column shows something else. */
-		if (column->kind == COLUMN_ID)
-			found.has_value |=
-				cell.text && !streq(cell.text, containers[i]->name ?: cell.text);
-		else
-			found.has_value |= cell.text || !isnan(cell.number);
-		found.has_alarm |= column->is_alarm && cell.number > 0;
-		found.has_missing |= cell.missing && cell.missing != MISSING(NOT_CONFIGURED);
-		found.varies |= !streq(cell.text ?: "", first ?: "");
-
-		if (column->kind == COLUMN_RUNTIME ? found.varies :
-		    column->is_alarm		   ? found.has_alarm :
-						     found.has_value)
-			break;
-	}
-	return found;
+static bool is_missing(struct column_cell cell)
+{
+	return cell.missing && cell.missing != MISSING(NOT_CONFIGURED);
 }
 
 /*
@@ -221,20 +203,31 @@ static struct column_contents survey(Cgperf__V1__Container *const *containers, s
  */
 static bool rank(const Cgperf__V1__Snapshot *snapshot, struct column *column)
 {
-	struct column_contents host = survey(&snapshot->host, snapshot->host != NULL, column);
-	struct column_contents found = survey(snapshot->containers, snapshot->n_containers, column);
+	struct column_cell host = column_cell_of(snapshot_host(snapshot), column);
+	bool host_has_value = has_value(snapshot_host(snapshot), column, host);
+	bool any_value = host_has_value && snapshot->n_containers == 0;
+	bool any_missing = is_missing(host);
 
-	if (snapshot->n_containers == 0)
-		found.has_value = host.has_value;
+	for (size_t i = 0; i < snapshot->n_containers; i++) {
+		struct column_cell cell = column_cell_of(snapshot->containers[i], column);
 
-	if (found.has_alarm)
-		column->priority = ALARM_PRIORITY;
-	else if (!found.has_value && column->kind != COLUMN_CPI)
+		any_value |= has_value(snapshot->containers[i], column, cell);
+		any_missing |= is_missing(cell);
+		if (column->is_alarm && cell.number > 0) {
+			column->priority = ALARM_PRIORITY;
+			return true;
+		}
+		if (column->kind == COLUMN_RUNTIME ?
+			    !streq(cell.text ?: "", snapshot->containers[0]->runtime ?: "") :
+			    any_value && !column->is_alarm)
+			return true;
+	}
+
+	if (!any_value && column->kind != COLUMN_CPI)
 		column->priority = LEAST_PRIORITY;
-	else if (column->kind == COLUMN_RUNTIME && !found.varies)
+	else if (column->kind == COLUMN_RUNTIME)
 		column->priority = UNIFORM_PRIORITY;
-	return found.has_value || host.has_value ||
-	       ((found.has_missing || host.has_missing) && column->kind != COLUMN_RATE);
+	return any_value || host_has_value || (any_missing && column->kind != COLUMN_RATE);
 }
 
 size_t column_list(const Cgperf__V1__Snapshot *snapshot, struct column *ret, size_t capacity)

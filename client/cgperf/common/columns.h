@@ -39,10 +39,11 @@ struct column {
 	size_t width;  /* the least it needs; after column_fit(), 0 if it is left out */
 };
 
-/* Initializes the part of a column that selects a field of Usage. */
-#define COLUMN_USAGE(field)                                                 \
+/* These initialize the part of a column that selects a field of Usage. */
+#define COLUMN_TOTAL(field)                                                 \
 	.name = #field, .value_offset = offsetof(Cgperf__V1__Usage, field), \
 	.has_offset = offsetof(Cgperf__V1__Usage, has_##field)
+#define COLUMN_GAUGE(field) COLUMN_TOTAL(field), .is_gauge = true
 
 /* Returns the only column of a kind that comes before COLUMN_RATE. */
 const struct column *column_of_kind(enum column_kind kind);

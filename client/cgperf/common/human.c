@@ -4,12 +4,11 @@
 
 #include "lib/util/clock.h"
 
-static struct short_text with_suffix(double value, const char *suffix)
+struct short_text human_decimal(double value)
 {
 	struct short_text out;
 
-	snprintf(out.text, sizeof(out.text), "%.*f%s", value < 9.995 ? 2 : value < 99.95, value,
-		 suffix);
+	snprintf(out.text, sizeof(out.text), "%.*f", value < 9.995 ? 2 : value < 99.95, value);
 	return out;
 }
 
@@ -26,12 +25,8 @@ static struct short_text scaled(double value, double base, const char *const suf
 	}
 	for (value /= base; value >= 999.5 && i < 5; i++)
 		value /= base;
-	return with_suffix(value, suffixes[i]);
-}
-
-struct short_text human_decimal(double value)
-{
-	return with_suffix(value, "");
+	snprintf(out.text, sizeof(out.text), "%.24s%s", human_decimal(value).text, suffixes[i]);
+	return out;
 }
 
 struct short_text human_count(double value)

@@ -1,6 +1,6 @@
 client_cgperf_libcommand_a_SOURCES += \
-	client/cgperf/top/detail.c client/cgperf/top/detail.h \
-	client/cgperf/top/keys.c client/cgperf/top/keys.h \
+	client/cgperf/top/detail.c \
+	client/cgperf/top/keys.c \
 	client/cgperf/top/live.c \
 	client/cgperf/top/model.c client/cgperf/top/model.h \
 	client/cgperf/top/replay.c \

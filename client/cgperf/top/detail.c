@@ -1,54 +1,44 @@
 /* SPDX-License-Identifier: MIT */
 /* Lays out every field of one row under headings, with the reasons for those that are missing. */
-#include "client/cgperf/top/detail.h"
-
 #include "client/cgperf/common/footnotes.h"
 #include "client/cgperf/common/human.h"
+#include "client/cgperf/top/screen.h"
 
 /* This fits the longest heading. */
 #define MARGIN 10
-
-#define TOTAL(label, kind, field)                            \
-	{                                                    \
-		label, COLUMN_##kind, 0, COLUMN_USAGE(field) \
-	}
-#define GAUGE(label, kind, field)                                              \
-	{                                                                      \
-		label, COLUMN_##kind, 0, COLUMN_USAGE(field), .is_gauge = true \
-	}
 
 static const struct detail_field {
 	struct column column;
 	const char *heading; /* starts a new section */
 	bool not_for_groups; /* A sum would mean nothing. */
 } usage_fields[] = {
-	{ TOTAL("time", DURATION, cpu_ns), "cpu" },
-	{ TOTAL("user", DURATION, cpu_user_ns) },
-	{ TOTAL("system", DURATION, cpu_system_ns) },
-	{ GAUGE("quota", DURATION, cpu_quota_ns), .not_for_groups = true },
-	{ GAUGE("period", DURATION, cpu_period_ns), .not_for_groups = true },
-	{ TOTAL("periods", COUNT, cpu_periods) },
-	{ TOTAL("throttled-periods", COUNT, cpu_throttled_periods) },
-	{ TOTAL("throttled", DURATION, cpu_throttled_ns) },
-	{ TOTAL("throttled-above", DURATION, cpu_throttled_above_ns) },
-	{ GAUGE("used", BYTES, memory_bytes), "memory" },
-	{ GAUGE("anon", BYTES, memory_anon_bytes) },
-	{ GAUGE("file", BYTES, memory_file_bytes) },
-	{ GAUGE("swap", BYTES, memory_swap_bytes) },
-	{ GAUGE("limit", BYTES, memory_limit_bytes) },
-	{ TOTAL("oom-kills", COUNT, memory_oom_kills) },
-	{ TOTAL("read", BYTES, io_read_bytes), "io" },
-	{ TOTAL("written", BYTES, io_write_bytes) },
-	{ TOTAL("reads", COUNT, io_read_ops) },
-	{ TOTAL("writes", COUNT, io_write_ops) },
-	{ TOTAL("cpu-wait", DURATION, cpu_wait_ns), "pressure" },
-	{ TOTAL("cpu-stall", DURATION, cpu_stall_ns) },
-	{ TOTAL("memory-wait", DURATION, memory_wait_ns) },
-	{ TOTAL("memory-stall", DURATION, memory_stall_ns) },
-	{ TOTAL("io-wait", DURATION, io_wait_ns) },
-	{ TOTAL("io-stall", DURATION, io_stall_ns) },
-	{ GAUGE("threads", COUNT, tasks), "tasks" },
-	{ GAUGE("limit", COUNT, tasks_limit) },
+	{ { "time", COLUMN_DURATION, COLUMN_TOTAL(cpu_ns) }, "cpu" },
+	{ { "user", COLUMN_DURATION, COLUMN_TOTAL(cpu_user_ns) } },
+	{ { "system", COLUMN_DURATION, COLUMN_TOTAL(cpu_system_ns) } },
+	{ { "quota", COLUMN_DURATION, COLUMN_GAUGE(cpu_quota_ns) }, .not_for_groups = true },
+	{ { "period", COLUMN_DURATION, COLUMN_GAUGE(cpu_period_ns) }, .not_for_groups = true },
+	{ { "periods", COLUMN_COUNT, COLUMN_TOTAL(cpu_periods) } },
+	{ { "throttled-periods", COLUMN_COUNT, COLUMN_TOTAL(cpu_throttled_periods) } },
+	{ { "throttled", COLUMN_DURATION, COLUMN_TOTAL(cpu_throttled_ns) } },
+	{ { "throttled-above", COLUMN_DURATION, COLUMN_TOTAL(cpu_throttled_above_ns) } },
+	{ { "used", COLUMN_BYTES, COLUMN_GAUGE(memory_bytes) }, "memory" },
+	{ { "anon", COLUMN_BYTES, COLUMN_GAUGE(memory_anon_bytes) } },
+	{ { "file", COLUMN_BYTES, COLUMN_GAUGE(memory_file_bytes) } },
+	{ { "swap", COLUMN_BYTES, COLUMN_GAUGE(memory_swap_bytes) } },
+	{ { "limit", COLUMN_BYTES, COLUMN_GAUGE(memory_limit_bytes) } },
+	{ { "oom-kills", COLUMN_COUNT, COLUMN_TOTAL(memory_oom_kills) } },
+	{ { "read", COLUMN_BYTES, COLUMN_TOTAL(io_read_bytes) }, "io" },
+	{ { "written", COLUMN_BYTES, COLUMN_TOTAL(io_write_bytes) } },
+	{ { "reads", COLUMN_COUNT, COLUMN_TOTAL(io_read_ops) } },
+	{ { "writes", COLUMN_COUNT, COLUMN_TOTAL(io_write_ops) } },
+	{ { "cpu-wait", COLUMN_DURATION, COLUMN_TOTAL(cpu_wait_ns) }, "pressure" },
+	{ { "cpu-stall", COLUMN_DURATION, COLUMN_TOTAL(cpu_stall_ns) } },
+	{ { "memory-wait", COLUMN_DURATION, COLUMN_TOTAL(memory_wait_ns) } },
+	{ { "memory-stall", COLUMN_DURATION, COLUMN_TOTAL(memory_stall_ns) } },
+	{ { "io-wait", COLUMN_DURATION, COLUMN_TOTAL(io_wait_ns) } },
+	{ { "io-stall", COLUMN_DURATION, COLUMN_TOTAL(io_stall_ns) } },
+	{ { "threads", COLUMN_COUNT, COLUMN_GAUGE(tasks) }, "tasks" },
+	{ { "limit", COLUMN_COUNT, COLUMN_GAUGE(tasks_limit) } },
 };
 
 struct detail {

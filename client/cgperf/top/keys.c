@@ -1,6 +1,6 @@
 /* SPDX-License-Identifier: MIT */
 /* Edits the filter, acts on the other keys, and has the text of the help screen. */
-#include "client/cgperf/top/keys.h"
+#include "client/cgperf/top/screen.h"
 
 #include <limits.h>
 #include <wctype.h>

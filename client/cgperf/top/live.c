@@ -30,7 +30,7 @@ struct live_source {
 	uint64_t incidents_due_ns; /* when to try again after a failure */
 };
 
-static void disconnected(struct live_source *live, int error, uint64_t now_ns)
+static void disconnected(struct live_source *live, uint64_t now_ns)
 {
 	live->n_missed += live->source.fd >= 0;
 	live->source.fd = -1;
@@ -38,15 +38,13 @@ static void disconnected(struct live_source *live, int error, uint64_t now_ns)
 	live->incidents_due_ns = 0;
 	problem_format(&live->source.status.warning,
 		       "These figures are old: lost the daemon at %s (%s).", live->cli->socket,
-		       *cgperf_error(live->client) ? cgperf_error(live->client) : strerror(-error));
+		       cgperf_error(live->client));
 }
 
 static void subscribe(struct live_source *live, uint64_t now_ns)
 {
-	int r = cgperf_subscribe(live->client, live->cli->query, live->interval_ns);
-
-	if (r < 0)
-		disconnected(live, r, now_ns);
+	if (cgperf_subscribe(live->client, live->cli->query, live->interval_ns) < 0)
+		disconnected(live, now_ns);
 	else
 		live->source.fd = cgperf_fd(live->client);
 	live->awaits_first = true;
@@ -121,7 +119,7 @@ static bool receive(struct live_source *live, struct model *model, uint64_t now_
 	if (r == -EAGAIN)
 		check_silence(live, model, now_ns);
 	else if (r < 0 && r != -EINTR)
-		disconnected(live, r, now_ns);
+		disconnected(live, now_ns);
 	return true;
 }
 

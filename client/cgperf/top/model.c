@@ -3,29 +3,16 @@
 #include "client/cgperf/top/model.h"
 
 #include "lib/detector/measure.h"
-#include "lib/util/hash.h"
 
 /* Bounds the walk through parents, which may form a cycle in a damaged recording. */
 #define MAX_NESTING 64
 
-/* A row, with what only the model needs of it. */
-struct model_node {
-	struct model_row row; /* first, for NODE() */
-	struct model_node *parent;
-	uint64_t seen;			 /* the number of the last snapshot that had news of it */
-	uint64_t recorded;		 /* the last step that its history has */
-	float history[2][MODEL_HISTORY]; /* of CPUS and CPI */
-	UT_hash_handle hh, by_id;
-};
-
-#define NODE(row) ((struct model_node *)(row))
-
 struct model {
 	struct model_summary summary;
-	struct model_node *nodes; /* by key, the host first */
-	struct model_node *by_id; /* the containers that the latest snapshot had news of */
-	struct model_node *exits; /* by key, the exits that the latest snapshot lists */
-	uint64_t step;		  /* counts snapshots, also those that were missed */
+	struct model_row *rows;	 /* by key, the host first */
+	struct model_row *by_id; /* the containers that the latest snapshot had news of */
+	struct model_row *exits; /* by key, the exits that the latest snapshot lists */
+	uint64_t step;		 /* counts snapshots, also those that were missed */
 	Cgperf__V1__Snapshot *snapshots[MODEL_EXIT_SNAPSHOTS]; /* that rows borrow from */
 };
 
@@ -41,28 +28,28 @@ const struct model_summary *model_summary(const struct model *model)
 
 const struct model_row *model_next_row(const struct model *model, const struct model_row *row)
 {
-	return row ? NODE(row)->hh.next : (void *)model->nodes;
+	return row ? row->hh.next : model->rows;
 }
 
 const struct model_row *model_find_row(const struct model *model, const char *key)
 {
-	struct model_node *node;
+	struct model_row *row;
 
-	HASH_FIND_STR(model->nodes, key, node);
-	return node ? &node->row : NULL;
+	HASH_FIND_STR(model->rows, key, row);
+	return row;
 }
 
-static bool is_current(const struct model *model, const struct model_node *node)
+static bool is_current(const struct model *model, const struct model_row *row)
 {
-	return node->seen == model->summary.n_snapshots;
+	return row->seen == model->summary.n_snapshots;
 }
 
 bool model_is_inside_member(const struct model_row *member, const struct model_row *group)
 {
-	const struct model_node *above = NODE(member)->parent;
+	const struct model_row *above = member->parent;
 
 	for (size_t depth = 0; above && depth < MAX_NESTING; above = above->parent, depth++)
-		if (above->row.groups[group->kind] == group)
+		if (above->groups[group->kind] == group)
 			return true;
 	return false;
 }
@@ -114,7 +101,7 @@ static struct column_cell sum_members(const struct model *model, const struct mo
 	MODEL_FOR_EACH_MEMBER (member, group) {
 		struct column_cell cell = column_cell_of(member->container, column);
 		double weight = weight_of(model, member, column->kind);
-		bool is_stale = column->kind <= COLUMN_RATE ? !is_current(model, NODE(member)) :
+		bool is_stale = column->kind <= COLUMN_RATE ? !is_current(model, member) :
 							      member->exited && column->is_gauge;
 
 		if (is_stale || model_is_inside_member(member, group))
@@ -156,63 +143,63 @@ double model_past(const struct model *model, const struct model_row *row, enum c
 {
 	uint64_t step = saturating_sub(model->step, age);
 
-	if (step == 0 || step > NODE(row)->recorded)
+	if (step == 0 || step > row->recorded)
 		return NAN;
-	return NODE(row)->history[kind == COLUMN_CPI][step % MODEL_HISTORY];
+	return row->history[kind == COLUMN_CPI][step % MODEL_HISTORY];
 }
 
-static void record_history(struct model *model, struct model_node *node)
+static void record_history(struct model *model, struct model_row *row)
 {
-	uint64_t gap = min_u64(model->step - node->recorded, MODEL_HISTORY);
+	uint64_t gap = min_u64(model->step - row->recorded, MODEL_HISTORY);
 
 	for (enum column_kind kind = COLUMN_CPUS; kind <= COLUMN_CPI; kind++) {
-		double value = model_cell(model, &node->row, column_of_kind(kind)).number;
-		float *history = node->history[kind == COLUMN_CPI];
+		double value = model_cell(model, row, column_of_kind(kind)).number;
+		float *history = row->history[kind == COLUMN_CPI];
 
 		model->summary.has_cpi |= kind == COLUMN_CPI && !isnan(value);
 		for (uint64_t age = 0; age < gap; age++)
 			history[(model->step - age) % MODEL_HISTORY] = NAN;
-		if (!snapshot_is_whole_life(model->summary.snapshot) && !node->row.is_average)
+		if (!snapshot_is_whole_life(model->summary.snapshot) && !row->is_average)
 			history[model->step % MODEL_HISTORY] = (float)value;
 	}
-	node->recorded = model->step;
+	row->recorded = model->step;
 }
 
-/* Finds or makes the node with a key, and takes over the key. */
-static struct model_node *get_node(struct model_node **table, char *key)
+/* Finds or makes the row with a key, and takes over the key. */
+static struct model_row *get_row(struct model_row **table, char *key)
 {
-	struct model_node *node;
+	struct model_row *row;
 
-	HASH_FIND_STR(*table, key, node);
-	if (node) {
+	HASH_FIND_STR(*table, key, row);
+	if (row) {
 		free(key);
-		return node;
+		return row;
 	}
-	node = xcalloc(1, sizeof(*node));
-	node->row = (struct model_row){ .key = key, .container = &snapshot_no_container };
-	HASH_ADD_KEYPTR(hh, *table, key, strlen(key), node);
-	return node;
+	row = xmalloc(sizeof(*row));
+	*row = (struct model_row){ .key = key, .container = &snapshot_no_container };
+	HASH_ADD_KEYPTR(hh, *table, key, strlen(key), row);
+	return row;
 }
 
-static void remove_node(struct model_node **table, struct model_node *node)
+static void remove_row(struct model_row **table, struct model_row *row)
 {
-	HASH_DEL(*table, node); /* NOLINT(clang-analyzer-core.NullDereference): it is there */
-	free(node->row.key);
-	free(node->row.title);
-	free(node);
+	HASH_DEL(*table, row); /* NOLINT(clang-analyzer-core.NullDereference): it is there */
+	free(row->key);
+	free(row->title);
+	free(row);
 }
 
-static void update_node(const struct model *model, struct model_node *node,
-			const Cgperf__V1__Container *container)
+static void update_row(const struct model *model, struct model_row *row,
+		       const Cgperf__V1__Container *container)
 {
 	uint64_t span_ns = model->summary.span_ns;
 
-	node->seen = model->summary.n_snapshots;
-	node->row.container = container;
-	node->row.exited = container->exited;
+	row->seen = model->summary.n_snapshots;
+	row->container = container;
+	row->exited = container->exited;
 	/* A subscriber first gets the whole life of a container that a selector matches late. */
-	node->row.is_average = span_ns > 0 && container->window_ns / 2 > span_ns;
-	free(TAKE(node->row.title, column_container_title(container)));
+	row->is_average = span_ns > 0 && container->window_ns / 2 > span_ns;
+	free(TAKE(row->title, column_container_title(container)));
 }
 
 static void update_container(struct model *model, const Cgperf__V1__Container *container)
@@ -220,62 +207,60 @@ static void update_container(struct model *model, const Cgperf__V1__Container *c
 	/* An exited container and a live one may have the same id. */
 	char *key = xasprintf("container\n%s\n%ju", container->id ?: "",
 			      (uintmax_t)container->cgroup_id);
-	struct model_node *listed =
-		container->exited ? get_node(&model->exits, xstrdup(key)) : NULL;
+	struct model_row *listed = container->exited ? get_row(&model->exits, xstrdup(key)) : NULL;
 
 	/* Lines from `stat --exited` repeat an exit, which must count only once. */
 	if (listed && TAKE(listed->seen, model->summary.n_snapshots) > 0)
 		free(key);
 	else
-		update_node(model, get_node(&model->nodes, key), container);
+		update_row(model, get_row(&model->rows, key), container);
 }
 
 /* Removes the containers that are gone, empties the groups, and indexes the containers by id. */
-static void expire_nodes(struct model *model)
+static void expire_rows(struct model *model)
 {
-	struct model_node *node, *next;
+	struct model_row *row, *next;
 
-	HASH_ITER (hh, model->nodes, node, next) {
-		struct model_row *row = &node->row;
-		uint64_t age = model->summary.n_snapshots - node->seen;
+	HASH_ITER (hh, model->rows, row, next) {
+		uint64_t age = model->summary.n_snapshots - row->seen;
 
 		row->members = NULL;
 		row->n_members = 0;
 		memset(row->groups, 0, sizeof(row->groups));
 		if (row->kind == MODEL_BY_CONTAINER &&
 		    age >= (row->exited ? MODEL_EXIT_SNAPSHOTS : 1))
-			remove_node(&model->nodes, node);
+			remove_row(&model->rows, row);
 		else if (age == 0 && row->container->id)
 			HASH_ADD_KEYPTR(by_id, model->by_id, row->container->id,
-					strlen(row->container->id), node);
+					strlen(row->container->id), row);
 	}
-	HASH_ITER (hh, model->exits, node, next)
-		if (!is_current(model, node))
-			remove_node(&model->exits, node);
+	HASH_ITER (hh, model->exits, row, next)
+		if (!is_current(model, row))
+			remove_row(&model->exits, row);
 }
 
-static struct model_node *find_container(const struct model *model, const char *id)
+static struct model_row *find_container(const struct model *model, const char *id)
 {
-	struct model_node *node = NULL;
+	struct model_row *row = NULL;
 
 	if (id)
-		HASH_FIND(by_id, model->by_id, id, strlen(id), node);
-	return node;
+		HASH_FIND(by_id, model->by_id, id, strlen(id), row);
+	return row;
 }
 
 /* Falls back on the nearest ancestor by path, if the parent is not selected or has exited. */
-static struct model_node *find_parent(const struct model *model, const struct model_row *row)
+static struct model_row *find_parent(const struct model *model, const struct model_row *row)
 {
 	const char *path = row->container->cgroup ?: "", *nearest_rest = path;
-	struct model_node *nearest = find_container(model, row->container->parent);
+	struct model_row *nearest = find_container(model, row->container->parent);
 
 	if (nearest || !row->container->parent)
 		return nearest;
-	for (struct model_node *other = model->nodes; other; other = other->hh.next) {
-		const char *rest = skip_prefix(path, other->row.container->cgroup ?: "");
+	for (struct model_row *other = model->rows; other; other = other->hh.next) {
+		const char *rest = skip_prefix(path, other->container->cgroup ?: "");
 
 		if (rest && rest[0] == '/' && rest > nearest_rest &&
-		    (!other->row.exited || row->exited)) {
+		    (!other->exited || row->exited)) {
 			nearest = other;
 			nearest_rest = rest;
 		}
@@ -295,7 +280,7 @@ static const char *label_of(const Cgperf__V1__Container *container, const char *
 static struct model_row *join(struct model *model, struct model_row *member,
 			      enum model_grouping kind, char *key)
 {
-	struct model_row *group = &get_node(&model->nodes, key)->row;
+	struct model_row *group = get_row(&model->rows, key);
 
 	group->kind = kind;
 	group->is_average = member->is_average || (group->members && group->is_average);
@@ -339,23 +324,21 @@ static void join_groups(struct model *model, struct model_row *row)
 static void finish_rows(struct model *model)
 {
 	struct model_summary *summary = &model->summary;
-	struct model_node *node, *next;
+	struct model_row *row, *next;
 
 	memset(summary->n_live, 0, sizeof(summary->n_live));
 	summary->n_exited = 0;
-	HASH_ITER (hh, model->nodes, node, next) {
-		const struct model_row *row = &node->row;
-
+	HASH_ITER (hh, model->rows, row, next) {
 		if (row->kind != MODEL_BY_CONTAINER && !row->members) {
-			remove_node(&model->nodes, node);
+			remove_row(&model->rows, row);
 			continue;
 		}
-		summary->n_live[row->kind] += !row->exited && node != model->nodes;
+		summary->n_live[row->kind] += !row->exited && row != model->rows;
 		summary->n_exited += row->exited && row->kind == MODEL_BY_CONTAINER;
-		if (row->members || is_current(model, node))
-			record_history(model, node);
+		if (row->members || is_current(model, row))
+			record_history(model, row);
 	}
-	summary->n_rows = HASH_COUNT(model->nodes);
+	summary->n_rows = HASH_COUNT(model->rows);
 }
 
 void model_add(struct model *model, Cgperf__V1__Snapshot *snapshot, uint64_t n_missed)
@@ -369,33 +352,33 @@ void model_add(struct model *model, Cgperf__V1__Snapshot *snapshot, uint64_t n_m
 	model->summary.span_ns = host->window_ns;
 	model->step += 1 + n_missed + min_u64(snapshot->dropped, MODEL_HISTORY);
 
-	update_node(model, get_node(&model->nodes, xstrdup("host")),
-		    host->exited ? &snapshot_no_container : host);
+	update_row(model, get_row(&model->rows, xstrdup("host")),
+		   host->exited ? &snapshot_no_container : host);
 	for (size_t i = 0; i < snapshot->n_containers; i++)
 		update_container(model, snapshot->containers[i]);
-	expire_nodes(model);
-	for (struct model_node *node = model->nodes->hh.next; node; node = node->hh.next) {
-		node->parent = find_parent(model, &node->row);
-		join_groups(model, &node->row);
+	expire_rows(model);
+	for (struct model_row *row = model->rows->hh.next; row; row = row->hh.next) {
+		row->parent = find_parent(model, row);
+		join_groups(model, row);
 	}
 	finish_rows(model);
 }
 
 static void mark(struct model *model, const char *id, bool is_suspect)
 {
-	struct model_node *node = find_container(model, id);
+	struct model_row *row = find_container(model, id);
 
-	for (int kind = 0; node && !node->row.exited && kind < MODEL_N_GROUPINGS; kind++) {
-		struct model_row *row = node->row.groups[kind] ?: &node->row;
+	for (int kind = 0; row && !row->exited && kind < MODEL_N_GROUPINGS; kind++) {
+		struct model_row *marked = row->groups[kind] ?: row;
 
-		*(is_suspect ? &row->is_suspect : &row->is_victim) = true;
+		*(is_suspect ? &marked->is_suspect : &marked->is_victim) = true;
 	}
 }
 
 void model_mark_incidents(struct model *model, const struct incident_log *log)
 {
-	for (struct model_node *node = model->nodes; node; node = node->hh.next)
-		node->row.is_victim = node->row.is_suspect = false;
+	for (struct model_row *row = model->rows; row; row = row->hh.next)
+		row->is_victim = row->is_suspect = false;
 	for (const struct incident_log_entry *p = log->entries; p; p = p->next) {
 		if (!incident_is_open(p->incident))
 			continue;
@@ -413,10 +396,10 @@ struct model *model_new(void)
 void model_clear(struct model *model)
 {
 	HASH_CLEAR(by_id, model->by_id);
-	while (model->nodes)
-		remove_node(&model->nodes, model->nodes);
+	while (model->rows)
+		remove_row(&model->rows, model->rows);
 	while (model->exits)
-		remove_node(&model->exits, model->exits);
+		remove_row(&model->exits, model->exits);
 	for (size_t i = 0; i < MODEL_EXIT_SNAPSHOTS; i++)
 		snapshot_free(model->snapshots[i]);
 	*model = (struct model){};

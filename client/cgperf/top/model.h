@@ -34,6 +34,13 @@ struct model_row {
 	bool exited;
 	bool is_average; /* Its rates cover much more than the time since the last snapshot. */
 	bool is_victim, is_suspect; /* in an open incident */
+
+	/* Only the model reads the rest. */
+	struct model_row *parent;
+	uint64_t seen;			 /* the number of the last snapshot that had news of it */
+	uint64_t recorded;		 /* the last step that its history has */
+	float history[2][MODEL_HISTORY]; /* of CPUS and CPI */
+	UT_hash_handle hh, by_id;
 };
 
 #define MODEL_FOR_EACH_MEMBER(member, group)                            \

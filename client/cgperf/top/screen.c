@@ -3,8 +3,6 @@
 #include "client/cgperf/top/screen.h"
 
 #include "client/cgperf/common/human.h"
-#include "client/cgperf/top/detail.h"
-#include "client/cgperf/top/keys.h"
 #include "client/cgperf/top/table.h"
 #include "lib/detector/summary.h"
 
@@ -167,42 +165,26 @@ static void draw_pane(const struct screen *screen, int y, size_t height, const c
 	}
 }
 
-static void draw_help(const struct screen *screen)
-{
-	CLEANUP(text_layout_done) struct text_layout layout = { COLS };
-
-	keys_write_help(&layout, screen->source->is_recording);
-	draw_pane(screen, 0, LINES, "cgperf top: any key goes back", &layout);
-}
-
-static void write_incident(struct text_layout *layout, const char *heading,
-			   const Cgperf__V1__Incident *incident)
-{
-	CLEANUP(freep) char *sentence = summary_format(incident);
-
-	text_layout_paragraph(layout, heading, "%s", sentence);
-}
-
 /* Lists the open incidents and then the recent ones, the latest first. */
-static void draw_incident_list(const struct screen *screen)
+static void write_incidents(struct text_layout *layout, const struct source_status *source)
 {
-	const struct incident_log_entry *first = screen->source->incidents->entries, *p;
-	const char *unknown = screen->source->no_incidents.text;
-	CLEANUP(text_layout_done) struct text_layout layout = { COLS };
+	const struct incident_log_entry *first = source->incidents->entries, *p;
+	const char *unknown = source->no_incidents.text;
 
-	if (*unknown || !first)
-		text_layout_paragraph(&layout, "", "%s",
+	if (*unknown || !first) {
+		text_layout_paragraph(layout, "", "%s",
 				      *unknown ? unknown : "No open or recent incidents.");
-	else
-		layout.margin = sizeof("12-31 23:59:59 ");
-	for (int open = 1; first && !*unknown && open >= 0; open--)
-		for (p = first->prev; p; p = p == first ? NULL : p->prev)
+		return;
+	}
+	layout->margin = sizeof("12-31 23:59:59 ");
+	for (int open = 1; open >= 0; open--)
+		for (p = first->prev; p; p = p == first ? NULL : p->prev) {
+			struct short_text time = human_time(p->incident->time_ns, localtime_r);
+
 			if (incident_is_open(p->incident) == open)
-				write_incident(&layout,
-					       human_time(p->incident->time_ns, localtime_r).text +
-						       strlen("YYYY-"),
-					       p->incident);
-	draw_pane(screen, 0, LINES, "Incidents: any key goes back", &layout);
+				text_layout_push_paragraph(layout, time.text + strlen("YYYY-"),
+							   summary_format(p->incident));
+		}
 }
 
 static void draw_detail(struct screen *screen)
@@ -269,7 +251,8 @@ static void draw_open_incidents(struct screen *screen)
 		     p && layout.lines.n <= max_note_lines(screen); p = p->next)
 			if (incident_is_open(p->incident) &&
 			    (p->incident->n_suspects > 0) == has_suspect)
-				write_incident(&layout, "*", p->incident);
+				text_layout_push_paragraph(&layout, "*",
+							   summary_format(p->incident));
 	draw_notes(screen, &layout, TERMINAL_WARNING, "i: more");
 }
 
@@ -338,13 +321,17 @@ static void draw_main(struct screen *screen)
 void screen_draw(const struct source_status *source, const struct model *model, struct view *view)
 {
 	struct screen screen = { source, model, model_summary(model), view, 0, LINES };
+	CLEANUP(text_layout_done) struct text_layout layout = { COLS };
 
 	erase();
-	if (view->settings.shows_help)
-		draw_help(&screen);
-	else if (view->settings.shows_incidents)
-		draw_incident_list(&screen);
-	else
+	if (view->settings.shows_help) {
+		keys_write_help(&layout, source->is_recording);
+		draw_pane(&screen, 0, LINES, "cgperf top: any key goes back", &layout);
+	} else if (view->settings.shows_incidents) {
+		write_incidents(&layout, source);
+		draw_pane(&screen, 0, LINES, "Incidents: any key goes back", &layout);
+	} else {
 		draw_main(&screen);
+	}
 	refresh();
 }

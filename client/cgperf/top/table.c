@@ -19,22 +19,20 @@
 /* The full block is left out, so that the bars of one row do not run into those above. */
 #define N_LEVELS 7
 
-/* Returns a row's title with the marks of its state. A very long title loses its start. */
-static struct problem label_of(const struct model_row *row)
+/* Returns a cell's text, for free(). A name comes with the marks of its row's state. */
+static char *text_of(const struct model *model, const struct model_row *row,
+		     const struct column *column)
 {
 	const char *mark = row->is_suspect ? " (suspect)" : row->is_victim ? " (slowed)" : "";
-	size_t length = strlen(row->title);
-	const char *title = row->title + saturating_sub(length, sizeof(struct problem) / 2);
-	const char *state = row->is_average ? " (whole life)" : "";
-	struct short_text count = {};
-	struct problem label;
+	const char *state = row->exited ? " (exited)" : row->is_average ? " (whole life)" : "";
+	struct short_text buffer = {};
 
+	if (column->kind != COLUMN_NAME)
+		return xstrdup(column_format(model_cell(model, row, column), column, &buffer));
 	if (row->n_members > 0)
-		snprintf(count.text, sizeof(count.text), " (%zu)", row->n_members);
-	problem_format(&label, "%s%s%s%s%s", title, count.text,
-		       model_is_nested(row) ? " (nested)" : "", row->exited ? " (exited)" : state,
-		       mark);
-	return label;
+		snprintf(buffer.text, sizeof(buffer.text), " (%zu)", row->n_members);
+	return xasprintf("%s%s%s%s%s", row->title, buffer.text,
+			 model_is_nested(row) ? " (nested)" : "", state, mark);
 }
 
 static enum column_kind charted_kind(const struct top_table *table)
@@ -42,26 +40,20 @@ static enum column_kind charted_kind(const struct top_table *table)
 	return model_summary(table->model)->has_cpi ? COLUMN_CPI : COLUMN_CPUS;
 }
 
-static size_t cell_width(const struct top_table *table, const struct model_row *row,
-			 const struct column *column)
-{
-	struct short_text buffer;
-
-	if (column->kind == COLUMN_NAME)
-		return text_width(label_of(row).text);
-	return min_u64(
-		text_width(column_format(model_cell(table->model, row, column), column, &buffer)),
-		MAX_TEXT_WIDTH);
-}
-
 static size_t width_of(const struct top_table *table, const struct column *column)
 {
 	bool has_unit = column->kind == COLUMN_BYTES || column->kind == COLUMN_DURATION;
 	size_t width = max_u64(text_width(column->title), has_unit ? BYTES_WIDTH : NUMBER_WIDTH);
 
-	for (size_t i = 0; column_is_text(column) && i < table->view->n_entries; i++)
-		width = max_u64(width, cell_width(table, table->view->entries[i].row, column));
-	return width;
+	for (size_t i = 0; column_is_text(column) && i < table->view->n_entries; i++) {
+		CLEANUP(freep)
+		char *text = text_of(table->model, table->view->entries[i].row, column);
+
+		width = max_u64(width, text_width(text));
+	}
+	return column->kind == COLUMN_NAME || !column_is_text(column) ?
+		       width :
+		       min_u64(width, MAX_TEXT_WIDTH);
 }
 
 /* The history comes after the column that it charts, and gets what room is left over. */
@@ -157,21 +149,19 @@ void top_table_draw_entry(const struct top_table *table, int y, size_t index)
 		       row->is_victim || row->is_suspect ? TERMINAL_WARNING :
 		       index == 0			 ? A_BOLD :
 							   A_NORMAL;
-	struct short_text buffer;
 	int x = 0;
 
 	if (style == A_REVERSE)
 		terminal_fill(y, style);
 	for (const struct column *c = table->columns; c < table->columns + table->n_columns; c++) {
+		CLEANUP(freep) char *text = NULL;
+
 		if (!c->width)
 			continue;
 		if (c->kind == COLUMN_HISTORY)
 			draw_history(table, y, x, c->width, row);
-		else if (c->kind == COLUMN_NAME)
-			draw_cell(y, x, c, style, label_of(row).text);
 		else
-			draw_cell(y, x, c, style,
-				  column_format(model_cell(table->model, row, c), c, &buffer));
+			draw_cell(y, x, c, style, text = text_of(table->model, row, c));
 		x += (int)c->width + TEXT_GAP;
 	}
 }

@@ -92,14 +92,12 @@ bool terminal_wait(struct terminal *terminal, int fd, uint64_t due_ns)
 	return fds[0].revents || fds[1].revents;
 }
 
-bool terminal_read_key(long *ret)
+long terminal_read_key(void)
 {
 	wint_t key;
 	int kind = get_wch(&key);
 
-	if (kind != ERR)
-		*ret = kind == KEY_CODE_YES ? TERMINAL_FUNCTION_KEY(key) : (long)key;
-	return kind != ERR;
+	return kind == ERR ? 0 : kind == KEY_CODE_YES ? TERMINAL_FUNCTION_KEY(key) : (long)key;
 }
 
 int terminal_put(int y, int x, attr_t style, const char *text)

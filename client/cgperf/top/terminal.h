@@ -33,8 +33,8 @@ bool terminal_wait(struct terminal *terminal, int fd, uint64_t due_ns);
 /* Tells whether the user's own locale is UTF-8. The program's always is, for the sake of widths. */
 bool terminal_has_unicode(void);
 
-/* Gives the next character or TERMINAL_FUNCTION_KEY() that has been typed, if any. */
-bool terminal_read_key(long *ret);
+/* Returns the next character or TERMINAL_FUNCTION_KEY() that has been typed, or 0. */
+long terminal_read_key(void);
 
 /* Tells one of curses's KEY_ codes apart from the character of the same number. */
 #define TERMINAL_FUNCTION_KEY(code) (-(long)(code))

@@ -65,16 +65,6 @@ static int compare(const void *left, const void *right, void *is_ascending)
 	return strverscmp(a->row->title, b->row->title) ?: strcmp(a->row->key, b->row->key);
 }
 
-static bool sort_by(struct view *view, const char *title)
-{
-	for (size_t i = 0; i < view->n_columns; i++)
-		if (strcasecmp(view->columns[i].title, title) == 0) {
-			view->sort_column = i;
-			return true;
-		}
-	return false;
-}
-
 /* When the grouping changes, the selection goes from a container to its group, and back. */
 static void restore_selection(struct view *view, const struct model *model)
 {
@@ -98,9 +88,16 @@ void view_update(struct view *view, const struct model *model)
 
 	view->n_columns = column_list(summary->snapshot, view->columns, ARRAY_SIZE(view->columns));
 	view->sort_column = 0;
-	sort_by(view, VIEW_DEFAULT_SORT);
-	view->lacks_sort =
-		!sort_by(view, settings->sort) && !streq(settings->sort, VIEW_DEFAULT_SORT);
+	view->lacks_sort = !streq(settings->sort, VIEW_DEFAULT_SORT);
+	for (size_t i = 0; i < view->n_columns; i++) {
+		if (streq(view->columns[i].title, VIEW_DEFAULT_SORT))
+			view->sort_column = i;
+		if (strcasecmp(view->columns[i].title, settings->sort) == 0) {
+			view->sort_column = i;
+			view->lacks_sort = false;
+			break;
+		}
+	}
 	sorted = &view->columns[view->sort_column];
 	view->is_ascending = column_is_text(sorted) != settings->reversed;
 
