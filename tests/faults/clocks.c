@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: MIT */
 /* Clocks that are ahead of the kernel's, or behind them, by as much as the test says. */
 #include <dlfcn.h>
-#include <pthread.h>
+#include <semaphore.h>
 #include <sys/syscall.h>
 
 #include "lib/util/clock.h"
@@ -49,25 +49,19 @@ INTERPOSE time_t time(time_t *ret)
 	return ret ? *ret = now : now;
 }
 
-/* The kernel knows nothing of a shift, so this wakes now and then, as it may, to look at it. */
-INTERPOSE int pthread_cond_clockwait(pthread_cond_t *condition, pthread_mutex_t *lock,
-				     clockid_t clock, const struct timespec *deadline)
+/* The kernel knows nothing of a shift, so this wakes now and then to look at it. */
+INTERPOSE int sem_clockwait(sem_t *semaphore, clockid_t clock, const struct timespec *deadline)
 {
-	__typeof__(pthread_cond_clockwait) *real = dlsym(RTLD_NEXT, __func__);
-	uint64_t left_ns = saturating_sub(ns_of(deadline), clock_ns(clock));
-	struct timespec kernels =
-		timespec_of(clock_ns(clock) - shift_ns(clock) + min_u64(left_ns, POLL_NS));
-	int r = real(condition, lock, clock, &kernels);
+	__typeof__(sem_clockwait) *real = dlsym(RTLD_NEXT, __func__);
 
-	return r == ETIMEDOUT && left_ns > POLL_NS ? 0 : r;
-}
+	for (;;) {
+		uint64_t left_ns = saturating_sub(ns_of(deadline), clock_ns(clock));
+		struct timespec kernels =
+			timespec_of(clock_ns(clock) - shift_ns(clock) + min_u64(left_ns, POLL_NS));
+		int r = real(semaphore, clock, &kernels);
 
-INTERPOSE int pthread_clockjoin_np(pthread_t thread, void **ret, clockid_t clock,
-				   const struct timespec *deadline)
-{
-	__typeof__(pthread_clockjoin_np) *real = dlsym(RTLD_NEXT, __func__);
-	struct timespec kernels = timespec_of(ns_of(deadline) - shift_ns(clock));
-
-	return real(thread, ret, clock, &kernels);
+		if (r == 0 || errno != ETIMEDOUT || left_ns <= POLL_NS)
+			return r;
+	}
 }
 /* NOLINTEND(readability-inconsistent-declaration-parameter-name) */
