@@ -33,9 +33,9 @@ static void grant(cap_t caps, cap_value_t value, bool on)
 }
 
 /* Removes the optional capabilities that make no difference. caps has the process's set. */
-static int drop_unneeded(cap_t caps, bool (*works)(void *context), void *context)
+static int drop_unneeded(cap_t caps, struct monitor *monitor)
 {
-	bool works_with_all = works(context);
+	bool works_with_all = monitor_has_access(monitor);
 
 	for (size_t i = 0; i < ARRAY_SIZE(wanted); i++) {
 		if (wanted[i].always || !has(caps, wanted[i].value))
@@ -44,7 +44,7 @@ static int drop_unneeded(cap_t caps, bool (*works)(void *context), void *context
 		cap_set_flag(caps, CAP_EFFECTIVE, 1, &wanted[i].value, CAP_CLEAR);
 		if (cap_set_proc(caps) < 0)
 			return last_error();
-		grant(caps, wanted[i].value, works_with_all && !works(context));
+		grant(caps, wanted[i].value, works_with_all && !monitor_has_access(monitor));
 	}
 	return 0;
 }
@@ -58,7 +58,7 @@ static int narrow_bounding_set(cap_t kept)
 	return 0;
 }
 
-int privileges_drop(bool (*works)(void *context), void *context)
+int privileges_drop(struct monitor *monitor)
 {
 	CLEANUP(cap_freep) cap_t held = cap_get_proc();
 	CLEANUP(cap_freep) cap_t kept = cap_init();
@@ -73,7 +73,7 @@ int privileges_drop(bool (*works)(void *context), void *context)
 	/* This also empties the inheritable set, and with it the ambient one. */
 	if (cap_set_proc(kept) < 0)
 		return last_error();
-	r = drop_unneeded(kept, works, context) ?: narrow_bounding_set(kept);
+	r = drop_unneeded(kept, monitor) ?: narrow_bounding_set(kept);
 	if (r < 0)
 		return r;
 

@@ -172,11 +172,6 @@ static void mask_signals(int how)
 	pthread_sigmask(how, &signals, NULL);
 }
 
-static bool can_count(void *monitor)
-{
-	return monitor_has_access(monitor);
-}
-
 /* Refuses a `cost` or `work` event that this host cannot count. */
 static int check_chosen_events(const struct service *service, struct problem *why)
 {
@@ -276,7 +271,7 @@ static int start(struct service *service, struct problem *why)
 	if (r < 0)
 		return r;
 
-	r = privileges_drop(can_count, service->monitor);
+	r = privileges_drop(service->monitor);
 	if (r < 0)
 		return problem_set(why, r, "cannot drop capabilities: %s", strerror(-r));
 

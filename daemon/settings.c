@@ -224,19 +224,16 @@ static int parse_log_level(char *value, struct config *config, struct problem *w
 
 static int parse_period(const char *value, uint64_t max_ns, struct problem *why, uint64_t *ret_ns)
 {
-	uint64_t ns;
-	int r = parse_duration(value, &ns);
+	int r = parse_duration(value, ret_ns);
 
 	if (r == -EINVAL)
 		return problem_set(
 			why, r,
 			"\"%s\" is not a duration; give a number and a unit, such as 1s or 500ms",
 			value);
-	if (r < 0 || ns < MIN_INTERVAL_NS || ns > max_ns)
+	if (r < 0 || *ret_ns < MIN_INTERVAL_NS || *ret_ns > max_ns)
 		return problem_set(why, -EINVAL, "%s is out of range; choose from 10ms to %jum",
 				   value, (uintmax_t)(max_ns / (60 * NS_PER_S)));
-
-	*ret_ns = ns;
 	return 0;
 }
 

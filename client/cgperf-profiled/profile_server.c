@@ -29,7 +29,7 @@
 struct profile_server_job {
 	struct http_client *client; /* NULL if there is none */
 	struct evhttp_request *request;
-	struct profile_request parameters;
+	const char *media_type;
 	struct profile_worker worker;
 	uint64_t end_ns;
 	struct event *on_input; /* while the worker runs */
@@ -64,7 +64,6 @@ static void end_job(void *context)
 	if (job->worker.pid > 0)
 		log_info(LOG_TOPIC, "the connection has closed, so the profile is abandoned");
 	stop_worker(job);
-	profile_request_done(&job->parameters);
 	http_client_hold(TAKE_PTR(job->client), NULL, NULL);
 }
 
@@ -122,7 +121,7 @@ static void send_profile(struct profile_server_job *job, char *report)
 		log_info(LOG_TOPIC, "%s", line);
 		http_server_add_header(job->request, "Cgperf-Report", line);
 	}
-	http_server_add_header(job->request, "Content-Type", media_type_of(&job->parameters));
+	http_server_add_header(job->request, "Content-Type", job->media_type);
 	stop_worker(job);
 	http_client_set_timeout(job->client, SEND_NS);
 	job->end_ns = 0;
@@ -183,7 +182,6 @@ static void log_caller(int fd, const char *query)
 		 printable);
 }
 
-/* Takes ownership of the parameters. */
 static void start_job(struct profile_server *server, struct http_client *client,
 		      struct evhttp_request *request, const char *query,
 		      const struct profile_request *parameters)
@@ -197,7 +195,7 @@ static void start_job(struct profile_server *server, struct http_client *client,
 	*job = (struct profile_server_job){
 		.client = client,
 		.request = request,
-		.parameters = *parameters,
+		.media_type = media_type_of(parameters),
 		.end_ns = monotonic_ns() + parameters->duration_ns,
 		.on_input = event_new(server->base, fd, EV_READ, on_input, job),
 	};
@@ -231,7 +229,7 @@ static void on_request(struct http_client *client, struct evhttp_request *reques
 	const char *query = evhttp_uri_get_query(uri) ?: "";
 	struct profile_server *server = context;
 	struct problem why;
-	struct profile_request parameters;
+	CLEANUP(profile_request_done) struct profile_request parameters = {};
 
 	/* libevent would otherwise honour a client's keep-alive. */
 	evhttp_remove_header(evhttp_request_get_input_headers(request), "Connection");
@@ -248,7 +246,6 @@ static void on_request(struct http_client *client, struct evhttp_request *reques
 		   0) {
 		refuse(request, HTTP_BADREQUEST, why.text);
 	} else if (server->job.client) {
-		profile_request_done(&parameters);
 		refuse_as_busy(&server->job, request);
 	} else {
 		start_job(server, client, request, query, &parameters);

@@ -4,7 +4,6 @@
 
 #include <inttypes.h>
 #include <limits.h>
-#include <sys/resource.h>
 
 #include "lib/profiler/untrusted.h"
 #include "lib/util/clock.h"
@@ -38,12 +37,9 @@ static struct binary *binary_new(struct binaries *binaries, int kind, const char
 
 void binaries_init(struct binaries *binaries, bool unwinding)
 {
-	struct rlimit limit = {};
-
-	getrlimit(RLIMIT_NOFILE, &limit);
 	*binaries = (struct binaries){
 		.unwinding = unwinding,
-		.max_fd = (int)min_u64(limit.rlim_cur, INT_MAX) - RESERVED_DESCRIPTORS,
+		.max_fd = getdtablesize() - RESERVED_DESCRIPTORS,
 	};
 	binaries->kernel = binary_new(binaries, BINARY_KERNEL, PROFILE_KERNEL_BINARY);
 	memory_budget_init(CFI_BUDGET_BYTES, &binaries->cfi_budget);
@@ -91,11 +87,6 @@ int binaries_root_of(struct binaries *binaries, uint32_t pid)
 	if (is_new)
 		*(int *)known->value = keep_fd(binaries, TAKE_FD(fd));
 	return *(int *)known->value;
-}
-
-bool binary_region_is_backed(const struct binary_region *region)
-{
-	return (region->inode != 0 && region->path[0] == '/') || streq(region->path, VDSO);
 }
 
 static bool link_is(const char *link, const char *path)
@@ -165,6 +156,8 @@ struct binary *binaries_of_region(struct binaries *binaries, uint32_t pid, int r
 	struct binary **binary;
 	int kind = BINARY_FILE;
 
+	if ((region->inode == 0 || region->path[0] != '/') && !streq(region->path, VDSO))
+		return NULL;
 	if (length > strlen(DELETED) && streq(region->path + length - strlen(DELETED), DELETED))
 		length -= strlen(DELETED);
 	*(char *)mempcpy(key.path, region->path, length) = '\0';

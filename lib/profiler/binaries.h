@@ -66,10 +66,10 @@ void binaries_done(struct binaries *binaries);
 /* Returns a borrowed descriptor of a process's root directory, or -1. */
 int binaries_root_of(struct binaries *binaries, uint32_t pid);
 
-/* Returns whether a region is backed by a file or by the vDSO. */
-bool binary_region_is_backed(const struct binary_region *region);
-
-/* Finds or adds the binary behind a region. One that cannot be read has no rules or names. */
+/*
+ * Finds or adds the binary behind a region, or returns NULL for anonymous memory. A binary that
+ * cannot be read has no rules or names.
+ */
 struct binary *binaries_of_region(struct binaries *binaries, uint32_t pid, int root_fd,
 				  const struct binary_region *region);
 

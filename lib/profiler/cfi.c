@@ -126,30 +126,24 @@ static bool operand(const struct cfi_state *state, const Dwarf_Op *op, uint64_t 
 	return true;
 }
 
-static int combine(uint8_t atom, uint64_t *a, uint64_t b)
+/* If the operation takes two values, stores its result in the first and returns true. */
+static bool combine(uint8_t atom, uint64_t *a, uint64_t b)
 {
-	switch (atom) {
-	case DW_OP_plus:
+	if (atom == DW_OP_plus)
 		*a += b;
-		return 0;
-	case DW_OP_minus:
+	else if (atom == DW_OP_minus)
 		*a -= b;
-		return 0;
-	case DW_OP_mul:
+	else if (atom == DW_OP_mul)
 		*a *= b;
-		return 0;
-	case DW_OP_and:
+	else if (atom == DW_OP_and)
 		*a &= b;
-		return 0;
-	case DW_OP_shl:
+	else if (atom == DW_OP_shl)
 		*a <<= b % 64;
-		return 0;
-	case DW_OP_ge:
+	else if (atom == DW_OP_ge)
 		*a = (int64_t)*a >= (int64_t)b;
-		return 0;
-	default:
-		return -EINVAL;
-	}
+	else
+		return false;
+	return true;
 }
 
 /* Supports the operations that PLTs, signal frames, realigned stacks and OpenSSL use. */
@@ -169,7 +163,7 @@ static int run_expression(const struct cfi_state *state, const struct cfi_rule *
 			r = read_stack(state, values[n - 1], &values[n - 1]);
 		else if (n >= 1 && op->atom == DW_OP_plus_uconst)
 			values[n - 1] += op->number;
-		else if (n >= 2 && combine(op->atom, &values[n - 2], values[n - 1]) == 0)
+		else if (n >= 2 && combine(op->atom, &values[n - 2], values[n - 1]))
 			n--;
 		else
 			r = -EINVAL;

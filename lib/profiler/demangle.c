@@ -30,7 +30,6 @@ static bool is_mangled(const struct symbols_query *query)
 static void write_names(const struct symbols_query *queries, size_t n, int fd)
 {
 	const struct itimerval limit = { .it_value = timeval_of(CPU_NS_PER_NAME) };
-	char none[1] = "";
 
 	for (size_t i = 0; i < n; i++) {
 		if (!is_mangled(&queries[i]))
@@ -38,12 +37,7 @@ static void write_names(const struct symbols_query *queries, size_t n, int fd)
 		setitimer(ITIMER_PROF, &limit, NULL);
 
 		CLEANUP(freep) char *plain = cxa_demangle(queries[i].name, NULL, NULL, &(int){ 0 });
-		char *answer = plain ?: none;
-		size_t length = strnlen(answer, SYMBOLS_MAX_NAME_BYTES);
-
-		answer[length] = '\0';
-		if (write(fd, answer, length + 1) != (ssize_t)length + 1)
-			return;
+		dprintf(fd, "%.*s%c", SYMBOLS_MAX_NAME_BYTES, plain ?: "", '\0');
 	}
 }
 

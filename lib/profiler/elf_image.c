@@ -103,54 +103,50 @@ static void read_sections(struct elf_image *image, size_t names)
 	image->dwarf_bytes = has_debug_frame ? dwarf_bytes : 0;
 }
 
-static int read_headers(struct elf_image *image, struct elf_image *ret)
+/* Takes over `elf`, which may be NULL. */
+static int read_headers(Elf *elf, int fd, uint64_t file_bytes, struct elf_image *ret)
 {
 	GElf_Ehdr header;
 	GElf_Phdr segment;
 
-	if (!gelf_getehdr(image->elf, &header))
+	if (!gelf_getehdr(elf, &header)) {
+		elf_end(elf);
 		return -ENOEXEC;
-	image->native = header.e_machine == ARCH_MACHINE && header.e_ident[EI_CLASS] == ELFCLASS64;
-	image->entry = header.e_entry;
+	}
+	*ret = (struct elf_image){ elf, fd, file_bytes, .entry = header.e_entry };
+	ret->native = header.e_machine == ARCH_MACHINE && header.e_ident[EI_CLASS] == ELFCLASS64;
 
-	for (int i = 0;
-	     image->n_segments < ELF_IMAGE_MAX_SEGMENTS && gelf_getphdr(image->elf, i, &segment);
+	for (int i = 0; ret->n_segments < ELF_IMAGE_MAX_SEGMENTS && gelf_getphdr(elf, i, &segment);
 	     i++)
 		if (segment.p_type == PT_LOAD && (segment.p_flags & PF_X))
-			image->segments[image->n_segments++] =
+			ret->segments[ret->n_segments++] =
 				(struct elf_image_segment){ segment.p_offset, segment.p_filesz,
 							    segment.p_vaddr };
-	read_sections(image, header.e_shstrndx);
-
-	*ret = TAKE(*image, (struct elf_image){});
+	read_sections(ret, header.e_shstrndx);
 	return 0;
 }
 
 int elf_image_init(int fd, struct elf_image *ret)
 {
-	CLEANUP(elf_image_done) struct elf_image image = { .fd = fd };
 	struct stat st;
 
 	if (fstat(fd, &st) < 0 || st.st_size == 0 || !has_sane_header(fd))
 		return -ENOEXEC;
 	elf_version(EV_CURRENT);
-	image.file_bytes = st.st_size;
-	image.elf = elf_begin(fd, ELF_C_READ, NULL);
-	return read_headers(&image, ret);
+	return read_headers(elf_begin(fd, ELF_C_READ, NULL), fd, st.st_size, ret);
 }
 
 int elf_image_init_vdso(struct elf_image *ret)
 {
 	/* The kernel gives all 64-bit processes the same one. Its section headers come last. */
 	Elf64_Ehdr *own = (Elf64_Ehdr *)getauxval(AT_SYSINFO_EHDR);
-	CLEANUP(elf_image_done) struct elf_image image = { .fd = -1 };
+	uint64_t bytes;
 
 	if (!own || own->e_ident[EI_CLASS] != ELFCLASS64)
 		return -ENOEXEC;
 	elf_version(EV_CURRENT);
-	image.file_bytes = own->e_shoff + own->e_shnum * own->e_shentsize;
-	image.elf = elf_memory((char *)own, image.file_bytes);
-	return read_headers(&image, ret);
+	bytes = own->e_shoff + own->e_shnum * own->e_shentsize;
+	return read_headers(elf_memory((char *)own, bytes), -1, bytes, ret);
 }
 
 void elf_image_done(struct elf_image *image)

@@ -11,20 +11,13 @@
 #include "lib/util/folder.h"
 #include "lib/util/parse.h"
 
-static bool has_dot_dot(const char *path)
-{
-	for (; (path = strstr(path, "/..")); path++)
-		if (path[3] == '/' || path[3] == '\0')
-			return true;
-	return false;
-}
-
 int profile_target_init_cgroup(const char *path, uint64_t id, bool children, struct problem *why,
 			       struct profile_target *ret)
 {
 	CLEANUP(mounts_done) struct mounts mounts = {};
 	CLEANUP(freep) char *shown = escape(path);
 	CLEANUP(closep) int fd = -1;
+	bool has_dot_dot = strstr(path, "/../") || streq(strrchr(path, '/') ?: "", "/..");
 	char folder[PATH_MAX];
 	struct stat st = {};
 	int h, r;
@@ -38,12 +31,11 @@ int profile_target_init_cgroup(const char *path, uint64_t id, bool children, str
 				   "neither cgroup v2 nor the perf_event controller is mounted; "
 				   "use --pid");
 
-	r = has_dot_dot(path) ? -ENOENT :
-				mounts_hierarchy_path(&mounts.hierarchies[h], path, folder);
+	r = has_dot_dot ? -ENOENT : mounts_hierarchy_path(&mounts.hierarchies[h], path, folder);
 	if (r == 0 &&
 	    ((fd = open(folder, O_RDONLY | O_DIRECTORY | O_CLOEXEC)) < 0 || fstat(fd, &st) < 0))
 		r = last_error();
-	if (r == -ENOENT && !has_dot_dot(path) && mounts_contain_cgroup(&mounts, path))
+	if (r == -ENOENT && !has_dot_dot && mounts_contain_cgroup(&mounts, path))
 		return problem_set(
 			why, -ENXIO,
 			"the cgroup %s is not in the hierarchy at %s, which sampling goes "

@@ -128,45 +128,22 @@ static void handle_sample(struct profiler *profiler, const struct perf_record *r
 	keep_sample(profiler, record, thread);
 }
 
-static void handle_record(struct profiler *profiler, const struct perf_record *record)
-{
-	struct task_table *tasks = &profiler->tasks;
-	uint32_t pid = record->pid, tid = record->tid;
-
-	switch (record->type) {
-	case PERF_RECORD_SAMPLE:
-		handle_sample(profiler, record);
-		break;
-	case PERF_RECORD_MMAP2:
-		task_table_map(tasks, pid, tid, &record->region);
-		break;
-	case PERF_RECORD_COMM:
-		task_table_rename(tasks, pid, tid, record->comm.name, record->comm.exec);
-		break;
-	case PERF_RECORD_FORK:
-		task_table_fork(tasks, pid, tid, record->parent.pid, record->parent.tid);
-		break;
-	case PERF_RECORD_EXIT:
-		task_table_exit(tasks, tid, record->time_ns);
-		break;
-	case PERF_RECORD_LOST:
-		profiler->stats.lost += record->n_lost;
-		tasks->epoch++;
-		break;
-	case PERF_RECORD_THROTTLE:
-		profiler->stats.throttled = true;
-		break;
-	default:
-		break;
-	}
-}
-
 static void handle_records(struct profiler *profiler, uint64_t until_ns)
 {
 	struct perf_record record = {};
 
-	while (perf_sampler_next(profiler->sampler, until_ns, &record))
-		handle_record(profiler, &record);
+	while (perf_sampler_next(profiler->sampler, until_ns, &record)) {
+		if (record.type == PERF_RECORD_SAMPLE) {
+			handle_sample(profiler, &record);
+		} else if (record.type == PERF_RECORD_LOST) {
+			profiler->stats.lost += record.n_lost;
+			profiler->tasks.epoch++;
+		} else if (record.type == PERF_RECORD_THROTTLE) {
+			profiler->stats.throttled = true;
+		} else {
+			task_table_apply(&profiler->tasks, &record);
+		}
+	}
 }
 
 void profiler_poll(struct profiler *profiler, int fd, uint64_t deadline_ns)

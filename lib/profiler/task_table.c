@@ -60,10 +60,9 @@ static void process_map(struct task_table *tasks, struct task_process *process,
 		return;
 
 	/* The pid that names a perf map must be read while the process lives. */
-	if (binary_region_is_backed(region))
-		mapping.binary =
-			binaries_of_region(tasks->binaries, process->pid, process->root_fd, region);
-	else
+	mapping.binary =
+		binaries_of_region(tasks->binaries, process->pid, process->root_fd, region);
+	if (!mapping.binary)
 		process_jit(tasks, process);
 	address_space_map(&process->space, &mapping);
 }
@@ -170,18 +169,18 @@ struct task_thread *task_table_thread(struct task_table *tasks, uint32_t pid, ui
 	return thread;
 }
 
-void task_table_fork(struct task_table *tasks, uint32_t pid, uint32_t tid, uint32_t parent_pid,
-		     uint32_t parent_tid)
+static void apply_fork(struct task_table *tasks, const struct perf_record *record)
 {
-	struct task_thread *child = thread_get(tasks, pid, tid);
-	struct task_thread *parent = task_table_thread(tasks, parent_pid, parent_tid);
+	struct task_thread *child = thread_get(tasks, record->pid, record->tid);
+	struct task_thread *parent =
+		task_table_thread(tasks, record->parent.pid, record->parent.tid);
 	struct task_process *process = child->process;
 
 	memmove(child->name, parent->name, sizeof(child->name));
 	child->epoch = tasks->epoch;
 	child->exit_ns = 0;
 	child->event_set = 0;
-	if (pid == parent_pid)
+	if (record->pid == record->parent.pid)
 		return;
 
 	process_clear(process);
@@ -190,14 +189,13 @@ void task_table_fork(struct task_table *tasks, uint32_t pid, uint32_t tid, uint3
 	process->space = address_space_copy(&parent->process->space);
 }
 
-void task_table_rename(struct task_table *tasks, uint32_t pid, uint32_t tid, const char *name,
-		       bool exec)
+static void apply_comm(struct task_table *tasks, const struct perf_record *record)
 {
-	struct task_thread *thread = thread_get(tasks, pid, tid);
+	struct task_thread *thread = thread_get(tasks, record->pid, record->tid);
 
-	snprintf(thread->name, sizeof(thread->name), "%s", name);
+	snprintf(thread->name, sizeof(thread->name), "%s", record->comm.name);
 	thread->epoch = tasks->epoch;
-	if (!exec)
+	if (!record->comm.exec)
 		return;
 
 	/* If another thread called exec, it has taken the id of the first, which had exited. */
@@ -208,18 +206,19 @@ void task_table_rename(struct task_table *tasks, uint32_t pid, uint32_t tid, con
 	thread->process->epoch = tasks->epoch;
 }
 
-void task_table_map(struct task_table *tasks, uint32_t pid, uint32_t tid,
-		    const struct binary_region *region)
+void task_table_apply(struct task_table *tasks, const struct perf_record *record)
 {
-	process_map(tasks, task_table_thread(tasks, pid, tid)->process, region);
-}
+	struct task_thread *thread;
 
-void task_table_exit(struct task_table *tasks, uint32_t tid, uint64_t time_ns)
-{
-	struct task_thread *thread = thread_find(tasks, tid);
-
-	if (thread)
-		thread->exit_ns = time_ns;
+	if (record->type == PERF_RECORD_FORK)
+		apply_fork(tasks, record);
+	else if (record->type == PERF_RECORD_COMM)
+		apply_comm(tasks, record);
+	else if (record->type == PERF_RECORD_MMAP2)
+		process_map(tasks, task_table_thread(tasks, record->pid, record->tid)->process,
+			    &record->region);
+	else if (record->type == PERF_RECORD_EXIT && (thread = thread_find(tasks, record->tid)))
+		thread->exit_ns = record->time_ns;
 }
 
 struct binary_site *task_table_site(struct task_table *tasks, struct task_process *process,

@@ -3,7 +3,7 @@
 #pragma once
 
 #include "lib/profiler/address_space.h"
-#include "lib/profiler/binaries.h"
+#include "lib/profiler/perf_record.h"
 
 struct task_process {
 	uint32_t pid;
@@ -38,14 +38,8 @@ struct task_table {
 	uint64_t epoch; /* goes up whenever records were missed */
 };
 
-/* Each applies one kind of perf record. */
-void task_table_fork(struct task_table *tasks, uint32_t pid, uint32_t tid, uint32_t parent_pid,
-		     uint32_t parent_tid);
-void task_table_rename(struct task_table *tasks, uint32_t pid, uint32_t tid, const char *name,
-		       bool exec);
-void task_table_map(struct task_table *tasks, uint32_t pid, uint32_t tid,
-		    const struct binary_region *region);
-void task_table_exit(struct task_table *tasks, uint32_t tid, uint64_t time_ns);
+/* Applies a record of a fork, a new name, a mapping or an exit, and ignores others. */
+void task_table_apply(struct task_table *tasks, const struct perf_record *record);
 
 /* Finds or adds a thread, and reads its name and its process's mappings if they are stale. */
 struct task_thread *task_table_thread(struct task_table *tasks, uint32_t pid, uint32_t tid);

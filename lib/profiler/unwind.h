@@ -2,7 +2,6 @@
 /* Turns a sample into the list of code sites on its stack. */
 #pragma once
 
-#include "lib/profiler/perf_record.h"
 #include "lib/profiler/task_table.h"
 
 /* This bounds the work for one sample of runaway recursion. */

@@ -138,7 +138,7 @@ struct binary *binary_of(struct binaries *binaries, uint32_t pid, int root_fd,
 			 const struct binary_region *region)
 {
 	assert_null(strchr(region->path, '\n'));
-	return binaries->kernel;
+	return region->inode ? binaries->kernel : NULL;
 }
 
 static void check_maps(struct input input)

@@ -9,6 +9,8 @@
 #include "lib/util/alloc.h"
 #include "proto/mesos.h"
 
+/* A slice ends once this much output is ready, so that a body is never in memory needlessly. */
+#define CHUNK_BYTES (128 << 10)
 /* These are zlib's defaults. Adding 16 selects the gzip format. */
 #define GZIP_WINDOW_BITS (MAX_WBITS + 16)
 #define GZIP_MEMORY_LEVEL 8
@@ -108,20 +110,18 @@ static bool write_piece(struct renderer *renderer)
 	return r > 0;
 }
 
-bool renderer_work(struct renderer *renderer, uint64_t deadline_ns)
+struct evbuffer *renderer_work(struct renderer *renderer, uint64_t deadline_ns,
+			       bool *ret_is_complete)
 {
-	while (!write_piece(renderer))
-		if (evbuffer_get_length(renderer->output) >= RENDERER_CHUNK_BYTES ||
-		    monotonic_ns() >= deadline_ns)
-			return false;
+	while (!(*ret_is_complete = write_piece(renderer))) {
+		if (evbuffer_get_length(renderer->output) >= CHUNK_BYTES)
+			return renderer->output;
+		if (monotonic_ns() >= deadline_ns)
+			return NULL;
+	}
 
 	fflush(renderer->text);
 	if (renderer->gzip)
 		add_compressed(renderer, NULL, 0, Z_FINISH);
-	return true;
-}
-
-struct evbuffer *renderer_output(const struct renderer *renderer)
-{
-	return renderer->output;
+	return evbuffer_get_length(renderer->output) > 0 ? renderer->output : NULL;
 }

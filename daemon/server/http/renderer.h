@@ -6,9 +6,6 @@
 
 #include "daemon/detector/detection.h"
 
-/* A slice ends once this much output is ready, so that a body is never in memory needlessly. */
-#define RENDERER_CHUNK_BYTES (128 << 10)
-
 enum renderer_format {
 	RENDERER_PROMETHEUS,
 	RENDERER_MESOS,
@@ -22,8 +19,9 @@ struct renderer *renderer_new(struct monitor *monitor, const struct detection *d
 			      struct snapshot *snapshot, enum renderer_format format, bool gzip);
 void renderer_free(struct renderer *renderer);
 
-/* Renders until the monotonic deadline or a full chunk. Returns true once the body is complete. */
-bool renderer_work(struct renderer *renderer, uint64_t deadline_ns);
-
-/* Returns the output so far, which the caller drains. */
-struct evbuffer *renderer_output(const struct renderer *renderer);
+/*
+ * Renders until the monotonic deadline or a full chunk, and tells whether the body is complete.
+ * Returns a chunk for the caller to drain, or NULL if none is ready.
+ */
+struct evbuffer *renderer_work(struct renderer *renderer, uint64_t deadline_ns,
+			       bool *ret_is_complete);

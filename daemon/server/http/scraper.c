@@ -211,12 +211,12 @@ static void render_slice(void *context, uint64_t deadline_ns)
 	uint64_t began_ns = monotonic_ns(), began_cpu_ns = clock_ns(CLOCK_THREAD_CPUTIME_ID);
 	struct scraper_rendering *rendering = context;
 	struct scraper *scraper = rendering->scraper;
-	bool is_complete = renderer_work(rendering->renderer, deadline_ns);
-	struct evbuffer *output = renderer_output(rendering->renderer);
+	bool is_complete;
+	struct evbuffer *output = renderer_work(rendering->renderer, deadline_ns, &is_complete);
 	struct scraper_scrape *scrape, *next;
 	size_t left;
 
-	if (evbuffer_get_length(output) >= (is_complete ? 1 : RENDERER_CHUNK_BYTES))
+	if (output)
 		append_chunk(rendering, output);
 	charge_since(scraper, began_ns, began_cpu_ns);
 
@@ -277,8 +277,7 @@ static void on_snapshot(void *context, struct snapshot *snapshot)
 	}
 	scheduler_query_free(TAKE_PTR(scraper->query));
 
-	/* This includes whatever else the loop did meanwhile, so HTTP backs off on a busy daemon.
-	 */
+	/* This includes all that the loop did meanwhile, so HTTP backs off on a busy daemon. */
 	charge_since(scraper, scraper->asked_ns, scraper->asked_cpu_ns);
 }
 

@@ -132,8 +132,9 @@ static int set_up_fixture(void **state)
 	fixture.tasks = (struct task_table){ &fixture.binaries };
 	*state = &fixture;
 	binaries_init(&fixture.binaries, true);
-	task_table_map(&fixture.tasks, 0, 0,
-		       &(struct binary_region){ CODE, CODE + 0x1000, .path = "" });
+	task_table_apply(&fixture.tasks,
+			 &(struct perf_record){ PERF_RECORD_MMAP2,
+						.region = { CODE, CODE + 0x1000, .path = "" } });
 	return 0;
 }
 
@@ -265,7 +266,8 @@ static void test_a_sample_in_exec_has_no_stack_to_miss(void **state)
 {
 	struct unwind_fixture *fixture = *state;
 
-	task_table_rename(&fixture->tasks, 0, 0, "new", true);
+	task_table_apply(&fixture->tasks,
+			 &(struct perf_record){ PERF_RECORD_COMM, .comm = { "new", true } });
 	for (int i = 0; i < 3; i++) {
 		const struct perf_record_sample sample = { .in_user_mode = i == 1,
 							   .abi = PERF_SAMPLE_REGS_ABI_64 };
