@@ -8,7 +8,7 @@ noinst_LIBRARIES += daemon/libdaemon.a
 daemon_libdaemon_a_SOURCES = \
 	daemon/config.c daemon/config.h \
 	daemon/config_file.c \
-	daemon/privileges.c daemon/privileges.h \
+	daemon/privileges.c \
 	daemon/service.c daemon/service.h \
 	daemon/settings.c daemon/settings.h
 

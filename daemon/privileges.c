@@ -1,6 +1,6 @@
 /* SPDX-License-Identifier: MIT */
 /* Finds out which capabilities counting needs on this kernel, and drops the rest. */
-#include "daemon/privileges.h"
+#include "daemon/service.h"
 
 #include <sys/capability.h>
 #include <sys/prctl.h>
@@ -58,7 +58,7 @@ static int narrow_bounding_set(cap_t kept)
 	return 0;
 }
 
-int privileges_drop(struct monitor *monitor)
+int service_drop_privileges(struct monitor *monitor)
 {
 	CLEANUP(cap_freep) cap_t held = cap_get_proc();
 	CLEANUP(cap_freep) cap_t kept = cap_init();

@@ -7,7 +7,6 @@
 #include <sys/resource.h>
 #include <systemd/sd-daemon.h>
 
-#include "daemon/privileges.h"
 #include "daemon/server/http/http.h"
 #include "daemon/server/socket/listener.h"
 #include "daemon/server/socket/server.h"
@@ -80,25 +79,17 @@ static struct problem describe_pending_restart(const struct config *running,
 	return names;
 }
 
-static struct detection_options detection_options_of(const struct config *config)
-{
-	return (struct detection_options){ config->state_dir, config->cost, config->work,
-					   config->fleet_norms, config->detect_interval_ns };
-}
-
 static int reload(struct service *service, struct problem *why)
 {
 	CLEANUP(config_done) struct config config = {};
-	struct detection_options detection;
 	int r = config_load(service->args, why, &config);
 
 	if (r < 0)
 		return r;
 
 	monitor_reconfigure(service->monitor, &config.match, config.interval_ns);
-	detection = detection_options_of(&config);
 	if (service->detection)
-		detection_reconfigure(service->detection, &detection);
+		detection_reconfigure(service->detection, &config.detection);
 	log_set_level(config.log_level);
 	SWAP(service->reloaded, config);
 	return 0;
@@ -177,14 +168,14 @@ static int check_chosen_events(const struct service *service, struct problem *wh
 {
 	Cgperf__V1__Status status = CGPERF__V1__STATUS__INIT;
 	CLEANUP(arena_done) struct arena arena = {};
-	const struct config *config = service->config;
+	const struct detection_options *options = &service->config->detection;
 
 	monitor_fill_status(service->monitor, &arena, &status);
 	for (size_t i = 0; i < status.n_events; i++) {
 		const Cgperf__V1__EventStatus *event = status.events[i];
-		bool is_cost = streq(event->event, config->cost);
+		bool is_cost = streq(event->event, options->cost);
 
-		if ((is_cost || streq(event->event, config->work)) && event->has_missing &&
+		if ((is_cost || streq(event->event, options->work)) && event->has_missing &&
 		    event->missing == MISSING(NOT_SUPPORTED))
 			return problem_set(why, -ENOTRECOVERABLE,
 					   "%s = %s cannot be counted on this host; choose another "
@@ -246,7 +237,6 @@ static int start_monitor(struct service *service, uint64_t max_descriptors, stru
 static int start(struct service *service, struct problem *why)
 {
 	const struct config *config = service->config;
-	struct detection_options detection = detection_options_of(config);
 	struct service_limits limits = divide_descriptors(config, raise_descriptor_limit());
 	int r = require_free_descriptors(DESCRIPTORS_TO_START, why) ?:
 								      loop_new(why, &service->base);
@@ -259,10 +249,11 @@ static int start(struct service *service, struct problem *why)
 	r = listener_init(config->socket, why, &service->listener);
 	if (r == 0)
 		r = start_monitor(service, limits.counter_descriptors, why);
-	if (r == 0 && config->detects && config->cost)
+	if (r == 0 && config->detects && config->detection.cost)
 		r = check_chosen_events(service, why);
 	if (r == 0 && config->detects)
-		detection_new(service->base, service->monitor, &detection, &service->detection);
+		detection_new(service->base, service->monitor, &config->detection,
+			      &service->detection);
 	if (r == 0 && config->serves_http)
 		r = http_api_new(service->base, &config->listen, limits.http_clients,
 				 service->monitor, service->detection, why, &service->http);
@@ -271,7 +262,7 @@ static int start(struct service *service, struct problem *why)
 	if (r < 0)
 		return r;
 
-	r = privileges_drop(service->monitor);
+	r = service_drop_privileges(service->monitor);
 	if (r < 0)
 		return problem_set(why, r, "cannot drop capabilities: %s", strerror(-r));
 

@@ -55,7 +55,7 @@ static int parse_state_dir(char *value, struct config *config, struct problem *w
 {
 	if (file_exists(AT_FDCWD, value) && !is_folder(value))
 		return problem_set(why, -EINVAL, "%s is not a folder; choose another path", value);
-	config->state_dir = value;
+	config->detection.state_dir = value;
 	return 0;
 }
 
@@ -244,7 +244,7 @@ static int parse_interval(char *value, struct config *config, struct problem *wh
 
 static int parse_detect_interval(char *value, struct config *config, struct problem *why)
 {
-	return parse_period(value, MAX_DETECT_INTERVAL_NS, why, &config->detect_interval_ns);
+	return parse_period(value, MAX_DETECT_INTERVAL_NS, why, &config->detection.interval_ns);
 }
 
 static int parse_detect(char *value, struct config *config, struct problem *why)
@@ -260,20 +260,20 @@ static int parse_detect(char *value, struct config *config, struct problem *why)
 
 static int parse_cost(char *value, struct config *config, struct problem *why)
 {
-	config->cost = value;
+	config->detection.cost = value;
 	return 0;
 }
 
 static int parse_work(char *value, struct config *config, struct problem *why)
 {
-	config->work = value;
+	config->detection.work = value;
 	return 0;
 }
 
 /* The file may appear later, and its disk may hang, so it is not opened here. */
 static int parse_fleet_norms(char *value, struct config *config, struct problem *why)
 {
-	config->fleet_norms = strcasecmp(value, "off") == 0 ? NULL : value;
+	config->detection.fleet_norms = strcasecmp(value, "off") == 0 ? NULL : value;
 	return 0;
 }
 
@@ -390,17 +390,17 @@ static const char *default_event(const struct config *config, const char *plain,
 
 int settings_reconcile(struct config *config, struct problem *why)
 {
-	if (!config->cost && !config->work)
+	const char **cost = &config->detection.cost, **work = &config->detection.work;
+
+	if (!*cost && !*work)
 		return 0;
 
-	config->cost = config->cost ?: default_event(config, "cycles", EVENT_ROLE_CYCLES);
-	config->work =
-		config->work ?: default_event(config, "instructions", EVENT_ROLE_INSTRUCTIONS);
-	if (is_same_event(config->cost, config->work))
+	*cost = *cost ?: default_event(config, "cycles", EVENT_ROLE_CYCLES);
+	*work = *work ?: default_event(config, "instructions", EVENT_ROLE_INSTRUCTIONS);
+	if (is_same_event(*cost, *work))
 		return problem_set(why, -EINVAL, "cost and work are both %s; choose two events",
-				   config->cost);
-	return resolve_event(config, "cost", &config->cost, why) ?:
-		       resolve_event(config, "work", &config->work, why);
+				   *cost);
+	return resolve_event(config, "cost", cost, why) ?: resolve_event(config, "work", work, why);
 }
 
 void setting_clear(const struct setting *setting, struct config *config)

@@ -2,6 +2,7 @@
 /* The table of settings, each of which is both a flag and a key in the file. */
 #pragma once
 
+#include "daemon/detector/detection.h"
 #include "daemon/server/http/address.h"
 #include "lib/perf/engine.h"
 #include "lib/util/strv.h"
@@ -11,7 +12,6 @@
 /* The parsed values of all settings. */
 struct config {
 	const char *socket;
-	const char *state_dir;
 	const char *root;
 	const char *host_root;
 	const char *mesos_work_dir;
@@ -25,9 +25,7 @@ struct config {
 	struct cpu_mask cpus;
 	int log_level;
 	bool detects;
-	uint64_t detect_interval_ns;
-	const char *cost, *work; /* both NULL unless one is given */
-	const char *fleet_norms; /* or NULL */
+	struct detection_options detection;
 
 	/* These are each setting's values as they were given. The strings above point into them. */
 	struct strv given[CONFIG_MAX_SETTINGS];
@@ -59,8 +57,7 @@ MUST_CHECK int settings_reconcile(struct config *config, struct problem *why);
 /* Removes the values that a setting has been given so far. */
 void setting_clear(const struct setting *setting, struct config *config);
 
-/* Finds a setting, comparing as suggestion_name_matches() does. Returns NULL and why if there is
- * none. */
+/* Finds a setting as suggestion_name_matches() compares names, or returns NULL and why. */
 const struct setting *setting_find(const char *name, struct problem *why);
 
 void config_done(struct config *config);

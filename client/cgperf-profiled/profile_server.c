@@ -106,17 +106,9 @@ static const char *media_type_of(const struct profile_request *parameters)
 static void send_profile(struct profile_server_job *job, char *report)
 {
 	struct evbuffer *body = evhttp_request_get_output_buffer(job->request);
-	struct evbuffer_file_segment *file = ALLOC_CHECK(
-		evbuffer_file_segment_new(TAKE_FD(job->worker.profile_fd), 0, -1,
-					  EVBUF_FS_CLOSE_ON_FREE | EVBUF_FS_DISABLE_SENDFILE));
 
-	/* This maps the file, which can fail for a huge profile. libevent then frees it. */
-	if (evbuffer_add_file_segment(body, file, 0, -1) < 0) {
-		fail_job(job, HTTP_INTERNAL, "out of memory");
-		return;
-	}
-	evbuffer_file_segment_free(file);
-
+	if (evbuffer_add_file(body, TAKE_FD(job->worker.profile_fd), 0, -1) < 0)
+		alloc_fail();
 	for (const char *line; (line = strsep(&report, "\n"));) {
 		log_info(LOG_TOPIC, "%s", line);
 		http_server_add_header(job->request, "Cgperf-Report", line);

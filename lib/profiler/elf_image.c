@@ -231,26 +231,21 @@ static bool is_debug_file_of(const struct elf_image *image, int fd)
 				  has_checksum(&debug, image->debug_crc);
 }
 
-static void list_debug_paths(const struct elf_image *image, const char *path, struct strv *paths)
+int elf_image_open_debug_file(const struct elf_image *image, int root_fd, const char *path)
 {
 	int folder = (int)((strrchr(path, '/') ?: path) - path);
 	const char *id = image->build_id, *link = image->debug_link;
-
-	if (*id)
-		strv_addf(paths, DEBUG_FOLDER "/.build-id/%.2s/%s.debug", id, id + 2);
-	if (!link)
-		return;
-	strv_addf(paths, "%.*s/%s", folder, path, link);
-	strv_addf(paths, "%.*s/.debug/%s", folder, path, link);
-	strv_addf(paths, DEBUG_FOLDER "%.*s/%s", folder, path, link);
-}
-
-int elf_image_open_debug_file(const struct elf_image *image, int root_fd, const char *path)
-{
 	CLEANUP(strv_done) struct strv paths = {};
 	struct stat st;
 
-	list_debug_paths(image, path, &paths);
+	if (*id)
+		strv_addf(&paths, DEBUG_FOLDER "/.build-id/%.2s/%s.debug", id, id + 2);
+	if (link) {
+		strv_addf(&paths, "%.*s/%s", folder, path, link);
+		strv_addf(&paths, "%.*s/.debug/%s", folder, path, link);
+		strv_addf(&paths, DEBUG_FOLDER "%.*s/%s", folder, path, link);
+	}
+
 	for (size_t i = 0; i < paths.n; i++) {
 		CLEANUP(closep) int fd = untrusted_open(root_fd, paths.items[i], &st);
 

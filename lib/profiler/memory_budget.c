@@ -12,9 +12,8 @@
 
 void memory_budget_init(uint64_t bytes, struct memory_budget *ret)
 {
-	*ret = (struct memory_budget){ bytes, -1 };
-	if (getrlimit(RLIMIT_DATA, &ret->original_limit) == 0)
-		ret->statm_fd = open("/proc/self/statm", O_RDONLY | O_CLOEXEC);
+	*ret = (struct memory_budget){ bytes, open("/proc/self/statm", O_RDONLY | O_CLOEXEC) };
+	getrlimit(RLIMIT_DATA, &ret->original_limit);
 }
 
 void memory_budget_done(struct memory_budget *budget)

@@ -67,11 +67,6 @@ static void offer(const struct symbols_tree *tree, const struct symbols_query *s
 	}
 }
 
-static struct symbols_tree tree_over(struct symbols_query *queries, size_t n)
-{
-	return (struct symbols_tree){ xcalloc(n, sizeof(*queries)), queries, n };
-}
-
 /* Pushes the symbols of the inner nodes down to the queries, and frees the tree. */
 static void tree_done(struct symbols_tree *tree)
 {
@@ -96,7 +91,7 @@ static uint64_t elf_precedence(const GElf_Sym *symbol, const char *name)
 
 void symbols_from_elf(Elf *elf, Elf_Scn *table, struct symbols_query *queries, size_t n)
 {
-	CLEANUP(tree_done) struct symbols_tree tree = tree_over(queries, n);
+	CLEANUP(tree_done) struct symbols_tree tree = { xcalloc(n, sizeof(*queries)), queries, n };
 	Elf_Data *data = elf_getdata(table, NULL), *names;
 	GElf_Shdr header;
 	GElf_Sym symbol;
@@ -154,7 +149,7 @@ static bool take_hex(char **cursor, uint64_t *ret)
 uint64_t symbols_from_perf_map(FILE *map, uint64_t max_bytes, struct symbols_query *queries,
 			       size_t n)
 {
-	CLEANUP(tree_done) struct symbols_tree tree = tree_over(queries, n);
+	CLEANUP(tree_done) struct symbols_tree tree = { xcalloc(n, sizeof(*queries)), queries, n };
 	uint64_t bytes_left = max_bytes;
 	char line[MAX_LINE_BYTES];
 

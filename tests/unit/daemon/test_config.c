@@ -96,7 +96,7 @@ static void test_every_setting_takes_effect(void **state)
 	assert_false(config.all_cpus);
 	assert_int_equal(config.cpus.bits[0], 0x102);
 	assert_string_equal(config.host_root, "v2");
-	assert_string_equal(config.state_dir, "state");
+	assert_string_equal(config.detection.state_dir, "state");
 	assert_int_equal(config.log_level, LOG_DEBUG);
 }
 
@@ -107,14 +107,14 @@ static void test_the_detectors_settings(void **state)
 				 "--work cache-misses");
 
 	assert_true(usual.detects);
-	assert_int_equal(usual.detect_interval_ns, 5 * SECOND);
-	assert_true(!usual.cost && !usual.work && !usual.fleet_norms);
+	assert_int_equal(usual.detection.interval_ns, 5 * SECOND);
+	assert_true(!usual.detection.cost && !usual.detection.work && !usual.detection.fleet_norms);
 
 	assert_false(chosen.detects);
-	assert_int_equal(chosen.detect_interval_ns, 60 * SECOND);
-	assert_string_equal(chosen.fleet_norms, "absent.csv");
-	assert_string_equal(chosen.cost, "cycles");
-	assert_string_equal(chosen.work, "cache-misses");
+	assert_int_equal(chosen.detection.interval_ns, 60 * SECOND);
+	assert_string_equal(chosen.detection.fleet_norms, "absent.csv");
+	assert_string_equal(chosen.detection.cost, "cycles");
+	assert_string_equal(chosen.detection.work, "cache-misses");
 
 	expect_refusal("events = cycles, branches\n", "--cost cpu-clock --work branches",
 		       "cost = cpu-clock is not counted", "choose from cycles, branches");
@@ -130,11 +130,11 @@ static void test_cost_and_work_in_any_spelling(void **state)
 	CONFIG implied = accepted("events = cpu-cycles, branches\n", "--work branch-instructions");
 	CONFIG user = accepted("events = cycles:u, branches:u\n", "--work branches:u");
 
-	assert_string_equal(user.cost, "cycles:u");
-	assert_string_equal(alias.cost, "cycles");
-	assert_string_equal(alias.work, "faults:u");
-	assert_string_equal(implied.cost, "cpu-cycles");
-	assert_string_equal(implied.work, "branches");
+	assert_string_equal(user.detection.cost, "cycles:u");
+	assert_string_equal(alias.detection.cost, "cycles");
+	assert_string_equal(alias.detection.work, "faults:u");
+	assert_string_equal(implied.detection.cost, "cpu-cycles");
+	assert_string_equal(implied.detection.work, "branches");
 
 	expect_refusal("", "--cost cycles:u", "cost = cycles:u is not counted", "add it to events");
 	expect_refusal("", "--cost nonsense", "cost = nonsense is not counted", "add it to events");
@@ -177,9 +177,9 @@ static void test_values_in_other_letter_case(void **state)
 				 "");
 
 	expect_list("events", &config.events, "CYCLES Page-Faults");
-	assert_string_equal(config.cost, "CYCLES");
-	assert_string_equal(config.work, "Page-Faults");
-	assert_int_equal(config.detect_interval_ns, 2 * SECOND);
+	assert_string_equal(config.detection.cost, "CYCLES");
+	assert_string_equal(config.detection.work, "Page-Faults");
+	assert_int_equal(config.detection.interval_ns, 2 * SECOND);
 	assert_int_equal(config.log_level, LOG_DEBUG);
 	assert_false(config.serves_http);
 }
