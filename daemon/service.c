@@ -25,6 +25,8 @@
 #define DESCRIPTORS_TO_START 32
 /* These are enough for one client, a container's folders and files, and the next client. */
 #define DESCRIPTORS_TO_SERVE 16
+/* These are kept from clients, for saving the norms at exit. */
+#define DESCRIPTORS_TO_SAVE 4
 /* systemd is pinged this often in each watchdog period, so that one late ping does no harm. */
 #define WATCHDOG_PINGS 3
 
@@ -45,6 +47,7 @@ struct service {
 	struct socket_server *server;
 	struct http_api *http; /* or NULL */
 	struct event *events[4];
+	int spare_fds[DESCRIPTORS_TO_SAVE]; /* only with a detection */
 };
 
 static void service_done(struct service *service)
@@ -265,6 +268,8 @@ static int start(struct service *service, struct problem *why)
 	r = service_drop_privileges(service->monitor);
 	if (r < 0)
 		return problem_set(why, r, "cannot drop capabilities: %s", strerror(-r));
+	for (size_t i = 0; service->detection && i < DESCRIPTORS_TO_SAVE; i++)
+		service->spare_fds[i] = open("/", O_PATH | O_CLOEXEC);
 
 	if (limits.socket_clients < SOCKET_MAX_CLIENTS)
 		log_warning(
@@ -300,9 +305,8 @@ int service_run(const struct config_args *args, const struct config *config, str
 	if (service.detection) {
 		detection_close_incidents(service.detection);
 		socket_server_flush_incidents(service.server);
-		/* The clients may hold every descriptor. */
-		socket_server_free(TAKE_PTR(service.server));
-		http_api_free(TAKE_PTR(service.http));
+		for (size_t i = 0; i < DESCRIPTORS_TO_SAVE; i++)
+			closep(&service.spare_fds[i]);
 		detection_save_norms(service.detection);
 	}
 	return 0;
