@@ -12,7 +12,6 @@ client_cgperf_libcommand_a_SOURCES = \
 	client/cgperf/incidents.c \
 	client/cgperf/profile.c \
 	client/cgperf/stat.c \
-	client/cgperf/stat_table.c client/cgperf/stat_table.h \
 	client/cgperf/status.c \
 	client/cgperf/top.c \
 	client/cgperf/watch.c

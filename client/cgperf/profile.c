@@ -144,13 +144,11 @@ static int open_target(const struct cli *cli, struct profile_session *session)
 {
 	const char *selector = cli->args[0];
 	struct problem why;
-	char title[32];
 	int r;
 
 	if (session->pid) {
 		r = profile_target_init_pid(session->pid, !session->no_children, &why,
 					    &session->target);
-		snprintf(title, sizeof(title), "pid %" PRIu64, session->pid);
 	} else if (selector[0] == '/') {
 		r = profile_target_init_cgroup(selector, 0, !session->no_children, &why,
 					       &session->target);
@@ -164,7 +162,8 @@ static int open_target(const struct cli *cli, struct profile_session *session)
 	}
 	if (r < 0)
 		return cli_fail("%s", why.text);
-	session->title = escape_leniently(session->pid ? title : selector);
+	session->title =
+		session->pid ? xasprintf("pid %" PRIu64, session->pid) : escape_leniently(selector);
 	return EXIT_SUCCESS;
 }
 

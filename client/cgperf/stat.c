@@ -1,7 +1,6 @@
 /* SPDX-License-Identifier: MIT */
 /* cgperf stat: asks the daemon for one snapshot, and prints it in the chosen format. */
 #include "client/cgperf/common/cli.h"
-#include "client/cgperf/stat_table.h"
 #include "lib/util/parse.h"
 #include "proto/mesos.h"
 
@@ -33,7 +32,7 @@ static void print(const Cgperf__V1__Snapshot *snapshot, enum stat_format format)
 		if (size > 0)
 			fwrite(bytes, 1, size, stdout);
 	} else if (snapshot->n_containers > 0 || snapshot->n_unmatched == 0) {
-		stat_table_print(snapshot);
+		cli_print_table(snapshot);
 		if (snapshot->n_containers == 0)
 			cli_print_wrapped(0, "",
 					  "No containers were found. "

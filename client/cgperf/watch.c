@@ -9,11 +9,11 @@
 #include "client/cgperf/recording/anonymize.h"
 #include "client/cgperf/recording/reader.h"
 #include "client/cgperf/recording/writer.h"
-#include "client/cgperf/stat_table.h"
 #include "lib/util/escape.h"
 
 struct watch_selector {
 	char *text; /* as the daemon echoes it */
+	char *name; /* for messages, in which --anonymize must not give it away */
 	bool matched, reported;
 };
 
@@ -39,23 +39,13 @@ struct watch_state {
 
 static void watch_done(struct watch_state *watch)
 {
-	for (size_t i = 0; i < watch->n_selectors; i++)
+	for (size_t i = 0; i < watch->n_selectors; i++) {
 		free(watch->selectors[i].text);
+		free(watch->selectors[i].name);
+	}
 	free(watch->selectors);
 	recording_finish(watch->writer);
 	cgperf_close(watch->client);
-}
-
-/* Returns what messages call a selector, which --anonymize must not give away. */
-static struct problem selector_name(const struct watch_state *watch, size_t i)
-{
-	struct problem name;
-
-	if (watch->anonymize)
-		problem_format(&name, "selector %zu", i + 1);
-	else
-		problem_format(&name, "\"%s\"", watch->selectors[i].text);
-	return name;
 }
 
 static void note_unmatched(struct watch_state *watch, const Cgperf__V1__Snapshot *snapshot)
@@ -72,11 +62,9 @@ static void note_unmatched(struct watch_state *watch, const Cgperf__V1__Snapshot
 		if ((selector->matched && !ambiguous) || TAKE(selector->reported, true))
 			continue;
 		if (ambiguous)
-			cli_notice("%s begins more than one id; give more digits",
-				   selector_name(watch, i).text);
+			cli_notice("%s begins more than one id; give more digits", selector->name);
 		else
-			cli_notice("no container matches %s yet; waiting for one",
-				   selector_name(watch, i).text);
+			cli_notice("no container matches %s yet; waiting for one", selector->name);
 	}
 }
 
@@ -86,7 +74,7 @@ static int report_never_matched(const struct watch_state *watch)
 
 	for (size_t i = 0; watch->n_snapshots > 0 && i < watch->n_selectors; i++)
 		if (!watch->selectors[i].matched)
-			status = cli_fail("no container matched %s", selector_name(watch, i).text);
+			status = cli_fail("no container matched %s", watch->selectors[i].name);
 	return status;
 }
 
@@ -122,7 +110,7 @@ static int print(const struct watch_state *watch, const Cgperf__V1__Snapshot *sn
 		       human_time(snapshot->time_ns, localtime_r).text,
 		       (int)(snapshot->time_ns % NS_PER_S / NS_PER_MS),
 		       is_average ? "  averages over each container's whole life" : "");
-		stat_table_print(snapshot);
+		cli_print_table(snapshot);
 	}
 	return cli_flush();
 }
@@ -330,8 +318,13 @@ static int run(struct cli *cli)
 		return watch_run(&watch);
 
 	watch.selectors = xcalloc(cli->n_args + 1, sizeof(*watch.selectors));
-	for (int i = 0; i < cli->n_args; i++)
-		watch.selectors[watch.n_selectors++].text = escape_leniently(cli->args[i]);
+	for (int i = 0; i < cli->n_args; i++) {
+		char *text = escape_leniently(cli->args[i]);
+		char *name = watch.anonymize ? xasprintf("selector %d", i + 1) :
+					       xasprintf("\"%s\"", text);
+
+		watch.selectors[watch.n_selectors++] = (struct watch_selector){ text, name };
+	}
 	cli_add_selectors(cli);
 	if (cli_connect(cli, &watch.client) != EXIT_SUCCESS)
 		return EXIT_FAILURE;

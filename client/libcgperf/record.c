@@ -9,6 +9,7 @@
 struct record_location {
 	const ProtobufCMessage *message; /* NULL if it, or one on the way, is absent */
 	const ProtobufCFieldDescriptor *field;
+	size_t count; /* of its values */
 };
 
 static int locate(const struct cgperf_record *record, const char *path, struct record_location *ret)
@@ -30,25 +31,18 @@ static int locate(const struct cgperf_record *record, const char *path, struct r
 		field = protobuf_c_message_descriptor_get_field_by_name(type, name);
 		if (!field)
 			return -ENOENT;
-		if (path[length] == '\0') {
-			*ret = (struct record_location){ message, field };
+		*ret = (struct record_location){ message, field,
+						 message ? reflect_count(message, field) : 0 };
+		if (path[length] == '\0')
 			return 0;
-		}
 
 		if (field->type != PROTOBUF_C_TYPE_MESSAGE ||
 		    field->label == PROTOBUF_C_LABEL_REPEATED)
 			return -EINVAL;
-		message = message && reflect_count(message, field) ?
-				  *(ProtobufCMessage *const *)reflect_value(message, field, 0) :
-				  NULL;
+		message = ret->count ? *(void *const *)reflect_value(message, field, 0) : NULL;
 		type = field->descriptor;
 		path += length + 1;
 	}
-}
-
-static size_t count_at(const struct record_location *at)
-{
-	return at->message ? reflect_count(at->message, at->field) : 0;
 }
 
 /* Finds a single value. Both strings and enums count as PROTOBUF_C_TYPE_STRING. */
@@ -67,7 +61,7 @@ static int get(const struct cgperf_record *record, const char *path, ProtobufCTy
 		    type ||
 	    at.field->label == PROTOBUF_C_LABEL_REPEATED)
 		return -EINVAL;
-	if (count_at(&at) == 0)
+	if (at.count == 0)
 		return -ENODATA;
 
 	value = reflect_value(at.message, at.field, 0);
@@ -108,7 +102,7 @@ size_t cgperf_count(const struct cgperf_record *record, const char *field)
 {
 	struct record_location at;
 
-	return locate(record, field, &at) < 0 ? 0 : count_at(&at);
+	return locate(record, field, &at) < 0 ? 0 : at.count;
 }
 
 static const void *pointer_at(const struct cgperf_record *record, const char *field,
@@ -116,7 +110,7 @@ static const void *pointer_at(const struct cgperf_record *record, const char *fi
 {
 	struct record_location at;
 
-	if (locate(record, field, &at) < 0 || at.field->type != type || i >= count_at(&at))
+	if (locate(record, field, &at) < 0 || at.field->type != type || i >= at.count)
 		return NULL;
 	return *(void *const *)reflect_value(at.message, at.field, i);
 }

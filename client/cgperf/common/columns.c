@@ -18,8 +18,8 @@
 /* Names stay recognizable if the first column keeps this much, or two fifths of the width. */
 #define MIN_FIRST_WIDTH 20
 
-/* Up to COLUMN_RATE, which stands for one column for each event, the index is the kind. */
-static const struct column columns[] = {
+/* COLUMN_RATE stands for one column for each event. */
+const struct column column_table[] = {
 	{ "CONTAINER", COLUMN_NAME, 0 },
 	{ "ID", COLUMN_ID, 6 },
 	{ "RUNTIME", COLUMN_RUNTIME, 3 },
@@ -43,14 +43,9 @@ static const struct column columns[] = {
 	{ "IO-WAIT", COLUMN_DURATION, 11, COLUMN_TOTAL(io_wait_ns) },
 };
 
-const struct column *column_of_kind(enum column_kind kind)
-{
-	return &columns[kind];
-}
-
 struct column column_of_event(const char *event)
 {
-	struct column column = columns[COLUMN_RATE];
+	struct column column = column_table[COLUMN_RATE];
 
 	column.name = event ?: "";
 	snprintf(column.title, sizeof(column.title), "%.60s/s", column.name);
@@ -59,8 +54,8 @@ struct column column_of_event(const char *event)
 
 bool column_may_exist(const char *title)
 {
-	for (size_t i = 0; i < ARRAY_SIZE(columns); i++)
-		if (*title && strcasecmp(title, columns[i].title) == 0)
+	for (size_t i = 0; i < ARRAY_SIZE(column_table); i++)
+		if (*title && strcasecmp(title, column_table[i].title) == 0)
 			return true;
 	return strcasecmp(strrchr(title, '/') ?: "", "/s") == 0;
 }
@@ -235,11 +230,11 @@ size_t column_list(const Cgperf__V1__Snapshot *snapshot, struct column *ret, siz
 	const Cgperf__V1__Container *host = snapshot_host(snapshot);
 	size_t n = 0;
 
-	for (size_t i = 0; i < ARRAY_SIZE(columns); i++)
+	for (size_t i = 0; i < ARRAY_SIZE(column_table); i++)
 		for (size_t j = 0; n < capacity && j < (i == COLUMN_RATE ? host->n_counters : 1);
 		     j++) {
 			ret[n] = i == COLUMN_RATE ? column_of_event(host->counters[j]->event) :
-						    columns[i];
+						    column_table[i];
 			n += rank(snapshot, &ret[n]);
 		}
 	return n;

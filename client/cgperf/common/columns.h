@@ -45,8 +45,8 @@ struct column {
 	.has_offset = offsetof(Cgperf__V1__Usage, has_##field)
 #define COLUMN_GAUGE(field) COLUMN_TOTAL(field), .is_gauge = true
 
-/* Returns the only column of a kind that comes before COLUMN_RATE. */
-const struct column *column_of_kind(enum column_kind kind);
+/* Every column but the events'. For the kinds before COLUMN_RATE, the index is the kind. */
+extern const struct column column_table[];
 
 /* Returns a column for an event's rate, which borrows the event's name. */
 struct column column_of_event(const char *event);

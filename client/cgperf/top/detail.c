@@ -82,7 +82,7 @@ static void write_rates(struct detail *detail)
 
 	begin_section(detail, "rates");
 	for (enum column_kind kind = COLUMN_CPUS; kind <= COLUMN_MISS_RATIO; kind++)
-		write_cell(detail, column_of_kind(kind));
+		write_cell(detail, &column_table[kind]);
 	if (!*detail->heading)
 		text_layout_item(detail->layout, "over %s", format_duration(window_ns).text);
 }
@@ -99,7 +99,7 @@ static void write_range(struct detail *detail, enum column_kind kind)
 		return;
 	if (*detail->heading)
 		text_layout_heading(detail->layout, TAKE(detail->heading, ""));
-	text_layout_item(detail->layout, "%s %s to %s", column_of_kind(kind)->title,
+	text_layout_item(detail->layout, "%s %s to %s", column_table[kind].title,
 			 human_decimal(least).text, human_decimal(most).text);
 }
 

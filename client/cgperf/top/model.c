@@ -153,7 +153,7 @@ static void record_history(struct model *model, struct model_row *row)
 	uint64_t gap = min_u64(model->step - row->recorded, MODEL_HISTORY);
 
 	for (enum column_kind kind = COLUMN_CPUS; kind <= COLUMN_CPI; kind++) {
-		double value = model_cell(model, row, column_of_kind(kind)).number;
+		double value = model_cell(model, row, &column_table[kind]).number;
 		float *history = row->history[kind == COLUMN_CPI];
 
 		model->summary.has_cpi |= kind == COLUMN_CPI && !isnan(value);

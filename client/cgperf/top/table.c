@@ -35,11 +35,6 @@ static char *text_of(const struct model *model, const struct model_row *row,
 			 model_is_nested(row) ? " (nested)" : "", state, mark);
 }
 
-static enum column_kind charted_kind(const struct top_table *table)
-{
-	return model_summary(table->model)->has_cpi ? COLUMN_CPI : COLUMN_CPUS;
-}
-
 static size_t width_of(const struct top_table *table, const struct column *column)
 {
 	bool has_unit = column->kind == COLUMN_BYTES || column->kind == COLUMN_DURATION;
@@ -64,6 +59,7 @@ void top_table_fit(struct top_table *table)
 	size_t room = max_u64(saturating_sub(COLS, 1), 1), spare;
 	struct column *history = NULL;
 
+	table->charted = model_summary(table->model)->has_cpi ? COLUMN_CPI : COLUMN_CPUS;
 	for (size_t i = 0; i < view->n_columns; i++) {
 		struct column *column = &table->columns[table->n_columns++];
 
@@ -73,7 +69,7 @@ void top_table_fit(struct top_table *table)
 			column->priority = 0;
 			table->sorted = column;
 		}
-		if (column->kind == charted_kind(table)) {
+		if (column->kind == table->charted) {
 			history = &table->columns[table->n_columns++];
 			*history = (struct column){ "", COLUMN_HISTORY, HISTORY_PRIORITY };
 			history->width =
@@ -126,7 +122,7 @@ static void draw_history(const struct top_table *table, int y, int x, size_t wid
 	static const char *const bars[2][N_LEVELS] = { { "_", ".", ":", "=", "+", "*", "#" },
 						       { "▁", "▂", "▃", "▄", "▅", "▆", "▇" } };
 	const char *const *glyphs = bars[terminal_has_unicode()];
-	enum column_kind kind = charted_kind(table);
+	enum column_kind kind = table->charted;
 	/* The selected row is no exception, since bars in reverse video read as their opposite. */
 	attr_t style = row->exited ? A_DIM : TERMINAL_HISTORY;
 	double peak = kind == COLUMN_CPUS ? MIN_CPUS_PEAK : DBL_MIN;

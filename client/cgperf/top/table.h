@@ -13,6 +13,7 @@ struct top_table {
 	struct column columns[COLUMN_MAX]; /* the view's, and the history */
 	size_t n_columns;
 	const struct column *sorted;
+	enum column_kind charted; /* in the history */
 };
 
 /* Chooses the columns for the screen's width. The first two fields must be set. */

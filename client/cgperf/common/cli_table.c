@@ -1,12 +1,10 @@
 /* SPDX-License-Identifier: MIT */
 /* Turns a snapshot into a table with a row for each container and the host, and adds footnotes. */
-#include "client/cgperf/stat_table.h"
-
 #include "client/cgperf/common/cli.h"
 #include "client/cgperf/common/columns.h"
 #include "client/cgperf/common/footnotes.h"
 
-struct stat_table {
+struct cli_table {
 	const Cgperf__V1__Container **rows; /* The host's is last. */
 	size_t n_rows;
 	struct column columns[COLUMN_MAX];
@@ -25,7 +23,7 @@ static int busiest_first(const void *left, const void *right)
 	return strverscmp(a->id ?: "", b->id ?: "");
 }
 
-static void add_cells(struct stat_table *table, const Cgperf__V1__Container *row)
+static void add_cells(struct cli_table *table, const Cgperf__V1__Container *row)
 {
 	CLEANUP(freep) char *title = column_container_title(row);
 	struct short_text buffer;
@@ -39,7 +37,7 @@ static void add_cells(struct stat_table *table, const Cgperf__V1__Container *row
 	}
 }
 
-static void print_cells(const struct stat_table *table)
+static void print_cells(const struct cli_table *table)
 {
 	size_t last = table->n_columns - 1;
 
@@ -64,7 +62,7 @@ static void print_cells(const struct stat_table *table)
 	}
 }
 
-static void print_footnotes(const struct stat_table *table, bool left_out_columns)
+static void print_footnotes(const struct cli_table *table, bool left_out_columns)
 {
 	CLEANUP(strv_done) struct strv sentences = {};
 	struct footnotes notes = {};
@@ -89,10 +87,10 @@ static void print_footnotes(const struct stat_table *table, bool left_out_column
 				  sentences.items[i]);
 }
 
-void stat_table_print(const Cgperf__V1__Snapshot *snapshot)
+void cli_print_table(const Cgperf__V1__Snapshot *snapshot)
 {
 	size_t n = snapshot->n_containers, n_left_out = 0, spare;
-	struct stat_table table = { xcalloc(n + 1, sizeof(void *)), n + 1 };
+	struct cli_table table = { xcalloc(n + 1, sizeof(void *)), n + 1 };
 
 	for (size_t i = 0; i <= n; i++)
 		table.rows[i] = i < n ? snapshot->containers[i] : snapshot_host(snapshot);
