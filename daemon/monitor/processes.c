@@ -63,7 +63,7 @@ struct processes *processes_new(const uint32_t *pids, size_t n_pids, usage_field
 		if (fields & BIT(processes->field_of[i]))
 			figures |= BIT(i);
 	}
-	process_trees_new("/proc", pids, n_pids, figures, &processes->trees);
+	processes->trees = process_trees_new("/proc", pids, n_pids, figures);
 	return processes;
 }
 

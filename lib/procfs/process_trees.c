@@ -432,8 +432,8 @@ const struct process_tree *process_trees_get(const struct process_trees *trees, 
 	return index < trees->n ? &trees->items[index] : NULL;
 }
 
-int process_trees_new(const char *proc, const uint32_t *pids, size_t n_pids, unsigned fields,
-		      struct process_trees **ret)
+struct process_trees *process_trees_new(const char *proc, const uint32_t *pids, size_t n_pids,
+					unsigned fields)
 {
 	struct process_trees *trees = xcalloc(1, sizeof(*trees) + n_pids * sizeof(*trees->items));
 	struct sysinfo host;
@@ -452,8 +452,7 @@ int process_trees_new(const char *proc, const uint32_t *pids, size_t n_pids, uns
 	for (size_t i = 0; i < n_pids; i++)
 		if (i == 0 || trees->items[i].pid != trees->items[i - 1].pid)
 			trees->items[trees->n++].pid = trees->items[i].pid;
-	*ret = trees;
-	return 0;
+	return trees;
 }
 
 void process_trees_free(struct process_trees *trees)

@@ -40,8 +40,8 @@ struct process_tree {
 struct process_trees;
 
 /* Begins one reading. `proc` is "/proc", pids may repeat, and `fields` has a bit for each. */
-int process_trees_new(const char *proc, const uint32_t *pids, size_t n_pids, unsigned fields,
-		      struct process_trees **ret);
+struct process_trees *process_trees_new(const char *proc, const uint32_t *pids, size_t n_pids,
+					unsigned fields);
 void process_trees_free(struct process_trees *trees);
 
 /*

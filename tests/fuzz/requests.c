@@ -46,14 +46,14 @@ long no_counters(long number, long a, long b, long c, long d, long e, long f)
 	return -1;
 }
 
-int real_process_trees_new(const char *proc, const uint32_t *pids, size_t n_pids, unsigned figures,
-			   struct process_trees **ret) REAL(process_trees_new);
-int no_processes(const char *proc, const uint32_t *pids, size_t n_pids, unsigned figures,
-		 struct process_trees **ret) WRAPS(process_trees_new);
-int no_processes(const char *proc, const uint32_t *pids, size_t n_pids, unsigned figures,
-		 struct process_trees **ret)
+struct process_trees *real_process_trees_new(const char *proc, const uint32_t *pids, size_t n_pids,
+					     unsigned figures) REAL(process_trees_new);
+struct process_trees *no_processes(const char *proc, const uint32_t *pids, size_t n_pids,
+				   unsigned figures) WRAPS(process_trees_new);
+struct process_trees *no_processes(const char *proc, const uint32_t *pids, size_t n_pids,
+				   unsigned figures)
 {
-	return real_process_trees_new(folder.text, pids, n_pids, figures, ret);
+	return real_process_trees_new(folder.text, pids, n_pids, figures);
 }
 
 static int open_socket(const char *name, bool listens)

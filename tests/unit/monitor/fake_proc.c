@@ -180,8 +180,8 @@ ALSO_WRAPS(pread, __pread64_chk);
 
 __typeof__(process_trees_new) real_process_trees_new REAL(process_trees_new);
 __typeof__(process_trees_new) fake_process_trees_new WRAPS(process_trees_new);
-int fake_process_trees_new(const char *proc, const uint32_t *pids, size_t n_pids, unsigned figures,
-			   struct process_trees **ret)
+struct process_trees *fake_process_trees_new(const char *proc, const uint32_t *pids, size_t n_pids,
+					     unsigned figures)
 {
-	return real_process_trees_new("proc", pids, n_pids, figures, ret);
+	return real_process_trees_new("proc", pids, n_pids, figures);
 }

@@ -16,7 +16,7 @@ static struct process_trees *read_forest(const uint32_t *pids, size_t n_pids, un
 	struct process_trees *trees;
 	bool done = false;
 
-	assert_ok(process_trees_new("proc", pids, n_pids, figures, &trees));
+	trees = process_trees_new("proc", pids, n_pids, figures);
 	while (!done) {
 		uint64_t deadline_ns = host.now_ns + MS;
 
@@ -366,8 +366,7 @@ static void test_a_reading_can_be_abandoned_at_any_point(void **state)
 		for (uint64_t ns = 0; !done; ns += MS / 5) {
 			CLEANUP(process_trees_freep) struct process_trees *trees = NULL;
 
-			assert_ok(process_trees_new("proc", &(uint32_t){ 1 }, 1, ALL_FIGURES,
-						    &trees));
+			trees = process_trees_new("proc", &(uint32_t){ 1 }, 1, ALL_FIGURES);
 			done = process_trees_work(trees, host.now_ns + ns);
 			assert_in_range(open_descriptors(), descriptors, descriptors + 2);
 		}
