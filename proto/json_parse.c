@@ -21,6 +21,12 @@
 #define MAX_TYPO_DISTANCE 2
 /* The check is slow, so only the first few unknown fields get it. */
 #define MAX_TYPO_CHECKS 16
+/* Any integer of so many digits fits exactly in a double, and in 64 bits. */
+#define DOUBLE_DIGITS 15
+#define U64_DIGITS 19
+
+/* Keeps what is rare out of the loops, which are the larger part of an analysis. */
+#define COLD __attribute__((cold))
 
 /*
  * The parse functions move past a value. They return 1 if they stored it, 0 if it is to be left
@@ -36,7 +42,7 @@ struct json_parser {
 static int parse_message(struct json_parser *parser, const ProtobufCMessageDescriptor *type,
 			 void **ret);
 
-static int bad_syntax(struct json_parser *parser, const char *reason)
+COLD static int bad_syntax(struct json_parser *parser, const char *reason)
 {
 	if (!*parser->at)
 		return problem_set(&parser->why, -ENODATA, "the JSON ends early");
@@ -44,7 +50,7 @@ static int bad_syntax(struct json_parser *parser, const char *reason)
 			   parser->at - parser->start + 1, reason);
 }
 
-static int too_large(struct json_parser *parser)
+COLD static int too_large(struct json_parser *parser)
 {
 	return problem_set(&parser->why, -EBADMSG, "more than %d objects or %d values",
 			   JSON_MAX_OBJECTS, JSON_MAX_VALUES);
@@ -52,7 +58,8 @@ static int too_large(struct json_parser *parser)
 
 static inline void skip_space(struct json_parser *parser)
 {
-	while (*parser->at <= ' ' && *parser->at && strchr(" \t\r\n", *parser->at))
+	while (*parser->at == ' ' || *parser->at == '\t' || *parser->at == '\r' ||
+	       *parser->at == '\n')
 		parser->at++;
 }
 
@@ -68,11 +75,8 @@ static inline bool skip(struct json_parser *parser, char c)
 	return true;
 }
 
-/* Moves from an opening bracket, or from an item, to the next item. Returns 1, or 0 at the end. */
-static inline int next_item(struct json_parser *parser, bool is_first, char closing)
+static int open_or_close(struct json_parser *parser, bool is_first, char closing)
 {
-	if (!is_first && skip(parser, ','))
-		return ++parser->n_values < JSON_MAX_VALUES ? 1 : too_large(parser);
 	if (is_first) {
 		if (++parser->depth > JSON_MAX_DEPTH)
 			return bad_syntax(parser, "nesting too deep");
@@ -84,6 +88,14 @@ static inline int next_item(struct json_parser *parser, bool is_first, char clos
 		return is_first ? 1 : bad_syntax(parser, "expected a comma or a closing bracket");
 	parser->depth--;
 	return 0;
+}
+
+/* Moves from an opening bracket, or from an item, to the next item. Returns 1, or 0 at the end. */
+static inline int next_item(struct json_parser *parser, bool is_first, char closing)
+{
+	if (is_first || !skip(parser, ','))
+		return open_or_close(parser, is_first, closing);
+	return ++parser->n_values < JSON_MAX_VALUES ? 1 : too_large(parser);
 }
 
 static int skip_string(struct json_parser *parser)
@@ -150,6 +162,22 @@ static inline bool is_end_of_number(const char *value, const char *end)
 	return *value == '"' ? *end == '"' : !is_in_word(*end);
 }
 
+/* Reads a number such as 1.25 by one division, which is as exact as strtod() and much faster. */
+static bool to_short_double(const char *value, double *ret)
+{
+	uint64_t digits = 0, divisor = 0;
+	const char *at = value;
+
+	for (; at - value < DOUBLE_DIGITS &&
+	       (isdigit((unsigned char)*at) || (*at == '.' && !divisor));
+	     at++) {
+		digits = *at == '.' ? digits : 10 * digits + (*at - '0');
+		divisor = *at == '.' ? 1 : 10 * divisor;
+	}
+	*ret = (double)digits / (double)(divisor ?: 1);
+	return isdigit((unsigned char)*value) && !is_in_word(*at);
+}
+
 static bool to_double(const char *value, double *ret)
 {
 	const char *digits = value + (*value == '"');
@@ -175,7 +203,7 @@ bool json_to_u64(const char *value, uint64_t *ret)
 	return real == (double)*ret;
 }
 
-static int parse_escaped_string(struct json_parser *parser, char **ret)
+COLD static int parse_escaped_string(struct json_parser *parser, char **ret)
 {
 	CLEANUP(json_object_putp) json_object *json = NULL;
 	CLEANUP(freep) char *text = NULL;
@@ -269,26 +297,36 @@ static int parse_enum(struct json_parser *parser, const ProtobufCEnumDescriptor 
 	return known != NULL;
 }
 
+/* Most of a recording is integers of plain digits, too few to overflow, so they take one pass. */
+static inline bool parse_plain_integer(struct json_parser *parser, uint64_t *ret)
+{
+	const char *start = parser->at, *end = start;
+	uint64_t value = 0;
+
+	for (; *end >= '0' && *end <= '9'; end++)
+		value = 10 * value + (*end - '0');
+	if (end == start || end - start > U64_DIGITS || (*end != ',' && *end != '}'))
+		return false;
+	parser->at = end;
+	*ret = value;
+	return true;
+}
+
 static inline int parse_value(struct json_parser *parser, const ProtobufCFieldDescriptor *field,
 			      void *ret)
 {
-	const char *end = parser->at;
-
 	if (is_word(parser->at, "null"))
 		return skip_value(parser);
 
 	switch (field->type) {
 	case PROTOBUF_C_TYPE_UINT64:
-		/* Most of a recording is plain integers, so they take a single pass. */
-		if (parse_digits(&end, ret) == 0 && (*end == ',' || *end == '}')) {
-			parser->at = end;
+		if (parse_plain_integer(parser, ret))
 			return 1;
-		}
 		if (!json_to_u64(parser->at, ret))
 			return wrong_type(parser, "an exact integer in its range");
 		return skip_value(parser) ?: 1;
 	case PROTOBUF_C_TYPE_DOUBLE:
-		if (!to_double(parser->at, ret))
+		if (!to_short_double(parser->at, ret) && !to_double(parser->at, ret))
 			return wrong_type(parser, "a finite number");
 		return skip_value(parser) ?: 1;
 	case PROTOBUF_C_TYPE_BOOL:
@@ -393,9 +431,10 @@ match_key(struct json_parser *parser, const ProtobufCMessageDescriptor *type, si
 }
 
 /* Finds a field by any spelling. An unknown one may be from a later release, so it is no error. */
-static const ProtobufCFieldDescriptor *find_field(struct json_parser *parser, const char *object,
-						  const ProtobufCMessageDescriptor *type,
-						  const char *key)
+COLD static const ProtobufCFieldDescriptor *find_field(struct json_parser *parser,
+						       const char *object,
+						       const ProtobufCMessageDescriptor *type,
+						       const char *key)
 {
 	struct suggestion nearest = { key };
 

@@ -185,6 +185,22 @@ static void test_a_tree_that_would_be_huge_is_not_built(void **state)
 	}
 }
 
+static void test_a_fraction_is_read_as_strtod_reads_it(void **state)
+{
+	for (uint64_t i = 1, digits = 0; i < 20000;
+	     i++, digits = digits * 6364136223846793005 + 1) {
+		CLEANUP(parsed_done) struct parsed parsed = {};
+		struct text number = textf("%020ju", (uintmax_t)digits);
+
+		number.text[1 + i % 7] = '.';
+		number.text[9 + i % 11] = '\0';
+		assert_ok(parse(textf("{'coverage':%s}", number.text).text, COUNTER, &parsed));
+		expect(((Cgperf__V1__Counter *)parsed.message)->coverage ==
+			       strtod(number.text, NULL),
+		       "%s", number.text);
+	}
+}
+
 static const char line[] =
 	"{\"time_ns\":18446744073709551615, \"partial\": true,\"unmatched\":[\"a\",\"%\"],"
 	"\"containers\":[{\"id\":\"a/b\",\"exited\":false,\"labels\":{\"key\":\"v\",\"l\":\"\"},"
@@ -241,6 +257,7 @@ int main(void)
 		cmocka_unit_test(test_mistakes_are_named),
 		cmocka_unit_test(test_every_start_of_an_object_is_told_from_a_mistake),
 		cmocka_unit_test(test_a_tree_that_would_be_huge_is_not_built),
+		cmocka_unit_test(test_a_fraction_is_read_as_strtod_reads_it),
 		cmocka_unit_test(test_no_change_of_a_byte_makes_it_differ_from_json_c),
 	};
 
