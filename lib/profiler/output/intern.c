@@ -5,14 +5,6 @@
 #define uthash_free(memory, bytes)
 #include "lib/profiler/output/intern.h"
 
-struct intern_entry *intern_find(struct intern_entry *table, const void *key, size_t key_bytes)
-{
-	struct intern_entry *entry;
-
-	HASH_FIND(hh, table, key, key_bytes, entry);
-	return entry;
-}
-
 struct intern_entry *intern_try(struct intern_entry **table, struct arena *arena, const void *key,
 				size_t key_bytes, size_t value_bytes, bool *ret_is_new)
 {

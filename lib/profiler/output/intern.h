@@ -24,5 +24,3 @@ struct intern_entry *intern(struct intern_entry **table, struct arena *arena, co
 /* Does the same, but returns NULL at the arena's limit or if an allocation fails. */
 struct intern_entry *intern_try(struct intern_entry **table, struct arena *arena, const void *key,
 				size_t key_bytes, size_t value_bytes, bool *ret_is_new);
-
-struct intern_entry *intern_find(struct intern_entry *table, const void *key, size_t key_bytes);

@@ -45,8 +45,9 @@ static void index_by_id(struct pprof_reader *reader, struct intern_entry **table
 
 static const void *find_by_id(struct pprof_reader *reader, struct intern_entry *table, uint64_t id)
 {
-	struct intern_entry *entry = intern_find(table, &id, sizeof(id));
+	struct intern_entry *entry;
 
+	HASH_FIND(hh, table, &id, sizeof(id), entry);
 	reader->dangling |= !entry;
 	return entry ? entry->value : NULL;
 }
