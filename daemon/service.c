@@ -241,9 +241,9 @@ static int start(struct service *service, struct problem *why)
 {
 	const struct config *config = service->config;
 	struct service_limits limits = divide_descriptors(config, raise_descriptor_limit());
-	int r = require_free_descriptors(DESCRIPTORS_TO_START, why) ?:
-								      loop_new(why, &service->base);
+	int r;
 
+	r = require_free_descriptors(DESCRIPTORS_TO_START, why) ?: loop_new(why, &service->base);
 	if (r < 0)
 		return r;
 	add_events(service);
