@@ -466,7 +466,7 @@ static int parse_message(struct json_parser *parser, const ProtobufCMessageDescr
 
 	for (bool is_first = true; (r = next_item(parser, is_first, '}')) > 0; is_first = false) {
 		const ProtobufCFieldDescriptor *field = match_key(parser, type, &next);
-		char *key;
+		char *key = "";
 
 		if (!field && (r = parse_key(parser, &key)) < 0)
 			break;
