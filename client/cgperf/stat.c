@@ -4,57 +4,66 @@
 #include "lib/util/parse.h"
 #include "proto/mesos.h"
 
-enum stat_format {
-	STAT_TABLE,
-	STAT_JSON,
-	STAT_MESOS,
-	STAT_MESOS_PB,
-	STAT_UNCHOSEN
-};
+static void print_table(const Cgperf__V1__Snapshot *snapshot)
+{
+	if (snapshot->n_containers == 0 && snapshot->n_unmatched > 0)
+		return;
+	cli_print_table(snapshot);
+	if (snapshot->n_containers == 0)
+		cli_print_wrapped(
+			0, "",
+			"No containers were found. The daemon's --match makes any cgroup one.");
+}
 
-static const char *const format_names[] = { "table", "json", "mesos", "mesos-pb" };
+static void print_json(const Cgperf__V1__Snapshot *snapshot)
+{
+	cli_print_json(&snapshot->base);
+}
 
-static void print(const Cgperf__V1__Snapshot *snapshot, enum stat_format format)
+static void print_mesos(const Cgperf__V1__Snapshot *snapshot)
 {
 	CLEANUP(freep) char *json = NULL;
+
+	if (mesos_json(snapshot, &json) < 0)
+		alloc_fail();
+	puts(json);
+}
+
+static void print_mesos_protobuf(const Cgperf__V1__Snapshot *snapshot)
+{
 	CLEANUP(freep) void *bytes = NULL;
 	size_t size;
 
-	if (format == STAT_JSON) {
-		cli_print_json(&snapshot->base);
-	} else if (format == STAT_MESOS) {
-		if (mesos_json(snapshot, &json) < 0)
-			alloc_fail();
-		puts(json);
-	} else if (format == STAT_MESOS_PB) {
-		if (mesos_protobuf(snapshot, &bytes, &size) < 0)
-			alloc_fail();
-		if (size > 0)
-			fwrite(bytes, 1, size, stdout);
-	} else if (snapshot->n_containers > 0 || snapshot->n_unmatched == 0) {
-		cli_print_table(snapshot);
-		if (snapshot->n_containers == 0)
-			cli_print_wrapped(0, "",
-					  "No containers were found. "
-					  "The daemon's --match makes any cgroup one.");
-	}
+	if (mesos_protobuf(snapshot, &bytes, &size) < 0)
+		alloc_fail();
+	if (size > 0)
+		fwrite(bytes, 1, size, stdout);
 }
+
+static const struct stat_format {
+	const char *name;
+	void (*print)(const Cgperf__V1__Snapshot *snapshot);
+	bool is_binary;
+} formats[] = {
+	{ "table", print_table },
+	{ "json", print_json },
+	{ "mesos", print_mesos },
+	{ "mesos-pb", print_mesos_protobuf, true },
+};
 
 /* Takes --format, or --json, which has no value. */
 static int choose_format(const struct cli *cli, const char *value, void *context)
 {
+	const struct stat_format **chosen = context;
 	const char *name = value ?: "json";
-	enum stat_format *chosen = context, format = 0;
 
-	while (format < STAT_UNCHOSEN && !streq(name, format_names[format]))
-		format++;
-	if (format == STAT_UNCHOSEN)
-		return cli_misuse(
-			cli, "unknown format \"%s\": choose table, json, mesos or mesos-pb", name);
-	if (*chosen != STAT_UNCHOSEN && *chosen != format)
-		return cli_misuse(cli, "choose either %s or %s", format_names[*chosen], name);
-	*chosen = format;
-	return EXIT_SUCCESS;
+	if (*chosen && !streq((*chosen)->name, name))
+		return cli_misuse(cli, "choose either %s or %s", (*chosen)->name, name);
+	for (*chosen = formats; *chosen < formats + ARRAY_SIZE(formats); ++*chosen)
+		if (streq(name, (*chosen)->name))
+			return EXIT_SUCCESS;
+	return cli_misuse(cli, "unknown format \"%s\": choose table, json, mesos or mesos-pb",
+			  name);
 }
 
 /* Also takes a list with commas, as `pgrep -d,` prints it. */
@@ -89,24 +98,24 @@ static int report_unmatched(const Cgperf__V1__Snapshot *snapshot, bool are_pids)
 	return snapshot->n_unmatched > 0 ? EXIT_FAILURE : EXIT_SUCCESS;
 }
 
-static int show(const struct cli *cli, enum stat_format format, bool has_pids)
+static int show(const struct cli *cli, const struct stat_format *format, bool has_pids)
 {
 	CLEANUP(snapshot_freep) Cgperf__V1__Snapshot *snapshot = NULL;
 	CLEANUP(backfill_done) struct backfill backfill = {};
 	struct cgperf_reply *reply;
 
-	if (format == STAT_MESOS_PB && isatty(STDOUT_FILENO))
-		return cli_fail("mesos-pb is binary; send it to a file or a pipe");
+	if (format->is_binary && isatty(STDOUT_FILENO))
+		return cli_fail("%s is binary; send it to a file or a pipe", format->name);
 	if (cli_ask(cli, cli->query, &reply) != EXIT_SUCCESS)
 		return EXIT_FAILURE;
 	snapshot = cli_take_snapshot(reply, &backfill);
-	print(snapshot, format);
+	format->print(snapshot);
 	return report_unmatched(snapshot, has_pids);
 }
 
 static int run(struct cli *cli)
 {
-	enum stat_format format = STAT_UNCHOSEN;
+	const struct stat_format *format = NULL;
 	uint64_t window_ns = 0;
 	bool exited = false;
 	const struct cli_option options[] = {
@@ -134,7 +143,7 @@ static int run(struct cli *cli)
 		status = add_pids(cli, cli->args[i], NULL);
 	if (!has_pids)
 		cli_add_selectors(cli);
-	return status ?: show(cli, format, has_pids);
+	return status ?: show(cli, format ?: formats, has_pids);
 }
 
 const struct cli_command command_stat = {

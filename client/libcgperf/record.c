@@ -146,22 +146,19 @@ int cgperf_to_json(const struct cgperf_record *record, char **ret)
 	return record ? json_from_message((const ProtobufCMessage *)record, ret) : -ENODATA;
 }
 
-static const Cgperf__V1__Snapshot *as_snapshot(const struct cgperf_record *record)
+static bool is_snapshot(const struct cgperf_record *record)
 {
-	const ProtobufCMessage *message = (const ProtobufCMessage *)record;
-
-	return message && message->descriptor == &cgperf__v1__snapshot__descriptor ?
-		       (const void *)message :
-		       NULL;
+	return record &&
+	       ((const ProtobufCMessage *)record)->descriptor == &cgperf__v1__snapshot__descriptor;
 }
 
 int cgperf_to_mesos_json(const struct cgperf_record *snapshot, char **ret)
 {
-	return as_snapshot(snapshot) ? mesos_json(as_snapshot(snapshot), ret) : -EINVAL;
+	return is_snapshot(snapshot) ? mesos_json((const void *)snapshot, ret) : -EINVAL;
 }
 
 int cgperf_to_mesos_protobuf(const struct cgperf_record *snapshot, void **ret, size_t *ret_size)
 {
-	return as_snapshot(snapshot) ? mesos_protobuf(as_snapshot(snapshot), ret, ret_size) :
+	return is_snapshot(snapshot) ? mesos_protobuf((const void *)snapshot, ret, ret_size) :
 				       -EINVAL;
 }

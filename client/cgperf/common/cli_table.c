@@ -23,17 +23,20 @@ static int busiest_first(const void *left, const void *right)
 	return strverscmp(a->id ?: "", b->id ?: "");
 }
 
+/* Adds a row's cells or, given NULL, the titles, and widens the columns for them. */
 static void add_cells(struct cli_table *table, const Cgperf__V1__Container *row)
 {
-	CLEANUP(freep) char *title = column_container_title(row);
+	CLEANUP(freep) char *title = row ? column_container_title(row) : NULL;
 	struct short_text buffer;
 
-	strv_addf(&table->cells, "%s%s", title, row->exited ? " (exited)" : "");
-	for (size_t i = 1; i < table->n_columns; i++) {
-		const struct column *column = &table->columns[i];
-
-		strv_add(&table->cells,
-			 column_format(column_cell_of(row, column), column, &buffer));
+	for (struct column *c = table->columns; c < table->columns + table->n_columns; c++) {
+		if (!row)
+			strv_add(&table->cells, c->title);
+		else if (c->kind == COLUMN_NAME)
+			strv_addf(&table->cells, "%s%s", title, row->exited ? " (exited)" : "");
+		else
+			strv_add(&table->cells, column_format(column_cell_of(row, c), c, &buffer));
+		c->width = max_u64(c->width, text_width(table->cells.items[table->cells.n - 1]));
 	}
 }
 
@@ -97,15 +100,9 @@ void cli_print_table(const Cgperf__V1__Snapshot *snapshot)
 	qsort(table.rows, n, sizeof(void *), busiest_first);
 
 	table.n_columns = column_list(snapshot, table.columns, COLUMN_MAX);
-	for (size_t i = 0; i < table.n_columns; i++)
-		strv_add(&table.cells, table.columns[i].title);
+	add_cells(&table, NULL);
 	for (size_t i = 0; i < table.n_rows; i++)
 		add_cells(&table, table.rows[i]);
-	for (size_t i = 0; i < table.cells.n; i++) {
-		size_t *width = &table.columns[i % table.n_columns].width;
-
-		*width = max_u64(*width, text_width(table.cells.items[i]));
-	}
 
 	if (cli_columns())
 		n_left_out = column_fit(table.columns, table.n_columns, cli_columns(), &spare);
