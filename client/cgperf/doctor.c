@@ -6,7 +6,6 @@
 #include "client/cgperf/common/cli.h"
 #include "lib/cgroup/usage.h"
 #include "lib/perf/explain.h"
-#include "lib/util/folder.h"
 #include "lib/util/parse.h"
 
 /* A daemon that takes longer to give its status is stuck. */

@@ -6,7 +6,6 @@
 #include <sys/sysmacros.h>
 
 #include "lib/util/file.h"
-#include "lib/util/folder.h"
 #include "lib/util/hash.h"
 #include "lib/util/parse.h"
 

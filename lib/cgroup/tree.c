@@ -10,7 +10,6 @@
 
 #include "lib/cgroup/watches.h"
 #include "lib/util/clock.h"
-#include "lib/util/folder.h"
 
 /* A full tenant is listed again only below this, or one at its limit would be listed endlessly. */
 #define RELIST_BELOW_PERCENT 75

@@ -4,7 +4,6 @@
 
 #include "lib/util/alloc.h"
 #include "lib/util/file.h"
-#include "lib/util/folder.h"
 #include "lib/util/parse.h"
 
 int cpu_mask_next(const struct cpu_mask *mask, int from)

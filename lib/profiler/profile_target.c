@@ -8,7 +8,6 @@
 #include "lib/cgroup/tree.h"
 #include "lib/procfs/process_table.h"
 #include "lib/util/escape.h"
-#include "lib/util/folder.h"
 #include "lib/util/parse.h"
 
 int profile_target_init_cgroup(const char *path, uint64_t id, bool children, struct problem *why,

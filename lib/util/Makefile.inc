@@ -5,7 +5,6 @@ lib_util_libutil_la_SOURCES = \
 	lib/util/clock.h \
 	lib/util/escape.c lib/util/escape.h \
 	lib/util/file.c lib/util/file.h \
-	lib/util/folder.h \
 	lib/util/hash.h \
 	lib/util/json.h \
 	lib/util/parse.c lib/util/parse.h \

@@ -2,6 +2,7 @@
 /* Small macros and functions that every part of the project uses. */
 #pragma once
 
+#include <dirent.h>
 #include <errno.h>
 #include <stdbool.h>
 #include <stddef.h>
@@ -54,6 +55,7 @@ static inline void closep(int *fd)
 }
 
 DEFINE_CLEANUP(FILE *, fclose)
+DEFINE_CLEANUP(DIR *, closedir)
 
 /* Returns errno as a negative value, even after a library that failed without setting it. */
 static inline int last_error(void)

@@ -305,7 +305,7 @@ def test_at_the_limits_of_the_map_and_the_table_and_past_them(start, cgroups, bp
     wait_for(lambda: says("BPF map"))
     assert not says("the limit is")
 
-    # A tenant's make way, and then there is no more room.
+    # A tenant's are evicted, and then there is no more room.
     cgroups.make("late1", "late2", "late3")
     assert set(daemon.containers(cgroups.path("late*"))) == {
         cgroups.path("late1"), cgroups.path("late2")}

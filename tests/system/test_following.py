@@ -15,7 +15,7 @@ def test_falling_behind_is_not_taken_for_a_stop(staged, report, follow, connect,
     report(incident("next", "CLOSED"))
     assert follower.next()["id"] == "next"
 
-    # It makes way for other followers, asks again, and has heard the whole list before.
+    # It is evicted for other followers, asks again, and has heard the whole list before.
     for _ in range(256):
         connect(daemon).send(pb.Request(incidents={"follow": True})).receive_bytes()
     report(incident("last"))
