@@ -4,8 +4,8 @@
 
 #include "client/cgperf/common/tempfile.h"
 #include "client/cgperf/recording/reader.h"
+#include "client/cgperf/top/replay_timeline.h"
 #include "client/cgperf/top/source.h"
-#include "client/cgperf/top/timeline.h"
 
 /* Reading ahead for this long between two checks of the keyboard causes no noticeable lag. */
 #define READ_AHEAD_NS (50 * NS_PER_MS)
@@ -15,7 +15,7 @@
 struct replay_source {
 	struct source source;
 	struct recording_reader *reader; /* NULL once all is read */
-	struct timeline timeline;
+	struct replay_timeline timeline;
 
 	uint64_t shown, wanted; /* positions from 1; the wanted one may not have been read yet */
 	uint64_t interval_ns, shown_ns;
@@ -37,7 +37,7 @@ static void read_one(struct replay_source *replay)
 	if (r == -EBADMSG)
 		return;
 	if (r > 0) {
-		r = timeline_add(&replay->timeline, snapshot);
+		r = replay_timeline_add(&replay->timeline, snapshot);
 		if (r == 0)
 			return;
 		problem_format(&why, "cannot keep more of the recording in %s: %s; set TMPDIR",
@@ -71,7 +71,7 @@ static bool show(struct replay_source *replay, struct model *model, uint64_t pos
 	}
 	while (replay->shown < position) {
 		Cgperf__V1__Snapshot *snapshot =
-			timeline_snapshot(&replay->timeline, ++replay->shown);
+			replay_timeline_snapshot(&replay->timeline, ++replay->shown);
 
 		if (!snapshot)
 			return problem_set(&status->warning, false,
@@ -80,7 +80,7 @@ static bool show(struct replay_source *replay, struct model *model, uint64_t pos
 	}
 
 	status->no_incidents.text[0] = '\0';
-	if (!timeline_seek_incidents(&replay->timeline, position))
+	if (!replay_timeline_seek_incidents(&replay->timeline, position))
 		problem_format(&status->no_incidents,
 			       "The recording has too many incidents for top; use cgperf analyze.");
 	return true;
@@ -138,7 +138,7 @@ static void replay_free(struct source *source)
 	struct replay_source *replay = CONTAINER_OF(source, struct replay_source, source);
 
 	recording_close(replay->reader);
-	timeline_done(&replay->timeline);
+	replay_timeline_done(&replay->timeline);
 	free(replay);
 }
 

@@ -9,13 +9,13 @@
 
 /* Set the file to an empty one, which the timeline then owns, and zero the rest. It must not move.
  */
-struct timeline {
+struct replay_timeline {
 	FILE *file;
-	struct timeline_extent *extents;
+	struct replay_timeline_extent *extents;
 	size_t n, file_bytes;
 
 	struct detector *detector;
-	struct timeline_update *updates;
+	struct replay_timeline_update *updates;
 	size_t n_updates;
 	size_t full_at; /* the position from which incidents are not known, or 0 */
 
@@ -24,12 +24,14 @@ struct timeline {
 };
 
 /* Appends a copy of a snapshot, and analyses it. Returns 0, or the error of the write. */
-MUST_CHECK int timeline_add(struct timeline *timeline, const Cgperf__V1__Snapshot *snapshot);
+MUST_CHECK int replay_timeline_add(struct replay_timeline *timeline,
+				   const Cgperf__V1__Snapshot *snapshot);
 
 /* Returns a snapshot, for snapshot_free(), or NULL if the file cannot be read. */
-Cgperf__V1__Snapshot *timeline_snapshot(const struct timeline *timeline, size_t position);
+Cgperf__V1__Snapshot *replay_timeline_snapshot(const struct replay_timeline *timeline,
+					       size_t position);
 
 /* Sets the log to what was known at a position. Empties it and returns false, from full_at on. */
-bool timeline_seek_incidents(struct timeline *timeline, size_t position);
+bool replay_timeline_seek_incidents(struct replay_timeline *timeline, size_t position);
 
-void timeline_done(struct timeline *timeline);
+void replay_timeline_done(struct replay_timeline *timeline);

@@ -1,6 +1,6 @@
 /* SPDX-License-Identifier: MIT */
 /* Keeps snapshots in a file as deflated protobuf, and the detector's updates in memory. */
-#include "client/cgperf/top/timeline.h"
+#include "client/cgperf/top/replay_timeline.h"
 
 #include <zlib.h>
 
@@ -10,29 +10,30 @@
 /* This bounds the memory that a recording can take, and the time of a seek backward. */
 #define MAX_UPDATES 50000
 
-struct timeline_extent {
+struct replay_timeline_extent {
 	off_t offset;
 	uLongf stored_bytes, packed_bytes;
 };
 
-struct timeline_update {
+struct replay_timeline_update {
 	size_t position; /* of the snapshot that brought it */
 	Cgperf__V1__Incident *incident;
 };
 
 static void on_incident(const Cgperf__V1__Incident *incident, void *context)
 {
-	struct timeline *timeline = context;
+	struct replay_timeline *timeline = context;
 
 	if (timeline->n_updates == MAX_UPDATES)
 		timeline->full_at = timeline->n;
 	else
 		timeline->updates[timeline->n_updates++] =
-			(struct timeline_update){ timeline->n, incident_message_copy(incident) };
+			(struct replay_timeline_update){ timeline->n,
+							 incident_message_copy(incident) };
 }
 
 /* The detector skips a snapshot that is out of order. */
-static void analyse(struct timeline *timeline, const Cgperf__V1__Snapshot *snapshot)
+static void analyse(struct replay_timeline *timeline, const Cgperf__V1__Snapshot *snapshot)
 {
 	struct detector_options options = { .on_incident = on_incident, .context = timeline };
 
@@ -46,10 +47,11 @@ static void analyse(struct timeline *timeline, const Cgperf__V1__Snapshot *snaps
 			continue;
 }
 
-int timeline_add(struct timeline *timeline, const Cgperf__V1__Snapshot *snapshot)
+int replay_timeline_add(struct replay_timeline *timeline, const Cgperf__V1__Snapshot *snapshot)
 {
 	size_t size = cgperf__v1__snapshot__get_packed_size(snapshot);
-	struct timeline_extent extent = { (off_t)timeline->file_bytes, compressBound(size), size };
+	struct replay_timeline_extent extent = { (off_t)timeline->file_bytes, compressBound(size),
+						 size };
 	CLEANUP(freep) Bytef *packed = xmalloc(size), *stored = xmalloc(extent.stored_bytes);
 	ssize_t n;
 
@@ -70,9 +72,10 @@ int timeline_add(struct timeline *timeline, const Cgperf__V1__Snapshot *snapshot
 	return 0;
 }
 
-Cgperf__V1__Snapshot *timeline_snapshot(const struct timeline *timeline, size_t position)
+Cgperf__V1__Snapshot *replay_timeline_snapshot(const struct replay_timeline *timeline,
+					       size_t position)
 {
-	struct timeline_extent extent = timeline->extents[position - 1];
+	struct replay_timeline_extent extent = timeline->extents[position - 1];
 	CLEANUP(freep)
 	Bytef *packed = xmalloc(extent.packed_bytes), *stored = xmalloc(extent.stored_bytes);
 	ssize_t n = pread(fileno(timeline->file), stored, extent.stored_bytes, extent.offset);
@@ -82,9 +85,9 @@ Cgperf__V1__Snapshot *timeline_snapshot(const struct timeline *timeline, size_t 
 	return cgperf__v1__snapshot__unpack(NULL, extent.packed_bytes, packed);
 }
 
-bool timeline_seek_incidents(struct timeline *timeline, size_t position)
+bool replay_timeline_seek_incidents(struct replay_timeline *timeline, size_t position)
 {
-	const struct timeline_update *updates = timeline->updates;
+	const struct replay_timeline_update *updates = timeline->updates;
 	bool is_known = !timeline->full_at || position < timeline->full_at;
 	size_t *n = &timeline->n_logged;
 
@@ -97,7 +100,7 @@ bool timeline_seek_incidents(struct timeline *timeline, size_t position)
 	return is_known;
 }
 
-void timeline_done(struct timeline *timeline)
+void replay_timeline_done(struct replay_timeline *timeline)
 {
 	while (timeline->n_updates > 0)
 		incident_message_free(timeline->updates[--timeline->n_updates].incident);
