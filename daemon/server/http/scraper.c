@@ -12,9 +12,10 @@
 #include "lib/util/hash.h"
 
 /*
- * Anyone who can connect can ask for a snapshot. So the gap between two is MIN_GAP_NS plus
- * COST_FACTOR times the CPU time of the last. A larger factor would make a scrape amid a crowd take
- * over five times as long as usual. MAX_GAP_NS stays well within Prometheus's default timeout.
+ * Anyone who can connect can ask for a snapshot. So one begins COST_FACTOR times the last one's CPU
+ * time after that began, and no sooner than MIN_GAP_NS. A larger factor would make a scrape amid a
+ * crowd take over five times as long as usual. MAX_GAP_NS stays well within Prometheus's default
+ * timeout.
  */
 #define MIN_GAP_NS (100 * NS_PER_MS)
 #define MAX_GAP_NS (5 * NS_PER_S)
@@ -64,7 +65,7 @@ struct scraper {
 	size_t held_bytes;
 
 	struct event *timer;
-	uint64_t due_ns;		     /* when the rate limit allows the next snapshot */
+	uint64_t due_ns;		     /* when the last snapshot's CPU time is paid for */
 	Cgperf__V1__SnapshotRequest request; /* of the last query */
 	struct scheduler_query *query;	     /* while it is under way */
 	uint64_t asked_ns, asked_cpu_ns;
@@ -89,7 +90,9 @@ static void chunk_assign(struct scraper *scraper, struct scraper_chunk **referen
 /* Has on_timer() run as soon as the rate limit allows. */
 static void schedule_timer(struct scraper *scraper)
 {
-	loop_start_timer(scraper->timer, saturating_sub(scraper->due_ns, monotonic_ns()));
+	uint64_t due_ns = max_u64(scraper->due_ns, scraper->asked_ns + MIN_GAP_NS);
+
+	loop_start_timer(scraper->timer, saturating_sub(due_ns, monotonic_ns()));
 }
 
 /* Charges the CPU time since a moment, given on the monotonic clock and on the thread's. */
@@ -296,7 +299,6 @@ static void ask_scheduler(struct scraper *scraper, uint64_t window_ns)
 		scrape->awaits_query = !scrape->chunk && scrape->options.window_ns == window_ns;
 	scraper->asked_ns = monotonic_ns();
 	scraper->asked_cpu_ns = clock_ns(CLOCK_THREAD_CPUTIME_ID);
-	scraper->due_ns = scraper->asked_ns + MIN_GAP_NS;
 
 	PROTO_SET(&scraper->request, window_ns, window_ns);
 	r = scheduler_query_new(monitor_scheduler(scraper->monitor), &options, &why,
