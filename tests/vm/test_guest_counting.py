@@ -92,7 +92,8 @@ def test_group_without_a_counter_is_not_counted(case):
     events = {each["event"]: each for each in starved.json("held_status")["events"]}
 
     for event in "cycles:u", "instructions:u":
-        assert counters(busy)[event] == {"event": event, "missing": "NOT_COUNTED"}
+        assert counters(busy)[event] == {"event": event, "missing": "NOT_COUNTED",
+                                         "role": event.removesuffix(":u").upper()}
         assert events[event]["missing"] == "NOT_COUNTED"
         assert "pinned events" in events[event]["detail"]
     assert "cpi" not in busy and busy["cpi_missing"] == "NOT_COUNTED"
