@@ -79,6 +79,14 @@ void container_array_add(struct container_array *array, struct container *contai
 	array->items[array->n++] = container_ref(container);
 }
 
+void container_array_copy(const struct container_array *array, struct container_array *ret)
+{
+	ret->items = xreallocarray(ret->items, array->n, sizeof(*ret->items));
+	ret->n = ret->capacity = array->n;
+	for (size_t i = 0; i < array->n; i++)
+		ret->items[i] = container_ref(array->items[i]);
+}
+
 void container_array_done(struct container_array *array)
 {
 	while (array->n > 0)

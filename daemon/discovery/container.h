@@ -93,5 +93,8 @@ struct container_array {
 
 void container_array_add(struct container_array *array, struct container *container);
 
+/* Fills an empty array with the containers of another. */
+void container_array_copy(const struct container_array *array, struct container_array *ret);
+
 /* Leaves the array empty, and fit for use. */
 void container_array_done(struct container_array *array);

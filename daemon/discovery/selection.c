@@ -77,10 +77,7 @@ static struct container *first_exited(const struct selection *selection)
 
 static void list_all(const struct selection *selection, struct container_array *ret)
 {
-	const struct container_array *live = &selection->table->live;
-
-	for (size_t i = 0; i < live->n; i++)
-		container_array_add(ret, live->items[i]);
+	container_array_copy(&selection->table->live, ret);
 	for (struct container *exited = first_exited(selection); exited; exited = exited->next)
 		container_array_add(ret, exited);
 }

@@ -84,7 +84,7 @@ static void derive_counter(const struct deriver *deriver, const struct derive_wi
 			       advance = advance_of(window, event);
 	const struct engine_info *info = &deriver->info;
 
-	cgperf__v1__counter__init(counter);
+	*counter = (Cgperf__V1__Counter)CGPERF__V1__COUNTER__INIT;
 	counter->event = deriver->events->items[event].name;
 	if (deriver->events->items[event].role)
 		PROTO_SET(counter, role, (int)deriver->events->items[event].role);
