@@ -40,7 +40,7 @@ struct service {
 	const struct config_args *args;
 	const struct config *config; /* as it was at the start */
 	struct config reloaded;	     /* the latest, which the detector borrows from */
-	struct listener listener;
+	struct socket_listener listener;
 	struct event_base *base;
 	struct monitor *monitor;
 	struct detection *detection; /* or NULL */
@@ -56,7 +56,7 @@ static void service_done(struct service *service)
 		event_free(service->events[i]);
 	http_api_free(service->http);
 	socket_server_free(service->server);
-	listener_done(&service->listener);
+	socket_listener_done(&service->listener);
 	detection_free(service->detection);
 	monitor_free(service->monitor);
 	if (service->base)
@@ -249,7 +249,7 @@ static int start(struct service *service, struct problem *why)
 	add_events(service);
 
 	/* Clients that connect during the first scan wait in the backlog. */
-	r = listener_init(config->socket, why, &service->listener);
+	r = socket_listener_init(config->socket, why, &service->listener);
 	if (r == 0)
 		r = start_monitor(service, limits.counter_descriptors, why);
 	if (r == 0 && config->detects && config->detection.cost)

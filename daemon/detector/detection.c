@@ -33,7 +33,8 @@ struct detection {
 	void *context;
 };
 
-/* Logs a summary, with fields for the journal. Only an open incident with a suspect is a warning.
+/*
+ * Logs a summary, with fields for the journal. Only an open incident with a suspect is a warning.
  */
 static void journal_incident(const Cgperf__V1__Incident *incident)
 {
@@ -86,7 +87,7 @@ static void on_snapshot(void *context, struct snapshot *snapshot)
 {
 	struct detection *detection = context;
 
-	/* The detector refuses a snapshot if no tick has ended since the last. */
+	/* The detector refuses a snapshot that is no later than the last. */
 	if (detector_begin(detection->detector, snapshot_message(snapshot)) < 0)
 		return;
 	detection->snapshot = snapshot_ref(snapshot);

@@ -1,5 +1,6 @@
 /* SPDX-License-Identifier: MIT */
-/* Makes a container, and gives it the id and the names that its cgroup's path can be trusted for.
+/*
+ * Makes a container, and gives it the id and the names that its cgroup's path can be trusted for.
  */
 #include "daemon/discovery/container.h"
 

@@ -16,9 +16,9 @@
 struct cgroup_entry {
 	struct cgroup_node *node;
 	uint64_t ids[MOUNTS_MAX_HIERARCHIES]; /* the node's, and those that it has lost */
-	uint64_t seen_ns;  /* when it was first seen; 0 if it predates the daemon */
-	bool is_leftover;  /* its directory that counts is gone, and only others remain */
-	bool is_container; /* even if it is outside the root, or there was no room for it */
+	uint64_t seen_ns;     /* when it was first seen; 0 if it predates the daemon */
+	bool is_half_removed; /* its directory that counts is gone, and only others remain */
+	bool is_container;    /* even if it is outside the root, or there was no room for it */
 
 	struct container *container; /* the table holds the reference */
 	struct tenant_quota_entry table_quota;
@@ -282,7 +282,8 @@ static int track(struct discovery *discovery, struct cgroup_entry *entry,
 	return r == -ENOENT && !file_exists(fd, "cgroup.procs") ? -ENODEV : r;
 }
 
-/* Has the engine track the cgroup if it should. Returns 1 if that is new, 0, or a negative errno.
+/*
+ * Has the engine track the cgroup if it should. Returns 1 if that is new, 0, or a negative errno.
  */
 static int update_tracking(struct discovery *discovery, struct cgroup_entry *entry,
 			   const struct cgroup_ancestry *above)
@@ -334,7 +335,7 @@ static bool reconcile(struct discovery *discovery, struct cgroup_entry *entry)
 	bool changed = false, is_new = false, was_container = entry->is_container;
 	int refusal = 0, tracked;
 
-	if (entry->is_leftover)
+	if (entry->is_half_removed)
 		return false;
 	if (entry->container && !still_fits(discovery, entry->container, &above)) {
 		drop_container(discovery, entry, CONTAINER_DROPPED);
@@ -428,13 +429,13 @@ static void on_changed(void *context, struct cgroup_node *node)
 	ended = has_ended(entry, counting);
 	if (ended) {
 		release(discovery, entry, CONTAINER_EXITED);
-		entry->is_leftover |= counting >= 0 && entry->ids[counting];
+		entry->is_half_removed |= counting >= 0 && entry->ids[counting];
 		memset(entry->ids, 0, sizeof(entry->ids));
 	}
 
 	for (int h = 0; h < MOUNTS_MAX_HIERARCHIES; h++)
 		entry->ids[h] = node->cgroup.ids[h] ?: entry->ids[h];
-	entry->is_leftover = entry->is_leftover && !entry->ids[counting];
+	entry->is_half_removed = entry->is_half_removed && !entry->ids[counting];
 	if (reconcile(discovery, entry) || ended)
 		reconcile_descendants(discovery, node);
 }

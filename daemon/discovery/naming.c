@@ -15,6 +15,7 @@
 
 #include "lib/util/io_job.h"
 #include "lib/util/log.h"
+#include "lib/util/loop.h"
 
 /* The periods of polling, which must be powers of two. Renames are rare, so they wait longer. */
 #define MIN_PERIOD_NS BIT(23)	     /* 8 ms */
@@ -32,6 +33,9 @@
 
 /* A thread that takes longer to stop is stuck in a file system, and is left behind. */
 #define STOP_TIMEOUT_NS (5 * NS_PER_S)
+
+/* A lack of threads is rare and passes slowly, so starting one is tried again only this often. */
+#define THREAD_RETRY_NS NS_PER_S
 
 /* How long answers may keep the event loop at a time. */
 #define DELIVERY_SLICE_NS NS_PER_MS
@@ -80,7 +84,8 @@ struct naming {
 	struct name_query *open; /* the oldest first */
 	uint64_t next_costly_ns;
 
-	/* These are shared. The lock guards the two lists, and is never held while a file is read.
+	/*
+	 * These are shared. The lock guards the two lists, and is never held while a file is read.
 	 */
 	pthread_mutex_t lock;
 	struct name_query *new;
@@ -265,7 +270,7 @@ static void on_start(evutil_socket_t fd, short what, void *context)
 	if (r < 0) {
 		if (!TAKE(naming->has_failed_to_start, true))
 			log_warning("names", "names have to wait for a thread: %s", strerror(-r));
-		evtimer_add(naming->on_start, &(struct timeval){ .tv_sec = 1 });
+		loop_start_timer(naming->on_start, THREAD_RETRY_NS);
 	} else if (!naming->has_failed_to_start) {
 		wait_for(&naming->passes, monotonic_ns() + DISCOVERY_FIRST_NAMES_NS);
 		deliver(naming, UINT64_MAX);

@@ -1,5 +1,6 @@
 /* SPDX-License-Identifier: MIT */
-/* Tries a selector as a path, a label, an id, a name, a glob and a prefix of an id, in that order.
+/*
+ * Tries a selector as a path, a label, an id, a name, a glob and a prefix of an id, in that order.
  */
 #include "daemon/discovery/selection.h"
 

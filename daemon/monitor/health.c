@@ -16,7 +16,8 @@ enum {
 	IS_FAILURE = 1,
 	/* It has happened, rather than being so, and is shown for EVENT_SHOWN_NS. */
 	IS_EVENT = 2,
-	/* A tenant can make it come and go at will, so a message is not logged again for a while.
+	/*
+	 * A tenant can make it come and go at will, so a message is not logged again for a while.
 	 */
 	MAY_FLAP = 4,
 	/* Its message keeps changing, or whoever raises it logs it every time. */

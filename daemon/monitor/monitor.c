@@ -10,6 +10,7 @@
 #include "lib/perf/hotplug.h"
 #include "lib/util/escape.h"
 #include "lib/util/log.h"
+#include "lib/util/loop.h"
 
 /* A new cgroup that is no container keeps its BPF slot for up to two of these. */
 #define HOUSEKEEPING_INTERVAL_NS NS_PER_S
@@ -33,10 +34,9 @@ struct monitor {
 	uint64_t housekeeping_ticket; /* for the cgroups that must be known by then */
 };
 
-static void keep_house(struct monitor *monitor)
+static void run_housekeeping(struct monitor *monitor)
 {
 	struct container_table *table = discovery_table(monitor->discovery);
-	struct timeval delay = timeval_of(HOUSEKEEPING_INTERVAL_NS);
 
 	discovery_gc(monitor->discovery, WORK_SLICE_NS);
 	if (table->exited && !scheduler_awaits_exit(monitor->scheduler, table->exited->exit_serial))
@@ -45,7 +45,7 @@ static void keep_house(struct monitor *monitor)
 	health_checks_run(&monitor->health_checks);
 
 	monitor->housekeeping_is_due = false;
-	event_add(monitor->on_housekeeping, &delay);
+	loop_start_timer(monitor->on_housekeeping, HOUSEKEEPING_INTERVAL_NS);
 }
 
 static void schedule_discovery(void *context)
@@ -61,7 +61,7 @@ static void run_discovery(void *context, uint64_t deadline_ns)
 
 	if (monitor->housekeeping_is_due &&
 	    discovery_work(monitor->discovery, monitor->housekeeping_ticket, deadline_ns))
-		keep_house(monitor);
+		run_housekeeping(monitor);
 	if (!discovery_work(monitor->discovery, TREE_ALL_WORK, deadline_ns) ||
 	    monitor->housekeeping_is_due)
 		schedule_discovery(monitor);
@@ -233,7 +233,7 @@ int monitor_new(struct event_base *base, const struct monitor_options *options, 
 
 	scan_cgroups(monitor);
 	ticker_set_interval(monitor->ticker, options->interval_ns);
-	keep_house(monitor);
+	run_housekeeping(monitor);
 	*ret = TAKE_PTR(monitor);
 	return 0;
 }

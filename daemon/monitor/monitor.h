@@ -23,7 +23,8 @@ struct monitor_options {
 	size_t max_descriptors; /* for counters, and files that are kept open */
 };
 
-/* Starts counting and scans the cgroups. Returns 0 once that is done, or a negative errno and why.
+/*
+ * Starts counting and scans the cgroups. Returns 0 once that is done, or a negative errno and why.
  */
 MUST_CHECK int monitor_new(struct event_base *base, const struct monitor_options *options,
 			   struct problem *why, struct monitor **ret);
@@ -46,8 +47,8 @@ struct health *monitor_health(struct monitor *monitor);
 const char *monitor_check_health(struct monitor *monitor);
 
 /*
- * Fills in an initialised message, but for what the servers and the detector know. The message
- * borrows from the arena and the monitor, so pack it before the loop runs again.
+ * Fills in an initialised message, except for the fields of the servers and the detector. The
+ * message borrows from the arena and the monitor, so pack it before the loop runs again.
  */
 void monitor_fill_status(struct monitor *monitor, struct arena *arena, Cgperf__V1__Status *status);
 

@@ -41,6 +41,7 @@ struct scheduler_job {
 struct scheduler_query {
 	struct scheduler *scheduler;
 	struct scheduler_query_options options;
+	unsigned request_hash;	   /* spares most comparisons of long lists of selectors */
 	struct scheduler_job *job; /* or NULL */
 	struct scheduler_query *prev, *next;
 
@@ -85,11 +86,24 @@ static bool requests_equal(const Cgperf__V1__SnapshotRequest *a,
 	       same_bytes(a->pids, b->pids, a->n_pids * sizeof(*a->pids));
 }
 
+static unsigned hash_request(const Cgperf__V1__SnapshotRequest *request)
+{
+	unsigned hash, part;
+
+	HASH_VALUE(request->pids, request->n_pids * sizeof(*request->pids), hash);
+	for (size_t i = 0; i < request->n_selectors; i++) {
+		HASH_VALUE(request->selectors[i], strlen(request->selectors[i]), part);
+		hash = 31 * hash + part;
+	}
+	return hash;
+}
+
 static bool can_share(const struct scheduler_query *a, const struct scheduler_query *b)
 {
 	return a->options.subscribes == b->options.subscribes && is_periodic(a) == is_periodic(b) &&
 	       !a->options.skips_idle && !b->options.skips_idle &&
 	       a->options.extra_usage == b->options.extra_usage &&
+	       a->request_hash == b->request_hash &&
 	       requests_equal(a->options.request, b->options.request);
 }
 
@@ -295,10 +309,6 @@ static bool serve_first_query(struct scheduler_job *job, uint64_t deadline_ns)
 	struct snapshot **slot = is_shared ? &job->shared_snapshot : &job->snapshot;
 	CLEANUP(snapshot_unrefp) struct snapshot *snapshot = NULL;
 
-	if (!*slot && !is_ready(query)) {
-		leave_job(query);
-		return true;
-	}
 	*slot = *slot ?: new_snapshot_for(job, query);
 	if (!snapshot_build(*slot, deadline_ns))
 		return true;
@@ -323,6 +333,15 @@ static bool fail_first_query(struct scheduler_job *job)
 
 static bool step(struct scheduler_job *job, uint64_t deadline_ns)
 {
+	/*
+	 * No work is spent on a subscriber that cannot take it, unless its cursor has begun to
+	 * move.
+	 */
+	if (!job->snapshot && !is_ready(job->queries)) {
+		leave_job(job->queries);
+		return true;
+	}
+
 	switch (job->state) {
 	case JOB_GATHERING:
 		return begin_batch(job);
@@ -364,7 +383,7 @@ int scheduler_query_new(struct scheduler *scheduler, const struct scheduler_quer
 		return r;
 
 	query = xmalloc(sizeof(*query));
-	*query = (struct scheduler_query){ scheduler, *options };
+	*query = (struct scheduler_query){ scheduler, *options, hash_request(options->request) };
 	if (options->subscribes) {
 		query->cursor.exit_serial =
 			discovery_table(scheduler->sources->discovery)->last_exit_serial;
@@ -414,7 +433,8 @@ void scheduler_note_tick(struct scheduler *scheduler, uint64_t tick_ns)
 			query->n_due++;
 		}
 
-		/* A tick that began before the last snapshot was finished may have older CPU times.
+		/*
+		 * A tick that began before the last snapshot was finished may have older CPU times.
 		 */
 		if (tick_ns > query->served_ns)
 			join_job_if_due(query, true);

@@ -26,9 +26,9 @@ struct scheduler_query_options {
 	/* Fields of usage to read besides those that the request's `fields` name. */
 	usage_fields extra_usage;
 	/*
-	 * Unless it is NULL, this is asked before each later snapshot. If it returns false, the
-	 * subscriber is passed over until the next tick or scheduler_query_wake(). It loses no
-	 * counts, since its next window is longer.
+	 * Unless it is NULL, this is asked until each later snapshot is being built. If it returns
+	 * false, the subscriber is passed over until the next tick or scheduler_query_wake(). It
+	 * loses no counts, since its next window is longer.
 	 */
 	bool (*is_ready)(void *context);
 

@@ -144,6 +144,11 @@ const Cgperf__V1__Snapshot *snapshot_message(const struct snapshot *snapshot)
 	return &snapshot->message;
 }
 
+size_t snapshot_bytes(const struct snapshot *snapshot)
+{
+	return snapshot_batch_bytes(snapshot->batch) + snapshot->container_arena.total_bytes;
+}
+
 struct snapshot *snapshot_new(struct snapshot_batch *batch, const struct snapshot_options *options)
 {
 	struct snapshot *snapshot = xmalloc(sizeof(*snapshot));

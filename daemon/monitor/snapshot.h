@@ -30,6 +30,9 @@ MUST_CHECK bool snapshot_build(struct snapshot *snapshot, uint64_t deadline_ns);
 /* The message is valid for as long as the snapshot, which must not outlive the monitor. */
 const Cgperf__V1__Snapshot *snapshot_message(const struct snapshot *snapshot);
 
+/* Returns about how much memory it keeps, its batch included. */
+size_t snapshot_bytes(const struct snapshot *snapshot);
+
 struct snapshot *snapshot_ref(struct snapshot *snapshot);
 void snapshot_unref(struct snapshot *snapshot);
 DEFINE_CLEANUP(struct snapshot *, snapshot_unref)

@@ -93,6 +93,11 @@ size_t snapshot_batch_size(const struct snapshot_batch *batch)
 	return batch->selection.selected.n;
 }
 
+size_t snapshot_batch_bytes(const struct snapshot_batch *batch)
+{
+	return batch->arena.total_bytes;
+}
+
 /* Whether a selected container still belongs in the batch when its counters are read. */
 static bool belongs(const struct snapshot_batch *batch, const struct container *container)
 {

@@ -77,8 +77,9 @@ MUST_CHECK int snapshot_batch_select(struct snapshot_batch *batch,
 				     const Cgperf__V1__SnapshotRequest *request,
 				     uint64_t deadline_ns);
 
-/* Returns how many containers are selected. */
+/* These return how many containers are selected, and how much memory their readings take. */
 size_t snapshot_batch_size(const struct snapshot_batch *batch);
+size_t snapshot_batch_bytes(const struct snapshot_batch *batch);
 
 /*
  * Reads the selected containers, until the monotonic deadline, and returns whether all are read.

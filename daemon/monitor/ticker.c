@@ -4,6 +4,8 @@
 
 #include <event2/event.h>
 
+#include "lib/util/loop.h"
+
 /*
  * Opening a file costs several times as much as reading it, so busy containers keep their CPU files
  * open. Each holds a page of the kernel's memory, and most descriptors are needed for counters.
@@ -180,12 +182,10 @@ static void on_timer(evutil_socket_t fd, short what, void *ticker)
 
 void ticker_set_interval(struct ticker *ticker, uint64_t interval_ns)
 {
-	struct timeval period = timeval_of(interval_ns);
-
 	if (TAKE(ticker->state.interval_ns, interval_ns) == interval_ns)
 		return;
 	ticker_tick(ticker);
-	event_add(ticker->timer, &period);
+	loop_start_timer(ticker->timer, interval_ns);
 }
 
 const struct ticker_state *ticker_state(const struct ticker *ticker)

@@ -22,7 +22,7 @@ struct ticker_options {
 	void *context;
 };
 
-/* What ticks have come to. Times are monotonic. */
+/* The ticks so far. Times are monotonic. */
 struct ticker_state {
 	uint64_t started_ns, interval_ns;
 	struct timeline timeline;

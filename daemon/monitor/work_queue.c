@@ -43,7 +43,8 @@ static void on_turn(evutil_socket_t fd, short what, void *context)
 		return;
 	queue->last_class = class;
 
-	/* Short items share a turn. The last one still gets a whole slice, so that it progresses.
+	/*
+	 * Short items share a turn. The last one still gets a whole slice, so that it progresses.
 	 */
 	for (; queue->items[class] && now_ns < end_ns; now_ns = monotonic_ns()) {
 		struct work_item *item = queue->items[class];

@@ -13,8 +13,8 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from clients import (Clock, cap, check_peak, dial, forget_peak, is_closed, is_readable, peak_mib,
-                     read_to_end, send_and_wait)
+from clients import (MIB, Clock, cap, check_peak, dial, forget_peak, is_closed, is_readable,
+                     peak_mib, read_to_end, send_and_wait)
 from harness import Client, wait_for
 from test_profile_service import Service
 from test_push import Subscriber
@@ -35,9 +35,9 @@ def clock(folder):
 
 @pytest.fixture
 def capped(start, clock, connect):
-    def start_capped(**options):
+    def start_capped(mib=16, **options):
         web = Web(start, "--detect", "off", env=clock.env, **options)
-        cap(web.daemon.process, 16, 3)
+        cap(web.daemon.process, mib, 3 * mib // 16)
         client = connect(web.daemon)
 
         def settle(seconds=0):
@@ -58,12 +58,16 @@ def web(capped, cgroups):
     return capped()
 
 
-@pytest.fixture
-def large(capped, cgroups):
+def start_large(capped, cgroups, n=100, **options):
     """Its metrics are more than the kernel will buffer for a socket."""
     deep = "/".join(["\x01" * 250] * 8)
-    cgroups.make(*(f"{deep}/{i}" for i in range(100)))
-    return capped(match="*/" * 8 + "*")
+    cgroups.make(*(f"{deep}/{i}" for i in range(n)))
+    return capped(match="*/" * 8 + "*", **options)
+
+
+@pytest.fixture
+def large(capped, cgroups):
+    return start_large(capped, cgroups)
 
 
 def status_for(cleanup, web, request):
@@ -173,12 +177,13 @@ def test_the_gap_between_snapshots(web, clock, cleanup):
     web.settle(0.099)
     assert not is_readable(client)
 
-    # The CPU time of the first is added twice over.
-    web.settle(0.1)
+    web.settle(0.002)
     assert response_on(client).read()
 
 
-def test_the_gap_grows_with_the_cost(large, clock, cleanup):
+def test_the_gap_grows_with_the_cost(capped, cgroups, clock, cleanup):
+    large = start_large(capped, cgroups, n=1000, mib=32)
+
     def cpu_seconds():
         with open(f"/proc/{large.daemon.process.pid}/schedstat", encoding="ascii") as file:
             return int(file.read().split()[0]) / 1e9
@@ -188,13 +193,15 @@ def test_the_gap_grows_with_the_cost(large, clock, cleanup):
     assert large.request("/metrics", headers={"Accept-Encoding": "gzip"}).status == 200
     cost = cpu_seconds() - before
     client = dial(cleanup, large.address, GET % b"/containers")
-    large.settle(min(0.1 + cost, 4.9))
-    assert not is_readable(client)
-    large.settle(min(cost + 0.05, 5))
+    large.settle(min(1.2 * cost, 4.9))
+    assert cost > 0.1 and not is_readable(client)
+    large.settle(min(cost, 5))
     assert response_on(client).status == 200
 
 
-def test_clients_that_do_not_read_hold_up_nobody(large, clock, cleanup):
+def test_clients_that_do_not_read_hold_up_nobody(capped, cgroups, clock, cleanup):
+    large = start_large(capped, cgroups, mib=96)
+
     def is_cut_off(response):
         try:
             return len(samples(response.read().decode(), "cgperf_container_info")) != 100
@@ -209,11 +216,19 @@ def test_clients_that_do_not_read_hold_up_nobody(large, clock, cleanup):
         large.settle()
         return response_on(client)
 
-    # Five snapshots are kept for them, and the sixth displaces the oldest.
+    # Little is rendered for these, so they keep little.
     clock.stop()
-    stalled = [scrape() for _ in range(5)]
+    stalled = [scrape() for _ in range(8)]
     assert not is_cut_off(scrape())
-    assert [is_cut_off(response) for response in stalled] == [True] + [False] * 4
+    assert not any(map(is_cut_off, stalled))
+
+    # Each of these shares its text with a client that reads, and so keeps all of it.
+    stalled = []
+    while not stalled or not is_closed(stalled[0]):
+        stalled.append(dial(cleanup, large.address, GET % b"/metrics"))
+        size = len(scrape().read())
+        assert len(stalled) <= 64 * MIB // size + 3
+    assert len(stalled) >= 64 * MIB // size - 1 and not is_cut_off(response_on(stalled[-1]))
 
     text = gzip.decompress(scrape(b"Accept-Encoding: gzip\r\n").read()).decode()
     assert len(text) > 4 << 20 and value(text, "cgperf_daemon_containers") == 100

@@ -277,6 +277,24 @@ def test_subscribers_wait_for_memory_and_only_those_that_stall_are_dropped(
     assert 32 * MIB // size - 2 <= n_kept < len(stalled)
 
 
+def test_subscribers_that_fill_the_budget_go_before_other_readers(capped, wordy, connect, pb):
+    daemon = capped("--interval", "10m", match=wordy, mib=100, cpu_seconds=5)
+    good = connect(daemon)
+
+    def leave_unread(**request):
+        client = connect(daemon).send(pb.Request(**request))
+        wait_for(lambda: is_readable(client.socket), pause=0.001)
+        good.status()
+        return client
+
+    subscribers = [leave_unread(subscribe={})]
+    while not is_closed(subscribers[0].socket):
+        subscribers.append(leave_unread(subscribe={}))
+    readers = [leave_unread(snapshot={}) for _ in range(4)]
+    assert [len(reader.receive().snapshot.containers) for reader in readers] == [90] * 4
+    assert 1 < sum(is_closed(client.socket) for client in subscribers) < 8
+
+
 def test_what_all_clients_have_sent(capped, clock, connect, pb):
     daemon = capped(mib=48)
     modest, *holders = [connect(daemon) for _ in range(34)]

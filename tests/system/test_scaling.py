@@ -63,6 +63,17 @@ def test_ten_times_the_input(start, folder, cgroups, connect, pb, record_propert
         subscriber = new_client(stack).send(*(pb.Request(id=i, subscribe={}) for i in range(n)))
         assert all(subscriber.receive().HasField("snapshot") for _ in range(n))
 
+    def unlike_subscriptions(n, stack):
+        """Their selectors differ only in the last. A tick makes them all due at once."""
+        subscriber = new_client(stack)
+        for i in range(n):
+            selectors = ["x" * 100] * 200 + [f"y{i}"]
+            subscriber.send(pb.Request(id=i, subscribe={"selectors": selectors}))
+            assert subscriber.receive().HasField("snapshot")
+        meter.clock.advance(600)
+        meter.client.snapshot(selectors=["none"])
+        assert all(subscriber.receive().HasField("snapshot") for _ in range(n))
+
     def connections(n, stack):
         for _ in range(n):
             assert new_client(stack).send(b"").receive().error.code == pb.Error.UNKNOWN_REQUEST
@@ -92,6 +103,7 @@ def test_ten_times_the_input(start, folder, cgroups, connect, pb, record_propert
         "bytes": (1000, lambda n, _: unmatched(100, selectors=["x" * n] * 100)),
         "pipelined": (100, pipelined),
         "subscriptions": (6, subscriptions),
+        "unlike subscriptions": (12, unlike_subscriptions),
         "connections": (25, connections),
         "parameters": (400, lambda n, s: fetch(s, head % (b"?" + b"a=1&" * n, b""))),
         "headers": (400, lambda n, s: fetch(s, head % (b"", b"a: 1\r\n" * n))),

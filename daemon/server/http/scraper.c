@@ -23,11 +23,11 @@
 
 /*
  * Slow clients keep chunks in memory, and a snapshot until its rendering is complete. Beyond this
- * budget they are disconnected, so that nobody has to wait for them. A snapshot counts as a fixed
- * amount for each rendering, which leaves room for every format, plain and compressed, at once.
+ * budget they are disconnected, so that nobody has to wait for them. Each rendering counts its
+ * snapshot, but for so much at most that there is room for every format, plain and compressed.
  */
 #define MAX_HELD_BYTES (64 << 20)
-#define SNAPSHOT_BYTES (12 << 20)
+#define MAX_SNAPSHOT_BYTES (12 << 20)
 
 /* Each chunk holds a reference to the next, so it keeps the rest of its body alive. */
 struct scraper_chunk {
@@ -42,7 +42,7 @@ struct scraper_rendering {
 	struct renderer *renderer;
 	struct work_item work;
 	struct scraper_chunk *tail; /* an empty one at first */
-	size_t n_scrapes;
+	size_t n_scrapes, snapshot_bytes;
 };
 
 struct scraper_scrape {
@@ -114,7 +114,7 @@ static void leave_rendering(struct scraper_scrape *scrape)
 	work_item_cancel(&rendering->work);
 	renderer_free(rendering->renderer);
 	chunk_unref(scrape->scraper, rendering->tail);
-	scrape->scraper->held_bytes -= SNAPSHOT_BYTES;
+	scrape->scraper->held_bytes -= rendering->snapshot_bytes;
 	free(rendering);
 }
 
@@ -248,9 +248,10 @@ static struct scraper_rendering *rendering_new(struct scraper *scraper, struct s
 		.renderer = renderer_new(scraper->monitor, scraper->detection, snapshot,
 					 options->format, options->gzip),
 		.work = { monitor_work_queue(scraper->monitor), render_slice, rendering },
+		.snapshot_bytes = min_u64(snapshot_bytes(snapshot), MAX_SNAPSHOT_BYTES),
 	};
 	chunk_assign(scraper, &rendering->tail, xcalloc(1, sizeof(struct scraper_chunk)));
-	scraper->held_bytes += SNAPSHOT_BYTES;
+	scraper->held_bytes += rendering->snapshot_bytes;
 	return rendering;
 }
 

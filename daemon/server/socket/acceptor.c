@@ -7,6 +7,7 @@
 #include "lib/util/alloc.h"
 #include "lib/util/clock.h"
 #include "lib/util/log.h"
+#include "lib/util/loop.h"
 
 /* This is far fewer than the connections that are protected for being new. */
 #define ACCEPTS_AT_ONCE 8
@@ -22,13 +23,11 @@ struct acceptor {
 /* The socket stays readable, so without a pause the loop would spin. */
 static void pause_after_failure(struct acceptor *acceptor)
 {
-	struct timeval pause = timeval_of(PAUSE_NS);
-
 	if (log_is_due(&acceptor->warned_ns))
 		log_warning("clients",
 			    "cannot accept a client: %m; raise LimitNOFILE= or ulimit -n");
 	acceptor->callbacks.on_exhausted(acceptor->callbacks.context);
-	evtimer_add(acceptor->on_resume, &pause);
+	loop_start_timer(acceptor->on_resume, PAUSE_NS);
 	event_del(acceptor->on_readable);
 }
 

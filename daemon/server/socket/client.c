@@ -17,7 +17,7 @@ struct socket_query {
 	const Cgperf__V1__Request *request; /* in the arena */
 	Cgperf__V1__SnapshotRequest wanted; /* what each snapshot holds */
 	struct scheduler_query *scheduled;
-	struct encoder encoder;
+	struct socket_encoder encoder;
 	size_t last_bytes; /* of its last snapshot */
 	struct socket_query *prev, *next;
 };
@@ -30,13 +30,13 @@ struct socket_client {
 
 	/* The next request is taken only when neither of these is under way. */
 	struct socket_query *awaited; /* has yet to send its first snapshot */
-	struct follower incident_list;
+	struct socket_follower incident_list;
 
 	struct socket_query *subscriptions; /* the one that was served longest ago comes first */
 	size_t request_bytes;		    /* of all its queries */
 	uint64_t pushed_ns;
 	bool is_backed_up; /* a subscription has filled its output */
-	struct follower follower;
+	struct socket_follower follower;
 };
 
 static struct evbuffer *output_of(const struct socket_client *client)
@@ -62,7 +62,7 @@ static void query_free(struct socket_query *query)
 	}
 	client->request_bytes -= query->arena.total_bytes;
 	scheduler_query_free(query->scheduled);
-	encoder_done(&query->encoder);
+	socket_encoder_done(&query->encoder);
 	arena_done(&query->arena);
 	free(query);
 }
@@ -95,7 +95,7 @@ static void on_container(void *context, const Cgperf__V1__Container *container)
 {
 	struct socket_query *query = context;
 
-	encoder_add_container(&query->encoder, container);
+	socket_encoder_add_container(&query->encoder, container);
 }
 
 static void on_snapshot(void *context, struct snapshot *snapshot)
@@ -104,8 +104,8 @@ static void on_snapshot(void *context, struct snapshot *snapshot)
 	struct socket_client *client = query->client;
 	size_t bytes_before = evbuffer_get_length(output_of(client));
 
-	encoder_put_snapshot(&query->encoder, query->request, snapshot_message(snapshot),
-			     output_of(client));
+	socket_encoder_put_snapshot(&query->encoder, query->request, snapshot_message(snapshot),
+				    output_of(client));
 	if (client->awaited == query)
 		client->awaited = NULL;
 
@@ -126,7 +126,8 @@ static void on_error(void *context, const char *text)
 	struct socket_query *query = context;
 	struct socket_client *client = query->client;
 
-	encoder_put_error(query->request, ERROR_CODE(LIMIT_EXCEEDED), text, output_of(client));
+	socket_encoder_put_error(query->request, ERROR_CODE(LIMIT_EXCEEDED), text,
+				 output_of(client));
 	query_free(query);
 	note_response(client);
 }
@@ -210,25 +211,25 @@ static int cancel(struct socket_client *client, const Cgperf__V1__Request *reque
 		  struct problem *why)
 {
 	struct socket_query *subscription = find_subscription(client, request->cancel->id);
-	Cgperf__V1__Response last, own = encoder_response_to(request);
+	Cgperf__V1__Response last, own = socket_encoder_response_to(request);
 
 	if (subscription) {
-		last = encoder_response_to(subscription->request);
+		last = socket_encoder_response_to(subscription->request);
 		query_free(subscription);
 	} else if (follows_as(client, request->cancel->id)) {
-		last = TAKE(client->follower, (struct follower){}).last;
+		last = TAKE(client->follower, (struct socket_follower){}).last;
 	} else {
 		return problem_set(why, -EINVAL,
 				   "this connection has no subscription with that id");
 	}
-	encoder_put_response(&last, output_of(client));
-	encoder_put_response(&own, output_of(client));
+	socket_encoder_put_response(&last, output_of(client));
+	socket_encoder_put_response(&own, output_of(client));
 	return 0;
 }
 
 static int send_status(struct socket_client *client, const Cgperf__V1__Request *request)
 {
-	Cgperf__V1__Response response = encoder_response_to(request);
+	Cgperf__V1__Response response = socket_encoder_response_to(request);
 	Cgperf__V1__Status status = CGPERF__V1__STATUS__INIT;
 	CLEANUP(arena_done) struct arena arena = {};
 
@@ -239,7 +240,7 @@ static int send_status(struct socket_client *client, const Cgperf__V1__Request *
 
 	response.body_case = CGPERF__V1__RESPONSE__BODY_STATUS;
 	response.status = &status;
-	encoder_put_response(&response, output_of(client));
+	socket_encoder_put_response(&response, output_of(client));
 	return 0;
 }
 
@@ -256,7 +257,7 @@ static int list_incidents(struct socket_client *client, const Cgperf__V1__Reques
 	if (request->incidents->follow && find_subscription(client, request->id))
 		return problem_set(why, -EINVAL, ID_IN_USE);
 
-	follower_init(&client->incident_list, log, request);
+	socket_follower_init(&client->incident_list, log, request);
 	return 0;
 }
 
@@ -301,22 +302,23 @@ static int take_request(struct socket_client *client)
 		return r;
 	r = dispatch(client, request, &arena, &why);
 	if (r < 0)
-		encoder_put_error(request, code_of(r), why.text, output_of(client));
+		socket_encoder_put_error(request, code_of(r), why.text, output_of(client));
 	return 1;
 }
 
 static bool is_due_incidents(const struct socket_client *client)
 {
-	return follower_is_due(&client->follower) && socket_connection_has_room(client->connection);
+	return socket_follower_is_due(&client->follower) &&
+	       socket_connection_has_room(client->connection);
 }
 
 static void send_incident_list(struct socket_client *client, uint64_t deadline_ns)
 {
-	struct follower *list = &client->incident_list;
+	struct socket_follower *list = &client->incident_list;
 
-	follower_work(list, deadline_ns, output_of(client));
+	socket_follower_work(list, deadline_ns, output_of(client));
 	if (list->log && list->has_list)
-		client->follower = TAKE(*list, (struct follower){});
+		client->follower = TAKE(*list, (struct socket_follower){});
 }
 
 static void run(void *context, uint64_t deadline_ns)
@@ -326,7 +328,7 @@ static void run(void *context, uint64_t deadline_ns)
 	struct socket_query *subscription;
 
 	if (has_progressed)
-		follower_work(&client->follower, deadline_ns, output_of(client));
+		socket_follower_work(&client->follower, deadline_ns, output_of(client));
 
 	if (!client->awaited && !client->incident_list.log) {
 		int r = take_request(client);
@@ -426,7 +428,6 @@ void socket_client_flush_incidents(struct socket_client *client, uint64_t deadli
 	if (!client->follower.log)
 		return;
 	if (is_due_incidents(client))
-		follower_work(&client->follower, monotonic_ns() + SOCKET_FINAL_FLUSH_NS / 10,
-			      output_of(client));
+		socket_follower_work(&client->follower, UINT64_MAX, output_of(client));
 	socket_connection_flush(client->connection, deadline_ns);
 }

@@ -1,5 +1,6 @@
 /* SPDX-License-Identifier: MIT */
-/* Answers one client's requests, one at a time, and sends its subscriptions and incidents between.
+/*
+ * Answers one client's requests, one at a time, and sends its subscriptions and incidents between.
  */
 #pragma once
 

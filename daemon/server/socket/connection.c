@@ -150,7 +150,7 @@ static void close_with_error(struct socket_connection *connection, Cgperf__V1__E
 	evtimer_del(connection->deadline);
 	bufferevent_disable(connection->socket, EV_READ);
 	evbuffer_drain(input, evbuffer_get_length(input));
-	encoder_put_error(NULL, code, text, socket_connection_output(connection));
+	socket_encoder_put_error(NULL, code, text, socket_connection_output(connection));
 }
 
 static void on_deadline(evutil_socket_t fd, short what, void *connection)
@@ -186,10 +186,10 @@ static const Cgperf__V1__Request *unpack(const uint8_t *body, size_t size, struc
 	arena->limit_bytes = MAX_UNPACKED_BYTES;
 	request = cgperf__v1__request__unpack(&allocator, size, body);
 	if (!request && arena->has_failed)
-		encoder_put_error(NULL, ERROR_CODE(LIMIT_EXCEEDED),
-				  "the request has too many fields", out);
+		socket_encoder_put_error(NULL, ERROR_CODE(LIMIT_EXCEEDED),
+					 "the request has too many fields", out);
 	else if (!request)
-		encoder_put_error(
+		socket_encoder_put_error(
 			NULL, ERROR_CODE(BAD_REQUEST),
 			"not a cgperf.v1.Request; each must follow its length, as a varint", out);
 	return request;
@@ -239,8 +239,8 @@ void socket_connection_send_eviction(struct socket_connection *connection, const
 {
 	if (evbuffer_get_length(socket_connection_output(connection)) > 0)
 		return;
-	encoder_put_error(NULL, ERROR_CODE(LIMIT_EXCEEDED), text,
-			  socket_connection_output(connection));
+	socket_encoder_put_error(NULL, ERROR_CODE(LIMIT_EXCEEDED), text,
+				 socket_connection_output(connection));
 	socket_connection_flush(connection, 0);
 }
 

@@ -1,5 +1,6 @@
 /* SPDX-License-Identifier: MIT */
-/* One client's socket: it unpacks requests, queues responses, and holds both to their time limits.
+/*
+ * One client's socket: it unpacks requests, queues responses, and holds both to their time limits.
  */
 #pragma once
 

@@ -21,12 +21,12 @@ static void append_message(const ProtobufCMessage *message, bool framed, struct 
 	evbuffer_commit_space(out, &space, 1);
 }
 
-void encoder_put_response(const Cgperf__V1__Response *response, struct evbuffer *out)
+void socket_encoder_put_response(const Cgperf__V1__Response *response, struct evbuffer *out)
 {
 	append_message(&response->base, true, out);
 }
 
-Cgperf__V1__Response encoder_response_to(const Cgperf__V1__Request *request)
+Cgperf__V1__Response socket_encoder_response_to(const Cgperf__V1__Request *request)
 {
 	Cgperf__V1__Response response = CGPERF__V1__RESPONSE__INIT;
 
@@ -36,23 +36,23 @@ Cgperf__V1__Response encoder_response_to(const Cgperf__V1__Request *request)
 	return response;
 }
 
-void encoder_put_error(const Cgperf__V1__Request *request, Cgperf__V1__Error__Code code,
-		       const char *text, struct evbuffer *out)
+void socket_encoder_put_error(const Cgperf__V1__Request *request, Cgperf__V1__Error__Code code,
+			      const char *text, struct evbuffer *out)
 {
-	Cgperf__V1__Response response = encoder_response_to(request);
+	Cgperf__V1__Response response = socket_encoder_response_to(request);
 	Cgperf__V1__Error error = CGPERF__V1__ERROR__INIT;
 
 	PROTO_SET(&error, code, code);
 	error.text = (char *)text;
 	response.body_case = CGPERF__V1__RESPONSE__BODY_ERROR;
 	response.error = &error;
-	encoder_put_response(&response, out);
+	socket_encoder_put_response(&response, out);
 }
 
 /* Puts in front of a packed snapshot all that makes it a framed Response. */
 static void wrap(const Cgperf__V1__Request *request, struct evbuffer *packed)
 {
-	Cgperf__V1__Response response = encoder_response_to(request);
+	Cgperf__V1__Response response = socket_encoder_response_to(request);
 	uint8_t head[6 * VARINT_MAX_BYTES], prefix[VARINT_MAX_BYTES];
 	size_t size;
 
@@ -66,14 +66,15 @@ static void wrap(const Cgperf__V1__Request *request, struct evbuffer *packed)
 	evbuffer_prepend(packed, prefix, frame_put_varint(evbuffer_get_length(packed), prefix));
 }
 
-static void flush(struct encoder *encoder)
+static void flush(struct socket_encoder *encoder)
 {
 	encoder->packed = encoder->packed ?: evbuffer_new();
 	if (encoder->latest.size > 0)
 		evbuffer_add(encoder->packed, encoder->latest.bytes, TAKE(encoder->latest.size, 0));
 }
 
-void encoder_add_container(struct encoder *encoder, const Cgperf__V1__Container *container)
+void socket_encoder_add_container(struct socket_encoder *encoder,
+				  const Cgperf__V1__Container *container)
 {
 	packer_add(&encoder->latest, container);
 	if (encoder->latest.size >= PIECE_BYTES)
@@ -81,20 +82,20 @@ void encoder_add_container(struct encoder *encoder, const Cgperf__V1__Container 
 }
 
 /* Packed messages of one type, laid end to end, read as one message that has all their fields. */
-void encoder_put_snapshot(struct encoder *encoder, const Cgperf__V1__Request *request,
-			  const Cgperf__V1__Snapshot *snapshot, struct evbuffer *out)
+void socket_encoder_put_snapshot(struct socket_encoder *encoder, const Cgperf__V1__Request *request,
+				 const Cgperf__V1__Snapshot *snapshot, struct evbuffer *out)
 {
 	flush(encoder);
 	append_message(&snapshot->base, false, encoder->packed);
 	wrap(request, encoder->packed);
 	evbuffer_add_buffer(out, encoder->packed);
-	encoder_done(encoder);
+	socket_encoder_done(encoder);
 }
 
-void encoder_done(struct encoder *encoder)
+void socket_encoder_done(struct socket_encoder *encoder)
 {
 	if (encoder->packed)
 		evbuffer_free(encoder->packed);
 	packer_done(&encoder->latest);
-	*encoder = (struct encoder){};
+	*encoder = (struct socket_encoder){};
 }

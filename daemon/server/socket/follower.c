@@ -9,34 +9,34 @@
 	"fell behind by more than " STRINGIFY( \
 		INCIDENT_LOG_MAX_CLOSED) " closed incidents; ask again"
 
-void follower_init(struct follower *follower, const struct incident_log *log,
-		   const Cgperf__V1__Request *request)
+void socket_follower_init(struct socket_follower *follower, const struct incident_log *log,
+			  const Cgperf__V1__Request *request)
 {
-	*follower = (struct follower){
+	*follower = (struct socket_follower){
 		.log = log,
-		.last = encoder_response_to(request),
+		.last = socket_encoder_response_to(request),
 		.follows = request->incidents->follow,
 		.asked_serial = log->serial,
 	};
 }
 
-bool follower_is_due(const struct follower *follower)
+bool socket_follower_is_due(const struct socket_follower *follower)
 {
 	return follower->log && (!follower->has_list || follower->serial < follower->log->serial);
 }
 
 /* The client would otherwise take an incident for open that is long over. */
-static void end_with_error(struct follower *follower, struct evbuffer *out)
+static void end_with_error(struct socket_follower *follower, struct evbuffer *out)
 {
 	Cgperf__V1__Request request = CGPERF__V1__REQUEST__INIT;
 
 	request.has_id = follower->last.has_id;
 	request.id = follower->last.id;
 	follower->log = NULL;
-	encoder_put_error(&request, ERROR_CODE(LIMIT_EXCEEDED), TOO_FAR_BEHIND, out);
+	socket_encoder_put_error(&request, ERROR_CODE(LIMIT_EXCEEDED), TOO_FAR_BEHIND, out);
 }
 
-static void send_entry(struct follower *follower, const struct incident_log_entry *entry,
+static void send_entry(struct socket_follower *follower, const struct incident_log_entry *entry,
 		       struct evbuffer *out)
 {
 	Cgperf__V1__Response response = follower->last;
@@ -49,22 +49,23 @@ static void send_entry(struct follower *follower, const struct incident_log_entr
 	response.has_done = false;
 	response.body_case = CGPERF__V1__RESPONSE__BODY_INCIDENT;
 	response.incident = &incident;
-	encoder_put_response(&response, out);
+	socket_encoder_put_response(&response, out);
 }
 
 /* A response without a body says that the list is complete. */
-static void end_list(struct follower *follower, struct evbuffer *out)
+static void end_list(struct socket_follower *follower, struct evbuffer *out)
 {
 	Cgperf__V1__Response response = follower->last;
 
 	response.has_done = !follower->follows;
-	encoder_put_response(&response, out);
+	socket_encoder_put_response(&response, out);
 	follower->has_list = true;
 	if (!follower->follows)
 		follower->log = NULL;
 }
 
-void follower_work(struct follower *follower, uint64_t deadline_ns, struct evbuffer *out)
+void socket_follower_work(struct socket_follower *follower, uint64_t deadline_ns,
+			  struct evbuffer *out)
 {
 	const struct incident_log_entry *entry =
 		incident_log_after(follower->log, follower->serial);

@@ -6,7 +6,7 @@
 
 #include "lib/detector/incident_log.h"
 
-struct follower {
+struct socket_follower {
 	const struct incident_log *log; /* NULL once the request is over */
 	Cgperf__V1__Response last;	/* the last response, which has the request's id */
 	bool follows;			/* it goes on after the list */
@@ -15,11 +15,12 @@ struct follower {
 	uint64_t serial;       /* of the last entry that was sent */
 };
 
-void follower_init(struct follower *follower, const struct incident_log *log,
-		   const Cgperf__V1__Request *request);
+void socket_follower_init(struct socket_follower *follower, const struct incident_log *log,
+			  const Cgperf__V1__Request *request);
 
 /* Whether it has a response to send. */
-bool follower_is_due(const struct follower *follower);
+bool socket_follower_is_due(const struct socket_follower *follower);
 
 /* Appends responses until none is due, or until the monotonic deadline. */
-void follower_work(struct follower *follower, uint64_t deadline_ns, struct evbuffer *out);
+void socket_follower_work(struct socket_follower *follower, uint64_t deadline_ns,
+			  struct evbuffer *out);

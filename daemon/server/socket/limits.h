@@ -16,6 +16,9 @@
 #define SOCKET_MAX_REQUEST_MIB 32
 #define SOCKET_MAX_RESPONSE_MIB 64
 
+/* Subscribers are evicted last while they hold at most one part in this many of either. */
+#define SOCKET_SUBSCRIBERS_SHARE 2
+
 /* A client with more than this to read, an equal share of the above, gets nothing more for now. */
 #define SOCKET_OUTPUT_PAUSE_BYTES (256 << 10)
 
@@ -26,6 +29,5 @@
 /* A subscriber may leave a large snapshot unread for so long while others wait for the memory. */
 #define SOCKET_SUBSCRIBER_STALL_NS (5 * NS_PER_S)
 
-/* How long a daemon that is stopping waits for followers to read that their incidents are closed.
- */
+/* How long a stopping daemon waits for followers to read that their incidents are closed. */
 #define SOCKET_FINAL_FLUSH_NS (500 * NS_PER_MS)

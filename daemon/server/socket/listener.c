@@ -20,7 +20,7 @@
 #define LOCK_TRIES 100
 #define LOCK_PAUSE_US 10000
 
-static int take_passed(int n_passed, struct problem *why, struct listener *ret)
+static int take_passed(int n_passed, struct problem *why, struct socket_listener *ret)
 {
 	int fd = SD_LISTEN_FDS_START;
 
@@ -31,7 +31,7 @@ static int take_passed(int n_passed, struct problem *why, struct listener *ret)
 	if (fcntl(fd, F_SETFL, O_NONBLOCK) < 0)
 		return problem_set(why, last_error(), "cannot use the socket from systemd: %m");
 
-	*ret = (struct listener){ .fd = fd };
+	*ret = (struct socket_listener){ .fd = fd };
 	return 0;
 }
 
@@ -80,7 +80,7 @@ static int remove_if_stale(const struct sockaddr_un *address)
 	return 0;
 }
 
-static int bind_socket(const struct sockaddr_un *address, struct listener *listener)
+static int bind_socket(const struct sockaddr_un *address, struct socket_listener *listener)
 {
 	const struct group *group = getgrnam(SOCKET_GROUP);
 	mode_t mask = umask(0777 & ~SOCKET_MODE);
@@ -99,9 +99,10 @@ static int bind_socket(const struct sockaddr_un *address, struct listener *liste
 	return listen(listener->fd, SOMAXCONN) < 0 ? last_error() : 0;
 }
 
-static int make_socket(const char *path, struct listener *ret)
+static int make_socket(const char *path, struct socket_listener *ret)
 {
-	CLEANUP(listener_done) struct listener listener = { .fd = -1, .path = xstrdup(path) };
+	CLEANUP(socket_listener_done)
+	struct socket_listener listener = { .fd = -1, .path = xstrdup(path) };
 	CLEANUP(closep) int lock = lock_folder(path);
 	struct sockaddr_un address;
 	int r;
@@ -117,11 +118,11 @@ static int make_socket(const char *path, struct listener *ret)
 	if (r < 0)
 		return r;
 
-	*ret = TAKE(listener, (struct listener){ .fd = -1 });
+	*ret = TAKE(listener, (struct socket_listener){ .fd = -1 });
 	return 0;
 }
 
-int listener_init(const char *path, struct problem *why, struct listener *ret)
+int socket_listener_init(const char *path, struct problem *why, struct socket_listener *ret)
 {
 	int r = sd_listen_fds(true);
 
@@ -139,7 +140,7 @@ int listener_init(const char *path, struct problem *why, struct listener *ret)
 	return 0;
 }
 
-void listener_done(struct listener *listener)
+void socket_listener_done(struct socket_listener *listener)
 {
 	struct stat st;
 

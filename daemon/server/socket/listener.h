@@ -6,7 +6,7 @@
 
 #include "lib/util/problem.h"
 
-struct listener {
+struct socket_listener {
 	int fd;
 	char *path; /* NULL for one that systemd passed, and owns */
 	dev_t device;
@@ -17,7 +17,8 @@ struct listener {
  * Takes the socket that systemd passed, or else makes one at path: a stale socket is replaced, and
  * a live one is left alone. Returns 0, or a negative errno and why.
  */
-MUST_CHECK int listener_init(const char *path, struct problem *why, struct listener *ret);
+MUST_CHECK int socket_listener_init(const char *path, struct problem *why,
+				    struct socket_listener *ret);
 
 /* Removes the socket's file, unless another has taken its place. */
-void listener_done(struct listener *listener);
+void socket_listener_done(struct socket_listener *listener);

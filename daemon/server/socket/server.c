@@ -7,6 +7,9 @@
 #include "lib/util/log.h"
 
 #define MIB ((size_t)1 << 20)
+#define TOO_MANY_REQUESTS                                         \
+	"closed since all clients together have over " STRINGIFY( \
+		SOCKET_MAX_REQUEST_MIB) " MiB of requests; ask for less, or later"
 
 enum socket_budget {
 	BUDGET_REQUESTS,
@@ -68,33 +71,57 @@ static bool is_candidate(const struct connection_list_entry *entry)
 	return peer_of(entry)->is_candidate;
 }
 
-/* Evicts clients that have more than an equal share of a budget, until the rest fit. */
+static bool is_subscribed_candidate(const struct connection_list_entry *entry)
+{
+	return is_candidate(entry) && entry->state == CONNECTION_SUBSCRIBED;
+}
+
+/*
+ * Whether subscribers hold more than their share of a budget. It brings every load up to date,
+ * since loads fall unnoticed, as when a client reads a part of its responses.
+ */
+static bool subscribers_exceed_share(struct socket_server *server, enum socket_budget budget)
+{
+	struct connection_list_entry *entry;
+	size_t bytes = 0;
+
+	DL_FOREACH (server->peers.entries, entry)
+		if (update_load(peer_of(entry)).state == CONNECTION_SUBSCRIBED)
+			bytes += peer_of(entry)->bytes[budget];
+	return bytes > budget_bytes[budget] / SOCKET_SUBSCRIBERS_SHARE;
+}
+
+/* Returns a client that holds more than an equal share of a budget, or NULL. */
+static struct connection_list_entry *find_heavy(struct socket_server *server,
+						enum socket_budget budget,
+						const struct socket_peer *spared)
+{
+	bool takes_subscriber = subscribers_exceed_share(server, budget);
+	struct connection_list_entry *entry;
+
+	DL_FOREACH (server->peers.entries, entry)
+		peer_of(entry)->is_candidate =
+			entry != &spared->entry &&
+			peer_of(entry)->bytes[budget] > budget_bytes[budget] / SOCKET_MAX_CLIENTS;
+	entry = takes_subscriber ? connection_list_victim(&server->peers, is_subscribed_candidate) :
+				   NULL;
+	return entry ?: connection_list_victim(&server->peers, is_candidate);
+}
+
 static void enforce_budget(struct socket_server *server, enum socket_budget budget,
 			   const struct socket_peer *spared)
 {
-	struct connection_list_entry *entry;
+	while (server->bytes[budget] > budget_bytes[budget]) {
+		struct connection_list_entry *entry = find_heavy(server, budget, spared);
 
-	/* Loads fall unnoticed, as when a client reads a part of its responses. */
-	DL_FOREACH (server->peers.entries, entry) {
-		struct socket_peer *peer = peer_of(entry);
-
-		update_load(peer);
-		peer->is_candidate =
-			peer != spared &&
-			peer->bytes[budget] > budget_bytes[budget] / SOCKET_MAX_CLIENTS;
-	}
-
-	while (server->bytes[budget] > budget_bytes[budget] &&
-	       (entry = connection_list_victim(&server->peers, is_candidate))) {
+		if (!entry || server->bytes[budget] <= budget_bytes[budget])
+			return;
 		log_debug("clients", "dropped a client with %zu bytes of %s",
 			  peer_of(entry)->bytes[budget],
 			  budget == BUDGET_REQUESTS ? "requests" : "responses");
 
-		/* Only a client with nothing to read is told, so the reason is always this one. */
-		peer_free(
-			peer_of(entry),
-			"closed since all clients together have over " STRINGIFY(
-				SOCKET_MAX_REQUEST_MIB) " MiB of requests; ask for less, or later");
+		/* A client that has responses to read cannot be told, so one text is enough. */
+		peer_free(peer_of(entry), TOO_MANY_REQUESTS);
 	}
 }
 
@@ -107,22 +134,7 @@ static void on_change(void *context, bool was_active)
 		connection_list_touch(&server->peers, &peer->entry);
 	update_load(peer);
 	for (enum socket_budget budget = 0; budget < BUDGET_COUNT; budget++)
-		if (server->bytes[budget] > budget_bytes[budget])
-			enforce_budget(server, budget, peer);
-}
-
-/* Whether subscribers have yet to read their half of the budget for responses. */
-static bool subscribers_are_backed_up(struct socket_server *server)
-{
-	struct connection_list_entry *entry;
-	size_t bytes = 0;
-
-	DL_FOREACH (server->peers.entries, entry) {
-		struct socket_client_load load = update_load(peer_of(entry));
-
-		bytes += load.state == CONNECTION_SUBSCRIBED ? load.response_bytes : 0;
-	}
-	return bytes > budget_bytes[BUDGET_RESPONSES] / 2;
+		enforce_budget(server, budget, peer);
 }
 
 /* Evicts the subscribers that keep others waiting by not reading, until those can go on. */
@@ -139,7 +151,7 @@ static void evict_stalled(void *context, uint64_t deadline_ns)
 			load.response_bytes > SOCKET_OUTPUT_PAUSE_BYTES &&
 			monotonic_ns() - load.pushed_ns > SOCKET_SUBSCRIBER_STALL_NS;
 	}
-	while (subscribers_are_backed_up(server) &&
+	while (subscribers_exceed_share(server, BUDGET_RESPONSES) &&
 	       (entry = connection_list_victim(&server->peers, is_candidate)))
 		peer_free(peer_of(entry), NULL);
 }
@@ -149,7 +161,7 @@ static bool may_push(void *context)
 {
 	const struct socket_peer *peer = context;
 
-	if (!subscribers_are_backed_up(peer->server))
+	if (!subscribers_exceed_share(peer->server, BUDGET_RESPONSES))
 		return true;
 	work_item_schedule(&peer->server->evict_stalled, WORK_BACKGROUND);
 	return false;

@@ -41,7 +41,7 @@ static void expect_same(const Cgperf__V1__Response *got, const Cgperf__V1__Respo
 
 static void check_snapshot(Cgperf__V1__Snapshot *snapshot)
 {
-	CLEANUP(encoder_done) struct encoder encoder = {};
+	CLEANUP(socket_encoder_done) struct socket_encoder encoder = {};
 	CLEANUP(evbuffer_freep) struct evbuffer *out = evbuffer_new();
 	CLEANUP(response_freep) Cgperf__V1__Response *got = NULL;
 	Cgperf__V1__Response want = CGPERF__V1__RESPONSE__INIT;
@@ -55,9 +55,9 @@ static void check_snapshot(Cgperf__V1__Snapshot *snapshot)
 	want.snapshot = snapshot;
 
 	for (size_t i = 0; i < snapshot->n_containers; i++)
-		encoder_add_container(&encoder, snapshot->containers[i]);
+		socket_encoder_add_container(&encoder, snapshot->containers[i]);
 	rest.n_containers = 0;
-	encoder_put_snapshot(&encoder, &request, &rest, out);
+	socket_encoder_put_snapshot(&encoder, &request, &rest, out);
 	got = take_response(out);
 	expect_same(got, &want);
 }
@@ -105,7 +105,7 @@ static void test_errors_echo_an_id_only_if_there_was_one(void **state)
 		struct text want = textf(
 			"{%s'done':true,'error':{'code':'BAD_REQUEST','text':'no'}}", cases[i].id);
 
-		encoder_put_error(cases[i].request, ERROR_CODE(BAD_REQUEST), "no", out);
+		socket_encoder_put_error(cases[i].request, ERROR_CODE(BAD_REQUEST), "no", out);
 		got = take_response(out);
 		expect_json("error", &got->base, want.text);
 	}

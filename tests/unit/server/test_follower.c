@@ -44,16 +44,16 @@ static void close_many(struct incident_log *incident_log, const char *prefix, si
 		post(incident_log, textf("%s%zu", prefix, i).text, CLOSED);
 }
 
-static struct follower ask(const struct incident_log *incident_log, bool follow)
+static struct socket_follower ask(const struct incident_log *incident_log, bool follow)
 {
 	Cgperf__V1__IncidentsRequest incidents = CGPERF__V1__INCIDENTS_REQUEST__INIT;
 	Cgperf__V1__Request request = CGPERF__V1__REQUEST__INIT;
-	struct follower follower;
+	struct socket_follower follower;
 
 	PROTO_SET(&incidents, follow, follow);
 	PROTO_SET(&request, id, 7);
 	request.incidents = &incidents;
-	follower_init(&follower, incident_log, &request);
+	socket_follower_init(&follower, incident_log, &request);
 	return follower;
 }
 
@@ -73,14 +73,14 @@ static struct text describe(const Cgperf__V1__Response *response)
 }
 
 /* What one turn brings, with a dot where the request is done. */
-static struct text hear(struct follower *follower, uint64_t deadline_ns)
+static struct text hear(struct socket_follower *follower, uint64_t deadline_ns)
 {
 	CLEANUP(evbuffer_freep) struct evbuffer *out = evbuffer_new();
 	struct text heard = {};
 	struct frame frame;
 
-	if (follower_is_due(follower))
-		follower_work(follower, deadline_ns, out);
+	if (socket_follower_is_due(follower))
+		socket_follower_work(follower, deadline_ns, out);
 	for (size_t size; (size = evbuffer_get_length(out)) > 0;) {
 		const uint8_t *bytes = evbuffer_pullup(out, -1);
 
@@ -101,7 +101,7 @@ static struct text hear(struct follower *follower, uint64_t deadline_ns)
 static void test_a_list_has_the_latest_word_on_each(void **state)
 {
 	INCIDENT_LOG incident_log = {};
-	struct follower empty = ask(&incident_log, false), list;
+	struct socket_follower empty = ask(&incident_log, false), list;
 
 	expect_heard(&empty, "end.");
 	post(&incident_log, "a", OPEN);
@@ -112,14 +112,14 @@ static void test_a_list_has_the_latest_word_on_each(void **state)
 
 	list = ask(&incident_log, false);
 	expect_heard(&list, "c:OPEN a:UPDATED b:CLOSED end.");
-	assert_false(follower_is_due(&list) || follower_is_due(&empty));
+	assert_false(socket_follower_is_due(&list) || socket_follower_is_due(&empty));
 	assert_int_equal(incident_log.n_open, 2);
 }
 
 static void test_a_list_in_slices_misses_no_change(void **state)
 {
 	INCIDENT_LOG incident_log = {};
-	struct follower list;
+	struct socket_follower list;
 
 	post(&incident_log, "a", OPEN);
 	post(&incident_log, "b", OPEN);
@@ -134,7 +134,7 @@ static void test_a_list_in_slices_misses_no_change(void **state)
 static void test_a_follower_hears_every_change_or_how_many_it_missed(void **state)
 {
 	INCIDENT_LOG incident_log = {};
-	struct follower follower = ask(&incident_log, true);
+	struct socket_follower follower = ask(&incident_log, true);
 
 	expect_heard(&follower, "end");
 	expect_heard(&follower, "");
@@ -153,7 +153,7 @@ static void test_a_follower_hears_every_change_or_how_many_it_missed(void **stat
 static void test_only_closed_incidents_are_forgotten(void **state)
 {
 	INCIDENT_LOG incident_log = {};
-	struct follower late;
+	struct socket_follower late;
 
 	post(&incident_log, "open", OPEN);
 	close_many(&incident_log, "x", INCIDENT_LOG_MAX_CLOSED + 2);
@@ -167,7 +167,7 @@ static void test_only_closed_incidents_are_forgotten(void **state)
 static void test_a_follower_that_would_miss_a_close_is_cut_off(void **state)
 {
 	INCIDENT_LOG incident_log = {};
-	struct follower slow = ask(&incident_log, true), slower = slow;
+	struct socket_follower slow = ask(&incident_log, true), slower = slow;
 
 	post(&incident_log, "a", OPEN);
 	expect_heard(&slow, "a:OPEN end");
@@ -180,13 +180,13 @@ static void test_a_follower_that_would_miss_a_close_is_cut_off(void **state)
 	post(&incident_log, "b", CLOSED);
 	expect_heard(&slow, "b:CLOSED");
 	expect_heard(&slower, textf("error%d.", ERROR_CODE(LIMIT_EXCEEDED)).text);
-	assert_false(follower_is_due(&slower));
+	assert_false(socket_follower_is_due(&slower));
 }
 
 static void test_an_interruption_closes_the_open_and_forgets_none(void **state)
 {
 	INCIDENT_LOG incident_log = {};
-	struct follower follower = ask(&incident_log, true);
+	struct socket_follower follower = ask(&incident_log, true);
 	uint64_t serial;
 
 	close_many(&incident_log, "x", INCIDENT_LOG_MAX_CLOSED);
