@@ -123,6 +123,43 @@ static inline bool is_word(const char *value, const char *word)
 	return *value == *word && skip_prefix(value, word) && !is_in_word(value[strlen(word)]);
 }
 
+/* Returns the end of one or more digits, or NULL if there is none. */
+static inline const char *skip_digits(const char *at)
+{
+	const char *start = at;
+
+	while (*at >= '0' && *at <= '9')
+		at++;
+	return at > start ? at : NULL;
+}
+
+/* Returns the end of a number in JSON's grammar, which is stricter than strtod()'s; or NULL. */
+static inline const char *skip_number(const char *at)
+{
+	at += *at == '-';
+	at = *at == '0' ? at + 1 : skip_digits(at);
+	if (at && *at == '.')
+		at = skip_digits(at + 1);
+	if (at && (*at == 'e' || *at == 'E'))
+		at = skip_digits(at + 1 + (at[1] == '+' || at[1] == '-'));
+	return at;
+}
+
+static int skip_word(struct json_parser *parser)
+{
+	const char *start = parser->at, *number_end = skip_number(start);
+	const char *end = number_end ?: start;
+
+	while (is_in_word(*end))
+		end++;
+	/* A word that ends the text may be the start of a good one. */
+	if (*end && end != number_end && !is_word(start, "true") && !is_word(start, "false") &&
+	    !is_word(start, "null"))
+		return bad_syntax(parser, "expected a value, such as 12, 0.5 or true");
+	parser->at = end;
+	return *end ? 0 : bad_syntax(parser, "expected more");
+}
+
 /* Skips any value. Returns 0 or a negative errno. */
 static int skip_value(struct json_parser *parser)
 {
@@ -131,14 +168,8 @@ static int skip_value(struct json_parser *parser)
 
 	if (*start == '"')
 		return skip_string(parser);
-	if (*start != '{' && *start != '[') {
-		const char *end = start;
-
-		while (is_in_word(*end))
-			end++;
-		parser->at = end;
-		return end > start && *end ? 0 : bad_syntax(parser, "expected a value");
-	}
+	if (*start != '{' && *start != '[')
+		return skip_word(parser);
 
 	for (bool is_first = true; (r = next_item(parser, is_first, closing)) > 0;
 	     is_first = false) {
@@ -305,7 +336,8 @@ static inline bool parse_plain_integer(struct json_parser *parser, uint64_t *ret
 
 	for (; *end >= '0' && *end <= '9'; end++)
 		value = 10 * value + (*end - '0');
-	if (end == start || end - start > U64_DIGITS || (*end != ',' && *end != '}'))
+	if (end == start || end - start > (*start == '0' ? 1 : U64_DIGITS) ||
+	    (*end != ',' && *end != '}'))
 		return false;
 	parser->at = end;
 	*ret = value;

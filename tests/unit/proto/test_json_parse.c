@@ -128,11 +128,11 @@ static void test_mistakes_are_named(void **state)
 		{ "{time_ns:1}", "bad JSON at byte 2" },
 		{ "{'new':[1,]}", "bad JSON at byte 11" },
 		{ "{'time_ns':1_000}", "bad JSON at byte 13" },
-		{ "{'partial':True}", "partial is not true or false" },
+		{ "{'partial':True}", "bad JSON at byte 12: expected a value" },
 		{ "{'host':[]}", "host is not an object" },
 		{ "{'containers':{}}", "containers is not a list" },
 		{ "{'containers':[{},{'cpi':1e999}]}", "containers[1].cpi is not a finite number" },
-		{ "{'host':{'cpi':NaN}}", "host.cpi is not a finite number" },
+		{ "{'host':{'cpi':NaN}}", "bad JSON at byte 16: expected a value" },
 		{ "{'host':{'cpi_missing':true}}", "host.cpi_missing is not a name" },
 		{ "{'host':{'labels':[]}}", "host.labels is not an object" },
 		{ "{'host':{'labels':{'\\u001b':1}}}", "host.labels.%1B is not a string" },
@@ -145,6 +145,47 @@ static void test_mistakes_are_named(void **state)
 			   strstr(cases[i].why, " is not ") ? -EINVAL : -EBADMSG);
 		expect_contains(parsed.why.text, cases[i].why);
 		assert_null(parsed.message);
+	}
+}
+
+static void test_unquoted_values_keep_to_the_grammar(void **state)
+{
+	static const char *const fields[] = { "total", "coverage", "missing", "partial", "new" };
+	static const char *const bad[] = { "00999924661676291",
+					   "0350470000000",
+					   "00",
+					   "01.5",
+					   "-01",
+					   "0x10",
+					   "+5",
+					   "1.",
+					   ".5",
+					   "1.e1",
+					   "1e",
+					   "1e+",
+					   "-",
+					   "--1",
+					   "1-1",
+					   "1.2.3",
+					   "garbage",
+					   "nul",
+					   "nulls" };
+	static const char *const good[] = {
+		"0", "-0", "10", "0.0", "0e0", "1E+02", "100e-1", "null"
+	};
+	CLEANUP(parsed_done) struct parsed parsed = {};
+
+	for (size_t i = 0; i < ARRAY_SIZE(fields); i++) {
+		for (size_t j = 0; j < ARRAY_SIZE(bad); j++) {
+			struct text text = textf("{'%s':%s}", fields[i], bad[j]);
+
+			expect_int(text.text, parse(text.text, COUNTER, &parsed), -EBADMSG);
+		}
+		for (size_t j = 0; j < ARRAY_SIZE(good) && !streq(fields[i], "partial"); j++) {
+			struct text text = textf("{'%s':%s}", fields[i], good[j]);
+
+			expect_int(text.text, parse(text.text, COUNTER, &parsed), 0);
+		}
 	}
 }
 
@@ -194,6 +235,8 @@ static void test_a_fraction_is_read_as_strtod_reads_it(void **state)
 
 		number.text[1 + i % 7] = '.';
 		number.text[9 + i % 11] = '\0';
+		while (number.text[0] == '0' && number.text[1] != '.')
+			number = textf("%s", number.text + 1);
 		assert_ok(parse(textf("{'coverage':%s}", number.text).text, COUNTER, &parsed));
 		expect(((Cgperf__V1__Counter *)parsed.message)->coverage ==
 			       strtod(number.text, NULL),
@@ -255,6 +298,7 @@ int main(void)
 		cmocka_unit_test(test_what_is_read_prints_the_same),
 		cmocka_unit_test(test_a_typo_gets_a_notice_and_a_new_field_none),
 		cmocka_unit_test(test_mistakes_are_named),
+		cmocka_unit_test(test_unquoted_values_keep_to_the_grammar),
 		cmocka_unit_test(test_every_start_of_an_object_is_told_from_a_mistake),
 		cmocka_unit_test(test_a_tree_that_would_be_huge_is_not_built),
 		cmocka_unit_test(test_a_fraction_is_read_as_strtod_reads_it),
