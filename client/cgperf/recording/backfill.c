@@ -2,6 +2,8 @@
 /* Derives roles from the events' encodings, and tenants from how containers are nested. */
 #include "client/cgperf/recording/backfill.h"
 
+#include <limits.h>
+
 #include "lib/perf/events.h"
 #include "lib/util/alloc.h"
 
@@ -72,11 +74,12 @@ static int compare_ids(const void *left, const void *right)
 struct backfill_index {
 	const Cgperf__V1__Snapshot *snapshot;
 	Cgperf__V1__Container **by_id;
+	struct arena *arena; /* NULL if each container owns its strings */
 };
 
-static const Cgperf__V1__Container *find_container(struct backfill_index *index, char *id)
+static Cgperf__V1__Container *find_container(struct backfill_index *index, char *id)
 {
-	const Cgperf__V1__Container *key = &(Cgperf__V1__Container){ .id = id }, **found;
+	Cgperf__V1__Container *key = &(Cgperf__V1__Container){ .id = id }, **found;
 	size_t n = index->snapshot->n_containers, size = sizeof(Cgperf__V1__Container *);
 
 	if (!index->by_id) {
@@ -127,36 +130,49 @@ static struct backfill_prefix unlisted_parent_of(const Cgperf__V1__Container *co
 			(struct backfill_prefix){ parent, strlen(parent) };
 }
 
-/* Follows discovery's rule: the outermost container or user's slice, but never containerd. */
-static struct backfill_prefix tenant_of(struct backfill_index *index,
-					const Cgperf__V1__Container *container)
+/* Sets the tenant of a container that inherits none: the user's slice, if that lies further out. */
+static void set_own_tenant(struct arena *arena, Cgperf__V1__Container *container,
+			   struct backfill_prefix tenant)
 {
-	struct backfill_prefix tenant = {}, slice;
-	const Cgperf__V1__Container *top = container;
+	struct backfill_prefix slice = user_slice_of(container);
 
-	for (int depth = 0; depth < MAX_NESTING && is_path(top->id) && top->parent; depth++) {
-		const Cgperf__V1__Container *parent = find_container(index, top->parent);
-
-		if (!parent || !parent->cgroup) {
-			tenant = unlisted_parent_of(top);
-			break;
-		}
-		if (!parent->parent && streq(basename(parent->cgroup), CONTAINERD))
-			break;
-		tenant = (struct backfill_prefix){ parent->cgroup, strlen(parent->cgroup) };
-		top = parent;
-	}
-
-	slice = user_slice_of(top);
 	if (slice.text && slice.length < (tenant.text ? tenant.length : strlen(container->id)))
-		return slice;
-	return tenant;
+		tenant = slice;
+	if (!tenant.text || tenant.length >= PATH_MAX)
+		return;
+	container->tenant =
+		arena ? arena_alloc(arena, 1, tenant.length + 1) : xmalloc(tenant.length + 1);
+	*(char *)mempcpy(container->tenant, tenant.text, tenant.length) = '\0';
+}
+
+/* Follows discovery's rule: the outermost container or user's slice, but never containerd. */
+static void fill_tenant(struct backfill_index *index, Cgperf__V1__Container *container, int depth)
+{
+	Cgperf__V1__Container *parent;
+	char *tenant;
+
+	if (container->tenant || !is_path(container->id) || depth > MAX_NESTING)
+		return;
+	parent = container->parent ? find_container(index, container->parent) : NULL;
+	/* Each child repeats its tenant, so a path that is too long for a cgroup is not used. */
+	if (container->parent &&
+	    (!parent || !parent->cgroup || strnlen(parent->cgroup, PATH_MAX) == PATH_MAX)) {
+		set_own_tenant(index->arena, container, unlisted_parent_of(container));
+	} else if (!parent || (!parent->parent && streq(basename(parent->cgroup), CONTAINERD))) {
+		set_own_tenant(index->arena, container, (struct backfill_prefix){});
+	} else {
+		fill_tenant(index, parent, depth + 1);
+		tenant = parent->tenant ?: parent->cgroup;
+		/* In a cycle, the call above has set it already. */
+		if (!container->tenant)
+			container->tenant = index->arena ? tenant : xstrdup(tenant);
+	}
 }
 
 void backfill_snapshot(struct backfill *backfill, Cgperf__V1__Snapshot *snapshot,
 		       struct arena *arena)
 {
-	struct backfill_index index = { snapshot };
+	struct backfill_index index = { snapshot, .arena = arena };
 
 	if (has_role_or_tenant(snapshot->host))
 		return;
@@ -166,15 +182,8 @@ void backfill_snapshot(struct backfill *backfill, Cgperf__V1__Snapshot *snapshot
 
 	fill_roles(backfill, snapshot->host);
 	for (size_t i = 0; i < snapshot->n_containers; i++) {
-		Cgperf__V1__Container *container = snapshot->containers[i];
-		struct backfill_prefix tenant = tenant_of(&index, container);
-
-		fill_roles(backfill, container);
-		if (!tenant.text)
-			continue;
-		container->tenant = arena ? arena_alloc(arena, 1, tenant.length + 1) :
-					    xmalloc(tenant.length + 1);
-		*(char *)mempcpy(container->tenant, tenant.text, tenant.length) = '\0';
+		fill_roles(backfill, snapshot->containers[i]);
+		fill_tenant(&index, snapshot->containers[i], 0);
 	}
 	free(index.by_id);
 }

@@ -119,12 +119,39 @@ static void test_tenants_follow_the_rule_of_discovery(void **state)
 		expect_text(cases[i][0], read_back(cases[i][0], true).text, cases[i][1]);
 }
 
+static void test_children_share_a_tenant_of_bounded_length(void **state)
+{
+	static const int lengths[][2] = { { 4000, 4001 }, { 200000, sizeof("/p") - 1 } };
+
+	for (size_t i = 0; i < ARRAY_SIZE(lengths); i++) {
+		CLEANUP(recording_closep) struct recording_reader *reader = NULL;
+		CLEANUP(freep) char *line = NULL;
+		Cgperf__V1__Snapshot *snapshot;
+		struct problem why;
+
+		assert_true(asprintf(&line,
+				     "{\"time_ns\":1,\"containers\":["
+				     "{\"id\":\"/p/1\",\"parent\":\"p\"},"
+				     "{\"id\":\"/p/2\",\"parent\":\"p\"},"
+				     "{\"id\":\"p\",\"cgroup\":\"/%0*d\"}]}\n",
+				     lengths[i][0], 0) > 0);
+		write_file("recording", line);
+		assert_ok(recording_open("recording", &why, &reader));
+		assert_int_equal(recording_next_snapshot(reader, &why, &snapshot), 1);
+		assert_int_equal(strlen(snapshot->containers[0]->tenant), lengths[i][1]);
+		if (lengths[i][0] < lengths[i][1])
+			assert_ptr_equal(snapshot->containers[0]->tenant,
+					 snapshot->containers[1]->tenant);
+	}
+}
+
 int main(void)
 {
 	const struct CMUnitTest tests[] = {
 		scratch_test(test_roles_follow_the_encoding),
 		scratch_test(test_a_list_of_events_is_encoded_once),
 		scratch_test(test_tenants_follow_the_rule_of_discovery),
+		scratch_test(test_children_share_a_tenant_of_bounded_length),
 	};
 
 	return cmocka_run_group_tests(tests, NULL, NULL);
