@@ -2,9 +2,8 @@
 /* Converts a snapshot to Mesos's messages. libcgperf links this, so it must never abort. */
 #include "proto/mesos.h"
 
-#include <ctype.h>
-
 #include "lib/util/clock.h"
+#include "lib/util/event_name.h"
 #include "proto/frame.h"
 #include "proto/json.h"
 #include "proto/mesos.pb-c.h"
@@ -32,75 +31,55 @@ static double seconds(uint64_t ns)
 	return (double)ns / NS_PER_S;
 }
 
-/* Returns what follows an event's name, such as ":u", or an empty string. */
-static const char *modifiers_of(const char *event)
-{
-	const char *pmu_end = strstr(event, "::");
-
-	event = pmu_end ? pmu_end + 2 : event;
-	return event + strcspn(event, ":.");
-}
-
 /* Returns the field number for any of libpfm4's spellings of a generic event, or 0. */
 static unsigned field_by_name(const char *event)
 {
-	static const char *const prefixes[] = { "perf::", "perf_count_hw_", "perf_count_sw_" };
-	static const char *const aliases[][2] = {
-		{ "ref_cpu_cycles", "ref_cycles" },
-		{ "idle_cycles_frontend", "stalled_cycles_frontend" },
-		{ "idle_cycles_backend", "stalled_cycles_backend" },
-		{ "branch_instructions", "branches" },
-		{ "faults", "page_faults" },
-		{ "page_faults_min", "minor_faults" },
-		{ "page_faults_maj", "major_faults" },
-		{ "cs", "context_switches" },
-		{ "migrations", "cpu_migrations" },
-	};
-	size_t length = modifiers_of(event) - event;
-	const ProtobufCFieldDescriptor *field;
-	char lower[64] = {};
-	const char *name = lower;
+	struct event_name name = event_name_take(&event);
+	const ProtobufCFieldDescriptor *field = protobuf_c_message_descriptor_get_field_by_name(
+		&cgperf__mesos__perf_statistics__descriptor, name.text);
 
-	if (length >= sizeof(lower))
-		return 0;
-	for (size_t i = 0; i < length; i++)
-		lower[i] = event[i] == '-' ? '_' : tolower((unsigned char)event[i]);
-
-	for (size_t i = 0; i < ARRAY_SIZE(prefixes); i++)
-		name = skip_prefix(name, prefixes[i]) ?: name;
-	for (size_t i = 0; i < ARRAY_SIZE(aliases); i++)
-		if (streq(name, aliases[i][0]))
-			name = aliases[i][1];
-
-	field = protobuf_c_message_descriptor_get_field_by_name(
-		&cgperf__mesos__perf_statistics__descriptor, name);
 	return field ? field->id : 0;
 }
 
-/*
- * Chooses the counter for each field. The daemon's roles decide their four fields. Those fields
- * also take a plain name, for a daemon that sends no roles, but never one with modifiers, which
- * might not match its partner's. Any other field takes its plain name, or else the first.
- */
+/* Returns whether anything follows the event's name, such as ":u". */
+static bool has_modifiers(const Cgperf__V1__Counter *counter)
+{
+	const char *event = counter && counter->event ? counter->event : "";
+	const char *pmu_end = strstr(event, "::");
+
+	return strpbrk(pmu_end ? pmu_end + 2 : event, ":.");
+}
+
+/* Chooses the counter for each field: the first without modifiers, or else the first. */
 static void choose_counters(const Cgperf__V1__Container *container,
 			    const Cgperf__V1__Counter *chosen[LAST_EVENT + 1])
 {
-	const Cgperf__V1__Counter *plain[LAST_EVENT + 1] = {};
 	const Cgperf__V1__Counter *by_role[ARRAY_SIZE(role_fields)] = {};
 
-	for (size_t i = container->n_counters; i-- > 0;) {
+	for (size_t i = 0; i < container->n_counters; i++) {
 		const Cgperf__V1__Counter *counter = container->counters[i];
-		const char *name = counter->event ?: "";
+		bool has_role =
+			counter->has_role && (size_t)counter->role < ARRAY_SIZE(role_fields);
+		unsigned number =
+			has_role ? role_fields[counter->role] : field_by_name(counter->event ?: "");
 
-		if (counter->has_role && (size_t)counter->role < ARRAY_SIZE(role_fields))
+		if (has_role)
 			by_role[counter->role] = counter;
-		else
-			(*modifiers_of(name) ? chosen : plain)[field_by_name(name)] = counter;
+		if (!chosen[number] || (has_modifiers(chosen[number]) && !has_modifiers(counter)))
+			chosen[number] = counter;
 	}
-	for (size_t number = FIRST_EVENT; number <= LAST_EVENT; number++)
-		chosen[number] = plain[number] ?: chosen[number];
-	for (size_t role = ROLE(CYCLES); role < ARRAY_SIZE(role_fields); role++)
-		chosen[role_fields[role]] = by_role[role] ?: plain[role_fields[role]];
+
+	/*
+	 * Consumers divide cycles by instructions, and cannot see modifiers. So the roles decide
+	 * these two fields, and a counter without a role serves only if neither has modifiers.
+	 */
+	for (size_t role = ROLE(CYCLES); role <= ROLE(INSTRUCTIONS); role++) {
+		const Cgperf__V1__Counter **slot = &chosen[role_fields[role]];
+
+		if (by_role[role] || has_modifiers(*slot) || has_modifiers(by_role[ROLE(CYCLES)]) ||
+		    has_modifiers(by_role[ROLE(INSTRUCTIONS)]))
+			*slot = by_role[role];
+	}
 }
 
 static void set_count(Cgperf__Mesos__PerfStatistics *perf, unsigned number, uint64_t count)
@@ -262,10 +241,10 @@ int mesos_json(const Cgperf__V1__Snapshot *snapshot, char **ret)
 		if (entry_to_json(snapshot, i, &entry) < 0 ||
 		    !reserve(&text, &capacity, length + strlen(entry) + sizeof(",]")))
 			return -ENOMEM;
+		text[length++] = i == 0 ? '[' : ',';
+		length = stpcpy(text + length, entry) - text;
 		/* The next entry overwrites the closing bracket. */
-		length +=
-			snprintf(text + length, capacity - length, "%c%s]", i ? ',' : '[', entry) -
-			1;
+		memcpy(text + length, "]", sizeof("]"));
 	}
 	*ret = TAKE_PTR(text);
 	return 0;

@@ -17,8 +17,8 @@ noinst_LTLIBRARIES += client/libcgperf/libclient.la
 client_libcgperf_libclient_la_SOURCES = $(LIBCGPERF_FILES)
 client_libcgperf_libclient_la_LIBADD = proto/libpack.la $(LIBCGPERF_PROTO) $(UTIL_LIBS)
 
-# The shared library takes only one file of lib/util, since most others abort without memory.
-client_libcgperf_libcgperf_la_SOURCES = $(LIBCGPERF_FILES) lib/util/problem.c
+# The shared library takes only two files of lib/util, since most others abort without memory.
+client_libcgperf_libcgperf_la_SOURCES = $(LIBCGPERF_FILES) lib/util/event_name.c lib/util/problem.c
 client_libcgperf_libcgperf_la_LIBADD = $(LIBCGPERF_PROTO)
 client_libcgperf_libcgperf_la_LDFLAGS = $(AM_LDFLAGS) -version-info 0:0:0 -no-undefined \
 	-Wl,--version-script=$(srcdir)/client/libcgperf/libcgperf.map

@@ -6,48 +6,14 @@
 
 #include "lib/detector/thresholds.h"
 #include "lib/util/alloc.h"
-
-/* Stored norms and the fleet's have only names, so these are the spellings that libpfm4 equates. */
-static const char *const aliases[][2] = {
-	{ "cpu-cycles", "cycles" },
-	{ "PERF_COUNT_HW_CPU_CYCLES", "cycles" },
-	{ "PERF_COUNT_HW_INSTRUCTIONS", "instructions" },
-	{ "PERF_COUNT_HW_REF_CPU_CYCLES", "ref-cycles" },
-	{ "branch-instructions", "branches" },
-	{ "PERF_COUNT_SW_CPU_CLOCK", "cpu-clock" },
-	{ "PERF_COUNT_SW_TASK_CLOCK", "task-clock" },
-	{ "PERF_COUNT_SW_PAGE_FAULTS", "page-faults" },
-	{ "faults", "page-faults" },
-	{ "cs", "context-switches" },
-};
-
-struct measure_word {
-	const char *text;
-	size_t length;
-};
-
-/* Takes an event or a modifier from *cursor, up to the next separator, in its usual spelling. */
-static struct measure_word take_word(const char **cursor)
-{
-	const char *text = *cursor + (strncasecmp(*cursor, "perf::", 6) == 0 ? 6 : 0);
-	size_t length = strcspn(text, ":./");
-
-	*cursor = text + length;
-	if (length > 2 && strncmp(*cursor - 2, "=1", 2) == 0)
-		length -= 2;
-	for (size_t i = 0; i < ARRAY_SIZE(aliases); i++)
-		if (strncasecmp(text, aliases[i][0], length) == 0 && !aliases[i][0][length])
-			return (struct measure_word){ aliases[i][1], strlen(aliases[i][1]) };
-	return (struct measure_word){ text, length };
-}
+#include "lib/util/event_name.h"
 
 bool measure_names_equal(const char *a, const char *b)
 {
 	for (;; a++, b++) {
-		struct measure_word x = take_word(&a), y = take_word(&b);
+		struct event_name x = event_name_take(&a), y = event_name_take(&b);
 
-		if (x.length != y.length || strncasecmp(x.text, y.text, x.length) != 0 ||
-		    (*a == '/') != (*b == '/'))
+		if (!streq(x.text, y.text) || (*a == '/') != (*b == '/'))
 			return false;
 		if (!*a || !*b)
 			return *a == *b;
@@ -57,6 +23,7 @@ bool measure_names_equal(const char *a, const char *b)
 void measure_init(struct measure *measure, const char *cost, const char *work)
 {
 	const char *cost_name = cost ?: "cycles", *cursor = cost_name;
+	struct event_name event = event_name_take(&cursor);
 	char *pair = xasprintf("%s/%s", cost_name, work ?: "instructions");
 
 	*measure = (struct measure){
@@ -66,7 +33,7 @@ void measure_init(struct measure *measure, const char *cost, const char *work)
 		.cost_per_cpu_ns = strcasestr(cost_name, "cycles") ? METRICS_CYCLES_PER_NS : NAN,
 		.counted = cost && work ? TAKE_PTR(pair) : NULL,
 	};
-	if (strcasestr(take_word(&cursor).text, "-clock"))
+	if (streq(event.text, "cpu_clock") || streq(event.text, "task_clock"))
 		measure->cost_per_cpu_ns = 1;
 	free(pair);
 }

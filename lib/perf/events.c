@@ -28,12 +28,21 @@ static bool is_restricted(const struct event_list *events, int index)
 	return events->items[index].encoding.excludes & ~EVENT_EXCLUDE_HYPERVISOR;
 }
 
+/* Lower is better: the privilege levels of the event `like`, if it is not -1; then all levels. */
+static int rank(const struct event_list *events, int index, int like)
+{
+	if (like >= 0 &&
+	    events->items[index].encoding.excludes == events->items[like].encoding.excludes)
+		return 0;
+	return is_restricted(events, index) ? 2 : 1;
+}
+
 /*
  * Finds two generic events that count the same privilege levels, since only then does their ratio
- * mean anything. An unrestricted pair wins over the first.
+ * mean anything. The first pair of the best rank wins.
  */
 static struct event_ratio find_ratio(const struct event_list *events, enum event_role dividend,
-				     enum event_role divisor)
+				     enum event_role divisor, int like)
 {
 	const struct counted_event *items = events->items;
 	struct event_ratio best = { -1, -1 };
@@ -43,41 +52,44 @@ static struct event_ratio find_ratio(const struct event_list *events, enum event
 			if (fits_role(&items[i], dividend) && fits_role(&items[j], divisor) &&
 			    items[i].encoding.excludes == items[j].encoding.excludes &&
 			    (best.dividend < 0 ||
-			     is_restricted(events, best.dividend) > is_restricted(events, i)))
+			     rank(events, i, like) < rank(events, best.dividend, like)))
 				best = (struct event_ratio){ i, j };
 	return best;
 }
 
-/*
- * Gives two roles to a matching pair of events, and returns it. Without such a pair only one event
- * gets its role, so that nobody divides them: an unrestricted one, or else the first.
- */
-static struct event_ratio assign_pair(struct event_list *events, enum event_role first,
-				      enum event_role second)
+/* Gives a role to the best event that fits it, and returns its index, or -1 if there is none. */
+static int assign_best(struct event_list *events, enum event_role role, int like)
 {
-	struct event_ratio pair = find_ratio(events, first, second);
-	/* Pairing an event with itself finds the best event of its kind. */
-	int a = find_ratio(events, first, first).dividend;
-	int b = find_ratio(events, second, second).dividend;
+	int best = find_ratio(events, role, role, like).dividend;
 
-	if (pair.dividend >= 0) {
-		events->items[pair.dividend].role = first;
-		events->items[pair.divisor].role = second;
-	} else if (b >= 0 && (a < 0 || is_restricted(events, a) > is_restricted(events, b))) {
-		events->items[b].role = second;
-	} else if (a >= 0) {
-		events->items[a].role = first;
-	}
-	return pair;
+	if (best >= 0)
+		events->items[best].role = role;
+	return best;
 }
 
+/* The two events of a ratio both have roles only if they match, so that anyone may divide them. */
 void event_list_assign_roles(struct event_list *events)
 {
-	events->cpi = assign_pair(events, EVENT_ROLE_CYCLES, EVENT_ROLE_INSTRUCTIONS);
-	events->miss_ratio =
-		assign_pair(events, EVENT_ROLE_CACHE_MISSES, EVENT_ROLE_CACHE_REFERENCES);
+	int cycles, instructions, misses;
+
+	events->cpi = find_ratio(events, EVENT_ROLE_CYCLES, EVENT_ROLE_INSTRUCTIONS, -1);
+	cycles = assign_best(events, EVENT_ROLE_CYCLES, events->cpi.dividend);
+	instructions = assign_best(events, EVENT_ROLE_INSTRUCTIONS, events->cpi.divisor);
+	if (events->cpi.dividend < 0 && cycles >= 0 && instructions >= 0) {
+		bool keeps_cycles = rank(events, cycles, -1) <= rank(events, instructions, -1);
+
+		events->items[keeps_cycles ? instructions : cycles].role = EVENT_ROLE_NONE;
+	}
+
+	/* The detector reads the misses, so they suit the instructions and never the references. */
 	events->misses_per_instruction =
-		find_ratio(events, EVENT_ROLE_CACHE_MISSES, EVENT_ROLE_INSTRUCTIONS);
+		find_ratio(events, EVENT_ROLE_CACHE_MISSES, EVENT_ROLE_INSTRUCTIONS, instructions);
+	misses = assign_best(events, EVENT_ROLE_CACHE_MISSES,
+			     events->misses_per_instruction.dividend);
+	events->miss_ratio =
+		find_ratio(events, EVENT_ROLE_CACHE_MISSES, EVENT_ROLE_CACHE_REFERENCES, misses);
+	if (events->miss_ratio.dividend == misses)
+		assign_best(events, EVENT_ROLE_CACHE_REFERENCES, misses);
 }
 
 static void group_together(struct event_list *events, struct event_ratio ratio)

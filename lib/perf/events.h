@@ -46,7 +46,7 @@ MUST_CHECK int event_list_init(const struct strv *names, struct problem *why,
 /*
  * Sets the ratios and the roles of a list whose items have their encodings. This is the only place
  * that decides which event is which; event_list_init() calls it. Where several events could have a
- * role, one without modifiers wins, or else the first.
+ * role, one that matches its partner wins, then one without modifiers, then the first.
  */
 void event_list_assign_roles(struct event_list *events);
 

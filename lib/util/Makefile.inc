@@ -4,6 +4,7 @@ lib_util_libutil_la_SOURCES = \
 	lib/util/arena.c lib/util/arena.h \
 	lib/util/clock.h \
 	lib/util/escape.c lib/util/escape.h \
+	lib/util/event_name.c lib/util/event_name.h \
 	lib/util/file.c lib/util/file.h \
 	lib/util/hash.h \
 	lib/util/json.h \

@@ -62,10 +62,8 @@ bool model_is_nested(const struct model_row *row)
 	return row->container->parent;
 }
 
-static double delta_of(const Cgperf__V1__Container *container, Cgperf__V1__Counter__Role role)
+static double delta_of(const Cgperf__V1__Counter *counter)
 {
-	const Cgperf__V1__Counter *counter = measure_find_counter(container, NULL, role);
-
 	return counter && counter->has_delta ? (double)counter->delta : NAN;
 }
 
@@ -74,9 +72,13 @@ static double divisor_of(const Cgperf__V1__Container *container, enum column_kin
 {
 	/* Misses may be paired with instructions of other privilege levels than CPI uses. */
 	if (kind == COLUMN_MPKI && container->cache_mpki > 0)
-		return 1000 * delta_of(container, ROLE(CACHE_MISSES)) / container->cache_mpki;
-	return delta_of(container,
-			kind == COLUMN_MISS_RATIO ? ROLE(CACHE_REFERENCES) : ROLE(INSTRUCTIONS));
+		return 1000 * delta_of(measure_find_counter(container, NULL, ROLE(CACHE_MISSES))) /
+		       container->cache_mpki;
+	/* The references have no role if they match other misses than those that have one. */
+	if (kind == COLUMN_MISS_RATIO)
+		return delta_of(measure_find_counter(container, NULL, ROLE(CACHE_REFERENCES)) ?:
+					measure_find_counter(container, "cache-references", 0));
+	return delta_of(measure_find_counter(container, NULL, ROLE(INSTRUCTIONS)));
 }
 
 /* Returns how much of a member's value goes into its group's. */
@@ -296,6 +298,7 @@ static void join_groups(struct model *model, struct model_row *row)
 	const Cgperf__V1__Container *container = row->container;
 	const char *uid = label_of(container, "pod_uid"), *name = label_of(container, "pod");
 	const char *namespace = label_of(container, "namespace");
+	const char *scope = namespace && !uid ? namespace : ""; /* a UID needs none */
 	struct model_row *group;
 
 	if (container->job) {
@@ -307,11 +310,7 @@ static void join_groups(struct model *model, struct model_row *row)
 
 	/* A tenant chooses the names of its own containers, so they must not join another's pod. */
 	group = join(model, row, MODEL_BY_POD,
-		     xasprintf("pod\n%s\n%s\n%s", container->tenant ?: "",
-			       uid	 ? "" :
-			       namespace ?:
-					   "",
-			       uid ?: name));
+		     xasprintf("pod\n%s\n%s\n%s", container->tenant ?: "", scope, uid ?: name));
 
 	/* Names come late, so a pod goes by its UID until one of its members has the name. */
 	if (name && namespace)

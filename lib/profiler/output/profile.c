@@ -2,6 +2,8 @@
 /* Adds samples to a profile, and keeps equal strings, frames and stacks only once. */
 #include "lib/profiler/output/profile.h"
 
+#include "lib/util/event_name.h"
+
 /* Returns the profile's copy of a string, or NULL for one that is NULL or empty. */
 static const char *add_optional(struct profile *profile, const char *text)
 {
@@ -86,12 +88,8 @@ void profile_done(struct profile *profile)
 
 bool profile_event_is_time(const char *event)
 {
-	static const char *const names[] = { "cpu-clock", "task-clock", "cycles", "cpu-cycles",
-					     "ref-cycles" };
-	size_t length = strcspn(event, ":");
+	struct event_name name = event_name_take(&event);
 
-	for (size_t i = 0; i < ARRAY_SIZE(names); i++)
-		if (strlen(names[i]) == length && strncasecmp(event, names[i], length) == 0)
-			return true;
-	return false;
+	return streq(name.text, "cpu_clock") || streq(name.text, "task_clock") ||
+	       streq(name.text, "cycles") || streq(name.text, "ref_cycles");
 }

@@ -110,6 +110,13 @@ static void test_a_group_shows_only_true_totals(void **state)
 							    100)),
 		  OF_JOB("b", "'cache_miss_ratio':0.1," TWO("CACHE-MISSES", 30, "cache-references",
 							    300)) },
+		{ "references without a role", "MISS%", "20.0",
+		  OF_JOB("a",
+			 "'cache_miss_ratio':0.5,'counters':[{'event':'cache-misses:u','role':'CACHE_MISSES'}," COUNTER(
+				 "cache-misses", 50) "," COUNTER("cache-references", 100) "]"),
+		  OF_JOB("b",
+			 "'cache_miss_ratio':0.1,'counters':[{'event':'cache-misses:u','role':'CACHE_MISSES'}," COUNTER(
+				 "cache-misses", 30) "," COUNTER("cache-references", 300) "]") },
 		{ "a member without misses", "MPKI", "2.00",
 		  OF_JOB("a", "'cache_mpki':8," TWO("CACHE-MISSES", 8, "instructions", 1000)),
 		  OF_JOB("b", "'cache_mpki':0," TWO("CACHE-MISSES", 0, "instructions", 3000)) },

@@ -178,7 +178,14 @@ static void test_roles_follow_the_encoding(void **state)
 		{ "cycles:k,instructions:u", "C-" },
 		{ "cycles:mh,instructions", "-I" },
 		{ "cache-references:u,cache-misses", "-M" },
-		{ "cache-references,cache-misses:u", "R-" },
+		{ "cache-references,cache-misses:u", "-M" },
+
+		/* The misses suit the instructions, and the references suit the misses. */
+		{ "cycles,instructions,cache-misses,cache-misses:k,cache-references:k", "CIM--" },
+		{ "cycles:u,instructions:u,cache-misses:u,cache-references", "CIM-" },
+		{ "instructions:u,cache-misses,cache-references,cache-misses:u,cache-references:u",
+		  "I--MR" },
+		{ "instructions:u,cache-misses:k,cache-misses,cache-references", "I-MR" },
 
 		/* Among duplicates a pair wins, then an event without modifiers, then the first. */
 		{ "cycles,cycles:u,instructions:u", "-CI" },
@@ -200,6 +207,17 @@ static void test_roles_follow_the_encoding(void **state)
 				       roles[events.cpi.divisor] == 'I',
 			       "the CPI of %s comes from other events", cases[i][0]);
 	}
+}
+
+static void test_a_ratio_needs_no_roles(void **state)
+{
+	CLEANUP(event_list_done)
+	struct event_list events =
+		events_of("instructions,cache-misses,cache-misses:k,cache-references:k");
+
+	assert_int_equal(events.misses_per_instruction.dividend, 1);
+	assert_int_equal(events.miss_ratio.dividend, 2);
+	assert_int_equal(events.miss_ratio.divisor, 3);
 }
 
 static void add_pmu(const char *folder, int type, const char *list, const char *cpus)
@@ -281,6 +299,7 @@ int main(void)
 		scratch_test(test_refusals_name_the_event_and_the_cause),
 		scratch_test(test_groups_and_ratios),
 		scratch_test(test_roles_follow_the_encoding),
+		cmocka_unit_test(test_a_ratio_needs_no_roles),
 		scratch_test(test_only_cores_have_core_pmus),
 		scratch_test(test_each_kind_of_core_uses_its_own_pmu),
 	};

@@ -4,6 +4,7 @@
 
 #include <perfmon/pfmlib.h>
 
+#include "lib/detector/measure.h"
 #include "tests/unit/support.h"
 
 #define WINDOW "'perf':{'timestamp':98.5,'duration':1.5,"
@@ -92,6 +93,13 @@ static void test_events_find_their_fields(void **state)
 		  "'cycles':3000000,'instructions':4000000" },
 		{ "CACHE-MISSES:k,cache-references:k",
 		  "'cache_references':2000000,'cache_misses':1000000" },
+		{ "cache-misses:u,cache-references",
+		  "'cache_references':2000000,'cache_misses':1000000" },
+		{ "cache-misses,cache-misses:k,cache-references:k",
+		  "'cache_references':3000000,'cache_misses':1000000" },
+		{ "instructions:u,cache-misses:u,cache-misses",
+		  "'instructions':1000000,'cache_misses':3000000" },
+		{ "CPU_CYCLES,instructions:u", "'instructions':2000000" },
 		{ "cs:u,cs,context-switches", "'context_switches':2000000" },
 		{ "branches:k,branches:u", "'branches':1000000" },
 		{ "cpu-clock,task-clock", "'cpu_clock':1.0,'task_clock':2.0" },
@@ -156,6 +164,7 @@ static void test_every_spelling_of_a_generic_event_has_its_field(void **state)
 	static struct {
 		struct event_encoding encoding;
 		struct text field;
+		const char *name;
 	} seen[256];
 	pfm_pmu_info_t pmu = { .size = sizeof(pmu) };
 	size_t n = 0;
@@ -178,13 +187,18 @@ static void test_every_spelling_of_a_generic_event_has_its_field(void **state)
 		     encoding->config[0] > PERF_COUNT_SW_EMULATION_FAULTS))
 			continue;
 
+		seen[n].name = info.name;
 		seen[n].field = field_of(info.name);
 		expect(*field, "%s has no field", info.name);
 		expect_text(info.name, field_of(textf("perf::%s:u", info.name).text).text, field);
-		for (size_t j = 0; j < n; j++)
-			expect_int(info.name, streq(seen[j].field.text, field),
-				   seen[j].encoding.type == encoding->type &&
-					   seen[j].encoding.config[0] == encoding->config[0]);
+		for (size_t j = 0; j < n; j++) {
+			bool is_same = seen[j].encoding.type == encoding->type &&
+				       seen[j].encoding.config[0] == encoding->config[0];
+
+			expect_int(info.name, streq(seen[j].field.text, field), is_same);
+			expect_int(info.name, measure_names_equal(seen[j].name, info.name),
+				   is_same);
+		}
 		n++;
 	}
 	assert_in_range(n, 70, ARRAY_SIZE(seen) - 1);
