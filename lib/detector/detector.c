@@ -207,11 +207,12 @@ const char *detector_cpu_model(const struct detector *detector)
 	return detector->job_norms.cpu_model ?: "";
 }
 
-/* The Prometheus rules also go by role, so their plain CPI is of whatever the hosts count. */
+/* The Prometheus rules go by role, so plain norms serve cycles:u too, which is most of a job. */
 bool detector_accepts_fleet(const struct detector *detector, const struct fleet *fleet)
 {
 	return measure_names_equal(fleet_measure(fleet), detector_measure(detector)) ||
-	       measure_names_equal(fleet_measure(fleet), detector->measure.label);
+	       (measure_names_equal(fleet_measure(fleet), detector->measure.label) &&
+		measure_names_equal(detector_measure(detector), "cycles:u/instructions:u"));
 }
 
 void detector_use_fleet(struct detector *detector, const struct fleet *fleet)

@@ -18,6 +18,8 @@
 /* A heading within this many letters of an optional column's name is taken for a typing error. */
 #define MAX_TYPO_DISTANCE 2
 
+#define NO_BREAK_SPACE "\xc2\xa0"
+
 enum fleet_column {
 	COLUMN_JOB,
 	COLUMN_CPU_MODEL,
@@ -59,25 +61,51 @@ struct fleet_reader {
 
 #define REFUSE(reader, ...) problem_set((reader)->why, -EBADMSG, __VA_ARGS__)
 
-/*
- * Cuts off a comment, and turns no-break spaces into plain ones. Quoted text stays as it is.
- * Returns the separator that the line seems to have. A tab beside another is only padding.
- */
-static char strip_line(char *line)
-{
-	char *out = line, separator = '\t';
-	bool quoted = false;
+/* CSV knows only the first, but people type the others too. */
+static const struct fleet_quote {
+	const char *open, *close;
+	char plain;
+} quotes[] = { { "\"", "\"", '"' }, { "'", "'", '\'' }, { "“", "”", '"' }, { "‘", "’", '\'' } };
 
-	for (const char *in = line; *in; in++) {
-		quoted ^= *in == '"';
-		if (!quoted && *in == '#' && (out == line || strchr(" \t", out[-1])))
-			break;
-		if (!quoted && separator == '\t' && strchr(",;", *in))
-			separator = *in;
-		*out++ = *in;
-		if (!quoted && skip_prefix(in, "\xc2\xa0")) {
-			out[-1] = ' ';
-			in++;
+static const struct fleet_quote *opening_quote(const char *text)
+{
+	for (size_t i = 0; i < ARRAY_SIZE(quotes); i++)
+		if (skip_prefix(text, quotes[i].open))
+			return &quotes[i];
+	return NULL;
+}
+
+/*
+ * Rewrites a line with CSV's quotes, in at most twice the bytes. Outside quotes, it cuts off a
+ * comment and makes no-break spaces plain. Returns the separator that the line seems to have; a tab
+ * beside another is only padding.
+ */
+static char normalize_line(const char *in, char *out)
+{
+	const struct fleet_quote *quote = NULL;
+	char separator = '\t';
+
+	for (char last = ' '; *in && (quote || *in != '#' || !strchr(" \t", last)); *out++ = last) {
+		bool is_doubled = quote && in[0] == quote->plain && in[1] == quote->plain;
+
+		if (quote && !is_doubled && skip_prefix(in, quote->close)) {
+			in += strlen(TAKE_PTR(quote)->close);
+			last = '"';
+		} else if (quote) {
+			in += is_doubled;
+			last = *in++;
+			if (last == '"')
+				*out++ = '"';
+		} else if (strchr(" \t,;", last) && (quote = opening_quote(in))) {
+			in += strlen(quote->open);
+			last = '"';
+		} else if (skip_prefix(in, NO_BREAK_SPACE)) {
+			in += strlen(NO_BREAK_SPACE);
+			last = ' ';
+		} else {
+			last = *in++;
+			if (separator == '\t' && strchr(",;", last))
+				separator = last;
 		}
 	}
 	*out = '\0';
@@ -86,22 +114,10 @@ static char strip_line(char *line)
 
 static void on_cell(void *data, size_t size, void *context)
 {
-	/* People type these too, though in CSV they are no quotes. */
-	static const char *const quotes[][2] = { { "'", "'" }, { "“", "”" }, { "‘", "’" } };
 	struct fleet_reader *reader = context;
-	const char *text = data ?: "";
 
-	for (size_t i = 0; i < ARRAY_SIZE(quotes); i++) {
-		size_t n = strlen(quotes[i][0]);
-
-		if (size >= 2 * n && !memcmp(text, quotes[i][0], n) &&
-		    !memcmp(text + size - n, quotes[i][1], n)) {
-			text += n;
-			size -= 2 * n;
-		}
-	}
 	if (reader->cells.n <= MAX_CELLS)
-		strv_addf(&reader->cells, "%.*s", (int)size, text);
+		strv_addf(&reader->cells, "%.*s", (int)size, (const char *)data ?: "");
 	if (size > 0)
 		reader->n_cells = reader->cells.n;
 }
@@ -237,9 +253,10 @@ static int read_entry(const struct fleet_reader *reader)
 	return r ?: read_measure(reader, cells[COLUMN_MEASURE]);
 }
 
-static int read_line(struct fleet_reader *reader, char *line)
+static int read_line(struct fleet_reader *reader, const char *text)
 {
-	char separator = strip_line(line);
+	CLEANUP(freep) char *line = xmalloc(2 * strlen(text) + 1);
+	char separator = normalize_line(text, line);
 	size_t n_headings = 0;
 	int r;
 
@@ -280,7 +297,7 @@ static int read_lines(struct fleet *fleet, char *text, struct problem *why)
 		reader.line_number++;
 
 		/* Each of the files that were joined may start with a byte-order mark. */
-		r = read_line(&reader, (char *)skip_prefix(line, "\xef\xbb\xbf") ?: line);
+		r = read_line(&reader, skip_prefix(line, "\xef\xbb\xbf") ?: line);
 	}
 	strv_done(&reader.cells);
 	if (r < 0)

@@ -129,6 +129,10 @@ static void test_fleet_norms_are_used_only_for_the_events_that_are_counted(void 
 		{ "cycles:u", "instructions:u", "cpu-cycles:u/instructions:u", true },
 		{ "cycles:u", "instructions:u", "cycles:k/instructions:k", false },
 		{ "cycles", "instructions", "cycles:u/instructions:u", false },
+		{ "cycles:k", "instructions:k", "cycles/instructions", false },
+		{ "perf::cycles.K=1", "instructions:k", "cycles/instructions", false },
+		{ "cycles:k", "instructions:k", "cycles:k/instructions:k", true },
+		{ "cpu-cycles.u", "instructions:U", "cycles/instructions", true },
 		{ "cycles", "instructions", "ref-cycles/instructions", false },
 	};
 

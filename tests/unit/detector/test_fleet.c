@@ -65,6 +65,29 @@ static void test_any_name_can_be_written(void **state)
 	expect_norm(HEADER "job,,1.25,0.5\n", "job", NULL);
 }
 
+static void test_every_kind_of_quote_protects_a_name(void **state)
+{
+	static const char *const cases[][2] = {
+		{ "'a #1'", "a #1" },
+		{ "“a #1”", "a #1" },
+		{ "‘a, b’", "a, b" },
+		{ "'bob''s'", "bob's" },
+		{ "\"'a'\"", "'a'" },
+		{ "'\"a\"'", "\"a\"" },
+		{ "'a" NBSP "b'", "a" NBSP "b" },
+
+		{ "bob's", "bob's" },
+	};
+
+	for (size_t i = 0; i < ARRAY_SIZE(cases); i++) {
+		expect_norm(textf(HEADER "%s,'m',1.25,0.5\n", cases[i][0]).text, cases[i][1], "m");
+		expect_norm(textf("mean,deviation,cpu_model,job\n1.25,0.5,m, %s # it's new\n",
+				  cases[i][0])
+				    .text,
+			    cases[i][1], "m");
+	}
+}
+
 static void test_a_norm_is_for_one_job_on_one_model(void **state)
 {
 	static const char text[] = HEADER "b,new,3,0\na,old,2,0\na,new,1,0\nnot to be read";
@@ -124,6 +147,10 @@ static void test_a_fault_is_named_with_its_line(void **state)
 		{ HEADER ",m,1,0\n", "the job is empty" },
 		{ HEADER "caf\xe9,m,1,0\n", "\"caf%E9\" is not printable UTF-8" },
 		{ HEADER "\"a,m,1,0\n", "line 2: a quote is not closed" },
+		{ HEADER "'web,m,1,0\n", "line 2: a quote is not closed" },
+		{ HEADER "“web,m,1,0\n", "line 2: a quote is not closed" },
+		{ HEADER "a 'b #1',m,1,0\n", "a cell with a quote in it is not quoted" },
+		{ HEADER "'a'b,m,1,0\n", "text follows a closing quote" },
 		{ HEADER "\"a\"b,m,1,0\n", "text follows a closing quote" },
 		{ HEADER "a,m,1,0\nb,m,1,0\na,m,2,0\n", "line 4: line 2 has another norm" },
 		{ HEADER "a,m,1,0\njob,deviation,mean\n",
@@ -159,6 +186,7 @@ int main(void)
 	const struct CMUnitTest tests[] = {
 		cmocka_unit_test(test_the_file_means_the_same_however_it_was_saved),
 		cmocka_unit_test(test_any_name_can_be_written),
+		cmocka_unit_test(test_every_kind_of_quote_protects_a_name),
 		cmocka_unit_test(test_a_norm_is_for_one_job_on_one_model),
 		cmocka_unit_test(test_norms_are_of_cpi_unless_the_file_says_otherwise),
 		cmocka_unit_test(test_a_fault_is_named_with_its_line),
