@@ -70,9 +70,6 @@ static int load(struct diff_session *diff)
 
 		if (profile_load(path, &diff->tree, side, &why, &diff->metadata[side]) < 0)
 			return cli_fail("cannot read %s: %s", path, why.text);
-		if (diff->metadata[side].unterminated)
-			cli_notice("%s lacks its last newline; check that it is not cut short",
-				   path);
 	}
 	calltree_finish(&diff->tree);
 

@@ -18,7 +18,7 @@
 struct lines {
 	int fd;
 	z_stream stream; /* its input is what has been read and not used, also outside gzip */
-	bool in_gzip, damaged;
+	bool in_gzip, damaged, allows_padding;
 
 	char *text; /* from start to end, what is in no line yet */
 	size_t start, end, capacity, max_bytes;
@@ -26,7 +26,7 @@ struct lines {
 	uint8_t input[CHUNK_BYTES];
 };
 
-int lines_open(const char *path, size_t max_bytes, struct lines **ret)
+int lines_open(const char *path, size_t max_bytes, bool allows_padding, struct lines **ret)
 {
 	int fd = path ? open(path, O_RDONLY | O_CLOEXEC | O_NOCTTY) :
 			fcntl(STDIN_FILENO, F_DUPFD_CLOEXEC, 0);
@@ -36,6 +36,7 @@ int lines_open(const char *path, size_t max_bytes, struct lines **ret)
 		return last_error();
 	lines = *ret = xmalloc(sizeof(*lines));
 	*lines = (struct lines){ fd, { lines->input }, .text = xmalloc(1), .max_bytes = max_bytes };
+	lines->allows_padding = allows_padding;
 	if (inflateInit2(&lines->stream, GZIP_ONLY + MAX_WBITS) != Z_OK)
 		alloc_fail();
 	return 0;
@@ -90,6 +91,7 @@ static int inflate_more(struct lines *lines)
 static int read_more(struct lines *lines)
 {
 	z_stream *stream = &lines->stream;
+	bool follows_member = !lines->in_gzip && stream->total_in > 0;
 	const uint8_t *newline;
 	size_t n;
 	int r = lines->damaged ? -EILSEQ : fill(lines, lines->in_gzip ? 1 : strlen(GZIP_MAGIC));
@@ -105,14 +107,16 @@ static int read_more(struct lines *lines)
 		lines->text = xreallocarray(lines->text, lines->capacity, 1);
 	}
 
-	/* A member starts a line, or follows a member, after which total_in is not 0. */
-	if (!lines->in_gzip) {
-		lines->in_gzip = (lines->end == 0 || stream->total_in > 0) &&
-				 stream->avail_in >= strlen(GZIP_MAGIC) &&
-				 memcmp(stream->next_in, GZIP_MAGIC, strlen(GZIP_MAGIC)) == 0;
-		if (stream->total_in > 0)
-			inflateReset(stream);
+	if (follows_member && lines->allows_padding && stream->avail_in > 0 && !*stream->next_in) {
+		for (; stream->avail_in > 0 && !*stream->next_in; stream->avail_in--)
+			stream->next_in++;
+		return 1;
 	}
+	if (follows_member)
+		inflateReset(stream);
+	if (!lines->in_gzip && (follows_member || lines->end == 0))
+		lines->in_gzip = stream->avail_in >= strlen(GZIP_MAGIC) &&
+				 memcmp(stream->next_in, GZIP_MAGIC, strlen(GZIP_MAGIC)) == 0;
 	if (lines->in_gzip)
 		return inflate_more(lines);
 
@@ -155,7 +159,10 @@ int lines_next(struct lines *lines, struct lines_text *ret)
 	lines->start += ret->length + (newline != NULL);
 	if (ret->length > lines->max_bytes)
 		return -EMSGSIZE;
-	return newline || ret->length > 0 || TAKE(lines->in_gzip, false);
+	if (newline || ret->length > 0)
+		return 1;
+	/* A member that is cut short gives its empty line only once. */
+	return TAKE(lines->in_gzip, false);
 }
 
 double lines_progress(const struct lines *lines)

@@ -14,8 +14,12 @@ struct lines_text {
 	bool is_cut;	 /* it also ends within a gzip member */
 };
 
-/* Opens a file, or standard input if the path is NULL. Returns 0 or a negative errno. */
-MUST_CHECK int lines_open(const char *path, size_t max_bytes, struct lines **ret);
+/*
+ * Opens a file, or standard input if the path is NULL. With allows_padding, NULs after a gzip
+ * member are ignored. Returns 0 or a negative errno.
+ */
+MUST_CHECK int lines_open(const char *path, size_t max_bytes, bool allows_padding,
+			  struct lines **ret);
 void lines_close(struct lines *lines);
 
 /*

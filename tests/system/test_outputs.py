@@ -230,13 +230,21 @@ def test_diff_reads_perf_script(awkward, tmp_path):
 
 
 @pytest.mark.parametrize("text", ["t;f 1\n", "t 1 1.5: cycles:\n\t1 f (/a)\n\n"])
-def test_diff_reads_a_file_without_its_last_newline_and_says_so(tmp_path, text):
+def test_diff_refuses_a_file_without_its_last_newline(tmp_path, text):
     (tmp_path / "whole").write_text(text)
     (tmp_path / "bare").write_text(text[:-1])
     result = run("cgperf", "diff", "whole", "bare", cwd=tmp_path)
 
-    assert result.returncode == 0 and "No function's own share" in result.stdout
-    assert result.stderr == "cgperf: bare lacks its last newline; check that it is not cut short\n"
+    assert (result.returncode, result.stdout) == (1, "")
+    assert "so the file may be cut short; if it is whole, add one" in result.stderr
+
+
+@pytest.mark.parametrize("suffix", ["stacks.gz", "folded.gz", "pprof"])
+@pytest.mark.parametrize("padding", [1, 100_000])
+def test_diff_ignores_padding_after_gzip(awkward, tmp_path, suffix, padding):
+    (tmp_path / "padded").write_bytes(awkward[suffix].read_bytes() + bytes(padding))
+
+    assert "No function's own share" in diff(awkward[suffix], tmp_path / "padded").stdout
 
 
 @pytest.mark.parametrize("arguments, status, message", [

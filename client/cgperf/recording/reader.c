@@ -54,7 +54,7 @@ int recording_open(const char *path, struct problem *why, struct recording_reade
 
 	r = path && stat(path, &file) == 0 && S_ISDIR(file.st_mode) ?
 		    -EISDIR :
-		    lines_open(path, RECORDING_MAX_LINE_MIB * BIT(20), &reader->lines);
+		    lines_open(path, RECORDING_MAX_LINE_MIB * BIT(20), false, &reader->lines);
 	if (r < 0)
 		return problem_set(why, r, "cannot read %s: %s", reader->path, strerror(-r));
 

@@ -50,8 +50,11 @@ int profile_input_next_line(struct profile_input *input)
 		return profile_input_bad_line(input, "lines end with CR alone; use LF or CRLF");
 	if (strlen(line.text) < line.length)
 		return profile_input_bad_line(input, "this is not text");
+	if (line.unfinished)
+		return profile_input_bad_line(input,
+					      "the last line has no newline, so the file may be "
+					      "cut short; if it is whole, add one");
 
-	input->metadata.unterminated |= line.unfinished;
 	while (line.length > 0 && strchr(" \t\r", line.text[line.length - 1]))
 		line.text[--line.length] = '\0';
 

@@ -13,7 +13,6 @@
 struct profile_metadata {
 	char event[128];    /* printable; empty if the format does not say */
 	uint64_t n_samples; /* 0 if the format does not say */
-	bool unterminated;  /* its last line or sample has no end, so it may be cut short */
 };
 
 /*

@@ -82,7 +82,7 @@ int profile_load(const char *path, struct calltree *tree, enum calltree_side sid
 		 struct problem *why, struct profile_metadata *ret)
 {
 	CLEANUP(input_done) struct profile_input input = { tree, side, why };
-	int r = lines_open(streq(path, "-") ? NULL : path, PROFILE_INPUT_MAX_MIB * BIT(20),
+	int r = lines_open(streq(path, "-") ? NULL : path, PROFILE_INPUT_MAX_MIB * BIT(20), true,
 			   &input.lines);
 	struct lines_text start;
 	const char *advice;

@@ -141,7 +141,10 @@ static int read_frames(struct profile_input *input)
 		if (r < 0)
 			return r;
 	}
-	input->metadata.unterminated |= !input->line;
+	if (r == 0 && !input->line)
+		return profile_input_bad_line(input,
+					      "no blank line ends the last sample, so the file "
+					      "may be cut short; if it is whole, add one");
 	return r ?: n;
 }
 

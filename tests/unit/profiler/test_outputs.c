@@ -153,6 +153,9 @@ static void test_a_total_counts_neither_recursion_nor_a_thread_of_that_name(void
 					" 20.00%   70.00%            2  work\n");
 }
 
+#define NO_NEWLINE                                                             \
+	"line 2: the last line has no newline, so the file may be cut short; " \
+	"if it is whole, add one"
 #define BOM "\xef\xbb\xbf"
 #define HEADER "w 1/1 [000] 1.5: 7 cycles:\n"
 
@@ -171,15 +174,18 @@ static void test_text_is_loaded_or_refused(void **state)
 		{ "t;f 0\n", "it has no samples" },
 		{ "Dear reader,\n", "this is not a profile as stacks, folded or pprof" },
 		{ "PERFILE2", "this is perf's own format; give what perf script makes of it" },
-		{ "t;f 1\nt;f 1", "f<t=2" },
-		{ "t;f 1\r\nt;f 1\r", "f<t=2" },
-		{ "t;f 1\nt;", "line 2: expected a stack, a space and a count" },
+		{ "t;f 1\nt;f 1", NO_NEWLINE },
+		{ "t;f 1\r\nt;f 1\r", NO_NEWLINE },
+		{ "t;f 1\nt;", NO_NEWLINE },
 		{ "t;f 1\rt;g 1\r", "line 1: lines end with CR alone; use LF or CRLF" },
 		{ "t;f 1\nt;f -1\n", "line 2: expected a stack, a space and a count" },
 		{ "t;f 1\nt;f\n", "line 2: expected a stack, a space and a count" },
 		{ "t;f 1\nt;f 18446744073709551615\n", "the counts are too large to add up" },
-		{ HEADER "\t1 f (/a)\n", "f<w=1" },
-		{ HEADER "\t1 f (/a", "line 2: expected an address, a function and (a binary)" },
+		{ HEADER "\t1 f (/a)\n",
+		  "line 3: no blank line ends the last sample, so the file may be "
+		  "cut short; if it is whole, add one" },
+		{ HEADER "\t1 f (/a\n\n",
+		  "line 2: expected an address, a function and (a binary)" },
 		{ HEADER "\t1 f\n\n", "line 2: expected an address, a function and (a binary)" },
 		{ HEADER "\t1 (/a)\n\n", "line 2: expected an address, a function and (a binary)" },
 		{ HEADER HEADER, "line 2: the samples have no stacks; perf record needs -g" },
