@@ -9,6 +9,9 @@
 
 /* The rest are only counted. */
 #define MAX_NAMED_SUSPECTS 3
+/* Outside these, a slowdown would round to 0% or to 100%, so it is put in other words. */
+#define MIN_PERCENT_SLOWDOWN 1.005
+#define MAX_PERCENT_SLOWDOWN 1.995
 
 static const struct summary_cause {
 	const char *reason, *remedy;
@@ -65,10 +68,9 @@ static const struct summary_cause *cause_of(const Cgperf__V1__Incident *incident
 
 static void put_slowdown(FILE *out, const Cgperf__V1__Incident *incident)
 {
-	/* The limits are where rounding would give 0% and 100%. */
-	if (!incident->has_slowdown || !(incident->slowdown >= 1.005))
+	if (!incident->has_slowdown || !(incident->slowdown >= MIN_PERCENT_SLOWDOWN))
 		fputs("slower than usual", out);
-	else if (incident->slowdown < 1.995)
+	else if (incident->slowdown < MAX_PERCENT_SLOWDOWN)
 		fprintf(out, "%.0f%% slower", 100 * (incident->slowdown - 1));
 	else
 		fprintf(out, "%.1f times slower", incident->slowdown);

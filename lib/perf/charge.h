@@ -31,7 +31,7 @@ struct charge_counter {
 
 /* What was charged to one cgroup, and to those of its descendants that have no slot. */
 struct charge_slot {
-	__u32 tenant; /* the slot whose quota pays for births below, or CHARGE_NO_SLOT */
+	__u32 tenant; /* the slot in which births below are counted, or CHARGE_NO_SLOT */
 	__u32 epoch;  /* in a tenant's slot: when births was last reset */
 	__u32 births;
 	__u32 padding;

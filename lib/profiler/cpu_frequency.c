@@ -10,6 +10,8 @@
 /* The best of a few rounds counts, since a hypervisor may take the CPU away during one. */
 #define ROUNDS 4
 #define ROUND_NS (NS_PER_MS / 2)
+/* Reading the clock may enter the kernel, whose cycles are not counted, so it must be rare. */
+#define SPINS_PER_CLOCK_READ 10000
 /* A result below MIN_HZ is a failed measurement, and DEFAULT_HZ is used in its place. */
 #define MIN_HZ UINT64_C(100000000)
 #define DEFAULT_HZ UINT64_C(3000000000)
@@ -33,7 +35,7 @@ static uint64_t measured_hz(void)
 
 	for (int i = 0; fd >= 0 && i < ROUNDS; i++) {
 		for (uint64_t end_ns = monotonic_ns() + ROUND_NS; monotonic_ns() < end_ns;)
-			for (volatile int j = 0; j < 10000; j++)
+			for (volatile int j = 0; j < SPINS_PER_CLOCK_READ; j++)
 				continue;
 		if (read(fd, &after, sizeof(after)) != sizeof(after))
 			break;

@@ -23,6 +23,8 @@
 /* So much fits the width in the style's font, whose letters are all 0.6 em wide. */
 #define LINE_CHARACTERS 122
 #define MAX_TIME_TICKS 9
+/* Within this share of a plot's height from either end, a label would overlap the end's. */
+#define MIN_TICK_GAP 0.1
 
 /* A plot of CPUs goes up to at least this, so that the noise of an idle container stays low. */
 #define MIN_CPUS_PEAK 0.1
@@ -183,7 +185,7 @@ static void draw_harm(struct svg_canvas *canvas, const struct chart_series *seri
 	if (evidence && evidence->has_norm)
 		fprintf(canvas->out, "<path class=\"norm\" d=\"M%d %.1fh%d\"/>\n", PLOT_LEFT,
 			y_at(canvas, &plot, norm), PLOT_WIDTH);
-	if (norm > 0.1 * plot.top && norm < 0.9 * plot.top)
+	if (norm > MIN_TICK_GAP * plot.top && norm < (1 - MIN_TICK_GAP) * plot.top)
 		draw_tick(canvas, &plot, norm);
 	canvas->y += plot.height;
 }
