@@ -19,6 +19,7 @@ lib_util_libutil_la_SOURCES = \
 # Apart, so that only the two services need libevent and libsystemd.
 noinst_LIBRARIES += lib/util/libservice.a
 lib_util_libservice_a_SOURCES = \
+	lib/util/acceptor.c lib/util/acceptor.h \
 	lib/util/connection_list.c lib/util/connection_list.h \
 	lib/util/http_server.c lib/util/http_server.h \
 	lib/util/io_job.c lib/util/io_job.h \

@@ -8,11 +8,11 @@
 #include "lib/util/http_server.h"
 
 #include <event2/bufferevent.h>
-#include <event2/listener.h>
 
+#include "lib/util/acceptor.h"
 #include "lib/util/alloc.h"
+#include "lib/util/clock.h"
 #include "lib/util/connection_list.h"
-#include "lib/util/log.h"
 
 /* No page takes more than a short query, so these leave ample room for what proxies add. */
 #define MAX_HEADER_BYTES (16 << 10)
@@ -26,11 +26,6 @@
 #define REQUEST_TIMEOUT_NS (5 * NS_PER_S)
 #define RESPONSE_TIMEOUT_NS (60 * NS_PER_S)
 #define KEEP_ALIVE_TIMEOUT_NS (300 * NS_PER_S)
-
-/* libevent would accept the whole backlog at once, and evict its first members unread. */
-#define ACCEPTS_PER_TURN 8
-/* After a failed accept the socket stays readable, so without a pause the loop would spin. */
-#define ACCEPT_PAUSE_NS (100 * NS_PER_MS)
 
 struct http_client {
 	struct connection_list_entry entry;
@@ -50,11 +45,7 @@ struct http_server {
 	void *context;
 	struct connection_list clients;
 	size_t max_clients;
-
-	struct evconnlistener *listener;
-	struct event *listener_readable, *resume_timer;
-	size_t n_accepted; /* since the listener was last resumed */
-	uint64_t warned_ns;
+	struct acceptor acceptor;
 };
 
 static struct http_client *client_of(const struct connection_list_entry *entry)
@@ -210,8 +201,9 @@ static bool is_between_requests(const struct connection_list_entry *entry)
 	return client_of(entry)->is_between_requests;
 }
 
-static void evict(struct http_server *server)
+static void evict(void *context)
 {
+	const struct http_server *server = context;
 	struct connection_list_entry *victim =
 		connection_list_victim(&server->clients, is_abandoned) ?:
 			connection_list_victim(&server->clients, NULL);
@@ -229,9 +221,7 @@ static struct bufferevent *on_accepted(struct event_base *base, void *context)
 	struct http_client *client = xmalloc(sizeof(*client));
 	struct http_server *server = context;
 
-	if (++server->n_accepted == ACCEPTS_PER_TURN)
-		evconnlistener_disable(server->listener);
-	loop_start_timer(server->resume_timer, 0);
+	acceptor_note_accept(&server->acceptor);
 	if (server->clients.n >= server->max_clients)
 		evict(server);
 
@@ -248,38 +238,11 @@ static struct bufferevent *on_accepted(struct event_base *base, void *context)
 	return client->stream;
 }
 
-/* This callback gets no context of ours, so on_listener_readable() is what ends the pause. */
-static void on_accept_error(struct evconnlistener *listener, void *evhttp)
-{
-	evconnlistener_disable(listener);
-}
-
-static void on_listener_readable(evutil_socket_t fd, short what, void *context)
-{
-	struct http_server *server = context;
-
-	if (server->n_accepted == 0)
-		loop_start_timer(server->resume_timer, ACCEPT_PAUSE_NS);
-}
-
-static void on_resume(evutil_socket_t fd, short what, void *context)
-{
-	struct http_server *server = context;
-
-	if (TAKE(server->n_accepted, 0) == 0) {
-		if (log_is_due(&server->warned_ns))
-			log_warning(
-				"http",
-				"cannot accept an HTTP client; raise LimitNOFILE= or ulimit -n");
-		evict(server);
-	}
-	evconnlistener_enable(server->listener);
-	event_add(server->listener_readable, NULL);
-}
-
 struct http_server *http_server_new(struct event_base *base, int listen_fd, size_t max_clients,
 				    http_server_handler *handler, void *context)
 {
+	struct evconnlistener *listener = evconnlistener_new(
+		base, NULL, NULL, LEV_OPT_CLOSE_ON_FREE | LEV_OPT_CLOSE_ON_EXEC, 0, listen_fd);
 	struct http_server *server = xmalloc(sizeof(*server));
 
 	*server = (struct http_server){
@@ -287,16 +250,10 @@ struct http_server *http_server_new(struct event_base *base, int listen_fd, size
 		.handler = handler,
 		.context = context,
 		.max_clients = max_clients,
-		.listener = evconnlistener_new(base, NULL, NULL,
-					       LEV_OPT_CLOSE_ON_FREE | LEV_OPT_CLOSE_ON_EXEC, 0,
-					       listen_fd),
-		.listener_readable =
-			event_new(base, listen_fd, EV_READ, on_listener_readable, server),
-		.resume_timer = evtimer_new(base, on_resume, server),
+		.acceptor = { listener, "http", evict, server },
 	};
-	evhttp_bind_listener(server->evhttp, server->listener);
-	evconnlistener_set_error_cb(server->listener, on_accept_error);
-	event_add(server->listener_readable, NULL);
+	evhttp_bind_listener(server->evhttp, listener);
+	acceptor_start(&server->acceptor);
 
 	evhttp_set_bevcb(server->evhttp, on_accepted, server);
 	evhttp_set_gencb(server->evhttp, on_request, server);
@@ -311,8 +268,7 @@ void http_server_free(struct http_server *server)
 {
 	while (server->clients.entries)
 		http_client_drop(client_of(server->clients.entries));
-	event_free(server->listener_readable);
-	event_free(server->resume_timer);
+	acceptor_done(&server->acceptor);
 	evhttp_free(server->evhttp);
 	free(server);
 }

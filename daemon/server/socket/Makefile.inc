@@ -1,5 +1,4 @@
 daemon_libdaemon_a_SOURCES += \
-	daemon/server/socket/acceptor.c daemon/server/socket/acceptor.h \
 	daemon/server/socket/client.c daemon/server/socket/client.h \
 	daemon/server/socket/connection.c daemon/server/socket/connection.h \
 	daemon/server/socket/encoder.c daemon/server/socket/encoder.h \

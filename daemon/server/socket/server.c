@@ -2,8 +2,8 @@
 /* Keeps the list of clients, and holds their number and their memory within bounds. */
 #include "daemon/server/socket/server.h"
 
-#include "daemon/server/socket/acceptor.h"
 #include "daemon/server/socket/client.h"
+#include "lib/util/acceptor.h"
 #include "lib/util/log.h"
 
 #define MIB ((size_t)1 << 20)
@@ -33,7 +33,7 @@ struct socket_peer {
 
 struct socket_server {
 	struct socket_client_shared shared;
-	struct acceptor *acceptor;
+	struct acceptor acceptor;
 	struct connection_list peers;
 	size_t max_clients;
 	size_t bytes[BUDGET_COUNT]; /* the sums of the peers' */
@@ -184,12 +184,14 @@ static void evict_one(void *context)
 		peer_free(peer_of(entry), "closed to make room for another client; connect again");
 }
 
-static void on_accept(int fd, void *context)
+static void on_accept(struct evconnlistener *listener, evutil_socket_t fd, struct sockaddr *address,
+		      int address_bytes, void *context)
 {
 	struct socket_server *server = context;
 	struct socket_peer *peer = xcalloc(1, sizeof(*peer));
 	struct socket_client_callbacks callbacks = { on_change, may_push, on_end, peer };
 
+	acceptor_note_accept(&server->acceptor);
 	if (server->peers.n == server->max_clients)
 		evict_one(server);
 	peer->server = server;
@@ -210,14 +212,16 @@ struct socket_server *socket_server_new(struct event_base *base, int listen_fd, 
 					struct monitor *monitor, struct detection *detection)
 {
 	struct socket_server *server = xmalloc(sizeof(*server));
-	struct acceptor_callbacks callbacks = { on_accept, evict_one, server };
+	struct evconnlistener *listener =
+		evconnlistener_new(base, on_accept, server, LEV_OPT_CLOSE_ON_EXEC, 0, listen_fd);
 
 	*server = (struct socket_server){
 		.shared = { base, monitor, detection, &server->peers },
-		.acceptor = acceptor_new(base, listen_fd, &callbacks),
+		.acceptor = { listener, "clients", evict_one, server },
 		.max_clients = max_clients,
 		.evict_stalled = { monitor_work_queue(monitor), evict_stalled, server },
 	};
+	acceptor_start(&server->acceptor);
 	detection_set_listener(detection, on_incidents, server);
 	return server;
 }
@@ -241,6 +245,7 @@ void socket_server_free(struct socket_server *server)
 	DL_FOREACH_SAFE (server->peers.entries, entry, next)
 		peer_free(peer_of(entry), NULL);
 	work_item_cancel(&server->evict_stalled);
-	acceptor_free(server->acceptor);
+	acceptor_done(&server->acceptor);
+	evconnlistener_free(server->acceptor.listener);
 	free(server);
 }
