@@ -155,6 +155,6 @@ const struct cli_command command_stat = {
 		 "globs. Without a selector, all containers are shown.\n\n"
 		 "Examples:\n"
 		 "  cgperf stat --window 10s\n"
-		 "  cgperf stat --json --fields cpu,memory namespace=shop 'web-*'\n",
+		 "  cgperf stat --json --fields cpu,memory namespace=shop '*/nginx'\n",
 	.run = run,
 };

@@ -72,9 +72,10 @@ static void print_detector(const Cgperf__V1__DetectorStatus *detector)
 		print_line("Detector", "off");
 		return;
 	}
-	print_line("Detector", "%ju looks, every %s; %ju open incident%s",
-		   (uintmax_t)detector->looks, format_duration(detector->interval_ns).text,
-		   (uintmax_t)detector->open_incidents, human_plural(detector->open_incidents));
+	print_line("Detector", "%ju look%s, every %s; %ju open incident%s",
+		   (uintmax_t)detector->looks, detector->looks == 1 ? "" : "s",
+		   format_duration(detector->interval_ns).text, (uintmax_t)detector->open_incidents,
+		   human_plural(detector->open_incidents));
 	if (detector->has_norms_saved_ns)
 		print_line("", "its norms were saved %s ago",
 			   time_since(detector->norms_saved_ns).text);

@@ -7,6 +7,7 @@
 static unsigned n_hidden;
 
 /* The linker cannot wrap a shared library's calls, but this definition comes before libc's. */
+/* NOLINTNEXTLINE(readability-inconsistent-declaration-parameter-name): libc's are reserved */
 __attribute__((visibility("default"))) int access(const char *path, int mode)
 {
 	if (!skip_prefix(path, "/proc/sys/kernel/perf_"))
