@@ -43,7 +43,8 @@ static void report_text(struct doctor *doctor, enum doctor_result result, const 
 #define report(doctor, result, subject, ...) \
 	report_text(doctor, result, subject, xasprintf(__VA_ARGS__))
 
-/* Opens a cgroup just below a hierarchy's top, since the top lacks many files. Returns -1 if not.
+/*
+ * Opens a cgroup just below a hierarchy's top, since the top lacks many files. Returns -1 if not.
  */
 static int open_sample(const struct mounts_hierarchy *hierarchy)
 {

@@ -1,8 +1,8 @@
 noinst_LIBRARIES += lib/detector/libdetector.a
 lib_detector_libdetector_a_SOURCES = \
-	lib/detector/alerting.c lib/detector/alerting.h \
 	lib/detector/attribution.c lib/detector/attribution.h \
 	lib/detector/cusum.c lib/detector/cusum.h \
+	lib/detector/degradation.c lib/detector/degradation.h \
 	lib/detector/detector.c lib/detector/detector.h \
 	lib/detector/fleet.c lib/detector/fleet.h \
 	lib/detector/incident.c lib/detector/incident.h \

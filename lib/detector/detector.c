@@ -2,7 +2,7 @@
 /* Drives a snapshot through the stages of the pipeline, in steps that never take long. */
 #include "lib/detector/detector.h"
 
-#include "lib/detector/alerting.h"
+#include "lib/detector/degradation.h"
 #include "lib/detector/fleet.h"
 #include "lib/detector/ingest.h"
 
@@ -24,7 +24,7 @@ struct detector {
 	const struct fleet *fleet;
 
 	struct ingest ingest;
-	struct alerting alerting;
+	struct degradation_context degradation;
 	struct attribution attribution;
 
 	void (*step)(struct detector *detector); /* the next; NULL between snapshots */
@@ -47,7 +47,7 @@ void detector_new(const struct detector_options *options, struct detector **ret)
 	detector->window.measure = &detector->measure;
 	detector->ingest.window = &detector->window;
 	detector->ingest.workloads = &detector->workloads;
-	detector->alerting = (struct alerting){
+	detector->degradation = (struct degradation_context){
 		.window = &detector->window,
 		.workloads = &detector->workloads,
 		.job_norms = &detector->job_norms,
@@ -101,7 +101,8 @@ static void step_attribute(struct detector *detector)
 	if (attribution_step(&detector->attribution))
 		return;
 	verdict = verdict_decide(&detector->attribution);
-	alerting_apply_verdict(&detector->alerting, detector->workload, detector->harm, &verdict);
+	degradation_apply_verdict(&detector->degradation, detector->workload, detector->harm,
+				  &verdict);
 	next_signal(detector);
 }
 
@@ -116,7 +117,7 @@ static void step_test(struct detector *detector)
 		detector->step = step_expire;
 		return;
 	}
-	if (alerting_test_signal(&detector->alerting, workload, detector->harm, &baseline)) {
+	if (degradation_test(&detector->degradation, workload, detector->harm, &baseline)) {
 		if (detector->neighbour_budget >= 0) {
 			detector->neighbour_budget -= (int64_t)detector->workloads.n_workloads;
 			attribution_begin(&detector->attribution, &detector->workloads, workload,
@@ -148,7 +149,8 @@ static void step_reset(struct detector *detector)
 
 	DL_FOREACH2 (detector->workloads.active, workload, next_active)
 		for (enum harm harm = 0; harm < N_HARMS; harm++)
-			alerting_close_incident(&detector->alerting, &workload->signals[harm]);
+			degradation_close_incident(&detector->degradation,
+						   &workload->signals[harm]);
 	workload_table_done(&detector->workloads);
 	ingest_done(&detector->ingest);
 	ingest_begin(&detector->ingest, detector->snapshot);
@@ -218,7 +220,8 @@ bool detector_accepts_fleet(const struct detector *detector, const struct fleet 
 void detector_use_fleet(struct detector *detector, const struct fleet *fleet)
 {
 	detector->fleet = fleet;
-	detector->alerting.fleet = fleet && detector_accepts_fleet(detector, fleet) ? fleet : NULL;
+	detector->degradation.fleet =
+		fleet && detector_accepts_fleet(detector, fleet) ? fleet : NULL;
 }
 
 void detector_save(const struct detector *detector, char **ret)

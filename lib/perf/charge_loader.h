@@ -18,8 +18,10 @@ struct charge_loader {
 	size_t slot_bytes; /* of each */
 };
 
-/* Loads the program. Returns 0, or a negative errno and why. charge_loader_done() must follow
- * either. */
+/*
+ * Loads the program. Returns 0, or a negative errno and why. charge_loader_done() must follow
+ * either.
+ */
 MUST_CHECK int charge_loader_init(struct charge_loader *loader, int n_cpus, size_t n_events,
 				  bool cgroup_v1, struct problem *why);
 void charge_loader_done(struct charge_loader *loader);

@@ -14,7 +14,8 @@ struct backend_cgroup {
 	struct counter_total counts[];
 };
 
-/* Stands for every cgroup that is tracked but not counted, since this engine has no use for those.
+/*
+ * Stands for every cgroup that is tracked but not counted, since this engine has no use for those.
  */
 static struct engine_totals uncounted;
 

@@ -56,7 +56,8 @@ static int encode_generic(const char *name, struct perf_event_attr *attr, int *i
 		(user + kernel + hypervisor) * strlen(":u") + (guest + host) * strlen(":mg");
 	pfm_event_info_t info = { .size = sizeof(info) };
 
-	/* Any other modifier, or an event with attributes such as a cache's, needs libpfm4 whole.
+	/*
+	 * Any other modifier, or an event with attributes such as a cache's, needs libpfm4 whole.
 	 */
 	*index = pfm_find_event(event);
 	if (pfm_get_event_info(*index, PFM_OS_NONE, &info) != PFM_SUCCESS || info.nattrs > 0 ||

@@ -69,7 +69,8 @@ struct process_trees {
 	struct file_text buffer;
 	struct procfs_children children;
 
-	/* The table is built once the kernel's lists of children fail, and the walk starts again.
+	/*
+	 * The table is built once the kernel's lists of children fail, and the walk starts again.
 	 */
 	enum {
 		TABLE_UNUSED,

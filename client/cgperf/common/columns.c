@@ -247,7 +247,8 @@ size_t column_fit(struct column *list, size_t n, size_t max_width, size_t *ret_s
 
 	for (unsigned priority = 0; priority <= LEAST_PRIORITY; priority++)
 		for (struct column *column = list + 1; column < list + n; column++) {
-			/* After one has gone, a narrower one may stay, but not at the names' cost.
+			/*
+			 * After one has gone, a narrower one may stay, but not at the names' cost.
 			 */
 			size_t room = saturating_sub(max_width,
 						     others + (n_left_out ? first : least_first));

@@ -7,7 +7,8 @@
 
 #include "lib/detector/incident_log.h"
 
-/* Set the file to an empty one, which the timeline then owns, and zero the rest. It must not move.
+/*
+ * Set the file to an empty one, which the timeline then owns, and zero the rest. It must not move.
  */
 struct replay_timeline {
 	FILE *file;

@@ -1,6 +1,6 @@
 /* SPDX-License-Identifier: MIT */
 /* Chooses a signal's baseline, feeds its CUSUM, and keeps its incident from flapping. */
-#include "lib/detector/alerting.h"
+#include "lib/detector/degradation.h"
 
 #include <math.h>
 
@@ -8,11 +8,11 @@
 #include "lib/detector/incident_log.h"
 
 /* Scales a duration for intervals of under a second, at which each window counts as a second. */
-static uint64_t scaled_ns(const struct alerting *alerting, uint64_t ns)
+static uint64_t scaled_ns(const struct degradation_context *context, uint64_t ns)
 {
-	uint64_t windows = max_u64(alerting->workloads->axis.window, 1);
+	uint64_t windows = max_u64(context->workloads->axis.window, 1);
 
-	return ns / NS_PER_S * min_u64(alerting->window->observed_ns / windows, NS_PER_S);
+	return ns / NS_PER_S * min_u64(context->window->observed_ns / windows, NS_PER_S);
 }
 
 static float reportable_excess(enum harm harm, const struct baseline *baseline)
@@ -32,7 +32,7 @@ static struct baseline baseline_of_fleet(const struct fleet_norm *norm)
 }
 
 /* Uses the workload's own baseline, unless the fleet's shows that it was learned while degraded. */
-static struct incident_finding finding_of(const struct alerting *alerting,
+static struct incident_finding finding_of(const struct degradation_context *context,
 					  const struct workload *workload, enum harm harm)
 {
 	const struct cusum *cusum = &workload->signals[harm].cusum;
@@ -42,8 +42,8 @@ static struct incident_finding finding_of(const struct alerting *alerting,
 	/* Waiting on a quota is degradation even for a workload that has never been free of it. */
 	if (!finding.baseline.age_s)
 		finding.baseline.deviation = WAIT_MIN_DEVIATION;
-	else if (harm == HARM_EFFICIENCY && alerting->fleet)
-		norm = fleet_find(alerting->fleet, workload->job, alerting->job_norms->cpu_model);
+	else if (harm == HARM_EFFICIENCY && context->fleet)
+		norm = fleet_find(context->fleet, workload->job, context->job_norms->cpu_model);
 	if (norm) {
 		struct baseline fleet = baseline_of_fleet(norm);
 
@@ -55,15 +55,15 @@ static struct incident_finding finding_of(const struct alerting *alerting,
 	return finding;
 }
 
-static void send_incident(const struct alerting *alerting, struct incident_record *incident,
-			  Cgperf__V1__Incident__State state)
+static void send_incident(const struct degradation_context *context,
+			  struct incident_record *incident, Cgperf__V1__Incident__State state)
 {
-	incident->sent_ns = alerting->window->end_ns;
-	incident->message->time_ns = alerting->window->wall_ns;
-	incident->message->has_time_ns = alerting->window->wall_ns > 0;
+	incident->sent_ns = context->window->end_ns;
+	incident->message->time_ns = context->window->wall_ns;
+	incident->message->has_time_ns = context->window->wall_ns > 0;
 	PROTO_SET(incident->message, state, state);
-	if (alerting->on_incident)
-		alerting->on_incident(incident->message, alerting->context);
+	if (context->on_incident)
+		context->on_incident(incident->message, context->context);
 }
 
 static bool has_cause(const struct workload_signal *signal, Cgperf__V1__Incident__Cause cause)
@@ -71,39 +71,40 @@ static bool has_cause(const struct workload_signal *signal, Cgperf__V1__Incident
 	return signal->incident && signal->incident->message->cause == cause;
 }
 
-void alerting_close_incident(const struct alerting *alerting, struct workload_signal *signal)
+void degradation_close_incident(const struct degradation_context *context,
+				struct workload_signal *signal)
 {
 	if (!signal->incident)
 		return;
 	if (has_cause(signal, VERDICT_CAUSE(NEIGHBOUR)) ||
 	    has_cause(signal, VERDICT_CAUSE(OUTSIDE_LOAD)))
 		signal->explained_ns = signal->cusum.run.end_ns;
-	send_incident(alerting, signal->incident, INCIDENT_STATE(CLOSED));
+	send_incident(context, signal->incident, INCIDENT_STATE(CLOSED));
 	incident_free(TAKE_PTR(signal->incident));
 }
 
-static void test_and_learn(const struct alerting *alerting, struct workload *workload,
+static void test_and_learn(const struct degradation_context *context, struct workload *workload,
 			   enum harm harm)
 {
 	const struct metrics *metrics = &workload->metrics;
 	struct workload_signal *signal = &workload->signals[harm];
 	struct cusum *cusum = &signal->cusum;
 	float value = metrics->signals[harm],
-	      seconds = (float)alerting->window->length_ns / NS_PER_S;
+	      seconds = (float)context->window->length_ns / NS_PER_S;
 	const struct baseline *of_job;
 	struct baseline baseline;
 	bool throttled;
 
 	if (!cusum->baseline.age_s &&
-	    (of_job = job_norms_find(alerting->job_norms, workload->job, harm))) {
+	    (of_job = job_norms_find(context->job_norms, workload->job, harm))) {
 		cusum->baseline = *of_job;
 		cusum->windows = BASELINE_INHERITED_WINDOWS;
 	}
-	baseline = finding_of(alerting, workload, harm).baseline;
+	baseline = finding_of(context, workload, harm).baseline;
 	throttled = attribution_quota_explains(harm, value - baseline.mean,
 					       metrics->own_quota + metrics->ancestor_quota);
 	if (cusum->baseline.age_s || throttled)
-		cusum_test(cusum, harm, &baseline, metrics, alerting->window);
+		cusum_test(cusum, harm, &baseline, metrics, context->window);
 	else
 		cusum_reset(cusum);
 	if (throttled && value - baseline.mean > cusum_reference(harm, &baseline))
@@ -111,8 +112,8 @@ static void test_and_learn(const struct alerting *alerting, struct workload *wor
 
 	cusum_learn(cusum, harm, value, seconds, signal->incident);
 	if (cusum->baseline.age_s && !cusum->alarm && !signal->incident &&
-	    !finding_of(alerting, workload, harm).from_fleet)
-		job_norms_learn(alerting->job_norms, workload->job, workload->tenant, harm,
+	    !finding_of(context, workload, harm).from_fleet)
+		job_norms_learn(context->job_norms, workload->job, workload->tenant, harm,
 				&cusum->baseline, seconds);
 }
 
@@ -145,10 +146,10 @@ static bool attribution_is_due(const struct workload_signal *signal, uint64_t no
 	return waited_ns >= min_u64(age_ns / ALERT_RETRY_AGE_DIVISOR, ALERT_MAX_RETRY_NS);
 }
 
-bool alerting_test_signal(const struct alerting *alerting, struct workload *workload,
-			  enum harm harm, struct baseline *ret)
+bool degradation_test(const struct degradation_context *context, struct workload *workload,
+		      enum harm harm, struct baseline *ret)
 {
-	uint64_t now_ns = alerting->window->end_ns, length_ns = alerting->window->length_ns;
+	uint64_t now_ns = context->window->end_ns, length_ns = context->window->length_ns;
 	struct workload_signal *signal = &workload->signals[harm];
 	const struct cusum_run *run = &signal->cusum.run;
 
@@ -158,34 +159,34 @@ bool alerting_test_signal(const struct alerting *alerting, struct workload *work
 		if (length_ns >= ALERT_SILENCE_NS && workload->ran_ns == now_ns)
 			signal->measured_ns = now_ns;
 		if (!workload->entry || now_ns - signal->measured_ns >= ALERT_SILENCE_NS)
-			alerting_close_incident(alerting, signal);
+			degradation_close_incident(context, signal);
 		return false;
 	}
 	if (now_ns - length_ns - signal->measured_ns >= ALERT_SILENCE_NS)
 		cusum_reset(&signal->cusum);
 	signal->measured_ns = now_ns;
-	test_and_learn(alerting, workload, harm);
+	test_and_learn(context, workload, harm);
 
 	if (has_become_normal(signal)) {
 		cusum_accept_run(&signal->cusum);
-		alerting_close_incident(alerting, signal);
+		degradation_close_incident(context, signal);
 	} else if (signal->incident && !signal->cusum.statistic &&
-		   now_ns - run->end_ns >= scaled_ns(alerting, ALERT_IN_CONTROL_NS)) {
-		alerting_close_incident(alerting, signal);
+		   now_ns - run->end_ns >= scaled_ns(context, ALERT_IN_CONTROL_NS)) {
+		degradation_close_incident(context, signal);
 	}
 	if (!attribution_is_due(signal, now_ns))
 		return false;
 
-	*ret = finding_of(alerting, workload, harm).baseline;
+	*ret = finding_of(context, workload, harm).baseline;
 	if (!attribution_quota_explains(harm, run->level - ret->mean,
 					run->own_quota + run->ancestor_quota))
 		return ret->age_s > 0;
-	alerting_apply_verdict(alerting, workload, harm,
-			       &(struct verdict){ .cause = verdict_quota_cause(run) });
+	degradation_apply_verdict(context, workload, harm,
+				  &(struct verdict){ .cause = verdict_quota_cause(run) });
 	return false;
 }
 
-static bool is_reportable(const struct alerting *alerting, const struct cusum *cusum,
+static bool is_reportable(const struct degradation_context *context, const struct cusum *cusum,
 			  enum harm harm, const struct incident_finding *finding,
 			  const struct verdict *verdict)
 {
@@ -193,7 +194,7 @@ static bool is_reportable(const struct alerting *alerting, const struct cusum *c
 
 	if (verdict->cause == VERDICT_CAUSE(NEIGHBOUR))
 		return true;
-	if (cusum->run.end_ns - cusum->run.start_ns < scaled_ns(alerting, ALERT_MIN_DURATION_NS))
+	if (cusum->run.end_ns - cusum->run.start_ns < scaled_ns(context, ALERT_MIN_DURATION_NS))
 		return false;
 	if (verdict->undecided || verdict->cause == VERDICT_CAUSE(OUTSIDE_LOAD))
 		return true;
@@ -206,16 +207,16 @@ static bool is_reportable(const struct alerting *alerting, const struct cusum *c
 }
 
 /* A cap is an experiment: a suspect that is throttled is cleared if the victim is no better. */
-static bool is_still_suspected(const struct alerting *alerting,
+static bool is_still_suspected(const struct degradation_context *context,
 			       const struct workload_signal *signal)
 {
 	const struct incident_record *incident = signal->incident;
 	const struct workload_entry *entry =
-		workload_table_find(alerting->workloads, incident->message->suspects[0]->id);
+		workload_table_find(context->workloads, incident->message->suspects[0]->id);
 	const struct workload *suspect = entry ? entry->workload : NULL;
 	const float *latest = signal->cusum.run.latest;
 	float excess = fminf(latest[0], latest[1]) - incident->finding.baseline.mean;
-	uint64_t now_ns = alerting->window->end_ns;
+	uint64_t now_ns = context->window->end_ns;
 
 	if (!suspect || suspect->ran_ns != now_ns)
 		return false;
@@ -237,15 +238,15 @@ static bool is_same_verdict(const Cgperf__V1__Incident *message, const struct ve
  * A verdict stands until there is a better one, since the windows in control that it rested on
  * age out of the series. A cap also hands the suspect's CPU to others, who then only seem to fit.
  */
-static bool replaces_verdict(const struct alerting *alerting, struct workload_signal *signal,
-			     const struct verdict *verdict)
+static bool replaces_verdict(const struct degradation_context *context,
+			     struct workload_signal *signal, const struct verdict *verdict)
 {
 	struct incident_record *incident = signal->incident;
 	bool has_suspect = incident->message->n_suspects > 0;
-	uint64_t now_ns = alerting->window->end_ns;
+	uint64_t now_ns = context->window->end_ns;
 
 	if (is_same_verdict(incident->message, verdict) ||
-	    (has_suspect && is_still_suspected(alerting, signal))) {
+	    (has_suspect && is_still_suspected(context, signal))) {
 		incident->confirmed_ns = now_ns;
 		return false;
 	}
@@ -260,20 +261,20 @@ static bool replaces_verdict(const struct alerting *alerting, struct workload_si
 	       now_ns - incident->confirmed_ns >= ALERT_VERDICT_NS;
 }
 
-void alerting_apply_verdict(const struct alerting *alerting, struct workload *workload,
-			    enum harm harm, const struct verdict *verdict)
+void degradation_apply_verdict(const struct degradation_context *context, struct workload *workload,
+			       enum harm harm, const struct verdict *verdict)
 {
-	struct incident_finding finding = finding_of(alerting, workload, harm);
+	struct incident_finding finding = finding_of(context, workload, harm);
 	struct workload_signal *signal = &workload->signals[harm];
 	bool opens = !signal->incident, has_new_cause = true;
-	uint64_t now_ns = alerting->window->end_ns;
+	uint64_t now_ns = context->window->end_ns;
 
 	signal->attributed_ns = now_ns;
 	if (opens) {
-		if (!is_reportable(alerting, &signal->cusum, harm, &finding, verdict))
+		if (!is_reportable(context, &signal->cusum, harm, &finding, verdict))
 			return;
-		signal->incident = incident_new(workload, harm, alerting->window);
-	} else if (!replaces_verdict(alerting, signal, verdict)) {
+		signal->incident = incident_new(workload, harm, context->window);
+	} else if (!replaces_verdict(context, signal, verdict)) {
 		float change = incident_slowdown(&finding, harm) /
 			       incident_slowdown(&signal->incident->finding, harm);
 
@@ -289,6 +290,6 @@ void alerting_apply_verdict(const struct alerting *alerting, struct workload *wo
 		incident_set_verdict(signal->incident, verdict);
 		signal->incident->confirmed_ns = now_ns;
 	}
-	send_incident(alerting, signal->incident,
+	send_incident(context, signal->incident,
 		      opens ? INCIDENT_STATE(OPEN) : INCIDENT_STATE(UPDATED));
 }

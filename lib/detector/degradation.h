@@ -6,7 +6,7 @@
 #include "lib/detector/job_norms.h"
 
 /* Everything is borrowed. */
-struct alerting {
+struct degradation_context {
 	const struct metrics_window *window;
 	const struct workload_table *workloads;
 	struct job_norms *job_norms;
@@ -19,12 +19,13 @@ struct alerting {
  * Tests the latest window, whether or not the workload ran in it, and closes an incident that is
  * over. Returns true and the baseline if a degradation is due for attribution.
  */
-bool alerting_test_signal(const struct alerting *alerting, struct workload *workload,
-			  enum harm harm, struct baseline *ret);
+bool degradation_test(const struct degradation_context *context, struct workload *workload,
+		      enum harm harm, struct baseline *ret);
 
 /* Opens or updates an incident, if the verdict calls for that. */
-void alerting_apply_verdict(const struct alerting *alerting, struct workload *workload,
-			    enum harm harm, const struct verdict *verdict);
+void degradation_apply_verdict(const struct degradation_context *context, struct workload *workload,
+			       enum harm harm, const struct verdict *verdict);
 
 /* Closes the open incident, if there is one. */
-void alerting_close_incident(const struct alerting *alerting, struct workload_signal *signal);
+void degradation_close_incident(const struct degradation_context *context,
+				struct workload_signal *signal);
