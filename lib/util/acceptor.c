@@ -38,7 +38,8 @@ static void on_resume(evutil_socket_t fd, short what, void *context)
 	if (TAKE(acceptor->n_accepted, 0) == 0) {
 		if (log_is_due(&acceptor->warned_ns))
 			log_warning(acceptor->log_topic,
-				    "cannot accept a client; raise LimitNOFILE= or ulimit -n");
+				    "cannot accept %s; raise LimitNOFILE= or ulimit -n",
+				    acceptor->client_kind);
 		acceptor->evict(acceptor->context);
 	}
 	evconnlistener_enable(acceptor->listener);

@@ -9,11 +9,11 @@
 
 #include "lib/util/util.h"
 
-/* Set the first four fields, and zero the rest. */
+/* Set the first five fields, and zero the rest. */
 struct acceptor {
-	struct evconnlistener *listener; /* borrowed */
-	const char *log_topic;
-	void (*evict)(void *context); /* closes a connection, for a client that waits */
+	struct evconnlistener *listener;     /* borrowed */
+	const char *log_topic, *client_kind; /* such as "a client" */
+	void (*evict)(void *context);	     /* closes a connection, for a client that waits */
 	void *context;
 
 	struct event *readable, *resume_timer;

@@ -250,7 +250,7 @@ struct http_server *http_server_new(struct event_base *base, int listen_fd, size
 		.handler = handler,
 		.context = context,
 		.max_clients = max_clients,
-		.acceptor = { listener, "http", evict, server },
+		.acceptor = { listener, "http", "an HTTP client", evict, server },
 	};
 	evhttp_bind_listener(server->evhttp, listener);
 	acceptor_start(&server->acceptor);

@@ -217,7 +217,7 @@ struct socket_server *socket_server_new(struct event_base *base, int listen_fd, 
 
 	*server = (struct socket_server){
 		.shared = { base, monitor, detection, &server->peers },
-		.acceptor = { listener, "clients", evict_one, server },
+		.acceptor = { listener, "clients", "a client", evict_one, server },
 		.max_clients = max_clients,
 		.evict_stalled = { monitor_work_queue(monitor), evict_stalled, server },
 	};
