@@ -19,7 +19,7 @@
 #define MIN_CLIENTS 4
 /* This holds 100 new scrapes a second, even if on a busy host each takes a few seconds. */
 #define MAX_HTTP_CLIENTS 512
-/* Beyond HTTP_MAX_CLIENTS, HTTP gets at most one descriptor in this many. */
+/* Beyond HTTP_SERVER_USUAL_CLIENTS, HTTP gets at most one descriptor in this many. */
 #define HTTP_DESCRIPTOR_SHARE 32
 /* With fewer, libbpf would conclude that the kernel lacks features. */
 #define DESCRIPTORS_TO_START 32
@@ -211,7 +211,7 @@ static int require_free_descriptors(int n, struct problem *why)
 static struct service_limits divide_descriptors(const struct config *config, uint64_t limit)
 {
 	uint64_t share = min_u64(limit / HTTP_DESCRIPTOR_SHARE, MAX_HTTP_CLIENTS);
-	size_t http_clients = config->serves_http ? max_u64(share, HTTP_MAX_CLIENTS) : 0;
+	size_t http_clients = config->serves_http ? max_u64(share, HTTP_SERVER_USUAL_CLIENTS) : 0;
 	uint64_t reserved = min_u64(SOCKET_MAX_CLIENTS + http_clients + OWN_DESCRIPTORS, limit / 2);
 	uint64_t room = saturating_sub(reserved, http_clients + OWN_DESCRIPTORS);
 
@@ -276,7 +276,7 @@ static int start(struct service *service, struct problem *why)
 			"clients",
 			"there is room for only %zu clients; raise LimitNOFILE= or ulimit -n to %d",
 			limits.socket_clients,
-			2 * (SOCKET_MAX_CLIENTS + HTTP_MAX_CLIENTS + OWN_DESCRIPTORS));
+			2 * (SOCKET_MAX_CLIENTS + HTTP_SERVER_USUAL_CLIENTS + OWN_DESCRIPTORS));
 	service->server =
 		socket_server_new(service->base, service->listener.fd, limits.socket_clients,
 				  service->monitor, service->detection);

@@ -256,7 +256,8 @@ int profile_server_run(int listen_fd, const struct profile_server_options *optio
 	if (r < 0)
 		return r;
 	signal(SIGPIPE, SIG_IGN);
-	http = http_server_new(server.base, listen_fd, HTTP_MAX_CLIENTS, on_request, &server);
+	http = http_server_new(server.base, listen_fd, HTTP_SERVER_USUAL_CLIENTS, on_request,
+			       &server);
 	for (size_t i = 0; i < ARRAY_SIZE(signals); i++) {
 		on_signals[i] = evsignal_new(server.base, signals[i], on_signal, &server);
 		event_add(on_signals[i], NULL);

@@ -8,7 +8,7 @@
 #include "lib/util/loop.h"
 
 /* The usual limit on connections. */
-#define HTTP_MAX_CLIENTS 32
+#define HTTP_SERVER_USUAL_CLIENTS 32
 
 /* libevent has no names for these. */
 #define HTTP_CONFLICT 409

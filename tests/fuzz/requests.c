@@ -151,8 +151,8 @@ void fuzz_set_up(void)
 	base = event_base_new();
 	expect(monitor_new(base, &options, &why, &monitor) == 0 &&
 		       http_address_parse("0", &why, &address) == 0 &&
-		       http_api_new(base, &address, HTTP_MAX_CLIENTS, monitor, NULL, &why, &http) ==
-			       0,
+		       http_api_new(base, &address, HTTP_SERVER_USUAL_CLIENTS, monitor, NULL, &why,
+				    &http) == 0,
 	       "%s", why.text);
 	server = socket_server_new(base, open_socket("socket", true), SOCKET_MAX_CLIENTS, monitor,
 				   NULL);

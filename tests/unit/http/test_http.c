@@ -46,7 +46,7 @@ static struct text get(const char *path)
 	struct http_api *api;
 
 	assert_ok(http_address_parse("0", &why, &loopback));
-	assert_ok(http_api_new(base, &loopback, HTTP_MAX_CLIENTS, NULL, NULL, &why, &api));
+	assert_ok(http_api_new(base, &loopback, HTTP_SERVER_USUAL_CLIENTS, NULL, NULL, &why, &api));
 	assert_ok(connect(fd, &served.any, sizeof(served.v4)));
 	assert_true(dprintf(fd, "GET %s HTTP/1.0\r\n\r\n", path) > 0);
 
