@@ -13,13 +13,15 @@
 #include <pthread.h>
 #include <sys/mman.h>
 
+#include "lib/util/clock.h"
 #include "lib/util/util.h"
 
 #define CACHE_LINE 64
 #define USUAL_L2_BYTES BIT(20)
 #define THRASHED_LINES (128 * BIT(20) / CACHE_LINE)
 #define PIECE_LINES (THRASHED_LINES / 16)
-#define SPINS 200000
+/* A time, since a count of iterations that is harmless on one CPU model hurts on another. */
+#define SPIN_NS 120000
 
 struct line {
 	_Alignas(CACHE_LINE) volatile size_t next;
@@ -61,7 +63,9 @@ static void thrash(struct line *lines, struct line *page)
 
 static void spin(struct line *lines, struct line *page)
 {
-	for (volatile int i = 0; i < SPINS; i++)
+	uint64_t end_ns = monotonic_ns() + SPIN_NS;
+
+	while (monotonic_ns() < end_ns)
 		continue;
 }
 
