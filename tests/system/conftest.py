@@ -3,6 +3,7 @@
 import contextlib
 import importlib
 import os
+import resource
 import shutil
 import subprocess
 import sys
@@ -137,3 +138,15 @@ def connect(cleanup, pb):
         cleanup.callback(client.close)
         return client
     return connect_to
+
+
+@pytest.fixture
+def allow_descriptors(cleanup):
+    """Raises the limit on open files, or skips the test if it cannot reach the given number."""
+    def allow(n):
+        limits = resource.getrlimit(resource.RLIMIT_NOFILE)
+        if limits[1] < n:
+            pytest.skip("the hard limit on open files is too low")
+        resource.setrlimit(resource.RLIMIT_NOFILE, (limits[1], limits[1]))
+        cleanup.callback(resource.setrlimit, resource.RLIMIT_NOFILE, limits)
+    return allow

@@ -18,12 +18,8 @@ CONTAINERS = 40
 
 
 @pytest.fixture(autouse=True)
-def descriptors(cleanup):
-    limits = resource.getrlimit(resource.RLIMIT_NOFILE)
-    if limits[1] < CROWD + 100:
-        pytest.skip("the hard limit on open files is too low")
-    resource.setrlimit(resource.RLIMIT_NOFILE, (limits[1], limits[1]))
-    cleanup.callback(resource.setrlimit, resource.RLIMIT_NOFILE, limits)
+def descriptors(allow_descriptors):
+    allow_descriptors(CROWD + 100)
 
 
 @pytest.fixture

@@ -6,7 +6,6 @@ import http.client
 import json
 import random
 import re
-import resource
 import socket
 import threading
 from concurrent.futures import ThreadPoolExecutor
@@ -311,13 +310,9 @@ def test_connections_that_never_sent_a_request_and_are_over_evict_nobody(web, cl
 
 
 @pytest.fixture
-def gather(cleanup):
+def gather(cleanup, allow_descriptors):
     """Connects a crowd, whose members stay open at this end. Calls check() after each wave."""
-    limits = resource.getrlimit(resource.RLIMIT_NOFILE)
-    if limits[1] < CROWD + 100:
-        pytest.skip("the hard limit on open files is too low")
-    resource.setrlimit(resource.RLIMIT_NOFILE, (limits[1], limits[1]))
-    cleanup.callback(resource.setrlimit, resource.RLIMIT_NOFILE, limits)
+    allow_descriptors(CROWD + 100)
 
     def connect_crowd(address, greeting, check, trickle):
         crowd = []
