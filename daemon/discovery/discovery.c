@@ -455,8 +455,11 @@ int discovery_fd(const struct discovery *discovery)
 
 uint64_t discovery_poll(struct discovery *discovery)
 {
-	discovery->options.on_queued(discovery->options.context);
-	return tree_poll(discovery->tree);
+	uint64_t ticket = tree_poll(discovery->tree);
+
+	if (!tree_work(discovery->tree, TREE_ALL_WORK, 0))
+		discovery->options.on_queued(discovery->options.context);
+	return ticket;
 }
 
 bool discovery_work(struct discovery *discovery, uint64_t ticket, uint64_t deadline_ns)

@@ -36,7 +36,7 @@ struct discovery_options {
 	const struct mounts *mounts;
 	struct engine *engine;
 	struct container_listener listener;
-	/* Called by discovery_poll(), whose caller may give up before the changes are applied. */
+	/* Called when discovery_poll() leaves changes to apply, since its caller may give up. */
 	void (*on_queued)(void *context);
 	void *context;
 };

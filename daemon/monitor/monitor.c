@@ -83,6 +83,7 @@ static void on_housekeeping(evutil_socket_t fd, short what, void *context)
 
 	monitor->housekeeping_ticket = discovery_poll(monitor->discovery);
 	monitor->housekeeping_is_due = true;
+	schedule_discovery(monitor);
 }
 
 static void on_hotplug(evutil_socket_t fd, short what, void *context)

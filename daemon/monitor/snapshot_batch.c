@@ -23,7 +23,7 @@ struct snapshot_batch {
 	bool at_tick;
 
 	uint64_t ticket; /* for the cgroups that were made before the batch */
-	bool has_caught_up;
+	bool has_caught_up, has_matched;
 	struct selection selection;
 	uint64_t matching_ns;
 
@@ -81,10 +81,12 @@ int snapshot_batch_select(struct snapshot_batch *batch, const Cgperf__V1__Snapsh
 		return 1;
 	}
 
-	began_ns = clock_ns(CLOCK_THREAD_CPUTIME_ID);
+	/* This clock takes a system call, so the first slice, which most need alone, is not timed.
+	 */
+	began_ns = TAKE(batch->has_matched, true) ? clock_ns(CLOCK_THREAD_CPUTIME_ID) : 0;
 	if (match_selectors(batch, request, deadline_ns))
 		return 1;
-	batch->matching_ns += clock_ns(CLOCK_THREAD_CPUTIME_ID) - began_ns;
+	batch->matching_ns += began_ns ? clock_ns(CLOCK_THREAD_CPUTIME_ID) - began_ns : 0;
 	return batch->matching_ns > MAX_MATCHING_NS ? -ETIME : 0;
 }
 

@@ -55,8 +55,6 @@ static void on_turn(evutil_socket_t fd, short what, void *context)
 
 	if (next_class(queue) >= 0)
 		request_turn(queue);
-	else
-		evtimer_del(queue->timer);
 }
 
 struct work_queue *work_queue_new(struct event_base *base)

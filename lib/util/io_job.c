@@ -136,11 +136,11 @@ int io_job_read_file(int dir_fd, const char *path, size_t max_bytes, char **ret,
 	struct stat st;
 	ssize_t n = 0;
 
-	if (fstatat(dir_fd, path, &st, 0) == 0 && !S_ISREG(st.st_mode))
-		return -EBADFD;
 	fd = openat(dir_fd, path, O_RDONLY | O_NONBLOCK | O_NOCTTY | O_CLOEXEC);
 	if (fd < 0 || fstat(fd, &st) < 0)
 		return last_error();
+	if (!S_ISREG(st.st_mode))
+		return -EBADFD;
 	if ((uint64_t)st.st_size > max_bytes)
 		return -EFBIG;
 

@@ -44,7 +44,7 @@ uint64_t io_job_file_stamp(const char *path, uint64_t seed);
 
 /*
  * For run(): reads a whole file, and adds a NUL. The caller frees the text. Returns 0, -EFBIG past
- * the limit, -EBADFD for a pipe, device or folder, which it does not open, or another errno.
+ * the limit, -EBADFD for a pipe, device or folder, or another negative errno.
  */
 MUST_CHECK int io_job_read_file(int dir_fd, const char *path, size_t max_bytes, char **ret,
 				size_t *ret_size);
