@@ -101,14 +101,13 @@ static int report_unmatched(const Cgperf__V1__Snapshot *snapshot, bool are_pids)
 static int show(const struct cli *cli, const struct stat_format *format, bool has_pids)
 {
 	CLEANUP(snapshot_freep) Cgperf__V1__Snapshot *snapshot = NULL;
-	CLEANUP(backfill_done) struct backfill backfill = {};
 	struct cgperf_reply *reply;
 
 	if (format->is_binary && isatty(STDOUT_FILENO))
 		return cli_fail("%s is binary; send it to a file or a pipe", format->name);
 	if (cli_ask(cli, cli->query, &reply) != EXIT_SUCCESS)
 		return EXIT_FAILURE;
-	snapshot = cli_take_snapshot(reply, &backfill);
+	snapshot = cli_take_snapshot(reply);
 	format->print(snapshot);
 	return report_unmatched(snapshot, has_pids);
 }

@@ -202,7 +202,6 @@ static int await_restart(struct watch_state *watch, int error)
 static int follow(struct watch_state *watch)
 {
 	uint64_t deadline_ns = monotonic_ns() + CLI_ANSWER_TIMEOUT_S * NS_PER_S;
-	CLEANUP(backfill_done) struct backfill backfill = {};
 	uint64_t n_before = watch->n_snapshots;
 	int r = cgperf_subscribe(watch->client, watch->cli->query, watch->interval_ns);
 
@@ -212,7 +211,7 @@ static int follow(struct watch_state *watch)
 
 		r = cgperf_next(watch->client, 0, &reply);
 		if (r == 0) {
-			snapshot = cli_take_snapshot(reply, &backfill);
+			snapshot = cli_take_snapshot(reply);
 			if (deliver(watch, snapshot, watch->n_snapshots == n_before))
 				return EXIT_FAILURE;
 		} else if (r == -EAGAIN || r == -EINTR) {

@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: MIT */
-/* Writes each chart's sentence, a plot of the harm, plots of CPUs, and a time axis. */
+/* Writes each chart's summary, a plot of the harm, plots of CPUs, and a time axis. */
 #include <math.h>
 
 #include "client/cgperf/analysis/charts.h"
@@ -233,7 +233,7 @@ static void draw_time_axis(struct svg_canvas *canvas, const struct chart *chart)
 
 static void draw_chart(struct svg_canvas *canvas, const struct chart *chart)
 {
-	CLEANUP(freep) char *sentence = summary_format(chart->incident);
+	CLEANUP(freep) char *summary = summary_format(chart->incident);
 	char heading[64];
 
 	snprintf(heading, sizeof(heading), "From %s UTC",
@@ -241,7 +241,7 @@ static void draw_chart(struct svg_canvas *canvas, const struct chart *chart)
 	fputs("<g class=\"incident\">\n", canvas->out);
 	canvas->y += 2 * MARGIN;
 	draw_text(canvas, "heading", heading);
-	draw_text(canvas, "sentence", sentence);
+	draw_text(canvas, "summary", summary);
 	draw_harm(canvas, &chart->series[0]);
 	for (size_t i = 1; i < chart->n_series; i++)
 		draw_cpus(canvas, &chart->series[i]);

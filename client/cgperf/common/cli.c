@@ -186,12 +186,11 @@ int cli_ask(const struct cli *cli, const struct cgperf_query *query, struct cgpe
 	return EXIT_SUCCESS;
 }
 
-Cgperf__V1__Snapshot *cli_take_snapshot(struct cgperf_reply *reply, struct backfill *backfill)
+Cgperf__V1__Snapshot *cli_take_snapshot(struct cgperf_reply *reply)
 {
 	Cgperf__V1__Snapshot *snapshot = TAKE_PTR(reply->response->snapshot);
 
 	cgperf_reply_free(reply);
-	backfill_snapshot(backfill, snapshot, NULL);
 	return snapshot;
 }
 

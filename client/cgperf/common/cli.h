@@ -9,9 +9,9 @@
 #include <err.h>
 
 #include "client/cgperf/common/snapshot.h"
-#include "client/cgperf/recording/backfill.h"
 #include "client/libcgperf/internal.h"
 #include "lib/util/alloc.h"
+#include "lib/util/strv.h"
 
 #define EXIT_USAGE 2
 /* This ends a subcommand as a failure would, but main() turns it into EXIT_SUCCESS. */
@@ -91,8 +91,8 @@ static inline bool cli_is_worth_retrying(int error)
 /* Asks the daemon for a snapshot or, if the query is NULL, for its status. */
 int cli_ask(const struct cli *cli, const struct cgperf_query *query, struct cgperf_reply **ret);
 
-/* Frees a reply but for its snapshot, which it backfills and returns for snapshot_free(). */
-Cgperf__V1__Snapshot *cli_take_snapshot(struct cgperf_reply *reply, struct backfill *backfill);
+/* Frees a reply but for its snapshot, which it returns for snapshot_free(). */
+Cgperf__V1__Snapshot *cli_take_snapshot(struct cgperf_reply *reply);
 
 /* Writes out standard output. A failure is reported only once. */
 int cli_flush(void);

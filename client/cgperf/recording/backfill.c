@@ -74,7 +74,7 @@ static int compare_ids(const void *left, const void *right)
 struct backfill_index {
 	const Cgperf__V1__Snapshot *snapshot;
 	Cgperf__V1__Container **by_id;
-	struct arena *arena; /* NULL if each container owns its strings */
+	struct arena *arena;
 };
 
 static Cgperf__V1__Container *find_container(struct backfill_index *index, char *id)
@@ -140,8 +140,7 @@ static void set_own_tenant(struct arena *arena, Cgperf__V1__Container *container
 		tenant = slice;
 	if (!tenant.text || tenant.length >= PATH_MAX)
 		return;
-	container->tenant =
-		arena ? arena_alloc(arena, 1, tenant.length + 1) : xmalloc(tenant.length + 1);
+	container->tenant = arena_alloc(arena, 1, tenant.length + 1);
 	*(char *)mempcpy(container->tenant, tenant.text, tenant.length) = '\0';
 }
 
@@ -165,7 +164,7 @@ static void fill_tenant(struct backfill_index *index, Cgperf__V1__Container *con
 		tenant = parent->tenant ?: parent->cgroup;
 		/* In a cycle, the call above has set it already. */
 		if (!container->tenant)
-			container->tenant = index->arena ? tenant : xstrdup(tenant);
+			container->tenant = tenant;
 	}
 }
 

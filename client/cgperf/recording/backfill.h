@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: MIT */
-/* Fills in Counter.role and Container.tenant, which snapshots from cgperfd 0.1.0 lack. */
+/* Fills in Counter.role and Container.tenant, which recordings from cgperfd 0.1.0 lack. */
 #pragma once
 
 #include "lib/perf/counter.h"
@@ -15,8 +15,7 @@ struct backfill {
 
 /*
  * Adds the roles and tenants that a current daemon would have sent. A snapshot that has any role or
- * tenant comes from such a daemon, and is left as it is. The tenants' strings are put in the arena,
- * or on the heap if the arena is NULL, as suits a snapshot that protobuf-c has unpacked.
+ * tenant comes from such a daemon, and is left as it is. The tenants' strings are put in the arena.
  */
 void backfill_snapshot(struct backfill *backfill, Cgperf__V1__Snapshot *snapshot,
 		       struct arena *arena);

@@ -18,7 +18,6 @@ struct live_source {
 	const struct cli *cli;
 	struct cgperf *client;
 	uint64_t interval_ns;
-	struct backfill backfill;
 
 	bool awaits_first;
 	Cgperf__V1__Snapshot *pending; /* not yet in the model */
@@ -110,7 +109,7 @@ static bool receive(struct live_source *live, struct model *model, uint64_t now_
 		if (TAKE(live->awaits_first, false))
 			cgperf_reply_free(reply);
 		else
-			set_pending(live, cli_take_snapshot(reply, &live->backfill), now_ns);
+			set_pending(live, cli_take_snapshot(reply), now_ns);
 		publish(live, model);
 	}
 	if (r == -EINVAL || r == -EOPNOTSUPP)
@@ -169,7 +168,6 @@ static void live_free(struct source *source)
 	struct live_source *live = CONTAINER_OF(source, struct live_source, source);
 
 	snapshot_free(live->pending);
-	backfill_done(&live->backfill);
 	cgperf_close(live->client);
 	incident_stream_done(&live->incidents);
 	free(live);
@@ -194,7 +192,7 @@ int source_open_live(const struct cli *cli, uint64_t interval_ns, struct source 
 	if (cli_connect(cli, &live->client) || cli_connect(cli, &live->incidents.client) ||
 	    cli_ask(cli, cli->query, &reply))
 		return EXIT_FAILURE;
-	live->pending = cli_take_snapshot(reply, &live->backfill);
+	live->pending = cli_take_snapshot(reply);
 	cgperf_set_timeout_ms(live->client, CONNECT_TIMEOUT_MS);
 	cgperf_set_timeout_ms(live->incidents.client, CONNECT_TIMEOUT_MS);
 
