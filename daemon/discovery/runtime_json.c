@@ -81,10 +81,8 @@ static int parse(char *text, size_t max_bytes, struct json_object **ret)
 	/* Out of memory, json-c may leave something out without saying so. Only errno shows it. */
 	errno = 0;
 	*ret = json_tokener_parse(text);
-	if (errno == ENOMEM) {
-		json_object_put(TAKE_PTR(*ret));
-		return -ENOMEM;
-	}
+	if (errno == ENOMEM)
+		alloc_fail();
 	return *ret ? 0 : -EBADMSG;
 }
 
