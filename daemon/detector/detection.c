@@ -19,8 +19,8 @@ struct detection {
 	uint64_t interval_ns;
 
 	Cgperf__V1__SnapshotRequest request;
-	struct scheduler_query *query; /* NULL until the norms have been read */
-	struct snapshot *snapshot;     /* NULL between evaluations */
+	struct scheduler_query *query;	   /* NULL until the norms have been read */
+	struct snapshot_message *snapshot; /* NULL between evaluations */
 	struct work_item work;
 	uint64_t evaluations;
 
@@ -83,14 +83,14 @@ static bool is_ready(void *context)
 	return !detection->snapshot;
 }
 
-static void on_snapshot(void *context, struct snapshot *snapshot)
+static void on_snapshot(void *context, struct snapshot_message *snapshot)
 {
 	struct detection *detection = context;
 
 	/* The detector refuses a snapshot that is no later than the last. */
-	if (detector_begin(detection->detector, snapshot_message(snapshot)) < 0)
+	if (detector_begin(detection->detector, snapshot_message_get(snapshot)) < 0)
 		return;
-	detection->snapshot = snapshot_ref(snapshot);
+	detection->snapshot = snapshot_message_ref(snapshot);
 	work_item_schedule(&detection->work, WORK_BACKGROUND);
 }
 
@@ -131,7 +131,7 @@ static bool evaluate(struct detection *detection, uint64_t deadline_ns)
 	if (!is_complete)
 		return false;
 
-	snapshot_unref(TAKE_PTR(detection->snapshot));
+	snapshot_message_unref(TAKE_PTR(detection->snapshot));
 	scheduler_query_wake(detection->query);
 	fleet_file_poll(&detection->fleet);
 	norms_store_poll(&detection->store, ++detection->evaluations);
@@ -180,7 +180,7 @@ void detection_free(struct detection *detection)
 	io_job_cancel(&detection->store.slot);
 	fleet_file_set_path(&detection->fleet, NULL);
 	detector_free(detection->detector);
-	snapshot_unref(detection->snapshot);
+	snapshot_message_unref(detection->snapshot);
 	scheduler_query_free(detection->query);
 	incident_log_done(&detection->incident_log);
 	free(detection);

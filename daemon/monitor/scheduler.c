@@ -33,8 +33,9 @@ struct scheduler_job {
 
 	uint64_t began_ns;
 	struct snapshot_batch *batch;
-	struct snapshot *snapshot;	  /* for the first query alone */
-	struct snapshot *shared_snapshot; /* for all plain requests that keep their containers */
+	struct snapshot_message *snapshot; /* for the first query alone */
+	struct snapshot_message
+		*shared_snapshot; /* for all plain requests that keep their containers */
 	struct scheduler_job *prev, *next;
 };
 
@@ -146,7 +147,7 @@ static void leave_job(struct scheduler_query *query)
 		return;
 
 	if (query == job->queries)
-		snapshot_unref(TAKE_PTR(job->snapshot));
+		snapshot_message_unref(TAKE_PTR(job->snapshot));
 	DL_DELETE(job->queries, query);
 	if (job->queries)
 		return;
@@ -163,7 +164,7 @@ static void leave_job(struct scheduler_query *query)
 static void job_free(struct scheduler_job *job)
 {
 	work_item_cancel(&job->work);
-	snapshot_unref(job->shared_snapshot);
+	snapshot_message_unref(job->shared_snapshot);
 	snapshot_batch_unref(job->batch);
 	DL_DELETE(job->scheduler->jobs, job);
 	free(job);
@@ -277,10 +278,10 @@ static bool read_batch(struct scheduler_job *job, uint64_t deadline_ns)
 	return true;
 }
 
-static struct snapshot *new_snapshot_for(const struct scheduler_job *job,
-					 struct scheduler_query *query)
+static struct snapshot_message *new_snapshot_for(const struct scheduler_job *job,
+						 struct scheduler_query *query)
 {
-	struct snapshot_options options = {
+	struct snapshot_message_options options = {
 		.cursor = query->options.subscribes ? &query->cursor : NULL,
 		.table = discovery_table(job->scheduler->sources->discovery),
 		.dropped = saturating_sub(query->n_covered, 1),
@@ -288,7 +289,7 @@ static struct snapshot *new_snapshot_for(const struct scheduler_job *job,
 		.context = query->options.context,
 	};
 
-	return snapshot_new(job->batch, &options);
+	return snapshot_message_new(job->batch, &options);
 }
 
 static void note_served(struct scheduler_query *query, uint64_t instant_ns)
@@ -306,18 +307,18 @@ static bool serve_first_query(struct scheduler_job *job, uint64_t deadline_ns)
 {
 	struct scheduler_query *query = job->queries;
 	bool is_shared = !query->options.subscribes && !query->options.on_container;
-	struct snapshot **slot = is_shared ? &job->shared_snapshot : &job->snapshot;
-	CLEANUP(snapshot_unrefp) struct snapshot *snapshot = NULL;
+	struct snapshot_message **slot = is_shared ? &job->shared_snapshot : &job->snapshot;
+	CLEANUP(snapshot_message_unrefp) struct snapshot_message *snapshot = NULL;
 
 	*slot = *slot ?: new_snapshot_for(job, query);
-	if (!snapshot_build(*slot, deadline_ns))
+	if (!snapshot_message_build(*slot, deadline_ns))
 		return true;
 
-	snapshot = snapshot_ref(*slot);
+	snapshot = snapshot_message_ref(*slot);
 	job->scheduler->last_duration_ns = monotonic_ns() - job->began_ns;
 	leave_job(query);
 	if (query->options.subscribes)
-		note_served(query, snapshot_message(snapshot)->monotonic_ns);
+		note_served(query, snapshot_message_get(snapshot)->monotonic_ns);
 	query->options.on_snapshot(query->options.context, snapshot);
 	return true;
 }

@@ -7,7 +7,7 @@
  */
 #pragma once
 
-#include "daemon/monitor/snapshot.h"
+#include "daemon/monitor/snapshot_message.h"
 
 struct scheduler;
 
@@ -33,12 +33,12 @@ struct scheduler_query_options {
 	bool (*is_ready)(void *context);
 
 	/* Unless it is NULL, this gets the containers one by one, in place of the snapshot. */
-	snapshot_sink *on_container;
+	snapshot_message_sink *on_container;
 	/*
 	 * Gets the finished snapshot; take a reference to keep it. Plain requests that share a
 	 * batch and have no on_container get the very same one. It may free any query.
 	 */
-	void (*on_snapshot)(void *context, struct snapshot *snapshot);
+	void (*on_snapshot)(void *context, struct snapshot_message *snapshot);
 	/*
 	 * Says that the selectors take too long, after which the query can only be freed. It may be
 	 * NULL for a request without selectors, and it may free any query.

@@ -188,6 +188,23 @@ static void on_request(struct evhttp_request *request, void *context)
 }
 
 /* Nothing tells us if libevent gives up a connection before its first request, as after a 400. */
+static bool is_being_sent_to(const struct connection_list_entry *entry)
+{
+	const struct http_client *client = client_of(entry);
+
+	return client->on_lost && evbuffer_get_length(bufferevent_get_output(client->stream)) > 0;
+}
+
+bool http_client_drop_slowest(const struct http_client *peer)
+{
+	struct connection_list_entry *victim =
+		connection_list_victim(&peer->server->clients, is_being_sent_to);
+
+	if (victim)
+		http_client_drop(client_of(victim));
+	return victim;
+}
+
 static bool is_abandoned(const struct connection_list_entry *entry)
 {
 	bufferevent_event_cb on_event;

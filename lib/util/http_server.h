@@ -58,3 +58,6 @@ void http_client_pause_input(struct http_client *client);
 
 /* Closes the connection at once, with a reset if a response is under way. */
 void http_client_drop(struct http_client *client);
+
+/* Drops the held client of a peer's server that has gone longest without reading, if any. */
+bool http_client_drop_slowest(const struct http_client *peer);

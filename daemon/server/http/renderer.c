@@ -16,7 +16,7 @@
 #define GZIP_MEMORY_LEVEL 8
 
 struct renderer {
-	struct snapshot *snapshot;
+	struct snapshot_message *snapshot;
 	enum renderer_format format;
 	struct prometheus_cursor prometheus_cursor;
 	size_t mesos_cursor;
@@ -68,13 +68,14 @@ static void write_status(struct monitor *monitor, const struct detection *detect
 }
 
 struct renderer *renderer_new(struct monitor *monitor, const struct detection *detection,
-			      struct snapshot *snapshot, enum renderer_format format, bool gzip)
+			      struct snapshot_message *snapshot, enum renderer_format format,
+			      bool gzip)
 {
 	static const cookie_io_functions_t functions = { .write = on_text };
 	struct renderer *renderer = xmalloc(sizeof(*renderer));
 
 	*renderer = (struct renderer){
-		.snapshot = snapshot_ref(snapshot),
+		.snapshot = snapshot_message_ref(snapshot),
 		.format = format,
 		.text = ALLOC_CHECK(fopencookie(renderer, "w", functions)),
 		.gzip = gzip,
@@ -93,13 +94,13 @@ void renderer_free(struct renderer *renderer)
 	fclose(renderer->text);
 	deflateEnd(&renderer->deflater);
 	evbuffer_free(renderer->output);
-	snapshot_unref(renderer->snapshot);
+	snapshot_message_unref(renderer->snapshot);
 	free(renderer);
 }
 
 static bool write_piece(struct renderer *renderer)
 {
-	const Cgperf__V1__Snapshot *snapshot = snapshot_message(renderer->snapshot);
+	const Cgperf__V1__Snapshot *snapshot = snapshot_message_get(renderer->snapshot);
 	int r = renderer->format == RENDERER_MESOS ?
 			mesos_write_json(snapshot, &renderer->mesos_cursor, renderer->text) :
 			prometheus_write_snapshot(snapshot, &renderer->prometheus_cursor,

@@ -16,7 +16,8 @@ struct renderer;
 
 /* Starts on a snapshot, to which it keeps a reference. The detection may be NULL. */
 struct renderer *renderer_new(struct monitor *monitor, const struct detection *detection,
-			      struct snapshot *snapshot, enum renderer_format format, bool gzip);
+			      struct snapshot_message *snapshot, enum renderer_format format,
+			      bool gzip);
 void renderer_free(struct renderer *renderer);
 
 /*

@@ -61,7 +61,7 @@ struct scraper_scrape {
 struct scraper {
 	struct monitor *monitor;
 	const struct detection *detection;
-	struct scraper_scrape *scrapes; /* The one that progressed longest ago comes first. */
+	struct scraper_scrape *scrapes; /* in the order in which they came */
 	size_t held_bytes;
 
 	struct event *timer;
@@ -171,30 +171,21 @@ static void scrape_advance(struct scraper_scrape *scrape)
 	}
 }
 
-static void note_progress(struct scraper_scrape *scrape)
-{
-	http_client_touch(scrape->client);
-	DL_DELETE(scrape->scraper->scrapes, scrape);
-	DL_APPEND(scrape->scraper->scrapes, scrape);
-}
-
 static void on_sent(struct evhttp_connection *connection, void *context)
 {
 	struct scraper_scrape *scrape = context;
 
 	scrape->is_sending = false;
-	note_progress(scrape);
+	http_client_touch(scrape->client);
 	scrape_advance(scrape);
 }
 
 /* Disconnects the clients that have gone longest without reading, until the rest fit the budget. */
 static void enforce_budget(struct scraper *scraper)
 {
-	struct scraper_scrape *scrape, *next;
-
-	DL_FOREACH_SAFE (scraper->scrapes, scrape, next)
-		if (scraper->held_bytes > MAX_HELD_BYTES && scrape->is_sending)
-			http_client_drop(scrape->client);
+	while (scraper->held_bytes > MAX_HELD_BYTES && scraper->scrapes &&
+	       http_client_drop_slowest(scraper->scrapes->client))
+		continue;
 }
 
 static void append_chunk(struct scraper_rendering *rendering, struct evbuffer *output)
@@ -238,7 +229,8 @@ static void render_slice(void *context, uint64_t deadline_ns)
 	enforce_budget(scraper);
 }
 
-static struct scraper_rendering *rendering_new(struct scraper *scraper, struct snapshot *snapshot,
+static struct scraper_rendering *rendering_new(struct scraper *scraper,
+					       struct snapshot_message *snapshot,
 					       const struct scraper_options *options)
 {
 	struct scraper_rendering *rendering = xmalloc(sizeof(*rendering));
@@ -248,7 +240,7 @@ static struct scraper_rendering *rendering_new(struct scraper *scraper, struct s
 		.renderer = renderer_new(scraper->monitor, scraper->detection, snapshot,
 					 options->format, options->gzip),
 		.work = { monitor_work_queue(scraper->monitor), render_slice, rendering },
-		.snapshot_bytes = min_u64(snapshot_bytes(snapshot), MAX_SNAPSHOT_BYTES),
+		.snapshot_bytes = min_u64(snapshot_message_bytes(snapshot), MAX_SNAPSHOT_BYTES),
 	};
 	chunk_assign(scraper, &rendering->tail, xcalloc(1, sizeof(struct scraper_chunk)));
 	scraper->held_bytes += rendering->snapshot_bytes;
@@ -262,11 +254,11 @@ static void scrape_start(struct scraper_scrape *scrape, struct scraper_rendering
 	chunk_assign(scrape->scraper, &scrape->chunk, rendering->tail);
 	evhttp_send_reply_start(scrape->request, HTTP_OK, NULL);
 	http_client_pause_input(scrape->client);
-	note_progress(scrape);
+	http_client_touch(scrape->client);
 	scrape_advance(scrape);
 }
 
-static void on_snapshot(void *context, struct snapshot *snapshot)
+static void on_snapshot(void *context, struct snapshot_message *snapshot)
 {
 	struct scraper_rendering *renderings[RENDERER_FORMAT_COUNT][2] = {}, **rendering;
 	struct scraper *scraper = context;

@@ -98,13 +98,13 @@ static void on_container(void *context, const Cgperf__V1__Container *container)
 	socket_encoder_add_container(&query->encoder, container);
 }
 
-static void on_snapshot(void *context, struct snapshot *snapshot)
+static void on_snapshot(void *context, struct snapshot_message *snapshot)
 {
 	struct socket_query *query = context;
 	struct socket_client *client = query->client;
 	size_t bytes_before = evbuffer_get_length(output_of(client));
 
-	socket_encoder_put_snapshot(&query->encoder, query->request, snapshot_message(snapshot),
+	socket_encoder_put_snapshot(&query->encoder, query->request, snapshot_message_get(snapshot),
 				    output_of(client));
 	if (client->awaited == query)
 		client->awaited = NULL;

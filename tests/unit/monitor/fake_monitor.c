@@ -95,7 +95,7 @@ int monitor_set_up(void **state)
 
 static void stop(void)
 {
-	snapshot_unref(TAKE_PTR(f.snapshot));
+	snapshot_message_unref(TAKE_PTR(f.snapshot));
 	monitor_free(TAKE_PTR(f.monitor));
 }
 
@@ -145,9 +145,9 @@ void tick(void)
 	ticker_tick(f.ticker);
 }
 
-static void keep_snapshot(void *context, struct snapshot *made)
+static void keep_snapshot(void *context, struct snapshot_message *made)
 {
-	f.snapshot = snapshot_ref(made);
+	f.snapshot = snapshot_message_ref(made);
 }
 
 const Cgperf__V1__Snapshot *snapshot(void)
@@ -156,13 +156,13 @@ const Cgperf__V1__Snapshot *snapshot(void)
 	struct scheduler_query *query;
 	struct problem why;
 
-	snapshot_unref(TAKE_PTR(f.snapshot));
+	snapshot_message_unref(TAKE_PTR(f.snapshot));
 	expect(scheduler_query_new(monitor_scheduler(f.monitor), &options, &why, &query) == 0, "%s",
 	       why.text);
 	while (!f.snapshot)
 		run_turn();
 	scheduler_query_free(query);
-	return snapshot_message(f.snapshot);
+	return snapshot_message_get(f.snapshot);
 }
 
 const Cgperf__V1__Container *find_container(const Cgperf__V1__Snapshot *all, const char *cgroup)

@@ -21,7 +21,7 @@ struct monitor_fixture {
 	struct strv warnings; /* as logged */
 
 	Cgperf__V1__SnapshotRequest request; /* for snapshot() */
-	struct snapshot *snapshot;
+	struct snapshot_message *snapshot;
 	struct arena arena;
 };
 

@@ -433,7 +433,7 @@ static struct text output_with(const char *online)
 	size_t size;
 	FILE *out = open_memstream(&text, &size);
 
-	snapshot_unref(TAKE_PTR(f.snapshot));
+	snapshot_message_unref(TAKE_PTR(f.snapshot));
 	monitor_free(TAKE_PTR(f.monitor));
 	kernel_boot(online);
 	start();

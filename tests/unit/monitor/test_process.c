@@ -11,7 +11,7 @@ DEFINE_CLEANUP(struct process_trees *, process_trees_free)
 DEFINE_CLEANUP(struct processes *, processes_free)
 
 /* No slice may pass its deadline by more than the files of one process. */
-static struct process_trees *read_forest(const uint32_t *pids, size_t n_pids, unsigned figures)
+static struct process_trees *read_trees(const uint32_t *pids, size_t n_pids, unsigned figures)
 {
 	struct process_trees *trees;
 	bool done = false;
@@ -28,7 +28,7 @@ static struct process_trees *read_forest(const uint32_t *pids, size_t n_pids, un
 
 static struct process_tree read_tree(uint32_t pid, unsigned figures)
 {
-	CLEANUP(process_trees_freep) struct process_trees *trees = read_forest(&pid, 1, figures);
+	CLEANUP(process_trees_freep) struct process_trees *trees = read_trees(&pid, 1, figures);
 
 	return *process_trees_get(trees, 0);
 }
@@ -86,7 +86,7 @@ static void test_nested_trees_name_the_nearest_whatever_their_order(void **state
 		spawn(5, 13, 32);
 
 		CLEANUP(process_trees_freep)
-		struct process_trees *trees = read_forest(pids, ARRAY_SIZE(pids), ALL_FIGURES);
+		struct process_trees *trees = read_trees(pids, ARRAY_SIZE(pids), ALL_FIGURES);
 		for (size_t i = 0; i < ARRAY_SIZE(want); i++) {
 			const struct process_tree *tree = process_trees_get(trees, i);
 
@@ -121,7 +121,7 @@ static void test_strangers_cost_one_listing_at_most(void **state)
 		for (uint32_t pid = 100; pid < 200; pid++)
 			spawn(pid, 1, 1);
 
-		process_trees_free(read_forest(pids, ARRAY_SIZE(pids), BIT(PROCESS_THREADS)));
+		process_trees_free(read_trees(pids, ARRAY_SIZE(pids), BIT(PROCESS_THREADS)));
 		assert_int_equal(host.listings, !lists);
 		assert_in_range(host.full_reads, 5, 7);
 		assert_int_equal(host.memory_reads, 0);

@@ -11,16 +11,16 @@ static struct fake_client {
 	Cgperf__V1__SnapshotRequest request;
 	char *selector;
 	struct scheduler_query *query;
-	struct snapshot *last;
+	struct snapshot_message *last;
 	size_t n_snapshots;
 	bool is_busy;
 } clients[N_CLIENTS];
 
-static void on_snapshot(void *context, struct snapshot *made)
+static void on_snapshot(void *context, struct snapshot_message *made)
 {
 	struct fake_client *client = context;
 
-	snapshot_unref(TAKE(client->last, snapshot_ref(made)));
+	snapshot_message_unref(TAKE(client->last, snapshot_message_ref(made)));
 	client->n_snapshots++;
 }
 
@@ -32,7 +32,7 @@ static bool is_ready(void *context)
 static void leave(struct fake_client *client)
 {
 	scheduler_query_free(client->query);
-	snapshot_unref(client->last);
+	snapshot_message_unref(client->last);
 	free(client->selector);
 	*client = (struct fake_client){};
 }
@@ -70,7 +70,7 @@ static struct fake_client *ask(size_t i, const char *selector, bool subscribes)
 static const Cgperf__V1__Snapshot *last_of(const struct fake_client *client)
 {
 	expect(client->last, "no snapshot has come");
-	return snapshot_message(client->last);
+	return snapshot_message_get(client->last);
 }
 
 static const Cgperf__V1__Container *web_of(const struct fake_client *client)

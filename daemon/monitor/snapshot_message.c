@@ -1,6 +1,6 @@
 /* SPDX-License-Identifier: MIT */
 /* Makes a Container message of each entry of a batch, and keeps it or hands it to a sink. */
-#include "daemon/monitor/snapshot.h"
+#include "daemon/monitor/snapshot_message.h"
 
 #include "daemon/monitor/describe.h"
 #include "lib/util/prefetch.h"
@@ -8,11 +8,11 @@
 /* A container takes about a microsecond, so a look at the clock for each would show. */
 #define CONTAINERS_PER_CLOCK_READ 16
 
-struct snapshot {
+struct snapshot_message {
 	unsigned references;
 	struct snapshot_batch *batch;
 	const struct snapshot_readings *readings;
-	struct snapshot_options options;
+	struct snapshot_message_options options;
 
 	size_t stage, next;
 	struct container_array unsent_exits; /* see subscription_cursor_finish() */
@@ -24,7 +24,7 @@ struct snapshot {
 	size_t capacity; /* of the message's containers */
 };
 
-static Cgperf__V1__Container *message_of(const struct snapshot *snapshot,
+static Cgperf__V1__Container *message_of(const struct snapshot_message *snapshot,
 					 const struct snapshot_batch_entry *entry,
 					 struct arena *arena)
 {
@@ -54,7 +54,7 @@ static Cgperf__V1__Container *message_of(const struct snapshot *snapshot,
 	return message;
 }
 
-static void add_container(struct snapshot *snapshot, Cgperf__V1__Container *container)
+static void add_container(struct snapshot_message *snapshot, Cgperf__V1__Container *container)
 {
 	Cgperf__V1__Snapshot *message = &snapshot->message;
 
@@ -73,7 +73,7 @@ static void add_container(struct snapshot *snapshot, Cgperf__V1__Container *cont
 
 /* Each of these stages adds its container of that index. It returns false if there is none. */
 
-static bool add_entry(struct snapshot *snapshot, size_t index)
+static bool add_entry(struct snapshot_message *snapshot, size_t index)
 {
 	const struct snapshot_readings *readings = snapshot->readings;
 	const struct snapshot_batch_entry *entry = &readings->entries[index];
@@ -95,7 +95,7 @@ static bool add_entry(struct snapshot *snapshot, size_t index)
 	return true;
 }
 
-static bool add_unsent_exit(struct snapshot *snapshot, size_t index)
+static bool add_unsent_exit(struct snapshot_message *snapshot, size_t index)
 {
 	struct snapshot_batch_entry entry;
 
@@ -115,7 +115,7 @@ static bool add_unsent_exit(struct snapshot *snapshot, size_t index)
 	return true;
 }
 
-static bool add_process_tree(struct snapshot *snapshot, size_t index)
+static bool add_process_tree(struct snapshot_message *snapshot, size_t index)
 {
 	if (index == snapshot->readings->head.n_containers)
 		return false;
@@ -123,9 +123,9 @@ static bool add_process_tree(struct snapshot *snapshot, size_t index)
 	return true;
 }
 
-bool snapshot_build(struct snapshot *snapshot, uint64_t deadline_ns)
+bool snapshot_message_build(struct snapshot_message *snapshot, uint64_t deadline_ns)
 {
-	static bool (*const stages[])(struct snapshot *, size_t) = {
+	static bool (*const stages[])(struct snapshot_message *, size_t) = {
 		add_entry,
 		add_unsent_exit,
 		add_process_tree,
@@ -139,21 +139,22 @@ bool snapshot_build(struct snapshot *snapshot, uint64_t deadline_ns)
 	return true;
 }
 
-const Cgperf__V1__Snapshot *snapshot_message(const struct snapshot *snapshot)
+const Cgperf__V1__Snapshot *snapshot_message_get(const struct snapshot_message *snapshot)
 {
 	return &snapshot->message;
 }
 
-size_t snapshot_bytes(const struct snapshot *snapshot)
+size_t snapshot_message_bytes(const struct snapshot_message *snapshot)
 {
 	return snapshot_batch_bytes(snapshot->batch) + snapshot->container_arena.total_bytes;
 }
 
-struct snapshot *snapshot_new(struct snapshot_batch *batch, const struct snapshot_options *options)
+struct snapshot_message *snapshot_message_new(struct snapshot_batch *batch,
+					      const struct snapshot_message_options *options)
 {
-	struct snapshot *snapshot = xmalloc(sizeof(*snapshot));
+	struct snapshot_message *snapshot = xmalloc(sizeof(*snapshot));
 
-	*snapshot = (struct snapshot){
+	*snapshot = (struct snapshot_message){
 		.references = 1,
 		.batch = snapshot_batch_ref(batch),
 		.readings = snapshot_batch_readings(batch),
@@ -167,13 +168,13 @@ struct snapshot *snapshot_new(struct snapshot_batch *batch, const struct snapsho
 	return snapshot;
 }
 
-struct snapshot *snapshot_ref(struct snapshot *snapshot)
+struct snapshot_message *snapshot_message_ref(struct snapshot_message *snapshot)
 {
 	snapshot->references++;
 	return snapshot;
 }
 
-void snapshot_unref(struct snapshot *snapshot)
+void snapshot_message_unref(struct snapshot_message *snapshot)
 {
 	if (!snapshot || --snapshot->references > 0)
 		return;
