@@ -210,19 +210,19 @@ static void check_http(struct input input)
 static void check_order(struct input input)
 {
 	struct problem why = {};
-	struct profile_request order;
+	struct profile_request request;
 	int r;
 
-	poison(order);
-	r = profile_request_parse(input.text, 60, &why, &order);
+	poison(request);
+	r = profile_request_parse(input.text, 60, &why, &request);
 	if (r < 0) {
 		expect_refusal(r, &why);
-		expect_untouched(order);
+		expect_untouched(request);
 		return;
 	}
-	assert_true(order.container[0] && order.format && (!order.event || order.event[0]));
-	assert_in_range(order.duration_ns, 1, 60 * SECOND);
-	profile_request_done(&order);
+	assert_true(request.container[0] && request.format && (!request.event || request.event[0]));
+	assert_in_range(request.duration_ns, 1, 60 * SECOND);
+	profile_request_done(&request);
 }
 
 const struct parser fuzz_parsers[] = {

@@ -152,9 +152,9 @@ static void check_reply(struct input input)
 	if (reply->response->body_case == CGPERF__V1__RESPONSE__BODY_SNAPSHOT)
 		check_mesos(reply->response->snapshot);
 	if (reply->response->body_case == CGPERF__V1__RESPONSE__BODY_INCIDENT) {
-		CLEANUP(freep) char *sentence = summary_format(reply->response->incident);
+		CLEANUP(freep) char *summary = summary_format(reply->response->incident);
 
-		expect_printable(sentence);
+		expect_printable(summary);
 	}
 }
 

@@ -115,5 +115,5 @@ def test_clients_leave_descriptors_for_cgroups(start, cgroups, cleanup):
 def test_a_newcomer_has_time_to_ask_while_all_others_follow(web, connect, pb):
     for _ in range(256):
         connect(web.daemon).send(pb.Request(incidents={"follow": True})).receive()
-    newcomer, *later = [connect(web.daemon) for _ in range(64)]
-    assert later[-1].status().clients == newcomer.status().clients == 256
+    new_client, *later = [connect(web.daemon) for _ in range(64)]
+    assert later[-1].status().clients == new_client.status().clients == 256

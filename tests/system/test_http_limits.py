@@ -14,17 +14,14 @@ import pytest
 
 from clients import (MIB, Clock, cap, check_peak, dial, forget_peak, is_closed, is_readable,
                      peak_mib, read_to_end, send_and_wait)
-from harness import Client, wait_for
+from harness import wait_for
+from test_crowds import CONTAINERS, CROWD, WAVE, nonsense, watch
 from test_profile_service import Service
-from test_push import Subscriber
 from web import GET, MAX_CONNECTIONS, Web, response_on, samples, unread, unsent, value
 
 pytestmark = pytest.mark.plain
 
 PROFILER_CONNECTIONS = 32
-CROWD = 2000
-WAVE = 500
-CONTAINERS = 40
 
 
 @pytest.fixture
@@ -282,10 +279,10 @@ def test_a_new_client_has_time_to_send_while_all_others_wait(web, clock, cleanup
     clock.stop()
     web.get("/containers")
     waiting = [dial(cleanup, web.address, GET % b"/containers") for _ in range(MAX_CONNECTIONS)]
-    newcomer, *later = [dial(cleanup, web.address) for _ in range(8)]
-    wait_for(lambda: sum(map(is_closed, [*waiting, newcomer, *later])) == 8)
-    newcomer.sendall(b"GET /healthz HTTP/1.0\r\n\r\n")
-    assert read_to_end(newcomer).endswith(b"ok\n")
+    new_client, *later = [dial(cleanup, web.address) for _ in range(8)]
+    wait_for(lambda: sum(map(is_closed, [*waiting, new_client, *later])) == 8)
+    new_client.sendall(b"GET /healthz HTTP/1.0\r\n\r\n")
+    assert read_to_end(new_client).endswith(b"ok\n")
 
 
 def test_a_client_that_awaits_a_response_outlasts_any_idle_one(web, clock, cleanup):
@@ -326,11 +323,6 @@ def gather(cleanup, allow_descriptors):
     return connect_crowd
 
 
-def nonsense(seed):
-    generator = random.Random(seed)
-    return lambda: generator.randbytes(generator.choice([1, 10, 100, 5000]))
-
-
 @pytest.mark.parametrize("kind", ["idle", "never-reading", "trickling", "nonsense"])
 def test_a_crowd_of_bad_clients(start, cgroups, gather, connect, pb, record_property, kind):
     greeting = {
@@ -341,14 +333,7 @@ def test_a_crowd_of_bad_clients(start, cgroups, gather, connect, pb, record_prop
     }[kind]
     cgroups.make(*(f"{i}-" + "\x01" * 240 for i in range(CONTAINERS)))
     web = Web(start, "--interval", "20ms")
-    subscriber = Subscriber(connect(web.daemon), fields=["COUNTERS"])
-
-    def check():
-        with contextlib.closing(Client(pb, web.daemon.socket)) as good:
-            assert len(good.snapshot().snapshot.containers) == CONTAINERS
-        assert len(json.loads(web.get("/containers"))) == CONTAINERS
-        subscriber.catch_up(web.daemon)
-
+    check = watch(web, connect, pb)
     before = forget_peak(web.daemon.process)
     gather(web.address, greeting, check, trickle=kind == "trickling")
 

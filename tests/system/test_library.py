@@ -20,6 +20,8 @@ def output_of(*command, **options):
 @pytest.fixture(scope="module")
 def installed(tmp_path_factory):
     """The prefix, below a DESTDIR."""
+    if "build_libtool_libs=no" in (BUILD / "libtool").read_text().splitlines()[:200]:
+        pytest.skip("this build has no shared library")
     destination = tmp_path_factory.mktemp("installed")
     output_of("make", "-C", BUILD, "install", f"DESTDIR={destination}")
     return next(destination.glob("**/sbin/cgperfd")).parents[1]

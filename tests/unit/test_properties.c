@@ -217,7 +217,7 @@ static void test_escaping_is_printable_and_can_be_undone(void **state)
 	}
 }
 
-static void test_a_spelling_can_be_undone(void **state)
+static void test_escaping_can_be_undone(void **state)
 {
 	for (dice.round = 0; dice.round < 20000; dice.round++) {
 		CLEANUP(arena_done) struct arena arena = {};
@@ -274,7 +274,7 @@ int main(void)
 		property(test_a_steady_rate_scales_exactly_however_it_was_shared),
 		property(test_windows_fit_and_are_exact_however_ticks_fall),
 		property(test_escaping_is_printable_and_can_be_undone),
-		property(test_a_spelling_can_be_undone),
+		property(test_escaping_can_be_undone),
 		property(test_an_escaped_name_reads_back_from_json_and_prometheus),
 	};
 
