@@ -8,8 +8,8 @@ daemon_libdaemon_a_SOURCES += \
 	daemon/monitor/monitor.c daemon/monitor/monitor.h \
 	daemon/monitor/processes.c daemon/monitor/processes.h \
 	daemon/monitor/scheduler.c daemon/monitor/scheduler.h \
-	daemon/monitor/snapshot_batch.c daemon/monitor/snapshot_batch.h \
-	daemon/monitor/snapshot_message.c daemon/monitor/snapshot_message.h \
+	daemon/monitor/snapshot_batch_reader.c daemon/monitor/snapshot_batch_reader.h \
+	daemon/monitor/snapshot_message_builder.c daemon/monitor/snapshot_message_builder.h \
 	daemon/monitor/status.c daemon/monitor/status.h \
 	daemon/monitor/subscription_cursor.c daemon/monitor/subscription_cursor.h \
 	daemon/monitor/ticker.c daemon/monitor/ticker.h \

@@ -3,7 +3,7 @@
 #pragma once
 
 #include "daemon/monitor/health.h"
-#include "daemon/monitor/snapshot_batch.h"
+#include "daemon/monitor/snapshot_batch_reader.h"
 
 /* Set the first two fields, which are borrowed, and zero the rest. */
 struct health_checks {

@@ -7,7 +7,7 @@
  */
 #pragma once
 
-#include "daemon/monitor/snapshot_message.h"
+#include "daemon/monitor/snapshot_message_builder.h"
 
 struct scheduler;
 

@@ -3,7 +3,7 @@
 #pragma once
 
 #include "daemon/monitor/health.h"
-#include "daemon/monitor/snapshot_batch.h"
+#include "daemon/monitor/snapshot_batch_reader.h"
 
 /* The earlier readings from which the daemon's own rates are taken. Starts out zeroed. */
 struct status_rates {

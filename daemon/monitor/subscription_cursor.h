@@ -2,7 +2,7 @@
 /* What a subscriber was last sent, so that each next window starts where the last one ended. */
 #pragma once
 
-#include "daemon/monitor/snapshot_batch.h"
+#include "daemon/monitor/snapshot_batch_reader.h"
 
 /* Set exit_serial to that of the table, and zero the rest. */
 struct subscription_cursor {

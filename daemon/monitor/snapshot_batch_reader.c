@@ -1,6 +1,6 @@
 /* SPDX-License-Identifier: MIT */
 /* Selects and reads the containers of one batch, stage by stage. */
-#include "daemon/monitor/snapshot_batch.h"
+#include "daemon/monitor/snapshot_batch_reader.h"
 
 #include "daemon/discovery/selection.h"
 #include "daemon/monitor/processes.h"

@@ -1,6 +1,6 @@
 /* SPDX-License-Identifier: MIT */
 /* Makes a Container message of each entry of a batch, and keeps it or hands it to a sink. */
-#include "daemon/monitor/snapshot_message.h"
+#include "daemon/monitor/snapshot_message_builder.h"
 
 #include "daemon/monitor/describe.h"
 #include "lib/util/prefetch.h"
