@@ -1,4 +1,5 @@
 daemon_libdaemon_a_SOURCES += \
+	daemon/monitor/ancestors.c daemon/monitor/ancestors.h \
 	daemon/monitor/derive.c daemon/monitor/derive.h \
 	daemon/monitor/describe.c daemon/monitor/describe.h \
 	daemon/monitor/health.c daemon/monitor/health.h \

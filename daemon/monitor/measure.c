@@ -7,13 +7,6 @@
 /* A task goes on running for a moment after it has left its cgroup. */
 #define EXIT_TAIL_NS (5 * NS_PER_MS)
 
-/* The time for which a cgroup and its ancestors were throttled. */
-struct measure_throttle {
-	uint64_t sum_ns;
-	int error; /* -ENOENT if none of them has the cpu controller */
-	UT_hash_handle hh;
-};
-
 static const struct engine_totals *totals_of(const struct measure_source *source,
 					     const struct container *container)
 {
@@ -52,59 +45,6 @@ void measure_prefetch(const struct measure_source *source, struct container *con
 		engine_prefetch(source->engine, left[PREFETCH_AHEAD]->totals);
 }
 
-static struct measure_throttle throttle_of(struct measure_source *source,
-					   const struct cgroup_node *node,
-					   struct measure_throttle_cache *cache)
-{
-	struct measure_throttle *throttle;
-	struct usage own;
-	const char *path;
-	int error;
-
-	if (!node)
-		return (struct measure_throttle){ .error = -ENOENT };
-	HASH_FIND_STR(cache->by_path, node->path, throttle);
-	if (throttle)
-		return *throttle;
-
-	throttle = arena_alloc(&cache->arena, 1, sizeof(*throttle));
-	*throttle = throttle_of(source, node->parent, cache);
-	usage_read(&source->usage_reader, &node->cgroup, BIT(USAGE_CPU_THROTTLED), &own);
-	error = own.errors[USAGE_CPU_THROTTLED];
-	if (error == 0)
-		throttle->sum_ns += own.values[USAGE_CPU_THROTTLED];
-
-	/* A cgroup without the controller adds nothing. Any other error spoils the sum. */
-	if (error ? error != -ENOENT && error != -ENXIO : throttle->error == -ENOENT)
-		throttle->error = error;
-
-	path = arena_strdup(&cache->arena, node->path);
-	HASH_ADD_KEYPTR(hh, cache->by_path, path, strlen(path), throttle);
-	return *throttle;
-}
-
-void measure_throttle_cache_done(struct measure_throttle_cache *cache)
-{
-	HASH_CLEAR(hh, cache->by_path);
-	arena_done(&cache->arena);
-}
-
-/* The usage must have the container's own throttling already. */
-static void read_throttled_above(struct measure_source *source, const struct container *container,
-				 struct measure_throttle_cache *cache, struct usage *usage)
-{
-	CLEANUP(measure_throttle_cache_done) struct measure_throttle_cache own_cache = {};
-	int own_error = container->node ? usage->errors[USAGE_CPU_THROTTLED] : -ENODEV;
-	struct measure_throttle above = { .error = own_error };
-
-	/* On v2, an ancestor may have the controller although the container does not. */
-	if (own_error == 0 || own_error == -ENOENT)
-		above = throttle_of(source, container->node->parent, cache ?: &own_cache);
-	usage->values[USAGE_CPU_THROTTLED_ABOVE] = above.sum_ns;
-	usage->errors[USAGE_CPU_THROTTLED_ABOVE] =
-		(int16_t)(above.error == -ENOENT ? own_error : above.error);
-}
-
 static void copy_field(const struct usage *from, int field, struct usage *to)
 {
 	to->errors[field] = from->errors[field];
@@ -122,7 +62,7 @@ static void recall_final_usage(const struct usage *final, usage_fields fields, s
 }
 
 void measure_usage(struct measure_source *source, const struct container *container,
-		   usage_fields fields, struct measure_throttle_cache *cache, struct usage *ret)
+		   usage_fields fields, struct ancestors_cache *cache, struct usage *ret)
 {
 	if (container_is_host(container)) {
 		usage_read_host(&source->usage_reader, fields, ret);
@@ -130,8 +70,7 @@ void measure_usage(struct measure_source *source, const struct container *contai
 		recall_final_usage(measurements_of(container)->final_usage, fields, ret);
 	} else {
 		usage_read(&source->usage_reader, &container->ref, fields, ret);
-		if (fields & BIT(USAGE_CPU_THROTTLED_ABOVE))
-			read_throttled_above(source, container, cache, ret);
+		ancestors_read(&source->usage_reader, container->node, fields, cache, ret);
 	}
 }
 

@@ -3,9 +3,8 @@
 #pragma once
 
 #include "daemon/discovery/discovery.h"
+#include "daemon/monitor/ancestors.h"
 #include "daemon/monitor/history.h"
-#include "lib/cgroup/usage.h"
-#include "lib/util/arena.h"
 
 #define MEASURE_CPU_TIME_FIELDS (BIT(USAGE_CPU) | BIT(USAGE_CPU_USER) | BIT(USAGE_CPU_SYSTEM))
 
@@ -32,14 +31,6 @@ static inline struct measurements *measurements_of(const struct container *conta
 	return (struct measurements *)container->data;
 }
 
-/* The throttling of ancestors, which is read once for all containers of a batch. Starts zeroed. */
-struct measure_throttle_cache {
-	struct measure_throttle *by_path;
-	struct arena arena;
-};
-
-void measure_throttle_cache_done(struct measure_throttle_cache *cache);
-
 /* Returns the listener through which discovery starts and ends each container's history. */
 struct container_listener measure_listener(struct measure_source *source);
 
@@ -59,7 +50,7 @@ void measure_prefetch(const struct measure_source *source, struct container *con
 
 /* Sets the given fields of usage, and leaves the others alone. The cache may be NULL. */
 void measure_usage(struct measure_source *source, const struct container *container,
-		   usage_fields fields, struct measure_throttle_cache *cache, struct usage *ret);
+		   usage_fields fields, struct ancestors_cache *cache, struct usage *ret);
 
 /* Reads CPU time, or takes it from a usage that has MEASURE_CPU_TIME_FIELDS. */
 struct history_cpu_time measure_cpu_time(struct measure_source *source,

@@ -29,7 +29,7 @@ struct snapshot_batch {
 
 	size_t stage;
 	size_t next; /* selector or entry */
-	struct measure_throttle_cache throttle_cache;
+	struct ancestors_cache ancestors_cache;
 	struct processes *processes; /* or NULL */
 
 	struct arena arena;
@@ -270,7 +270,7 @@ static void read_fields(struct snapshot_batch *batch, struct snapshot_batch_entr
 	/* The three parts of CPU time go together, even if only the total is shown. */
 	if (fields & BIT(USAGE_CPU))
 		fields |= MEASURE_CPU_TIME_FIELDS;
-	measure_usage(batch->sources->measure, entry->container, fields, &batch->throttle_cache,
+	measure_usage(batch->sources->measure, entry->container, fields, &batch->ancestors_cache,
 		      usage);
 	if (fields & BIT(USAGE_CPU))
 		align_cpu_time(batch, entry, usage);
@@ -435,7 +435,7 @@ void snapshot_batch_unref(struct snapshot_batch *batch)
 	if (!batch || --batch->references > 0)
 		return;
 	processes_free(batch->processes);
-	measure_throttle_cache_done(&batch->throttle_cache);
+	ancestors_cache_done(&batch->ancestors_cache);
 	selection_done(&batch->selection);
 	arena_done(&batch->arena);
 	free(batch);

@@ -1,0 +1,22 @@
+/* SPDX-License-Identifier: MIT */
+/* The fields of a container's usage that depend on the cgroups above it. */
+#pragma once
+
+#include "lib/cgroup/tree.h"
+#include "lib/cgroup/usage.h"
+#include "lib/util/arena.h"
+
+/* What was read of ancestors, which all containers of a batch share. Starts out zeroed. */
+struct ancestors_cache {
+	struct ancestors_throttle *by_path;
+	struct arena arena;
+};
+
+void ancestors_cache_done(struct ancestors_cache *cache);
+
+/*
+ * Completes a usage for which usage_read() has been called with the same fields. The node is NULL
+ * for a cgroup that is gone, and the cache may be NULL.
+ */
+void ancestors_read(struct usage_reader *reader, const struct cgroup_node *node,
+		    usage_fields fields, struct ancestors_cache *cache, struct usage *usage);
