@@ -7,6 +7,8 @@
 #define MISSING(name) CGPERF__V1__MISSING__##name
 #define FIELD(name) CGPERF__V1__SNAPSHOT_REQUEST__FIELD__##name
 #define ROLE(name) CGPERF__V1__COUNTER__ROLE__##name
+#define CAUSE(name) CGPERF__V1__INCIDENT__CAUSE__##name
+#define HARM(name) CGPERF__V1__INCIDENT__HARM__##name
 #define ERROR_CODE(name) CGPERF__V1__ERROR__CODE__##name
 
 /* Sets an optional number, bool or enum, and marks it present. */
