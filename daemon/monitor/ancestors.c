@@ -1,45 +1,36 @@
 /* SPDX-License-Identifier: MIT */
-/* Walks up from a cgroup, and reads each ancestor once for a batch. */
+/* Walks up from a cgroup, and reads each file of an ancestor once for a batch. */
 #include "daemon/monitor/ancestors.h"
 
 #include "lib/util/hash.h"
 
-/* The time for which a cgroup and its ancestors were throttled. */
-struct ancestors_throttle {
-	uint64_t sum_ns;
-	int error; /* -ENOENT if none of them has the cpu controller */
+struct ancestor {
+	struct ancestor *parent;
+	struct cgroup_ref cgroup;
+	usage_fields known;
+	struct usage usage;
 	UT_hash_handle hh;
 };
 
-static struct ancestors_throttle throttle_of(struct usage_reader *reader,
-					     const struct cgroup_node *node,
-					     struct ancestors_cache *cache)
+static struct ancestor *find_ancestor(struct ancestors_cache *cache, const struct cgroup_node *node)
 {
-	struct ancestors_throttle *throttle;
-	struct usage own;
-	const char *path;
-	int error;
+	struct ancestor *ancestor;
 
 	if (!node)
-		return (struct ancestors_throttle){ .error = -ENOENT };
-	HASH_FIND_STR(cache->by_path, node->path, throttle);
-	if (throttle)
-		return *throttle;
+		return NULL;
+	HASH_FIND_STR(cache->by_path, node->path, ancestor);
+	if (ancestor)
+		return ancestor;
 
-	throttle = arena_alloc(&cache->arena, 1, sizeof(*throttle));
-	*throttle = throttle_of(reader, node->parent, cache);
-	usage_read(reader, &node->cgroup, BIT(USAGE_CPU_THROTTLED), &own);
-	error = own.errors[USAGE_CPU_THROTTLED];
-	if (error == 0)
-		throttle->sum_ns += own.values[USAGE_CPU_THROTTLED];
-
-	/* A cgroup without the controller adds nothing. Any other error spoils the sum. */
-	if (error ? error != -ENOENT && error != -ENXIO : throttle->error == -ENOENT)
-		throttle->error = error;
-
-	path = arena_strdup(&cache->arena, node->path);
-	HASH_ADD_KEYPTR(hh, cache->by_path, path, strlen(path), throttle);
-	return *throttle;
+	/* The node may be gone by the batch's next slice, so nothing of it is borrowed. */
+	ancestor = arena_alloc(&cache->arena, 1, sizeof(*ancestor));
+	ancestor->parent = find_ancestor(cache, node->parent);
+	ancestor->cgroup = node->cgroup;
+	ancestor->cgroup.path = arena_strdup(&cache->arena, node->path);
+	ancestor->cgroup.fd_cache = NULL;
+	ancestor->known = 0;
+	HASH_ADD_KEYPTR(hh, cache->by_path, ancestor->cgroup.path, strlen(node->path), ancestor);
+	return ancestor;
 }
 
 void ancestors_cache_done(struct ancestors_cache *cache)
@@ -48,25 +39,94 @@ void ancestors_cache_done(struct ancestors_cache *cache)
 	arena_done(&cache->arena);
 }
 
-/* The usage must have the container's own throttling already. */
-static void read_throttled_above(struct usage_reader *reader, const struct cgroup_node *node,
-				 struct ancestors_cache *cache, struct usage *usage)
+/* Returns 1 and the value, 0 if the ancestor lacks the controller, or a negative errno. */
+static int read_field(struct usage_reader *reader, struct ancestor *ancestor, int field,
+		      uint64_t *ret)
 {
-	CLEANUP(ancestors_cache_done) struct ancestors_cache own_cache = {};
-	int own_error = node ? usage->errors[USAGE_CPU_THROTTLED] : -ENODEV;
-	struct ancestors_throttle above = { .error = own_error };
+	int error;
 
-	/* On v2, an ancestor may have the controller although the container does not. */
-	if (own_error == 0 || own_error == -ENOENT)
-		above = throttle_of(reader, node->parent, cache ?: &own_cache);
-	usage->values[USAGE_CPU_THROTTLED_ABOVE] = above.sum_ns;
-	usage->errors[USAGE_CPU_THROTTLED_ABOVE] =
-		(int16_t)(above.error == -ENOENT ? own_error : above.error);
+	if (!(ancestor->known & BIT(field)))
+		usage_read(reader, &ancestor->cgroup, BIT(field), &ancestor->usage);
+	ancestor->known |= BIT(field);
+	error = ancestor->usage.errors[field];
+	if (error)
+		return error == -ENOENT || error == -ENXIO ? 0 : error;
+	*ret = ancestor->usage.values[field];
+	return 1;
 }
+
+/*
+ * Each of these gives a field from the ancestors and the container's own usage. It returns 1, 0 if
+ * the ancestors have no say in it, or a negative errno.
+ */
+typedef int ancestors_fn(struct usage_reader *reader, struct ancestor *ancestor,
+			 const struct usage *own, uint64_t *ret);
+
+static int sum_throttling(struct usage_reader *reader, struct ancestor *ancestor,
+			  const struct usage *own, uint64_t *ret)
+{
+	uint64_t sum_ns = 0;
+	int found = 0;
+
+	for (; ancestor; ancestor = ancestor->parent) {
+		uint64_t throttled_ns = 0;
+		int r = read_field(reader, ancestor, USAGE_CPU_THROTTLED, &throttled_ns);
+
+		if (r < 0)
+			return r;
+		found |= r;
+		sum_ns += throttled_ns;
+	}
+	*ret = sum_ns;
+	return found;
+}
+
+/* A weight counts only among siblings, but a low one marks all below it as best-effort work. */
+static int lower_weight(struct usage_reader *reader, struct ancestor *ancestor,
+			const struct usage *own, uint64_t *ret)
+{
+	uint64_t lowest = USAGE_DEFAULT_WEIGHT;
+
+	for (; ancestor; ancestor = ancestor->parent) {
+		uint64_t weight = USAGE_DEFAULT_WEIGHT;
+		int r = read_field(reader, ancestor, USAGE_CPU_WEIGHT, &weight);
+
+		if (r < 0)
+			return r;
+		lowest = min_u64(lowest, weight);
+	}
+	if (lowest == USAGE_DEFAULT_WEIGHT)
+		return 0;
+	*ret = own->errors[USAGE_CPU_WEIGHT] ? lowest :
+					       min_u64(lowest, own->values[USAGE_CPU_WEIGHT]);
+	return 1;
+}
+
+static const struct ancestors_field {
+	int field;
+	int own_field; /* tells whether the container is in the controller's hierarchy */
+	ancestors_fn *compute;
+} table[] = {
+	{ USAGE_CPU_THROTTLED_ABOVE, USAGE_CPU_THROTTLED, sum_throttling },
+	{ USAGE_CPU_WEIGHT, USAGE_CPU_WEIGHT, lower_weight },
+};
 
 void ancestors_read(struct usage_reader *reader, const struct cgroup_node *node,
 		    usage_fields fields, struct ancestors_cache *cache, struct usage *usage)
 {
-	if (fields & BIT(USAGE_CPU_THROTTLED_ABOVE))
-		read_throttled_above(reader, node, cache, usage);
+	CLEANUP(ancestors_cache_done) struct ancestors_cache own_cache = {};
+
+	for (const struct ancestors_field *row = table; row < table + ARRAY_SIZE(table); row++) {
+		int own_error, r = 0;
+
+		if (!(fields & BIT(row->field)))
+			continue;
+		own_error = node ? usage->errors[row->own_field] : -ENODEV;
+
+		/* On v2, an ancestor may have the controller although the container does not. */
+		if (own_error == 0 || own_error == -ENOENT)
+			r = row->compute(reader, find_ancestor(cache ?: &own_cache, node->parent),
+					 usage, &usage->values[row->field]);
+		usage->errors[row->field] = (int16_t)(r > 0 ? 0 : r ?: own_error);
+	}
 }

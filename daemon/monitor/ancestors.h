@@ -8,7 +8,7 @@
 
 /* What was read of ancestors, which all containers of a batch share. Starts out zeroed. */
 struct ancestors_cache {
-	struct ancestors_throttle *by_path;
+	struct ancestor *by_path;
 	struct arena arena;
 };
 

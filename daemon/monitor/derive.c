@@ -248,10 +248,10 @@ static void derive_group(const struct deriver *deriver, const struct usage *usag
 			 enum usage_group group, usage_fields fields, Cgperf__V1__Usage *message,
 			 struct derive_reasons *reasons)
 {
-	int shared_error = usage->errors[__builtin_ctz(fields)];
+	int shared_error = usage->errors[__builtin_ctzll(fields)];
 
 	for (usage_fields rest = fields; rest && shared_error; rest &= rest - 1)
-		if (usage->errors[__builtin_ctz(rest)] != shared_error)
+		if (usage->errors[__builtin_ctzll(rest)] != shared_error)
 			shared_error = 0;
 	if (shared_error) {
 		add_reason(reasons, usage_group_name(group), derive_missing(shared_error));
@@ -259,7 +259,7 @@ static void derive_group(const struct deriver *deriver, const struct usage *usag
 	}
 
 	for (; fields; fields &= fields - 1) {
-		int i = __builtin_ctz(fields);
+		int i = __builtin_ctzll(fields);
 
 		if (usage->errors[i])
 			add_reason(reasons, usage_field_name(i), derive_missing(usage->errors[i]));

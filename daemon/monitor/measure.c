@@ -58,7 +58,7 @@ static void recall_final_usage(const struct usage *final, usage_fields fields, s
 
 	usage_fail(fields & ~known, -ENODEV, ret);
 	for (; known; known &= known - 1)
-		copy_field(final, __builtin_ctz(known), ret);
+		copy_field(final, __builtin_ctzll(known), ret);
 }
 
 void measure_usage(struct measure_source *source, const struct container *container,
@@ -101,7 +101,7 @@ static void keep_final_usage(struct measurements *measurements, usage_fields fie
 {
 	if (!measurements->final_usage) {
 		measurements->final_usage = xcalloc(1, sizeof(struct usage));
-		usage_fail(~0U, -ENODEV, measurements->final_usage);
+		usage_fail(~(usage_fields)0, -ENODEV, measurements->final_usage);
 	}
 	for (int i = 0; i < USAGE_MAX_FIELDS; i++)
 		if ((fields & BIT(i)) && usage->errors[i] != -ENODEV)

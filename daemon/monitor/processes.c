@@ -59,7 +59,7 @@ struct processes *processes_new(const uint32_t *pids, size_t n_pids, usage_field
 					 .boot_wall_ns = boot_wall_ns() };
 
 	for (int i = 0; i < PROCESS_FIELD_COUNT; i++) {
-		processes->field_of[i] = __builtin_ctz(usage_field_named(field_names[i]));
+		processes->field_of[i] = __builtin_ctzll(usage_field_named(field_names[i]));
 		if (fields & BIT(processes->field_of[i]))
 			figures |= BIT(i);
 	}

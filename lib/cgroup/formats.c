@@ -75,6 +75,20 @@ int format_word(const char *text, const char *key, struct block_devices *devices
 	return 0;
 }
 
+/* With cpu.idle set, the kernel shows a weight of 0 or 1, or 3 shares, so that needs no reading. */
+int format_weight(const char *text, const char *key, struct block_devices *devices, uint64_t *ret)
+{
+	uint64_t weight, usual;
+	int r = parse_word(text, &weight) ?: parse_word(key, &usual);
+
+	if (r < 0)
+		return r;
+	if (weight > UINT32_MAX)
+		return -ERANGE;
+	*ret = max_u64((weight * FORMAT_DEFAULT_WEIGHT + usual / 2) / usual, 1);
+	return 0;
+}
+
 int format_keyed(const char *text, const char *key, struct block_devices *devices, uint64_t *ret)
 {
 	uint64_t sum = 0;

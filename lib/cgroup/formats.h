@@ -7,6 +7,9 @@
 /* The value that a parser gives for "max" and "-1". */
 #define FORMAT_UNLIMITED UINT64_MAX
 
+/* A cgroup's CPU weight unless one is set, on the scale of v2. */
+#define FORMAT_DEFAULT_WEIGHT 100
+
 /*
  * Takes one number out of the text of a cgroup or /proc file. What it does not know is skipped,
  * since kernels keep adding to these files.
@@ -17,6 +20,8 @@ typedef int format_fn(const char *text, const char *key, struct block_devices *d
 
 /* Adds up words of the first line, such as "max 100000". The key lists positions, from "1". */
 format_fn format_word;
+/* Scales a CPU weight to that of v2, from 1 up. The key is the file's default, such as "1024". */
+format_fn format_weight;
 /* Reads lines of "key 5" or "key: 5 kB". The key may be a sum, such as "MemTotal-MemFree". */
 format_fn format_keyed;
 /* Reads the total of "some avg10=0.00 total=5". The key is "some" or "full". */

@@ -2,7 +2,6 @@
 /* The table of usage fields, with the file that gives each on v2, on v1 and for the host. */
 #include "lib/cgroup/usage.h"
 
-#include "lib/cgroup/formats.h"
 #include "lib/util/clock.h"
 
 /* Without a memory limit, v1 shows the largest multiple of the page size that fits 63 bits. */
@@ -47,6 +46,10 @@ static const struct usage_field table[] = {
 
 	[USAGE_CPU_THROTTLED_ABOVE] =
 	{ "cpu_throttled_above_ns", USAGE_GROUP_CPU, CUMULATIVE },
+	[USAGE_CPU_WEIGHT] =
+	{ "cpu_weight", USAGE_GROUP_CPU, GAUGE, CONTROLLER_CPU,
+	  .v2 = { "cpu.weight", format_weight, "100" },
+	  .v1 = { "cpu.shares", format_weight, "1024" } },
 	[USAGE_CPU] =
 	{ "cpu_ns", USAGE_GROUP_CPU, CUMULATIVE, CONTROLLER_CPUACCT,
 	  .v2 = { "cpu.stat", format_keyed, "usage_usec", US },

@@ -2,12 +2,13 @@
 /* Reads the CPU, memory, I/O, pressure and task figures of a cgroup or of the host. */
 #pragma once
 
-#include "lib/cgroup/block.h"
+#include "lib/cgroup/formats.h"
 #include "lib/cgroup/mounts.h"
 #include "lib/util/file.h"
 
-#define USAGE_MAX_FIELDS 32
+#define USAGE_MAX_FIELDS 40
 #define USAGE_UNLIMITED UINT64_MAX
+#define USAGE_DEFAULT_WEIGHT FORMAT_DEFAULT_WEIGHT
 
 /* Enough for the CPU files of any layout: cpu.stat, cpu.pressure, and two of cpuacct on v1. */
 #define USAGE_FD_CACHE_SIZE 4
@@ -26,6 +27,7 @@ enum {
 	USAGE_OOM_KILLS, /* read first, in case the cgroup is about to be removed */
 	USAGE_TASKS,
 	USAGE_CPU_THROTTLED_ABOVE, /* left to the caller, who knows the ancestors */
+	USAGE_CPU_WEIGHT,	   /* the cgroup's own, which the caller may lower */
 	USAGE_CPU,
 	USAGE_CPU_USER,
 	USAGE_CPU_SYSTEM,
@@ -33,7 +35,7 @@ enum {
 };
 
 /* A set of fields, with a bit for each. */
-typedef uint32_t usage_fields;
+typedef uint64_t usage_fields;
 
 /*
  * A field has a value where its error is 0. Errors are negative errnos:

@@ -154,7 +154,8 @@ bool degradation_test(const struct degradation_context *context, struct workload
 	const struct cusum_run *run = &signal->cusum.run;
 
 	if (!workload->entry || workload->ran_ns != now_ns ||
-	    isnan(workload->metrics.signals[harm])) {
+	    isnan(workload->metrics.signals[harm]) ||
+	    (harm == HARM_WAIT && workload->metrics.has_shares)) {
 		/* A gap in the snapshots does not mean that the victim has fallen silent. */
 		if (length_ns >= ALERT_SILENCE_NS && workload->ran_ns == now_ns)
 			signal->measured_ns = now_ns;

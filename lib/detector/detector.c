@@ -12,10 +12,6 @@
 /* Longer windows are cut to this, so that the detector's clock cannot overflow. */
 #define MAX_WINDOW_NS (86400 * NS_PER_S)
 
-const char *const detector_usage_fields[] = {
-	"cpu_ns", "cpu_wait_ns", "cpu_throttled_ns", "cpu_throttled_above_ns", NULL,
-};
-
 struct detector {
 	struct measure measure;
 	struct metrics_window window;

@@ -4,6 +4,12 @@
 
 #include <math.h>
 
+#include "lib/detector/detector.h"
+
+const char *const detector_usage_fields[] = {
+	"cpu_ns", "cpu_wait_ns", "cpu_throttled_ns", "cpu_throttled_above_ns", "cpu_weight", NULL,
+};
+
 /* The totals of one row, beside those that they are compared with. */
 struct metrics_reading {
 	const struct metrics_previous *previous;
@@ -60,6 +66,9 @@ static void read_totals(struct metrics_reading *reading, const Cgperf__V1__Conta
 		if (!usage->has_cpu_ns || throttling_is_unknown(usage))
 			reading->doubtful |= BIT(METRICS_WAIT);
 	}
+	if (row->runqueue)
+		put(reading, METRICS_RUNQUEUE, row->runqueue->has_total_ns,
+		    row->runqueue->total_ns);
 	put_counter(reading, METRICS_COST,
 		    measure_find_counter(row, measure->cost, MEASURE_ROLE(CYCLES)));
 	put_counter(reading, METRICS_WORK,
@@ -119,7 +128,9 @@ static struct metrics derive(const struct metrics_reading *reading,
 	double above_ns = throttled_ns(reading, METRICS_ANCESTOR_QUOTA);
 
 	/* The container may have waited through windows in which it never ran. */
-	double wait = delta(reading, METRICS_WAIT) / (double)(window->end_ns - previous->read_ns);
+	bool has_shares = reading->known & BIT(METRICS_RUNQUEUE);
+	double wait = delta(reading, has_shares ? METRICS_RUNQUEUE : METRICS_WAIT) /
+		      (double)(window->end_ns - previous->read_ns);
 	struct metrics metrics = {
 		.cpus = (float)(cpu_ns(reading, window->measure) / length_ns),
 		.misses = (float)(delta(reading, METRICS_MISSES) / length_ns * NS_PER_S),
@@ -127,6 +138,7 @@ static struct metrics derive(const struct metrics_reading *reading,
 		.own_quota = (float)(fmax(own_ns, 0) / length_ns),
 		.ancestor_quota = (float)(fmax(above_ns, 0) / length_ns),
 		.is_first = !previous->totals[METRICS_CPU] && !previous->totals[METRICS_COST],
+		.has_shares = has_shares,
 	};
 
 	/* A container's first window is its start-up, which is not typical of it. */

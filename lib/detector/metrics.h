@@ -18,6 +18,7 @@ struct metrics {
 	float signals[N_HARMS];
 	float own_quota, ancestor_quota; /* time throttled, summed over CPUs, over elapsed time */
 	bool is_first;			 /* it had not run before */
+	bool has_shares;		 /* the causes of its waiting for a CPU are measured */
 };
 
 enum metrics_total {
@@ -28,6 +29,7 @@ enum metrics_total {
 	METRICS_COST, /* from here on, totals run from since_ns */
 	METRICS_WORK,
 	METRICS_MISSES,
+	METRICS_RUNQUEUE,
 	METRICS_TOTAL_COUNT,
 };
 

@@ -61,6 +61,24 @@ def test_throttling_by_a_pods_quota(start, cgroups, workload):
     assert usage["missing"]["cpu_quota_ns"] == "UNLIMITED"
 
 
+def test_a_weight_is_lowered_only_by_a_best_effort_ancestor(start, cgroups):
+    def set_weight(name, weight):
+        file = need(cgroups.file(name, "cpu", "cpu.shares", "cpu.weight"))
+        file.write_text(str(weight if file.name == "cpu.weight" else weight * 1024 // 100))
+
+    def weight():
+        return daemon.one(cgroups.path("pod/a"))["usage"]["cpu_weight"]
+
+    cgroups.make_everywhere("pod/a")
+    daemon = start(match="pod/*")
+    for pods, own, expected in (100, 100, 100), (200, 400, 400), (50, 400, 50), (50, 25, 25):
+        set_weight("pod", pods)
+        set_weight("pod/a", own)
+        assert weight() == expected
+    need(cgroups.file("pod", "cpu", "cpu.idle", "cpu.idle")).write_text("1")
+    assert weight() == 1
+
+
 def test_memory_and_tasks(daemon, cgroups, workload):
     need(cgroups.file("a", "pids", "pids.max", "pids.max"))
     usage = daemon.one(cgroups.path("a"))["usage"]

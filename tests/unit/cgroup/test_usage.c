@@ -4,7 +4,7 @@
 
 #include "tests/unit/support.h"
 
-#define ALL_FIELDS UINT32_MAX
+#define ALL_FIELDS UINT64_MAX
 #define NAME "/a b\\x2d%\t\xff"
 #define UNLIMITED ((int64_t)USAGE_UNLIMITED)
 #define PRESSURE(some, full) "some avg10=0.00 total=" #some "\nfull avg10=0.00 total=" #full "\n"
@@ -37,6 +37,7 @@ static const struct {
 	  "usage_usec 3000000\nuser_usec 2000000\nsystem_usec 1000000\n"
 	  "core_sched.force_idle_usec 0\n" THROTTLING "throttled_usec 7000\n" },
 	{ "v2", "cpu.max", "50000 100000\n" },
+	{ "v2", "cpu.weight", "200\n" },
 	{ "v2", "memory.current", "9000\n" },
 	{ "v2", "memory.stat", "anon 5000\nfile 3000\nfile_mapped 1\nanon_thp 1\n" },
 	{ "v2", "memory.swap.current", "600\n" },
@@ -50,6 +51,7 @@ static const struct {
 	{ "cpu", "cpu.stat", THROTTLING "throttled_time 7000000\n" },
 	{ "cpu", "cpu.cfs_quota_us", "50000\n" },
 	{ "cpu", "cpu.cfs_period_us", "100000\n" },
+	{ "cpu", "cpu.shares", "2048\n" },
 	{ "memory", "memory.usage_in_bytes", "9000\n" },
 	{ "memory", "memory.stat",
 	  "cache 1\nrss 1\nswap 1\ntotal_cache 3000\ntotal_rss_huge 1\ntotal_rss 5000\n"
@@ -87,6 +89,7 @@ static const struct {
 	{ "cpu_throttled_ns", 7 * MS, -EOPNOTSUPP },
 	{ "cpu_quota_ns", 50 * MS, -EOPNOTSUPP },
 	{ "cpu_period_ns", 100 * MS, -EOPNOTSUPP },
+	{ "cpu_weight", 200, -EOPNOTSUPP },
 	{ "memory_bytes", 9000, 1024000 },
 	{ "memory_anon_bytes", 5000, 5120 },
 	{ "memory_file_bytes", 3000, 3072 },
@@ -226,6 +229,10 @@ static void test_one_odd_file_affects_only_its_fields(void **state)
 		  "memory_limit_bytes", UNLIMITED },
 		{ V1, "memory", "memory.limit_in_bytes", "9223372036854710272\n",
 		  "memory_limit_bytes", UNLIMITED }, /* pages of 64 KiB */
+		{ V2, "v2", "cpu.weight", "0\n", "cpu_weight", 1 },
+		{ V1, "cpu", "cpu.shares", "2\n", "cpu_weight", 1 },
+		{ V1, "cpu", "cpu.shares", "102\n", "cpu_weight", 10 },
+		{ V2, "v2", "cpu.weight", NULL, "cpu_weight", -ENOENT },
 		{ V2, "v2", "memory.current", NULL, "memory_bytes", -ENOENT },
 		{ V2, "v2", "memory.current", "x\n", "memory_bytes", -EINVAL },
 		{ V2, "v2", "memory.events", "max 0\n", "memory_oom_kills", -EOPNOTSUPP },
@@ -339,7 +346,7 @@ static void test_only_the_files_asked_for_are_read_and_once(void **state)
 	start(V2);
 	usage_fail(ALL_FIELDS, -ESRCH, &f.usage);
 	usage_read(&f.reader, &f.cgroup, usage_group_fields(USAGE_GROUP_CPU), &f.usage);
-	assert_string_equal(f.files_read.text, "cpu.stat cpu.max");
+	assert_string_equal(f.files_read.text, "cpu.weight cpu.stat cpu.max");
 	expect_field("memory_bytes", -ESRCH);
 	assert_int_equal(open_descriptors(), descriptors);
 }
