@@ -135,6 +135,56 @@ INLINE void put_usage(struct packer_cursor *out, unsigned number, const Cgperf__
 	end_message(out, body);
 }
 
+static void put_shares(struct packer_cursor *out, unsigned number, Cgperf__V1__Share *const *shares,
+		       size_t n)
+{
+	for (size_t i = 0; i < n; i++) {
+		uint8_t *body = begin_message(out, number);
+
+		PUT_INTEGER(out, 1, shares[i], cause);
+		put_string(out, 2, shares[i]->id);
+		PUT_INTEGER(out, 3, shares[i], delta_ns);
+		put_string(out, 4, shares[i]->name);
+		put_string(out, 5, shares[i]->job);
+		PUT_INTEGER(out, 6, shares[i], total_ns);
+		end_message(out, body);
+	}
+}
+
+INLINE void put_bucket(struct packer_cursor *out, unsigned number,
+		       const Cgperf__V1__WaitBucket *bucket)
+{
+	uint8_t *body = begin_message(out, number);
+
+	PUT_INTEGER(out, 1, bucket, limit_ns);
+	PUT_INTEGER(out, 2, bucket, waits);
+	end_message(out, body);
+}
+
+/* The cursor goes by value, so that the caller can keep its own in registers. */
+static struct packer_cursor put_runqueue(struct packer_cursor room, unsigned number,
+					 const Cgperf__V1__Runqueue *runqueue)
+{
+	struct packer_cursor *out = &room;
+	uint8_t *body = begin_message(out, number);
+
+	PUT_INTEGER(out, 1, runqueue, total_ns);
+	PUT_INTEGER(out, 2, runqueue, delta_ns);
+	PUT_INTEGER(out, 3, runqueue, waits);
+	PUT_INTEGER(out, 4, runqueue, p50_ns);
+	PUT_INTEGER(out, 5, runqueue, p99_ns);
+	put_shares(out, 6, runqueue->shares, runqueue->n_shares);
+	PUT_INTEGER(out, 7, runqueue, ran_ns);
+	PUT_INTEGER(out, 8, runqueue, preempted_waits);
+	PUT_INTEGER(out, 9, runqueue, low_priority_waits);
+	put_shares(out, 10, runqueue->jobs, runqueue->n_jobs);
+	put_shares(out, 11, runqueue->totals, runqueue->n_totals);
+	for (size_t i = 0; i < runqueue->n_buckets; i++)
+		put_bucket(out, 12, runqueue->buckets[i]);
+	end_message(out, body);
+	return room;
+}
+
 /* Returns the end of what it wrote, or NULL if there was no room. */
 static uint8_t *put_container(struct packer_cursor room, unsigned number,
 			      const Cgperf__V1__Container *c)
@@ -168,6 +218,9 @@ static uint8_t *put_container(struct packer_cursor room, unsigned number,
 	put_string(out, 21, c->job);
 	PUT_INTEGER(out, 22, c, pid);
 	put_string(out, 23, c->tenant);
+	if (c->runqueue)
+		*out = put_runqueue(*out, 24, c->runqueue);
+	PUT_INTEGER(out, 25, c, runqueue_missing);
 	end_message(out, body);
 	return out->at;
 }

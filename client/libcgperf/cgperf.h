@@ -42,7 +42,10 @@ int cgperf_query_new(struct cgperf_query **ret);
 void cgperf_query_free(struct cgperf_query *query);
 /* Asks for the containers that a selector matches, and those of any others. It is copied. */
 int cgperf_query_add_selector(struct cgperf_query *query, const char *selector);
-/* Asks for "counters", "cpu", "memory", "io", "pressure" or "tasks". Any other gives -EINVAL. */
+/*
+ * Asks for "counters", "cpu", "memory", "io", "pressure", "tasks", "runqueue" or "runqueue_totals".
+ * Any other gives -EINVAL. A query that names no field gets all but the last.
+ */
 int cgperf_query_add_field(struct cgperf_query *query, const char *field);
 /* Asks for a process with all its descendants. A subscription cannot use this. */
 int cgperf_query_add_pid(struct cgperf_query *query, uint32_t pid);

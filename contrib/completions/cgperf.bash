@@ -9,7 +9,7 @@ _cgperf_choices() {
 		echo cycles instructions cache-references cache-misses branches branch-misses \
 			context-switches cpu-migrations page-faults major-faults task-clock
 		;;
-	--fields) echo counters cpu memory io pressure tasks ;;
+	--fields) echo counters cpu memory io pressure tasks runqueue runqueue_totals ;;
 	--format)
 		if [[ $command == profile ]]; then
 			echo stacks folded pprof svg
@@ -20,9 +20,10 @@ _cgperf_choices() {
 	--group) echo pod job ;;
 	--log-level) echo error warning info debug ;;
 	--sort)
-		echo container id runtime cpus cpi mpki miss% mem anon file limit oom read written \
-			tasks cpu-time throttled cpu-wait mem-wait io-wait cycles/s instructions/s \
-			cache-references/s cache-misses/s context-switches/s page-faults/s
+		echo container id runtime cpus wait cpi mpki miss% mem anon file limit oom read \
+			written tasks cpu-time throttled cpu-wait mem-wait io-wait cycles/s \
+			instructions/s cache-references/s cache-misses/s context-switches/s \
+			page-faults/s
 		;;
 	--unwind) echo dwarf fp ;;
 	esac

@@ -15,7 +15,7 @@
 #include "lib/util/suggestion.h"
 #include "proto/json.h"
 
-#define FIELD_NAMES "counters,cpu,memory,io,pressure,tasks"
+#define FIELD_NAMES "counters,cpu,memory,io,pressure,tasks,runqueue"
 /* No subcommand has more. */
 #define MAX_OPTIONS 16
 /* getopt_long() returns this plus an option's index, which is beyond all short options. */
@@ -137,12 +137,14 @@ static int add_fields(const struct cli *cli, const char *value, void *unused)
 
 	for (char *rest = list, *field; (field = strsep(&rest, ","));)
 		if (cgperf_query_add_field(cli->query, field) < 0)
-			return cli_misuse(cli, "unknown field \"%s\": choose from " FIELD_NAMES,
+			return cli_misuse(cli,
+					  "unknown field \"%s\": choose from " FIELD_NAMES
+					  ",runqueue_totals",
 					  field);
 	return EXIT_SUCCESS;
 }
 
-const struct cli_option cli_fields_option = { "fields", "A,B", "read only some of " FIELD_NAMES,
+const struct cli_option cli_fields_option = { "fields", "A,B", "some of " FIELD_NAMES,
 					      .parse = add_fields };
 
 void cli_add_selectors(const struct cli *cli)
