@@ -8,9 +8,7 @@
 #include "lib/util/json.h"
 #include "proto/reflect.h"
 
-static json_object *message_to_json(const ProtobufCMessage *message);
-
-static json_object *double_to_json(double value)
+json_object *json_tree_from_double(double value)
 {
 	json_object *json = json_object_new_double(value);
 
@@ -28,7 +26,7 @@ static json_object *value_to_json(const ProtobufCFieldDescriptor *field, const v
 	case PROTOBUF_C_TYPE_UINT64:
 		return json_object_new_uint64(*(const uint64_t *)value);
 	case PROTOBUF_C_TYPE_DOUBLE:
-		return double_to_json(*(const double *)value);
+		return json_tree_from_double(*(const double *)value);
 	case PROTOBUF_C_TYPE_BOOL:
 		return json_object_new_boolean(*(const protobuf_c_boolean *)value);
 	case PROTOBUF_C_TYPE_STRING:
@@ -37,7 +35,7 @@ static json_object *value_to_json(const ProtobufCFieldDescriptor *field, const v
 		return text ? json_object_new_string(text) :
 			      json_object_new_int(*(const int *)value);
 	case PROTOBUF_C_TYPE_MESSAGE:
-		return message_to_json(*(ProtobufCMessage *const *)value);
+		return json_tree_from_message(*(ProtobufCMessage *const *)value);
 	default:
 		assert(!"the schema uses a type that has no JSON form yet");
 		return NULL;
@@ -98,7 +96,7 @@ static bool is_shown(const ProtobufCMessage *message, const ProtobufCFieldDescri
 		isfinite(*(const double *)reflect_value(message, field, 0)));
 }
 
-static json_object *message_to_json(const ProtobufCMessage *message)
+json_object *json_tree_from_message(const ProtobufCMessage *message)
 {
 	json_object *json = json_object_new_object();
 
@@ -111,9 +109,8 @@ static json_object *message_to_json(const ProtobufCMessage *message)
 	return json;
 }
 
-int json_from_message(const ProtobufCMessage *message, char **ret)
+int json_from_tree(json_object *json, char **ret)
 {
-	CLEANUP(json_object_putp) json_object *json = message_to_json(message);
 	const char *text;
 	char *copy;
 
@@ -129,4 +126,11 @@ int json_from_message(const ProtobufCMessage *message, char **ret)
 
 	*ret = copy;
 	return 0;
+}
+
+int json_from_message(const ProtobufCMessage *message, char **ret)
+{
+	CLEANUP(json_object_putp) json_object *json = json_tree_from_message(message);
+
+	return json_from_tree(json, ret);
 }

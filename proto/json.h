@@ -12,3 +12,8 @@
  * The caller frees the text. Returns 0 or -ENOMEM.
  */
 MUST_CHECK int json_from_message(const ProtobufCMessage *message, char **ret);
+
+/* These are its steps, for a caller that adds to json-c's tree. A tree is NULL without memory. */
+struct json_object *json_tree_from_message(const ProtobufCMessage *message);
+struct json_object *json_tree_from_double(double value);
+MUST_CHECK int json_from_tree(struct json_object *json, char **ret);

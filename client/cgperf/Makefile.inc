@@ -14,7 +14,8 @@ client_cgperf_libcommand_a_SOURCES = \
 	client/cgperf/stat.c \
 	client/cgperf/status.c \
 	client/cgperf/top.c \
-	client/cgperf/watch.c
+	client/cgperf/watch.c \
+	client/cgperf/why.c
 
 COMMAND_LIBS = client/cgperf/libcommand.a $(LIB_LOOKUP) $(LIB_PROFILER) $(LIB_DETECTOR) \
 	proto/libjson_parse.a client/libcgperf/libclient.la $(NCURSES_LIBS) $(SODIUM_LIBS)
@@ -23,3 +24,4 @@ include client/cgperf/analysis/Makefile.inc
 include client/cgperf/common/Makefile.inc
 include client/cgperf/recording/Makefile.inc
 include client/cgperf/top/Makefile.inc
+include client/cgperf/why/Makefile.inc

@@ -283,6 +283,10 @@ static void check_daemon(struct doctor *doctor)
 	status = reply->response->status;
 	report(doctor, DOCTOR_OK, "daemon", "version %s at %s, with the %s engine",
 	       status->version ?: "unknown", doctor->socket, status->engine ?: "unknown");
+	if (status->runqueue_reason)
+		report(doctor, DOCTOR_MISSING, "waiting", "%s", status->runqueue_reason);
+	else
+		report(doctor, DOCTOR_OK, "waiting", "measured by the daemon");
 	for (size_t i = 0; i < status->n_warnings; i++)
 		report(doctor, DOCTOR_MISSING, "in the daemon", "%s", status->warnings[i]);
 }

@@ -6,8 +6,8 @@
 #include "lib/util/suggestion.h"
 
 static const struct cli_command *const commands[] = {
-	&command_stat,	 &command_watch,   &command_top,     &command_incidents, &command_status,
-	&command_doctor, &command_analyze, &command_profile, &command_diff,
+	&command_stat,	 &command_why,	  &command_watch,   &command_top,     &command_incidents,
+	&command_status, &command_doctor, &command_analyze, &command_profile, &command_diff,
 };
 
 static void print_help(FILE *out)
@@ -23,6 +23,7 @@ static void print_help(FILE *out)
 		"Each command has its own --help.\n\n"
 		"Examples:\n"
 		"    cgperf stat\n"
+		"    cgperf why redis\n"
 		"    cgperf --socket /tmp/cgperfd.sock top\n",
 		cgperf_default_socket());
 }

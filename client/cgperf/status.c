@@ -25,6 +25,14 @@ static void print_engine(const Cgperf__V1__Status *status)
 			   (uintmax_t)status->map_capacity);
 }
 
+static void print_waiting(const Cgperf__V1__Status *status)
+{
+	if (status->runqueue_reason)
+		print_line("Waiting", "not measured: %s", status->runqueue_reason);
+	else
+		print_line("Waiting", "measured, with its causes");
+}
+
 static void print_cost(const Cgperf__V1__Status *status)
 {
 	if (!status->has_daemon_cpus) {
@@ -89,6 +97,7 @@ static void print_status(const Cgperf__V1__Status *status)
 	print_line("Daemon", "cgperfd %s, pid %ju, up %s", status->version ?: "unknown",
 		   (uintmax_t)status->pid, format_duration(status->uptime_ns).text);
 	print_engine(status);
+	print_waiting(status);
 	print_cost(status);
 	for (size_t i = 0; i < status->n_events; i++)
 		print_line(i == 0 ? "Events" : "", "%s: %s", status->events[i]->event ?: "",

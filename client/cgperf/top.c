@@ -89,7 +89,7 @@ static int run(struct cli *cli)
 		  .duration_ns = &interval_ns },
 		{ "replay", "FILE", "show a recording of cgperf watch -o, without the daemon",
 		  .text = &recording },
-		{ "sort", "COLUMN", "start sorted by a column, such as cpi or mem [cpus]",
+		{ "sort", "COLUMN", "start sorted by a column, such as wait or mem [cpus]",
 		  .parse = set_sort, settings->sort },
 		{ "reverse", NULL, "start with the order reversed", .flag = &settings->reversed },
 		{ "group", "KIND", "start grouped by pod or job", .parse = set_grouping,

@@ -20,7 +20,7 @@ _cgperf_choices() {
 	--group) echo pod job ;;
 	--log-level) echo error warning info debug ;;
 	--sort)
-		echo container id runtime cpus wait cpi mpki miss% mem anon file limit oom read \
+		echo container id runtime cpus cpi mpki miss% wait mem anon file limit oom read \
 			written tasks cpu-time throttled cpu-wait mem-wait io-wait cycles/s \
 			instructions/s cache-references/s cache-misses/s context-switches/s \
 			page-faults/s

@@ -129,6 +129,18 @@ static void *filled(struct arena *arena, const ProtobufCMessageDescriptor *type)
 	return message;
 }
 
+/* A total that has an id is a neighbour's. */
+static void add_total_of_a_cause(struct arena *arena, Cgperf__V1__Runqueue *runqueue)
+{
+	Cgperf__V1__Share **totals = arena_alloc(arena, 2, sizeof(void *));
+
+	totals[0] = filled(arena, &cgperf__v1__share__descriptor);
+	totals[0]->id = NULL;
+	totals[1] = runqueue->totals[0];
+	runqueue->totals = totals;
+	runqueue->n_totals = 2;
+}
+
 /* Prints the metrics of a host on which everything is measured, and everything goes wrong. */
 static void print_metrics(char **arguments)
 {
@@ -140,6 +152,8 @@ static void print_metrics(char **arguments)
 
 	host->id = host->name = host->job = host->runtime = host->parent = host->cgroup = NULL;
 	host->n_labels = 0;
+	add_total_of_a_cause(&arena, host->runqueue);
+	add_total_of_a_cause(&arena, snapshot->containers[0]->runqueue);
 	incident_log_add(&incident_log, filled(&arena, &cgperf__v1__incident__descriptor));
 
 	prometheus_write_status(filled(&arena, &cgperf__v1__status__descriptor), 0, stdout);

@@ -36,8 +36,9 @@ LAYERS = {
     "client/cgperf/common": "proto lib/detector client/libcgperf client/cgperf/recording",
     "client/cgperf/top": COMMAND,
     "client/cgperf/analysis": COMMAND,
+    "client/cgperf/why": COMMAND,
     "client/cgperf": f"{KERNEL} {COMMAND} lib/profiler/output lib/profiler client "
-                     "client/cgperf/top client/cgperf/analysis",
+                     "client/cgperf/top client/cgperf/analysis client/cgperf/why",
 }
 
 # Without these, the only streams that fprintf() can reach are in memory.

@@ -93,6 +93,9 @@ def test_names_tell_the_type_and_the_unit(start, cgroups):
     metrics = re.findall(r"^# TYPE (\w+) (\w+)\n.* (\S+)$", text, re.M)
     assert len(metrics) > 30
     for name, kind, number in metrics:
+        if name.endswith("_runqueue_wait_seconds"):
+            assert kind == "histogram"
+            continue
         assert kind == ("counter" if name.endswith("_total") else "gauge"), name
         assert ("_seconds" in name) == bool(re.fullmatch(r"\d+\.\d{9}", number)) \
             or name.endswith(("_ratio", "_cpus")), name
@@ -109,7 +112,7 @@ def test_the_page_lists_every_metric_and_names_no_other(start, cgroups):
 
     rules = "".join(path.read_text() for path in CONTRIB.glob("cgperf.[ra]*.yml"))
     mentioned = re.findall(r"\bcgperf_(?:host|container|daemon)_\w+", page + rules)
-    assert as_container(mentioned) <= listed
+    assert as_container(name.removesuffix("_bucket") for name in mentioned) <= listed
     for rule in re.findall(r"(?:alert:|record:(?=.*cpi)) (\S+)", rules):
         assert f"`{rule}`" in page
 

@@ -126,6 +126,30 @@ def replay(top, folder):
     return start_replay
 
 
+def waited(*shares):
+    """From pairs of milliseconds and a neighbour's name, or a cause."""
+    return {"delta_ns": sum(ms for ms, _ in shares) * 10**6, "waits": 160, "p50_ns": 2_900_000,
+            "p99_ns": 6_100_000, "shares": [
+                {"delta_ns": ms * 10**6, **({"cause": who} if who.isupper() else {
+                    "cause": "NEIGHBOUR", "id": f"id-{who}", "name": who})} for ms, who in shares]}
+
+
+def test_the_selected_row_shows_its_shares_of_waiting(replay):
+    hog = container("hog", cpus=0.7, runqueue=waited((100, "web")))
+    shown = replay([
+        snapshot(0, hog, container("web", runqueue=waited((400, "hog"), (100, "OWN_QUOTA"))),
+                 container("full", runqueue_missing="NO_ROOM")),
+        snapshot(1, hog, container("web", runqueue=waited())),
+    ], "--sort", "wait")
+    assert re.search(r"^web .* 0\.50 .*\n^hog .* 0\.10 .*\n^full .* - ", shown.shows(
+        "WAIT▼", "^- WAIT: the daemon is out of room"), re.M)
+    shown.press("Down").shows("^Waited 80% behind hog  20% on its own quota$")
+    shown.press("Enter").shows(r"^waited +400ms  80% behind hog\n +100ms  20% on its own quota\n"
+                               r" +waits 160  p50 2\.9ms  p99 6\.1ms$", "WAIT 0.50")
+    shown.press("Enter", "Right").shows("^Did not wait$")
+    shown.quit()
+
+
 SHOP = [
     container("web-1", 900, 100, cpus=1.0, job="web", labels={"namespace": "shop", "pod": "a"}),
     container("web-2", 900, 900, cpus=0.25, job="web", labels={"namespace": "shop", "pod": "b"}),

@@ -153,7 +153,8 @@ static void note_what_is_measured(struct analysis *analysis, const Cgperf__V1__S
 			(has_total(measure_find_counter(container, options->cost, ROLE(CYCLES))) &&
 			 has_total(measure_find_counter(container, options->work,
 							ROLE(INSTRUCTIONS))));
-		analysis->has_waiting |= container->usage && container->usage->has_cpu_wait_ns;
+		analysis->has_waiting |= container->runqueue ||
+					 (container->usage && container->usage->has_cpu_wait_ns);
 		if (fleet_find(options->fleet, container->job, snapshot->cpu_model))
 			analysis->has_fleet_norm = true;
 		else if (options->fleet && container->job && !analysis->lacks_fleet_norm.text[0])
@@ -221,7 +222,8 @@ static void print_summary(const struct analysis *analysis)
 			   "--cost and --work choose other events",
 			   options->cost ?: "cycles", options->work ?: "instructions");
 	if (!analysis->has_waiting)
-		cli_notice("no container has CPU pressure, so waiting for a CPU was not judged");
+		cli_notice(
+			"no container has CPU pressure or a runqueue, so waiting for a CPU was not judged");
 	if (analysis->lacks_fleet_norm.text[0])
 		cli_notice("%s a fleet norm; the first without is %s",
 			   analysis->has_fleet_norm ? "not every job has" : "no job has",

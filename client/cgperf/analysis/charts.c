@@ -24,7 +24,7 @@
 struct chart_sample {
 	uint64_t key; /* from key_of() */
 	uint64_t time_ns, instant_ns, since_ns;
-	uint64_t dividends[CHART_CPUS + 1], work; /* totals, the first by quantity; or ABSENT */
+	uint64_t dividends[CHART_N_QUANTITIES], work; /* totals, the first by quantity; or ABSENT */
 };
 
 void charts_done(struct charts *charts)
@@ -52,6 +52,14 @@ static uint64_t total_of(const Cgperf__V1__Counter *counter)
 	return counter && counter->has_total ? counter->total : ABSENT;
 }
 
+#define VALUE_OF(message, field) ((message) && (message)->has_##field ? (message)->field : ABSENT)
+
+static uint64_t traffic_of(const Cgperf__V1__Usage *usage)
+{
+	return usage && usage->has_io_read_bytes ? usage->io_read_bytes + usage->io_write_bytes :
+						   ABSENT;
+}
+
 static void write_sample(struct charts *charts, const Cgperf__V1__Snapshot *snapshot,
 			 const Cgperf__V1__Container *container, const char *id)
 {
@@ -61,13 +69,20 @@ static void write_sample(struct charts *charts, const Cgperf__V1__Snapshot *snap
 		.time_ns = snapshot->has_time_ns ? snapshot->time_ns : snapshot->monotonic_ns,
 		.instant_ns = snapshot_instant_ns(snapshot),
 		.since_ns = container->since_ns,
-		.dividends = { total_of(
-				       measure_find_counter(container, charts->cost, ROLE(CYCLES))),
-			       usage && usage->has_cpu_wait_ns ? usage->cpu_wait_ns : ABSENT,
-			       usage && usage->has_cpu_ns ? usage->cpu_ns : ABSENT },
+		.dividends = {
+			[CHART_EFFICIENCY] = total_of(measure_find_counter(container, charts->cost, ROLE(CYCLES))),
+			[CHART_RUNQUEUE] = VALUE_OF(container->runqueue, total_ns),
+			[CHART_CPU_WAIT] = VALUE_OF(usage, cpu_wait_ns),
+			[CHART_IO_WAIT] = VALUE_OF(usage, io_wait_ns),
+			[CHART_MEMORY_WAIT] = VALUE_OF(usage, memory_wait_ns),
+			[CHART_CPUS] = VALUE_OF(usage, cpu_ns),
+			[CHART_TRAFFIC] = traffic_of(usage),
+			[CHART_MEMORY] = VALUE_OF(usage, memory_bytes),
+		},
 		.work = total_of(measure_find_counter(container, charts->work, ROLE(INSTRUCTIONS))),
 	};
 
+	charts->has_runqueue |= container->runqueue != NULL;
 	if (!charts->error && fwrite(&sample, sizeof(sample), 1, charts->samples) != 1)
 		charts->error = last_error();
 }
@@ -89,6 +104,9 @@ void charts_add_snapshot(struct charts *charts, const Cgperf__V1__Snapshot *snap
 static void add_suspect(struct arena *arena, struct chart *chart,
 			const Cgperf__V1__Suspect *suspect)
 {
+	/* No one container's load stands for a whole job's. */
+	if (!suspect->id || suspect->whole_job)
+		return;
 	for (size_t i = 0; i < chart->n_suspects; i++)
 		if (streq(chart->suspects[i].id, suspect->id)) {
 			chart->suspects[i].score = fmax(chart->suspects[i].score, suspect->score);
@@ -149,23 +167,37 @@ static void add_series(struct chart *chart, const char *id, const char *name,
 				       suspect };
 }
 
-static void choose_series(struct arena *arena, struct chart *chart)
+static void choose_series(struct charts *charts, struct chart *chart)
 {
+	/* What shows each harm, and what shows the load that may have caused it. */
+	static const struct {
+		enum chart_quantity harm, load;
+	} quantities[] = {
+		[HARM(EFFICIENCY)] = { CHART_EFFICIENCY, CHART_CPUS },
+		[HARM(CPU_WAIT)] = { CHART_CPU_WAIT, CHART_CPUS },
+		[HARM(IO_WAIT)] = { CHART_IO_WAIT, CHART_TRAFFIC },
+		[HARM(MEMORY_WAIT)] = { CHART_MEMORY_WAIT, CHART_MEMORY },
+	};
 	const Cgperf__V1__Incident *incident = chart->incident;
-	bool waits = incident->harm == CGPERF__V1__INCIDENT__HARM__CPU_WAIT;
+	enum chart_quantity harm = quantities[incident->harm].harm,
+			    load = quantities[incident->harm].load;
+	struct arena *arena = &charts->arena;
 
+	/* An incident that has a norm of waiting was judged by pressure. */
+	if (harm == CHART_CPU_WAIT && charts->has_runqueue &&
+	    !(incident->evidence && incident->evidence->has_norm))
+		harm = CHART_RUNQUEUE;
 	for (size_t i = 0; i < incident->n_suspects; i++)
 		add_suspect(arena, chart, incident->suspects[i]);
 	chart->series = arena_alloc(arena, MAX_SERIES, sizeof(*chart->series));
 
-	add_series(chart, incident->victim, incident->victim_name,
-		   waits ? CHART_WAIT : CHART_EFFICIENCY, NULL);
+	add_series(chart, incident->victim, incident->victim_name, harm, NULL);
 	for (struct chart_suspect *s = chart->suspects; s < chart->suspects + chart->n_suspects;
 	     s++)
-		add_series(chart, s->id, s->name, CHART_CPUS, s);
-	add_series(chart, incident->victim, "the victim itself", CHART_CPUS, NULL);
+		add_series(chart, s->id, s->name, load, s);
+	add_series(chart, incident->victim, "the victim itself", load, NULL);
 	if (chart->n_suspects == 0)
-		add_series(chart, NULL, "the whole host", CHART_CPUS, NULL);
+		add_series(chart, NULL, "the whole host", load, NULL);
 }
 
 /* Returns how much a total grew, or NAN if either end lacks it or it has started over. */
@@ -192,6 +224,9 @@ static void add_window(struct chart_series *series, const struct chart_sample *f
 	double divisor = series->quantity == CHART_EFFICIENCY ? growth(from->work, to->work) :
 								(double)window_ns;
 
+	/* Memory is no total, so it is averaged over the time. */
+	if (series->quantity == CHART_MEMORY)
+		dividend = growth(0, to->dividends[CHART_MEMORY]) * divisor;
 	if (from->time_ns == 0 || from->since_ns != to->since_ns || isnan(dividend + divisor))
 		return;
 	for (size_t i = (size_t)left; i < CHART_COLUMNS && (double)i < right; i++) {
@@ -226,7 +261,7 @@ int charts_finish(struct charts *charts)
 		return charts->error ?: last_error();
 	for (struct chart *chart = charts->items; chart < charts->items + charts->n; chart++) {
 		choose_times(charts, chart);
-		choose_series(&charts->arena, chart);
+		choose_series(charts, chart);
 		for (size_t i = 0; i < chart->n_series; i++) {
 			target = arena_alloc(&charts->arena, 1, sizeof(*target));
 			*target = (struct chart_target){ &chart->series[i] };

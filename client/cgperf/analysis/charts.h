@@ -12,8 +12,14 @@
 
 enum chart_quantity {
 	CHART_EFFICIENCY, /* cost over work */
-	CHART_WAIT,	  /* the share of the time spent waiting for a CPU */
+	CHART_RUNQUEUE,	  /* how many tasks waited for a CPU, on average */
+	CHART_CPU_WAIT,	  /* These three are pressure, which is a share of the time. */
+	CHART_IO_WAIT,
+	CHART_MEMORY_WAIT,
 	CHART_CPUS,
+	CHART_TRAFFIC, /* bytes read and written in a nanosecond */
+	CHART_MEMORY,  /* bytes in use */
+	CHART_N_QUANTITIES
 };
 
 /* One quantity of one container, over a chart's time. */
@@ -36,7 +42,7 @@ struct chart {
 	} suspects[CHART_MAX_SUSPECTS];
 	size_t n_suspects;
 
-	/* The victim's harm is followed by the CPUs of the suspects or the host, and the victim. */
+	/* The victim's harm is followed by the load of the suspects or the host, and the victim. */
 	struct chart_series *series;
 	size_t n_series;
 };
@@ -47,6 +53,7 @@ struct charts {
 	const char *cost, *work; /* events, or NULL to go by role */
 	int error;		 /* of the first write that failed */
 	uint64_t n_snapshots, first_ns, last_ns;
+	bool has_runqueue; /* in any snapshot */
 	struct chart items[CHARTS_MAX];
 	size_t n, n_left_out;
 	struct arena arena;

@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: MIT */
-/* Writes each chart's summary, a plot of the harm, plots of CPUs, and a time axis. */
+/* Writes each chart's summary, a plot of the harm, plots of load, and a time axis. */
 #include <math.h>
 
 #include "client/cgperf/analysis/charts.h"
@@ -18,7 +18,7 @@
 #define WIDTH (PLOT_LEFT + PLOT_WIDTH + 2 * MARGIN)
 #define LINE_HEIGHT 18
 #define HARM_HEIGHT 120
-#define CPUS_HEIGHT 44
+#define LOAD_HEIGHT 44
 
 /* So much fits the width in the style's font, whose letters are all 0.6 em wide. */
 #define LINE_CHARACTERS 122
@@ -26,8 +26,23 @@
 /* Within this share of a plot's height from either end, a label would overlap the end's. */
 #define MIN_TICK_GAP 0.1
 
-/* A plot of CPUs goes up to at least this, so that the noise of an idle container stays low. */
-#define MIN_CPUS_PEAK 0.1
+#define PERCENT 0.01
+#define MIB 0x1p20
+
+static const struct svg_quantity {
+	const char *words, *suffix;
+	double unit;	 /* of the ticks */
+	double min_peak; /* in that unit, so that the noise of an idle container stays low */
+} quantities[] = {
+	[CHART_EFFICIENCY] = { NULL, "", 1, 1 },
+	[CHART_RUNQUEUE] = { "the number of its tasks that waited for a CPU", "", 1, 0.01 },
+	[CHART_CPU_WAIT] = { "the share of the time spent waiting for a CPU", "%", PERCENT, 1 },
+	[CHART_IO_WAIT] = { "the share of the time spent stalled on a disk", "%", PERCENT, 1 },
+	[CHART_MEMORY_WAIT] = { "the share of the time spent stalled on memory", "%", PERCENT, 1 },
+	[CHART_CPUS] = { "CPUs used", "", 1, 0.1 },
+	[CHART_TRAFFIC] = { "MiB a second read and written", "", MIB / NS_PER_S, 1 },
+	[CHART_MEMORY] = { "MiB of memory used", "", MIB, 1 },
+};
 
 static const char style[] = "text{font:13px monospace;fill:#222;white-space:pre}"
 			    ".heading{font-weight:bold}"
@@ -105,8 +120,9 @@ static double y_at(const struct svg_canvas *canvas, const struct svg_plot *plot,
 static void draw_tick(const struct svg_canvas *canvas, const struct svg_plot *plot, double value)
 {
 	fprintf(canvas->out,
-		"<text class=\"tick\" x=\"%d\" y=\"%.0f\" text-anchor=\"end\">%.3g%s</text>\n",
-		PLOT_LEFT - 6, y_at(canvas, plot, value) + 4, value / plot->unit, plot->suffix);
+		"<text class=\"tick\" x=\"%d\" y=\"%.0f\" text-anchor=\"end\">%.*g%s</text>\n",
+		PLOT_LEFT - 6, y_at(canvas, plot, value) + 4, value / plot->unit < 999.5 ? 3 : 7,
+		value / plot->unit, plot->suffix);
 }
 
 /* Draws a series as steps, with a gap where nothing was measured. */
@@ -156,33 +172,30 @@ static void draw_plot(const struct svg_canvas *canvas, const struct svg_plot *pl
 
 static void draw_harm(struct svg_canvas *canvas, const struct chart_series *series)
 {
-	const Cgperf__V1__Evidence *evidence = series->chart->incident->evidence;
-	double norm = evidence ? evidence->norm : 0, observed = evidence ? evidence->observed : 0;
-	bool waits = series->quantity == CHART_WAIT;
+	static const Cgperf__V1__Evidence none = CGPERF__V1__EVIDENCE__INIT;
+	const Cgperf__V1__Evidence *evidence = series->chart->incident->evidence ?: &none;
+	const struct svg_quantity *quantity = &quantities[series->quantity];
+	double norm = evidence->norm, peak = peak_of(series);
+	bool is_relative = series->quantity == CHART_EFFICIENCY && norm > 0;
 	struct svg_plot plot = { .height = HARM_HEIGHT,
-				 .unit = waits	  ? 0.01 :
-					 norm > 0 ? norm :
-						    1,
-				 .suffix = waits ? "%" : "×",
+				 .unit = is_relative ? norm : quantity->unit,
+				 .suffix = is_relative ? "×" : quantity->suffix,
 				 .class = "harm" };
+
+	draw_label(canvas, xasprintf("%s: slowdown, as %s%s", series->name,
+				     quantity->words	       ?:
+					     evidence->measure ?:
+								 "cost",
+				     is_relative ? " over its norm" : ""));
+
 	/* One wild window must not flatten the rest. */
-	double peak = observed > 0 ? fmin(peak_of(series), 2 * observed) : peak_of(series);
-
-	if (waits)
-		draw_label(
-			canvas,
-			xasprintf("%s: slowdown, as the share of the time spent waiting for a CPU",
-				  series->name));
-	else
-		draw_label(canvas,
-			   xasprintf("%s: slowdown, as %s over its norm", series->name,
-				     evidence && evidence->measure ? evidence->measure : "cost"));
-
-	plot.top = plot.unit * round_up(fmax(fmax(peak, norm) / plot.unit, 1));
+	if (evidence->observed > 0 && series->quantity != CHART_RUNQUEUE)
+		peak = fmin(peak, 2 * evidence->observed);
+	plot.top = plot.unit * round_up(fmax(fmax(peak, norm) / plot.unit, quantity->min_peak));
 	/* The two clocks of a share are not read at one instant, so it can slightly exceed 1. */
-	plot.top = waits ? fmin(plot.top, 1) : plot.top;
+	plot.top = plot.unit == PERCENT && !is_relative ? fmin(plot.top, 1) : plot.top;
 	draw_plot(canvas, &plot, series);
-	if (evidence && evidence->has_norm)
+	if (evidence->has_norm)
 		fprintf(canvas->out, "<path class=\"norm\" d=\"M%d %.1fh%d\"/>\n", PLOT_LEFT,
 			y_at(canvas, &plot, norm), PLOT_WIDTH);
 	if (norm > MIN_TICK_GAP * plot.top && norm < (1 - MIN_TICK_GAP) * plot.top)
@@ -190,20 +203,23 @@ static void draw_harm(struct svg_canvas *canvas, const struct chart_series *seri
 	canvas->y += plot.height;
 }
 
-static void draw_cpus(struct svg_canvas *canvas, const struct chart_series *series)
+static void draw_load(struct svg_canvas *canvas, const struct chart_series *series)
 {
-	const struct svg_plot plot = { .height = CPUS_HEIGHT,
-				       .top = round_up(fmax(peak_of(series), MIN_CPUS_PEAK)),
-				       .unit = 1,
-				       .suffix = "",
+	const struct svg_quantity *quantity = &quantities[series->quantity];
+	double peak = fmax(peak_of(series) / quantity->unit, quantity->min_peak);
+	const struct svg_plot plot = { .height = LOAD_HEIGHT,
+				       .top = quantity->unit * round_up(peak),
+				       .unit = quantity->unit,
+				       .suffix = quantity->suffix,
 				       .class = series->suspect ? "suspect" : "other",
 				       .filled = true };
 
 	if (series->suspect)
-		draw_label(canvas, xasprintf("CPUs used by the suspect %s (score up to %.2f)",
-					     series->name, series->suspect->score));
+		draw_label(canvas,
+			   xasprintf("%s by the suspect %s (score up to %.2f)", quantity->words,
+				     series->name, series->suspect->score));
 	else
-		draw_label(canvas, xasprintf("CPUs used by %s", series->name));
+		draw_label(canvas, xasprintf("%s by %s", quantity->words, series->name));
 	draw_plot(canvas, &plot, series);
 	canvas->y += plot.height;
 }
@@ -244,7 +260,7 @@ static void draw_chart(struct svg_canvas *canvas, const struct chart *chart)
 	draw_text(canvas, "summary", summary);
 	draw_harm(canvas, &chart->series[0]);
 	for (size_t i = 1; i < chart->n_series; i++)
-		draw_cpus(canvas, &chart->series[i]);
+		draw_load(canvas, &chart->series[i]);
 	draw_time_axis(canvas, chart);
 	fputs("</g>\n", canvas->out);
 }
@@ -258,7 +274,7 @@ void charts_draw_svg(const struct charts *charts, const char *title, FILE *out)
 
 	draw_text(&canvas, "heading", title);
 	draw_label(&canvas,
-		   xstrdup(charts->n > 0 ? "An incident's time is shaded, and its norm is dashed." :
+		   xstrdup(charts->n > 0 ? "An incident's time is shaded, and any norm is dashed." :
 					   "No incidents."));
 	for (size_t i = 0; i < charts->n; i++)
 		draw_chart(&canvas, &charts->items[i]);

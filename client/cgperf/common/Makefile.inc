@@ -5,6 +5,7 @@ client_cgperf_libcommand_a_SOURCES += \
 	client/cgperf/common/footnotes.c client/cgperf/common/footnotes.h \
 	client/cgperf/common/human.c client/cgperf/common/human.h \
 	client/cgperf/common/incident_stream.c client/cgperf/common/incident_stream.h \
+	client/cgperf/common/shares.c client/cgperf/common/shares.h \
 	client/cgperf/common/shutdown.c client/cgperf/common/shutdown.h \
 	client/cgperf/common/snapshot.h \
 	client/cgperf/common/tempfile.c client/cgperf/common/tempfile.h \

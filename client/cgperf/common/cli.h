@@ -42,8 +42,9 @@ struct cli_command {
 	int (*run)(struct cli *cli);
 };
 
-extern const struct cli_command command_stat, command_watch, command_top, command_incidents,
-	command_status, command_doctor, command_analyze, command_profile, command_diff;
+extern const struct cli_command command_stat, command_why, command_watch, command_top,
+	command_incidents, command_status, command_doctor, command_analyze, command_profile,
+	command_diff;
 
 /* An option, its line in --help, and one of five ways to take it. */
 struct cli_option {

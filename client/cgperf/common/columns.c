@@ -27,6 +27,7 @@ const struct column column_table[] = {
 	{ "CPI", COLUMN_CPI, 1 },
 	{ "MPKI", COLUMN_MPKI, 2 },
 	{ "MISS%", COLUMN_MISS_RATIO, 4 },
+	{ "WAIT", COLUMN_WAIT, 1 },
 	{ "", COLUMN_RATE, 5 },
 	{ "MEM", COLUMN_BYTES, 2, COLUMN_GAUGE(memory_bytes) },
 	{ "ANON", COLUMN_BYTES, 10, COLUMN_GAUGE(memory_anon_bytes) },
@@ -105,6 +106,18 @@ static struct column_cell usage_cell(const Cgperf__V1__Usage *usage, const struc
 	return (struct column_cell){ NAN, NULL, missing };
 }
 
+static struct column_cell wait_cell(const Cgperf__V1__Container *container)
+{
+	const Cgperf__V1__Runqueue *runqueue = container->runqueue;
+
+	if (runqueue && runqueue->has_delta_ns && container->window_ns > 0)
+		return (struct column_cell){ (double)runqueue->delta_ns /
+					     (double)container->window_ns };
+	return (struct column_cell){ NAN, NULL,
+				     container->has_runqueue_missing ? container->runqueue_missing :
+								       0 };
+}
+
 #define RATIO_CELL(c, field)                               \
 	((struct column_cell){                             \
 		(c)->has_##field ? (c)->field : NAN, NULL, \
@@ -131,6 +144,8 @@ struct column_cell column_cell_of(const Cgperf__V1__Container *container,
 		return RATIO_CELL(container, cache_mpki);
 	case COLUMN_MISS_RATIO:
 		return RATIO_CELL(container, cache_miss_ratio);
+	case COLUMN_WAIT:
+		return wait_cell(container);
 	case COLUMN_RATE:
 		return rate_cell(container, column->name);
 	default:
@@ -157,7 +172,7 @@ const char *column_format(struct column_cell cell, const struct column *column,
 		return cell.missing ? "-" : "";
 	else if (isinf(cell.number))
 		return "none";
-	else if (column->kind <= COLUMN_MISS_RATIO)
+	else if (column->kind <= COLUMN_WAIT)
 		*buffer =
 			human_decimal(cell.number * (column->kind == COLUMN_MISS_RATIO ? 100 : 1));
 	else if (column->kind == COLUMN_BYTES)
@@ -169,12 +184,14 @@ const char *column_format(struct column_cell cell, const struct column *column,
 	return buffer->text;
 }
 
+char *column_title(const char *name, const char *id)
+{
+	return !name && is_long_id(id) ? xstrndup(id, SHORT_ID_DIGITS) : xstrdup(name ?: id);
+}
+
 char *column_container_title(const Cgperf__V1__Container *container)
 {
-	const char *id = container->id ?: "(host)";
-
-	return !container->name && is_long_id(id) ? xstrndup(id, SHORT_ID_DIGITS) :
-						    xstrdup(container->name ?: id);
+	return column_title(container->name, container->id ?: "(host)");
 }
 
 static bool has_value(const Cgperf__V1__Container *container, const struct column *column,
@@ -194,7 +211,7 @@ static bool is_missing(struct column_cell cell)
 /*
  * Sets a column's priority, and tells whether to list it. The containers decide the priority, since
  * the host's values include cgroups that are not listed. An event that the machine cannot count
- * gets no column, but CPI keeps its place, to show that it is missing.
+ * gets no column, but WAIT and CPI keep their places, to show that they are missing.
  */
 static bool rank(const Cgperf__V1__Snapshot *snapshot, struct column *column)
 {
@@ -218,7 +235,7 @@ static bool rank(const Cgperf__V1__Snapshot *snapshot, struct column *column)
 			return true;
 	}
 
-	if (!any_value && column->kind != COLUMN_CPI)
+	if (!any_value && column->kind != COLUMN_WAIT && column->kind != COLUMN_CPI)
 		column->priority = LEAST_PRIORITY;
 	else if (column->kind == COLUMN_RUNTIME)
 		column->priority = UNIFORM_PRIORITY;

@@ -20,6 +20,7 @@ enum column_kind {
 	COLUMN_CPI,
 	COLUMN_MPKI,
 	COLUMN_MISS_RATIO,
+	COLUMN_WAIT,
 	COLUMN_RATE,
 	COLUMN_BYTES,
 	COLUMN_COUNT,
@@ -83,5 +84,6 @@ struct column_cell column_cell_of(const Cgperf__V1__Container *container,
 const char *column_format(struct column_cell cell, const struct column *column,
 			  struct short_text *buffer);
 
-/* Returns a container's name, or else its short id. The caller frees it. */
+/* These return a container's name, or else its short id. The caller frees it. */
+char *column_title(const char *name, const char *id);
 char *column_container_title(const Cgperf__V1__Container *container);

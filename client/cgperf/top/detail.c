@@ -6,6 +6,8 @@
 
 /* This fits the longest heading. */
 #define MARGIN 10
+/* With the rates, so many shares fit the first page on a screen of 24 lines. */
+#define MAX_SHARES 8
 
 static const struct detail_field {
 	struct column column;
@@ -81,10 +83,38 @@ static void write_rates(struct detail *detail)
 	uint64_t window_ns = container->window_ns ?: model_summary(detail->model)->span_ns;
 
 	begin_section(detail, "rates");
-	for (enum column_kind kind = COLUMN_CPUS; kind <= COLUMN_MISS_RATIO; kind++)
+	for (enum column_kind kind = COLUMN_CPUS; kind <= COLUMN_WAIT; kind++)
 		write_cell(detail, &column_table[kind]);
 	if (!*detail->heading)
 		text_layout_item(detail->layout, "over %s", format_duration(window_ns).text);
+}
+
+static void write_waits(struct detail *detail)
+{
+	const Cgperf__V1__Runqueue *runqueue = detail->row->container->runqueue;
+	CLEANUP(shares_done) struct shares shares = model_shares(detail->model, detail->row);
+	struct text_layout *layout = detail->layout;
+
+	begin_section(detail, "waited");
+	for (size_t i = 0; i < min_u64(shares.n, MAX_SHARES); i++) {
+		const Cgperf__V1__Share *s = &shares.items[i];
+		CLEANUP(freep)
+		char *words = shares_describe(
+			s, saturating_sub(layout->width, MARGIN + strlen("1.23ms 100% ")));
+
+		text_layout_heading(layout, TAKE(detail->heading, ""));
+		text_layout_item(layout, "%6s %3.0f%% %s", format_duration(s->delta_ns).text,
+				 shares_percent(&shares, s->delta_ns), words);
+	}
+	if (shares.n > MAX_SHARES)
+		text_layout_paragraph(layout, "", "and %zu smaller share%s", shares.n - MAX_SHARES,
+				      human_plural(shares.n - MAX_SHARES));
+	if (!runqueue || !runqueue->has_p99_ns)
+		return;
+	text_layout_heading(layout, TAKE(detail->heading, ""));
+	text_layout_item(layout, "waits %s", human_count((double)runqueue->waits).text);
+	text_layout_item(layout, "p50 %s", format_duration(runqueue->p50_ns).text);
+	text_layout_item(layout, "p99 %s", format_duration(runqueue->p99_ns).text);
 }
 
 static void write_range(struct detail *detail, enum column_kind kind)
@@ -167,6 +197,7 @@ void detail_write(struct text_layout *layout, const struct model *model,
 
 	layout->margin = MARGIN;
 	write_rates(&detail);
+	write_waits(&detail);
 	begin_section(&detail, "history");
 	write_range(&detail, COLUMN_CPUS);
 	write_range(&detail, COLUMN_CPI);

@@ -140,6 +140,18 @@ struct column_cell model_cell(const struct model *model, const struct model_row 
 	return (struct column_cell){ NAN, runtime };
 }
 
+struct shares model_shares(const struct model *model, const struct model_row *row)
+{
+	struct shares shares = {};
+
+	shares_add(&shares, row->container->runqueue);
+	MODEL_FOR_EACH_MEMBER (member, row)
+		if (is_current(model, member) && !model_is_inside_member(member, row))
+			shares_add(&shares, member->container->runqueue);
+	shares_sort(&shares);
+	return shares;
+}
+
 double model_past(const struct model *model, const struct model_row *row, enum column_kind kind,
 		  size_t age)
 {

@@ -3,6 +3,7 @@
 #pragma once
 
 #include "client/cgperf/common/columns.h"
+#include "client/cgperf/common/shares.h"
 #include "lib/detector/incident_log.h"
 
 /* History fills the widest bar chart that the table draws: a minute, at the default interval. */
@@ -82,6 +83,9 @@ const struct model_row *model_find_row(const struct model *model, const char *ke
  */
 struct column_cell model_cell(const struct model *model, const struct model_row *row,
 			      const struct column *column);
+
+/* Returns the shares of a row's WAIT, largest first, for shares_done(). */
+struct shares model_shares(const struct model *model, const struct model_row *row);
 
 /* Returns COLUMN_CPUS or COLUMN_CPI as it was fewer than MODEL_HISTORY snapshots ago, or NAN. */
 double model_past(const struct model *model, const struct model_row *row, enum column_kind kind,

@@ -256,6 +256,32 @@ static void draw_open_incidents(struct screen *screen)
 	draw_notes(screen, &layout, TERMINAL_WARNING, "i: more");
 }
 
+/* Gives a line to the selected row's largest shares of waiting, as many as fit whole. */
+static void draw_shares(struct screen *screen)
+{
+	const struct model_row *row = screen->view->entries[screen->view->selected].row;
+	CLEANUP(shares_done) struct shares shares = model_shares(screen->model, row);
+	int x;
+
+	/* The line stays while the row waits for nothing, so that the table keeps still. */
+	if (isnan(model_cell(screen->model, row, &column_table[COLUMN_WAIT]).number) ||
+	    spare_lines(screen, TABLE_LINES_WITH_DETAIL) == 0)
+		return;
+	x = terminal_put(--screen->bottom, 0, A_BOLD, shares.n > 0 ? "Waited" : "Did not wait") + 1;
+	for (size_t i = 0; i < shares.n; i++) {
+		CLEANUP(freep)
+		char *words = shares_describe(&shares.items[i],
+					      saturating_sub(COLS, strlen("Waited 100% ")));
+		CLEANUP(freep)
+		char *text = xasprintf("%.0f%% %s",
+				       shares_percent(&shares, shares.items[i].delta_ns), words);
+
+		if (i > 0 && x + text_width(text) > (size_t)COLS)
+			break;
+		x = terminal_put(screen->bottom, x, A_NORMAL, text) + TEXT_GAP;
+	}
+}
+
 /* The footnotes are those of the rows that would show without them, since they take some lines. */
 static void draw_footnotes(struct screen *screen, const struct top_table *table)
 {
@@ -304,10 +330,12 @@ static void draw_main(struct screen *screen)
 	top_table_fit(&table);
 	draw_warnings(screen);
 	draw_open_incidents(screen);
-	if (screen->view->settings.shows_detail)
+	if (screen->view->settings.shows_detail) {
 		draw_detail(screen);
-	else
+	} else {
+		draw_shares(screen);
 		draw_footnotes(screen, &table);
+	}
 	draw_table(screen, &table);
 
 	if (screen->top > 0)

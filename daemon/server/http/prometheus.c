@@ -2,7 +2,7 @@
 /* Lists the metrics, and writes their samples in Prometheus's format. */
 #include "daemon/server/http/prometheus.h"
 
-#include "lib/util/clock.h"
+#include "lib/util/parse.h"
 #include "proto/reflect.h"
 
 enum {
@@ -11,7 +11,14 @@ enum {
 	IN_NS = 2,     /* The field is in nanoseconds, and the metric in seconds. */
 	IS_DOUBLE = 4, /* Without this flag or the next, the field is a uint64_t. */
 	IS_BOOL = 8,
+	HISTOGRAM = 16,
 };
+
+/*
+ * The histogram's bounds are these powers of two, in nanoseconds, and each is a WaitBucket's limit.
+ * They run from 16 us to 1 s, and are closest around the length of a time slice.
+ */
+static const unsigned wait_bound_exponents[] = { 14, 16, 18, 20, 21, 22, 23, 24, 25, 26, 28, 30 };
 
 /* The metric that is being written. */
 struct prometheus_writer {
@@ -33,7 +40,10 @@ struct prometheus_metric {
 		FROM_LABELS,
 		FROM_CONTAINER,
 		FROM_USAGE,
-		FROM_COUNTERS
+		FROM_COUNTERS,
+		FROM_CAUSES,
+		FROM_NEIGHBOURS,
+		FROM_BUCKETS,
 	} source;
 	size_t has_offset, offset;
 	const char *help;
@@ -59,6 +69,13 @@ static const struct prometheus_metric snapshot_metrics[] = {
 	  "1 while some CPU goes uncounted, else absent." },
 	{ "event_implausible", GAUGE | IS_BOOL, EVENT(implausible),
 	  "1 while the count is far too low for the CPU time used, else absent." },
+
+	{ "runqueue_seconds_total", COUNTER | IN_NS, FROM_CAUSES, 0, 0,
+	  "Time that tasks were runnable but not running, summed over tasks, by its cause." },
+	{ "runqueue_neighbour_seconds_total", COUNTER | IN_NS, FROM_NEIGHBOURS, 0, 0,
+	  "The part of that time that was spent behind one container." },
+	{ "runqueue_wait_seconds", HISTOGRAM, FROM_BUCKETS, 0, 0,
+	  "Lengths of single waits for a CPU." },
 
 	{ "cpu_seconds_total", COUNTER | IN_NS, USAGE(cpu_ns), "CPU time." },
 	{ "cpu_user_seconds_total", COUNTER | IN_NS, USAGE(cpu_user_ns), "CPU time in user mode." },
@@ -141,16 +158,25 @@ static void write_label(struct prometheus_writer *writer, const char *key, const
 }
 
 /* Starts a line. HELP and TYPE come with the first, so a metric with no sample is left out. */
-static void begin_sample(struct prometheus_writer *writer)
+static void begin_suffixed_sample(struct prometheus_writer *writer, const char *suffix)
 {
 	const char *prefix = writer->prefix ?: "", *name = writer->name;
 
 	if (!TAKE(writer->has_header, true))
 		fprintf(writer->out, "# HELP %s%s %s\n# TYPE %s%s %s\n", prefix, name, writer->help,
-			prefix, name, writer->kind & COUNTER ? "counter" : "gauge");
+			prefix, name,
+			writer->kind & HISTOGRAM ? "histogram" :
+			writer->kind & COUNTER	 ? "counter" :
+						   "gauge");
 	put(writer, prefix);
 	put(writer, name);
+	put(writer, suffix);
 	write_label(writer, "id", writer->id);
+}
+
+static void begin_sample(struct prometheus_writer *writer)
+{
+	begin_suffixed_sample(writer, "");
 }
 
 static void end_labels(struct prometheus_writer *writer)
@@ -158,14 +184,33 @@ static void end_labels(struct prometheus_writer *writer)
 	put(writer, TAKE(writer->has_labels, false) ? "} " : " ");
 }
 
+/* Formats a number, or nanoseconds as seconds. This takes a fraction of the time of printf(). */
+static const char *format_number(uint64_t value, bool in_ns, struct short_text *buffer)
+{
+	char *text = buffer->text + sizeof(buffer->text) - 1;
+	int n_decimals = in_ns ? 9 : 0;
+
+	*text = '\0';
+	for (int n = 1; value > 0 || n <= n_decimals + 1; n++, value /= 10) {
+		*--text = (char)('0' + value % 10);
+		if (n == n_decimals)
+			*--text = '.';
+	}
+	return text;
+}
+
+static void end_sample_as(struct prometheus_writer *writer, uint64_t value, bool in_ns)
+{
+	struct short_text buffer;
+
+	end_labels(writer);
+	put(writer, format_number(value, in_ns, &buffer));
+	put(writer, "\n");
+}
+
 static void end_sample(struct prometheus_writer *writer, uint64_t value)
 {
-	end_labels(writer);
-	if (writer->kind & IN_NS)
-		fprintf(writer->out, "%ju.%09ju\n", (uintmax_t)(value / NS_PER_S),
-			(uintmax_t)(value % NS_PER_S));
-	else
-		fprintf(writer->out, "%ju\n", (uintmax_t)value);
+	end_sample_as(writer, value, writer->kind & IN_NS);
 }
 
 static void end_sample_double(struct prometheus_writer *writer, double value)
@@ -209,6 +254,63 @@ static void write_info(struct prometheus_writer *writer, const Cgperf__V1__Conta
 	end_sample(writer, 1);
 }
 
+static void write_causes(struct prometheus_writer *writer, const Cgperf__V1__Runqueue *runqueue)
+{
+	for (size_t i = 0; runqueue && i < runqueue->n_totals; i++) {
+		const Cgperf__V1__Share *total = runqueue->totals[i];
+
+		if (total->id)
+			continue;
+		begin_sample(writer);
+		write_label(writer, "cause", incident_enum_name("cause", (int)total->cause));
+		end_sample(writer, total->total_ns);
+	}
+}
+
+static void write_neighbours(struct prometheus_writer *writer, const Cgperf__V1__Runqueue *runqueue)
+{
+	for (size_t i = 0; runqueue && i < runqueue->n_totals; i++) {
+		const Cgperf__V1__Share *total = runqueue->totals[i];
+
+		if (!total->id || total->total_ns < PROMETHEUS_MIN_PAIR_NS)
+			continue;
+		begin_sample(writer);
+		write_label(writer, "neighbour", total->id);
+		end_sample(writer, total->total_ns);
+	}
+}
+
+static void write_bucket(struct prometheus_writer *writer, const char *bound, uint64_t waits)
+{
+	begin_suffixed_sample(writer, "_bucket");
+	write_label(writer, "le", bound);
+	end_sample(writer, waits);
+}
+
+static void write_histogram(struct prometheus_writer *writer, const Cgperf__V1__Runqueue *runqueue)
+{
+	uint64_t waits = 0;
+	size_t next = 0;
+
+	if (!runqueue || runqueue->n_buckets == 0)
+		return;
+	for (size_t i = 0; i < ARRAY_SIZE(wait_bound_exponents); i++) {
+		uint64_t bound_ns = BIT(wait_bound_exponents[i]);
+		struct short_text buffer;
+
+		while (next + 1 < runqueue->n_buckets &&
+		       runqueue->buckets[next]->limit_ns <= bound_ns)
+			waits = runqueue->buckets[next++]->waits;
+		write_bucket(writer, format_number(bound_ns, true, &buffer), waits);
+	}
+	waits = runqueue->buckets[runqueue->n_buckets - 1]->waits;
+	write_bucket(writer, "+Inf", waits);
+	begin_suffixed_sample(writer, "_sum");
+	end_sample_as(writer, runqueue->total_ns, true);
+	begin_suffixed_sample(writer, "_count");
+	end_sample(writer, waits);
+}
+
 /* Returns whether the metric's HELP and TYPE are written by now. */
 static bool write_container(const struct prometheus_metric *metric,
 			    const Cgperf__V1__Snapshot *snapshot,
@@ -225,6 +327,12 @@ static bool write_container(const struct prometheus_metric *metric,
 		write_field(&writer, metric, container, NULL);
 	else if (metric->source == FROM_USAGE)
 		write_field(&writer, metric, container->usage, NULL);
+	else if (metric->source == FROM_CAUSES)
+		write_causes(&writer, container->runqueue);
+	else if (metric->source == FROM_NEIGHBOURS)
+		write_neighbours(&writer, container->runqueue);
+	else if (metric->source == FROM_BUCKETS)
+		write_histogram(&writer, container->runqueue);
 	else
 		for (size_t i = 0; i < container->n_counters; i++)
 			write_field(&writer, metric, container->counters[i],
@@ -237,6 +345,9 @@ bool prometheus_write_snapshot(const Cgperf__V1__Snapshot *snapshot,
 			       struct prometheus_cursor *cursor, FILE *out)
 {
 	const struct prometheus_metric *metric = &snapshot_metrics[cursor->metric];
+	size_t n_containers =
+		min_u64(snapshot->n_containers,
+			metric->source == FROM_NEIGHBOURS ? PROMETHEUS_MAX_VICTIMS : SIZE_MAX);
 
 	if (cursor->subject > 0)
 		cursor->has_header =
@@ -244,7 +355,7 @@ bool prometheus_write_snapshot(const Cgperf__V1__Snapshot *snapshot,
 					cursor->has_header, out);
 	else if (snapshot->host)
 		write_container(metric, snapshot, snapshot->host, false, out);
-	if (cursor->subject++ == snapshot->n_containers)
+	if (cursor->subject++ == n_containers)
 		*cursor = (struct prometheus_cursor){ .metric = cursor->metric + 1 };
 	return cursor->metric == ARRAY_SIZE(snapshot_metrics);
 }
@@ -360,6 +471,8 @@ static void write_by_kind(struct prometheus_writer *writer,
 		for (size_t j = 0; j < causes->n_values; j++) {
 			int harm = harms->values[i].value, cause = causes->values[j].value;
 
+			if (cause == CAUSE(IDLE_CPU)) /* No incident has it. */
+				continue;
 			begin_sample(writer);
 			write_label(writer, "harm", incident_enum_name("harm", harm));
 			write_label(writer, "cause", incident_enum_name("cause", cause));

@@ -3,11 +3,20 @@
 #pragma once
 
 #include "lib/detector/incident_log.h"
+#include "lib/util/clock.h"
 
 #define PROMETHEUS_CONTENT_TYPE "text/plain; version=0.0.4; charset=utf-8"
 
 /* Only this many open incidents get series of their own, which bounds the cardinality. */
 #define PROMETHEUS_MAX_INCIDENTS 100
+
+/*
+ * Only this many containers get a series for each neighbour, of which each has at most 8. They are
+ * those that were discovered first, so that a container that has such series keeps them.
+ */
+#define PROMETHEUS_MAX_VICTIMS 1000
+/* A pair gets its series once it has this much waiting, which most brief neighbours never cause. */
+#define PROMETHEUS_MIN_PAIR_NS (100 * NS_PER_MS)
 
 /* How much of a snapshot has been written. Starts out zeroed. */
 struct prometheus_cursor {

@@ -29,6 +29,12 @@
 #define MAX_HELD_BYTES (64 << 20)
 #define MAX_SNAPSHOT_BYTES (12 << 20)
 
+/* Only Prometheus's format has the last of these. */
+static const Cgperf__V1__SnapshotRequest__Field fields[] = {
+	FIELD(COUNTERS), FIELD(CPU),   FIELD(MEMORY),	       FIELD(IO),
+	FIELD(PRESSURE), FIELD(TASKS), FIELD(RUNQUEUE_TOTALS),
+};
+
 /* Each chunk holds a reference to the next, so it keeps the rest of its body alive. */
 struct scraper_chunk {
 	struct scraper_chunk *next;
@@ -288,8 +294,13 @@ static void ask_scheduler(struct scraper *scraper, uint64_t window_ns)
 	struct problem why;
 	int r;
 
-	DL_FOREACH (scraper->scrapes, scrape)
+	scraper->request.fields = (Cgperf__V1__SnapshotRequest__Field *)fields;
+	scraper->request.n_fields = ARRAY_SIZE(fields) - 1;
+	DL_FOREACH (scraper->scrapes, scrape) {
 		scrape->awaits_query = !scrape->chunk && scrape->options.window_ns == window_ns;
+		if (scrape->awaits_query && scrape->options.format == RENDERER_PROMETHEUS)
+			scraper->request.n_fields = ARRAY_SIZE(fields);
+	}
 	scraper->asked_ns = monotonic_ns();
 	scraper->asked_cpu_ns = clock_ns(CLOCK_THREAD_CPUTIME_ID);
 

@@ -14,6 +14,7 @@
 #define THREE(a, m, b, n, c, o) "'counters':[" COUNTER(a, m) "," COUNTER(b, n) "," COUNTER(c, o) "]"
 #define COUNTS(cycles, instructions) TWO("cycles", cycles, "instructions", instructions)
 #define MEMORY(bytes) "'usage':{'memory_bytes':" #bytes "}"
+#define WAITED(ns) "'runqueue':{'delta_ns':" #ns "}"
 #define OF_JOB(id, fields) "{'id':'" id "','job':'j'," WINDOW "," fields "}"
 
 static void add_with(struct model *model, const char *fields, const char *containers)
@@ -125,6 +126,10 @@ static void test_a_group_shows_only_true_totals(void **state)
 						      "instructions", 1000)),
 		  OF_JOB("b", "'cache_mpki':2," THREE("instructions:u", 9, "cache-misses", 2,
 						      "instructions", 1000)) },
+		{ "waiting is summed", "WAIT", "1.75", OF_JOB("a", WAITED(250000000)),
+		  OF_JOB("b", WAITED(1500000000)) },
+		{ "a member whose waiting is not measured", "WAIT", "NO_ROOM",
+		  OF_JOB("a", WAITED(1)), OF_JOB("b", "'runqueue_missing':'NO_ROOM'") },
 		{ "an idle member", "CPI", "3.00", OF_JOB("a", "'cpi':3," COUNTS(3, 1)),
 		  OF_JOB("b", "'cpi_missing':'IDLE'," COUNTS(0, 0)) },
 		{ "only idle members", "CPI", "IDLE", OF_JOB("a", "'cpi_missing':'IDLE'") },
@@ -157,6 +162,27 @@ static void test_a_group_shows_only_true_totals(void **state)
 				   .text);
 		expect_text(cases[i].what, job_shows(model, cases[i].title).text, cases[i].want);
 	}
+}
+
+static void test_a_group_joins_the_shares_of_its_members(void **state)
+{
+	CLEANUP(model_freep) struct model *model = model_new();
+	CLEANUP(shares_done) struct shares shares = {};
+
+	add(model,
+	    "{'id':'a','job':'j','runqueue':{'shares':[{'cause':'OWN_LOAD','delta_ns':5},"
+	    "{'cause':'NEIGHBOUR','id':'x','delta_ns':4}]}},"
+	    "{'id':'b','job':'j','runqueue':{'shares':[{'cause':'NEIGHBOUR','id':'x','delta_ns':3},"
+	    "{'cause':'NEIGHBOUR','id':'y','delta_ns':1}]}},"
+	    "{'id':'c','job':'j','parent':'b','runqueue':{'shares':["
+	    "{'cause':'NEIGHBOUR','id':'x','delta_ns':2}]}}");
+	shares = model_shares(model, row_called(model, "j"));
+	assert_int_equal(shares.n, 3);
+	assert_int_equal(shares.sum_ns, 13);
+	expect_json("largest", &shares.items[0].base,
+		    "{'cause':'NEIGHBOUR','id':'x','delta_ns':7}");
+	expect_json("smallest", &shares.items[2].base,
+		    "{'cause':'NEIGHBOUR','id':'y','delta_ns':1}");
 }
 
 static void test_a_tenant_cannot_join_another_pod(void **state)
@@ -333,6 +359,7 @@ int main(void)
 {
 	const struct CMUnitTest tests[] = {
 		scratch_test(test_a_group_shows_only_true_totals),
+		scratch_test(test_a_group_joins_the_shares_of_its_members),
 		scratch_test(test_a_tenant_cannot_join_another_pod),
 		scratch_test(test_an_exited_container_stays_a_while_and_counts_once),
 		scratch_test(test_a_group_keeps_the_totals_of_members_that_linger),

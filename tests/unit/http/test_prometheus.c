@@ -140,6 +140,110 @@ static void test_each_usage_field_is_one_metric_in_base_units(void **state)
 	}
 }
 
+static Cgperf__V1__Share total_of(Cgperf__V1__Incident__Cause cause, char *id, uint64_t total_ns)
+{
+	Cgperf__V1__Share share = CGPERF__V1__SHARE__INIT;
+
+	share.id = id;
+	PROTO_SET(&share, cause, cause);
+	PROTO_SET(&share, total_ns, total_ns);
+	return share;
+}
+
+static void test_waiting_by_cause_and_by_neighbour(void **state)
+{
+	Cgperf__V1__Share totals[] = { total_of(CAUSE(NEIGHBOUR), NULL, 2500 * MS),
+				       total_of(CAUSE(IDLE_CPU), NULL, 0),
+				       total_of(CAUSE(NEIGHBOUR), "h\"og", 100 * MS),
+				       total_of(CAUSE(NEIGHBOUR), "brief", 100 * MS - 1) };
+	Cgperf__V1__Container container = CGPERF__V1__CONTAINER__INIT;
+	Cgperf__V1__Runqueue runqueue = CGPERF__V1__RUNQUEUE__INIT;
+	CLEANUP(freep) char *text = NULL;
+
+	runqueue.totals = (Cgperf__V1__Share *[]){ totals, totals + 1, totals + 2, totals + 3 };
+	runqueue.n_totals = ARRAY_SIZE(totals);
+	container.id = "a";
+	container.runqueue = &runqueue;
+	text = render_one(&container);
+	expect_text(
+		"metrics", strstr(without_help(text).text, "} 1\n"),
+		"} 1\n# TYPE cgperf_container_runqueue_seconds_total counter\n"
+		"cgperf_container_runqueue_seconds_total{id='a',cause='NEIGHBOUR'} 2.500000000\n"
+		"cgperf_container_runqueue_seconds_total{id='a',cause='IDLE_CPU'} 0.000000000\n"
+		"# TYPE cgperf_container_runqueue_neighbour_seconds_total counter\n"
+		"cgperf_container_runqueue_neighbour_seconds_total{id='a',neighbour='h\\'og'} 0.100000000\n");
+}
+
+static void test_only_the_first_containers_have_pairs(void **state)
+{
+	Cgperf__V1__Share total = total_of(CAUSE(NEIGHBOUR), "hog", SECOND);
+	Cgperf__V1__Container early = CGPERF__V1__CONTAINER__INIT, late;
+	Cgperf__V1__Runqueue runqueue = CGPERF__V1__RUNQUEUE__INIT;
+	Cgperf__V1__Snapshot snapshot = CGPERF__V1__SNAPSHOT__INIT;
+	Cgperf__V1__Container *containers[PROMETHEUS_MAX_VICTIMS + 1];
+	CLEANUP(freep) char *text = NULL;
+	size_t n_pairs = 0;
+
+	runqueue.totals = (Cgperf__V1__Share *[]){ &total };
+	runqueue.n_totals = 1;
+	early.runqueue = &runqueue;
+	late = early;
+	early.id = "early";
+	late.id = "late";
+	for (size_t i = 0; i < ARRAY_SIZE(containers); i++)
+		containers[i] = i < PROMETHEUS_MAX_VICTIMS ? &early : &late;
+	snapshot.containers = containers;
+	snapshot.n_containers = ARRAY_SIZE(containers);
+
+	text = render(&snapshot, NULL);
+	for (const char *at = text; (at = strstr(at + 1, "{id='early',neighbour='hog'} 1.0"));)
+		n_pairs++;
+	assert_int_equal(n_pairs, PROMETHEUS_MAX_VICTIMS);
+	expect_contains(text, "_info{id='late'} 1\n");
+	assert_null(strstr(text, "id='late',neighbour"));
+}
+
+static void test_the_histogram_takes_each_count_from_the_last_limit_within_its_bound(void **state)
+{
+	static const uint64_t counts[][2] = { { 1024, 1 },    { 65536, 2 },   { 81920, 3 },
+					      { 4194304, 7 }, { BIT(33), 8 }, { 0, 9 } };
+	Cgperf__V1__WaitBucket buckets[ARRAY_SIZE(counts)], *pointers[ARRAY_SIZE(counts)];
+	Cgperf__V1__Container host = CGPERF__V1__CONTAINER__INIT;
+	Cgperf__V1__Runqueue runqueue = CGPERF__V1__RUNQUEUE__INIT;
+	Cgperf__V1__Snapshot snapshot = CGPERF__V1__SNAPSHOT__INIT;
+	CLEANUP(freep) char *text = NULL;
+
+	for (size_t i = 0; i < ARRAY_SIZE(counts); i++) {
+		cgperf__v1__wait_bucket__init(pointers[i] = &buckets[i]);
+		buckets[i].has_limit_ns = (buckets[i].limit_ns = counts[i][0]) > 0;
+		PROTO_SET(&buckets[i], waits, counts[i][1]);
+	}
+	runqueue.buckets = pointers;
+	runqueue.n_buckets = ARRAY_SIZE(pointers);
+	PROTO_SET(&runqueue, total_ns, 20 * SECOND + 5);
+	host.runqueue = &runqueue;
+	snapshot.host = &host;
+
+	text = render(&snapshot, NULL);
+	expect_text("histogram", strstr(text, "# TYPE cgperf_host_runqueue"),
+		    "# TYPE cgperf_host_runqueue_wait_seconds histogram\n"
+		    "cgperf_host_runqueue_wait_seconds_bucket{le='0.000016384'} 1\n"
+		    "cgperf_host_runqueue_wait_seconds_bucket{le='0.000065536'} 2\n"
+		    "cgperf_host_runqueue_wait_seconds_bucket{le='0.000262144'} 3\n"
+		    "cgperf_host_runqueue_wait_seconds_bucket{le='0.001048576'} 3\n"
+		    "cgperf_host_runqueue_wait_seconds_bucket{le='0.002097152'} 3\n"
+		    "cgperf_host_runqueue_wait_seconds_bucket{le='0.004194304'} 7\n"
+		    "cgperf_host_runqueue_wait_seconds_bucket{le='0.008388608'} 7\n"
+		    "cgperf_host_runqueue_wait_seconds_bucket{le='0.016777216'} 7\n"
+		    "cgperf_host_runqueue_wait_seconds_bucket{le='0.033554432'} 7\n"
+		    "cgperf_host_runqueue_wait_seconds_bucket{le='0.067108864'} 7\n"
+		    "cgperf_host_runqueue_wait_seconds_bucket{le='0.268435456'} 7\n"
+		    "cgperf_host_runqueue_wait_seconds_bucket{le='1.073741824'} 7\n"
+		    "cgperf_host_runqueue_wait_seconds_bucket{le='+Inf'} 9\n"
+		    "cgperf_host_runqueue_wait_seconds_sum 20.000000005\n"
+		    "cgperf_host_runqueue_wait_seconds_count 9\n");
+}
+
 static void test_the_daemons_own_metrics(void **state)
 {
 	Cgperf__V1__EventStatus counted = CGPERF__V1__EVENT_STATUS__INIT, missing = counted;
@@ -176,6 +280,10 @@ int main(void)
 		cmocka_unit_test(test_events_of_the_host_and_of_containers),
 		cmocka_unit_test(test_labels_are_escaped_and_clash_with_none_of_a_scrape),
 		cmocka_unit_test(test_each_usage_field_is_one_metric_in_base_units),
+		cmocka_unit_test(test_waiting_by_cause_and_by_neighbour),
+		cmocka_unit_test(test_only_the_first_containers_have_pairs),
+		cmocka_unit_test(
+			test_the_histogram_takes_each_count_from_the_last_limit_within_its_bound),
 		cmocka_unit_test(test_the_daemons_own_metrics),
 	};
 

@@ -119,6 +119,28 @@ static void test_a_snapshot_keeps_its_structure_and_no_secret(void **state)
 	expect_text("original", snapshot.unmatched[0], "secret");
 }
 
+static void test_a_share_is_hidden_as_its_neighbour_is(void **state)
+{
+	Cgperf__V1__Container container = CGPERF__V1__CONTAINER__INIT;
+	Cgperf__V1__Runqueue runqueue = CGPERF__V1__RUNQUEUE__INIT;
+	Cgperf__V1__Share share = CGPERF__V1__SHARE__INIT;
+	struct text names = textf("'name':'%s','job':'%s'", TOKEN("shop/web-1"), TOKEN("shop/web"));
+	struct text hidden = textf("[{'cause':'NEIGHBOUR','id':'%s',%s}]", TOKEN(ID), names.text);
+	CLEANUP(arena_done) struct arena arena = {};
+
+	container.id = share.id = ID;
+	container.name = share.name = "shop/web-1";
+	container.job = share.job = "shop/web";
+	PROTO_SET(&share, cause, CAUSE(NEIGHBOUR));
+	runqueue.shares = runqueue.jobs = runqueue.totals = (Cgperf__V1__Share *[]){ &share };
+	runqueue.n_shares = runqueue.n_jobs = runqueue.n_totals = 1;
+	container.runqueue = &runqueue;
+	expect_json("container", anonymizer_copy(&fixed, &arena, &container.base),
+		    textf("{'id':'%1$s',%2$s,'runqueue':{'shares':%3$s,'jobs':%3$s,'totals':%3$s}}",
+			  TOKEN(ID), names.text, hidden.text)
+			    .text);
+}
+
 int main(void)
 {
 	const struct CMUnitTest tests[] = {
@@ -127,6 +149,7 @@ int main(void)
 		cmocka_unit_test(test_labels_keep_only_known_keys_and_the_qos),
 		cmocka_unit_test(test_a_string_that_is_not_listed_is_replaced),
 		cmocka_unit_test(test_a_snapshot_keeps_its_structure_and_no_secret),
+		cmocka_unit_test(test_a_share_is_hidden_as_its_neighbour_is),
 	};
 
 	return cmocka_run_group_tests(tests, NULL, NULL);

@@ -1,0 +1,33 @@
+/* SPDX-License-Identifier: MIT */
+/* Lists what one or more containers waited for a CPU behind, and puts each cause in words. */
+#pragma once
+
+#include "lib/util/util.h"
+#include "proto/schema.h"
+
+/* Starts out zeroed. The items borrow their strings from the runqueues that were added. */
+struct shares {
+	Cgperf__V1__Share *items;
+	size_t n;
+	uint64_t sum_ns;
+};
+
+/* Adds a runqueue's shares, if there is one. Those of its jobs are taken off its unknown share. */
+void shares_add(struct shares *shares, const Cgperf__V1__Runqueue *runqueue);
+
+/* Joins the shares that have the same cause and neighbour, and puts the largest first. */
+void shares_sort(struct shares *shares);
+
+void shares_done(struct shares *shares);
+
+/*
+ * Returns words that follow "waited", such as "behind web", for the caller to free. A neighbour's
+ * name is shortened if they would be wider than the width.
+ */
+char *shares_describe(const Cgperf__V1__Share *share, size_t width);
+
+/* Returns a part of the sum, in percent. */
+static inline double shares_percent(const struct shares *shares, uint64_t part_ns)
+{
+	return 100 * (double)part_ns / (double)max_u64(shares->sum_ns, 1);
+}

@@ -1,0 +1,171 @@
+/* SPDX-License-Identifier: MIT */
+/* cgperf why: asks the daemon for all that bears on why containers are slow, and prints a report.
+ */
+#include "client/cgperf/common/cli.h"
+#include "client/cgperf/why/report.h"
+#include "lib/util/escape.h"
+
+#define DEFAULT_WINDOW_NS (60 * NS_PER_S)
+/* Stalls are taken over this time, which spans five quota periods and is no wait for a person. */
+#define SAMPLE_US 500000
+
+/* What the report borrows. */
+struct why_state {
+	const struct cli *cli;
+	uint64_t window_ns;
+	struct cgperf *client;
+	struct cgperf_query *query;
+	struct cgperf_reply *status, *earlier, *latest;
+	struct incident_log incidents;
+};
+
+static void why_done(struct why_state *why)
+{
+	cgperf_close(why->client);
+	cgperf_query_free(why->query);
+	cgperf_reply_free(why->status);
+	cgperf_reply_free(why->earlier);
+	cgperf_reply_free(why->latest);
+	incident_log_done(&why->incidents);
+}
+
+static const Cgperf__V1__Snapshot *latest_of(const struct why_state *why)
+{
+	return why->latest->response->snapshot;
+}
+
+/* Takes the next snapshot, and keeps the one before. These functions return a negative errno. */
+static int ask_again(struct why_state *why)
+{
+	cgperf_reply_free(why->earlier);
+	why->earlier = TAKE_PTR(why->latest);
+	return cgperf_snapshot(why->client, why->query, &why->latest);
+}
+
+static int ask_for(struct why_state *why, const char *selector, bool exited)
+{
+	cgperf_query_free(why->query);
+	if (cgperf_query_new(&why->query) < 0 ||
+	    (selector && cgperf_query_add_selector(why->query, selector) < 0))
+		alloc_fail();
+	cgperf_query_set_window_ns(why->query, why->window_ns);
+	cgperf_query_set_exited(why->query, exited);
+	return ask_again(why);
+}
+
+static bool matches_nothing(const struct why_state *why)
+{
+	return latest_of(why)->n_unmatched > latest_of(why)->n_ambiguous;
+}
+
+/* Prefers the living to the exited, and what the selector matches to the names that end in it. */
+static int find(struct why_state *why, const char *selector)
+{
+	CLEANUP(freep) char *ending = xasprintf("*/%s", selector);
+	size_t n_tries = selector[0] == '/' || strchr(selector, '=') ? 2 : 4;
+	int r = ask_for(why, selector, false);
+
+	for (size_t i = 1; r == 0 && i < n_tries && matches_nothing(why); i++)
+		r = ask_for(why, i < 2 ? selector : ending, i % 2);
+	return r;
+}
+
+static int list_incidents(struct why_state *why)
+{
+	int r = cgperf_incidents(why->client, false);
+
+	while (r == 0) {
+		CLEANUP(cgperf_reply_freep) struct cgperf_reply *reply = NULL;
+
+		r = cgperf_next(why->client, CLI_ANSWER_TIMEOUT_S * 1000, &reply) ?:
+			    incident_log_add(&why->incidents, reply->response->incident);
+	}
+	return r == -ENODATA ? 0 : r;
+}
+
+/* Sets the first fields of the report, and returns an exit status. */
+static int fetch(struct why_state *why, const char *selector, struct report *report)
+{
+	int r = selector ? find(why, selector) : ask_for(why, NULL, false);
+
+	if (r == 0 && latest_of(why)->n_unmatched > 0) {
+		CLEANUP(freep) char *shown = escape_leniently(selector ?: "");
+
+		return matches_nothing(why) ?
+			       cli_fail("no container matches \"%s\"; cgperf stat lists them",
+					shown) :
+			       cli_fail("\"%s\" begins more than one id; give more digits", shown);
+	}
+	if (r == 0) {
+		usleep(SAMPLE_US);
+		r = ask_again(why) ?: cgperf_status(why->client, &why->status);
+	}
+	if (r < 0)
+		return cli_fail("the request to %s failed: %s", why->cli->socket,
+				cgperf_error(why->client));
+
+	/* If the selected containers have exited meanwhile, the first snapshot has to do. */
+	report->earlier = why->earlier->response->snapshot;
+	report->snapshot = matches_nothing(why) ? TAKE_PTR(report->earlier) : latest_of(why);
+	report->runqueue_reason = why->status->response->status->runqueue_reason;
+	report->incidents = &why->incidents;
+	r = list_incidents(why);
+	if (r < 0)
+		report->no_incidents = r == -EOPNOTSUPP ? "the detector is off" : strerror(-r);
+	return EXIT_SUCCESS;
+}
+
+static void print(const struct report *report, bool json)
+{
+	CLEANUP(strv_done) struct strv lines = {};
+
+	if (json)
+		strv_push(&lines, report_json(report));
+	else
+		lines = report_text(report, cli_columns());
+	for (size_t i = 0; i < lines.n; i++)
+		puts(lines.items[i]);
+}
+
+static int run(struct cli *cli)
+{
+	CLEANUP(why_done) struct why_state why = { cli, DEFAULT_WINDOW_NS };
+	CLEANUP(report_done) struct report report = {};
+	bool json = false;
+	const struct cli_option options[] = {
+		{ "json", NULL, "print the whole answer, on one line", .flag = &json },
+		{ "window", "TIME", "the recent time to explain, as 10s [1m]",
+		  .duration_ns = &why.window_ns },
+		{},
+	};
+	int status = cli_parse(cli, options);
+
+	if (status != EXIT_SUCCESS)
+		return status;
+	if (cli->n_args > 1)
+		return cli_misuse(cli, "give one selector; a glob or a label can choose several");
+	status = cli_connect(cli, &why.client) ?:
+			 fetch(&why, cli->n_args > 0 ? cli->args[0] : NULL, &report);
+	if (status != EXIT_SUCCESS)
+		return status;
+
+	report.asked_ns = why.window_ns;
+	report.has_selector = cli->n_args > 0;
+	report_make(&report);
+	print(&report, json);
+	return EXIT_SUCCESS;
+}
+
+const struct cli_command command_why = {
+	.name = "why",
+	.summary = "say why a container is slow, or who on the host is worst off",
+	.operands = "[SELECTOR]",
+	.notes = "For one container it divides the wait for a CPU among its causes. For several,\n"
+		 "or without a selector, it ranks them. A selector is as for cgperf stat, or the\n"
+		 "last part of a name.\n\n"
+		 "Examples:\n"
+		 "  cgperf why\n"
+		 "  cgperf why redis\n"
+		 "  cgperf why --window 10s namespace=shop\n",
+	.run = run,
+};

@@ -1,0 +1,4 @@
+client_cgperf_libcommand_a_SOURCES += \
+	client/cgperf/why/report.c client/cgperf/why/report.h \
+	client/cgperf/why/report_json.c \
+	client/cgperf/why/report_text.c

@@ -1,0 +1,141 @@
+/* SPDX-License-Identifier: MIT */
+/* Takes each container's stalls from two snapshots, and ranks the containers by what they lose. */
+#include "client/cgperf/why/report.h"
+
+#include <math.h>
+
+/*
+ * A container that hardly runs may wait longer than it runs, and nobody minds. So each one counts
+ * as runnable for this many CPUs more than it was.
+ */
+#define IDLE_ALLOWANCE_CPUS 0.1
+/* Waiting that a container chose, by its number of threads or their priority, counts this much. */
+#define CHOSEN_WEIGHT 0.1
+
+static int by_identity(const void *left, const void *right)
+{
+	const Cgperf__V1__Container *a = *(void *const *)left, *b = *(void *const *)right;
+
+	return (a->cgroup_id > b->cgroup_id) - (a->cgroup_id < b->cgroup_id) ?:
+		       strcmp(a->id ?: "", b->id ?: "");
+}
+
+#define SET_GROWTH(ret, from, to, field)                                              \
+	if ((from)->has_##field && (to)->has_##field && (to)->field >= (from)->field) \
+	PROTO_SET(ret, field, (to)->field - (from)->field)
+
+static Cgperf__V1__Usage growth(const Cgperf__V1__Container *from, const Cgperf__V1__Container *to)
+{
+	Cgperf__V1__Usage sample = CGPERF__V1__USAGE__INIT;
+
+	if (!from || !from->usage || !to->usage || to->exited)
+		return sample;
+	SET_GROWTH(&sample, from->usage, to->usage, cpu_throttled_ns);
+	SET_GROWTH(&sample, from->usage, to->usage, cpu_throttled_above_ns);
+	SET_GROWTH(&sample, from->usage, to->usage, cpu_wait_ns);
+	SET_GROWTH(&sample, from->usage, to->usage, memory_wait_ns);
+	SET_GROWTH(&sample, from->usage, to->usage, io_wait_ns);
+	return sample;
+}
+
+static double measured_loss(const Cgperf__V1__Container *container, uint64_t window_ns)
+{
+	const Cgperf__V1__Runqueue *runqueue = container->runqueue;
+	double ran_ns = runqueue->has_ran_ns ? (double)runqueue->ran_ns :
+					       container->cpus * (double)container->window_ns;
+	double lost_ns = 0;
+
+	for (size_t i = 0; i < runqueue->n_shares; i++) {
+		const Cgperf__V1__Share *share = runqueue->shares[i];
+
+		if (share->cause != CAUSE(IDLE_CPU))
+			lost_ns += (double)share->delta_ns *
+				   (share->cause == CAUSE(OWN_LOAD) ? CHOSEN_WEIGHT : 1);
+	}
+	if (runqueue->low_priority_waits > runqueue->waits / 2)
+		lost_ns *= CHOSEN_WEIGHT;
+	return lost_ns / (ran_ns + (double)runqueue->delta_ns +
+			  IDLE_ALLOWANCE_CPUS * (double)max_u64(window_ns, 1));
+}
+
+/* Where waiting is not measured, pressure stands in for it. Throttling does where that is absent.
+ */
+static double sampled_loss(const struct report_subject *subject, uint64_t sample_ns)
+{
+	const Cgperf__V1__Usage *sample = &subject->sample;
+	uint64_t lost_ns = sample->has_cpu_wait_ns ? sample->cpu_wait_ns :
+						     max_u64(sample->cpu_throttled_ns,
+							     sample->cpu_throttled_above_ns);
+	double lost_cpus = (double)lost_ns / (double)max_u64(sample_ns, 1);
+
+	if (!sample->has_cpu_wait_ns && !sample->has_cpu_throttled_ns)
+		return NAN;
+	return lost_cpus / (subject->container->cpus + lost_cpus + IDLE_ALLOWANCE_CPUS);
+}
+
+bool report_is_about(const Cgperf__V1__Incident *incident, const struct report_subject *subject)
+{
+	const Cgperf__V1__Container *container = subject->container;
+
+	return incident_is_open(incident) && !container->exited && container->id &&
+	       streq(container->id, incident->victim ?: "");
+}
+
+static struct report_subject subject_of(const struct report *report,
+					const Cgperf__V1__Container *earlier,
+					const Cgperf__V1__Container *container)
+{
+	/* The host's window is the longest, so a container that has just started counts for less.
+	 */
+	uint64_t window_ns = snapshot_host(report->snapshot)->window_ns;
+	struct report_subject subject = { container, growth(earlier, container) };
+
+	subject.loss = container->runqueue ? measured_loss(container, window_ns) :
+					     sampled_loss(&subject, report->sample_ns);
+	for (const struct incident_log_entry *p = report->incidents->entries; p; p = p->next)
+		subject.is_victim |= report_is_about(p->incident, &subject);
+	return subject;
+}
+
+static int worst_first(const void *left, const void *right)
+{
+	const struct report_subject *a = left, *b = right;
+	double a_loss = fmax(a->loss, -1), b_loss = fmax(b->loss, -1); /* NAN comes last. */
+
+	if (a->is_victim != b->is_victim)
+		return b->is_victim - a->is_victim;
+	return (a_loss < b_loss) - (a_loss > b_loss) ?: by_identity(&a->container, &b->container);
+}
+
+void report_make(struct report *report)
+{
+	const Cgperf__V1__Snapshot *snapshot = report->snapshot,
+				   *earlier = report->earlier ?: snapshot;
+	CLEANUP(freep) void **index = xcalloc(earlier->n_containers + 1, sizeof(*index));
+	size_t n_indexed;
+
+	report->sample_ns =
+		saturating_sub(snapshot_instant_ns(snapshot), snapshot_instant_ns(earlier));
+	n_indexed = report->sample_ns > 0 ? earlier->n_containers : 0;
+	for (size_t i = 0; i < n_indexed; i++)
+		index[i] = earlier->containers[i];
+	qsort(index, n_indexed, sizeof(*index), by_identity);
+
+	report->host = subject_of(report, report->sample_ns > 0 ? earlier->host : NULL,
+				  snapshot_host(snapshot));
+	report->n_subjects = snapshot->n_containers;
+	report->subjects = xcalloc(report->n_subjects + 1, sizeof(*report->subjects));
+	for (size_t i = 0; i < report->n_subjects; i++) {
+		void **found = bsearch(&snapshot->containers[i], index, n_indexed, sizeof(*index),
+				       by_identity);
+
+		report->subjects[i] =
+			subject_of(report, found ? *found : NULL, snapshot->containers[i]);
+	}
+	qsort(report->subjects, report->n_subjects, sizeof(*report->subjects), worst_first);
+}
+
+void report_done(struct report *report)
+{
+	free(report->subjects);
+}

@@ -1,0 +1,48 @@
+/* SPDX-License-Identifier: MIT */
+/* What cgperf why answers, made from snapshots and incidents. It does no I/O and reads no clock. */
+#pragma once
+
+#include "client/cgperf/common/snapshot.h"
+#include "lib/detector/incident_log.h"
+#include "lib/util/strv.h"
+
+/* The host or a container. */
+struct report_subject {
+	const Cgperf__V1__Container *container;
+	Cgperf__V1__Usage sample; /* what its pressure and throttling grew by in sample_ns */
+	double loss;		  /* the share of its runnable time that it lost, or NAN */
+	bool is_victim;		  /* of an open incident */
+};
+
+/* The caller sets the first fields, which are borrowed, and zeroes the rest. */
+struct report {
+	const Cgperf__V1__Snapshot *snapshot;
+	const Cgperf__V1__Snapshot *earlier; /* where the sample begins, or NULL */
+	const struct incident_log *incidents;
+	const char *no_incidents;    /* why they are not known, or NULL */
+	const char *runqueue_reason; /* as in Status */
+	uint64_t asked_ns;	     /* the window that was asked for */
+	bool has_selector;
+
+	uint64_t sample_ns;
+	struct report_subject host;
+	struct report_subject
+		*subjects; /* the snapshot's containers, worst off first, and a zeroed one */
+	size_t n_subjects;
+};
+
+/* Fills in the rest. */
+void report_make(struct report *report);
+void report_done(struct report *report);
+
+/* Tells whether an incident is open, and has that subject as its victim. */
+bool report_is_about(const Cgperf__V1__Incident *incident, const struct report_subject *subject);
+
+/*
+ * Returns the lines of one screen. Without a limit on the width, which is then 0, names stay whole
+ * and sentences are still broken.
+ */
+struct strv report_text(const struct report *report, size_t width);
+
+/* Returns one line, which the caller frees. */
+char *report_json(const struct report *report);

@@ -1,0 +1,372 @@
+/* SPDX-License-Identifier: MIT */
+/* Puts a report on one screen: a heading, the shares or the ranking, and notes below them. */
+#include "client/cgperf/why/report.h"
+
+#include "client/cgperf/common/columns.h"
+#include "client/cgperf/common/human.h"
+#include "client/cgperf/common/shares.h"
+#include "lib/detector/measure.h"
+#include "lib/detector/summary.h"
+#include "lib/util/problem.h"
+
+/* This leaves a terminal of 80 by 24 a line for the command, and one for the next prompt. */
+#define SCREEN_LINES 22
+#define SCREEN_WIDTH 80
+/* The list keeps this many lines, however long the notes are. */
+#define MIN_LIST_LINES 4
+/* No incident is added once the notes have this many lines. */
+#define MAX_NOTE_LINES 9
+
+/* A smaller share, or a container with a smaller loss, is not worth a line. */
+#define MIN_SHARE_PERCENT 1
+#define MIN_LOSS 0.01
+/* A window is shorter than asked if it is so by more than the jitter of ticks. */
+#define SHORT_WINDOW_RATIO 0.95
+
+/* These are the widths of "  999.9 ms 100%  ", and of the two times in a row of the ranking. */
+#define SHARE_NUMBERS_WIDTH 17
+#define RANKING_NUMBERS_WIDTH 18
+
+struct report_page {
+	const struct report *report;
+	size_t width; /* SIZE_MAX if there is no limit */
+	struct text_layout top, notes;
+};
+
+static void page_done(struct report_page *page)
+{
+	text_layout_done(&page->top);
+	text_layout_done(&page->notes);
+}
+
+#define say(layout, ...) text_layout_paragraph(layout, "", __VA_ARGS__)
+
+/* Formats a time in the unit that suits another, so that the lines of a list can be compared. */
+static struct short_text time_like(uint64_t ns, uint64_t like_ns)
+{
+	bool in_s = like_ns >= NS_PER_S || like_ns == 0, in_ms = like_ns >= NS_PER_MS;
+	double value = (double)ns / (double)(in_s ? NS_PER_S : in_ms ? NS_PER_MS : NS_PER_US);
+	struct short_text out;
+
+	snprintf(out.text, sizeof(out.text), "%.*f %s", like_ns > 0 && value < 99.95, value,
+		 in_s  ? "s" :
+		 in_ms ? "ms" :
+			 "us");
+	return out;
+}
+
+static struct short_text time_of(uint64_t ns)
+{
+	return time_like(ns, ns);
+}
+
+static struct short_text span_of(uint64_t ns)
+{
+	struct short_text out;
+
+	snprintf(out.text, sizeof(out.text), ns < 10 * NS_PER_S ? "%.2g s" : "%.0f s",
+		 (double)ns / NS_PER_S);
+	return out;
+}
+
+/* Returns "-" if it is not known. */
+static struct short_text time_run(const Cgperf__V1__Container *container)
+{
+	if (container->runqueue && container->runqueue->has_ran_ns)
+		return time_of(container->runqueue->ran_ns);
+	return container->has_cpus ?
+		       time_of((uint64_t)(container->cpus * (double)container->window_ns)) :
+		       (struct short_text){ "-" };
+}
+
+static char *title_of(const Cgperf__V1__Container *container, size_t width)
+{
+	CLEANUP(freep) char *title = column_container_title(container);
+
+	free(TAKE(title, xasprintf("%s%s", title, container->exited ? " (exited)" : "")));
+	return text_shorten(title, width);
+}
+
+static void write_heading(struct report_page *page, const Cgperf__V1__Container *container)
+{
+	const Cgperf__V1__Runqueue *runqueue = container->runqueue;
+	CLEANUP(freep)
+	char *title = container->id ? title_of(container, saturating_sub(page->width, 1)) :
+				      xstrdup("The host");
+	struct short_text ran = time_run(container);
+	struct problem facts = {};
+
+	if (!streq(ran.text, "-"))
+		problem_format(&facts, " ran %s%s", ran.text, runqueue ? "," : "");
+	if (runqueue)
+		problem_format(&facts, "%s waited %s for a CPU", facts.text,
+			       time_of(runqueue->delta_ns).text);
+	if (runqueue && runqueue->has_p99_ns)
+		problem_format(&facts, "%s (p99 %s a wait)", facts.text,
+			       time_of(runqueue->p99_ns).text);
+	say(&page->top, "%s, %s %s:%s", title, container->exited ? "its last" : "last",
+	    span_of(container->window_ns).text,
+	    facts.text[0] ? facts.text : " no CPU time is known");
+
+	if ((double)container->window_ns < SHORT_WINDOW_RATIO * (double)page->report->asked_ns)
+		say(&page->top, "That is less than the %s asked for: %s.",
+		    span_of(page->report->asked_ns).text,
+		    container->exited ? "it was not counted for longer" :
+		    container->since_ns + container->window_ns + SNAPSHOT_CLOCK_SLACK_NS >=
+				    page->report->snapshot->time_ns ?
+					"counting began only then" :
+					"the daemon keeps no more history");
+}
+
+/* Returns how many lines the list may have, between blank lines. */
+static size_t list_lines(const struct report_page *page)
+{
+	return max_u64(saturating_sub(SCREEN_LINES, page->top.lines.n + page->notes.lines.n + 2),
+		       MIN_LIST_LINES);
+}
+
+static void write_share(struct report_page *page, const struct shares *shares, uint64_t ns,
+			char *words)
+{
+	strv_addf(&page->top.lines, "%*s %3.0f%%  %s", shares->sum_ns < NS_PER_S ? 10 : 8,
+		  time_like(ns, shares->sum_ns).text, shares_percent(shares, ns), words);
+	free(words);
+}
+
+static void write_shares(struct report_page *page, const Cgperf__V1__Runqueue *runqueue)
+{
+	CLEANUP(shares_done) struct shares shares = {};
+	size_t n = 0, room = list_lines(page);
+	uint64_t rest_ns;
+
+	shares_add(&shares, runqueue);
+	shares_sort(&shares);
+	if (shares.n > 0)
+		strv_add(&page->top.lines, "");
+
+	/* A single share that is left over takes the line that would have stood for it. */
+	for (rest_ns = shares.sum_ns; n < shares.n; rest_ns -= shares.items[n++].delta_ns) {
+		const Cgperf__V1__Share *share = &shares.items[n];
+
+		if (n + 1 < shares.n &&
+		    (n + 1 == room ||
+		     (n > 0 && shares_percent(&shares, share->delta_ns) < MIN_SHARE_PERCENT)))
+			break;
+		write_share(
+			page, &shares, share->delta_ns,
+			shares_describe(share, saturating_sub(page->width, SHARE_NUMBERS_WIDTH)));
+	}
+	if (n < shares.n)
+		write_share(page, &shares, rest_ns,
+			    xasprintf("in %zu smaller shares", shares.n - n));
+}
+
+static double sample_percent(const struct report *report, uint64_t ns)
+{
+	/* The files are read a little after the snapshot's instant, so a share can exceed 1. */
+	return fmin(100 * (double)ns / (double)report->sample_ns, 100);
+}
+
+static char *main_cause(const struct report *report, const struct report_subject *subject,
+			size_t width)
+{
+	const Cgperf__V1__Usage *sample = &subject->sample;
+	CLEANUP(shares_done) struct shares shares = {};
+	CLEANUP(freep) char *words = NULL;
+	bool is_throttled = sample->cpu_throttled_ns > 0 || sample->cpu_throttled_above_ns > 0;
+
+	if (!subject->container->runqueue && sample->has_cpu_wait_ns)
+		return xasprintf("%3.0f%% CPU pressure%s",
+				 sample_percent(report, sample->cpu_wait_ns),
+				 is_throttled ? ", throttled" : "");
+	if (!subject->container->runqueue)
+		return xstrdup(is_throttled ? "throttled" : "-");
+
+	shares_add(&shares, subject->container->runqueue);
+	shares_sort(&shares);
+	if (shares.n == 0)
+		return xstrdup("-");
+	words = shares_describe(shares.items, saturating_sub(width, strlen("100% ")));
+	return xasprintf("%3.0f%% %s", shares_percent(&shares, shares.items->delta_ns), words);
+}
+
+static void write_row(struct report_page *page, const struct report_subject *subject,
+		      size_t name_width)
+{
+	const Cgperf__V1__Runqueue *runqueue = subject->container->runqueue;
+	size_t cause_width =
+		saturating_sub(page->width, name_width + RANKING_NUMBERS_WIDTH + TEXT_GAP);
+	CLEANUP(freep) char *title = title_of(subject->container, name_width);
+	CLEANUP(freep) char *cause = main_cause(page->report, subject, cause_width);
+
+	strv_addf(&page->top.lines, "%s%*s%9s%9s  %s", title,
+		  (int)saturating_sub(name_width, text_width(title)), "",
+		  time_run(subject->container).text,
+		  runqueue ? time_of(runqueue->delta_ns).text : "-", cause);
+}
+
+static void write_ranking(struct report_page *page)
+{
+	const struct report *report = page->report;
+	size_t n = 0, room = list_lines(page) - 2, name_width = strlen("CONTAINER");
+
+	for (; n < min_u64(report->n_subjects, room); n++) {
+		const struct report_subject *subject = &report->subjects[n];
+		CLEANUP(freep) char *title = title_of(subject->container, page->width / 10 * 3);
+
+		if (!report->has_selector && !subject->is_victim && !(subject->loss >= MIN_LOSS))
+			break;
+		name_width = max_u64(name_width, text_width(title));
+	}
+
+	strv_add(&page->top.lines, "");
+	if (n == 0) {
+		say(&page->top, "%s",
+		    report->n_subjects == 0 ?
+			    "No containers were found." :
+		    report->host.container->runqueue ?
+			    "No container waited for a CPU long enough to matter." :
+			    "Neither pressure nor throttling shows that a container loses much.");
+		return;
+	}
+	strv_addf(&page->top.lines, "%-*s%9s%9s  MAIN CAUSE", (int)name_width, "CONTAINER", "RAN",
+		  "WAITED");
+	for (size_t i = 0; i < n; i++)
+		write_row(page, &report->subjects[i], name_width);
+	if (n < report->n_subjects)
+		say(&page->top, "and %zu more, which --json lists", report->n_subjects - n);
+}
+
+/* Says why there are no shares, and what pressure and throttling tell instead. */
+static void note_unmeasured(struct report_page *page, const struct report_subject *subject)
+{
+	const struct report *report = page->report;
+	const Cgperf__V1__Container *container = subject->container;
+	const Cgperf__V1__Usage *sample = &subject->sample;
+	struct problem facts = {};
+
+	say(&page->notes, "Waiting for a CPU is not measured: %s.",
+	    report->runqueue_reason		    ?:
+		    container->has_runqueue_missing ? human_missing(container->runqueue_missing) :
+						      "the daemon is too old for it");
+	if (sample->has_cpu_wait_ns)
+		problem_format(&facts, "; some task waited or was throttled %.0f%% of the time",
+			       sample_percent(report, sample->cpu_wait_ns));
+	if (sample->has_cpu_throttled_ns)
+		problem_format(&facts, "%s; its own quota throttled it for %s", facts.text,
+			       time_of(sample->cpu_throttled_ns).text);
+	if (sample->cpu_throttled_above_ns > 0)
+		problem_format(&facts, "%s; a quota above it throttled it for %s", facts.text,
+			       time_of(sample->cpu_throttled_above_ns).text);
+	if (facts.text[0])
+		say(&page->notes, "CPU, over %s: %s.", span_of(report->sample_ns).text,
+		    facts.text + strlen("; "));
+}
+
+static struct short_text stalls_of(const struct report *report, bool is_known, uint64_t ns)
+{
+	struct short_text out = { "not measured" };
+
+	if (is_known && ns == 0)
+		strcpy(out.text, "no stalls");
+	else if (is_known && sample_percent(report, ns) < 1)
+		strcpy(out.text, "stalled under 1% of the time");
+	else if (is_known)
+		snprintf(out.text, sizeof(out.text), "stalled %.0f%% of the time",
+			 sample_percent(report, ns));
+	return out;
+}
+
+static void note_stalls(struct report_page *page, const struct report_subject *subject)
+{
+	static const struct column column = { "", COLUMN_DURATION, COLUMN_TOTAL(io_wait_ns) };
+	Cgperf__V1__Missing missing = column_cell_of(subject->container, &column).missing;
+	const Cgperf__V1__Usage *sample = &subject->sample;
+	const struct report *report = page->report;
+	struct short_text disk = stalls_of(report, sample->has_io_wait_ns, sample->io_wait_ns),
+			  memory = stalls_of(report, sample->has_memory_wait_ns,
+					     sample->memory_wait_ns),
+			  span = span_of(report->sample_ns);
+
+	if (!sample->has_io_wait_ns && !sample->has_memory_wait_ns)
+		say(&page->notes, "Disk and memory: stalls are not known: %s.",
+		    subject->container->exited ? "it has exited" :
+		    missing		       ? human_missing(missing) :
+						 "there is only one reading");
+	else if (streq(disk.text, memory.text))
+		say(&page->notes, "Disk and memory, over %s: %s.", span.text, disk.text);
+	else
+		say(&page->notes, "Disk, over %s: %s. Memory: %s.", span.text, disk.text,
+		    memory.text);
+}
+
+/* The norm is known only while an incident has it as evidence. */
+static void note_cpi(struct report_page *page, const struct report_subject *subject)
+{
+	const Cgperf__V1__Container *container = subject->container;
+	struct problem norm = {};
+
+	for (const struct incident_log_entry *p = page->report->incidents->entries; p;
+	     p = p->next) {
+		const Cgperf__V1__Evidence *evidence = p->incident->evidence;
+
+		if (report_is_about(p->incident, subject) && evidence && evidence->has_norm &&
+		    streq(evidence->measure ?: "", MEASURE_CPI))
+			problem_format(&norm, ", usually %s", human_decimal(evidence->norm).text);
+	}
+	if (container->has_cpi)
+		say(&page->notes, "CPI %s%s.", human_decimal(container->cpi).text, norm.text);
+	else if (container->has_cpi_missing)
+		say(&page->notes, "CPI: %s.", human_missing(container->cpi_missing));
+}
+
+static void note_incidents(struct report_page *page)
+{
+	const struct report *report = page->report;
+	size_t n_left_out = 0;
+
+	if (report->no_incidents)
+		say(&page->notes, "Incidents are not known: %s.", report->no_incidents);
+
+	page->notes.margin = strlen("* ");
+	for (const struct report_subject *subject = report->subjects; subject->is_victim; subject++)
+		for (const struct incident_log_entry *p = report->incidents->entries; p;
+		     p = p->next) {
+			if (!report_is_about(p->incident, subject))
+				continue;
+			if (page->notes.lines.n < MAX_NOTE_LINES)
+				text_layout_push_paragraph(&page->notes, "*",
+							   summary_format(p->incident));
+			else
+				n_left_out++;
+		}
+	if (n_left_out > 0)
+		text_layout_paragraph(&page->notes, "*", "cgperf incidents lists %zu more.",
+				      n_left_out);
+}
+
+struct strv report_text(const struct report *report, size_t width)
+{
+	const struct text_layout empty = { width ?: SCREEN_WIDTH, .keeps_words = width == 0 };
+	CLEANUP(page_done) struct report_page page = { report, width ?: SIZE_MAX, empty, empty };
+	bool is_single = report->has_selector && report->n_subjects == 1;
+	const struct report_subject *subject = is_single ? report->subjects : &report->host;
+
+	/* The notes are written before the list, which gets the lines that they leave. */
+	write_heading(&page, subject->container);
+	if (!subject->container->runqueue)
+		note_unmeasured(&page, subject);
+	note_stalls(&page, subject);
+	if (is_single)
+		note_cpi(&page, subject);
+	note_incidents(&page);
+
+	if (is_single)
+		write_shares(&page, subject->container->runqueue);
+	else
+		write_ranking(&page);
+	strv_add(&page.top.lines, "");
+	for (size_t i = 0; i < page.notes.lines.n; i++)
+		strv_add(&page.top.lines, page.notes.lines.items[i]);
+	return TAKE(page.top.lines, (struct strv){});
+}
