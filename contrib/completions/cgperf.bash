@@ -9,7 +9,7 @@ _cgperf_choices() {
 		echo cycles instructions cache-references cache-misses branches branch-misses \
 			context-switches cpu-migrations page-faults major-faults task-clock
 		;;
-	--fields) echo counters cpu memory io pressure tasks runqueue runqueue_totals ;;
+	--fields) echo counters cpu memory io pressure tasks runqueue ;;
 	--format)
 		if [[ $command == profile ]]; then
 			echo stacks folded pprof svg

@@ -19,6 +19,7 @@ static const struct detail_field {
 	{ { "system", COLUMN_DURATION, COLUMN_TOTAL(cpu_system_ns) } },
 	{ { "quota", COLUMN_DURATION, COLUMN_GAUGE(cpu_quota_ns) }, .not_for_groups = true },
 	{ { "period", COLUMN_DURATION, COLUMN_GAUGE(cpu_period_ns) }, .not_for_groups = true },
+	{ { "weight", COLUMN_COUNT, COLUMN_GAUGE(cpu_weight) }, .not_for_groups = true },
 	{ { "periods", COLUMN_COUNT, COLUMN_TOTAL(cpu_periods) } },
 	{ { "throttled-periods", COLUMN_COUNT, COLUMN_TOTAL(cpu_throttled_periods) } },
 	{ { "throttled", COLUMN_DURATION, COLUMN_TOTAL(cpu_throttled_ns) } },

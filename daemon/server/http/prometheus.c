@@ -92,6 +92,7 @@ static const struct prometheus_metric snapshot_metrics[] = {
 	{ "cpu_quota_seconds", GAUGE | IN_NS, USAGE(cpu_quota_ns),
 	  "CPU time allowed in each period." },
 	{ "cpu_period_seconds", GAUGE | IN_NS, USAGE(cpu_period_ns), "Length of a quota period." },
+	{ "cpu_weight", GAUGE, USAGE(cpu_weight), "CPU weight, where 100 is the default." },
 
 	{ "memory_bytes", GAUGE, USAGE(memory_bytes), "Memory in use, with the page cache." },
 	{ "memory_anon_bytes", GAUGE, USAGE(memory_anon_bytes), "Anonymous memory." },
