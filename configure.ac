@@ -70,6 +70,10 @@ AS_IF([test "$enable_bpf" = yes], [
 	CGPERF_NEED_PROGRAM([BPFTOOL], [bpftool], [bpftool])
 	AC_DEFINE([ENABLE_BPF], [1], [Define to build the bpf engine.])
 	AC_C_BIGENDIAN([BPF_TARGET=bpfeb], [BPF_TARGET=bpfel])
+	AS_CASE([$host_cpu], [x86_64 | i?86], [BPF_ARCH=x86], [aarch64*], [BPF_ARCH=arm64],
+		[powerpc*], [BPF_ARCH=powerpc], [riscv*], [BPF_ARCH=riscv], [s390*], [BPF_ARCH=s390],
+		[arm*], [BPF_ARCH=arm], [BPF_ARCH=$host_cpu])
+	AC_SUBST([BPF_ARCH])
 	AC_SUBST([BPF_TARGET])])
 AM_CONDITIONAL([ENABLE_BPF], [test "$enable_bpf" = yes])
 

@@ -232,6 +232,7 @@ static int start_monitor(struct service *service, uint64_t max_descriptors, stru
 		.engine = config->engine,
 		.interval_ns = config->interval_ns,
 		.max_descriptors = max_descriptors,
+		.measures_waits = config->measures_waits,
 	};
 
 	return monitor_new(service->base, &options, why, &service->monitor);

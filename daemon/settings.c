@@ -247,15 +247,25 @@ static int parse_detect_interval(char *value, struct config *config, struct prob
 	return parse_period(value, MAX_DETECT_INTERVAL_NS, why, &config->detection.interval_ns);
 }
 
-static int parse_detect(char *value, struct config *config, struct problem *why)
+static int parse_switch(const char *value, struct problem *why, bool *ret)
 {
 	static const char *const names[] = { "on", "off", "yes", "no", "true", "false" };
 	int r = choose(value, names, ARRAY_SIZE(names), why);
 
 	if (r < 0)
 		return problem_set(why, r, "\"%s\" is unknown; choose on or off", value);
-	config->detects = r % 2 == 0;
+	*ret = r % 2 == 0;
 	return 0;
+}
+
+static int parse_runqueue(char *value, struct config *config, struct problem *why)
+{
+	return parse_switch(value, why, &config->measures_waits);
+}
+
+static int parse_detect(char *value, struct config *config, struct problem *why)
+{
+	return parse_switch(value, why, &config->detects);
 }
 
 static int parse_cost(char *value, struct config *config, struct problem *why)
@@ -311,6 +321,7 @@ const struct setting settings[] = {
 	{ "host-root", "DIR", "/", "where to look for the runtimes' files", parse_host_root },
 	{ "mesos-work-dir", "DIR", "/var/lib/mesos", "the Mesos agent's work directory",
 	  parse_mesos_work_dir },
+	{ "runqueue", "on|off", "on", "whether to measure who waits behind whom", parse_runqueue },
 	{ "detect", "on|off", "on", "whether to detect interference", parse_detect },
 	{ "detect-interval", "TIME", "5s", "time between the detector's evaluations",
 	  parse_detect_interval, SETTING_RELOADS },

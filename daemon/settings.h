@@ -24,6 +24,7 @@ struct config {
 	bool all_cpus;
 	struct cpu_mask cpus;
 	int log_level;
+	bool measures_waits;
 	bool detects;
 	struct detection_options detection;
 

@@ -9,6 +9,9 @@
  *   faults N         take exactly N page faults
  *   instructions N   run N instructions, give or take a few
  *   spin MS          use that much CPU time, with no page fault and few system calls
+ *   pulse US,US      spin and sleep for so many microseconds in turn, until it is killed
+ *   threads N        do the remaining steps in N threads
+ *   forks N          run N brief processes, three at a time, and print how long they all waited
  *   chase MIB        follow pointers through that much memory, until it is killed
  *   hold MIB         take that much memory, and keep it
  *   write FILE       write 64 MiB to it, past the page cache
@@ -17,9 +20,12 @@
  */
 #include <err.h>
 #include <fcntl.h>
+#include <inttypes.h>
+#include <pthread.h>
 #include <sched.h>
 #include <sys/mman.h>
 #include <sys/stat.h>
+#include <sys/wait.h>
 
 #include "lib/util/clock.h"
 #include "lib/util/util.h"
@@ -111,6 +117,48 @@ static void step_spin(const char *milliseconds)
 			continue;
 }
 
+static void step_pulse(const char *times)
+{
+	char *rest;
+	uint64_t spin_ns = strtoul(times, &rest, 10) * NS_PER_US;
+
+	for (unsigned long sleep_us = number(rest + 1);; usleep(sleep_us))
+		for (uint64_t end_ns = monotonic_ns() + spin_ns; monotonic_ns() < end_ns;)
+			continue;
+}
+
+/* Returns how long the next child to exit has waited for a CPU, which its zombie still tells. */
+static uint64_t reap(void)
+{
+	CLEANUP(fclosep) FILE *file = NULL;
+	siginfo_t child;
+	char text[96];
+
+	if (waitid(P_ALL, 0, &child, WEXITED | WNOWAIT) < 0)
+		err(1, "waitid");
+	snprintf(text, sizeof(text), "/proc/%d/schedstat", child.si_pid);
+	file = fopen(text, "re");
+	if (!file || !fgets(text, sizeof(text), file))
+		err(1, "schedstat");
+	waitpid(child.si_pid, NULL, 0);
+	return strtoull(strchr(text, ' '), NULL, 10);
+}
+
+static void step_forks(const char *count)
+{
+	uint64_t waited_ns = 0;
+
+	for (unsigned long i = 0, n = number(count); i < n + 2; i++) {
+		if (i < n && fork() == 0) {
+			step_spin("1");
+			_exit(0);
+		}
+		waited_ns += i >= 2 ? reap() : 0;
+	}
+	printf("%" PRIu64 "\n", waited_ns);
+	fflush(stdout);
+}
+
 static void step_chase(const char *mib)
 {
 	size_t n = number(mib) * MIB / CACHE_LINE;
@@ -166,19 +214,31 @@ static const struct step {
 	{ "join", step_join },	 { "mkdir", step_mkdir },   { "rmdir", step_rmdir },
 	{ "pin", step_pin },	 { "faults", step_faults }, { "instructions", step_instructions },
 	{ "spin", step_spin },	 { "chase", step_chase },   { "hold", step_hold },
-	{ "write", step_write }, { "say", step_say },	    { "wait", step_wait },
+	{ "pulse", step_pulse }, { "forks", step_forks }, { "write", step_write }, { "say", step_say },	    { "wait", step_wait },
 };
+
+static void *run_steps(void *arguments)
+{
+	for (char **word = arguments; *word; word++) {
+		const struct step *step = steps;
+		pthread_t thread;
+
+		if (streq(*word, "threads") && word[1]) {
+			for (unsigned long n = number(*++word); n > 1; n--)
+				pthread_create(&thread, NULL, run_steps, word + 1);
+			continue;
+		}
+		while (step < steps + ARRAY_SIZE(steps) && !streq(step->name, *word))
+			step++;
+		if (step == steps + ARRAY_SIZE(steps) || (step->run != step_wait && !*++word))
+			errx(2, "unknown step, or one without its argument; see workload.c");
+		step->run(*word);
+	}
+	return NULL;
+}
 
 int main(int argc, char **argv)
 {
-	for (int i = 1; i < argc; i++) {
-		const struct step *step = steps;
-
-		while (step < steps + ARRAY_SIZE(steps) && !streq(step->name, argv[i]))
-			step++;
-		if (step == steps + ARRAY_SIZE(steps) || (step->run != step_wait && ++i == argc))
-			errx(2, "unknown step, or one without its argument; see workload.c");
-		step->run(argv[i]);
-	}
+	run_steps(argv + 1);
 	return 0;
 }

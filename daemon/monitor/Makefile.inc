@@ -7,7 +7,9 @@ daemon_libdaemon_a_SOURCES += \
 	daemon/monitor/history.c daemon/monitor/history.h \
 	daemon/monitor/measure.c daemon/monitor/measure.h \
 	daemon/monitor/monitor.c daemon/monitor/monitor.h \
+	daemon/monitor/neighbour.c daemon/monitor/neighbour.h \
 	daemon/monitor/processes.c daemon/monitor/processes.h \
+	daemon/monitor/runqueue.c daemon/monitor/runqueue.h \
 	daemon/monitor/scheduler.c daemon/monitor/scheduler.h \
 	daemon/monitor/snapshot_batch_reader.c daemon/monitor/snapshot_batch_reader.h \
 	daemon/monitor/snapshot_message_builder.c daemon/monitor/snapshot_message_builder.h \
@@ -15,4 +17,7 @@ daemon_libdaemon_a_SOURCES += \
 	daemon/monitor/subscription_cursor.c daemon/monitor/subscription_cursor.h \
 	daemon/monitor/ticker.c daemon/monitor/ticker.h \
 	daemon/monitor/timeline.c daemon/monitor/timeline.h \
+	daemon/monitor/wait_causes.c daemon/monitor/wait_causes.h \
+	daemon/monitor/wait_history.c daemon/monitor/wait_history.h \
+	daemon/monitor/wait_sum.c daemon/monitor/wait_sum.h \
 	daemon/monitor/work_queue.c daemon/monitor/work_queue.h

@@ -69,6 +69,15 @@ static void describe_names(const struct names *names, struct arena *arena,
 	describe_labels(copy, arena, message);
 }
 
+const char *describe_job(const struct container *container, struct arena *arena)
+{
+	if (container->nested)
+		return nested_job(container, arena);
+
+	/* If only a glob chose it, its path is all that its restarts can share. */
+	return container->runtime ? names_get(container->names, NAMES_JOB) : container->id;
+}
+
 void describe_container(const struct container *container, struct arena *arena,
 			Cgperf__V1__Container *message)
 {
@@ -80,16 +89,10 @@ void describe_container(const struct container *container, struct arena *arena,
 	if (container->cgroup_id)
 		PROTO_SET(message, cgroup_id, container->cgroup_id);
 
-	if (container->nested) {
-		message->job = nested_job(container, arena);
-		return;
-	}
-	if (container->names)
+	if (container->names && !container->nested)
 		describe_names(container->names, arena, message);
-
-	/* Only a glob chose it, so its path is all that its restarts can share. */
-	if (!container->runtime)
-		message->job = container->id;
+	if (container->nested || !container->runtime)
+		message->job = (char *)describe_job(container, arena);
 }
 
 void describe_prefetch(const struct container *container)

@@ -12,3 +12,6 @@ void describe_container(const struct container *container, struct arena *arena,
 
 /* Prefetches the strings that describe_container() reads. */
 void describe_prefetch(const struct container *container);
+
+/* Returns a container's job, or NULL. It is valid until the loop runs again. */
+const char *describe_job(const struct container *container, struct arena *arena);

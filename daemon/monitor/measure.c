@@ -182,6 +182,7 @@ static void start_history(struct measure_source *source, struct container *conta
 	if (cpu.total_ns > 0 && !container_is_host(container))
 		measure_if_empty(source, container);
 	history_restart(&measurements->history, first, source->events->n, now_ns);
+	wait_history_restart(&measurements->waits);
 }
 
 static void end_history(struct measure_source *source, struct container *container)
@@ -195,6 +196,7 @@ static void end_history(struct measure_source *source, struct container *contain
 	if (measurements->final_usage)
 		last.sample.cpu = measure_cpu_time_of(measurements->final_usage, now_ns);
 	history_close(&measurements->history, &last.sample);
+	wait_history_trim(&measurements->waits, NULL);
 }
 
 void measure_close_files(struct container *container)
@@ -230,8 +232,13 @@ static void on_container_event(void *source, struct container *container,
 
 static void free_measurements(struct container *container)
 {
-	history_done(&measurements_of(container)->history);
-	free(measurements_of(container)->final_usage);
+	struct measurements *measurements = measurements_of(container);
+
+	history_done(&measurements->history);
+	wait_history_done(&measurements->waits);
+	if (measurements->neighbour)
+		neighbour_detach(measurements->neighbour);
+	free(measurements->final_usage);
 }
 
 static const struct container_data_type data_type = { sizeof(struct measurements),
@@ -247,5 +254,5 @@ struct container *measure_new_host(struct measure_source *source)
 	struct container *host = container_new(NULL, &data_type);
 
 	start_history(source, host, false);
-	return host;
+	return source->host = host;
 }

@@ -5,6 +5,7 @@
 #include "daemon/discovery/discovery.h"
 #include "daemon/monitor/ancestors.h"
 #include "daemon/monitor/history.h"
+#include "daemon/monitor/wait_history.h"
 
 #define MEASURE_CPU_TIME_FIELDS (BIT(USAGE_CPU) | BIT(USAGE_CPU_USER) | BIT(USAGE_CPU_SYSTEM))
 
@@ -13,6 +14,7 @@ struct measure_source {
 	struct engine *engine;
 	const struct event_list *events;
 	struct usage_reader usage_reader;
+	struct container *host; /* NULL until measure_new_host(), and once that one is freed */
 };
 
 /* What has been measured of a container. It is kept in the container's data. */
@@ -20,6 +22,8 @@ struct measurements {
 	struct history history;
 	uint64_t since_wall_ns; /* when its totals began */
 	bool cpu_time_is_stale; /* it has grown since the last sample, so the next tick reads it */
+	struct wait_history waits;
+	struct neighbour *neighbour; /* NULL until another has waited behind it */
 
 	/* A removed cgroup can no longer be read, so this is read when its last task leaves. */
 	struct usage *final_usage;

@@ -7,6 +7,7 @@
 
 #include "daemon/monitor/health_checks.h"
 #include "daemon/monitor/status.h"
+#include "daemon/monitor/wait_causes.h"
 #include "lib/perf/hotplug.h"
 #include "lib/util/escape.h"
 #include "lib/util/log.h"
@@ -135,6 +136,7 @@ static char *read_cpu_model(void)
 static int start_engine(struct monitor *monitor, const struct monitor_options *options,
 			struct problem *why)
 {
+	struct engine_wait_listener waits = wait_causes_listener(&monitor->source);
 	struct engine_options engine = {
 		.kind = options->engine,
 		.events = &monitor->events,
@@ -142,16 +144,24 @@ static int start_engine(struct monitor *monitor, const struct monitor_options *o
 		.cgroup_v1 = monitor->mounts.of[CONTROLLER_PERF_EVENT] >= 0,
 		.max_descriptors =
 			options->max_descriptors - ticker_descriptors(options->max_descriptors),
+		.waits = options->measures_waits ? &waits : NULL,
 	};
+	const struct engine_info *info;
 	int r;
 
 	r = event_list_init(options->events, why, &monitor->events);
 	if (r == 0)
 		r = engine_new(&engine, why, &monitor->source.engine);
-	if (r == 0 && engine_info(monitor->source.engine)->no_bpf.text[0])
+	if (r < 0)
+		return r;
+
+	info = engine_info(monitor->source.engine);
+	if (info->no_bpf.text[0])
 		log_warning("counters", "using the perf engine, which costs more: %s",
-			    engine_info(monitor->source.engine)->no_bpf.text);
-	return r;
+			    info->no_bpf.text);
+	if (info->wait_error == -EOPNOTSUPP && streq(info->name, "bpf"))
+		log_warning("counters", "waiting for a CPU is not measured: %s", info->no_waits.text);
+	return 0;
 }
 
 static int start_discovery(struct monitor *monitor, struct event_base *base,
@@ -255,7 +265,7 @@ void monitor_free(struct monitor *monitor)
 	health_free(monitor->health_checks.health);
 	scheduler_free(monitor->scheduler);
 	ticker_free(monitor->ticker);
-	container_unref(monitor->snapshot_sources.host);
+	container_unref(TAKE_PTR(monitor->source.host));
 	free((char *)monitor->snapshot_sources.cpu_model);
 	discovery_free(monitor->discovery);
 	engine_free(monitor->source.engine);

@@ -21,6 +21,7 @@ struct monitor_options {
 	enum engine_kind engine;
 	uint64_t interval_ns;
 	size_t max_descriptors; /* for counters, and files that are kept open */
+	bool measures_waits;
 };
 
 /*

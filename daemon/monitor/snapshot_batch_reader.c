@@ -115,6 +115,12 @@ static bool belongs(const struct snapshot_batch *batch, const struct container *
 	       batch->readings.head.monotonic_ns >= measurements_of(container)->history.started_ns;
 }
 
+static bool reads_waits(const struct snapshot_batch *batch)
+{
+	return batch->readings.has_runqueue &&
+	       !engine_info(batch->sources->measure->engine)->wait_error;
+}
+
 /* Gives a live container's totals now. Returns whether it has run lately, and so may be running. */
 static bool sample_now(struct snapshot_batch *batch, struct container *container,
 		       uint64_t latest_tick_ns, struct history_sample *ret)
@@ -124,7 +130,7 @@ static bool sample_now(struct snapshot_batch *batch, struct container *container
 	bool is_active = history_last(history)->at_ns >= latest_tick_ns;
 
 	*ret = (struct history_sample){ .at_ns = now_ns };
-	if (batch->readings.has_counters) {
+	if (batch->readings.has_counters || reads_waits(batch)) {
 		measure_counters(batch->sources->measure, container, now_ns, ret);
 		is_active = is_active || history_counters_differ(history, ret);
 	}
@@ -155,6 +161,7 @@ static struct snapshot_batch_entry new_entry(const struct snapshot_batch *batch,
 		.window = { start, end, container->count_error },
 		.usage = shown ? arena_alloc(arena, 1, sizeof(struct usage)) : NULL,
 		.shown = shown,
+		.waits_from = reads_waits(batch) ? measurements->waits.start : NULL,
 		.since_wall_ns = measurements->since_wall_ns,
 		.exited = container->exited_ns != 0,
 		.unread = shown,
@@ -172,6 +179,13 @@ static void add_entry(struct snapshot_batch *batch, struct container *container,
 	*entry = new_entry(batch, container, start_ns, &batch->arena);
 	if (entry->exited)
 		return;
+	if (entry->waits_from) {
+		struct wait_history *waits = &measurements_of(container)->waits;
+
+		entry->waits_from = wait_history_hold_tick(waits, start_ns);
+		entry->waits_to = batch->at_tick ? wait_history_hold_tick(waits, latest_tick_ns) :
+						   wait_history_hold_now(waits);
+	}
 	if (batch->at_tick) {
 		history_at(&measurements_of(container)->history, latest_tick_ns, entry->end);
 		return;
@@ -194,13 +208,15 @@ static void take_instant(struct snapshot_batch *batch, uint64_t latest_tick_ns)
 	Cgperf__V1__Snapshot *head = &batch->readings.head;
 
 	/* A CPU that cannot be read shows as a gap in every container's totals. */
-	if (batch->readings.has_counters && !batch->at_tick)
+	if (!batch->at_tick && reads_waits(batch))
+		engine_sync_with_waits(source->engine);
+	else if (!batch->at_tick && batch->readings.has_counters)
 		engine_sync(source->engine);
 	PROTO_SET(head, monotonic_ns, batch->at_tick ? latest_tick_ns : monotonic_ns());
 	PROTO_SET(head, time_ns, wall_ns_at(head->monotonic_ns));
 	head->engine = (char *)info->name;
 	head->cpu_model = (char *)batch->sources->cpu_model;
-	if (info->omits_cpus && batch->readings.has_counters)
+	if (info->omits_cpus && (batch->readings.has_counters || reads_waits(batch)))
 		PROTO_SET(head, partial, true);
 
 	deriver_init(&batch->readings.deriver, source->events, info);
@@ -382,12 +398,14 @@ static void choose_fields(struct snapshot_batch *batch, const Cgperf__V1__Snapsh
 		{ FIELD(IO), USAGE_GROUP_IO },	     { FIELD(PRESSURE), USAGE_GROUP_PRESSURE },
 		{ FIELD(TASKS), USAGE_GROUP_TASKS },
 	};
-	uint64_t wanted = request->n_fields == 0 ? UINT64_MAX : 0;
+	uint64_t wanted = request->n_fields == 0 ? ~BIT(FIELD(RUNQUEUE_TOTALS)) : 0;
 
 	for (size_t i = 0; i < request->n_fields; i++)
 		wanted |= BIT(request->fields[i]);
 
 	batch->readings.has_counters = wanted & BIT(FIELD(COUNTERS));
+	batch->readings.has_runqueue_totals = wanted & BIT(FIELD(RUNQUEUE_TOTALS));
+	batch->readings.has_runqueue = wanted & (BIT(FIELD(RUNQUEUE)) | BIT(FIELD(RUNQUEUE_TOTALS)));
 	batch->fields = batch->options.extra_usage;
 	for (size_t i = 0; i < ARRAY_SIZE(groups); i++)
 		if (wanted & BIT(groups[i].field))
@@ -434,6 +452,14 @@ void snapshot_batch_unref(struct snapshot_batch *batch)
 {
 	if (!batch || --batch->references > 0)
 		return;
+	for (size_t i = 0; i < batch->readings.n_entries; i++) {
+		const struct snapshot_batch_entry *entry = &batch->readings.entries[i];
+
+		if (!entry->waits_to)
+			continue;
+		wait_history_release(&measurements_of(entry->container)->waits, entry->waits_to);
+		wait_history_release(&measurements_of(entry->container)->waits, entry->waits_from);
+	}
 	processes_free(batch->processes);
 	ancestors_cache_done(&batch->ancestors_cache);
 	selection_done(&batch->selection);

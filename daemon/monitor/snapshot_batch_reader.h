@@ -39,6 +39,8 @@ struct snapshot_batch_entry {
 	struct derive_window window; /* for subscribers, it starts where the totals do */
 	struct usage *usage;	     /* has the fields that are shown; NULL if there are none */
 	usage_fields shown;
+	/* The same window in its waiting, which the batch holds. Both are NULL if that is not shown. */
+	struct wait_segment *waits_from, *waits_to; /* the second is NULL once it has exited */
 	uint64_t since_wall_ns;
 	bool exited;
 
@@ -53,7 +55,7 @@ struct snapshot_readings {
 	Cgperf__V1__Snapshot head;	      /* its only containers are the trees of processes */
 	struct snapshot_batch_entry *entries; /* the host's comes first */
 	size_t n_entries;
-	bool has_counters;
+	bool has_counters, has_runqueue, has_runqueue_totals;
 	struct deriver deriver;
 	uint64_t exit_serial; /* later exits are left to subscribers' next batch */
 };

@@ -3,6 +3,7 @@
 #include "daemon/monitor/snapshot_message_builder.h"
 
 #include "daemon/monitor/describe.h"
+#include "daemon/monitor/runqueue.h"
 #include "lib/util/prefetch.h"
 
 /* A container takes about a microsecond, so a look at the clock for each would show. */
@@ -24,6 +25,32 @@ struct snapshot_message {
 	size_t capacity; /* of the message's containers */
 };
 
+static void set_runqueue(const struct snapshot_readings *readings,
+			 const struct snapshot_batch_entry *entry, const struct derive_window *window,
+			 const struct wait_segment *from, struct arena *arena,
+			 Cgperf__V1__Container *message)
+{
+	int error = readings->deriver.info.wait_error ?: window->count_error;
+
+	if (error) {
+		PROTO_SET(message, runqueue_missing,
+			  error == -ECANCELED ? MISSING(NOT_CONFIGURED) : derive_missing(error));
+		return;
+	}
+	message->runqueue = runqueue_message(from, entry->waits_to, arena);
+	if (readings->has_runqueue_totals)
+		runqueue_add_totals(measurements_of(entry->container)->waits.totals, arena,
+				    message->runqueue);
+
+	/* A container's counters are enabled while it runs, but the host's always are. */
+	for (size_t i = 0; i < readings->deriver.events->n && message->id; i++)
+		if (!readings->deriver.info.events[i].error)
+			PROTO_SET(message->runqueue, ran_ns,
+				  max_u64(message->runqueue->ran_ns,
+					  window->end->counts[i].enabled_ns -
+						  window->start->counts[i].enabled_ns));
+}
+
 static Cgperf__V1__Container *message_of(const struct snapshot_message *snapshot,
 					 const struct snapshot_batch_entry *entry,
 					 struct arena *arena)
@@ -32,9 +59,10 @@ static Cgperf__V1__Container *message_of(const struct snapshot_message *snapshot
 	const struct deriver *deriver = &snapshot->readings->deriver;
 	struct derive_window window = entry->window;
 	union history_sample_buffer start;
+	struct wait_segment *waits_from = NULL;
 
 	if (snapshot->options.cursor) {
-		subscription_cursor_advance(snapshot->options.cursor, entry, &start.sample);
+		waits_from = subscription_cursor_advance(snapshot->options.cursor, entry, &start.sample);
 		window.start = &start.sample;
 	}
 
@@ -51,6 +79,9 @@ static Cgperf__V1__Container *message_of(const struct snapshot_message *snapshot
 		derive_cpus(&window, message);
 	if (entry->shown)
 		derive_usage(deriver, entry->usage, entry->shown, arena, message);
+	if (snapshot->readings->has_runqueue)
+		set_runqueue(snapshot->readings, entry, &window, waits_from ?: entry->waits_from, arena, message);
+	wait_history_release(&measurements_of(entry->container)->waits, waits_from);
 	return message;
 }
 
@@ -119,6 +150,9 @@ static bool add_process_tree(struct snapshot_message *snapshot, size_t index)
 {
 	if (index == snapshot->readings->head.n_containers)
 		return false;
+	if (snapshot->readings->has_runqueue)
+		PROTO_SET(snapshot->readings->head.containers[index], runqueue_missing,
+			  MISSING(NO_CGROUP));
 	add_container(snapshot, snapshot->readings->head.containers[index]);
 	return true;
 }

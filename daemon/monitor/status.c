@@ -63,6 +63,7 @@ static void fill_engine(const struct engine_info *info, const struct status_rate
 
 	status->engine = (char *)info->name;
 	status->engine_reason = info->no_bpf.text[0] ? (char *)info->no_bpf.text : NULL;
+	status->runqueue_reason = info->wait_error ? (char *)info->no_waits.text : NULL;
 	status->counted_cpus = arena_strdup(arena, cpus);
 	PROTO_SET(status, counter_descriptors, info->descriptors);
 	if (info->map_capacity) {

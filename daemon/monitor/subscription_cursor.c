@@ -5,6 +5,7 @@
 struct subscription_mark {
 	struct container *container; /* a reference, which keeps its last record if it exits */
 	uint64_t since_wall_ns;
+	struct wait_segment *waits; /* is held; or NULL */
 	UT_hash_handle hh;
 	struct history_sample sample; /* comes last, for its counts */
 };
@@ -21,6 +22,7 @@ static struct subscription_mark *find_mark(const struct subscription_cursor *cur
 static void remove_mark(struct subscription_cursor *cursor, struct subscription_mark *mark)
 {
 	HASH_DEL(cursor->marks, mark);
+	wait_history_release(&measurements_of(mark->container)->waits, mark->waits);
 	container_unref(mark->container);
 	free(mark);
 }
@@ -38,31 +40,37 @@ bool subscription_cursor_has_news(const struct subscription_cursor *cursor,
 	const struct measurements *measurements = measurements_of(container);
 
 	return !mark || mark->since_wall_ns != measurements->since_wall_ns ||
-	       history_last(&measurements->history)->at_ns > mark->sample.at_ns;
+	       history_last(&measurements->history)->at_ns > mark->sample.at_ns ||
+	       (mark->waits && wait_history_has_grown_since(mark->waits));
 }
 
-void subscription_cursor_advance(struct subscription_cursor *cursor,
+struct wait_segment *subscription_cursor_advance(struct subscription_cursor *cursor,
 				 const struct snapshot_batch_entry *entry,
 				 struct history_sample *ret_start)
 {
 	struct subscription_mark *mark = find_mark(cursor, entry->container);
 	size_t size = measurements_of(entry->container)->history.sample_bytes;
 	bool continues = mark && mark->since_wall_ns == entry->since_wall_ns;
+	struct wait_segment *waits = wait_history_hold(continues ? mark->waits : entry->waits_from);
 
 	memcpy(ret_start, continues ? &mark->sample : entry->window.start, size);
 	if (entry->exited) {
 		if (mark)
 			remove_mark(cursor, mark);
-		return;
+		return waits;
 	}
 
 	if (!mark) {
 		mark = xmalloc(offsetof(struct subscription_mark, sample) + size);
 		mark->container = container_ref(entry->container);
+		mark->waits = NULL;
 		HASH_ADD_PTR(cursor->marks, container, mark);
 	}
 	mark->since_wall_ns = entry->since_wall_ns;
 	memcpy(&mark->sample, entry->window.end, size);
+	wait_history_release(&measurements_of(entry->container)->waits,
+			     TAKE(mark->waits, wait_history_hold(entry->waits_to)));
+	return waits;
 }
 
 /* Counts the exits between the two serials that the table still has, or that the batch has. */

@@ -12,15 +12,16 @@ struct subscription_cursor {
 
 void subscription_cursor_done(struct subscription_cursor *cursor);
 
-/* Whether a container was never sent, or some tick since then has found that it ran. */
+/* Whether a container was never sent, or some tick since then has found that it ran or waited. */
 bool subscription_cursor_has_news(const struct subscription_cursor *cursor,
 				  const struct container *container);
 
 /*
  * Moves the cursor to the end of an entry's window, and gives the sample at which the subscriber's
- * window starts. An exited container is forgotten, since this is its last window.
+ * window starts. Returns the segment of waiting at which it starts, or NULL, for the caller to
+ * release. An exited container is forgotten, since this is its last window.
  */
-void subscription_cursor_advance(struct subscription_cursor *cursor,
+struct wait_segment *subscription_cursor_advance(struct subscription_cursor *cursor,
 				 const struct snapshot_batch_entry *entry,
 				 struct history_sample *ret_start);
 

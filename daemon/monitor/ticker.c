@@ -80,6 +80,7 @@ static void record_counters(struct ticker *ticker, struct container *container, 
 			    container->count_error || !last->cpu.at_ns;
 	union history_sample_buffer now;
 
+	wait_history_note_tick(&measurements->waits, &ticker->state.timeline, ticker->tick_ns);
 	measure_counters(ticker->options.source, container, ticker->tick_ns, &now.sample);
 	if (history_counters_differ(&measurements->history, &now.sample)) {
 		history_add(&measurements->history, &ticker->state.timeline, &now.sample);
@@ -146,9 +147,12 @@ static void read_counters(struct ticker *ticker)
 	record_counters(ticker, ticker->options.host, see_all);
 	for (size_t i = 0; i < live->n; i++) {
 		measure_prefetch(ticker->options.source, live->items + i, live->n - i);
-		if (trims)
-			history_trim(&measurements_of(live->items[i])->history,
-				     &ticker->state.timeline);
+		if (trims) {
+			struct measurements *measurements = measurements_of(live->items[i]);
+
+			history_trim(&measurements->history, &ticker->state.timeline);
+			wait_history_trim(&measurements->waits, &ticker->state.timeline);
+		}
 		record_counters(ticker, live->items[i], see_all);
 	}
 	if (trims)
@@ -162,7 +166,7 @@ void ticker_tick(struct ticker *ticker)
 	if (ticker->tick_ns)
 		return;
 
-	state->error = engine_sync(ticker->options.source->engine);
+	state->error = engine_sync_with_waits(ticker->options.source->engine);
 	ticker->tick_ns = monotonic_ns();
 	state->ticks++;
 	if (state->error < 0)

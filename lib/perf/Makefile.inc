@@ -9,11 +9,15 @@ lib_perf_libperf_a_SOURCES = \
 	lib/perf/engine_perf.c \
 	lib/perf/events.c lib/perf/events.h \
 	lib/perf/explain.c lib/perf/explain.h \
-	lib/perf/hotplug.c lib/perf/hotplug.h
+	lib/perf/hotplug.c lib/perf/hotplug.h \
+	lib/perf/waits.h
 
 LIB_PERF = lib/perf/libperf.a $(PFM_LIBS) $(BPF_LIBS)
 
-EXTRA_DIST += lib/perf/charge.bpf.c
+CHARGE_BPF_FILES = lib/perf/charge.bpf.c lib/perf/cpu_log.bpf.h lib/perf/kernel.bpf.h \
+	lib/perf/owners.bpf.h lib/perf/throttles.bpf.h lib/perf/wait_table.bpf.h \
+	lib/perf/waits.bpf.h
+EXTRA_DIST += $(CHARGE_BPF_FILES)
 
 if ENABLE_BPF
 lib_perf_libperf_a_SOURCES += \
@@ -28,8 +32,9 @@ CLEANFILES += lib/perf/charge.bpf.o lib/perf/charge.linked.o
 BPF_INCLUDES = $$($(CC) $(CPPFLAGS) -E -v - </dev/null 2>&1 | \
 	$(SED) -n '/<\.\.\.> search starts/,/End of search/s/^ \(.*\)/-idirafter \1/p')
 
-lib/perf/charge.bpf.o: lib/perf/charge.bpf.c lib/perf/charge.h
+lib/perf/charge.bpf.o: $(CHARGE_BPF_FILES) lib/perf/charge.h lib/perf/waits.h
 	$(AM_V_CC)$(MKDIR_P) $(@D) && $(CLANG) -target $(BPF_TARGET) -O2 -g -Wall \
+		-D__TARGET_ARCH_$(BPF_ARCH) \
 		$(filter -Werror,$(OUR_CFLAGS)) -fdebug-prefix-map=$(abs_top_srcdir)=. \
 		-nostdlibinc -I$(top_srcdir) $(BPF_CFLAGS) $(BPF_INCLUDES) -c $< -o $@
 

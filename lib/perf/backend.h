@@ -9,6 +9,7 @@ struct backend {
 	const struct event_list *events;
 	bool cgroup_v1;
 	size_t max_descriptors;
+	struct engine_wait_listener waits; /* zeroed if there is none */
 	struct cpu_pmus pmus;
 	int n_cpus;			/* one more than the highest possible CPU */
 	struct counter_set **host_sets; /* by CPU; NULL where a CPU is not counted */
@@ -27,7 +28,7 @@ struct backend_ops {
 	int (*add_cpu)(struct backend *backend, int cpu);
 	void (*remove_cpu)(struct backend *backend, int cpu);
 	/* Brings a CPU's counts up to date, and returns the host's lifetime readings there. */
-	int (*sync_cpu)(struct backend *backend, int cpu, struct counter_reading ret[MAX_EVENTS]);
+	int (*sync_cpu)(struct backend *backend, int cpu, bool with_waits, struct counter_reading ret[MAX_EVENTS]);
 
 	int (*track)(struct backend *backend, const struct engine_track_request *request,
 		     struct engine_totals **ret);

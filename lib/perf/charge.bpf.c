@@ -1,19 +1,15 @@
 /* SPDX-License-Identifier: MIT */
 /*
  * The BPF program. It remembers which slot owns each CPU and, when the owner changes, charges that
- * slot with what the CPU's counters advanced. A cgroup's owner is its own slot, or else that of its
- * nearest ancestor that has one.
+ * slot with what the CPU's counters advanced. The same hooks measure waiting (waits.bpf.h).
  *
- * A sync arrives as an interrupt or with preemption off, and every tracepoint here but
- * on_resume()'s runs with interrupts off. So only on_sync() and on_resume() can overlap on a CPU.
+ * Every tracepoint here but on_resume()'s runs with interrupts off, and a sync arrives as an
+ * interrupt or with preemption off. So only those two can be interrupted, and they set `busy`.
  */
-#include <linux/bpf.h>
-#include <stdbool.h>
+#include "lib/perf/waits.bpf.h"
 
-#include <bpf/bpf_core_read.h>
-#include <bpf/bpf_helpers.h>
-
-#include "lib/perf/charge.h"
+#include <asm/ptrace.h>
+#include <bpf/bpf_tracing.h>
 
 /* Only one charge in this many is timed, to keep it cheap. A prime avoids periodic workloads. */
 #define TIMING_PERIOD 61
@@ -23,42 +19,7 @@
 /* The kernel offers bpf_perf_event_read_value() only to programs that the GPL covers. */
 char LICENSE[] SEC("license") = "Dual MIT/GPL";
 
-/* Only the kernel's members that are needed. libbpf relocates them when it loads the program. */
-#pragma clang attribute push(__attribute__((preserve_access_index)), apply_to = record)
-struct kernfs_node {
-	__u64 id;
-};
-struct cgroup_root {
-	int hierarchy_id;
-};
-struct cgroup {
-	int level;
-	struct kernfs_node *kn;
-	struct cgroup_root *root;
-	struct cgroup *ancestors[1];
-};
-struct cgroup___before_6_1 {
-	__u64 ancestor_ids[1];
-};
-struct cgroup_subsys_state {
-	struct cgroup *cgroup;
-};
-struct css_set {
-	struct cgroup_subsys_state *subsys[1];
-	struct cgroup *dfl_cgrp;
-};
-struct task_struct {
-	struct css_set *cgroups;
-};
-#pragma clang attribute pop
-
-enum cgroup_subsys_id {
-	perf_event_cgrp_id
-};
-
-/* The daemon sets these before loading, so that the verifier treats them as constants. */
 const volatile __u32 n_events = 1;
-const volatile bool cgroup_v1 = false;
 
 __u32 epoch = 0; /* the daemon advances it; while it is 0, new cgroups get no slots */
 __u64 queued_births = 0;
@@ -69,28 +30,6 @@ struct {
 	__uint(key_size, sizeof(__u32));
 	__uint(value_size, sizeof(__u32));
 } counters SEC(".maps"); /* by CPU, then by event */
-
-struct {
-	__uint(type, BPF_MAP_TYPE_ARRAY);
-	__uint(map_flags, BPF_F_MMAPABLE);
-	__type(key, __u32);
-	__type(value, struct charge_cpu);
-} cpus SEC(".maps");
-
-struct {
-	__uint(type, BPF_MAP_TYPE_ARRAY);
-	__uint(map_flags, BPF_F_MMAPABLE);
-	__uint(max_entries, CHARGE_SLOTS);
-	__uint(key_size, sizeof(__u32));
-	__uint(value_size, sizeof(struct charge_slot)); /* the daemon adds room for the counters */
-} slots SEC(".maps");
-
-struct {
-	__uint(type, BPF_MAP_TYPE_HASH);
-	__uint(max_entries, CHARGE_SLOTS);
-	__type(key, __u64);
-	__type(value, __u32);
-} slot_of SEC(".maps"); /* by cgroup id */
 
 struct {
 	__uint(type, BPF_MAP_TYPE_QUEUE);
@@ -104,66 +43,6 @@ struct {
 	__uint(max_entries, CHARGE_SPARE_SLOTS);
 	__uint(value_size, sizeof(struct charge_birth));
 } births SEC(".maps");
-
-/* Reads the i-th of an array of 64-bit words or pointers in the kernel. */
-#define READ_ELEMENT(array, i)                                                      \
-	({                                                                          \
-		__u64 word = 0;                                                     \
-		bpf_probe_read_kernel(&word, sizeof(word), (__u64 *)(array) + (i)); \
-		word;                                                               \
-	})
-
-static __always_inline struct cgroup *cgroup_of(struct task_struct *task)
-{
-	struct css_set *set = BPF_CORE_READ(task, cgroups);
-	struct cgroup_subsys_state *css;
-
-	if (!cgroup_v1)
-		return BPF_CORE_READ(set, dfl_cgrp);
-
-	css = (void *)READ_ELEMENT(&set->subsys,
-				   bpf_core_enum_value(enum cgroup_subsys_id, perf_event_cgrp_id));
-	return BPF_CORE_READ(css, cgroup);
-}
-
-static __always_inline __u64 ancestor_id(struct cgroup *cgroup, int level)
-{
-	struct cgroup___before_6_1 *old = (void *)cgroup;
-	struct cgroup *ancestor;
-
-	/* The barriers keep each member in its branch: a kernel has only one of them. */
-	if (bpf_core_field_exists(old->ancestor_ids)) {
-		barrier_var(old);
-		return READ_ELEMENT(&old->ancestor_ids, level);
-	}
-	barrier_var(cgroup);
-	ancestor = (void *)READ_ELEMENT(&cgroup->ancestors, level);
-	return BPF_CORE_READ(ancestor, kn, id);
-}
-
-static __noinline __u32 ancestor_slot(struct cgroup *cgroup)
-{
-	int level = BPF_CORE_READ(cgroup, level);
-
-	if (level > CHARGE_MAX_LEVELS)
-		level = CHARGE_MAX_LEVELS;
-
-	for (int steps = 0; steps < CHARGE_MAX_LEVELS && --level >= 0; steps++) {
-		__u64 id = ancestor_id(cgroup, level);
-		__u32 *slot = bpf_map_lookup_elem(&slot_of, &id);
-
-		if (slot)
-			return *slot;
-	}
-	return CHARGE_NO_SLOT;
-}
-
-static __always_inline __u32 owner_of(struct cgroup *cgroup, __u64 id)
-{
-	__u32 *slot = bpf_map_lookup_elem(&slot_of, &id);
-
-	return slot ? *slot : ancestor_slot(cgroup);
-}
 
 /* Reads a counter. A group's members reuse their leader's times, which saves reading the clock. */
 static __always_inline bool read_event(struct charge_cpu *cpu, __u32 index, __u64 i,
@@ -224,48 +103,55 @@ static __always_inline void charge(struct charge_cpu *cpu, __u32 index, __u32 ne
 	cpu->slot = new_owner;
 }
 
-/* Does what cgroup_of() does, with plain loads if the verifier knows the task's type. */
-static __always_inline struct cgroup *cgroup_of_typed(struct task_struct *task)
-{
-	return cgroup_v1 ? cgroup_of(task) : task->cgroups->dfl_cgrp;
-}
-
 /* Makes a task's cgroup the owner of this CPU. */
-static __always_inline int switch_owner(struct task_struct *task, bool is_typed)
+static __always_inline void switch_owner(struct charge_cpu *cpu, __u32 index,
+					 struct task_struct *task, bool is_typed)
 {
-	__u32 index = bpf_get_smp_processor_id(), owner;
-	struct charge_cpu *cpu = bpf_map_lookup_elem(&cpus, &index);
-	struct cgroup *cgroup;
-	__u64 id, began_ns;
+	bool has_plain_loads = is_typed && !cgroup_v1;
+	struct cgroup *cgroup = has_plain_loads ? task->cgroups->dfl_cgrp : cgroup_of(task);
+	__u64 id = has_plain_loads ? cgroup->kn->id : BPF_CORE_READ(cgroup, kn, id), began_ns;
+	__u32 owner = cached_owner_of(cpu, cgroup, id);
 
-	if (!cpu || !cpu->active)
-		return 0;
-
-	began_ns = cpu->charges % TIMING_PERIOD == 0 ? bpf_ktime_get_ns() : 0;
 	cpu->task = (__u64)task;
-	cgroup = is_typed ? cgroup_of_typed(task) : cgroup_of(task);
-	id = is_typed && !cgroup_v1 ? cgroup->kn->id : BPF_CORE_READ(cgroup, kn, id);
-	if (id == cpu->cgroup_id)
-		return 0;
-	cpu->cgroup_id = id;
-
-	owner = owner_of(cgroup, id);
 	if (owner == cpu->slot)
-		return 0;
+		return;
 
-	cpu->charges++;
+	began_ns = cpu->charges++ % TIMING_PERIOD == 0 ? bpf_ktime_get_ns() : 0;
 	charge(cpu, index, owner);
 	if (began_ns) {
 		cpu->timed_ns += bpf_ktime_get_ns() - began_ns;
 		cpu->timed_charges++;
 	}
-	return 0;
+}
+
+/* Returns a CPU's state, or NULL unless it is counted. */
+static __always_inline struct charge_cpu *active_cpu(__u32 index)
+{
+	struct charge_cpu *cpu = bpf_map_lookup_elem(&cpus, &index);
+
+	return cpu && cpu->active ? cpu : NULL;
+}
+
+static __always_inline void set_busy(struct charge_cpu *cpu, bool busy)
+{
+	barrier();
+	cpu->busy = busy;
+	barrier();
 }
 
 SEC("tp_btf/sched_switch")
 int on_switch(__u64 *arguments)
 {
-	return switch_owner((struct task_struct *)arguments[2], true);
+	struct task_struct *next = (struct task_struct *)arguments[2];
+	__u32 index = bpf_get_smp_processor_id();
+	struct charge_cpu *cpu = active_cpu(index);
+
+	if (cpu) {
+		note_departure((struct task_struct *)arguments[1]);
+		switch_owner(cpu, index, next, true);
+		note_arrival(next, ARRIVING, cpu, index);
+	}
+	return 0;
 }
 
 /*
@@ -275,17 +161,16 @@ int on_switch(__u64 *arguments)
 SEC("tp_btf/sched_exit_tp")
 int on_resume(__u64 *arguments)
 {
+	struct task_struct *task = (struct task_struct *)bpf_get_current_task();
 	__u32 index = bpf_get_smp_processor_id();
-	struct charge_cpu *cpu = bpf_map_lookup_elem(&cpus, &index);
-	__u64 task = bpf_get_current_task();
+	struct charge_cpu *cpu = active_cpu(index);
 
-	if (!cpu || cpu->task == task)
-		return 0;
-	cpu->busy = true;
-	barrier();
-	switch_owner((struct task_struct *)task, false);
-	barrier();
-	cpu->busy = false;
+	if (cpu && cpu->task != (__u64)task) {
+		set_busy(cpu, true);
+		switch_owner(cpu, index, task, false);
+		note_arrival(task, ARRIVED, cpu, index);
+		set_busy(cpu, false);
+	}
 	return 0;
 }
 
@@ -293,28 +178,58 @@ int on_resume(__u64 *arguments)
 SEC("tp_btf/cgroup_attach_task")
 int on_attach(__u64 *arguments)
 {
-	return switch_owner((struct task_struct *)bpf_get_current_task(), false);
+	__u32 index = bpf_get_smp_processor_id();
+	struct charge_cpu *cpu = active_cpu(index);
+
+	if (cpu) {
+		switch_owner(cpu, index, (struct task_struct *)bpf_get_current_task(), false);
+		sync_waits(cpu, index, 0);
+	}
+	return 0;
+}
+
+/* The kernel has just added what the task waited on its old CPU to run_delay. */
+SEC("tp_btf/sched_migrate_task")
+int on_migration(__u64 *arguments)
+{
+	struct task_struct *task = (struct task_struct *)arguments[0];
+	struct charge_cpu *cpu = active_cpu(bpf_get_smp_processor_id());
+	__u32 old_index = task->se.cfs_rq->rq->cpu;
+
+	/* Most migrations are of tasks that are waking up, and so have not waited yet. */
+	if (cpu && !cpu->busy && BPF_CORE_READ_BITFIELD(task, on_rq) && active_cpu(old_index))
+		account_waiting(address_of(task), old_index);
+	return 0;
+}
+
+/* The end of a throttle has no tracepoint. This is loaded only before Linux 6.18. */
+SEC("kprobe/unthrottle_cfs_rq")
+int on_unthrottle(void *registers)
+{
+	log_throttle((struct cfs_rq *)PT_REGS_PARM1((struct pt_regs *)registers));
+	return 0;
 }
 
 /* Charges the running task's time so far, and looks up its owner again. The daemon runs this. */
 SEC("raw_tp")
 int on_sync(struct bpf_raw_tracepoint_args *context)
 {
-	struct cgroup *cgroup = cgroup_of((struct task_struct *)bpf_get_current_task());
-	__u32 index = bpf_get_smp_processor_id();
+	__u32 index = bpf_get_smp_processor_id(), flags = context->args[0];
 	struct charge_cpu *cpu = bpf_map_lookup_elem(&cpus, &index);
 
 	if (!cpu || cpu->busy)
 		return CHARGE_SYNC_AGAIN;
-	cpu->active = context->args[0];
+	cpu->active = !(flags & CHARGE_SYNC_STOP);
 	if (!cpu->active)
 		return 0;
 
-	cpu->cgroup_id = BPF_CORE_READ(cgroup, kn, id);
-	charge(cpu, index, owner_of(cgroup, cpu->cgroup_id));
-
+	set_busy(cpu, true);
+	cpu->syncs++;
+	charge(cpu, index, owner_of_task((struct task_struct *)bpf_get_current_task()));
 	for (__u32 i = 0; i < n_events && i < CHARGE_MAX_EVENTS; i++)
 		cpu->synced[i] = cpu->last[i];
+	sync_waits(cpu, index, flags);
+	set_busy(cpu, false);
 	return 0;
 }
 
@@ -347,7 +262,7 @@ int on_mkdir(__u64 *arguments)
 	    BPF_CORE_READ(cgroup, level) >= CHARGE_MAX_LEVELS)
 		return 0;
 
-	birth.parent_slot = ancestor_slot(cgroup);
+	birth.parent_slot = slot_from_level(address_of(cgroup), BPF_CORE_READ(cgroup, level) - 1);
 	parent = bpf_map_lookup_elem(&slots, &birth.parent_slot);
 	if (birth.parent_slot == CHARGE_NO_SLOT || !parent)
 		return 0;

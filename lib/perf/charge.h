@@ -2,7 +2,7 @@
 /* The limits and the memory layout that charge.bpf.c and the daemon share. */
 #pragma once
 
-#include <linux/types.h>
+#include "lib/perf/waits.h"
 
 #define CHARGE_MAX_EVENTS 32
 
@@ -34,7 +34,8 @@ struct charge_slot {
 	__u32 tenant; /* the slot in which births below are counted, or CHARGE_NO_SLOT */
 	__u32 epoch;  /* in a tenant's slot: when births was last reset */
 	__u32 births;
-	__u32 padding;
+	__u32 is_outside; /* it is in no container. All CPUs would write to it, so it is not charged */
+	struct wait_overflow overflow;
 	struct charge_counter counters[]; /* one for each event */
 };
 
@@ -46,21 +47,45 @@ struct charge_birth {
 	__u32 parent_slot;
 };
 
+/* What the daemon can ask of on_sync() besides. */
+enum charge_sync_flag {
+	CHARGE_SYNC_START = 1, /* the CPU was not counted so far */
+	CHARGE_SYNC_STOP = 2,
+	CHARGE_SYNC_WAITS = 4, /* account for the waiting tasks, and change to the other table */
+};
+
 /* What on_sync() returns if it has to be run again. */
 #define CHARGE_SYNC_AGAIN 1
 
-/* The state of one CPU. Once it is active, only that CPU writes to it. */
+#define CHARGE_CACHED_OWNERS 64
+
+struct charge_cached_owner {
+	__u64 cgroup_id;
+	__u32 slot;
+	__u32 syncs; /* of the CPU, when it was looked up */
+};
+
+/* Fibonacci hashing. All 16 bits of the result are fit for use. */
+static inline __u32 charge_hash(__u32 key)
+{
+	return key * 0x9e3779b97f4a7c15ULL >> 32 & 0xffff;
+}
+
+/* The state of one CPU. Once it is active, the daemon writes only to the table of waits it left. */
 struct charge_cpu {
 	__u32 active;
 	__u32 events;			 /* those that are open here, a bit for each */
 	__u32 slot;			 /* the owner's */
 	__u32 failures;			 /* to read a counter */
-	__u32 busy;			 /* in on_resume(), which a sync must not disturb */
+	__u32 busy;			 /* in a program that can be interrupted */
+	__u32 syncs;
+	__u32 wait_table; /* the one of the two that it fills */
 	__u64 task;			 /* the address of the running one */
-	__u64 cgroup_id;		 /* of that task */
 	__u8 leaders[CHARGE_MAX_EVENTS]; /* of each event's group; none comes after its members */
 	__u64 charges;
 	__u64 timed_charges, timed_ns;			 /* those that were timed, and their time */
 	struct charge_counter last[CHARGE_MAX_EVENTS];	 /* the counters at the last charge */
 	struct charge_counter synced[CHARGE_MAX_EVENTS]; /* and at the last sync */
+	struct charge_cached_owner owners[CHARGE_CACHED_OWNERS];
+	struct wait_table wait_tables[2];
 } __attribute__((aligned(64)));

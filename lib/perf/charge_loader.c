@@ -3,6 +3,7 @@
 #include "lib/perf/charge_loader.h"
 
 #include <bpf/bpf.h>
+#include <bpf/btf.h>
 #include <bpf/libbpf.h>
 #include <malloc.h>
 #include <sys/mman.h>
@@ -12,8 +13,49 @@
 #include "lib/util/prefetch.h"
 
 #define BTF_FILE "/sys/kernel/btf/vmlinux"
+#define KPROBE_PMU "/sys/bus/event_source/devices/kprobe"
 #define LOG_BYTES 65536 /* for the verifier's log */
 #define SYNC_TRIES 100	/* a sync is repeated only if it interrupts on_resume(), which is short */
+
+/* All CPUs share this many entries for each of their two tables of waits, within these bounds. */
+#define WAIT_ENTRIES 65536
+#define MIN_WAIT_TABLE_SIZE 2048
+#define MAX_WAIT_TABLE_SIZE 16384
+
+DEFINE_CLEANUP(struct btf *, btf__free)
+
+/* What the kernel offers of the things that the program can do without. */
+struct charge_features {
+	bool has_resume_tracepoint; /* since Linux 6.16 */
+	bool has_run_delay;
+	bool has_quotas;
+	bool throttles_tasks; /* since Linux 6.18 */
+};
+
+static bool has_member(const struct btf *btf, const char *type_name, const char *member)
+{
+	int id = btf__find_by_name_kind(btf, type_name, BTF_KIND_STRUCT);
+	const struct btf_type *type = id > 0 ? btf__type_by_id(btf, id) : NULL;
+
+	for (int i = 0; type && i < btf_vlen(type); i++)
+		if (streq(btf__name_by_offset(btf, btf_members(type)[i].name_off), member))
+			return true;
+	return false;
+}
+
+static struct charge_features probe_features(void)
+{
+	CLEANUP(btf__freep) struct btf *btf = btf__parse_raw(BTF_FILE);
+
+	if (!btf)
+		return (struct charge_features){};
+	return (struct charge_features){
+		btf__find_by_name_kind(btf, "btf_trace_sched_exit_tp", BTF_KIND_TYPEDEF) > 0,
+		has_member(btf, "sched_info", "run_delay"),
+		has_member(btf, "cfs_rq", "throttled_clock"),
+		has_member(btf, "task_struct", "throttled"),
+	};
+}
 
 /* The verifier's log ends with a line of statistics, and its error is on the line before. */
 static const char *verifier_error(char *log)
@@ -41,35 +83,88 @@ static int explain_load(int error, char *log, struct problem *why)
 			   strerror(-error));
 }
 
-static int load(struct charge_loader *loader, int n_cpus, size_t n_events, bool cgroup_v1,
-		struct problem *why)
+static void configure(struct charge_loader *loader, const struct charge_loader_options *options,
+		      const struct charge_features *features)
+{
+	struct charge_bpf *skeleton = loader->skeleton;
+	bool waits = loader->wait_table_size > 0;
+	bool logs_throttles = waits && !features->throttles_tasks;
+
+	bpf_program__set_autoload(skeleton->progs.on_resume, features->has_resume_tracepoint);
+	bpf_program__set_autoload(skeleton->progs.on_migration, waits);
+	bpf_program__set_autoload(skeleton->progs.on_unthrottle, logs_throttles);
+
+	skeleton->rodata->n_events = options->n_events;
+	skeleton->rodata->cgroup_v1 = options->cgroup_v1;
+	skeleton->rodata->measures_waits = waits;
+	skeleton->rodata->wait_table_size = loader->wait_table_size;
+	bpf_map__set_max_entries(skeleton->maps.counters, options->n_cpus * options->n_events);
+	bpf_map__set_max_entries(skeleton->maps.cpus, options->n_cpus);
+	bpf_map__set_value_size(skeleton->maps.slots, loader->slot_bytes);
+
+	loader->n_wait_entries = waits ? 2 * loader->wait_table_size * options->n_cpus : 1;
+	bpf_map__set_max_entries(skeleton->maps.wait_entries, loader->n_wait_entries);
+	bpf_map__set_max_entries(skeleton->maps.cpu_logs, waits ? options->n_cpus : 1);
+	bpf_map__set_max_entries(skeleton->maps.throttle_logs, logs_throttles ? options->n_cpus : 1);
+	if (!waits)
+		bpf_map__set_max_entries(skeleton->maps.task_states, 1);
+}
+
+static int load(struct charge_loader *loader, const struct charge_loader_options *options,
+		const struct charge_features *features, struct problem *why)
 {
 	CLEANUP(freep) char *log = xcalloc(1, LOG_BYTES);
-	struct charge_bpf *skeleton = loader->skeleton;
 	struct bpf_program *program;
 	int r;
 
-	bpf_object__for_each_program(program, skeleton->obj)
+	charge_bpf__destroy(loader->skeleton);
+	loader->skeleton = charge_bpf__open();
+	if (!loader->skeleton)
+		return problem_set(why, last_error(), "cannot open the BPF program: %m");
+	bpf_object__for_each_program(program, loader->skeleton->obj)
 		bpf_program__set_log_buf(program, log, LOG_BYTES);
+	configure(loader, options, features);
 
-	/* The tracepoint of on_resume() was added in Linux 6.16. */
-	bpf_program__set_autoload(skeleton->progs.on_resume,
-				  libbpf_find_vmlinux_btf_id("sched_exit_tp", BPF_TRACE_RAW_TP) >
-					  0);
-	skeleton->rodata->n_events = n_events;
-	skeleton->rodata->cgroup_v1 = cgroup_v1;
-	bpf_map__set_max_entries(skeleton->maps.counters, n_cpus * n_events);
-	bpf_map__set_max_entries(skeleton->maps.cpus, n_cpus);
-	bpf_map__set_value_size(skeleton->maps.slots, loader->slot_bytes);
-
-	r = charge_bpf__load(skeleton);
+	r = charge_bpf__load(loader->skeleton);
 	if (r < 0)
 		return explain_load(r, log, why);
-	r = charge_bpf__attach(skeleton);
+	r = charge_bpf__attach(loader->skeleton);
 	if (r < 0)
-		return problem_set(why, r, "cannot attach to the kernel's tracepoints: %s",
-				   strerror(-r));
+		return problem_set(why, r, "cannot attach to the kernel's hooks: %s", strerror(-r));
 	return 0;
+}
+
+/* Returns the option without which the kernel cannot have its waits measured, or NULL. */
+static const char *lacking_for_waits(const struct charge_features *features)
+{
+	if (!features->has_run_delay)
+		return "CONFIG_SCHED_INFO";
+	if (!features->has_quotas)
+		return "CONFIG_CFS_BANDWIDTH";
+	return features->throttles_tasks || access(KPROBE_PMU, F_OK) == 0 ? NULL :
+									    "CONFIG_KPROBE_EVENTS";
+}
+
+/* Counting needs less of the kernel than measuring waits does, and so goes on without that. */
+static int load_with_waits_or_without(struct charge_loader *loader,
+				      const struct charge_loader_options *options,
+				      struct problem *why)
+{
+	struct charge_features features = probe_features();
+	const char *lacking = lacking_for_waits(&features);
+
+	if (options->waits && !lacking) {
+		loader->wait_table_size = MAX_WAIT_TABLE_SIZE;
+		while (loader->wait_table_size > MIN_WAIT_TABLE_SIZE &&
+		       loader->wait_table_size * options->n_cpus > WAIT_ENTRIES)
+			loader->wait_table_size /= 2;
+		if (load(loader, options, &features, &loader->no_waits) == 0)
+			return 0;
+		loader->wait_table_size = 0;
+	} else if (options->waits) {
+		problem_set(&loader->no_waits, -EOPNOTSUPP, "the kernel was built without %s", lacking);
+	}
+	return load(loader, options, &features, why);
 }
 
 static void *map_array(const struct bpf_map *map, size_t size)
@@ -79,14 +174,14 @@ static void *map_array(const struct bpf_map *map, size_t size)
 	return memory == MAP_FAILED ? NULL : memory;
 }
 
-int charge_loader_init(struct charge_loader *loader, int n_cpus, size_t n_events, bool cgroup_v1,
+int charge_loader_init(struct charge_loader *loader, const struct charge_loader_options *options,
 		       struct problem *why)
 {
-	size_t slot_bytes = sizeof(struct charge_slot) + n_events * sizeof(struct charge_counter);
+	size_t slot_bytes = sizeof(struct charge_slot) + options->n_events * sizeof(struct charge_counter);
 	int r;
 
 	*loader = (struct charge_loader){
-		.cpus_bytes = n_cpus * sizeof(struct charge_cpu),
+		.cpus_bytes = options->n_cpus * sizeof(struct charge_cpu),
 		/* Slots take whole cache lines, so that CPUs do not contend for them. */
 		.slot_bytes =
 			(slot_bytes + CACHE_LINE_BYTES - 1) / CACHE_LINE_BYTES * CACHE_LINE_BYTES,
@@ -101,10 +196,7 @@ int charge_loader_init(struct charge_loader *loader, int n_cpus, size_t n_events
 				   "use one built with CONFIG_DEBUG_INFO_BTF");
 
 	libbpf_set_print(NULL);
-	loader->skeleton = charge_bpf__open();
-	if (!loader->skeleton)
-		return problem_set(why, last_error(), "cannot open the BPF program: %m");
-	r = load(loader, n_cpus, n_events, cgroup_v1, why);
+	r = load_with_waits_or_without(loader, options, why);
 	/* libbpf has parsed the kernel's BTF, and the heap would keep those megabytes for good. */
 	malloc_trim(0);
 	if (r < 0)
@@ -121,7 +213,9 @@ int charge_loader_init(struct charge_loader *loader, int n_cpus, size_t n_events
 
 	loader->cpus = map_array(loader->skeleton->maps.cpus, loader->cpus_bytes);
 	loader->slots = map_array(loader->skeleton->maps.slots, CHARGE_SLOTS * loader->slot_bytes);
-	if (!loader->cpus || !loader->slots)
+	loader->wait_entries = map_array(loader->skeleton->maps.wait_entries,
+					 loader->n_wait_entries * sizeof(struct wait_entry));
+	if (!loader->cpus || !loader->slots || !loader->wait_entries)
 		return problem_set(why, last_error(), "cannot map the BPF arrays: %m");
 	return 0;
 }
@@ -132,12 +226,14 @@ void charge_loader_done(struct charge_loader *loader)
 		munmap(loader->cpus, loader->cpus_bytes);
 	if (loader->slots)
 		munmap(loader->slots, CHARGE_SLOTS * loader->slot_bytes);
+	if (loader->wait_entries)
+		munmap(loader->wait_entries, loader->n_wait_entries * sizeof(struct wait_entry));
 	charge_bpf__destroy(loader->skeleton);
 }
 
-int charge_loader_run_on(const struct charge_loader *loader, int cpu, bool active)
+int charge_loader_run_on(const struct charge_loader *loader, int cpu, unsigned flags)
 {
-	__u64 argument = active;
+	__u64 argument = flags;
 	LIBBPF_OPTS(bpf_test_run_opts, options, .ctx_in = &argument,
 		    .ctx_size_in = sizeof(argument), .flags = BPF_F_TEST_RUN_ON_CPU, .cpu = cpu);
 

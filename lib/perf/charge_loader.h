@@ -16,22 +16,33 @@ struct charge_loader {
 	size_t cpus_bytes;
 	char *slots;
 	size_t slot_bytes; /* of each */
+
+	size_t wait_table_size;	 /* 0 unless waiting is measured */
+	struct problem no_waits; /* why it is not, although that was asked for */
+	struct wait_entry *wait_entries;
+	size_t n_wait_entries;
+};
+
+struct charge_loader_options {
+	int n_cpus;
+	size_t n_events;
+	bool cgroup_v1;
+	bool waits; /* measure them, if the kernel allows that */
 };
 
 /*
  * Loads the program. Returns 0, or a negative errno and why. charge_loader_done() must follow
  * either.
  */
-MUST_CHECK int charge_loader_init(struct charge_loader *loader, int n_cpus, size_t n_events,
-				  bool cgroup_v1, struct problem *why);
+MUST_CHECK int charge_loader_init(struct charge_loader *loader, const struct charge_loader_options *options, struct problem *why);
 void charge_loader_done(struct charge_loader *loader);
 
 /*
- * Interrupts a CPU to charge its running task or, without active, to stop charging there. Any
+ * Interrupts a CPU to charge its running task, and to do what the charge_sync_flags say. Any
  * program that had started on that CPU has ended when this returns. Returns 0, -ENXIO if the CPU is
  * offline, or -EBUSY.
  */
-int charge_loader_run_on(const struct charge_loader *loader, int cpu, bool active);
+int charge_loader_run_on(const struct charge_loader *loader, int cpu, unsigned flags);
 
 static inline struct charge_slot *charge_loader_slot(const struct charge_loader *loader,
 						     uint32_t slot)

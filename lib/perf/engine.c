@@ -11,6 +11,12 @@
 /* A counter's time enabled may lag the clock by this much, since the two clocks drift apart. */
 #define MAX_LAG_PERCENT 1
 
+enum engine_sync_kind {
+	SYNC_COUNTS,
+	SYNC_WITH_WAITS,
+	SYNC_AFTER_HOTPLUG,
+};
+
 struct engine {
 	const struct backend_ops *ops; /* NULL until a backend starts */
 	struct backend backend;
@@ -81,17 +87,17 @@ static bool has_stopped(const struct counter_set *set, const struct counter_read
 }
 
 /* Returns 0, -ESTALE if the CPU's counters have stopped, or another negative errno. */
-static int read_cpu(struct engine *engine, int cpu, bool after_hotplug,
+static int read_cpu(struct engine *engine, int cpu, enum engine_sync_kind kind,
 		    struct counter_reading *sums)
 {
 	struct counter_set *set = engine->backend.host_sets[cpu];
 	uint64_t elapsed_ns = monotonic_ns() - engine->cpus[cpu].read_ns;
 	struct counter_reading now[MAX_EVENTS];
-	int r = engine->ops->sync_cpu(&engine->backend, cpu, now);
+	int r = engine->ops->sync_cpu(&engine->backend, cpu, kind == SYNC_WITH_WAITS, now);
 
 	if (r < 0)
 		return r;
-	r = has_stopped(set, now, elapsed_ns, after_hotplug) ? -ESTALE : 0;
+	r = has_stopped(set, now, elapsed_ns, kind == SYNC_AFTER_HOTPLUG) ? -ESTALE : 0;
 	counter_set_advance(set, now, sums);
 	engine->cpus[cpu].read_ns = monotonic_ns();
 	return r;
@@ -166,7 +172,7 @@ static int add_cpus(struct engine *engine)
 	return error ?: n;
 }
 
-static int sync_cpus(struct engine *engine, bool after_hotplug)
+static int sync_cpus(struct engine *engine, enum engine_sync_kind kind)
 {
 	struct backend *backend = &engine->backend;
 	struct counter_reading sums[MAX_EVENTS] = {};
@@ -179,7 +185,7 @@ static int sync_cpus(struct engine *engine, bool after_hotplug)
 		if (!backend->host_sets[cpu])
 			continue;
 		if (cpu_mask_has(&backend->info.cpus, cpu))
-			r = read_cpu(engine, cpu, after_hotplug, sums);
+			r = read_cpu(engine, cpu, kind, sums);
 		if (r == -ESTALE) {
 			/* The last counts of a CPU can be read even while it is offline. */
 			engine->host.gaps += counter_set_collect(backend->host_sets[cpu], sums) < 0;
@@ -204,12 +210,17 @@ static int sync_cpus(struct engine *engine, bool after_hotplug)
 
 int engine_sync(struct engine *engine)
 {
-	return sync_cpus(engine, false);
+	return sync_cpus(engine, SYNC_COUNTS);
+}
+
+int engine_sync_with_waits(struct engine *engine)
+{
+	return sync_cpus(engine, SYNC_WITH_WAITS);
 }
 
 int engine_sync_after_hotplug(struct engine *engine)
 {
-	return sync_cpus(engine, true);
+	return sync_cpus(engine, SYNC_AFTER_HOTPLUG);
 }
 
 static void stop_backend(struct engine *engine)
@@ -228,6 +239,10 @@ static int start_backend(struct engine *engine, const struct backend_ops *ops, s
 
 	engine->ops = ops;
 	engine->backend.info.name = ops->name;
+	engine->backend.info.wait_error =
+		engine->backend.waits.on_wait ?
+			problem_set(&engine->backend.info.no_waits, -EOPNOTSUPP, "it needs the bpf engine") :
+			problem_set(&engine->backend.info.no_waits, -ECANCELED, "it is turned off");
 	r = ops->start ? ops->start(&engine->backend, why) : 0;
 	if (r == 0) {
 		r = add_cpus(engine);
@@ -276,6 +291,8 @@ int engine_new(const struct engine_options *options, struct problem *why, struct
 	backend->events = options->events;
 	backend->cgroup_v1 = options->cgroup_v1;
 	backend->max_descriptors = options->max_descriptors;
+	if (options->waits)
+		backend->waits = *options->waits;
 	CPU_MASK_FOREACH (cpu, &possible)
 		backend->n_cpus = cpu + 1;
 	backend->host_sets = xcalloc(backend->n_cpus, sizeof(struct counter_set *));
@@ -293,7 +310,7 @@ int engine_new(const struct engine_options *options, struct problem *why, struct
 	engine->host.since_ns = monotonic_ns();
 	engine->host.counts = engine->host_counts;
 	CPU_MASK_FOREACH (cpu, &backend->info.cpus)
-		(void)read_cpu(engine, cpu, false, dropped); /* the next sync handles a failure */
+		(void)read_cpu(engine, cpu, SYNC_COUNTS, dropped); /* the next sync handles a failure */
 
 	*ret = TAKE_PTR(engine);
 	return 0;

@@ -3,6 +3,7 @@
 #pragma once
 
 #include "lib/perf/counter_set.h"
+#include "lib/perf/waits.h"
 
 struct engine;
 
@@ -12,12 +13,30 @@ enum engine_kind {
 	ENGINE_PERF,
 };
 
+/* Some waiting for a CPU. A cgroup is given as the data of its nearest counted one, or as NULL. */
+struct engine_wait {
+	void *victim;
+	enum wait_kind kind;
+	void *other;	 /* with WAIT_BEHIND and WAIT_THROTTLED */
+	unsigned detail; /* with the other two kinds */
+	uint64_t value;
+};
+
+/* Receives the waiting that was measured, in pieces. */
+struct engine_wait_listener {
+	void (*on_wait)(void *context, const struct engine_wait *wait);
+	/* Waiting is reported late, so a cgroup's data is held for a while after it is untracked. */
+	void (*hold)(void *data), (*release)(void *data);
+	void *context;
+};
+
 struct engine_options {
 	enum engine_kind kind;
 	const struct event_list *events; /* borrowed for the engine's life */
 	const struct cpu_mask *cpus;	 /* those that may be counted; NULL for all */
 	bool cgroup_v1;			 /* perf_event is mounted as a v1 controller */
 	size_t max_descriptors;
+	const struct engine_wait_listener *waits; /* is copied; NULL not to measure waiting */
 };
 
 /* The totals of the host or of one cgroup. The engine owns them. */
@@ -41,6 +60,7 @@ struct engine_track_request {
 	struct engine_totals *parent; /* of the nearest tracked ancestor, or NULL */
 	const uint64_t *ancestor_ids; /* nearest first, and then 0 */
 	unsigned flags;		      /* of enum engine_track_flag */
+	void *data; /* with ENGINE_TRACK_COUNT: stands for it in an engine_wait */
 };
 
 /* The state of one event on the CPUs that are counted. */
@@ -58,6 +78,8 @@ struct engine_info {
 	bool omits_cpus;       /* the options leave out some online CPUs */
 	struct engine_event_state events[MAX_EVENTS];
 	size_t descriptors;
+	int wait_error;		 /* -ECANCELED if waiting is not to be measured, -EOPNOTSUPP if it cannot be; or 0 */
+	struct problem no_waits; /* the same in words */
 
 	/* The rest is 0 except with the bpf engine. */
 	size_t map_entries, map_capacity;
@@ -86,7 +108,10 @@ const struct engine_totals *engine_host(const struct engine *engine);
  */
 int engine_sync(struct engine *engine);
 
-/* Does the same, and checks more closely for CPUs that went offline and came back. */
+/* Does the same, and gives the listener all the waiting so far, even of tasks that still wait. */
+int engine_sync_with_waits(struct engine *engine);
+
+/* Does what engine_sync() does, and checks more closely for CPUs that went offline and came back. */
 int engine_sync_after_hotplug(struct engine *engine);
 
 /* Updates the totals of a cgroup that was tracked with ENGINE_TRACK_COUNT. */

@@ -18,8 +18,9 @@ static void bpf_remove_cpu(struct backend *backend, int cpu)
 	const struct charge_loader *loader = &backend->bpf->loader;
 
 	/* The run fails if the CPU is offline, and then nothing there can race with the store. */
-	charge_loader_run_on(loader, cpu, false);
+	charge_loader_run_on(loader, cpu, CHARGE_SYNC_STOP);
 	loader->cpus[cpu].active = false;
+	slot_table_drain(backend, cpu, loader->cpus[cpu].wait_table);
 
 	for (uint32_t i = 0, key = cpu * backend->events->n; i < backend->events->n; i++, key++)
 		bpf_map_delete_elem(loader->counters_fd, &key);
@@ -41,16 +42,16 @@ static int bpf_add_cpu(struct backend *backend, int cpu)
 						BPF_ANY);
 	}
 	if (r == 0)
-		r = charge_loader_run_on(loader, cpu, true);
+		r = charge_loader_run_on(loader, cpu, CHARGE_SYNC_START);
 	if (r < 0)
 		bpf_remove_cpu(backend, cpu);
 	return r;
 }
 
-static int bpf_sync_cpu(struct backend *backend, int cpu, struct counter_reading *ret)
+static int bpf_sync_cpu(struct backend *backend, int cpu, bool with_waits, struct counter_reading *ret)
 {
 	const volatile struct charge_cpu *shared = &backend->bpf->loader.cpus[cpu];
-	int r = charge_loader_run_on(&backend->bpf->loader, cpu, true);
+	int r = slot_table_sync_cpu(backend, cpu, with_waits);
 	uint32_t failures = shared->failures;
 
 	if (r < 0)
@@ -96,10 +97,20 @@ static bool bpf_has_access(struct backend *backend)
 
 static int bpf_start(struct backend *backend, struct problem *why)
 {
+	struct charge_loader_options options = { backend->n_cpus, backend->events->n,
+						 backend->cgroup_v1, backend->waits.on_wait };
+	struct charge_loader *loader;
+	int r;
+
 	backend->bpf = xcalloc(1, sizeof(*backend->bpf) + backend->n_cpus * sizeof(uint32_t));
-	slot_table_init(backend, &backend->bpf->loader);
-	return charge_loader_init(&backend->bpf->loader, backend->n_cpus, backend->events->n,
-				  backend->cgroup_v1, why);
+	loader = &backend->bpf->loader;
+	slot_table_init(backend, loader);
+	r = charge_loader_init(loader, &options, why);
+	if (r == 0 && options.waits) {
+		backend->info.wait_error = loader->wait_table_size ? 0 : -EOPNOTSUPP;
+		backend->info.no_waits = loader->no_waits;
+	}
+	return r;
 }
 
 static void bpf_stop(struct backend *backend)

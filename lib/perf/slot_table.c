@@ -1,11 +1,14 @@
 /* SPDX-License-Identifier: MIT */
-/* Hands out the BPF program's slots, and sums their counts over subtrees. */
+/* Hands out the BPF program's slots, sums their counts over subtrees, and reports waits. */
 #include "lib/perf/slot_table.h"
 
 #include <bpf/bpf.h>
 
 #include "lib/util/clock.h"
 #include "lib/util/hash.h"
+
+/* Between ticks, a table of waits is emptied once this part of it is in use. */
+#define EARLY_DRAIN_DIVISOR 4
 
 struct slot {
 	struct engine_totals totals; /* first, so that slot_of() can cast */
@@ -15,7 +18,9 @@ struct slot {
 	uint64_t cgroup_id;
 	uint32_t index; /* in the BPF array */
 	uint32_t epoch; /* in which its birth was read */
-	bool is_tracked, is_tenant;
+	bool is_tracked, is_counted, is_tenant;
+	void *data;			 /* of the listener for waits, which it holds; or NULL */
+	struct wait_overflow overflowed; /* what has been reported of the slot's overflow */
 	UT_hash_handle hh; /* by cgroup id, until it retires */
 
 	/* These have an element for each event, and follow the struct in memory. */
@@ -25,6 +30,7 @@ struct slot {
 
 struct slot_table {
 	const struct charge_loader *loader;
+	const struct engine_wait_listener *listener;
 	size_t n_events, entry_bytes;
 	struct slot *by_id, *by_index[CHARGE_SLOTS];
 	struct slot *pending, *retired; /* oldest first */
@@ -49,20 +55,32 @@ static void set_parent(struct slot *slot, struct slot *parent)
 	slot->parent = parent;
 }
 
-/* Tells the BPF program whose quota pays for births in a subtree: the outermost tenant's. */
-static void assign_tenant(struct slot_table *table, struct slot *slot)
+static const struct slot *nearest_counted(const struct slot *slot)
 {
-	uint32_t tenant = CHARGE_NO_SLOT;
+	while (slot && !slot->is_counted)
+		slot = slot->parent;
+	return slot;
+}
+
+/*
+ * Tells the BPF program whose quota pays for births in a subtree, which is the outermost tenant's,
+ * and which of its slots nobody needs the counts of.
+ */
+static void publish_subtree(struct slot_table *table, struct slot *slot)
+{
+	struct charge_slot *shared = charge_loader_slot(table->loader, slot->index);
+	uint32_t tenant = CHARGE_NO_SLOT, is_outside = slot->is_tracked && !nearest_counted(slot);
 	struct slot *child;
 
+	table->uncommitted |= TAKE(shared->is_outside, is_outside) != is_outside;
 	if (slot->parent)
 		tenant = charge_loader_slot(table->loader, slot->parent->index)->tenant;
 	if (tenant == CHARGE_NO_SLOT && slot->is_tenant)
 		tenant = slot->index;
 
-	charge_loader_slot(table->loader, slot->index)->tenant = tenant;
+	shared->tenant = tenant;
 	DL_FOREACH (slot->children, child)
-		assign_tenant(table, child);
+		publish_subtree(table, child);
 }
 
 static struct slot *add_pending(struct slot_table *table, uint64_t cgroup_id, uint32_t index,
@@ -183,22 +201,87 @@ int slot_table_track(struct backend *backend, const struct engine_track_request 
 	}
 	DL_DELETE2(table->pending, slot, list_prev, list_next);
 	slot->is_tracked = true;
+	slot->is_counted = request->flags & ENGINE_TRACK_COUNT;
+	if (table->loader->wait_table_size && slot->is_counted)
+		table->listener->hold(slot->data = request->data);
 	slot->is_tenant = request->flags & ENGINE_TRACK_TENANT;
-	assign_tenant(table, slot);
+	publish_subtree(table, slot);
 
 	backend->info.map_entries = count_used(table);
 	*ret = &slot->totals;
 	return 0;
 }
 
+static void *data_at(const struct slot_table *table, uint32_t index)
+{
+	const struct slot *slot = nearest_counted(table->by_index[index]);
+
+	return slot ? slot->data : NULL;
+}
+
+static void report(const struct slot_table *table, uint32_t key, uint64_t value)
+{
+	struct engine_wait wait = { data_at(table, WAIT_KEY_VICTIM(key)), WAIT_KEY_KIND(key),
+				    .value = value };
+
+	if (wait.kind == WAIT_BEHIND || wait.kind == WAIT_THROTTLED)
+		wait.other = data_at(table, WAIT_KEY_OTHER(key));
+	else
+		wait.detail = WAIT_KEY_OTHER(key);
+	if (value > 0)
+		table->listener->on_wait(table->listener->context, &wait);
+}
+
+static void report_overflow(const struct slot_table *table, uint32_t index,
+			    struct wait_overflow now, struct wait_overflow *reported)
+{
+	report(table, WAIT_KEY(index, WAIT_OTHER, WAIT_UNDIVIDED), now.ns - reported->ns);
+	report(table, WAIT_KEY(index, WAIT_ENDED, WAIT_BUCKET_UNKNOWN), now.waits - reported->waits);
+	*reported = now;
+}
+
+void slot_table_drain(struct backend *backend, int cpu, unsigned which)
+{
+	struct slot_table *table = backend->slots;
+	const struct charge_loader *loader = table->loader;
+	struct wait_table waits = TAKE(loader->cpus[cpu].wait_tables[which], (struct wait_table){});
+	struct wait_entry *entries = loader->wait_entries + (2 * cpu + which) * loader->wait_table_size;
+
+	read_births(table);
+	for (uint32_t position = waits.last; waits.n > 0; waits.n--) {
+		struct wait_entry entry = TAKE(entries[position], (struct wait_entry){});
+
+		report(table, entry.key, entry.value);
+		position = entry.next;
+	}
+	if (!waits.has_overflowed)
+		return;
+
+	report_overflow(table, CHARGE_NO_SLOT, waits.outside, &(struct wait_overflow){});
+	for (uint32_t index = 0; index < CHARGE_SLOTS; index++)
+		if (table->by_index[index])
+			report_overflow(table, index, charge_loader_slot(loader, index)->overflow,
+					&table->by_index[index]->overflowed);
+}
+
+int slot_table_sync_cpu(struct backend *backend, int cpu, bool with_waits)
+{
+	const struct charge_loader *loader = backend->slots->loader;
+	unsigned filled = loader->cpus[cpu].wait_table;
+	int r = charge_loader_run_on(loader, cpu, with_waits ? CHARGE_SYNC_WAITS : 0);
+
+	if (loader->cpus[cpu].wait_table != filled)
+		slot_table_drain(backend, cpu, filled);
+	return r;
+}
+
 /* Has every CPU charge its running task and look up its slot again. Returns whether all did. */
-static bool sync_all_cpus(struct backend *backend)
+static bool sync_all_cpus(struct backend *backend, bool with_waits)
 {
 	bool all = true;
 
 	for (int cpu = 0; cpu < backend->n_cpus; cpu++)
-		if (backend->host_sets[cpu] &&
-		    charge_loader_run_on(backend->slots->loader, cpu, true) < 0)
+		if (backend->host_sets[cpu] && slot_table_sync_cpu(backend, cpu, with_waits) < 0)
 			all = false;
 	return all;
 }
@@ -206,7 +289,7 @@ static bool sync_all_cpus(struct backend *backend)
 void slot_table_commit(struct backend *backend)
 {
 	if (TAKE(backend->slots->uncommitted, false))
-		sync_all_cpus(backend);
+		sync_all_cpus(backend, false);
 }
 
 static void add_slot(const struct slot_table *table, const struct slot *slot,
@@ -272,7 +355,7 @@ void slot_table_reparent(struct backend *backend, uint64_t cgroup_id, struct eng
 		to->offsets[i] = counter_reading_sub(to->offsets[i], sums[i]);
 	}
 	set_parent(slot, to);
-	assign_tenant(table, slot);
+	publish_subtree(table, slot);
 }
 
 void slot_table_retire(struct backend *backend, struct engine_totals *totals)
@@ -285,6 +368,13 @@ void slot_table_retire(struct backend *backend, struct engine_totals *totals)
 	if (!slot->is_tracked)
 		DL_DELETE2(table->pending, slot, list_prev, list_next);
 	DL_APPEND2(table->retired, slot, list_prev, list_next);
+}
+
+static void free_slot(const struct slot_table *table, struct slot *slot)
+{
+	if (slot && slot->data)
+		table->listener->release(slot->data);
+	free(slot);
 }
 
 /* Adds retired slots to their parents, and frees them. No CPU may be charging them any more. */
@@ -300,11 +390,11 @@ static void fold_retired(struct slot_table *table)
 			add_slot(table, slot, slot->parent->offsets);
 		DL_FOREACH_SAFE (slot->children, child, next_child) {
 			set_parent(child, slot->parent);
-			assign_tenant(table, child);
+			publish_subtree(table, child);
 		}
 		set_parent(slot, NULL);
 		free_index(table, slot->index);
-		free(slot);
+		free_slot(table, slot);
 	}
 	table->retired = NULL;
 }
@@ -317,8 +407,17 @@ void slot_table_gc(struct backend *backend)
 	read_births(table);
 	while (table->pending && table->pending->epoch != *epoch)
 		slot_table_retire(backend, &table->pending->totals);
-	if (table->retired && sync_all_cpus(backend))
+	if (table->retired && sync_all_cpus(backend, true))
 		fold_retired(table);
+
+	/* Ticks may be minutes apart, which would let the tables of waits fill up. */
+	for (int cpu = 0; cpu < backend->n_cpus; cpu++) {
+		const struct charge_cpu *shared = &table->loader->cpus[cpu];
+
+		if (shared->wait_tables[shared->wait_table].n >
+		    table->loader->wait_table_size / EARLY_DRAIN_DIVISOR)
+			slot_table_sync_cpu(backend, cpu, true);
+	}
 
 	/* An epoch of 0 would stop new cgroups from getting slots. */
 	*epoch = *epoch + 1 ?: 1;
@@ -332,6 +431,7 @@ void slot_table_init(struct backend *backend, const struct charge_loader *loader
 	size_t event_bytes = sizeof(struct counter_total) + 2 * sizeof(struct counter_reading);
 
 	table->loader = loader;
+	table->listener = &backend->waits;
 	table->n_events = backend->events->n;
 	table->entry_bytes = sizeof(struct slot) + table->n_events * event_bytes;
 	backend->totals_bytes = table->entry_bytes;
@@ -345,6 +445,6 @@ void slot_table_done(struct backend *backend)
 
 	HASH_CLEAR(hh, table->by_id);
 	for (size_t index = 0; index < CHARGE_SLOTS; index++)
-		free(table->by_index[index]);
+		free_slot(table, table->by_index[index]);
 	free(table);
 }

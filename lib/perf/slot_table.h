@@ -19,6 +19,12 @@ void slot_table_done(struct backend *backend);
 int slot_table_track(struct backend *backend, const struct engine_track_request *request,
 		     struct engine_totals **ret);
 
+/* Does a sync on one CPU, and may report its waiting. Returns as charge_loader_run_on() does. */
+int slot_table_sync_cpu(struct backend *backend, int cpu, bool with_waits);
+
+/* Reports and empties one of a CPU's tables of waits, which that CPU must not be filling. */
+void slot_table_drain(struct backend *backend, int cpu, unsigned which);
+
 /* Makes every CPU charge the slots that were given out late. */
 void slot_table_commit(struct backend *backend);
 

@@ -38,6 +38,8 @@ SERIAL = {
     "test_discovery.py::test_at_the_limits_of_the_map_and_the_table_and_past_them",
     # Its hog has so high a weight that it would starve other tests on that CPU.
     "test_incidents.py::test_a_real_hog_is_named_alike_by_the_daemon_analyze_and_top",
+    # Their shares are exact only if nothing else competes for the CPU.
+    "test_waiting.py",
     # Two runs of "make install" would relink the same files.
     "test_library.py",
     # Its recordings last 0.4 s, and have no samples if the workload waits that long for a CPU.

@@ -252,7 +252,7 @@ void fake_core_pmus_read(const char *folder, struct cpu_pmus *ret)
 #ifdef ENABLE_BPF
 /* This is weak, so that a test of the bpf engine can bring its own. */
 __typeof__(charge_loader_init) fake_loader_init WRAPS(charge_loader_init) __attribute__((weak));
-int fake_loader_init(struct charge_loader *loader, int n_cpus, size_t n_events, bool cgroup_v1,
+int fake_loader_init(struct charge_loader *loader, const struct charge_loader_options *options,
 		     struct problem *why)
 {
 	return problem_set(why, -EINVAL, "the verifier rejects the bpf program");

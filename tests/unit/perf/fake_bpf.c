@@ -97,9 +97,11 @@ uint64_t fake_bpf_mkdir(uint64_t parent)
 }
 
 __typeof__(charge_loader_init) fake_loader_init WRAPS(charge_loader_init);
-int fake_loader_init(struct charge_loader *loader, int n_cpus, size_t n_events, bool cgroup_v1,
+int fake_loader_init(struct charge_loader *loader, const struct charge_loader_options *options,
 		     struct problem *why)
 {
+	size_t n_events = options->n_events;
+
 	memset(&program, 0, sizeof(program));
 	memset(&fake_bpf, 0, sizeof(fake_bpf));
 	program.n_events = n_events;
@@ -128,15 +130,15 @@ void fake_loader_done(struct charge_loader *loader)
 }
 
 __typeof__(charge_loader_run_on) fake_loader_run_on WRAPS(charge_loader_run_on);
-int fake_loader_run_on(const struct charge_loader *loader, int cpu, bool active)
+int fake_loader_run_on(const struct charge_loader *loader, int cpu, unsigned flags)
 {
 	struct charge_cpu *shared = &program.cpus[cpu];
 
 	fake_bpf.system_calls++;
 	if (fake_bpf.sync_errors[cpu])
 		return fake_bpf.sync_errors[cpu];
-	shared->active = active;
-	if (active) {
+	shared->active = !(flags & CHARGE_SYNC_STOP);
+	if (shared->active) {
 		charge(cpu, owner_of(program.running[cpu]));
 		memcpy(shared->synced, shared->last, sizeof(shared->synced));
 	}

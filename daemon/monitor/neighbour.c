@@ -1,0 +1,63 @@
+/* SPDX-License-Identifier: MIT */
+/* Asks the container while there is one, since its names may come late, and keeps a copy after. */
+#include "daemon/monitor/neighbour.h"
+
+#include "daemon/monitor/describe.h"
+
+struct neighbour {
+	unsigned references;
+	const struct container *container; /* or NULL */
+	char *id, *name, *job;
+};
+
+struct neighbour *neighbour_new(const struct container *container)
+{
+	struct neighbour *neighbour = xmalloc(sizeof(*neighbour));
+
+	*neighbour = (struct neighbour){ 1, container };
+	return neighbour;
+}
+
+void neighbour_detach(struct neighbour *neighbour)
+{
+	CLEANUP(arena_done) struct arena arena = {};
+	struct neighbour_identity identity = neighbour_identity(neighbour, &arena);
+
+	neighbour->id = xstrdup(identity.id);
+	neighbour->name = identity.name ? xstrdup(identity.name) : NULL;
+	neighbour->job = identity.job ? xstrdup(identity.job) : NULL;
+	neighbour->container = NULL;
+	neighbour_unref(neighbour);
+}
+
+struct neighbour *neighbour_ref(struct neighbour *neighbour)
+{
+	if (neighbour)
+		neighbour->references++;
+	return neighbour;
+}
+
+void neighbour_unref(struct neighbour *neighbour)
+{
+	if (!neighbour || --neighbour->references > 0)
+		return;
+	free(neighbour->id);
+	free(neighbour->name);
+	free(neighbour->job);
+	free(neighbour);
+}
+
+struct neighbour_identity neighbour_identity(const struct neighbour *neighbour, struct arena *arena)
+{
+	const struct container *container = neighbour->container;
+
+	if (!container)
+		return (struct neighbour_identity){ neighbour->id, neighbour->name, neighbour->job };
+	return (struct neighbour_identity){ container->id, container_name(container),
+					    describe_job(container, arena) };
+}
+
+bool neighbour_is_gone(const struct neighbour *neighbour)
+{
+	return !neighbour->container;
+}

@@ -1,0 +1,73 @@
+/* SPDX-License-Identifier: MIT */
+/* Merges equal items, and makes room by giving up the names of the smallest. */
+#include "daemon/monitor/wait_sum.h"
+
+static int compare_values(const void *left, const void *right)
+{
+	uint64_t a = ((const struct wait_item *)left)->value;
+	uint64_t b = ((const struct wait_item *)right)->value;
+
+	return (a < b) - (a > b);
+}
+
+static void trim_jobs(struct wait_sum *sum)
+{
+	qsort(sum->jobs, sum->n_jobs, sizeof(*sum->jobs), compare_values);
+	while (sum->n_jobs > WAIT_SUM_JOBS)
+		sum->figures[CAUSE(UNKNOWN)] += sum->jobs[--sum->n_jobs].value;
+}
+
+static void add_to_job(struct wait_sum *sum, struct wait_item item)
+{
+	CLEANUP(arena_done) struct arena arena = {};
+	const char *job = neighbour_identity(item.neighbour, &arena).job;
+
+	if (!job) {
+		sum->figures[CAUSE(UNKNOWN)] += item.value;
+		return;
+	}
+	for (size_t i = 0; i < sum->n_jobs; i++)
+		if (streq(neighbour_identity(sum->jobs[i].neighbour, &arena).job ?: "", job)) {
+			sum->jobs[i].value += item.value;
+			return;
+		}
+	if (sum->n_jobs == ARRAY_SIZE(sum->jobs))
+		trim_jobs(sum);
+	item.figure = CAUSE(UNKNOWN);
+	sum->jobs[sum->n_jobs++] = item;
+}
+
+static void trim_neighbours(struct wait_sum *sum)
+{
+	qsort(sum->neighbours, sum->n_neighbours, sizeof(*sum->neighbours), compare_values);
+	while (sum->n_neighbours > WAIT_SUM_NEIGHBOURS)
+		add_to_job(sum, sum->neighbours[--sum->n_neighbours]);
+}
+
+static void add_to_neighbour(struct wait_sum *sum, struct wait_item item)
+{
+	for (size_t i = 0; i < sum->n_neighbours; i++)
+		if (sum->neighbours[i].neighbour == item.neighbour) {
+			sum->neighbours[i].value += item.value;
+			return;
+		}
+	if (sum->n_neighbours == ARRAY_SIZE(sum->neighbours))
+		trim_neighbours(sum);
+	sum->neighbours[sum->n_neighbours++] = item;
+}
+
+void wait_sum_add(struct wait_sum *sum, struct wait_item item)
+{
+	if (!item.neighbour)
+		sum->figures[item.figure] += item.value;
+	else if (item.figure == CAUSE(NEIGHBOUR))
+		add_to_neighbour(sum, item);
+	else
+		add_to_job(sum, item);
+}
+
+void wait_sum_trim(struct wait_sum *sum)
+{
+	trim_neighbours(sum);
+	trim_jobs(sum);
+}

@@ -1,0 +1,43 @@
+/* SPDX-License-Identifier: MIT */
+/* Adds up pieces of a container's waiting, in bounded memory. */
+#pragma once
+
+#include "daemon/monitor/neighbour.h"
+#include "lib/perf/waits.h"
+#include "proto/schema.h"
+
+/* A sum names its largest neighbours. The rest count for their jobs, or else for nobody. */
+#define WAIT_SUM_NEIGHBOURS 32
+#define WAIT_SUM_JOBS 8
+
+/* What is added up. The first numbers are those of Incident.Cause, and are times. */
+enum wait_figure {
+	WAIT_FIGURE_CAUSES = CAUSE(IDLE_CPU) + 1,
+	WAIT_FIGURE_PREEMPTED = WAIT_FIGURE_CAUSES, /* from here on, numbers of waits */
+	WAIT_FIGURE_LOW_PRIORITY,
+	WAIT_FIGURE_BUCKETS,
+	WAIT_FIGURES = WAIT_FIGURE_BUCKETS + WAIT_BUCKET_UNKNOWN + 1,
+};
+
+/* A piece of waiting. With the cause NEIGHBOUR it has one; with UNKNOWN, one may give its job. */
+struct wait_item {
+	struct neighbour *neighbour;
+	uint64_t figure : 8, value : 56;
+};
+
+/* It borrows its neighbours. Start it with wait_sum_init(). */
+struct wait_sum {
+	uint64_t figures[WAIT_FIGURES]; /* without what the two arrays hold */
+	size_t n_neighbours, n_jobs;
+	struct wait_item neighbours[2 * WAIT_SUM_NEIGHBOURS], jobs[2 * WAIT_SUM_JOBS];
+};
+
+static inline void wait_sum_init(struct wait_sum *sum)
+{
+	memset(sum, 0, offsetof(struct wait_sum, neighbours));
+}
+
+void wait_sum_add(struct wait_sum *sum, struct wait_item item);
+
+/* Cuts the neighbours and the jobs down to the largest, and sorts them with those first. */
+void wait_sum_trim(struct wait_sum *sum);
