@@ -4,6 +4,9 @@
 
 #include "lib/util/hash.h"
 
+/* Reclaim keeps a cgroup that is at its limit on memory a little below it. */
+#define FULL_PERCENT 90
+
 struct ancestor {
 	struct ancestor *parent;
 	struct cgroup_ref cgroup;
@@ -102,6 +105,30 @@ static int lower_weight(struct usage_reader *reader, struct ancestor *ancestor,
 	return 1;
 }
 
+static int find_full_ancestor(struct usage_reader *reader, struct ancestor *ancestor,
+			      const struct usage *own, uint64_t *ret)
+{
+	int found = 0;
+
+	*ret = 0;
+	for (uint64_t level = 1; ancestor && !*ret; ancestor = ancestor->parent, level++) {
+		uint64_t limit = USAGE_UNLIMITED, high = USAGE_UNLIMITED, used = 0;
+		int r = read_field(reader, ancestor, USAGE_MEMORY_LIMIT, &limit);
+
+		/* v1 has no memory.high, so an error there spoils nothing. */
+		if (r > 0 && read_field(reader, ancestor, USAGE_MEMORY_HIGH, &high) > 0)
+			limit = min_u64(limit, high);
+		if (limit != USAGE_UNLIMITED)
+			r = read_field(reader, ancestor, USAGE_MEMORY, &used);
+		if (r < 0)
+			return r;
+		found |= r;
+		if (used > 0 && used >= limit / 100 * FULL_PERCENT)
+			*ret = level;
+	}
+	return found;
+}
+
 static const struct ancestors_field {
 	int field;
 	int own_field; /* tells whether the container is in the controller's hierarchy */
@@ -109,6 +136,7 @@ static const struct ancestors_field {
 } table[] = {
 	{ USAGE_CPU_THROTTLED_ABOVE, USAGE_CPU_THROTTLED, sum_throttling },
 	{ USAGE_CPU_WEIGHT, USAGE_CPU_WEIGHT, lower_weight },
+	{ USAGE_MEMORY_FULL_ANCESTOR, USAGE_MEMORY, find_full_ancestor },
 };
 
 void ancestors_read(struct usage_reader *reader, const struct cgroup_node *node,

@@ -3,6 +3,7 @@
 #include "daemon/monitor/derive.h"
 
 #include <assert.h>
+#include <sys/sysmacros.h>
 
 #include "proto/reflect.h"
 
@@ -244,9 +245,34 @@ static void add_reason(struct derive_reasons *reasons, const char *key, Cgperf__
 	PROTO_SET(reason, value, why);
 }
 
+static Cgperf__V1__DeviceIo **derive_io_table(const struct io_table *table, bool omits_zero,
+					      struct arena *arena, size_t *ret_n)
+{
+	Cgperf__V1__DeviceIo **list = arena_alloc(arena, table->n, sizeof(Cgperf__V1__DeviceIo *));
+
+	for (size_t i = 0; i < table->n; i++) {
+		Cgperf__V1__DeviceIo *out = list[i] = arena_alloc(arena, 1, sizeof(*out));
+		const uint64_t *values = table->rows[i].values;
+
+		cgperf__v1__device_io__init(out);
+		PROTO_SET(out, major, major(table->rows[i].device));
+		PROTO_SET(out, minor, minor(table->rows[i].device));
+		if (values[IO_READ_BYTES] || !omits_zero)
+			PROTO_SET(out, read_bytes, values[IO_READ_BYTES]);
+		if (values[IO_WRITE_BYTES] || !omits_zero)
+			PROTO_SET(out, write_bytes, values[IO_WRITE_BYTES]);
+		if (values[IO_READ_OPS] || !omits_zero)
+			PROTO_SET(out, read_ops, values[IO_READ_OPS]);
+		if (values[IO_WRITE_OPS] || !omits_zero)
+			PROTO_SET(out, write_ops, values[IO_WRITE_OPS]);
+	}
+	*ret_n = table->n;
+	return list;
+}
+
 static void derive_group(const struct deriver *deriver, const struct usage *usage,
-			 enum usage_group group, usage_fields fields, Cgperf__V1__Usage *message,
-			 struct derive_reasons *reasons)
+			 enum usage_group group, usage_fields fields, struct arena *arena,
+			 Cgperf__V1__Usage *message, struct derive_reasons *reasons)
 {
 	int shared_error = usage->errors[__builtin_ctzll(fields)];
 
@@ -263,6 +289,12 @@ static void derive_group(const struct deriver *deriver, const struct usage *usag
 
 		if (usage->errors[i])
 			add_reason(reasons, usage_field_name(i), derive_missing(usage->errors[i]));
+		else if (i == USAGE_IO_DEVICES)
+			message->io_devices = derive_io_table(&usage->io_devices, false, arena,
+							      &message->n_io_devices);
+		else if (i == USAGE_IO_LIMITS)
+			message->io_limits = derive_io_table(&usage->io_limits, true, arena,
+							     &message->n_io_limits);
 		else if (usage->values[i] == USAGE_UNLIMITED)
 			add_reason(reasons, usage_field_name(i), MISSING(UNLIMITED));
 		else
@@ -282,8 +314,8 @@ void derive_usage(const struct deriver *deriver, const struct usage *usage, usag
 	reasons.n = 0;
 	for (enum usage_group group = 0; group < USAGE_GROUP_COUNT; group++)
 		if (fields & deriver->groups[group])
-			derive_group(deriver, usage, group, fields & deriver->groups[group], out,
-				     &reasons);
+			derive_group(deriver, usage, group, fields & deriver->groups[group], arena,
+				     out, &reasons);
 
 	kept = arena_alloc(arena, reasons.n, sizeof(*kept));
 	out->missing = arena_alloc(arena, reasons.n, sizeof(Cgperf__V1__MissingUsage *));

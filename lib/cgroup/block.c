@@ -109,6 +109,8 @@ void block_devices_done(struct block_devices *devices)
 {
 	struct block_device *info = devices->known;
 
+	free(devices->parsed.items);
+	devices->parsed = (struct block_amounts){};
 	HASH_CLEAR(hh, devices->known);
 	while (info) {
 		free(info->lower);

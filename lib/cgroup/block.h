@@ -6,16 +6,22 @@
 
 #include "lib/util/util.h"
 
-/* A cache of what sysfs says about block devices. Starts out zeroed but for the path. */
-struct block_devices {
-	const char *sysfs; /* "/sys/dev/block" */
-	struct block_device *known;
-};
-
 /* Bytes or operations on one device. */
 struct block_amount {
 	dev_t device;
 	uint64_t value;
+};
+
+struct block_amounts {
+	struct block_amount *items;
+	size_t n, capacity;
+};
+
+/* A cache of what sysfs says about block devices. Starts out zeroed but for the path. */
+struct block_devices {
+	const char *sysfs; /* "/sys/dev/block" */
+	struct block_device *known;
+	struct block_amounts parsed; /* the amounts above 0 that a parser last added up */
 };
 
 /* Parses "MAJOR:MINOR" at *cursor and moves past it. Returns 0 or -EINVAL. */

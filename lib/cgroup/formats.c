@@ -48,12 +48,15 @@ static const char *find_line(const char *text, const char *key, size_t length)
 	return NULL;
 }
 
-/* Finds the first word of the line that starts with the prefix, and parses what follows that. */
+/* Parses what follows the prefix in the line's first word that has it. "max" counts as absent. */
 static int parse_after(const char *line, const char *prefix, uint64_t *ret)
 {
-	for (line = skip_words(line, 0); !ends_word(*line); line = skip_words(line, 1))
-		if (skip_prefix(line, prefix))
-			return parse_word(line + strlen(prefix), ret);
+	for (line = skip_words(line, 0); !ends_word(*line); line = skip_words(line, 1)) {
+		const char *value = skip_prefix(line, prefix);
+
+		if (value)
+			return skip_prefix(value, "max") ? -ENODATA : parse_word(value, ret);
+	}
 	return -ENODATA;
 }
 
@@ -123,10 +126,10 @@ typedef int line_fn(const char *line, const char *key, struct block_devices *dev
 static int sum_devices(const char *text, const char *key, line_fn *parse, bool may_be_empty,
 		       struct block_devices *devices, uint64_t *ret)
 {
-	CLEANUP(freep) struct block_amount *amounts = NULL;
+	struct block_amounts *amounts = &devices->parsed;
 	bool has_key = false;
-	size_t n = 0;
 
+	amounts->n = 0;
 	for (const char *line = text; line; line = next_line(line)) {
 		struct block_amount amount;
 		int r = parse(line, key, devices, &amount);
@@ -134,15 +137,19 @@ static int sum_devices(const char *text, const char *key, line_fn *parse, bool m
 		if (r < 0 && r != -ENODATA)
 			return r;
 		has_key |= r == 0;
-		if (r == 0 && amount.value > 0) {
-			amounts = xreallocarray(amounts, n + 1, sizeof(*amounts));
-			amounts[n++] = amount;
+		if (r < 0 || amount.value == 0)
+			continue;
+		if (amounts->n == amounts->capacity) {
+			amounts->capacity = 2 * amounts->capacity + 8;
+			amounts->items =
+				xreallocarray(amounts->items, amounts->capacity, sizeof(amount));
 		}
+		amounts->items[amounts->n++] = amount;
 	}
 	if (!has_key && !may_be_empty)
 		return -ENODATA;
 
-	*ret = block_sum(devices, amounts, n);
+	*ret = block_sum(devices, amounts->items, amounts->n);
 	return 0;
 }
 

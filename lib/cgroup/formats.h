@@ -26,7 +26,7 @@ format_fn format_weight;
 format_fn format_keyed;
 /* Reads the total of "some avg10=0.00 total=5". The key is "some" or "full". */
 format_fn format_pressure;
-/* Sums lines of "8:0 rbytes=5 wbytes=0" over devices. The key is such as "rbytes=". */
+/* Sums lines of "8:0 rbytes=5 wbytes=0" over devices. The key is such as "rbytes=", or "". */
 format_fn format_io_stat;
 /* Sums lines of "8:0 Read 5" likewise, but gives -ENODATA for none. The key is such as "Read ". */
 format_fn format_blkio;

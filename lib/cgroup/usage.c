@@ -44,6 +44,44 @@ static const struct usage_field table[] = {
 	  .v1 = { "pids.current", format_word, "1" },
 	  .host = { "loadavg", format_loadavg } },
 
+	[USAGE_MEMORY] =
+	{ "memory_bytes", USAGE_GROUP_MEMORY, GAUGE, CONTROLLER_MEMORY,
+	  .v2 = { "memory.current", format_word, "1" },
+	  .v1 = { "memory.usage_in_bytes", format_word, "1" },
+	  .host = { "meminfo", format_keyed, "MemTotal-MemFree", KIB } },
+	[USAGE_MEMORY_LIMIT] =
+	{ "memory_limit_bytes", USAGE_GROUP_MEMORY, GAUGE, CONTROLLER_MEMORY,
+	  .v2 = { "memory.max", format_word, "1" },
+	  .v1 = { "memory.limit_in_bytes", format_word, "1" },
+	  .host = { "meminfo", format_keyed, "MemTotal", KIB } },
+	[USAGE_MEMORY_HIGH] =
+	{ "memory_high_bytes", USAGE_GROUP_MEMORY, GAUGE, CONTROLLER_MEMORY,
+	  .v2 = { "memory.high", format_word, "1" } },
+	[USAGE_MEMORY_FULL_ANCESTOR] =
+	{ "memory_full_ancestor", USAGE_GROUP_MEMORY, GAUGE },
+
+	[USAGE_IO_SUMS] =
+	{ "io_read_bytes", USAGE_GROUP_IO, CUMULATIVE, CONTROLLER_BLKIO,
+	  .v2 = { "io.stat", format_io_stat, "rbytes=" },
+	  .v1 = { "blkio.throttle.io_service_bytes_recursive", format_blkio, "Read " },
+	  .host = { "diskstats", format_diskstats, "3", SECTOR } },
+	{ "io_write_bytes", USAGE_GROUP_IO, CUMULATIVE, CONTROLLER_BLKIO,
+	  .v2 = { "io.stat", format_io_stat, "wbytes=" },
+	  .v1 = { "blkio.throttle.io_service_bytes_recursive", format_blkio, "Write " },
+	  .host = { "diskstats", format_diskstats, "7", SECTOR } },
+	{ "io_read_ops", USAGE_GROUP_IO, CUMULATIVE, CONTROLLER_BLKIO,
+	  .v2 = { "io.stat", format_io_stat, "rios=" },
+	  .v1 = { "blkio.throttle.io_serviced_recursive", format_blkio, "Read " },
+	  .host = { "diskstats", format_diskstats, "1" } },
+	{ "io_write_ops", USAGE_GROUP_IO, CUMULATIVE, CONTROLLER_BLKIO,
+	  .v2 = { "io.stat", format_io_stat, "wios=" },
+	  .v1 = { "blkio.throttle.io_serviced_recursive", format_blkio, "Write " },
+	  .host = { "diskstats", format_diskstats, "5" } },
+	[USAGE_IO_DEVICES] =
+	{ "io_devices", USAGE_GROUP_IO, GAUGE },
+	[USAGE_IO_LIMITS] =
+	{ "io_limits", USAGE_GROUP_IO, GAUGE },
+
 	[USAGE_CPU_THROTTLED_ABOVE] =
 	{ "cpu_throttled_above_ns", USAGE_GROUP_CPU, CUMULATIVE },
 	[USAGE_CPU_WEIGHT] =
@@ -82,10 +120,6 @@ static const struct usage_field table[] = {
 	  .v2 = { "cpu.max", format_word, "2", US },
 	  .v1 = { "cpu.cfs_period_us", format_word, "1", US } },
 
-	{ "memory_bytes", USAGE_GROUP_MEMORY, GAUGE, CONTROLLER_MEMORY,
-	  .v2 = { "memory.current", format_word, "1" },
-	  .v1 = { "memory.usage_in_bytes", format_word, "1" },
-	  .host = { "meminfo", format_keyed, "MemTotal-MemFree", KIB } },
 	{ "memory_anon_bytes", USAGE_GROUP_MEMORY, GAUGE, CONTROLLER_MEMORY,
 	  .v2 = { "memory.stat", format_keyed, "anon" },
 	  .v1 = { "memory.stat", format_keyed, "total_rss" },
@@ -98,27 +132,6 @@ static const struct usage_field table[] = {
 	  .v2 = { "memory.swap.current", format_word, "1" },
 	  .v1 = { "memory.stat", format_keyed, "total_swap" },
 	  .host = { "meminfo", format_keyed, "SwapTotal-SwapFree", KIB } },
-	{ "memory_limit_bytes", USAGE_GROUP_MEMORY, GAUGE, CONTROLLER_MEMORY,
-	  .v2 = { "memory.max", format_word, "1" },
-	  .v1 = { "memory.limit_in_bytes", format_word, "1" },
-	  .host = { "meminfo", format_keyed, "MemTotal", KIB } },
-
-	{ "io_read_bytes", USAGE_GROUP_IO, CUMULATIVE, CONTROLLER_BLKIO,
-	  .v2 = { "io.stat", format_io_stat, "rbytes=" },
-	  .v1 = { "blkio.throttle.io_service_bytes_recursive", format_blkio, "Read " },
-	  .host = { "diskstats", format_diskstats, "3", SECTOR } },
-	{ "io_write_bytes", USAGE_GROUP_IO, CUMULATIVE, CONTROLLER_BLKIO,
-	  .v2 = { "io.stat", format_io_stat, "wbytes=" },
-	  .v1 = { "blkio.throttle.io_service_bytes_recursive", format_blkio, "Write " },
-	  .host = { "diskstats", format_diskstats, "7", SECTOR } },
-	{ "io_read_ops", USAGE_GROUP_IO, CUMULATIVE, CONTROLLER_BLKIO,
-	  .v2 = { "io.stat", format_io_stat, "rios=" },
-	  .v1 = { "blkio.throttle.io_serviced_recursive", format_blkio, "Read " },
-	  .host = { "diskstats", format_diskstats, "1" } },
-	{ "io_write_ops", USAGE_GROUP_IO, CUMULATIVE, CONTROLLER_BLKIO,
-	  .v2 = { "io.stat", format_io_stat, "wios=" },
-	  .v1 = { "blkio.throttle.io_serviced_recursive", format_blkio, "Write " },
-	  .host = { "diskstats", format_diskstats, "5" } },
 
 	{ "cpu_wait_ns", USAGE_GROUP_PRESSURE, CUMULATIVE,
 	  .v2 = { "cpu.pressure", format_pressure, "some", US },
@@ -142,7 +155,40 @@ static const struct usage_field table[] = {
 	  .v2 = { "pids.max", format_word, "1" },
 	  .v1 = { "pids.max", format_word, "1" } },
 };
+
+/* The sources of the columns of io_limits. */
+static const struct usage_field io_limits[IO_COLUMN_COUNT] = {
+	{ .controller = CONTROLLER_BLKIO,
+	  .v2 = { "io.max", format_io_stat, "rbps=" },
+	  .v1 = { "blkio.throttle.read_bps_device", format_io_stat, "" } },
+	{ .controller = CONTROLLER_BLKIO,
+	  .v2 = { "io.max", format_io_stat, "wbps=" },
+	  .v1 = { "blkio.throttle.write_bps_device", format_io_stat, "" } },
+	{ .controller = CONTROLLER_BLKIO,
+	  .v2 = { "io.max", format_io_stat, "riops=" },
+	  .v1 = { "blkio.throttle.read_iops_device", format_io_stat, "" } },
+	{ .controller = CONTROLLER_BLKIO,
+	  .v2 = { "io.max", format_io_stat, "wiops=" },
+	  .v1 = { "blkio.throttle.write_iops_device", format_io_stat, "" } },
+};
 /* clang-format on */
+
+/* These are read whenever a container has run, by each tick or for the detector. */
+static const char *const frequent_files[] = {
+	"cpu.stat",
+	"cpu.weight",
+	"cpu.shares",
+	"cpuacct.usage",
+	"cpuacct.stat",
+	"cpu.pressure",
+	"io.pressure",
+	"memory.pressure",
+	"memory.current",
+	"memory.usage_in_bytes",
+	"io.stat",
+	"blkio.throttle.io_service_bytes_recursive",
+	"blkio.throttle.io_serviced_recursive",
+};
 
 _Static_assert(ARRAY_SIZE(table) <= USAGE_MAX_FIELDS, "widen usage_fields");
 
@@ -156,6 +202,8 @@ struct usage_reading {
 	/* The file that is in the reader's buffer, and the result of reading it. */
 	const char *loaded_file;
 	int loaded_from, loaded_error;
+
+	int proc; /* for the host: a descriptor of /proc, or a negative errno */
 };
 
 static void reading_done(struct usage_reading *reading)
@@ -163,6 +211,7 @@ static void reading_done(struct usage_reading *reading)
 	for (int h = 0; h < MOUNTS_MAX_HIERARCHIES; h++)
 		if (reading->opened & BIT(h))
 			closep(&reading->dirs[h]);
+	closep(&reading->proc);
 }
 
 static int get_dir(struct usage_reading *reading, int h)
@@ -192,17 +241,15 @@ static bool fd_cache_read(struct usage_fd_cache *cache, int h, const char *name,
 	return false;
 }
 
-/* Keeps only the CPU files open, since those are read whenever a container has run. */
 static void fd_cache_add(struct usage_fd_cache *cache, int h, int dir, const char *name)
 {
-	bool wanted = streq(name, "cpu.stat") || streq(name, "cpu.pressure") ||
-		      skip_prefix(name, "cpuacct.");
-	int fd = wanted && cache->n < USAGE_FD_CACHE_SIZE ?
-			 openat(dir, name, O_RDONLY | O_CLOEXEC) :
-			 -1;
+	for (size_t i = 0; i < ARRAY_SIZE(frequent_files) && cache->n < USAGE_FD_CACHE_SIZE; i++) {
+		int fd = streq(name, frequent_files[i]) ? openat(dir, name, O_RDONLY | O_CLOEXEC) :
+							  -1;
 
-	if (fd >= 0)
-		cache->files[cache->n++] = (struct usage_cached_fd){ name, h, fd };
+		if (fd >= 0)
+			cache->files[cache->n++] = (struct usage_cached_fd){ name, h, fd };
+	}
 }
 
 void usage_fd_cache_done(struct usage_fd_cache *cache)
@@ -287,8 +334,8 @@ static bool blkio_counts_any(struct usage_reader *reader)
 
 static int read_v1(struct usage_reading *reading, const struct usage_field *field, uint64_t *ret)
 {
-	int r = read_source(reading, reading->reader->mounts->of[field->controller], &field->v1,
-			    ret);
+	int h = reading->reader->mounts->of[field->controller];
+	int r = field->v1.file ? read_source(reading, h, &field->v1, ret) : -ENOENT;
 	uint64_t total;
 
 	/* Older kernels list each disk that was used, but count only where a rule applies. */
@@ -296,8 +343,10 @@ static int read_v1(struct usage_reading *reading, const struct usage_field *fiel
 	    format_keyed(reading->reader->file.text, "Total", NULL, &total) == 0 && total == 0)
 		return -EAGAIN;
 	if (r == -ENODATA && field->controller == CONTROLLER_BLKIO) {
+		r = blkio_counts_any(reading->reader) ? 0 : -EAGAIN;
+		reading->reader->devices.parsed.n = 0;
 		*ret = 0;
-		return blkio_counts_any(reading->reader) ? 0 : -EAGAIN;
+		return r;
 	}
 	return r == -ENODATA || r == -ENOENT ? -EOPNOTSUPP : r;
 }
@@ -319,46 +368,103 @@ static bool comes_from_v1(const struct mounts *mounts, const struct cgroup_ref *
 {
 	int v2 = mounts->of[CONTROLLER_V2];
 
-	if (!field->v1.file || mounts->of[field->controller] < 0)
+	if (field->controller == CONTROLLER_V2 || mounts->of[field->controller] < 0)
 		return false;
 	/* v2 has CPU time without any controller, and splits it more finely than v1. */
 	return field->controller != CONTROLLER_CPUACCT || v2 < 0 || !cgroup->ids[v2];
 }
 
+/* Everything comes from /proc, since the root cgroup's memory.stat can take seconds to read. */
+static int read_host(struct usage_reading *reading, const struct usage_field *field, uint64_t *ret)
+{
+	int r = field->host.file ? reading->proc : -EOPNOTSUPP;
+
+	if (r >= 0)
+		r = read_source(reading, reading->proc, &field->host, ret);
+	return r == -ENOENT || r == -ENODATA ? -EOPNOTSUPP : r;
+}
+
+static int read_field(struct usage_reading *reading, const struct usage_field *field, uint64_t *ret)
+{
+	if (!reading->cgroup)
+		return read_host(reading, field, ret);
+	if (comes_from_v1(reading->reader->mounts, reading->cgroup, field))
+		return read_v1(reading, field, ret);
+	return read_v2(reading, field, ret);
+}
+
+/* Reads the four sums, and keeps their parts. */
+static int read_io_devices(struct usage_reading *reading, struct usage *usage)
+{
+	CLEANUP(io_table_builder_done) struct io_table_builder builder = {};
+	int error = 0;
+
+	for (enum io_column column = 0; column < IO_COLUMN_COUNT; column++) {
+		int i = USAGE_IO_SUMS + (int)column;
+		int r = read_field(reading, &table[i], &usage->values[i]);
+		uint64_t unit = reading->cgroup ? 1 : table[i].host.unit ?: 1;
+
+		usage->errors[i] = (int16_t)r;
+		error = error ?: r;
+		if (r == 0)
+			io_table_builder_add(&builder, column, &reading->reader->devices.parsed,
+					     unit);
+	}
+	io_table_builder_take_busiest(&builder, &usage->io_devices);
+	return error;
+}
+
+/* Only the limits on devices in use are given, which spares most containers four files on v1. */
+static int read_io_limits(struct usage_reading *reading, struct usage *usage)
+{
+	CLEANUP(io_table_builder_done) struct io_table_builder builder = {};
+
+	for (enum io_column column = 0; usage->io_devices.n && column < IO_COLUMN_COUNT; column++) {
+		uint64_t sum;
+		int r = read_field(reading, &io_limits[column], &sum);
+
+		if (r < 0)
+			return r;
+		io_table_builder_add(&builder, column, &reading->reader->devices.parsed, 1);
+	}
+	io_table_builder_take_common(&builder, &usage->io_devices, &usage->io_limits);
+	return 0;
+}
+
+static void read_fields(struct usage_reading *reading, usage_fields fields, struct usage *ret)
+{
+	int16_t *errors = ret->errors;
+
+	if (fields & (BIT(USAGE_IO_DEVICES) | BIT(USAGE_IO_LIMITS))) {
+		errors[USAGE_IO_DEVICES] = (int16_t)read_io_devices(reading, ret);
+		if (fields & BIT(USAGE_IO_LIMITS))
+			errors[USAGE_IO_LIMITS] =
+				(int16_t)(errors[USAGE_IO_DEVICES] ?: read_io_limits(reading, ret));
+		fields &= ~usage_group_fields(USAGE_GROUP_IO);
+	}
+	if (fields & BIT(USAGE_MEMORY_FULL_ANCESTOR))
+		fields |= BIT(USAGE_MEMORY);
+	for (size_t i = 0; i < ARRAY_SIZE(table); i++)
+		if ((fields & BIT(i)) && (table[i].v2.file || !reading->cgroup))
+			errors[i] = (int16_t)read_field(reading, &table[i], &ret->values[i]);
+}
+
 void usage_read(struct usage_reader *reader, const struct cgroup_ref *cgroup, usage_fields fields,
 		struct usage *ret)
 {
-	CLEANUP(reading_done) struct usage_reading reading = { reader, cgroup };
+	CLEANUP(reading_done) struct usage_reading reading = { reader, cgroup, .proc = -1 };
 
-	for (size_t i = 0; i < ARRAY_SIZE(table); i++) {
-		const struct usage_field *field = &table[i];
-
-		if (!(fields & BIT(i)) || !field->v2.file)
-			continue;
-		if (comes_from_v1(reader->mounts, cgroup, field))
-			ret->errors[i] = (int16_t)read_v1(&reading, field, &ret->values[i]);
-		else
-			ret->errors[i] = (int16_t)read_v2(&reading, field, &ret->values[i]);
-	}
+	read_fields(&reading, fields, ret);
 }
 
-/* Everything comes from /proc, since the root cgroup's memory.stat can take seconds to read. */
 void usage_read_host(struct usage_reader *reader, usage_fields fields, struct usage *ret)
 {
-	CLEANUP(closep) int proc = open(reader->proc, O_PATH | O_DIRECTORY | O_CLOEXEC);
-	int open_error = proc < 0 ? last_error() : 0;
-	struct usage_reading reading = { .reader = reader };
+	CLEANUP(reading_done) struct usage_reading reading = { reader };
 
-	for (size_t i = 0; i < ARRAY_SIZE(table); i++) {
-		const struct usage_source *source = &table[i].host;
-		int r = source->file ? open_error : -EOPNOTSUPP;
-
-		if (!(fields & BIT(i)))
-			continue;
-		if (r == 0)
-			r = read_source(&reading, proc, source, &ret->values[i]);
-		ret->errors[i] = (int16_t)(r == -ENOENT || r == -ENODATA ? -EOPNOTSUPP : r);
-	}
+	reading.proc = open(reader->proc, O_PATH | O_DIRECTORY | O_CLOEXEC);
+	if (reading.proc < 0)
+		reading.proc = last_error();
+	read_fields(&reading, fields, ret);
 }
 
 void usage_fail(usage_fields fields, int error, struct usage *ret)
@@ -371,7 +477,7 @@ void usage_fail(usage_fields fields, int error, struct usage *ret)
 int usage_is_populated(struct usage_reader *reader, const struct cgroup_ref *cgroup)
 {
 	static const struct usage_source events = { "cgroup.events", format_keyed, "populated" };
-	CLEANUP(reading_done) struct usage_reading reading = { reader, cgroup };
+	CLEANUP(reading_done) struct usage_reading reading = { reader, cgroup, .proc = -1 };
 	int v2 = reader->mounts->of[CONTROLLER_V2], dir = get_dir(&reading, v2);
 	uint64_t value = 0;
 	int r;
@@ -447,5 +553,5 @@ usage_fields usage_cumulative_fields(void)
 
 usage_fields usage_host_fields(void)
 {
-	return FIELDS_WHERE(table[i].host.file != NULL);
+	return FIELDS_WHERE(table[i].host.file != NULL) | BIT(USAGE_IO_DEVICES);
 }

@@ -3,6 +3,7 @@
 #pragma once
 
 #include "lib/cgroup/formats.h"
+#include "lib/cgroup/io_table.h"
 #include "lib/cgroup/mounts.h"
 #include "lib/util/file.h"
 
@@ -10,8 +11,8 @@
 #define USAGE_UNLIMITED UINT64_MAX
 #define USAGE_DEFAULT_WEIGHT FORMAT_DEFAULT_WEIGHT
 
-/* Enough for the CPU files of any layout: cpu.stat, cpu.pressure, and two of cpuacct on v1. */
-#define USAGE_FD_CACHE_SIZE 4
+/* Enough for the files that are read again and again, on any layout. */
+#define USAGE_FD_CACHE_SIZE 9
 
 enum usage_group {
 	USAGE_GROUP_CPU,
@@ -26,7 +27,14 @@ enum usage_group {
 enum {
 	USAGE_OOM_KILLS, /* read first, in case the cgroup is about to be removed */
 	USAGE_TASKS,
-	USAGE_CPU_THROTTLED_ABOVE, /* left to the caller, who knows the ancestors */
+	USAGE_MEMORY,
+	USAGE_MEMORY_LIMIT,
+	USAGE_MEMORY_HIGH,
+	USAGE_MEMORY_FULL_ANCESTOR, /* left to the caller, who knows the ancestors */
+	USAGE_IO_SUMS,		    /* the first of a field for each io_column */
+	USAGE_IO_DEVICES = USAGE_IO_SUMS + IO_COLUMN_COUNT, /* this and the next are tables */
+	USAGE_IO_LIMITS,
+	USAGE_CPU_THROTTLED_ABOVE, /* left to the caller */
 	USAGE_CPU_WEIGHT,	   /* the cgroup's own, which the caller may lower */
 	USAGE_CPU,
 	USAGE_CPU_USER,
@@ -48,9 +56,10 @@ typedef uint64_t usage_fields;
 struct usage {
 	uint64_t values[USAGE_MAX_FIELDS];
 	int16_t errors[USAGE_MAX_FIELDS];
+	struct io_table io_devices, io_limits; /* in the second, 0 stands for no limit */
 };
 
-/* Keeps a cgroup's CPU files open, since opening costs more than reading. Starts out zeroed. */
+/* Keeps some of a cgroup's files open, since opening costs more than reading. Starts out zeroed. */
 struct usage_fd_cache {
 	unsigned n;
 	struct usage_cached_fd {
@@ -76,7 +85,7 @@ void usage_reader_done(struct usage_reader *reader);
 /* Forgets what was learned about block devices. Call it once for each batch. */
 void usage_reader_refresh(struct usage_reader *reader);
 
-/* These set the given fields, and leave the others alone. Each file is read once. */
+/* These set the given fields, and those that they are made from. Each file is read once. */
 void usage_read(struct usage_reader *reader, const struct cgroup_ref *cgroup, usage_fields fields,
 		struct usage *ret);
 void usage_read_host(struct usage_reader *reader, usage_fields fields, struct usage *ret);

@@ -98,6 +98,21 @@ def test_memory_and_tasks(daemon, cgroups, workload):
     assert (usage["tasks"], usage["tasks_limit"]) == (2, 7)
 
 
+def test_the_ancestor_that_is_at_its_limit_on_memory(start, cgroups, workload):
+    def levels_up():
+        return daemon.one(cgroups.path("slice/pod/a"))["usage"]["memory_full_ancestor"]
+
+    cgroups.make_everywhere("slice/pod/a")
+    set_memory_limit(cgroups, "slice", 256 * MIB)
+    daemon = start(match="slice/pod/*")
+    workload(*cgroups.join_everywhere("slice/pod/a"), "hold", 128, "say", "in", "wait").expect("in")
+    assert levels_up() == 0
+    set_memory_limit(cgroups, "slice", 138 * MIB)
+    assert levels_up() == 2
+    set_memory_limit(cgroups, "slice/pod", 138 * MIB)
+    assert levels_up() == 1
+
+
 def test_io_is_right_or_absent_but_never_a_false_zero(daemon, cgroups, workload, cleanup):
     target = Path(f"/var/tmp{cgroups.root}")
     if os.major(os.stat(target.parent).st_dev) == 0:
@@ -115,6 +130,12 @@ def test_io_is_right_or_absent_but_never_a_false_zero(daemon, cgroups, workload,
     else:
         assert usage["io_write_bytes"] == pytest.approx(64 * MIB, rel=0.02)
         assert usage["io_write_ops"] >= 64
+        disk = usage["io_devices"][0]
+        assert disk["write_bytes"] == pytest.approx(64 * MIB, rel=0.02) and "io_limits" not in usage
+        cgroups.file("a", "blkio", "blkio.throttle.write_iops_device", "io.max").write_text(
+            f"{disk['major']}:{disk['minor']} {'' if 'blkio' in MOUNTS else 'wiops='}500")
+        assert daemon.one(cgroups.path("a"))["usage"]["io_limits"] == [
+            {"major": disk["major"], "minor": disk["minor"], "write_ops": 500}]
 
 
 def test_pressure(daemon, cgroups, workload):
@@ -189,7 +210,8 @@ def test_the_host(daemon, workload):
 
 
 @pytest.mark.parametrize("field, prefixes", [
-    ("memory", ("memory_",)), ("tasks", ("tasks",)), ("io", ("io_read", "io_write")),
+    ("memory", ("memory_",)), ("tasks", ("tasks",)),
+    ("io", ("io_read", "io_write", "io_devices", "io_limits")),
     ("cpu", ("cpu_",)), ("pressure", ("cpu_wait", "cpu_stall", "memory_", "io_wait", "io_stall")),
 ])
 def test_a_request_gets_only_its_fields(daemon, cgroups, field, prefixes):

@@ -2,6 +2,9 @@
 /* Tests that v2, v1, hybrid hosts and /proc give the same usage, or the right error. */
 #include "lib/cgroup/usage.h"
 
+#include <inttypes.h>
+#include <sys/sysmacros.h>
+
 #include "tests/unit/support.h"
 
 #define ALL_FIELDS UINT64_MAX
@@ -42,6 +45,8 @@ static const struct {
 	{ "v2", "memory.stat", "anon 5000\nfile 3000\nfile_mapped 1\nanon_thp 1\n" },
 	{ "v2", "memory.swap.current", "600\n" },
 	{ "v2", "memory.max", "1048576\n" },
+	{ "v2", "memory.high", "524288\n" },
+	{ "v2", "io.max", "8:0 rbps=max wbps=7 riops=max wiops=9\n8:16 rbps=1\n" },
 	{ "v2", "memory.events", "low 0\nmax 0\noom 3\noom_kill 2\noom_group_kill 0\n" },
 	{ "v2", "io.stat", "8:0 rbytes=4096 wbytes=8192 rios=11 wios=12 dbytes=1 dios=1\n" },
 	{ "v2 pids", "pids.current", "8\n" },
@@ -60,6 +65,10 @@ static const struct {
 	{ "memory", "memory.oom_control", "oom_kill_disable 0\nunder_oom 0\noom_kill 2\n" },
 	{ "blkio", "blkio.throttle.io_service_bytes_recursive",
 	  "8:0 Read 4096\n8:0 Write 8192\n8:0 Total 12288\nTotal 12288\n" },
+	{ "blkio", "blkio.throttle.read_bps_device", "8:16 1\n" },
+	{ "blkio", "blkio.throttle.write_bps_device", "8:0 7\n" },
+	{ "blkio", "blkio.throttle.read_iops_device", "" },
+	{ "blkio", "blkio.throttle.write_iops_device", "8:0 9\n" },
 	{ "blkio", "blkio.throttle.io_serviced_recursive",
 	  "8:0 Read 11\n8:0 Write 12\nTotal 23\n" },
 };
@@ -95,6 +104,7 @@ static const struct {
 	{ "memory_file_bytes", 3000, 3072 },
 	{ "memory_swap_bytes", 600, 4096 },
 	{ "memory_limit_bytes", 1048576, 1048576 },
+	{ "memory_high_bytes", 524288, -EOPNOTSUPP },
 	{ "memory_oom_kills", 2, 2 },
 	{ "io_read_bytes", 4096, 4096 },
 	{ "io_write_bytes", 8192, 8192 },
@@ -194,6 +204,8 @@ static void expect_truth_but(const char *names, int64_t want)
 	for (size_t i = 0; i < ARRAY_SIZE(truth); i++)
 		if (strv_contains(&odd, truth[i].name))
 			expect_field(truth[i].name, want);
+		else if (f.layout != V2 && streq(truth[i].name, "memory_high_bytes"))
+			expect_field(truth[i].name, -EOPNOTSUPP);
 		else if (f.layout == V1 &&
 			 (usage_group_fields(USAGE_GROUP_PRESSURE) & BIT(field_of(truth[i].name))))
 			expect_field(truth[i].name, -EOPNOTSUPP);
@@ -203,14 +215,52 @@ static void expect_truth_but(const char *names, int64_t want)
 
 static void test_all_layouts_give_the_same_units(void **state)
 {
-	/* Only cpu_throttled_above_ns is not the reader's. */
-	assert_null(usage_field_name(ARRAY_SIZE(truth) + 1));
+	/* Two more fields are the ancestors', and two are tables. */
+	assert_null(usage_field_name(ARRAY_SIZE(truth) + 4));
 
 	for (enum usage_test_layout layout = 0; layout < N_LAYOUTS; layout++) {
 		start(layout);
 		expect_truth_but("", 0);
 		assert_int_equal(usage_is_populated(&f.reader, &f.cgroup), 1);
 	}
+}
+
+static void expect_table(const struct io_table *table, const char *want)
+{
+	struct text got = {};
+
+	for (const struct io_row *row = table->rows; row < table->rows + table->n; row++) {
+		text_add(&got, textf("%u:%u", major(row->device), minor(row->device)).text);
+		for (enum io_column column = 0; column < IO_COLUMN_COUNT; column++)
+			text_add(&got, textf("%" PRIu64, row->values[column]).text);
+	}
+	assert_string_equal(got.text, want);
+}
+
+static void test_io_by_device_has_the_limits_of_those_in_use(void **state)
+{
+	for (enum usage_test_layout layout = 0; layout < N_LAYOUTS; layout++) {
+		start(layout);
+		usage_read(&f.reader, &f.cgroup, BIT(USAGE_IO_LIMITS), &f.usage);
+		assert_ok(f.usage.errors[USAGE_IO_DEVICES]);
+		assert_ok(f.usage.errors[USAGE_IO_LIMITS]);
+		expect_table(&f.usage.io_devices, "8:0 4096 8192 11 12");
+		expect_table(&f.usage.io_limits, "8:0 0 7 0 9");
+	}
+	f.usage = (struct usage){};
+	usage_read_host(&f.reader, BIT(USAGE_IO_DEVICES), &f.usage);
+	expect_table(&f.usage.io_devices, "8:0 4096 8192 11 12");
+}
+
+static void test_only_the_busiest_devices_are_listed(void **state)
+{
+	start(V2);
+	write_file("v2" NAME "/io.stat",
+		   "7:1 rbytes=1\n7:2 rbytes=2\n7:3 wbytes=9\n7:4 rbytes=4\n7:5 rbytes=5\n"
+		   "7:6 rbytes=6\n7:7 rbytes=7\n7:8 rbytes=8\n7:9 rbytes=1 wbytes=2\n");
+	usage_read(&f.reader, &f.cgroup, BIT(USAGE_IO_DEVICES), &f.usage);
+	expect_table(&f.usage.io_devices, "7:3 0 9 0 0 7:8 8 0 0 0 7:7 7 0 0 0 7:6 6 0 0 0 "
+					  "7:5 5 0 0 0 7:4 4 0 0 0 7:9 1 2 0 0 7:2 2 0 0 0");
 }
 
 static void test_one_odd_file_affects_only_its_fields(void **state)
@@ -393,6 +443,8 @@ int main(void)
 {
 	const struct CMUnitTest tests[] = {
 		usage_test(test_all_layouts_give_the_same_units),
+		usage_test(test_io_by_device_has_the_limits_of_those_in_use),
+		usage_test(test_only_the_busiest_devices_are_listed),
 		usage_test(test_one_odd_file_affects_only_its_fields),
 		usage_test(test_a_file_of_many_pages_is_read_whole),
 		usage_test(test_pressure_that_is_switched_off),
