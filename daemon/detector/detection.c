@@ -149,8 +149,7 @@ static void run(void *context, uint64_t deadline_ns)
 void detection_new(struct event_base *base, struct monitor *monitor,
 		   const struct detection_options *options, struct detection **ret)
 {
-	static Cgperf__V1__SnapshotRequest__Field counters =
-		CGPERF__V1__SNAPSHOT_REQUEST__FIELD__COUNTERS;
+	static Cgperf__V1__SnapshotRequest__Field fields[] = { FIELD(COUNTERS), FIELD(RUNQUEUE) };
 	struct detection *detection = *ret = xmalloc(sizeof(*detection));
 	struct health *health = monitor_health(monitor);
 	struct detector *detector;
@@ -167,8 +166,8 @@ void detection_new(struct event_base *base, struct monitor *monitor,
 		.store = { { base, &detection->store }, detector, health, options->state_dir },
 		.fleet = { { base, &detection->fleet }, detector, health, options->fleet_norms },
 	};
-	detection->request.fields = &counters;
-	detection->request.n_fields = 1;
+	detection->request.fields = fields;
+	detection->request.n_fields = ARRAY_SIZE(fields);
 	work_item_schedule(&detection->work, WORK_BACKGROUND);
 }
 

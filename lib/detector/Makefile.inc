@@ -1,6 +1,9 @@
 noinst_LIBRARIES += lib/detector/libdetector.a
 lib_detector_libdetector_a_SOURCES = \
 	lib/detector/attribution.c lib/detector/attribution.h \
+	lib/detector/contention.c lib/detector/contention.h \
+	lib/detector/contention_period.c lib/detector/contention_period.h \
+	lib/detector/contention_verdict.c lib/detector/contention_verdict.h \
 	lib/detector/cusum.c lib/detector/cusum.h \
 	lib/detector/degradation.c lib/detector/degradation.h \
 	lib/detector/detector.c lib/detector/detector.h \

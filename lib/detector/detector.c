@@ -2,6 +2,7 @@
 /* Drives a snapshot through the stages of the pipeline, in steps that never take long. */
 #include "lib/detector/detector.h"
 
+#include "lib/detector/contention.h"
 #include "lib/detector/degradation.h"
 #include "lib/detector/fleet.h"
 #include "lib/detector/ingest.h"
@@ -20,6 +21,7 @@ struct detector {
 	const struct fleet *fleet;
 
 	struct ingest ingest;
+	struct contention contention;
 	struct degradation_context degradation;
 	struct attribution attribution;
 
@@ -43,6 +45,8 @@ void detector_new(const struct detector_options *options, struct detector **ret)
 	detector->window.measure = &detector->measure;
 	detector->ingest.window = &detector->window;
 	detector->ingest.workloads = &detector->workloads;
+	detector->contention = (struct contention){ &detector->window, &detector->workloads,
+						    options->on_incident, options->context };
 	detector->degradation = (struct degradation_context){
 		.window = &detector->window,
 		.workloads = &detector->workloads,
@@ -62,6 +66,7 @@ void detector_free(struct detector *detector)
 		for (enum harm harm = 0; harm < N_HARMS; harm++)
 			incident_free(workload->signals[harm].incident);
 	workload_table_done(&detector->workloads);
+	contention_done(&detector->contention);
 	job_norms_done(&detector->job_norms);
 	ingest_done(&detector->ingest);
 	measure_done(&detector->measure);
@@ -74,6 +79,12 @@ static void step_expire(struct detector *detector)
 {
 	if (!workload_table_expire(&detector->workloads))
 		detector->step = NULL;
+}
+
+static void step_contention(struct detector *detector)
+{
+	if (!contention_step(&detector->contention))
+		detector->step = step_expire;
 }
 
 static void next_signal(struct detector *detector)
@@ -110,7 +121,8 @@ static void step_test(struct detector *detector)
 	if (!workload) {
 		if (detector->deferred)
 			workload_table_rotate_active(&detector->workloads, detector->deferred);
-		detector->step = step_expire;
+		contention_begin(&detector->contention, detector->snapshot);
+		detector->step = step_contention;
 		return;
 	}
 	if (degradation_test(&detector->degradation, workload, detector->harm, &baseline)) {
@@ -147,6 +159,7 @@ static void step_reset(struct detector *detector)
 		for (enum harm harm = 0; harm < N_HARMS; harm++)
 			degradation_close_incident(&detector->degradation,
 						   &workload->signals[harm]);
+	contention_reset(&detector->contention);
 	workload_table_done(&detector->workloads);
 	ingest_done(&detector->ingest);
 	ingest_begin(&detector->ingest, detector->snapshot);

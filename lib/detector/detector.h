@@ -1,7 +1,8 @@
 /* SPDX-License-Identifier: MIT */
 /*
- * The detector turns snapshots into incidents, with no I/O and no clock. It runs a CUSUM over an
- * EWMA baseline to find degraded containers, and then attributes the degradation to a cause:
+ * The detector turns snapshots into incidents, with no I/O and no clock. Where waiting for a CPU
+ * is measured, contention.c takes its cause from the shares. All other harm is inferred, by a CUSUM
+ * over an EWMA baseline and then an attribution:
  *
  *   ingest.c       turns totals into the metrics of one window (metrics.c), and appends those to
  *                  the time series (series.c) of each busy workload (workload_table.c)

@@ -20,21 +20,28 @@ float incident_slowdown(const struct incident_finding *finding, enum harm harm)
 	return (running + finding->level) / (running + fmaxf(finding->baseline.mean, 0));
 }
 
+struct incident_id incident_id(const char *victim, enum harm harm,
+			       const struct metrics_window *window)
+{
+	uint32_t seed = (uint32_t)(window->end_ns / NS_PER_MS * N_HARMS + harm);
+	struct incident_id id;
+
+	snprintf(id.text, sizeof(id.text), "%" PRIx64 "-%08lx",
+		 (window->wall_ns ?: window->end_ns) / NS_PER_S,
+		 crc32(seed, (const Bytef *)victim, (uInt)strlen(victim)));
+	return id;
+}
+
 struct incident_record *incident_new(const struct workload *victim, enum harm harm,
 				     const struct metrics_window *window)
 {
 	uint64_t age_ns = window->end_ns - victim->signals[harm].cusum.run.start_ns;
-	uint32_t seed = (uint32_t)(window->end_ns / NS_PER_MS * N_HARMS + harm);
+	struct incident_id id = incident_id(victim->id, harm, window);
 	struct incident_record *incident = xcalloc(1, sizeof(*incident));
 	Cgperf__V1__Incident message = CGPERF__V1__INCIDENT__INIT;
 	Cgperf__V1__Evidence evidence = CGPERF__V1__EVIDENCE__INIT;
-	char id[24];
 
-	/* Only the snapshots decide the id, so a replay gives the same and a restart another. */
-	snprintf(id, sizeof(id), "%" PRIx64 "-%08lx",
-		 (window->wall_ns ?: window->end_ns) / NS_PER_S,
-		 crc32(seed, (const Bytef *)victim->id, (uInt)strlen(victim->id)));
-	message.id = id;
+	message.id = id.text;
 	if (window->wall_ns > age_ns)
 		PROTO_SET(&message, since_ns, window->wall_ns - age_ns);
 	message.victim = victim->id;
@@ -59,7 +66,7 @@ void incident_free(struct incident_record *incident)
 	free(incident);
 }
 
-static double rounded(double value)
+double incident_rounded(double value)
 {
 	double scale;
 
@@ -76,11 +83,13 @@ void incident_set_finding(struct incident_record *incident, const struct inciden
 	float level = finding->level, mean = finding->baseline.mean;
 
 	incident->finding = *finding;
-	PROTO_SET(incident->message, slowdown, rounded(incident_slowdown(finding, harm)));
-	PROTO_SET(evidence, observed, rounded(harm == HARM_EFFICIENCY ? expf(level) : level));
+	PROTO_SET(incident->message, slowdown, incident_rounded(incident_slowdown(finding, harm)));
+	PROTO_SET(evidence, observed,
+		  incident_rounded(harm == HARM_EFFICIENCY ? expf(level) : level));
 	PROTO_SET(evidence, windows, windows);
 	if (finding->baseline.age_s > 0) {
-		PROTO_SET(evidence, norm, rounded(harm == HARM_EFFICIENCY ? expf(mean) : mean));
+		PROTO_SET(evidence, norm,
+			  incident_rounded(harm == HARM_EFFICIENCY ? expf(mean) : mean));
 		PROTO_SET(evidence, norm_source,
 			  finding->from_fleet ? CGPERF__V1__EVIDENCE__SOURCE__FLEET :
 						CGPERF__V1__EVIDENCE__SOURCE__HOST);
@@ -103,7 +112,7 @@ void incident_set_verdict(struct incident_record *incident, const struct verdict
 		suspect->cgroup = workload->cgroup;
 		if (workload->cgroup_id)
 			PROTO_SET(suspect, cgroup_id, workload->cgroup_id);
-		PROTO_SET(suspect, score, rounded(verdict->suspects[i].score));
+		PROTO_SET(suspect, score, incident_rounded(verdict->suspects[i].score));
 	}
 	message.suspects = pointers;
 	message.n_suspects = verdict->n_suspects;

@@ -22,6 +22,17 @@ struct incident_record {
 	enum series_kind activity;
 };
 
+struct incident_id {
+	char text[24];
+};
+
+/* Only the snapshots decide an id, so a replay gives the same and a restart another. */
+struct incident_id incident_id(const char *victim, enum harm harm,
+			       const struct metrics_window *window);
+
+/* Rounds a figure to as many digits as mean something. */
+double incident_rounded(double value);
+
 /* Returns how many times as long the same work takes. */
 float incident_slowdown(const struct incident_finding *finding, enum harm harm);
 

@@ -2,9 +2,12 @@
 /* Puts a summary together from the slowdown, the evidence, the cause and the remedy. */
 #include "lib/detector/summary.h"
 
+#include <inttypes.h>
+
 #include "lib/detector/incident_log.h"
 #include "lib/detector/measure.h"
 #include "lib/util/alloc.h"
+#include "lib/util/clock.h"
 #include "lib/util/parse.h"
 
 /* The rest are only counted. */
@@ -13,20 +16,44 @@
 #define MIN_PERCENT_SLOWDOWN 1.005
 #define MAX_PERCENT_SLOWDOWN 1.995
 
+/* The first row that fits an incident is used. A harm of 0 fits all. */
 static const struct summary_cause {
+	Cgperf__V1__Incident__Harm harm;
+	Cgperf__V1__Incident__Cause cause;
 	const char *reason, *remedy;
 } causes[] = {
-	[CGPERF__V1__INCIDENT__CAUSE__UNKNOWN] = { "for no known reason",
-						   "No neighbour explains it so far; look at its own work" },
-	[CGPERF__V1__INCIDENT__CAUSE__NEIGHBOUR] = { "because of a neighbour", "Move it" },
-	[CGPERF__V1__INCIDENT__CAUSE__OWN_LOAD] = { "because of its own load",
-						    "Give it more CPUs or replicas" },
-	[CGPERF__V1__INCIDENT__CAUSE__OWN_QUOTA] = { "because of its own CPU quota",
-						     "Raise the quota, or run fewer threads" },
-	[CGPERF__V1__INCIDENT__CAUSE__ANCESTOR_QUOTA] = { "because of the CPU quota of a cgroup above it",
-							  "Raise that quota, such as its pod's" },
-	[CGPERF__V1__INCIDENT__CAUSE__OUTSIDE_LOAD] = { "because of load outside every container",
-							"Look at the host's own processes" },
+	{ HARM(IO_WAIT), CAUSE(OWN_LOAD), "because of its own traffic",
+	  "Give it a faster disk, or more memory to cache in" },
+	{ HARM(IO_WAIT), CAUSE(OWN_QUOTA), "because of its own I/O limit", "Raise the limit" },
+	{ HARM(IO_WAIT), CAUSE(ANCESTOR_QUOTA), "because of the I/O limit of a cgroup above it",
+	  "Raise that limit" },
+	{ HARM(MEMORY_WAIT), CAUSE(OWN_LOAD), "because of its own growth",
+	  "Give it more memory, or look for a leak" },
+	{ HARM(MEMORY_WAIT), CAUSE(OWN_QUOTA), "because of its own memory limit",
+	  "Raise the limit, or look for a leak" },
+	{ HARM(MEMORY_WAIT), CAUSE(ANCESTOR_QUOTA),
+	  "because of the memory limit of a cgroup above it",
+	  "Raise that limit, such as its pod's" },
+	{ 0, CAUSE(NEIGHBOUR), "because of a neighbour", "Move it" },
+	{ 0, CAUSE(OWN_LOAD), "because of its own load", "Give it more CPUs or replicas" },
+	{ 0, CAUSE(OWN_QUOTA), "because of its own CPU quota",
+	  "Raise the quota, or run fewer threads" },
+	{ 0, CAUSE(ANCESTOR_QUOTA), "because of the CPU quota of a cgroup above it",
+	  "Raise that quota, such as its pod's" },
+	{ 0, CAUSE(OUTSIDE_LOAD), "because of load outside every container",
+	  "Look at the host's own processes" },
+	{ 0, CAUSE(UNKNOWN), "for no known reason",
+	  "No neighbour explains it so far; look at its own work" },
+};
+
+static const struct summary_harm {
+	const char *waiting; /* NULL unless its measure is a share of the time */
+	const char *limit;   /* what to do to a suspect */
+} harms[] = {
+	[HARM(EFFICIENCY)] = { NULL, "Cap the CPU" },
+	[HARM(CPU_WAIT)] = { "waiting for a CPU", "Cap the CPU" },
+	[HARM(IO_WAIT)] = { "stalled on a disk", "Limit the I/O" },
+	[HARM(MEMORY_WAIT)] = { "stalled for memory", "Limit the memory" },
 };
 
 const char *summary_container_name(const char *name, const char *id)
@@ -59,11 +86,24 @@ static void put_name(FILE *out, const char *name, const char *id)
 
 static const struct summary_cause *cause_of(const Cgperf__V1__Incident *incident)
 {
-	size_t i = incident->cause;
+	const struct summary_cause *row = causes;
 
-	if (!incident->has_cause || i >= ARRAY_SIZE(causes) || !causes[i].reason)
-		i = CGPERF__V1__INCIDENT__CAUSE__UNKNOWN;
-	return &causes[i];
+	while (row->cause != CAUSE(UNKNOWN) &&
+	       (row->cause != incident->cause || (row->harm && row->harm != incident->harm)))
+		row++;
+	return row;
+}
+
+static const struct summary_harm *harm_of(const Cgperf__V1__Incident *incident)
+{
+	size_t i = incident->harm;
+
+	return &harms[i < ARRAY_SIZE(harms) && harms[i].limit ? i : HARM(EFFICIENCY)];
+}
+
+static uint64_t milliseconds(uint64_t ns)
+{
+	return ns / NS_PER_MS + (ns % NS_PER_MS >= NS_PER_MS / 2);
 }
 
 static void put_slowdown(FILE *out, const Cgperf__V1__Incident *incident)
@@ -90,15 +130,20 @@ static bool is_against_fleet(const Cgperf__V1__Evidence *evidence)
 static void put_evidence(FILE *out, const Cgperf__V1__Incident *incident)
 {
 	const Cgperf__V1__Evidence *evidence = incident->evidence;
-	bool waits = incident->has_harm && incident->harm == CGPERF__V1__INCIDENT__HARM__CPU_WAIT;
+	const char *waiting = harm_of(incident)->waiting;
 
 	if (!evidence || !evidence->measure || !evidence->has_observed) {
-		fputs(waits ? " (waiting for a CPU)" : "", out);
+		if (waiting)
+			fprintf(out, " (%s)", waiting);
 		return;
 	}
 
-	if (waits) {
-		fprintf(out, " (waiting for a CPU %.0f%% of the time", 100 * evidence->observed);
+	if (evidence->has_window_ns) {
+		fprintf(out, " (in %s it ran %" PRIu64 " ms and waited %" PRIu64 " ms for a CPU",
+			format_duration(evidence->window_ns).text, milliseconds(evidence->ran_ns),
+			milliseconds(evidence->wait_ns));
+	} else if (waiting) {
+		fprintf(out, " (%s %.0f%% of the time", waiting, 100 * evidence->observed);
 		if (evidence->has_norm)
 			fprintf(out, ", usually %.0f%%", 100 * evidence->norm);
 	} else {
@@ -113,6 +158,11 @@ static void put_evidence(FILE *out, const Cgperf__V1__Incident *incident)
 	fputc(')', out);
 }
 
+static bool is_whole_job(const Cgperf__V1__Suspect *suspect)
+{
+	return suspect->whole_job && suspect->job;
+}
+
 static void put_suspects(FILE *out, const Cgperf__V1__Incident *incident)
 {
 	size_t n = min_u64(incident->n_suspects, MAX_NAMED_SUSPECTS);
@@ -122,8 +172,15 @@ static void put_suspects(FILE *out, const Cgperf__V1__Incident *incident)
 		const char *separator = i == 1 ? "; also suspected: " : ", ";
 
 		fputs(i == 0 ? "because of " : separator, out);
-		put_name(out, suspect->name, suspect->id);
-		if (suspect->has_score)
+		if (is_whole_job(suspect)) {
+			fputs("brief containers of ", out);
+			put_escaped(out, suspect->job);
+		} else {
+			put_name(out, suspect->name, suspect->id);
+		}
+		if (suspect->has_wait_ns)
+			fprintf(out, " (%" PRIu64 " ms)", milliseconds(suspect->wait_ns));
+		else if (suspect->has_score)
 			fprintf(out, " (score %.2f)", suspect->score);
 	}
 	if (n < incident->n_suspects)
@@ -135,11 +192,13 @@ static void put_remedy(FILE *out, const Cgperf__V1__Incident *incident)
 	const Cgperf__V1__Suspect *first = incident->n_suspects ? incident->suspects[0] : NULL;
 
 	/* Names need not be unique, and it is the cgroup that takes a cap. */
-	if (first) {
-		fputs(" Cap the CPU of ", out);
+	if (first && is_whole_job(first)) {
+		fprintf(out, " %s of that job, or move one of the two.", harm_of(incident)->limit);
+	} else if (first) {
+		fprintf(out, " %s of ", harm_of(incident)->limit);
 		put_name(out, first->cgroup, first->id);
 		fputs(", or move one of the two.", out);
-	} else if (cause_of(incident) == &causes[CGPERF__V1__INCIDENT__CAUSE__UNKNOWN] &&
+	} else if (cause_of(incident)->cause == CAUSE(UNKNOWN) &&
 		   is_against_fleet(incident->evidence)) {
 		fputs(" Its job does better elsewhere; try it on another host.", out);
 	} else {

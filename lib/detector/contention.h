@@ -1,0 +1,34 @@
+/* SPDX-License-Identifier: MIT */
+/*
+ * Finds incidents of waiting for a CPU in the measured shares, which takes no norm. It sums up
+ * snapshots into periods (contention_period.c), and judges the last three (contention_verdict.c).
+ */
+#pragma once
+
+#include "lib/detector/contention_verdict.h"
+
+/* Set the first four fields, which are borrowed, and zero the rest. */
+struct contention {
+	const struct metrics_window *window;
+	const struct workload_table *workloads;
+	void (*on_incident)(const Cgperf__V1__Incident *incident, void *context); /* or NULL */
+	void *context;
+
+	const Cgperf__V1__Snapshot *snapshot;
+	size_t next_row;
+	struct contention_period growing, periods[CONTENTION_PERIODS]; /* oldest first */
+	const struct contention_load *next_victim;
+	struct contention_incident *incidents; /* the open ones, by victim */
+};
+
+/* Borrows the snapshot that ends the window. */
+void contention_begin(struct contention *contention, const Cgperf__V1__Snapshot *snapshot);
+
+/* Reads one row, or judges one container. Returns false once all is done. */
+bool contention_step(struct contention *contention);
+
+/* Closes all incidents, and forgets the past. */
+void contention_reset(struct contention *contention);
+
+/* Frees its memory, and sends nothing. */
+void contention_done(struct contention *contention);

@@ -1,0 +1,50 @@
+/* SPDX-License-Identifier: MIT */
+/* Sums up the measured waiting in the snapshots of a few seconds, by container and by job. */
+#pragma once
+
+#include "lib/detector/metrics.h"
+#include "lib/util/arena.h"
+#include "lib/util/hash.h"
+
+#define CONTENTION_CAUSES (CAUSE(IDLE_CPU) + 1)
+
+/* What a container did in one period, or all containers of a job. */
+struct contention_load {
+	const char *id;				  /* for a job, the job */
+	const char *name, *job, *cgroup, *parent; /* each may be NULL */
+	uint64_t cgroup_id;
+	bool has_exited;
+	struct contention_load *of_job; /* or NULL */
+
+	double ran_ns, waited_ns[CONTENTION_CAUSES];
+	uint64_t waits, preempted_waits, low_priority_waits;
+	uint64_t weight; /* 0 if it has none of its own */
+
+	/* Whom it waited behind. For a part of its waiting, only their jobs may be known. */
+	struct contention_pair {
+		const struct contention_load *neighbour;
+		bool is_job;
+		double ns;
+		struct contention_pair *next;
+	} * pairs;
+	size_t n_pairs;
+	UT_hash_handle hh;
+};
+
+/* Starts out zeroed. */
+struct contention_period {
+	uint64_t length_ns;
+	unsigned windows;
+	struct contention_load *containers, *jobs;
+	struct arena arena;
+};
+
+/* Adds a row of the snapshot that ends the window. Rows without measured waiting are ignored. */
+void contention_period_add(struct contention_period *period, const Cgperf__V1__Container *row,
+			   const struct metrics_window *window);
+
+/* Returns NULL if there is none in the table, or no id. */
+struct contention_load *contention_period_find(struct contention_load *table, const char *id);
+
+/* Leaves the period empty and fit for use. */
+void contention_period_done(struct contention_period *period);
