@@ -261,7 +261,8 @@ static int track(struct discovery *discovery, struct cgroup_entry *entry,
 	uint64_t ancestor_ids[TREE_MAX_DEPTH + 1] = {}, *id = ancestor_ids;
 	struct engine_track_request request = { .parent = above->totals,
 						.ancestor_ids = ancestor_ids,
-						.flags = entry->track_flags, .data = entry->container };
+						.flags = entry->track_flags,
+						.data = entry->container };
 	int hierarchy = discovery->counting_hierarchy;
 	CLEANUP(closep) int fd = -1;
 	int r;

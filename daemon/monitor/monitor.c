@@ -160,7 +160,8 @@ static int start_engine(struct monitor *monitor, const struct monitor_options *o
 		log_warning("counters", "using the perf engine, which costs more: %s",
 			    info->no_bpf.text);
 	if (info->wait_error == -EOPNOTSUPP && streq(info->name, "bpf"))
-		log_warning("counters", "waiting for a CPU is not measured: %s", info->no_waits.text);
+		log_warning("counters", "waiting for a CPU is not measured: %s",
+			    info->no_waits.text);
 	return 0;
 }
 

@@ -52,7 +52,8 @@ struct neighbour_identity neighbour_identity(const struct neighbour *neighbour, 
 	const struct container *container = neighbour->container;
 
 	if (!container)
-		return (struct neighbour_identity){ neighbour->id, neighbour->name, neighbour->job };
+		return (struct neighbour_identity){ neighbour->id, neighbour->name,
+						    neighbour->job };
 	return (struct neighbour_identity){ container->id, container_name(container),
 					    describe_job(container, arena) };
 }

@@ -1,7 +1,8 @@
 /* SPDX-License-Identifier: MIT */
 /*
  * Names a container behind which others have waited, for as long as their histories need that.
- * They cannot hold the container itself, since two that wait behind each other would never be freed.
+ * They cannot hold the container itself, since two that wait behind each other would never be
+ * freed.
  */
 #pragma once
 
@@ -24,7 +25,8 @@ struct neighbour *neighbour_ref(struct neighbour *neighbour);
 void neighbour_unref(struct neighbour *neighbour);
 
 /* The strings are valid until the loop runs again, and for no longer than the arena. */
-struct neighbour_identity neighbour_identity(const struct neighbour *neighbour, struct arena *arena);
+struct neighbour_identity neighbour_identity(const struct neighbour *neighbour,
+					     struct arena *arena);
 
 /* Whether its container exited so long ago that it has been freed. */
 bool neighbour_is_gone(const struct neighbour *neighbour);

@@ -51,17 +51,19 @@ static void set_shares(struct wait_sum *sum, struct arena *arena, Cgperf__V1__Ru
 	}
 
 	PROTO_SET(message, delta_ns, 0);
-	message->shares =
-		arena_alloc(arena, sum->n_neighbours + WAIT_FIGURE_CAUSES, sizeof(Cgperf__V1__Share *));
+	message->shares = arena_alloc(arena, sum->n_neighbours + WAIT_FIGURE_CAUSES,
+				      sizeof(Cgperf__V1__Share *));
 	for (size_t i = 0; i < sum->n_neighbours; i++)
 		insert_share(message, share_of(arena, sum->neighbours[i]));
 	for (unsigned cause = 0; cause < WAIT_FIGURE_CAUSES; cause++)
 		if (sum->figures[cause] > 0)
-			insert_share(message, share_of(arena, (struct wait_item){ NULL, cause,
-										  sum->figures[cause] }));
+			insert_share(message,
+				     share_of(arena, (struct wait_item){ NULL, cause,
+									 sum->figures[cause] }));
 }
 
-/* Returns the length of the wait of that rank. Within a bucket, they are taken to be spread evenly. */
+/* Returns the length of the wait of that rank. Within a bucket, they are taken to be spread evenly.
+ */
 static uint64_t length_at(const uint64_t *buckets, double rank)
 {
 	unsigned i = 0;
@@ -90,8 +92,8 @@ static void set_waits(const struct wait_sum *sum, Cgperf__V1__Runqueue *message)
 	}
 }
 
-Cgperf__V1__Runqueue *runqueue_message(const struct wait_segment *from, const struct wait_segment *to,
-				       struct arena *arena)
+Cgperf__V1__Runqueue *runqueue_message(const struct wait_segment *from,
+				       const struct wait_segment *to, struct arena *arena)
 {
 	Cgperf__V1__Runqueue *message = arena_alloc(arena, 1, sizeof(*message));
 	struct wait_sum sum;
@@ -109,21 +111,32 @@ static void add_total(Cgperf__V1__Runqueue *message, Cgperf__V1__Share *share, u
 	message->totals[message->n_totals++] = share;
 }
 
+static void add_bucket(Cgperf__V1__Runqueue *message, uint64_t limit_ns, uint64_t waits,
+		       struct arena *arena)
+{
+	Cgperf__V1__WaitBucket *bucket = arena_alloc(arena, 1, sizeof(*bucket));
+
+	cgperf__v1__wait_bucket__init(bucket);
+	if (limit_ns)
+		PROTO_SET(bucket, limit_ns, limit_ns);
+	PROTO_SET(bucket, waits, waits);
+	message->buckets[message->n_buckets++] = bucket;
+}
+
+/* Only the powers of two are sent, and of those only the ones that add some waits. */
 static void set_buckets(const uint64_t *counts, struct arena *arena, Cgperf__V1__Runqueue *message)
 {
-	Cgperf__V1__WaitBucket *buckets = arena_alloc(arena, WAIT_BUCKETS, sizeof(*buckets));
-	uint64_t waits = 0;
+	uint64_t waits = 0, sent = 0;
 
-	message->buckets = arena_alloc(arena, WAIT_BUCKETS, sizeof(Cgperf__V1__WaitBucket *));
-	for (unsigned i = 0; i < WAIT_BUCKETS; i++) {
-		buckets[i] = (Cgperf__V1__WaitBucket)CGPERF__V1__WAIT_BUCKET__INIT;
-		if (i < WAIT_BUCKETS - 1)
-			PROTO_SET(&buckets[i], limit_ns, wait_bucket_limit_ns(i));
-		else
-			waits += counts[WAIT_BUCKET_UNKNOWN];
-		PROTO_SET(&buckets[i], waits, waits += counts[i]);
-		message->buckets[message->n_buckets++] = &buckets[i];
+	message->buckets = arena_alloc(arena, WAIT_BUCKETS / WAIT_BUCKETS_PER_DOUBLING + 2,
+				       sizeof(Cgperf__V1__WaitBucket *));
+	for (unsigned i = 0; i <= WAIT_BUCKET_UNKNOWN; i++) {
+		waits += counts[i];
+		if (i % WAIT_BUCKETS_PER_DOUBLING == 0 && i < WAIT_BUCKETS - 1 &&
+		    TAKE(sent, waits) < waits)
+			add_bucket(message, wait_bucket_limit_ns(i), waits, arena);
 	}
+	add_bucket(message, 0, waits, arena);
 }
 
 void runqueue_add_totals(const struct wait_totals *totals, struct arena *arena,
@@ -141,8 +154,9 @@ void runqueue_add_totals(const struct wait_totals *totals, struct arena *arena,
 	}
 	for (size_t i = 0; i < WAIT_TOTALS_NEIGHBOURS; i++)
 		if (totals->neighbours[i].neighbour)
-			add_total(message,
-				  new_share(arena, CAUSE(NEIGHBOUR), totals->neighbours[i].neighbour),
-				  totals->neighbours[i].total_ns);
+			add_total(
+				message,
+				new_share(arena, CAUSE(NEIGHBOUR), totals->neighbours[i].neighbour),
+				totals->neighbours[i].total_ns);
 	set_buckets(totals->figures + WAIT_FIGURE_BUCKETS, arena, message);
 }

@@ -405,7 +405,8 @@ static void choose_fields(struct snapshot_batch *batch, const Cgperf__V1__Snapsh
 
 	batch->readings.has_counters = wanted & BIT(FIELD(COUNTERS));
 	batch->readings.has_runqueue_totals = wanted & BIT(FIELD(RUNQUEUE_TOTALS));
-	batch->readings.has_runqueue = wanted & (BIT(FIELD(RUNQUEUE)) | BIT(FIELD(RUNQUEUE_TOTALS)));
+	batch->readings.has_runqueue =
+		wanted & (BIT(FIELD(RUNQUEUE)) | BIT(FIELD(RUNQUEUE_TOTALS)));
 	batch->fields = batch->options.extra_usage;
 	for (size_t i = 0; i < ARRAY_SIZE(groups); i++)
 		if (wanted & BIT(groups[i].field))

@@ -26,9 +26,9 @@ struct snapshot_message {
 };
 
 static void set_runqueue(const struct snapshot_readings *readings,
-			 const struct snapshot_batch_entry *entry, const struct derive_window *window,
-			 const struct wait_segment *from, struct arena *arena,
-			 Cgperf__V1__Container *message)
+			 const struct snapshot_batch_entry *entry,
+			 const struct derive_window *window, const struct wait_segment *from,
+			 struct arena *arena, Cgperf__V1__Container *message)
 {
 	int error = readings->deriver.info.wait_error ?: window->count_error;
 
@@ -62,7 +62,8 @@ static Cgperf__V1__Container *message_of(const struct snapshot_message *snapshot
 	struct wait_segment *waits_from = NULL;
 
 	if (snapshot->options.cursor) {
-		waits_from = subscription_cursor_advance(snapshot->options.cursor, entry, &start.sample);
+		waits_from =
+			subscription_cursor_advance(snapshot->options.cursor, entry, &start.sample);
 		window.start = &start.sample;
 	}
 
@@ -80,7 +81,8 @@ static Cgperf__V1__Container *message_of(const struct snapshot_message *snapshot
 	if (entry->shown)
 		derive_usage(deriver, entry->usage, entry->shown, arena, message);
 	if (snapshot->readings->has_runqueue)
-		set_runqueue(snapshot->readings, entry, &window, waits_from ?: entry->waits_from, arena, message);
+		set_runqueue(snapshot->readings, entry, &window, waits_from ?: entry->waits_from,
+			     arena, message);
 	wait_history_release(&measurements_of(entry->container)->waits, waits_from);
 	return message;
 }

@@ -45,8 +45,8 @@ bool subscription_cursor_has_news(const struct subscription_cursor *cursor,
 }
 
 struct wait_segment *subscription_cursor_advance(struct subscription_cursor *cursor,
-				 const struct snapshot_batch_entry *entry,
-				 struct history_sample *ret_start)
+						 const struct snapshot_batch_entry *entry,
+						 struct history_sample *ret_start)
 {
 	struct subscription_mark *mark = find_mark(cursor, entry->container);
 	size_t size = measurements_of(entry->container)->history.sample_bytes;

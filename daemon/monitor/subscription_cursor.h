@@ -22,8 +22,8 @@ bool subscription_cursor_has_news(const struct subscription_cursor *cursor,
  * release. An exited container is forgotten, since this is its last window.
  */
 struct wait_segment *subscription_cursor_advance(struct subscription_cursor *cursor,
-				 const struct snapshot_batch_entry *entry,
-				 struct history_sample *ret_start);
+						 const struct snapshot_batch_entry *entry,
+						 struct history_sample *ret_start);
 
 /*
  * Moves the cursor past the exits that a batch covers, once all its entries are sent. Appends the

@@ -46,7 +46,8 @@ static void add_to_row(struct container *row, const struct engine_wait *wait)
 		    NULL);
 		break;
 	case WAIT_ENDED:
-		add(row, WAIT_FIGURE_BUCKETS + (wait->detail & WAIT_BUCKET_MASK), wait->value, NULL);
+		add(row, WAIT_FIGURE_BUCKETS + (wait->detail & WAIT_BUCKET_MASK), wait->value,
+		    NULL);
 		if (wait->detail & WAIT_WAS_PREEMPTED)
 			add(row, WAIT_FIGURE_PREEMPTED, wait->value, NULL);
 		if (wait->detail & WAIT_LOW_PRIORITY)

@@ -133,7 +133,8 @@ static void add_to_neighbour_totals(struct wait_totals *totals, struct wait_item
 			total->recent_ns += item.value;
 			return;
 		}
-		if (weakest->neighbour && (!total->neighbour || total->recent_ns < weakest->recent_ns))
+		if (weakest->neighbour &&
+		    (!total->neighbour || total->recent_ns < weakest->recent_ns))
 			weakest = total;
 	}
 	if (item.value <= weakest->recent_ns) {
@@ -223,7 +224,8 @@ void wait_history_restart(struct wait_history *history)
 	wait_history_trim(history, NULL);
 	free_totals(history);
 	history->has_grown = false;
-	wait_history_release(history, TAKE(history->start, wait_history_hold(add_segment(history))));
+	wait_history_release(history,
+			     TAKE(history->start, wait_history_hold(add_segment(history))));
 }
 
 void wait_history_done(struct wait_history *history)
@@ -245,7 +247,8 @@ uint64_t wait_history_sum(const struct wait_segment *from, const struct wait_seg
 
 	wait_sum_init(ret);
 	for (; from && from != to; from = from->next)
-		for (const struct wait_item *item = from->items; item < from->items + from->n; item++) {
+		for (const struct wait_item *item = from->items; item < from->items + from->n;
+		     item++) {
 			wait_sum_add(ret, *item);
 			total_ns += item->figure < WAIT_FIGURE_CAUSES ? item->value : 0;
 		}

@@ -24,10 +24,11 @@ enum wait_flags {
 };
 
 /*
- * Waits are counted by their length. Each doubling from a microsecond to 8 seconds has four buckets,
- * and one more takes all that are longer.
+ * Waits are counted by their length. Each doubling from a microsecond to 8 seconds has four
+ * buckets, and one more takes all that are longer.
  */
 #define WAIT_BUCKETS 94
+#define WAIT_BUCKETS_PER_DOUBLING 4
 #define WAIT_FIRST_LIMIT_LOG2 10
 #define WAIT_BUCKET_UNKNOWN WAIT_BUCKETS
 
@@ -79,5 +80,6 @@ struct wait_overflow {
 struct wait_table {
 	__u32 n, last; /* the entries in use, and the position of the latest */
 	__u32 has_overflowed;
-	struct wait_overflow outside; /* that of tasks with no slot; the others' is in their slots */
+	struct wait_overflow
+		outside; /* that of tasks with no slot; the others' is in their slots */
 };
