@@ -214,7 +214,8 @@ static const struct step {
 	{ "join", step_join },	 { "mkdir", step_mkdir },   { "rmdir", step_rmdir },
 	{ "pin", step_pin },	 { "faults", step_faults }, { "instructions", step_instructions },
 	{ "spin", step_spin },	 { "chase", step_chase },   { "hold", step_hold },
-	{ "pulse", step_pulse }, { "forks", step_forks }, { "write", step_write }, { "say", step_say },	    { "wait", step_wait },
+	{ "pulse", step_pulse }, { "forks", step_forks },   { "write", step_write },
+	{ "say", step_say },	 { "wait", step_wait },
 };
 
 static void *run_steps(void *arguments)

@@ -28,7 +28,8 @@ struct backend_ops {
 	int (*add_cpu)(struct backend *backend, int cpu);
 	void (*remove_cpu)(struct backend *backend, int cpu);
 	/* Brings a CPU's counts up to date, and returns the host's lifetime readings there. */
-	int (*sync_cpu)(struct backend *backend, int cpu, bool with_waits, struct counter_reading ret[MAX_EVENTS]);
+	int (*sync_cpu)(struct backend *backend, int cpu, bool with_waits,
+			struct counter_reading ret[MAX_EVENTS]);
 
 	int (*track)(struct backend *backend, const struct engine_track_request *request,
 		     struct engine_totals **ret);

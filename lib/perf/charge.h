@@ -34,7 +34,8 @@ struct charge_slot {
 	__u32 tenant; /* the slot in which births below are counted, or CHARGE_NO_SLOT */
 	__u32 epoch;  /* in a tenant's slot: when births was last reset */
 	__u32 births;
-	__u32 is_outside; /* it is in no container. All CPUs would write to it, so it is not charged */
+	__u32 is_outside; /* it is in no container. All CPUs would write to it, so it is not charged
+			   */
 	struct wait_overflow overflow;
 	struct charge_counter counters[]; /* one for each event */
 };
@@ -74,12 +75,12 @@ static inline __u32 charge_hash(__u32 key)
 /* The state of one CPU. Once it is active, the daemon writes only to the table of waits it left. */
 struct charge_cpu {
 	__u32 active;
-	__u32 events;			 /* those that are open here, a bit for each */
-	__u32 slot;			 /* the owner's */
-	__u32 failures;			 /* to read a counter */
-	__u32 busy;			 /* in a program that can be interrupted */
+	__u32 events;	/* those that are open here, a bit for each */
+	__u32 slot;	/* the owner's */
+	__u32 failures; /* to read a counter */
+	__u32 busy;	/* in a program that can be interrupted */
 	__u32 syncs;
-	__u32 wait_table; /* the one of the two that it fills */
+	__u32 wait_table;		 /* the one of the two that it fills */
 	__u64 task;			 /* the address of the running one */
 	__u8 leaders[CHARGE_MAX_EVENTS]; /* of each event's group; none comes after its members */
 	__u64 charges;

@@ -14,8 +14,8 @@
 
 #define BTF_FILE "/sys/kernel/btf/vmlinux"
 #define KPROBE_PMU "/sys/bus/event_source/devices/kprobe"
-#define LOG_BYTES 65536 /* for the verifier's log */
-#define SYNC_TRIES 100	/* a sync is repeated only if it interrupts on_resume(), which is short */
+#define LOG_BYTES (8 << 20) /* before Linux 6.4, the verifier drops the end of a longer log */
+#define SYNC_TRIES 100 /* a sync is repeated only if it interrupts on_resume(), which is short */
 
 /* All CPUs share this many entries for each of their two tables of waits, within these bounds. */
 #define WAIT_ENTRIES 65536
@@ -105,7 +105,8 @@ static void configure(struct charge_loader *loader, const struct charge_loader_o
 	loader->n_wait_entries = waits ? 2 * loader->wait_table_size * options->n_cpus : 1;
 	bpf_map__set_max_entries(skeleton->maps.wait_entries, loader->n_wait_entries);
 	bpf_map__set_max_entries(skeleton->maps.cpu_logs, waits ? options->n_cpus : 1);
-	bpf_map__set_max_entries(skeleton->maps.throttle_logs, logs_throttles ? options->n_cpus : 1);
+	bpf_map__set_max_entries(skeleton->maps.throttle_logs,
+				 logs_throttles ? options->n_cpus : 1);
 	if (!waits)
 		bpf_map__set_max_entries(skeleton->maps.task_states, 1);
 }
@@ -127,7 +128,8 @@ static int load(struct charge_loader *loader, const struct charge_loader_options
 
 	r = charge_bpf__load(loader->skeleton);
 	if (r < 0)
-		return explain_load(r, log, why);
+		if (r < 0)
+			return explain_load(r, log, why);
 	r = charge_bpf__attach(loader->skeleton);
 	if (r < 0)
 		return problem_set(why, r, "cannot attach to the kernel's hooks: %s", strerror(-r));
@@ -162,7 +164,8 @@ static int load_with_waits_or_without(struct charge_loader *loader,
 			return 0;
 		loader->wait_table_size = 0;
 	} else if (options->waits) {
-		problem_set(&loader->no_waits, -EOPNOTSUPP, "the kernel was built without %s", lacking);
+		problem_set(&loader->no_waits, -EOPNOTSUPP, "the kernel was built without %s",
+			    lacking);
 	}
 	return load(loader, options, &features, why);
 }
@@ -177,7 +180,8 @@ static void *map_array(const struct bpf_map *map, size_t size)
 int charge_loader_init(struct charge_loader *loader, const struct charge_loader_options *options,
 		       struct problem *why)
 {
-	size_t slot_bytes = sizeof(struct charge_slot) + options->n_events * sizeof(struct charge_counter);
+	size_t slot_bytes =
+		sizeof(struct charge_slot) + options->n_events * sizeof(struct charge_counter);
 	int r;
 
 	*loader = (struct charge_loader){

@@ -34,7 +34,8 @@ struct charge_loader_options {
  * Loads the program. Returns 0, or a negative errno and why. charge_loader_done() must follow
  * either.
  */
-MUST_CHECK int charge_loader_init(struct charge_loader *loader, const struct charge_loader_options *options, struct problem *why);
+MUST_CHECK int charge_loader_init(struct charge_loader *loader,
+				  const struct charge_loader_options *options, struct problem *why);
 void charge_loader_done(struct charge_loader *loader);
 
 /*

@@ -37,10 +37,10 @@ struct cpu_run {
 };
 
 struct cpu_log {
-	__u32 owner;	       /* the present one; 0 before the CPU is counted */
-	__u64 changed_ns;      /* when the present owner got the CPU */
-	__u64 unthrottled_ns;  /* no wait that began later has a logged throttle in it */
-	__u64 swept_ns;	       /* when all that were waiting here were last accounted for */
+	__u32 owner;		  /* the present one; 0 before the CPU is counted */
+	__u64 changed_ns;	  /* when the present owner got the CPU */
+	__u64 unthrottled_ns;	  /* no wait that began later has a logged throttle in it */
+	__u64 swept_ns;		  /* when all that were waiting here were last accounted for */
 	__u32 n_runs[LOG_LEVELS]; /* ever logged */
 	struct cpu_run runs[LOG_LEVELS][LOG_RUNS];
 };
@@ -90,7 +90,8 @@ __noinline __s64 find_run(__u32 index, __u64 at_ns)
 		if (++level == LOG_LEVELS)
 			return OWNER_UNKNOWN;
 
-	/* The search has no branches, which the verifier would have to follow in all combinations. */
+	/* The search has no branches, which the verifier would have to follow in all combinations.
+	 */
 	before = log->n_runs[level % LOG_LEVELS];
 	for (__u64 half = LOG_RUNS / 2; half > 0; half /= 2) {
 		__s64 ahead_ns = run_at(log, level, before + half)->end_ns - at_ns - 1;

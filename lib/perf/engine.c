@@ -241,7 +241,8 @@ static int start_backend(struct engine *engine, const struct backend_ops *ops, s
 	engine->backend.info.name = ops->name;
 	engine->backend.info.wait_error =
 		engine->backend.waits.on_wait ?
-			problem_set(&engine->backend.info.no_waits, -EOPNOTSUPP, "it needs the bpf engine") :
+			problem_set(&engine->backend.info.no_waits, -EOPNOTSUPP,
+				    "it needs the bpf engine") :
 			problem_set(&engine->backend.info.no_waits, -ECANCELED, "it is turned off");
 	r = ops->start ? ops->start(&engine->backend, why) : 0;
 	if (r == 0) {
@@ -310,7 +311,8 @@ int engine_new(const struct engine_options *options, struct problem *why, struct
 	engine->host.since_ns = monotonic_ns();
 	engine->host.counts = engine->host_counts;
 	CPU_MASK_FOREACH (cpu, &backend->info.cpus)
-		(void)read_cpu(engine, cpu, SYNC_COUNTS, dropped); /* the next sync handles a failure */
+		(void)read_cpu(engine, cpu, SYNC_COUNTS,
+			       dropped); /* the next sync handles a failure */
 
 	*ret = TAKE_PTR(engine);
 	return 0;

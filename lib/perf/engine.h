@@ -25,7 +25,8 @@ struct engine_wait {
 /* Receives the waiting that was measured, in pieces. */
 struct engine_wait_listener {
 	void (*on_wait)(void *context, const struct engine_wait *wait);
-	/* Waiting is reported late, so a cgroup's data is held for a while after it is untracked. */
+	/* Waiting is reported late, so a cgroup's data is held for a while after it is untracked.
+	 */
 	void (*hold)(void *data), (*release)(void *data);
 	void *context;
 };
@@ -60,7 +61,7 @@ struct engine_track_request {
 	struct engine_totals *parent; /* of the nearest tracked ancestor, or NULL */
 	const uint64_t *ancestor_ids; /* nearest first, and then 0 */
 	unsigned flags;		      /* of enum engine_track_flag */
-	void *data; /* with ENGINE_TRACK_COUNT: stands for it in an engine_wait */
+	void *data;		      /* with ENGINE_TRACK_COUNT: stands for it in an engine_wait */
 };
 
 /* The state of one event on the CPUs that are counted. */
@@ -78,7 +79,8 @@ struct engine_info {
 	bool omits_cpus;       /* the options leave out some online CPUs */
 	struct engine_event_state events[MAX_EVENTS];
 	size_t descriptors;
-	int wait_error;		 /* -ECANCELED if waiting is not to be measured, -EOPNOTSUPP if it cannot be; or 0 */
+	int wait_error; /* -ECANCELED if waiting is not to be measured, -EOPNOTSUPP if it cannot be;
+			   or 0 */
 	struct problem no_waits; /* the same in words */
 
 	/* The rest is 0 except with the bpf engine. */
@@ -111,7 +113,8 @@ int engine_sync(struct engine *engine);
 /* Does the same, and gives the listener all the waiting so far, even of tasks that still wait. */
 int engine_sync_with_waits(struct engine *engine);
 
-/* Does what engine_sync() does, and checks more closely for CPUs that went offline and came back. */
+/* Does what engine_sync() does, and checks more closely for CPUs that went offline and came back.
+ */
 int engine_sync_after_hotplug(struct engine *engine);
 
 /* Updates the totals of a cgroup that was tracked with ENGINE_TRACK_COUNT. */

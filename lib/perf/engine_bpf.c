@@ -48,7 +48,8 @@ static int bpf_add_cpu(struct backend *backend, int cpu)
 	return r;
 }
 
-static int bpf_sync_cpu(struct backend *backend, int cpu, bool with_waits, struct counter_reading *ret)
+static int bpf_sync_cpu(struct backend *backend, int cpu, bool with_waits,
+			struct counter_reading *ret)
 {
 	const volatile struct charge_cpu *shared = &backend->bpf->loader.cpus[cpu];
 	int r = slot_table_sync_cpu(backend, cpu, with_waits);

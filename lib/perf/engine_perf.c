@@ -178,7 +178,8 @@ static void perf_remove_cpu(struct backend *backend, int cpu)
 	}
 }
 
-static int perf_sync_cpu(struct backend *backend, int cpu, bool with_waits, struct counter_reading *ret)
+static int perf_sync_cpu(struct backend *backend, int cpu, bool with_waits,
+			 struct counter_reading *ret)
 {
 	return counter_set_read(backend->host_sets[cpu], ret);
 }

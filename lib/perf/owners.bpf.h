@@ -69,7 +69,8 @@ static __always_inline __u32 cached_owner_of(struct charge_cpu *cpu, struct cgro
 		&cpu->owners[charge_hash((__u32)id) % CHARGE_CACHED_OWNERS];
 
 	if (cached->cgroup_id != id || cached->syncs != cpu->syncs)
-		*cached = (struct charge_cached_owner){ id, owner_of(address_of(cgroup), id), cpu->syncs };
+		*cached = (struct charge_cached_owner){ id, owner_of(address_of(cgroup), id),
+							cpu->syncs };
 	return cached->slot;
 }
 

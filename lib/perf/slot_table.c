@@ -21,7 +21,7 @@ struct slot {
 	bool is_tracked, is_counted, is_tenant;
 	void *data;			 /* of the listener for waits, which it holds; or NULL */
 	struct wait_overflow overflowed; /* what has been reported of the slot's overflow */
-	UT_hash_handle hh; /* by cgroup id, until it retires */
+	UT_hash_handle hh;		 /* by cgroup id, until it retires */
 
 	/* These have an element for each event, and follow the struct in memory. */
 	struct counter_reading *offsets;   /* counts of slots that left, less those that joined */
@@ -236,7 +236,8 @@ static void report_overflow(const struct slot_table *table, uint32_t index,
 			    struct wait_overflow now, struct wait_overflow *reported)
 {
 	report(table, WAIT_KEY(index, WAIT_OTHER, WAIT_UNDIVIDED), now.ns - reported->ns);
-	report(table, WAIT_KEY(index, WAIT_ENDED, WAIT_BUCKET_UNKNOWN), now.waits - reported->waits);
+	report(table, WAIT_KEY(index, WAIT_ENDED, WAIT_BUCKET_UNKNOWN),
+	       now.waits - reported->waits);
 	*reported = now;
 }
 
@@ -245,7 +246,8 @@ void slot_table_drain(struct backend *backend, int cpu, unsigned which)
 	struct slot_table *table = backend->slots;
 	const struct charge_loader *loader = table->loader;
 	struct wait_table waits = TAKE(loader->cpus[cpu].wait_tables[which], (struct wait_table){});
-	struct wait_entry *entries = loader->wait_entries + (2 * cpu + which) * loader->wait_table_size;
+	struct wait_entry *entries =
+		loader->wait_entries + (2 * cpu + which) * loader->wait_table_size;
 
 	read_births(table);
 	for (uint32_t position = waits.last; waits.n > 0; waits.n--) {

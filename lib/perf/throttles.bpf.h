@@ -4,7 +4,8 @@
  * those who had the CPU. The kernel says whether a cgroup is throttled, but not when it last was:
  *
  * - Since Linux 6.18, each task throttles itself and then leaves its CPU. That switch is noted.
- * - Before, whole run queues are throttled, also with tasks that wake later. A kprobe logs each time.
+ * - Before, whole run queues are throttled, also with tasks that wake later. A kprobe logs each
+ * time.
  */
 #pragma once
 
@@ -69,6 +70,8 @@ __noinline __s64 find_throttled(__u64 task_address)
 	struct sched_entity *entity = &((struct task_struct *)task_address)->se;
 	struct cfs_rq *found = NULL;
 
+	if (!measures_waits)
+		return 0;
 	for (int depth = 0; depth < MAX_THROTTLE_DEPTH; depth++) {
 		struct cfs_rq *cfs_rq = BPF_CORE_READ(entity, cfs_rq);
 
@@ -102,6 +105,8 @@ struct throttled_wait {
 	__u64 clock_offset_ns; /* the run queue's clock less the monotonic one */
 	__u32 cpu, victim, n_runnable;
 	__u32 was_throttled;
+	__u64 match_start_ns, match_end_ns;
+	int match_level;
 };
 
 struct {
@@ -141,8 +146,14 @@ __noinline int charge_throttle(__u64 start_ns, __u64 end_ns, int level)
 	return 0;
 }
 
-/* Charges a logged throttle, if it held the task back. Returns whether earlier ones may have. */
-__noinline int charge_past_throttle(__u64 cgroup_address, int level, __u64 age)
+enum throttle_match {
+	THROTTLE_TOO_OLD,
+	THROTTLE_OF_OTHERS,
+	THROTTLE_MATCHES, /* and has been copied into the wait */
+};
+
+/* Compares a logged throttle with the wait of a task in that cgroup of the cpu controller. */
+__noinline int match_throttle(__u64 cgroup_address, int level, __u64 age)
 {
 	struct throttled_wait *wait = throttled_wait();
 	struct throttle_log *log = wait ? bpf_map_lookup_elem(&throttle_logs, &wait->cpu) : NULL;
@@ -150,22 +161,43 @@ __noinline int charge_past_throttle(__u64 cgroup_address, int level, __u64 age)
 	__u64 end_ns, n;
 
 	if (!log)
-		return false;
+		return THROTTLE_TOO_OLD;
 	n = log->n - 1 - age;
 	barrier_var(n);
 	throttle = &log->throttles[n % LOG_THROTTLES];
 
 	/* Queueing a task updates the clock, so even the stale end is not before such a wait. */
 	if (throttle->stale_end_ns < wait->start_ns || wait->end_ns == wait->start_ns)
-		return false;
+		return THROTTLE_TOO_OLD;
 	if (throttle->level > level ||
 	    ancestor_id((struct cgroup *)cgroup_address, throttle->level) != throttle->cgroup_id)
-		return true;
+		return THROTTLE_OF_OTHERS;
+
 	end_ns = throttle->monotonic_end_ns + wait->clock_offset_ns;
-	charge_throttle(throttle->start_ns,
-			end_ns > throttle->stale_end_ns ? end_ns : throttle->stale_end_ns,
-			throttle->level);
-	return true;
+	wait->match_start_ns = throttle->start_ns;
+	wait->match_end_ns = end_ns > throttle->stale_end_ns ? end_ns : throttle->stale_end_ns;
+	wait->match_level = throttle->level;
+	return THROTTLE_MATCHES;
+}
+
+/* Charges the logged throttles that held the task back. Returns whether the log reached far enough.
+ */
+static __always_inline bool charge_logged_throttles(struct throttled_wait *wait,
+						    struct cfs_rq *cfs_rq)
+{
+	struct cgroup *cgroup = BPF_CORE_READ(cfs_rq, tg, css.cgroup);
+	int level = BPF_CORE_READ(cgroup, level);
+
+	for (int age = 0; age < LOG_THROTTLES; age++) {
+		enum throttle_match match = match_throttle((__u64)cgroup, level, age);
+
+		if (match == THROTTLE_TOO_OLD)
+			return true;
+		if (match == THROTTLE_MATCHES)
+			charge_throttle(wait->match_start_ns, wait->match_end_ns,
+					wait->match_level);
+	}
+	return false;
 }
 
 /*
@@ -175,23 +207,22 @@ __noinline int charge_past_throttle(__u64 cgroup_address, int level, __u64 age)
 __noinline int divide_with_throttles(__u32 victim, __u64 from_ns, __u64 to_ns, __u64 released_ns,
 				     int released_level)
 {
-	struct throttled_wait *wait = throttled_wait();
-	struct task_struct *task = wait ? wait->task : NULL;
-	struct cfs_rq *cfs_rq = BPF_CORE_READ(task, se.cfs_rq), *throttled;
-	struct cgroup *cgroup = BPF_CORE_READ(cfs_rq, tg, css.cgroup);
-	int level = BPF_CORE_READ(cgroup, level), age = 0;
+	struct throttled_wait *wait = measures_waits ? throttled_wait() : NULL;
+	struct cfs_rq *cfs_rq, *throttled;
+	struct task_struct *task;
+	bool is_known = true;
 
 	if (!wait)
 		return false;
-	*wait = (struct throttled_wait){
-		.task = task,
-		.start_ns = from_ns,
-		.end_ns = to_ns,
-		.clock_offset_ns = to_ns - bpf_ktime_get_ns(),
-		.cpu = BPF_CORE_READ(cfs_rq, rq, cpu),
-		.victim = victim,
-		.n_runnable = BPF_CORE_READ(cfs_rq, rq, nr_running),
-	};
+	task = wait->task;
+	cfs_rq = BPF_CORE_READ(task, se.cfs_rq);
+	wait->start_ns = from_ns;
+	wait->end_ns = to_ns;
+	wait->clock_offset_ns = to_ns - bpf_ktime_get_ns();
+	wait->cpu = BPF_CORE_READ(cfs_rq, rq, cpu);
+	wait->victim = victim;
+	wait->n_runnable = BPF_CORE_READ(cfs_rq, rq, nr_running);
+	wait->was_throttled = false;
 
 	/* A real-time task has a cfs_rq too, but that one's quota does not apply to it. */
 	if (BPF_CORE_READ(task, prio) >= MAX_RT_PRIO) {
@@ -201,11 +232,9 @@ __noinline int divide_with_throttles(__u32 victim, __u64 from_ns, __u64 to_ns, _
 					BPF_CORE_READ(throttled, tg, css.cgroup, level));
 		if (released_level)
 			charge_throttle(from_ns, released_ns, released_level);
-		while (!TASKS_THROTTLE_THEMSELVES && age < LOG_THROTTLES &&
-		       charge_past_throttle((__u64)cgroup, level, age))
-			age++;
+		is_known = TASKS_THROTTLE_THEMSELVES || charge_logged_throttles(wait, cfs_rq);
 	}
-	if (age == LOG_THROTTLES)
+	if (!is_known)
 		add_waiting(WAIT_KEY(victim, 0, OWNER_UNKNOWN), wait->end_ns - from_ns);
 	else
 		divide_among_owners(wait->cpu, victim, from_ns, wait->end_ns, wait->n_runnable);
@@ -228,8 +257,8 @@ static __always_inline bool divide_throttled_task(struct task_struct *task, __u3
 
 		/* One that was moved while it was throttled has been so until about now. */
 		if (throttle.cfs_rq == cfs_rq)
-			released_ns = throttle.base_ns +
-				      BPF_CORE_READ(cfs_rq, throttled_clock_self_time);
+			released_ns =
+				throttle.base_ns + BPF_CORE_READ(cfs_rq, throttled_clock_self_time);
 		if (!BPF_CORE_READ(task, throttled))
 			*noted = (struct task_throttle){};
 	}

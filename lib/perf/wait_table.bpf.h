@@ -13,6 +13,13 @@
 
 #define TENANT_COUNTS 512 /* tenants whose slots are equal modulo this share a quota */
 
+/*
+ * The functions that are not inlined are global, so that the verifier checks each only once. Calls
+ * may nest 8 deep, with 512 bytes of stack in all. Older verifiers
+ * check such a function even if it is never called, so one that needs more of the kernel than
+ * counting does must test measures_waits.
+ */
+const volatile bool measures_waits = false;
 const volatile __u32 wait_table_size = 1; /* a power of two */
 
 struct {
@@ -70,54 +77,61 @@ __noinline int reserve_entry(__u32 key, __u32 n_used)
 	return true;
 }
 
-/* Adds to a key's entry, which may be new. Returns whether there was room. */
-__noinline int try_to_add(__u32 key, __u64 value)
+/* Returns the position of a key's entry, or else of a free one, or -1. */
+__noinline int find_entry(__u32 base, __u32 key)
 {
-	__u32 index = bpf_get_smp_processor_id(), position = charge_hash(key);
-	struct charge_cpu *cpu = bpf_map_lookup_elem(&cpus, &index);
-	struct wait_table *table;
-
-	if (!cpu)
-		return false;
-	table = &cpu->wait_tables[cpu->wait_table & 1];
+	__u32 position = charge_hash(key);
 
 	for (int probes = 0; probes < MAX_PROBES; probes++, position += probes) {
-		struct wait_entry *entry = wait_entry_at(wait_table_base(cpu, index), position);
+		struct wait_entry *entry = wait_entry_at(base, position);
 
-		if (!entry || (!entry->key && !reserve_entry(key, table->n)))
-			break;
-		if (!entry->key) {
-			*entry = (struct wait_entry){ key, table->last };
-			table->last = position & (wait_table_size - 1);
-			table->n++;
-		}
-		if (entry->key == key) {
-			entry->value += value;
-			return true;
-		}
+		if (entry && (!entry->key || entry->key == key))
+			return position & (wait_table_size - 1);
 	}
-	return false;
+	return -1;
+}
+
+/* Adds to a key's entry, which may be new. Returns whether there was room. */
+static __always_inline bool try_to_add(struct wait_table *table, __u32 base, __u32 key, __u64 value)
+{
+	int position = find_entry(base, key);
+	struct wait_entry *entry = position < 0 ? NULL : wait_entry_at(base, position);
+
+	if (!entry || (!entry->key && !reserve_entry(key, table->n)))
+		return false;
+	if (!entry->key) {
+		*entry = (struct wait_entry){ key, table->last };
+		table->last = position;
+		table->n++;
+	}
+	entry->value += value;
+	return true;
 }
 
 /* Where a neighbour finds no room, its tenant stands for it. Failing that, only the sum is kept. */
 __noinline int add_waiting(__u32 key, __u64 value)
 {
 	__u32 index = bpf_get_smp_processor_id(), victim = WAIT_KEY_VICTIM(key);
+	struct charge_cpu *cpu = bpf_map_lookup_elem(&cpus, &index);
 	struct wait_overflow *overflow;
 	struct wait_table *table;
 	struct charge_slot *slot;
-	struct charge_cpu *cpu;
+	__u32 base;
 
-	if (try_to_add(key, value) ||
-	    (WAIT_KEY_KIND(key) == WAIT_BEHIND &&
-	     try_to_add(WAIT_KEY(victim, WAIT_BEHIND, tenant_or_self(WAIT_KEY_OTHER(key))), value)))
-		return 0;
-
-	cpu = bpf_map_lookup_elem(&cpus, &index);
-	slot = bpf_map_lookup_elem(&slots, &victim);
-	if (!cpu || !slot)
+	if (!cpu)
 		return 0;
 	table = &cpu->wait_tables[cpu->wait_table & 1];
+	base = wait_table_base(cpu, index);
+	if (try_to_add(table, base, key, value))
+		return 0;
+	if (WAIT_KEY_KIND(key) == WAIT_BEHIND &&
+	    try_to_add(table, base,
+		       WAIT_KEY(victim, WAIT_BEHIND, tenant_or_self(WAIT_KEY_OTHER(key))), value))
+		return 0;
+
+	slot = bpf_map_lookup_elem(&slots, &victim);
+	if (!slot)
+		return 0;
 	table->has_overflowed = true;
 	overflow = victim == CHARGE_NO_SLOT ? &table->outside : &slot->overflow;
 	if (WAIT_KEY_KIND(key) == WAIT_ENDED)

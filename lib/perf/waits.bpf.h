@@ -13,11 +13,9 @@
 
 /* A sweep runs with interrupts off. The tasks past these limits are accounted for when they run. */
 #define MAX_SWEPT_TASKS 256
-#define MAX_SWEPT_RT_TASKS 16 /* of each priority */
+#define MAX_SWEPT_RT_TASKS 28
 
 #define LOW_PRIORITY_NICE 10
-
-const volatile bool measures_waits = false;
 
 /* Its times are in terms of the task's run_delay, together with a wait that is under way. */
 struct task_state {
@@ -95,7 +93,8 @@ static __always_inline void account(struct task_struct *task, enum moment moment
 	if (!state)
 		return;
 
-	/* Of a task that has no state, only what it waited since the last sweep is sure to be new. */
+	/* Of a task that has no state, only what it waited since the last sweep is sure to be new.
+	 */
 	if (state->task != task || state->pid != pid || total_ns < state->arrived_ns) {
 		bool is_new = READ(is_typed, task, sched_info.pcount) == (moment == ARRIVED);
 
@@ -103,8 +102,8 @@ static __always_inline void account(struct task_struct *task, enum moment moment
 		state->pid = pid;
 		state->arrived_ns = is_new ? 0 : delay_ns;
 		ns = total_ns - state->arrived_ns;
-		state->accounted_ns = total_ns - (ns < now_ns - log->swept_ns ? ns :
-										now_ns - log->swept_ns);
+		state->accounted_ns =
+			total_ns - (ns < now_ns - log->swept_ns ? ns : now_ns - log->swept_ns);
 		state->sleeps = -1;
 		state->flags = 0;
 		state->throttle = (struct task_throttle){};
@@ -112,7 +111,8 @@ static __always_inline void account(struct task_struct *task, enum moment moment
 	ns = total_ns > state->accounted_ns ? total_ns - state->accounted_ns : 0;
 	state->accounted_ns += ns;
 
-	/* Where it waited before it was last queued is not known, as on a CPU that is not counted. */
+	/* Where it waited before it was last queued is not known, as on a CPU that is not counted.
+	 */
 	if (queued_ns && ns > present_ns) {
 		add_waiting(WAIT_KEY(victim, 0, OWNER_UNKNOWN), ns - present_ns);
 		ns = present_ns;
@@ -147,7 +147,8 @@ static __always_inline void note_arrival(struct task_struct *task, enum moment m
 	if (!is_idle)
 		account(task, moment, wait_table_base(cpu, index), cpu->slot, index, log);
 	log_owner(log, is_idle ? OWNER_IDLE : OWNER_SLOT(cpu->slot),
-		  is_typed ? task->se.cfs_rq->rq->clock : BPF_CORE_READ(task, se.cfs_rq, rq, clock));
+		  is_typed ? task->se.cfs_rq->rq->clock :
+			     BPF_CORE_READ(task, se.cfs_rq, rq, clock));
 }
 
 /* Accounts for a task that waits on a CPU, or has just been taken off its queue. */
@@ -158,59 +159,58 @@ __noinline int account_waiting(__u64 task_address, __u32 log_index)
 	struct charge_cpu *cpu = bpf_map_lookup_elem(&cpus, &index);
 	struct cpu_log *log = bpf_map_lookup_elem(&cpu_logs, &log_index);
 
-	if (measures_waits && cpu && log)
+	if (measures_waits && cpu && log && task_address != bpf_get_current_task())
 		account(task, WAITING, wait_table_base(cpu, index), owner_of_task(task), log_index,
 			log);
 	return 0;
 }
 
 /*
- * Accounts for one task of a list on this CPU's run queue. Returns false if it belongs to another,
- * as it may, since a sweep does not hold the lock.
+ * Accounts for a task from a list of this CPU's run queue, if it waits. Returns false if it is on
+ * another's, as it may be, since a sweep does not hold the lock.
  */
-__noinline int sweep_task(__u64 task_address)
+static __always_inline bool sweep_task(struct task_struct *task, struct rq *rq, __u32 index)
 {
-	struct task_struct *task = (struct task_struct *)task_address;
-	__u32 index = bpf_get_smp_processor_id();
-	struct rq *rq = measures_waits ? BPF_CORE_READ(task, se.cfs_rq, rq) : NULL;
-
-	if (!rq || BPF_CORE_READ(rq, cpu) != index)
+	if (BPF_CORE_READ(task, se.cfs_rq, rq) != rq)
 		return false;
-	if (BPF_CORE_READ(task, sched_info.last_queued) && task_address != bpf_get_current_task())
-		account_waiting(task_address, index);
+	account_waiting((__u64)task, index);
 	return true;
 }
 
-/* Goes through the real-time tasks of one priority, and passes over their groups. */
-__noinline int sweep_rt_list(__u64 head_address)
+/* Goes through one list for each priority, and passes over the groups of real-time tasks in them.
+ */
+static __always_inline void sweep_real_time(struct rq *rq, __u32 index)
 {
-	struct list_head *head = (struct list_head *)head_address, *node = BPF_CORE_READ(head, next);
+	struct list_head *head = rq->rt.active.queue, *node = head;
+	void *end = (void *)head + MAX_RT_PRIO * 2 * sizeof(void *);
 
-	for (int i = 0; i < MAX_SWEPT_RT_TASKS && node != head; i++) {
-		struct task_struct *task = (void *)node - OFFSET_OF(struct task_struct, rt.run_list);
+	for (int i = 0; i < MAX_RT_PRIO + MAX_SWEPT_RT_TASKS && (void *)head != end; i++) {
+		struct task_struct *task;
 
-		if (!(bpf_core_field_exists(task->rt.my_q) && BPF_CORE_READ(task, rt.my_q)) &&
-		    !sweep_task((__u64)task))
-			break;
 		node = BPF_CORE_READ(node, next);
+		task = (void *)node - OFFSET_OF(struct task_struct, rt.run_list);
+		if (node == head)
+			node = head = (void *)head + 2 * sizeof(void *);
+		else if (!(bpf_core_field_exists(task->rt.my_q) && BPF_CORE_READ(task, rt.my_q)) &&
+			 !sweep_task(task, rq, index))
+			break;
 	}
-	return 0;
 }
 
 /* Accounts for the tasks that are waiting on this CPU, so that one that never runs shows too. */
-static __always_inline void sweep(struct rq *rq)
+static __always_inline void sweep(struct rq *rq, __u32 index)
 {
 	struct list_head *head = &rq->cfs_tasks, *node = BPF_CORE_READ(head, prev);
 
 	/* Those that ran longest ago are at the end. */
 	for (int i = 0; i < MAX_SWEPT_TASKS && node != head; i++) {
-		if (!sweep_task((__u64)node - OFFSET_OF(struct task_struct, se.group_node)))
+		if (!sweep_task((void *)node - OFFSET_OF(struct task_struct, se.group_node), rq,
+				index))
 			break;
 		node = BPF_CORE_READ(node, prev);
 	}
 	if (BPF_CORE_READ(rq, rt.rt_nr_running))
-		for (int priority = 0; priority < MAX_RT_PRIO; priority++)
-			sweep_rt_list((__u64)&rq->rt.active.queue + priority * 2 * sizeof(void *));
+		sweep_real_time(rq, index);
 }
 
 /* Logs the running task's owner, which may have changed without a switch, and may sweep. */
@@ -231,7 +231,7 @@ static __always_inline void sync_waits(struct charge_cpu *cpu, __u32 index, __u3
 	}
 	log_owner(log, BPF_CORE_READ(task, pid) ? OWNER_SLOT(cpu->slot) : OWNER_IDLE, now_ns);
 	if (flags & CHARGE_SYNC_WAITS) {
-		sweep(rq);
+		sweep(rq, index);
 		log->swept_ns = now_ns;
 		change_wait_table(cpu);
 	}
