@@ -94,6 +94,16 @@ static void on_snapshot(void *context, struct snapshot_message *snapshot)
 	work_item_schedule(&detection->work, WORK_BACKGROUND);
 }
 
+static usage_fields needed_fields(const struct detector *detector)
+{
+	usage_fields fields = 0;
+
+	for (int i = 0; usage_field_name(i); i++)
+		if (detector_needs_field(detector, usage_field_name(i)))
+			fields |= BIT(i);
+	return fields;
+}
+
 /* Subscribes once the norms have been read, or have taken too long. Returns whether it has. */
 static bool subscribe(struct detection *detection, uint64_t deadline_ns)
 {
@@ -112,8 +122,7 @@ static bool subscribe(struct detection *detection, uint64_t deadline_ns)
 	if (!io_job_wait(&detection->store.slot, deadline_ns) &&
 	    io_job_age_ns(&detection->store.slot) < LOAD_WAIT_NS)
 		return false;
-	for (const char *const *name = detector_usage_fields; *name; name++)
-		options.extra_usage |= usage_field_named(*name);
+	options.extra_usage = needed_fields(detection->detector);
 	if (scheduler_query_new(detection->scheduler, &options, &why, &detection->query) < 0)
 		abort(); /* The request is a constant, and valid. */
 	return true;
@@ -132,6 +141,7 @@ static bool evaluate(struct detection *detection, uint64_t deadline_ns)
 		return false;
 
 	snapshot_message_unref(TAKE_PTR(detection->snapshot));
+	scheduler_query_set_extra_usage(detection->query, needed_fields(detection->detector));
 	scheduler_query_wake(detection->query);
 	fleet_file_poll(&detection->fleet);
 	norms_store_poll(&detection->store, ++detection->evaluations);

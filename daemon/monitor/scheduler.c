@@ -417,6 +417,11 @@ void scheduler_query_set_interval(struct scheduler_query *query, uint64_t interv
 	query->options.interval_ns = interval_ns;
 }
 
+void scheduler_query_set_extra_usage(struct scheduler_query *query, usage_fields fields)
+{
+	query->options.extra_usage = fields;
+}
+
 void scheduler_note_tick(struct scheduler *scheduler, uint64_t tick_ns)
 {
 	uint64_t tick_interval_ns = scheduler->sources->ticks->interval_ns;

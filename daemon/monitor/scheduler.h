@@ -66,6 +66,7 @@ void scheduler_query_free(struct scheduler_query *query);
 void scheduler_query_wake(struct scheduler_query *query);
 
 void scheduler_query_set_interval(struct scheduler_query *query, uint64_t interval_ns);
+void scheduler_query_set_extra_usage(struct scheduler_query *query, usage_fields fields);
 
 /* Schedules the subscriptions that are due at a tick which has just been completed. */
 void scheduler_note_tick(struct scheduler *scheduler, uint64_t tick_ns);

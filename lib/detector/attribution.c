@@ -7,26 +7,29 @@
 
 #include <math.h>
 
+#include "lib/detector/growth.h"
+
 bool attribution_quota_explains(enum harm harm, float excess, float throttled)
 {
-	return harm == HARM_WAIT && throttled > QUOTA_MIN_THROTTLED_CPUS &&
+	return harm != HARM_EFFICIENCY && throttled > QUOTA_MIN_THROTTLED_CPUS &&
 	       throttled >= excess / QUOTA_MAX_WAIT_RATIO;
 }
 
 /* Lists and weighs the windows, leaving out those that were not measured or a quota explains. */
 static void weigh_windows(struct attribution *a, const struct baseline *baseline)
 {
-	const struct series_set *series = &a->victim->series;
+	const float *values = series_values(&a->victim->series, (int)a->harm);
+	const float *throttling = series_values(&a->victim->series, SERIES_THROTTLED);
 	float low = fmaxf(SEGMENT_NOISE_SIGMAS * baseline->deviation,
-			  SEGMENT_MIN_LEVEL_SHARE * a->excess);
+			  a->rules->segment_level_share * a->excess);
 	float reference = fmaxf(fminf(SEGMENT_MAX_LEVEL_SHARE * a->excess, low),
 				cusum_reference(a->harm, baseline));
 	size_t n = series_axis_list(&a->workloads->axis, a->slots);
 
 	for (size_t i = 0; i < n; i++) {
 		uint16_t slot = a->slots[i];
-		float excess = series->values[a->harm][slot] - baseline->mean;
-		float throttled = series->values[SERIES_THROTTLED][slot];
+		float excess = values[slot] - baseline->mean;
+		float throttled = a->harm == HARM_WAIT ? throttling[slot] : 0;
 
 		if (isnan(excess) ||
 		    (excess > reference && attribution_quota_explains(a->harm, excess, throttled)))
@@ -44,6 +47,9 @@ static void segment_windows(struct attribution *a)
 	const float limit = SEGMENT_EDGE_WEIGHT;
 	bool degraded;
 
+	/* One window cannot outweigh an edge, so where it must do, the path starts in control. */
+	if (a->rules->min_baseline_windows == 1)
+		margin = -limit;
 	for (size_t i = 0; i < a->n; i++) {
 		margin = margin > limit ? limit : margin < -limit ? -limit : margin;
 		margins[i] = margin += a->weights[i];
@@ -59,7 +65,7 @@ static void segment_windows(struct attribution *a)
 /* Noise next to a strong run is segmented with it, which would misplace the edge. */
 static void trim_runs(struct attribution *a, const struct baseline *baseline, ptrdiff_t inward)
 {
-	const float *values = a->victim->series.values[a->harm];
+	const float *values = series_values(&a->victim->series, (int)a->harm);
 
 	/* The rim is a run's outer two windows, and the inside is the next two. */
 	for (size_t step = 1; step + 3 < a->n; step++) {
@@ -110,14 +116,36 @@ static void find_edges(struct attribution *a)
 	a->n_explained = min_u64(a->n_explained, a->run_start);
 }
 
+/* Those that it used in the run or just before; or all, if it did not get to use any. */
+static void find_devices(struct attribution *a)
+{
+	const struct series_set *series = &a->victim->series;
+
+	for (size_t d = 0; d < series->n_devices; d++) {
+		const float *rates = series_traffic(series, series->devices[d]);
+		float sum = 0;
+
+		for (size_t i = saturating_sub(a->run_start, EDGE_RECENT_WINDOWS); i < a->run_end;
+		     i++)
+			sum += rates[a->slots[i]];
+		if (sum > 0)
+			a->devices[a->n_devices++] = series->devices[d];
+	}
+	if (!a->n_devices) {
+		a->n_devices = series->n_devices;
+		memcpy(a->devices, series->devices, sizeof(a->devices));
+	}
+}
+
 void attribution_begin(struct attribution *a, struct workload_table *workloads,
 		       const struct workload *victim, enum harm harm,
 		       const struct baseline *baseline)
 {
 	const struct cusum_run *run = &victim->signals[harm].cusum.run;
+	const struct harm_rules *rules = &harm_rules[harm];
 	float excess = run->level - baseline->mean;
 	float noise = BASELINE_OUTLIER_SIGMAS * baseline->deviation;
-	float faint = fmaxf(harm == HARM_WAIT ? WAIT_FAINT_EXCESS : EFFICIENCY_FAINT_EXCESS, noise);
+	float faint = fmaxf(rules->faint_excess, noise);
 
 	/* Two spikes can set a median of three, and the first window may be half degraded. */
 	float sure_level = run->windows > 3 ? run->level : fminf(run->latest[0], run->latest[1]);
@@ -126,7 +154,8 @@ void attribution_begin(struct attribution *a, struct workload_table *workloads,
 		.workloads = workloads,
 		.victim = victim,
 		.harm = harm,
-		.activity = workload_activity_kind(victim, harm),
+		.rules = rules,
+		.activity = workload_activity_for(victim, harm),
 		.excess = excess,
 		.slack = excess < noise ? EDGE_NOISY_SLACK_WINDOWS : EDGE_SLACK_WINDOWS,
 		.faint = sure_level - baseline->mean < faint,
@@ -138,9 +167,12 @@ void attribution_begin(struct attribution *a, struct workload_table *workloads,
 		trim_runs(a, baseline, -1);
 	}
 	find_edges(a);
+	if (a->activity == ACTIVITY_TRAFFIC)
+		find_devices(a);
 	a->onset_windows = min_u64(a->n - a->n / ONSET_SKIPPED_DIVISOR, SERIES_WINDOWS);
 	series_catch_up(&workloads->outside, &workloads->axis);
-	if (a->n_degraded && a->n - a->n_degraded >= SEGMENT_MIN_IN_CONTROL_WINDOWS)
+	if (a->n_degraded && a->n - a->n_degraded >= min_u64(SEGMENT_MIN_IN_CONTROL_WINDOWS,
+							     rules->min_baseline_windows))
 		a->next_neighbour = workloads->all;
 	else
 		a->n_degraded = 0;
@@ -154,9 +186,9 @@ struct attribution_load {
 
 static void load_add(struct attribution_load *load, const struct series_set *series, size_t slot)
 {
-	float cost = series->values[SERIES_COST][slot];
+	float cost = series_values(series, SERIES_COST)[slot];
 
-	load->cpus += series->values[SERIES_CPUS][slot];
+	load->cpus += series_values(series, SERIES_CPUS)[slot];
 	load->n++;
 	if (!isnan(cost)) {
 		load->cost += cost;
@@ -204,7 +236,7 @@ float attribution_rise(const struct attribution *a, enum series_kind kind, float
 	float sums[2] = { 0 }, counts[2] = { 0 };
 
 	for (size_t i = 0; i < a->n; i++) {
-		float value = a->victim->series.values[kind][a->slots[i]];
+		float value = series_values(&a->victim->series, (int)kind)[a->slots[i]];
 
 		if (!isnan(value) && (!a->degraded[i] || i >= a->run_start)) {
 			sums[a->degraded[i]] += value;
@@ -292,17 +324,21 @@ static void match_edges(const struct attribution *a, const float *active,
 	}
 }
 
-struct attribution_candidate attribution_score(const struct attribution *a,
-					       const struct series_set *series)
+/* Traffic is work in itself, whereas a slowed container uses more CPU and misses more for the same.
+ */
+static struct attribution_candidate score_rate(const struct attribution *a,
+					       const struct series_set *series, const float *values)
 {
-	const float *values = series->values[a->activity];
 	struct attribution_candidate c = measure_levels(a, values);
-	float min_rise = workload_min_activity(a->activity);
+	bool is_work = a->activity == ACTIVITY_TRAFFIC;
+	float min_rise = harm_min_activity[a->activity];
 	float active[SERIES_SLOTS] = { 0 }; /* in each window, from 0 to 1 */
 
 	if (c.rise < min_rise || c.level < CANDIDATE_MIN_GROWTH_RATIO * c.usual) {
-		c.swells = c.overall_rise >= min_rise &&
-			   attribution_jump(a, series, true) >= CANDIDATE_MIN_SWELL_RATIO;
+		c.swells =
+			c.overall_rise >= min_rise &&
+			(is_work ? c.level >= CANDIDATE_MIN_SWELL_RATIO * c.usual :
+				   attribution_jump(a, series, true) >= CANDIDATE_MIN_SWELL_RATIO);
 		return c;
 	}
 
@@ -322,8 +358,69 @@ struct attribution_candidate attribution_score(const struct attribution *a,
 	c.score = c.support - c.against_lately;
 	c.present = was_active(a, active, a->slack + 1);
 	c.recent = was_active(a, active, a->slack + EDGE_RECENT_WINDOWS);
-	c.works_more = attribution_growth(a, series) >= CANDIDATE_MIN_GROWTH_RATIO;
+	c.works_more = is_work || attribution_growth(a, series) >= CANDIDATE_MIN_GROWTH_RATIO;
 	match_edges(a, active, &c);
+	return c;
+}
+
+/* The busiest of the victim's devices counts, since a sum would count stacked ones twice. */
+static struct attribution_candidate score_traffic(const struct attribution *a,
+						  const struct series_set *series)
+{
+	float values[SERIES_SLOTS] = { 0 };
+
+	for (size_t d = 0; d < a->n_devices; d++) {
+		const float *rates = series_traffic(series, a->devices[d]);
+
+		for (const uint16_t *slot = a->slots; slot < a->slots + a->n; slot++)
+			values[*slot] = fmaxf(values[*slot], rates[*slot]);
+	}
+	return score_rate(a, series, values);
+}
+
+/* Memory harms by being held, so growth that led up to the run supports all of the run. */
+static struct attribution_candidate score_growth(const struct attribution *a,
+						 const struct workload *workload,
+						 const struct series_set *series)
+{
+	const struct series_axis *axis = &a->workloads->axis;
+	struct attribution_candidate c = { .works_more = true };
+	struct growth growth;
+
+	if (workload != a->victim && !growth_shares_limit(a->workloads, a->victim, workload))
+		return c;
+	growth = growth_before(axis, series_values(series, SERIES_GROWTH),
+			       axis->start_ns[a->slots[a->run_start]]);
+	if (growth.bytes < ACTIVITY_MIN_GROWTH_BYTES || growth.pause_s > GROWTH_MAX_PAUSE_S)
+		return c;
+
+	c.rise = c.overall_rise = growth.bytes;
+	c.level = workload ? workload_activity(workload, ACTIVITY_GROWTH) : c.rise;
+	c.usual = fmaxf(c.level - c.rise, 0);
+	for (size_t i = a->run_start; i < a->run_end; i++)
+		c.support += a->weights[i];
+	c.score = c.support * exp2f(-growth.pause_s / GROWTH_PAUSE_HALF_LIFE_S);
+	c.present = c.recent = true;
+	c.edges = 1;
+	return c;
+}
+
+struct attribution_candidate attribution_score(const struct attribution *a,
+					       const struct workload *workload)
+{
+	const struct series_set *series = workload ? &workload->series : &a->workloads->outside;
+	struct attribution_candidate c;
+
+	if (a->activity == ACTIVITY_GROWTH)
+		c = score_growth(a, workload, series);
+	else if (a->activity == ACTIVITY_TRAFFIC)
+		c = score_traffic(a, series);
+	else
+		c = score_rate(a, series,
+			       series_values(series, a->activity == ACTIVITY_MISSES ?
+							     SERIES_MISSES :
+							     SERIES_CPUS));
+	c.workload = workload;
 	return c;
 }
 
@@ -362,11 +459,12 @@ bool attribution_step(struct attribution *a)
 		return true;
 
 	a->onsets += is_harmless_onset(a, neighbour->signals[a->harm].onset_ns);
-	if (neighbour->ran_ns <= a->workloads->axis.start_ns[a->slots[a->run_start]])
+	if (neighbour->ran_ns +
+		    (a->activity == ACTIVITY_GROWTH ? GROWTH_MAX_PAUSE_S * NS_PER_S : 0) <=
+	    a->workloads->axis.start_ns[a->slots[a->run_start]])
 		return true;
 	series_catch_up(&neighbour->series, &a->workloads->axis);
-	c = attribution_score(a, &neighbour->series);
-	c.workload = neighbour;
+	c = attribution_score(a, neighbour);
 	if (c.recent && c.score > 0)
 		insert_by_score(a, &c);
 	if (c.swells && c.overall_rise > a->swollen.overall_rise)

@@ -26,7 +26,8 @@ struct attribution {
 	const struct workload_table *workloads;
 	const struct workload *victim;
 	enum harm harm;
-	enum series_kind activity;
+	const struct harm_rules *rules;
+	enum activity activity;
 	float excess; /* of the latest run over the baseline */
 
 	/* The windows in which the victim was measured, oldest first, and indexes among them. */
@@ -42,6 +43,9 @@ struct attribution {
 	size_t n_edges, slack;
 	bool faint;
 	bool restarted; /* the latest run began as the victim did */
+
+	uint32_t devices[TRAFFIC_MAX_DEVICES]; /* that the victim may be stalled on */
+	size_t n_devices;
 
 	struct workload *next_neighbour;
 	unsigned onsets;      /* of neighbours that started and did the victim no harm */
@@ -59,9 +63,9 @@ void attribution_begin(struct attribution *a, struct workload_table *workloads,
 /* Scores one more neighbour. Returns false if none was left. */
 bool attribution_step(struct attribution *a);
 
-/* Scores any series against the degradation. */
+/* Scores any workload against the degradation, or with NULL the load outside containers. */
 struct attribution_candidate attribution_score(const struct attribution *a,
-					       const struct series_set *series);
+					       const struct workload *workload);
 
 /* Returns the work in the latest run over that in windows in control. */
 float attribution_growth(const struct attribution *a, const struct series_set *series);

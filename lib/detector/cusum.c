@@ -4,12 +4,16 @@
 
 #include <math.h>
 
-static const float min_deviation[N_HARMS] = { EFFICIENCY_MIN_DEVIATION, WAIT_MIN_DEVIATION };
-static const float min_reference[N_HARMS] = { EFFICIENCY_REFERENCE_EXCESS, WAIT_REFERENCE_EXCESS };
+/* A share of the time varies most when it is far from both 0 and 1. */
+static float min_deviation(enum harm harm, float mean)
+{
+	return harm_rules[harm].min_deviation +
+	       harm_rules[harm].min_spread_ratio * mean * (1 - mean);
+}
 
 float cusum_reference(enum harm harm, const struct baseline *baseline)
 {
-	return fmaxf(min_reference[harm], baseline->deviation);
+	return fmaxf(harm_rules[harm].reference_excess, baseline->deviation);
 }
 
 static float clip(float value, float limit)
@@ -24,9 +28,11 @@ float cusum_weight(float excess, float reference, const struct baseline *baselin
 	return clip(2 * reference * (excess - reference) / variance, CUSUM_MAX_WEIGHT);
 }
 
-static void run_add(struct cusum_run *run, float value, const struct metrics *metrics,
+static void run_add(struct cusum_run *run, enum harm harm, const struct metrics *metrics,
 		    const struct metrics_window *window)
 {
+	const struct throttling *throttling = &metrics->throttling[harm];
+	float value = metrics->signals[harm];
 	float share = 1 / (float)min_u64(++run->windows, CUSUM_RUN_MEMORY_WINDOWS);
 	float a = run->latest[0], b = run->latest[1];
 	float median_of_three = fmaxf(fminf(a, b), fminf(fmaxf(a, b), value));
@@ -44,8 +50,8 @@ static void run_add(struct cusum_run *run, float value, const struct metrics *me
 		run->level += share * (median_of_three - run->level);
 	run->latest[run->windows % 2] = value;
 	run->cpus += share * (metrics->cpus - run->cpus);
-	run->own_quota += share * (metrics->own_quota - run->own_quota);
-	run->ancestor_quota += share * (metrics->ancestor_quota - run->ancestor_quota);
+	run->throttling.own += share * (throttling->own - run->throttling.own);
+	run->throttling.ancestor += share * (throttling->ancestor - run->throttling.ancestor);
 }
 
 void cusum_test(struct cusum *cusum, enum harm harm, const struct baseline *baseline,
@@ -56,7 +62,9 @@ void cusum_test(struct cusum *cusum, enum harm harm, const struct baseline *base
 
 	cusum->statistic = fminf(fmaxf(cusum->statistic + weight, 0), CUSUM_ALARM_WEIGHT);
 	if (weight > 0)
-		run_add(&cusum->pending, value, metrics, window);
+		run_add(&cusum->pending, harm, metrics, window);
+	if (weight > 0 && value - baseline->mean >= harm_rules[harm].reportable_excess)
+		cusum->pending.strong_ns += window->length_ns;
 	if (cusum->statistic >= CUSUM_ALARM_WEIGHT)
 		cusum->alarm = true;
 	else if (cusum->statistic <= 0)
@@ -81,20 +89,28 @@ static float median(float *values, size_t n)
 /* Uses medians, so that a spike or a change of level among the first windows does no damage. */
 static void warm_up(struct cusum *cusum, enum harm harm, float value, float seconds)
 {
-	float steps[BASELINE_WARM_UP_WINDOWS - 1], deviation;
+	float steps[BASELINE_WARM_UP_WINDOWS], sorted[BASELINE_WARM_UP_WINDOWS], mean,
+		deviation = 0;
+	size_t n;
 
 	cusum->warm_up[cusum->windows++] = value;
-	if (cusum->windows < BASELINE_WARM_UP_WINDOWS)
+	n = cusum->windows;
+	if (n < BASELINE_WARM_UP_WINDOWS &&
+	    (n < harm_rules[harm].min_baseline_windows || (float)n * seconds < STALL_BASELINE_S))
 		return;
-	for (size_t i = 0; i < ARRAY_SIZE(steps); i++)
-		steps[i] = fabsf(cusum->warm_up[i + 1] - cusum->warm_up[i]);
+	for (size_t i = 1; i < n; i++)
+		steps[i - 1] = fabsf(cusum->warm_up[i] - cusum->warm_up[i - 1]);
+	mean = median(memcpy(sorted, cusum->warm_up, sizeof(sorted)), n);
 
-	/* The median step of Gaussian noise is about one deviation. */
-	deviation = BASELINE_WARM_UP_MARGIN_RATIO * median(steps, ARRAY_SIZE(steps));
+	/* The median step of Gaussian noise is about one deviation. It takes three to have one. */
+	if (n > 3)
+		deviation = BASELINE_WARM_UP_MARGIN_RATIO * median(steps, n - 1);
+	if (harm_rules[harm].max_early_deviation > 0)
+		deviation = fminf(deviation, harm_rules[harm].max_early_deviation);
 	cusum->baseline = (struct baseline){
-		.mean = median(cusum->warm_up, BASELINE_WARM_UP_WINDOWS),
-		.deviation = fmaxf(deviation, min_deviation[harm]),
-		.age_s = BASELINE_WARM_UP_WINDOWS * seconds,
+		.mean = mean,
+		.deviation = fmaxf(deviation, min_deviation(harm, mean)),
+		.age_s = (float)n * seconds,
 	};
 }
 
@@ -124,11 +140,14 @@ void cusum_learn(struct cusum *cusum, enum harm harm, float value, float seconds
 	float error = value - baseline->mean, sigma = baseline->deviation;
 	float variance = sigma * sigma, share;
 
-	if (!baseline->age_s) {
-		warm_up(cusum, harm, value, seconds);
+	if (cusum->windows < BASELINE_WARM_UP_WINDOWS) {
+		/* A young baseline must not learn the start of the first harm either. */
+		if (!baseline->age_s || error < BASELINE_OUTLIER_SIGMAS * sigma)
+			warm_up(cusum, harm, value, seconds);
 		return;
 	}
-	if (error < -fmaxf(2 * min_reference[harm], BASELINE_OUTLIER_SIGMAS * sigma)) {
+	if (error <
+	    -fmaxf(2 * harm_rules[harm].reference_excess, BASELINE_OUTLIER_SIGMAS * sigma)) {
 		follow_down(cusum, value, seconds);
 		return;
 	}
@@ -143,8 +162,8 @@ void cusum_learn(struct cusum *cusum, enum harm harm, float value, float seconds
 		cusum->windows++;
 	share = fmaxf(1 / (float)cusum->windows, seconds / BASELINE_MEMORY_S);
 	baseline->mean += share * error;
-	baseline->deviation =
-		fmaxf(sqrtf(variance + share * (error * error - variance)), min_deviation[harm]);
+	baseline->deviation = fmaxf(sqrtf(variance + share * (error * error - variance)),
+				    min_deviation(harm, baseline->mean));
 	baseline->age_s = fminf(baseline->age_s + seconds, BASELINE_MEMORY_S);
 }
 

@@ -14,7 +14,9 @@ struct baseline {
 struct cusum_run {
 	unsigned windows;
 	uint64_t start_ns, end_ns;
-	float level, cpus, own_quota, ancestor_quota;
+	uint64_t strong_ns; /* the time in windows whose excess was worth reporting */
+	float level, cpus;
+	struct throttling throttling;
 	float latest[2]; /* values of the signal */
 };
 

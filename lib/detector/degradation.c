@@ -17,8 +17,7 @@ static uint64_t scaled_ns(const struct degradation_context *context, uint64_t ns
 
 static float reportable_excess(enum harm harm, const struct baseline *baseline)
 {
-	return fmaxf(harm == HARM_WAIT ? ALERT_MIN_WAIT_EXCESS : logf(ALERT_MIN_SLOWDOWN_RATIO),
-		     ALERT_MIN_SIGMAS * baseline->deviation);
+	return fmaxf(harm_rules[harm].reportable_excess, ALERT_MIN_SIGMAS * baseline->deviation);
 }
 
 /* The fleet's norms are of the ratio itself, but the signal is its logarithm. */
@@ -41,7 +40,7 @@ static struct incident_finding finding_of(const struct degradation_context *cont
 
 	/* Waiting on a quota is degradation even for a workload that has never been free of it. */
 	if (!finding.baseline.age_s)
-		finding.baseline.deviation = WAIT_MIN_DEVIATION;
+		finding.baseline.deviation = harm_rules[harm].min_deviation;
 	else if (harm == HARM_EFFICIENCY && context->fleet)
 		norm = fleet_find(context->fleet, workload->job, context->job_norms->cpu_model);
 	if (norm) {
@@ -102,7 +101,8 @@ static void test_and_learn(const struct degradation_context *context, struct wor
 	}
 	baseline = finding_of(context, workload, harm).baseline;
 	throttled = attribution_quota_explains(harm, value - baseline.mean,
-					       metrics->own_quota + metrics->ancestor_quota);
+					       metrics->throttling[harm].own +
+						       metrics->throttling[harm].ancestor);
 	if (cusum->baseline.age_s || throttled)
 		cusum_test(cusum, harm, &baseline, metrics, context->window);
 	else
@@ -132,17 +132,18 @@ static bool has_become_normal(const struct workload_signal *signal)
 	       (has_cause(signal, VERDICT_CAUSE(UNKNOWN)) && lasted_ns >= ALERT_ACCEPT_UNKNOWN_NS);
 }
 
-static bool attribution_is_due(const struct workload_signal *signal, uint64_t now_ns)
+static bool attribution_is_due(const struct workload_signal *signal, enum harm harm,
+			       uint64_t now_ns)
 {
 	uint64_t age_ns = now_ns - signal->cusum.run.start_ns;
 	uint64_t waited_ns = now_ns - signal->attributed_ns;
-
-	if (has_cause(signal, VERDICT_CAUSE(NEIGHBOUR)))
-		return signal->cusum.alarm && waited_ns >= ALERT_MAX_RETRY_NS;
+	bool is_named = has_cause(signal, VERDICT_CAUSE(NEIGHBOUR));
 
 	/* Just after a degradation has ended, any window may show who stopped with it. */
 	if (!signal->cusum.alarm)
-		return signal->incident;
+		return signal->incident && !is_named;
+	if (is_named && !harm_rules[harm].knows_sharing)
+		return waited_ns >= ALERT_MAX_RETRY_NS;
 	return waited_ns >= min_u64(age_ns / ALERT_RETRY_AGE_DIVISOR, ALERT_MAX_RETRY_NS);
 }
 
@@ -153,6 +154,7 @@ bool degradation_test(const struct degradation_context *context, struct workload
 	struct workload_signal *signal = &workload->signals[harm];
 	const struct cusum_run *run = &signal->cusum.run;
 
+	/* Where the causes of waiting are measured, there is nothing to infer. */
 	if (!workload->entry || workload->ran_ns != now_ns ||
 	    isnan(workload->metrics.signals[harm]) ||
 	    (harm == HARM_WAIT && workload->metrics.has_shares)) {
@@ -175,12 +177,12 @@ bool degradation_test(const struct degradation_context *context, struct workload
 		   now_ns - run->end_ns >= scaled_ns(context, ALERT_IN_CONTROL_NS)) {
 		degradation_close_incident(context, signal);
 	}
-	if (!attribution_is_due(signal, now_ns))
+	if (!attribution_is_due(signal, harm, now_ns))
 		return false;
 
 	*ret = finding_of(context, workload, harm).baseline;
 	if (!attribution_quota_explains(harm, run->level - ret->mean,
-					run->own_quota + run->ancestor_quota))
+					run->throttling.own + run->throttling.ancestor))
 		return ret->age_s > 0;
 	degradation_apply_verdict(context, workload, harm,
 				  &(struct verdict){ .cause = verdict_quota_cause(run) });
@@ -195,7 +197,9 @@ static bool is_reportable(const struct degradation_context *context, const struc
 
 	if (verdict->cause == VERDICT_CAUSE(NEIGHBOUR))
 		return true;
-	if (cusum->run.end_ns - cusum->run.start_ns < scaled_ns(context, ALERT_MIN_DURATION_NS))
+	if (cusum->run.end_ns - cusum->run.start_ns <
+		    scaled_ns(context, harm_rules[harm].reportable_ns) ||
+	    cusum->run.strong_ns < scaled_ns(context, harm_rules[harm].reportable_strong_ns))
 		return false;
 	if (verdict->undecided || verdict->cause == VERDICT_CAUSE(OUTSIDE_LOAD))
 		return true;
@@ -217,15 +221,19 @@ static bool is_still_suspected(const struct degradation_context *context,
 	const struct workload *suspect = entry ? entry->workload : NULL;
 	const float *latest = signal->cusum.run.latest;
 	float excess = fminf(latest[0], latest[1]) - incident->finding.baseline.mean;
+	float still_active =
+		incident->suspect_usual + ALERT_STILL_ACTIVE_SHARE * incident->suspect_rise;
 	uint64_t now_ns = context->window->end_ns;
 
+	/* Memory is held in sleep too, for longer than a workload is kept. */
+	if (entry && incident->activity == ACTIVITY_GROWTH)
+		return (float)entry->previous.totals[METRICS_MEMORY] > still_active;
 	if (!suspect || suspect->ran_ns != now_ns)
 		return false;
 	if (suspect->throttled_ns && now_ns - suspect->throttled_ns < ALERT_VERDICT_NS &&
 	    excess < ALERT_CAP_HELPED_SHARE * incident->excess)
 		return true;
-	return workload_activity(suspect, incident->activity) >
-	       incident->suspect_usual + ALERT_STILL_ACTIVE_SHARE * incident->suspect_rise;
+	return workload_activity(suspect, incident->activity) > still_active;
 }
 
 static bool is_same_verdict(const Cgperf__V1__Incident *message, const struct verdict *verdict)
@@ -235,17 +243,32 @@ static bool is_same_verdict(const Cgperf__V1__Incident *message, const struct ve
 		streq(message->suspects[0]->id, verdict->suspects[0].candidate->workload->id));
 }
 
+/* Of two that start together, one may take a window longer to show. */
+static bool adds_suspects(const Cgperf__V1__Incident *message, const struct verdict *verdict)
+{
+	size_t kept = 0;
+
+	for (size_t i = 0; i < message->n_suspects; i++)
+		for (size_t j = 0; j < verdict->n_suspects; j++)
+			kept += streq(message->suspects[i]->id,
+				      verdict->suspects[j].candidate->workload->id);
+	return kept == message->n_suspects && kept < verdict->n_suspects;
+}
+
 /*
  * A verdict stands until there is a better one, since the windows in control that it rested on
  * age out of the series. A cap also hands the suspect's CPU to others, who then only seem to fit.
  */
 static bool replaces_verdict(const struct degradation_context *context,
-			     struct workload_signal *signal, const struct verdict *verdict)
+			     struct workload_signal *signal, enum harm harm,
+			     const struct verdict *verdict)
 {
 	struct incident_record *incident = signal->incident;
 	bool has_suspect = incident->message->n_suspects > 0;
 	uint64_t now_ns = context->window->end_ns;
 
+	if (harm_rules[harm].knows_sharing && adds_suspects(incident->message, verdict))
+		return true;
 	if (is_same_verdict(incident->message, verdict) ||
 	    (has_suspect && is_still_suspected(context, signal))) {
 		incident->confirmed_ns = now_ns;
@@ -275,7 +298,7 @@ void degradation_apply_verdict(const struct degradation_context *context, struct
 		if (!is_reportable(context, &signal->cusum, harm, &finding, verdict))
 			return;
 		signal->incident = incident_new(workload, harm, context->window);
-	} else if (!replaces_verdict(context, signal, verdict)) {
+	} else if (!replaces_verdict(context, signal, harm, verdict)) {
 		float change = incident_slowdown(&finding, harm) /
 			       incident_slowdown(&signal->incident->finding, harm);
 

@@ -208,6 +208,11 @@ bool detector_work(struct detector *detector)
 	return !detector->step;
 }
 
+bool detector_needs_field(const struct detector *detector, const char *name)
+{
+	return ingest_needs_field(&detector->ingest, name);
+}
+
 const char *detector_measure(const struct detector *detector)
 {
 	return detector->measure.counted ?: detector->measure.label;

@@ -22,9 +22,6 @@
 struct detector;
 struct fleet;
 
-/* The fields of Usage that the detector reads, up to a NULL. */
-extern const char *const detector_usage_fields[];
-
 struct detector_options {
 	/* The events to divide, which are copied. NULL chooses cycles or instructions by role. */
 	const char *cost, *work;
@@ -47,6 +44,9 @@ MUST_CHECK int detector_begin(struct detector *detector, const Cgperf__V1__Snaps
 
 /* Does a small piece of the evaluation. Returns whether it is complete. */
 MUST_CHECK bool detector_work(struct detector *detector);
+
+/* Returns whether the next snapshot should have the field of Usage that has this name. */
+bool detector_needs_field(const struct detector *detector, const char *name);
 
 /* Returns the events that are divided, as "COST/WORK". A snapshot may add modifiers to them. */
 const char *detector_measure(const struct detector *detector);

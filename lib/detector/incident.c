@@ -50,10 +50,8 @@ struct incident_record *incident_new(const struct workload *victim, enum harm ha
 	message.victim_cgroup = victim->cgroup;
 	if (victim->cgroup_id)
 		PROTO_SET(&message, victim_cgroup_id, victim->cgroup_id);
-	PROTO_SET(&message, harm,
-		  harm == HARM_EFFICIENCY ? CGPERF__V1__INCIDENT__HARM__EFFICIENCY :
-					    CGPERF__V1__INCIDENT__HARM__CPU_WAIT);
-	evidence.measure = harm == HARM_EFFICIENCY ? window->measure->label : "cpu_wait";
+	PROTO_SET(&message, harm, harm_rules[harm].name);
+	evidence.measure = (char *)harm_rules[harm].measure ?: window->measure->label;
 	message.evidence = &evidence;
 	incident->message = incident_message_copy(&message);
 	return incident;

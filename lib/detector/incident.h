@@ -19,7 +19,7 @@ struct incident_record {
 
 	/* When the cause was found: the victim's excess, and the first suspect's activity. */
 	float excess, suspect_usual, suspect_rise;
-	enum series_kind activity;
+	enum activity activity;
 };
 
 struct incident_id {

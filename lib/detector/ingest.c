@@ -5,7 +5,33 @@
  */
 #include "lib/detector/ingest.h"
 
+#include <limits.h>
 #include <math.h>
+
+/* The fields of Usage that are read. Each file costs, so some are asked for only at times. */
+static const struct {
+	const char *name;
+	enum {
+		ALWAYS,
+		WITHOUT_SHARES,
+		WHILE_STALLED
+	} when;
+} fields[] = {
+	{ "cpu_ns", ALWAYS },
+	{ "cpu_throttled_ns", ALWAYS },
+	{ "cpu_throttled_above_ns", ALWAYS },
+	{ "cpu_weight", ALWAYS },
+	{ "cpu_wait_ns", WITHOUT_SHARES },
+	{ "memory_wait_ns", ALWAYS },
+	{ "memory_bytes", ALWAYS },
+	{ "memory_limit_bytes", WHILE_STALLED },
+	{ "memory_high_bytes", WHILE_STALLED },
+	{ "memory_full_ancestor", WHILE_STALLED },
+	{ "io_wait_ns", ALWAYS },
+	{ "io_devices", ALWAYS },
+	{ "io_read_bytes", ALWAYS }, /* tells no traffic from traffic that is not counted */
+	{ "io_limits", WHILE_STALLED },
+};
 
 struct ingest_row {
 	const Cgperf__V1__Container *container;
@@ -23,6 +49,7 @@ void ingest_begin(struct ingest *ingest, const Cgperf__V1__Snapshot *snapshot)
 	ingest->position = ingest->n_rows = 0;
 	ingest->cpus = ingest->misses = ingest->uncounted_cpus = 0;
 	ingest->host = (struct metrics){ .cpus = NAN, .misses = NAN };
+	ingest->lacks_shares = !snapshot->host || !snapshot->host->runqueue;
 	if (window->length_ns)
 		series_axis_advance(&ingest->workloads->axis, window);
 
@@ -30,12 +57,32 @@ void ingest_begin(struct ingest *ingest, const Cgperf__V1__Snapshot *snapshot)
 	if (snapshot->host)
 		metrics_compute(&ingest->host_previous, snapshot->host, window, &ingest->host);
 	else
-		ingest->host_previous = (struct metrics_previous){ 0 };
+		metrics_previous_done(&ingest->host_previous);
+	if (snapshot->host && snapshot->host->usage &&
+	    snapshot->host->usage->has_memory_limit_bytes)
+		ingest->workloads->host_is_full = metrics_memory_is_full(snapshot->host->usage);
 	window->host_cpus = ingest->host.cpus;
+}
+
+bool ingest_needs_field(const struct ingest *ingest, const char *name)
+{
+	const struct metrics_window *window = ingest->window;
+	const bool holds[] = {
+		[ALWAYS] = true,
+		[WITHOUT_SHARES] = ingest->lacks_shares || !window->end_ns,
+		[WHILE_STALLED] = window->end_ns < ingest->limits_needed_ns ||
+				  window->observed_ns < LIMITS_NEEDED_NS,
+	};
+
+	for (size_t i = 0; i < ARRAY_SIZE(fields); i++)
+		if (streq(fields[i].name, name))
+			return holds[fields[i].when];
+	return false;
 }
 
 void ingest_done(struct ingest *ingest)
 {
+	metrics_previous_done(&ingest->host_previous);
 	free(ingest->rows);
 	*ingest = (struct ingest){ ingest->window, ingest->workloads };
 }
@@ -92,8 +139,13 @@ static void sum_row(struct ingest *ingest, struct ingest_row *row)
 
 	if (row->entry->workload && isnan(metrics->misses))
 		metrics->misses = row->entry->workload->misses_per_cpu * metrics->cpus;
+	ingest->lacks_shares |= !metrics->has_shares;
 	if (!parent) {
 		ingest->cpus += metrics->cpus;
+		ingest->host.growth -= metrics->growth;
+		traffic_subtract(&ingest->host.traffic, &metrics->traffic);
+		if (!metrics->traffic.n)
+			ingest->workloads->uncounted_traffic_ns = ingest->window->end_ns;
 		if (isnan(metrics->misses))
 			ingest->uncounted_cpus += metrics->cpus;
 		else
@@ -102,7 +154,10 @@ static void sum_row(struct ingest *ingest, struct ingest_row *row)
 
 	/* A container's waiting includes that of those inside it, but its throttling does not. */
 	for (int depth = 0; parent && depth < WORKLOAD_TABLE_MAX_NESTING; depth++) {
-		parent->metrics.own_quota = fmaxf(parent->metrics.own_quota, metrics->own_quota);
+		struct throttling *above = parent->metrics.throttling;
+
+		for (enum harm harm = 0; harm < N_HARMS; harm++)
+			above[harm].own = fmaxf(above[harm].own, metrics->throttling[harm].own);
 		parent = parent_of(ingest, parent);
 	}
 }
@@ -131,11 +186,11 @@ static void note_onsets(struct workload *workload, uint64_t now_ns)
 
 	for (enum harm harm = 0; harm < N_HARMS; harm++) {
 		struct workload_signal *signal = &workload->signals[harm];
-		enum series_kind kind = workload_activity_kind(workload, harm);
+		enum activity kind = workload_activity_for(workload, harm);
 		float activity = workload_activity(workload, kind);
 
 		signal->peak *= kept;
-		if (activity > ONSET_PEAK_RATIO * signal->peak + workload_min_activity(kind))
+		if (activity > ONSET_PEAK_RATIO * signal->peak + harm_min_activity[kind])
 			signal->onset_ns = now_ns;
 		signal->peak = fmaxf(signal->peak, activity);
 	}
@@ -147,13 +202,69 @@ static void copy_if_changed(char **text, const char *from)
 		free(TAKE(*text, from ? xstrdup(from) : NULL));
 }
 
-static void record_row(const struct ingest *ingest, const struct ingest_row *row)
+/* Any container can come to stall, and only its past shows that this is a change. */
+static bool needs_workload(const struct ingest *ingest, const struct ingest_row *row)
 {
 	const struct metrics *metrics = &row->metrics;
+	float seconds = (float)ingest->window->length_ns / NS_PER_S, busy = metrics->cpus;
+	bool can_stall = row->container->usage && (row->container->usage->has_memory_wait_ns ||
+						   row->container->usage->has_io_wait_ns);
+
+	for (enum harm harm = HARM_WAIT; harm < N_HARMS; harm++)
+		busy += fmaxf(metrics->signals[harm], 0);
+	return busy >= WORKLOAD_BUSY_CPUS ||
+	       metrics->growth * seconds >= ACTIVITY_MIN_GROWTH_BYTES ||
+	       traffic_peak(&metrics->traffic) >= ACTIVITY_MIN_TRAFFIC_BYTES_PER_S ||
+	       (can_stall &&
+		workload_table_has_spare_room(ingest->workloads, row->container->tenant));
+}
+
+static float excess_of(const struct workload *workload, enum harm harm)
+{
+	const struct baseline *baseline = &workload->signals[harm].cusum.baseline;
+	float excess = workload->metrics.signals[harm] - baseline->mean;
+
+	return excess > cusum_reference(harm, baseline) ? excess : 0;
+}
+
+/* Reading back what was evicted is part of the harm to memory, and no second harm. */
+static void reclassify_refaults(struct workload *workload, float seconds)
+{
+	struct metrics *metrics = &workload->metrics;
+	float memory = excess_of(workload, HARM_MEMORY), io = excess_of(workload, HARM_IO);
+	bool is_refaulting = refaults_update(&workload->refaults, metrics, seconds);
+
+	if (is_refaulting && io > metrics->signals[HARM_MEMORY]) {
+		metrics->signals[HARM_MEMORY] = io;
+		if (metrics->throttling[HARM_MEMORY].own > 0)
+			metrics->throttling[HARM_MEMORY].own = io;
+	}
+	if (is_refaulting || (memory > 0 && io <= REFAULT_MAX_IO_RATIO * memory))
+		metrics->signals[HARM_IO] = NAN;
+}
+
+static void note_limits(struct ingest *ingest, struct workload *workload,
+			const Cgperf__V1__Usage *usage)
+{
+	if (excess_of(workload, HARM_MEMORY) > 0 || excess_of(workload, HARM_IO) > 0 ||
+	    workload->metrics.starts_stalled)
+		ingest->limits_needed_ns = ingest->window->end_ns + LIMITS_NEEDED_NS;
+
+	/* Reclaim or a kill may take an ancestor below its limit for a moment of the harm. */
+	if (usage && usage->has_memory_full_ancestor &&
+	    (usage->memory_full_ancestor || workload->full_ancestor < 0 ||
+	     !workload->signals[HARM_MEMORY].cusum.pending.windows))
+		workload->full_ancestor = (int)min_u64(usage->memory_full_ancestor, INT_MAX);
+}
+
+static void record_row(struct ingest *ingest, const struct ingest_row *row)
+{
+	const struct metrics *metrics = &row->metrics;
+	const struct throttling *throttling = &metrics->throttling[HARM_WAIT];
 	uint64_t now_ns = ingest->window->end_ns;
 	struct workload *workload;
 
-	if (metrics->cpus + fmaxf(metrics->signals[HARM_WAIT], 0) >= WORKLOAD_BUSY_CPUS)
+	if (needs_workload(ingest, row))
 		workload_table_note_busy(ingest->workloads, row->entry, row->container, now_ns);
 	workload = row->entry->workload;
 	if (!workload)
@@ -172,11 +283,13 @@ static void record_row(const struct ingest *ingest, const struct ingest_row *row
 		workload->misses_per_cpu = metrics->misses / metrics->cpus;
 	else if (ingest->uncounted_cpus > 0)
 		workload->metrics.misses = estimate_misses(ingest, metrics->cpus);
-	if (metrics->own_quota + metrics->ancestor_quota >= WORKLOAD_BUSY_CPUS)
+	if (throttling->own + throttling->ancestor >= WORKLOAD_BUSY_CPUS)
 		workload->throttled_ns = now_ns;
 	if (metrics->is_first && !workload_has_incident(workload))
 		workload->started_ns = now_ns;
 	note_onsets(workload, now_ns);
+	reclassify_refaults(workload, (float)ingest->window->length_ns / NS_PER_S);
+	note_limits(ingest, workload, row->container->usage);
 	workload->ran_ns = now_ns;
 	series_record(&workload->series, &ingest->workloads->axis, &workload->metrics);
 	workload_table_activate(ingest->workloads, workload);
@@ -185,7 +298,12 @@ static void record_row(const struct ingest *ingest, const struct ingest_row *row
 static void record_outside(const struct ingest *ingest)
 {
 	float cpus = outside_cpus(ingest);
-	struct metrics metrics = { cpus, estimate_misses(ingest, cpus), { NAN, NAN } };
+	struct metrics metrics = { cpus,
+				   estimate_misses(ingest, cpus),
+				   { NAN, NAN, NAN, NAN },
+				   .growth =
+					   ingest->host.memory_bytes > 0 ? ingest->host.growth : 0,
+				   .traffic = ingest->host.traffic };
 
 	if (ingest->window->length_ns)
 		series_record(&ingest->workloads->outside, &ingest->workloads->axis, &metrics);

@@ -38,7 +38,7 @@ struct job_norms_entry {
 	struct job_norms_entry *prev, *next;
 	struct tenant_quota_entry quota;
 	bool has_run; /* since it was loaded, so its tenant is known */
-	struct baseline norms[N_HARMS];
+	struct baseline norms[N_JOB_HARMS];
 	char name[];
 };
 
@@ -114,7 +114,7 @@ static struct job_norms_entry *find(const struct job_norms *jobs, const char *na
 const struct baseline *job_norms_find(const struct job_norms *jobs, const char *name,
 				      enum harm harm)
 {
-	const struct job_norms_entry *job = name ? find(jobs, name) : NULL;
+	const struct job_norms_entry *job = name && harm < N_JOB_HARMS ? find(jobs, name) : NULL;
 
 	return job && job->norms[harm].age_s > 0 ? &job->norms[harm] : NULL;
 }
@@ -153,7 +153,7 @@ void job_norms_learn(struct job_norms *jobs, const char *name, const char *tenan
 	struct baseline *norm;
 	float share;
 
-	if (!fits_a_line(name))
+	if (harm >= N_JOB_HARMS || !fits_a_line(name))
 		return;
 	job = find(jobs, name) ?: add(jobs, name, tenant);
 	if (!TAKE(job->has_run, true))
@@ -186,7 +186,8 @@ char *job_norms_save(const struct job_norms *jobs, const char *measure)
 		fprintf(out, "cpu_model %s\n", jobs->cpu_model);
 	for (const struct job_norms_entry *job = jobs->by_age; job; job = job->next) {
 		fputs("job", out);
-		for (const struct baseline *norm = job->norms; norm < job->norms + N_HARMS; norm++)
+		for (const struct baseline *norm = job->norms; norm < job->norms + N_JOB_HARMS;
+		     norm++)
 			fprintf(out, " %lld %lld %lld", llround(norm->mean * MILLION),
 				llround(norm->deviation * MILLION), llround(norm->age_s * MILLION));
 		fprintf(out, " %s\n", job->name);
@@ -211,10 +212,10 @@ static bool parse_millionths(char **rest, double least, double most, float *ret)
 
 static bool parse_job(struct job_norms *jobs, char *cursor)
 {
-	struct baseline norms[N_HARMS];
+	struct baseline norms[N_JOB_HARMS];
 	bool of_tenant;
 
-	for (struct baseline *norm = norms; norm < norms + N_HARMS; norm++)
+	for (struct baseline *norm = norms; norm < norms + N_JOB_HARMS; norm++)
 		if (!parse_millionths(&cursor, -MAX_MEAN, MAX_MEAN, &norm->mean) ||
 		    !parse_millionths(&cursor, 0, MAX_DEVIATION, &norm->deviation) ||
 		    !parse_millionths(&cursor, 0, MAX_AGE_S, &norm->age_s) ||

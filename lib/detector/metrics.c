@@ -4,12 +4,6 @@
 
 #include <math.h>
 
-#include "lib/detector/detector.h"
-
-const char *const detector_usage_fields[] = {
-	"cpu_ns", "cpu_wait_ns", "cpu_throttled_ns", "cpu_throttled_above_ns", "cpu_weight", NULL,
-};
-
 /* The totals of one row, beside those that they are compared with. */
 struct metrics_reading {
 	const struct metrics_previous *previous;
@@ -63,6 +57,10 @@ static void read_totals(struct metrics_reading *reading, const Cgperf__V1__Conta
 		    usage->cpu_throttled_ns);
 		put(reading, METRICS_ANCESTOR_QUOTA, usage->has_cpu_throttled_above_ns,
 		    usage->cpu_throttled_above_ns);
+		put(reading, METRICS_MEMORY_WAIT, usage->has_memory_wait_ns, usage->memory_wait_ns);
+		put(reading, METRICS_IO_WAIT, usage->has_io_wait_ns, usage->io_wait_ns);
+		put(reading, METRICS_MEMORY, usage->has_memory_bytes, usage->memory_bytes);
+		put(reading, METRICS_TRAFFIC, traffic_is_counted(usage), 0);
 		if (!usage->has_cpu_ns || throttling_is_unknown(usage))
 			reading->doubtful |= BIT(METRICS_WAIT);
 	}
@@ -111,6 +109,8 @@ static void restart(struct metrics_previous *previous, const Cgperf__V1__Contain
 
 	for (size_t total = same_cgroup ? METRICS_COST : 0; total < METRICS_TOTAL_COUNT; total++)
 		previous->totals[total] = 0;
+	if (!same_cgroup)
+		traffic_previous_done(&previous->traffic);
 	previous->known = reading->known;
 
 	/* Had a recent container run in an earlier window, it would have been in that snapshot. */
@@ -118,37 +118,102 @@ static void restart(struct metrics_previous *previous, const Cgperf__V1__Contain
 		previous->known = 0;
 }
 
-static struct metrics derive(const struct metrics_reading *reading,
-			     const struct metrics_window *window)
+/* The container may have waited through windows in which it never ran. */
+static double waiting_share(const struct metrics_reading *reading, enum metrics_total total,
+			    const struct metrics_window *window)
 {
-	const struct metrics_previous *previous = reading->previous;
+	uint64_t read_ns = reading->previous->read_ns;
+	double share = delta(reading, total) /
+		       (double)(read_ns ? window->end_ns - read_ns : window->length_ns);
+
+	return share > 1 ? 1 : share;
+}
+
+static void derive_cpu(const struct metrics_reading *reading, const struct metrics_window *window,
+		       struct metrics *metrics)
+{
 	double length_ns = (double)window->length_ns;
 	double cost = delta(reading, METRICS_COST), work = delta(reading, METRICS_WORK);
 	double own_ns = throttled_ns(reading, METRICS_OWN_QUOTA);
 	double above_ns = throttled_ns(reading, METRICS_ANCESTOR_QUOTA);
-
-	/* The container may have waited through windows in which it never ran. */
 	bool has_shares = reading->known & BIT(METRICS_RUNQUEUE);
-	double wait = delta(reading, has_shares ? METRICS_RUNQUEUE : METRICS_WAIT) /
-		      (double)(window->end_ns - previous->read_ns);
-	struct metrics metrics = {
-		.cpus = (float)(cpu_ns(reading, window->measure) / length_ns),
-		.misses = (float)(delta(reading, METRICS_MISSES) / length_ns * NS_PER_S),
-		.signals = { NAN, NAN },
-		.own_quota = (float)(fmax(own_ns, 0) / length_ns),
-		.ancestor_quota = (float)(fmax(above_ns, 0) / length_ns),
-		.is_first = !previous->totals[METRICS_CPU] && !previous->totals[METRICS_COST],
-		.has_shares = has_shares,
+	double wait = waiting_share(reading, has_shares ? METRICS_RUNQUEUE : METRICS_WAIT, window);
+
+	metrics->cpus = (float)(cpu_ns(reading, window->measure) / length_ns);
+	metrics->misses = (float)(delta(reading, METRICS_MISSES) / length_ns * NS_PER_S);
+	metrics->has_shares = has_shares;
+	metrics->throttling[HARM_EFFICIENCY] = metrics->throttling[HARM_WAIT] = (struct throttling){
+		(float)(fmax(own_ns, 0) / length_ns),
+		(float)(fmax(above_ns, 0) / length_ns),
 	};
+	if (metrics->cpus >= METRICS_MIN_CPUS && work >= METRICS_MIN_WORK_EVENTS && cost > 0)
+		metrics->signals[HARM_EFFICIENCY] = logf((float)(cost / work));
+	if (metrics->cpus + wait >= METRICS_MIN_CPUS && !isnan(own_ns + above_ns))
+		metrics->signals[HARM_WAIT] = (float)wait;
+}
+
+bool metrics_memory_is_full(const Cgperf__V1__Usage *usage)
+{
+	uint64_t limit =
+		min_u64(usage->has_memory_limit_bytes ? usage->memory_limit_bytes : UINT64_MAX,
+			usage->has_memory_high_bytes ? usage->memory_high_bytes : UINT64_MAX);
+
+	return usage->has_memory_bytes &&
+	       (double)usage->memory_bytes >= MEMORY_FULL_SHARE * (double)limit;
+}
+
+/* No kernel says how long these limits held a container back, so at one, all its stalls count. */
+static void derive_stalls(const struct metrics_reading *reading, const Cgperf__V1__Usage *usage,
+			  const struct metrics_window *window, struct metrics *metrics)
+{
+	const struct metrics_previous *previous = reading->previous;
+	unsigned known = previous->known & reading->known;
+
+	metrics->signals[HARM_MEMORY] = (float)waiting_share(reading, METRICS_MEMORY_WAIT, window);
+	metrics->signals[HARM_IO] = (float)waiting_share(reading, METRICS_IO_WAIT, window);
+	metrics->memory_bytes = (float)usage->memory_bytes;
+	if (known & BIT(METRICS_MEMORY))
+		metrics->growth = (float)(((double)usage->memory_bytes -
+					   (double)previous->totals[METRICS_MEMORY]) /
+					  (double)window->length_ns * NS_PER_S);
+	if (!(known & BIT(METRICS_TRAFFIC)))
+		metrics->traffic = (struct traffic){};
+
+	if (metrics_memory_is_full(usage))
+		metrics->throttling[HARM_MEMORY].own = fmaxf(metrics->signals[HARM_MEMORY], 0);
+	if (metrics->traffic.is_at_limit)
+		metrics->throttling[HARM_IO].own = fmaxf(metrics->signals[HARM_IO], 0);
+}
+
+static void distrust_signals(struct metrics *metrics)
+{
+	for (enum harm harm = 0; harm < N_HARMS; harm++)
+		metrics->signals[harm] = NAN;
+}
+
+static void derive(const struct metrics_reading *reading, const Cgperf__V1__Container *row,
+		   const struct metrics_window *window, struct metrics *metrics)
+{
+	const uint64_t *before = reading->previous->totals;
+
+	distrust_signals(metrics);
+	derive_cpu(reading, window, metrics);
+	if (row->usage)
+		derive_stalls(reading, row->usage, window, metrics);
 
 	/* A container's first window is its start-up, which is not typical of it. */
-	if (window->length_ns > METRICS_MAX_WINDOW_NS || metrics.is_first)
-		return metrics;
-	if (metrics.cpus >= METRICS_MIN_CPUS && work >= METRICS_MIN_WORK_EVENTS && cost > 0)
-		metrics.signals[HARM_EFFICIENCY] = logf((float)(cost / work));
-	if (metrics.cpus + wait >= METRICS_MIN_CPUS && !isnan(own_ns + above_ns))
-		metrics.signals[HARM_WAIT] = (float)fmin(wait, 1);
-	return metrics;
+	metrics->is_first = !before[METRICS_CPU] && !before[METRICS_COST];
+	metrics->starts_stalled = metrics->is_first &&
+				  fmaxf(metrics->signals[HARM_MEMORY], metrics->signals[HARM_IO]) >=
+					  ALERT_MIN_IO_EXCESS;
+	if (window->length_ns > METRICS_MAX_WINDOW_NS || metrics->is_first)
+		distrust_signals(metrics);
+}
+
+void metrics_previous_done(struct metrics_previous *previous)
+{
+	traffic_previous_done(&previous->traffic);
+	*previous = (struct metrics_previous){ 0 };
 }
 
 bool metrics_compute(struct metrics_previous *previous, const Cgperf__V1__Container *row,
@@ -165,8 +230,10 @@ bool metrics_compute(struct metrics_previous *previous, const Cgperf__V1__Contai
 		 reading.totals[METRICS_COST] == previous->totals[METRICS_COST])
 		return false;
 
+	metrics.traffic = traffic_compute(&previous->traffic, row->usage,
+					  (double)window->length_ns / NS_PER_S);
 	if (window->length_ns)
-		metrics = derive(&reading, window);
+		derive(&reading, row, window, &metrics);
 	memcpy(previous->totals, reading.totals, sizeof(previous->totals));
 	previous->since_ns = row->since_ns;
 	previous->cgroup_id = row->cgroup_id;

@@ -2,23 +2,25 @@
 /* Turns a container's running totals into the rates and signals of one window. */
 #pragma once
 
+#include "lib/detector/harm.h"
 #include "lib/detector/measure.h"
-#include "lib/detector/thresholds.h"
+#include "lib/detector/traffic.h"
 
-/* The two ways in which a container can be degraded. Each has a signal that rises with it. */
-enum harm {
-	HARM_EFFICIENCY, /* the logarithm of cost over work, which is usually CPI */
-	HARM_WAIT,	 /* the share of the time spent waiting for a CPU */
-	N_HARMS
+/* The time for which limits held a container back, over elapsed time. It is summed over CPUs. */
+struct throttling {
+	float own, ancestor;
 };
 
 /* What a container did in one window. NAN stands for what was not measured, or is not trusted. */
 struct metrics {
 	float cpus, misses; /* cache misses a second */
 	float signals[N_HARMS];
-	float own_quota, ancestor_quota; /* time throttled, summed over CPUs, over elapsed time */
-	bool is_first;			 /* it had not run before */
-	bool has_shares;		 /* the causes of its waiting for a CPU are measured */
+	struct throttling throttling[N_HARMS]; /* by the limits that can bring each harm */
+	float memory_bytes, growth; /* 0 if unknown; bytes a second, which may be negative */
+	struct traffic traffic;
+	bool is_first;	     /* it had not run before */
+	bool starts_stalled; /* in that first window, which is not judged */
+	bool has_shares;     /* the causes of its waiting for a CPU are measured */
 };
 
 enum metrics_total {
@@ -26,7 +28,11 @@ enum metrics_total {
 	METRICS_WAIT,
 	METRICS_OWN_QUOTA,
 	METRICS_ANCESTOR_QUOTA,
-	METRICS_COST, /* from here on, totals run from since_ns */
+	METRICS_MEMORY_WAIT,
+	METRICS_IO_WAIT,
+	METRICS_MEMORY,	 /* the only one that may fall */
+	METRICS_TRAFFIC, /* only says that traffic is counted */
+	METRICS_COST,	 /* from here on, totals run from since_ns */
 	METRICS_WORK,
 	METRICS_MISSES,
 	METRICS_RUNQUEUE,
@@ -36,6 +42,7 @@ enum metrics_total {
 /* A container's totals when it last ran. Starts out zeroed. */
 struct metrics_previous {
 	uint64_t totals[METRICS_TOTAL_COUNT];
+	struct traffic_previous traffic;
 	uint64_t since_ns, cgroup_id;
 	uint64_t read_ns; /* 0 before the first row */
 	unsigned known;	  /* a bit for each total */
@@ -49,6 +56,12 @@ struct metrics_window {
 	uint64_t observed_ns;	    /* since the first snapshot */
 	float host_cpus;	    /* or NAN */
 };
+
+/* Frees its memory, and leaves it zeroed. */
+void metrics_previous_done(struct metrics_previous *previous);
+
+/* Returns whether a container, or the host, is at its own limit on memory. */
+bool metrics_memory_is_full(const Cgperf__V1__Usage *usage);
 
 /*
  * Computes the metrics and returns true if the container is known to have run in the window. A row

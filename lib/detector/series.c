@@ -4,6 +4,11 @@
 
 #include <math.h>
 
+#include "lib/util/alloc.h"
+
+static const float unmeasured[SERIES_SLOTS] = { [0 ... SERIES_SLOTS - 1] = NAN };
+static const float idle[SERIES_SLOTS];
+
 static size_t window_slot(uint64_t window)
 {
 	return window % SERIES_WINDOWS;
@@ -19,7 +24,7 @@ static uint64_t oldest_kept(uint64_t latest, uint64_t kept)
 	return saturating_sub(latest, kept) + 1;
 }
 
-static float seconds_of(const struct series_axis *axis, size_t slot)
+float series_axis_seconds(const struct series_axis *axis, size_t slot)
 {
 	return (float)(axis->end_ns[slot] - axis->start_ns[slot]) / NS_PER_S;
 }
@@ -56,10 +61,62 @@ uint64_t series_axis_oldest_ns(const struct series_axis *axis)
 	return axis->start_ns[period_slot(oldest_kept(axis->period, SERIES_PERIODS))];
 }
 
+void series_done(struct series_set *set)
+{
+	for (enum series_kind kind = 0; kind < SERIES_KINDS; kind++)
+		free(set->values[kind]);
+	*set = (struct series_set){ 0 };
+}
+
+const float *series_values(const struct series_set *set, int kind)
+{
+	return set->values[kind] ?: kind < SERIES_CPUS ? unmeasured : idle;
+}
+
+static size_t find_device(const struct series_set *set, uint32_t device)
+{
+	size_t i = 0;
+
+	while (i < set->n_devices && set->devices[i] != device)
+		i++;
+	return i;
+}
+
+const float *series_traffic(const struct series_set *set, uint32_t device)
+{
+	size_t i = find_device(set, device);
+
+	return i < set->n_devices ? series_values(set, SERIES_TRAFFIC + (int)i) : idle;
+}
+
+static bool lists_device(const struct traffic *traffic, uint32_t device)
+{
+	for (size_t i = 0; i < traffic->n; i++)
+		if (traffic->devices[i].device == device)
+			return true;
+	return false;
+}
+
+/* Returns a device's place. In a full set, it takes that of one which is no longer listed. */
+static size_t place_device(struct series_set *set, const struct traffic *traffic, uint32_t device)
+{
+	size_t i = find_device(set, device);
+
+	if (i == TRAFFIC_MAX_DEVICES) {
+		for (i = 0; lists_device(traffic, set->devices[i]);)
+			i++;
+		free(TAKE_PTR(set->values[SERIES_TRAFFIC + i]));
+	}
+	set->n_devices = max_u64(set->n_devices, i + 1);
+	set->devices[i] = device;
+	return i;
+}
+
 static void clear(struct series_set *set, size_t slot)
 {
 	for (enum series_kind kind = 0; kind < SERIES_KINDS; kind++)
-		set->values[kind][slot] = kind < SERIES_CPUS ? NAN : 0;
+		if (set->values[kind])
+			set->values[kind][slot] = kind < SERIES_CPUS ? NAN : 0;
 }
 
 void series_catch_up(struct series_set *set, const struct series_axis *axis)
@@ -72,16 +129,18 @@ void series_catch_up(struct series_set *set, const struct series_axis *axis)
 	/* Activity is averaged over the whole of its period, idle windows included. */
 	if (set->period && axis->period - set->period < SERIES_PERIODS) {
 		size_t slot = period_slot(set->period);
-		float seconds = seconds_of(axis, slot);
+		float seconds = series_axis_seconds(axis, slot);
 
 		for (enum series_kind kind = SERIES_CPUS; kind < SERIES_KINDS; kind++) {
-			set->values[kind][slot] *= set->period_s[kind] / seconds;
+			if (set->values[kind])
+				set->values[kind][slot] *= set->period_s[kind] / seconds;
 			set->period_s[kind] = seconds;
 		}
 	}
 	if (set->period != axis->period)
 		for (enum series_kind kind = 0; kind < SERIES_KINDS; kind++)
-			set->period_s[kind] = kind < SERIES_CPUS ? 0 : seconds_of(axis, period);
+			set->period_s[kind] =
+				kind < SERIES_CPUS ? 0 : series_axis_seconds(axis, period);
 
 	set->window = max_u64(set->window, saturating_sub(axis->window, SERIES_WINDOWS));
 	while (set->window < axis->window)
@@ -91,31 +150,44 @@ void series_catch_up(struct series_set *set, const struct series_axis *axis)
 		clear(set, period_slot(++set->period));
 }
 
+static void record(struct series_set *set, const struct series_axis *axis, int kind, float value)
+{
+	size_t slot = window_slot(axis->window);
+	float seconds = series_axis_seconds(axis, slot), *mean;
+
+	if (kind < SERIES_CPUS ? isnan(value) : value == 0)
+		return;
+	if (!set->values[kind])
+		set->values[kind] =
+			memcpy(xmalloc(sizeof(idle)), series_values(set, kind), sizeof(idle));
+	set->values[kind][slot] = value;
+
+	mean = &set->values[kind][period_slot(axis->period)];
+	if (kind >= SERIES_CPUS) {
+		*mean += value * seconds / set->period_s[kind];
+		return;
+	}
+	set->period_s[kind] += seconds;
+	if (isnan(*mean))
+		*mean = value;
+	*mean += (value - *mean) * seconds / set->period_s[kind];
+}
+
 void series_record(struct series_set *set, const struct series_axis *axis,
 		   const struct metrics *metrics)
 {
-	size_t slot = window_slot(axis->window), period = period_slot(axis->period);
-	float seconds = seconds_of(axis, slot);
-	const float values[SERIES_KINDS] = {
-		[SERIES_COST] = metrics->signals[HARM_EFFICIENCY],
-		[SERIES_WAIT] = metrics->signals[HARM_WAIT],
-		[SERIES_CPUS] = metrics->cpus,
-		[SERIES_MISSES] = fmaxf(metrics->misses, 0),
-		[SERIES_THROTTLED] = metrics->own_quota + metrics->ancestor_quota,
-	};
+	const struct throttling *throttling = &metrics->throttling[HARM_WAIT];
+	const struct traffic *traffic = &metrics->traffic;
 
 	series_catch_up(set, axis);
-	for (enum series_kind kind = 0; kind < SERIES_KINDS; kind++) {
-		float value = values[kind], *mean = &set->values[kind][period];
-
-		set->values[kind][slot] = value;
-		if (kind >= SERIES_CPUS) {
-			*mean += value * seconds / set->period_s[kind];
-		} else if (!isnan(value)) {
-			set->period_s[kind] += seconds;
-			if (isnan(*mean))
-				*mean = value;
-			*mean += (value - *mean) * seconds / set->period_s[kind];
-		}
-	}
+	for (enum harm harm = 0; harm < N_HARMS; harm++)
+		record(set, axis, (int)harm, metrics->signals[harm]);
+	record(set, axis, SERIES_CPUS, metrics->cpus);
+	record(set, axis, SERIES_MISSES, fmaxf(metrics->misses, 0));
+	record(set, axis, SERIES_THROTTLED, throttling->own + throttling->ancestor);
+	record(set, axis, SERIES_GROWTH, metrics->growth);
+	for (size_t i = 0; i < traffic->n; i++)
+		record(set, axis,
+		       SERIES_TRAFFIC + (int)place_device(set, traffic, traffic->devices[i].device),
+		       traffic->devices[i].rate);
 }

@@ -18,22 +18,37 @@ void series_axis_advance(struct series_axis *axis, const struct metrics_window *
 size_t series_axis_list(const struct series_axis *axis, uint16_t ret[SERIES_SLOTS]);
 
 uint64_t series_axis_oldest_ns(const struct series_axis *axis);
+float series_axis_seconds(const struct series_axis *axis, size_t slot);
 
+/* The first kinds are the signals of the harms, which are NAN where they were not measured. */
 enum series_kind {
-	SERIES_COST = HARM_EFFICIENCY, /* this and the next may be NAN */
+	SERIES_COST = HARM_EFFICIENCY,
 	SERIES_WAIT = HARM_WAIT,
-	SERIES_CPUS,
+	SERIES_CPUS = N_HARMS,
 	SERIES_MISSES,
-	SERIES_THROTTLED,
-	SERIES_KINDS,
+	SERIES_THROTTLED, /* by quotas of CPU time */
+	SERIES_GROWTH,
+	SERIES_TRAFFIC, /* the first of a kind for each device */
+	SERIES_KINDS = SERIES_TRAFFIC + TRAFFIC_MAX_DEVICES,
 };
 
-/* The series of one workload. Starts out zeroed, and costs nothing in unrecorded windows. */
+/*
+ * The series of one workload. Starts out zeroed, costs nothing in unrecorded windows, and takes no
+ * memory for a kind that has always been idle.
+ */
 struct series_set {
 	uint64_t window, period;      /* up to which the slots are filled */
 	float period_s[SERIES_KINDS]; /* the time over which the latest period is averaged */
-	float values[SERIES_KINDS][SERIES_SLOTS];
+	float *values[SERIES_KINDS];
+	uint32_t devices[TRAFFIC_MAX_DEVICES];
+	size_t n_devices;
 };
+
+void series_done(struct series_set *set);
+
+/* These return a value for each slot. */
+const float *series_values(const struct series_set *set, int kind);
+const float *series_traffic(const struct series_set *set, uint32_t device);
 
 /* Fills in the windows that were not recorded, as idle. Call it before reading values. */
 void series_catch_up(struct series_set *set, const struct series_axis *axis);

@@ -23,12 +23,27 @@
 #define SERIES_PERIODS 128
 #define SERIES_PERIOD_NS (29 * NS_PER_S) /* under 30 s, in case a snapshot comes early */
 
-/* A container that neither uses nor waits for this much can be neither victim nor suspect. */
+/* A container is busy if it uses or waits for this much, or has the least activity below. */
 #define WORKLOAD_BUSY_CPUS 0.04f
 
 /* The least rise in a neighbour's activity that could hurt anybody. */
 #define ACTIVITY_MIN_CPUS 0.1f
 #define ACTIVITY_MIN_MISSES_PER_S 1e6f /* turns over a last-level cache about once a second */
+#define ACTIVITY_MIN_GROWTH_BYTES 16e6f
+#define ACTIVITY_MIN_TRAFFIC_BYTES_PER_S 8e6f /* what a spinning disk does in small operations */
+
+/* An operation keeps a disk as busy as this many bytes: less on flash, more on a spinning disk. */
+#define TRAFFIC_OP_BYTES 65536
+
+/* Reclaim keeps a cgroup or a host that is at its limit on memory a little below it. */
+#define MEMORY_FULL_SHARE 0.9
+
+/* A workload is refaulting if it stalls on memory at all, has lost some, and reads more. */
+#define REFAULT_MIN_STALL_SHARE 0.002f
+#define REFAULT_MIN_LOSS_SHARE 0.1f
+#define REFAULT_TRAFFIC_RATIO 2
+#define REFAULT_MEMORY_S 60    /* for which what it held and read before is remembered */
+#define REFAULT_MAX_IO_RATIO 4 /* without a loss, a stall on memory explains so much on I/O */
 
 /* An onset is activity this far above a workload's peak, which fades over this time. */
 #define ONSET_PEAK_RATIO 2
@@ -42,6 +57,12 @@
 #define BASELINE_OUTLIER_SIGMAS 3     /* noise stays within this */
 #define BASELINE_HOLD_SIGMAS 2	      /* a window above this may be the start of an alarm */
 
+/* Stalls are tested against a baseline from the first window on. They vary with their level. */
+#define STALL_BASELINE_WINDOWS 1
+#define STALL_BASELINE_S 4.5f		/* at least, since short windows are noisier */
+#define STALL_MIN_SPREAD_RATIO 0.2f	/* of the stalled share times the share that is left */
+#define STALL_MAX_EARLY_DEVIATION 0.06f /* a few wild windows must not hide a flood */
+
 /* The baseline drops to a lower level that lasts this long, and 1/16 of the baseline's age. */
 #define BASELINE_LOW_WINDOWS 4
 #define BASELINE_LOW_AGE_DIVISOR 16
@@ -52,15 +73,21 @@
 /* No signal is taken to be steadier than this, or the least change would raise an alarm. */
 #define EFFICIENCY_MIN_DEVIATION 0.02f
 #define WAIT_MIN_DEVIATION 0.01f
+#define MEMORY_MIN_DEVIATION 0.008f /* most containers never stall on memory at all */
+#define IO_MIN_DEVIATION 0.015f
 #define FLEET_MIN_DEVIATION 0.02
 
 /* The CUSUM's reference value is at least half of the faintest degradation that is looked for. */
 #define EFFICIENCY_REFERENCE_EXCESS 0.04f
 #define WAIT_REFERENCE_EXCESS 0.03f
+#define MEMORY_REFERENCE_EXCESS 0.015f
+#define IO_REFERENCE_EXCESS 0.03f
 
 /* Degradation below this is faint: a signal can wander that far by itself. */
 #define EFFICIENCY_FAINT_EXCESS 0.14f
 #define WAIT_FAINT_EXCESS 0.07f
+#define MEMORY_FAINT_EXCESS 0.03f
+#define IO_FAINT_EXCESS 0.07f
 
 /* A window's weight is clipped, so that an alarm takes three windows and a spike raises none. */
 #define CUSUM_MAX_WEIGHT 3.0f
@@ -70,6 +97,10 @@
 /* Throttling explains several times as much waiting: threads released together then queue. */
 #define QUOTA_MIN_THROTTLED_CPUS 0.005f
 #define QUOTA_MAX_WAIT_RATIO 4
+#define QUOTA_IO_SHARE 0.8 /* of a limit; traffic that comes in bursts is held back below it */
+
+/* Limits are needed while a stall is above its baseline, and for this long after. */
+#define LIMITS_NEEDED_NS (15 * NS_PER_S)
 
 /* An incident closes once its victim has been in control, or unmeasured, for this long. */
 #define ALERT_IN_CONTROL_NS (30 * NS_PER_S)
@@ -77,9 +108,17 @@
 
 /* Degradation with no suspect is not worth an operator's time unless it reaches all of these. */
 #define ALERT_MIN_SLOWDOWN_RATIO 1.2f
+#define ALERT_MIN_EFFICIENCY_EXCESS 0.18232156f /* the logarithm of that */
 #define ALERT_MIN_WAIT_EXCESS 0.1f
+#define ALERT_MIN_MEMORY_EXCESS 0.04f
+#define ALERT_MIN_IO_EXCESS 0.2f /* a database's checkpoints add less */
 #define ALERT_MIN_SIGMAS 3
 #define ALERT_MIN_DURATION_NS (30 * NS_PER_S)
+
+/* A stall takes four windows of 5 s, even if one is early, and three must be that high by
+ * themselves. */
+#define ALERT_MIN_STALL_DURATION_NS (19 * NS_PER_S)
+#define ALERT_MIN_STRONG_STALL_NS (14 * NS_PER_S)
 
 /* Attribution is repeated after 1/8 of the run's age, since late windows seldom settle anything. */
 #define ALERT_RETRY_AGE_DIVISOR 8
@@ -110,13 +149,14 @@
 /*
  * A window counts as degraded from half way up to the run's level. Strong degradation may be the
  * sum of several causes, so for it the line is lower: just above the noise, or a quarter way up.
+ * Stalls on a disk are too noisy for that.
  */
 #define SEGMENT_MAX_LEVEL_SHARE 0.5f
 #define SEGMENT_MIN_LEVEL_SHARE 0.25f
 #define SEGMENT_NOISE_SIGMAS 2.5f
 #define SEGMENT_EDGE_WEIGHT (1.2f * CUSUM_MAX_WEIGHT) /* so that no one window makes a run */
 #define SEGMENT_RIM_DIVISOR 3		    /* a run's rim under a third of its inside is noise */
-#define SEGMENT_MIN_IN_CONTROL_WINDOWS 4    /* fewer show nobody's usual activity */
+#define SEGMENT_MIN_IN_CONTROL_WINDOWS 4    /* or as many as the baseline needs, if fewer */
 #define SEGMENT_MAX_GAP_NS (300 * NS_PER_S) /* across a longer one, nothing coincides */
 
 /* How far an edge may be off, and how far beyond that its neighbourhood reaches. */
@@ -142,11 +182,22 @@
 #define CANDIDATE_MIN_CPUS 1e-3f	/* keeps the growth of an idle one finite */
 #define ONSET_SKIPPED_DIVISOR 3 /* in the first third of a series, all looks like an onset */
 
+/* Growth in memory counts back to a plateau of this length, and on into the harm for this long. */
+#define GROWTH_PLATEAU_NS (120 * NS_PER_S)
+#define GROWTH_AFTER_HARM_NS (10 * NS_PER_S)
+
+/* The last to grow brought the harm, so a score halves in a short pause, and a long one ends it. */
+#define GROWTH_PAUSE_HALF_LIFE_S 2
+#define GROWTH_MAX_PAUSE_S 60
+
 /* The victim's own load explains the degradation if it jumped with it, or grew slowly. */
 #define OWN_LOAD_CPU_JUMP_RATIO 1.2f
 #define OWN_LOAD_WORK_JUMP_RATIO 1.1f
 #define OWN_LOAD_WORK_GROWTH_RATIO 1.3f
 #define OWN_LOAD_REFUTING_EDGES 3 /* slow growth cannot make it come and go with a neighbour */
+#define OWN_LOAD_SHARED_RISE_SHARE 0.5f /* of the best neighbour's, on one device or limit */
+#define OWN_LOAD_MIN_ACTIVITY_SHARE \
+	0.125f /* of a neighbour's least: synced writes stall on little */
 
 /* Cold caches explain lost efficiency if throttling rose, or if the work thinned out unforced. */
 #define COLD_THROTTLED_RISE_CPUS 0.05f
@@ -177,6 +228,8 @@
 /* Queues and thresholds can multiply the CPU, or the share of a cache, that a neighbour takes. */
 #define EFFECT_MAX_WAIT_RATIO 3
 #define EFFECT_MAX_CACHE_RATIO 4
+#define EFFECT_MAX_SHARED_RATIO \
+	5 /* on one device or limit, the largest rise over one that matters */
 
 /* A neighbour that does no more work may be a fellow victim, unless its misses grew far more. */
 #define FELLOW_MISSES_GROWTH_RATIO 4 /* than its usual ones */

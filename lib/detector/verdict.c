@@ -29,6 +29,8 @@ static bool is_significant(const struct attribution *a, const struct attribution
 {
 	float luck = fminf(LUCK_WEIGHT_PER_EDGE * (float)(c->edges + 1), SURE_COINCIDENCE_WEIGHT);
 
+	if (a->rules->knows_sharing && fits(c) && !c->outlasts)
+		return true;
 	if (a->faint && c->support < FAINT_MIN_SUPPORT_WEIGHT)
 		return false;
 	if (c->edges >= SURE_EDGES && c->coincidence >= SURE_COINCIDENCE_WEIGHT &&
@@ -68,13 +70,24 @@ static bool is_lull(const struct attribution *a)
 	       attribution_rise(a, SERIES_WAIT, &usual) < COLD_LULL_MAX_WAIT_EXCESS;
 }
 
+static float largest_rise(const struct attribution *a)
+{
+	float largest = 0;
+
+	for (size_t i = 0; i < a->n_candidates; i++)
+		largest = fmaxf(largest, a->candidates[i].rise);
+	return largest;
+}
+
 /* A neighbour delays the victim only while it runs, and fills a cache in step with its misses. */
 static bool is_large_enough(const struct attribution *a, const struct attribution_candidate *c,
 			    const struct attribution_candidate *victim)
 {
+	if (a->rules->knows_sharing)
+		return c->rise >= fmaxf(largest_rise(a), victim->usual) / EFFECT_MAX_SHARED_RATIO;
 	if (a->harm == HARM_WAIT)
 		return c->rise >= a->excess / EFFECT_MAX_WAIT_RATIO;
-	return a->activity != SERIES_MISSES ||
+	return a->activity != ACTIVITY_MISSES ||
 	       c->rise >= victim->level * fminf(a->excess, 1) / EFFECT_MAX_CACHE_RATIO;
 }
 
@@ -82,7 +95,7 @@ static bool is_large_enough(const struct attribution *a, const struct attributio
 static bool is_fellow_victim(const struct attribution *a, const struct attribution_candidate *c,
 			     const struct attribution_candidate *victim)
 {
-	return !c->works_more && !(a->activity == SERIES_MISSES &&
+	return !c->works_more && !(a->activity == ACTIVITY_MISSES &&
 				   c->level >= FELLOW_MISSES_GROWTH_RATIO * c->usual &&
 				   c->rise >= FELLOW_MISSES_RISE_RATIO * victim->rise);
 }
@@ -130,7 +143,7 @@ struct verdict_ranking {
 
 static struct verdict_ranking rank(const struct attribution *a)
 {
-	struct attribution_candidate victim = attribution_score(a, &a->victim->series);
+	struct attribution_candidate victim = attribution_score(a, a->victim);
 	struct verdict_ranking r = { 0 };
 
 	for (size_t i = 0; i < a->n_candidates; i++) {
@@ -150,20 +163,20 @@ static struct verdict_ranking rank(const struct attribution *a)
 	return r;
 }
 
-static bool wins_tie(const struct verdict_ranking *ranking, enum harm harm)
+static bool wins_tie(const struct attribution *a, const struct verdict_ranking *ranking)
 {
 	const struct attribution_candidate *best = ranking->items[0];
-	float ratio = harm == HARM_WAIT ? TIE_WAIT_RISE_RATIO : TIE_EFFICIENCY_RISE_RATIO, rest = 0;
+	float rest = 0;
 
 	/* Those that keep in step for long are one application, whose largest part does most. */
-	if (best->edges >= SURE_EDGES)
+	if (best->edges >= SURE_EDGES || a->rules->knows_sharing)
 		return true;
 	for (size_t i = 1; i < ranking->n_tied; i++) {
 		if (ranking->items[i]->edges > best->edges)
 			return false;
 		rest += credited_rise(ranking->items[i]);
 	}
-	return best->rise >= ratio * rest;
+	return best->rise >= a->rules->tie_rise_ratio * rest;
 }
 
 /* A large load that grows by a fraction may add more than a small one that wakes with it. */
@@ -188,10 +201,11 @@ static bool can_be_named(const struct attribution *a, const struct attribution_c
 static void name_suspects(const struct attribution *a, const struct verdict_ranking *ranking,
 			  struct verdict *verdict)
 {
+	size_t n = a->rules->knows_sharing ? ranking->n_tied : ranking->n;
 	float score = 1;
 
 	verdict->cause = VERDICT_CAUSE(NEIGHBOUR);
-	for (size_t i = 0; i < ranking->n && verdict->n_suspects < VERDICT_MAX_SUSPECTS; i++) {
+	for (size_t i = 0; i < n && verdict->n_suspects < VERDICT_MAX_SUSPECTS; i++) {
 		const struct attribution_candidate *c = ranking->items[i];
 		float fit = c->support / (c->support + fmaxf(c->against_lately, 0) +
 					  fmaxf(c->unexplained, 0) + CUSUM_MAX_WEIGHT);
@@ -205,7 +219,7 @@ static void name_suspects(const struct attribution *a, const struct verdict_rank
 
 static void find_external_cause(const struct attribution *a, struct verdict *verdict)
 {
-	struct attribution_candidate outside = attribution_score(a, &a->workloads->outside);
+	struct attribution_candidate outside = attribution_score(a, NULL);
 	struct verdict_ranking ranking = rank(a);
 	const struct attribution_candidate *best = ranking.items[0];
 
@@ -220,39 +234,79 @@ static void find_external_cause(const struct attribution *a, struct verdict *ver
 
 	verdict->undecided = fits(best) && best->edges;
 	if (outside.recent && is_tied(&outside, best) && best->edges < SURE_EDGES &&
-	    best->rise < TIE_OUTSIDE_RISE_RATIO * outside.rise)
+	    best->rise < a->rules->tie_outside_rise_ratio * outside.rise)
 		return;
 	if (is_outweighed(a, best, &a->swollen) || is_outweighed(a, best, &outside))
 		return;
 	if (fmaxf(a->degraded_s, (float)a->n_degraded) >= VERDICT_MIN_DEGRADED_S &&
-	    can_be_named(a, best) && wins_tie(&ranking, a->harm))
+	    can_be_named(a, best) && wins_tie(a, &ranking))
 		name_suspects(a, &ranking, verdict);
+}
+
+/* A victim that restarted may be warming up, or be a new version, so nobody is blamed. */
+static void decide_on_cpu(const struct attribution *a, struct verdict *verdict)
+{
+	bool is_efficiency = a->harm == HARM_EFFICIENCY;
+
+	if (is_own_load(a))
+		verdict->cause = VERDICT_CAUSE(OWN_LOAD);
+	else if (is_efficiency && is_throttled_more(a))
+		verdict->cause = verdict_quota_cause(&a->victim->signals[a->harm].cusum.run);
+	else if (!(is_efficiency && is_lull(a)) && !a->restarted)
+		find_external_cause(a, verdict);
+}
+
+/* The victim competes as a suspect, on the same device or under the same limit. */
+static bool outgrows_the_others(const struct attribution *a)
+{
+	struct attribution_candidate own = attribution_score(a, a->victim);
+	struct verdict_ranking ranking = rank(a);
+	float others =
+		fmaxf(ranking.n ? ranking.items[0]->rise : 0, attribution_score(a, NULL).rise);
+
+	/* Growth that ended before a neighbour's did is not what brought the harm. */
+	if (a->activity == ACTIVITY_GROWTH ? ranking.n && !is_tied(&own, ranking.items[0]) :
+					     own.level < CANDIDATE_MIN_GROWTH_RATIO * own.usual)
+		return false;
+	return own.rise >= OWN_LOAD_MIN_ACTIVITY_SHARE * harm_min_activity[a->activity] &&
+	       own.rise >= OWN_LOAD_SHARED_RISE_SHARE * others;
+}
+
+static void decide_on_stalls(const struct attribution *a, struct verdict *verdict)
+{
+	uint64_t run_start_ns = a->workloads->axis.start_ns[a->slots[a->run_start]];
+
+	if (a->faint)
+		return;
+	if (outgrows_the_others(a))
+		verdict->cause = VERDICT_CAUSE(OWN_LOAD);
+	else if (!a->restarted)
+		find_external_cause(a, verdict);
+
+	/* Traffic that no container was charged with may still be a container's. */
+	if (a->harm == HARM_IO && verdict->cause == VERDICT_CAUSE(OUTSIDE_LOAD) &&
+	    a->workloads->uncounted_traffic_ns > run_start_ns)
+		verdict->cause = VERDICT_CAUSE(UNKNOWN);
 }
 
 struct verdict verdict_decide(const struct attribution *a)
 {
-	bool is_efficiency = a->harm == HARM_EFFICIENCY;
 	struct verdict verdict = {
 		.cause = VERDICT_CAUSE(UNKNOWN),
 		.windows = (unsigned)a->n_degraded,
 		.activity = a->activity,
 	};
 
-	if (!a->n_degraded)
-		return verdict;
-
-	/* A victim that restarted may be warming up, or be a new version, so nobody is blamed. */
-	if (is_own_load(a))
-		verdict.cause = VERDICT_CAUSE(OWN_LOAD);
-	else if (is_efficiency && is_throttled_more(a))
-		verdict.cause = verdict_quota_cause(&a->victim->signals[a->harm].cusum.run);
-	else if (!(is_efficiency && is_lull(a)) && !a->restarted)
-		find_external_cause(a, &verdict);
+	if (a->n_degraded)
+		(a->rules->knows_sharing ? decide_on_stalls : decide_on_cpu)(a, &verdict);
+	if (a->harm == HARM_MEMORY && !verdict.n_suspects && !verdict.undecided &&
+	    a->victim->full_ancestor > 0)
+		verdict.cause = VERDICT_CAUSE(ANCESTOR_QUOTA);
 	return verdict;
 }
 
 Cgperf__V1__Incident__Cause verdict_quota_cause(const struct cusum_run *run)
 {
-	return run->own_quota >= run->ancestor_quota ? VERDICT_CAUSE(OWN_QUOTA) :
-						       VERDICT_CAUSE(ANCESTOR_QUOTA);
+	return run->throttling.own >= run->throttling.ancestor ? VERDICT_CAUSE(OWN_QUOTA) :
+								 VERDICT_CAUSE(ANCESTOR_QUOTA);
 }

@@ -10,7 +10,7 @@ struct verdict {
 	Cgperf__V1__Incident__Cause cause;
 	bool undecided;	  /* some neighbours fit, but none can be named yet */
 	unsigned windows; /* that were degraded */
-	enum series_kind activity;
+	enum activity activity;
 	size_t n_suspects;
 	struct verdict_suspect {
 		const struct attribution_candidate *candidate;

@@ -3,6 +3,7 @@
 #pragma once
 
 #include "lib/detector/cusum.h"
+#include "lib/detector/refaults.h"
 #include "lib/detector/series.h"
 #include "lib/util/tenant_quota.h"
 
@@ -33,30 +34,39 @@ struct workload {
 	uint64_t started_ns;	/* that of its first, after its latest start with no incident */
 	struct metrics metrics; /* of the window that ended at ran_ns */
 	float misses_per_cpu;	/* when they were last counted, or NAN */
+	int full_ancestor;	/* Usage.memory_full_ancestor, or -1 if no row has had it */
+	struct refaults refaults;
 	struct workload_signal signals[N_HARMS];
 	struct series_set series;
 };
 
 static inline bool workload_has_incident(const struct workload *workload)
 {
-	return workload->signals[HARM_EFFICIENCY].incident || workload->signals[HARM_WAIT].incident;
+	for (enum harm harm = 0; harm < N_HARMS; harm++)
+		if (workload->signals[harm].incident)
+			return true;
+	return false;
 }
 
-/* Returns the kind of activity that does this harm, as far as it is measured on the workload. */
-static inline enum series_kind workload_activity_kind(const struct workload *workload,
-						      enum harm harm)
+/* Returns the activity that does this harm, as far as it is measured on the workload. */
+static inline enum activity workload_activity_for(const struct workload *workload, enum harm harm)
 {
-	return harm == HARM_EFFICIENCY && workload->misses_per_cpu > 0 ? SERIES_MISSES :
-									 SERIES_CPUS;
+	enum activity activity = harm_rules[harm].activity;
+
+	return activity == ACTIVITY_MISSES && !(workload->misses_per_cpu > 0) ? ACTIVITY_CPUS :
+										activity;
 }
 
-/* Returns its activity of that kind in the latest window in which it ran. */
-static inline float workload_activity(const struct workload *workload, enum series_kind kind)
+/* Returns its activity in the latest window in which it ran. For growth, that is all it holds. */
+static inline float workload_activity(const struct workload *workload, enum activity activity)
 {
-	return kind == SERIES_MISSES ? workload->metrics.misses : workload->metrics.cpus;
-}
+	const struct metrics *metrics = &workload->metrics;
+	const float levels[N_ACTIVITIES] = {
+		[ACTIVITY_CPUS] = metrics->cpus,
+		[ACTIVITY_MISSES] = metrics->misses,
+		[ACTIVITY_GROWTH] = metrics->memory_bytes,
+		[ACTIVITY_TRAFFIC] = traffic_peak(&metrics->traffic),
+	};
 
-static inline float workload_min_activity(enum series_kind kind)
-{
-	return kind == SERIES_MISSES ? ACTIVITY_MIN_MISSES_PER_S : ACTIVITY_MIN_CPUS;
+	return levels[activity];
 }

@@ -12,6 +12,7 @@ static void free_workload(struct workload_table *table, struct workload *workloa
 	tenant_quota_remove(&table->tenants, &workload->quota);
 	DL_DELETE(table->all, workload);
 	table->n_workloads--;
+	series_done(&workload->series);
 	free(workload->id);
 	free(workload->name);
 	free(workload->job);
@@ -19,6 +20,12 @@ static void free_workload(struct workload_table *table, struct workload *workloa
 	free(workload->parent);
 	free(workload->tenant);
 	free(workload);
+}
+
+static void free_entry(struct workload_entry *entry)
+{
+	metrics_previous_done(&entry->previous);
+	free(entry);
 }
 
 void workload_table_done(struct workload_table *table)
@@ -30,7 +37,8 @@ void workload_table_done(struct workload_table *table)
 		free_workload(table, workload);
 	HASH_CLEAR(hh, table->by_id);
 	DL_FOREACH_SAFE (table->entries, entry, next_entry)
-		free(entry);
+		free_entry(entry);
+	series_done(&table->outside);
 	*table = (struct workload_table){ 0 };
 }
 
@@ -67,7 +75,7 @@ void workload_table_remove(struct workload_table *table, struct workload_entry *
 		entry->workload->entry = NULL;
 	HASH_DEL(table->by_id, entry);
 	DL_DELETE(table->entries, entry);
-	free(entry);
+	free_entry(entry);
 }
 
 void workload_table_note_run(struct workload_table *table, struct workload_entry *entry,
@@ -118,6 +126,13 @@ static bool make_room(struct workload_table *table, const char *tenant)
 	return true;
 }
 
+bool workload_table_has_spare_room(const struct workload_table *table, const char *tenant)
+{
+	return table->n_workloads < WORKLOAD_TABLE_MAX_WORKLOADS / WORKLOAD_TABLE_LIGHT_DIVISOR &&
+	       tenant_quota_held(&table->tenants, tenant) <
+		       WORKLOAD_TABLE_MAX_PER_TENANT / WORKLOAD_TABLE_LIGHT_DIVISOR;
+}
+
 void workload_table_note_busy(struct workload_table *table, struct workload_entry *entry,
 			      const Cgperf__V1__Container *row, uint64_t now_ns)
 {
@@ -130,6 +145,7 @@ void workload_table_note_busy(struct workload_table *table, struct workload_entr
 	} else if (make_room(table, row->tenant)) {
 		workload = xcalloc(1, sizeof(*workload));
 		workload->misses_per_cpu = NAN;
+		workload->full_ancestor = -1;
 		table->n_workloads++;
 	} else {
 		return;

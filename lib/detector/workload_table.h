@@ -5,10 +5,13 @@
 #include "lib/detector/workload.h"
 #include "lib/util/hash.h"
 
-/* Past one of these, what has been idle longest is evicted. A workload takes about 6 KiB. */
+/* Past one of these, what has been idle longest is evicted. A workload takes about 10 KiB. */
 #define WORKLOAD_TABLE_MAX_ENTRIES 20000
 #define WORKLOAD_TABLE_MAX_WORKLOADS 2048
 #define WORKLOAD_TABLE_MAX_PER_TENANT 128 /* the rest only count in their parents' figures */
+
+/* A light container gets a workload too while this much of those limits is not yet taken. */
+#define WORKLOAD_TABLE_LIGHT_DIVISOR 4
 
 /* No chain of parents is followed further, so that a loop of them does no damage. */
 #define WORKLOAD_TABLE_MAX_NESTING 32
@@ -34,7 +37,10 @@ struct workload_table {
 	struct tenant_quota tenants;
 
 	struct series_axis axis;
-	struct series_set outside; /* the load that is in no container */
+	struct series_set outside;     /* the load that is in no container */
+	uint64_t uncounted_traffic_ns; /* the end of the latest window with I/O that was not counted
+					*/
+	bool host_is_full;	       /* of memory */
 };
 
 /* Leaves the table empty and fit for use. Open incidents must have been freed. */
@@ -52,6 +58,9 @@ void workload_table_remove(struct workload_table *table, struct workload_entry *
 
 void workload_table_note_run(struct workload_table *table, struct workload_entry *entry,
 			     uint64_t now_ns);
+
+/* Returns whether there is room to spare for a container of that tenant, which may be NULL. */
+bool workload_table_has_spare_room(const struct workload_table *table, const char *tenant);
 
 /* Gives the entry a workload, if it has none and there is room, and keeps that from expiring. */
 void workload_table_note_busy(struct workload_table *table, struct workload_entry *entry,

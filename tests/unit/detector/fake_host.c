@@ -8,6 +8,7 @@
 
 #define MAX_CONTAINERS 4096
 #define CYCLES_PER_NS 2
+#define MB 1e6
 
 static void note_as_text(struct fake_host *host, const Cgperf__V1__Incident *incident)
 {
@@ -27,6 +28,11 @@ static void note_as_text(struct fake_host *host, const Cgperf__V1__Incident *inc
 			       incident->victim, causes[incident->cause], named ? ":" : "",
 			       named ? incident->suspects[0]->id : "")
 				 .text);
+	for (size_t i = 1;
+	     host->has_stalls && incident->state != CGPERF__V1__INCIDENT__STATE__CLOSED &&
+	     i < incident->n_suspects;
+	     i++)
+		text_add(&host->reported, textf("and %s", incident->suspects[i]->id).text);
 }
 
 static void on_incident(const Cgperf__V1__Incident *incident, void *context)
@@ -52,6 +58,8 @@ void host_restart(struct fake_host *host, struct fake_container *container)
 	container->usage = (Cgperf__V1__Usage)CGPERF__V1__USAGE__INIT;
 	container->usage.has_cpu_ns = container->usage.has_cpu_wait_ns = true;
 	container->usage.has_cpu_throttled_ns = container->usage.has_cpu_throttled_above_ns = true;
+	for (size_t i = 0; i < FAKE_DISKS; i++)
+		container->disks[i] = (Cgperf__V1__DeviceIo){ .major = 8, .minor = 16 * i };
 	for (size_t i = 0; i < ARRAY_SIZE(container->counters); i++) {
 		container->counters[i] = (Cgperf__V1__Counter)CGPERF__V1__COUNTER__INIT;
 		container->counters[i].has_total = container->counters[i].has_coverage = true;
@@ -127,6 +135,12 @@ static void charge(struct fake_container *to, const struct fake_container *from,
 	to->counters[0].total += (uint64_t)cycles;
 	to->counters[1].total += (uint64_t)(cycles / cpi);
 	to->counters[2].total += (uint64_t)(cycles / cpi * from->mpki / 1000);
+
+	to->memory += from->growth_per_s * length_ns / SECOND;
+	for (size_t i = 0; i < FAKE_DISKS; i++) {
+		to->disks[i].read_bytes += (uint64_t)(from->mb_per_s[i] * MB * length_ns / SECOND);
+		to->disks[i].read_ops += (uint64_t)(from->ops_per_s[i] * length_ns / SECOND);
+	}
 }
 
 static void run_for_interval(struct fake_host *host, struct fake_container *container)
@@ -142,6 +156,59 @@ static void run_for_interval(struct fake_host *host, struct fake_container *cont
 	container->usage.cpu_throttled_ns += (uint64_t)(container->own_quota * length_ns);
 	container->usage.cpu_throttled_above_ns +=
 		(uint64_t)(container->ancestor_quota * length_ns);
+	if (host->has_stalls) {
+		length_ns *= 1 + host->stall_noise * random_unit(host);
+		container->usage.io_wait_ns += (uint64_t)(container->io_wait * length_ns);
+		container->usage.memory_wait_ns += (uint64_t)(container->memory_wait * length_ns);
+	}
+}
+
+static bool shows(const struct fake_host *host, const char *field)
+{
+	return !host->omits_unneeded || detector_needs_field(host->detector, field);
+}
+
+static void show_io(const struct fake_host *host, struct fake_container *container)
+{
+	Cgperf__V1__Usage *usage = &container->usage;
+
+	usage->has_io_read_bytes = usage->has_io_read_ops = !container->io_uncounted;
+	usage->io_read_bytes = usage->io_read_ops = usage->n_io_devices = 0;
+	usage->io_devices = container->disk_list;
+	for (Cgperf__V1__DeviceIo *disk = container->disks; disk < container->disks + FAKE_DISKS;
+	     disk++) {
+		usage->io_read_bytes += disk->read_bytes;
+		usage->io_read_ops += disk->read_ops;
+		if (!host->has_only_sums && !container->io_uncounted &&
+		    disk->read_bytes + disk->read_ops)
+			usage->io_devices[usage->n_io_devices++] = disk;
+	}
+
+	container->limit =
+		(Cgperf__V1__DeviceIo){ .major = 8,
+					.read_bytes = (uint64_t)(container->mb_per_s_limit * MB) };
+	container->limit_list = &container->limit;
+	usage->io_limits = &container->limit_list;
+	usage->n_io_limits =
+		container->mb_per_s_limit > 0 && !host->has_only_sums && shows(host, "io_limits");
+}
+
+static void show_stalls(const struct fake_host *host, struct fake_container *container)
+{
+	Cgperf__V1__Usage *usage = &container->usage;
+
+	usage->has_io_wait_ns = usage->has_memory_wait_ns = usage->has_memory_bytes = true;
+	usage->memory_bytes = (uint64_t)(container->memory * MB);
+	usage->memory_limit_bytes = (uint64_t)(container->memory_limit * MB);
+	usage->has_memory_limit_bytes =
+		container->memory_limit > 0 && shows(host, "memory_limit_bytes");
+	usage->memory_high_bytes = (uint64_t)(container->memory_high * MB);
+	usage->has_memory_high_bytes =
+		container->memory_high > 0 && shows(host, "memory_high_bytes");
+	usage->memory_full_ancestor = container->full_ancestor;
+	usage->has_memory_full_ancestor =
+		!host->has_only_sums && shows(host, "memory_full_ancestor");
+	show_io(host, container);
 }
 
 /* The three events take the places of these, and have their roles if they are a spelling of them.
@@ -185,6 +252,8 @@ static Cgperf__V1__Container *row_of(const struct fake_host *host, struct fake_c
 		container->counters[i].coverage = container->coverage;
 		container->counters[i].implausible = container->implausible;
 	}
+	if (host->has_stalls)
+		show_stalls(host, container);
 	container->listed = true;
 	container->gone = container->exits;
 	return &container->row;
@@ -199,7 +268,6 @@ int host_step(struct fake_host *host)
 		.has_monotonic_ns = true,
 		.monotonic_ns = host->monotonic_ns += host->interval_ns,
 		.cpu_model = (char *)host->cpu_model,
-		.host = row_of(host, &host->whole),
 		.containers = rows,
 	};
 	int r;
@@ -216,6 +284,7 @@ int host_step(struct fake_host *host)
 		    (runs || !host->omits_idle || !container->listed || container->exits))
 			rows[snapshot.n_containers++] = row_of(host, container);
 	}
+	snapshot.host = row_of(host, &host->whole);
 	for (r = detector_begin(host->detector, &snapshot); r == 0; host->n_calls++)
 		r = detector_work(host->detector);
 	return r < 0 ? r : 0;

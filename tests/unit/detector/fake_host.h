@@ -7,6 +7,7 @@
 
 #define MINUTE 60
 #define HOUR 3600
+#define FAKE_DISKS 2
 
 /* A container, as a test sets it going. */
 struct fake_container {
@@ -18,11 +19,19 @@ struct fake_container {
 	bool outside; /* it counts only towards the host */
 	bool exits;   /* in the next snapshot */
 
+	/* These show only if the host has_stalls. Memory is in MB, and a limit of 0 is none. */
+	double io_wait, memory_wait;
+	double mb_per_s[FAKE_DISKS], ops_per_s[FAKE_DISKS], mb_per_s_limit; /* on the first disk */
+	double memory, growth_per_s, memory_limit, memory_high;
+	unsigned full_ancestor;
+	bool io_uncounted;
+
 	char id[48];
 	uint64_t since_ns;
 	bool listed, gone;
 	Cgperf__V1__Container row;
 	Cgperf__V1__Usage usage;
+	Cgperf__V1__DeviceIo disks[FAKE_DISKS], *disk_list[FAKE_DISKS], limit, *limit_list;
 	Cgperf__V1__Counter counters[3], *counter_list[3];
 };
 
@@ -31,7 +40,11 @@ struct fake_host {
 	uint64_t interval_ns, monotonic_ns, wall_ns;
 	const char *cpu_model, *events[3];
 	bool omits_idle;
-	double noise; /* the most by which a CPI is off, as a share */
+	bool has_stalls;
+	bool omits_unneeded; /* fields, as the daemon does */
+	bool has_only_sums;  /* and not the fields on devices and ancestors */
+	double stall_noise;  /* the most by which a stall is off, as a share of it */
+	double noise;	     /* the most by which a CPI is off, as a share */
 
 	struct text reported; /* such as "+web:neighbour:hog -web", since host_expect() */
 	Cgperf__V1__Incident *last;

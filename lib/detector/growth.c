@@ -1,0 +1,68 @@
+/* SPDX-License-Identifier: MIT */
+/* Compares cgroups' paths, and adds rates of growth up to the memory that was held at each time. */
+#include "lib/detector/growth.h"
+
+#include <math.h>
+
+/* Returns what follows a cgroup's ancestor in another's path, or NULL if that is not below it. */
+static const char *below_ancestor(const char *path, int levels, const char *other)
+{
+	const char *end = path + strlen(path);
+
+	while (end && levels-- > 0)
+		end = memrchr(path, '/', (size_t)(end - path));
+	if (!end || strncmp(path, other, (size_t)(end - path) + 1) != 0)
+		return NULL;
+	return other + (end - path) + 1;
+}
+
+bool growth_shares_limit(const struct workload_table *workloads, const struct workload *victim,
+			 const struct workload *neighbour)
+{
+	const char *path = victim->cgroup ?: victim->id, *rest;
+	const char *other = neighbour ? neighbour->cgroup ?: neighbour->id : "";
+
+	if (victim->full_ancestor > 0)
+		return below_ancestor(path, victim->full_ancestor, other);
+	if (workloads->host_is_full || victim->full_ancestor == 0)
+		return workloads->host_is_full;
+
+	/* The snapshots do not say which ancestor is full, and the parent is the likeliest. */
+	rest = below_ancestor(path, 1, other);
+	return rest && !strchr(rest, '/');
+}
+
+struct growth growth_before(const struct series_axis *axis, const float *rates, uint64_t harm_ns)
+{
+	uint16_t slots[SERIES_SLOTS];
+	float gained[SERIES_SLOTS + 1]; /* from the start of each slot to the end of the last */
+	size_t n = series_axis_list(axis, slots), first, last;
+	uint64_t began_ns = harm_ns;
+
+	while (n > 0 && axis->start_ns[slots[n - 1]] >= harm_ns + GROWTH_AFTER_HARM_NS)
+		n--;
+
+	/*
+	 * The spell began where the most has been gained since, unless a long plateau follows. That
+	 * must not be within the harm, or regaining what was evicted would count.
+	 */
+	first = n;
+	gained[n] = 0;
+	for (size_t i = n; i-- && axis->end_ns[slots[i]] + GROWTH_PLATEAU_NS > began_ns;) {
+		gained[i] = gained[i + 1] + rates[slots[i]] * series_axis_seconds(axis, slots[i]);
+		if (axis->start_ns[slots[i]] <= harm_ns && gained[i] > gained[first]) {
+			first = i;
+			began_ns = axis->start_ns[slots[i]];
+		}
+	}
+	if (first == n)
+		return (struct growth){};
+
+	/* It ended where less was left to gain than half a slot's worth, at its mean rate. */
+	for (last = first; gained[last + 1] > gained[first] / (float)(2 * (n - first));)
+		last++;
+	return (struct growth){
+		gained[first],
+		(float)saturating_sub(harm_ns, axis->end_ns[slots[last]]) / NS_PER_S,
+	};
+}

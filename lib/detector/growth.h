@@ -1,0 +1,19 @@
+/* SPDX-License-Identifier: MIT */
+/* Finds who shares a victim's limit on memory, and how a workload grew before the victim's stalls.
+ */
+#pragma once
+
+#include "lib/detector/workload_table.h"
+
+/* An unbroken spell of growth in memory, which may have paused since. */
+struct growth {
+	float bytes;
+	float pause_s; /* from its end to the start of the harm; 0 if it went on until then */
+};
+
+/* Returns whether the two compete for memory. A NULL neighbour is the load outside containers. */
+bool growth_shares_limit(const struct workload_table *workloads, const struct workload *victim,
+			 const struct workload *neighbour);
+
+/* Returns the latest spell in a series of SERIES_GROWTH that began before the harm, or with it. */
+struct growth growth_before(const struct series_axis *axis, const float *rates, uint64_t harm_ns);

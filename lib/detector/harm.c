@@ -1,0 +1,72 @@
+/* SPDX-License-Identifier: MIT */
+/* The table of harms. */
+#include "lib/detector/harm.h"
+
+const struct harm_rules harm_rules[N_HARMS] = {
+	[HARM_EFFICIENCY] = {
+		.name = CGPERF__V1__INCIDENT__HARM__EFFICIENCY,
+		.activity = ACTIVITY_MISSES,
+		.min_baseline_windows = BASELINE_WARM_UP_WINDOWS,
+		.min_deviation = EFFICIENCY_MIN_DEVIATION,
+		.reference_excess = EFFICIENCY_REFERENCE_EXCESS,
+		.faint_excess = EFFICIENCY_FAINT_EXCESS,
+		.reportable_excess = ALERT_MIN_EFFICIENCY_EXCESS,
+		.reportable_ns = ALERT_MIN_DURATION_NS,
+		.segment_level_share = SEGMENT_MIN_LEVEL_SHARE,
+		.tie_rise_ratio = TIE_EFFICIENCY_RISE_RATIO,
+		.tie_outside_rise_ratio = TIE_OUTSIDE_RISE_RATIO,
+	},
+	[HARM_WAIT] = {
+		.name = CGPERF__V1__INCIDENT__HARM__CPU_WAIT,
+		.measure = "cpu_wait",
+		.activity = ACTIVITY_CPUS,
+		.min_baseline_windows = BASELINE_WARM_UP_WINDOWS,
+		.min_deviation = WAIT_MIN_DEVIATION,
+		.reference_excess = WAIT_REFERENCE_EXCESS,
+		.faint_excess = WAIT_FAINT_EXCESS,
+		.reportable_excess = ALERT_MIN_WAIT_EXCESS,
+		.reportable_ns = ALERT_MIN_DURATION_NS,
+		.segment_level_share = SEGMENT_MIN_LEVEL_SHARE,
+		.tie_rise_ratio = TIE_WAIT_RISE_RATIO,
+		.tie_outside_rise_ratio = TIE_OUTSIDE_RISE_RATIO,
+	},
+	[HARM_MEMORY] = {
+		.name = CGPERF__V1__INCIDENT__HARM__MEMORY_WAIT,
+		.measure = "memory_wait",
+		.activity = ACTIVITY_GROWTH,
+		.knows_sharing = true,
+		.min_baseline_windows = STALL_BASELINE_WINDOWS,
+		.min_deviation = MEMORY_MIN_DEVIATION,
+		.min_spread_ratio = STALL_MIN_SPREAD_RATIO,
+		.max_early_deviation = STALL_MAX_EARLY_DEVIATION,
+		.reference_excess = MEMORY_REFERENCE_EXCESS,
+		.faint_excess = MEMORY_FAINT_EXCESS,
+		.reportable_excess = ALERT_MIN_MEMORY_EXCESS,
+		.reportable_ns = ALERT_MIN_STALL_DURATION_NS,
+		.reportable_strong_ns = ALERT_MIN_STRONG_STALL_NS,
+		.segment_level_share = SEGMENT_MIN_LEVEL_SHARE,
+	},
+	[HARM_IO] = {
+		.name = CGPERF__V1__INCIDENT__HARM__IO_WAIT,
+		.measure = "io_wait",
+		.activity = ACTIVITY_TRAFFIC,
+		.knows_sharing = true,
+		.min_baseline_windows = STALL_BASELINE_WINDOWS,
+		.min_deviation = IO_MIN_DEVIATION,
+		.min_spread_ratio = STALL_MIN_SPREAD_RATIO,
+		.max_early_deviation = STALL_MAX_EARLY_DEVIATION,
+		.reference_excess = IO_REFERENCE_EXCESS,
+		.faint_excess = IO_FAINT_EXCESS,
+		.reportable_excess = ALERT_MIN_IO_EXCESS,
+		.reportable_ns = ALERT_MIN_STALL_DURATION_NS,
+		.reportable_strong_ns = ALERT_MIN_STRONG_STALL_NS,
+		.segment_level_share = SEGMENT_MAX_LEVEL_SHARE,
+	},
+};
+
+const float harm_min_activity[N_ACTIVITIES] = {
+	[ACTIVITY_CPUS] = ACTIVITY_MIN_CPUS,
+	[ACTIVITY_MISSES] = ACTIVITY_MIN_MISSES_PER_S,
+	[ACTIVITY_GROWTH] = ACTIVITY_MIN_GROWTH_BYTES,
+	[ACTIVITY_TRAFFIC] = ACTIVITY_MIN_TRAFFIC_BYTES_PER_S,
+};
