@@ -212,7 +212,8 @@ def serve(options: argparse.Namespace, caps: Caps) -> None:
         caps.lift(math.inf)
         for incident in follow([options.cgperf, *socket, "incidents", "--follow", "--json"], caps):
             # A scheduler would also ask here whether the victim outranks the suspect.
-            if incident.get("state") != "CLOSED" and incident.get("suspects"):
+            if (incident.get("state") != "CLOSED" and incident.get("suspects")
+                    and incident.get("harm") not in ("IO_WAIT", "MEMORY_WAIT")):
                 caps.impose(incident["suspects"][0],
                             f"it slows {incident.get('victim_name', incident['victim'])!a}")
     finally:

@@ -31,8 +31,9 @@ class Hook:
         self.process.stdin.write(f"{line}\n".encode())
         return self
 
-    def accuse(self, *suspects, state="OPEN"):
-        return self.send(json.dumps({"victim": "web", "state": state, "suspects": suspects}))
+    def accuse(self, *suspects, state="OPEN", harm="CPU_WAIT"):
+        return self.send(json.dumps({"victim": "web", "state": state, "harm": harm,
+                                     "suspects": suspects}))
 
     def expect(self, words):
         assert select.select([self.process.stderr], [], [], 60)[0], "it said nothing"
@@ -78,6 +79,13 @@ def job(cgroups):
 def test_it_is_a_dry_run_unless_told_otherwise(hook, job, folder):
     running = hook().accuse(job.suspect).expect(f"would cap {job.suspect['cgroup']!a} at")
     assert job.quota() == 80000 and running.end() == 0 and not list(folder.glob("caps*"))
+
+
+def test_no_cpu_is_capped_for_stalls_on_disks_or_memory(hook, job, cgroups):
+    other = Job(cgroups, "other")
+    running = hook("--apply").accuse(job.suspect, harm="IO_WAIT")
+    running.accuse(job.suspect, harm="MEMORY_WAIT").accuse(other.suspect).expect("other")
+    assert job.quota() == 80000
 
 
 def test_a_cap_ends_on_time(hook, job):
