@@ -186,8 +186,13 @@ static void end_period(struct contention *contention)
 
 	HASH_ITER (hh, contention->incidents, incident, next)
 		incident->quiet_periods += n;
-	contention_period_done(&periods[0]);
-	memmove(periods, periods + 1, (CONTENTION_PERIODS - 1) * sizeof(*periods));
+
+	/* A long window stands for several periods, and so pushes out as many. */
+	for (unsigned i = 0; i < n && i < CONTENTION_PERIODS; i++) {
+		contention_period_done(&periods[0]);
+		memmove(periods, periods + 1, (CONTENTION_PERIODS - 1) * sizeof(*periods));
+		periods[CONTENTION_PERIODS - 1] = (struct contention_period){};
+	}
 	periods[CONTENTION_PERIODS - 1] = TAKE(contention->growing, (struct contention_period){});
 	contention->next_victim = periods[CONTENTION_PERIODS - 1].containers;
 }

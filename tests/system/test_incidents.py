@@ -379,7 +379,7 @@ def analyze(recording):
 
 @pytest.mark.skipif("v2" not in MOUNTS, reason="pressure needs cgroup v2")
 def test_a_real_hog_is_named_alike_by_the_daemon_analyze_and_top(start, cgroups, workload, folder,
-                                                                 follow, top):
+                                                                 follow, top, engine):
     for name in "victim", "hog", "idle":
         cgroups.make_everywhere(f"lxc/{name}")
     cpu = max(os.sched_getaffinity(0))
@@ -392,7 +392,8 @@ def test_a_real_hog_is_named_alike_by_the_daemon_analyze_and_top(start, cgroups,
     cgroups.file("", "cpu", "cpu.shares", "cpu.weight").write_text(
         "20480" if "cpu" in MOUNTS else "2000")
     spin("victim").expect("in")
-    daemon = start("--interval", "100ms", "--detect-interval", "100ms", program=STAGED, match=None,
+    daemon = start("--interval", "100ms", "--detect-interval", "100ms", "--engine", engine,
+                   program=STAGED, match=None,
                    env={**os.environ, "STAGE_RECORDING": str(folder / "snapshots")})
     if "cpu_wait_ns" not in daemon.one("victim")["usage"]:
         pytest.skip("this kernel does not measure pressure")
@@ -414,7 +415,10 @@ def test_a_real_hog_is_named_alike_by_the_daemon_analyze_and_top(start, cgroups,
     assert (heard[-1]["victim_name"], heard[-1]["harm"]) == ("victim", "CPU_WAIT")
     assert [suspect["cgroup"] for suspect in heard[-1]["suspects"]] == [cgroups.path("lxc/hog")]
     assert "because of hog" in daemon.log()
-    assert " victim\n" in (daemon.state / "norms").read_text()
+    if engine == "bpf":
+        assert 0 < heard[-1]["suspects"][0]["wait_ns"] <= heard[-1]["evidence"]["wait_ns"]
+    else:
+        assert " victim\n" in (daemon.state / "norms").read_text()
 
     assert analyze(folder / "snapshots")[:len(heard)] == heard
     assert (folder / "snapshots").read_text().count(f'"cgroup":"{cgroups.path("lxc/idle")}"') == 1

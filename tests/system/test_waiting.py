@@ -286,6 +286,27 @@ def test_exited_neighbours_are_named_and_the_smallest_give_way(stage, cgroups, w
     assert sum(share["cause"] == "NEIGHBOUR" for share in runqueue["shares"]) == 32
 
 
+@pytest.mark.slow
+def test_a_tenant_that_fills_the_table_loses_only_its_own_names(stage, cgroups, allow_descriptors):
+    """Its containers wait behind each other in some 100,000 pairs."""
+    allow_descriptors(2000)
+    nested = [f"tenant/{i}" for i in range(400)]
+    for i, name in enumerate(nested):
+        stage.add(name, "pulse", f"20,{500 + 7 * i}")
+    stage.add("victim", *FOR_EVER)
+    stage.add("hog", "pulse", "100000,400000")
+    stage.run("--match", cgroups.path("tenant/*"), "--interval", "10s", seconds=5)
+
+    # The victim names only 32, and the hog that comes and goes is one of them.
+    shares = shares_of(stage.rows["victim"])
+    assert shares.total() == pytest.approx(stage.times["victim"].waited, rel=0.02)
+    assert shares["hog"] >= 0.9 * stage.times["hog"].ran
+    tenant = stage.rows["tenant"]
+    assert tenant["delta_ns"] == pytest.approx(sum(stage.times[n].waited for n in nested), rel=0.02)
+    assert tenant["waits"] == pytest.approx(sum(stage.times[n].waits for n in nested), rel=0.02)
+    assert shares_of(tenant)["UNKNOWN"] > 0
+
+
 def test_a_subscribers_windows_add_up_to_the_total(stage, connect, pb):
     stage.add("victim", *FOR_EVER)
     stage.add("hog", *FOR_EVER)

@@ -1,4 +1,5 @@
 UNIT_TESTS += \
+	tests/unit/detector/test_contention \
 	tests/unit/detector/test_detector \
 	tests/unit/detector/test_detector_memory \
 	tests/unit/detector/test_detector_norms \

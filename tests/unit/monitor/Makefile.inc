@@ -4,7 +4,8 @@ UNIT_TESTS += \
 	tests/unit/monitor/test_history \
 	tests/unit/monitor/test_monitor \
 	tests/unit/monitor/test_process \
-	tests/unit/monitor/test_scheduler
+	tests/unit/monitor/test_scheduler \
+	tests/unit/monitor/test_waits
 
 FAKE_MONITOR_FILES = tests/unit/monitor/fake_monitor.c tests/unit/monitor/fake_monitor.h
 WITH_FAKE_MONITOR = $(WITH_FAKE_KERNEL) \

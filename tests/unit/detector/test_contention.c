@@ -1,0 +1,281 @@
+/* SPDX-License-Identifier: MIT */
+/* Whom the detector names from measured shares. Times are in hundredths of a CPU. */
+#include "lib/detector/detector.h"
+#include "lib/detector/incident_log.h"
+#include "lib/detector/summary.h"
+#include "lib/util/arena.h"
+#include "tests/unit/support.h"
+
+#define MAX_SHARES 5
+#define MAX_ROWS 12
+#define EPOCH_NS (1000000 * SECOND)
+
+/* One container in one window. A share's name is a neighbour's id, or a cause. */
+struct contention_row {
+	const char *id;
+	unsigned ran;
+	enum {
+		SERVER,
+		BOUND
+	} kind;
+	struct {
+		const char *name;
+		unsigned waited;
+	} shares[MAX_SHARES];
+	unsigned weight;
+	const char *job, *parent;
+	bool exits, is_nice;
+};
+
+static struct contention_fixture {
+	struct detector *detector;
+	uint64_t now_ns, interval_ns;
+	struct text heard; /* such as "10:redis<hog" for each message */
+	char *summary;	   /* of the last */
+	struct arena arena;
+} f;
+
+static void on_incident(const Cgperf__V1__Incident *incident, void *context)
+{
+	struct text text = textf("%d:%s", (int)(f.now_ns / SECOND), incident->victim);
+
+	if (!incident_is_open(incident))
+		text = textf("%s.", text.text);
+	else if (incident->n_suspects == 0)
+		text = textf("%s=%s", text.text, incident_enum_name("cause", (int)incident->cause));
+	for (size_t i = 0; incident_is_open(incident) && i < incident->n_suspects; i++)
+		text = textf("%s<%s", text.text,
+			     incident->suspects[i]->whole_job ? incident->suspects[i]->job :
+								incident->suspects[i]->id);
+	text_add(&f.heard, text.text);
+	free(TAKE(f.summary, summary_format(incident)));
+}
+
+#define NEW(type, init) (memcpy(arena_alloc(&f.arena, 1, sizeof(type)), &(type)init, sizeof(type)))
+
+static void add_share(Cgperf__V1__Runqueue *runqueue, const char *name, unsigned waited)
+{
+	const ProtobufCEnumValue *cause = protobuf_c_enum_descriptor_get_value_by_name(
+		&cgperf__v1__incident__cause__descriptor, name);
+	Cgperf__V1__Share *share = NEW(Cgperf__V1__Share, CGPERF__V1__SHARE__INIT);
+
+	PROTO_SET(share, cause, cause ? cause->value : CAUSE(NEIGHBOUR));
+	PROTO_SET(share, delta_ns, f.interval_ns / 100 * waited);
+	share->id = cause ? NULL : (char *)name;
+	runqueue->shares[runqueue->n_shares++] = share;
+	PROTO_SET(runqueue, delta_ns, runqueue->delta_ns + share->delta_ns);
+}
+
+static Cgperf__V1__Container *message_of(const struct contention_row *row)
+{
+	Cgperf__V1__Container *message = NEW(Cgperf__V1__Container, CGPERF__V1__CONTAINER__INIT);
+	Cgperf__V1__Runqueue *runqueue = NEW(Cgperf__V1__Runqueue, CGPERF__V1__RUNQUEUE__INIT);
+
+	message->id = message->cgroup = (char *)row->id;
+	message->job = (char *)row->job;
+	message->parent = (char *)row->parent;
+	message->exited = row->exits;
+	message->runqueue = runqueue;
+	message->usage = NEW(Cgperf__V1__Usage, CGPERF__V1__USAGE__INIT);
+	PROTO_SET(message, window_ns, f.interval_ns);
+	if (row->weight)
+		PROTO_SET(message->usage, cpu_weight, row->weight);
+
+	PROTO_SET(runqueue, ran_ns, f.interval_ns / 100 * row->ran);
+	PROTO_SET(runqueue, waits, row->ran ? 1000 : 0);
+	PROTO_SET(runqueue, preempted_waits, row->kind == BOUND ? runqueue->waits : 0);
+	PROTO_SET(runqueue, low_priority_waits, row->is_nice ? runqueue->waits : 0);
+	runqueue->shares = arena_alloc(&f.arena, MAX_SHARES, sizeof(Cgperf__V1__Share *));
+	for (size_t i = 0; i < MAX_SHARES && row->shares[i].name; i++)
+		add_share(runqueue, row->shares[i].name, row->shares[i].waited);
+	return message;
+}
+
+static void feed(const struct contention_row *rows)
+{
+	Cgperf__V1__Snapshot snapshot = CGPERF__V1__SNAPSHOT__INIT;
+	Cgperf__V1__Container *containers[MAX_ROWS];
+
+	snapshot.containers = containers;
+	for (; rows->id; rows++)
+		containers[snapshot.n_containers++] = message_of(rows);
+	PROTO_SET(&snapshot, time_ns, EPOCH_NS + f.now_ns);
+	assert_ok(detector_begin(f.detector, &snapshot));
+	while (!detector_work(f.detector))
+		continue;
+	arena_clear(&f.arena);
+}
+
+static void run_for(unsigned seconds, const struct contention_row *rows)
+{
+	for (uint64_t end_ns = f.now_ns + seconds * SECOND; f.now_ns < end_ns;) {
+		f.now_ns += f.interval_ns;
+		feed(rows);
+	}
+}
+
+#define ROWS(...) ((const struct contention_row[]){ __VA_ARGS__, {} })
+
+static void stop(void)
+{
+	detector_free(f.detector);
+	free(f.summary);
+	arena_done(&f.arena);
+	f = (struct contention_fixture){};
+}
+
+static void start(unsigned interval_s)
+{
+	stop();
+	f.interval_ns = interval_s * SECOND;
+	detector_new(&(struct detector_options){ .on_incident = on_incident }, &f.detector);
+	feed((struct contention_row[]){ {} });
+}
+
+#define CALM \
+	ROWS({ "redis", 25, SERVER, { { "light", 1 } } }, { "light", 5, BOUND, { { "redis", 2 } } })
+#define HOG \
+	ROWS({ "redis", 25, SERVER, { { "hog", 22 } } }, { "hog", 75, BOUND, { { "redis", 25 } } })
+
+static void test_steady_loads(void **state)
+{
+	const struct {
+		const char *name, *want;
+		const struct contention_row *rows;
+	} cases[] = {
+		{ "light neighbours", "", CALM },
+		{ "a hog", "10:redis<hog", HOG },
+		{ "two hogs", "10:redis<a<b 10:a<b 10:b<a",
+		  ROWS({ "redis", 28, SERVER, { { "a", 18 }, { "b", 17 } } },
+		       { "a", 36, BOUND, { { "b", 36 }, { "redis", 28 } } },
+		       { "b", 36, BOUND, { { "a", 36 }, { "redis", 28 } } }) },
+		{ "a fellow victim", "10:nginx<hog 10:db<hog",
+		  ROWS({ "nginx", 5, SERVER, { { "hog", 10 }, { "db", 6 } } },
+		       { "db", 42, SERVER, { { "hog", 45 } } },
+		       { "hog", 53, BOUND, { { "db", 42 }, { "nginx", 5 } } }) },
+		{ "servers that get in each other's way", "",
+		  ROWS({ "redis", 25, SERVER, { { "nginx", 8 } } },
+		       { "nginx", 25, SERVER, { { "redis", 8 } } }) },
+		{ "a neighbour that sleeps often, but is heavy", "10:nginx<build",
+		  ROWS({ "nginx", 10, SERVER, { { "build", 9 } } },
+		       { "build", 70, SERVER, { { "nginx", 10 } } }) },
+		{ "one that hardly runs", "",
+		  ROWS({ "cron", 0, SERVER, { { "hog", 4 } } }, { "hog", 99, BOUND }) },
+		{ "one that never runs", "10:starved<hog",
+		  ROWS({ "starved", 0, BOUND, { { "hog", 100 } } }, { "hog", 100, BOUND }) },
+		{ "best-effort work", "",
+		  ROWS({ "batch", 1, BOUND, { { "main", 99 } }, .weight = 1 },
+		       { "main", 99, BOUND, { { "batch", 1 } }, .weight = 100 }) },
+		{ "best-effort work by its nice value", "",
+		  ROWS({ "batch", 1, BOUND, { { "main", 99 } }, .is_nice = true },
+		       { "main", 99, BOUND, { { "batch", 1 } } }) },
+		{ "little for its weight", "",
+		  ROWS({ "web", 30, SERVER, { { "main", 20 } }, .weight = 20 },
+		       { "main", 70, BOUND, { { "web", 10 } }, .weight = 400 }) },
+		{ "its quota", "10:web=OWN_QUOTA",
+		  ROWS({ "web", 10, BOUND, { { "OWN_QUOTA", 80 }, { "hog", 10 } } },
+		       { "hog", 90, BOUND, { { "web", 10 } } }) },
+		{ "its pod's quota", "10:web=ANCESTOR_QUOTA",
+		  ROWS({ "web", 20, SERVER, { { "ANCESTOR_QUOTA", 30 } } }) },
+		{ "its threads", "10:web=OWN_LOAD",
+		  ROWS({ "web", 95, BOUND, { { "OWN_LOAD", 665 }, { "light", 40 } } },
+		       { "light", 5, BOUND, { { "web", 1 } } }) },
+		{ "its threads, and a hog", "10:web<hog",
+		  ROWS({ "web", 60, SERVER, { { "OWN_LOAD", 420 }, { "hog", 320 } } },
+		       { "hog", 40, BOUND, { { "web", 5 } } }) },
+		{ "load in no container", "10:redis=OUTSIDE_LOAD",
+		  ROWS({ "redis", 25, SERVER, { { "OUTSIDE_LOAD", 22 } } }) },
+		{ "the container that it is in", "",
+		  ROWS({ "inner", 25, SERVER, { { "outer", 22 } }, .parent = "outer" },
+		       { "outer", 100, BOUND, { { "OWN_LOAD", 47 } } }) },
+		{ "a neighbour without a row", "10:batch<hog",
+		  ROWS({ "batch", 25, BOUND, { { "hog", 75 } } }) },
+	};
+
+	for (size_t i = 0; i < ARRAY_SIZE(cases); i++)
+		for (unsigned interval_s = 1; interval_s <= 5; interval_s += 4) {
+			start(interval_s);
+			run_for(60, cases[i].rows);
+			expect_text(cases[i].name, f.heard.text, cases[i].want);
+		}
+}
+
+static void test_an_incident_opens_with_its_evidence_and_closes_after_the_harm(void **state)
+{
+	start(5);
+	run_for(10, HOG);
+	expect_text(
+		"summary", f.summary,
+		"redis is 88% slower (in 10s it ran 2500 ms and waited 2200 ms for a CPU) because "
+		"of hog (2200 ms). Cap the CPU of hog, or move one of the two.");
+	run_for(10, HOG);
+	run_for(60, CALM);
+	expect_text("messages", f.heard.text, "10:redis<hog 50:redis.");
+}
+
+static void test_one_burst_is_no_incident_but_pulses_are_one(void **state)
+{
+	start(1);
+	run_for(4, HOG);
+	run_for(26, CALM);
+	expect_text("burst", f.heard.text, "");
+	for (int i = 0; i < 10; i++) {
+		run_for(3, HOG);
+		run_for(5, CALM);
+	}
+	expect_text("pulses", f.heard.text, "40:redis<hog");
+}
+
+static void test_brief_containers_are_named_once_by_their_job(void **state)
+{
+	start(1);
+	for (int i = 0; i < 60; i++) {
+		struct text a = textf("a%d", i), b = textf("b%d", i);
+
+		run_for(1, ROWS({ "redis", 25, SERVER, { { a.text, 10 }, { b.text, 10 } } },
+				{ a.text, 35, BOUND, .job = "ci", .exits = true },
+				{ b.text, 35, BOUND, .job = "ci", .exits = true }));
+	}
+	expect_text("messages", f.heard.text, "10:redis<ci");
+	expect_contains(f.summary, "because of brief containers of ci (2000 ms)");
+}
+
+static void test_another_suspect_is_news_and_the_victims_exit_is_the_end(void **state)
+{
+	start(5);
+	run_for(20, HOG);
+	run_for(20, ROWS({ "redis", 25, SERVER, { { "next", 22 } } }, { "next", 75, BOUND }));
+	run_for(5, ROWS({ "redis", 1, SERVER, .exits = true }));
+	expect_text("messages", f.heard.text,
+		    "10:redis<hog 25:redis<hog<next 35:redis<next 45:redis.");
+}
+
+static void test_a_long_window_is_enough_by_itself(void **state)
+{
+	start(60);
+	run_for(60, HOG);
+	run_for(60, CALM);
+	run_for(120, CALM);
+	expect_text("messages", f.heard.text, "60:redis<hog 120:redis.");
+}
+
+static int teardown(void **state)
+{
+	stop();
+	return 0;
+}
+
+int main(void)
+{
+	const struct CMUnitTest tests[] = {
+		cmocka_unit_test(test_steady_loads),
+		cmocka_unit_test(
+			test_an_incident_opens_with_its_evidence_and_closes_after_the_harm),
+		cmocka_unit_test(test_one_burst_is_no_incident_but_pulses_are_one),
+		cmocka_unit_test(test_brief_containers_are_named_once_by_their_job),
+		cmocka_unit_test(test_another_suspect_is_news_and_the_victims_exit_is_the_end),
+		cmocka_unit_test(test_a_long_window_is_enough_by_itself),
+	};
+
+	return cmocka_run_group_tests(tests, NULL, teardown);
+}
