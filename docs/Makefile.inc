@@ -11,4 +11,5 @@ dist_doc_DATA += \
 	docs/scheduler.md \
 	docs/security.md \
 	docs/testing.md \
-	docs/troubleshooting.md
+	docs/troubleshooting.md \
+	docs/waiting.md
