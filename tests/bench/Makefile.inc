@@ -10,7 +10,7 @@ tests_bench_crowd_CFLAGS = $(tests_workload_CFLAGS)
 tests_bench_crowd_LDFLAGS = -all-static
 tests_bench_crowd_LDADD =
 
-BENCHES = bench-cost bench-simulated bench-interference bench-day bench-profile
+BENCHES = bench-cost bench-simulated bench-interference bench-inferred bench-day bench-profile
 RUN_BENCH = CGPERF_BUILD='$(abs_builddir)' PYTHONPATH='$(abs_srcdir)/tests/system' \
 	PYTHONDONTWRITEBYTECODE=1 /usr/bin/python3
 
@@ -29,6 +29,8 @@ bench-simulated:
 	$(RUN_BENCH) $(srcdir)/tests/interference/table.py $(ARGS)
 bench-interference:
 	$(RUN_BENCH) $(srcdir)/tests/bench/interference.py $(ARGS)
+bench-inferred:
+	$(RUN_BENCH) $(srcdir)/tests/bench/interference_inferred.py $(ARGS)
 bench-day:
 	$(RUN_BENCH) $(srcdir)/tests/bench/interference_day.py $(ARGS)
 bench-profile:

@@ -1,233 +1,180 @@
 #!/usr/bin/python3
 # SPDX-License-Identifier: MIT
-"""Interference on the running kernel: is the culprit named, and nobody else?
+"""Redis, nginx and PostgreSQL beside their neighbours: is each culprit named, and nobody else?
 
-Takes root and an otherwise quiet machine. docs/interference.md has the method.
+Takes root, two CPUs and an otherwise quiet machine. docs/real-programs.md has the method.
 """
-import argparse
-import concurrent.futures
+import collections
 import os
+import signal
 import statistics
 import sys
+import tempfile
 import time
 from pathlib import Path
 
-from interference_stage import OFF, Stage
+from interference_episodes import EPISODES
+from interference_node import Node
+from interference_servers import Nginx, Postgres, Redis
+from interference_stage import lines_of, parse_arguments
 
-CALM_S = 30
-ROUND_S = 12
-MAX_ROUNDS = 4
-QUIET_S = 600
-LONGER_INTERVALS_S = 5, 10
-# Of the harm, what may be left under the cap.
-MAX_LEFT = 1 / 3
+CALM_S = 10
+# How long a disturbance goes on before a daemon that starts late.
+HEAD_START_S = 2
+# A server counts as harmed if its p99 grows by this factor.
+HARMED = 1.5
 
-
-def check(condition, message):
-    if not condition:
-        raise AssertionError(message)
-
-
-def add_bystanders(stage):
-    stage.add("steady", "spin").pace(5000)
-    stage.add("idle", "spin")
-    stage.repeat(stage.add("bursty", "spin"), (7, 2000), (16, OFF))
+# An incident's word on a victim's job. It blames a suspect's job, or else a cause.
+Finding = collections.namedtuple("Finding", "victim harm blamed is_suspect delay_s")
 
 
-def accusing(incidents):
-    return [incident for incident in incidents if incident.get("suspects")]
+def job_of(server):
+    return f"shop/{server}/{server}"
 
 
-def check_accused(stage, *culprits):
-    """By the daemon, and by cgperf analyze in the recording."""
-    def accused(incidents):
-        return {incident["suspects"][0]["cgroup"] for incident in accusing(incidents)}
-
-    guilty = {culprit.cgroup for culprit in culprits}
-    for judge, incidents in ("daemon", stage.incidents()), ("replay", stage.replayed_incidents()):
-        check(accused(incidents) == guilty,
-              f"the {judge} accused {sorted(accused(incidents)) or 'nobody'}")
-
-    # A run may be too short to name the culprit at these, but not to spare the innocent.
-    for step in LONGER_INTERVALS_S:
-        innocent = accused(stage.replayed_incidents(step)) - guilty
-        check(not innocent, f"the replay at {step} s accused {sorted(innocent)}")
+def findings_in(incidents, node, began_ns):
+    """The first of each kind, in order of time."""
+    first = {}
+    for incident in incidents:
+        suspects = [node.jobs.get(suspect.get("id")) or suspect["job"]
+                    for suspect in incident.get("suspects", [])]
+        for blamed in suspects or [incident["cause"]]:
+            key = node.jobs[incident["victim"]], incident["harm"], blamed, bool(suspects)
+            first.setdefault(key, Finding(*key, (incident["time_ns"] - began_ns) / 1e9))
+    return list(first.values())
 
 
-def harm_until_named(stage, victim, culprit, pause_us, harm):
-    """Returns the spans of seconds in which the culprit ran."""
-    def named():
-        return any((incident["victim_cgroup"], incident["harm"]) == (victim.cgroup, harm)
-                   for incident in accusing(stage.incidents()))
+class Verdict:
+    """Findings, held against the truth about their episode."""
 
-    spans = []
-    while len(spans) < MAX_ROUNDS and not named():
-        culprit.pace(pause_us)
-        began = stage.seconds
-        stage.play(ROUND_S, until=named)
-        spans.append((began, stage.seconds))
-        if not named():
-            culprit.pace(OFF)
-            stage.play(ROUND_S, until=named)
-    check(named(), f"nobody was named for the victim's {harm} in {MAX_ROUNDS} rounds")
-    check(spans, "a suspect was named before the culprit ran")
-    return spans
+    def __init__(self, episode, findings, harmed):
+        witnesses = {job_of(server) for server in harmed if episode.victim in ("", server)}
+        timely = {finding.blamed for finding in findings if finding.victim in witnesses
+                  and 0 < finding.delay_s <= (episode.deadline_s if finding.is_suspect
+                                              else episode.seconds)}
+        wrong = [finding for finding in findings if finding.is_suspect
+                 and (finding.blamed not in episode.culprits or finding.delay_s <= 0)]
 
-
-def check_recovery(stage, victim, harm, *phases):
-    """Each phase is a list of spans: calm, harmed, and under the cap. Returns the figures."""
-    windows = list(stage.windows(victim))
-
-    def medians(key):
-        return [statistics.median(fared[key] for second, fared in windows
-                                  if any(start + 1 <= second <= end for start, end in spans))
-                for spans in phases]
-
-    (calm, hurt, after), rates = medians(harm), medians("rate")
-    figures = (f"{stage.cost}/{stage.work} {hurt / calm:.2f} times its norm, and "
-               f"{after / calm:.2f} under the cap" if harm == "EFFICIENCY" else
-               f"waiting {calm:.0%} of the time, then {hurt:.0%}, and {after:.0%} under the cap")
-    figures += f"; work done {rates[1] / rates[0]:.0%} of the usual, then {rates[2] / rates[0]:.0%}"
-    check(hurt > calm and after - calm <= MAX_LEFT * (hurt - calm), f"no recovery: {figures}")
-    return figures
+        self.named = timely & set(episode.culprits)
+        self.explained = episode.cause in timely
+        self.innocents = {finding.blamed for finding in wrong}
+        self.faults = [f"missed {job}" for job in episode.culprits if job not in self.named]
+        self.faults += [f"named {finding.blamed} for {finding.victim}" for finding in wrong]
+        if episode.cause and not self.explained:
+            self.faults.append(f"did not give {episode.cause}")
 
 
-def culprit_is_capped(stage, victim, culprit, pause_us, harm):
-    add_bystanders(stage)
-    stage.start()
-    quota_file = stage.quota_file(culprit.name)
-    unlimited = quota_file.read_text()
+class Outcome:
+    """Plays an episode on a node, and keeps what came of it."""
 
-    def capped():
-        return quota_file.read_text() != unlimited
+    def __init__(self, episode, node, servers):
+        self.episode = episode
+        for server in servers:
+            apart = episode.victim_has_own_cpu and server.name != episode.victim
+            node.serve(server, node.other_cpu if apart else node.cpu)
+        calm, began = self.play(node)
 
-    stage.play(CALM_S)
-    harmed = harm_until_named(stage, victim, culprit, pause_us, harm)
-    delay_s = stage.seconds - CALM_S
+        self.p99_ms = {name: (client.p99_ms(*calm), client.p99_ms(began, node.end))
+                       for name, client in node.clients.items()}
+        harmed = [name for name, (before, during) in self.p99_ms.items()
+                  if during >= HARMED * before]
+        self.findings = findings_in(node.incidents(), node, self.began_ns)
+        self.verdict = Verdict(episode, self.findings, harmed)
+        replay = Verdict(episode, findings_in(node.replayed_incidents(), node, self.began_ns),
+                         harmed)
 
-    # The hook starts only now, lest a cap for another kind of harm end this kind unjudged. The
-    # culprit wants as much CPU as before, so only the cap can help the victim.
-    culprit.pace(pause_us)
-    hook = stage.start_hook()
-    check(stage.play(ROUND_S, until=capped), f"no cap: {stage.hook_log.read_text()!r}")
-    capped_at = stage.seconds
-    stage.play(ROUND_S)
-    culprit.pace(OFF)
-    hook.terminate()
-    check(hook.wait() == 0 and not capped(), f"not restored: {stage.hook_log.read_text()!r}")
+        self.faults = sorted({error for client in node.clients.values() for error in client.errors})
+        if (episode.culprits or episode.cause) and not harmed:
+            self.faults.append("no server was harmed")
+        self.faults += [f"the daemon {fault}" for fault in self.verdict.faults]
+        self.faults += [f"`analyze` {fault}" for fault in replay.faults]
 
-    check_accused(stage, culprit)
-    figures = check_recovery(stage, victim, harm, [(0, CALM_S)], harmed,
-                             [(capped_at, stage.seconds)])
-    return f"named {delay_s} s after it began; {figures}"
+    def play(self, node):
+        """Returns the span of the calm, and the moment from which delays count."""
+        def watch():
+            node.start_daemon("--host-root", node.folder)
+            node.record()
 
+        late = self.episode.daemon_starts_late
+        steps = self.episode.play(node)
+        next(steps)
+        if not late:
+            watch()
+        calm = time.monotonic(), time.monotonic() + CALM_S
+        node.sleep_until(calm[1])
+        self.cpus_used = {} if late else {name: node.cpus_used(name, 5) for name in node.clients}
+        if late:
+            next(steps, None)
+            time.sleep(HEAD_START_S)
 
-def thrasher(stage):
-    # A victim that sleeps loses its caches anyway, to a sleep state or to another machine's guest,
-    # and a thrasher then adds nothing. So this one never does, and the thrasher keeps cutting in.
-    victim = stage.add("victim", "serve").pace(0)
-    stage.set_lowest_priority(victim.pod)
-    return culprit_is_capped(stage, victim, stage.add("thrasher", "thrash"), 80, "EFFICIENCY")
+        began, self.began_ns = time.monotonic(), time.time_ns()
+        node.end = began + self.episode.seconds
+        if late:
+            watch()
+        next(steps, None)
+        node.sleep_until(node.end)
+        for client in node.clients.values():
+            client.stop()
+        return calm, began
 
+    def cell(self, server):
+        before, during = self.p99_ms[server]
+        return "<br>".join([f"{before:.1f} → {during:,.1f}", *(
+            f"{finding.blamed if finding.is_suspect else f'`{finding.blamed}`'}, "
+            f"{finding.harm.removesuffix('_WAIT')}, {finding.delay_s:.0f} s"
+            for finding in self.findings if finding.victim == job_of(server))])
 
-def hog(stage):
-    # One that mostly sleeps gets the CPU whenever it wakes, and is hardly hurt.
-    victim = stage.add("victim", "serve").pace(0)
-    return culprit_is_capped(stage, victim, stage.add("hog", "spin"), 0, "CPU_WAIT")
+    def row(self, name):
+        result = f"**Failed:** {'; '.join(self.faults)}" if self.faults else "Passed"
+        return f"| `{name}` | {' | '.join(map(self.cell, self.p99_ms))} | {result} |"
 
-
-def quota_accuses_nobody(stage, cause):
-    """The victim's load rises into its quota, while a light neighbour runs in step with it."""
-    victim, decoy = stage.add("victim", "serve", 4).pace(10000), stage.add("decoy", "spin")
-    stage.set_quota(victim.name if cause == "OWN_QUOTA" else victim.pod, 0.4)
-    add_bystanders(stage)
-    stage.start()
-    stage.play(CALM_S // 2)
-    for load, busy, calm in (victim, 0, 10000), (decoy, 1000, OFF):
-        stage.repeat(load, (6, busy), (6, calm), (60, busy))
-
-    def reported():
-        return any((incident["victim_cgroup"], incident["cause"]) == (victim.cgroup, cause)
-                   for incident in stage.incidents())
-
-    check(stage.play(72, until=reported), f"no incident has the cause {cause}")
-    check_accused(stage)
-    return f"nobody accused; reported as {cause} {stage.seconds - CALM_S // 2} s after it began"
-
-
-def own_quota(stage):
-    return quota_accuses_nobody(stage, "OWN_QUOTA")
-
-
-def parent_quota(stage):
-    return quota_accuses_nobody(stage, "ANCESTOR_QUOTA")
-
-
-def quiet(stage):
-    victim = stage.add("victim", "serve").pace(200)
-    add_bystanders(stage)
-    stage.start()
-    stage.play(QUIET_S)
-    check_accused(stage)
-    n_windows, looks = len(list(stage.windows(victim))), stage.daemon.status()["detector"]["looks"]
-    judged = min(n_windows, looks)
-    check(judged > 0.9 * QUIET_S, f"only {judged} windows were judged")
-    n_incidents = len({incident["id"] for incident in stage.incidents()})
-    return f"nobody accused in {judged} windows; incidents without a suspect: {n_incidents}"
+    def truth(self, node):
+        """A line to keep beside the recording."""
+        first_ns = next(line["time_ns"] for line in lines_of(node.recording) if "time_ns" in line)
+        blamed = " and ".join(self.episode.culprits) or self.episode.cause or "nobody"
+        return (f"To blame: {blamed}, from {(self.began_ns - first_ns) / 1e9:.1f} s after the "
+                f"first snapshot (time_ns {self.began_ns}).\n")
 
 
-# Acts follow each other. An act's lanes run side by side, and divide the CPUs among them. The
-# thrasher reaches other CPUs through the shared cache, and a quota needs several CPUs to mislead.
-ACTS = [[[thrasher]], [[own_quota, parent_quota]], [[quiet], [hog]]]
-SCENARIOS = {scenario.__name__.replace("_", "-"): scenario
-             for act in ACTS for lane in act for scenario in lane}
+def summarize(outcomes):
+    def total(count):
+        return sum(map(count, outcomes))
+
+    if uses := [outcome.cpus_used for outcome in outcomes if outcome.cpus_used]:
+        print("\nUndisturbed, the servers used this much of a CPU: " + ", ".join(
+            f"{name} {statistics.median(use[name] for use in uses):.0%}" for name in uses[0]) + ".")
+    print(f"\nEpisodes passed: {total(lambda o: not o.faults)} of {len(outcomes)}. "
+          f"Right causes: {total(lambda o: o.verdict.explained)} "
+          f"of {total(lambda o: bool(o.episode.cause))}.\n"
+          f"Culprits named: {total(lambda o: len(o.verdict.named))} "
+          f"of {total(lambda o: len(o.episode.culprits))}. "
+          f"Innocents named: {total(lambda o: len(o.verdict.innocents))}.")
 
 
-def play(name, cpus, keep):
-    began = time.monotonic()
-    scenario = SCENARIOS[name]
-    with Stage(set(cpus[:4] if "quota" in name else cpus[-1:])) as stage:
-        try:
-            outcome, passed = scenario(stage), True
-        except AssertionError as error:
-            outcome, passed = f"FAILED: {error}", False
-        if keep and stage.recording.exists():
-            stage.save(keep / f"{name}.jsonl.gz")
-    print(f"| {name} | {outcome} | {time.monotonic() - began:.0f} s |", flush=True)
-    return passed
-
-
-def play_act(act, chosen, keep):
+def main():
+    chosen, keep = parse_arguments(__doc__, EPISODES)
     cpus = sorted(os.sched_getaffinity(0))
-    lanes = [[name for name in chosen if SCENARIOS[name] in lane] for lane in act]
-    lanes = [lane for lane in lanes if lane]
-    if len(lanes) > len(cpus):
-        lanes = [sum(lanes, [])]
+    if len(cpus) < 2:
+        sys.exit("the servers and their clients need a CPU each")
+    os.sched_setaffinity(0, cpus[:1])
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
 
-    def play_lane(i):
-        own = cpus[i * len(cpus) // len(lanes):(i + 1) * len(cpus) // len(lanes)]
-        return all([play(name, own, keep) for name in lanes[i]])
-
-    with concurrent.futures.ThreadPoolExecutor() as pool:
-        return all(list(pool.map(play_lane, range(len(lanes)))))
-
-
-def main(arguments=None):
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("scenarios", nargs="*", metavar="SCENARIO",
-                        help=f"{', '.join(SCENARIOS)} [all]")
-    parser.add_argument("--keep", type=Path, metavar="FOLDER", help="save the recordings there")
-    options = parser.parse_args(arguments)
-    if unknown := set(options.scenarios) - set(SCENARIOS):
-        parser.error(f"no such scenario: {', '.join(unknown)}")
-    if os.geteuid() != 0:
-        sys.exit("making cgroups takes root")
-    if options.keep:
-        options.keep.mkdir(parents=True, exist_ok=True)
-
-    print("| Scenario | Outcome | Took |\n|---|---|---|", flush=True)
-    chosen = options.scenarios or list(SCENARIOS)
-    return 0 if all([play_act(act, chosen, options.keep) for act in ACTS]) else 1
+    outcomes = []
+    with tempfile.TemporaryDirectory(prefix="cgperf-",
+                                     dir=os.environ.get("TMPDIR", "/var/tmp")) as folder:
+        data = Path(folder)
+        data.chmod(0o755)
+        servers = [kind(data) for kind in (Redis, Nginx, Postgres)]
+        print("| Episode | Redis | nginx | PostgreSQL | Result |\n|---|---|---|---|---|")
+        for name in chosen:
+            with Node(data, cpus[-1], cpus[-2]) as node:
+                outcomes.append(outcome := Outcome(EPISODES[name], node, servers))
+                print(outcome.row(name), flush=True)
+                if keep:
+                    node.save(keep / f"{name}.jsonl.gz")
+                    (keep / f"{name}.txt").write_text(outcome.truth(node) + node.daemon.log())
+    summarize(outcomes)
+    return any(outcome.faults for outcome in outcomes)
 
 
 if __name__ == "__main__":

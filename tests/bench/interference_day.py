@@ -11,7 +11,7 @@ import sys
 import tempfile
 from pathlib import Path
 
-from interference_stage import BUILD
+from harness import BUILD
 
 CONTAINERS = 100
 SHORT_LIVED = 30

@@ -1,13 +1,13 @@
 /* SPDX-License-Identifier: MIT */
 /*
- * Victims and neighbours: interference_load serve|thrash|spin THREADS
+ * Victims and neighbours: interference_load serve|thrash|spin
  *
  *   serve   follows pointers through a quarter of the L2 cache, with one page fault a round
  *   thrash  writes through the next 8 of its 128 MiB, which empties the caches
  *   spin    computes, and touches no memory
  *
  * It does nothing until standard input has a line, and ends with that input. Each line gives the
- * microseconds that a thread sleeps after each unit of work; a negative number stops the work.
+ * microseconds that it sleeps after each unit of work; a negative number stops the work.
  */
 #include <err.h>
 #include <pthread.h>
@@ -132,16 +132,15 @@ int main(int argc, char **argv)
 	pthread_t thread;
 	char line[32];
 
-	for (size_t i = 0; argc == 3 && i < ARRAY_SIZE(roles); i++)
+	for (size_t i = 0; argc == 2 && i < ARRAY_SIZE(roles); i++)
 		if (streq(argv[1], roles[i].name))
 			load.role = &roles[i];
 	if (!load.role)
-		errx(2, "usage: interference_load serve|thrash|spin THREADS");
+		errx(2, "usage: interference_load serve|thrash|spin");
 
 	load.lines = make_ring(load.role->n_lines ?: served_lines());
-	for (long n = strtol(argv[2], NULL, 10); n > 0; n--)
-		if (pthread_create(&thread, NULL, run_thread, &load) != 0)
-			errx(1, "cannot start a thread");
+	if (pthread_create(&thread, NULL, run_thread, &load) != 0)
+		errx(1, "cannot start a thread");
 	dprintf(STDOUT_FILENO, "ready\n");
 
 	while (fgets(line, sizeof(line), stdin)) {
