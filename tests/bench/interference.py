@@ -21,7 +21,8 @@ from interference_stage import lines_of, parse_arguments
 CALM_S = 10
 # How long a disturbance goes on before a daemon that starts late.
 HEAD_START_S = 2
-# A server counts as harmed if its p99 grows by this factor.
+# A server counts as harmed if its p90 or p99 grows by this factor. One stall of the machine in the
+# calm can raise the p99 as much as a hog does.
 HARMED = 1.5
 
 # An incident's word on a victim's job. It blames a suspect's job, or else a cause.
@@ -74,10 +75,14 @@ class Outcome:
             node.serve(server, node.other_cpu if apart else node.cpu)
         calm, began = self.play(node)
 
-        self.p99_ms = {name: (client.p99_ms(*calm), client.p99_ms(began, node.end))
-                       for name, client in node.clients.items()}
-        harmed = [name for name, (before, during) in self.p99_ms.items()
-                  if during >= HARMED * before]
+        def before_and_during(name, percent):
+            return [node.clients[name].percentile_ms(percent, *span)
+                    for span in (calm, (began, node.end))]
+
+        self.p99_ms = {name: before_and_during(name, 99) for name in node.clients}
+        harmed = [name for name in node.clients if any(
+            during >= HARMED * before
+            for before, during in (before_and_during(name, 90), self.p99_ms[name]))]
         self.findings = findings_in(node.incidents(), node, self.began_ns)
         self.verdict = Verdict(episode, self.findings, harmed)
         replay = Verdict(episode, findings_in(node.replayed_incidents(), node, self.began_ns),

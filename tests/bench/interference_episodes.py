@@ -16,9 +16,9 @@ from harness import BUILD, SOURCE
 from interference_node import MIB, Container
 
 HOG = "sha256sum", "/dev/zero"
-# PostgreSQL needs about 210 MiB to keep its table cached, and 50 MiB that cannot be reclaimed.
+# PostgreSQL needs about 200 MiB to keep its table cached, of which 45 MiB cannot be reclaimed.
 POD_LIMIT_MIB = 400
-SQUEEZED_MIB = 130
+SQUEEZED_MIB = 64
 
 
 @dataclasses.dataclass
@@ -121,9 +121,8 @@ def disk_flood(node):
     subprocess.run(["dd", "if=/dev/zero", "of=dump", "bs=4M", "count=64", "oflag=direct",
                     "status=none"], cwd=node.data, check=True)
     yield
-    container = Container(node, "ops/backup/copy")
-    for _ in range(4):
-        container.run("sh", "-ec", "while :; do dd if=dump bs=4M iflag=direct status=none; done")
+    Container(node, "ops/backup/copy").run(
+        "sh", "-ec", "while :; do dd if=dump bs=4M iflag=direct status=none; done")
 
 
 @episode("shop/postgres/exporter", **DISK_OR_MEMORY)
@@ -155,7 +154,7 @@ def own_processes(node):
     """On a shared CPU, it would be to blame for the other servers' waiting."""
     postgres = node.clients["postgres"].server
     yield
-    node.add_client(postgres, 1000, lambda: postgres.request(rows=100_000))
+    node.add_client(postgres, 1000, lambda: postgres.invoice("id < 100000"))
 
 
 @episode(cause="OWN_QUOTA", victim="postgres", **DISK_OR_MEMORY)

@@ -65,7 +65,7 @@ class Server:
 
 class Redis(Server):
     """A request is a pipeline that updates a ranking, and reads its top."""
-    name, rate, good, ending = "redis", 700, b"player:", b"+PONG\r\n"
+    name, rate, good, ending = "redis", 600, b"player:", b"+PONG\r\n"
 
     def command(self):
         return [find_program("redis-server"), "--bind", "127.0.0.1", "--port", self.port,
@@ -98,8 +98,8 @@ class Nginx(Server):
 
 
 class Postgres(Server):
-    """A request sums 200 rows from anywhere in a table of 130 MiB, and commits the result."""
-    name, rate, good, ending = "postgres", 200, b"INSERT 0 1\0", b"Z\0\0\0\5I"
+    """A request sums 20 rows from anywhere in a table of 130 MiB, and commits the result."""
+    name, rate, good, ending = "postgres", 160, b"INSERT 0 1\0", b"Z\0\0\0\5I"
     ROWS = 1_000_000
 
     def __init__(self, folder):
@@ -129,11 +129,12 @@ class Postgres(Server):
             on_failure.pop_all()
         return connection
 
-    def request(self, rows=200):
-        first = random.randrange(self.ROWS - rows)
-        query = (b"INSERT INTO invoices SELECT sum(price) FROM orders "
-                 b"WHERE id BETWEEN %d AND %d\0" % (first, first + rows))
+    def invoice(self, condition):
+        query = f"INSERT INTO invoices SELECT sum(price) FROM orders WHERE {condition}\0".encode()
         return b"Q" + struct.pack("!I", 4 + len(query)) + query
+
+    def request(self):
+        return self.invoice(f"id IN {tuple(random.sample(range(self.ROWS), 20))}")
 
     def files_to_cache(self):
         return list(self.folder.glob("base/5/*"))
@@ -174,6 +175,6 @@ class Client:
         for thread in self.threads:
             thread.join()
 
-    def p99_ms(self, start, end):
+    def percentile_ms(self, percent, start, end):
         latencies = sorted(latency for due, latency in self.timings if start <= due < end)
-        return 1000 * latencies[len(latencies) * 99 // 100] if latencies else math.nan
+        return 1000 * latencies[len(latencies) * percent // 100] if latencies else math.nan
