@@ -49,6 +49,8 @@ static void copy_field(const struct usage *from, int field, struct usage *to)
 {
 	to->errors[field] = from->errors[field];
 	to->values[field] = from->values[field];
+	if (field == USAGE_IO_DEVICES && !from->errors[field])
+		to->io_devices = from->io_devices;
 }
 
 /* Gauges, such as memory in use, mean nothing once the cgroup is gone. */

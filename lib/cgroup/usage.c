@@ -78,7 +78,7 @@ static const struct usage_field table[] = {
 	  .v1 = { "blkio.throttle.io_serviced_recursive", format_blkio, "Write " },
 	  .host = { "diskstats", format_diskstats, "5" } },
 	[USAGE_IO_DEVICES] =
-	{ "io_devices", USAGE_GROUP_IO, GAUGE },
+	{ "io_devices", USAGE_GROUP_IO, CUMULATIVE },
 	[USAGE_IO_LIMITS] =
 	{ "io_limits", USAGE_GROUP_IO, GAUGE },
 

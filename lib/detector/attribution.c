@@ -113,7 +113,10 @@ static void find_edges(struct attribution *a)
 		a->run_end = i + 1;
 		a->degraded_s += (float)(end_ns_of(a, i) - start_ns) / NS_PER_S;
 	}
-	a->n_explained = min_u64(a->n_explained, a->run_start);
+
+	/* Earlier stalls, as in a checkpoint, say nothing against a suspect for this one. */
+	if (a->rules->knows_sharing || a->n_explained > a->run_start)
+		a->n_explained = a->run_start;
 }
 
 /* Those that it used in the run or just before; or all, if it did not get to use any. */
@@ -280,6 +283,12 @@ static float seconds_between(const struct attribution *a, size_t from, size_t to
 	return (float)(end_ns_of(a, to) - end_ns_of(a, from)) / NS_PER_S;
 }
 
+/* Shorter windows count as seconds. */
+static float counted_seconds(const struct attribution *a, size_t i)
+{
+	return fmaxf(series_axis_seconds(&a->workloads->axis, a->slots[i]), 1);
+}
+
 static float starts_per_second(const struct attribution *a, const float *active)
 {
 	float moved = 0;
@@ -349,6 +358,7 @@ static struct attribution_candidate score_rate(const struct attribution *a,
 		active[i] = part = part > 1 ? 1 : part < 0 ? 0 : part;
 		if (a->degraded[i]) {
 			c.support += part * a->weights[i];
+			c.support_s += part * counted_seconds(a, i);
 			c.unexplained += i >= a->n_explained ? (1 - part) * a->weights[i] : 0;
 		} else {
 			c.against -= part * a->weights[i];
@@ -391,14 +401,17 @@ static struct attribution_candidate score_growth(const struct attribution *a,
 		return c;
 	growth = growth_before(axis, series_values(series, SERIES_GROWTH),
 			       axis->start_ns[a->slots[a->run_start]]);
-	if (growth.bytes < ACTIVITY_MIN_GROWTH_BYTES || growth.pause_s > GROWTH_MAX_PAUSE_S)
+	if (growth.bytes < growth_min_bytes(a->workloads, a->victim) ||
+	    growth.pause_s > GROWTH_MAX_PAUSE_S)
 		return c;
 
 	c.rise = c.overall_rise = growth.bytes;
 	c.level = workload ? workload_activity(workload, ACTIVITY_GROWTH) : c.rise;
 	c.usual = fmaxf(c.level - c.rise, 0);
-	for (size_t i = a->run_start; i < a->run_end; i++)
+	for (size_t i = a->run_start; i < a->run_end; i++) {
 		c.support += a->weights[i];
+		c.support_s += counted_seconds(a, i);
+	}
 	c.score = c.support * exp2f(-growth.pause_s / GROWTH_PAUSE_HALF_LIFE_S);
 	c.present = c.recent = true;
 	c.edges = 1;

@@ -10,6 +10,7 @@ struct attribution_candidate {
 	float usual, level, rise; /* its activity while the victim is in control, and in the run */
 	float overall_rise;	  /* the same for all degraded windows, not just the latest run */
 	float support;		  /* the weight of degraded windows in which it was active */
+	float support_s;	  /* their length */
 	float against;		  /* the weight of windows in control in which it was active */
 	float against_lately;	  /* the same, since the first degraded window */
 	float unexplained;	  /* the weight of degraded windows in which it was idle */

@@ -24,12 +24,23 @@ bool growth_shares_limit(const struct workload_table *workloads, const struct wo
 
 	if (victim->full_ancestor > 0)
 		return below_ancestor(path, victim->full_ancestor, other);
-	if (workloads->host_is_full || victim->full_ancestor == 0)
-		return workloads->host_is_full;
+	if (workloads->full_host_bytes > 0)
+		return true;
+	if (victim->full_ancestor == 0)
+		return false;
 
 	/* The snapshots do not say which ancestor is full, and the parent is the likeliest. */
 	rest = below_ancestor(path, 1, other);
 	return rest && !strchr(rest, '/');
+}
+
+float growth_min_bytes(const struct workload_table *workloads, const struct workload *victim)
+{
+	float host_bytes = victim->full_ancestor > 0 ? 0 : workloads->full_host_bytes;
+
+	return fmaxf(fmaxf(GROWTH_MIN_HOST_SHARE * host_bytes,
+			   GROWTH_MIN_VICTIM_SHARE * victim->metrics.memory_bytes),
+		     ACTIVITY_MIN_GROWTH_BYTES);
 }
 
 struct growth growth_before(const struct series_axis *axis, const float *rates, uint64_t harm_ns)

@@ -15,5 +15,8 @@ struct growth {
 bool growth_shares_limit(const struct workload_table *workloads, const struct workload *victim,
 			 const struct workload *neighbour);
 
+/* Returns the least growth that could have left the victim short of memory. */
+float growth_min_bytes(const struct workload_table *workloads, const struct workload *victim);
+
 /* Returns the latest spell in a series of SERIES_GROWTH that began before the harm, or with it. */
 struct growth growth_before(const struct series_axis *axis, const float *rates, uint64_t harm_ns);

@@ -42,6 +42,7 @@ struct ingest_row {
 
 void ingest_begin(struct ingest *ingest, const Cgperf__V1__Snapshot *snapshot)
 {
+	const Cgperf__V1__Usage *usage = snapshot->host ? snapshot->host->usage : NULL;
 	struct metrics_window *window = ingest->window;
 
 	ingest->snapshot = snapshot;
@@ -58,9 +59,9 @@ void ingest_begin(struct ingest *ingest, const Cgperf__V1__Snapshot *snapshot)
 		metrics_compute(&ingest->host_previous, snapshot->host, window, &ingest->host);
 	else
 		metrics_previous_done(&ingest->host_previous);
-	if (snapshot->host && snapshot->host->usage &&
-	    snapshot->host->usage->has_memory_limit_bytes)
-		ingest->workloads->host_is_full = metrics_memory_is_full(snapshot->host->usage);
+	if (usage && usage->has_memory_limit_bytes)
+		ingest->workloads->full_host_bytes =
+			metrics_memory_is_full(usage) ? (float)usage->memory_limit_bytes : 0;
 	window->host_cpus = ingest->host.cpus;
 }
 
@@ -298,12 +299,13 @@ static void record_row(struct ingest *ingest, const struct ingest_row *row)
 static void record_outside(const struct ingest *ingest)
 {
 	float cpus = outside_cpus(ingest);
-	struct metrics metrics = { cpus,
-				   estimate_misses(ingest, cpus),
-				   { NAN, NAN, NAN, NAN },
-				   .growth =
-					   ingest->host.memory_bytes > 0 ? ingest->host.growth : 0,
-				   .traffic = ingest->host.traffic };
+	struct metrics metrics = {
+		.cpus = cpus,
+		.misses = estimate_misses(ingest, cpus),
+		.signals = { [0 ... N_HARMS - 1] = NAN },
+		.growth = ingest->host.memory_bytes > 0 ? ingest->host.growth : 0,
+		.traffic = ingest->host.traffic,
+	};
 
 	if (ingest->window->length_ns)
 		series_record(&ingest->workloads->outside, &ingest->workloads->axis, &metrics);

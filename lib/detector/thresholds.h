@@ -115,8 +115,7 @@
 #define ALERT_MIN_SIGMAS 3
 #define ALERT_MIN_DURATION_NS (30 * NS_PER_S)
 
-/* A stall takes four windows of 5 s, even if one is early, and three must be that high by
- * themselves. */
+/* A stall takes four windows of 5 s, of which three are that high, even if one comes early. */
 #define ALERT_MIN_STALL_DURATION_NS (19 * NS_PER_S)
 #define ALERT_MIN_STRONG_STALL_NS (14 * NS_PER_S)
 
@@ -185,6 +184,10 @@
 /* Growth in memory counts back to a plateau of this length, and on into the harm for this long. */
 #define GROWTH_PLATEAU_NS (120 * NS_PER_S)
 #define GROWTH_AFTER_HARM_NS (10 * NS_PER_S)
+
+/* Somebody always grows a little, so growth must be this much of the victim, and of a full host. */
+#define GROWTH_MIN_VICTIM_SHARE 0.05f
+#define GROWTH_MIN_HOST_SHARE 0.01f
 
 /* The last to grow brought the harm, so a score halves in a short pause, and a long one ends it. */
 #define GROWTH_PAUSE_HALF_LIFE_S 2

@@ -29,6 +29,8 @@ static bool is_significant(const struct attribution *a, const struct attribution
 {
 	float luck = fminf(LUCK_WEIGHT_PER_EDGE * (float)(c->edges + 1), SURE_COINCIDENCE_WEIGHT);
 
+	if (a->rules->knows_sharing && c->support_s < VERDICT_MIN_DEGRADED_S)
+		return false;
 	if (a->rules->knows_sharing && fits(c) && !c->outlasts)
 		return true;
 	if (a->faint && c->support < FAINT_MIN_SUPPORT_WEIGHT)
@@ -83,8 +85,10 @@ static float largest_rise(const struct attribution *a)
 static bool is_large_enough(const struct attribution *a, const struct attribution_candidate *c,
 			    const struct attribution_candidate *victim)
 {
+	if (a->activity == ACTIVITY_TRAFFIC && c->rise < victim->usual / EFFECT_MAX_SHARED_RATIO)
+		return false;
 	if (a->rules->knows_sharing)
-		return c->rise >= fmaxf(largest_rise(a), victim->usual) / EFFECT_MAX_SHARED_RATIO;
+		return c->rise >= largest_rise(a) / EFFECT_MAX_SHARED_RATIO;
 	if (a->harm == HARM_WAIT)
 		return c->rise >= a->excess / EFFECT_MAX_WAIT_RATIO;
 	return a->activity != ACTIVITY_MISSES ||

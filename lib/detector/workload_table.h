@@ -40,7 +40,7 @@ struct workload_table {
 	struct series_set outside;     /* the load that is in no container */
 	uint64_t uncounted_traffic_ns; /* the end of the latest window with I/O that was not counted
 					*/
-	bool host_is_full;	       /* of memory */
+	float full_host_bytes;	       /* the host's memory if that is full, or else 0 */
 };
 
 /* Leaves the table empty and fit for use. Open incidents must have been freed. */

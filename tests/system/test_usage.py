@@ -136,6 +136,9 @@ def test_io_is_right_or_absent_but_never_a_false_zero(daemon, cgroups, workload,
             f"{disk['major']}:{disk['minor']} {'' if 'blkio' in MOUNTS else 'wiops='}500")
         assert daemon.one(cgroups.path("a"))["usage"]["io_limits"] == [
             {"major": disk["major"], "minor": disk["minor"], "write_ops": 500}]
+        cgroups.remove("a")
+        wait_for(lambda: not daemon.containers())
+        assert daemon.one(cgroups.path("a"), "--exited")["usage"]["io_devices"][0] == disk
 
 
 def test_pressure(daemon, cgroups, workload):

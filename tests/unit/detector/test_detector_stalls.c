@@ -249,6 +249,37 @@ static void test_noisy_syncs_and_checkpoints_raise_nothing(void **state)
 	}
 }
 
+static void run_checkpoints(struct stage *s)
+{
+	for (int i = 0; i < 6; i++) {
+		s->db->io_wait = 0.05;
+		host_run(s->host, MINUTE);
+		s->db->io_wait = 0.7;
+		host_run(s->host, 10);
+	}
+	s->db->io_wait = 0.05;
+	host_run(s->host, MINUTE);
+}
+
+static void test_earlier_checkpoints_neither_hide_a_flood_nor_accuse_a_burst(void **state)
+{
+	for (enum view view = 0; view < N_VIEWS; view++) {
+		STAGE(s, view);
+		struct fake_container *burst;
+
+		run_checkpoints(&s);
+		burst = add_traffic(&s, "burst", 0, 200);
+		s.db->io_wait = 0.7;
+		host_run(s.host, 5);
+		burst->cpus = 0;
+		run_checkpoints(&s);
+
+		add_traffic(&s, "flood", 0, 200);
+		stall_on_disk(s.db);
+		expect_in_time(&s, "+/pods/a/db:neighbour:flood");
+	}
+}
+
 static struct fake_container *add_grower(struct stage *s, const char *id, double mb_per_s)
 {
 	struct fake_container *container = host_add(s->host, id, 0.001, 1);
@@ -345,6 +376,17 @@ static void test_who_shares_depends_on_what_is_full(void **state)
 	}
 }
 
+static void test_slight_growth_on_a_large_host_is_not_named(void **state)
+{
+	STAGE(s, AS_DAEMON);
+
+	s.host->whole.memory = s.host->whole.memory_limit = 256000;
+	run_undisturbed(&s);
+	add_grower(&s, "/pods/b/service", 20);
+	stall_on_memory(&s, 0);
+	expect_in_time(&s, "+/pods/a/db:unknown");
+}
+
 static void test_the_victims_own_growth_and_its_own_limits(void **state)
 {
 	static const struct {
@@ -420,9 +462,11 @@ int main(void)
 		cmocka_unit_test(test_a_container_that_starts_at_its_limit),
 		cmocka_unit_test(test_uncounted_traffic_blames_nobody),
 		cmocka_unit_test(test_noisy_syncs_and_checkpoints_raise_nothing),
+		cmocka_unit_test(test_earlier_checkpoints_neither_hide_a_flood_nor_accuse_a_burst),
 		cmocka_unit_test(test_a_grower_under_the_same_limit_is_named_although_it_sleeps),
 		cmocka_unit_test(test_the_last_to_grow_is_named),
 		cmocka_unit_test(test_who_shares_depends_on_what_is_full),
+		cmocka_unit_test(test_slight_growth_on_a_large_host_is_not_named),
 		cmocka_unit_test(test_the_victims_own_growth_and_its_own_limits),
 		cmocka_unit_test(test_refaults_that_show_mostly_as_io_are_a_harm_to_memory),
 		cmocka_unit_test(test_limits_are_asked_for_only_around_a_stall),
