@@ -219,6 +219,10 @@ static void let_run(struct engine *engine, const struct event_list *events)
 	}
 }
 
+static void ignore_wait(void *context, const struct engine_wait *wait)
+{
+}
+
 static void check_counters(struct doctor *doctor)
 {
 	CLEANUP(strv_done) struct strv names = {};
@@ -226,6 +230,7 @@ static void check_counters(struct doctor *doctor)
 	CLEANUP(engine_freep) struct engine *engine = NULL;
 	struct engine_options options = {
 		.events = &events,
+		.waits = &(struct engine_wait_listener){ ignore_wait },
 		.cgroup_v1 = doctor->mounts.n > 0 && doctor->mounts.of[CONTROLLER_PERF_EVENT] >= 0,
 	};
 	const struct engine_info *info;
@@ -244,6 +249,10 @@ static void check_counters(struct doctor *doctor)
 		report(doctor, DOCTOR_MISSING, "bpf engine", "%s", info->no_bpf.text);
 	else
 		report(doctor, DOCTOR_OK, "bpf engine", "loads and runs");
+	if (info->wait_error)
+		report(doctor, DOCTOR_MISSING, "waiting", "%s", info->no_waits.text);
+	else
+		report(doctor, DOCTOR_OK, "waiting", "can be divided among its causes");
 	check_perf_engine(doctor);
 
 	let_run(engine, &events);
@@ -284,9 +293,8 @@ static void check_daemon(struct doctor *doctor)
 	report(doctor, DOCTOR_OK, "daemon", "version %s at %s, with the %s engine",
 	       status->version ?: "unknown", doctor->socket, status->engine ?: "unknown");
 	if (status->runqueue_reason)
-		report(doctor, DOCTOR_MISSING, "waiting", "%s", status->runqueue_reason);
-	else
-		report(doctor, DOCTOR_OK, "waiting", "measured by the daemon");
+		report(doctor, DOCTOR_MISSING, "in the daemon",
+		       "waiting for a CPU is not measured: %s", status->runqueue_reason);
 	for (size_t i = 0; i < status->n_warnings; i++)
 		report(doctor, DOCTOR_MISSING, "in the daemon", "%s", status->warnings[i]);
 }

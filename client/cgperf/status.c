@@ -25,11 +25,12 @@ static void print_engine(const Cgperf__V1__Status *status)
 			   (uintmax_t)status->map_capacity);
 }
 
+/* A daemon of another version may not measure waiting, and give no reason. */
 static void print_waiting(const Cgperf__V1__Status *status)
 {
 	if (status->runqueue_reason)
 		print_line("Waiting", "not measured: %s", status->runqueue_reason);
-	else
+	else if (streq(status->version ?: "", PACKAGE_VERSION))
 		print_line("Waiting", "measured, with its causes");
 }
 

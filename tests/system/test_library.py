@@ -7,6 +7,7 @@ import subprocess
 import pytest
 
 from harness import BUILD, SOURCE
+from test_why import HOG, VICTIM, delay
 
 pytestmark = pytest.mark.plain
 
@@ -80,3 +81,33 @@ def test_a_subscription_in_the_callers_own_loop(installed, start, cgroups, folde
     assert output_of(folder / "loop", start("--interval", "50ms").socket).splitlines() == [
         "Device or resource busy", "1000", "1000", "1000", "Operation canceled",
         *["Operation canceled, then Transport endpoint is not connected"] * 2, "Success"]
+
+
+def test_the_manuals_function_reads_the_shares_of_waiting(installed, start, cgroups, workload,
+                                                          folder):
+    manual = (installed / "share/man/man3/libcgperf.3").read_text().replace("\\e", "\\")
+    compile_against(installed, "#include <cgperf.h>\n#include <stdio.h>\n" + re.search(
+        r"^void print_waiting.*?^}", manual, re.M | re.S)[0] + """
+        int main(int argc, char **argv)
+        {
+            struct cgperf_query *query;
+            struct cgperf_reply *reply;
+            struct cgperf *client;
+
+            if (cgperf_query_new(&query) || cgperf_query_add_field(query, "runqueue"))
+                return 1;
+            cgperf_query_set_window_ns(query, 60000000000);
+            if (cgperf_connect(argv[1], &client) || cgperf_snapshot(client, query, &reply))
+                return 1;
+            print_waiting(cgperf_find(cgperf_reply_record(reply), "containers", argv[2]));
+        }""", folder / "waiting")
+    for name in HOG, VICTIM:
+        cgroups.make_everywhere(f"lxc/{name}")
+    daemon = start("--interval", "100ms", match=None)
+    delay(daemon, cgroups, workload)
+
+    runqueue = daemon.one(VICTIM, "--window", "1m")["runqueue"]
+    printed = output_of(folder / "waiting", daemon.socket, VICTIM)
+    assert " NEIGHBOUR hog\n" in printed and printed.splitlines() == [
+        f"waited {runqueue['delta_ns']} ns",
+        *(f"{s['delta_ns']} {s['cause']} {s.get('id', '-')}" for s in runqueue["shares"])]

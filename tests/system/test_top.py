@@ -134,6 +134,12 @@ def waited(*shares):
                     "cause": "NEIGHBOUR", "id": f"id-{who}", "name": who})} for ms, who in shares]}
 
 
+def test_the_hosts_own_load_is_that_of_its_containers(replay):
+    host = {"window_ns": SECOND, "runqueue": waited((500, "OWN_LOAD"))}
+    replay([snapshot(0, host=host)]).shows(r"^\(host\) +0\.50$",
+                                           "^Waited 100% behind tasks of the same container$")
+
+
 def test_the_selected_row_shows_its_shares_of_waiting(replay):
     hog = container("hog", cpus=0.7, runqueue=waited((100, "web")))
     shown = replay([

@@ -77,7 +77,17 @@ void shares_done(struct shares *shares)
 	free(shares->items);
 }
 
-char *shares_describe(const Cgperf__V1__Share *share, size_t width)
+struct short_text shares_percent(const struct shares *shares, uint64_t part_ns)
+{
+	double percent = 100 * (double)part_ns / (double)max_u64(shares->sum_ns, 1);
+	struct short_text out = { "<1%" };
+
+	if (percent >= 1)
+		snprintf(out.text, sizeof(out.text), "%.0f%%", percent);
+	return out;
+}
+
+char *shares_describe(const struct shares *shares, size_t i, size_t width)
 {
 	static const char *const phrases[] = {
 		[CAUSE(NEIGHBOUR)] = "behind other containers",
@@ -87,9 +97,12 @@ char *shares_describe(const Cgperf__V1__Share *share, size_t width)
 		[CAUSE(OUTSIDE_LOAD)] = "behind load outside containers",
 		[CAUSE(IDLE_CPU)] = "for an idle CPU to wake",
 	};
+	const Cgperf__V1__Share *share = &shares->items[i];
 	const char *lead = share->id ? "behind " : "behind brief containers of ";
 	CLEANUP(freep) char *name = NULL;
 
+	if (shares->of_host && share->cause == CAUSE(OWN_LOAD))
+		return xstrdup("behind tasks of the same container");
 	/* A newer daemon may give a cause that is not in the table. */
 	if (share->cause != CAUSE(NEIGHBOUR) || (!share->id && !share->job))
 		return xstrdup(

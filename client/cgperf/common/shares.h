@@ -2,7 +2,7 @@
 /* Lists what one or more containers waited for a CPU behind, and puts each cause in words. */
 #pragma once
 
-#include "lib/util/util.h"
+#include "lib/util/parse.h"
 #include "proto/schema.h"
 
 /* Starts out zeroed. The items borrow their strings from the runqueues that were added. */
@@ -10,6 +10,7 @@ struct shares {
 	Cgperf__V1__Share *items;
 	size_t n;
 	uint64_t sum_ns;
+	bool of_host; /* The caller sets this. */
 };
 
 /* Adds a runqueue's shares, if there is one. Those of its jobs are taken off its unknown share. */
@@ -24,10 +25,7 @@ void shares_done(struct shares *shares);
  * Returns words that follow "waited", such as "behind web", for the caller to free. A neighbour's
  * name is shortened if they would be wider than the width.
  */
-char *shares_describe(const Cgperf__V1__Share *share, size_t width);
+char *shares_describe(const struct shares *shares, size_t i, size_t width);
 
-/* Returns a part of the sum, in percent. */
-static inline double shares_percent(const struct shares *shares, uint64_t part_ns)
-{
-	return 100 * (double)part_ns / (double)max_u64(shares->sum_ns, 1);
-}
+/* Formats a part of the sum, as "81%" or "<1%". */
+struct short_text shares_percent(const struct shares *shares, uint64_t part_ns);

@@ -101,11 +101,11 @@ static void write_waits(struct detail *detail)
 		const Cgperf__V1__Share *s = &shares.items[i];
 		CLEANUP(freep)
 		char *words = shares_describe(
-			s, saturating_sub(layout->width, MARGIN + strlen("1.23ms 100% ")));
+			&shares, i, saturating_sub(layout->width, MARGIN + strlen("1.23ms 100% ")));
 
 		text_layout_heading(layout, TAKE(detail->heading, ""));
-		text_layout_item(layout, "%6s %3.0f%% %s", format_duration(s->delta_ns).text,
-				 shares_percent(&shares, s->delta_ns), words);
+		text_layout_item(layout, "%6s %4s %s", format_duration(s->delta_ns).text,
+				 shares_percent(&shares, s->delta_ns).text, words);
 	}
 	if (shares.n > MAX_SHARES)
 		text_layout_paragraph(layout, "", "and %zu smaller share%s", shares.n - MAX_SHARES,

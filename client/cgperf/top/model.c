@@ -142,7 +142,7 @@ struct column_cell model_cell(const struct model *model, const struct model_row 
 
 struct shares model_shares(const struct model *model, const struct model_row *row)
 {
-	struct shares shares = {};
+	struct shares shares = { .of_host = row == model->rows };
 
 	shares_add(&shares, row->container->runqueue);
 	MODEL_FOR_EACH_MEMBER (member, row)

@@ -270,11 +270,11 @@ static void draw_shares(struct screen *screen)
 	x = terminal_put(--screen->bottom, 0, A_BOLD, shares.n > 0 ? "Waited" : "Did not wait") + 1;
 	for (size_t i = 0; i < shares.n; i++) {
 		CLEANUP(freep)
-		char *words = shares_describe(&shares.items[i],
-					      saturating_sub(COLS, strlen("Waited 100% ")));
+		char *words =
+			shares_describe(&shares, i, saturating_sub(COLS, strlen("Waited 100% ")));
 		CLEANUP(freep)
-		char *text = xasprintf("%.0f%% %s",
-				       shares_percent(&shares, shares.items[i].delta_ns), words);
+		char *text = xasprintf(
+			"%s %s", shares_percent(&shares, shares.items[i].delta_ns).text, words);
 
 		if (i > 0 && x + text_width(text) > (size_t)COLS)
 			break;

@@ -19,7 +19,7 @@
 
 /* A smaller share, or a container with a smaller loss, is not worth a line. */
 #define MIN_SHARE_PERCENT 1
-#define MIN_LOSS 0.01
+#define MIN_LOSS 0.03
 /* A window is shorter than asked if it is so by more than the jitter of ticks. */
 #define SHORT_WINDOW_RATIO 0.95
 
@@ -46,9 +46,11 @@ static struct short_text time_like(uint64_t ns, uint64_t like_ns)
 {
 	bool in_s = like_ns >= NS_PER_S || like_ns == 0, in_ms = like_ns >= NS_PER_MS;
 	double value = (double)ns / (double)(in_s ? NS_PER_S : in_ms ? NS_PER_MS : NS_PER_US);
+	bool is_tiny = ns > 0 && value < 0.05;
 	struct short_text out;
 
-	snprintf(out.text, sizeof(out.text), "%.*f %s", like_ns > 0 && value < 99.95, value,
+	snprintf(out.text, sizeof(out.text), "%s%.*f %s", is_tiny ? "<" : "",
+		 like_ns > 0 && value < 99.95, is_tiny ? 0.1 : value,
 		 in_s  ? "s" :
 		 in_ms ? "ms" :
 			 "us");
@@ -128,8 +130,8 @@ static size_t list_lines(const struct report_page *page)
 static void write_share(struct report_page *page, const struct shares *shares, uint64_t ns,
 			char *words)
 {
-	strv_addf(&page->top.lines, "%*s %3.0f%%  %s", shares->sum_ns < NS_PER_S ? 10 : 8,
-		  time_like(ns, shares->sum_ns).text, shares_percent(shares, ns), words);
+	strv_addf(&page->top.lines, "%*s %4s  %s", shares->sum_ns < NS_PER_S ? 10 : 8,
+		  time_like(ns, shares->sum_ns).text, shares_percent(shares, ns).text, words);
 	free(words);
 }
 
@@ -150,11 +152,11 @@ static void write_shares(struct report_page *page, const Cgperf__V1__Runqueue *r
 
 		if (n + 1 < shares.n &&
 		    (n + 1 == room ||
-		     (n > 0 && shares_percent(&shares, share->delta_ns) < MIN_SHARE_PERCENT)))
+		     (n > 0 && share->delta_ns < shares.sum_ns / 100 * MIN_SHARE_PERCENT)))
 			break;
-		write_share(
-			page, &shares, share->delta_ns,
-			shares_describe(share, saturating_sub(page->width, SHARE_NUMBERS_WIDTH)));
+		write_share(page, &shares, share->delta_ns,
+			    shares_describe(&shares, n,
+					    saturating_sub(page->width, SHARE_NUMBERS_WIDTH)));
 	}
 	if (n < shares.n)
 		write_share(page, &shares, rest_ns,
@@ -186,8 +188,8 @@ static char *main_cause(const struct report *report, const struct report_subject
 	shares_sort(&shares);
 	if (shares.n == 0)
 		return xstrdup("-");
-	words = shares_describe(shares.items, saturating_sub(width, strlen("100% ")));
-	return xasprintf("%3.0f%% %s", shares_percent(&shares, shares.items->delta_ns), words);
+	words = shares_describe(&shares, 0, saturating_sub(width, strlen("100% ")));
+	return xasprintf("%4s %s", shares_percent(&shares, shares.items->delta_ns).text, words);
 }
 
 static void write_row(struct report_page *page, const struct report_subject *subject,

@@ -114,10 +114,12 @@ static void test_small_shares_are_summed(void **state)
 	ANSWER(two, .latest = WAITER("a", 9, 500,
 				     BEHIND("b", 494) "," BEHIND("c", 4) "," BEHIND("d", 2)));
 	ANSWER(one, .latest = WAITER("a", 9, 500, BEHIND("b", 499) "," BEHIND("c", 1)));
+	ANSWER(tiny, .latest = WAITER("a", 9, 5000, BEHIND("b", 4999) "," BEHIND("c", 1)));
 
 	expect_contains(two,
 			"\n    494 ms  99%  behind b\n    6.0 ms   1%  in 2 smaller shares\n\n");
-	expect_contains(one, "\n    1.0 ms   0%  behind c\n\n");
+	expect_contains(one, "\n    1.0 ms  <1%  behind c\n\n");
+	expect_contains(tiny, "\n  <0.1 s  <1%  behind c\n\n");
 }
 
 static void test_many_shares_and_long_names_fit_the_screen(void **state)
