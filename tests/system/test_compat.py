@@ -19,9 +19,9 @@ SAMPLES = SOURCE / "tests/recordings"
 EXTENDING = bool(os.environ.get("CGPERF_EXTEND_COMPAT"))
 
 # What the stored state of every version holds: the CPU model, and for each job the mean,
-# deviation and age of its norms of efficiency and of waiting.
-STATE = "Model A", {"batch/etl": "none;0.012 0.01 600;",
-                    "shop/web front": "-0.223144 0.031 1800;0.0104 0.01 1800;"}
+# deviation and age of its norms of efficiency and of waiting. Those of stalls came later.
+STATE = "Model A", {"batch/etl": "none;0.012 0.01 600;none;none;",
+                    "shop/web front": "-0.223144 0.031 1800;0.0104 0.01 1800;none;none;"}
 
 
 def compare(path, offered, extending):

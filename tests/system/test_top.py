@@ -87,7 +87,7 @@ class Top:
 def names_on(screen):
     """The first word of each row below the host's."""
     rows = screen.partition("\n(host)")[2].splitlines()[1:-1]
-    return [row.split()[0] for row in rows if re.match(r"[^\s!-].*\d", row)]
+    return [row.split()[0] for row in rows if re.match(r"(?!Waited )[^\s!-].*\d", row)]
 
 
 @pytest.fixture
@@ -247,8 +247,11 @@ def test_wide_characters_keep_the_columns_in_line(replay):
 
 
 def test_the_details_have_every_field_of_the_schema(replay, pb):
-    names = [field.name for field in pb.Usage.DESCRIPTOR.fields if field.name != "missing"]
+    names = [field.name for field in pb.Usage.DESCRIPTOR.fields if not field.message_type]
     usage = {name: 101 + i for i, name in enumerate(names)}
+    usage["io_devices"] = [{"major": 8, "minor": 0, "read_bytes": 1, "write_bytes": 2,
+                            "read_ops": 3, "write_ops": 4}]
+    usage["io_limits"] = [{"major": 8, "minor": 0, "write_bytes": 2**20}]
     counters = [{"event": "cycles", "delta": 7, "total": 70, "coverage": 0.5, "partial": True},
                 {"event": "instructions", "missing": "NO_PERMISSION"}]
     view = replay([snapshot(0, container("a", usage=usage, counters=counters,
@@ -256,6 +259,8 @@ def test_the_details_have_every_field_of_the_schema(replay, pb):
 
     first = view.press("Down", "Enter").shows("Tab: page 1/2", "^q quit")
     pages = first + view.press("Tab").shows("Tab: page 2/2", "qos=x")
+    assert "devices   8:0  read 1  written 2  reads 3  writes 4\n" in pages
+    assert "io limits 8:0  written 1.00Mi/s\n" in pages
     assert [name for name in names if not re.search(rf" {usage[name]}(ns)?\b", pages)] == []
     assert re.search(r"cycles +7/s +delta 7 +total 70 +coverage 50.0%\s+partial", pages)
     assert "instructions: the daemon lacks the privilege" in pages

@@ -130,6 +130,7 @@ def test_the_metrics_are_the_totals(web, delayed):
     assert len(bounded) == 12
     for labels, waits in bounded:
         assert waits <= count / 2 if float(labels["le"]) < median else waits >= count // 2
+    assert not samples(text, "cgperf_container_runqueue_seconds_total", id="idle")
     assert value(text, "cgperf_host_runqueue_wait_seconds_count") >= count
 
 

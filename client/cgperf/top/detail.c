@@ -29,6 +29,9 @@ static const struct detail_field {
 	{ { "file", COLUMN_BYTES, COLUMN_GAUGE(memory_file_bytes) } },
 	{ { "swap", COLUMN_BYTES, COLUMN_GAUGE(memory_swap_bytes) } },
 	{ { "limit", COLUMN_BYTES, COLUMN_GAUGE(memory_limit_bytes) } },
+	{ { "high", COLUMN_BYTES, COLUMN_GAUGE(memory_high_bytes) } },
+	{ { "full-ancestor", COLUMN_COUNT, COLUMN_GAUGE(memory_full_ancestor) },
+	  .not_for_groups = true },
 	{ { "oom-kills", COLUMN_COUNT, COLUMN_TOTAL(memory_oom_kills) } },
 	{ { "read", COLUMN_BYTES, COLUMN_TOTAL(io_read_bytes) }, "io" },
 	{ { "written", COLUMN_BYTES, COLUMN_TOTAL(io_write_bytes) } },
@@ -173,6 +176,29 @@ static void write_counters(struct detail *detail)
 	detail->notes.nested = row->container->parent;
 }
 
+static void write_devices(struct text_layout *layout, const char *heading, const char *unit,
+			  Cgperf__V1__DeviceIo *const *devices, size_t n)
+{
+	for (size_t i = 0; i < n; i++) {
+		const Cgperf__V1__DeviceIo *io = devices[i];
+
+		text_layout_heading(layout, i == 0 ? heading : "");
+		text_layout_item(layout, "%ju:%ju", (uintmax_t)io->major, (uintmax_t)io->minor);
+		if (io->has_read_bytes)
+			text_layout_item(layout, "read %s%s", human_bytes(io->read_bytes).text,
+					 unit);
+		if (io->has_write_bytes)
+			text_layout_item(layout, "written %s%s", human_bytes(io->write_bytes).text,
+					 unit);
+		if (io->has_read_ops)
+			text_layout_item(layout, "reads %s%s",
+					 human_count((double)io->read_ops).text, unit);
+		if (io->has_write_ops)
+			text_layout_item(layout, "writes %s%s",
+					 human_count((double)io->write_ops).text, unit);
+	}
+}
+
 static void write_identity(struct text_layout *layout, const Cgperf__V1__Container *container)
 {
 	const char *const fields[][2] = {
@@ -194,6 +220,7 @@ static void write_identity(struct text_layout *layout, const Cgperf__V1__Contain
 void detail_write(struct text_layout *layout, const struct model *model,
 		  const struct model_row *row)
 {
+	const Cgperf__V1__Usage *usage = row->container->usage;
 	struct detail detail = { layout, model, row };
 
 	layout->margin = MARGIN;
@@ -210,6 +237,10 @@ void detail_write(struct text_layout *layout, const struct model *model,
 			write_cell(&detail, &usage_fields[i].column);
 	}
 	begin_section(&detail, "");
+	if (usage) {
+		write_devices(layout, "devices", "", usage->io_devices, usage->n_io_devices);
+		write_devices(layout, "io limits", "/s", usage->io_limits, usage->n_io_limits);
+	}
 
 	write_identity(layout, row->container);
 	if (row->members)

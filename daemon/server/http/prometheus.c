@@ -99,6 +99,10 @@ static const struct prometheus_metric snapshot_metrics[] = {
 	{ "memory_file_bytes", GAUGE, USAGE(memory_file_bytes), "Page cache." },
 	{ "memory_swap_bytes", GAUGE, USAGE(memory_swap_bytes), "Swap in use." },
 	{ "memory_limit_bytes", GAUGE, USAGE(memory_limit_bytes), "Most memory that it may use." },
+	{ "memory_high_bytes", GAUGE, USAGE(memory_high_bytes),
+	  "Memory above which it is slowed." },
+	{ "memory_full_ancestor_levels", GAUGE, USAGE(memory_full_ancestor),
+	  "Levels up to the nearest cgroup that is near its limit on memory, or 0." },
 	{ "memory_oom_kills_total", COUNTER, USAGE(memory_oom_kills),
 	  "Processes killed for memory." },
 
@@ -268,16 +272,32 @@ static void write_causes(struct prometheus_writer *writer, const Cgperf__V1__Run
 	}
 }
 
+static bool is_behind(const Cgperf__V1__Share *total, const char *id)
+{
+	return total->id && streq(total->id, id);
+}
+
+/* A neighbour that restarted under its id has several totals, which the first one's series sums. */
 static void write_neighbours(struct prometheus_writer *writer, const Cgperf__V1__Runqueue *runqueue)
 {
 	for (size_t i = 0; runqueue && i < runqueue->n_totals; i++) {
-		const Cgperf__V1__Share *total = runqueue->totals[i];
+		const char *id = runqueue->totals[i]->id;
+		uint64_t total_ns = 0;
+		size_t first = 0;
 
-		if (!total->id || total->total_ns < PROMETHEUS_MIN_PAIR_NS)
+		if (!id)
+			continue;
+		while (!is_behind(runqueue->totals[first], id))
+			first++;
+		for (size_t j = i; first == i && j < runqueue->n_totals; j++)
+			total_ns += is_behind(runqueue->totals[j], id) ?
+					    runqueue->totals[j]->total_ns :
+					    0;
+		if (total_ns < PROMETHEUS_MIN_PAIR_NS)
 			continue;
 		begin_sample(writer);
-		write_label(writer, "neighbour", total->id);
-		end_sample(writer, total->total_ns);
+		write_label(writer, "neighbour", id);
+		end_sample(writer, total_ns);
 	}
 }
 
@@ -321,6 +341,11 @@ static bool write_container(const struct prometheus_metric *metric,
 	const char *prefix = is_host ? "cgperf_host_" : "cgperf_container_";
 	struct prometheus_writer writer = { out,    metric->name,  metric->kind, metric->help,
 					    prefix, container->id, has_header };
+	/* Many containers only sleep, as a pod's sandbox does, and would each have 22 series of 0.
+	 */
+	const Cgperf__V1__Runqueue *runqueue =
+		container->runqueue && container->runqueue->total_ns > 0 ? container->runqueue :
+									   NULL;
 
 	if (metric->source == FROM_LABELS)
 		write_info(&writer, container, is_host ? snapshot->cpu_model : NULL);
@@ -329,11 +354,11 @@ static bool write_container(const struct prometheus_metric *metric,
 	else if (metric->source == FROM_USAGE)
 		write_field(&writer, metric, container->usage, NULL);
 	else if (metric->source == FROM_CAUSES)
-		write_causes(&writer, container->runqueue);
+		write_causes(&writer, runqueue);
 	else if (metric->source == FROM_NEIGHBOURS)
-		write_neighbours(&writer, container->runqueue);
+		write_neighbours(&writer, runqueue);
 	else if (metric->source == FROM_BUCKETS)
-		write_histogram(&writer, container->runqueue);
+		write_histogram(&writer, runqueue);
 	else
 		for (size_t i = 0; i < container->n_counters; i++)
 			write_field(&writer, metric, container->counters[i],

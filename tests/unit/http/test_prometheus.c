@@ -154,17 +154,23 @@ static void test_waiting_by_cause_and_by_neighbour(void **state)
 {
 	Cgperf__V1__Share totals[] = { total_of(CAUSE(NEIGHBOUR), NULL, 2500 * MS),
 				       total_of(CAUSE(IDLE_CPU), NULL, 0),
-				       total_of(CAUSE(NEIGHBOUR), "h\"og", 100 * MS),
+				       total_of(CAUSE(NEIGHBOUR), "h\"og", 60 * MS),
+				       total_of(CAUSE(NEIGHBOUR), "h\"og", 40 * MS),
 				       total_of(CAUSE(NEIGHBOUR), "brief", 100 * MS - 1) };
 	Cgperf__V1__Container container = CGPERF__V1__CONTAINER__INIT;
 	Cgperf__V1__Runqueue runqueue = CGPERF__V1__RUNQUEUE__INIT;
 	CLEANUP(freep) char *text = NULL;
 
-	runqueue.totals = (Cgperf__V1__Share *[]){ totals, totals + 1, totals + 2, totals + 3 };
+	runqueue.totals =
+		(Cgperf__V1__Share *[]){ totals, totals + 1, totals + 2, totals + 3, totals + 4 };
 	runqueue.n_totals = ARRAY_SIZE(totals);
 	container.id = "a";
 	container.runqueue = &runqueue;
 	text = render_one(&container);
+	assert_null(strstr(text, "runqueue"));
+
+	PROTO_SET(&runqueue, total_ns, 2500 * MS);
+	free(TAKE(text, render_one(&container)));
 	expect_text(
 		"metrics", strstr(without_help(text).text, "} 1\n"),
 		"} 1\n# TYPE cgperf_container_runqueue_seconds_total counter\n"
@@ -186,6 +192,7 @@ static void test_only_the_first_containers_have_pairs(void **state)
 
 	runqueue.totals = (Cgperf__V1__Share *[]){ &total };
 	runqueue.n_totals = 1;
+	PROTO_SET(&runqueue, total_ns, SECOND);
 	early.runqueue = &runqueue;
 	late = early;
 	early.id = "early";
