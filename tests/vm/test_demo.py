@@ -66,14 +66,17 @@ def finish(demo, status=0):
     return output
 
 
+def id_of(words, output):
+    return re.search(rf"([0-9a-f]{{12}})  {words}", output)[1]
+
+
 def rows_of(output):
     """The rows of the CPU-bound, the memory-bound and the idle container, found by the legend."""
     lines = output.splitlines()
     titles = next(line for line in lines if line.startswith("CONTAINER")).split()
     rows = []
     for words in "bound by the CPU", "bound by memory", "mostly idle":
-        short_id = re.search(rf"([0-9a-f]{{12}})  {words}", output)[1]
-        row = next(line for line in lines if line.startswith(short_id))
+        row = next(line for line in lines if line.startswith(id_of(words, output)))
         rows.append(dict(zip(titles, row.split())))
     assert max(map(len, lines)) <= 100
     return rows
@@ -88,6 +91,10 @@ def test_shows_real_containers(start_demo):
     assert re.fullmatch(r"2[56]\dMi", memory["MEM"])
     has_cpi = cpu.get("CPI", "-") != "-"
     assert has_cpi != ("no hardware counters" in output and "scripts/demo --guest" in output)
+
+    question, answer = output.split("$ cgperf why")[1].split("\n", 1)
+    assert question.endswith(id_of("bound by the CPU", output))
+    assert f"behind {id_of('a hog', output)}" in answer
 
 
 def test_guest_shows_cycles_instructions_and_cpi(start_demo, cross_build):
