@@ -18,7 +18,8 @@ from interference_node import Node
 from interference_servers import Nginx, Postgres, Redis
 from interference_stage import lines_of, parse_arguments
 
-CALM_S = 10
+# No multiple of the detector's 5 s, so that the harm begins in the middle of a window.
+CALM_S = 12
 # How long a disturbance goes on before a daemon that starts late.
 HEAD_START_S = 2
 # A server counts as harmed if its p90 or p99 grows by this factor. One stall of the machine in the

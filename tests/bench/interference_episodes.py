@@ -119,7 +119,7 @@ def brief_hogs(node):
 def disk_flood(node):
     """It reads, so that the bytes written do not grow with the disk's speed."""
     subprocess.run(["dd", "if=/dev/zero", "of=dump", "bs=4M", "count=64", "oflag=direct",
-                    "status=none"], cwd=node.data, check=True)
+                    "conv=fsync", "status=none"], cwd=node.data, check=True)
     yield
     Container(node, "ops/backup/copy").run(
         "sh", "-ec", "while :; do dd if=dump bs=4M iflag=direct status=none; done")

@@ -110,7 +110,7 @@ class Postgres(Server):
                   "CREATE TABLE invoices (total bigint)\n"
                   "VACUUM FREEZE ANALYZE\n")
         for program, *arguments in (
-                ["initdb", "--auth=trust", "--username=postgres", "--no-locale", "--no-sync"],
+                ["initdb", "--auth=trust", "--username=postgres", "--no-locale"],
                 ["postgres", "--single", "-c", "exit_on_error=on", "-c", "wal_level=minimal",
                  "-c", "max_wal_senders=0", "-c", "log_checkpoints=off", "postgres"]):
             subprocess.run([*AS_NOBODY, find_program(program), *arguments], input=tables, text=True,
