@@ -63,44 +63,44 @@ static __always_inline bool read_event(struct charge_cpu *cpu, __u32 index, __u6
 	return true;
 }
 
-/*
- * This is global so that the verifier checks it once, and not for every path that leads here. If i
- * were narrower, clang would check the bounds of a widened copy, which older verifiers do not trace
- * back to i.
- */
-__noinline int charge_event(__u32 index, __u32 owner, __u64 i)
+static __always_inline void add_advance(struct charge_counter *total,
+					const struct charge_counter *last,
+					const struct charge_counter *now)
 {
-	struct charge_cpu *cpu = bpf_map_lookup_elem(&cpus, &index);
-	struct charge_counter now, *last;
-	struct charge_slot *slot;
-
-	if (!cpu || i >= n_events || i >= CHARGE_MAX_EVENTS || !(cpu->events >> i & 1))
-		return 0;
-	if (!read_event(cpu, index, i, &now)) {
-		cpu->failures++;
-		return 0;
-	}
-
-	last = &cpu->last[i];
-	slot = owner == CHARGE_NO_SLOT ? NULL : bpf_map_lookup_elem(&slots, &owner);
-	if (slot) {
-		struct charge_counter *total = &slot->counters[i];
-
-		if (now.value != last->value)
-			__sync_fetch_and_add(&total->value, now.value - last->value);
-		__sync_fetch_and_add(&total->running_ns, now.running_ns - last->running_ns);
-		if (now.lost_ns != last->lost_ns)
-			__sync_fetch_and_add(&total->lost_ns, now.lost_ns - last->lost_ns);
-	}
-	*last = now;
-	return 0;
+	if (now->value != last->value)
+		__sync_fetch_and_add(&total->value, now->value - last->value);
+	__sync_fetch_and_add(&total->running_ns, now->running_ns - last->running_ns);
+	if (now->lost_ns != last->lost_ns)
+		__sync_fetch_and_add(&total->lost_ns, now->lost_ns - last->lost_ns);
 }
 
-static __always_inline void charge(struct charge_cpu *cpu, __u32 index, __u32 new_owner)
+/*
+ * Charges this CPU's owner, and gives it a new one. This is global so that the verifier checks it
+ * once, and not for every path that leads here. If i were narrower, clang would check the bounds of
+ * a widened copy, which older verifiers do not trace back to i.
+ */
+__noinline int charge(__u32 index, __u32 new_owner)
 {
-	for (__u32 i = 0; i < n_events; i++)
-		charge_event(index, cpu->slot, i);
+	struct charge_cpu *cpu = bpf_map_lookup_elem(&cpus, &index);
+	struct charge_slot *slot = cpu ? bpf_map_lookup_elem(&slots, &cpu->slot) : NULL;
+
+	if (!slot)
+		return 0;
+	for (__u64 i = 0; i < n_events && i < CHARGE_MAX_EVENTS; i++) {
+		struct charge_counter now;
+
+		if (!(cpu->events >> i & 1))
+			continue;
+		if (!read_event(cpu, index, i, &now)) {
+			cpu->failures++;
+			continue;
+		}
+		if (cpu->slot != CHARGE_NO_SLOT)
+			add_advance(&slot->counters[i], &cpu->last[i], &now);
+		cpu->last[i] = now;
+	}
 	cpu->slot = new_owner;
+	return 0;
 }
 
 /* Makes a task's cgroup the owner of this CPU. */
@@ -116,8 +116,8 @@ static __always_inline void switch_owner(struct charge_cpu *cpu, __u32 index,
 	if (owner == cpu->slot)
 		return;
 
-	began_ns = cpu->charges++ % TIMING_PERIOD == 0 ? bpf_ktime_get_ns() : 0;
-	charge(cpu, index, owner);
+	began_ns = cpu->charges++ == cpu->timed_charges * TIMING_PERIOD ? bpf_ktime_get_ns() : 0;
+	charge(index, owner);
 	if (began_ns) {
 		cpu->timed_ns += bpf_ktime_get_ns() - began_ns;
 		cpu->timed_charges++;
@@ -225,7 +225,7 @@ int on_sync(struct bpf_raw_tracepoint_args *context)
 
 	set_busy(cpu, true);
 	cpu->syncs++;
-	charge(cpu, index, owner_of_task((struct task_struct *)bpf_get_current_task()));
+	charge(index, owner_of_task((struct task_struct *)bpf_get_current_task()));
 	for (__u32 i = 0; i < n_events && i < CHARGE_MAX_EVENTS; i++)
 		cpu->synced[i] = cpu->last[i];
 	sync_waits(cpu, index, flags);
