@@ -64,6 +64,7 @@ struct cfs_rq {
 };
 struct sched_entity {
 	struct list_head group_node;
+	unsigned char sched_delayed;
 	struct sched_entity *parent;
 	struct cfs_rq *cfs_rq;
 };

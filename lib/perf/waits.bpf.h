@@ -17,10 +17,19 @@
 
 #define LOW_PRIORITY_NICE 10
 
+/*
+ * Since Linux 6.12 a task may stay queued for a while after it has gone to sleep. If it is moved
+ * then, some kernels count all its sleep as a wait. When it woke is unknown, so past this length
+ * such a wait is left out. The clocks of two CPUs agree within the second figure.
+ */
+#define MAX_WAIT_FROM_SLEEP_NS 20000000
+#define CLOCK_SKEW_NS 500000
+
 /* Its times are in terms of the task's run_delay, together with a wait that is under way. */
 struct task_state {
 	struct task_struct *task; /* this and the id tell it from others that share the state */
 	__u32 pid;
+	__u32 moved_asleep_ns; /* the low bits of the clock when that happened, or 0 */
 	__u64 accounted_ns;
 	__u64 arrived_ns; /* when it last got a CPU */
 	__u32 sleeps;	  /* its voluntary switches by then */
@@ -72,7 +81,7 @@ static __always_inline void count_wait(struct task_struct *task, bool is_typed, 
 	add_waiting_to(table, WAIT_KEY(victim, WAIT_ENDED, flags), 1);
 	state->arrived_ns = total_ns;
 	state->sleeps = sleeps;
-	state->flags = 0;
+	state->flags = state->moved_asleep_ns = 0;
 }
 
 /* Accounts for a task in a table of this CPU. The log is that of the CPU on which it waited. */
@@ -93,23 +102,28 @@ static __always_inline void account(struct task_struct *task, enum moment moment
 	if (!state)
 		return;
 
-	/* Of a task that has no state, only what it waited since the last sweep is sure to be new.
-	 */
 	if (state->task != task || state->pid != pid || total_ns < state->arrived_ns) {
 		bool is_new = READ(is_typed, task, sched_info.pcount) == (moment == ARRIVED);
 
-		state->task = task;
-		state->pid = pid;
-		state->arrived_ns = is_new ? 0 : delay_ns;
+		*state = (struct task_state){ task, pid, .arrived_ns = is_new ? 0 : delay_ns,
+					      .sleeps = -1 };
+
+		/* Of a task that has no state, only what it waited since the last sweep is sure to
+		 * be new. */
 		ns = total_ns - state->arrived_ns;
 		state->accounted_ns =
 			total_ns - (ns < now_ns - log->swept_ns ? ns : now_ns - log->swept_ns);
-		state->sleeps = -1;
-		state->flags = 0;
-		state->throttle = (struct task_throttle){};
 	}
 	ns = total_ns > state->accounted_ns ? total_ns - state->accounted_ns : 0;
 	state->accounted_ns += ns;
+	if (present_ns > MAX_WAIT_FROM_SLEEP_NS && state->moved_asleep_ns &&
+	    (__u32)queued_ns - state->moved_asleep_ns + CLOCK_SKEW_NS < 2 * CLOCK_SKEW_NS) {
+		state->arrived_ns = total_ns;
+		return;
+	}
+	if (moment == WAITING && !queued_ns && bpf_core_field_exists(task->se.sched_delayed) &&
+	    BPF_CORE_READ(task, se.sched_delayed))
+		state->moved_asleep_ns = now_ns | 1;
 
 	/* Where it waited before it was last queued is not known, as on a CPU that is not counted.
 	 */

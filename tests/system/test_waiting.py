@@ -179,6 +179,24 @@ def test_the_wait_before_a_migration_goes_to_who_had_the_old_cpu(stage):
         spent["here"] / spent.total(), abs=0.1)
 
 
+@pytest.mark.skipif(len(CPUS) < 2, reason="needs two CPUs")
+def test_a_sleep_is_no_wait_even_where_the_kernel_counts_it_as_one(stage):
+    """Linux 6.12 began to leave sleepers queued for a while, and counts one that is then moved."""
+    victim = stage.add("victim", "pulse", "5000,200000")
+    for cpu in CPUS[0], CPU:
+        # Only a task with rivals in its own cgroup of the cpu controller is left queued.
+        stage.workload(*stage.cgroups.join_everywhere("victim"), "pin", cpu, "say", "in",
+                       *FOR_EVER).expect("in")
+    stage.begin()
+    began = time.monotonic()
+    while time.monotonic() < began + 3:
+        for cpu in CPUS[0], CPU:
+            os.sched_setaffinity(victim.process.pid, {cpu})
+            time.sleep(0.0005)
+    stage.end()
+    assert shares_of(stage.rows["victim"])["OWN_LOAD"] < 750 * MS
+
+
 def test_brief_processes_and_child_cgroups_count_for_their_container(stage):
     stage.add("victim", "pulse", "500,500")
     stage.add("victim/child", *FOR_EVER)
