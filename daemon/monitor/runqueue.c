@@ -62,7 +62,8 @@ static void set_shares(struct wait_sum *sum, struct arena *arena, Cgperf__V1__Ru
 									 sum->figures[cause] }));
 }
 
-/* Returns the length of the wait of that rank. Within a bucket, they are taken to be spread evenly.
+/*
+ * Returns the length of the wait of that rank. Within a bucket, they are taken to be spread evenly.
  */
 static uint64_t length_at(const uint64_t *buckets, double rank)
 {

@@ -81,8 +81,7 @@ int snapshot_batch_select(struct snapshot_batch *batch, const Cgperf__V1__Snapsh
 		return 1;
 	}
 
-	/* This clock takes a system call, so the first slice, which most need alone, is not timed.
-	 */
+	/* This clock takes a system call, so the first slice goes untimed. */
 	began_ns = TAKE(batch->has_matched, true) ? clock_ns(CLOCK_THREAD_CPUTIME_ID) : 0;
 	if (match_selectors(batch, request, deadline_ns))
 		return 1;

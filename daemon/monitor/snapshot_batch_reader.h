@@ -39,8 +39,10 @@ struct snapshot_batch_entry {
 	struct derive_window window; /* for subscribers, it starts where the totals do */
 	struct usage *usage;	     /* has the fields that are shown; NULL if there are none */
 	usage_fields shown;
-	/* The same window in its waiting, which the batch holds. Both are NULL if that is not
-	 * shown. */
+	/*
+	 * The same window in its waiting, which the batch holds. Both are NULL if that is not
+	 * shown.
+	 */
 	struct wait_segment *waits_from, *waits_to; /* the second is NULL once it has exited */
 	uint64_t since_wall_ns;
 	bool exited;

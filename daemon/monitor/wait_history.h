@@ -49,7 +49,8 @@ void wait_history_note_tick(struct wait_history *history, const struct timeline 
 /* Forgets the ticks that the timeline no longer has, or with NULL all of them. */
 void wait_history_trim(struct wait_history *history, const struct timeline *timeline);
 
-/* These hold and return the segment that starts now, or at a tick. Before the first, it is `start`.
+/*
+ * These hold and return the segment that starts now, or at a tick. Before the first, it is `start`.
  */
 struct wait_segment *wait_history_hold_now(struct wait_history *history);
 struct wait_segment *wait_history_hold_tick(struct wait_history *history, uint64_t tick_ns);

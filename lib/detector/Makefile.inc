@@ -3,6 +3,7 @@ lib_detector_libdetector_a_SOURCES = \
 	lib/detector/attribution.c lib/detector/attribution.h \
 	lib/detector/contention.c lib/detector/contention.h \
 	lib/detector/contention_period.c lib/detector/contention_period.h \
+	lib/detector/contention_suspects.c lib/detector/contention_suspects.h \
 	lib/detector/contention_verdict.c lib/detector/contention_verdict.h \
 	lib/detector/cusum.c lib/detector/cusum.h \
 	lib/detector/degradation.c lib/detector/degradation.h \

@@ -7,11 +7,13 @@
 #include "lib/detector/incident.h"
 #include "lib/detector/incident_log.h"
 
-/* At intervals under a second, each window counts as one, as it does in the rest of the detector.
+/*
+ * At intervals under a second, each window counts as one, as it does in the rest of the detector.
  */
 #define MAX_PERIOD_WINDOWS (CONTENTION_PERIOD_NS / NS_PER_S)
 
-/* A verdict outlasts its harm by a period, so an incident closes about 30 s after that has ended.
+/*
+ * A verdict outlasts its harm by a period, so an incident closes about 30 s after that has ended.
  */
 #define QUIET_PERIODS 5
 
@@ -45,6 +47,12 @@ static void close_incident(struct contention *contention, struct contention_inci
 	free(incident);
 }
 
+/* A damaged recording can make a sum too large for any integer. */
+static uint64_t whole_ns(double ns)
+{
+	return (uint64_t)fmin(ns, (double)BIT(62));
+}
+
 static Cgperf__V1__Suspect suspect_of(const struct contention_suspect *from)
 {
 	Cgperf__V1__Suspect suspect = CGPERF__V1__SUSPECT__INIT;
@@ -56,7 +64,7 @@ static Cgperf__V1__Suspect suspect_of(const struct contention_suspect *from)
 	if (from->load->cgroup_id)
 		PROTO_SET(&suspect, cgroup_id, from->load->cgroup_id);
 	PROTO_SET(&suspect, score, incident_rounded(from->score));
-	PROTO_SET(&suspect, wait_ns, (uint64_t)from->ns);
+	PROTO_SET(&suspect, wait_ns, whole_ns(from->ns));
 	if (from->is_job)
 		PROTO_SET(&suspect, whole_job, true);
 	return suspect;
@@ -82,9 +90,9 @@ static Cgperf__V1__Incident *message_of(const struct contention_verdict *verdict
 	evidence.measure = "cpu_wait";
 	PROTO_SET(&evidence, observed, incident_rounded(verdict->waiting_share));
 	PROTO_SET(&evidence, windows, verdict->windows);
-	PROTO_SET(&evidence, window_ns, (uint64_t)verdict->length_ns);
-	PROTO_SET(&evidence, ran_ns, (uint64_t)verdict->ran_ns);
-	PROTO_SET(&evidence, wait_ns, (uint64_t)verdict->waited_ns);
+	PROTO_SET(&evidence, window_ns, whole_ns(verdict->length_ns));
+	PROTO_SET(&evidence, ran_ns, whole_ns(verdict->ran_ns));
+	PROTO_SET(&evidence, wait_ns, whole_ns(verdict->waited_ns));
 	message.evidence = &evidence;
 
 	for (size_t i = 0; i < verdict->n_suspects; i++) {

@@ -6,6 +6,10 @@
 #include "lib/util/arena.h"
 #include "lib/util/hash.h"
 
+/* Harm must show in two of the last three periods, so that one burst is no incident. */
+#define CONTENTION_PERIOD_NS (5 * NS_PER_S)
+#define CONTENTION_PERIODS 3
+
 #define CONTENTION_CAUSES (CAUSE(IDLE_CPU) + 1)
 
 /* What a container did in one period, or all containers of a job. */
@@ -48,3 +52,19 @@ struct contention_load *contention_period_find(struct contention_load *table, co
 
 /* Leaves the period empty and fit for use. */
 void contention_period_done(struct contention_period *period);
+
+/* Returns how many of its tasks share a CPU while it has that. Each waits for any neighbour. */
+static inline double contention_tasks_per_cpu(const struct contention_load *load)
+{
+	return 1 + load->waited_ns[CAUSE(OWN_LOAD)] / (load->ran_ns + 1);
+}
+
+/* Adds up the times of some periods, which are given as a bit for each. */
+static inline double contention_sum_over(const double ns[CONTENTION_PERIODS], unsigned periods)
+{
+	double sum = 0;
+
+	for (size_t p = 0; p < CONTENTION_PERIODS; p++)
+		sum += periods & BIT(p) ? ns[p] : 0;
+	return sum;
+}

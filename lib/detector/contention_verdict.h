@@ -2,12 +2,7 @@
 /* Decides from the shares of its waiting whether a container is harmed, by what, and by whom. */
 #pragma once
 
-#include "lib/detector/contention_period.h"
-#include "lib/detector/workload_table.h"
-
-/* Harm must show in two of the last three periods, so that one burst is no incident. */
-#define CONTENTION_PERIOD_NS (5 * NS_PER_S)
-#define CONTENTION_PERIODS 3
+#include "lib/detector/contention_suspects.h"
 
 #define CONTENTION_MAX_SUSPECTS 8
 

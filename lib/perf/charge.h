@@ -34,8 +34,7 @@ struct charge_slot {
 	__u32 tenant; /* the slot in which births below are counted, or CHARGE_NO_SLOT */
 	__u32 epoch;  /* in a tenant's slot: when births was last reset */
 	__u32 births;
-	__u32 is_outside; /* it is in no container. All CPUs would write to it, so it is not charged
-			   */
+	__u32 is_outside; /* is in no container, and is not charged, since all CPUs would do so */
 	struct wait_overflow overflow;
 	struct charge_counter counters[]; /* one for each event */
 };

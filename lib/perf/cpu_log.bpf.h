@@ -90,7 +90,8 @@ __noinline __s64 find_run(__u32 index, __u64 at_ns)
 		if (++level == LOG_LEVELS)
 			return OWNER_UNKNOWN;
 
-	/* The search has no branches, which the verifier would have to follow in all combinations.
+	/*
+	 * The search has no branches, which the verifier would have to follow in all combinations.
 	 */
 	before = log->n_runs[level % LOG_LEVELS];
 	for (__u64 half = LOG_RUNS / 2; half > 0; half /= 2) {

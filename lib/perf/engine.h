@@ -25,7 +25,8 @@ struct engine_wait {
 /* Receives the waiting that was measured, in pieces. */
 struct engine_wait_listener {
 	void (*on_wait)(void *context, const struct engine_wait *wait);
-	/* Waiting is reported late, so a cgroup's data is held for a while after it is untracked.
+	/*
+	 * Waiting is reported late, so a cgroup's data is held for a while after it is untracked.
 	 */
 	void (*hold)(void *data), (*release)(void *data);
 	void *context;
@@ -113,8 +114,7 @@ int engine_sync(struct engine *engine);
 /* Does the same, and gives the listener all the waiting so far, even of tasks that still wait. */
 int engine_sync_with_waits(struct engine *engine);
 
-/* Does what engine_sync() does, and checks more closely for CPUs that went offline and came back.
- */
+/* Does what engine_sync() does, and looks harder for CPUs that went offline and came back. */
 int engine_sync_after_hotplug(struct engine *engine);
 
 /* Updates the totals of a cgroup that was tracked with ENGINE_TRACK_COUNT. */

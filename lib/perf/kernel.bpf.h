@@ -96,7 +96,8 @@ enum cgroup_subsys_id {
 /* The daemon sets such constants before loading, so that the verifier drops the unused code. */
 const volatile bool cgroup_v1 = false;
 
-/* Reads a member. A plain load is much faster, but needs a pointer whose type the verifier knows.
+/*
+ * Reads a member. A plain load is much faster, but needs a pointer whose type the verifier knows.
  */
 #define READ(is_typed, pointer, member) \
 	((is_typed) ? (pointer)->member : BPF_CORE_READ(pointer, member))

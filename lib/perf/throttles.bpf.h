@@ -180,7 +180,8 @@ __noinline int match_throttle(__u64 cgroup_address, int level, __u64 age)
 	return THROTTLE_MATCHES;
 }
 
-/* Charges the logged throttles that held the task back. Returns whether the log reached far enough.
+/*
+ * Charges the logged throttles that held the task back. Returns whether the log reached far enough.
  */
 static __always_inline bool charge_logged_throttles(struct throttled_wait *wait,
 						    struct cfs_rq *cfs_rq)

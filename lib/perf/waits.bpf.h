@@ -108,8 +108,10 @@ static __always_inline void account(struct task_struct *task, enum moment moment
 		*state = (struct task_state){ task, pid, .arrived_ns = is_new ? 0 : delay_ns,
 					      .sleeps = -1 };
 
-		/* Of a task that has no state, only what it waited since the last sweep is sure to
-		 * be new. */
+		/*
+		 * Of a task that has no state, only what it waited since the last sweep is sure to
+		 * be new.
+		 */
 		ns = total_ns - state->arrived_ns;
 		state->accounted_ns =
 			total_ns - (ns < now_ns - log->swept_ns ? ns : now_ns - log->swept_ns);
@@ -125,7 +127,8 @@ static __always_inline void account(struct task_struct *task, enum moment moment
 	    BPF_CORE_READ(task, se.sched_delayed))
 		state->moved_asleep_ns = now_ns | 1;
 
-	/* Where it waited before it was last queued is not known, as on a CPU that is not counted.
+	/*
+	 * Where it waited before it was last queued is not known, as on a CPU that is not counted.
 	 */
 	if (queued_ns && ns > present_ns) {
 		add_waiting(WAIT_KEY(victim, 0, OWNER_UNKNOWN), ns - present_ns);
@@ -191,7 +194,8 @@ static __always_inline bool sweep_task(struct task_struct *task, struct rq *rq, 
 	return true;
 }
 
-/* Goes through one list for each priority, and passes over the groups of real-time tasks in them.
+/*
+ * Goes through one list for each priority, and passes over the groups of real-time tasks in them.
  */
 static __always_inline void sweep_real_time(struct rq *rq, __u32 index)
 {

@@ -16,6 +16,7 @@ struct contention_row {
 	unsigned ran;
 	enum {
 		SERVER,
+		BURSTS, /* is preempted ten times for each sleep */
 		BOUND
 	} kind;
 	struct {
@@ -30,6 +31,7 @@ struct contention_row {
 static struct contention_fixture {
 	struct detector *detector;
 	uint64_t now_ns, interval_ns;
+	uint64_t cpu_ns[256];
 	struct text heard; /* such as "10:redis<hog" for each message */
 	char *summary;	   /* of the last */
 	struct arena arena;
@@ -66,6 +68,12 @@ static void add_share(Cgperf__V1__Runqueue *runqueue, const char *name, unsigned
 	PROTO_SET(runqueue, delta_ns, runqueue->delta_ns + share->delta_ns);
 }
 
+/* The ids of the tests that need a container's CPU time differ in their first letter. */
+static uint64_t *total_of(const char *id)
+{
+	return &f.cpu_ns[(unsigned char)id[0]];
+}
+
 static Cgperf__V1__Container *message_of(const struct contention_row *row)
 {
 	Cgperf__V1__Container *message = NEW(Cgperf__V1__Container, CGPERF__V1__CONTAINER__INIT);
@@ -78,12 +86,15 @@ static Cgperf__V1__Container *message_of(const struct contention_row *row)
 	message->runqueue = runqueue;
 	message->usage = NEW(Cgperf__V1__Usage, CGPERF__V1__USAGE__INIT);
 	PROTO_SET(message, window_ns, f.interval_ns);
+	PROTO_SET(message, since_ns, EPOCH_NS);
+	PROTO_SET(message->usage, cpu_ns, *total_of(row->id) += f.interval_ns / 100 * row->ran);
 	if (row->weight)
 		PROTO_SET(message->usage, cpu_weight, row->weight);
 
 	PROTO_SET(runqueue, ran_ns, f.interval_ns / 100 * row->ran);
 	PROTO_SET(runqueue, waits, row->ran ? 1000 : 0);
-	PROTO_SET(runqueue, preempted_waits, row->kind == BOUND ? runqueue->waits : 0);
+	PROTO_SET(runqueue, preempted_waits,
+		  row->kind == SERVER ? 0 : runqueue->waits / 10 * (row->kind == BOUND ? 10 : 9));
 	PROTO_SET(runqueue, low_priority_waits, row->is_nice ? runqueue->waits : 0);
 	runqueue->shares = arena_alloc(&f.arena, MAX_SHARES, sizeof(Cgperf__V1__Share *));
 	for (size_t i = 0; i < MAX_SHARES && row->shares[i].name; i++)
@@ -169,6 +180,12 @@ static void test_steady_loads(void **state)
 		{ "best-effort work by its nice value", "",
 		  ROWS({ "batch", 1, BOUND, { { "main", 99 } }, .is_nice = true },
 		       { "main", 99, BOUND, { { "batch", 1 } } }) },
+		{ "a hog in pulses, beside one that was there as long", "10:batch<hog 10:hog<batch",
+		  ROWS({ "batch", 70, BOUND, { { "hog", 30 } } },
+		       { "hog", 30, BOUND, { { "batch", 30 } } }) },
+		{ "a little, in many short bursts", "10:bursts<batch",
+		  ROWS({ "batch", 70, BOUND, { { "bursts", 30 } } },
+		       { "bursts", 30, BURSTS, { { "batch", 30 } } }) },
 		{ "little for its weight", "",
 		  ROWS({ "web", 30, SERVER, { { "main", 20 } }, .weight = 20 },
 		       { "main", 70, BOUND, { { "web", 10 } }, .weight = 400 }) },
@@ -250,6 +267,15 @@ static void test_another_suspect_is_news_and_the_victims_exit_is_the_end(void **
 		    "10:redis<hog 25:redis<hog<next 35:redis<next 45:redis.");
 }
 
+static void test_of_two_equals_the_one_that_came_later_is_to_blame(void **state)
+{
+	start(5);
+	run_for(20, ROWS({ "first", 100, BOUND }));
+	run_for(60, ROWS({ "first", 50, BOUND, { { "second", 50 } } },
+			 { "second", 50, BOUND, { { "first", 50 } } }));
+	expect_text("messages", f.heard.text, "30:first<second");
+}
+
 static void test_a_long_window_is_enough_by_itself(void **state)
 {
 	start(60);
@@ -274,6 +300,7 @@ int main(void)
 		cmocka_unit_test(test_one_burst_is_no_incident_but_pulses_are_one),
 		cmocka_unit_test(test_brief_containers_are_named_once_by_their_job),
 		cmocka_unit_test(test_another_suspect_is_news_and_the_victims_exit_is_the_end),
+		cmocka_unit_test(test_of_two_equals_the_one_that_came_later_is_to_blame),
 		cmocka_unit_test(test_a_long_window_is_enough_by_itself),
 	};
 
