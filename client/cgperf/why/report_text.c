@@ -14,8 +14,8 @@
 #define SCREEN_WIDTH 80
 /* The list keeps this many lines, however long the notes are. */
 #define MIN_LIST_LINES 4
-/* No incident is added once the notes have this many lines. */
-#define MAX_NOTE_LINES 9
+/* Incidents are added while the notes fit so many lines. */
+#define MAX_NOTE_LINES 11
 
 /* A smaller share, or a container with a smaller loss, is not worth a line. */
 #define MIN_SHARE_PERCENT 1
@@ -322,6 +322,20 @@ static void note_cpi(struct report_page *page, const struct report_subject *subj
 		say(&page->notes, "CPI: %s.", human_missing(container->cpi_missing));
 }
 
+/* Returns false if there is no room for it. */
+static bool note_incident(struct report_page *page, const Cgperf__V1__Incident *incident)
+{
+	struct strv *lines = &page->notes.lines;
+	size_t n_before = lines->n;
+
+	text_layout_push_paragraph(&page->notes, "*", summary_format(incident));
+	if (lines->n <= MAX_NOTE_LINES)
+		return true;
+	while (lines->n > n_before)
+		free(lines->items[--lines->n]);
+	return false;
+}
+
 static void note_incidents(struct report_page *page)
 {
 	const struct report *report = page->report;
@@ -334,17 +348,13 @@ static void note_incidents(struct report_page *page)
 	for (const struct report_subject *subject = report->subjects; subject->is_victim; subject++)
 		for (const struct incident_log_entry *p = report->incidents->entries; p;
 		     p = p->next) {
-			if (!report_is_about(p->incident, subject))
-				continue;
-			if (page->notes.lines.n < MAX_NOTE_LINES)
-				text_layout_push_paragraph(&page->notes, "*",
-							   summary_format(p->incident));
-			else
-				n_left_out++;
+			if (report_is_about(p->incident, subject))
+				n_left_out += n_left_out > 0 || !note_incident(page, p->incident);
 		}
 	if (n_left_out > 0)
-		text_layout_paragraph(&page->notes, "*", "cgperf incidents lists %zu more.",
-				      n_left_out);
+		text_layout_paragraph(&page->notes, "*",
+				      "%zu more open incident%s: see cgperf incidents.", n_left_out,
+				      human_plural(n_left_out));
 }
 
 struct strv report_text(const struct report *report, size_t width)

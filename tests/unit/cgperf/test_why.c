@@ -183,6 +183,16 @@ static void test_only_an_open_incident_of_its_own_gives_a_norm(void **state)
 	expect_text("another's", strstr(other, "CPI"), "CPI 2.50.\n");
 }
 
+static void test_an_incident_that_does_not_fit_is_counted(void **state)
+{
+	CLEANUP(freep)
+	char *incident =
+		xasprintf("{'id':'1','state':'OPEN','victim':'a','victim_name':'%02000d'}", 0);
+	ANSWER(text, .latest = WAITER("a", 1, 1, BEHIND("b", 1)), .incident = incident);
+
+	expect_contains(text, "reading.\n* 1 more open incident: see cgperf incidents.\n");
+}
+
 static void test_the_ranking_goes_by_what_an_operator_would_mind(void **state)
 {
 	static const char *const containers[] = {
@@ -262,6 +272,7 @@ int main(void)
 		cmocka_unit_test(test_stalls_come_only_from_two_readings_of_one_cgroup),
 		cmocka_unit_test(test_a_short_window_is_explained),
 		cmocka_unit_test(test_only_an_open_incident_of_its_own_gives_a_norm),
+		cmocka_unit_test(test_an_incident_that_does_not_fit_is_counted),
 		cmocka_unit_test(test_the_ranking_goes_by_what_an_operator_would_mind),
 		cmocka_unit_test(test_pressure_and_throttling_stand_in_for_waiting),
 		cmocka_unit_test(test_json),
