@@ -4,17 +4,11 @@
 
 #include "daemon/monitor/describe.h"
 
-struct neighbour {
-	unsigned references;
-	const struct container *container; /* or NULL */
-	char *id, *name, *job;
-};
-
 struct neighbour *neighbour_new(const struct container *container)
 {
 	struct neighbour *neighbour = xmalloc(sizeof(*neighbour));
 
-	*neighbour = (struct neighbour){ 1, container };
+	*neighbour = (struct neighbour){ 1, .container = container };
 	return neighbour;
 }
 
@@ -30,17 +24,8 @@ void neighbour_detach(struct neighbour *neighbour)
 	neighbour_unref(neighbour);
 }
 
-struct neighbour *neighbour_ref(struct neighbour *neighbour)
+void neighbour_free(struct neighbour *neighbour)
 {
-	if (neighbour)
-		neighbour->references++;
-	return neighbour;
-}
-
-void neighbour_unref(struct neighbour *neighbour)
-{
-	if (!neighbour || --neighbour->references > 0)
-		return;
 	free(neighbour->id);
 	free(neighbour->name);
 	free(neighbour->job);
@@ -56,9 +41,4 @@ struct neighbour_identity neighbour_identity(const struct neighbour *neighbour, 
 						    neighbour->job };
 	return (struct neighbour_identity){ container->id, container_name(container),
 					    describe_job(container, arena) };
-}
-
-bool neighbour_is_gone(const struct neighbour *neighbour)
-{
-	return !neighbour->container;
 }

@@ -9,7 +9,12 @@
 #include "daemon/discovery/container.h"
 #include "lib/util/arena.h"
 
-struct neighbour;
+struct neighbour {
+	unsigned references;
+	unsigned position; /* a hint: where the latest sum that took it has put it */
+	const struct container *container; /* NULL once that has been freed */
+	char *id, *name, *job;		   /* are copied from it then */
+};
 
 struct neighbour_identity {
 	const char *id, *name, *job; /* the last two may be NULL */
@@ -21,12 +26,22 @@ struct neighbour *neighbour_new(const struct container *container);
 /* Copies the identity of a container that is being freed, and drops that one's reference. */
 void neighbour_detach(struct neighbour *neighbour);
 
-struct neighbour *neighbour_ref(struct neighbour *neighbour);
-void neighbour_unref(struct neighbour *neighbour);
+void neighbour_free(struct neighbour *neighbour);
+
+/* These two take NULL as well. */
+static inline struct neighbour *neighbour_ref(struct neighbour *neighbour)
+{
+	if (neighbour)
+		neighbour->references++;
+	return neighbour;
+}
+
+static inline void neighbour_unref(struct neighbour *neighbour)
+{
+	if (neighbour && --neighbour->references == 0)
+		neighbour_free(neighbour);
+}
 
 /* The strings are valid until the loop runs again, and for no longer than the arena. */
 struct neighbour_identity neighbour_identity(const struct neighbour *neighbour,
 					     struct arena *arena);
-
-/* Whether its container exited so long ago that it has been freed. */
-bool neighbour_is_gone(const struct neighbour *neighbour);

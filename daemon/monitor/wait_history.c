@@ -4,12 +4,12 @@
 
 /* A segment's items are merged once it has this many, which is well over what is then left. */
 #define MAX_ITEMS 512
-#define MIN_CAPACITY 8
+#define MIN_CAPACITY 32
 
 #define TICKS_PER_TRIM 8
 
 /* A neighbour's claim to a total fades by this part at each tick that brought some waiting. */
-#define FADING_DIVISOR 64
+#define FADING_DIVISOR 16
 
 struct wait_segment {
 	unsigned holders;
@@ -37,27 +37,37 @@ static void free_items(struct wait_item *items, size_t n)
 	free(items);
 }
 
-/* Leaves a segment with one item for each figure, and with no room to spare. */
-static void compact(struct wait_segment *segment)
+/* Replaces a segment's items with those of a sum, and leaves no room to spare. */
+static void set_items(struct wait_segment *segment, const struct wait_sum *sum)
 {
-	struct wait_segment old = *segment;
+	struct wait_item items[WAIT_FIGURES + ARRAY_SIZE(sum->neighbours) + ARRAY_SIZE(sum->jobs)];
+	size_t n = 0;
+
+	for (size_t figure = 0; figure < WAIT_FIGURES; figure++) {
+		items[n] = (struct wait_item){ NULL, figure, sum->figures[figure] };
+		n += sum->figures[figure] > 0;
+	}
+	for (size_t i = 0; i < sum->n_neighbours; i++)
+		neighbour_ref((items[n++] = sum->neighbours[i]).neighbour);
+	for (size_t i = 0; i < sum->n_jobs; i++)
+		neighbour_ref((items[n++] = sum->jobs[i]).neighbour);
+
+	free_items(segment->items, segment->n);
+	segment->items = memcpy(xreallocarray(NULL, n, sizeof(*items)), items, n * sizeof(*items));
+	segment->n = segment->capacity = n;
+}
+
+/* Leaves a segment with one item for each figure, and takes in those of another, if there is one.
+ */
+static void compact(struct wait_segment *segment, const struct wait_segment *other)
+{
 	struct wait_sum sum;
 
-	wait_history_sum(segment, segment->next, &sum);
-	segment->n = 0;
-	segment->capacity = sum.n_neighbours + sum.n_jobs;
-	for (size_t figure = 0; figure < WAIT_FIGURES; figure++)
-		segment->capacity += sum.figures[figure] > 0;
-	segment->items = xreallocarray(NULL, segment->capacity, sizeof(*segment->items));
-
-	for (size_t figure = 0; figure < WAIT_FIGURES; figure++)
-		if (sum.figures[figure] > 0)
-			append(segment, (struct wait_item){ NULL, figure, sum.figures[figure] });
-	for (size_t i = 0; i < sum.n_neighbours; i++)
-		append(segment, sum.neighbours[i]);
-	for (size_t i = 0; i < sum.n_jobs; i++)
-		append(segment, sum.jobs[i]);
-	free_items(old.items, old.n);
+	wait_sum_init(&sum);
+	wait_sum_add(&sum, segment->items, segment->n);
+	if (other)
+		wait_sum_add(&sum, other->items, other->n);
+	set_items(segment, &sum);
 }
 
 static void free_segment(struct wait_history *history, struct wait_segment *segment)
@@ -110,65 +120,73 @@ struct wait_segment *wait_history_hold_tick(struct wait_history *history, uint64
 
 void wait_history_release(struct wait_history *history, struct wait_segment *segment)
 {
-	struct wait_segment *before;
-
 	if (!segment || --segment->holders > 0)
 		return;
-	before = segment != history->segments && segment->n > 0 ? segment->prev : NULL;
-	for (size_t i = 0; before && i < segment->n; i++)
-		append(before, segment->items[i]);
+	if (segment != history->segments && segment->n > 0)
+		compact(segment->prev, segment);
 	free_segment(history, segment);
-	if (before)
-		compact(before);
 }
 
-/* This is Misra and Gries's way to find the largest in a stream: others wear the weakest down. */
-static void add_to_neighbour_totals(struct wait_totals *totals, struct wait_item item)
+static struct wait_neighbour_total *total_of(struct wait_totals *totals,
+					     const struct neighbour *neighbour)
 {
-	struct wait_neighbour_total *total, *weakest = totals->neighbours;
-
-	for (total = weakest; total < totals->neighbours + WAIT_TOTALS_NEIGHBOURS; total++) {
-		if (total->neighbour == item.neighbour) {
-			total->total_ns += item.value;
-			total->recent_ns += item.value;
-			return;
-		}
-		if (weakest->neighbour &&
-		    (!total->neighbour || total->recent_ns < weakest->recent_ns))
-			weakest = total;
-	}
-	if (item.value <= weakest->recent_ns) {
-		weakest->recent_ns -= item.value;
-		return;
-	}
-	neighbour_unref(weakest->neighbour);
-	*weakest = (struct wait_neighbour_total){ neighbour_ref(item.neighbour), item.value,
-						  item.value };
+	for (size_t i = 0; i < WAIT_TOTALS_NEIGHBOURS; i++)
+		if (totals->neighbours[i].neighbour == neighbour)
+			return &totals->neighbours[i];
+	return NULL;
 }
 
 void wait_history_add(struct wait_history *history, struct wait_item item)
 {
 	struct wait_segment *last = history->segments->prev;
+	struct wait_neighbour_total *total;
 
 	if (last->n >= MAX_ITEMS)
-		compact(last);
+		compact(last, NULL);
 	append(last, item);
 	history->has_grown = true;
 
 	history->totals = history->totals ?: xcalloc(1, sizeof(*history->totals));
 	history->totals->figures[item.figure] += item.value;
-	if (item.neighbour)
-		add_to_neighbour_totals(history->totals, item);
+	total = item.neighbour ? total_of(history->totals, item.neighbour) : NULL;
+	if (total) {
+		total->total_ns += item.value;
+		total->recent_ns += item.value;
+	}
 }
 
-static void fade_neighbour_totals(struct wait_totals *totals)
+/* Returns the total that has grown the least lately, which may be a free one. */
+static struct wait_neighbour_total *weakest_of(struct wait_totals *totals)
 {
-	for (size_t i = 0; totals && i < WAIT_TOTALS_NEIGHBOURS; i++) {
-		struct wait_neighbour_total *total = &totals->neighbours[i];
+	struct wait_neighbour_total *weakest = totals->neighbours;
 
+	for (size_t i = 1; i < WAIT_TOTALS_NEIGHBOURS; i++)
+		if (totals->neighbours[i].recent_ns < weakest->recent_ns)
+			weakest = &totals->neighbours[i];
+	return weakest;
+}
+
+/* Gives a total to each neighbour that cost more in the latest segment than another has lately. */
+static void update_neighbour_totals(struct wait_totals *totals, const struct wait_segment *latest)
+{
+	struct wait_neighbour_total *total;
+
+	for (total = totals->neighbours; total < totals->neighbours + WAIT_TOTALS_NEIGHBOURS;
+	     total++) {
 		total->recent_ns -= total->recent_ns / FADING_DIVISOR;
-		if (total->neighbour && neighbour_is_gone(total->neighbour))
+		if (total->neighbour && !total->neighbour->container)
 			neighbour_unref(TAKE(*total, (struct wait_neighbour_total){}).neighbour);
+	}
+	total = weakest_of(totals);
+	for (const struct wait_item *item = latest->items; item < latest->items + latest->n;
+	     item++) {
+		if (item->figure != CAUSE(NEIGHBOUR) || item->value <= total->recent_ns ||
+		    total_of(totals, item->neighbour))
+			continue;
+		neighbour_unref(total->neighbour);
+		*total = (struct wait_neighbour_total){ neighbour_ref(item->neighbour), item->value,
+							item->value };
+		total = weakest_of(totals);
 	}
 }
 
@@ -181,8 +199,8 @@ void wait_history_note_tick(struct wait_history *history, const struct timeline 
 		return;
 	segment = wait_history_hold_now(history);
 	segment->tick_ns = tick_ns;
-	compact(segment->prev);
-	fade_neighbour_totals(history->totals);
+	compact(segment->prev, NULL);
+	update_neighbour_totals(history->totals, segment->prev);
 	if (++history->n_ticks % TICKS_PER_TRIM == 0)
 		wait_history_trim(history, timeline);
 }
@@ -243,15 +261,11 @@ bool wait_history_has_grown_since(const struct wait_segment *segment)
 uint64_t wait_history_sum(const struct wait_segment *from, const struct wait_segment *to,
 			  struct wait_sum *ret)
 {
-	uint64_t total_ns = from->before_ns;
+	uint64_t before_ns = from->before_ns;
 
 	wait_sum_init(ret);
 	for (; from && from != to; from = from->next)
-		for (const struct wait_item *item = from->items; item < from->items + from->n;
-		     item++) {
-			wait_sum_add(ret, *item);
-			total_ns += item->figure < WAIT_FIGURE_CAUSES ? item->value : 0;
-		}
+		wait_sum_add(ret, from->items, from->n);
 	wait_sum_trim(ret);
-	return total_ns;
+	return before_ns + ret->total_ns;
 }

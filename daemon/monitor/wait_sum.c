@@ -42,28 +42,35 @@ static void trim_neighbours(struct wait_sum *sum)
 	qsort(sum->neighbours, sum->n_neighbours, sizeof(*sum->neighbours), compare_values);
 	while (sum->n_neighbours > WAIT_SUM_NEIGHBOURS)
 		add_to_job(sum, sum->neighbours[--sum->n_neighbours]);
+	for (size_t i = 0; i < sum->n_neighbours; i++)
+		sum->neighbours[i].neighbour->position = i;
 }
 
 static void add_to_neighbour(struct wait_sum *sum, struct wait_item item)
 {
-	for (size_t i = 0; i < sum->n_neighbours; i++)
-		if (sum->neighbours[i].neighbour == item.neighbour) {
-			sum->neighbours[i].value += item.value;
-			return;
-		}
+	unsigned position = item.neighbour->position;
+
+	if (position < sum->n_neighbours && sum->neighbours[position].neighbour == item.neighbour) {
+		sum->neighbours[position].value += item.value;
+		return;
+	}
 	if (sum->n_neighbours == ARRAY_SIZE(sum->neighbours))
 		trim_neighbours(sum);
+	item.neighbour->position = sum->n_neighbours;
 	sum->neighbours[sum->n_neighbours++] = item;
 }
 
-void wait_sum_add(struct wait_sum *sum, struct wait_item item)
+void wait_sum_add(struct wait_sum *sum, const struct wait_item *items, size_t n)
 {
-	if (!item.neighbour)
-		sum->figures[item.figure] += item.value;
-	else if (item.figure == CAUSE(NEIGHBOUR))
-		add_to_neighbour(sum, item);
-	else
-		add_to_job(sum, item);
+	for (const struct wait_item *item = items; item < items + n; item++) {
+		sum->total_ns += item->figure < WAIT_FIGURE_CAUSES ? item->value : 0;
+		if (!item->neighbour)
+			sum->figures[item->figure] += item->value;
+		else if (item->figure == CAUSE(NEIGHBOUR))
+			add_to_neighbour(sum, *item);
+		else
+			add_to_job(sum, *item);
+	}
 }
 
 void wait_sum_trim(struct wait_sum *sum)

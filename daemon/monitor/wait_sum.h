@@ -6,7 +6,7 @@
 #include "lib/perf/waits.h"
 #include "proto/schema.h"
 
-/* A sum names its largest neighbours. The rest count for their jobs, or else for nobody. */
+/* A window names its largest neighbours. The rest count for their jobs, or else for nobody. */
 #define WAIT_SUM_NEIGHBOURS 32
 #define WAIT_SUM_JOBS 8
 
@@ -25,8 +25,9 @@ struct wait_item {
 	uint64_t figure : 8, value : 56;
 };
 
-/* It borrows its neighbours. Start it with wait_sum_init(). */
+/* It borrows its neighbours. Start it with wait_sum_init(), and add to one at a time. */
 struct wait_sum {
+	uint64_t total_ns;
 	uint64_t figures[WAIT_FIGURES]; /* without what the two arrays hold */
 	size_t n_neighbours, n_jobs;
 	struct wait_item neighbours[2 * WAIT_SUM_NEIGHBOURS], jobs[2 * WAIT_SUM_JOBS];
@@ -37,7 +38,7 @@ static inline void wait_sum_init(struct wait_sum *sum)
 	memset(sum, 0, offsetof(struct wait_sum, neighbours));
 }
 
-void wait_sum_add(struct wait_sum *sum, struct wait_item item);
+void wait_sum_add(struct wait_sum *sum, const struct wait_item *items, size_t n);
 
 /* Cuts the neighbours and the jobs down to the largest, and sorts them with those first. */
 void wait_sum_trim(struct wait_sum *sum);

@@ -140,6 +140,7 @@ void contention_period_add(struct contention_period *period, const Cgperf__V1__C
 	fill_in(period, &load->parent, row->parent);
 	load->cgroup_id = row->cgroup_id;
 	load->has_exited = row->exited;
+	period->has_exits |= row->exited;
 	add_times(load, row, ran_ns, scale);
 	if (load->of_job)
 		add_times(load->of_job, row, ran_ns, scale);

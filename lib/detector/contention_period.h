@@ -39,6 +39,7 @@ struct contention_load {
 struct contention_period {
 	uint64_t length_ns;
 	unsigned windows;
+	bool has_exits;
 	struct contention_load *containers, *jobs;
 	struct arena arena;
 };

@@ -204,10 +204,37 @@ static void find_suspects_in(struct contention_case *c, size_t p)
 					 takes_its_share(c, p, candidate, fair_ns);
 }
 
+static bool is_light(const struct contention_load *load, double length_ns)
+{
+	return load->ran_ns > 0 && load->ran_ns < FAIR_LIGHT_CPUS * length_ns &&
+	       demand_ns(load) < FAIR_SATURATED_CPUS * length_ns;
+}
+
+/* This is a quick test that none can be a suspect, as when many small containers wake together. */
+static bool has_only_light_neighbours(const struct contention_case *c)
+{
+	bool has_exits = false;
+
+	for (size_t p = 0; p < CONTENTION_PERIODS; p++)
+		has_exits |= c->periods[p].has_exits;
+	for (size_t p = 0; p < CONTENTION_PERIODS; p++)
+		for (const struct contention_pair *pair = c->victim[p] ? c->victim[p]->pairs : NULL;
+		     pair; pair = pair->next)
+			if ((!pair->is_job || has_exits) &&
+			    !is_light(has_exits && pair->neighbour->of_job ?
+					      pair->neighbour->of_job :
+					      pair->neighbour,
+				      (double)c->periods[p].length_ns))
+				return false;
+	return true;
+}
+
 void contention_suspects_find(struct contention_case *c)
 {
 	const struct contention_pair *pair;
 
+	if (has_only_light_neighbours(c))
+		return;
 	for (size_t p = 0; p < CONTENTION_PERIODS; p++)
 		for (pair = c->victim[p] ? c->victim[p]->pairs : NULL; pair; pair = pair->next)
 			if (!contains_victim(c, p, pair->neighbour))

@@ -6,6 +6,7 @@
 
 #include "lib/util/clock.h"
 #include "lib/util/hash.h"
+#include "lib/util/prefetch.h"
 
 /* Between ticks, a table of waits is emptied once this part of it is in use. */
 #define EARLY_DRAIN_DIVISOR 4
@@ -250,11 +251,12 @@ void slot_table_drain(struct backend *backend, int cpu, unsigned which)
 		loader->wait_entries + (2 * cpu + which) * loader->wait_table_size;
 
 	read_births(table);
-	for (uint32_t position = waits.last; waits.n > 0; waits.n--) {
-		struct wait_entry entry = TAKE(entries[position], (struct wait_entry){});
+	for (uint32_t i = 0; i < waits.n; i++) {
+		struct wait_entry *entry = &entries[entries[i].listed];
 
-		report(table, entry.key, entry.value);
-		position = entry.next;
+		if (i + PREFETCH_AHEAD < waits.n)
+			prefetch(&entries[entries[i + PREFETCH_AHEAD].listed], sizeof(*entry));
+		report(table, TAKE(entry->key, 0), TAKE(entry->value, 0));
 	}
 	if (!waits.has_overflowed)
 		return;

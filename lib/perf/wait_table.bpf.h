@@ -100,9 +100,11 @@ static __always_inline bool try_to_add(struct wait_table *table, __u32 base, __u
 	if (!entry || (!entry->key && !reserve_entry(key, table->n)))
 		return false;
 	if (!entry->key) {
-		*entry = (struct wait_entry){ key, table->last };
-		table->last = position;
-		table->n++;
+		struct wait_entry *list = wait_entry_at(base, table->n++);
+
+		if (list)
+			list->listed = position;
+		entry->key = key;
 	}
 	entry->value += value;
 	return true;

@@ -68,7 +68,7 @@ static inline unsigned wait_bucket_of(__u64 ns)
  */
 struct wait_entry {
 	__u32 key;
-	__u32 next; /* the position of the entry that was added before it */
+	__u32 listed; /* in the n-th entry: the position of the n-th one that came into use */
 	__u64 value;
 };
 
@@ -78,7 +78,7 @@ struct wait_overflow {
 };
 
 struct wait_table {
-	__u32 n, last; /* the entries in use, and the position of the latest */
+	__u32 n; /* entries in use */
 	__u32 has_overflowed;
 	struct wait_overflow
 		outside; /* that of tasks with no slot; the others' is in their slots */
