@@ -6,13 +6,14 @@
  *
  *   ingest.c       turns totals into the metrics of one window (metrics.c), and appends those to
  *                  the time series (series.c) of each busy workload (workload_table.c)
- *   degradation.c  tests each workload's efficiency and CPU wait against its baseline (cusum.c),
+ *   degradation.c  tests each kind of harm (harm.c) against the workload's baseline (cusum.c),
  *                  which may come from its job (job_norms.c) or from the fleet (fleet.c)
- *   attribution.c  after an alarm, scores how each neighbour's activity goes with the degradation
+ *   attribution.c  after an alarm, scores how each neighbour's activity goes with the degradation:
+ *                  its CPU time, cache misses, disk traffic (traffic.c) or memory (growth.c)
  *   verdict.c      chooses the cause, and names suspects if the evidence is strong enough
  *   degradation.c  opens, updates or closes the incident (incident.c)
  *
- * thresholds.h has the numbers.
+ * thresholds.h has the numbers of the inference.
  */
 #pragma once
 
