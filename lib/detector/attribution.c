@@ -333,8 +333,7 @@ static void match_edges(const struct attribution *a, const float *active,
 	}
 }
 
-/* Traffic is work in itself, whereas a slowed container uses more CPU and misses more for the same.
- */
+/* More traffic is more work, whereas a slowed container needs more CPU for the same. */
 static struct attribution_candidate score_rate(const struct attribution *a,
 					       const struct series_set *series, const float *values)
 {

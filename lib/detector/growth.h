@@ -1,6 +1,5 @@
 /* SPDX-License-Identifier: MIT */
-/* Finds who shares a victim's limit on memory, and how a workload grew before the victim's stalls.
- */
+/* Finds who shares a victim's limit on memory, and how each grew before its stalls. */
 #pragma once
 
 #include "lib/detector/workload_table.h"

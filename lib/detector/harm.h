@@ -29,23 +29,29 @@ enum activity {
 
 /* thresholds.h has the units, and the reasons for the numbers. */
 struct harm_rules {
-	Cgperf__V1__Incident__Harm name;
 	const char *measure; /* NULL for the ratio of two events, whose logarithm is the signal */
+	Cgperf__V1__Incident__Harm name;
 	enum activity activity;
+
+	/* The baseline and the CUSUM. */
+	unsigned min_baseline_windows;
+	float min_deviation, min_spread_ratio;
+	float max_early_deviation; /* 0 for no limit */
+	float reference_excess;
+
+	/* What an incident without a suspect takes. */
+	float reportable_excess;
+	uint64_t reportable_ns, reportable_strong_ns;
+
+	/* Attribution and the verdict. */
+	float faint_excess, segment_level_share;
+	float tie_rise_ratio, tie_outside_rise_ratio;
 
 	/*
 	 * The snapshots say who shares the victim's device or limit. So one common start is enough
 	 * evidence, and neighbours that tie are all named.
 	 */
 	bool knows_sharing;
-
-	unsigned min_baseline_windows;
-	float min_deviation, min_spread_ratio;
-	float max_early_deviation; /* unless 0 */
-	float reference_excess, faint_excess, reportable_excess;
-	uint64_t reportable_ns, reportable_strong_ns;
-	float segment_level_share;
-	float tie_rise_ratio, tie_outside_rise_ratio;
 };
 
 extern const struct harm_rules harm_rules[N_HARMS];

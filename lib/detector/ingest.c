@@ -244,10 +244,31 @@ static void reclassify_refaults(struct workload *workload, float seconds)
 		metrics->signals[HARM_IO] = NAN;
 }
 
+/*
+ * Pressure is a mean over CPUs, so a task that is always stalled can show as little as half. That
+ * hides the harm to one that was often stalled before. Its traffic collapses, though, and it then
+ * is judged by the stalled share of the time in which it was not asleep.
+ */
+static void correct_starved_io(struct workload *workload, float seconds)
+{
+	struct metrics *metrics = &workload->metrics;
+	float usual = workload->signals[HARM_IO].cusum.baseline.mean,
+	      stall = metrics->signals[HARM_IO];
+	float traffic = traffic_peak(&metrics->traffic);
+	float fade = workload->usual_traffic > 0 ? fminf(seconds / STARVED_MEMORY_S, 1) : 1;
+
+	if (usual >= STARVED_MIN_STALL_SHARE && stall >= STARVED_PRESSURE_RATIO * usual &&
+	    metrics->traffic.n && traffic < STARVED_TRAFFIC_RATIO * workload->usual_traffic)
+		metrics->signals[HARM_IO] = fmaxf(stall, stall / (stall + metrics->cpus));
+	else
+		workload->usual_traffic += fade * (traffic - workload->usual_traffic);
+}
+
 static void note_limits(struct ingest *ingest, struct workload *workload,
 			const Cgperf__V1__Usage *usage)
 {
-	if (excess_of(workload, HARM_MEMORY) > 0 || excess_of(workload, HARM_IO) > 0 ||
+	if (excess_of(workload, HARM_MEMORY) >= harm_rules[HARM_MEMORY].faint_excess ||
+	    excess_of(workload, HARM_IO) >= harm_rules[HARM_IO].reportable_excess ||
 	    workload->metrics.starts_stalled)
 		ingest->limits_needed_ns = ingest->window->end_ns + LIMITS_NEEDED_NS;
 
@@ -262,6 +283,7 @@ static void record_row(struct ingest *ingest, const struct ingest_row *row)
 {
 	const struct metrics *metrics = &row->metrics;
 	const struct throttling *throttling = &metrics->throttling[HARM_WAIT];
+	float seconds = (float)ingest->window->length_ns / NS_PER_S;
 	uint64_t now_ns = ingest->window->end_ns;
 	struct workload *workload;
 
@@ -289,7 +311,8 @@ static void record_row(struct ingest *ingest, const struct ingest_row *row)
 	if (metrics->is_first && !workload_has_incident(workload))
 		workload->started_ns = now_ns;
 	note_onsets(workload, now_ns);
-	reclassify_refaults(workload, (float)ingest->window->length_ns / NS_PER_S);
+	reclassify_refaults(workload, seconds);
+	correct_starved_io(workload, seconds);
 	note_limits(ingest, workload, row->container->usage);
 	workload->ran_ns = now_ns;
 	series_record(&workload->series, &ingest->workloads->axis, &workload->metrics);

@@ -45,6 +45,12 @@
 #define REFAULT_MEMORY_S 60    /* for which what it held and read before is remembered */
 #define REFAULT_MAX_IO_RATIO 4 /* without a loss, a stall on memory explains so much on I/O */
 
+/* A workload that is often stalled on a disk is starved if it stays so on far less traffic. */
+#define STARVED_MIN_STALL_SHARE 0.2f
+#define STARVED_PRESSURE_RATIO 0.5f
+#define STARVED_TRAFFIC_RATIO 0.2f
+#define STARVED_MEMORY_S 60 /* of its usual traffic */
+
 /* An onset is activity this far above a workload's peak, which fades over this time. */
 #define ONSET_PEAK_RATIO 2
 #define ONSET_PEAK_MEMORY_NS (3600 * NS_PER_S)
@@ -99,7 +105,7 @@
 #define QUOTA_MAX_WAIT_RATIO 4
 #define QUOTA_IO_SHARE 0.8 /* of a limit; traffic that comes in bursts is held back below it */
 
-/* Limits are needed while a stall is above its baseline, and for this long after. */
+/* Limits are needed while a stall is high enough to report, and for this long after. */
 #define LIMITS_NEEDED_NS (15 * NS_PER_S)
 
 /* An incident closes once its victim has been in control, or unmeasured, for this long. */

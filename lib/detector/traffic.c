@@ -48,8 +48,7 @@ static size_t read_totals(const Cgperf__V1__Usage *usage,
 	return n ?: 1;
 }
 
-/* A device that a list with room to spare did not have was unused. Of a full one, that is unknown.
- */
+/* A device that is new to the list was unused before, unless the list was full. */
 static struct traffic_totals earlier_totals(const struct traffic_previous *previous,
 					    const struct traffic_totals *now)
 {

@@ -85,7 +85,7 @@ static float largest_rise(const struct attribution *a)
 static bool is_large_enough(const struct attribution *a, const struct attribution_candidate *c,
 			    const struct attribution_candidate *victim)
 {
-	if (a->activity == ACTIVITY_TRAFFIC && c->rise < victim->usual / EFFECT_MAX_SHARED_RATIO)
+	if (a->activity == ACTIVITY_TRAFFIC && c->rise < victim->level / EFFECT_MAX_SHARED_RATIO)
 		return false;
 	if (a->rules->knows_sharing)
 		return c->rise >= largest_rise(a) / EFFECT_MAX_SHARED_RATIO;

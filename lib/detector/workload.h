@@ -35,6 +35,7 @@ struct workload {
 	struct metrics metrics; /* of the window that ended at ran_ns */
 	float misses_per_cpu;	/* when they were last counted, or NAN */
 	int full_ancestor;	/* Usage.memory_full_ancestor, or -1 if no row has had it */
+	float usual_traffic;	/* a fading mean, which stands still while it is starved */
 	struct refaults refaults;
 	struct workload_signal signals[N_HARMS];
 	struct series_set series;

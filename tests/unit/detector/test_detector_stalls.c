@@ -118,6 +118,23 @@ static void test_one_window_is_enough_for_a_new_container_that_hardly_runs(void 
 	}
 }
 
+static void test_a_loop_of_syncs_is_judged_by_its_traffic_too(void **state)
+{
+	for (enum view view = 0; view < N_VIEWS; view++)
+		for (int starved = 0; starved <= 1; starved++) {
+			STAGE(s, view);
+
+			s.db->io_wait = 0.5;
+			s.db->ops_per_s[0] = 20000;
+			run_undisturbed(&s);
+			add_traffic(&s, "flood", 0, 200);
+			s.db->io_wait = starved ? 0.5 : 0.005;
+			s.db->mb_per_s[0] = s.db->ops_per_s[0] = 1;
+			s.db->cpus = 0.001;
+			expect_in_time(&s, starved ? "+/pods/a/db:neighbour:flood" : "");
+		}
+}
+
 static void test_floods_of_bytes_and_of_operations_are_both_named(void **state)
 {
 	for (enum view view = 0; view < N_VIEWS; view++) {
@@ -453,6 +470,7 @@ int main(void)
 	const struct CMUnitTest tests[] = {
 		cmocka_unit_test(test_a_flood_is_named_with_its_evidence),
 		cmocka_unit_test(test_one_window_is_enough_for_a_new_container_that_hardly_runs),
+		cmocka_unit_test(test_a_loop_of_syncs_is_judged_by_its_traffic_too),
 		cmocka_unit_test(test_floods_of_bytes_and_of_operations_are_both_named),
 		cmocka_unit_test(test_a_second_flood_is_added),
 		cmocka_unit_test(test_traffic_on_another_device_is_innocent),
