@@ -8,6 +8,7 @@ dist_doc_DATA += \
 	docs/profiling.md \
 	docs/prometheus.md \
 	docs/quick-start.md \
+	docs/real-programs.md \
 	docs/scheduler.md \
 	docs/security.md \
 	docs/testing.md \
