@@ -11,5 +11,11 @@
 #define HARM(name) CGPERF__V1__INCIDENT__HARM__##name
 #define ERROR_CODE(name) CGPERF__V1__ERROR__CODE__##name
 
+/* Memory counts as full from here on, since reclaim keeps its use a little below the limit. */
+#define MEMORY_FULL_SHARE 0.9
+
+/* The Evidence.measure of a MEMORY_WAIT that shows mostly as stalls on a disk. */
+#define REFAULT_MEASURE "refault_wait"
+
 /* Sets an optional number, bool or enum, and marks it present. */
 #define PROTO_SET(message, field, value) ((message)->has_##field = true, (message)->field = (value))

@@ -3,9 +3,7 @@
 #include "daemon/monitor/ancestors.h"
 
 #include "lib/util/hash.h"
-
-/* Reclaim keeps a cgroup that is at its limit on memory a little below it. */
-#define FULL_PERCENT 90
+#include "proto/schema.h"
 
 struct ancestor {
 	struct ancestor *parent;
@@ -123,7 +121,7 @@ static int find_full_ancestor(struct usage_reader *reader, struct ancestor *ance
 		if (r < 0)
 			return r;
 		found |= r;
-		if (used > 0 && used >= limit / 100 * FULL_PERCENT)
+		if (used > 0 && (double)used >= MEMORY_FULL_SHARE * (double)limit)
 			*ret = level;
 	}
 	return found;

@@ -387,19 +387,26 @@ static struct attribution_candidate score_traffic(const struct attribution *a,
 	return score_rate(a, series, values);
 }
 
+static struct growth growth_of(const struct attribution *a, const struct workload *workload)
+{
+	const struct series_set *series = workload ? &workload->series : &a->workloads->outside;
+	const struct series_axis *axis = &a->workloads->axis;
+
+	return growth_before(axis, series_values(series, SERIES_GROWTH),
+			     workload ? workload->cache_bytes : 0,
+			     axis->start_ns[a->slots[a->run_start]]);
+}
+
 /* Memory harms by being held, so growth that led up to the run supports all of the run. */
 static struct attribution_candidate score_growth(const struct attribution *a,
-						 const struct workload *workload,
-						 const struct series_set *series)
+						 const struct workload *workload)
 {
-	const struct series_axis *axis = &a->workloads->axis;
 	struct attribution_candidate c = { .works_more = true };
 	struct growth growth;
 
 	if (workload != a->victim && !growth_shares_limit(a->workloads, a->victim, workload))
 		return c;
-	growth = growth_before(axis, series_values(series, SERIES_GROWTH),
-			       axis->start_ns[a->slots[a->run_start]]);
+	growth = growth_of(a, workload);
 	if (growth.bytes < growth_min_bytes(a->workloads, a->victim) ||
 	    growth.pause_s > GROWTH_MAX_PAUSE_S)
 		return c;
@@ -424,7 +431,7 @@ struct attribution_candidate attribution_score(const struct attribution *a,
 	struct attribution_candidate c;
 
 	if (a->activity == ACTIVITY_GROWTH)
-		c = score_growth(a, workload, series);
+		c = score_growth(a, workload);
 	else if (a->activity == ACTIVITY_TRAFFIC)
 		c = score_traffic(a, series);
 	else
@@ -471,11 +478,15 @@ bool attribution_step(struct attribution *a)
 		return true;
 
 	a->onsets += is_harmless_onset(a, neighbour->signals[a->harm].onset_ns);
-	if (neighbour->ran_ns +
-		    (a->activity == ACTIVITY_GROWTH ? GROWTH_MAX_PAUSE_S * NS_PER_S : 0) <=
+
+	/* What a neighbour left in memory can do harm while it sleeps. */
+	if (neighbour->ran_ns + (a->rules->knows_sharing ? GROWTH_MAX_PAUSE_S * NS_PER_S : 0) <=
 	    a->workloads->axis.start_ns[a->slots[a->run_start]])
 		return true;
 	series_catch_up(&neighbour->series, &a->workloads->axis);
+	if (a->activity == ACTIVITY_TRAFFIC && neighbour->ran_ns < end_ns_of(a, a->run_end - 1))
+		a->has_sleeping_writer |=
+			growth_of(a, neighbour).bytes >= SLEEPING_WRITER_MIN_BYTES;
 	c = attribution_score(a, neighbour);
 	if (c.recent && c.score > 0)
 		insert_by_score(a, &c);

@@ -47,6 +47,7 @@ struct attribution {
 
 	uint32_t devices[TRAFFIC_MAX_DEVICES]; /* that the victim may be stalled on */
 	size_t n_devices;
+	bool has_sleeping_writer; /* whose writeback would not be in the snapshots */
 
 	struct workload *next_neighbour;
 	unsigned onsets;      /* of neighbours that started and did the victim no harm */

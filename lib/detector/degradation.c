@@ -189,6 +189,26 @@ bool degradation_test(const struct degradation_context *context, struct workload
 	return false;
 }
 
+static bool is_specific(Cgperf__V1__Incident__Cause cause)
+{
+	return cause != VERDICT_CAUSE(UNKNOWN) && cause != VERDICT_CAUSE(OWN_LOAD);
+}
+
+/* A refault is a stall of both kinds. It is the disk's only if something has slowed the disk. */
+static bool is_other_stall(const struct workload *workload, enum harm harm,
+			   const struct verdict *verdict)
+{
+	const struct workload_signal *io = &workload->signals[HARM_IO];
+	const struct cusum *memory = &workload->signals[HARM_MEMORY].cusum;
+
+	if (harm == HARM_MEMORY)
+		return !verdict->n_suspects && io->incident &&
+		       is_specific(io->incident->message->cause);
+	return harm == HARM_IO && !is_specific(verdict->cause) && memory->alarm &&
+	       io->cusum.run.level - io->cusum.baseline.mean <=
+		       REFAULT_MAX_IO_RATIO * (memory->run.level - memory->baseline.mean);
+}
+
 static bool is_reportable(const struct degradation_context *context, const struct cusum *cusum,
 			  enum harm harm, const struct incident_finding *finding,
 			  const struct verdict *verdict)
@@ -205,8 +225,7 @@ static bool is_reportable(const struct degradation_context *context, const struc
 		return true;
 
 	/* A return to a level that was once the baseline is probably a phase of the workload. */
-	if (cusum->has_ceiling && !finding->from_fleet &&
-	    (verdict->cause == VERDICT_CAUSE(UNKNOWN) || verdict->cause == VERDICT_CAUSE(OWN_LOAD)))
+	if (cusum->has_ceiling && !finding->from_fleet && !is_specific(verdict->cause))
 		normal = fmaxf(normal, cusum->ceiling);
 	return finding->level - normal >= reportable_excess(harm, &finding->baseline);
 }
@@ -295,7 +314,8 @@ void degradation_apply_verdict(const struct degradation_context *context, struct
 
 	signal->attributed_ns = now_ns;
 	if (opens) {
-		if (!is_reportable(context, &signal->cusum, harm, &finding, verdict))
+		if (!is_reportable(context, &signal->cusum, harm, &finding, verdict) ||
+		    is_other_stall(workload, harm, verdict))
 			return;
 		signal->incident = incident_new(workload, harm, context->window);
 	} else if (!replaces_verdict(context, signal, harm, verdict)) {

@@ -16,13 +16,19 @@ static const char *below_ancestor(const char *path, int levels, const char *othe
 	return other + (end - path) + 1;
 }
 
+bool growth_is_ancestor_limited(const struct workload_table *workloads,
+				const struct workload *victim)
+{
+	return victim->full_ancestor > 0 && !workloads->host_is_short;
+}
+
 bool growth_shares_limit(const struct workload_table *workloads, const struct workload *victim,
 			 const struct workload *neighbour)
 {
 	const char *path = victim->cgroup ?: victim->id, *rest;
 	const char *other = neighbour ? neighbour->cgroup ?: neighbour->id : "";
 
-	if (victim->full_ancestor > 0)
+	if (growth_is_ancestor_limited(workloads, victim))
 		return below_ancestor(path, victim->full_ancestor, other);
 	if (workloads->full_host_bytes > 0)
 		return true;
@@ -36,18 +42,20 @@ bool growth_shares_limit(const struct workload_table *workloads, const struct wo
 
 float growth_min_bytes(const struct workload_table *workloads, const struct workload *victim)
 {
-	float host_bytes = victim->full_ancestor > 0 ? 0 : workloads->full_host_bytes;
+	float host_bytes =
+		growth_is_ancestor_limited(workloads, victim) ? 0 : workloads->full_host_bytes;
 
 	return fmaxf(fmaxf(GROWTH_MIN_HOST_SHARE * host_bytes,
 			   GROWTH_MIN_VICTIM_SHARE * victim->metrics.memory_bytes),
 		     ACTIVITY_MIN_GROWTH_BYTES);
 }
 
-struct growth growth_before(const struct series_axis *axis, const float *rates, uint64_t harm_ns)
+struct growth growth_before(const struct series_axis *axis, const float *rates, float cache_bytes,
+			    uint64_t harm_ns)
 {
 	uint16_t slots[SERIES_SLOTS];
 	float gained[SERIES_SLOTS + 1]; /* from the start of each slot to the end of the last */
-	size_t n = series_axis_list(axis, slots), first, last;
+	size_t n = series_axis_list(axis, slots), first, recent, last;
 	uint64_t began_ns = harm_ns;
 
 	while (n > 0 && axis->start_ns[slots[n - 1]] >= harm_ns + GROWTH_AFTER_HARM_NS)
@@ -68,12 +76,15 @@ struct growth growth_before(const struct series_axis *axis, const float *rates, 
 	}
 	if (first == n)
 		return (struct growth){};
+	for (recent = first;
+	     recent < n && axis->end_ns[slots[recent]] + GROWTH_CACHE_NS <= harm_ns;)
+		recent++;
 
 	/* It ended where less was left to gain than half a slot's worth, at its mean rate. */
 	for (last = first; gained[last + 1] > gained[first] / (float)(2 * (n - first));)
 		last++;
 	return (struct growth){
-		gained[first],
+		fmaxf(gained[first] - cache_bytes, gained[recent]),
 		(float)saturating_sub(harm_ns, axis->end_ns[slots[last]]) / NS_PER_S,
 	};
 }

@@ -10,13 +10,13 @@
 enum harm {
 	HARM_EFFICIENCY, /* the logarithm of cost over work, which is usually CPI */
 	HARM_WAIT,	 /* the share of the time spent waiting for a CPU */
-	HARM_MEMORY,	 /* the share spent stalled for lack of memory */
 	HARM_IO,	 /* the share spent stalled on a disk */
+	HARM_MEMORY,	 /* the share spent stalled for lack of memory */
 	N_HARMS
 };
 
 /* Jobs have norms for the harms before this. The others' baselines take seconds to learn. */
-#define N_JOB_HARMS HARM_MEMORY
+#define N_JOB_HARMS HARM_IO
 
 /* What a neighbour does that can bring a harm. */
 enum activity {

@@ -52,6 +52,8 @@ struct incident_record *incident_new(const struct workload *victim, enum harm ha
 		PROTO_SET(&message, victim_cgroup_id, victim->cgroup_id);
 	PROTO_SET(&message, harm, harm_rules[harm].name);
 	evidence.measure = (char *)harm_rules[harm].measure ?: window->measure->label;
+	if (harm == HARM_MEMORY && victim->refaults.stands_in)
+		evidence.measure = REFAULT_MEASURE;
 	message.evidence = &evidence;
 	incident->message = incident_message_copy(&message);
 	return incident;

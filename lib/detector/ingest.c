@@ -25,6 +25,7 @@ static const struct {
 	{ "memory_wait_ns", ALWAYS },
 	{ "memory_bytes", ALWAYS },
 	{ "memory_limit_bytes", WHILE_STALLED },
+	{ "memory_file_bytes", WHILE_STALLED },
 	{ "memory_high_bytes", WHILE_STALLED },
 	{ "memory_full_ancestor", WHILE_STALLED },
 	{ "io_wait_ns", ALWAYS },
@@ -40,9 +41,21 @@ struct ingest_row {
 	bool ran;
 };
 
+static void note_host_memory(struct ingest *ingest, const Cgperf__V1__Usage *usage)
+{
+	double limit = (double)usage->memory_limit_bytes, used = (double)usage->memory_bytes;
+	bool is_full = used >= MEMORY_FULL_SHARE * limit;
+
+	if (!usage->has_memory_limit_bytes)
+		return;
+	ingest->workloads->full_host_bytes = is_full ? (float)limit : 0;
+	ingest->workloads->host_is_short = ingest->window->host_is_short =
+		is_full && usage->has_memory_file_bytes &&
+		used - (double)usage->memory_file_bytes >= HOST_SHORT_SHARE * limit;
+}
+
 void ingest_begin(struct ingest *ingest, const Cgperf__V1__Snapshot *snapshot)
 {
-	const Cgperf__V1__Usage *usage = snapshot->host ? snapshot->host->usage : NULL;
 	struct metrics_window *window = ingest->window;
 
 	ingest->snapshot = snapshot;
@@ -59,9 +72,8 @@ void ingest_begin(struct ingest *ingest, const Cgperf__V1__Snapshot *snapshot)
 		metrics_compute(&ingest->host_previous, snapshot->host, window, &ingest->host);
 	else
 		metrics_previous_done(&ingest->host_previous);
-	if (usage && usage->has_memory_limit_bytes)
-		ingest->workloads->full_host_bytes =
-			metrics_memory_is_full(usage) ? (float)usage->memory_limit_bytes : 0;
+	if (snapshot->host && snapshot->host->usage)
+		note_host_memory(ingest, snapshot->host->usage);
 	window->host_cpus = ingest->host.cpus;
 }
 
@@ -233,14 +245,19 @@ static void reclassify_refaults(struct workload *workload, float seconds)
 {
 	struct metrics *metrics = &workload->metrics;
 	float memory = excess_of(workload, HARM_MEMORY), io = excess_of(workload, HARM_IO);
-	bool is_refaulting = refaults_update(&workload->refaults, metrics, seconds);
+	struct refaults *refaults = &workload->refaults;
+	bool is_refaulting = refaults_update(refaults, metrics, seconds);
 
-	if (is_refaulting && io > metrics->signals[HARM_MEMORY]) {
+	refaults->stands_in = is_refaulting && io > metrics->signals[HARM_MEMORY];
+	if (refaults->stands_in) {
 		metrics->signals[HARM_MEMORY] = io;
 		if (metrics->throttling[HARM_MEMORY].own > 0)
 			metrics->throttling[HARM_MEMORY].own = io;
 	}
-	if (is_refaulting || (memory > 0 && io <= REFAULT_MAX_IO_RATIO * memory))
+
+	/* Otherwise it may be the disk that has slowed, and with it the usual refaults. */
+	if (is_refaulting || (memory > 0 && io <= REFAULT_MAX_IO_RATIO * memory &&
+			      (refaults->has_lost || refaults->reads_more)))
 		metrics->signals[HARM_IO] = NAN;
 }
 
@@ -273,10 +290,13 @@ static void note_limits(struct ingest *ingest, struct workload *workload,
 		ingest->limits_needed_ns = ingest->window->end_ns + LIMITS_NEEDED_NS;
 
 	/* Reclaim or a kill may take an ancestor below its limit for a moment of the harm. */
+	if (!workload->signals[HARM_MEMORY].cusum.pending.windows)
+		workload->full_ancestor = -1;
 	if (usage && usage->has_memory_full_ancestor &&
-	    (usage->memory_full_ancestor || workload->full_ancestor < 0 ||
-	     !workload->signals[HARM_MEMORY].cusum.pending.windows))
+	    (usage->memory_full_ancestor || workload->full_ancestor < 0))
 		workload->full_ancestor = (int)min_u64(usage->memory_full_ancestor, INT_MAX);
+	if (usage && usage->has_memory_file_bytes)
+		workload->cache_bytes = (float)usage->memory_file_bytes;
 }
 
 static void record_row(struct ingest *ingest, const struct ingest_row *row)

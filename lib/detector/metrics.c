@@ -152,14 +152,13 @@ static void derive_cpu(const struct metrics_reading *reading, const struct metri
 		metrics->signals[HARM_WAIT] = (float)wait;
 }
 
-bool metrics_memory_is_full(const Cgperf__V1__Usage *usage)
+static bool is_at_memory_limit(const Cgperf__V1__Usage *usage, double share)
 {
 	uint64_t limit =
 		min_u64(usage->has_memory_limit_bytes ? usage->memory_limit_bytes : UINT64_MAX,
 			usage->has_memory_high_bytes ? usage->memory_high_bytes : UINT64_MAX);
 
-	return usage->has_memory_bytes &&
-	       (double)usage->memory_bytes >= MEMORY_FULL_SHARE * (double)limit;
+	return usage->has_memory_bytes && (double)usage->memory_bytes >= share * (double)limit;
 }
 
 /* No kernel says how long these limits held a container back, so at one, all its stalls count. */
@@ -179,7 +178,8 @@ static void derive_stalls(const struct metrics_reading *reading, const Cgperf__V
 	if (!(known & BIT(METRICS_TRAFFIC)))
 		metrics->traffic = (struct traffic){};
 
-	if (metrics_memory_is_full(usage))
+	if (is_at_memory_limit(usage, window->host_is_short ? HOST_SHORT_OWN_LIMIT_SHARE :
+							      MEMORY_FULL_SHARE))
 		metrics->throttling[HARM_MEMORY].own = fmaxf(metrics->signals[HARM_MEMORY], 0);
 	if (metrics->traffic.is_at_limit)
 		metrics->throttling[HARM_IO].own = fmaxf(metrics->signals[HARM_IO], 0);

@@ -55,13 +55,11 @@ struct metrics_window {
 	uint64_t wall_ns;	    /* of its end, or 0 */
 	uint64_t observed_ns;	    /* since the first snapshot */
 	float host_cpus;	    /* or NAN */
+	bool host_is_short;	    /* of memory, with little page cache left to reclaim */
 };
 
 /* Frees its memory, and leaves it zeroed. */
 void metrics_previous_done(struct metrics_previous *previous);
-
-/* Returns whether a container, or the host, is at its own limit on memory. */
-bool metrics_memory_is_full(const Cgperf__V1__Usage *usage);
 
 /*
  * Computes the metrics and returns true if the container is known to have run in the window. A row

@@ -18,6 +18,8 @@ bool refaults_update(struct refaults *refaults, const struct metrics *metrics, f
 					     ACTIVITY_MIN_TRAFFIC_BYTES_PER_S;
 	bool is_reclaimed = metrics->signals[HARM_MEMORY] >= REFAULT_MIN_STALL_SHARE;
 
+	refaults->has_lost = has_lost;
+	refaults->reads_more = reads_more;
 	if (metrics->traffic.n)
 		refaults->is_refaulting =
 			has_lost && reads_more && (is_reclaimed || refaults->is_refaulting);

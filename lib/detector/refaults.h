@@ -7,7 +7,9 @@
 /* What a workload held and read before it lost memory. Starts out zeroed. */
 struct refaults {
 	float peak_bytes, low_traffic; /* both fade towards the present, unless it is refaulting */
+	bool has_lost, reads_more;     /* in the latest window */
 	bool is_refaulting;
+	bool stands_in; /* the rise in its stalls on a disk was its latest signal for memory */
 };
 
 /*

@@ -25,8 +25,6 @@ static const struct summary_cause {
 	{ HARM(IO_WAIT), CAUSE(OWN_LOAD), "because of its own traffic",
 	  "Give it a faster disk, or more memory to cache in" },
 	{ HARM(IO_WAIT), CAUSE(OWN_QUOTA), "because of its own I/O limit", "Raise the limit" },
-	{ HARM(IO_WAIT), CAUSE(ANCESTOR_QUOTA), "because of the I/O limit of a cgroup above it",
-	  "Raise that limit" },
 	{ HARM(MEMORY_WAIT), CAUSE(OWN_LOAD), "because of its own growth",
 	  "Give it more memory, or look for a leak" },
 	{ HARM(MEMORY_WAIT), CAUSE(OWN_QUOTA), "because of its own memory limit",
@@ -142,6 +140,9 @@ static void put_evidence(FILE *out, const Cgperf__V1__Incident *incident)
 		fprintf(out, " (in %s it ran %" PRIu64 " ms and waited %" PRIu64 " ms for a CPU",
 			format_duration(evidence->window_ns).text, milliseconds(evidence->ran_ns),
 			milliseconds(evidence->wait_ns));
+	} else if (streq(evidence->measure, REFAULT_MEASURE)) {
+		fprintf(out, " (reading evicted pages back from a disk %.0f%% of the time",
+			100 * evidence->observed);
 	} else if (waiting) {
 		fprintf(out, " (%s %.0f%% of the time", waiting, 100 * evidence->observed);
 		if (evidence->has_norm)

@@ -35,8 +35,9 @@
 /* An operation keeps a disk as busy as this many bytes: less on flash, more on a spinning disk. */
 #define TRAFFIC_OP_BYTES 65536
 
-/* Reclaim keeps a cgroup or a host that is at its limit on memory a little below it. */
-#define MEMORY_FULL_SHARE 0.9
+/* Page cache fills most hosts. One is short of memory if this much of it is not page cache. */
+#define HOST_SHORT_SHARE 0.8
+#define HOST_SHORT_OWN_LIMIT_SHARE 0.98 /* there, only so much shows that an own limit binds */
 
 /* A workload is refaulting if it stalls on memory at all, has lost some, and reads more. */
 #define REFAULT_MIN_STALL_SHARE 0.002f
@@ -194,6 +195,12 @@
 /* Somebody always grows a little, so growth must be this much of the victim, and of a full host. */
 #define GROWTH_MIN_VICTIM_SHARE 0.05f
 #define GROWTH_MIN_HOST_SHARE 0.01f
+
+/* Page cache is the first to be reclaimed, so only its growth in this time counts. */
+#define GROWTH_CACHE_NS (60 * NS_PER_S)
+
+/* One that gained this much and fell asleep may have left that to be written back. */
+#define SLEEPING_WRITER_MIN_BYTES 100e6f
 
 /* The last to grow brought the harm, so a score halves in a short pause, and a long one ends it. */
 #define GROWTH_PAUSE_HALF_LIFE_S 2

@@ -7,6 +7,8 @@
 
 #include <math.h>
 
+#include "lib/detector/growth.h"
+
 /* The more neighbours start harmlessly, the more edges a suspect has to match. */
 static unsigned edges_needed(const struct attribution *a)
 {
@@ -88,7 +90,7 @@ static bool is_large_enough(const struct attribution *a, const struct attributio
 	if (a->activity == ACTIVITY_TRAFFIC && c->rise < victim->level / EFFECT_MAX_SHARED_RATIO)
 		return false;
 	if (a->rules->knows_sharing)
-		return c->rise >= largest_rise(a) / EFFECT_MAX_SHARED_RATIO;
+		return c->rise >= fmaxf(largest_rise(a), victim->rise) / EFFECT_MAX_SHARED_RATIO;
 	if (a->harm == HARM_WAIT)
 		return c->rise >= a->excess / EFFECT_MAX_WAIT_RATIO;
 	return a->activity != ACTIVITY_MISSES ||
@@ -289,7 +291,7 @@ static void decide_on_stalls(const struct attribution *a, struct verdict *verdic
 
 	/* Traffic that no container was charged with may still be a container's. */
 	if (a->harm == HARM_IO && verdict->cause == VERDICT_CAUSE(OUTSIDE_LOAD) &&
-	    a->workloads->uncounted_traffic_ns > run_start_ns)
+	    (a->workloads->uncounted_traffic_ns > run_start_ns || a->has_sleeping_writer))
 		verdict->cause = VERDICT_CAUSE(UNKNOWN);
 }
 
@@ -304,7 +306,7 @@ struct verdict verdict_decide(const struct attribution *a)
 	if (a->n_degraded)
 		(a->rules->knows_sharing ? decide_on_stalls : decide_on_cpu)(a, &verdict);
 	if (a->harm == HARM_MEMORY && !verdict.n_suspects && !verdict.undecided &&
-	    a->victim->full_ancestor > 0)
+	    growth_is_ancestor_limited(a->workloads, a->victim))
 		verdict.cause = VERDICT_CAUSE(ANCESTOR_QUOTA);
 	return verdict;
 }

@@ -34,7 +34,8 @@ struct workload {
 	uint64_t started_ns;	/* that of its first, after its latest start with no incident */
 	struct metrics metrics; /* of the window that ended at ran_ns */
 	float misses_per_cpu;	/* when they were last counted, or NAN */
-	int full_ancestor;	/* Usage.memory_full_ancestor, or -1 if no row has had it */
+	int full_ancestor;	/* Usage.memory_full_ancestor, or -1 if no row has had it lately */
+	float cache_bytes;	/* when a row last had it */
 	float usual_traffic;	/* a fading mean, which stands still while it is starved */
 	struct refaults refaults;
 	struct workload_signal signals[N_HARMS];

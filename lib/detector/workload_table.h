@@ -41,6 +41,7 @@ struct workload_table {
 	uint64_t uncounted_traffic_ns; /* the end of the latest window with I/O that was not counted
 					*/
 	float full_host_bytes;	       /* the host's memory if that is full, or else 0 */
+	bool host_is_short;	       /* as in the window */
 };
 
 /* Leaves the table empty and fit for use. Open incidents must have been freed. */

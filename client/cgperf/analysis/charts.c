@@ -187,6 +187,8 @@ static void choose_series(struct charts *charts, struct chart *chart)
 	if (harm == CHART_CPU_WAIT && charts->has_runqueue &&
 	    !(incident->evidence && incident->evidence->has_norm))
 		harm = CHART_RUNQUEUE;
+	if (incident->evidence && streq(incident->evidence->measure ?: "", REFAULT_MEASURE))
+		harm = CHART_IO_WAIT;
 	for (size_t i = 0; i < incident->n_suspects; i++)
 		add_suspect(arena, chart, incident->suspects[i]);
 	chart->series = arena_alloc(arena, MAX_SERIES, sizeof(*chart->series));

@@ -202,6 +202,8 @@ static void show_stalls(const struct fake_host *host, struct fake_container *con
 	usage->memory_limit_bytes = (uint64_t)(container->memory_limit * MB);
 	usage->has_memory_limit_bytes =
 		container->memory_limit > 0 && shows(host, "memory_limit_bytes");
+	usage->memory_file_bytes = (uint64_t)(container->cache * MB);
+	usage->has_memory_file_bytes = shows(host, "memory_file_bytes");
 	usage->memory_high_bytes = (uint64_t)(container->memory_high * MB);
 	usage->has_memory_high_bytes =
 		container->memory_high > 0 && shows(host, "memory_high_bytes");

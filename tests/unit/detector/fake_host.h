@@ -22,7 +22,7 @@ struct fake_container {
 	/* These show only if the host has_stalls. Memory is in MB, and a limit of 0 is none. */
 	double io_wait, memory_wait;
 	double mb_per_s[FAKE_DISKS], ops_per_s[FAKE_DISKS], mb_per_s_limit; /* on the first disk */
-	double memory, growth_per_s, memory_limit, memory_high;
+	double memory, cache, growth_per_s, memory_limit, memory_high;
 	unsigned full_ancestor;
 	bool io_uncounted;
 

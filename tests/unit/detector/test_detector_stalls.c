@@ -34,6 +34,7 @@ static struct stage stage_new(enum view view)
 	host->has_only_sums = view == AS_RELEASED;
 	host->stall_noise = 0.2;
 	host->whole.memory = 4000;
+	host->whole.cache = 3000;
 	host->whole.memory_limit = 16000;
 	s.db->io_wait = 0.05;
 	s.db->mb_per_s[0] = 5;
@@ -447,7 +448,91 @@ static void test_refaults_that_show_mostly_as_io_are_a_harm_to_memory(void **sta
 		s.db->memory_wait = 0.01;
 		expect_in_time(&s, "+/pods/a/db:neighbour:/pods/a/grower");
 		assert_int_equal(s.host->last->harm, CGPERF__V1__INCIDENT__HARM__MEMORY_WAIT);
+		assert_string_equal(s.host->last->evidence->measure, "refault_wait");
 	}
+}
+
+static void test_refaults_that_a_flood_slows_are_a_harm_of_the_disk(void **state)
+{
+	for (enum view view = 0; view < N_VIEWS; view++)
+		for (int outside = 0; outside <= 1; outside++) {
+			STAGE(s, view);
+
+			s.db->memory_limit = s.db->memory;
+			s.db->memory_wait = 0.01;
+			host_run(s.host, MINUTE);
+			add_traffic(&s, "flood", 0, 200)->outside = outside;
+			stall_on_disk(s.db);
+			s.db->memory_wait = 0.4;
+			expect_in_time(&s, outside ? "+/pods/a/db:outside" :
+						     "+/pods/a/db:neighbour:flood");
+			assert_int_equal(s.host->last->harm, CGPERF__V1__INCIDENT__HARM__IO_WAIT);
+		}
+}
+
+static void test_refaults_with_uncounted_traffic_are_one_incident(void **state)
+{
+	STAGE(s, AS_DAEMON);
+
+	s.db->io_uncounted = true;
+	s.db->memory_limit = s.db->memory;
+	run_undisturbed(&s);
+	stall_on_memory(&s, 0);
+	expect_in_time(&s, "+/pods/a/db:own-quota");
+	assert_int_equal(s.host->last->harm, CGPERF__V1__INCIDENT__HARM__MEMORY_WAIT);
+}
+
+static void test_steady_growth_of_page_cache_is_not_named(void **state)
+{
+	for (enum view view = 0; view < N_VIEWS; view++) {
+		STAGE(s, view);
+		struct fake_container *logger = add_grower(&s, "/pods/a/logger", 1), *hog;
+
+		host_run(s.host, HOUR);
+		hog = add_grower(&s, "/pods/a/hog", 400);
+		host_run(s.host, 5);
+		hog->cpus = 0;
+		host_run(s.host, 10);
+		logger->cache = logger->memory;
+		stall_on_memory(&s, 1);
+		expect_in_time(&s, "+/pods/a/db:neighbour:/pods/a/hog");
+	}
+}
+
+static void test_limits_that_are_or_were_full_do_not_hide_the_hosts_shortage(void **state)
+{
+	for (int still_full = 0; still_full <= 1; still_full++) {
+		STAGE(s, AS_DAEMON);
+		struct fake_container *hog;
+
+		s.db->full_ancestor = 1;
+		host_run(s.host, HOUR);
+		hog = add_grower(&s, "/pods/b/hog", 1150);
+		host_run(s.host, 10);
+		hog->cpus = 0;
+		if (still_full) {
+			s.host->whole.cache = 500;
+			s.db->memory_limit = s.db->memory / 0.93;
+		} else {
+			s.host->whole.cache = 4000;
+		}
+		stall_on_memory(&s, (unsigned)still_full);
+		expect_in_time(&s, "+/pods/a/db:neighbour:/pods/b/hog");
+	}
+}
+
+static void test_writeback_for_a_sleeping_container_is_not_outside_load(void **state)
+{
+	STAGE(s, AS_DAEMON);
+	struct fake_container *writer;
+
+	run_undisturbed(&s);
+	writer = add_grower(&s, "writer", 1000);
+	host_run(s.host, 5);
+	writer->cpus = 0;
+	add_traffic(&s, "writeback", 0, 200)->outside = true;
+	stall_on_disk(s.db);
+	expect_in_time(&s, "+/pods/a/db:unknown");
 }
 
 static void test_limits_are_asked_for_only_around_a_stall(void **state)
@@ -487,6 +572,11 @@ int main(void)
 		cmocka_unit_test(test_slight_growth_on_a_large_host_is_not_named),
 		cmocka_unit_test(test_the_victims_own_growth_and_its_own_limits),
 		cmocka_unit_test(test_refaults_that_show_mostly_as_io_are_a_harm_to_memory),
+		cmocka_unit_test(test_refaults_that_a_flood_slows_are_a_harm_of_the_disk),
+		cmocka_unit_test(test_refaults_with_uncounted_traffic_are_one_incident),
+		cmocka_unit_test(test_steady_growth_of_page_cache_is_not_named),
+		cmocka_unit_test(test_limits_that_are_or_were_full_do_not_hide_the_hosts_shortage),
+		cmocka_unit_test(test_writeback_for_a_sleeping_container_is_not_outside_load),
 		cmocka_unit_test(test_limits_are_asked_for_only_around_a_stall),
 	};
 

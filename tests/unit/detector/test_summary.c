@@ -59,6 +59,11 @@ static void test_an_end_asks_for_nothing_and_a_stop_is_no_end(void **state)
 static void test_other_causes_have_their_own_remedies(void **state)
 {
 	expect_summary(
+		WEB "'harm':'MEMORY_WAIT','cause':'OWN_QUOTA',"
+		    "'evidence':{'measure':'refault_wait','observed':0.4,'norm':0}",
+		"web is slower than usual (reading evicted pages back from a disk 40% of the "
+		"time) because of its own memory limit. Raise the limit, or look for a leak.");
+	expect_summary(
 		WEB "'slowdown':1.3,'harm':'CPU_WAIT','cause':'OWN_QUOTA',"
 		    "'evidence':{'measure':'cpu_wait','observed':0.31,'norm':0.01}",
 		"web is 30% slower (waiting for a CPU 31% of the time, usually 1%) because of "
