@@ -63,15 +63,41 @@ static __always_inline bool read_event(struct charge_cpu *cpu, __u32 index, __u6
 	return true;
 }
 
-static __always_inline void add_advance(struct charge_counter *total,
-					const struct charge_counter *last,
-					const struct charge_counter *now)
+static __always_inline void add_to(__u64 *total, __u64 amount)
 {
-	if (now->value != last->value)
-		__sync_fetch_and_add(&total->value, now->value - last->value);
-	__sync_fetch_and_add(&total->running_ns, now->running_ns - last->running_ns);
-	if (now->lost_ns != last->lost_ns)
-		__sync_fetch_and_add(&total->lost_ns, now->lost_ns - last->lost_ns);
+	if (amount)
+		__sync_fetch_and_add(total, amount);
+}
+
+static __always_inline bool charge_event(struct charge_cpu *cpu, __u32 index, __u64 i,
+					 struct charge_counter *total, bool is_charged)
+{
+	struct charge_counter now, *last = &cpu->last[i];
+
+	if (!read_event(cpu, index, i, &now))
+		return false;
+	if (is_charged) {
+		add_to(&total->value, now.value - last->value);
+		add_to(&total->running_ns, now.running_ns - last->running_ns);
+		add_to(&total->lost_ns, now.lost_ns - last->lost_ns);
+	}
+	*last = now;
+	return true;
+}
+
+static __always_inline bool charge_untimed_event(struct charge_cpu *cpu, __u32 index, __u64 i,
+						 struct charge_counter *total, bool is_charged)
+{
+	__u64 value = cpu->count_addresses[i] ?
+			      READ_ELEMENT(cpu->count_addresses[i], 0) :
+			      bpf_perf_event_read(&counters, index * n_events + i);
+
+	if (value >= (__u64)-MAX_ERRNO)
+		return false;
+	if (is_charged)
+		add_to(&total->value, value - cpu->last[i].value);
+	cpu->last[i].value = value;
+	return true;
 }
 
 /*
@@ -79,28 +105,36 @@ static __always_inline void add_advance(struct charge_counter *total,
  * once, and not for every path that leads here. If i were narrower, clang would check the bounds of
  * a widened copy, which older verifiers do not trace back to i.
  */
-__noinline int charge(__u32 index, __u32 new_owner)
+__noinline int charge(__u32 index, __u32 new_owner, __u64 clock_ns)
 {
 	struct charge_cpu *cpu = bpf_map_lookup_elem(&cpus, &index);
 	struct charge_slot *slot = cpu ? bpf_map_lookup_elem(&slots, &cpu->slot) : NULL;
+	bool is_charged;
 
 	if (!slot)
 		return 0;
+	is_charged = cpu->slot != CHARGE_NO_SLOT;
 	for (__u64 i = 0; i < n_events && i < CHARGE_MAX_EVENTS; i++) {
-		struct charge_counter now;
-
-		if (!(cpu->events >> i & 1))
-			continue;
-		if (!read_event(cpu, index, i, &now)) {
-			cpu->failures++;
-			continue;
-		}
-		if (cpu->slot != CHARGE_NO_SLOT)
-			add_advance(&slot->counters[i], &cpu->last[i], &now);
-		cpu->last[i] = now;
+		if (cpu->untimed >> i & 1)
+			cpu->failures += !charge_untimed_event(cpu, index, i, &slot->counters[i],
+							       is_charged);
+		else if (cpu->events >> i & 1)
+			cpu->failures +=
+				!charge_event(cpu, index, i, &slot->counters[i], is_charged);
 	}
+	if (cpu->untimed && is_charged)
+		add_to(&slot->clock_ns, clock_ns - cpu->charged_ns);
+	cpu->charged_ns = clock_ns;
 	cpu->slot = new_owner;
 	return 0;
+}
+
+/* Returns the clock of the run queue that a task is on, if waiting is measured. */
+static __always_inline __u64 clock_of(struct task_struct *task, bool is_typed)
+{
+	if (!measures_waits)
+		return 0;
+	return is_typed ? task->se.cfs_rq->rq->clock : BPF_CORE_READ(task, se.cfs_rq, rq, clock);
 }
 
 /* Makes a task's cgroup the owner of this CPU. */
@@ -117,7 +151,7 @@ static __always_inline void switch_owner(struct charge_cpu *cpu, __u32 index,
 		return;
 
 	began_ns = cpu->charges++ == cpu->timed_charges * TIMING_PERIOD ? bpf_ktime_get_ns() : 0;
-	charge(index, owner);
+	charge(index, owner, clock_of(task, is_typed));
 	if (began_ns) {
 		cpu->timed_ns += bpf_ktime_get_ns() - began_ns;
 		cpu->timed_charges++;
@@ -210,10 +244,50 @@ int on_unthrottle(void *registers)
 	return 0;
 }
 
+/*
+ * Returns where the kernel keeps the count of a plain event, or 0 unless the helper agrees with
+ * what is there. Reading that word takes a fraction of the helper's time. The map keeps the event
+ * alive.
+ */
+__noinline __s64 find_count(__u64 key)
+{
+	struct bpf_array *array = (struct bpf_array *)address_of(&counters);
+	struct bpf_event_entry *entry = NULL;
+	struct perf_event *event = NULL;
+
+	if (!bpf_core_field_exists(array->ptrs) || !bpf_core_field_exists(entry->event) ||
+	    !bpf_core_field_exists(event->count))
+		return 0;
+	entry = (struct bpf_event_entry *)READ_ELEMENT(&array->ptrs, key);
+	event = BPF_CORE_READ(entry, event);
+	if (!event || READ_ELEMENT(&event->count, 0) != bpf_perf_event_read(&counters, key))
+		return 0;
+	return (__s64)&event->count;
+}
+
+/* Gives the daemon the readings of the last charge, with the kernel's times for all events. */
+__noinline int copy_synced(__u32 index)
+{
+	struct charge_cpu *cpu = bpf_map_lookup_elem(&cpus, &index);
+	struct charge_counter now = {};
+
+	for (__u64 i = 0; cpu && i < n_events && i < CHARGE_MAX_EVENTS; i++) {
+		if ((cpu->untimed >> i & 1) && cpu->leaders[i] == i)
+			cpu->failures += !read_event(cpu, index, i, &now);
+		if (cpu->plain >> i & 1)
+			cpu->count_addresses[i] = find_count(index * n_events + i);
+		cpu->synced[i] = cpu->last[i];
+		if (cpu->untimed >> i & 1)
+			cpu->synced[i].running_ns = now.running_ns;
+	}
+	return 0;
+}
+
 /* Charges the running task's time so far, and looks up its owner again. The daemon runs this. */
 SEC("raw_tp")
 int on_sync(struct bpf_raw_tracepoint_args *context)
 {
+	struct task_struct *task = (struct task_struct *)bpf_get_current_task();
 	__u32 index = bpf_get_smp_processor_id(), flags = context->args[0];
 	struct charge_cpu *cpu = bpf_map_lookup_elem(&cpus, &index);
 
@@ -225,9 +299,8 @@ int on_sync(struct bpf_raw_tracepoint_args *context)
 
 	set_busy(cpu, true);
 	cpu->syncs++;
-	charge(index, owner_of_task((struct task_struct *)bpf_get_current_task()));
-	for (__u32 i = 0; i < n_events && i < CHARGE_MAX_EVENTS; i++)
-		cpu->synced[i] = cpu->last[i];
+	charge(index, owner_of_task(task), clock_of(task, false));
+	copy_synced(index);
 	sync_waits(cpu, index, flags);
 	set_busy(cpu, false);
 	return 0;

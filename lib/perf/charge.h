@@ -35,7 +35,7 @@ struct charge_slot {
 	__u32 epoch;  /* in a tenant's slot: when births was last reset */
 	__u32 births;
 	__u32 is_outside; /* is in no container, and is not charged, since all CPUs would do so */
-	struct wait_overflow overflow;
+	__u64 clock_ns;	  /* adds to the time running of each untimed event */
 	struct charge_counter counters[]; /* one for each event */
 };
 
@@ -71,10 +71,19 @@ static inline __u32 charge_hash(__u32 key)
 	return key * 0x9e3779b97f4a7c15ULL >> 32 & 0xffff;
 }
 
-/* The state of one CPU. Once it is active, the daemon writes only to the table of waits it left. */
+/*
+ * The state of one CPU. Once it is active, the daemon writes only to the table of waits it has
+ * left.
+ *
+ * Software events always count, so their time running is simply the time that has passed. Where all
+ * are open and waiting is measured, they are untimed: the run queue's clock serves for them all,
+ * which saves a switch a reading of the clock and some atomic additions.
+ */
 struct charge_cpu {
 	__u32 active;
 	__u32 events;	/* those that are open here, a bit for each */
+	__u32 untimed;	/* see below */
+	__u32 plain;	/* those of the untimed that are no clocks, and so are always up to date */
 	__u32 slot;	/* the owner's */
 	__u32 failures; /* to read a counter */
 	__u32 busy;	/* in a program that can be interrupted */
@@ -83,9 +92,11 @@ struct charge_cpu {
 	__u64 task;			 /* the address of the running one */
 	__u8 leaders[CHARGE_MAX_EVENTS]; /* of each event's group; none comes after its members */
 	__u64 charges;
+	__u64 charged_ns;				 /* the run queue's clock at the last one */
 	__u64 timed_charges, timed_ns;			 /* those that were timed, and their time */
 	struct charge_counter last[CHARGE_MAX_EVENTS];	 /* the counters at the last charge */
 	struct charge_counter synced[CHARGE_MAX_EVENTS]; /* and at the last sync */
+	__u64 count_addresses[CHARGE_MAX_EVENTS];	 /* of the plain events; or 0 */
 	struct charge_cached_owner owners[CHARGE_CACHED_OWNERS];
 	struct wait_table wait_tables[2];
 } __attribute__((aligned(64)));

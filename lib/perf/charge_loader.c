@@ -18,8 +18,8 @@
 #define SYNC_TRIES 100 /* a sync is repeated only if it interrupts on_resume(), which is short */
 
 /* All CPUs share this many entries for each of their two tables of waits, within these bounds. */
-#define WAIT_ENTRIES 65536
-#define MIN_WAIT_TABLE_SIZE 2048
+#define WAIT_ENTRIES 262144
+#define MIN_WAIT_TABLE_SIZE 8192
 #define MAX_WAIT_TABLE_SIZE 16384
 
 DEFINE_CLEANUP(struct btf *, btf__free)
@@ -104,6 +104,8 @@ static void configure(struct charge_loader *loader, const struct charge_loader_o
 
 	loader->n_wait_entries = waits ? 2 * loader->wait_table_size * options->n_cpus : 1;
 	bpf_map__set_max_entries(skeleton->maps.wait_entries, loader->n_wait_entries);
+	loader->n_wait_overflows = waits ? CHARGE_SLOTS + options->n_cpus : 1;
+	bpf_map__set_max_entries(skeleton->maps.wait_overflows, loader->n_wait_overflows);
 	bpf_map__set_max_entries(skeleton->maps.cpu_logs, waits ? options->n_cpus : 1);
 	bpf_map__set_max_entries(skeleton->maps.throttle_logs,
 				 logs_throttles ? options->n_cpus : 1);
@@ -128,8 +130,7 @@ static int load(struct charge_loader *loader, const struct charge_loader_options
 
 	r = charge_bpf__load(loader->skeleton);
 	if (r < 0)
-		if (r < 0)
-			return explain_load(r, log, why);
+		return explain_load(r, log, why);
 	r = charge_bpf__attach(loader->skeleton);
 	if (r < 0)
 		return problem_set(why, r, "cannot attach to the kernel's hooks: %s", strerror(-r));
@@ -219,7 +220,9 @@ int charge_loader_init(struct charge_loader *loader, const struct charge_loader_
 	loader->slots = map_array(loader->skeleton->maps.slots, CHARGE_SLOTS * loader->slot_bytes);
 	loader->wait_entries = map_array(loader->skeleton->maps.wait_entries,
 					 loader->n_wait_entries * sizeof(struct wait_entry));
-	if (!loader->cpus || !loader->slots || !loader->wait_entries)
+	loader->wait_overflows = map_array(loader->skeleton->maps.wait_overflows,
+					   loader->n_wait_overflows * sizeof(struct wait_overflow));
+	if (!loader->cpus || !loader->slots || !loader->wait_entries || !loader->wait_overflows)
 		return problem_set(why, last_error(), "cannot map the BPF arrays: %m");
 	return 0;
 }
@@ -232,6 +235,9 @@ void charge_loader_done(struct charge_loader *loader)
 		munmap(loader->slots, CHARGE_SLOTS * loader->slot_bytes);
 	if (loader->wait_entries)
 		munmap(loader->wait_entries, loader->n_wait_entries * sizeof(struct wait_entry));
+	if (loader->wait_overflows)
+		munmap(loader->wait_overflows,
+		       loader->n_wait_overflows * sizeof(struct wait_overflow));
 	charge_bpf__destroy(loader->skeleton);
 }
 

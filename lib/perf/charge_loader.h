@@ -20,7 +20,8 @@ struct charge_loader {
 	size_t wait_table_size;	 /* 0 unless waiting is measured */
 	struct problem no_waits; /* why it is not, although that was asked for */
 	struct wait_entry *wait_entries;
-	size_t n_wait_entries;
+	struct wait_overflow *wait_overflows;
+	size_t n_wait_entries, n_wait_overflows;
 };
 
 struct charge_loader_options {

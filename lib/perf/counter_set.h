@@ -4,9 +4,6 @@
 
 #include "lib/perf/events.h"
 
-/* A set of events, a bit for each. */
-typedef uint32_t event_mask;
-
 struct counter_set {
 	const struct event_list *events;
 	event_mask open;

@@ -31,9 +31,17 @@ static int bpf_add_cpu(struct backend *backend, int cpu)
 	const struct charge_loader *loader = &backend->bpf->loader;
 	const struct counter_set *set = backend->host_sets[cpu];
 	struct charge_cpu *shared = &loader->cpus[cpu];
+	event_mask software = event_list_software(backend->events);
 	int r = 0;
 
 	shared->events = set->open;
+	shared->untimed =
+		loader->wait_table_size && software &&
+				set->counters[__builtin_ctz(software)].members == software ?
+			software :
+			0;
+	shared->plain = shared->untimed & ~event_list_clocks(backend->events);
+	memset(shared->count_addresses, 0, sizeof(shared->count_addresses));
 	shared->slot = CHARGE_NO_SLOT;
 	for (uint32_t i = 0, key = cpu * backend->events->n; i < backend->events->n; i++, key++) {
 		shared->leaders[i] = set->counters[i].leader;

@@ -199,3 +199,23 @@ int event_attr(const struct counted_event *event, const struct cpu_pmus *pmus, i
 	*ret = attr;
 	return 0;
 }
+
+event_mask event_list_software(const struct event_list *list)
+{
+	event_mask mask = 0;
+
+	for (size_t i = 0; i < list->n; i++)
+		if (list->items[i].encoding.type == PERF_TYPE_SOFTWARE)
+			mask |= BIT(i);
+	return mask;
+}
+
+event_mask event_list_clocks(const struct event_list *list)
+{
+	event_mask mask = 0;
+
+	for (size_t i = 0; i < list->n; i++)
+		if (list->items[i].encoding.config[0] <= PERF_COUNT_SW_TASK_CLOCK)
+			mask |= BIT(i);
+	return mask & event_list_software(list);
+}

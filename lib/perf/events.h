@@ -12,6 +12,9 @@
 #define DEFAULT_EVENTS \
 	"cycles,instructions,cache-references,cache-misses,context-switches,page-faults"
 
+/* A set of events, a bit for each. */
+typedef uint32_t event_mask;
+
 /* What an event counts, whatever its name. The numbers are those of Counter.Role in the schema. */
 enum event_role {
 	EVENT_ROLE_NONE,
@@ -61,3 +64,9 @@ MUST_CHECK int event_attr(const struct counted_event *event, const struct cpu_pm
 			  bool name_pmu, struct perf_event_attr *ret);
 
 bool event_is_hardware(const struct counted_event *event);
+
+/* Returns the kernel's software events among them, which are opened as one group. */
+event_mask event_list_software(const struct event_list *list);
+
+/* Returns cpu-clock and task-clock, where they are among them. */
+event_mask event_list_clocks(const struct event_list *list);

@@ -8,6 +8,8 @@
 #include <bpf/bpf_core_read.h>
 #include <bpf/bpf_helpers.h>
 
+#define MIN(a, b) ((a) < (b) ? (a) : (b))
+
 #define MAX_RT_PRIO 100
 #define SCHED_IDLE 5
 #define NICE_TO_PRIO(nice) (120 + (nice))
@@ -35,6 +37,17 @@ struct cgroup_subsys_state {
 struct css_set {
 	struct cgroup_subsys_state *subsys[1];
 	struct cgroup *dfl_cgrp;
+};
+struct bpf_array {
+	void *ptrs[1];
+};
+struct bpf_event_entry {
+	struct perf_event *event;
+};
+struct perf_event {
+	struct {
+		__u64 value;
+	} count;
 };
 struct list_head {
 	struct list_head *next, *prev;
@@ -82,6 +95,7 @@ struct task_struct {
 	int pid, prio, static_prio;
 	unsigned int policy;
 	unsigned long nvcsw;
+	__u64 start_time;
 	bool throttled;
 	struct sched_entity se;
 	struct sched_rt_entity rt;

@@ -20,9 +20,8 @@ struct slot {
 	uint32_t index; /* in the BPF array */
 	uint32_t epoch; /* in which its birth was read */
 	bool is_tracked, is_counted, is_tenant;
-	void *data;			 /* of the listener for waits, which it holds; or NULL */
-	struct wait_overflow overflowed; /* what has been reported of the slot's overflow */
-	UT_hash_handle hh;		 /* by cgroup id, until it retires */
+	void *data;	   /* of the listener for waits, which it holds; or NULL */
+	UT_hash_handle hh; /* by cgroup id, until it retires */
 
 	/* These have an element for each event, and follow the struct in memory. */
 	struct counter_reading *offsets;   /* counts of slots that left, less those that joined */
@@ -33,6 +32,7 @@ struct slot_table {
 	const struct charge_loader *loader;
 	const struct engine_wait_listener *listener;
 	size_t n_events, entry_bytes;
+	event_mask software; /* the events that may be untimed; see struct charge_cpu */
 	struct slot *by_id, *by_index[CHARGE_SLOTS];
 	struct slot *pending, *retired; /* oldest first */
 	uint32_t free_indexes[CHARGE_SLOTS];
@@ -233,13 +233,21 @@ static void report(const struct slot_table *table, uint32_t key, uint64_t value)
 		table->listener->on_wait(table->listener->context, &wait);
 }
 
-static void report_overflow(const struct slot_table *table, uint32_t index,
-			    struct wait_overflow now, struct wait_overflow *reported)
+static void report_overflow(const struct slot_table *table, uint32_t victim,
+			    struct wait_overflow *overflow)
 {
-	report(table, WAIT_KEY(index, WAIT_OTHER, WAIT_UNDIVIDED), now.ns - reported->ns);
-	report(table, WAIT_KEY(index, WAIT_ENDED, WAIT_BUCKET_UNKNOWN),
-	       now.waits - reported->waits);
-	*reported = now;
+	const uint32_t keys[] = {
+		WAIT_KEY(victim, WAIT_OTHER, WAIT_UNDIVIDED),
+		WAIT_KEY(victim, WAIT_THROTTLED, victim),
+		WAIT_KEY(victim, WAIT_ENDED, WAIT_BUCKET_UNKNOWN),
+		WAIT_KEY(victim, WAIT_ENDED, WAIT_BUCKET_UNKNOWN | WAIT_WAS_PREEMPTED),
+	};
+	__u64 *sums[] = { overflow->ns, overflow->ns + 1, overflow->waits, overflow->waits + 1 };
+
+	/* Other CPUs may be adding to them. */
+	for (size_t i = 0; i < ARRAY_SIZE(keys); i++)
+		if (*sums[i])
+			report(table, keys[i], __atomic_exchange_n(sums[i], 0, __ATOMIC_RELAXED));
 }
 
 void slot_table_drain(struct backend *backend, int cpu, unsigned which)
@@ -261,11 +269,10 @@ void slot_table_drain(struct backend *backend, int cpu, unsigned which)
 	if (!waits.has_overflowed)
 		return;
 
-	report_overflow(table, CHARGE_NO_SLOT, waits.outside, &(struct wait_overflow){});
+	report_overflow(table, CHARGE_NO_SLOT, &loader->wait_overflows[CHARGE_SLOTS + cpu]);
 	for (uint32_t index = 0; index < CHARGE_SLOTS; index++)
 		if (table->by_index[index])
-			report_overflow(table, index, charge_loader_slot(loader, index)->overflow,
-					&table->by_index[index]->overflowed);
+			report_overflow(table, index, &loader->wait_overflows[index]);
 }
 
 int slot_table_sync_cpu(struct backend *backend, int cpu, bool with_waits)
@@ -300,9 +307,13 @@ static void add_slot(const struct slot_table *table, const struct slot *slot,
 		     struct counter_reading *sums)
 {
 	const struct charge_slot *shared = charge_loader_slot(table->loader, slot->index);
+	uint64_t untimed_ns = *(const volatile __u64 *)&shared->clock_ns;
 
 	for (size_t i = 0; i < table->n_events; i++) {
 		counter_reading_add(&sums[i], charge_loader_reading(&shared->counters[i]));
+		if (table->software & BIT(i))
+			counter_reading_add(&sums[i],
+					    (struct counter_reading){ 0, untimed_ns, untimed_ns });
 		counter_reading_add(&sums[i], slot->offsets[i]);
 	}
 }
@@ -437,6 +448,7 @@ void slot_table_init(struct backend *backend, const struct charge_loader *loader
 	table->loader = loader;
 	table->listener = &backend->waits;
 	table->n_events = backend->events->n;
+	table->software = event_list_software(backend->events);
 	table->entry_bytes = sizeof(struct slot) + table->n_events * event_bytes;
 	backend->totals_bytes = table->entry_bytes;
 	for (uint32_t index = CHARGE_SLOTS - 1; index != CHARGE_NO_SLOT; index--)

@@ -16,8 +16,8 @@
 
 /* What is noted when a task throttles itself. */
 struct task_throttle {
-	struct cfs_rq *cfs_rq; /* NULL if it has not */
-	__u64 base_ns;	       /* which with that queue's throttled time gives the end */
+	__u64 base_ns; /* which with its queue's throttled time gives the end */
+	__u32 cfs_rq; /* the low bits of that queue's address, with the last set; 0 if it has not */
 	int level;
 };
 
@@ -91,9 +91,9 @@ static __always_inline void note_task_throttle(struct task_struct *task, struct 
 
 	if (throttled)
 		*ret = (struct task_throttle){
-			cfs_rq,
 			BPF_CORE_READ(cfs_rq, throttled_clock_self) -
 				BPF_CORE_READ(cfs_rq, throttled_clock_self_time),
+			(__u64)cfs_rq | 1,
 			BPF_CORE_READ(throttled, tg, css.cgroup, level),
 		};
 }
@@ -121,8 +121,11 @@ static __always_inline struct throttled_wait *throttled_wait(void)
 	return bpf_map_lookup_elem(&throttled_waits, &(__u32){ 0 });
 }
 
-/* Divides the wait back to the start of a time in which a cgroup of that level was throttled. */
-__noinline int charge_throttle(__u64 start_ns, __u64 end_ns, int level)
+/*
+ * Charges a time in which a cgroup of that level was throttled, and cuts the wait back to its
+ * start. Returns where the part after it begins.
+ */
+__noinline __s64 cut_at_throttle(__u64 start_ns, __u64 end_ns, int level)
 {
 	struct throttled_wait *wait = throttled_wait();
 	struct cgroup *cgroup;
@@ -133,17 +136,25 @@ __noinline int charge_throttle(__u64 start_ns, __u64 end_ns, int level)
 	start_ns = start_ns > wait->start_ns ? start_ns : wait->start_ns;
 	end_ns = end_ns < wait->end_ns ? end_ns : wait->end_ns;
 	if (start_ns >= end_ns)
-		return 0;
+		return wait->end_ns;
 
 	/* On cgroup v1, runtimes give a container the same path in every hierarchy. */
 	cgroup = cgroup_of(wait->task);
 	holder = level >= BPF_CORE_READ(cgroup, level) ? wait->victim :
 							 slot_from_level((__u64)cgroup, level);
-	divide_among_owners(wait->cpu, wait->victim, end_ns, wait->end_ns, wait->n_runnable);
 	add_waiting(WAIT_KEY(wait->victim, WAIT_THROTTLED, holder), end_ns - start_ns);
 	wait->end_ns = start_ns;
 	wait->was_throttled = true;
-	return 0;
+	return end_ns;
+}
+
+/* Divides the wait back to the start of a throttle. This is inlined to keep the stack small. */
+static __always_inline void charge_throttle(struct throttled_wait *wait, __u64 start_ns,
+					    __u64 end_ns, int level)
+{
+	__u64 to_ns = wait->end_ns, from_ns = cut_at_throttle(start_ns, end_ns, level);
+
+	divide_among_owners(wait->cpu, wait->victim, from_ns, to_ns, wait->n_runnable);
 }
 
 enum throttle_match {
@@ -195,7 +206,7 @@ static __always_inline bool charge_logged_throttles(struct throttled_wait *wait,
 		if (match == THROTTLE_TOO_OLD)
 			return true;
 		if (match == THROTTLE_MATCHES)
-			charge_throttle(wait->match_start_ns, wait->match_end_ns,
+			charge_throttle(wait, wait->match_start_ns, wait->match_end_ns,
 					wait->match_level);
 	}
 	return false;
@@ -229,10 +240,10 @@ __noinline int divide_with_throttles(__u32 victim, __u64 from_ns, __u64 to_ns, _
 	if (BPF_CORE_READ(task, prio) >= MAX_RT_PRIO) {
 		throttled = (struct cfs_rq *)find_throttled((__u64)task);
 		if (throttled)
-			charge_throttle(BPF_CORE_READ(throttled, throttled_clock) ?: to_ns, to_ns,
-					BPF_CORE_READ(throttled, tg, css.cgroup, level));
+			charge_throttle(wait, BPF_CORE_READ(throttled, throttled_clock) ?: to_ns,
+					to_ns, BPF_CORE_READ(throttled, tg, css.cgroup, level));
 		if (released_level)
-			charge_throttle(from_ns, released_ns, released_level);
+			charge_throttle(wait, from_ns, released_ns, released_level);
 		is_known = TASKS_THROTTLE_THEMSELVES || charge_logged_throttles(wait, cfs_rq);
 	}
 	if (!is_known)
@@ -257,7 +268,7 @@ static __always_inline bool divide_throttled_task(struct task_struct *task, __u3
 		struct cfs_rq *cfs_rq = BPF_CORE_READ(task, se.cfs_rq);
 
 		/* One that was moved while it was throttled has been so until about now. */
-		if (throttle.cfs_rq == cfs_rq)
+		if (throttle.cfs_rq == (__u32)((__u64)cfs_rq | 1))
 			released_ns =
 				throttle.base_ns + BPF_CORE_READ(cfs_rq, throttled_clock_self_time);
 		if (!BPF_CORE_READ(task, throttled))

@@ -4,7 +4,12 @@
 
 #include "lib/perf/owners.bpf.h"
 
-#define MAX_PROBES 32 /* a table is at most three quarters full */
+#define MAX_PROBES 32
+
+/* Eighths of a table that may be in use, for a new key to get in. The finest detail goes first. */
+#define EIGHTHS_FOR_BUCKETS 4
+#define EIGHTHS_FOR_NEIGHBOURS 5
+#define EIGHTHS_FOR_THE_REST 6
 
 /* A tenant's nested containers get this part of a table as the neighbours of others. */
 #define NEIGHBOUR_SHARE_DIVISOR 16
@@ -28,6 +33,13 @@ struct {
 	__type(key, __u32);
 	__type(value, struct wait_entry);
 } wait_entries SEC(".maps"); /* by CPU, then by table, then by position */
+
+struct {
+	__uint(type, BPF_MAP_TYPE_ARRAY);
+	__uint(map_flags, BPF_F_MMAPABLE);
+	__type(key, __u32);
+	__type(value, struct wait_overflow);
+} wait_overflows SEC(".maps"); /* by slot; then, for the tasks that have none, by CPU */
 
 /* How many entries each tenant holds in the table that is being filled. */
 struct tenant_counts {
@@ -54,6 +66,30 @@ static __always_inline struct wait_entry *wait_entry_at(__u32 base, __u32 positi
 	return bpf_map_lookup_elem(&wait_entries, &index);
 }
 
+/* Returns the key that stands in for one that finds no room, which may be the same. */
+static __always_inline __u32 coarser_key(__u32 key)
+{
+	__u32 victim = WAIT_KEY_VICTIM(key), other = WAIT_KEY_OTHER(key);
+
+	if (WAIT_KEY_KIND(key) == WAIT_ENDED)
+		return (key & ~WAIT_BUCKET_MASK) | WAIT_BUCKET_UNKNOWN;
+	if (WAIT_KEY_KIND(key) == WAIT_BEHIND)
+		return WAIT_KEY(victim, WAIT_BEHIND, tenant_or_self(other));
+	return key;
+}
+
+static __always_inline __u32 eighths_for(__u32 key)
+{
+	__u32 other = WAIT_KEY_OTHER(key);
+
+	if (WAIT_KEY_KIND(key) == WAIT_ENDED && (other & WAIT_BUCKET_MASK) != WAIT_BUCKET_UNKNOWN)
+		return EIGHTHS_FOR_BUCKETS;
+	if (WAIT_KEY_KIND(key) == WAIT_BEHIND && other != CHARGE_NO_SLOT &&
+	    other != WAIT_KEY_VICTIM(key))
+		return EIGHTHS_FOR_NEIGHBOURS;
+	return EIGHTHS_FOR_THE_REST;
+}
+
 /* Takes a new entry from the quotas of the tenants in its key, if they allow that. */
 __noinline int reserve_entry(__u32 key, __u32 n_used)
 {
@@ -62,7 +98,7 @@ __noinline int reserve_entry(__u32 key, __u32 n_used)
 	struct tenant_counts *counts = bpf_map_lookup_elem(&tenant_counts, &zero);
 	__u16 *held;
 
-	if (!counts || n_used >= wait_table_size / 4 * 3)
+	if (!counts || n_used >= wait_table_size / 8 * eighths_for(key))
 		return false;
 	if (neighbour != other && neighbour != victim) {
 		held = &counts->as_neighbour[neighbour % TENANT_COUNTS];
@@ -110,36 +146,30 @@ static __always_inline bool try_to_add(struct wait_table *table, __u32 base, __u
 	return true;
 }
 
-/* Where a neighbour finds no room, its tenant stands for it. Failing that, only the sum is kept. */
+/* Adds to a key, or else to a coarser one. Failing that, only the victim's sums are kept. */
 __noinline int add_waiting(__u32 key, __u64 value)
 {
-	__u32 index = bpf_get_smp_processor_id(), victim = WAIT_KEY_VICTIM(key);
+	__u32 index = bpf_get_smp_processor_id(), victim = WAIT_KEY_VICTIM(key), base;
 	struct charge_cpu *cpu = bpf_map_lookup_elem(&cpus, &index);
 	struct wait_overflow *overflow;
 	struct wait_table *table;
-	struct charge_slot *slot;
-	__u32 base;
 
 	if (!cpu)
 		return 0;
 	table = &cpu->wait_tables[cpu->wait_table & 1];
 	base = wait_table_base(cpu, index);
-	if (try_to_add(table, base, key, value))
-		return 0;
-	if (WAIT_KEY_KIND(key) == WAIT_BEHIND &&
-	    try_to_add(table, base,
-		       WAIT_KEY(victim, WAIT_BEHIND, tenant_or_self(WAIT_KEY_OTHER(key))), value))
+	if (try_to_add(table, base, key, value) || try_to_add(table, base, coarser_key(key), value))
 		return 0;
 
-	slot = bpf_map_lookup_elem(&slots, &victim);
-	if (!slot)
+	index = victim == CHARGE_NO_SLOT ? CHARGE_SLOTS + index : victim;
+	overflow = bpf_map_lookup_elem(&wait_overflows, &index);
+	if (!overflow)
 		return 0;
 	table->has_overflowed = true;
-	overflow = victim == CHARGE_NO_SLOT ? &table->outside : &slot->overflow;
 	if (WAIT_KEY_KIND(key) == WAIT_ENDED)
-		__sync_fetch_and_add(&overflow->waits, value);
+		__sync_fetch_and_add(&overflow->waits[!!(key & WAIT_WAS_PREEMPTED)], value);
 	else
-		__sync_fetch_and_add(&overflow->ns, value);
+		__sync_fetch_and_add(&overflow->ns[WAIT_KEY_KIND(key) == WAIT_THROTTLED], value);
 	return 0;
 }
 

@@ -6,10 +6,7 @@
  */
 #pragma once
 
-#include "lib/perf/throttles.bpf.h"
-
-/* Tasks whose ids are equal modulo this share a state. That can lose a wait before a migration. */
-#define TASK_STATES 32768
+#include "lib/perf/task_state.bpf.h"
 
 /* A sweep runs with interrupts off. The tasks past these limits are accounted for when they run. */
 #define MAX_SWEPT_TASKS 256
@@ -25,25 +22,6 @@
 #define MAX_WAIT_FROM_SLEEP_NS 20000000
 #define CLOCK_SKEW_NS 500000
 
-/* Its times are in terms of the task's run_delay, together with a wait that is under way. */
-struct task_state {
-	struct task_struct *task; /* this and the id tell it from others that share the state */
-	__u32 pid;
-	__u32 moved_asleep_ns; /* the low bits of the clock when that happened, or 0 */
-	__u64 accounted_ns;
-	__u64 arrived_ns; /* when it last got a CPU */
-	__u32 sleeps;	  /* its voluntary switches by then */
-	__u32 flags;	  /* WAIT_WAS_THROTTLED, for the present wait */
-	struct task_throttle throttle;
-} __attribute__((aligned(64)));
-
-struct {
-	__uint(type, BPF_MAP_TYPE_ARRAY);
-	__uint(max_entries, TASK_STATES);
-	__type(key, __u32);
-	__type(value, struct task_state);
-} task_states SEC(".maps");
-
 /* When a task is accounted for. Only at ARRIVING does the verifier know the task's type. */
 enum moment {
 	ARRIVING, /* at its switch, before the kernel adds the wait to run_delay */
@@ -51,25 +29,22 @@ enum moment {
 	WAITING,
 };
 
-static __always_inline struct task_state *state_of(__u32 pid)
-{
-	return bpf_map_lookup_elem(&task_states, &(__u32){ pid % TASK_STATES });
-}
-
 /* Notes whether the task that leaves this CPU has throttled itself. */
 static __always_inline void note_departure(struct task_struct *task)
 {
 	struct task_state *state;
+	struct task_times times;
+	bool found;
 
 	if (!measures_waits || !TASKS_THROTTLE_THEMSELVES || !task->throttled)
 		return;
-	state = state_of(task->pid);
-	if (state && state->task == task)
+	state = find_state(task->pid, task->start_time, &times, &found);
+	if (state && found)
 		note_task_throttle(task, &state->throttle);
 }
 
 static __always_inline void count_wait(struct task_struct *task, bool is_typed, __u32 table,
-				       __u32 victim, struct task_state *state, __u64 total_ns)
+				       __u32 victim, struct task_state *state, __u64 length_ns)
 {
 	__u32 sleeps = READ(is_typed, task, nvcsw);
 	__u32 flags = state->flags | (sleeps == state->sleeps ? WAIT_WAS_PREEMPTED : 0);
@@ -77,108 +52,142 @@ static __always_inline void count_wait(struct task_struct *task, bool is_typed, 
 	if (READ(is_typed, task, static_prio) >= NICE_TO_PRIO(LOW_PRIORITY_NICE) ||
 	    READ(is_typed, task, policy) == SCHED_IDLE)
 		flags |= WAIT_LOW_PRIORITY;
-	flags |= wait_bucket_of(total_ns - state->arrived_ns);
-	add_waiting_to(table, WAIT_KEY(victim, WAIT_ENDED, flags), 1);
-	state->arrived_ns = total_ns;
+	add_waiting_to(table, WAIT_KEY(victim, WAIT_ENDED, flags | wait_bucket_of(length_ns)), 1);
 	state->sleeps = sleeps;
 	state->flags = state->moved_asleep_ns = 0;
 }
 
-/* Accounts for a task in a table of this CPU. The log is that of the CPU on which it waited. */
-static __always_inline void account(struct task_struct *task, enum moment moment, __u32 table,
-				    __u32 victim, __u32 log_index, struct cpu_log *log)
+static __always_inline bool began_asleep(const struct task_state *state, __u64 queued_ns)
+{
+	return state->moved_asleep_ns &&
+	       (__u32)queued_ns - state->moved_asleep_ns + CLOCK_SKEW_NS < 2 * CLOCK_SKEW_NS;
+}
+
+/* A task, and the CPU on which it waits or has waited. */
+struct waiter {
+	struct task_struct *task;
+	__u32 victim;
+	__u32 table; /* the base of this CPU's, which need not be that CPU */
+	__u32 log_index;
+	struct cpu_log *log;
+	struct cfs_rq *cfs_rq;
+	struct rq *rq;
+	__u64 now_ns;
+};
+
+static __always_inline void locate(struct waiter *w, bool is_typed)
+{
+	struct task_struct *task = w->task;
+	struct cfs_rq *cfs_rq = w->cfs_rq = READ(is_typed, task, se.cfs_rq);
+	struct rq *rq = w->rq = READ(is_typed, cfs_rq, rq);
+
+	w->now_ns = READ(is_typed, rq, clock);
+}
+
+/* Divides the time that a task has waited up to now. */
+static __always_inline void divide(const struct waiter *w, bool is_typed, struct task_state *state,
+				   __u64 ns)
+{
+	struct cfs_rq *cfs_rq = w->cfs_rq;
+	__u64 from_ns = w->now_ns - ns;
+	struct rq *rq = w->rq;
+
+	if (state->throttle.cfs_rq || from_ns <= w->log->unthrottled_ns ||
+	    READ(is_typed, cfs_rq, throttle_count)) {
+		if (divide_throttled_task(w->task, w->victim, from_ns, w->now_ns, &state->throttle))
+			state->flags = WAIT_WAS_THROTTLED;
+	} else if (from_ns >= w->log->changed_ns) {
+		add_waiting_to(w->table, WAIT_KEY(w->victim, 0, w->log->owner), ns);
+	} else {
+		divide_among_owners(w->log_index, w->victim, from_ns, w->now_ns,
+				    READ(is_typed, rq, nr_running));
+	}
+}
+
+static __always_inline void account(const struct waiter *w, enum moment moment)
 {
 	const bool is_typed = moment == ARRIVING;
-	struct cfs_rq *cfs_rq = READ(is_typed, task, se.cfs_rq);
-	struct rq *rq = READ(is_typed, cfs_rq, rq);
-	__u32 pid = READ(is_typed, task, pid);
-	struct task_state *state = state_of(pid);
-	__u64 now_ns = READ(is_typed, rq, clock);
+	struct task_struct *task = w->task;
+	__u64 start_ns = READ(is_typed, task, start_time);
 	__u64 delay_ns = READ(is_typed, task, sched_info.run_delay);
 	__u64 queued_ns = READ(is_typed, task, sched_info.last_queued);
-	__u64 present_ns = queued_ns && now_ns > queued_ns ? now_ns - queued_ns : 0;
+	__u64 present_ns = queued_ns && w->now_ns > queued_ns ? w->now_ns - queued_ns : 0;
 	__u64 total_ns = delay_ns + present_ns, ns;
+	struct task_times times;
+	bool found;
+	struct task_state *state = find_state(READ(is_typed, task, pid), start_ns, &times, &found);
 
 	if (!state)
 		return;
 
-	if (state->task != task || state->pid != pid || total_ns < state->arrived_ns) {
+	/* Of a task without a state, only what it waited since the last sweep is sure to be new. */
+	if (!found) {
 		bool is_new = READ(is_typed, task, sched_info.pcount) == (moment == ARRIVED);
 
-		*state = (struct task_state){ task, pid, .arrived_ns = is_new ? 0 : delay_ns,
-					      .sleeps = -1 };
-
-		/*
-		 * Of a task that has no state, only what it waited since the last sweep is sure to
-		 * be new.
-		 */
-		ns = total_ns - state->arrived_ns;
-		state->accounted_ns =
-			total_ns - (ns < now_ns - log->swept_ns ? ns : now_ns - log->swept_ns);
+		*state = (struct task_state){ .sleeps = -1 };
+		times.arrived_ns = is_new ? 0 : delay_ns;
+		times.accounted_ns =
+			total_ns - MIN(total_ns - times.arrived_ns, w->now_ns - w->log->swept_ns);
 	}
-	ns = total_ns > state->accounted_ns ? total_ns - state->accounted_ns : 0;
-	state->accounted_ns += ns;
-	if (present_ns > MAX_WAIT_FROM_SLEEP_NS && state->moved_asleep_ns &&
-	    (__u32)queued_ns - state->moved_asleep_ns + CLOCK_SKEW_NS < 2 * CLOCK_SKEW_NS) {
-		state->arrived_ns = total_ns;
-		return;
-	}
+	if (present_ns > MAX_WAIT_FROM_SLEEP_NS && began_asleep(state, queued_ns))
+		times.accounted_ns = times.arrived_ns = total_ns;
 	if (moment == WAITING && !queued_ns && bpf_core_field_exists(task->se.sched_delayed) &&
 	    BPF_CORE_READ(task, se.sched_delayed))
-		state->moved_asleep_ns = now_ns | 1;
+		state->moved_asleep_ns = w->now_ns | 1;
 
-	/*
-	 * Where it waited before it was last queued is not known, as on a CPU that is not counted.
-	 */
+	ns = total_ns - MIN(times.accounted_ns, total_ns);
+	times.accounted_ns += ns;
+	/* This comes before the division, which takes long, in case a sweep meets a migration. */
+	if (moment == WAITING)
+		write_times(state, start_ns, times, w->now_ns);
+
+	/* Where it waited before it was last queued is unknown, as on a CPU that is not counted. */
 	if (queued_ns && ns > present_ns) {
-		add_waiting(WAIT_KEY(victim, 0, OWNER_UNKNOWN), ns - present_ns);
+		add_waiting(WAIT_KEY(w->victim, 0, OWNER_UNKNOWN), ns - present_ns);
 		ns = present_ns;
 	}
+	divide(w, is_typed, state, ns);
+	if (moment == WAITING)
+		return;
 
-	if (state->throttle.cfs_rq || now_ns - ns <= log->unthrottled_ns ||
-	    READ(is_typed, cfs_rq, throttle_count)) {
-		if (divide_throttled_task(task, victim, now_ns - ns, now_ns, &state->throttle))
-			state->flags = WAIT_WAS_THROTTLED;
-	} else if (now_ns - ns >= log->changed_ns) {
-		add_waiting_to(table, WAIT_KEY(victim, 0, log->owner), ns);
-	} else {
-		divide_among_owners(log_index, victim, now_ns - ns, now_ns,
-				    READ(is_typed, rq, nr_running));
-	}
-
-	if (moment == ARRIVED || (moment == ARRIVING && queued_ns))
-		count_wait(task, is_typed, table, victim, state, total_ns);
+	if (moment == ARRIVED || queued_ns)
+		count_wait(task, is_typed, w->table, w->victim, state,
+			   total_ns - MIN(times.arrived_ns, total_ns));
+	times.arrived_ns = total_ns;
+	write_times(state, start_ns, times, w->now_ns);
 }
 
 /* Accounts for the task that gets this CPU, whose slot has been charged, and logs its owner. */
 static __always_inline void note_arrival(struct task_struct *task, enum moment moment,
 					 struct charge_cpu *cpu, __u32 index)
 {
-	const bool is_typed = moment == ARRIVING;
-	struct cpu_log *log = measures_waits ? bpf_map_lookup_elem(&cpu_logs, &index) : NULL;
+	struct waiter w = { task, cpu->slot, wait_table_base(cpu, index), index };
 	bool is_idle;
 
-	if (!log)
+	w.log = measures_waits ? bpf_map_lookup_elem(&cpu_logs, &index) : NULL;
+	if (!w.log)
 		return;
-	is_idle = READ(is_typed, task, pid) == 0;
+	locate(&w, moment == ARRIVING);
+	is_idle = READ(moment == ARRIVING, task, pid) == 0;
 	if (!is_idle)
-		account(task, moment, wait_table_base(cpu, index), cpu->slot, index, log);
-	log_owner(log, is_idle ? OWNER_IDLE : OWNER_SLOT(cpu->slot),
-		  is_typed ? task->se.cfs_rq->rq->clock :
-			     BPF_CORE_READ(task, se.cfs_rq, rq, clock));
+		account(&w, moment);
+	log_owner(w.log, is_idle ? OWNER_IDLE : OWNER_SLOT(w.victim), w.now_ns);
 }
 
 /* Accounts for a task that waits on a CPU, or has just been taken off its queue. */
 __noinline int account_waiting(__u64 task_address, __u32 log_index)
 {
-	struct task_struct *task = (struct task_struct *)task_address;
+	struct waiter w = { (struct task_struct *)task_address, .log_index = log_index };
 	__u32 index = bpf_get_smp_processor_id();
 	struct charge_cpu *cpu = bpf_map_lookup_elem(&cpus, &index);
-	struct cpu_log *log = bpf_map_lookup_elem(&cpu_logs, &log_index);
 
-	if (measures_waits && cpu && log && task_address != bpf_get_current_task())
-		account(task, WAITING, wait_table_base(cpu, index), owner_of_task(task), log_index,
-			log);
+	w.log = bpf_map_lookup_elem(&cpu_logs, &log_index);
+	if (!measures_waits || !cpu || !w.log || task_address == bpf_get_current_task())
+		return 0;
+	w.victim = owner_of_task(w.task);
+	w.table = wait_table_base(cpu, index);
+	locate(&w, false);
+	account(&w, WAITING);
 	return 0;
 }
 

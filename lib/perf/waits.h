@@ -74,12 +74,11 @@ struct wait_entry {
 
 /* What found no room in a table. */
 struct wait_overflow {
-	__u64 ns, waits;
+	__u64 ns[2];	/* by whether it was throttled */
+	__u64 waits[2]; /* by whether they were preempted */
 };
 
 struct wait_table {
 	__u32 n; /* entries in use */
 	__u32 has_overflowed;
-	struct wait_overflow
-		outside; /* that of tasks with no slot; the others' is in their slots */
 };
