@@ -45,3 +45,8 @@ static inline void neighbour_unref(struct neighbour *neighbour)
 /* The strings are valid until the loop runs again, and for no longer than the arena. */
 struct neighbour_identity neighbour_identity(const struct neighbour *neighbour,
 					     struct arena *arena);
+
+static inline const char *neighbour_id(const struct neighbour *neighbour)
+{
+	return neighbour->container ? neighbour->container->id : neighbour->id;
+}

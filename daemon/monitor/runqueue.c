@@ -87,7 +87,9 @@ static void set_waits(const struct wait_sum *sum, Cgperf__V1__Runqueue *message)
 	PROTO_SET(message, waits, n + buckets[WAIT_BUCKET_UNKNOWN]);
 	PROTO_SET(message, preempted_waits, sum->figures[WAIT_FIGURE_PREEMPTED]);
 	PROTO_SET(message, low_priority_waits, sum->figures[WAIT_FIGURE_LOW_PRIORITY]);
-	if (n > 0) {
+
+	/* A full table drops the rarer lengths first, which would leave the percentiles too low. */
+	if (n > 0 && buckets[WAIT_BUCKET_UNKNOWN] <= n / 100) {
 		PROTO_SET(message, p50_ns, length_at(buckets, 0.5 * (double)n));
 		PROTO_SET(message, p99_ns, length_at(buckets, 0.99 * (double)n));
 	}

@@ -4,6 +4,7 @@
 
 /* A segment's items are merged once it has this many, which is well over what is then left. */
 #define MAX_ITEMS 512
+#define MAX_NEIGHBOURS (2 * WAIT_SUM_NEIGHBOURS) /* that a segment keeps */
 #define MIN_CAPACITY 32
 
 #define TICKS_PER_TRIM 8
@@ -40,7 +41,7 @@ static void free_items(struct wait_item *items, size_t n)
 /* Replaces a segment's items with those of a sum, and leaves no room to spare. */
 static void set_items(struct wait_segment *segment, const struct wait_sum *sum)
 {
-	struct wait_item items[WAIT_FIGURES + ARRAY_SIZE(sum->neighbours) + ARRAY_SIZE(sum->jobs)];
+	struct wait_item items[WAIT_FIGURES + MAX_NEIGHBOURS + ARRAY_SIZE(sum->jobs)];
 	size_t n = 0;
 
 	for (size_t figure = 0; figure < WAIT_FIGURES; figure++) {
@@ -57,7 +58,8 @@ static void set_items(struct wait_segment *segment, const struct wait_sum *sum)
 	segment->n = segment->capacity = n;
 }
 
-/* Leaves a segment with one item for each figure, and takes in those of another, if there is one.
+/*
+ * Leaves a segment with one item for each figure, and takes in those of another, if there is one.
  */
 static void compact(struct wait_segment *segment, const struct wait_segment *other)
 {
@@ -67,6 +69,8 @@ static void compact(struct wait_segment *segment, const struct wait_segment *oth
 	wait_sum_add(&sum, segment->items, segment->n);
 	if (other)
 		wait_sum_add(&sum, other->items, other->n);
+	if (sum.n_neighbours > MAX_NEIGHBOURS)
+		wait_sum_trim(&sum);
 	set_items(segment, &sum);
 }
 
@@ -111,7 +115,7 @@ struct wait_segment *wait_history_hold_now(struct wait_history *history)
 
 struct wait_segment *wait_history_hold_tick(struct wait_history *history, uint64_t tick_ns)
 {
-	struct wait_segment *segment = history->segments->prev;
+	struct wait_segment *segment = tick_ns ? history->segments->prev : history->start;
 
 	while (segment != history->start && (!segment->tick_ns || segment->tick_ns > tick_ns))
 		segment = segment->prev;
@@ -166,6 +170,25 @@ static struct wait_neighbour_total *weakest_of(struct wait_totals *totals)
 	return weakest;
 }
 
+/* A container that was restarted under its id goes on with that id's total. */
+static void admit(struct wait_totals *totals, struct wait_neighbour_total *weakest,
+		  struct wait_item item)
+{
+	struct wait_neighbour_total *total = totals->neighbours,
+				    *end = total + WAIT_TOTALS_NEIGHBOURS;
+
+	while (total < end && !(total->neighbour && streq(neighbour_id(total->neighbour),
+							  neighbour_id(item.neighbour))))
+		total++;
+	if (total == end) {
+		total = weakest;
+		total->total_ns = total->recent_ns = 0;
+	}
+	neighbour_unref(TAKE(total->neighbour, neighbour_ref(item.neighbour)));
+	total->total_ns += item.value;
+	total->recent_ns += item.value;
+}
+
 /* Gives a total to each neighbour that cost more in the latest segment than another has lately. */
 static void update_neighbour_totals(struct wait_totals *totals, const struct wait_segment *latest)
 {
@@ -183,9 +206,7 @@ static void update_neighbour_totals(struct wait_totals *totals, const struct wai
 		if (item->figure != CAUSE(NEIGHBOUR) || item->value <= total->recent_ns ||
 		    total_of(totals, item->neighbour))
 			continue;
-		neighbour_unref(total->neighbour);
-		*total = (struct wait_neighbour_total){ neighbour_ref(item->neighbour), item->value,
-							item->value };
+		admit(totals, total, *item);
 		total = weakest_of(totals);
 	}
 }

@@ -30,7 +30,7 @@ struct wait_sum {
 	uint64_t total_ns;
 	uint64_t figures[WAIT_FIGURES]; /* without what the two arrays hold */
 	size_t n_neighbours, n_jobs;
-	struct wait_item neighbours[2 * WAIT_SUM_NEIGHBOURS], jobs[2 * WAIT_SUM_JOBS];
+	struct wait_item neighbours[16 * WAIT_SUM_NEIGHBOURS], jobs[2 * WAIT_SUM_JOBS];
 };
 
 static inline void wait_sum_init(struct wait_sum *sum)

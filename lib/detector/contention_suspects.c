@@ -21,9 +21,18 @@
 /* One that runs this long between sleeps is compared with the victim only for when it runs. */
 #define FAIR_PULSE_NS (500 * NS_PER_MS)
 
-/* Best-effort work gets what is left by others. This is also the weight of nice 10. */
-#define FAIR_BEST_EFFORT_WEIGHT 10
+/*
+ * Best-effort work gets what others leave. A low weight is that of a pod that requests a quarter
+ * of a CPU, which can be harmed, but not by one of far higher weight that only gets its share.
+ */
+#define FAIR_BEST_EFFORT_WEIGHT 2
+#define FAIR_LOW_WEIGHT 10
 #define FAIR_FAR_HIGHER_WEIGHT_RATIO 10
+
+/*
+ * A CPU-bound neighbour shows what is fair if it cost the victim this part of what the other did.
+ */
+#define FAIR_COMPARABLE_SHARE 0.5
 
 /* Where a cgroup has no weight of its own, its tasks' nice values decide. */
 static double weight_of(const struct contention_load *load)
@@ -34,10 +43,14 @@ static double weight_of(const struct contention_load *load)
 							    CONTENTION_DEFAULT_WEIGHT;
 }
 
+static bool is_outranked(const struct contention_load *load, double limit, double weight)
+{
+	return weight_of(load) <= limit && weight >= FAIR_FAR_HIGHER_WEIGHT_RATIO * weight_of(load);
+}
+
 bool contention_is_best_effort_beside(const struct contention_load *load, double weight)
 {
-	return weight_of(load) <= FAIR_BEST_EFFORT_WEIGHT &&
-	       weight >= FAIR_FAR_HIGHER_WEIGHT_RATIO * weight_of(load);
+	return is_outranked(load, FAIR_BEST_EFFORT_WEIGHT, weight);
 }
 
 /* Such a container keeps a CPU until it is preempted, where a server soon goes back to sleep. */
@@ -52,6 +65,19 @@ static double demand_ns(const struct contention_load *load)
 	       (load->waited_ns[CAUSE(NEIGHBOUR)] + load->waited_ns[CAUSE(OUTSIDE_LOAD)] +
 		load->waited_ns[CAUSE(UNKNOWN)]) /
 		       contention_tasks_per_cpu(load);
+}
+
+static bool is_light(const struct contention_load *load, double length_ns)
+{
+	return load->ran_ns > 0 && load->ran_ns < FAIR_LIGHT_CPUS * length_ns &&
+	       demand_ns(load) < FAIR_SATURATED_CPUS * length_ns;
+}
+
+/* Whether a container is one of many light ones of its job, which together are heavy. */
+static bool is_one_of_many(const struct contention_load *load, double length_ns)
+{
+	return load->of_job && is_light(load, length_ns) &&
+	       load->of_job->ran_ns >= FAIR_SATURATED_CPUS * length_ns;
 }
 
 static bool has_exited(const struct contention_case *c, const char *id)
@@ -80,11 +106,12 @@ static double total_of(const double ns[CONTENTION_PERIODS])
 	return contention_sum_over(ns, ~0U);
 }
 
-/* Containers that have exited count for their job, since each may be too brief to matter. */
+/* Containers count for their job if each may be too brief or too light to matter. */
 static void add_candidate(struct contention_case *c, size_t p, const struct contention_pair *pair)
 {
 	const struct contention_load *load = pair->neighbour;
-	bool is_job = pair->is_job || (load->job && has_exited(c, load->id));
+	bool is_job = pair->is_job || (load->job && has_exited(c, load->id)) ||
+		      is_one_of_many(load, (double)c->periods[p].length_ns);
 	const char *key = is_job ? load->job : load->id;
 	struct contention_candidate *found = c->candidates, *smallest = found;
 
@@ -160,54 +187,55 @@ static bool came_later(const struct contention_case *c, size_t p, const char *ne
 		       FAIR_LATER_PERIODS * (double)c->periods[p].length_ns;
 }
 
-/* fair_ns is what a CPU-bound container on the same CPU got, for its weight. */
-static bool takes_its_share(const struct contention_case *c, size_t p,
-			    const struct contention_candidate *candidate, double fair_ns)
-{
-	const struct contention_load *victim = c->victim[p], *neighbour = load_of(c, p, candidate);
-	double length_ns = (double)c->periods[p].length_ns;
-	double taken = taken_ns(victim, neighbour, candidate->ns[p]);
-	double ratio =
-		taken / weight_of(neighbour) / (given_ns(victim, neighbour) / weight_of(victim));
-	bool wants_a_cpu = demand_ns(neighbour) >= FAIR_SATURATED_CPUS * length_ns;
-	bool is_bound = neighbour->ran_ns > 0 && is_cpu_bound(neighbour);
-
-	if (contention_is_best_effort_beside(victim, weight_of(neighbour)) ||
-	    (!is_bound && taken / weight_of(neighbour) < FAIR_SHARE_RATIO * fair_ns))
-		return false;
-	if (ratio >= FAIR_MORE_RATIO && taken >= FAIR_HEAVY_CPUS * length_ns)
-		return true;
-	if (ratio < FAIR_MORE_RATIO && is_cpu_bound(victim) && came_later(c, p, candidate->key))
-		return false;
-	return ratio >= FAIR_LESS_RATIO &&
-	       (wants_a_cpu || (is_bound && neighbour->ran_ns >= FAIR_LIGHT_CPUS * length_ns));
-}
-
-static void find_suspects_in(struct contention_case *c, size_t p)
+/* Whether a neighbour that often sleeps gets less for its weight than a CPU-bound one beside it. */
+static bool lacks_its_share(const struct contention_case *c, size_t p,
+			    const struct contention_candidate *candidate, double taken)
 {
 	const struct contention_load *victim = c->victim[p];
-	struct contention_candidate *candidate, *end = c->candidates + c->n_candidates;
-	double fair_ns = is_cpu_bound(victim) ? victim->ran_ns / weight_of(victim) : 0, most_ns = 0;
+	double fair_ns = taken / weight_of(load_of(c, p, candidate)) / FAIR_SHARE_RATIO;
 
-	/* The one that cost the victim most is sure to share a CPU with it. */
-	for (candidate = c->candidates; candidate < end; candidate++) {
-		const struct contention_load *load = load_of(c, p, candidate);
+	if (is_cpu_bound(victim))
+		return victim->ran_ns / weight_of(victim) > fair_ns;
+	for (size_t i = 0; i < c->n_candidates; i++) {
+		const struct contention_load *other =
+			c->candidates[i].ns[p] >= FAIR_COMPARABLE_SHARE * candidate->ns[p] ?
+				load_of(c, p, &c->candidates[i]) :
+				NULL;
 
-		if (candidate->ns[p] > most_ns && !is_cpu_bound(victim) && is_cpu_bound(load)) {
-			most_ns = candidate->ns[p];
-			fair_ns = fmin(load->ran_ns, (double)c->periods[p].length_ns) /
-				  weight_of(load);
-		}
+		if (other && is_cpu_bound(other) && other->ran_ns / weight_of(other) > fair_ns)
+			return true;
 	}
-	for (candidate = c->candidates; candidate < end; candidate++)
-		candidate->is_suspect |= candidate->ns[p] > 0 && candidate->load &&
-					 takes_its_share(c, p, candidate, fair_ns);
+	return false;
 }
 
-static bool is_light(const struct contention_load *load, double length_ns)
+static bool is_suspect(const struct contention_case *c, size_t p,
+		       const struct contention_candidate *candidate)
 {
-	return load->ran_ns > 0 && load->ran_ns < FAIR_LIGHT_CPUS * length_ns &&
-	       demand_ns(load) < FAIR_SATURATED_CPUS * length_ns;
+	const struct contention_load *victim = c->victim[p], *neighbour = load_of(c, p, candidate);
+	double length_ns = (double)c->periods[p].length_ns, weight = weight_of(neighbour);
+	double taken = taken_ns(victim, neighbour, candidate->ns[p]);
+	double ratio = taken / weight / (given_ns(victim, neighbour) / weight_of(victim));
+	bool is_bound = neighbour->ran_ns > 0 && is_cpu_bound(neighbour);
+	bool is_greedy = demand_ns(neighbour) >= FAIR_SATURATED_CPUS * length_ns ||
+			 (is_bound && neighbour->ran_ns >= FAIR_LIGHT_CPUS * length_ns);
+
+	if (ratio < FAIR_LESS_RATIO || contention_is_best_effort_beside(victim, weight) ||
+	    (!is_bound && lacks_its_share(c, p, candidate, taken)))
+		return false;
+	if (ratio >= FAIR_MORE_RATIO)
+		return is_greedy || taken >= FAIR_HEAVY_CPUS * length_ns;
+	return is_greedy && !is_outranked(victim, FAIR_LOW_WEIGHT, weight) &&
+	       !(is_cpu_bound(victim) && came_later(c, p, candidate->key));
+}
+
+static bool is_surely_light(const struct contention_pair *pair, bool has_exits, double length_ns)
+{
+	const struct contention_load *load = pair->neighbour,
+				     *job = pair->is_job ? load : load->of_job;
+
+	if (job && has_exits)
+		return is_light(job, length_ns);
+	return pair->is_job || (is_light(load, length_ns) && !is_one_of_many(load, length_ns));
 }
 
 /* This is a quick test that none can be a suspect, as when many small containers wake together. */
@@ -220,11 +248,7 @@ static bool has_only_light_neighbours(const struct contention_case *c)
 	for (size_t p = 0; p < CONTENTION_PERIODS; p++)
 		for (const struct contention_pair *pair = c->victim[p] ? c->victim[p]->pairs : NULL;
 		     pair; pair = pair->next)
-			if ((!pair->is_job || has_exits) &&
-			    !is_light(has_exits && pair->neighbour->of_job ?
-					      pair->neighbour->of_job :
-					      pair->neighbour,
-				      (double)c->periods[p].length_ns))
+			if (!is_surely_light(pair, has_exits, (double)c->periods[p].length_ns))
 				return false;
 	return true;
 }
@@ -239,7 +263,8 @@ void contention_suspects_find(struct contention_case *c)
 		for (pair = c->victim[p] ? c->victim[p]->pairs : NULL; pair; pair = pair->next)
 			if (!contains_victim(c, p, pair->neighbour))
 				add_candidate(c, p, pair);
-	for (size_t p = 0; p < CONTENTION_PERIODS; p++)
-		if (c->victim[p])
-			find_suspects_in(c, p);
+	for (struct contention_candidate *each = c->candidates;
+	     each < c->candidates + c->n_candidates; each++)
+		for (size_t p = 0; p < CONTENTION_PERIODS && each->load && !each->is_suspect; p++)
+			each->is_suspect = each->ns[p] > 0 && is_suspect(c, p, each);
 }

@@ -106,7 +106,7 @@ static struct contention_verdict weigh(const struct contention_case *c,
 {
 	struct contention_verdict verdict = { cause };
 	unsigned periods = harmed_periods(c, cause);
-	double lost_ns = 0, others_ns = 0, waiting_ns = 0;
+	double others_ns = 0, waiting_ns = 0;
 
 	for (size_t p = 0; p < CONTENTION_PERIODS; p++) {
 		const struct contention_load *victim = c->victim[p];
@@ -128,24 +128,19 @@ static struct contention_verdict weigh(const struct contention_case *c,
 			     victim->waited_ns[CAUSE(IDLE_CPU)] -
 			     victim->waited_ns[CAUSE(OWN_QUOTA)] -
 			     victim->waited_ns[CAUSE(ANCESTOR_QUOTA)];
-		lost_ns += waited_for(c, p, cause) /
-			   (cause == CAUSE(OWN_LOAD) ? 1 : contention_tasks_per_cpu(victim));
+		verdict.lost_ns +=
+			waited_for(c, p, cause) /
+			(cause == CAUSE(OWN_LOAD) ? 1 : contention_tasks_per_cpu(victim));
 	}
 	if (!periods)
 		return (struct contention_verdict){};
 
 	verdict.waiting_share = fmin(waiting_ns / verdict.length_ns, 1);
-	verdict.slowdown =
-		1 + lost_ns / fmax(verdict.ran_ns, LOSS_MIN_RUNNING_CPUS * verdict.length_ns);
+	verdict.slowdown = 1 + verdict.lost_ns / fmax(verdict.ran_ns,
+						      LOSS_MIN_RUNNING_CPUS * verdict.length_ns);
 	if (cause == CAUSE(NEIGHBOUR))
 		name_suspects(c, periods, others_ns, &verdict);
 	return verdict;
-}
-
-static double lost_ns(const struct contention_verdict *verdict)
-{
-	return (verdict->slowdown - 1) *
-	       fmax(verdict->ran_ns, LOSS_MIN_RUNNING_CPUS * verdict->length_ns);
 }
 
 struct contention_verdict contention_verdict_decide(const struct contention_period *periods,
@@ -180,7 +175,7 @@ struct contention_verdict contention_verdict_decide(const struct contention_peri
 	for (size_t i = 0; i < ARRAY_SIZE(causes); i++) {
 		struct contention_verdict verdict = weigh(&c, causes[i]);
 
-		if (verdict.cause && (!largest.cause || lost_ns(&verdict) > lost_ns(&largest)))
+		if (verdict.lost_ns > largest.lost_ns)
 			largest = verdict;
 	}
 	return largest.cause ? largest : weigh(&c, CAUSE(OWN_LOAD));

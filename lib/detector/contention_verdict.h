@@ -14,6 +14,7 @@ struct contention_verdict {
 	uint64_t age_ns; /* since the start of the first of those periods */
 	double length_ns, ran_ns, waited_ns;
 	double waiting_share; /* of the time, in which some of its tasks waited on each CPU */
+	double lost_ns;	      /* to the cause, with tasks that queue for one CPU counted once */
 	double slowdown;
 
 	size_t n_suspects;

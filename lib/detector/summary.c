@@ -174,7 +174,7 @@ static void put_suspects(FILE *out, const Cgperf__V1__Incident *incident)
 
 		fputs(i == 0 ? "because of " : separator, out);
 		if (is_whole_job(suspect)) {
-			fputs("brief containers of ", out);
+			fputs("containers of ", out);
 			put_escaped(out, suspect->job);
 		} else {
 			put_name(out, suspect->name, suspect->id);

@@ -272,32 +272,16 @@ static void write_causes(struct prometheus_writer *writer, const Cgperf__V1__Run
 	}
 }
 
-static bool is_behind(const Cgperf__V1__Share *total, const char *id)
-{
-	return total->id && streq(total->id, id);
-}
-
-/* A neighbour that restarted under its id has several totals, which the first one's series sums. */
 static void write_neighbours(struct prometheus_writer *writer, const Cgperf__V1__Runqueue *runqueue)
 {
 	for (size_t i = 0; runqueue && i < runqueue->n_totals; i++) {
-		const char *id = runqueue->totals[i]->id;
-		uint64_t total_ns = 0;
-		size_t first = 0;
+		const Cgperf__V1__Share *total = runqueue->totals[i];
 
-		if (!id)
-			continue;
-		while (!is_behind(runqueue->totals[first], id))
-			first++;
-		for (size_t j = i; first == i && j < runqueue->n_totals; j++)
-			total_ns += is_behind(runqueue->totals[j], id) ?
-					    runqueue->totals[j]->total_ns :
-					    0;
-		if (total_ns < PROMETHEUS_MIN_PAIR_NS)
+		if (!total->id || total->total_ns < PROMETHEUS_MIN_PAIR_NS)
 			continue;
 		begin_sample(writer);
-		write_label(writer, "neighbour", id);
-		end_sample(writer, total_ns);
+		write_label(writer, "neighbour", total->id);
+		end_sample(writer, total->total_ns);
 	}
 }
 
@@ -341,7 +325,8 @@ static bool write_container(const struct prometheus_metric *metric,
 	const char *prefix = is_host ? "cgperf_host_" : "cgperf_container_";
 	struct prometheus_writer writer = { out,    metric->name,  metric->kind, metric->help,
 					    prefix, container->id, has_header };
-	/* Many containers only sleep, as a pod's sandbox does, and would each have 22 series of 0.
+	/*
+	 * Many containers only sleep, as a pod's sandbox does, and would each have 22 series of 0.
 	 */
 	const Cgperf__V1__Runqueue *runqueue =
 		container->runqueue && container->runqueue->total_ns > 0 ? container->runqueue :

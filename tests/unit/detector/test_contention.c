@@ -186,6 +186,23 @@ static void test_steady_loads(void **state)
 		{ "a little, in many short bursts", "10:bursts<batch",
 		  ROWS({ "batch", 70, BOUND, { { "bursts", 30 } } },
 		       { "bursts", 30, BURSTS, { { "batch", 30 } } }) },
+		{ "a best-effort container beside a heavy one", "10:nginx<build",
+		  ROWS({ "nginx", 10, SERVER, { { "build", 9 }, { "batch", 1 } } },
+		       { "build", 70, SERVER }, { "batch", 5, BOUND, .weight = 1 }) },
+		{ "a large server beside a larger hog", "10:web<hog",
+		  ROWS({ "web", 25, SERVER, { { "hog", 15 }, { "db", 5 } }, .weight = 39 },
+		       { "hog", 1200, BOUND, .weight = 79 },
+		       { "db", 400, SERVER, .weight = 157 }) },
+		{ "a small pod beside a hog that takes far more than it requests", "10:redis<hog",
+		  ROWS({ "redis", 10, SERVER, { { "hog", 10 } }, .weight = 4 },
+		       { "hog", 800, BOUND, .weight = 79 }) },
+		{ "a small pod beside one that gets what it requests", "",
+		  ROWS({ "redis", 5, SERVER, { { "main", 10 } }, .weight = 4 },
+		       { "main", 95, BOUND, .weight = 79 }) },
+		{ "many light replicas", "10:web<api",
+		  ROWS({ "web", 10, SERVER, { { "a", 3 }, { "b", 3 } } },
+		       { "a", 12, SERVER, .job = "api" }, { "b", 12, SERVER, .job = "api" },
+		       { "rest", 60, SERVER, .job = "api" }) },
 		{ "little for its weight", "",
 		  ROWS({ "web", 30, SERVER, { { "main", 20 } }, .weight = 20 },
 		       { "main", 70, BOUND, { { "web", 10 } }, .weight = 400 }) },
@@ -254,7 +271,7 @@ static void test_brief_containers_are_named_once_by_their_job(void **state)
 				{ b.text, 35, BOUND, .job = "ci", .exits = true }));
 	}
 	expect_text("messages", f.heard.text, "10:redis<ci");
-	expect_contains(f.summary, "because of brief containers of ci (2000 ms)");
+	expect_contains(f.summary, "because of containers of ci (2000 ms)");
 }
 
 static void test_another_suspect_is_news_and_the_victims_exit_is_the_end(void **state)

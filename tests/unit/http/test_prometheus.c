@@ -154,15 +154,13 @@ static void test_waiting_by_cause_and_by_neighbour(void **state)
 {
 	Cgperf__V1__Share totals[] = { total_of(CAUSE(NEIGHBOUR), NULL, 2500 * MS),
 				       total_of(CAUSE(IDLE_CPU), NULL, 0),
-				       total_of(CAUSE(NEIGHBOUR), "h\"og", 60 * MS),
-				       total_of(CAUSE(NEIGHBOUR), "h\"og", 40 * MS),
+				       total_of(CAUSE(NEIGHBOUR), "h\"og", 100 * MS),
 				       total_of(CAUSE(NEIGHBOUR), "brief", 100 * MS - 1) };
 	Cgperf__V1__Container container = CGPERF__V1__CONTAINER__INIT;
 	Cgperf__V1__Runqueue runqueue = CGPERF__V1__RUNQUEUE__INIT;
 	CLEANUP(freep) char *text = NULL;
 
-	runqueue.totals =
-		(Cgperf__V1__Share *[]){ totals, totals + 1, totals + 2, totals + 3, totals + 4 };
+	runqueue.totals = (Cgperf__V1__Share *[]){ totals, totals + 1, totals + 2, totals + 3 };
 	runqueue.n_totals = ARRAY_SIZE(totals);
 	container.id = "a";
 	container.runqueue = &runqueue;

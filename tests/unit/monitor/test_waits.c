@@ -171,6 +171,24 @@ static void test_a_hog_keeps_its_total_among_many_small_neighbours(void **state)
 	assert_int_equal(hog_ns, 100 * 500);
 }
 
+static void test_a_restarted_neighbour_goes_on_with_its_total(void **state)
+{
+	Cgperf__V1__Runqueue *message = since_tick(0);
+
+	free(TAKE(f.containers[2]->id, xstrdup(f.containers[1]->id)));
+	add_behind(1, 100);
+	tick(SECOND);
+	add_behind(2, 20);
+	tick(2 * SECOND);
+	free_container(1);
+	add_behind(2, 3);
+	tick(3 * SECOND);
+
+	runqueue_add_totals(f.history.totals, &f.arena, message);
+	assert_int_equal(message->n_totals, WAIT_FIGURE_CAUSES);
+	assert_int_equal(message->totals[message->n_totals - 1]->total_ns, 123);
+}
+
 /* The total is 1 ns for each second that has passed, but in every third minute. */
 static uint64_t total_at(uint64_t second)
 {
@@ -234,6 +252,7 @@ int main(void)
 		waits_test(test_a_hog_keeps_its_total_among_many_small_neighbours),
 		waits_test(
 			test_windows_are_exact_while_ticks_are_thinned_out_and_others_come_and_go),
+		waits_test(test_a_restarted_neighbour_goes_on_with_its_total),
 		waits_test(test_totals_start_over_while_an_older_window_is_held),
 	};
 
