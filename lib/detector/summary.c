@@ -61,17 +61,20 @@ const char *summary_container_name(const char *name, const char *id)
 	return id && *id ? id : "a container";
 }
 
-/*
- * Tenants choose names. As one word of ASCII, none can pass for another or for part of the
- * sentence. A name's own '%' is escaped already, so the escaping can be undone.
- */
+char *summary_escape(const char *name)
+{
+	char *word = xcalloc(strlen(name) + 1, strlen("%XX")), *end = word;
+
+	for (const uint8_t *byte = (const uint8_t *)name; *byte; byte++)
+		end += sprintf(end, *byte > ' ' && *byte <= '~' ? "%c" : "%%%02X", *byte);
+	return word;
+}
+
 static void put_escaped(FILE *out, const char *text)
 {
-	for (const uint8_t *byte = (const uint8_t *)text; *byte; byte++)
-		if (*byte > ' ' && *byte <= '~')
-			fputc(*byte, out);
-		else
-			fprintf(out, "%%%02X", *byte);
+	CLEANUP(freep) char *word = summary_escape(text);
+
+	fputs(word, out);
 }
 
 static void put_name(FILE *out, const char *name, const char *id)
@@ -90,6 +93,11 @@ static const struct summary_cause *cause_of(const Cgperf__V1__Incident *incident
 	       (row->cause != incident->cause || (row->harm && row->harm != incident->harm)))
 		row++;
 	return row;
+}
+
+const char *summary_reason(const Cgperf__V1__Incident *incident)
+{
+	return cause_of(incident)->reason;
 }
 
 static const struct summary_harm *harm_of(const Cgperf__V1__Incident *incident)

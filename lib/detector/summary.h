@@ -11,5 +11,15 @@
  */
 char *summary_format(const Cgperf__V1__Incident *incident);
 
+/* Returns the cause without its suspects, such as "because of its own load". */
+const char *summary_reason(const Cgperf__V1__Incident *incident);
+
+/*
+ * Returns a name as one word of ASCII, which the caller frees. Tenants choose names, and in this
+ * form none can pass for another or for part of a sentence. A name's own '%' is escaped already, so
+ * the escaping can be undone.
+ */
+char *summary_escape(const char *name);
+
 /* Returns what to call a container: its name, or else its id. Either may be NULL. */
 const char *summary_container_name(const char *name, const char *id);

@@ -3,6 +3,7 @@
 #include "client/cgperf/common/shares.h"
 
 #include "client/cgperf/common/columns.h"
+#include "lib/detector/summary.h"
 
 /* However little room there is, a name keeps enough to be recognized. */
 #define MIN_NAME_WIDTH 12
@@ -87,6 +88,16 @@ struct short_text shares_percent(const struct shares *shares, uint64_t part_ns)
 	return out;
 }
 
+char *shares_name(const char *lead, const char *name, const char *id, size_t width)
+{
+	CLEANUP(freep) char *title = column_title(name, id ?: "");
+	CLEANUP(freep) char *word = summary_escape(title);
+
+	width = max_u64(saturating_sub(width, strlen(lead)), MIN_NAME_WIDTH);
+	free(TAKE(word, text_shorten(word, width)));
+	return xasprintf("%s%s", lead, word);
+}
+
 char *shares_describe(const struct shares *shares, size_t i, size_t width)
 {
 	static const char *const phrases[] = {
@@ -98,8 +109,6 @@ char *shares_describe(const struct shares *shares, size_t i, size_t width)
 		[CAUSE(IDLE_CPU)] = "for an idle CPU to wake",
 	};
 	const Cgperf__V1__Share *share = &shares->items[i];
-	const char *lead = share->id ? "behind " : "behind brief containers of ";
-	CLEANUP(freep) char *name = NULL;
 
 	if (shares->of_host && share->cause == CAUSE(OWN_LOAD))
 		return xstrdup("behind tasks of the same container");
@@ -109,8 +118,6 @@ char *shares_describe(const struct shares *shares, size_t i, size_t width)
 			((size_t)share->cause < ARRAY_SIZE(phrases) ? phrases[share->cause] : NULL) ?:
 				"for no known reason");
 
-	name = share->id ? column_title(share->name, share->id) : xstrdup(share->job);
-	width = max_u64(saturating_sub(width, strlen(lead)), MIN_NAME_WIDTH);
-	free(TAKE(name, text_shorten(name, width)));
-	return xasprintf("%s%s", lead, name);
+	return share->id ? shares_name("behind ", share->name, share->id, width) :
+			   shares_name("behind containers of ", share->job, NULL, width);
 }

@@ -21,6 +21,9 @@ void shares_sort(struct shares *shares);
 
 void shares_done(struct shares *shares);
 
+/* Returns the lead, and then the name or else the id as one word that is shortened to the width. */
+char *shares_name(const char *lead, const char *name, const char *id, size_t width);
+
 /*
  * Returns words that follow "waited", such as "behind web", for the caller to free. A neighbour's
  * name is shortened if they would be wider than the width.

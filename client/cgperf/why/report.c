@@ -81,6 +81,33 @@ bool report_is_about(const Cgperf__V1__Incident *incident, const struct report_s
 	       streq(container->id, incident->victim ?: "");
 }
 
+static bool accuses(const Cgperf__V1__Incident *incident, const Cgperf__V1__Container *container)
+{
+	if (!incident_is_open(incident) || container->exited)
+		return false;
+	for (size_t i = 0; i < incident->n_suspects; i++) {
+		const Cgperf__V1__Suspect *suspect = incident->suspects[i];
+		const char *wanted = suspect->whole_job ? suspect->job : suspect->id,
+			   *own = suspect->whole_job ? container->job : container->id;
+
+		if (wanted && own && streq(wanted, own))
+			return true;
+	}
+	return false;
+}
+
+/* Takes a stall as the loss if it is the largest so far. */
+static void weigh_stall(struct report_subject *subject, Cgperf__V1__Incident__Harm harm,
+			uint64_t stall_ns, uint64_t sample_ns)
+{
+	double loss = fmin((double)stall_ns / (double)max_u64(sample_ns, 1), 1);
+
+	if (loss > fmax(subject->loss, 0)) {
+		subject->loss = loss;
+		subject->harm = harm;
+	}
+}
+
 static struct report_subject subject_of(const struct report *report,
 					const Cgperf__V1__Container *earlier,
 					const Cgperf__V1__Container *container)
@@ -92,8 +119,16 @@ static struct report_subject subject_of(const struct report *report,
 
 	subject.loss = container->runqueue ? measured_loss(container, window_ns) :
 					     sampled_loss(&subject, report->sample_ns);
-	for (const struct incident_log_entry *p = report->incidents->entries; p; p = p->next)
-		subject.is_victim |= report_is_about(p->incident, &subject);
+	subject.harm = HARM(CPU_WAIT);
+	weigh_stall(&subject, HARM(IO_WAIT), subject.sample.io_wait_ns, report->sample_ns);
+	weigh_stall(&subject, HARM(MEMORY_WAIT), subject.sample.memory_wait_ns, report->sample_ns);
+
+	for (const struct incident_log_entry *p = report->incidents->entries; p; p = p->next) {
+		subject.is_suspect |= accuses(p->incident, container);
+		if (report_is_about(p->incident, &subject) &&
+		    (!subject.incident || p->incident->slowdown > subject.incident->slowdown))
+			subject.incident = p->incident;
+	}
 	return subject;
 }
 
@@ -102,9 +137,40 @@ static int worst_first(const void *left, const void *right)
 	const struct report_subject *a = left, *b = right;
 	double a_loss = fmax(a->loss, -1), b_loss = fmax(b->loss, -1); /* NAN comes last. */
 
-	if (a->is_victim != b->is_victim)
-		return b->is_victim - a->is_victim;
+	if (!a->incident != !b->incident)
+		return a->incident ? -1 : 1;
 	return (a_loss < b_loss) - (a_loss > b_loss) ?: by_identity(&a->container, &b->container);
+}
+
+/* Tells whether a subject is a suspect for one of the victims with which the list begins. */
+static bool harms_any(const struct report *report, const struct report_subject *subject,
+		      const struct report_subject *list)
+{
+	for (const struct incident_log_entry *p = report->incidents->entries;
+	     p && subject->is_suspect; p = p->next) {
+		if (!accuses(p->incident, subject->container))
+			continue;
+		for (const struct report_subject *victim = list; victim->incident; victim++)
+			if (report_is_about(p->incident, victim))
+				return true;
+	}
+	return false;
+}
+
+/* A suspect may be a victim too. Those that are suspects for each other keep their order. */
+static void put_suspects_below_their_victims(struct report *report)
+{
+	for (struct report_subject *place = report->subjects; place->incident; place++) {
+		struct report_subject *next = place, chosen;
+
+		while (next->incident && harms_any(report, next, place))
+			next++;
+		if (!next->incident)
+			continue;
+		chosen = *next;
+		memmove(place + 1, place, (size_t)(next - place) * sizeof(*place));
+		*place = chosen;
+	}
 }
 
 void report_make(struct report *report)
@@ -133,6 +199,7 @@ void report_make(struct report *report)
 			subject_of(report, found ? *found : NULL, snapshot->containers[i]);
 	}
 	qsort(report->subjects, report->n_subjects, sizeof(*report->subjects), worst_first);
+	put_suspects_below_their_victims(report);
 }
 
 void report_done(struct report *report)

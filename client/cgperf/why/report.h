@@ -10,8 +10,10 @@
 struct report_subject {
 	const Cgperf__V1__Container *container;
 	Cgperf__V1__Usage sample; /* what its pressure and throttling grew by in sample_ns */
-	double loss;		  /* the share of its runnable time that it lost, or NAN */
-	bool is_victim;		  /* of an open incident */
+	double loss;		  /* the largest of its CPU loss and its two stalls, or NAN */
+	Cgperf__V1__Incident__Harm harm;      /* which of the three that is */
+	const Cgperf__V1__Incident *incident; /* its open one with the largest slowdown, or NULL */
+	bool is_suspect;		      /* in an open incident */
 };
 
 /* The caller sets the first fields, which are borrowed, and zeroes the rest. */

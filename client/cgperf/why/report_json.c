@@ -33,7 +33,7 @@ static json_object *subject_to_json(const struct report *report,
 		put(json, "loss", json_tree_from_double(subject->loss));
 
 	for (const struct incident_log_entry *p = report->incidents->entries;
-	     p && subject->is_victim; p = p->next)
+	     p && subject->incident; p = p->next)
 		if (report_is_about(p->incident, subject))
 			append(incidents, ALLOC_CHECK(json_tree_from_message(&p->incident->base)));
 	put(json, "incidents", incidents);

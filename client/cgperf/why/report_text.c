@@ -26,6 +26,8 @@
 /* These are the widths of "  999.9 ms 100%  ", and of the two times in a row of the ranking. */
 #define SHARE_NUMBERS_WIDTH 17
 #define RANKING_NUMBERS_WIDTH 18
+/* However little room there is, a cause keeps enough to be recognized. */
+#define MIN_CAUSE_WIDTH 24
 
 struct report_page {
 	const struct report *report;
@@ -169,8 +171,8 @@ static double sample_percent(const struct report *report, uint64_t ns)
 	return fmin(100 * (double)ns / (double)report->sample_ns, 100);
 }
 
-static char *main_cause(const struct report *report, const struct report_subject *subject,
-			size_t width)
+static char *cpu_cause(const struct report *report, const struct report_subject *subject,
+		       size_t width)
 {
 	const Cgperf__V1__Usage *sample = &subject->sample;
 	CLEANUP(shares_done) struct shares shares = {};
@@ -192,6 +194,52 @@ static char *main_cause(const struct report *report, const struct report_subject
 	return xasprintf("%4s %s", shares_percent(&shares, shares.items->delta_ns).text, words);
 }
 
+static char *incident_cause(const Cgperf__V1__Incident *incident, const char *harm, size_t width)
+{
+	const Cgperf__V1__Suspect *suspect = incident->n_suspects ? incident->suspects[0] : NULL;
+	CLEANUP(freep) char *lead = NULL;
+
+	if (!suspect)
+		return xasprintf("%s %s", harm, summary_reason(incident));
+	lead = xasprintf("%s because of %s", harm, suspect->whole_job ? "containers of " : "");
+	return shares_name(lead, suspect->whole_job ? suspect->job : suspect->name, suspect->id,
+			   width);
+}
+
+/* Words what gives a subject its rank. Shares of waiting explain no other harm. */
+static char *main_cause(const struct report *report, const struct report_subject *subject,
+			size_t width)
+{
+	static const char *const harms[] = {
+		[HARM(EFFICIENCY)] = "slowed",
+		[HARM(CPU_WAIT)] = "waiting",
+		[HARM(IO_WAIT)] = "disk stalls",
+		[HARM(MEMORY_WAIT)] = "memory stalls",
+	};
+	const Cgperf__V1__Incident *incident = subject->incident;
+	size_t harm = incident ? incident->harm : subject->harm;
+	const char *words = (harm < ARRAY_SIZE(harms) ? harms[harm] : NULL) ?: "slowed";
+
+	if (harm == HARM(CPU_WAIT) && (!incident || subject->container->runqueue))
+		return cpu_cause(report, subject, width);
+	if (incident)
+		return incident_cause(incident, words, width);
+	return xasprintf("%3.0f%% of the time in %s", 100 * subject->loss, words);
+}
+
+/* Cuts off the end of what does not fit, since a cause begins with what matters most. */
+static char *marked_cause(const struct report *report, const struct report_subject *subject,
+			  size_t width)
+{
+	const char *mark = subject->is_suspect ? "suspect; " : "";
+	size_t room = max_u64(saturating_sub(width, strlen(mark)), MIN_CAUSE_WIDTH);
+	CLEANUP(freep) char *cause = main_cause(report, subject, room);
+
+	if (strlen(cause) > room)
+		strcpy(cause + room - strlen("..."), "...");
+	return xasprintf("%s%s", mark, cause);
+}
+
 static void write_row(struct report_page *page, const struct report_subject *subject,
 		      size_t name_width)
 {
@@ -199,7 +247,7 @@ static void write_row(struct report_page *page, const struct report_subject *sub
 	size_t cause_width =
 		saturating_sub(page->width, name_width + RANKING_NUMBERS_WIDTH + TEXT_GAP);
 	CLEANUP(freep) char *title = title_of(subject->container, name_width);
-	CLEANUP(freep) char *cause = main_cause(page->report, subject, cause_width);
+	CLEANUP(freep) char *cause = marked_cause(page->report, subject, cause_width);
 
 	strv_addf(&page->top.lines, "%s%*s%9s%9s  %s", title,
 		  (int)saturating_sub(name_width, text_width(title)), "",
@@ -216,7 +264,7 @@ static void write_ranking(struct report_page *page)
 		const struct report_subject *subject = &report->subjects[n];
 		CLEANUP(freep) char *title = title_of(subject->container, page->width / 10 * 3);
 
-		if (!report->has_selector && !subject->is_victim && !(subject->loss >= MIN_LOSS))
+		if (!report->has_selector && !subject->incident && !(subject->loss >= MIN_LOSS))
 			break;
 		name_width = max_u64(name_width, text_width(title));
 	}
@@ -345,7 +393,7 @@ static void note_incidents(struct report_page *page)
 		say(&page->notes, "Incidents are not known: %s.", report->no_incidents);
 
 	page->notes.margin = strlen("* ");
-	for (const struct report_subject *subject = report->subjects; subject->is_victim; subject++)
+	for (const struct report_subject *subject = report->subjects; subject->incident; subject++)
 		for (const struct incident_log_entry *p = report->incidents->entries; p;
 		     p = p->next) {
 			if (report_is_about(p->incident, subject))

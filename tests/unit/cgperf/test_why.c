@@ -19,7 +19,7 @@
 
 /* The containers of the two snapshots, which are half a second apart, and what else is known. */
 struct why_case {
-	const char *earlier, *latest, *incident, *host, *reason;
+	const char *earlier, *latest, *incident, *host, *reason, *second_incident;
 	bool no_selector, json;
 };
 
@@ -61,6 +61,10 @@ static char *answer(struct why_case given)
 		assert_ok(incident_log_add(
 			&incidents,
 			parse(&arena, &cgperf__v1__incident__descriptor, xstrdup(given.incident))));
+	if (given.second_incident)
+		assert_ok(incident_log_add(&incidents,
+					   parse(&arena, &cgperf__v1__incident__descriptor,
+						 xstrdup(given.second_incident))));
 	report_make(&report);
 	text = given.json ? report_json(&report) : xstrdup("");
 	if (!given.json)
@@ -96,7 +100,7 @@ static void test_every_cause_has_its_words(void **state)
 		    "redis, last 60 s: ran 14.2 s, waited 10.0 s for a CPU (p99 5.9 ms a wait)\n"
 		    "\n"
 		    "   3.0 s  30%  behind batch/etl\n"
-		    "   2.2 s  22%  behind brief containers of ci\n"
+		    "   2.2 s  22%  behind containers of ci\n"
 		    "   1.5 s  15%  behind 3f9a0b1c2d3e\n"
 		    "   1.0 s  10%  behind its own tasks\n"
 		    "   0.8 s   8%  on its own quota\n"
@@ -227,6 +231,73 @@ static void test_the_ranking_goes_by_what_an_operator_would_mind(void **state)
 	expect_contains(calm, "\nNo container waited for a CPU long enough to matter.\n");
 }
 
+#define STALLED(id, io_ms, memory_ms)                            \
+	"{'id':'" id "'," STALLS(io_ms, memory_ms) "," RUNQUEUE( \
+		1000, 3, "'shares':[" BEHIND("innocent", 3) "]") "}"
+#define OPEN(victim, harm, rest) \
+	"{'id':'" victim "','state':'OPEN','victim':'" victim "','harm':'" #harm "'," rest "}"
+#define SUSPECT(id) "'cause':'NEIGHBOUR','suspects':[{'id':'" id "'}]"
+
+static void test_a_stall_ranks_a_container_without_an_incident(void **state)
+{
+	ANSWER(text, STALLED("a", 0, 0) "," STALLED("b", 0, 0) "," STALLED("calm", 0, 0),
+	       STALLED("a", 50, 100) "," STALLED("b", 400, 100) "," STALLED(
+		       "calm", 5, 0) "," WAITER("c", 15000, 15000, BEHIND("d", 15000)),
+	       .no_selector = true);
+
+	expect_contains(
+		text, "CAUSE\nb            1.0 s   3.0 ms   80% of the time in disk stalls\n"
+		      "c           15.0 s   15.0 s  100% behind d\n"
+		      "a            1.0 s   3.0 ms   20% of the time in memory stalls\nand 1 more");
+}
+
+static void test_a_victim_is_ranked_with_the_cause_of_its_incident(void **state)
+{
+	static const char *const cases[][2] = {
+		{ OPEN("a", IO_WAIT, SUSPECT("its own traffic")),
+		  "ms  disk stalls because of its%20own%20traffic\n" },
+		{ OPEN("a", MEMORY_WAIT, "'cause':'OWN_QUOTA'"),
+		  "ms  memory stalls because of its own memory limit\n" },
+		{ OPEN("a", MEMORY_WAIT, "'cause':'ANCESTOR_QUOTA'"),
+		  "ms  memory stalls because of the memory limit of a c...\n" },
+		{ OPEN("a", EFFICIENCY, "'suspects':[{'job':'ci','whole_job':true}]"),
+		  "ms  slowed because of containers of ci\n" },
+		{ OPEN("a", CPU_WAIT, SUSPECT("b")), "ms  100% behind innocent\n" },
+	};
+
+	for (size_t i = 0; i < ARRAY_SIZE(cases); i++) {
+		ANSWER(text, .latest = STALLED("a", 0, 0), .incident = cases[i][0],
+		       .no_selector = true);
+		expect_contains(text, cases[i][1]);
+	}
+}
+
+static void test_a_suspect_ranks_below_its_victim(void **state)
+{
+	const char *both = WAITER("a", 9000, 1000, BEHIND("hog", 1000)) "," WAITER(
+		"hog", 9000, 9000, BEHIND("a", 9000));
+	ANSWER(one_way, .latest = both, .incident = OPEN("a", CPU_WAIT, SUSPECT("hog")),
+	       .second_incident = OPEN("hog", CPU_WAIT, "'cause':'OWN_LOAD'"));
+	ANSWER(mutual, .latest = both, .incident = OPEN("a", CPU_WAIT, SUSPECT("hog")),
+	       .second_incident = OPEN("hog", CPU_WAIT, SUSPECT("a")));
+
+	expect_contains(one_way,
+			"behind hog\nhog          9.0 s    9.0 s  suspect; 100% behind a\n");
+	expect_contains(mutual, "suspect; 100% behind a\na   ");
+}
+
+static void test_a_name_cannot_pass_for_a_cause(void **state)
+{
+	ANSWER(text, .latest = "{'id':'a'," RUNQUEUE(
+			     1, 3,
+			     "'jobs':[{'job':'its own tasks','delta_ns':1e6}],"
+			     "'shares':[" BEHIND("load outside containers",
+						 2) "," SHARE(UNKNOWN, 1) "]") "}");
+
+	expect_contains(text, "%  behind load%20outside%20containers\n");
+	expect_contains(text, "%  behind containers of its%20own%20tasks\n");
+}
+
 #define PRESSED(id, wait_ms, throttled_ms)                                         \
 	"{'id':'" id "'," MINUTE ",'cpus':0.5,'runqueue_missing':'NOT_SUPPORTED'," \
 	"'usage':{'cpu_wait_ns':" #wait_ms "e6,'cpu_throttled_ns':" #throttled_ms "e6}}"
@@ -275,6 +346,10 @@ int main(void)
 		cmocka_unit_test(test_an_incident_that_does_not_fit_is_counted),
 		cmocka_unit_test(test_the_ranking_goes_by_what_an_operator_would_mind),
 		cmocka_unit_test(test_pressure_and_throttling_stand_in_for_waiting),
+		cmocka_unit_test(test_a_stall_ranks_a_container_without_an_incident),
+		cmocka_unit_test(test_a_victim_is_ranked_with_the_cause_of_its_incident),
+		cmocka_unit_test(test_a_suspect_ranks_below_its_victim),
+		cmocka_unit_test(test_a_name_cannot_pass_for_a_cause),
 		cmocka_unit_test(test_json),
 	};
 
