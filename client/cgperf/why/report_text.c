@@ -236,7 +236,7 @@ static char *marked_cause(const struct report *report, const struct report_subje
 	CLEANUP(freep) char *cause = main_cause(report, subject, room);
 
 	if (strlen(cause) > room)
-		strcpy(cause + room - strlen("..."), "...");
+		return xasprintf("%s%.*s...", mark, (int)(room - strlen("...")), cause);
 	return xasprintf("%s%s", mark, cause);
 }
 
