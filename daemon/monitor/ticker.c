@@ -7,7 +7,7 @@
 #include "lib/util/loop.h"
 
 /*
- * Opening a file costs several times as much as reading it, so busy containers keep some files open.
+ * Opening a file costs several times as much as reading it, so busy containers keep some open.
  * Each holds a page of the kernel's memory, and most descriptors are needed for counters.
  */
 #define MAX_OPEN_CONTAINERS 512

@@ -21,9 +21,7 @@ char LICENSE[] SEC("license") = "Dual MIT/GPL";
 
 const volatile __u32 n_events = 1;
 
-__u32 epoch = 0; /* the daemon advances it; while it is 0, new cgroups get no slots */
-__u64 queued_births = 0;
-__u64 missed_births = 0;
+struct charge_globals globals = {};
 
 struct {
 	__uint(type, BPF_MAP_TYPE_PERF_EVENT_ARRAY);
@@ -312,8 +310,8 @@ static __always_inline bool tenant_has_quota(__u32 tenant_slot)
 
 	if (tenant_slot == CHARGE_NO_SLOT || !tenant)
 		return true;
-	if (tenant->epoch != epoch) {
-		tenant->epoch = epoch;
+	if (tenant->epoch != globals.epoch) {
+		tenant->epoch = globals.epoch;
 		tenant->births = 0;
 	}
 	return tenant->births++ < CHARGE_TENANT_BIRTHS;
@@ -331,7 +329,7 @@ int on_mkdir(__u64 *arguments)
 	struct charge_slot *parent, *slot;
 	struct charge_birth birth = {};
 
-	if (epoch == 0 || BPF_CORE_READ(cgroup, root) != BPF_CORE_READ(counted, root) ||
+	if (globals.epoch == 0 || BPF_CORE_READ(cgroup, root) != BPF_CORE_READ(counted, root) ||
 	    BPF_CORE_READ(cgroup, level) >= CHARGE_MAX_LEVELS)
 		return 0;
 
@@ -341,7 +339,7 @@ int on_mkdir(__u64 *arguments)
 		return 0;
 
 	if (!tenant_has_quota(parent->tenant) || bpf_map_pop_elem(&spares, &birth.slot) != 0) {
-		missed_births++;
+		globals.missed_births++;
 		return 0;
 	}
 	slot = bpf_map_lookup_elem(&slots, &birth.slot);
@@ -351,10 +349,10 @@ int on_mkdir(__u64 *arguments)
 	birth.cgroup_id = BPF_CORE_READ(cgroup, kn, id);
 	birth.monotonic_ns = bpf_ktime_get_ns();
 	if (bpf_map_update_elem(&slot_of, &birth.cgroup_id, &birth.slot, BPF_NOEXIST) != 0) {
-		missed_births++;
+		globals.missed_births++;
 		birth.cgroup_id = 0; /* tells the daemon to free the slot */
 	}
 	bpf_map_push_elem(&births, &birth, 0);
-	queued_births++;
+	globals.queued_births++;
 	return 0;
 }

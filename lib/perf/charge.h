@@ -47,6 +47,13 @@ struct charge_birth {
 	__u32 parent_slot;
 };
 
+/* The BPF program's one global variable. */
+struct charge_globals {
+	__u32 epoch; /* the daemon advances it; while it is 0, new cgroups get no slots */
+	__u64 queued_births;
+	__u64 missed_births;
+};
+
 /* What the daemon can ask of on_sync() besides. */
 enum charge_sync_flag {
 	CHARGE_SYNC_START = 1, /* the CPU was not counted so far */

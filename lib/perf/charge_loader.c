@@ -5,6 +5,7 @@
 #include <bpf/bpf.h>
 #include <bpf/btf.h>
 #include <bpf/libbpf.h>
+#include <fcntl.h>
 #include <malloc.h>
 #include <sys/mman.h>
 
@@ -178,6 +179,42 @@ static void *map_array(const struct bpf_map *map, size_t size)
 	return memory == MAP_FAILED ? NULL : memory;
 }
 
+static int duplicate(int fd)
+{
+	return fcntl(fd, F_DUPFD_CLOEXEC, 0);
+}
+
+/*
+ * Keeps what the daemon uses, and closes the descriptors of the rest, which the links keep alive.
+ */
+static int take_from_skeleton(struct charge_loader *loader)
+{
+	struct charge_bpf *skeleton = loader->skeleton;
+
+	loader->counters_fd = duplicate(bpf_map__fd(skeleton->maps.counters));
+	loader->slot_of_fd = duplicate(bpf_map__fd(skeleton->maps.slot_of));
+	loader->spares_fd = duplicate(bpf_map__fd(skeleton->maps.spares));
+	loader->births_fd = duplicate(bpf_map__fd(skeleton->maps.births));
+	loader->sync_fd = duplicate(bpf_program__fd(skeleton->progs.on_sync));
+	if (loader->counters_fd < 0 || loader->slot_of_fd < 0 || loader->spares_fd < 0 ||
+	    loader->births_fd < 0 || loader->sync_fd < 0)
+		return last_error();
+
+	loader->globals = map_array(skeleton->maps.bss, sizeof(*loader->globals));
+	loader->cpus = map_array(skeleton->maps.cpus, loader->cpus_bytes);
+	loader->slots = map_array(skeleton->maps.slots, CHARGE_SLOTS * loader->slot_bytes);
+	loader->wait_entries = map_array(skeleton->maps.wait_entries,
+					 loader->n_wait_entries * sizeof(struct wait_entry));
+	loader->wait_overflows = map_array(skeleton->maps.wait_overflows,
+					   loader->n_wait_overflows * sizeof(struct wait_overflow));
+	if (!loader->globals || !loader->cpus || !loader->slots || !loader->wait_entries ||
+	    !loader->wait_overflows)
+		return last_error();
+
+	bpf_object__close(TAKE_PTR(skeleton->obj));
+	return 0;
+}
+
 int charge_loader_init(struct charge_loader *loader, const struct charge_loader_options *options,
 		       struct problem *why)
 {
@@ -186,6 +223,11 @@ int charge_loader_init(struct charge_loader *loader, const struct charge_loader_
 	int r;
 
 	*loader = (struct charge_loader){
+		.counters_fd = -1,
+		.slot_of_fd = -1,
+		.spares_fd = -1,
+		.births_fd = -1,
+		.sync_fd = -1,
 		.cpus_bytes = options->n_cpus * sizeof(struct charge_cpu),
 		/* Slots take whole cache lines, so that CPUs do not contend for them. */
 		.slot_bytes =
@@ -207,28 +249,19 @@ int charge_loader_init(struct charge_loader *loader, const struct charge_loader_
 	if (r < 0)
 		return r;
 
-	loader->counters_fd = bpf_map__fd(loader->skeleton->maps.counters);
-	loader->slot_of_fd = bpf_map__fd(loader->skeleton->maps.slot_of);
-	loader->spares_fd = bpf_map__fd(loader->skeleton->maps.spares);
-	loader->births_fd = bpf_map__fd(loader->skeleton->maps.births);
-	loader->sync_fd = bpf_program__fd(loader->skeleton->progs.on_sync);
-	loader->epoch = &loader->skeleton->bss->epoch;
-	loader->queued_births = &loader->skeleton->bss->queued_births;
-	loader->missed_births = &loader->skeleton->bss->missed_births;
-
-	loader->cpus = map_array(loader->skeleton->maps.cpus, loader->cpus_bytes);
-	loader->slots = map_array(loader->skeleton->maps.slots, CHARGE_SLOTS * loader->slot_bytes);
-	loader->wait_entries = map_array(loader->skeleton->maps.wait_entries,
-					 loader->n_wait_entries * sizeof(struct wait_entry));
-	loader->wait_overflows = map_array(loader->skeleton->maps.wait_overflows,
-					   loader->n_wait_overflows * sizeof(struct wait_overflow));
-	if (!loader->cpus || !loader->slots || !loader->wait_entries || !loader->wait_overflows)
-		return problem_set(why, last_error(), "cannot map the BPF arrays: %m");
-	return 0;
+	r = take_from_skeleton(loader);
+	return r < 0 ? problem_set(why, r, "cannot open the BPF maps: %s", strerror(-r)) : 0;
 }
 
 void charge_loader_done(struct charge_loader *loader)
 {
+	closep(&loader->counters_fd);
+	closep(&loader->slot_of_fd);
+	closep(&loader->spares_fd);
+	closep(&loader->births_fd);
+	closep(&loader->sync_fd);
+	if (loader->globals)
+		munmap((void *)loader->globals, sizeof(*loader->globals));
 	if (loader->cpus)
 		munmap(loader->cpus, loader->cpus_bytes);
 	if (loader->slots)

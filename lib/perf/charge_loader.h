@@ -7,10 +7,9 @@
 #include "lib/util/problem.h"
 
 struct charge_loader {
-	struct charge_bpf *skeleton;
+	struct charge_bpf *skeleton; /* holds only the links */
 	int counters_fd, slot_of_fd, spares_fd, births_fd, sync_fd;
-	volatile __u32 *epoch;
-	const volatile __u64 *queued_births, *missed_births;
+	volatile struct charge_globals *globals;
 
 	struct charge_cpu *cpus;
 	size_t cpus_bytes;

@@ -81,7 +81,7 @@ static void bpf_gc(struct backend *backend)
 	uint64_t timed_charges = 0, timed_ns = 0;
 
 	slot_table_gc(backend);
-	info->missed_births = *bpf->loader.missed_births;
+	info->missed_births = bpf->loader.globals->missed_births;
 	info->charges = 0;
 	for (int cpu = 0; cpu < backend->n_cpus; cpu++) {
 		info->charges += bpf->loader.cpus[cpu].charges;

@@ -94,7 +94,7 @@ static struct slot *add_pending(struct slot_table *table, uint64_t cgroup_id, ui
 	slot->collected = slot->offsets + table->n_events;
 	slot->cgroup_id = cgroup_id;
 	slot->index = index;
-	slot->epoch = *table->loader->epoch;
+	slot->epoch = table->loader->globals->epoch;
 
 	HASH_ADD(hh, table->by_id, cgroup_id, sizeof(cgroup_id), slot);
 	DL_APPEND2(table->pending, slot, list_prev, list_next);
@@ -137,7 +137,7 @@ static void read_births(struct slot_table *table)
 	struct slot *slot;
 	struct charge_birth birth;
 
-	while (table->n_births != *loader->queued_births &&
+	while (table->n_births != loader->globals->queued_births &&
 	       bpf_map_lookup_and_delete_elem(loader->births_fd, NULL, &birth) == 0) {
 		table->n_births++;
 		table->n_spare--;
@@ -417,7 +417,7 @@ static void fold_retired(struct slot_table *table)
 void slot_table_gc(struct backend *backend)
 {
 	struct slot_table *table = backend->slots;
-	volatile __u32 *epoch = table->loader->epoch;
+	volatile __u32 *epoch = &table->loader->globals->epoch;
 
 	read_births(table);
 	while (table->pending && table->pending->epoch != *epoch)

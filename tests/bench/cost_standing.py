@@ -1,6 +1,8 @@
 # SPDX-License-Identifier: MIT
 """What the daemon costs while nobody asks."""
+import json
 import re
+import subprocess
 import time
 from pathlib import Path
 
@@ -47,11 +49,16 @@ def peak_mib(host, watcher):
     return Figure([peak])
 
 
+def bpftool(kind, number):
+    shown = subprocess.check_output(["bpftool", "--json", kind, "show", "id", str(number)])
+    return json.loads(shown)
+
+
 def map_mib(watcher):
-    infos = [file.read_text() for file in Path(f"/proc/{watcher.process.pid}/fdinfo").iterdir()]
-    sizes = {re.search(r"map_id:\s*(\d+)", info)[1]: int(re.search(r"memlock:\s*(\d+)", info)[1])
-             for info in infos if "map_type:" in info}
-    return Figure([sum(sizes.values()) / 2**20])
+    infos = "".join(f.read_text() for f in Path(f"/proc/{watcher.process.pid}/fdinfo").iterdir())
+    programs = set(re.findall(r"prog_id:\s*(\d+)", infos))
+    maps = {number for program in programs for number in bpftool("prog", program)["map_ids"]}
+    return Figure([sum(bpftool("map", number)["bytes_memlock"] for number in maps) / 2**20])
 
 
 def standing(report, engine, bound):

@@ -17,8 +17,7 @@ struct fake_bpf fake_bpf;
 
 static struct fake_bpf_program {
 	size_t n_events;
-	__u32 epoch;
-	__u64 queued_births, missed_births;
+	struct charge_globals globals;
 	struct charge_cpu cpus[FAKE_CPUS];
 	struct charge_counter counters[FAKE_BPF_CPUS][MAX_EVENTS];
 	uint64_t running[FAKE_BPF_CPUS];
@@ -75,10 +74,10 @@ uint64_t fake_bpf_mkdir(uint64_t parent)
 
 	expect(id < FAKE_BPF_MAX_CGROUPS, "no room for another cgroup");
 	fake_bpf.parent_of[id] = parent;
-	if (program.epoch == 0 || birth.parent_slot == CHARGE_NO_SLOT)
+	if (program.globals.epoch == 0 || birth.parent_slot == CHARGE_NO_SLOT)
 		return id;
 	if (fake_bpf.misses_births || program.spares_out == program.spares_in) {
-		program.missed_births++;
+		program.globals.missed_births++;
 		return id;
 	}
 
@@ -86,13 +85,14 @@ uint64_t fake_bpf_mkdir(uint64_t parent)
 	charge_loader_slot(fake_bpf.loader, birth.slot)->tenant =
 		charge_loader_slot(fake_bpf.loader, birth.parent_slot)->tenant;
 	if (fake_bpf.map_is_full) {
-		program.missed_births++;
+		program.globals.missed_births++;
 		birth.cgroup_id = 0;
 	} else {
 		fake_bpf.slot_of[id] = birth.slot;
 	}
-	expect(program.queued_births - program.births_out < CHARGE_SPARE_SLOTS, "too many births");
-	program.births[program.queued_births++ % CHARGE_SPARE_SLOTS] = birth;
+	expect(program.globals.queued_births - program.births_out < CHARGE_SPARE_SLOTS,
+	       "too many births");
+	program.births[program.globals.queued_births++ % CHARGE_SPARE_SLOTS] = birth;
 	return id;
 }
 
@@ -113,9 +113,7 @@ int fake_loader_init(struct charge_loader *loader, const struct charge_loader_op
 		.slot_of_fd = SLOT_OF_FD,
 		.spares_fd = SPARES_FD,
 		.births_fd = BIRTHS_FD,
-		.epoch = &program.epoch,
-		.queued_births = &program.queued_births,
-		.missed_births = &program.missed_births,
+		.globals = &program.globals,
 		.cpus = program.cpus,
 		.slot_bytes = sizeof(struct charge_slot) + n_events * sizeof(struct charge_counter),
 	};
@@ -178,7 +176,7 @@ int fake_pop(int fd, const void *key, void *value)
 {
 	fake_bpf.system_calls++;
 	assert_int_equal(fd, BIRTHS_FD);
-	if (program.births_out == program.queued_births)
+	if (program.births_out == program.globals.queued_births)
 		return -ENOENT;
 	*(struct charge_birth *)value = program.births[program.births_out++ % CHARGE_SPARE_SLOTS];
 	return 0;
