@@ -40,16 +40,16 @@ static bool read_file(int dir, const char *path)
 	return n >= 0;
 }
 
-/* Walks to a folder once for all its files that come in a row. */
+/* Walks to a folder once for all the files in or below it that come in a row. */
 static void count_file(const char *path, struct findings *findings)
 {
 	static char folder[PATH_MAX];
 	static int dir = -1;
-	const char *name = basename(path);
-	int length = (int)(name - path);
+	const char *name = dir < 0 ? NULL : skip_prefix(path, folder);
 
-	if (strncmp(folder, path, length) != 0 || folder[length]) {
-		snprintf(folder, sizeof(folder), "%.*s", length, path);
+	if (!name) {
+		name = basename(path);
+		snprintf(folder, sizeof(folder), "%.*s", (int)(name - path), path);
 		closep(&dir);
 		dir = open(folder, O_PATH | O_CLOEXEC);
 	}

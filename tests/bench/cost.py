@@ -9,6 +9,8 @@ import subprocess
 import sys
 from pathlib import Path
 
+from cost_births import births
+from cost_busy import active, subscriber
 from cost_fairness import fairness
 from cost_latency import latency
 from cost_scrapes import crowded
@@ -19,8 +21,9 @@ from cost_trees import trees
 from figures import Report
 from rig import PERF, Skip, events
 
-ROWS = {row.__name__: row for row in (counters, scale, usage, one, switch, standing, trees,
-                                      latency, fairness, scrape, crowded, redis)}
+ROWS = {row.__name__: row for row in (subscriber, counters, active, births, scale, usage, one,
+                                      switch, standing, trees, latency, fairness, scrape, crowded,
+                                      redis)}
 
 
 def describe_machine():
@@ -35,6 +38,8 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("rows", nargs="*", metavar="ROW", help=f"of {', '.join(ROWS)} [all]")
     parser.add_argument("--engine", choices=["bpf", "perf"], help="[both]")
+    parser.add_argument("--quick", action="store_true",
+                        help="shorten the long rows, for rough figures while tuning")
     arguments = parser.parse_args()
     if unknown := set(arguments.rows) - set(ROWS):
         parser.error(f"no such row: {', '.join(unknown)}")
@@ -48,7 +53,7 @@ def main():
     missed = []
     for engine in [arguments.engine] if arguments.engine else ["bpf", "perf"]:
         print(f"\nThe {engine} engine:\n")
-        report = Report()
+        report = Report(arguments.quick)
         for name in arguments.rows or ROWS:
             try:
                 ROWS[name](report, engine, lambda target: target if engine == "bpf" else None)

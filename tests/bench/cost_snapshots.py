@@ -1,15 +1,13 @@
 # SPDX-License-Identifier: MIT
 """What a snapshot costs the daemon."""
 import os
-import re
 import statistics
-import subprocess
-import time
 
 from figures import take_turns
-from harness import wait_for
+from harness import faults
 from perf_stat import PerfStat, has_bpf_counters
-from rig import Host, Watcher, baseline, check_advance, check_count, events, need, totals
+from rig import (Host, Watcher, baseline, check_advance, check_count, events, need_descriptors,
+                 totals)
 from web import Web, samples
 
 FAULTS = 5
@@ -36,18 +34,25 @@ def sampler(host, watcher, repeat=1, **request):
     return lambda: statistics.median(sample() for _ in range(repeat))
 
 
-def perf_interval(host, *options):
-    """Times the second interval, in which the containers run."""
-    with PerfStat(host, *options, interval_ms=PERF_INTERVAL_MS) as perf:
-        def after(n_intervals):
-            wait_for(lambda: perf.intervals() >= n_intervals)
-            time.sleep(PERF_INTERVAL_MS / 10_000)
-            assert perf.intervals() == n_intervals, "perf fell behind its interval"
-            return perf.cpu_ns()
+def stat_command(host, watcher):
+    """Has every container run, and times what the daemon does for one `cgperf stat`."""
+    before = watcher.totals()
+    host.crowd.wake(faults=FAULTS)
+    before_ns = watcher.cpu_ns()
+    containers = watcher.stat("--fields", "counters")["containers"]
+    spent_ns = watcher.cpu_ns() - before_ns
+    assert all(container["name"] for container in containers)
+    check_advance(before, {c["id"]: faults(c) for c in containers}, host.ids, FAULTS)
+    return spent_ns
 
-        before_ns = after(1)
+
+def perf_interval(host, *options):
+    """Times one interval, in which the containers run."""
+    with PerfStat(host, *options, interval_ms=PERF_INTERVAL_MS) as perf:
+        first, before_ns = perf.after_interval()
         host.crowd.wake(faults=FAULTS)
-        spent_ns = after(2) - before_ns
+        last, after_ns = perf.after_interval()
+        assert last == first + 1
         counted = perf.totals()
 
     if options:  # With BPF, perf may bill a cgroup for what its neighbour on the CPU did.
@@ -55,30 +60,36 @@ def perf_interval(host, *options):
     else:
         for id_ in host.ids:
             check_count(counted[id_], FAULTS, "perf's page faults")
-    return spent_ns
+    return after_ns - before_ns
 
 
 def counters(report, engine, bound):
     """One side runs at a time, since each would slow the other's switches."""
-    work = "Counters of 1,000"
+    work = "`cgperf stat --fields counters` of 1,000"
     with Host(1000) as host:
-        def daemon():
+        def command():
+            with Watcher(host, engine) as watcher:
+                return statistics.median(stat_command(host, watcher) for _ in range(3))
+
+        def plain_messages():
             with Watcher(host, engine) as watcher:
                 return sampler(host, watcher, 3, fields=["COUNTERS"])()
 
-        sides = [daemon, lambda: perf_interval(host)]
+        sides = [command, plain_messages, lambda: perf_interval(host)]
         if has_bpf_counters():
             sides.append(lambda: perf_interval(host, "--bpf-counters"))
-        ours, plain, *with_bpf = take_turns(7, *sides)
+        ours, plain, theirs, *with_bpf = take_turns(2 if report.quick else 7, *sides)
 
-    report.less(work, ours, "`perf stat`", plain, bound(100))
+    report.less(work, ours, "`perf stat`", theirs, bound(100))
     if with_bpf:
         report.less(work, ours, "`perf stat --bpf-counters`", *with_bpf, bound(10))
     else:
         report.skip(work, "this perf lacks --bpf-counters; name another with PERF=")
+    report.less("The same answer in plain messages", plain, "`perf stat`", theirs)
 
 
 def scale(report, engine, bound):
+    need_descriptors(engine, 10_000)
     with Host(1000) as small, Host(10_000) as large:
         with Watcher(small, engine) as one, Watcher(large, engine) as other:
             few, many = take_turns(9, sampler(small, one, fields=["COUNTERS"]),
@@ -91,21 +102,9 @@ def scale(report, engine, bound):
         report.row("From start to first answer, with 10,000", take_turns(5, start)[0].time())
 
 
-def files_read(host, watcher):
-    """The files of containers that a snapshot with every field reads, as strace sees it."""
-    trace = host.folder / "trace"
-    with subprocess.Popen(["strace", "-y", "-s0", "-e", "trace=read,pread64", "-o", trace,
-                           "-p", str(watcher.process.pid)], stderr=subprocess.PIPE) as strace:
-        assert b"attached" in strace.stderr.readline()
-        watcher.timed()
-        strace.terminate()
-    return sorted(set(re.findall(r"<(\S+/docker/\w{64}/\S+)>", trace.read_text())))
-
-
 def usage(report, engine, bound):
-    need("strace")
     with Host(1000, with_usage=True) as host, Watcher(host, engine) as watcher:
-        files = files_read(host, watcher)
+        files = watcher.files_read(r"\S+/docker/\w{64}/\S+")
 
         def bare_loop():
             host.crowd.wake(faults=FAULTS)

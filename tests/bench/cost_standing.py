@@ -16,16 +16,18 @@ PULSE_S = 0.1
 SPIN_US = 1000
 
 # The rarest of the daemon's chores, looking for renamed containers, comes once in each spell.
-SPELLS, SPELL_S, SETTLE_S = 3, 2**35 / 1e9, 25
+# The first spell is left out, and with it the start leaves what `cgperf status` looks back on.
+SPELLS_S = [25] + 3 * [2**35 / 1e9]
+QUICK_SPELLS_S = [3, 10]
 
 # History thins with age in proportion, so its size depends on the number of ticks alone.
 TICKS_IN_FULL_HISTORY = 600
 
 
-def cpu_share(host, watcher):
+def cpu_share(host, watcher, spells_s):
     """Percent of a CPU in each spell. The active containers wake ten times a second."""
     shares, before, pulses = [], watcher.totals(), 0
-    for length_s in [SETTLE_S] + [SPELL_S] * SPELLS:
+    for length_s in spells_s:
         began_s, before_ns = time.monotonic(), watcher.cpu_ns()
         while time.monotonic() < began_s + length_s:
             host.crowd.wake(ACTIVE, faults=1, spin_us=SPIN_US)
@@ -65,8 +67,10 @@ def standing(report, engine, bound):
     with Host(1000, with_usage=True) as host:
         work = "Standing CPU: 1,000 containers, 50 active"
         with Watcher(host, engine, interval="1s") as watcher:
-            share, claimed = cpu_share(host, watcher)
-            report.row(work, "", "", *report.judge(work, share, "% of a CPU", at_most=bound(0.15)))
+            share, claimed = cpu_share(host, watcher, QUICK_SPELLS_S if report.quick else SPELLS_S)
+            report.row(work, "", "", *report.judge(work, share, "% of a CPU", at_most=bound(0.05)))
+            if report.quick:
+                return
             work = "What `cgperf status` says of that"
             report.row(work, claimed.show("%"), "", *report.judge(
                 work, claimed / share.median, " times", bound(0.75), bound(1.33)))

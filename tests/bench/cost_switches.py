@@ -10,7 +10,7 @@ import time
 from figures import Figure, take_turns
 from harness import wait_for
 from perf_stat import PerfStat
-from rig import Host, Watcher, cpu_ns, events, need
+from rig import Host, Watcher, cpu_ns, events, need, why_not
 
 ROUND_TRIPS = 400
 ROUNDS, BURSTS = 25, 50
@@ -116,7 +116,7 @@ class Rally:
 def switch(report, engine, bound):
     work = "Added to a switch between two containers"
     with Host(10_000, populated=1) as large, Host(2, populated=1) as small:
-        rally, claims, why = Rally(small.crowd), [], large.why_not(engine)
+        rally, claims, why = Rally(small.crowd), [], why_not(engine, len(large.ids))
         sides = [lambda: rally.bare(small), lambda: rally.under_perf(small),
                  lambda: rally.under_daemon(small, engine, claims=claims),
                  lambda: rally.under_daemon(small, engine, counted=["context-switches"]),

@@ -4,7 +4,7 @@ import os
 import re
 from pathlib import Path
 
-from figures import take_turns
+from figures import Figure, take_turns
 from rig import Crowd, Host, Watcher, baseline
 
 TREES, OTHERS = 100, 2000
@@ -25,6 +25,7 @@ def trees(report, engine, bound):
         for crowd in crowds:
             crowd.wake(spin_us=15_000)
         roots = [crowd.process.pid for crowd in crowds]
+        files = watcher.files_read(r"/proc/\d+/\S+", pids=roots)
 
         def daemon():
             spent_ns, snapshot = watcher.timed(pids=roots)
@@ -33,10 +34,14 @@ def trees(report, engine, bound):
                     for tree in snapshot.containers} == dict(zip(roots, map(truth_of, crowds)))
             return spent_ns
 
-        def scans():
-            spent_ns, n_processes, pages = baseline("trees", roots)
-            assert n_processes == 3 * TREES and pages > 0
+        def bare_loop():
+            spent_ns, n_read, _ = baseline("files", files)
+            assert n_read == len(files) >= 3 * TREES
             return spent_ns
-        ours, theirs = take_turns(9, daemon, scans)
-    report.less("Usage of 100 trees of 3 processes", ours, "a scan of /proc for each", theirs,
-                bound(300))
+        ours, bare = take_turns(31, daemon, bare_loop)
+        scans_ns, n_processes, pages = baseline("trees", roots)
+        assert n_processes == 3 * TREES and pages > 0
+
+    work = "Usage of 100 trees of 3 processes"
+    report.ratio(work, ours, f"a bare loop over its {len(files):,} files", bare, bound(1.3))
+    report.less(work, Figure([ours.median]), "a scan of /proc for each", Figure([scans_ns]))

@@ -2,10 +2,11 @@
 /*
  * crowd N: starts N sleeping children, and prints their pids on a line. Then, for each line
  *
- *   K FAULTS SPIN_US TIMES
+ *   K FAULTS SPIN_US TIMES PERIOD_US
  *
- * of its input, it wakes the first K and waits for them, that many times, and prints "done".
- * Each time, a child takes exactly that many page faults, and uses that much CPU time.
+ * of its input, it has the first K work that many times, and prints "done". Each time, a child
+ * takes exactly that many page faults, and uses that much CPU time. With a period, each child wakes
+ * by itself, at a phase of its own. With 0, they are all woken together and waited for.
  */
 #include <err.h>
 #include <semaphore.h>
@@ -17,7 +18,8 @@
 #include "lib/util/util.h"
 
 struct orders {
-	unsigned long faults, spin_us;
+	unsigned long k, faults, spin_us, times;
+	uint64_t began_ns, period_ns;
 	sem_t done;
 	sem_t wake[];
 };
@@ -39,19 +41,38 @@ static void spin(uint64_t ns)
 		continue;
 }
 
+static void work(const struct orders *orders, volatile char *page)
+{
+	for (unsigned long i = 0; i < orders->faults; i++) {
+		*page = 1;
+		madvise((char *)page, 1, MADV_DONTNEED);
+	}
+	if (orders->spin_us)
+		spin(orders->spin_us * NS_PER_US);
+}
+
+static void pulse(const struct orders *orders, size_t index, volatile char *page)
+{
+	uint64_t due_ns = orders->began_ns + orders->period_ns * index / orders->k;
+
+	for (unsigned long i = 0; i < orders->times; i++, due_ns += orders->period_ns) {
+		struct timespec due = { (time_t)(due_ns / NS_PER_S), (long)(due_ns % NS_PER_S) };
+
+		clock_nanosleep(CLOCK_MONOTONIC, TIMER_ABSTIME, &due, NULL);
+		work(orders, page);
+	}
+}
+
 static _Noreturn void obey(struct orders *orders, size_t index, volatile char *page)
 {
 	prctl(PR_SET_PDEATHSIG, SIGKILL);
 	for (;;) {
 		sem_post(&orders->done);
 		sem_wait(&orders->wake[index]);
-
-		for (unsigned long i = 0; i < orders->faults; i++) {
-			*page = 1;
-			madvise((char *)page, 1, MADV_DONTNEED);
-		}
-		if (orders->spin_us)
-			spin(orders->spin_us * NS_PER_US);
+		if (orders->period_ns)
+			pulse(orders, index, page);
+		else
+			work(orders, page);
 	}
 }
 
@@ -87,12 +108,15 @@ int main(int argc, char **argv)
 
 	while (fgets(line, sizeof(line), stdin)) {
 		char *rest = line;
-		size_t k = min_u64(strtoul(rest, &rest, 10), n);
 
+		orders->k = min_u64(strtoul(rest, &rest, 10), n);
 		orders->faults = strtoul(rest, &rest, 10);
 		orders->spin_us = strtoul(rest, &rest, 10);
-		for (unsigned long times = strtoul(rest, &rest, 10); times > 0; times--)
-			wake(orders, k);
+		orders->times = strtoul(rest, &rest, 10);
+		orders->period_ns = strtoul(rest, &rest, 10) * NS_PER_US;
+		orders->began_ns = monotonic_ns();
+		for (unsigned long i = orders->period_ns ? 1 : orders->times; i > 0; i--)
+			wake(orders, orders->k);
 		dprintf(STDOUT_FILENO, "done\n");
 	}
 	return 0;

@@ -57,7 +57,8 @@ def take_turns(rounds, *sides):
 class Report:
     """Rows of a Markdown table. A target binds the bpf engine only."""
 
-    def __init__(self):
+    def __init__(self, quick):
+        self.quick = quick
         self.missed = []
         self.row("Work", "Measured", "Beside", "Result", "Target")
         print("|---|---|---|---|---|")
@@ -67,6 +68,10 @@ class Report:
 
     def skip(self, work, why):
         self.row(work, f"skipped: {why}")
+
+    def miss(self, work, why):
+        self.missed.append(work)
+        self.row(work, why, target="MISSED")
 
     def judge(self, work, figure, unit, at_least=None, at_most=None):
         """The last two cells of a row."""

@@ -8,8 +8,10 @@ import re
 import resource
 import signal
 import subprocess
+import time
 
-from rig import PERF, Skip, cpu_ns, events
+from harness import wait_for
+from rig import PERF, cpu_ns, events, need_descriptors
 
 
 @functools.cache
@@ -27,9 +29,9 @@ class PerfStat(contextlib.AbstractContextManager):
     """Without an interval, it prints once, when it is stopped."""
 
     def __init__(self, host, *options, interval_ms=None):
-        if why := host.why_not("perf"):
-            raise Skip(why)
+        need_descriptors("perf", len(host.ids))
         self.n_containers = len(host.ids)
+        self.interval_ms = interval_ms
         self.output = host.folder / "perf.csv"
         control, self.control = os.pipe()
         self.answers, answers = os.pipe()
@@ -55,7 +57,16 @@ class PerfStat(contextlib.AbstractContextManager):
                           self.output.read_text(), re.MULTILINE)
 
     def intervals(self):
-        return len(self.counts("page-faults")) / self.n_containers
+        return self.output.read_bytes().count(b",page-faults,") / self.n_containers
+
+    def after_interval(self):
+        """Waits until it has printed another interval. Returns their number, and its CPU time."""
+        number = int(self.intervals()) + 1
+        wait_for(lambda: self.intervals() >= number)
+        time.sleep(self.interval_ms / 10_000)
+        spent_ns = self.cpu_ns()
+        assert self.intervals() == number, "perf fell behind its interval"
+        return number, spent_ns
 
     def totals(self, event="page-faults"):
         sums = collections.Counter()

@@ -15,8 +15,8 @@ import tempfile
 import time
 from pathlib import Path
 
-from harness import (ALL_MOUNTS, BUILD, COUNTING, SOURCE, Cgroups, Client, Daemon, frame, run,
-                     wait_for)
+from harness import (ALL_MOUNTS, BUILD, COUNTING, MOUNTS, SOURCE, Cgroups, Client, Daemon, frame,
+                     run, wait_for)
 
 PERF = os.environ.get("PERF", "perf")
 
@@ -28,6 +28,20 @@ class Skip(Exception):
 def need(*programs):
     if missing := [name for name in programs if not shutil.which(name)]:
         raise Skip(f"it needs {', '.join(missing)}; run scripts/install-packages bench")
+
+
+def why_not(engine, n_containers):
+    """Why an engine cannot count so many, if so."""
+    needed = n_containers * os.cpu_count() * len(events())
+    limit = resource.getrlimit(resource.RLIMIT_NOFILE)[1]
+    if engine == "perf" and needed > (limit - 1000) * 15 // 16:
+        return f"it needs {needed:,} descriptors, and the limit is {limit:,}"
+    return None
+
+
+def need_descriptors(engine, n_containers):
+    if why := why_not(engine, n_containers):
+        raise Skip(why)
 
 
 def cpu_ns(pid):
@@ -60,6 +74,10 @@ def check_count(counted, known, what):
         raise AssertionError(f"wrong count of {what}: {counted}, for {known}")
 
 
+def container_id(number):
+    return hashlib.sha256(str(number).encode()).hexdigest()
+
+
 class Crowd(contextlib.AbstractContextManager):
     """crowd.c"""
 
@@ -69,9 +87,21 @@ class Crowd(contextlib.AbstractContextManager):
         self.pids = [int(pid) for pid in self.process.stdout.readline().split()]
         assert len(self.pids) == size
 
-    def wake(self, first=None, faults=0, spin_us=0, times=1):
-        print(first or len(self.pids), faults, spin_us, times, file=self.process.stdin, flush=True)
+    @contextlib.contextmanager
+    def working(self, first=None, faults=0, spin_us=0, times=1, period_s=0):
+        """The work begins with the block, and is waited for at its end."""
+        print(first or len(self.pids), faults, spin_us, times, round(period_s * 1e6),
+              file=self.process.stdin, flush=True)
+        yield
         assert self.process.stdout.readline() == "done\n"
+
+    def wake(self, first=None, **work):
+        with self.working(first, **work):
+            pass
+
+    def warm_up(self):
+        """Runs all its code once, so that this takes no page faults later."""
+        self.wake(faults=1, spin_us=1, period_s=1e-6)
 
     def __exit__(self, *_):
         self.process.communicate()
@@ -87,14 +117,14 @@ class Host(contextlib.ExitStack):
             self.cgroups = Cgroups()
             self.callback(self.cgroups.remove)
             self.mounts = ALL_MOUNTS if with_usage else [COUNTING]
-            self.ids = [hashlib.sha256(str(i).encode()).hexdigest() for i in range(size)]
+            self.ids = [container_id(number) for number in range(size)]
             for number, id_ in enumerate(self.ids):
                 self.add(id_, f"service-{number}", with_usage)
 
             self.crowd = self.enter_context(Crowd(populated or size))
             for id_, pid in zip(self.ids, self.crowd.pids):
                 self.place(pid, id_)
-            self.crowd.wake(faults=1, spin_us=1)
+            self.crowd.warm_up()
         except BaseException:
             self.close()
             raise
@@ -105,28 +135,29 @@ class Host(contextlib.ExitStack):
         file.parent.mkdir(parents=True)
         file.write_text(json.dumps({"Name": f"/{name}", "Config": {"Image": "shop/web:1.4"}}))
 
+    def remove(self, id_):
+        self.cgroups.remove(f"docker/{id_}")
+        shutil.rmtree(self.folder / f"var/lib/docker/containers/{id_}")
+
     def place(self, pid, id_):
         for mount in self.mounts:
             Path(self.cgroups.folder(f"docker/{id_}", mount), "cgroup.procs").write_text(str(pid))
 
+    def cpu_ns(self, id_):
+        if "v2" in MOUNTS:
+            stat = Path(self.cgroups.folder(f"docker/{id_}", MOUNTS["v2"]), "cpu.stat")
+            return int(stat.read_text().split()[1]) * 1000
+        return int(self.cgroups.file(f"docker/{id_}", "cpuacct", "cpuacct.usage", None).read_text())
+
     def path(self, id_):
         return self.cgroups.path(f"docker/{id_}")
-
-    def why_not(self, engine):
-        """Why an engine cannot count all of this host, if so."""
-        needed = len(self.ids) * os.cpu_count() * len(events())
-        limit = resource.getrlimit(resource.RLIMIT_NOFILE)[1]
-        if engine == "perf" and needed > (limit - 1000) * 15 // 16:
-            return f"it needs {needed:,} descriptors, and the limit is {limit:,}"
-        return None
 
 
 class Watcher(Daemon, contextlib.AbstractContextManager):
     """A daemon for a Host. Unless an interval is given, no tick falls into what is timed."""
 
     def __init__(self, host, engine, *arguments, counted=None, interval="10m"):
-        if why := host.why_not(engine):
-            raise Skip(why)
+        need_descriptors(engine, len(host.ids))
         self.folder = tempfile.TemporaryDirectory(prefix="cgperf-")
         began_ns = time.monotonic_ns()
         super().__init__(Path(self.folder.name), [
@@ -168,6 +199,17 @@ class Watcher(Daemon, contextlib.AbstractContextManager):
         response = schema().Response.FromString(body)
         assert response.HasField("snapshot"), response
         return spent_ns, response.snapshot
+
+    def files_read(self, pattern, **request):
+        """The files that a snapshot reads and whose paths match, as strace sees them."""
+        need("strace")
+        trace = Path(self.folder.name, "trace")
+        with subprocess.Popen(["strace", "-y", "-s0", "-e", "trace=read,pread64", "-o", trace,
+                               "-p", str(self.process.pid)], stderr=subprocess.PIPE) as strace:
+            assert b"attached" in strace.stderr.readline()
+            self.timed(**request)
+            strace.terminate()
+        return sorted(set(re.findall(f"<({pattern})>", trace.read_text())))
 
     def totals(self, event="page-faults", **request):
         return totals(self.client.snapshot(fields=["COUNTERS"], **request).snapshot, event)
