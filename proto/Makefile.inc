@@ -2,7 +2,8 @@ noinst_LTLIBRARIES += proto/libproto.la proto/libjson.la proto/libmesos.la
 dist_pkgdata_DATA = proto/cgperf.proto
 BUILT_SOURCES += proto/cgperf.pb-c.c proto/cgperf.pb-c.h
 
-proto_libproto_la_SOURCES = proto/frame.c proto/frame.h \
+proto_libproto_la_SOURCES = proto/compact.h proto/compact_decoder.c proto/compact_decoder.h \
+	proto/frame.c proto/frame.h \
 	proto/reflect.c proto/reflect.h proto/schema.h
 nodist_proto_libproto_la_SOURCES = proto/cgperf.pb-c.c proto/cgperf.pb-c.h
 proto_libproto_la_LIBADD = $(PROTOBUF_LIBS)
@@ -14,7 +15,8 @@ proto_libjson_la_LIBADD = $(JSON_LIBS)
 noinst_LIBRARIES += proto/libjson_parse.a
 proto_libjson_parse_a_SOURCES = proto/json_parse.c proto/json_parse.h
 noinst_LTLIBRARIES += proto/libpack.la
-proto_libpack_la_SOURCES = proto/pack.c proto/pack.h
+proto_libpack_la_SOURCES = proto/pack.c proto/pack.h \
+	proto/compact_encoder.c proto/compact_encoder.h
 
 proto_libmesos_la_SOURCES = proto/mesos.c proto/mesos.h
 nodist_proto_libmesos_la_SOURCES = proto/mesos.pb-c.c proto/mesos.pb-c.h

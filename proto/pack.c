@@ -225,10 +225,15 @@ static uint8_t *put_container(struct packer_cursor room, unsigned number,
 	return out->at;
 }
 
+void packer_grow(struct packer *packer, size_t size)
+{
+	packer->capacity = max_u64(2 * packer->capacity, packer->size + size + FIRST_CAPACITY);
+	packer->bytes = xreallocarray(packer->bytes, packer->capacity, 1);
+}
+
 void packer_add(struct packer *packer, const Cgperf__V1__Container *container)
 {
-	if (!packer->bytes)
-		packer->bytes = xmalloc(packer->capacity = FIRST_CAPACITY);
+	packer_reserve(packer, 0);
 	for (;;) {
 		struct packer_cursor room = { packer->bytes + packer->size,
 					      packer->bytes + packer->capacity };
@@ -238,8 +243,7 @@ void packer_add(struct packer *packer, const Cgperf__V1__Container *container)
 			packer->size = end - packer->bytes;
 			return;
 		}
-		packer->capacity *= 2;
-		packer->bytes = xreallocarray(packer->bytes, packer->capacity, 1);
+		packer_grow(packer, 0);
 	}
 }
 

@@ -107,7 +107,7 @@ int cgperf_reply_from_frame(const void *frame, size_t size, struct cgperf_reply 
 
 /* Returns the reply's Snapshot, Status or Incident. */
 const struct cgperf_record *cgperf_reply_record(const struct cgperf_reply *reply);
-/* Returns the Response as it was received, with its length in front. */
+/* Returns the Response in its plain form, with its length in front. */
 const void *cgperf_reply_frame(const struct cgperf_reply *reply, size_t *ret_size);
 /* Frees a reply, with every record and string that was borrowed from it. */
 void cgperf_reply_free(struct cgperf_reply *reply);

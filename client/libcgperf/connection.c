@@ -5,6 +5,7 @@
 #include "client/libcgperf/internal.h"
 #include "lib/util/clock.h"
 #include "lib/util/problem.h"
+#include "proto/compact_decoder.h"
 #include "proto/frame.h"
 
 #define DEFAULT_TIMEOUT_MS 30000
@@ -21,6 +22,7 @@ struct cgperf {
 	int fd;		/* -1 while closed */
 	uint8_t *frame; /* as much of the next one as has arrived */
 	size_t received;
+	struct compact_decoder decoder;
 	int timeout_ms;
 	uint64_t last_id;
 	uint64_t subscription_id;	       /* 0 for none */
@@ -57,6 +59,7 @@ static void close_socket(struct cgperf *client)
 {
 	closep(&client->fd);
 	free(TAKE_PTR(client->frame));
+	compact_decoder_done(&client->decoder);
 	client->received = client->subscription_id = 0;
 }
 
@@ -105,6 +108,7 @@ static int transmit(struct cgperf *client, Cgperf__V1__Request *request, uint64_
 	int r;
 
 	PROTO_SET(request, id, ++client->last_id);
+	PROTO_SET(request, compact, true);
 	size = cgperf__v1__request__get_packed_size(request);
 	if (size > REQUEST_MAX_BYTES)
 		return problem_set(&client->error, -E2BIG, "a request may have at most 1 MiB");
@@ -118,6 +122,25 @@ static int transmit(struct cgperf *client, Cgperf__V1__Request *request, uint64_
 	while ((r == 0 && sent < prefix + size) || r == -EINTR)
 		r = transfer(client->fd, POLLOUT, frame, prefix + size, deadline_ns, &sent);
 	return r < 0 ? disconnect(client, r, NULL) : 0;
+}
+
+/* Makes a reply of the frame that has arrived, or of the plain one that it stands for. */
+static int take_reply(struct cgperf *client, struct cgperf_reply **ret)
+{
+	CLEANUP(cgperf_reply_freep) struct cgperf_reply *reply = NULL;
+	uint8_t *frame;
+	size_t size;
+	int r = reply_new(TAKE_PTR(client->frame), TAKE(client->received, 0), &reply);
+
+	if (r != 0)
+		return r;
+	if (!reply->response->compact) {
+		*ret = TAKE_PTR(reply);
+		return 0;
+	}
+	r = compact_decoder_expand(&client->decoder, reply->response, RESPONSE_MAX_BYTES, &frame,
+				   &size);
+	return r != 0 ? r : reply_new(frame, size, ret);
 }
 
 /*
@@ -135,7 +158,7 @@ static int receive(struct cgperf *client, uint64_t deadline_ns, struct cgperf_re
 		if (r < 0 && r != -EAGAIN)
 			return -EPROTO;
 		if (client->received == size)
-			return reply_new(TAKE_PTR(client->frame), TAKE(client->received, 0), ret);
+			return take_reply(client, ret);
 		frame = realloc(client->frame, size);
 		if (!frame)
 			return -ENOMEM;

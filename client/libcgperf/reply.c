@@ -35,7 +35,7 @@ int cgperf_reply_from_frame(const void *frame, size_t size, struct cgperf_reply 
 
 	if (r != 0)
 		return r;
-	if (!cgperf_reply_record(reply))
+	if (!cgperf_reply_record(reply) || reply->response->compact)
 		return -EPROTO;
 
 	*ret = TAKE_PTR(reply);

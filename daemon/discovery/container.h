@@ -25,6 +25,7 @@ struct container {
 	struct cgroup_ref ref; /* also keeps the ids of directories that are gone */
 
 	unsigned references;
+	unsigned revision;	  /* grows when its names or its cgroup_id may have changed */
 	uint64_t selection_stamp; /* of the last selection that took it */
 
 	/* These are fixed for its life, and escaped. The host has none of them. */

@@ -57,6 +57,7 @@ void container_table_rename(struct container_table *table, struct container *con
 {
 	unindex_name(table, container);
 	free(TAKE(container->names, names));
+	container->revision++;
 	if (container_table_find_id(table, container->id) == container)
 		index_name(table, container);
 }

@@ -322,6 +322,7 @@ static void update_container(struct discovery *discovery, struct cgroup_entry *e
 	for (int h = 0; h < MOUNTS_MAX_HIERARCHIES && !container->cgroup_id; h++)
 		container->cgroup_id = entry->ids[h];
 	container->count_error = track_error;
+	container->revision++;
 
 	tree_watch_tasks(discovery->tree, entry->node);
 	if (is_new || has_other_totals)

@@ -8,6 +8,7 @@ daemon_libdaemon_a_SOURCES += \
 	daemon/monitor/measure.c daemon/monitor/measure.h \
 	daemon/monitor/monitor.c daemon/monitor/monitor.h \
 	daemon/monitor/neighbour.c daemon/monitor/neighbour.h \
+	daemon/monitor/open_files.c daemon/monitor/open_files.h \
 	daemon/monitor/processes.c daemon/monitor/processes.h \
 	daemon/monitor/runqueue.c daemon/monitor/runqueue.h \
 	daemon/monitor/scheduler.c daemon/monitor/scheduler.h \
@@ -20,4 +21,5 @@ daemon_libdaemon_a_SOURCES += \
 	daemon/monitor/wait_causes.c daemon/monitor/wait_causes.h \
 	daemon/monitor/wait_history.c daemon/monitor/wait_history.h \
 	daemon/monitor/wait_sum.c daemon/monitor/wait_sum.h \
+	daemon/monitor/wait_totals.c daemon/monitor/wait_totals.h \
 	daemon/monitor/work_queue.c daemon/monitor/work_queue.h

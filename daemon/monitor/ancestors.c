@@ -137,6 +137,27 @@ static const struct ancestors_field {
 	{ USAGE_MEMORY_FULL_ANCESTOR, USAGE_MEMORY, find_full_ancestor },
 };
 
+static void flush_from_the_top(struct usage_reader *reader, struct ancestor *ancestor, int field)
+{
+	uint64_t unused;
+
+	if (!ancestor || !ancestor->parent || (ancestor->known & BIT(field)))
+		return;
+	flush_from_the_top(reader, ancestor->parent, field);
+	read_field(reader, ancestor, field, &unused);
+}
+
+void ancestors_flush(struct usage_reader *reader, const struct cgroup_node *node,
+		     usage_fields fields, struct ancestors_cache *cache)
+{
+	if (!node || !cache || !cache->flushes)
+		return;
+	if (fields & (BIT(USAGE_CPU) | BIT(USAGE_CPU_THROTTLED)))
+		flush_from_the_top(reader, find_ancestor(cache, node->parent), USAGE_CPU);
+	if (fields & BIT(USAGE_IO_SUMS))
+		flush_from_the_top(reader, find_ancestor(cache, node->parent), USAGE_IO_SUMS);
+}
+
 void ancestors_read(struct usage_reader *reader, const struct cgroup_node *node,
 		    usage_fields fields, struct ancestors_cache *cache, struct usage *usage)
 {

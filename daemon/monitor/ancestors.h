@@ -6,10 +6,13 @@
 #include "lib/cgroup/usage.h"
 #include "lib/util/arena.h"
 
+#define ANCESTORS_FLUSH_CONTAINERS 64
+
 /* What was read of ancestors, which all containers of a batch share. Starts out zeroed. */
 struct ancestors_cache {
 	struct ancestor *by_path;
 	struct arena arena;
+	bool flushes; /* set it before reading ANCESTORS_FLUSH_CONTAINERS or more */
 };
 
 void ancestors_cache_done(struct ancestors_cache *cache);
@@ -20,3 +23,10 @@ void ancestors_cache_done(struct ancestors_cache *cache);
  */
 void ancestors_read(struct usage_reader *reader, const struct cgroup_node *node,
 		    usage_fields fields, struct ancestors_cache *cache, struct usage *usage);
+
+/*
+ * Reading a cgroup's CPU time or I/O makes the kernel search a list of all siblings that have run.
+ * Reading their parent empties that list. This does so once, if the cache says that it pays.
+ */
+void ancestors_flush(struct usage_reader *reader, const struct cgroup_node *node,
+		     usage_fields fields, struct ancestors_cache *cache);

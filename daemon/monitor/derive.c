@@ -138,6 +138,45 @@ bool derive_needs_cpu_time(const struct deriver *deriver, const struct derive_wi
 	return advance.running_ns > 0 && is_too_few(advance.value, advance.enabled_ns);
 }
 
+bool derive_judges_by_mode(const struct event_list *events)
+{
+	int event = instructions_of(events);
+
+	return event >= 0 && (events->items[event].encoding.excludes &
+			      (EVENT_EXCLUDE_USER | EVENT_EXCLUDE_KERNEL));
+}
+
+bool derive_seems_starved(const struct event_list *events, const struct history_sample *start,
+			  const struct history_sample *end)
+{
+	struct counter_reading advance =
+		advance_of(&(struct derive_window){ start, end }, instructions_of(events));
+
+	return advance.value < advance.running_ns / MAX_NS_PER_INSTRUCTION;
+}
+
+/* No instruction runs without a cycle. */
+static bool lacks_cycles(const struct event_list *events, const struct derive_window *window)
+{
+	return events->cpi.dividend >= 0 && advance_of(window, events->cpi.dividend).value == 0 &&
+	       advance_of(window, events->cpi.divisor).value > 0;
+}
+
+bool derive_is_plain(const struct deriver *deriver, const struct derive_window *window)
+{
+	if (window->count_error || window->start->gaps != window->end->gaps)
+		return false;
+	for (int i = 0; i < (int)deriver->events->n; i++) {
+		struct counter_reading total = window->end->counts[i],
+				       advance = advance_of(window, i);
+
+		if (advance.running_ns < advance.enabled_ns ||
+		    (total.running_ns == 0 && total.enabled_ns > 0))
+			return false;
+	}
+	return !derive_needs_cpu_time(deriver, window) && !lacks_cycles(deriver->events, window);
+}
+
 static bool is_implausible(const struct deriver *deriver, const struct derive_window *window,
 			   int event)
 {
@@ -150,7 +189,10 @@ static bool is_implausible(const struct deriver *deriver, const struct derive_wi
 	if (excludes & (EVENT_EXCLUDE_HOST | EVENT_EXCLUDE_GUEST))
 		return false;
 	if (!start->at_ns || !end->at_ns)
-		return !(excludes & (EVENT_EXCLUDE_USER | EVENT_EXCLUDE_KERNEL));
+		return !derive_judges_by_mode(deriver->events);
+	if (derive_judges_by_mode(deriver->events) &&
+	    max_u64(start->user_ns, end->user_ns) == HISTORY_UNKNOWN)
+		return false;
 
 	if (excludes & EVENT_EXCLUDE_KERNEL)
 		busy_ns = user_ns;
@@ -206,9 +248,8 @@ void derive_counters(const struct deriver *deriver, const struct derive_window *
 	    is_implausible(deriver, window, instructions_of(events)))
 		PROTO_SET(&counters[instructions_of(events)], implausible, true);
 
-	/* No instruction runs without a cycle. */
-	if (events->cpi.dividend >= 0 && counters[events->cpi.dividend].has_delta &&
-	    counters[events->cpi.dividend].delta == 0 && counters[events->cpi.divisor].delta > 0)
+	if (lacks_cycles(events, window) && counters[events->cpi.dividend].has_delta &&
+	    counters[events->cpi.divisor].has_delta)
 		PROTO_SET(&counters[events->cpi.dividend], implausible, true);
 
 	SET_RATIO(message, cpi, counters, events->cpi, 1);

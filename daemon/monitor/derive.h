@@ -30,6 +30,18 @@ void deriver_init(struct deriver *deriver, const struct event_list *events,
 /* Whether there are so few instructions that derive_counters() needs the CPU time to judge them. */
 bool derive_needs_cpu_time(const struct deriver *deriver, const struct derive_window *window);
 
+/* Whether instructions are counted in only user or only kernel mode, and judged by its time. */
+bool derive_judges_by_mode(const struct event_list *events);
+
+/*
+ * Whether the instructions between two samples are too few for their time, however short that is.
+ */
+bool derive_seems_starved(const struct event_list *events, const struct history_sample *start,
+			  const struct history_sample *end);
+
+/* Whether derive_counters() gives only what it does for an idle window, with other values. */
+bool derive_is_plain(const struct deriver *deriver, const struct derive_window *window);
+
 /* Sets the counters and their ratios, with memory from the arena. */
 void derive_counters(const struct deriver *deriver, const struct derive_window *window,
 		     struct arena *arena, Cgperf__V1__Container *message);

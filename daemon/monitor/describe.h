@@ -15,3 +15,9 @@ void describe_prefetch(const struct container *container);
 
 /* Returns a container's job, or NULL. It is valid until the loop runs again. */
 const char *describe_job(const struct container *container, struct arena *arena);
+
+/* Returns a number that grows whenever describe_container() would give something else. */
+static inline unsigned describe_revision(const struct container *container)
+{
+	return container->revision + (container->parent ? describe_revision(container->parent) : 0);
+}

@@ -5,14 +5,17 @@
 #include "daemon/monitor/timeline.h"
 #include "lib/perf/counter.h"
 
+#define HISTORY_UNKNOWN UINT64_MAX
+
 /* A container's totals at one instant. Times are monotonic. */
 struct history_sample {
 	uint64_t at_ns;
 	uint64_t gaps; /* see struct engine_totals */
-	/* CPU time is read a little after the counters, so it has a time of its own. */
+	/* CPU time from a file is read a little after the counters, so it has a time of its own. */
 	struct history_cpu_time {
 		uint64_t at_ns; /* 0 if it could not be read */
-		uint64_t total_ns, user_ns, system_ns;
+		uint64_t total_ns;
+		uint64_t user_ns; /* or HISTORY_UNKNOWN */
 	} cpu;
 	struct counter_reading counts[]; /* one for each event */
 };

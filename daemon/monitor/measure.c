@@ -2,30 +2,90 @@
 /* Reads counters and usage for one container, and starts and ends its history. */
 #include "daemon/monitor/measure.h"
 
+#include "daemon/monitor/derive.h"
 #include "lib/util/prefetch.h"
 
 /* A task goes on running for a moment after it has left its cgroup. */
 #define EXIT_TAIL_NS (5 * NS_PER_MS)
 
+/*
+ * Running tasks are counted only up to the sync, so a much later instant would be wrong for them.
+ */
+#define MAX_SHARED_SYNC_AGE_NS (2 * NS_PER_MS)
+
 static const struct engine_totals *totals_of(const struct measure_source *source,
 					     const struct container *container)
 {
-	return container_is_host(container) ? engine_host(source->engine) : container->totals;
+	return container->totals		    ?:
+		       container_is_host(container) ? engine_host(source->engine) :
+						      NULL;
+}
+
+int measure_sync(struct measure_source *source, bool with_waits, uint64_t asked_ns)
+{
+	uint64_t now_ns = monotonic_ns(),
+		 last_ns = with_waits ? source->swept_ns : source->synced_ns;
+	int r = 0;
+
+	if (last_ns < asked_ns || now_ns - last_ns > MAX_SHARED_SYNC_AGE_NS) {
+		r = with_waits ? engine_sync_with_waits(source->engine) :
+				 engine_sync(source->engine);
+		source->synced_ns = now_ns;
+		source->swept_ns = with_waits ? now_ns : source->swept_ns;
+	}
+	source->instant_ns = monotonic_ns();
+	return r;
+}
+
+/*
+ * Instructions of only user or only kernel mode are judged by the time in that mode, which only a
+ * file has. That is read once they seem too few.
+ */
+static uint64_t user_time_for_judging(struct measure_source *source, struct container *container,
+				      const struct history_sample *now)
+{
+	const struct history_sample *last = history_last(&measurements_of(container)->history);
+	struct history_cpu_time cpu;
+
+	if (now->cpu.total_ns == last->cpu.total_ns)
+		return last->cpu.user_ns;
+	if (!derive_seems_starved(source->events, last, now))
+		return HISTORY_UNKNOWN;
+	cpu = measure_cpu_time(source, container, NULL);
+	return cpu.at_ns ? cpu.user_ns : HISTORY_UNKNOWN;
+}
+
+void measure_sample(struct measure_source *source, struct container *container, uint64_t at_ns,
+		    struct history_sample *ret)
+{
+	const struct measurements *measurements = measurements_of(container);
+	const struct engine_totals *totals = totals_of(source, container);
+
+	*ret = (struct history_sample){ .at_ns = at_ns };
+	if (!totals) {
+		memset(ret->counts, 0, source->events->n * sizeof(ret->counts[0]));
+		return;
+	}
+	ret->gaps = engine_host(source->engine)->gaps + totals->gaps;
+	if (container == source->host)
+		ret->gaps += engine_info(source->engine)->lagging_reads;
+	for (size_t i = 0; i < source->events->n; i++)
+		ret->counts[i] = totals->counts[i].total;
+	if (measurements->cpu_from_files)
+		return;
+
+	ret->cpu = (struct history_cpu_time){ at_ns, measurements->cpu_before_ns + totals->cpu_ns,
+					      HISTORY_UNKNOWN };
+	if (source->judges_by_mode)
+		ret->cpu.user_ns = user_time_for_judging(source, container, ret);
 }
 
 void measure_counters(struct measure_source *source, struct container *container, uint64_t at_ns,
 		      struct history_sample *ret)
 {
-	const struct engine_totals *totals = totals_of(source, container);
-
 	if (container->totals)
 		engine_read(source->engine, container->totals);
-
-	*ret = (struct history_sample){ .at_ns = at_ns };
-	if (totals)
-		ret->gaps = engine_host(source->engine)->gaps + totals->gaps;
-	for (size_t i = 0; i < source->events->n; i++)
-		ret->counts[i] = totals ? totals->counts[i].total : (struct counter_reading){};
+	measure_sample(source, container, at_ns, ret);
 }
 
 void measure_prefetch(const struct measure_source *source, struct container *const *left, size_t n)
@@ -63,14 +123,40 @@ static void recall_final_usage(const struct usage *final, usage_fields fields, s
 		copy_field(final, __builtin_ctzll(known), ret);
 }
 
+/*
+ * /proc/stat samples at timer ticks, and so misses tasks that run between them. The engine has the
+ * true sum, which is divided in the sampled proportion, such that neither part falls.
+ */
+static void correct_host_cpu_time(struct measure_source *source, struct usage *usage)
+{
+	uint64_t *values = usage->values;
+	uint64_t total_ns =
+		measurements_of(source->host)->cpu_before_ns + engine_host(source->engine)->cpu_ns;
+	uint64_t system_ns;
+
+	if (usage->errors[USAGE_CPU] || usage->errors[USAGE_CPU_SYSTEM] || values[USAGE_CPU] == 0)
+		return;
+	system_ns = (uint64_t)((double)values[USAGE_CPU_SYSTEM] / (double)values[USAGE_CPU] *
+			       (double)total_ns);
+	system_ns = min_u64(max_u64(system_ns, source->host_system_ns),
+			    total_ns - source->host_user_ns);
+	values[USAGE_CPU] = total_ns;
+	values[USAGE_CPU_SYSTEM] = source->host_system_ns = system_ns;
+	values[USAGE_CPU_USER] = source->host_user_ns = total_ns - system_ns;
+}
+
 void measure_usage(struct measure_source *source, const struct container *container,
 		   usage_fields fields, struct ancestors_cache *cache, struct usage *ret)
 {
 	if (container_is_host(container)) {
 		usage_read_host(&source->usage_reader, fields, ret);
+		if ((fields & MEASURE_CPU_TIME_FIELDS) == MEASURE_CPU_TIME_FIELDS &&
+		    container == source->host && !measurements_of(container)->cpu_from_files)
+			correct_host_cpu_time(source, ret);
 	} else if (container->exited_ns) {
 		recall_final_usage(measurements_of(container)->final_usage, fields, ret);
 	} else {
+		ancestors_flush(&source->usage_reader, container->node, fields, cache);
 		usage_read(&source->usage_reader, &container->ref, fields, ret);
 		ancestors_read(&source->usage_reader, container->node, fields, cache, ret);
 	}
@@ -84,16 +170,16 @@ struct history_cpu_time measure_cpu_time_of(const struct usage *usage, uint64_t 
 		.at_ns = at_ns,
 		.total_ns = usage->values[USAGE_CPU],
 		.user_ns = usage->values[USAGE_CPU_USER],
-		.system_ns = usage->errors[USAGE_CPU_SYSTEM] ? 0 : usage->values[USAGE_CPU_SYSTEM],
 	};
 }
 
 struct history_cpu_time measure_cpu_time(struct measure_source *source,
-					 const struct container *container)
+					 const struct container *container,
+					 struct ancestors_cache *cache)
 {
 	struct usage usage;
 
-	measure_usage(source, container, MEASURE_CPU_TIME_FIELDS, NULL, &usage);
+	measure_usage(source, container, MEASURE_CPU_TIME_FIELDS, cache, &usage);
 	return measure_cpu_time_of(&usage, monotonic_ns());
 }
 
@@ -163,28 +249,52 @@ void measure_if_empty(struct measure_source *source, struct container *container
 		read_final_usage(source, container);
 }
 
+static uint32_t take_number(struct measure_source *source)
+{
+	if (source->n_free_numbers > 0)
+		return source->free_numbers[--source->n_free_numbers];
+	source->free_numbers =
+		xreallocarray(source->free_numbers, source->n_numbers + 1, sizeof(uint32_t));
+	return source->n_numbers++;
+}
+
+static void set_cpu_from_files(struct measurements *measurements, bool cpu_from_files)
+{
+	measurements->source->n_cpu_from_files += cpu_from_files;
+	measurements->source->n_cpu_from_files -=
+		TAKE(measurements->cpu_from_files, cpu_from_files);
+}
+
 /* Starts the totals over. A new cgroup that is counted from its birth had no CPU time before. */
 static void start_history(struct measure_source *source, struct container *container, bool is_new)
 {
 	struct measurements *measurements = measurements_of(container);
 	const struct engine_totals *totals = totals_of(source, container);
-	struct history_cpu_time cpu = measure_cpu_time(source, container);
+	struct history_cpu_time cpu = measure_cpu_time(source, container, NULL);
 	union history_sample_buffer buffer = {};
 	struct history_sample *first = &buffer.sample;
 	uint64_t now_ns = monotonic_ns();
+
+	if (!TAKE(measurements->source, source))
+		measurements->number = take_number(source);
+	set_cpu_from_files(measurements, !totals || !engine_info(source->engine)->has_cpu_time);
 
 	first->at_ns = totals ? totals->since_ns : now_ns;
 	first->gaps = totals ? engine_host(source->engine)->gaps : 0;
 	first->cpu = cpu;
 	if (totals && totals->from_birth && is_new)
 		first->cpu = (struct history_cpu_time){ .at_ns = first->at_ns };
+	if (!measurements->cpu_from_files)
+		first->cpu.at_ns = first->at_ns;
+	measurements->cpu_before_ns = first->cpu.total_ns;
 	measurements->since_wall_ns = wall_ns_at(first->at_ns);
+	measurements->serial = ++source->last_serial;
+	history_restart(&measurements->history, first, source->events->n, now_ns);
+	wait_history_done(&measurements->waits);
 
 	/* Its tasks may have come and gone before it was watched. */
 	if (cpu.total_ns > 0 && !container_is_host(container))
 		measure_if_empty(source, container);
-	history_restart(&measurements->history, first, source->events->n, now_ns);
-	wait_history_restart(&measurements->waits);
 }
 
 static void end_history(struct measure_source *source, struct container *container)
@@ -195,17 +305,22 @@ static void end_history(struct measure_source *source, struct container *contain
 
 	discard_final_usage_if_it_ran(source, container);
 	measure_counters(source, container, now_ns, &last.sample);
-	if (measurements->final_usage)
+	if (measurements->final_usage && measurements->cpu_from_files)
 		last.sample.cpu = measure_cpu_time_of(measurements->final_usage, now_ns);
 	history_close(&measurements->history, &last.sample);
-	wait_history_trim(&measurements->waits, NULL);
+
+	/* Its window is now its whole life, except for subscribers. */
+	wait_history_trim(&measurements->waits,
+			  &(struct timeline){ .holds_ns = source->timeline.holds_ns,
+					      .n_holds = source->timeline.n_holds });
 }
 
-void measure_close_files(struct container *container)
+static void stop_reading(struct container *container)
 {
-	if (container->ref.fd_cache)
-		usage_fd_cache_done(container->ref.fd_cache);
-	free(TAKE_PTR(container->ref.fd_cache));
+	struct measurements *measurements = measurements_of(container);
+
+	open_files_close(&measurements->source->open_files, container);
+	set_cpu_from_files(measurements, false);
 }
 
 static void on_container_event(void *source, struct container *container,
@@ -224,10 +339,10 @@ static void on_container_event(void *source, struct container *container,
 		break;
 	case CONTAINER_EXITED:
 		end_history(source, container);
-		measure_close_files(container);
+		stop_reading(container);
 		break;
 	case CONTAINER_DROPPED:
-		measure_close_files(container);
+		stop_reading(container);
 		break;
 	}
 }
@@ -236,6 +351,11 @@ static void free_measurements(struct container *container)
 {
 	struct measurements *measurements = measurements_of(container);
 
+	if (!measurements->source)
+		return;
+	stop_reading(container);
+	measurements->source->free_numbers[measurements->source->n_free_numbers++] =
+		measurements->number;
 	history_done(&measurements->history);
 	wait_history_done(&measurements->waits);
 	if (measurements->neighbour)
@@ -245,6 +365,13 @@ static void free_measurements(struct container *container)
 
 static const struct container_data_type data_type = { sizeof(struct measurements),
 						      free_measurements };
+
+void measure_source_done(struct measure_source *source)
+{
+	usage_reader_done(&source->usage_reader);
+	timeline_done(&source->timeline);
+	free(source->free_numbers);
+}
 
 struct container_listener measure_listener(struct measure_source *source)
 {

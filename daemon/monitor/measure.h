@@ -5,22 +5,40 @@
 #include "daemon/discovery/discovery.h"
 #include "daemon/monitor/ancestors.h"
 #include "daemon/monitor/history.h"
+#include "daemon/monitor/open_files.h"
 #include "daemon/monitor/wait_history.h"
 
 #define MEASURE_CPU_TIME_FIELDS (BIT(USAGE_CPU) | BIT(USAGE_CPU_USER) | BIT(USAGE_CPU_SYSTEM))
 
-/* Where readings come from. It borrows the engine and the events. */
+/* Where readings come from. It borrows the engine and the events. Times are monotonic. */
 struct measure_source {
 	struct engine *engine;
 	const struct event_list *events;
+	bool judges_by_mode; /* see derive_judges_by_mode() */
 	struct usage_reader usage_reader;
+	struct open_files open_files;
 	struct container *host; /* NULL until measure_new_host(), and once that one is freed */
+
+	struct timeline timeline;
+	uint64_t instant_ns;	      /* of the last measure_sync() */
+	uint64_t synced_ns, swept_ns; /* when the last real sync began, and the last with waits */
+
+	size_t n_cpu_from_files; /* live containers with that flag */
+	uint64_t last_serial;
+	uint32_t n_numbers, n_free_numbers, *free_numbers;
+	uint64_t host_user_ns, host_system_ns; /* as last given */
 };
 
 /* What has been measured of a container. It is kept in the container's data. */
 struct measurements {
+	struct measure_source *source;
 	struct history history;
-	uint64_t since_wall_ns; /* when its totals began */
+	uint64_t serial; /* is new whenever totals begin, and never that of another container */
+	uint64_t since_wall_ns; /* when they began */
+	uint64_t cpu_before_ns; /* its CPU time by then, to which the engine's is added */
+	uint32_t number;	/* is small, and no other container has it at the same time */
+	uint32_t exits;		/* as the engine had them at the last tick */
+	bool cpu_from_files;	/* the engine does not know its CPU time, so ticks read that */
 	bool cpu_time_is_stale; /* it has grown since the last sample, so the next tick reads it */
 	struct wait_history waits;
 	struct neighbour *neighbour; /* NULL until another has waited behind it */
@@ -35,13 +53,26 @@ static inline struct measurements *measurements_of(const struct container *conta
 	return (struct measurements *)container->data;
 }
 
+/* Frees what the source owns, once all containers are freed. */
+void measure_source_done(struct measure_source *source);
+
 /* Returns the listener through which discovery starts and ends each container's history. */
 struct container_listener measure_listener(struct measure_source *source);
 
 /* Makes the container that stands for the whole host, and starts its history. */
 struct container *measure_new_host(struct measure_source *source);
 
-/* Gives a container's counters as of the last engine_sync(). The sample gets no CPU time. */
+/*
+ * Brings the engine up to date, and takes an instant. A sync that began after the caller was asked
+ * serves it too, if that was only a moment ago. Returns as engine_sync() does.
+ */
+int measure_sync(struct measure_source *source, bool with_waits, uint64_t asked_ns);
+
+/* Gives the totals as the engine last read them, with CPU time unless that comes from files. */
+void measure_sample(struct measure_source *source, struct container *container, uint64_t at_ns,
+		    struct history_sample *ret);
+
+/* Does the same as of the last measure_sync(). */
 void measure_counters(struct measure_source *source, struct container *container, uint64_t at_ns,
 		      struct history_sample *ret);
 
@@ -56,13 +87,11 @@ void measure_prefetch(const struct measure_source *source, struct container *con
 void measure_usage(struct measure_source *source, const struct container *container,
 		   usage_fields fields, struct ancestors_cache *cache, struct usage *ret);
 
-/* Reads CPU time, or takes it from a usage that has MEASURE_CPU_TIME_FIELDS. */
+/* Reads CPU time from its files, or takes it from a usage that has MEASURE_CPU_TIME_FIELDS. */
 struct history_cpu_time measure_cpu_time(struct measure_source *source,
-					 const struct container *container);
+					 const struct container *container,
+					 struct ancestors_cache *cache);
 struct history_cpu_time measure_cpu_time_of(const struct usage *usage, uint64_t at_ns);
 
 /* Keeps a container's final usage if it has no tasks, and otherwise only its kills for memory. */
 void measure_if_empty(struct measure_source *source, struct container *container);
-
-/* Closes the files that ticks have kept open for a container. */
-void measure_close_files(struct container *container);

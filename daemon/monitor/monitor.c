@@ -143,7 +143,7 @@ static int start_engine(struct monitor *monitor, const struct monitor_options *o
 		.cpus = options->cpus,
 		.cgroup_v1 = monitor->mounts.of[CONTROLLER_PERF_EVENT] >= 0,
 		.max_descriptors =
-			options->max_descriptors - ticker_descriptors(options->max_descriptors),
+			options->max_descriptors - monitor->source.open_files.max_descriptors,
 		.waits = options->measures_waits ? &waits : NULL,
 	};
 	const struct engine_info *info;
@@ -155,6 +155,7 @@ static int start_engine(struct monitor *monitor, const struct monitor_options *o
 	if (r < 0)
 		return r;
 
+	monitor->source.judges_by_mode = derive_judges_by_mode(&monitor->events);
 	info = engine_info(monitor->source.engine);
 	if (info->no_bpf.text[0])
 		log_warning("counters", "using the perf engine, which costs more: %s",
@@ -190,7 +191,6 @@ static void start_sampling(struct monitor *monitor, struct event_base *base,
 		.source = &monitor->source,
 		.table = discovery_table(monitor->discovery),
 		.host = measure_new_host(&monitor->source),
-		.descriptors = ticker_descriptors(options->max_descriptors),
 		.on_tick = on_tick,
 		.context = monitor,
 	};
@@ -229,6 +229,8 @@ int monitor_new(struct event_base *base, const struct monitor_options *options, 
 	monitor->work_queue = work_queue_new(base);
 	monitor->discovery_work = (struct work_item){ monitor->work_queue, run_discovery, monitor };
 	monitor->source.events = &monitor->events;
+	monitor->source.open_files.max_descriptors =
+		open_files_descriptors(options->max_descriptors);
 	usage_reader_init(&monitor->source.usage_reader, &monitor->mounts);
 
 	r = mounts_discover(why, &monitor->mounts);
@@ -270,7 +272,7 @@ void monitor_free(struct monitor *monitor)
 	free((char *)monitor->snapshot_sources.cpu_model);
 	discovery_free(monitor->discovery);
 	engine_free(monitor->source.engine);
-	usage_reader_done(&monitor->source.usage_reader);
+	measure_source_done(&monitor->source);
 	event_list_done(&monitor->events);
 	mounts_done(&monitor->mounts);
 	work_queue_free(monitor->work_queue);

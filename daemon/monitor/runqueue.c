@@ -58,7 +58,8 @@ static void set_shares(struct wait_sum *sum, struct arena *arena, Cgperf__V1__Ru
 	for (unsigned cause = 0; cause < WAIT_FIGURE_CAUSES; cause++)
 		if (sum->figures[cause] > 0)
 			insert_share(message,
-				     share_of(arena, (struct wait_item){ NULL, cause,
+				     share_of(arena, (struct wait_item){ { NULL },
+									 cause,
 									 sum->figures[cause] }));
 }
 
@@ -95,14 +96,14 @@ static void set_waits(const struct wait_sum *sum, Cgperf__V1__Runqueue *message)
 	}
 }
 
-Cgperf__V1__Runqueue *runqueue_message(const struct wait_segment *from,
-				       const struct wait_segment *to, struct arena *arena)
+Cgperf__V1__Runqueue *runqueue_message(const struct wait_history *history, uint64_t from_ns,
+				       uint64_t to_ns, struct arena *arena)
 {
 	Cgperf__V1__Runqueue *message = arena_alloc(arena, 1, sizeof(*message));
 	struct wait_sum sum;
 
 	cgperf__v1__runqueue__init(message);
-	PROTO_SET(message, total_ns, wait_history_sum(from, to, &sum));
+	PROTO_SET(message, total_ns, wait_history_sum(history, from_ns, to_ns, &sum));
 	set_shares(&sum, arena, message);
 	set_waits(&sum, message);
 	return message;

@@ -31,6 +31,7 @@ struct scheduler_job {
 	bool is_large;
 	bool at_tick; /* it can use the latest tick, since it has not had to wait */
 
+	uint64_t asked_ns; /* when its last query joined it */
 	uint64_t began_ns;
 	struct snapshot_batch *batch;
 	struct snapshot_message *snapshot; /* for the first query alone */
@@ -188,6 +189,7 @@ static void join_job(struct scheduler_query *query, bool at_tick)
 		work_item_schedule(&job->work, job->class);
 	}
 	job->at_tick &= at_tick;
+	job->asked_ns = monotonic_ns();
 	query->job = job;
 	DL_APPEND(job->queries, query);
 }
@@ -218,6 +220,7 @@ static bool begin_batch(struct scheduler_job *job)
 		.for_subscribers = first->options.subscribes,
 		.exited_after = first->cursor.exit_serial,
 		.extra_usage = first->options.extra_usage,
+		.asked_ns = job->asked_ns,
 		.filter = first->options.skips_idle ? has_news : NULL,
 		.context = &first->cursor,
 	};
@@ -285,6 +288,7 @@ static struct snapshot_message *new_snapshot_for(const struct scheduler_job *job
 		.cursor = query->options.subscribes ? &query->cursor : NULL,
 		.table = discovery_table(job->scheduler->sources->discovery),
 		.dropped = saturating_sub(query->n_covered, 1),
+		.compact = query->options.compact,
 		.sink = query->options.on_container,
 		.context = query->options.context,
 	};
@@ -386,6 +390,7 @@ int scheduler_query_new(struct scheduler *scheduler, const struct scheduler_quer
 	query = xmalloc(sizeof(*query));
 	*query = (struct scheduler_query){ scheduler, *options, hash_request(options->request) };
 	if (options->subscribes) {
+		query->cursor.timeline = &scheduler->sources->measure->timeline;
 		query->cursor.exit_serial =
 			discovery_table(scheduler->sources->discovery)->last_exit_serial;
 		DL_APPEND2(scheduler->subscriptions, query, subscription_prev, subscription_next);

@@ -34,6 +34,8 @@ struct scheduler_query_options {
 
 	/* Unless it is NULL, this gets the containers one by one, in place of the snapshot. */
 	snapshot_message_sink *on_container;
+	/* Unless it is NULL, this takes them instead, but for the trees of processes. */
+	struct compact_encoder *compact;
 	/*
 	 * Gets the finished snapshot; take a reference to keep it. Plain requests that share a
 	 * batch and have no on_container get the very same one. It may free any query.

@@ -21,6 +21,7 @@ struct snapshot_batch {
 	usage_fields fields;
 	uint64_t window_ns;
 	bool at_tick;
+	bool syncs, reads_files;
 
 	uint64_t ticket; /* for the cgroups that were made before the batch */
 	bool has_caught_up, has_matched;
@@ -124,16 +125,20 @@ static bool reads_waits(const struct snapshot_batch *batch)
 static bool sample_now(struct snapshot_batch *batch, struct container *container,
 		       uint64_t latest_tick_ns, struct history_sample *ret)
 {
-	const struct history *history = &measurements_of(container)->history;
+	const struct measurements *measurements = measurements_of(container);
+	const struct history *history = &measurements->history;
 	uint64_t now_ns = batch->readings.head.monotonic_ns;
-	bool is_active = history_last(history)->at_ns >= latest_tick_ns;
+	bool is_active;
 
 	*ret = (struct history_sample){ .at_ns = now_ns };
-	if (batch->readings.has_counters || reads_waits(batch)) {
+	if (batch->syncs)
 		measure_counters(batch->sources->measure, container, now_ns, ret);
-		is_active = is_active || history_counters_differ(history, ret);
-	}
-	if (!is_active)
+	if (!measurements->cpu_from_files && !(batch->fields & BIT(USAGE_CPU)))
+		return false;
+
+	is_active = history_last(history)->at_ns >= latest_tick_ns ||
+		    (batch->syncs && history_counters_differ(history, ret));
+	if (!is_active && measurements->cpu_from_files)
 		ret->cpu = history_last(history)->cpu;
 	return is_active;
 }
@@ -160,7 +165,7 @@ static struct snapshot_batch_entry new_entry(const struct snapshot_batch *batch,
 		.window = { start, end, container->count_error },
 		.usage = shown ? arena_alloc(arena, 1, sizeof(struct usage)) : NULL,
 		.shown = shown,
-		.waits_from = reads_waits(batch) ? measurements->waits.start : NULL,
+		.serial = measurements->serial,
 		.since_wall_ns = measurements->since_wall_ns,
 		.exited = container->exited_ns != 0,
 		.unread = shown,
@@ -178,21 +183,18 @@ static void add_entry(struct snapshot_batch *batch, struct container *container,
 	*entry = new_entry(batch, container, start_ns, &batch->arena);
 	if (entry->exited)
 		return;
-	if (entry->waits_from) {
-		struct wait_history *waits = &measurements_of(container)->waits;
-
-		entry->waits_from = wait_history_hold_tick(waits, start_ns);
-		entry->waits_to = batch->at_tick ? wait_history_hold_tick(waits, latest_tick_ns) :
-						   wait_history_hold_now(waits);
-	}
 	if (batch->at_tick) {
 		history_at(&measurements_of(container)->history, latest_tick_ns, entry->end);
+		entry->reads_cpu_first =
+			(entry->unread & BIT(USAGE_CPU)) && !batch->options.filter &&
+			history_last(&measurements_of(container)->history)->at_ns >= latest_tick_ns;
 		return;
 	}
 
 	/* Where a subscriber's window starts is not known yet, so it may need the CPU time. */
 	is_active = sample_now(batch, container, latest_tick_ns, entry->end);
 	judges_counters = is_active && readings->has_counters &&
+			  measurements_of(container)->cpu_from_files &&
 			  (batch->options.for_subscribers ||
 			   derive_needs_cpu_time(&readings->deriver, &entry->window));
 	if (judges_counters)
@@ -207,11 +209,14 @@ static void take_instant(struct snapshot_batch *batch, uint64_t latest_tick_ns)
 	Cgperf__V1__Snapshot *head = &batch->readings.head;
 
 	/* A CPU that cannot be read shows as a gap in every container's totals. */
-	if (!batch->at_tick && reads_waits(batch))
-		engine_sync_with_waits(source->engine);
-	else if (!batch->at_tick && batch->readings.has_counters)
-		engine_sync(source->engine);
-	PROTO_SET(head, monotonic_ns, batch->at_tick ? latest_tick_ns : monotonic_ns());
+	batch->syncs = batch->readings.has_counters || reads_waits(batch) ||
+		       (info->has_cpu_time && (batch->fields & BIT(USAGE_CPU)));
+	if (batch->syncs && !batch->at_tick)
+		measure_sync(source, reads_waits(batch), batch->options.asked_ns);
+	PROTO_SET(head, monotonic_ns,
+		  batch->at_tick ? latest_tick_ns :
+		  batch->syncs	 ? source->instant_ns :
+				   monotonic_ns());
 	PROTO_SET(head, time_ns, wall_ns_at(head->monotonic_ns));
 	head->engine = (char *)info->name;
 	head->cpu_model = (char *)batch->sources->cpu_model;
@@ -226,16 +231,18 @@ static void take_instant(struct snapshot_batch *batch, uint64_t latest_tick_ns)
 static bool read_counters(struct snapshot_batch *batch, uint64_t deadline_ns)
 {
 	const struct container_array *selected = &batch->selection.selected;
-	const struct ticker_state *ticks = batch->sources->ticks;
-	uint64_t latest_tick_ns = timeline_find(&ticks->timeline, monotonic_ns(), 0), start_ns = 0;
+	struct timeline *timeline = &batch->sources->measure->timeline;
+	uint64_t latest_tick_ns = timeline_find(timeline, monotonic_ns(), 0), start_ns = 0;
 
 	batch->readings.entries =
 		arena_alloc(&batch->arena, selected->n + 1, sizeof(*batch->readings.entries));
 
 	take_instant(batch, latest_tick_ns);
 	if (!batch->options.for_subscribers)
-		start_ns = timeline_find(&ticks->timeline, batch->readings.head.monotonic_ns,
-					 batch->window_ns ?: ticks->interval_ns);
+		start_ns = timeline_find(timeline, batch->readings.head.monotonic_ns,
+					 batch->window_ns ?: batch->sources->ticks->interval_ns);
+	timeline_hold(timeline, batch->readings.start_ns = start_ns);
+	timeline_hold(timeline, batch->readings.head.monotonic_ns);
 
 	add_entry(batch, batch->sources->host, start_ns, latest_tick_ns);
 	for (size_t i = 0; i < selected->n; i++) {
@@ -243,6 +250,8 @@ static bool read_counters(struct snapshot_batch *batch, uint64_t deadline_ns)
 		if (belongs(batch, selected->items[i]))
 			add_entry(batch, selected->items[i], start_ns, latest_tick_ns);
 	}
+	batch->reads_files = batch->fields || batch->sources->measure->n_cpu_from_files > 0;
+	batch->ancestors_cache.flushes = batch->readings.n_entries > ANCESTORS_FLUSH_CONTAINERS;
 	return true;
 }
 
@@ -258,7 +267,7 @@ static void align_cpu_time(const struct snapshot_batch *batch, struct snapshot_b
 
 	/* If CPU time can be read now, then a sample that lacks it was taken when it could not. */
 	entry->window.cpu_error = error ?: -EAGAIN;
-	if (entry->exited)
+	if (entry->exited || !measurements->cpu_from_files)
 		return;
 	if (!error &&
 	    usage->values[USAGE_CPU] != history_last(&measurements->history)->cpu.total_ns)
@@ -269,26 +278,43 @@ static void align_cpu_time(const struct snapshot_batch *batch, struct snapshot_b
 	} else if (entry->end->cpu.at_ns) {
 		usage->values[USAGE_CPU] = entry->end->cpu.total_ns;
 		usage->values[USAGE_CPU_USER] = entry->end->cpu.user_ns;
-		usage->values[USAGE_CPU_SYSTEM] = entry->end->cpu.system_ns;
+		usage->values[USAGE_CPU_SYSTEM] =
+			saturating_sub(entry->end->cpu.total_ns, entry->end->cpu.user_ns);
 	}
 }
 
 static void read_fields(struct snapshot_batch *batch, struct snapshot_batch_entry *entry,
 			usage_fields fields)
 {
+	struct measure_source *source = batch->sources->measure;
 	struct usage unshown, *usage = entry->usage ?: &unshown;
+	bool has_cpu = fields & BIT(USAGE_CPU);
+	bool is_known = has_cpu && !measurements_of(entry->container)->cpu_from_files &&
+			entry->end->cpu.at_ns;
 
 	if (!fields)
 		return;
 	entry->unread &= ~fields;
+	if (batch->options.filter)
+		open_files_keep(&source->open_files, entry->container,
+				batch->readings.head.monotonic_ns);
 
 	/* The three parts of CPU time go together, even if only the total is shown. */
-	if (fields & BIT(USAGE_CPU))
+	if (is_known && batch->options.filter) {
+		fields &= ~BIT(USAGE_CPU);
+		usage_fail(MEASURE_CPU_TIME_FIELDS, -EAGAIN, usage);
+	} else if (has_cpu) {
 		fields |= MEASURE_CPU_TIME_FIELDS;
-	measure_usage(batch->sources->measure, entry->container, fields, &batch->ancestors_cache,
-		      usage);
-	if (fields & BIT(USAGE_CPU))
+	}
+	measure_usage(source, entry->container, fields, &batch->ancestors_cache, usage);
+	if (has_cpu)
 		align_cpu_time(batch, entry, usage);
+
+	/* The engine also knows it for a cgroup that was removed before it could be read. */
+	if (is_known && usage->errors[USAGE_CPU] && (batch->options.filter || entry->exited)) {
+		usage->values[USAGE_CPU] = entry->end->cpu.total_ns;
+		usage->errors[USAGE_CPU] = 0;
+	}
 }
 
 /*
@@ -297,7 +323,7 @@ static void read_fields(struct snapshot_batch *batch, struct snapshot_batch_entr
  */
 static bool read_cpu_files(struct snapshot_batch *batch, uint64_t deadline_ns)
 {
-	for (; batch->next < batch->readings.n_entries; batch->next++) {
+	for (; batch->reads_files && batch->next < batch->readings.n_entries; batch->next++) {
 		struct snapshot_batch_entry *entry = &batch->readings.entries[batch->next];
 		usage_fields fields =
 			entry->unread & batch->readings.deriver.groups[USAGE_GROUP_CPU];
@@ -313,7 +339,7 @@ static bool read_cpu_files(struct snapshot_batch *batch, uint64_t deadline_ns)
 
 static bool read_other_files(struct snapshot_batch *batch, uint64_t deadline_ns)
 {
-	for (; batch->next < batch->readings.n_entries; batch->next++) {
+	for (; batch->reads_files && batch->next < batch->readings.n_entries; batch->next++) {
 		struct snapshot_batch_entry *entry = &batch->readings.entries[batch->next];
 
 		if (entry->unread && monotonic_ns() >= deadline_ns)
@@ -452,14 +478,8 @@ void snapshot_batch_unref(struct snapshot_batch *batch)
 {
 	if (!batch || --batch->references > 0)
 		return;
-	for (size_t i = 0; i < batch->readings.n_entries; i++) {
-		const struct snapshot_batch_entry *entry = &batch->readings.entries[i];
-
-		if (!entry->waits_to)
-			continue;
-		wait_history_release(&measurements_of(entry->container)->waits, entry->waits_to);
-		wait_history_release(&measurements_of(entry->container)->waits, entry->waits_from);
-	}
+	timeline_release(&batch->sources->measure->timeline, batch->readings.start_ns);
+	timeline_release(&batch->sources->measure->timeline, batch->readings.head.monotonic_ns);
 	processes_free(batch->processes);
 	ancestors_cache_done(&batch->ancestors_cache);
 	selection_done(&batch->selection);

@@ -28,7 +28,12 @@ struct snapshot_batch_options {
 
 	usage_fields extra_usage; /* is read besides what the request's fields name */
 
-	/* Unless it is NULL, a live container is read only if this returns true for it. */
+	uint64_t asked_ns; /* when the last of its queries was due */
+
+	/*
+	 * Unless it is NULL, a live container is read only if this returns true for it. Its files
+	 * then stay open, and its CPU time is the engine's where that saves a file.
+	 */
 	bool (*filter)(void *context, const struct container *container);
 	void *context;
 };
@@ -39,11 +44,7 @@ struct snapshot_batch_entry {
 	struct derive_window window; /* for subscribers, it starts where the totals do */
 	struct usage *usage;	     /* has the fields that are shown; NULL if there are none */
 	usage_fields shown;
-	/*
-	 * The same window in its waiting, which the batch holds. Both are NULL if that is not
-	 * shown.
-	 */
-	struct wait_segment *waits_from, *waits_to; /* the second is NULL once it has exited */
+	uint64_t serial; /* of the totals; see struct measurements */
 	uint64_t since_wall_ns;
 	bool exited;
 
@@ -60,6 +61,7 @@ struct snapshot_readings {
 	size_t n_entries;
 	bool has_counters, has_runqueue, has_runqueue_totals;
 	struct deriver deriver;
+	uint64_t start_ns;    /* the tick at which windows start, or 0; it is held, as is the end */
 	uint64_t exit_serial; /* later exits are left to subscribers' next batch */
 };
 

@@ -6,8 +6,8 @@
 #include "daemon/monitor/runqueue.h"
 #include "lib/util/prefetch.h"
 
-/* A container takes about a microsecond, so a look at the clock for each would show. */
-#define CONTAINERS_PER_CLOCK_READ 16
+/* A container can take well under a microsecond, so a look at the clock for each would show. */
+#define CONTAINERS_PER_CLOCK_READ 32
 
 struct snapshot_message {
 	unsigned references;
@@ -23,27 +23,62 @@ struct snapshot_message {
 	struct arena host_arena;
 	Cgperf__V1__Snapshot message;
 	size_t capacity; /* of the message's containers */
+	double containers_cpus;
 };
 
-static void set_runqueue(const struct snapshot_readings *readings,
-			 const struct snapshot_batch_entry *entry,
-			 const struct derive_window *window, const struct wait_segment *from,
+/* An entry, as one query sees it. */
+struct snapshot_row {
+	const struct snapshot_batch_entry *entry;
+	struct derive_window window;
+	uint64_t waits_from_ns;
+	union history_sample_buffer start;
+};
+
+static void locate_window(const struct snapshot_message *snapshot,
+			  const struct snapshot_batch_entry *entry, struct snapshot_row *ret)
+{
+	struct subscription_cursor *cursor = snapshot->options.cursor;
+	uint64_t tick_ns = snapshot->readings->start_ns;
+
+	ret->entry = entry;
+	ret->window = entry->window;
+	ret->waits_from_ns = !entry->exited && entry->window.start->at_ns == tick_ns ? tick_ns : 0;
+	if (cursor && subscription_cursor_advance(cursor, entry, &ret->start.sample)) {
+		ret->window.start = &ret->start.sample;
+		ret->waits_from_ns = ret->start.sample.at_ns;
+	}
+}
+
+static void set_runqueue(const struct snapshot_readings *readings, const struct snapshot_row *row,
 			 struct arena *arena, Cgperf__V1__Container *message)
 {
+	struct measurements *measurements = measurements_of(row->entry->container);
+	const struct derive_window *window = &row->window;
 	int error = readings->deriver.info.wait_error ?: window->count_error;
 
+	/* Its totals may have started over since the batch read them. */
+	error = error ?: measurements->serial != row->entry->serial ? -EAGAIN : 0;
 	if (error) {
 		PROTO_SET(message, runqueue_missing,
 			  error == -ECANCELED ? MISSING(NOT_CONFIGURED) : derive_missing(error));
 		return;
 	}
-	message->runqueue = runqueue_message(from, entry->waits_to, arena);
+	message->runqueue = runqueue_message(
+		&measurements->waits, row->waits_from_ns,
+		row->entry->exited ? UINT64_MAX : readings->head.monotonic_ns, arena);
 	if (readings->has_runqueue_totals)
-		runqueue_add_totals(measurements_of(entry->container)->waits.totals, arena,
+		runqueue_add_totals(wait_history_totals(&measurements->waits), arena,
 				    message->runqueue);
+	if (container_is_host(row->entry->container))
+		return;
+	if (readings->deriver.info.has_cpu_time) {
+		PROTO_SET(message->runqueue, ran_ns,
+			  window->end->cpu.total_ns - window->start->cpu.total_ns);
+		return;
+	}
 
-	/* A container's counters are enabled while it runs, but the host's always are. */
-	for (size_t i = 0; i < readings->deriver.events->n && message->id; i++)
+	/* A container's counters are enabled while it runs on a CPU that is counted. */
+	for (size_t i = 0; i < readings->deriver.events->n; i++)
 		if (!readings->deriver.info.events[i].error)
 			PROTO_SET(message->runqueue, ran_ns,
 				  max_u64(message->runqueue->ran_ns,
@@ -51,40 +86,111 @@ static void set_runqueue(const struct snapshot_readings *readings,
 						  window->start->counts[i].enabled_ns));
 }
 
-static Cgperf__V1__Container *message_of(const struct snapshot_message *snapshot,
-					 const struct snapshot_batch_entry *entry,
-					 struct arena *arena)
+static Cgperf__V1__Container *new_message(struct arena *arena)
 {
 	Cgperf__V1__Container *message = arena_alloc(arena, 1, sizeof(*message));
-	const struct deriver *deriver = &snapshot->readings->deriver;
-	struct derive_window window = entry->window;
-	union history_sample_buffer start;
-	struct wait_segment *waits_from = NULL;
-
-	if (snapshot->options.cursor) {
-		waits_from =
-			subscription_cursor_advance(snapshot->options.cursor, entry, &start.sample);
-		window.start = &start.sample;
-	}
 
 	cgperf__v1__container__init(message);
-	describe_container(entry->container, arena, message);
+	return message;
+}
+
+static Cgperf__V1__Container *identity_of(const struct snapshot_row *row, struct arena *arena)
+{
+	Cgperf__V1__Container *message = new_message(arena);
+
+	describe_container(row->entry->container, arena, message);
+	PROTO_SET(message, since_ns, row->entry->since_wall_ns);
+	return message;
+}
+
+/* Sets all but the identity, the window and the counters. */
+static void set_details(const struct snapshot_readings *readings, const struct snapshot_row *row,
+			struct arena *arena, Cgperf__V1__Container *message)
+{
+	const struct snapshot_batch_entry *entry = row->entry;
+
 	if (entry->exited)
 		PROTO_SET(message, exited, true);
-	PROTO_SET(message, since_ns, entry->since_wall_ns);
-	PROTO_SET(message, window_ns, window.end->at_ns - window.start->at_ns);
-
-	if (snapshot->readings->has_counters)
-		derive_counters(deriver, &window, arena, message);
 	if (entry->shown & BIT(USAGE_CPU))
-		derive_cpus(&window, message);
+		derive_cpus(&row->window, message);
 	if (entry->shown)
-		derive_usage(deriver, entry->usage, entry->shown, arena, message);
-	if (snapshot->readings->has_runqueue)
-		set_runqueue(snapshot->readings, entry, &window, waits_from ?: entry->waits_from,
-			     arena, message);
-	wait_history_release(&measurements_of(entry->container)->waits, waits_from);
+		derive_usage(&readings->deriver, entry->usage, entry->shown, arena, message);
+	if (readings->has_runqueue)
+		set_runqueue(readings, row, arena, message);
+}
+
+static uint64_t length_of(const struct derive_window *window)
+{
+	return window->end->at_ns - window->start->at_ns;
+}
+
+static Cgperf__V1__Container *message_of(const struct snapshot_readings *readings,
+					 const struct snapshot_row *row, struct arena *arena)
+{
+	Cgperf__V1__Container *message = identity_of(row, arena);
+
+	PROTO_SET(message, window_ns, length_of(&row->window));
+	if (readings->has_counters)
+		derive_counters(&readings->deriver, &row->window, arena, message);
+	set_details(readings, row, arena, message);
 	return message;
+}
+
+/* Tells the encoder what a container has that did not run in the host's window. */
+static void begin_compact(struct snapshot_message *snapshot)
+{
+	const struct deriver *deriver = &snapshot->readings->deriver;
+	const struct event_list *events = deriver->events;
+	const int ratios[] = {
+		events->cpi.dividend,
+		events->cpi.divisor,
+		events->misses_per_instruction.dividend,
+		events->misses_per_instruction.divisor,
+		events->miss_ratio.dividend,
+		events->miss_ratio.divisor,
+	};
+	Cgperf__V1__Container *idle = new_message(&snapshot->host_arena);
+	static const union history_sample_buffer zero;
+
+	PROTO_SET(idle, window_ns, snapshot->message.host->window_ns);
+	if (snapshot->readings->has_counters)
+		derive_counters(deriver, &(struct derive_window){ &zero.sample, &zero.sample },
+				&snapshot->host_arena, idle);
+	compact_encoder_begin(
+		snapshot->options.compact, idle, ratios,
+		measurements_of(snapshot->readings->entries[0].container)->source->n_numbers);
+}
+
+static void add_compact_row(struct snapshot_message *snapshot, const struct snapshot_row *row)
+{
+	const struct snapshot_readings *readings = snapshot->readings;
+	const struct container *container = row->entry->container;
+	bool is_plain = readings->has_counters && derive_is_plain(&readings->deriver, &row->window);
+	struct arena *arena = &snapshot->container_arena;
+	uint64_t starts[MAX_EVENTS], ends[MAX_EVENTS];
+	struct compact_row out = {
+		.number = measurements_of(container)->number,
+		.version = (row->entry->serial << 32) + describe_revision(container),
+		.window_ns = length_of(&row->window),
+		.starts = is_plain ? starts : NULL,
+		.ends = ends,
+	};
+
+	for (size_t i = 0; is_plain && i < readings->deriver.events->n; i++) {
+		starts[i] = row->window.start->counts[i].value;
+		ends[i] = row->window.end->counts[i].value;
+	}
+	if (!compact_encoder_knows(snapshot->options.compact, &out))
+		out.identity = identity_of(row, arena);
+	if (!is_plain || row->entry->exited || row->entry->shown || readings->has_runqueue) {
+		out.details = new_message(arena);
+		if (readings->has_counters && !is_plain)
+			derive_counters(&readings->deriver, &row->window, arena, out.details);
+		set_details(readings, row, arena, out.details);
+	}
+	compact_encoder_add(snapshot->options.compact, &out);
+	if (out.identity || out.details)
+		arena_clear(arena);
 }
 
 static void add_container(struct snapshot_message *snapshot, Cgperf__V1__Container *container)
@@ -104,6 +210,48 @@ static void add_container(struct snapshot_message *snapshot, Cgperf__V1__Contain
 	message->containers[message->n_containers++] = container;
 }
 
+/*
+ * The host's CPU time may be sampled, or be read a moment before that of its containers. It is at
+ * least theirs, though.
+ */
+static void raise_host_cpus(struct snapshot_message *snapshot, const struct snapshot_row *row)
+{
+	const struct history_cpu_time *start = &row->window.start->cpu,
+				      *end = &row->window.end->cpu;
+	Cgperf__V1__Container *host = snapshot->message.host;
+
+	if (!host->has_cpus || row->entry->container->parent || !start->at_ns ||
+	    end->at_ns <= start->at_ns ||
+	    row->window.start->at_ns + host->window_ns < snapshot->message.monotonic_ns)
+		return;
+	snapshot->containers_cpus +=
+		(double)saturating_sub(end->total_ns, start->total_ns) /
+		(double)(length_of(&row->window) == host->window_ns ? end->at_ns - start->at_ns :
+								      host->window_ns);
+	if (host->cpus < snapshot->containers_cpus)
+		host->cpus = snapshot->containers_cpus;
+}
+
+static void add_row(struct snapshot_message *snapshot, const struct snapshot_batch_entry *entry)
+{
+	struct snapshot_row row;
+
+	locate_window(snapshot, entry, &row);
+	if (!snapshot->message.host) {
+		snapshot->message.host =
+			message_of(snapshot->readings, &row, &snapshot->host_arena);
+		if (snapshot->options.compact)
+			begin_compact(snapshot);
+		return;
+	}
+	raise_host_cpus(snapshot, &row);
+	if (snapshot->options.compact)
+		add_compact_row(snapshot, &row);
+	else
+		add_container(snapshot,
+			      message_of(snapshot->readings, &row, &snapshot->container_arena));
+}
+
 /* Each of these stages adds its container of that index. It returns false if there is none. */
 
 static bool add_entry(struct snapshot_message *snapshot, size_t index)
@@ -118,13 +266,14 @@ static bool add_entry(struct snapshot_message *snapshot, size_t index)
 	if (entry->exited && snapshot->options.cursor &&
 	    entry->container->exit_serial <= snapshot->options.cursor->exit_serial)
 		return true;
-	if (index + PREFETCH_AHEAD < readings->n_entries)
-		describe_prefetch(entry[PREFETCH_AHEAD].container);
-
-	if (container_is_host(entry->container))
-		snapshot->message.host = message_of(snapshot, entry, &snapshot->host_arena);
-	else
-		add_container(snapshot, message_of(snapshot, entry, &snapshot->container_arena));
+	if (index + PREFETCH_AHEAD < readings->n_entries) {
+		if (!snapshot->options.compact || snapshot->options.compact->is_first)
+			describe_prefetch(entry[PREFETCH_AHEAD].container);
+		if (snapshot->options.cursor)
+			subscription_cursor_prefetch(snapshot->options.cursor,
+						     entry + PREFETCH_AHEAD);
+	}
+	add_row(snapshot, entry);
 	return true;
 }
 
@@ -139,12 +288,16 @@ static bool add_unsent_exit(struct snapshot_message *snapshot, size_t index)
 		if (n_forgotten > 0)
 			PROTO_SET(&snapshot->message, dropped_exits, n_forgotten);
 	}
-	if (index == snapshot->unsent_exits.n)
+	if (index == snapshot->unsent_exits.n) {
+		if (snapshot->options.cursor)
+			subscription_cursor_hold(snapshot->options.cursor,
+						 snapshot->message.monotonic_ns);
 		return false;
+	}
 
 	entry = snapshot_batch_read_exited(snapshot->batch, snapshot->unsent_exits.items[index],
 					   &snapshot->container_arena);
-	add_container(snapshot, message_of(snapshot, &entry, &snapshot->container_arena));
+	add_row(snapshot, &entry);
 	return true;
 }
 

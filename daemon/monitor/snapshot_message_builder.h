@@ -3,6 +3,7 @@
 #pragma once
 
 #include "daemon/monitor/subscription_cursor.h"
+#include "proto/compact_encoder.h"
 
 /* A Snapshot message and its memory. It is reference-counted, so that clients can share it. */
 struct snapshot_message;
@@ -19,6 +20,9 @@ struct snapshot_message_options {
 	/* Unless it is NULL, this gets each container but the host, and the message keeps none. */
 	snapshot_message_sink *sink;
 	void *context;
+
+	/* Unless it is NULL, this takes those that are cgroups, in place of the sink. */
+	struct compact_encoder *compact;
 };
 
 /* Makes an empty snapshot, with one reference. It keeps a reference to the batch. */

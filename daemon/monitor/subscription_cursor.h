@@ -4,26 +4,38 @@
 
 #include "daemon/monitor/snapshot_batch_reader.h"
 
-/* Set exit_serial to that of the table, and zero the rest. */
+/* Set the first two, and zero the rest. */
 struct subscription_cursor {
-	uint64_t exit_serial;		 /* the subscriber has been told of exits up to this one */
-	struct subscription_mark *marks; /* for each container that was sent, its totals then */
+	struct timeline *timeline;
+	uint64_t exit_serial; /* the subscriber has been told of exits up to this one */
+	uint64_t instant_ns;  /* of its last snapshot; it is held */
+
+	/* For each container that was sent, by its number: its totals then. The others are NULL. */
+	struct subscription_mark **marks;
+	size_t capacity, n_marks, n_advanced;
 };
 
 void subscription_cursor_done(struct subscription_cursor *cursor);
 
-/* Whether a container was never sent, or some tick since then has found that it ran or waited. */
+/*
+ * Whether a container was never sent, or has since then stalled, or run or waited for more than a
+ * trifle. Where the engine cannot tell, any running counts.
+ */
 bool subscription_cursor_has_news(const struct subscription_cursor *cursor,
 				  const struct container *container);
 
 /*
- * Moves the cursor to the end of an entry's window, and gives the sample at which the subscriber's
- * window starts. Returns the segment of waiting at which it starts, or NULL, for the caller to
- * release. An exited container is forgotten, since this is its last window.
+ * Moves the cursor to the end of an entry's window. If the container was sent before, it gives the
+ * sample at which the subscriber's window starts, and returns true. An exited container is
+ * forgotten, since this is its last window.
  */
-struct wait_segment *subscription_cursor_advance(struct subscription_cursor *cursor,
-						 const struct snapshot_batch_entry *entry,
-						 struct history_sample *ret_start);
+bool subscription_cursor_advance(struct subscription_cursor *cursor,
+				 const struct snapshot_batch_entry *entry,
+				 struct history_sample *ret_start);
+
+/* Prefetches what that will need. */
+void subscription_cursor_prefetch(const struct subscription_cursor *cursor,
+				  const struct snapshot_batch_entry *entry);
 
 /*
  * Moves the cursor past the exits that a batch covers, once all its entries are sent. Appends the
@@ -34,3 +46,6 @@ uint64_t subscription_cursor_finish(struct subscription_cursor *cursor,
 				    const struct snapshot_readings *readings,
 				    const struct container_table *table,
 				    struct container_array *ret_unsent);
+
+/* Lets the next windows start at a snapshot's instant, once that snapshot is complete. */
+void subscription_cursor_hold(struct subscription_cursor *cursor, uint64_t instant_ns);

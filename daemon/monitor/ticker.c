@@ -1,18 +1,10 @@
 /* SPDX-License-Identifier: MIT */
-/* Reads all counters at one instant, and CPU time in slices after that. */
+/* Records all counters at one instant, and reads what files it must in slices after that. */
 #include "daemon/monitor/ticker.h"
 
 #include <event2/event.h>
 
 #include "lib/util/loop.h"
-
-/*
- * Opening a file costs several times as much as reading it, so busy containers keep some open.
- * Each holds a page of the kernel's memory, and most descriptors are needed for counters.
- */
-#define MAX_OPEN_CONTAINERS 512
-#define DESCRIPTOR_SHARE 16
-#define CLOSE_AFTER_IDLE_TICKS 30
 
 struct ticker {
 	struct ticker_options options;
@@ -21,45 +13,13 @@ struct ticker {
 	struct work_item work;
 
 	uint64_t tick_ns;		/* of the tick under way; 0 between ticks */
-	struct container_array pending; /* those whose CPU time that tick has to read */
+	struct container_array pending; /* those whose files that tick has to read */
 	size_t next_pending;
+	struct ancestors_cache ancestors;
 
-	struct container_array with_open_files;
+	uint64_t gaps; /* of the host, at the last tick */
 	uint64_t trimmed_ns;
 };
-
-size_t ticker_descriptors(size_t available)
-{
-	return min_u64(available / DESCRIPTOR_SHARE / USAGE_FD_CACHE_SIZE, MAX_OPEN_CONTAINERS) *
-	       USAGE_FD_CACHE_SIZE;
-}
-
-static void keep_files_open(struct ticker *ticker, struct container *container)
-{
-	if (container->ref.fd_cache || !container->node ||
-	    ticker->with_open_files.n == ticker->options.descriptors / USAGE_FD_CACHE_SIZE)
-		return;
-	container->ref.fd_cache = xcalloc(1, sizeof(*container->ref.fd_cache));
-	container_array_add(&ticker->with_open_files, container);
-}
-
-static void close_idle_files(struct ticker *ticker)
-{
-	struct container_array *open = &ticker->with_open_files;
-	uint64_t idle_since_ns =
-		saturating_sub(ticker->tick_ns, CLOSE_AFTER_IDLE_TICKS * ticker->state.interval_ns);
-
-	for (size_t i = open->n; i-- > 0;) {
-		struct container *container = open->items[i];
-
-		if (container->node &&
-		    history_last(&measurements_of(container)->history)->at_ns > idle_since_ns)
-			continue;
-		measure_close_files(container);
-		open->items[i] = open->items[--open->n];
-		container_unref(container);
-	}
-}
 
 /* Whether counters that stand still prove that a container has not run. */
 static bool counters_see_all(const struct measure_source *source)
@@ -72,6 +32,20 @@ static bool counters_see_all(const struct measure_source *source)
 	return false;
 }
 
+/* Records a container that has run, and whose CPU time the engine knows. */
+static void record_from_engine(struct ticker *ticker, struct container *container)
+{
+	struct measure_source *source = ticker->options.source;
+	struct measurements *measurements = measurements_of(container);
+	uint32_t exits = container->totals ? container->totals->exits : 0;
+	union history_sample_buffer now;
+
+	measure_sample(source, container, ticker->tick_ns, &now.sample);
+	history_add(&measurements->history, &source->timeline, &now.sample);
+	if (TAKE(measurements->exits, exits) != exits && !tree_watches_tasks(container->node))
+		container_array_add(&ticker->pending, container);
+}
+
 static void record_counters(struct ticker *ticker, struct container *container, bool see_all)
 {
 	struct measurements *measurements = measurements_of(container);
@@ -80,40 +54,47 @@ static void record_counters(struct ticker *ticker, struct container *container, 
 			    container->count_error || !last->cpu.at_ns;
 	union history_sample_buffer now;
 
-	wait_history_note_tick(&measurements->waits, &ticker->state.timeline, ticker->tick_ns);
 	measure_counters(ticker->options.source, container, ticker->tick_ns, &now.sample);
 	if (history_counters_differ(&measurements->history, &now.sample)) {
-		history_add(&measurements->history, &ticker->state.timeline, &now.sample);
+		history_add(&measurements->history, &ticker->options.source->timeline, &now.sample);
 		may_have_run = true;
 	}
 	if (may_have_run)
 		container_array_add(&ticker->pending, container);
 }
 
-static void record_cpu_time(struct ticker *ticker, struct container *container)
+/* Returns whether the container has run. */
+static bool record_cpu_time(struct ticker *ticker, struct container *container)
 {
+	struct measure_source *source = ticker->options.source;
 	struct history *history = &measurements_of(container)->history;
+	struct history_cpu_time cpu = measure_cpu_time(source, container, &ticker->ancestors);
 	struct history_sample *last = history_last(history);
 	union history_sample_buffer now;
-	struct history_cpu_time cpu;
 
-	/* It has left the table, or started over, since the tick began. */
-	if ((!container->node && !container_is_host(container)) ||
-	    ticker->tick_ns < history->started_ns)
-		return;
-
-	cpu = measure_cpu_time(ticker->options.source, container);
 	if (last->at_ns == ticker->tick_ns) {
 		last->cpu = cpu;
 	} else if (cpu.total_ns != last->cpu.total_ns || !cpu.at_ns != !last->cpu.at_ns) {
 		history_at(history, ticker->tick_ns, &now.sample);
 		now.sample.cpu = cpu;
-		history_add(history, &ticker->state.timeline, &now.sample);
+		history_add(history, &source->timeline, &now.sample);
 	} else {
-		return;
+		return false;
 	}
+	open_files_keep(&source->open_files, container, ticker->tick_ns);
+	return true;
+}
 
-	keep_files_open(ticker, container);
+static void read_files(struct ticker *ticker, struct container *container)
+{
+	const struct measurements *measurements = measurements_of(container);
+
+	/* It has left the table, or started over, since the tick began. */
+	if ((!container->node && !container_is_host(container)) ||
+	    ticker->tick_ns < measurements->history.started_ns)
+		return;
+	if (measurements->cpu_from_files && !record_cpu_time(ticker, container))
+		return;
 	if (container->node && !tree_watches_tasks(container->node))
 		measure_if_empty(ticker->options.source, container);
 }
@@ -121,61 +102,100 @@ static void record_cpu_time(struct ticker *ticker, struct container *container)
 static void read_pending(void *context, uint64_t deadline_ns)
 {
 	struct ticker *ticker = context;
+	struct timeline *timeline = &ticker->options.source->timeline;
 
 	while (ticker->next_pending < ticker->pending.n) {
 		if (monotonic_ns() >= deadline_ns) {
 			work_item_schedule(&ticker->work, WORK_SAMPLING);
 			return;
 		}
-		record_cpu_time(ticker, ticker->pending.items[ticker->next_pending++]);
+		read_files(ticker, ticker->pending.items[ticker->next_pending++]);
 	}
 	container_array_done(&ticker->pending);
+	ancestors_cache_done(&ticker->ancestors);
 	ticker->next_pending = 0;
 
-	timeline_add(&ticker->state.timeline, ticker->tick_ns);
+	timeline_add(timeline, ticker->tick_ns);
+	timeline_release(timeline, ticker->tick_ns);
 	ticker->options.on_tick(ticker->options.context, TAKE(ticker->tick_ns, 0));
 }
 
-static void read_counters(struct ticker *ticker)
+/* A gap is in every container's totals, and so changes even those that have not run. */
+static void record_changed(struct ticker *ticker)
+{
+	struct measure_source *source = ticker->options.source;
+	uint64_t gaps = engine_host(source->engine)->gaps;
+	struct container *const *changed;
+	size_t n = engine_read_changed(source->engine, (void *const **)&changed);
+
+	if (TAKE(ticker->gaps, gaps) != gaps) {
+		changed = ticker->options.table->live.items;
+		n = ticker->options.table->live.n;
+	}
+	record_from_engine(ticker, source->host);
+	for (size_t i = 0; i < n; i++) {
+		measure_prefetch(source, changed + i, n - i);
+		if (changed[i]->node && !measurements_of(changed[i])->cpu_from_files)
+			record_from_engine(ticker, changed[i]);
+	}
+}
+
+static void record_the_others(struct ticker *ticker)
 {
 	const struct container_array *live = &ticker->options.table->live;
 	bool see_all = counters_see_all(ticker->options.source);
 
-	/* A container that has gone idle adds no samples, and so never drops any by itself. */
-	bool trims = ticker->tick_ns - ticker->trimmed_ns >= TIMELINE_SPAN_NS;
-
-	record_counters(ticker, ticker->options.host, see_all);
+	if (measurements_of(ticker->options.host)->cpu_from_files)
+		record_counters(ticker, ticker->options.host, see_all);
 	for (size_t i = 0; i < live->n; i++) {
 		measure_prefetch(ticker->options.source, live->items + i, live->n - i);
-		if (trims) {
-			struct measurements *measurements = measurements_of(live->items[i]);
-
-			history_trim(&measurements->history, &ticker->state.timeline);
-			wait_history_trim(&measurements->waits, &ticker->state.timeline);
-		}
-		record_counters(ticker, live->items[i], see_all);
+		if (measurements_of(live->items[i])->cpu_from_files)
+			record_counters(ticker, live->items[i], see_all);
 	}
-	if (trims)
-		ticker->trimmed_ns = ticker->tick_ns;
+}
+
+/*
+ * A container that has gone idle adds nothing to its history, and so never drops anything itself.
+ */
+static void trim_histories(struct ticker *ticker)
+{
+	const struct container_array *live = &ticker->options.table->live;
+	const struct timeline *timeline = &ticker->options.source->timeline;
+
+	for (size_t i = 0; i < live->n; i++) {
+		struct measurements *measurements = measurements_of(live->items[i]);
+
+		history_trim(&measurements->history, timeline);
+		wait_history_trim(&measurements->waits, timeline);
+	}
+	ticker->trimmed_ns = ticker->tick_ns;
 }
 
 void ticker_tick(struct ticker *ticker)
 {
+	struct measure_source *source = ticker->options.source;
 	struct ticker_state *state = &ticker->state;
 
 	if (ticker->tick_ns)
 		return;
 
-	state->error = engine_sync_with_waits(ticker->options.source->engine);
-	ticker->tick_ns = monotonic_ns();
+	state->error = measure_sync(source, true, UINT64_MAX);
+	ticker->tick_ns = source->instant_ns;
+	timeline_hold(&source->timeline, ticker->tick_ns);
 	state->ticks++;
 	if (state->error < 0)
 		state->failed_ticks++;
 	else
 		state->last_success_ns = ticker->tick_ns;
 
-	read_counters(ticker);
-	close_idle_files(ticker);
+	if (ticker->tick_ns - ticker->trimmed_ns >= TIMELINE_SPAN_NS)
+		trim_histories(ticker);
+	if (engine_info(source->engine)->has_cpu_time)
+		record_changed(ticker);
+	if (source->n_cpu_from_files > 0)
+		record_the_others(ticker);
+	open_files_expire(&source->open_files, ticker->tick_ns);
+	ticker->ancestors.flushes = ticker->pending.n >= ANCESTORS_FLUSH_CONTAINERS;
 	read_pending(ticker, monotonic_ns() + WORK_SLICE_NS);
 }
 
@@ -217,6 +237,6 @@ void ticker_free(struct ticker *ticker)
 	work_item_cancel(&ticker->work);
 	event_free(ticker->timer);
 	container_array_done(&ticker->pending);
-	container_array_done(&ticker->with_open_files);
+	ancestors_cache_done(&ticker->ancestors);
 	free(ticker);
 }

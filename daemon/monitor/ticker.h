@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: MIT */
 /*
- * Takes a tick once an interval: reads every container's counters into its history, and then the
- * CPU time of those that ran.
+ * Takes a tick once an interval, which adds to the history of each container that ran. It reads
+ * files only for those whose CPU time the engine does not know.
  */
 #pragma once
 
@@ -16,7 +16,6 @@ struct ticker_options {
 	struct measure_source *source;
 	const struct container_table *table;
 	struct container *host;
-	size_t descriptors; /* as ticker_descriptors() gave */
 	/* Called when a tick is complete, so that a window may start or end there. */
 	void (*on_tick)(void *context, uint64_t tick_ns);
 	void *context;
@@ -25,14 +24,10 @@ struct ticker_options {
 /* The ticks so far. Times are monotonic. */
 struct ticker_state {
 	uint64_t started_ns, interval_ns;
-	struct timeline timeline;
 	uint64_t ticks, failed_ticks;
 	int error;		  /* why the last tick could not read some CPU; or 0 */
 	uint64_t last_success_ns; /* of the last tick that read every CPU; or 0 */
 };
-
-/* Returns how many of the available descriptors ticks take, to keep busy containers' files open. */
-size_t ticker_descriptors(size_t available);
 
 /* No tick is taken before ticker_set_interval(). */
 struct ticker *ticker_new(struct event_base *base, const struct ticker_options *options);

@@ -2,6 +2,8 @@
 /* Thins out old ticks, as far as the precision that windows promise allows. */
 #include "daemon/monitor/timeline.h"
 
+#include "lib/util/alloc.h"
+
 /* A window may exceed the request by a tenth, as cgperf-protocol(7) says. */
 #define SLACK_DIVISOR 10
 
@@ -37,4 +39,37 @@ uint64_t timeline_find(const struct timeline *timeline, uint64_t now_ns, uint64_
 		if (now_ns - timeline->ticks_ns[i] >= window_ns)
 			return timeline->ticks_ns[i];
 	return timeline->cut ? timeline->ticks_ns[0] : 0;
+}
+
+void timeline_hold(struct timeline *timeline, uint64_t at_ns)
+{
+	size_t i = timeline->n_holds;
+
+	if (at_ns == 0)
+		return;
+	if (timeline->n_holds++ == timeline->holds_capacity) {
+		timeline->holds_capacity = 2 * timeline->n_holds;
+		timeline->holds_ns =
+			xreallocarray(timeline->holds_ns, timeline->holds_capacity, sizeof(at_ns));
+	}
+	for (; i > 0 && timeline->holds_ns[i - 1] > at_ns; i--)
+		timeline->holds_ns[i] = timeline->holds_ns[i - 1];
+	timeline->holds_ns[i] = at_ns;
+}
+
+void timeline_release(struct timeline *timeline, uint64_t at_ns)
+{
+	size_t i = 0;
+
+	if (at_ns == 0)
+		return;
+	while (timeline->holds_ns[i] != at_ns)
+		i++;
+	memmove(&timeline->holds_ns[i], &timeline->holds_ns[i + 1],
+		(--timeline->n_holds - i) * sizeof(at_ns));
+}
+
+void timeline_done(struct timeline *timeline)
+{
+	free(timeline->holds_ns);
 }

@@ -15,8 +15,11 @@ static bool is_within(const struct container *container, const struct container 
 static void add(struct container *container, unsigned figure, uint64_t value,
 		struct neighbour *neighbour)
 {
-	wait_history_add(&measurements_of(container)->waits,
-			 (struct wait_item){ neighbour, figure, value });
+	struct measurements *measurements = measurements_of(container);
+	const struct measure_source *source = measurements->source;
+
+	wait_history_add(&measurements->waits, &source->timeline, source->instant_ns,
+			 (struct wait_item){ { neighbour }, figure, value });
 }
 
 static struct neighbour *neighbour_of(const struct container *container)

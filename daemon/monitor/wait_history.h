@@ -1,70 +1,37 @@
 /* SPDX-License-Identifier: MIT */
 /*
- * One container's waiting, as a list of segments of time. Totals at two instants would not give a
- * window's shares, since neighbours come and go. So ticks, batches and subscribers each hold the
- * segment that starts at their instant, and a segment that nobody holds joins the one before it.
+ * One container's waiting, in segments of time between the instants of the timeline. Totals at two
+ * instants would not give a window's shares, since neighbours come and go.
  */
 #pragma once
 
 #include "daemon/monitor/timeline.h"
-#include "daemon/monitor/wait_sum.h"
+#include "daemon/monitor/wait_totals.h"
 
-#define WAIT_TOTALS_NEIGHBOURS 8
-
-struct wait_segment;
-
-/* What has been added since the history started. */
-struct wait_totals {
-	uint64_t figures[WAIT_FIGURES];
-
-	/* Those that have lately cost the most. A neighbour is NULL where there is room. */
-	struct wait_neighbour_total {
-		struct neighbour *neighbour;
-		uint64_t total_ns;  /* since it came to be among them */
-		uint64_t recent_ns; /* what keeps it there */
-	} neighbours[WAIT_TOTALS_NEIGHBOURS];
-};
-
-/* Starts out zeroed, and has to be started. */
+/* Starts out zeroed. Times are monotonic. */
 struct wait_history {
-	bool has_grown;		       /* since the last tick */
-	unsigned n_ticks;	       /* at which it had */
-	struct wait_segment *segments; /* oldest first; the last one grows */
-	struct wait_segment *start;    /* from which totals run */
-	struct wait_totals *totals;    /* NULL before the first wait */
+	struct wait_item *items; /* oldest first, with references to their neighbours */
+	uint32_t n, capacity;
+	uint64_t after_ns; /* the instant at which the last segment starts */
+	uint64_t total_ns;
+	uint32_t last_segment; /* the index of its first item */
+	uint32_t n_totalled;
+	struct wait_totals *totals; /* of the first n_totalled items; or NULL */
 };
 
-/* Starts the totals, or starts them over. */
-void wait_history_restart(struct wait_history *history);
-
-/* No segment may be held any more. */
+/* Leaves it zeroed, and so starts the totals over. */
 void wait_history_done(struct wait_history *history);
 
-void wait_history_add(struct wait_history *history, struct wait_item item);
+/* Adds what was measured after an instant, and before the next. The instants must not fall. */
+void wait_history_add(struct wait_history *history, const struct timeline *timeline,
+		      uint64_t after_ns, struct wait_item item);
 
-/* Lets a window start at this tick, which the timeline has yet to get. */
-void wait_history_note_tick(struct wait_history *history, const struct timeline *timeline,
-			    uint64_t tick_ns);
-
-/* Forgets the ticks that the timeline no longer has, or with NULL all of them. */
+/* Merges the segments between which the timeline has no instant, and frees the spare memory. */
 void wait_history_trim(struct wait_history *history, const struct timeline *timeline);
 
-/*
- * These hold and return the segment that starts now, or at a tick. Before the first, it is `start`.
- */
-struct wait_segment *wait_history_hold_now(struct wait_history *history);
-struct wait_segment *wait_history_hold_tick(struct wait_history *history, uint64_t tick_ns);
-
-/* These take NULL as well. */
-struct wait_segment *wait_history_hold(struct wait_segment *segment);
-void wait_history_release(struct wait_history *history, struct wait_segment *segment);
-
-/* Whether anything was added since a segment started. */
-bool wait_history_has_grown_since(const struct wait_segment *segment);
-
-/*
- * Sums up the time from the start of one segment to that of another, or with NULL to the present.
- * Returns the total at the end of that time.
- */
-uint64_t wait_history_sum(const struct wait_segment *from, const struct wait_segment *to,
+/* Sums up the time between two instants. Returns the total at the second. */
+uint64_t wait_history_sum(const struct wait_history *history, uint64_t from_ns, uint64_t to_ns,
 			  struct wait_sum *ret);
+
+/* Returns the totals of all that was added, or NULL before the first wait. */
+const struct wait_totals *wait_history_totals(struct wait_history *history);

@@ -10,11 +10,18 @@ static int compare_values(const void *left, const void *right)
 	return (a < b) - (a > b);
 }
 
+static void add_to_figure(struct wait_sum *sum, unsigned figure, uint64_t value)
+{
+	if (sum->figures[figure] == 0 && value > 0)
+		sum->used[sum->n_used++] = figure;
+	sum->figures[figure] += value;
+}
+
 static void trim_jobs(struct wait_sum *sum)
 {
 	qsort(sum->jobs, sum->n_jobs, sizeof(*sum->jobs), compare_values);
 	while (sum->n_jobs > WAIT_SUM_JOBS)
-		sum->figures[CAUSE(UNKNOWN)] += sum->jobs[--sum->n_jobs].value;
+		add_to_figure(sum, CAUSE(UNKNOWN), sum->jobs[--sum->n_jobs].value);
 }
 
 static void add_to_job(struct wait_sum *sum, struct wait_item item)
@@ -23,7 +30,7 @@ static void add_to_job(struct wait_sum *sum, struct wait_item item)
 	const char *job = neighbour_identity(item.neighbour, &arena).job;
 
 	if (!job) {
-		sum->figures[CAUSE(UNKNOWN)] += item.value;
+		add_to_figure(sum, CAUSE(UNKNOWN), item.value);
 		return;
 	}
 	for (size_t i = 0; i < sum->n_jobs; i++)
@@ -65,7 +72,7 @@ void wait_sum_add(struct wait_sum *sum, const struct wait_item *items, size_t n)
 	for (const struct wait_item *item = items; item < items + n; item++) {
 		sum->total_ns += item->figure < WAIT_FIGURE_CAUSES ? item->value : 0;
 		if (!item->neighbour)
-			sum->figures[item->figure] += item->value;
+			add_to_figure(sum, item->figure, item->value);
 		else if (item->figure == CAUSE(NEIGHBOUR))
 			add_to_neighbour(sum, *item);
 		else
@@ -77,4 +84,20 @@ void wait_sum_trim(struct wait_sum *sum)
 {
 	trim_neighbours(sum);
 	trim_jobs(sum);
+}
+
+size_t wait_sum_take(struct wait_sum *sum, struct wait_item *ret)
+{
+	size_t n = 0;
+
+	for (size_t i = 0; i < sum->n_used; i++)
+		ret[n++] = (struct wait_item){ { NULL },
+					       sum->used[i],
+					       TAKE(sum->figures[sum->used[i]], 0) };
+	for (size_t i = 0; i < sum->n_neighbours; i++)
+		ret[n++] = sum->neighbours[i];
+	for (size_t i = 0; i < sum->n_jobs; i++)
+		ret[n++] = sum->jobs[i];
+	sum->total_ns = sum->n_used = sum->n_neighbours = sum->n_jobs = 0;
+	return n;
 }

@@ -21,7 +21,10 @@ enum wait_figure {
 
 /* A piece of waiting. With the cause NEIGHBOUR it has one; with UNKNOWN, one may give its job. */
 struct wait_item {
-	struct neighbour *neighbour;
+	union {
+		struct neighbour *neighbour;
+		uint64_t after_ns; /* see wait_history.c */
+	};
 	uint64_t figure : 8, value : 56;
 };
 
@@ -29,16 +32,22 @@ struct wait_item {
 struct wait_sum {
 	uint64_t total_ns;
 	uint64_t figures[WAIT_FIGURES]; /* without what the two arrays hold */
-	size_t n_neighbours, n_jobs;
+	size_t n_neighbours, n_jobs, n_used;
+	uint8_t used[WAIT_FIGURES]; /* the figures that are not 0 */
 	struct wait_item neighbours[16 * WAIT_SUM_NEIGHBOURS], jobs[2 * WAIT_SUM_JOBS];
 };
 
 static inline void wait_sum_init(struct wait_sum *sum)
 {
-	memset(sum, 0, offsetof(struct wait_sum, neighbours));
+	memset(sum, 0, offsetof(struct wait_sum, used));
 }
 
 void wait_sum_add(struct wait_sum *sum, const struct wait_item *items, size_t n);
 
 /* Cuts the neighbours and the jobs down to the largest, and sorts them with those first. */
 void wait_sum_trim(struct wait_sum *sum);
+
+/*
+ * Writes the sum as items, no more of them than were added, and leaves it empty. Returns how many.
+ */
+size_t wait_sum_take(struct wait_sum *sum, struct wait_item *ret);

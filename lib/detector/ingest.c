@@ -18,8 +18,8 @@ static const struct {
 	} when;
 } fields[] = {
 	{ "cpu_ns", ALWAYS },
-	{ "cpu_throttled_ns", ALWAYS },
-	{ "cpu_throttled_above_ns", ALWAYS },
+	{ "cpu_throttled_ns", WITHOUT_SHARES },
+	{ "cpu_throttled_above_ns", WITHOUT_SHARES },
 	{ "cpu_weight", ALWAYS },
 	{ "cpu_wait_ns", WITHOUT_SHARES },
 	{ "memory_wait_ns", ALWAYS },

@@ -129,14 +129,25 @@ static double waiting_share(const struct metrics_reading *reading, enum metrics_
 	return share > 1 ? 1 : share;
 }
 
-static void derive_cpu(const struct metrics_reading *reading, const struct metrics_window *window,
-		       struct metrics *metrics)
+/* Returns how many of a container's tasks waited for that cause, on average. */
+static double share_of(const Cgperf__V1__Container *row, Cgperf__V1__Incident__Cause cause)
+{
+	for (size_t i = 0; row->window_ns && i < row->runqueue->n_shares; i++)
+		if (row->runqueue->shares[i]->cause == cause)
+			return (double)row->runqueue->shares[i]->delta_ns / (double)row->window_ns;
+	return 0;
+}
+
+static void derive_cpu(const struct metrics_reading *reading, const Cgperf__V1__Container *row,
+		       const struct metrics_window *window, struct metrics *metrics)
 {
 	double length_ns = (double)window->length_ns;
 	double cost = delta(reading, METRICS_COST), work = delta(reading, METRICS_WORK);
-	double own_ns = throttled_ns(reading, METRICS_OWN_QUOTA);
-	double above_ns = throttled_ns(reading, METRICS_ANCESTOR_QUOTA);
 	bool has_shares = reading->known & BIT(METRICS_RUNQUEUE);
+	double own_ns = has_shares ? share_of(row, CAUSE(OWN_QUOTA)) * length_ns :
+				     throttled_ns(reading, METRICS_OWN_QUOTA);
+	double above_ns = has_shares ? share_of(row, CAUSE(ANCESTOR_QUOTA)) * length_ns :
+				       throttled_ns(reading, METRICS_ANCESTOR_QUOTA);
 	double wait = waiting_share(reading, has_shares ? METRICS_RUNQUEUE : METRICS_WAIT, window);
 
 	metrics->cpus = (float)(cpu_ns(reading, window->measure) / length_ns);
@@ -197,7 +208,7 @@ static void derive(const struct metrics_reading *reading, const Cgperf__V1__Cont
 	const uint64_t *before = reading->previous->totals;
 
 	distrust_signals(metrics);
-	derive_cpu(reading, window, metrics);
+	derive_cpu(reading, row, window, metrics);
 	if (row->usage)
 		derive_stalls(reading, row->usage, window, metrics);
 

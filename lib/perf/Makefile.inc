@@ -14,7 +14,7 @@ lib_perf_libperf_a_SOURCES = \
 
 LIB_PERF = lib/perf/libperf.a $(PFM_LIBS) $(BPF_LIBS)
 
-CHARGE_BPF_FILES = lib/perf/charge.bpf.c lib/perf/cpu_log.bpf.h lib/perf/kernel.bpf.h \
+CHARGE_BPF_FILES = lib/perf/charge.bpf.c lib/perf/busy_clock.bpf.h lib/perf/cpu_log.bpf.h lib/perf/kernel.bpf.h \
 	lib/perf/owners.bpf.h lib/perf/task_state.bpf.h lib/perf/throttles.bpf.h \
 	lib/perf/wait_table.bpf.h lib/perf/waits.bpf.h
 EXTRA_DIST += $(CHARGE_BPF_FILES)

@@ -13,12 +13,19 @@ struct backend {
 	struct cpu_pmus pmus;
 	int n_cpus;			/* one more than the highest possible CPU */
 	struct counter_set **host_sets; /* by CPU; NULL where a CPU is not counted */
+	bool allows_all_cpus;
 	struct engine_info info;
-	size_t totals_bytes; /* how much collect() reads at a cgroup's totals, for prefetching */
+	struct engine_totals host;
+	size_t totals_bytes; /* how much read() touches at a cgroup's totals, for prefetching */
 
 	struct backend_bpf *bpf;	/* private to engine_bpf.c */
 	struct slot_table *slots;	/* private to slot_table.c */
 	struct backend_cgroup *cgroups; /* private to engine_perf.c */
+};
+
+enum backend_sync_flag {
+	BACKEND_SYNC_WAITS = 1,
+	BACKEND_SYNC_INTERRUPT = 2, /* even if the CPU has run no container */
 };
 
 struct backend_ops {
@@ -27,18 +34,21 @@ struct backend_ops {
 	/* Called after the host's counters on a CPU were opened, and before they are closed. */
 	int (*add_cpu)(struct backend *backend, int cpu);
 	void (*remove_cpu)(struct backend *backend, int cpu);
-	/* Brings a CPU's counts up to date, and returns the host's lifetime readings there. */
-	int (*sync_cpu)(struct backend *backend, int cpu, bool with_waits,
+	/*
+	 * Brings a CPU's counts up to date, and gives the host's lifetime readings there. Returns
+	 * 0, 1 if that took no interrupt and so the readings are not the kernel's, or a negative
+	 * errno.
+	 */
+	int (*sync_cpu)(struct backend *backend, int cpu, unsigned flags,
 			struct counter_reading ret[MAX_EVENTS]);
 
 	int (*track)(struct backend *backend, const struct engine_track_request *request,
 		     struct engine_totals **ret);
 	void (*untrack)(struct backend *backend, struct engine_totals *totals);
-	/* Puts what was counted since the last call in the zeroed sums. An error means a gap. */
-	int (*collect)(struct backend *backend, struct engine_totals *totals,
-		       struct counter_reading sums[MAX_EVENTS]);
+	void (*read)(struct backend *backend, struct engine_totals *totals);
 
 	/* The rest may be NULL. stop() also follows a start() that failed. */
+	size_t (*read_changed)(struct backend *backend, void *const **ret);
 	int (*start)(struct backend *backend, struct problem *why);
 	void (*stop)(struct backend *backend);
 	void (*commit)(struct backend *backend);

@@ -3,9 +3,10 @@
  * The BPF program. It remembers which slot owns each CPU and, when the owner changes, charges that
  * slot with what the CPU's counters advanced. The same hooks measure waiting (waits.bpf.h).
  *
- * Every tracepoint here but on_resume()'s runs with interrupts off, and a sync arrives as an
- * interrupt or with preemption off. So only those two can be interrupted, and they set `busy`.
+ * A sync arrives as an interrupt, or reads a CPU's state from another. So each program that changes
+ * that state sets `busy`, and a sync that finds it set is repeated.
  */
+#include "lib/perf/busy_clock.bpf.h"
 #include "lib/perf/waits.bpf.h"
 
 #include <asm/ptrace.h>
@@ -16,12 +17,18 @@
 
 #define MAX_ERRNO 4095
 
+/*
+ * Only the CPU itself can read its hardware counters. So that the host's totals need no interrupt,
+ * it reads them at a switch once tasks outside containers have run for the first of these times.
+ * Only a task that keeps the CPU for the second is interrupted.
+ */
+#define MAX_UNREAD_AT_SWITCH_NS 1000000
+#define MAX_UNREAD_NS 10000000
+
 /* The kernel offers bpf_perf_event_read_value() only to programs that the GPL covers. */
 char LICENSE[] SEC("license") = "Dual MIT/GPL";
 
 const volatile __u32 n_events = 1;
-
-struct charge_globals globals = {};
 
 struct {
 	__uint(type, BPF_MAP_TYPE_PERF_EVENT_ARRAY);
@@ -83,8 +90,8 @@ static __always_inline bool charge_event(struct charge_cpu *cpu, __u32 index, __
 	return true;
 }
 
-static __always_inline bool charge_untimed_event(struct charge_cpu *cpu, __u32 index, __u64 i,
-						 struct charge_counter *total, bool is_charged)
+static __always_inline bool charge_software_event(struct charge_cpu *cpu, __u32 index, __u64 i,
+						  struct charge_counter *total, bool is_charged)
 {
 	__u64 value = cpu->count_addresses[i] ?
 			      READ_ELEMENT(cpu->count_addresses[i], 0) :
@@ -103,7 +110,7 @@ static __always_inline bool charge_untimed_event(struct charge_cpu *cpu, __u32 i
  * once, and not for every path that leads here. If i were narrower, clang would check the bounds of
  * a widened copy, which older verifiers do not trace back to i.
  */
-__noinline int charge(__u32 index, __u32 new_owner, __u64 clock_ns)
+__noinline int charge(__u32 index, __u32 new_owner, __u64 busy_ns)
 {
 	struct charge_cpu *cpu = bpf_map_lookup_elem(&cpus, &index);
 	struct charge_slot *slot = cpu ? bpf_map_lookup_elem(&slots, &cpu->slot) : NULL;
@@ -113,26 +120,20 @@ __noinline int charge(__u32 index, __u32 new_owner, __u64 clock_ns)
 		return 0;
 	is_charged = cpu->slot != CHARGE_NO_SLOT;
 	for (__u64 i = 0; i < n_events && i < CHARGE_MAX_EVENTS; i++) {
-		if (cpu->untimed >> i & 1)
-			cpu->failures += !charge_untimed_event(cpu, index, i, &slot->counters[i],
-							       is_charged);
-		else if (cpu->events >> i & 1)
+		if (cpu->software >> i & 1)
+			cpu->failures += !charge_software_event(cpu, index, i, &slot->counters[i],
+								is_charged);
+		else if (cpu->timed >> i & 1)
 			cpu->failures +=
 				!charge_event(cpu, index, i, &slot->counters[i], is_charged);
 	}
-	if (cpu->untimed && is_charged)
-		add_to(&slot->clock_ns, clock_ns - cpu->charged_ns);
-	cpu->charged_ns = clock_ns;
+
+	/* The daemon looks at this to tell whether a slot has changed, so it comes last. */
+	if (is_charged)
+		__sync_fetch_and_add(&slot->cpu_ns, busy_ns - cpu->charged_ns ?: 1);
+	cpu->charged_ns = busy_ns;
 	cpu->slot = new_owner;
 	return 0;
-}
-
-/* Returns the clock of the run queue that a task is on, if waiting is measured. */
-static __always_inline __u64 clock_of(struct task_struct *task, bool is_typed)
-{
-	if (!measures_waits)
-		return 0;
-	return is_typed ? task->se.cfs_rq->rq->clock : BPF_CORE_READ(task, se.cfs_rq, rq, clock);
 }
 
 /* Makes a task's cgroup the owner of this CPU. */
@@ -143,13 +144,18 @@ static __always_inline void switch_owner(struct charge_cpu *cpu, __u32 index,
 	struct cgroup *cgroup = has_plain_loads ? task->cgroups->dfl_cgrp : cgroup_of(task);
 	__u64 id = has_plain_loads ? cgroup->kn->id : BPF_CORE_READ(cgroup, kn, id), began_ns;
 	__u32 owner = cached_owner_of(cpu, cgroup, id);
+	__u64 busy_ns = update_busy_clock(cpu, task, is_typed);
 
 	cpu->task = (__u64)task;
-	if (owner == cpu->slot)
+	if (owner == cpu->slot) {
+		if (owner == CHARGE_NO_SLOT && cpu->timed &&
+		    busy_ns - cpu->charged_ns >= MAX_UNREAD_AT_SWITCH_NS)
+			charge(index, owner, busy_ns);
 		return;
+	}
 
 	began_ns = cpu->charges++ == cpu->timed_charges * TIMING_PERIOD ? bpf_ktime_get_ns() : 0;
-	charge(index, owner, clock_of(task, is_typed));
+	charge(index, owner, busy_ns);
 	if (began_ns) {
 		cpu->timed_ns += bpf_ktime_get_ns() - began_ns;
 		cpu->timed_charges++;
@@ -171,17 +177,42 @@ static __always_inline void set_busy(struct charge_cpu *cpu, bool busy)
 	barrier();
 }
 
+static __always_inline bool is_stalled(struct task_struct *task)
+{
+	return BPF_CORE_READ_BITFIELD(task, in_iowait) ||
+	       (bpf_core_field_exists(task->in_memstall) &&
+		BPF_CORE_READ_BITFIELD(task, in_memstall));
+}
+
+/* Tells the daemon which containers' files have news, so that it need not read the others. */
+static __always_inline void note_stall_or_exit(struct charge_cpu *cpu, struct task_struct *task)
+{
+	bool exits = task->flags & PF_EXITING;
+	struct charge_slot *slot;
+
+	if (cpu->slot == CHARGE_NO_SLOT || !(exits || is_stalled(task)))
+		return;
+	slot = bpf_map_lookup_elem(&slots, &cpu->slot);
+	if (slot)
+		__sync_fetch_and_add(exits ? &slot->exits : &slot->stalls, 1);
+}
+
 SEC("tp_btf/sched_switch")
 int on_switch(__u64 *arguments)
 {
+	struct task_struct *previous = (struct task_struct *)arguments[1];
 	struct task_struct *next = (struct task_struct *)arguments[2];
 	__u32 index = bpf_get_smp_processor_id();
 	struct charge_cpu *cpu = active_cpu(index);
 
 	if (cpu) {
-		note_departure((struct task_struct *)arguments[1]);
+		set_busy(cpu, true);
+		cpu->switches++;
+		note_stall_or_exit(cpu, previous);
+		note_departure(previous);
 		switch_owner(cpu, index, next, true);
 		note_arrival(next, ARRIVING, cpu, index);
+		set_busy(cpu, false);
 	}
 	return 0;
 }
@@ -214,8 +245,10 @@ int on_attach(__u64 *arguments)
 	struct charge_cpu *cpu = active_cpu(index);
 
 	if (cpu) {
+		set_busy(cpu, true);
 		switch_owner(cpu, index, (struct task_struct *)bpf_get_current_task(), false);
 		sync_waits(cpu, index, 0);
+		set_busy(cpu, false);
 	}
 	return 0;
 }
@@ -270,15 +303,66 @@ __noinline int copy_synced(__u32 index)
 	struct charge_counter now = {};
 
 	for (__u64 i = 0; cpu && i < n_events && i < CHARGE_MAX_EVENTS; i++) {
-		if ((cpu->untimed >> i & 1) && cpu->leaders[i] == i)
+		if ((cpu->software >> i & 1) && cpu->leaders[i] == i)
 			cpu->failures += !read_event(cpu, index, i, &now);
 		if (cpu->plain >> i & 1)
 			cpu->count_addresses[i] = find_count(index * n_events + i);
 		cpu->synced[i] = cpu->last[i];
-		if (cpu->untimed >> i & 1)
+		if (cpu->software >> i & 1)
 			cpu->synced[i].running_ns = now.running_ns;
 	}
 	return 0;
+}
+
+/* Does what copy_synced() does, from another CPU. A clock has advanced by the time that passed. */
+__noinline int copy_remotely(__u32 index, __u64 passed_ns)
+{
+	struct charge_cpu *cpu = bpf_map_lookup_elem(&cpus, &index);
+
+	for (__u64 i = 0; cpu && i < n_events && i < CHARGE_MAX_EVENTS; i++) {
+		if (!(cpu->software >> i & 1)) {
+			cpu->synced[i] = cpu->last[i];
+			continue;
+		}
+		cpu->synced[i].running_ns += passed_ns;
+		if (cpu->plain >> i & 1)
+			cpu->synced[i].value = cpu->count_addresses[i] ?
+						       READ_ELEMENT(cpu->count_addresses[i], 0) :
+						       cpu->last[i].value;
+		else
+			cpu->synced[i].value += passed_ns;
+	}
+	return 0;
+}
+
+/*
+ * Whether a container has run on a CPU since the last sync of this kind, or may be starving there.
+ */
+static __always_inline bool has_container_news(struct charge_cpu *cpu, __u32 flags)
+{
+	struct rq *rq = (struct rq *)cpu->run_queue;
+
+	if (cpu->slot != CHARGE_NO_SLOT || cpu->charges != cpu->synced_charges)
+		return true;
+	return measures_waits && (flags & CHARGE_SYNC_WAITS) &&
+	       (cpu->charges != cpu->swept_charges ||
+		(cpu->switches == cpu->synced_switches && BPF_CORE_READ(rq, nr_running) > 1));
+}
+
+/* Takes the host's share of a CPU from its memory, if no container has a share. */
+static __always_inline int sync_remotely(struct charge_cpu *cpu, __u32 index, __u32 flags)
+{
+	__u64 now_ns = bpf_ktime_get_ns(), busy_ns = read_busy_clock(cpu);
+	bool lags = cpu->timed && (__s64)(busy_ns - cpu->charged_ns) >= MAX_UNREAD_NS;
+
+	if (has_container_news(cpu, flags) || (lags && !(flags & CHARGE_SYNC_ISOLATED)))
+		return CHARGE_SYNC_INTERRUPT;
+	copy_remotely(index, now_ns - cpu->synced_at_ns);
+	cpu->synced_cpu_ns = busy_ns + interrupts_ns(cpu);
+	cpu->synced_at_ns = now_ns;
+	if (flags & CHARGE_SYNC_WAITS)
+		cpu->synced_switches = cpu->switches;
+	return lags ? CHARGE_SYNC_LAGGING : CHARGE_SYNC_SPARED;
 }
 
 /* Charges the running task's time so far, and looks up its owner again. The daemon runs this. */
@@ -286,22 +370,33 @@ SEC("raw_tp")
 int on_sync(struct bpf_raw_tracepoint_args *context)
 {
 	struct task_struct *task = (struct task_struct *)bpf_get_current_task();
-	__u32 index = bpf_get_smp_processor_id(), flags = context->args[0];
+	__u32 flags = context->args[0], index = context->args[1];
 	struct charge_cpu *cpu = bpf_map_lookup_elem(&cpus, &index);
+	__u64 busy_ns;
 
 	if (!cpu || cpu->busy)
 		return CHARGE_SYNC_AGAIN;
+	if (flags & CHARGE_SYNC_REMOTE)
+		return sync_remotely(cpu, index, flags);
 	cpu->active = !(flags & CHARGE_SYNC_STOP);
 	if (!cpu->active)
-		return 0;
+		return CHARGE_SYNC_DONE;
 
 	set_busy(cpu, true);
-	cpu->syncs++;
-	charge(index, owner_of_task(task), clock_of(task, false));
+	cpu->run_queue = (__u64)run_queue_of(task, false);
+	busy_ns = update_busy_clock(cpu, task, false);
+	charge(index, owner_of_task(task), busy_ns);
 	copy_synced(index);
 	sync_waits(cpu, index, flags);
+	cpu->synced_cpu_ns = busy_ns + interrupts_ns(cpu);
+	cpu->synced_at_ns = bpf_ktime_get_ns();
+	cpu->synced_charges = cpu->charges;
+	if (flags & CHARGE_SYNC_WAITS) {
+		cpu->swept_charges = cpu->charges;
+		cpu->synced_switches = cpu->switches;
+	}
 	set_busy(cpu, false);
-	return 0;
+	return CHARGE_SYNC_DONE;
 }
 
 static __always_inline bool tenant_has_quota(__u32 tenant_slot)

@@ -35,7 +35,9 @@ struct charge_slot {
 	__u32 epoch;  /* in a tenant's slot: when births was last reset */
 	__u32 births;
 	__u32 is_outside; /* is in no container, and is not charged, since all CPUs would do so */
-	__u64 clock_ns;	  /* adds to the time running of each untimed event */
+	__u32 stalls;	  /* times that a task went to sleep for a disk or for memory */
+	__u32 exits;	  /* times that a task which was exiting left a CPU */
+	__u64 cpu_ns; /* grows with every charge; is also the time running of the software events */
 	struct charge_counter counters[]; /* one for each event */
 };
 
@@ -49,7 +51,8 @@ struct charge_birth {
 
 /* The BPF program's one global variable. */
 struct charge_globals {
-	__u32 epoch; /* the daemon advances it; while it is 0, new cgroups get no slots */
+	__u32 epoch;	  /* the daemon advances it; while it is 0, new cgroups get no slots */
+	__u32 generation; /* the daemon advances it whenever a cgroup gets another owner */
 	__u64 queued_births;
 	__u64 missed_births;
 };
@@ -58,18 +61,26 @@ struct charge_globals {
 enum charge_sync_flag {
 	CHARGE_SYNC_START = 1, /* the CPU was not counted so far */
 	CHARGE_SYNC_STOP = 2,
-	CHARGE_SYNC_WAITS = 4, /* account for the waiting tasks, and change to the other table */
+	CHARGE_SYNC_WAITS = 4,	/* account for the waiting tasks, and change to the other table */
+	CHARGE_SYNC_REMOTE = 8, /* it runs on another CPU, and so only reads this one's state */
+	CHARGE_SYNC_ISOLATED = 16, /* only a container is a reason to interrupt this CPU */
 };
 
-/* What on_sync() returns if it has to be run again. */
-#define CHARGE_SYNC_AGAIN 1
+/* What on_sync() returns. The last three are for CHARGE_SYNC_REMOTE. */
+enum charge_sync_result {
+	CHARGE_SYNC_DONE,
+	CHARGE_SYNC_AGAIN,
+	CHARGE_SYNC_SPARED,
+	CHARGE_SYNC_LAGGING,   /* spared, but the host's hardware counts are out of date */
+	CHARGE_SYNC_INTERRUPT, /* it has to be run on the CPU itself */
+};
 
 #define CHARGE_CACHED_OWNERS 64
 
 struct charge_cached_owner {
 	__u64 cgroup_id;
 	__u32 slot;
-	__u32 syncs; /* of the CPU, when it was looked up */
+	__u32 generation;
 };
 
 /* Fibonacci hashing. All 16 bits of the result are fit for use. */
@@ -82,28 +93,36 @@ static inline __u32 charge_hash(__u32 key)
  * The state of one CPU. Once it is active, the daemon writes only to the table of waits it has
  * left.
  *
- * Software events always count, so their time running is simply the time that has passed. Where all
- * are open and waiting is measured, they are untimed: the run queue's clock serves for them all,
- * which saves a switch a reading of the clock and some atomic additions.
+ * Software events always count, so their time running is simply the owner's CPU time, which saves a
+ * switch a reading of the clock and some atomic additions. The other events are called timed.
+ *
+ * The busy clock is the CPU time that the kernel has given to tasks here. It stops while idle.
  */
 struct charge_cpu {
 	__u32 active;
-	__u32 events;	/* those that are open here, a bit for each */
-	__u32 untimed;	/* see below */
-	__u32 plain;	/* those of the untimed that are no clocks, and so are always up to date */
+	__u32 timed, software; /* the events that are open here, a bit for each */
+	__u32 plain;	/* the software events that are no clocks, and so are always up to date */
 	__u32 slot;	/* the owner's */
 	__u32 failures; /* to read a counter */
-	__u32 busy;	/* in a program that can be interrupted */
-	__u32 syncs;
+	__u32 busy;	/* in one of the programs */
+	__u32 switches;
 	__u32 wait_table;		 /* the one of the two that it fills */
 	__u64 task;			 /* the address of the running one */
 	__u8 leaders[CHARGE_MAX_EVENTS]; /* of each event's group; none comes after its members */
-	__u64 charges;
-	__u64 charged_ns;				 /* the run queue's clock at the last one */
-	__u64 timed_charges, timed_ns;			 /* those that were timed, and their time */
-	struct charge_counter last[CHARGE_MAX_EVENTS];	 /* the counters at the last charge */
-	struct charge_counter synced[CHARGE_MAX_EVENTS]; /* and at the last sync */
-	__u64 count_addresses[CHARGE_MAX_EVENTS];	 /* of the plain events; or 0 */
+	__u64 busy_clock;		 /* see busy_clock.bpf.h */
+	__u64 charges;			 /* changes of owner */
+	__u64 charged_ns;		 /* the busy clock at the last one */
+	__u64 timed_charges, timed_ns;	 /* those that were timed, and their time */
+	struct charge_counter last[CHARGE_MAX_EVENTS]; /* the counters at the last charge */
+	__u64 count_addresses[CHARGE_MAX_EVENTS];      /* of the plain events; or 0 */
 	struct charge_cached_owner owners[CHARGE_CACHED_OWNERS];
 	struct wait_table wait_tables[2];
+
+	/* The rest is as of the last sync, and is written only by that. */
+	struct charge_counter synced[CHARGE_MAX_EVENTS];
+	__u64 synced_cpu_ns;		     /* the busy clock, with the time in interrupts */
+	__u64 synced_at_ns;		     /* monotonic */
+	__u64 run_queue;		     /* its address, or 0 */
+	__u64 synced_charges, swept_charges; /* the second is as of the last CHARGE_SYNC_WAITS */
+	__u32 synced_switches;
 } __attribute__((aligned(64)));

@@ -16,7 +16,8 @@
 #define BTF_FILE "/sys/kernel/btf/vmlinux"
 #define KPROBE_PMU "/sys/bus/event_source/devices/kprobe"
 #define LOG_BYTES (8 << 20) /* before Linux 6.4, the verifier drops the end of a longer log */
-#define SYNC_TRIES 100 /* a sync is repeated only if it interrupts on_resume(), which is short */
+#define SYNC_TRIES \
+	100 /* a sync is repeated only if it meets another program, and those are short */
 
 /* All CPUs share this many entries for each of their two tables of waits, within these bounds. */
 #define WAIT_ENTRIES 262144
@@ -255,6 +256,8 @@ int charge_loader_init(struct charge_loader *loader, const struct charge_loader_
 
 void charge_loader_done(struct charge_loader *loader)
 {
+	if (!loader->skeleton)
+		return;
 	closep(&loader->counters_fd);
 	closep(&loader->slot_of_fd);
 	closep(&loader->spares_fd);
@@ -276,15 +279,19 @@ void charge_loader_done(struct charge_loader *loader)
 
 int charge_loader_run_on(const struct charge_loader *loader, int cpu, unsigned flags)
 {
-	__u64 argument = flags;
-	LIBBPF_OPTS(bpf_test_run_opts, options, .ctx_in = &argument,
-		    .ctx_size_in = sizeof(argument), .flags = BPF_F_TEST_RUN_ON_CPU, .cpu = cpu);
+	__u64 arguments[] = { flags, cpu };
+	LIBBPF_OPTS(bpf_test_run_opts, options, .ctx_in = arguments,
+		    .ctx_size_in = sizeof(arguments));
 
+	if (!(flags & CHARGE_SYNC_REMOTE)) {
+		options.flags = BPF_F_TEST_RUN_ON_CPU;
+		options.cpu = cpu;
+	}
 	for (int i = 0; i < SYNC_TRIES; i++) {
 		int r = bpf_prog_test_run_opts(loader->sync_fd, &options);
 
 		if (r < 0 || options.retval != CHARGE_SYNC_AGAIN)
-			return r;
+			return r < 0 ? r : (int)options.retval;
 	}
 	return -EBUSY;
 }

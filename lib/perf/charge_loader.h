@@ -39,9 +39,8 @@ MUST_CHECK int charge_loader_init(struct charge_loader *loader,
 void charge_loader_done(struct charge_loader *loader);
 
 /*
- * Interrupts a CPU to charge its running task, and to do what the charge_sync_flags say. Any
- * program that had started on that CPU has ended when this returns. Returns 0, -ENXIO if the CPU is
- * offline, or -EBUSY.
+ * Runs on_sync() for a CPU, with charge_sync_flags. Any program that had started on that CPU has
+ * ended when this returns. Returns a charge_sync_result, -ENXIO if the CPU is offline, or -EBUSY.
  */
 int charge_loader_run_on(const struct charge_loader *loader, int cpu, unsigned flags);
 

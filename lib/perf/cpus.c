@@ -68,12 +68,25 @@ static int read_mask(int dir_fd, const char *name, struct cpu_mask *ret)
 	return r < 0 ? r : cpu_mask_parse(file.text, ret);
 }
 
+int cpu_mask_reread(const char *which, int *fd, struct cpu_mask *ret)
+{
+	CLEANUP(file_text_done) struct file_text file = {};
+	char path[64];
+	int r;
+
+	if (*fd < 0) {
+		snprintf(path, sizeof(path), "/sys/devices/system/cpu/%s", which);
+		*fd = open(path, O_RDONLY | O_CLOEXEC);
+	}
+	r = *fd < 0 ? last_error() : file_reread_attribute(*fd, &file);
+	return r < 0 ? r : cpu_mask_parse(file.text, ret);
+}
+
 int cpu_mask_read(const char *which, struct cpu_mask *ret)
 {
-	char path[64];
+	CLEANUP(closep) int fd = -1;
 
-	snprintf(path, sizeof(path), "/sys/devices/system/cpu/%s", which);
-	return read_mask(AT_FDCWD, path, ret);
+	return cpu_mask_reread(which, &fd, ret);
 }
 
 /* A core's PMU has a file "cpus", whereas that of a whole socket has "cpumask". */

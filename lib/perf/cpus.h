@@ -37,6 +37,9 @@ char *cpu_mask_format(const struct cpu_mask *mask);
 /* Reads /sys/devices/system/cpu/`which`, such as "online". */
 MUST_CHECK int cpu_mask_read(const char *which, struct cpu_mask *ret);
 
+/* Does the same through a descriptor, which it opens if that is negative. The caller closes it. */
+MUST_CHECK int cpu_mask_reread(const char *which, int *fd, struct cpu_mask *ret);
+
 /* The PMUs of the CPU cores, where they differ by kind of core. */
 struct cpu_pmus {
 	struct cpu_pmu {

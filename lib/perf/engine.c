@@ -11,22 +11,16 @@
 /* A counter's time enabled may lag the clock by this much, since the two clocks drift apart. */
 #define MAX_LAG_PERCENT 1
 
-enum engine_sync_kind {
-	SYNC_COUNTS,
-	SYNC_WITH_WAITS,
-	SYNC_AFTER_HOTPLUG,
-};
-
 struct engine {
 	const struct backend_ops *ops; /* NULL until a backend starts */
 	struct backend backend;
 	struct cpu_mask allowed;
+	int online_fd;
 	struct engine_cpu {
 		int errors[MAX_EVENTS]; /* of opening the host's counters */
 		uint64_t read_ns;	/* a monotonic time just after their last reading */
 	} * cpus;
 
-	struct engine_totals host;
 	struct counter_total host_counts[MAX_EVENTS];
 	struct counter_reading at_starvation_check[MAX_EVENTS];
 };
@@ -87,17 +81,17 @@ static bool has_stopped(const struct counter_set *set, const struct counter_read
 }
 
 /* Returns 0, -ESTALE if the CPU's counters have stopped, or another negative errno. */
-static int read_cpu(struct engine *engine, int cpu, enum engine_sync_kind kind,
-		    struct counter_reading *sums)
+static int read_cpu(struct engine *engine, int cpu, unsigned flags, struct counter_reading *sums)
 {
 	struct counter_set *set = engine->backend.host_sets[cpu];
 	uint64_t elapsed_ns = monotonic_ns() - engine->cpus[cpu].read_ns;
 	struct counter_reading now[MAX_EVENTS];
-	int r = engine->ops->sync_cpu(&engine->backend, cpu, kind == SYNC_WITH_WAITS, now);
+	int r = engine->ops->sync_cpu(&engine->backend, cpu, flags, now);
 
 	if (r < 0)
 		return r;
-	r = has_stopped(set, now, elapsed_ns, kind == SYNC_AFTER_HOTPLUG) ? -ESTALE : 0;
+	r = r == 0 && has_stopped(set, now, elapsed_ns, flags & BACKEND_SYNC_INTERRUPT) ? -ESTALE :
+											  0;
 	counter_set_advance(set, now, sums);
 	engine->cpus[cpu].read_ns = monotonic_ns();
 	return r;
@@ -139,7 +133,7 @@ static int choose_cpus(struct engine *engine)
 {
 	struct engine_info *info = &engine->backend.info;
 	struct cpu_mask online, chosen = {};
-	int r = cpu_mask_read("online", &online);
+	int r = cpu_mask_reread("online", &engine->online_fd, &online);
 
 	if (r < 0)
 		return r;
@@ -172,7 +166,7 @@ static int add_cpus(struct engine *engine)
 	return error ?: n;
 }
 
-static int sync_cpus(struct engine *engine, enum engine_sync_kind kind)
+static int sync_cpus(struct engine *engine, unsigned flags)
 {
 	struct backend *backend = &engine->backend;
 	struct counter_reading sums[MAX_EVENTS] = {};
@@ -185,10 +179,11 @@ static int sync_cpus(struct engine *engine, enum engine_sync_kind kind)
 		if (!backend->host_sets[cpu])
 			continue;
 		if (cpu_mask_has(&backend->info.cpus, cpu))
-			r = read_cpu(engine, cpu, kind, sums);
+			r = read_cpu(engine, cpu, flags, sums);
 		if (r == -ESTALE) {
 			/* The last counts of a CPU can be read even while it is offline. */
-			engine->host.gaps += counter_set_collect(backend->host_sets[cpu], sums) < 0;
+			engine->backend.host.gaps +=
+				counter_set_collect(backend->host_sets[cpu], sums) < 0;
 			remove_cpu(engine, cpu);
 		} else if (r < 0) {
 			error = r;
@@ -202,7 +197,7 @@ static int sync_cpus(struct engine *engine, enum engine_sync_kind kind)
 	/* A CPU that had to be opened has been running uncounted, if only for a moment. */
 	added = add_cpus(engine);
 	if (added != 0 || error)
-		engine->host.gaps++;
+		engine->backend.host.gaps++;
 	if (added != 0 || changed)
 		update_event_states(engine);
 	return added < 0 ? added : error;
@@ -210,17 +205,17 @@ static int sync_cpus(struct engine *engine, enum engine_sync_kind kind)
 
 int engine_sync(struct engine *engine)
 {
-	return sync_cpus(engine, SYNC_COUNTS);
+	return sync_cpus(engine, 0);
 }
 
 int engine_sync_with_waits(struct engine *engine)
 {
-	return sync_cpus(engine, SYNC_WITH_WAITS);
+	return sync_cpus(engine, BACKEND_SYNC_WAITS);
 }
 
 int engine_sync_after_hotplug(struct engine *engine)
 {
-	return sync_cpus(engine, SYNC_AFTER_HOTPLUG);
+	return sync_cpus(engine, BACKEND_SYNC_INTERRUPT);
 }
 
 static void stop_backend(struct engine *engine)
@@ -231,6 +226,7 @@ static void stop_backend(struct engine *engine)
 	if (engine->ops && engine->ops->stop)
 		engine->ops->stop(&engine->backend);
 	engine->ops = NULL;
+	engine->backend.info.has_cpu_time = false;
 }
 
 static int start_backend(struct engine *engine, const struct backend_ops *ops, struct problem *why)
@@ -285,6 +281,7 @@ int engine_new(const struct engine_options *options, struct problem *why, struct
 	struct cpu_mask possible;
 	int r;
 
+	engine->online_fd = -1;
 	r = cpu_mask_read("possible", &possible);
 	if (r < 0)
 		return problem_set(why, r, "cannot list the CPUs: %s; mount /sys", strerror(-r));
@@ -299,6 +296,9 @@ int engine_new(const struct engine_options *options, struct problem *why, struct
 	backend->host_sets = xcalloc(backend->n_cpus, sizeof(struct counter_set *));
 	engine->cpus = xcalloc(backend->n_cpus, sizeof(*engine->cpus));
 	engine->allowed = options->cpus ? *options->cpus : possible;
+	backend->allows_all_cpus = true;
+	CPU_MASK_FOREACH (cpu, &possible)
+		backend->allows_all_cpus &= cpu_mask_has(&engine->allowed, cpu);
 
 	r = choose_cpus(engine);
 	if (r < 0)
@@ -308,11 +308,11 @@ int engine_new(const struct engine_options *options, struct problem *why, struct
 		return r;
 
 	/* Only some CPUs were counted while the rest were being opened, so drop those counts. */
-	engine->host.since_ns = monotonic_ns();
-	engine->host.counts = engine->host_counts;
+	engine->backend.host.since_ns = monotonic_ns();
+	engine->backend.host.counts = engine->host_counts;
 	CPU_MASK_FOREACH (cpu, &backend->info.cpus)
-		(void)read_cpu(engine, cpu, SYNC_COUNTS,
-			       dropped); /* the next sync handles a failure */
+		(void)read_cpu(engine, cpu, 0, dropped); /* the next sync handles a failure */
+	backend->host.cpu_ns = 0;
 
 	*ret = TAKE_PTR(engine);
 	return 0;
@@ -324,6 +324,7 @@ void engine_free(struct engine *engine)
 		return;
 	stop_backend(engine);
 	free(engine->backend.host_sets);
+	closep(&engine->online_fd);
 	free(engine->cpus);
 	free(engine);
 }
@@ -335,18 +336,17 @@ const struct engine_info *engine_info(const struct engine *engine)
 
 const struct engine_totals *engine_host(const struct engine *engine)
 {
-	return &engine->host;
+	return &engine->backend.host;
 }
 
 void engine_read(struct engine *engine, struct engine_totals *totals)
 {
-	struct counter_reading sums[MAX_EVENTS];
+	engine->ops->read(&engine->backend, totals);
+}
 
-	memset(sums, 0, engine->backend.events->n * sizeof(sums[0]));
-	if (engine->ops->collect(&engine->backend, totals, sums) < 0)
-		totals->gaps++;
-	for (size_t i = 0; i < engine->backend.events->n; i++)
-		counter_total_add(&totals->counts[i], sums[i]);
+size_t engine_read_changed(struct engine *engine, void *const **ret)
+{
+	return engine->ops->read_changed(&engine->backend, ret);
 }
 
 void engine_prefetch(const struct engine *engine, const struct engine_totals *totals)

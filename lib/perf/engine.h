@@ -47,6 +47,11 @@ struct engine_totals {
 	bool from_birth;   /* since_ns is when the cgroup was made */
 	uint64_t gaps;	   /* grows whenever some of its work on some CPU may have gone uncounted */
 	struct counter_total *counts; /* one for each event */
+
+	/* These are 0 unless engine_info has_cpu_time. The host has only the first. */
+	uint64_t cpu_ns;
+	uint32_t stalls; /* changes when one of its tasks has slept for a disk or for memory */
+	uint32_t exits;	 /* changes when one has exited */
 };
 
 enum engine_track_flag {
@@ -62,7 +67,7 @@ struct engine_track_request {
 	struct engine_totals *parent; /* of the nearest tracked ancestor, or NULL */
 	const uint64_t *ancestor_ids; /* nearest first, and then 0 */
 	unsigned flags;		      /* of enum engine_track_flag */
-	void *data;		      /* with ENGINE_TRACK_COUNT: stands for it in an engine_wait */
+	void *data; /* with ENGINE_TRACK_COUNT: stands for it in what is reported */
 };
 
 /* The state of one event on the CPUs that are counted. */
@@ -80,6 +85,7 @@ struct engine_info {
 	bool omits_cpus;       /* the options leave out some online CPUs */
 	struct engine_event_state events[MAX_EVENTS];
 	size_t descriptors;
+	bool has_cpu_time; /* it sees all that each counted cgroup runs, and for how long */
 	int wait_error; /* -ECANCELED if waiting is not to be measured, -EOPNOTSUPP if it cannot be;
 			   or 0 */
 	struct problem no_waits; /* the same in words */
@@ -87,6 +93,7 @@ struct engine_info {
 	/* The rest is 0 except with the bpf engine. */
 	size_t map_entries, map_capacity;
 	uint64_t missed_births; /* cgroups that were born while the map had no room */
+	uint64_t lagging_reads; /* of isolated CPUs whose share of the host's counts came late */
 	uint64_t charges;	/* times that a CPU changed owner */
 	uint64_t charge_ns;	/* their recent mean duration; 0 before the first */
 };
@@ -107,7 +114,8 @@ const struct engine_totals *engine_host(const struct engine *engine);
 
 /*
  * Brings every CPU's counts up to date, updates the host's totals, and follows CPUs that come and
- * go. Call it before a round of reads. Returns 0, or a negative errno if some CPU was unreadable.
+ * go. Call it before a round of reads. The bpf engine interrupts only the CPUs that have run a
+ * counted cgroup. Returns 0, or a negative errno if some CPU was unreadable.
  */
 int engine_sync(struct engine *engine);
 
@@ -119,6 +127,12 @@ int engine_sync_after_hotplug(struct engine *engine);
 
 /* Updates the totals of a cgroup that was tracked with ENGINE_TRACK_COUNT. */
 void engine_read(struct engine *engine, struct engine_totals *totals);
+
+/*
+ * Updates the totals of all counted cgroups, and gives the data of those that have run since the
+ * last call, until the next. Returns their number. It needs engine_info's has_cpu_time.
+ */
+size_t engine_read_changed(struct engine *engine, void *const **ret);
 
 /* Prefetches the memory that engine_read() will need. */
 void engine_prefetch(const struct engine *engine, const struct engine_totals *totals);

@@ -10,7 +10,10 @@ _Static_assert(CHARGE_MAX_EVENTS == MAX_EVENTS, "the BPF program must have room 
 struct backend_bpf {
 	struct charge_loader loader;
 	uint64_t timed_charges, timed_ns; /* of all CPUs, when charge_ns was last computed */
-	uint32_t failures[];		  /* of each CPU, at its last sync */
+	struct backend_bpf_cpu {
+		uint32_t failures;
+		uint64_t cpu_ns;
+	} synced[]; /* what each CPU had at its last sync */
 };
 
 static void bpf_remove_cpu(struct backend *backend, int cpu)
@@ -34,17 +37,16 @@ static int bpf_add_cpu(struct backend *backend, int cpu)
 	event_mask software = event_list_software(backend->events);
 	int r = 0;
 
-	shared->events = set->open;
-	shared->untimed =
-		loader->wait_table_size && software &&
-				set->counters[__builtin_ctz(software)].members == software ?
-			software :
-			0;
-	shared->plain = shared->untimed & ~event_list_clocks(backend->events);
+	shared->timed = set->open & ~software;
+	shared->software = set->open & software;
+	shared->plain = shared->software & ~event_list_clocks(backend->events);
 	memset(shared->count_addresses, 0, sizeof(shared->count_addresses));
 	shared->slot = CHARGE_NO_SLOT;
 	for (uint32_t i = 0, key = cpu * backend->events->n; i < backend->events->n; i++, key++) {
-		shared->leaders[i] = set->counters[i].leader;
+		uint32_t leader = set->counters[i].leader;
+
+		/* A timed event cannot take its times from a software event, which keeps none. */
+		shared->leaders[i] = !(software & BIT(leader)) == !(software & BIT(i)) ? leader : i;
 		if (r == 0 && (set->open & BIT(i)))
 			r = bpf_map_update_elem(loader->counters_fd, &key, &set->counters[i].fd,
 						BPF_ANY);
@@ -53,25 +55,32 @@ static int bpf_add_cpu(struct backend *backend, int cpu)
 		r = charge_loader_run_on(loader, cpu, CHARGE_SYNC_START);
 	if (r < 0)
 		bpf_remove_cpu(backend, cpu);
+	backend->bpf->synced[cpu].cpu_ns = shared->synced_cpu_ns;
 	return r;
 }
 
-static int bpf_sync_cpu(struct backend *backend, int cpu, bool with_waits,
+static int bpf_sync_cpu(struct backend *backend, int cpu, unsigned flags,
 			struct counter_reading *ret)
 {
 	const volatile struct charge_cpu *shared = &backend->bpf->loader.cpus[cpu];
-	int r = slot_table_sync_cpu(backend, cpu, with_waits);
+	int r = slot_table_sync_cpu(backend, cpu, flags);
+	struct backend_bpf_cpu *synced = &backend->bpf->synced[cpu];
 	uint32_t failures = shared->failures;
 
 	if (r < 0)
 		return r == -ENXIO ? -ESTALE : r;
 	/* A counter that can no longer be read has to be reopened, like one that has stopped. */
-	if (TAKE(backend->bpf->failures[cpu], failures) != failures)
+	if (TAKE(synced->failures, failures) != failures)
 		return -ESTALE;
 
 	for (size_t i = 0; i < backend->events->n; i++)
 		ret[i] = charge_loader_reading(&shared->synced[i]);
-	return 0;
+
+	/* What is read from another CPU can be a moment ahead. */
+	backend->host.cpu_ns += saturating_sub(shared->synced_cpu_ns, synced->cpu_ns);
+	synced->cpu_ns = max_u64(synced->cpu_ns, shared->synced_cpu_ns);
+	backend->info.lagging_reads += r == CHARGE_SYNC_LAGGING;
+	return r != CHARGE_SYNC_DONE;
 }
 
 static void bpf_gc(struct backend *backend)
@@ -111,10 +120,12 @@ static int bpf_start(struct backend *backend, struct problem *why)
 	struct charge_loader *loader;
 	int r;
 
-	backend->bpf = xcalloc(1, sizeof(*backend->bpf) + backend->n_cpus * sizeof(uint32_t));
+	backend->bpf = xcalloc(1, sizeof(*backend->bpf) +
+					  backend->n_cpus * sizeof(struct backend_bpf_cpu));
 	loader = &backend->bpf->loader;
 	slot_table_init(backend, loader);
 	r = charge_loader_init(loader, &options, why);
+	backend->info.has_cpu_time = r == 0 && backend->allows_all_cpus;
 	if (r == 0 && options.waits) {
 		backend->info.wait_error = loader->wait_table_size ? 0 : -EOPNOTSUPP;
 		backend->info.no_waits = loader->no_waits;
@@ -136,7 +147,8 @@ const struct backend_ops backend_bpf_ops = {
 	.sync_cpu = bpf_sync_cpu,
 	.track = slot_table_track,
 	.untrack = slot_table_retire,
-	.collect = slot_table_collect,
+	.read = slot_table_read,
+	.read_changed = slot_table_read_changed,
 	.start = bpf_start,
 	.stop = bpf_stop,
 	.commit = slot_table_commit,

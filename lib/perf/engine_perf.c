@@ -68,10 +68,10 @@ static void close_set(struct backend *backend, struct backend_cgroup *cgroup, in
 	counter_set_free(TAKE_PTR(cgroup->sets[cpu]));
 }
 
-static int perf_collect(struct backend *backend, struct engine_totals *totals,
-			struct counter_reading *sums)
+static void perf_read(struct backend *backend, struct engine_totals *totals)
 {
 	struct backend_cgroup *cgroup = cgroup_of(totals);
+	struct counter_reading sums[MAX_EVENTS] = {};
 	int error = 0;
 
 	for (int cpu = 0; cpu < backend->n_cpus; cpu++) {
@@ -82,7 +82,9 @@ static int perf_collect(struct backend *backend, struct engine_totals *totals,
 			error = open_set(backend, cgroup, cpu) ?: -EAGAIN;
 		}
 	}
-	return error;
+	totals->gaps += error < 0;
+	for (size_t i = 0; i < backend->events->n; i++)
+		counter_total_add(&totals->counts[i], sums[i]);
 }
 
 static void free_cgroup(struct backend *backend, struct backend_cgroup *cgroup)
@@ -178,7 +180,7 @@ static void perf_remove_cpu(struct backend *backend, int cpu)
 	}
 }
 
-static int perf_sync_cpu(struct backend *backend, int cpu, bool with_waits,
+static int perf_sync_cpu(struct backend *backend, int cpu, unsigned flags,
 			 struct counter_reading *ret)
 {
 	return counter_set_read(backend->host_sets[cpu], ret);
@@ -191,5 +193,5 @@ const struct backend_ops backend_perf_ops = {
 	.sync_cpu = perf_sync_cpu,
 	.track = perf_track,
 	.untrack = perf_untrack,
-	.collect = perf_collect,
+	.read = perf_read,
 };

@@ -12,6 +12,7 @@
 
 #define MAX_RT_PRIO 100
 #define SCHED_IDLE 5
+#define PF_EXITING 4
 #define NICE_TO_PRIO(nice) (120 + (nice))
 
 /* Only the kernel's members that are needed. libbpf relocates them when it loads the program. */
@@ -65,7 +66,7 @@ struct rt_rq {
 struct rq {
 	unsigned int nr_running;
 	struct rt_rq rt;
-	__u64 clock;
+	__u64 clock, clock_task, prev_irq_time;
 	int cpu;
 	struct list_head cfs_tasks;
 };
@@ -93,7 +94,8 @@ struct task_struct {
 	struct css_set *cgroups;
 	int on_rq; /* a single byte in later kernels */
 	int pid, prio, static_prio;
-	unsigned int policy;
+	unsigned int policy, flags;
+	unsigned in_iowait : 1, in_memstall : 1;
 	unsigned long nvcsw;
 	__u64 start_time;
 	bool throttled;

@@ -5,6 +5,8 @@
 #include "lib/perf/charge.h"
 #include "lib/perf/kernel.bpf.h"
 
+struct charge_globals globals = {};
+
 struct {
 	__uint(type, BPF_MAP_TYPE_ARRAY);
 	__uint(map_flags, BPF_F_MMAPABLE);
@@ -61,16 +63,17 @@ static __always_inline __u32 owner_of_task(struct task_struct *task)
 	return owner_of((__u64)cgroup, BPF_CORE_READ(cgroup, kn, id));
 }
 
-/* Does what owner_of() does, from what this CPU has looked up since its last sync. */
+/* Does what owner_of() does, from what this CPU has looked up in this generation. */
 static __always_inline __u32 cached_owner_of(struct charge_cpu *cpu, struct cgroup *cgroup,
 					     __u64 id)
 {
 	struct charge_cached_owner *cached =
 		&cpu->owners[charge_hash((__u32)id) % CHARGE_CACHED_OWNERS];
+	__u32 generation = *(volatile __u32 *)&globals.generation;
 
-	if (cached->cgroup_id != id || cached->syncs != cpu->syncs)
+	if (cached->cgroup_id != id || cached->generation != generation)
 		*cached = (struct charge_cached_owner){ id, owner_of(address_of(cgroup), id),
-							cpu->syncs };
+							generation };
 	return cached->slot;
 }
 

@@ -3,6 +3,7 @@
 #include "lib/perf/slot_table.h"
 
 #include <bpf/bpf.h>
+#include <sched.h>
 
 #include "lib/util/clock.h"
 #include "lib/util/hash.h"
@@ -11,28 +12,35 @@
 /* Between ticks, a table of waits is emptied once this part of it is in use. */
 #define EARLY_DRAIN_DIVISOR 4
 
-struct slot {
-	struct engine_totals totals; /* first, so that slot_of() can cast */
-	struct slot *parent, *children, *prev, *next;
-	struct slot *list_prev, *list_next; /* while it is pending or retired */
+/* A scan of all slots does little for each, so it prefetches further ahead. */
+#define SCAN_AHEAD (4 * PREFETCH_AHEAD)
 
+/* What a charge needs comes first, and the totals before all, so that slot_of() can cast. */
+struct slot {
+	struct engine_totals totals; /* of its subtree; their counts follow `seen` */
+	struct slot *parent;
+	void *data;	   /* of a counted cgroup; the listener for waits, if any, holds it */
+	uint32_t index;	   /* in the BPF array */
+	uint32_t position; /* among those in use */
+	uint32_t seen_stalls, seen_exits;
+	bool is_tracked, is_counted, is_tenant, is_outside, is_retired;
+	bool has_changed; /* it is listed as such */
+
+	struct slot *children, *prev, *next;
+	struct slot *list_prev, *list_next; /* while it is pending or retired */
 	uint64_t cgroup_id;
-	uint32_t index; /* in the BPF array */
-	uint32_t epoch; /* in which its birth was read */
-	bool is_tracked, is_counted, is_tenant;
-	void *data;	   /* of the listener for waits, which it holds; or NULL */
+	uint32_t epoch;	   /* in which its birth was read */
 	UT_hash_handle hh; /* by cgroup id, until it retires */
 
-	/* These have an element for each event, and follow the struct in memory. */
-	struct counter_reading *offsets;   /* counts of slots that left, less those that joined */
-	struct counter_reading *collected; /* the subtree's sum at the last collection */
+	struct charge_counter seen[]; /* what it had been charged when it was last collected */
 };
 
 struct slot_table {
 	const struct charge_loader *loader;
 	const struct engine_wait_listener *listener;
 	size_t n_events, entry_bytes;
-	event_mask software; /* the events that may be untimed; see struct charge_cpu */
+	event_mask software; /* the events that keep no time; see struct charge_cpu */
+	struct cpu_mask isolated;
 	struct slot *by_id, *by_index[CHARGE_SLOTS];
 	struct slot *pending, *retired; /* oldest first */
 	uint32_t free_indexes[CHARGE_SLOTS];
@@ -40,6 +48,19 @@ struct slot_table {
 	size_t n_spare;	   /* given to the BPF program, and not yet seen in a birth */
 	uint64_t n_births; /* read so far */
 	bool uncommitted;  /* some CPU may still charge a newly tracked cgroup to its former slot */
+
+	/* This is apart from the slots, so that an idle one costs a scan only one cache line. */
+	struct slot_in_use {
+		uint32_t index;
+		uint64_t seen_cpu_ns;
+	} in_use[CHARGE_SLOTS];
+	size_t n_in_use;
+
+	struct slot *changed[CHARGE_SLOTS]; /* whose totals have, since they were last listed */
+	void *changed_data[CHARGE_SLOTS];
+	size_t n_changed;
+
+	uint64_t **reported; /* by CPU; see report_in_place() */
 };
 
 static struct slot *slot_of(struct engine_totals *totals)
@@ -63,6 +84,12 @@ static const struct slot *nearest_counted(const struct slot *slot)
 	return slot;
 }
 
+/* Makes every CPU forget the owners that it has looked up. */
+static void note_new_owners(const struct slot_table *table)
+{
+	__atomic_add_fetch(&table->loader->globals->generation, 1, __ATOMIC_SEQ_CST);
+}
+
 /*
  * Tells the BPF program whose quota pays for births in a subtree, which is the outermost tenant's,
  * and which of its slots nobody needs the counts of.
@@ -73,7 +100,11 @@ static void publish_subtree(struct slot_table *table, struct slot *slot)
 	uint32_t tenant = CHARGE_NO_SLOT, is_outside = slot->is_tracked && !nearest_counted(slot);
 	struct slot *child;
 
-	table->uncommitted |= TAKE(shared->is_outside, is_outside) != is_outside;
+	if (TAKE(slot->is_outside, is_outside) != is_outside) {
+		shared->is_outside = is_outside;
+		note_new_owners(table);
+		table->uncommitted = true;
+	}
 	if (slot->parent)
 		tenant = charge_loader_slot(table->loader, slot->parent->index)->tenant;
 	if (tenant == CHARGE_NO_SLOT && slot->is_tenant)
@@ -89,9 +120,9 @@ static struct slot *add_pending(struct slot_table *table, uint64_t cgroup_id, ui
 {
 	struct slot *slot = xcalloc(1, table->entry_bytes);
 
-	slot->totals.counts = (struct counter_total *)(slot + 1);
-	slot->offsets = (struct counter_reading *)(slot->totals.counts + table->n_events);
-	slot->collected = slot->offsets + table->n_events;
+	slot->totals.counts = (struct counter_total *)(slot->seen + table->n_events);
+	slot->position = table->n_in_use++;
+	table->in_use[slot->position] = (struct slot_in_use){ index };
 	slot->cgroup_id = cgroup_id;
 	slot->index = index;
 	slot->epoch = table->loader->globals->epoch;
@@ -181,6 +212,12 @@ static size_t count_used(const struct slot_table *table)
 	return CHARGE_SLOTS - 1 - table->n_free - table->n_spare;
 }
 
+static void note_change(struct slot_table *table, struct slot *slot)
+{
+	if (!TAKE(slot->has_changed, true))
+		table->changed[table->n_changed++] = slot;
+}
+
 int slot_table_track(struct backend *backend, const struct engine_track_request *request,
 		     struct engine_totals **ret)
 {
@@ -198,13 +235,16 @@ int slot_table_track(struct backend *backend, const struct engine_track_request 
 			return index;
 		slot = add_pending(table, request->cgroup_id, index, slot_above(table, request));
 		slot->totals.since_ns = monotonic_ns();
+		note_new_owners(table);
 		table->uncommitted = true;
 	}
 	DL_DELETE2(table->pending, slot, list_prev, list_next);
 	slot->is_tracked = true;
 	slot->is_counted = request->flags & ENGINE_TRACK_COUNT;
-	if (table->loader->wait_table_size && slot->is_counted)
-		table->listener->hold(slot->data = request->data);
+	note_change(table, slot);
+	slot->data = slot->is_counted ? request->data : NULL;
+	if (table->loader->wait_table_size && slot->data)
+		table->listener->hold(slot->data);
 	slot->is_tenant = request->flags & ENGINE_TRACK_TENANT;
 	publish_subtree(table, slot);
 
@@ -250,6 +290,30 @@ static void report_overflow(const struct slot_table *table, uint32_t victim,
 			report(table, keys[i], __atomic_exchange_n(sums[i], 0, __ATOMIC_RELAXED));
 }
 
+/*
+ * A CPU that is not interrupted goes on filling its table. So that can be read in place, and this
+ * keeps for each entry how much of it has been reported.
+ */
+static void report_in_place(struct slot_table *table, int cpu)
+{
+	const struct charge_loader *loader = table->loader;
+	const volatile struct charge_cpu *shared = &loader->cpus[cpu];
+	const volatile struct wait_entry *entries =
+		loader->wait_entries + (2 * cpu + shared->wait_table) * loader->wait_table_size;
+	uint32_t n = shared->wait_tables[shared->wait_table].n;
+
+	if (n > 0 && !table->reported[cpu])
+		table->reported[cpu] = xcalloc(loader->wait_table_size, sizeof(uint64_t));
+	read_births(table);
+	for (uint32_t i = 0; i < n; i++) {
+		uint32_t position = entries[i].listed, key = entries[position].key;
+		uint64_t value = entries[position].value;
+
+		if (key)
+			report(table, key, value - TAKE(table->reported[cpu][position], value));
+	}
+}
+
 void slot_table_drain(struct backend *backend, int cpu, unsigned which)
 {
 	struct slot_table *table = backend->slots;
@@ -262,6 +326,8 @@ void slot_table_drain(struct backend *backend, int cpu, unsigned which)
 	for (uint32_t i = 0; i < waits.n; i++) {
 		struct wait_entry *entry = &entries[entries[i].listed];
 
+		if (table->reported[cpu])
+			entry->value -= TAKE(table->reported[cpu][entries[i].listed], 0);
 		if (i + PREFETCH_AHEAD < waits.n)
 			prefetch(&entries[entries[i + PREFETCH_AHEAD].listed], sizeof(*entry));
 		report(table, TAKE(entry->key, 0), TAKE(entry->value, 0));
@@ -275,73 +341,139 @@ void slot_table_drain(struct backend *backend, int cpu, unsigned which)
 			report_overflow(table, index, &loader->wait_overflows[index]);
 }
 
-int slot_table_sync_cpu(struct backend *backend, int cpu, bool with_waits)
+int slot_table_sync_cpu(struct backend *backend, int cpu, unsigned flags)
 {
-	const struct charge_loader *loader = backend->slots->loader;
+	struct slot_table *table = backend->slots;
+	const struct charge_loader *loader = table->loader;
 	unsigned filled = loader->cpus[cpu].wait_table;
-	int r = charge_loader_run_on(loader, cpu, with_waits ? CHARGE_SYNC_WAITS : 0);
+	unsigned wanted = (flags & BACKEND_SYNC_WAITS ? CHARGE_SYNC_WAITS : 0) |
+			  (cpu_mask_has(&table->isolated, cpu) ? CHARGE_SYNC_ISOLATED : 0);
+	int r = CHARGE_SYNC_INTERRUPT;
+
+	if (!(flags & BACKEND_SYNC_INTERRUPT) && cpu != sched_getcpu())
+		r = charge_loader_run_on(loader, cpu, wanted | CHARGE_SYNC_REMOTE);
+	if (r < 0 || r == CHARGE_SYNC_INTERRUPT)
+		r = charge_loader_run_on(loader, cpu, wanted);
 
 	if (loader->cpus[cpu].wait_table != filled)
 		slot_table_drain(backend, cpu, filled);
+	else if (flags & BACKEND_SYNC_WAITS)
+		report_in_place(table, cpu);
 	return r;
 }
 
 /* Has every CPU charge its running task and look up its slot again. Returns whether all did. */
-static bool sync_all_cpus(struct backend *backend, bool with_waits)
+static bool sync_all_cpus(struct backend *backend, unsigned flags)
 {
 	bool all = true;
 
 	for (int cpu = 0; cpu < backend->n_cpus; cpu++)
-		if (backend->host_sets[cpu] && slot_table_sync_cpu(backend, cpu, with_waits) < 0)
+		if (backend->host_sets[cpu] && slot_table_sync_cpu(backend, cpu, flags) < 0)
 			all = false;
 	return all;
 }
 
+/* A task that seems to be in no container may be in one of the new ones, so no CPU is spared. */
 void slot_table_commit(struct backend *backend)
 {
 	if (TAKE(backend->slots->uncommitted, false))
-		sync_all_cpus(backend, false);
+		sync_all_cpus(backend, BACKEND_SYNC_INTERRUPT);
 }
 
-static void add_slot(const struct slot_table *table, const struct slot *slot,
-		     struct counter_reading *sums)
+/* Adds what a slot was charged since the last time to its own totals and to its ancestors'. */
+static void collect(struct slot_table *table, struct slot *slot)
 {
-	const struct charge_slot *shared = charge_loader_slot(table->loader, slot->index);
-	uint64_t untimed_ns = *(const volatile __u64 *)&shared->clock_ns;
+	const volatile struct charge_slot *shared = charge_loader_slot(table->loader, slot->index);
+	uint64_t *seen_cpu_ns = &table->in_use[slot->position].seen_cpu_ns;
+	uint64_t cpu_ns = __atomic_load_n(&shared->cpu_ns, __ATOMIC_ACQUIRE) - *seen_cpu_ns;
+	uint32_t stalls = shared->stalls - slot->seen_stalls;
+	uint32_t exits = shared->exits - slot->seen_exits;
+	struct counter_reading advances[MAX_EVENTS];
 
+	if (cpu_ns == 0)
+		return;
+	*seen_cpu_ns += cpu_ns;
+	slot->seen_stalls += stalls;
+	slot->seen_exits += exits;
 	for (size_t i = 0; i < table->n_events; i++) {
-		counter_reading_add(&sums[i], charge_loader_reading(&shared->counters[i]));
+		struct charge_counter now = shared->counters[i], before = TAKE(slot->seen[i], now);
+
+		advances[i] = counter_reading_sub(charge_loader_reading(&now),
+						  charge_loader_reading(&before));
 		if (table->software & BIT(i))
-			counter_reading_add(&sums[i],
-					    (struct counter_reading){ 0, untimed_ns, untimed_ns });
-		counter_reading_add(&sums[i], slot->offsets[i]);
+			advances[i].enabled_ns = advances[i].running_ns = cpu_ns;
+	}
+
+	for (; slot; slot = slot->parent) {
+		if (slot->is_outside)
+			continue;
+		slot->totals.cpu_ns += cpu_ns;
+		slot->totals.stalls += stalls;
+		slot->totals.exits += exits;
+		for (size_t i = 0; i < table->n_events; i++)
+			counter_total_add(&slot->totals.counts[i], advances[i]);
+		note_change(table, slot);
 	}
 }
 
-static void add_subtree(const struct slot_table *table, const struct slot *slot,
-			struct counter_reading *sums)
+static void collect_subtree(struct slot_table *table, struct slot *slot)
 {
-	const struct slot *child;
+	struct slot *child;
 
-	add_slot(table, slot, sums);
+	collect(table, slot);
 	DL_FOREACH (slot->children, child)
-		add_subtree(table, child, sums);
+		collect_subtree(table, child);
 }
 
-int slot_table_collect(struct backend *backend, struct engine_totals *totals,
-		       struct counter_reading *sums)
+void slot_table_read(struct backend *backend, struct engine_totals *totals)
+{
+	/* Some of the counts may be in the slots of children that were just born. */
+	read_births(backend->slots);
+	collect_subtree(backend->slots, slot_of(totals));
+}
+
+static void collect_all(struct slot_table *table)
+{
+	const struct slot_in_use *in_use = table->in_use;
+	struct slot **charged = (struct slot **)table->changed_data;
+	size_t n = 0;
+
+	for (size_t i = 0; i < table->n_in_use; i++) {
+		const volatile struct charge_slot *shared =
+			charge_loader_slot(table->loader, in_use[i].index);
+
+		if (i + SCAN_AHEAD < table->n_in_use)
+			__builtin_prefetch(
+				charge_loader_slot(table->loader, in_use[i + SCAN_AHEAD].index));
+		if (shared->cpu_ns != in_use[i].seen_cpu_ns) {
+			prefetch((const void *)shared, table->loader->slot_bytes);
+			charged[n++] = table->by_index[in_use[i].index];
+		}
+	}
+	for (size_t i = 0; i < n; i++) {
+		if (i + PREFETCH_AHEAD < n)
+			prefetch(charged[i + PREFETCH_AHEAD], table->entry_bytes);
+		collect(table, charged[i]);
+	}
+}
+
+size_t slot_table_read_changed(struct backend *backend, void *const **ret)
 {
 	struct slot_table *table = backend->slots;
-	struct slot *slot = slot_of(totals);
+	size_t n = 0;
 
-	/* Some of the counts may be in the slots of children that were just born. */
 	read_births(table);
-	add_subtree(table, slot, sums);
-	for (size_t i = 0; i < table->n_events; i++) {
-		sums[i] = counter_reading_sub(sums[i], slot->collected[i]);
-		counter_reading_add(&slot->collected[i], sums[i]);
+	collect_all(table);
+	for (size_t i = 0; i < table->n_changed; i++) {
+		struct slot *slot = table->changed[i];
+
+		slot->has_changed = false;
+		if (slot->is_counted && !slot->is_retired)
+			table->changed_data[n++] = slot->data;
 	}
-	return 0;
+	table->n_changed = 0;
+	*ret = table->changed_data;
+	return n;
 }
 
 static bool is_within(const struct slot *slot, const struct slot *top)
@@ -355,20 +487,12 @@ void slot_table_reparent(struct backend *backend, uint64_t cgroup_id, struct eng
 {
 	struct slot_table *table = backend->slots;
 	struct slot *slot = find_slot(table, cgroup_id), *to = slot_of(parent);
-	struct counter_reading sums[MAX_EVENTS] = {};
 
 	if (!slot || is_within(slot, to))
 		return;
 	/* Otherwise the parent would get what a running task did before the parent was tracked. */
 	slot_table_commit(backend);
-
-	/* The offsets leave both parents' sums as they were. They may wrap, but no sum does. */
-	add_subtree(table, slot, sums);
-	for (size_t i = 0; i < table->n_events; i++) {
-		if (slot->parent)
-			counter_reading_add(&slot->parent->offsets[i], sums[i]);
-		to->offsets[i] = counter_reading_sub(to->offsets[i], sums[i]);
-	}
+	collect_subtree(table, slot);
 	set_parent(slot, to);
 	publish_subtree(table, slot);
 }
@@ -379,6 +503,8 @@ void slot_table_retire(struct backend *backend, struct engine_totals *totals)
 	struct slot *slot = slot_of(totals);
 
 	bpf_map_delete_elem(table->loader->slot_of_fd, &slot->cgroup_id);
+	note_new_owners(table);
+	slot->is_retired = true;
 	HASH_DEL(table->by_id, slot);
 	if (!slot->is_tracked)
 		DL_DELETE2(table->pending, slot, list_prev, list_next);
@@ -387,12 +513,12 @@ void slot_table_retire(struct backend *backend, struct engine_totals *totals)
 
 static void free_slot(const struct slot_table *table, struct slot *slot)
 {
-	if (slot && slot->data)
+	if (slot && slot->data && table->loader->wait_table_size)
 		table->listener->release(slot->data);
 	free(slot);
 }
 
-/* Adds retired slots to their parents, and frees them. No CPU may be charging them any more. */
+/* Collects retired slots a last time, and frees them. No CPU may be charging them any more. */
 static void fold_retired(struct slot_table *table)
 {
 	struct slot *slot, *next, *child, *next_child;
@@ -400,9 +526,15 @@ static void fold_retired(struct slot_table *table)
 	/* A birth that is still queued may name a retired slot as its parent. */
 	read_births(table);
 
+	DL_FOREACH2 (table->retired, slot, list_next)
+		collect(table, slot);
+	for (size_t i = table->n_changed; i-- > 0;)
+		if (table->changed[i]->is_retired)
+			table->changed[i] = table->changed[--table->n_changed];
+
 	DL_FOREACH_SAFE2 (table->retired, slot, next, list_next) {
-		if (slot->parent)
-			add_slot(table, slot, slot->parent->offsets);
+		table->in_use[slot->position] = table->in_use[--table->n_in_use];
+		table->by_index[table->in_use[slot->position].index]->position = slot->position;
 		DL_FOREACH_SAFE (slot->children, child, next_child) {
 			set_parent(child, slot->parent);
 			publish_subtree(table, child);
@@ -422,7 +554,7 @@ void slot_table_gc(struct backend *backend)
 	read_births(table);
 	while (table->pending && table->pending->epoch != *epoch)
 		slot_table_retire(backend, &table->pending->totals);
-	if (table->retired && sync_all_cpus(backend, true))
+	if (table->retired && sync_all_cpus(backend, BACKEND_SYNC_WAITS))
 		fold_retired(table);
 
 	/* Ticks may be minutes apart, which would let the tables of waits fill up. */
@@ -431,7 +563,8 @@ void slot_table_gc(struct backend *backend)
 
 		if (shared->wait_tables[shared->wait_table].n >
 		    table->loader->wait_table_size / EARLY_DRAIN_DIVISOR)
-			slot_table_sync_cpu(backend, cpu, true);
+			slot_table_sync_cpu(backend, cpu,
+					    BACKEND_SYNC_WAITS | BACKEND_SYNC_INTERRUPT);
 	}
 
 	/* An epoch of 0 would stop new cgroups from getting slots. */
@@ -443,14 +576,25 @@ void slot_table_gc(struct backend *backend)
 void slot_table_init(struct backend *backend, const struct charge_loader *loader)
 {
 	struct slot_table *table = backend->slots = xcalloc(1, sizeof(*table));
-	size_t event_bytes = sizeof(struct counter_total) + 2 * sizeof(struct counter_reading);
+	size_t event_bytes = sizeof(struct charge_counter) + sizeof(struct counter_total);
+	struct cpu_mask nohz_full = {};
 
 	table->loader = loader;
 	table->listener = &backend->waits;
 	table->n_events = backend->events->n;
 	table->software = event_list_software(backend->events);
 	table->entry_bytes = sizeof(struct slot) + table->n_events * event_bytes;
+	table->reported = xcalloc(backend->n_cpus, sizeof(*table->reported));
 	backend->totals_bytes = table->entry_bytes;
+
+	/*
+	 * A kernel that lacks one of these files, or has no list in it, isolates no CPU that way.
+	 */
+	if (cpu_mask_read("isolated", &table->isolated) < 0)
+		table->isolated = nohz_full;
+	if (cpu_mask_read("nohz_full", &nohz_full) == 0)
+		CPU_MASK_FOREACH (cpu, &nohz_full)
+			cpu_mask_add(&table->isolated, cpu);
 	for (uint32_t index = CHARGE_SLOTS - 1; index != CHARGE_NO_SLOT; index--)
 		table->free_indexes[table->n_free++] = index;
 }
@@ -462,5 +606,8 @@ void slot_table_done(struct backend *backend)
 	HASH_CLEAR(hh, table->by_id);
 	for (size_t index = 0; index < CHARGE_SLOTS; index++)
 		free_slot(table, table->by_index[index]);
+	for (int cpu = 0; cpu < backend->n_cpus; cpu++)
+		free(table->reported[cpu]);
+	free(table->reported);
 	free(table);
 }

@@ -19,8 +19,8 @@ void slot_table_done(struct backend *backend);
 int slot_table_track(struct backend *backend, const struct engine_track_request *request,
 		     struct engine_totals **ret);
 
-/* Does a sync on one CPU, and may report its waiting. Returns as charge_loader_run_on() does. */
-int slot_table_sync_cpu(struct backend *backend, int cpu, bool with_waits);
+/* Syncs one CPU, given backend_sync_flags. Returns as charge_loader_run_on() does. */
+int slot_table_sync_cpu(struct backend *backend, int cpu, unsigned flags);
 
 /* Reports and empties one of a CPU's tables of waits, which that CPU must not be filling. */
 void slot_table_drain(struct backend *backend, int cpu, unsigned which);
@@ -31,9 +31,9 @@ void slot_table_commit(struct backend *backend);
 /* Moves a cgroup's slot below a parent that it is not below yet, which gets only what follows. */
 void slot_table_reparent(struct backend *backend, uint64_t cgroup_id, struct engine_totals *parent);
 
-/* Puts in the zeroed sums what a subtree was charged since the last call. Returns 0. */
-int slot_table_collect(struct backend *backend, struct engine_totals *totals,
-		       struct counter_reading *sums);
+/* These do what engine_read() and engine_read_changed() promise. */
+void slot_table_read(struct backend *backend, struct engine_totals *totals);
+size_t slot_table_read_changed(struct backend *backend, void *const **ret);
 
 /* Takes a slot from its cgroup, which is then charged to the nearest slot above. */
 void slot_table_retire(struct backend *backend, struct engine_totals *totals);

@@ -49,3 +49,15 @@ char *xasprintf(const char *format, ...)
 		alloc_fail();
 	return text;
 }
+
+void *xgrow_zeroed(void *array, size_t *capacity, size_t n, size_t size)
+{
+	size_t old = *capacity;
+
+	if (n <= old)
+		return array;
+	*capacity = max_u64(n, 2 * old);
+	array = xreallocarray(array, *capacity, size);
+	memset((char *)array + old * size, 0, (*capacity - old) * size);
+	return array;
+}

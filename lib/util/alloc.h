@@ -27,3 +27,6 @@ RETURNS_NONNULL void *xreallocarray(void *memory, size_t n, size_t size);
 RETURNS_NONNULL char *xstrdup(const char *text);
 RETURNS_NONNULL char *xstrndup(const char *text, size_t max_length);
 RETURNS_NONNULL PRINTF(1) char *xasprintf(const char *format, ...);
+
+/* Gives an array room for at least n elements, of which the new ones are zeroed. */
+void *xgrow_zeroed(void *array, size_t *capacity, size_t n, size_t size);

@@ -28,7 +28,7 @@ WITH_FAKE_CLOCK = $(AM_LDFLAGS) -Wl,--wrap=clock_gettime,--wrap=__clock_gettime6
 WITH_FAKE_KERNEL = $(WITH_FAKE_CLOCK) \
 	-Wl,--wrap=syscall,--wrap=read,--wrap=__read_chk,--wrap=close \
 	-Wl,--wrap=ioctl,--wrap=__ioctl_time64 \
-	-Wl,--wrap=cpu_mask_read,--wrap=cpu_pmus_read,--wrap=charge_loader_init
+	-Wl,--wrap=cpu_mask_read,--wrap=cpu_mask_reread,--wrap=cpu_pmus_read,--wrap=charge_loader_init
 
 include tests/unit/cgperf/Makefile.inc
 include tests/unit/cgroup/Makefile.inc

@@ -239,7 +239,14 @@ __typeof__(fake_clock_gettime) fake_clock_gettime64 WRAPS(__clock_gettime64)
 int fake_cpu_mask_read(const char *which, struct cpu_mask *ret) WRAPS(cpu_mask_read);
 int fake_cpu_mask_read(const char *which, struct cpu_mask *ret)
 {
-	*ret = streq(which, "online") ? kernel.online : (struct cpu_mask){ { BIT(FAKE_CPUS) - 1 } };
+	*ret = (struct cpu_mask){ { streq(which, "possible") ? BIT(FAKE_CPUS) - 1 : 0 } };
+	return 0;
+}
+
+int fake_cpu_mask_reread(const char *which, int *fd, struct cpu_mask *ret) WRAPS(cpu_mask_reread);
+int fake_cpu_mask_reread(const char *which, int *fd, struct cpu_mask *ret)
+{
+	*ret = kernel.online;
 	return 0;
 }
 

@@ -37,6 +37,11 @@ struct socket_client {
 	uint64_t pushed_ns;
 	bool is_backed_up; /* a subscription has filled its output */
 	struct socket_follower follower;
+
+	/* Snapshots are built in slices, so only one query at a time can have the compact form. */
+	struct compact_encoder compact;
+	struct socket_query *compact_query;
+	size_t compact_bytes;
 };
 
 static struct evbuffer *output_of(const struct socket_client *client)
@@ -49,6 +54,16 @@ static bool is_subscription(const struct socket_query *query)
 	return query->request->body_case == CGPERF__V1__REQUEST__BODY_SUBSCRIBE;
 }
 
+static void account_for_compact(struct socket_client *client)
+{
+	size_t *total = &client->shared->compact_bytes;
+
+	*total -= client->compact_bytes;
+	if (*total + compact_encoder_bytes(&client->compact) > SOCKET_MAX_COMPACT_BYTES)
+		compact_encoder_done(&client->compact);
+	*total += client->compact_bytes = compact_encoder_bytes(&client->compact);
+}
+
 static void query_free(struct socket_query *query)
 {
 	struct socket_client *client = query->client;
@@ -59,6 +74,12 @@ static void query_free(struct socket_query *query)
 		DL_DELETE(client->subscriptions, query);
 		client->shared->n_subscriptions--;
 		client->shared->n_subscriptions_to_all -= query->wanted.n_selectors == 0;
+	}
+	if (client->compact_query == query) {
+		/* The client will never get what has been written of this message. */
+		if (client->compact.is_open)
+			compact_encoder_done(&client->compact);
+		client->compact_query = NULL;
 	}
 	client->request_bytes -= query->arena.total_bytes;
 	scheduler_query_free(query->scheduled);
@@ -106,6 +127,8 @@ static void on_snapshot(void *context, struct snapshot_message *snapshot)
 
 	socket_encoder_put_snapshot(&query->encoder, query->request, snapshot_message_get(snapshot),
 				    output_of(client));
+	if (client->compact_query == query)
+		account_for_compact(client);
 	if (client->awaited == query)
 		client->awaited = NULL;
 
@@ -141,13 +164,15 @@ static int start_query(struct socket_client *client, const Cgperf__V1__Request *
 		.request = &query->wanted,
 		.is_ready = is_ready,
 		.on_container = on_container,
+		.compact = request->compact && !client->compact_query ? &client->compact : NULL,
 		.on_snapshot = on_snapshot,
 		.on_error = on_error,
 		.context = query,
 	};
 	int r;
 
-	*query = (struct socket_query){ client, .request = request };
+	*query = (struct socket_query){ client, .request = request,
+					.encoder.compact = options.compact };
 	if (is_subscription(query)) {
 		cgperf__v1__snapshot_request__init(&query->wanted);
 		query->wanted.selectors = request->subscribe->selectors;
@@ -170,6 +195,8 @@ static int start_query(struct socket_client *client, const Cgperf__V1__Request *
 	query->arena = TAKE(*arena, (struct arena){});
 	client->request_bytes += query->arena.total_bytes;
 	client->awaited = query;
+	if (options.compact)
+		client->compact_query = query;
 	if (is_subscription(query)) {
 		DL_APPEND(client->subscriptions, query);
 		client->shared->n_subscriptions++;
@@ -394,6 +421,8 @@ void socket_client_free(struct socket_client *client, const char *text)
 		query_free(client->awaited);
 	DL_FOREACH_SAFE (client->subscriptions, query, next)
 		query_free(query);
+	client->shared->compact_bytes -= client->compact_bytes;
+	compact_encoder_done(&client->compact);
 	work_item_cancel(&client->work);
 	socket_connection_free(client->connection);
 	free(client);

@@ -10,13 +10,14 @@
 
 struct socket_client;
 
-/* What all clients share. The clients keep the two counts of subscriptions. */
+/* What all clients share. The clients keep the counts. */
 struct socket_client_shared {
 	struct event_base *base;
 	struct monitor *monitor;
 	struct detection *detection; /* or NULL */
 	const struct connection_list *connections;
 	size_t n_subscriptions, n_subscriptions_to_all;
+	size_t compact_bytes;
 };
 
 struct socket_client_callbacks {

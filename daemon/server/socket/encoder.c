@@ -8,6 +8,8 @@
 /* This fits the CPU's cache, and mostly one of libevent's blocks, whose sizes are powers of two. */
 #define PIECE_BYTES (15 << 10)
 
+#define RESPONSE_COMPACT 7 /* the field's number */
+
 static void append_message(const ProtobufCMessage *message, bool framed, struct evbuffer *out)
 {
 	size_t size = protobuf_c_message_get_packed_size(message);
@@ -49,11 +51,37 @@ void socket_encoder_put_error(const Cgperf__V1__Request *request, Cgperf__V1__Er
 	socket_encoder_put_response(&response, out);
 }
 
-/* Puts in front of a packed snapshot all that makes it a framed Response. */
-static void wrap(const Cgperf__V1__Request *request, struct evbuffer *packed)
+static void prepend_varint(uint64_t value, struct evbuffer *out)
+{
+	uint8_t bytes[VARINT_MAX_BYTES];
+
+	evbuffer_prepend(out, bytes, frame_put_varint(value, bytes));
+}
+
+static void free_bytes(const void *bytes, size_t size, void *owned)
+{
+	free(owned);
+}
+
+static void append_compact(struct compact_encoder *compact, struct evbuffer *out)
+{
+	uint8_t head[2 * VARINT_MAX_BYTES];
+	size_t size = frame_put_varint(
+		FRAME_TAG(RESPONSE_COMPACT, PROTOBUF_C_WIRE_TYPE_LENGTH_PREFIXED), head);
+	struct packer message;
+
+	compact_encoder_end(compact);
+	message = TAKE(compact->out, (struct packer){});
+	evbuffer_add(out, head, size + frame_put_varint(message.size, head + size));
+	evbuffer_add_reference(out, message.bytes, message.size, free_bytes, message.bytes);
+}
+
+/* Makes a packed snapshot a framed Response. */
+static void wrap(const Cgperf__V1__Request *request, struct compact_encoder *compact,
+		 struct evbuffer *packed)
 {
 	Cgperf__V1__Response response = socket_encoder_response_to(request);
-	uint8_t head[6 * VARINT_MAX_BYTES], prefix[VARINT_MAX_BYTES];
+	uint8_t head[6 * VARINT_MAX_BYTES];
 	size_t size;
 
 	response.has_done = request->body_case != CGPERF__V1__REQUEST__BODY_SUBSCRIBE;
@@ -63,7 +91,9 @@ static void wrap(const Cgperf__V1__Request *request, struct evbuffer *packed)
 				 head + size);
 	size += frame_put_varint(evbuffer_get_length(packed), head + size);
 	evbuffer_prepend(packed, head, size);
-	evbuffer_prepend(packed, prefix, frame_put_varint(evbuffer_get_length(packed), prefix));
+	if (compact)
+		append_compact(compact, packed);
+	prepend_varint(evbuffer_get_length(packed), packed);
 }
 
 static void flush(struct socket_encoder *encoder)
@@ -87,7 +117,7 @@ void socket_encoder_put_snapshot(struct socket_encoder *encoder, const Cgperf__V
 {
 	flush(encoder);
 	append_message(&snapshot->base, false, encoder->packed);
-	wrap(request, encoder->packed);
+	wrap(request, encoder->compact, encoder->packed);
 	evbuffer_add_buffer(out, encoder->packed);
 	socket_encoder_done(encoder);
 }
@@ -97,5 +127,5 @@ void socket_encoder_done(struct socket_encoder *encoder)
 	if (encoder->packed)
 		evbuffer_free(encoder->packed);
 	packer_done(&encoder->latest);
-	*encoder = (struct socket_encoder){};
+	encoder->packed = NULL;
 }

@@ -4,7 +4,7 @@
 
 #include <event2/buffer.h>
 
-#include "proto/pack.h"
+#include "proto/compact_encoder.h"
 
 DEFINE_CLEANUP(struct evbuffer *, evbuffer_free)
 
@@ -20,8 +20,9 @@ void socket_encoder_put_error(const Cgperf__V1__Request *request, Cgperf__V1__Er
 
 /* Packs a snapshot's containers as they are made. Starts out zeroed. */
 struct socket_encoder {
-	struct packer latest;	 /* the last few containers */
-	struct evbuffer *packed; /* and those before them */
+	struct packer latest;		 /* the last few containers */
+	struct evbuffer *packed;	 /* and those before them */
+	struct compact_encoder *compact; /* is borrowed, and gets them instead; or NULL */
 };
 
 void socket_encoder_add_container(struct socket_encoder *encoder,
@@ -29,7 +30,7 @@ void socket_encoder_add_container(struct socket_encoder *encoder,
 
 /*
  * Appends the response that has the snapshot and the containers that were added. The encoder is
- * then as new.
+ * then ready for the next.
  */
 void socket_encoder_put_snapshot(struct socket_encoder *encoder, const Cgperf__V1__Request *request,
 				 const Cgperf__V1__Snapshot *snapshot, struct evbuffer *out);

@@ -16,6 +16,9 @@
 #define SOCKET_MAX_REQUEST_MIB 32
 #define SOCKET_MAX_RESPONSE_MIB 64
 
+/* What all clients have been sent in compact form may take this much. Past it, they start over. */
+#define SOCKET_MAX_COMPACT_BYTES (32 << 20)
+
 /* Subscribers are evicted last while they hold at most one part in this many of either. */
 #define SOCKET_SUBSCRIBERS_SHARE 2
 

@@ -9,6 +9,7 @@
 static struct waits_fixture {
 	struct wait_history history;
 	struct timeline timeline;
+	uint64_t instant_ns;
 	struct container *containers[N_CONTAINERS];
 	struct neighbour *neighbours[N_CONTAINERS];
 	struct arena arena;
@@ -33,7 +34,6 @@ static int setup(void **state)
 		if (i < N_CONTAINERS / 2 && name_rules_pod(&names, "ci", "runner", "build"))
 			free(TAKE(f.containers[i]->names, names_new(&names)));
 	}
-	wait_history_restart(&f.history);
 	return 0;
 }
 
@@ -50,6 +50,7 @@ static int teardown(void **state)
 	for (int i = 0; i < N_CONTAINERS; i++)
 		free_container(i);
 	arena_done(&f.arena);
+	timeline_done(&f.timeline);
 	return 0;
 }
 
@@ -57,27 +58,25 @@ static int teardown(void **state)
 
 static void add(unsigned figure, uint64_t value)
 {
-	wait_history_add(&f.history, (struct wait_item){ NULL, figure, value });
+	wait_history_add(&f.history, &f.timeline, f.instant_ns,
+			 (struct wait_item){ { NULL }, figure, value });
 }
 
 static void add_behind(int i, uint64_t ns)
 {
-	wait_history_add(&f.history, (struct wait_item){ f.neighbours[i], CAUSE(NEIGHBOUR), ns });
+	wait_history_add(&f.history, &f.timeline, f.instant_ns,
+			 (struct wait_item){ { f.neighbours[i] }, CAUSE(NEIGHBOUR), ns });
 }
 
 static void tick(uint64_t at_ns)
 {
-	wait_history_note_tick(&f.history, &f.timeline, at_ns);
+	f.instant_ns = at_ns;
 	timeline_add(&f.timeline, at_ns);
 }
 
 static Cgperf__V1__Runqueue *since_tick(uint64_t tick_ns)
 {
-	struct wait_segment *from = wait_history_hold_tick(&f.history, tick_ns);
-	Cgperf__V1__Runqueue *message = runqueue_message(from, NULL, &f.arena);
-
-	wait_history_release(&f.history, from);
-	return message;
+	return runqueue_message(&f.history, tick_ns, UINT64_MAX, &f.arena);
 }
 
 static void test_every_length_falls_between_the_limits_of_its_bucket(void **state)
@@ -126,7 +125,7 @@ static void test_percentiles_are_within_a_bucket_of_the_truth(void **state)
 	assert_in_range(message->p50_ns, 4950 * NS_PER_US, 5050 * NS_PER_US);
 	assert_in_range(message->p99_ns, 9900 * NS_PER_US, 10500 * NS_PER_US);
 
-	runqueue_add_totals(f.history.totals, &f.arena, message);
+	runqueue_add_totals(wait_history_totals(&f.history), &f.arena, message);
 	for (size_t i = 0; i + 1 < message->n_buckets; i++)
 		assert_int_equal(message->buckets[i]->waits,
 				 min_u64(message->buckets[i]->limit_ns / (10 * NS_PER_US), 1000));
@@ -162,7 +161,7 @@ static void test_a_hog_keeps_its_total_among_many_small_neighbours(void **state)
 		tick(second * SECOND);
 	}
 	message = since_tick(0);
-	runqueue_add_totals(f.history.totals, &f.arena, message);
+	runqueue_add_totals(wait_history_totals(&f.history), &f.arena, message);
 	assert_int_equal(message->total_ns, 100 * 1490);
 	assert_int_equal(message->n_totals, WAIT_FIGURE_CAUSES - 1 + WAIT_TOTALS_NEIGHBOURS);
 	for (size_t i = 0; i < message->n_totals; i++)
@@ -178,13 +177,15 @@ static void test_a_restarted_neighbour_goes_on_with_its_total(void **state)
 	free(TAKE(f.containers[2]->id, xstrdup(f.containers[1]->id)));
 	add_behind(1, 100);
 	tick(SECOND);
+	wait_history_totals(&f.history);
 	add_behind(2, 20);
 	tick(2 * SECOND);
+	wait_history_totals(&f.history);
 	free_container(1);
 	add_behind(2, 3);
 	tick(3 * SECOND);
 
-	runqueue_add_totals(f.history.totals, &f.arena, message);
+	runqueue_add_totals(wait_history_totals(&f.history), &f.arena, message);
 	assert_int_equal(message->n_totals, WAIT_FIGURE_CAUSES);
 	assert_int_equal(message->totals[message->n_totals - 1]->total_ns, 123);
 }
@@ -197,19 +198,19 @@ static uint64_t total_at(uint64_t second)
 
 static void test_windows_are_exact_while_ticks_are_thinned_out_and_others_come_and_go(void **state)
 {
-	struct wait_segment *subscriber = wait_history_hold_now(&f.history);
-	uint64_t sent_ns = 0;
+	uint64_t sent_ns = 0, subscriber_ns = 0;
 
 	for (uint64_t second = 1; second <= 1500; second++) {
 		if (total_at(second) > total_at(second - 1))
 			add_behind((int)(second % 7), 1);
-		wait_history_release(&f.history, wait_history_hold_now(&f.history));
+		f.instant_ns = second * SECOND - MS;
 		if (second % 97 == 0) {
-			struct wait_segment *now = wait_history_hold_now(&f.history);
-
-			sent_ns += runqueue_message(subscriber, now, &f.arena)->delta_ns;
+			sent_ns +=
+				runqueue_message(&f.history, subscriber_ns, f.instant_ns, &f.arena)
+					->delta_ns;
 			assert_int_equal(sent_ns, total_at(second));
-			wait_history_release(&f.history, TAKE(subscriber, now));
+			timeline_hold(&f.timeline, f.instant_ns);
+			timeline_release(&f.timeline, TAKE(subscriber_ns, f.instant_ns));
 		}
 		tick(second * SECOND);
 		for (size_t i = 0; second % 10 == 0 && i < f.timeline.n; i++)
@@ -220,26 +221,24 @@ static void test_windows_are_exact_while_ticks_are_thinned_out_and_others_come_a
 	}
 
 	/* A tick that the timeline has dropped has been dropped here too. */
-	assert_int_equal(since_tick(100 * SECOND)->delta_ns, total_at(1500));
-	wait_history_release(&f.history, subscriber);
+	wait_history_trim(&f.history, &f.timeline);
+	assert_int_equal(since_tick(100 * SECOND)->delta_ns,
+			 since_tick(f.timeline.ticks_ns[0])->delta_ns);
+	assert_int_equal(since_tick(0)->delta_ns, total_at(1500));
+	assert_in_range(f.history.n, 1, 8 * (f.timeline.n + 2));
 }
 
-static void test_totals_start_over_while_an_older_window_is_held(void **state)
+static void test_a_window_leaves_out_what_came_after_its_end(void **state)
 {
-	struct wait_segment *from = wait_history_hold_now(&f.history), *to;
-
 	add_behind(1, 10);
 	tick(SECOND);
-	to = wait_history_hold_now(&f.history);
-	add_behind(1, 100);
-	wait_history_restart(&f.history);
-	add_behind(2, 3);
+	for (int i = 0; i < 1000; i++)
+		add_behind(i % 3, 100);
 
-	assert_int_equal(runqueue_message(from, to, &f.arena)->delta_ns, 10);
-	wait_history_release(&f.history, from);
-	wait_history_release(&f.history, to);
-	assert_int_equal(since_tick(SECOND)->delta_ns, 3);
-	assert_int_equal(since_tick(SECOND)->total_ns, 3);
+	assert_int_equal(runqueue_message(&f.history, 0, SECOND, &f.arena)->delta_ns, 10);
+	assert_int_equal(runqueue_message(&f.history, 0, SECOND, &f.arena)->total_ns, 10);
+	assert_int_equal(since_tick(SECOND)->delta_ns, 100000);
+	assert_int_equal(since_tick(SECOND)->total_ns, 100010);
 }
 
 int main(void)
@@ -253,7 +252,7 @@ int main(void)
 		waits_test(
 			test_windows_are_exact_while_ticks_are_thinned_out_and_others_come_and_go),
 		waits_test(test_a_restarted_neighbour_goes_on_with_its_total),
-		waits_test(test_totals_start_over_while_an_older_window_is_held),
+		waits_test(test_a_window_leaves_out_what_came_after_its_end),
 	};
 
 	return cmocka_run_group_tests(tests, NULL, NULL);

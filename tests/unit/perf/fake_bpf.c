@@ -20,7 +20,7 @@ static struct fake_bpf_program {
 	struct charge_globals globals;
 	struct charge_cpu cpus[FAKE_CPUS];
 	struct charge_counter counters[FAKE_BPF_CPUS][MAX_EVENTS];
-	uint64_t running[FAKE_BPF_CPUS];
+	uint64_t running[FAKE_BPF_CPUS], busy_ns[FAKE_BPF_CPUS];
 
 	/* The two queues are rings. */
 	uint32_t spares[CHARGE_SPARE_SLOTS];
@@ -51,6 +51,10 @@ static void charge(int cpu, uint32_t new_owner)
 		total->running_ns += now.running_ns - last.running_ns;
 		total->lost_ns += now.lost_ns - last.lost_ns;
 	}
+	if (shared->slot != CHARGE_NO_SLOT)
+		charge_loader_slot(fake_bpf.loader, shared->slot)->cpu_ns +=
+			program.busy_ns[cpu] - shared->charged_ns ?: 1;
+	shared->charged_ns = program.busy_ns[cpu];
 	shared->slot = new_owner;
 }
 
@@ -60,6 +64,7 @@ void fake_bpf_run(uint64_t cgroup, int cpu, const struct charge_counter *amounts
 	    owner_of(cgroup) != program.cpus[cpu].slot)
 		charge(cpu, owner_of(cgroup));
 
+	program.busy_ns[cpu] += amounts[0].running_ns + amounts[0].lost_ns;
 	for (size_t i = 0; i < program.n_events; i++) {
 		program.counters[cpu][i].value += amounts[i].value;
 		program.counters[cpu][i].running_ns += amounts[i].running_ns;
@@ -135,10 +140,13 @@ int fake_loader_run_on(const struct charge_loader *loader, int cpu, unsigned fla
 	fake_bpf.system_calls++;
 	if (fake_bpf.sync_errors[cpu])
 		return fake_bpf.sync_errors[cpu];
+	if (flags & CHARGE_SYNC_REMOTE)
+		return CHARGE_SYNC_INTERRUPT;
 	shared->active = !(flags & CHARGE_SYNC_STOP);
 	if (shared->active) {
 		charge(cpu, owner_of(program.running[cpu]));
 		memcpy(shared->synced, shared->last, sizeof(shared->synced));
+		shared->synced_cpu_ns = program.busy_ns[cpu];
 	}
 	return 0;
 }

@@ -1,0 +1,25 @@
+/* SPDX-License-Identifier: MIT */
+/*
+ * Keeps open the files of containers that are read again and again, since opening a file costs
+ * several times as much as reading it.
+ */
+#pragma once
+
+#include "daemon/discovery/container.h"
+
+/* Set max_descriptors, and zero the rest. */
+struct open_files {
+	size_t max_descriptors;
+	struct open_files_entry *entries; /* the one that was read longest ago comes first */
+	size_t n;
+};
+
+/* Returns how many of the available descriptors are for this. */
+size_t open_files_descriptors(size_t available);
+
+/* Says that a live container is about to be read, and will be again. */
+void open_files_keep(struct open_files *files, struct container *container, uint64_t now_ns);
+
+/* These close a container's files, and those of all that have not been read for a while. */
+void open_files_close(struct open_files *files, struct container *container);
+void open_files_expire(struct open_files *files, uint64_t now_ns);
