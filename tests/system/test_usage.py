@@ -185,9 +185,9 @@ def test_usage_from_an_earlier_emptying_is_not_passed_off_as_the_last(daemon, cg
         cgroups.remove("a")
 
     last = daemon.one(cgroups.path("a"), "--exited")
-    assert last["usage"] == {"missing": dict.fromkeys(
-        ["cpu", "memory", "io", "pressure", "tasks"], "REMOVED")}
-    assert last["cpus_missing"] == "REMOVED"
+    assert last["usage"].pop("cpu_ns") == pytest.approx(250e6, rel=0.1)
+    assert set(last["usage"].pop("missing").values()) == {"REMOVED"} and not last["usage"]
+    assert last["cpus"] > 0
 
 
 def test_the_last_record_is_of_the_last_emptying_however_brief(daemon, cgroups, workload):

@@ -8,6 +8,7 @@ import signal
 import subprocess
 import time
 import uuid
+from pathlib import Path
 
 import pytest
 
@@ -116,15 +117,20 @@ def test_a_container_that_lives_200_ms_comes_with_its_final_count(start, cgroups
     assert_deltas_add_up(records)
 
 
+def fill_buffers(daemon):
+    """The kernel reckons each message in a socket at 512 bytes or more."""
+    messages = int(Path("/proc/sys/net/core/wmem_default").read_text()) // 512
+    ticks = daemon.status()["ticks"]
+    wait_for(lambda: daemon.status()["ticks"] > ticks + messages + 60)
+
+
 def test_a_stopped_watch_is_told_what_it_missed_and_loses_no_counts(start, cgroups, workload,
                                                                     watch):
-    # Long names fill the socket's buffer and the daemon's in a few ticks.
-    cgroups.make("a", *(f"{i}-{'x' * 240}" for i in range(40)))
+    cgroups.make("a")
     daemon = start("--interval", "10ms")
     watching = watch(daemon, "--json").wait_for_more()
     with watching.paused():
-        ticks = daemon.status()["ticks"]
-        wait_for(lambda: daemon.status()["ticks"] > ticks + 100)
+        fill_buffers(daemon)
         workload("join", cgroups.folder("a"), "faults", N).finish()
         cgroups.remove("a")
     records = watching.wait_for_exit_of(cgroups.path("a"))
@@ -138,12 +144,11 @@ def test_a_stopped_watch_is_told_what_it_missed_and_loses_no_counts(start, cgrou
 
 
 def test_a_stopped_watch_is_told_of_exits_that_the_daemon_has_forgotten(start, cgroups, watch):
-    cgroups.make(*(f"{i}-{'x' * 240}" for i in range(40)))
+    cgroups.make(*(f"idle{i}" for i in range(40)))
     daemon = start("--interval", "10ms")
     watching = watch(daemon, "--json", "--fields", "tasks").wait_for_more()
     with watching.paused():
-        ticks = daemon.status()["ticks"]
-        wait_for(lambda: daemon.status()["ticks"] > ticks + 100)
+        fill_buffers(daemon)
         for _ in range(11):
             cgroups.make(*map(str, range(100)))
             wait_for(lambda: daemon.status()["containers"] == 140)

@@ -42,6 +42,7 @@ struct socket_client {
 	struct compact_encoder compact;
 	struct socket_query *compact_query;
 	size_t compact_bytes;
+	unsigned n_queued_compact; /* snapshots that were added since the output was last empty */
 };
 
 static struct evbuffer *output_of(const struct socket_client *client)
@@ -108,6 +109,10 @@ static bool is_ready(void *context)
 
 	if (client->is_backed_up && !socket_connection_has_room(client->connection))
 		return false;
+	if (query == client->compact_query &&
+	    client->n_queued_compact >= SOCKET_MAX_QUEUED_COMPACT &&
+	    evbuffer_get_length(output_of(client)) > 0)
+		return false;
 	return query->last_bytes <= SOCKET_OUTPUT_PAUSE_BYTES ||
 	       client->callbacks.may_push(client->callbacks.context);
 }
@@ -127,8 +132,10 @@ static void on_snapshot(void *context, struct snapshot_message *snapshot)
 
 	socket_encoder_put_snapshot(&query->encoder, query->request, snapshot_message_get(snapshot),
 				    output_of(client));
-	if (client->compact_query == query)
+	if (client->compact_query == query) {
+		client->n_queued_compact = bytes_before ? client->n_queued_compact + 1 : 1;
 		account_for_compact(client);
+	}
 	if (client->awaited == query)
 		client->awaited = NULL;
 

@@ -25,6 +25,9 @@
 /* A client with more than this to read, an equal share of the above, gets nothing more for now. */
 #define SOCKET_OUTPUT_PAUSE_BYTES (256 << 10)
 
+/* Compact snapshots are small, but each is much work for a client that has to catch up. */
+#define SOCKET_MAX_QUEUED_COMPACT 16
+
 /* A local client needs far less to send a request, or to read some of a response. */
 #define SOCKET_REQUEST_TIMEOUT_S 5
 #define SOCKET_WRITE_TIMEOUT_S 30
