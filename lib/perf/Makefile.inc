@@ -32,11 +32,14 @@ CLEANFILES += lib/perf/charge.bpf.o lib/perf/charge.linked.o
 BPF_INCLUDES = $$($(CC) $(CPPFLAGS) -E -v - </dev/null 2>&1 | \
 	$(SED) -n '/<\.\.\.> search starts/,/End of search/s/^ \(.*\)/-idirafter \1/p')
 
+# From clang 20 on the default is -mcpu=v3, whose atomic additions Linux 5.10 may reject.
+BPF_COMPILE = $(MKDIR_P) $(@D) && $(CLANG) -target $(BPF_TARGET) -mcpu=v1 -O2 -g -Wall \
+	-D__TARGET_ARCH_$(BPF_ARCH) \
+	$(filter -Werror,$(OUR_CFLAGS)) -fdebug-prefix-map=$(abs_top_srcdir)=. \
+	-nostdlibinc -I$(top_srcdir) $(BPF_CFLAGS) $(BPF_INCLUDES) -c $< -o $@
+
 lib/perf/charge.bpf.o: $(CHARGE_BPF_FILES) lib/perf/charge.h lib/perf/waits.h
-	$(AM_V_CC)$(MKDIR_P) $(@D) && $(CLANG) -target $(BPF_TARGET) -O2 -g -Wall \
-		-D__TARGET_ARCH_$(BPF_ARCH) \
-		$(filter -Werror,$(OUR_CFLAGS)) -fdebug-prefix-map=$(abs_top_srcdir)=. \
-		-nostdlibinc -I$(top_srcdir) $(BPF_CFLAGS) $(BPF_INCLUDES) -c $< -o $@
+	$(AM_V_CC)$(BPF_COMPILE)
 
 # Linking drops the DWARF, and keeps the BTF.
 lib/perf/charge.skel.h: lib/perf/charge.bpf.o

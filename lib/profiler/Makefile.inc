@@ -31,9 +31,7 @@ BUILT_SOURCES += lib/profiler/kernel_symbols.skel.h
 CLEANFILES += lib/profiler/kernel_symbols.bpf.o lib/profiler/kernel_symbols.linked.o
 
 lib/profiler/kernel_symbols.bpf.o: lib/profiler/kernel_symbols.bpf.c
-	$(AM_V_CC)$(MKDIR_P) $(@D) && $(CLANG) -target $(BPF_TARGET) -O2 -g -Wall \
-		$(filter -Werror,$(OUR_CFLAGS)) -fdebug-prefix-map=$(abs_top_srcdir)=. \
-		-nostdlibinc $(BPF_CFLAGS) $(BPF_INCLUDES) -c $< -o $@
+	$(AM_V_CC)$(BPF_COMPILE)
 
 lib/profiler/kernel_symbols.skel.h: lib/profiler/kernel_symbols.bpf.o
 	$(AM_V_GEN)$(BPFTOOL) gen object $(@D)/kernel_symbols.linked.o $< && \
