@@ -11,9 +11,11 @@
 
 #include "lib/perf/charge.skel.h"
 #include "lib/util/alloc.h"
+#include "lib/util/file.h"
 #include "lib/util/prefetch.h"
 
 #define BTF_FILE "/sys/kernel/btf/vmlinux"
+#define LOCKDOWN_FILE "/sys/kernel/security/lockdown"
 #define KPROBE_PMU "/sys/bus/event_source/devices/kprobe"
 #define LOG_BYTES (8 << 20) /* before Linux 6.4, the verifier drops the end of a longer log */
 #define SYNC_TRIES \
@@ -70,8 +72,27 @@ static const char *verifier_error(char *log)
 	return line ? line + 1 : log;
 }
 
+static bool is_locked_down(void)
+{
+	CLEANUP(file_text_done) struct file_text modes = {};
+
+	return file_read(AT_FDCWD, LOCKDOWN_FILE, &modes) == 0 &&
+	       strstr(modes.text, "[confidentiality]");
+}
+
+static int explain_lockdown(struct problem *why)
+{
+	return problem_set(why, -EPERM,
+			   "kernel lockdown keeps BPF from reading the kernel's memory; "
+			   "boot with lockdown=integrity instead of confidentiality");
+}
+
 static int explain_load(int error, char *log, struct problem *why)
 {
+	/* A container may not see LOCKDOWN_FILE, but only lockdown withholds this helper. */
+	if (strstr(log, "unknown func bpf_probe_read") ||
+	    strstr(log, "cannot use helper bpf_probe_read"))
+		return explain_lockdown(why);
 	if (*log)
 		return problem_set(why, error,
 				   "this kernel's verifier rejects the BPF program (%s); "
@@ -242,6 +263,9 @@ int charge_loader_init(struct charge_loader *loader, const struct charge_loader_
 		return problem_set(why, -EOPNOTSUPP,
 				   "the kernel has no " BTF_FILE "; "
 				   "use one built with CONFIG_DEBUG_INFO_BTF");
+	/* Some older kernels would load the program, and then fail each of its reads. */
+	if (is_locked_down())
+		return explain_lockdown(why);
 
 	libbpf_set_print(NULL);
 	r = load_with_waits_or_without(loader, options, why);
