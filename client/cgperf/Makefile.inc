@@ -22,6 +22,7 @@ COMMAND_LIBS = client/cgperf/libcommand.a $(LIB_LOOKUP) $(LIB_PROFILER) $(LIB_DE
 
 include client/cgperf/analysis/Makefile.inc
 include client/cgperf/common/Makefile.inc
+include client/cgperf/doctor/Makefile.inc
 include client/cgperf/recording/Makefile.inc
 include client/cgperf/top/Makefile.inc
 include client/cgperf/why/Makefile.inc

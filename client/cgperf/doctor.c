@@ -1,15 +1,18 @@
 /* SPDX-License-Identifier: MIT */
-/* cgperf doctor: tries what the daemon would do, with the same code, and changes nothing. */
+/* cgperf doctor: tries what the daemon would do, with the same code. */
 #include <fcntl.h>
 #include <sys/stat.h>
 
 #include "client/cgperf/common/cli.h"
+#include "client/cgperf/doctor/self_test.h"
 #include "lib/cgroup/usage.h"
 #include "lib/perf/explain.h"
 #include "lib/util/parse.h"
 
 /* A daemon that takes longer to give its status is stuck. */
 #define DAEMON_TIMEOUT_MS 5000
+/* The self-test waits less, so that it ends within 10 s. */
+#define SELF_TEST_DAEMON_TIMEOUT_MS 1500
 /* Events that take turns on the PMU have each had one within this time. */
 #define TRIAL_NS (600 * NS_PER_MS)
 #define TRIAL_STEP_US 20000
@@ -20,6 +23,7 @@
 
 enum doctor_result {
 	DOCTOR_OK,
+	DOCTOR_NOTE,
 	DOCTOR_MISSING, /* The daemon works without it. */
 	DOCTOR_FAILED,
 };
@@ -34,7 +38,7 @@ struct doctor {
 static void report_text(struct doctor *doctor, enum doctor_result result, const char *subject,
 			char *text)
 {
-	static const char *const marks[] = { "ok", "missing", "FAILED" };
+	static const char *const marks[] = { "ok", "note", "missing", "FAILED" };
 	CLEANUP(freep) char *heading = xasprintf("%-9s%s", marks[result], subject);
 
 	doctor->broken |= result == DOCTOR_FAILED;
@@ -223,24 +227,40 @@ static void ignore_wait(void *context, const struct engine_wait *wait)
 {
 }
 
-static void check_counters(struct doctor *doctor)
+static void ignore_data(void *data)
+{
+}
+
+static const struct engine_wait_listener deaf_listener = { ignore_wait, ignore_data, ignore_data };
+
+/* Lists the events of the daemon with this status or, if that is NULL, the default ones. */
+static int list_events(const Cgperf__V1__Status *status, struct problem *why,
+		       struct event_list *ret)
 {
 	CLEANUP(strv_done) struct strv names = {};
+	char list[] = DEFAULT_EVENTS;
+
+	for (size_t i = 0; status && i < status->n_events && i < MAX_EVENTS; i++)
+		strv_add(&names, status->events[i]->event ?: "");
+	for (char *rest = status ? NULL : list; rest;)
+		strv_add(&names, strsep(&rest, ","));
+	return event_list_init(&names, why, ret);
+}
+
+static void check_counters(struct doctor *doctor)
+{
 	CLEANUP(event_list_done) struct event_list events = {};
 	CLEANUP(engine_freep) struct engine *engine = NULL;
 	struct engine_options options = {
 		.events = &events,
-		.waits = &(struct engine_wait_listener){ ignore_wait },
+		.waits = &deaf_listener,
 		.cgroup_v1 = doctor->mounts.n > 0 && doctor->mounts.of[CONTROLLER_PERF_EVENT] >= 0,
 	};
 	const struct engine_info *info;
 	const char *previous = NULL;
-	char list[] = DEFAULT_EVENTS;
 	struct problem why;
 
-	for (char *rest = list; rest;)
-		strv_add(&names, strsep(&rest, ","));
-	if (event_list_init(&names, &why, &events) < 0 || engine_new(&options, &why, &engine) < 0) {
+	if (list_events(NULL, &why, &events) < 0 || engine_new(&options, &why, &engine) < 0) {
 		report(doctor, DOCTOR_FAILED, "counting", "%s", why.text);
 		return;
 	}
@@ -266,6 +286,33 @@ static void check_counters(struct doctor *doctor)
 			       previous && streq(cause, previous) ? "as above" : cause);
 		previous = cause;
 	}
+}
+
+/* Names the CPUs that the kernel's command line keeps free of the scheduler's or the timer's work.
+ */
+static void check_isolation(struct doctor *doctor)
+{
+	struct cpu_mask online = {}, isolcpus = {}, nohz_full = {}, isolated = {}, others = {};
+	CLEANUP(freep) char *isolated_list = NULL, *other_list = NULL;
+
+	/* A kernel that is built without one of the features has no file for it. */
+	(void)!cpu_mask_read("online", &online);
+	(void)!cpu_mask_read("isolated", &isolcpus);
+	(void)!cpu_mask_read("nohz_full", &nohz_full);
+	CPU_MASK_FOREACH (cpu, &online)
+		cpu_mask_add(cpu_mask_has(&isolcpus, cpu) || cpu_mask_has(&nohz_full, cpu) ?
+				     &isolated :
+				     &others,
+			     cpu);
+
+	isolated_list = cpu_mask_format(&isolated);
+	other_list = cpu_mask_format(&others);
+	if (*isolated_list)
+		report(doctor, DOCTOR_NOTE, "isolated CPUs",
+		       "%s (isolcpus or nohz_full); the daemon interrupts one at each tick while "
+		       "a container runs there, or with the perf engine always; to leave them "
+		       "alone and uncounted, set cpus = %s",
+		       isolated_list, other_list);
 }
 
 static void check_daemon(struct doctor *doctor)
@@ -299,15 +346,48 @@ static void check_daemon(struct doctor *doctor)
 		report(doctor, DOCTOR_MISSING, "in the daemon", "%s", status->warnings[i]);
 }
 
+/* Takes the settings of the daemon, if one answers. */
+static int self_test(const char *socket)
+{
+	CLEANUP(cgperf_closep) struct cgperf *client = NULL;
+	CLEANUP(cgperf_reply_freep) struct cgperf_reply *reply = NULL;
+	CLEANUP(event_list_done) struct event_list events = {};
+	struct engine_options options = { .events = &events, .waits = &deaf_listener };
+	const Cgperf__V1__Status *status = NULL;
+	struct problem why;
+
+	if (cgperf_connect(socket, &client) == 0) {
+		cgperf_set_timeout_ms(client, SELF_TEST_DAEMON_TIMEOUT_MS);
+		if (cgperf_status(client, &reply) == 0)
+			status = reply->response->status;
+	}
+	if (status && streq(status->engine ?: "", "perf"))
+		options.kind = ENGINE_PERF;
+	if (status && status->runqueue_reason)
+		options.waits = NULL;
+	if (list_events(status, &why, &events) < 0)
+		return cli_fail("%s", why.text);
+	return self_test_run(&options, status);
+}
+
 static int run(struct cli *cli)
 {
-	int status = cli_parse(cli, &(struct cli_option){});
+	bool wants_self_test = false;
+	const struct cli_option options[] = {
+		{ "self-test", NULL, "count known loops, and say which events can be trusted",
+		  .flag = &wants_self_test },
+		{},
+	};
+	int status = cli_parse(cli, options);
 	struct doctor doctor = { cli->socket };
 
 	if (status != EXIT_SUCCESS)
 		return status;
+	if (wants_self_test)
+		return self_test(cli->socket);
 	check_cgroups(&doctor);
 	check_counters(&doctor);
+	check_isolation(&doctor);
 	check_daemon(&doctor);
 	mounts_done(&doctor.mounts);
 
@@ -321,9 +401,13 @@ static int run(struct cli *cli)
 const struct cli_command command_doctor = {
 	.name = "doctor",
 	.summary = "check this machine, and say what is missing and what to do",
-	.notes = "It needs no daemon and changes nothing. It exits with status 1 if the daemon\n"
-		 "could not work on this machine.\n\n"
-		 "Examples:\n"
-		 "  sudo cgperf doctor\n",
+	.notes =
+		"It needs no daemon and changes nothing. It exits with status 1 if the daemon\n"
+		"could not work on this machine.\n\n"
+		"The self-test takes under 10 s, in two cgroups that it makes and removes. It exits\n"
+		"with status 1 if an event counts wrongly, or if it cannot run.\n\n"
+		"Examples:\n"
+		"  sudo cgperf doctor\n"
+		"  sudo cgperf doctor --self-test\n",
 	.run = run,
 };

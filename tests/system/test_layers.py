@@ -37,8 +37,10 @@ LAYERS = {
     "client/cgperf/top": COMMAND,
     "client/cgperf/analysis": COMMAND,
     "client/cgperf/why": COMMAND,
+    "client/cgperf/doctor": f"{KERNEL} proto client/cgperf/common",
     "client/cgperf": f"{KERNEL} {COMMAND} lib/profiler/output lib/profiler client "
-                     "client/cgperf/top client/cgperf/analysis client/cgperf/why",
+                     "client/cgperf/top client/cgperf/analysis client/cgperf/why "
+                     "client/cgperf/doctor",
 }
 
 # Without these, the only streams that fprintf() can reach are in memory.
