@@ -5,6 +5,7 @@ daemon_libdaemon_a_SOURCES += \
 	daemon/discovery/limits.h \
 	daemon/discovery/name_lookup.c daemon/discovery/name_lookup.h \
 	daemon/discovery/name_rules.c daemon/discovery/name_rules.h \
+	daemon/discovery/name_schedule.c daemon/discovery/name_schedule.h \
 	daemon/discovery/names.c daemon/discovery/names.h \
 	daemon/discovery/naming.c daemon/discovery/naming.h \
 	daemon/discovery/recognition.c daemon/discovery/recognition.h \

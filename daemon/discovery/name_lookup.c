@@ -26,12 +26,15 @@ struct name_search {
 	unsigned bit;			  /* its bit in a lookup's sources */
 };
 
+typedef void name_visitor(struct name_search *search, const char *match);
+
 struct name_source {
 	const char *runtimes[4];
 	const char *glob; /* below the host's root; it may have braces */
-	void (*visit)(struct name_search *search, const char *match);
+	name_visitor *visit;
 	runtime_json_reader *read;
-	const char *file; /* in a container's own directory */
+	const char *file;   /* in a container's own directory */
+	name_visitor *peek; /* a shortcut, which is tried on every match before any is visited */
 	enum {
 		FINISH,
 		WATCH_FOR_RENAME,
@@ -68,20 +71,23 @@ static void accept_names(const struct name_search *search, struct name_lookup *l
 	if (!wants_source(lookup, search))
 		return;
 	free(TAKE(lookup->found, names_new(builder)));
-	lookup->awaits_rename = search->source->after_match == WATCH_FOR_RENAME;
+	lookup->stage = lookup->file ? NAME_LOOKUP_AWAITS_RENAME : NAME_LOOKUP_AWAITS_DETAILS;
 	lookup->sources &= remaining[search->source->after_match];
 	if (lookup->on_found)
 		lookup->on_found(lookup);
 }
 
 static void read_document(const struct name_search *search, struct name_lookup *lookup,
-			  struct json_object *document)
+			  const char *path, struct json_object *document)
 {
 	struct names_builder builder;
 
 	name_rules_from_path(&lookup->container, &builder);
-	if (search->source->read(document, lookup->container.runtime, &builder))
-		accept_names(search, lookup, &builder);
+	if (!search->source->read(document, lookup->container.runtime, &builder))
+		return;
+	if (search->source->after_match == WATCH_FOR_RENAME && !lookup->file)
+		lookup->file = xstrdup(path);
+	accept_names(search, lookup, &builder);
 }
 
 static bool is_changed(const struct name_lookup *lookup, uint64_t stamp)
@@ -128,36 +134,70 @@ static void visit_container_dirs(struct name_search *search, const char *dir)
 		stamp = io_job_file_stamp(path, search->bit);
 		if (is_changed(lookup, stamp) && load(path, MAX_CONFIG_BYTES, &document)) {
 			remember_stamp(lookup, stamp);
-			read_document(search, lookup, document);
+			read_document(search, lookup, path, document);
 		}
 	}
+}
+
+static bool wants_list(const struct name_lookup *lookup, const struct name_search *search,
+		       const char *path)
+{
+	return wants_source(lookup, search) && (!lookup->file || streq(lookup->file, path));
+}
+
+/* Returns the stamp of a list if that is news to any lookup that it can name, or else 0. */
+static uint64_t new_stamp_of_list(const struct name_search *search, const char *path)
+{
+	uint64_t stamp = io_job_file_stamp(path, search->bit);
+	const struct name_lookup *lookup;
+
+	DL_FOREACH (search->lookups, lookup)
+		if (wants_list(lookup, search, path) && is_changed(lookup, stamp))
+			return stamp;
+	return 0;
+}
+
+static void read_list(const struct name_search *search, const char *path, uint64_t stamp,
+		      struct json_object *list)
+{
+	size_t n = json_object_is_type(list, json_type_array) ? json_object_array_length(list) : 0;
+	struct name_lookup *lookup;
+
+	for (size_t i = 0; i < n; i++) {
+		struct json_object *entry = json_object_array_get_idx(list, i);
+
+		DL_FOREACH2 (find(search, runtime_json_string(entry, "id") ?: ""), lookup, same_id)
+			if (wants_list(lookup, search, path)) {
+				remember_stamp(lookup, stamp);
+				read_document(search, lookup, path, entry);
+			}
+	}
+}
+
+/* A new container is appended to its list, so its birth need not cost a parse of all the others. */
+static void peek_at_list(struct name_search *search, const char *path)
+{
+	CLEANUP(json_object_putp) struct json_object *list = NULL;
+	uint64_t stamp = new_stamp_of_list(search, path);
+
+	if (stamp && runtime_json_load_end(path, &list) == 0)
+		read_list(search, path, stamp, list);
 }
 
 /* Visits a file that has an entry for each container. */
 static void visit_list(struct name_search *search, const char *path)
 {
 	CLEANUP(json_object_putp) struct json_object *list = NULL;
-	uint64_t stamp = io_job_file_stamp(path, search->bit);
+	uint64_t stamp = new_stamp_of_list(search, path);
 	struct name_lookup *lookup;
-	bool wanted = false;
 
-	DL_FOREACH (search->lookups, lookup)
-		wanted |= wants_source(lookup, search) && is_changed(lookup, stamp);
-	if (!wanted || !load(path, MAX_LIST_BYTES, &list))
+	if (!stamp || !load(path, MAX_LIST_BYTES, &list))
 		return;
 
 	DL_FOREACH (search->lookups, lookup)
-		if (wants_source(lookup, search))
+		if (wants_list(lookup, search, path))
 			remember_stamp(lookup, stamp);
-	if (!json_object_is_type(list, json_type_array))
-		return;
-
-	for (size_t i = 0; i < json_object_array_length(list); i++) {
-		struct json_object *entry = json_object_array_get_idx(list, i);
-
-		DL_FOREACH2 (find(search, runtime_json_string(entry, "id") ?: ""), lookup, same_id)
-			read_document(search, lookup, entry);
-	}
+	read_list(search, path, stamp, list);
 }
 
 /*
@@ -251,7 +291,7 @@ static const struct name_source sources[] = {
 	  visit_container_dirs, runtime_json_read_docker, "config.v2.json", .pods = OUTSIDE_PODS,
 	  .after_match = WATCH_FOR_RENAME },
 	{ { "podman" }, "var/lib/containers/storage/*-containers/{,volatile-}containers.json",
-	  visit_list, runtime_json_read_podman, .after_match = WATCH_FOR_RENAME },
+	  visit_list, runtime_json_read_podman, .peek = peek_at_list, .after_match = WATCH_FOR_RENAME },
 	{ { "containerd", "crio", "docker", "kubernetes" }, "var/log/containers/*",
 	  visit_log_link, .after_match = TRY_EARLIER_SOURCES },
 	{ { "mesos" }, "slaves/*/frameworks/*/executors/*/runs/*",
@@ -280,6 +320,16 @@ bool name_lookup_init(struct name_lookup *lookup, const struct recognition *cont
 	return lookup->sources != 0;
 }
 
+void name_lookup_done(struct name_lookup *lookup)
+{
+	free(TAKE_PTR(lookup->file));
+}
+
+bool name_lookup_file_has_changed(const struct name_lookup *lookup)
+{
+	return is_changed(lookup, io_job_file_stamp(lookup->file, lookup->sources));
+}
+
 /* Appends a directory and a slash to a glob, and quotes the characters that are special there. */
 static char *add_quoted(char *out, const char *dir)
 {
@@ -297,9 +347,12 @@ static void visit_matches(struct name_search *search, const char *host, const ch
 	CLEANUP(globfree) glob_t matches = {};
 
 	stpcpy(add_quoted(add_quoted(pattern, host), below), source->glob);
-	if (glob(pattern, GLOB_NOSORT | GLOB_BRACE, NULL, &matches) == 0)
-		for (size_t i = 0; i < matches.gl_pathc; i++)
-			source->visit(search, matches.gl_pathv[i]);
+	if (glob(pattern, GLOB_NOSORT | GLOB_BRACE, NULL, &matches) != 0)
+		return;
+	for (size_t i = 0; source->peek && i < matches.gl_pathc; i++)
+		source->peek(search, matches.gl_pathv[i]);
+	for (size_t i = 0; i < matches.gl_pathc; i++)
+		source->visit(search, matches.gl_pathv[i]);
 }
 
 void name_lookup_search(const struct name_lookup_roots *roots, struct name_lookup *lookups)

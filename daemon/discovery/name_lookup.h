@@ -13,6 +13,12 @@ struct name_lookup_roots {
 	const char *mesos; /* the agent's work directory, below host; NULL for none */
 };
 
+enum name_lookup_stage {
+	NAME_LOOKUP_UNNAMED,
+	NAME_LOOKUP_AWAITS_DETAILS, /* It has its name, but another file would say more. */
+	NAME_LOOKUP_AWAITS_RENAME,  /* Only a change to the file that named it can still matter. */
+};
+
 /* The search for one container's names, over any number of passes. */
 struct name_lookup {
 	struct recognition container;
@@ -22,9 +28,10 @@ struct name_lookup {
 	/* If this is set, it is called as soon as something is in found, and may take it. */
 	void (*on_found)(struct name_lookup *lookup);
 
-	unsigned sources;   /* a bit for each that is still worth reading; 0 once it is over */
-	bool is_costly;	    /* each pass lists the sandboxes of all containers, past ones too */
-	bool awaits_rename; /* it has its name, and only a rename can still come */
+	unsigned sources; /* a bit for each that is still worth reading; 0 once it is over */
+	bool is_costly;	  /* each pass lists the sandboxes of all containers, past ones too */
+	enum name_lookup_stage stage;
+	char *file; /* that named it, if it awaits a rename */
 
 	/* The rest is private. */
 	uint64_t stamps[NAME_LOOKUP_MAX_STAMPS]; /* of the files last parsed */
@@ -35,6 +42,10 @@ struct name_lookup {
 
 /* Sets up a lookup. Returns false if no file would name such a container. */
 bool name_lookup_init(struct name_lookup *lookup, const struct recognition *container);
+void name_lookup_done(struct name_lookup *lookup);
+
+/* For a lookup that awaits a rename: whether its file differs from what a pass has read. */
+bool name_lookup_file_has_changed(const struct name_lookup *lookup);
 
 /* Makes one pass for a list of lookups, in its order. Shared files are read once for all. */
 void name_lookup_search(const struct name_lookup_roots *roots, struct name_lookup *lookups);

@@ -1,7 +1,8 @@
 /* SPDX-License-Identifier: MIT */
 /*
- * The loop sends queries to a thread, which polls the runtimes' files and sends answers back. It
- * polls because the directories may not exist yet, and inotify would need a watch for each.
+ * The loop sends queries to a thread, which reads the runtimes' files and sends answers back. Until
+ * a container has its name the thread polls, since the directories may not exist yet. After that,
+ * it reads a file that can rename the container only once inotify reports a change.
  */
 #include "daemon/discovery/naming.h"
 
@@ -13,23 +14,28 @@
 #include <stdatomic.h>
 #include <sys/eventfd.h>
 
+#include "daemon/discovery/name_schedule.h"
 #include "lib/util/io_job.h"
 #include "lib/util/log.h"
 #include "lib/util/loop.h"
 
-/* The periods of polling, which must be powers of two. Renames are rare, so they wait longer. */
-#define MIN_PERIOD_NS BIT(23)	     /* 8 ms */
-#define MAX_PERIOD_NS BIT(33)	     /* 8.6 s */
-#define MAX_RENAME_PERIOD_NS BIT(35) /* 34 s */
+/*
+ * The periods of polling, which must be powers of two. Renames are rare, but a runtime may rewrite
+ * its file at every health check, so they wait longer.
+ */
+static const struct {
+	uint64_t min_ns, max_ns;
+} periods[] = {
+	[NAME_LOOKUP_UNNAMED] = { BIT(23), BIT(33) },	     /* 8 ms to 8.6 s */
+	[NAME_LOOKUP_AWAITS_DETAILS] = { BIT(23), BIT(40) }, /* 8 ms to 18 minutes */
+	[NAME_LOOKUP_AWAITS_RENAME] = { BIT(30), BIT(35) },  /* 1.1 s to 34 s */
+};
 
 /* A period doubles once the query is this many periods old, so a late name waits in proportion. */
 #define AGE_IN_PERIODS 8
 
 /* The least time between passes, which lets a burst of containers share a few of them. */
-#define PASS_GAP_US 4000
-
-/* With no query due, the thread sleeps until it is woken. This only keeps the deadline finite. */
-#define IDLE_NS (3600 * NS_PER_S)
+#define PASS_GAP_NS (4 * NS_PER_MS)
 
 /* A thread that takes longer to stop is stuck in a file system, and is left behind. */
 #define STOP_TIMEOUT_NS (5 * NS_PER_S)
@@ -56,14 +62,16 @@ struct name_query {
 	struct naming *naming;
 	struct container *container; /* with a reference; only the loop may follow this */
 	uint64_t born_ns;
-	bool predates_start; /* its container may be of any age */
-	atomic_bool cancelled;
+
+	/* The lock guards these. */
+	bool is_cancelled, is_over;
+	struct name_query *prev, *next; /* in the inbox */
 
 	/* These belong to the thread, once it has taken the query. */
 	struct name_lookup lookup;
-	uint64_t poll_ns;
+	struct name_schedule_entry waiting;
+	uint64_t poll_ns; /* it is not searched for before this */
 	bool is_last_pass;
-	struct name_query *prev, *next;
 };
 
 struct naming_answer {
@@ -81,17 +89,18 @@ struct naming {
 
 	/* These belong to the thread. */
 	char *host_root, *mesos_work_dir;
-	struct name_query *open; /* the oldest first */
+	struct name_schedule schedule;
 	uint64_t next_costly_ns;
 
 	/*
 	 * These are shared. The lock guards the two lists, and is never held while a file is read.
 	 */
 	pthread_mutex_t lock;
-	struct name_query *new;
+	struct name_query *inbox; /* those that are new or cancelled, the oldest first */
 	struct naming_answer *answers;
 	int event_fd; /* readable while there are answers */
-	sem_t wake, passes;
+	int wake_fd;  /* readable while the inbox has something */
+	sem_t passes;
 	atomic_bool stopping;
 };
 
@@ -99,11 +108,11 @@ struct naming {
  * Files mostly appear with the cgroup, so the period grows with the container's age. Periods are
  * powers of two on one clock: containers of similar age are then due together, and share a pass.
  */
-uint64_t naming_next_poll(uint64_t born_ns, uint64_t now_ns, bool awaits_rename)
+uint64_t naming_next_poll(uint64_t born_ns, uint64_t now_ns, enum name_lookup_stage stage)
 {
-	uint64_t period_ns = MIN_PERIOD_NS;
+	uint64_t period_ns = periods[stage].min_ns;
 
-	while (period_ns < (awaits_rename ? MAX_RENAME_PERIOD_NS : MAX_PERIOD_NS) &&
+	while (period_ns < periods[stage].max_ns &&
 	       AGE_IN_PERIODS * period_ns <= saturating_sub(now_ns, born_ns))
 		period_ns *= 2;
 	return (now_ns / period_ns + 1) * period_ns;
@@ -128,20 +137,17 @@ static void send_answer(struct name_lookup *lookup)
 
 	*answer = (struct naming_answer){ query, TAKE_PTR(lookup->found) };
 	if (!answer->names)
-		DL_DELETE(naming->open, query);
+		name_lookup_done(lookup);
 
 	pthread_mutex_lock(&naming->lock);
+	query->is_over = !answer->names;
+	if (query->is_over && query->prev)
+		DL_DELETE(naming->inbox, query);
 	was_empty = !naming->answers;
 	DL_APPEND(naming->answers, answer);
 	pthread_mutex_unlock(&naming->lock);
 	if (was_empty)
 		eventfd_write(naming->event_fd, 1);
-}
-
-static uint64_t due_ns(const struct name_query *query)
-{
-	return max_u64(query->cancelled ? 0 : query->poll_ns,
-		       query->lookup.is_costly ? query->naming->next_costly_ns : 0);
 }
 
 static void search(struct naming *naming, struct name_lookup *due)
@@ -155,58 +161,106 @@ static void search(struct naming *naming, struct name_lookup *due)
 
 	LL_SEARCH_SCALAR(due, costly, is_costly, true);
 	if (costly)
-		naming->next_costly_ns =
-			began_ns + min_u64(COSTLY_CPU_DIVISOR * cpu_ns, MAX_PERIOD_NS);
+		naming->next_costly_ns = began_ns + min_u64(COSTLY_CPU_DIVISOR * cpu_ns,
+							    periods[NAME_LOOKUP_UNNAMED].max_ns);
 	if (cpu_ns >= LARGE_PASS_NS)
 		malloc_trim(0);
 }
 
-/* Searches for the queries that are due, and returns when the next one will be. */
-static uint64_t run_pass(struct naming *naming)
+/* Makes the queries in the inbox due. They come after all others that are, the youngest last. */
+static void read_inbox(struct naming *naming, uint64_t now_ns)
 {
-	uint64_t now_ns = monotonic_ns(), next_ns = now_ns + IDLE_NS;
-	struct name_lookup *due = NULL, *lookup, *following;
 	struct name_query *query;
+	eventfd_t ignored;
 
-	/* The youngest comes first, since its files are the likeliest to be gone soon. */
-	DL_FOREACH (naming->open, query) {
-		query->is_last_pass = query->cancelled;
-		if (due_ns(query) <= now_ns)
+	pthread_mutex_lock(&naming->lock);
+	DL_FOREACH (TAKE_PTR(naming->inbox), query) {
+		query->prev = NULL;
+		query->poll_ns = 0;
+		query->is_last_pass = query->is_cancelled;
+		name_schedule_at(&naming->schedule, &query->waiting, now_ns);
+	}
+	eventfd_read(naming->wake_fd, &ignored);
+	pthread_mutex_unlock(&naming->lock);
+}
+
+static struct name_query *take_query(struct naming *naming, uint64_t now_ns)
+{
+	struct name_schedule_entry *entry = name_schedule_take(&naming->schedule, now_ns);
+
+	return entry ? CONTAINER_OF(entry, struct name_query, waiting) : NULL;
+}
+
+/* Lists the lookups of a pass. The youngest comes first, as its files may be gone the soonest. */
+static struct name_lookup *take_due(struct naming *naming, uint64_t now_ns)
+{
+	struct name_lookup *due = NULL;
+
+	for (struct name_query *query; (query = take_query(naming, now_ns));) {
+		uint64_t due_ns = max_u64(query->poll_ns,
+					  query->lookup.is_costly ? naming->next_costly_ns : 0);
+
+		if (query->is_last_pass && query->lookup.stage == NAME_LOOKUP_AWAITS_RENAME)
+			send_answer(&query->lookup);
+		else if (due_ns > now_ns)
+			name_schedule_at(&naming->schedule, &query->waiting, due_ns);
+		else
 			LL_PREPEND(due, &query->lookup);
 	}
-	search(naming, due);
+	return due;
+}
+
+static void reschedule(struct naming *naming, struct name_query *query, uint64_t now_ns)
+{
+	const struct name_lookup *lookup = &query->lookup;
+
+	query->poll_ns = naming_next_poll(query->born_ns, now_ns, lookup->stage);
+
+	/* The file may have changed before the watch began. */
+	if (lookup->stage != NAME_LOOKUP_AWAITS_RENAME ||
+	    !name_schedule_watch(&naming->schedule, &query->waiting, lookup->file) ||
+	    name_lookup_file_has_changed(lookup))
+		name_schedule_at(&naming->schedule, &query->waiting, query->poll_ns);
+}
+
+static void run_pass(struct naming *naming)
+{
+	uint64_t now_ns = monotonic_ns();
+	struct name_lookup *due, *lookup, *following;
+
+	read_inbox(naming, now_ns);
+	due = take_due(naming, now_ns);
+	if (due)
+		search(naming, due);
 
 	DL_FOREACH_SAFE (due, lookup, following) {
-		query = CONTAINER_OF(lookup, struct name_query, lookup);
-		if (lookup->awaits_rename && query->predates_start)
-			query->born_ns = 0;
-		query->poll_ns = naming_next_poll(query->born_ns, now_ns, lookup->awaits_rename);
+		struct name_query *query = CONTAINER_OF(lookup, struct name_query, lookup);
+
 		if (query->is_last_pass || !lookup->sources)
 			send_answer(lookup);
+		else
+			reschedule(naming, query, now_ns);
 	}
-	DL_FOREACH (naming->open, query)
-		next_ns = min_u64(next_ns, due_ns(query));
-	return next_ns;
 }
 
 static void run_thread(void *data)
 {
 	struct naming *naming = data;
 
-	while (!naming->stopping) {
-		pthread_mutex_lock(&naming->lock);
-		DL_CONCAT(naming->open, naming->new);
-		naming->new = NULL;
-		pthread_mutex_unlock(&naming->lock);
-
-		uint64_t next_ns = run_pass(naming);
+	for (;;) {
+		run_pass(naming);
 		sem_post(&naming->passes);
-		usleep(PASS_GAP_US);
+		if (naming->stopping)
+			return;
 
-		/* One pass serves all who have asked for one so far. */
-		wait_for(&naming->wake, next_ns);
-		while (sem_trywait(&naming->wake) == 0)
-			continue;
+		uint64_t next_ns = monotonic_ns() + PASS_GAP_NS;
+		name_schedule_wait(&naming->schedule, naming->wake_fd);
+		if (naming->stopping)
+			return;
+
+		uint64_t early_ns = saturating_sub(next_ns, monotonic_ns());
+		if (early_ns > 0)
+			usleep(early_ns / NS_PER_US);
 	}
 }
 
@@ -277,11 +331,26 @@ static void on_start(evutil_socket_t fd, short what, void *context)
 	}
 }
 
+/* Has the thread look at a query, unless it is done with it. */
+static void post(struct naming *naming, struct name_query *query, bool is_cancelled)
+{
+	bool wakes;
+
+	pthread_mutex_lock(&naming->lock);
+	query->is_cancelled = is_cancelled;
+	wakes = !naming->inbox && !query->is_over;
+	if (!query->is_over && !query->prev)
+		DL_APPEND(naming->inbox, query);
+	pthread_mutex_unlock(&naming->lock);
+	if (wakes)
+		eventfd_write(naming->wake_fd, 1);
+}
+
 void naming_start(struct naming *naming, struct container *container,
 		  const struct container_identity *identity)
 {
 	const struct recognition *recognition = identity->recognition;
-	struct name_query query = { naming, container, monotonic_ns(), !naming->thread.job };
+	struct name_query query = { naming, container, monotonic_ns() };
 
 	/* Files are found by id. If that is taken they are another's, unless a namespace tells. */
 	if (!recognition || identity->nested || (identity->id_taken && !recognition->namespace[0]))
@@ -293,25 +362,20 @@ void naming_start(struct naming *naming, struct container *container,
 	container->name_query = memcpy(xmalloc(sizeof(query)), &query, sizeof(query));
 	container_ref(container);
 	naming->n_queries++;
-
-	pthread_mutex_lock(&naming->lock);
-	DL_APPEND(naming->new, container->name_query);
-	pthread_mutex_unlock(&naming->lock);
-	sem_post(&naming->wake);
+	post(naming, container->name_query, false);
 }
 
 void naming_stop(struct naming *naming, struct container *container)
 {
-	if (!container->name_query)
-		return;
-	container->name_query->cancelled = true;
-	sem_post(&naming->wake);
+	if (container->name_query)
+		post(naming, container->name_query, true);
 }
 
 int naming_new(struct event_base *base, struct container_table *table,
 	       const struct name_lookup_roots *roots, struct naming **ret)
 {
-	int fd = eventfd(0, EFD_NONBLOCK | EFD_CLOEXEC);
+	CLEANUP(closep) int wake_fd = eventfd(0, EFD_NONBLOCK | EFD_CLOEXEC);
+	int fd = wake_fd < 0 ? -1 : eventfd(0, EFD_NONBLOCK | EFD_CLOEXEC);
 	struct naming *naming;
 
 	if (fd < 0)
@@ -327,8 +391,9 @@ int naming_new(struct event_base *base, struct container_table *table,
 		.mesos_work_dir = roots->mesos ? xstrdup(roots->mesos) : NULL,
 		.lock = PTHREAD_MUTEX_INITIALIZER,
 		.event_fd = fd,
+		.wake_fd = TAKE(wake_fd, -1),
 	};
-	sem_init(&naming->wake, 0, 0);
+	name_schedule_init(&naming->schedule);
 	sem_init(&naming->passes, 0, 0);
 	event_add(naming->on_answers, NULL);
 	event_active(naming->on_start, EV_TIMEOUT, 0);
@@ -344,16 +409,18 @@ void naming_free(struct naming *naming)
 
 	/* A thread that is stuck may still return, and then needs its memory. */
 	naming->stopping = true;
-	sem_post(&naming->wake);
+	eventfd_write(naming->wake_fd, 1);
 	if (!io_job_wait(&naming->thread, monotonic_ns() + STOP_TIMEOUT_NS)) {
 		io_job_cancel(&naming->thread);
 		return;
 	}
 
-	DL_CONCAT(naming->open, naming->new);
-	while (naming->open)
-		send_answer(&naming->open->lookup);
+	name_schedule_close(&naming->schedule);
+	read_inbox(naming, 0);
+	for (struct name_query *query; (query = take_query(naming, UINT64_MAX));)
+		send_answer(&query->lookup);
 	deliver(naming, UINT64_MAX);
+	closep(&naming->wake_fd);
 	closep(&naming->event_fd);
 	free(naming->mesos_work_dir);
 	free(naming->host_root);

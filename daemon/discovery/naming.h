@@ -23,4 +23,4 @@ void naming_start(struct naming *naming, struct container *container,
 void naming_stop(struct naming *naming, struct container *container);
 
 /* Returns the next time after now_ns to poll the files of a container that was born at born_ns. */
-uint64_t naming_next_poll(uint64_t born_ns, uint64_t now_ns, bool awaits_rename);
+uint64_t naming_next_poll(uint64_t born_ns, uint64_t now_ns, enum name_lookup_stage stage);

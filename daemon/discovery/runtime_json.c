@@ -13,6 +13,9 @@
 /* The limit for the metadata of a Podman container, which is a few names. */
 #define MAX_METADATA_BYTES (64 << 10)
 
+/* The end of a list, which has room for some ten of Podman's entries. */
+#define END_BYTES 8192
+
 /* Roughly the bytes that json-c allocates for what each character begins, without its text. */
 static const uint16_t tree_bytes[UCHAR_MAX + 1] = {
 	['{'] = 800,
@@ -93,6 +96,22 @@ int runtime_json_load(const char *path, size_t max_bytes, struct json_object **r
 	int r = io_job_read_file(AT_FDCWD, path, max_bytes, &text, &size);
 
 	return r ?: parse(text, max_bytes, ret);
+}
+
+int runtime_json_load_end(const char *path, struct json_object **ret)
+{
+	CLEANUP(closep) int fd = open(path, O_RDONLY | O_NONBLOCK | O_NOCTTY | O_CLOEXEC);
+	char text[END_BYTES + 1] = "", *start;
+
+	if (fd < 0 || lseek(fd, -END_BYTES, SEEK_END) < 0 || read(fd, text, END_BYTES) < 0)
+		return last_error();
+
+	/* No string can hold this, since its quotes would be escaped there. */
+	start = strstr(text + 1, "{\"id\"");
+	if (!start)
+		return -EBADMSG;
+	*--start = '[';
+	return parse(start, MAX_METADATA_BYTES, ret);
 }
 
 /* Returns NULL also if the object is NULL or of another type. */

@@ -12,6 +12,12 @@
  */
 MUST_CHECK int runtime_json_load(const char *path, size_t max_bytes, struct json_object **ret);
 
+/*
+ * Parses the last few elements of a long list of objects whose first key is "id". Returns 0, or a
+ * negative errno if the file is short or anything else.
+ */
+MUST_CHECK int runtime_json_load_end(const char *path, struct json_object **ret);
+
 /* Returns the string under a key, or NULL if there is none or it holds a NUL. */
 const char *runtime_json_string(struct json_object *object, const char *key);
 

@@ -105,7 +105,7 @@ static void check_replica(struct input input)
 static struct names *search_for(const struct recognition *container)
 {
 	struct text host = fuzz_path("");
-	struct name_lookup lookup;
+	CLEANUP(name_lookup_done) struct name_lookup lookup = {};
 
 	assert_true(name_lookup_init(&lookup, container));
 	name_lookup_search(&(struct name_lookup_roots){ host.text, "mesos" }, &lookup);

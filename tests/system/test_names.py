@@ -1,6 +1,7 @@
 """Names, jobs and labels, from the runtimes' files below --host-root."""
 import json
 import os
+import re
 import time
 import uuid
 from pathlib import Path
@@ -94,6 +95,13 @@ def named(daemon, name, *arguments):
 
 def identity(container):
     return container.get("name"), container.get("job"), container.get("labels", {})
+
+
+def reader_of(daemon):
+    """The folder in /proc of the thread that reads names. The detector must be off."""
+    pid = daemon.process.pid
+    (reader,) = (task for task in Path(f"/proc/{pid}/task").iterdir() if task.name != str(pid))
+    return reader
 
 
 def let_it_look(daemon, host, cgroups):
@@ -260,8 +268,7 @@ def test_old_sandboxes_take_a_small_share_of_a_cpu(serve, host, cgroups):
         host.put(sandbox % i, POD)
     daemon = serve("--detect", "off")
     daemon.stat()
-    pid = daemon.process.pid
-    (reader,) = (task for task in Path(f"/proc/{pid}/task").iterdir() if task.name != str(pid))
+    reader = reader_of(daemon)
 
     began_ns = time.monotonic_ns()
     cgroups.make(f"mesos/{uuid.uuid4()}")  # has no sandbox, and so is looked for again and again
@@ -294,6 +301,32 @@ def test_a_rename_is_followed_and_an_exit_keeps_the_name(serve, host, cgroups):
     assert daemon.one("website", "--exited")["exited"]
 
 
+def test_the_reader_sleeps_while_no_file_changes(serve, host, cgroups):
+    in_docker, in_podman = new_id(), new_id()
+    host.put(DOCKER, in_docker, docker("web"))
+    host.put(PODMAN + "containers.json", in_podman, [podman("db", "{id}")])
+    cgroups.make("docker/" + in_docker, "libpod-" + in_podman)
+    daemon = serve("--detect", "off", "--interval", "100ms")
+    assert {c["name"] for c in daemon.containers().values()} == {"web", "db"}
+    reader = reader_of(daemon)
+
+    def sleeps():
+        """How often it has gone to sleep, unless it is awake."""
+        status = (reader / "status").read_text()
+        return "State:\tS" in status and re.search(r"\nvoluntary_ctxt_switches.*", status)[0]
+
+    # So young a container would be polled for every 1.1 s.
+    before, ticks = wait_for(sleeps), daemon.status()["ticks"]
+    wait_for(lambda: daemon.status()["ticks"] > ticks + 15, pause=0.2)
+    assert sleeps() == before
+
+    host.put(DOCKER + ".new", in_docker, docker("website"))
+    host.path(DOCKER + ".new", in_docker).rename(host.path(DOCKER, in_docker))
+    host.put(PODMAN + "containers.json", in_podman, [podman("database", "{id}")])
+    assert named(daemon, "website")["id"] == in_docker
+    assert named(daemon, "database")["id"] == in_podman
+
+
 def test_a_container_that_is_gone_at_once_is_named_all_the_same(serve, host, cgroups, connect):
     daemon = serve()
     container_id = new_id()
@@ -324,8 +357,7 @@ def test_a_tenant_cannot_pass_for_another_container(serve, host, cgroups):
         assert identity(found[cgroups.path(cgroup)]) == (None, cgroups.path(cgroup), {})
 
     host.put(DOCKER, tenant, docker(victim))
-    # It is older than the daemon, so its rename can take the manual's 35 s.
-    wait_for(lambda: daemon.one(tenant)["name"] == victim, seconds=65, pause=0.5)
+    wait_for(lambda: daemon.one(tenant)["name"] == victim)
     for selector in "web", "*web", victim:
         assert daemon.one(selector)["cgroup"] == cgroups.path("docker/" + victim)
 

@@ -1,13 +1,15 @@
 # SPDX-License-Identifier: MIT
-"""Ten times the input costs at most about ten times the instructions, as callgrind counts them."""
+"""How the daemon's work grows with its input, in instructions as callgrind counts them."""
 import contextlib
+import itertools
+import json
 import re
 import shutil
 
 import pytest
 
 from clients import Clock, dial
-from harness import Client
+from harness import ALL_MOUNTS, Client, wait_for
 from web import Web, response_on
 
 pytestmark = [pytest.mark.plain,
@@ -19,11 +21,11 @@ CONTAINERS = 20
 class Meter:
     """A daemon under callgrind, which writes its count to a new file at each status request."""
 
-    def __init__(self, start, folder, connect):
+    def __init__(self, start, folder, connect, *arguments, **options):
         self.out, self.clock = folder / "count", Clock(folder)
         self.web = Web(
             start, "--engine", "perf", "--events", "page-faults", "--interval", "10m", "--detect",
-            "off", env=self.clock.env, wrapper=[
+            "off", *arguments, **options, env=self.clock.env, wrapper=[
                 "valgrind", "-q", "--tool=callgrind", "--vgdb=no", "--dump-before=status_fill",
                 f"--callgrind-out-file={self.out}"])
         self.client = connect(self.web.daemon)
@@ -117,3 +119,73 @@ def test_ten_times_the_input(start, folder, cgroups, connect, pb, record_propert
         growth[name] = round(meter.cost_of(act, 10 * size) / meter.cost_of(act, size), 1)
     record_property("growth", growth)
     assert {name: factor for name, factor in growth.items() if not 1 < factor <= 11} == {}
+
+
+def put(path, document):
+    path.parent.mkdir(parents=True, exist_ok=True)
+    path.with_suffix(".new").write_text(json.dumps(document))
+    path.with_suffix(".new").rename(path)
+
+
+def name_in_docker(root, ids, new):
+    for id_ in new:
+        put(root / f"var/lib/docker/containers/{id_}/config.v2.json", {"Name": "/n" + id_})
+
+
+def name_in_podman(root, ids, new):
+    """Its entries are about this long."""
+    put(root / "var/lib/containers/storage/overlay-containers/containers.json",
+        [{"id": id_, "names": ["n" + id_], "layer": "x" * 600} for id_ in ids])
+
+
+def name_in_containerd(root, ids, new):
+    for id_ in new:
+        put(root / f"run/containerd/io.containerd.runtime.v2.task/default/{id_}/config.json",
+            {"annotations": {"nerdctl/namespace": "default", "nerdctl/name": "n" + id_}})
+
+
+@pytest.mark.parametrize("layout, write_names", [
+    ("docker/{}", name_in_docker), ("libpod-{}", name_in_podman),
+    ("nerdctl-{}.scope", name_in_containerd)], ids=["docker", "podman", "containerd"])
+def test_a_birth_and_exit_cost_no_more_among_many(start, folder, cgroups, connect, layout,
+                                                  write_names, record_property):
+    """Half of the others have no file, and are still being looked for."""
+    root, named, serial = folder / "host", [], itertools.count()
+    root.mkdir()
+    meter = Meter(start, folder, connect, "--host-root", root, "--log-level", "debug",
+                  match=None)
+    daemon = meter.web.daemon
+
+    def add(n, with_names=True, mounts=ALL_MOUNTS[-1:]):
+        ids = [f"{next(serial):064x}" for _ in range(n)]
+        if with_names:
+            named.extend(ids)
+            write_names(root, named, ids)
+        cgroups.make(*map(layout.format, ids), mounts=mounts)
+        return ids[-1]
+
+    def await_name(id_):
+        """Without a request, whose repeats would be counted."""
+        wait_for(lambda: f"{id_} is called" in daemon.log(), seconds=120)
+
+    def come_and_go(n, _):
+        """The pauses make the daemon hear of all hierarchies at once, and not by chance."""
+        for _ in range(n):
+            with daemon.paused():
+                id_ = add(1, mounts=ALL_MOUNTS)
+            await_name(id_)
+            with daemon.paused():
+                cgroups.remove(layout.format(named.pop()))
+            wait_for(lambda: f"exited: {id_}" in daemon.log())
+
+    def cost_among(n_more):
+        with daemon.paused():
+            add(n_more // 2, with_names=False)
+            last = add(n_more // 2)
+        await_name(last)
+        meter.cost_of(come_and_go, 2)
+        return meter.cost_of(come_and_go, 10) - meter.cost_of(come_and_go, 0)
+
+    few, many = cost_among(40), cost_among(1000)
+    record_property("instructions", (few, many))
+    assert many < 1.25 * few

@@ -14,7 +14,8 @@
 #define LINKS ROOT "/var/log/containers"
 #define OWN_LOG "/var/log/pods/n_p_" UUID "/c/0.log"
 #define DOCKER ROOT "/var/lib/docker/containers/" ID "/config.v2.json"
-#define PODMAN ROOT "/var/lib/containers/storage/overlay-containers/containers.json"
+#define PODMAN_FOLDER ROOT "/var/lib/containers/storage/overlay-containers"
+#define PODMAN PODMAN_FOLDER "/containers.json"
 
 static const struct name_lookup_roots roots = { ROOT };
 static atomic_uint loads;
@@ -29,6 +30,16 @@ int counted_load(const char *path, size_t max_bytes, struct json_object **ret)
 	if (gate)
 		sem_wait(gate);
 	return real_load(path, max_bytes, ret);
+}
+
+/* If set, this runs before each watch is added, and says whether it may be. */
+static bool (*before_watch)(void);
+
+int real_add_watch(int fd, const char *path, uint32_t mask) REAL(inotify_add_watch);
+int fake_add_watch(int fd, const char *path, uint32_t mask) WRAPS(inotify_add_watch);
+int fake_add_watch(int fd, const char *path, uint32_t mask)
+{
+	return !before_watch || before_watch() ? real_add_watch(fd, path, mask) : -1;
 }
 
 static struct recognition recognise(const char *cgroup)
@@ -129,7 +140,7 @@ static void test_the_tree_is_bounded(void **state)
 
 static void test_a_file_is_parsed_again_only_once_it_changes(void **state)
 {
-	struct name_lookup lookup = lookup_of("/docker/" ID);
+	CLEANUP(name_lookup_done) struct name_lookup lookup = lookup_of("/docker/" ID);
 
 	loads = 0;
 	write_file(DOCKER, "{\"Name\": \"/we");
@@ -163,6 +174,48 @@ static void test_a_list_is_parsed_once_for_all(void **state)
 	}
 	name_lookup_search(&roots, lookups);
 	assert_int_equal(loads, 1);
+	for (size_t i = 0; i < ARRAY_SIZE(lookups); i++)
+		name_lookup_done(&lookups[i]);
+}
+
+/* Each entry's metadata, which a tenant may write to, poses as an entry for the container ID. */
+static void write_list(const char *path, size_t first, size_t n)
+{
+	CLEANUP(json_object_putp) struct json_object *list = json_object_new_array();
+
+	for (size_t i = first; i < first + n; i++) {
+		struct json_object *entry = json_tokener_parse(
+			textf("{\"id\": \"%064zx\", \"names\": [\"n%zu\"]}", i, i).text);
+
+		json_object_object_add(
+			entry, "metadata",
+			json_object_new_string("{\"id\":\"" ID "\",\"names\":[\"forged\"]}]"));
+		json_object_array_add(list, entry);
+	}
+	write_file(path, json_object_to_json_string_ext(list, JSON_C_TO_STRING_PLAIN));
+}
+
+static void test_the_newest_of_a_list_is_named_from_its_end(void **state)
+{
+	static const struct {
+		size_t number;
+		unsigned min_loads, max_loads; /* of whole lists */
+	} cases[] = { { 999 }, { 990 }, { 1999 }, { 0, 1, 2 }, { 1500, 1, 2 } };
+	struct name_lookup absent = lookup_of("/libpod-" ID);
+
+	write_list(PODMAN, 0, 1000);
+	write_list(PODMAN_FOLDER "/volatile-containers.json", 1000, 1000);
+	for (size_t i = 0; i < ARRAY_SIZE(cases); i++) {
+		CLEANUP(name_lookup_done)
+		struct name_lookup lookup =
+			lookup_of(textf("/libpod-%064zx", cases[i].number).text);
+
+		loads = 0;
+		assert_string_equal(search(&lookup).text, textf("n%zu", cases[i].number).text);
+		assert_string_equal(search(&lookup).text, "");
+		assert_in_range(loads, cases[i].min_loads, cases[i].max_loads);
+	}
+	assert_string_equal(search(&absent).text, "");
 }
 
 static void test_log_links(void **state)
@@ -238,6 +291,7 @@ static void rig_done(struct naming_rig *rig)
 {
 	naming_free(rig->naming);
 	gate = NULL;
+	before_watch = NULL;
 	container_table_done(&rig->table);
 	event_base_free(rig->base);
 }
@@ -311,6 +365,40 @@ static void test_the_youngest_is_answered_before_the_next_file_is_read(void **st
 	assert_int_equal(young->references, 1);
 }
 
+static bool rename_just_before(void)
+{
+	write_file(DOCKER, "{\"Name\": \"/website\"}");
+	return true;
+}
+
+static bool refuse(void)
+{
+	return !rename_just_before();
+}
+
+static void test_a_rename_that_no_watch_sees_is_polled_for(void **state)
+{
+	static bool (*const cases[])(void) = { rename_just_before, refuse };
+
+	for (size_t i = 0; i < ARRAY_SIZE(cases); i++) {
+		CLEANUP(container_unrefp) struct container *web = NULL;
+		uint64_t deadline_ns = monotonic_ns() + 60 * SECOND;
+		struct naming_rig rig;
+
+		write_file(DOCKER, "{\"Name\": \"/web\"}");
+		before_watch = cases[i];
+		rig_init(&rig);
+		web = start_naming(&rig, "/docker/" ID);
+		while (!streq(container_name(web) ?: "", "website") &&
+		       monotonic_ns() < deadline_ns) {
+			event_base_loopexit(rig.base, &(struct timeval){ .tv_usec = 10000 });
+			assert_ok(event_base_dispatch(rig.base));
+		}
+		rig_done(&rig);
+		assert_string_equal(container_name(web), "website");
+	}
+}
+
 int main(void)
 {
 	const struct CMUnitTest tests[] = {
@@ -318,11 +406,13 @@ int main(void)
 		scratch_test(test_the_tree_is_bounded),
 		scratch_test(test_a_file_is_parsed_again_only_once_it_changes),
 		scratch_test(test_a_list_is_parsed_once_for_all),
+		scratch_test(test_the_newest_of_a_list_is_named_from_its_end),
 		scratch_test(test_log_links),
 		scratch_test(test_a_cut_link_names_nothing_outside_a_pod),
 		scratch_test(test_without_a_work_folder_there_is_no_mesos),
 		scratch_test(test_a_file_that_hangs_holds_up_only_names),
 		scratch_test(test_the_youngest_is_answered_before_the_next_file_is_read),
+		scratch_test(test_a_rename_that_no_watch_sees_is_polled_for),
 	};
 
 	return cmocka_run_group_tests(tests, NULL, NULL);

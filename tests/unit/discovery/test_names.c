@@ -117,13 +117,26 @@ static void test_polls_are_quick_at_first_and_rare_later(void **state)
 	size_t polls = 0;
 
 	for (uint64_t now_ns = submitted_ns, next_ns; now_ns < hour_ns; now_ns = next_ns, polls++) {
-		next_ns = naming_next_poll(submitted_ns, now_ns, false);
+		next_ns = naming_next_poll(submitted_ns, now_ns, NAME_LOOKUP_UNNAMED);
 		assert_in_range(next_ns - now_ns, 1,
 				now_ns - submitted_ns < 100 * MS ? 20 * MS : 9 * SECOND);
 	}
 	assert_in_range(polls, 400, 500);
-	assert_int_equal(naming_next_poll(0, hour_ns, false),
-			 naming_next_poll(submitted_ns, hour_ns + MS, false));
+	assert_int_equal(naming_next_poll(0, hour_ns, NAME_LOOKUP_UNNAMED),
+			 naming_next_poll(submitted_ns, hour_ns + MS, NAME_LOOKUP_UNNAMED));
+}
+
+static void test_polls_thin_out_once_there_is_a_name(void **state)
+{
+	size_t polls = 0;
+
+	for (uint64_t now_ns = 0, next_ns; now_ns < 3600 * SECOND; now_ns = next_ns) {
+		next_ns = naming_next_poll(0, now_ns, NAME_LOOKUP_AWAITS_RENAME);
+		assert_in_range(next_ns - now_ns, SECOND, 35 * SECOND);
+	}
+	for (uint64_t now_ns = 3600 * SECOND; now_ns < 7200 * SECOND; polls++)
+		now_ns = naming_next_poll(0, now_ns, NAME_LOOKUP_AWAITS_DETAILS);
+	assert_in_range(polls, 4, 8);
 }
 
 int main(void)
@@ -135,6 +148,7 @@ int main(void)
 		cmocka_unit_test(test_no_part_may_pass_for_several),
 		cmocka_unit_test(test_values_are_cut_and_escaped),
 		cmocka_unit_test(test_polls_are_quick_at_first_and_rare_later),
+		cmocka_unit_test(test_polls_thin_out_once_there_is_a_name),
 	};
 
 	return cmocka_run_group_tests(tests, NULL, NULL);
