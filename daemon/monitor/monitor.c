@@ -15,6 +15,8 @@
 
 /* A new cgroup that is no container keeps its BPF slot for up to two of these. */
 #define HOUSEKEEPING_INTERVAL_NS NS_PER_S
+/* It goes with a tick that comes within this of its time, which saves a wakeup. */
+#define HOUSEKEEPING_SLACK_NS (50 * NS_PER_MS)
 
 struct monitor {
 	struct work_queue *work_queue;
@@ -32,6 +34,7 @@ struct monitor {
 	int hotplug_fd;
 	struct work_item discovery_work;
 	bool housekeeping_is_due;
+	uint64_t housekeeping_ns;     /* when it last ran */
 	uint64_t housekeeping_ticket; /* for the cgroups that must be known by then */
 };
 
@@ -46,7 +49,9 @@ static void run_housekeeping(struct monitor *monitor)
 	health_checks_run(&monitor->health_checks);
 
 	monitor->housekeeping_is_due = false;
-	loop_start_timer(monitor->on_housekeeping, HOUSEKEEPING_INTERVAL_NS);
+	monitor->housekeeping_ns = monotonic_ns();
+	loop_start_timer(monitor->on_housekeeping,
+			 HOUSEKEEPING_INTERVAL_NS + HOUSEKEEPING_SLACK_NS);
 }
 
 static void schedule_discovery(void *context)
@@ -97,9 +102,15 @@ static void on_hotplug(evutil_socket_t fd, short what, void *context)
 
 static void on_tick(void *context, uint64_t tick_ns)
 {
-	const struct monitor *monitor = context;
+	struct monitor *monitor = context;
 
 	scheduler_note_tick(monitor->scheduler, tick_ns);
+	if (evtimer_pending(monitor->on_housekeeping, NULL) &&
+	    tick_ns + HOUSEKEEPING_SLACK_NS >=
+		    monitor->housekeeping_ns + HOUSEKEEPING_INTERVAL_NS) {
+		evtimer_del(monitor->on_housekeeping);
+		on_housekeeping(-1, 0, monitor);
+	}
 }
 
 static void add_events(struct monitor *monitor, struct event_base *base)
