@@ -231,7 +231,8 @@ static void ignore_data(void *data)
 {
 }
 
-static const struct engine_wait_listener deaf_listener = { ignore_wait, ignore_data, ignore_data };
+static const struct engine_wait_listener deaf_listener = { ignore_wait, ignore_wait, ignore_data,
+							   ignore_data };
 
 /* Lists the events of the daemon with this status or, if that is NULL, the default ones. */
 static int list_events(const Cgperf__V1__Status *status, struct problem *why,
@@ -288,7 +289,8 @@ static void check_counters(struct doctor *doctor)
 	}
 }
 
-/* Names the CPUs that the kernel's command line keeps free of the scheduler's or the timer's work.
+/*
+ * Names the CPUs that the kernel's command line keeps free of the scheduler's or the timer's work.
  */
 static void check_isolation(struct doctor *doctor)
 {

@@ -1,114 +1,175 @@
 /* SPDX-License-Identifier: MIT */
-/* Stores samples in one array, and drops those that fall between the ticks that are kept. */
+/*
+ * A container's totals at a tick are in the first later frame that has it, or else still its last.
+ */
 #include "daemon/monitor/history.h"
 
-#include "lib/util/alloc.h"
+#include "lib/util/hash.h"
 
-/* The first sample and the last always fit. */
-#define MIN_CAPACITY 2
+/* The samples that containers had at the tick before this one, for those that changed since. */
+struct history_frame {
+	uint64_t tick_ns;
+	uint32_t *positions; /* by number: 1 + the index of its sample, or 0 */
+	size_t n_positions;
+	char *samples;
+	size_t n, capacity;
+	struct history_frame *prev, *next;
+};
 
-static struct history_sample *sample_at(const struct history *history, size_t i)
+static void free_frame(struct history_frame *frame)
 {
-	return (struct history_sample *)(history->samples + i * history->sample_bytes);
+	if (!frame)
+		return;
+	free(frame->positions);
+	free(frame->samples);
+	free(frame);
 }
 
-static void put(struct history *history, const struct history_sample *sample)
+static const struct history_sample *find_sample(const struct history_store *store,
+						const struct history_frame *frame, size_t number)
 {
-	memmove(sample_at(history, history->n++), sample, history->sample_bytes);
+	uint32_t position = number < frame->n_positions ? frame->positions[number] : 0;
+
+	return position ? (void *)(frame->samples + (position - 1) * store->sample_bytes) : NULL;
 }
 
-static void resize(struct history *history, size_t capacity)
+static void resize(const struct history_store *store, struct history_frame *frame, size_t capacity)
 {
-	history->samples = xreallocarray(history->samples, capacity, history->sample_bytes);
-	history->capacity = capacity;
+	frame->samples = xreallocarray(frame->samples, capacity, store->sample_bytes);
+	frame->capacity = capacity;
 }
 
-void history_restart(struct history *history, const struct history_sample *first, size_t n_events,
-		     uint64_t now_ns)
+static void put_sample(const struct history_store *store, struct history_frame *frame,
+		       size_t number, const struct history_sample *sample)
 {
-	history->sample_bytes = history_sample_bytes(n_events);
-	resize(history, MIN_CAPACITY);
-	history->n = 0;
-	history->started_ns = now_ns;
-	put(history, first);
+	if (number >= frame->n_positions)
+		frame->positions = xgrow_zeroed(frame->positions, &frame->n_positions,
+						store->n_numbers, sizeof(uint32_t));
+	if (frame->n == frame->capacity)
+		resize(store, frame,
+		       max_u64(frame->n + frame->n / 8 + 1, store->frames->prev->prev->n));
+	memcpy(frame->samples + frame->n * store->sample_bytes, sample, store->sample_bytes);
+	frame->positions[number] = ++frame->n;
 }
 
+static void drop_frame(struct history_store *store, struct history_frame *frame)
+{
+	DL_DELETE(store->frames, frame);
+	free_frame(TAKE(store->spare, frame));
+}
+
+/* Mostly the same containers have run in both, and then no sample is copied. */
+static void absorb_next(struct history_store *store, struct history_frame *frame)
+{
+	struct history_frame *next = frame->next;
+
+	for (size_t number = 0; number < next->n_positions; number++)
+		if (next->positions[number] && !find_sample(store, frame, number))
+			put_sample(store, frame, number, find_sample(store, next, number));
+	frame->tick_ns = next->tick_ns;
+	drop_frame(store, next);
+}
+
+void history_store_trim(struct history_store *store, const struct timeline *timeline)
+{
+	struct history_frame *frame;
+	size_t tick = 0;
+
+	while (store->frames && store->frames->tick_ns <= timeline->ticks_ns[0])
+		drop_frame(store, store->frames);
+	DL_FOREACH (store->frames, frame) {
+		while (frame->next) {
+			while (tick + 1 < timeline->n && timeline->ticks_ns[tick] < frame->tick_ns)
+				tick++;
+			if (timeline->ticks_ns[tick] < frame->next->tick_ns)
+				break;
+			absorb_next(store, frame);
+		}
+		if (frame->n < frame->capacity / 2)
+			resize(store, frame, frame->n);
+	}
+}
+
+void history_store_done(struct history_store *store)
+{
+	while (store->frames)
+		drop_frame(store, store->frames);
+	free_frame(store->spare);
+	free(store->free_numbers);
+}
+
+void history_init(struct history *history, struct history_store *store, void *room)
+{
+	if (store->n_free_numbers == 0) {
+		store->free_numbers =
+			xreallocarray(store->free_numbers, store->n_numbers + 1, sizeof(uint32_t));
+		store->free_numbers[store->n_free_numbers++] = store->n_numbers++;
+	}
+	*history =
+		(struct history){ store, store->free_numbers[--store->n_free_numbers], .last = room,
+				  .first = (void *)((char *)room + store->sample_bytes) };
+}
+
+/* The frames keep its samples, but no later history looks at a frame from before its start. */
 void history_done(struct history *history)
 {
-	free(history->samples);
-	*history = (struct history){};
+	history->store->free_numbers[history->store->n_free_numbers++] = history->number;
 }
 
-/* A sample stands until the next one, and is needed if the timeline has a tick in that time. */
-static void drop_unneeded(struct history *history, const struct timeline *timeline)
+void history_restart(struct history *history, const struct history_sample *first, uint64_t now_ns)
 {
-	size_t n = history->n, tick = 0;
+	history->started_ns = now_ns;
+	history_copy(history, first, history->first);
+	history_copy(history, first, history->last);
+}
 
-	history->n = 1;
-	for (size_t i = 1; i < n; i++) {
-		const struct history_sample *sample = sample_at(history, i);
+void history_add(struct history *history, const struct history_sample *sample)
+{
+	struct history_store *store = history->store;
 
-		while (tick < timeline->n && timeline->ticks_ns[tick] < sample->at_ns)
-			tick++;
-		if (i + 1 == n || (tick < timeline->n &&
-				   timeline->ticks_ns[tick] < sample_at(history, i + 1)->at_ns))
-			put(history, sample);
+	if (!store->frames || store->frames->prev->tick_ns != sample->at_ns) {
+		struct history_frame *frame = TAKE_PTR(store->spare) ?: xcalloc(1, sizeof(*frame));
+
+		for (size_t number = 0; number < frame->n_positions; number++)
+			frame->positions[number] = 0;
+		frame->n = 0;
+		frame->tick_ns = sample->at_ns;
+		DL_APPEND(store->frames, frame);
 	}
-}
-
-void history_trim(struct history *history, const struct timeline *timeline)
-{
-	drop_unneeded(history, timeline);
-	if (history->n <= history->capacity / 2)
-		resize(history, max_u64(history->n, MIN_CAPACITY));
-}
-
-void history_add(struct history *history, const struct timeline *timeline,
-		 const struct history_sample *sample)
-{
-	if (history->n == history->capacity) {
-		drop_unneeded(history, timeline);
-
-		/* An eighth is left spare, so that the next tick does not have to drop again. */
-		size_t wanted = history->n + history->n / 8 + 2;
-		if (wanted > history->capacity)
-			resize(history, wanted);
-	}
-	put(history, sample);
-}
-
-void history_close(struct history *history, const struct history_sample *last)
-{
-	history->n = 1;
-	put(history, last);
-	resize(history, MIN_CAPACITY);
-}
-
-struct history_sample *history_last(const struct history *history)
-{
-	return sample_at(history, history->n - 1);
+	put_sample(store, store->frames->prev, history->number, history->last);
+	history_copy(history, sample, history->last);
 }
 
 bool history_counters_differ(const struct history *history, const struct history_sample *sample)
 {
-	const struct history_sample *last = history_last(history);
+	return sample->gaps != history->last->gaps ||
+	       memcmp(sample->counts, history->last->counts,
+		      history->store->sample_bytes - sizeof(*sample)) != 0;
+}
 
-	return sample->gaps != last->gaps ||
-	       memcmp(sample->counts, last->counts, history->sample_bytes - sizeof(*last)) != 0;
+/* Most windows are short, so this looks for the tick from the newest frame back. */
+static const struct history_sample *sample_at(const struct history *history, uint64_t tick_ns)
+{
+	const struct history_store *store = history->store;
+	const struct history_sample *sample = NULL;
+	const struct history_frame *frame;
+
+	if (history->last->at_ns <= tick_ns || !store->frames)
+		return history->last;
+	for (frame = store->frames->prev; frame != store->frames && frame->prev->tick_ns > tick_ns;)
+		frame = frame->prev;
+	for (; frame && !sample; frame = frame->next)
+		sample = find_sample(store, frame, history->number);
+	return sample ?: history->last;
 }
 
 void history_at(const struct history *history, uint64_t tick_ns, struct history_sample *ret)
 {
-	size_t i = history->n - 1;
-
 	if (tick_ns < history->started_ns) {
-		memcpy(ret, sample_at(history, 0), history->sample_bytes);
+		history_copy(history, history->first, ret);
 		return;
 	}
-
-	while (i > 0 && sample_at(history, i)->at_ns > tick_ns)
-		i--;
-	memcpy(ret, sample_at(history, i), history->sample_bytes);
+	history_copy(history, sample_at(history, tick_ns), ret);
 
 	/* Nothing changed between the sample and the tick. */
 	ret->at_ns = tick_ns;

@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: MIT */
-/* One container's totals at the ticks of the timeline, stored only where they changed. */
+/* All containers' totals at the ticks of the timeline, stored only where they changed. */
 #pragma once
 
 #include "daemon/monitor/timeline.h"
@@ -32,32 +32,44 @@ static inline size_t history_sample_bytes(size_t n_events)
 }
 
 /*
- * The sample from which totals run, and one for each tick at which something had changed.
- * Starts out zeroed.
+ * For each tick, a frame with the samples that it replaced. So a tick writes to one block of
+ * memory, and an idle container takes next to none. Set sample_bytes, and zero the rest.
  */
-struct history {
-	char *samples;
+struct history_store {
 	size_t sample_bytes;
-	size_t n, capacity;
-	uint64_t started_ns; /* ticks before this were not recorded */
+	struct history_frame *frames; /* oldest first */
+	struct history_frame *spare;
+	uint32_t n_numbers, n_free_numbers, *free_numbers;
 };
 
-/* Starts over from a first sample, which may be older than now. */
-void history_restart(struct history *history, const struct history_sample *first, size_t n_events,
-		     uint64_t now_ns);
+/* One container's part of that. */
+struct history {
+	struct history_store *store;
+	uint32_t number;     /* is small, and no other history has it at the same time */
+	uint64_t started_ns; /* ticks before this were not recorded */
+	struct history_sample *last, *first; /* totals run from the second */
+};
+
+void history_store_done(struct history_store *store);
+
+/* Drops what no tick of the timeline needs any more. Call it after each timeline_add(). */
+void history_store_trim(struct history_store *store, const struct timeline *timeline);
+
+/* Borrows the store, and room for two samples. It then has to be started. */
+void history_init(struct history *history, struct history_store *store, void *room);
 void history_done(struct history *history);
 
-/* Appends a sample, and may drop those that no tick of the timeline needs. */
-void history_add(struct history *history, const struct timeline *timeline,
-		 const struct history_sample *sample);
+/* Starts over from a first sample, which may be older than now. */
+void history_restart(struct history *history, const struct history_sample *first, uint64_t now_ns);
 
-/* Keeps only the first sample and this last one. */
-void history_close(struct history *history, const struct history_sample *last);
+/* Adds the sample of the tick under way, at most once. It becomes the last. */
+void history_add(struct history *history, const struct history_sample *sample);
 
-/* Frees the samples that no tick of the timeline needs any more. */
-void history_trim(struct history *history, const struct timeline *timeline);
-
-struct history_sample *history_last(const struct history *history);
+static inline void history_copy(const struct history *history, const struct history_sample *from,
+				struct history_sample *to)
+{
+	memcpy(to, from, history->store->sample_bytes);
+}
 
 /* Whether a sample's counters differ from those of the last one in the history. */
 bool history_counters_differ(const struct history *history, const struct history_sample *sample);

@@ -44,7 +44,7 @@ int measure_sync(struct measure_source *source, bool with_waits, uint64_t asked_
 static uint64_t user_time_for_judging(struct measure_source *source, struct container *container,
 				      const struct history_sample *now)
 {
-	const struct history_sample *last = history_last(&measurements_of(container)->history);
+	const struct history_sample *last = measurements_of(container)->history.last;
 	struct history_cpu_time cpu;
 
 	if (now->cpu.total_ns == last->cpu.total_ns)
@@ -88,20 +88,15 @@ void measure_counters(struct measure_source *source, struct container *container
 	measure_sample(source, container, at_ns, ret);
 }
 
-void measure_prefetch(const struct measure_source *source, struct container *const *left, size_t n)
+void measure_prefetch(const struct measure_source *source, struct container *const *left, size_t n,
+		      bool with_engine)
 {
-	static const size_t hot_bytes = sizeof(struct container) + sizeof(struct measurements) -
-					offsetof(struct container, references);
-	const struct history *history;
+	size_t hot_bytes = sizeof(struct container) - offsetof(struct container, references) +
+			   sizeof(struct measurements) + source->history_store.sample_bytes;
 
 	if (n > 2 * PREFETCH_AHEAD)
 		prefetch(&left[2 * PREFETCH_AHEAD]->references, hot_bytes);
-	if (n <= PREFETCH_AHEAD)
-		return;
-
-	history = &measurements_of(left[PREFETCH_AHEAD])->history;
-	prefetch(history_last(history), history->sample_bytes);
-	if (left[PREFETCH_AHEAD]->totals)
+	if (with_engine && n > PREFETCH_AHEAD && left[PREFETCH_AHEAD]->totals)
 		engine_prefetch(source->engine, left[PREFETCH_AHEAD]->totals);
 }
 
@@ -249,15 +244,6 @@ void measure_if_empty(struct measure_source *source, struct container *container
 		read_final_usage(source, container);
 }
 
-static uint32_t take_number(struct measure_source *source)
-{
-	if (source->n_free_numbers > 0)
-		return source->free_numbers[--source->n_free_numbers];
-	source->free_numbers =
-		xreallocarray(source->free_numbers, source->n_numbers + 1, sizeof(uint32_t));
-	return source->n_numbers++;
-}
-
 static void set_cpu_from_files(struct measurements *measurements, bool cpu_from_files)
 {
 	measurements->source->n_cpu_from_files += cpu_from_files;
@@ -276,7 +262,7 @@ static void start_history(struct measure_source *source, struct container *conta
 	uint64_t now_ns = monotonic_ns();
 
 	if (!TAKE(measurements->source, source))
-		measurements->number = take_number(source);
+		history_init(&measurements->history, &source->history_store, measurements->room);
 	set_cpu_from_files(measurements, !totals || !engine_info(source->engine)->has_cpu_time);
 
 	first->at_ns = totals ? totals->since_ns : now_ns;
@@ -289,7 +275,7 @@ static void start_history(struct measure_source *source, struct container *conta
 	measurements->cpu_before_ns = first->cpu.total_ns;
 	measurements->since_wall_ns = wall_ns_at(first->at_ns);
 	measurements->serial = ++source->last_serial;
-	history_restart(&measurements->history, first, source->events->n, now_ns);
+	history_restart(&measurements->history, first, now_ns);
 	wait_history_done(&measurements->waits);
 
 	/* Its tasks may have come and gone before it was watched. */
@@ -307,7 +293,7 @@ static void end_history(struct measure_source *source, struct container *contain
 	measure_counters(source, container, now_ns, &last.sample);
 	if (measurements->final_usage && measurements->cpu_from_files)
 		last.sample.cpu = measure_cpu_time_of(measurements->final_usage, now_ns);
-	history_close(&measurements->history, &last.sample);
+	history_copy(&measurements->history, &last.sample, measurements->history.last);
 
 	/* Its window is now its whole life, except for subscribers. */
 	wait_history_trim(&measurements->waits,
@@ -354,8 +340,6 @@ static void free_measurements(struct container *container)
 	if (!measurements->source)
 		return;
 	stop_reading(container);
-	measurements->source->free_numbers[measurements->source->n_free_numbers++] =
-		measurements->number;
 	history_done(&measurements->history);
 	wait_history_done(&measurements->waits);
 	if (measurements->neighbour)
@@ -363,23 +347,28 @@ static void free_measurements(struct container *container)
 	free(measurements->final_usage);
 }
 
-static const struct container_data_type data_type = { sizeof(struct measurements),
-						      free_measurements };
+static struct container_data_type data_type_of(const struct measure_source *source)
+{
+	return (struct container_data_type){ sizeof(struct measurements) +
+						     2 * source->history_store.sample_bytes,
+					     free_measurements };
+}
 
 void measure_source_done(struct measure_source *source)
 {
 	usage_reader_done(&source->usage_reader);
 	timeline_done(&source->timeline);
-	free(source->free_numbers);
+	history_store_done(&source->history_store);
 }
 
 struct container_listener measure_listener(struct measure_source *source)
 {
-	return (struct container_listener){ data_type, on_container_event, source };
+	return (struct container_listener){ data_type_of(source), on_container_event, source };
 }
 
 struct container *measure_new_host(struct measure_source *source)
 {
+	struct container_data_type data_type = data_type_of(source);
 	struct container *host = container_new(NULL, &data_type);
 
 	start_history(source, host, false);

@@ -20,32 +20,32 @@ struct measure_source {
 	struct container *host; /* NULL until measure_new_host(), and once that one is freed */
 
 	struct timeline timeline;
+	struct history_store history_store;
 	uint64_t instant_ns;	      /* of the last measure_sync() */
 	uint64_t synced_ns, swept_ns; /* when the last real sync began, and the last with waits */
 
 	size_t n_cpu_from_files; /* live containers with that flag */
 	uint64_t last_serial;
-	uint32_t n_numbers, n_free_numbers, *free_numbers;
 	uint64_t host_user_ns, host_system_ns; /* as last given */
 };
 
 /* What has been measured of a container. It is kept in the container's data. */
 struct measurements {
+	/* A removed cgroup can no longer be read, so this is read when its last task leaves. */
+	struct usage *final_usage;
+	uint64_t final_usage_run_ns; /* how long it had run by then */
+
 	struct measure_source *source;
+	struct neighbour *neighbour; /* NULL until another has waited behind it */
+	struct wait_history waits;
 	struct history history;
 	uint64_t serial; /* is new whenever totals begin, and never that of another container */
 	uint64_t since_wall_ns; /* when they began */
 	uint64_t cpu_before_ns; /* its CPU time by then, to which the engine's is added */
-	uint32_t number;	/* is small, and no other container has it at the same time */
 	uint32_t exits;		/* as the engine had them at the last tick */
 	bool cpu_from_files;	/* the engine does not know its CPU time, so ticks read that */
 	bool cpu_time_is_stale; /* it has grown since the last sample, so the next tick reads it */
-	struct wait_history waits;
-	struct neighbour *neighbour; /* NULL until another has waited behind it */
-
-	/* A removed cgroup can no longer be read, so this is read when its last task leaves. */
-	struct usage *final_usage;
-	uint64_t final_usage_run_ns; /* how long it had run by then */
+	uint64_t room[];	/* for the history */
 };
 
 static inline struct measurements *measurements_of(const struct container *container)
@@ -77,11 +77,12 @@ void measure_counters(struct measure_source *source, struct container *container
 		      struct history_sample *ret);
 
 /*
- * Prefetches what measure_counters() will soon need. Call it before each container of an array,
- * with those that are left: containers leave the CPU's caches between two snapshots, and waiting
- * for memory is most of what reading them costs.
+ * Prefetches what measure_sample() will soon need, or with_engine what measure_counters() will.
+ * Call it before each container of an array, with those that are left: containers leave the CPU's
+ * caches between two snapshots, and waiting for memory is most of what reading them costs.
  */
-void measure_prefetch(const struct measure_source *source, struct container *const *left, size_t n);
+void measure_prefetch(const struct measure_source *source, struct container *const *left, size_t n,
+		      bool with_engine);
 
 /* Sets the given fields of usage, and leaves the others alone. The cache may be NULL. */
 void measure_usage(struct measure_source *source, const struct container *container,

@@ -166,6 +166,7 @@ static int start_engine(struct monitor *monitor, const struct monitor_options *o
 	if (r < 0)
 		return r;
 
+	monitor->source.history_store.sample_bytes = history_sample_bytes(monitor->events.n);
 	monitor->source.judges_by_mode = derive_judges_by_mode(&monitor->events);
 	info = engine_info(monitor->source.engine);
 	if (info->no_bpf.text[0])

@@ -4,12 +4,34 @@
 
 #include "daemon/monitor/describe.h"
 
+static void hash_job(struct neighbour *neighbour)
+{
+	CLEANUP(arena_done) struct arena arena = {};
+	const char *job = neighbour_identity(neighbour, &arena).job;
+
+	neighbour->job_hash = 0;
+	if (!job)
+		return;
+	HASH_VALUE(job, strlen(job), neighbour->job_hash);
+	neighbour->job_hash |= 1;
+}
+
 struct neighbour *neighbour_new(const struct container *container)
 {
 	struct neighbour *neighbour = xmalloc(sizeof(*neighbour));
 
-	*neighbour = (struct neighbour){ 1, .container = container };
+	*neighbour = (struct neighbour){ 1, .revision = describe_revision(container),
+					 .container = container };
+	hash_job(neighbour);
 	return neighbour;
+}
+
+void neighbour_update(struct neighbour *neighbour)
+{
+	unsigned revision = describe_revision(neighbour->container);
+
+	if (TAKE(neighbour->revision, revision) != revision)
+		hash_job(neighbour);
 }
 
 void neighbour_detach(struct neighbour *neighbour)
@@ -21,6 +43,7 @@ void neighbour_detach(struct neighbour *neighbour)
 	neighbour->name = identity.name ? xstrdup(identity.name) : NULL;
 	neighbour->job = identity.job ? xstrdup(identity.job) : NULL;
 	neighbour->container = NULL;
+	hash_job(neighbour);
 	neighbour_unref(neighbour);
 }
 

@@ -11,7 +11,8 @@
 
 struct neighbour {
 	unsigned references;
-	unsigned position; /* a hint: where the latest sum that took it has put it */
+	unsigned position;	     /* a hint: where the latest sum that took it has put it */
+	unsigned job_hash, revision; /* as of neighbour_update(); the first is 0 without a job */
 	const struct container *container; /* NULL once that has been freed */
 	char *id, *name, *job;		   /* are copied from it then */
 };
@@ -22,6 +23,9 @@ struct neighbour_identity {
 
 /* Makes a neighbour with one reference, which is the container's. */
 struct neighbour *neighbour_new(const struct container *container);
+
+/* Follows a change of its container's job. */
+void neighbour_update(struct neighbour *neighbour);
 
 /* Copies the identity of a container that is being freed, and drops that one's reference. */
 void neighbour_detach(struct neighbour *neighbour);

@@ -136,10 +136,10 @@ static bool sample_now(struct snapshot_batch *batch, struct container *container
 	if (!measurements->cpu_from_files && !(batch->fields & BIT(USAGE_CPU)))
 		return false;
 
-	is_active = history_last(history)->at_ns >= latest_tick_ns ||
+	is_active = history->last->at_ns >= latest_tick_ns ||
 		    (batch->syncs && history_counters_differ(history, ret));
 	if (!is_active && measurements->cpu_from_files)
-		ret->cpu = history_last(history)->cpu;
+		ret->cpu = history->last->cpu;
 	return is_active;
 }
 
@@ -150,15 +150,15 @@ static struct snapshot_batch_entry new_entry(const struct snapshot_batch *batch,
 {
 	const struct measurements *measurements = measurements_of(container);
 	const struct history *history = &measurements->history;
-	struct history_sample *start = arena_alloc(arena, 1, history->sample_bytes);
-	struct history_sample *end = arena_alloc(arena, 1, history->sample_bytes);
+	struct history_sample *start = arena_alloc(arena, 1, history->store->sample_bytes);
+	struct history_sample *end = arena_alloc(arena, 1, history->store->sample_bytes);
 	usage_fields shown = batch->fields;
 
 	if (container_is_host(container))
 		shown &= usage_host_fields();
 	history_at(history, container->exited_ns ? 0 : start_ns, start);
 	if (container->exited_ns)
-		memcpy(end, history_last(history), history->sample_bytes);
+		memcpy(end, history->last, history->store->sample_bytes);
 
 	return (struct snapshot_batch_entry){
 		.container = container,
@@ -187,7 +187,7 @@ static void add_entry(struct snapshot_batch *batch, struct container *container,
 		history_at(&measurements_of(container)->history, latest_tick_ns, entry->end);
 		entry->reads_cpu_first =
 			(entry->unread & BIT(USAGE_CPU)) && !batch->options.filter &&
-			history_last(&measurements_of(container)->history)->at_ns >= latest_tick_ns;
+			measurements_of(container)->history.last->at_ns >= latest_tick_ns;
 		return;
 	}
 
@@ -217,6 +217,8 @@ static void take_instant(struct snapshot_batch *batch, uint64_t latest_tick_ns)
 		  batch->at_tick ? latest_tick_ns :
 		  batch->syncs	 ? source->instant_ns :
 				   monotonic_ns());
+	if (reads_waits(batch))
+		engine_deliver_waits(source->engine);
 	PROTO_SET(head, time_ns, wall_ns_at(head->monotonic_ns));
 	head->engine = (char *)info->name;
 	head->cpu_model = (char *)batch->sources->cpu_model;
@@ -246,7 +248,8 @@ static bool read_counters(struct snapshot_batch *batch, uint64_t deadline_ns)
 
 	add_entry(batch, batch->sources->host, start_ns, latest_tick_ns);
 	for (size_t i = 0; i < selected->n; i++) {
-		measure_prefetch(batch->sources->measure, selected->items + i, selected->n - i);
+		measure_prefetch(batch->sources->measure, selected->items + i, selected->n - i,
+				 !batch->at_tick);
 		if (belongs(batch, selected->items[i]))
 			add_entry(batch, selected->items[i], start_ns, latest_tick_ns);
 	}
@@ -269,8 +272,7 @@ static void align_cpu_time(const struct snapshot_batch *batch, struct snapshot_b
 	entry->window.cpu_error = error ?: -EAGAIN;
 	if (entry->exited || !measurements->cpu_from_files)
 		return;
-	if (!error &&
-	    usage->values[USAGE_CPU] != history_last(&measurements->history)->cpu.total_ns)
+	if (!error && usage->values[USAGE_CPU] != measurements->history.last->cpu.total_ns)
 		measurements->cpu_time_is_stale = true;
 
 	if (!batch->at_tick) {

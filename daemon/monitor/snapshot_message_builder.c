@@ -156,9 +156,9 @@ static void begin_compact(struct snapshot_message *snapshot)
 	if (snapshot->readings->has_counters)
 		derive_counters(deriver, &(struct derive_window){ &zero.sample, &zero.sample },
 				&snapshot->host_arena, idle);
-	compact_encoder_begin(
-		snapshot->options.compact, idle, ratios,
-		measurements_of(snapshot->readings->entries[0].container)->source->n_numbers);
+	compact_encoder_begin(snapshot->options.compact, idle, ratios,
+			      measurements_of(snapshot->readings->entries[0].container)
+				      ->history.store->n_numbers);
 }
 
 static void add_compact_row(struct snapshot_message *snapshot, const struct snapshot_row *row)
@@ -169,7 +169,7 @@ static void add_compact_row(struct snapshot_message *snapshot, const struct snap
 	struct arena *arena = &snapshot->container_arena;
 	uint64_t starts[MAX_EVENTS], ends[MAX_EVENTS];
 	struct compact_row out = {
-		.number = measurements_of(container)->number,
+		.number = measurements_of(container)->history.number,
 		.version = (row->entry->serial << 32) + describe_revision(container),
 		.window_ns = length_of(&row->window),
 		.starts = is_plain ? starts : NULL,

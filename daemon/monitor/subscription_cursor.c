@@ -24,7 +24,7 @@ struct subscription_mark {
 static struct subscription_mark *find_mark(const struct subscription_cursor *cursor,
 					   const struct container *container)
 {
-	uint32_t number = measurements_of(container)->number;
+	uint32_t number = measurements_of(container)->history.number;
 
 	return number < cursor->capacity ? cursor->marks[number] : NULL;
 }
@@ -34,18 +34,19 @@ static struct subscription_mark *add_mark(struct subscription_cursor *cursor,
 {
 	const struct measurements *measurements = measurements_of(container);
 	struct subscription_mark *mark = xmalloc(offsetof(struct subscription_mark, sample) +
-						 measurements->history.sample_bytes);
+						 measurements->history.store->sample_bytes);
 
-	cursor->marks = xgrow_zeroed(cursor->marks, &cursor->capacity, measurements->number + 1,
-				     sizeof(struct subscription_mark *));
+	cursor->marks =
+		xgrow_zeroed(cursor->marks, &cursor->capacity, measurements->history.number + 1,
+			     sizeof(struct subscription_mark *));
 	mark->container = container_ref(container);
 	cursor->n_marks++;
-	return cursor->marks[measurements->number] = mark;
+	return cursor->marks[measurements->history.number] = mark;
 }
 
 static void remove_mark(struct subscription_cursor *cursor, struct subscription_mark *mark)
 {
-	cursor->marks[measurements_of(mark->container)->number] = NULL;
+	cursor->marks[measurements_of(mark->container)->history.number] = NULL;
 	cursor->n_marks--;
 	container_unref(mark->container);
 	free(mark);
@@ -77,8 +78,7 @@ bool subscription_cursor_has_news(const struct subscription_cursor *cursor,
 		return true;
 	waited_ns = measurements->waits.total_ns - mark->waited_ns;
 	if (measurements->cpu_from_files)
-		return waited_ns > 0 ||
-		       history_last(&measurements->history)->at_ns > mark->sample.at_ns;
+		return waited_ns > 0 || measurements->history.last->at_ns > mark->sample.at_ns;
 
 	least_ns =
 		min_u64((measurements->source->instant_ns - mark->sample.at_ns) / NEWS_TIME_DIVISOR,
@@ -94,7 +94,7 @@ bool subscription_cursor_advance(struct subscription_cursor *cursor,
 {
 	struct container *container = entry->container;
 	struct subscription_mark *mark = find_mark(cursor, container);
-	size_t size = measurements_of(container)->history.sample_bytes;
+	size_t size = measurements_of(container)->history.store->sample_bytes;
 	bool continues = mark && mark->serial == entry->serial;
 
 	if (continues)
@@ -119,7 +119,7 @@ void subscription_cursor_prefetch(const struct subscription_cursor *cursor,
 {
 	prefetch(find_mark(cursor, entry->container),
 		 offsetof(struct subscription_mark, sample) +
-			 measurements_of(entry->container)->history.sample_bytes);
+			 measurements_of(entry->container)->history.store->sample_bytes);
 }
 
 /* Counts the exits between the two serials that the table still has, or that the batch has. */

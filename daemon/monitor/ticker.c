@@ -41,7 +41,7 @@ static void record_from_engine(struct ticker *ticker, struct container *containe
 	union history_sample_buffer now;
 
 	measure_sample(source, container, ticker->tick_ns, &now.sample);
-	history_add(&measurements->history, &source->timeline, &now.sample);
+	history_add(&measurements->history, &now.sample);
 	if (TAKE(measurements->exits, exits) != exits && !tree_watches_tasks(container->node))
 		container_array_add(&ticker->pending, container);
 }
@@ -49,14 +49,14 @@ static void record_from_engine(struct ticker *ticker, struct container *containe
 static void record_counters(struct ticker *ticker, struct container *container, bool see_all)
 {
 	struct measurements *measurements = measurements_of(container);
-	const struct history_sample *last = history_last(&measurements->history);
+	const struct history_sample *last = measurements->history.last;
 	bool may_have_run = TAKE(measurements->cpu_time_is_stale, false) || !see_all ||
 			    container->count_error || !last->cpu.at_ns;
 	union history_sample_buffer now;
 
 	measure_counters(ticker->options.source, container, ticker->tick_ns, &now.sample);
 	if (history_counters_differ(&measurements->history, &now.sample)) {
-		history_add(&measurements->history, &ticker->options.source->timeline, &now.sample);
+		history_add(&measurements->history, &now.sample);
 		may_have_run = true;
 	}
 	if (may_have_run)
@@ -69,7 +69,7 @@ static bool record_cpu_time(struct ticker *ticker, struct container *container)
 	struct measure_source *source = ticker->options.source;
 	struct history *history = &measurements_of(container)->history;
 	struct history_cpu_time cpu = measure_cpu_time(source, container, &ticker->ancestors);
-	struct history_sample *last = history_last(history);
+	struct history_sample *last = history->last;
 	union history_sample_buffer now;
 
 	if (last->at_ns == ticker->tick_ns) {
@@ -77,7 +77,7 @@ static bool record_cpu_time(struct ticker *ticker, struct container *container)
 	} else if (cpu.total_ns != last->cpu.total_ns || !cpu.at_ns != !last->cpu.at_ns) {
 		history_at(history, ticker->tick_ns, &now.sample);
 		now.sample.cpu = cpu;
-		history_add(history, &source->timeline, &now.sample);
+		history_add(history, &now.sample);
 	} else {
 		return false;
 	}
@@ -116,6 +116,7 @@ static void read_pending(void *context, uint64_t deadline_ns)
 	ticker->next_pending = 0;
 
 	timeline_add(timeline, ticker->tick_ns);
+	history_store_trim(&ticker->options.source->history_store, timeline);
 	timeline_release(timeline, ticker->tick_ns);
 	ticker->options.on_tick(ticker->options.context, TAKE(ticker->tick_ns, 0));
 }
@@ -134,7 +135,7 @@ static void record_changed(struct ticker *ticker)
 	}
 	record_from_engine(ticker, source->host);
 	for (size_t i = 0; i < n; i++) {
-		measure_prefetch(source, changed + i, n - i);
+		measure_prefetch(source, changed + i, n - i, false);
 		if (changed[i]->node && !measurements_of(changed[i])->cpu_from_files)
 			record_from_engine(ticker, changed[i]);
 	}
@@ -148,7 +149,7 @@ static void record_the_others(struct ticker *ticker)
 	if (measurements_of(ticker->options.host)->cpu_from_files)
 		record_counters(ticker, ticker->options.host, see_all);
 	for (size_t i = 0; i < live->n; i++) {
-		measure_prefetch(ticker->options.source, live->items + i, live->n - i);
+		measure_prefetch(ticker->options.source, live->items + i, live->n - i, true);
 		if (measurements_of(live->items[i])->cpu_from_files)
 			record_counters(ticker, live->items[i], see_all);
 	}
@@ -157,17 +158,13 @@ static void record_the_others(struct ticker *ticker)
 /*
  * A container that has gone idle adds nothing to its history, and so never drops anything itself.
  */
-static void trim_histories(struct ticker *ticker)
+static void trim_waits(struct ticker *ticker)
 {
 	const struct container_array *live = &ticker->options.table->live;
 	const struct timeline *timeline = &ticker->options.source->timeline;
 
-	for (size_t i = 0; i < live->n; i++) {
-		struct measurements *measurements = measurements_of(live->items[i]);
-
-		history_trim(&measurements->history, timeline);
-		wait_history_trim(&measurements->waits, timeline);
-	}
+	for (size_t i = 0; i < live->n; i++)
+		wait_history_trim(&measurements_of(live->items[i])->waits, timeline);
 	ticker->trimmed_ns = ticker->tick_ns;
 }
 
@@ -189,7 +186,7 @@ void ticker_tick(struct ticker *ticker)
 		state->last_success_ns = ticker->tick_ns;
 
 	if (ticker->tick_ns - ticker->trimmed_ns >= TIMELINE_SPAN_NS)
-		trim_histories(ticker);
+		trim_waits(ticker);
 	if (engine_info(source->engine)->has_cpu_time)
 		record_changed(ticker);
 	if (source->n_cpu_from_files > 0)

@@ -12,21 +12,22 @@ static bool is_within(const struct container *container, const struct container 
 	return container;
 }
 
-static void add(struct container *container, unsigned figure, uint64_t value,
+static void add(struct container *row, unsigned figure, const struct engine_wait *wait,
 		struct neighbour *neighbour)
 {
-	struct measurements *measurements = measurements_of(container);
-	const struct measure_source *source = measurements->source;
+	struct measurements *measurements = measurements_of(row);
 
-	wait_history_add(&measurements->waits, &source->timeline, source->instant_ns,
-			 (struct wait_item){ { neighbour }, figure, value });
+	wait_history_add(&measurements->waits, &measurements->source->timeline, wait->at_ns,
+			 (struct wait_item){ { neighbour }, figure, wait->value });
 }
 
 static struct neighbour *neighbour_of(const struct container *container)
 {
 	struct measurements *measurements = measurements_of(container);
 
-	return measurements->neighbour = measurements->neighbour ?: neighbour_new(container);
+	measurements->neighbour = measurements->neighbour ?: neighbour_new(container);
+	neighbour_update(measurements->neighbour);
+	return measurements->neighbour;
 }
 
 /* The row is a container that includes the victim, or the host. */
@@ -37,36 +38,39 @@ static void add_to_row(struct container *row, const struct engine_wait *wait)
 	switch (wait->kind) {
 	case WAIT_BEHIND:
 		if (wait->other && !is_own)
-			add(row, CAUSE(NEIGHBOUR), wait->value, neighbour_of(wait->other));
+			add(row, CAUSE(NEIGHBOUR), wait, neighbour_of(wait->other));
 		else
-			add(row, is_own ? CAUSE(OWN_LOAD) : CAUSE(OUTSIDE_LOAD), wait->value, NULL);
+			add(row, is_own ? CAUSE(OWN_LOAD) : CAUSE(OUTSIDE_LOAD), wait, NULL);
 		break;
 	case WAIT_THROTTLED:
-		add(row, is_own ? CAUSE(OWN_QUOTA) : CAUSE(ANCESTOR_QUOTA), wait->value, NULL);
+		add(row, is_own ? CAUSE(OWN_QUOTA) : CAUSE(ANCESTOR_QUOTA), wait, NULL);
 		break;
 	case WAIT_OTHER:
-		add(row, wait->detail == WAIT_IDLE ? CAUSE(IDLE_CPU) : CAUSE(UNKNOWN), wait->value,
-		    NULL);
+		add(row, wait->detail == WAIT_IDLE ? CAUSE(IDLE_CPU) : CAUSE(UNKNOWN), wait, NULL);
 		break;
 	case WAIT_ENDED:
-		add(row, WAIT_FIGURE_BUCKETS + (wait->detail & WAIT_BUCKET_MASK), wait->value,
-		    NULL);
+		add(row, WAIT_FIGURE_BUCKETS + (wait->detail & WAIT_BUCKET_MASK), wait, NULL);
 		if (wait->detail & WAIT_WAS_PREEMPTED)
-			add(row, WAIT_FIGURE_PREEMPTED, wait->value, NULL);
+			add(row, WAIT_FIGURE_PREEMPTED, wait, NULL);
 		if (wait->detail & WAIT_LOW_PRIORITY)
-			add(row, WAIT_FIGURE_LOW_PRIORITY, wait->value, NULL);
+			add(row, WAIT_FIGURE_LOW_PRIORITY, wait, NULL);
 		break;
 	}
 }
 
 static void on_wait(void *context, const struct engine_wait *wait)
 {
+	/* Waits come late, and so may be from before the container's totals started over. */
+	for (struct container *row = wait->victim; row; row = row->parent)
+		if (wait->at_ns >= measurements_of(row)->history.first->at_ns)
+			add_to_row(row, wait);
+}
+
+/* The host's row measures contention for CPUs, which a quota is not. */
+static void on_host_wait(void *context, const struct engine_wait *wait)
+{
 	const struct measure_source *source = context;
 
-	for (struct container *row = wait->victim; row; row = row->parent)
-		add_to_row(row, wait);
-
-	/* The host's row measures contention for CPUs, which a quota is not. */
 	if (source->host && wait->kind != WAIT_THROTTLED &&
 	    !(wait->kind == WAIT_ENDED && (wait->detail & WAIT_WAS_THROTTLED)))
 		add_to_row(source->host, wait);
@@ -84,5 +88,5 @@ static void release(void *container)
 
 struct engine_wait_listener wait_causes_listener(struct measure_source *source)
 {
-	return (struct engine_wait_listener){ on_wait, hold, release, source };
+	return (struct engine_wait_listener){ on_wait, on_host_wait, hold, release, source };
 }

@@ -3,8 +3,8 @@
 #include "daemon/monitor/wait_history.h"
 
 /*
- * Each segment but the last ends with an item of one of these figures, which has the instant at
- * which it starts and, as its value, the number of its items.
+ * Each segment but the last ends with an item of one of these figures, which has the time of its
+ * first item and, as its value, the number of its items.
  */
 #define END_OF_SEGMENT WAIT_FIGURES
 #define END_OF_MERGED_SEGMENT (WAIT_FIGURES + 1)
@@ -14,21 +14,21 @@
 
 struct wait_segment {
 	size_t first, n;
-	uint64_t after_ns;
+	uint64_t at_ns;
 	bool is_merged;
 };
 
 static struct wait_segment last_segment_of(const struct wait_history *history)
 {
 	return (struct wait_segment){ history->last_segment, history->n - history->last_segment,
-				      history->after_ns };
+				      history->at_ns };
 }
 
 static struct wait_segment segment_ending_at(const struct wait_history *history, size_t end)
 {
 	const struct wait_item *item = &history->items[end];
 
-	return (struct wait_segment){ end - item->value, item->value, item->after_ns,
+	return (struct wait_segment){ end - item->value, item->value, item->at_ns,
 				      item->figure == END_OF_MERGED_SEGMENT };
 }
 
@@ -74,12 +74,12 @@ static void merge(struct wait_history *history, const struct timeline *timeline)
 	wait_sum_init(&sum);
 	for (;;) {
 		struct wait_segment first = next, last = next;
-		uint64_t end_ns = timeline_next(timeline, &position, first.after_ns);
+		uint64_t end_ns = timeline_next(timeline, &position, first.at_ns);
 		bool is_open;
 		size_t n = first.n;
 
 		while (!(is_open = last.first == history->last_segment) &&
-		       (next = segment_starting_at(history, last.first + last.n + 1)).after_ns <
+		       (next = segment_starting_at(history, last.first + last.n + 1)).at_ns <
 			       end_ns) {
 			wait_sum_add(&sum, items + last.first, last.n);
 			last = next;
@@ -93,12 +93,11 @@ static void merge(struct wait_history *history, const struct timeline *timeline)
 		if (is_open) {
 			history->last_segment = out;
 			history->n = history->n_totalled = out + n;
-			history->after_ns = first.after_ns;
+			history->at_ns = first.at_ns;
 			return;
 		}
 		out += n;
-		items[out++] =
-			(struct wait_item){ .after_ns = first.after_ns, END_OF_MERGED_SEGMENT, n };
+		items[out++] = (struct wait_item){ .at_ns = first.at_ns, END_OF_MERGED_SEGMENT, n };
 	}
 }
 
@@ -119,22 +118,21 @@ static void make_room(struct wait_history *history, const struct timeline *timel
 		resize(history, history->n + spare + spare / 2);
 }
 
-void wait_history_add(struct wait_history *history, const struct timeline *timeline,
-		      uint64_t after_ns, struct wait_item item)
+void wait_history_add(struct wait_history *history, const struct timeline *timeline, uint64_t at_ns,
+		      struct wait_item item)
 {
 	/* The merge may drop the last reference but this one. */
 	neighbour_ref(item.neighbour);
 	if (history->n + 2 > history->capacity)
 		make_room(history, timeline);
 
-	if (after_ns != history->after_ns && history->n > 0) {
-		history->items[history->n] =
-			(struct wait_item){ .after_ns = history->after_ns,
-					    END_OF_SEGMENT,
-					    history->n - history->last_segment };
+	if (at_ns > history->at_ns && history->n > 0) {
+		history->items[history->n] = (struct wait_item){
+			.at_ns = history->at_ns, END_OF_SEGMENT, history->n - history->last_segment
+		};
 		history->last_segment = ++history->n;
 	}
-	history->after_ns = after_ns;
+	history->at_ns = max_u64(history->at_ns, at_ns);
 	history->items[history->n++] = item;
 	history->total_ns += item.figure < WAIT_FIGURE_CAUSES ? item.value : 0;
 }
@@ -155,10 +153,10 @@ uint64_t wait_history_sum(const struct wait_history *history, uint64_t from_ns, 
 	uint64_t total_ns = history->total_ns;
 
 	wait_sum_init(ret);
-	while (segment.n > 0 && segment.after_ns >= from_ns) {
+	while (segment.n > 0 && segment.at_ns >= from_ns) {
 		const struct wait_item *items = history->items + segment.first;
 
-		if (segment.after_ns < to_ns)
+		if (segment.at_ns < to_ns)
 			wait_sum_add(ret, items, segment.n);
 		else
 			for (size_t i = 0; i < segment.n; i++)
@@ -177,7 +175,7 @@ const struct wait_totals *wait_history_totals(struct wait_history *history)
 	if (history->n > history->n_totalled) {
 		history->totals = history->totals ?: xcalloc(1, sizeof(*history->totals));
 		wait_totals_add(history->totals, history->items + history->n_totalled,
-				history->n - history->n_totalled, history->after_ns);
+				history->n - history->n_totalled, history->at_ns);
 		history->n_totalled = history->n;
 	}
 	return history->totals;

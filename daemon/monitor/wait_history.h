@@ -12,7 +12,7 @@
 struct wait_history {
 	struct wait_item *items; /* oldest first, with references to their neighbours */
 	uint32_t n, capacity;
-	uint64_t after_ns; /* the instant at which the last segment starts */
+	uint64_t at_ns; /* when the first item of the last segment was measured */
 	uint64_t total_ns;
 	uint32_t last_segment; /* the index of its first item */
 	uint32_t n_totalled;
@@ -22,9 +22,9 @@ struct wait_history {
 /* Leaves it zeroed, and so starts the totals over. */
 void wait_history_done(struct wait_history *history);
 
-/* Adds what was measured after an instant, and before the next. The instants must not fall. */
-void wait_history_add(struct wait_history *history, const struct timeline *timeline,
-		      uint64_t after_ns, struct wait_item item);
+/* Adds what was measured up to a time. The times must not fall. */
+void wait_history_add(struct wait_history *history, const struct timeline *timeline, uint64_t at_ns,
+		      struct wait_item item);
 
 /* Merges the segments between which the timeline has no instant, and frees the spare memory. */
 void wait_history_trim(struct wait_history *history, const struct timeline *timeline);

@@ -24,24 +24,36 @@ static void trim_jobs(struct wait_sum *sum)
 		add_to_figure(sum, CAUSE(UNKNOWN), sum->jobs[--sum->n_jobs].value);
 }
 
-static void add_to_job(struct wait_sum *sum, struct wait_item item)
+static bool have_one_job(const struct neighbour *a, const struct neighbour *b)
 {
 	CLEANUP(arena_done) struct arena arena = {};
-	const char *job = neighbour_identity(item.neighbour, &arena).job;
 
-	if (!job) {
+	return streq(neighbour_identity(a, &arena).job ?: "",
+		     neighbour_identity(b, &arena).job ?: "");
+}
+
+/* A job that finds no room takes the place of the smallest. */
+static void add_to_job(struct wait_sum *sum, struct wait_item item)
+{
+	struct wait_item *smallest = sum->jobs;
+
+	if (!item.neighbour->job_hash) {
 		add_to_figure(sum, CAUSE(UNKNOWN), item.value);
 		return;
 	}
-	for (size_t i = 0; i < sum->n_jobs; i++)
-		if (streq(neighbour_identity(sum->jobs[i].neighbour, &arena).job ?: "", job)) {
-			sum->jobs[i].value += item.value;
+	for (struct wait_item *job = sum->jobs; job < sum->jobs + sum->n_jobs; job++) {
+		if (job->neighbour->job_hash == item.neighbour->job_hash &&
+		    have_one_job(job->neighbour, item.neighbour)) {
+			job->value += item.value;
 			return;
 		}
-	if (sum->n_jobs == ARRAY_SIZE(sum->jobs))
-		trim_jobs(sum);
+		smallest = job->value < smallest->value ? job : smallest;
+	}
 	item.figure = CAUSE(UNKNOWN);
-	sum->jobs[sum->n_jobs++] = item;
+	if (sum->n_jobs < ARRAY_SIZE(sum->jobs))
+		sum->jobs[sum->n_jobs++] = item;
+	else
+		add_to_figure(sum, CAUSE(UNKNOWN), TAKE(*smallest, item).value);
 }
 
 static void trim_neighbours(struct wait_sum *sum)

@@ -23,7 +23,7 @@ enum wait_figure {
 struct wait_item {
 	union {
 		struct neighbour *neighbour;
-		uint64_t after_ns; /* see wait_history.c */
+		uint64_t at_ns; /* see wait_history.c */
 	};
 	uint64_t figure : 8, value : 56;
 };

@@ -24,6 +24,7 @@ lib_perf_libperf_a_SOURCES += \
 	lib/perf/charge.h \
 	lib/perf/engine_bpf.c \
 	lib/perf/slot_table.c lib/perf/slot_table.h \
+	lib/perf/wait_log.c lib/perf/wait_log.h \
 	lib/perf/charge_loader.c lib/perf/charge_loader.h
 BUILT_SOURCES += lib/perf/charge.skel.h
 CLEANFILES += lib/perf/charge.bpf.o lib/perf/charge.linked.o

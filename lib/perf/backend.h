@@ -51,6 +51,7 @@ struct backend_ops {
 	size_t (*read_changed)(struct backend *backend, void *const **ret);
 	int (*start)(struct backend *backend, struct problem *why);
 	void (*stop)(struct backend *backend);
+	void (*deliver_waits)(struct backend *backend);
 	void (*commit)(struct backend *backend);
 	void (*reparent)(struct backend *backend, uint64_t cgroup_id, struct engine_totals *parent);
 	void (*gc)(struct backend *backend);

@@ -366,6 +366,12 @@ void engine_untrack(struct engine *engine, struct engine_totals *totals)
 		engine->ops->untrack(&engine->backend, totals);
 }
 
+void engine_deliver_waits(struct engine *engine)
+{
+	if (engine->ops->deliver_waits)
+		engine->ops->deliver_waits(&engine->backend);
+}
+
 void engine_commit(struct engine *engine)
 {
 	if (engine->ops->commit)

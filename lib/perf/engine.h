@@ -20,11 +20,17 @@ struct engine_wait {
 	void *other;	 /* with WAIT_BEHIND and WAIT_THROTTLED */
 	unsigned detail; /* with the other two kinds */
 	uint64_t value;
+	uint64_t at_ns; /* when it was taken from its CPU; monotonic */
 };
 
 /* Receives the waiting that was measured, in pieces. */
 struct engine_wait_listener {
+	/*
+	 * Gets the pieces of an outermost counted cgroup and of those in it together, oldest first.
+	 */
 	void (*on_wait)(void *context, const struct engine_wait *wait);
+	/* Gets all pieces once more, oldest first, with those of tasks in no counted cgroup. */
+	void (*on_host_wait)(void *context, const struct engine_wait *wait);
 	/*
 	 * Waiting is reported late, so a cgroup's data is held for a while after it is untracked.
 	 */
@@ -119,8 +125,11 @@ const struct engine_totals *engine_host(const struct engine *engine);
  */
 int engine_sync(struct engine *engine);
 
-/* Does the same, and gives the listener all the waiting so far, even of tasks that still wait. */
+/* Does the same, and takes all the waiting so far, even of tasks that still wait. */
 int engine_sync_with_waits(struct engine *engine);
+
+/* Gives the listener the waiting that has been taken. The engine also does so when it has much. */
+void engine_deliver_waits(struct engine *engine);
 
 /* Does what engine_sync() does, and looks harder for CPUs that went offline and came back. */
 int engine_sync_after_hotplug(struct engine *engine);

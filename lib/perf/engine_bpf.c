@@ -151,6 +151,7 @@ const struct backend_ops backend_bpf_ops = {
 	.read_changed = slot_table_read_changed,
 	.start = bpf_start,
 	.stop = bpf_stop,
+	.deliver_waits = slot_table_deliver_waits,
 	.commit = slot_table_commit,
 	.reparent = slot_table_reparent,
 	.gc = bpf_gc,

@@ -1,10 +1,11 @@
 /* SPDX-License-Identifier: MIT */
-/* Hands out the BPF program's slots, sums their counts over subtrees, and reports waits. */
+/* Hands out the BPF program's slots, and adds their counts to the totals of subtrees. */
 #include "lib/perf/slot_table.h"
 
 #include <bpf/bpf.h>
 #include <sched.h>
 
+#include "lib/perf/wait_log.h"
 #include "lib/util/clock.h"
 #include "lib/util/hash.h"
 #include "lib/util/prefetch.h"
@@ -38,6 +39,7 @@ struct slot {
 struct slot_table {
 	const struct charge_loader *loader;
 	const struct engine_wait_listener *listener;
+	struct wait_log *wait_log;
 	size_t n_events, entry_bytes;
 	event_mask software; /* the events that keep no time; see struct charge_cpu */
 	struct cpu_mask isolated;
@@ -59,8 +61,6 @@ struct slot_table {
 	struct slot *changed[CHARGE_SLOTS]; /* whose totals have, since they were last listed */
 	void *changed_data[CHARGE_SLOTS];
 	size_t n_changed;
-
-	uint64_t **reported; /* by CPU; see report_in_place() */
 };
 
 static struct slot *slot_of(struct engine_totals *totals)
@@ -82,6 +82,16 @@ static const struct slot *nearest_counted(const struct slot *slot)
 	while (slot && !slot->is_counted)
 		slot = slot->parent;
 	return slot;
+}
+
+static void publish_victim(const struct slot_table *table, const struct slot *slot)
+{
+	const struct slot *nearest = nearest_counted(slot), *outermost = nearest;
+
+	for (const struct slot *above = nearest; above; above = nearest_counted(above->parent))
+		outermost = above;
+	wait_log_set_slot(table->wait_log, slot->index, nearest ? nearest->data : NULL,
+			  outermost ? outermost->index : CHARGE_NO_SLOT);
 }
 
 /* Makes every CPU forget the owners that it has looked up. */
@@ -111,6 +121,7 @@ static void publish_subtree(struct slot_table *table, struct slot *slot)
 		tenant = slot->index;
 
 	shared->tenant = tenant;
+	publish_victim(table, slot);
 	DL_FOREACH (slot->children, child)
 		publish_subtree(table, child);
 }
@@ -131,12 +142,14 @@ static struct slot *add_pending(struct slot_table *table, uint64_t cgroup_id, ui
 	DL_APPEND2(table->pending, slot, list_prev, list_next);
 	table->by_index[index] = slot;
 	set_parent(slot, parent);
+	publish_victim(table, slot);
 	return slot;
 }
 
 static void free_index(struct slot_table *table, uint32_t index)
 {
 	table->by_index[index] = NULL;
+	wait_log_set_slot(table->wait_log, index, NULL, CHARGE_NO_SLOT);
 	table->free_indexes[table->n_free++] = index;
 }
 
@@ -253,92 +266,21 @@ int slot_table_track(struct backend *backend, const struct engine_track_request 
 	return 0;
 }
 
-static void *data_at(const struct slot_table *table, uint32_t index)
-{
-	const struct slot *slot = nearest_counted(table->by_index[index]);
-
-	return slot ? slot->data : NULL;
-}
-
-static void report(const struct slot_table *table, uint32_t key, uint64_t value)
-{
-	struct engine_wait wait = { data_at(table, WAIT_KEY_VICTIM(key)), WAIT_KEY_KIND(key),
-				    .value = value };
-
-	if (wait.kind == WAIT_BEHIND || wait.kind == WAIT_THROTTLED)
-		wait.other = data_at(table, WAIT_KEY_OTHER(key));
-	else
-		wait.detail = WAIT_KEY_OTHER(key);
-	if (value > 0)
-		table->listener->on_wait(table->listener->context, &wait);
-}
-
-static void report_overflow(const struct slot_table *table, uint32_t victim,
-			    struct wait_overflow *overflow)
-{
-	const uint32_t keys[] = {
-		WAIT_KEY(victim, WAIT_OTHER, WAIT_UNDIVIDED),
-		WAIT_KEY(victim, WAIT_THROTTLED, victim),
-		WAIT_KEY(victim, WAIT_ENDED, WAIT_BUCKET_UNKNOWN),
-		WAIT_KEY(victim, WAIT_ENDED, WAIT_BUCKET_UNKNOWN | WAIT_WAS_PREEMPTED),
-	};
-	__u64 *sums[] = { overflow->ns, overflow->ns + 1, overflow->waits, overflow->waits + 1 };
-
-	/* Other CPUs may be adding to them. */
-	for (size_t i = 0; i < ARRAY_SIZE(keys); i++)
-		if (*sums[i])
-			report(table, keys[i], __atomic_exchange_n(sums[i], 0, __ATOMIC_RELAXED));
-}
-
-/*
- * A CPU that is not interrupted goes on filling its table. So that can be read in place, and this
- * keeps for each entry how much of it has been reported.
- */
-static void report_in_place(struct slot_table *table, int cpu)
-{
-	const struct charge_loader *loader = table->loader;
-	const volatile struct charge_cpu *shared = &loader->cpus[cpu];
-	const volatile struct wait_entry *entries =
-		loader->wait_entries + (2 * cpu + shared->wait_table) * loader->wait_table_size;
-	uint32_t n = shared->wait_tables[shared->wait_table].n;
-
-	if (n > 0 && !table->reported[cpu])
-		table->reported[cpu] = xcalloc(loader->wait_table_size, sizeof(uint64_t));
-	read_births(table);
-	for (uint32_t i = 0; i < n; i++) {
-		uint32_t position = entries[i].listed, key = entries[position].key;
-		uint64_t value = entries[position].value;
-
-		if (key)
-			report(table, key, value - TAKE(table->reported[cpu][position], value));
-	}
-}
-
 void slot_table_drain(struct backend *backend, int cpu, unsigned which)
 {
-	struct slot_table *table = backend->slots;
-	const struct charge_loader *loader = table->loader;
-	struct wait_table waits = TAKE(loader->cpus[cpu].wait_tables[which], (struct wait_table){});
-	struct wait_entry *entries =
-		loader->wait_entries + (2 * cpu + which) * loader->wait_table_size;
+	wait_log_drain(backend->slots->wait_log, cpu, which);
+}
 
+/* A wait may name a slot whose birth has not been read. */
+static void deliver_waits(struct slot_table *table, bool only_if_full)
+{
 	read_births(table);
-	for (uint32_t i = 0; i < waits.n; i++) {
-		struct wait_entry *entry = &entries[entries[i].listed];
+	wait_log_deliver(table->wait_log, only_if_full);
+}
 
-		if (table->reported[cpu])
-			entry->value -= TAKE(table->reported[cpu][entries[i].listed], 0);
-		if (i + PREFETCH_AHEAD < waits.n)
-			prefetch(&entries[entries[i + PREFETCH_AHEAD].listed], sizeof(*entry));
-		report(table, TAKE(entry->key, 0), TAKE(entry->value, 0));
-	}
-	if (!waits.has_overflowed)
-		return;
-
-	report_overflow(table, CHARGE_NO_SLOT, &loader->wait_overflows[CHARGE_SLOTS + cpu]);
-	for (uint32_t index = 0; index < CHARGE_SLOTS; index++)
-		if (table->by_index[index])
-			report_overflow(table, index, &loader->wait_overflows[index]);
+void slot_table_deliver_waits(struct backend *backend)
+{
+	deliver_waits(backend->slots, false);
 }
 
 int slot_table_sync_cpu(struct backend *backend, int cpu, unsigned flags)
@@ -358,7 +300,8 @@ int slot_table_sync_cpu(struct backend *backend, int cpu, unsigned flags)
 	if (loader->cpus[cpu].wait_table != filled)
 		slot_table_drain(backend, cpu, filled);
 	else if (flags & BACKEND_SYNC_WAITS)
-		report_in_place(table, cpu);
+		wait_log_take_in_place(table->wait_log, cpu);
+	deliver_waits(table, true);
 	return r;
 }
 
@@ -492,6 +435,7 @@ void slot_table_reparent(struct backend *backend, uint64_t cgroup_id, struct eng
 		return;
 	/* Otherwise the parent would get what a running task did before the parent was tracked. */
 	slot_table_commit(backend);
+	deliver_waits(table, false);
 	collect_subtree(table, slot);
 	set_parent(slot, to);
 	publish_subtree(table, slot);
@@ -523,8 +467,8 @@ static void fold_retired(struct slot_table *table)
 {
 	struct slot *slot, *next, *child, *next_child;
 
-	/* A birth that is still queued may name a retired slot as its parent. */
-	read_births(table);
+	/* Waits may name a retired slot, and so may a birth that is still queued. */
+	deliver_waits(table, false);
 
 	DL_FOREACH2 (table->retired, slot, list_next)
 		collect(table, slot);
@@ -584,7 +528,7 @@ void slot_table_init(struct backend *backend, const struct charge_loader *loader
 	table->n_events = backend->events->n;
 	table->software = event_list_software(backend->events);
 	table->entry_bytes = sizeof(struct slot) + table->n_events * event_bytes;
-	table->reported = xcalloc(backend->n_cpus, sizeof(*table->reported));
+	table->wait_log = wait_log_new(loader, table->listener, backend->n_cpus);
 	backend->totals_bytes = table->entry_bytes;
 
 	/*
@@ -606,8 +550,6 @@ void slot_table_done(struct backend *backend)
 	HASH_CLEAR(hh, table->by_id);
 	for (size_t index = 0; index < CHARGE_SLOTS; index++)
 		free_slot(table, table->by_index[index]);
-	for (int cpu = 0; cpu < backend->n_cpus; cpu++)
-		free(table->reported[cpu]);
-	free(table->reported);
+	wait_log_free(table->wait_log);
 	free(table);
 }

@@ -22,8 +22,11 @@ int slot_table_track(struct backend *backend, const struct engine_track_request 
 /* Syncs one CPU, given backend_sync_flags. Returns as charge_loader_run_on() does. */
 int slot_table_sync_cpu(struct backend *backend, int cpu, unsigned flags);
 
-/* Reports and empties one of a CPU's tables of waits, which that CPU must not be filling. */
+/* Takes the waiting in one of a CPU's tables of waits, which that CPU must have left. */
 void slot_table_drain(struct backend *backend, int cpu, unsigned which);
+
+/* Gives the listener all the waiting that has been taken from the CPUs. */
+void slot_table_deliver_waits(struct backend *backend);
 
 /* Makes every CPU charge the slots that were given out late. */
 void slot_table_commit(struct backend *backend);

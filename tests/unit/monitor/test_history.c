@@ -2,6 +2,8 @@
 /* The timeline and the history, on simulated time. */
 #include "daemon/monitor/history.h"
 
+#include <malloc.h>
+
 #include "tests/unit/support.h"
 
 #define BOOT_NS (1000 * SECOND)
@@ -87,32 +89,39 @@ static void compare_with_full_history(uint64_t busy_per_mille)
 	};
 	static uint64_t full[N_TICKS];
 	const uint64_t interval_ns = 100 * MS;
-	CLEANUP(history_done) struct history history = {};
+	CLEANUP(history_store_done) struct history_store store = { history_sample_bytes(1) };
+	union history_sample_buffer buffer, rooms[2];
+	struct history history, other;
 	struct timeline timeline = {};
-	union history_sample_buffer buffer;
 	uint64_t seed = 1;
+	size_t before = mallinfo2().uordblks;
 
-	history_restart(&history, fill(&buffer, BOOT_NS, 0), 1, BOOT_NS);
+	history_init(&other, &store, &rooms[0]);
+	history_restart(&other, fill(&buffer, BOOT_NS, 0), BOOT_NS);
+	history_init(&history, &store, &rooms[1]);
+	history_restart(&history, fill(&buffer, BOOT_NS, 0), BOOT_NS);
 	for (size_t i = 1; i < N_TICKS; i++) {
 		uint64_t tick_ns = BOOT_NS + i * interval_ns;
 
+		if (next_random(&seed, 3) == 0)
+			history_add(&other, fill(&buffer, tick_ns, i));
 		full[i] = full[i - 1] + (next_random(&seed, 1000) < busy_per_mille);
 		if (full[i] != full[i - 1])
-			history_add(&history, &timeline, fill(&buffer, tick_ns, full[i]));
+			history_add(&history, fill(&buffer, tick_ns, full[i]));
 		timeline_add(&timeline, tick_ns);
-		if (i % 5000 == 0)
-			history_trim(&history, &timeline);
+		history_store_trim(&store, &timeline);
 
 		for (size_t t = 0; i % 97 == 0 && t < timeline.n; t++)
 			expect_at(&history, timeline.ticks_ns[t], timeline.ticks_ns[t],
 				  full[(timeline.ticks_ns[t] - BOOT_NS) / interval_ns]);
-		assert_true(history.capacity <= min_u64(256, 2 * full[i] + 4));
 	}
+	assert_true(mallinfo2().uordblks <=
+		    before + ARRAY_SIZE(timeline.ticks_ns) * 5 * store.sample_bytes);
 
 	for (uint64_t s = 3600; s < 4800; s++)
 		timeline_add(&timeline, BOOT_NS + s * SECOND);
-	history_trim(&history, &timeline);
-	assert_in_range(history.capacity, 1, 4);
+	history_store_trim(&store, &timeline);
+	assert_null(store.frames);
 	expect_at(&history, timeline.ticks_ns[0], timeline.ticks_ns[0], full[N_TICKS - 1]);
 	expect_at(&history, 0, BOOT_NS, 0);
 }
@@ -127,17 +136,39 @@ static void test_values_equal_a_full_history_in_bounded_memory(void **state)
 
 static void test_ticks_before_discovery_start_at_birth(void **state)
 {
-	CLEANUP(history_done) struct history history = {};
-	union history_sample_buffer buffer;
+	CLEANUP(history_store_done) struct history_store store = { history_sample_bytes(1) };
+	union history_sample_buffer buffer, room;
+	struct history history;
 
-	history_restart(&history, fill(&buffer, 10, 0), 1, 20);
+	history_init(&history, &store, &room);
+	history_restart(&history, fill(&buffer, 10, 0), 20);
 	expect_at(&history, 5, 10, 0);
 	expect_at(&history, 15, 10, 0);
 
-	history_add(&history, &(struct timeline){}, fill(&buffer, 25, 7));
-	history_close(&history, fill(&buffer, 30, 9));
+	history_add(&history, fill(&buffer, 25, 7));
 	expect_at(&history, 0, 10, 0);
-	assert_int_equal(history_last(&history)->counts[0].value, 9);
+	assert_int_equal(history.last->counts[0].value, 7);
+}
+
+static void test_a_number_that_is_used_again_has_none_of_the_old_samples(void **state)
+{
+	CLEANUP(history_store_done) struct history_store store = { history_sample_bytes(1) };
+	union history_sample_buffer buffer, room;
+	struct history history;
+
+	history_init(&history, &store, &room);
+	history_restart(&history, fill(&buffer, 10, 100), 10);
+	history_add(&history, fill(&buffer, 20, 200));
+	history_done(&history);
+
+	history_init(&history, &store, &room);
+	assert_int_equal(history.number, 0);
+	history_restart(&history, fill(&buffer, 25, 0), 25);
+	history_add(&history, fill(&buffer, 30, 1));
+	history_add(&history, fill(&buffer, 40, 2));
+	history_store_trim(&store, &(struct timeline){ { 15, 30, 40 }, 3 });
+	expect_at(&history, 15, 25, 0);
+	expect_at(&history, 30, 30, 1);
 }
 
 int main(void)
@@ -147,6 +178,7 @@ int main(void)
 		cmocka_unit_test(test_a_window_starts_at_the_newest_tick_that_is_old_enough),
 		cmocka_unit_test(test_values_equal_a_full_history_in_bounded_memory),
 		cmocka_unit_test(test_ticks_before_discovery_start_at_birth),
+		cmocka_unit_test(test_a_number_that_is_used_again_has_none_of_the_old_samples),
 	};
 
 	return cmocka_run_group_tests(tests, NULL, NULL);

@@ -33,6 +33,8 @@ static int setup(void **state)
 		/* As with real ones, the names come later. */
 		if (i < N_CONTAINERS / 2 && name_rules_pod(&names, "ci", "runner", "build"))
 			free(TAKE(f.containers[i]->names, names_new(&names)));
+		f.containers[i]->revision++;
+		neighbour_update(f.neighbours[i]);
 	}
 	return 0;
 }

@@ -1,0 +1,214 @@
+/* SPDX-License-Identifier: MIT */
+/* Appends the tables' entries to one array, and sorts that by victim to deliver it. */
+#include "lib/perf/wait_log.h"
+
+#include "lib/util/alloc.h"
+#include "lib/util/clock.h"
+#include "lib/util/prefetch.h"
+
+/* So many take about a millisecond to deliver, and under a MiB with their sorted copy. */
+#define FULL_PIECES 28000
+
+/* A table's entries are scattered and take little work each, so it is prefetched far ahead. */
+#define TABLE_AHEAD (4 * PREFETCH_AHEAD)
+
+struct wait_piece {
+	uint32_t key;
+	uint32_t time; /* its index */
+	uint64_t value;
+};
+
+struct wait_log {
+	const struct charge_loader *loader;
+	const struct engine_wait_listener *listener;
+
+	struct wait_piece *pieces, *sorted;
+	size_t n, capacity;
+	uint64_t *times_ns;
+	size_t n_times, times_capacity;
+
+	void *data[CHARGE_SLOTS];
+	uint16_t outermost[CHARGE_SLOTS];
+
+	/*
+	 * These serve the sort: for each outermost slot a count, which is 0 otherwise, and a list.
+	 */
+	uint32_t counts[CHARGE_SLOTS];
+	uint16_t victims[CHARGE_SLOTS];
+
+	int n_cpus;
+	uint64_t *taken[]; /* by CPU, then by position: how much was taken in place; or NULL */
+};
+
+struct wait_log *wait_log_new(const struct charge_loader *loader,
+			      const struct engine_wait_listener *listener, int n_cpus)
+{
+	struct wait_log *log = xcalloc(1, sizeof(*log) + n_cpus * sizeof(log->taken[0]));
+
+	log->loader = loader;
+	log->listener = listener;
+	log->n_cpus = n_cpus;
+	return log;
+}
+
+void wait_log_free(struct wait_log *log)
+{
+	for (int cpu = 0; cpu < log->n_cpus; cpu++)
+		free(log->taken[cpu]);
+	free(log->pieces);
+	free(log->sorted);
+	free(log->times_ns);
+	free(log);
+}
+
+void wait_log_set_slot(struct wait_log *log, uint32_t index, void *data, uint32_t outermost)
+{
+	log->data[index] = data;
+	log->outermost[index] = outermost;
+}
+
+static void note_time(struct wait_log *log)
+{
+	/* A time that no piece has is used again. */
+	log->n_times = log->n ? log->pieces[log->n - 1].time + 1 : 0;
+	log->times_ns = xgrow_zeroed(log->times_ns, &log->times_capacity, log->n_times + 1,
+				     sizeof(uint64_t));
+	log->times_ns[log->n_times++] = monotonic_ns();
+}
+
+static void append(struct wait_log *log, uint32_t key, uint64_t value)
+{
+	if (value == 0)
+		return;
+	if (log->n == log->capacity) {
+		log->capacity = 2 * log->capacity ?: FULL_PIECES;
+		log->pieces = xreallocarray(log->pieces, log->capacity, sizeof(*log->pieces));
+		log->sorted = xreallocarray(log->sorted, log->capacity, sizeof(*log->sorted));
+	}
+	log->pieces[log->n++] = (struct wait_piece){ key, log->n_times - 1, value };
+}
+
+static void take_overflow(struct wait_log *log, uint32_t victim, struct wait_overflow *overflow)
+{
+	const uint32_t keys[] = {
+		WAIT_KEY(victim, WAIT_OTHER, WAIT_UNDIVIDED),
+		WAIT_KEY(victim, WAIT_THROTTLED, victim),
+		WAIT_KEY(victim, WAIT_ENDED, WAIT_BUCKET_UNKNOWN),
+		WAIT_KEY(victim, WAIT_ENDED, WAIT_BUCKET_UNKNOWN | WAIT_WAS_PREEMPTED),
+	};
+	__u64 *sums[] = { overflow->ns, overflow->ns + 1, overflow->waits, overflow->waits + 1 };
+
+	/* Other CPUs may be adding to them. */
+	for (size_t i = 0; i < ARRAY_SIZE(keys); i++)
+		if (*sums[i])
+			append(log, keys[i], __atomic_exchange_n(sums[i], 0, __ATOMIC_RELAXED));
+}
+
+static struct wait_entry *entries_of(const struct charge_loader *loader, int cpu, unsigned which)
+{
+	return loader->wait_entries + (2 * cpu + which) * loader->wait_table_size;
+}
+
+void wait_log_drain(struct wait_log *log, int cpu, unsigned which)
+{
+	const struct charge_loader *loader = log->loader;
+	struct wait_table table = TAKE(loader->cpus[cpu].wait_tables[which], (struct wait_table){});
+	struct wait_entry *entries = table.n ? entries_of(loader, cpu, which) : NULL;
+	CLEANUP(freep) uint64_t *taken = TAKE_PTR(log->taken[cpu]);
+
+	note_time(log);
+	for (uint32_t i = 0; i < table.n; i++) {
+		uint32_t position = entries[i].listed;
+
+		if (i + TABLE_AHEAD < table.n)
+			__builtin_prefetch(&entries[entries[i + TABLE_AHEAD].listed]);
+		append(log, TAKE(entries[position].key, 0),
+		       TAKE(entries[position].value, 0) - (taken ? taken[position] : 0));
+	}
+	if (!table.has_overflowed)
+		return;
+
+	take_overflow(log, CHARGE_NO_SLOT, &loader->wait_overflows[CHARGE_SLOTS + cpu]);
+	for (uint32_t index = CHARGE_NO_SLOT + 1; index < CHARGE_SLOTS; index++)
+		take_overflow(log, index, &loader->wait_overflows[index]);
+}
+
+/* The CPU may be adding an entry, whose place in the list then still names another or none. */
+void wait_log_take_in_place(struct wait_log *log, int cpu)
+{
+	const volatile struct charge_cpu *shared = &log->loader->cpus[cpu];
+	uint32_t n = shared->wait_tables[shared->wait_table].n;
+	const volatile struct wait_entry *entries;
+
+	if (n == 0)
+		return;
+	entries = entries_of(log->loader, cpu, shared->wait_table);
+	log->taken[cpu] =
+		log->taken[cpu] ?: xcalloc(log->loader->wait_table_size, sizeof(uint64_t));
+	note_time(log);
+	for (uint32_t i = 0; i < n; i++) {
+		uint32_t position = entries[i].listed, key = entries[position].key;
+		uint64_t value = entries[position].value;
+
+		if (key)
+			append(log, key, value - TAKE(log->taken[cpu][position], value));
+	}
+}
+
+static struct engine_wait wait_of(const struct wait_log *log, const struct wait_piece *piece)
+{
+	struct engine_wait wait = { log->data[WAIT_KEY_VICTIM(piece->key)],
+				    WAIT_KEY_KIND(piece->key), .value = piece->value,
+				    .at_ns = log->times_ns[piece->time] };
+
+	if (wait.kind == WAIT_BEHIND || wait.kind == WAIT_THROTTLED)
+		wait.other = log->data[WAIT_KEY_OTHER(piece->key)];
+	else
+		wait.detail = WAIT_KEY_OTHER(piece->key);
+	return wait;
+}
+
+/* A counting sort, which keeps each victim's pieces in their order. */
+static void sort_by_victim(struct wait_log *log)
+{
+	size_t n_victims = 0;
+	uint32_t start = 0;
+
+	for (size_t i = 0; i < log->n; i++) {
+		uint16_t victim = log->outermost[WAIT_KEY_VICTIM(log->pieces[i].key)];
+
+		if (log->counts[victim]++ == 0)
+			log->victims[n_victims++] = victim;
+	}
+	for (size_t i = 0; i < n_victims; i++) {
+		uint32_t count = TAKE(log->counts[log->victims[i]], start);
+
+		start += count;
+	}
+	for (size_t i = 0; i < log->n; i++)
+		log->sorted[log->counts[log->outermost[WAIT_KEY_VICTIM(log->pieces[i].key)]]++] =
+			log->pieces[i];
+	for (size_t i = 0; i < n_victims; i++)
+		log->counts[log->victims[i]] = 0;
+}
+
+void wait_log_deliver(struct wait_log *log, bool only_if_full)
+{
+	const struct engine_wait_listener *listener = log->listener;
+
+	if (only_if_full && log->n < FULL_PIECES)
+		return;
+	sort_by_victim(log);
+	for (size_t i = 0; i < log->n; i++) {
+		struct engine_wait wait = wait_of(log, &log->sorted[i]);
+
+		if (wait.victim)
+			listener->on_wait(listener->context, &wait);
+	}
+	for (size_t i = 0; i < log->n; i++) {
+		struct engine_wait wait = wait_of(log, &log->pieces[i]);
+
+		listener->on_host_wait(listener->context, &wait);
+	}
+	log->n = 0;
+}
