@@ -21,13 +21,15 @@ int main(int argc, char **argv)
 	CLEANUP(config_args_done) struct config_args args = {};
 	CLEANUP(config_done) struct config config = {};
 	struct problem why;
-	sigset_t hangup;
+	sigset_t held;
 	int r;
 
-	/* SIGHUP stays pending until the service can reload. Until then it would kill us. */
-	sigemptyset(&hangup);
-	sigaddset(&hangup, SIGHUP);
-	sigprocmask(SIG_BLOCK, &hangup, NULL);
+	/* These stay pending until the service handles them. Until then they would kill us. */
+	sigemptyset(&held);
+	sigaddset(&held, SIGHUP);
+	sigaddset(&held, SIGUSR1);
+	sigaddset(&held, SIGUSR2);
+	sigprocmask(SIG_BLOCK, &held, NULL);
 
 	r = config_args_parse(argc, argv, &why, &args);
 	if (r < 0) {

@@ -46,7 +46,7 @@ struct service {
 	struct detection *detection; /* or NULL */
 	struct socket_server *server;
 	struct http_api *http; /* or NULL */
-	struct event *events[4];
+	struct event *events[6];
 	int spare_fds[DESCRIPTORS_TO_SAVE]; /* only with a detection */
 };
 
@@ -131,6 +131,14 @@ static void on_stop(evutil_socket_t signal, short what, void *context)
 	event_base_loopbreak(service->base);
 }
 
+static void on_yield(evutil_socket_t signal, short what, void *context)
+{
+	const struct service *service = context;
+
+	monitor_yield(service->monitor, signal == SIGUSR1);
+	log_info("counters", signal == SIGUSR1 ? "yielded the PMU" : "took the PMU back");
+}
+
 static void on_watchdog(evutil_socket_t fd, short what, void *context)
 {
 	sd_notify(false, "WATCHDOG=1");
@@ -147,6 +155,8 @@ static void add_events(struct service *service)
 	events[1] = evsignal_new(service->base, SIGTERM, on_stop, service);
 	events[2] = evsignal_new(service->base, SIGINT, on_stop, service);
 	events[3] = evsignal_new(service->base, SIGHUP, on_reload, service);
+	events[4] = evsignal_new(service->base, SIGUSR1, on_yield, service);
+	events[5] = evsignal_new(service->base, SIGUSR2, on_yield, service);
 	for (size_t i = 1; i < ARRAY_SIZE(service->events); i++)
 		event_add(events[i], NULL);
 }
@@ -163,6 +173,8 @@ static void mask_signals(int how)
 	sigaddset(&signals, SIGTERM);
 	sigaddset(&signals, SIGINT);
 	sigaddset(&signals, SIGHUP);
+	sigaddset(&signals, SIGUSR1);
+	sigaddset(&signals, SIGUSR2);
 	pthread_sigmask(how, &signals, NULL);
 }
 

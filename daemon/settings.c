@@ -139,42 +139,36 @@ static int parse_match(char *value, struct config *config, struct problem *why)
 	return 0;
 }
 
-/* Returns the listed event that has this name, or NULL. libpfm4 ignores letter case. */
+/* Returns the first listed event that has this name, in any letter case, or NULL. */
 static const char *find_event(const struct config *config, const char *name)
 {
-	for (size_t i = 0; i < config->events.n; i++)
-		if (strcasecmp(config->events.items[i], name) == 0)
-			return config->events.items[i];
+	for (size_t i = 0; i < config->counted.n; i++)
+		if (strcasecmp(config->counted.items[i].name, name) == 0)
+			return config->counted.items[i].name;
 	return NULL;
-}
-
-static int add_event(const char *name, struct config *config, struct problem *why)
-{
-	struct event_encoding encoding;
-
-	if (find_event(config, name))
-		return problem_set(why, -EINVAL, "\"%s\" is listed twice; remove one", name);
-	if (config->events.n == MAX_EVENTS)
-		return problem_set(why, -EINVAL, "\"%s\" is one too many: the limit is %d events",
-				   name, MAX_EVENTS);
-	if (event_encode(name, why, &encoding) < 0)
-		return -EINVAL;
-	strv_add(&config->events, name);
-	return 0;
 }
 
 static int parse_events(char *value, struct config *config, struct problem *why)
 {
-	CLEANUP(freep) char *copy = xstrdup(value);
-	size_t before = config->events.n;
-	int r = 0;
+	size_t before = config->counted.n;
 
-	for (char *rest = copy, *name; r == 0 && (name = strsep(&rest, ", \t"));)
-		if (*name)
-			r = add_event(name, config, why);
-	if (r == 0 && config->events.n == before)
+	strv_add(&config->events, value);
+	event_list_done(&config->counted);
+	if (event_list_init(&config->events, why, &config->counted) < 0)
+		return -EINVAL;
+	if (config->counted.n == before)
 		return problem_set(why, -EINVAL, "name at least one event, such as cycles");
-	return r;
+
+	for (size_t i = before; i < config->counted.n; i++) {
+		const char *name = config->counted.items[i].name;
+
+		if (find_event(config, name) != name)
+			return problem_set(why, -EINVAL,
+					   "\"%s\" is listed twice; remove one, or rename it as in "
+					   "cycles/name=other/",
+					   name);
+	}
+	return 0;
 }
 
 /* Returns the index of the value among the choices, or -EINVAL and why. */
@@ -314,7 +308,8 @@ const struct setting settings[] = {
 	{ "root", "CGROUP", "/", "monitor only this subtree", parse_root },
 	{ "match", "GLOB", NULL, "treat matching cgroups as containers", parse_match,
 	  SETTING_REPEATS | SETTING_RELOADS },
-	{ "events", "A,B", DEFAULT_EVENTS, "what to count", parse_events, SETTING_REPEATS },
+	{ "events", "A,B", DEFAULT_EVENTS, "what to count, as perf spells it", parse_events,
+	  SETTING_REPEATS },
 	{ "engine", "NAME", "auto", "how to count: auto, bpf or perf", parse_engine },
 	{ "interval", "TIME", "1s", "time between ticks", parse_interval, SETTING_RELOADS },
 	{ "cpus", "LIST", "all", "count on these CPUs, and interrupt no others", parse_cpus },
@@ -358,9 +353,11 @@ static bool is_same_event(const char *a, const char *b)
 	struct event_encoding x, y;
 	struct problem ignored;
 
+	if (strcasecmp(a, b) == 0)
+		return true;
 	return event_encode(a, &ignored, &x) == 0 && event_encode(b, &ignored, &y) == 0 &&
 	       x.type == y.type && memcmp(x.config, y.config, sizeof(x.config)) == 0 &&
-	       x.excludes == y.excludes && x.foreign == y.foreign;
+	       event_levels_equal(&x, &y) && x.foreign == y.foreign;
 }
 
 /* Replaces the event's name with the spelling in `events`, which is what snapshots will have. */
@@ -369,9 +366,9 @@ static int resolve_event(const struct config *config, const char *setting, const
 {
 	const char *counted = find_event(config, *event);
 
-	for (size_t i = 0; !counted && i < config->events.n; i++)
-		if (is_same_event(config->events.items[i], *event))
-			counted = config->events.items[i];
+	for (size_t i = 0; !counted && i < config->counted.n; i++)
+		if (is_same_event(config->counted.items[i].name, *event))
+			counted = config->counted.items[i].name;
 	if (counted) {
 		*event = counted;
 		return 0;
@@ -379,9 +376,9 @@ static int resolve_event(const struct config *config, const char *setting, const
 
 	problem_format(why, "%s = %s is not counted; add it to events, or choose from", setting,
 		       *event);
-	for (size_t i = 0; i < config->events.n; i++)
+	for (size_t i = 0; i < config->counted.n; i++)
 		problem_format(why, "%s%s %s", why->text, i > 0 ? "," : "",
-			       config->events.items[i]);
+			       config->counted.items[i].name);
 	return -EINVAL;
 }
 
@@ -389,13 +386,9 @@ static int resolve_event(const struct config *config, const char *setting, const
 static const char *default_event(const struct config *config, const char *plain,
 				 enum event_role role)
 {
-	CLEANUP(event_list_done) struct event_list events = {};
-	struct problem ignored;
-
-	if (!find_event(config, plain) && event_list_init(&config->events, &ignored, &events) == 0)
-		for (size_t i = 0; i < events.n; i++)
-			if (events.items[i].role == role)
-				return config->events.items[i];
+	for (size_t i = 0; !find_event(config, plain) && i < config->counted.n; i++)
+		if (config->counted.items[i].role == role)
+			return config->counted.items[i].name;
 	return plain;
 }
 
@@ -419,8 +412,10 @@ void setting_clear(const struct setting *setting, struct config *config)
 	strv_done(&config->given[setting - settings]);
 	if (setting->parse == parse_match)
 		strv_done(&config->match);
-	if (setting->parse == parse_events)
+	if (setting->parse == parse_events) {
 		strv_done(&config->events);
+		event_list_done(&config->counted);
+	}
 }
 
 const struct setting *setting_find(const char *name, struct problem *why)
@@ -447,6 +442,7 @@ void config_done(struct config *config)
 {
 	strv_done(&config->match);
 	strv_done(&config->events);
+	event_list_done(&config->counted);
 	for (size_t i = 0; i < ARRAY_SIZE(config->given); i++)
 		strv_done(&config->given[i]);
 }

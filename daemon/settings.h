@@ -18,7 +18,8 @@ struct config {
 	bool serves_http;
 	struct http_address listen;
 	struct strv match;
-	struct strv events;
+	struct strv events;	   /* the lists, as they were given */
+	struct event_list counted; /* the events in them */
 	enum engine_kind engine;
 	uint64_t interval_ns;
 	bool all_cpus;

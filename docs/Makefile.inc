@@ -1,6 +1,7 @@
 dist_doc_DATA += \
 	docs/architecture.md \
 	docs/cost.md \
+	docs/events.md \
 	docs/extending.md \
 	docs/glossary.md \
 	docs/interference.md \

@@ -2,6 +2,7 @@
 /* cgperf status: prints the daemon's account of its own state. */
 #include "client/cgperf/common/cli.h"
 #include "client/cgperf/common/human.h"
+#include "lib/util/problem.h"
 
 /* A longer list of uncounted containers would push the warnings off the screen. */
 #define MAX_NAMED_LEFT_OUT 10
@@ -48,6 +49,36 @@ static void print_cost(const Cgperf__V1__Status *status)
 			   100 * status->charges_per_second * (double)status->charge_ns / NS_PER_S,
 			   human_count(status->charges_per_second).text,
 			   format_duration(status->charge_ns).text);
+}
+
+static void print_event(const char *heading, const Cgperf__V1__EventStatus *event)
+{
+	struct problem line;
+
+	problem_format(&line, "%s: %s", event->event ?: "",
+		       event->has_missing ? "missing; see the warning" : "counted");
+	if (event->meaning)
+		problem_format(&line, "%s; %s %s", line.text,
+			       event->has_missing ? "it would be" : "it is", event->meaning);
+	if (event->generic)
+		problem_format(&line, "%s (the kernel's generic event)", line.text);
+	if (!event->has_missing && event->detail)
+		problem_format(&line, "%s; %s", line.text, event->detail);
+	print_line(heading, "%s", line.text);
+}
+
+/* A daemon of another version may have no table of CPUs. */
+static void print_events(const Cgperf__V1__Status *status)
+{
+	if (status->cpu_family || streq(status->version ?: "", PACKAGE_VERSION))
+		print_line("CPU", "%s",
+			   status->cpu_family ?:
+				   "of a model whose own events are not known, so the default "
+				   "events are the kernel's generic ones");
+	for (size_t i = 0; i < status->n_events; i++)
+		print_event(i == 0 ? "Events" : "", status->events[i]);
+	if (status->guests_reason)
+		print_line("Guests", "not counted: %s", status->guests_reason);
 }
 
 static void print_containers(const Cgperf__V1__Status *status)
@@ -100,9 +131,7 @@ static void print_status(const Cgperf__V1__Status *status)
 	print_engine(status);
 	print_waiting(status);
 	print_cost(status);
-	for (size_t i = 0; i < status->n_events; i++)
-		print_line(i == 0 ? "Events" : "", "%s: %s", status->events[i]->event ?: "",
-			   status->events[i]->has_missing ? "missing; see the warning" : "counted");
+	print_events(status);
 	print_containers(status);
 	print_ticks(status);
 	print_detector(status->detector);

@@ -21,6 +21,7 @@ ASSERT_SAME_ROLE(CYCLES);
 ASSERT_SAME_ROLE(INSTRUCTIONS);
 ASSERT_SAME_ROLE(CACHE_REFERENCES);
 ASSERT_SAME_ROLE(CACHE_MISSES);
+ASSERT_SAME_ROLE(MEMORY_STALLS);
 
 Cgperf__V1__Missing derive_missing(int error)
 {
@@ -54,6 +55,10 @@ Cgperf__V1__Missing derive_event_missing(int error)
 {
 	if (error == -ENOENT || error == -ENODEV || error == -EINVAL)
 		return MISSING(NOT_SUPPORTED);
+	if (error == -ENODATA)
+		return MISSING(FILTERED);
+	if (error == -ECANCELED)
+		return MISSING(YIELDED);
 	return derive_missing(error);
 }
 

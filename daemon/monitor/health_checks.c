@@ -49,6 +49,10 @@ static void check_events(const struct health_checks *checks)
 			}
 		strv_addf(&messages, "%s: %s", names.text, causes[i]);
 	}
+	if (engine_info(checks->sources->measure->engine)->host_is_biased)
+		strv_add(&messages,
+			 "the host's own hardware counts may be too low, since the events "
+			 "do not fit the PMU; count fewer, or use the bpf engine");
 	health_set(checks->health, HEALTH_EVENTS_NOT_COUNTED, &messages);
 }
 

@@ -333,3 +333,9 @@ bool monitor_has_access(struct monitor *monitor)
 {
 	return engine_has_access(monitor->source.engine);
 }
+
+void monitor_yield(struct monitor *monitor, bool yields)
+{
+	engine_yield(monitor->source.engine, yields);
+	health_checks_run(&monitor->health_checks);
+}

@@ -55,3 +55,6 @@ void monitor_fill_status(struct monitor *monitor, struct arena *arena, Cgperf__V
 
 /* Whether this process still has the privileges to go on counting. */
 bool monitor_has_access(struct monitor *monitor);
+
+/* Leaves the PMU to other programs, or takes it back. */
+void monitor_yield(struct monitor *monitor, bool yields);

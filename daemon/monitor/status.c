@@ -33,12 +33,31 @@ void status_rates_update(struct status_rates *rates, uint64_t charges)
 		rates->older_cpu = TAKE(rates->newer_cpu, read_cpu_time());
 }
 
+static char *format_encoding(const struct event_encoding *encoding, struct arena *arena)
+{
+	/* These are in the order of the flags. */
+	static const char *const excluded[] = { "user", "kernel", "hv", "host", "guest", "idle" };
+	struct problem text;
+
+	problem_format(&text, "type=%u,config=0x%jx", encoding->type,
+		       (uintmax_t)encoding->config[0]);
+	for (size_t i = 1; i < ARRAY_SIZE(encoding->config); i++)
+		if (encoding->config[i])
+			problem_format(&text, "%s,config%zu=0x%jx", text.text, i,
+				       (uintmax_t)encoding->config[i]);
+	for (size_t i = 0; i < ARRAY_SIZE(excluded); i++)
+		if (encoding->excludes & BIT(i))
+			problem_format(&text, "%s,exclude_%s=1", text.text, excluded[i]);
+	return arena_strdup(arena, text.text);
+}
+
 static void fill_events(const struct measure_source *source, struct arena *arena,
 			Cgperf__V1__Status *status)
 {
 	const struct engine_event_state *states = engine_info(source->engine)->events;
 	const struct event_list *events = source->events;
 
+	status->cpu_family = (char *)events->cpu.name;
 	status->events = arena_alloc(arena, events->n, sizeof(Cgperf__V1__EventStatus *));
 	for (size_t i = 0; i < events->n; i++) {
 		Cgperf__V1__EventStatus *item = arena_alloc(arena, 1, sizeof(*item));
@@ -47,7 +66,14 @@ static void fill_events(const struct measure_source *source, struct arena *arena
 		item->event = events->items[i].name;
 		if (events->items[i].role)
 			PROTO_SET(item, role, (int)events->items[i].role);
+		item->meaning = (char *)events->items[i].meaning;
+		if (!events->items[i].encoding.foreign)
+			item->encoding = format_encoding(&events->items[i].encoding, arena);
+		if (event_is_generic_cache(events, &events->items[i]))
+			PROTO_SET(item, generic, true);
 		item->detail = (char *)explain_event(&events->items[i], &states[i]);
+		if (!item->detail && states[i].silent)
+			item->detail = (char *)EXPLAIN_SILENT;
 		if (states[i].error)
 			PROTO_SET(item, missing, derive_event_missing(states[i].error));
 		else if (states[i].starved)
@@ -64,6 +90,7 @@ static void fill_engine(const struct engine_info *info, const struct status_rate
 	status->engine = (char *)info->name;
 	status->engine_reason = info->no_bpf.text[0] ? (char *)info->no_bpf.text : NULL;
 	status->runqueue_reason = info->wait_error ? (char *)info->no_waits.text : NULL;
+	status->guests_reason = info->omits_guests ? (char *)EXPLAIN_NO_GUESTS : NULL;
 	status->counted_cpus = arena_strdup(arena, cpus);
 	PROTO_SET(status, counter_descriptors, info->descriptors);
 	if (info->map_capacity) {

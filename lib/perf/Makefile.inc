@@ -3,12 +3,18 @@ lib_perf_libperf_a_SOURCES = \
 	lib/perf/backend.h \
 	lib/perf/counter.c lib/perf/counter.h \
 	lib/perf/counter_set.c lib/perf/counter_set.h \
+	lib/perf/cpu_events.c lib/perf/cpu_events.h \
 	lib/perf/cpus.c lib/perf/cpus.h \
 	lib/perf/event_encoding.c lib/perf/event_encoding.h \
+	lib/perf/event_pfm.c lib/perf/event_pfm.h \
+	lib/perf/event_split.c lib/perf/event_split.h \
+	lib/perf/event_sysfs.c lib/perf/event_sysfs.h \
 	lib/perf/engine.c lib/perf/engine.h \
 	lib/perf/engine_perf.c \
+	lib/perf/event_roles.c \
 	lib/perf/events.c lib/perf/events.h \
 	lib/perf/explain.c lib/perf/explain.h \
+	lib/perf/filtered.c lib/perf/filtered.h \
 	lib/perf/hotplug.c lib/perf/hotplug.h \
 	lib/perf/waits.h
 

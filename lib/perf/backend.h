@@ -11,6 +11,7 @@ struct backend {
 	size_t max_descriptors;
 	struct engine_wait_listener waits; /* zeroed if there is none */
 	struct cpu_pmus pmus;
+	struct counter_fit fit;
 	int n_cpus;			/* one more than the highest possible CPU */
 	struct counter_set **host_sets; /* by CPU; NULL where a CPU is not counted */
 	bool allows_all_cpus;
@@ -18,9 +19,9 @@ struct backend {
 	struct engine_totals host;
 	size_t totals_bytes; /* how much read() touches at a cgroup's totals, for prefetching */
 
-	struct backend_bpf *bpf;	/* private to engine_bpf.c */
-	struct slot_table *slots;	/* private to slot_table.c */
-	struct backend_cgroup *cgroups; /* private to engine_perf.c */
+	struct backend_bpf *bpf;   /* private to engine_bpf.c */
+	struct slot_table *slots;  /* private to slot_table.c */
+	struct backend_perf *perf; /* private to engine_perf.c */
 };
 
 enum backend_sync_flag {
@@ -49,6 +50,7 @@ struct backend_ops {
 
 	/* The rest may be NULL. stop() also follows a start() that failed. */
 	size_t (*read_changed)(struct backend *backend, void *const **ret);
+	void (*add_to_host)(struct backend *backend, const struct counter_reading *sums);
 	int (*start)(struct backend *backend, struct problem *why);
 	void (*stop)(struct backend *backend);
 	void (*deliver_waits)(struct backend *backend);

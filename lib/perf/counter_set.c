@@ -30,7 +30,7 @@ static int open_attr(struct perf_event_attr *attr, int cpu, int cgroup_fd, int l
 }
 
 static int open_event(const struct counted_event *event, const struct cpu_pmus *pmus, int cpu,
-		      int cgroup_fd, int leader_fd)
+		      int cgroup_fd, int leader_fd, bool disabled)
 {
 	int r = 0;
 
@@ -42,8 +42,7 @@ static int open_event(const struct counted_event *event, const struct cpu_pmus *
 		if (r < 0)
 			break;
 
-		/* A group is enabled once complete, so that its members cover the same time. */
-		attr.disabled = leader_fd < 0;
+		attr.disabled = disabled;
 		attr.read_format = READ_FORMAT;
 		r = open_attr(&attr, cpu, cgroup_fd, leader_fd);
 		if (r != -ENOENT && r != -EINVAL)
@@ -67,13 +66,14 @@ static void open_counter(struct counter_set *set, int i, const struct cpu_pmus *
 {
 	const struct counted_event *event = &set->events->items[i];
 	int leader = leader_for(set, i);
+	/* A group is enabled once complete, so that its members cover the same time. */
 	int fd = open_event(event, pmus, cpu, cgroup_fd,
-			    leader == i ? -1 : set->counters[leader].fd);
+			    leader == i ? -1 : set->counters[leader].fd, leader == i);
 
 	/* A PMU with too few counters for the group can still multiplex its events. */
 	if (fd == -EINVAL && leader != i) {
 		leader = i;
-		fd = open_event(event, pmus, cpu, cgroup_fd, -1);
+		fd = open_event(event, pmus, cpu, cgroup_fd, -1, true);
 	}
 	set->counters[i].fd = fd;
 	if (fd < 0)
@@ -212,6 +212,51 @@ void counter_set_pause(struct counter_set *set, event_mask leaders)
 			      pause ? PERF_EVENT_IOC_DISABLE : PERF_EVENT_IOC_ENABLE, 0);
 	}
 	set->paused = paused;
+}
+
+/*
+ * The kernel refuses a group that could never be on the PMU at once. On Arm it overlooks a disabled
+ * event, so these are enabled. An event that does not even open alone takes no counter.
+ */
+static bool fit_together(const struct event_list *events, event_mask wanted,
+			 const struct cpu_pmus *pmus, int cpu)
+{
+	static const struct counted_event watchdog = {
+		.encoding = { PERF_TYPE_HARDWARE, { PERF_COUNT_HW_CPU_CYCLES } }
+	};
+	int fds[MAX_EVENTS + 1], n = 0;
+	bool fits = true;
+
+	for (size_t i = 0; fits && i <= events->n; i++) {
+		const struct counted_event *event = i < events->n ? &events->items[i] : &watchdog;
+
+		if (i < events->n ? !(wanted & BIT(i)) : !pmus->has_watchdog || n == 0)
+			continue;
+		fds[n] = open_event(event, pmus, cpu, -1, n > 0 ? fds[0] : -1, false);
+		if (fds[n] < 0 && n > 0) {
+			fds[n] = open_event(event, pmus, cpu, -1, -1, true);
+			fits = fds[n] < 0;
+		}
+		n += fds[n] >= 0;
+	}
+	while (n > 0)
+		close(fds[--n]);
+	return fits;
+}
+
+struct counter_fit counter_set_fit(const struct event_list *events, const struct cpu_pmus *pmus,
+				   int cpu)
+{
+	event_mask hardware = cpu < 0 ? 0 : event_list_hardware(events), left_out = 0;
+
+	for (size_t i = events->n; !fit_together(events, hardware & ~left_out, pmus, cpu);) {
+		while (i > 0 && !events->items[i - 1].optional)
+			i--;
+		if (i == 0)
+			return (struct counter_fit){ .takes_turns = true };
+		left_out |= BIT(--i);
+	}
+	return (struct counter_fit){ left_out };
 }
 
 int counter_probe(int cgroup_fd)

@@ -44,5 +44,16 @@ static inline size_t counter_set_descriptors(const struct counter_set *set)
 	return set ? __builtin_popcount(set->open) : 0;
 }
 
+/* How the hardware events fit the PMU, beside the NMI watchdog. */
+struct counter_fit {
+	event_mask
+		left_out; /* the optional events without which the rest fit, the last ones first */
+	bool takes_turns; /* they would not fit even then, so none is left out */
+};
+
+/* Asks the kernel about one CPU, since a guest may have fewer counters than its model. */
+struct counter_fit counter_set_fit(const struct event_list *events, const struct cpu_pmus *pmus,
+				   int cpu);
+
 /* Tries to open a counter, for a cgroup or with -1 for the host. Returns 0 or a negative errno. */
 MUST_CHECK int counter_probe(int cgroup_fd);

@@ -1,8 +1,9 @@
 /* SPDX-License-Identifier: MIT */
-/* Reads lists of CPUs and the cores' PMUs from sysfs, and the CPU's model from /proc/cpuinfo. */
+/* Reads lists of CPUs and the cores' PMUs from sysfs, and their model and time from /proc. */
 #include "lib/perf/cpus.h"
 
 #include "lib/util/alloc.h"
+#include "lib/util/clock.h"
 #include "lib/util/file.h"
 #include "lib/util/parse.h"
 
@@ -102,10 +103,21 @@ static bool read_core_pmu(int folder_fd, const char *name, struct cpu_pmu *ret)
 	return true;
 }
 
+static bool kvm_mediates(const char *folder, const char *module)
+{
+	CLEANUP(file_text_done) struct file_text value = {};
+	CLEANUP(freep)
+	char *path =
+		xasprintf("%s/../../../module/%s/parameters/enable_mediated_pmu", folder, module);
+
+	return file_read_attribute(AT_FDCWD, path, &value) == 0 && value.text[0] == 'Y';
+}
+
 void cpu_pmus_read(const char *folder, struct cpu_pmus *ret)
 {
 	CLEANUP(closedirp) DIR *dir = opendir(folder);
 	struct dirent *entry;
+	long watchdog;
 
 	ret->n = 0;
 	while (dir && ret->n < CPU_MAX_PMUS && (entry = readdir(dir)))
@@ -114,6 +126,51 @@ void cpu_pmus_read(const char *folder, struct cpu_pmus *ret)
 
 	/* x86 calls its PMU "cpu" where there is one kind, and lists no CPUs for it. */
 	ret->any = ret->n > 0 || (dir && faccessat(dirfd(dir), "cpu", F_OK, 0) == 0);
+	ret->mediated = kvm_mediates(folder, "kvm_intel") || kvm_mediates(folder, "kvm_amd");
+	ret->has_watchdog =
+		file_read_long(AT_FDCWD, "/proc/sys/kernel/nmi_watchdog", &watchdog) == 0 &&
+		watchdog;
+}
+
+struct cpu_busy cpu_busy_read(const char *path, const struct cpu_mask *cpus)
+{
+	enum {
+		CPU,
+		USER,
+		NICE,
+		SYSTEM,
+		IDLE,
+		IOWAIT,
+		IRQ,
+		SOFTIRQ,
+		STEAL,
+		GUEST,
+		GUEST_NICE,
+		N
+	};
+	uint64_t tick_ns = NS_PER_S / sysconf(_SC_CLK_TCK);
+	CLEANUP(file_text_done) struct file_text file = {};
+	struct cpu_busy busy = {};
+
+	if (file_read(AT_FDCWD, path, &file) < 0)
+		return busy;
+	for (const char *line = file.text; line && skip_prefix(line, "cpu");
+	     line = next_line(line)) {
+		const char *cursor = line + strlen("cpu");
+		uint64_t ticks[N] = {};
+		int n = 0;
+
+		while (n < N && parse_digits(&cursor, &ticks[n]) == 0) {
+			cursor += strspn(cursor, " ");
+			n++;
+		}
+		if (n == 0 || ticks[CPU] >= MAX_CPUS || !cpu_mask_has(cpus, (int)ticks[CPU]))
+			continue;
+		busy.user_ns += tick_ns * saturating_sub(ticks[USER] + ticks[NICE],
+							 ticks[GUEST] + ticks[GUEST_NICE]);
+		busy.kernel_ns += tick_ns * (ticks[SYSTEM] + ticks[IRQ] + ticks[SOFTIRQ]);
+	}
+	return busy;
 }
 
 /* Finds "key\t: value", and returns the value's length. */
@@ -142,6 +199,33 @@ int cpu_model_parse(const char *cpuinfo, char **ret)
 	else if ((length = cpuinfo_value(cpuinfo, "model name", &name)) > 0 ||
 		 (length = cpuinfo_value(cpuinfo, "cpu", &name)) > 0)
 		*ret = xstrndup(name, length);
+	else
+		return -ENODATA;
+	return 0;
+}
+
+static bool cpuinfo_number(const char *cpuinfo, const char *key, unsigned long *ret)
+{
+	const char *value;
+
+	if (cpuinfo_value(cpuinfo, key, &value) == 0)
+		return false;
+	*ret = strtoul(value, NULL, 0);
+	return true;
+}
+
+int cpu_id_parse(const char *cpuinfo, char **ret)
+{
+	unsigned long family, model;
+	const char *vendor;
+	int length = cpuinfo_value(cpuinfo, "vendor_id", &vendor);
+
+	if (length > 0 && cpuinfo_number(cpuinfo, "cpu family", &family) &&
+	    cpuinfo_number(cpuinfo, "model", &model))
+		*ret = xasprintf("%.*s-%lX-%02lX", length, vendor, family, model);
+	else if (cpuinfo_number(cpuinfo, "CPU implementer", &family) &&
+		 cpuinfo_number(cpuinfo, "CPU part", &model))
+		*ret = xasprintf("Arm-%lX-%02lX", family, model);
 	else
 		return -ENODATA;
 	return 0;

@@ -46,12 +46,25 @@ struct cpu_pmus {
 		uint32_t type; /* for perf_event_attr */
 		struct cpu_mask cpus;
 	} items[CPU_MAX_PMUS];
-	size_t n; /* 0 or 1 where all cores are alike */
-	bool any; /* false on a machine with no hardware counters */
+	size_t n;	   /* 0 or 1 where all cores are alike */
+	bool any;	   /* false on a machine with no hardware counters */
+	bool mediated;	   /* KVM hands the PMU to its guests, unless some event counts in guests */
+	bool has_watchdog; /* the NMI watchdog holds a counter */
 };
 
 /* Reads a folder such as CPU_PMUS_FOLDER, and skips any PMU that cannot be read. */
 void cpu_pmus_read(const char *folder, struct cpu_pmus *ret);
 
+/* How long some CPUs have been busy since the boot, without their guests' time. */
+struct cpu_busy {
+	uint64_t user_ns, kernel_ns;
+};
+
+/* Reads it from a file such as /proc/stat. It is 0 if that cannot be read. */
+struct cpu_busy cpu_busy_read(const char *path, const struct cpu_mask *cpus);
+
 /* Finds the model in the text of /proc/cpuinfo. The caller frees it. Returns 0 or -ENODATA. */
 MUST_CHECK int cpu_model_parse(const char *cpuinfo, char **ret);
+
+/* Does the same for the vendor, family and model in hexadecimal, as in "AuthenticAMD-19-11". */
+MUST_CHECK int cpu_id_parse(const char *cpuinfo, char **ret);

@@ -2,6 +2,7 @@
 /* What both engines share: the host's own counters, and following CPUs that come and go. */
 #include "lib/perf/backend.h"
 
+#include "lib/perf/filtered.h"
 #include "lib/util/alloc.h"
 #include "lib/util/clock.h"
 #include "lib/util/prefetch.h"
@@ -23,6 +24,9 @@ struct engine {
 
 	struct counter_total host_counts[MAX_EVENTS];
 	struct counter_reading at_starvation_check[MAX_EVENTS];
+	struct filtered_check filtered;
+	event_mask yielded;
+	bool must_reopen; /* all CPUs, at the next sync */
 };
 
 static void close_cpu(struct backend *backend, int cpu)
@@ -34,7 +38,9 @@ static void close_cpu(struct backend *backend, int cpu)
 static int add_cpu(struct engine *engine, int cpu)
 {
 	struct backend *backend = &engine->backend;
-	struct counter_set *set = counter_set_new(backend->events, &backend->pmus, ~0U, cpu, -1);
+	event_mask unwanted = engine->yielded | backend->fit.left_out;
+	struct counter_set *set =
+		counter_set_new(backend->events, &backend->pmus, ~unwanted, cpu, -1);
 	int *errors = engine->cpus[cpu].errors, r = 0;
 
 	backend->host_sets[cpu] = set;
@@ -43,6 +49,8 @@ static int add_cpu(struct engine *engine, int cpu)
 
 	for (size_t i = 0; i < backend->events->n; i++) {
 		errors[i] = set->open & BIT(i) ? 0 : set->counters[i].fd;
+		if (unwanted & BIT(i))
+			errors[i] = engine->yielded & BIT(i) ? -ECANCELED : -ENOSPC;
 		/* These errors are temporary, so the CPU is left for the next sync to try again. */
 		if (errors[i] == -EMFILE || errors[i] == -ENFILE || errors[i] == -ENOMEM)
 			r = errors[i];
@@ -114,6 +122,7 @@ static void update_event_states(struct engine *engine)
 		state->no_pmu = !backend->pmus.any && event_is_hardware(&backend->events->items[i]);
 		state->partial = open_somewhere && error;
 	}
+	backend->info.omits_guests = backend->pmus.mediated;
 }
 
 static void check_starvation(struct engine *engine, size_t event)
@@ -180,7 +189,7 @@ static int sync_cpus(struct engine *engine, unsigned flags)
 			continue;
 		if (cpu_mask_has(&backend->info.cpus, cpu))
 			r = read_cpu(engine, cpu, flags, sums);
-		if (r == -ESTALE) {
+		if (r == -ESTALE || engine->must_reopen) {
 			/* The last counts of a CPU can be read even while it is offline. */
 			engine->backend.host.gaps +=
 				counter_set_collect(backend->host_sets[cpu], sums) < 0;
@@ -189,17 +198,22 @@ static int sync_cpus(struct engine *engine, unsigned flags)
 			error = r;
 		}
 	}
+	if (engine->ops->add_to_host)
+		engine->ops->add_to_host(backend, sums);
 	for (size_t i = 0; i < backend->events->n; i++) {
-		counter_total_add(&engine->host_counts[i], sums[i]);
+		if (!engine->ops->add_to_host)
+			counter_total_add(&engine->host_counts[i], sums[i]);
 		check_starvation(engine, i);
 	}
 
 	/* A CPU that had to be opened has been running uncounted, if only for a moment. */
+	engine->must_reopen = false;
 	added = add_cpus(engine);
 	if (added != 0 || error)
 		engine->backend.host.gaps++;
 	if (added != 0 || changed)
 		update_event_states(engine);
+	filtered_check_run(&engine->filtered, backend->events, engine->host_counts, &backend->info);
 	return added < 0 ? added : error;
 }
 
@@ -213,8 +227,18 @@ int engine_sync_with_waits(struct engine *engine)
 	return sync_cpus(engine, BACKEND_SYNC_WAITS);
 }
 
+void engine_yield(struct engine *engine, bool yields)
+{
+	event_mask yielded = yields ? event_list_hardware(engine->backend.events) : 0;
+
+	engine->must_reopen = TAKE(engine->yielded, yielded) != yielded;
+	engine_sync(engine);
+}
+
 int engine_sync_after_hotplug(struct engine *engine)
 {
+	cpu_pmus_read(CPU_PMUS_FOLDER, &engine->backend.pmus);
+	engine->must_reopen = engine->backend.pmus.mediated != engine->backend.info.omits_guests;
 	return sync_cpus(engine, BACKEND_SYNC_INTERRUPT);
 }
 
@@ -303,6 +327,9 @@ int engine_new(const struct engine_options *options, struct problem *why, struct
 	r = choose_cpus(engine);
 	if (r < 0)
 		return problem_set(why, r, "cannot list the online CPUs: %s", strerror(-r));
+	cpu_pmus_read(CPU_PMUS_FOLDER, &backend->pmus);
+	backend->fit = counter_set_fit(backend->events, &backend->pmus,
+				       cpu_mask_next(&backend->info.cpus, 0));
 	r = choose_backend(engine, options->kind, why);
 	if (r < 0)
 		return r;
@@ -313,6 +340,7 @@ int engine_new(const struct engine_options *options, struct problem *why, struct
 	CPU_MASK_FOREACH (cpu, &backend->info.cpus)
 		(void)read_cpu(engine, cpu, 0, dropped); /* the next sync handles a failure */
 	backend->host.cpu_ns = 0;
+	filtered_check_start(&engine->filtered, &backend->info.cpus);
 
 	*ret = TAKE_PTR(engine);
 	return 0;

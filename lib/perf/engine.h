@@ -76,12 +76,20 @@ struct engine_track_request {
 	void *data; /* with ENGINE_TRACK_COUNT: stands for it in what is reported */
 };
 
-/* The state of one event on the CPUs that are counted. */
+/*
+ * The state of one event on the CPUs that are counted. Besides those of perf_event_open(), its
+ * error can be:
+ *   -ENOSPC     it is optional, and the PMU has no counter left for it
+ *   -ECANCELED  the PMU is yielded
+ *   -EAGAIN     it has not counted yet, and may be filtered
+ *   -ENODATA    it is filtered
+ */
 struct engine_event_state {
-	int error;    /* why it is open on no CPU, as a negative errno; or 0 */
+	int error;    /* why it counts on no CPU, as a negative errno; or 0 */
 	bool no_pmu;  /* it needs hardware counters, and the machine has none */
 	bool partial; /* open on only some CPUs */
 	bool starved; /* open, but it has not had a hardware counter recently */
+	bool silent;  /* it has never counted on a busy host, but it may just be rare */
 };
 
 struct engine_info {
@@ -89,6 +97,8 @@ struct engine_info {
 	struct problem no_bpf; /* why ENGINE_AUTO fell back; or empty */
 	struct cpu_mask cpus;  /* online and counted */
 	bool omits_cpus;       /* the options leave out some online CPUs */
+	bool omits_guests;     /* hardware events do not count in virtual machines */
+	bool host_is_biased;   /* its hardware counts leave out some of the work outside cgroups */
 	struct engine_event_state events[MAX_EVENTS];
 	size_t descriptors;
 	bool has_cpu_time; /* it sees all that each counted cgroup runs, and for how long */
@@ -131,8 +141,11 @@ int engine_sync_with_waits(struct engine *engine);
 /* Gives the listener the waiting that has been taken. The engine also does so when it has much. */
 void engine_deliver_waits(struct engine *engine);
 
-/* Does what engine_sync() does, and looks harder for CPUs that went offline and came back. */
+/* Does what engine_sync() does, and looks harder for CPUs that came back, and for KVM. */
 int engine_sync_after_hotplug(struct engine *engine);
+
+/* Closes all counters of the PMU, or opens them again. Totals go on from where they were. */
+void engine_yield(struct engine *engine, bool yields);
 
 /* Updates the totals of a cgroup that was tracked with ENGINE_TRACK_COUNT. */
 void engine_read(struct engine *engine, struct engine_totals *totals);

@@ -6,11 +6,28 @@
 #include "lib/util/clock.h"
 #include "lib/util/hash.h"
 
+/*
+ * After the host's counters have lost time, each sync reads all cgroups for this long, which spans
+ * the pauses in a container's work.
+ */
+#define READ_ALL_FOR_NS (60 * NS_PER_S)
+/* For this long, what such a sync has read serves the round of reads that follows it. */
+#define READ_ALL_IS_FRESH_NS (10 * NS_PER_MS)
+
+struct backend_perf {
+	struct backend_cgroup *cgroups;
+	uint64_t host_lost_ns, read_all_ns;	      /* when each last happened, or 0 */
+	struct counter_reading outermost[MAX_EVENTS]; /* what those cgroups added since the sync */
+};
+
 struct backend_cgroup {
 	struct engine_totals totals; /* first, so that cgroup_of() can cast */
 	struct backend_cgroup *prev, *next;
 	int fd;			   /* for CPUs that come online later */
 	struct counter_set **sets; /* by CPU */
+	uint64_t id, *ancestor_ids;
+	int n_above;	 /* counted cgroups that include its counts; none for an outermost one */
+	bool read_ahead; /* the last sync read it, and nobody has since */
 	struct counter_total counts[];
 };
 
@@ -68,9 +85,21 @@ static void close_set(struct backend *backend, struct backend_cgroup *cgroup, in
 	counter_set_free(TAKE_PTR(cgroup->sets[cpu]));
 }
 
-static void perf_read(struct backend *backend, struct engine_totals *totals)
+static void add_counts(struct backend *backend, struct backend_cgroup *cgroup,
+		       const struct counter_reading *sums)
 {
-	struct backend_cgroup *cgroup = cgroup_of(totals);
+	for (size_t i = 0; i < backend->events->n; i++) {
+		struct counter_reading before = cgroup->counts[i].total;
+
+		counter_total_add(&cgroup->counts[i], sums[i]);
+		if (cgroup->n_above == 0)
+			counter_reading_add(&backend->perf->outermost[i],
+					    counter_reading_sub(cgroup->counts[i].total, before));
+	}
+}
+
+static void read_cgroup(struct backend *backend, struct backend_cgroup *cgroup)
+{
 	struct counter_reading sums[MAX_EVENTS] = {};
 	int error = 0;
 
@@ -82,9 +111,95 @@ static void perf_read(struct backend *backend, struct engine_totals *totals)
 			error = open_set(backend, cgroup, cpu) ?: -EAGAIN;
 		}
 	}
-	totals->gaps += error < 0;
+	cgroup->totals.gaps += error < 0;
+	add_counts(backend, cgroup, sums);
+}
+
+static void perf_read(struct backend *backend, struct engine_totals *totals)
+{
+	if (!TAKE(cgroup_of(totals)->read_ahead, false) ||
+	    monotonic_ns() - backend->perf->read_all_ns > READ_ALL_IS_FRESH_NS)
+		read_cgroup(backend, cgroup_of(totals));
+}
+
+/*
+ * The host's counters take turns with a cgroup's only while that runs, which is when a CPU counts
+ * the most. Scaling by time would take the lost time for average, so it is filled in at the
+ * cgroups' own rate. That holds only if the host's counters alone fit the PMU.
+ */
+static void add_to_host(struct backend *backend, size_t event, struct counter_reading host)
+{
+	struct counter_reading cgroups = backend->perf->outermost[event];
+	struct counter_total *count = &backend->host.counts[event];
+	uint64_t lost_ns = saturating_sub(host.enabled_ns, host.running_ns);
+	uint64_t before = count->total.value, estimate;
+
+	counter_total_add(count, host);
+	if (!event_is_hardware(&backend->events->items[event]) || cgroups.running_ns == 0)
+		return;
+
+	estimate = count->total.value - before;
+	if (!backend->fit.takes_turns && lost_ns <= cgroups.enabled_ns)
+		estimate = host.value + (uint64_t)((double)cgroups.value * (double)lost_ns /
+						   (double)cgroups.enabled_ns);
+	count->total.value = before + max_u64(estimate, cgroups.value);
+	count->uncovered_ns = 0;
+}
+
+static void perf_add_to_host(struct backend *backend, const struct counter_reading *sums)
+{
+	struct backend_perf *perf = backend->perf;
+	uint64_t now_ns = monotonic_ns();
+	struct backend_cgroup *cgroup;
+
+	/* Unless the last sync read all cgroups, what was read after it is from before it. */
+	if (!perf->host_lost_ns)
+		memset(perf->outermost, 0, sizeof(perf->outermost));
+
+	if (now_ns - perf->host_lost_ns > READ_ALL_FOR_NS)
+		perf->host_lost_ns = 0;
 	for (size_t i = 0; i < backend->events->n; i++)
-		counter_total_add(&totals->counts[i], sums[i]);
+		if (sums[i].running_ns < sums[i].enabled_ns)
+			perf->host_lost_ns = now_ns;
+
+	if (perf->host_lost_ns) {
+		DL_FOREACH (perf->cgroups, cgroup)
+			if ((cgroup->read_ahead = cgroup->n_above == 0))
+				read_cgroup(backend, cgroup);
+		perf->read_all_ns = monotonic_ns();
+	}
+	for (size_t i = 0; i < backend->events->n; i++)
+		add_to_host(backend, i, sums[i]);
+	memset(perf->outermost, 0, sizeof(perf->outermost));
+	backend->info.host_is_biased = perf->host_lost_ns && backend->fit.takes_turns;
+}
+
+static bool is_below(const struct backend_cgroup *cgroup, const struct backend_cgroup *other)
+{
+	for (const uint64_t *id = cgroup->ancestor_ids; *id; id++)
+		if (*id == other->id)
+			return true;
+	return false;
+}
+
+/* Tells a cgroup and those that are listed of each other, as it comes (1) or goes (-1). */
+static void update_nesting(struct backend *backend, struct backend_cgroup *cgroup, int change)
+{
+	struct backend_cgroup *other;
+
+	DL_FOREACH (backend->perf->cgroups, other) {
+		cgroup->n_above += change * is_below(cgroup, other);
+		other->n_above += change * is_below(other, cgroup);
+	}
+}
+
+static uint64_t *copy_ids(const uint64_t *ids)
+{
+	size_t n = 0;
+
+	while (ids && ids[n])
+		n++;
+	return memcpy(xcalloc(n + 1, sizeof(*ids)), ids ?: &(uint64_t){ 0 }, n * sizeof(*ids));
 }
 
 static void free_cgroup(struct backend *backend, struct backend_cgroup *cgroup)
@@ -94,6 +209,7 @@ static void free_cgroup(struct backend *backend, struct backend_cgroup *cgroup)
 	backend->info.descriptors--;
 	close(cgroup->fd);
 	free(cgroup->sets);
+	free(cgroup->ancestor_ids);
 	free(cgroup);
 }
 
@@ -101,7 +217,8 @@ static void perf_untrack(struct backend *backend, struct engine_totals *totals)
 {
 	if (totals == &uncounted)
 		return;
-	DL_DELETE(backend->cgroups, cgroup_of(totals));
+	DL_DELETE(backend->perf->cgroups, cgroup_of(totals));
+	update_nesting(backend, cgroup_of(totals), -1);
 	free_cgroup(backend, cgroup_of(totals));
 }
 
@@ -129,6 +246,8 @@ static int perf_track(struct backend *backend, const struct engine_track_request
 
 	cgroup = xcalloc(1, sizeof(*cgroup) + backend->events->n * sizeof(cgroup->counts[0]));
 	cgroup->fd = fd;
+	cgroup->id = request->cgroup_id;
+	cgroup->ancestor_ids = copy_ids(request->ancestor_ids);
 	cgroup->sets = xcalloc(backend->n_cpus, sizeof(struct counter_set *));
 	backend->info.descriptors++;
 
@@ -149,7 +268,8 @@ static int perf_track(struct backend *backend, const struct engine_track_request
 		if (cgroup->sets[cpu] && counter_set_collect(cgroup->sets[cpu], dropped) < 0)
 			cgroup->totals.gaps++;
 
-	DL_APPEND(backend->cgroups, cgroup);
+	update_nesting(backend, cgroup, 1);
+	DL_APPEND(backend->perf->cgroups, cgroup);
 	*ret = &cgroup->totals;
 	return 0;
 }
@@ -159,7 +279,7 @@ static int perf_add_cpu(struct backend *backend, int cpu)
 {
 	struct backend_cgroup *cgroup;
 
-	DL_FOREACH (backend->cgroups, cgroup)
+	DL_FOREACH (backend->perf->cgroups, cgroup)
 		if (open_set(backend, cgroup, cpu) < 0)
 			cgroup->totals.gaps++;
 	return 0;
@@ -169,13 +289,12 @@ static void perf_remove_cpu(struct backend *backend, int cpu)
 {
 	struct backend_cgroup *cgroup;
 
-	DL_FOREACH (backend->cgroups, cgroup) {
+	DL_FOREACH (backend->perf->cgroups, cgroup) {
 		struct counter_reading sums[MAX_EVENTS] = {};
 
 		if (cgroup->sets[cpu] && counter_set_collect(cgroup->sets[cpu], sums) < 0)
 			cgroup->totals.gaps++;
-		for (size_t i = 0; i < backend->events->n; i++)
-			counter_total_add(&cgroup->counts[i], sums[i]);
+		add_counts(backend, cgroup, sums);
 		close_set(backend, cgroup, cpu);
 	}
 }
@@ -186,6 +305,17 @@ static int perf_sync_cpu(struct backend *backend, int cpu, unsigned flags,
 	return counter_set_read(backend->host_sets[cpu], ret);
 }
 
+static int perf_start(struct backend *backend, struct problem *why)
+{
+	backend->perf = xcalloc(1, sizeof(*backend->perf));
+	return 0;
+}
+
+static void perf_stop(struct backend *backend)
+{
+	free(TAKE_PTR(backend->perf));
+}
+
 const struct backend_ops backend_perf_ops = {
 	.name = "perf",
 	.add_cpu = perf_add_cpu,
@@ -194,4 +324,7 @@ const struct backend_ops backend_perf_ops = {
 	.track = perf_track,
 	.untrack = perf_untrack,
 	.read = perf_read,
+	.start = perf_start,
+	.stop = perf_stop,
+	.add_to_host = perf_add_to_host,
 };

@@ -1,138 +1,227 @@
 /* SPDX-License-Identifier: MIT */
-/* Decides each event's role and group, and adapts events to each kind of core. */
+/* Builds the list of events with their groups, and adapts events to each kind of core. */
 #include "lib/perf/events.h"
 
-#include <assert.h>
+#include "lib/perf/event_split.h"
+#include "lib/perf/event_sysfs.h"
 
-#include "lib/util/alloc.h"
+/* The default events. Their names and order are the same on every CPU. */
+static const struct event_default {
+	const char *name;
+	enum event_role role; /* if the CPU's model decides what it is */
+	bool optional;
+} defaults[] = {
+	{ "cycles" },
+	{ "instructions" },
+	{ "cache-references", EVENT_ROLE_CACHE_REFERENCES, .optional = true },
+	{ "cache-misses", EVENT_ROLE_CACHE_MISSES },
+	{ "context-switches" },
+	{ "page-faults" },
+	{ "memory-stalls", EVENT_ROLE_MEMORY_STALLS, .optional = true },
+};
 
-/* A generic event names a PMU in the upper half of its config. */
-#define PMU_TYPE_SHIFT 32
-
-/* The roles are in the order of the kernel's first four generic events. */
-static bool fits_role(const struct counted_event *event, enum event_role role)
-{
-	return event->encoding.type == PERF_TYPE_HARDWARE &&
-	       event->encoding.config[0] == role - EVENT_ROLE_CYCLES;
-}
+/* A list while it is being built. */
+struct event_builder {
+	const char *root;
+	struct problem *why;
+	struct event_list *events;
+	int group; /* that of the braces that are open, or -1 */
+};
 
 bool event_is_hardware(const struct counted_event *event)
 {
 	return event->encoding.type != PERF_TYPE_SOFTWARE &&
-	       event->encoding.type != PERF_TYPE_TRACEPOINT;
+	       event->encoding.type != PERF_TYPE_TRACEPOINT && !event->encoding.other_pmu;
 }
 
-/* Returns whether an event counts only some privilege levels, as cycles:u does. */
-static bool is_restricted(const struct event_list *events, int index)
+/* Returns the modifiers, with their colon, if the text is this word with or without any. */
+static const char *modifiers_after(const char *text, const char *word)
 {
-	return events->items[index].encoding.excludes & ~EVENT_EXCLUDE_HYPERVISOR;
+	size_t length = strlen(word);
+
+	return strncasecmp(text, word, length) == 0 && strchr(":", text[length]) ? text + length :
+										   NULL;
 }
 
-/* Lower is better: the privilege levels of the event `like`, if it is not -1; then all levels. */
-static int rank(const struct event_list *events, int index, int like)
+static const struct cpu_event *cpu_event_of(const struct cpu_events *cpu, enum event_role role)
 {
-	if (like >= 0 &&
-	    events->items[index].encoding.excludes == events->items[like].encoding.excludes)
-		return 0;
-	return is_restricted(events, index) ? 2 : 1;
+	return role == EVENT_ROLE_CACHE_REFERENCES ? &cpu->references :
+	       role == EVENT_ROLE_CACHE_MISSES	   ? &cpu->misses :
+	       role == EVENT_ROLE_MEMORY_STALLS	   ? &cpu->stalls :
+						     NULL;
 }
 
-/*
- * Finds two generic events that count the same privilege levels, since only then does their ratio
- * mean anything. The first pair of the best rank wins.
- */
-static struct event_ratio find_ratio(const struct event_list *events, enum event_role dividend,
-				     enum event_role divisor, int like)
+/* Returns what one of the kernel's generic events counts, where that needs saying. */
+static const char *generic_meaning(const struct cpu_events *cpu,
+				   const struct event_encoding *encoding)
 {
-	const struct counted_event *items = events->items;
-	struct event_ratio best = { -1, -1 };
+	const char *const meanings[] = {
+		[PERF_COUNT_HW_CPU_CYCLES] = "cycles in which the CPU was not halted",
+		[PERF_COUNT_HW_INSTRUCTIONS] = "instructions that were retired",
+		[PERF_COUNT_HW_CACHE_REFERENCES] = cpu->generic_references,
+		[PERF_COUNT_HW_CACHE_MISSES] = cpu->generic_misses,
+	};
 
-	for (int i = 0; i < (int)events->n; i++)
-		for (int j = 0; j < (int)events->n; j++)
-			if (fits_role(&items[i], dividend) && fits_role(&items[j], divisor) &&
-			    items[i].encoding.excludes == items[j].encoding.excludes &&
-			    (best.dividend < 0 ||
-			     rank(events, i, like) < rank(events, best.dividend, like)))
-				best = (struct event_ratio){ i, j };
-	return best;
+	return encoding->type == PERF_TYPE_HARDWARE && encoding->config[0] < ARRAY_SIZE(meanings) ?
+		       meanings[encoding->config[0]] :
+		       NULL;
 }
 
-/* Gives a role to the best event that fits it, and returns its index, or -1 if there is none. */
-static int assign_best(struct event_list *events, enum event_role role, int like)
+bool event_is_generic_cache(const struct event_list *list, const struct counted_event *event)
 {
-	int best = find_ratio(events, role, role, like).dividend;
-
-	if (best >= 0)
-		events->items[best].role = role;
-	return best;
+	return !list->cpu.generic_is_last_level && event->encoding.type == PERF_TYPE_HARDWARE &&
+	       (event->encoding.config[0] == PERF_COUNT_HW_CACHE_REFERENCES ||
+		event->encoding.config[0] == PERF_COUNT_HW_CACHE_MISSES);
 }
 
-/* The two events of a ratio both have roles only if they match, so that anyone may divide them. */
-void event_list_assign_roles(struct event_list *events)
+/* Adds an event under its name. It is encoded from `spelling`, which may be the same. */
+static struct counted_event *add_event(struct event_builder *builder, const char *name,
+				       const char *spelling)
 {
-	int cycles, instructions, misses;
+	struct event_list *events = builder->events;
+	struct counted_event *event = &events->items[events->n];
 
-	events->cpi = find_ratio(events, EVENT_ROLE_CYCLES, EVENT_ROLE_INSTRUCTIONS, -1);
-	cycles = assign_best(events, EVENT_ROLE_CYCLES, events->cpi.dividend);
-	instructions = assign_best(events, EVENT_ROLE_INSTRUCTIONS, events->cpi.divisor);
-	if (events->cpi.dividend < 0 && cycles >= 0 && instructions >= 0) {
-		bool keeps_cycles = rank(events, cycles, -1) <= rank(events, instructions, -1);
-
-		events->items[keeps_cycles ? instructions : cycles].role = EVENT_ROLE_NONE;
+	if (events->n == MAX_EVENTS) {
+		problem_format(builder->why, "\"%s\" is one too many: the limit is %d events", name,
+			       MAX_EVENTS);
+		return NULL;
 	}
+	if (event_encode_at(builder->root, spelling, builder->why, &event->encoding) < 0)
+		return NULL;
 
-	/* The detector reads the misses, so they suit the instructions and never the references. */
-	events->misses_per_instruction =
-		find_ratio(events, EVENT_ROLE_CACHE_MISSES, EVENT_ROLE_INSTRUCTIONS, instructions);
-	misses = assign_best(events, EVENT_ROLE_CACHE_MISSES,
-			     events->misses_per_instruction.dividend);
-	events->miss_ratio =
-		find_ratio(events, EVENT_ROLE_CACHE_MISSES, EVENT_ROLE_CACHE_REFERENCES, misses);
-	if (events->miss_ratio.dividend == misses)
-		assign_best(events, EVENT_ROLE_CACHE_REFERENCES, misses);
+	event->name = xstrdup(event->encoding.label[0] ? event->encoding.label : name);
+	event->meaning = generic_meaning(&events->cpu, &event->encoding);
+	event->in_braces = builder->group >= 0;
+	event->group = event->in_braces ? builder->group : (int)events->n;
+	for (size_t i = 0; i < ARRAY_SIZE(defaults); i++)
+		if (strcasecmp(event->encoding.label, defaults[i].name) == 0)
+			event->stands_for = defaults[i].role;
+	events->n++;
+	return event;
+}
+
+/* Adds one of the default events, as the table of CPUs has it. */
+static struct counted_event *add_default(struct event_builder *builder,
+					 const struct event_default *which, const char *modifiers)
+{
+	const struct cpu_event *own = cpu_event_of(&builder->events->cpu, which->role);
+	CLEANUP(freep) char *name = xasprintf("%s%s", which->name, modifiers), *raw = NULL;
+	struct counted_event *event;
+
+	if (own && (own->code || which->role == EVENT_ROLE_MEMORY_STALLS))
+		raw = xasprintf("r%jx%s", (uintmax_t)own->code, modifiers);
+	event = add_event(builder, name, raw ?: name);
+	if (event && raw) {
+		event->stands_for = which->role;
+		event->meaning = own->meaning;
+		event->encoding.foreign = !own->code;
+	}
+	return event;
+}
+
+static int add_defaults(struct event_builder *builder, const char *modifiers)
+{
+	for (size_t i = 0; i < ARRAY_SIZE(defaults); i++) {
+		struct counted_event *event;
+
+		if (defaults[i].role == EVENT_ROLE_MEMORY_STALLS &&
+		    !builder->events->cpu.stalls.code)
+			continue;
+		event = add_default(builder, &defaults[i], modifiers);
+		if (!event)
+			return -EINVAL;
+		event->optional = defaults[i].optional;
+	}
+	return 0;
+}
+
+/* Adds the tracepoints that fit a glob, which may have modifiers. */
+static int add_tracepoints(struct event_builder *builder, const char *text)
+{
+	const char *modifiers = strchrnul(strchr(text, ':') + 1, ':');
+	CLEANUP(freep) char *glob = xstrndup(text, modifiers - text);
+	CLEANUP(strv_done) struct strv names = {};
+
+	if (event_sysfs_tracepoints(builder->root, glob, &names) < 0)
+		return add_event(builder, text, text) ? 0 : -EINVAL;
+	for (size_t i = 0; i < names.n; i++) {
+		CLEANUP(freep) char *name = xasprintf("%s%s", names.items[i], modifiers);
+
+		if (!add_event(builder, name, name))
+			return -EINVAL;
+	}
+	return 0;
+}
+
+static int add_word(struct event_builder *builder, const char *text)
+{
+	const struct event_default *stalls = &defaults[ARRAY_SIZE(defaults) - 1];
+	const char *modifiers;
+
+	if ((modifiers = modifiers_after(text, DEFAULT_EVENTS)))
+		return add_defaults(builder, modifiers);
+	if ((modifiers = modifiers_after(text, stalls->name)))
+		return add_default(builder, stalls, modifiers) ? 0 : -EINVAL;
+	if (strchr(text, ':') && strpbrk(text, "*?["))
+		return add_tracepoints(builder, text);
+	return add_event(builder, text, text) ? 0 : -EINVAL;
+}
+
+static int add_list(struct event_builder *builder, const char *list)
+{
+	CLEANUP(event_split_done) struct event_split item = {};
+	int r;
+
+	while ((r = event_split_next(&list, builder->why, &item)) > 0) {
+		builder->group = item.is_group ? (int)builder->events->n : -1;
+		for (size_t i = 0; i < item.events.n; i++)
+			if (add_word(builder, item.events.items[i]) < 0)
+				return -EINVAL;
+	}
+	return r;
 }
 
 static void group_together(struct event_list *events, struct event_ratio ratio)
 {
-	if (ratio.dividend >= 0)
+	if (ratio.dividend >= 0 && !events->items[ratio.dividend].in_braces &&
+	    !events->items[ratio.divisor].in_braces)
 		events->items[ratio.divisor].group = events->items[ratio.dividend].group;
 }
 
 /*
- * A hardware group counts entirely or not at all, so groups are as small as the ratios allow.
- * Software events always count, and share a group so that one read gives them all.
+ * A hardware group counts entirely or not at all, so without braces groups are as small as the
+ * ratios allow. Other events always count. Software events share a group, so that one read gives
+ * them all.
  */
 static void form_groups(struct event_list *events)
 {
-	for (int i = 0, software = -1; i < (int)events->n; i++) {
-		struct counted_event *event = &events->items[i];
-
-		if (event->encoding.type == PERF_TYPE_SOFTWARE && software < 0)
-			software = i;
-		event->group = event->encoding.type == PERF_TYPE_SOFTWARE ? software : i;
-	}
 	group_together(events, events->cpi);
 	group_together(events, events->miss_ratio);
+	for (int i = 0; i < (int)events->n; i++)
+		if (!event_is_hardware(&events->items[i]))
+			events->items[i].group =
+				MAX_EVENTS + (event_list_software(events) & BIT(i) ? 0 : 1 + i);
 }
 
-int event_list_init(const struct strv *names, struct problem *why, struct event_list *ret)
+int event_list_init_at(const char *root, const struct strv *lists, struct problem *why,
+		       struct event_list *ret)
 {
-	CLEANUP(event_list_done) struct event_list events = {};
+	CLEANUP(event_list_done) struct event_list events = { .cpu = cpu_events_find(root) };
+	struct event_builder builder = { root, why, &events };
 
-	assert(names->n <= MAX_EVENTS);
-	for (size_t i = 0; i < names->n; i++) {
-		struct counted_event *event = &events.items[events.n++];
-		int r = event_encode(names->items[i], why, &event->encoding);
-
-		if (r < 0)
-			return r;
-		event->name = xstrdup(names->items[i]);
-	}
+	for (size_t i = 0; i < lists->n; i++)
+		if (add_list(&builder, lists->items[i]) < 0)
+			return -EINVAL;
 	event_list_assign_roles(&events);
 	form_groups(&events);
 
 	*ret = TAKE(events, (struct event_list){});
 	return 0;
+}
+
+int event_list_init(const struct strv *lists, struct problem *why, struct event_list *ret)
+{
+	return event_list_init_at("", lists, why, ret);
 }
 
 void event_list_done(struct event_list *events)
@@ -166,8 +255,13 @@ static int adapt_to_core(const struct cpu_pmus *pmus, int cpu, bool name_pmu,
 	const struct cpu_pmu *own = pmu_of_cpu(pmus, cpu), *meant = pmu_of_type(pmus, attr->type);
 
 	if (attr->type == PERF_TYPE_HARDWARE || attr->type == PERF_TYPE_HW_CACHE) {
+		uint32_t only_on = attr->config >> EVENT_PMU_TYPE_SHIFT;
+
+		if (only_on && (!own || own->type != only_on))
+			return -EOPNOTSUPP;
+		attr->config = (uint32_t)attr->config;
 		if (own && name_pmu)
-			attr->config |= (uint64_t)own->type << PMU_TYPE_SHIFT;
+			attr->config |= (uint64_t)own->type << EVENT_PMU_TYPE_SHIFT;
 	} else if (meant || attr->type == PERF_TYPE_RAW) {
 		if (!own || own != meant)
 			return -EOPNOTSUPP;
@@ -191,7 +285,15 @@ int event_attr(const struct counted_event *event, const struct cpu_pmus *pmus, i
 		.exclude_hv = !!(encoding->excludes & EVENT_EXCLUDE_HYPERVISOR),
 		.exclude_host = !!(encoding->excludes & EVENT_EXCLUDE_HOST),
 		.exclude_guest = !!(encoding->excludes & EVENT_EXCLUDE_GUEST),
+		.exclude_idle = !!(encoding->excludes & EVENT_EXCLUDE_IDLE),
 	};
+
+	/* While any event counts in guests, KVM cannot create one with a mediated PMU. */
+	if (pmus->mediated && event_is_hardware(event)) {
+		if (attr.exclude_host)
+			return -EOPNOTSUPP;
+		attr.exclude_guest = true;
+	}
 
 	if (encoding->foreign || (pmus->n > 1 && adapt_to_core(pmus, cpu, name_pmu, &attr) < 0))
 		return -EOPNOTSUPP;
@@ -218,4 +320,14 @@ event_mask event_list_clocks(const struct event_list *list)
 		if (list->items[i].encoding.config[0] <= PERF_COUNT_SW_TASK_CLOCK)
 			mask |= BIT(i);
 	return mask & event_list_software(list);
+}
+
+event_mask event_list_hardware(const struct event_list *list)
+{
+	event_mask mask = 0;
+
+	for (size_t i = 0; i < list->n; i++)
+		if (event_is_hardware(&list->items[i]))
+			mask |= BIT(i);
+	return mask;
 }

@@ -26,6 +26,17 @@ static const char *why_not_open(const struct counted_event *event,
 		return why_not_permitted();
 	case -ENOSYS:
 		return "the kernel has no perf events; use one built with CONFIG_PERF_EVENTS";
+	case -ECANCELED:
+		return "the PMU is yielded to other programs; send the daemon SIGUSR2 to count again";
+	case -ENOSPC:
+		return "left out, since the PMU has too few counters for all events at once; list it "
+		       "by name to let them take turns, or turn off kernel.nmi_watchdog";
+	case -EAGAIN:
+		return "open, but it has not counted anything yet";
+	case -ENODATA:
+		return "open, but it has never counted though the host was busy, so the hypervisor "
+		       "probably filters it; choose an instance type with the whole PMU, or other "
+		       "events";
 	case -ENODEV:
 	case -ENOENT:
 	case -EOPNOTSUPP:
@@ -33,8 +44,15 @@ static const char *why_not_open(const struct counted_event *event,
 		if (state->no_pmu)
 			return "this machine has no hardware counters (PMU); in a virtual machine, "
 			       "turn on the virtual PMU or choose an instance type that has one";
+		if (event->encoding.foreign && event->stands_for)
+			return "no such event is known for this CPU; give its code, as in "
+			       "cpu/event=...,name=memory-stalls/";
 		if (event->encoding.foreign)
-			return "belongs to another model of CPU; use a generic name, or this CPU's";
+			return "belongs to another model of CPU; use a generic name, or the cpu/.../ "
+			       "that \"perf list --details\" shows here";
+		if (strcasestr(event->name, "topdown-") && !event->in_braces)
+			return "counts only in a group that slots leads; write it as in "
+			       "{slots,topdown-retiring}";
 		return "not offered by this CPU or kernel; take it out of the setting events";
 	default:
 		return strerror(-state->error);

@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: MIT */
-/* Listens to the kernel's uevents for CPUs that go online or offline. */
+/* Listens to the kernel's uevents for CPUs that come and go, and for KVM's modules. */
 #include "lib/perf/hotplug.h"
 
 #include <linux/netlink.h>
@@ -30,7 +30,8 @@ bool hotplug_read_cpu_events(int fd)
 		if (size < 0)
 			return found || errno == ENOBUFS;
 		message[size] = '\0';
-		found |= strstr(message, "@/devices/system/cpu/") != NULL;
+		found |= strstr(message, "@/devices/system/cpu/") ||
+			 strstr(message, "@/module/kvm_");
 	}
 	return found;
 }

@@ -32,7 +32,9 @@ def test_a_thousand_containers_in_one_snapshot(crowd, cgroups, connect):
     assert response.done and not response.snapshot.UnknownFields()
     containers = response.snapshot.containers
     assert sorted(c.id for c in containers) == sorted(cgroups.path(f"c{i}") for i in range(1000))
-    assert all(len(c.counters) == 6 and c.HasField("usage") for c in containers)
+    n_events = len(crowd.status()["events"])
+    assert n_events >= 6
+    assert all(len(c.counters) == n_events and c.HasField("usage") for c in containers)
     assert response.snapshot.host.usage.cpu_ns > 0
 
 

@@ -27,7 +27,7 @@ tests_workload_LDADD =
 WITH_FAKE_CLOCK = $(AM_LDFLAGS) -Wl,--wrap=clock_gettime,--wrap=__clock_gettime64
 WITH_FAKE_KERNEL = $(WITH_FAKE_CLOCK) \
 	-Wl,--wrap=syscall,--wrap=read,--wrap=__read_chk,--wrap=close \
-	-Wl,--wrap=ioctl,--wrap=__ioctl_time64 \
+	-Wl,--wrap=ioctl,--wrap=__ioctl_time64,--wrap=cpu_busy_read \
 	-Wl,--wrap=cpu_mask_read,--wrap=cpu_mask_reread,--wrap=cpu_pmus_read,--wrap=charge_loader_init
 
 include tests/unit/cgperf/Makefile.inc

@@ -48,6 +48,8 @@ static void advance(struct fake_counter *c, uint64_t value, uint64_t ns)
 	const struct fake_counter *leader = &counters[c->leader];
 	bool runs = !leader->hardware || !(kernel.starved_events & BIT(leader->config));
 
+	if (c->hardware && (kernel.filtered_events & BIT(c->config)))
+		value = 0;
 	if (leader->enabled && !c->frozen)
 		counter_reading_add(&c->reading,
 				    (struct counter_reading){ runs * value, ns, runs * ns });
@@ -63,15 +65,37 @@ void kernel_pass(uint64_t ns)
 
 void kernel_run(const char *cgroup, int cpu, uint64_t cycles, uint64_t instructions)
 {
-	uint64_t id = inode_of(cgroup);
+	uint64_t id = inode_of(cgroup), above = inode_of(textf("%s/..", cgroup).text);
+	bool is_counted = false;
 
 	for (struct fake_counter *c = counters; c < counters + MAX_FDS; c++)
-		if (c->open && c->cpu == cpu && (!c->cgroup || c->cgroup == id)) {
+		is_counted |= c->open && c->cgroup == id;
+	for (struct fake_counter *c = counters; c < counters + MAX_FDS; c++)
+		if (c->open && c->cpu == cpu &&
+		    (!c->cgroup || c->cgroup == id || c->cgroup == above)) {
 			bool is_cycles = c->hardware && c->config == PERF_COUNT_HW_CPU_CYCLES;
+			bool halved = kernel.takes_turns && c->hardware && is_counted;
 
-			advance(c, is_cycles ? cycles : instructions, c->cgroup ? MS : 0);
+			advance(c, (is_cycles ? cycles : instructions) >> halved,
+				c->cgroup ? MS : 0);
+			c->reading.running_ns -= halved ? MS / 2 : 0;
 		}
+	kernel.busy_time.user_ns += MS;
 	kernel_pass(MS);
+}
+
+static int hardware_counters(int leader)
+{
+	int n = 0;
+
+	for (struct fake_counter *c = counters; c < counters + MAX_FDS; c++)
+		n += c->open && c->hardware && (leader < 0 || c->leader == leader);
+	return n;
+}
+
+int kernel_hardware_counters(void)
+{
+	return hardware_counters(-1);
 }
 
 uint64_t kernel_counted_cpus(void)
@@ -93,8 +117,13 @@ static int refusal(const struct perf_event_attr *attr, const struct fake_counter
 	if (!c->hardware)
 		return 0;
 	if ((kernel.unsupported_events & BIT(c->config)) ||
-	    (kernel.refuses_pmu_names && attr->config != c->config))
+	    (kernel.refuses_pmu_names && attr->config >> 32))
 		return ENOENT;
+	if (kernel.has_mediated_guest && !attr->exclude_guest)
+		return EOPNOTSUPP;
+	if (kernel.n_counters && c->leader >= 0 &&
+	    hardware_counters(c->leader) >= kernel.n_counters)
+		return EINVAL;
 	return kernel.refuses_groups && c->leader >= 0 ? EINVAL : kernel.hardware_error;
 }
 
@@ -103,10 +132,10 @@ static int open_counter(const struct perf_event_attr *attr, int cgroup_fd, int c
 	struct fake_counter c = {
 		.open = true,
 		.enabled = !attr->disabled,
-		.hardware = attr->type == PERF_TYPE_HARDWARE,
+		.hardware = attr->type != PERF_TYPE_SOFTWARE,
 		.cpu = cpu,
 		.leader = leader,
-		.config = (uint32_t)attr->config,
+		.config = attr->config % 64,
 		.serial = ++last_serial,
 	};
 	struct stat st;
@@ -254,6 +283,12 @@ void fake_core_pmus_read(const char *folder, struct cpu_pmus *ret) WRAPS(cpu_pmu
 void fake_core_pmus_read(const char *folder, struct cpu_pmus *ret)
 {
 	*ret = kernel.pmus;
+}
+
+struct cpu_busy fake_busy_read(const char *path, const struct cpu_mask *cpus) WRAPS(cpu_busy_read);
+struct cpu_busy fake_busy_read(const char *path, const struct cpu_mask *cpus)
+{
+	return kernel.busy_time;
 }
 
 #ifdef ENABLE_BPF

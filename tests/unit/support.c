@@ -172,10 +172,10 @@ struct strv split(const char *text, const char *separators)
 
 struct event_list events_of(const char *names)
 {
-	CLEANUP(strv_done) struct strv list = split(names, ",");
+	CLEANUP(strv_done) struct strv list = split(names, "\n");
 	struct event_list events;
 	struct problem why;
 
-	expect(event_list_init(&list, &why, &events) == 0, "%s", why.text);
+	expect(event_list_init_at(".", &list, &why, &events) == 0, "%s", why.text);
 	return events;
 }

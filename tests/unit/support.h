@@ -71,4 +71,10 @@ struct mounts fake_mounts(const char *const folders[CONTROLLER_COUNT]);
 
 /* Splits at any of the separators. */
 struct strv split(const char *text, const char *separators);
+
+/* The default events of a CPU that is not in the table. */
+#define GENERIC_EVENTS \
+	"cycles,instructions,cache-references,cache-misses,context-switches,page-faults"
+
+/* Encodes a list for the machine whose /proc and /sys are in the current folder, if any. */
 struct event_list events_of(const char *names);

@@ -67,6 +67,8 @@ const char *human_missing(Cgperf__V1__Missing reason)
 		[MISSING(IMPLAUSIBLE)] = "the hardware counters gave implausibly little",
 		[MISSING(UNLIMITED)] = "no limit is set",
 		[MISSING(REMOVED)] = "the cgroup is gone",
+		[MISSING(FILTERED)] = "the event never counts here (see cgperf status)",
+		[MISSING(YIELDED)] = "the daemon has yielded the PMU (see cgperf status)",
 	};
 
 	/* A newer daemon may give a reason that is not in the table. */

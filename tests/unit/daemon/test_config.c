@@ -64,6 +64,15 @@ static void expect_list(const char *what, const struct strv *list, const char *w
 	expect_text(what, joined.text, want);
 }
 
+static void expect_events(const struct config *config, const char *want)
+{
+	struct text joined = {};
+
+	for (size_t i = 0; i < config->counted.n; i++)
+		text_add(&joined, config->counted.items[i].name);
+	expect_text("events", joined.text, want);
+}
+
 static void test_defaults(void **state)
 {
 	CONFIG config = accepted("", "");
@@ -75,9 +84,10 @@ static void test_defaults(void **state)
 	assert_int_equal(config.log_level, LOG_INFO);
 	assert_true(config.all_cpus);
 	expect_list("match", &config.match, "");
-	expect_list(
-		"events", &config.events,
-		"cycles instructions cache-references cache-misses context-switches page-faults");
+	expect_events(&config, textf("cycles instructions cache-references cache-misses "
+				     "context-switches page-faults%s",
+				     cpu_events_find("").stalls.code ? " memory-stalls" : "")
+				       .text);
 }
 
 static void test_every_setting_takes_effect(void **state)
@@ -90,7 +100,7 @@ static void test_every_setting_takes_effect(void **state)
 
 	assert_string_equal(config.socket, "new/s");
 	assert_string_equal(config.root, "/a/b");
-	expect_list("events", &config.events, "cycles:u page-faults branches");
+	expect_events(&config, "cycles:u page-faults branches");
 	assert_int_equal(config.engine, ENGINE_PERF);
 	assert_int_equal(config.interval_ns, 10 * MS);
 	assert_false(config.all_cpus);
@@ -141,6 +151,17 @@ static void test_cost_and_work_in_any_spelling(void **state)
 	expect_refusal("", "--work cpu-cycles", "both cycles", "choose two");
 }
 
+static void test_events_as_perf_lists_them(void **state)
+{
+	CONFIG config = accepted("events = {cycles, instructions}:u cpu/event=0x3c,umask=0/k\n"
+				 "events = 'cs/name=switches/,faults'\nwork = SWITCHES\n",
+				 "");
+
+	expect_events(&config, "cycles:u instructions:u cpu/event=0x3c,umask=0/k switches faults");
+	assert_string_equal(config.detection.cost, "cycles:u");
+	assert_string_equal(config.detection.work, "switches");
+}
+
 static void test_ways_to_write_a_file(void **state)
 {
 	static const char *const cases[][2] = {
@@ -176,7 +197,7 @@ static void test_values_in_other_letter_case(void **state)
 				 "DetectInterval = 2 S\r\nLog Level = Debug\r\nListen = OFF\r\n",
 				 "");
 
-	expect_list("events", &config.events, "CYCLES Page-Faults");
+	expect_events(&config, "CYCLES Page-Faults");
 	assert_string_equal(config.detection.cost, "CYCLES");
 	assert_string_equal(config.detection.work, "Page-Faults");
 	assert_int_equal(config.detection.interval_ns, 2 * SECOND);
@@ -228,6 +249,8 @@ static void test_wrong_values_in_the_file_or_a_flag(void **state)
 		{ "engine", "ebpf", "auto, bpf or perf" },
 		{ "log-level", "loud", "error, warning, info or debug" },
 		{ "events", "cycles,instrucions", "\"instrucions\"" },
+		{ "events", "default,cycles", "listed twice" },
+		{ "events", "{cycles,instructions", "write a group as" },
 		{ "events", ",", "at least one" },
 		{ "events", "cycles:period=9", "sampling" },
 		{ "cpus", "3-1", "like 0-3,8" },
@@ -274,7 +297,7 @@ static void test_flags_win_over_the_file(void **state)
 	assert_int_equal(config.interval_ns, 2 * SECOND);
 	assert_int_equal(config.engine, ENGINE_PERF);
 	expect_list("match", &config.match, "/b /c");
-	expect_list("events", &config.events, "cycles");
+	expect_events(&config, "cycles");
 }
 
 static void test_at_most_32_events(void **state)
@@ -319,6 +342,7 @@ int main(void)
 		scratch_test(test_every_setting_takes_effect),
 		scratch_test(test_the_detectors_settings),
 		scratch_test(test_cost_and_work_in_any_spelling),
+		scratch_test(test_events_as_perf_lists_them),
 		scratch_test(test_ways_to_write_a_file),
 		scratch_test(test_values_in_other_letter_case),
 		scratch_test(test_mistakes_in_a_file_name_the_line_and_the_remedy),

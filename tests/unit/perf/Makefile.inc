@@ -1,7 +1,9 @@
 UNIT_TESTS += \
 	tests/unit/perf/test_count \
+	tests/unit/perf/test_cpu_events \
 	tests/unit/perf/test_cpus \
 	tests/unit/perf/test_engine \
+	tests/unit/perf/test_event_syntax \
 	tests/unit/perf/test_events \
 	tests/unit/perf/test_no_perf_events
 

@@ -76,12 +76,43 @@ static void test_models(void **state)
 	}
 }
 
+static void test_busy_time_is_that_of_the_chosen_cpus_without_guests(void **state)
+{
+	uint64_t tick_ns = SECOND / sysconf(_SC_CLK_TCK);
+	struct cpu_busy busy;
+
+	write_file("stat", "cpu  900 900 900 900 900 900 900 900 0 0\n"
+			   "cpu0 100 20 3 7000 7000 40 500 7000 10 1\n"
+			   "cpu1 800 800 800 800 800 800 800 800 0 0\n"
+			   "cpu2 1000 0 2000 7000\n"
+			   "intr 1 2 3\n");
+	busy = cpu_busy_read("stat", &(struct cpu_mask){ { 0x5 } });
+	assert_int_equal(busy.user_ns, 1109 * tick_ns);
+	assert_int_equal(busy.kernel_ns, 2543 * tick_ns);
+}
+
+static void test_kvm_mediates_the_pmu_if_its_parameter_says_so(void **state)
+{
+	static const char *const cases[][2] = { { "kvm_intel", "N\n" }, { "kvm_amd", "Y\n" } };
+	struct cpu_pmus pmus;
+
+	make_folder("." CPU_PMUS_FOLDER);
+	for (size_t i = 0; i < ARRAY_SIZE(cases); i++) {
+		write_file(textf("sys/module/%s/parameters/enable_mediated_pmu", cases[i][0]).text,
+			   cases[i][1]);
+		cpu_pmus_read("." CPU_PMUS_FOLDER, &pmus);
+		assert_int_equal(pmus.mediated, i);
+	}
+}
+
 int main(void)
 {
 	const struct CMUnitTest tests[] = {
 		cmocka_unit_test(test_lists_come_back_tidied),
 		cmocka_unit_test(test_bad_lists_leave_the_mask_untouched),
 		cmocka_unit_test(test_models),
+		scratch_test(test_busy_time_is_that_of_the_chosen_cpus_without_guests),
+		scratch_test(test_kvm_mediates_the_pmu_if_its_parameter_says_so),
 	};
 
 	return cmocka_run_group_tests(tests, NULL, NULL);

@@ -13,6 +13,7 @@ enum {
 	CONTEXT_SWITCHES,
 	PAGE_FAULTS,
 	N_EVENTS,
+	MEMORY_STALLS = N_EVENTS, /* among the default events of some CPUs */
 };
 
 static struct engine_fixture {
@@ -31,7 +32,7 @@ static int setup(void **state)
 {
 	kernel_boot("0-3");
 	f = (struct engine_fixture){
-		.events = events_of(DEFAULT_EVENTS),
+		.events = events_of(GENERIC_EVENTS),
 		.options = { ENGINE_PERF, &f.events, .max_descriptors = 1000 },
 		.descriptors = open_descriptors(),
 	};
@@ -202,7 +203,9 @@ static void test_a_starved_group_holds_up_no_other(void **state)
 	run_everywhere(100);
 	assert_ok(tick());
 	assert_null(explanation(CYCLES));
-	assert_int_equal(f.host->counts[CYCLES].total.value, 400);
+	/* The cgroup's few milliseconds without a counter are estimated, and the host includes
+	 * them. */
+	assert_totals(CYCLES, 800);
 }
 
 static void test_only_what_cannot_be_opened_is_missing(void **state)
@@ -396,6 +399,234 @@ static void test_only_auto_falls_back_from_bpf(void **state)
 	assert_totals(CYCLES, 400);
 }
 
+static void use_events(const char *list)
+{
+	stop();
+	event_list_done(&f.events);
+	f.events = events_of(list);
+}
+
+static void use_zen_4(const char *list)
+{
+	write_file("proc/cpuinfo", "vendor_id\t: AuthenticAMD\ncpu family\t: 25\nmodel\t\t: 17\n");
+	use_events(list);
+}
+
+static event_mask events_with_error(int error)
+{
+	event_mask mask = 0;
+
+	for (size_t i = 0; i < f.events.n; i++)
+		mask |= f.info->events[i].error == error ? BIT(i) : 0;
+	return mask;
+}
+
+static void test_default_events_are_left_out_until_the_rest_fit(void **state)
+{
+	static const struct {
+		const char *list;
+		int counters;
+		bool watchdog;
+		event_mask left_out;
+	} cases[] = {
+		{ "default", 6, true, 0 },
+		{ "default", 5, false, 0 },
+		{ "default", 5, true, BIT(MEMORY_STALLS) },
+		{ "default", 4, false, BIT(MEMORY_STALLS) },
+		{ "default", 4, true, BIT(MEMORY_STALLS) | BIT(CACHE_REFERENCES) },
+		{ "default,branches", 6, true, BIT(MEMORY_STALLS) },
+		/* These take turns: the first in any case, and the second as it was asked to. */
+		{ "default", 2, false, 0 },
+		{ GENERIC_EVENTS ",memory-stalls", 4, true, 0 },
+	};
+
+	for (size_t i = 0; i < ARRAY_SIZE(cases); i++) {
+		struct text what = textf("case %zu", i);
+
+		use_zen_4(cases[i].list);
+		kernel.n_counters = cases[i].counters;
+		kernel.pmus.has_watchdog = cases[i].watchdog;
+		start();
+		run_everywhere(100);
+		assert_ok(tick());
+
+		expect_int(what.text, events_with_error(-ENOSPC), cases[i].left_out);
+		/* The host and the cgroup each have them on four CPUs. */
+		expect_int(what.text, kernel_hardware_counters() / 8,
+			   __builtin_popcount(event_list_hardware(&f.events) & ~cases[i].left_out));
+		assert_totals(CACHE_MISSES, 400);
+		if (cases[i].left_out)
+			expect_contains(explanation(MEMORY_STALLS), "too few counters");
+	}
+}
+
+static void test_an_unsupported_event_takes_no_counter(void **state)
+{
+	use_zen_4("default");
+	kernel.n_counters = 4;
+	kernel.unsupported_events = BIT(PERF_COUNT_HW_CPU_CYCLES);
+	start();
+	assert_int_equal(events_with_error(0), 0x7f & ~BIT(CYCLES));
+}
+
+/* Keeps the host busy for some milliseconds, and then ticks. */
+static void work_for(int ms)
+{
+	while (ms-- > 0)
+		kernel_run("0", 0, 1000, 1000);
+	assert_ok(tick());
+}
+
+static void test_a_filtered_event_is_missing_until_it_counts(void **state)
+{
+	kernel.filtered_events = BIT(PERF_COUNT_HW_CACHE_MISSES);
+	start();
+	work_for(0);
+	assert_int_equal(events_with_error(0), 0x3f);
+
+	work_for(99);
+	assert_int_equal(events_with_error(-EAGAIN), BIT(CACHE_MISSES));
+	work_for(2);
+	assert_int_equal(events_with_error(-ENODATA), BIT(CACHE_MISSES));
+	expect_contains(explanation(CACHE_MISSES), "hypervisor");
+
+	kernel_set_online("0-4");
+	work_for(0);
+	assert_int_equal(events_with_error(-ENODATA), BIT(CACHE_MISSES));
+
+	kernel.filtered_events = 0;
+	work_for(1);
+	assert_int_equal(events_with_error(0), 0x3f);
+
+	/* An event that has counted once is believed from then on. */
+	kernel.filtered_events = BIT(PERF_COUNT_HW_CACHE_MISSES);
+	work_for(200);
+	assert_int_equal(events_with_error(0), 0x3f);
+}
+
+static void test_all_hardware_events_can_be_filtered(void **state)
+{
+	use_zen_4("default");
+	kernel.filtered_events = UINT64_MAX;
+	start();
+	work_for(101);
+	assert_int_equal(events_with_error(-ENODATA), 0x4f);
+}
+
+static void test_an_event_that_may_be_rare_is_not_called_filtered(void **state)
+{
+	use_events("r1c3,node-load-misses,cycles:k,cycles:G,major-faults,branch-misses");
+	kernel.filtered_events = UINT64_MAX;
+	start();
+	work_for(1000);
+
+	assert_int_equal(events_with_error(0), 0x1f);
+	assert_int_equal(events_with_error(-ENODATA), 0x20);
+	for (size_t i = 0; i < f.events.n; i++)
+		expect_int(f.events.items[i].name, f.info->events[i].silent, i < 2);
+}
+
+static void test_the_pmu_is_yielded_and_taken_back(void **state)
+{
+	start();
+	run_everywhere(100);
+	engine_yield(f.engine, true);
+	assert_int_equal(kernel_hardware_counters(), 0);
+	assert_int_equal(events_with_error(-ECANCELED), 0x0f);
+	expect_contains(explanation(CYCLES), "SIGUSR2");
+
+	kernel_set_online("0-4");
+	assert_ok(track(1));
+	assert_ok(tick());
+	assert_int_equal(kernel_hardware_counters(), 0);
+
+	run_everywhere(10);
+	uint64_t gaps = f.host->gaps;
+	engine_yield(f.engine, false);
+	assert_true(f.host->gaps > gaps);
+	run_everywhere(1);
+	assert_ok(tick());
+	assert_int_equal(events_with_error(0), 0x3f);
+	assert_totals(CYCLES, 405);
+	assert_totals(PAGE_FAULTS, 455);
+}
+
+static void test_guests_are_left_out_once_kvm_mediates_the_pmu(void **state)
+{
+	use_events(GENERIC_EVENTS ",cycles:G");
+	start();
+	run_everywhere(100);
+	assert_false(f.info->omits_guests);
+
+	kernel.pmus.mediated = kernel.has_mediated_guest = true;
+	assert_ok(engine_sync_after_hotplug(f.engine));
+	run_everywhere(10);
+	assert_ok(tick());
+	assert_true(f.info->omits_guests);
+	assert_int_equal(events_with_error(-EOPNOTSUPP), BIT(N_EVENTS));
+	assert_totals(CYCLES, 440);
+}
+
+/* In each of 50 rounds, cgroup "0" and then a task in no cgroup run for 1 ms. */
+static void share_the_pmu(void)
+{
+	make_folder("outside");
+	kernel.takes_turns = true;
+	kernel_pass(SECOND);
+	for (int i = 0; i < 50; i++) {
+		kernel_run("0", 0, 2000, 2000);
+		kernel_run("outside", 0, 200, 200);
+	}
+	assert_ok(tick());
+}
+
+static void test_the_hosts_lost_turns_are_filled_in_at_the_cgroups_rate(void **state)
+{
+	start();
+	for (uint64_t round = 1; round <= 3; round++) {
+		share_the_pmu();
+		assert_int_equal(f.totals[0]->counts[CYCLES].total.value, round * 100000);
+		assert_int_equal(f.host->counts[CYCLES].total.value, round * 110000);
+		assert_int_equal(f.host->counts[PAGE_FAULTS].total.value, round * 110000);
+		assert_false(f.info->host_is_biased);
+		kernel_pass(round * 40 * SECOND);
+		assert_ok(tick());
+	}
+}
+
+static void test_nested_and_exited_cgroups_count_once_for_the_host(void **state)
+{
+	CLEANUP(closep) int fd = -1;
+
+	start();
+	share_the_pmu();
+	make_folder("0/in");
+	fd = open("0/in", O_RDONLY | O_CLOEXEC);
+	assert_ok(engine_track(f.engine,
+			       &(struct engine_track_request){ inode_of("0/in"), fd, f.totals[0],
+							       (uint64_t[]){ inode_of("0"), 0 },
+							       ENGINE_TRACK_COUNT },
+			       &f.totals[1]));
+	assert_ok(track(2));
+
+	kernel_run("0/in", 0, 4000, 4000);
+	kernel_run("2", 0, 600, 600);
+	engine_read(f.engine, f.totals[1]);
+	engine_read(f.engine, f.totals[2]);
+	engine_untrack(f.engine, TAKE_PTR(f.totals[2]));
+	assert_ok(tick());
+	assert_int_equal(f.host->counts[CYCLES].total.value, 110000 + 4600);
+}
+
+static void test_a_host_whose_own_events_take_turns_is_marked_and_not_below_the_sum(void **state)
+{
+	kernel.n_counters = 2;
+	start();
+	share_the_pmu();
+	assert_totals(CYCLES, 100000);
+	assert_true(f.info->host_is_biased);
+}
+
 int main(void)
 {
 	const struct CMUnitTest tests[] = {
@@ -416,6 +647,17 @@ int main(void)
 		engine_test(test_budget_admits_whole_containers),
 		engine_test(test_a_new_cpu_past_the_budget_is_a_gap),
 		engine_test(test_a_cgroup_without_the_controller_is_refused),
+		engine_test(test_default_events_are_left_out_until_the_rest_fit),
+		engine_test(test_an_unsupported_event_takes_no_counter),
+		engine_test(test_a_filtered_event_is_missing_until_it_counts),
+		engine_test(test_all_hardware_events_can_be_filtered),
+		engine_test(test_an_event_that_may_be_rare_is_not_called_filtered),
+		engine_test(test_the_pmu_is_yielded_and_taken_back),
+		engine_test(test_guests_are_left_out_once_kvm_mediates_the_pmu),
+		engine_test(test_the_hosts_lost_turns_are_filled_in_at_the_cgroups_rate),
+		engine_test(test_nested_and_exited_cgroups_count_once_for_the_host),
+		engine_test(
+			test_a_host_whose_own_events_take_turns_is_marked_and_not_below_the_sum),
 		engine_test(test_only_auto_falls_back_from_bpf),
 	};
 

@@ -125,7 +125,7 @@ static void test_groups_and_ratios(void **state)
 		const char *groups; /* a letter for each event */
 		struct event_ratio ratios[3];
 	} cases[] = {
-		{ DEFAULT_EVENTS, "aabbcc", { { 0, 1 }, { 3, 1 }, { 3, 2 } } },
+		{ GENERIC_EVENTS, "aabbcc", { { 0, 1 }, { 3, 1 }, { 3, 2 } } },
 		{ "page-faults,instructions,branches,cpu-cycles,cpu-clock",
 		  "abcba",
 		  { { 3, 1 }, { -1, -1 }, { -1, -1 } } },
@@ -159,7 +159,7 @@ static void test_roles_follow_the_encoding(void **state)
 {
 	/* The second text has a letter for each event: Cycles, Instructions, References, Misses. */
 	static const char *const cases[][2] = {
-		{ DEFAULT_EVENTS, "CIRM--" },
+		{ GENERIC_EVENTS, "CIRM--" },
 		{ "instructions:u,cycles:u", "IC" },
 		{ "cpu-cycles,perf::PERF_COUNT_HW_INSTRUCTIONS", "CI" },
 		{ "CACHE-MISSES,Cache-References", "MR" },

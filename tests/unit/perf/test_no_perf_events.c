@@ -37,6 +37,7 @@ static void test_generic_names_still_encode(void **state)
 		{ "cpu-cycles.K.h", PERF_TYPE_HARDWARE, PERF_COUNT_HW_CPU_CYCLES, USER },
 		{ "cycles:mh", PERF_TYPE_HARDWARE, PERF_COUNT_HW_CPU_CYCLES,
 		  HYPERVISOR | EVENT_EXCLUDE_GUEST },
+		{ "LLC-loads", PERF_TYPE_HW_CACHE, PERF_COUNT_HW_CACHE_LL, 0 },
 		{ "cpu-clock", PERF_TYPE_SOFTWARE, PERF_COUNT_SW_CPU_CLOCK, HYPERVISOR },
 	};
 
@@ -55,8 +56,7 @@ static void test_generic_names_still_encode(void **state)
 
 static void test_other_names_are_not_mistaken_for_them(void **state)
 {
-	static const char *const names[] = { "cylces", "cycles:x", "cycles:u=0", "nopmu::cycles",
-					     "L1-dcache-loads" };
+	static const char *const names[] = { "cylces", "cycles:x", "cycles:u=0", "nopmu::cycles" };
 
 	for (size_t i = 0; i < ARRAY_SIZE(names); i++) {
 		struct event_encoding encoding;
