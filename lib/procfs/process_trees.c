@@ -69,6 +69,9 @@ struct process_trees {
 	struct file_text buffer;
 	struct procfs_children children;
 
+	/* Within one call: the last process that had children, which is read again after them. */
+	struct procfs_process parent;
+
 	/*
 	 * The table is built once the kernel's lists of children fail, and the walk starts again.
 	 */
@@ -175,20 +178,19 @@ static int read_memory(struct process_trees *trees, int fd, struct procfs_memory
  * Returns 0, -ESRCH, -EINPROGRESS while it is being reaped, or why it cannot be read.
  */
 static int read_files(struct process_trees *trees, struct process_walk_node *node,
-		      int *ret_list_error)
+		      struct procfs_process *process, int *ret_list_error)
 {
-	CLEANUP(closep) int fd = procfs_open(trees->proc_fd, node->pid);
 	struct procfs_stat stat;
 	int r;
 
-	if (fd < 0)
-		return fd;
+	if (process->fd < 0)
+		return process->fd;
 	if (node->needs_listing)
-		*ret_list_error = procfs_read_children(fd, node->pid, &trees->children);
+		*ret_list_error = procfs_read_children(process, &trees->children);
 	if (node->state == UNSEEN && (trees->fields & MEMORY_FIELDS))
-		node->memory_error = read_memory(trees, fd, &node->memory);
+		node->memory_error = read_memory(trees, process->fd, &node->memory);
 
-	r = procfs_read_stat(fd, &trees->buffer, &stat);
+	r = procfs_read_stat(process, &trees->buffer, &stat);
 	if (r < 0)
 		return r;
 	if (stat.being_reaped)
@@ -235,6 +237,14 @@ static bool may_wait(struct process_walk *walk)
 	return now_ns < walk->wait_until_ns;
 }
 
+static struct procfs_process open_node(struct process_trees *trees,
+				       const struct process_walk_node *node)
+{
+	if (node->state == PRESENT && node->pid == trees->parent.pid)
+		return TAKE(trees->parent, procfs_process(0, -1));
+	return procfs_process(node->pid, procfs_open(trees->proc_fd, node->pid));
+}
+
 /* Brings a node up to date. Returns false if the walk has to wait, or to start again. */
 static bool refresh_node(struct process_trees *trees, struct process_walk_node *node)
 {
@@ -243,7 +253,8 @@ static bool refresh_node(struct process_trees *trees, struct process_walk_node *
 	if (node->state == GONE || node->state == UNREADABLE)
 		return true;
 
-	r = read_files(trees, node, &list_error);
+	CLEANUP(procfs_process_done) struct procfs_process process = open_node(trees, node);
+	r = read_files(trees, node, &process, &list_error);
 	if (r == -EINPROGRESS && may_wait(&trees->walk))
 		return false;
 	trees->walk.wait_until_ns = 0;
@@ -254,6 +265,8 @@ static bool refresh_node(struct process_trees *trees, struct process_walk_node *
 			trees->table_state = TABLE_DUE;
 		else if (node->needs_listing)
 			add_listed_children(trees, node);
+		if (node->needs_listing)
+			SWAP(process, trees->parent);
 		return trees->table_state != TABLE_DUE && !trees->walk.error;
 	}
 
@@ -406,7 +419,7 @@ static void step_table(struct process_trees *trees)
 		trees->error = r;
 }
 
-bool process_trees_work(struct process_trees *trees, uint64_t deadline_ns)
+static bool read_trees(struct process_trees *trees, uint64_t deadline_ns)
 {
 	while (trees->next < trees->n) {
 		struct process_tree *tree = &trees->items[trees->next];
@@ -428,6 +441,14 @@ bool process_trees_work(struct process_trees *trees, uint64_t deadline_ns)
 	return true;
 }
 
+bool process_trees_work(struct process_trees *trees, uint64_t deadline_ns)
+{
+	bool is_done = read_trees(trees, deadline_ns);
+
+	procfs_process_done(&trees->parent);
+	return is_done;
+}
+
 const struct process_tree *process_trees_get(const struct process_trees *trees, size_t index)
 {
 	return index < trees->n ? &trees->items[index] : NULL;
@@ -440,6 +461,7 @@ struct process_trees *process_trees_new(const char *proc, const uint32_t *pids, 
 	struct sysinfo host;
 
 	trees->fields = fields;
+	trees->parent = procfs_process(0, -1);
 	trees->has_swapped = sysinfo(&host) < 0 || host.freeswap != host.totalswap;
 	trees->tick_ns = NS_PER_S / sysconf(_SC_CLK_TCK);
 	trees->proc_fd = open(proc, O_PATH | O_DIRECTORY | O_CLOEXEC);

@@ -3,7 +3,6 @@
 #include "lib/procfs/procfs.h"
 
 #include <dirent.h>
-#include <inttypes.h>
 #include <sys/stat.h>
 
 #include "lib/util/alloc.h"
@@ -43,11 +42,16 @@ struct procfs_path {
 	char text[sizeof("task/4294967295/children")];
 };
 
+/* snprintf() would add some 2% to a walk. */
 static struct procfs_path path_of(const char *before, uint32_t id, const char *after)
 {
+	char digits[sizeof("4294967295")] = "", *first = digits + sizeof(digits) - 1;
 	struct procfs_path path;
 
-	snprintf(path.text, sizeof(path.text), "%s%" PRIu32 "%s", before, id, after);
+	do
+		*--first = (char)('0' + id % 10);
+	while ((id /= 10) > 0);
+	stpcpy(stpcpy(stpcpy(path.text, before), first), after);
 	return path;
 }
 
@@ -59,7 +63,7 @@ static int gone_as_esrch(int error)
 
 static int open_process(int proc_fd, uint32_t pid)
 {
-	int fd = openat(proc_fd, path_of("", pid, "").text, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+	int fd = openat(proc_fd, path_of("", pid, "/task").text, O_PATH | O_CLOEXEC);
 
 	return fd < 0 ? gone_as_esrch(last_error()) : fd;
 }
@@ -80,29 +84,45 @@ int procfs_open(int proc_fd, uint32_t pid)
 	return r == -ESRCH ? -EACCES : r;
 }
 
+void procfs_process_done(struct procfs_process *process)
+{
+	closep(&process->children_fd);
+	closep(&process->stat_fd);
+	closep(&process->fd);
+	*process = procfs_process(0, -1);
+}
+
+/* Opens a file into *fd, unless that is open already. */
+static int open_once(int dir_fd, const char *path, int *fd)
+{
+	if (*fd < 0)
+		*fd = openat(dir_fd, path, O_RDONLY | O_CLOEXEC);
+	return *fd < 0 ? gone_as_esrch(last_error()) : 0;
+}
+
 static bool parse_field(const char *field, uint64_t *ret)
 {
 	return parse_digits(&field, ret) == 0 && *field == ' ';
 }
 
-static int read_stat(int dir_fd, const char *path, struct file_text *buffer,
+static int read_stat(int dir_fd, const char *path, int *fd, struct file_text *buffer,
 		     struct procfs_stat *ret)
 {
 	const char *fields[STAT_EXIT_SIGNAL + 1], *text;
 	struct procfs_stat stat = {};
 	uint64_t parent;
-	int r = file_read_attribute(dir_fd, path, buffer);
+	int r = open_once(dir_fd, path, fd) ?: file_reread_attribute(*fd, buffer);
 
 	if (r < 0)
 		return gone_as_esrch(r);
 
 	/* The name may hold anything, brackets and newlines too, but nothing after it does. */
 	text = strrchr(buffer->text, ')');
-	for (int i = STAT_STATE; i <= STAT_EXIT_SIGNAL; i++) {
-		text = text ? strchr(text, ' ') : NULL;
-		if (!text)
+	for (int i = STAT_STATE; i <= STAT_EXIT_SIGNAL; text++) {
+		if (!text || !*text)
 			return -EBADMSG;
-		fields[i] = ++text;
+		fields[i] = text + 1;
+		i += *text == ' ';
 	}
 	if (!parse_field(fields[STAT_PARENT], &parent) ||
 	    !parse_field(fields[STAT_THREADS], &stat.threads) ||
@@ -121,15 +141,18 @@ static int read_stat(int dir_fd, const char *path, struct file_text *buffer,
 	return 0;
 }
 
-int procfs_read_stat(int process_fd, struct file_text *buffer, struct procfs_stat *ret)
+int procfs_read_stat(struct procfs_process *process, struct file_text *buffer,
+		     struct procfs_stat *ret)
 {
-	return read_stat(process_fd, "stat", buffer, ret);
+	return read_stat(process->fd, "../stat", &process->stat_fd, buffer, ret);
 }
 
 int procfs_read_stat_by_pid(int proc_fd, uint32_t pid, struct file_text *buffer,
 			    struct procfs_stat *ret)
 {
-	return read_stat(proc_fd, path_of("", pid, "/stat").text, buffer, ret);
+	CLEANUP(closep) int fd = -1;
+
+	return read_stat(proc_fd, path_of("", pid, "/stat").text, &fd, buffer, ret);
 }
 
 /* Parses the number after a key, and moves past it. In status, a name cannot forge a newline. */
@@ -180,17 +203,17 @@ int procfs_read_memory(int process_fd, struct file_text *buffer, struct procfs_m
 {
 	CLEANUP(procfs_listing_freep) struct procfs_listing *threads = NULL;
 	uint32_t thread;
-	int r = read_status(process_fd, "status", buffer, ret);
+	int r = read_status(process_fd, "../status", buffer, ret);
 
 	if (r != -ENODATA)
 		return r;
 
 	/* The main thread has exited, but any other shows the memory of the whole process. */
-	r = procfs_list(process_fd, "task", &threads);
+	r = procfs_list(process_fd, ".", &threads);
 	for (int n = 0; threads && (r = procfs_listing_next(threads, &thread)) > 0; n++) {
 		if (n > PROCFS_MAX_THREADS)
 			return -EBUSY;
-		r = read_status(process_fd, path_of("task/", thread, "/status").text, buffer, ret);
+		r = read_status(process_fd, path_of("", thread, "/status").text, buffer, ret);
 		if (r != -ENODATA && r != -ESRCH)
 			return r;
 	}
@@ -205,7 +228,7 @@ int procfs_read_resident(int process_fd, struct file_text *buffer, struct procfs
 	const char *cursor;
 	int r;
 
-	r = file_read_attribute(process_fd, "statm", buffer);
+	r = file_read_attribute(process_fd, "../statm", buffer);
 	if (r < 0)
 		return gone_as_esrch(r);
 
@@ -235,19 +258,20 @@ static int parse_children(const char *text, struct procfs_children *children)
  * The kernel loses its place, and skips a child, if the one that it has just listed is reaped. New
  * children come last, so a list is known to be whole once the next one begins with it.
  */
-static int add_children(int process_fd, uint32_t thread, struct procfs_children *children)
+static int add_children(struct procfs_process *process, uint32_t thread,
+			struct procfs_children *children)
 {
-	CLEANUP(closep)
-	int fd = openat(process_fd, path_of("task/", thread, "/children").text,
-			O_RDONLY | O_CLOEXEC);
+	CLEANUP(closep) int other_fd = -1;
+	int *fd = thread == process->pid ? &process->children_fd : &other_fd;
+	int r = open_once(process->fd, path_of("", thread, "/children").text, fd);
 	char texts[2][MAX_CHILDREN_BYTES];
 
-	if (fd < 0)
-		return gone_as_esrch(last_error());
+	if (r < 0)
+		return r;
 
 	for (int i = 0; i <= MAX_REREADS; i++) {
 		char *text = texts[i % 2];
-		ssize_t n = pread(fd, text, MAX_CHILDREN_BYTES, 0);
+		ssize_t n = pread(*fd, text, MAX_CHILDREN_BYTES, 0);
 
 		if (n < 0)
 			return gone_as_esrch(last_error());
@@ -260,7 +284,7 @@ static int add_children(int process_fd, uint32_t thread, struct procfs_children 
 	return -EBUSY;
 }
 
-int procfs_read_children(int process_fd, uint32_t pid, struct procfs_children *ret)
+int procfs_read_children(struct procfs_process *process, struct procfs_children *ret)
 {
 	CLEANUP(procfs_listing_freep) struct procfs_listing *threads = NULL;
 	uint32_t thread;
@@ -268,7 +292,7 @@ int procfs_read_children(int process_fd, uint32_t pid, struct procfs_children *r
 	int r;
 
 	/* The directory has two links, and one for each thread. */
-	if (fstatat(process_fd, "task", &st, 0) < 0)
+	if (fstat(process->fd, &st) < 0)
 		return gone_as_esrch(last_error());
 	if (st.st_nlink > 2 + PROCFS_MAX_THREADS)
 		return -E2BIG;
@@ -276,12 +300,12 @@ int procfs_read_children(int process_fd, uint32_t pid, struct procfs_children *r
 	ret->n = 0;
 	ret->threaded = st.st_nlink != 3;
 	if (!ret->threaded)
-		return add_children(process_fd, pid, ret);
+		return add_children(process, process->pid, ret);
 
-	r = procfs_list(process_fd, "task", &threads);
+	r = procfs_list(process->fd, ".", &threads);
 	for (int n = 0; threads && (r = procfs_listing_next(threads, &thread)) > 0; n++) {
-		r = n < PROCFS_MAX_THREADS ? add_children(process_fd, thread, ret) : -E2BIG;
-		if (r < 0 && (r != -ESRCH || thread == pid))
+		r = n < PROCFS_MAX_THREADS ? add_children(process, thread, ret) : -E2BIG;
+		if (r < 0 && (r != -ESRCH || thread == process->pid))
 			return r;
 	}
 	return r;

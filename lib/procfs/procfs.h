@@ -37,10 +37,29 @@ struct procfs_children {
 	bool threaded;
 };
 
-/* Opens /proc/PID. Returns a descriptor, which never refers to another process, or an error. */
+/*
+ * Opens /proc/PID/task, from which the paths to a process's files take the fewest lookups. Returns
+ * a descriptor, which never refers to another process, or an error.
+ */
 MUST_CHECK int procfs_open(int proc_fd, uint32_t pid);
 
-MUST_CHECK int procfs_read_stat(int process_fd, struct file_text *buffer, struct procfs_stat *ret);
+/* An open process. Files that may be read again stay open, as opening costs as much as reading. */
+struct procfs_process {
+	uint32_t pid;
+	int fd; /* from procfs_open(), which may have failed */
+	int stat_fd, children_fd;
+};
+
+/* Takes the descriptor. */
+static inline struct procfs_process procfs_process(uint32_t pid, int fd)
+{
+	return (struct procfs_process){ pid, fd, -1, -1 };
+}
+
+void procfs_process_done(struct procfs_process *process);
+
+MUST_CHECK int procfs_read_stat(struct procfs_process *process, struct file_text *buffer,
+				struct procfs_stat *ret);
 
 /* Reads the same without opening the process first. A hidden process may seem to be gone. */
 MUST_CHECK int procfs_read_stat_by_pid(int proc_fd, uint32_t pid, struct file_text *buffer,
@@ -59,7 +78,7 @@ MUST_CHECK int procfs_read_resident(int process_fd, struct file_text *buffer,
  * parent thread exits meanwhile may only show in the next call. Fails with -ESRCH also on a kernel
  * without CONFIG_PROC_CHILDREN, with -E2BIG past the limits, and with -EBUSY if they keep exiting.
  */
-MUST_CHECK int procfs_read_children(int process_fd, uint32_t pid, struct procfs_children *ret);
+MUST_CHECK int procfs_read_children(struct procfs_process *process, struct procfs_children *ret);
 
 /* An open directory of processes or threads. */
 struct procfs_listing;

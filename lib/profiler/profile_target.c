@@ -67,9 +67,10 @@ int profile_target_init_pid(uint32_t pid, bool children, struct problem *why,
 {
 	CLEANUP(file_text_done) struct file_text buffer = {};
 	CLEANUP(closep) int proc_fd = open("/proc", O_PATH | O_CLOEXEC);
-	CLEANUP(closep) int fd = procfs_open(proc_fd, pid);
+	CLEANUP(procfs_process_done)
+	struct procfs_process process = procfs_process(pid, procfs_open(proc_fd, pid));
 	struct procfs_stat st;
-	int r = fd < 0 ? fd : procfs_read_stat(fd, &buffer, &st);
+	int r = process.fd < 0 ? process.fd : procfs_read_stat(&process, &buffer, &st);
 
 	if (r == -ESRCH)
 		return problem_set(why, r, "there is no process %u", pid);

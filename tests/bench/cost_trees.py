@@ -25,7 +25,7 @@ def trees(report, engine, bound):
         for crowd in crowds:
             crowd.wake(spin_us=15_000)
         roots = [crowd.process.pid for crowd in crowds]
-        files = watcher.files_read(r"/proc/\d+/\S+", pids=roots)
+        files = watcher.files_read(r"/proc/\S+", pids=roots)
 
         def daemon():
             spent_ns, snapshot = watcher.timed(pids=roots)
@@ -38,7 +38,7 @@ def trees(report, engine, bound):
             spent_ns, n_read, _ = baseline("files", files)
             assert n_read == len(files) >= 3 * TREES
             return spent_ns
-        ours, bare = take_turns(31, daemon, bare_loop)
+        ours, bare = take_turns(101, daemon, bare_loop)
         scans_ns, n_processes, pages = baseline("trees", roots)
         assert n_processes == 3 * TREES and pages > 0
 

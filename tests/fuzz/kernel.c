@@ -29,7 +29,7 @@ void fuzz_set_up(void)
 	proc_fd = open(fuzz_path("").text, O_PATH | O_CLOEXEC);
 	process_fd = procfs_open(proc_fd, 1);
 	for (size_t i = 0; i < ARRAY_SIZE(files); i++)
-		assert_ok(symlinkat(input, process_fd, files[i]));
+		assert_ok(symlinkat(input, proc_fd, textf("1/%s", files[i]).text));
 }
 
 static void check_formats(struct input input)
@@ -109,13 +109,15 @@ static void check_mountinfo(struct input input)
 static void check_stat(struct input input)
 {
 	CLEANUP(file_text_done) struct file_text buffer = {};
+	CLEANUP(procfs_process_done)
+	struct procfs_process process = procfs_process(1, procfs_open(proc_fd, 1));
 	struct procfs_stat full, by_pid;
 	int r;
 
 	fuzz_file(input);
 	poison(full);
 	poison(by_pid);
-	r = procfs_read_stat(process_fd, &buffer, &full);
+	r = procfs_read_stat(&process, &buffer, &full);
 	if (procfs_read_stat_by_pid(proc_fd, 1, &buffer, &by_pid) < 0)
 		expect_untouched(by_pid);
 	if (r < 0) {
@@ -143,13 +145,15 @@ static void check_memory(struct input input)
 
 static void check_children(struct input input)
 {
+	CLEANUP(procfs_process_done)
+	struct procfs_process process = procfs_process(1, procfs_open(proc_fd, 1));
 	struct procfs_children children;
 	size_t words = 0;
 
 	fuzz_file(input);
 	for (const char *c = input.text; *c; c++)
 		words += *c == ' ';
-	if (procfs_read_children(process_fd, 1, &children) == 0)
+	if (procfs_read_children(&process, &children) == 0)
 		assert_int_equal(children.n, words);
 }
 

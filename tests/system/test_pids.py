@@ -195,9 +195,9 @@ def test_many_trees_cost_one_listing_at_most(start, tree, folder, threads):
     calls = trace.read_text()
 
     assert len(re.findall(r"getdents64\(\d+</proc>.* = 0$", calls, re.M)) == bool(threads)
-    opened = set(re.findall(r'</proc/(\d+)>, "stat"', calls))
+    opened = set(re.findall(r'</proc/(\d+)/task>, "\.\./stat"', calls))
     assert len(opened) == 15
-    assert set(re.findall(r'</proc/(\d+)>, "stat(?:m|us)"', calls)) == opened
+    assert set(re.findall(r'</proc/(\d+)/task>, "\.\./stat(?:m|us)"', calls)) == opened
     assert bool(re.search(r'"\d+/stat"', calls)) == bool(threads)
 
 

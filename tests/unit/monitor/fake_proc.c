@@ -1,6 +1,7 @@
 /* SPDX-License-Identifier: MIT */
 #include "tests/unit/monitor/fake_proc.h"
 
+#include <sys/stat.h>
 #include <sys/sysinfo.h>
 #include <sys/uio.h>
 
@@ -130,11 +131,11 @@ static void note_access(void)
 	}
 
 /* clang-format off */
-WATCH(procfs_open, (int fd, uint32_t pid), (fd, pid), )
+WATCH(procfs_open, (int fd, uint32_t pid), (fd, pid), host.opens++)
 WATCH(procfs_list, (int fd, const char *path, void *ret), (fd, path, ret), host.listings++)
-WATCH(procfs_read_children, (int fd, uint32_t pid, void *ret), (fd, pid, ret), )
+WATCH(procfs_read_children, (void *process, void *ret), (process, ret), )
 WATCH(procfs_read_stat_by_pid, (int fd, uint32_t pid, void *b, void *ret), (fd, pid, b, ret), )
-WATCH(procfs_read_stat, (int fd, void *b, void *ret), (fd, b, ret), host.full_reads++)
+WATCH(procfs_read_stat, (void *p, void *b, void *ret), (p, b, ret), host.full_reads++)
 WATCH(procfs_read_memory, (int fd, void *b, void *ret), (fd, b, ret), host.memory_reads++)
 /* clang-format on */
 
@@ -164,6 +165,13 @@ int fake_clock_gettime(clockid_t clock, struct timespec *ret)
 ssize_t fake_pread(int fd, void *buffer, size_t size, off_t offset) WRAPS(pread);
 ssize_t fake_pread(int fd, void *buffer, size_t size, off_t offset)
 {
+	struct stat st;
+
+	/* A file of a process that is gone cannot be read, even if it is open. */
+	if (fstat(fd, &st) == 0 && st.st_nlink == 0) {
+		errno = ESRCH;
+		return -1;
+	}
 	if (host.children_texts && *host.children_texts)
 		return snprintf(buffer, size, "%s", *host.children_texts++);
 	return preadv(fd, &(struct iovec){ buffer, size }, 1, offset);

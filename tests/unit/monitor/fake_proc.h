@@ -19,7 +19,7 @@ extern struct host {
 
 	/* Called before each access to /proc, with its number. */
 	void (*meanwhile)(unsigned access);
-	unsigned accesses, listings, full_reads, memory_reads;
+	unsigned accesses, opens, listings, full_reads, memory_reads;
 	const char *const *children_texts; /* what the next reads of such a file give */
 	uint64_t now_ns;
 } host;

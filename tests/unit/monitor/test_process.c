@@ -129,6 +129,19 @@ static void test_strangers_cost_one_listing_at_most(void **state)
 	}
 }
 
+static void test_a_parent_of_leaves_is_opened_once(void **state)
+{
+	CLEANUP(process_trees_freep) struct process_trees *trees = NULL;
+
+	boot(true);
+	spawn(15, 12, 32);
+	trees = process_trees_new("proc", &(uint32_t){ 12 }, 1, ALL_FIGURES);
+	assert_true(process_trees_work(trees, UINT64_MAX));
+	assert_int_equal(ticks_of(process_trees_get(trees, 0)), 44);
+	assert_int_equal(host.full_reads, 4);
+	assert_int_equal(host.opens, 3);
+}
+
 struct incident {
 	void (*happen)(uint32_t pid);
 	uint32_t pid;
@@ -261,11 +274,13 @@ static void test_a_list_of_children_is_read_until_it_is_whole(void **state)
 	assert_int_equal(read_ticks(10), 31);
 	assert_int_equal(host.listings, 0);
 
-	CLEANUP(closep) int fd = open("proc/10", O_RDONLY | O_CLOEXEC);
+	CLEANUP(procfs_process_done)
+	struct procfs_process process =
+		procfs_process(10, open("proc/10/task", O_RDONLY | O_CLOEXEC));
 	struct procfs_children children;
 
 	host.children_texts = (const char *[]){ "15 14 ", NULL };
-	assert_ok(procfs_read_children(fd, 10, &children));
+	assert_ok(procfs_read_children(&process, &children));
 	assert_memory_equal(children.pids, ((uint32_t[]){ 11, 14 }), 2 * sizeof(uint32_t));
 }
 
@@ -412,6 +427,7 @@ int main(void)
 		scratch_test(test_nested_trees_name_the_nearest_whatever_their_order),
 		scratch_test(test_only_processes_exist),
 		scratch_test(test_strangers_cost_one_listing_at_most),
+		scratch_test(test_a_parent_of_leaves_is_opened_once),
 		scratch_test(test_a_reaped_child_counts_exactly_once),
 		scratch_test(test_an_orphan_that_stays_in_the_tree_counts_exactly_once),
 		scratch_test(test_a_reused_pid_is_not_taken_for_a_member),
