@@ -186,7 +186,8 @@ static int read_files(struct process_trees *trees, struct process_walk_node *nod
 	if (process->fd < 0)
 		return process->fd;
 	if (node->needs_listing)
-		*ret_list_error = procfs_read_children(process, &trees->children);
+		*ret_list_error =
+			procfs_read_children(process, node->listings == 0, &trees->children);
 	if (node->state == UNSEEN && (trees->fields & MEMORY_FIELDS))
 		node->memory_error = read_memory(trees, process->fd, &node->memory);
 
@@ -224,7 +225,9 @@ static void add_listed_children(struct process_trees *trees, struct process_walk
 		add_node(trees, node, trees->children.pids[i]);
 
 	node->listed_late = node->listings++ > 0;
-	node->needs_listing = node->next_child || (trees->children.threaded && !node->listed_late);
+	node->needs_listing =
+		node->next_child ||
+		(!node->listed_late && (trees->children.n > 0 || trees->children.threaded));
 	if (node->needs_listing && node->listings == MAX_LISTINGS)
 		trees->table_state = TABLE_DUE;
 }

@@ -258,7 +258,7 @@ static int parse_children(const char *text, struct procfs_children *children)
  * The kernel loses its place, and skips a child, if the one that it has just listed is reaped. New
  * children come last, so a list is known to be whole once the next one begins with it.
  */
-static int add_children(struct procfs_process *process, uint32_t thread,
+static int add_children(struct procfs_process *process, uint32_t thread, bool draft,
 			struct procfs_children *children)
 {
 	CLEANUP(closep) int other_fd = -1;
@@ -278,13 +278,13 @@ static int add_children(struct procfs_process *process, uint32_t thread,
 		if (n == MAX_CHILDREN_BYTES)
 			return -E2BIG;
 		text[n] = '\0';
-		if (n == 0 || (i > 0 && skip_prefix(text, texts[(i - 1) % 2])))
+		if (n == 0 || draft || (i > 0 && skip_prefix(text, texts[(i - 1) % 2])))
 			return parse_children(text, children);
 	}
 	return -EBUSY;
 }
 
-int procfs_read_children(struct procfs_process *process, struct procfs_children *ret)
+int procfs_read_children(struct procfs_process *process, bool draft, struct procfs_children *ret)
 {
 	CLEANUP(procfs_listing_freep) struct procfs_listing *threads = NULL;
 	uint32_t thread;
@@ -300,11 +300,11 @@ int procfs_read_children(struct procfs_process *process, struct procfs_children 
 	ret->n = 0;
 	ret->threaded = st.st_nlink != 3;
 	if (!ret->threaded)
-		return add_children(process, process->pid, ret);
+		return add_children(process, process->pid, draft, ret);
 
 	r = procfs_list(process->fd, ".", &threads);
 	for (int n = 0; threads && (r = procfs_listing_next(threads, &thread)) > 0; n++) {
-		r = n < PROCFS_MAX_THREADS ? add_children(process, thread, ret) : -E2BIG;
+		r = n < PROCFS_MAX_THREADS ? add_children(process, thread, false, ret) : -E2BIG;
 		if (r < 0 && (r != -ESRCH || thread == process->pid))
 			return r;
 	}

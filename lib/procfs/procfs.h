@@ -77,8 +77,10 @@ MUST_CHECK int procfs_read_resident(int process_fd, struct file_text *buffer,
  * Lists every child that is there throughout the call. If the process is `threaded`, one whose
  * parent thread exits meanwhile may only show in the next call. Fails with -ESRCH also on a kernel
  * without CONFIG_PROC_CHILDREN, with -E2BIG past the limits, and with -EBUSY if they keep exiting.
+ * A `draft` is cheaper, but may leave out a child if it lists any, so another call must follow.
  */
-MUST_CHECK int procfs_read_children(struct procfs_process *process, struct procfs_children *ret);
+MUST_CHECK int procfs_read_children(struct procfs_process *process, bool draft,
+				    struct procfs_children *ret);
 
 /* An open directory of processes or threads. */
 struct procfs_listing;

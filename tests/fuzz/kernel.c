@@ -153,7 +153,7 @@ static void check_children(struct input input)
 	fuzz_file(input);
 	for (const char *c = input.text; *c; c++)
 		words += *c == ' ';
-	if (procfs_read_children(&process, &children) == 0)
+	if (procfs_read_children(&process, false, &children) == 0)
 		assert_int_equal(children.n, words);
 }
 

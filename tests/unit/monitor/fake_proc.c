@@ -133,7 +133,7 @@ static void note_access(void)
 /* clang-format off */
 WATCH(procfs_open, (int fd, uint32_t pid), (fd, pid), host.opens++)
 WATCH(procfs_list, (int fd, const char *path, void *ret), (fd, path, ret), host.listings++)
-WATCH(procfs_read_children, (void *process, void *ret), (process, ret), )
+WATCH(procfs_read_children, (void *p, bool draft, void *ret), (p, draft, ret), )
 WATCH(procfs_read_stat_by_pid, (int fd, uint32_t pid, void *b, void *ret), (fd, pid, b, ret), )
 WATCH(procfs_read_stat, (void *p, void *b, void *ret), (p, b, ret), host.full_reads++)
 WATCH(procfs_read_memory, (int fd, void *b, void *ret), (fd, b, ret), host.memory_reads++)

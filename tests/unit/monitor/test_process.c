@@ -280,7 +280,7 @@ static void test_a_list_of_children_is_read_until_it_is_whole(void **state)
 	struct procfs_children children;
 
 	host.children_texts = (const char *[]){ "15 14 ", NULL };
-	assert_ok(procfs_read_children(&process, &children));
+	assert_ok(procfs_read_children(&process, false, &children));
 	assert_memory_equal(children.pids, ((uint32_t[]){ 11, 14 }), 2 * sizeof(uint32_t));
 }
 
