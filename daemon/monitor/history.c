@@ -73,18 +73,15 @@ static void absorb_next(struct history_store *store, struct history_frame *frame
 void history_store_trim(struct history_store *store, const struct timeline *timeline)
 {
 	struct history_frame *frame;
-	size_t tick = 0;
+	struct timeline_position position = {};
+	uint64_t oldest_ns = timeline_next(timeline, &position, 0);
 
-	while (store->frames && store->frames->tick_ns <= timeline->ticks_ns[0])
+	while (store->frames && store->frames->tick_ns <= oldest_ns)
 		drop_frame(store, store->frames);
 	DL_FOREACH (store->frames, frame) {
-		while (frame->next) {
-			while (tick + 1 < timeline->n && timeline->ticks_ns[tick] < frame->tick_ns)
-				tick++;
-			if (timeline->ticks_ns[tick] < frame->next->tick_ns)
-				break;
+		while (frame->next && timeline_next(timeline, &position, frame->tick_ns - 1) >=
+					      frame->next->tick_ns)
 			absorb_next(store, frame);
-		}
 		if (frame->n < frame->capacity / 2)
 			resize(store, frame, frame->n);
 	}

@@ -52,7 +52,7 @@ struct history {
 
 void history_store_done(struct history_store *store);
 
-/* Drops what no tick of the timeline needs any more. Call it after each timeline_add(). */
+/* Drops what no instant of the timeline needs any more. Call it after each timeline_add(). */
 void history_store_trim(struct history_store *store, const struct timeline *timeline);
 
 /* Borrows the store, and room for two samples. It then has to be started. */

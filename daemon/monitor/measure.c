@@ -293,7 +293,8 @@ static void end_history(struct measure_source *source, struct container *contain
 	measure_counters(source, container, now_ns, &last.sample);
 	if (measurements->final_usage && measurements->cpu_from_files)
 		last.sample.cpu = measure_cpu_time_of(measurements->final_usage, now_ns);
-	history_copy(&measurements->history, &last.sample, measurements->history.last);
+	measurements->exit_sample = xmalloc(source->history_store.sample_bytes);
+	history_copy(&measurements->history, &last.sample, measurements->exit_sample);
 
 	/* Its window is now its whole life, except for subscribers. */
 	wait_history_trim(&measurements->waits,
@@ -345,6 +346,7 @@ static void free_measurements(struct container *container)
 	if (measurements->neighbour)
 		neighbour_detach(measurements->neighbour);
 	free(measurements->final_usage);
+	free(measurements->exit_sample);
 }
 
 static struct container_data_type data_type_of(const struct measure_source *source)

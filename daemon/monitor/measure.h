@@ -39,10 +39,11 @@ struct measurements {
 	struct neighbour *neighbour; /* NULL until another has waited behind it */
 	struct wait_history waits;
 	struct history history;
+	struct history_sample *exit_sample; /* its last totals; NULL while it lives */
 	uint64_t serial; /* is new whenever totals begin, and never that of another container */
 	uint64_t since_wall_ns; /* when they began */
 	uint64_t cpu_before_ns; /* its CPU time by then, to which the engine's is added */
-	uint32_t exits;		/* as the engine had them at the last tick */
+	uint32_t stalls, exits; /* as the engine had them at the last tick */
 	bool cpu_from_files;	/* the engine does not know its CPU time, so ticks read that */
 	bool cpu_time_is_stale; /* it has grown since the last sample, so the next tick reads it */
 	uint64_t room[];	/* for the history */

@@ -143,63 +143,71 @@ static bool sample_now(struct snapshot_batch *batch, struct container *container
 	return is_active;
 }
 
-/* Makes an entry whose window starts at a tick, or with 0 where the totals do. */
-static struct snapshot_batch_entry new_entry(const struct snapshot_batch *batch,
-					     struct container *container, uint64_t start_ns,
-					     struct arena *arena)
+static void init_entry(const struct snapshot_batch *batch, struct container *container,
+		       struct arena *arena, struct snapshot_batch_entry *ret)
 {
 	const struct measurements *measurements = measurements_of(container);
-	const struct history *history = &measurements->history;
-	struct history_sample *start = arena_alloc(arena, 1, history->store->sample_bytes);
-	struct history_sample *end = arena_alloc(arena, 1, history->store->sample_bytes);
-	usage_fields shown = batch->fields;
+	usage_fields shown = batch->fields & (container_is_host(container) ? usage_host_fields() :
+									     ~(usage_fields)0);
 
-	if (container_is_host(container))
-		shown &= usage_host_fields();
-	history_at(history, container->exited_ns ? 0 : start_ns, start);
-	if (container->exited_ns)
-		memcpy(end, history->last, history->store->sample_bytes);
-
-	return (struct snapshot_batch_entry){
+	*ret = (struct snapshot_batch_entry){
 		.container = container,
-		.window = { start, end, container->count_error },
+		.end = measurements->exit_sample,
+		.serial = measurements->serial,
 		.usage = shown ? arena_alloc(arena, 1, sizeof(struct usage)) : NULL,
 		.shown = shown,
-		.serial = measurements->serial,
-		.since_wall_ns = measurements->since_wall_ns,
+		.count_error = (int16_t)container->count_error,
 		.exited = container->exited_ns != 0,
 		.unread = shown,
-		.end = end,
 	};
 }
 
-static void add_entry(struct snapshot_batch *batch, struct container *container, uint64_t start_ns,
+/* Where a subscriber's window starts is not known yet, so it may need the CPU time. */
+static bool judges_counters(const struct snapshot_batch *batch,
+			    const struct snapshot_batch_entry *entry)
+{
+	const struct measurements *measurements = measurements_of(entry->container);
+	union history_sample_buffer start;
+
+	if (!batch->readings.has_counters || !measurements->cpu_from_files)
+		return false;
+	history_at(&measurements->history, batch->readings.start_ns, &start.sample);
+	return batch->options.for_subscribers ||
+	       derive_needs_cpu_time(
+		       &batch->readings.deriver,
+		       &(struct derive_window){ &start.sample, entry->end, entry->count_error });
+}
+
+static void add_entry(struct snapshot_batch *batch, struct container *container,
 		      uint64_t latest_tick_ns)
 {
-	struct snapshot_readings *readings = &batch->readings;
-	struct snapshot_batch_entry *entry = &readings->entries[readings->n_entries++];
-	bool is_active, judges_counters;
+	struct snapshot_batch_entry *entry = &batch->readings.entries[batch->readings.n_entries++];
+	const struct history *history = &measurements_of(container)->history;
+	bool is_active;
 
-	*entry = new_entry(batch, container, start_ns, &batch->arena);
+	init_entry(batch, container, &batch->arena, entry);
 	if (entry->exited)
 		return;
 	if (batch->at_tick) {
-		history_at(&measurements_of(container)->history, latest_tick_ns, entry->end);
-		entry->reads_cpu_first =
-			(entry->unread & BIT(USAGE_CPU)) && !batch->options.filter &&
-			measurements_of(container)->history.last->at_ns >= latest_tick_ns;
-		return;
+		is_active = !batch->options.filter && history->last->at_ns >= latest_tick_ns;
+	} else {
+		entry->end = arena_alloc(&batch->arena, 1, history->store->sample_bytes);
+		is_active = sample_now(batch, container, latest_tick_ns, entry->end);
+		if (is_active && judges_counters(batch, entry))
+			entry->unread |= MEASURE_CPU_TIME_FIELDS;
 	}
-
-	/* Where a subscriber's window starts is not known yet, so it may need the CPU time. */
-	is_active = sample_now(batch, container, latest_tick_ns, entry->end);
-	judges_counters = is_active && readings->has_counters &&
-			  measurements_of(container)->cpu_from_files &&
-			  (batch->options.for_subscribers ||
-			   derive_needs_cpu_time(&readings->deriver, &entry->window));
-	if (judges_counters)
-		entry->unread |= MEASURE_CPU_TIME_FIELDS;
 	entry->reads_cpu_first = is_active && (entry->unread & BIT(USAGE_CPU));
+}
+
+const struct history_sample *snapshot_batch_end_of(const struct snapshot_readings *readings,
+						   const struct snapshot_batch_entry *entry,
+						   union history_sample_buffer *buffer)
+{
+	if (entry->end)
+		return entry->end;
+	history_at(&measurements_of(entry->container)->history, readings->head.monotonic_ns,
+		   &buffer->sample);
+	return &buffer->sample;
 }
 
 static void take_instant(struct snapshot_batch *batch, uint64_t latest_tick_ns)
@@ -246,12 +254,12 @@ static bool read_counters(struct snapshot_batch *batch, uint64_t deadline_ns)
 	timeline_hold(timeline, batch->readings.start_ns = start_ns);
 	timeline_hold(timeline, batch->readings.head.monotonic_ns);
 
-	add_entry(batch, batch->sources->host, start_ns, latest_tick_ns);
+	add_entry(batch, batch->sources->host, latest_tick_ns);
 	for (size_t i = 0; i < selected->n; i++) {
 		measure_prefetch(batch->sources->measure, selected->items + i, selected->n - i,
 				 !batch->at_tick);
 		if (belongs(batch, selected->items[i]))
-			add_entry(batch, selected->items[i], start_ns, latest_tick_ns);
+			add_entry(batch, selected->items[i], latest_tick_ns);
 	}
 	batch->reads_files = batch->fields || batch->sources->measure->n_cpu_from_files > 0;
 	batch->ancestors_cache.flushes = batch->readings.n_entries > ANCESTORS_FLUSH_CONTAINERS;
@@ -263,13 +271,13 @@ static bool read_counters(struct snapshot_batch *batch, uint64_t deadline_ns)
  * taken from two snapshots' totals and times agrees with `cpus`.
  */
 static void align_cpu_time(const struct snapshot_batch *batch, struct snapshot_batch_entry *entry,
-			   struct usage *usage)
+			   const struct history_cpu_time *end, struct usage *usage)
 {
 	struct measurements *measurements = measurements_of(entry->container);
 	int error = usage->errors[USAGE_CPU] ?: usage->errors[USAGE_CPU_USER];
 
 	/* If CPU time can be read now, then a sample that lacks it was taken when it could not. */
-	entry->window.cpu_error = error ?: -EAGAIN;
+	entry->cpu_error = (int16_t)(error ?: -EAGAIN);
 	if (entry->exited || !measurements->cpu_from_files)
 		return;
 	if (!error && usage->values[USAGE_CPU] != measurements->history.last->cpu.total_ns)
@@ -277,11 +285,10 @@ static void align_cpu_time(const struct snapshot_batch *batch, struct snapshot_b
 
 	if (!batch->at_tick) {
 		entry->end->cpu = measure_cpu_time_of(usage, monotonic_ns());
-	} else if (entry->end->cpu.at_ns) {
-		usage->values[USAGE_CPU] = entry->end->cpu.total_ns;
-		usage->values[USAGE_CPU_USER] = entry->end->cpu.user_ns;
-		usage->values[USAGE_CPU_SYSTEM] =
-			saturating_sub(entry->end->cpu.total_ns, entry->end->cpu.user_ns);
+	} else if (end->at_ns) {
+		usage->values[USAGE_CPU] = end->total_ns;
+		usage->values[USAGE_CPU_USER] = end->user_ns;
+		usage->values[USAGE_CPU_SYSTEM] = saturating_sub(end->total_ns, end->user_ns);
 	}
 }
 
@@ -290,12 +297,14 @@ static void read_fields(struct snapshot_batch *batch, struct snapshot_batch_entr
 {
 	struct measure_source *source = batch->sources->measure;
 	struct usage unshown, *usage = entry->usage ?: &unshown;
-	bool has_cpu = fields & BIT(USAGE_CPU);
-	bool is_known = has_cpu && !measurements_of(entry->container)->cpu_from_files &&
-			entry->end->cpu.at_ns;
+	bool has_cpu = fields & BIT(USAGE_CPU), is_known;
+	union history_sample_buffer buffer;
+	struct history_cpu_time end;
 
 	if (!fields)
 		return;
+	end = snapshot_batch_end_of(&batch->readings, entry, &buffer)->cpu;
+	is_known = has_cpu && !measurements_of(entry->container)->cpu_from_files && end.at_ns;
 	entry->unread &= ~fields;
 	if (batch->options.filter)
 		open_files_keep(&source->open_files, entry->container,
@@ -310,11 +319,11 @@ static void read_fields(struct snapshot_batch *batch, struct snapshot_batch_entr
 	}
 	measure_usage(source, entry->container, fields, &batch->ancestors_cache, usage);
 	if (has_cpu)
-		align_cpu_time(batch, entry, usage);
+		align_cpu_time(batch, entry, &end, usage);
 
 	/* The engine also knows it for a cgroup that was removed before it could be read. */
 	if (is_known && usage->errors[USAGE_CPU] && (batch->options.filter || entry->exited)) {
-		usage->values[USAGE_CPU] = entry->end->cpu.total_ns;
+		usage->values[USAGE_CPU] = end.total_ns;
 		usage->errors[USAGE_CPU] = 0;
 	}
 }
@@ -379,8 +388,9 @@ struct snapshot_batch_entry snapshot_batch_read_exited(struct snapshot_batch *ba
 						       struct container *container,
 						       struct arena *arena)
 {
-	struct snapshot_batch_entry entry = new_entry(batch, container, 0, arena);
+	struct snapshot_batch_entry entry;
 
+	init_entry(batch, container, arena, &entry);
 	read_fields(batch, &entry, entry.shown);
 	return entry;
 }

@@ -41,17 +41,16 @@ struct snapshot_batch_options {
 /* What was read of one container. */
 struct snapshot_batch_entry {
 	struct container *container;
-	struct derive_window window; /* for subscribers, it starts where the totals do */
-	struct usage *usage;	     /* has the fields that are shown; NULL if there are none */
+	struct history_sample *end; /* NULL if the history has it; see snapshot_batch_end_of() */
+	uint64_t serial;	    /* of its totals then */
+	struct usage *usage;	    /* has the fields that are shown; NULL if there are none */
 	usage_fields shown;
-	uint64_t serial; /* of the totals; see struct measurements */
-	uint64_t since_wall_ns;
+	int16_t count_error, cpu_error; /* as in struct derive_window */
 	bool exited;
 
 	/* The rest is for the batch, while it reads. */
 	bool reads_cpu_first;
 	usage_fields unread;
-	struct history_sample *end; /* of the window */
 };
 
 /* All that a finished batch has read. */
@@ -97,6 +96,11 @@ MUST_CHECK bool snapshot_batch_read(struct snapshot_batch *batch, bool at_tick,
 
 /* The readings are complete once the batch is read, and valid for as long as the batch. */
 const struct snapshot_readings *snapshot_batch_readings(const struct snapshot_batch *batch);
+
+/* Returns an entry's totals at the end of its window, for which it may use the buffer. */
+const struct history_sample *snapshot_batch_end_of(const struct snapshot_readings *readings,
+						   const struct snapshot_batch_entry *entry,
+						   union history_sample_buffer *buffer);
 
 /* Returns an entry for an exited container that the batch lacks, with memory from the arena. */
 struct snapshot_batch_entry snapshot_batch_read_exited(struct snapshot_batch *batch,

@@ -30,23 +30,27 @@ struct snapshot_message {
 struct snapshot_row {
 	const struct snapshot_batch_entry *entry;
 	struct derive_window window;
-	uint64_t waits_from_ns;
-	union history_sample_buffer start;
+	union history_sample_buffer start, end;
 };
 
 static void locate_window(const struct snapshot_message *snapshot,
 			  const struct snapshot_batch_entry *entry, struct snapshot_row *ret)
 {
+	const struct measurements *measurements = measurements_of(entry->container);
 	struct subscription_cursor *cursor = snapshot->options.cursor;
-	uint64_t tick_ns = snapshot->readings->start_ns;
+
+	/* If its totals have started over since the batch read them, its window is empty. */
+	bool is_current = entry->serial == measurements->serial;
+	const struct history_sample *end =
+		is_current ? snapshot_batch_end_of(snapshot->readings, entry, &ret->end) :
+			     measurements->history.first;
 
 	ret->entry = entry;
-	ret->window = entry->window;
-	ret->waits_from_ns = !entry->exited && entry->window.start->at_ns == tick_ns ? tick_ns : 0;
-	if (cursor && subscription_cursor_advance(cursor, entry, &ret->start.sample)) {
-		ret->window.start = &ret->start.sample;
-		ret->waits_from_ns = ret->start.sample.at_ns;
-	}
+	ret->window = (struct derive_window){ &ret->start.sample, end, entry->count_error,
+					      entry->cpu_error };
+	if (!cursor || !subscription_cursor_advance(cursor, entry, end, &ret->start.sample))
+		history_at(&measurements->history, entry->exited ? 0 : snapshot->readings->start_ns,
+			   &ret->start.sample);
 }
 
 static void set_runqueue(const struct snapshot_readings *readings, const struct snapshot_row *row,
@@ -56,15 +60,13 @@ static void set_runqueue(const struct snapshot_readings *readings, const struct 
 	const struct derive_window *window = &row->window;
 	int error = readings->deriver.info.wait_error ?: window->count_error;
 
-	/* Its totals may have started over since the batch read them. */
-	error = error ?: measurements->serial != row->entry->serial ? -EAGAIN : 0;
 	if (error) {
 		PROTO_SET(message, runqueue_missing,
 			  error == -ECANCELED ? MISSING(NOT_CONFIGURED) : derive_missing(error));
 		return;
 	}
 	message->runqueue = runqueue_message(
-		&measurements->waits, row->waits_from_ns,
+		&measurements->waits, window->start->at_ns,
 		row->entry->exited ? UINT64_MAX : readings->head.monotonic_ns, arena);
 	if (readings->has_runqueue_totals)
 		runqueue_add_totals(wait_history_totals(&measurements->waits), arena,
@@ -99,7 +101,7 @@ static Cgperf__V1__Container *identity_of(const struct snapshot_row *row, struct
 	Cgperf__V1__Container *message = new_message(arena);
 
 	describe_container(row->entry->container, arena, message);
-	PROTO_SET(message, since_ns, row->entry->since_wall_ns);
+	PROTO_SET(message, since_ns, measurements_of(row->entry->container)->since_wall_ns);
 	return message;
 }
 
@@ -170,7 +172,8 @@ static void add_compact_row(struct snapshot_message *snapshot, const struct snap
 	uint64_t starts[MAX_EVENTS], ends[MAX_EVENTS];
 	struct compact_row out = {
 		.number = measurements_of(container)->history.number,
-		.version = (row->entry->serial << 32) + describe_revision(container),
+		.version =
+			(measurements_of(container)->serial << 32) + describe_revision(container),
 		.window_ns = length_of(&row->window),
 		.starts = is_plain ? starts : NULL,
 		.ends = ends,
@@ -266,13 +269,9 @@ static bool add_entry(struct snapshot_message *snapshot, size_t index)
 	if (entry->exited && snapshot->options.cursor &&
 	    entry->container->exit_serial <= snapshot->options.cursor->exit_serial)
 		return true;
-	if (index + PREFETCH_AHEAD < readings->n_entries) {
-		if (!snapshot->options.compact || snapshot->options.compact->is_first)
-			describe_prefetch(entry[PREFETCH_AHEAD].container);
-		if (snapshot->options.cursor)
-			subscription_cursor_prefetch(snapshot->options.cursor,
-						     entry + PREFETCH_AHEAD);
-	}
+	if (index + PREFETCH_AHEAD < readings->n_entries &&
+	    (!snapshot->options.compact || snapshot->options.compact->is_first))
+		describe_prefetch(entry[PREFETCH_AHEAD].container);
 	add_row(snapshot, entry);
 	return true;
 }

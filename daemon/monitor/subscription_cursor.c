@@ -2,8 +2,6 @@
 /* Keeps a mark for each container that a subscriber knows, and accounts for those that exit. */
 #include "daemon/monitor/subscription_cursor.h"
 
-#include "lib/util/prefetch.h"
-
 /*
  * Reading a container's files takes about 50 µs, which is more than many run for. So running is
  * news only from this part of the time on, or once it adds up to so much that the detector would
@@ -13,12 +11,13 @@
 #define NEWS_MAX_RUN_NS (50 * NS_PER_MS)
 #define NEWS_WAIT_RATIO 10
 
+/* What was last sent of a container. It is zeroed if nothing was. */
 struct subscription_mark {
-	struct container *container; /* a reference, which keeps its last record if it exits */
+	struct container *container;   /* a reference, which keeps its last record if it exits */
+	struct history_sample *sample; /* NULL if it is the history's, at the cursor's instant */
 	uint64_t serial;
-	uint64_t waited_ns;
+	uint64_t at_ns, cpu_ns, waited_ns;
 	uint32_t stalls;
-	struct history_sample sample; /* comes last, for its counts */
 };
 
 static struct subscription_mark *find_mark(const struct subscription_cursor *cursor,
@@ -26,37 +25,43 @@ static struct subscription_mark *find_mark(const struct subscription_cursor *cur
 {
 	uint32_t number = measurements_of(container)->history.number;
 
-	return number < cursor->capacity ? cursor->marks[number] : NULL;
+	return number < cursor->capacity && cursor->marks[number].container ?
+		       &cursor->marks[number] :
+		       NULL;
 }
 
 static struct subscription_mark *add_mark(struct subscription_cursor *cursor,
 					  struct container *container)
 {
-	const struct measurements *measurements = measurements_of(container);
-	struct subscription_mark *mark = xmalloc(offsetof(struct subscription_mark, sample) +
-						 measurements->history.store->sample_bytes);
+	uint32_t number = measurements_of(container)->history.number;
 
 	cursor->marks =
-		xgrow_zeroed(cursor->marks, &cursor->capacity, measurements->history.number + 1,
-			     sizeof(struct subscription_mark *));
-	mark->container = container_ref(container);
+		xgrow_zeroed(cursor->marks, &cursor->capacity, number + 1, sizeof(*cursor->marks));
+	cursor->marks[number].container = container_ref(container);
 	cursor->n_marks++;
-	return cursor->marks[measurements->history.number] = mark;
+	return &cursor->marks[number];
 }
 
 static void remove_mark(struct subscription_cursor *cursor, struct subscription_mark *mark)
 {
-	cursor->marks[measurements_of(mark->container)->history.number] = NULL;
 	cursor->n_marks--;
 	container_unref(mark->container);
-	free(mark);
+	free(TAKE(*mark, (struct subscription_mark){}).sample);
+}
+
+/* Gives a mark room for a sample of its own, and returns that. */
+static struct history_sample *own_sample(struct subscription_mark *mark)
+{
+	return mark->sample = mark->sample ?:
+					     xmalloc(measurements_of(mark->container)
+							     ->history.store->sample_bytes);
 }
 
 void subscription_cursor_done(struct subscription_cursor *cursor)
 {
 	for (size_t i = 0; i < cursor->capacity; i++)
-		if (cursor->marks[i])
-			remove_mark(cursor, cursor->marks[i]);
+		if (cursor->marks[i].container)
+			remove_mark(cursor, &cursor->marks[i]);
 	free(cursor->marks);
 	timeline_release(cursor->timeline, cursor->instant_ns);
 }
@@ -78,27 +83,27 @@ bool subscription_cursor_has_news(const struct subscription_cursor *cursor,
 		return true;
 	waited_ns = measurements->waits.total_ns - mark->waited_ns;
 	if (measurements->cpu_from_files)
-		return waited_ns > 0 || measurements->history.last->at_ns > mark->sample.at_ns;
+		return waited_ns > 0 || measurements->history.last->at_ns > mark->at_ns;
 
-	least_ns =
-		min_u64((measurements->source->instant_ns - mark->sample.at_ns) / NEWS_TIME_DIVISOR,
-			NEWS_MAX_RUN_NS);
-	return measurements->cpu_before_ns + container->totals->cpu_ns >
-		       mark->sample.cpu.total_ns + least_ns ||
-	       waited_ns > NEWS_WAIT_RATIO * least_ns || container->totals->stalls != mark->stalls;
+	least_ns = min_u64((measurements->source->instant_ns - mark->at_ns) / NEWS_TIME_DIVISOR,
+			   NEWS_MAX_RUN_NS);
+	return measurements->history.last->cpu.total_ns > mark->cpu_ns + least_ns ||
+	       waited_ns > NEWS_WAIT_RATIO * least_ns || measurements->stalls != mark->stalls;
 }
 
 bool subscription_cursor_advance(struct subscription_cursor *cursor,
 				 const struct snapshot_batch_entry *entry,
-				 struct history_sample *ret_start)
+				 const struct history_sample *end, struct history_sample *ret_start)
 {
 	struct container *container = entry->container;
+	const struct measurements *measurements = measurements_of(container);
 	struct subscription_mark *mark = find_mark(cursor, container);
-	size_t size = measurements_of(container)->history.store->sample_bytes;
-	bool continues = mark && mark->serial == entry->serial;
+	bool continues = mark && mark->serial == measurements->serial;
 
-	if (continues)
-		memcpy(ret_start, &mark->sample, size);
+	if (continues && mark->sample)
+		history_copy(&measurements->history, mark->sample, ret_start);
+	else if (continues)
+		history_at(&measurements->history, mark->at_ns, ret_start);
 	if (entry->exited) {
 		if (mark)
 			remove_mark(cursor, mark);
@@ -106,20 +111,17 @@ bool subscription_cursor_advance(struct subscription_cursor *cursor,
 	}
 
 	mark = mark ?: add_mark(cursor, container);
-	mark->serial = entry->serial;
-	mark->waited_ns = measurements_of(container)->waits.total_ns;
-	mark->stalls = container->totals ? container->totals->stalls : 0;
-	memcpy(&mark->sample, entry->window.end, size);
+	mark->serial = measurements->serial;
+	mark->at_ns = end->at_ns;
+	mark->cpu_ns = end->cpu.total_ns;
+	mark->waited_ns = measurements->waits.total_ns;
+	mark->stalls = measurements->stalls;
+	if (entry->end)
+		history_copy(&measurements->history, end, own_sample(mark));
+	else if (mark->sample)
+		free(TAKE_PTR(mark->sample));
 	cursor->n_advanced += container->node || container_is_host(container);
 	return continues;
-}
-
-void subscription_cursor_prefetch(const struct subscription_cursor *cursor,
-				  const struct snapshot_batch_entry *entry)
-{
-	prefetch(find_mark(cursor, entry->container),
-		 offsetof(struct subscription_mark, sample) +
-			 measurements_of(entry->container)->history.store->sample_bytes);
 }
 
 /* Counts the exits between the two serials that the table still has, or that the batch has. */
@@ -151,9 +153,13 @@ uint64_t subscription_cursor_finish(struct subscription_cursor *cursor,
 	bool has_sent_all = TAKE(cursor->n_advanced, 0) == cursor->n_marks;
 
 	for (size_t i = 0; !has_sent_all && i < cursor->capacity; i++) {
-		struct subscription_mark *mark = cursor->marks[i];
-		struct container *container = mark ? mark->container : NULL;
+		struct subscription_mark *mark = &cursor->marks[i];
+		struct container *container = mark->container;
 
+		/* The history is about to forget the instant of one that was left out. */
+		if (container && !mark->sample && mark->at_ns == cursor->instant_ns)
+			history_at(&measurements_of(container)->history, mark->at_ns,
+				   own_sample(mark));
 		if (!container || container->node || container_is_host(container) ||
 		    container->exit_serial > readings->exit_serial)
 			continue;

@@ -10,8 +10,7 @@ struct subscription_cursor {
 	uint64_t exit_serial; /* the subscriber has been told of exits up to this one */
 	uint64_t instant_ns;  /* of its last snapshot; it is held */
 
-	/* For each container that was sent, by its number: its totals then. The others are NULL. */
-	struct subscription_mark **marks;
+	struct subscription_mark *marks; /* by the containers' numbers */
 	size_t capacity, n_marks, n_advanced;
 };
 
@@ -25,17 +24,14 @@ bool subscription_cursor_has_news(const struct subscription_cursor *cursor,
 				  const struct container *container);
 
 /*
- * Moves the cursor to the end of an entry's window. If the container was sent before, it gives the
+ * Moves the cursor to the end of an entry's window. If those totals were sent before, it gives the
  * sample at which the subscriber's window starts, and returns true. An exited container is
  * forgotten, since this is its last window.
  */
 bool subscription_cursor_advance(struct subscription_cursor *cursor,
 				 const struct snapshot_batch_entry *entry,
+				 const struct history_sample *end,
 				 struct history_sample *ret_start);
-
-/* Prefetches what that will need. */
-void subscription_cursor_prefetch(const struct subscription_cursor *cursor,
-				  const struct snapshot_batch_entry *entry);
 
 /*
  * Moves the cursor past the exits that a batch covers, once all its entries are sent. Appends the

@@ -42,6 +42,7 @@ static void record_from_engine(struct ticker *ticker, struct container *containe
 
 	measure_sample(source, container, ticker->tick_ns, &now.sample);
 	history_add(&measurements->history, &now.sample);
+	measurements->stalls = container->totals ? container->totals->stalls : 0;
 	if (TAKE(measurements->exits, exits) != exits && !tree_watches_tasks(container->node))
 		container_array_add(&ticker->pending, container);
 }

@@ -2,12 +2,20 @@
 /* Merges equal items, and makes room by giving up the names of the smallest. */
 #include "daemon/monitor/wait_sum.h"
 
-static int compare_values(const void *left, const void *right)
+/* Moves the largest items to the front, in order. Most of many items take one comparison. */
+static void select_largest(struct wait_item *items, size_t n, size_t n_wanted)
 {
-	uint64_t a = ((const struct wait_item *)left)->value;
-	uint64_t b = ((const struct wait_item *)right)->value;
+	for (size_t i = 1; i < n; i++) {
+		struct wait_item item = items[i];
+		size_t at = min_u64(i, n_wanted);
 
-	return (a < b) - (a > b);
+		if (item.value <= items[at - 1].value)
+			continue;
+		items[i] = items[at - 1];
+		for (at--; at > 0 && items[at - 1].value < item.value; at--)
+			items[at] = items[at - 1];
+		items[at] = item;
+	}
 }
 
 static void add_to_figure(struct wait_sum *sum, unsigned figure, uint64_t value)
@@ -19,7 +27,7 @@ static void add_to_figure(struct wait_sum *sum, unsigned figure, uint64_t value)
 
 static void trim_jobs(struct wait_sum *sum)
 {
-	qsort(sum->jobs, sum->n_jobs, sizeof(*sum->jobs), compare_values);
+	select_largest(sum->jobs, sum->n_jobs, WAIT_SUM_JOBS);
 	while (sum->n_jobs > WAIT_SUM_JOBS)
 		add_to_figure(sum, CAUSE(UNKNOWN), sum->jobs[--sum->n_jobs].value);
 }
@@ -58,7 +66,7 @@ static void add_to_job(struct wait_sum *sum, struct wait_item item)
 
 static void trim_neighbours(struct wait_sum *sum)
 {
-	qsort(sum->neighbours, sum->n_neighbours, sizeof(*sum->neighbours), compare_values);
+	select_largest(sum->neighbours, sum->n_neighbours, WAIT_SUM_NEIGHBOURS);
 	while (sum->n_neighbours > WAIT_SUM_NEIGHBOURS)
 		add_to_job(sum, sum->neighbours[--sum->n_neighbours]);
 	for (size_t i = 0; i < sum->n_neighbours; i++)

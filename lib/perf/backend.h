@@ -17,7 +17,7 @@ struct backend {
 	bool allows_all_cpus;
 	struct engine_info info;
 	struct engine_totals host;
-	size_t totals_bytes; /* how much read() touches at a cgroup's totals, for prefetching */
+	uint64_t sync_ns; /* when the latest round of syncs began; monotonic */
 
 	struct backend_bpf *bpf;   /* private to engine_bpf.c */
 	struct slot_table *slots;  /* private to slot_table.c */
@@ -51,6 +51,7 @@ struct backend_ops {
 	/* The rest may be NULL. stop() also follows a start() that failed. */
 	size_t (*read_changed)(struct backend *backend, void *const **ret);
 	void (*add_to_host)(struct backend *backend, const struct counter_reading *sums);
+	void (*prefetch)(const struct backend *backend, const struct engine_totals *totals);
 	int (*start)(struct backend *backend, struct problem *why);
 	void (*stop)(struct backend *backend);
 	void (*deliver_waits)(struct backend *backend);

@@ -5,7 +5,6 @@
 #include "lib/perf/filtered.h"
 #include "lib/util/alloc.h"
 #include "lib/util/clock.h"
-#include "lib/util/prefetch.h"
 
 /* An event is starved if it did not run for this long. Multiplexing gives it a turn far sooner. */
 #define STARVED_AFTER_NS (500 * NS_PER_MS)
@@ -182,6 +181,7 @@ static int sync_cpus(struct engine *engine, unsigned flags)
 	int changed = choose_cpus(engine);
 	int error = changed < 0 ? changed : 0, added;
 
+	backend->sync_ns = monotonic_ns();
 	for (int cpu = 0; cpu < backend->n_cpus; cpu++) {
 		int r = -ESTALE;
 
@@ -379,7 +379,8 @@ size_t engine_read_changed(struct engine *engine, void *const **ret)
 
 void engine_prefetch(const struct engine *engine, const struct engine_totals *totals)
 {
-	prefetch(totals, engine->backend.totals_bytes);
+	if (engine->ops->prefetch)
+		engine->ops->prefetch(&engine->backend, totals);
 }
 
 int engine_track(struct engine *engine, const struct engine_track_request *request,

@@ -149,6 +149,7 @@ const struct backend_ops backend_bpf_ops = {
 	.untrack = slot_table_retire,
 	.read = slot_table_read,
 	.read_changed = slot_table_read_changed,
+	.prefetch = slot_table_prefetch,
 	.start = bpf_start,
 	.stop = bpf_stop,
 	.deliver_waits = slot_table_deliver_waits,

@@ -18,7 +18,7 @@
 
 /* What a charge needs comes first, and the totals before all, so that slot_of() can cast. */
 struct slot {
-	struct engine_totals totals; /* of its subtree; their counts follow `seen` */
+	struct engine_totals totals; /* of its subtree */
 	struct slot *parent;
 	void *data;	   /* of a counted cgroup; the listener for waits, if any, holds it */
 	uint32_t index;	   /* in the BPF array */
@@ -26,24 +26,32 @@ struct slot {
 	uint32_t seen_stalls, seen_exits;
 	bool is_tracked, is_counted, is_tenant, is_outside, is_retired;
 	bool has_changed; /* it is listed as such */
+	struct slot *children;
+	struct charge_counter *seen; /* what it had been charged when it was last collected */
 
-	struct slot *children, *prev, *next;
+	struct slot *prev, *next;
 	struct slot *list_prev, *list_next; /* while it is pending or retired */
 	uint64_t cgroup_id;
 	uint32_t epoch;	   /* in which its birth was read */
 	UT_hash_handle hh; /* by cgroup id, until it retires */
-
-	struct charge_counter seen[]; /* what it had been charged when it was last collected */
 };
 
 struct slot_table {
 	const struct charge_loader *loader;
 	const struct engine_wait_listener *listener;
 	struct wait_log *wait_log;
-	size_t n_events, entry_bytes;
+	size_t n_events;
 	event_mask software; /* the events that keep no time; see struct charge_cpu */
 	struct cpu_mask isolated;
-	struct slot *by_id, *by_index[CHARGE_SLOTS];
+
+	/*
+	 * These are by index, so that a tick goes through memory in order. Few pages are ever used.
+	 */
+	struct slot slots[CHARGE_SLOTS];
+	struct charge_counter *seen;
+	struct counter_total *counts;
+
+	struct slot *by_id;
 	struct slot *pending, *retired; /* oldest first */
 	uint32_t free_indexes[CHARGE_SLOTS];
 	size_t n_free;
@@ -129,9 +137,11 @@ static void publish_subtree(struct slot_table *table, struct slot *slot)
 static struct slot *add_pending(struct slot_table *table, uint64_t cgroup_id, uint32_t index,
 				struct slot *parent)
 {
-	struct slot *slot = xcalloc(1, table->entry_bytes);
+	struct slot *slot = &table->slots[index];
+	size_t n = table->n_events;
 
-	slot->totals.counts = (struct counter_total *)(slot->seen + table->n_events);
+	slot->totals.counts = memset(table->counts + index * n, 0, n * sizeof(*table->counts));
+	slot->seen = memset(table->seen + index * n, 0, n * sizeof(*table->seen));
 	slot->position = table->n_in_use++;
 	table->in_use[slot->position] = (struct slot_in_use){ index };
 	slot->cgroup_id = cgroup_id;
@@ -140,7 +150,6 @@ static struct slot *add_pending(struct slot_table *table, uint64_t cgroup_id, ui
 
 	HASH_ADD(hh, table->by_id, cgroup_id, sizeof(cgroup_id), slot);
 	DL_APPEND2(table->pending, slot, list_prev, list_next);
-	table->by_index[index] = slot;
 	set_parent(slot, parent);
 	publish_victim(table, slot);
 	return slot;
@@ -148,7 +157,7 @@ static struct slot *add_pending(struct slot_table *table, uint64_t cgroup_id, ui
 
 static void free_index(struct slot_table *table, uint32_t index)
 {
-	table->by_index[index] = NULL;
+	table->slots[index] = (struct slot){};
 	wait_log_set_slot(table->wait_log, index, NULL, CHARGE_NO_SLOT);
 	table->free_indexes[table->n_free++] = index;
 }
@@ -190,7 +199,9 @@ static void read_births(struct slot_table *table)
 			continue;
 		}
 		slot = add_pending(table, birth.cgroup_id, birth.slot,
-				   table->by_index[birth.parent_slot]);
+				   table->slots[birth.parent_slot].index ?
+					   &table->slots[birth.parent_slot] :
+					   NULL);
 		slot->totals.since_ns = birth.monotonic_ns;
 		slot->totals.from_birth = true;
 	}
@@ -268,7 +279,7 @@ int slot_table_track(struct backend *backend, const struct engine_track_request 
 
 void slot_table_drain(struct backend *backend, int cpu, unsigned which)
 {
-	wait_log_drain(backend->slots->wait_log, cpu, which);
+	wait_log_drain(backend->slots->wait_log, cpu, which, backend->sync_ns);
 }
 
 /* A wait may name a slot whose birth has not been read. */
@@ -300,7 +311,7 @@ int slot_table_sync_cpu(struct backend *backend, int cpu, unsigned flags)
 	if (loader->cpus[cpu].wait_table != filled)
 		slot_table_drain(backend, cpu, filled);
 	else if (flags & BACKEND_SYNC_WAITS)
-		wait_log_take_in_place(table->wait_log, cpu);
+		wait_log_take_in_place(table->wait_log, cpu, backend->sync_ns);
 	deliver_waits(table, true);
 	return r;
 }
@@ -375,10 +386,25 @@ void slot_table_read(struct backend *backend, struct engine_totals *totals)
 	collect_subtree(backend->slots, slot_of(totals));
 }
 
+static void prefetch_slot(const struct slot_table *table, const struct slot *slot)
+{
+	size_t index = slot - table->slots, n = table->n_events;
+
+	prefetch(slot, offsetof(struct slot, prev));
+	prefetch(charge_loader_slot(table->loader, index), table->loader->slot_bytes);
+	prefetch(table->seen + index * n, n * sizeof(*table->seen));
+	prefetch(table->counts + index * n, n * sizeof(*table->counts));
+}
+
+void slot_table_prefetch(const struct backend *backend, const struct engine_totals *totals)
+{
+	prefetch_slot(backend->slots, (const struct slot *)totals);
+}
+
 static void collect_all(struct slot_table *table)
 {
 	const struct slot_in_use *in_use = table->in_use;
-	struct slot **charged = (struct slot **)table->changed_data;
+	void **charged = table->changed_data;
 	size_t n = 0;
 
 	for (size_t i = 0; i < table->n_in_use; i++) {
@@ -388,14 +414,12 @@ static void collect_all(struct slot_table *table)
 		if (i + SCAN_AHEAD < table->n_in_use)
 			__builtin_prefetch(
 				charge_loader_slot(table->loader, in_use[i + SCAN_AHEAD].index));
-		if (shared->cpu_ns != in_use[i].seen_cpu_ns) {
-			prefetch((const void *)shared, table->loader->slot_bytes);
-			charged[n++] = table->by_index[in_use[i].index];
-		}
+		if (shared->cpu_ns != in_use[i].seen_cpu_ns)
+			charged[n++] = &table->slots[in_use[i].index];
 	}
 	for (size_t i = 0; i < n; i++) {
 		if (i + PREFETCH_AHEAD < n)
-			prefetch(charged[i + PREFETCH_AHEAD], table->entry_bytes);
+			prefetch_slot(table, charged[i + PREFETCH_AHEAD]);
 		collect(table, charged[i]);
 	}
 }
@@ -455,11 +479,10 @@ void slot_table_retire(struct backend *backend, struct engine_totals *totals)
 	DL_APPEND2(table->retired, slot, list_prev, list_next);
 }
 
-static void free_slot(const struct slot_table *table, struct slot *slot)
+static void release_data(const struct slot_table *table, const struct slot *slot)
 {
-	if (slot && slot->data && table->loader->wait_table_size)
+	if (slot->data && table->loader->wait_table_size)
 		table->listener->release(slot->data);
-	free(slot);
 }
 
 /* Collects retired slots a last time, and frees them. No CPU may be charging them any more. */
@@ -478,14 +501,14 @@ static void fold_retired(struct slot_table *table)
 
 	DL_FOREACH_SAFE2 (table->retired, slot, next, list_next) {
 		table->in_use[slot->position] = table->in_use[--table->n_in_use];
-		table->by_index[table->in_use[slot->position].index]->position = slot->position;
+		table->slots[table->in_use[slot->position].index].position = slot->position;
 		DL_FOREACH_SAFE (slot->children, child, next_child) {
 			set_parent(child, slot->parent);
 			publish_subtree(table, child);
 		}
 		set_parent(slot, NULL);
+		release_data(table, slot);
 		free_index(table, slot->index);
-		free_slot(table, slot);
 	}
 	table->retired = NULL;
 }
@@ -496,6 +519,7 @@ void slot_table_gc(struct backend *backend)
 	volatile __u32 *epoch = &table->loader->globals->epoch;
 
 	read_births(table);
+	backend->sync_ns = monotonic_ns();
 	while (table->pending && table->pending->epoch != *epoch)
 		slot_table_retire(backend, &table->pending->totals);
 	if (table->retired && sync_all_cpus(backend, BACKEND_SYNC_WAITS))
@@ -520,16 +544,15 @@ void slot_table_gc(struct backend *backend)
 void slot_table_init(struct backend *backend, const struct charge_loader *loader)
 {
 	struct slot_table *table = backend->slots = xcalloc(1, sizeof(*table));
-	size_t event_bytes = sizeof(struct charge_counter) + sizeof(struct counter_total);
 	struct cpu_mask nohz_full = {};
 
 	table->loader = loader;
 	table->listener = &backend->waits;
 	table->n_events = backend->events->n;
 	table->software = event_list_software(backend->events);
-	table->entry_bytes = sizeof(struct slot) + table->n_events * event_bytes;
+	table->seen = xcalloc(CHARGE_SLOTS, table->n_events * sizeof(*table->seen));
+	table->counts = xcalloc(CHARGE_SLOTS, table->n_events * sizeof(*table->counts));
 	table->wait_log = wait_log_new(loader, table->listener, backend->n_cpus);
-	backend->totals_bytes = table->entry_bytes;
 
 	/*
 	 * A kernel that lacks one of these files, or has no list in it, isolates no CPU that way.
@@ -548,8 +571,10 @@ void slot_table_done(struct backend *backend)
 	struct slot_table *table = TAKE_PTR(backend->slots);
 
 	HASH_CLEAR(hh, table->by_id);
-	for (size_t index = 0; index < CHARGE_SLOTS; index++)
-		free_slot(table, table->by_index[index]);
+	for (size_t i = 0; i < table->n_in_use; i++)
+		release_data(table, &table->slots[table->in_use[i].index]);
 	wait_log_free(table->wait_log);
+	free(table->seen);
+	free(table->counts);
 	free(table);
 }

@@ -34,7 +34,8 @@ void slot_table_commit(struct backend *backend);
 /* Moves a cgroup's slot below a parent that it is not below yet, which gets only what follows. */
 void slot_table_reparent(struct backend *backend, uint64_t cgroup_id, struct engine_totals *parent);
 
-/* These do what engine_read() and engine_read_changed() promise. */
+/* These do what engine_prefetch(), engine_read() and engine_read_changed() promise. */
+void slot_table_prefetch(const struct backend *backend, const struct engine_totals *totals);
 void slot_table_read(struct backend *backend, struct engine_totals *totals);
 size_t slot_table_read_changed(struct backend *backend, void *const **ret);
 

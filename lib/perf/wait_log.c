@@ -3,7 +3,6 @@
 #include "lib/perf/wait_log.h"
 
 #include "lib/util/alloc.h"
-#include "lib/util/clock.h"
 #include "lib/util/prefetch.h"
 
 /* So many take about a millisecond to deliver, and under a MiB with their sorted copy. */
@@ -29,6 +28,7 @@ struct wait_log {
 
 	void *data[CHARGE_SLOTS];
 	uint16_t outermost[CHARGE_SLOTS];
+	uint32_t n_slots; /* none from here on has been used */
 
 	/*
 	 * These serve the sort: for each outermost slot a count, which is 0 otherwise, and a list.
@@ -65,15 +65,18 @@ void wait_log_set_slot(struct wait_log *log, uint32_t index, void *data, uint32_
 {
 	log->data[index] = data;
 	log->outermost[index] = outermost;
+	log->n_slots = max_u64(log->n_slots, index + 1);
 }
 
-static void note_time(struct wait_log *log)
+static void note_time(struct wait_log *log, uint64_t at_ns)
 {
 	/* A time that no piece has is used again. */
 	log->n_times = log->n ? log->pieces[log->n - 1].time + 1 : 0;
+	if (log->n_times > 0 && log->times_ns[log->n_times - 1] == at_ns)
+		return;
 	log->times_ns = xgrow_zeroed(log->times_ns, &log->times_capacity, log->n_times + 1,
 				     sizeof(uint64_t));
-	log->times_ns[log->n_times++] = monotonic_ns();
+	log->times_ns[log->n_times++] = at_ns;
 }
 
 static void append(struct wait_log *log, uint32_t key, uint64_t value)
@@ -109,14 +112,14 @@ static struct wait_entry *entries_of(const struct charge_loader *loader, int cpu
 	return loader->wait_entries + (2 * cpu + which) * loader->wait_table_size;
 }
 
-void wait_log_drain(struct wait_log *log, int cpu, unsigned which)
+void wait_log_drain(struct wait_log *log, int cpu, unsigned which, uint64_t at_ns)
 {
 	const struct charge_loader *loader = log->loader;
 	struct wait_table table = TAKE(loader->cpus[cpu].wait_tables[which], (struct wait_table){});
 	struct wait_entry *entries = table.n ? entries_of(loader, cpu, which) : NULL;
 	CLEANUP(freep) uint64_t *taken = TAKE_PTR(log->taken[cpu]);
 
-	note_time(log);
+	note_time(log, at_ns);
 	for (uint32_t i = 0; i < table.n; i++) {
 		uint32_t position = entries[i].listed;
 
@@ -129,12 +132,12 @@ void wait_log_drain(struct wait_log *log, int cpu, unsigned which)
 		return;
 
 	take_overflow(log, CHARGE_NO_SLOT, &loader->wait_overflows[CHARGE_SLOTS + cpu]);
-	for (uint32_t index = CHARGE_NO_SLOT + 1; index < CHARGE_SLOTS; index++)
+	for (uint32_t index = CHARGE_NO_SLOT + 1; index < log->n_slots; index++)
 		take_overflow(log, index, &loader->wait_overflows[index]);
 }
 
 /* The CPU may be adding an entry, whose place in the list then still names another or none. */
-void wait_log_take_in_place(struct wait_log *log, int cpu)
+void wait_log_take_in_place(struct wait_log *log, int cpu, uint64_t at_ns)
 {
 	const volatile struct charge_cpu *shared = &log->loader->cpus[cpu];
 	uint32_t n = shared->wait_tables[shared->wait_table].n;
@@ -145,7 +148,7 @@ void wait_log_take_in_place(struct wait_log *log, int cpu)
 	entries = entries_of(log->loader, cpu, shared->wait_table);
 	log->taken[cpu] =
 		log->taken[cpu] ?: xcalloc(log->loader->wait_table_size, sizeof(uint64_t));
-	note_time(log);
+	note_time(log, at_ns);
 	for (uint32_t i = 0; i < n; i++) {
 		uint32_t position = entries[i].listed, key = entries[position].key;
 		uint64_t value = entries[position].value;

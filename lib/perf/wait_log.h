@@ -22,10 +22,10 @@ void wait_log_free(struct wait_log *log);
 void wait_log_set_slot(struct wait_log *log, uint32_t index, void *data, uint32_t outermost);
 
 /* Takes and empties one of a CPU's tables, which that CPU must not be filling. */
-void wait_log_drain(struct wait_log *log, int cpu, unsigned which);
+void wait_log_drain(struct wait_log *log, int cpu, unsigned which, uint64_t at_ns);
 
 /* Takes what is new in the table that a CPU is filling. */
-void wait_log_take_in_place(struct wait_log *log, int cpu);
+void wait_log_take_in_place(struct wait_log *log, int cpu, uint64_t at_ns);
 
 /* Gives the listener what has been taken; with only_if_full, only if that is much. */
 void wait_log_deliver(struct wait_log *log, bool only_if_full);

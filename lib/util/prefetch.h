@@ -3,6 +3,7 @@
 #pragma once
 
 #include <stddef.h>
+#include <stdint.h>
 
 #define CACHE_LINE_BYTES ((size_t)64)
 
@@ -12,6 +13,8 @@
 /* Starts to load memory that will soon be read. Any address is harmless. */
 static inline void prefetch(const void *memory, size_t size)
 {
-	for (size_t at = 0; at < size + CACHE_LINE_BYTES - 1; at += CACHE_LINE_BYTES)
+	size_t offset = (uintptr_t)memory % CACHE_LINE_BYTES;
+
+	for (size_t at = 0; at < offset + size; at += CACHE_LINE_BYTES)
 		__builtin_prefetch((const char *)memory + at);
 }
