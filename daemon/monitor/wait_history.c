@@ -70,7 +70,8 @@ static void merge(struct wait_history *history, const struct timeline *timeline)
 	struct wait_sum sum;
 	size_t out = 0;
 
-	wait_history_totals(history);
+	if (history->totals)
+		wait_history_totals(history);
 	wait_sum_init(&sum);
 	for (;;) {
 		struct wait_segment first = next, last = next;
@@ -92,7 +93,8 @@ static void merge(struct wait_history *history, const struct timeline *timeline)
 		}
 		if (is_open) {
 			history->last_segment = out;
-			history->n = history->n_totalled = out + n;
+			history->n = out + n;
+			history->n_totalled = history->totals ? history->n : 0;
 			history->at_ns = first.at_ns;
 			return;
 		}

@@ -16,7 +16,7 @@ struct wait_history {
 	uint64_t total_ns;
 	uint32_t last_segment; /* the index of its first item */
 	uint32_t n_totalled;
-	struct wait_totals *totals; /* of the first n_totalled items; or NULL */
+	struct wait_totals *totals; /* of the first n_totalled items; NULL until asked for */
 };
 
 /* Leaves it zeroed, and so starts the totals over. */

@@ -29,7 +29,7 @@ struct engine_wait_listener {
 	 * Gets the pieces of an outermost counted cgroup and of those in it together, oldest first.
 	 */
 	void (*on_wait)(void *context, const struct engine_wait *wait);
-	/* Gets all pieces once more, oldest first, with those of tasks in no counted cgroup. */
+	/* Gets all tasks' waiting, oldest first, with a victim only where `other` may be in it. */
 	void (*on_host_wait)(void *context, const struct engine_wait *wait);
 	/*
 	 * Waiting is reported late, so a cgroup's data is held for a while after it is untracked.

@@ -36,6 +36,10 @@ struct wait_log {
 	uint32_t counts[CHARGE_SLOTS];
 	uint16_t victims[CHARGE_SLOTS];
 
+	/* The same for the host's sums, by a key without its victim. */
+	uint64_t host_values[WAIT_KEY(1, 0, 0)];
+	uint32_t host_keys[WAIT_KEY(1, 0, 0)];
+
 	int n_cpus;
 	uint64_t *taken[]; /* by CPU, then by position: how much was taken in place; or NULL */
 };
@@ -195,6 +199,43 @@ static void sort_by_victim(struct wait_log *log)
 		log->counts[log->victims[i]] = 0;
 }
 
+/* Who waited matters to the host only if that may have been behind itself. */
+static bool needs_victim(const struct wait_log *log, uint32_t key)
+{
+	uint16_t victim = log->outermost[WAIT_KEY_VICTIM(key)];
+
+	return WAIT_KEY_KIND(key) == WAIT_BEHIND && victim != CHARGE_NO_SLOT &&
+	       victim == log->outermost[WAIT_KEY_OTHER(key)];
+}
+
+static void deliver_to_host(const struct wait_log *log, struct wait_piece piece)
+{
+	struct engine_wait wait = wait_of(log, &piece);
+
+	log->listener->on_host_wait(log->listener->context, &wait);
+}
+
+static void sum_up_for_host(struct wait_log *log)
+{
+	size_t n_keys = 0;
+
+	for (const struct wait_piece *piece = log->pieces, *end = piece + log->n; piece < end;
+	     piece++) {
+		uint32_t key = piece->key % WAIT_KEY(1, 0, 0);
+
+		if (needs_victim(log, piece->key))
+			deliver_to_host(log, *piece);
+		else if (TAKE(log->host_values[key], log->host_values[key] + piece->value) == 0)
+			log->host_keys[n_keys++] = key;
+
+		while (n_keys > 0 && (piece + 1 == end || piece[1].time != piece->time)) {
+			key = log->host_keys[--n_keys];
+			deliver_to_host(log, (struct wait_piece){ key, piece->time,
+								  TAKE(log->host_values[key], 0) });
+		}
+	}
+}
+
 void wait_log_deliver(struct wait_log *log, bool only_if_full)
 {
 	const struct engine_wait_listener *listener = log->listener;
@@ -208,10 +249,6 @@ void wait_log_deliver(struct wait_log *log, bool only_if_full)
 		if (wait.victim)
 			listener->on_wait(listener->context, &wait);
 	}
-	for (size_t i = 0; i < log->n; i++) {
-		struct engine_wait wait = wait_of(log, &log->pieces[i]);
-
-		listener->on_host_wait(listener->context, &wait);
-	}
+	sum_up_for_host(log);
 	log->n = 0;
 }
