@@ -306,7 +306,8 @@ static void read_fields(struct snapshot_batch *batch, struct snapshot_batch_entr
 	end = snapshot_batch_end_of(&batch->readings, entry, &buffer)->cpu;
 	is_known = has_cpu && !measurements_of(entry->container)->cpu_from_files && end.at_ns;
 	entry->unread &= ~fields;
-	if (batch->options.filter)
+	/* The first time, even the idle ones are read. */
+	if (batch->options.filter && TAKE(measurements_of(entry->container)->passed_filter, true))
 		open_files_keep(&source->open_files, entry->container,
 				batch->readings.head.monotonic_ns);
 
