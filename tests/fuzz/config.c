@@ -34,7 +34,7 @@ static bool load(const struct config_args *args, struct config *ret)
 		return false;
 	}
 	assert_true(ret->socket[0] && ret->root[0] == '/' && !strstr(ret->root, "//"));
-	assert_in_range(ret->events.n, 1, MAX_EVENTS);
+	assert_in_range(ret->counted.n, 1, MAX_EVENTS);
 	assert_in_range(ret->interval_ns, 10 * MS, 600 * SECOND);
 	return true;
 }

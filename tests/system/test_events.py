@@ -1,5 +1,6 @@
 # SPDX-License-Identifier: MIT
 """Events by CPU model and in perf's syntax, on machines that a mount namespace makes up."""
+import json
 import os
 import pathlib
 import re
@@ -144,7 +145,7 @@ def test_an_unknown_model_gets_the_generic_events_and_says_so(start, folder, cpu
     assert "cpu_family" not in daemon.status() and "memory-stalls" not in events
     assert {encoding(event)["type"] for event in events.values()} == {"0", "1"}
     assert events["cache-misses"]["generic"]
-    assert "misses of a cache of unknown level (the kernel's generic event)" in text
+    assert "(the kernel's generic event: misses of a cache of unknown level)" in text
 
 
 def test_signals_yield_the_pmu_and_take_it_back(start, cgroups, workload, engine):
@@ -168,3 +169,32 @@ def test_signals_yield_the_pmu_and_take_it_back(start, cgroups, workload, engine
     assert daemon.status()["events"] == before
     assert last["since_ns"] == first["since_ns"]
     assert faults(last) == pytest.approx(3 * N, rel=0.05)
+
+
+def test_a_subscriber_sees_the_yield_and_its_end(start, cgroups, cleanup, engine):
+    cgroups.make("a")
+    daemon = start("--engine", engine, "--events", "instructions,page-faults", "--interval", "20ms")
+    watch = subprocess.Popen([BUILD / "cgperf", "--socket", daemon.socket, "watch", "--json"],
+                             stdout=subprocess.PIPE, text=True)
+    cleanup.enter_context(watch)
+    cleanup.callback(watch.terminate)
+
+    def is_yielded():
+        container, = json.loads(watch.stdout.readline())["containers"]
+        return counter(container, "instructions").get("missing") == "YIELDED"
+
+    assert not is_yielded()
+    daemon.process.send_signal(signal.SIGUSR1)
+    wait_for(is_yielded, pause=0)
+    daemon.process.send_signal(signal.SIGUSR2)
+    wait_for(lambda: not is_yielded(), pause=0)
+
+
+def test_status_says_that_guests_are_left_out_under_a_mediated_pmu(start, folder):
+    parameters = folder / "module/kvm_amd/parameters"
+    parameters.mkdir(parents=True)
+    (parameters / "enable_mediated_pmu").write_text("Y\n")
+    daemon = start(wrapper=mounted(f"mount --bind {folder}/module /sys/module"))
+
+    assert "enable_mediated_pmu" in daemon.status()["guests_reason"]
+    assert re.search(r"^Guests +not counted: KVM", daemon.cgperf("status").stdout, re.M)

@@ -1,5 +1,8 @@
 /* SPDX-License-Identifier: MIT */
 /* Lists of CPUs, and the CPU's model. */
+#include <sys/socket.h>
+
+#include "lib/perf/hotplug.h"
 #include "tests/unit/support.h"
 
 static void test_lists_come_back_tidied(void **state)
@@ -105,12 +108,28 @@ static void test_kvm_mediates_the_pmu_if_its_parameter_says_so(void **state)
 	}
 }
 
+static void test_uevents_of_cpus_and_of_kvm_are_noticed(void **state)
+{
+	static const char *const uevents[] = { "add@/module/ext4", "add@/module/kvm_intel",
+					       "online@/devices/system/cpu/cpu1" };
+	int fds[2];
+
+	assert_ok(socketpair(AF_UNIX, SOCK_DGRAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0, fds));
+	for (size_t i = 0; i < ARRAY_SIZE(uevents); i++) {
+		assert_true(send(fds[1], uevents[i], strlen(uevents[i]), 0) > 0);
+		expect_int(uevents[i], hotplug_read_cpu_events(fds[0]), i > 0);
+	}
+	close(fds[0]);
+	close(fds[1]);
+}
+
 int main(void)
 {
 	const struct CMUnitTest tests[] = {
 		cmocka_unit_test(test_lists_come_back_tidied),
 		cmocka_unit_test(test_bad_lists_leave_the_mask_untouched),
 		cmocka_unit_test(test_models),
+		cmocka_unit_test(test_uevents_of_cpus_and_of_kvm_are_noticed),
 		scratch_test(test_busy_time_is_that_of_the_chosen_cpus_without_guests),
 		scratch_test(test_kvm_mediates_the_pmu_if_its_parameter_says_so),
 	};
