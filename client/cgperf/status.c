@@ -59,7 +59,8 @@ static void print_event(const char *heading, const Cgperf__V1__EventStatus *even
 		       event->has_missing ? "missing; see the warning" : "counted");
 	if (event->meaning)
 		problem_format(&line, "%s (%s%s)", line.text,
-			       event->generic ? "the kernel's generic event: " : "", event->meaning);
+			       event->generic ? "the kernel's generic event: " : "",
+			       event->meaning);
 	if (!event->has_missing && event->detail)
 		problem_format(&line, "%s; %s", line.text, event->detail);
 	print_line(heading, "%s", line.text);

@@ -27,10 +27,10 @@ static const char *why_not_open(const struct counted_event *event,
 	case -ENOSYS:
 		return "the kernel has no perf events; use one built with CONFIG_PERF_EVENTS";
 	case -ECANCELED:
-		return "the PMU is yielded to other programs; send the daemon SIGUSR2 to count again";
+		return "the PMU is yielded to other programs; SIGUSR2 takes it back";
 	case -ENOSPC:
-		return "left out, since the PMU has too few counters for all events at once; list it "
-		       "by name to let them take turns, or turn off kernel.nmi_watchdog";
+		return "left out, since the PMU has too few counters for all events at once; "
+		       "list it by name to let them take turns, or turn off kernel.nmi_watchdog";
 	case -EAGAIN:
 		return "open, but it has not counted anything yet";
 	case -ENODATA:
@@ -48,8 +48,8 @@ static const char *why_not_open(const struct counted_event *event,
 			return "no such event is known for this CPU; give its code, as in "
 			       "cpu/event=...,name=memory-stalls/";
 		if (event->encoding.foreign)
-			return "belongs to another model of CPU; use a generic name, or the cpu/.../ "
-			       "that \"perf list --details\" shows here";
+			return "belongs to another model of CPU; use a generic name, or the "
+			       "cpu/.../ that \"perf list --details\" shows here";
 		if (strcasestr(event->name, "topdown-") && !event->in_braces)
 			return "counts only in a group that slots leads; write it as in "
 			       "{slots,topdown-retiring}";
