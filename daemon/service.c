@@ -244,6 +244,7 @@ static int start_monitor(struct service *service, uint64_t max_descriptors, stru
 		.engine = config->engine,
 		.interval_ns = config->interval_ns,
 		.max_descriptors = max_descriptors,
+		.budget_ppm = config->budget_ppm,
 		.measures_waits = config->measures_waits,
 	};
 

@@ -21,6 +21,8 @@
 #define MAX_INTERVAL_NS (600 * NS_PER_S)
 /* The detector needs several evaluations to open an incident. */
 #define MAX_DETECT_INTERVAL_NS (60 * NS_PER_S)
+/* Less would leave a busy CPU only a few samples a second. */
+#define MIN_BUDGET_PERCENT 0.01
 
 static bool is_folder(const char *path)
 {
@@ -252,6 +254,23 @@ static int parse_switch(const char *value, struct problem *why, bool *ret)
 	return 0;
 }
 
+static int parse_budget(char *value, struct config *config, struct problem *why)
+{
+	char *unit;
+	double percent = strtod(value, &unit);
+
+	config->budget_ppm = 0;
+	if (strcasecmp(value, "off") == 0)
+		return 0;
+	if (!streq(unit + strspn(unit, " "), "%") ||
+	    !(percent >= MIN_BUDGET_PERCENT && percent <= 100))
+		return problem_set(why, -EINVAL,
+				   "\"%s\" is not a budget; give %g%% to 100%%, or off", value,
+				   MIN_BUDGET_PERCENT);
+	config->budget_ppm = (uint32_t)(percent * (ENGINE_PPM / 100.0) + 0.5);
+	return 0;
+}
+
 static int parse_runqueue(char *value, struct config *config, struct problem *why)
 {
 	return parse_switch(value, why, &config->measures_waits);
@@ -313,6 +332,8 @@ const struct setting settings[] = {
 	{ "engine", "NAME", "auto", "how to count: auto, bpf or perf", parse_engine },
 	{ "interval", "TIME", "1s", "time between ticks", parse_interval, SETTING_RELOADS },
 	{ "cpus", "LIST", "all", "count on these CPUs, and interrupt no others", parse_cpus },
+	{ "budget", "PERCENT", "0.5%", "each CPU's time for reading counters, or off",
+	  parse_budget },
 	{ "host-root", "DIR", "/", "where to look for the runtimes' files", parse_host_root },
 	{ "mesos-work-dir", "DIR", "/var/lib/mesos", "the Mesos agent's work directory",
 	  parse_mesos_work_dir },

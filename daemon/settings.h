@@ -26,6 +26,7 @@ struct config {
 	struct cpu_mask cpus;
 	int log_level;
 	bool measures_waits;
+	uint32_t budget_ppm; /* 0 for none */
 	bool detects;
 	struct detection_options detection;
 

@@ -1,5 +1,6 @@
 dist_doc_DATA += \
 	docs/architecture.md \
+	docs/budget.md \
 	docs/cost.md \
 	docs/events.md \
 	docs/extending.md \

@@ -7,6 +7,8 @@
  *   rmdir DIR        remove one
  *   pin CPU          stay on one CPU
  *   faults N         take exactly N page faults
+ *   kernel-faults N  have the kernel take that many, in system calls
+ *   naps N           take 10 page faults and sleep for a moment, N times
  *   instructions N   run N instructions, give or take a few
  *   spin MS          use that much CPU time, with no page fault and few system calls
  *   pulse US,US      spin and sleep for so many microseconds in turn, until it is killed
@@ -32,6 +34,7 @@
 
 #define MIB (1UL << 20)
 #define CACHE_LINE 64
+#define FAULTS_PER_NAP 10
 
 static unsigned long number(const char *text)
 {
@@ -93,6 +96,30 @@ static void step_faults(const char *count)
 		*memory = 1;
 		madvise((char *)memory, page, MADV_DONTNEED);
 	}
+}
+
+static void step_kernel_faults(const char *count)
+{
+	size_t page = sysconf(_SC_PAGESIZE);
+	char *memory = map(page);
+
+	for (unsigned long n = number(count); n > 0; n--) {
+		if (!getcwd(memory, page))
+			err(1, "getcwd");
+		madvise(memory, page, MADV_DONTNEED);
+	}
+}
+
+static void step_naps(const char *count)
+{
+	size_t page = sysconf(_SC_PAGESIZE);
+	volatile char *memory = map(page);
+
+	for (unsigned long n = number(count); n > 0; n--, usleep(1))
+		for (int i = 0; i < FAULTS_PER_NAP; i++) {
+			*memory = 1;
+			madvise((char *)memory, page, MADV_DONTNEED);
+		}
 }
 
 static void step_instructions(const char *count)
@@ -211,11 +238,14 @@ static const struct step {
 	const char *name;
 	void (*run)(const char *argument);
 } steps[] = {
-	{ "join", step_join },	 { "mkdir", step_mkdir },   { "rmdir", step_rmdir },
-	{ "pin", step_pin },	 { "faults", step_faults }, { "instructions", step_instructions },
-	{ "spin", step_spin },	 { "chase", step_chase },   { "hold", step_hold },
-	{ "pulse", step_pulse }, { "forks", step_forks },   { "write", step_write },
-	{ "say", step_say },	 { "wait", step_wait },
+	{ "join", step_join },	   { "mkdir", step_mkdir },
+	{ "rmdir", step_rmdir },   { "pin", step_pin },
+	{ "faults", step_faults }, { "instructions", step_instructions },
+	{ "spin", step_spin },	   { "chase", step_chase },
+	{ "hold", step_hold },	   { "pulse", step_pulse },
+	{ "forks", step_forks },   { "write", step_write },
+	{ "say", step_say },	   { "wait", step_wait },
+	{ "naps", step_naps },	   { "kernel-faults", step_kernel_faults },
 };
 
 static void *run_steps(void *arguments)

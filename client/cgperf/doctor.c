@@ -234,18 +234,22 @@ static void ignore_data(void *data)
 static const struct engine_wait_listener deaf_listener = { ignore_wait, ignore_wait, ignore_data,
 							   ignore_data };
 
-/* Lists the events of the daemon with this status or, if that is NULL, the default ones. */
+/*
+ * Lists the events of the daemon with this status or, if that is NULL, the default ones. A name
+ * alone may mean another event than it does in "default", but a daemon of 0.1.0 gives only names.
+ */
 static int list_events(const Cgperf__V1__Status *status, struct problem *why,
 		       struct event_list *ret)
 {
-	CLEANUP(strv_done) struct strv names = {};
-	char list[] = DEFAULT_EVENTS;
+	CLEANUP(strv_done) struct strv lists = {};
 
-	for (size_t i = 0; status && i < status->n_events && i < MAX_EVENTS; i++)
-		strv_add(&names, status->events[i]->event ?: "");
-	for (char *rest = status ? NULL : list; rest;)
-		strv_add(&names, strsep(&rest, ","));
-	return event_list_init(&names, why, ret);
+	if (!status)
+		strv_add(&lists, DEFAULT_EVENTS);
+	for (size_t i = 0; status && i < status->n_event_lists; i++)
+		strv_add(&lists, status->event_lists[i]);
+	for (size_t i = 0; status && !status->n_event_lists && i < status->n_events; i++)
+		strv_add(&lists, status->events[i]->event ?: "");
+	return event_list_init(&lists, why, ret);
 }
 
 static void check_counters(struct doctor *doctor)
@@ -289,9 +293,7 @@ static void check_counters(struct doctor *doctor)
 	}
 }
 
-/*
- * Names the CPUs that the kernel's command line keeps free of the scheduler's or the timer's work.
- */
+/* Names the CPUs that the kernel keeps free of the scheduler's or the timer's work. */
 static void check_isolation(struct doctor *doctor)
 {
 	struct cpu_mask online = {}, isolcpus = {}, nohz_full = {}, isolated = {}, others = {};
@@ -354,7 +356,9 @@ static int self_test(const char *socket)
 	CLEANUP(cgperf_closep) struct cgperf *client = NULL;
 	CLEANUP(cgperf_reply_freep) struct cgperf_reply *reply = NULL;
 	CLEANUP(event_list_done) struct event_list events = {};
-	struct engine_options options = { .events = &events, .waits = &deaf_listener };
+	struct engine_options options = { .events = &events,
+					  .waits = &deaf_listener,
+					  .budget_ppm = ENGINE_DEFAULT_BUDGET_PPM };
 	const Cgperf__V1__Status *status = NULL;
 	struct problem why;
 
@@ -365,6 +369,8 @@ static int self_test(const char *socket)
 	}
 	if (status && streq(status->engine ?: "", "perf"))
 		options.kind = ENGINE_PERF;
+	if (status)
+		options.budget_ppm = (uint32_t)(status->budget * ENGINE_PPM + 0.5);
 	if (status && status->runqueue_reason)
 		options.waits = NULL;
 	if (list_events(status, &why, &events) < 0)

@@ -80,6 +80,21 @@ static void print_events(const Cgperf__V1__Status *status)
 		print_line("Guests", "not counted: %s", status->guests_reason);
 }
 
+static void print_budget(const Cgperf__V1__Status *status)
+{
+	if (streq(status->engine ?: "", "perf"))
+		print_line("Budget", "the perf engine keeps none");
+	else if (status->has_budget && status->has_read_ns)
+		print_line("Budget", "%g%% of each CPU, for reads of %s each", 100 * status->budget,
+			   format_duration(status->read_ns).text);
+	if (status->cpus_over_budget)
+		print_line("",
+			   "exceeded on CPUs %s, where %s%% of the containers' time is counted, "
+			   "and the rest is estimated",
+			   status->cpus_over_budget,
+			   human_decimal(100 * status->budget_coverage).text);
+}
+
 static void print_containers(const Cgperf__V1__Status *status)
 {
 	print_line("Containers", "%ju below %s, on cgroup %s, with %ju watches",
@@ -130,6 +145,7 @@ static void print_status(const Cgperf__V1__Status *status)
 	print_engine(status);
 	print_waiting(status);
 	print_cost(status);
+	print_budget(status);
 	print_events(status);
 	print_containers(status);
 	print_ticks(status);

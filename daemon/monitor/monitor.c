@@ -155,6 +155,7 @@ static int start_engine(struct monitor *monitor, const struct monitor_options *o
 		.cgroup_v1 = monitor->mounts.of[CONTROLLER_PERF_EVENT] >= 0,
 		.max_descriptors =
 			options->max_descriptors - monitor->source.open_files.max_descriptors,
+		.budget_ppm = options->budget_ppm,
 		.waits = options->measures_waits ? &waits : NULL,
 	};
 	const struct engine_info *info;

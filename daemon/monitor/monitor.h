@@ -22,6 +22,7 @@ struct monitor_options {
 	uint64_t interval_ns;
 	size_t max_descriptors; /* for counters, and files that are kept open */
 	bool measures_waits;
+	uint32_t budget_ppm; /* see struct engine_options */
 };
 
 /*

@@ -33,30 +33,14 @@ void status_rates_update(struct status_rates *rates, uint64_t charges)
 		rates->older_cpu = TAKE(rates->newer_cpu, read_cpu_time());
 }
 
-static char *format_encoding(const struct event_encoding *encoding, struct arena *arena)
-{
-	/* These are in the order of the flags. */
-	static const char *const excluded[] = { "user", "kernel", "hv", "host", "guest", "idle" };
-	struct problem text;
-
-	problem_format(&text, "type=%u,config=0x%jx", encoding->type,
-		       (uintmax_t)encoding->config[0]);
-	for (size_t i = 1; i < ARRAY_SIZE(encoding->config); i++)
-		if (encoding->config[i])
-			problem_format(&text, "%s,config%zu=0x%jx", text.text, i,
-				       (uintmax_t)encoding->config[i]);
-	for (size_t i = 0; i < ARRAY_SIZE(excluded); i++)
-		if (encoding->excludes & BIT(i))
-			problem_format(&text, "%s,exclude_%s=1", text.text, excluded[i]);
-	return arena_strdup(arena, text.text);
-}
-
 static void fill_events(const struct measure_source *source, struct arena *arena,
 			Cgperf__V1__Status *status)
 {
 	const struct engine_event_state *states = engine_info(source->engine)->events;
 	const struct event_list *events = source->events;
 
+	status->event_lists = events->lists.items;
+	status->n_event_lists = events->lists.n;
 	status->cpu_family = (char *)events->cpu.name;
 	status->events = arena_alloc(arena, events->n, sizeof(Cgperf__V1__EventStatus *));
 	for (size_t i = 0; i < events->n; i++) {
@@ -68,7 +52,8 @@ static void fill_events(const struct measure_source *source, struct arena *arena
 			PROTO_SET(item, role, (int)events->items[i].role);
 		item->meaning = (char *)events->items[i].meaning;
 		if (!events->items[i].encoding.foreign)
-			item->encoding = format_encoding(&events->items[i].encoding, arena);
+			item->encoding = arena_strdup(
+				arena, event_encoding_format(&events->items[i].encoding).text);
 		if (event_is_generic_cache(events, &events->items[i]))
 			PROTO_SET(item, generic, true);
 		item->detail = (char *)explain_event(&events->items[i], &states[i]);
@@ -79,6 +64,23 @@ static void fill_events(const struct measure_source *source, struct arena *arena
 		else if (states[i].starved)
 			PROTO_SET(item, missing, MISSING(NOT_COUNTED));
 		status->events[status->n_events++] = item;
+	}
+}
+
+static void fill_budget(const struct engine_budget *budget, struct arena *arena,
+			Cgperf__V1__Status *status)
+{
+	CLEANUP(freep) char *exceeded = cpu_mask_format(&budget->exceeded);
+
+	if (budget->ppm)
+		PROTO_SET(status, budget, (double)budget->ppm / ENGINE_PPM);
+	if (budget->reads) {
+		PROTO_SET(status, reads, budget->reads);
+		PROTO_SET(status, read_ns, budget->read_ns);
+	}
+	if (*exceeded) {
+		status->cpus_over_budget = arena_strdup(arena, exceeded);
+		PROTO_SET(status, budget_coverage, budget->coverage);
 	}
 }
 
@@ -97,6 +99,7 @@ static void fill_engine(const struct engine_info *info, const struct status_rate
 		PROTO_SET(status, map_entries, info->map_entries);
 		PROTO_SET(status, map_capacity, info->map_capacity);
 	}
+	fill_budget(&info->budget, arena, status);
 	if (info->charge_ns)
 		PROTO_SET(status, charge_ns, info->charge_ns);
 	if (info->map_capacity && rates->are_known)

@@ -20,7 +20,8 @@ lib_perf_libperf_a_SOURCES = \
 
 LIB_PERF = lib/perf/libperf.a $(PFM_LIBS) $(BPF_LIBS)
 
-CHARGE_BPF_FILES = lib/perf/charge.bpf.c lib/perf/busy_clock.bpf.h lib/perf/cpu_log.bpf.h lib/perf/kernel.bpf.h \
+CHARGE_BPF_FILES = lib/perf/charge.bpf.c lib/perf/budget.bpf.h \
+	lib/perf/busy_clock.bpf.h lib/perf/cpu_log.bpf.h lib/perf/kernel.bpf.h \
 	lib/perf/owners.bpf.h lib/perf/task_state.bpf.h lib/perf/throttles.bpf.h \
 	lib/perf/wait_table.bpf.h lib/perf/waits.bpf.h
 EXTRA_DIST += $(CHARGE_BPF_FILES)
@@ -29,6 +30,7 @@ if ENABLE_BPF
 lib_perf_libperf_a_SOURCES += \
 	lib/perf/charge.h \
 	lib/perf/engine_bpf.c \
+	lib/perf/estimator.c lib/perf/estimator.h \
 	lib/perf/slot_table.c lib/perf/slot_table.h \
 	lib/perf/wait_log.c lib/perf/wait_log.h \
 	lib/perf/charge_loader.c lib/perf/charge_loader.h

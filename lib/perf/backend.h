@@ -9,6 +9,7 @@ struct backend {
 	const struct event_list *events;
 	bool cgroup_v1;
 	size_t max_descriptors;
+	uint32_t budget_ppm;
 	struct engine_wait_listener waits; /* zeroed if there is none */
 	struct cpu_pmus pmus;
 	struct counter_fit fit;

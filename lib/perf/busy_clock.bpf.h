@@ -42,6 +42,7 @@ static __always_inline __u64 update_busy_clock(struct charge_cpu *cpu, struct ta
 	__u64 now_ns = scheduler_ns(run_queue_of(task, is_typed), is_typed);
 	__u64 busy_ns = busy_ns_of(cpu->busy_clock, now_ns);
 
+	cpu->scheduler_ns = now_ns;
 	cpu->busy_clock =
 		READ(is_typed, task, pid) ? now_ns - busy_ns : busy_ns + BUSY_CLOCK_STOPPED;
 	return busy_ns;

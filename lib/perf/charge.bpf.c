@@ -6,6 +6,7 @@
  * A sync arrives as an interrupt, or reads a CPU's state from another. So each program that changes
  * that state sets `busy`, and a sync that finds it set is repeated.
  */
+#include "lib/perf/budget.bpf.h"
 #include "lib/perf/busy_clock.bpf.h"
 #include "lib/perf/waits.bpf.h"
 
@@ -17,10 +18,13 @@
 
 #define MAX_ERRNO 4095
 
+/* A share of a count is given in this many parts. */
+#define WHOLE 1024
+
 /*
  * Only the CPU itself can read its hardware counters. So that the host's totals need no interrupt,
- * it reads them at a switch once tasks outside containers have run for the first of these times.
- * Only a task that keeps the CPU for the second is interrupted.
+ * it reads them at a switch once tasks outside containers have run for the first of these times,
+ * if the budget allows. Only a CPU that has not read them for the second is interrupted.
  */
 #define MAX_UNREAD_AT_SWITCH_NS 1000000
 #define MAX_UNREAD_NS 10000000
@@ -74,22 +78,6 @@ static __always_inline void add_to(__u64 *total, __u64 amount)
 		__sync_fetch_and_add(total, amount);
 }
 
-static __always_inline bool charge_event(struct charge_cpu *cpu, __u32 index, __u64 i,
-					 struct charge_counter *total, bool is_charged)
-{
-	struct charge_counter now, *last = &cpu->last[i];
-
-	if (!read_event(cpu, index, i, &now))
-		return false;
-	if (is_charged) {
-		add_to(&total->value, now.value - last->value);
-		add_to(&total->running_ns, now.running_ns - last->running_ns);
-		add_to(&total->lost_ns, now.lost_ns - last->lost_ns);
-	}
-	*last = now;
-	return true;
-}
-
 static __always_inline bool charge_software_event(struct charge_cpu *cpu, __u32 index, __u64 i,
 						  struct charge_counter *total, bool is_charged)
 {
@@ -106,11 +94,115 @@ static __always_inline bool charge_software_event(struct charge_cpu *cpu, __u32 
 }
 
 /*
- * Charges this CPU's owner, and gives it a new one. This is global so that the verifier checks it
- * once, and not for every path that leads here. If i were narrower, clang would check the bounds of
- * a widened copy, which older verifiers do not trace back to i.
+ * Reads the timed events, and charges the owner with a share of what they advanced. With a weight,
+ * that is also a sample.
+ *
+ * This is global so that the verifier checks it once, and not for every path that leads here. If i
+ * were narrower, clang would check the bounds of a widened copy, which older verifiers do not trace
+ * back to i.
  */
-__noinline int charge(__u32 index, __u32 new_owner, __u64 busy_ns)
+__noinline int read_timed(__u32 index, __u64 share, __u64 weight)
+{
+	struct charge_cpu *cpu = bpf_map_lookup_elem(&cpus, &index);
+	struct charge_slot *slot = cpu ? bpf_map_lookup_elem(&slots, &cpu->slot) : NULL;
+	__u32 sampled_slot = cpu && weight ? cpu->slot : CHARGE_NO_SLOT;
+	struct charge_samples *sampled = bpf_map_lookup_elem(&samples, &sampled_slot);
+	__u64 began_ns;
+
+	if (!slot || !sampled)
+		return 0;
+	began_ns = begin_read(&cpu->budget);
+	for (__u64 i = 0; i < n_events && i < CHARGE_MAX_EVENTS; i++) {
+		struct charge_counter now, *last = &cpu->last[i], *total = &slot->counters[i];
+		__u64 value;
+
+		if (!(cpu->timed >> i & 1))
+			continue;
+		if (!read_event(cpu, index, i, &now)) {
+			cpu->failures++;
+			continue;
+		}
+		value = now.value - last->value;
+		add_to(&total->value, value * share / WHOLE);
+		add_to(&total->running_ns, (now.running_ns - last->running_ns) * share / WHOLE);
+		add_to(&total->lost_ns, (now.lost_ns - last->lost_ns) * share / WHOLE);
+		add_to(&sampled->weighted[i], value * weight);
+		if (cpu->budget.has_skipped)
+			add_to(&cpu->budget.unclaimed[i], value - value * share / WHOLE);
+		*last = now;
+	}
+	if (cpu->budget.has_skipped)
+		cpu->budget.has_unclaimed = true;
+	cpu->budget.has_skipped = cpu->budget.unread_ns = 0;
+	pay_for_read(cpu, began_ns);
+	return 0;
+}
+
+/*
+ * Ends a container's slice that began over the budget. Returns whether it has read the events.
+ *
+ * A long slice that was to be skipped is too much to leave to an estimate. It gets its time's share
+ * of all since the last read, which is nearly the whole. A slice that a sync cuts is no sample,
+ * since the scheduler's clock is then out of date.
+ */
+__noinline int end_sampled_slice(__u32 index, __u64 ns, int is_sync)
+{
+	struct charge_cpu *cpu = bpf_map_lookup_elem(&cpus, &index);
+	struct charge_samples *sampled = cpu ? bpf_map_lookup_elem(&samples, &cpu->slot) : NULL;
+	struct charge_budget *budget;
+	__u64 weight = 0;
+	bool is_long;
+
+	if (!sampled)
+		return false;
+	budget = &cpu->budget;
+	is_long = ns > LONG_SLICE_NS(budget);
+	note_length(budget, sampled, ns);
+	if (!budget->stride && !is_long) {
+		add_to(&sampled->skipped_ns, ns);
+		budget->skipped_ns += ns;
+		budget->has_skipped = true;
+		return false;
+	}
+
+	if (budget->stride > 1 && !is_long && !is_sync) {
+		weight = budget->stride - 1;
+		add_to(&sampled->n, 1);
+		add_to(&sampled->weighted_ns, weight * without_read_ns(budget, ns));
+	}
+	read_timed(index, budget->stride ? WHOLE : WHOLE * ns / (budget->unread_ns + ns), weight);
+	return true;
+}
+
+/* Reads the timed events if the slice that ends, the one that begins or the host needs that. */
+static __always_inline void charge_timed(struct charge_cpu *cpu, __u32 index, __u32 new_owner,
+					 __u64 ns, bool is_sync)
+{
+	struct charge_budget *budget = &cpu->budget;
+	bool is_owned = cpu->slot != CHARGE_NO_SLOT, is_over = is_over_budget(cpu),
+	     has_read = false;
+	__u32 stride = new_owner != CHARGE_NO_SLOT;
+
+	if (is_owned && budget->was_over) {
+		has_read = end_sampled_slice(index, ns, is_sync);
+	} else if (is_owned) {
+		read_timed(index, WHOLE, 0);
+		has_read = true;
+	}
+	if (stride && is_over)
+		stride = draw_stride(budget, new_owner);
+
+	if (!has_read && (stride || is_sync || !is_over))
+		read_timed(index, 0, 0);
+	else if (!has_read)
+		budget->unread_ns += ns;
+	budget->owned_ns += is_owned ? ns : 0;
+	budget->was_over = is_over;
+	budget->stride = stride;
+}
+
+/* Charges this CPU's owner, and gives it a new one. */
+__noinline int charge(__u32 index, __u32 new_owner, __u64 busy_ns, int is_sync)
 {
 	struct charge_cpu *cpu = bpf_map_lookup_elem(&cpus, &index);
 	struct charge_slot *slot = cpu ? bpf_map_lookup_elem(&slots, &cpu->slot) : NULL;
@@ -118,15 +210,14 @@ __noinline int charge(__u32 index, __u32 new_owner, __u64 busy_ns)
 
 	if (!slot)
 		return 0;
+	if (cpu->timed)
+		charge_timed(cpu, index, new_owner, busy_ns - cpu->charged_ns, is_sync);
+
 	is_charged = cpu->slot != CHARGE_NO_SLOT;
-	for (__u64 i = 0; i < n_events && i < CHARGE_MAX_EVENTS; i++) {
+	for (__u64 i = 0; i < n_events && i < CHARGE_MAX_EVENTS; i++)
 		if (cpu->software >> i & 1)
 			cpu->failures += !charge_software_event(cpu, index, i, &slot->counters[i],
 								is_charged);
-		else if (cpu->timed >> i & 1)
-			cpu->failures +=
-				!charge_event(cpu, index, i, &slot->counters[i], is_charged);
-	}
 
 	/* The daemon looks at this to tell whether a slot has changed, so it comes last. */
 	if (is_charged)
@@ -149,13 +240,13 @@ static __always_inline void switch_owner(struct charge_cpu *cpu, __u32 index,
 	cpu->task = (__u64)task;
 	if (owner == cpu->slot) {
 		if (owner == CHARGE_NO_SLOT && cpu->timed &&
-		    busy_ns - cpu->charged_ns >= MAX_UNREAD_AT_SWITCH_NS)
-			charge(index, owner, busy_ns);
+		    busy_ns - cpu->charged_ns >= MAX_UNREAD_AT_SWITCH_NS && !is_over_budget(cpu))
+			charge(index, owner, busy_ns, false);
 		return;
 	}
 
 	began_ns = cpu->charges++ == cpu->timed_charges * TIMING_PERIOD ? bpf_ktime_get_ns() : 0;
-	charge(index, owner, busy_ns);
+	charge(index, owner, busy_ns, false);
 	if (began_ns) {
 		cpu->timed_ns += bpf_ktime_get_ns() - began_ns;
 		cpu->timed_charges++;
@@ -197,6 +288,13 @@ static __always_inline void note_stall_or_exit(struct charge_cpu *cpu, struct ta
 		__sync_fetch_and_add(exits ? &slot->exits : &slot->stalls, 1);
 }
 
+/* All CPUs read the globals, so they are written only once. */
+static __always_inline void note_unseen_switch(void)
+{
+	if (!globals.misses_switches)
+		globals.misses_switches = true;
+}
+
 SEC("tp_btf/sched_switch")
 int on_switch(__u64 *arguments)
 {
@@ -208,6 +306,8 @@ int on_switch(__u64 *arguments)
 	if (cpu) {
 		set_busy(cpu, true);
 		cpu->switches++;
+		if (cpu->task != (__u64)previous)
+			note_unseen_switch();
 		note_stall_or_exit(cpu, previous);
 		note_departure(previous);
 		switch_owner(cpu, index, next, true);
@@ -219,7 +319,8 @@ int on_switch(__u64 *arguments)
 
 /*
  * The kernels of some sandboxes run no BPF program while certain tasks are current, so a switch
- * away from one is not seen. The next task then takes over the CPU when it resumes.
+ * away from one is not seen. The next task then takes over the CPU when it resumes. The daemon
+ * detaches this on other kernels.
  */
 SEC("tp_btf/sched_exit_tp")
 int on_resume(__u64 *arguments)
@@ -230,6 +331,7 @@ int on_resume(__u64 *arguments)
 
 	if (cpu && cpu->task != (__u64)task) {
 		set_busy(cpu, true);
+		note_unseen_switch();
 		switch_owner(cpu, index, task, false);
 		note_arrival(task, ARRIVED, cpu, index);
 		set_busy(cpu, false);
@@ -383,9 +485,11 @@ int on_sync(struct bpf_raw_tracepoint_args *context)
 		return CHARGE_SYNC_DONE;
 
 	set_busy(cpu, true);
+	if (flags & CHARGE_SYNC_START)
+		cpu->task = (__u64)task;
 	cpu->run_queue = (__u64)run_queue_of(task, false);
 	busy_ns = update_busy_clock(cpu, task, false);
-	charge(index, owner_of_task(task), busy_ns);
+	charge(index, owner_of_task(task), busy_ns, true);
 	copy_synced(index);
 	sync_waits(cpu, index, flags);
 	cpu->synced_cpu_ns = busy_ns + interrupts_ns(cpu);

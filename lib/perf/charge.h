@@ -41,6 +41,17 @@ struct charge_slot {
 	struct charge_counter counters[]; /* one for each event */
 };
 
+/* A slot's slices on CPUs that were over their budget. The daemon empties the sums. */
+struct charge_samples {
+	__u64 slice_ns;	  /* a moving average of their length */
+	__u64 skipped_ns; /* the sum of those that were not measured */
+
+	/* The sums of the samples, each weighted by the number of skipped slices it stands for. */
+	__u64 n;
+	__u64 weighted_ns;
+	__u64 weighted[]; /* one for each event */
+};
+
 /* Tells the daemon that a new cgroup was given a spare slot. */
 struct charge_birth {
 	__u64 cgroup_id;
@@ -51,8 +62,9 @@ struct charge_birth {
 
 /* The BPF program's one global variable. */
 struct charge_globals {
-	__u32 epoch;	  /* the daemon advances it; while it is 0, new cgroups get no slots */
-	__u32 generation; /* the daemon advances it whenever a cgroup gets another owner */
+	__u32 epoch;	       /* the daemon advances it; while it is 0, new cgroups get no slots */
+	__u32 generation;      /* the daemon advances it whenever a cgroup gets another owner */
+	__u32 misses_switches; /* set for good once a switch has gone unseen */
 	__u64 queued_births;
 	__u64 missed_births;
 };
@@ -89,9 +101,30 @@ static inline __u32 charge_hash(__u32 key)
 	return key * 0x9e3779b97f4a7c15ULL >> 32 & 0xffff;
 }
 
+/* What one CPU spends on reading its timed events; see budget.bpf.h. */
+struct charge_budget {
+	__u64 read_ns;	  /* a moving average of the time to read them all */
+	__u64 price_ns;	  /* the time in which the budget pays for that */
+	__u64 paid_at_ns; /* when it will have paid for all reads so far, by the scheduler's clock
+			   */
+	__u64 reads, next_timed_read;
+
+	__u32 was_over;	   /* when the running slice began */
+	__u32 stride;	   /* of that slice; 0 unless it is a container's, and began with a read */
+	__u64 unread_ns;   /* the busy time from the last read to that slice */
+	__u64 has_skipped; /* some of that time was a container's */
+
+	__u64 owned_ns, skipped_ns; /* all containers' time here, and the part not measured */
+
+	/* What was counted around skipped slices, and charged to nobody. The daemon empties these.
+	 */
+	__u64 has_unclaimed;
+	__u64 unclaimed[CHARGE_MAX_EVENTS];
+};
+
 /*
  * The state of one CPU. Once it is active, the daemon writes only to the table of waits it has
- * left.
+ * left, and to the unclaimed counts.
  *
  * Software events always count, so their time running is simply the owner's CPU time, which saves a
  * switch a reading of the clock and some atomic additions. The other events are called timed.
@@ -110,6 +143,7 @@ struct charge_cpu {
 	__u64 task;			 /* the address of the running one */
 	__u8 leaders[CHARGE_MAX_EVENTS]; /* of each event's group; none comes after its members */
 	__u64 busy_clock;		 /* see busy_clock.bpf.h */
+	__u64 scheduler_ns;		 /* when that was last updated */
 	__u64 charges;			 /* changes of owner */
 	__u64 charged_ns;		 /* the busy clock at the last one */
 	__u64 timed_charges, timed_ns;	 /* those that were timed, and their time */
@@ -117,6 +151,7 @@ struct charge_cpu {
 	__u64 count_addresses[CHARGE_MAX_EVENTS];      /* of the plain events; or 0 */
 	struct charge_cached_owner owners[CHARGE_CACHED_OWNERS];
 	struct wait_table wait_tables[2];
+	struct charge_budget budget;
 
 	/* The rest is as of the last sync, and is written only by that. */
 	struct charge_counter synced[CHARGE_MAX_EVENTS];

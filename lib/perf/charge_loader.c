@@ -119,11 +119,14 @@ static void configure(struct charge_loader *loader, const struct charge_loader_o
 
 	skeleton->rodata->n_events = options->n_events;
 	skeleton->rodata->cgroup_v1 = options->cgroup_v1;
+	skeleton->rodata->budget_ppm = options->budget_ppm;
 	skeleton->rodata->measures_waits = waits;
 	skeleton->rodata->wait_table_size = loader->wait_table_size;
 	bpf_map__set_max_entries(skeleton->maps.counters, options->n_cpus * options->n_events);
 	bpf_map__set_max_entries(skeleton->maps.cpus, options->n_cpus);
 	bpf_map__set_value_size(skeleton->maps.slots, loader->slot_bytes);
+	bpf_map__set_value_size(skeleton->maps.samples, loader->samples_bytes);
+	bpf_map__set_max_entries(skeleton->maps.samples, options->budget_ppm ? CHARGE_SLOTS : 1);
 
 	loader->n_wait_entries = waits ? 2 * loader->wait_table_size * options->n_cpus : 1;
 	bpf_map__set_max_entries(skeleton->maps.wait_entries, loader->n_wait_entries);
@@ -206,10 +209,21 @@ static int duplicate(int fd)
 	return fcntl(fd, F_DUPFD_CLOEXEC, 0);
 }
 
+/* While it is detached, a copy of the program's descriptor keeps one free for the link. */
+int charge_loader_watch_resumes(struct charge_loader *loader, bool watch)
+{
+	if (loader->resume_fd < 0)
+		return 0;
+	closep(&loader->resume_link_fd);
+	loader->resume_link_fd = watch ? bpf_raw_tracepoint_open(NULL, loader->resume_fd) :
+					 duplicate(loader->resume_fd);
+	return loader->resume_link_fd < 0 ? last_error() : 0;
+}
+
 /*
  * Keeps what the daemon uses, and closes the descriptors of the rest, which the links keep alive.
  */
-static int take_from_skeleton(struct charge_loader *loader)
+static int take_from_skeleton(struct charge_loader *loader, bool has_budget)
 {
 	struct charge_bpf *skeleton = loader->skeleton;
 
@@ -233,15 +247,33 @@ static int take_from_skeleton(struct charge_loader *loader)
 	    !loader->wait_overflows)
 		return last_error();
 
+	if (has_budget) {
+		loader->samples =
+			map_array(skeleton->maps.samples, CHARGE_SLOTS * loader->samples_bytes);
+		if (!loader->samples)
+			return last_error();
+	}
+	if (skeleton->links.on_resume) {
+		loader->resume_fd = duplicate(bpf_program__fd(skeleton->progs.on_resume));
+		loader->resume_link_fd = duplicate(bpf_link__fd(skeleton->links.on_resume));
+		if (loader->resume_fd < 0 || loader->resume_link_fd < 0)
+			return last_error();
+		bpf_link__destroy(TAKE_PTR(skeleton->links.on_resume));
+	}
+
 	bpf_object__close(TAKE_PTR(skeleton->obj));
 	return 0;
+}
+
+/* What belongs to a slot takes whole cache lines, so that CPUs do not contend for them. */
+static size_t whole_lines(size_t bytes)
+{
+	return (bytes + CACHE_LINE_BYTES - 1) / CACHE_LINE_BYTES * CACHE_LINE_BYTES;
 }
 
 int charge_loader_init(struct charge_loader *loader, const struct charge_loader_options *options,
 		       struct problem *why)
 {
-	size_t slot_bytes =
-		sizeof(struct charge_slot) + options->n_events * sizeof(struct charge_counter);
 	int r;
 
 	*loader = (struct charge_loader){
@@ -250,10 +282,13 @@ int charge_loader_init(struct charge_loader *loader, const struct charge_loader_
 		.spares_fd = -1,
 		.births_fd = -1,
 		.sync_fd = -1,
+		.resume_fd = -1,
+		.resume_link_fd = -1,
 		.cpus_bytes = options->n_cpus * sizeof(struct charge_cpu),
-		/* Slots take whole cache lines, so that CPUs do not contend for them. */
-		.slot_bytes =
-			(slot_bytes + CACHE_LINE_BYTES - 1) / CACHE_LINE_BYTES * CACHE_LINE_BYTES,
+		.slot_bytes = whole_lines(sizeof(struct charge_slot) +
+					  options->n_events * sizeof(struct charge_counter)),
+		.samples_bytes = whole_lines(sizeof(struct charge_samples) +
+					     options->n_events * sizeof(__u64)),
 	};
 
 	/* A 32-bit kernel's cgroup ids are not inode numbers, so all counts would stay 0. */
@@ -274,7 +309,7 @@ int charge_loader_init(struct charge_loader *loader, const struct charge_loader_
 	if (r < 0)
 		return r;
 
-	r = take_from_skeleton(loader);
+	r = take_from_skeleton(loader, options->budget_ppm > 0);
 	return r < 0 ? problem_set(why, r, "cannot open the BPF maps: %s", strerror(-r)) : 0;
 }
 
@@ -287,12 +322,16 @@ void charge_loader_done(struct charge_loader *loader)
 	closep(&loader->spares_fd);
 	closep(&loader->births_fd);
 	closep(&loader->sync_fd);
+	closep(&loader->resume_fd);
+	closep(&loader->resume_link_fd);
 	if (loader->globals)
 		munmap((void *)loader->globals, sizeof(*loader->globals));
 	if (loader->cpus)
 		munmap(loader->cpus, loader->cpus_bytes);
 	if (loader->slots)
 		munmap(loader->slots, CHARGE_SLOTS * loader->slot_bytes);
+	if (loader->samples)
+		munmap(loader->samples, CHARGE_SLOTS * loader->samples_bytes);
 	if (loader->wait_entries)
 		munmap(loader->wait_entries, loader->n_wait_entries * sizeof(struct wait_entry));
 	if (loader->wait_overflows)

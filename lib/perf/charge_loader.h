@@ -9,12 +9,15 @@
 struct charge_loader {
 	struct charge_bpf *skeleton; /* holds only the links */
 	int counters_fd, slot_of_fd, spares_fd, births_fd, sync_fd;
+	int resume_fd, resume_link_fd; /* both -1 if the kernel lacks the tracepoint */
 	volatile struct charge_globals *globals;
 
 	struct charge_cpu *cpus;
 	size_t cpus_bytes;
 	char *slots;
-	size_t slot_bytes; /* of each */
+	size_t slot_bytes;    /* of each */
+	char *samples;	      /* NULL without a budget */
+	size_t samples_bytes; /* of each slot's */
 
 	size_t wait_table_size;	 /* 0 unless waiting is measured */
 	struct problem no_waits; /* why it is not, although that was asked for */
@@ -27,7 +30,8 @@ struct charge_loader_options {
 	int n_cpus;
 	size_t n_events;
 	bool cgroup_v1;
-	bool waits; /* measure them, if the kernel allows that */
+	bool waits;	     /* measure them, if the kernel allows that */
+	uint32_t budget_ppm; /* 0 for none */
 };
 
 /*
@@ -43,6 +47,15 @@ void charge_loader_done(struct charge_loader *loader);
  * ended when this returns. Returns a charge_sync_result, -ENXIO if the CPU is offline, or -EBUSY.
  */
 int charge_loader_run_on(const struct charge_loader *loader, int cpu, unsigned flags);
+
+/* Attaches or detaches on_resume(), which starts out attached. Returns 0 or a negative errno. */
+int charge_loader_watch_resumes(struct charge_loader *loader, bool watch);
+
+static inline struct charge_samples *charge_loader_samples(const struct charge_loader *loader,
+							   uint32_t slot)
+{
+	return (struct charge_samples *)(loader->samples + slot * loader->samples_bytes);
+}
 
 static inline struct charge_slot *charge_loader_slot(const struct charge_loader *loader,
 						     uint32_t slot)

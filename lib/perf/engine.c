@@ -312,6 +312,7 @@ int engine_new(const struct engine_options *options, struct problem *why, struct
 
 	backend->events = options->events;
 	backend->cgroup_v1 = options->cgroup_v1;
+	backend->budget_ppm = options->budget_ppm;
 	backend->max_descriptors = options->max_descriptors;
 	if (options->waits)
 		backend->waits = *options->waits;

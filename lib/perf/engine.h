@@ -5,6 +5,10 @@
 #include "lib/perf/counter_set.h"
 #include "lib/perf/waits.h"
 
+/* A budget is the millionths of each CPU's time for reading events that are not software's. */
+#define ENGINE_PPM 1000000
+#define ENGINE_DEFAULT_BUDGET_PPM 5000
+
 struct engine;
 
 enum engine_kind {
@@ -44,6 +48,7 @@ struct engine_options {
 	const struct cpu_mask *cpus;	 /* those that may be counted; NULL for all */
 	bool cgroup_v1;			 /* perf_event is mounted as a v1 controller */
 	size_t max_descriptors;
+	uint32_t budget_ppm;			  /* 0 for no limit; only the bpf engine keeps it */
 	const struct engine_wait_listener *waits; /* is copied; NULL not to measure waiting */
 };
 
@@ -92,6 +97,15 @@ struct engine_event_state {
 	bool silent;  /* it has never counted on a busy host, but it may just be rare */
 };
 
+/* The reads that the budget is for. All but the first two are of the time between two gcs. */
+struct engine_budget {
+	uint32_t ppm; /* 0 if none is kept */
+	uint64_t reads;
+	uint64_t read_ns;	  /* their mean duration; 0 before the first */
+	struct cpu_mask exceeded; /* the CPUs that skipped some */
+	double coverage;	  /* the share of containers' time on those that was measured */
+};
+
 struct engine_info {
 	const char *name;
 	struct problem no_bpf; /* why ENGINE_AUTO fell back; or empty */
@@ -108,6 +122,7 @@ struct engine_info {
 
 	/* The rest is 0 except with the bpf engine. */
 	size_t map_entries, map_capacity;
+	struct engine_budget budget;
 	uint64_t missed_births; /* cgroups that were born while the map had no room */
 	uint64_t lagging_reads; /* of isolated CPUs whose share of the host's counts came late */
 	uint64_t charges;	/* times that a CPU changed owner */

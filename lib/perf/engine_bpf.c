@@ -4,16 +4,23 @@
 
 #include "lib/perf/slot_table.h"
 #include "lib/util/alloc.h"
+#include "lib/util/clock.h"
+
+/* A kernel that hides switches has nearly always done so within this time. */
+#define RESUME_TRIAL_NS (60 * NS_PER_S)
 
 _Static_assert(CHARGE_MAX_EVENTS == MAX_EVENTS, "the BPF program must have room for every event");
 
 struct backend_bpf {
 	struct charge_loader loader;
 	uint64_t timed_charges, timed_ns; /* of all CPUs, when charge_ns was last computed */
+	uint64_t started_ns;
+	bool watches_resumes;
 	struct backend_bpf_cpu {
 		uint32_t failures;
 		uint64_t cpu_ns;
-	} synced[]; /* what each CPU had at its last sync */
+		uint64_t reads, owned_ns, skipped_ns; /* these are as of the last gc */
+	} synced[];				      /* what each CPU had at its last sync */
 };
 
 static void bpf_remove_cpu(struct backend *backend, int cpu)
@@ -42,6 +49,7 @@ static int bpf_add_cpu(struct backend *backend, int cpu)
 	shared->plain = shared->software & ~event_list_clocks(backend->events);
 	memset(shared->count_addresses, 0, sizeof(shared->count_addresses));
 	shared->slot = CHARGE_NO_SLOT;
+	shared->budget.has_skipped = false;
 	for (uint32_t i = 0, key = cpu * backend->events->n; i < backend->events->n; i++, key++) {
 		uint32_t leader = set->counters[i].leader;
 
@@ -83,6 +91,45 @@ static int bpf_sync_cpu(struct backend *backend, int cpu, unsigned flags,
 	return r != CHARGE_SYNC_DONE;
 }
 
+/* Sums up what the CPUs have read and skipped since the last call. */
+static void review_budget(struct backend *backend)
+{
+	struct engine_budget *budget = &backend->info.budget;
+	uint64_t reads = 0, reads_ns = 0, owned_ns = 0, skipped_ns = 0;
+
+	budget->exceeded = (struct cpu_mask){};
+	for (int cpu = 0; cpu < backend->n_cpus; cpu++) {
+		const volatile struct charge_budget *shared =
+			&backend->bpf->loader.cpus[cpu].budget;
+		struct backend_bpf_cpu *seen = &backend->bpf->synced[cpu], before = *seen;
+
+		seen->reads = shared->reads;
+		seen->skipped_ns = shared->skipped_ns;
+		seen->owned_ns = shared->owned_ns;
+		reads += seen->reads - before.reads;
+		reads_ns += (seen->reads - before.reads) * shared->read_ns;
+		if (seen->skipped_ns != before.skipped_ns) {
+			cpu_mask_add(&budget->exceeded, cpu);
+			owned_ns += seen->owned_ns - before.owned_ns;
+			skipped_ns += seen->skipped_ns - before.skipped_ns;
+		}
+	}
+	budget->reads += reads;
+	budget->read_ns = reads ? reads_ns / reads : budget->read_ns;
+	budget->coverage = owned_ns > skipped_ns ? 1 - (double)skipped_ns / (double)owned_ns : 0;
+}
+
+/* on_resume() runs at the end of every call of the scheduler, and most kernels never need it. */
+static void review_resumes(struct backend_bpf *bpf)
+{
+	bool watch = bpf->loader.globals->misses_switches ||
+		     monotonic_ns() - bpf->started_ns < RESUME_TRIAL_NS;
+
+	if (watch != bpf->watches_resumes)
+		bpf->watches_resumes =
+			charge_loader_watch_resumes(&bpf->loader, watch) == 0 && watch;
+}
+
 static void bpf_gc(struct backend *backend)
 {
 	struct backend_bpf *bpf = backend->bpf;
@@ -90,6 +137,8 @@ static void bpf_gc(struct backend *backend)
 	uint64_t timed_charges = 0, timed_ns = 0;
 
 	slot_table_gc(backend);
+	review_budget(backend);
+	review_resumes(bpf);
 	info->missed_births = bpf->loader.globals->missed_births;
 	info->charges = 0;
 	for (int cpu = 0; cpu < backend->n_cpus; cpu++) {
@@ -116,16 +165,20 @@ static bool bpf_has_access(struct backend *backend)
 static int bpf_start(struct backend *backend, struct problem *why)
 {
 	struct charge_loader_options options = { backend->n_cpus, backend->events->n,
-						 backend->cgroup_v1, backend->waits.on_wait };
+						 backend->cgroup_v1, backend->waits.on_wait,
+						 backend->budget_ppm };
 	struct charge_loader *loader;
 	int r;
 
 	backend->bpf = xcalloc(1, sizeof(*backend->bpf) +
 					  backend->n_cpus * sizeof(struct backend_bpf_cpu));
+	backend->bpf->started_ns = monotonic_ns();
+	backend->bpf->watches_resumes = true;
 	loader = &backend->bpf->loader;
 	slot_table_init(backend, loader);
 	r = charge_loader_init(loader, &options, why);
 	backend->info.has_cpu_time = r == 0 && backend->allows_all_cpus;
+	backend->info.budget.ppm = r == 0 ? options.budget_ppm : 0;
 	if (r == 0 && options.waits) {
 		backend->info.wait_error = loader->wait_table_size ? 0 : -EOPNOTSUPP;
 		backend->info.no_waits = loader->no_waits;

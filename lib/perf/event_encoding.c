@@ -449,3 +449,21 @@ int event_encode(const char *name, struct problem *why, struct event_encoding *r
 {
 	return event_encode_at("", name, why, ret);
 }
+
+struct problem event_encoding_format(const struct event_encoding *encoding)
+{
+	/* These are in the order of the flags. */
+	static const char *const excluded[] = { "user", "kernel", "hv", "host", "guest", "idle" };
+	struct problem text;
+
+	problem_format(&text, "type=%u,config=0x%jx", encoding->type,
+		       (uintmax_t)encoding->config[0]);
+	for (size_t i = 1; i < ARRAY_SIZE(encoding->config); i++)
+		if (encoding->config[i])
+			problem_format(&text, "%s,config%zu=0x%jx", text.text, i,
+				       (uintmax_t)encoding->config[i]);
+	for (size_t i = 0; i < ARRAY_SIZE(excluded); i++)
+		if (encoding->excludes & BIT(i))
+			problem_format(&text, "%s,exclude_%s=1", text.text, excluded[i]);
+	return text;
+}

@@ -44,3 +44,6 @@ MUST_CHECK int event_encode_at(const char *root, const char *name, struct proble
 
 /* Does the same for this host. */
 MUST_CHECK int event_encode(const char *name, struct problem *why, struct event_encoding *ret);
+
+/* Returns text such as "type=4,config=0x4844", with the names that perf_event_attr has. */
+struct problem event_encoding_format(const struct event_encoding *encoding);

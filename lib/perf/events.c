@@ -209,9 +209,11 @@ int event_list_init_at(const char *root, const struct strv *lists, struct proble
 	CLEANUP(event_list_done) struct event_list events = { .cpu = cpu_events_find(root) };
 	struct event_builder builder = { root, why, &events };
 
-	for (size_t i = 0; i < lists->n; i++)
+	for (size_t i = 0; i < lists->n; i++) {
+		strv_add(&events.lists, lists->items[i]);
 		if (add_list(&builder, lists->items[i]) < 0)
 			return -EINVAL;
+	}
 	event_list_assign_roles(&events);
 	form_groups(&events);
 
@@ -228,6 +230,7 @@ void event_list_done(struct event_list *events)
 {
 	while (events->n > 0)
 		free(events->items[--events->n].name);
+	strv_done(&events->lists);
 }
 
 static const struct cpu_pmu *pmu_of_cpu(const struct cpu_pmus *pmus, int cpu)

@@ -47,6 +47,7 @@ struct event_list {
 	size_t n;
 	struct event_ratio cpi, misses_per_instruction, miss_ratio;
 	struct cpu_events cpu;
+	struct strv lists; /* from which it was made */
 };
 
 /*

@@ -9,6 +9,7 @@
 #include <bpf/bpf_helpers.h>
 
 #define MIN(a, b) ((a) < (b) ? (a) : (b))
+#define MAX(a, b) ((a) > (b) ? (a) : (b))
 
 #define MAX_RT_PRIO 100
 #define SCHED_IDLE 5

@@ -5,6 +5,7 @@
 #include <bpf/bpf.h>
 #include <sched.h>
 
+#include "lib/perf/estimator.h"
 #include "lib/perf/wait_log.h"
 #include "lib/util/clock.h"
 #include "lib/util/hash.h"
@@ -40,6 +41,7 @@ struct slot_table {
 	const struct charge_loader *loader;
 	const struct engine_wait_listener *listener;
 	struct wait_log *wait_log;
+	struct estimator *estimator;
 	size_t n_events;
 	event_mask software; /* the events that keep no time; see struct charge_cpu */
 	struct cpu_mask isolated;
@@ -308,6 +310,7 @@ int slot_table_sync_cpu(struct backend *backend, int cpu, unsigned flags)
 	if (r < 0 || r == CHARGE_SYNC_INTERRUPT)
 		r = charge_loader_run_on(loader, cpu, wanted);
 
+	estimator_note_sync(table->estimator, cpu);
 	if (loader->cpus[cpu].wait_table != filled)
 		slot_table_drain(backend, cpu, filled);
 	else if (flags & BACKEND_SYNC_WAITS)
@@ -370,6 +373,33 @@ static void collect(struct slot_table *table, struct slot *slot)
 	}
 }
 
+static void add_estimate(struct slot_table *table, const struct estimate *estimate)
+{
+	for (struct slot *slot = &table->slots[estimate->slot]; slot; slot = slot->parent) {
+		if (slot->is_outside)
+			continue;
+		for (size_t i = 0; i < table->n_events; i++)
+			if (!(table->software & BIT(i)))
+				counter_reading_add(
+					&slot->totals.counts[i].total,
+					(struct counter_reading){ (uint64_t)estimate->values[i],
+								  estimate->skipped_ns });
+		note_change(table, slot);
+	}
+}
+
+/* Adds what was skipped to keep the budget. That is estimated for all slots at once. */
+static void collect_estimates(struct slot_table *table)
+{
+	if (!estimator_is_due(table->estimator))
+		return;
+	for (size_t i = 0; i < table->n_in_use; i++)
+		estimator_add(table->estimator, table->in_use[i].index);
+	for (const struct estimate *each = estimator_finish(table->estimator); each;
+	     each = each->next)
+		add_estimate(table, each);
+}
+
 static void collect_subtree(struct slot_table *table, struct slot *slot)
 {
 	struct slot *child;
@@ -383,6 +413,7 @@ void slot_table_read(struct backend *backend, struct engine_totals *totals)
 {
 	/* Some of the counts may be in the slots of children that were just born. */
 	read_births(backend->slots);
+	collect_estimates(backend->slots);
 	collect_subtree(backend->slots, slot_of(totals));
 }
 
@@ -430,6 +461,7 @@ size_t slot_table_read_changed(struct backend *backend, void *const **ret)
 	size_t n = 0;
 
 	read_births(table);
+	collect_estimates(table);
 	collect_all(table);
 	for (size_t i = 0; i < table->n_changed; i++) {
 		struct slot *slot = table->changed[i];
@@ -460,6 +492,7 @@ void slot_table_reparent(struct backend *backend, uint64_t cgroup_id, struct eng
 	/* Otherwise the parent would get what a running task did before the parent was tracked. */
 	slot_table_commit(backend);
 	deliver_waits(table, false);
+	collect_estimates(table);
 	collect_subtree(table, slot);
 	set_parent(slot, to);
 	publish_subtree(table, slot);
@@ -493,6 +526,7 @@ static void fold_retired(struct slot_table *table)
 	/* Waits may name a retired slot, and so may a birth that is still queued. */
 	deliver_waits(table, false);
 
+	collect_estimates(table);
 	DL_FOREACH2 (table->retired, slot, list_next)
 		collect(table, slot);
 	for (size_t i = table->n_changed; i-- > 0;)
@@ -508,6 +542,7 @@ static void fold_retired(struct slot_table *table)
 		}
 		set_parent(slot, NULL);
 		release_data(table, slot);
+		estimator_forget(table->estimator, slot->index);
 		free_index(table, slot->index);
 	}
 	table->retired = NULL;
@@ -548,6 +583,7 @@ void slot_table_init(struct backend *backend, const struct charge_loader *loader
 
 	table->loader = loader;
 	table->listener = &backend->waits;
+	table->estimator = estimator_new(loader, backend->events);
 	table->n_events = backend->events->n;
 	table->software = event_list_software(backend->events);
 	table->seen = xcalloc(CHARGE_SLOTS, table->n_events * sizeof(*table->seen));
@@ -576,5 +612,6 @@ void slot_table_done(struct backend *backend)
 	wait_log_free(table->wait_log);
 	free(table->seen);
 	free(table->counts);
+	estimator_free(table->estimator);
 	free(table);
 }

@@ -40,18 +40,19 @@ def verdicts(report):
 
 
 def test_it_counts_as_the_running_daemon_does(self_test, start, cgroups, engine):
-    start("--engine", engine, "--events", "faults,cs,cpu-migrations", match=None)
+    start("--engine", engine, "--events", "software/config=2,name=mine/,cs,cpu-migrations",
+          match=None)
     process = self_test()
     report, errors = process.communicate(timeout=120)
 
     assert (process.returncode, errors, scratch(cgroups)) == (0, "", [])
     assert re.search(f"^Engine +{engine}, on CPU \\d+, with the settings of the running", report,
                      re.M)
-    assert "faults: type 1, config 0x2\n" in report and os.uname().release in report
-    assert re.search(r"^ok +faults: 1(\.0\d*)? per fault, expected 1 to 1.05$", report, re.M)
+    assert "mine: type=1,config=0x2\n" in report and os.uname().release in report
+    assert re.search(r"^ok +mine: 1(\.0\d*)? per fault, expected 1 to 1.05$", report, re.M)
     assert re.search(r"^Cost .* took \S+s uncounted and \S+s counted$", report, re.M)
     assert {event: word for event, (word, _) in verdicts(report).items()} == {
-        "faults": "trusted", "cs": "trusted", "cpu-migrations": "unchecked"}
+        "mine": "trusted", "cs": "trusted", "cpu-migrations": "unchecked"}
 
 
 @pytest.mark.skipif(HAS_PMU, reason="this machine has a PMU")

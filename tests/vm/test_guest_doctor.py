@@ -39,7 +39,7 @@ def test_the_emulated_pmu_is_trusted_for_what_it_counts():
     assert measured(case, "instructions", "instruction") == [approx(1, abs=0.01),
                                                              approx(1.05, abs=0.05)]
     assert measured(case, "cycles", "ns") == approx([1, 1], abs=0.01)
-    for fact in "CPU part 0xd07", "armv8_pmuv3", "linux,dummy-virt", "cycles: type 0, config 0x0":
+    for fact in "CPU part 0xd07", "armv8_pmuv3", "linux,dummy-virt", "cycles: type=0,config=0x0":
         assert fact in case.text("report")
 
 

@@ -44,7 +44,9 @@ struct strv footnotes_sentences(const struct footnotes *notes)
 	if (notes->partial)
 		strv_add(&list, "Counts are partial: some CPUs went uncounted.");
 	if (notes->estimated)
-		strv_add(&list, "Some counts are estimates, since events took turns on the PMU.");
+		strv_add(
+			&list,
+			"Some counts are estimates, since they were counted only part of the time.");
 	if (notes->nested)
 		strv_add(&list, "A nested container also counts for the one that it is in.");
 	return list;

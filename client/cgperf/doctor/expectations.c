@@ -46,6 +46,8 @@ static const struct expectation {
 	  ROLE_OF(CACHE_MISSES) },
 	{ LOOP_FLUSHED, UNIT_LOAD, 0.5, 8, "it differs from the known number of loads from memory",
 	  ROLE_OF(CACHE_REFERENCES) },
+	{ LOOP_FLUSHED, UNIT_LOAD, 30, 5000,
+	  "it differs from the time that a load from memory takes", ROLE_OF(MEMORY_STALLS) },
 	{ LOOP_FLUSHED, UNIT_NS, 0.2, 7, NOT_A_CLOCK, ROLE_OF(CYCLES) },
 
 	{ LOOP_FAULTS, UNIT_FAULT, 1, 1.05, "it differs from the known number of faults",

@@ -58,16 +58,13 @@ static void print_setup(const Cgperf__V1__Status *daemon, const struct event_lis
 			   trial->info.no_bpf.text[0] ? trial->info.no_bpf.text :
 							daemon->engine_reason);
 
-	for (size_t i = 0; i < events->n; i++) {
-		const struct event_encoding *code = &events->items[i].encoding;
-		CLEANUP(freep)
-		char *more = xasprintf(", config1 %#jx, config2 %#jx", (uintmax_t)code->config[1],
-				       (uintmax_t)code->config[2]);
-
-		print_line(i == 0 ? "Events" : "", "%s: type %u, config 0x%jx%s",
-			   events->items[i].name, code->type, (uintmax_t)code->config[0],
-			   code->config[1] || code->config[2] ? more : "");
-	}
+	print_line("Events", "for %s", events->cpu.name ?: "a CPU that is not in the table");
+	for (const struct counted_event *event = events->items; event < events->items + events->n;
+	     event++)
+		print_line("", "%s: %s%s%s", event->name,
+			   event->encoding.foreign ? "no code on this CPU" :
+						     event_encoding_format(&event->encoding).text,
+			   event->meaning ? "; " : "", event->meaning ?: "");
 }
 
 static void print_check(const struct check *check, const char *event, const char *coverage)
@@ -134,12 +131,23 @@ static struct short_text time_of_switch(const struct loop_work *work)
 
 static void print_cost(const struct trial *trial)
 {
+	const struct engine_budget *budget = &trial->info.budget;
+
 	print_line("Cost", "at best, a switch between cgroups took %s uncounted and %s counted",
 		   time_of_switch(&trial->uncounted).text,
 		   time_of_switch(&trial->loops[LOOP_SWITCHES].work).text);
-	if (trial->info.charge_ns)
-		print_line("", "reading and charging the events takes %s",
+	if (budget->read_ns)
+		print_line("", "a read of the events that are not software events takes %s",
+			   format_duration(budget->read_ns).text);
+	else if (trial->info.charge_ns)
+		print_line("", "a read of the software events takes %s",
 			   format_duration(trial->info.charge_ns).text);
+	if (budget->read_ns && budget->ppm)
+		print_line("", "the budget of %g%% lasts for %s switches a second on each CPU",
+			   100.0 * budget->ppm / ENGINE_PPM,
+			   human_count((double)NS_PER_S * budget->ppm / ENGINE_PPM /
+				       (double)budget->read_ns)
+				   .text);
 }
 
 /* Returns whether any event counts wrongly. */

@@ -116,6 +116,7 @@ static void test_the_detectors_settings(void **state)
 	CONFIG chosen = accepted("detect = No\ndetect-interval = 1m\nfleet-norms = absent.csv\n",
 				 "--work cache-misses");
 
+	assert_int_equal(usual.budget_ppm, ENGINE_DEFAULT_BUDGET_PPM);
 	assert_true(usual.detects);
 	assert_int_equal(usual.detection.interval_ns, 5 * SECOND);
 	assert_true(!usual.detection.cost && !usual.detection.work && !usual.detection.fleet_norms);
@@ -245,6 +246,10 @@ static void test_wrong_values_in_the_file_or_a_flag(void **state)
 		{ "interval", "9.999ms", "from 10ms" },
 		{ "interval", "99999999999h", "from 10ms" },
 		{ "detect-interval", "61s", "from 10ms to 1m" },
+		{ "budget", "0.5", "0.01% to 100%" },
+		{ "budget", "0%", "or off" },
+		{ "budget", "101%", "0.01% to 100%" },
+		{ "budget", "nan%", "0.01% to 100%" },
 		{ "detect", "maybe", "on or off" },
 		{ "engine", "ebpf", "auto, bpf or perf" },
 		{ "log-level", "loud", "error, warning, info or debug" },

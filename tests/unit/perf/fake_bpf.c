@@ -111,6 +111,7 @@ int fake_loader_init(struct charge_loader *loader, const struct charge_loader_op
 	memset(&fake_bpf, 0, sizeof(fake_bpf));
 	program.n_events = n_events;
 	fake_bpf.loader = loader;
+	fake_bpf.watches_resumes = true;
 	fake_bpf.last_id = FAKE_BPF_ROOT;
 
 	*loader = (struct charge_loader){
@@ -148,6 +149,13 @@ int fake_loader_run_on(const struct charge_loader *loader, int cpu, unsigned fla
 		memcpy(shared->synced, shared->last, sizeof(shared->synced));
 		shared->synced_cpu_ns = program.busy_ns[cpu];
 	}
+	return 0;
+}
+
+__typeof__(charge_loader_watch_resumes) fake_watch_resumes WRAPS(charge_loader_watch_resumes);
+int fake_watch_resumes(struct charge_loader *loader, bool watch)
+{
+	expect(TAKE(fake_bpf.watches_resumes, watch) != watch, "nothing was to change");
 	return 0;
 }
 

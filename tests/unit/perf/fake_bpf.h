@@ -19,6 +19,7 @@ extern struct fake_bpf {
 	uint32_t slot_of[FAKE_BPF_MAX_CGROUPS];
 	uint64_t last_id;
 	size_t system_calls;
+	bool watches_resumes;
 
 	/* Faults. */
 	int sync_errors[FAKE_BPF_CPUS];

@@ -383,6 +383,23 @@ static void test_a_counter_that_cannot_be_read_is_a_gap(void **state)
 	assert_counted(ROOT, 100);
 }
 
+static bool watches_resumes_after(uint64_t ns)
+{
+	kernel_pass(ns);
+	engine_gc(f.engine);
+	return fake_bpf.watches_resumes;
+}
+
+static void test_resumes_are_watched_for_a_minute_and_again_once_a_switch_is_unseen(void **state)
+{
+	assert_true(watches_resumes_after(59 * SECOND));
+	assert_false(watches_resumes_after(2 * SECOND));
+	assert_false(watches_resumes_after(SECOND));
+	fake_bpf.loader->globals->misses_switches = true;
+	assert_true(watches_resumes_after(SECOND));
+	assert_true(watches_resumes_after(3600 * SECOND));
+}
+
 static void test_a_quiet_table_makes_no_system_calls(void **state)
 {
 	uint64_t id = track(fake_bpf_mkdir(ROOT));
@@ -516,6 +533,7 @@ int main(void)
 		slot_test(test_lost_time_is_scaled_up_once),
 		slot_test(test_the_outermost_tenant_pays_for_births),
 		slot_test(test_a_counter_that_cannot_be_read_is_a_gap),
+		slot_test(test_resumes_are_watched_for_a_minute_and_again_once_a_switch_is_unseen),
 		slot_test(test_a_quiet_table_makes_no_system_calls),
 		slot_test(test_every_subtree_is_exact_whatever_happens),
 	};
