@@ -1,4 +1,5 @@
 UNIT_TESTS += \
+	tests/unit/monitor/test_compact \
 	tests/unit/monitor/test_derive \
 	tests/unit/monitor/test_describe \
 	tests/unit/monitor/test_history \
@@ -11,6 +12,9 @@ FAKE_MONITOR_FILES = tests/unit/monitor/fake_monitor.c tests/unit/monitor/fake_m
 WITH_FAKE_MONITOR = $(WITH_FAKE_KERNEL) \
 	-Wl,--wrap=mounts_discover,--wrap=hotplug_open,--wrap=log_write,--wrap=event_add \
 	-Wl,--wrap=event_active,--wrap=ticker_new,--wrap=discovery_new,--wrap=snapshot_batch_new
+tests_unit_monitor_test_compact_SOURCES = tests/unit/monitor/test_compact.c $(FAKE_MONITOR_FILES)
+tests_unit_monitor_test_compact_LDFLAGS = $(WITH_FAKE_MONITOR)
+tests_unit_monitor_test_compact_LDADD = client/libcgperf/libclient.la $(LDADD)
 tests_unit_monitor_test_monitor_SOURCES = tests/unit/monitor/test_monitor.c $(FAKE_MONITOR_FILES)
 tests_unit_monitor_test_monitor_LDFLAGS = $(WITH_FAKE_MONITOR)
 tests_unit_monitor_test_scheduler_SOURCES = tests/unit/monitor/test_scheduler.c \

@@ -41,6 +41,7 @@ void fake_event_active(struct event *event, int what, short n_calls)
 __typeof__(ticker_new) real_ticker_new REAL(ticker_new), fake_ticker_new WRAPS(ticker_new);
 struct ticker *fake_ticker_new(struct event_base *base, const struct ticker_options *options)
 {
+	f.source = options->source;
 	return f.ticker = real_ticker_new(base, options);
 }
 

@@ -17,6 +17,7 @@ struct monitor_fixture {
 	struct monitor *monitor;
 	struct discovery *discovery;
 	struct ticker *ticker;
+	struct measure_source *source;
 	size_t n_batches;
 	struct strv warnings; /* as logged */
 

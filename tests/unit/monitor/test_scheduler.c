@@ -125,6 +125,27 @@ static void test_requests_that_wait_together_share_a_batch(void **state)
 	}
 }
 
+static void test_different_requests_that_arrive_together_share_a_sync(void **state)
+{
+	make_cgroup("v2" WEB);
+	start();
+	run_until_idle();
+
+	/* Each sync of a CPU that cannot be read adds a gap. */
+	kernel.unreadable_cpus = 1;
+	const struct engine_totals *host = engine_host(f.source->engine);
+	uint64_t gaps = host->gaps;
+
+	for (size_t i = 0; i < 5; i++)
+		ask(i, textf("/docker/[!x%zu]x*", i).text, false);
+	run_until_idle();
+	assert_int_equal(f.n_batches, 5);
+	assert_int_equal(host->gaps, gaps + 1);
+
+	wait_for(ask(0, NULL, false));
+	assert_int_equal(host->gaps, gaps + 2);
+}
+
 static void test_a_request_never_joins_a_batch_that_has_begun(void **state)
 {
 	start_large();
@@ -321,6 +342,7 @@ int main(void)
 {
 	const struct CMUnitTest tests[] = {
 		scheduler_test(test_requests_that_wait_together_share_a_batch),
+		scheduler_test(test_different_requests_that_arrive_together_share_a_sync),
 		scheduler_test(test_a_request_never_joins_a_batch_that_has_begun),
 		scheduler_test(test_a_client_may_leave_at_any_turn_without_harm_to_others),
 		scheduler_test(test_subscribers_share_a_batch_but_not_their_windows),
