@@ -88,7 +88,8 @@ def test_flags_win_over_the_file(start, folder):
     (folder / "conf").write_text("interval = 2s\nevents = minor-faults\nengine = perf\n")
     status = start("--config", folder / "conf", "--events", "PAGE-FAULTS:u").status()
     assert (status["interval_ns"], status["engine"]) == (2e9, "perf")
-    assert status["events"] == [{"event": "PAGE-FAULTS:u"}]
+    assert status["events"] == [{"event": "PAGE-FAULTS:u",
+                                 "encoding": "type=1,config=0x2,exclude_kernel=1"}]
 
 
 def test_reloading(start, cgroups, workload, folder, engine):
