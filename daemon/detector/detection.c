@@ -76,6 +76,13 @@ static void on_incident(const Cgperf__V1__Incident *incident, void *context)
 	detection->log_has_changed = true;
 }
 
+static void on_figures(const Cgperf__V1__Incident *incident, void *context)
+{
+	struct detection *detection = context;
+
+	incident_log_refresh(&detection->incident_log, incident);
+}
+
 static bool is_ready(void *context)
 {
 	const struct detection *detection = context;
@@ -164,9 +171,9 @@ void detection_new(struct event_base *base, struct monitor *monitor,
 	struct health *health = monitor_health(monitor);
 	struct detector *detector;
 
-	detector_new(
-		&(struct detector_options){ options->cost, options->work, on_incident, detection },
-		&detector);
+	detector_new(&(struct detector_options){ options->cost, options->work, on_incident,
+						 detection, on_figures },
+		     &detector);
 	*detection = (struct detection){
 		.scheduler = monitor_scheduler(monitor),
 		.interval_ns = options->interval_ns,

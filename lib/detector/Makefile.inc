@@ -1,5 +1,6 @@
 noinst_LIBRARIES += lib/detector/libdetector.a
 lib_detector_libdetector_a_SOURCES = \
+	lib/detector/announcer.c lib/detector/announcer.h \
 	lib/detector/attribution.c lib/detector/attribution.h \
 	lib/detector/contention.c lib/detector/contention.h \
 	lib/detector/contention_period.c lib/detector/contention_period.h \

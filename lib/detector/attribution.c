@@ -148,7 +148,7 @@ void attribution_begin(struct attribution *a, struct workload_table *workloads,
 	const struct harm_rules *rules = &harm_rules[harm];
 	float excess = run->level - baseline->mean;
 	float noise = BASELINE_OUTLIER_SIGMAS * baseline->deviation;
-	float faint = fmaxf(rules->faint_excess, noise);
+	float faint = fmaxf(cusum_scale(harm, baseline) * rules->faint_excess, noise);
 
 	/* Two spikes can set a median of three, and the first window may be half degraded. */
 	float sure_level = run->windows > 3 ? run->level : fminf(run->latest[0], run->latest[1]);
@@ -488,6 +488,7 @@ bool attribution_step(struct attribution *a)
 		a->has_sleeping_writer |=
 			growth_of(a, neighbour).bytes >= SLEEPING_WRITER_MIN_BYTES;
 	c = attribution_score(a, neighbour);
+	a->usual_activity += c.usual;
 	if (c.recent && c.score > 0)
 		insert_by_score(a, &c);
 	if (c.swells && c.overall_rise > a->swollen.overall_rise)

@@ -50,6 +50,7 @@ struct attribution {
 	bool has_sleeping_writer; /* whose writeback would not be in the snapshots */
 
 	struct workload *next_neighbour;
+	float usual_activity; /* the sum of the neighbours' */
 	unsigned onsets;      /* of neighbours that started and did the victim no harm */
 	size_t onset_windows; /* the last windows, in which those are counted */
 	size_t n_candidates;

@@ -21,30 +21,26 @@
 #define NEW_CAUSE_PERIODS 3
 
 struct contention_incident {
-	Cgperf__V1__Incident *message; /* as it was last sent */
-	uint64_t sent_ns;
+	struct announcement announcement;
+	Cgperf__V1__Incident *news; /* to be sent once all suspects of the period are known */
+	bool has_new_verdict;
 	unsigned quiet_periods, new_cause_periods;
 	UT_hash_handle hh;
 	char victim[];
 };
 
-static void send_incident(const struct contention *contention, struct contention_incident *incident,
-			  Cgperf__V1__Incident__State state)
+static void forget_incident(struct contention *contention, struct contention_incident *incident)
 {
-	incident->sent_ns = contention->window->end_ns;
-	incident->message->time_ns = contention->window->wall_ns;
-	incident->message->has_time_ns = contention->window->wall_ns > 0;
-	PROTO_SET(incident->message, state, state);
-	if (contention->on_incident)
-		contention->on_incident(incident->message, contention->context);
+	HASH_DEL(contention->incidents, incident);
+	announcement_done(&incident->announcement);
+	incident_message_free(incident->news);
+	free(incident);
 }
 
 static void close_incident(struct contention *contention, struct contention_incident *incident)
 {
-	send_incident(contention, incident, INCIDENT_STATE(CLOSED));
-	HASH_DEL(contention->incidents, incident);
-	incident_message_free(incident->message);
-	free(incident);
+	announcer_close(contention->announcer, &incident->announcement);
+	forget_incident(contention, incident);
 }
 
 /* A damaged recording can make a sum too large for any integer. */
@@ -67,7 +63,22 @@ static Cgperf__V1__Suspect suspect_of(const struct contention_suspect *from)
 	PROTO_SET(&suspect, wait_ns, whole_ns(from->ns));
 	if (from->is_job)
 		PROTO_SET(&suspect, whole_job, true);
+	if (from->is_capped)
+		PROTO_SET(&suspect, at_limit, true);
 	return suspect;
+}
+
+static void set_figures(Cgperf__V1__Incident *message, const struct contention_verdict *verdict)
+{
+	Cgperf__V1__Evidence *evidence = message->evidence;
+
+	PROTO_SET(message, slowdown, incident_rounded(verdict->slowdown));
+	PROTO_SET(evidence, observed, incident_rounded(verdict->waiting_share));
+	PROTO_SET(evidence, windows, verdict->windows);
+	PROTO_SET(evidence, window_ns, whole_ns(verdict->length_ns));
+	PROTO_SET(evidence, ran_ns, whole_ns(verdict->ran_ns));
+	PROTO_SET(evidence, wait_ns, whole_ns(verdict->waited_ns));
+	PROTO_SET(evidence, lost_ns, whole_ns(verdict->lost_ns));
 }
 
 /* Returns a message for the verdict, with the id and the start that an earlier one has. */
@@ -85,15 +96,9 @@ static Cgperf__V1__Incident *message_of(const struct contention_verdict *verdict
 		PROTO_SET(&message, victim_cgroup_id, verdict->victim->cgroup_id);
 	PROTO_SET(&message, harm, HARM(CPU_WAIT));
 	PROTO_SET(&message, cause, verdict->cause);
-	PROTO_SET(&message, slowdown, incident_rounded(verdict->slowdown));
-
 	evidence.measure = "cpu_wait";
-	PROTO_SET(&evidence, observed, incident_rounded(verdict->waiting_share));
-	PROTO_SET(&evidence, windows, verdict->windows);
-	PROTO_SET(&evidence, window_ns, whole_ns(verdict->length_ns));
-	PROTO_SET(&evidence, ran_ns, whole_ns(verdict->ran_ns));
-	PROTO_SET(&evidence, wait_ns, whole_ns(verdict->waited_ns));
 	message.evidence = &evidence;
+	set_figures(&message, verdict);
 
 	for (size_t i = 0; i < verdict->n_suspects; i++) {
 		suspects[i] = suspect_of(&verdict->suspects[i]);
@@ -104,7 +109,8 @@ static Cgperf__V1__Incident *message_of(const struct contention_verdict *verdict
 	return incident_message_copy(&message);
 }
 
-static void open_incident(struct contention *contention, const struct contention_verdict *verdict)
+static struct contention_incident *open_incident(struct contention *contention,
+						 const struct contention_verdict *verdict)
 {
 	size_t size = strlen(verdict->victim->id) + 1;
 	struct contention_incident *incident = xcalloc(1, sizeof(*incident) + size);
@@ -114,10 +120,10 @@ static void open_incident(struct contention *contention, const struct contention
 	message.id = id.text;
 	if (contention->window->wall_ns > verdict->age_ns)
 		PROTO_SET(&message, since_ns, contention->window->wall_ns - verdict->age_ns);
-	incident->message = message_of(verdict, message);
+	incident->news = message_of(verdict, message);
 	memcpy(incident->victim, verdict->victim->id, size);
 	HASH_ADD_STR(contention->incidents, victim, incident);
-	send_incident(contention, incident, INCIDENT_STATE(OPEN));
+	return incident;
 }
 
 /* The containers of a job that is suspected as a whole come and go, and are no news. */
@@ -149,15 +155,16 @@ static bool has_other_suspects(const Cgperf__V1__Incident *sent,
 static bool is_news(const struct contention *contention, struct contention_incident *incident,
 		    const struct contention_verdict *verdict)
 {
-	const Cgperf__V1__Incident *sent = incident->message;
+	const Cgperf__V1__Incident *sent = incident->announcement.sent;
 
 	incident->new_cause_periods =
 		verdict->cause == sent->cause ? 0 : incident->new_cause_periods + 1;
-	if (has_other_suspects(sent, verdict) || incident->new_cause_periods >= NEW_CAUSE_PERIODS)
-		return true;
-	return verdict->cause == sent->cause &&
-	       contention->window->end_ns - incident->sent_ns >= ALERT_PROGRESS_NS &&
-	       fabs(log(verdict->slowdown / sent->slowdown)) >= logf(ALERT_MIN_SLOWDOWN_RATIO);
+	incident->has_new_verdict = has_other_suspects(sent, verdict) ||
+				    incident->new_cause_periods >= NEW_CAUSE_PERIODS;
+	return incident->has_new_verdict ||
+	       (verdict->cause == sent->cause &&
+		contention->window->end_ns - incident->announcement.sent_ns >= ALERT_PROGRESS_NS &&
+		fabs(log(verdict->slowdown / sent->slowdown)) >= logf(ALERT_MIN_SLOWDOWN_RATIO));
 }
 
 static void judge(struct contention *contention, const struct contention_load *victim)
@@ -173,16 +180,56 @@ static void judge(struct contention *contention, const struct contention_load *v
 	}
 
 	verdict = contention_verdict_decide(contention->periods, contention->workloads, victim->id);
-	if (verdict.cause && !incident) {
-		open_incident(contention, &verdict);
-	} else if (verdict.cause) {
-		incident->quiet_periods = 0;
-		if (!is_news(contention, incident, &verdict))
-			return;
+	if (!verdict.cause)
+		return;
+	if (!incident)
+		incident = open_incident(contention, &verdict);
+	else if (is_news(contention, incident, &verdict))
+		incident->news = message_of(&verdict, *incident->announcement.sent);
+	incident->quiet_periods = 0;
+	if (incident->news)
+		announcer_accuse(contention->announcer, incident->news);
+}
+
+/* The suspects of a harm that has eased stay named, but their times are of the past. */
+static Cgperf__V1__Incident *eased_message_of(const struct contention_verdict *verdict,
+					      const Cgperf__V1__Incident *sent)
+{
+	Cgperf__V1__Incident *message = incident_message_copy(sent);
+
+	set_figures(message, verdict);
+	PROTO_SET(message, eased, true);
+	for (size_t i = 0; i < message->n_suspects; i++)
+		message->suspects[i]->has_wait_ns = false;
+	return message;
+}
+
+static void refresh(const struct contention *contention, struct contention_incident *incident)
+{
+	const Cgperf__V1__Incident *sent = incident->announcement.sent;
+	struct contention_verdict verdict = contention_verdict_review(
+		contention->periods, contention->workloads, incident->victim, sent->cause);
+	CLEANUP(incident_message_freep)
+	Cgperf__V1__Incident *message =
+		verdict.has_eased ? eased_message_of(&verdict, sent) : message_of(&verdict, *sent);
+
+	/* Only news names a suspect. */
+	if (verdict.has_eased || !has_other_suspects(sent, &verdict))
+		announcer_refresh(contention->announcer, &incident->announcement, message);
+}
+
+static void review(struct contention *contention, struct contention_incident *incident)
+{
+	CLEANUP(incident_message_freep) Cgperf__V1__Incident *news = TAKE_PTR(incident->news);
+
+	if (news) {
 		incident->new_cause_periods = 0;
-		incident_message_free(
-			TAKE(incident->message, message_of(&verdict, *incident->message)));
-		send_incident(contention, incident, INCIDENT_STATE(UPDATED));
+		announcer_send(contention->announcer, &incident->announcement, news,
+			       incident->has_new_verdict);
+	} else if (incident->quiet_periods >= QUIET_PERIODS) {
+		close_incident(contention, incident);
+	} else {
+		refresh(contention, incident);
 	}
 }
 
@@ -203,15 +250,7 @@ static void end_period(struct contention *contention)
 	}
 	periods[CONTENTION_PERIODS - 1] = TAKE(contention->growing, (struct contention_period){});
 	contention->next_victim = periods[CONTENTION_PERIODS - 1].containers;
-}
-
-static void close_quiet_incidents(struct contention *contention)
-{
-	struct contention_incident *incident, *next;
-
-	HASH_ITER (hh, contention->incidents, incident, next)
-		if (incident->quiet_periods >= QUIET_PERIODS)
-			close_incident(contention, incident);
+	contention->needs_review = true;
 }
 
 void contention_begin(struct contention *contention, const Cgperf__V1__Snapshot *snapshot)
@@ -232,13 +271,18 @@ bool contention_step(struct contention *contention)
 				      contention->window);
 	} else if (TAKE_PTR(contention->snapshot)) {
 		growing->length_ns += window_ns;
+		growing->outside_ns += contention->window->outside_cpus * (double)window_ns;
 		if (++growing->windows == MAX_PERIOD_WINDOWS ||
 		    growing->length_ns + window_ns / 2 >= CONTENTION_PERIOD_NS)
 			end_period(contention);
 	} else if (contention->next_victim) {
 		judge(contention, TAKE(contention->next_victim, contention->next_victim->hh.next));
+	} else if (TAKE(contention->needs_review, false)) {
+		contention->next_incident = contention->incidents;
+	} else if (contention->next_incident) {
+		review(contention,
+		       TAKE(contention->next_incident, contention->next_incident->hh.next));
 	} else {
-		close_quiet_incidents(contention);
 		return false;
 	}
 	return true;
@@ -255,6 +299,7 @@ void contention_reset(struct contention *contention)
 
 void contention_done(struct contention *contention)
 {
-	contention->on_incident = NULL;
+	while (contention->incidents)
+		forget_incident(contention, contention->incidents);
 	contention_reset(contention);
 }

@@ -5,26 +5,28 @@
  */
 #pragma once
 
+#include "lib/detector/announcer.h"
 #include "lib/detector/contention_verdict.h"
 
-/* Set the first four fields, which are borrowed, and zero the rest. */
+/* Set the first three fields, which are borrowed, and zero the rest. */
 struct contention {
 	const struct metrics_window *window;
 	const struct workload_table *workloads;
-	void (*on_incident)(const Cgperf__V1__Incident *incident, void *context); /* or NULL */
-	void *context;
+	const struct announcer *announcer;
 
 	const Cgperf__V1__Snapshot *snapshot;
 	size_t next_row;
 	struct contention_period growing, periods[CONTENTION_PERIODS]; /* oldest first */
 	const struct contention_load *next_victim;
 	struct contention_incident *incidents; /* the open ones, by victim */
+	struct contention_incident *next_incident;
+	bool needs_review; /* a period has ended, and the incidents have yet to be gone through */
 };
 
 /* Borrows the snapshot that ends the window. */
 void contention_begin(struct contention *contention, const Cgperf__V1__Snapshot *snapshot);
 
-/* Reads one row, or judges one container. Returns false once all is done. */
+/* Reads one row, judges one container, or reviews one incident. Returns false once all is done. */
 bool contention_step(struct contention *contention);
 
 /* Closes all incidents, and forgets the past. */

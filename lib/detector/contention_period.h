@@ -38,6 +38,7 @@ struct contention_load {
 /* Starts out zeroed. */
 struct contention_period {
 	uint64_t length_ns;
+	double outside_ns; /* the CPU time of tasks in no container, or NAN */
 	unsigned windows;
 	bool has_exits;
 	struct contention_load *containers, *jobs;

@@ -48,7 +48,7 @@ static bool is_outranked(const struct contention_load *load, double limit, doubl
 	return weight_of(load) <= limit && weight >= FAIR_FAR_HIGHER_WEIGHT_RATIO * weight_of(load);
 }
 
-bool contention_is_best_effort_beside(const struct contention_load *load, double weight)
+static bool is_best_effort_beside(const struct contention_load *load, double weight)
 {
 	return is_outranked(load, FAIR_BEST_EFFORT_WEIGHT, weight);
 }
@@ -208,6 +208,28 @@ static bool lacks_its_share(const struct contention_case *c, size_t p,
 	return false;
 }
 
+/*
+ * Heavy load outside containers makes a server fall behind, and then it wants a whole CPU for a
+ * while. So where that load cost the victim more, a suspect must keep wanting one, or take more.
+ */
+static bool is_fellow_victim(const struct contention_case *c, size_t p,
+			     const struct contention_candidate *candidate)
+{
+	unsigned n_saturated = 0;
+
+	if (c->victim[p]->waited_ns[CAUSE(OUTSIDE_LOAD)] <= candidate->ns[p] ||
+	    load_of(c, p, candidate)->ran_ns > c->periods[p].outside_ns)
+		return false;
+	for (size_t i = 0; i < CONTENTION_PERIODS; i++) {
+		const struct contention_load *load = load_of(c, i, candidate);
+
+		n_saturated +=
+			load && is_cpu_bound(load) &&
+			demand_ns(load) >= FAIR_SATURATED_CPUS * (double)c->periods[i].length_ns;
+	}
+	return n_saturated < 2;
+}
+
 static bool is_suspect(const struct contention_case *c, size_t p,
 		       const struct contention_candidate *candidate)
 {
@@ -219,13 +241,27 @@ static bool is_suspect(const struct contention_case *c, size_t p,
 	bool is_greedy = demand_ns(neighbour) >= FAIR_SATURATED_CPUS * length_ns ||
 			 (is_bound && neighbour->ran_ns >= FAIR_LIGHT_CPUS * length_ns);
 
-	if (ratio < FAIR_LESS_RATIO || contention_is_best_effort_beside(victim, weight) ||
+	if (ratio < FAIR_LESS_RATIO || is_best_effort_beside(victim, weight) ||
+	    is_fellow_victim(c, p, candidate) ||
 	    (!is_bound && lacks_its_share(c, p, candidate, taken)))
 		return false;
 	if (ratio >= FAIR_MORE_RATIO)
 		return is_greedy || taken >= FAIR_HEAVY_CPUS * length_ns;
 	return is_greedy && !is_outranked(victim, FAIR_LOW_WEIGHT, weight) &&
 	       !(is_cpu_bound(victim) && came_later(c, p, candidate->key));
+}
+
+/* Nothing is known of its weights and its sleeps, so it must also be the largest share of others.
+ */
+bool contention_suspects_outside(const struct contention_case *c, size_t p)
+{
+	const struct contention_load *victim = c->victim[p];
+
+	for (const struct contention_pair *pair = victim->pairs; pair; pair = pair->next)
+		if (pair->ns > victim->waited_ns[CAUSE(OUTSIDE_LOAD)])
+			return false;
+	return !is_best_effort_beside(victim, CONTENTION_DEFAULT_WEIGHT) &&
+	       !(c->periods[p].outside_ns < FAIR_LIGHT_CPUS * (double)c->periods[p].length_ns);
 }
 
 static bool is_surely_light(const struct contention_pair *pair, bool has_exits, double length_ns)

@@ -30,5 +30,5 @@ struct contention_case {
 /* Fills in the candidates. */
 void contention_suspects_find(struct contention_case *c);
 
-/* Whether a container is meant to get only what one of that weight leaves. */
-bool contention_is_best_effort_beside(const struct contention_load *load, double weight);
+/* Whether load outside containers can be blamed for a period in which the victim did something. */
+bool contention_suspects_outside(const struct contention_case *c, size_t p);

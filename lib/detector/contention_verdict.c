@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: MIT */
-/* Finds the causes that did lasting harm, and weighs the largest. */
+/* Finds the causes that did lasting harm, and weighs the one to act on. */
 #include "lib/detector/contention_verdict.h"
 
 #include <math.h>
@@ -60,9 +60,7 @@ static unsigned harmed_periods(const struct contention_case *c, Cgperf__V1__Inci
 		const struct contention_load *victim = c->victim[p];
 		double length_ns = (double)c->periods[p].length_ns;
 
-		if (!victim ||
-		    (cause == CAUSE(OUTSIDE_LOAD) &&
-		     contention_is_best_effort_beside(victim, CONTENTION_DEFAULT_WEIGHT)))
+		if (!victim || (cause == CAUSE(OUTSIDE_LOAD) && !contention_suspects_outside(c, p)))
 			continue;
 		if (cause == CAUSE(OWN_LOAD) ?
 			    is_crowded(victim, length_ns) :
@@ -81,6 +79,15 @@ static int compare_suspects(const void *left, const void *right)
 	return (a->ns < b->ns) - (a->ns > b->ns) ?: strcmp(a->load->id, b->load->id);
 }
 
+static bool is_capped(const struct contention_case *c, const char *id)
+{
+	const struct contention_load *load =
+		contention_period_find(c->periods[CONTENTION_PERIODS - 1].containers, id);
+
+	return load &&
+	       load->waited_ns[CAUSE(OWN_QUOTA)] + load->waited_ns[CAUSE(ANCESTOR_QUOTA)] > 0;
+}
+
 static void name_suspects(const struct contention_case *c, unsigned periods, double others_ns,
 			  struct contention_verdict *verdict)
 {
@@ -93,6 +100,7 @@ static void name_suspects(const struct contention_case *c, unsigned periods, dou
 
 		if (each->is_suspect)
 			suspects[n++] = (struct contention_suspect){ each->load, each->is_several,
+								     is_capped(c, each->load->id),
 								     ns, fmin(ns / others_ns, 1) };
 	}
 	qsort(suspects, n, sizeof(*suspects), compare_suspects);
@@ -102,10 +110,9 @@ static void name_suspects(const struct contention_case *c, unsigned periods, dou
 }
 
 static struct contention_verdict weigh(const struct contention_case *c,
-				       Cgperf__V1__Incident__Cause cause)
+				       Cgperf__V1__Incident__Cause cause, unsigned periods)
 {
 	struct contention_verdict verdict = { cause };
-	unsigned periods = harmed_periods(c, cause);
 	double others_ns = 0, waiting_ns = 0;
 
 	for (size_t p = 0; p < CONTENTION_PERIODS; p++) {
@@ -115,12 +122,14 @@ static struct contention_verdict weigh(const struct contention_case *c,
 		verdict.victim = victim ?: verdict.victim;
 		if (periods & (BIT(p + 1) - 1))
 			verdict.age_ns += c->periods[p].length_ns;
-		if (!victim || !(periods & BIT(p)))
+		if (!(periods & BIT(p)))
+			continue;
+		verdict.windows += c->periods[p].windows;
+		verdict.length_ns += (double)c->periods[p].length_ns;
+		if (!victim)
 			continue;
 		for (size_t i = 0; i < CONTENTION_CAUSES; i++)
 			all_ns += victim->waited_ns[i];
-		verdict.windows += c->periods[p].windows;
-		verdict.length_ns += (double)c->periods[p].length_ns;
 		verdict.ran_ns += victim->ran_ns;
 		verdict.waited_ns += all_ns;
 		waiting_ns += all_ns / contention_tasks_per_cpu(victim);
@@ -143,40 +152,71 @@ static struct contention_verdict weigh(const struct contention_case *c,
 	return verdict;
 }
 
-struct contention_verdict contention_verdict_decide(const struct contention_period *periods,
-						    const struct workload_table *workloads,
-						    const char *victim)
+static void open_case(struct contention_case *c, const struct contention_period *periods,
+		      const struct workload_table *workloads, const char *victim)
 {
-	static const Cgperf__V1__Incident__Cause causes[] = {
-		CAUSE(NEIGHBOUR),
-		CAUSE(OUTSIDE_LOAD),
-		CAUSE(OWN_QUOTA),
-		CAUSE(ANCESTOR_QUOTA),
-	};
-	struct contention_verdict largest = {};
-	struct contention_case c;
 	bool waits_enough = false;
 
-	c.periods = periods;
-	c.workloads = workloads;
-	c.n_candidates = 0;
+	c->periods = periods;
+	c->workloads = workloads;
+	c->n_candidates = 0;
 	for (size_t p = 0; p < CONTENTION_PERIODS; p++) {
 		const struct contention_load *load =
 			contention_period_find(periods[p].containers, victim);
 
-		c.victim[p] = load;
+		c->victim[p] = load;
 		waits_enough |= load && is_harmful(load, (double)periods[p].length_ns,
 						   load->waited_ns[CAUSE(NEIGHBOUR)] +
 							   load->waited_ns[CAUSE(UNKNOWN)]);
 	}
 	if (waits_enough)
-		contention_suspects_find(&c);
+		contention_suspects_find(c);
+}
 
-	for (size_t i = 0; i < ARRAY_SIZE(causes); i++) {
-		struct contention_verdict verdict = weigh(&c, causes[i]);
+static struct contention_verdict weigh_harm(const struct contention_case *c,
+					    Cgperf__V1__Incident__Cause cause)
+{
+	return weigh(c, cause, harmed_periods(c, cause));
+}
 
-		if (verdict.lost_ns > largest.lost_ns)
-			largest = verdict;
+/*
+ * A suspect comes before outside load of any size, since it can be acted on. A larger loss to a
+ * quota comes before both: a container that uses that up would gain nothing from a free CPU.
+ */
+struct contention_verdict contention_verdict_decide(const struct contention_period *periods,
+						    const struct workload_table *workloads,
+						    const char *victim)
+{
+	static const Cgperf__V1__Incident__Cause quotas[] = { CAUSE(OWN_QUOTA),
+							      CAUSE(ANCESTOR_QUOTA) };
+	struct contention_verdict chosen;
+	struct contention_case c;
+
+	open_case(&c, periods, workloads, victim);
+	chosen = weigh_harm(&c, CAUSE(NEIGHBOUR));
+	if (!chosen.cause)
+		chosen = weigh_harm(&c, CAUSE(OUTSIDE_LOAD));
+	for (size_t i = 0; i < ARRAY_SIZE(quotas); i++) {
+		struct contention_verdict verdict = weigh_harm(&c, quotas[i]);
+
+		if (verdict.lost_ns > chosen.lost_ns)
+			chosen = verdict;
 	}
-	return largest.cause ? largest : weigh(&c, CAUSE(OWN_LOAD));
+	return chosen.cause ? chosen : weigh_harm(&c, CAUSE(OWN_LOAD));
+}
+
+struct contention_verdict contention_verdict_review(const struct contention_period *periods,
+						    const struct workload_table *workloads,
+						    const char *victim,
+						    Cgperf__V1__Incident__Cause cause)
+{
+	struct contention_verdict verdict;
+	struct contention_case c;
+	unsigned harmed;
+
+	open_case(&c, periods, workloads, victim);
+	harmed = harmed_periods(&c, cause);
+	verdict = weigh(&c, cause, harmed ?: BIT(CONTENTION_PERIODS - 1));
+	verdict.has_eased = !harmed;
+	return verdict;
 }

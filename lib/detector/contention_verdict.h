@@ -16,11 +16,12 @@ struct contention_verdict {
 	double waiting_share; /* of the time, in which some of its tasks waited on each CPU */
 	double lost_ns;	      /* to the cause, with tasks that queue for one CPU counted once */
 	double slowdown;
+	bool has_eased; /* the cause does no harm any more, and the times are the latest period's */
 
 	size_t n_suspects;
 	struct contention_suspect {
 		const struct contention_load *load; /* for a job, one of its containers */
-		bool is_job;
+		bool is_job, is_capped;
 		double ns, score;
 	} suspects[CONTENTION_MAX_SUSPECTS];
 };
@@ -29,3 +30,9 @@ struct contention_verdict {
 struct contention_verdict contention_verdict_decide(const struct contention_period *periods,
 						    const struct workload_table *workloads,
 						    const char *victim);
+
+/* Weighs one cause, whether or not it still does harm. If it has eased, victim may be NULL. */
+struct contention_verdict contention_verdict_review(const struct contention_period *periods,
+						    const struct workload_table *workloads,
+						    const char *victim,
+						    Cgperf__V1__Incident__Cause cause);

@@ -4,16 +4,26 @@
 
 #include <math.h>
 
-/* A share of the time varies most when it is far from both 0 and 1. */
-static float min_deviation(enum harm harm, float mean)
+float cusum_scale(enum harm harm, const struct baseline *baseline)
 {
-	return harm_rules[harm].min_deviation +
-	       harm_rules[harm].min_spread_ratio * mean * (1 - mean);
+	float faint = fmaxf(STALL_FAINT_AWAKE_SHARE * (baseline->cpus + baseline->mean),
+			    STALL_MIN_FAINT_EXCESS);
+
+	return harm_rules[harm].knows_sharing ? fminf(faint / harm_rules[harm].faint_excess, 1) : 1;
+}
+
+/* A share of the time varies most when it is far from both 0 and 1. */
+static float min_deviation(enum harm harm, const struct baseline *baseline)
+{
+	return cusum_scale(harm, baseline) *
+	       (harm_rules[harm].min_deviation +
+		harm_rules[harm].min_spread_ratio * baseline->mean * (1 - baseline->mean));
 }
 
 float cusum_reference(enum harm harm, const struct baseline *baseline)
 {
-	return fmaxf(harm_rules[harm].reference_excess, baseline->deviation);
+	return fmaxf(cusum_scale(harm, baseline) * harm_rules[harm].reference_excess,
+		     baseline->deviation);
 }
 
 static float clip(float value, float limit)
@@ -63,7 +73,8 @@ void cusum_test(struct cusum *cusum, enum harm harm, const struct baseline *base
 	cusum->statistic = fminf(fmaxf(cusum->statistic + weight, 0), CUSUM_ALARM_WEIGHT);
 	if (weight > 0)
 		run_add(&cusum->pending, harm, metrics, window);
-	if (weight > 0 && value - baseline->mean >= harm_rules[harm].reportable_excess)
+	if (weight > 0 && value - baseline->mean >=
+				  cusum_scale(harm, baseline) * harm_rules[harm].reportable_excess)
 		cusum->pending.strong_ns += window->length_ns;
 	if (cusum->statistic >= CUSUM_ALARM_WEIGHT)
 		cusum->alarm = true;
@@ -107,11 +118,9 @@ static void warm_up(struct cusum *cusum, enum harm harm, float value, float seco
 		deviation = BASELINE_WARM_UP_MARGIN_RATIO * median(steps, n - 1);
 	if (harm_rules[harm].max_early_deviation > 0)
 		deviation = fminf(deviation, harm_rules[harm].max_early_deviation);
-	cusum->baseline = (struct baseline){
-		.mean = mean,
-		.deviation = fmaxf(deviation, min_deviation(harm, mean)),
-		.age_s = (float)n * seconds,
-	};
+	cusum->baseline.mean = mean;
+	cusum->baseline.deviation = fmaxf(deviation, min_deviation(harm, &cusum->baseline));
+	cusum->baseline.age_s = (float)n * seconds;
 }
 
 static void move_baseline(struct cusum *cusum, float level)
@@ -142,12 +151,13 @@ void cusum_learn(struct cusum *cusum, enum harm harm, float value, float seconds
 
 	if (cusum->windows < BASELINE_WARM_UP_WINDOWS) {
 		/* A young baseline must not learn the start of the first harm either. */
-		if (!baseline->age_s || error < BASELINE_OUTLIER_SIGMAS * sigma)
+		if (!baseline->age_s ||
+		    (error < BASELINE_HOLD_SIGMAS * sigma && cusum->statistic <= CUSUM_MAX_WEIGHT))
 			warm_up(cusum, harm, value, seconds);
 		return;
 	}
-	if (error <
-	    -fmaxf(2 * harm_rules[harm].reference_excess, BASELINE_OUTLIER_SIGMAS * sigma)) {
+	if (error < -fmaxf(2 * cusum_scale(harm, baseline) * harm_rules[harm].reference_excess,
+			   BASELINE_OUTLIER_SIGMAS * sigma)) {
 		follow_down(cusum, value, seconds);
 		return;
 	}
@@ -163,7 +173,7 @@ void cusum_learn(struct cusum *cusum, enum harm harm, float value, float seconds
 	share = fmaxf(1 / (float)cusum->windows, seconds / BASELINE_MEMORY_S);
 	baseline->mean += share * error;
 	baseline->deviation = fmaxf(sqrtf(variance + share * (error * error - variance)),
-				    min_deviation(harm, baseline->mean));
+				    min_deviation(harm, baseline));
 	baseline->age_s = fminf(baseline->age_s + seconds, BASELINE_MEMORY_S);
 }
 

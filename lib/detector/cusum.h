@@ -8,6 +8,7 @@
 struct baseline {
 	float mean, deviation;
 	float age_s; /* how much running it rests on; 0 if there is no baseline yet */
+	float cpus;  /* the workload's CPU use in the latest window */
 };
 
 /* A run of degraded windows. The means favour its end. */
@@ -37,6 +38,9 @@ struct cusum {
 	struct cusum_run pending; /* since the statistic was last 0 */
 	struct cusum_run run;	  /* of the latest alarm */
 };
+
+/* Returns the factor, at most 1, by which the excesses in a harm's rules shrink for a workload. */
+float cusum_scale(enum harm harm, const struct baseline *baseline);
 
 /* Returns the reference value: the excess above which a window adds to the statistic. */
 float cusum_reference(enum harm harm, const struct baseline *baseline);

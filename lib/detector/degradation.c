@@ -17,7 +17,8 @@ static uint64_t scaled_ns(const struct degradation_context *context, uint64_t ns
 
 static float reportable_excess(enum harm harm, const struct baseline *baseline)
 {
-	return fmaxf(harm_rules[harm].reportable_excess, ALERT_MIN_SIGMAS * baseline->deviation);
+	return fmaxf(cusum_scale(harm, baseline) * harm_rules[harm].reportable_excess,
+		     ALERT_MIN_SIGMAS * baseline->deviation);
 }
 
 /* The fleet's norms are of the ratio itself, but the signal is its logarithm. */
@@ -54,17 +55,6 @@ static struct incident_finding finding_of(const struct degradation_context *cont
 	return finding;
 }
 
-static void send_incident(const struct degradation_context *context,
-			  struct incident_record *incident, Cgperf__V1__Incident__State state)
-{
-	incident->sent_ns = context->window->end_ns;
-	incident->message->time_ns = context->window->wall_ns;
-	incident->message->has_time_ns = context->window->wall_ns > 0;
-	PROTO_SET(incident->message, state, state);
-	if (context->on_incident)
-		context->on_incident(incident->message, context->context);
-}
-
 static bool has_cause(const struct workload_signal *signal, Cgperf__V1__Incident__Cause cause)
 {
 	return signal->incident && signal->incident->message->cause == cause;
@@ -78,7 +68,7 @@ void degradation_close_incident(const struct degradation_context *context,
 	if (has_cause(signal, VERDICT_CAUSE(NEIGHBOUR)) ||
 	    has_cause(signal, VERDICT_CAUSE(OUTSIDE_LOAD)))
 		signal->explained_ns = signal->cusum.run.end_ns;
-	send_incident(context, signal->incident, INCIDENT_STATE(CLOSED));
+	announcer_close(context->announcer, &signal->incident->announcement);
 	incident_free(TAKE_PTR(signal->incident));
 }
 
@@ -99,6 +89,7 @@ static void test_and_learn(const struct degradation_context *context, struct wor
 		cusum->baseline = *of_job;
 		cusum->windows = BASELINE_INHERITED_WINDOWS;
 	}
+	cusum->baseline.cpus = metrics->cpus;
 	baseline = finding_of(context, workload, harm).baseline;
 	throttled = attribution_quota_explains(harm, value - baseline.mean,
 					       metrics->throttling[harm].own +
@@ -294,7 +285,7 @@ static bool replaces_verdict(const struct degradation_context *context,
 		return false;
 	}
 	if (verdict->cause == VERDICT_CAUSE(NEIGHBOUR))
-		return !has_suspect || now_ns - incident->sent_ns >= ALERT_VERDICT_NS;
+		return !has_suspect || now_ns - incident->announcement.sent_ns >= ALERT_VERDICT_NS;
 	if (verdict->cause == VERDICT_CAUSE(UNKNOWN) &&
 	    has_cause(signal, VERDICT_CAUSE(OUTSIDE_LOAD)))
 		return false;
@@ -302,6 +293,21 @@ static bool replaces_verdict(const struct degradation_context *context,
 	/* Degradation that ends with its cause is no reason to doubt that cause. */
 	return signal->cusum.run.end_ns == now_ns &&
 	       now_ns - incident->confirmed_ns >= ALERT_VERDICT_NS;
+}
+
+/* Marks the suspects that a limit on what does this harm is holding back already. */
+static void note_limits(const struct degradation_context *context, Cgperf__V1__Incident *message,
+			enum harm harm)
+{
+	for (size_t i = 0; i < message->n_suspects; i++) {
+		Cgperf__V1__Suspect *suspect = message->suspects[i];
+		const struct workload_entry *entry =
+			workload_table_find(context->workloads, suspect->id);
+		const struct workload *workload = entry ? entry->workload : NULL;
+
+		suspect->has_at_limit = suspect->at_limit =
+			workload && workload->metrics.throttling[harm].own > 0;
+	}
 }
 
 void degradation_apply_verdict(const struct degradation_context *context, struct workload *workload,
@@ -322,18 +328,49 @@ void degradation_apply_verdict(const struct degradation_context *context, struct
 		float change = incident_slowdown(&finding, harm) /
 			       incident_slowdown(&signal->incident->finding, harm);
 
-		if (now_ns - signal->incident->sent_ns < ALERT_PROGRESS_NS ||
+		if (now_ns - signal->incident->announcement.sent_ns < ALERT_PROGRESS_NS ||
 		    fabsf(logf(change)) < logf(ALERT_MIN_SLOWDOWN_RATIO))
 			return;
 		has_new_cause = false;
 	}
 
-	incident_set_finding(signal->incident, &finding, harm,
-			     verdict->windows ?: signal->cusum.run.windows);
+	signal->incident->finding = finding;
+	incident_set_figures(signal->incident->message, &finding, harm);
+	PROTO_SET(signal->incident->message->evidence, windows,
+		  verdict->windows ?: signal->cusum.run.windows);
 	if (has_new_cause) {
 		incident_set_verdict(signal->incident, verdict);
 		signal->incident->confirmed_ns = now_ns;
 	}
-	send_incident(context, signal->incident,
-		      opens ? INCIDENT_STATE(OPEN) : INCIDENT_STATE(UPDATED));
+	note_limits(context, signal->incident->message, harm);
+	announcer_send(context->announcer, &signal->incident->announcement,
+		       signal->incident->message, has_new_cause);
+}
+
+/* A run's level is slow to follow, so that no spike sets it. These figures are of its last windows.
+ */
+void degradation_refresh(const struct degradation_context *context, struct workload *workload,
+			 enum harm harm)
+{
+	const struct workload_signal *signal = &workload->signals[harm];
+	struct incident_record *incident = signal->incident;
+	const struct cusum_run *run = &signal->cusum.pending;
+	uint64_t now_ns = context->window->end_ns;
+	struct incident_finding finding;
+	Cgperf__V1__Incident message;
+
+	if (!incident || incident->announcement.sent_ns == now_ns ||
+	    signal->measured_ns != now_ns || isnan(workload->metrics.signals[harm]))
+		return;
+	message = *incident->message;
+	finding = finding_of(context, workload, harm);
+	finding.level = workload->metrics.signals[harm];
+	finding.cpus = workload->metrics.cpus;
+	if (now_ns - run->end_ns > context->window->length_ns)
+		PROTO_SET(&message, eased, true);
+	else if (run->windows > 1)
+		finding.level = (run->latest[0] + run->latest[1]) / 2;
+	incident_set_figures(&message, &finding, harm);
+	note_limits(context, &message, harm);
+	announcer_refresh(context->announcer, &incident->announcement, &message);
 }

@@ -10,9 +10,8 @@ struct degradation_context {
 	const struct metrics_window *window;
 	const struct workload_table *workloads;
 	struct job_norms *job_norms;
-	const struct fleet *fleet;						  /* or NULL */
-	void (*on_incident)(const Cgperf__V1__Incident *incident, void *context); /* or NULL */
-	void *context;
+	const struct fleet *fleet; /* or NULL */
+	const struct announcer *announcer;
 };
 
 /*
@@ -25,6 +24,10 @@ bool degradation_test(const struct degradation_context *context, struct workload
 /* Opens or updates an incident, if the verdict calls for that. */
 void degradation_apply_verdict(const struct degradation_context *context, struct workload *workload,
 			       enum harm harm, const struct verdict *verdict);
+
+/* Gives the present figures of the open incident, if there is one and the window was judged. */
+void degradation_refresh(const struct degradation_context *context, struct workload *workload,
+			 enum harm harm);
 
 /* Closes the open incident, if there is one. */
 void degradation_close_incident(const struct degradation_context *context,

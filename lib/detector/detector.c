@@ -20,6 +20,7 @@ struct detector {
 	struct job_norms job_norms;
 	const struct fleet *fleet;
 
+	struct announcer announcer;
 	struct ingest ingest;
 	struct contention contention;
 	struct degradation_context degradation;
@@ -45,14 +46,15 @@ void detector_new(const struct detector_options *options, struct detector **ret)
 	detector->window.measure = &detector->measure;
 	detector->ingest.window = &detector->window;
 	detector->ingest.workloads = &detector->workloads;
+	detector->announcer =
+		(struct announcer){ &detector->window, &detector->workloads, *options };
 	detector->contention = (struct contention){ &detector->window, &detector->workloads,
-						    options->on_incident, options->context };
+						    &detector->announcer };
 	detector->degradation = (struct degradation_context){
 		.window = &detector->window,
 		.workloads = &detector->workloads,
 		.job_norms = &detector->job_norms,
-		.on_incident = options->on_incident,
-		.context = options->context,
+		.announcer = &detector->announcer,
 	};
 }
 
@@ -91,6 +93,7 @@ static void next_signal(struct detector *detector)
 {
 	struct workload *workload = detector->workload;
 
+	degradation_refresh(&detector->degradation, workload, detector->harm);
 	detector->step = step_test;
 	if (++detector->harm < N_HARMS)
 		return;

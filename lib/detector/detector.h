@@ -13,7 +13,7 @@
  *   verdict.c      chooses the cause, and names suspects if the evidence is strong enough
  *   degradation.c  opens, updates or closes the incident (incident.c)
  *
- * thresholds.h has the numbers of the inference.
+ * Both kinds are reported through announcer.c. thresholds.h has the numbers of the inference.
  */
 #pragma once
 
@@ -27,9 +27,12 @@ struct detector_options {
 	/* The events to divide, which are copied. NULL chooses cycles or instructions by role. */
 	const char *cost, *work;
 
-	/* Receives each change to an incident. The message is valid during the call. */
+	/* Receives news of an incident: its start, a change or its end. It borrows the message. */
 	void (*on_incident)(const Cgperf__V1__Incident *incident, void *context);
 	void *context;
+
+	/* If set, receives the latest news on each open incident again, with present figures. */
+	void (*on_figures)(const Cgperf__V1__Incident *incident, void *context);
 };
 
 void detector_new(const struct detector_options *options, struct detector **ret);

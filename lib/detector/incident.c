@@ -11,9 +11,14 @@
 /* More would be noise. */
 #define SIGNIFICANT_DIGITS 4
 
+static float running_share(const struct incident_finding *finding)
+{
+	return fminf(fmaxf(finding->cpus, SLOWDOWN_MIN_CPUS), SLOWDOWN_MAX_CPUS);
+}
+
 float incident_slowdown(const struct incident_finding *finding, enum harm harm)
 {
-	float running = fminf(fmaxf(finding->cpus, SLOWDOWN_MIN_CPUS), SLOWDOWN_MAX_CPUS);
+	float running = running_share(finding);
 
 	if (harm == HARM_EFFICIENCY)
 		return expf(finding->level - finding->baseline.mean);
@@ -61,8 +66,10 @@ struct incident_record *incident_new(const struct workload *victim, enum harm ha
 
 void incident_free(struct incident_record *incident)
 {
-	if (incident)
-		incident_message_free(incident->message);
+	if (!incident)
+		return;
+	incident_message_free(incident->message);
+	announcement_done(&incident->announcement);
 	free(incident);
 }
 
@@ -76,17 +83,17 @@ double incident_rounded(double value)
 	return scale >= 1 ? round(value * scale) / scale : round(value);
 }
 
-void incident_set_finding(struct incident_record *incident, const struct incident_finding *finding,
-			  enum harm harm, unsigned windows)
+void incident_set_figures(Cgperf__V1__Incident *message, const struct incident_finding *finding,
+			  enum harm harm)
 {
-	Cgperf__V1__Evidence *evidence = incident->message->evidence;
+	Cgperf__V1__Evidence *evidence = message->evidence;
 	float level = finding->level, mean = finding->baseline.mean;
 
-	incident->finding = *finding;
-	PROTO_SET(incident->message, slowdown, incident_rounded(incident_slowdown(finding, harm)));
+	PROTO_SET(message, slowdown, incident_rounded(incident_slowdown(finding, harm)));
 	PROTO_SET(evidence, observed,
 		  incident_rounded(harm == HARM_EFFICIENCY ? expf(level) : level));
-	PROTO_SET(evidence, windows, windows);
+	if (harm != HARM_EFFICIENCY)
+		PROTO_SET(evidence, running, incident_rounded(running_share(finding)));
 	if (finding->baseline.age_s > 0) {
 		PROTO_SET(evidence, norm,
 			  incident_rounded(harm == HARM_EFFICIENCY ? expf(mean) : mean));

@@ -1,7 +1,8 @@
 /* SPDX-License-Identifier: MIT */
-/* An open incident: the message that was last sent about it, and what that message rested on. */
+/* An open incident: its verdict, what has been said of it, and what that rests on. */
 #pragma once
 
+#include "lib/detector/announcer.h"
 #include "lib/detector/verdict.h"
 
 /* How degraded a signal is. */
@@ -13,9 +14,9 @@ struct incident_finding {
 
 struct incident_record {
 	Cgperf__V1__Incident *message;
-	struct incident_finding finding;
-	uint64_t sent_ns;
-	uint64_t confirmed_ns; /* when the cause last held */
+	struct announcement announcement;
+	struct incident_finding finding; /* as it was last sent */
+	uint64_t confirmed_ns;		 /* when the cause last held */
 
 	/* When the cause was found: the victim's excess, and the first suspect's activity. */
 	float excess, suspect_usual, suspect_rise;
@@ -36,14 +37,14 @@ double incident_rounded(double value);
 /* Returns how many times as long the same work takes. */
 float incident_slowdown(const struct incident_finding *finding, enum harm harm);
 
-/* Names the victim in a new incident. Give it a finding, and then a verdict. */
+/* Names the victim in a new incident. Give it a finding and figures, and then a verdict. */
 struct incident_record *incident_new(const struct workload *victim, enum harm harm,
 				     const struct metrics_window *window);
 void incident_free(struct incident_record *incident);
 
 /* Sets the slowdown and the evidence. */
-void incident_set_finding(struct incident_record *incident, const struct incident_finding *finding,
-			  enum harm harm, unsigned windows);
+void incident_set_figures(Cgperf__V1__Incident *message, const struct incident_finding *finding,
+			  enum harm harm);
 
 /* Sets the cause and the suspects. */
 void incident_set_verdict(struct incident_record *incident, const struct verdict *verdict);

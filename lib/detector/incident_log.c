@@ -88,6 +88,17 @@ int incident_log_add(struct incident_log *log, const Cgperf__V1__Incident *incid
 	return 0;
 }
 
+void incident_log_refresh(struct incident_log *log, const Cgperf__V1__Incident *incident)
+{
+	struct incident_log_entry *entry = find(log, incident->id);
+
+	if (!entry || !incident_is_open(entry->incident))
+		return;
+	HASH_DEL(log->by_id, entry);
+	incident_message_free(TAKE(entry->incident, incident_message_copy(incident)));
+	HASH_ADD_KEYPTR(hh, log->by_id, entry->incident->id, strlen(entry->incident->id), entry);
+}
+
 /* Evicts none, so that readers can still be told of them all. */
 void incident_log_interrupt(struct incident_log *log, uint64_t serial, uint64_t time_ns)
 {

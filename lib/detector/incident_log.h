@@ -44,6 +44,9 @@ static inline bool incident_is_open(const Cgperf__V1__Incident *incident)
 /* Copies an update into the log. Returns 0, or -EINVAL if it has no id. */
 int incident_log_add(struct incident_log *log, const Cgperf__V1__Incident *incident);
 
+/* Replaces the figures of an open incident. That is no update, so only new readers will see it. */
+void incident_log_refresh(struct incident_log *log, const Cgperf__V1__Incident *incident);
+
 /* Closes, as interrupted, the open incidents whose latest update is no later than the serial. */
 void incident_log_interrupt(struct incident_log *log, uint64_t serial, uint64_t time_ns);
 

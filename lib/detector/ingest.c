@@ -281,11 +281,17 @@ static void correct_starved_io(struct workload *workload, float seconds)
 		workload->usual_traffic += fade * (traffic - workload->usual_traffic);
 }
 
+static bool exceeds(const struct workload *workload, enum harm harm, float excess)
+{
+	return excess_of(workload, harm) >=
+	       cusum_scale(harm, &workload->signals[harm].cusum.baseline) * excess;
+}
+
 static void note_limits(struct ingest *ingest, struct workload *workload,
 			const Cgperf__V1__Usage *usage)
 {
-	if (excess_of(workload, HARM_MEMORY) >= harm_rules[HARM_MEMORY].faint_excess ||
-	    excess_of(workload, HARM_IO) >= harm_rules[HARM_IO].reportable_excess ||
+	if (exceeds(workload, HARM_MEMORY, harm_rules[HARM_MEMORY].faint_excess) ||
+	    exceeds(workload, HARM_IO, harm_rules[HARM_IO].reportable_excess) ||
 	    workload->metrics.starts_stalled)
 		ingest->limits_needed_ns = ingest->window->end_ns + LIMITS_NEEDED_NS;
 
@@ -350,6 +356,7 @@ static void record_outside(const struct ingest *ingest)
 		.traffic = ingest->host.traffic,
 	};
 
+	ingest->window->outside_cpus = isnan(ingest->host.cpus) ? NAN : cpus;
 	if (ingest->window->length_ns)
 		series_record(&ingest->workloads->outside, &ingest->workloads->axis, &metrics);
 }

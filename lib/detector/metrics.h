@@ -51,11 +51,11 @@ struct metrics_previous {
 /* The time between two snapshots, by the detector's clock. */
 struct metrics_window {
 	const struct measure *measure;
-	uint64_t end_ns, length_ns; /* the first has no length */
-	uint64_t wall_ns;	    /* of its end, or 0 */
-	uint64_t observed_ns;	    /* since the first snapshot */
-	float host_cpus;	    /* or NAN */
-	bool host_is_short;	    /* of memory, with little page cache left to reclaim */
+	uint64_t end_ns, length_ns;    /* the first has no length */
+	uint64_t wall_ns;	       /* of its end, or 0 */
+	uint64_t observed_ns;	       /* since the first snapshot */
+	float host_cpus, outside_cpus; /* in all, and in no container; or NAN */
+	bool host_is_short;	       /* of memory, with little page cache left to reclaim */
 };
 
 /* Frees its memory, and leaves it zeroed. */

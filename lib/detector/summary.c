@@ -6,9 +6,9 @@
 
 #include "lib/detector/incident_log.h"
 #include "lib/detector/measure.h"
+#include "lib/detector/thresholds.h"
 #include "lib/util/alloc.h"
 #include "lib/util/clock.h"
-#include "lib/util/parse.h"
 
 /* The rest are only counted. */
 #define MAX_NAMED_SUSPECTS 3
@@ -25,6 +25,10 @@ static const struct summary_cause {
 	{ HARM(IO_WAIT), CAUSE(OWN_LOAD), "because of its own traffic",
 	  "Give it a faster disk, or more memory to cache in" },
 	{ HARM(IO_WAIT), CAUSE(OWN_QUOTA), "because of its own I/O limit", "Raise the limit" },
+	{ HARM(IO_WAIT), CAUSE(OUTSIDE_LOAD), "because of traffic outside every container",
+	  "Look at the host's own processes; on cgroup v1 it may be a container's buffered writes" },
+	{ HARM(MEMORY_WAIT), CAUSE(OUTSIDE_LOAD), "because of growth outside every container",
+	  "Look at the host's own processes" },
 	{ HARM(MEMORY_WAIT), CAUSE(OWN_LOAD), "because of its own growth",
 	  "Give it more memory, or look for a leak" },
 	{ HARM(MEMORY_WAIT), CAUSE(OWN_QUOTA), "because of its own memory limit",
@@ -39,19 +43,23 @@ static const struct summary_cause {
 	{ 0, CAUSE(ANCESTOR_QUOTA), "because of the CPU quota of a cgroup above it",
 	  "Raise that quota, such as its pod's" },
 	{ 0, CAUSE(OUTSIDE_LOAD), "because of load outside every container",
-	  "Look at the host's own processes" },
+	  "Look at the host's own processes, and at kernel threads, which do containers' I/O" },
 	{ 0, CAUSE(UNKNOWN), "for no known reason",
 	  "No neighbour explains it so far; look at its own work" },
 };
 
+/* A cap lets a suspect run in bursts, which a victim waits out. A low weight makes it give way. */
 static const struct summary_harm {
-	const char *waiting; /* NULL unless its measure is a share of the time */
-	const char *limit;   /* what to do to a suspect */
+	const char *waiting;	     /* NULL unless its measure is a share of the time */
+	const char *limit, *tighten; /* what to do to a suspect, and to one that is at a limit */
 } harms[] = {
-	[HARM(EFFICIENCY)] = { NULL, "Cap the CPU" },
-	[HARM(CPU_WAIT)] = { "waiting for a CPU", "Cap the CPU" },
-	[HARM(IO_WAIT)] = { "stalled on a disk", "Limit the I/O" },
-	[HARM(MEMORY_WAIT)] = { "stalled for memory", "Limit the memory" },
+	[HARM(EFFICIENCY)] = { NULL, "Cap the CPU", "Its cap is not enough: lower the CPU quota" },
+	[HARM(CPU_WAIT)] = { "waiting for a CPU", "Lower the CPU weight or cap the CPU",
+			     "Its cap is not enough: lower the CPU weight" },
+	[HARM(IO_WAIT)] = { "stalled on a disk", "Limit the I/O",
+			    "Its limit is not enough: lower the I/O limit" },
+	[HARM(MEMORY_WAIT)] = { "stalled for memory", "Limit the memory",
+				"Its limit is not enough: lower the memory limit" },
 };
 
 const char *summary_container_name(const char *name, const char *id)
@@ -112,14 +120,44 @@ static uint64_t milliseconds(uint64_t ns)
 	return ns / NS_PER_MS + (ns % NS_PER_MS >= NS_PER_MS / 2);
 }
 
+/* The slowdown of one that hardly ran is less than its figures would give. */
+static bool is_understated(const Cgperf__V1__Evidence *evidence)
+{
+	return evidence && evidence->has_lost_ns &&
+	       (double)evidence->ran_ns < SLOWDOWN_MIN_CPUS * (double)evidence->window_ns;
+}
+
 static void put_slowdown(FILE *out, const Cgperf__V1__Incident *incident)
 {
+	bool is_peak = !incident_is_open(incident) && !incident->interrupted;
+	const char *bound = is_understated(incident->evidence) ? "over " : is_peak ? "up to " : "";
+
 	if (!incident->has_slowdown || !(incident->slowdown >= MIN_PERCENT_SLOWDOWN))
 		fputs("slower than usual", out);
 	else if (incident->slowdown < MAX_PERCENT_SLOWDOWN)
-		fprintf(out, "%.0f%% slower", 100 * (incident->slowdown - 1));
+		fprintf(out, "%s%.0f%% slower", bound, 100 * (incident->slowdown - 1));
 	else
-		fprintf(out, "%.1f times slower", incident->slowdown);
+		fprintf(out, "%s%.1f times slower", bound, incident->slowdown);
+}
+
+/* A light server's shares of the time are small, and need a decimal to give its slowdown. */
+static void put_percent(FILE *out, const char *before, double share)
+{
+	fprintf(out, "%s%.*f%%", before, share >= 0.0005 && share < 0.0995, 100 * share);
+}
+
+static void put_span(FILE *out, uint64_t ns)
+{
+	uint64_t s = (milliseconds(ns) + 500) / 1000;
+
+	if (s >= 3600)
+		fprintf(out, "%" PRIu64 " h %" PRIu64 " min", s / 3600, s / 60 % 60);
+	else if (s >= 60)
+		fprintf(out, "%" PRIu64 " min %" PRIu64 " s", s / 60, s % 60);
+	else if (s >= 1)
+		fprintf(out, "%" PRIu64 " s", s);
+	else
+		fprintf(out, "%" PRIu64 " ms", milliseconds(ns));
 }
 
 static void put_measure(FILE *out, const char *before, double value)
@@ -144,17 +182,25 @@ static void put_evidence(FILE *out, const Cgperf__V1__Incident *incident)
 		return;
 	}
 
-	if (evidence->has_window_ns) {
-		fprintf(out, " (in %s it ran %" PRIu64 " ms and waited %" PRIu64 " ms for a CPU",
-			format_duration(evidence->window_ns).text, milliseconds(evidence->ran_ns),
+	if (evidence->has_lost_ns) {
+		fputs(" (in ", out);
+		put_span(out, evidence->window_ns);
+		fprintf(out,
+			" it ran %" PRIu64 " ms, and lost %" PRIu64 " ms of the %" PRIu64
+			" ms that it waited for a CPU",
+			milliseconds(evidence->ran_ns), milliseconds(evidence->lost_ns),
 			milliseconds(evidence->wait_ns));
-	} else if (streq(evidence->measure, REFAULT_MEASURE)) {
-		fprintf(out, " (reading evicted pages back from a disk %.0f%% of the time",
-			100 * evidence->observed);
 	} else if (waiting) {
-		fprintf(out, " (%s %.0f%% of the time", waiting, 100 * evidence->observed);
-		if (evidence->has_norm)
-			fprintf(out, ", usually %.0f%%", 100 * evidence->norm);
+		bool is_refault = streq(evidence->measure, REFAULT_MEASURE);
+
+		fprintf(out, " (%s",
+			is_refault ? "reading evicted pages back from a disk" : waiting);
+		put_percent(out, " ", evidence->observed);
+		fputs(" of the time", out);
+		if (evidence->has_norm && !is_refault)
+			put_percent(out, ", usually ", evidence->norm);
+		if (evidence->has_running)
+			put_percent(out, ", and running ", evidence->running);
 	} else {
 		fputs(" (", out);
 		put_escaped(out, streq(evidence->measure, MEASURE_CPI) ? "CPI" : evidence->measure);
@@ -189,7 +235,7 @@ static void put_suspects(FILE *out, const Cgperf__V1__Incident *incident)
 		}
 		if (suspect->has_wait_ns)
 			fprintf(out, " (%" PRIu64 " ms)", milliseconds(suspect->wait_ns));
-		else if (suspect->has_score)
+		else if (suspect->has_score && !incident->eased)
 			fprintf(out, " (score %.2f)", suspect->score);
 	}
 	if (n < incident->n_suspects)
@@ -199,14 +245,19 @@ static void put_suspects(FILE *out, const Cgperf__V1__Incident *incident)
 static void put_remedy(FILE *out, const Cgperf__V1__Incident *incident)
 {
 	const Cgperf__V1__Suspect *first = incident->n_suspects ? incident->suspects[0] : NULL;
+	const char *limit =
+		first && first->at_limit ? harm_of(incident)->tighten : harm_of(incident)->limit;
 
 	/* Names need not be unique, and it is the cgroup that takes a cap. */
 	if (first && is_whole_job(first)) {
-		fprintf(out, " %s of that job, or move one of the two.", harm_of(incident)->limit);
+		fprintf(out, " %s of that job, or move one of the two.", limit);
 	} else if (first) {
-		fprintf(out, " %s of ", harm_of(incident)->limit);
+		fprintf(out, " %s of ", limit);
 		put_name(out, first->cgroup, first->id);
 		fputs(", or move one of the two.", out);
+	} else if (incident->victim_was_suspect) {
+		fputs(" It has been named for slowing others, so give it more only on another host.",
+		      out);
 	} else if (cause_of(incident)->cause == CAUSE(UNKNOWN) &&
 		   is_against_fleet(incident->evidence)) {
 		fputs(" Its job does better elsewhere; try it on another host.", out);
@@ -223,9 +274,13 @@ char *summary_format(const Cgperf__V1__Incident *incident)
 	FILE *out = ALLOC_CHECK(open_memstream(&text, &size));
 
 	put_name(out, incident->victim_name, incident->victim);
-	fputs(closed ? " was " : " is ", out);
-	put_slowdown(out, incident);
-	put_evidence(out, incident);
+	if (incident->eased) {
+		fputs(" was slowed", out);
+	} else {
+		fputs(closed ? " was " : " is ", out);
+		put_slowdown(out, incident);
+		put_evidence(out, incident);
+	}
 
 	fputc(' ', out);
 	if (incident->n_suspects > 0)
@@ -234,15 +289,19 @@ char *summary_format(const Cgperf__V1__Incident *incident)
 		fputs(cause_of(incident)->reason, out);
 	fputc('.', out);
 
-	if (closed && incident->interrupted)
+	if (closed && incident->interrupted) {
 		fputs(" The daemon stopped, so it may still be.", out);
-	else if (closed && incident->has_since_ns && incident->time_ns > incident->since_ns)
-		fprintf(out, " That is over; it began %s earlier.",
-			format_duration(incident->time_ns - incident->since_ns).text);
-	else if (closed)
+	} else if (closed && incident->has_since_ns && incident->time_ns > incident->since_ns) {
+		fputs(" That is over; it began ", out);
+		put_span(out, incident->time_ns - incident->since_ns);
+		fputs(" earlier.", out);
+	} else if (closed) {
 		fputs(" That is over.", out);
-	else
+	} else if (incident->eased) {
+		fputs(" That has eased, and the incident closes if it stays so.", out);
+	} else {
 		put_remedy(out, incident);
+	}
 
 	if (ferror(out) || fclose(out) != 0)
 		alloc_fail();

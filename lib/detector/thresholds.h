@@ -70,6 +70,14 @@
 #define STALL_MIN_SPREAD_RATIO 0.2f	/* of the stalled share times the share that is left */
 #define STALL_MAX_EARLY_DEVIATION 0.06f /* a few wild windows must not hide a flood */
 
+/*
+ * A light server sleeps most of the time, so a stall that doubles the time of each request is still
+ * a small share of the clock. Its thresholds shrink until a faint excess is this much of the time
+ * in which it is awake, but no less than the least loss that counts for a CPU.
+ */
+#define STALL_FAINT_AWAKE_SHARE 0.5f /* so each request takes half as long again */
+#define STALL_MIN_FAINT_EXCESS 0.02f
+
 /* The baseline drops to a lower level that lasts this long, and 1/16 of the baseline's age. */
 #define BASELINE_LOW_WINDOWS 4
 #define BASELINE_LOW_AGE_DIVISOR 16
@@ -212,6 +220,7 @@
 #define OWN_LOAD_WORK_GROWTH_RATIO 1.3f
 #define OWN_LOAD_REFUTING_EDGES 3 /* slow growth cannot make it come and go with a neighbour */
 #define OWN_LOAD_SHARED_RISE_SHARE 0.5f /* of the best neighbour's, on one device or limit */
+#define OWN_LOAD_MAX_STALL_RATIO 1.5f	/* for each unit of its traffic, over the usual */
 #define OWN_LOAD_MIN_ACTIVITY_SHARE \
 	0.125f /* of a neighbour's least: synced writes stall on little */
 

@@ -89,6 +89,12 @@ static bool is_large_enough(const struct attribution *a, const struct attributio
 {
 	if (a->activity == ACTIVITY_TRAFFIC && c->rise < victim->level / EFFECT_MAX_SHARED_RATIO)
 		return false;
+
+	/* A small stall has many causes, so for one a neighbour must have doubled the disk's
+	 * traffic. */
+	if (a->activity == ACTIVITY_TRAFFIC && a->excess < a->rules->faint_excess &&
+	    c->rise < a->usual_activity + victim->usual)
+		return false;
 	if (a->rules->knows_sharing)
 		return c->rise >= fmaxf(largest_rise(a), victim->rise) / EFFECT_MAX_SHARED_RATIO;
 	if (a->harm == HARM_WAIT)
@@ -278,13 +284,23 @@ static bool outgrows_the_others(const struct attribution *a)
 	       own.rise >= OWN_LOAD_SHARED_RISE_SHARE * others;
 }
 
+/* If each operation takes as long as ever, the disk has not slowed, whoever else is using it. */
+static bool stalls_in_step_with_traffic(const struct attribution *a)
+{
+	struct attribution_candidate own = attribution_score(a, a->victim);
+	float usual, rise = attribution_rise(a, (enum series_kind)HARM_IO, &usual);
+
+	return own.level >= CANDIDATE_MIN_GROWTH_RATIO * own.usual &&
+	       (usual + rise) * own.usual < OWN_LOAD_MAX_STALL_RATIO * usual * own.level;
+}
+
 static void decide_on_stalls(const struct attribution *a, struct verdict *verdict)
 {
 	uint64_t run_start_ns = a->workloads->axis.start_ns[a->slots[a->run_start]];
 
 	if (a->faint)
 		return;
-	if (outgrows_the_others(a))
+	if (outgrows_the_others(a) || (a->harm == HARM_IO && stalls_in_step_with_traffic(a)))
 		verdict->cause = VERDICT_CAUSE(OWN_LOAD);
 	else if (!a->restarted)
 		find_external_cause(a, verdict);

@@ -31,6 +31,7 @@ struct workload {
 	struct workload *prev_active, *next_active; /* prev_active is NULL unless it is active */
 
 	uint64_t busy_ns, ran_ns, throttled_ns; /* the end of the latest such window */
+	uint64_t accused_ns;	/* when an open incident last had it as a suspect, or 0 */
 	uint64_t started_ns;	/* that of its first, after its latest start with no incident */
 	struct metrics metrics; /* of the window that ended at ran_ns */
 	float misses_per_cpu;	/* when they were last counted, or NAN */

@@ -125,6 +125,21 @@ def disk_flood(node):
         "sh", "-ec", "while :; do dd if=dump bs=4M iflag=direct status=none; done")
 
 
+@episode("ops/backup/copy", victim="postgres", **DISK_OR_MEMORY)
+def write_flood(node):
+    """It writes at most 640 MiB, from another CPU. PostgreSQL is a light server, mostly asleep."""
+    node.clients["postgres"].rate /= 4
+    yield
+    Container(node, "ops/backup/copy").run(*python(
+        "import os, random, tempfile", f"file = tempfile.TemporaryFile(dir='{node.data}')",
+        "for _ in range(40):",
+        "    due = time.monotonic() + 0.9",
+        "    for _ in range(4096):",
+        "        os.pwrite(file.fileno(), b'x' * 4096, 4096 * random.randrange(1 << 17))",
+        "    os.fsync(file.fileno())",
+        "    time.sleep(max(due - time.monotonic(), 0))"), cpu=node.other_cpu)
+
+
 @episode("shop/postgres/exporter", **DISK_OR_MEMORY)
 def shared_memory_limit(node):
     pod = node.containers["postgres"].pod

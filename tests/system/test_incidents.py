@@ -249,7 +249,7 @@ def test_top_shows_incidents_as_they_come_and_go(staged, report, cgroups, top):
     screen.shows(r"/web \(slowed\)", r"/hog \(suspect\)", r"^\* web is 50% slower")
     report(incident("a", "CLOSED", **parties))
     screen.until(lambda text: "i incidents" in text and "slow" not in text)
-    screen.press("i").shows(r"^01-15 08:00:00 +web was 50% slower")
+    screen.press("i").shows(r"^01-15 08:00:00 +web was up to 50% slower")
     screen.press("x").shows("CONTAINER")
     screen.quit()
 
@@ -411,6 +411,14 @@ def test_a_real_hog_is_named_alike_by_the_daemon_analyze_and_top(start, cgroups,
     heard = [follower.next()]
     while heard[-1]["cause"] != "NEIGHBOUR":
         heard.append(follower.next())
+
+    figures = {}
+
+    def is_refreshed():
+        return any(figures.setdefault((i["id"], i["time_ns"]), i["evidence"]) != i["evidence"]
+                   for i in listed(daemon))
+
+    wait_for(is_refreshed)
     daemon.stop()
     assert (heard[-1]["victim_name"], heard[-1]["harm"]) == ("victim", "CPU_WAIT")
     assert [suspect["cgroup"] for suspect in heard[-1]["suspects"]] == [cgroups.path("lxc/hog")]

@@ -4,6 +4,8 @@
 
 #include <zlib.h>
 
+#include "lib/detector/incident_log.h"
+
 #include "lib/detector/measure.h"
 
 #define MAX_CONTAINERS 4096
@@ -51,6 +53,13 @@ static void on_incident(const Cgperf__V1__Incident *incident, void *context)
 	note_as_text(host, incident);
 }
 
+static void on_figures(const Cgperf__V1__Incident *incident, void *context)
+{
+	struct fake_host *host = context;
+
+	incident_message_free(TAKE(host->refreshed, incident_message_copy(incident)));
+}
+
 void host_restart(struct fake_host *host, struct fake_container *container)
 {
 	container->since_ns = host->wall_ns;
@@ -83,7 +92,8 @@ struct fake_host *host_new_with_events(unsigned interval_s, const char *cost, co
 	};
 	assert_non_null(host->containers);
 	host_restart(host, &host->whole);
-	detector_new(&(struct detector_options){ cost, work, on_incident, host }, &host->detector);
+	detector_new(&(struct detector_options){ cost, work, on_incident, host, on_figures },
+		     &host->detector);
 	return host;
 }
 
@@ -97,6 +107,7 @@ void host_free(struct fake_host *host)
 	if (!host)
 		return;
 	detector_free(host->detector);
+	incident_message_free(host->refreshed);
 	cgperf__v1__incident__free_unpacked(host->last, NULL);
 	free(host->containers);
 	free(host);

@@ -48,7 +48,8 @@ struct fake_host {
 
 	struct text reported; /* such as "+web:neighbour:hog -web", since host_expect() */
 	Cgperf__V1__Incident *last;
-	unsigned long checksum; /* of all messages */
+	Cgperf__V1__Incident *refreshed; /* the last figures that came without news */
+	unsigned long checksum;		 /* of all messages */
 	size_t n_opened, n_closed, n_calls;
 
 	struct fake_container whole, *containers;

@@ -32,8 +32,10 @@ static struct contention_fixture {
 	struct detector *detector;
 	uint64_t now_ns, interval_ns;
 	uint64_t cpu_ns[256];
-	struct text heard; /* such as "10:redis<hog" for each message */
-	char *summary;	   /* of the last */
+	struct text heard;	 /* such as "10:redis<hog" for each message */
+	char *summary;		 /* of the last */
+	struct incident_log log; /* as the daemon keeps it */
+	unsigned outside;	 /* the CPU use in no container; at 0, the host has no row */
 	struct arena arena;
 } f;
 
@@ -51,6 +53,29 @@ static void on_incident(const Cgperf__V1__Incident *incident, void *context)
 								incident->suspects[i]->id);
 	text_add(&f.heard, text.text);
 	free(TAKE(f.summary, summary_format(incident)));
+	assert_ok(incident_log_add(&f.log, incident));
+}
+
+static void on_figures(const Cgperf__V1__Incident *incident, void *context)
+{
+	incident_log_refresh(&f.log, incident);
+}
+
+static const Cgperf__V1__Incident *listed(const char *victim)
+{
+	const struct incident_log_entry *entry = f.log.entries;
+
+	while (entry && !streq(entry->incident->victim, victim))
+		entry = entry->next;
+	expect(entry, "%s has no incident", victim);
+	return entry->incident;
+}
+
+static void expect_listed(const char *victim, const char *part)
+{
+	CLEANUP(freep) char *summary = summary_format(listed(victim));
+
+	expect_contains(summary, part);
 }
 
 #define NEW(type, init) (memcpy(arena_alloc(&f.arena, 1, sizeof(type)), &(type)init, sizeof(type)))
@@ -106,10 +131,14 @@ static void feed(const struct contention_row *rows)
 {
 	Cgperf__V1__Snapshot snapshot = CGPERF__V1__SNAPSHOT__INIT;
 	Cgperf__V1__Container *containers[MAX_ROWS];
+	struct contention_row host = { "(host)", f.outside };
 
 	snapshot.containers = containers;
-	for (; rows->id; rows++)
+	for (; rows->id; rows++) {
 		containers[snapshot.n_containers++] = message_of(rows);
+		host.ran += rows->ran;
+	}
+	snapshot.host = f.outside ? message_of(&host) : NULL;
 	PROTO_SET(&snapshot, time_ns, EPOCH_NS + f.now_ns);
 	assert_ok(detector_begin(f.detector, &snapshot));
 	while (!detector_work(f.detector))
@@ -131,6 +160,7 @@ static void stop(void)
 {
 	detector_free(f.detector);
 	free(f.summary);
+	incident_log_done(&f.log);
 	arena_done(&f.arena);
 	f = (struct contention_fixture){};
 }
@@ -139,7 +169,9 @@ static void start(unsigned interval_s)
 {
 	stop();
 	f.interval_ns = interval_s * SECOND;
-	detector_new(&(struct detector_options){ .on_incident = on_incident }, &f.detector);
+	detector_new(
+		&(struct detector_options){ .on_incident = on_incident, .on_figures = on_figures },
+		&f.detector);
 	feed((struct contention_row[]){ {} });
 }
 
@@ -219,6 +251,16 @@ static void test_steady_loads(void **state)
 		       { "hog", 40, BOUND, { { "web", 5 } } }) },
 		{ "load in no container", "10:redis=OUTSIDE_LOAD",
 		  ROWS({ "redis", 25, SERVER, { { "OUTSIDE_LOAD", 22 } } }) },
+		{ "load in no container, and more behind its server", "",
+		  ROWS({ "client", 2, SERVER, { { "web", 14 }, { "OUTSIDE_LOAD", 4 } } },
+		       { "web", 18, SERVER }) },
+		{ "a hog, and more load in no container", "10:web<hog 10:hog=OUTSIDE_LOAD",
+		  ROWS({ "web", 18, SERVER, { { "OUTSIDE_LOAD", 30 }, { "hog", 9 } } },
+		       { "hog", 40, BOUND, { { "OUTSIDE_LOAD", 50 }, { "web", 10 } } }) },
+		{ "a fellow victim of load in no container",
+		  "10:nginx=OUTSIDE_LOAD 10:db=OUTSIDE_LOAD",
+		  ROWS({ "nginx", 5, SERVER, { { "OUTSIDE_LOAD", 10 }, { "db", 6 } } },
+		       { "db", 42, SERVER, { { "OUTSIDE_LOAD", 45 } } }) },
 		{ "the container that it is in", "",
 		  ROWS({ "inner", 25, SERVER, { { "outer", 22 } }, .parent = "outer" },
 		       { "outer", 100, BOUND, { { "OWN_LOAD", 47 } } }) },
@@ -240,11 +282,81 @@ static void test_an_incident_opens_with_its_evidence_and_closes_after_the_harm(v
 	run_for(10, HOG);
 	expect_text(
 		"summary", f.summary,
-		"redis is 88% slower (in 10s it ran 2500 ms and waited 2200 ms for a CPU) because "
-		"of hog (2200 ms). Cap the CPU of hog, or move one of the two.");
+		"redis is 88% slower (in 10 s it ran 2500 ms, and lost 2200 ms of the 2200 ms that it "
+		"waited for a CPU) because of hog (2200 ms). Lower the CPU weight or cap the CPU of hog, or move one of the two.");
 	run_for(10, HOG);
 	run_for(60, CALM);
 	expect_text("messages", f.heard.text, "10:redis<hog 50:redis.");
+}
+
+static void test_figures_stay_current_without_news_and_the_end_has_the_peak(void **state)
+{
+	start(5);
+	run_for(10, HOG);
+	run_for(15, ROWS({ "redis", 10, SERVER, { { "hog", 40 }, { "IDLE_CPU", 5 } } },
+			 { "hog", 90, BOUND }));
+	expect_listed(
+		"redis",
+		"is 5.0 times slower (in 15 s it ran 1500 ms, and lost 6000 ms of the 6750 ms");
+	assert_int_equal(listed("redis")->time_ns, EPOCH_NS + 10 * SECOND);
+	run_for(15, HOG);
+	expect_listed("redis", "is 88% slower");
+
+	run_for(10, ROWS({ "hog", 100, BOUND }));
+	expect_listed("redis", "redis was slowed because of hog. That has eased,");
+	assert_float_equal(listed("redis")->slowdown, 1, 0);
+	run_for(10, HOG);
+	expect_listed("redis", "is 88% slower");
+	assert_int_equal(f.log.serial, 1);
+
+	run_for(30, CALM);
+	expect_listed("redis", "was up to 5.0 times slower (in 15 s it ran 1500 ms");
+	expect_text("messages", f.heard.text, "10:redis<hog 90:redis.");
+}
+
+static void test_load_in_no_container_is_held_to_a_neighbours_tests(void **state)
+{
+	for (unsigned outside = 5; outside <= 50; outside += 45) {
+		start(5);
+		f.outside = outside;
+		run_for(60, ROWS({ "backup", 15, SERVER, { { "OUTSIDE_LOAD", 4 } } }));
+		expect_text("light or heavy", f.heard.text,
+			    outside == 5 ? "" : "10:backup=OUTSIDE_LOAD");
+	}
+
+	start(5);
+	f.outside = 20;
+	run_for(60, ROWS({ "web", 10, SERVER, { { "OUTSIDE_LOAD", 9 }, { "build", 8 } } },
+			 { "build", 70, SERVER }));
+	expect_text("a heavier neighbour", f.heard.text, "10:web<build");
+}
+
+static void test_a_server_that_falls_behind_for_a_moment_is_no_suspect(void **state)
+{
+	start(5);
+	for (int i = 0; i < 12; i++)
+		run_for(5,
+			ROWS({ "cache", 2, SERVER, { { "OUTSIDE_LOAD", 40 }, { "web", 3 } } },
+			     { "web", 29, i % 3 ? SERVER : BURSTS, { { "OUTSIDE_LOAD", 65 } } }));
+	expect_text("messages", f.heard.text, "10:cache=OUTSIDE_LOAD 10:web=OUTSIDE_LOAD");
+}
+
+static void test_advice_holds_once_it_is_followed(void **state)
+{
+	const char *const no_more = "It has been named for slowing others, so give it more only on";
+
+	start(5);
+	run_for(10, ROWS({ "hog", 150, BOUND, { { "OWN_LOAD", 200 } } },
+			 { "web", 20, SERVER, { { "hog", 10 } } }));
+	expect_listed("hog", no_more);
+	run_for(30, ROWS({ "hog", 100, BOUND, { { "OWN_QUOTA", 300 } } },
+			 { "web", 20, SERVER, { { "hog", 5 } } }));
+	expect_listed("web", "Its cap is not enough: lower the CPU weight of hog,");
+	run_for(600, ROWS({ "hog", 10, BOUND, { { "OWN_QUOTA", 390 } } }, { "web", 20, SERVER },
+			  { "other", 10, BOUND, { { "OWN_QUOTA", 80 } } }));
+	assert_false(incident_is_open(listed("web")));
+	expect_listed("hog", no_more);
+	expect_listed("other", "Raise the quota");
 }
 
 static void test_one_burst_is_no_incident_but_pulses_are_one(void **state)
@@ -314,6 +426,10 @@ int main(void)
 		cmocka_unit_test(test_steady_loads),
 		cmocka_unit_test(
 			test_an_incident_opens_with_its_evidence_and_closes_after_the_harm),
+		cmocka_unit_test(test_figures_stay_current_without_news_and_the_end_has_the_peak),
+		cmocka_unit_test(test_load_in_no_container_is_held_to_a_neighbours_tests),
+		cmocka_unit_test(test_a_server_that_falls_behind_for_a_moment_is_no_suspect),
+		cmocka_unit_test(test_advice_holds_once_it_is_followed),
 		cmocka_unit_test(test_one_burst_is_no_incident_but_pulses_are_one),
 		cmocka_unit_test(test_brief_containers_are_named_once_by_their_job),
 		cmocka_unit_test(test_another_suspect_is_news_and_the_victims_exit_is_the_end),

@@ -119,6 +119,71 @@ static void test_one_window_is_enough_for_a_new_container_that_hardly_runs(void 
 	}
 }
 
+static void test_a_light_server_is_judged_by_the_time_in_which_it_is_awake(void **state)
+{
+	static const struct {
+		double cpus, load, steady_mb_per_s, flood_mb_per_s;
+		const char *want;
+	} cases[] = {
+		{ 0.014, 1, 0, 400, "+/pods/a/db:neighbour:flood" },
+		{ 0.5, 1, 0, 400, "" },	   /* A busy one hardly feels the same stall. */
+		{ 0.014, 1, 150, 60, "" }, /* The disk has little more to do than before. */
+		{ 0.014, 3, 0, 400, "" },  /* It syncs three times as often, and as fast as ever. */
+	};
+
+	for (enum view view = 0; view < N_VIEWS; view++)
+		for (size_t i = 0; i < ARRAY_SIZE(cases); i++) {
+			STAGE(s, view);
+
+			s.db->cpus = cases[i].cpus;
+			s.db->io_wait = 0.02;
+			add_traffic(&s, "steady", 0, cases[i].steady_mb_per_s);
+			run_undisturbed(&s);
+			add_traffic(&s, "flood", 0, cases[i].flood_mb_per_s);
+			s.db->io_wait = 0.06;
+			s.db->cpus *= cases[i].load;
+			s.db->mb_per_s[0] *= cases[i].load;
+			s.db->ops_per_s[0] *= cases[i].load;
+			expect_in_time(&s, cases[i].want);
+		}
+}
+
+static void test_figures_stay_current_without_news_and_the_end_has_the_peak(void **state)
+{
+	STAGE(s, AS_DAEMON);
+	struct fake_container *flood;
+
+	s.host->stall_noise = 0;
+	run_undisturbed(&s);
+	flood = add_traffic(&s, "flood", 0, 200);
+	s.db->io_wait = 0.3;
+	expect_in_time(&s, "+/pods/a/db:neighbour:flood");
+	assert_float_equal(s.host->last->slowdown, 2, 0.01);
+
+	s.db->io_wait = 0.8;
+	host_run(s.host, 10);
+	assert_float_equal(s.host->refreshed->slowdown, 4, 0.01);
+	assert_false(s.host->refreshed->eased || s.host->refreshed->suspects[0]->at_limit);
+
+	flood->mb_per_s_limit = 200;
+	flood->io_wait = 0.01;
+	s.db->io_wait = 0.55;
+	host_run(s.host, 10);
+	assert_float_equal(s.host->refreshed->slowdown, 3, 0.01);
+	assert_true(s.host->refreshed->suspects[0]->at_limit);
+
+	flood->exits = true;
+	s.db->io_wait = 0.05;
+	host_run(s.host, 10);
+	assert_float_equal(s.host->refreshed->slowdown, 1, 0.01);
+	assert_true(s.host->refreshed->eased);
+	host_expect(s.host, "");
+
+	expect_in_time(&s, "-/pods/a/db");
+	assert_float_equal(s.host->last->slowdown, 4, 0.01);
+	assert_false(s.host->last->eased);
+}
+
 static void test_a_loop_of_syncs_is_judged_by_its_traffic_too(void **state)
 {
 	for (enum view view = 0; view < N_VIEWS; view++)
@@ -555,6 +620,8 @@ int main(void)
 	const struct CMUnitTest tests[] = {
 		cmocka_unit_test(test_a_flood_is_named_with_its_evidence),
 		cmocka_unit_test(test_one_window_is_enough_for_a_new_container_that_hardly_runs),
+		cmocka_unit_test(test_a_light_server_is_judged_by_the_time_in_which_it_is_awake),
+		cmocka_unit_test(test_figures_stay_current_without_news_and_the_end_has_the_peak),
 		cmocka_unit_test(test_a_loop_of_syncs_is_judged_by_its_traffic_too),
 		cmocka_unit_test(test_floods_of_bytes_and_of_operations_are_both_named),
 		cmocka_unit_test(test_a_second_flood_is_added),

@@ -49,8 +49,8 @@ static void test_no_name_can_pass_for_another_or_for_advice(void **state)
 static void test_an_end_asks_for_nothing_and_a_stop_is_no_end(void **state)
 {
 	expect_summary(WEB CPI "'state':'CLOSED','slowdown':1.5," ETL "]",
-		       "web was 50% slower (CPI 1.8, usually 1.2) because of etl "
-		       "(score 0.90). That is over; it began 1.5m earlier.");
+		       "web was up to 50% slower (CPI 1.8, usually 1.2) because of etl "
+		       "(score 0.90). That is over; it began 1 min 30 s earlier.");
 	expect_summary(WEB "'state':'CLOSED','interrupted':true",
 		       "web was slower than usual for no known reason. "
 		       "The daemon stopped, so it may still be.");
@@ -66,13 +66,14 @@ static void test_other_causes_have_their_own_remedies(void **state)
 	expect_summary(
 		WEB "'slowdown':1.3,'harm':'CPU_WAIT','cause':'OWN_QUOTA',"
 		    "'evidence':{'measure':'cpu_wait','observed':0.31,'norm':0.01}",
-		"web is 30% slower (waiting for a CPU 31% of the time, usually 1%) because of "
+		"web is 30% slower (waiting for a CPU 31% of the time, usually 1.0%) because of "
 		"its own CPU quota. Raise the quota, or run fewer threads.");
-	expect_summary(WEB "'cause':'OUTSIDE_LOAD','evidence':{'measure':'cpu-clock/page-faults',"
-			   "'observed':123456.7,'norm':999,'norm_source':'FLEET'}",
-		       "web is slower than usual (cpu-clock/page-faults 123457, usually 999 across "
-		       "the fleet) because of load outside every container. "
-		       "Look at the host's own processes.");
+	expect_summary(
+		WEB "'cause':'OUTSIDE_LOAD','evidence':{'measure':'cpu-clock/page-faults',"
+		    "'observed':123456.7,'norm':999,'norm_source':'FLEET'}",
+		"web is slower than usual (cpu-clock/page-faults 123457, usually 999 across "
+		"the fleet) because of load outside every container. "
+		"Look at the host's own processes, and at kernel threads, which do containers' I/O.");
 	expect_summary(WEB "'harm':'CPU_WAIT','cause':'ANCESTOR_QUOTA',"
 			   "'evidence':{'measure':'cpu_wait','observed':0.6}",
 		       "web is slower than usual (waiting for a CPU 60% of the time) because of "
@@ -80,6 +81,27 @@ static void test_other_causes_have_their_own_remedies(void **state)
 	expect_summary(WEB "'cause':'UNKNOWN','evidence':{'norm_source':'FLEET'}",
 		       "web is slower than usual for no known reason. "
 		       "Its job does better elsewhere; try it on another host.");
+}
+
+static void test_the_slowdown_follows_from_the_figures_beside_it(void **state)
+{
+	expect_summary(
+		WEB "'slowdown':1.971,'harm':'CPU_WAIT','cause':'OWN_LOAD','evidence':{"
+		    "'measure':'cpu_wait','observed':0.04,'window_ns':9.98e9,'ran_ns':241e6,"
+		    "'wait_ns':443e6,'lost_ns':234e6}",
+		"web is 97% slower (in 10 s it ran 241 ms, and lost 234 ms of the 443 ms that it "
+		"waited for a CPU) because of its own load. Give it more CPUs or replicas.");
+	expect_summary(
+		WEB "'slowdown':91,'harm':'CPU_WAIT','cause':'OWN_LOAD','evidence':{"
+		    "'measure':'cpu_wait','observed':0.9,'window_ns':1e10,'ran_ns':1e6,"
+		    "'wait_ns':9e9,'lost_ns':9e9}",
+		"web is over 91.0 times slower (in 10 s it ran 1 ms, and lost 9000 ms of the 9000 ms "
+		"that it waited for a CPU) because of its own load. Give it more CPUs or replicas.");
+	expect_summary(
+		WEB "'slowdown':2,'harm':'IO_WAIT','evidence':{'measure':'io_wait',"
+		    "'observed':0.056,'norm':0.021,'running':0.014}," ETL ",{'id':'b'}]",
+		"web is 2.0 times slower (stalled on a disk 5.6% of the time, usually 2.1%, and "
+		"running 1.4%) because of etl (score 0.90); also suspected: b. Limit the I/O of /e, or move one of the two.");
 }
 
 static void test_absent_and_newer_values_are_accepted(void **state)
@@ -96,6 +118,7 @@ int main(void)
 		cmocka_unit_test(test_no_name_can_pass_for_another_or_for_advice),
 		cmocka_unit_test(test_an_end_asks_for_nothing_and_a_stop_is_no_end),
 		cmocka_unit_test(test_other_causes_have_their_own_remedies),
+		cmocka_unit_test(test_the_slowdown_follows_from_the_figures_beside_it),
 		cmocka_unit_test(test_absent_and_newer_values_are_accepted),
 	};
 
