@@ -7,7 +7,9 @@
 
 #define DEFAULT_WINDOW_NS (60 * NS_PER_S)
 /* Stalls are taken over this time, which spans five quota periods and is no wait for a person. */
-#define SAMPLE_US 500000
+#define SAMPLE_NS (500 * NS_PER_MS)
+/* Stalls come in bursts, as writes are flushed. So where there are any, a longer sample follows. */
+#define LONG_SAMPLE_NS (5 * NS_PER_S)
 
 /* What the report borrows. */
 struct why_state {
@@ -15,7 +17,7 @@ struct why_state {
 	uint64_t window_ns;
 	struct cgperf *client;
 	struct cgperf_query *query;
-	struct cgperf_reply *status, *earlier, *latest;
+	struct cgperf_reply *status, *earlier, *latest, *all_earlier, *all;
 	struct incident_log incidents;
 };
 
@@ -26,6 +28,8 @@ static void why_done(struct why_state *why)
 	cgperf_reply_free(why->status);
 	cgperf_reply_free(why->earlier);
 	cgperf_reply_free(why->latest);
+	cgperf_reply_free(why->all_earlier);
+	cgperf_reply_free(why->all);
 	incident_log_done(&why->incidents);
 }
 
@@ -83,6 +87,42 @@ static int list_incidents(struct why_state *why)
 	return r == -ENODATA ? 0 : r;
 }
 
+static int sample(struct why_state *why, uint64_t ns)
+{
+	usleep((useconds_t)(ns / NS_PER_US));
+	return ask_again(why);
+}
+
+static int ask_for_all_io(struct why_state *why, struct cgperf_reply **ret)
+{
+	struct cgperf_query *query;
+	int r;
+
+	if (cgperf_query_new(&query) < 0 || cgperf_query_add_field(query, "io") < 0)
+		alloc_fail();
+	r = cgperf_snapshot(why->client, query, ret);
+	cgperf_query_free(query);
+	return r;
+}
+
+static int sample_stalls(struct why_state *why, bool has_selector)
+{
+	CLEANUP(report_done)
+	struct report first = {
+		.snapshot = latest_of(why),
+		.earlier = why->earlier->response->snapshot,
+		.incidents = &why->incidents,
+		.has_selector = has_selector,
+	};
+
+	report_make(&first);
+	if (matches_nothing(why) || !report_has_stalls(&first))
+		return 0;
+	return ask_for_all_io(why, &why->all_earlier)						?:
+		       sample(why, min_u64(max_u64(why->window_ns, SAMPLE_NS), LONG_SAMPLE_NS)) ?:
+		       ask_for_all_io(why, &why->all);
+}
+
 /* Sets the first fields of the report, and returns an exit status. */
 static int fetch(struct why_state *why, const char *selector, struct report *report)
 {
@@ -96,10 +136,10 @@ static int fetch(struct why_state *why, const char *selector, struct report *rep
 					shown) :
 			       cli_fail("\"%s\" begins more than one id; give more digits", shown);
 	}
-	if (r == 0) {
-		usleep(SAMPLE_US);
-		r = ask_again(why) ?: cgperf_status(why->client, &why->status);
-	}
+	r = r					 ?:
+		    sample(why, SAMPLE_NS)	 ?:
+		    sample_stalls(why, selector) ?:
+						   cgperf_status(why->client, &why->status);
 	if (r < 0)
 		return cli_fail("the request to %s failed: %s", why->cli->socket,
 				cgperf_error(why->client));
@@ -107,6 +147,10 @@ static int fetch(struct why_state *why, const char *selector, struct report *rep
 	/* If the selected containers have exited meanwhile, the first snapshot has to do. */
 	report->earlier = why->earlier->response->snapshot;
 	report->snapshot = matches_nothing(why) ? TAKE_PTR(report->earlier) : latest_of(why);
+	if (why->all) {
+		report->all_earlier = why->all_earlier->response->snapshot;
+		report->all = why->all->response->snapshot;
+	}
 	report->runqueue_reason = why->status->response->status->runqueue_reason;
 	report->incidents = &why->incidents;
 	r = list_incidents(why);

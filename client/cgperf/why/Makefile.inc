@@ -1,4 +1,5 @@
 client_cgperf_libcommand_a_SOURCES += \
+	client/cgperf/why/disk_traffic.c client/cgperf/why/disk_traffic.h \
 	client/cgperf/why/report.c client/cgperf/why/report.h \
 	client/cgperf/why/report_json.c \
 	client/cgperf/why/report_text.c

@@ -11,6 +11,8 @@
 #define IDLE_ALLOWANCE_CPUS 0.1
 /* Waiting that a container chose, by its number of threads or their priority, counts this much. */
 #define CHOSEN_WEIGHT 0.1
+/* A stall for less of the time is not looked into. */
+#define MIN_STALL_SHARE 0.005
 
 static int by_identity(const void *left, const void *right)
 {
@@ -173,11 +175,36 @@ static void put_suspects_below_their_victims(struct report *report)
 	}
 }
 
+const struct report_subject *report_main_subject(const struct report *report)
+{
+	return report->has_selector && report->n_subjects == 1 ? report->subjects : &report->host;
+}
+
+static bool is_notable(const struct report *report, uint64_t stall_ns)
+{
+	return (double)stall_ns > MIN_STALL_SHARE * (double)report->sample_ns;
+}
+
+static bool stalls(const struct report *report, const struct report_subject *subject)
+{
+	return is_notable(report,
+			  max_u64(subject->sample.io_wait_ns, subject->sample.memory_wait_ns));
+}
+
+bool report_has_stalls(const struct report *report)
+{
+	for (size_t i = 0; i < report->n_subjects; i++)
+		if (stalls(report, &report->subjects[i]))
+			return true;
+	return stalls(report, report_main_subject(report));
+}
+
 void report_make(struct report *report)
 {
 	const Cgperf__V1__Snapshot *snapshot = report->snapshot,
 				   *earlier = report->earlier ?: snapshot;
 	CLEANUP(freep) void **index = xcalloc(earlier->n_containers + 1, sizeof(*index));
+	const struct report_subject *subject;
 	size_t n_indexed;
 
 	report->sample_ns =
@@ -200,6 +227,11 @@ void report_make(struct report *report)
 	}
 	qsort(report->subjects, report->n_subjects, sizeof(*report->subjects), worst_first);
 	put_suspects_below_their_victims(report);
+
+	subject = report_main_subject(report);
+	if (report->all && is_notable(report, subject->sample.io_wait_ns))
+		report->traffic =
+			disk_traffic_find(subject->container, report->all_earlier, report->all);
 }
 
 void report_done(struct report *report)

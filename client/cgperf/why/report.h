@@ -3,6 +3,7 @@
 #pragma once
 
 #include "client/cgperf/common/snapshot.h"
+#include "client/cgperf/why/disk_traffic.h"
 #include "lib/detector/incident_log.h"
 #include "lib/util/strv.h"
 
@@ -19,7 +20,8 @@ struct report_subject {
 /* The caller sets the first fields, which are borrowed, and zeroes the rest. */
 struct report {
 	const Cgperf__V1__Snapshot *snapshot;
-	const Cgperf__V1__Snapshot *earlier; /* where the sample begins, or NULL */
+	const Cgperf__V1__Snapshot *earlier;	       /* where the sample begins, or NULL */
+	const Cgperf__V1__Snapshot *all_earlier, *all; /* with every container's I/O, or NULL */
 	const struct incident_log *incidents;
 	const char *no_incidents;    /* why they are not known, or NULL */
 	const char *runqueue_reason; /* as in Status */
@@ -31,11 +33,18 @@ struct report {
 	struct report_subject
 		*subjects; /* the snapshot's containers, worst off first, and a zeroed one */
 	size_t n_subjects;
+	struct disk_traffic traffic; /* on the main subject's disk, if that stalls */
 };
 
 /* Fills in the rest. */
 void report_make(struct report *report);
 void report_done(struct report *report);
+
+/* Returns the container that a selector chose, or else the host. */
+const struct report_subject *report_main_subject(const struct report *report);
+
+/* Tells whether the main subject, or any of the containers, stalled enough to be worth a look. */
+bool report_has_stalls(const struct report *report);
 
 /* Tells whether an incident is open, and has that subject as its victim. */
 bool report_is_about(const Cgperf__V1__Incident *incident, const struct report_subject *subject);

@@ -40,6 +40,27 @@ static json_object *subject_to_json(const struct report *report,
 	return json;
 }
 
+static json_object *traffic_to_json(const struct disk_traffic *traffic)
+{
+	json_object *json = ALLOC_CHECK(json_object_new_object());
+	json_object *users = ALLOC_CHECK(json_object_new_array());
+
+	for (size_t i = 0; i < traffic->n_users; i++) {
+		const struct disk_traffic_user *user = &traffic->users[i];
+		json_object *item = ALLOC_CHECK(json_object_new_object());
+
+		if (user->container)
+			put(item, "id", json_object_new_string(user->container->id ?: ""));
+		put(item, "bytes_per_second", json_object_new_int64(llround(user->bytes_per_s)));
+		put(item, "ops_per_second", json_object_new_int64(llround(user->ops_per_s)));
+		append(users, item);
+	}
+	put(json, "major", json_object_new_uint64(traffic->major));
+	put(json, "minor", json_object_new_uint64(traffic->minor));
+	put(json, "users", users);
+	return json;
+}
+
 char *report_json(const struct report *report)
 {
 	CLEANUP(json_object_putp) json_object *json = ALLOC_CHECK(json_object_new_object());
@@ -54,6 +75,8 @@ char *report_json(const struct report *report)
 		put(json, "runqueue_reason", json_object_new_string(report->runqueue_reason));
 	if (report->no_incidents)
 		put(json, "incidents_reason", json_object_new_string(report->no_incidents));
+	if (report->traffic.n_users > 0)
+		put(json, "disk_traffic", traffic_to_json(&report->traffic));
 
 	put(json, "host", subject_to_json(report, &report->host));
 	for (size_t i = 0; i < report->n_subjects; i++)

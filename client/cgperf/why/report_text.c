@@ -20,6 +20,8 @@
 /* A smaller share, or a container with a smaller loss, is not worth a line. */
 #define MIN_SHARE_PERCENT 1
 #define MIN_LOSS 0.03
+/* Light servers that share a few CPUs lose up to a quarter to each other. */
+#define MAX_USUAL_LOSS 0.25
 /* A window is shorter than asked if it is so by more than the jitter of ticks. */
 #define SHORT_WINDOW_RATIO 0.95
 
@@ -255,6 +257,31 @@ static void write_row(struct report_page *page, const struct report_subject *sub
 		  runqueue ? time_of(runqueue->delta_ns).text : "-", cause);
 }
 
+static double cpus_of(const struct report_subject *subject)
+{
+	return subject->container->cpus;
+}
+
+/* One that takes the most often loses the least, and so would go unmentioned. */
+static void write_rest(struct report_page *page, size_t n_listed)
+{
+	const struct report *report = page->report;
+	const struct report_subject *busiest = report->subjects;
+	CLEANUP(freep) char *name = NULL;
+
+	for (size_t i = 1; i < report->n_subjects; i++)
+		if (cpus_of(&report->subjects[i]) > cpus_of(busiest))
+			busiest = &report->subjects[i];
+	if (busiest < report->subjects + n_listed) {
+		say(&page->top, "and %zu more, which --json lists", report->n_subjects - n_listed);
+		return;
+	}
+	name = shares_name("", busiest->container->name, busiest->container->id,
+			   page->width / 10 * 3);
+	say(&page->top, "and %zu more, which --json lists; the busiest is %s, at %.2f CPUs",
+	    report->n_subjects - n_listed, name, cpus_of(busiest));
+}
+
 static void write_ranking(struct report_page *page)
 {
 	const struct report *report = page->report;
@@ -284,7 +311,7 @@ static void write_ranking(struct report_page *page)
 	for (size_t i = 0; i < n; i++)
 		write_row(page, &report->subjects[i], name_width);
 	if (n < report->n_subjects)
-		say(&page->top, "and %zu more, which --json lists", report->n_subjects - n);
+		write_rest(page, n);
 }
 
 /* Says why there are no shares, and what pressure and throttling tell instead. */
@@ -350,6 +377,27 @@ static void note_stalls(struct report_page *page, const struct report_subject *s
 		    memory.text);
 }
 
+static void note_traffic(struct report_page *page)
+{
+	const struct disk_traffic *traffic = &page->report->traffic;
+	CLEANUP(freep) char *text = xstrdup("");
+
+	for (size_t i = 0; i < traffic->n_users; i++) {
+		const struct disk_traffic_user *user = &traffic->users[i];
+		CLEANUP(freep)
+		char *name = user->container ? shares_name("", user->container->name,
+							   user->container->id, page->width / 2) :
+					       xstrdup("outside containers");
+
+		free(TAKE(text, xasprintf("%s%s %s %sB in %s operations", text, i ? ";" : "", name,
+					  human_bytes((uint64_t)user->bytes_per_s).text,
+					  human_count(round(user->ops_per_s)).text)));
+	}
+	if (traffic->n_users > 0)
+		say(&page->notes, "Each second on disk %ju:%ju:%s.", (uintmax_t)traffic->major,
+		    (uintmax_t)traffic->minor, text);
+}
+
 /* The norm is known only while an incident has it as evidence. */
 static void note_cpi(struct report_page *page, const struct report_subject *subject)
 {
@@ -384,6 +432,26 @@ static bool note_incident(struct report_page *page, const Cgperf__V1__Incident *
 	return false;
 }
 
+/* Without this, the causes of everyday waiting would read as accusations. */
+static void note_calm(struct report_page *page)
+{
+	const struct report_subject *worst = page->report->subjects;
+	bool is_suspect = false;
+
+	if (!worst->container || worst->container->exited || worst->incident || isnan(worst->loss))
+		return;
+	for (size_t i = 0; i < page->report->n_subjects; i++)
+		is_suspect |= worst[i].is_suspect;
+	if (is_suspect)
+		say(&page->notes,
+		    "A suspect here is slowing another container: see cgperf incidents.");
+	else if (worst->loss <= MAX_USUAL_LOSS)
+		say(&page->notes,
+		    "All is well: there is no incident, and any shared CPU brings some waiting.");
+	else
+		say(&page->notes, "There is no incident: that takes lasting harm from one cause.");
+}
+
 static void note_incidents(struct report_page *page)
 {
 	const struct report *report = page->report;
@@ -391,6 +459,8 @@ static void note_incidents(struct report_page *page)
 
 	if (report->no_incidents)
 		say(&page->notes, "Incidents are not known: %s.", report->no_incidents);
+	else
+		note_calm(page);
 
 	page->notes.margin = strlen("* ");
 	for (const struct report_subject *subject = report->subjects; subject->incident; subject++)
@@ -409,14 +479,15 @@ struct strv report_text(const struct report *report, size_t width)
 {
 	const struct text_layout empty = { width ?: SCREEN_WIDTH, .keeps_words = width == 0 };
 	CLEANUP(page_done) struct report_page page = { report, width ?: SIZE_MAX, empty, empty };
-	bool is_single = report->has_selector && report->n_subjects == 1;
-	const struct report_subject *subject = is_single ? report->subjects : &report->host;
+	const struct report_subject *subject = report_main_subject(report);
+	bool is_single = subject != &report->host;
 
 	/* The notes are written before the list, which gets the lines that they leave. */
 	write_heading(&page, subject->container);
 	if (!subject->container->runqueue)
 		note_unmeasured(&page, subject);
 	note_stalls(&page, subject);
+	note_traffic(&page);
 	if (is_single)
 		note_cpi(&page, subject);
 	note_incidents(&page);

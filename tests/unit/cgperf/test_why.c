@@ -17,10 +17,13 @@
 	"'usage':{'io_wait_ns':" #io_ms "e6,'memory_wait_ns':" #memory_ms "e6}"
 #define HOST "{" MINUTE "," RUNQUEUE(100000, 30000, "'p99_ns':4e6") "," STALLS(5, 5) "}"
 
+#define NO_INCIDENT "There is no incident: that takes lasting harm from one cause.\n"
+
 /* The containers of the two snapshots, which are half a second apart, and what else is known. */
 struct why_case {
 	const char *earlier, *latest, *incident, *host, *reason, *second_incident;
 	bool no_selector, json;
+	const char *all_earlier, *all, *host_earlier; /* for the traffic of all containers */
 };
 
 static void *parse(struct arena *arena, const ProtobufCMessageDescriptor *type, char *json)
@@ -57,6 +60,11 @@ static char *answer(struct why_case given)
 				 .has_selector = !given.no_selector };
 	char *text;
 
+	if (given.all) {
+		report.all_earlier =
+			parse_snapshot(&arena, 1000, given.host_earlier, given.all_earlier);
+		report.all = parse_snapshot(&arena, 3000, given.host, given.all);
+	}
 	if (given.incident)
 		assert_ok(incident_log_add(
 			&incidents,
@@ -110,7 +118,7 @@ static void test_every_cause_has_its_words(void **state)
 		    "   0.2 s   2%  for an idle CPU to wake\n"
 		    "\n"
 		    "Disk and memory, over 0.5 s: no stalls.\n"
-		    "CPI 1.21.\n");
+		    "CPI 1.21.\n" NO_INCIDENT);
 }
 
 static void test_small_shares_are_summed(void **state)
@@ -136,7 +144,7 @@ static void test_many_shares_and_long_names_fit_the_screen(void **state)
 	container = xasprintf(WAITER("%0300d", 1000, 40000, "%s"), 7, shares);
 
 	ANSWER(text, .latest = container);
-	expect_contains(text, "00015\n  24.0 s  60%  in 24 smaller shares\n");
+	expect_contains(text, "00014\n  25.0 s  62%  in 25 smaller shares\n");
 
 	ANSWER(ranking, .latest = container, .no_selector = true);
 	expect_contains(ranking, "007    1.0 s   40.0 s    2% behind ...000");
@@ -225,7 +233,7 @@ static void test_the_ranking_goes_by_what_an_operator_would_mind(void **state)
 		    "nice         1.0 s   59.0 s  100% behind hog\n"
 		    "and 2 more, which --json lists\n"
 		    "\n"
-		    "Disk and memory, over 0.5 s: no stalls.\n");
+		    "Disk and memory, over 0.5 s: no stalls.\n" NO_INCIDENT);
 	expect_contains(selected, "\nidle        2.0 ms  40.0 ms  100% behind hog\nsleeper ");
 	expect_contains(victim, "MAIN CAUSE\nsleeper ");
 	expect_contains(calm, "\nNo container waited for a CPU long enough to matter.\n");
@@ -284,6 +292,62 @@ static void test_a_suspect_ranks_below_its_victim(void **state)
 	expect_contains(one_way,
 			"behind hog\nhog          9.0 s    9.0 s  suspect; 100% behind a\n");
 	expect_contains(mutual, "suspect; 100% behind a\na   ");
+}
+
+static void test_it_says_when_all_is_well_and_who_is_busiest(void **state)
+{
+	const char *both =
+		WAITER("client", 428, 2000, BEHIND("web", 2000)) ",{'id':'busy','cpus':0.98}";
+	ANSWER(calm, .latest = both, .no_selector = true);
+	ANSWER(harmed, .latest = both, .incident = OPEN("client", CPU_WAIT, SUSPECT("busy")));
+	ANSWER(suspect, .latest = WAITER("busy", 59000, 1, BEHIND("client", 1)),
+	       .incident = OPEN("client", CPU_WAIT, SUSPECT("busy")));
+
+	expect_contains(calm,
+			"\nand 1 more, which --json lists; the busiest is busy, at 0.98 CPUs\n");
+	expect_contains(calm, "\nAll is well: there is no incident,");
+	assert_null(strstr(harmed, "no incident"));
+	expect_contains(suspect, "\nA suspect here is slowing another container");
+}
+
+#define DISK(minor, bytes, ops) \
+	"{'major':8,'minor':" #minor ",'write_bytes':" #bytes ",'read_ops':" #ops "}"
+#define USER(id, disks) "{'id':'" id "','usage':{'io_devices':[" disks "]}}"
+#define SYNCER(io_ms)                             \
+	"{'id':'a','usage':{'io_wait_ns':" #io_ms \
+	"e6,'io_devices':[" DISK(32, 1, 1) "," DISK(0, 1, 1) "]}}"
+
+static void test_a_stall_on_a_disk_comes_with_who_has_the_traffic(void **state)
+{
+	struct why_case given = {
+		SYNCER(0),
+		SYNCER(30),
+		.host_earlier = USER("", DISK(0, 5000, 500) "," DISK(16, 0, 0)),
+		.host = USER("", DISK(0, 13000, 1300) "," DISK(16, 9e9, 9e9) "," DISK(32, 1, 1)),
+		.all_earlier = USER("idle", DISK(0, 4000, 400)) "," USER("a", DISK(0, 1000, 100)),
+		.all = USER("a", DISK(0, 1600, 160)) "," USER("idle", DISK(0, 4000, 400)) "," USER(
+			"other",
+			DISK(16, 9e9,
+			     9e9)) "," USER("backup",
+					    DISK(0, 6000,
+						 600)) ","
+						       "{'id':'inner','parent':'backup','usage':{'io_devices':[" DISK(
+							       0, 6000, 600) "]}}",
+	};
+	CLEANUP(freep) char *text = answer(given), *json = NULL, *calm = NULL;
+
+	expect_contains(
+		text,
+		"\nEach second on disk 8:0: backup 2.93KiB in 300 operations; outside containers\n"
+		"700B in 70 operations; a 300B in 30 operations.\n");
+	given.json = true;
+	json = answer(given);
+	expect_contains(json,
+			"'disk_traffic':{'major':8,'minor':0,'users':[{'id':'backup',"
+			"'bytes_per_second':3000,'ops_per_second':300},{'bytes_per_second':700,");
+	given.latest = SYNCER(1);
+	calm = answer(given);
+	assert_null(strstr(calm, "disk_traffic"));
 }
 
 static void test_a_name_cannot_pass_for_a_cause(void **state)
@@ -350,6 +414,8 @@ int main(void)
 		cmocka_unit_test(test_a_victim_is_ranked_with_the_cause_of_its_incident),
 		cmocka_unit_test(test_a_suspect_ranks_below_its_victim),
 		cmocka_unit_test(test_a_name_cannot_pass_for_a_cause),
+		cmocka_unit_test(test_it_says_when_all_is_well_and_who_is_busiest),
+		cmocka_unit_test(test_a_stall_on_a_disk_comes_with_who_has_the_traffic),
 		cmocka_unit_test(test_json),
 	};
 
