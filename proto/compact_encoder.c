@@ -19,6 +19,8 @@
 #define SPARE_STRINGS 1024
 #define STRINGS_PER_CONTAINER 4
 
+#define ROW_BYTES 64 /* is enough for most */
+
 struct compact_string {
 	UT_hash_handle hh;
 	uint64_t index;
@@ -121,6 +123,56 @@ static unsigned compare_counters(const struct compact_row *row, size_t n, struct
 	       (end != start ? COMPACT_DELTAS : 0);
 }
 
+static bool was_sent(const struct compact_encoder *encoder, const struct compact_row *row)
+{
+	return row->number < encoder->sent_capacity &&
+	       encoder->sent[row->number].version == row->version;
+}
+
+bool compact_encoder_needs_identity(const struct compact_encoder *encoder,
+				    const struct compact_row *row)
+{
+	const struct compact_identities *identities = encoder->identities;
+
+	return !was_sent(encoder, row) && (row->number >= identities->capacity ||
+					   identities->items[row->number].version != row->version);
+}
+
+void compact_identities_done(struct compact_identities *identities)
+{
+	packer_done(&identities->packed);
+	free(TAKE(*identities, (struct compact_identities){}).items);
+}
+
+static void pack_identity(struct compact_identities *identities, const struct compact_row *row)
+{
+	struct packer *packed = &identities->packed;
+	size_t offset;
+
+	if (identities->stale_bytes > packed->size / 2)
+		compact_identities_done(identities);
+	identities->items = xgrow_zeroed(identities->items, &identities->capacity, row->number + 1,
+					 sizeof(*identities->items));
+	offset = packed->size;
+	packer_add(packed, row->identity);
+	identities->stale_bytes += identities->items[row->number].size;
+	identities->items[row->number] =
+		(struct compact_identity){ row->version, offset, packed->size - offset };
+}
+
+static void put_identity(struct compact_encoder *encoder, const struct compact_row *row)
+{
+	struct compact_identities *identities = encoder->identities;
+	const struct compact_identity *item;
+
+	if (row->identity)
+		pack_identity(identities, row);
+	item = &identities->items[row->number];
+	memcpy(packer_reserve(&encoder->out, item->size), identities->packed.bytes + item->offset,
+	       item->size);
+	encoder->out.size += item->size;
+}
+
 void compact_encoder_add(struct compact_encoder *encoder, const struct compact_row *row)
 {
 	size_t n = encoder->n_counters, head_at = encoder->rows.size;
@@ -128,11 +180,11 @@ void compact_encoder_add(struct compact_encoder *encoder, const struct compact_r
 	unsigned flags = row->window_ns != encoder->window_ns ? COMPACT_WINDOW : 0;
 	struct compact_sent *sent;
 
-	if (!compact_encoder_knows(encoder, row)) {
+	if (!was_sent(encoder, row)) {
 		encoder->sent = xgrow_zeroed(encoder->sent, &encoder->sent_capacity,
 					     row->number + 1, sizeof(*sent));
 		encoder->sent[row->number] = (struct compact_sent){ row->version };
-		packer_add(&encoder->out, row->identity);
+		put_identity(encoder, row);
 		flags |= COMPACT_IDENTITY;
 	}
 	sent = &encoder->sent[row->number];
@@ -172,7 +224,7 @@ void compact_encoder_begin(struct compact_encoder *encoder, Cgperf__V1__Containe
 
 	if (HASH_COUNT(encoder->strings) > SPARE_STRINGS + STRINGS_PER_CONTAINER * n_numbers)
 		compact_encoder_done(encoder);
-	encoder->is_first = !encoder->sent;
+	head.has_first = head.first = !encoder->sent;
 	encoder->sent = xgrow_zeroed(encoder->sent, &encoder->sent_capacity, n_numbers + 1,
 				     sizeof(*encoder->sent));
 	encoder->is_open = true;
@@ -180,7 +232,10 @@ void compact_encoder_begin(struct compact_encoder *encoder, Cgperf__V1__Containe
 	encoder->n_counters = idle->n_counters;
 	encoder->n_skipped = 0;
 
-	head.has_first = head.first = encoder->is_first;
+	/* Mostly all are sent, and this spares them a copy. Pages that stay unused cost nothing. */
+	if (head.first)
+		packer_reserve(&encoder->out,
+			       encoder->identities->packed.size + ROW_BYTES * n_numbers);
 	head.idle = idle;
 	head.ratios = (int32_t *)ratios;
 	head.n_ratios = COMPACT_RATIO_INDEXES;
@@ -223,5 +278,5 @@ void compact_encoder_done(struct compact_encoder *encoder)
 	packer_done(&encoder->rows);
 	packer_done(&encoder->members);
 	packer_done(&encoder->last_members);
-	*encoder = (struct compact_encoder){};
+	*encoder = (struct compact_encoder){ encoder->identities };
 }

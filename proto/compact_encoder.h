@@ -13,16 +13,33 @@ struct compact_row {
 	/* The totals of the counters of Compact.idle. Unless that holds for it, starts is NULL. */
 	const uint64_t *starts, *ends;
 
-	const Cgperf__V1__Container *identity; /* is needed unless compact_encoder_knows() */
+	const Cgperf__V1__Container *identity; /* only if compact_encoder_needs_identity() */
 	Cgperf__V1__Container *details;	       /* all other fields; or NULL */
 };
 
-/* Starts out zeroed. */
+/*
+ * Packed identities, which any number of encoders share. A new reader needs them all, and copying
+ * them from one block takes a fraction of the time to pack them. Starts out zeroed.
+ */
+struct compact_identities {
+	struct packer packed;
+	size_t stale_bytes;
+	struct compact_identity {
+		uint64_t version;
+		uint32_t offset, size;
+	} * items; /* by number */
+	size_t capacity;
+};
+
+void compact_identities_done(struct compact_identities *identities);
+
+/* Set the identities, which it borrows, and zero the rest. */
 struct compact_encoder {
+	struct compact_identities *identities;
+
 	/* The message. The caller may take bytes at any time, and must take all after the end. */
 	struct packer out;
 	bool is_open; /* between the beginning and the end */
-	bool is_first;
 
 	/* What the reader has. */
 	struct compact_sent {
@@ -41,7 +58,7 @@ struct compact_encoder {
 	size_t n_counters;
 };
 
-/* Leaves it zeroed, so that the next message is a first. */
+/* Leaves it as new, so that the next message is a first. */
 void compact_encoder_done(struct compact_encoder *encoder);
 
 /* Returns about how much memory it keeps between messages. */
@@ -53,10 +70,6 @@ void compact_encoder_begin(struct compact_encoder *encoder, Cgperf__V1__Containe
 void compact_encoder_add(struct compact_encoder *encoder, const struct compact_row *row);
 void compact_encoder_end(struct compact_encoder *encoder);
 
-/* Whether the reader has the identity of a row's number and version. */
-static inline bool compact_encoder_knows(const struct compact_encoder *encoder,
-					 const struct compact_row *row)
-{
-	return row->number < encoder->sent_capacity &&
-	       encoder->sent[row->number].version == row->version;
-}
+/* Whether a row with that number and version must have its identity. */
+bool compact_encoder_needs_identity(const struct compact_encoder *encoder,
+				    const struct compact_row *row);

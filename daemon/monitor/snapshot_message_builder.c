@@ -183,7 +183,7 @@ static void add_compact_row(struct snapshot_message *snapshot, const struct snap
 		starts[i] = row->window.start->counts[i].value;
 		ends[i] = row->window.end->counts[i].value;
 	}
-	if (!compact_encoder_knows(snapshot->options.compact, &out))
+	if (compact_encoder_needs_identity(snapshot->options.compact, &out))
 		out.identity = identity_of(row, arena);
 	if (!is_plain || row->entry->exited || row->entry->shown || readings->has_runqueue) {
 		out.details = new_message(arena);
@@ -269,8 +269,7 @@ static bool add_entry(struct snapshot_message *snapshot, size_t index)
 	if (entry->exited && snapshot->options.cursor &&
 	    entry->container->exit_serial <= snapshot->options.cursor->exit_serial)
 		return true;
-	if (index + PREFETCH_AHEAD < readings->n_entries &&
-	    (!snapshot->options.compact || snapshot->options.compact->is_first))
+	if (index + PREFETCH_AHEAD < readings->n_entries && !snapshot->options.compact)
 		describe_prefetch(entry[PREFETCH_AHEAD].container);
 	add_row(snapshot, entry);
 	return true;

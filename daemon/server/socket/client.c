@@ -412,6 +412,7 @@ struct socket_client *socket_client_new(int fd, struct socket_client_shared *sha
 	*client = (struct socket_client){
 		.shared = shared,
 		.callbacks = *callbacks,
+		.compact.identities = &shared->identities,
 		.connection = socket_connection_new(shared->base, fd, &own),
 		.work = { monitor_work_queue(shared->monitor), run, client },
 	};

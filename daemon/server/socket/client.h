@@ -18,6 +18,7 @@ struct socket_client_shared {
 	const struct connection_list *connections;
 	size_t n_subscriptions, n_subscriptions_to_all;
 	size_t compact_bytes;
+	struct compact_identities identities;
 };
 
 struct socket_client_callbacks {

@@ -247,5 +247,6 @@ void socket_server_free(struct socket_server *server)
 	work_item_cancel(&server->evict_stalled);
 	acceptor_done(&server->acceptor);
 	evconnlistener_free(server->acceptor.listener);
+	compact_identities_done(&server->shared.identities);
 	free(server);
 }

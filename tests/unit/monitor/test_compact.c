@@ -21,6 +21,7 @@ static struct client_pair {
 	size_t n_compared;
 } pairs[2];
 
+static struct compact_identities identities;
 static unsigned short seed[3];
 
 static unsigned random_below(unsigned bound)
@@ -100,7 +101,8 @@ static void compare(struct client_pair *pair)
 static int set_up(void **state)
 {
 	for (int i = 0; i < 2; i++)
-		pairs[i] = (struct client_pair){ CGPERF__V1__SNAPSHOT_REQUEST__INIT };
+		pairs[i] = (struct client_pair){ CGPERF__V1__SNAPSHOT_REQUEST__INIT,
+						 .encoder.identities = &identities };
 	return monitor_set_up(state);
 }
 
@@ -113,6 +115,7 @@ static int tear_down(void **state)
 		compact_decoder_done(&pair->decoder);
 		cgperf__v1__compact__free_unpacked(pair->last, NULL);
 	}
+	compact_identities_done(&identities);
 	return monitor_tear_down(state);
 }
 
