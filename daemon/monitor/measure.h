@@ -35,6 +35,7 @@ struct measurements {
 	struct usage *final_usage;
 	uint64_t final_usage_run_ns; /* how long it had run by then */
 
+	uint64_t filtered_ns; /* when it last passed the filter of a batch; or 0 */
 	struct measure_source *source;
 	struct neighbour *neighbour; /* NULL until another has waited behind it */
 	struct wait_history waits;
@@ -44,7 +45,6 @@ struct measurements {
 	uint64_t since_wall_ns; /* when they began */
 	uint64_t cpu_before_ns; /* its CPU time by then, to which the engine's is added */
 	uint32_t stalls, exits; /* as the engine had them at the last tick */
-	bool passed_filter;	/* of some batch */
 	bool cpu_from_files;	/* the engine does not know its CPU time, so ticks read that */
 	bool cpu_time_is_stale; /* it has grown since the last sample, so the next tick reads it */
 	uint64_t room[];	/* for the history */

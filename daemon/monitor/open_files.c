@@ -1,19 +1,17 @@
 /* SPDX-License-Identifier: MIT */
-/* Gives containers a cache of descriptors, and lists them by when they were last read. */
+/* Gives containers a cache of descriptors, each for a time. */
 #include "daemon/monitor/open_files.h"
 
 #include "lib/cgroup/usage.h"
-#include "lib/util/clock.h"
 
 /* Each file holds a page of the kernel's memory, and most descriptors are needed for counters. */
 #define MAX_CONTAINERS 512
 #define DESCRIPTOR_SHARE 16
-#define CLOSE_AFTER_NS (30 * NS_PER_S)
 
 struct open_files_entry {
 	struct usage_fd_cache cache; /* first, so that the container's pointer leads here */
 	struct container *container;
-	uint64_t read_ns;
+	uint64_t until_ns;
 	struct open_files_entry *prev, *next;
 };
 
@@ -23,22 +21,20 @@ size_t open_files_descriptors(size_t available)
 	       USAGE_FD_CACHE_SIZE;
 }
 
-void open_files_keep(struct open_files *files, struct container *container, uint64_t now_ns)
+void open_files_keep(struct open_files *files, struct container *container, uint64_t until_ns)
 {
 	struct open_files_entry *entry = (struct open_files_entry *)container->ref.fd_cache;
 
-	if (entry) {
-		DL_DELETE(files->entries, entry);
-	} else if (container->node && files->n < files->max_descriptors / USAGE_FD_CACHE_SIZE) {
+	if (!entry && container->node && files->n < files->max_descriptors / USAGE_FD_CACHE_SIZE) {
 		entry = xcalloc(1, sizeof(*entry));
 		entry->container = container;
 		container->ref.fd_cache = &entry->cache;
+		DL_APPEND(files->entries, entry);
 		files->n++;
-	} else {
-		return;
+		files->expiry_ns = min_u64(files->expiry_ns, until_ns);
 	}
-	entry->read_ns = now_ns;
-	DL_APPEND(files->entries, entry);
+	if (entry)
+		entry->until_ns = max_u64(entry->until_ns, until_ns);
 }
 
 void open_files_close(struct open_files *files, struct container *container)
@@ -56,6 +52,15 @@ void open_files_close(struct open_files *files, struct container *container)
 
 void open_files_expire(struct open_files *files, uint64_t now_ns)
 {
-	while (files->entries && files->entries->read_ns + CLOSE_AFTER_NS < now_ns)
-		open_files_close(files, files->entries->container);
+	struct open_files_entry *entry, *next;
+
+	if (now_ns < files->expiry_ns)
+		return;
+	files->expiry_ns = UINT64_MAX;
+	DL_FOREACH_SAFE (files->entries, entry, next) {
+		if (entry->until_ns <= now_ns)
+			open_files_close(files, entry->container);
+		else
+			files->expiry_ns = min_u64(files->expiry_ns, entry->until_ns);
+	}
 }

@@ -10,16 +10,17 @@
 /* Set max_descriptors, and zero the rest. */
 struct open_files {
 	size_t max_descriptors;
-	struct open_files_entry *entries; /* the one that was read longest ago comes first */
+	struct open_files_entry *entries;
 	size_t n;
+	uint64_t expiry_ns; /* none is due to be closed before; monotonic */
 };
 
 /* Returns how many of the available descriptors are for this. */
 size_t open_files_descriptors(size_t available);
 
-/* Says that a live container is about to be read, and will be again. */
-void open_files_keep(struct open_files *files, struct container *container, uint64_t now_ns);
+/* Says that a live container is about to be read, and will likely be again before a time. */
+void open_files_keep(struct open_files *files, struct container *container, uint64_t until_ns);
 
-/* These close a container's files, and those of all that have not been read for a while. */
+/* These close a container's files, and those of all whose time is up. */
 void open_files_close(struct open_files *files, struct container *container);
 void open_files_expire(struct open_files *files, uint64_t now_ns);

@@ -14,6 +14,8 @@
 /* The most selectors take this much CPU time on the most containers, unless made to be slow. */
 #define MAX_MATCHING_NS (5 * NS_PER_S)
 
+#define MAX_KEPT_PERIOD_NS (30 * NS_PER_S)
+
 struct snapshot_batch {
 	unsigned references;
 	const struct snapshot_sources *sources;
@@ -292,6 +294,17 @@ static void align_cpu_time(const struct snapshot_batch *batch, struct snapshot_b
 	}
 }
 
+/* A container that has passed the filter twice in a short time is likely to do so again. */
+static void keep_files_open(const struct snapshot_batch *batch, struct container *container)
+{
+	uint64_t now_ns = batch->readings.head.monotonic_ns;
+	uint64_t last_ns = TAKE(measurements_of(container)->filtered_ns, now_ns);
+
+	if (last_ns && now_ns - last_ns <= MAX_KEPT_PERIOD_NS)
+		open_files_keep(&batch->sources->measure->open_files, container,
+				now_ns + (now_ns - last_ns) * 3 / 2);
+}
+
 static void read_fields(struct snapshot_batch *batch, struct snapshot_batch_entry *entry,
 			usage_fields fields)
 {
@@ -306,10 +319,8 @@ static void read_fields(struct snapshot_batch *batch, struct snapshot_batch_entr
 	end = snapshot_batch_end_of(&batch->readings, entry, &buffer)->cpu;
 	is_known = has_cpu && !measurements_of(entry->container)->cpu_from_files && end.at_ns;
 	entry->unread &= ~fields;
-	/* The first time, even the idle ones are read. */
-	if (batch->options.filter && TAKE(measurements_of(entry->container)->passed_filter, true))
-		open_files_keep(&source->open_files, entry->container,
-				batch->readings.head.monotonic_ns);
+	if (batch->options.filter)
+		keep_files_open(batch, entry->container);
 
 	/* The three parts of CPU time go together, even if only the total is shown. */
 	if (is_known && batch->options.filter) {

@@ -6,6 +6,8 @@
 
 #include "lib/util/loop.h"
 
+#define KEEP_FILES_TICKS 30
+
 struct ticker {
 	struct ticker_options options;
 	struct ticker_state state;
@@ -82,7 +84,8 @@ static bool record_cpu_time(struct ticker *ticker, struct container *container)
 	} else {
 		return false;
 	}
-	open_files_keep(&source->open_files, container, ticker->tick_ns);
+	open_files_keep(&source->open_files, container,
+			ticker->tick_ns + KEEP_FILES_TICKS * ticker->state.interval_ns);
 	return true;
 }
 

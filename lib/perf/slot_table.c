@@ -21,9 +21,8 @@
 struct slot {
 	struct engine_totals totals; /* of its subtree */
 	struct slot *parent;
-	void *data;	   /* of a counted cgroup; the listener for waits, if any, holds it */
-	uint32_t index;	   /* in the BPF array */
-	uint32_t position; /* among those in use */
+	void *data;	/* of a counted cgroup; the listener for waits, if any, holds it */
+	uint32_t index; /* in the BPF array */
 	uint32_t seen_stalls, seen_exits;
 	bool is_tracked, is_counted, is_tenant, is_outside, is_retired;
 	bool has_changed; /* it is listed as such */
@@ -46,27 +45,25 @@ struct slot_table {
 	event_mask software; /* the events that keep no time; see struct charge_cpu */
 	struct cpu_mask isolated;
 
-	/*
-	 * These are by index, so that a tick goes through memory in order. Few pages are ever used.
-	 */
+	/* These are by position, so that a tick goes through memory in order. */
 	struct slot slots[CHARGE_SLOTS];
 	struct charge_counter *seen;
 	struct counter_total *counts;
+	struct slot_probe { /* is apart, so that an idle slot costs a scan only one cache line */
+		uint32_t index; /* CHARGE_NO_SLOT, which is never charged, where a position is free
+				 */
+		uint64_t seen_cpu_ns;
+	} probes[CHARGE_SLOTS];
+	size_t n_positions;  /* that were ever used */
+	struct slot *unused; /* among those; linked by list_next */
 
-	struct slot *by_id;
+	struct slot *by_id, *by_index[CHARGE_SLOTS];
 	struct slot *pending, *retired; /* oldest first */
 	uint32_t free_indexes[CHARGE_SLOTS];
 	size_t n_free;
 	size_t n_spare;	   /* given to the BPF program, and not yet seen in a birth */
 	uint64_t n_births; /* read so far */
 	bool uncommitted;  /* some CPU may still charge a newly tracked cgroup to its former slot */
-
-	/* This is apart from the slots, so that an idle one costs a scan only one cache line. */
-	struct slot_in_use {
-		uint32_t index;
-		uint64_t seen_cpu_ns;
-	} in_use[CHARGE_SLOTS];
-	size_t n_in_use;
 
 	struct slot *changed[CHARGE_SLOTS]; /* whose totals have, since they were last listed */
 	void *changed_data[CHARGE_SLOTS];
@@ -139,13 +136,14 @@ static void publish_subtree(struct slot_table *table, struct slot *slot)
 static struct slot *add_pending(struct slot_table *table, uint64_t cgroup_id, uint32_t index,
 				struct slot *parent)
 {
-	struct slot *slot = &table->slots[index];
-	size_t n = table->n_events;
+	struct slot *slot = table->unused ?: &table->slots[table->n_positions++];
+	size_t position = slot - table->slots, n = table->n_events;
 
-	slot->totals.counts = memset(table->counts + index * n, 0, n * sizeof(*table->counts));
-	slot->seen = memset(table->seen + index * n, 0, n * sizeof(*table->seen));
-	slot->position = table->n_in_use++;
-	table->in_use[slot->position] = (struct slot_in_use){ index };
+	table->unused = slot->list_next;
+	slot->totals.counts = memset(table->counts + position * n, 0, n * sizeof(*table->counts));
+	slot->seen = memset(table->seen + position * n, 0, n * sizeof(*table->seen));
+	table->probes[position].index = index;
+	table->by_index[index] = slot;
 	slot->cgroup_id = cgroup_id;
 	slot->index = index;
 	slot->epoch = table->loader->globals->epoch;
@@ -159,7 +157,7 @@ static struct slot *add_pending(struct slot_table *table, uint64_t cgroup_id, ui
 
 static void free_index(struct slot_table *table, uint32_t index)
 {
-	table->slots[index] = (struct slot){};
+	table->by_index[index] = NULL;
 	wait_log_set_slot(table->wait_log, index, NULL, CHARGE_NO_SLOT);
 	table->free_indexes[table->n_free++] = index;
 }
@@ -201,9 +199,7 @@ static void read_births(struct slot_table *table)
 			continue;
 		}
 		slot = add_pending(table, birth.cgroup_id, birth.slot,
-				   table->slots[birth.parent_slot].index ?
-					   &table->slots[birth.parent_slot] :
-					   NULL);
+				   table->by_index[birth.parent_slot]);
 		slot->totals.since_ns = birth.monotonic_ns;
 		slot->totals.from_birth = true;
 	}
@@ -341,7 +337,7 @@ void slot_table_commit(struct backend *backend)
 static void collect(struct slot_table *table, struct slot *slot)
 {
 	const volatile struct charge_slot *shared = charge_loader_slot(table->loader, slot->index);
-	uint64_t *seen_cpu_ns = &table->in_use[slot->position].seen_cpu_ns;
+	uint64_t *seen_cpu_ns = &table->probes[slot - table->slots].seen_cpu_ns;
 	uint64_t cpu_ns = __atomic_load_n(&shared->cpu_ns, __ATOMIC_ACQUIRE) - *seen_cpu_ns;
 	uint32_t stalls = shared->stalls - slot->seen_stalls;
 	uint32_t exits = shared->exits - slot->seen_exits;
@@ -375,7 +371,7 @@ static void collect(struct slot_table *table, struct slot *slot)
 
 static void add_estimate(struct slot_table *table, const struct estimate *estimate)
 {
-	for (struct slot *slot = &table->slots[estimate->slot]; slot; slot = slot->parent) {
+	for (struct slot *slot = table->by_index[estimate->slot]; slot; slot = slot->parent) {
 		if (slot->is_outside)
 			continue;
 		for (size_t i = 0; i < table->n_events; i++)
@@ -393,8 +389,8 @@ static void collect_estimates(struct slot_table *table)
 {
 	if (!estimator_is_due(table->estimator))
 		return;
-	for (size_t i = 0; i < table->n_in_use; i++)
-		estimator_add(table->estimator, table->in_use[i].index);
+	for (size_t i = 0; i < table->n_positions; i++)
+		estimator_add(table->estimator, table->probes[i].index);
 	for (const struct estimate *each = estimator_finish(table->estimator); each;
 	     each = each->next)
 		add_estimate(table, each);
@@ -419,12 +415,13 @@ void slot_table_read(struct backend *backend, struct engine_totals *totals)
 
 static void prefetch_slot(const struct slot_table *table, const struct slot *slot)
 {
-	size_t index = slot - table->slots, n = table->n_events;
+	size_t position = slot - table->slots, n = table->n_events;
 
 	prefetch(slot, offsetof(struct slot, prev));
-	prefetch(charge_loader_slot(table->loader, index), table->loader->slot_bytes);
-	prefetch(table->seen + index * n, n * sizeof(*table->seen));
-	prefetch(table->counts + index * n, n * sizeof(*table->counts));
+	prefetch(charge_loader_slot(table->loader, table->probes[position].index),
+		 table->loader->slot_bytes);
+	prefetch(table->seen + position * n, n * sizeof(*table->seen));
+	prefetch(table->counts + position * n, n * sizeof(*table->counts));
 }
 
 void slot_table_prefetch(const struct backend *backend, const struct engine_totals *totals)
@@ -434,19 +431,19 @@ void slot_table_prefetch(const struct backend *backend, const struct engine_tota
 
 static void collect_all(struct slot_table *table)
 {
-	const struct slot_in_use *in_use = table->in_use;
+	const struct slot_probe *probes = table->probes;
 	void **charged = table->changed_data;
 	size_t n = 0;
 
-	for (size_t i = 0; i < table->n_in_use; i++) {
+	for (size_t i = 0; i < table->n_positions; i++) {
 		const volatile struct charge_slot *shared =
-			charge_loader_slot(table->loader, in_use[i].index);
+			charge_loader_slot(table->loader, probes[i].index);
 
-		if (i + SCAN_AHEAD < table->n_in_use)
+		if (i + SCAN_AHEAD < table->n_positions)
 			__builtin_prefetch(
-				charge_loader_slot(table->loader, in_use[i + SCAN_AHEAD].index));
-		if (shared->cpu_ns != in_use[i].seen_cpu_ns)
-			charged[n++] = &table->slots[in_use[i].index];
+				charge_loader_slot(table->loader, probes[i + SCAN_AHEAD].index));
+		if (shared->cpu_ns != probes[i].seen_cpu_ns)
+			charged[n++] = &table->slots[i];
 	}
 	for (size_t i = 0; i < n; i++) {
 		if (i + PREFETCH_AHEAD < n)
@@ -534,8 +531,6 @@ static void fold_retired(struct slot_table *table)
 			table->changed[i] = table->changed[--table->n_changed];
 
 	DL_FOREACH_SAFE2 (table->retired, slot, next, list_next) {
-		table->in_use[slot->position] = table->in_use[--table->n_in_use];
-		table->slots[table->in_use[slot->position].index].position = slot->position;
 		DL_FOREACH_SAFE (slot->children, child, next_child) {
 			set_parent(child, slot->parent);
 			publish_subtree(table, child);
@@ -544,6 +539,8 @@ static void fold_retired(struct slot_table *table)
 		release_data(table, slot);
 		estimator_forget(table->estimator, slot->index);
 		free_index(table, slot->index);
+		table->probes[slot - table->slots] = (struct slot_probe){};
+		*slot = (struct slot){ .list_next = TAKE(table->unused, slot) };
 	}
 	table->retired = NULL;
 }
@@ -607,8 +604,8 @@ void slot_table_done(struct backend *backend)
 	struct slot_table *table = TAKE_PTR(backend->slots);
 
 	HASH_CLEAR(hh, table->by_id);
-	for (size_t i = 0; i < table->n_in_use; i++)
-		release_data(table, &table->slots[table->in_use[i].index]);
+	for (size_t i = 0; i < table->n_positions; i++)
+		release_data(table, &table->slots[i]);
 	wait_log_free(table->wait_log);
 	free(table->seen);
 	free(table->counts);

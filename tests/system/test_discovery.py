@@ -273,7 +273,7 @@ def test_cgroups_may_go_while_they_are_read(start, cgroups, workload, connect, e
 @pytest.mark.parametrize("end", ["idle", "removed"])
 def test_only_a_busy_container_has_files_open(start, cgroups, workload, end):
     cgroups.make("busy", "quiet")
-    daemon = start("--interval", "50ms" if end == "idle" else "2s")
+    daemon = start("--interval", "50ms", "--detect-interval", "1s" if end == "idle" else "3s")
 
     def files_of(name):
         return [link for link in daemon.descriptors() if f"{cgroups.path(name)}/" in link]

@@ -69,7 +69,8 @@ def test_deltas_add_up_exactly_while_others_ask(start, cgroups, workload, connec
     (final,) = other.snapshot().snapshot.containers
     for subscriber in subscribers:
         subscriber.catch_up(daemon)
-        assert subscriber.faults[final.cgroup] == final.counters[-1].total == about(11 * N)
+        (total,) = (c.total for c in final.counters if c.event == "page-faults")
+        assert subscriber.faults[final.cgroup] == total == about(11 * N)
 
 
 def test_subscriptions_ride_on_ticks(start, connect):
