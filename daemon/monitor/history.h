@@ -39,7 +39,14 @@ struct history_store {
 	size_t sample_bytes;
 	struct history_frame *frames; /* oldest first */
 	struct history_frame *spare;
-	uint32_t n_numbers, n_free_numbers, *free_numbers;
+
+	struct history_number {
+		uint64_t started_ns; /* of the history that has it, or UINT64_MAX */
+		uint32_t position;   /* 1 + the index of its sample in the newest frame, or 0 */
+		uint32_t next_free;  /* as first_free */
+	} * numbers;
+	size_t n_numbers, numbers_capacity;
+	uint32_t first_free; /* 1 + a number that no history has, or 0 */
 };
 
 /* One container's part of that. */
