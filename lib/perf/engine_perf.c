@@ -22,11 +22,10 @@ struct backend_perf {
 
 struct backend_cgroup {
 	struct engine_totals totals; /* first, so that cgroup_of() can cast */
-	struct backend_cgroup *prev, *next;
-	int fd;			   /* for CPUs that come online later */
-	struct counter_set **sets; /* by CPU */
+	UT_hash_handle hh;	     /* by id */
+	int fd;			     /* for CPUs that come online later */
+	struct counter_set **sets;   /* by CPU */
 	uint64_t id, *ancestor_ids;
-	int n_above;	 /* counted cgroups that include its counts; none for an outermost one */
 	bool read_ahead; /* the last sync read it, and nobody has since */
 	struct counter_total counts[];
 };
@@ -85,14 +84,25 @@ static void close_set(struct backend *backend, struct backend_cgroup *cgroup, in
 	counter_set_free(TAKE_PTR(cgroup->sets[cpu]));
 }
 
+static bool is_outermost(const struct backend_perf *perf, const struct backend_cgroup *cgroup)
+{
+	struct backend_cgroup *above = NULL;
+
+	for (const uint64_t *id = cgroup->ancestor_ids; *id && !above; id++)
+		HASH_FIND(hh, perf->cgroups, id, sizeof(*id), above);
+	return !above;
+}
+
 static void add_counts(struct backend *backend, struct backend_cgroup *cgroup,
 		       const struct counter_reading *sums)
 {
+	bool is_for_host = backend->perf->host_lost_ns && is_outermost(backend->perf, cgroup);
+
 	for (size_t i = 0; i < backend->events->n; i++) {
 		struct counter_reading before = cgroup->counts[i].total;
 
 		counter_total_add(&cgroup->counts[i], sums[i]);
-		if (cgroup->n_above == 0)
+		if (is_for_host)
 			counter_reading_add(&backend->perf->outermost[i],
 					    counter_reading_sub(cgroup->counts[i].total, before));
 	}
@@ -152,10 +162,6 @@ static void perf_add_to_host(struct backend *backend, const struct counter_readi
 	uint64_t now_ns = monotonic_ns();
 	struct backend_cgroup *cgroup;
 
-	/* Unless the last sync read all cgroups, what was read after it is from before it. */
-	if (!perf->host_lost_ns)
-		memset(perf->outermost, 0, sizeof(perf->outermost));
-
 	if (now_ns - perf->host_lost_ns > READ_ALL_FOR_NS)
 		perf->host_lost_ns = 0;
 	for (size_t i = 0; i < backend->events->n; i++)
@@ -163,8 +169,8 @@ static void perf_add_to_host(struct backend *backend, const struct counter_readi
 			perf->host_lost_ns = now_ns;
 
 	if (perf->host_lost_ns) {
-		DL_FOREACH (perf->cgroups, cgroup)
-			if ((cgroup->read_ahead = cgroup->n_above == 0))
+		for (cgroup = perf->cgroups; cgroup; cgroup = cgroup->hh.next)
+			if ((cgroup->read_ahead = is_outermost(perf, cgroup)))
 				read_cgroup(backend, cgroup);
 		perf->read_all_ns = monotonic_ns();
 	}
@@ -172,25 +178,6 @@ static void perf_add_to_host(struct backend *backend, const struct counter_readi
 		add_to_host(backend, i, sums[i]);
 	memset(perf->outermost, 0, sizeof(perf->outermost));
 	backend->info.host_is_biased = perf->host_lost_ns && backend->fit.takes_turns;
-}
-
-static bool is_below(const struct backend_cgroup *cgroup, const struct backend_cgroup *other)
-{
-	for (const uint64_t *id = cgroup->ancestor_ids; *id; id++)
-		if (*id == other->id)
-			return true;
-	return false;
-}
-
-/* Tells a cgroup and those that are listed of each other, as it comes (1) or goes (-1). */
-static void update_nesting(struct backend *backend, struct backend_cgroup *cgroup, int change)
-{
-	struct backend_cgroup *other;
-
-	DL_FOREACH (backend->perf->cgroups, other) {
-		cgroup->n_above += change * is_below(cgroup, other);
-		other->n_above += change * is_below(other, cgroup);
-	}
 }
 
 static uint64_t *copy_ids(const uint64_t *ids)
@@ -217,8 +204,7 @@ static void perf_untrack(struct backend *backend, struct engine_totals *totals)
 {
 	if (totals == &uncounted)
 		return;
-	DL_DELETE(backend->perf->cgroups, cgroup_of(totals));
-	update_nesting(backend, cgroup_of(totals), -1);
+	HASH_DEL(backend->perf->cgroups, cgroup_of(totals));
 	free_cgroup(backend, cgroup_of(totals));
 }
 
@@ -268,8 +254,7 @@ static int perf_track(struct backend *backend, const struct engine_track_request
 		if (cgroup->sets[cpu] && counter_set_collect(cgroup->sets[cpu], dropped) < 0)
 			cgroup->totals.gaps++;
 
-	update_nesting(backend, cgroup, 1);
-	DL_APPEND(backend->perf->cgroups, cgroup);
+	HASH_ADD(hh, backend->perf->cgroups, id, sizeof(cgroup->id), cgroup);
 	*ret = &cgroup->totals;
 	return 0;
 }
@@ -279,7 +264,7 @@ static int perf_add_cpu(struct backend *backend, int cpu)
 {
 	struct backend_cgroup *cgroup;
 
-	DL_FOREACH (backend->perf->cgroups, cgroup)
+	for (cgroup = backend->perf->cgroups; cgroup; cgroup = cgroup->hh.next)
 		if (open_set(backend, cgroup, cpu) < 0)
 			cgroup->totals.gaps++;
 	return 0;
@@ -289,7 +274,7 @@ static void perf_remove_cpu(struct backend *backend, int cpu)
 {
 	struct backend_cgroup *cgroup;
 
-	DL_FOREACH (backend->perf->cgroups, cgroup) {
+	for (cgroup = backend->perf->cgroups; cgroup; cgroup = cgroup->hh.next) {
 		struct counter_reading sums[MAX_EVENTS] = {};
 
 		if (cgroup->sets[cpu] && counter_set_collect(cgroup->sets[cpu], sums) < 0)
