@@ -202,6 +202,9 @@ static void note_onsets(struct workload *workload, uint64_t now_ns)
 		enum activity kind = workload_activity_for(workload, harm);
 		float activity = workload_activity(workload, kind);
 
+		/* One that gets the CPU that it had been waiting for has not just started. */
+		if (harm == HARM_WAIT && workload->metrics.has_shares)
+			activity += fmaxf(workload->metrics.signals[HARM_WAIT], 0);
 		signal->peak *= kept;
 		if (activity > ONSET_PEAK_RATIO * signal->peak + harm_min_activity[kind])
 			signal->onset_ns = now_ns;

@@ -31,7 +31,7 @@ struct contention_row {
 static struct contention_fixture {
 	struct detector *detector;
 	uint64_t now_ns, interval_ns;
-	uint64_t cpu_ns[256];
+	uint64_t cpu_ns[256], waited_ns[256];
 	struct text heard;	 /* such as "10:redis<hog" for each message */
 	char *summary;		 /* of the last */
 	struct incident_log log; /* as the daemon keeps it */
@@ -124,6 +124,7 @@ static Cgperf__V1__Container *message_of(const struct contention_row *row)
 	runqueue->shares = arena_alloc(&f.arena, MAX_SHARES, sizeof(Cgperf__V1__Share *));
 	for (size_t i = 0; i < MAX_SHARES && row->shares[i].name; i++)
 		add_share(runqueue, row->shares[i].name, row->shares[i].waited);
+	PROTO_SET(runqueue, total_ns, f.waited_ns[(unsigned char)row->id[0]] += runqueue->delta_ns);
 	return message;
 }
 
@@ -405,6 +406,15 @@ static void test_of_two_equals_the_one_that_came_later_is_to_blame(void **state)
 	expect_text("messages", f.heard.text, "30:first<second");
 }
 
+static void test_one_that_was_held_back_did_not_come_later(void **state)
+{
+	start(5);
+	run_for(20, ROWS({ "first", 15, BOUND, { { "OUTSIDE_LOAD", 85 } } }));
+	run_for(60, ROWS({ "first", 50, BOUND, { { "second", 50 } } },
+			 { "second", 50, BOUND, { { "first", 50 } } }));
+	expect_text("messages", f.heard.text, "10:first=OUTSIDE_LOAD 30:first<second");
+}
+
 static void test_a_long_window_is_enough_by_itself(void **state)
 {
 	start(60);
@@ -434,6 +444,7 @@ int main(void)
 		cmocka_unit_test(test_brief_containers_are_named_once_by_their_job),
 		cmocka_unit_test(test_another_suspect_is_news_and_the_victims_exit_is_the_end),
 		cmocka_unit_test(test_of_two_equals_the_one_that_came_later_is_to_blame),
+		cmocka_unit_test(test_one_that_was_held_back_did_not_come_later),
 		cmocka_unit_test(test_a_long_window_is_enough_by_itself),
 	};
 
