@@ -15,9 +15,9 @@ ACTIVE = 50
 PULSE_S = 0.1
 SPIN_US = 1000
 
-# The rarest of the daemon's chores, looking for renamed containers, comes once in each spell.
+# Each spell has the same number of the detector's looks.
 # The first spell is left out, and with it the start leaves what `cgperf status` looks back on.
-SPELLS_S = [25] + 3 * [2**35 / 1e9]
+SPELLS_S = [25] + 3 * [35]
 QUICK_SPELLS_S = [3, 10]
 
 # History thins with age in proportion, so its size depends on the number of ticks alone.
