@@ -8,6 +8,7 @@ ends for any reason, or, if it was killed, when it next starts.
 import argparse
 import contextlib
 import fcntl
+import functools
 import json
 import logging
 import math
@@ -19,13 +20,14 @@ import subprocess
 import sys
 import time
 import urllib.parse
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Any
 
 MIN_QUOTA_US = 1000  # The kernel takes no less.
 RETRY_S = 5
+MAX_PROBES = 4  # at once, since each freezes a container now and then
 # The daemon watches these too. A starved kubelet or containerd takes every container with it.
 SERVICE = re.compile(r"/system\.slice/([^/]+\.slice/)*[^/]+\.service")
 
@@ -119,7 +121,9 @@ class Caps:
         draft.write_text(json.dumps([asdict(cap) for cap in self.caps.values()]))
         draft.replace(self.options.state)
 
-    def impose(self, suspect: dict[str, Any], reason: str) -> None:
+    def impose(self, suspect: dict[str, Any], reason: str,
+               probe: Callable[[], None] | None = None) -> None:
+        """Starts the probe instead, if there is one and the cap would be a new one."""
         try:
             if SERVICE.fullmatch(suspect["cgroup"]) and not self.options.services:
                 raise LookupError("it is one of the host's services; see --services")
@@ -127,6 +131,9 @@ class Caps:
             key = cap.path, cap.inode
             if cap.old == cap.new and key not in self.caps:
                 raise LookupError("its own limit is no higher")
+            if self.options.apply and probe and key not in self.caps:
+                probe()
+                return
             if self.options.apply:
                 if cap.old != cap.new:
                     self.caps[key] = cap  # Any earlier cap has been overwritten by its owner.
@@ -137,8 +144,9 @@ class Caps:
         except (LookupError, OSError) as error:
             log.warning("not capping %a: %s", suspect.get("cgroup"), error)
             return
-        log.info("%s %a at %g CPUs for %g s: %s", "capped" if self.options.apply else "would cap",
-                 suspect["cgroup"], self.options.cpus, self.options.seconds, reason)
+        log.info("%s %a at %g CPUs for %g s: %s",
+                 "capped" if self.options.apply else "would probe, then cap" if probe else
+                 "would cap", suspect["cgroup"], self.options.cpus, self.options.seconds, reason)
 
     def lift(self, due: float) -> None:
         # Parents first, since v1 refuses a child more than its parent has.
@@ -160,8 +168,42 @@ class Caps:
         return max(0, min(self.ends.values()) - time.monotonic()) if self.ends else None
 
 
-def follow(command: list[str], caps: Caps) -> Iterator[dict[str, Any]]:
-    """Yields incidents until a signal comes, and meanwhile lifts caps on time."""
+class Probes:
+    """The runs of cgperf probe that are under way, by the descriptor of their output."""
+
+    def __init__(self, cgperf: list[str], caps: Caps) -> None:
+        self.cgperf = cgperf
+        self.caps = caps
+        self.running: dict[int, tuple[subprocess.Popen[bytes], dict[str, Any], str]] = {}
+
+    def start(self, victim: str, suspect: dict[str, Any], reason: str) -> None:
+        if any(other["cgroup"] == suspect["cgroup"] for _, other, _ in self.running.values()):
+            raise LookupError("it is being probed")
+        if len(self.running) == MAX_PROBES:
+            raise LookupError("too many probes are under way")
+        process = subprocess.Popen(
+            [*self.cgperf, "probe", "--json", "--", victim, suspect["cgroup"]],
+            stdin=subprocess.DEVNULL, stdout=subprocess.PIPE)
+        assert process.stdout
+        self.running[process.stdout.fileno()] = process, suspect, reason
+
+    def finish(self, fd: int) -> None:
+        process, suspect, reason = self.running.pop(fd)
+        output = process.communicate()[0]
+        for result in json.loads(output)["suspects"] if process.returncode == 0 else []:
+            if result["id"] == suspect.get("id") and result["confirmed"]:
+                self.caps.impose(suspect, f"{reason}, by a factor of {result['slowdown']:.2f}")
+                return
+        log.info("not capping %a: the probe did not confirm it", suspect["cgroup"])
+
+    def stop(self) -> None:
+        for process, _, _ in self.running.values():
+            process.kill()  # Its suspect is thawed all the same.
+            process.communicate()
+
+
+def follow(command: list[str], caps: Caps, probes: Probes) -> Iterator[dict[str, Any]]:
+    """Yields incidents until a signal comes. Meanwhile it lifts caps, and finishes probes."""
     # A signal only wakes the loop, so none can come between a write and its record.
     signalled, wake = os.pipe2(os.O_NONBLOCK | os.O_CLOEXEC)
     signal.set_wakeup_fd(wake)
@@ -173,13 +215,15 @@ def follow(command: list[str], caps: Caps) -> Iterator[dict[str, Any]]:
         rest = b""
         try:
             while True:
-                ready = select.select([cgperf.stdout.fileno(), signalled], [], [],
+                ready = select.select([cgperf.stdout.fileno(), signalled, *probes.running], [], [],
                                       caps.seconds_to_wait())[0]
                 if signalled in ready:
                     return
                 caps.lift(time.monotonic())
-                if ready:
-                    if not (data := os.read(ready[0], 65536)):
+                for fd in probes.running.keys() & ready:
+                    probes.finish(fd)
+                if cgperf.stdout.fileno() in ready:
+                    if not (data := os.read(cgperf.stdout.fileno(), 65536)):
                         raise EOFError("cgperf has ended")
                     *lines, rest = (rest + data).split(b"\n")
                     yield from map(json.loads, lines)
@@ -196,6 +240,8 @@ def positive(text: str) -> float:
 def parse_options(arguments: list[str]) -> argparse.Namespace:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--apply", action="store_true", help="really set the caps")
+    parser.add_argument("--confirm", action="store_true",
+                        help="cap for harm to CPI only if cgperf probe confirms the suspect")
     parser.add_argument("--services", action="store_true", help="also cap systemd's services")
     parser.add_argument("--cpus", type=positive, default=0.05, help="the cap [%(default)s]")
     parser.add_argument("--seconds", type=positive, default=300, help="how long [%(default)s]")
@@ -207,17 +253,23 @@ def parse_options(arguments: list[str]) -> argparse.Namespace:
 
 
 def serve(options: argparse.Namespace, caps: Caps) -> None:
-    socket = ["--socket", options.socket] if options.socket else []
+    cgperf = [options.cgperf, *(["--socket", options.socket] if options.socket else [])]
+    probes = Probes(cgperf, caps)
     try:
         caps.lift(math.inf)
-        for incident in follow([options.cgperf, *socket, "incidents", "--follow", "--json"], caps):
+        for incident in follow([*cgperf, "incidents", "--follow", "--json"], caps, probes):
             # A scheduler would also ask here whether the victim outranks the suspect.
             if (incident.get("state") != "CLOSED" and incident.get("suspects")
                     and incident.get("harm") not in ("IO_WAIT", "MEMORY_WAIT")):
-                caps.impose(incident["suspects"][0],
-                            f"it slows {incident.get('victim_name', incident['victim'])!a}")
+                suspect = incident["suspects"][0]
+                reason = f"it slows {incident.get('victim_name', incident['victim'])!a}"
+                # A probe measures the cost of work, and would clear one who only causes waiting.
+                confirms = options.confirm and incident.get("harm") == "EFFICIENCY"
+                caps.impose(suspect, reason, functools.partial(
+                    probes.start, incident["victim_cgroup"], suspect, reason) if confirms else None)
     finally:
         caps.lift(math.inf)
+        probes.stop()
 
 
 def main() -> int:

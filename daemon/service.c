@@ -238,6 +238,8 @@ static int start_monitor(struct service *service, uint64_t max_descriptors, stru
 		.root = config->root,
 		.host_root = config->host_root,
 		.mesos_work_dir = config->mesos_work_dir,
+		.cost = config->detection.cost,
+		.work = config->detection.work,
 		.match = &config->match,
 		.events = &config->events,
 		.cpus = config->all_cpus ? NULL : &config->cpus,

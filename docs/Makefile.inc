@@ -7,6 +7,7 @@ dist_doc_DATA += \
 	docs/glossary.md \
 	docs/interference.md \
 	docs/mesos.md \
+	docs/probe.md \
 	docs/profiling.md \
 	docs/prometheus.md \
 	docs/quick-start.md \

@@ -10,6 +10,7 @@ client_cgperf_libcommand_a_SOURCES = \
 	client/cgperf/diff.c \
 	client/cgperf/doctor.c \
 	client/cgperf/incidents.c \
+	client/cgperf/probe.c \
 	client/cgperf/profile.c \
 	client/cgperf/stat.c \
 	client/cgperf/status.c \
@@ -23,6 +24,7 @@ COMMAND_LIBS = client/cgperf/libcommand.a $(LIB_LOOKUP) $(LIB_PROFILER) $(LIB_DE
 include client/cgperf/analysis/Makefile.inc
 include client/cgperf/common/Makefile.inc
 include client/cgperf/doctor/Makefile.inc
+include client/cgperf/probe/Makefile.inc
 include client/cgperf/recording/Makefile.inc
 include client/cgperf/top/Makefile.inc
 include client/cgperf/why/Makefile.inc

@@ -29,6 +29,7 @@ struct monitor {
 	struct scheduler *scheduler;
 	struct health_checks health_checks;
 	struct status_rates rates;
+	const char *cost, *work;
 
 	struct event *on_cgroups, *on_hotplug, *on_housekeeping;
 	int hotplug_fd;
@@ -254,6 +255,8 @@ int monitor_new(struct event_base *base, const struct monitor_options *options, 
 	if (r < 0)
 		return r;
 
+	monitor->cost = options->cost;
+	monitor->work = options->work;
 	start_sampling(monitor, base, options);
 	monitor->health_checks = (struct health_checks){ health_new(), &monitor->snapshot_sources };
 	add_events(monitor, base);
@@ -326,6 +329,8 @@ void monitor_fill_status(struct monitor *monitor, struct arena *arena, Cgperf__V
 	if (last_duration_ns)
 		PROTO_SET(status, last_batch_duration_ns, last_duration_ns);
 	health_checks_run(&monitor->health_checks);
+	status->cost = (char *)monitor->cost;
+	status->work = (char *)monitor->work;
 	status_fill(&monitor->snapshot_sources, &monitor->rates, monitor_health(monitor), arena,
 		    status);
 }

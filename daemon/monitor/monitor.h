@@ -10,11 +10,12 @@
 
 struct monitor;
 
-/* The three paths are borrowed for as long as the monitor, and the rest is copied. */
+/* The paths and the measure are borrowed for as long as the monitor, and the rest is copied. */
 struct monitor_options {
 	const char *root;
 	const char *host_root;
 	const char *mesos_work_dir; /* below host_root */
+	const char *cost, *work;    /* only for the status; NULL for cycles and instructions */
 	const struct strv *match;
 	const struct strv *events;
 	const struct cpu_mask *cpus; /* NULL for all */

@@ -112,6 +112,12 @@ static const char *top_of(const char *root)
 	return *root ? root : "/";
 }
 
+static struct mounts_hierarchy hierarchy_of(const struct mounts_line *mount)
+{
+	return (struct mounts_hierarchy){ xstrdup(mount->point), xstrdup(top_of(mount->root)),
+					  mount->device };
+}
+
 /* Returns the index of a mount's hierarchy, which is added unless it is there already. */
 static int add_hierarchy(struct mounts *mounts, const struct mounts_line *mount)
 {
@@ -119,9 +125,7 @@ static int add_hierarchy(struct mounts *mounts, const struct mounts_line *mount)
 		if (mounts->hierarchies[h].device == mount->device)
 			return h;
 
-	mounts->hierarchies[mounts->n] =
-		(struct mounts_hierarchy){ xstrdup(mount->point), xstrdup(top_of(mount->root)),
-					   mount->device };
+	mounts->hierarchies[mounts->n] = hierarchy_of(mount);
 	return mounts->n++;
 }
 
@@ -198,6 +202,23 @@ int mounts_discover(struct problem *why, struct mounts *ret)
 		hierarchy->partial =
 			stat(hierarchy->mount_point, &st) == 0 && st.st_ino != ROOT_CGROUP_ID;
 	}
+	return 0;
+}
+
+int mounts_find_v1(const char *controller, struct mounts_hierarchy *ret)
+{
+	CLEANUP(file_text_done) struct file_text mountinfo = {};
+	CLEANUP(arena_done) struct arena arena = {};
+	CLEANUP(freep) char *point = NULL;
+	const struct mounts_line *mount;
+	int r = file_read(AT_FDCWD, "/proc/self/mountinfo", &mountinfo);
+
+	if (r < 0 || cgroup_get_subsys_mount_point(controller, &point) != 0)
+		return r ?: -ENOENT;
+	mount = best_mount(parse_lines(mountinfo.text, &arena), false, point, leads_to_device);
+	if (!mount)
+		return -ENOENT;
+	*ret = hierarchy_of(mount);
 	return 0;
 }
 

@@ -55,6 +55,12 @@ typedef bool mounts_probe(const char *point, dev_t device);
 MUST_CHECK int mounts_parse(char *mountinfo, char *const v1_points[CONTROLLER_COUNT],
 			    mounts_probe *is_reachable, struct mounts *ret);
 
+/*
+ * Finds the hierarchy of a v1 controller that measures nothing, such as "freezer". Call it after
+ * mounts_discover(), and free both strings. Returns 0 or a negative errno.
+ */
+MUST_CHECK int mounts_find_v1(const char *controller, struct mounts_hierarchy *ret);
+
 void mounts_done(struct mounts *mounts);
 
 /* Returns "v2", "v1" or "hybrid". */

@@ -10,7 +10,8 @@ tests_bench_crowd_CFLAGS = $(tests_workload_CFLAGS)
 tests_bench_crowd_LDFLAGS = -all-static
 tests_bench_crowd_LDADD =
 
-BENCHES = bench-cost bench-simulated bench-interference bench-inferred bench-day bench-profile
+BENCHES = bench-cost bench-simulated bench-interference bench-inferred bench-day bench-probe \
+	bench-profile
 RUN_BENCH = CGPERF_BUILD='$(abs_builddir)' PYTHONPATH='$(abs_srcdir)/tests/system' \
 	PYTHONDONTWRITEBYTECODE=1 /usr/bin/python3
 
@@ -33,6 +34,8 @@ bench-inferred:
 	$(RUN_BENCH) $(srcdir)/tests/bench/interference_inferred.py $(ARGS)
 bench-day:
 	$(RUN_BENCH) $(srcdir)/tests/bench/interference_day.py $(ARGS)
+bench-probe:
+	$(RUN_BENCH) $(srcdir)/tests/bench/probe.py $(ARGS)
 bench-profile:
 	$(RUN_BENCH) $(srcdir)/tests/bench/profile_cost.py $(ARGS)
 .PHONY: bench bench-programs $(BENCHES)

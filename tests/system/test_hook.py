@@ -21,7 +21,9 @@ HOOK = SOURCE / "contrib/cap-suspect.py"
 class Hook:
     def __init__(self, folder, *arguments):
         cgperf = folder / "cgperf"
-        cgperf.write_text('#!/bin/sh\n[ "$*" = "incidents --follow --json" ] && exec cat\n')
+        # A probe prints whatever the test puts into the pipe "result".
+        cgperf.write_text('#!/bin/sh\n[ "$*" = "incidents --follow --json" ] && exec cat\n'
+                          f'echo "$*" >&2; exec grep . {folder}/result\n')
         cgperf.chmod(0o755)
         self.process = subprocess.Popen(
             [sys.executable, HOOK, "--cgperf", cgperf, "--state", folder / "caps", *arguments],
@@ -32,8 +34,8 @@ class Hook:
         return self
 
     def accuse(self, *suspects, state="OPEN", harm="CPU_WAIT"):
-        return self.send(json.dumps({"victim": "web", "state": state, "harm": harm,
-                                     "suspects": suspects}))
+        return self.send(json.dumps({"victim": "web", "victim_cgroup": "/web", "state": state,
+                                     "harm": harm, "suspects": suspects}))
 
     def expect(self, words):
         assert select.select([self.process.stderr], [], [], 60)[0], "it said nothing"
@@ -86,6 +88,34 @@ def test_no_cpu_is_capped_for_stalls_on_disks_or_memory(hook, job, cgroups):
     running = hook("--apply").accuse(job.suspect, harm="IO_WAIT")
     running.accuse(job.suspect, harm="MEMORY_WAIT").accuse(other.suspect).expect("other")
     assert job.quota() == 80000
+
+
+def test_harm_to_cpi_is_confirmed_before_a_cap(hook, job, cgroups, folder):
+    suspect = {**job.suspect, "id": "job"}
+    verdict = {"id": "job", "confirmed": True, "slowdown": 1.9}
+    os.mkfifo(folder / "result")
+    running = hook("--apply", "--confirm")
+
+    for result in (None, {"suspects": [{**verdict, "confirmed": False}]},
+                   {"suspects": [{**verdict, "id": "other"}]}):
+        running.accuse(suspect, harm="EFFICIENCY").expect(f"probe --json -- /web {cgroups.root}")
+        running.accuse(suspect, harm="EFFICIENCY").expect("it is being probed")
+        (folder / "result").write_text(json.dumps(result) if result else "")
+        running.expect("did not confirm")
+        assert job.quota() == 80000
+
+    running.accuse(suspect, harm="EFFICIENCY").expect("probe --json")
+    running.accuse(Job(cgroups, "hog").suspect, harm="CPU_WAIT").expect("capped")
+    (folder / "result").write_text(json.dumps({"suspects": [verdict]}))
+    running.expect("by a factor of 1.90").accuse(suspect, harm="EFFICIENCY").expect("capped")
+    assert job.quota() == 5000
+
+    running.accuse(Job(cgroups, "last").suspect, harm="EFFICIENCY").expect("probe --json")
+    assert running.end() == 0 and job.quota() == 80000
+
+
+def test_a_dry_run_probes_nobody(hook, job):
+    hook("--confirm").accuse(job.suspect, harm="EFFICIENCY").expect("would probe, then cap")
 
 
 def test_a_cap_ends_on_time(hook, job):

@@ -37,10 +37,11 @@ LAYERS = {
     "client/cgperf/top": COMMAND,
     "client/cgperf/analysis": COMMAND,
     "client/cgperf/why": COMMAND,
+    "client/cgperf/probe": f"lib/cgroup {COMMAND}",
     "client/cgperf/doctor": f"{KERNEL} proto client/cgperf/common",
     "client/cgperf": f"{KERNEL} {COMMAND} lib/profiler/output lib/profiler client "
                      "client/cgperf/top client/cgperf/analysis client/cgperf/why "
-                     "client/cgperf/doctor",
+                     "client/cgperf/doctor client/cgperf/probe",
 }
 
 # Without these, the only streams that fprintf() can reach are in memory.
