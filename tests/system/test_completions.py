@@ -164,7 +164,8 @@ def test_selectors_come_from_the_daemon_and_are_never_run(shell, start, cgroups)
 def test_a_recording_takes_no_selectors(shell, start, cgroups):
     cgroups.make("lxc/web")
     cgperf = f"cgperf --socket {start(match=None).socket}"
-    for command, last in ("top", "web"), ("top --replay setup", "w"), ("watch --replay=setup", "w"):
+    for command, last in (("top", "web"), ("probe db", "web"), ("top --replay setup", "w"),
+                          ("watch --replay=setup", "w")):
         assert shell.type(f"{cgperf} {command} w{TAB}")[-1] == last, command
 
 

@@ -372,9 +372,13 @@ def relay(pb, listener, daemon, incidents):
                 client.socket.sendall(frame(daemon.send(body).receive_bytes()))
 
 
-def test_the_suspects_of_open_incidents_go_first(host, cgroups, folder, connect, pb):
-    host.start().add_busy("busy")
-    incidents = [pb.Incident(id=state + victim, state=state, victim=cgroups.path(victim),
+@pytest.mark.parametrize("harm, expected", [("EFFICIENCY", ["batch"]),
+                                            ("CPU_WAIT", ["batch", "busy"])])
+def test_the_suspects_of_open_incidents_go_first(host, cgroups, folder, connect, pb, harm,
+                                                 expected):
+    host.start().add("busy", *URGENT, BUILD / "tests/workload", "pulse", "200,2000")
+    wait_for(lambda: host.daemon.one(cgroups.path("busy"), "--window", "10s").get("cpus", 0) > 0.02)
+    incidents = [pb.Incident(id=state + victim, state=state, victim=cgroups.path(victim), harm=harm,
                              suspects=[{"id": cgroups.path(name)} for name in suspects])
                  for state, victim, suspects in [("CLOSED", "web", ["busy"]),
                                                  ("OPEN", "batch", ["busy"]),
@@ -383,7 +387,7 @@ def test_the_suspects_of_open_incidents_go_first(host, cgroups, folder, connect,
         threading.Thread(target=relay, args=(pb, listener, connect(host.daemon), incidents),
                          daemon=True).start()
         held, _, text = host.plan("web", path=folder / "relay")
-    assert held == ["batch"] and "from its open incidents" in text
+    assert held == expected and "from its open incidents" in text
 
 
 def test_it_says_why_there_is_nothing_to_measure(host, cgroups):

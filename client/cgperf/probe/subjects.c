@@ -173,7 +173,8 @@ static int add_selected(struct probe *probe, char *const *selectors, size_t n,
 	return EXIT_SUCCESS;
 }
 
-static int add_accused(struct probe *probe, const struct cgperf_reply *later)
+/* Adds the suspects of the open incidents that are about efficiency, or of all others. */
+static int add_accused(struct probe *probe, bool of_efficiency, const struct cgperf_reply *later)
 {
 	int r = cgperf_incidents(probe->client, false);
 
@@ -184,7 +185,8 @@ static int add_accused(struct probe *probe, const struct cgperf_reply *later)
 		r = cgperf_next(probe->client, CLI_ANSWER_TIMEOUT_S * 1000, &reply);
 		incident = r == 0 ? reply->response->incident : NULL;
 		if (!incident || !incident_is_open(incident) ||
-		    !streq(incident->victim ?: "", probe->victim->id))
+		    !streq(incident->victim ?: "", probe->victim->id) ||
+		    (incident->harm == CGPERF__V1__INCIDENT__HARM__EFFICIENCY) != of_efficiency)
 			continue;
 		for (size_t i = 0; i < incident->n_suspects; i++)
 			add(probe, find_id(probe->host, incident->suspects[i]->id), later);
@@ -231,11 +233,16 @@ int subjects_find_suspects(struct probe *probe, char *const *selectors, size_t n
 			       add_selected(probe, selectors, n, later);
 
 	probe->origin = "from its open incidents";
-	if (add_accused(probe, later) != EXIT_SUCCESS)
+	if (add_accused(probe, true, later) != EXIT_SUCCESS)
 		return EXIT_FAILURE;
-	if (probe->n_held == 0) {
-		probe->origin = "its busiest neighbours";
-		add_busiest(probe, later);
-	}
+	if (probe->n_held > 0)
+		return EXIT_SUCCESS;
+
+	/* Whoever makes it wait need not be the one who raises its CPI. */
+	if (add_accused(probe, false, later) != EXIT_SUCCESS)
+		return EXIT_FAILURE;
+	probe->origin = probe->n_held > 0 ? "from its open incidents and its busiest neighbours" :
+					    "its busiest neighbours";
+	add_busiest(probe, later);
 	return EXIT_SUCCESS;
 }
