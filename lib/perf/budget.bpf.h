@@ -83,7 +83,7 @@ static __always_inline __u32 draw_stride(const struct charge_budget *budget, __u
 	__u64 slice_ns = sampled ? *(volatile __u64 *)&sampled->slice_ns : 0;
 	__u32 stride = slice_ns ? SAMPLE_PERIOD_NS(budget) / slice_ns + 1 : 1;
 
-	return bpf_get_prandom_u32() % stride == 0 ? stride : 0;
+	return owner != CHARGE_NO_SLOT && bpf_get_prandom_u32() % stride == 0 ? stride : 0;
 }
 
 /* Two CPUs may do this at once and lose one of the updates, which does no harm. */

@@ -94,24 +94,18 @@ static __always_inline bool charge_software_event(struct charge_cpu *cpu, __u32 
 }
 
 /*
- * Reads the timed events, and charges the owner with a share of what they advanced. With a weight,
- * that is also a sample.
+ * Reads the timed events, and charges a slot with a share of what they advanced. Over the budget,
+ * that is also a sample of some weight, and the rest may be of skipped slices.
  *
- * This is global so that the verifier checks it once, and not for every path that leads here. If i
- * were narrower, clang would check the bounds of a widened copy, which older verifiers do not trace
- * back to i.
+ * If i were narrower, clang would check the bounds of a widened copy, which older verifiers do not
+ * trace back to i.
  */
-__noinline int read_timed(__u32 index, __u64 share, __u64 weight)
+static __always_inline void read_timed(struct charge_cpu *cpu, __u32 index,
+				       struct charge_slot *slot, __u64 share,
+				       struct charge_samples *sampled, __u64 weight)
 {
-	struct charge_cpu *cpu = bpf_map_lookup_elem(&cpus, &index);
-	struct charge_slot *slot = cpu ? bpf_map_lookup_elem(&slots, &cpu->slot) : NULL;
-	__u32 sampled_slot = cpu && weight ? cpu->slot : CHARGE_NO_SLOT;
-	struct charge_samples *sampled = bpf_map_lookup_elem(&samples, &sampled_slot);
-	__u64 began_ns;
+	__u64 began_ns = begin_read(&cpu->budget);
 
-	if (!slot || !sampled)
-		return 0;
-	began_ns = begin_read(&cpu->budget);
 	for (__u64 i = 0; i < n_events && i < CHARGE_MAX_EVENTS; i++) {
 		struct charge_counter now, *last = &cpu->last[i], *total = &slot->counters[i];
 		__u64 value;
@@ -126,15 +120,28 @@ __noinline int read_timed(__u32 index, __u64 share, __u64 weight)
 		add_to(&total->value, value * share / WHOLE);
 		add_to(&total->running_ns, (now.running_ns - last->running_ns) * share / WHOLE);
 		add_to(&total->lost_ns, (now.lost_ns - last->lost_ns) * share / WHOLE);
-		add_to(&sampled->weighted[i], value * weight);
-		if (cpu->budget.has_skipped)
+		if (sampled)
+			add_to(&sampled->weighted[i], value * weight);
+		if (sampled && cpu->budget.has_skipped)
 			add_to(&cpu->budget.unclaimed[i], value - value * share / WHOLE);
 		*last = now;
 	}
+	pay_for_read(cpu, began_ns);
+}
+
+/* This is global so that the verifier checks it once, and not for every path that leads here. */
+__noinline int read_over_budget(__u32 index, __u64 share, __u64 weight)
+{
+	struct charge_cpu *cpu = bpf_map_lookup_elem(&cpus, &index);
+	struct charge_slot *slot = cpu ? bpf_map_lookup_elem(&slots, &cpu->slot) : NULL;
+	struct charge_samples *sampled = slot ? bpf_map_lookup_elem(&samples, &cpu->slot) : NULL;
+
+	if (!sampled)
+		return 0;
+	read_timed(cpu, index, slot, share, sampled, weight);
 	if (cpu->budget.has_skipped)
 		cpu->budget.has_unclaimed = true;
 	cpu->budget.has_skipped = cpu->budget.unread_ns = 0;
-	pay_for_read(cpu, began_ns);
 	return 0;
 }
 
@@ -170,35 +177,31 @@ __noinline int end_sampled_slice(__u32 index, __u64 ns, int is_sync)
 		add_to(&sampled->n, 1);
 		add_to(&sampled->weighted_ns, weight * without_read_ns(budget, ns));
 	}
-	read_timed(index, budget->stride ? WHOLE : WHOLE * ns / (budget->unread_ns + ns), weight);
+	read_over_budget(index, budget->stride ? WHOLE : WHOLE * ns / (budget->unread_ns + ns),
+			 weight);
 	return true;
 }
 
 /* Reads the timed events if the slice that ends, the one that begins or the host needs that. */
-static __always_inline void charge_timed(struct charge_cpu *cpu, __u32 index, __u32 new_owner,
-					 __u64 ns, bool is_sync)
+static __always_inline void charge_timed(struct charge_cpu *cpu, __u32 index,
+					 struct charge_slot *slot, __u32 new_owner, __u64 ns,
+					 bool is_sync)
 {
 	struct charge_budget *budget = &cpu->budget;
-	bool is_owned = cpu->slot != CHARGE_NO_SLOT, is_over = is_over_budget(cpu),
-	     has_read = false;
-	__u32 stride = new_owner != CHARGE_NO_SLOT;
+	bool is_owned = cpu->slot != CHARGE_NO_SLOT, is_over = is_over_budget(cpu), has_read = true;
 
-	if (is_owned && budget->was_over) {
-		has_read = end_sampled_slice(index, ns, is_sync);
-	} else if (is_owned) {
-		read_timed(index, WHOLE, 0);
-		has_read = true;
-	}
-	if (stride && is_over)
-		stride = draw_stride(budget, new_owner);
+	if (!budget->was_over)
+		read_timed(cpu, index, slot, is_owned ? WHOLE : 0, NULL, 0);
+	else
+		has_read = is_owned && end_sampled_slice(index, ns, is_sync);
+	budget->owned_ns += is_owned ? ns : 0;
+	budget->stride = is_over ? draw_stride(budget, new_owner) : 1;
 
-	if (!has_read && (stride || is_sync || !is_over))
-		read_timed(index, 0, 0);
+	if (!has_read && (budget->stride || is_sync))
+		read_over_budget(index, 0, 0);
 	else if (!has_read)
 		budget->unread_ns += ns;
-	budget->owned_ns += is_owned ? ns : 0;
 	budget->was_over = is_over;
-	budget->stride = stride;
 }
 
 /* Charges this CPU's owner, and gives it a new one. */
@@ -211,7 +214,7 @@ __noinline int charge(__u32 index, __u32 new_owner, __u64 busy_ns, int is_sync)
 	if (!slot)
 		return 0;
 	if (cpu->timed)
-		charge_timed(cpu, index, new_owner, busy_ns - cpu->charged_ns, is_sync);
+		charge_timed(cpu, index, slot, new_owner, busy_ns - cpu->charged_ns, is_sync);
 
 	is_charged = cpu->slot != CHARGE_NO_SLOT;
 	for (__u64 i = 0; i < n_events && i < CHARGE_MAX_EVENTS; i++)

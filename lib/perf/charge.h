@@ -110,7 +110,7 @@ struct charge_budget {
 	__u64 reads, next_timed_read;
 
 	__u32 was_over;	   /* when the running slice began */
-	__u32 stride;	   /* of that slice; 0 unless it is a container's, and began with a read */
+	__u32 stride;	   /* of that slice; 0 if it is not measured */
 	__u64 unread_ns;   /* the busy time from the last read to that slice */
 	__u64 has_skipped; /* some of that time was a container's */
 
