@@ -56,19 +56,21 @@ static const struct expectation {
 	/* The kernel's work for the switches counts too. */
 	{ LOOP_TURNS, UNIT_INSTRUCTION, 0.95, 1.25, MISCHARGED, ROLE_OF(INSTRUCTIONS) },
 	{ LOOP_TURNS, UNIT_ADDITION, 0.95, 3.5, MISCHARGED, ROLE_OF(CYCLES) },
+	{ LOOP_SWITCHES, UNIT_NS, 0.2, 7, NOT_A_CLOCK, ROLE_OF(CYCLES) },
 	{ LOOP_SWITCHES, UNIT_SWITCH, 0.98, 1.02, MISCHARGED, SOFTWARE(CONTEXT_SWITCHES) },
 };
 
 _Static_assert(ARRAY_SIZE(expectations) + MAX_EVENTS <= MAX_CHECKS,
 	       "one event has each role, and a software event has one expectation");
 
-/* The loops run in user mode, but a switch happens in the kernel. */
+/* The loops' work is in user mode, but switches take the kernel too. */
 static bool applies(const struct expectation *expectation, const struct counted_event *event)
 {
-	unsigned mode =
-		expectation->unit == UNIT_SWITCH ? EVENT_EXCLUDE_KERNEL : EVENT_EXCLUDE_USER;
+	unsigned needed = EVENT_EXCLUDE_HOST |
+			  (expectation->unit != UNIT_SWITCH ? EVENT_EXCLUDE_USER : 0) |
+			  (expectation->loop == LOOP_SWITCHES ? EVENT_EXCLUDE_KERNEL : 0);
 
-	if (event->encoding.excludes & (mode | EVENT_EXCLUDE_HOST))
+	if (event->encoding.excludes & needed)
 		return false;
 	if (expectation->role)
 		return event->role == expectation->role;
