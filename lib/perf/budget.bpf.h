@@ -17,10 +17,12 @@
 /* A CPU may spend this long a time's budget at once. */
 #define BURST_NS 100000000
 
-/* A sample is two reads. Two samples in the time that pays for five take 80% of the budget. */
-#define SAMPLE_PERIOD_NS(budget) ((budget)->price_ns * 5 / 2)
-/* The read after a long slice takes at most 10% more. */
-#define LONG_SLICE_NS(budget) (4 * SAMPLE_PERIOD_NS(budget))
+/* A sample takes two reads, and a slice that is longer than this period at most one more. */
+#define SAMPLE_PERIOD_NS(budget) (3 * (budget)->price_ns)
+/* A slice that shares a reading with other owners' must last this many times as long as those. */
+#define MIN_DOMINANCE 4
+/* One very long slice must not keep its owner's stride at 1 for long. */
+#define MAX_NOTED_PERIODS 4
 
 /* Under the budget, the first reads are timed, and then one in a period that is prime. */
 #define FIRST_TIMED_READS 32
@@ -92,9 +94,38 @@ static __always_inline void note_length(const struct charge_budget *budget,
 {
 	__u64 usual_ns = *(volatile __u64 *)&sampled->slice_ns;
 
-	ns = MIN(ns, LONG_SLICE_NS(budget));
+	ns = MIN(ns, MAX_NOTED_PERIODS * SAMPLE_PERIOD_NS(budget));
 	sampled->slice_ns =
 		((usual_ns ?: ns) * (SLICE_AVERAGE_DIVISOR - 1) + ns) / SLICE_AVERAGE_DIVISOR;
+}
+
+/*
+ * A long slice is too much to leave to an estimate, and is measured even if it was to be skipped.
+ * This does not depend on the draw, so the samples stand for exactly the slices that are not long.
+ */
+static __always_inline bool is_long_slice(const struct charge_budget *budget, __u64 ns)
+{
+	return ns > SAMPLE_PERIOD_NS(budget) && ns > MIN_DOMINANCE * budget->foreign_ns;
+}
+
+/* Tells the daemon of the skipped time that was held back in case a long slice would follow. */
+static __always_inline void release_held(struct charge_budget *budget)
+{
+	struct charge_samples *sampled = bpf_map_lookup_elem(&samples, &budget->held_slot);
+
+	if (sampled && budget->held_ns)
+		__sync_fetch_and_add(&sampled->skipped_ns, budget->held_ns);
+	budget->skipped_ns += budget->held_ns;
+	budget->held_ns = 0;
+}
+
+static __always_inline void skip_slice(struct charge_budget *budget, __u32 owner, __u64 ns)
+{
+	if (budget->held_slot != owner)
+		release_held(budget);
+	budget->held_slot = owner;
+	budget->held_ns += ns;
+	budget->has_skipped = true;
 }
 
 /* A sample includes the time of the read that began it, which the skipped slices do not take. */

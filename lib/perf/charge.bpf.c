@@ -139,6 +139,7 @@ __noinline int read_over_budget(__u32 index, __u64 share, __u64 weight)
 	if (!sampled)
 		return 0;
 	read_timed(cpu, index, slot, share, sampled, weight);
+	release_held(&cpu->budget);
 	if (cpu->budget.has_skipped)
 		cpu->budget.has_unclaimed = true;
 	cpu->budget.has_skipped = cpu->budget.unread_ns = 0;
@@ -148,37 +149,39 @@ __noinline int read_over_budget(__u32 index, __u64 share, __u64 weight)
 /*
  * Ends a container's slice that began over the budget. Returns whether it has read the events.
  *
- * A long slice that was to be skipped is too much to leave to an estimate. It gets its time's share
- * of all since the last read, which is nearly the whole. A slice that a sync cuts is no sample,
- * since the scheduler's clock is then out of date.
+ * A long slice that was to be skipped is measured together with its owner's slices before it. They
+ * get their time's share of all since the last read. A slice that a sync cuts is no sample, since
+ * the scheduler's clock is then out of date.
  */
 __noinline int end_sampled_slice(__u32 index, __u64 ns, int is_sync)
 {
 	struct charge_cpu *cpu = bpf_map_lookup_elem(&cpus, &index);
 	struct charge_samples *sampled = cpu ? bpf_map_lookup_elem(&samples, &cpu->slot) : NULL;
 	struct charge_budget *budget;
-	__u64 weight = 0;
+	__u64 share = WHOLE, weight = 0;
 	bool is_long;
 
 	if (!sampled)
 		return false;
 	budget = &cpu->budget;
-	is_long = ns > LONG_SLICE_NS(budget);
+	is_long = is_long_slice(budget, ns);
 	note_length(budget, sampled, ns);
 	if (!budget->stride && !is_long) {
-		add_to(&sampled->skipped_ns, ns);
-		budget->skipped_ns += ns;
-		budget->has_skipped = true;
+		skip_slice(budget, cpu->slot, ns);
 		return false;
 	}
 
+	if (!budget->stride) {
+		share -= WHOLE * budget->foreign_ns / (budget->unread_ns + ns);
+		if (budget->held_slot == cpu->slot)
+			budget->held_ns = 0;
+	}
 	if (budget->stride > 1 && !is_long && !is_sync) {
 		weight = budget->stride - 1;
 		add_to(&sampled->n, 1);
 		add_to(&sampled->weighted_ns, weight * without_read_ns(budget, ns));
 	}
-	read_over_budget(index, budget->stride ? WHOLE : WHOLE * ns / (budget->unread_ns + ns),
-			 weight);
+	read_over_budget(index, share, weight);
 	return true;
 }
 
@@ -197,10 +200,14 @@ static __always_inline void charge_timed(struct charge_cpu *cpu, __u32 index,
 	budget->owned_ns += is_owned ? ns : 0;
 	budget->stride = is_over ? draw_stride(budget, new_owner) : 1;
 
+	budget->foreign_ns = 0;
+	if (!has_read && !is_sync) {
+		budget->unread_ns += ns;
+		budget->foreign_ns =
+			budget->unread_ns - (budget->held_slot == new_owner ? budget->held_ns : 0);
+	}
 	if (!has_read && (budget->stride || is_sync))
 		read_over_budget(index, 0, 0);
-	else if (!has_read)
-		budget->unread_ns += ns;
 	budget->was_over = is_over;
 }
 

@@ -113,6 +113,10 @@ struct charge_budget {
 	__u32 stride;	   /* of that slice; 0 if it is not measured */
 	__u64 unread_ns;   /* the busy time from the last read to that slice */
 	__u64 has_skipped; /* some of that time was a container's */
+	__u64 held_ns;	   /* the end of that time, as far as it was one slot's */
+	__u32 held_slot;
+	__u64 foreign_ns; /* of that time, before any read began the slice, what its owner did not
+			     hold */
 
 	__u64 owned_ns, skipped_ns; /* all containers' time here, and the part not measured */
 

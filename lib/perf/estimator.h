@@ -27,7 +27,7 @@ void estimator_note_sync(struct estimator *estimator, int cpu);
 /* Returns whether a CPU that was synced since the last round has skipped anything. */
 bool estimator_is_due(const struct estimator *estimator);
 
-void estimator_add(struct estimator *estimator, uint32_t slot);
+void estimator_add(struct estimator *estimator, uint32_t index);
 
 /* Returns a list that is valid until the next call of any function here. */
 const struct estimate *estimator_finish(struct estimator *estimator);

@@ -198,7 +198,7 @@ int self_test_run(const struct engine_options *options, const Cgperf__V1__Status
 {
 	CLEANUP(mounts_done) struct mounts mounts = {};
 	struct problem why;
-	struct trial trial;
+	struct trial trial = {};
 	int r;
 
 	shutdown_catch_signals();

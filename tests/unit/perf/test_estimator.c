@@ -15,8 +15,8 @@ enum {
 };
 
 static struct estimator_fixture {
-	struct event_list events;
 	struct charge_cpu cpu;
+	struct event_list events;
 	struct charge_loader loader;
 	struct estimator *estimator;
 	double values[N_SLOTS][N_EVENTS]; /* of the last round */
@@ -25,7 +25,7 @@ static struct estimator_fixture {
 
 static int setup(void **state)
 {
-	f = (struct estimator_fixture){ events_of("cycles,instructions,branches") };
+	f = (struct estimator_fixture){ .events = events_of("cycles,instructions,branches") };
 	f.loader = (struct charge_loader){
 		.cpus = &f.cpu,
 		.slot_bytes = sizeof(struct charge_slot) + N_EVENTS * sizeof(struct charge_counter),
