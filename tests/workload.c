@@ -35,6 +35,7 @@
 #define MIB (1UL << 20)
 #define CACHE_LINE 64
 #define FAULTS_PER_NAP 10
+#define NAP_US 20
 
 static unsigned long number(const char *text)
 {
@@ -115,7 +116,7 @@ static void step_naps(const char *count)
 	size_t page = sysconf(_SC_PAGESIZE);
 	volatile char *memory = map(page);
 
-	for (unsigned long n = number(count); n > 0; n--, usleep(1))
+	for (unsigned long n = number(count); n > 0; n--, usleep(NAP_US))
 		for (int i = 0; i < FAULTS_PER_NAP; i++) {
 			*memory = 1;
 			madvise((char *)memory, page, MADV_DONTNEED);

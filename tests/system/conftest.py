@@ -40,6 +40,8 @@ SERIAL = {
     "test_incidents.py::test_a_real_hog_is_named_alike_by_the_daemon_analyze_and_top",
     # Their shares are exact only if nothing else competes for the CPU.
     "test_waiting.py",
+    # Its real-time tasks would take a CPU from other tests.
+    "test_budget.py",
     # Two runs of "make install" would relink the same files.
     "test_library.py",
     # Its recordings last 0.4 s, and have no samples if the workload waits that long for a CPU.

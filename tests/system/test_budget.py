@@ -29,6 +29,19 @@ def job(workload, cgroups):
                                                        *steps)
 
 
+@pytest.fixture
+def real_time_job(job):
+    """No other task cuts its slices short."""
+    def run(name, *steps):
+        started = job(name, "say", "ready", "wait", *steps).expect("ready")
+        try:
+            os.sched_setscheduler(started.process.pid, os.SCHED_FIFO, os.sched_param(1))
+        except PermissionError:
+            pytest.skip("real-time tasks are not permitted here")
+        return started.resume()
+    return run
+
+
 def whole_life(daemon):
     """The containers by their last name, and the host."""
     snapshot = daemon.stat("--window", "10m")
@@ -79,17 +92,17 @@ def test_under_the_budget_every_slice_is_counted(slow, job):
 
 
 @pytest.mark.parametrize("interval", ["10ms", "10m"])
-def test_cpi_is_right_across_a_phase_of_many_switches_and_a_calm_one(slow, job, interval):
-    """The first has a CPI of 1 and the second of 9. Measured slices alone would give over 7."""
+def test_cpi_is_right_across_a_switching_phase_and_a_calm_one(slow, real_time_job, interval):
+    """The first has a CPI of 1, and the second, which is one slice, of 9."""
     daemon = slow("--interval", interval)
-    phases = "naps", 2000, "faults", 2500, "kernel-faults", 20_000
-    job("a", *phases * 16).finish()
+    phases = "naps", 800, "faults", 1000, "kernel-faults", 8000
+    real_time_job("a", *phases * 30).finish()
     found = whole_life(daemon)
     a = found["a"]
 
-    assert total(a, "page-faults") == approx(16 * 42_500, abs=100), "software events stay exact"
-    assert total(a, "cycles") == approx(16 * 42_500, rel=0.1)
-    assert total(a, "cycles") / total(a, "instructions") == approx(42_500 / 22_500, rel=0.1)
+    assert total(a, "page-faults") == approx(30 * 17_000, abs=100), "software events stay exact"
+    assert total(a, "cycles") == approx(30 * 17_000, rel=0.1)
+    assert total(a, "cycles") / total(a, "instructions") == approx(17 / 9, rel=0.1)
     assert 0.2 < coverage(a) < 0.9
     assert total(found["host"], "cycles") == approx(total(found["host"], "page-faults"), rel=0.01)
 
@@ -109,16 +122,10 @@ def test_the_host_is_never_below_its_containers(slow, job):
     assert coverage(now["a"]) < 0.9 and coverage(now["host"]) == 1
 
 
-def test_a_neighbour_with_long_slices_is_still_counted(slow, job):
-    """As a real-time task, it keeps the CPU for 6 ms at a time."""
+def test_a_neighbour_with_long_slices_is_still_counted(slow, job, real_time_job):
     daemon = slow()
     job("a", "naps", 10**9)
-    steady = job("b", "say", "ready", "wait", "pulse", "6000,18000").expect("ready")
-    try:
-        os.sched_setscheduler(steady.process.pid, os.SCHED_FIFO, os.sched_param(1))
-    except PermissionError:
-        pytest.skip("real-time tasks are not permitted here")
-    steady.resume()
+    real_time_job("b", "pulse", "6000,18000")
     wait_for(lambda: counter(whole_life(daemon)["b"], "context-switches")["total"] >= 100,
              pause=0.5)
     found = whole_life(daemon)

@@ -38,7 +38,7 @@ def test_the_emulated_pmu_is_trusted_for_what_it_counts():
         "cycles", "instructions", "context-switches", "page-faults"}
     assert measured(case, "instructions", "instruction") == [approx(1, abs=0.01),
                                                              approx(1.05, abs=0.05)]
-    assert measured(case, "cycles", "ns") == approx([1, 1, 1], abs=0.02)
+    assert measured(case, "cycles", "ns") == [approx(1, abs=0.01)] * 2 + [approx(1, abs=0.1)]
     # The last loop switches too often for the budget, so its count is an estimate.
     assert re.search(r"per ns.*\(coverage \d\.\d+%\)$", case.text("report"), re.M)
     assert re.search("the budget of 0.5% lasts for .* switches", case.text("report"))
