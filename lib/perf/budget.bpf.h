@@ -49,6 +49,12 @@ static __always_inline bool is_over_budget(const struct charge_cpu *cpu)
 	return cpu->budget.paid_at_ns > cpu->scheduler_ns + BURST_NS;
 }
 
+/* A read that only the host needs must leave the containers most of a burst. */
+static __always_inline bool has_budget_to_spare(const struct charge_cpu *cpu)
+{
+	return cpu->budget.paid_at_ns <= cpu->scheduler_ns + BURST_NS / 4;
+}
+
 /* Returns the time if the read that begins is to be timed, or else 0. */
 static __always_inline __u64 begin_read(const struct charge_budget *budget)
 {

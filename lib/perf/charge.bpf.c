@@ -250,7 +250,8 @@ static __always_inline void switch_owner(struct charge_cpu *cpu, __u32 index,
 	cpu->task = (__u64)task;
 	if (owner == cpu->slot) {
 		if (owner == CHARGE_NO_SLOT && cpu->timed &&
-		    busy_ns - cpu->charged_ns >= MAX_UNREAD_AT_SWITCH_NS && !is_over_budget(cpu))
+		    busy_ns - cpu->charged_ns >= MAX_UNREAD_AT_SWITCH_NS &&
+		    has_budget_to_spare(cpu))
 			charge(index, owner, busy_ns, false);
 		return;
 	}
