@@ -1,6 +1,7 @@
 /* SPDX-License-Identifier: MIT */
 /*
- * A container's totals at a tick are in the first later frame that has it, or else still its last.
+ * Stores the containers' totals at past ticks, in a frame for each tick. A container's totals at a
+ * tick are in the first later frame that has it. If none has, they have not changed since.
  */
 #include "daemon/monitor/history.h"
 

@@ -14,6 +14,7 @@
 /* The most selectors take this much CPU time on the most containers, unless made to be slow. */
 #define MAX_MATCHING_NS (5 * NS_PER_S)
 
+/* For a container that is read more rarely, open files save too little to be worth their memory. */
 #define MAX_KEPT_PERIOD_NS (30 * NS_PER_S)
 
 struct snapshot_batch {
@@ -294,7 +295,10 @@ static void align_cpu_time(const struct snapshot_batch *batch, struct snapshot_b
 	}
 }
 
-/* A container that has passed the filter twice in a short time is likely to do so again. */
+/*
+ * A container that has passed the filter twice in a short time is likely to do so again after the
+ * same time. Half of that is added, in case the next reading is late.
+ */
 static void keep_files_open(const struct snapshot_batch *batch, struct container *container)
 {
 	uint64_t now_ns = batch->readings.head.monotonic_ns;

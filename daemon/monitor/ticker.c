@@ -6,6 +6,9 @@
 
 #include "lib/util/loop.h"
 
+/*
+ * A container that has run is likely to run again, and opening a file costs more than reading it.
+ */
 #define KEEP_FILES_TICKS 30
 
 struct ticker {

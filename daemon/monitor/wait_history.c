@@ -10,6 +10,8 @@
 #define END_OF_MERGED_SEGMENT (WAIT_FIGURES + 1)
 
 #define MAX_NEIGHBOURS (2 * WAIT_SUM_NEIGHBOURS) /* that a merged segment keeps */
+
+/* A merge leaves room for a third as many again and for these, so that merges are rare. */
 #define MIN_SPARE_ITEMS 32
 
 struct wait_segment {
@@ -96,6 +98,7 @@ static void merge(struct wait_history *history, const struct timeline *timeline)
 			history->n = out + n;
 			history->n_totalled = history->totals ? history->n : 0;
 			history->at_ns = first.at_ns;
+			history->unnamed_ns += sum.unnamed_ns;
 			return;
 		}
 		out += n;
@@ -174,8 +177,13 @@ uint64_t wait_history_sum(const struct wait_history *history, uint64_t from_ns, 
 
 const struct wait_totals *wait_history_totals(struct wait_history *history)
 {
+	/* The totals by cause must not depend on when they were first asked for. */
+	if (history->n > 0 && !history->totals) {
+		history->totals = xcalloc(1, sizeof(*history->totals));
+		history->totals->figures[CAUSE(NEIGHBOUR)] += history->unnamed_ns;
+		history->totals->figures[CAUSE(UNKNOWN)] -= history->unnamed_ns;
+	}
 	if (history->n > history->n_totalled) {
-		history->totals = history->totals ?: xcalloc(1, sizeof(*history->totals));
 		wait_totals_add(history->totals, history->items + history->n_totalled,
 				history->n - history->n_totalled, history->at_ns);
 		history->n_totalled = history->n;

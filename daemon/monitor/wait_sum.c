@@ -67,8 +67,12 @@ static void add_to_job(struct wait_sum *sum, struct wait_item item)
 static void trim_neighbours(struct wait_sum *sum)
 {
 	select_largest(sum->neighbours, sum->n_neighbours, WAIT_SUM_NEIGHBOURS);
-	while (sum->n_neighbours > WAIT_SUM_NEIGHBOURS)
-		add_to_job(sum, sum->neighbours[--sum->n_neighbours]);
+	while (sum->n_neighbours > WAIT_SUM_NEIGHBOURS) {
+		struct wait_item item = sum->neighbours[--sum->n_neighbours];
+
+		sum->unnamed_ns += item.value;
+		add_to_job(sum, item);
+	}
 	for (size_t i = 0; i < sum->n_neighbours; i++)
 		sum->neighbours[i].neighbour->position = i;
 }

@@ -25,12 +25,14 @@ struct wait_item {
 		struct neighbour *neighbour;
 		uint64_t at_ns; /* see wait_history.c */
 	};
-	uint64_t figure : 8, value : 56;
-};
+	uint8_t figure;
+	uint64_t value;
+} __attribute__((packed));
 
 /* It borrows its neighbours. Start it with wait_sum_init(), and add to one at a time. */
 struct wait_sum {
 	uint64_t total_ns;
+	uint64_t unnamed_ns; /* has gone from the cause NEIGHBOUR to UNKNOWN since the start */
 	uint64_t figures[WAIT_FIGURES]; /* without what the two arrays hold */
 	size_t n_neighbours, n_jobs, n_used;
 	uint8_t used[WAIT_FIGURES]; /* the figures that are not 0 */

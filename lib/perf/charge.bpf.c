@@ -316,7 +316,6 @@ int on_switch(__u64 *arguments)
 
 	if (cpu) {
 		set_busy(cpu, true);
-		cpu->switches++;
 		if (cpu->task != (__u64)previous)
 			note_unseen_switch();
 		note_stall_or_exit(cpu, previous);
@@ -427,7 +426,10 @@ __noinline int copy_synced(__u32 index)
 	return 0;
 }
 
-/* Does what copy_synced() does, from another CPU. A clock has advanced by the time that passed. */
+/*
+ * Does what copy_synced() does, from another CPU, and returns whether it could. A clock has
+ * advanced by the time that passed.
+ */
 __noinline int copy_remotely(__u32 index, __u64 passed_ns)
 {
 	struct charge_cpu *cpu = bpf_map_lookup_elem(&cpus, &index);
@@ -438,43 +440,42 @@ __noinline int copy_remotely(__u32 index, __u64 passed_ns)
 			continue;
 		}
 		cpu->synced[i].running_ns += passed_ns;
-		if (cpu->plain >> i & 1)
-			cpu->synced[i].value = cpu->count_addresses[i] ?
-						       READ_ELEMENT(cpu->count_addresses[i], 0) :
-						       cpu->last[i].value;
-		else
+		if (!(cpu->plain >> i & 1))
 			cpu->synced[i].value += passed_ns;
+		else if (cpu->count_addresses[i])
+			cpu->synced[i].value = READ_ELEMENT(cpu->count_addresses[i], 0);
+		else
+			return false;
 	}
-	return 0;
+	return true;
 }
 
 /*
  * Whether a container has run on a CPU since the last sync of this kind, or may be starving there.
+ * The running task may have been moved into one by another process.
  */
 static __always_inline bool has_container_news(struct charge_cpu *cpu, __u32 flags)
 {
-	struct rq *rq = (struct rq *)cpu->run_queue;
-
-	if (cpu->slot != CHARGE_NO_SLOT || cpu->charges != cpu->synced_charges)
+	if (cpu->slot != CHARGE_NO_SLOT || cpu->charges != cpu->synced_charges ||
+	    owner_of_task((struct task_struct *)cpu->task) != CHARGE_NO_SLOT)
 		return true;
 	return measures_waits && (flags & CHARGE_SYNC_WAITS) &&
-	       (cpu->charges != cpu->swept_charges ||
-		(cpu->switches == cpu->synced_switches && BPF_CORE_READ(rq, nr_running) > 1));
+	       (cpu->charges != cpu->swept_charges || may_have_waiting_container(cpu->run_queue));
 }
 
 /* Takes the host's share of a CPU from its memory, if no container has a share. */
 static __always_inline int sync_remotely(struct charge_cpu *cpu, __u32 index, __u32 flags)
 {
 	__u64 now_ns = bpf_ktime_get_ns(), busy_ns = read_busy_clock(cpu);
-	bool lags = cpu->timed && (__s64)(busy_ns - cpu->charged_ns) >= MAX_UNREAD_NS;
+	__u64 irq_ns = interrupts_ns(cpu);
+	__s64 unread_ns = busy_ns - cpu->charged_ns + irq_ns - cpu->read_interrupts_ns;
+	bool lags = cpu->timed && unread_ns >= MAX_UNREAD_NS;
 
-	if (has_container_news(cpu, flags) || (lags && !(flags & CHARGE_SYNC_ISOLATED)))
+	cpu->synced_cpu_ns = busy_ns + irq_ns;
+	if (has_container_news(cpu, flags) || (lags && !(flags & CHARGE_SYNC_ISOLATED)) ||
+	    !copy_remotely(index, now_ns - cpu->synced_at_ns))
 		return CHARGE_SYNC_INTERRUPT;
-	copy_remotely(index, now_ns - cpu->synced_at_ns);
-	cpu->synced_cpu_ns = busy_ns + interrupts_ns(cpu);
 	cpu->synced_at_ns = now_ns;
-	if (flags & CHARGE_SYNC_WAITS)
-		cpu->synced_switches = cpu->switches;
 	return lags ? CHARGE_SYNC_LAGGING : CHARGE_SYNC_SPARED;
 }
 
@@ -503,13 +504,12 @@ int on_sync(struct bpf_raw_tracepoint_args *context)
 	charge(index, owner_of_task(task), busy_ns, true);
 	copy_synced(index);
 	sync_waits(cpu, index, flags);
-	cpu->synced_cpu_ns = busy_ns + interrupts_ns(cpu);
+	cpu->read_interrupts_ns = interrupts_ns(cpu);
+	cpu->synced_cpu_ns = busy_ns + cpu->read_interrupts_ns;
 	cpu->synced_at_ns = bpf_ktime_get_ns();
 	cpu->synced_charges = cpu->charges;
-	if (flags & CHARGE_SYNC_WAITS) {
+	if (flags & CHARGE_SYNC_WAITS)
 		cpu->swept_charges = cpu->charges;
-		cpu->synced_switches = cpu->switches;
-	}
 	set_busy(cpu, false);
 	return CHARGE_SYNC_DONE;
 }

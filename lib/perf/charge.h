@@ -75,7 +75,7 @@ enum charge_sync_flag {
 	CHARGE_SYNC_STOP = 2,
 	CHARGE_SYNC_WAITS = 4,	/* account for the waiting tasks, and change to the other table */
 	CHARGE_SYNC_REMOTE = 8, /* it runs on another CPU, and so only reads this one's state */
-	CHARGE_SYNC_ISOLATED = 16, /* only a container is a reason to interrupt this CPU */
+	CHARGE_SYNC_ISOLATED = 16, /* the host's hardware counts are not worth an interrupt */
 };
 
 /* What on_sync() returns. The last three are for CHARGE_SYNC_REMOTE. */
@@ -105,8 +105,7 @@ static inline __u32 charge_hash(__u32 key)
 struct charge_budget {
 	__u64 read_ns;	  /* a moving average of the time to read them all */
 	__u64 price_ns;	  /* the time in which the budget pays for that */
-	__u64 paid_at_ns; /* when it will have paid for all reads so far, by the scheduler's clock
-			   */
+	__u64 paid_at_ns; /* when all reads so far are paid for, by the scheduler's clock */
 	__u64 reads, next_timed_read;
 
 	__u32 was_over;	   /* when the running slice began */
@@ -120,8 +119,7 @@ struct charge_budget {
 
 	__u64 owned_ns, skipped_ns; /* all containers' time here, and the part not measured */
 
-	/* What was counted around skipped slices, and charged to nobody. The daemon empties these.
-	 */
+	/* What was counted around skipped slices, for nobody. The daemon empties these. */
 	__u64 has_unclaimed;
 	__u64 unclaimed[CHARGE_MAX_EVENTS];
 };
@@ -138,13 +136,12 @@ struct charge_budget {
 struct charge_cpu {
 	__u32 active;
 	__u32 timed, software; /* the events that are open here, a bit for each */
-	__u32 plain;	/* the software events that are no clocks, and so are always up to date */
-	__u32 slot;	/* the owner's */
-	__u32 failures; /* to read a counter */
-	__u32 busy;	/* in one of the programs */
-	__u32 switches;
-	__u32 wait_table;		 /* the one of the two that it fills */
-	__u64 task;			 /* the address of the running one */
+	__u32 plain;	  /* the software events that are no clocks, and so are always up to date */
+	__u32 slot;	  /* the owner's */
+	__u32 failures;	  /* to read a counter */
+	__u32 busy;	  /* in one of the programs */
+	__u32 wait_table; /* the one of the two that it fills */
+	__u64 task;	  /* the address of the running one */
 	__u8 leaders[CHARGE_MAX_EVENTS]; /* of each event's group; none comes after its members */
 	__u64 busy_clock;		 /* see busy_clock.bpf.h */
 	__u64 scheduler_ns;		 /* when that was last updated */
@@ -159,9 +156,9 @@ struct charge_cpu {
 
 	/* The rest is as of the last sync, and is written only by that. */
 	struct charge_counter synced[CHARGE_MAX_EVENTS];
-	__u64 synced_cpu_ns;		     /* the busy clock, with the time in interrupts */
-	__u64 synced_at_ns;		     /* monotonic */
-	__u64 run_queue;		     /* its address, or 0 */
+	__u64 synced_cpu_ns;	  /* the busy clock, with the time in interrupts */
+	__u64 read_interrupts_ns; /* the time in interrupts at the last sync on the CPU itself */
+	__u64 synced_at_ns;	  /* monotonic */
+	__u64 run_queue;	  /* its address, or 0 */
 	__u64 synced_charges, swept_charges; /* the second is as of the last CHARGE_SYNC_WAITS */
-	__u32 synced_switches;
 } __attribute__((aligned(64)));

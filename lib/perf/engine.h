@@ -145,8 +145,8 @@ const struct engine_totals *engine_host(const struct engine *engine);
 
 /*
  * Brings every CPU's counts up to date, updates the host's totals, and follows CPUs that come and
- * go. Call it before a round of reads. The bpf engine interrupts only the CPUs that have run a
- * counted cgroup. Returns 0, or a negative errno if some CPU was unreadable.
+ * go. Call it before a round of reads. The bpf engine spares most CPUs that have run no
+ * container an interrupt. Returns 0, or a negative errno if some CPU was unreadable.
  */
 int engine_sync(struct engine *engine);
 

@@ -23,9 +23,22 @@ struct backend_bpf {
 	} synced[];				      /* what each CPU had at its last sync */
 };
 
+/* Adds a CPU's time to the host's. What is read from another CPU can be a moment ahead. */
+static void add_cpu_time(struct backend *backend, int cpu)
+{
+	uint64_t now_ns = backend->bpf->loader.cpus[cpu].synced_cpu_ns;
+	uint64_t *added_ns = &backend->bpf->synced[cpu].cpu_ns;
+
+	backend->host.cpu_ns += saturating_sub(now_ns, *added_ns);
+	*added_ns = max_u64(*added_ns, now_ns);
+}
+
 static void bpf_remove_cpu(struct backend *backend, int cpu)
 {
 	const struct charge_loader *loader = &backend->bpf->loader;
+
+	if (loader->cpus[cpu].active && charge_loader_run_on(loader, cpu, CHARGE_SYNC_REMOTE) >= 0)
+		add_cpu_time(backend, cpu);
 
 	/* The run fails if the CPU is offline, and then nothing there can race with the store. */
 	charge_loader_run_on(loader, cpu, CHARGE_SYNC_STOP);
@@ -84,9 +97,7 @@ static int bpf_sync_cpu(struct backend *backend, int cpu, unsigned flags,
 	for (size_t i = 0; i < backend->events->n; i++)
 		ret[i] = charge_loader_reading(&shared->synced[i]);
 
-	/* What is read from another CPU can be a moment ahead. */
-	backend->host.cpu_ns += saturating_sub(shared->synced_cpu_ns, synced->cpu_ns);
-	synced->cpu_ns = max_u64(synced->cpu_ns, shared->synced_cpu_ns);
+	add_cpu_time(backend, cpu);
 	backend->info.lagging_reads += r == CHARGE_SYNC_LAGGING;
 	return r != CHARGE_SYNC_DONE;
 }

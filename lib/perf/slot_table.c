@@ -50,8 +50,7 @@ struct slot_table {
 	struct charge_counter *seen;
 	struct counter_total *counts;
 	struct slot_probe { /* is apart, so that an idle slot costs a scan only one cache line */
-		uint32_t index; /* CHARGE_NO_SLOT, which is never charged, where a position is free
-				 */
+		uint32_t index; /* CHARGE_NO_SLOT where a position is free */
 		uint64_t seen_cpu_ns;
 	} probes[CHARGE_SLOTS];
 	size_t n_positions;  /* that were ever used */
@@ -66,6 +65,7 @@ struct slot_table {
 	bool uncommitted;  /* some CPU may still charge a newly tracked cgroup to its former slot */
 
 	struct slot *changed[CHARGE_SLOTS]; /* whose totals have, since they were last listed */
+	struct slot *charged[CHARGE_SLOTS]; /* those that collect_all() has found */
 	void *changed_data[CHARGE_SLOTS];
 	size_t n_changed;
 };
@@ -432,7 +432,7 @@ void slot_table_prefetch(const struct backend *backend, const struct engine_tota
 static void collect_all(struct slot_table *table)
 {
 	const struct slot_probe *probes = table->probes;
-	void **charged = table->changed_data;
+	struct slot **charged = table->charged;
 	size_t n = 0;
 
 	for (size_t i = 0; i < table->n_positions; i++) {

@@ -12,6 +12,9 @@
 #define MAX_SWEPT_TASKS 256
 #define MAX_SWEPT_RT_TASKS 28
 
+/* A run queue that is longer than this is swept without a look at whose tasks it has. */
+#define MAX_INSPECTED_TASKS 16
+
 #define LOW_PRIORITY_NICE 10
 
 /*
@@ -238,6 +241,27 @@ static __always_inline void sweep(struct rq *rq, __u32 index)
 	}
 	if (BPF_CORE_READ(rq, rt.rt_nr_running))
 		sweep_real_time(rq, index);
+}
+
+/* Whether a container's task may be waiting on a run queue, which can be another CPU's. */
+__noinline int may_have_waiting_container(__u64 run_queue)
+{
+	struct rq *rq = (struct rq *)run_queue;
+	struct list_head *head = &rq->cfs_tasks, *node = head;
+
+	if (!measures_waits || BPF_CORE_READ(rq, nr_running) <= 1)
+		return false;
+	if (BPF_CORE_READ(rq, rt.rt_nr_running) > 1)
+		return true;
+	for (int i = 0; i <= MAX_INSPECTED_TASKS; i++) {
+		node = BPF_CORE_READ(node, prev);
+		if (node == head)
+			return false;
+		if (owner_of_task((void *)node - OFFSET_OF(struct task_struct, se.group_node)) !=
+		    CHARGE_NO_SLOT)
+			break;
+	}
+	return true;
 }
 
 /* Logs the running task's owner, which may have changed without a switch, and may sweep. */

@@ -4,6 +4,7 @@ import contextlib
 import os
 import re
 import subprocess
+import time
 from pathlib import Path
 
 import pytest
@@ -148,9 +149,54 @@ def test_a_cpu_without_containers_is_not_interrupted_and_still_counts_for_the_ho
         on = re.findall(r"flags=BPF_F_TEST_RUN_ON_CPU, cpu=(\d+)", calls())
         return on.count(str(other)) / on.count(str(own))
 
-    # It is interrupted if tasks wait there while it never switches, in case they are containers'.
+    # It is interrupted if many tasks wait there, in case some are containers'.
     assert interrupted_share() < 0.2
     assert interrupted_share("join", cgroups.folder("a")) > 0.5
+
+
+@pytest.mark.skipif(len(CPUS) < 2, reason="it needs two CPUs")
+def test_a_container_that_starves_behind_the_host_shows_its_waiting(start, cgroups, workload,
+                                                                    connect, bpf):
+    """The host's tasks take turns on its CPU, and it hardly gets one."""
+    cgroups.make("a")
+    victim = workload("join", cgroups.folder("a"), "pin", CPUS[-1], "say", "in", "spin",
+                      60_000).expect("in")
+    client = connect(start("--detect", "off", wrapper=["taskset", "-c", str(CPUS[0])]))
+    for _ in range(2):
+        hog = workload("pin", CPUS[-1], "say", "in", "spin", 60_000).expect("in")
+        os.setpriority(os.PRIO_PROCESS, hog.process.pid, -10)
+    os.sched_setscheduler(victim.process.pid, os.SCHED_IDLE, os.sched_param(0))
+
+    def waited_and_passed_ns():
+        snapshot = client.snapshot(fields=["RUNQUEUE"]).snapshot
+        return snapshot.containers[0].runqueue.total_ns, snapshot.monotonic_ns
+
+    for _ in range(5):
+        waited, began = waited_and_passed_ns()
+        time.sleep(0.3)
+        now, ended = waited_and_passed_ns()
+        assert now - waited > (ended - began) / 2
+
+
+@pytest.mark.skipif(len(CPUS) < 2, reason="it needs two CPUs")
+def test_a_running_task_is_counted_once_another_has_moved_it(start, cgroups, workload, connect,
+                                                             bpf):
+    """As a real-time task it is not switched out, and its CPU has never run a container."""
+    cgroups.make("a")
+    client = connect(start("--detect", "off", "--runqueue", "off", "--events", "task-clock",
+                           wrapper=["taskset", "-c", str(CPUS[0])]))
+    task = workload("pin", CPUS[-1], "say", "in", "spin", 3000).expect("in")
+    os.sched_setscheduler(task.process.pid, os.SCHED_FIFO, os.sched_param(1))
+    Path(cgroups.folder("a"), "cgroup.procs").write_text(str(task.process.pid))
+
+    def counted_and_ran_ns():
+        row, = client.snapshot(fields=["COUNTERS"]).snapshot.containers
+        return row.counters[0].total, ran_ns(task)
+
+    counted, ran = counted_and_ran_ns()
+    time.sleep(0.3)
+    now_counted, now_ran = counted_and_ran_ns()
+    assert now_counted - counted > (now_ran - ran) / 2 > 0
 
 
 @pytest.mark.skipif("v2" not in MOUNTS, reason="only v2 has statistics to flush")

@@ -243,6 +243,35 @@ static void test_a_window_leaves_out_what_came_after_its_end(void **state)
 	assert_int_equal(since_tick(SECOND)->total_ns, 100010);
 }
 
+static void test_the_totals_by_cause_are_exact_when_first_asked_for_late(void **state)
+{
+	const uint64_t *figures;
+
+	for (int t = 1; t <= 20; t++) {
+		for (int i = 0; i < N_CONTAINERS; i++)
+			add_behind(i, 1000);
+		add(CAUSE(UNKNOWN), 1);
+		tick(t * SECOND);
+		wait_history_trim(&f.history, &f.timeline);
+	}
+	figures = wait_history_totals(&f.history)->figures;
+	assert_int_equal(figures[CAUSE(NEIGHBOUR)], 20 * N_CONTAINERS * 1000);
+	assert_int_equal(figures[CAUSE(UNKNOWN)], 20);
+}
+
+static void test_a_hundred_tasks_can_wait_for_a_year(void **state)
+{
+	const uint64_t day_ns = 86400 * SECOND;
+
+	for (int day = 1; day <= 365; day++) {
+		add(CAUSE(OWN_QUOTA), 100 * day_ns);
+		tick(day * day_ns);
+	}
+	assert_int_equal(since_tick(0)->delta_ns, 36500 * day_ns);
+	assert_int_equal(wait_history_totals(&f.history)->figures[CAUSE(OWN_QUOTA)],
+			 36500 * day_ns);
+}
+
 int main(void)
 {
 	const struct CMUnitTest tests[] = {
@@ -255,6 +284,8 @@ int main(void)
 			test_windows_are_exact_while_ticks_are_thinned_out_and_others_come_and_go),
 		waits_test(test_a_restarted_neighbour_goes_on_with_its_total),
 		waits_test(test_a_window_leaves_out_what_came_after_its_end),
+		waits_test(test_the_totals_by_cause_are_exact_when_first_asked_for_late),
+		waits_test(test_a_hundred_tasks_can_wait_for_a_year),
 	};
 
 	return cmocka_run_group_tests(tests, NULL, NULL);
