@@ -136,7 +136,7 @@ static void step_turns(struct loops *loops, struct loop_work *work)
 
 static void step_switches(struct loops *loops, struct loop_work *work)
 {
-	for (int i = 0; i < LOOP_SWITCHES_PER_STEP / 2; i++)
+	for (int i = 0; i < LOOP_SWITCHES_PER_STEP; i++)
 		give_turn(loops, 0);
 }
 
@@ -166,17 +166,17 @@ struct loop_work loops_run(struct loops *loops, enum loop_kind kind, uint64_t cp
 			   uint64_t wall_ns)
 {
 	uint64_t switches = count_switches(), began_cpu_ns = clock_ns(CLOCK_THREAD_CPUTIME_ID);
-	uint64_t now_ns = monotonic_ns(), deadline_ns = now_ns + wall_ns;
+	uint64_t deadline_ns = monotonic_ns() + wall_ns;
 	struct loop_work work = { .fastest_step_ns = UINT64_MAX };
 
 	do {
-		uint64_t began_ns = now_ns;
+		uint64_t before_ns = work.units[UNIT_NS];
 
 		kinds[kind].step(loops, &work);
-		now_ns = monotonic_ns();
-		work.fastest_step_ns = min_u64(work.fastest_step_ns, now_ns - began_ns);
 		work.units[UNIT_NS] = clock_ns(CLOCK_THREAD_CPUTIME_ID) - began_cpu_ns;
-	} while (work.units[UNIT_NS] < cpu_ns && now_ns < deadline_ns);
+		work.fastest_step_ns =
+			min_u64(work.fastest_step_ns, work.units[UNIT_NS] - before_ns);
+	} while (work.units[UNIT_NS] < cpu_ns && monotonic_ns() < deadline_ns);
 
 	work.units[UNIT_SWITCH] = count_switches() - switches;
 	return work;

@@ -30,11 +30,11 @@ enum loop_unit {
 struct loop_work {
 	uint64_t units[UNIT_COUNT];
 	uint64_t load_ns;	  /* the CPU time of the loads alone */
-	uint64_t fastest_step_ns; /* by the wall clock */
+	uint64_t fastest_step_ns; /* in CPU time */
 };
 
-/* In a step of LOOP_SWITCHES, the CPU changes hands this many times. */
-#define LOOP_SWITCHES_PER_STEP 200
+/* In a step of LOOP_SWITCHES, this process gives up the CPU this many times. */
+#define LOOP_SWITCHES_PER_STEP 100
 
 struct loops {
 	char *memory;
