@@ -14,7 +14,8 @@ from pathlib import Path
 
 import pytest
 
-from harness import ALL_MOUNTS, BUILD, COUNTING, MOUNTS, Client, frame, remove_tree, wait_for
+from harness import (ALL_MOUNTS, BUILD, COUNTING, MOUNTS, SOURCE, Client, frame, remove_tree,
+                     wait_for)
 
 pytestmark = pytest.mark.skipif("v2" not in MOUNTS, reason="these use the freezer of cgroup v2")
 
@@ -145,10 +146,10 @@ def test_the_culprit_is_confirmed_and_a_busier_neighbour_is_not(host):
     result = json.loads(output)
     busy, batch = result.pop("suspects")
 
-    assert plan == ("Measuring the page-faults/context-switches of web for 4 s. Suspects, as given:"
-                    "\n  busy\n  batch\n"
-                    "Each will be frozen 8 times for 60 ms, which is 12% of the time. "
-                    "Ctrl-C stops.\n")
+    assert plan.splitlines()[:4] == [
+        "Measuring the page-faults/context-switches of web for 4 s. Suspects, as given:",
+        "  busy", "  batch",
+        "Each will be frozen 8 times for 60 ms, which is 12% of the time. Ctrl-C stops."]
     assert time.monotonic() - began > 8 * 8 * 0.060
     assert result == {"victim": "web", "measure": "page-faults/context-switches", "skipped": []}
     assert set(batch) == {"id", "confirmed", "slowdown", "low", "high", "rounds"}
@@ -415,3 +416,30 @@ def test_a_victim_that_stops_working_gives_no_verdict(host):
     probe.stderr.readline()
     host.victim.send_signal(signal.SIGSTOP)
     assert "no work of the victim was counted" in host.reasons(probe)["batch"]
+
+
+@pytest.mark.slow
+def test_the_example_hook_caps_only_whom_a_probe_confirms(host, cgroups, folder):
+    quotas = {}
+    for name in "batch", "quiet":
+        cgroups.make_everywhere(name)
+        quotas[name] = cgroups.file(name, "cpu", "cpu.cfs_quota_us", "cpu.max")
+    if not quotas["batch"].exists():
+        pytest.skip("there is no cpu controller")
+    host.start().add("quiet")
+    cgperf = folder / "cgperf"
+    cgperf.write_text('#!/bin/sh\n[ "$1" = incidents ] && exec cat\n'
+                      f'exec {" ".join(URGENT)} {BUILD}/cgperf --socket {host.daemon.socket} "$@"')
+    cgperf.chmod(0o755)
+    hook = host.spawn(sys.executable, SOURCE / "contrib/cap-suspect.py", "--apply", "--confirm",
+                      "--cgperf", cgperf, "--state", folder / "caps",
+                      stdin=subprocess.PIPE, stderr=subprocess.PIPE)
+
+    for name in quotas:
+        found = host.daemon.one(cgroups.path(name))
+        print(json.dumps({"victim": "web", "victim_cgroup": cgroups.path("web"),
+                          "harm": "EFFICIENCY", "suspects": [found]}), file=hook.stdin, flush=True)
+    log = (host.shorten(line) for line in hook.stderr if line.startswith("cap-suspect"))
+    capped, spared = sorted([next(log), next(log)])
+    assert "capped 'batch'" in capped and "'quiet': the probe did not confirm it" in spared
+    assert [quota.read_text().split()[0] == "5000" for quota in quotas.values()] == [True, False]

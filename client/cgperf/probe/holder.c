@@ -47,6 +47,12 @@ static void rename_process(void)
 		strncpy(program_invocation_name, NAME, n - 1);
 }
 
+static void raise_priority(void)
+{
+	if (sched_setscheduler(0, SCHED_FIFO, &(struct sched_param){ 1 }) < 0)
+		setpriority(PRIO_PROCESS, 0, PRIO_MIN);
+}
+
 /* Each step only makes a timely thaw likelier, so none has to succeed. */
 static void protect_process(const struct freezer_host *host, const char *home)
 {
@@ -57,15 +63,29 @@ static void protect_process(const struct freezer_host *host, const char *home)
 	(void)!write(oom, "-1000", strlen("-1000"));
 	dup2(null, STDOUT_FILENO);
 	dup2(null, STDERR_FILENO);
+
+	/* On v1 only some cgroups admit real-time processes, so this is tried in both. */
+	raise_priority();
 	freezer_host_join(host, home);
-	if (sched_setscheduler(0, SCHED_FIFO, &(struct sched_param){ 1 }) < 0)
-		setpriority(PRIO_PROCESS, 0, PRIO_MIN);
+	raise_priority();
 }
 
-static void apply(const struct holder_spell *spell, void action(struct freezer *))
+/* Returns when the spell began. Until the first write has the kernel's lock, nobody is held. */
+static uint64_t freeze_all(const struct holder_spell *spell)
+{
+	uint64_t began_ns = 0;
+
+	for (struct freezer *const *p = spell->freezers; *p; p++) {
+		freezer_freeze(*p);
+		began_ns = began_ns ?: monotonic_ns();
+	}
+	return began_ns ?: monotonic_ns();
+}
+
+static void thaw_all(const struct holder_spell *spell)
 {
 	for (struct freezer *const *p = spell->freezers; *p; p++)
-		action(*p);
+		freezer_thaw(*p);
 }
 
 static void serve(int fd)
@@ -74,16 +94,15 @@ static void serve(int fd)
 
 	send_time(fd, monotonic_ns());
 	while (recv(fd, &spell, sizeof(spell), 0) == sizeof(spell)) {
-		uint64_t began_ns = monotonic_ns(), left_ns;
+		uint64_t began_ns = freeze_all(&spell), left_ns;
 
-		apply(&spell, freezer_freeze);
 		send_time(fd, began_ns);
 
 		/* The command sends nothing during a spell, so input means that it has ended. */
 		left_ns = saturating_sub(began_ns + HOLDER_SPELL_NS, monotonic_ns());
 		ppoll(&(struct pollfd){ fd, POLLIN }, 1, &(struct timespec){ 0, (long)left_ns },
 		      NULL);
-		apply(&spell, freezer_thaw);
+		thaw_all(&spell);
 		send_time(fd, monotonic_ns());
 	}
 }
@@ -141,7 +160,7 @@ void holder_stop(struct holder *holder)
 	if (holder->fd < 0)
 		return;
 	shutdown(holder->fd, SHUT_WR);
-	apply(&holder->present, freezer_thaw);
+	thaw_all(&holder->present);
 	/* Until it has exited, it keeps the suspects claimed. */
 	while (receive_time(holder, ANSWER_TIMEOUT_MS, &ns) == 0)
 		continue;
