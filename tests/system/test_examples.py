@@ -28,12 +28,14 @@ def test_the_example_of_settings(folder):
 def test_the_examples_of_the_command(start, cgroups, workload, folder):
     if not (shutil.which("jq") and shutil.which("pgrep")):
         pytest.skip("needs the packages jq and procps")
-    cgroups.make(POD, "lxc/web", "system.slice/cron.service")
+    cgroups.make(POD, "lxc/web", "lxc/batch", "system.slice/cron.service")
     busy = workload("join", cgroups.folder("lxc/web"), "say", "in", "spin", 100_000).expect("in")
-    daemon = start("--interval", "10ms", match="system.slice/*")
+    workload("join", cgroups.folder("lxc/batch"), "say", "in", "wait").expect("in")
+    daemon = start("--interval", "10ms", "--events", "cpu-clock,task-clock", "--cost", "cpu-clock",
+                   "--work", "task-clock", match="system.slice/*")
     shutil.copy(SOURCE / "tests/recordings/hog.jsonl.gz", folder / "night.jsonl.gz")
     ours = {"/system.slice": cgroups.path("system.slice"), "--seconds 30": "--seconds 1",
-            "executor": f"-P {os.getpid()} workload"}
+            "probe web": "probe --seconds 2 web", "executor": f"-P {os.getpid()} workload"}
 
     printed = ""
     for line in re.findall(r"^[^#\n].*", examples_of("cgperf.1"), re.M):
@@ -46,7 +48,7 @@ def test_the_examples_of_the_command(start, cgroups, workload, folder):
         assert result.returncode == 0 or "needs a terminal" in result.stderr, (line, result.stderr)
         printed += result.stdout
 
-    for part in "3f9a3f9a3f9a ", "cron.service", f"pid:{busy.process.pid}", '"id": "web"':
+    for part in "3f9a3f9a3f9a ", "cron.service", f"pid:{busy.process.pid}", '"id": "web"', "VERDICT":
         assert part in printed
     for name in "night.svg", "web.svg":
         assert "<svg" in (folder / name).read_text()

@@ -1,6 +1,7 @@
 /* SPDX-License-Identifier: MIT */
 #pragma once
 
+#include <malloc.h>
 #include <protobuf-c/protobuf-c.h>
 #include <setjmp.h>
 #include <stdarg.h>
@@ -78,3 +79,14 @@ struct strv split(const char *text, const char *separators);
 
 /* Encodes a list for the machine whose /proc and /sys are in the current folder, if any. */
 struct event_list events_of(const char *names);
+
+/* Null unless a sanitizer has replaced the allocator. */
+size_t sanitizer_bytes(void) __asm__("__sanitizer_get_current_allocated_bytes")
+	__attribute__((weak));
+
+static inline size_t heap_bytes(void)
+{
+	struct mallinfo2 heap = mallinfo2();
+
+	return sanitizer_bytes ? sanitizer_bytes() : heap.uordblks + heap.hblkhd;
+}

@@ -104,6 +104,7 @@ struct past {
 	uint64_t ticks_ns[N_TICKS], totals[N_TICKS];
 	size_t n;
 	struct timeline timeline;
+	struct history_store store;
 	struct history history;
 };
 
@@ -151,34 +152,35 @@ static void test_windows_fit_and_are_exact_however_ticks_fall(void **state)
 	for (dice.round = 0; dice.round < 20; dice.round++) {
 		static struct past past;
 		uint64_t now_ns = 1000 * SECOND, total = 0, interval_ns = SECOND, busy_percent = 50;
-		union history_sample_buffer buffer;
+		union history_sample_buffer buffer, room;
+		size_t before = heap_bytes();
 
-		past = (struct past){};
-		history_restart(&past.history, sample_of(&buffer, now_ns, 0), 1, now_ns);
+		past = (struct past){ .store = { history_sample_bytes(1) } };
+		history_init(&past.history, &past.store, &room);
+		history_restart(&past.history, sample_of(&buffer, now_ns, 0), now_ns);
 		while (past.n < N_TICKS) {
 			uint64_t gap_ns;
 
 			if (past.n > 0 && below(100) < busy_percent) {
 				total += 1 + of_up_to(32);
-				history_add(&past.history, &past.timeline,
-					    sample_of(&buffer, now_ns, total));
+				history_add(&past.history, sample_of(&buffer, now_ns, total));
 			}
 			timeline_add(&past.timeline, now_ns);
+			history_store_trim(&past.store, &past.timeline);
 			past.ticks_ns[past.n] = now_ns;
 			past.totals[past.n++] = total;
 
 			if (below(300) == 0) {
 				interval_ns = 10 * MS + of_up_to(35);
 				busy_percent = of_up_to(7);
-				history_trim(&past.history, &past.timeline);
 			}
 			gap_ns = interval_ns + of_up_to(below(200) ? 22 : 40);
 			check_window(&past, now_ns + below(gap_ns), below(TIMELINE_SPAN_NS));
 			check_window(&past, now_ns + below(gap_ns), of_up_to(39));
-			holds(past.history.capacity <= 300);
+			holds(heap_bytes() <= before + 300 * 5 * past.store.sample_bytes);
 			now_ns += gap_ns;
 		}
-		history_done(&past.history);
+		history_store_done(&past.store);
 	}
 }
 

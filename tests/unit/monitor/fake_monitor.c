@@ -87,7 +87,13 @@ int monitor_set_up(void **state)
 	f = (struct monitor_fixture){
 		.folders = { "v2" },
 		.events = split("cycles,instructions,page-faults", ","),
-		.options = { "/", ".", NULL, &f.match, &f.events, NULL, ENGINE_PERF, SECOND, 400 },
+		.options = { .root = "/",
+			     .host_root = ".",
+			     .match = &f.match,
+			     .events = &f.events,
+			     .engine = ENGINE_PERF,
+			     .interval_ns = SECOND,
+			     .max_descriptors = 400 },
 		.base = event_base_new(),
 		.request = CGPERF__V1__SNAPSHOT_REQUEST__INIT,
 	};

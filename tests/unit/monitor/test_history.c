@@ -2,8 +2,6 @@
 /* The timeline and the history, on simulated time. */
 #include "daemon/monitor/history.h"
 
-#include <malloc.h>
-
 #include "tests/unit/support.h"
 
 #define BOOT_NS (1000 * SECOND)
@@ -94,7 +92,7 @@ static void compare_with_full_history(uint64_t busy_per_mille)
 	struct history history, other;
 	struct timeline timeline = {};
 	uint64_t seed = 1;
-	size_t before = mallinfo2().uordblks;
+	size_t before = heap_bytes();
 
 	history_init(&other, &store, &rooms[0]);
 	history_restart(&other, fill(&buffer, BOOT_NS, 0), BOOT_NS);
@@ -115,7 +113,7 @@ static void compare_with_full_history(uint64_t busy_per_mille)
 			expect_at(&history, timeline.ticks_ns[t], timeline.ticks_ns[t],
 				  full[(timeline.ticks_ns[t] - BOOT_NS) / interval_ns]);
 	}
-	assert_true(mallinfo2().uordblks <=
+	assert_true(heap_bytes() <=
 		    before + ARRAY_SIZE(timeline.ticks_ns) * 5 * store.sample_bytes);
 
 	for (uint64_t s = 3600; s < 4800; s++)

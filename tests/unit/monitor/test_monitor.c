@@ -1,6 +1,5 @@
 /* SPDX-License-Identifier: MIT */
 /* From folders and simulated counters to a snapshot. */
-#include <malloc.h>
 
 #include "daemon/server/http/prometheus.h"
 #include "tests/unit/monitor/fake_monitor.h"
@@ -322,7 +321,7 @@ static void churn(int rounds)
 	}
 }
 
-/* The heap's figure includes a few cached blocks, and is 0 under a sanitizer, which has its own. */
+/* The heap's figure includes a few cached blocks. */
 static void test_descriptors_watches_and_memory_return_after_churn(void **state)
 {
 	make_folder("v2/lxc");
@@ -331,9 +330,9 @@ static void test_descriptors_watches_and_memory_return_after_churn(void **state)
 	uint64_t watches = status().watches;
 
 	churn(5);
-	size_t heap_bytes = mallinfo2().uordblks;
+	size_t before = heap_bytes();
 	churn(20);
-	assert_in_range(mallinfo2().uordblks, 0, heap_bytes + 8192);
+	assert_in_range(heap_bytes(), 0, before + 8192);
 	assert_int_equal(open_descriptors(), descriptors);
 	assert_int_equal(status().watches, watches);
 }

@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: MIT
-# shellcheck shell=sh
+# shellcheck shell=sh source-path=SCRIPTDIR
 # waiting.sh LAYOUT CASE...: tasks that wait for a CPU, and what the kernel says that they waited.
 . ./lib.sh
 
