@@ -185,6 +185,18 @@ static struct packer_cursor put_runqueue(struct packer_cursor room, unsigned num
 	return room;
 }
 
+INLINE void put_placement(struct packer_cursor *out, unsigned number,
+			  const Cgperf__V1__Placement *placement)
+{
+	uint8_t *body = begin_message(out, number);
+
+	put_string(out, 1, placement->cpus);
+	PUT_INTEGER(out, 2, placement, cores);
+	PUT_INTEGER(out, 3, placement, caches);
+	PUT_INTEGER(out, 4, placement, nodes);
+	end_message(out, body);
+}
+
 /* Returns the end of what it wrote, or NULL if there was no room. */
 static uint8_t *put_container(struct packer_cursor room, unsigned number,
 			      const Cgperf__V1__Container *c)
@@ -221,6 +233,8 @@ static uint8_t *put_container(struct packer_cursor room, unsigned number,
 	if (c->runqueue)
 		*out = put_runqueue(*out, 24, c->runqueue);
 	PUT_INTEGER(out, 25, c, runqueue_missing);
+	if (c->placement)
+		put_placement(out, 26, c->placement);
 	end_message(out, body);
 	return out->at;
 }

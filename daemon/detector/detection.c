@@ -147,6 +147,9 @@ static bool evaluate(struct detection *detection, uint64_t deadline_ns)
 	if (!is_complete)
 		return false;
 
+	if (detector_shortfall(detection->detector))
+		health_raise(detection->store.health, HEALTH_NOT_JUDGED, "%s",
+			     detector_shortfall(detection->detector));
 	snapshot_message_unref(TAKE_PTR(detection->snapshot));
 	scheduler_query_set_extra_usage(detection->query, needed_fields(detection->detector));
 	scheduler_query_wake(detection->query);

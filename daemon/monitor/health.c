@@ -41,6 +41,7 @@ static const struct {
 	[HEALTH_TENANT_OVER_QUOTA] = { "health", MAY_FLAP },
 	[HEALTH_TENANT_RATE_LIMITED] = { "health", MAY_FLAP },
 	[HEALTH_RELOAD] = { "config", NOT_LOGGED },
+	[HEALTH_NOT_JUDGED] = { "detector", IS_EVENT },
 	[HEALTH_NORMS_NOT_STORED] = { "detector" },
 	[HEALTH_NORMS_DAMAGED] = { "detector", IS_EVENT },
 	[HEALTH_FLEET_NORMS_UNREADABLE] = { "detector" },

@@ -34,6 +34,7 @@ int measure_sync(struct measure_source *source, bool with_waits, uint64_t asked_
 		source->swept_ns = with_waits ? now_ns : source->swept_ns;
 	}
 	source->instant_ns = monotonic_ns();
+	topology_update(&source->topology, TOPOLOGY_FOLDER, &engine_info(source->engine)->cpus);
 	return r;
 }
 
@@ -347,6 +348,7 @@ static void free_measurements(struct container *container)
 		neighbour_detach(measurements->neighbour);
 	free(measurements->final_usage);
 	free(measurements->exit_sample);
+	placement_log_done(&measurements->placement);
 }
 
 static struct container_data_type data_type_of(const struct measure_source *source)
@@ -360,6 +362,7 @@ void measure_source_done(struct measure_source *source)
 {
 	usage_reader_done(&source->usage_reader);
 	timeline_done(&source->timeline);
+	topology_done(&source->topology);
 	history_store_done(&source->history_store);
 }
 

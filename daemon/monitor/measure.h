@@ -6,6 +6,7 @@
 #include "daemon/monitor/ancestors.h"
 #include "daemon/monitor/history.h"
 #include "daemon/monitor/open_files.h"
+#include "daemon/monitor/placement.h"
 #include "daemon/monitor/wait_history.h"
 
 #define MEASURE_CPU_TIME_FIELDS (BIT(USAGE_CPU) | BIT(USAGE_CPU_USER) | BIT(USAGE_CPU_SYSTEM))
@@ -17,6 +18,7 @@ struct measure_source {
 	bool judges_by_mode; /* see derive_judges_by_mode() */
 	struct usage_reader usage_reader;
 	struct open_files open_files;
+	struct topology topology;
 	struct container *host; /* NULL until measure_new_host(), and once that one is freed */
 
 	struct timeline timeline;
@@ -38,6 +40,7 @@ struct measurements {
 	uint64_t filtered_ns; /* when it last passed the filter of a batch; or 0 */
 	struct measure_source *source;
 	struct neighbour *neighbour; /* NULL until another has waited behind it */
+	struct placement_log placement;
 	struct wait_history waits;
 	struct history history;
 	struct history_sample *exit_sample; /* its last totals; NULL while it lives */

@@ -73,6 +73,8 @@ static void set_runqueue(const struct snapshot_readings *readings, const struct 
 				    message->runqueue);
 	if (container_is_host(row->entry->container))
 		return;
+	message->placement = placement_message(&measurements->placement, window->start->at_ns,
+					       &measurements->source->topology, arena);
 	if (readings->deriver.info.has_cpu_time) {
 		PROTO_SET(message->runqueue, ran_ns,
 			  window->end->cpu.total_ns - window->start->cpu.total_ns);

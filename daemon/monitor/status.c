@@ -164,4 +164,5 @@ void status_fill(const struct snapshot_sources *sources, const struct status_rat
 	fill_discovery(sources->discovery, arena, status);
 	fill_ticks(sources->ticks, status);
 	fill_warnings(health, arena, status);
+	status->topology = placement_topology_message(&sources->measure->topology, arena);
 }

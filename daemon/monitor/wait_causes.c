@@ -35,6 +35,8 @@ static void add_to_row(struct container *row, const struct engine_wait *wait)
 {
 	bool is_own = is_within(wait->other, container_is_host(row) ? wait->victim : row);
 
+	if (wait->cpu >= 0 && !container_is_host(row))
+		placement_log_add(&measurements_of(row)->placement, wait->cpu, wait->at_ns);
 	switch (wait->kind) {
 	case WAIT_BEHIND:
 		if (wait->other && !is_own)
@@ -46,6 +48,8 @@ static void add_to_row(struct container *row, const struct engine_wait *wait)
 		add(row, is_own ? CAUSE(OWN_QUOTA) : CAUSE(ANCESTOR_QUOTA), wait, NULL);
 		break;
 	case WAIT_OTHER:
+		if (wait->detail == WAIT_RUNNING)
+			break;
 		add(row, wait->detail == WAIT_IDLE ? CAUSE(IDLE_CPU) : CAUSE(UNKNOWN), wait, NULL);
 		break;
 	case WAIT_ENDED:

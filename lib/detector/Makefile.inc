@@ -18,6 +18,7 @@ lib_detector_libdetector_a_SOURCES = \
 	lib/detector/job_norms.c lib/detector/job_norms.h \
 	lib/detector/measure.c lib/detector/measure.h \
 	lib/detector/metrics.c lib/detector/metrics.h \
+	lib/detector/phases.c lib/detector/phases.h \
 	lib/detector/refaults.c lib/detector/refaults.h \
 	lib/detector/series.c lib/detector/series.h \
 	lib/detector/summary.c lib/detector/summary.h \

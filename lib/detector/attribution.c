@@ -96,9 +96,12 @@ static void find_edges(struct attribution *a)
 	for (size_t i = 0; i < a->n; i++) {
 		uint64_t start_ns = a->workloads->axis.start_ns[a->slots[i]];
 		bool changed = i && a->degraded[i] != a->degraded[i - 1];
+		float seconds = (float)(end_ns_of(a, i) - start_ns) / NS_PER_S;
 
-		if (changed && start_ns - end_ns_of(a, i - 1) <= SEGMENT_MAX_GAP_NS)
+		if (changed && start_ns - end_ns_of(a, i - 1) <= SEGMENT_MAX_GAP_NS) {
 			a->edges[a->n_edges++] = (uint16_t)i;
+			a->n_blurred_edges += start_ns > end_ns_of(a, i - 1);
+		}
 		if (start_ns < a->victim->signals[a->harm].explained_ns)
 			a->n_explained = i + 1;
 		if (!a->degraded[i])
@@ -111,7 +114,8 @@ static void find_edges(struct attribution *a)
 				started_ns > end_ns_of(a, i - 1) && started_ns <= end_ns_of(a, i);
 		}
 		a->run_end = i + 1;
-		a->degraded_s += (float)(end_ns_of(a, i) - start_ns) / NS_PER_S;
+		a->run_s = changed ? seconds : a->run_s + seconds;
+		a->degraded_s += seconds;
 	}
 
 	/* Earlier stalls, as in a checkpoint, say nothing against a suspect for this one. */
@@ -140,8 +144,16 @@ static void find_devices(struct attribution *a)
 	}
 }
 
+static bool is_core_bound(const struct workload *victim, const struct baseline *baseline)
+{
+	const struct cusum_run *run = &victim->signals[HARM_EFFICIENCY].cusum.run;
+
+	return run->memory_stall_cpi - victim->usual_stall_cpi <
+	       EFFECT_MIN_MEMORY_STALL_SHARE * (expf(run->level) - expf(baseline->mean));
+}
+
 void attribution_begin(struct attribution *a, struct workload_table *workloads,
-		       const struct workload *victim, enum harm harm,
+		       const struct workload *victim, enum harm harm, enum activity activity,
 		       const struct baseline *baseline)
 {
 	const struct cusum_run *run = &victim->signals[harm].cusum.run;
@@ -158,11 +170,15 @@ void attribution_begin(struct attribution *a, struct workload_table *workloads,
 		.victim = victim,
 		.harm = harm,
 		.rules = rules,
-		.activity = workload_activity_for(victim, harm),
+		.activity = activity,
+		.baseline = *baseline,
 		.excess = excess,
 		.slack = excess < noise ? EDGE_NOISY_SLACK_WINDOWS : EDGE_SLACK_WINDOWS,
 		.faint = sure_level - baseline->mean < faint,
 	};
+	a->is_core_bound = harm == HARM_EFFICIENCY && is_core_bound(victim, baseline);
+	if (a->is_core_bound)
+		a->activity = ACTIVITY_CPUS;
 	weigh_windows(a, baseline);
 	segment_windows(a);
 	if (!a->faint) {
@@ -334,12 +350,12 @@ static void match_edges(const struct attribution *a, const float *active,
 }
 
 /* More traffic is more work, whereas a slowed container needs more CPU for the same. */
-static struct attribution_candidate score_rate(const struct attribution *a,
+static struct attribution_candidate score_rate(const struct attribution *a, enum activity activity,
 					       const struct series_set *series, const float *values)
 {
 	struct attribution_candidate c = measure_levels(a, values);
-	bool is_work = a->activity == ACTIVITY_TRAFFIC;
-	float min_rise = harm_min_activity[a->activity];
+	bool is_work = activity == ACTIVITY_TRAFFIC;
+	float min_rise = harm_min_activity[activity];
 	float active[SERIES_SLOTS] = { 0 }; /* in each window, from 0 to 1 */
 
 	if (c.rise < min_rise || c.level < CANDIDATE_MIN_GROWTH_RATIO * c.usual) {
@@ -384,7 +400,7 @@ static struct attribution_candidate score_traffic(const struct attribution *a,
 		for (const uint16_t *slot = a->slots; slot < a->slots + a->n; slot++)
 			values[*slot] = fmaxf(values[*slot], rates[*slot]);
 	}
-	return score_rate(a, series, values);
+	return score_rate(a, ACTIVITY_TRAFFIC, series, values);
 }
 
 static struct growth growth_of(const struct attribution *a, const struct workload *workload)
@@ -435,7 +451,7 @@ struct attribution_candidate attribution_score(const struct attribution *a,
 	else if (a->activity == ACTIVITY_TRAFFIC)
 		c = score_traffic(a, series);
 	else
-		c = score_rate(a, series,
+		c = score_rate(a, a->activity, series,
 			       series_values(series, a->activity == ACTIVITY_MISSES ?
 							     SERIES_MISSES :
 							     SERIES_CPUS));
@@ -466,6 +482,33 @@ static void insert_by_score(struct attribution *a, const struct attribution_cand
 		a->candidates[at] = *c;
 }
 
+/* Where it is unknown on which CPUs either ran, they may share anything. */
+static bool shares_hardware(const struct attribution *a, const struct workload *neighbour)
+{
+	const struct placement *own = &a->victim->placements[1], *other = &neighbour->placements[1];
+
+	if (a->harm != HARM_EFFICIENCY || !own->cores || !other->cores)
+		return true;
+	if (a->is_core_bound)
+		return own->cores & other->cores;
+	return (own->caches & other->caches) || (own->nodes & other->nodes);
+}
+
+/* Replicas of one job enter its phases together, so only other jobs count. */
+static bool is_fellow(const struct attribution *a, const struct workload *neighbour)
+{
+	const struct cusum *cusum = &neighbour->signals[a->harm].cusum;
+	uint64_t start_ns = cusum->run.start_ns;
+
+	return cusum->alarm &&
+	       start_ns >= a->workloads->axis
+				   .start_ns[a->slots[saturating_sub(a->run_start, a->slack)]] &&
+	       start_ns < end_ns_of(a, min_u64(a->run_start + a->slack, a->n - 1)) &&
+	       !(neighbour->job && a->victim->job && streq(neighbour->job, a->victim->job)) &&
+	       !workload_table_contains(a->workloads, neighbour, a->victim) &&
+	       !workload_table_contains(a->workloads, a->victim, neighbour);
+}
+
 bool attribution_step(struct attribution *a)
 {
 	struct workload *neighbour = a->next_neighbour;
@@ -477,6 +520,8 @@ bool attribution_step(struct attribution *a)
 	if (neighbour == a->victim)
 		return true;
 
+	if (!shares_hardware(a, neighbour))
+		return true;
 	a->onsets += is_harmless_onset(a, neighbour->signals[a->harm].onset_ns);
 
 	/* What a neighbour left in memory can do harm while it sleeps. */
@@ -489,9 +534,16 @@ bool attribution_step(struct attribution *a)
 			growth_of(a, neighbour).bytes >= SLEEPING_WRITER_MIN_BYTES;
 	c = attribution_score(a, neighbour);
 	a->usual_activity += c.usual;
+	a->n_fellows += !c.works_more && is_fellow(a, neighbour);
 	if (c.recent && c.score > 0)
 		insert_by_score(a, &c);
 	if (c.swells && c.overall_rise > a->swollen.overall_rise)
 		a->swollen = c;
+	if (a->activity == ACTIVITY_MISSES && !c.recent) {
+		c = score_rate(a, ACTIVITY_CPUS, &neighbour->series,
+			       series_values(&neighbour->series, SERIES_CPUS));
+		if (c.present && c.works_more && c.against <= FIT_MAX_AGAINST_SHARE * c.support)
+			a->edges_without_misses = max_u64(a->edges_without_misses, c.edges);
+	}
 	return true;
 }

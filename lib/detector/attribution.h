@@ -29,6 +29,7 @@ struct attribution {
 	enum harm harm;
 	const struct harm_rules *rules;
 	enum activity activity;
+	struct baseline baseline;
 	float excess; /* of the latest run over the baseline */
 
 	/* The windows in which the victim was measured, oldest first, and indexes among them. */
@@ -43,7 +44,11 @@ struct attribution {
 	uint16_t edges[SERIES_SLOTS];
 	size_t n_edges, slack;
 	bool faint;
-	bool restarted; /* the latest run began as the victim did */
+	bool is_core_bound;	  /* CPI rose, but stalls on memory are counted and did not */
+	unsigned n_fellows;	  /* of other jobs, whose degradation began with this run */
+	unsigned n_blurred_edges; /* those that fall in windows which were not judged */
+	float run_s;		  /* the latest run's length */
+	bool restarted;		  /* the latest run began as the victim did */
 
 	uint32_t devices[TRAFFIC_MAX_DEVICES]; /* that the victim may be stalled on */
 	size_t n_devices;
@@ -51,8 +56,10 @@ struct attribution {
 
 	struct workload *next_neighbour;
 	float usual_activity; /* the sum of the neighbours' */
-	unsigned onsets;      /* of neighbours that started and did the victim no harm */
-	size_t onset_windows; /* the last windows, in which those are counted */
+	unsigned
+		edges_without_misses; /* the most that a neighbour matches with its CPU use alone */
+	unsigned onsets;	      /* of neighbours that started and did the victim no harm */
+	size_t onset_windows;	      /* the last windows, in which those are counted */
 	size_t n_candidates;
 	struct attribution_candidate candidates[ATTRIBUTION_MAX_CANDIDATES]; /* best first */
 	struct attribution_candidate swollen; /* the largest that swells, or zeroed */
@@ -60,7 +67,7 @@ struct attribution {
 
 /* Divides the victim's series into runs. The table must not change until the verdict is used. */
 void attribution_begin(struct attribution *a, struct workload_table *workloads,
-		       const struct workload *victim, enum harm harm,
+		       const struct workload *victim, enum harm harm, enum activity activity,
 		       const struct baseline *baseline);
 
 /* Scores one more neighbour. Returns false if none was left. */

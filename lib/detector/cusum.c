@@ -60,6 +60,7 @@ static void run_add(struct cusum_run *run, enum harm harm, const struct metrics 
 		run->level += share * (median_of_three - run->level);
 	run->latest[run->windows % 2] = value;
 	run->cpus += share * (metrics->cpus - run->cpus);
+	run->memory_stall_cpi += share * (metrics->memory_stall_cpi - run->memory_stall_cpi);
 	run->throttling.own += share * (throttling->own - run->throttling.own);
 	run->throttling.ancestor += share * (throttling->ancestor - run->throttling.ancestor);
 }

@@ -16,7 +16,7 @@ struct cusum_run {
 	unsigned windows;
 	uint64_t start_ns, end_ns;
 	uint64_t strong_ns; /* the time in windows whose excess was worth reporting */
-	float level, cpus;
+	float level, cpus, memory_stall_cpi;
 	struct throttling throttling;
 	float latest[2]; /* values of the signal */
 };

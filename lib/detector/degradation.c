@@ -72,6 +72,65 @@ void degradation_close_incident(const struct degradation_context *context,
 	incident_free(TAKE_PTR(signal->incident));
 }
 
+static struct phases *phases_of(const struct degradation_context *context,
+				struct workload *workload)
+{
+	return job_norms_phases(context->job_norms, workload->job) ?: &workload->phases;
+}
+
+/* Takes a phase of the workload's own out of its series, so that no neighbour is matched to it. */
+static void note_phase(const struct degradation_context *context, struct workload *workload,
+		       uint64_t from_ns, uint64_t to_ns, float level)
+{
+	const struct baseline *baseline = &workload->signals[HARM_EFFICIENCY].cusum.baseline;
+
+	series_erase(&workload->series, &context->workloads->axis, SERIES_COST, from_ns, to_ns);
+	workload->has_phases |=
+		fabsf(level - baseline->mean) >= reportable_excess(HARM_EFFICIENCY, baseline);
+}
+
+/* Learns the stays since the last call, unless they may have been the doing of others. */
+static void settle_phases(const struct degradation_context *context, struct workload *workload)
+{
+	struct workload_signal *signal = &workload->signals[HARM_EFFICIENCY];
+	const struct cusum_run *run = &signal->cusum.run;
+	bool is_own = TAKE(signal->is_own_phase, false);
+
+	phases_track_settle(&workload->track, is_own ? phases_of(context, workload) : NULL);
+	if (TAKE(signal->settled_ns, run->end_ns) != run->end_ns && is_own)
+		note_phase(context, workload, run->start_ns, run->end_ns, run->level);
+}
+
+/*
+ * Returns whether the window is in a slow phase of the workload's own, and so is not to be judged.
+ */
+static bool follow_phases(const struct degradation_context *context, struct workload *workload,
+			  const struct baseline *baseline, float value, float seconds)
+{
+	struct workload_signal *signal = &workload->signals[HARM_EFFICIENCY];
+	float excess = value - baseline->mean,
+	      least = 2 * cusum_reference(HARM_EFFICIENCY, baseline);
+	bool is_slow = baseline->age_s && excess > least, is_slow_phase;
+	const struct metrics_window *window = context->window;
+
+	/* An incident may yet get a suspect until it closes, or until the next run begins. */
+	bool settles = !signal->cusum.statistic && (!signal->incident || is_slow);
+
+	phases_track_add(&workload->track, value, seconds);
+	if (settles)
+		settle_phases(context, workload);
+	is_slow_phase = is_slow && phases_know_stay(phases_of(context, workload), &workload->track);
+	if (settles)
+		signal->is_own_phase = is_slow_phase;
+
+	/* In a fast phase, a slowdown would not show. */
+	if (is_slow_phase || (baseline->age_s && excess < -least))
+		note_phase(context, workload, window->end_ns - window->length_ns, window->end_ns,
+			   workload->track.stayed_s > seconds ? workload->track.level :
+								baseline->mean);
+	return is_slow_phase;
+}
+
 static void test_and_learn(const struct degradation_context *context, struct workload *workload,
 			   enum harm harm)
 {
@@ -91,6 +150,8 @@ static void test_and_learn(const struct degradation_context *context, struct wor
 	}
 	cusum->baseline.cpus = metrics->cpus;
 	baseline = finding_of(context, workload, harm).baseline;
+	if (harm == HARM_EFFICIENCY && follow_phases(context, workload, &baseline, value, seconds))
+		return;
 	throttled = attribution_quota_explains(harm, value - baseline.mean,
 					       metrics->throttling[harm].own +
 						       metrics->throttling[harm].ancestor);
@@ -115,7 +176,8 @@ static bool has_become_normal(const struct workload_signal *signal)
 	if (!signal->cusum.alarm || !signal->cusum.baseline.age_s)
 		return false;
 	if (!signal->incident)
-		return lasted_ns >= ALERT_ACCEPT_UNREPORTED_NS;
+		return lasted_ns >= ALERT_ACCEPT_UNREPORTED_NS &&
+		       signal->cusum.run.windows >= ALERT_ACCEPT_MIN_WINDOWS;
 	if (signal->incident->finding.from_fleet)
 		return false;
 	return (has_cause(signal, VERDICT_CAUSE(OWN_LOAD)) &&
@@ -154,6 +216,10 @@ bool degradation_test(const struct degradation_context *context, struct workload
 			signal->measured_ns = now_ns;
 		if (!workload->entry || now_ns - signal->measured_ns >= ALERT_SILENCE_NS)
 			degradation_close_incident(context, signal);
+		if (!workload->entry && harm == HARM_EFFICIENCY) {
+			phases_track_end_stay(&workload->track);
+			settle_phases(context, workload);
+		}
 		return false;
 	}
 	if (now_ns - length_ns - signal->measured_ns >= ALERT_SILENCE_NS)
@@ -319,6 +385,12 @@ void degradation_apply_verdict(const struct degradation_context *context, struct
 	uint64_t now_ns = context->window->end_ns;
 
 	signal->attributed_ns = now_ns;
+
+	/* After the run a neighbour soon ceases to fit it, which does not clear that neighbour. */
+	signal->is_own_phase = (signal->cusum.run.end_ns == now_ns || signal->is_own_phase) &&
+			       !verdict->undecided && !is_specific(verdict->cause) &&
+			       !finding.from_fleet &&
+			       !(signal->incident && is_specific(signal->incident->message->cause));
 	if (opens) {
 		if (!is_reportable(context, &signal->cusum, harm, &finding, verdict) ||
 		    is_other_stall(workload, harm, verdict))
@@ -347,7 +419,8 @@ void degradation_apply_verdict(const struct degradation_context *context, struct
 		       signal->incident->message, has_new_cause);
 }
 
-/* A run's level is slow to follow, so that no spike sets it. These figures are of its last windows.
+/*
+ * A run's level is slow to follow, so that no spike sets it. These figures are of its last windows.
  */
 void degradation_refresh(const struct degradation_context *context, struct workload *workload,
 			 enum harm harm)

@@ -111,6 +111,16 @@ static void step_attribute(struct detector *detector)
 	if (attribution_step(&detector->attribution))
 		return;
 	verdict = verdict_decide(&detector->attribution);
+
+	/* Prefetches and writes fill a cache too, and many a miss counter sees neither. */
+	if (verdict.activity == ACTIVITY_MISSES && verdict.cause == VERDICT_CAUSE(UNKNOWN) &&
+	    !verdict.undecided) {
+		struct baseline baseline = detector->attribution.baseline;
+
+		attribution_begin(&detector->attribution, &detector->workloads, detector->workload,
+				  detector->harm, ACTIVITY_CPUS, &baseline);
+		return;
+	}
 	degradation_apply_verdict(&detector->degradation, detector->workload, detector->harm,
 				  &verdict);
 	next_signal(detector);
@@ -132,7 +142,9 @@ static void step_test(struct detector *detector)
 		if (detector->neighbour_budget >= 0) {
 			detector->neighbour_budget -= (int64_t)detector->workloads.n_workloads;
 			attribution_begin(&detector->attribution, &detector->workloads, workload,
-					  detector->harm, &baseline);
+					  detector->harm,
+					  workload_activity_for(workload, detector->harm),
+					  &baseline);
 			detector->step = step_attribute;
 			return;
 		}
@@ -174,6 +186,7 @@ int detector_begin(struct detector *detector, const Cgperf__V1__Snapshot *snapsh
 	struct metrics_window *window = &detector->window;
 	bool started = window->end_ns > 0, monotonic = snapshot->has_monotonic_ns;
 	uint64_t now_ns = monotonic ? snapshot->monotonic_ns : snapshot->time_ns;
+	uint64_t length_ns;
 	bool continues = started && monotonic == detector->monotonic && now_ns > detector->last_ns;
 
 	if (!monotonic && !snapshot->has_time_ns)
@@ -191,7 +204,10 @@ int detector_begin(struct detector *detector, const Cgperf__V1__Snapshot *snapsh
 	detector_use_fleet(detector, detector->fleet);
 
 	/* The detector's own clock never goes back, and 0 on it means never. */
-	window->length_ns = continues ? min_u64(now_ns - detector->last_ns, MAX_WINDOW_NS) : 0;
+	length_ns = continues ? min_u64(now_ns - detector->last_ns, MAX_WINDOW_NS) : 0;
+	window->is_gap = window->length_ns &&
+			 length_ns > max_u64(METRICS_MAX_WINDOW_NS, 2 * window->length_ns);
+	window->length_ns = length_ns;
 	window->end_ns += window->length_ns ?: NS_PER_S;
 	window->observed_ns = continues ? window->observed_ns + window->length_ns : 0;
 	window->wall_ns = snapshot->time_ns;
@@ -209,6 +225,17 @@ bool detector_work(struct detector *detector)
 	for (int i = 0; detector->step && i < STEPS_PER_CALL; i++)
 		detector->step(detector);
 	return !detector->step;
+}
+
+const char *detector_shortfall(const struct detector *detector)
+{
+	if (detector->window.is_gap)
+		return "the time between two snapshots was far longer than before, and was not judged";
+	if (detector->workloads.refused_ns == detector->window.end_ns)
+		return "the detector's table of " STRINGIFY(
+			WORKLOAD_TABLE_MAX_WORKLOADS) " busy containers is full; "
+						      "the least busy are not judged, and nobody is blamed for what they may have done";
+	return NULL;
 }
 
 bool detector_needs_field(const struct detector *detector, const char *name)

@@ -49,6 +49,9 @@ MUST_CHECK int detector_begin(struct detector *detector, const Cgperf__V1__Snaps
 /* Does a small piece of the evaluation. Returns whether it is complete. */
 MUST_CHECK bool detector_work(struct detector *detector);
 
+/* Returns a sentence on what the last evaluation could not judge, or NULL. It is a constant. */
+const char *detector_shortfall(const struct detector *detector);
+
 /* Returns whether the next snapshot should have the field of Usage that has this name. */
 bool detector_needs_field(const struct detector *detector, const char *name);
 

@@ -61,6 +61,7 @@ void ingest_begin(struct ingest *ingest, const Cgperf__V1__Snapshot *snapshot)
 	ingest->snapshot = snapshot;
 	ingest->pass = INGEST_COMPUTE;
 	ingest->position = ingest->n_rows = 0;
+	ingest->workloads->least_cpus = 0;
 	ingest->cpus = ingest->misses = ingest->uncounted_cpus = 0;
 	ingest->host = (struct metrics){ .cpus = NAN, .misses = NAN };
 	ingest->lacks_shares = !snapshot->host || !snapshot->host->runqueue;
@@ -145,15 +146,42 @@ static struct ingest_row *parent_of(const struct ingest *ingest, const struct in
 								    NULL;
 }
 
+/* Any container can come to stall, and only its past shows that this is a change. */
+static bool needs_workload(const struct ingest *ingest, const struct ingest_row *row)
+{
+	const struct metrics *metrics = &row->metrics;
+	float seconds = (float)ingest->window->length_ns / NS_PER_S, busy = metrics->cpus;
+	bool can_stall = row->container->usage && (row->container->usage->has_memory_wait_ns ||
+						   row->container->usage->has_io_wait_ns);
+
+	for (enum harm harm = HARM_WAIT; harm < N_HARMS; harm++)
+		busy += fmaxf(metrics->signals[harm], 0);
+	return busy >= WORKLOAD_BUSY_CPUS ||
+	       metrics->growth * seconds >= ACTIVITY_MIN_GROWTH_BYTES ||
+	       traffic_peak(&metrics->traffic) >= ACTIVITY_MIN_TRAFFIC_BYTES_PER_S ||
+	       (can_stall &&
+		workload_table_has_spare_room(ingest->workloads, row->container->tenant));
+}
+
 static void sum_row(struct ingest *ingest, struct ingest_row *row)
 {
 	struct ingest_row *parent = parent_of(ingest, row);
 	struct metrics *metrics = &row->metrics;
+	bool is_busy = needs_workload(ingest, row);
 
+	if (is_busy)
+		workload_table_note_busy(ingest->workloads, row->entry, row->container,
+					 metrics->cpus, ingest->window->end_ns);
+	if (row->entry->workload)
+		workload_table_activate(ingest->workloads, row->entry->workload);
 	if (row->entry->workload && isnan(metrics->misses))
 		metrics->misses = row->entry->workload->misses_per_cpu * metrics->cpus;
 	ingest->lacks_shares |= !metrics->has_shares;
-	if (!parent) {
+
+	/* One that has no workload stays in the host's figures, and so still counts as a rival. */
+	if (!parent && is_busy && !row->entry->workload) {
+		ingest->workloads->refused_ns = ingest->window->end_ns;
+	} else if (!parent) {
 		ingest->cpus += metrics->cpus;
 		ingest->host.growth -= metrics->growth;
 		traffic_subtract(&ingest->host.traffic, &metrics->traffic);
@@ -216,23 +244,6 @@ static void copy_if_changed(char **text, const char *from)
 {
 	if (!*text || !from || !streq(*text, from))
 		free(TAKE(*text, from ? xstrdup(from) : NULL));
-}
-
-/* Any container can come to stall, and only its past shows that this is a change. */
-static bool needs_workload(const struct ingest *ingest, const struct ingest_row *row)
-{
-	const struct metrics *metrics = &row->metrics;
-	float seconds = (float)ingest->window->length_ns / NS_PER_S, busy = metrics->cpus;
-	bool can_stall = row->container->usage && (row->container->usage->has_memory_wait_ns ||
-						   row->container->usage->has_io_wait_ns);
-
-	for (enum harm harm = HARM_WAIT; harm < N_HARMS; harm++)
-		busy += fmaxf(metrics->signals[harm], 0);
-	return busy >= WORKLOAD_BUSY_CPUS ||
-	       metrics->growth * seconds >= ACTIVITY_MIN_GROWTH_BYTES ||
-	       traffic_peak(&metrics->traffic) >= ACTIVITY_MIN_TRAFFIC_BYTES_PER_S ||
-	       (can_stall &&
-		workload_table_has_spare_room(ingest->workloads, row->container->tenant));
 }
 
 static float excess_of(const struct workload *workload, enum harm harm)
@@ -308,17 +319,39 @@ static void note_limits(struct ingest *ingest, struct workload *workload,
 		workload->cache_bytes = (float)usage->memory_file_bytes;
 }
 
+static void note_placement(struct workload *workload, const Cgperf__V1__Placement *now,
+			   uint64_t now_ns)
+{
+	struct placement *recent = &workload->placements[0], *both = &workload->placements[1];
+
+	if (!now)
+		return;
+	if (now_ns / PLACEMENT_PERIOD_NS != workload->ran_ns / PLACEMENT_PERIOD_NS)
+		*both = TAKE(*recent, (struct placement){});
+	for (struct placement *p = recent; p <= both; p++)
+		*p = (struct placement){ p->cores | now->cores, p->caches | now->caches,
+					 p->nodes | now->nodes };
+}
+
+static void note_memory_stalls(struct workload *workload)
+{
+	float stalls = workload->metrics.memory_stall_cpi, *usual = &workload->usual_stall_cpi;
+	const struct cusum *cusum = &workload->signals[HARM_EFFICIENCY].cusum;
+	float excess = workload->metrics.signals[HARM_EFFICIENCY] - cusum->baseline.mean;
+
+	if (isfinite(stalls) && fabsf(excess) < cusum_reference(HARM_EFFICIENCY, &cusum->baseline))
+		*usual = isnan(*usual) ? stalls :
+					 *usual + (stalls - *usual) / CUSUM_RUN_MEMORY_WINDOWS;
+}
+
 static void record_row(struct ingest *ingest, const struct ingest_row *row)
 {
 	const struct metrics *metrics = &row->metrics;
 	const struct throttling *throttling = &metrics->throttling[HARM_WAIT];
 	float seconds = (float)ingest->window->length_ns / NS_PER_S;
 	uint64_t now_ns = ingest->window->end_ns;
-	struct workload *workload;
+	struct workload *workload = row->entry->workload;
 
-	if (needs_workload(ingest, row))
-		workload_table_note_busy(ingest->workloads, row->entry, row->container, now_ns);
-	workload = row->entry->workload;
 	if (!workload)
 		return;
 
@@ -339,13 +372,14 @@ static void record_row(struct ingest *ingest, const struct ingest_row *row)
 		workload->throttled_ns = now_ns;
 	if (metrics->is_first && !workload_has_incident(workload))
 		workload->started_ns = now_ns;
+	note_placement(workload, row->container->placement, now_ns);
+	note_memory_stalls(workload);
 	note_onsets(workload, now_ns);
 	reclassify_refaults(workload, seconds);
 	correct_starved_io(workload, seconds);
 	note_limits(ingest, workload, row->container->usage);
 	workload->ran_ns = now_ns;
 	series_record(&workload->series, &ingest->workloads->axis, &workload->metrics);
-	workload_table_activate(ingest->workloads, workload);
 }
 
 static void record_outside(const struct ingest *ingest)

@@ -1,13 +1,15 @@
 /* SPDX-License-Identifier: MIT */
 /*
  * The table of job norms, and its stored form. Each job has the mean, deviation and age of each
- * norm, in millionths so that no locale matters, and then its name. The last line has the CRC-32 of
- * the text of the others.
+ * norm, in millionths so that no locale matters, and then its name. If it has phases, the next line
+ * has their age, and each level with its longest stay in seconds. Version 1 lacks such lines. The
+ * last line has the CRC-32 of the text of the others.
  *
- *	cgperfd-norms 1
+ *	cgperfd-norms 2
  *	measure cycles/instructions
  *	cpu_model Neoverse-N1
  *	job 182321 31000 1800000000 10400 10000 1800000000 shop/web
+ *	phases 3600 7 45 8 30
  *	end 1234567890
  */
 #include "lib/detector/job_norms.h"
@@ -20,7 +22,7 @@
 #include "lib/util/parse.h"
 
 #define MAGIC "cgperfd-norms "
-#define FORMAT_VERSION 1
+#define FORMAT_VERSION 2
 #define MILLION 1e6
 
 /* Nothing that the detector saves comes near these, so a file that passes one is damaged. */
@@ -28,7 +30,7 @@
 #define MAX_DEVIATION 200
 #define MAX_AGE_S 86400
 #define MAX_NAME_BYTES 1024
-#define MAX_TEXT_BYTES ((size_t)JOB_NORMS_MAX_JOBS * (MAX_NAME_BYTES + 256))
+#define MAX_TEXT_BYTES ((size_t)JOB_NORMS_MAX_JOBS * (MAX_NAME_BYTES + 256 + 10 * PHASES_LEVELS))
 
 /* The file does not say whose a job is. Tenants' jobs count against this one until they run. */
 #define STORED_TENANT "(stored)"
@@ -39,6 +41,7 @@ struct job_norms_entry {
 	struct tenant_quota_entry quota;
 	bool has_run; /* since it was loaded, so its tenant is known */
 	struct baseline norms[N_JOB_HARMS];
+	struct phases phases;
 	char name[];
 };
 
@@ -87,8 +90,10 @@ void job_norms_set_conditions(struct job_norms *jobs, const char *measure, const
 	measure = fits_a_line(measure) ? measure : NULL;
 	cpu_model = fits_a_line(cpu_model) ? cpu_model : NULL;
 	differ = conditions_differ(jobs, measure, cpu_model);
-	for (struct job_norms_entry *job = jobs->by_age; differ && job; job = job->next)
+	for (struct job_norms_entry *job = jobs->by_age; differ && job; job = job->next) {
 		job->norms[HARM_EFFICIENCY] = (struct baseline){ 0 };
+		job->phases = (struct phases){};
+	}
 	if (measure && (differ || !jobs->measure))
 		free(TAKE(jobs->measure, xstrdup(measure)));
 	if (cpu_model && (differ || !jobs->cpu_model))
@@ -117,6 +122,13 @@ const struct baseline *job_norms_find(const struct job_norms *jobs, const char *
 	const struct job_norms_entry *job = name && harm < N_JOB_HARMS ? find(jobs, name) : NULL;
 
 	return job && job->norms[harm].age_s > 0 ? &job->norms[harm] : NULL;
+}
+
+struct phases *job_norms_phases(const struct job_norms *jobs, const char *name)
+{
+	struct job_norms_entry *job = name ? find(jobs, name) : NULL;
+
+	return job ? &job->phases : NULL;
 }
 
 static void evict(struct job_norms *jobs, bool for_tenant)
@@ -174,6 +186,18 @@ static unsigned long add_to_checksum(unsigned long checksum, const char *line)
 	return crc32(checksum, (const Bytef *)line, (uInt)strcspn(line, "\n"));
 }
 
+static void print_phases(const struct phases *phases, FILE *out)
+{
+	if (!phases->age_s &&
+	    memcmp(phases->longest_s, (struct phases){}.longest_s, sizeof(phases->longest_s)) == 0)
+		return;
+	fprintf(out, "phases %ld", lroundf(phases->age_s));
+	for (size_t level = 0; level < PHASES_LEVELS; level++)
+		if (phases->longest_s[level])
+			fprintf(out, " %zu %u", level, phases->longest_s[level]);
+	fputc('\n', out);
+}
+
 char *job_norms_save(const struct job_norms *jobs, const char *measure)
 {
 	unsigned long checksum = 0;
@@ -191,6 +215,7 @@ char *job_norms_save(const struct job_norms *jobs, const char *measure)
 			fprintf(out, " %lld %lld %lld", llround(norm->mean * MILLION),
 				llround(norm->deviation * MILLION), llround(norm->age_s * MILLION));
 		fprintf(out, " %s\n", job->name);
+		print_phases(&job->phases, out);
 	}
 	fflush(out);
 	for (const char *line = text; line; line = next_line(line))
@@ -230,6 +255,32 @@ static bool parse_job(struct job_norms *jobs, char *cursor)
 	/* A nested container's job has its parent's and "//" in front, and a user's is a path. */
 	of_tenant = strstr(cursor, "//") || strstr(cursor, "/user.slice/");
 	memcpy(add(jobs, cursor, of_tenant ? STORED_TENANT : NULL)->norms, norms, sizeof(norms));
+	return true;
+}
+
+static bool parse_number(const char **cursor, uint64_t most, uint64_t *ret)
+{
+	*cursor += **cursor == ' ';
+	return parse_digits(cursor, ret) >= 0 && *ret <= most;
+}
+
+/* They belong to the job of the line before. */
+static bool parse_phases(struct job_norms *jobs, const char *cursor)
+{
+	uint64_t age_s, level, longest_s;
+	struct phases phases = {};
+
+	if (!jobs->by_age || !parse_number(&cursor, PHASE_FADING_S, &age_s))
+		return false;
+	phases.age_s = (float)age_s;
+	while (*cursor) {
+		if (!parse_number(&cursor, PHASES_LEVELS - 1, &level) ||
+		    !parse_number(&cursor, UINT16_MAX, &longest_s))
+			return false;
+		phases.longest_s[level] = longest_s;
+	}
+	if (jobs->measure)
+		jobs->by_age->prev->phases = phases;
 	return true;
 }
 
@@ -274,7 +325,9 @@ static int parse(struct job_norms *jobs, char *text, struct problem *why)
 			job_norms_set_conditions(jobs, line, NULL);
 		else if (line && streq(key, "cpu_model"))
 			job_norms_set_conditions(jobs, NULL, line);
-		else if (!line || !streq(key, "job") || !parse_job(jobs, line))
+		else if (!line ||
+			 !(streq(key, "job") ? parse_job(jobs, line) :
+					       streq(key, "phases") && parse_phases(jobs, line)))
 			return problem_set(why, -EBADMSG, "line %zu is damaged", line_number);
 	}
 	if (!line)

@@ -3,6 +3,7 @@
 #pragma once
 
 #include "lib/detector/cusum.h"
+#include "lib/detector/phases.h"
 #include "lib/util/problem.h"
 #include "lib/util/tenant_quota.h"
 
@@ -29,6 +30,9 @@ void job_norms_set_conditions(struct job_norms *jobs, const char *measure, const
 /* Returns NULL if there is no such norm, or no name. */
 const struct baseline *job_norms_find(const struct job_norms *jobs, const char *name,
 				      enum harm harm);
+
+/* Returns the phases that the job's containers share, or NULL while it has no norm. */
+struct phases *job_norms_phases(const struct job_norms *jobs, const char *name);
 
 /* Moves the job's norm towards the baseline of one of its containers. The tenant may be NULL. */
 void job_norms_learn(struct job_norms *jobs, const char *name, const char *tenant, enum harm harm,

@@ -9,6 +9,7 @@ struct metrics_reading {
 	const struct metrics_previous *previous;
 	uint64_t totals[METRICS_TOTAL_COUNT];
 	unsigned known, doubtful; /* a bit for each total */
+	double coverage;	  /* the lower of those of cost and work */
 };
 
 static void put(struct metrics_reading *reading, enum metrics_total total, bool has, uint64_t value)
@@ -27,6 +28,8 @@ static void put_counter(struct metrics_reading *reading, enum metrics_total tota
 	if (counter->has_missing || counter->implausible ||
 	    (counter->has_coverage && !(counter->coverage >= METRICS_MIN_COVERAGE_SHARE)))
 		reading->doubtful |= BIT(total);
+	if (total <= METRICS_WORK && counter->has_coverage)
+		reading->coverage = fmin(reading->coverage, counter->coverage);
 	put(reading, total, counter->has_total, counter->total);
 }
 
@@ -73,6 +76,9 @@ static void read_totals(struct metrics_reading *reading, const Cgperf__V1__Conta
 		    measure_find_counter(row, measure->work, MEASURE_ROLE(INSTRUCTIONS)));
 	put_counter(reading, METRICS_MISSES,
 		    measure_find_counter(row, NULL, MEASURE_ROLE(CACHE_MISSES)));
+	if (!measure->cost && !measure->work)
+		put_counter(reading, METRICS_MEMORY_STALLS,
+			    measure_find_counter(row, NULL, MEASURE_ROLE(MEMORY_STALLS)));
 }
 
 static double delta(const struct metrics_reading *reading, enum metrics_total total)
@@ -152,12 +158,14 @@ static void derive_cpu(const struct metrics_reading *reading, const Cgperf__V1__
 
 	metrics->cpus = (float)(cpu_ns(reading, window->measure) / length_ns);
 	metrics->misses = (float)(delta(reading, METRICS_MISSES) / length_ns * NS_PER_S);
+	metrics->memory_stall_cpi = (float)(delta(reading, METRICS_MEMORY_STALLS) / work);
 	metrics->has_shares = has_shares;
 	metrics->throttling[HARM_EFFICIENCY] = metrics->throttling[HARM_WAIT] = (struct throttling){
 		(float)(fmax(own_ns, 0) / length_ns),
 		(float)(fmax(above_ns, 0) / length_ns),
 	};
-	if (metrics->cpus >= METRICS_MIN_CPUS && work >= METRICS_MIN_WORK_EVENTS && cost > 0)
+	if (metrics->cpus >= METRICS_MIN_CPUS && work >= METRICS_MIN_WORK_EVENTS && cost > 0 &&
+	    reading->coverage * metrics->cpus * length_ns >= METRICS_MIN_COUNTED_NS)
 		metrics->signals[HARM_EFFICIENCY] = logf((float)(cost / work));
 	if (metrics->cpus + wait >= METRICS_MIN_CPUS && !isnan(own_ns + above_ns))
 		metrics->signals[HARM_WAIT] = (float)wait;
@@ -217,7 +225,7 @@ static void derive(const struct metrics_reading *reading, const Cgperf__V1__Cont
 	metrics->starts_stalled = metrics->is_first &&
 				  fmaxf(metrics->signals[HARM_MEMORY], metrics->signals[HARM_IO]) >=
 					  ALERT_MIN_IO_EXCESS;
-	if (window->length_ns > METRICS_MAX_WINDOW_NS || metrics->is_first)
+	if (window->is_gap || metrics->is_first)
 		distrust_signals(metrics);
 }
 
@@ -230,7 +238,7 @@ void metrics_previous_done(struct metrics_previous *previous)
 bool metrics_compute(struct metrics_previous *previous, const Cgperf__V1__Container *row,
 		     const struct metrics_window *window, struct metrics *ret)
 {
-	struct metrics_reading reading = { previous };
+	struct metrics_reading reading = { previous, .coverage = 1 };
 	struct metrics metrics = { 0 };
 
 	read_totals(&reading, row, window->measure);

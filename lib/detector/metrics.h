@@ -13,7 +13,8 @@ struct throttling {
 
 /* What a container did in one window. NAN stands for what was not measured, or is not trusted. */
 struct metrics {
-	float cpus, misses; /* cache misses a second */
+	float cpus, misses;	/* cache misses a second */
+	float memory_stall_cpi; /* the cycles stalled on memory, for each instruction */
 	float signals[N_HARMS];
 	struct throttling throttling[N_HARMS]; /* by the limits that can bring each harm */
 	float memory_bytes, growth; /* 0 if unknown; bytes a second, which may be negative */
@@ -35,6 +36,7 @@ enum metrics_total {
 	METRICS_COST,	 /* from here on, totals run from since_ns */
 	METRICS_WORK,
 	METRICS_MISSES,
+	METRICS_MEMORY_STALLS,
 	METRICS_RUNQUEUE,
 	METRICS_TOTAL_COUNT,
 };
@@ -55,6 +57,7 @@ struct metrics_window {
 	uint64_t wall_ns;	       /* of its end, or 0 */
 	uint64_t observed_ns;	       /* since the first snapshot */
 	float host_cpus, outside_cpus; /* in all, and in no container; or NAN */
+	bool is_gap;		       /* it is too long to be judged */
 	bool host_is_short;	       /* of memory, with little page cache left to reclaim */
 };
 

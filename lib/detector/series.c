@@ -191,3 +191,11 @@ void series_record(struct series_set *set, const struct series_axis *axis,
 		       SERIES_TRAFFIC + (int)place_device(set, traffic, traffic->devices[i].device),
 		       traffic->devices[i].rate);
 }
+
+void series_erase(struct series_set *set, const struct series_axis *axis, enum series_kind kind,
+		  uint64_t from_ns, uint64_t to_ns)
+{
+	for (size_t slot = 0; set->values[kind] && slot < SERIES_SLOTS; slot++)
+		if (axis->end_ns[slot] > from_ns && axis->start_ns[slot] < to_ns)
+			set->values[kind][slot] = NAN;
+}

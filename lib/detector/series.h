@@ -56,3 +56,7 @@ void series_catch_up(struct series_set *set, const struct series_axis *axis);
 /* Records the axis's latest window. */
 void series_record(struct series_set *set, const struct series_axis *axis,
 		   const struct metrics *metrics);
+
+/* Makes a signal unmeasured in the slots that overlap a time. The set must have caught up. */
+void series_erase(struct series_set *set, const struct series_axis *axis, enum series_kind kind,
+		  uint64_t from_ns, uint64_t to_ns);

@@ -12,9 +12,12 @@
 /* Below these, a ratio says more about waking up, rounding or scaling than about the work. */
 #define METRICS_MIN_CPUS 0.04
 #define METRICS_MIN_WORK_EVENTS 50
-#define METRICS_MIN_COVERAGE_SHARE 0.4
+#define METRICS_MIN_COUNTED_NS 15e6 /* of CPU time, times the coverage */
+#define METRICS_MIN_COVERAGE_SHARE 0.002
 
-#define METRICS_MAX_WINDOW_NS (150 * NS_PER_S) /* a longer one blurs what came first */
+/* A longer window that is also twice as long as the last is a gap, which blurs what came first. */
+#define METRICS_MAX_WINDOW_NS (150 * NS_PER_S)
+
 #define METRICS_CYCLES_PER_NS 3	   /* close enough to tell busy from idle without CPU time */
 #define METRICS_MAX_HOST_RATIO 1.1 /* more CPU than the host used cannot be from one window */
 
@@ -25,6 +28,7 @@
 
 /* A container is busy if it uses or waits for this much, or has the least activity below. */
 #define WORKLOAD_BUSY_CPUS 0.04f
+#define WORKLOAD_EVICTION_RATIO 2 /* in a full table, it replaces one that uses so much less */
 
 /* The least rise in a neighbour's activity that could hurt anybody. */
 #define ACTIVITY_MIN_CPUS 0.1f
@@ -81,6 +85,21 @@
 /* The baseline drops to a lower level that lasts this long, and 1/16 of the baseline's age. */
 #define BASELINE_LOW_WINDOWS 4
 #define BASELINE_LOW_AGE_DIVISOR 16
+
+/* A stay lasts while windows keep this close to its mean. It may outlast the longest known one. */
+#define PHASE_LEVEL_EXCESS 0.05f
+#define PHASE_STAY_EXCESS 0.08f
+#define PHASE_MAX_STAY_RATIO 1.5f
+
+/* For so long, a rise that may be a new phase is not put down to a neighbour on one coincidence. */
+#define PHASE_DOUBT_S 120
+#define PHASE_DOUBT_WINDOWS 24
+#define PHASE_FLOOD_RATIO 50 /* unless the neighbour adds so many times the victim's misses */
+#define PHASE_STEADY_S \
+	600 /* a program that has shown no phase in this time is taken to have none */
+
+/* After each day of running, the known stays shrink by an eighth. So a weekly one is remembered. */
+#define PHASE_FADING_S 86400
 
 /* A job's norm only averages steady baselines over replicas, so it has 1/16 of their memory. */
 #define JOB_NORM_AGE_DIVISOR 16
@@ -144,6 +163,7 @@
 
 /* A lasting rise becomes the baseline; the more it is worth reporting, the later. */
 #define ALERT_ACCEPT_UNREPORTED_NS (600 * NS_PER_S)
+#define ALERT_ACCEPT_MIN_WINDOWS 10
 #define ALERT_ACCEPT_OWN_LOAD_NS (3600 * NS_PER_S)
 #define ALERT_ACCEPT_UNKNOWN_NS (86400 * NS_PER_S)
 
@@ -217,6 +237,7 @@
 /* The victim's own load explains the degradation if it jumped with it, or grew slowly. */
 #define OWN_LOAD_CPU_JUMP_RATIO 1.2f
 #define OWN_LOAD_WORK_JUMP_RATIO 1.1f
+#define OWN_LOAD_MAX_ELASTICITY 2 /* CPI rises by at most so many percent for one of work */
 #define OWN_LOAD_WORK_GROWTH_RATIO 1.3f
 #define OWN_LOAD_REFUTING_EDGES 3 /* slow growth cannot make it come and go with a neighbour */
 #define OWN_LOAD_SHARED_RISE_SHARE 0.5f /* of the best neighbour's, on one device or limit */
@@ -248,6 +269,7 @@
 /* Noise alone makes faint runs, so one needs more support, and must recur or last this long. */
 #define FAINT_MIN_SUPPORT_WEIGHT (8 * CUSUM_MAX_WEIGHT)
 #define FAINT_MIN_DURATION_S 300
+#define FAINT_MIN_FELLOWS 2	 /* or be shared by so many other jobs */
 #define VERDICT_MIN_DEGRADED_S 8 /* for naming anybody; shorter windows count as seconds */
 
 /* Queues and thresholds can multiply the CPU, or the share of a cache, that a neighbour takes. */
@@ -255,6 +277,12 @@
 #define EFFECT_MAX_CACHE_RATIO 4
 #define EFFECT_MAX_SHARED_RATIO \
 	5 /* on one device or limit, the largest rise over one that matters */
+
+/* Stalls on memory must make up this much of the added CPI, for a flooded cache to explain it. */
+#define EFFECT_MIN_MEMORY_STALL_SHARE 0.2f
+
+/* A placement is remembered for between one and two of these. */
+#define PLACEMENT_PERIOD_NS (300 * NS_PER_S)
 
 /* A neighbour that does no more work may be a fellow victim, unless its misses grew far more. */
 #define FELLOW_MISSES_GROWTH_RATIO 4 /* than its usual ones */
@@ -268,6 +296,9 @@
 /* Scores this close differ only by noise. */
 #define TIE_SCORE_SHARE 0.93f
 #define TIE_MARGIN_WEIGHT (1.5f * CUSUM_MAX_WEIGHT)
+
+/* One that starts too, but whose misses do not rise, is a rival for so long. Most part by then. */
+#define TIE_WITHOUT_MISSES_S 240
 
 /* A tie is won by a rise that dwarfs the rest. CPU taken is CPU lost, but misses vary widely. */
 #define TIE_EFFICIENCY_RISE_RATIO 10

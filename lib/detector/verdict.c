@@ -9,15 +9,36 @@
 
 #include "lib/detector/growth.h"
 
-/* The more neighbours start harmlessly, the more edges a suspect has to match. */
-static unsigned edges_needed(const struct attribution *a)
+/*
+ * A program that has phases, or has not been watched for long, can enter a new one at any time.
+ * That is the less likely cause only beside a flood of misses.
+ */
+static bool may_be_new_phase(const struct attribution *a, const struct attribution_candidate *c)
+{
+	if (a->activity == ACTIVITY_MISSES &&
+	    c->rise >= PHASE_FLOOD_RATIO * a->victim->metrics.misses)
+		return false;
+	return a->harm == HARM_EFFICIENCY && !a->n_fellows &&
+	       (a->victim->has_phases || a->baseline.age_s < PHASE_STEADY_S) &&
+	       a->run_s < PHASE_DOUBT_S && a->run_end - a->run_start < PHASE_DOUBT_WINDOWS;
+}
+
+/*
+ * The more neighbours start harmlessly, the more edges a suspect has to match. That other jobs
+ * slowed at the same moment speaks against a phase of the victim's own, and several against noise.
+ */
+static unsigned edges_needed(const struct attribution *a, const struct attribution_candidate *c)
 {
 	float chance = (float)(a->onsets * (2 * a->slack + 1)) / (float)a->onset_windows;
 	unsigned needed = 1;
 
 	for (float luck = chance; luck > LUCK_MAX_PROBABILITY && needed < LUCK_MAX_EDGES; needed++)
 		luck *= chance;
-	return needed + (a->faint && (a->n_edges > 1 || a->degraded_s < FAINT_MIN_DURATION_S));
+	needed -= needed > 1 && a->n_fellows > 0;
+	if (may_be_new_phase(a, c))
+		needed = max_u64(needed, 2 + a->n_blurred_edges);
+	return needed + (a->faint && a->n_fellows < FAINT_MIN_FELLOWS &&
+			 (a->n_edges > 1 || a->degraded_s < FAINT_MIN_DURATION_S));
 }
 
 static bool fits(const struct attribution_candidate *c)
@@ -40,15 +61,16 @@ static bool is_significant(const struct attribution *a, const struct attribution
 	if (c->edges >= SURE_EDGES && c->coincidence >= SURE_COINCIDENCE_WEIGHT &&
 	    c->against_lately <= SURE_MAX_AGAINST_SHARE * c->support)
 		return true;
-	return fits(c) && !c->outlasts && c->edges >= edges_needed(a) && c->coincidence >= luck;
+	return fits(c) && !c->outlasts && c->edges >= edges_needed(a, c) && c->coincidence >= luck;
 }
 
 static bool is_own_load(const struct attribution *a)
 {
 	const struct series_set *series = &a->victim->series;
+	float least = a->harm == HARM_EFFICIENCY ? expf(a->excess / OWN_LOAD_MAX_ELASTICITY) : 1;
 
 	if (attribution_jump(a, series, false) >= OWN_LOAD_CPU_JUMP_RATIO &&
-	    attribution_jump(a, series, true) >= OWN_LOAD_WORK_JUMP_RATIO)
+	    attribution_jump(a, series, true) >= fmaxf(least, OWN_LOAD_WORK_JUMP_RATIO))
 		return true;
 	return attribution_growth(a, series) >= OWN_LOAD_WORK_GROWTH_RATIO &&
 	       !(a->n_candidates && a->candidates[0].edges >= OWN_LOAD_REFUTING_EDGES);
@@ -64,14 +86,14 @@ static bool is_throttled_more(const struct attribution *a)
 
 /*
  * Work that has become rare also starts on cold caches, and others take the CPU that it leaves.
- * Had they taken it by force, the victim would be waiting.
+ * Only its waiting can show that they took it by force.
  */
 static bool is_lull(const struct attribution *a)
 {
 	float usual;
 
 	return attribution_jump(a, &a->victim->series, false) <= COLD_LULL_CPU_RATIO &&
-	       attribution_rise(a, SERIES_WAIT, &usual) < COLD_LULL_MAX_WAIT_EXCESS;
+	       !(attribution_rise(a, SERIES_WAIT, &usual) >= COLD_LULL_MAX_WAIT_EXCESS);
 }
 
 static float largest_rise(const struct attribution *a)
@@ -90,8 +112,10 @@ static bool is_large_enough(const struct attribution *a, const struct attributio
 	if (a->activity == ACTIVITY_TRAFFIC && c->rise < victim->level / EFFECT_MAX_SHARED_RATIO)
 		return false;
 
-	/* A small stall has many causes, so for one a neighbour must have doubled the disk's
-	 * traffic. */
+	/*
+	 * A small stall has many causes, so for one a neighbour must have doubled the disk's
+	 * traffic.
+	 */
 	if (a->activity == ACTIVITY_TRAFFIC && a->excess < a->rules->faint_excess &&
 	    c->rise < a->usual_activity + victim->usual)
 		return false;
@@ -99,7 +123,7 @@ static bool is_large_enough(const struct attribution *a, const struct attributio
 		return c->rise >= fmaxf(largest_rise(a), victim->rise) / EFFECT_MAX_SHARED_RATIO;
 	if (a->harm == HARM_WAIT)
 		return c->rise >= a->excess / EFFECT_MAX_WAIT_RATIO;
-	return a->activity != ACTIVITY_MISSES ||
+	return workload_activity_for(a->victim, a->harm) != ACTIVITY_MISSES ||
 	       c->rise >= victim->level * fminf(a->excess, 1) / EFFECT_MAX_CACHE_RATIO;
 }
 
@@ -248,6 +272,9 @@ static void find_external_cause(const struct attribution *a, struct verdict *ver
 	if (outside.recent && is_tied(&outside, best) && best->edges < SURE_EDGES &&
 	    best->rise < a->rules->tie_outside_rise_ratio * outside.rise)
 		return;
+	if (a->edges_without_misses >= max_u64(best->edges, 1) &&
+	    a->degraded_s < TIE_WITHOUT_MISSES_S)
+		return;
 	if (is_outweighed(a, best, &a->swollen) || is_outweighed(a, best, &outside))
 		return;
 	if (fmaxf(a->degraded_s, (float)a->n_degraded) >= VERDICT_MIN_DEGRADED_S &&
@@ -321,6 +348,12 @@ struct verdict verdict_decide(const struct attribution *a)
 
 	if (a->n_degraded)
 		(a->rules->knows_sharing ? decide_on_stalls : decide_on_cpu)(a, &verdict);
+
+	/* What seems to be outside may be a container for which the table had no room. */
+	if (verdict.cause == VERDICT_CAUSE(OUTSIDE_LOAD) &&
+	    a->workloads->refused_ns > a->workloads->axis.start_ns[a->slots[a->run_start]])
+		verdict = (struct verdict){ VERDICT_CAUSE(UNKNOWN), true, verdict.windows,
+					    a->activity };
 	if (a->harm == HARM_MEMORY && !verdict.n_suspects && !verdict.undecided &&
 	    growth_is_ancestor_limited(a->workloads, a->victim))
 		verdict.cause = VERDICT_CAUSE(ANCESTOR_QUOTA);

@@ -3,6 +3,7 @@
 #pragma once
 
 #include "lib/detector/cusum.h"
+#include "lib/detector/phases.h"
 #include "lib/detector/refaults.h"
 #include "lib/detector/series.h"
 #include "lib/util/tenant_quota.h"
@@ -14,11 +15,18 @@ struct workload_signal {
 	struct incident_record *incident; /* NULL unless one is open */
 	uint64_t measured_ns;		  /* the end of its latest trusted window */
 	uint64_t attributed_ns;		  /* when a cause was last looked for */
-	uint64_t explained_ns;		  /* degradation up to here was put down to others */
+	uint64_t settled_ns;   /* the end of the latest run that was learned as a phase, or not */
+	bool is_own_phase;     /* nobody is to blame for the present run, as far as is known */
+	uint64_t explained_ns; /* degradation up to here was put down to others */
 
 	/* The workload as a neighbour: its activity of the kind that does this harm. */
 	float peak;
 	uint64_t onset_ns; /* when that last rose far above its peak */
+};
+
+/* Where a workload ran, as in the message of that name. It is zeroed if that is unknown. */
+struct placement {
+	uint64_t cores, caches, nodes;
 };
 
 struct workload {
@@ -38,7 +46,12 @@ struct workload {
 	int full_ancestor;	/* Usage.memory_full_ancestor, or -1 if no row has had it lately */
 	float cache_bytes;	/* when a row last had it */
 	float usual_traffic;	/* a fading mean, which stands still while it is starved */
+	float usual_stall_cpi;	/* while its CPI is at the baseline; or NAN */
+	struct placement placements[2]; /* in this period, and in this and the one before */
 	struct refaults refaults;
+	struct phases phases; /* unless its job has them */
+	bool has_phases;      /* it has been in one that is far from its baseline */
+	struct phases_track track;
 	struct workload_signal signals[N_HARMS];
 	struct series_set series;
 };

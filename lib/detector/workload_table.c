@@ -86,12 +86,18 @@ void workload_table_note_run(struct workload_table *table, struct workload_entry
 	DL_APPEND(table->entries, entry);
 }
 
+/* Returns the list in which to look for an inactive workload. A full table is often all active. */
+static struct workload *all_unless_active(const struct workload_table *table)
+{
+	return table->n_active < table->n_workloads ? table->all : NULL;
+}
+
 /* A job that runs again and again under new ids takes over the workload of its latest run. */
 static struct workload *find_predecessor(const struct workload_table *table, const char *job)
 {
 	struct workload *workload, *latest = NULL;
 
-	DL_FOREACH (table->all, workload)
+	DL_FOREACH (all_unless_active(table), workload)
 		if (!workload->entry && !workload->prev_active && workload->job &&
 		    streq(workload->job, job))
 			latest = workload;
@@ -106,7 +112,21 @@ static struct workload *first_inactive(struct tenant_quota_entry *entry)
 	return entry ? CONTAINER_OF(entry, struct workload, quota) : NULL;
 }
 
-static bool make_room(struct workload_table *table, const char *tenant)
+static struct workload *far_less_busy(struct workload_table *table, float cpus)
+{
+	struct workload *workload, *least = NULL;
+
+	if (cpus < WORKLOAD_EVICTION_RATIO * table->least_cpus)
+		return NULL;
+	DL_FOREACH (table->all, workload)
+		if (!workload_has_incident(workload) &&
+		    (!least || workload->metrics.cpus < least->metrics.cpus))
+			least = workload;
+	table->least_cpus = least ? least->metrics.cpus : INFINITY;
+	return cpus >= WORKLOAD_EVICTION_RATIO * table->least_cpus ? least : NULL;
+}
+
+static bool make_room(struct workload_table *table, const char *tenant, float cpus)
 {
 	struct workload *evicted = NULL;
 
@@ -117,8 +137,11 @@ static bool make_room(struct workload_table *table, const char *tenant)
 	} else {
 		if (tenant)
 			evicted = first_inactive(tenant_quota_victim(&table->tenants, tenant));
-		for (struct workload *old = table->all; old && !evicted; old = old->next)
+		for (struct workload *old = all_unless_active(table); old && !evicted;
+		     old = old->next)
 			evicted = old->prev_active ? NULL : old;
+		if (!evicted && !tenant)
+			evicted = far_less_busy(table, cpus);
 	}
 	if (!evicted)
 		return false;
@@ -134,7 +157,7 @@ bool workload_table_has_spare_room(const struct workload_table *table, const cha
 }
 
 void workload_table_note_busy(struct workload_table *table, struct workload_entry *entry,
-			      const Cgperf__V1__Container *row, uint64_t now_ns)
+			      const Cgperf__V1__Container *row, float cpus, uint64_t now_ns)
 {
 	struct workload *workload = entry->workload;
 
@@ -142,9 +165,11 @@ void workload_table_note_busy(struct workload_table *table, struct workload_entr
 		workload = find_predecessor(table, row->job);
 	if (workload) {
 		DL_DELETE(table->all, workload);
-	} else if (make_room(table, row->tenant)) {
+	} else if (make_room(table, row->tenant, cpus)) {
 		workload = xcalloc(1, sizeof(*workload));
+		workload->metrics.cpus = cpus;
 		workload->misses_per_cpu = NAN;
+		workload->usual_stall_cpi = NAN;
 		workload->full_ancestor = -1;
 		table->n_workloads++;
 	} else {
@@ -163,15 +188,19 @@ void workload_table_note_busy(struct workload_table *table, struct workload_entr
 
 void workload_table_activate(struct workload_table *table, struct workload *workload)
 {
-	if (!workload->prev_active)
-		DL_APPEND2(table->active, workload, prev_active, next_active);
+	if (workload->prev_active)
+		return;
+	DL_APPEND2(table->active, workload, prev_active, next_active);
+	table->n_active++;
 }
 
 void workload_table_deactivate(struct workload_table *table, struct workload *workload)
 {
-	if (workload->prev_active)
-		DL_DELETE2(table->active, workload, prev_active, next_active);
+	if (!workload->prev_active)
+		return;
+	DL_DELETE2(table->active, workload, prev_active, next_active);
 	workload->prev_active = NULL;
+	table->n_active--;
 }
 
 void workload_table_rotate_active(struct workload_table *table, struct workload *workload)

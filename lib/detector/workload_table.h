@@ -33,13 +33,14 @@ struct workload_table {
 	struct workload_entry *entries; /* the one that ran longest ago is first */
 	struct workload *all;		/* the one that was busy longest ago is first */
 	struct workload *active;	/* those that have just run, or have an incident */
-	size_t n_workloads;
+	size_t n_workloads, n_active;
 	struct tenant_quota tenants;
+	uint64_t refused_ns; /* the end of the latest window that had no room for a busy one */
+	float least_cpus; /* of the workloads, as far as that has been looked for in this window */
 
 	struct series_axis axis;
 	struct series_set outside;     /* the load that is in no container */
-	uint64_t uncounted_traffic_ns; /* the end of the latest window with I/O that was not counted
-					*/
+	uint64_t uncounted_traffic_ns; /* the end of the latest window with uncounted I/O */
 	float full_host_bytes;	       /* the host's memory if that is full, or else 0 */
 	bool host_is_short;	       /* as in the window */
 };
@@ -63,11 +64,11 @@ void workload_table_note_run(struct workload_table *table, struct workload_entry
 /* Returns whether there is room to spare for a container of that tenant, which may be NULL. */
 bool workload_table_has_spare_room(const struct workload_table *table, const char *tenant);
 
-/* Gives the entry a workload, if it has none and there is room, and keeps that from expiring. */
+/* Gives the entry a workload, if it has none and is worth one, and keeps that from expiring. */
 void workload_table_note_busy(struct workload_table *table, struct workload_entry *entry,
-			      const Cgperf__V1__Container *row, uint64_t now_ns);
+			      const Cgperf__V1__Container *row, float cpus, uint64_t now_ns);
 
-/* Only active workloads are tested, and they are never evicted. */
+/* Only active workloads are tested, and only a far busier container can evict one. */
 void workload_table_activate(struct workload_table *table, struct workload *workload);
 void workload_table_deactivate(struct workload_table *table, struct workload *workload);
 

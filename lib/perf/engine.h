@@ -24,6 +24,7 @@ struct engine_wait {
 	void *other;	 /* with WAIT_BEHIND and WAIT_THROTTLED */
 	unsigned detail; /* with the other two kinds */
 	uint64_t value;
+	int cpu;	/* on which the victim is known to have run; or -1 */
 	uint64_t at_ns; /* when it was taken from its CPU; monotonic */
 };
 

@@ -13,7 +13,8 @@
 
 struct wait_piece {
 	uint32_t key;
-	uint32_t time; /* its index */
+	uint16_t time; /* its index; each has a piece, so there are at most about FULL_PIECES */
+	int16_t cpu;   /* or -1 */
 	uint64_t value;
 };
 
@@ -83,7 +84,7 @@ static void note_time(struct wait_log *log, uint64_t at_ns)
 	log->times_ns[log->n_times++] = at_ns;
 }
 
-static void append(struct wait_log *log, uint32_t key, uint64_t value)
+static void append(struct wait_log *log, int cpu, uint32_t key, uint64_t value)
 {
 	if (value == 0)
 		return;
@@ -92,7 +93,7 @@ static void append(struct wait_log *log, uint32_t key, uint64_t value)
 		log->pieces = xreallocarray(log->pieces, log->capacity, sizeof(*log->pieces));
 		log->sorted = xreallocarray(log->sorted, log->capacity, sizeof(*log->sorted));
 	}
-	log->pieces[log->n++] = (struct wait_piece){ key, log->n_times - 1, value };
+	log->pieces[log->n++] = (struct wait_piece){ key, log->n_times - 1, (int16_t)cpu, value };
 }
 
 static void take_overflow(struct wait_log *log, uint32_t victim, struct wait_overflow *overflow)
@@ -108,7 +109,7 @@ static void take_overflow(struct wait_log *log, uint32_t victim, struct wait_ove
 	/* Other CPUs may be adding to them. */
 	for (size_t i = 0; i < ARRAY_SIZE(keys); i++)
 		if (*sums[i])
-			append(log, keys[i], __atomic_exchange_n(sums[i], 0, __ATOMIC_RELAXED));
+			append(log, -1, keys[i], __atomic_exchange_n(sums[i], 0, __ATOMIC_RELAXED));
 }
 
 static struct wait_entry *entries_of(const struct charge_loader *loader, int cpu, unsigned which)
@@ -121,6 +122,7 @@ void wait_log_drain(struct wait_log *log, int cpu, unsigned which, uint64_t at_n
 	const struct charge_loader *loader = log->loader;
 	struct wait_table table = TAKE(loader->cpus[cpu].wait_tables[which], (struct wait_table){});
 	struct wait_entry *entries = table.n ? entries_of(loader, cpu, which) : NULL;
+	uint32_t owner = loader->cpus[cpu].slot;
 	CLEANUP(freep) uint64_t *taken = TAKE_PTR(log->taken[cpu]);
 
 	note_time(log, at_ns);
@@ -129,9 +131,12 @@ void wait_log_drain(struct wait_log *log, int cpu, unsigned which, uint64_t at_n
 
 		if (i + TABLE_AHEAD < table.n)
 			__builtin_prefetch(&entries[entries[i + TABLE_AHEAD].listed]);
-		append(log, TAKE(entries[position].key, 0),
+		append(log, cpu, TAKE(entries[position].key, 0),
 		       TAKE(entries[position].value, 0) - (taken ? taken[position] : 0));
 	}
+
+	/* A task that keeps its CPU ends no wait there. */
+	append(log, cpu, WAIT_KEY(owner, WAIT_OTHER, WAIT_RUNNING), owner != CHARGE_NO_SLOT);
 	if (!table.has_overflowed)
 		return;
 
@@ -158,7 +163,7 @@ void wait_log_take_in_place(struct wait_log *log, int cpu, uint64_t at_ns)
 		uint64_t value = entries[position].value;
 
 		if (key)
-			append(log, key, value - TAKE(log->taken[cpu][position], value));
+			append(log, cpu, key, value - TAKE(log->taken[cpu][position], value));
 	}
 }
 
@@ -172,6 +177,10 @@ static struct engine_wait wait_of(const struct wait_log *log, const struct wait_
 		wait.other = log->data[WAIT_KEY_OTHER(piece->key)];
 	else
 		wait.detail = WAIT_KEY_OTHER(piece->key);
+	wait.cpu = wait.kind == WAIT_ENDED ||
+				   (wait.kind == WAIT_OTHER && wait.detail == WAIT_RUNNING) ?
+			   piece->cpu :
+			   -1;
 	return wait;
 }
 
@@ -230,7 +239,7 @@ static void sum_up_for_host(struct wait_log *log)
 
 		while (n_keys > 0 && (piece + 1 == end || piece[1].time != piece->time)) {
 			key = log->host_keys[--n_keys];
-			deliver_to_host(log, (struct wait_piece){ key, piece->time,
+			deliver_to_host(log, (struct wait_piece){ key, piece->time, -1,
 								  TAKE(log->host_values[key], 0) });
 		}
 	}

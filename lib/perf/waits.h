@@ -14,6 +14,7 @@ enum wait_kind {
 enum wait_other {
 	WAIT_IDLE = 1, /* the CPU ran nothing */
 	WAIT_UNDIVIDED,
+	WAIT_RUNNING, /* no wait: the daemon has found it on the CPU */
 };
 
 enum wait_flags {

@@ -38,4 +38,10 @@ bench-probe:
 	$(RUN_BENCH) $(srcdir)/tests/bench/probe.py $(ARGS)
 bench-profile:
 	$(RUN_BENCH) $(srcdir)/tests/bench/profile_cost.py $(ARGS)
-.PHONY: bench bench-programs $(BENCHES)
+
+# The traces are other people's, and come with their own scorer.
+bench-traces: all
+	@test -x '$(TRACES)/score.py' || { echo 'Give the folder of the traces as TRACES=FOLDER.'; exit 2; }
+	$(RUN_BENCH) '$(TRACES)/score.py' '$(abs_builddir)/cgperf analyze --json' $(ARGS)
+	$(RUN_BENCH) '$(TRACES)/score.py' '$(abs_builddir)/cgperf analyze --json' --load-misses $(ARGS)
+.PHONY: bench bench-programs bench-traces $(BENCHES)

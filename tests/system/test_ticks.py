@@ -209,3 +209,22 @@ def test_a_parents_cpu_time_is_read_before_that_of_many_children(start, cgroups,
         assert len(client.snapshot(fields=["CPU"]).snapshot.containers) == 70
     read = re.findall(rf"<{cgroups.folder('pod', MOUNTS['v2'])}(\S*)/cpu.stat>", calls())
     assert read[0] == "" and len(set(read)) == 71
+
+
+@pytest.mark.skipif(len(CPUS) < 2, reason="it needs two CPUs")
+def test_a_snapshot_tells_on_which_cpus_each_container_ran(start, cgroups, workload, connect, bpf):
+    cgroups.make("first", "last", "idle")
+    daemon = start("--interval", "50ms")
+    for name, cpu, steps in (("first", CPUS[0], ("pulse", "500,500")),
+                             ("last", CPUS[-1], ("spin", 60_000))):
+        workload("pin", cpu, "join", cgroups.folder(name), "say", "in", *steps).expect("in")
+    pass_ticks(connect(daemon), 2)
+
+    rows = daemon.containers("--window", "1s")
+    cores = daemon.status()["topology"]["cores"]
+    assert "placement" not in rows[cgroups.path("idle")]
+    for name, cpu in ("first", CPUS[0]), ("last", CPUS[-1]):
+        placement = rows[cgroups.path(name)]["placement"]
+        siblings = Path(f"/sys/devices/system/cpu/cpu{cpu}/topology/thread_siblings_list")
+        assert placement["cpus"] == str(cpu)
+        assert placement["cores"] == 1 << cores.index(siblings.read_text().strip()) % 64

@@ -22,6 +22,7 @@ struct analysis {
 	const struct analysis_options *options;
 	struct recording_reader *reader;
 	struct detector *detector;
+	const char *last_shortfall;
 	int status; /* A failure ends the analysis. */
 
 	bool on_terminal, shows_progress;
@@ -191,6 +192,12 @@ static void evaluate(struct analysis *analysis, const Cgperf__V1__Snapshot *snap
 		charts_add_snapshot(options->charts, snapshot);
 	while (!detector_work(analysis->detector))
 		continue;
+
+	const char *shortfall = detector_shortfall(analysis->detector);
+	if (shortfall && TAKE(analysis->last_shortfall, shortfall) != shortfall) {
+		clear_progress(analysis);
+		cli_notice("from line %ju: %s", (uintmax_t)analysis->last_line, shortfall);
+	}
 }
 
 /* Returns false if the rest could not be read. Recordings often end in a cut, so that is fine. */

@@ -18,6 +18,7 @@ static const struct {
 	{ &cgperf__v1__snapshot__descriptor, "cpu_model" },
 	{ &cgperf__v1__container__descriptor, "runtime" },
 	{ &cgperf__v1__counter__descriptor, "event" },
+	{ &cgperf__v1__placement__descriptor, "cpus" },
 	{ &cgperf__v1__missing_usage__descriptor, "key" },
 };
 

@@ -146,6 +146,7 @@ static void charge(struct fake_container *to, const struct fake_container *from,
 	to->counters[0].total += (uint64_t)cycles;
 	to->counters[1].total += (uint64_t)(cycles / cpi);
 	to->counters[2].total += (uint64_t)(cycles / cpi * from->mpki / 1000);
+	to->counters[3].total += (uint64_t)(cycles / cpi * from->stall_cpi);
 
 	to->memory += from->growth_per_s * length_ns / SECOND;
 	for (size_t i = 0; i < FAKE_DISKS; i++) {
@@ -224,7 +225,8 @@ static void show_stalls(const struct fake_host *host, struct fake_container *con
 	show_io(host, container);
 }
 
-/* The three events take the places of these, and have their roles if they are a spelling of them.
+/*
+ * The three events take the places of these, and have their roles if they are a spelling of them.
  */
 static void set_role(Cgperf__V1__Counter *counter, size_t place)
 {
@@ -254,12 +256,18 @@ static Cgperf__V1__Container *row_of(const struct fake_host *host, struct fake_c
 		.since_ns = container->since_ns,
 		.usage = &container->usage,
 		.counters = container->counter_list,
-		.n_counters = container->uncounted ? 0 : ARRAY_SIZE(container->counters),
+		.n_counters = container->uncounted ?
+				      0 :
+				      ARRAY_SIZE(host->events) + (container->stall_cpi > 0),
+		.placement = container->placement.cores ? &container->placement : NULL,
 	};
 	container->usage.has_cpu_throttled_ns = !container->quota_unread;
 	container->usage.n_missing = container->quota_unread;
 	container->usage.missing = &missing;
-	for (size_t i = 0; i < ARRAY_SIZE(container->counters); i++) {
+	container->counters[3].event = "memory-stalls";
+	container->counters[3].coverage = container->coverage;
+	PROTO_SET(&container->counters[3], role, MEASURE_ROLE(MEMORY_STALLS));
+	for (size_t i = 0; i < ARRAY_SIZE(host->events); i++) {
 		container->counters[i].event = (char *)host->events[i];
 		set_role(&container->counters[i], i);
 		container->counters[i].coverage = container->coverage;

@@ -15,6 +15,8 @@ struct fake_container {
 	double cpus, cpi, mpki;
 	double wait, own_quota, ancestor_quota; /* shares of the time */
 	double coverage;
+	double stall_cpi; /* cycles on memory for each instruction; 0 if those are not counted */
+	Cgperf__V1__Placement placement; /* unknown while it has no cores */
 	bool uncounted, implausible, quota_unread;
 	bool outside; /* it counts only towards the host */
 	bool exits;   /* in the next snapshot */
@@ -32,7 +34,7 @@ struct fake_container {
 	Cgperf__V1__Container row;
 	Cgperf__V1__Usage usage;
 	Cgperf__V1__DeviceIo disks[FAKE_DISKS], *disk_list[FAKE_DISKS], limit, *limit_list;
-	Cgperf__V1__Counter counters[3], *counter_list[3];
+	Cgperf__V1__Counter counters[4], *counter_list[4];
 };
 
 struct fake_host {

@@ -209,10 +209,10 @@ static void load_outside_with_uncounted_misses(struct scenario *s)
 	s->host->whole.uncounted = true;
 }
 
-static void low_coverage(struct scenario *s)
+static void next_to_no_coverage(struct scenario *s)
 {
 	s->web->cpi = 1.5;
-	s->web->coverage = 0.2;
+	s->web->coverage = 0.0002;
 }
 
 static void implausible_counts(struct scenario *s)
@@ -253,7 +253,7 @@ static void test_a_neighbour_that_starts_just_then_is_not_blamed_for(void **stat
 		{ its_own_restart, "+web:unknown" },
 		{ more_waiting_than_it_could_cause, "+web:unknown" },
 		{ a_larger_one_that_grows_a_little, "+web:unknown" },
-		{ low_coverage, "" },
+		{ next_to_no_coverage, "" },
 		{ implausible_counts, "" },
 		{ little_work, "" },
 		{ a_spike, "" },
@@ -281,6 +281,204 @@ static void test_of_two_that_start_together_the_one_that_stays_is_named(void **s
 	twin->cpus = 0;
 	host_run(s.host, 2 * MINUTE);
 	host_expect(s.host, "=web:neighbour:batch");
+}
+
+static void test_a_thrasher_is_named_on_counts_that_were_sampled(void **state)
+{
+	SCENARIO(s, 5);
+
+	s.web->coverage = s.batch->coverage = 0.03;
+	thrash(&s, true, MINUTE);
+	host_expect(s.host, "+web:neighbour:batch");
+}
+
+static void test_a_thrasher_whose_misses_are_not_seen_is_named(void **state)
+{
+	SCENARIO(s, 5);
+
+	s.batch->mpki = 0.001;
+	thrash(&s, true, MINUTE);
+	host_expect(s.host, "+web:neighbour:batch");
+}
+
+static void test_one_that_shows_its_misses_is_not_blamed_for_one_that_does_not(void **state)
+{
+	SCENARIO(s, 5);
+	struct fake_container *bystander = host_add(s.host, "bystander", 1, 20);
+
+	s.batch->mpki = 0.001;
+	thrash(&s, true, MINUTE);
+	bystander->cpus = 0;
+	thrash(&s, true, 2 * MINUTE);
+	host_expect(s.host, "+web:unknown =web:neighbour:batch");
+}
+
+static void test_only_a_neighbour_that_shares_hardware_is_a_suspect(void **state)
+{
+	static const struct {
+		Cgperf__V1__Placement placement;
+		double stall_cpi; /* while it is slowed */
+		const char *reported;
+	} cases[] = {
+		{ { .cores = 2, .caches = 2, .nodes = 2 }, 0.6, "+web:unknown" },
+		{ { .cores = 2, .caches = 2, .nodes = 1 }, 0.6, "+web:neighbour:batch" },
+		{ { .cores = 2, .caches = 1, .nodes = 2 }, 0.6, "+web:neighbour:batch" },
+		{ {}, 0.6, "+web:neighbour:batch" },
+
+		/* One that stalls on memory no more than before can have lost only its core. */
+		{ { .cores = 2, .caches = 1, .nodes = 1 }, 0.2, "+web:unknown" },
+		{ { .cores = 1, .caches = 1, .nodes = 1 }, 0.2, "+web:neighbour:batch" },
+	};
+
+	for (size_t i = 0; i < ARRAY_SIZE(cases); i++) {
+		SCENARIO(s, 5);
+
+		s.web->placement = (Cgperf__V1__Placement){ .cores = 1, .caches = 1, .nodes = 1 };
+		s.web->stall_cpi = 0.2;
+		s.batch->placement = cases[i].placement;
+		host_run(s.host, MINUTE);
+		s.web->stall_cpi = cases[i].stall_cpi;
+		thrash(&s, true, 5 * MINUTE);
+		expect_text(textf("case %zu", i).text, s.host->reported.text, cases[i].reported);
+	}
+}
+
+static void test_a_faint_slowdown_is_attributed_at_once_if_several_jobs_share_it(void **state)
+{
+	for (int n_others = 0; n_others <= 2; n_others += 2) {
+		SCENARIO(s, 5);
+		struct fake_container *others[] = { host_add(s.host, "a", 1, 2),
+						    host_add(s.host, "b", 1, 2) };
+
+		host_run(s.host, 20 * MINUTE);
+		s.batch->cpus = 4;
+		s.web->cpi = 1.12;
+		for (int i = 0; i < n_others; i++)
+			others[i]->cpi = 1.12;
+		host_run(s.host, 2 * MINUTE);
+		assert_int_equal(strstr(s.host->reported.text, "web:neighbour:batch") != NULL,
+				 n_others > 0);
+	}
+}
+
+static void run_phase(struct scenario *s, double cpi, unsigned seconds)
+{
+	s->web->cpi = cpi;
+	host_run(s->host, seconds);
+	s->web->cpi = 1;
+	host_run(s->host, 3 * MINUTE);
+}
+
+static void test_a_phase_is_reported_once_and_then_gets_nobody_blamed(void **state)
+{
+	SCENARIO(s, 5);
+
+	run_phase(&s, 2, 2 * MINUTE);
+	host_expect(s.host, "+web:unknown -web");
+	for (int i = 0; i < 10; i++) {
+		s.batch->cpus = 4;
+		s.web->cpi = 2;
+		host_run(s.host, 2 * MINUTE);
+		thrash(&s, false, 3 * MINUTE);
+	}
+	host_expect(s.host, "");
+
+	run_phase(&s, 2, 10 * MINUTE);
+	host_expect(s.host, "+web:unknown -web");
+}
+
+static void test_a_phase_is_learned_though_the_program_is_seldom_at_its_norm(void **state)
+{
+	SCENARIO(s, 5);
+
+	for (int i = 0; i < 20; i++) {
+		s.web->cpi = 2;
+		host_run(s.host, 3 * MINUTE);
+		s.web->cpi = 1;
+		host_run(s.host, 20);
+	}
+	host_expect(s.host, "+web:unknown -web");
+}
+
+static void test_harm_below_the_worst_phase_is_found(void **state)
+{
+	SCENARIO(s, 5);
+
+	for (int i = 0; i < 4; i++)
+		run_phase(&s, 2, 2 * MINUTE);
+	host_expect(s.host, "+web:unknown -web");
+
+	/* At first this may be another phase, which happens to begin as the neighbour does. */
+	s.batch->mpki = 2;
+	thrash(&s, true, MINUTE);
+	host_expect(s.host, "+web:unknown");
+	thrash(&s, true, 90);
+	host_expect(s.host, "=web:neighbour:batch");
+}
+
+static void test_harm_by_a_neighbour_never_becomes_a_phase(void **state)
+{
+	SCENARIO(s, 5);
+
+	for (int i = 0; i < 5; i++) {
+		thrash(&s, true, 2 * MINUTE);
+		thrash(&s, false, 3 * MINUTE);
+		host_expect(s.host, "+web:neighbour:batch -web");
+	}
+}
+
+static void test_phases_outlast_the_container_and_the_daemon(void **state)
+{
+	SCENARIO(s, 5);
+	CLEANUP(scenario_done) struct scenario next = { host_new(5) };
+	CLEANUP(freep) char *norms = NULL;
+	struct problem why;
+
+	run_phase(&s, 2, 2 * MINUTE);
+	detector_save(s.host->detector, &norms);
+	assert_ok(detector_load(next.host->detector, norms, strlen(norms), &why));
+	next.web = host_add(next.host, "web-2", 1, 2);
+	next.web->job = "web";
+	host_run(next.host, MINUTE);
+	run_phase(&next, 2, 2 * MINUTE);
+	host_expect(next.host, "");
+}
+
+static void test_in_a_full_table_the_thrasher_is_named_and_not_the_bystander(void **state)
+{
+	for (int has_room = 0; has_room < 2; has_room++) {
+		CLEANUP(scenario_done) struct scenario s = { host_new(10) };
+
+		/* Where the others are nearly as busy as the thrasher, it replaces none of them. */
+		s.web = host_add(s.host, "web", 1.5, 2);
+		s.db = host_add(s.host, "bystander", 1.5, 5);
+		for (int i = 0; i < 2100; i++)
+			host_add(s.host, textf("c%d", i).text, has_room ? 0.05 : 1.5, 0.001);
+		host_run(s.host, 30);
+		s.db->cpus = has_room ? 0.05 : 1.1;
+		host_run(s.host, 6 * MINUTE);
+		expect_contains(detector_shortfall(s.host->detector), "is full");
+
+		host_add(s.host, "thrasher", 2, 60);
+		s.db->cpus = has_room ? 0.5 : 3;
+		s.web->cpi = 1.8;
+		host_run(s.host, 3 * MINUTE);
+		host_expect(s.host, has_room ? "+web:neighbour:thrasher" : "+web:unknown");
+	}
+}
+
+static void test_long_windows_are_judged_but_a_gap_is_not(void **state)
+{
+	CLEANUP(scenario_done) struct scenario s = scenario_on(host_new(200));
+
+	host_run(s.host, HOUR);
+	assert_null(detector_shortfall(s.host->detector));
+	thrash(&s, true, 20 * MINUTE);
+	host_expect(s.host, "+web:neighbour:batch");
+
+	s.host->interval_ns *= 3;
+	assert_ok(host_step(s.host));
+	expect_contains(detector_shortfall(s.host->detector), "not judged");
 }
 
 static void test_a_fellow_victim_is_not_named(void **state)
@@ -503,6 +701,20 @@ int main(void)
 		cmocka_unit_test(test_other_events_can_stand_in),
 		cmocka_unit_test(test_a_neighbour_that_starts_just_then_is_not_blamed_for),
 		cmocka_unit_test(test_of_two_that_start_together_the_one_that_stays_is_named),
+		cmocka_unit_test(test_a_thrasher_is_named_on_counts_that_were_sampled),
+		cmocka_unit_test(test_a_thrasher_whose_misses_are_not_seen_is_named),
+		cmocka_unit_test(
+			test_one_that_shows_its_misses_is_not_blamed_for_one_that_does_not),
+		cmocka_unit_test(test_only_a_neighbour_that_shares_hardware_is_a_suspect),
+		cmocka_unit_test(
+			test_a_faint_slowdown_is_attributed_at_once_if_several_jobs_share_it),
+		cmocka_unit_test(test_a_phase_is_reported_once_and_then_gets_nobody_blamed),
+		cmocka_unit_test(test_a_phase_is_learned_though_the_program_is_seldom_at_its_norm),
+		cmocka_unit_test(test_harm_below_the_worst_phase_is_found),
+		cmocka_unit_test(test_harm_by_a_neighbour_never_becomes_a_phase),
+		cmocka_unit_test(test_phases_outlast_the_container_and_the_daemon),
+		cmocka_unit_test(test_in_a_full_table_the_thrasher_is_named_and_not_the_bystander),
+		cmocka_unit_test(test_long_windows_are_judged_but_a_gap_is_not),
 		cmocka_unit_test(test_a_fellow_victim_is_not_named),
 		cmocka_unit_test(test_a_victim_that_is_pushed_off_its_cpu_is_in_no_lull),
 		cmocka_unit_test(test_a_suspect_is_cleared_if_a_cap_does_not_help),

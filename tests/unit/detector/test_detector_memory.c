@@ -1,7 +1,5 @@
 /* SPDX-License-Identifier: MIT */
 /* The detector's memory stays bounded, and no tenant can evict another's workloads. */
-#include <malloc.h>
-
 #include "lib/detector/job_norms.h"
 #include "lib/detector/workload_table.h"
 #include "tests/unit/detector/fake_host.h"
@@ -25,17 +23,6 @@ char *counting_strdup(const char *text)
 {
 	n_allocations++;
 	return real_strdup(text);
-}
-
-/* Null unless a sanitizer has replaced the allocator. */
-size_t sanitizer_bytes(void) __asm__("__sanitizer_get_current_allocated_bytes")
-	__attribute__((weak));
-
-static size_t heap_bytes(void)
-{
-	struct mallinfo2 heap = mallinfo2();
-
-	return sanitizer_bytes ? sanitizer_bytes() : heap.uordblks + heap.hblkhd;
 }
 
 static void test_an_idle_container_takes_little_memory_and_no_work(void **state)
@@ -135,7 +122,7 @@ static struct workload *add_busy(struct workload_table *table, const char *id, c
 	struct workload_entry *entry = workload_table_add(table, id, SECOND);
 
 	workload_table_note_busy(table, entry, &(Cgperf__V1__Container){ .tenant = (char *)tenant },
-				 SECOND);
+				 1, SECOND);
 	assert_non_null(entry->workload);
 	return entry->workload;
 }
@@ -175,7 +162,7 @@ static void test_a_workload_that_is_taken_over_counts_against_its_new_tenant(voi
 
 	workload->job = xstrdup(row.job);
 	workload_table_remove(&table, workload->entry);
-	workload_table_note_busy(&table, entry, &row, SECOND);
+	workload_table_note_busy(&table, entry, &row, 1, SECOND);
 	assert_ptr_equal(entry->workload, workload);
 	assert_int_equal(tenant_quota_held(&table.tenants, "/ci-1"), 0);
 	assert_int_equal(tenant_quota_held(&table.tenants, "/ci-2"), 1);

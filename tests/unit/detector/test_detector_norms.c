@@ -185,7 +185,9 @@ static void test_version_1_still_loads(void **state)
 	fclose(file);
 	assert_ok(load(host, text.text, &why));
 	detector_save(host->detector, &saved);
-	assert_string_equal(saved, text.text);
+	assert_memory_equal(saved, "cgperfd-norms 2\n", strlen("cgperfd-norms 2\n"));
+	*strstr(text.text, "\nend ") = '\0';
+	expect_contains(saved, strchr(text.text, '\n'));
 	expect_at_birth(host, "shop/web front", 1.5, "+born:unknown");
 	assert_true(fabs(host->last->evidence->norm - 0.8) < 0.01);
 }
@@ -218,7 +220,7 @@ static void test_a_refusal_says_why(void **state)
 	} cases[] = {
 		{ "", "empty", -EBADMSG },
 		{ "job,cpu_model\n", "not a file of learned norms", -EBADMSG },
-		{ "cgperfd-norms 2\nanything\n", "version 2", -EPROTONOSUPPORT },
+		{ "cgperfd-norms 3\nanything\n", "version 3", -EPROTONOSUPPORT },
 		{ "\xff\xfe"
 		  "c",
 		  "not a file of learned norms", -EBADMSG },
@@ -227,6 +229,8 @@ static void test_a_refusal_says_why(void **state)
 		  "line 3", -EBADMSG },
 		{ "cgperfd-norms 1\n", "cut short", -EBADMSG },
 		{ "cgperfd-norms 1\nend 1\n", "checksum", -EBADMSG },
+		{ "cgperfd-norms 2\nphases 0 1 2\n", "line 2", -EBADMSG },
+		{ "cgperfd-norms 2\njob 0 0 0 0 0 0 web\nphases 0 128 5\n", "line 3", -EBADMSG },
 		{ "cgperfd-norms 1\njob 1 2 web\n", "line 2", -EBADMSG },
 		{ "cgperfd-norms 1\njob 0 0 1 0 0 0 no deviation\n", "line 2", -EBADMSG },
 	};

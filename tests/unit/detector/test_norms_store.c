@@ -154,9 +154,9 @@ static struct text warnings(const struct daemon_run *run)
 static struct text norms_of(const char *job)
 {
 	struct text line = textf("job 182321 31000 64000000 10400 10000 64000000 %s", job);
-	struct text all = textf("cgperfd-norms 1measure cycles/instructions%s", line.text);
+	struct text all = textf("cgperfd-norms 2measure cycles/instructions%s", line.text);
 
-	return textf("cgperfd-norms 1\nmeasure cycles/instructions\n%s\nend %lu\n", line.text,
+	return textf("cgperfd-norms 2\nmeasure cycles/instructions\n%s\nend %lu\n", line.text,
 		     crc32(0, (const Bytef *)all.text, strlen(all.text)));
 }
 
@@ -360,7 +360,7 @@ static void test_damage_that_cannot_be_set_aside_is_not_overwritten(void **state
 
 static void test_a_later_versions_norms_are_left_alone(void **state)
 {
-	static const char later[] = "cgperfd-norms 2\nwho knows\n";
+	static const char later[] = "cgperfd-norms 3\nwho knows\n";
 	RUN(before);
 
 	write_file(NORMS, later);

@@ -2,6 +2,7 @@ UNIT_TESTS += \
 	tests/unit/perf/test_count \
 	tests/unit/perf/test_cpu_events \
 	tests/unit/perf/test_cpus \
+	tests/unit/perf/test_topology \
 	tests/unit/perf/test_engine \
 	tests/unit/perf/test_event_syntax \
 	tests/unit/perf/test_events \
