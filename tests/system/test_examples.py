@@ -48,7 +48,8 @@ def test_the_examples_of_the_command(start, cgroups, workload, folder):
         assert result.returncode == 0 or "needs a terminal" in result.stderr, (line, result.stderr)
         printed += result.stdout
 
-    for part in "3f9a3f9a3f9a ", "cron.service", f"pid:{busy.process.pid}", '"id": "web"', "VERDICT":
+    for part in ("3f9a3f9a3f9a ", "cron.service", f"pid:{busy.process.pid}", '"id": "web"',
+                 "VERDICT"):
         assert part in printed
     for name in "night.svg", "web.svg":
         assert "<svg" in (folder / name).read_text()
