@@ -132,7 +132,7 @@ static int take_reply(struct cgperf *client, struct cgperf_reply **ret)
 	size_t size;
 	int r = reply_new(TAKE_PTR(client->frame), TAKE(client->received, 0), &reply);
 
-	if (r != 0)
+	if (r < 0)
 		return r;
 	if (!reply->response->compact) {
 		*ret = TAKE_PTR(reply);
@@ -140,7 +140,7 @@ static int take_reply(struct cgperf *client, struct cgperf_reply **ret)
 	}
 	r = compact_decoder_expand(&client->decoder, reply->response, RESPONSE_MAX_BYTES, &frame,
 				   &size);
-	return r != 0 ? r : reply_new(frame, size, ret);
+	return r < 0 ? r : reply_new(frame, size, ret);
 }
 
 /*

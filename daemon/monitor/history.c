@@ -86,6 +86,7 @@ static void drop_frame(struct history_store *store, struct history_frame *frame)
 {
 	if (!frame->next)
 		close_newest_frame(store);
+	/* NOLINTNEXTLINE(clang-analyzer-core.NullDereference): it is in that list */
 	DL_DELETE(store->frames, frame);
 	free_frame(TAKE(store->spare, frame));
 }
@@ -201,10 +202,10 @@ void history_add(struct history *history, const struct history_sample *sample)
 	struct history_store *store = history->store;
 	struct history_frame *frame = store->frames ? store->frames->prev : NULL;
 
-	if (!frame || frame->tick_ns != sample->at_ns) {
-		if (frame)
+	if (!store->frames || frame->tick_ns != sample->at_ns) {
+		if (store->frames)
 			close_newest_frame(store);
-		frame = new_frame(store, sample->at_ns, frame ? frame->n : 0);
+		frame = new_frame(store, sample->at_ns, store->frames ? frame->n : 0);
 		DL_APPEND(store->frames, frame);
 	}
 	if (frame->n == frame->capacity)

@@ -30,7 +30,7 @@ struct snapshot_message {
 struct snapshot_row {
 	const struct snapshot_batch_entry *entry;
 	struct derive_window window;
-	union history_sample_buffer start, end;
+	union history_sample_buffer samples[2]; /* room for its start and its end */
 };
 
 static void locate_window(const struct snapshot_message *snapshot,
@@ -38,19 +38,19 @@ static void locate_window(const struct snapshot_message *snapshot,
 {
 	const struct measurements *measurements = measurements_of(entry->container);
 	struct subscription_cursor *cursor = snapshot->options.cursor;
+	struct history_sample *start = &ret->samples[0].sample;
 
 	/* If its totals have started over since the batch read them, its window is empty. */
 	bool is_current = entry->serial == measurements->serial;
 	const struct history_sample *end =
-		is_current ? snapshot_batch_end_of(snapshot->readings, entry, &ret->end) :
+		is_current ? snapshot_batch_end_of(snapshot->readings, entry, &ret->samples[1]) :
 			     measurements->history.first;
 
 	ret->entry = entry;
-	ret->window = (struct derive_window){ &ret->start.sample, end, entry->count_error,
-					      entry->cpu_error };
-	if (!cursor || !subscription_cursor_advance(cursor, entry, end, &ret->start.sample))
+	ret->window = (struct derive_window){ start, end, entry->count_error, entry->cpu_error };
+	if (!cursor || !subscription_cursor_advance(cursor, entry, end, start))
 		history_at(&measurements->history, entry->exited ? 0 : snapshot->readings->start_ns,
-			   &ret->start.sample);
+			   start);
 }
 
 static void set_runqueue(const struct snapshot_readings *readings, const struct snapshot_row *row,

@@ -342,13 +342,14 @@ static void collect(struct slot_table *table, struct slot *slot)
 	uint32_t stalls = shared->stalls - slot->seen_stalls;
 	uint32_t exits = shared->exits - slot->seen_exits;
 	struct counter_reading advances[MAX_EVENTS];
+	const size_t n_events = table->n_events;
 
 	if (cpu_ns == 0)
 		return;
 	*seen_cpu_ns += cpu_ns;
 	slot->seen_stalls += stalls;
 	slot->seen_exits += exits;
-	for (size_t i = 0; i < table->n_events; i++) {
+	for (size_t i = 0; i < n_events; i++) {
 		struct charge_counter now = shared->counters[i], before = TAKE(slot->seen[i], now);
 
 		advances[i] = counter_reading_sub(charge_loader_reading(&now),
@@ -363,7 +364,7 @@ static void collect(struct slot_table *table, struct slot *slot)
 		slot->totals.cpu_ns += cpu_ns;
 		slot->totals.stalls += stalls;
 		slot->totals.exits += exits;
-		for (size_t i = 0; i < table->n_events; i++)
+		for (size_t i = 0; i < n_events; i++)
 			counter_total_add(&slot->totals.counts[i], advances[i]);
 		note_change(table, slot);
 	}
