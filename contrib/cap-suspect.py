@@ -176,14 +176,17 @@ class Probes:
         self.caps = caps
         self.running: dict[int, tuple[subprocess.Popen[bytes], dict[str, Any], str]] = {}
 
-    def start(self, victim: str, suspect: dict[str, Any], reason: str) -> None:
+    def start(self, incident: dict[str, Any], reason: str) -> None:
+        """Probed alone, one that only adds to another suspect's harm would be confirmed."""
+        suspect, *rest = incident["suspects"]
+        others = [other["cgroup"] for other in rest if not SERVICE.fullmatch(other["cgroup"])]
         if any(other["cgroup"] == suspect["cgroup"] for _, other, _ in self.running.values()):
             raise LookupError("it is being probed")
         if len(self.running) == MAX_PROBES:
             raise LookupError("too many probes are under way")
         process = subprocess.Popen(
-            [*self.cgperf, "probe", "--json", "--", victim, suspect["cgroup"]],
-            stdin=subprocess.DEVNULL, stdout=subprocess.PIPE)
+            [*self.cgperf, "probe", "--json", "--", incident["victim_cgroup"], suspect["cgroup"],
+             *others], stdin=subprocess.DEVNULL, stdout=subprocess.PIPE)
         assert process.stdout
         self.running[process.stdout.fileno()] = process, suspect, reason
 
@@ -265,8 +268,8 @@ def serve(options: argparse.Namespace, caps: Caps) -> None:
                 reason = f"it slows {incident.get('victim_name', incident['victim'])!a}"
                 # A probe measures the cost of work, and would clear one who only causes waiting.
                 confirms = options.confirm and incident.get("harm") == "EFFICIENCY"
-                caps.impose(suspect, reason, functools.partial(
-                    probes.start, incident["victim_cgroup"], suspect, reason) if confirms else None)
+                caps.impose(suspect, reason,
+                            functools.partial(probes.start, incident, reason) if confirms else None)
     finally:
         caps.lift(math.inf)
         probes.stop()

@@ -3,6 +3,7 @@
 #include "lib/cgroup/mounts.h"
 
 #include <libcgroup.h>
+#include <mntent.h>
 #include <sys/stat.h>
 
 #include "lib/cgroup/block.h"
@@ -24,6 +25,7 @@ struct mounts_line {
 	struct mounts_line *next; /* the one before it in the file */
 	dev_t device;
 	const char *root, *point;
+	char *options;
 	bool v2;
 };
 
@@ -63,6 +65,7 @@ static const struct mounts_line *parse_lines(char *text, struct arena *arena)
 
 		mount.root = unescape_octal(words[3]);
 		mount.point = unescape_octal(words[4]);
+		mount.options = strrchr(type, ' ') + 1;
 		list = arena_alloc(arena, 1, sizeof(*list));
 		*list = mount;
 	}
@@ -209,13 +212,17 @@ int mounts_find_v1(const char *controller, struct mounts_hierarchy *ret)
 {
 	CLEANUP(file_text_done) struct file_text mountinfo = {};
 	CLEANUP(arena_done) struct arena arena = {};
-	CLEANUP(freep) char *point = NULL;
-	const struct mounts_line *mount;
+	const struct mounts_line *list, *mount;
 	int r = file_read(AT_FDCWD, "/proc/self/mountinfo", &mountinfo);
 
-	if (r < 0 || cgroup_get_subsys_mount_point(controller, &point) != 0)
-		return r ?: -ENOENT;
-	mount = best_mount(parse_lines(mountinfo.text, &arena), false, point, leads_to_device);
+	if (r < 0)
+		return r;
+
+	/* libcgroup hides the hierarchy "name=systemd". */
+	mount = list = parse_lines(mountinfo.text, &arena);
+	while (mount && !hasmntopt(&(struct mntent){ .mnt_opts = mount->options }, controller))
+		mount = mount->next;
+	mount = mount ? best_mount(list, false, mount->point, leads_to_device) : NULL;
 	if (!mount)
 		return -ENOENT;
 	*ret = hierarchy_of(mount);

@@ -321,8 +321,13 @@ static int run_each_alone(struct experiment *experiment)
 	if (run_stage(experiment, &stage, estimates) != EXIT_SUCCESS)
 		return EXIT_FAILURE;
 
-	for (size_t i = 0; i < stage.n_suspects; i++)
+	/* One for which this stage has no estimate keeps the first, and may be the worst. */
+	for (size_t i = 0; i < stage.n_suspects; i++) {
+		if (stage.suspects[i]->reason)
+			estimates[i] = stage.suspects[i]->estimate;
+		free(TAKE_PTR(stage.suspects[i]->reason));
 		worst = fmax(worst, estimates[i].slowdown);
+	}
 	for (size_t i = 0; i < stage.n_suspects; i++)
 		if (!estimates[i].is_confirmed && estimates[i].slowdown < worst)
 			stage.suspects[i]->estimate = estimates[i];

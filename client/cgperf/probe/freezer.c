@@ -93,14 +93,28 @@ static int open_folder(const struct mounts_hierarchy *hierarchy, const char *cgr
 	return open(path, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
 }
 
+static bool join(const struct mounts_hierarchy *hierarchy, const char *cgroup)
+{
+	CLEANUP(closep) int folder = open_folder(hierarchy, cgroup);
+	CLEANUP(closep) int fd = openat(folder, "cgroup.procs", O_WRONLY | O_CLOEXEC);
+
+	return write(fd, "0", 1) == 1;
+}
+
+/* On v2, only the top cgroup takes processes while it hands controllers to its children. */
 void freezer_host_join(const struct freezer_host *host, const char *cgroup)
 {
-	for (int h = 0; h < FREEZER_HIERARCHIES; h++) {
-		CLEANUP(closep) int folder = open_folder(host->of[h], cgroup);
-		CLEANUP(closep) int fd = openat(folder, "cgroup.procs", O_WRONLY | O_CLOEXEC);
+	struct mounts_hierarchy systemd = {};
 
-		(void)!write(fd, "0", 1);
-	}
+	for (int h = 0; h < FREEZER_HIERARCHIES; h++)
+		if (!join(host->of[h], cgroup))
+			join(host->of[h], "/");
+
+	/* With cgroup v1 alone, this is where systemd looks for the processes of a unit. */
+	if (!host->of[FREEZER_V2] && mounts_find_v1("name=systemd", &systemd) == 0)
+		join(&systemd, "/");
+	free(systemd.mount_point);
+	free(systemd.top);
 }
 
 /* Each hierarchy numbers its own cgroups, and the daemon prefers the one that it counts in. */
