@@ -89,46 +89,43 @@ static void note_phase(const struct degradation_context *context, struct workloa
 		fabsf(level - baseline->mean) >= reportable_excess(HARM_EFFICIENCY, baseline);
 }
 
-/* Learns the stays since the last call, unless they may have been the doing of others. */
-static void settle_phases(const struct degradation_context *context, struct workload *workload)
+/* Learns the latest slowdown as a phase, unless it may have been the doing of others. */
+static void settle_slowdown(const struct degradation_context *context, struct workload *workload)
 {
 	struct workload_signal *signal = &workload->signals[HARM_EFFICIENCY];
 	const struct cusum_run *run = &signal->cusum.run;
-	bool is_own = TAKE(signal->is_own_phase, false);
 
-	phases_track_settle(&workload->track, is_own ? phases_of(context, workload) : NULL);
-	if (TAKE(signal->settled_ns, run->end_ns) != run->end_ns && is_own)
+	if (TAKE(signal->is_own_phase, false)) {
+		phases_learn(phases_of(context, workload), &workload->slowdown);
 		note_phase(context, workload, run->start_ns, run->end_ns, run->level);
+		workload->own_phase_ns = run->end_ns;
+	}
+	if (workload->slowdown.known_ns || workload->slowdown.novel_windows)
+		workload->slowdown = (struct phases_histogram){};
 }
 
-/*
- * Returns whether the window is in a slow phase of the workload's own, and so is not to be judged.
- */
-static bool follow_phases(const struct degradation_context *context, struct workload *workload,
-			  const struct baseline *baseline, float value, float seconds)
+static void follow_phases(const struct degradation_context *context, struct workload *workload,
+			  float value, float seconds)
 {
-	struct workload_signal *signal = &workload->signals[HARM_EFFICIENCY];
-	float excess = value - baseline->mean,
-	      least = 2 * cusum_reference(HARM_EFFICIENCY, baseline);
-	bool is_slow = baseline->age_s && excess > least, is_slow_phase;
+	const struct workload_signal *signal = &workload->signals[HARM_EFFICIENCY];
+	const struct cusum *cusum = &signal->cusum;
 	const struct metrics_window *window = context->window;
+	struct phases *known = phases_of(context, workload);
+	bool is_slow = cusum->pending.end_ns == window->end_ns;
 
 	/* An incident may yet get a suspect until it closes, or until the next run begins. */
-	bool settles = !signal->cusum.statistic && (!signal->incident || is_slow);
+	if (is_slow ? cusum->pending.windows == 1 : !cusum->statistic && !signal->incident)
+		settle_slowdown(context, workload);
+	if (is_slow)
+		phases_histogram_add(&workload->slowdown, known, value, window->length_ns);
+	phases_age(known, window->end_ns, seconds);
 
-	phases_track_add(&workload->track, value, seconds);
-	if (settles)
-		settle_phases(context, workload);
-	is_slow_phase = is_slow && phases_know_stay(phases_of(context, workload), &workload->track);
-	if (settles)
-		signal->is_own_phase = is_slow_phase;
-
-	/* In a fast phase, a slowdown would not show. */
-	if (is_slow_phase || (baseline->age_s && excess < -least))
+	/* In a fast phase, a slowdown would not show. One window is no phase, though. */
+	if (cusum->baseline.age_s &&
+	    value < cusum->baseline.mean - 2 * cusum_reference(HARM_EFFICIENCY, &cusum->baseline))
 		note_phase(context, workload, window->end_ns - window->length_ns, window->end_ns,
-			   workload->track.stayed_s > seconds ? workload->track.level :
-								baseline->mean);
-	return is_slow_phase;
+			   cusum->low_windows ? fmaxf(value, cusum->low_mean) :
+						cusum->baseline.mean);
 }
 
 static void test_and_learn(const struct degradation_context *context, struct workload *workload,
@@ -150,8 +147,6 @@ static void test_and_learn(const struct degradation_context *context, struct wor
 	}
 	cusum->baseline.cpus = metrics->cpus;
 	baseline = finding_of(context, workload, harm).baseline;
-	if (harm == HARM_EFFICIENCY && follow_phases(context, workload, &baseline, value, seconds))
-		return;
 	throttled = attribution_quota_explains(harm, value - baseline.mean,
 					       metrics->throttling[harm].own +
 						       metrics->throttling[harm].ancestor);
@@ -159,6 +154,8 @@ static void test_and_learn(const struct degradation_context *context, struct wor
 		cusum_test(cusum, harm, &baseline, metrics, context->window);
 	else
 		cusum_reset(cusum);
+	if (harm == HARM_EFFICIENCY)
+		follow_phases(context, workload, value, seconds);
 	if (throttled && value - baseline.mean > cusum_reference(harm, &baseline))
 		return;
 
@@ -169,9 +166,18 @@ static void test_and_learn(const struct degradation_context *context, struct wor
 				&cusum->baseline, seconds);
 }
 
-static bool has_become_normal(const struct workload_signal *signal)
+/* Returns how long the latest run has lasted, less what known phases account for. */
+static uint64_t lasted_ns_of(const struct workload *workload, enum harm harm)
 {
-	uint64_t lasted_ns = signal->cusum.run.end_ns - signal->cusum.run.start_ns;
+	const struct cusum_run *run = &workload->signals[harm].cusum.run;
+
+	return harm == HARM_EFFICIENCY ? workload->slowdown.novel_ns : run->end_ns - run->start_ns;
+}
+
+static bool has_become_normal(const struct workload *workload, enum harm harm)
+{
+	const struct workload_signal *signal = &workload->signals[harm];
+	uint64_t lasted_ns = lasted_ns_of(workload, harm);
 
 	if (!signal->cusum.alarm || !signal->cusum.baseline.age_s)
 		return false;
@@ -183,6 +189,19 @@ static bool has_become_normal(const struct workload_signal *signal)
 	return (has_cause(signal, VERDICT_CAUSE(OWN_LOAD)) &&
 		lasted_ns >= ALERT_ACCEPT_OWN_LOAD_NS) ||
 	       (has_cause(signal, VERDICT_CAUSE(UNKNOWN)) && lasted_ns >= ALERT_ACCEPT_UNKNOWN_NS);
+}
+
+static bool is_over(const struct degradation_context *context, const struct workload *workload,
+		    enum harm harm)
+{
+	const struct workload_signal *signal = &workload->signals[harm];
+
+	if (signal->cusum.statistic)
+		return signal->cusum.alarm && workload_is_in_known_phase(workload, harm) &&
+		       has_cause(signal, VERDICT_CAUSE(UNKNOWN)) &&
+		       !signal->incident->finding.from_fleet;
+	return context->window->end_ns - signal->cusum.run.end_ns >=
+	       scaled_ns(context, ALERT_IN_CONTROL_NS);
 }
 
 static bool attribution_is_due(const struct workload_signal *signal, enum harm harm,
@@ -216,10 +235,8 @@ bool degradation_test(const struct degradation_context *context, struct workload
 			signal->measured_ns = now_ns;
 		if (!workload->entry || now_ns - signal->measured_ns >= ALERT_SILENCE_NS)
 			degradation_close_incident(context, signal);
-		if (!workload->entry && harm == HARM_EFFICIENCY) {
-			phases_track_end_stay(&workload->track);
-			settle_phases(context, workload);
-		}
+		if (!workload->entry && harm == HARM_EFFICIENCY)
+			settle_slowdown(context, workload);
 		return false;
 	}
 	if (now_ns - length_ns - signal->measured_ns >= ALERT_SILENCE_NS)
@@ -227,11 +244,10 @@ bool degradation_test(const struct degradation_context *context, struct workload
 	signal->measured_ns = now_ns;
 	test_and_learn(context, workload, harm);
 
-	if (has_become_normal(signal)) {
+	if (has_become_normal(workload, harm)) {
 		cusum_accept_run(&signal->cusum);
 		degradation_close_incident(context, signal);
-	} else if (signal->incident && !signal->cusum.statistic &&
-		   now_ns - run->end_ns >= scaled_ns(context, ALERT_IN_CONTROL_NS)) {
+	} else if (signal->incident && is_over(context, workload, harm)) {
 		degradation_close_incident(context, signal);
 	}
 	if (!attribution_is_due(signal, harm, now_ns))
@@ -266,16 +282,17 @@ static bool is_other_stall(const struct workload *workload, enum harm harm,
 		       REFAULT_MAX_IO_RATIO * (memory->run.level - memory->baseline.mean);
 }
 
-static bool is_reportable(const struct degradation_context *context, const struct cusum *cusum,
-			  enum harm harm, const struct incident_finding *finding,
-			  const struct verdict *verdict)
+static bool is_reportable(const struct degradation_context *context,
+			  const struct workload *workload, enum harm harm,
+			  const struct incident_finding *finding, const struct verdict *verdict)
 {
+	const struct cusum *cusum = &workload->signals[harm].cusum;
 	float normal = finding->baseline.mean;
 
 	if (verdict->cause == VERDICT_CAUSE(NEIGHBOUR))
 		return true;
-	if (cusum->run.end_ns - cusum->run.start_ns <
-		    scaled_ns(context, harm_rules[harm].reportable_ns) ||
+	if (workload_is_in_known_phase(workload, harm) ||
+	    lasted_ns_of(workload, harm) < scaled_ns(context, harm_rules[harm].reportable_ns) ||
 	    cusum->run.strong_ns < scaled_ns(context, harm_rules[harm].reportable_strong_ns))
 		return false;
 	if (verdict->undecided || verdict->cause == VERDICT_CAUSE(OUTSIDE_LOAD))
@@ -392,7 +409,7 @@ void degradation_apply_verdict(const struct degradation_context *context, struct
 			       !finding.from_fleet &&
 			       !(signal->incident && is_specific(signal->incident->message->cause));
 	if (opens) {
-		if (!is_reportable(context, &signal->cusum, harm, &finding, verdict) ||
+		if (!is_reportable(context, workload, harm, &finding, verdict) ||
 		    is_other_stall(workload, harm, verdict))
 			return;
 		signal->incident = incident_new(workload, harm, context->window);

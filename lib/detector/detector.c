@@ -232,9 +232,7 @@ const char *detector_shortfall(const struct detector *detector)
 	if (detector->window.is_gap)
 		return "the time between two snapshots was far longer than before, and was not judged";
 	if (detector->workloads.refused_ns == detector->window.end_ns)
-		return "the detector's table of " STRINGIFY(
-			WORKLOAD_TABLE_MAX_WORKLOADS) " busy containers is full; "
-						      "the least busy are not judged, and nobody is blamed for what they may have done";
+		return "the detector's table of busy containers is full, or a tenant's part of it; the least busy are not judged, and nobody is blamed for what they may have done";
 	return NULL;
 }
 

@@ -101,6 +101,23 @@ void ingest_done(struct ingest *ingest)
 	*ingest = (struct ingest){ ingest->window, ingest->workloads };
 }
 
+static void note_refused(const struct ingest *ingest, const struct metrics *metrics)
+{
+	struct workload_table *workloads = ingest->workloads;
+	uint64_t now_ns = ingest->window->end_ns;
+	float kept = expf(-(float)(now_ns - TAKE(workloads->refused_ns, now_ns)) / NS_PER_S /
+			  WORKLOAD_REFUSED_MEMORY_S);
+	const float levels[N_ACTIVITIES] = {
+		[ACTIVITY_CPUS] = metrics->cpus,
+		[ACTIVITY_MISSES] = metrics->misses,
+		[ACTIVITY_GROWTH] = metrics->growth * (float)ingest->window->length_ns / NS_PER_S,
+		[ACTIVITY_TRAFFIC] = traffic_peak(&metrics->traffic),
+	};
+
+	for (size_t i = 0; i < N_ACTIVITIES; i++)
+		workloads->refused_peaks[i] = fmaxf(kept * workloads->refused_peaks[i], levels[i]);
+}
+
 static void compute_row(struct ingest *ingest, const Cgperf__V1__Container *container)
 {
 	const struct metrics_window *window = ingest->window;
@@ -123,8 +140,10 @@ static void compute_row(struct ingest *ingest, const Cgperf__V1__Container *cont
 	}
 
 	row.entry = entry ?: workload_table_add(ingest->workloads, container->id, window->end_ns);
-	if (!row.entry)
+	if (!row.entry) {
+		note_refused(ingest, &(struct metrics){});
 		return;
+	}
 	row.ran = metrics_compute(&row.entry->previous, container, window, &row.metrics);
 	if (!row.ran && !container->exited)
 		return;
@@ -180,7 +199,7 @@ static void sum_row(struct ingest *ingest, struct ingest_row *row)
 
 	/* One that has no workload stays in the host's figures, and so still counts as a rival. */
 	if (!parent && is_busy && !row->entry->workload) {
-		ingest->workloads->refused_ns = ingest->window->end_ns;
+		note_refused(ingest, metrics);
 	} else if (!parent) {
 		ingest->cpus += metrics->cpus;
 		ingest->host.growth -= metrics->growth;

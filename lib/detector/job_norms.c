@@ -2,7 +2,7 @@
 /*
  * The table of job norms, and its stored form. Each job has the mean, deviation and age of each
  * norm, in millionths so that no locale matters, and then its name. If it has phases, the next line
- * has their age, and each level with its longest stay in seconds. Version 1 lacks such lines. The
+ * has their age, and each level with its longest time in seconds. Version 1 lacks such lines. The
  * last line has the CRC-32 of the text of the others.
  *
  *	cgperfd-norms 2

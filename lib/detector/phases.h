@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: MIT */
 /*
- * A program's phases: for each level of its CPI, the longest that it has stayed there with nobody
- * to blame. A window in such a phase says nothing about its neighbours, and is not judged.
+ * A program's phases: for each level of its CPI, the most time that it has spent there in one
+ * slowdown that had nobody to blame.
  */
 #pragma once
 
@@ -13,24 +13,22 @@
 /* Starts out zeroed. */
 struct phases {
 	uint16_t longest_s[PHASES_LEVELS];
-	float age_s; /* of running, since they last faded */
+	float age_s;	  /* of running, since they last faded */
+	uint64_t aged_ns; /* the end of the latest window in that */
 };
 
-/* One container's way through the levels. Starts out zeroed. */
-struct phases_track {
-	float level, stayed_s; /* the mean of the present stay, and its length */
-	struct phases pending; /* of the stays that have not been learned or dropped yet */
-	bool has_pending;
+/* The time at each level in one slowdown. Starts out zeroed. */
+struct phases_histogram {
+	uint16_t seconds[PHASES_LEVELS];
+	uint64_t known_ns, novel_ns; /* that the known phases account for, and the rest */
+	unsigned novel_windows;
 };
 
-/* Adds a window, given the logarithm of its CPI. */
-void phases_track_add(struct phases_track *track, float value, float seconds);
+/* Adds a window, given the logarithm of its CPI. Shorter windows count as seconds. */
+void phases_histogram_add(struct phases_histogram *histogram, const struct phases *known,
+			  float value, uint64_t length_ns);
 
-/* Returns whether the present stay fits one of the known phases. */
-bool phases_know_stay(const struct phases *known, const struct phases_track *track);
+void phases_learn(struct phases *known, const struct phases_histogram *histogram);
 
-/* Makes the present stay pending, as a window at another level does. */
-void phases_track_end_stay(struct phases_track *track);
-
-/* Moves the pending stays to the known phases, or with NULL drops them. */
-void phases_track_settle(struct phases_track *track, struct phases *known);
+/* Lets the phases fade by a window of running. It counts once, however many replicas ran in it. */
+void phases_age(struct phases *known, uint64_t end_ns, float seconds);

@@ -28,7 +28,8 @@
 
 /* A container is busy if it uses or waits for this much, or has the least activity below. */
 #define WORKLOAD_BUSY_CPUS 0.04f
-#define WORKLOAD_EVICTION_RATIO 2 /* in a full table, it replaces one that uses so much less */
+#define WORKLOAD_REFUSED_MEMORY_S 300 /* of what those did that found no room in the table */
+#define WORKLOAD_EVICTION_RATIO 2     /* in a full table, it replaces one that uses so much less */
 
 /* The least rise in a neighbour's activity that could hurt anybody. */
 #define ACTIVITY_MIN_CPUS 0.1f
@@ -86,10 +87,14 @@
 #define BASELINE_LOW_WINDOWS 4
 #define BASELINE_LOW_AGE_DIVISOR 16
 
-/* A stay lasts while windows keep this close to its mean. It may outlast the longest known one. */
+/* A slowdown is a known phase unless three windows go beyond so many times the known time. */
 #define PHASE_LEVEL_EXCESS 0.05f
-#define PHASE_STAY_EXCESS 0.08f
-#define PHASE_MAX_STAY_RATIO 1.5f
+#define PHASE_MAX_TIME_RATIO 1.5
+#define PHASE_NOVEL_WINDOWS 3
+
+/* Programs drift into step, so for a known phase a neighbour must match for long, or often. */
+#define PHASE_KNOWN_DOUBT_S 600
+#define PHASE_KNOWN_EDGES 8
 
 /* For so long, a rise that may be a new phase is not put down to a neighbour on one coincidence. */
 #define PHASE_DOUBT_S 120
@@ -98,7 +103,7 @@
 #define PHASE_STEADY_S \
 	600 /* a program that has shown no phase in this time is taken to have none */
 
-/* After each day of running, the known stays shrink by an eighth. So a weekly one is remembered. */
+/* After each day of running, the known times shrink by an eighth. So a weekly one is remembered. */
 #define PHASE_FADING_S 86400
 
 /* A job's norm only averages steady baselines over replicas, so it has 1/16 of their memory. */
@@ -189,9 +194,9 @@
 #define SEGMENT_MIN_LEVEL_SHARE 0.25f
 #define SEGMENT_NOISE_SIGMAS 2.5f
 #define SEGMENT_EDGE_WEIGHT (1.2f * CUSUM_MAX_WEIGHT) /* so that no one window makes a run */
-#define SEGMENT_RIM_DIVISOR 3		    /* a run's rim under a third of its inside is noise */
-#define SEGMENT_MIN_IN_CONTROL_WINDOWS 4    /* or as many as the baseline needs, if fewer */
-#define SEGMENT_MAX_GAP_NS (300 * NS_PER_S) /* across a longer one, nothing coincides */
+#define SEGMENT_RIM_DIVISOR 3		 /* a run's rim under a third of its inside is noise */
+#define SEGMENT_MIN_IN_CONTROL_WINDOWS 4 /* or as many as the baseline needs, if fewer */
+#define SEGMENT_MAX_GAP_NS METRICS_MAX_WINDOW_NS /* across a longer one, nothing coincides */
 
 /* How far an edge may be off, and how far beyond that its neighbourhood reaches. */
 #define EDGE_SLACK_WINDOWS 1

@@ -48,6 +48,18 @@ static bool fits(const struct attribution_candidate *c)
 	       c->unexplained <= FIT_MAX_UNEXPLAINED_SHARE * c->support;
 }
 
+/* Edges from before the phase last came with nobody to blame were evidently chance. */
+static bool is_known_phase(const struct attribution *a, const struct attribution_candidate *c)
+{
+	const struct series_axis *axis = &a->workloads->axis;
+
+	if (!workload_is_in_known_phase(a->victim, a->harm) || a->run_s >= PHASE_KNOWN_DOUBT_S)
+		return false;
+	return c->edges < PHASE_KNOWN_EDGES ||
+	       axis->end_ns[a->slots[a->edges[a->n_edges - PHASE_KNOWN_EDGES]]] <=
+		       a->victim->own_phase_ns;
+}
+
 static bool is_significant(const struct attribution *a, const struct attribution_candidate *c)
 {
 	float luck = fminf(LUCK_WEIGHT_PER_EDGE * (float)(c->edges + 1), SURE_COINCIDENCE_WEIGHT);
@@ -56,6 +68,8 @@ static bool is_significant(const struct attribution *a, const struct attribution
 		return false;
 	if (a->rules->knows_sharing && fits(c) && !c->outlasts)
 		return true;
+	if (is_known_phase(a, c))
+		return false;
 	if (a->faint && c->support < FAINT_MIN_SUPPORT_WEIGHT)
 		return false;
 	if (c->edges >= SURE_EDGES && c->coincidence >= SURE_COINCIDENCE_WEIGHT &&
@@ -338,6 +352,19 @@ static void decide_on_stalls(const struct attribution *a, struct verdict *verdic
 		verdict->cause = VERDICT_CAUSE(UNKNOWN);
 }
 
+/* One for which the table had no room looks like outside load, and may outdo the suspect. */
+static bool may_be_refused_container(const struct attribution *a, const struct verdict *verdict)
+{
+	const struct workload_table *table = a->workloads;
+
+	if (table->refused_ns <= table->axis.start_ns[a->slots[a->run_start]])
+		return false;
+	if (verdict->n_suspects)
+		return EFFECT_MAX_SHARED_RATIO * table->refused_peaks[a->activity] >=
+		       verdict->suspects[0].candidate->rise;
+	return verdict->cause == VERDICT_CAUSE(OUTSIDE_LOAD);
+}
+
 struct verdict verdict_decide(const struct attribution *a)
 {
 	struct verdict verdict = {
@@ -349,9 +376,7 @@ struct verdict verdict_decide(const struct attribution *a)
 	if (a->n_degraded)
 		(a->rules->knows_sharing ? decide_on_stalls : decide_on_cpu)(a, &verdict);
 
-	/* What seems to be outside may be a container for which the table had no room. */
-	if (verdict.cause == VERDICT_CAUSE(OUTSIDE_LOAD) &&
-	    a->workloads->refused_ns > a->workloads->axis.start_ns[a->slots[a->run_start]])
+	if (may_be_refused_container(a, &verdict))
 		verdict = (struct verdict){ VERDICT_CAUSE(UNKNOWN), true, verdict.windows,
 					    a->activity };
 	if (a->harm == HARM_MEMORY && !verdict.n_suspects && !verdict.undecided &&

@@ -15,7 +15,6 @@ struct workload_signal {
 	struct incident_record *incident; /* NULL unless one is open */
 	uint64_t measured_ns;		  /* the end of its latest trusted window */
 	uint64_t attributed_ns;		  /* when a cause was last looked for */
-	uint64_t settled_ns;   /* the end of the latest run that was learned as a phase, or not */
 	bool is_own_phase;     /* nobody is to blame for the present run, as far as is known */
 	uint64_t explained_ns; /* degradation up to here was put down to others */
 
@@ -49,9 +48,10 @@ struct workload {
 	float usual_stall_cpi;	/* while its CPI is at the baseline; or NAN */
 	struct placement placements[2]; /* in this period, and in this and the one before */
 	struct refaults refaults;
-	struct phases phases; /* unless its job has them */
-	bool has_phases;      /* it has been in one that is far from its baseline */
-	struct phases_track track;
+	struct phases phases;		  /* unless its job has them */
+	bool has_phases;		  /* it has been in one that is far from its baseline */
+	uint64_t own_phase_ns;		  /* the end of the latest slow one */
+	struct phases_histogram slowdown; /* the latest, until it is learned or dropped */
 	struct workload_signal signals[N_HARMS];
 	struct series_set series;
 };
@@ -62,6 +62,12 @@ static inline bool workload_has_incident(const struct workload *workload)
 		if (workload->signals[harm].incident)
 			return true;
 	return false;
+}
+
+static inline bool workload_is_in_known_phase(const struct workload *workload, enum harm harm)
+{
+	return harm == HARM_EFFICIENCY && workload->slowdown.known_ns &&
+	       workload->slowdown.novel_windows < PHASE_NOVEL_WINDOWS;
 }
 
 /* Returns the activity that does this harm, as far as it is measured on the workload. */

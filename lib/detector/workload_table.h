@@ -36,6 +36,7 @@ struct workload_table {
 	size_t n_workloads, n_active;
 	struct tenant_quota tenants;
 	uint64_t refused_ns; /* the end of the latest window that had no room for a busy one */
+	float refused_peaks[N_ACTIVITIES]; /* the most that one such has done lately */
 	float least_cpus; /* of the workloads, as far as that has been looked for in this window */
 
 	struct series_axis axis;

@@ -376,7 +376,7 @@ static void test_a_phase_is_reported_once_and_then_gets_nobody_blamed(void **sta
 	run_phase(&s, 2, 2 * MINUTE);
 	host_expect(s.host, "+web:unknown -web");
 	for (int i = 0; i < 10; i++) {
-		s.batch->cpus = 4;
+		s.batch->cpus = i % 3 ? 4 : 0;
 		s.web->cpi = 2;
 		host_run(s.host, 2 * MINUTE);
 		thrash(&s, false, 3 * MINUTE);
@@ -385,6 +385,51 @@ static void test_a_phase_is_reported_once_and_then_gets_nobody_blamed(void **sta
 
 	run_phase(&s, 2, 10 * MINUTE);
 	host_expect(s.host, "+web:unknown -web");
+}
+
+static void test_harm_that_looks_like_a_known_phase_is_found_once_it_lasts_or_recurs(void **state)
+{
+	static const struct {
+		unsigned phase_s, harm_s, times;
+		double swing; /* in CPI, every ten seconds */
+	} cases[] = {
+		{ MINUTE, 2 * MINUTE, 1 },
+		{ MINUTE, 2 * MINUTE, 1, 0.2 },
+		{ 5 * MINUTE, 9 * MINUTE, 1 },
+		{ HOUR, 11 * MINUTE, 1 },
+		{ MINUTE, 80, 5 },
+	};
+
+	for (size_t i = 0; i < ARRAY_SIZE(cases); i++) {
+		SCENARIO(s, 5);
+
+		for (unsigned round = 0; round <= cases[i].times; round++) {
+			s.batch->cpus = round ? 4 : 0;
+			for (unsigned t = 0; t < (round ? cases[i].harm_s : cases[i].phase_s);
+			     t += 10) {
+				s.web->cpi = 1.5 + (t % 20 ? cases[i].swing : 0);
+				host_run(s.host, 10);
+			}
+			thrash(&s, false, 5 * MINUTE);
+		}
+		expect_contains(s.host->reported.text,
+				"+web:unknown -web +web:neighbour:batch -web");
+	}
+}
+
+static void test_a_phase_that_does_not_recur_is_forgotten(void **state)
+{
+	CLEANUP(scenario_done) struct scenario s = scenario_on(host_new(60));
+
+	host_run(s.host, HOUR);
+	for (int days = 0; days <= 7; days += 7) {
+		host_run(s.host, days * 24 * HOUR);
+		run_phase(&s, 2, HOUR);
+		host_expect(s.host, "+web:unknown -web");
+		host_run(s.host, 24 * HOUR);
+		run_phase(&s, 2, HOUR);
+		host_expect(s.host, "");
+	}
 }
 
 static void test_a_phase_is_learned_though_the_program_is_seldom_at_its_norm(void **state)
@@ -465,6 +510,34 @@ static void test_in_a_full_table_the_thrasher_is_named_and_not_the_bystander(voi
 		host_run(s.host, 3 * MINUTE);
 		host_expect(s.host, has_room ? "+web:neighbour:thrasher" : "+web:unknown");
 	}
+}
+
+static void test_nobody_is_blamed_for_a_thrasher_that_found_no_room(void **state)
+{
+	CLEANUP(scenario_done) struct scenario s = { host_new(60) };
+
+	s.web = host_add(s.host, "web", 1, 2);
+	s.db = host_add(s.host, "bystander", 0.06, 5);
+	for (int i = 0; i < 2400; i++)
+		host_add(s.host, textf("c%d", i).text, 0.06, 20);
+	host_run(s.host, 30 * MINUTE);
+	host_add(s.host, "thrasher", 0.11, 300);
+	s.db->cpus = 0.5;
+	s.web->cpi = 1.8;
+	host_run(s.host, 5 * MINUTE);
+	host_expect(s.host, "+web:unknown");
+}
+
+static void test_two_that_change_within_one_gap_did_not_start_together(void **state)
+{
+	SCENARIO(s, 5);
+
+	host_run(s.host, HOUR);
+	s.host->interval_ns = 160 * SECOND;
+	thrash(&s, true, 160);
+	s.host->interval_ns = 5 * SECOND;
+	host_run(s.host, 5 * MINUTE);
+	host_expect(s.host, "+web:unknown");
 }
 
 static void test_long_windows_are_judged_but_a_gap_is_not(void **state)
@@ -710,10 +783,15 @@ int main(void)
 			test_a_faint_slowdown_is_attributed_at_once_if_several_jobs_share_it),
 		cmocka_unit_test(test_a_phase_is_reported_once_and_then_gets_nobody_blamed),
 		cmocka_unit_test(test_a_phase_is_learned_though_the_program_is_seldom_at_its_norm),
+		cmocka_unit_test(
+			test_harm_that_looks_like_a_known_phase_is_found_once_it_lasts_or_recurs),
+		cmocka_unit_test(test_a_phase_that_does_not_recur_is_forgotten),
 		cmocka_unit_test(test_harm_below_the_worst_phase_is_found),
 		cmocka_unit_test(test_harm_by_a_neighbour_never_becomes_a_phase),
 		cmocka_unit_test(test_phases_outlast_the_container_and_the_daemon),
 		cmocka_unit_test(test_in_a_full_table_the_thrasher_is_named_and_not_the_bystander),
+		cmocka_unit_test(test_nobody_is_blamed_for_a_thrasher_that_found_no_room),
+		cmocka_unit_test(test_two_that_change_within_one_gap_did_not_start_together),
 		cmocka_unit_test(test_long_windows_are_judged_but_a_gap_is_not),
 		cmocka_unit_test(test_a_fellow_victim_is_not_named),
 		cmocka_unit_test(test_a_victim_that_is_pushed_off_its_cpu_is_in_no_lull),
