@@ -51,6 +51,9 @@ struct backend_ops {
 
 	/* The rest may be NULL. stop() also follows a start() that failed. */
 	size_t (*read_changed)(struct backend *backend, void *const **ret);
+	void (*flush)(struct backend *backend, struct engine_totals *totals);
+	const struct engine_birth *(*oldest_birth)(struct backend *backend);
+	void (*drop_oldest_birth)(struct backend *backend);
 	void (*add_to_host)(struct backend *backend, const struct counter_reading *sums);
 	void (*prefetch)(const struct backend *backend, const struct engine_totals *totals);
 	int (*start)(struct backend *backend, struct problem *why);

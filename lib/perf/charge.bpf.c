@@ -534,16 +534,17 @@ static __always_inline bool tenant_has_quota(__u32 tenant_slot)
 SEC("tp_btf/cgroup_mkdir")
 int on_mkdir(__u64 *arguments)
 {
-	struct cgroup *cgroup = (struct cgroup *)arguments[0];
+	struct cgroup *cgroup = (struct cgroup *)address_of((void *)arguments[0]);
+	int level = BPF_CORE_READ(cgroup, level);
 	struct cgroup *counted = cgroup_of((struct task_struct *)bpf_get_current_task());
 	struct charge_slot *parent, *slot;
 	struct charge_birth birth = {};
 
 	if (globals.epoch == 0 || BPF_CORE_READ(cgroup, root) != BPF_CORE_READ(counted, root) ||
-	    BPF_CORE_READ(cgroup, level) >= CHARGE_MAX_LEVELS)
+	    level >= CHARGE_MAX_LEVELS)
 		return 0;
 
-	birth.parent_slot = slot_from_level(address_of(cgroup), BPF_CORE_READ(cgroup, level) - 1);
+	birth.parent_slot = slot_from_level((__u64)cgroup, level - 1);
 	parent = bpf_map_lookup_elem(&slots, &birth.parent_slot);
 	if (birth.parent_slot == CHARGE_NO_SLOT || !parent)
 		return 0;
@@ -558,6 +559,8 @@ int on_mkdir(__u64 *arguments)
 
 	birth.cgroup_id = BPF_CORE_READ(cgroup, kn, id);
 	birth.monotonic_ns = bpf_ktime_get_ns();
+	birth.parent_id = ancestor_id(cgroup, level - 1);
+	bpf_probe_read_kernel_str(birth.name, sizeof(birth.name), BPF_CORE_READ(cgroup, kn, name));
 	if (bpf_map_update_elem(&slot_of, &birth.cgroup_id, &birth.slot, BPF_NOEXIST) != 0) {
 		globals.missed_births++;
 		birth.cgroup_id = 0; /* tells the daemon to free the slot */

@@ -52,12 +52,17 @@ struct charge_samples {
 	__u64 weighted[]; /* one for each event */
 };
 
-/* Tells the daemon that a new cgroup was given a spare slot. */
+/*
+ * Tells the daemon that a new cgroup was given a spare slot, and where it is, since it may be gone
+ * before the daemon looks. Unlike a path, a parent and a name hold in any cgroup namespace.
+ */
 struct charge_birth {
 	__u64 cgroup_id;
 	__u64 monotonic_ns;
 	__u32 slot;
 	__u32 parent_slot;
+	__u64 parent_id;
+	char name[256]; /* has room for NAME_MAX */
 };
 
 /* The BPF program's one global variable. */

@@ -373,6 +373,12 @@ void engine_read(struct engine *engine, struct engine_totals *totals)
 	engine->ops->read(&engine->backend, totals);
 }
 
+void engine_flush(struct engine *engine, struct engine_totals *totals)
+{
+	if (engine->ops->flush)
+		engine->ops->flush(&engine->backend, totals);
+}
+
 size_t engine_read_changed(struct engine *engine, void *const **ret)
 {
 	return engine->ops->read_changed(&engine->backend, ret);
@@ -388,6 +394,16 @@ int engine_track(struct engine *engine, const struct engine_track_request *reque
 		 struct engine_totals **ret)
 {
 	return engine->ops->track(&engine->backend, request, ret);
+}
+
+const struct engine_birth *engine_oldest_birth(struct engine *engine)
+{
+	return engine->ops->oldest_birth ? engine->ops->oldest_birth(&engine->backend) : NULL;
+}
+
+void engine_drop_oldest_birth(struct engine *engine)
+{
+	engine->ops->drop_oldest_birth(&engine->backend);
 }
 
 void engine_untrack(struct engine *engine, struct engine_totals *totals)

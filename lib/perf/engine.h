@@ -75,11 +75,17 @@ enum engine_track_flag {
 
 struct engine_track_request {
 	uint64_t cgroup_id;
-	int cgroup_fd;		      /* borrowed; opened for reading */
+	int cgroup_fd;		      /* borrowed; opened for reading, or negative if it is gone */
 	struct engine_totals *parent; /* of the nearest tracked ancestor, or NULL */
 	const uint64_t *ancestor_ids; /* nearest first, and then 0 */
 	unsigned flags;		      /* of enum engine_track_flag */
 	void *data; /* with ENGINE_TRACK_COUNT: stands for it in what is reported */
+};
+
+/* A cgroup that has been counted since it was made. It may be gone by now. */
+struct engine_birth {
+	uint64_t cgroup_id, parent_id;
+	const char *name;
 };
 
 /*
@@ -122,6 +128,7 @@ struct engine_info {
 	struct problem no_waits; /* the same in words */
 
 	/* The rest is 0 except with the bpf engine. */
+	bool reports_births; /* and can track such a cgroup even if it is gone */
 	size_t map_entries, map_capacity;
 	struct engine_budget budget;
 	uint64_t missed_births; /* cgroups that were born while the map had no room */
@@ -166,6 +173,9 @@ void engine_yield(struct engine *engine, bool yields);
 /* Updates the totals of a cgroup that was tracked with ENGINE_TRACK_COUNT. */
 void engine_read(struct engine *engine, struct engine_totals *totals);
 
+/* Has the CPUs that still charge a cgroup add what they hold, for its last engine_read(). */
+void engine_flush(struct engine *engine, struct engine_totals *totals);
+
 /*
  * Updates the totals of all counted cgroups, and gives the data of those that have run since the
  * last call, until the next. Returns their number. It needs engine_info's has_cpu_time.
@@ -176,10 +186,18 @@ size_t engine_read_changed(struct engine *engine, void *const **ret);
 void engine_prefetch(const struct engine *engine, const struct engine_totals *totals);
 
 /*
+ * Returns the oldest birth that has not been dropped, or NULL. A birth is here before its directory
+ * appears, and for as long as engine_gc() leaves an untracked cgroup its slot.
+ */
+const struct engine_birth *engine_oldest_birth(struct engine *engine);
+void engine_drop_oldest_birth(struct engine *engine);
+
+/*
  * Starts to count a cgroup, at the latest from the next engine_commit(). Returns 0, or:
  *   -EMFILE  no descriptors are left for it
  *   -ENOSPC  the map is full
  *   -ENOENT  the perf_event controller is not enabled for it, or it is gone
+ *   -ENODEV  it is gone, and nothing was counted for it
  */
 MUST_CHECK int engine_track(struct engine *engine, const struct engine_track_request *request,
 			    struct engine_totals **ret);

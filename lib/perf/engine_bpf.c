@@ -189,6 +189,7 @@ static int bpf_start(struct backend *backend, struct problem *why)
 	slot_table_init(backend, loader);
 	r = charge_loader_init(loader, &options, why);
 	backend->info.has_cpu_time = r == 0 && backend->allows_all_cpus;
+	backend->info.reports_births = r == 0;
 	backend->info.budget.ppm = r == 0 ? options.budget_ppm : 0;
 	if (r == 0 && options.waits) {
 		backend->info.wait_error = loader->wait_table_size ? 0 : -EOPNOTSUPP;
@@ -213,6 +214,9 @@ const struct backend_ops backend_bpf_ops = {
 	.untrack = slot_table_retire,
 	.read = slot_table_read,
 	.read_changed = slot_table_read_changed,
+	.flush = slot_table_flush,
+	.oldest_birth = slot_table_oldest_birth,
+	.drop_oldest_birth = slot_table_drop_oldest_birth,
 	.prefetch = slot_table_prefetch,
 	.start = bpf_start,
 	.stop = bpf_stop,

@@ -19,6 +19,7 @@
 /* Only the kernel's members that are needed. libbpf relocates them when it loads the program. */
 #pragma clang attribute push(__attribute__((preserve_access_index)), apply_to = record)
 struct kernfs_node {
+	const char *name;
 	__u64 id;
 };
 struct cgroup_root {

@@ -36,6 +36,13 @@ struct slot {
 	UT_hash_handle hh; /* by cgroup id, until it retires */
 };
 
+struct slot_birth {
+	struct engine_birth base;
+	uint32_t epoch; /* in which it was read */
+	struct slot_birth *prev, *next;
+	char name[];
+};
+
 struct slot_table {
 	const struct charge_loader *loader;
 	const struct engine_wait_listener *listener;
@@ -58,6 +65,7 @@ struct slot_table {
 
 	struct slot *by_id, *by_index[CHARGE_SLOTS];
 	struct slot *pending, *retired; /* oldest first */
+	struct slot_birth *births;	/* likewise */
 	uint32_t free_indexes[CHARGE_SLOTS];
 	size_t n_free;
 	size_t n_spare;	   /* given to the BPF program, and not yet seen in a birth */
@@ -180,6 +188,25 @@ static int publish_free_index(struct slot_table *table, int map_fd, const void *
 	return (int)index;
 }
 
+static void keep_birth(struct slot_table *table, const struct charge_birth *birth)
+{
+	size_t length = strnlen(birth->name, sizeof(birth->name));
+	struct slot_birth *kept = xcalloc(1, sizeof(*kept) + length + 1);
+
+	kept->base = (struct engine_birth){ birth->cgroup_id, birth->parent_id,
+					    memcpy(kept->name, birth->name, length) };
+	kept->epoch = table->loader->globals->epoch;
+	DL_APPEND(table->births, kept);
+}
+
+static void drop_oldest_birth(struct slot_table *table)
+{
+	struct slot_birth *oldest = table->births;
+
+	DL_DELETE(table->births, oldest);
+	free(oldest);
+}
+
 /*
  * Adds the slots that the BPF program gave to new cgroups, and replaces its spares. It makes no
  * system call unless there is something to do.
@@ -202,11 +229,25 @@ static void read_births(struct slot_table *table)
 				   table->by_index[birth.parent_slot]);
 		slot->totals.since_ns = birth.monotonic_ns;
 		slot->totals.from_birth = true;
+		keep_birth(table, &birth);
 	}
 
 	while (table->n_spare < CHARGE_SPARE_SLOTS &&
 	       publish_free_index(table, loader->spares_fd, NULL, BPF_ANY) >= 0)
 		table->n_spare++;
+}
+
+const struct engine_birth *slot_table_oldest_birth(struct backend *backend)
+{
+	struct slot_table *table = backend->slots;
+
+	read_births(table);
+	return table->births ? &table->births->base : NULL;
+}
+
+void slot_table_drop_oldest_birth(struct backend *backend)
+{
+	drop_oldest_birth(backend->slots);
 }
 
 static struct slot *find_slot(struct slot_table *table, uint64_t cgroup_id)
@@ -248,6 +289,8 @@ int slot_table_track(struct backend *backend, const struct engine_track_request 
 
 	if (slot && slot->is_tracked)
 		return -EEXIST;
+	if (!slot && request->cgroup_fd < 0)
+		return -ENODEV;
 
 	/* The cgroup is older than the daemon, got no spare slot, or has lost its slot again. */
 	if (!slot) {
@@ -480,6 +523,18 @@ static bool is_within(const struct slot *slot, const struct slot *top)
 	return slot;
 }
 
+/* A task that exits or is moved goes on running for a moment after its cgroup can be removed. */
+void slot_table_flush(struct backend *backend, struct engine_totals *totals)
+{
+	struct slot_table *table = backend->slots;
+
+	read_births(table);
+	for (int cpu = 0; cpu < backend->n_cpus; cpu++)
+		if (backend->host_sets[cpu] &&
+		    is_within(table->by_index[table->loader->cpus[cpu].slot], slot_of(totals)))
+			slot_table_sync_cpu(backend, cpu, BACKEND_SYNC_INTERRUPT);
+}
+
 void slot_table_reparent(struct backend *backend, uint64_t cgroup_id, struct engine_totals *parent)
 {
 	struct slot_table *table = backend->slots;
@@ -553,6 +608,8 @@ void slot_table_gc(struct backend *backend)
 
 	read_births(table);
 	backend->sync_ns = monotonic_ns();
+	while (table->births && table->births->epoch != *epoch)
+		drop_oldest_birth(table);
 	while (table->pending && table->pending->epoch != *epoch)
 		slot_table_retire(backend, &table->pending->totals);
 	if (table->retired && sync_all_cpus(backend, BACKEND_SYNC_WAITS))
@@ -605,6 +662,8 @@ void slot_table_done(struct backend *backend)
 	struct slot_table *table = TAKE_PTR(backend->slots);
 
 	HASH_CLEAR(hh, table->by_id);
+	while (table->births)
+		drop_oldest_birth(table);
 	for (size_t i = 0; i < table->n_positions; i++)
 		release_data(table, &table->slots[i]);
 	wait_log_free(table->wait_log);

@@ -15,7 +15,7 @@
 void slot_table_init(struct backend *backend, const struct charge_loader *loader);
 void slot_table_done(struct backend *backend);
 
-/* Adopts a cgroup's pending slot, or gives it a free one. Returns 0, -ENOSPC or -EEXIST. */
+/* Adopts a cgroup's pending slot, or gives it a free one. Returns as engine_track() does. */
 int slot_table_track(struct backend *backend, const struct engine_track_request *request,
 		     struct engine_totals **ret);
 
@@ -34,7 +34,10 @@ void slot_table_commit(struct backend *backend);
 /* Moves a cgroup's slot below a parent that it is not below yet, which gets only what follows. */
 void slot_table_reparent(struct backend *backend, uint64_t cgroup_id, struct engine_totals *parent);
 
-/* These do what engine_prefetch(), engine_read() and engine_read_changed() promise. */
+/* These do what the engine's functions of the same names promise. */
+const struct engine_birth *slot_table_oldest_birth(struct backend *backend);
+void slot_table_drop_oldest_birth(struct backend *backend);
+void slot_table_flush(struct backend *backend, struct engine_totals *totals);
 void slot_table_prefetch(const struct backend *backend, const struct engine_totals *totals);
 void slot_table_read(struct backend *backend, struct engine_totals *totals);
 size_t slot_table_read_changed(struct backend *backend, void *const **ret);

@@ -78,7 +78,8 @@ uint64_t fake_bpf_mkdir(uint64_t parent)
 	struct charge_birth birth = { id, monotonic_ns(), .parent_slot = owner_of(parent) };
 
 	expect(id < FAKE_BPF_MAX_CGROUPS, "no room for another cgroup");
-	fake_bpf.parent_of[id] = parent;
+	fake_bpf.parent_of[id] = birth.parent_id = parent;
+	snprintf(birth.name, sizeof(birth.name), "cgroup%ju", (uintmax_t)id);
 	if (program.globals.epoch == 0 || birth.parent_slot == CHARGE_NO_SLOT)
 		return id;
 	if (fake_bpf.misses_births || program.spares_out == program.spares_in) {

@@ -135,6 +135,34 @@ static void test_an_adopted_cgroup_is_counted_from_its_birth(void **state)
 	assert_int_equal(track_with(id, ENGINE_TRACK_COUNT), -EEXIST);
 }
 
+static void test_births_are_reported_in_order_until_their_slots_go(void **state)
+{
+	uint64_t parent = fake_bpf_mkdir(ROOT), child = fake_bpf_mkdir(parent);
+
+	assert_int_equal(engine_oldest_birth(f.engine)->cgroup_id, parent);
+	engine_drop_oldest_birth(f.engine);
+	engine_gc(f.engine);
+	assert_int_equal(engine_oldest_birth(f.engine)->cgroup_id, child);
+	assert_int_equal(engine_oldest_birth(f.engine)->parent_id, parent);
+	assert_string_equal(engine_oldest_birth(f.engine)->name, "cgroup3");
+
+	engine_gc(f.engine);
+	assert_null(engine_oldest_birth(f.engine));
+	assert_int_equal(engine_track(f.engine, &(struct engine_track_request){ child, -1 },
+				      &f.totals[child]),
+			 -ENODEV);
+}
+
+static void test_a_flush_takes_what_a_cpu_still_holds(void **state)
+{
+	uint64_t id = track(fake_bpf_mkdir(ROOT));
+
+	run(fake_bpf_mkdir(id), 1, 70);
+	engine_flush(f.engine, f.totals[id]);
+	engine_read(f.engine, f.totals[id]);
+	assert_int_equal(f.totals[id]->counts[0].total.value, 70);
+}
+
 static void test_a_birth_that_was_not_read_yet_counts_for_its_ancestors(void **state)
 {
 	run(fake_bpf_mkdir(fake_bpf_mkdir(ROOT)), 0, 100);
@@ -518,6 +546,8 @@ int main(void)
 {
 	const struct CMUnitTest tests[] = {
 		slot_test(test_an_adopted_cgroup_is_counted_from_its_birth),
+		slot_test(test_births_are_reported_in_order_until_their_slots_go),
+		slot_test(test_a_flush_takes_what_a_cpu_still_holds),
 		slot_test(test_a_birth_that_was_not_read_yet_counts_for_its_ancestors),
 		slot_test(test_a_cgroup_without_a_slot_is_counted_from_the_commit),
 		slot_test(test_each_level_includes_those_below_and_no_sibling),
