@@ -15,6 +15,7 @@ daemon_libdaemon_a_SOURCES = \
 DAEMON_LIBS = daemon/libdaemon.a $(LIB_DETECTOR) $(LIB_CGROUP) $(LIB_PERF) $(LIB_PROCFS) \
 	$(PROTO_LIBS) $(SERVICE_LIBS) $(UTIL_LIBS) $(CAP_LIBS) $(INIH_LIBS) $(ZLIB_LIBS) -lpthread
 
+include daemon/state/Makefile.inc
 include daemon/discovery/Makefile.inc
 include daemon/monitor/Makefile.inc
 include daemon/detector/Makefile.inc

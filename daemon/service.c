@@ -240,6 +240,7 @@ static int start_monitor(struct service *service, uint64_t max_descriptors, stru
 		.mesos_work_dir = config->mesos_work_dir,
 		.cost = config->detection.cost,
 		.work = config->detection.work,
+		.state_dir = config->detection.state_dir,
 		.match = &config->match,
 		.events = &config->events,
 		.cpus = config->all_cpus ? NULL : &config->cpus,
@@ -307,6 +308,8 @@ int service_run(const struct config_args *args, const struct config *config, str
 	signal(SIGPIPE, SIG_IGN);
 	mask_signals(SIG_BLOCK);
 	r = start(&service, why);
+	if (r < 0 && service.monitor)
+		monitor_save(service.monitor);
 	if (r < 0)
 		return r;
 
@@ -319,11 +322,12 @@ int service_run(const struct config_args *args, const struct config *config, str
 		return problem_set(why, r, "the event loop failed: %s", strerror(-r));
 
 	if (service.detection) {
-		detection_close_incidents(service.detection);
+		detection_save_incidents(service.detection);
 		socket_server_flush_incidents(service.server);
 		for (size_t i = 0; i < DESCRIPTORS_TO_SAVE; i++)
 			closep(&service.spare_fds[i]);
 		detection_save_norms(service.detection);
 	}
+	monitor_save(service.monitor);
 	return 0;
 }

@@ -17,6 +17,9 @@ proto_libjson_parse_a_SOURCES = proto/json_parse.c proto/json_parse.h
 noinst_LTLIBRARIES += proto/libpack.la
 proto_libpack_la_SOURCES = proto/pack.c proto/pack.h \
 	proto/compact_encoder.c proto/compact_encoder.h
+nodist_proto_libpack_la_SOURCES = proto/state.pb-c.c proto/state.pb-c.h
+BUILT_SOURCES += proto/state.pb-c.c proto/state.pb-c.h
+EXTRA_DIST += proto/state.proto
 
 proto_libmesos_la_SOURCES = proto/mesos.c proto/mesos.h
 nodist_proto_libmesos_la_SOURCES = proto/mesos.pb-c.c proto/mesos.pb-c.h

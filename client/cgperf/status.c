@@ -14,6 +14,17 @@ static struct short_text time_since(uint64_t time_ns)
 	return format_duration(saturating_sub(clock_ns(CLOCK_REALTIME), time_ns));
 }
 
+static void print_restart(const Cgperf__V1__Status *status)
+{
+	if (status->gap_ns)
+		print_line("Restart", "totals go on, but lack %s that began %s ago",
+			   format_duration(status->gap_ns).text,
+			   time_since(status->gap_start_ns).text);
+	else if (status->has_gap_start_ns)
+		print_line("Restart", "totals go on, with no gap at the stop %s ago",
+			   time_since(status->gap_start_ns).text);
+}
+
 static void print_engine(const Cgperf__V1__Status *status)
 {
 	print_line("Engine", "%s, on CPUs %s, with %ju counter descriptors",
@@ -142,6 +153,7 @@ static void print_status(const Cgperf__V1__Status *status)
 {
 	print_line("Daemon", "cgperfd %s, pid %ju, up %s", status->version ?: "unknown",
 		   (uintmax_t)status->pid, format_duration(status->uptime_ns).text);
+	print_restart(status);
 	print_engine(status);
 	print_waiting(status);
 	print_cost(status);

@@ -4,6 +4,7 @@
 
 #include "daemon/detector/fleet_file.h"
 #include "daemon/detector/norms_store.h"
+#include "daemon/state/state_file.h"
 #include "lib/detector/summary.h"
 #include "lib/util/log.h"
 
@@ -28,7 +29,8 @@ struct detection {
 	struct fleet_file fleet;
 
 	struct incident_log incident_log;
-	bool log_has_changed;
+	struct state_file incidents_file;
+	bool log_has_changed, file_is_stale;
 	void (*on_change)(void *context);
 	void *context;
 };
@@ -73,7 +75,7 @@ static void on_incident(const Cgperf__V1__Incident *incident, void *context)
 
 	journal_incident(incident);
 	incident_log_add(&detection->incident_log, incident);
-	detection->log_has_changed = true;
+	detection->log_has_changed = detection->file_is_stale = true;
 }
 
 static void on_figures(const Cgperf__V1__Incident *incident, void *context)
@@ -81,6 +83,63 @@ static void on_figures(const Cgperf__V1__Incident *incident, void *context)
 	struct detection *detection = context;
 
 	incident_log_refresh(&detection->incident_log, incident);
+}
+
+/* Closes the open incidents, which no daemon can go on with. */
+static void interrupt_incidents(struct detection *detection)
+{
+	struct incident_log *log = &detection->incident_log;
+	uint64_t serial = log->serial;
+
+	incident_log_interrupt(log, serial, clock_ns(CLOCK_REALTIME));
+	for (const struct incident_log_entry *e = incident_log_after(log, serial); e; e = e->next)
+		journal_incident(e->incident);
+}
+
+/* This follows each change, so that a daemon that is killed leaves them too. */
+static void save_incidents(struct detection *detection)
+{
+	const struct incident_log *log = &detection->incident_log;
+	Cgperf__State__Incidents all = CGPERF__STATE__INCIDENTS__INIT;
+	CLEANUP(arena_done) struct arena arena = {};
+
+	all.open = arena_alloc(&arena, log->n_open, sizeof(Cgperf__State__Incident *));
+	for (const struct incident_log_entry *e = incident_log_after(log, 0); e; e = e->next) {
+		Cgperf__State__Incident *saved;
+
+		if (!incident_is_open(e->incident))
+			continue;
+		saved = all.open[all.n_open++] = arena_alloc(&arena, 1, sizeof(*saved));
+		cgperf__state__incident__init(saved);
+		saved->latest = e->incident;
+		detector_save_incident(detection->detector, &arena, saved);
+	}
+	state_file_save(&detection->incidents_file, all.n_open ? &all.base : NULL);
+	detection->file_is_stale = false;
+}
+
+static void load_incidents(struct detection *detection)
+{
+	struct incident_log *log = &detection->incident_log;
+	CLEANUP(arena_done) struct arena arena = {};
+	Cgperf__State__Incidents *all = NULL;
+	int r = state_file_load(&detection->incidents_file, &cgperf__state__incidents__descriptor,
+				false, &arena, (ProtobufCMessage **)&all);
+
+	detection->file_is_stale = r > 0 || r == -EBADMSG;
+	for (size_t i = 0; r >= 0 && i < all->n_open; i++) {
+		const Cgperf__V1__Incident *latest = all->open[i]->latest;
+
+		if (latest->victim && incident_is_open(latest) &&
+		    !incident_log_find(log, latest->id) && incident_log_add(log, latest) == 0 &&
+		    r == 0)
+			detector_resume_incident(detection->detector, all->open[i]);
+	}
+	if (r > 0)
+		interrupt_incidents(detection);
+
+	/* The last daemon has counted them. */
+	memset(log->verdicts, 0, sizeof(log->verdicts));
 }
 
 static bool is_ready(void *context)
@@ -153,6 +212,9 @@ static bool evaluate(struct detection *detection, uint64_t deadline_ns)
 	snapshot_message_unref(TAKE_PTR(detection->snapshot));
 	scheduler_query_set_extra_usage(detection->query, needed_fields(detection->detector));
 	scheduler_query_wake(detection->query);
+	if (detection->file_is_stale)
+		save_incidents(detection);
+	state_file_poll(&detection->incidents_file);
 	fleet_file_poll(&detection->fleet);
 	norms_store_poll(&detection->store, ++detection->evaluations);
 	return true;
@@ -188,6 +250,8 @@ void detection_new(struct event_base *base, struct monitor *monitor,
 	};
 	detection->request.fields = fields;
 	detection->request.n_fields = ARRAY_SIZE(fields);
+	state_file_init(&detection->incidents_file, base, options->state_dir, "open-incidents");
+	load_incidents(detection);
 	work_item_schedule(&detection->work, WORK_BACKGROUND);
 }
 
@@ -197,6 +261,7 @@ void detection_free(struct detection *detection)
 		return;
 	work_item_cancel(&detection->work);
 	io_job_cancel(&detection->store.slot);
+	state_file_done(&detection->incidents_file);
 	fleet_file_set_path(&detection->fleet, NULL);
 	detector_free(detection->detector);
 	snapshot_message_unref(detection->snapshot);
@@ -215,17 +280,14 @@ void detection_reconfigure(struct detection *detection, const struct detection_o
 		fleet_file_poll(&detection->fleet);
 }
 
-void detection_close_incidents(struct detection *detection)
+void detection_save_incidents(struct detection *detection)
 {
-	struct incident_log *log = &detection->incident_log;
-	uint64_t serial;
-
 	while (!detector_work(detection->detector))
 		continue;
-	serial = log->serial;
-	incident_log_interrupt(log, serial, clock_ns(CLOCK_REALTIME));
-	for (const struct incident_log_entry *e = incident_log_after(log, serial); e; e = e->next)
-		journal_incident(e->incident);
+	if (detection->file_is_stale || detection->incident_log.n_open > 0)
+		save_incidents(detection);
+	if (state_file_flush(&detection->incidents_file) < 0)
+		interrupt_incidents(detection);
 }
 
 void detection_save_norms(struct detection *detection)

@@ -15,7 +15,7 @@ struct detection_options {
 	uint64_t interval_ns;
 };
 
-/* Borrows the monitor. Starts no thread before the loop runs. */
+/* Borrows the monitor. Takes up the incidents that the last daemon left open. */
 void detection_new(struct event_base *base, struct monitor *monitor,
 		   const struct detection_options *options, struct detection **ret);
 void detection_free(struct detection *detection);
@@ -23,8 +23,11 @@ void detection_free(struct detection *detection);
 /* Applies the interval, and reads the fleet's norms again. */
 void detection_reconfigure(struct detection *detection, const struct detection_options *options);
 
-/* Call these once the loop has ended, in this order. The second may wait some seconds for disk. */
-void detection_close_incidents(struct detection *detection);
+/*
+ * Call these once the loop has ended, in this order. Each may wait some seconds for disk. The first
+ * closes the open incidents as interrupted if it cannot save them.
+ */
+void detection_save_incidents(struct detection *detection);
 void detection_save_norms(struct detection *detection);
 
 /* The rest accept NULL, for a daemon whose detector is off. */

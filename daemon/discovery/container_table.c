@@ -85,10 +85,19 @@ static struct container *exit_to_forget(const struct container_table *table, boo
 	return oldest;
 }
 
+static int compare_exits(const struct container *a, const struct container *b)
+{
+	return a->exit_serial < b->exit_serial ? -1 : 1;
+}
+
 static void add_exit(struct container_table *table, struct container *container)
 {
-	container->exit_serial = ++table->last_exit_serial;
-	DL_APPEND(table->exited, container);
+	if (container->exit_serial) {
+		DL_INSERT_INORDER(table->exited, container, compare_exits);
+	} else {
+		container->exit_serial = ++table->last_exit_serial;
+		DL_APPEND(table->exited, container);
+	}
 
 	/* A nested container has no tenant if that lies above the daemon's root. */
 	if (container->nested)
@@ -96,6 +105,11 @@ static void add_exit(struct container_table *table, struct container *container)
 				 container->tenant ?: "");
 	if (++table->n_exited[container->nested] > DISCOVERY_MAX_EXITED)
 		forget(table, exit_to_forget(table, container->nested));
+}
+
+void container_table_add_exited(struct container_table *table, struct container *container)
+{
+	add_exit(table, container_ref(container));
 }
 
 void container_table_remove(struct container_table *table, struct container *container)

@@ -25,6 +25,12 @@ void container_table_add(struct container_table *table, struct container *contai
 /* Removes a live container. If its exited_ns is set, it is kept among the exited. */
 void container_table_remove(struct container_table *table, struct container *container);
 
+/*
+ * Adds a container that has exited without having been in the table, and takes a reference. It
+ * keeps its exit_serial if it has one, which must be no later than the table's last.
+ */
+void container_table_add_exited(struct container_table *table, struct container *container);
+
 /* Gives any container new names, which it takes over, and keeps the index up to date. */
 void container_table_rename(struct container_table *table, struct container *container,
 			    struct names *names);

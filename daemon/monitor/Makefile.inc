@@ -12,6 +12,7 @@ daemon_libdaemon_a_SOURCES += \
 	daemon/monitor/placement.c daemon/monitor/placement.h \
 	daemon/monitor/processes.c daemon/monitor/processes.h \
 	daemon/monitor/runqueue.c daemon/monitor/runqueue.h \
+	daemon/monitor/saved_totals.c daemon/monitor/saved_totals.h \
 	daemon/monitor/scheduler.c daemon/monitor/scheduler.h \
 	daemon/monitor/snapshot_batch_reader.c daemon/monitor/snapshot_batch_reader.h \
 	daemon/monitor/snapshot_message_builder.c daemon/monitor/snapshot_message_builder.h \

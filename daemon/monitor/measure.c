@@ -72,6 +72,11 @@ void measure_sample(struct measure_source *source, struct container *container, 
 		ret->gaps += engine_info(source->engine)->lagging_reads;
 	for (size_t i = 0; i < source->events->n; i++)
 		ret->counts[i] = totals->counts[i].total;
+	if (measurements->carried) {
+		ret->gaps += measurements->carried->gaps;
+		for (size_t i = 0; i < source->events->n; i++)
+			counter_reading_add(&ret->counts[i], measurements->carried->counts[i]);
+	}
 	if (measurements->cpu_from_files)
 		return;
 
@@ -278,6 +283,7 @@ static void start_history(struct measure_source *source, struct container *conta
 	measurements->serial = ++source->last_serial;
 	history_restart(&measurements->history, first, now_ns);
 	wait_history_done(&measurements->waits);
+	free(TAKE_PTR(measurements->carried));
 
 	/* Its tasks may have come and gone before it was watched. */
 	if (cpu.total_ns > 0 && !container_is_host(container))
@@ -301,6 +307,66 @@ static void end_history(struct measure_source *source, struct container *contain
 	wait_history_trim(&measurements->waits,
 			  &(struct timeline){ .holds_ns = source->timeline.holds_ns,
 					      .n_holds = source->timeline.n_holds });
+}
+
+void measure_last_sample(struct measure_source *source, struct container *container,
+			 struct history_sample *ret)
+{
+	if (!container_is_host(container))
+		read_final_usage(source, container);
+	measure_counters(source, container, source->instant_ns, ret);
+	if (measurements_of(container)->cpu_from_files)
+		ret->cpu = measure_cpu_time(source, container, NULL);
+}
+
+/* The history then has the first sample, and the last one for the instant of the stop. */
+static void restore_history(struct container *container, const struct measure_past *past,
+			    uint64_t first_gaps)
+{
+	struct measurements *measurements = measurements_of(container);
+	struct history *history = &measurements->history;
+
+	measurements->since_wall_ns = past->since_wall_ns;
+	history_restart(history, past->first, past->last->at_ns);
+	history_copy(history, past->last, history->last);
+	history->first->gaps = first_gaps;
+	history->last->gaps = first_gaps + past->has_gaps;
+}
+
+static struct history_sample *copy_last_sample(const struct history *history)
+{
+	size_t size = history->store->sample_bytes;
+
+	return memcpy(xmalloc(size), history->last, size);
+}
+
+void measure_continue(struct measure_source *source, struct container *container,
+		      const struct measure_past *past)
+{
+	struct measurements *measurements = measurements_of(container);
+	uint64_t run_ns = 0;
+	uint64_t own_ns = container_is_host(container) ? 0 : measurements->cpu_before_ns;
+
+	restore_history(container, past, measurements->history.first->gaps);
+	measurements->carried = copy_last_sample(&measurements->history);
+	measurements->carried->gaps = past->has_gaps + 1;
+	measurements->cpu_before_ns = max_u64(own_ns, past->last->cpu.total_ns + past->gap_cpu_ns);
+	measurements->cpu_time_is_stale = true;
+	for (size_t i = 0; i < source->events->n; i++)
+		run_ns = max_u64(run_ns, past->last->counts[i].enabled_ns);
+	measurements->final_usage_run_ns += run_ns;
+}
+
+void measure_restore_exited(struct measure_source *source, struct container *container,
+			    const struct measure_past *past)
+{
+	struct measurements *measurements = measurements_of(container);
+
+	measurements->source = source;
+	measurements->serial = ++source->last_serial;
+	history_init(&measurements->history, &source->history_store, measurements->room);
+	restore_history(container, past, 0);
+	measurements->exit_sample = copy_last_sample(&measurements->history);
 }
 
 static void stop_reading(struct container *container)
@@ -348,6 +414,7 @@ static void free_measurements(struct container *container)
 		neighbour_detach(measurements->neighbour);
 	free(measurements->final_usage);
 	free(measurements->exit_sample);
+	free(measurements->carried);
 	placement_log_done(&measurements->placement);
 }
 
@@ -378,4 +445,13 @@ struct container *measure_new_host(struct measure_source *source)
 
 	start_history(source, host, false);
 	return source->host = host;
+}
+
+struct neighbour *measure_neighbour(const struct container *container)
+{
+	struct measurements *measurements = measurements_of(container);
+
+	measurements->neighbour = measurements->neighbour ?: neighbour_new(container);
+	neighbour_update(measurements->neighbour);
+	return measurements->neighbour;
 }

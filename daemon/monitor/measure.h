@@ -44,6 +44,7 @@ struct measurements {
 	struct wait_history waits;
 	struct history history;
 	struct history_sample *exit_sample; /* its last totals; NULL while it lives */
+	struct history_sample *carried;	    /* is added to the engine's counts and gaps; or NULL */
 	uint64_t serial; /* is new whenever totals begin, and never that of another container */
 	uint64_t since_wall_ns; /* when they began */
 	uint64_t cpu_before_ns; /* its CPU time by then, to which the engine's is added */
@@ -101,3 +102,26 @@ struct history_cpu_time measure_cpu_time_of(const struct usage *usage, uint64_t 
 
 /* Keeps a container's final usage if it has no tasks, and otherwise only its kills for memory. */
 void measure_if_empty(struct measure_source *source, struct container *container);
+
+/* Returns what stands for a container in the waiting of others. The container owns it. */
+struct neighbour *measure_neighbour(const struct container *container);
+
+/* Gives a live container's totals as of the last measure_sync(), and keeps its usage as final. */
+void measure_last_sample(struct measure_source *source, struct container *container,
+			 struct history_sample *ret);
+
+/* What an earlier daemon had measured of a container. The samples' gaps are ignored. */
+struct measure_past {
+	const struct history_sample *first, *last;
+	uint64_t since_wall_ns;
+	bool has_gaps;	     /* between those samples */
+	uint64_t gap_cpu_ns; /* what it is known to have run since */
+};
+
+/* Lets the totals of a container that has just been found, or of the host, go on from the past. */
+void measure_continue(struct measure_source *source, struct container *container,
+		      const struct measure_past *past);
+
+/* Gives the past to a new container that has exited, and that discovery has never seen. */
+void measure_restore_exited(struct measure_source *source, struct container *container,
+			    const struct measure_past *past);

@@ -6,8 +6,10 @@
 #include <fcntl.h>
 
 #include "daemon/monitor/health_checks.h"
+#include "daemon/monitor/saved_totals.h"
 #include "daemon/monitor/status.h"
 #include "daemon/monitor/wait_causes.h"
+#include "daemon/state/state_file.h"
 #include "lib/perf/hotplug.h"
 #include "lib/util/escape.h"
 #include "lib/util/log.h"
@@ -17,6 +19,8 @@
 #define HOUSEKEEPING_INTERVAL_NS NS_PER_S
 /* It goes with a tick that comes within this of its time, which saves a wakeup. */
 #define HOUSEKEEPING_SLACK_NS (50 * NS_PER_MS)
+/* A stop spends this long at most on the cgroups that have just come or gone. */
+#define LAST_DISCOVERY_NS NS_PER_S
 
 struct monitor {
 	struct work_queue *work_queue;
@@ -30,6 +34,10 @@ struct monitor {
 	struct health_checks health_checks;
 	struct status_rates rates;
 	const char *cost, *work;
+
+	struct state_file totals_file;
+	struct arena saved_names;
+	uint64_t gap_start_ns, gap_ns; /* of the restart over which totals went on; or 0 */
 
 	struct event *on_cgroups, *on_hotplug, *on_housekeeping;
 	int hotplug_fd;
@@ -231,12 +239,58 @@ static void scan_cgroups(struct monitor *monitor)
 		 discovery_state(monitor->discovery).root);
 }
 
+/*
+ * The file is removed before anything is sent, and is written only when nothing more will be. So a
+ * daemon that is killed leaves none, and no total can fall under one since_ns.
+ */
+static const Cgperf__State__Totals *load_totals(struct monitor *monitor, struct arena *arena)
+{
+	ProtobufCMessage *saved;
+
+	if (!monitor->totals_file.folder ||
+	    state_file_load(&monitor->totals_file, &cgperf__state__totals__descriptor, true, arena,
+			    &saved) != 0)
+		return NULL;
+	return (Cgperf__State__Totals *)saved;
+}
+
+static void take_up_totals(struct monitor *monitor, const Cgperf__State__Totals *saved)
+{
+	int r = saved_totals_take_up(&monitor->snapshot_sources, saved, &monitor->saved_names);
+
+	if (r == -ESTALE) {
+		log_info("service", "totals start over, since what is counted has changed");
+	} else if (r < 0) {
+		log_warning("service", "totals start over, since the saved ones are not valid");
+	} else {
+		monitor->gap_start_ns = saved->saved_ns;
+		monitor->gap_ns = monotonic_ns() - saved->saved_ns;
+		log_info("service", "totals go on after a gap of %.3f s",
+			 (double)monitor->gap_ns / NS_PER_S);
+	}
+}
+
+void monitor_save(struct monitor *monitor)
+{
+	CLEANUP(arena_done) struct arena arena = {};
+
+	if (!monitor->totals_file.folder)
+		return;
+	discovery_work(monitor->discovery, discovery_poll(monitor->discovery),
+		       monotonic_ns() + LAST_DISCOVERY_NS);
+	state_file_save(&monitor->totals_file,
+			&saved_totals_make(&monitor->snapshot_sources, &arena)->base);
+	state_file_flush(&monitor->totals_file);
+}
+
 DEFINE_CLEANUP(struct monitor *, monitor_free)
 
 int monitor_new(struct event_base *base, const struct monitor_options *options, struct problem *why,
 		struct monitor **ret)
 {
 	CLEANUP(monitor_freep) struct monitor *monitor = xcalloc(1, sizeof(*monitor));
+	CLEANUP(arena_done) struct arena arena = {};
+	const Cgperf__State__Totals *saved;
 	int r;
 
 	monitor->hotplug_fd = -1;
@@ -246,6 +300,9 @@ int monitor_new(struct event_base *base, const struct monitor_options *options, 
 	monitor->source.open_files.max_descriptors =
 		open_files_descriptors(options->max_descriptors);
 	usage_reader_init(&monitor->source.usage_reader, &monitor->mounts);
+
+	state_file_init(&monitor->totals_file, base, options->state_dir, "totals");
+	saved = load_totals(monitor, &arena);
 
 	r = mounts_discover(why, &monitor->mounts);
 	if (r == 0)
@@ -261,7 +318,10 @@ int monitor_new(struct event_base *base, const struct monitor_options *options, 
 	monitor->health_checks = (struct health_checks){ health_new(), &monitor->snapshot_sources };
 	add_events(monitor, base);
 
+	discovery_table(monitor->discovery)->last_exit_serial = saved ? saved->last_exit_serial : 0;
 	scan_cgroups(monitor);
+	if (saved)
+		take_up_totals(monitor, saved);
 	ticker_set_interval(monitor->ticker, options->interval_ns);
 	run_housekeeping(monitor);
 	*ret = TAKE_PTR(monitor);
@@ -292,6 +352,8 @@ void monitor_free(struct monitor *monitor)
 	event_list_done(&monitor->events);
 	mounts_done(&monitor->mounts);
 	work_queue_free(monitor->work_queue);
+	state_file_done(&monitor->totals_file);
+	arena_done(&monitor->saved_names);
 	free(monitor);
 }
 
@@ -329,6 +391,10 @@ void monitor_fill_status(struct monitor *monitor, struct arena *arena, Cgperf__V
 	if (last_duration_ns)
 		PROTO_SET(status, last_batch_duration_ns, last_duration_ns);
 	health_checks_run(&monitor->health_checks);
+	if (monitor->gap_start_ns) {
+		PROTO_SET(status, gap_start_ns, wall_ns_at(monitor->gap_start_ns));
+		PROTO_SET(status, gap_ns, monitor->gap_ns);
+	}
 	status->cost = (char *)monitor->cost;
 	status->work = (char *)monitor->work;
 	status_fill(&monitor->snapshot_sources, &monitor->rates, monitor_health(monitor), arena,

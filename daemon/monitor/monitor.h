@@ -16,6 +16,7 @@ struct monitor_options {
 	const char *host_root;
 	const char *mesos_work_dir; /* below host_root */
 	const char *cost, *work;    /* only for the status; NULL for cycles and instructions */
+	const char *state_dir;	    /* NULL to take up and save no totals */
 	const struct strv *match;
 	const struct strv *events;
 	const struct cpu_mask *cpus; /* NULL for all */
@@ -31,6 +32,9 @@ struct monitor_options {
  */
 MUST_CHECK int monitor_new(struct event_base *base, const struct monitor_options *options,
 			   struct problem *why, struct monitor **ret);
+
+/* Saves the totals for the next daemon, and may wait seconds for disk. Send nothing after it. */
+void monitor_save(struct monitor *monitor);
 
 /* All queries, snapshots and work items must be freed first. */
 void monitor_free(struct monitor *monitor);

@@ -13,6 +13,12 @@ static void drop(struct timeline *timeline, size_t i)
 		(--timeline->n - i) * sizeof(timeline->ticks_ns[0]));
 }
 
+void timeline_start_at(struct timeline *timeline, uint64_t tick_ns)
+{
+	timeline_add(timeline, tick_ns);
+	timeline->cut = true;
+}
+
 void timeline_add(struct timeline *timeline, uint64_t tick_ns)
 {
 	uint64_t *ticks = timeline->ticks_ns;

@@ -26,6 +26,10 @@ struct timeline_position {
 
 void timeline_done(struct timeline *timeline);
 
+/* Gives an empty timeline the instant at which the last daemon stopped. No window starts earlier.
+ */
+void timeline_start_at(struct timeline *timeline, uint64_t tick_ns);
+
 /* Appends a tick, and drops the earlier ones that are no longer needed. */
 void timeline_add(struct timeline *timeline, uint64_t tick_ns);
 

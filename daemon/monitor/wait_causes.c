@@ -21,15 +21,6 @@ static void add(struct container *row, unsigned figure, const struct engine_wait
 			 (struct wait_item){ { neighbour }, figure, wait->value });
 }
 
-static struct neighbour *neighbour_of(const struct container *container)
-{
-	struct measurements *measurements = measurements_of(container);
-
-	measurements->neighbour = measurements->neighbour ?: neighbour_new(container);
-	neighbour_update(measurements->neighbour);
-	return measurements->neighbour;
-}
-
 /* The row is a container that includes the victim, or the host. */
 static void add_to_row(struct container *row, const struct engine_wait *wait)
 {
@@ -40,7 +31,7 @@ static void add_to_row(struct container *row, const struct engine_wait *wait)
 	switch (wait->kind) {
 	case WAIT_BEHIND:
 		if (wait->other && !is_own)
-			add(row, CAUSE(NEIGHBOUR), wait, neighbour_of(wait->other));
+			add(row, CAUSE(NEIGHBOUR), wait, measure_neighbour(wait->other));
 		else
 			add(row, is_own ? CAUSE(OWN_LOAD) : CAUSE(OUTSIDE_LOAD), wait, NULL);
 		break;

@@ -20,6 +20,7 @@ lib_detector_libdetector_a_SOURCES = \
 	lib/detector/metrics.c lib/detector/metrics.h \
 	lib/detector/phases.c lib/detector/phases.h \
 	lib/detector/refaults.c lib/detector/refaults.h \
+	lib/detector/resumption.c lib/detector/resumption.h \
 	lib/detector/series.c lib/detector/series.h \
 	lib/detector/summary.c lib/detector/summary.h \
 	lib/detector/thresholds.h \

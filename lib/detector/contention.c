@@ -109,11 +109,33 @@ static Cgperf__V1__Incident *message_of(const struct contention_verdict *verdict
 	return incident_message_copy(&message);
 }
 
+static struct contention_incident *add_incident(struct contention *contention, const char *victim)
+{
+	size_t size = strlen(victim) + 1;
+	struct contention_incident *incident = xcalloc(1, sizeof(*incident) + size);
+
+	memcpy(incident->victim, victim, size);
+	HASH_ADD_STR(contention->incidents, victim, incident);
+	return incident;
+}
+
+void contention_resume(struct contention *contention, struct announcement announcement)
+{
+	add_incident(contention, announcement.sent->victim)->announcement = announcement;
+}
+
+const struct announcement *contention_find(const struct contention *contention, const char *victim)
+{
+	const struct contention_incident *incident;
+
+	HASH_FIND_STR(contention->incidents, victim, incident);
+	return incident ? &incident->announcement : NULL;
+}
+
 static struct contention_incident *open_incident(struct contention *contention,
 						 const struct contention_verdict *verdict)
 {
-	size_t size = strlen(verdict->victim->id) + 1;
-	struct contention_incident *incident = xcalloc(1, sizeof(*incident) + size);
+	struct contention_incident *incident = add_incident(contention, verdict->victim->id);
 	struct incident_id id = incident_id(verdict->victim->id, HARM_WAIT, contention->window);
 	Cgperf__V1__Incident message = CGPERF__V1__INCIDENT__INIT;
 
@@ -121,8 +143,6 @@ static struct contention_incident *open_incident(struct contention *contention,
 	if (contention->window->wall_ns > verdict->age_ns)
 		PROTO_SET(&message, since_ns, contention->window->wall_ns - verdict->age_ns);
 	incident->news = message_of(verdict, message);
-	memcpy(incident->victim, verdict->victim->id, size);
-	HASH_ADD_STR(contention->incidents, victim, incident);
 	return incident;
 }
 

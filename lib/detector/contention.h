@@ -29,6 +29,12 @@ void contention_begin(struct contention *contention, const Cgperf__V1__Snapshot 
 /* Reads one row, judges one container, or reviews one incident. Returns false once all is done. */
 bool contention_step(struct contention *contention);
 
+/* Returns what has been said of a victim's open incident, or NULL. */
+const struct announcement *contention_find(const struct contention *contention, const char *victim);
+
+/* Takes over an incident that an earlier detector has announced, for a victim that has none. */
+void contention_resume(struct contention *contention, struct announcement announcement);
+
 /* Closes all incidents, and forgets the past. */
 void contention_reset(struct contention *contention);
 

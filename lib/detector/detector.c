@@ -6,6 +6,7 @@
 #include "lib/detector/degradation.h"
 #include "lib/detector/fleet.h"
 #include "lib/detector/ingest.h"
+#include "lib/detector/resumption.h"
 
 /* Most steps take a tenth of a microsecond, and the longest about fifteen. */
 #define STEPS_PER_CALL 32
@@ -25,6 +26,7 @@ struct detector {
 	struct contention contention;
 	struct degradation_context degradation;
 	struct attribution attribution;
+	struct resumption resumption;
 
 	void (*step)(struct detector *detector); /* the next; NULL between snapshots */
 	const Cgperf__V1__Snapshot *snapshot;
@@ -50,6 +52,7 @@ void detector_new(const struct detector_options *options, struct detector **ret)
 		(struct announcer){ &detector->window, &detector->workloads, *options };
 	detector->contention = (struct contention){ &detector->window, &detector->workloads,
 						    &detector->announcer };
+	detector->resumption.announcer = &detector->announcer;
 	detector->degradation = (struct degradation_context){
 		.window = &detector->window,
 		.workloads = &detector->workloads,
@@ -68,6 +71,7 @@ void detector_free(struct detector *detector)
 		for (enum harm harm = 0; harm < N_HARMS; harm++)
 			incident_free(workload->signals[harm].incident);
 	workload_table_done(&detector->workloads);
+	resumption_done(&detector->resumption);
 	contention_done(&detector->contention);
 	job_norms_done(&detector->job_norms);
 	ingest_done(&detector->ingest);
@@ -134,10 +138,12 @@ static void step_test(struct detector *detector)
 	if (!workload) {
 		if (detector->deferred)
 			workload_table_rotate_active(&detector->workloads, detector->deferred);
+		resumption_review(&detector->resumption, &detector->contention);
 		contention_begin(&detector->contention, detector->snapshot);
 		detector->step = step_contention;
 		return;
 	}
+	resumption_claim(&detector->resumption, workload, detector->harm);
 	if (degradation_test(&detector->degradation, workload, detector->harm, &baseline)) {
 		if (detector->neighbour_budget >= 0) {
 			detector->neighbour_budget -= (int64_t)detector->workloads.n_workloads;
@@ -274,4 +280,15 @@ void detector_save(const struct detector *detector, char **ret)
 int detector_load(struct detector *detector, const char *text, size_t size, struct problem *why)
 {
 	return job_norms_load(&detector->job_norms, detector->measure.counted, text, size, why);
+}
+
+void detector_save_incident(const struct detector *detector, struct arena *arena,
+			    Cgperf__State__Incident *saved)
+{
+	resumption_save(&detector->resumption, &detector->contention, arena, saved);
+}
+
+void detector_resume_incident(struct detector *detector, const Cgperf__State__Incident *saved)
+{
+	resumption_add(&detector->resumption, saved);
 }

@@ -13,12 +13,15 @@
  *   verdict.c      chooses the cause, and names suspects if the evidence is strong enough
  *   degradation.c  opens, updates or closes the incident (incident.c)
  *
- * Both kinds are reported through announcer.c. thresholds.h has the numbers of the inference.
+ * Both kinds are reported through announcer.c, and outlast a restart through resumption.c.
+ * thresholds.h has the numbers of the inference.
  */
 #pragma once
 
+#include "lib/util/arena.h"
 #include "lib/util/problem.h"
 #include "proto/schema.h"
+#include "proto/state.pb-c.h"
 
 struct detector;
 struct fleet;
@@ -73,3 +76,16 @@ void detector_save(const struct detector *detector, char **ret);
 /* Replaces the norms with those that detector_save() gave. job_norms_load() has the errors. */
 MUST_CHECK int detector_load(struct detector *detector, const char *text, size_t size,
 			     struct problem *why);
+
+/*
+ * Adds what a later detector needs to an open incident that has its latest message. It borrows from
+ * the arena, and from the detector until that works again.
+ */
+void detector_save_incident(const struct detector *detector, struct arena *arena,
+			    Cgperf__State__Incident *saved);
+
+/*
+ * Goes on with such an incident, which must have an id and a victim, and closes it if the harm has
+ * ended. Call it before the first snapshot.
+ */
+void detector_resume_incident(struct detector *detector, const Cgperf__State__Incident *saved);

@@ -27,7 +27,7 @@ struct incident_id {
 	char text[24];
 };
 
-/* Only the snapshots decide an id, so a replay gives the same and a restart another. */
+/* Only the snapshots decide an id, so a replay gives the same. */
 struct incident_id incident_id(const char *victim, enum harm harm,
 			       const struct metrics_window *window);
 

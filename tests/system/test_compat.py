@@ -205,8 +205,10 @@ def states():
 
 
 def test_every_version_has_samples_that_never_change():
+    restarts = (*samples_up_to(1, "totals-version{}.pb"),
+                *samples_up_to(1, "open-incidents-version{}.pb"))
     check("samples", (f"{path.name} {hashlib.sha256(path.read_bytes()).hexdigest()}"
-                      for _, path in (*recordings(), *states())))
+                      for _, path in (*restarts, *recordings(), *states())))
 
 
 def without_additions(read, written):

@@ -83,7 +83,7 @@ def test_a_kill_at_each_system_call_of_saving_leaves_the_old_norms_or_the_new(ri
     # The kill comes before the call has its effect.
     n_old = next(i for i, call in enumerate(calls) if call.startswith("rename")) + 1
     assert found == [rig.NORMS] * n_old + [new] * (len(calls) - n_old)
-    assert os.listdir(rig.norms.parent) == ["norms"]
+    assert [path.name for path in rig.norms.parent.glob("norms*")] == ["norms"]
 
 
 @pytest.mark.plain  # The sanitizers have an allocator of their own.

@@ -100,7 +100,7 @@ def test_the_command_lists_open_and_recent_incidents(staged, report):
     assert "1 open incident\n" in daemon.cgperf("status").stdout
 
 
-def test_a_detector_that_is_off_says_so_and_stores_nothing(start):
+def test_a_detector_that_is_off_says_so_and_stores_no_norms(start):
     web = Web(start, "--detect", "off")
     for arguments in [], ["--follow"]:
         result = web.daemon.cgperf("incidents", *arguments)
@@ -108,7 +108,7 @@ def test_a_detector_that_is_off_says_so_and_stores_nothing(start):
     assert "detector" not in web.daemon.status()
     assert "incident" not in web.get("/metrics")
     web.daemon.stop()
-    assert not web.daemon.state.exists()
+    assert not (web.daemon.state / "norms").exists()
 
 
 def test_following_on_the_socket(staged, report, connect, pb):
@@ -158,13 +158,39 @@ def test_a_follower_that_stops_reading_is_told_what_it_missed(staged, report, co
 
 
 @pytest.mark.parametrize("ending", ["terminate", "kill"])
-def test_open_incidents_close_however_the_daemon_ends(staged, report, follow, ending):
+def test_open_incidents_outlast_the_daemon_however_it_ends(staged, report, follow, ending):
     daemon = staged()
     report(incident("a"), incident("b", "CLOSED"))
     follower = follow(daemon)
     assert [follower.next()["id"], follower.next()["id"]] == ["a", "b"]
-    report(incident("a", "UPDATED"))
-    assert follower.next() == incident("a", "UPDATED")
+    report(incident("a", "UPDATED", slowdown=2.0, victim_job="latest"))
+    last = follower.next()
+    wait_for(lambda: (daemon.state / "open-incidents").exists()
+             and b"latest" in (daemon.state / "open-incidents").read_bytes())
+
+    getattr(daemon.process, ending)()
+    daemon.process.wait()
+    daemon = staged("--detect-interval", "1m")
+    assert listed(daemon) == [last]
+    daemon.stop()
+
+    # Its victim is not there, so the harm has ended.
+    staged()
+    closed = follower.next()
+    assert closed == {**last, "state": "CLOSED", "time_ns": closed["time_ns"]}
+    report(incident("c"))
+    assert follower.next()["id"] == "c"
+    rest, notices = follower.finish()
+    assert rest == "" and "lost cgperfd" in notices
+
+
+@pytest.mark.parametrize("ending", ["terminate", "kill"])
+def test_open_incidents_close_if_they_cannot_be_saved(staged, report, follow, folder, ending):
+    (folder / "state/open-incidents").mkdir(parents=True)
+    daemon = staged()
+    report(incident("a"))
+    follower = follow(daemon)
+    assert follower.next() == incident("a")
 
     getattr(daemon.process, ending)()
     daemon.process.wait()
@@ -173,12 +199,16 @@ def test_open_incidents_close_however_the_daemon_ends(staged, report, follow, en
     last = follower.next()
     assert last == incident("a", "CLOSED", last["time_ns"], interrupted=True)
 
-    if ending == "terminate":
-        staged()
-    report(incident("c"))
-    assert follower.next()["id"] == "c"
-    rest, notices = follower.finish()
-    assert rest == "" and "lost cgperfd" in notices
+
+def test_open_incidents_close_after_a_reboot(staged, report):
+    daemon = staged()
+    report(incident("a"))
+    daemon.stop()
+    boot_id = Path("/proc/sys/kernel/random/boot_id").read_bytes().strip()
+    saved = daemon.state / "open-incidents"
+    saved.write_bytes(saved.read_bytes().replace(boot_id, b"0" * len(boot_id)))
+    (last,) = listed(staged())
+    assert last == incident("a", "CLOSED", last["time_ns"], interrupted=True)
 
 
 def test_a_follower_that_loses_its_connection_repeats_nothing(staged, report, follow):
@@ -209,7 +239,8 @@ def test_metrics(staged, report):
         subprocess.run(["promtool", "check", "metrics"], input=text, text=True, check=True)
 
 
-def test_each_change_is_in_the_journal_once_with_its_fields(staged, report):
+def test_each_change_is_in_the_journal_once_with_its_fields(staged, report, folder):
+    (folder / "state/open-incidents").mkdir(parents=True)  # So that none can be saved.
     as_under_systemd = 'JOURNAL_STREAM=$(stat -Lc %d:%i /proc/$$/fd/2) exec "$@"'
     daemon = staged(wrapper=["sh", "-c", as_under_systemd, "sh"])
     report(incident("a"), incident("a", "UPDATED", cause="OWN_QUOTA", suspects=[]))

@@ -21,9 +21,10 @@ LAYERS = {
     "lib/profiler/output": "",
     "lib/profiler": f"{KERNEL} lib/profiler/output",
 
+    "daemon/state": "proto",
     "daemon/discovery": "lib/cgroup lib/perf",
-    "daemon/monitor": f"{KERNEL} proto daemon/discovery",
-    "daemon/detector": "proto lib/detector daemon/monitor",
+    "daemon/monitor": f"{KERNEL} proto daemon/state daemon/discovery",
+    "daemon/detector": "proto lib/detector daemon/state daemon/monitor",
     "daemon/server/socket": SERVER,
     "daemon/server/http": SERVER,
     "daemon": f"{KERNEL} {SERVER} daemon/server/socket daemon/server/http",

@@ -175,7 +175,7 @@ def test_it_reconnects_and_says_so_once(daemon, start, cgroups, workload, watch)
     lost, back = (line for line in watching.messages() if "fell behind" not in line)
     assert f"lost cgperfd at {daemon.socket}" in lost and "reconnected" in back
     records = watching.records(cgroups.path("a"))
-    assert records[0]["since_ns"] < records[-1]["since_ns"]
+    assert records[0]["since_ns"] == records[-1]["since_ns"]
     assert_deltas_add_up([r for r in records if r["since_ns"] == records[-1]["since_ns"]])
 
 

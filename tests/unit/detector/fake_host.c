@@ -102,6 +102,21 @@ struct fake_host *host_new(unsigned interval_s)
 	return host_new_with_events(interval_s, NULL, NULL);
 }
 
+void host_replace_detector(struct fake_host *host)
+{
+	Cgperf__State__Incident saved = CGPERF__STATE__INCIDENT__INIT;
+	CLEANUP(detector_freep) struct detector *old = host->detector;
+	CLEANUP(arena_done) struct arena arena = {};
+
+	saved.latest = host->last;
+	detector_save_incident(old, &arena, &saved);
+	detector_new(&(struct detector_options){ NULL, NULL, on_incident, host, on_figures },
+		     &host->detector);
+	detector_resume_incident(host->detector, &saved);
+	for (size_t i = 0; i < host->n_containers; i++)
+		host->containers[i].listed = false;
+}
+
 void host_free(struct fake_host *host)
 {
 	if (!host)

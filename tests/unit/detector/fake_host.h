@@ -71,6 +71,9 @@ struct fake_container *host_add(struct fake_host *host, const char *id, double c
 /* Starts its totals over. */
 void host_restart(struct fake_host *host, struct fake_container *container);
 
+/* Replaces the detector by one that is given only the last incident, as after a restart. */
+void host_replace_detector(struct fake_host *host);
+
 /* Lets one interval pass and shows it to the detector. Returns 0, or the detector's error. */
 int host_step(struct fake_host *host);
 void host_run(struct fake_host *host, unsigned seconds);

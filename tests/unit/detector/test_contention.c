@@ -397,6 +397,30 @@ static void test_another_suspect_is_news_and_the_victims_exit_is_the_end(void **
 		    "10:redis<hog 25:redis<hog<next 35:redis<next 45:redis.");
 }
 
+static void test_an_incident_outlasts_a_restart_for_as_long_as_its_harm(void **state)
+{
+	for (unsigned lasts_s = 0; lasts_s <= 100; lasts_s += 100) {
+		Cgperf__State__Incident saved = CGPERF__STATE__INCIDENT__INIT;
+		CLEANUP(detector_freep) struct detector *old = NULL;
+
+		start(5);
+		run_for(20, HOG);
+		saved.latest = (Cgperf__V1__Incident *)listed("redis");
+		detector_save_incident(old = f.detector, &f.arena, &saved);
+		detector_new(&(struct detector_options){ .on_incident = on_incident,
+							 .on_figures = on_figures },
+			     &f.detector);
+		detector_resume_incident(f.detector, &saved);
+		run_for(lasts_s, HOG);
+		expect_listed("redis", "hog");
+		run_for(60, CALM);
+		expect_text("messages", f.heard.text,
+			    lasts_s ? "10:redis<hog 150:redis." : "10:redis<hog 50:redis.");
+		assert_int_equal(f.log.n_closed, 1);
+		assert_int_equal(f.log.n_open, 0);
+	}
+}
+
 static void test_of_two_equals_the_one_that_came_later_is_to_blame(void **state)
 {
 	start(5);
@@ -446,6 +470,7 @@ int main(void)
 		cmocka_unit_test(test_of_two_equals_the_one_that_came_later_is_to_blame),
 		cmocka_unit_test(test_one_that_was_held_back_did_not_come_later),
 		cmocka_unit_test(test_a_long_window_is_enough_by_itself),
+		cmocka_unit_test(test_an_incident_outlasts_a_restart_for_as_long_as_its_harm),
 	};
 
 	return cmocka_run_group_tests(tests, NULL, teardown);

@@ -102,6 +102,35 @@ static void test_an_incident_gives_its_evidence(void **state)
 	assert_string_not_equal(s.host->last->id, id.text);
 }
 
+static void test_an_incident_outlasts_a_restart_for_as_long_as_its_harm(void **state)
+{
+	for (size_t i = 0; i < 3 * ARRAY_SIZE(intervals_s); i++) {
+		enum {
+			GOES_ON,
+			HAS_ENDED,
+			VICTIM_IS_GONE
+		} fate = i % 3;
+		SCENARIO(s, intervals_s[i / 3]);
+		struct text id;
+
+		thrash(&s, true, 4 * MINUTE);
+		host_expect(s.host, "+web:neighbour:batch");
+		id = textf("%s", s.host->last->id);
+		host_replace_detector(s.host);
+		host_replace_detector(s.host);
+		if (fate == GOES_ON) {
+			thrash(&s, true, 20 * MINUTE);
+			host_expect(s.host, "");
+			expect_near("slowdown", s.host->refreshed->slowdown, 1.5);
+		}
+		s.web->gone = fate == VICTIM_IS_GONE;
+		thrash(&s, false, MINUTE + 6 * intervals_s[i / 3]);
+		host_expect(s.host, "-web");
+		assert_string_equal(s.host->last->id, id.text);
+		assert_string_equal(s.host->last->suspects[0]->id, "batch");
+	}
+}
+
 static void test_a_hog_is_named_without_counters(void **state)
 {
 	for (size_t i = 0; i < ARRAY_SIZE(intervals_s); i++) {
@@ -807,6 +836,7 @@ int main(void)
 		cmocka_unit_test(test_leaving_out_idle_containers_changes_nothing),
 		cmocka_unit_test(test_a_whole_host_of_victims_is_served_in_small_pieces),
 		cmocka_unit_test(test_absurd_totals_do_no_damage),
+		cmocka_unit_test(test_an_incident_outlasts_a_restart_for_as_long_as_its_harm),
 	};
 
 	return cmocka_run_group_tests(tests, NULL, NULL);

@@ -615,6 +615,28 @@ static void test_limits_are_asked_for_only_around_a_stall(void **state)
 	assert_false(detector_needs_field(s.host->detector, "io_limits"));
 }
 
+static void test_a_stall_outlasts_a_restart(void **state)
+{
+	for (enum view view = 0; view < N_VIEWS; view++) {
+		STAGE(s, view);
+		struct fake_container *flood;
+
+		run_undisturbed(&s);
+		flood = add_traffic(&s, "flood", 0, 200);
+		stall_on_disk(s.db);
+		expect_in_time(&s, "+/pods/a/db:neighbour:flood");
+		host_replace_detector(s.host);
+		host_run(s.host, 10 * MINUTE);
+		host_expect(s.host, "");
+
+		flood->mb_per_s[0] = 0;
+		s.db->io_wait = 0.05;
+		s.db->cpus = 0.2;
+		host_run(s.host, 2 * MINUTE);
+		host_expect(s.host, "-/pods/a/db");
+	}
+}
+
 int main(void)
 {
 	const struct CMUnitTest tests[] = {
@@ -645,6 +667,7 @@ int main(void)
 		cmocka_unit_test(test_limits_that_are_or_were_full_do_not_hide_the_hosts_shortage),
 		cmocka_unit_test(test_writeback_for_a_sleeping_container_is_not_outside_load),
 		cmocka_unit_test(test_limits_are_asked_for_only_around_a_stall),
+		cmocka_unit_test(test_a_stall_outlasts_a_restart),
 	};
 
 	return cmocka_run_group_tests(tests, NULL, NULL);

@@ -1,0 +1,1 @@
+daemon_libdaemon_a_SOURCES += daemon/state/state_file.c daemon/state/state_file.h
