@@ -90,6 +90,18 @@ static int compare_exits(const struct container *a, const struct container *b)
 	return a->exit_serial < b->exit_serial ? -1 : 1;
 }
 
+static void forget_excess(struct container_table *table, bool nested)
+{
+	while (table->n_exited[nested] > DISCOVERY_MAX_EXITED) {
+		struct container *exited = exit_to_forget(table, nested);
+
+		if (table->n_exited[nested] <= DISCOVERY_MAX_AWAITED_EXITS && table->is_awaited &&
+		    table->is_awaited(table->context, exited->exit_serial))
+			return;
+		forget(table, exited);
+	}
+}
+
 static void add_exit(struct container_table *table, struct container *container)
 {
 	if (container->exit_serial) {
@@ -103,8 +115,8 @@ static void add_exit(struct container_table *table, struct container *container)
 	if (container->nested)
 		tenant_quota_add(&table->exit_quota, &container->exit_quota,
 				 container->tenant ?: "");
-	if (++table->n_exited[container->nested] > DISCOVERY_MAX_EXITED)
-		forget(table, exit_to_forget(table, container->nested));
+	table->n_exited[container->nested]++;
+	forget_excess(table, container->nested);
 }
 
 void container_table_add_exited(struct container_table *table, struct container *container)
@@ -133,6 +145,8 @@ void container_table_remove(struct container_table *table, struct container *con
 
 void container_table_expire(struct container_table *table, uint64_t now_ns)
 {
+	forget_excess(table, false);
+	forget_excess(table, true);
 	while (table->exited && now_ns - table->exited->exited_ns >= DISCOVERY_EXITED_KEPT_NS)
 		forget(table, table->exited);
 }

@@ -12,6 +12,10 @@ struct container_table {
 	uint64_t last_exit_serial;
 	uint64_t last_selection_stamp;
 
+	/* The user may set this, to keep more exits while somebody is about to read them. */
+	bool (*is_awaited)(void *context, uint64_t exit_serial);
+	void *context;
+
 	/* The rest is private. */
 	struct container *by_id, *by_cgroup;
 	struct container_name_index *by_name;
@@ -31,11 +35,17 @@ void container_table_remove(struct container_table *table, struct container *con
  */
 void container_table_add_exited(struct container_table *table, struct container *container);
 
+/* Counts exits of which nothing is kept. Subscribers miss their serials, and so count them too. */
+static inline void container_table_count_lost_exits(struct container_table *table, uint64_t n)
+{
+	table->last_exit_serial += n;
+}
+
 /* Gives any container new names, which it takes over, and keeps the index up to date. */
 void container_table_rename(struct container_table *table, struct container *container,
 			    struct names *names);
 
-/* Forgets the containers that exited long before the monotonic time. */
+/* Forgets those that exited long before the monotonic time, and those that are too many. */
 void container_table_expire(struct container_table *table, uint64_t now_ns);
 
 /* These find a live container, or return NULL. Others of that name follow by same_name_next. */

@@ -40,6 +40,9 @@ struct discovery {
 	struct naming *naming;
 	unsigned n_gcs; /* 0 during the first scan */
 
+	uint64_t births_left_out;					  /* by the tree */
+	uint64_t counted_births, found_without_birth, unexplained_births; /* as of the last gc */
+
 	/* What tenants hold of the table, and of the descriptors for counters. */
 	struct tenant_quota table_quota, counter_quota;
 
@@ -114,6 +117,8 @@ static void drop_container(struct discovery *discovery, struct cgroup_entry *ent
 	log_write(LOG_DEBUG, "containers", container->cgroup, "%s %s",
 		  event == CONTAINER_EXITED ? "exited:" : "no longer a container:", container->id);
 
+	if (entry->totals)
+		engine_flush(discovery->options.engine, entry->totals);
 	notify(discovery, container, event);
 	if (event == CONTAINER_EXITED)
 		container->exited_ns = monotonic_ns();
@@ -208,14 +213,20 @@ static void add_container(struct discovery *discovery, struct cgroup_entry *entr
 	log_write(LOG_DEBUG, "containers", container->cgroup, "found: %s", container->id);
 }
 
+static bool is_recognised_at(const struct discovery *discovery, const struct cgroup_node *node,
+			     const struct cgroup_ancestry *above, struct recognition *ret)
+{
+	return recognition_from_cgroup(
+		node->path, above->nested ? NULL : discovery->options.name_roots.host, ret);
+}
+
 /* Decides whether the cgroup is a container, and adds it if so. Returns 0 or a refusal. */
 static int recognise_container(struct discovery *discovery, struct cgroup_entry *entry,
 			       const struct cgroup_ancestry *above)
 {
 	const char *path = entry->node->path;
-	const char *host_root = above->nested ? NULL : discovery->options.name_roots.host;
 	struct recognition recognition;
-	bool is_recognised = recognition_from_cgroup(path, host_root, &recognition);
+	bool is_recognised = is_recognised_at(discovery, entry->node, above, &recognition);
 	int r;
 
 	entry->is_container = is_recognised || is_matched(discovery, entry->node);
@@ -270,7 +281,7 @@ static int track(struct discovery *discovery, struct cgroup_entry *entry,
 	if (hierarchy < 0)
 		return -ENXIO;
 	fd = cgroup_open(discovery->options.mounts, cgroup, hierarchy, O_RDONLY);
-	if (fd < 0)
+	if (fd < 0 && (fd != -ENODEV || !engine_info(discovery->options.engine)->reports_births))
 		return fd;
 
 	for (const struct cgroup_node *node = entry->node->parent; node; node = node->parent)
@@ -378,6 +389,8 @@ static void reconcile_descendants(struct discovery *discovery, const struct cgro
 static void release(struct discovery *discovery, struct cgroup_entry *entry,
 		    enum container_event event)
 {
+	if (entry->refusal == DISCOVERY_TABLE_FULL || entry->refusal == DISCOVERY_TENANT_FULL)
+		container_table_count_lost_exits(&discovery->table, 1);
 	drop_container(discovery, entry, event);
 	untrack(discovery, entry);
 	set_refusal(discovery, entry, 0);
@@ -450,6 +463,57 @@ static void on_tasks_changed(void *discovery, struct cgroup_node *node)
 		notify(discovery, entry->container, CONTAINER_TASKS_CHANGED);
 }
 
+/* An engine that reports no births has not counted such containers, so only their number is known.
+ */
+static void on_missed(void *context, const struct cgroup_node *node, unsigned n)
+{
+	struct discovery *discovery = context;
+	struct cgroup_ancestry above = ancestry_of(node);
+	struct recognition recognition;
+
+	if (!engine_info(discovery->options.engine)->reports_births &&
+	    cgroup_path_within(node->path, discovery->options.root) &&
+	    (is_recognised_at(discovery, node, &above, &recognition) ||
+	     is_matched(discovery, node)))
+		container_table_count_lost_exits(&discovery->table, n);
+}
+
+/* Births wait for the end of the first scan, which finds their parents. */
+static bool has_births(void *context)
+{
+	const struct discovery *discovery = context;
+
+	return discovery->n_gcs > 0 && engine_oldest_birth(discovery->options.engine);
+}
+
+static void add_oldest_birth(struct discovery *discovery)
+{
+	const struct engine_birth *birth = engine_oldest_birth(discovery->options.engine);
+
+	discovery->births_left_out +=
+		!tree_add_birth(discovery->tree, birth->parent_id, birth->name, birth->cgroup_id);
+	engine_drop_oldest_birth(discovery->options.engine);
+}
+
+/*
+ * A birth that the engine or the tree had no room for may have been a container's. It counts as a
+ * lost exit unless the tree finds a cgroup for it by the next call.
+ */
+static void count_lost_births(struct discovery *discovery)
+{
+	uint64_t lost =
+		engine_info(discovery->options.engine)->missed_births + discovery->births_left_out;
+	uint64_t found = tree_stats(discovery->tree).found_without_birth;
+	uint64_t newly_found = found - TAKE(discovery->found_without_birth, found);
+	uint64_t earlier = discovery->unexplained_births;
+
+	if (discovery->n_gcs == 0)
+		discovery->counted_births = lost;
+	container_table_count_lost_exits(&discovery->table, saturating_sub(earlier, newly_found));
+	discovery->unexplained_births = saturating_sub(lost - TAKE(discovery->counted_births, lost),
+						       saturating_sub(newly_found, earlier));
+}
+
 int discovery_fd(const struct discovery *discovery)
 {
 	return tree_fd(discovery->tree);
@@ -466,8 +530,14 @@ uint64_t discovery_poll(struct discovery *discovery)
 
 bool discovery_work(struct discovery *discovery, uint64_t ticket, uint64_t deadline_ns)
 {
-	bool is_done = tree_work(discovery->tree, ticket, deadline_ns);
+	bool is_done = false;
 
+	do {
+		if (has_births(discovery))
+			add_oldest_birth(discovery);
+		else
+			is_done = tree_work(discovery->tree, ticket, deadline_ns);
+	} while (!is_done && monotonic_ns() < deadline_ns);
 	engine_commit(discovery->options.engine);
 	return is_done;
 }
@@ -492,6 +562,7 @@ void discovery_gc(struct discovery *discovery, uint64_t duration_ns)
 		retry(discovery, &discovery->retry_lists[i], monotonic_ns() + duration_ns);
 	engine_commit(discovery->options.engine);
 	engine_gc(discovery->options.engine);
+	count_lost_births(discovery);
 	if (++discovery->n_gcs % DISCOVERY_GCS_PER_RESCAN == 0)
 		tree_retry(discovery->tree);
 }
@@ -533,7 +604,8 @@ int discovery_new(struct event_base *base, const struct discovery_options *optio
 		  struct problem *why, struct discovery **ret)
 {
 	CLEANUP(discovery_freep) struct discovery *discovery = xmalloc(sizeof(*discovery));
-	struct tree_callbacks callbacks = { on_changed, on_tasks_changed, discovery };
+	struct tree_callbacks callbacks = { on_changed, on_tasks_changed, discovery, has_births,
+					    on_missed };
 	int r;
 
 	/* The newest is evicted, so that containers which have been counted for long stay so. */

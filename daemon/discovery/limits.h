@@ -17,6 +17,9 @@
 /* Exited containers that are kept: this many that the host made, and as many that are nested. */
 #define DISCOVERY_MAX_EXITED 1024
 
+/* That rises to this while subscribers await them: 800 a second, if they are served every 10 s. */
+#define DISCOVERY_MAX_AWAITED_EXITS 8192
+
 /* How long they are kept, which is longer than the interval of any usual poller. */
 #define DISCOVERY_EXITED_KEPT_NS (300 * NS_PER_S)
 

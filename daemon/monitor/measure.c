@@ -257,6 +257,16 @@ static void set_cpu_from_files(struct measurements *measurements, bool cpu_from_
 		TAKE(measurements->cpu_from_files, cpu_from_files);
 }
 
+/* The directory that counts came after the others, and the files include what it has counted. */
+static void take_out_counted_time(struct measure_source *source, struct container *container,
+				  struct history_cpu_time *cpu)
+{
+	engine_flush(source->engine, container->totals);
+	engine_read(source->engine, container->totals);
+	cpu->total_ns = saturating_sub(cpu->total_ns, container->totals->cpu_ns);
+	cpu->user_ns = min_u64(cpu->user_ns, cpu->total_ns);
+}
+
 /* Starts the totals over. A new cgroup that is counted from its birth had no CPU time before. */
 static void start_history(struct measure_source *source, struct container *container, bool is_new)
 {
@@ -276,6 +286,8 @@ static void start_history(struct measure_source *source, struct container *conta
 	first->cpu = cpu;
 	if (totals && totals->from_birth && is_new)
 		first->cpu = (struct history_cpu_time){ .at_ns = first->at_ns };
+	else if (totals && totals->from_birth && !measurements->cpu_from_files)
+		take_out_counted_time(source, container, &first->cpu);
 	if (!measurements->cpu_from_files)
 		first->cpu.at_ns = first->at_ns;
 	measurements->cpu_before_ns = first->cpu.total_ns;

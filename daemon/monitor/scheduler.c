@@ -462,6 +462,18 @@ bool scheduler_awaits_exit(const struct scheduler *scheduler, uint64_t exit_seri
 	return false;
 }
 
+/* A subscriber that has stopped reading does not make the table keep more. */
+static bool will_send_exit(void *context, uint64_t exit_serial)
+{
+	const struct scheduler *scheduler = context;
+	const struct scheduler_query *query;
+
+	DL_FOREACH2 (scheduler->subscriptions, query, subscription_next)
+		if (query->cursor.exit_serial < exit_serial && (query->job || query->n_due <= 1))
+			return true;
+	return false;
+}
+
 uint64_t scheduler_last_duration_ns(const struct scheduler *scheduler)
 {
 	return scheduler->last_duration_ns;
@@ -473,6 +485,8 @@ struct scheduler *scheduler_new(const struct snapshot_sources *sources,
 	struct scheduler *scheduler = xmalloc(sizeof(*scheduler));
 
 	*scheduler = (struct scheduler){ sources, work_queue };
+	discovery_table(sources->discovery)->is_awaited = will_send_exit;
+	discovery_table(sources->discovery)->context = scheduler;
 	return scheduler;
 }
 

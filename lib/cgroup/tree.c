@@ -3,6 +3,9 @@
  * Keeps the tree of cgroups up to date. An inotify event is only a hint, since by the time it is
  * read the name may have been removed and used again. So an event queues a check of the directory,
  * which compares inode numbers to tell a new cgroup from an old one.
+ *
+ * A birth is known before its directory appears. So as long as no check is applied while births
+ * wait, the cgroups of one name are seen in their order, and each of them once.
  */
 #include "lib/cgroup/tree.h"
 
@@ -35,6 +38,10 @@ struct tree_node {
 	uint64_t sequence;
 	struct tree_node *queue_prev, *queue_next;
 
+	/* These match inotify's creations in the hierarchy that counts with what checks found. */
+	unsigned creations;  /* since the last check */
+	uint64_t early_poll; /* the poll that may bring the creation of one that is already found */
+
 	/* The state of a tenant. */
 	bool truncated; /* it has reached its cgroup limit */
 	enum tree_rate_state rate;
@@ -42,8 +49,15 @@ struct tree_node {
 	uint64_t changes_since_ns;
 
 	struct tree_node *retry_prev, *retry_next;
-	UT_hash_handle by_path;
+	UT_hash_handle by_path, by_id;
 	char path[];
+};
+
+/* What a check has found in one hierarchy. */
+struct tree_sighting {
+	uint64_t id;
+	int watched; /* as watches_add() returns it */
+	bool has_children;
 };
 
 struct cgroup_tree {
@@ -51,13 +65,15 @@ struct cgroup_tree {
 	struct tree_callbacks callbacks;
 	char *root;
 	struct watches watches;
+	int counting; /* the hierarchy that counts, or -1 */
 	struct tree_node *top;
+	struct tree_node *by_id;    /* in that hierarchy */
 	struct tree_node *nodes;    /* by path */
 	struct tree_node *queue;    /* in order of sequence */
 	struct tree_node *deferred; /* a second queue, for nodes below rate-limited tenants */
 	struct tree_node *retries;  /* truncated, rate limited, or with a paused watch */
 	uint64_t last_sequence;
-	uint64_t overflows;
+	uint64_t polls, overflows, found_without_birth;
 	int error; /* the latest since the last rescan began */
 };
 
@@ -280,6 +296,19 @@ static void list_children(struct cgroup_tree *tree, struct tree_node *node, int 
 	}
 }
 
+static void set_id(struct cgroup_tree *tree, struct tree_node *node, int h, uint64_t id)
+{
+	uint64_t *key = &node->base.cgroup.ids[h];
+
+	if (h == tree->counting && *key) {
+		assert(tree->by_id);
+		HASH_DELETE(by_id, tree->by_id, node);
+	}
+	*key = id;
+	if (h == tree->counting && id)
+		HASH_ADD_KEYPTR(by_id, tree->by_id, key, sizeof(*key), node);
+}
+
 /* Records that a node's directory in hierarchy h is gone, with everything below it. */
 static void drop_directory(struct cgroup_tree *tree, struct tree_node *node, int h)
 {
@@ -298,7 +327,38 @@ static void drop_directory(struct cgroup_tree *tree, struct tree_node *node, int
 		node->wants_tasks = false;
 	}
 	/* This comes last, so that pruning the children stops at this node. */
-	node->base.cgroup.ids[h] = 0;
+	set_id(tree, node, h, 0);
+}
+
+static void replace_directory(struct cgroup_tree *tree, struct tree_node *node, int h, uint64_t id)
+{
+	if (node->base.cgroup.ids[h])
+		drop_directory(tree, node, h);
+	set_id(tree, node, h, id);
+}
+
+/*
+ * The check cannot come too early: a lookup of the name waits for the mkdir to end. It covers all
+ * hierarchies, so that what is left of a cgroup that is being removed is not taken for a new one.
+ */
+bool tree_add_birth(struct cgroup_tree *tree, uint64_t parent_id, const char *name, uint64_t id)
+{
+	struct tree_node *parent, *node;
+	const struct tree_node *tenant;
+
+	HASH_FIND(by_id, tree->by_id, &parent_id, sizeof(parent_id), parent);
+	tenant = parent ? tenant_at_or_above(&parent->base) : NULL;
+	if (!parent || (tenant && tenant->rate != RATE_NORMAL) ||
+	    get_child(tree, parent, name, &node) < 0)
+		return false;
+
+	/* The kernel's ids only grow. */
+	if (node->base.cgroup.ids[tree->counting] >= id)
+		return node->base.cgroup.ids[tree->counting] == id;
+	enqueue(tree, node, BIT(tree->mounts->n) - 1);
+	replace_directory(tree, node, tree->counting, id);
+	tree->callbacks.changed(tree->callbacks.context, &node->base);
+	return true;
 }
 
 /* Queues the next node on the path to a mount that shows only a subtree further down. */
@@ -314,43 +374,93 @@ static void descend_to_mount(struct cgroup_tree *tree, struct tree_node *node, i
 		enqueue_child(tree, child, h);
 }
 
-/* Updates a node's id and watch in one hierarchy. Returns whether to list its children. */
-static bool check_directory(struct cgroup_tree *tree, struct tree_node *node, int h)
+/* Watches a node's directory in one hierarchy, and finds which cgroup that is now. */
+static struct tree_sighting look_at_directory(struct cgroup_tree *tree, struct tree_node *node,
+					      int h)
 {
 	const struct mounts_hierarchy *hierarchy = &tree->mounts->hierarchies[h];
-	uint64_t *id = &node->base.cgroup.ids[h];
+	struct tree_sighting found = {};
 	char path[PATH_MAX];
-	struct stat st = {};
-	int watched = 0;
+	struct stat st;
 
 	if (mounts_hierarchy_path(hierarchy, node->path, path) < 0) {
 		if (cgroup_path_within(hierarchy->top, node->path))
 			descend_to_mount(tree, node, h);
-		return false;
+		return found;
 	}
+	if (!streq(node->path, hierarchy->top) && !node->base.parent->cgroup.ids[h])
+		return found;
 
 	/* The watch comes first, so that whatever the stat and the listing miss is reported. */
-	if (streq(node->path, hierarchy->top) || node->base.parent->cgroup.ids[h]) {
-		watched = add_watch(tree, node, h, path);
-		if (stat(path, &st) < 0 || !S_ISDIR(st.st_mode))
-			st.st_ino = 0;
-	}
+	found.watched = add_watch(tree, node, h, path);
+	if (stat(path, &st) < 0 || !S_ISDIR(st.st_mode))
+		return found;
+	if (found.watched < 0 && found.watched != -ENOENT)
+		tree->error = found.watched;
 
-	if (*id && *id != st.st_ino)
-		drop_directory(tree, node, h);
-	*id = st.st_ino;
-	if (!*id) {
+	/* A directory has two links, and one more for each subdirectory. */
+	found.has_children = st.st_nlink > 2;
+	found.id = st.st_ino;
+	return found;
+}
+
+/* Looks at the directories that are due. Returns false if that has to be repeated after births. */
+static bool look_at_node(struct cgroup_tree *tree, struct tree_node *node,
+			 struct tree_sighting ret[MOUNTS_MAX_HIERARCHIES])
+{
+	bool differs = false;
+
+	for (int h = 0; h < tree->mounts->n; h++)
+		if (node->pending & BIT(h)) {
+			ret[h] = look_at_directory(tree, node, h);
+			differs |= ret[h].id != node->base.cgroup.ids[h];
+		}
+	if (!differs || !tree->callbacks.has_births ||
+	    !tree->callbacks.has_births(tree->callbacks.context))
+		return true;
+
+	/* Only a watch that is new leads to a listing, so it has to be new the next time too. */
+	for (int h = 0; h < tree->mounts->n; h++)
+		if (ret[h].watched > 0)
+			watches_remove(&tree->watches, &node->watches, h);
+	return false;
+}
+
+/* Updates a node's id in one hierarchy. Returns whether to list its children. */
+static bool apply_sighting(struct cgroup_tree *tree, struct tree_node *node, int h,
+			   const struct tree_sighting *found)
+{
+	if (found->id != node->base.cgroup.ids[h])
+		replace_directory(tree, node, h, found->id);
+	if (!found->id) {
 		watches_remove(&tree->watches, &node->watches, h);
 		return false;
 	}
-
-	if (watched < 0 && watched != -ENOENT)
-		tree->error = watched;
-	/* A directory has two links, and one more for each subdirectory. */
-	return (watched != 0 || node->relist) && (st.st_nlink > 2 || node->base.children);
+	return (found->watched != 0 || node->relist) &&
+	       (found->has_children || node->base.children);
 }
 
-static void update_node(struct cgroup_tree *tree, struct tree_node *node)
+/* Accounts for the cgroups that were made at a node's path between two checks. */
+static void count_creations(struct cgroup_tree *tree, struct tree_node *node,
+			    const struct cgroup_ref *before)
+{
+	uint64_t old_id = before->ids[tree->counting], id = node->base.cgroup.ids[tree->counting];
+	unsigned made = TAKE(node->creations, 0);
+	bool is_seen = id && id != old_id;
+
+	tree->found_without_birth += is_seen;
+	if (is_seen && made == 0)
+		node->early_poll = tree->polls + 1;
+
+	/* One of them may have been seen by its directories in other hierarchies. */
+	for (int h = 0; h < tree->mounts->n && !old_id; h++)
+		is_seen |= before->ids[h] || node->base.cgroup.ids[h];
+	if (made > is_seen && tree->callbacks.missed)
+		tree->callbacks.missed(tree->callbacks.context, &node->base, made - is_seen);
+}
+
+static void update_node(struct cgroup_tree *tree, struct tree_node *node,
+			const struct tree_sighting *found)
 {
 	struct cgroup_ref before = node->base.cgroup;
 	unsigned to_list = 0;
@@ -363,12 +473,14 @@ static void update_node(struct cgroup_tree *tree, struct tree_node *node)
 		tree->callbacks.tasks_changed(tree->callbacks.context, &node->base);
 	}
 	for (int h = 0; h < tree->mounts->n; h++)
-		if ((node->pending & BIT(h)) && check_directory(tree, node, h))
+		if ((node->pending & BIT(h)) && apply_sighting(tree, node, h, &found[h]))
 			to_list |= BIT(h);
 
 	/* The user hears of the node before it is listed, and can make it a tenant in time. */
 	if (memcmp(before.ids, node->base.cgroup.ids, sizeof(before.ids)) != 0)
 		tree->callbacks.changed(tree->callbacks.context, &node->base);
+	if (tree->counting >= 0)
+		count_creations(tree, node, &before);
 	for (int h = 0; h < tree->mounts->n; h++)
 		if (to_list & BIT(h))
 			list_children(tree, node, h);
@@ -390,15 +502,16 @@ bool tree_work(struct cgroup_tree *tree, uint64_t sequence, uint64_t deadline_ns
 	for (struct tree_node *node; (node = next_due(tree, sequence));) {
 		const struct tree_node *tenant = tenant_at_or_above(node->base.parent);
 		bool defer = tenant && tenant->rate != RATE_NORMAL && !node->deferred;
+		struct tree_sighting found[MOUNTS_MAX_HIERARCHIES] = {};
 
-		if (monotonic_ns() >= deadline_ns)
+		if (monotonic_ns() >= deadline_ns || (!defer && !look_at_node(tree, node, found)))
 			return false;
 		dequeue(tree, node);
 		node->deferred = defer;
 		if (defer)
 			DL_APPEND2(tree->deferred, node, queue_prev, queue_next);
 		else
-			update_node(tree, node);
+			update_node(tree, node, found);
 	}
 	return true;
 }
@@ -423,7 +536,8 @@ static void on_memory_event(struct cgroup_tree *tree, struct tree_node *node)
 	add_to_retries(tree, node);
 }
 
-static void on_event(void *context, struct watches_slots *slots, int kind, const char *name)
+static void on_event(void *context, struct watches_slots *slots, int kind, const char *name,
+		     bool is_creation)
 {
 	struct tree_node *node = slots ? CONTAINER_OF(slots, struct tree_node, watches) : NULL;
 	struct cgroup_tree *tree = context;
@@ -444,11 +558,14 @@ static void on_event(void *context, struct watches_slots *slots, int kind, const
 		enqueue(tree, node, BIT(kind));
 	} else if (name && get_child(tree, node, name, &child) == 0) {
 		enqueue(tree, child, BIT(kind));
+		if (is_creation && kind == tree->counting)
+			child->creations += TAKE(child->early_poll, 0) != tree->polls;
 	}
 }
 
 uint64_t tree_poll(struct cgroup_tree *tree)
 {
+	tree->polls++;
 	watches_read(&tree->watches, on_event, tree);
 	return tree->last_sequence;
 }
@@ -499,7 +616,8 @@ bool tree_watch_tasks(struct cgroup_tree *tree, struct cgroup_node *node)
 
 struct tree_stats tree_stats(const struct cgroup_tree *tree)
 {
-	struct tree_stats stats = { watches_count(&tree->watches), tree->overflows, tree->error };
+	struct tree_stats stats = { watches_count(&tree->watches), tree->overflows, tree->error,
+				    .found_without_birth = tree->found_without_birth };
 	const struct tree_node *node;
 
 	DL_FOREACH2 (tree->retries, node, retry_next) {
@@ -531,7 +649,8 @@ int tree_new(const struct mounts *mounts, const char *root, const struct tree_ca
 	if (r < 0)
 		return r;
 	tree = *ret = xmalloc(sizeof(*tree));
-	*tree = (struct cgroup_tree){ mounts, *callbacks, xstrdup(root), watches };
+	*tree = (struct cgroup_tree){ mounts, *callbacks, xstrdup(root), watches,
+				      mounts_perf_hierarchy(mounts) };
 	tree->top = node_new(tree, NULL, "/");
 	rescan(tree);
 	return 0;
@@ -545,6 +664,7 @@ void tree_free(struct cgroup_tree *tree)
 		return;
 	watches_done(&tree->watches);
 	node = tree->nodes;
+	HASH_CLEAR(by_id, tree->by_id);
 	HASH_CLEAR(by_path, tree->nodes);
 	while (node)
 		free(TAKE(node, node->by_path.next));

@@ -2,6 +2,9 @@
 /*
  * Follows the cgroups below a root, in all hierarchies at once, through inotify. The user marks
  * some as tenants, and the tree limits the memory and time that their subtrees can take.
+ *
+ * A cgroup can be gone before the tree looks. A user that knows the births in the hierarchy that
+ * counts (mounts_perf_hierarchy()) can add them. Any other can be told how many were missed.
  */
 #pragma once
 
@@ -46,6 +49,11 @@ struct tree_callbacks {
 	/* The node may have gained its first task, lost its last, or had an OOM kill. */
 	void (*tasks_changed)(void *context, struct cgroup_node *node);
 	void *context;
+
+	/* Whether there are births to add. The tree then applies no change. May be NULL. */
+	bool (*has_births)(void *context);
+	/* So many cgroups at the node's path have come and gone unseen. May be NULL. */
+	void (*missed)(void *context, const struct cgroup_node *node, unsigned n);
 };
 
 struct tree_stats {
@@ -54,6 +62,7 @@ struct tree_stats {
 	int error;	       /* why some cgroup is not watched, as a negative errno; or 0 */
 	const char *truncated; /* the path of a tenant that is at its cgroup limit, or NULL */
 	const char *rate_limited_tenant; /* the path of one, or NULL */
+	uint64_t found_without_birth;	 /* directories in the hierarchy that counts */
 };
 
 /*
@@ -78,7 +87,16 @@ struct cgroup_node *tree_top(const struct cgroup_tree *tree);
  */
 uint64_t tree_poll(struct cgroup_tree *tree);
 
-/* Does the work up to a sequence number. Returns false if the monotonic deadline came first. */
+/*
+ * Takes a new cgroup to exist, in place of an older one of that name, and queues a check of that.
+ * Add births in their order. Returns false if it is left out, for a limit or for lack of a parent.
+ */
+bool tree_add_birth(struct cgroup_tree *tree, uint64_t parent_id, const char *name, uint64_t id);
+
+/*
+ * Does the work up to a sequence number. Returns false if the monotonic deadline came first, or if
+ * births must be added first.
+ */
 bool tree_work(struct cgroup_tree *tree, uint64_t sequence, uint64_t deadline_ns);
 
 /* Queues a rescan of whatever was not watched or was over a limit. Call it now and then. */

@@ -117,12 +117,13 @@ void watches_read(struct watches *watches, watches_listener *listener, void *con
 			event = (const void *)at;
 			HASH_FIND_INT(watches->by_wd, &event->wd, entry);
 			if (event->mask & IN_Q_OVERFLOW)
-				listener(context, NULL, 0, NULL);
+				listener(context, NULL, 0, NULL, false);
 			else if (entry && (event->mask & IN_IGNORED))
 				free_entry(watches, entry);
 			else if (entry)
 				listener(context, entry->slots, entry->kind,
-					 event->len > 0 ? event->name : NULL);
+					 event->len > 0 ? event->name : NULL,
+					 event->mask & IN_CREATE);
 		}
 	}
 }

@@ -49,7 +49,7 @@ size_t watches_count(const struct watches *watches);
 
 /* Takes an event. The name is a child's, or NULL for a file. Slots is NULL if events were lost. */
 typedef void watches_listener(void *context, struct watches_slots *slots, int kind,
-			      const char *name);
+			      const char *name, bool is_creation);
 
 /* Passes on the events that are waiting now, but no later ones, so that it always returns. */
 void watches_read(struct watches *watches, watches_listener *listener, void *context);

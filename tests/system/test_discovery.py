@@ -237,7 +237,7 @@ def test_a_renamed_v1_cgroup_is_followed(start, cgroups):
 
 def test_cgroups_may_go_while_they_are_read(start, cgroups, workload, connect, engine):
     cgroups.make("steady")
-    daemon = start("--engine", engine, "--interval", "10ms")
+    daemon = start("--engine", engine, "--interval", "10ms", "--detect", "off")
     client = connect(daemon)
 
     def holdings():

@@ -19,6 +19,7 @@ static struct tree_fixture {
 	int watch_error;
 	size_t max_watches; /* 0 for no limit */
 	bool overflows;
+	bool has_births;
 } f;
 
 int real_add_watch(int fd, const char *path, uint32_t mask) REAL(inotify_add_watch);
@@ -67,6 +68,11 @@ static void on_tasks_changed(void *context, struct cgroup_node *node)
 	text_add(&f.changes, textf("!%s", node->path).text);
 }
 
+static bool has_births(void *context)
+{
+	return f.has_births;
+}
+
 #define tree_test(test) cmocka_unit_test_setup_teardown(test, setup, teardown)
 
 static int setup(void **state)
@@ -111,8 +117,10 @@ static struct text catch_up(void)
 static void start(const char *root)
 {
 	need_link_counts();
-	assert_ok(tree_new(&f.mounts, root,
-			   &(struct tree_callbacks){ on_changed, on_tasks_changed }, &f.tree));
+	assert_ok(
+		tree_new(&f.mounts, root,
+			 &(struct tree_callbacks){ on_changed, on_tasks_changed, NULL, has_births },
+			 &f.tree));
 }
 
 static struct cgroup_node *only_child(void)
@@ -144,6 +152,23 @@ static void test_work_stops_at_the_deadline(void **state)
 	start("/");
 	assert_false(tree_work(f.tree, tree_poll(f.tree), 0));
 	assert_changes("+/ +/a");
+}
+
+static void test_no_check_gets_ahead_of_the_births(void **state)
+{
+	start("/");
+	catch_up();
+	make_folder("v2/a/b");
+	f.has_births = true;
+	assert_false(tree_work(f.tree, tree_poll(f.tree), UINT64_MAX));
+	assert_int_equal(f.live, 1);
+
+	/* An earlier cgroup of that name, and its child, are gone. */
+	assert_true(tree_add_birth(f.tree, inode_of("v2"), "a", UINT64_MAX - 2));
+	assert_true(tree_add_birth(f.tree, UINT64_MAX - 2, "gone", UINT64_MAX - 1));
+	assert_false(tree_add_birth(f.tree, UINT64_MAX, "orphan", UINT64_MAX));
+	f.has_births = false;
+	assert_changes("+/a +/a/gone -/a/gone +/a +/a/b");
 }
 
 static void test_hierarchies_are_joined_by_path(void **state)
@@ -569,6 +594,7 @@ int main(void)
 	const struct CMUnitTest tests[] = {
 		tree_test(test_parents_come_first_and_go_last),
 		tree_test(test_work_stops_at_the_deadline),
+		tree_test(test_no_check_gets_ahead_of_the_births),
 		tree_test(test_hierarchies_are_joined_by_path),
 		tree_test(test_a_name_that_is_used_again),
 		tree_test(test_a_renamed_cgroup_is_still_watched),

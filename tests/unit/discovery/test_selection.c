@@ -206,6 +206,31 @@ static void test_the_exited_are_bounded_in_number_and_age(void **state)
 	assert_int_equal(table.live.n, 10);
 }
 
+static bool is_awaited(void *sent_serial, uint64_t exit_serial)
+{
+	return exit_serial > *(uint64_t *)sent_serial;
+}
+
+static void test_more_exits_are_kept_while_they_are_awaited(void **state)
+{
+	uint64_t sent_serial = 0;
+
+	table.is_awaited = is_awaited;
+	table.context = &sent_serial;
+	for (uint64_t i = 0; i < DISCOVERY_MAX_AWAITED_EXITS + 5; i++)
+		add(&(struct container_identity){ "/again" }, NULL, 2 * SECOND);
+	assert_int_equal(table.n_exited[false], DISCOVERY_MAX_AWAITED_EXITS);
+
+	sent_serial = table.last_exit_serial - 2000;
+	container_table_expire(&table, 2 * SECOND);
+	assert_int_equal(table.n_exited[false], 2000);
+
+	sent_serial = table.last_exit_serial;
+	container_table_expire(&table, 2 * SECOND);
+	assert_int_equal(table.n_exited[false], DISCOVERY_MAX_EXITED);
+	table.is_awaited = NULL;
+}
+
 static void exit_below(const char *tenant, int n)
 {
 	struct text path = textf("%s/nested", tenant);
@@ -250,6 +275,7 @@ int main(void)
 		select_test(test_selections_that_take_turns_have_each_container_once),
 		select_test(test_a_selection_outlives_the_table),
 		select_test(test_the_exited_are_bounded_in_number_and_age),
+		select_test(test_more_exits_are_kept_while_they_are_awaited),
 		select_test(test_a_tenants_exits_push_out_no_neighbours),
 	};
 
