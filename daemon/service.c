@@ -29,6 +29,8 @@
 #define DESCRIPTORS_TO_SAVE 4
 /* systemd is pinged this often in each watchdog period, so that one late ping does no harm. */
 #define WATCHDOG_PINGS 3
+/* This is enough for the last snapshots of thousands of containers, and keeps a stop short. */
+#define LAST_SNAPSHOTS_NS NS_PER_S
 
 /* How the limit on open files is divided. The counters get at least half of it. */
 struct service_limits {
@@ -321,9 +323,11 @@ int service_run(const struct config_args *args, const struct config *config, str
 	if (r < 0)
 		return problem_set(why, r, "the event loop failed: %s", strerror(-r));
 
-	if (service.detection) {
+	if (service.detection)
 		detection_save_incidents(service.detection);
-		socket_server_flush_incidents(service.server);
+	scheduler_flush(monitor_scheduler(service.monitor), monotonic_ns() + LAST_SNAPSHOTS_NS);
+	socket_server_flush(service.server);
+	if (service.detection) {
 		for (size_t i = 0; i < DESCRIPTORS_TO_SAVE; i++)
 			closep(&service.spare_fds[i]);
 		detection_save_norms(service.detection);

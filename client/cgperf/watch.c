@@ -137,7 +137,8 @@ static int deliver(struct watch_state *watch, const Cgperf__V1__Snapshot *snapsh
 	int status;
 
 	if (TAKE(watch->lost, false))
-		cli_notice("reconnected; deltas start over from since_ns");
+		cli_notice("reconnected%s",
+			   is_average ? "; totals have started over from since_ns" : "");
 	if (TAKE(watch->silent, false))
 		cli_notice("cgperfd answers again");
 	note_dropped(watch, snapshot);
@@ -202,8 +203,7 @@ static int await_restart(struct watch_state *watch, int error)
 static int follow(struct watch_state *watch)
 {
 	uint64_t deadline_ns = monotonic_ns() + CLI_ANSWER_TIMEOUT_S * NS_PER_S;
-	uint64_t n_before = watch->n_snapshots;
-	int r = cgperf_subscribe(watch->client, watch->cli->query, watch->interval_ns);
+	int r = cgperf_resume(watch->client, watch->cli->query, watch->interval_ns);
 
 	while (r == 0 && !is_over(watch)) {
 		CLEANUP(snapshot_freep) Cgperf__V1__Snapshot *snapshot = NULL;
@@ -212,7 +212,9 @@ static int follow(struct watch_state *watch)
 		r = cgperf_next(watch->client, 0, &reply);
 		if (r == 0) {
 			snapshot = cli_take_snapshot(reply);
-			if (deliver(watch, snapshot, watch->n_snapshots == n_before))
+			if (deliver(watch, snapshot,
+				    watch->n_snapshots == 0 ||
+					    (watch->lost && snapshot_is_whole_life(snapshot))))
 				return EXIT_FAILURE;
 		} else if (r == -EAGAIN || r == -EINTR) {
 			r = 0;

@@ -6,6 +6,7 @@ EXTRA_DIST += client/libcgperf/libcgperf.map
 LIBCGPERF_FILES = \
 	client/libcgperf/connection.c \
 	client/libcgperf/internal.h \
+	client/libcgperf/ledger.c client/libcgperf/ledger.h \
 	client/libcgperf/query.c \
 	client/libcgperf/record.c \
 	client/libcgperf/reply.c
@@ -20,6 +21,6 @@ client_libcgperf_libclient_la_LIBADD = proto/libpack.la $(LIBCGPERF_PROTO) $(UTI
 # The shared library takes only two files of lib/util, since most others abort without memory.
 client_libcgperf_libcgperf_la_SOURCES = $(LIBCGPERF_FILES) lib/util/event_name.c lib/util/problem.c
 client_libcgperf_libcgperf_la_LIBADD = $(LIBCGPERF_PROTO)
-client_libcgperf_libcgperf_la_LDFLAGS = $(AM_LDFLAGS) -version-info 0:0:0 -no-undefined \
+client_libcgperf_libcgperf_la_LDFLAGS = $(AM_LDFLAGS) -version-info 1:0:1 -no-undefined \
 	-Wl,--version-script=$(srcdir)/client/libcgperf/libcgperf.map
 EXTRA_client_libcgperf_libcgperf_la_DEPENDENCIES = client/libcgperf/libcgperf.map

@@ -78,6 +78,13 @@ int cgperf_status(struct cgperf *client, struct cgperf_reply **ret);
 int cgperf_subscribe(struct cgperf *client, const struct cgperf_query *query, uint64_t interval_ns);
 
 /*
+ * Subscribes in the same way, but goes on from the last snapshot that a subscription of this handle
+ * has delivered, if there is one. Every count and every exit then comes once, although the
+ * connection broke or the daemon restarted. Give it the same query.
+ */
+int cgperf_resume(struct cgperf *client, const struct cgperf_query *query, uint64_t interval_ns);
+
+/*
  * Subscribes to the latest state of each open and recent incident and, if follow is set, to every
  * later change. cgperf_next() returns one Incident at a time, and -ENODATA once at the end of the
  * list. Without follow, that ends the subscription. A follower that falls too far behind gets

@@ -3,6 +3,7 @@
 #include <poll.h>
 
 #include "client/libcgperf/internal.h"
+#include "client/libcgperf/ledger.h"
 #include "lib/util/clock.h"
 #include "lib/util/problem.h"
 #include "proto/compact_decoder.h"
@@ -28,6 +29,7 @@ struct cgperf {
 	uint64_t subscription_id;	       /* 0 for none */
 	Cgperf__V1__Response__BodyCase pushed; /* the type of the subscription's replies */
 	bool cancelled;
+	struct ledger ledger; /* outlives the connection */
 	struct problem error;
 };
 
@@ -197,8 +199,10 @@ int cgperf_connect(const char *path, struct cgperf **ret)
 
 void cgperf_close(struct cgperf *client)
 {
-	if (client)
-		close_socket(client);
+	if (!client)
+		return;
+	close_socket(client);
+	ledger_done(&client->ledger);
 	free(client);
 }
 
@@ -318,7 +322,7 @@ static int begin_subscription(struct cgperf *client, Cgperf__V1__Request *reques
 	return 0;
 }
 
-int cgperf_subscribe(struct cgperf *client, const struct cgperf_query *query, uint64_t interval_ns)
+int cgperf_resume(struct cgperf *client, const struct cgperf_query *query, uint64_t interval_ns)
 {
 	Cgperf__V1__SubscribeRequest subscribe = CGPERF__V1__SUBSCRIBE_REQUEST__INIT;
 
@@ -331,8 +335,17 @@ int cgperf_subscribe(struct cgperf *client, const struct cgperf_query *query, ui
 		subscribe.n_fields = query->request.n_fields;
 	}
 	PROTO_SET(&subscribe, interval_ns, interval_ns);
+	if (!client->subscription_id)
+		subscribe.resume = ledger_resume(&client->ledger);
 	return begin_subscription(client, &REQUEST(SUBSCRIBE, .subscribe = &subscribe),
 				  CGPERF__V1__RESPONSE__BODY_SNAPSHOT);
+}
+
+int cgperf_subscribe(struct cgperf *client, const struct cgperf_query *query, uint64_t interval_ns)
+{
+	if (!client->subscription_id)
+		ledger_done(&client->ledger);
+	return cgperf_resume(client, query, interval_ns);
 }
 
 int cgperf_incidents(struct cgperf *client, bool follow)
@@ -342,6 +355,22 @@ int cgperf_incidents(struct cgperf *client, bool follow)
 	PROTO_SET(&incidents, follow, follow);
 	return begin_subscription(client, &REQUEST(INCIDENTS, .incidents = &incidents),
 				  CGPERF__V1__RESPONSE__BODY_INCIDENT);
+}
+
+/* Passes on a subscription's snapshot once it is in the ledger, and otherwise frees it. */
+static int deliver_snapshot(struct cgperf *client, struct cgperf_reply *received,
+			    struct cgperf_reply **ret)
+{
+	CLEANUP(cgperf_reply_freep) struct cgperf_reply *reply = received;
+	int r = ledger_adjust(&client->ledger, reply->response->snapshot);
+
+	if (r > 0)
+		r = reply_repack(reply);
+	if (r < 0)
+		return disconnect(client, r, NULL);
+	ledger_commit(&client->ledger, reply->response->snapshot);
+	*ret = TAKE_PTR(reply);
+	return 0;
 }
 
 int cgperf_next(struct cgperf *client, int timeout_ms, struct cgperf_reply **ret)
@@ -357,7 +386,10 @@ int cgperf_next(struct cgperf *client, int timeout_ms, struct cgperf_reply **ret
 		return r == -EINTR ? r : -EAGAIN;
 	if (r < 0)
 		return disconnect(client, r, NULL);
-	return accept_reply(client, reply, client->subscription_id, client->pushed, ret);
+	if (client->pushed != CGPERF__V1__RESPONSE__BODY_SNAPSHOT)
+		return accept_reply(client, reply, client->subscription_id, client->pushed, ret);
+	r = accept_reply(client, reply, client->subscription_id, client->pushed, &reply);
+	return r ?: deliver_snapshot(client, reply, ret);
 }
 
 int cgperf_cancel(struct cgperf *client)

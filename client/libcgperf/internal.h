@@ -26,6 +26,9 @@ DEFINE_CLEANUP(struct cgperf_reply *, cgperf_reply_free)
 /* Unpacks a frame, and owns it even on failure. Returns 0, -EPROTO or -ENOMEM. */
 MUST_CHECK int reply_new(uint8_t *frame, size_t size, struct cgperf_reply **ret);
 
+/* Packs the frame anew, after a change to the response. Returns 0 or -ENOMEM. */
+MUST_CHECK int reply_repack(struct cgperf_reply *reply);
+
 /* A record is a protobuf-c message under another name. */
 static inline const struct cgperf_record *record_of(const ProtobufCMessage *message)
 {

@@ -27,6 +27,19 @@ int reply_new(uint8_t *frame, size_t size, struct cgperf_reply **ret)
 	return 0;
 }
 
+int reply_repack(struct cgperf_reply *reply)
+{
+	size_t size = cgperf__v1__response__get_packed_size(reply->response);
+	uint8_t *frame = realloc(reply->frame, VARINT_MAX_BYTES + size);
+
+	if (!frame)
+		return -ENOMEM;
+	reply->frame = frame;
+	reply->size = frame_put_varint(size, frame);
+	reply->size += cgperf__v1__response__pack(reply->response, frame + reply->size);
+	return 0;
+}
+
 int cgperf_reply_from_frame(const void *frame, size_t size, struct cgperf_reply **ret)
 {
 	CLEANUP(cgperf_reply_freep) struct cgperf_reply *reply = NULL;

@@ -282,6 +282,7 @@ void detection_reconfigure(struct detection *detection, const struct detection_o
 
 void detection_save_incidents(struct detection *detection)
 {
+	scheduler_query_free(TAKE_PTR(detection->query));
 	while (!detector_work(detection->detector))
 		continue;
 	if (detection->file_is_stale || detection->incident_log.n_open > 0)

@@ -390,9 +390,7 @@ int scheduler_query_new(struct scheduler *scheduler, const struct scheduler_quer
 	query = xmalloc(sizeof(*query));
 	*query = (struct scheduler_query){ scheduler, *options, hash_request(options->request) };
 	if (options->subscribes) {
-		query->cursor.timeline = &scheduler->sources->measure->timeline;
-		query->cursor.exit_serial =
-			discovery_table(scheduler->sources->discovery)->last_exit_serial;
+		subscription_cursor_init(&query->cursor, scheduler->sources, options->resume);
 		DL_APPEND2(scheduler->subscriptions, query, subscription_prev, subscription_next);
 	}
 	join_job(query, false);
@@ -450,6 +448,33 @@ void scheduler_note_tick(struct scheduler *scheduler, uint64_t tick_ns)
 		if (tick_ns > query->served_ns)
 			join_job_if_due(query, true);
 	}
+}
+
+/* A job that is not on the work queue is waiting for another, which will put it there. */
+static void run_all_jobs(const struct scheduler *scheduler, uint64_t deadline_ns)
+{
+	while (monotonic_ns() < deadline_ns) {
+		struct scheduler_job *job = scheduler->jobs;
+
+		while (job && !job->work.list)
+			job = job->next;
+		if (!job)
+			return;
+		work_item_cancel(&job->work);
+		job->work.run(job, min_u64(deadline_ns, monotonic_ns() + WORK_SLICE_NS));
+	}
+}
+
+void scheduler_flush(struct scheduler *scheduler, uint64_t deadline_ns)
+{
+	struct scheduler_query *query;
+
+	run_all_jobs(scheduler, deadline_ns);
+	DL_FOREACH2 (scheduler->subscriptions, query, subscription_next) {
+		query->n_due++;
+		join_job_if_due(query, false);
+	}
+	run_all_jobs(scheduler, deadline_ns);
 }
 
 bool scheduler_awaits_exit(const struct scheduler *scheduler, uint64_t exit_serial)

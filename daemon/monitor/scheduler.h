@@ -21,6 +21,8 @@ struct scheduler_query_options {
 	/* A subscription gets a snapshot at once, and then at the tick nearest each interval. */
 	bool subscribes;
 	uint64_t interval_ns; /* 0 for every tick */
+	/* Where an earlier subscription ended, or NULL. See subscription_cursor_init(). */
+	const Cgperf__V1__Resume *resume;
 	/* Leaves out the live containers that have not run since they were last sent. */
 	bool skips_idle;
 	/* Fields of usage to read besides those that the request's `fields` name. */
@@ -72,6 +74,13 @@ void scheduler_query_set_extra_usage(struct scheduler_query *query, usage_fields
 
 /* Schedules the subscriptions that are due at a tick which has just been completed. */
 void scheduler_note_tick(struct scheduler *scheduler, uint64_t tick_ns);
+
+/*
+ * Finishes what is under way, and serves each subscription that is ready once more, with the counts
+ * and exits up to now. This needs no event loop, and gives up at the monotonic deadline. Unlike any
+ * other call, it runs the callbacks itself.
+ */
+void scheduler_flush(struct scheduler *scheduler, uint64_t deadline_ns);
 
 /* Whether some subscriber has yet to be told of that exit. */
 bool scheduler_awaits_exit(const struct scheduler *scheduler, uint64_t exit_serial);

@@ -287,6 +287,8 @@ static bool add_unsent_exit(struct snapshot_message *snapshot, size_t index)
 			&snapshot->unsent_exits);
 		if (n_forgotten > 0)
 			PROTO_SET(&snapshot->message, dropped_exits, n_forgotten);
+		if (snapshot->readings->exit_serial > 0)
+			PROTO_SET(&snapshot->message, exits, snapshot->readings->exit_serial);
 	}
 	if (index == snapshot->unsent_exits.n) {
 		if (snapshot->options.cursor)

@@ -57,6 +57,32 @@ static struct history_sample *own_sample(struct subscription_mark *mark)
 							     ->history.store->sample_bytes);
 }
 
+void subscription_cursor_init(struct subscription_cursor *cursor,
+			      const struct snapshot_sources *sources,
+			      const Cgperf__V1__Resume *resume)
+{
+	struct timeline *timeline = &sources->measure->timeline;
+	uint64_t last_exit_serial = discovery_table(sources->discovery)->last_exit_serial;
+	size_t i = 0;
+
+	*cursor = (struct subscription_cursor){ timeline };
+	if (!resume) {
+		cursor->exit_serial = last_exit_serial;
+		return;
+	}
+
+	/* All totals have started over, so the subscriber has had nothing of what there is. */
+	if (resume->since_ns != measurements_of(sources->host)->since_wall_ns)
+		return;
+
+	cursor->exit_serial = min_u64(resume->exits, last_exit_serial);
+	while (i < timeline->n && timeline->ticks_ns[i] < resume->monotonic_ns)
+		i++;
+	if (i < timeline->n)
+		subscription_cursor_hold(cursor, timeline->ticks_ns[i]);
+	cursor->resumed_ns = resume->monotonic_ns;
+}
+
 void subscription_cursor_done(struct subscription_cursor *cursor)
 {
 	for (size_t i = 0; i < cursor->capacity; i++)
@@ -70,6 +96,7 @@ void subscription_cursor_hold(struct subscription_cursor *cursor, uint64_t insta
 {
 	timeline_hold(cursor->timeline, instant_ns);
 	timeline_release(cursor->timeline, TAKE(cursor->instant_ns, instant_ns));
+	cursor->resumed_ns = 0;
 }
 
 bool subscription_cursor_has_news(const struct subscription_cursor *cursor,
@@ -91,6 +118,19 @@ bool subscription_cursor_has_news(const struct subscription_cursor *cursor,
 	       waited_ns > NEWS_WAIT_RATIO * least_ns || measurements->stalls != mark->stalls;
 }
 
+/* Gives the start of a first window after a break. Returns false if counting began after that. */
+static bool resume_window(const struct subscription_cursor *cursor, const struct history *history,
+			  const struct history_sample *end, struct history_sample *ret_start)
+{
+	if (history->first->at_ns >= cursor->resumed_ns)
+		return false;
+	if (cursor->instant_ns && cursor->instant_ns < end->at_ns)
+		history_at(history, cursor->instant_ns, ret_start);
+	else
+		history_copy(history, end, ret_start);
+	return true;
+}
+
 bool subscription_cursor_advance(struct subscription_cursor *cursor,
 				 const struct snapshot_batch_entry *entry,
 				 const struct history_sample *end, struct history_sample *ret_start)
@@ -104,6 +144,8 @@ bool subscription_cursor_advance(struct subscription_cursor *cursor,
 		history_copy(&measurements->history, mark->sample, ret_start);
 	else if (continues)
 		history_at(&measurements->history, mark->at_ns, ret_start);
+	else
+		continues = resume_window(cursor, &measurements->history, end, ret_start);
 	if (entry->exited) {
 		if (mark)
 			remove_mark(cursor, mark);

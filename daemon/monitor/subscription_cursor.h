@@ -4,16 +4,23 @@
 
 #include "daemon/monitor/snapshot_batch_reader.h"
 
-/* Set the first two, and zero the rest. */
 struct subscription_cursor {
 	struct timeline *timeline;
 	uint64_t exit_serial; /* the subscriber has been told of exits up to this one */
 	uint64_t instant_ns;  /* of its last snapshot; it is held */
+	uint64_t resumed_ns;  /* until the first snapshot, that of the last before a break; or 0 */
 
 	struct subscription_mark *marks; /* by the containers' numbers */
 	size_t capacity, n_marks, n_advanced;
 };
 
+/*
+ * Starts after the exits so far, or where another subscription ended unless resume is NULL. The
+ * first windows then start at the first tick that is no earlier, and are empty if there is none.
+ */
+void subscription_cursor_init(struct subscription_cursor *cursor,
+			      const struct snapshot_sources *sources,
+			      const Cgperf__V1__Resume *resume);
 void subscription_cursor_done(struct subscription_cursor *cursor);
 
 /*

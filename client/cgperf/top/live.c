@@ -42,11 +42,10 @@ static void disconnected(struct live_source *live, uint64_t now_ns)
 
 static void subscribe(struct live_source *live, uint64_t now_ns)
 {
-	if (cgperf_subscribe(live->client, live->cli->query, live->interval_ns) < 0)
+	if (cgperf_resume(live->client, live->cli->query, live->interval_ns) < 0)
 		disconnected(live, now_ns);
 	else
 		live->source.fd = cgperf_fd(live->client);
-	live->awaits_first = true;
 	live->received_ns = now_ns;
 }
 
@@ -184,6 +183,7 @@ int source_open_live(const struct cli *cli, uint64_t interval_ns, struct source 
 			    .status.incidents = &live->incidents.log },
 		.cli = cli,
 		.interval_ns = interval_ns,
+		.awaits_first = true,
 	};
 	cli_add_selectors(cli);
 	gethostname(source->status.name, sizeof(source->status.name) - 1);

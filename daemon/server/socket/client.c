@@ -188,6 +188,7 @@ static int start_query(struct socket_client *client, const Cgperf__V1__Request *
 		query->wanted.n_fields = request->subscribe->n_fields;
 		options.subscribes = true;
 		options.interval_ns = request->subscribe->interval_ns;
+		options.resume = request->subscribe->resume;
 	} else {
 		query->wanted = *request->snapshot;
 	}
@@ -460,9 +461,9 @@ void socket_client_note_incidents(struct socket_client *client)
 		work_item_schedule(&client->work, WORK_INTERACTIVE);
 }
 
-void socket_client_flush_incidents(struct socket_client *client, uint64_t deadline_ns)
+void socket_client_flush(struct socket_client *client, uint64_t deadline_ns)
 {
-	if (!client->follower.log)
+	if (!client->follower.log && !client->subscriptions)
 		return;
 	if (is_due_incidents(client))
 		socket_follower_work(&client->follower, UINT64_MAX, output_of(client));

@@ -51,5 +51,5 @@ struct socket_client_load socket_client_load(const struct socket_client *client)
 /* Says that the incident log has changed. */
 void socket_client_note_incidents(struct socket_client *client);
 
-/* Sends a follower what is due without the event loop, until the monotonic deadline. */
-void socket_client_flush_incidents(struct socket_client *client, uint64_t deadline_ns);
+/* Sends a subscriber or follower what is due without the loop, until the monotonic deadline. */
+void socket_client_flush(struct socket_client *client, uint64_t deadline_ns);

@@ -35,5 +35,5 @@
 /* A subscriber may leave a large snapshot unread for so long while others wait for the memory. */
 #define SOCKET_SUBSCRIBER_STALL_NS (5 * NS_PER_S)
 
-/* How long a stopping daemon waits for followers to read that their incidents are closed. */
+/* How long a stopping daemon waits for clients to read their last snapshots and incidents. */
 #define SOCKET_FINAL_FLUSH_NS (500 * NS_PER_MS)

@@ -226,13 +226,16 @@ struct socket_server *socket_server_new(struct event_base *base, int listen_fd, 
 	return server;
 }
 
-void socket_server_flush_incidents(struct socket_server *server)
+void socket_server_flush(struct socket_server *server)
 {
 	uint64_t deadline_ns = monotonic_ns() + SOCKET_FINAL_FLUSH_NS;
 	const struct connection_list_entry *entry;
 
+	/* Each gets what its socket takes at once, before any is waited for. */
 	DL_FOREACH (server->peers.entries, entry)
-		socket_client_flush_incidents(peer_of(entry)->client, deadline_ns);
+		socket_client_flush(peer_of(entry)->client, 0);
+	DL_FOREACH (server->peers.entries, entry)
+		socket_client_flush(peer_of(entry)->client, deadline_ns);
 }
 
 void socket_server_free(struct socket_server *server)

@@ -12,5 +12,5 @@ struct socket_server *socket_server_new(struct event_base *base, int listen_fd, 
 					struct monitor *monitor, struct detection *detection);
 void socket_server_free(struct socket_server *server);
 
-/* Sends followers the last changes to incidents, if they read soon. Call it after the loop ends. */
-void socket_server_flush_incidents(struct socket_server *server);
+/* Sends subscribers and followers what is left, if they read soon. Call it after the loop ends. */
+void socket_server_flush(struct socket_server *server);
