@@ -13,12 +13,19 @@
 
 #define CHUNK_BYTES 65536
 #define GZIP_MAGIC "\x1f\x8b"
+#define GZIP_DEFLATE_MAGIC GZIP_MAGIC "\x08"
+/* This holds a member's header with a file's name, and the code tables of its first block. */
+#define TRIAL_BYTES 1024
+#define MAX_PREFIX_BYTES 32
 #define GZIP_ONLY 16 /* added to zlib's window bits */
 
 struct lines {
 	int fd;
 	z_stream stream; /* its input is what has been read and not used, also outside gzip */
 	bool in_gzip, damaged, allows_padding;
+	const char
+		*prefix; /* of the text of a member that follows a cut; NULL if none is expected */
+	bool at_cut;	 /* such a member is next, and all the text before it has been read */
 
 	char *text; /* from start to end, what is in no line yet */
 	size_t start, end, capacity, max_bytes;
@@ -70,9 +77,86 @@ static int fill(struct lines *lines, size_t want_bytes)
 	return 0;
 }
 
+void lines_expect_cuts(struct lines *lines, const char *prefix)
+{
+	lines->prefix = prefix;
+}
+
+/* The magic number also turns up by chance in compressed data, so this inflates the first bytes. */
+static bool is_at_member(struct lines *lines)
+{
+	uint8_t text[MAX_PREFIX_BYTES];
+	z_stream trial = { .next_out = text,
+			   .avail_out = min_u64(strlen(lines->prefix), sizeof(text)) };
+
+	if (fill(lines, TRIAL_BYTES) < 0)
+		return false;
+	if (inflateInit2(&trial, GZIP_ONLY + MAX_WBITS) != Z_OK)
+		alloc_fail();
+	trial.next_in = lines->stream.next_in;
+	trial.avail_in = lines->stream.avail_in;
+	inflate(&trial, Z_SYNC_FLUSH);
+	inflateEnd(&trial);
+	return trial.avail_out == 0 && memcmp(text, lines->prefix, trial.total_out) == 0;
+}
+
+/* Whether a member may start at that offset, as far as the input that has been read shows. */
+static bool may_be_member(const z_stream *stream, size_t offset)
+{
+	return memcmp(stream->next_in + offset, GZIP_DEFLATE_MAGIC,
+		      min_u64(stream->avail_in - offset, strlen(GZIP_DEFLATE_MAGIC))) == 0;
+}
+
+/*
+ * Returns how many of the next n bytes surely belong to the part that is being read, which is 0
+ * only if a member starts here. inflate() must not see that, since it would make wrong text of it.
+ */
+static size_t bytes_before_cut(struct lines *lines, size_t n)
+{
+	const z_stream *stream = &lines->stream;
+	bool has_begun = lines->in_gzip ? stream->total_in > 0 : lines->end > 0;
+	const uint8_t *at;
+
+	if (!lines->prefix || n == 0)
+		return n;
+	if (has_begun && may_be_member(stream, 0) && is_at_member(lines))
+		return 0;
+	for (at = stream->next_in + 1; (at = memchr(at, GZIP_MAGIC[0], stream->next_in + n - at));
+	     at++)
+		if (may_be_member(stream, at - stream->next_in))
+			return at - stream->next_in;
+	return n;
+}
+
+static void leave_member(struct lines *lines)
+{
+	inflateReset(&lines->stream);
+	lines->in_gzip = lines->damaged = lines->at_cut = false;
+}
+
+bool lines_skip_damage(struct lines *lines)
+{
+	z_stream *stream = &lines->stream;
+
+	while (fill(lines, 1) == 0 && stream->avail_in > 0) {
+		size_t n = bytes_before_cut(lines, stream->avail_in);
+
+		if (n == 0) {
+			leave_member(lines);
+			lines->start = lines->end;
+			return true;
+		}
+		stream->next_in += n;
+		stream->avail_in -= n;
+	}
+	return false;
+}
+
 static int inflate_more(struct lines *lines)
 {
 	z_stream *stream = &lines->stream;
+	size_t n = bytes_before_cut(lines, stream->avail_in);
+	size_t held_back = TAKE(stream->avail_in, n) - n;
 	int code;
 
 	stream->next_out = (uint8_t *)lines->text + lines->end;
@@ -81,6 +165,8 @@ static int inflate_more(struct lines *lines)
 	if (code == Z_MEM_ERROR)
 		alloc_fail();
 
+	stream->avail_in += held_back;
+	lines->at_cut = code == Z_BUF_ERROR && held_back > 0;
 	lines->end += CHUNK_BYTES - stream->avail_out;
 	lines->damaged = code == Z_DATA_ERROR;
 	lines->in_gzip = code != Z_STREAM_END;
@@ -96,7 +182,7 @@ static int read_more(struct lines *lines)
 	size_t n;
 	int r = lines->damaged ? -EILSEQ : fill(lines, lines->in_gzip ? 1 : strlen(GZIP_MAGIC));
 
-	if (r < 0)
+	if (r < 0 || lines->at_cut)
 		return r;
 	if (lines->start > 0) {
 		lines->end -= lines->start;
@@ -122,6 +208,8 @@ static int read_more(struct lines *lines)
 
 	newline = memchr(stream->next_in, '\n', stream->avail_in);
 	n = newline ? (size_t)(newline + 1 - stream->next_in) : stream->avail_in;
+	n = bytes_before_cut(lines, n);
+	lines->at_cut = n == 0 && stream->avail_in > 0;
 	memcpy(lines->text + lines->end, stream->next_in, n);
 	lines->end += n;
 	stream->next_in += n;
@@ -161,7 +249,11 @@ int lines_next(struct lines *lines, struct lines_text *ret)
 		return -EMSGSIZE;
 	if (newline || ret->length > 0)
 		return 1;
-	/* A member that is cut short gives its empty line only once. */
+	/* A part that is cut short gives its empty line only once. */
+	if (lines->at_cut) {
+		leave_member(lines);
+		return 1;
+	}
 	return TAKE(lines->in_gzip, false);
 }
 

@@ -23,6 +23,16 @@ MUST_CHECK int lines_open(const char *path, size_t max_bytes, bool allows_paddin
 void lines_close(struct lines *lines);
 
 /*
+ * Says that a part of the file may have been cut short before the next was appended. A gzip member
+ * whose text begins with that borrowed prefix is then found wherever it starts. What precedes it
+ * reads like the end of a file that is cut short, but more lines follow.
+ */
+void lines_expect_cuts(struct lines *lines, const char *prefix);
+
+/* After -EILSEQ, goes on to the next such member. Returns whether there is one. */
+bool lines_skip_damage(struct lines *lines);
+
+/*
  * Returns 1 and a line without its newline, 0 at the end, -EMSGSIZE for a line past max_bytes,
  * -EILSEQ for damaged gzip, or the error of a read. A gzip member that is cut short gives one more
  * line, which is empty.

@@ -132,6 +132,31 @@ def test_a_recording_can_be_printed_and_anonymized_later(daemon, folder):
     assert [s["host"] for s in anonymous] == [s["host"] for s in original]
 
 
+@pytest.mark.parametrize("lost_bytes, n_whole", [(0, 20), (40, 19)])
+def test_a_recording_that_was_killed_can_have_another_joined_to_it(daemon, folder, watch,
+                                                                   lost_bytes, n_whole):
+    path, second = folder / "a.gz", folder / "b.gz"
+    watching = watch(daemon, "-o", path)
+    wait_for(lambda: len(whole_lines(path)) > 11)
+    watching.end(signal.SIGKILL)
+    daemon.cgperf("watch", "--count", "10", "-o", second)
+
+    # Each line ends with an empty block, so this is the file as it was after ten snapshots.
+    sync = b"\0\0\xff\xff"
+    killed = sync.join(path.read_bytes().split(sync)[:11]) + sync
+    path.write_bytes(killed[:len(killed) - lost_bytes])
+    whole = whole_lines(path)[1:] + whole_lines(second)[1:]
+    path.write_bytes(path.read_bytes() + second.read_bytes())
+
+    result = replay(path, "--json")
+    assert (result.returncode, len(whole)) == (0, n_whole)
+    assert list(map(json.loads, result.stdout.splitlines())) == whole
+    assert result.stderr.count(f"{path}:{n_whole - 8}: the recording was cut short") == 1
+    result = run("cgperf", "analyze", path)
+    assert result.returncode == 0 and result.stderr.count("cut short") == 1
+    assert f"{n_whole} snapshots" in result.stdout + result.stderr
+
+
 def as_released(text):
     """A recording as 0.1.0 would have written it."""
     return re.sub(r',"(role|tenant)":"[^"]*"', "", text)

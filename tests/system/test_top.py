@@ -315,6 +315,14 @@ def test_replay_tells_of_what_the_recording_lacks(replay):
     view.quit()
 
 
+def test_replay_goes_on_after_a_cut(replay):
+    view = replay([snapshot(0, container("a")), snapshot(1)[:50], '{"cgperf_recording":1}\n',
+                   snapshot(2, container("b"))], size=(160, 24))
+    view.shows("1/2 ", r"recording:2: the recording was cut short")
+    view.press("Right").lists("b")
+    view.quit()
+
+
 def test_a_long_recording_takes_no_more_memory(top, folder):
     line = snapshot(0, *(container(f"c{i}", labels={"image": "x" * 2000}) for i in range(10)))
     with gzip.open(folder / "long.gz", "wt", compresslevel=1) as recording:

@@ -205,7 +205,7 @@ static bool read_all(struct analysis *analysis)
 {
 	int r = 1;
 
-	while (analysis->status == EXIT_SUCCESS && (r > 0 || r == -EBADMSG)) {
+	while (analysis->status == EXIT_SUCCESS && (r > 0 || r == -EBADMSG || r == -ENODATA)) {
 		Cgperf__V1__Snapshot *snapshot;
 		struct problem why;
 

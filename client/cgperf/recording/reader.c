@@ -13,6 +13,7 @@
 #include "proto/json_parse.h"
 
 #define UTF_8_BOM "\xef\xbb\xbf"
+#define HEADER_START "{\"" RECORDING_KEY "\":"
 #define UTF_16(variant) "UTF-16; convert it with iconv -f UTF-16" variant " -t UTF-8"
 
 /* No daemon sends more labels. This bounds what top does for each container, as MAX_EVENTS does. */
@@ -23,6 +24,7 @@ struct recording_reader {
 	struct lines *lines;
 	uint64_t line_number;
 	bool finished;
+	bool is_after_cut; /* the last line ended at one */
 	struct backfill backfill;
 	struct arena arena; /* holds the last snapshot */
 	bool has_warned;    /* of a misspelt field */
@@ -57,6 +59,7 @@ int recording_open(const char *path, struct problem *why, struct recording_reade
 		    lines_open(path, RECORDING_MAX_LINE_MIB * BIT(20), false, &reader->lines);
 	if (r < 0)
 		return problem_set(why, r, "cannot read %s: %s", reader->path, strerror(-r));
+	lines_expect_cuts(reader->lines, "{\"");
 
 	*ret = TAKE_PTR(reader);
 	return 0;
@@ -163,6 +166,28 @@ static int read_line(const struct lines_text *line, struct arena *arena, struct 
 			   r == 0 && why->text[0] ? ", and " : "", r == 0 ? why->text : "");
 }
 
+/* Reads a line as read_line() does, even if it is cut short and the next file's header follows. */
+static int read_joined_line(const struct lines_text *line, struct arena *arena, struct problem *why,
+			    ProtobufCMessage **ret)
+{
+	int r = read_line(line, arena, why, ret);
+	char *header = r == -EBADMSG && line->length > 0 ?
+			       memmem(line->text + 1, line->length - 1, HEADER_START,
+				      strlen(HEADER_START)) :
+			       NULL;
+	size_t length;
+
+	if (!header)
+		return r;
+	length = header - line->text;
+	r = read_line(&(struct lines_text){ header, line->length - length, line->unfinished },
+		      arena, why, ret);
+	if (r < 0)
+		return r;
+	*header = why->text[0] = '\0';
+	return read_line(&(struct lines_text){ line->text, length, true }, arena, why, ret);
+}
+
 static int read_next(struct recording_reader *reader, struct problem *why, ProtobufCMessage **ret)
 {
 	struct lines_text line;
@@ -175,13 +200,23 @@ static int read_next(struct recording_reader *reader, struct problem *why, Proto
 			return problem_set(why, r, "the line is longer than %d MiB",
 					   RECORDING_MAX_LINE_MIB);
 		if (r == -EILSEQ)
-			return problem_set(why, r, "the gzip data is damaged, here or before");
+			return problem_set(why, lines_skip_damage(reader->lines) ? -EBADMSG : r,
+					   "the gzip data is damaged, here or before");
 		if (r <= 0)
 			return problem_set(why, r, "%s", strerror(-r));
 
+		/* The empty line that marks a cut is none of the file's, and may tell nothing new.
+		 */
+		if (TAKE(reader->is_after_cut, false) && line.unfinished && line.length == 0) {
+			reader->line_number--;
+			r = 0;
+			continue;
+		}
+
 		r = reader->line_number == 1 ? check_format(&line, why) : 0;
 		arena_done(&reader->arena);
-		r = r ?: read_line(&line, &reader->arena, why, ret);
+		r = r ?: read_joined_line(&line, &reader->arena, why, ret);
+		reader->is_after_cut = r == -ENODATA;
 	} while (r == 0);
 	return r;
 }
@@ -195,7 +230,7 @@ int recording_next_snapshot(struct recording_reader *reader, struct problem *why
 
 	if (r > 0)
 		r = check_sizes((Cgperf__V1__Snapshot *)message, &cause) ?: 1;
-	reader->finished = r <= 0 && r != -EBADMSG;
+	reader->finished = r <= 0 && r != -EBADMSG && r != -ENODATA;
 
 	why->text[0] = '\0';
 	if (r < 0 || (r > 0 && cause.text[0] && !TAKE(reader->has_warned, true)))

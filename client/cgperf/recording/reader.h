@@ -19,8 +19,9 @@ DEFINE_CLEANUP(struct recording_reader *, recording_close)
  * Reads the next snapshot, with its roles and tenants filled in. It is valid until the next call.
  * Returns 0 at the end, or 1; then `why` is empty, except that it tells once for each file of a
  * field that looks misspelt. After an error, `why` starts with the path and the line. -EBADMSG
- * means a line that is no snapshot, and the next call goes on after it. Any other error is followed
- * by 0; -ENODATA means that the file was cut short, and all its whole lines have been read.
+ * means a line that is no snapshot, or a damaged part of a joined file. -ENODATA means that the
+ * file, or such a part, was cut short, and all its whole lines have been read. After those two the
+ * next call goes on. Any other error is followed by 0.
  */
 MUST_CHECK int recording_next_snapshot(struct recording_reader *reader, struct problem *why,
 				       Cgperf__V1__Snapshot **ret);

@@ -22,7 +22,7 @@ struct replay_source {
 
 	uint64_t n_damaged;
 	struct problem first_fault; /* the first damaged line, or else a misspelt field */
-	struct problem early_end;   /* why the rest cannot be read */
+	struct problem early_end;   /* why the rest cannot be read, or else the last cut */
 };
 
 static void read_one(struct replay_source *replay)
@@ -34,7 +34,9 @@ static void read_one(struct replay_source *replay)
 	if (replay->n_damaged == 0 && why.text[0] && (r > 0 || r == -EBADMSG))
 		replay->first_fault = why;
 	replay->n_damaged += r == -EBADMSG;
-	if (r == -EBADMSG)
+	if (r == -ENODATA)
+		replay->early_end = why;
+	if (r == -EBADMSG || r == -ENODATA)
 		return;
 	if (r > 0) {
 		r = replay_timeline_add(&replay->timeline, snapshot);
@@ -43,7 +45,8 @@ static void read_one(struct replay_source *replay)
 		problem_format(&why, "cannot keep more of the recording in %s: %s; set TMPDIR",
 			       tempfile_folder(), strerror(-r));
 	}
-	replay->early_end = why;
+	if (r < 0)
+		replay->early_end = why;
 	recording_close(TAKE_PTR(replay->reader));
 }
 

@@ -170,6 +170,72 @@ static void test_a_file_cut_at_any_byte_reads_up_to_its_last_whole_line(void **s
 	cut_at_every_byte("file.gz", true);
 }
 
+static void record_three(const char *path, uint64_t first_ns)
+{
+	struct recording_writer *writer;
+
+	assert_ok(recording_create(path, RECORDING_REPLACE, &writer));
+	for (uint64_t i = 0; i < 3; i++)
+		write_snapshot(writer, first_ns + i);
+	assert_ok(recording_finish(writer));
+}
+
+static void append_file(const char *path, const char *other)
+{
+	CLEANUP(closep) int from = open(other, O_RDONLY | O_CLOEXEC);
+	CLEANUP(closep) int to = open(path, O_WRONLY | O_APPEND | O_CLOEXEC);
+	char bytes[4096];
+
+	assert_int_equal(read(from, bytes, sizeof(bytes)), size_of(other));
+	assert_int_equal(write(to, bytes, size_of(other)), size_of(other));
+}
+
+static void join_at_every_byte(const char *path, const char *next)
+{
+	record_three(next, 4);
+	record_three(path, 1);
+	for (off_t size = size_of(path) - 1; size > 0; size--) {
+		struct text want, got;
+
+		assert_ok(truncate(path, size));
+		want = read_all(path).events;
+		append_file(path, next);
+		got = read_all(path).events;
+
+		/* Only gzip data shows that a line before it lacks nothing but its newline. */
+		if (strstr(got.text, "cut") && !strstr(want.text, "cut") && strstr(next, ".gz"))
+			text_add(&want, "cut");
+		text_add(&want, "4 5 6");
+		expect_text(textf("%s at %ld, and %s", path, (long)size, next).text, got.text,
+			    want.text);
+	}
+}
+
+static void test_a_file_may_be_joined_to_one_that_is_cut_at_any_byte(void **state)
+{
+	join_at_every_byte("file.gz", "next.gz");
+	join_at_every_byte("file", "next.gz");
+	join_at_every_byte("file", "next");
+}
+
+static void test_the_part_after_a_damaged_one_is_read(void **state)
+{
+	append("file", AT(1) "\n", true);
+	assert_ok(truncate("file", size_of("file") - 8));
+	assert_ok(truncate("file", 100000));
+	append("file", AT(2) "\n", true);
+	expect_text("zeros", read_all("file").events.text, "1 bad 2");
+}
+
+static void test_a_magic_number_inside_a_member_is_no_cut(void **state)
+{
+	gzFile file = gzopen("file", "w0");
+
+	gzputs(file, AT(1) "\n# \x1f\x8b\x08\n" AT(2) "\n");
+	assert_ok(gzclose(file));
+	expect_text("stored", read_all("file").events.text, "1 2");
+}
+
 static void test_zeros_at_the_end_are_a_cut(void **state)
 {
 	write_file("file", AT(1) "\n{\"time");
@@ -243,6 +309,9 @@ int main(void)
 		scratch_test(test_text_as_it_may_arrive),
 		scratch_test(test_plain_and_gzip_parts_may_be_joined),
 		scratch_test(test_a_file_cut_at_any_byte_reads_up_to_its_last_whole_line),
+		scratch_test(test_a_file_may_be_joined_to_one_that_is_cut_at_any_byte),
+		scratch_test(test_the_part_after_a_damaged_one_is_read),
+		scratch_test(test_a_magic_number_inside_a_member_is_no_cut),
 		scratch_test(test_zeros_at_the_end_are_a_cut),
 		scratch_test(test_damaged_gzip_gives_what_came_before),
 		scratch_test(test_long_lines_are_read_and_endless_ones_refused),
