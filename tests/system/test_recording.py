@@ -261,7 +261,7 @@ def test_an_anonymous_recording_keeps_its_structure(daemon, start, folder, watch
     assert watching.end() == 0
 
     header, first, *_, last = finished_lines(path)
-    assert header["anonymized"] and first["host"]["since_ns"] != last["host"]["since_ns"]
+    assert header["anonymized"] and first["host"]["since_ns"] == last["host"]["since_ns"]
     real, before, after = ({c["cgroup_id"]: c for c in snapshot["containers"]}
                            for snapshot in (original, first, last))
     assert len(real) == 3 and any("parent" in c for c in real.values())
