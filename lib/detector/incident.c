@@ -53,6 +53,7 @@ struct incident_record *incident_new(const struct workload *victim, enum harm ha
 	message.victim_name = victim->name;
 	message.victim_job = victim->job;
 	message.victim_cgroup = victim->cgroup;
+	message.victim_tenant = victim->tenant;
 	if (victim->cgroup_id)
 		PROTO_SET(&message, victim_cgroup_id, victim->cgroup_id);
 	PROTO_SET(&message, harm, harm_rules[harm].name);

@@ -41,6 +41,7 @@ static void remove_entry(struct incident_log *log, struct incident_log_entry *en
 	assert(log->by_id);
 	log->n_open -= incident_is_open(entry->incident);
 	log->n_closed -= !incident_is_open(entry->incident);
+	tenant_quota_remove(&log->owners, &entry->quota);
 	DL_DELETE(log->entries, entry);
 	HASH_DEL(log->by_id, entry);
 	incident_message_free(entry->incident);
@@ -57,15 +58,33 @@ static void append(struct incident_log *log, const Cgperf__V1__Incident *inciden
 	entry->incident->has_dropped = false; /* That was meant for one reader only. */
 	log->n_open += incident_is_open(incident);
 	log->n_closed += !incident_is_open(incident);
+	if (!incident_is_open(incident)) {
+		CLEANUP(freep)
+		char *owner = tenant_quota_owner(incident->victim_tenant, incident->victim_job);
+
+		tenant_quota_add(&log->owners, &entry->quota, owner);
+	}
 	if (old)
 		remove_entry(log, old);
 	HASH_ADD_KEYPTR(hh, log->by_id, entry->incident->id, strlen(entry->incident->id), entry);
 	DL_APPEND(log->entries, entry);
 }
 
+static struct incident_log_entry *entry_to_forget(const struct incident_log *log)
+{
+	struct tenant_quota_entry *victim = tenant_quota_victim(&log->owners, NULL);
+	struct incident_log_entry *oldest = log->entries;
+
+	if (tenant_quota_share_size(victim) > INCIDENT_LOG_OWNER_CLOSED)
+		return CONTAINER_OF(victim, struct incident_log_entry, quota);
+	while (incident_is_open(oldest->incident))
+		oldest = oldest->next;
+	return oldest;
+}
+
 int incident_log_add(struct incident_log *log, const Cgperf__V1__Incident *incident)
 {
-	struct incident_log_entry *old, *next;
+	struct incident_log_entry *old;
 
 	if (!incident->id)
 		return -EINVAL;
@@ -77,12 +96,9 @@ int incident_log_add(struct incident_log *log, const Cgperf__V1__Incident *incid
 		log->verdicts[incident->harm][incident->cause]++;
 	append(log, incident, old);
 
-	DL_FOREACH_SAFE (log->entries, old, next) {
-		if (log->n_closed <= INCIDENT_LOG_MAX_CLOSED + log->extra_closed)
-			break;
-		if (incident_is_open(old->incident))
-			continue;
-		log->forgotten_serial = old->serial;
+	while (log->n_closed > INCIDENT_LOG_MAX_CLOSED + log->extra_closed) {
+		old = entry_to_forget(log);
+		log->forgotten_serial = max_u64(log->forgotten_serial, old->serial);
 		remove_entry(log, old);
 	}
 	return 0;

@@ -6,19 +6,26 @@
 #pragma once
 
 #include "lib/util/hash.h"
-#include "lib/util/util.h"
+#include "lib/util/tenant_quota.h"
 #include "proto/schema.h"
 
 #define INCIDENT_STATE(name) CGPERF__V1__INCIDENT__STATE__##name
 
 #define INCIDENT_LOG_MAX_CLOSED 1000
 
+/*
+ * In a full log, the owner with the most closed incidents gives up its oldest, if it has more than
+ * this. Otherwise the oldest of all goes, so that many past owners leave room for a present one.
+ */
+#define INCIDENT_LOG_OWNER_CLOSED 100
+
 /* Above every value of Harm and of Cause. */
 #define INCIDENT_LOG_KINDS 16
 
 struct incident_log_entry {
 	Cgperf__V1__Incident *incident;
-	uint64_t serial; /* counts the updates on all incidents, from 1 */
+	uint64_t serial;		 /* counts the updates on all incidents, from 1 */
+	struct tenant_quota_entry quota; /* once it is closed */
 	struct incident_log_entry *prev, *next;
 	UT_hash_handle hh;
 };
@@ -27,6 +34,7 @@ struct incident_log_entry {
 struct incident_log {
 	struct incident_log_entry *entries; /* by serial */
 	struct incident_log_entry *by_id;
+	struct tenant_quota owners; /* see tenant_quota_owner() */
 	size_t n_open, n_closed;
 	size_t extra_closed;	   /* to keep beyond INCIDENT_LOG_MAX_CLOSED */
 	uint64_t serial;	   /* of the latest update */

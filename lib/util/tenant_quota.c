@@ -11,6 +11,13 @@ struct tenant_quota_share {
 	char tenant[];
 };
 
+char *tenant_quota_owner(const char *tenant, const char *job)
+{
+	if (job && job[0] != '/')
+		return xasprintf("%.*s", (int)strcspn(job, "/"), job);
+	return xstrdup(tenant ?: job ?: "");
+}
+
 static struct tenant_quota_share *find_share(const struct tenant_quota *quota, const char *tenant)
 {
 	struct tenant_quota_share *share = NULL;
@@ -65,6 +72,11 @@ size_t tenant_quota_held(const struct tenant_quota *quota, const char *tenant)
 	const struct tenant_quota_share *share = find_share(quota, tenant);
 
 	return share ? share->n : 0;
+}
+
+size_t tenant_quota_share_size(const struct tenant_quota_entry *entry)
+{
+	return entry->share->n;
 }
 
 static struct tenant_quota_entry *first_to_go(const struct tenant_quota *quota,

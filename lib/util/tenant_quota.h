@@ -20,6 +20,13 @@ struct tenant_quota {
 	struct tenant_quota_share *shares;
 };
 
+/*
+ * Returns a name for whoever chose a job's name, which the caller frees. That is the job's first
+ * part, such as a namespace or the container that the job is nested in. If the job is a path or
+ * NULL, it is the container's tenant, or else the job itself.
+ */
+char *tenant_quota_owner(const char *tenant, const char *job);
+
 /* In all of these, a tenant is any name that tells it from the others, and NULL is the host. */
 
 /* Counts an entry against a tenant. An entry of the host is not counted. */
@@ -33,6 +40,9 @@ void tenant_quota_remove(struct tenant_quota *quota, struct tenant_quota_entry *
 void tenant_quota_touch(struct tenant_quota_entry *entry);
 
 size_t tenant_quota_held(const struct tenant_quota *quota, const char *tenant);
+
+/* Returns how many entries the tenant of a counted entry holds. */
+size_t tenant_quota_share_size(const struct tenant_quota_entry *entry);
 
 /*
  * Returns the entry to evict so that the claimant can have one more: one of the tenant that holds

@@ -22,5 +22,5 @@ def test_falling_behind_is_not_taken_for_a_stop(staged, report, follow, connect,
     assert follower.next()["id"] == "last"
 
     rest, notices = follower.finish()
-    assert rest == "" and "fell behind by more than 1000 closed incidents" in notices
+    assert rest == "" and "fell behind, and missed closed incidents" in notices
     assert "to make room" in notices and "lost cgperfd" not in notices

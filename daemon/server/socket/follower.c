@@ -5,9 +5,7 @@
 #include "daemon/server/socket/encoder.h"
 #include "lib/util/clock.h"
 
-#define TOO_FAR_BEHIND                         \
-	"fell behind by more than " STRINGIFY( \
-		INCIDENT_LOG_MAX_CLOSED) " closed incidents; ask again"
+#define TOO_FAR_BEHIND "fell behind, and missed closed incidents that are no longer kept; ask again"
 
 void socket_follower_init(struct socket_follower *follower, const struct incident_log *log,
 			  const Cgperf__V1__Request *request)
@@ -70,17 +68,17 @@ void socket_follower_work(struct socket_follower *follower, uint64_t deadline_ns
 	const struct incident_log_entry *entry =
 		incident_log_after(follower->log, follower->serial);
 
-	if (follower->log->forgotten_serial > max_u64(follower->serial, follower->asked_serial)) {
-		end_with_error(follower, out);
-		return;
-	}
-
+	/* It is told only after all that is left, so that one tenant's flood hides no other's. */
+	follower->has_missed |=
+		follower->log->forgotten_serial > max_u64(follower->serial, follower->asked_serial);
 	while (entry) {
 		send_entry(follower, entry, out);
 		entry = entry->next;
 		if (entry && monotonic_ns() >= deadline_ns)
 			return;
 	}
-	if (!follower->has_list)
+	if (follower->has_missed)
+		end_with_error(follower, out);
+	else if (!follower->has_list)
 		end_list(follower, out);
 }

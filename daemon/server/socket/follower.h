@@ -11,6 +11,7 @@ struct socket_follower {
 	Cgperf__V1__Response last;	/* the last response, which has the request's id */
 	bool follows;			/* it goes on after the list */
 	bool has_list;
+	bool has_missed;       /* an incident that the log has forgotten */
 	uint64_t asked_serial; /* of the log, when the request came */
 	uint64_t serial;       /* of the last entry that was sent */
 };

@@ -179,8 +179,65 @@ static void test_a_follower_that_would_miss_a_close_is_cut_off(void **state)
 
 	post(&incident_log, "b", CLOSED);
 	expect_heard(&slow, "b:CLOSED");
-	expect_heard(&slower, textf("error%d.", ERROR_CODE(LIMIT_EXCEEDED)).text);
+	for (size_t i = 0; i < INCIDENT_LOG_MAX_CLOSED - 1; i++)
+		expect_contains(hear(&slower, 0).text, textf("x%zu:CLOSED", i).text);
+	expect_heard(&slower, textf("b:CLOSED error%d.", ERROR_CODE(LIMIT_EXCEEDED)).text);
 	assert_false(socket_follower_is_due(&slower));
+}
+
+static void close_of(struct incident_log *incident_log, const char *id, const char *tenant,
+		     const char *job)
+{
+	Cgperf__V1__Incident incident = CGPERF__V1__INCIDENT__INIT;
+
+	incident.id = (char *)id;
+	incident.victim_tenant = (char *)tenant;
+	incident.victim_job = (char *)job;
+	PROTO_SET(&incident, state, CLOSED);
+	assert_ok(incident_log_add(incident_log, &incident));
+}
+
+static void test_a_flood_of_one_owner_takes_nothing_from_another(void **state)
+{
+	static const struct {
+		const char *tenant, *job;
+	} floods[] = {
+		{ NULL, "ci/build-" },
+		{ "/docker/1", "runner//" },
+		{ "/user.slice/user-1.slice", "/user.slice/user-1.slice/lxc/" },
+	};
+
+	for (size_t i = 0; i < ARRAY_SIZE(floods); i++) {
+		INCIDENT_LOG incident_log = {};
+		struct socket_follower follower = ask(&incident_log, true);
+
+		expect_heard(&follower, "end");
+		close_of(&incident_log, "a", NULL, "shop/web/app");
+		close_of(&incident_log, "b", "/user.slice/user-2.slice",
+			 "/user.slice/user-2.slice/b");
+		close_of(&incident_log, "c", NULL, NULL);
+		for (size_t n = 0; n < 2 * INCIDENT_LOG_MAX_CLOSED; n++)
+			close_of(&incident_log, textf("x%zu", n).text, floods[i].tenant,
+				 textf("%s%zu", floods[i].job, n).text);
+
+		assert_int_equal(incident_log.n_closed, INCIDENT_LOG_MAX_CLOSED);
+		expect_contains(hear(&follower, UINT64_MAX).text,
+				"a:CLOSED b:CLOSED c:CLOSED x1003:CLOSED-1003 ");
+	}
+}
+
+static void test_many_past_owners_leave_room_for_a_present_one(void **state)
+{
+	INCIDENT_LOG incident_log = {};
+
+	for (size_t i = 0; i < INCIDENT_LOG_MAX_CLOSED; i++)
+		close_of(&incident_log, textf("old%zu", i).text, NULL, textf("job%zu", i).text);
+	close_many(&incident_log, "x", 500);
+
+	assert_null(incident_log_find(&incident_log, "old99"));
+	assert_non_null(incident_log_find(&incident_log, "old100"));
+	assert_null(incident_log_find(&incident_log, "x399"));
+	assert_non_null(incident_log_find(&incident_log, "x400"));
 }
 
 static void test_an_interruption_closes_the_open_and_forgets_none(void **state)
@@ -277,6 +334,8 @@ int main(void)
 		cmocka_unit_test(test_a_follower_hears_every_change_or_how_many_it_missed),
 		cmocka_unit_test(test_only_closed_incidents_are_forgotten),
 		cmocka_unit_test(test_a_follower_that_would_miss_a_close_is_cut_off),
+		cmocka_unit_test(test_a_flood_of_one_owner_takes_nothing_from_another),
+		cmocka_unit_test(test_many_past_owners_leave_room_for_a_present_one),
 		cmocka_unit_test(test_an_interruption_closes_the_open_and_forgets_none),
 		cmocka_unit_test(test_metrics_count_each_verdict_once),
 		cmocka_unit_test(test_metrics_are_bounded_and_put_accusations_first),
