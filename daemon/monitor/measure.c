@@ -389,13 +389,22 @@ static void stop_reading(struct container *container)
 	set_cpu_from_files(measurements, false);
 }
 
+static void announce_end(const struct measure_source *source, struct container *container)
+{
+	if (source->on_totals_end)
+		source->on_totals_end(source->totals_end_context, container);
+}
+
 static void on_container_event(void *source, struct container *container,
 			       enum container_event event)
 {
 	switch (event) {
 	case CONTAINER_FOUND:
+		start_history(source, container, true);
+		break;
 	case CONTAINER_COUNTING_RESTARTED:
-		start_history(source, container, event == CONTAINER_FOUND);
+		announce_end(source, container);
+		start_history(source, container, false);
 		break;
 	case CONTAINER_TASKS_CHANGED:
 		measure_if_empty(source, container);
@@ -405,9 +414,11 @@ static void on_container_event(void *source, struct container *container,
 		break;
 	case CONTAINER_EXITED:
 		end_history(source, container);
+		announce_end(source, container);
 		stop_reading(container);
 		break;
 	case CONTAINER_DROPPED:
+		announce_end(source, container);
 		stop_reading(container);
 		break;
 	}

@@ -29,6 +29,11 @@ struct measure_source {
 	size_t n_cpu_from_files; /* live containers with that flag */
 	uint64_t last_serial;
 	uint64_t host_user_ns, host_system_ns; /* as last given */
+
+	/* Unless it is NULL, this is called once a container's totals are final, or to start over.
+	 */
+	void (*on_totals_end)(void *context, struct container *container);
+	void *totals_end_context;
 };
 
 /* What has been measured of a container. It is kept in the container's data. */

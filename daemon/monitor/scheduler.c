@@ -499,6 +499,11 @@ static bool will_send_exit(void *context, uint64_t exit_serial)
 	return false;
 }
 
+const struct snapshot_sources *scheduler_sources(const struct scheduler *scheduler)
+{
+	return scheduler->sources;
+}
+
 uint64_t scheduler_last_duration_ns(const struct scheduler *scheduler)
 {
 	return scheduler->last_duration_ns;

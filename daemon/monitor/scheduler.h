@@ -85,5 +85,7 @@ void scheduler_flush(struct scheduler *scheduler, uint64_t deadline_ns);
 /* Whether some subscriber has yet to be told of that exit. */
 bool scheduler_awaits_exit(const struct scheduler *scheduler, uint64_t exit_serial);
 
+const struct snapshot_sources *scheduler_sources(const struct scheduler *scheduler);
+
 /* Returns how long the last snapshot took from the start of its batch, or 0 before the first. */
 uint64_t scheduler_last_duration_ns(const struct scheduler *scheduler);

@@ -148,6 +148,8 @@ static void print_metrics(char **arguments)
 	CLEANUP(incident_log_done) struct incident_log incident_log = {};
 	Cgperf__V1__Snapshot *snapshot = filled(&arena, &cgperf__v1__snapshot__descriptor);
 	Cgperf__V1__Container *host = snapshot->host;
+	Cgperf__V1__Status *status = filled(&arena, &cgperf__v1__status__descriptor);
+	struct job_totals_row job = { .work.counts = { 1 }, .job = "job" };
 	struct prometheus_cursor cursor = {};
 
 	host->id = host->name = host->job = host->runtime = host->parent = host->cgroup = NULL;
@@ -156,7 +158,9 @@ static void print_metrics(char **arguments)
 	add_total_of_a_cause(&arena, snapshot->containers[0]->runqueue);
 	incident_log_add(&incident_log, filled(&arena, &cgperf__v1__incident__descriptor));
 
-	prometheus_write_status(filled(&arena, &cgperf__v1__status__descriptor), 0, stdout);
+	prometheus_write_status(status, 0, stdout);
+	status->runqueue_reason = NULL;
+	prometheus_write_jobs(&job, status, stdout);
 	prometheus_write_incidents(&incident_log, stdout);
 	while (!prometheus_write_snapshot(snapshot, &cursor, stdout))
 		continue;

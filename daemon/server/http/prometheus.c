@@ -471,6 +471,39 @@ void prometheus_write_status(const Cgperf__V1__Status *status, bool is_healthy, 
 	}
 }
 
+static void write_job(struct prometheus_writer *writer, const char *job, const char *event,
+		      uint64_t value)
+{
+	begin_sample(writer);
+	write_label(writer, "container_job", job);
+	write_label(writer, "event", event);
+	end_sample(writer, value);
+}
+
+void prometheus_write_jobs(const struct job_totals_row *rows, const Cgperf__V1__Status *status,
+			   FILE *out)
+{
+	struct prometheus_writer events = { out, "cgperf_job_events_total", COUNTER,
+					    "Perf events of a job's containers, live and gone." };
+	struct prometheus_writer cpu = { out, "cgperf_job_cpu_seconds_total", COUNTER | IN_NS,
+					 "CPU time of a job's containers, live and gone." };
+	struct prometheus_writer wait = {
+		out, "cgperf_job_runqueue_seconds_total", COUNTER | IN_NS,
+		"Time that a job's containers, live and gone, were runnable but not running."
+	};
+	const struct job_totals_row *row;
+
+	for (row = rows; row; row = row->next)
+		for (size_t i = 0; i < status->n_events; i++)
+			if (!status->events[i]->has_missing || row->work.counts[i] > 0)
+				write_job(&events, row->job, status->events[i]->event,
+					  row->work.counts[i]);
+	for (row = rows; row; row = row->next)
+		write_job(&cpu, row->job, NULL, row->work.cpu_ns);
+	for (row = rows; row && !status->runqueue_reason; row = row->next)
+		write_job(&wait, row->job, NULL, row->work.wait_ns);
+}
+
 /* Zeros are written too, since increase() misses a counter's first value. */
 static void write_by_kind(struct prometheus_writer *writer,
 			  const uint64_t counts[INCIDENT_LOG_KINDS][INCIDENT_LOG_KINDS])

@@ -2,6 +2,7 @@
 /* Writes Prometheus's text format to a stream. */
 #pragma once
 
+#include "daemon/server/http/job_totals.h"
 #include "lib/detector/incident_log.h"
 #include "lib/util/clock.h"
 
@@ -30,6 +31,10 @@ void prometheus_write_status(const Cgperf__V1__Status *status, bool is_healthy, 
 
 /* Writes the counts of all incidents, and the details of the open ones. */
 void prometheus_write_incidents(const struct incident_log *incident_log, FILE *out);
+
+/* Writes the totals of jobs. The status says which events there are, and what is measured. */
+void prometheus_write_jobs(const struct job_totals_row *rows, const Cgperf__V1__Status *status,
+			   FILE *out);
 
 /* Writes one metric of one container, or of the host. Returns true after the last. */
 bool prometheus_write_snapshot(const Cgperf__V1__Snapshot *snapshot,

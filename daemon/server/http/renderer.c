@@ -53,8 +53,9 @@ static ssize_t on_text(void *context, const char *data, size_t size)
 	return (ssize_t)size;
 }
 
-/* This is not sliced, since neither the status nor an incident outlives a turn of the loop. */
-static void write_status(struct monitor *monitor, const struct detection *detection, FILE *out)
+/* This is not sliced, since no status, job or incident outlives a turn of the loop. */
+static void write_status(struct monitor *monitor, const struct detection *detection,
+			 struct job_totals *jobs, FILE *out)
 {
 	Cgperf__V1__Status status = CGPERF__V1__STATUS__INIT;
 	CLEANUP(arena_done) struct arena arena = {};
@@ -63,13 +64,14 @@ static void write_status(struct monitor *monitor, const struct detection *detect
 	monitor_fill_status(monitor, &arena, &status);
 	detection_fill_status(detection, &arena, &status);
 	prometheus_write_status(&status, is_healthy, out);
+	prometheus_write_jobs(job_totals_update(jobs, monotonic_ns()), &status, out);
 	if (detection)
 		prometheus_write_incidents(detection_incident_log(detection), out);
 }
 
 struct renderer *renderer_new(struct monitor *monitor, const struct detection *detection,
-			      struct snapshot_message *snapshot, enum renderer_format format,
-			      bool gzip)
+			      struct job_totals *jobs, struct snapshot_message *snapshot,
+			      enum renderer_format format, bool gzip)
 {
 	static const cookie_io_functions_t functions = { .write = on_text };
 	struct renderer *renderer = xmalloc(sizeof(*renderer));
@@ -85,7 +87,7 @@ struct renderer *renderer_new(struct monitor *monitor, const struct detection *d
 				 GZIP_MEMORY_LEVEL, Z_DEFAULT_STRATEGY) != Z_OK)
 		alloc_fail();
 	if (format == RENDERER_PROMETHEUS)
-		write_status(monitor, detection, renderer->text);
+		write_status(monitor, detection, jobs, renderer->text);
 	return renderer;
 }
 

@@ -5,6 +5,7 @@
 #include <event2/buffer.h>
 
 #include "daemon/detector/detection.h"
+#include "daemon/server/http/job_totals.h"
 
 enum renderer_format {
 	RENDERER_PROMETHEUS,
@@ -16,8 +17,8 @@ struct renderer;
 
 /* Starts on a snapshot, to which it keeps a reference. The detection may be NULL. */
 struct renderer *renderer_new(struct monitor *monitor, const struct detection *detection,
-			      struct snapshot_message *snapshot, enum renderer_format format,
-			      bool gzip);
+			      struct job_totals *jobs, struct snapshot_message *snapshot,
+			      enum renderer_format format, bool gzip);
 void renderer_free(struct renderer *renderer);
 
 /*

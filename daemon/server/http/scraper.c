@@ -67,6 +67,7 @@ struct scraper_scrape {
 struct scraper {
 	struct monitor *monitor;
 	const struct detection *detection;
+	struct job_totals *jobs;
 	struct scraper_scrape *scrapes; /* in the order in which they came */
 	size_t held_bytes;
 
@@ -243,8 +244,8 @@ static struct scraper_rendering *rendering_new(struct scraper *scraper,
 
 	*rendering = (struct scraper_rendering){
 		.scraper = scraper,
-		.renderer = renderer_new(scraper->monitor, scraper->detection, snapshot,
-					 options->format, options->gzip),
+		.renderer = renderer_new(scraper->monitor, scraper->detection, scraper->jobs,
+					 snapshot, options->format, options->gzip),
 		.work = { monitor_work_queue(scraper->monitor), render_slice, rendering },
 		.snapshot_bytes = min_u64(snapshot_message_bytes(snapshot), MAX_SNAPSHOT_BYTES),
 	};
@@ -348,6 +349,7 @@ struct scraper *scraper_new(struct event_base *base, struct monitor *monitor,
 
 	*scraper = (struct scraper){ monitor, detection,
 				     .request = CGPERF__V1__SNAPSHOT_REQUEST__INIT };
+	scraper->jobs = job_totals_new(scheduler_sources(monitor_scheduler(monitor)));
 	scraper->timer = evtimer_new(base, on_timer, scraper);
 	return scraper;
 }
@@ -355,6 +357,7 @@ struct scraper *scraper_new(struct event_base *base, struct monitor *monitor,
 void scraper_free(struct scraper *scraper)
 {
 	scheduler_query_free(scraper->query);
+	job_totals_free(scraper->jobs);
 	event_free(scraper->timer);
 	free(scraper);
 }
