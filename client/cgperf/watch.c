@@ -33,8 +33,9 @@ struct watch_state {
 	uint64_t n_snapshots;
 
 	struct cgperf *client;
-	uint64_t tick_ns;  /* the daemon's interval, or 0 until it matters */
-	bool lost, silent; /* what the user has been told of the daemon */
+	uint64_t host_since_ns; /* in the last snapshot */
+	uint64_t tick_ns;	/* the daemon's interval, or 0 until it matters */
+	bool lost, silent;	/* what the user has been told of the daemon */
 };
 
 static void watch_done(struct watch_state *watch)
@@ -199,6 +200,14 @@ static int await_restart(struct watch_state *watch, int error)
 	return EXIT_SUCCESS;
 }
 
+/* Whether a snapshot is the first since the daemon's totals began. */
+static bool starts_over(struct watch_state *watch, const Cgperf__V1__Snapshot *snapshot)
+{
+	uint64_t since_ns = snapshot_host(snapshot)->since_ns;
+
+	return TAKE(watch->host_since_ns, since_ns) != since_ns;
+}
+
 /* Runs one subscription, until it breaks or the watch is over. */
 static int follow(struct watch_state *watch)
 {
@@ -212,9 +221,7 @@ static int follow(struct watch_state *watch)
 		r = cgperf_next(watch->client, 0, &reply);
 		if (r == 0) {
 			snapshot = cli_take_snapshot(reply);
-			if (deliver(watch, snapshot,
-				    watch->n_snapshots == 0 ||
-					    (watch->lost && snapshot_is_whole_life(snapshot))))
+			if (deliver(watch, snapshot, starts_over(watch, snapshot)))
 				return EXIT_FAILURE;
 		} else if (r == -EAGAIN || r == -EINTR) {
 			r = 0;

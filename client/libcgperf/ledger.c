@@ -135,7 +135,7 @@ static int balance_shares(Cgperf__V1__Runqueue *runqueue, uint64_t divided_ns)
 		shares[i] = malloc(sizeof(*shares[i]));
 		if (!shares[i])
 			return -ENOMEM;
-		cgperf__v1__share__init(shares[runqueue->n_shares++]);
+		*shares[runqueue->n_shares++] = (Cgperf__V1__Share)CGPERF__V1__SHARE__INIT;
 		PROTO_SET(shares[i], cause, CAUSE(UNKNOWN));
 	}
 	PROTO_SET(shares[i], delta_ns, shares[i]->delta_ns + runqueue->delta_ns - divided_ns);

@@ -152,6 +152,7 @@ def test_a_follower_that_stops_reading_is_told_what_it_missed(staged, report, co
     report(*(incident(str(i), "CLOSED") for i in range(1000)))
     assert [slow.receive().incident.id for _ in range(1000)] == [str(i) for i in range(1000)]
     assert slower.receive().incident.id == "large"
+    assert [slower.receive().incident.id for _ in range(1000)] == [str(i) for i in range(1000)]
     refusal = slower.receive()
     assert (refusal.id, refusal.done, refusal.error.code) == (1, True, pb.Error.LIMIT_EXCEEDED)
     assert len(listed(daemon)) == 1001

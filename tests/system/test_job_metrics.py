@@ -38,10 +38,9 @@ def test_a_job_has_all_the_work_of_its_brief_containers(start, cgroups, bpf):
         work(cgroups, name, 200 + i)
         if i % 25 == 10:
             seen.append(by_job(web.get("/metrics")).get("ci", 0))
-        wait_for(web.daemon.containers)
         cgroups.remove(name)
-    exited = web.daemon.stat("--exited")["containers"]
     text = web.get("/metrics")
+    exited = web.daemon.stat("--exited")["containers"]
     promtool("check", "metrics", input=text)
 
     total = sum(map(faults, exited))

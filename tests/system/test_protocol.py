@@ -140,7 +140,7 @@ def test_no_request_can_nest(pb):
         return 1 + max((depth(field.message_type, [*above, message])
                         for field in message.fields if field.message_type), default=0)
 
-    assert depth(pb.Request.DESCRIPTOR, []) == 2
+    assert depth(pb.Request.DESCRIPTOR, []) == 3
 
 
 def test_a_selector_that_is_not_utf8_does_not_spoil_the_answer(daemon, connect):

@@ -111,7 +111,7 @@ def test_waiting_goes_on_in_metrics(start, cgroups, workload, bpf):
     def totals(web):
         found = map(SAMPLE.fullmatch, web.get("/metrics").splitlines())
         return {m.group(1, 2): float(m[3]) for m in found
-                if m and "runqueue" in m[1] and cgroups.root in (m[2] or "")}
+                if m and "container_runqueue" in m[1] and cgroups.root in (m[2] or "")}
 
     web = Web(start, "--engine", bpf, *EVENTS)
     cgroups.make("a", "b")

@@ -177,6 +177,7 @@ def test_a_step_of_the_wall_clock_in_a_break_changes_nothing(folder, cgroups, cl
 
     for name, exits in ("lxc/a", 0), ("lxc/0", 1), ("lxc/1", 1):
         assert_once(watching, cgroups, name, 2000, exits)
+    assert watching.messages().count("cgperf: reconnected") == 2
     assert_windows_join(watching.snapshots())
 
 
@@ -229,12 +230,15 @@ def test_the_daemon_starts_windows_at_the_tick_and_sends_later_exits(start, cgro
 
 @pytest.mark.slow
 def test_exits_that_were_forgotten_in_a_break_are_counted(start, cgroups, connect, pb):
-    daemon = start()
-    last = connect(daemon).send(pb.Request(subscribe=pb.SubscribeRequest())).receive().snapshot
+    daemon = start("--detect", "off")
+    client = connect(daemon).send(pb.Request(subscribe=pb.SubscribeRequest()))
+    last = client.receive().snapshot
+    client.close()
     names = list(map(str, range(1030)))
     cgroups.make(*names)
     wait_for(lambda: daemon.status()["containers"] == len(names))
     for name in names:
         cgroups.remove(name)
+    wait_for(lambda: len(daemon.stat("--exited", "--fields", "counters")["containers"]) == 1024)
     snapshot = resumed(pb, connect(daemon), last)
     assert (len(snapshot.containers), snapshot.dropped_exits) == (1024, 6)

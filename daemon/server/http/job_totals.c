@@ -18,8 +18,8 @@
 /* A job that runs daily keeps its series. */
 #define MAX_IDLE_NS (25 * 3600 * NS_PER_S)
 
-/* Names come within moments of an exit if they ever do, so few exits need to wait for theirs. */
-#define MAX_UNNAMED_EXITS 256
+/* A container's names and last waits can come after its exit, so this many wait for a scrape. */
+#define MAX_PENDING_EXITS DISCOVERY_MAX_EXITED
 
 /* What has been credited of one container. */
 struct job_totals_credit {
@@ -37,9 +37,9 @@ struct job_totals {
 	struct job_totals_credit *credits; /* by the containers' numbers */
 	size_t credits_capacity;
 
-	/* A ring of exited containers, with references, whose names are still being looked up. */
-	struct container *unnamed[MAX_UNNAMED_EXITS];
-	size_t next_unnamed;
+	/* A ring of exited containers, with references, that have yet to be credited. */
+	struct container *exits[MAX_PENDING_EXITS];
+	size_t next_exit;
 };
 
 static void remove_row(struct job_totals *totals, struct job_totals_row *row)
@@ -147,9 +147,9 @@ static void credit_job(struct job_totals *totals, const struct container *contai
 		work->counts[i] += growth.counts[i];
 }
 
-static void credit_unnamed(struct job_totals *totals, size_t i, uint64_t now_ns)
+static void credit_exit(struct job_totals *totals, size_t i, uint64_t now_ns)
 {
-	CLEANUP(container_unrefp) struct container *container = TAKE_PTR(totals->unnamed[i]);
+	CLEANUP(container_unrefp) struct container *container = TAKE_PTR(totals->exits[i]);
 
 	if (container)
 		credit_job(totals, container, now_ns);
@@ -158,23 +158,23 @@ static void credit_unnamed(struct job_totals *totals, size_t i, uint64_t now_ns)
 static void on_totals_end(void *context, struct container *container)
 {
 	struct job_totals *totals = context;
-	size_t i = totals->next_unnamed;
+	size_t i = totals->next_exit;
 
-	if (!container->name_query || !measurements_of(container)->exit_sample) {
+	if (!measurements_of(container)->exit_sample) {
 		credit_job(totals, container, monotonic_ns());
 		return;
 	}
-	credit_unnamed(totals, i, monotonic_ns());
-	totals->unnamed[i] = container_ref(container);
-	totals->next_unnamed = (i + 1) % MAX_UNNAMED_EXITS;
+	credit_exit(totals, i, monotonic_ns());
+	totals->exits[i] = container_ref(container);
+	totals->next_exit = (i + 1) % MAX_PENDING_EXITS;
 }
 
 const struct job_totals_row *job_totals_update(struct job_totals *totals, uint64_t now_ns)
 {
 	const struct container_array *live = &discovery_table(totals->sources->discovery)->live;
 
-	for (size_t i = 0; i < MAX_UNNAMED_EXITS; i++)
-		credit_unnamed(totals, i, now_ns);
+	for (size_t i = 0; i < MAX_PENDING_EXITS; i++)
+		credit_exit(totals, i, now_ns);
 	for (size_t i = 0; i < live->n; i++)
 		credit_job(totals, live->items[i], now_ns);
 	while (totals->rows && now_ns >= totals->rows->worked_ns + MAX_IDLE_NS)
@@ -204,8 +204,8 @@ struct job_totals *job_totals_new(const struct snapshot_sources *sources)
 void job_totals_free(struct job_totals *totals)
 {
 	totals->sources->measure->on_totals_end = NULL;
-	for (size_t i = 0; i < MAX_UNNAMED_EXITS; i++)
-		container_unref(totals->unnamed[i]);
+	for (size_t i = 0; i < MAX_PENDING_EXITS; i++)
+		container_unref(totals->exits[i]);
 	while (totals->rows)
 		remove_row(totals, totals->rows);
 	free(totals->credits);

@@ -3,6 +3,7 @@ UNIT_TESTS += \
 	tests/unit/monitor/test_derive \
 	tests/unit/monitor/test_describe \
 	tests/unit/monitor/test_history \
+	tests/unit/monitor/test_ledger \
 	tests/unit/monitor/test_monitor \
 	tests/unit/monitor/test_process \
 	tests/unit/monitor/test_scheduler \
@@ -15,6 +16,7 @@ WITH_FAKE_MONITOR = $(WITH_FAKE_KERNEL) \
 tests_unit_monitor_test_compact_SOURCES = tests/unit/monitor/test_compact.c $(FAKE_MONITOR_FILES)
 tests_unit_monitor_test_compact_LDFLAGS = $(WITH_FAKE_MONITOR)
 tests_unit_monitor_test_compact_LDADD = client/libcgperf/libclient.la $(LDADD)
+tests_unit_monitor_test_ledger_LDADD = client/libcgperf/libclient.la $(LDADD)
 tests_unit_monitor_test_monitor_SOURCES = tests/unit/monitor/test_monitor.c $(FAKE_MONITOR_FILES)
 tests_unit_monitor_test_monitor_LDFLAGS = $(WITH_FAKE_MONITOR)
 tests_unit_monitor_test_scheduler_SOURCES = tests/unit/monitor/test_scheduler.c \
