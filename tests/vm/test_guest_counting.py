@@ -9,7 +9,7 @@ from vm_guest import LAYOUTS, Boot, counters, totals
 pytestmark = pytest.mark.usefixtures("guests")
 
 LOOP = 100_000_000
-CASES_AT_SHIFT = {1: "loop defaults native", 3: "loop defaults multiplexed starved"}
+CASES_AT_SHIFT = {1: "loop defaults native brief", 3: "loop defaults multiplexed starved"}
 BOOTS = {(layout, shift): Boot(f"counting.sh {layout} {cases}", shift=shift)
          for layout in LAYOUTS for shift, cases in CASES_AT_SHIFT.items()}
 # The standard cipher for pointer authentication would make this guest three times as slow.
@@ -40,6 +40,16 @@ def test_each_container_gets_its_own_instructions(case, shift):
 @pytest.mark.parametrize("name", ["loop", "defaults"], ids=["user", "with-kernel"])
 def test_cpi_is_the_true_one(case, name, shift):
     assert case(name, shift).containers("after")["/test/busy"]["cpi"] == approx(2**shift, rel=0.01)
+
+
+@pytest.mark.parametrize("shift", [1])
+@pytest.mark.parametrize("engine", ["bpf"])
+def test_containers_that_the_daemon_never_saw_have_their_counts(case, shift):
+    exited = [c for c in case("brief", shift).json("after")["containers"] if c.get("exited")]
+
+    assert [c["cgroup"] for c in exited] == 2 * ["/test/brief"]
+    assert [totals(c)["instructions:u"] for c in exited] == approx([10e6, 20e6], rel=0.01)
+    assert all(c["usage"]["cpu_ns"] > 0 for c in exited)
 
 
 @pytest.mark.parametrize("shift", [1])

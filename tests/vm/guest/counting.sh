@@ -18,6 +18,21 @@ loop() {
 	stop_daemon
 }
 
+# The daemon is stopped for the whole life of two containers of one name.
+brief() {
+	start_daemon --engine "$1" --events instructions:u
+	add_container /test/other
+	kill -STOP "$daemon"
+	for instructions in 10000000 20000000; do
+		make_cgroup /test/brief
+		work_in /test/brief instructions $instructions
+		remove_cgroup /test/brief
+	done
+	kill -CONT "$daemon"
+	snapshot after --exited /test/brief
+	stop_daemon
+}
+
 defaults() {
 	start_daemon --engine "$1"
 	add_container /test/busy
