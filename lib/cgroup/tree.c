@@ -393,9 +393,9 @@ static struct tree_sighting look_at_directory(struct cgroup_tree *tree, struct t
 
 	/* The watch comes first, so that whatever the stat and the listing miss is reported. */
 	found.watched = add_watch(tree, node, h, path);
-	if (stat(path, &st) < 0 || !S_ISDIR(st.st_mode))
+	if (found.watched == -ENOENT || stat(path, &st) < 0 || !S_ISDIR(st.st_mode))
 		return found;
-	if (found.watched < 0 && found.watched != -ENOENT)
+	if (found.watched < 0)
 		tree->error = found.watched;
 
 	/* A directory has two links, and one more for each subdirectory. */
