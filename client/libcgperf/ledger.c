@@ -132,10 +132,11 @@ static int balance_shares(Cgperf__V1__Runqueue *runqueue, uint64_t divided_ns)
 	while (i < runqueue->n_shares && shares[i]->cause != CAUSE(UNKNOWN))
 		i++;
 	if (i == runqueue->n_shares) {
-		shares[i] = malloc(sizeof(*shares[i]));
+		shares[i] = calloc(1, sizeof(*shares[i]));
 		if (!shares[i])
 			return -ENOMEM;
-		*shares[runqueue->n_shares++] = (Cgperf__V1__Share)CGPERF__V1__SHARE__INIT;
+		cgperf__v1__share__init(shares[i]);
+		runqueue->n_shares++;
 		PROTO_SET(shares[i], cause, CAUSE(UNKNOWN));
 	}
 	PROTO_SET(shares[i], delta_ns, shares[i]->delta_ns + runqueue->delta_ns - divided_ns);
