@@ -10,6 +10,7 @@
 #include "daemon/server/http/http.h"
 #include "daemon/server/socket/listener.h"
 #include "daemon/server/socket/server.h"
+#include "daemon/state/fd_store.h"
 #include "lib/util/log.h"
 #include "lib/util/loop.h"
 
@@ -42,6 +43,7 @@ struct service {
 	const struct config_args *args;
 	const struct config *config; /* as it was at the start */
 	struct config reloaded;	     /* the latest, which the detector borrows from */
+	struct handover_store store;
 	struct socket_listener listener;
 	struct event_base *base;
 	struct monitor *monitor;
@@ -61,6 +63,7 @@ static void service_done(struct service *service)
 	socket_listener_done(&service->listener);
 	detection_free(service->detection);
 	monitor_free(service->monitor);
+	fd_store_done(&service->store);
 	if (service->base)
 		event_base_free(service->base);
 	config_done(&service->reloaded);
@@ -243,6 +246,7 @@ static int start_monitor(struct service *service, uint64_t max_descriptors, stru
 		.cost = config->detection.cost,
 		.work = config->detection.work,
 		.state_dir = config->detection.state_dir,
+		.store = service->store.put ? &service->store : NULL,
 		.match = &config->match,
 		.events = &config->events,
 		.cpus = config->all_cpus ? NULL : &config->cpus,
@@ -260,6 +264,7 @@ static int start(struct service *service, struct problem *why)
 {
 	const struct config *config = service->config;
 	struct service_limits limits = divide_descriptors(config, raise_descriptor_limit());
+	int passed_fd = -1, n_passed = fd_store_init(&service->store, &passed_fd);
 	int r;
 
 	r = require_free_descriptors(DESCRIPTORS_TO_START, why) ?: loop_new(why, &service->base);
@@ -268,7 +273,7 @@ static int start(struct service *service, struct problem *why)
 	add_events(service);
 
 	/* Clients that connect during the first scan wait in the backlog. */
-	r = socket_listener_init(config->socket, why, &service->listener);
+	r = socket_listener_init(config->socket, n_passed, passed_fd, why, &service->listener);
 	if (r == 0)
 		r = start_monitor(service, limits.counter_descriptors, why);
 	if (r == 0 && config->detects && config->detection.cost)

@@ -2,6 +2,8 @@
 /* Reads counters and usage for one container, and starts and ends its history. */
 #include "daemon/monitor/measure.h"
 
+#include <stdatomic.h>
+
 #include "daemon/monitor/derive.h"
 #include "lib/util/prefetch.h"
 
@@ -130,6 +132,7 @@ static void recall_final_usage(const struct usage *final, usage_fields fields, s
  */
 static void correct_host_cpu_time(struct measure_source *source, struct usage *usage)
 {
+	struct measure_note *note = measurements_of(source->host)->note;
 	uint64_t *values = usage->values;
 	uint64_t total_ns =
 		measurements_of(source->host)->cpu_before_ns + engine_host(source->engine)->cpu_ns;
@@ -144,6 +147,10 @@ static void correct_host_cpu_time(struct measure_source *source, struct usage *u
 	values[USAGE_CPU] = total_ns;
 	values[USAGE_CPU_SYSTEM] = source->host_system_ns = system_ns;
 	values[USAGE_CPU_USER] = source->host_user_ns = total_ns - system_ns;
+	if (note) {
+		note->user_ns = source->host_user_ns;
+		note->system_ns = source->host_system_ns;
+	}
 }
 
 void measure_usage(struct measure_source *source, const struct container *container,
@@ -208,17 +215,25 @@ static void discard_final_usage(struct measurements *measurements)
 		free(TAKE_PTR(measurements->final_usage));
 }
 
+static uint64_t run_ns_of(const struct measure_source *source, const struct history_sample *sample)
+{
+	uint64_t run_ns = 0;
+
+	for (size_t i = 0; i < source->events->n; i++)
+		run_ns = max_u64(run_ns, sample->counts[i].enabled_ns);
+	return run_ns;
+}
+
 /* Tasks can come and go without an inotify event, but the counters always show that they ran. */
 static void discard_final_usage_if_it_ran(struct measure_source *source,
 					  struct container *container)
 {
 	struct measurements *measurements = measurements_of(container);
 	union history_sample_buffer now;
-	uint64_t run_ns = 0;
+	uint64_t run_ns;
 
 	measure_counters(source, container, 0, &now.sample);
-	for (size_t i = 0; i < source->events->n; i++)
-		run_ns = max_u64(run_ns, now.sample.counts[i].enabled_ns);
+	run_ns = run_ns_of(source, &now.sample);
 	if (run_ns > TAKE(measurements->final_usage_run_ns, run_ns) + EXIT_TAIL_NS)
 		discard_final_usage(measurements);
 }
@@ -267,6 +282,91 @@ static void take_out_counted_time(struct measure_source *source, struct containe
 	cpu->user_ns = min_u64(cpu->user_ns, cpu->total_ns);
 }
 
+void measure_restore_waiting(struct container *container, const uint64_t figures[WAIT_FIGURES],
+			     const struct wait_item *named, size_t n_named)
+{
+	struct measurements *measurements = measurements_of(container);
+	struct wait_history *waits = &measurements->waits;
+	const struct timeline *timeline = &measurements->source->timeline;
+	uint64_t at_ns = measurements->history.first->at_ns;
+	uint64_t unnamed_ns = figures[CAUSE(NEIGHBOUR)];
+
+	wait_history_done(waits);
+	for (size_t i = 0; i < n_named && named[i].value <= unnamed_ns; i++) {
+		wait_history_add(waits, timeline, at_ns, named[i]);
+		unnamed_ns -= named[i].value;
+	}
+	for (unsigned figure = CAUSE(UNKNOWN); figure < WAIT_FIGURES; figure++) {
+		uint64_t value = figures[figure] + (figure == CAUSE(UNKNOWN) ? unnamed_ns : 0);
+
+		if (value && figure != CAUSE(NEIGHBOUR))
+			wait_history_add(waits, timeline, at_ns,
+					 (struct wait_item){ { NULL }, figure, value });
+	}
+	waits->unnamed_ns += unnamed_ns;
+}
+
+void measure_note_exits(struct measure_source *source, uint64_t exit_serial)
+{
+	struct measure_note *note = source->host ? measurements_of(source->host)->note : NULL;
+
+	if (note)
+		note->exit_serial = max_u64(note->exit_serial, exit_serial);
+}
+
+static struct history_sample *sample_in_note(const struct measurements *measurements, size_t i)
+{
+	return (void *)((char *)measurements->note->samples +
+			i * measurements->history.store->sample_bytes);
+}
+
+/* A kill may come between any two stores. */
+static void write_note(const struct measurements *measurements, const uint64_t *waiting)
+{
+	struct measure_note *note = measurements->note;
+
+	if (!note)
+		return;
+	note->since_wall_ns = 0;
+	atomic_signal_fence(memory_order_seq_cst);
+	memset(note, 0, measure_note_bytes(measurements->source->events->n));
+	if (waiting)
+		memcpy(note->waiting, waiting, sizeof(note->waiting));
+	note->user_ns = measurements->source->host_user_ns;
+	note->system_ns = measurements->source->host_system_ns;
+	note->cpu_before_ns = measurements->cpu_before_ns;
+	history_copy(&measurements->history, measurements->history.first,
+		     sample_in_note(measurements, 0));
+	if (measurements->carried)
+		history_copy(&measurements->history, measurements->carried,
+			     sample_in_note(measurements, 1));
+	atomic_signal_fence(memory_order_seq_cst);
+	note->since_wall_ns = measurements->since_wall_ns;
+}
+
+static struct history_sample *copy_sample(const struct history *history,
+					  const struct history_sample *sample)
+{
+	return memcpy(xmalloc(history->store->sample_bytes), sample, history->store->sample_bytes);
+}
+
+static void read_note(struct container *container)
+{
+	struct measurements *measurements = measurements_of(container);
+	const struct measure_note *note = measurements->note;
+	struct history *history = &measurements->history;
+
+	measurements->since_wall_ns = note->since_wall_ns;
+	measurements->cpu_before_ns = note->cpu_before_ns;
+	history_restart(history, sample_in_note(measurements, 0), history->started_ns);
+	measurements->carried = copy_sample(history, sample_in_note(measurements, 1));
+	measure_restore_waiting(container, note->waiting, NULL, 0);
+	if (container_is_host(container)) {
+		measurements->source->host_user_ns = note->user_ns;
+		measurements->source->host_system_ns = note->system_ns;
+	}
+}
+
 /* Starts the totals over. A new cgroup that is counted from its birth had no CPU time before. */
 static void start_history(struct measure_source *source, struct container *container, bool is_new)
 {
@@ -296,6 +396,12 @@ static void start_history(struct measure_source *source, struct container *conta
 	history_restart(&measurements->history, first, now_ns);
 	wait_history_done(&measurements->waits);
 	free(TAKE_PTR(measurements->carried));
+
+	measurements->note = totals ? (struct measure_note *)totals->note : NULL;
+	if (measurements->note && measurements->note->since_wall_ns)
+		read_note(container);
+	else
+		write_note(measurements, NULL);
 
 	/* Its tasks may have come and gone before it was watched. */
 	if (cpu.total_ns > 0 && !container_is_host(container))
@@ -342,43 +448,7 @@ static void restore_history(struct container *container, const struct measure_pa
 	history_restart(history, past->first, past->last->at_ns);
 	history_copy(history, past->last, history->last);
 	history->first->gaps = first_gaps;
-	history->last->gaps = first_gaps + past->has_gaps;
-}
-
-static struct history_sample *copy_last_sample(const struct history *history)
-{
-	size_t size = history->store->sample_bytes;
-
-	return memcpy(xmalloc(size), history->last, size);
-}
-
-void measure_continue(struct measure_source *source, struct container *container,
-		      const struct measure_past *past)
-{
-	struct measurements *measurements = measurements_of(container);
-	uint64_t run_ns = 0;
-	uint64_t own_ns = container_is_host(container) ? 0 : measurements->cpu_before_ns;
-
-	restore_history(container, past, measurements->history.first->gaps);
-	measurements->carried = copy_last_sample(&measurements->history);
-	measurements->carried->gaps = past->has_gaps + 1;
-	measurements->cpu_before_ns = max_u64(own_ns, past->last->cpu.total_ns + past->gap_cpu_ns);
-	measurements->cpu_time_is_stale = true;
-	for (size_t i = 0; i < source->events->n; i++)
-		run_ns = max_u64(run_ns, past->last->counts[i].enabled_ns);
-	measurements->final_usage_run_ns += run_ns;
-}
-
-void measure_restore_exited(struct measure_source *source, struct container *container,
-			    const struct measure_past *past)
-{
-	struct measurements *measurements = measurements_of(container);
-
-	measurements->source = source;
-	measurements->serial = ++source->last_serial;
-	history_init(&measurements->history, &source->history_store, measurements->room);
-	restore_history(container, past, 0);
-	measurements->exit_sample = copy_last_sample(&measurements->history);
+	history->last->gaps = first_gaps + past->gaps;
 }
 
 static void stop_reading(struct container *container)
@@ -387,12 +457,82 @@ static void stop_reading(struct container *container)
 
 	open_files_close(&measurements->source->open_files, container);
 	set_cpu_from_files(measurements, false);
+	measurements->note = NULL;
 }
 
 static void announce_end(const struct measure_source *source, struct container *container)
 {
 	if (source->on_totals_end)
 		source->on_totals_end(source->totals_end_context, container);
+}
+
+void measure_continue(struct measure_source *source, struct container *container,
+		      const struct measure_past *past)
+{
+	struct measurements *measurements = measurements_of(container);
+	struct history *history = &measurements->history;
+	uint64_t own_ns = container_is_host(container) ? 0 : measurements->cpu_before_ns;
+	bool has_gone_on = measurements->since_wall_ns == past->since_wall_ns;
+
+	/* Its note is of totals that began at another time. */
+	if (measurements->carried && !has_gone_on)
+		return;
+	restore_history(container, past, history->first->gaps);
+	measurements->cpu_time_is_stale = true;
+	if (has_gone_on)
+		return;
+
+	measurements->carried = copy_sample(history, history->last);
+	measurements->carried->gaps = past->gaps + 1;
+	measurements->cpu_before_ns = max_u64(own_ns, past->last->cpu.total_ns + past->gap_cpu_ns);
+	measurements->final_usage_run_ns += run_ns_of(source, past->last);
+	write_note(measurements, past->waiting);
+}
+
+/* Returns whether the engine has gone on counting a cgroup that is gone, up to its end. */
+static bool end_from_engine(struct measure_source *source, struct container *container,
+			    const struct measure_past *past)
+{
+	struct engine_track_request request = { container->cgroup_id, -1,
+						.flags = ENGINE_TRACK_COUNT, .data = container };
+	bool has_gone_on;
+
+	if (!engine_info(source->engine)->taken_up_ns ||
+	    engine_track(source->engine, &request, &container->totals) < 0)
+		return false;
+	has_gone_on = *container->totals->note == past->since_wall_ns;
+	if (has_gone_on) {
+		measurements_of(container)->final_usage_run_ns = run_ns_of(source, past->last);
+		start_history(source, container, false);
+		end_history(source, container);
+		stop_reading(container);
+	}
+	engine_untrack(source->engine, TAKE_PTR(container->totals));
+	return has_gone_on;
+}
+
+void measure_restore_exited(struct measure_source *source, struct container *container,
+			    const struct measure_past *past)
+{
+	struct measurements *measurements = measurements_of(container);
+	struct history *history = &measurements->history;
+
+	if (!past->has_ended && end_from_engine(source, container, past))
+		return;
+	measurements->source = source;
+	measurements->serial = ++source->last_serial;
+	history_init(history, &source->history_store, measurements->room);
+	restore_history(container, past, 0);
+	measurements->exit_sample = copy_sample(history, history->last);
+	measurements->exit_sample->gaps += !past->has_ended;
+}
+
+static void note_exit(struct measure_source *source)
+{
+	struct measure_note *note = source->host ? measurements_of(source->host)->note : NULL;
+
+	if (note)
+		note->exit_serial++;
 }
 
 static void on_container_event(void *source, struct container *container,
@@ -414,6 +554,7 @@ static void on_container_event(void *source, struct container *container,
 		break;
 	case CONTAINER_EXITED:
 		end_history(source, container);
+		note_exit(source);
 		announce_end(source, container);
 		stop_reading(container);
 		break;

@@ -36,6 +36,24 @@ struct measure_source {
 	void *totals_end_context;
 };
 
+/*
+ * What the next daemon needs besides the totals of an engine that outlasts this one. It is in that
+ * engine's memory, and is always up to date.
+ */
+struct measure_note {
+	uint64_t since_wall_ns; /* 0 while the rest is not valid */
+	uint64_t cpu_before_ns;
+	uint64_t exit_serial, user_ns,
+		system_ns; /* only for the host; none that was sent is higher */
+	uint64_t waiting[WAIT_FIGURES];
+	uint64_t samples[]; /* the first, and the carried one */
+};
+
+static inline size_t measure_note_bytes(size_t n_events)
+{
+	return sizeof(struct measure_note) + 2 * history_sample_bytes(n_events);
+}
+
 /* What has been measured of a container. It is kept in the container's data. */
 struct measurements {
 	/* A removed cgroup can no longer be read, so this is read when its last task leaves. */
@@ -45,6 +63,7 @@ struct measurements {
 	uint64_t filtered_ns; /* when it last passed the filter of a batch; or 0 */
 	struct measure_source *source;
 	struct neighbour *neighbour; /* NULL until another has waited behind it */
+	struct measure_note *note;   /* or NULL */
 	struct placement_log placement;
 	struct wait_history waits;
 	struct history history;
@@ -119,14 +138,30 @@ void measure_last_sample(struct measure_source *source, struct container *contai
 struct measure_past {
 	const struct history_sample *first, *last;
 	uint64_t since_wall_ns;
-	bool has_gaps;	     /* between those samples */
-	uint64_t gap_cpu_ns; /* what it is known to have run since */
+	uint64_t gaps;		 /* between those samples */
+	bool has_ended;		 /* the last sample is that of its exit */
+	const uint64_t *waiting; /* a total for each wait_figure; or NULL */
+	uint64_t gap_cpu_ns;	 /* what it is known to have run since */
 };
 
 /* Lets the totals of a container that has just been found, or of the host, go on from the past. */
 void measure_continue(struct measure_source *source, struct container *container,
 		      const struct measure_past *past);
 
-/* Gives the past to a new container that has exited, and that discovery has never seen. */
+/*
+ * Gives the past to a new container that has exited and that discovery has never seen, with what
+ * the engine may have counted since. It must have its final usage, if any, and its waiting comes
+ * later.
+ */
 void measure_restore_exited(struct measure_source *source, struct container *container,
 			    const struct measure_past *past);
+
+/*
+ * Replaces a container's waiting by the totals of an earlier daemon. The items are the part of the
+ * time behind neighbours that has names, and there are at most WAIT_TOTALS_NEIGHBOURS.
+ */
+void measure_restore_waiting(struct container *container, const uint64_t figures[WAIT_FIGURES],
+			     const struct wait_item *named, size_t n_named);
+
+/* Tells the next daemon that subscribers may know of the exits up to this one. */
+void measure_note_exits(struct measure_source *source, uint64_t exit_serial);

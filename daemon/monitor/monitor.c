@@ -166,11 +166,13 @@ static int start_engine(struct monitor *monitor, const struct monitor_options *o
 			options->max_descriptors - monitor->source.open_files.max_descriptors,
 		.budget_ppm = options->budget_ppm,
 		.waits = options->measures_waits ? &waits : NULL,
+		.store = options->store,
 	};
 	const struct engine_info *info;
 	int r;
 
 	r = event_list_init(options->events, why, &monitor->events);
+	engine.note_bytes = measure_note_bytes(monitor->events.n);
 	if (r == 0)
 		r = engine_new(&engine, why, &monitor->source.engine);
 	if (r < 0)
@@ -179,6 +181,9 @@ static int start_engine(struct monitor *monitor, const struct monitor_options *o
 	monitor->source.history_store.sample_bytes = history_sample_bytes(monitor->events.n);
 	monitor->source.judges_by_mode = derive_judges_by_mode(&monitor->events);
 	info = engine_info(monitor->source.engine);
+	if (info->not_taken_up.text[0])
+		log_info("counters", "dropped what the last daemon left with systemd: %s",
+			 info->not_taken_up.text);
 	if (info->no_bpf.text[0])
 		log_warning("counters", "using the perf engine, which costs more: %s",
 			    info->no_bpf.text);
@@ -254,19 +259,35 @@ static const Cgperf__State__Totals *load_totals(struct monitor *monitor, struct 
 	return (Cgperf__State__Totals *)saved;
 }
 
-static void take_up_totals(struct monitor *monitor, const Cgperf__State__Totals *saved)
+/* Goes on from what the last daemon has saved, if it has, and from the engine that it has left. */
+static void scan_and_take_up(struct monitor *monitor, const Cgperf__State__Totals *saved)
 {
-	int r = saved_totals_take_up(&monitor->snapshot_sources, saved, &monitor->saved_names);
+	const struct engine_info *info = engine_info(monitor->source.engine);
+	struct container_table *table = discovery_table(monitor->discovery);
+	const struct measure_note *note = measurements_of(monitor->source.host)->note;
+	int r = saved ? saved_totals_check(&monitor->snapshot_sources, saved) : -ENOENT;
 
-	if (r == -ESTALE) {
-		log_info("service", "totals start over, since what is counted has changed");
-	} else if (r < 0) {
-		log_warning("service", "totals start over, since the saved ones are not valid");
-	} else {
+	table->last_exit_serial = r == 0 ? saved->last_exit_serial : note ? note->exit_serial : 0;
+	scan_cgroups(monitor);
+	if (r == 0 || r == -ESTALE)
+		saved_totals_take_up(&monitor->snapshot_sources, saved, &monitor->saved_names);
+	else
+		container_table_count_lost_exits(table, info->unclaimed_notes);
+	measure_note_exits(&monitor->source, table->last_exit_serial);
+
+	if (info->taken_up_ns) {
+		monitor->source.timeline.cut = true;
+		monitor->gap_start_ns = info->taken_up_ns;
+		log_info("service", "totals go on with no gap");
+	} else if (r == 0) {
 		monitor->gap_start_ns = saved->saved_ns;
 		monitor->gap_ns = monotonic_ns() - saved->saved_ns;
 		log_info("service", "totals go on after a gap of %.3f s",
 			 (double)monitor->gap_ns / NS_PER_S);
+	} else if (saved) {
+		log_info("service", "totals start over, since %s",
+			 r == -ESTALE ? "what is counted has changed" :
+					"the saved ones are not valid");
 	}
 }
 
@@ -278,6 +299,7 @@ void monitor_save(struct monitor *monitor)
 		return;
 	discovery_work(monitor->discovery, discovery_poll(monitor->discovery),
 		       monotonic_ns() + LAST_DISCOVERY_NS);
+	engine_leave(monitor->source.engine);
 	state_file_save(&monitor->totals_file,
 			&saved_totals_make(&monitor->snapshot_sources, &arena)->base);
 	state_file_flush(&monitor->totals_file);
@@ -318,10 +340,7 @@ int monitor_new(struct event_base *base, const struct monitor_options *options, 
 	monitor->health_checks = (struct health_checks){ health_new(), &monitor->snapshot_sources };
 	add_events(monitor, base);
 
-	discovery_table(monitor->discovery)->last_exit_serial = saved ? saved->last_exit_serial : 0;
-	scan_cgroups(monitor);
-	if (saved)
-		take_up_totals(monitor, saved);
+	scan_and_take_up(monitor, saved);
 	ticker_set_interval(monitor->ticker, options->interval_ns);
 	run_housekeeping(monitor);
 	*ret = TAKE_PTR(monitor);
@@ -346,6 +365,8 @@ void monitor_free(struct monitor *monitor)
 	ticker_free(monitor->ticker);
 	container_unref(TAKE_PTR(monitor->source.host));
 	free((char *)monitor->snapshot_sources.cpu_model);
+	if (monitor->source.engine)
+		engine_leave(monitor->source.engine);
 	discovery_free(monitor->discovery);
 	engine_free(monitor->source.engine);
 	measure_source_done(&monitor->source);

@@ -14,9 +14,10 @@ struct monitor;
 struct monitor_options {
 	const char *root;
 	const char *host_root;
-	const char *mesos_work_dir; /* below host_root */
-	const char *cost, *work;    /* only for the status; NULL for cycles and instructions */
-	const char *state_dir;	    /* NULL to take up and save no totals */
+	const char *mesos_work_dir;   /* below host_root */
+	const char *cost, *work;      /* only for the status; NULL for cycles and instructions */
+	const char *state_dir;	      /* NULL to take up and save no totals */
+	struct handover_store *store; /* borrowed; or NULL */
 	const struct strv *match;
 	const struct strv *events;
 	const struct cpu_mask *cpus; /* NULL for all */

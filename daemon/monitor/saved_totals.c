@@ -144,7 +144,7 @@ static Cgperf__State__Container *write_container(const struct totals_writer *wri
 	out.since_wall_ns = measurements->since_wall_ns;
 	out.first = write_sample(writer, measurements->history.first);
 	out.last = write_sample(writer, last);
-	out.has_gaps = last->gaps != measurements->history.first->gaps;
+	out.gaps = last->gaps - measurements->history.first->gaps;
 	out.count_error = -container->count_error;
 	if (measurements->final_usage)
 		out.usage = write_usage(writer, measurements->final_usage);
@@ -322,7 +322,7 @@ static struct container *read_exited(const struct totals_reader *reader,
 	container->tenant = record->tenant ? xstrdup(record->tenant) : NULL;
 	container->nested = record->nested;
 	container->count_error = reader->has_same_counters ? -(int)record->count_error : -EAGAIN;
-	container->exit_serial = record->exit_serial;
+	container->exit_serial = reader->has_same_counters ? record->exit_serial : 0;
 	container->exited_ns = record->exited_ns ?: monotonic_ns();
 	return TAKE_PTR(container);
 }
@@ -339,39 +339,23 @@ static struct container *find_container(const struct totals_reader *reader,
 	return read_exited(reader, record);
 }
 
-/* The time behind neighbours that have no total of their own any more is of an unknown one. */
 static void read_waiting(const struct totals_reader *reader, const Cgperf__State__Container *record,
 			 struct container *container)
 {
-	struct wait_item items[WAIT_FIGURES + WAIT_TOTALS_NEIGHBOURS];
-	uint64_t unnamed_ns;
+	struct wait_item named[WAIT_TOTALS_NEIGHBOURS];
 	size_t n = 0;
 
-	if (record->n_waiting != WAIT_FIGURES)
-		return;
-	unnamed_ns = record->waiting[CAUSE(NEIGHBOUR)];
 	for (size_t i = 0; i < record->n_neighbours && i < WAIT_TOTALS_NEIGHBOURS; i++) {
 		const Cgperf__State__Neighbour *total = record->neighbours[i];
-		const struct container *other = total->index < reader->saved->n_containers ?
-							reader->containers[total->index] :
-							NULL;
 
-		if (!other || total->total_ns > unnamed_ns)
-			continue;
-		unnamed_ns -= total->total_ns;
-		items[n++] = (struct wait_item){ { measure_neighbour(other) },
-						 CAUSE(NEIGHBOUR),
-						 total->total_ns };
+		if (total->index < reader->saved->n_containers && reader->containers[total->index])
+			named[n++] = (struct wait_item){
+				{ measure_neighbour(reader->containers[total->index]) },
+				CAUSE(NEIGHBOUR),
+				total->total_ns
+			};
 	}
-	for (unsigned figure = CAUSE(UNKNOWN); figure < WAIT_FIGURES; figure++) {
-		uint64_t value = record->waiting[figure] + (figure == CAUSE(UNKNOWN)) * unnamed_ns;
-
-		if (value && figure != CAUSE(NEIGHBOUR))
-			items[n++] = (struct wait_item){ { NULL }, figure, value };
-	}
-	wait_history_prepend(&measurements_of(container)->waits,
-			     &reader->sources->measure->timeline, record->first->at_ns, items, n,
-			     unnamed_ns);
+	measure_restore_waiting(container, record->waiting, named, n);
 }
 
 static void read_totals(const struct totals_reader *reader, const Cgperf__State__Container *record,
@@ -379,16 +363,18 @@ static void read_totals(const struct totals_reader *reader, const Cgperf__State_
 {
 	struct measure_source *source = reader->sources->measure;
 	union history_sample_buffer first, last;
-	struct measure_past past = { &first.sample, &last.sample, record->since_wall_ns,
-				     record->has_gaps };
+	struct measure_past past = {
+		&first.sample,	       &last.sample,
+		record->since_wall_ns, record->gaps,
+		record->exited_ns > 0, record->n_waiting == WAIT_FIGURES ? record->waiting : NULL
+	};
 
 	read_sample(reader, record->first, &first);
 	read_sample(reader, record->last, &last);
 	if (container->exited_ns) {
-		past.has_gaps |= !record->exited_ns;
-		measure_restore_exited(source, container, &past);
 		measurements_of(container)->final_usage =
 			record->usage ? read_usage(record->usage) : NULL;
+		measure_restore_exited(source, container, &past);
 	} else if (reader->has_same_counters && !record->count_error == !container->count_error) {
 		if (container_is_host(container)) {
 			past.gap_cpu_ns = saturating_sub(read_sampled_host_ns(source),
@@ -398,25 +384,30 @@ static void read_totals(const struct totals_reader *reader, const Cgperf__State_
 			source->host_system_ns = reader->saved->host_system_ns;
 		}
 		measure_continue(source, container, &past);
-	} else {
-		return;
 	}
-	read_waiting(reader, record, container);
+	if (past.waiting && measurements_of(container)->since_wall_ns == record->since_wall_ns)
+		read_waiting(reader, record, container);
 }
 
-int saved_totals_take_up(const struct snapshot_sources *sources, const Cgperf__State__Totals *saved,
-			 struct arena *arena)
+int saved_totals_check(const struct snapshot_sources *sources, const Cgperf__State__Totals *saved)
+{
+	CLEANUP(arena_done) struct arena arena = {};
+	struct totals_reader reader = { sources, saved, &arena,
+					streq(saved->counted,
+					      describe_counting(sources->measure, &arena)) };
+
+	return !is_valid(&reader) ? -EBADMSG : reader.has_same_counters ? 0 : -ESTALE;
+}
+
+void saved_totals_take_up(const struct snapshot_sources *sources,
+			  const Cgperf__State__Totals *saved, struct arena *arena)
 {
 	struct container_table *table = discovery_table(sources->discovery);
 	CLEANUP(freep)
 	struct container **containers = xcalloc(saved->n_containers + 1, sizeof(*containers));
-	struct totals_reader reader = {
-		sources, saved, arena,
-		streq(saved->counted, describe_counting(sources->measure, arena)), containers
-	};
+	struct totals_reader reader = { sources, saved, arena,
+					saved_totals_check(sources, saved) == 0, containers };
 
-	if (!is_valid(&reader))
-		return -EBADMSG;
 	if (reader.has_same_counters)
 		timeline_start_at(&sources->measure->timeline, saved->saved_ns);
 
@@ -438,5 +429,4 @@ int saved_totals_take_up(const struct snapshot_sources *sources, const Cgperf__S
 			container_table_add_exited(table, containers[i]);
 		container_unref(containers[i]);
 	}
-	return reader.has_same_counters ? 0 : -ESTALE;
 }

@@ -13,10 +13,15 @@ Cgperf__State__Totals *saved_totals_make(const struct snapshot_sources *sources,
 					 struct arena *arena);
 
 /*
- * Lets the totals go on of the containers that are still there, and adds the others to the exited.
- * Call it between the first scan and the first tick, with the table's last_exit_serial restored
- * before that scan. The names of runtimes are kept in the arena. Returns 0, -ESTALE if other things
- * were counted, so that only the exits are taken up, or -EBADMSG if nothing is.
+ * Returns 0, -ESTALE if other things were counted, so that only the exits can be taken up, or
+ * -EBADMSG if nothing can.
  */
-int saved_totals_take_up(const struct snapshot_sources *sources, const Cgperf__State__Totals *saved,
-			 struct arena *arena);
+int saved_totals_check(const struct snapshot_sources *sources, const Cgperf__State__Totals *saved);
+
+/*
+ * Lets the totals go on of the containers that are still there, and adds the others to the exited.
+ * Call it between the first scan and the first tick. If the check returns 0, the table must have
+ * had the saved last_exit_serial before that scan. The names of runtimes are kept in the arena.
+ */
+void saved_totals_take_up(const struct snapshot_sources *sources,
+			  const Cgperf__State__Totals *saved, struct arena *arena);

@@ -79,6 +79,7 @@ int snapshot_batch_select(struct snapshot_batch *batch, const Cgperf__V1__Snapsh
 			return 0;
 		batch->has_caught_up = true;
 		batch->readings.exit_serial = batch->selection.table->last_exit_serial;
+		measure_note_exits(batch->sources->measure, batch->readings.exit_serial);
 	}
 	if (request->n_selectors == 0 && request->n_pids == 0) {
 		selection_add_all(&batch->selection);

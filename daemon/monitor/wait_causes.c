@@ -19,6 +19,8 @@ static void add(struct container *row, unsigned figure, const struct engine_wait
 
 	wait_history_add(&measurements->waits, &measurements->source->timeline, wait->at_ns,
 			 (struct wait_item){ { neighbour }, figure, wait->value });
+	if (measurements->note)
+		measurements->note->waiting[figure] += wait->value;
 }
 
 /* The row is a container that includes the victim, or the host. */

@@ -142,21 +142,6 @@ void wait_history_add(struct wait_history *history, const struct timeline *timel
 	history->total_ns += item.figure < WAIT_FIGURE_CAUSES ? item.value : 0;
 }
 
-void wait_history_prepend(struct wait_history *history, const struct timeline *timeline,
-			  uint64_t at_ns, const struct wait_item *items, size_t n,
-			  uint64_t unnamed_ns)
-{
-	struct wait_history newer = TAKE(*history, (struct wait_history){});
-
-	history->unnamed_ns = unnamed_ns + newer.unnamed_ns;
-	for (size_t i = 0; i < n; i++)
-		wait_history_add(history, timeline, at_ns, items[i]);
-	for (size_t i = 0; i < newer.n; i++)
-		if (newer.items[i].figure < WAIT_FIGURES)
-			wait_history_add(history, timeline, newer.at_ns, newer.items[i]);
-	wait_history_done(&newer);
-}
-
 void wait_history_trim(struct wait_history *history, const struct timeline *timeline)
 {
 	if (history->n == 0)

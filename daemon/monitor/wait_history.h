@@ -27,14 +27,6 @@ void wait_history_done(struct wait_history *history);
 void wait_history_add(struct wait_history *history, const struct timeline *timeline, uint64_t at_ns,
 		      struct wait_item item);
 
-/*
- * Puts older items before all others, while nobody has asked for the totals. Some of their UNKNOWN
- * time may have been behind neighbours.
- */
-void wait_history_prepend(struct wait_history *history, const struct timeline *timeline,
-			  uint64_t at_ns, const struct wait_item *items, size_t n,
-			  uint64_t unnamed_ns);
-
 /* Merges the segments between which the timeline has no instant, and frees the spare memory. */
 void wait_history_trim(struct wait_history *history, const struct timeline *timeline);
 

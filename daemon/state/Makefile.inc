@@ -1,1 +1,3 @@
-daemon_libdaemon_a_SOURCES += daemon/state/state_file.c daemon/state/state_file.h
+daemon_libdaemon_a_SOURCES += \
+	daemon/state/fd_store.c daemon/state/fd_store.h \
+	daemon/state/state_file.c daemon/state/state_file.h

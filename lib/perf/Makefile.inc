@@ -15,6 +15,7 @@ lib_perf_libperf_a_SOURCES = \
 	lib/perf/events.c lib/perf/events.h \
 	lib/perf/explain.c lib/perf/explain.h \
 	lib/perf/filtered.c lib/perf/filtered.h \
+	lib/perf/handover.c lib/perf/handover.h \
 	lib/perf/topology.c lib/perf/topology.h \
 	lib/perf/hotplug.c lib/perf/hotplug.h \
 	lib/perf/waits.h

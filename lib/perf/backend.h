@@ -16,6 +16,9 @@ struct backend {
 	int n_cpus;			/* one more than the highest possible CPU */
 	struct counter_set **host_sets; /* by CPU; NULL where a CPU is not counted */
 	bool allows_all_cpus;
+	struct handover *handover; /* or NULL */
+	size_t note_bytes;
+	bool is_left; /* see engine_leave() */
 	struct engine_info info;
 	struct engine_totals host;
 	uint64_t sync_ns; /* when the latest round of syncs began; monotonic */
@@ -56,6 +59,7 @@ struct backend_ops {
 	void (*drop_oldest_birth)(struct backend *backend);
 	void (*add_to_host)(struct backend *backend, const struct counter_reading *sums);
 	void (*prefetch)(const struct backend *backend, const struct engine_totals *totals);
+	uint64_t (*fingerprint)(uint64_t fingerprint); /* only if it can be handed over */
 	int (*start)(struct backend *backend, struct problem *why);
 	void (*stop)(struct backend *backend);
 	void (*deliver_waits)(struct backend *backend);

@@ -17,14 +17,14 @@
 #define BTF_FILE "/sys/kernel/btf/vmlinux"
 #define LOCKDOWN_FILE "/sys/kernel/security/lockdown"
 #define KPROBE_PMU "/sys/bus/event_source/devices/kprobe"
+#define RESUME_LINK "link-on_resume"
 #define LOG_BYTES (8 << 20) /* before Linux 6.4, the verifier drops the end of a longer log */
 #define SYNC_TRIES \
 	100 /* a sync is repeated only if it meets another program, and those are short */
 
-/* All CPUs share this many entries for each of their two tables of waits, within these bounds. */
+/* All CPUs share this many entries for each of their two tables of waits, within bounds. */
 #define WAIT_ENTRIES 262144
 #define MIN_WAIT_TABLE_SIZE 8192
-#define MAX_WAIT_TABLE_SIZE 16384
 
 DEFINE_CLEANUP(struct btf *, btf__free)
 
@@ -183,7 +183,7 @@ static int load_with_waits_or_without(struct charge_loader *loader,
 	const char *lacking = lacking_for_waits(&features);
 
 	if (options->waits && !lacking) {
-		loader->wait_table_size = MAX_WAIT_TABLE_SIZE;
+		loader->wait_table_size = CHARGE_MAX_WAIT_TABLE_SIZE;
 		while (loader->wait_table_size > MIN_WAIT_TABLE_SIZE &&
 		       loader->wait_table_size * options->n_cpus > WAIT_ENTRIES)
 			loader->wait_table_size /= 2;
@@ -197,13 +197,6 @@ static int load_with_waits_or_without(struct charge_loader *loader,
 	return load(loader, options, &features, why);
 }
 
-static void *map_array(const struct bpf_map *map, size_t size)
-{
-	void *memory = mmap(NULL, size, PROT_READ | PROT_WRITE, MAP_SHARED, bpf_map__fd(map), 0);
-
-	return memory == MAP_FAILED ? NULL : memory;
-}
-
 static int duplicate(int fd)
 {
 	return fcntl(fd, F_DUPFD_CLOEXEC, 0);
@@ -212,57 +205,116 @@ static int duplicate(int fd)
 /* While it is detached, a copy of the program's descriptor keeps one free for the link. */
 int charge_loader_watch_resumes(struct charge_loader *loader, bool watch)
 {
+	int r;
+
 	if (loader->resume_fd < 0)
 		return 0;
 	closep(&loader->resume_link_fd);
+	handover_forget_fd(loader->handover, RESUME_LINK);
 	loader->resume_link_fd = watch ? bpf_raw_tracepoint_open(NULL, loader->resume_fd) :
 					 duplicate(loader->resume_fd);
-	return loader->resume_link_fd < 0 ? last_error() : 0;
+	r = loader->resume_link_fd < 0 ? last_error() : 0;
+	if (watch)
+		handover_keep_fd(loader->handover, RESUME_LINK, loader->resume_link_fd);
+	return r;
 }
 
 /*
- * Keeps what the daemon uses, and closes the descriptors of the rest, which the links keep alive.
+ * These three return a descriptor for the caller, or -1. It is from the skeleton, and then is kept
+ * in the handover, or else from the handover.
  */
-static int take_from_skeleton(struct charge_loader *loader, bool has_budget)
+
+static int open_map(const struct charge_loader *loader, const char *name)
 {
-	struct charge_bpf *skeleton = loader->skeleton;
+	int fd;
 
-	loader->counters_fd = duplicate(bpf_map__fd(skeleton->maps.counters));
-	loader->slot_of_fd = duplicate(bpf_map__fd(skeleton->maps.slot_of));
-	loader->spares_fd = duplicate(bpf_map__fd(skeleton->maps.spares));
-	loader->births_fd = duplicate(bpf_map__fd(skeleton->maps.births));
-	loader->sync_fd = duplicate(bpf_program__fd(skeleton->progs.on_sync));
+	if (!loader->skeleton)
+		return handover_take_fd(loader->handover, name);
+	fd = duplicate(bpf_object__find_map_fd_by_name(loader->skeleton->obj, name));
+	handover_keep_fd(loader->handover, name, fd);
+	return fd;
+}
+
+static int open_program(const struct charge_loader *loader, const char *name)
+{
+	int fd;
+
+	if (!loader->skeleton)
+		return handover_take_fd(loader->handover, name);
+	fd = duplicate(
+		bpf_program__fd(bpf_object__find_program_by_name(loader->skeleton->obj, name)));
+	handover_keep_fd(loader->handover, name, fd);
+	return fd;
+}
+
+/* libbpf does not close a link that is disconnected. */
+static int open_link(const struct charge_loader *loader, const char *name, struct bpf_link *link)
+{
+	if (!link)
+		return handover_take_fd(loader->handover, name);
+	bpf_link__disconnect(link);
+	handover_keep_fd(loader->handover, name, bpf_link__fd(link));
+	return bpf_link__fd(link);
+}
+
+#define OPEN_LINK(loader, program)          \
+	open_link(loader, "link-" #program, \
+		  (loader)->skeleton ? (loader)->skeleton->links.program : NULL)
+
+static void *map_array(const struct charge_loader *loader, const char *name, size_t size)
+{
+	CLEANUP(closep) int fd = open_map(loader, name);
+	void *memory = mmap(NULL, size, PROT_READ | PROT_WRITE, MAP_SHARED, fd, 0);
+
+	return memory == MAP_FAILED ? NULL : memory;
+}
+
+/* Opens what the daemon uses. The links keep the rest alive. */
+static int open_parts(struct charge_loader *loader, bool has_budget)
+{
+	const int link_fds[CHARGE_LINKS] = {
+		OPEN_LINK(loader, on_switch),	 OPEN_LINK(loader, on_attach),
+		OPEN_LINK(loader, on_migration), OPEN_LINK(loader, on_unthrottle),
+		OPEN_LINK(loader, on_mkdir),
+	};
+
+	memcpy(loader->link_fds, link_fds, sizeof(link_fds));
+	loader->resume_link_fd = OPEN_LINK(loader, on_resume);
+	loader->resume_fd = open_program(loader, "on_resume");
+	if (loader->resume_fd >= 0 && loader->resume_link_fd < 0)
+		loader->resume_link_fd = duplicate(loader->resume_fd);
+	loader->sync_fd = open_program(loader, "on_sync");
+	loader->counters_fd = open_map(loader, "counters");
+	loader->slot_of_fd = open_map(loader, "slot_of");
+	loader->spares_fd = open_map(loader, "spares");
+	loader->births_fd = open_map(loader, "births");
 	if (loader->counters_fd < 0 || loader->slot_of_fd < 0 || loader->spares_fd < 0 ||
-	    loader->births_fd < 0 || loader->sync_fd < 0)
+	    loader->births_fd < 0 || loader->sync_fd < 0 ||
+	    (loader->resume_fd < 0) != (loader->resume_link_fd < 0))
 		return last_error();
 
-	loader->globals = map_array(skeleton->maps.bss, sizeof(*loader->globals));
-	loader->cpus = map_array(skeleton->maps.cpus, loader->cpus_bytes);
-	loader->slots = map_array(skeleton->maps.slots, CHARGE_SLOTS * loader->slot_bytes);
-	loader->wait_entries = map_array(skeleton->maps.wait_entries,
+	loader->globals = map_array(loader, ".bss", sizeof(*loader->globals));
+	loader->cpus = map_array(loader, "cpus", loader->cpus_bytes);
+	loader->slots = map_array(loader, "slots", CHARGE_SLOTS * loader->slot_bytes);
+	loader->wait_entries = map_array(loader, "wait_entries",
 					 loader->n_wait_entries * sizeof(struct wait_entry));
-	loader->wait_overflows = map_array(skeleton->maps.wait_overflows,
+	loader->wait_overflows = map_array(loader, "wait_overflows",
 					   loader->n_wait_overflows * sizeof(struct wait_overflow));
-	if (!loader->globals || !loader->cpus || !loader->slots || !loader->wait_entries ||
-	    !loader->wait_overflows)
-		return last_error();
-
-	if (has_budget) {
+	if (has_budget)
 		loader->samples =
-			map_array(skeleton->maps.samples, CHARGE_SLOTS * loader->samples_bytes);
-		if (!loader->samples)
-			return last_error();
-	}
-	if (skeleton->links.on_resume) {
-		loader->resume_fd = duplicate(bpf_program__fd(skeleton->progs.on_resume));
-		loader->resume_link_fd = duplicate(bpf_link__fd(skeleton->links.on_resume));
-		if (loader->resume_fd < 0 || loader->resume_link_fd < 0)
-			return last_error();
-		bpf_link__destroy(TAKE_PTR(skeleton->links.on_resume));
-	}
-
-	bpf_object__close(TAKE_PTR(skeleton->obj));
+			map_array(loader, "samples", CHARGE_SLOTS * loader->samples_bytes);
+	if (!loader->globals || !loader->cpus || !loader->slots || !loader->wait_entries ||
+	    !loader->wait_overflows || (has_budget && !loader->samples))
+		return last_error();
 	return 0;
+}
+
+uint64_t charge_loader_fingerprint(uint64_t fingerprint)
+{
+	size_t size;
+	const void *program = charge_bpf__elf_bytes(&size);
+
+	return handover_mix(fingerprint, program, size);
 }
 
 /* What belongs to a slot takes whole cache lines, so that CPUs do not contend for them. */
@@ -271,25 +323,10 @@ static size_t whole_lines(size_t bytes)
 	return (bytes + CACHE_LINE_BYTES - 1) / CACHE_LINE_BYTES * CACHE_LINE_BYTES;
 }
 
-int charge_loader_init(struct charge_loader *loader, const struct charge_loader_options *options,
-		       struct problem *why)
+static int load_if_possible(struct charge_loader *loader,
+			    const struct charge_loader_options *options, struct problem *why)
 {
 	int r;
-
-	*loader = (struct charge_loader){
-		.counters_fd = -1,
-		.slot_of_fd = -1,
-		.spares_fd = -1,
-		.births_fd = -1,
-		.sync_fd = -1,
-		.resume_fd = -1,
-		.resume_link_fd = -1,
-		.cpus_bytes = options->n_cpus * sizeof(struct charge_cpu),
-		.slot_bytes = whole_lines(sizeof(struct charge_slot) +
-					  options->n_events * sizeof(struct charge_counter)),
-		.samples_bytes = whole_lines(sizeof(struct charge_samples) +
-					     options->n_events * sizeof(__u64)),
-	};
 
 	/* A 32-bit kernel's cgroup ids are not inode numbers, so all counts would stay 0. */
 	if (sizeof(long) < sizeof(uint64_t))
@@ -306,17 +343,52 @@ int charge_loader_init(struct charge_loader *loader, const struct charge_loader_
 	r = load_with_waits_or_without(loader, options, why);
 	/* libbpf has parsed the kernel's BTF, and the heap would keep those megabytes for good. */
 	malloc_trim(0);
-	if (r < 0)
-		return r;
+	return r;
+}
 
-	r = take_from_skeleton(loader, options->budget_ppm > 0);
+int charge_loader_init(struct charge_loader *loader, const struct charge_loader_options *options,
+		       struct problem *why)
+{
+	const struct charge_loader earlier = *loader;
+	int r;
+
+	*loader = (struct charge_loader){
+		.handover = options->handover,
+		.counters_fd = -1,
+		.slot_of_fd = -1,
+		.spares_fd = -1,
+		.births_fd = -1,
+		.sync_fd = -1,
+		.resume_fd = -1,
+		.resume_link_fd = -1,
+		.cpus_bytes = options->n_cpus * sizeof(struct charge_cpu),
+		.slot_bytes = whole_lines(sizeof(struct charge_slot) +
+					  options->n_events * sizeof(struct charge_counter)),
+		.samples_bytes = whole_lines(sizeof(struct charge_samples) +
+					     options->n_events * sizeof(__u64)),
+	};
+
+	memset(loader->link_fds, -1, sizeof(loader->link_fds));
+	if (handover_is_taken_up(options->handover)) {
+		loader->wait_table_size = earlier.wait_table_size;
+		loader->no_waits = earlier.no_waits;
+		loader->n_wait_entries = earlier.n_wait_entries;
+		loader->n_wait_overflows = earlier.n_wait_overflows;
+	} else if ((r = load_if_possible(loader, options, why)) < 0) {
+		return r;
+	}
+
+	r = open_parts(loader, options->budget_ppm > 0);
+	charge_bpf__destroy(TAKE_PTR(loader->skeleton));
 	return r < 0 ? problem_set(why, r, "cannot open the BPF maps: %s", strerror(-r)) : 0;
 }
 
 void charge_loader_done(struct charge_loader *loader)
 {
-	if (!loader->skeleton)
+	if (!loader->cpus_bytes)
 		return;
+	for (size_t i = 0; i < CHARGE_LINKS; i++)
+		closep(&loader->link_fds[i]);
 	closep(&loader->counters_fd);
 	closep(&loader->slot_of_fd);
 	closep(&loader->spares_fd);

@@ -4,10 +4,17 @@
 
 #include "lib/perf/charge.h"
 #include "lib/perf/counter.h"
-#include "lib/util/problem.h"
+#include "lib/perf/handover.h"
+
+/* The programs that are attached for as long as they are loaded. */
+#define CHARGE_LINKS 5
+
+#define CHARGE_MAX_WAIT_TABLE_SIZE 16384
 
 struct charge_loader {
-	struct charge_bpf *skeleton; /* holds only the links */
+	struct charge_bpf *skeleton; /* only while it loads */
+	struct handover *handover;
+	int link_fds[CHARGE_LINKS];
 	int counters_fd, slot_of_fd, spares_fd, births_fd, sync_fd;
 	int resume_fd, resume_link_fd; /* both -1 if the kernel lacks the tracepoint */
 	volatile struct charge_globals *globals;
@@ -30,17 +37,21 @@ struct charge_loader_options {
 	int n_cpus;
 	size_t n_events;
 	bool cgroup_v1;
-	bool waits;	     /* measure them, if the kernel allows that */
-	uint32_t budget_ppm; /* 0 for none */
+	bool waits;		   /* measure them, if the kernel allows that */
+	uint32_t budget_ppm;	   /* 0 for none */
+	struct handover *handover; /* or NULL */
 };
 
 /*
- * Loads the program. Returns 0, or a negative errno and why. charge_loader_done() must follow
- * either.
+ * Loads the program, or takes it up from a handover whose memory the loader is in. Returns 0, or a
+ * negative errno and why. charge_loader_done() must follow either.
  */
 MUST_CHECK int charge_loader_init(struct charge_loader *loader,
 				  const struct charge_loader_options *options, struct problem *why);
 void charge_loader_done(struct charge_loader *loader);
+
+/* Adds the program to a handover's fingerprint. */
+uint64_t charge_loader_fingerprint(uint64_t fingerprint);
 
 /*
  * Runs on_sync() for a CPU, with charge_sync_flags. Any program that had started on that CPU has

@@ -10,16 +10,38 @@
 #define STARVED_AFTER_NS (500 * NS_PER_MS)
 /* A counter's time enabled may lag the clock by this much, since the two clocks drift apart. */
 #define MAX_LAG_PERCENT 1
+/* Raise this when anything in the handover's memory changes its place or meaning, but no size. */
+#define HANDOVER_VERSION 1
+
+struct engine_cpu {
+	int errors[MAX_EVENTS]; /* of opening the host's counters */
+	uint64_t read_ns;	/* a monotonic time just after their last reading */
+};
+
+/* A copy of the host's part of an engine, in the handover's memory. */
+struct engine_copy {
+	struct engine_totals host;
+	struct counter_total host_counts[MAX_EVENTS];
+	struct counter_fit fit;
+	event_mask yielded;
+	uint64_t sync_ns, lagging_reads;
+	struct engine_cpu_copy {
+		bool is_open;
+		struct engine_cpu cpu;
+		uint64_t set[(sizeof(struct counter_set) +
+			      MAX_EVENTS * sizeof(((struct counter_set *)0)->counters[0])) /
+			     sizeof(uint64_t)];
+	} cpus[];
+};
 
 struct engine {
 	const struct backend_ops *ops; /* NULL until a backend starts */
 	struct backend backend;
+	struct handover_store *store;
 	struct cpu_mask allowed;
 	int online_fd;
-	struct engine_cpu {
-		int errors[MAX_EVENTS]; /* of opening the host's counters */
-		uint64_t read_ns;	/* a monotonic time just after their last reading */
-	} * cpus;
+	struct engine_cpu *cpus;
+	struct engine_copy *copy; /* NULL without a handover */
 
 	struct counter_total host_counts[MAX_EVENTS];
 	struct counter_reading at_starvation_check[MAX_EVENTS];
@@ -27,6 +49,76 @@ struct engine {
 	event_mask yielded;
 	bool must_reopen; /* all CPUs, at the next sync */
 };
+
+struct counter_name {
+	char text[32];
+};
+
+static struct counter_name name_of_counter(int cpu, size_t event)
+{
+	struct counter_name name;
+
+	snprintf(name.text, sizeof(name.text), "%d.%zu", cpu, event);
+	return name;
+}
+
+static size_t set_bytes(const struct backend *backend)
+{
+	return sizeof(struct counter_set) +
+	       backend->events->n * sizeof(backend->host_sets[0]->counters[0]);
+}
+
+static void update_copy(const struct engine *engine)
+{
+	const struct backend *backend = &engine->backend;
+	struct engine_copy *copy = engine->copy;
+
+	if (!copy)
+		return;
+	copy->host = backend->host;
+	memcpy(copy->host_counts, engine->host_counts,
+	       backend->events->n * sizeof(copy->host_counts[0]));
+	copy->fit = backend->fit;
+	copy->yielded = engine->yielded;
+	copy->sync_ns = backend->sync_ns;
+	copy->lagging_reads = backend->info.lagging_reads;
+	for (int cpu = 0; cpu < backend->n_cpus; cpu++) {
+		copy->cpus[cpu].is_open = backend->host_sets[cpu];
+		if (!backend->host_sets[cpu])
+			continue;
+		copy->cpus[cpu].cpu = engine->cpus[cpu];
+		memcpy(copy->cpus[cpu].set, backend->host_sets[cpu], set_bytes(backend));
+	}
+}
+
+/* The first sync then deals with the CPUs that have come or gone, and takes a yielded PMU back. */
+static void take_up_copy(struct engine *engine)
+{
+	struct backend *backend = &engine->backend;
+	const struct engine_copy *copy = engine->copy;
+
+	backend->host = copy->host;
+	memcpy(engine->host_counts, copy->host_counts, sizeof(copy->host_counts));
+	backend->fit = copy->fit;
+	engine->must_reopen = copy->yielded;
+	backend->info.taken_up_ns = backend->sync_ns = copy->sync_ns;
+	backend->info.lagging_reads = copy->lagging_reads;
+	for (int cpu = 0; cpu < backend->n_cpus; cpu++) {
+		struct counter_set *set;
+
+		if (!copy->cpus[cpu].is_open)
+			continue;
+		engine->cpus[cpu] = copy->cpus[cpu].cpu;
+		set = memcpy(xmalloc(set_bytes(backend)), copy->cpus[cpu].set, set_bytes(backend));
+		set->events = backend->events;
+		for (size_t i = 0; i < backend->events->n; i++)
+			if (set->open & BIT(i))
+				set->counters[i].fd = handover_take_fd(
+					backend->handover, name_of_counter(cpu, i).text);
+		backend->host_sets[cpu] = set;
+		backend->info.descriptors += counter_set_descriptors(set);
+	}
+}
 
 static void close_cpu(struct backend *backend, int cpu)
 {
@@ -59,13 +151,22 @@ static int add_cpu(struct engine *engine, int cpu)
 		r = engine->ops->add_cpu(backend, cpu);
 	if (r < 0)
 		close_cpu(backend, cpu);
+	for (size_t i = 0; r == 0 && i < backend->events->n; i++)
+		handover_keep_fd(backend->handover, name_of_counter(cpu, i).text,
+				 set->counters[i].fd);
 	return r;
 }
 
 static void remove_cpu(struct engine *engine, int cpu)
 {
-	engine->ops->remove_cpu(&engine->backend, cpu);
-	close_cpu(&engine->backend, cpu);
+	struct backend *backend = &engine->backend;
+
+	if (!backend->is_left) {
+		engine->ops->remove_cpu(backend, cpu);
+		for (size_t i = 0; i < backend->events->n; i++)
+			handover_forget_fd(backend->handover, name_of_counter(cpu, i).text);
+	}
+	close_cpu(backend, cpu);
 }
 
 /*
@@ -177,6 +278,7 @@ static int add_cpus(struct engine *engine)
 static int sync_cpus(struct engine *engine, unsigned flags)
 {
 	struct backend *backend = &engine->backend;
+	HANDOVER_CHANGE(backend->handover);
 	struct counter_reading sums[MAX_EVENTS] = {};
 	int changed = choose_cpus(engine);
 	int error = changed < 0 ? changed : 0, added;
@@ -214,6 +316,7 @@ static int sync_cpus(struct engine *engine, unsigned flags)
 	if (added != 0 || changed)
 		update_event_states(engine);
 	filtered_check_run(&engine->filtered, backend->events, engine->host_counts, &backend->info);
+	update_copy(engine);
 	return added < 0 ? added : error;
 }
 
@@ -249,14 +352,68 @@ static void stop_backend(struct engine *engine)
 			remove_cpu(engine, cpu);
 	if (engine->ops && engine->ops->stop)
 		engine->ops->stop(&engine->backend);
+	if (engine->backend.handover && !engine->backend.is_left)
+		handover_empty_store(engine->backend.handover->store);
+	handover_release(engine->backend.handover, TAKE_PTR(engine->copy));
+	handover_release(engine->backend.handover, TAKE_PTR(engine->backend.host.note));
+	handover_free(TAKE_PTR(engine->backend.handover));
+	engine->backend.info.taken_up_ns = 0;
 	engine->ops = NULL;
 	engine->backend.info.has_cpu_time = false;
+}
+
+/* It covers all that decides what is counted, and how the handover's memory is laid out. */
+static uint64_t fingerprint_of(const struct engine *engine, const struct backend_ops *ops)
+{
+	const struct backend *backend = &engine->backend;
+	const uint64_t numbers[] = { HANDOVER_VERSION,
+				     sizeof(struct engine_copy),
+				     sizeof(struct engine_cpu_copy),
+				     backend->note_bytes,
+				     backend->n_cpus,
+				     backend->cgroup_v1,
+				     backend->budget_ppm,
+				     !backend->waits.on_wait };
+	uint64_t sum = handover_mix(ops->fingerprint(0), numbers, sizeof(numbers));
+
+	for (size_t i = 0; i < backend->events->n; i++) {
+		const struct counted_event *event = &backend->events->items[i];
+		const uint64_t parts[] = { event->encoding.type, event->encoding.excludes,
+					   event->group };
+
+		sum = handover_mix(sum, parts, sizeof(parts));
+		sum = handover_mix(sum, event->encoding.config, sizeof(event->encoding.config));
+		sum = handover_mix(sum, event->name, strlen(event->name) + 1);
+	}
+	return handover_mix(sum, &engine->allowed, sizeof(engine->allowed));
+}
+
+/* Its change lasts until engine_new() ends. */
+static void open_handover(struct engine *engine, const struct backend_ops *ops)
+{
+	struct backend *backend = &engine->backend;
+
+	if (!engine->store)
+		return;
+	if (!ops->fingerprint) {
+		if (engine->store->n_fds > 0)
+			problem_format(&backend->info.not_taken_up, "it needs the bpf engine");
+		handover_empty_store(engine->store);
+		return;
+	}
+	backend->handover = handover_new(engine->store, fingerprint_of(engine, ops),
+					 &backend->info.not_taken_up);
+	if (backend->handover)
+		engine->copy = handover_alloc(
+			backend->handover, 1,
+			sizeof(*engine->copy) + backend->n_cpus * sizeof(engine->copy->cpus[0]));
 }
 
 static int start_backend(struct engine *engine, const struct backend_ops *ops, struct problem *why)
 {
 	int r;
 
+	open_handover(engine, ops);
 	engine->ops = ops;
 	engine->backend.info.name = ops->name;
 	engine->backend.info.wait_error =
@@ -265,7 +422,9 @@ static int start_backend(struct engine *engine, const struct backend_ops *ops, s
 				    "it needs the bpf engine") :
 			problem_set(&engine->backend.info.no_waits, -ECANCELED, "it is turned off");
 	r = ops->start ? ops->start(&engine->backend, why) : 0;
-	if (r == 0) {
+	if (r == 0 && handover_is_taken_up(engine->backend.handover)) {
+		take_up_copy(engine);
+	} else if (r == 0) {
 		r = add_cpus(engine);
 		if (r < 0)
 			problem_set(why, r, "cannot set up the counters: %s%s", strerror(-r),
@@ -297,11 +456,33 @@ static int choose_backend(struct engine *engine, enum engine_kind kind, struct p
 	return start_backend(engine, &backend_perf_ops, why);
 }
 
+static void start_host(struct engine *engine)
+{
+	struct backend *backend = &engine->backend;
+	struct counter_reading dropped[MAX_EVENTS] = {};
+
+	/* Only some CPUs were counted while the rest were being opened, so drop those counts. */
+	if (!handover_is_taken_up(backend->handover)) {
+		backend->host.since_ns = backend->sync_ns = monotonic_ns();
+		CPU_MASK_FOREACH (cpu, &backend->info.cpus)
+			(void)read_cpu(engine, cpu, 0,
+				       dropped); /* the next sync handles a failure */
+		backend->host.cpu_ns = 0;
+	}
+	backend->host.counts = engine->host_counts;
+	filtered_check_start(&engine->filtered, &backend->info.cpus);
+
+	backend->host.note = backend->handover ?
+				     handover_alloc(backend->handover, 1, backend->note_bytes) :
+				     NULL;
+	update_copy(engine);
+	handover_end_change(&backend->handover);
+}
+
 int engine_new(const struct engine_options *options, struct problem *why, struct engine **ret)
 {
 	CLEANUP(engine_freep) struct engine *engine = xcalloc(1, sizeof(*engine));
 	struct backend *backend = &engine->backend;
-	struct counter_reading dropped[MAX_EVENTS] = {};
 	struct cpu_mask possible;
 	int r;
 
@@ -310,6 +491,8 @@ int engine_new(const struct engine_options *options, struct problem *why, struct
 	if (r < 0)
 		return problem_set(why, r, "cannot list the CPUs: %s; mount /sys", strerror(-r));
 
+	engine->store = options->store;
+	backend->note_bytes = options->note_bytes;
 	backend->events = options->events;
 	backend->cgroup_v1 = options->cgroup_v1;
 	backend->budget_ppm = options->budget_ppm;
@@ -335,14 +518,7 @@ int engine_new(const struct engine_options *options, struct problem *why, struct
 	if (r < 0)
 		return r;
 
-	/* Only some CPUs were counted while the rest were being opened, so drop those counts. */
-	engine->backend.host.since_ns = monotonic_ns();
-	engine->backend.host.counts = engine->host_counts;
-	CPU_MASK_FOREACH (cpu, &backend->info.cpus)
-		(void)read_cpu(engine, cpu, 0, dropped); /* the next sync handles a failure */
-	backend->host.cpu_ns = 0;
-	filtered_check_start(&engine->filtered, &backend->info.cpus);
-
+	start_host(engine);
 	*ret = TAKE_PTR(engine);
 	return 0;
 }
@@ -358,6 +534,11 @@ void engine_free(struct engine *engine)
 	free(engine);
 }
 
+void engine_leave(struct engine *engine)
+{
+	engine->backend.is_left = engine->backend.handover;
+}
+
 const struct engine_info *engine_info(const struct engine *engine)
 {
 	return &engine->backend.info;
@@ -370,17 +551,23 @@ const struct engine_totals *engine_host(const struct engine *engine)
 
 void engine_read(struct engine *engine, struct engine_totals *totals)
 {
+	HANDOVER_CHANGE(engine->backend.handover);
+
 	engine->ops->read(&engine->backend, totals);
 }
 
 void engine_flush(struct engine *engine, struct engine_totals *totals)
 {
+	HANDOVER_CHANGE(engine->backend.handover);
+
 	if (engine->ops->flush)
 		engine->ops->flush(&engine->backend, totals);
 }
 
 size_t engine_read_changed(struct engine *engine, void *const **ret)
 {
+	HANDOVER_CHANGE(engine->backend.handover);
+
 	return engine->ops->read_changed(&engine->backend, ret);
 }
 
@@ -393,11 +580,15 @@ void engine_prefetch(const struct engine *engine, const struct engine_totals *to
 int engine_track(struct engine *engine, const struct engine_track_request *request,
 		 struct engine_totals **ret)
 {
+	HANDOVER_CHANGE(engine->backend.handover);
+
 	return engine->ops->track(&engine->backend, request, ret);
 }
 
 const struct engine_birth *engine_oldest_birth(struct engine *engine)
 {
+	HANDOVER_CHANGE(engine->backend.handover);
+
 	return engine->ops->oldest_birth ? engine->ops->oldest_birth(&engine->backend) : NULL;
 }
 
@@ -408,30 +599,41 @@ void engine_drop_oldest_birth(struct engine *engine)
 
 void engine_untrack(struct engine *engine, struct engine_totals *totals)
 {
-	if (totals)
+	if (totals && !engine->backend.is_left) {
+		HANDOVER_CHANGE(engine->backend.handover);
+
 		engine->ops->untrack(&engine->backend, totals);
+	}
 }
 
 void engine_deliver_waits(struct engine *engine)
 {
+	HANDOVER_CHANGE(engine->backend.handover);
+
 	if (engine->ops->deliver_waits)
 		engine->ops->deliver_waits(&engine->backend);
 }
 
 void engine_commit(struct engine *engine)
 {
+	HANDOVER_CHANGE(engine->backend.handover);
+
 	if (engine->ops->commit)
 		engine->ops->commit(&engine->backend);
 }
 
 void engine_reparent(struct engine *engine, uint64_t cgroup_id, struct engine_totals *parent)
 {
+	HANDOVER_CHANGE(engine->backend.handover);
+
 	if (engine->ops->reparent)
 		engine->ops->reparent(&engine->backend, cgroup_id, parent);
 }
 
 void engine_gc(struct engine *engine)
 {
+	HANDOVER_CHANGE(engine->backend.handover);
+
 	if (engine->ops->gc)
 		engine->ops->gc(&engine->backend);
 }

@@ -3,6 +3,7 @@
 #pragma once
 
 #include "lib/perf/counter_set.h"
+#include "lib/perf/handover.h"
 #include "lib/perf/waits.h"
 
 /* A budget is the millionths of each CPU's time for reading events that are not software's. */
@@ -51,6 +52,10 @@ struct engine_options {
 	size_t max_descriptors;
 	uint32_t budget_ppm;			  /* 0 for no limit; only the bpf engine keeps it */
 	const struct engine_wait_listener *waits; /* is copied; NULL not to measure waiting */
+
+	/* With a store, the bpf engine outlasts the process, and is taken up by the next. */
+	struct handover_store *store; /* borrowed; or NULL */
+	size_t note_bytes;	      /* a multiple of 8 */
 };
 
 /* The totals of the host or of one cgroup. The engine owns them. */
@@ -64,6 +69,12 @@ struct engine_totals {
 	uint64_t cpu_ns;
 	uint32_t stalls; /* changes when one of its tasks has slept for a disk or for memory */
 	uint32_t exits;	 /* changes when one has exited */
+
+	/*
+	 * The user's memory, which outlasts the process as the totals do; or NULL if they do not.
+	 * It is unused while its first word is 0, as it is for new totals.
+	 */
+	uint64_t *note;
 };
 
 enum engine_track_flag {
@@ -127,8 +138,12 @@ struct engine_info {
 			   or 0 */
 	struct problem no_waits; /* the same in words */
 
+	struct problem not_taken_up; /* why what was in the store is dropped; or empty */
+
 	/* The rest is 0 except with the bpf engine. */
-	bool reports_births; /* and can track such a cgroup even if it is gone */
+	uint64_t taken_up_ns;	/* the last sync of the process that it was taken up from; or 0 */
+	size_t unclaimed_notes; /* of that process, for cgroups that have not been tracked again */
+	bool reports_births;	/* and can track such a cgroup even if it is gone */
 	size_t map_entries, map_capacity;
 	struct engine_budget budget;
 	uint64_t missed_births; /* cgroups that were born while the map had no room */
@@ -146,6 +161,12 @@ MUST_CHECK int engine_new(const struct engine_options *options, struct problem *
 /* Every cgroup must have been untracked first. */
 void engine_free(struct engine *engine);
 DEFINE_CLEANUP(struct engine *, engine_free)
+
+/*
+ * Leaves the engine as it is for the next process, if it has a store. From then on it can be synced
+ * and read, but untracking and freeing change nothing in the kernel.
+ */
+void engine_leave(struct engine *engine);
 
 /* What these return is valid for the engine's life, and is kept up to date. */
 const struct engine_info *engine_info(const struct engine *engine);

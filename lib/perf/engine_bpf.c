@@ -175,19 +175,22 @@ static bool bpf_has_access(struct backend *backend)
 
 static int bpf_start(struct backend *backend, struct problem *why)
 {
-	struct charge_loader_options options = { backend->n_cpus, backend->events->n,
-						 backend->cgroup_v1, backend->waits.on_wait,
-						 backend->budget_ppm };
+	struct charge_loader_options options = { backend->n_cpus,     backend->events->n,
+						 backend->cgroup_v1,  backend->waits.on_wait,
+						 backend->budget_ppm, backend->handover };
 	struct charge_loader *loader;
 	int r;
 
-	backend->bpf = xcalloc(1, sizeof(*backend->bpf) +
-					  backend->n_cpus * sizeof(struct backend_bpf_cpu));
-	backend->bpf->started_ns = monotonic_ns();
-	backend->bpf->watches_resumes = true;
+	backend->bpf = handover_alloc(backend->handover, 1,
+				      sizeof(*backend->bpf) +
+					      backend->n_cpus * sizeof(struct backend_bpf_cpu));
+	if (!handover_is_taken_up(backend->handover)) {
+		backend->bpf->started_ns = monotonic_ns();
+		backend->bpf->watches_resumes = true;
+	}
 	loader = &backend->bpf->loader;
-	slot_table_init(backend, loader);
 	r = charge_loader_init(loader, &options, why);
+	slot_table_init(backend, loader);
 	backend->info.has_cpu_time = r == 0 && backend->allows_all_cpus;
 	backend->info.reports_births = r == 0;
 	backend->info.budget.ppm = r == 0 ? options.budget_ppm : 0;
@@ -202,7 +205,15 @@ static void bpf_stop(struct backend *backend)
 {
 	slot_table_done(backend);
 	charge_loader_done(&backend->bpf->loader);
-	free(TAKE_PTR(backend->bpf));
+	handover_release(backend->handover, TAKE_PTR(backend->bpf));
+}
+
+static uint64_t bpf_fingerprint(uint64_t fingerprint)
+{
+	const size_t sizes[] = { sizeof(struct backend_bpf), sizeof(struct backend_bpf_cpu) };
+
+	return slot_table_fingerprint(
+		charge_loader_fingerprint(handover_mix(fingerprint, sizes, sizeof(sizes))));
 }
 
 const struct backend_ops backend_bpf_ops = {
@@ -218,6 +229,7 @@ const struct backend_ops backend_bpf_ops = {
 	.oldest_birth = slot_table_oldest_birth,
 	.drop_oldest_birth = slot_table_drop_oldest_birth,
 	.prefetch = slot_table_prefetch,
+	.fingerprint = bpf_fingerprint,
 	.start = bpf_start,
 	.stop = bpf_stop,
 	.deliver_waits = slot_table_deliver_waits,

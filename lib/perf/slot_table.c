@@ -32,6 +32,7 @@ struct slot {
 	struct slot *prev, *next;
 	struct slot *list_prev, *list_next; /* while it is pending or retired */
 	uint64_t cgroup_id;
+	uint32_t parent_index;
 	uint32_t epoch;	   /* in which its birth was read */
 	UT_hash_handle hh; /* by cgroup id, until it retires */
 };
@@ -43,7 +44,9 @@ struct slot_birth {
 	char name[];
 };
 
+/* It is in the handover's memory, as are the arrays that it points to. */
 struct slot_table {
+	const struct backend *backend;
 	const struct charge_loader *loader;
 	const struct engine_wait_listener *listener;
 	struct wait_log *wait_log;
@@ -56,6 +59,7 @@ struct slot_table {
 	struct slot slots[CHARGE_SLOTS];
 	struct charge_counter *seen;
 	struct counter_total *counts;
+	char *notes;	    /* or NULL */
 	struct slot_probe { /* is apart, so that an idle slot costs a scan only one cache line */
 		uint32_t index; /* CHARGE_NO_SLOT where a position is free */
 		uint64_t seen_cpu_ns;
@@ -90,6 +94,7 @@ static void set_parent(struct slot *slot, struct slot *parent)
 	if (parent)
 		DL_APPEND(parent->children, slot);
 	slot->parent = parent;
+	slot->parent_index = parent ? parent->index : CHARGE_NO_SLOT;
 }
 
 static const struct slot *nearest_counted(const struct slot *slot)
@@ -141,23 +146,49 @@ static void publish_subtree(struct slot_table *table, struct slot *slot)
 		publish_subtree(table, child);
 }
 
+/* Gives a slot its parts of the arrays, and lists it as pending unless it has retired. */
+static void enter(struct slot_table *table, struct slot *slot)
+{
+	size_t position = slot - table->slots;
+
+	slot->totals.counts = table->counts + position * table->n_events;
+	slot->seen = table->seen + position * table->n_events;
+	slot->totals.note =
+		table->notes ? (uint64_t *)(table->notes + position * table->backend->note_bytes) :
+			       NULL;
+	table->by_index[slot->index] = slot;
+	if (slot->is_retired) {
+		DL_APPEND2(table->retired, slot, list_prev, list_next);
+		return;
+	}
+	slot->epoch = table->loader->globals ? table->loader->globals->epoch : 0;
+	HASH_ADD(hh, table->by_id, cgroup_id, sizeof(slot->cgroup_id), slot);
+	DL_APPEND2(table->pending, slot, list_prev, list_next);
+}
+
+static bool has_note(const struct slot *slot)
+{
+	return slot->totals.note && *slot->totals.note;
+}
+
+static void clear_note(const struct slot *slot)
+{
+	if (slot->totals.note)
+		*slot->totals.note = 0;
+}
+
 static struct slot *add_pending(struct slot_table *table, uint64_t cgroup_id, uint32_t index,
 				struct slot *parent)
 {
 	struct slot *slot = table->unused ?: &table->slots[table->n_positions++];
-	size_t position = slot - table->slots, n = table->n_events;
 
 	table->unused = slot->list_next;
-	slot->totals.counts = memset(table->counts + position * n, 0, n * sizeof(*table->counts));
-	slot->seen = memset(table->seen + position * n, 0, n * sizeof(*table->seen));
-	table->probes[position].index = index;
-	table->by_index[index] = slot;
+	table->probes[slot - table->slots].index = index;
 	slot->cgroup_id = cgroup_id;
 	slot->index = index;
-	slot->epoch = table->loader->globals->epoch;
-
-	HASH_ADD(hh, table->by_id, cgroup_id, sizeof(cgroup_id), slot);
-	DL_APPEND2(table->pending, slot, list_prev, list_next);
+	enter(table, slot);
+	memset(slot->totals.counts, 0, table->n_events * sizeof(*table->counts));
+	memset(slot->seen, 0, table->n_events * sizeof(*table->seen));
 	set_parent(slot, parent);
 	publish_victim(table, slot);
 	return slot;
@@ -217,6 +248,8 @@ static void read_births(struct slot_table *table)
 	struct slot *slot;
 	struct charge_birth birth;
 
+	if (table->backend->is_left)
+		return;
 	while (table->n_births != loader->globals->queued_births &&
 	       bpf_map_lookup_and_delete_elem(loader->births_fd, NULL, &birth) == 0) {
 		table->n_births++;
@@ -306,6 +339,9 @@ int slot_table_track(struct backend *backend, const struct engine_track_request 
 	DL_DELETE2(table->pending, slot, list_prev, list_next);
 	slot->is_tracked = true;
 	slot->is_counted = request->flags & ENGINE_TRACK_COUNT;
+	backend->info.unclaimed_notes -= has_note(slot);
+	if (!slot->is_counted)
+		clear_note(slot);
 	note_change(table, slot);
 	slot->data = slot->is_counted ? request->data : NULL;
 	if (table->loader->wait_table_size && slot->data)
@@ -593,6 +629,7 @@ static void fold_retired(struct slot_table *table)
 		}
 		set_parent(slot, NULL);
 		release_data(table, slot);
+		clear_note(slot);
 		estimator_forget(table->estimator, slot->index);
 		free_index(table, slot->index);
 		table->probes[slot - table->slots] = (struct slot_probe){};
@@ -631,19 +668,70 @@ void slot_table_gc(struct backend *backend)
 	backend->info.map_capacity = CHARGE_SLOTS - 1;
 }
 
+uint64_t slot_table_fingerprint(uint64_t fingerprint)
+{
+	const size_t sizes[] = { sizeof(struct slot), sizeof(struct slot_table) };
+
+	return handover_mix(fingerprint, sizes, sizeof(sizes));
+}
+
+/* A slot that was tracked but not counted may not have been charged, so its totals start anew. */
+static void take_up_slot(struct backend *backend, struct slot *slot)
+{
+	bool starts_anew = slot->is_tracked && !slot->is_counted;
+
+	slot->parent = slot->children = NULL;
+	slot->data = NULL;
+	slot->is_tracked = slot->is_counted = slot->is_tenant = slot->has_changed = false;
+	enter(backend->slots, slot);
+	backend->info.unclaimed_notes += has_note(slot) && !slot->is_retired;
+	if (!starts_anew)
+		return;
+	memset(slot->totals.counts, 0, backend->events->n * sizeof(*slot->totals.counts));
+	slot->totals = (struct engine_totals){ monotonic_ns(), .counts = slot->totals.counts,
+					       .note = slot->totals.note };
+}
+
+/* Every pointer is one of the earlier process, so all are made anew. */
+static void take_up(struct backend *backend)
+{
+	struct slot_table *table = backend->slots;
+	struct slot *slot, *end = table->slots + table->n_positions;
+
+	table->unused = table->by_id = table->pending = table->retired = NULL;
+	table->births = NULL;
+	table->n_changed = 0;
+	for (slot = table->slots; slot < end; slot++)
+		if (slot->index != CHARGE_NO_SLOT)
+			take_up_slot(backend, slot);
+		else
+			slot->list_next = TAKE(table->unused, slot);
+	for (slot = table->slots; slot < end; slot++)
+		if (slot->index != CHARGE_NO_SLOT) {
+			set_parent(slot, table->by_index[slot->parent_index]);
+			wait_log_set_slot(table->wait_log, slot->index, NULL, CHARGE_NO_SLOT);
+		}
+}
+
 void slot_table_init(struct backend *backend, const struct charge_loader *loader)
 {
-	struct slot_table *table = backend->slots = xcalloc(1, sizeof(*table));
+	struct handover *handover = backend->handover;
+	struct slot_table *table = backend->slots = handover_alloc(handover, 1, sizeof(*table));
 	struct cpu_mask nohz_full = {};
 
+	table->backend = backend;
 	table->loader = loader;
 	table->listener = &backend->waits;
 	table->estimator = estimator_new(loader, backend->events);
 	table->n_events = backend->events->n;
 	table->software = event_list_software(backend->events);
-	table->seen = xcalloc(CHARGE_SLOTS, table->n_events * sizeof(*table->seen));
-	table->counts = xcalloc(CHARGE_SLOTS, table->n_events * sizeof(*table->counts));
-	table->wait_log = wait_log_new(loader, table->listener, backend->n_cpus);
+	table->seen =
+		handover_alloc(handover, CHARGE_SLOTS, table->n_events * sizeof(*table->seen));
+	table->counts =
+		handover_alloc(handover, CHARGE_SLOTS, table->n_events * sizeof(*table->counts));
+	table->notes =
+		handover ? handover_alloc(handover, CHARGE_SLOTS, backend->note_bytes) : NULL;
+	table->wait_log = wait_log_new(loader, table->listener, backend->n_cpus, handover);
 
 	/*
 	 * A kernel that lacks one of these files, or has no list in it, isolates no CPU that way.
@@ -653,6 +741,10 @@ void slot_table_init(struct backend *backend, const struct charge_loader *loader
 	if (cpu_mask_read("nohz_full", &nohz_full) == 0)
 		CPU_MASK_FOREACH (cpu, &nohz_full)
 			cpu_mask_add(&table->isolated, cpu);
+	if (handover_is_taken_up(handover)) {
+		take_up(backend);
+		return;
+	}
 	for (uint32_t index = CHARGE_SLOTS - 1; index != CHARGE_NO_SLOT; index--)
 		table->free_indexes[table->n_free++] = index;
 }
@@ -667,8 +759,9 @@ void slot_table_done(struct backend *backend)
 	for (size_t i = 0; i < table->n_positions; i++)
 		release_data(table, &table->slots[i]);
 	wait_log_free(table->wait_log);
-	free(table->seen);
-	free(table->counts);
+	handover_release(backend->handover, table->seen);
+	handover_release(backend->handover, table->counts);
+	handover_release(backend->handover, table->notes);
 	estimator_free(table->estimator);
-	free(table);
+	handover_release(backend->handover, table);
 }

@@ -11,7 +11,10 @@
 #include "lib/perf/backend.h"
 #include "lib/perf/charge_loader.h"
 
-/* Gives the backend a table, which borrows the loader. */
+/* Adds the layout of a table to a handover's fingerprint. */
+uint64_t slot_table_fingerprint(uint64_t fingerprint);
+
+/* Gives the backend a table, which borrows the loader. In one that is taken up, all are pending. */
 void slot_table_init(struct backend *backend, const struct charge_loader *loader);
 void slot_table_done(struct backend *backend);
 

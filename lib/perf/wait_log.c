@@ -41,25 +41,29 @@ struct wait_log {
 	uint64_t host_values[WAIT_KEY(1, 0, 0)];
 	uint32_t host_keys[WAIT_KEY(1, 0, 0)];
 
-	int n_cpus;
-	uint64_t *taken[]; /* by CPU, then by position: how much was taken in place; or NULL */
+	struct handover *handover;
+	struct wait_taken {
+		bool has_any;
+		uint64_t values[CHARGE_MAX_WAIT_TABLE_SIZE]; /* by position */
+	} * taken; /* by CPU: how much was taken in place */
 };
 
 struct wait_log *wait_log_new(const struct charge_loader *loader,
-			      const struct engine_wait_listener *listener, int n_cpus)
+			      const struct engine_wait_listener *listener, int n_cpus,
+			      struct handover *handover)
 {
-	struct wait_log *log = xcalloc(1, sizeof(*log) + n_cpus * sizeof(log->taken[0]));
+	struct wait_log *log = xcalloc(1, sizeof(*log));
 
 	log->loader = loader;
 	log->listener = listener;
-	log->n_cpus = n_cpus;
+	log->handover = handover;
+	log->taken = handover_alloc(handover, n_cpus, sizeof(*log->taken));
 	return log;
 }
 
 void wait_log_free(struct wait_log *log)
 {
-	for (int cpu = 0; cpu < log->n_cpus; cpu++)
-		free(log->taken[cpu]);
+	handover_release(log->handover, log->taken);
 	free(log->pieces);
 	free(log->sorted);
 	free(log->times_ns);
@@ -123,7 +127,7 @@ void wait_log_drain(struct wait_log *log, int cpu, unsigned which, uint64_t at_n
 	struct wait_table table = TAKE(loader->cpus[cpu].wait_tables[which], (struct wait_table){});
 	struct wait_entry *entries = table.n ? entries_of(loader, cpu, which) : NULL;
 	uint32_t owner = loader->cpus[cpu].slot;
-	CLEANUP(freep) uint64_t *taken = TAKE_PTR(log->taken[cpu]);
+	uint64_t *taken = TAKE(log->taken[cpu].has_any, false) ? log->taken[cpu].values : NULL;
 
 	note_time(log, at_ns);
 	for (uint32_t i = 0; i < table.n; i++) {
@@ -132,7 +136,7 @@ void wait_log_drain(struct wait_log *log, int cpu, unsigned which, uint64_t at_n
 		if (i + TABLE_AHEAD < table.n)
 			__builtin_prefetch(&entries[entries[i + TABLE_AHEAD].listed]);
 		append(log, cpu, TAKE(entries[position].key, 0),
-		       TAKE(entries[position].value, 0) - (taken ? taken[position] : 0));
+		       TAKE(entries[position].value, 0) - (taken ? TAKE(taken[position], 0) : 0));
 	}
 
 	/* A task that keeps its CPU ends no wait there. */
@@ -155,15 +159,15 @@ void wait_log_take_in_place(struct wait_log *log, int cpu, uint64_t at_ns)
 	if (n == 0)
 		return;
 	entries = entries_of(log->loader, cpu, shared->wait_table);
-	log->taken[cpu] =
-		log->taken[cpu] ?: xcalloc(log->loader->wait_table_size, sizeof(uint64_t));
+	log->taken[cpu].has_any = true;
 	note_time(log, at_ns);
 	for (uint32_t i = 0; i < n; i++) {
 		uint32_t position = entries[i].listed, key = entries[position].key;
 		uint64_t value = entries[position].value;
 
 		if (key)
-			append(log, cpu, key, value - TAKE(log->taken[cpu][position], value));
+			append(log, cpu, key,
+			       value - TAKE(log->taken[cpu].values[position], value));
 	}
 }
 

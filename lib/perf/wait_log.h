@@ -12,7 +12,8 @@ struct wait_log;
 
 /* Borrows the loader and the listener. */
 struct wait_log *wait_log_new(const struct charge_loader *loader,
-			      const struct engine_wait_listener *listener, int n_cpus);
+			      const struct engine_wait_listener *listener, int n_cpus,
+			      struct handover *handover);
 void wait_log_free(struct wait_log *log);
 
 /*

@@ -21,13 +21,13 @@ LAYERS = {
     "lib/profiler/output": "",
     "lib/profiler": f"{KERNEL} lib/profiler/output",
 
-    "daemon/state": "proto",
+    "daemon/state": "proto lib/perf",
     "daemon/discovery": "lib/cgroup lib/perf",
     "daemon/monitor": f"{KERNEL} proto daemon/state daemon/discovery",
     "daemon/detector": "proto lib/detector daemon/state daemon/monitor",
     "daemon/server/socket": SERVER,
     "daemon/server/http": SERVER,
-    "daemon": f"{KERNEL} {SERVER} daemon/server/socket daemon/server/http",
+    "daemon": f"{KERNEL} {SERVER} daemon/state daemon/server/socket daemon/server/http",
 
     "client/libcgperf": "proto",
     "client": "lib/profiler client/libcgperf",

@@ -18,7 +18,7 @@ CAP_SYSLOG = 1 << 34
 EVERYWHERE = "podman_container containerd_task killed"
 BOOTS = {
     "v2": Boot(f"unit.sh clients hotplug reload {EVERYWHERE} watchdog hung journal outputs "
-               "profile_service bad_settings", systemd_on="v2", smp=2),
+               "handover profile_service bad_settings", systemd_on="v2", smp=2),
     "v1": Boot(f"unit.sh {EVERYWHERE}", systemd_on="v1"),
     "hybrid": Boot(f"unit.sh {EVERYWHERE}", systemd_on="hybrid"),
 }
@@ -140,6 +140,21 @@ def test_returns_by_itself(case, name):
     assert case(name).json("snapshot")["engine"] == "bpf"
     ids = [each["id"] for each in case(name).containers("snapshot").values()]
     assert case("podman_container").text("id") in ids
+
+
+@only_on_v2
+def test_a_restart_or_a_kill_leaves_no_gap_and_a_stop_leaves_nothing(case):
+    handover = case("handover")
+    before = handover.containers("first")["/kept/a"]
+
+    for n, name in enumerate(("restarted", "killed"), 1):
+        after = handover.containers(name)["/kept/a"]
+        assert after["since_ns"] == before["since_ns"]
+        grown = totals(after)["instructions"] - totals(before)["instructions"]
+        assert grown == approx(n * 200_000_000, rel=0.02)
+        assert handover.json(f"{name}_status")["gap_ns"] == 0
+    assert int(handover.text("held")) > 0 == int(handover.text("left"))
+    assert handover.json("stopped_status")["gap_ns"] > 0
 
 
 @only_on_v2

@@ -194,10 +194,16 @@ struct job_totals *job_totals_new(const struct snapshot_sources *sources)
 	sources->measure->totals_end_context = totals;
 
 	/* Prometheus would take totals that went on over a restart for new work. */
-	for (size_t i = 0; i < live->n; i++)
-		if (measurements_of(live->items[i])->carried)
-			take_growth(totals, live->items[i],
-				    measurements_of(live->items[i])->carried, &ignored);
+	for (size_t i = 0; i < live->n; i++) {
+		const struct measurements *measurements = measurements_of(live->items[i]);
+		union history_sample_buffer at_start;
+
+		if (!measurements->carried)
+			continue;
+		history_at(&measurements->history, sources->measure->timeline.ticks_ns[0],
+			   &at_start.sample);
+		take_growth(totals, live->items[i], &at_start.sample, &ignored);
+	}
 	return totals;
 }
 

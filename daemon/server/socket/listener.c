@@ -20,10 +20,8 @@
 #define LOCK_TRIES 100
 #define LOCK_PAUSE_US 10000
 
-static int take_passed(int n_passed, struct problem *why, struct socket_listener *ret)
+static int take_passed(int n_passed, int fd, struct problem *why, struct socket_listener *ret)
 {
-	int fd = SD_LISTEN_FDS_START;
-
 	if (n_passed != 1 || sd_is_socket_unix(fd, SOCK_STREAM, 1, NULL, 0) <= 0)
 		return problem_set(why, -EINVAL,
 				   "the socket unit must pass exactly one Unix socket, "
@@ -122,12 +120,13 @@ static int make_socket(const char *path, struct socket_listener *ret)
 	return 0;
 }
 
-int socket_listener_init(const char *path, struct problem *why, struct socket_listener *ret)
+int socket_listener_init(const char *path, int n_passed, int passed_fd, struct problem *why,
+			 struct socket_listener *ret)
 {
-	int r = sd_listen_fds(true);
+	int r;
 
-	if (r > 0)
-		return take_passed(r, why, ret);
+	if (n_passed > 0)
+		return take_passed(n_passed, passed_fd, why, ret);
 
 	r = make_socket(path, ret);
 	if (r == -EADDRINUSE)

@@ -14,11 +14,11 @@ struct socket_listener {
 };
 
 /*
- * Takes the socket that systemd passed, or else makes one at path: a stale socket is replaced, and
- * a live one is left alone. Returns 0, or a negative errno and why.
+ * Takes the socket if systemd passed any, or else makes one at path: a stale socket is replaced,
+ * and a live one is left alone. Returns 0, or a negative errno and why.
  */
-MUST_CHECK int socket_listener_init(const char *path, struct problem *why,
-				    struct socket_listener *ret);
+MUST_CHECK int socket_listener_init(const char *path, int n_passed, int passed_fd,
+				    struct problem *why, struct socket_listener *ret);
 
 /* Removes the socket's file, unless another has taken its place. */
 void socket_listener_done(struct socket_listener *listener);

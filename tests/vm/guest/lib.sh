@@ -128,8 +128,10 @@ stay_in() {
 	await grep -q ready /tmp/said
 }
 
-# launch COMMAND...: starts a command that executes the daemon, and waits until that serves.
+# launch COMMAND...: starts a command that executes the daemon, and waits until that serves. It
+# takes up no totals of an earlier case.
 launch() {
+	rm -f /var/lib/cgperfd/totals
 	: >/tmp/log
 	"$@" 2>>/tmp/log &
 	daemon=$!

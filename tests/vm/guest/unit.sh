@@ -92,6 +92,39 @@ outputs() {
 	record state stat -c '%a %U' /var/lib/cgperfd /var/lib/cgperfd/norms
 }
 
+held_by_systemd() {
+	readlink /proc/1/fd/* | grep -c 'bpf.link\|perf_event\|memfd:cgperfd' || :
+}
+
+# A drop-in does some work before each start, while no daemon runs.
+handover() {
+	[ -e $CG/cgroup.procs ] && top=$CG || top=$CG/perf_event
+	mkdir -p "$top/kept/a" /run/systemd/system/cgperfd.service.d
+	echo 'match = /kept/*' >/etc/cgperfd.conf
+	systemctl reload cgperfd
+	await prints /kept/a cgperf stat --json
+	workload join "$top/kept/a" instructions 100000000
+	snapshot first /kept/a
+	printf '[Service]\nExecStartPre=+/usr/bin/workload join %s instructions 200000000\n' \
+		"$top/kept/a" >/run/systemd/system/cgperfd.service.d/work.conf
+	systemctl daemon-reload
+
+	systemctl restart cgperfd.service cgperfd.socket
+	snapshot restarted /kept/a
+	status restarted_status
+	comes_back KILL 5
+	snapshot killed /kept/a
+	status killed_status
+
+	record held held_by_systemd
+	systemctl stop cgperfd.service
+	record left held_by_systemd
+	rm -r /etc/cgperfd.conf /run/systemd/system/cgperfd.service.d
+	systemctl daemon-reload
+	systemctl start cgperfd.service
+	status stopped_status
+}
+
 watchdog() {
 	unit before
 	sleep 40
