@@ -4,7 +4,7 @@ AM_CPPFLAGS = -include config.h -I$(top_builddir) -I$(top_srcdir) -I$(top_srcdir
 	-DSYSCONFDIR='"$(sysconfdir)"' \
 	$(BPF_CFLAGS) $(CAP_CFLAGS) $(CGROUP_CFLAGS) $(CMOCKA_CFLAGS) $(EVENT_CFLAGS) \
 	$(DW_CFLAGS) $(INIH_CFLAGS) $(JSON_CFLAGS) $(filter -I%,$(NCURSES_CFLAGS)) \
-	$(PROTOBUF_CFLAGS) $(SODIUM_CFLAGS) $(SYSTEMD_CFLAGS) $(ZLIB_CFLAGS)
+	$(PROTOBUF_CFLAGS) $(SODIUM_CFLAGS) $(SYSTEMD_CFLAGS) $(ZLIB_CFLAGS) $(ZSTD_CFLAGS)
 AM_CFLAGS = $(OUR_CFLAGS)
 AM_LDFLAGS = $(OUR_LDFLAGS)
 ARFLAGS = cr
@@ -36,6 +36,7 @@ include lib/cgroup/Makefile.inc
 include lib/perf/Makefile.inc
 include lib/procfs/Makefile.inc
 include lib/detector/Makefile.inc
+include lib/archive/Makefile.inc
 include lib/profiler/Makefile.inc
 include daemon/Makefile.inc
 include client/Makefile.inc

@@ -52,6 +52,7 @@ CGPERF_NEED_MODULE([PROTOBUF], [libprotobuf-c >= 1.3], [libprotobuf-c-dev])
 CGPERF_NEED_MODULE([SODIUM], [libsodium], [libsodium-dev])
 CGPERF_NEED_MODULE([SYSTEMD], [libsystemd >= 246], [libsystemd-dev])
 CGPERF_NEED_MODULE([ZLIB], [zlib], [zlib1g-dev])
+CGPERF_NEED_MODULE([ZSTD], [libzstd >= 1.4.0], [libzstd-dev])
 CGPERF_NEED_PROGRAM([PROTOC_C], [protoc-c], [protobuf-c-compiler])
 AC_CHECK_HEADER([uthash.h], [], [CGPERF_NEED([uthash-dev])])
 

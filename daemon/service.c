@@ -48,6 +48,7 @@ struct service {
 	struct event_base *base;
 	struct monitor *monitor;
 	struct detection *detection; /* or NULL */
+	struct archive *archive;     /* or NULL */
 	struct socket_server *server;
 	struct http_api *http; /* or NULL */
 	struct event *events[6];
@@ -61,6 +62,7 @@ static void service_done(struct service *service)
 	http_api_free(service->http);
 	socket_server_free(service->server);
 	socket_listener_done(&service->listener);
+	archive_free(service->archive);
 	detection_free(service->detection);
 	monitor_free(service->monitor);
 	fd_store_done(&service->store);
@@ -281,6 +283,10 @@ static int start(struct service *service, struct problem *why)
 	if (r == 0 && config->detects)
 		detection_new(service->base, service->monitor, &config->detection,
 			      &service->detection);
+	if (r == 0 && config->stores_history)
+		service->archive = archive_new(service->base, service->monitor, service->detection,
+					       config->detection.state_dir,
+					       config->history_interval_ns, &config->history);
 	if (r == 0 && config->serves_http)
 		r = http_api_new(service->base, &config->listen, limits.http_clients,
 				 service->monitor, service->detection, why, &service->http);
@@ -303,7 +309,7 @@ static int start(struct service *service, struct problem *why)
 			2 * (SOCKET_MAX_CLIENTS + HTTP_SERVER_USUAL_CLIENTS + OWN_DESCRIPTORS));
 	service->server =
 		socket_server_new(service->base, service->listener.fd, limits.socket_clients,
-				  service->monitor, service->detection);
+				  service->monitor, service->detection, service->archive);
 	return 0;
 }
 
@@ -330,6 +336,7 @@ int service_run(const struct config_args *args, const struct config *config, str
 
 	if (service.detection)
 		detection_save_incidents(service.detection);
+	archive_flush(service.archive);
 	scheduler_flush(monitor_scheduler(service.monitor), monotonic_ns() + LAST_SNAPSHOTS_NS);
 	socket_server_flush(service.server);
 	if (service.detection) {
@@ -337,6 +344,7 @@ int service_run(const struct config_args *args, const struct config *config, str
 			closep(&service.spare_fds[i]);
 		detection_save_norms(service.detection);
 	}
+	archive_flush(service.archive);
 	monitor_save(service.monitor);
 	return 0;
 }

@@ -21,6 +21,8 @@
 #define MAX_INTERVAL_NS (600 * NS_PER_S)
 /* The detector needs several evaluations to open an incident. */
 #define MAX_DETECT_INTERVAL_NS (60 * NS_PER_S)
+/* Ten years are as good as no limit, and cannot overflow a clock. */
+#define MAX_HISTORY_AGE_NS (3650 * (86400 * NS_PER_S))
 /* Less would leave a busy CPU only a few samples a second. */
 #define MIN_BUDGET_PERCENT 0.01
 
@@ -281,6 +283,44 @@ static int parse_detect(char *value, struct config *config, struct problem *why)
 	return parse_switch(value, why, &config->detects);
 }
 
+static int parse_history(char *value, struct config *config, struct problem *why)
+{
+	return parse_switch(value, why, &config->stores_history);
+}
+
+static int parse_history_interval(char *value, struct config *config, struct problem *why)
+{
+	return parse_period(value, SEGMENT_PERIOD_NS, why, &config->history_interval_ns);
+}
+
+static int parse_history_size(char *value, struct config *config, struct problem *why)
+{
+	static const char *const units[] = { "M", "Mi", "MiB", "MB", "G", "Gi", "GiB", "GB" };
+	const char *unit = value;
+	uint64_t n;
+	int r = parse_digits(&unit, &n) ?:
+			choose(unit + strspn(unit, " "), units, ARRAY_SIZE(units), why);
+
+	if (r < 0 || n == 0 || n > UINT32_MAX)
+		return problem_set(
+			why, -EINVAL,
+			"\"%s\" is no size; give a whole number and a unit, as 256MiB or 2GiB",
+			value);
+	config->history.max_bytes = n << (units[r][0] == 'M' ? 20 : 30);
+	return 0;
+}
+
+static int parse_history_age(char *value, struct config *config, struct problem *why)
+{
+	if (parse_duration(value, &config->history.max_age_ns) < 0 ||
+	    config->history.max_age_ns < NS_PER_S ||
+	    config->history.max_age_ns > MAX_HISTORY_AGE_NS)
+		return problem_set(why, -EINVAL,
+				   "\"%s\" is no duration from 1s to 3650d; give one such as 7d",
+				   value);
+	return 0;
+}
+
 static int parse_cost(char *value, struct config *config, struct problem *why)
 {
 	config->detection.cost = value;
@@ -346,6 +386,10 @@ const struct setting settings[] = {
 	{ "fleet-norms", "FILE", "off", "each job's CPI across the fleet", parse_fleet_norms,
 	  SETTING_RELOADS },
 	{ "state-dir", "DIR", "/var/lib/cgperfd", "where to store the norms", parse_state_dir },
+	{ "history", "on|off", "on", "whether to store the history there", parse_history },
+	{ "history-interval", "TIME", "10s", "time between its snapshots", parse_history_interval },
+	{ "history-size", "SIZE", "256MiB", "the most that it may take", parse_history_size },
+	{ "history-age", "TIME", "7d", "how far back it goes at most", parse_history_age },
 	{ "log-level", "LEVEL", "info", "error, warning, info or debug", parse_log_level,
 	  SETTING_RELOADS },
 };

@@ -2,7 +2,7 @@
 /* The table of settings, each of which is both a flag and a key in the file. */
 #pragma once
 
-#include "daemon/detector/detection.h"
+#include "daemon/archive/archive.h"
 #include "daemon/server/http/address.h"
 #include "lib/perf/engine.h"
 #include "lib/util/strv.h"
@@ -29,6 +29,9 @@ struct config {
 	uint32_t budget_ppm; /* 0 for none */
 	bool detects;
 	struct detection_options detection;
+	bool stores_history;
+	uint64_t history_interval_ns;
+	struct archive_limits history;
 
 	/* These are each setting's values as they were given. The strings above point into them. */
 	struct strv given[CONFIG_MAX_SETTINGS];

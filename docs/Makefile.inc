@@ -5,6 +5,7 @@ dist_doc_DATA += \
 	docs/events.md \
 	docs/extending.md \
 	docs/glossary.md \
+	docs/history.md \
 	docs/interference.md \
 	docs/mesos.md \
 	docs/probe.md \

@@ -9,6 +9,7 @@
 #define ROLE(name) CGPERF__V1__COUNTER__ROLE__##name
 #define CAUSE(name) CGPERF__V1__INCIDENT__CAUSE__##name
 #define HARM(name) CGPERF__V1__INCIDENT__HARM__##name
+#define SEGMENT_KIND(name) CGPERF__V1__SEGMENT__KIND__##name
 #define ERROR_CODE(name) CGPERF__V1__ERROR__CODE__##name
 
 /* Memory counts as full from here on, since reclaim keeps its use a little below the limit. */

@@ -19,9 +19,11 @@ client_cgperf_libcommand_a_SOURCES = \
 	client/cgperf/why.c
 
 COMMAND_LIBS = client/cgperf/libcommand.a $(LIB_LOOKUP) $(LIB_PROFILER) $(LIB_DETECTOR) \
-	proto/libjson_parse.a client/libcgperf/libclient.la $(NCURSES_LIBS) $(SODIUM_LIBS)
+	$(LIB_ARCHIVE) proto/libjson_parse.a \
+	client/libcgperf/libclient.la $(NCURSES_LIBS) $(SODIUM_LIBS)
 
 include client/cgperf/analysis/Makefile.inc
+include client/cgperf/archive/Makefile.inc
 include client/cgperf/common/Makefile.inc
 include client/cgperf/doctor/Makefile.inc
 include client/cgperf/probe/Makefile.inc

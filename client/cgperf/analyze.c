@@ -4,8 +4,10 @@
 #include <sys/stat.h>
 
 #include "client/cgperf/analysis/analysis.h"
-#include "client/cgperf/common/cli.h"
+#include "client/cgperf/archive/span.h"
 #include "client/cgperf/common/tempfile.h"
+#include "client/cgperf/common/time_option.h"
+#include "client/cgperf/recording/writer.h"
 #include "lib/detector/measure.h"
 
 static bool is_dash(const char *path)
@@ -68,27 +70,51 @@ static int draw(struct charts *charts, const char *path, const char *title)
 	return EXIT_SUCCESS;
 }
 
-static int analyze(const char *input, const char *svg, struct analysis_options options)
+static int open_recording(const char *input, struct recording_reader **ret)
 {
-	CLEANUP(recording_closep) struct recording_reader *reader = NULL;
+	struct problem why;
+
+	return recording_open(is_dash(input) ? NULL : input, &why, ret) < 0 ?
+		       cli_fail("%s", why.text) :
+		       EXIT_SUCCESS;
+}
+
+/* Exports the span to a temporary recording, and opens that. */
+static int open_history(const struct cli *cli, struct span *span, struct recording_reader **ret)
+{
+	CLEANUP(recording_finishp) struct recording_writer *writer = NULL;
+	CLEANUP(fclosep) FILE *file = tempfile_open();
+	CLEANUP(freep) char *path = xasprintf("/proc/self/fd/%d", file ? fileno(file) : -1);
+	int error = file ? recording_create(path, 0, &writer) : last_error();
+	int r = span_open(span, cli->socket);
+	Cgperf__V1__Snapshot *snapshot;
+
+	while (r >= 0 && error == 0 && (r = span_next(span, &snapshot)) > 0)
+		error = recording_write(writer, snapshot);
+	if (error < 0)
+		return tempfile_failed(error);
+	if (catalog_report(&span->catalog, r) || open_recording(path, ret))
+		return EXIT_FAILURE;
+	recording_set_name(*ret, "history");
+	return EXIT_SUCCESS;
+}
+
+static int analyze(struct recording_reader *reader, const char *svg,
+		   struct analysis_options options)
+{
 	CLEANUP(charts_done) struct charts charts = { .cost = options.cost, .work = options.work };
 	CLEANUP(fleet_freep) struct fleet *fleet = NULL;
-	struct problem why;
 	int status;
 
 	if ((svg && check_replaceable(svg)) ||
 	    (options.fleet_path && read_fleet(options.fleet_path, &fleet)))
 		return EXIT_FAILURE;
-	if (recording_open(is_dash(input) ? NULL : input, &why, &reader) < 0)
-		return cli_fail("%s", why.text);
 	if (svg && !(charts.samples = tempfile_open()))
 		return tempfile_failed(last_error());
 	options.charts = svg ? &charts : NULL;
 	options.fleet = fleet;
 	options.quiet = is_dash(svg);
 
-	/* Past a limit on file size, a write should fail with its reason. */
-	signal(SIGXFSZ, SIG_IGN);
 	status = analysis_run(reader, &options);
 	if (charts.n_snapshots > 0)
 		status = draw(&charts, svg, basename(recording_name(reader))) ?: status;
@@ -102,6 +128,8 @@ static bool are_two_events(const char *cost, const char *work)
 
 static int run(struct cli *cli)
 {
+	CLEANUP(recording_closep) struct recording_reader *reader = NULL;
+	CLEANUP(span_done) struct span span = {};
 	struct analysis_options chosen = {};
 	const char *svg = NULL;
 	const struct cli_option options[] = {
@@ -115,34 +143,46 @@ static int run(struct cli *cli)
 		  .text = &chosen.fleet_path },
 		{ "svg", "FILE", "draw each incident into FILE; - is standard output",
 		  .text = &svg },
+		{ "since", "TIME",
+		  "read the stored history from then, as 03:00, or 10m for so long ago",
+		  .parse = time_option_take, &span.since_ns },
+		{ "until", "TIME", "and up to then [its end]", .parse = time_option_take,
+		  &span.until_ns },
 		{},
 	};
-	int status = cli_parse(cli, options);
+	int status = cli_parse(cli, options) ?:
+			     time_option_check_span(cli, &span.since_ns, &span.until_ns);
 
 	if (status != EXIT_SUCCESS)
 		return status;
 
 	/* In `analyze --svg RECORDING`, the option's value is the input. */
-	const char *input = cli->n_args > 0 ? cli->args[0] : TAKE(svg, "-");
+	const char *input = cli->n_args > 0 ? cli->args[0] : span.until_ns ? NULL : TAKE(svg, "-");
 	if (cli->n_args > 1)
 		return cli_misuse(cli, "give one recording; join several with cat, and give -");
-	if (!input)
-		return cli_misuse(cli, "give a recording, or - for standard input");
+	if (!input == !span.until_ns)
+		return cli_misuse(cli,
+				  "give a recording, or - for standard input; or else --since");
 	if (chosen.json && is_dash(svg))
 		return cli_misuse(cli, "--json and the picture cannot share standard output");
 	if (!are_two_events(chosen.cost ?: "cycles", chosen.work ?: "instructions"))
 		return cli_misuse(cli, "--cost and --work take two different events");
-	return analyze(input, svg, chosen);
+
+	/* Past a limit on file size, a write should fail with its reason. */
+	signal(SIGXFSZ, SIG_IGN);
+	status = input ? open_recording(input, &reader) : open_history(cli, &span, &reader);
+	return status ?: analyze(reader, svg, chosen);
 }
 
 const struct cli_command command_analyze = {
 	.name = "analyze",
-	.summary = "find the incidents in a recording",
-	.operands = "RECORDING",
+	.summary = "find the incidents in a recording, or in the history",
+	.operands = "[RECORDING]",
 	.notes = "A recording comes from cgperf watch -o, and may be gzip; - is standard input.\n"
 		 "cgperf analyze --svg RECORDING, with no other file, draws to standard output.\n\n"
 		 "Examples:\n"
 		 "  cgperf analyze night.jsonl.gz\n"
+		 "  cgperf analyze --since 02:30 --until 03:30 --svg page.svg\n"
 		 "  cgperf analyze --svg night.svg --fleet-norms norms.csv night.jsonl.gz\n",
 	.run = run,
 };

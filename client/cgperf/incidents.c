@@ -1,15 +1,114 @@
 /* SPDX-License-Identifier: MIT */
 /* cgperf incidents: lists the daemon's incidents, or follows them as they change. */
-#include "client/cgperf/common/cli.h"
+#include "client/cgperf/archive/past_incidents.h"
+#include "client/cgperf/archive/selectors.h"
 #include "client/cgperf/common/incident_stream.h"
 #include "client/cgperf/common/shutdown.h"
+#include "client/cgperf/common/time_option.h"
 
-static void print_update(const Cgperf__V1__Incident *incident, void *json)
+struct incidents_state {
+	const struct cli *cli;
+	bool json;
+	uint64_t since_ns; /* or 0 */
+	size_t n_printed;
+
+	struct past_incidents stored;
+	struct cgperf_reply *selected; /* what the daemon last made of the selectors, or NULL */
+	uint64_t selected_ns;
+};
+
+static void incidents_done(struct incidents_state *state)
 {
+	past_incidents_done(&state->stored);
+	cgperf_reply_free(state->selected);
+}
+
+static bool is_party(const Cgperf__V1__Incident *incident, const Cgperf__V1__Container *container)
+{
+	const char *id = container->id ?: "";
+
+	for (size_t i = 0; i < incident->n_suspects; i++)
+		if (streq(incident->suspects[i]->id ?: "", id))
+			return true;
+	return streq(incident->victim ?: "", id);
+}
+
+static bool has_party_among(const Cgperf__V1__Incident *incident, const Cgperf__V1__Snapshot *some)
+{
+	for (size_t i = 0; i < some->n_containers; i++)
+		if (is_party(incident, some->containers[i]))
+			return true;
+	return false;
+}
+
+static bool selects(const struct incidents_state *state, const Cgperf__V1__Incident *incident,
+		    Cgperf__V1__Container **containers, size_t n)
+{
+	Cgperf__V1__Snapshot all = CGPERF__V1__SNAPSHOT__INIT;
+	CLEANUP(arena_done) struct arena arena = {};
+
+	all.containers = containers;
+	all.n_containers = n;
+	return has_party_among(incident,
+			       selectors_apply(&state->cli->query->request, &all, &arena));
+}
+
+static bool selects_by_name(const struct incidents_state *state,
+			    const Cgperf__V1__Incident *incident)
+{
+	Cgperf__V1__Container party = CGPERF__V1__CONTAINER__INIT, *parties = &party;
+
+	for (size_t i = 0; i <= incident->n_suspects; i++) {
+		const Cgperf__V1__Suspect *suspect = i > 0 ? incident->suspects[i - 1] : NULL;
+
+		party.id = (suspect ? suspect->id : incident->victim) ?: "";
+		party.name = suspect ? suspect->name : incident->victim_name;
+		party.cgroup = suspect ? suspect->cgroup : incident->victim_cgroup;
+		if (selects(state, incident, &parties, 1))
+			return true;
+	}
+	return false;
+}
+
+/*
+ * An incident has no labels. The daemon knows those of recent containers, and the history the rest.
+ */
+static bool is_selected(struct incidents_state *state, const Cgperf__V1__Incident *incident)
+{
+	CLEANUP(cgperf_closep) struct cgperf *client = NULL;
+
+	if (state->cli->n_args == 0 || selects_by_name(state, incident))
+		return true;
+	for (size_t i = 0; i < state->stored.n; i++) {
+		const Cgperf__V1__ArchiveRecord *record = state->stored.records[i];
+
+		if (record->head->time_ns >= incident->since_ns &&
+		    record->head->time_ns <= incident->time_ns + SEGMENT_MAX_SPAN_NS &&
+		    selects(state, incident, record->parties, record->n_parties))
+			return true;
+	}
+	if (state->selected_ns < incident->time_ns &&
+	    cgperf_connect(state->cli->socket, &client) == 0) {
+		state->selected_ns = clock_ns(CLOCK_REALTIME);
+		cgperf_reply_free(TAKE_PTR(state->selected));
+		if (cgperf_snapshot(client, state->cli->query, &state->selected) < 0)
+			return false;
+	}
+	return state->selected && has_party_among(incident, state->selected->response->snapshot);
+}
+
+static void print_update(const Cgperf__V1__Incident *incident, void *context)
+{
+	struct incidents_state *state = context;
+
 	if (incident->dropped > 0)
 		cli_notice("fell behind and missed %ju messages; later ones replace them",
 			   (uintmax_t)incident->dropped);
-	cli_print_incident(incident, *(bool *)json);
+	if ((incident_is_open(incident) || incident->time_ns >= state->since_ns) &&
+	    is_selected(state, incident)) {
+		cli_print_incident(incident, state->json);
+		state->n_printed++;
+	}
 }
 
 static int print_all(const struct cli *cli, struct incident_stream *stream)
@@ -47,36 +146,76 @@ static int print_all(const struct cli *cli, struct incident_stream *stream)
 	return EXIT_SUCCESS;
 }
 
+/* Prints the stored incidents that the daemon no longer lists, and so come before those. */
+static int print_stored(struct incidents_state *state)
+{
+	CLEANUP(incident_stream_done) struct incident_stream recent = { .lists_only = true };
+	CLEANUP(incident_log_done) struct incident_log log = {};
+	CLEANUP(catalog_done) struct catalog catalog = {};
+	const struct incident_log_entry *entry;
+	int r = catalog_init(&catalog, state->cli->socket) ?:
+			past_incidents_read(&state->stored, &catalog);
+
+	if (r == -EOPNOTSUPP) {
+		cli_notice("%s", catalog.failure.text);
+		return EXIT_SUCCESS;
+	}
+	if (catalog_report(&catalog, r) || cli_connect(state->cli, &recent.client) ||
+	    print_all(state->cli, &recent))
+		return EXIT_FAILURE;
+
+	past_incidents_replay(&state->stored, UINT64_MAX, &log);
+	DL_FOREACH (log.entries, entry)
+		if (!incident_log_find(&recent.log, entry->incident->id))
+			print_update(entry->incident, state);
+	return EXIT_SUCCESS;
+}
+
 static int run(struct cli *cli)
 {
-	bool json = false, follows = false;
+	CLEANUP(incidents_done) struct incidents_state state = { cli };
+	bool follows = false;
 	const struct cli_option options[] = {
-		{ "json", NULL, "print each incident in full, on one line", .flag = &json },
+		{ "json", NULL, "print each incident in full, on one line", .flag = &state.json },
 		{ "follow", NULL, "after the open and recent ones, keep printing each change",
 		  .flag = &follows },
+		{ "since", "TIME", "all that were open since then, as 03:00, or 2d for so long ago",
+		  .parse = time_option_take, &state.since_ns },
 		{},
 	};
-	CLEANUP(incident_stream_done) struct incident_stream stream = { NULL, print_update, &json };
-	int status = cli_parse(cli, options) ?: cli_connect(cli, &stream.client);
+	CLEANUP(incident_stream_done)
+	struct incident_stream stream = { NULL, print_update, &state };
+	int status = cli_parse(cli, options);
 
 	if (status != EXIT_SUCCESS)
 		return status;
+	cli_add_selectors(cli);
+	cgperf_query_set_exited(cli->query, true);
+	if (cgperf_query_add_field(cli->query, "counters") < 0)
+		alloc_fail();
+	if (cli_connect(cli, &stream.client) || (state.since_ns && print_stored(&state)))
+		return EXIT_FAILURE;
+
 	stream.lists_only = !follows;
 	if (follows) {
 		cgperf_set_timeout_ms(stream.client, CLI_RECONNECT_TIMEOUT_MS);
 		shutdown_catch_signals();
 	}
 	status = print_all(cli, &stream);
-	if (status == EXIT_SUCCESS && !follows && !json && !stream.log.entries)
-		puts("No open or recent incidents.");
+	if (status == EXIT_SUCCESS && !follows && !state.json && state.n_printed == 0)
+		puts(state.since_ns || cli->n_args ? "No such incidents." :
+						     "No open or recent incidents.");
 	return status;
 }
 
 const struct cli_command command_incidents = {
 	.name = "incidents",
 	.summary = "show which containers were slowed down, and why",
-	.notes = "Examples:\n"
+	.operands = "[SELECTOR...]",
+	.notes = "Selectors are as for cgperf stat, and choose by the victim or by a suspect.\n\n"
+		 "Examples:\n"
 		 "  cgperf incidents\n"
+		 "  cgperf incidents --since 12h namespace=shop\n"
 		 "  cgperf incidents --follow --json >> incidents.jsonl\n",
 	.run = run,
 };

@@ -1,6 +1,9 @@
 /* SPDX-License-Identifier: MIT */
 /* cgperf stat: asks the daemon for one snapshot, and prints it in the chosen format. */
-#include "client/cgperf/common/cli.h"
+#include "client/cgperf/archive/moment.h"
+#include "client/cgperf/archive/selectors.h"
+#include "client/cgperf/common/human.h"
+#include "client/cgperf/common/time_option.h"
 #include "lib/util/parse.h"
 #include "proto/mesos.h"
 
@@ -103,8 +106,6 @@ static int show(const struct cli *cli, const struct stat_format *format, bool ha
 	CLEANUP(snapshot_freep) Cgperf__V1__Snapshot *snapshot = NULL;
 	struct cgperf_reply *reply;
 
-	if (format->is_binary && isatty(STDOUT_FILENO))
-		return cli_fail("%s is binary; send it to a file or a pipe", format->name);
 	if (cli_ask(cli, cli->query, &reply) != EXIT_SUCCESS)
 		return EXIT_FAILURE;
 	snapshot = cli_take_snapshot(reply);
@@ -112,10 +113,28 @@ static int show(const struct cli *cli, const struct stat_format *format, bool ha
 	return report_unmatched(snapshot, has_pids);
 }
 
+static int show_past(const struct cli *cli, const struct stat_format *format, uint64_t at_ns)
+{
+	const Cgperf__V1__SnapshotRequest *request = &cli->query->request;
+	CLEANUP(catalog_done) struct catalog catalog = {};
+	CLEANUP(playback_done) struct playback playback = { &catalog };
+	CLEANUP(arena_done) struct arena arena = {};
+	const Cgperf__V1__Snapshot *snapshot;
+
+	if (catalog_report(&catalog, catalog_init(&catalog, cli->socket) ?:
+					     moment_find(&playback, at_ns, request->window_ns)))
+		return EXIT_FAILURE;
+	snapshot = selectors_apply(request, playback_snapshot(&playback, &arena), &arena);
+	if (format == formats)
+		puts(human_window(snapshot).text);
+	format->print(snapshot);
+	return report_unmatched(snapshot, false);
+}
+
 static int run(struct cli *cli)
 {
 	const struct stat_format *format = NULL;
-	uint64_t window_ns = 0;
+	uint64_t window_ns = 0, at_ns = 0;
 	bool exited = false;
 	const struct cli_option options[] = {
 		{ "json", NULL, "print the whole snapshot, on one line", .parse = choose_format,
@@ -125,6 +144,8 @@ static int run(struct cli *cli)
 		cli_fields_option,
 		{ "window", "TIME", "the time that rates cover, as 10s [the daemon's interval]",
 		  .duration_ns = &window_ns },
+		{ "at", "TIME", "show the stored history of then, as 03:00, or 10m for so long ago",
+		  .parse = time_option_take, &at_ns },
 		{ "exited", NULL, "also list containers that were removed recently",
 		  .flag = &exited },
 		{ "pid", "PID...", "show these processes, each with all its descendants",
@@ -142,7 +163,14 @@ static int run(struct cli *cli)
 		status = add_pids(cli, cli->args[i], NULL);
 	if (!has_pids)
 		cli_add_selectors(cli);
-	return status ?: show(cli, format ?: formats, has_pids);
+	if (status != EXIT_SUCCESS)
+		return status;
+	if (has_pids && at_ns)
+		return cli_misuse(cli, "--at takes no --pid, since processes are not stored");
+	format = format ?: formats;
+	if (format->is_binary && isatty(STDOUT_FILENO))
+		return cli_fail("%s is binary; send it to a file or a pipe", format->name);
+	return at_ns ? show_past(cli, format, at_ns) : show(cli, format, has_pids);
 }
 
 const struct cli_command command_stat = {
@@ -154,6 +182,7 @@ const struct cli_command command_stat = {
 		 "globs. Without a selector, all containers are shown.\n\n"
 		 "Examples:\n"
 		 "  cgperf stat --window 10s\n"
+		 "  cgperf stat --at 03:00\n"
 		 "  cgperf stat --json --fields cpu,memory namespace=shop '*/nginx'\n",
 	.run = run,
 };

@@ -149,6 +149,20 @@ static void print_detector(const Cgperf__V1__DetectorStatus *detector)
 			   time_since(detector->fleet_norms_read_ns).text);
 }
 
+static void print_history(const Cgperf__V1__HistoryStatus *history)
+{
+	if (!history)
+		print_line("History", "off");
+	else if (!history->has_newest_ns)
+		print_line("History", "nothing has been stored since the start");
+	else
+		print_line("History", "from %s to %s ago, in %s; at most %s and %s",
+			   human_time(history->oldest_ns, localtime_r).text,
+			   time_since(history->newest_ns).text, human_bytes(history->bytes).text,
+			   format_duration(history->max_age_ns).text,
+			   human_bytes(history->max_bytes).text);
+}
+
 static void print_status(const Cgperf__V1__Status *status)
 {
 	print_line("Daemon", "cgperfd %s, pid %ju, up %s", status->version ?: "unknown",
@@ -162,6 +176,7 @@ static void print_status(const Cgperf__V1__Status *status)
 	print_containers(status);
 	print_ticks(status);
 	print_detector(status->detector);
+	print_history(status->history);
 	print_line("Clients", "%ju, with %ju subscription%s", (uintmax_t)status->clients,
 		   (uintmax_t)status->subscriptions, human_plural(status->subscriptions));
 	for (size_t i = 0; i < status->n_warnings; i++)

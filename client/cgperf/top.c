@@ -1,6 +1,6 @@
 /* SPDX-License-Identifier: MIT */
 /* cgperf top: runs the loop that updates the model from a source, takes keys and draws. */
-#include "client/cgperf/common/cli.h"
+#include "client/cgperf/common/time_option.h"
 #include "client/cgperf/top/screen.h"
 #include "client/cgperf/top/terminal.h"
 
@@ -83,12 +83,14 @@ static int run(struct cli *cli)
 	struct top top = { .model = model_new(), .view.settings.sort = VIEW_DEFAULT_SORT };
 	struct view_settings *settings = &top.view.settings;
 	const char *recording = NULL, *filter = "";
-	uint64_t interval_ns = 0;
+	uint64_t interval_ns = 0, at_ns = 0;
 	const struct cli_option options[] = {
 		{ "interval", "TIME", "time between snapshots [the daemon's, or the recording's]",
 		  .duration_ns = &interval_ns },
 		{ "replay", "FILE", "show a recording of cgperf watch -o, without the daemon",
 		  .text = &recording },
+		{ "at", "TIME", "step through the stored history, from 03:00 or from 10m ago",
+		  .parse = time_option_take, &at_ns },
 		{ "sort", "COLUMN", "start sorted by a column, such as wait or mem [cpus]",
 		  .parse = set_sort, settings->sort },
 		{ "reverse", NULL, "start with the order reversed", .flag = &settings->reversed },
@@ -106,6 +108,8 @@ static int run(struct cli *cli)
 	if (!memccpy(settings->filter, filter, '\0', sizeof(settings->filter)))
 		return cli_misuse(cli, "--filter takes at most %zu bytes",
 				  sizeof(settings->filter) - 1);
+	if (recording && at_ns)
+		return cli_misuse(cli, "choose either --replay or --at");
 	if (recording && cli->n_args > 0)
 		return cli_misuse(cli, "--replay takes no selectors, but it takes --filter");
 	if (!isatty(STDOUT_FILENO) || !isatty(STDIN_FILENO))
@@ -113,6 +117,7 @@ static int run(struct cli *cli)
 				isatty(STDOUT_FILENO) ? "input" : "output");
 
 	if ((recording ? source_open_replay(recording, interval_ns, &top.source) :
+	     at_ns     ? source_open_past(cli, at_ns, interval_ns, &top.source) :
 			 source_open_live(cli, interval_ns, &top.source)) ||
 	    terminal_open(&top.terminal))
 		return EXIT_FAILURE;
@@ -123,11 +128,12 @@ static int run(struct cli *cli)
 
 const struct cli_command command_top = {
 	.name = "top",
-	.summary = "watch the containers live, or step through a recording",
+	.summary = "watch the containers live, or step through their past",
 	.operands = "[SELECTOR...]",
 	.notes = "Selectors are as for cgperf stat. Press ? for the keys, and q to quit.\n\n"
 		 "Examples:\n"
 		 "  cgperf top --group pod --sort cpi\n"
+		 "  cgperf top --at 03:00\n"
 		 "  cgperf top --replay night.jsonl.gz --filter web\n",
 	.run = run,
 };

@@ -1,11 +1,13 @@
 /* SPDX-License-Identifier: MIT */
-/* cgperf watch: prints or records each snapshot of a subscription, or of a recording. */
+/* cgperf watch: prints or records each snapshot of a subscription, the history or a recording. */
 #include <signal.h>
 #include <sys/stat.h>
 
-#include "client/cgperf/common/cli.h"
+#include "client/cgperf/archive/selectors.h"
+#include "client/cgperf/archive/span.h"
 #include "client/cgperf/common/human.h"
 #include "client/cgperf/common/shutdown.h"
+#include "client/cgperf/common/time_option.h"
 #include "client/cgperf/recording/anonymize.h"
 #include "client/cgperf/recording/reader.h"
 #include "client/cgperf/recording/writer.h"
@@ -20,7 +22,8 @@ struct watch_selector {
 struct watch_state {
 	const struct cli *cli;
 	uint64_t interval_ns;
-	uint64_t count; /* 0 for no end */
+	uint64_t count;		     /* 0 for no end */
+	uint64_t since_ns, until_ns; /* both are 0, unless it reads the history */
 	const char *input, *output;
 	bool json, force, anonymize;
 
@@ -64,7 +67,7 @@ static void note_unmatched(struct watch_state *watch, const Cgperf__V1__Snapshot
 			continue;
 		if (ambiguous)
 			cli_notice("%s begins more than one id; give more digits", selector->name);
-		else
+		else if (!watch->until_ns)
 			cli_notice("no container matches %s yet; waiting for one", selector->name);
 	}
 }
@@ -275,6 +278,21 @@ static int replay(struct watch_state *watch)
 	return watch->n_snapshots > 0 ? status : cli_fail("%s has no snapshot", watch->input);
 }
 
+static int export_history(struct watch_state *watch)
+{
+	CLEANUP(span_done)
+	struct span span = { watch->since_ns, watch->until_ns, watch->interval_ns };
+	Cgperf__V1__Snapshot *snapshot;
+	int r = span_open(&span, watch->cli->socket);
+
+	while (r >= 0 && !is_over(watch) && (r = span_next(&span, &snapshot)) > 0)
+		if (deliver(watch,
+			    selectors_apply(&watch->cli->query->request, snapshot, &span.arena),
+			    snapshot_is_whole_life(snapshot)))
+			return EXIT_FAILURE;
+	return catalog_report(&span.catalog, r);
+}
+
 static int watch_run(struct watch_state *watch)
 {
 	int status = EXIT_SUCCESS, r;
@@ -288,7 +306,9 @@ static int watch_run(struct watch_state *watch)
 
 	if (watch->input)
 		status = replay(watch);
-	while (!watch->input && status == EXIT_SUCCESS && !is_over(watch))
+	else if (watch->until_ns)
+		status = export_history(watch);
+	while (!watch->input && !watch->until_ns && status == EXIT_SUCCESS && !is_over(watch))
 		status = follow(watch);
 	if (status != EXIT_SUCCESS)
 		return status;
@@ -312,6 +332,11 @@ static int run(struct cli *cli)
 		  .flag = &watch.anonymize },
 		{ "replay", "FILE", "read a recording instead of asking the daemon",
 		  .text = &watch.input },
+		{ "since", "TIME",
+		  "read the stored history from then, as 03:00, or 10m for so long ago",
+		  .parse = time_option_take, &watch.since_ns },
+		{ "until", "TIME", "and up to then [its end]", .parse = time_option_take,
+		  &watch.until_ns },
 		{},
 	};
 	int status = cli_parse(cli, options);
@@ -322,8 +347,11 @@ static int run(struct cli *cli)
 		return cli_misuse(cli, "--force needs -o");
 	if (watch.input && (cli->query->request.n_fields || watch.interval_ns || cli->n_args))
 		return cli_misuse(cli, "--replay takes no selectors, --fields or --interval");
-	if (watch.input)
-		return watch_run(&watch);
+	status = time_option_check_span(cli, &watch.since_ns, &watch.until_ns);
+	if (status == EXIT_SUCCESS && watch.input && watch.until_ns)
+		return cli_misuse(cli, "--since and --until read the history, and no recording");
+	if (status != EXIT_SUCCESS || watch.input)
+		return status ?: watch_run(&watch);
 
 	watch.selectors = xcalloc(cli->n_args + 1, sizeof(*watch.selectors));
 	for (int i = 0; i < cli->n_args; i++) {
@@ -347,6 +375,7 @@ const struct cli_command command_watch = {
 	.notes = "Selectors are as for cgperf stat. cgperf top --replay shows a recording.\n\n"
 		 "Examples:\n"
 		 "  cgperf watch --interval 10s -o night.jsonl.gz\n"
+		 "  cgperf watch --since 02:50 --until 03:10 -o page.jsonl.gz\n"
 		 "  cgperf watch --replay night.jsonl.gz --anonymize -o report.jsonl.gz\n",
 	.run = run,
 };

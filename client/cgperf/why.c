@@ -1,8 +1,10 @@
 /* SPDX-License-Identifier: MIT */
-/* cgperf why: asks the daemon for all that bears on why containers are slow, and prints a report.
+/*
+ * cgperf why: asks the daemon for all that bears on why containers are slow, and prints a report.
  */
-#include "client/cgperf/common/cli.h"
-#include "client/cgperf/why/report.h"
+#include "client/cgperf/common/human.h"
+#include "client/cgperf/common/time_option.h"
+#include "client/cgperf/why/past.h"
 #include "lib/util/escape.h"
 
 #define DEFAULT_WINDOW_NS (60 * NS_PER_S)
@@ -123,19 +125,24 @@ static int sample_stalls(struct why_state *why, bool has_selector)
 		       ask_for_all_io(why, &why->all);
 }
 
+static int check_matched(const Cgperf__V1__Snapshot *snapshot, const char *selector)
+{
+	CLEANUP(freep) char *shown = escape_leniently(selector ?: "");
+
+	if (snapshot->n_ambiguous > 0)
+		return cli_fail("\"%s\" begins more than one id; give more digits", shown);
+	if (snapshot->n_unmatched > 0)
+		return cli_fail("no container matches \"%s\"; cgperf stat lists them", shown);
+	return EXIT_SUCCESS;
+}
+
 /* Sets the first fields of the report, and returns an exit status. */
 static int fetch(struct why_state *why, const char *selector, struct report *report)
 {
 	int r = selector ? find(why, selector) : ask_for(why, NULL, false);
 
-	if (r == 0 && latest_of(why)->n_unmatched > 0) {
-		CLEANUP(freep) char *shown = escape_leniently(selector ?: "");
-
-		return matches_nothing(why) ?
-			       cli_fail("no container matches \"%s\"; cgperf stat lists them",
-					shown) :
-			       cli_fail("\"%s\" begins more than one id; give more digits", shown);
-	}
+	if (r == 0 && check_matched(latest_of(why), selector))
+		return EXIT_FAILURE;
 	r = r					 ?:
 		    sample(why, SAMPLE_NS)	 ?:
 		    sample_stalls(why, selector) ?:
@@ -175,11 +182,16 @@ static int run(struct cli *cli)
 {
 	CLEANUP(why_done) struct why_state why = { cli, DEFAULT_WINDOW_NS };
 	CLEANUP(report_done) struct report report = {};
+	CLEANUP(why_past_done) struct why_past past = {};
+	const char *selector;
+	uint64_t at_ns = 0;
 	bool json = false;
 	const struct cli_option options[] = {
 		{ "json", NULL, "print the whole answer, on one line", .flag = &json },
 		{ "window", "TIME", "the recent time to explain, as 10s [1m]",
 		  .duration_ns = &why.window_ns },
+		{ "at", "TIME", "explain the time up to then, as 03:00, or 10m for so long ago",
+		  .parse = time_option_take, &at_ns },
 		{},
 	};
 	int status = cli_parse(cli, options);
@@ -188,14 +200,20 @@ static int run(struct cli *cli)
 		return status;
 	if (cli->n_args > 1)
 		return cli_misuse(cli, "give one selector; a glob or a label can choose several");
-	status = cli_connect(cli, &why.client) ?:
-			 fetch(&why, cli->n_args > 0 ? cli->args[0] : NULL, &report);
+	selector = cli->n_args > 0 ? cli->args[0] : NULL;
+	report.asked_ns = why.window_ns;
+	report.has_selector = selector;
+	if (at_ns)
+		status = why_past_fetch(&past, cli->socket, at_ns, selector, &report) ?:
+				 check_matched(report.snapshot, selector);
+	else
+		status = cli_connect(cli, &why.client) ?: fetch(&why, selector, &report);
 	if (status != EXIT_SUCCESS)
 		return status;
 
-	report.asked_ns = why.window_ns;
-	report.has_selector = cli->n_args > 0;
 	report_make(&report);
+	if (at_ns && !json)
+		puts(human_window(report.snapshot).text);
 	print(&report, json);
 	return EXIT_SUCCESS;
 }
@@ -210,6 +228,7 @@ const struct cli_command command_why = {
 		 "Examples:\n"
 		 "  cgperf why\n"
 		 "  cgperf why redis\n"
+		 "  cgperf why --at 03:00 redis\n"
 		 "  cgperf why --window 10s namespace=shop\n",
 	.run = run,
 };

@@ -309,6 +309,16 @@ int cgperf_status(struct cgperf *client, struct cgperf_reply **ret)
 			  CGPERF__V1__RESPONSE__BODY_STATUS, ret);
 }
 
+int connection_ask_history(struct cgperf *client, const Cgperf__V1__Segment *segment,
+			   struct cgperf_reply **ret)
+{
+	Cgperf__V1__HistoryRequest history = CGPERF__V1__HISTORY_REQUEST__INIT;
+
+	history.segment = (Cgperf__V1__Segment *)segment;
+	return round_trip(client, &REQUEST(HISTORY, .history = &history),
+			  CGPERF__V1__RESPONSE__BODY_HISTORY, ret);
+}
+
 static int begin_subscription(struct cgperf *client, Cgperf__V1__Request *request,
 			      Cgperf__V1__Response__BodyCase pushed)
 {

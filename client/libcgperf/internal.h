@@ -29,6 +29,10 @@ MUST_CHECK int reply_new(uint8_t *frame, size_t size, struct cgperf_reply **ret)
 /* Packs the frame anew, after a change to the response. Returns 0 or -ENOMEM. */
 MUST_CHECK int reply_repack(struct cgperf_reply *reply);
 
+/* Asks for a segment of the stored history or, with NULL, for their list. It is not exported. */
+MUST_CHECK int connection_ask_history(struct cgperf *client, const Cgperf__V1__Segment *segment,
+				      struct cgperf_reply **ret);
+
 /* A record is a protobuf-c message under another name. */
 static inline const struct cgperf_record *record_of(const ProtobufCMessage *message)
 {

@@ -9,6 +9,7 @@ daemon_libdaemon_a_SOURCES += \
 	daemon/monitor/monitor.c daemon/monitor/monitor.h \
 	daemon/monitor/neighbour.c daemon/monitor/neighbour.h \
 	daemon/monitor/open_files.c daemon/monitor/open_files.h \
+	daemon/monitor/past_window.c daemon/monitor/past_window.h \
 	daemon/monitor/placement.c daemon/monitor/placement.h \
 	daemon/monitor/processes.c daemon/monitor/processes.h \
 	daemon/monitor/runqueue.c daemon/monitor/runqueue.h \

@@ -46,6 +46,7 @@ static const struct {
 	[HEALTH_NORMS_DAMAGED] = { "detector", IS_EVENT },
 	[HEALTH_FLEET_NORMS_UNREADABLE] = { "detector" },
 	[HEALTH_FLEET_NORMS_MISMATCHED] = { "detector" },
+	[HEALTH_HISTORY_NOT_STORED] = { "history" },
 };
 
 struct health {

@@ -206,9 +206,12 @@ static void join_job_if_due(struct scheduler_query *query, bool at_tick)
 		join_job(query, at_tick);
 }
 
-static bool has_news(void *cursor, const struct container *container)
+static bool has_news(void *context, const struct container *container)
 {
-	return subscription_cursor_has_news(cursor, container);
+	const struct scheduler_query *query = context;
+
+	return (query->options.wants && query->options.wants(query->options.context, container)) ||
+	       subscription_cursor_has_news(&query->cursor, container);
 }
 
 /* Each of these steps moves a job on. It returns false if the job has to wait for another. */
@@ -222,7 +225,7 @@ static bool begin_batch(struct scheduler_job *job)
 		.extra_usage = first->options.extra_usage,
 		.asked_ns = job->asked_ns,
 		.filter = first->options.skips_idle ? has_news : NULL,
-		.context = &first->cursor,
+		.context = first,
 	};
 
 	if (find_equal_job(first, false)) {
@@ -255,7 +258,7 @@ static bool select_containers(struct scheduler_job *job, uint64_t deadline_ns)
 	if (snapshot_batch_size(job->batch) <= MAX_SMALL_BATCH)
 		return true;
 
-	/* Only the detector skips idle containers. It is one query, so it need not queue. */
+	/* Only the daemon's own two queries skip idle containers, so they need not queue. */
 	job->class = is_periodic(first) ? WORK_BACKGROUND : WORK_BULK;
 	if (first->options.skips_idle)
 		return true;

@@ -27,9 +27,13 @@ void timeline_add(struct timeline *timeline, uint64_t tick_ns)
 	 * Without tick i, a request that just fails to reach tick i + 1 gets tick i - 1. That is
 	 * the worst case, and it only improves as they age.
 	 */
-	for (size_t i = 1; i + 1 < timeline->n; i++)
-		if (ticks[i + 1] - ticks[i - 1] <= (tick_ns - ticks[i + 1]) / SLACK_DIVISOR)
+	for (size_t i = 1; i + 1 < timeline->n; i++) {
+		uint64_t gap_ns = ticks[i + 1] - ticks[i - 1], age_ns = tick_ns - ticks[i + 1];
+
+		if (gap_ns <= age_ns / SLACK_DIVISOR &&
+		    (gap_ns <= NS_PER_S || age_ns >= timeline->seconds_kept_ns))
 			drop(timeline, i);
+	}
 
 	while (timeline->n == ARRAY_SIZE(timeline->ticks_ns) ||
 	       (timeline->n > 1 && tick_ns - ticks[1] >= TIMELINE_SPAN_NS)) {

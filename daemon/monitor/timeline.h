@@ -10,9 +10,10 @@
 
 /* Starts out zeroed. Times are monotonic. */
 struct timeline {
-	uint64_t ticks_ns[256]; /* oldest first; the shortest interval needs about 200 */
+	uint64_t ticks_ns[384]; /* oldest first; the shortest interval needs about 320 */
 	size_t n;
-	bool cut; /* some were dropped for their age */
+	uint64_t seconds_kept_ns; /* up to this age, no gap grows beyond a second */
+	bool cut;		  /* some were dropped for their age */
 
 	/* A window may also start or end at an instant that a batch or a subscriber holds. */
 	uint64_t *holds_ns; /* oldest first */
@@ -26,7 +27,8 @@ struct timeline_position {
 
 void timeline_done(struct timeline *timeline);
 
-/* Gives an empty timeline the instant at which the last daemon stopped. No window starts earlier.
+/*
+ * Gives an empty timeline the instant at which the last daemon stopped. No window starts earlier.
  */
 void timeline_start_at(struct timeline *timeline, uint64_t tick_ns);
 

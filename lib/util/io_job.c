@@ -100,9 +100,11 @@ bool io_job_wait(struct io_job_slot *slot, uint64_t deadline_ns)
 	       (left_ns = saturating_sub(deadline_ns, monotonic_ns())) > 0)
 		poll(&(struct pollfd){ job->event_fd, POLLIN }, 1, (int)(left_ns / NS_PER_MS) + 1);
 	if (job && job->has_ended) {
+		event_free(job->on_end);
+		slot->job = NULL;
 		if (job->type->finish)
 			job->type->finish(job->data, slot->owner);
-		io_job_cancel(slot);
+		unref(job);
 	}
 	return !slot->job;
 }

@@ -12,8 +12,9 @@ struct event_base;
 
 /* Only run() is required. It can outlive the owner, so it must touch nothing but the data. */
 struct io_job_type {
-	void (*run)(void *data);		 /* on the thread */
-	void (*finish)(void *data, void *owner); /* on the loop, unless the job was cancelled */
+	void (*run)(void *data); /* on the thread */
+	void (*finish)(void *data,
+		       void *owner); /* on the loop, unless cancelled; the slot is empty */
 	void (*free_data)(void *data);
 };
 

@@ -123,6 +123,10 @@ def run(program, *arguments, **options):
                           timeout=120, check=False, **options)
 
 
+# Leaves the daemon with no subscriber of its own, and so with nothing to do but ticks.
+ONLY_TICKS = "--detect", "off", "--history", "off"
+
+
 class Daemon:
     """cgperfd with a socket and a state folder of its own. `wrapper` is a command to run it."""
 

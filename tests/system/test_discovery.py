@@ -5,7 +5,7 @@ import uuid
 
 import pytest
 
-from harness import ALL_MOUNTS, COUNTING, MOUNTS, counter, faults, wait_for
+from harness import ALL_MOUNTS, COUNTING, MOUNTS, ONLY_TICKS, counter, faults, wait_for
 
 POD = "0a1b2c3d-1111-2222-3333-444455556666"
 POD_SLICE = ("kubepods.slice/kubepods-burstable.slice/"
@@ -237,7 +237,7 @@ def test_a_renamed_v1_cgroup_is_followed(start, cgroups):
 
 def test_cgroups_may_go_while_they_are_read(start, cgroups, workload, connect, engine):
     cgroups.make("steady")
-    daemon = start("--engine", engine, "--interval", "10ms", "--detect", "off")
+    daemon = start("--engine", engine, "--interval", "10ms", *ONLY_TICKS)
     client = connect(daemon)
 
     def holdings():

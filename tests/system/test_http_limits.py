@@ -14,7 +14,7 @@ import pytest
 
 from clients import (MIB, Clock, cap, check_peak, dial, forget_peak, is_closed, is_readable,
                      peak_mib, read_to_end, send_and_wait)
-from harness import wait_for
+from harness import ONLY_TICKS, wait_for
 from test_crowds import CONTAINERS, CROWD, WAVE, nonsense, watch
 from test_profile_service import Service
 from web import GET, MAX_CONNECTIONS, Web, response_on, samples, unread, unsent, value
@@ -32,7 +32,7 @@ def clock(folder):
 @pytest.fixture
 def capped(start, clock, connect):
     def start_capped(mib=16, **options):
-        web = Web(start, "--detect", "off", env=clock.env, **options)
+        web = Web(start, *ONLY_TICKS, env=clock.env, **options)
         cap(web.daemon.process, mib, 3 * mib // 16)
         client = connect(web.daemon)
 

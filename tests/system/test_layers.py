@@ -18,6 +18,7 @@ LAYERS = {
     "lib/perf": "",
     "lib/procfs": "",
     "lib/detector": "proto",
+    "lib/archive": "proto",
     "lib/profiler/output": "",
     "lib/profiler": f"{KERNEL} lib/profiler/output",
 
@@ -25,9 +26,11 @@ LAYERS = {
     "daemon/discovery": "lib/cgroup lib/perf",
     "daemon/monitor": f"{KERNEL} proto daemon/state daemon/discovery",
     "daemon/detector": "proto lib/detector daemon/state daemon/monitor",
-    "daemon/server/socket": SERVER,
+    "daemon/archive": "proto lib/archive daemon/monitor daemon/detector",
+    "daemon/server/socket": f"{SERVER} daemon/archive",
     "daemon/server/http": SERVER,
-    "daemon": f"{KERNEL} {SERVER} daemon/state daemon/server/socket daemon/server/http",
+    "daemon": f"{KERNEL} {SERVER} daemon/state daemon/archive daemon/server/socket "
+              "daemon/server/http",
 
     "client/libcgperf": "proto",
     "client": "lib/profiler client/libcgperf",
@@ -35,14 +38,15 @@ LAYERS = {
 
     "client/cgperf/recording": "proto lib/perf client/libcgperf",
     "client/cgperf/common": "proto lib/detector client/libcgperf client/cgperf/recording",
-    "client/cgperf/top": COMMAND,
+    "client/cgperf/archive": f"{COMMAND} lib/archive",
+    "client/cgperf/top": f"{COMMAND} client/cgperf/archive",
     "client/cgperf/analysis": COMMAND,
-    "client/cgperf/why": COMMAND,
+    "client/cgperf/why": f"{COMMAND} client/cgperf/archive",
     "client/cgperf/probe": f"lib/cgroup {COMMAND}",
     "client/cgperf/doctor": f"{KERNEL} proto client/cgperf/common",
     "client/cgperf": f"{KERNEL} {COMMAND} lib/profiler/output lib/profiler client "
                      "client/cgperf/top client/cgperf/analysis client/cgperf/why "
-                     "client/cgperf/doctor client/cgperf/probe",
+                     "client/cgperf/doctor client/cgperf/probe client/cgperf/archive",
 }
 
 # Without these, the only streams that fprintf() can reach are in memory.

@@ -6,7 +6,7 @@ from pathlib import Path
 import pytest
 
 from clients import MIB, Clock, cap, cpu_seconds_of, is_closed, is_readable, send_and_wait
-from harness import frame, varint, wait_for
+from harness import ONLY_TICKS, frame, varint, wait_for
 
 pytestmark = pytest.mark.plain
 
@@ -22,7 +22,7 @@ def clock(folder):
 @pytest.fixture
 def capped(start, clock):
     def start_capped(*arguments, mib=16, cpu_seconds=2, match="*"):
-        daemon = start("--detect", "off", *arguments, match=match, env=clock.env)
+        daemon = start(*ONLY_TICKS, *arguments, match=match, env=clock.env)
         cap(daemon.process, mib, cpu_seconds)
         return daemon
     return start_capped

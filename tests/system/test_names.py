@@ -8,7 +8,7 @@ from pathlib import Path
 
 import pytest
 
-from harness import wait_for
+from harness import ONLY_TICKS, wait_for
 from runtimes import Containerd, Podman, Runc, remove_everywhere
 
 POD = "0a1b2c3d-4e5f-6071-8293-a4b5c6d7e8f9"
@@ -98,7 +98,7 @@ def identity(container):
 
 
 def reader_of(daemon):
-    """The folder in /proc of the thread that reads names. The detector must be off."""
+    """The folder in /proc of the thread that reads names. The daemon must have no other."""
     pid = daemon.process.pid
     (reader,) = (task for task in Path(f"/proc/{pid}/task").iterdir() if task.name != str(pid))
     return reader
@@ -266,7 +266,7 @@ def test_old_sandboxes_take_a_small_share_of_a_cpu(serve, host, cgroups):
     sandbox = "var/lib/mesos/slaves/S0/frameworks/F1/executors/%s/runs/{id}/"
     for i in range(2000):
         host.put(sandbox % i, POD)
-    daemon = serve("--detect", "off")
+    daemon = serve(*ONLY_TICKS)
     daemon.stat()
     reader = reader_of(daemon)
 
@@ -306,7 +306,7 @@ def test_the_reader_sleeps_while_no_file_changes(serve, host, cgroups):
     host.put(DOCKER, in_docker, docker("web"))
     host.put(PODMAN + "containers.json", in_podman, [podman("db", "{id}")])
     cgroups.make("docker/" + in_docker, "libpod-" + in_podman)
-    daemon = serve("--detect", "off", "--interval", "100ms")
+    daemon = serve(*ONLY_TICKS, "--interval", "100ms")
     assert {c["name"] for c in daemon.containers().values()} == {"web", "db"}
     reader = reader_of(daemon)
 
@@ -385,7 +385,7 @@ def test_a_daemon_that_is_not_root_reads_closed_files(serve, host, cgroups, fold
 
 
 def test_the_reader_has_no_more_privileges_than_the_rest(serve):
-    tasks = f"/proc/{serve('--detect', 'off').process.pid}/task"
+    tasks = f"/proc/{serve(*ONLY_TICKS).process.pid}/task"
     privileges = []
     for task in os.listdir(tasks):
         with open(f"{tasks}/{task}/status", encoding="utf-8") as status:

@@ -5,7 +5,7 @@ import time
 
 import pytest
 
-from harness import ALL_MOUNTS, wait_for
+from harness import ALL_MOUNTS, ONLY_TICKS, wait_for
 
 N = 20_000
 
@@ -130,7 +130,7 @@ def test_a_container_that_lives_between_two_snapshots(start, cgroups, workload, 
 
 def test_one_that_falls_behind_is_told_and_loses_no_counts(start, cgroups, workload, connect, bpf):
     cgroups.make("a", "leaves", *(f"{i}-" + "x" * 200 for i in range(200)))
-    daemon = start("--engine", bpf, "--interval", "10ms", "--detect", "off")
+    daemon = start("--engine", bpf, "--interval", "10ms", *ONLY_TICKS)
     subscriber, other = Subscriber(connect(daemon), fields=["COUNTERS"]), connect(daemon)
 
     def ticks_pass():

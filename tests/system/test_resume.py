@@ -8,7 +8,7 @@ import threading
 import pytest
 
 from fault_rig import SECOND, FaultRig
-from harness import Workload, counter, faults, wait_for
+from harness import ONLY_TICKS, Workload, counter, faults, wait_for
 from test_watch import assert_deltas_add_up, watcher
 
 
@@ -230,7 +230,7 @@ def test_the_daemon_starts_windows_at_the_tick_and_sends_later_exits(start, cgro
 
 @pytest.mark.slow
 def test_exits_that_were_forgotten_in_a_break_are_counted(start, cgroups, connect, pb):
-    daemon = start("--detect", "off")
+    daemon = start(*ONLY_TICKS)
     client = connect(daemon).send(pb.Request(subscribe=pb.SubscribeRequest()))
     last = client.receive().snapshot
     client.close()

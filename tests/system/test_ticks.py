@@ -9,7 +9,7 @@ from pathlib import Path
 
 import pytest
 
-from harness import MOUNTS, counter, faults, wait_for
+from harness import MOUNTS, ONLY_TICKS, counter, faults, wait_for
 
 CPUS = sorted(os.sched_getaffinity(0))
 N = 50_000
@@ -48,7 +48,7 @@ def ran_ns(task):
 
 def test_a_tick_opens_no_file_and_reads_no_cgroup(start, cgroups, workload, connect, folder, bpf):
     workload(*make_and_join(cgroups, "a"), "say", "in", "pulse", "1000,1000").expect("in")
-    daemon = start("--interval", "20ms", "--detect", "off")
+    daemon = start("--interval", "20ms", *ONLY_TICKS)
     client, subscriber = connect(daemon), connect(daemon)
     subscriber.send(client.pb.Request(
         subscribe=client.pb.SubscribeRequest(fields=["COUNTERS", "RUNQUEUE"]))).receive()
@@ -161,7 +161,7 @@ def test_a_container_that_starves_behind_the_host_shows_its_waiting(start, cgrou
     cgroups.make("a")
     victim = workload("join", cgroups.folder("a"), "pin", CPUS[-1], "say", "in", "spin",
                       60_000).expect("in")
-    client = connect(start("--detect", "off", wrapper=["taskset", "-c", str(CPUS[0])]))
+    client = connect(start(*ONLY_TICKS, wrapper=["taskset", "-c", str(CPUS[0])]))
     for _ in range(2):
         hog = workload("pin", CPUS[-1], "say", "in", "spin", 60_000).expect("in")
         os.setpriority(os.PRIO_PROCESS, hog.process.pid, -10)
@@ -183,7 +183,7 @@ def test_a_running_task_is_counted_once_another_has_moved_it(start, cgroups, wor
                                                              bpf):
     """As a real-time task it is not switched out, and its CPU has never run a container."""
     cgroups.make("a")
-    client = connect(start("--detect", "off", "--runqueue", "off", "--events", "task-clock",
+    client = connect(start(*ONLY_TICKS, "--runqueue", "off", "--events", "task-clock",
                            wrapper=["taskset", "-c", str(CPUS[0])]))
     task = workload("pin", CPUS[-1], "say", "in", "spin", 3000).expect("in")
     os.sched_setscheduler(task.process.pid, os.SCHED_FIFO, os.sched_param(1))
@@ -203,7 +203,7 @@ def test_a_running_task_is_counted_once_another_has_moved_it(start, cgroups, wor
 def test_a_parents_cpu_time_is_read_before_that_of_many_children(start, cgroups, connect, folder):
     for i in range(70):
         cgroups.make_everywhere(f"pod/c{i}")
-    daemon = start("--interval", "10m", "--detect", "off", match="pod/*")
+    daemon = start("--interval", "10m", *ONLY_TICKS, match="pod/*")
     client = connect(daemon)
     with traced(daemon, folder, "pread64") as calls:
         assert len(client.snapshot(fields=["CPU"]).snapshot.containers) == 70

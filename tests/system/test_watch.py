@@ -12,7 +12,7 @@ from pathlib import Path
 
 import pytest
 
-from harness import BUILD, counter, faults, run, wait_for
+from harness import BUILD, ONLY_TICKS, counter, faults, run, wait_for
 
 N = 20_000
 
@@ -145,7 +145,7 @@ def test_a_stopped_watch_is_told_what_it_missed_and_loses_no_counts(start, cgrou
 
 def test_a_stopped_watch_is_told_of_exits_that_the_daemon_has_forgotten(start, cgroups, watch):
     cgroups.make(*(f"idle{i}" for i in range(40)))
-    daemon = start("--interval", "10ms", "--detect", "off")
+    daemon = start("--interval", "10ms", *ONLY_TICKS)
     watching = watch(daemon, "--json", "--fields", "tasks").wait_for_more()
     with watching.paused():
         fill_buffers(daemon)

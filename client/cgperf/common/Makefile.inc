@@ -9,4 +9,5 @@ client_cgperf_libcommand_a_SOURCES += \
 	client/cgperf/common/shutdown.c client/cgperf/common/shutdown.h \
 	client/cgperf/common/snapshot.h \
 	client/cgperf/common/tempfile.c client/cgperf/common/tempfile.h \
-	client/cgperf/common/text_layout.c client/cgperf/common/text_layout.h
+	client/cgperf/common/text_layout.c client/cgperf/common/text_layout.h \
+	client/cgperf/common/time_option.c client/cgperf/common/time_option.h

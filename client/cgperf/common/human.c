@@ -69,8 +69,19 @@ const char *human_missing(Cgperf__V1__Missing reason)
 		[MISSING(REMOVED)] = "the cgroup is gone",
 		[MISSING(FILTERED)] = "the event never counts here (see cgperf status)",
 		[MISSING(YIELDED)] = "the daemon has yielded the PMU (see cgperf status)",
+		[MISSING(NOT_STORED)] = "single seconds lack it; add --window 10s",
 	};
 
 	/* A newer daemon may give a reason that is not in the table. */
 	return ((size_t)reason < ARRAY_SIZE(phrases) ? phrases[reason] : NULL) ?: "UNKNOWN";
+}
+
+struct problem human_window(const Cgperf__V1__Snapshot *snapshot)
+{
+	struct problem text;
+
+	problem_format(&text, "The %s up to %s",
+		       format_duration(snapshot->host ? snapshot->host->window_ns : 0).text,
+		       human_time(snapshot->time_ns, localtime_r).text);
+	return text;
 }

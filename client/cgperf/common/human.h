@@ -5,6 +5,7 @@
 #include <time.h>
 
 #include "lib/util/parse.h"
+#include "lib/util/problem.h"
 #include "proto/schema.h"
 
 struct short_text human_decimal(double value);
@@ -15,6 +16,9 @@ struct short_text human_bytes(uint64_t bytes);
 
 /* Formats a wall-clock time as "YYYY-MM-DD hh:mm:ss". The converter is localtime_r or gmtime_r. */
 struct short_text human_time(uint64_t time_ns, struct tm *convert(const time_t *, struct tm *));
+
+/* Says what time a snapshot covers, for a heading. */
+struct problem human_window(const Cgperf__V1__Snapshot *snapshot);
 
 /* Returns a phrase that says why a value is missing. */
 const char *human_missing(Cgperf__V1__Missing reason);

@@ -243,6 +243,11 @@ int recording_next_snapshot(struct recording_reader *reader, struct problem *why
 	return r;
 }
 
+void recording_set_name(struct recording_reader *reader, const char *name)
+{
+	free(TAKE(reader->path, xstrdup(name)));
+}
+
 const char *recording_name(const struct recording_reader *reader)
 {
 	return reader->path;

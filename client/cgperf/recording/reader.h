@@ -26,6 +26,9 @@ DEFINE_CLEANUP(struct recording_reader *, recording_close)
 MUST_CHECK int recording_next_snapshot(struct recording_reader *reader, struct problem *why,
 				       Cgperf__V1__Snapshot **ret);
 
+/* Has messages give another name than the path. */
+void recording_set_name(struct recording_reader *reader, const char *name);
+
 /* These return the path, made printable, and the number of the line that was read last. */
 const char *recording_name(const struct recording_reader *reader);
 uint64_t recording_line(const struct recording_reader *reader);

@@ -3,6 +3,7 @@ client_cgperf_libcommand_a_SOURCES += \
 	client/cgperf/top/keys.c \
 	client/cgperf/top/live.c \
 	client/cgperf/top/model.c client/cgperf/top/model.h \
+	client/cgperf/top/past.c \
 	client/cgperf/top/replay.c \
 	client/cgperf/top/replay_timeline.c client/cgperf/top/replay_timeline.h \
 	client/cgperf/top/screen.c client/cgperf/top/screen.h \

@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: MIT */
-/* The interface to where top's snapshots come from: the daemon, or a recording. */
+/* The interface to where top's snapshots come from: the daemon, its history, or a recording. */
 #pragma once
 
 #include "client/cgperf/common/cli.h"
@@ -23,7 +23,7 @@ struct source_status {
 struct source {
 	/* Updates the model without waiting. Returns false, with a warning, to end top. */
 	bool (*update)(struct source *source, struct model *model, uint64_t now_ns);
-	/* Makes update() go so many snapshots forward or back. Only a recording has it. */
+	/* Makes update() go so many snapshots forward or back. The live source lacks it. */
 	void (*seek)(struct source *source, long by);
 	void (*free)(struct source *source);
 
@@ -41,7 +41,9 @@ static inline void source_freep(struct source **source)
 
 /*
  * Each reports a failure, and returns an exit status. An interval of 0 means the source's own. The
- * live source takes its selectors from the operands.
+ * first two take their selectors from the operands.
  */
 int source_open_live(const struct cli *cli, uint64_t interval_ns, struct source **ret);
+int source_open_past(const struct cli *cli, uint64_t at_ns, uint64_t interval_ns,
+		     struct source **ret);
 int source_open_replay(const char *path, uint64_t interval_ns, struct source **ret);

@@ -28,9 +28,11 @@ struct socket_client {
 	struct socket_connection *connection;
 	struct work_item work;
 
-	/* The next request is taken only when neither of these is under way. */
+	/* The next request is taken only when none of these is under way. */
 	struct socket_query *awaited; /* has yet to send its first snapshot */
 	struct socket_follower incident_list;
+	struct archive_request history;
+	Cgperf__V1__Request history_request; /* has only its id */
 
 	struct socket_query *subscriptions; /* the one that was served longest ago comes first */
 	size_t request_bytes;		    /* of all its queries */
@@ -270,6 +272,7 @@ static int send_status(struct socket_client *client, const Cgperf__V1__Request *
 
 	PROTO_SET(&status, clients, client->shared->connections->n);
 	PROTO_SET(&status, subscriptions, client->shared->n_subscriptions);
+	archive_fill_status(client->shared->archive, &status);
 	monitor_fill_status(client->shared->monitor, &arena, &status);
 	detection_fill_status(client->shared->detection, &arena, &status);
 
@@ -296,6 +299,42 @@ static int list_incidents(struct socket_client *client, const Cgperf__V1__Reques
 	return 0;
 }
 
+static void on_history(void *context, const Cgperf__V1__History *history, const char *why)
+{
+	struct socket_client *client = context;
+	Cgperf__V1__Response response = socket_encoder_response_to(&client->history_request);
+
+	response.body_case = CGPERF__V1__RESPONSE__BODY_HISTORY;
+	response.history = (Cgperf__V1__History *)history;
+	if (history)
+		socket_encoder_put_response(&response, output_of(client));
+	else
+		socket_encoder_put_error(&client->history_request, ERROR_CODE(INTERNAL), why,
+					 output_of(client));
+	note_response(client);
+}
+
+static int read_history(struct socket_client *client, const Cgperf__V1__Request *request,
+			struct problem *why)
+{
+	const Cgperf__V1__Segment *segment = request->history->segment;
+	int r;
+
+	if (!client->shared->archive)
+		return problem_set(why, -EOPNOTSUPP,
+				   "no history is stored; set history = on, and restart cgperfd");
+	if (segment && !(segment->has_kind && (unsigned)segment->kind - 1 < SEGMENT_KINDS - 1))
+		return problem_set(why, -EINVAL, "the segment is of no known kind");
+
+	client->history = (struct archive_request){ .on_answer = on_history, .context = client };
+	if (segment)
+		client->history.segment = *segment;
+	client->history_request =
+		(Cgperf__V1__Request){ .has_id = request->has_id, .id = request->id };
+	r = archive_requests_add(archive_requests(client->shared->archive), &client->history);
+	return r < 0 ? problem_set(why, -E2BIG, "cannot read the history: %s", strerror(-r)) : 0;
+}
+
 /* Answers a request, or begins to. Returns 0, or why and -EINVAL, -E2BIG or -EOPNOTSUPP. */
 static int dispatch(struct socket_client *client, const Cgperf__V1__Request *request,
 		    struct arena *arena, struct problem *why)
@@ -311,10 +350,13 @@ static int dispatch(struct socket_client *client, const Cgperf__V1__Request *req
 		return send_status(client, request);
 	case CGPERF__V1__REQUEST__BODY_INCIDENTS:
 		return list_incidents(client, request, why);
+	case CGPERF__V1__REQUEST__BODY_HISTORY:
+		return read_history(client, request, why);
 	default:
-		return problem_set(why, -EOPNOTSUPP,
-				   "cgperfd " PACKAGE_VERSION
-				   " serves snapshot, subscribe, cancel, status and incidents");
+		return problem_set(
+			why, -EOPNOTSUPP,
+			"cgperfd " PACKAGE_VERSION
+			" serves snapshot, subscribe, cancel, status, incidents and history");
 	}
 }
 
@@ -365,7 +407,7 @@ static void run(void *context, uint64_t deadline_ns)
 	if (has_progressed)
 		socket_follower_work(&client->follower, deadline_ns, output_of(client));
 
-	if (!client->awaited && !client->incident_list.log) {
+	if (!client->awaited && !client->incident_list.log && !client->history.queue) {
 		int r = take_request(client);
 
 		if (r < 0) {
@@ -432,6 +474,7 @@ void socket_client_free(struct socket_client *client, const char *text)
 		query_free(query);
 	client->shared->compact_bytes -= client->compact_bytes;
 	compact_encoder_done(&client->compact);
+	archive_request_cancel(&client->history);
 	work_item_cancel(&client->work);
 	socket_connection_free(client->connection);
 	free(client);
@@ -450,7 +493,8 @@ struct socket_client_load socket_client_load(const struct socket_client *client)
 		load.state = CONNECTION_SUBSCRIBED;
 	else if (client->follower.log)
 		load.state = CONNECTION_FOLLOWING;
-	else if (client->awaited || client->work.list || load.response_bytes > 0)
+	else if (client->awaited || client->history.queue || client->work.list ||
+		 load.response_bytes > 0)
 		load.state = CONNECTION_BUSY;
 	return load;
 }

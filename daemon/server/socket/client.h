@@ -4,7 +4,7 @@
  */
 #pragma once
 
-#include "daemon/detector/detection.h"
+#include "daemon/archive/archive.h"
 #include "daemon/server/socket/connection.h"
 #include "lib/util/connection_list.h"
 
@@ -15,6 +15,7 @@ struct socket_client_shared {
 	struct event_base *base;
 	struct monitor *monitor;
 	struct detection *detection; /* or NULL */
+	struct archive *archive;     /* or NULL */
 	const struct connection_list *connections;
 	size_t n_subscriptions, n_subscriptions_to_all;
 	size_t compact_bytes;

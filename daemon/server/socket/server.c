@@ -209,14 +209,15 @@ static void on_incidents(void *context)
 }
 
 struct socket_server *socket_server_new(struct event_base *base, int listen_fd, size_t max_clients,
-					struct monitor *monitor, struct detection *detection)
+					struct monitor *monitor, struct detection *detection,
+					struct archive *archive)
 {
 	struct socket_server *server = xmalloc(sizeof(*server));
 	struct evconnlistener *listener =
 		evconnlistener_new(base, on_accept, server, LEV_OPT_CLOSE_ON_EXEC, 0, listen_fd);
 
 	*server = (struct socket_server){
-		.shared = { base, monitor, detection, &server->peers },
+		.shared = { base, monitor, detection, archive, &server->peers },
 		.acceptor = { listener, "clients", "a client", evict_one, server },
 		.max_clients = max_clients,
 		.evict_stalled = { monitor_work_queue(monitor), evict_stalled, server },
