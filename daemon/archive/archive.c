@@ -234,15 +234,20 @@ static void prepare(struct archive *archive)
 		archive->takes_all = appender_prepare(&archive->snapshots);
 }
 
-static bool wants(void *context, const struct container *container)
+/* The files of one that has hardly run would cost more to read than it has used. */
+static enum snapshot_depth wants(void *context, const struct container *container)
 {
 	struct archive *archive = context;
 	const struct measurements *measurements = measurements_of(container);
 
 	prepare(archive);
-	return archive->takes_all || measurements->history.last->at_ns > archive->instant_ns ||
-	       measurements->waits.at_ns >= archive->instant_ns ||
-	       measurements->history.started_ns + NAMING_NS > archive->instant_ns;
+	if (archive->takes_all)
+		return SNAPSHOT_ALL;
+	return measurements->history.last->at_ns > archive->instant_ns ||
+			       measurements->waits.at_ns >= archive->instant_ns ||
+			       measurements->history.started_ns + NAMING_NS > archive->instant_ns ?
+		       SNAPSHOT_NO_FILES :
+		       SNAPSHOT_SKIP;
 }
 
 static void on_container(void *context, const Cgperf__V1__Container *container)

@@ -206,12 +206,14 @@ static void join_job_if_due(struct scheduler_query *query, bool at_tick)
 		join_job(query, at_tick);
 }
 
-static bool has_news(void *context, const struct container *container)
+static enum snapshot_depth depth_of(void *context, const struct container *container)
 {
 	const struct scheduler_query *query = context;
+	enum snapshot_depth wanted =
+		query->options.wants ? query->options.wants(query->options.context, container) :
+				       SNAPSHOT_SKIP;
 
-	return (query->options.wants && query->options.wants(query->options.context, container)) ||
-	       subscription_cursor_has_news(&query->cursor, container);
+	return subscription_cursor_has_news(&query->cursor, container) ? SNAPSHOT_ALL : wanted;
 }
 
 /* Each of these steps moves a job on. It returns false if the job has to wait for another. */
@@ -224,7 +226,7 @@ static bool begin_batch(struct scheduler_job *job)
 		.exited_after = first->cursor.exit_serial,
 		.extra_usage = first->options.extra_usage,
 		.asked_ns = job->asked_ns,
-		.filter = first->options.skips_idle ? has_news : NULL,
+		.filter = first->options.skips_idle ? depth_of : NULL,
 		.context = first,
 	};
 

@@ -26,7 +26,7 @@ struct scheduler_query_options {
 	/* Leaves out the live containers that have not run since they were last sent. */
 	bool skips_idle;
 	/* Unless it is NULL, this is asked of each first, and can have it sent all the same. */
-	bool (*wants)(void *context, const struct container *container);
+	enum snapshot_depth (*wants)(void *context, const struct container *container);
 	/* Fields of usage to read besides those that the request's `fields` name. */
 	usage_fields extra_usage;
 	/*

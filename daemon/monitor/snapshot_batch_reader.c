@@ -113,8 +113,6 @@ static bool belongs(const struct snapshot_batch *batch, const struct container *
 		return container->exited_ns && batch->selection.with_exited &&
 		       (!options->for_subscribers ||
 			container->exit_serial <= batch->readings.exit_serial);
-	if (options->filter && !options->filter(options->context, container))
-		return false;
 	return !batch->at_tick ||
 	       batch->readings.head.monotonic_ns >= measurements_of(container)->history.started_ns;
 }
@@ -185,11 +183,20 @@ static bool judges_counters(const struct snapshot_batch *batch,
 static void add_entry(struct snapshot_batch *batch, struct container *container,
 		      uint64_t latest_tick_ns)
 {
-	struct snapshot_batch_entry *entry = &batch->readings.entries[batch->readings.n_entries++];
+	const struct snapshot_batch_options *options = &batch->options;
 	const struct history *history = &measurements_of(container)->history;
+	enum snapshot_depth depth = options->filter && container->node ?
+					    options->filter(options->context, container) :
+					    SNAPSHOT_ALL;
+	struct snapshot_batch_entry *entry = &batch->readings.entries[batch->readings.n_entries];
 	bool is_active;
 
+	if (depth == SNAPSHOT_SKIP)
+		return;
+	batch->readings.n_entries++;
 	init_entry(batch, container, &batch->arena, entry);
+	if (depth == SNAPSHOT_NO_FILES)
+		entry->unread = entry->shown &= BIT(USAGE_CPU);
 	if (entry->exited)
 		return;
 	if (batch->at_tick) {
@@ -324,7 +331,7 @@ static void read_fields(struct snapshot_batch *batch, struct snapshot_batch_entr
 	end = snapshot_batch_end_of(&batch->readings, entry, &buffer)->cpu;
 	is_known = has_cpu && !measurements_of(entry->container)->cpu_from_files && end.at_ns;
 	entry->unread &= ~fields;
-	if (batch->options.filter)
+	if (batch->options.filter && fields != BIT(USAGE_CPU))
 		keep_files_open(batch, entry->container);
 
 	/* The three parts of CPU time go together, even if only the total is shown. */

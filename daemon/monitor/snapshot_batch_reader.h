@@ -20,6 +20,13 @@ struct snapshot_sources {
 	const char *cpu_model; /* or NULL */
 };
 
+/* How much is read of a container. */
+enum snapshot_depth {
+	SNAPSHOT_SKIP,
+	SNAPSHOT_NO_FILES, /* so its usage has only cpu_ns */
+	SNAPSHOT_ALL,
+};
+
 /* What a batch is for, besides its request. */
 struct snapshot_batch_options {
 	/* Its windows start where each subscriber's last ended, and exited containers are in it. */
@@ -31,10 +38,10 @@ struct snapshot_batch_options {
 	uint64_t asked_ns; /* when the last of its queries was due */
 
 	/*
-	 * Unless it is NULL, a live container is read only if this returns true for it. Its files
-	 * then stay open, and its CPU time is the engine's where that saves a file.
+	 * Unless it is NULL, this says how much to read of each live container. Its files then stay
+	 * open, and its CPU time is the engine's where that saves a file.
 	 */
-	bool (*filter)(void *context, const struct container *container);
+	enum snapshot_depth (*filter)(void *context, const struct container *container);
 	void *context;
 };
 

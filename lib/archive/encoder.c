@@ -194,35 +194,35 @@ static void remove_derived(Cgperf__V1__Container *message)
 	runqueue->has_p50_ns = runqueue->has_p99_ns = false;
 }
 
-static void forget_layout(struct encoder *encoder, struct encoder_layout *layout)
+static void forget_layout(struct encoder_layout **table, struct encoder_layout *layout)
 {
-	HASH_DEL(encoder->layouts, layout);
+	HASH_DEL(*table, layout);
 	free(layout->id);
 	free(layout->bytes);
 	free(layout);
 }
 
 /* Returns the layout that has just been packed, and whether it is new. */
-static struct encoder_layout *find_layout(struct encoder *encoder, const char *id, size_t n_numbers,
-					  bool *ret_is_new)
+static struct encoder_layout *find_layout(struct encoder *encoder, struct encoder_layout **table,
+					  const char *id, size_t n_numbers, bool *ret_is_new)
 {
 	const struct packer *packed = &encoder->packed;
 	struct encoder_layout *layout;
 
-	HASH_FIND_STR(encoder->layouts, id, layout);
+	HASH_FIND_STR(*table, id, layout);
 	*ret_is_new = !layout || layout->size != packed->size ||
 		      memcmp(layout->bytes, packed->bytes, packed->size) != 0;
 	if (!*ret_is_new)
 		return layout;
 	if (layout)
-		forget_layout(encoder, layout);
+		forget_layout(table, layout);
 
 	layout = xcalloc(1, sizeof(*layout) + n_numbers * sizeof(*layout->memory));
 	layout->id = xstrdup(id);
 	layout->index = encoder->n_layouts++;
 	layout->size = packed->size;
 	layout->bytes = memcpy(xmalloc(packed->size + 1), packed->bytes, packed->size);
-	HASH_ADD_KEYPTR(hh, encoder->layouts, layout->id, strlen(id), layout);
+	HASH_ADD_KEYPTR(hh, *table, layout->id, strlen(id), layout);
 	put_packed(encoder, &encoder->new_layouts);
 	return layout;
 }
@@ -232,7 +232,7 @@ void encoder_add(struct encoder *encoder, Cgperf__V1__Container *message)
 	uint64_t values[ROW_MAX_NUMBERS], masks[ROW_MAX_NUMBERS / 64] = {};
 	struct row_number numbers[ROW_MAX_NUMBERS];
 	int n = row_list_numbers(message, numbers);
-	struct encoder_layout *layout;
+	struct encoder_layout **table = &encoder->layouts[row_is_light(message)], *layout;
 	bool is_new;
 
 	assert(n >= 0);
@@ -242,7 +242,7 @@ void encoder_add(struct encoder *encoder, Cgperf__V1__Container *message)
 	for (int i = 0; i < n; i++)
 		values[i] = TAKE(*numbers[i].value, 0);
 	pack(encoder, &message->base);
-	layout = find_layout(encoder, message->id ?: "", n, &is_new);
+	layout = find_layout(encoder, table, message->id ?: "", n, &is_new);
 	put(encoder, ENCODER_ROWS,
 	    (int64_t)(layout->index - TAKE(encoder->last_layout, layout->index)));
 
@@ -259,7 +259,7 @@ void encoder_add(struct encoder *encoder, Cgperf__V1__Container *message)
 	for (int i = 0; i * 64 < n; i++)
 		put(encoder, ENCODER_MASKS, (int64_t)(TAKE(layout->masks[i], masks[i]) ^ masks[i]));
 	if (message->exited)
-		forget_layout(encoder, layout);
+		forget_layout(table, layout);
 }
 
 #define TAKE_LIST(record, field, list) \
@@ -285,8 +285,9 @@ void encoder_done(struct encoder *encoder)
 {
 	struct encoder_cause *cause = encoder->causes;
 
-	while (encoder->layouts)
-		forget_layout(encoder, encoder->layouts);
+	for (size_t i = 0; i < ARRAY_SIZE(encoder->layouts); i++)
+		while (encoder->layouts[i])
+			forget_layout(&encoder->layouts[i], encoder->layouts[i]);
 	HASH_CLEAR(hh, encoder->causes);
 	while (cause)
 		free(TAKE(cause, cause->hh.next));

@@ -15,8 +15,8 @@ enum encoder_column {
 
 /* Starts out zeroed. */
 struct encoder {
-	struct encoder_layout *layouts; /* the latest of each container, by id */
-	struct encoder_cause *causes;	/* by their bytes */
+	struct encoder_layout *layouts[2]; /* by id, the latest of full rows and of light ones */
+	struct encoder_cause *causes;	   /* by their bytes */
 	size_t n_layouts;
 	bool has_begun;
 

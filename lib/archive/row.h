@@ -38,6 +38,16 @@ struct row_memory {
 	uint64_t value, code;
 };
 
+/*
+ * Whether no file was read for a row. Its container then has the usage of the last that had more.
+ */
+static inline bool row_is_light(const Cgperf__V1__Container *message)
+{
+	const Cgperf__V1__Usage *usage = message->usage;
+
+	return !usage || (!usage->has_cpu_user_ns && !usage->has_tasks && usage->n_missing == 0);
+}
+
 /* Lists the numbers in a message, present or not. Returns how many, or -E2BIG. */
 int row_list_numbers(Cgperf__V1__Container *message, struct row_number ret[ROW_MAX_NUMBERS]);
 

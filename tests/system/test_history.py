@@ -16,6 +16,7 @@ import pytest
 
 from fault_rig import SECOND, FaultRig
 from harness import SOURCE, counter, faults, wait_for
+from test_handover import Manager, kill_while_idle
 from test_resume import assert_windows_join
 from test_top import Top
 from test_watch import watcher
@@ -335,14 +336,26 @@ def test_top_steps_and_jumps_through_the_past(start, cgroups, cleanup, folder):
     screen.quit()
 
 
-@pytest.mark.parametrize("rounds", [12, pytest.param(150, marks=pytest.mark.slow)])
-def test_history_and_a_recording_hold_through_random_kills_and_restarts(start, cgroups, cleanup,
-                                                                        work, bpf, rounds):
-    """Only what was done since the last snapshot before a kill may be lost."""
+@pytest.mark.parametrize("has_store", [False, True], ids=["alone", "systemd"])
+@pytest.mark.parametrize("rounds", [10, pytest.param(100, marks=pytest.mark.slow)])
+def test_history_and_a_recording_hold_through_random_kills_and_restarts(
+        start, cgroups, cleanup, own, folder, work, bpf, rounds, has_store):
+    """A kill may lose what it left unsaid. With a store, that is only exits, which are counted."""
     dice = random.Random(int(os.environ.get("CGPERF_SEED", "17")))
+    start = own(Manager(start, folder)).start if has_store else start
     daemon = start(*QUICK)
     watching = watcher(cleanup)(daemon, "--json")
     done, unsafe, at_risk, removed = (collections.Counter() for _ in range(4))
+
+    def work_at_random():
+        name = dice.choice(["a", "b", f"brief{len(done)}"])
+        n = dice.randrange(1, 5) * 1000
+        work(name, n)
+        done[name] += n
+        unsafe[name] += n
+        if name not in ("a", "b"):
+            cgroups.remove(name)
+            removed[name] += 1
 
     def settle():
         await_store(daemon)
@@ -350,31 +363,46 @@ def test_history_and_a_recording_hold_through_random_kills_and_restarts(start, c
         unsafe.clear()
 
     settle()
-    for i in range(rounds):
-        name = dice.choice(["a", "b", f"brief{i}"])
-        n = dice.randrange(1, 5) * 1000
-        work(name, n)
-        done[name] += n
-        unsafe[name] += n
-        if name not in "ab":
-            cgroups.remove(name)
-            removed[name] += 1
+    for _ in range(rounds):
+        work_at_random()
         if (how := dice.choice([signal.SIGTERM, signal.SIGKILL, 0])) == 0:
             continue
         if dice.random() < 0.3:
             settle()
+        if has_store and how == signal.SIGKILL:
+            kill_while_idle(daemon)
         daemon.process.send_signal(how)
         daemon.process.wait()
-        at_risk.update(unsafe if how == signal.SIGKILL else {})
+        if how == signal.SIGKILL:
+            at_risk.update({k: n for k, n in unsafe.items() if removed[k] or not has_store})
+        if has_store:
+            work_at_random()
         daemon = start(*QUICK)
         settle()
     settle()
 
-    for snapshots in export(daemon), watching.snapshots():
+    stored = daemon.cgperf("watch", "--json", "--since", "1d").stdout.splitlines()
+    for snapshots in [json.loads(line) for line in stored], watching.snapshots():
+        n_lost = 0
         for name, n in done.items():
             assert n - at_risk[name] <= summed(snapshots, name) <= n * 1.02, name
             exits = sum(row.get("exited", False) for row in rows_of(snapshots, name))
             assert exits == removed[name] or (exits == 0 and at_risk[name]), name
+            n_lost += removed[name] - exits
+        assert not has_store or sum(s.get("dropped_exits", 0) for s in snapshots) == n_lost
+
+
+def test_one_that_hardly_runs_has_its_counts_and_its_last_usage(start, cgroups, workload, bpf):
+    cgroups.make_everywhere("web")
+    light = workload(*cgroups.join_everywhere("web"), "hold", 8, "say", "in", "wait", "faults", 50,
+                     "say", "out", "wait").expect("in")
+    daemon = start("--interval", "50ms", "--history-interval", "1s")
+    before = daemon.one("*/web", "--at", rfc3339(wait_for(lambda: stored_ns(daemon))))
+    light.resume().expect("out")
+    after = daemon.one("*/web", "--at", rfc3339(await_store(daemon)))
+    assert faults(after) - faults(before) == pytest.approx(50, abs=10)
+    assert after["usage"]["cpu_ns"] > before["usage"]["cpu_ns"]
+    assert after["usage"]["memory_bytes"] == pytest.approx(8 << 20, rel=0.2)
 
 
 def is_part_of(part, whole):

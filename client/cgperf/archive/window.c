@@ -24,13 +24,14 @@ struct window_sums {
 };
 
 struct window_entry {
-	/* Its latest row, and the latest that was not of a second. The second may be NULL. */
+	/* Its latest row, and the latest that was not light, which may be NULL. */
 	struct window_row {
 		const Cgperf__V1__Container *message;
 		const struct decoder *decoder;
 	} latest, full;
-	uint64_t full_ns; /* the instant of that, or of its birth */
+	uint64_t row_ns; /* the instant of its latest row in a snapshot, or of its birth */
 	unsigned segment;
+	bool is_in_seconds; /* since that row */
 
 	struct window_totals start, end;
 	struct window_sums sums;
@@ -80,7 +81,7 @@ static struct window_entry *entry_for(struct window *window, const Cgperf__V1__C
 
 	entry = xcalloc(1, sizeof(*entry));
 	entry->key = TAKE_PTR(key);
-	entry->start.monotonic_ns = entry->full_ns =
+	entry->start.monotonic_ns = entry->row_ns =
 		window->monotonic_ns - saturating_sub(window->time_ns, message->since_ns);
 	HASH_ADD_KEYPTR(hh, window->entries, entry->key, size, entry);
 	return entry;
@@ -157,7 +158,7 @@ void window_add(struct window *window, const struct decoder *decoder, const stru
 	struct window_totals *end = &entry->end;
 
 	/* After its seconds, a snapshot's row only repeats what those have said. */
-	if (window->is_second || entry->latest.message == entry->full.message)
+	if (!TAKE(entry->is_in_seconds, window->is_second) || window->is_second)
 		add_to_sums(&entry->sums, message);
 	for (size_t i = 0; i < message->n_counters; i++)
 		end->counts[i] = max_u64(end->counts[i], message->counters[i]->total);
@@ -166,13 +167,14 @@ void window_add(struct window *window, const struct decoder *decoder, const stru
 	if (message->runqueue)
 		add_shares(entry, row);
 	if (message->exited)
-		end->monotonic_ns = entry->full_ns + message->window_ns;
+		end->monotonic_ns = entry->row_ns + message->window_ns;
 
 	entry->latest = (struct window_row){ message, decoder };
 	if (window->is_second)
 		return;
-	entry->full = entry->latest;
-	entry->full_ns = window->monotonic_ns;
+	if (!row_is_light(message))
+		entry->full = entry->latest;
+	entry->row_ns = window->monotonic_ns;
 	entry->segment = window->segment;
 }
 
