@@ -11,6 +11,7 @@ struct incidents_state {
 	bool json;
 	uint64_t since_ns; /* or 0 */
 	size_t n_printed;
+	bool is_all_stored; /* since the detector is off */
 
 	struct past_incidents stored;
 	struct cgperf_reply *selected; /* what the daemon last made of the selectors, or NULL */
@@ -64,6 +65,7 @@ static bool selects_by_name(const struct incidents_state *state,
 		party.id = (suspect ? suspect->id : incident->victim) ?: "";
 		party.name = suspect ? suspect->name : incident->victim_name;
 		party.cgroup = suspect ? suspect->cgroup : incident->victim_cgroup;
+		party.tenant = party.id[0] == '/' ? party.id : NULL; /* It may be nested. */
 		if (selects(state, incident, &parties, 1))
 			return true;
 	}
@@ -152,6 +154,7 @@ static int print_stored(struct incidents_state *state)
 	CLEANUP(incident_stream_done) struct incident_stream recent = { .lists_only = true };
 	CLEANUP(incident_log_done) struct incident_log log = {};
 	CLEANUP(catalog_done) struct catalog catalog = {};
+	CLEANUP(cgperf_reply_freep) struct cgperf_reply *status = NULL;
 	const struct incident_log_entry *entry;
 	int r = catalog_init(&catalog, state->cli->socket) ?:
 			past_incidents_read(&state->stored, &catalog);
@@ -160,8 +163,11 @@ static int print_stored(struct incidents_state *state)
 		cli_notice("%s", catalog.failure.text);
 		return EXIT_SUCCESS;
 	}
-	if (catalog_report(&catalog, r) || cli_connect(state->cli, &recent.client) ||
-	    print_all(state->cli, &recent))
+	if (catalog_report(&catalog, r) || cli_ask(state->cli, NULL, &status))
+		return EXIT_FAILURE;
+	state->is_all_stored = !status->response->status->detector;
+	if (!state->is_all_stored &&
+	    (cli_connect(state->cli, &recent.client) || print_all(state->cli, &recent)))
 		return EXIT_FAILURE;
 
 	past_incidents_replay(&state->stored, UINT64_MAX, &log);
@@ -201,7 +207,8 @@ static int run(struct cli *cli)
 		cgperf_set_timeout_ms(stream.client, CLI_RECONNECT_TIMEOUT_MS);
 		shutdown_catch_signals();
 	}
-	status = print_all(cli, &stream);
+	if (follows || !state.is_all_stored)
+		status = print_all(cli, &stream);
 	if (status == EXIT_SUCCESS && !follows && !state.json && state.n_printed == 0)
 		puts(state.since_ns || cli->n_args ? "No such incidents." :
 						     "No open or recent incidents.");

@@ -21,7 +21,7 @@ struct archive_job {
 	struct folder_write writes[SEGMENT_KINDS];
 	uint64_t time_ns, incident_serial;
 	int error;
-	Cgperf__V1__Resume position; /* is all that the first job is for */
+	Cgperf__V1__Resume position; /* that the first job reads, and each later one reaches */
 };
 
 struct archive {
@@ -44,6 +44,9 @@ struct archive {
 
 	struct io_job_slot slot;
 	struct folder *folder; /* NULL while a job has it */
+	Cgperf__V1__Resume position,
+		stored_position; /* of the last snapshot, and the last stored */
+	bool has_lost;		 /* a snapshot, and so has to resume from the last stored */
 	uint64_t failing_ns, retry_ns;
 	Cgperf__V1__HistoryStatus status;
 	struct archive_requests requests;
@@ -92,6 +95,7 @@ static void note_failure(struct archive *archive, int error)
 	for (int kind = SEGMENT_KIND(SNAPSHOTS); kind < SEGMENT_KINDS; kind++)
 		appender_note_size(appender_of(archive, kind), UINT64_MAX);
 	archive->encoded_serial = archive->stored_serial;
+	archive->has_lost = true;
 	archive->failing_ns = archive->failing_ns ?: now_ns;
 	archive->retry_ns = now_ns + min_u64(now_ns - archive->failing_ns, MAX_RETRY_NS);
 }
@@ -110,6 +114,7 @@ static void finish_job(void *data, void *owner)
 	for (int kind = SEGMENT_KIND(SNAPSHOTS); kind < SEGMENT_KINDS; kind++)
 		appender_note_size(appender_of(archive, kind), archive->folder->open[kind].bytes);
 	archive->failing_ns = 0;
+	archive->stored_position = job->position;
 	archive->stored_serial = job->incident_serial;
 	PROTO_SET(&archive->status, bytes, archive->folder->bytes);
 	PROTO_SET(&archive->status, oldest_ns, archive->folder->oldest_ns);
@@ -138,6 +143,7 @@ static void start_job(struct archive *archive)
 	for (int kind = SEGMENT_KIND(SNAPSHOTS); kind < SEGMENT_KINDS; kind++)
 		job->writes[kind] =
 			TAKE(appender_of(archive, kind)->unwritten, (struct folder_write){});
+	job->position = archive->position;
 	job->time_ns = archive->time_ns;
 	job->incident_serial = archive->encoded_serial;
 	r = io_job_start(&archive->slot, &type, job);
@@ -221,10 +227,14 @@ static void check_disk(const struct archive *archive)
 
 static bool is_ready(void *context)
 {
-	const struct archive *archive = context;
+	struct archive *archive = context;
 
 	check_disk(archive);
-	return !archive->slot.job && !archive->work.list && monotonic_ns() >= archive->retry_ns;
+	if (archive->slot.job || archive->work.list || monotonic_ns() < archive->retry_ns)
+		return false;
+	if (archive->has_lost)
+		work_item_schedule(&archive->work, WORK_BACKGROUND);
+	return !archive->has_lost;
 }
 
 /* A segment's first snapshot has every container, so that it needs no other segment. */
@@ -270,6 +280,7 @@ static void on_snapshot(void *context, struct snapshot_message *snapshot)
 	PROTO_SET(&position, monotonic_ns, head.monotonic_ns);
 	PROTO_SET(&position, exits, head.exits);
 	record.resume = &position;
+	archive->position = position;
 	on_container(archive, TAKE_PTR(head.host));
 	record.head = &head;
 	appender_finish(&archive->snapshots, record, head.time_ns);
@@ -291,15 +302,13 @@ static void read_position(void *data)
 	job->position = folder_read_position(job->folder->path);
 }
 
-/* Going on from the last daemon's last snapshot stores each exit once. */
-static void subscribe(void *data, void *owner)
+/* Going on from the last snapshot that was stored, by whichever daemon, stores each exit once. */
+static void subscribe(struct archive *archive)
 {
-	struct archive *archive = owner;
-	struct archive_job *job = data;
 	struct scheduler_query_options options = {
 		.request = &archive->request,
 		.subscribes = true,
-		.resume = &job->position,
+		.resume = &archive->stored_position,
 		.skips_idle = true,
 		.wants = wants,
 		.is_ready = is_ready,
@@ -309,20 +318,31 @@ static void subscribe(void *data, void *owner)
 	};
 	struct problem why;
 
-	archive->folder = TAKE_PTR(job->folder);
+	scheduler_query_free(TAKE_PTR(archive->query));
+	archive->has_lost = false;
 	if (scheduler_query_new(archive->scheduler, &options, &why, &archive->query) < 0)
 		abort(); /* The request is a constant, and valid. */
 }
 
+static void take_position(void *data, void *owner)
+{
+	struct archive *archive = owner;
+	struct archive_job *job = data;
+
+	archive->folder = TAKE_PTR(job->folder);
+	archive->stored_position = job->position;
+	subscribe(archive);
+}
+
 static void run_work(void *context, uint64_t deadline_ns)
 {
-	static const struct io_job_type type = { read_position, subscribe, free_job };
+	static const struct io_job_type type = { read_position, take_position, free_job };
 	struct archive *archive = context;
 
-	if (archive->query)
+	if (archive->query && !archive->has_lost)
 		finish_recording(archive, deadline_ns);
-	else if (io_job_start(&archive->slot, &type, new_job(archive)) < 0)
-		subscribe(&(struct archive_job){}, archive);
+	else if (archive->query || io_job_start(&archive->slot, &type, new_job(archive)) < 0)
+		subscribe(archive);
 }
 
 struct archive *archive_new(struct event_base *base, struct monitor *monitor,
@@ -360,7 +380,7 @@ void archive_flush(struct archive *archive)
 {
 	if (!archive)
 		return;
-	if (archive->query && archive->work.list) {
+	if (archive->query && !archive->has_lost && archive->work.list) {
 		work_item_cancel(&archive->work);
 		finish_recording(archive, UINT64_MAX);
 	}

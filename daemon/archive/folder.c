@@ -21,8 +21,12 @@
 /* Segments go whole, so none spans more than this part of the age. */
 #define SPAN_DIVISOR 8
 
-/* Seconds take ten times the room of snapshots, so they get only this part of it. */
+/*
+ * Seconds take ten times the room of snapshots, so they get only a part of it. Incidents have a
+ * part from which nothing else can push them.
+ */
 #define SECONDS_DIVISOR 4
+#define INCIDENTS_DIVISOR 8
 
 /* A kill can leave the last segment without a whole record, but not the one before. */
 #define POSITION_SEGMENTS 2
@@ -167,15 +171,41 @@ static void set_size(struct folder *folder, struct folder_file *file, uint64_t b
 	folder->bytes += on_disk(bytes) - on_disk(TAKE(file->bytes, bytes));
 }
 
+static void free_files(struct folder_file *files)
+{
+	while (files)
+		free(TAKE(files, files->next));
+}
+
 static void close_folder(struct folder *folder)
 {
 	if (folder->is_locked)
 		close(folder->fd);
-	while (folder->files)
-		free(TAKE(folder->files, folder->files->next));
 	for (int kind = 0; kind < SEGMENT_KINDS; kind++)
 		ZSTD_freeCCtx(TAKE(folder->open[kind], (struct folder_open_segment){}).compressor);
 	folder->is_locked = false;
+}
+
+/* Only a file that is new to this run has its age taken from the wall clock. */
+static void list_files(struct folder *folder, int fd, const Cgperf__V1__History *list)
+{
+	struct folder_file *before = TAKE_PTR(folder->files), *known, *file;
+	struct stat st;
+
+	folder->bytes = 0;
+	for (size_t i = 0; i < list->n_segments; i++) {
+		const Cgperf__V1__Segment *segment = list->segments[i];
+
+		if (fstatat(fd, name_of(segment).text, &st, 0) < 0)
+			continue;
+		file = add_file(folder, *segment,
+				saturating_sub(clock_ns(CLOCK_REALTIME), segment->time_ns));
+		set_size(folder, file, st.st_size);
+		LL_SEARCH_SCALAR(before, known, segment.number, segment->number);
+		if (known)
+			file->expires_ns = known->expires_ns;
+	}
+	free_files(before);
 }
 
 static int open_folder(struct folder *folder)
@@ -184,7 +214,6 @@ static int open_folder(struct folder *folder)
 	CLEANUP(arena_done) struct arena arena = {};
 	Cgperf__V1__History list = CGPERF__V1__HISTORY__INIT;
 	CLEANUP(closep) int fd = -1;
-	struct stat st;
 	int r;
 
 	mkdir(dirname(above), 0700);
@@ -197,14 +226,7 @@ static int open_folder(struct folder *folder)
 	if (r < 0)
 		return r;
 
-	folder->bytes = 0;
-	for (size_t i = 0; i < list.n_segments; i++) {
-		uint64_t age_ns =
-			saturating_sub(clock_ns(CLOCK_REALTIME), list.segments[i]->time_ns);
-
-		if (fstatat(fd, name_of(list.segments[i]).text, &st, 0) == 0)
-			set_size(folder, add_file(folder, *list.segments[i], age_ns), st.st_size);
-	}
+	list_files(folder, fd, &list);
 	folder->fd = TAKE_FD(fd);
 	folder->is_locked = true;
 	return 0;
@@ -226,30 +248,37 @@ static bool is_open(const struct folder *folder, const struct folder_file *file)
 	return open->compressor && open->number == file->segment.number;
 }
 
+static void limit_kind(struct folder *folder, Cgperf__V1__Segment__Kind kind, uint64_t max_bytes)
+{
+	struct folder_file *file, *next;
+	uint64_t bytes = 0;
+
+	DL_FOREACH (folder->files, file)
+		bytes += file->segment.kind == kind ? on_disk(file->bytes) : 0;
+	DL_FOREACH_SAFE (folder->files, file, next)
+		if (file->segment.kind == kind && !is_open(folder, file) && bytes > max_bytes) {
+			bytes -= on_disk(file->bytes);
+			remove_file(folder, file);
+		}
+}
+
 /* Removes the oldest, until the rest are within the limits. Returns whether they are. */
 static bool make_room(struct folder *folder, const struct folder_file *kept)
 {
+	uint64_t max_bytes = folder->limits.max_bytes;
 	struct folder_file *file, *next;
-	uint64_t seconds_bytes = 0;
 
-	DL_FOREACH (folder->files, file)
-		seconds_bytes +=
-			file->segment.kind == SEGMENT_KIND(SECONDS) ? on_disk(file->bytes) : 0;
-	DL_FOREACH_SAFE (folder->files, file, next)
-		if (file->segment.kind == SEGMENT_KIND(SECONDS) && !is_open(folder, file) &&
-		    seconds_bytes > folder->limits.max_bytes / SECONDS_DIVISOR) {
-			seconds_bytes -= on_disk(file->bytes);
-			remove_file(folder, file);
-		}
-
+	limit_kind(folder, SEGMENT_KIND(SECONDS), max_bytes / SECONDS_DIVISOR);
+	limit_kind(folder, SEGMENT_KIND(INCIDENTS), max_bytes / INCIDENTS_DIVISOR);
 	folder->oldest_ns = 0;
 	DL_FOREACH_SAFE (folder->files, file, next)
 		if ((file != kept && monotonic_ns() >= file->expires_ns) ||
-		    (!is_open(folder, file) && folder->bytes > folder->limits.max_bytes))
+		    (folder->bytes > max_bytes && !is_open(folder, file) &&
+		     file->segment.kind != SEGMENT_KIND(INCIDENTS)))
 			remove_file(folder, file);
 		else if (!folder->oldest_ns && file->segment.kind == SEGMENT_KIND(SNAPSHOTS))
 			folder->oldest_ns = file->segment.time_ns;
-	return folder->bytes <= folder->limits.max_bytes;
+	return folder->bytes <= max_bytes;
 }
 
 static int append_bytes(const struct folder *folder, const struct folder_file *file,
@@ -312,5 +341,6 @@ int folder_write(struct folder *folder, const struct folder_write writes[SEGMENT
 void folder_done(struct folder *folder)
 {
 	close_folder(folder);
+	free_files(folder->files);
 	free(folder->path);
 }

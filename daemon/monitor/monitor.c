@@ -312,7 +312,6 @@ int monitor_new(struct event_base *base, const struct monitor_options *options, 
 {
 	CLEANUP(monitor_freep) struct monitor *monitor = xcalloc(1, sizeof(*monitor));
 	CLEANUP(arena_done) struct arena arena = {};
-	const Cgperf__State__Totals *saved;
 	int r;
 
 	monitor->hotplug_fd = -1;
@@ -324,8 +323,6 @@ int monitor_new(struct event_base *base, const struct monitor_options *options, 
 	usage_reader_init(&monitor->source.usage_reader, &monitor->mounts);
 
 	state_file_init(&monitor->totals_file, base, options->state_dir, "totals");
-	saved = load_totals(monitor, &arena);
-
 	r = mounts_discover(why, &monitor->mounts);
 	if (r == 0)
 		r = start_engine(monitor, options, why);
@@ -340,7 +337,7 @@ int monitor_new(struct event_base *base, const struct monitor_options *options, 
 	monitor->health_checks = (struct health_checks){ health_new(), &monitor->snapshot_sources };
 	add_events(monitor, base);
 
-	scan_and_take_up(monitor, saved);
+	scan_and_take_up(monitor, load_totals(monitor, &arena));
 	ticker_set_interval(monitor->ticker, options->interval_ns);
 	run_housekeeping(monitor);
 	*ret = TAKE_PTR(monitor);

@@ -23,16 +23,22 @@ static void visit(struct past_window *past, const struct container *container)
 	struct history_sample *start = &samples[0].sample, *end = &samples[1].sample;
 
 	if (history->started_ns > past->to_ns ||
-	    (container->exited_ns && container->exited_ns <= past->to_ns) ||
-	    (history->last->at_ns <= past->from_ns && measurements->waits.at_ns < past->from_ns &&
-	     !container_is_host(container)))
+	    (container->exited_ns && container->exited_ns <= past->from_ns))
+		return;
+	if (container->exited_ns && container->exited_ns <= past->to_ns)
+		PROTO_SET(&row, exited, true);
+	else if (history->last->at_ns <= past->from_ns &&
+		 measurements->waits.at_ns < past->from_ns && !container_is_host(container))
 		return;
 
 	history_at(history, past->from_ns, start);
-	history_at(history, past->to_ns, end);
+	if (row.exited)
+		history_copy(history, measurements->exit_sample, end);
+	else
+		history_at(history, past->to_ns, end);
 	describe_container(container, &past->arena, &row);
 	PROTO_SET(&row, since_ns, measurements->since_wall_ns);
-	PROTO_SET(&row, window_ns, past->to_ns - past->from_ns);
+	PROTO_SET(&row, window_ns, saturating_sub(end->at_ns, start->at_ns));
 	derive_counters(&past->deriver,
 			&(struct derive_window){ start, end, container->count_error }, &past->arena,
 			&row);
@@ -40,8 +46,9 @@ static void visit(struct past_window *past, const struct container *container)
 	if (end->cpu.at_ns)
 		PROTO_SET(&usage, cpu_ns, end->cpu.total_ns);
 	if (!past->deriver.info.wait_error && !container->count_error)
-		row.runqueue = runqueue_message(&measurements->waits, past->from_ns, past->to_ns,
-						&past->arena);
+		row.runqueue =
+			runqueue_message(&measurements->waits, past->from_ns,
+					 row.exited ? UINT64_MAX : past->to_ns, &past->arena);
 	past->sink(past->context, &row);
 	arena_clear(&past->arena);
 }

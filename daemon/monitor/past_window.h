@@ -5,8 +5,8 @@
 #include "daemon/monitor/snapshot_message_builder.h"
 
 /*
- * Hands the sink the host's row, and that of each container that ran or waited between two instants
- * of the timeline and lived at the second. A row has counters, runqueue and `usage.cpu_ns`.
+ * Hands the sink the host's row, and that of each container that ran, waited or exited between two
+ * instants of the timeline. A row has counters, runqueue and `usage.cpu_ns`.
  */
 void past_window_visit(const struct snapshot_sources *sources, uint64_t from_ns, uint64_t to_ns,
 		       snapshot_message_sink *sink, void *context);

@@ -316,13 +316,17 @@ static struct container *read_exited(const struct totals_reader *reader,
 	    (!record->exited_ns && still_exists(reader, container)))
 		return NULL;
 
+	/* Where totals start over, subscribers cannot say which exits they have had already. */
+	if (record->exited_ns && !reader->has_same_counters)
+		return NULL;
+
 	free(TAKE(container->id, xstrdup(record->id)));
 	free(TAKE(container->names, read_names(record)));
 	container->runtime = record->runtime ? arena_strdup(reader->arena, record->runtime) : NULL;
 	container->tenant = record->tenant ? xstrdup(record->tenant) : NULL;
 	container->nested = record->nested;
 	container->count_error = reader->has_same_counters ? -(int)record->count_error : -EAGAIN;
-	container->exit_serial = reader->has_same_counters ? record->exit_serial : 0;
+	container->exit_serial = record->exit_serial;
 	container->exited_ns = record->exited_ns ?: monotonic_ns();
 	return TAKE_PTR(container);
 }

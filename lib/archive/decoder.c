@@ -121,7 +121,7 @@ static bool read_shares(struct decoder *decoder, struct decoder_row *row)
 int decoder_next(struct decoder *decoder, struct decoder_row *ret)
 {
 	struct decoder_layout *layout;
-	uint64_t step;
+	uint64_t step, window_ns = 0;
 
 	if (!TAKE_NUMBER(decoder, rows, &step))
 		return 0;
@@ -130,7 +130,11 @@ int decoder_next(struct decoder *decoder, struct decoder_row *ret)
 		return -EBADMSG;
 
 	layout = &decoder->layouts[decoder->last_layout];
+	if (!layout->memory && !TAKE_NUMBER(decoder, exact, &window_ns))
+		return -EBADMSG;
 	ret->message = layout->message;
+	ret->is_whole_life = (int64_t)window_ns > 0;
+	ret->window_ns = ret->is_whole_life ? window_ns : -window_ns;
 	ret->n_shares = 0;
 	if (!read_numbers(decoder, layout) ||
 	    (layout->message->runqueue && !read_shares(decoder, ret)))

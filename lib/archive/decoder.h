@@ -8,10 +8,12 @@
 struct decoder_row {
 	/*
 	 * It lives as long as the decoder, and a later row with the same layout changes its
-	 * numbers. It has no ratios or shares, and a window only if it has exited. A percentile
+	 * numbers. It has no window, ratios or shares. A percentile
 	 * that is 0 is absent.
 	 */
 	const Cgperf__V1__Container *message;
+	uint64_t window_ns; /* only in the first row of a layout, as an exit always is; else 0 */
+	bool is_whole_life; /* that window is */
 	struct decoder_share {
 		const Cgperf__V1__Share *cause;
 		unsigned weight; /* above 0 */

@@ -173,8 +173,7 @@ static void remove_derived(Cgperf__V1__Container *message)
 {
 	Cgperf__V1__Runqueue *runqueue = message->runqueue;
 
-	message->has_window_ns = message->exited;
-	message->has_cpus = false;
+	message->has_window_ns = message->has_cpus = false;
 	message->has_cpi = message->has_cache_mpki = message->has_cache_miss_ratio = false;
 	message->has_cpi_missing = message->has_cache_mpki_missing = false;
 	message->has_cache_miss_ratio_missing = false;
@@ -233,9 +232,11 @@ void encoder_add(struct encoder *encoder, Cgperf__V1__Container *message)
 	struct row_number numbers[ROW_MAX_NUMBERS];
 	int n = row_list_numbers(message, numbers);
 	struct encoder_layout **table = &encoder->layouts[row_is_light(message)], *layout;
-	bool is_new;
+	bool is_whole_life = true, is_new;
 
 	assert(n >= 0);
+	for (size_t i = 0; i < message->n_counters; i++)
+		is_whole_life &= message->counters[i]->delta == message->counters[i]->total;
 	if (message->runqueue)
 		put_shares(encoder, message->runqueue, message->window_ns);
 	remove_derived(message);
@@ -245,6 +246,8 @@ void encoder_add(struct encoder *encoder, Cgperf__V1__Container *message)
 	layout = find_layout(encoder, table, message->id ?: "", n, &is_new);
 	put(encoder, ENCODER_ROWS,
 	    (int64_t)(layout->index - TAKE(encoder->last_layout, layout->index)));
+	if (is_new)
+		put(encoder, ENCODER_EXACT, (is_whole_life ? 1 : -1) * (int64_t)message->window_ns);
 
 	for (int i = 0; i < n; i++) {
 		enum row_precision precision = row_precision_in(&numbers[i], is_new);

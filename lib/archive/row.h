@@ -3,6 +3,8 @@
  * A container's row in a record. What seldom changes is its layout, which is stored once. The rest
  * is a list of numbers, each stored as the change since the container's last row.
  *
+ * A layout's first row also has its window, negated unless that is the container's whole life.
+ *
  * Rows hold totals, and whoever reads them derives deltas and ratios. The lists here are the
  * format.
  */

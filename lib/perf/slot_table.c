@@ -645,6 +645,13 @@ void slot_table_gc(struct backend *backend)
 
 	read_births(table);
 	backend->sync_ns = monotonic_ns();
+
+	/*
+	 * Those that are gone have been accounted for, and the next process must not do so again.
+	 */
+	if (TAKE(backend->info.unclaimed_notes, 0) > 0)
+		for (struct slot *slot = table->pending; slot; slot = slot->list_next)
+			clear_note(slot);
 	while (table->births && table->births->epoch != *epoch)
 		drop_oldest_birth(table);
 	while (table->pending && table->pending->epoch != *epoch)

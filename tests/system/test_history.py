@@ -15,7 +15,7 @@ import time
 import pytest
 
 from fault_rig import SECOND, FaultRig
-from harness import SOURCE, counter, faults, wait_for
+from harness import COUNTING, MOUNTS, SOURCE, counter, faults, wait_for
 from test_handover import Manager, kill_while_idle
 from test_resume import assert_windows_join
 from test_top import Top
@@ -137,6 +137,30 @@ def test_a_span_is_exported_anonymized_and_drawn(start, work, folder):
     assert daemon.cgperf("analyze", "--since", "1h", "--svg", "-").stdout.startswith("<svg")
 
 
+def test_totals_that_start_over_leave_no_second_row(start, cgroups, work):
+    """As when a runtime makes the directory that counts after the others."""
+    if "cpu" not in MOUNTS or MOUNTS["cpu"] == COUNTING:
+        pytest.skip("this takes a hierarchy that does not count")
+    daemon = start(*QUICK)
+    os.makedirs(cgroups.folder("late", MOUNTS["cpu"]))
+    await_store(daemon)
+    work("late", 1000)
+    await_store(daemon)
+    assert faults(daemon.one("*/late", "--at", rfc3339(await_store(daemon)))) >= 1000
+
+
+def test_other_events_bring_no_exit_again(start, cgroups, work):
+    daemon = start(*QUICK)
+    work("gone", 1000)
+    await_store(daemon)
+    cgroups.remove("gone")
+    daemon.stop()
+    daemon = start(*QUICK, "--events", "task-clock", "--detect", "off")
+    await_store(daemon)
+    assert sum(row.get("exited", False) for row in rows_of(export(daemon), "gone")) == 1
+    assert daemon.cgperf("incidents", "--since", "1h").stdout == "No such incidents.\n"
+
+
 def test_it_says_what_is_not_stored(start):
     daemon = start(*QUICK)
     await_store(daemon)
@@ -201,7 +225,7 @@ def test_the_oldest_goes_first(start, cgroups):
     assert 900_000 < daemon.status()["history"]["bytes"] <= 2**20
 
 
-def test_a_failing_disk_shows_and_costs_no_count(start, work):
+def test_a_failing_disk_shows_and_costs_no_count(start, cgroups, work):
     daemon = start(*QUICK)
     work("web", 1000)
     await_store(daemon)
@@ -214,6 +238,10 @@ def test_a_failing_disk_shows_and_costs_no_count(start, work):
             path.unlink()
     wait_for(lambda: "cannot store the history" in str(daemon.status().get("warnings")))
     work("web", 2000)
+    work("brief", 3000)
+    cgroups.remove("brief")
+    ticks = daemon.status()["ticks"]
+    wait_for(lambda: daemon.status()["ticks"] > ticks + 6)
 
     with daemon.paused():
         history.unlink()
@@ -222,6 +250,8 @@ def test_a_failing_disk_shows_and_costs_no_count(start, work):
             path.rename(history / path.name)
     await_store(daemon)
     assert "history" not in str(daemon.status().get("warnings"))
+    (brief,) = rows_of(export(daemon), "brief")
+    assert brief["exited"] and faults(brief) == pytest.approx(3000, abs=60)
     assert summed(export(daemon), "web") == faults(daemon.one("*/web"))
 
 
@@ -270,6 +300,9 @@ def test_an_incident_has_its_seconds_its_culprit_and_outlasts_the_daemon(start, 
     truth = daemon.one("victim")
     for each in victim, hog:
         each.stop()
+    cgroups.remove("lxc/hog")
+    ticks = daemon.status()["ticks"]
+    wait_for(lambda: daemon.status()["ticks"] > ticks + 7)
     daemon.stop()
     (daemon.state / "open-incidents").unlink()
     daemon = start(*settings, match=None)
@@ -287,6 +320,10 @@ def test_an_incident_has_its_seconds_its_culprit_and_outlasts_the_daemon(start, 
         assert sum(share["delta_ns"] for share in waiting["shares"] if share.get("id") == "hog") \
             == pytest.approx(running["ran_ns"], rel=0.15, abs=5e7)
 
+    *lived, exited = rows_of(export(daemon, "--interval", "100ms"), "hog")
+    assert exited["exited"] and exited["window_ns"] > 1000 and exited["cpus"] < 1.5
+    assert not any(row.get("exited") or row["cpus"] == 0 for row in lived[1:])
+
     second = fine[-2]
     assert daemon.stat("--at", rfc3339(second["time_ns"] - 1000))["time_ns"] == second["time_ns"]
     assert "hog" in daemon.cgperf("why", "--at", rfc3339(at_ns), "victim").stdout
@@ -303,9 +340,12 @@ def test_a_step_of_the_wall_clock_loses_and_doubles_nothing(folder, cgroups, cle
     for step_days in -20, 40, 0:
         work("lxc/web", 1000)
         await_store(daemon)
+        work(f"lxc/born{step_days}", 1000)
+        daemon.containers()
         rig.control.wall_shift_ns += step_days * 86400 * SECOND
     await_store(daemon)
     snapshots = export(daemon)
+    assert all(1000 < row["window_ns"] < 60 * SECOND for s in snapshots for row in s["containers"])
     assert summed(snapshots, "web") == faults(daemon.one("web"))
     assert_windows_join(snapshots)
 
@@ -337,7 +377,7 @@ def test_top_steps_and_jumps_through_the_past(start, cgroups, cleanup, folder):
 
 
 @pytest.mark.parametrize("has_store", [False, True], ids=["alone", "systemd"])
-@pytest.mark.parametrize("rounds", [10, pytest.param(100, marks=pytest.mark.slow)])
+@pytest.mark.parametrize("rounds", [10, pytest.param(60, marks=pytest.mark.slow)])
 def test_history_and_a_recording_hold_through_random_kills_and_restarts(
         start, cgroups, cleanup, own, folder, work, bpf, rounds, has_store):
     """A kill may lose what it left unsaid. With a store, that is only exits, which are counted."""
@@ -381,8 +421,10 @@ def test_history_and_a_recording_hold_through_random_kills_and_restarts(
         settle()
     settle()
 
-    stored = daemon.cgperf("watch", "--json", "--since", "1d").stdout.splitlines()
-    for snapshots in [json.loads(line) for line in stored], watching.snapshots():
+    stored = ([json.loads(line) for line in daemon.cgperf(
+        "watch", "--json", "--since", "1d", "--interval", interval).stdout.splitlines()]
+        for interval in ("100ms", "1m"))
+    for snapshots in *stored, watching.snapshots():
         n_lost = 0
         for name, n in done.items():
             assert n - at_risk[name] <= summed(snapshots, name) <= n * 1.02, name

@@ -9,6 +9,9 @@
 /* A long window may have met any number of neighbours. The later ones then count for nobody. */
 #define MAX_SHARES 256
 
+/* An exit that one snapshot has just missed comes with the next. */
+#define HIDDEN_SNAPSHOTS 2
+
 struct window_totals {
 	uint64_t monotonic_ns, cpu_ns, wait_ns;
 	uint64_t counts[ROW_MAX_COUNTERS];
@@ -24,6 +27,14 @@ struct window_sums {
 };
 
 struct window_entry {
+	enum {
+		WINDOW_LIVE,
+		WINDOW_ENDING, /* It is in this window, and in no later one. */
+		WINDOW_HIDDEN, /* It has only its totals, in case another row comes. */
+	} state;
+	bool has_exited;
+	unsigned snapshot; /* with which it was hidden */
+
 	/* Its latest row, and the latest that was not light, which may be NULL. */
 	struct window_row {
 		const Cgperf__V1__Container *message;
@@ -41,12 +52,21 @@ struct window_entry {
 	} * shares;
 	size_t capacity;
 
-	UT_hash_handle hh;
-	char *key;
+	UT_hash_handle hh, by_id; /* the second while it is live */
+	char *key;		  /* its since_ns, and then its id */
 };
+
+static void end_entry(struct window *window, struct window_entry *entry)
+{
+	if (entry->state != WINDOW_LIVE)
+		return;
+	HASH_DELETE(by_id, window->live, entry);
+	entry->state = WINDOW_ENDING;
+}
 
 static void remove_entry(struct window *window, struct window_entry *entry)
 {
+	end_entry(window, entry);
 	HASH_DEL(window->entries, entry);
 	free(entry->shares);
 	free(entry->key);
@@ -63,12 +83,40 @@ void window_done(struct window *window)
 void window_extend(struct window *window, uint64_t time_ns, uint64_t monotonic_ns, bool is_second)
 {
 	window->time_ns = time_ns;
-	window->monotonic_ns = monotonic_ns;
+	window->step_start_ns = TAKE(window->monotonic_ns, monotonic_ns);
+	window->snapshot += !is_second;
 	window->is_second = is_second;
 }
 
-static struct window_entry *entry_for(struct window *window, const Cgperf__V1__Container *message)
+/*
+ * A container whose totals have started over has another entry, which takes the place of the old.
+ */
+static void make_live(struct window *window, struct window_entry *entry)
 {
+	const char *id = entry->key + sizeof(uint64_t);
+	size_t size = entry->hh.keylen - sizeof(uint64_t);
+	struct window_entry *old;
+
+	HASH_FIND(by_id, window->live, id, size, old);
+	if (old)
+		end_entry(window, old);
+	entry->state = WINDOW_LIVE;
+	HASH_ADD_KEYPTR(by_id, window->live, id, size, entry);
+}
+
+/* The wall clock may have been set since a birth, so a first row's window tells that better. */
+static uint64_t age_of(const struct window *window, const struct decoder_row *row)
+{
+	uint64_t age_ns = saturating_sub(window->time_ns, row->message->since_ns);
+
+	if (!row->is_whole_life)
+		return age_ns;
+	return row->message->exited ? max_u64(age_ns, row->window_ns) : row->window_ns;
+}
+
+static struct window_entry *entry_for(struct window *window, const struct decoder_row *row)
+{
+	const Cgperf__V1__Container *message = row->message;
 	const char *id = message->id ?: "";
 	size_t size = sizeof(message->since_ns) + strlen(id);
 	CLEANUP(freep) char *key = xmalloc(size);
@@ -80,9 +128,9 @@ static struct window_entry *entry_for(struct window *window, const Cgperf__V1__C
 		return entry;
 
 	entry = xcalloc(1, sizeof(*entry));
+	entry->state = WINDOW_HIDDEN;
 	entry->key = TAKE_PTR(key);
-	entry->start.monotonic_ns = entry->row_ns =
-		window->monotonic_ns - saturating_sub(window->time_ns, message->since_ns);
+	entry->start.monotonic_ns = entry->row_ns = window->monotonic_ns - age_of(window, row);
 	HASH_ADD_KEYPTR(hh, window->entries, entry->key, size, entry);
 	return entry;
 }
@@ -154,8 +202,24 @@ static void add_to_sums(struct window_sums *sums, const Cgperf__V1__Container *m
 void window_add(struct window *window, const struct decoder *decoder, const struct decoder_row *row)
 {
 	const Cgperf__V1__Container *message = row->message;
-	struct window_entry *entry = entry_for(window, message);
+	struct window_entry *entry = entry_for(window, row);
 	struct window_totals *end = &entry->end;
+	uint64_t from_ns =
+		window->is_second && (int64_t)(window->step_start_ns - entry->row_ns) > 0 ?
+			window->step_start_ns :
+			entry->row_ns;
+
+	/* A snapshot repeats an exit that a second has had. */
+	if (entry->has_exited)
+		return;
+	if (message->exited) {
+		end_entry(window, entry);
+		entry->state = WINDOW_ENDING;
+		entry->has_exited = true;
+		end->monotonic_ns = from_ns + row->window_ns;
+	} else if (entry->state != WINDOW_LIVE) {
+		make_live(window, entry);
+	}
 
 	/* After its seconds, a snapshot's row only repeats what those have said. */
 	if (!TAKE(entry->is_in_seconds, window->is_second) || window->is_second)
@@ -166,8 +230,6 @@ void window_add(struct window *window, const struct decoder *decoder, const stru
 		end->cpu_ns = max_u64(end->cpu_ns, message->usage->cpu_ns);
 	if (message->runqueue)
 		add_shares(entry, row);
-	if (message->exited)
-		end->monotonic_ns = entry->row_ns + message->window_ns;
 
 	entry->latest = (struct window_row){ message, decoder };
 	if (window->is_second)
@@ -187,9 +249,9 @@ void window_drop_unlisted(struct window *window)
 {
 	struct window_entry *entry, *next;
 
-	HASH_ITER (hh, window->entries, entry, next)
-		if (entry->segment != window->segment && !entry->latest.message->exited)
-			remove_entry(window, entry);
+	HASH_ITER (by_id, window->live, entry, next)
+		if (entry->segment != window->segment)
+			end_entry(window, entry);
 }
 
 void window_restart(struct window *window)
@@ -201,8 +263,14 @@ void window_restart(struct window *window)
 		entry->start = entry->end;
 		entry->sums = (struct window_sums){};
 		entry->start.monotonic_ns = window->monotonic_ns;
-		if (entry->latest.message->exited)
+		if (entry->state == WINDOW_ENDING) {
+			entry->state = WINDOW_HIDDEN;
+			entry->snapshot = window->snapshot;
+			entry->latest = entry->full = (struct window_row){};
+		} else if (entry->state == WINDOW_HIDDEN &&
+			   window->snapshot - entry->snapshot >= HIDDEN_SNAPSHOTS) {
 			remove_entry(window, entry);
+		}
 	}
 }
 
@@ -361,12 +429,12 @@ static Cgperf__V1__Container *container_of(const struct window *window,
 {
 	Cgperf__V1__Container *out = COPY(arena, (Cgperf__V1__Container *)entry->latest.message);
 	Cgperf__V1__Usage *usage = entry->full.message ? entry->full.message->usage : out->usage;
-	uint64_t end_ns = out->exited ? entry->end.monotonic_ns : window->monotonic_ns;
+	int64_t until_exit_ns = (int64_t)(entry->end.monotonic_ns - entry->start.monotonic_ns);
 
 	PROTO_SET(out, window_ns,
-		  (int64_t)(end_ns - entry->start.monotonic_ns) > 0 ?
-			  end_ns - entry->start.monotonic_ns :
-			  1);
+		  out->exited && until_exit_ns > 0 ?
+			  (uint64_t)until_exit_ns :
+			  max_u64(window->monotonic_ns - entry->start.monotonic_ns, 1));
 	fill_counters(entry, arena, out);
 	SET_RATIO(out, cpi, CYCLES, INSTRUCTIONS, 1);
 	SET_RATIO(out, cache_mpki, CACHE_MISSES, INSTRUCTIONS, 1000);
@@ -386,6 +454,13 @@ static Cgperf__V1__Container *container_of(const struct window *window,
 	return out;
 }
 
+/* One that has vanished, as when totals start over, still has to give what it did in the window. */
+static bool is_shown(const struct window_entry *entry)
+{
+	return entry->state == WINDOW_LIVE ||
+	       (entry->state == WINDOW_ENDING && (entry->sums.n_rows > 0 || entry->has_exited));
+}
+
 void window_fill(const struct window *window, struct arena *arena, Cgperf__V1__Snapshot *snapshot)
 {
 	PROTO_SET(snapshot, time_ns, window->time_ns);
@@ -393,10 +468,13 @@ void window_fill(const struct window *window, struct arena *arena, Cgperf__V1__S
 	if (window->dropped_exits > 0)
 		PROTO_SET(snapshot, dropped_exits, window->dropped_exits);
 	snapshot->containers = arena_alloc(arena, HASH_COUNT(window->entries), sizeof(void *));
-	for (const struct window_entry *entry = window->entries; entry; entry = entry->hh.next)
+	for (const struct window_entry *entry = window->entries; entry; entry = entry->hh.next) {
+		if (!is_shown(entry))
+			continue;
 		if (entry->latest.message->id)
 			snapshot->containers[snapshot->n_containers++] =
 				container_of(window, entry, arena);
-		else
+		else if (entry->state == WINDOW_LIVE)
 			snapshot->host = container_of(window, entry, arena);
+	}
 }

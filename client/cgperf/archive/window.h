@@ -6,11 +6,12 @@
 
 /* Starts out zeroed. */
 struct window {
-	struct window_entry *entries;
+	struct window_entry *entries, *live;
 	uint64_t time_ns, monotonic_ns; /* of its end */
+	uint64_t step_start_ns;		/* where it ended before; monotonic */
 	uint64_t dropped_exits;
-	bool is_second;	  /* its last rows were those of a second */
-	unsigned segment; /* counts those that have begun */
+	bool is_second;		    /* its last rows were those of a second */
+	unsigned segment, snapshot; /* count those that have begun */
 };
 
 /* Leaves it zeroed. */
