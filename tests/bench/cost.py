@@ -12,6 +12,7 @@ from pathlib import Path
 from cost_births import births
 from cost_busy import active, subscriber
 from cost_fairness import fairness
+from cost_history import history
 from cost_latency import latency
 from cost_scrapes import crowded
 from cost_snapshots import counters, one, scale, scrape, usage
@@ -23,7 +24,7 @@ from rig import PERF, Skip, events
 
 ROWS = {row.__name__: row for row in (subscriber, counters, active, births, scale, usage, one,
                                       switch, standing, trees, latency, fairness, scrape, crowded,
-                                      redis)}
+                                      redis, history)}
 
 
 def describe_machine():

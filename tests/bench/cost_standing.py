@@ -15,9 +15,9 @@ ACTIVE = 50
 PULSE_S = 0.1
 SPIN_US = 1000
 
-# Each spell has the same number of the detector's looks.
+# Each spell has the same number of the detector's looks, and of stored snapshots.
 # The first spell is left out, and with it the start leaves what `cgperf status` looks back on.
-SPELLS_S = [25] + 3 * [35]
+SPELLS_S = 4 * [30]
 QUICK_SPELLS_S = [3, 10]
 
 # History thins with age in proportion, so its size depends on the number of ticks alone.
@@ -65,10 +65,16 @@ def map_mib(watcher):
 
 def standing(report, engine, bound):
     with Host(1000, with_usage=True) as host:
-        work = "Standing CPU: 1,000 containers, 50 active"
-        with Watcher(host, engine, interval="1s") as watcher:
-            share, claimed = cpu_share(host, watcher, QUICK_SPELLS_S if report.quick else SPELLS_S)
+        spells_s = QUICK_SPELLS_S if report.quick else SPELLS_S
+        work = "Standing CPU: 1,000 containers, 50 active, with no history stored"
+        with Watcher(host, engine, "--history", "off", interval="1s") as watcher:
+            share, _ = cpu_share(host, watcher, spells_s)
             report.row(work, "", "", *report.judge(work, share, "% of a CPU", at_most=bound(0.05)))
+
+        work = "The same with the history"
+        with Watcher(host, engine, interval="1s") as watcher:
+            share, claimed = cpu_share(host, watcher, spells_s)
+            report.row(work, "", "", *report.judge(work, share, "% of a CPU", at_most=bound(0.1)))
             if report.quick:
                 return
             work = "What `cgperf status` says of that"

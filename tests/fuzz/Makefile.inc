@@ -26,7 +26,7 @@ tests_fuzz_binaries_LDFLAGS = $(AM_LDFLAGS) \
 	-Wl,--wrap=fopen,--wrap=fopen64,--wrap=file_read,--wrap=binaries_of_region
 tests_fuzz_config_LDADD = $(FUZZ_LIBS)
 tests_fuzz_config_LDFLAGS = $(AM_LDFLAGS) -Wl,--wrap=mounts_discover
-tests_fuzz_history_LDADD = tests/fuzz/libfuzz.a $(TEST_LIBS) $(COMMAND_LIBS)
+tests_fuzz_history_LDADD = tests/fuzz/libfuzz.a $(TEST_LIBS) $(COMMAND_LIBS) $(SERVICE_LIBS)
 tests_fuzz_kernel_LDADD = $(FUZZ_LIBS)
 tests_fuzz_names_LDADD = $(FUZZ_LIBS)
 tests_fuzz_norms_LDADD = $(FUZZ_LIBS)

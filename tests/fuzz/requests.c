@@ -155,7 +155,7 @@ void fuzz_set_up(void)
 				    &http) == 0,
 	       "%s", why.text);
 	server = socket_server_new(base, open_socket("socket", true), SOCKET_MAX_CLIENTS, monitor,
-				   NULL);
+				   NULL, NULL);
 	assert_ok(atexit(tear_down));
 	expect_containers();
 }
