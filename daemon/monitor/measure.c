@@ -297,13 +297,12 @@ void measure_restore_waiting(struct container *container, const uint64_t figures
 		unnamed_ns -= named[i].value;
 	}
 	for (unsigned figure = CAUSE(UNKNOWN); figure < WAIT_FIGURES; figure++) {
-		uint64_t value = figures[figure] + (figure == CAUSE(UNKNOWN) ? unnamed_ns : 0);
+		uint64_t value = figure == CAUSE(NEIGHBOUR) ? unnamed_ns : figures[figure];
 
-		if (value && figure != CAUSE(NEIGHBOUR))
+		if (value)
 			wait_history_add(waits, timeline, at_ns,
 					 (struct wait_item){ { NULL }, figure, value });
 	}
-	waits->unnamed_ns += unnamed_ns;
 }
 
 void measure_note_exits(struct measure_source *source, uint64_t exit_serial)

@@ -44,10 +44,16 @@ static void insert_share(Cgperf__V1__Runqueue *message, Cgperf__V1__Share *share
 
 static void set_shares(struct wait_sum *sum, struct arena *arena, Cgperf__V1__Runqueue *message)
 {
-	message->jobs = arena_alloc(arena, sum->n_jobs, sizeof(Cgperf__V1__Share *));
-	for (size_t i = 0; i < sum->n_jobs; i++) {
-		message->jobs[message->n_jobs++] = share_of(arena, sum->jobs[i]);
-		sum->figures[CAUSE(UNKNOWN)] += sum->jobs[i].value;
+	struct wait_item jobless = { { NULL },
+				     CAUSE(UNKNOWN),
+				     TAKE(sum->figures[CAUSE(NEIGHBOUR)], 0) };
+
+	message->jobs = arena_alloc(arena, sum->n_jobs + 1, sizeof(Cgperf__V1__Share *));
+	for (size_t i = 0; i < sum->n_jobs + (jobless.value > 0); i++) {
+		struct wait_item job = i < sum->n_jobs ? sum->jobs[i] : jobless;
+
+		message->jobs[message->n_jobs++] = share_of(arena, job);
+		sum->figures[CAUSE(UNKNOWN)] += job.value;
 	}
 
 	PROTO_SET(message, delta_ns, 0);

@@ -98,7 +98,6 @@ static void merge(struct wait_history *history, const struct timeline *timeline)
 			history->n = out + n;
 			history->n_totalled = history->totals ? history->n : 0;
 			history->at_ns = first.at_ns;
-			history->unnamed_ns += sum.unnamed_ns;
 			return;
 		}
 		out += n;
@@ -177,12 +176,8 @@ uint64_t wait_history_sum(const struct wait_history *history, uint64_t from_ns, 
 
 const struct wait_totals *wait_history_totals(struct wait_history *history)
 {
-	/* The totals by cause must not depend on when they were first asked for. */
-	if (history->n > 0 && !history->totals) {
+	if (history->n > 0 && !history->totals)
 		history->totals = xcalloc(1, sizeof(*history->totals));
-		history->totals->figures[CAUSE(NEIGHBOUR)] += history->unnamed_ns;
-		history->totals->figures[CAUSE(UNKNOWN)] -= history->unnamed_ns;
-	}
 	if (history->n > history->n_totalled) {
 		wait_totals_add(history->totals, history->items + history->n_totalled,
 				history->n - history->n_totalled, history->at_ns);

@@ -14,7 +14,6 @@ struct wait_history {
 	uint32_t n, capacity;
 	uint64_t at_ns; /* when the first item of the last segment was measured */
 	uint64_t total_ns;
-	uint64_t unnamed_ns;   /* that merges have moved from the cause NEIGHBOUR to UNKNOWN */
 	uint32_t last_segment; /* the index of its first item */
 	uint32_t n_totalled;
 	struct wait_totals *totals; /* of the first n_totalled items; NULL until asked for */

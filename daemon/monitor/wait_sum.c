@@ -29,7 +29,7 @@ static void trim_jobs(struct wait_sum *sum)
 {
 	select_largest(sum->jobs, sum->n_jobs, WAIT_SUM_JOBS);
 	while (sum->n_jobs > WAIT_SUM_JOBS)
-		add_to_figure(sum, CAUSE(UNKNOWN), sum->jobs[--sum->n_jobs].value);
+		add_to_figure(sum, CAUSE(NEIGHBOUR), sum->jobs[--sum->n_jobs].value);
 }
 
 static bool have_one_job(const struct neighbour *a, const struct neighbour *b)
@@ -46,7 +46,7 @@ static void add_to_job(struct wait_sum *sum, struct wait_item item)
 	struct wait_item *smallest = sum->jobs;
 
 	if (!item.neighbour->job_hash) {
-		add_to_figure(sum, CAUSE(UNKNOWN), item.value);
+		add_to_figure(sum, CAUSE(NEIGHBOUR), item.value);
 		return;
 	}
 	for (struct wait_item *job = sum->jobs; job < sum->jobs + sum->n_jobs; job++) {
@@ -61,18 +61,14 @@ static void add_to_job(struct wait_sum *sum, struct wait_item item)
 	if (sum->n_jobs < ARRAY_SIZE(sum->jobs))
 		sum->jobs[sum->n_jobs++] = item;
 	else
-		add_to_figure(sum, CAUSE(UNKNOWN), TAKE(*smallest, item).value);
+		add_to_figure(sum, CAUSE(NEIGHBOUR), TAKE(*smallest, item).value);
 }
 
 static void trim_neighbours(struct wait_sum *sum)
 {
 	select_largest(sum->neighbours, sum->n_neighbours, WAIT_SUM_NEIGHBOURS);
-	while (sum->n_neighbours > WAIT_SUM_NEIGHBOURS) {
-		struct wait_item item = sum->neighbours[--sum->n_neighbours];
-
-		sum->unnamed_ns += item.value;
-		add_to_job(sum, item);
-	}
+	while (sum->n_neighbours > WAIT_SUM_NEIGHBOURS)
+		add_to_job(sum, sum->neighbours[--sum->n_neighbours]);
 	for (size_t i = 0; i < sum->n_neighbours; i++)
 		sum->neighbours[i].neighbour->position = i;
 }

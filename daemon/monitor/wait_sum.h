@@ -6,7 +6,7 @@
 #include "lib/perf/waits.h"
 #include "proto/schema.h"
 
-/* A window names its largest neighbours. The rest count for their jobs, or else for nobody. */
+/* A window names its largest neighbours. The rest count for their jobs, or else for no name. */
 #define WAIT_SUM_NEIGHBOURS 32
 #define WAIT_SUM_JOBS 8
 
@@ -19,7 +19,10 @@ enum wait_figure {
 	WAIT_FIGURES = WAIT_FIGURE_BUCKETS + WAIT_BUCKET_UNKNOWN + 1,
 };
 
-/* A piece of waiting. With the cause NEIGHBOUR it has one; with UNKNOWN, one may give its job. */
+/*
+ * A piece of waiting. With the cause NEIGHBOUR it has one, unless that is forgotten. With UNKNOWN,
+ * a neighbour stands for its job.
+ */
 struct wait_item {
 	union {
 		struct neighbour *neighbour;
@@ -32,7 +35,6 @@ struct wait_item {
 /* It borrows its neighbours. Start it with wait_sum_init(), and add to one at a time. */
 struct wait_sum {
 	uint64_t total_ns;
-	uint64_t unnamed_ns; /* has gone from the cause NEIGHBOUR to UNKNOWN since the start */
 	uint64_t figures[WAIT_FIGURES]; /* without what the two arrays hold */
 	size_t n_neighbours, n_jobs, n_used;
 	uint8_t used[WAIT_FIGURES]; /* the figures that are not 0 */

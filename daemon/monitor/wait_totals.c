@@ -73,7 +73,7 @@ void wait_totals_add(struct wait_totals *totals, const struct wait_item *items, 
 	for (const struct wait_item *item = items; item < items + n; item++) {
 		if (item->figure >= WAIT_FIGURES)
 			continue;
-		totals->figures[item->figure] += item->value;
+		totals->figures[item->neighbour ? CAUSE(NEIGHBOUR) : item->figure] += item->value;
 		if (!item->neighbour)
 			continue;
 		total = total_of(totals, item->neighbour, false);

@@ -147,9 +147,10 @@ static void test_neighbours_that_do_not_fit_count_for_their_job_and_as_unknown(v
 	assert_int_equal(message->n_shares, WAIT_SUM_NEIGHBOURS + 1);
 	expect_json("rest", &message->shares[WAIT_SUM_NEIGHBOURS]->base,
 		    "{'cause':'UNKNOWN','delta_ns':68}");
-	assert_int_equal(message->n_jobs, 1);
+	assert_int_equal(message->n_jobs, 2);
 	expect_json("job", &message->jobs[0]->base,
 		    "{'cause':'UNKNOWN','delta_ns':50,'job':'ci/runner/build'}");
+	expect_json("jobless", &message->jobs[1]->base, "{'cause':'UNKNOWN','delta_ns':18}");
 }
 
 static void test_a_hog_keeps_its_total_among_many_small_neighbours(void **state)
