@@ -42,6 +42,32 @@ static bool take_zone(const char **cursor, struct tm *tm)
 	return true;
 }
 
+static bool take_date(const char **cursor, time_t now, struct tm *tm)
+{
+	struct tm day;
+	bool is_yesterday = strncasecmp(*cursor, "yesterday", 9) == 0;
+
+	if (take(cursor, "%Y-%m-%d", tm) || take(cursor, "%Y/%m/%d", tm))
+		return true;
+
+	localtime_r(&now, &day);
+	if (is_yesterday || strncasecmp(*cursor, "today", 5) == 0) {
+		*cursor += is_yesterday ? 9 : 5;
+		day.tm_mday -= is_yesterday;
+		timegm(&day);
+		*tm = (struct tm){ .tm_year = day.tm_year,
+				   .tm_mon = day.tm_mon,
+				   .tm_mday = day.tm_mday };
+		return true;
+	}
+
+	/* As the journal and syslog write it. */
+	if (!take(cursor, "%b %d", tm))
+		return false;
+	tm->tm_year = day.tm_year - (tm->tm_mon > day.tm_mon);
+	return true;
+}
+
 /* Returns -1 for a day or an hour that the calendar lacks. */
 static time_t seconds_of(struct tm tm, bool has_zone)
 {
@@ -58,7 +84,7 @@ static int parse_calendar(const char *text, uint64_t now_ns, uint64_t *ret_ns)
 	time_t now = (time_t)(now_ns / NS_PER_S), seconds = -1;
 	uint64_t fraction_ns = 0;
 	struct tm tm = {}, day;
-	bool has_date = take(&text, "%Y-%m-%d", &tm) || take(&text, "%Y/%m/%d", &tm), has_zone;
+	bool has_date = take_date(&text, now, &tm), has_zone;
 
 	text += has_date && (*text == 'T' || *text == 't');
 	if (!take_clock(&text, &tm, &fraction_ns) && !has_date)
@@ -86,17 +112,34 @@ static int parse_calendar(const char *text, uint64_t now_ns, uint64_t *ret_ns)
 	return 0;
 }
 
+/* Cuts "2 minutes ago" down to "2 m". */
+static void shorten_duration(char *text)
+{
+	static const char *const words[] = {
+		"seconds", "secs", "minutes", "mins", "hours", "days"
+	};
+	char *unit = text + strspn(text, "0123456789. "), *ago = strcasestr(unit, " ago");
+
+	if (ago && !ago[4])
+		*ago = '\0';
+	for (size_t i = 0; i < ARRAY_SIZE(words); i++)
+		if (strlen(unit) > 2 && strncasecmp(unit, words[i], strlen(unit)) == 0)
+			unit[1] = '\0';
+}
+
 int time_option_parse(const char *text, uint64_t now_ns, uint64_t *ret_ns)
 {
-	const char *ago = strcasestr(text, " ago");
 	CLEANUP(freep)
-	char *duration = xstrndup(text + (*text == '-'),
-				  ago && !ago[4] ? (size_t)(ago - text) : strlen(text));
+	char *duration = *text == '@' ? xasprintf("%ss", text + 1) : xstrdup(text + (*text == '-'));
 	uint64_t ns = 0;
 
+	if (*text != '@')
+		shorten_duration(duration);
 	if (strcasecmp(text, "now") != 0 && parse_duration(duration, &ns) < 0)
 		return parse_calendar(text, now_ns, ret_ns);
-	*ret_ns = saturating_sub(now_ns, ns);
+	if (*text == '@' && ns > now_ns)
+		return -ERANGE;
+	*ret_ns = *text == '@' ? ns : saturating_sub(now_ns, ns);
 	return 0;
 }
 

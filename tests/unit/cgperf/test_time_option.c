@@ -33,6 +33,15 @@ static void test_each_spelling_gives_its_time(void **state)
 		{ "1.5h ago", 5400 },
 		{ "2d", 2 * 86400 },
 		{ "now", 0 },
+		{ "2 minutes ago", 120 },
+		{ "1 Hour Ago", 3600 },
+		{ "30sec", 30 },
+		{ "500ms", 0.5 },
+		{ "@1774829399.5", 0.5 },
+		{ "today", 7800 },
+		{ "Yesterday 01:00", 24 * 3600 + 600 },
+		{ "Mar 30 02:09:30", 30 },
+		{ "Dec 30 01:10:00", 90 * 86400 },
 	};
 
 	for (size_t i = 0; i < ARRAY_SIZE(cases); i++) {
@@ -52,7 +61,8 @@ static void test_what_is_no_past_time_is_refused(void **state)
 		"03:00x",     "03:00 CET",
 		"2026-02-30", "2026-03-29 02:30",
 		"30.03.2026", "2026-03-30 02",
-		"10 parsecs",
+		"10 parsecs", "10 months",
+		"@",	      "todays",
 	};
 	uint64_t ns;
 
