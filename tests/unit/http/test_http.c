@@ -14,6 +14,9 @@ void note_address(int level, const char *topic, const char *cgroup, const char *
 	WRAPS(log_write);
 const char *fake_check_health(struct monitor *monitor) WRAPS(monitor_check_health);
 struct health *fake_health(struct monitor *monitor) WRAPS(monitor_health);
+struct scraper *no_scraper(struct event_base *base, struct monitor *monitor,
+			   const struct detection *detection) WRAPS(scraper_new);
+void free_no_scraper(struct scraper *scraper) WRAPS(scraper_free);
 
 void note_address(int level, const char *topic, const char *cgroup, const char *format, ...)
 {
@@ -34,6 +37,16 @@ const char *fake_check_health(struct monitor *monitor)
 struct health *fake_health(struct monitor *monitor)
 {
 	return registry;
+}
+
+struct scraper *no_scraper(struct event_base *base, struct monitor *monitor,
+			   const struct detection *detection)
+{
+	return NULL;
+}
+
+void free_no_scraper(struct scraper *scraper)
+{
 }
 
 static struct text get(const char *path)
