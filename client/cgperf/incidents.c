@@ -11,7 +11,8 @@ struct incidents_state {
 	bool json;
 	uint64_t since_ns; /* or 0 */
 	size_t n_printed;
-	bool is_all_stored; /* since the detector is off */
+	bool is_all_stored;   /* since the detector is off */
+	const bool *has_list; /* from then on, messages are news */
 
 	struct past_incidents stored;
 	struct cgperf_reply *selected; /* what the daemon last made of the selectors, or NULL */
@@ -99,6 +100,43 @@ static bool is_selected(struct incidents_state *state, const Cgperf__V1__Inciden
 	return state->selected && has_party_among(incident, state->selected->response->snapshot);
 }
 
+static bool have_one_verdict(const Cgperf__V1__Incident *a, const Cgperf__V1__Incident *b)
+{
+	if (a->cause != b->cause || a->n_suspects == 0 || b->n_suspects == 0)
+		return a->cause == b->cause;
+	return streq(a->suspects[0]->id ?: "", b->suspects[0]->id ?: "");
+}
+
+static void print_if_selected(struct incidents_state *state, const Cgperf__V1__Incident *incident)
+{
+	if (is_selected(state, incident)) {
+		cli_print_incident(incident, state->json);
+		state->n_printed++;
+	}
+}
+
+/* Prints the last stored message of each verdict that a later one has replaced. */
+static void print_earlier_verdicts(struct incidents_state *state,
+				   const Cgperf__V1__Incident *latest)
+{
+	const Cgperf__V1__Incident *last = NULL;
+
+	for (size_t i = 0; i < state->stored.n; i++)
+		for (size_t j = 0; j < state->stored.records[i]->n_incidents; j++) {
+			const Cgperf__V1__Incident *update = state->stored.records[i]->incidents[j];
+
+			if (update->time_ns > latest->time_ns ||
+			    !streq(update->id ?: "", latest->id ?: ""))
+				continue;
+			if (last && !have_one_verdict(last, update) &&
+			    update->time_ns >= state->since_ns)
+				print_if_selected(state, last);
+			last = update;
+		}
+	if (last && !have_one_verdict(last, latest))
+		print_if_selected(state, last);
+}
+
 static void print_update(const Cgperf__V1__Incident *incident, void *context)
 {
 	struct incidents_state *state = context;
@@ -106,11 +144,11 @@ static void print_update(const Cgperf__V1__Incident *incident, void *context)
 	if (incident->dropped > 0)
 		cli_notice("fell behind and missed %ju messages; later ones replace them",
 			   (uintmax_t)incident->dropped);
-	if ((incident_is_open(incident) || incident->time_ns >= state->since_ns) &&
-	    is_selected(state, incident)) {
-		cli_print_incident(incident, state->json);
-		state->n_printed++;
-	}
+	if (!incident_is_open(incident) && incident->time_ns < state->since_ns)
+		return;
+	if (!*state->has_list)
+		print_earlier_verdicts(state, incident);
+	print_if_selected(state, incident);
 }
 
 static int print_all(const struct cli *cli, struct incident_stream *stream)
@@ -195,6 +233,7 @@ static int run(struct cli *cli)
 
 	if (status != EXIT_SUCCESS)
 		return status;
+	state.has_list = &stream.has_list;
 	cli_add_selectors(cli);
 	cgperf_query_set_exited(cli->query, true);
 	if (cgperf_query_add_field(cli->query, "counters") < 0)

@@ -21,6 +21,7 @@ static void visit(struct past_window *past, const struct container *container)
 	Cgperf__V1__Usage usage = CGPERF__V1__USAGE__INIT;
 	union history_sample_buffer samples[2];
 	struct history_sample *start = &samples[0].sample, *end = &samples[1].sample;
+	const struct derive_window window = { start, end, container->count_error };
 
 	if (history->started_ns > past->to_ns ||
 	    (container->exited_ns && container->exited_ns <= past->from_ns))
@@ -39,12 +40,12 @@ static void visit(struct past_window *past, const struct container *container)
 	describe_container(container, &past->arena, &row);
 	PROTO_SET(&row, since_ns, measurements->since_wall_ns);
 	PROTO_SET(&row, window_ns, saturating_sub(end->at_ns, start->at_ns));
-	derive_counters(&past->deriver,
-			&(struct derive_window){ start, end, container->count_error }, &past->arena,
-			&row);
+	derive_counters(&past->deriver, &window, &past->arena, &row);
 	row.usage = &usage;
-	if (end->cpu.at_ns)
+	if (end->cpu.at_ns) {
 		PROTO_SET(&usage, cpu_ns, end->cpu.total_ns);
+		derive_cpus(&window, &row);
+	}
 	if (!past->deriver.info.wait_error && !container->count_error)
 		row.runqueue =
 			runqueue_message(&measurements->waits, past->from_ns,

@@ -135,7 +135,9 @@ int decoder_next(struct decoder *decoder, struct decoder_row *ret)
 	ret->message = layout->message;
 	ret->is_whole_life = (int64_t)window_ns > 0;
 	ret->window_ns = ret->is_whole_life ? window_ns : -window_ns;
-	ret->n_shares = 0;
+	ret->earlier_cpu_ns = ret->n_shares = 0;
+	if (ret->is_whole_life && !TAKE_NUMBER(decoder, exact, &ret->earlier_cpu_ns))
+		return -EBADMSG;
 	if (!read_numbers(decoder, layout) ||
 	    (layout->message->runqueue && !read_shares(decoder, ret)))
 		return -EBADMSG;

@@ -14,6 +14,7 @@ struct decoder_row {
 	const Cgperf__V1__Container *message;
 	uint64_t window_ns; /* only in the first row of a layout, as an exit always is; else 0 */
 	bool is_whole_life; /* that window is */
+	uint64_t earlier_cpu_ns; /* if so, the CPU time at its start */
 	struct decoder_share {
 		const Cgperf__V1__Share *cause;
 		unsigned weight; /* above 0 */

@@ -82,23 +82,30 @@ static size_t index_of_cause(struct encoder *encoder, Cgperf__V1__Share share)
 	return cause->index;
 }
 
-/* The waiting of one row, in parts that do not overlap. The first is the unknown one. */
+/* The waiting of one row, in parts that do not overlap. */
 struct encoder_parts {
 	Cgperf__V1__Share items[MAX_PARTS];
 	size_t n;
 };
 
+/* The first two. The second is for neighbours whose names and jobs are not kept. */
+enum {
+	PART_UNKNOWN,
+	PART_UNNAMED,
+	PART_FIRST_NAMED
+};
+
 static void add_to_job(struct encoder_parts *parts, const Cgperf__V1__Share *share)
 {
-	size_t i = share->job ? 1 : 0;
+	size_t i = PART_FIRST_NAMED;
 
-	while (i > 0 && i < parts->n &&
+	while (share->job && i < parts->n &&
 	       (parts->items[i].id || !streq(parts->items[i].job ?: "", share->job)))
 		i++;
-	if (i == MAX_PARTS)
-		i = 0;
+	if (!share->job || i == MAX_PARTS)
+		i = PART_UNNAMED;
 	if (i == parts->n) {
-		parts->items[parts->n++] = parts->items[0];
+		parts->items[parts->n++] = parts->items[PART_UNKNOWN];
 		parts->items[i].job = share->job;
 		parts->items[i].delta_ns = 0;
 	}
@@ -112,22 +119,26 @@ static int compare_times(const void *a, const void *b)
 	return (x->delta_ns < y->delta_ns) - (x->delta_ns > y->delta_ns);
 }
 
-/* The lesser neighbours count for their jobs, and the lesser jobs for nobody. */
+/* The lesser neighbours count for their jobs, and the lesser jobs for no name. */
 static void divide(const Cgperf__V1__Runqueue *runqueue, uint64_t least_ns,
 		   struct encoder_parts *parts)
 {
-	Cgperf__V1__Share *unknown = parts->items;
+	Cgperf__V1__Share *unknown = parts->items, *unnamed = parts->items + PART_UNNAMED;
+	Cgperf__V1__Share *named = parts->items + PART_FIRST_NAMED;
 	size_t n_neighbours = 0, n_jobs = 0;
 
 	cgperf__v1__share__init(unknown);
 	PROTO_SET(unknown, cause, CAUSE(UNKNOWN));
-	parts->n = 1;
+	*unnamed = *unknown;
+	unnamed->cause = CAUSE(NEIGHBOUR);
+	parts->n = PART_FIRST_NAMED;
 	for (size_t i = 0; i < runqueue->n_shares; i++) {
 		const Cgperf__V1__Share *share = runqueue->shares[i];
 
-		if (share->cause == CAUSE(UNKNOWN) || parts->n == MAX_PARTS ||
-		    (share->id &&
-		     (share->delta_ns < least_ns || ++n_neighbours > MAX_NAMED_NEIGHBOURS)))
+		if (share->cause == CAUSE(UNKNOWN) || parts->n == MAX_PARTS)
+			unknown->delta_ns += share->delta_ns;
+		else if (share->id &&
+			 (share->delta_ns < least_ns || ++n_neighbours > MAX_NAMED_NEIGHBOURS))
 			add_to_job(parts, share);
 		else
 			parts->items[parts->n++] = *share;
@@ -137,11 +148,11 @@ static void divide(const Cgperf__V1__Runqueue *runqueue, uint64_t least_ns,
 		add_to_job(parts, runqueue->jobs[i]);
 	}
 
-	qsort(parts->items + 1, parts->n - 1, sizeof(*unknown), compare_times);
-	for (Cgperf__V1__Share *part = unknown + 1; part < unknown + parts->n; part++)
+	qsort(named, parts->n - PART_FIRST_NAMED, sizeof(*named), compare_times);
+	for (Cgperf__V1__Share *part = named; part < parts->items + parts->n; part++)
 		if (part->job && !part->id &&
 		    (part->delta_ns < least_ns || ++n_jobs > MAX_NAMED_JOBS))
-			unknown->delta_ns += TAKE(part->delta_ns, 0);
+			unnamed->delta_ns += TAKE(part->delta_ns, 0);
 }
 
 static void put_shares(struct encoder *encoder, const Cgperf__V1__Runqueue *runqueue,
@@ -226,12 +237,21 @@ static struct encoder_layout *find_layout(struct encoder *encoder, struct encode
 	return layout;
 }
 
+/* The CPU time at the window's start. A cgroup has some from before its counting began. */
+static uint64_t earlier_cpu_ns(const Cgperf__V1__Container *message)
+{
+	uint64_t used_ns = llround(message->cpus * (double)message->window_ns);
+
+	return message->usage ? saturating_sub(message->usage->cpu_ns, used_ns) : 0;
+}
+
 void encoder_add(struct encoder *encoder, Cgperf__V1__Container *message)
 {
 	uint64_t values[ROW_MAX_NUMBERS], masks[ROW_MAX_NUMBERS / 64] = {};
 	struct row_number numbers[ROW_MAX_NUMBERS];
 	int n = row_list_numbers(message, numbers);
 	struct encoder_layout **table = &encoder->layouts[row_is_light(message)], *layout;
+	uint64_t earlier_ns = earlier_cpu_ns(message);
 	bool is_whole_life = true, is_new;
 
 	assert(n >= 0);
@@ -248,6 +268,8 @@ void encoder_add(struct encoder *encoder, Cgperf__V1__Container *message)
 	    (int64_t)(layout->index - TAKE(encoder->last_layout, layout->index)));
 	if (is_new)
 		put(encoder, ENCODER_EXACT, (is_whole_life ? 1 : -1) * (int64_t)message->window_ns);
+	if (is_new && is_whole_life && message->window_ns > 0)
+		put(encoder, ENCODER_EXACT, (int64_t)earlier_ns);
 
 	for (int i = 0; i < n; i++) {
 		enum row_precision precision = row_precision_in(&numbers[i], is_new);

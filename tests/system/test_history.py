@@ -149,6 +149,48 @@ def test_totals_that_start_over_leave_no_second_row(start, cgroups, work):
     assert faults(daemon.one("*/late", "--at", rfc3339(await_store(daemon)))) >= 1000
 
 
+def test_after_a_kill_a_container_has_one_row_and_no_earlier_cpu_time(start, cgroups, workload):
+    cgroups.make_everywhere("web")
+    workload(*cgroups.join_everywhere("web"), "spin", 1000).finish()
+    daemon = start(*QUICK)
+    await_store(daemon)
+    daemon.process.kill()
+    daemon.process.wait()
+    down_ns = time.time_ns()
+    daemon = start(*QUICK)
+    await_store(daemon)
+
+    assert {row["cpus"] for row in rows_of(export(daemon), "web")} == {0}
+    assert daemon.one("*/web", "--at", "now", "--window", "1m")["cpus"] == 0
+    result = daemon.cgperf("stat", "--json", "--at", rfc3339(down_ns))
+    assert "nothing is stored of" in result.stderr
+    assert json.loads(result.stdout)["time_ns"] < down_ns
+
+
+def test_an_incident_shows_each_of_its_verdicts(start, cgroups, workload, bpf):
+    def spin(name):
+        cgroups.make_everywhere(f"lxc/{name}")
+        return workload(*cgroups.join_everywhere(f"lxc/{name}"), "pin",
+                        max(os.sched_getaffinity(0)), "say", "in", "spin", 120_000).expect("in")
+
+    def verdicts(*arguments):
+        lines = daemon.cgperf("incidents", "--json", *arguments).stdout.splitlines()
+        return [(i["id"], i["suspects"][0]["id"]) for i in map(json.loads, lines)
+                if i["victim"] == "victim" and i.get("suspects")]
+
+    daemon = start(*QUICK, "--detect-interval", "200ms", match=None)
+    spin("victim")
+    first = spin("first")
+    (incident, _), = wait_for(verdicts)
+    spin("second")
+    first.stop()
+    wait_for(lambda: verdicts() == [(incident, "second")])
+    await_store(daemon)
+    assert verdicts("--since", "1h") == [(incident, "first"), (incident, "second")]
+    assert verdicts("--since", "1h", "first")[0] == (incident, "first")
+    assert "It began at 2" in " ".join(daemon.cgperf("incidents").stdout.split())
+
+
 def test_other_events_bring_no_exit_again(start, cgroups, work):
     daemon = start(*QUICK)
     work("gone", 1000)
@@ -170,7 +212,7 @@ def test_it_says_what_is_not_stored(start):
         (["watch", "--since", "3h", "--until", "2h"], 1, "nothing is stored of that time"),
         (["watch", "--since", "2h", "--until", "3h"], 2, "which is not before --until"),
         (["stat", "--at", "2999-01-01"], 2, "is still to come"),
-        (["incidents", "--since", "yesterday"], 2, '"yesterday" is no time'),
+        (["incidents", "--since", "lately"], 2, '"lately" is no time'),
     ]:
         result = daemon.cgperf(*arguments)
         assert result.returncode == status and message in result.stderr, result.stderr

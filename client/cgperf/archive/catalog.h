@@ -17,7 +17,7 @@ struct catalog {
 	int (*fetch)(struct catalog *catalog, const Cgperf__V1__Segment *segment,
 		     struct segment_reader *ret);
 	struct problem failure;
-	struct problem damage; /* the last that was met; reading has gone on after it */
+	struct problem damage; /* or a hole in time: the last that reading has passed over */
 
 	struct cgperf *client;
 	struct cgperf_reply *list;

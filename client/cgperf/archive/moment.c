@@ -4,7 +4,7 @@
 
 #include "client/cgperf/common/human.h"
 
-/* A moment just before the first snapshot, or too recent to be stored yet, gets the nearest. */
+/* A moment of which nothing is stored, or not yet, gets a snapshot that is so near. */
 #define NEAR_NS (12 * NS_PER_S)
 
 /* Where a search found nothing, these are the nearest times that are stored, or 0. */
@@ -30,14 +30,15 @@ static int play_to(struct playback *playback, size_t segment, uint64_t at_ns, ui
 	playback->segment = segment;
 	while ((r = playback_step(playback)) > 0 && window->time_ns < at_ns) {
 		hole->before_ns = max_u64(hole->before_ns, window->time_ns);
-		if (playback->n_steps == 1 || window->time_ns + window_ns < at_ns)
+		if (playback->n_steps == 1 || window->time_ns + window_ns + playback->step_ns / 20 <
+						      at_ns + playback->step_ns)
 			playback_restart_window(playback);
 	}
 	if (r <= 0)
 		return r;
 	hole->after_ns = min_u64(hole->after_ns - 1, window->time_ns - 1) + 1;
-	return window->time_ns - at_ns <= NEAR_NS ||
-	       (window->time_ns - at_ns <= playback->step_ns && host_since_ns(playback) <= at_ns);
+	return window->time_ns - at_ns <= max_u64(playback->step_ns, NEAR_NS) &&
+	       host_since_ns(playback) <= at_ns;
 }
 
 static int search(struct playback *playback, uint64_t at_ns, uint64_t window_ns,
@@ -61,25 +62,38 @@ static int search(struct playback *playback, uint64_t at_ns, uint64_t window_ns,
 	return r;
 }
 
+static void describe_hole(struct problem *out, uint64_t at_ns, const struct moment_hole *hole)
+{
+	problem_format(out, "nothing is stored of %s", human_time(at_ns, localtime_r).text);
+	if (hole->before_ns)
+		problem_format(out, "%s; the last snapshot before is of %s", out->text,
+			       human_time(hole->before_ns, localtime_r).text);
+	if (hole->after_ns)
+		problem_format(out, "%s; the first snapshot after is of %s", out->text,
+			       human_time(hole->after_ns, localtime_r).text);
+}
+
 int moment_find(struct playback *playback, uint64_t at_ns, uint64_t window_ns)
 {
-	struct problem *why = &playback->catalog->failure;
+	struct catalog *catalog = playback->catalog;
 	struct moment_hole hole = {};
+	uint64_t nearest_ns;
 	int r;
 
 	playback->has_seconds = window_ns < SEGMENT_PERIOD_NS;
 	r = search(playback, at_ns, window_ns, &hole);
-	if (r == 0 && hole.before_ns && at_ns - hole.before_ns <= NEAR_NS)
-		r = search(playback, hole.before_ns, window_ns, &(struct moment_hole){});
-	if (r != 0)
-		return r < 0 ? r : 0;
-
-	problem_format(why, "nothing is stored of %s", human_time(at_ns, localtime_r).text);
-	if (hole.before_ns)
-		problem_format(why, "%s; the last snapshot before is of %s", why->text,
-			       human_time(hole.before_ns, localtime_r).text);
-	if (hole.after_ns)
-		problem_format(why, "%s; the first snapshot after is of %s", why->text,
-			       human_time(hole.after_ns, localtime_r).text);
-	return -ENODATA;
+	nearest_ns = at_ns - hole.before_ns <= NEAR_NS ? hole.before_ns :
+		     hole.after_ns - at_ns <= NEAR_NS  ? hole.after_ns :
+							 0;
+	if (r == 0 && nearest_ns) {
+		r = search(playback, nearest_ns, window_ns, &(struct moment_hole){});
+		if (r > 0 && hole.after_ns && !catalog->damage.text[0])
+			describe_hole(&catalog->damage, at_ns, &hole);
+	}
+	if (r == 0) {
+		describe_hole(&catalog->failure, at_ns, &hole);
+		return -ENODATA;
+	}
+	window_drop_replaced(&playback->window);
+	return r < 0 ? r : 0;
 }

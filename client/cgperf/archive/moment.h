@@ -5,8 +5,8 @@
 #include "client/cgperf/archive/playback.h"
 
 /*
- * Plays to the step whose time holds a moment on the wall clock. The window then reaches back at
- * least so far before that moment, if the history does. It ends with a second if that is stored,
+ * Plays to the step whose time holds a moment on the wall clock. The window is then at least so
+ * long, if the history reaches back so far. It ends with a second if that is stored,
  * unless it is to be as long as a snapshot's. Returns 0, or an error of the catalog's,
  * which is -ENODATA if nothing is stored of that time.
  */

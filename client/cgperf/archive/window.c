@@ -21,7 +21,8 @@ struct window_totals {
 struct window_sums {
 	size_t n_rows, n_shares;
 	uint64_t waits, preempted_waits, low_priority_waits, p50_ns, p99_ns;
-	uint64_t unknown_ns;		      /* that has no share */
+	uint64_t unknown_ns; /* that has no share */
+	bool lacks_cpu_start;
 	uint32_t partial, implausible;	      /* a bit for each counter */
 	uint32_t uncovered[ROW_MAX_COUNTERS]; /* the most that a row had */
 };
@@ -32,7 +33,7 @@ struct window_entry {
 		WINDOW_ENDING, /* It is in this window, and in no later one. */
 		WINDOW_HIDDEN, /* It has only its totals, in case another row comes. */
 	} state;
-	bool has_exited;
+	bool has_exited, has_cpu;
 	unsigned snapshot; /* with which it was hidden */
 
 	/* Its latest row, and the latest that was not light, which may be NULL. */
@@ -88,20 +89,28 @@ void window_extend(struct window *window, uint64_t time_ns, uint64_t monotonic_n
 	window->is_second = is_second;
 }
 
+#define ID_OF(entry) ((entry)->key + sizeof(uint64_t))
+#define ID_SIZE_OF(entry) ((entry)->hh.keylen - sizeof(uint64_t))
+
+static struct window_entry *live_with_id_of(struct window *window, const struct window_entry *entry)
+{
+	struct window_entry *live;
+
+	HASH_FIND(by_id, window->live, ID_OF(entry), ID_SIZE_OF(entry), live);
+	return live;
+}
+
 /*
  * A container whose totals have started over has another entry, which takes the place of the old.
  */
 static void make_live(struct window *window, struct window_entry *entry)
 {
-	const char *id = entry->key + sizeof(uint64_t);
-	size_t size = entry->hh.keylen - sizeof(uint64_t);
-	struct window_entry *old;
+	struct window_entry *old = live_with_id_of(window, entry);
 
-	HASH_FIND(by_id, window->live, id, size, old);
 	if (old)
 		end_entry(window, old);
 	entry->state = WINDOW_LIVE;
-	HASH_ADD_KEYPTR(by_id, window->live, id, size, entry);
+	HASH_ADD_KEYPTR(by_id, window->live, ID_OF(entry), ID_SIZE_OF(entry), entry);
 }
 
 /* The wall clock may have been set since a birth, so a first row's window tells that better. */
@@ -199,6 +208,16 @@ static void add_to_sums(struct window_sums *sums, const Cgperf__V1__Container *m
 	sums->p99_ns = runqueue->p99_ns;
 }
 
+/* Unlike the other totals, CPU time does not start at 0 with the counting. */
+static void add_cpu_time(struct window_entry *entry, const struct decoder_row *row)
+{
+	entry->end.cpu_ns = max_u64(entry->end.cpu_ns, row->message->usage->cpu_ns);
+	if (TAKE(entry->has_cpu, true))
+		return;
+	entry->start.cpu_ns = min_u64(row->earlier_cpu_ns, entry->end.cpu_ns);
+	entry->sums.lacks_cpu_start = !row->is_whole_life || row->message->has_cpus_missing;
+}
+
 void window_add(struct window *window, const struct decoder *decoder, const struct decoder_row *row)
 {
 	const Cgperf__V1__Container *message = row->message;
@@ -226,8 +245,8 @@ void window_add(struct window *window, const struct decoder *decoder, const stru
 		add_to_sums(&entry->sums, message);
 	for (size_t i = 0; i < message->n_counters; i++)
 		end->counts[i] = max_u64(end->counts[i], message->counters[i]->total);
-	if (message->usage)
-		end->cpu_ns = max_u64(end->cpu_ns, message->usage->cpu_ns);
+	if (message->usage && message->usage->has_cpu_ns)
+		add_cpu_time(entry, row);
 	if (message->runqueue)
 		add_shares(entry, row);
 
@@ -272,6 +291,13 @@ void window_restart(struct window *window)
 			remove_entry(window, entry);
 		}
 	}
+}
+
+void window_drop_replaced(struct window *window)
+{
+	for (struct window_entry *entry = window->entries; entry; entry = entry->hh.next)
+		if (entry->state == WINDOW_ENDING && live_with_id_of(window, entry))
+			entry->sums.n_rows = 0;
 }
 
 bool window_borrows_from(const struct window *window, const struct decoder *decoder)
@@ -357,7 +383,9 @@ static void fill_shares(const struct window_entry *entry, struct arena *arena,
 		Cgperf__V1__Share *share = COPY(arena, (Cgperf__V1__Share *)entry->shares[i].cause);
 
 		PROTO_SET(share, delta_ns, entry->shares[i].ns);
-		if (share->cause == CAUSE(UNKNOWN)) {
+		if (share->cause == CAUSE(UNKNOWN) ||
+		    (share->cause == CAUSE(NEIGHBOUR) && !share->id)) {
+			share->cause = CAUSE(UNKNOWN);
 			unknown.delta_ns += share->delta_ns;
 			out->jobs[out->n_jobs++] = share;
 		} else if (share->delta_ns > 0) {
@@ -445,6 +473,8 @@ static Cgperf__V1__Container *container_of(const struct window *window,
 		remove_totals(out->usage, arena);
 	if (usage && usage->has_cpu_ns)
 		out->usage->cpu_ns = entry->end.cpu_ns;
+	if (entry->sums.lacks_cpu_start && !out->has_cpus_missing)
+		PROTO_SET(out, cpus_missing, MISSING(NOT_STORED));
 	if (usage && usage->has_cpu_ns && !out->has_cpus_missing)
 		PROTO_SET(out, cpus,
 			  (double)(entry->end.cpu_ns - entry->start.cpu_ns) /

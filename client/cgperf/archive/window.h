@@ -31,6 +31,9 @@ void window_drop_unlisted(struct window *window);
 /* Moves its start up to its end. */
 void window_restart(struct window *window);
 
+/* Leaves a container whose totals have started over with one row: that of the time since. */
+void window_drop_replaced(struct window *window);
+
 /* Call it only just after a restart. */
 bool window_borrows_from(const struct window *window, const struct decoder *decoder);
 

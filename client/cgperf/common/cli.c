@@ -216,15 +216,19 @@ void cli_print_json(const ProtobufCMessage *message)
 
 void cli_print_incident(const Cgperf__V1__Incident *incident, bool json)
 {
+	CLEANUP(freep) char *summary = summary_format(incident);
 	char heading[64];
 
+	if (incident->state != INCIDENT_STATE(OPEN) && incident->has_since_ns)
+		free(TAKE(summary, xasprintf("%s It began at %s.", summary,
+					     human_time(incident->since_ns, localtime_r).text)));
 	snprintf(heading, sizeof(heading), "%s  %-9s",
 		 human_time(incident->time_ns, localtime_r).text,
 		 incident_enum_name("state", (int)incident->state));
 	if (json)
 		cli_print_json(&incident->base);
 	else
-		cli_print_paragraph(strlen(heading), heading, summary_format(incident));
+		cli_print_paragraph(strlen(heading), heading, TAKE_PTR(summary));
 }
 
 size_t cli_columns(void)

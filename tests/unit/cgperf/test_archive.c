@@ -271,6 +271,20 @@ static void test_a_clock_that_was_set_hides_no_moment(void **state)
 	assert_int_equal(monotonic_at(store, 3685), 180);
 }
 
+static void test_a_window_is_as_long_as_was_asked(void **state)
+{
+	struct fake_store *store = *state;
+
+	add_segment(store, 12);
+	for (uint64_t asked_s = 10; asked_s <= 30; asked_s += 5) {
+		CLEANUP(playback_done) struct playback playback = { &store->catalog };
+
+		assert_ok(moment_find(&playback, EPOCH_NS + 95 * SECOND, asked_s * SECOND));
+		assert_int_equal(playback.window.time_ns - playback.window_start_ns,
+				 (asked_s + 5) / 10 * 10 * SECOND);
+	}
+}
+
 static size_t count_steps(struct fake_store *store)
 {
 	CLEANUP(playback_done) struct playback playback = { &store->catalog };
@@ -315,6 +329,7 @@ int main(void)
 		on_store(test_a_day_of_200_busy_containers_takes_under_100_mib),
 		on_store(test_counts_come_back_exactly_and_the_rest_nearly),
 		on_store(test_a_clock_that_was_set_hides_no_moment),
+		on_store(test_a_window_is_as_long_as_was_asked),
 		on_store(test_a_cut_or_a_flipped_bit_costs_only_the_rest_of_its_segment),
 	};
 
