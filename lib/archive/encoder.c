@@ -212,6 +212,17 @@ static void forget_layout(struct encoder_layout **table, struct encoder_layout *
 	free(layout);
 }
 
+static void forget_container(struct encoder *encoder, const char *id)
+{
+	struct encoder_layout *layout;
+
+	for (size_t i = 0; i < ARRAY_SIZE(encoder->layouts); i++) {
+		HASH_FIND_STR(encoder->layouts[i], id, layout);
+		if (layout)
+			forget_layout(&encoder->layouts[i], layout);
+	}
+}
+
 /* Returns the layout that has just been packed, and whether it is new. */
 static struct encoder_layout *find_layout(struct encoder *encoder, struct encoder_layout **table,
 					  const char *id, size_t n_numbers, bool *ret_is_new)
@@ -284,7 +295,7 @@ void encoder_add(struct encoder *encoder, Cgperf__V1__Container *message)
 	for (int i = 0; i * 64 < n; i++)
 		put(encoder, ENCODER_MASKS, (int64_t)(TAKE(layout->masks[i], masks[i]) ^ masks[i]));
 	if (message->exited)
-		forget_layout(table, layout);
+		forget_container(encoder, message->id ?: "");
 }
 
 #define TAKE_LIST(record, field, list) \

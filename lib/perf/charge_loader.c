@@ -264,7 +264,8 @@ static int open_link(const struct charge_loader *loader, const char *name, struc
 static void *map_array(const struct charge_loader *loader, const char *name, size_t size)
 {
 	CLEANUP(closep) int fd = open_map(loader, name);
-	void *memory = mmap(NULL, size, PROT_READ | PROT_WRITE, MAP_SHARED, fd, 0);
+	void *memory =
+		fd < 0 ? MAP_FAILED : mmap(NULL, size, PROT_READ | PROT_WRITE, MAP_SHARED, fd, 0);
 
 	return memory == MAP_FAILED ? NULL : memory;
 }
