@@ -28,7 +28,8 @@ class Churn:
         self.stack, self.cgroups = stack, cgroups
         self.made = self.rounds = self.owed_to_tenant = 0
         cgroups.make("steady", "tenant/lxc")
-        self.daemon = start("--interval", "100ms", *arguments)
+        # Exits are also kept until they are stored, which would put off the end of the warm-up.
+        self.daemon = start("--interval", "100ms", "--history-interval", "100ms", *arguments)
 
     def workload(self, *steps):
         started = Workload(*steps)

@@ -8,7 +8,7 @@ import resource
 import pytest
 
 from clients import MIB, check_peak, dial, forget_peak, is_closed, peak_mib
-from harness import Client, frame, varint
+from harness import Client, frame, varint, wait_for
 from test_push import Subscriber
 from web import Web
 
@@ -88,6 +88,7 @@ def test_requests_that_never_end(web, cleanup, connect, pb, record_property):
 
 
 def test_a_client_amid_a_crowd_is_heard(web, cleanup, connect, pb):
+    wait_for(lambda: "newest_ns" in web.daemon.status()["history"])
     limit = len(web.daemon.descriptors()) + 256 + 32
     resource.prlimit(web.daemon.process.pid, resource.RLIMIT_NOFILE, (limit, limit))
     with web.daemon.paused():

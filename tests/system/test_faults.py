@@ -55,7 +55,8 @@ def test_a_kill_at_any_moment_leaves_nothing_in_the_way_of_the_next_start(rig):
 def save_under_strace(rig, *options):
     """Traces what the last save does in the state folder. Returns the exit status."""
     rig.restore_norms()
-    daemon = rig.start("--engine", "perf", "--detect-interval", "1m", env=TRACED)
+    daemon = rig.start("--engine", "perf", "--detect-interval", "1m", "--history", "off",
+                       env=TRACED)
     wait_for(lambda: rig.status().detector.looks, pause=0.005)
     paths = [rig.norms.parent, rig.norms, rig.norms.with_suffix(".new")]
     with subprocess.Popen(["strace", "-f", "-o", rig.folder / "trace", *(f"-P{p}" for p in paths),
@@ -69,7 +70,9 @@ def save_under_strace(rig, *options):
 @many_starts
 def test_a_kill_at_each_system_call_of_saving_leaves_the_old_norms_or_the_new(rig):
     assert save_under_strace(rig) == 0
-    calls = re.findall(r"^\d+ +(\w+)\(", (rig.folder / "trace").read_text(), re.M)
+    trace = (rig.folder / "trace").read_text()
+    thread = re.search(r"^(\d+) +rename", trace, re.M)[1]
+    calls = re.findall(rf"^{thread} +(\w+)\(", trace, re.M)
     new = rig.norms.read_text()
     assert new != rig.NORMS and calls.count("fsync") == 2
 

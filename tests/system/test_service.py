@@ -202,13 +202,18 @@ def test_a_signal_does_not_cut_the_cleanup_short(start, name):
 def test_only_the_main_thread_takes_signals(start):
     daemon = start()
     handled = sum(1 << number - 1 for number in (signal.SIGHUP, signal.SIGINT, signal.SIGTERM))
-    blocked = {}
-    for task in Path(f"/proc/{daemon.process.pid}/task").iterdir():
+
+    def blocked_by(thread):
+        status = Path(f"/proc/{daemon.process.pid}/task/{thread}/status").read_text()
+        return int(re.search(r"SigBlk:\s*(\w+)", status)[1], 16) & handled
+
+    # It blocks them for the moment in which it starts a thread.
+    wait_for(lambda: blocked_by(daemon.process.pid) == 0)
+    blocked = set()
+    for thread in set(os.listdir(f"/proc/{daemon.process.pid}/task")) - {str(daemon.process.pid)}:
         with contextlib.suppress(FileNotFoundError, ProcessLookupError):
-            mask = re.search(r"SigBlk:\s*(\w+)", (task / "status").read_text())[1]
-            blocked[int(task.name)] = int(mask, 16) & handled
-    assert blocked.pop(daemon.process.pid) == 0
-    assert set(blocked.values()) == {handled}
+            blocked.add(blocked_by(thread))
+    assert blocked == {handled}
 
 
 def test_a_stale_socket_is_replaced(start):
