@@ -295,6 +295,7 @@ static int choose_event(struct perf_sampler *sampler, const char *name, struct p
 	int r = event_encode(name, why, &sampler->event.encoding);
 
 	sampler->info.event = name;
+	sampler->event.name = (char *)name;
 	if (r == 0 && profile_event_is_time(name))
 		sampler->period =
 			(event_is_hardware(&sampler->event) ? perf_sampler_cpu_hz() : NS_PER_S) /

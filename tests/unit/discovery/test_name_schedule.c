@@ -82,6 +82,7 @@ static void test_a_change_makes_due_those_that_watch_the_file(void **state)
 		/* While it is open, the old file outlives its name. */
 		CLEANUP(closep) int fd = open("shared", O_RDONLY | O_CLOEXEC);
 
+		assert_true(fd >= 0);
 		assert_true(name_schedule_watch(&schedule, &entries[0], "shared"));
 		assert_true(name_schedule_watch(&schedule, &entries[2], "shared"));
 		assert_string_equal(take_due(&schedule, entries, UINT64_MAX).text, "");
