@@ -58,6 +58,7 @@ struct backend_ops {
 	const struct engine_birth *(*oldest_birth)(struct backend *backend);
 	void (*drop_oldest_birth)(struct backend *backend);
 	void (*add_to_host)(struct backend *backend, const struct counter_reading *sums);
+	void (*pause_starved)(struct backend *backend); /* after an event's `starved` has changed */
 	void (*prefetch)(const struct backend *backend, const struct engine_totals *totals);
 	uint64_t (*fingerprint)(uint64_t fingerprint); /* only if it can be handed over */
 	int (*start)(struct backend *backend, struct problem *why);

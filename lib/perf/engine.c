@@ -225,16 +225,18 @@ static void update_event_states(struct engine *engine)
 	backend->info.omits_guests = backend->pmus.mediated;
 }
 
-static void check_starvation(struct engine *engine, size_t event)
+/* Returns whether the event has begun or ceased to starve. */
+static bool check_starvation(struct engine *engine, size_t event)
 {
+	bool *starved = &engine->backend.info.events[event].starved;
 	struct counter_reading total = engine->host_counts[event].total;
 	struct counter_reading delta =
 		counter_reading_sub(total, engine->at_starvation_check[event]);
 
 	if (delta.running_ns == 0 && delta.enabled_ns < STARVED_AFTER_NS)
-		return;
-	engine->backend.info.events[event].starved = delta.running_ns == 0;
+		return false;
 	engine->at_starvation_check[event] = total;
+	return TAKE(*starved, delta.running_ns == 0) != (delta.running_ns == 0);
 }
 
 /* Chooses the CPUs to count. Returns whether they changed, or a negative errno. */
@@ -305,7 +307,8 @@ static int sync_cpus(struct engine *engine, unsigned flags)
 	for (size_t i = 0; i < backend->events->n; i++) {
 		if (!engine->ops->add_to_host)
 			counter_total_add(&engine->host_counts[i], sums[i]);
-		check_starvation(engine, i);
+		if (check_starvation(engine, i) && engine->ops->pause_starved)
+			engine->ops->pause_starved(backend);
 	}
 
 	/* A CPU that had to be opened has been running uncounted, if only for a moment. */

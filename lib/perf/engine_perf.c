@@ -60,6 +60,16 @@ static void pause_starved(const struct backend *backend, struct counter_set *set
 	counter_set_pause(set, starved);
 }
 
+/* An idle cgroup may go unread, and has to be ready when it runs. */
+static void perf_pause_starved(struct backend *backend)
+{
+	for (struct backend_cgroup *cgroup = backend->perf->cgroups; cgroup;
+	     cgroup = cgroup->hh.next)
+		for (int cpu = 0; cpu < backend->n_cpus; cpu++)
+			if (cgroup->sets[cpu])
+				pause_starved(backend, cgroup->sets[cpu]);
+}
+
 /* Opens for a cgroup all the events that are open for the host on a CPU, or none of them. */
 static int open_set(struct backend *backend, struct backend_cgroup *cgroup, int cpu)
 {
@@ -114,12 +124,10 @@ static void read_cgroup(struct backend *backend, struct backend_cgroup *cgroup)
 	int error = 0;
 
 	for (int cpu = 0; cpu < backend->n_cpus; cpu++) {
-		if (cgroup->sets[cpu]) {
+		if (cgroup->sets[cpu])
 			error = counter_set_collect(cgroup->sets[cpu], sums) ?: error;
-			pause_starved(backend, cgroup->sets[cpu]);
-		} else if (backend->host_sets[cpu]) {
+		else if (backend->host_sets[cpu])
 			error = open_set(backend, cgroup, cpu) ?: -EAGAIN;
-		}
 	}
 	cgroup->totals.gaps += error < 0;
 	add_counts(backend, cgroup, sums);
@@ -312,4 +320,5 @@ const struct backend_ops backend_perf_ops = {
 	.start = perf_start,
 	.stop = perf_stop,
 	.add_to_host = perf_add_to_host,
+	.pause_starved = perf_pause_starved,
 };

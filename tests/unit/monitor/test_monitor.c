@@ -321,7 +321,9 @@ static void churn(int rounds)
 	}
 }
 
-/* The heap's figure includes a few cached blocks. */
+/*
+ * The heap's figure includes a few cached blocks. A leak takes at least twice the room for those.
+ */
 static void test_descriptors_watches_and_memory_return_after_churn(void **state)
 {
 	make_folder("v2/lxc");
@@ -331,8 +333,8 @@ static void test_descriptors_watches_and_memory_return_after_churn(void **state)
 
 	churn(5);
 	size_t before = heap_bytes();
-	churn(20);
-	assert_in_range(heap_bytes(), 0, before + 8192);
+	churn(40);
+	assert_in_range(heap_bytes(), 0, before + 16384);
 	assert_int_equal(open_descriptors(), descriptors);
 	assert_int_equal(status().watches, watches);
 }
