@@ -5,10 +5,14 @@
 #include "lib/util/hash.h"
 #include "proto/schema.h"
 
+/* Containers go on running while a batch is read, and so fill the kernel's list again. */
+#define CONTAINERS_PER_FLUSH 128
+
 struct ancestor {
 	struct ancestor *parent;
 	struct cgroup_ref cgroup;
 	usage_fields known;
+	size_t round; /* of flushing, in which it was last read for that */
 	struct usage usage;
 	UT_hash_handle hh;
 };
@@ -29,7 +33,7 @@ static struct ancestor *find_ancestor(struct ancestors_cache *cache, const struc
 	ancestor->cgroup = node->cgroup;
 	ancestor->cgroup.path = arena_strdup(&cache->arena, node->path);
 	ancestor->cgroup.fd_cache = NULL;
-	ancestor->known = 0;
+	ancestor->known = ancestor->round = 0;
 	HASH_ADD_KEYPTR(hh, cache->by_path, ancestor->cgroup.path, strlen(node->path), ancestor);
 	return ancestor;
 }
@@ -137,25 +141,34 @@ static const struct ancestors_field {
 	{ USAGE_MEMORY_FULL_ANCESTOR, USAGE_MEMORY, find_full_ancestor },
 };
 
-static void flush_from_the_top(struct usage_reader *reader, struct ancestor *ancestor, int field)
+static void flush_from_the_top(struct usage_reader *reader, struct ancestor *ancestor, int field,
+			       size_t round)
 {
 	uint64_t unused;
 
-	if (!ancestor || !ancestor->parent || (ancestor->known & BIT(field)))
+	if (!ancestor || !ancestor->parent)
 		return;
-	flush_from_the_top(reader, ancestor->parent, field);
+	if (TAKE(ancestor->round, round) != round)
+		ancestor->known &= ~(BIT(USAGE_CPU) | BIT(USAGE_IO_SUMS));
+	if (ancestor->known & BIT(field))
+		return;
+	flush_from_the_top(reader, ancestor->parent, field, round);
 	read_field(reader, ancestor, field, &unused);
 }
 
 void ancestors_flush(struct usage_reader *reader, const struct cgroup_node *node,
 		     usage_fields fields, struct ancestors_cache *cache)
 {
+	size_t round;
+
 	if (!node || !cache || !cache->flushes)
 		return;
+	round = cache->n_containers++ / CONTAINERS_PER_FLUSH;
 	if (fields & (BIT(USAGE_CPU) | BIT(USAGE_CPU_THROTTLED)))
-		flush_from_the_top(reader, find_ancestor(cache, node->parent), USAGE_CPU);
+		flush_from_the_top(reader, find_ancestor(cache, node->parent), USAGE_CPU, round);
 	if (fields & BIT(USAGE_IO_SUMS))
-		flush_from_the_top(reader, find_ancestor(cache, node->parent), USAGE_IO_SUMS);
+		flush_from_the_top(reader, find_ancestor(cache, node->parent), USAGE_IO_SUMS,
+				   round);
 }
 
 void ancestors_read(struct usage_reader *reader, const struct cgroup_node *node,

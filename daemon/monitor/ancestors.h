@@ -12,7 +12,8 @@
 struct ancestors_cache {
 	struct ancestor *by_path;
 	struct arena arena;
-	bool flushes; /* set it before reading ANCESTORS_FLUSH_CONTAINERS or more */
+	size_t n_containers; /* that have been flushed for */
+	bool flushes;	     /* set it before reading ANCESTORS_FLUSH_CONTAINERS or more */
 };
 
 void ancestors_cache_done(struct ancestors_cache *cache);
@@ -26,7 +27,7 @@ void ancestors_read(struct usage_reader *reader, const struct cgroup_node *node,
 
 /*
  * Reading a cgroup's CPU time or I/O makes the kernel search a list of all siblings that have run.
- * Reading their parent empties that list. This does so once, if the cache says that it pays.
+ * Reading their parent empties that list. This does so at times, if the cache says that it pays.
  */
 void ancestors_flush(struct usage_reader *reader, const struct cgroup_node *node,
 		     usage_fields fields, struct ancestors_cache *cache);

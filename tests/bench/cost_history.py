@@ -42,7 +42,8 @@ def history(report, engine, bound):
             assert command != "stat" or all(faults(c) > 0 for c in answer["containers"])
             return spent_s
 
-        for command in "stat", "why":
+        # By default, `why` adds up six snapshots.
+        for command, *arguments in ["stat"], ["why", "--window", "60ms"]:
             work = f"`cgperf {command} --at` the end of a full segment, in a full history of 1,000"
-            spent = Figure([seconds_to(command) for _ in range(5)])
+            spent = Figure([seconds_to(command, *arguments) for _ in range(5)])
             report.row(work, "", "", *report.judge(work, spent, " s", at_most=bound(1)))
