@@ -287,12 +287,10 @@ static int append_bytes(const struct folder *folder, const struct folder_file *f
 	CLEANUP(closep)
 	int fd = openat(folder->fd, name_of(&file->segment).text,
 			O_WRONLY | O_APPEND | O_CLOEXEC | (is_new ? O_CREAT | O_EXCL : 0), 0600);
+	int r = fd < 0 ? last_error() : io_job_write(fd, bytes->bytes, bytes->size);
 
-	if (fd < 0)
-		return last_error();
-	for (ssize_t n, done = 0; done < (ssize_t)bytes->size; done += n)
-		if ((n = write(fd, bytes->bytes + done, bytes->size - done)) <= 0)
-			return last_error();
+	if (r < 0)
+		return r;
 
 	/* Some file systems cannot sync a folder. */
 	if (fdatasync(fd) < 0 || (is_new && fsync(folder->fd) < 0 && errno != EINVAL))

@@ -45,12 +45,10 @@ static int write_new_file(int dir_fd, const char *name, const char *text)
 {
 	CLEANUP(closep)
 	int fd = openat(dir_fd, name, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0600);
+	int r = fd < 0 ? last_error() : io_job_write(fd, text, strlen(text));
 
-	if (fd < 0)
-		return last_error();
-	for (ssize_t n, left = (ssize_t)strlen(text); left > 0; text += n, left -= n)
-		if ((n = write(fd, text, left)) <= 0)
-			return last_error();
+	if (r < 0)
+		return r;
 	return fsync(fd) < 0 || close(TAKE_FD(fd)) < 0 ? last_error() : 0;
 }
 

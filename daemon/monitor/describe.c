@@ -62,7 +62,7 @@ static void describe_labels(const struct names *names, struct arena *arena,
 static void describe_names(const struct names *names, struct arena *arena,
 			   Cgperf__V1__Container *message)
 {
-	const struct names *copy = memcpy(arena_alloc(arena, 1, names->size), names, names->size);
+	const struct names *copy = arena_copy(arena, names, names->size);
 
 	message->name = (char *)names_get(copy, NAMES_NAME);
 	message->job = (char *)names_get(copy, NAMES_JOB);

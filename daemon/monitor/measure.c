@@ -305,9 +305,14 @@ void measure_restore_waiting(struct container *container, const uint64_t figures
 	}
 }
 
+static struct measure_note *host_note_of(const struct measure_source *source)
+{
+	return source->host ? measurements_of(source->host)->note : NULL;
+}
+
 void measure_note_exits(struct measure_source *source, uint64_t exit_serial)
 {
-	struct measure_note *note = source->host ? measurements_of(source->host)->note : NULL;
+	struct measure_note *note = host_note_of(source);
 
 	if (note)
 		note->exit_serial = max_u64(note->exit_serial, exit_serial);
@@ -417,8 +422,7 @@ static void end_history(struct measure_source *source, struct container *contain
 	measure_counters(source, container, now_ns, &last.sample);
 	if (measurements->final_usage && measurements->cpu_from_files)
 		last.sample.cpu = measure_cpu_time_of(measurements->final_usage, now_ns);
-	measurements->exit_sample = xmalloc(source->history_store.sample_bytes);
-	history_copy(&measurements->history, &last.sample, measurements->exit_sample);
+	measurements->exit_sample = copy_sample(&measurements->history, &last.sample);
 
 	/* Its window is now its whole life, except for subscribers. */
 	wait_history_trim(&measurements->waits,
@@ -528,7 +532,7 @@ void measure_restore_exited(struct measure_source *source, struct container *con
 
 static void note_exit(struct measure_source *source)
 {
-	struct measure_note *note = source->host ? measurements_of(source->host)->note : NULL;
+	struct measure_note *note = host_note_of(source);
 
 	if (note)
 		note->exit_serial++;

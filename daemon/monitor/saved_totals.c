@@ -44,11 +44,6 @@ static const char *key_of(enum names_field field)
 	return field == NAMES_NAME ? "name" : field == NAMES_JOB ? "job" : names_label_key(field);
 }
 
-static void *copy_of(struct arena *arena, const void *memory, size_t size)
-{
-	return memcpy(arena_alloc(arena, 1, size), memory, size);
-}
-
 static uint32_t position_of(const struct totals_writer *writer, const struct container *container)
 {
 	return container ? writer->positions[measurements_of(container)->history.number] : 0;
@@ -76,7 +71,7 @@ static void write_identity(const struct totals_writer *writer, struct container 
 		name.key = (char *)key_of(field);
 		name.value = (char *)names_get(container->names, field);
 		if (name.value)
-			out->names[out->n_names++] = copy_of(writer->arena, &name, sizeof(name));
+			out->names[out->n_names++] = arena_copy(writer->arena, &name, sizeof(name));
 	}
 }
 
@@ -90,8 +85,8 @@ static Cgperf__State__Sample *write_sample(const struct totals_writer *writer,
 	out.cpu_ns = sample->cpu.total_ns;
 	out.cpu_user_ns = sample->cpu.user_ns;
 	out.n_counts = NUMBERS_PER_EVENT * writer->source->events->n;
-	out.counts = copy_of(writer->arena, sample->counts, out.n_counts * sizeof(uint64_t));
-	return copy_of(writer->arena, &out, sizeof(out));
+	out.counts = arena_copy(writer->arena, sample->counts, out.n_counts * sizeof(uint64_t));
+	return arena_copy(writer->arena, &out, sizeof(out));
 }
 
 static Cgperf__V1__Usage *write_usage(const struct totals_writer *writer, const struct usage *usage)
@@ -123,7 +118,7 @@ static void write_waiting(const struct totals_writer *writer, const struct wait_
 		item.total_ns = totals->neighbours[i].total_ns;
 		if (position)
 			out->neighbours[out->n_neighbours++] =
-				copy_of(writer->arena, &item, sizeof(item));
+				arena_copy(writer->arena, &item, sizeof(item));
 	}
 }
 
@@ -149,7 +144,7 @@ static Cgperf__State__Container *write_container(const struct totals_writer *wri
 	if (measurements->final_usage)
 		out.usage = write_usage(writer, measurements->final_usage);
 	write_waiting(writer, wait_history_totals(&measurements->waits), &out);
-	return copy_of(writer->arena, &out, sizeof(out));
+	return arena_copy(writer->arena, &out, sizeof(out));
 }
 
 static uint64_t read_sampled_host_ns(struct measure_source *source)
@@ -191,7 +186,7 @@ Cgperf__State__Totals *saved_totals_make(const struct snapshot_sources *sources,
 	out.containers = arena_alloc(arena, all.n, sizeof(Cgperf__State__Container *));
 	for (size_t i = 0; i < all.n; i++)
 		out.containers[out.n_containers++] = write_container(&writer, all.items[i]);
-	return copy_of(arena, &out, sizeof(out));
+	return arena_copy(arena, &out, sizeof(out));
 }
 
 static bool has_valid_totals(const struct totals_reader *reader,

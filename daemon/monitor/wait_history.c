@@ -176,9 +176,8 @@ uint64_t wait_history_sum(const struct wait_history *history, uint64_t from_ns, 
 
 const struct wait_totals *wait_history_totals(struct wait_history *history)
 {
-	if (history->n > 0 && !history->totals)
-		history->totals = xcalloc(1, sizeof(*history->totals));
 	if (history->n > history->n_totalled) {
+		history->totals = history->totals ?: xcalloc(1, sizeof(*history->totals));
 		wait_totals_add(history->totals, history->items + history->n_totalled,
 				history->n - history->n_totalled, history->at_ns);
 		history->n_totalled = history->n;

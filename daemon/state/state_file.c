@@ -122,12 +122,10 @@ int state_file_load(struct state_file *file, const ProtobufCMessageDescriptor *t
 static int write_new_file(const char *path, const char *bytes, size_t size)
 {
 	CLEANUP(closep) int fd = open(path, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0600);
+	int r = fd < 0 ? last_error() : io_job_write(fd, bytes, size);
 
-	if (fd < 0)
-		return last_error();
-	for (ssize_t n; size > 0; bytes += n, size -= n)
-		if ((n = write(fd, bytes, size)) <= 0)
-			return last_error();
+	if (r < 0)
+		return r;
 	return close(TAKE_FD(fd)) < 0 ? last_error() : 0;
 }
 

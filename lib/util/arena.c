@@ -55,11 +55,14 @@ void *arena_alloc(struct arena *arena, size_t n, size_t size)
 	return ALLOC_CHECK(arena_try_alloc(arena, n, size));
 }
 
+void *arena_copy(struct arena *arena, const void *memory, size_t size)
+{
+	return memcpy(arena_alloc(arena, 1, size), memory, size);
+}
+
 char *arena_strdup(struct arena *arena, const char *text)
 {
-	size_t size = strlen(text) + 1;
-
-	return memcpy(arena_alloc(arena, 1, size), text, size);
+	return arena_copy(arena, text, strlen(text) + 1);
 }
 
 void *arena_protobuf_alloc(void *arena, size_t size)

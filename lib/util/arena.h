@@ -14,6 +14,7 @@ struct arena {
 
 /* Returns room for n elements, aligned to 8 bytes and not cleared. Aborts without memory. */
 void *arena_alloc(struct arena *arena, size_t n, size_t size);
+void *arena_copy(struct arena *arena, const void *memory, size_t size);
 char *arena_strdup(struct arena *arena, const char *text);
 
 /* Allocates a size that comes from outside. Returns NULL past limit_bytes or without memory. */

@@ -156,6 +156,14 @@ int io_job_read_file(int dir_fd, const char *path, size_t max_bytes, char **ret,
 	return 0;
 }
 
+int io_job_write(int fd, const void *bytes, size_t size)
+{
+	for (ssize_t n, done = 0; done < (ssize_t)size; done += n)
+		if ((n = write(fd, (const char *)bytes + done, size - done)) <= 0)
+			return last_error();
+	return 0;
+}
+
 const char *io_job_strerror(int error)
 {
 	return error == -EBADFD ? "it is not a regular file" : strerror(-error);

@@ -50,5 +50,8 @@ uint64_t io_job_file_stamp(const char *path, uint64_t seed);
 MUST_CHECK int io_job_read_file(int dir_fd, const char *path, size_t max_bytes, char **ret,
 				size_t *ret_size);
 
+/* For run(): writes all the bytes. Returns 0 or a negative errno. */
+MUST_CHECK int io_job_write(int fd, const void *bytes, size_t size);
+
 /* Describes an error of io_job_read_file(). */
 const char *io_job_strerror(int error);

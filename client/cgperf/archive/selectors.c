@@ -127,7 +127,7 @@ static Cgperf__V1__SnapshotRequest__Field field_of(const char *name)
 static Cgperf__V1__Usage *usage_with(uint64_t wanted, const Cgperf__V1__Usage *all,
 				     struct arena *arena)
 {
-	Cgperf__V1__Usage *usage = memcpy(arena_alloc(arena, 1, sizeof(*all)), all, sizeof(*all));
+	Cgperf__V1__Usage *usage = arena_copy(arena, all, sizeof(*all));
 
 	for (unsigned i = 0; i < all->base.descriptor->n_fields; i++) {
 		const ProtobufCFieldDescriptor *field = &all->base.descriptor->fields[i];
@@ -154,7 +154,7 @@ static Cgperf__V1__Container *container_with(uint64_t wanted, Cgperf__V1__Contai
 
 	if (!all || !wanted)
 		return all;
-	out = memcpy(arena_alloc(arena, 1, sizeof(*all)), all, sizeof(*all));
+	out = arena_copy(arena, all, sizeof(*all));
 	out->usage =
 		all->usage && (wanted & ~others) ? usage_with(wanted, all->usage, arena) : NULL;
 	if (!(wanted & BIT(FIELD(COUNTERS)))) {
@@ -175,7 +175,7 @@ static Cgperf__V1__Container *container_with(uint64_t wanted, Cgperf__V1__Contai
 Cgperf__V1__Snapshot *selectors_apply(const Cgperf__V1__SnapshotRequest *request,
 				      const Cgperf__V1__Snapshot *all, struct arena *arena)
 {
-	Cgperf__V1__Snapshot *out = memcpy(arena_alloc(arena, 1, sizeof(*all)), all, sizeof(*all));
+	Cgperf__V1__Snapshot *out = arena_copy(arena, all, sizeof(*all));
 	bool *chosen = memset(arena_alloc(arena, all->n_containers + 1, sizeof(bool)),
 			      request->n_selectors == 0, all->n_containers);
 	uint64_t wanted = 0;

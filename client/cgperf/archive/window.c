@@ -308,9 +308,7 @@ bool window_borrows_from(const struct window *window, const struct decoder *deco
 	return false;
 }
 
-#define COPY(arena, message)                                                             \
-	((__typeof__(message))memcpy(arena_alloc(arena, 1, sizeof(*(message))), message, \
-				     sizeof(*(message))))
+#define COPY(arena, message) ((__typeof__(message))arena_copy(arena, message, sizeof(*(message))))
 
 static void fill_counters(const struct window_entry *entry, struct arena *arena,
 			  Cgperf__V1__Container *out)

@@ -63,26 +63,20 @@ void output_table(const struct probe *probe)
 	}
 }
 
-static void put(json_object *object, const char *key, json_object *value)
-{
-	if (json_object_object_add(object, key, ALLOC_CHECK(value)) < 0)
-		alloc_fail();
-}
-
 static json_object *suspect_to_json(const struct probe_suspect *suspect)
 {
 	json_object *json = ALLOC_CHECK(json_object_new_object());
 
-	put(json, "id", json_object_new_string(suspect->container->id));
+	json_put(json, "id", json_object_new_string(suspect->container->id));
 	if (suspect->reason) {
-		put(json, "reason", json_object_new_string(suspect->reason));
+		json_put(json, "reason", json_object_new_string(suspect->reason));
 		return json;
 	}
-	put(json, "confirmed", json_object_new_boolean(suspect->estimate.is_confirmed));
-	put(json, "slowdown", json_tree_from_double(suspect->estimate.slowdown));
-	put(json, "low", json_tree_from_double(suspect->estimate.low));
-	put(json, "high", json_tree_from_double(suspect->estimate.high));
-	put(json, "rounds", json_object_new_uint64(suspect->estimate.n_rounds));
+	json_put(json, "confirmed", json_object_new_boolean(suspect->estimate.is_confirmed));
+	json_put(json, "slowdown", json_tree_from_double(suspect->estimate.slowdown));
+	json_put(json, "low", json_tree_from_double(suspect->estimate.low));
+	json_put(json, "high", json_tree_from_double(suspect->estimate.high));
+	json_put(json, "rounds", json_object_new_uint64(suspect->estimate.n_rounds));
 	return json;
 }
 
@@ -92,14 +86,13 @@ void output_json(const struct probe *probe)
 	CLEANUP(freep) char *measure = measure_of(probe), *text = NULL;
 	json_object *judged = json_object_new_array(), *skipped = json_object_new_array();
 
-	put(json, "victim", json_object_new_string(probe->victim->id));
-	put(json, "measure", json_object_new_string(measure));
-	put(json, "suspects", judged);
-	put(json, "skipped", skipped);
+	json_put(json, "victim", json_object_new_string(probe->victim->id));
+	json_put(json, "measure", json_object_new_string(measure));
+	json_put(json, "suspects", judged);
+	json_put(json, "skipped", skipped);
 	for (size_t i = 0; i < probe->n_suspects; i++)
-		if (json_object_array_add(probe->suspects[i].reason ? skipped : judged,
-					  suspect_to_json(&probe->suspects[i])) < 0)
-			alloc_fail();
+		json_append(probe->suspects[i].reason ? skipped : judged,
+			    suspect_to_json(&probe->suspects[i]));
 	if (json_from_tree(json, &text) < 0)
 		alloc_fail();
 	puts(text);
