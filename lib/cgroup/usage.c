@@ -107,19 +107,33 @@ static const struct usage_field table[] = {
 	{ "cpu_throttled_ns", USAGE_GROUP_CPU, CUMULATIVE, CONTROLLER_CPU,
 	  .v2 = { "cpu.stat", format_keyed, "throttled_usec", US },
 	  .v1 = { "cpu.stat", format_keyed, "throttled_time" } },
+	[USAGE_CPU_PERIODS] =
 	{ "cpu_periods", USAGE_GROUP_CPU, CUMULATIVE, CONTROLLER_CPU,
 	  .v2 = { "cpu.stat", format_keyed, "nr_periods" },
 	  .v1 = { "cpu.stat", format_keyed, "nr_periods" } },
+	[USAGE_CPU_THROTTLED_PERIODS] =
 	{ "cpu_throttled_periods", USAGE_GROUP_CPU, CUMULATIVE, CONTROLLER_CPU,
 	  .v2 = { "cpu.stat", format_keyed, "nr_throttled" },
 	  .v1 = { "cpu.stat", format_keyed, "nr_throttled" } },
+	[USAGE_CPU_QUOTA] =
 	{ "cpu_quota_ns", USAGE_GROUP_CPU, GAUGE, CONTROLLER_CPU,
 	  .v2 = { "cpu.max", format_word, "1", US },
 	  .v1 = { "cpu.cfs_quota_us", format_word, "1", US } },
+	[USAGE_CPU_PERIOD] =
 	{ "cpu_period_ns", USAGE_GROUP_CPU, GAUGE, CONTROLLER_CPU,
 	  .v2 = { "cpu.max", format_word, "2", US },
 	  .v1 = { "cpu.cfs_period_us", format_word, "1", US } },
 
+	[USAGE_TASKS_LIMIT] =
+	{ "tasks_limit", USAGE_GROUP_TASKS, GAUGE, CONTROLLER_PIDS,
+	  .v2 = { "pids.max", format_word, "1" },
+	  .v1 = { "pids.max", format_word, "1" } },
+
+	[USAGE_WORKING_SET] = /* The sources give what to take from memory_bytes. */
+	{ "memory_working_set_bytes", USAGE_GROUP_MEMORY, GAUGE, CONTROLLER_MEMORY,
+	  .v2 = { "memory.stat", format_keyed, "inactive_file" },
+	  .v1 = { "memory.stat", format_keyed, "total_inactive_file" },
+	  .host = { "meminfo", format_keyed, "Inactive(file)", KIB } },
 	{ "memory_anon_bytes", USAGE_GROUP_MEMORY, GAUGE, CONTROLLER_MEMORY,
 	  .v2 = { "memory.stat", format_keyed, "anon" },
 	  .v1 = { "memory.stat", format_keyed, "total_rss" },
@@ -150,10 +164,6 @@ static const struct usage_field table[] = {
 	{ "io_stall_ns", USAGE_GROUP_PRESSURE, CUMULATIVE,
 	  .v2 = { "io.pressure", format_pressure, "full", US },
 	  .host = { "pressure/io", format_pressure, "full", US } },
-
-	{ "tasks_limit", USAGE_GROUP_TASKS, GAUGE, CONTROLLER_PIDS,
-	  .v2 = { "pids.max", format_word, "1" },
-	  .v1 = { "pids.max", format_word, "1" } },
 };
 
 /* The sources of the columns of io_limits. */
@@ -442,11 +452,19 @@ static void read_fields(struct usage_reading *reading, usage_fields fields, stru
 				(int16_t)(errors[USAGE_IO_DEVICES] ?: read_io_limits(reading, ret));
 		fields &= ~usage_group_fields(USAGE_GROUP_IO);
 	}
-	if (fields & BIT(USAGE_MEMORY_FULL_ANCESTOR))
+	if (fields & (BIT(USAGE_MEMORY_FULL_ANCESTOR) | BIT(USAGE_WORKING_SET)))
 		fields |= BIT(USAGE_MEMORY);
 	for (size_t i = 0; i < ARRAY_SIZE(table); i++)
 		if ((fields & BIT(i)) && (table[i].v2.file || !reading->cgroup))
 			errors[i] = (int16_t)read_field(reading, &table[i], &ret->values[i]);
+
+	if ((fields & BIT(USAGE_WORKING_SET)) && !errors[USAGE_WORKING_SET]) {
+		uint64_t *value = &ret->values[USAGE_WORKING_SET];
+
+		errors[USAGE_WORKING_SET] = errors[USAGE_MEMORY];
+		if (!errors[USAGE_MEMORY])
+			*value = saturating_sub(ret->values[USAGE_MEMORY], *value);
+	}
 }
 
 void usage_read(struct usage_reader *reader, const struct cgroup_ref *cgroup, usage_fields fields,

@@ -42,7 +42,8 @@ static const struct {
 	{ "v2", "cpu.max", "50000 100000\n" },
 	{ "v2", "cpu.weight", "200\n" },
 	{ "v2", "memory.current", "9000\n" },
-	{ "v2", "memory.stat", "anon 5000\nfile 3000\nfile_mapped 1\nanon_thp 1\n" },
+	{ "v2", "memory.stat",
+	  "anon 5000\nfile 3000\nfile_mapped 1\nanon_thp 1\ninactive_file 2000\n" },
 	{ "v2", "memory.swap.current", "600\n" },
 	{ "v2", "memory.max", "1048576\n" },
 	{ "v2", "memory.high", "524288\n" },
@@ -60,7 +61,7 @@ static const struct {
 	{ "memory", "memory.usage_in_bytes", "9000\n" },
 	{ "memory", "memory.stat",
 	  "cache 1\nrss 1\nswap 1\ntotal_cache 3000\ntotal_rss_huge 1\ntotal_rss 5000\n"
-	  "total_swap 600\n" },
+	  "total_swap 600\ninactive_file 1\ntotal_inactive_file 2000\n" },
 	{ "memory", "memory.limit_in_bytes", "1048576\n" },
 	{ "memory", "memory.oom_control", "oom_kill_disable 0\nunder_oom 0\noom_kill 2\n" },
 	{ "blkio", "blkio.throttle.io_service_bytes_recursive",
@@ -77,7 +78,8 @@ static const char *const proc_files[][2] = {
 	{ "proc/stat", "cpu  150 50 70 9999 999 10 20 99 30 5\ncpu0 1 1 1 1 1 1 1 1 1 1\n" },
 	{ "proc/loadavg", "0.00 0.00 0.00 1/8 999\n" },
 	{ "proc/meminfo", "MemTotal: 1024 kB\nMemFree: 24 kB\nBuffers: 1 kB\nCached: 2 kB\n"
-			  "SwapCached: 9 kB\nSwapTotal: 10 kB\nSwapFree: 6 kB\nAnonPages: 5 kB\n" },
+			  "SwapCached: 9 kB\nSwapTotal: 10 kB\nSwapFree: 6 kB\nAnonPages: 5 kB\n"
+			  "Inactive: 9 kB\nInactive(file): 2 kB\n" },
 	{ "proc/vmstat", "pgfault 9\noom_kill 2\n" },
 	{ "proc/diskstats", "   8  0 sda 11 1 8 1 12 1 16 1 0 1 1\n" },
 	{ "proc/pressure/cpu", PRESSURE(21, 0) },
@@ -100,6 +102,7 @@ static const struct {
 	{ "cpu_period_ns", 100 * MS, -EOPNOTSUPP },
 	{ "cpu_weight", 200, -EOPNOTSUPP },
 	{ "memory_bytes", 9000, 1024000 },
+	{ "memory_working_set_bytes", 7000, 1021952 },
 	{ "memory_anon_bytes", 5000, 5120 },
 	{ "memory_file_bytes", 3000, 3072 },
 	{ "memory_swap_bytes", 600, 4096 },
@@ -283,8 +286,10 @@ static void test_one_odd_file_affects_only_its_fields(void **state)
 		{ V1, "cpu", "cpu.shares", "2\n", "cpu_weight", 1 },
 		{ V1, "cpu", "cpu.shares", "102\n", "cpu_weight", 10 },
 		{ V2, "v2", "cpu.weight", NULL, "cpu_weight", -ENOENT },
-		{ V2, "v2", "memory.current", NULL, "memory_bytes", -ENOENT },
-		{ V2, "v2", "memory.current", "x\n", "memory_bytes", -EINVAL },
+		{ V2, "v2", "memory.current", NULL, "memory_bytes memory_working_set_bytes",
+		  -ENOENT },
+		{ V2, "v2", "memory.current", "x\n", "memory_bytes memory_working_set_bytes",
+		  -EINVAL },
 		{ V2, "v2", "memory.events", "max 0\n", "memory_oom_kills", -EOPNOTSUPP },
 		{ V2, "v2", "cpu.stat",
 		  "usage_usec 3000000\nuser_usec 2000000\nsystem_usec 1000000\n",
@@ -296,7 +301,9 @@ static void test_one_odd_file_affects_only_its_fields(void **state)
 		{ HYBRID, "unified", "cpu.pressure", "some total=21\n", "cpu_stall_ns",
 		  -EOPNOTSUPP },
 		{ V1, "memory", "memory.stat", "total_cache 3000\ntotal_rss 5000\n",
-		  "memory_swap_bytes", -EOPNOTSUPP },
+		  "memory_swap_bytes memory_working_set_bytes", -EOPNOTSUPP },
+		{ V2, "v2", "memory.stat", "anon 5000\nfile 3000\ninactive_file 9001\n",
+		  "memory_working_set_bytes", 0 },
 	};
 
 	for (size_t i = 0; i < ARRAY_SIZE(cases); i++) {
