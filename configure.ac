@@ -47,6 +47,7 @@ CGPERF_NEED_MODULE([DW], [libdw libelf], [libdw-dev])
 CGPERF_NEED_MODULE([EVENT], [libevent_core >= 2.1.12 libevent_extra], [libevent-dev])
 CGPERF_NEED_MODULE([INIH], [inih], [libinih-dev])
 CGPERF_NEED_MODULE([JSON], [json-c >= 0.14], [libjson-c-dev])
+CGPERF_NEED_MODULE([LZMA], [liblzma], [liblzma-dev])
 CGPERF_NEED_MODULE([NCURSES], [ncursesw], [libncurses-dev])
 CGPERF_NEED_MODULE([PROTOBUF], [libprotobuf-c >= 1.3], [libprotobuf-c-dev])
 CGPERF_NEED_MODULE([SODIUM], [libsodium], [libsodium-dev])
@@ -64,6 +65,11 @@ AS_IF([test -z "$PFM_LIBS"], [CGPERF_NEED([libpfm4-dev])])
 dnl Nor has libcsv.
 AC_CHECK_HEADER([csv.h], [AC_CHECK_LIB([csv], [csv_init], [AC_SUBST([CSV_LIBS], [-lcsv])])])
 AS_IF([test -z "$CSV_LIBS"], [CGPERF_NEED([libcsv-dev])])
+
+dnl Nor has libiberty.
+AC_CHECK_HEADER([libiberty/demangle.h],
+	[AC_CHECK_LIB([iberty], [rust_demangle], [AC_SUBST([IBERTY_LIBS], [-liberty])])])
+AS_IF([test -z "$IBERTY_LIBS"], [CGPERF_NEED([libiberty-dev])])
 
 AS_IF([test "$enable_bpf" = yes], [
 	CGPERF_NEED_MODULE([BPF], [libbpf >= 1.0], [libbpf-dev])
