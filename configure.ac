@@ -21,6 +21,9 @@ PKG_INSTALLDIR
 AC_ARG_ENABLE([bpf],
 	[AS_HELP_STRING([--disable-bpf], [build without the bpf engine, libbpf, clang and bpftool])],
 	[], [enable_bpf=yes])
+AC_ARG_ENABLE([kubernetes],
+	[AS_HELP_STRING([--disable-kubernetes], [build without cgperf-events and libcurl])],
+	[], [enable_kubernetes=yes])
 AC_ARG_ENABLE([werror],
 	[AS_HELP_STRING([--enable-werror], [treat warnings as errors])])
 AC_ARG_ENABLE([sanitizers],
@@ -84,11 +87,16 @@ AS_IF([test "$enable_bpf" = yes], [
 	AC_SUBST([BPF_TARGET])])
 AM_CONDITIONAL([ENABLE_BPF], [test "$enable_bpf" = yes])
 
+AS_IF([test "$enable_kubernetes" = yes],
+	[CGPERF_NEED_MODULE([CURL], [libcurl >= 7.66], [libcurl4-openssl-dev])])
+AM_CONDITIONAL([ENABLE_KUBERNETES], [test "$enable_kubernetes" = yes])
+
 AS_IF([test -n "$missing"], [AC_MSG_ERROR([packages are missing. On Debian and Ubuntu:
 
     apt-get install$missing
 
-(--disable-bpf builds without libbpf-dev, clang and bpftool.)])])
+(--disable-bpf builds without libbpf-dev, clang and bpftool, and
+--disable-kubernetes without libcurl4-openssl-dev.)])])
 
 PKG_CHECK_MODULES([CMOCKA], [cmocka], [have_cmocka=yes],
 	[AC_MSG_WARN([make check needs the package libcmocka-dev])])
