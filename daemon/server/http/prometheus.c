@@ -95,6 +95,8 @@ static const struct prometheus_metric snapshot_metrics[] = {
 	{ "cpu_weight", GAUGE, USAGE(cpu_weight), "CPU weight, where 100 is the default." },
 
 	{ "memory_bytes", GAUGE, USAGE(memory_bytes), "Memory in use, with the page cache." },
+	{ "memory_working_set_bytes", GAUGE, USAGE(memory_working_set_bytes),
+	  "Memory in use, less inactive file pages." },
 	{ "memory_anon_bytes", GAUGE, USAGE(memory_anon_bytes), "Anonymous memory." },
 	{ "memory_file_bytes", GAUGE, USAGE(memory_file_bytes), "Page cache." },
 	{ "memory_swap_bytes", GAUGE, USAGE(memory_swap_bytes), "Swap in use." },
