@@ -33,7 +33,7 @@ LAYERS = {
               "daemon/server/http",
 
     "client/libcgperf": "proto",
-    "client": "lib/profiler client/libcgperf",
+    "client": "proto lib/profiler client/libcgperf",
     "client/cgperf-profiled": "lib/profiler/output lib/profiler client/libcgperf client",
 
     "client/cgperf/recording": "proto lib/perf client/libcgperf",
@@ -42,7 +42,7 @@ LAYERS = {
     "client/cgperf/top": f"{COMMAND} client/cgperf/archive",
     "client/cgperf/analysis": COMMAND,
     "client/cgperf/why": f"{COMMAND} client/cgperf/archive",
-    "client/cgperf/probe": f"lib/cgroup {COMMAND}",
+    "client/cgperf/probe": f"lib/cgroup {COMMAND} client",
     "client/cgperf/doctor": f"{KERNEL} proto client/cgperf/common",
     "client/cgperf": f"{KERNEL} {COMMAND} lib/profiler/output lib/profiler client "
                      "client/cgperf/top client/cgperf/analysis client/cgperf/why "
