@@ -235,6 +235,8 @@ static uint8_t *put_container(struct packer_cursor room, unsigned number,
 	PUT_INTEGER(out, 25, c, runqueue_missing);
 	if (c->placement)
 		put_placement(out, 26, c->placement);
+	for (size_t i = 0; i < c->n_members; i++)
+		put_string(out, 27, c->members[i]);
 	end_message(out, body);
 	return out->at;
 }

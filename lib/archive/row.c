@@ -27,6 +27,10 @@ static struct row_number *list_usage(Cgperf__V1__Usage *usage, struct row_number
 	for (size_t i = 0; i < ARRAY_SIZE(usage_totals); i++)
 		*out++ = (struct row_number){ (uint64_t *)((char *)usage + usage_totals[i]),
 					      ROW_TOTAL };
+
+	/* Layouts that were stored without this field have no number for it. */
+	if (usage->has_memory_working_set_bytes)
+		*out++ = (struct row_number){ &usage->memory_working_set_bytes, ROW_TOTAL };
 	for (size_t i = 0; i < usage->n_io_devices; i++) {
 		*out++ = (struct row_number){ &usage->io_devices[i]->read_bytes, ROW_TOTAL };
 		*out++ = (struct row_number){ &usage->io_devices[i]->write_bytes, ROW_TOTAL };

@@ -132,7 +132,7 @@ static Cgperf__V1__Usage *usage_with(uint64_t wanted, const Cgperf__V1__Usage *a
 	for (unsigned i = 0; i < all->base.descriptor->n_fields; i++) {
 		const ProtobufCFieldDescriptor *field = &all->base.descriptor->fields[i];
 
-		if (!(wanted & BIT(field_of(field->name))))
+		if (field->quantifier_offset && !(wanted & BIT(field_of(field->name))))
 			memset(reflect_member(usage, field->quantifier_offset), 0,
 			       field->label == PROTOBUF_C_LABEL_REPEATED ?
 				       sizeof(size_t) :
@@ -143,6 +143,11 @@ static Cgperf__V1__Usage *usage_with(uint64_t wanted, const Cgperf__V1__Usage *a
 	for (size_t i = 0; i < all->n_missing; i++)
 		if (wanted & BIT(field_of(all->missing[i]->key ?: "")))
 			usage->missing[usage->n_missing++] = all->missing[i];
+	usage->inherited = arena_alloc(arena, all->n_inherited, sizeof(void *));
+	usage->n_inherited = 0;
+	for (size_t i = 0; i < all->n_inherited; i++)
+		if (wanted & BIT(field_of(all->inherited[i]->key ?: "")))
+			usage->inherited[usage->n_inherited++] = all->inherited[i];
 	return usage;
 }
 
