@@ -5,6 +5,7 @@
 #include "client/cgperf/common/incident_stream.h"
 #include "client/cgperf/common/shutdown.h"
 #include "client/cgperf/common/time_option.h"
+#include "client/lookup.h"
 
 struct incidents_state {
 	const struct cli *cli;
@@ -17,6 +18,7 @@ struct incidents_state {
 	struct past_incidents stored;
 	struct cgperf_reply *selected; /* what the daemon last made of the selectors, or NULL */
 	uint64_t selected_ns;
+	bool is_ambiguous; /* a selector was, and that has been said */
 };
 
 static void incidents_done(struct incidents_state *state)
@@ -43,61 +45,81 @@ static bool has_party_among(const Cgperf__V1__Incident *incident, const Cgperf__
 	return false;
 }
 
-static bool selects(const struct incidents_state *state, const Cgperf__V1__Incident *incident,
-		    Cgperf__V1__Container **containers, size_t n)
+static void add_known(Cgperf__V1__Snapshot *known, Cgperf__V1__Container *const *more, size_t n)
 {
-	Cgperf__V1__Snapshot all = CGPERF__V1__SNAPSHOT__INIT;
-	CLEANUP(arena_done) struct arena arena = {};
-
-	all.containers = containers;
-	all.n_containers = n;
-	return has_party_among(incident,
-			       selectors_apply(&state->cli->query->request, &all, &arena));
+	known->containers =
+		xreallocarray(known->containers, known->n_containers + n + 1, sizeof(void *));
+	for (size_t i = 0; i < n; i++)
+		known->containers[known->n_containers++] = more[i];
 }
 
-static bool selects_by_name(const struct incidents_state *state,
-			    const Cgperf__V1__Incident *incident)
+static void add_parties(Cgperf__V1__Snapshot *known, const Cgperf__V1__Incident *incident,
+			struct arena *arena)
 {
-	Cgperf__V1__Container party = CGPERF__V1__CONTAINER__INIT, *parties = &party;
-
 	for (size_t i = 0; i <= incident->n_suspects; i++) {
 		const Cgperf__V1__Suspect *suspect = i > 0 ? incident->suspects[i - 1] : NULL;
+		Cgperf__V1__Container *party =
+			arena_copy(arena, &snapshot_no_container, sizeof(*party));
 
-		party.id = (suspect ? suspect->id : incident->victim) ?: "";
-		party.name = suspect ? suspect->name : incident->victim_name;
-		party.cgroup = suspect ? suspect->cgroup : incident->victim_cgroup;
-		party.tenant = party.id[0] == '/' ? party.id : NULL; /* It may be nested. */
-		if (selects(state, incident, &parties, 1))
-			return true;
+		party->id = party->tenant =
+			suspect ? suspect->id : incident->victim; /* if nested */
+		party->name = suspect ? suspect->name : incident->victim_name;
+		party->job = suspect ? suspect->job : incident->victim_job;
+		party->cgroup = suspect ? suspect->cgroup : incident->victim_cgroup;
+		add_known(known, &party, 1);
 	}
-	return false;
 }
 
-/*
- * An incident has no labels. The daemon knows those of recent containers, and the history the rest.
- */
-static bool is_selected(struct incidents_state *state, const Cgperf__V1__Incident *incident)
+static void note_ambiguity(struct incidents_state *state, const Cgperf__V1__Snapshot *chosen)
+{
+	struct problem why;
+
+	if (lookup_check(chosen, &why) == -ENOTUNIQ && !TAKE(state->is_ambiguous, true))
+		cli_notice("%s", why.text);
+}
+
+static void ask_daemon(struct incidents_state *state)
 {
 	CLEANUP(cgperf_closep) struct cgperf *client = NULL;
 
-	if (state->cli->n_args == 0 || selects_by_name(state, incident))
+	if (cgperf_connect(state->cli->socket, &client) < 0)
+		return;
+	state->selected_ns = clock_ns(CLOCK_REALTIME);
+	cgperf_reply_free(TAKE_PTR(state->selected));
+	if (cgperf_snapshot(client, state->cli->query, &state->selected) == 0)
+		note_ambiguity(state, state->selected->response->snapshot);
+}
+
+/*
+ * An incident has no labels, and does not tell whether another container matches better. The daemon
+ * knows that of recent containers, and the history of the rest.
+ */
+static bool is_selected(struct incidents_state *state, const Cgperf__V1__Incident *incident)
+{
+	Cgperf__V1__Snapshot known = CGPERF__V1__SNAPSHOT__INIT;
+	CLEANUP(arena_done) struct arena arena = {};
+	const Cgperf__V1__Snapshot *chosen;
+
+	if (state->cli->n_args == 0)
 		return true;
+	add_parties(&known, incident, &arena);
 	for (size_t i = 0; i < state->stored.n; i++) {
 		const Cgperf__V1__ArchiveRecord *record = state->stored.records[i];
 
 		if (record->head->time_ns >= incident->since_ns &&
-		    record->head->time_ns <= incident->time_ns + SEGMENT_MAX_SPAN_NS &&
-		    selects(state, incident, record->parties, record->n_parties))
-			return true;
+		    record->head->time_ns <= incident->time_ns + SEGMENT_MAX_SPAN_NS)
+			add_known(&known, record->parties, record->n_parties);
 	}
-	if (state->selected_ns < incident->time_ns &&
-	    cgperf_connect(state->cli->socket, &client) == 0) {
-		state->selected_ns = clock_ns(CLOCK_REALTIME);
-		cgperf_reply_free(TAKE_PTR(state->selected));
-		if (cgperf_snapshot(client, state->cli->query, &state->selected) < 0)
-			return false;
-	}
-	return state->selected && has_party_among(incident, state->selected->response->snapshot);
+	if (state->selected_ns < incident->time_ns)
+		ask_daemon(state);
+	if (state->selected)
+		add_known(&known, state->selected->response->snapshot->containers,
+			  state->selected->response->snapshot->n_containers);
+
+	chosen = selectors_apply(&state->cli->query->request, &known, &arena);
+	free(known.containers);
+	note_ambiguity(state, chosen);
+	return has_party_among(incident, chosen);
 }
 
 static bool have_one_verdict(const Cgperf__V1__Incident *a, const Cgperf__V1__Incident *b)
@@ -248,6 +270,8 @@ static int run(struct cli *cli)
 	}
 	if (follows || !state.is_all_stored)
 		status = print_all(cli, &stream);
+	if (state.is_ambiguous)
+		return EXIT_FAILURE;
 	if (status == EXIT_SUCCESS && !follows && !state.json && state.n_printed == 0)
 		puts(state.since_ns || cli->n_args ? "No such incidents." :
 						     "No open or recent incidents.");

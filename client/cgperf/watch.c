@@ -67,7 +67,7 @@ static void note_unmatched(struct watch_state *watch, const Cgperf__V1__Snapshot
 			continue;
 		if (ambiguous)
 			cli_notice("%s begins more than one id; give more digits", selector->name);
-		else if (!watch->until_ns)
+		else if (!watch->until_ns && !watch->input)
 			cli_notice("no container matches %s yet; waiting for one", selector->name);
 	}
 }
@@ -263,6 +263,7 @@ static int replay(struct watch_state *watch)
 		return cli_fail("%s", why.text);
 
 	while (!is_over(watch)) {
+		CLEANUP(arena_done) struct arena arena = {};
 		Cgperf__V1__Snapshot *snapshot;
 		int r = recording_next_snapshot(reader, &why, &snapshot);
 
@@ -272,6 +273,8 @@ static int replay(struct watch_state *watch)
 			cli_notice("%s", why.text);
 		if (r < 0 && r != -ENODATA)
 			status = EXIT_FAILURE;
+		if (r > 0 && watch->n_selectors > 0)
+			snapshot = selectors_apply(&watch->cli->query->request, snapshot, &arena);
 		if (r > 0 && deliver(watch, snapshot, snapshot_is_whole_life(snapshot)))
 			return EXIT_FAILURE;
 	}
@@ -345,13 +348,13 @@ static int run(struct cli *cli)
 		return status;
 	if (watch.force && !watch.output)
 		return cli_misuse(cli, "--force needs -o");
-	if (watch.input && (cli->query->request.n_fields || watch.interval_ns || cli->n_args))
-		return cli_misuse(cli, "--replay takes no selectors, --fields or --interval");
+	if (watch.input && (cli->query->request.n_fields || watch.interval_ns))
+		return cli_misuse(cli, "--replay takes neither --fields nor --interval");
 	status = time_option_check_span(cli, &watch.since_ns, &watch.until_ns);
 	if (status == EXIT_SUCCESS && watch.input && watch.until_ns)
 		return cli_misuse(cli, "--since and --until read the history, and no recording");
-	if (status != EXIT_SUCCESS || watch.input)
-		return status ?: watch_run(&watch);
+	if (status != EXIT_SUCCESS)
+		return status;
 
 	watch.selectors = xcalloc(cli->n_args + 1, sizeof(*watch.selectors));
 	for (int i = 0; i < cli->n_args; i++) {
@@ -362,6 +365,8 @@ static int run(struct cli *cli)
 		watch.selectors[watch.n_selectors++] = (struct watch_selector){ text, name };
 	}
 	cli_add_selectors(cli);
+	if (watch.input)
+		return watch_run(&watch);
 	if (cli_connect(cli, &watch.client) != EXIT_SUCCESS)
 		return EXIT_FAILURE;
 	cgperf_set_timeout_ms(watch.client, CLI_RECONNECT_TIMEOUT_MS);

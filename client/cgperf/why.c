@@ -5,7 +5,7 @@
 #include "client/cgperf/common/human.h"
 #include "client/cgperf/common/time_option.h"
 #include "client/cgperf/why/past.h"
-#include "lib/util/escape.h"
+#include "client/lookup.h"
 
 #define DEFAULT_WINDOW_NS (60 * NS_PER_S)
 /* Stalls are taken over this time, which spans five quota periods and is no wait for a person. */
@@ -64,16 +64,12 @@ static bool matches_nothing(const struct why_state *why)
 	return latest_of(why)->n_unmatched > latest_of(why)->n_ambiguous;
 }
 
-/* Prefers the living to the exited, and what the selector matches to the names that end in it. */
+/* Prefers the living to the exited. */
 static int find(struct why_state *why, const char *selector)
 {
-	CLEANUP(freep) char *ending = xasprintf("*/%s", selector);
-	size_t n_tries = selector[0] == '/' || strchr(selector, '=') ? 2 : 4;
 	int r = ask_for(why, selector, false);
 
-	for (size_t i = 1; r == 0 && i < n_tries && matches_nothing(why); i++)
-		r = ask_for(why, i < 2 ? selector : ending, i % 2);
-	return r;
+	return r == 0 && matches_nothing(why) ? ask_for(why, selector, true) : r;
 }
 
 static int list_incidents(struct why_state *why)
@@ -125,23 +121,19 @@ static int sample_stalls(struct why_state *why, bool has_selector)
 		       ask_for_all_io(why, &why->all);
 }
 
-static int check_matched(const Cgperf__V1__Snapshot *snapshot, const char *selector)
+static int check_matched(const Cgperf__V1__Snapshot *snapshot)
 {
-	CLEANUP(freep) char *shown = escape_leniently(selector ?: "");
+	struct problem why;
 
-	if (snapshot->n_ambiguous > 0)
-		return cli_fail("\"%s\" begins more than one id; give more digits", shown);
-	if (snapshot->n_unmatched > 0)
-		return cli_fail("no container matches \"%s\"; cgperf stat lists them", shown);
-	return EXIT_SUCCESS;
+	return lookup_check(snapshot, &why) < 0 ? cli_fail("%s", why.text) : EXIT_SUCCESS;
 }
 
 /* Sets the first fields of the report, and returns an exit status. */
 static int fetch(struct why_state *why, const char *selector, struct report *report)
 {
-	int r = selector ? find(why, selector) : ask_for(why, NULL, false);
+	int r = find(why, selector);
 
-	if (r == 0 && check_matched(latest_of(why), selector))
+	if (r == 0 && check_matched(latest_of(why)))
 		return EXIT_FAILURE;
 	r = r					 ?:
 		    sample(why, SAMPLE_NS)	 ?:
@@ -205,7 +197,7 @@ static int run(struct cli *cli)
 	report.has_selector = selector;
 	if (at_ns)
 		status = why_past_fetch(&past, cli->socket, at_ns, selector, &report) ?:
-				 check_matched(report.snapshot, selector);
+				 check_matched(report.snapshot);
 	else
 		status = cli_connect(cli, &why.client) ?: fetch(&why, selector, &report);
 	if (status != EXIT_SUCCESS)
@@ -222,12 +214,12 @@ const struct cli_command command_why = {
 	.name = "why",
 	.summary = "say why a container is slow, or who on the host is worst off",
 	.operands = "[SELECTOR]",
-	.notes = "For one container it divides the wait for a CPU among its causes. For several,\n"
-		 "or without a selector, it ranks them. A selector is as for cgperf stat, or the\n"
-		 "last part of a name.\n\n"
+	.notes = "For one container it divides the wait for a CPU among its causes. For a pod it\n"
+		 "does so for the container that is worst off. For any others, or without a\n"
+		 "selector, it ranks them. A selector is as for cgperf stat.\n\n"
 		 "Examples:\n"
 		 "  cgperf why\n"
-		 "  cgperf why redis\n"
+		 "  cgperf why shop/redis-0\n"
 		 "  cgperf why --at 03:00 redis\n"
 		 "  cgperf why --window 10s namespace=shop\n",
 	.run = run,

@@ -1,71 +1,6 @@
 /* SPDX-License-Identifier: MIT */
-/*
- * Tries a selector as a path, a label, an id, a name, a glob and a prefix of an id, in that order.
- */
+/* Offers a selector what the table's indexes find, and only if need be every container. */
 #include "daemon/discovery/selection.h"
-
-#include <fnmatch.h>
-
-#include "lib/util/escape.h"
-
-/* Shorter words that happen to be hexadecimal, such as "db", are more likely mistyped names. */
-#define MIN_PREFIX_DIGITS 4
-
-typedef bool matcher(const struct container *container, const char *selector);
-
-/* systemd writes "\x2d" in names, which an escaping backslash would never match. */
-bool selection_path_fits_glob(const char *path, const char *glob)
-{
-	return fnmatch(glob, path, FNM_PATHNAME | FNM_NOESCAPE) == 0;
-}
-
-static bool is_cgroup(const struct container *container, const char *selector)
-{
-	return streq(container->cgroup, selector);
-}
-
-static bool fits_cgroup(const struct container *container, const char *selector)
-{
-	return selection_path_fits_glob(container->cgroup, selector);
-}
-
-static bool is_id(const struct container *container, const char *selector)
-{
-	return streq(container->id, selector);
-}
-
-static bool is_name(const struct container *container, const char *selector)
-{
-	const char *name = container_name(container);
-
-	return name && streq(name, selector);
-}
-
-/* The id of a nested container is a path, which its tenant could end in anybody's name. */
-static bool fits_id_or_name(const struct container *container, const char *selector)
-{
-	const char *name = container_name(container);
-
-	return (name && fnmatch(selector, name, FNM_NOESCAPE) == 0) ||
-	       (!container->nested && fnmatch(selector, container->id, FNM_NOESCAPE) == 0);
-}
-
-static bool begins_id(const struct container *container, const char *selector)
-{
-	return skip_prefix(container->id, selector);
-}
-
-static bool has_label(const struct container *container, const char *selector)
-{
-	for (size_t i = NAMES_FIRST_LABEL; i < NAMES_FIELD_COUNT; i++) {
-		const char *value = names_get(container->names, i);
-		const char *rest = value ? skip_prefix(selector, names_label_key(i)) : NULL;
-
-		if (rest && *rest == '=')
-			return streq(rest + 1, value);
-	}
-	return false;
-}
 
 static struct container *first_exited(const struct selection *selection)
 {
@@ -107,131 +42,85 @@ static void add_once(struct selection *selection, struct container *container)
 		container_array_add(&selection->selected, container);
 }
 
-static int add_matching(struct selection *selection, matcher *matches, const char *selector)
+static struct selector_subject subject_of(const struct container *container, const char *label_key)
 {
-	const struct container_array *candidates = candidates_of(selection);
-	int r = -ENOENT;
+	struct selector_subject subject = {
+		.id = container->id,
+		.cgroup = container->cgroup,
+		.name = container_name(container),
+		.job = names_get(container->names, NAMES_JOB),
+		.nested = container->nested,
+	};
 
-	for (size_t i = 0; i < candidates->n; i++)
-		if (matches(candidates->items[i], selector)) {
-			add_once(selection, candidates->items[i]);
-			r = 0;
-		}
-	return r;
+	for (size_t i = NAMES_FIRST_LABEL; label_key && i < NAMES_FIELD_COUNT; i++)
+		if (names_get(container->names, i) && streq(names_label_key(i), label_key))
+			subject.label = names_get(container->names, i);
+	return subject;
 }
 
-/* This one can be suspended, since one match can take the glob's length times the name's. */
-static int add_by_glob(struct selection *selection, const char *glob, uint64_t deadline_ns)
+static void offer(struct selection *selection, struct container *container,
+		  typeof(selector_offer) how)
 {
-	const struct container_array *candidates = candidates_of(selection);
-	matcher *fits = glob[0] == '/' ? fits_cgroup : fits_id_or_name;
+	struct selector_subject subject = subject_of(container, selection->selector.label_key);
+	enum selector_match match = how(&selection->selector, &subject);
 
-	while (selection->scan.next < candidates->n) {
-		struct container *container = candidates->items[selection->scan.next++];
-
-		if (fits(container, glob)) {
-			selection->scan.has_matched = true;
-			add_once(selection, container);
-		}
-		if (selection->scan.next < candidates->n && monotonic_ns() >= deadline_ns)
-			return -EAGAIN;
-	}
-	selection->scan.next = 0;
-	return TAKE(selection->scan.has_matched, false) ? 0 : -ENOENT;
+	if (match == SELECTOR_BETTER)
+		container_array_done(&selection->best);
+	if (match != SELECTOR_WORSE)
+		container_array_add(&selection->best, container);
 }
 
-/* Adds a live container that an index has found, or NULL, and the exited ones that match. */
-static int add_exact(struct selection *selection, struct container *live, matcher *matches,
-		     const char *selector)
+static void offer_indexed(struct selection *selection)
 {
-	int r = live ? 0 : -ENOENT;
+	const char *word = selection->selector.word;
+	struct container *it = word[0] == '/' ?
+				       container_table_find_cgroup(selection->table, word) :
+				       container_table_find_id(selection->table, word);
 
-	if (live)
-		add_once(selection, live);
-	for (struct container *exited = first_exited(selection); exited; exited = exited->next)
-		if (matches(exited, selector)) {
-			add_once(selection, exited);
-			r = 0;
-		}
-	return r;
-}
-
-static int add_by_name(struct selection *selection, const char *name)
-{
-	struct container *first = container_table_find_name(selection->table, name);
-
-	for (struct container *live = first; live; live = live->same_name_next)
-		add_once(selection, live);
-	return add_exact(selection, first, is_name, name);
-}
-
-static int add_by_prefix(struct selection *selection, const char *prefix)
-{
-	size_t digits = strspn(prefix, "0123456789abcdef");
-	const struct container_array *candidates;
-	const char *id = NULL;
-
-	if (digits < MIN_PREFIX_DIGITS || prefix[digits])
-		return -ENOENT;
-
-	candidates = candidates_of(selection);
-	for (size_t i = 0; i < candidates->n; i++) {
-		if (!begins_id(candidates->items[i], prefix))
-			continue;
-		if (id && !streq(id, candidates->items[i]->id))
-			return -ENOTUNIQ;
-		id = candidates->items[i]->id;
-	}
-	return id ? add_matching(selection, is_id, id) : -ENOENT;
-}
-
-static int add_escaped(struct selection *selection, const char *selector, uint64_t deadline_ns)
-{
-	const struct container_table *table = selection->table;
-	bool is_path = selector[0] == '/';
-	int r;
-
-	if (selection->scan.next > 0)
-		return add_by_glob(selection, selector, deadline_ns);
-
-	if (is_path)
-		r = add_exact(selection, container_table_find_cgroup(table, selector), is_cgroup,
-			      selector);
-	else if (strchr(selector, '='))
-		return add_matching(selection, has_label, selector);
+	if (it)
+		offer(selection, it, selector_offer_exact);
 	else
-		r = add_exact(selection, container_table_find_id(table, selector), is_id, selector);
+		for (it = container_table_find_name(selection->table, word); it;
+		     it = it->same_name_next)
+			offer(selection, it, selector_offer_exact);
+	for (it = first_exited(selection); it; it = it->next)
+		offer(selection, it, selector_offer_exact);
+}
 
-	/* Ids go first, or a container could be named after another's id. */
-	if (r == -ENOENT && !is_path)
-		r = add_by_name(selection, selector);
-	if (r == -ENOENT && strpbrk(selector, "*?["))
-		r = add_by_glob(selection, selector, deadline_ns);
-	return r == -ENOENT ? add_by_prefix(selection, selector) : r;
+/* A glob can be suspended, since one match can take its length times the name's. */
+static bool offer_all(struct selection *selection, uint64_t deadline_ns)
+{
+	const struct container_array *candidates = candidates_of(selection);
+
+	while (selection->next < candidates->n) {
+		offer(selection, candidates->items[selection->next++], selector_offer);
+		if (selection->selector.is_glob && selection->next < candidates->n &&
+		    monotonic_ns() >= deadline_ns)
+			return false;
+	}
+	selection->next = 0;
+	return true;
 }
 
 int selection_add(struct selection *selection, const char *selector, uint64_t deadline_ns)
 {
-	CLEANUP(freep) char *as_shown = escape_leniently(selector);
-	CLEANUP(freep) char *as_raw = NULL;
+	bool resumes = selection->next > 0;
 	int r;
 
-	renew_stamps(selection);
-
-	/* A shell's completion leaves a slash after a folder. */
-	for (size_t n = strlen(as_shown); n > 1 && as_shown[0] == '/' && as_shown[n - 1] == '/';)
-		as_shown[--n] = '\0';
-
-	/* A name may be copied from our output, where it is escaped, or from the kernel. */
-	if (!selection->scan.is_raw) {
-		r = add_escaped(selection, as_shown, deadline_ns);
-		if (r != -ENOENT || !strchr(selector, '%'))
-			return r;
+	if (!resumes) {
+		selector_init(&selection->selector, selector);
+		offer_indexed(selection);
 	}
+	if ((resumes || selector_needs_all(&selection->selector)) &&
+	    !offer_all(selection, deadline_ns))
+		return -EAGAIN;
 
-	as_raw = escape(selector);
-	r = add_escaped(selection, as_raw, deadline_ns);
-	selection->scan.is_raw = r == -EAGAIN;
+	r = selector_result(&selection->selector);
+	renew_stamps(selection);
+	for (size_t i = 0; r == 0 && i < selection->best.n; i++)
+		add_once(selection, selection->best.items[i]);
+	container_array_done(&selection->best);
+	selector_done(&selection->selector);
 	return r;
 }
 
@@ -242,6 +131,8 @@ void selection_add_all(struct selection *selection)
 
 void selection_done(struct selection *selection)
 {
+	selector_done(&selection->selector);
+	container_array_done(&selection->best);
 	container_array_done(&selection->candidates);
 	container_array_done(&selection->selected);
 }

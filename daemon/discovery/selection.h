@@ -3,6 +3,7 @@
 #pragma once
 
 #include "daemon/discovery/container_table.h"
+#include "lib/util/selector.h"
 
 /* A set of containers. Set the first three fields, and zero the rest. */
 struct selection {
@@ -15,11 +16,9 @@ struct selection {
 	/* The rest is private. */
 	uint64_t stamp;
 	struct container_array candidates; /* the table as it was when first scanned */
-	struct {
-		size_t next; /* the candidate at which a suspended glob goes on; else 0 */
-		bool has_matched;
-		bool is_raw; /* the selector is being taken as the kernel spells names */
-	} scan;
+	struct selector selector;	   /* the one that is being added */
+	struct container_array best;	   /* its matches so far */
+	size_t next; /* the candidate at which a suspended glob goes on; else 0 */
 };
 
 /* Adds every container to an empty selection. */
@@ -35,5 +34,4 @@ MUST_CHECK int selection_add(struct selection *selection, const char *selector,
 
 void selection_done(struct selection *selection);
 
-/* Whether a whole cgroup path fits a glob, in which `*` stops at a slash and `\` is plain. */
-bool selection_path_fits_glob(const char *path, const char *glob);
+#define selection_path_fits_glob selector_path_fits_glob

@@ -11,6 +11,7 @@ lib_util_libutil_la_SOURCES = \
 	lib/util/parse.c lib/util/parse.h \
 	lib/util/prefetch.h \
 	lib/util/problem.c lib/util/problem.h \
+	lib/util/selector.c lib/util/selector.h \
 	lib/util/strv.c lib/util/strv.h \
 	lib/util/suggestion.c lib/util/suggestion.h \
 	lib/util/tenant_quota.c lib/util/tenant_quota.h \

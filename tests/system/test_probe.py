@@ -398,7 +398,7 @@ def test_it_says_why_there_is_nothing_to_measure(host, cgroups):
             ((), 2, "name the container that may be slowed"),
             (("nobody",), 1, 'no container matches "nobody"'),
             (("web", "nobody"), 1, 'no container matches "nobody"'),
-            (("*",), 1, "the victim must be one container, but 3 match"),
+            (("*",), 1, 'the victim: "*" matches 3 containers; choose one: '),
             (("idle", "batch"), 1, "idle has had no page-faults lately"),
             (("web",), 1, "web has no accused or busy neighbour")]:
         assert message in host.finish(host.probe(*names), status)[1]

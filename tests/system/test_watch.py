@@ -281,8 +281,7 @@ def test_a_signal_in_the_middle_of_a_write(start, cgroups, watch, is_read):
     (["--count", "0"], "--count takes"), (["--count", "2x"], "--count takes"),
     (["--interval", "1"], "--interval takes"), (["--fields", "disk"], "unknown field"),
     (["-o"], "-o needs a value"), (["--force"], "--force needs -o"),
-    (["--replay", "file", "web"], "--replay takes no"),
-    (["--replay", "file", "--fields", "cpu"], "--replay takes no")])
+    (["--replay", "file", "--fields", "cpu"], "--replay takes neither")])
 def test_bad_usage(folder, arguments, message):
     result = run("cgperf", "--socket", folder / "none", "watch", *arguments)
     assert result.returncode == 2 and message in result.stderr

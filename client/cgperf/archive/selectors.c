@@ -1,116 +1,55 @@
 /* SPDX-License-Identifier: MIT */
-/* Tries each selector in the ways, and the order, that cgperf(1) gives. */
+/* Offers each selector the containers of a snapshot, and leaves out the fields that are not wanted.
+ */
 #include "client/cgperf/archive/selectors.h"
 
-#include <fnmatch.h>
-
+#include "lib/util/alloc.h"
 #include "lib/util/escape.h"
+#include "lib/util/selector.h"
 #include "proto/reflect.h"
 
-#define MIN_PREFIX_DIGITS 4
-
-typedef bool matcher(const Cgperf__V1__Container *container, const char *selector);
-
-static bool is_cgroup(const Cgperf__V1__Container *container, const char *selector)
+static struct selector_subject subject_of(const Cgperf__V1__Container *container,
+					  const char *label_key)
 {
-	return streq(container->cgroup ?: "", selector);
-}
+	struct selector_subject subject = { container->id ?: "", container->cgroup, container->name,
+					    container->job };
 
-static bool fits_cgroup(const Cgperf__V1__Container *container, const char *selector)
-{
-	return fnmatch(selector, container->cgroup ?: "", FNM_PATHNAME | FNM_NOESCAPE) == 0;
-}
-
-static bool has_label(const Cgperf__V1__Container *container, const char *selector)
-{
-	for (size_t i = 0; i < container->n_labels; i++) {
-		const char *rest = skip_prefix(selector, container->labels[i]->key ?: "");
-
-		if (rest && *rest == '=' && streq(rest + 1, container->labels[i]->value ?: ""))
-			return true;
-	}
-	return false;
-}
-
-static bool is_id(const Cgperf__V1__Container *container, const char *selector)
-{
-	return streq(container->id ?: "", selector);
-}
-
-static bool is_name(const Cgperf__V1__Container *container, const char *selector)
-{
-	return container->name && streq(container->name, selector);
-}
-
-/* A tenant chooses its containers' ids, and could end one in anybody's name. */
-static bool fits_id_or_name(const Cgperf__V1__Container *container, const char *selector)
-{
-	return (container->name && fnmatch(selector, container->name, FNM_NOESCAPE) == 0) ||
-	       (!container->tenant && fnmatch(selector, container->id ?: "", FNM_NOESCAPE) == 0);
-}
-
-static bool begins_id(const Cgperf__V1__Container *container, const char *selector)
-{
-	size_t digits = strspn(selector, "0123456789abcdef");
-
-	return digits >= MIN_PREFIX_DIGITS && !selector[digits] &&
-	       skip_prefix(container->id ?: "", selector);
-}
-
-static bool is_ambiguous(const Cgperf__V1__Snapshot *all, const char *prefix)
-{
-	const char *id = NULL;
-
-	for (size_t i = 0; i < all->n_containers; i++) {
-		if (!begins_id(all->containers[i], prefix))
-			continue;
-		if (id && !is_id(all->containers[i], id))
-			return true;
-		id = all->containers[i]->id;
-	}
-	return false;
-}
-
-/* Returns 0, -ENOENT or -ENOTUNIQ. */
-static int select_one(const Cgperf__V1__Snapshot *all, const char *selector, bool *chosen)
-{
-	static matcher *const for_paths[] = { is_cgroup, fits_cgroup, NULL };
-	static matcher *const for_labels[] = { has_label, NULL };
-	static matcher *const for_words[] = { is_id, is_name, fits_id_or_name, begins_id, NULL };
-	matcher *const *way = selector[0] == '/'    ? for_paths :
-			      strchr(selector, '=') ? for_labels :
-						      for_words;
-	int r = -ENOENT;
-
-	for (; *way && r < 0; way++) {
-		if (*way == begins_id && is_ambiguous(all, selector))
-			return -ENOTUNIQ;
-		for (size_t i = 0; i < all->n_containers; i++)
-			if ((*way)(all->containers[i], selector)) {
-				chosen[i] = true;
-				r = 0;
-			}
-	}
-	return r;
+	/* containerd.service is the tenant of pods that are trusted, and have their own ids. */
+	subject.nested = container->tenant && subject.id[0] == '/';
+	for (size_t i = 0; label_key && i < container->n_labels; i++)
+		if (streq(container->labels[i]->key ?: "", label_key))
+			subject.label = container->labels[i]->value ?: "";
+	return subject;
 }
 
 static void select_or_note(const Cgperf__V1__Snapshot *all, const char *typed, bool *chosen,
 			   struct arena *arena, Cgperf__V1__Snapshot *out)
 {
+	CLEANUP(freep) size_t *best = xreallocarray(NULL, all->n_containers + 1, sizeof(*best));
 	CLEANUP(freep) char *shown = escape_leniently(typed);
-	CLEANUP(freep) char *raw = escape(typed);
-	char *noted = arena_strdup(arena, shown);
+	CLEANUP(selector_done) struct selector selector;
+	size_t n_best = 0;
 	int r;
 
-	for (size_t n = strlen(shown); n > 1 && shown[0] == '/' && shown[n - 1] == '/';)
-		shown[--n] = '\0';
-	r = select_one(all, shown, chosen);
-	if (r == -ENOENT)
-		r = select_one(all, raw, chosen);
+	selector_init(&selector, typed);
+	for (size_t i = 0; i < all->n_containers; i++) {
+		struct selector_subject subject =
+			subject_of(all->containers[i], selector.label_key);
+		enum selector_match match = selector_offer(&selector, &subject);
+
+		if (match == SELECTOR_BETTER)
+			n_best = 0;
+		if (match != SELECTOR_WORSE)
+			best[n_best++] = i;
+	}
+
+	r = selector_result(&selector);
+	while (r == 0 && n_best > 0)
+		chosen[best[--n_best]] = true;
 	if (r < 0)
-		out->unmatched[out->n_unmatched++] = noted;
+		out->unmatched[out->n_unmatched++] = arena_strdup(arena, shown);
 	if (r == -ENOTUNIQ)
-		out->ambiguous[out->n_ambiguous++] = noted;
+		out->ambiguous[out->n_ambiguous++] = out->unmatched[out->n_unmatched - 1];
 }
 
 /* Takes the name of a field of Usage, or of a group of them. */

@@ -4,6 +4,7 @@
 
 #include <fnmatch.h>
 
+#include "client/lookup.h"
 #include "lib/detector/incident_log.h"
 #include "lib/util/escape.h"
 
@@ -41,46 +42,20 @@ static int ask(const struct probe *probe, const char *selector, struct cgperf_re
 	return cgperf_snapshot(probe->client, query, ret);
 }
 
-/* Gives at least one container. As for cgperf why, the last part of a name will do. */
-static int select_containers(const struct probe *probe, const char *selector,
-			     struct cgperf_reply **ret)
-{
-	CLEANUP(freep) char *ending = xasprintf("*/%s", selector);
-	CLEANUP(freep) char *shown = escape_leniently(selector);
-	const char *tries[] = { selector, strpbrk(selector, "/=") ? NULL : ending, NULL };
-
-	for (const char **try = tries; *try; try++) {
-		CLEANUP(cgperf_reply_freep) struct cgperf_reply *reply = NULL;
-
-		if (ask(probe, *try, &reply) < 0)
-			return probe_fail_request(probe);
-		if (reply->response->snapshot->n_ambiguous > 0)
-			return cli_fail("\"%s\" begins more than one id; give more digits", shown);
-		if (reply->response->snapshot->n_containers > 0) {
-			*ret = TAKE_PTR(reply);
-			return EXIT_SUCCESS;
-		}
-	}
-	return cli_fail("no container matches \"%s\"; cgperf stat lists them", shown);
-}
-
 int subjects_find_victim(struct probe *probe, const char *selector)
 {
 	CLEANUP(cgperf_reply_freep) struct cgperf_reply *reply = NULL;
-	const Cgperf__V1__Snapshot *matches;
+	const Cgperf__V1__Container *victim;
+	struct problem why;
 
-	if (select_containers(probe, selector, &reply) != EXIT_SUCCESS)
-		return EXIT_FAILURE;
-	matches = reply->response->snapshot;
-	if (matches->n_containers > 1)
-		return cli_fail(
-			"the victim must be one container, but %zu match, such as %s and %s",
-			matches->n_containers, probe_name_of(matches->containers[0]),
-			probe_name_of(matches->containers[1]));
+	if (ask(probe, selector, &reply) < 0)
+		return probe_fail_request(probe);
+	if (lookup_one(reply->response->snapshot, selector, &why, &victim) < 0)
+		return cli_fail("cannot tell the victim: %s", why.text);
 
 	if (ask(probe, NULL, &probe->host) < 0)
 		return probe_fail_request(probe);
-	probe->victim = find_id(probe->host, matches->containers[0]->id);
+	probe->victim = find_id(probe->host, victim->id);
 	return probe->victim ? EXIT_SUCCESS : cli_fail("the victim has exited");
 }
 
@@ -161,14 +136,19 @@ static int add_selected(struct probe *probe, char *const *selectors, size_t n,
 		CLEANUP(cgperf_reply_freep) struct cgperf_reply *reply = NULL;
 		bool is_name = !strpbrk(selectors[i], "*?[=");
 		const Cgperf__V1__Snapshot *matches;
+		struct problem why;
 
 		if (is_name != !later)
 			continue;
-		if (select_containers(probe, selectors[i], &reply) != EXIT_SUCCESS)
-			return EXIT_FAILURE;
+		if (ask(probe, selectors[i], &reply) < 0)
+			return probe_fail_request(probe);
 		matches = reply->response->snapshot;
+		if (lookup_check(matches, &why) < 0)
+			return cli_fail("%s", why.text);
 		for (size_t j = 0; j < matches->n_containers; j++)
-			add(probe, find_id(probe->host, matches->containers[j]->id), later);
+			if (matches->containers[j]->cpus >= MIN_BUSY_CPUS ||
+			    !lookup_is_spare_sandbox(matches, matches->containers[j]))
+				add(probe, find_id(probe->host, matches->containers[j]->id), later);
 	}
 	return EXIT_SUCCESS;
 }

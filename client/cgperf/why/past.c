@@ -14,19 +14,6 @@ static const Cgperf__V1__Snapshot *select_from(const Cgperf__V1__Snapshot *all,
 	return selectors_apply(&request, all, arena);
 }
 
-/* A word that matches nothing may be the last part of a name. */
-static const Cgperf__V1__Snapshot *find(const Cgperf__V1__Snapshot *all, const char *selector,
-					struct arena *arena)
-{
-	const Cgperf__V1__Snapshot *found = select_from(all, selector, arena);
-	CLEANUP(freep) char *ending = xasprintf("*/%s", selector ?: "");
-
-	if (selector && found->n_unmatched > found->n_ambiguous && selector[0] != '/' &&
-	    !strchr(selector, '='))
-		return select_from(all, ending, arena);
-	return found;
-}
-
 int why_past_fetch(struct why_past *past, const char *socket, uint64_t at_ns, const char *selector,
 		   struct report *report)
 {
@@ -40,7 +27,7 @@ int why_past_fetch(struct why_past *past, const char *socket, uint64_t at_ns, co
 		return EXIT_FAILURE;
 
 	report->all = playback_snapshot(&past->end, &past->arena);
-	report->snapshot = find(report->all, selector, &past->arena);
+	report->snapshot = select_from(report->all, selector, &past->arena);
 	past_incidents_replay(&past->stored, at_ns, &past->incidents);
 	report->incidents = &past->incidents;
 

@@ -4,6 +4,8 @@
 
 #include <math.h>
 
+#include "lib/util/selector.h"
+
 /*
  * A container that hardly runs may wait longer than it runs, and nobody minds. So each one counts
  * as runnable for this many CPUs more than it was.
@@ -175,9 +177,41 @@ static void put_suspects_below_their_victims(struct report *report)
 	}
 }
 
+static bool is_one_pod(const struct report *report)
+{
+	const struct report_subject *subjects = report->subjects;
+
+	for (size_t i = 1; i < report->n_subjects; i++)
+		if (!selector_is_same_pod(subjects[0].container->name, subjects[i].container->name))
+			return false;
+	return report->has_selector && report->n_subjects > 1;
+}
+
+static int busiest_first(const void *left, const void *right)
+{
+	const Cgperf__V1__Container *a = ((const struct report_subject *)left)->container;
+	const Cgperf__V1__Container *b = ((const struct report_subject *)right)->container;
+
+	return (a->cpus < b->cpus) - (a->cpus > b->cpus)			   ?:
+		       selector_is_sandbox(a->name) - selector_is_sandbox(b->name) ?:
+		       by_identity(&a, &b);
+}
+
+/* Of those that are well off, the one that does the pod's work is the one that was meant. */
+static void put_busiest_first_among_the_well(struct report *report)
+{
+	struct report_subject *well = report->subjects;
+
+	while (well->incident || well->loss >= REPORT_MIN_LOSS)
+		well++;
+	qsort(well, report->n_subjects - (well - report->subjects), sizeof(*well), busiest_first);
+}
+
 const struct report_subject *report_main_subject(const struct report *report)
 {
-	return report->has_selector && report->n_subjects == 1 ? report->subjects : &report->host;
+	return report->is_pod || (report->has_selector && report->n_subjects == 1) ?
+		       report->subjects :
+		       &report->host;
 }
 
 static bool is_notable(const struct report *report, uint64_t stall_ns)
@@ -227,6 +261,9 @@ void report_make(struct report *report)
 	}
 	qsort(report->subjects, report->n_subjects, sizeof(*report->subjects), worst_first);
 	put_suspects_below_their_victims(report);
+	report->is_pod = is_one_pod(report);
+	if (report->is_pod)
+		put_busiest_first_among_the_well(report);
 
 	subject = report_main_subject(report);
 	if (report->all && is_notable(report, subject->sample.io_wait_ns))

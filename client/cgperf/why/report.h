@@ -7,6 +7,9 @@
 #include "lib/detector/incident_log.h"
 #include "lib/util/strv.h"
 
+/* A container with a smaller loss is as well off as any. */
+#define REPORT_MIN_LOSS 0.03
+
 /* The host or a container. */
 struct report_subject {
 	const Cgperf__V1__Container *container;
@@ -33,6 +36,7 @@ struct report {
 	struct report_subject
 		*subjects; /* the snapshot's containers, worst off first, and a zeroed one */
 	size_t n_subjects;
+	bool is_pod;		     /* the selector chose several containers, all of one pod */
 	struct disk_traffic traffic; /* on the main subject's disk, if that stalls */
 };
 
@@ -40,7 +44,7 @@ struct report {
 void report_make(struct report *report);
 void report_done(struct report *report);
 
-/* Returns the container that a selector chose, or else the host. */
+/* Returns the container that a selector chose, the first of a pod, or else the host. */
 const struct report_subject *report_main_subject(const struct report *report);
 
 /* Tells whether the main subject, or any of the containers, stalled enough to be worth a look. */

@@ -8,18 +8,22 @@
 #include "lib/detector/measure.h"
 #include "lib/detector/summary.h"
 #include "lib/util/problem.h"
+#include "lib/util/selector.h"
 
 /* This leaves a terminal of 80 by 24 a line for the command, and one for the next prompt. */
 #define SCREEN_LINES 22
 #define SCREEN_WIDTH 80
 /* The list keeps this many lines, however long the notes are. */
 #define MIN_LIST_LINES 4
+/* A pod's containers take this many lines from the list, at most. */
+#define MAX_POD_ROWS 4
 /* Incidents are added while the notes fit so many lines. */
 #define MAX_NOTE_LINES 11
 
-/* A smaller share, or a container with a smaller loss, is not worth a line. */
+/* A smaller share is not worth a line. */
 #define MIN_SHARE_PERCENT 1
-#define MIN_LOSS 0.03
+/* A sandbox that uses fewer CPUs is left out of its pod. */
+#define MIN_SANDBOX_CPUS 0.001
 /* Light servers that share a few CPUs lose up to a quarter to each other. */
 #define MAX_USUAL_LOSS 0.25
 /* A window is shorter than asked if it is so by more than the jitter of ticks. */
@@ -242,13 +246,29 @@ static char *marked_cause(const struct report *report, const struct report_subje
 	return xasprintf("%s%s", mark, cause);
 }
 
+static void write_titles(struct report_page *page, size_t name_width)
+{
+	strv_addf(&page->top.lines, "%-*s%9s%9s  MAIN CAUSE", (int)name_width, "CONTAINER", "RAN",
+		  "WAITED");
+}
+
+/* Within a pod, a container's own name is enough. */
+static char *row_title(const struct report_page *page, const struct report_subject *subject)
+{
+	Cgperf__V1__Container container = *subject->container;
+
+	if (page->report->is_pod)
+		container.name = basename(container.name);
+	return title_of(&container, page->width / 10 * 3);
+}
+
 static void write_row(struct report_page *page, const struct report_subject *subject,
 		      size_t name_width)
 {
 	const Cgperf__V1__Runqueue *runqueue = subject->container->runqueue;
 	size_t cause_width =
 		saturating_sub(page->width, name_width + RANKING_NUMBERS_WIDTH + TEXT_GAP);
-	CLEANUP(freep) char *title = title_of(subject->container, name_width);
+	CLEANUP(freep) char *title = row_title(page, subject);
 	CLEANUP(freep) char *cause = marked_cause(page->report, subject, cause_width);
 
 	strv_addf(&page->top.lines, "%s%*s%9s%9s  %s", title,
@@ -289,9 +309,10 @@ static void write_ranking(struct report_page *page)
 
 	for (; n < min_u64(report->n_subjects, room); n++) {
 		const struct report_subject *subject = &report->subjects[n];
-		CLEANUP(freep) char *title = title_of(subject->container, page->width / 10 * 3);
+		CLEANUP(freep) char *title = row_title(page, subject);
 
-		if (!report->has_selector && !subject->incident && !(subject->loss >= MIN_LOSS))
+		if (!report->has_selector && !subject->incident &&
+		    !(subject->loss >= REPORT_MIN_LOSS))
 			break;
 		name_width = max_u64(name_width, text_width(title));
 	}
@@ -306,12 +327,44 @@ static void write_ranking(struct report_page *page)
 			    "Neither pressure nor throttling shows that a container loses much.");
 		return;
 	}
-	strv_addf(&page->top.lines, "%-*s%9s%9s  MAIN CAUSE", (int)name_width, "CONTAINER", "RAN",
-		  "WAITED");
+	write_titles(page, name_width);
 	for (size_t i = 0; i < n; i++)
 		write_row(page, &report->subjects[i], name_width);
 	if (n < report->n_subjects)
 		write_rest(page, n);
+}
+
+/* A sandbox only sleeps, unless it holds the pod's virtual machine or kernel. */
+static bool is_worth_a_row(const struct report_subject *subject)
+{
+	return !selector_is_sandbox(subject->container->name) || subject->incident ||
+	       subject->is_suspect || cpus_of(subject) >= MIN_SANDBOX_CPUS;
+}
+
+/* Lists a pod's containers, above the answer for the first. */
+static void write_pod(struct report_page *page)
+{
+	const struct report_subject *rows[MAX_POD_ROWS];
+	size_t n = 0, n_rows, name_width = strlen("CONTAINER");
+
+	for (const struct report_subject *it = page->report->subjects; it->container; it++) {
+		CLEANUP(freep) char *title = row_title(page, it);
+
+		if (is_worth_a_row(it) && n++ < MAX_POD_ROWS) {
+			rows[n - 1] = it;
+			name_width = max_u64(name_width, text_width(title));
+		}
+	}
+	if (n < 2)
+		return;
+
+	n_rows = n > MAX_POD_ROWS ? MAX_POD_ROWS - 1 : n;
+	write_titles(page, name_width);
+	for (size_t i = 0; i < n_rows; i++)
+		write_row(page, rows[i], name_width);
+	if (n_rows < n)
+		say(&page->top, "and %zu more, which --json lists", n - n_rows);
+	strv_add(&page->top.lines, "");
 }
 
 /* Says why there are no shares, and what pressure and throttling tell instead. */
@@ -483,6 +536,8 @@ struct strv report_text(const struct report *report, size_t width)
 	bool is_single = subject != &report->host;
 
 	/* The notes are written before the list, which gets the lines that they leave. */
+	if (report->is_pod)
+		write_pod(&page);
 	write_heading(&page, subject->container);
 	if (!subject->container->runqueue)
 		note_unmeasured(&page, subject);

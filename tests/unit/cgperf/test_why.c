@@ -398,6 +398,35 @@ static void test_json(void **state)
 		"'incidents':[{'id':'1','state':'OPEN','victim':'a'}]}]}");
 }
 
+#define IN_POD(name, cpus, ran_ms, waited_ms, shares)                           \
+	"{'id':'" name "','name':'shop/db-0/" name "','cpus':" #cpus "," MINUTE \
+	"," RUNQUEUE(ran_ms, waited_ms, "'shares':[" shares "]") "}"
+#define SANDBOX IN_POD("POD", 0, 0, 0, "")
+#define CALM(name) IN_POD(name, 0.5, 30000, 10, SHARE(IDLE_CPU, 10))
+#define DELAYED IN_POD("db", 0.1, 6000, 9000, BEHIND("hog", 9000))
+
+static void test_a_pod_is_explained_by_its_container_that_is_worst_off(void **state)
+{
+	ANSWER(two, .latest = SANDBOX "," CALM("exporter") "," DELAYED);
+	ANSWER(many, .latest = CALM("a") "," CALM("b") "," CALM("c") "," CALM("d") "," DELAYED);
+	ANSWER(calm, .latest = SANDBOX "," CALM("web"));
+	ANSWER(idle, .latest = SANDBOX "," IN_POD("web", 0, 0, 0, ""));
+	ANSWER(machine, .latest = IN_POD("a", 0, 0, 0, "") "," CALM("POD"));
+	ANSWER(two_pods, .latest = DELAYED ",{'id':'x','name':'shop/db-01/db'}");
+
+	expect_contains(two, "CONTAINER      RAN   WAITED  MAIN CAUSE\n"
+			     "db           6.0 s    9.0 s  100% behind hog\n"
+			     "exporter    30.0 s  10.0 ms  100% ");
+	expect_contains(two, "\n\nshop/db-0/db, last 60 s: ran 6.0 s, waited 9.0 s for a CPU\n\n"
+			     "   9.0 s 100%  behind hog\n");
+	assert_null(strstr(two, "POD"));
+	expect_contains(many, "\nand 2 more, which --json lists\n\nshop/db-0/db, last");
+	assert_non_null(skip_prefix(calm, "shop/db-0/web, last 60 s: ran 30.0 s"));
+	assert_non_null(skip_prefix(idle, "shop/db-0/web, last 60 s"));
+	expect_contains(machine, "\nshop/db-0/POD, last 60 s: ran 30.0 s");
+	assert_non_null(skip_prefix(two_pods, "The host, last"));
+}
+
 int main(void)
 {
 	const struct CMUnitTest tests[] = {
@@ -416,6 +445,7 @@ int main(void)
 		cmocka_unit_test(test_a_name_cannot_pass_for_a_cause),
 		cmocka_unit_test(test_it_says_when_all_is_well_and_who_is_busiest),
 		cmocka_unit_test(test_a_stall_on_a_disk_comes_with_who_has_the_traffic),
+		cmocka_unit_test(test_a_pod_is_explained_by_its_container_that_is_worst_off),
 		cmocka_unit_test(test_json),
 	};
 
