@@ -17,3 +17,5 @@ CLEANFILES += $(nodist_bashcompletion_DATA)
 
 $(nodist_bashcompletion_DATA): contrib/completions/cgperf.bash
 	$(AM_V_GEN)$(MKDIR_P) $(@D) && cp $< $@
+
+include contrib/kubernetes/Makefile.inc
