@@ -110,13 +110,11 @@ static int run(struct cli *cli)
 				  sizeof(settings->filter) - 1);
 	if (recording && at_ns)
 		return cli_misuse(cli, "choose either --replay or --at");
-	if (recording && cli->n_args > 0)
-		return cli_misuse(cli, "--replay takes no selectors, but it takes --filter");
 	if (!isatty(STDOUT_FILENO) || !isatty(STDIN_FILENO))
 		return cli_fail("top needs a terminal, and its %s is none; try cgperf watch",
 				isatty(STDOUT_FILENO) ? "input" : "output");
 
-	if ((recording ? source_open_replay(recording, interval_ns, &top.source) :
+	if ((recording ? source_open_replay(cli, recording, interval_ns, &top.source) :
 	     at_ns     ? source_open_past(cli, at_ns, interval_ns, &top.source) :
 			 source_open_live(cli, interval_ns, &top.source)) ||
 	    terminal_open(&top.terminal))

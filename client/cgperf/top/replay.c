@@ -2,6 +2,7 @@
 /* The source that plays a recording, and reads ahead so that the user can seek in it. */
 #include <sys/stat.h>
 
+#include "client/cgperf/archive/selectors.h"
 #include "client/cgperf/common/tempfile.h"
 #include "client/cgperf/recording/reader.h"
 #include "client/cgperf/top/replay_timeline.h"
@@ -15,6 +16,7 @@
 struct replay_source {
 	struct source source;
 	struct recording_reader *reader; /* NULL once all is read */
+	const Cgperf__V1__SnapshotRequest *request;
 	struct replay_timeline timeline;
 
 	uint64_t shown, wanted; /* positions from 1; the wanted one may not have been read yet */
@@ -27,6 +29,7 @@ struct replay_source {
 
 static void read_one(struct replay_source *replay)
 {
+	CLEANUP(arena_done) struct arena arena = {};
 	Cgperf__V1__Snapshot *snapshot;
 	struct problem why;
 	int r = recording_next_snapshot(replay->reader, &why, &snapshot);
@@ -38,6 +41,8 @@ static void read_one(struct replay_source *replay)
 		replay->early_end = why;
 	if (r == -EBADMSG || r == -ENODATA)
 		return;
+	if (r > 0 && replay->request->n_selectors > 0)
+		snapshot = selectors_apply(replay->request, snapshot, &arena);
 	if (r > 0) {
 		r = replay_timeline_add(&replay->timeline, snapshot);
 		if (r == 0)
@@ -145,7 +150,8 @@ static void replay_free(struct source *source)
 	free(replay);
 }
 
-int source_open_replay(const char *path, uint64_t interval_ns, struct source **ret)
+int source_open_replay(const struct cli *cli, const char *path, uint64_t interval_ns,
+		       struct source **ret)
 {
 	struct replay_source *replay = xmalloc(sizeof(*replay));
 	CLEANUP(source_freep) struct source *source = &replay->source;
@@ -155,9 +161,11 @@ int source_open_replay(const char *path, uint64_t interval_ns, struct source **r
 
 	*replay = (struct replay_source){
 		.source = { update, seek, replay_free, .fd = -1 },
+		.request = &cli->query->request,
 		.wanted = 1,
 		.interval_ns = interval_ns,
 	};
+	cli_add_selectors(cli);
 	source->status.is_recording = source->status.paused = true;
 	source->status.incidents = &replay->timeline.log;
 	snprintf(source->status.name, sizeof(source->status.name), "%s", basename(path));

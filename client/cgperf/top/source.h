@@ -46,4 +46,5 @@ static inline void source_freep(struct source **source)
 int source_open_live(const struct cli *cli, uint64_t interval_ns, struct source **ret);
 int source_open_past(const struct cli *cli, uint64_t at_ns, uint64_t interval_ns,
 		     struct source **ret);
-int source_open_replay(const char *path, uint64_t interval_ns, struct source **ret);
+int source_open_replay(const struct cli *cli, const char *path, uint64_t interval_ns,
+		       struct source **ret);
