@@ -266,6 +266,17 @@ static void put_remedy(FILE *out, const Cgperf__V1__Incident *incident)
 	}
 }
 
+void summary_write_harm(const Cgperf__V1__Incident *incident, FILE *out)
+{
+	if (incident->eased) {
+		fputs(" was slowed", out);
+		return;
+	}
+	fputs(incident_is_open(incident) ? " is " : " was ", out);
+	put_slowdown(out, incident);
+	put_evidence(out, incident);
+}
+
 char *summary_format(const Cgperf__V1__Incident *incident)
 {
 	bool closed = !incident_is_open(incident);
@@ -274,14 +285,7 @@ char *summary_format(const Cgperf__V1__Incident *incident)
 	FILE *out = ALLOC_CHECK(open_memstream(&text, &size));
 
 	put_name(out, incident->victim_name, incident->victim);
-	if (incident->eased) {
-		fputs(" was slowed", out);
-	} else {
-		fputs(closed ? " was " : " is ", out);
-		put_slowdown(out, incident);
-		put_evidence(out, incident);
-	}
-
+	summary_write_harm(incident, out);
 	fputc(' ', out);
 	if (incident->n_suspects > 0)
 		put_suspects(out, incident);

@@ -2,6 +2,8 @@
 /* Describes incidents in plain sentences. */
 #pragma once
 
+#include <stdio.h>
+
 #include "proto/schema.h"
 
 /*
@@ -10,6 +12,9 @@
  * ASCII are written as %XX.
  */
 char *summary_format(const Cgperf__V1__Incident *incident);
+
+/* Writes what follows the victim's name, as in " is 50% slower (CPI 1.5)". It names nobody. */
+void summary_write_harm(const Cgperf__V1__Incident *incident, FILE *out);
 
 /* Returns the cause without its suspects, such as "because of its own load". */
 const char *summary_reason(const Cgperf__V1__Incident *incident);
