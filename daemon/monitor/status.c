@@ -94,6 +94,8 @@ static void fill_engine(const struct engine_info *info, const struct status_rate
 	status->runqueue_reason = info->wait_error ? (char *)info->no_waits.text : NULL;
 	status->guests_reason = info->omits_guests ? (char *)EXPLAIN_NO_GUESTS : NULL;
 	status->counted_cpus = arena_strdup(arena, cpus);
+	CPU_MASK_FOREACH (cpu, &info->cpus)
+		PROTO_SET(status, cpus, status->cpus + 1);
 	PROTO_SET(status, counter_descriptors, info->descriptors);
 	if (info->map_capacity) {
 		PROTO_SET(status, map_entries, info->map_entries);

@@ -422,6 +422,7 @@ static void write_status_numbers(const Cgperf__V1__Status *status, bool is_healt
 		{ "watches", GAUGE, STATUS(watches), "Inotify watches in use." },
 		{ "perf_descriptors", GAUGE, STATUS(counter_descriptors), "Open perf events." },
 		{ "map_entries", GAUGE, STATUS(map_entries), "Entries in use in the BPF map." },
+		{ "counted_cpus", GAUGE, STATUS(cpus), "Online CPUs that the daemon counts on." },
 		{ "map_capacity", GAUGE, STATUS(map_capacity),
 		  "Entries that the BPF map can hold." },
 		{ "detector_looks_total", COUNTER, detector->has_looks, detector->looks,
