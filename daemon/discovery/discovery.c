@@ -4,10 +4,10 @@
 
 #include <fcntl.h>
 
-#include "daemon/discovery/selection.h"
 #include "lib/util/escape.h"
 #include "lib/util/file.h"
 #include "lib/util/log.h"
+#include "lib/util/selector.h"
 
 /* This is no fault: the cgroup is new, and a runtime's files may yet show it to be a container. */
 #define REFUSED_FOR_NOW (-EINPROGRESS)
@@ -171,7 +171,7 @@ static bool is_matched(const struct discovery *discovery, const struct cgroup_no
 	const struct strv *match = &discovery->match;
 
 	for (size_t i = 0; node->parent && i < match->n; i++)
-		if (selection_path_fits_glob(node->path, match->items[i]))
+		if (selector_path_fits_glob(node->path, match->items[i]))
 			return true;
 	return false;
 }

@@ -33,5 +33,3 @@ MUST_CHECK int selection_add(struct selection *selection, const char *selector,
 			     uint64_t deadline_ns);
 
 void selection_done(struct selection *selection);
-
-#define selection_path_fits_glob selector_path_fits_glob
