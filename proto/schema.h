@@ -2,6 +2,8 @@
 /* The structs that protobuf-c generates from cgperf.proto, with short forms for their names. */
 #pragma once
 
+#include <string.h>
+
 #include "proto/cgperf.pb-c.h"
 
 #define MISSING(name) CGPERF__V1__MISSING__##name
@@ -17,6 +19,15 @@
 
 /* The Evidence.measure of a MEMORY_WAIT that shows mostly as stalls on a disk. */
 #define REFAULT_MEASURE "refault_wait"
+
+/* Returns how many levels above the container a limit is set, by its field's name; or 0. */
+static inline uint64_t schema_inherited(const Cgperf__V1__Usage *usage, const char *field)
+{
+	for (size_t i = 0; usage && i < usage->n_inherited; i++)
+		if (usage->inherited[i]->key && strcmp(usage->inherited[i]->key, field) == 0)
+			return usage->inherited[i]->value;
+	return 0;
+}
 
 /* Sets an optional number, bool or enum, and marks it present. */
 #define PROTO_SET(message, field, value) ((message)->has_##field = true, (message)->field = (value))

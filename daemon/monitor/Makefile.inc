@@ -1,10 +1,12 @@
 daemon_libdaemon_a_SOURCES += \
 	daemon/monitor/ancestors.c daemon/monitor/ancestors.h \
 	daemon/monitor/derive.c daemon/monitor/derive.h \
+	daemon/monitor/descendants.c daemon/monitor/descendants.h \
 	daemon/monitor/describe.c daemon/monitor/describe.h \
 	daemon/monitor/health.c daemon/monitor/health.h \
 	daemon/monitor/health_checks.c daemon/monitor/health_checks.h \
 	daemon/monitor/history.c daemon/monitor/history.h \
+	daemon/monitor/limits.c daemon/monitor/limits.h \
 	daemon/monitor/measure.c daemon/monitor/measure.h \
 	daemon/monitor/monitor.c daemon/monitor/monitor.h \
 	daemon/monitor/neighbour.c daemon/monitor/neighbour.h \
@@ -12,6 +14,7 @@ daemon_libdaemon_a_SOURCES += \
 	daemon/monitor/past_window.c daemon/monitor/past_window.h \
 	daemon/monitor/placement.c daemon/monitor/placement.h \
 	daemon/monitor/processes.c daemon/monitor/processes.h \
+	daemon/monitor/relatives.c daemon/monitor/relatives.h \
 	daemon/monitor/runqueue.c daemon/monitor/runqueue.h \
 	daemon/monitor/saved_totals.c daemon/monitor/saved_totals.h \
 	daemon/monitor/scheduler.c daemon/monitor/scheduler.h \

@@ -1,17 +1,14 @@
 /* SPDX-License-Identifier: MIT */
-/* The fields of a container's usage that depend on the cgroups above it. */
+/* The fields of a container's usage that depend on the cgroups above it, as its limits do. */
 #pragma once
 
-#include "lib/cgroup/tree.h"
-#include "lib/cgroup/usage.h"
-#include "lib/util/arena.h"
+#include "daemon/monitor/relatives.h"
 
 #define ANCESTORS_FLUSH_CONTAINERS 64
 
 /* What was read of ancestors, which all containers of a batch share. Starts out zeroed. */
 struct ancestors_cache {
-	struct ancestor *by_path;
-	struct arena arena;
+	struct relatives relatives;
 	size_t n_containers; /* that have been flushed for */
 	bool flushes;	     /* set it before reading ANCESTORS_FLUSH_CONTAINERS or more */
 };

@@ -348,6 +348,24 @@ static void derive_group(const struct deriver *deriver, const struct usage *usag
 	}
 }
 
+static void derive_inherited(const struct usage *usage, usage_fields fields, struct arena *arena,
+			     Cgperf__V1__Usage *out)
+{
+	for (fields &= USAGE_LIMIT_FIELDS; fields; fields &= fields - 1) {
+		Cgperf__V1__InheritedLimit limit = CGPERF__V1__INHERITED_LIMIT__INIT;
+		int i = __builtin_ctzll(fields);
+
+		if (usage->errors[i] || !usage->levels[i])
+			continue;
+		if (!out->inherited)
+			out->inherited =
+				arena_alloc(arena, __builtin_popcountll(fields), sizeof(void *));
+		limit.key = (char *)usage_field_name(i);
+		PROTO_SET(&limit, value, usage->levels[i]);
+		out->inherited[out->n_inherited++] = arena_copy(arena, &limit, sizeof(limit));
+	}
+}
+
 void derive_usage(const struct deriver *deriver, const struct usage *usage, usage_fields fields,
 		  struct arena *arena, Cgperf__V1__Container *message)
 {
@@ -369,6 +387,7 @@ void derive_usage(const struct deriver *deriver, const struct usage *usage, usag
 		kept[i] = reasons.items[i];
 		out->missing[out->n_missing++] = &kept[i];
 	}
+	derive_inherited(usage, fields, arena, out);
 
 	message->usage = out;
 }

@@ -118,7 +118,9 @@ static const char *top_of(const char *root)
 static struct mounts_hierarchy hierarchy_of(const struct mounts_line *mount)
 {
 	return (struct mounts_hierarchy){ xstrdup(mount->point), xstrdup(top_of(mount->root)),
-					  mount->device };
+					  mount->device,
+					  .has_local_events =
+						  strstr(mount->options, "memory_localevents") };
 }
 
 /* Returns the index of a mount's hierarchy, which is added unless it is there already. */

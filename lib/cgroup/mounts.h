@@ -25,7 +25,8 @@ struct mounts_hierarchy {
 	char *mount_point;
 	char *top; /* the cgroup that is seen at the mount point */
 	dev_t device;
-	bool partial; /* the kernel has cgroups above the mount point */
+	bool partial;	       /* the kernel has cgroups above the mount point */
+	bool has_local_events; /* memory.events leaves out the cgroups below */
 };
 
 struct mounts {

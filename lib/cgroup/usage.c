@@ -80,7 +80,7 @@ static const struct usage_field table[] = {
 	[USAGE_IO_DEVICES] =
 	{ "io_devices", USAGE_GROUP_IO, CUMULATIVE },
 	[USAGE_IO_LIMITS] =
-	{ "io_limits", USAGE_GROUP_IO, GAUGE },
+	{ "io_limits", USAGE_GROUP_IO, GAUGE, CONTROLLER_BLKIO },
 
 	[USAGE_CPU_THROTTLED_ABOVE] =
 	{ "cpu_throttled_above_ns", USAGE_GROUP_CPU, CUMULATIVE },
@@ -180,6 +180,12 @@ static const struct usage_field io_limits[IO_COLUMN_COUNT] = {
 	{ .controller = CONTROLLER_BLKIO,
 	  .v2 = { "io.max", format_io_stat, "wiops=" },
 	  .v1 = { "blkio.throttle.write_iops_device", format_io_stat, "" } },
+};
+
+static const struct usage_field throttling_seen = {
+	.controller = CONTROLLER_CPU,
+	.v2 = { "cpu.stat.local", format_keyed, "throttled_usec", US },
+	.v1 = { "cpu.stat.local", format_keyed, "throttled_time" },
 };
 /* clang-format on */
 
@@ -424,27 +430,35 @@ static int read_io_devices(struct usage_reading *reading, struct usage *usage)
 	return error;
 }
 
-/* Only the limits on devices in use are given, which spares most containers four files on v1. */
-static int read_io_limits(struct usage_reading *reading, struct usage *usage)
+static int read_all_io_limits(struct usage_reading *reading, struct io_table_builder *builder)
 {
-	CLEANUP(io_table_builder_done) struct io_table_builder builder = {};
-
-	for (enum io_column column = 0; usage->io_devices.n && column < IO_COLUMN_COUNT; column++) {
+	for (enum io_column column = 0; column < IO_COLUMN_COUNT; column++) {
 		uint64_t sum;
 		int r = read_field(reading, &io_limits[column], &sum);
 
 		if (r < 0)
 			return r;
-		io_table_builder_add(&builder, column, &reading->reader->devices.parsed, 1);
+		io_table_builder_add(builder, column, &reading->reader->devices.parsed, 1);
 	}
-	io_table_builder_take_common(&builder, &usage->io_devices, &usage->io_limits);
 	return 0;
+}
+
+/* Only the limits on devices in use are given, which spares most containers four files on v1. */
+static int read_io_limits(struct usage_reading *reading, struct usage *usage)
+{
+	struct io_table_builder builder = {};
+	int r = usage->io_devices.n ? read_all_io_limits(reading, &builder) : 0;
+
+	io_table_builder_take_common(&builder, &usage->io_devices, &usage->io_limits);
+	return r;
 }
 
 static void read_fields(struct usage_reading *reading, usage_fields fields, struct usage *ret)
 {
 	int16_t *errors = ret->errors;
 
+	for (usage_fields rest = fields & USAGE_LIMIT_FIELDS; rest; rest &= rest - 1)
+		ret->levels[__builtin_ctzll(rest)] = 0;
 	if (fields & (BIT(USAGE_IO_DEVICES) | BIT(USAGE_IO_LIMITS))) {
 		errors[USAGE_IO_DEVICES] = (int16_t)read_io_devices(reading, ret);
 		if (fields & BIT(USAGE_IO_LIMITS))
@@ -452,6 +466,8 @@ static void read_fields(struct usage_reading *reading, usage_fields fields, stru
 				(int16_t)(errors[USAGE_IO_DEVICES] ?: read_io_limits(reading, ret));
 		fields &= ~usage_group_fields(USAGE_GROUP_IO);
 	}
+	if (fields & BIT(USAGE_CPU_QUOTA))
+		fields |= BIT(USAGE_CPU_PERIOD);
 	if (fields & (BIT(USAGE_MEMORY_FULL_ANCESTOR) | BIT(USAGE_WORKING_SET)))
 		fields |= BIT(USAGE_MEMORY);
 	for (size_t i = 0; i < ARRAY_SIZE(table); i++)
@@ -490,6 +506,49 @@ void usage_fail(usage_fields fields, int error, struct usage *ret)
 	for (size_t i = 0; i < ARRAY_SIZE(table); i++)
 		if (fields & BIT(i))
 			ret->errors[i] = (int16_t)error;
+}
+
+int usage_read_io_limits(struct usage_reader *reader, const struct cgroup_ref *cgroup,
+			 struct io_table_builder *builder)
+{
+	CLEANUP(reading_done) struct usage_reading reading = { reader, cgroup, .proc = -1 };
+
+	return read_all_io_limits(&reading, builder);
+}
+
+int usage_read_throttling_seen(struct usage_reader *reader, const struct cgroup_ref *cgroup,
+			       uint64_t *ret_ns)
+{
+	CLEANUP(reading_done) struct usage_reading reading = { reader, cgroup, .proc = -1 };
+
+	return read_field(&reading, &throttling_seen, ret_ns);
+}
+
+int usage_hierarchy(const struct mounts *mounts, int field)
+{
+	int h = mounts->of[table[field].controller];
+
+	return h >= 0 ? h : mounts->of[CONTROLLER_V2];
+}
+
+bool usage_is_local(const struct mounts *mounts, int field)
+{
+	int h = usage_hierarchy(mounts, field);
+	bool is_v1 = h != mounts->of[CONTROLLER_V2];
+
+	if (field == USAGE_OOM_KILLS)
+		return is_v1 || (h >= 0 && mounts->hierarchies[h].has_local_events);
+	return field == USAGE_CPU_THROTTLED || (field == USAGE_IO_LIMITS && is_v1);
+}
+
+/* The list of processes would not do, since threads of one may be in several cgroups. */
+int usage_has_tasks(struct usage_reader *reader, const struct cgroup_ref *cgroup, int h)
+{
+	CLEANUP(reading_done) struct usage_reading reading = { reader, cgroup, .proc = -1 };
+	int r = load_cgroup_file(
+		&reading, h, h == reader->mounts->of[CONTROLLER_V2] ? "cgroup.threads" : "tasks");
+
+	return r < 0 ? r : reader->file.text[0] != '\0';
 }
 
 int usage_is_populated(struct usage_reader *reader, const struct cgroup_ref *cgroup)

@@ -51,6 +51,11 @@ enum {
 /* A set of fields, with a bit for each. */
 typedef uint64_t usage_fields;
 
+/* The limits. A reader gives the cgroup's own, which the caller may tighten. */
+#define USAGE_LIMIT_FIELDS                                                         \
+	(BIT(USAGE_CPU_QUOTA) | BIT(USAGE_MEMORY_LIMIT) | BIT(USAGE_MEMORY_HIGH) | \
+	 BIT(USAGE_IO_LIMITS) | BIT(USAGE_TASKS_LIMIT))
+
 /*
  * A field has a value where its error is 0. Errors are negative errnos:
  *   -ENOENT      the controller is not mounted, or not enabled for the cgroup
@@ -62,6 +67,7 @@ typedef uint64_t usage_fields;
 struct usage {
 	uint64_t values[USAGE_MAX_FIELDS];
 	int16_t errors[USAGE_MAX_FIELDS];
+	uint8_t levels[USAGE_MAX_FIELDS];      /* how far above the cgroup a limit is set */
 	struct io_table io_devices, io_limits; /* in the second, 0 stands for no limit */
 };
 
@@ -96,6 +102,23 @@ void usage_read(struct usage_reader *reader, const struct cgroup_ref *cgroup, us
 		struct usage *ret);
 void usage_read_host(struct usage_reader *reader, usage_fields fields, struct usage *ret);
 void usage_fail(usage_fields fields, int error, struct usage *ret);
+
+/* Adds a cgroup's own limits on all devices to a builder. Returns 0 or a field's error. */
+MUST_CHECK int usage_read_io_limits(struct usage_reader *reader, const struct cgroup_ref *cgroup,
+				    struct io_table_builder *builder);
+
+/* Gives the time throttled by its own quota or one above it, which Linux has from 6.6 on. */
+MUST_CHECK int usage_read_throttling_seen(struct usage_reader *reader,
+					  const struct cgroup_ref *cgroup, uint64_t *ret_ns);
+
+/* Returns the hierarchy of a field's controller, or -1. */
+int usage_hierarchy(const struct mounts *mounts, int field);
+
+/* Returns whether a cgroup's total leaves out those below it, or its limit spares their tasks. */
+bool usage_is_local(const struct mounts *mounts, int field);
+
+/* Returns 1 if the cgroup itself has a task in hierarchy h, 0 if not, or a field's error. */
+MUST_CHECK int usage_has_tasks(struct usage_reader *reader, const struct cgroup_ref *cgroup, int h);
 
 /* Returns 1 if the cgroup or one below it has a task, 0 if not, or a negative errno. */
 MUST_CHECK int usage_is_populated(struct usage_reader *reader, const struct cgroup_ref *cgroup);

@@ -20,6 +20,7 @@ static const struct {
 	{ &cgperf__v1__counter__descriptor, "event" },
 	{ &cgperf__v1__placement__descriptor, "cpus" },
 	{ &cgperf__v1__missing_usage__descriptor, "key" },
+	{ &cgperf__v1__inherited_limit__descriptor, "key" },
 };
 
 /* These keys of labels stay, as does the value of "qos". A tenant may have chosen any other. */
