@@ -166,6 +166,8 @@ void measure_usage(struct measure_source *source, const struct container *contai
 	} else {
 		ancestors_flush(&source->usage_reader, container->node, fields, cache);
 		usage_read(&source->usage_reader, &container->ref, fields, ret);
+		descendants_read(&source->usage_reader, container->node, fields,
+				 &measurements_of(container)->descendants, ret);
 		ancestors_read(&source->usage_reader, container->node, fields, cache, ret);
 	}
 }
@@ -580,6 +582,7 @@ static void free_measurements(struct container *container)
 	if (measurements->neighbour)
 		neighbour_detach(measurements->neighbour);
 	free(measurements->final_usage);
+	descendants_free(measurements->descendants);
 	free(measurements->exit_sample);
 	free(measurements->carried);
 	placement_log_done(&measurements->placement);

@@ -4,6 +4,7 @@
 
 #include "daemon/discovery/discovery.h"
 #include "daemon/monitor/ancestors.h"
+#include "daemon/monitor/descendants.h"
 #include "daemon/monitor/history.h"
 #include "daemon/monitor/open_files.h"
 #include "daemon/monitor/placement.h"
@@ -58,7 +59,8 @@ static inline size_t measure_note_bytes(size_t n_events)
 struct measurements {
 	/* A removed cgroup can no longer be read, so this is read when its last task leaves. */
 	struct usage *final_usage;
-	uint64_t final_usage_run_ns; /* how long it had run by then */
+	uint64_t final_usage_run_ns;	 /* how long it had run by then */
+	struct descendants *descendants; /* or NULL */
 
 	uint64_t filtered_ns; /* when it last passed the filter of a batch; or 0 */
 	struct measure_source *source;

@@ -171,11 +171,14 @@ static void derive_cpu(const struct metrics_reading *reading, const Cgperf__V1__
 		metrics->signals[HARM_WAIT] = (float)wait;
 }
 
+/* An ancestor's limit is judged by memory_full_ancestor, since others share it. */
+#define OWN_LIMIT(usage, field) \
+	((usage)->has_##field && !schema_inherited(usage, #field) ? (usage)->field : UINT64_MAX)
+
 static bool is_at_memory_limit(const Cgperf__V1__Usage *usage, double share)
 {
 	uint64_t limit =
-		min_u64(usage->has_memory_limit_bytes ? usage->memory_limit_bytes : UINT64_MAX,
-			usage->has_memory_high_bytes ? usage->memory_high_bytes : UINT64_MAX);
+		min_u64(OWN_LIMIT(usage, memory_limit_bytes), OWN_LIMIT(usage, memory_high_bytes));
 
 	return usage->has_memory_bytes && (double)usage->memory_bytes >= share * (double)limit;
 }
@@ -200,7 +203,9 @@ static void derive_stalls(const struct metrics_reading *reading, const Cgperf__V
 	if (is_at_memory_limit(usage, window->host_is_short ? HOST_SHORT_OWN_LIMIT_SHARE :
 							      MEMORY_FULL_SHARE))
 		metrics->throttling[HARM_MEMORY].own = fmaxf(metrics->signals[HARM_MEMORY], 0);
-	if (metrics->traffic.is_at_limit)
+	if (metrics->traffic.is_at_limit && schema_inherited(usage, "io_limits"))
+		metrics->throttling[HARM_IO].ancestor = fmaxf(metrics->signals[HARM_IO], 0);
+	else if (metrics->traffic.is_at_limit)
 		metrics->throttling[HARM_IO].own = fmaxf(metrics->signals[HARM_IO], 0);
 }
 
