@@ -234,10 +234,20 @@ def test_metrics(staged, report):
     assert value(text, "cgperf_incidents_open", **kind) == 1
     assert value(text, "cgperf_incidents_total", **kind) == 2
     assert samples(text, "cgperf_incident_slowdown_ratio") == [({"id": 'say "hi"', **kind}, 1.5)]
-    assert value(text, "cgperf_incident_suspect_score", suspect="id-hog") == 0.9
+    assert value(text, "cgperf_incident_suspect_score", suspect="id-hog", suspect_name="hog") == 0.9
     assert value(text, "cgperf_daemon_detector_looks_total") > 0
     if shutil.which("promtool"):
         subprocess.run(["promtool", "check", "metrics"], input=text, text=True, check=True)
+
+
+@pytest.mark.parametrize("suspect, name", [
+    ({"name": "ci/run-7/make", "job": "ci/run/make"}, "ci/run-7/make"),
+    ({"name": "ci/run-7/make", "job": "ci/run/make", "whole_job": True}, "ci/run/make"),
+    ({}, "gone")])
+def test_metrics_name_a_suspect_that_has_exited(staged, report, suspect, name):
+    web = Web(staged)
+    report(incident("a", suspects=[{"id": "gone", "score": 1, **suspect}]))
+    assert value(web.get("/metrics"), "cgperf_incident_suspect_score", suspect_name=name) == 1
 
 
 def test_each_change_is_in_the_journal_once_with_its_fields(staged, report, folder):

@@ -1,17 +1,18 @@
 /* SPDX-License-Identifier: MIT */
-/* Lists the metrics, and writes their samples in Prometheus's format. */
+/* Lists the metrics, and takes their samples from the messages. */
 #include "daemon/server/http/prometheus.h"
 
-#include "lib/util/parse.h"
+#include "daemon/server/http/exposition.h"
+#include "lib/detector/summary.h"
 #include "proto/reflect.h"
 
 enum {
-	GAUGE = 0,
-	COUNTER = 1,
-	IN_NS = 2,     /* The field is in nanoseconds, and the metric in seconds. */
-	IS_DOUBLE = 4, /* Without this flag or the next, the field is a uint64_t. */
-	IS_BOOL = 8,
-	HISTOGRAM = 16,
+	GAUGE = EXPOSITION_GAUGE,
+	COUNTER = EXPOSITION_COUNTER,
+	HISTOGRAM = EXPOSITION_HISTOGRAM,
+	IN_NS = EXPOSITION_IN_NS,
+	IS_DOUBLE = 8, /* Without this flag or the next, the field is a uint64_t. */
+	IS_BOOL = 16,
 };
 
 /*
@@ -19,18 +20,6 @@ enum {
  * They run from 16 us to 1 s, and are closest around the length of a time slice.
  */
 static const unsigned wait_bound_exponents[] = { 14, 16, 18, 20, 21, 22, 23, 24, 25, 26, 28, 30 };
-
-/* The metric that is being written. */
-struct prometheus_writer {
-	FILE *out;
-	const char *name;
-	unsigned kind;
-	const char *help;
-	const char *prefix; /* of the name, or NULL */
-	const char *id;	    /* a label of every sample, or NULL */
-	bool has_header;    /* whether HELP and TYPE are written */
-	bool has_labels;    /* whether the current line has an open brace */
-};
 
 /* A metric of each container, and the protobuf field that it comes from. */
 struct prometheus_metric {
@@ -131,170 +120,75 @@ static const struct prometheus_metric snapshot_metrics[] = {
 	{ "tasks_limit", GAUGE, USAGE(tasks_limit), "Most threads that it may have." },
 };
 
-static void put(const struct prometheus_writer *writer, const char *text)
-{
-	fputs_unlocked(text, writer->out);
-}
-
-static void write_prefixed_label(struct prometheus_writer *writer, const char *prefix,
-				 const char *key, const char *value)
-{
-	if (!value)
-		return;
-
-	put(writer, TAKE(writer->has_labels, true) ? "," : "{");
-	put(writer, prefix);
-	put(writer, key);
-	put(writer, "=\"");
-	while (*value) {
-		size_t plain = strcspn(value, "\\\"\n");
-
-		fwrite_unlocked(value, 1, plain, writer->out);
-		value += plain;
-		if (*value) {
-			put(writer, (char[]){ '\\', *value == '\n' ? 'n' : *value, '\0' });
-			value++;
-		}
-	}
-	put(writer, "\"");
-}
-
-static void write_label(struct prometheus_writer *writer, const char *key, const char *value)
-{
-	write_prefixed_label(writer, "", key, value);
-}
-
-/* Starts a line. HELP and TYPE come with the first, so a metric with no sample is left out. */
-static void begin_suffixed_sample(struct prometheus_writer *writer, const char *suffix)
-{
-	const char *prefix = writer->prefix ?: "", *name = writer->name;
-
-	if (!TAKE(writer->has_header, true))
-		fprintf(writer->out, "# HELP %s%s %s\n# TYPE %s%s %s\n", prefix, name, writer->help,
-			prefix, name,
-			writer->kind & HISTOGRAM ? "histogram" :
-			writer->kind & COUNTER	 ? "counter" :
-						   "gauge");
-	put(writer, prefix);
-	put(writer, name);
-	put(writer, suffix);
-	write_label(writer, "id", writer->id);
-}
-
-static void begin_sample(struct prometheus_writer *writer)
-{
-	begin_suffixed_sample(writer, "");
-}
-
-static void end_labels(struct prometheus_writer *writer)
-{
-	put(writer, TAKE(writer->has_labels, false) ? "} " : " ");
-}
-
-/* Formats a number, or nanoseconds as seconds. This takes a fraction of the time of printf(). */
-static const char *format_number(uint64_t value, bool in_ns, struct short_text *buffer)
-{
-	char *text = buffer->text + sizeof(buffer->text) - 1;
-	int n_decimals = in_ns ? 9 : 0;
-
-	*text = '\0';
-	for (int n = 1; value > 0 || n <= n_decimals + 1; n++, value /= 10) {
-		*--text = (char)('0' + value % 10);
-		if (n == n_decimals)
-			*--text = '.';
-	}
-	return text;
-}
-
-static void end_sample_as(struct prometheus_writer *writer, uint64_t value, bool in_ns)
-{
-	struct short_text buffer;
-
-	end_labels(writer);
-	put(writer, format_number(value, in_ns, &buffer));
-	put(writer, "\n");
-}
-
-static void end_sample(struct prometheus_writer *writer, uint64_t value)
-{
-	end_sample_as(writer, value, writer->kind & IN_NS);
-}
-
-static void end_sample_double(struct prometheus_writer *writer, double value)
-{
-	end_labels(writer);
-	fprintf(writer->out, "%.6g\n", value);
-}
-
 /* Writes a sample if the message has the metric's field. The event may be NULL. */
-static void write_field(struct prometheus_writer *writer, const struct prometheus_metric *metric,
+static void write_field(struct exposition *writer, const struct prometheus_metric *metric,
 			const void *message, const char *event)
 {
 	const char *bytes = message;
 
 	if (!message || !*(const protobuf_c_boolean *)(bytes + metric->has_offset))
 		return;
-	begin_sample(writer);
-	write_label(writer, "event", event);
+	exposition_begin(writer);
+	exposition_label(writer, "event", event);
 	if (metric->kind & IS_DOUBLE)
-		end_sample_double(writer, *(const double *)(bytes + metric->offset));
+		exposition_end_double(writer, *(const double *)(bytes + metric->offset));
 	else if (metric->kind & IS_BOOL)
-		end_sample(writer, *(const protobuf_c_boolean *)(bytes + metric->offset));
+		exposition_end(writer, *(const protobuf_c_boolean *)(bytes + metric->offset));
 	else
-		end_sample(writer, *(const uint64_t *)(bytes + metric->offset));
+		exposition_end(writer, *(const uint64_t *)(bytes + metric->offset));
 }
 
 /* The names avoid those that Prometheus adds: job, instance, pod, namespace and container. */
-static void write_info(struct prometheus_writer *writer, const Cgperf__V1__Container *container,
+static void write_info(struct exposition *writer, const Cgperf__V1__Container *container,
 		       const char *cpu_model)
 {
-	begin_sample(writer);
-	write_label(writer, "cpu_model", cpu_model);
-	write_label(writer, "name", container->name);
-	write_label(writer, "container_job", container->job);
-	write_label(writer, "runtime", container->runtime);
-	write_label(writer, "parent", container->parent);
-	write_label(writer, "cgroup", container->cgroup);
+	exposition_begin(writer);
+	exposition_label(writer, "cpu_model", cpu_model);
+	exposition_label(writer, "name", container->name);
+	exposition_label(writer, "container_job", container->job);
+	exposition_label(writer, "runtime", container->runtime);
+	exposition_label(writer, "parent", container->parent);
+	exposition_label(writer, "cgroup", container->cgroup);
 	for (size_t i = 0; i < container->n_labels; i++)
-		write_prefixed_label(writer, "label_", container->labels[i]->key,
-				     container->labels[i]->value);
-	end_sample(writer, 1);
+		exposition_prefixed_label(writer, "label_", container->labels[i]->key,
+					  container->labels[i]->value);
+	exposition_end(writer, 1);
 }
 
-static void write_causes(struct prometheus_writer *writer, const Cgperf__V1__Runqueue *runqueue)
+static void write_causes(struct exposition *writer, const Cgperf__V1__Runqueue *runqueue)
 {
 	for (size_t i = 0; runqueue && i < runqueue->n_totals; i++) {
 		const Cgperf__V1__Share *total = runqueue->totals[i];
 
 		if (total->id)
 			continue;
-		begin_sample(writer);
-		write_label(writer, "cause", incident_enum_name("cause", (int)total->cause));
-		end_sample(writer, total->total_ns);
+		exposition_begin(writer);
+		exposition_label(writer, "cause", incident_enum_name("cause", (int)total->cause));
+		exposition_end(writer, total->total_ns);
 	}
 }
 
-static void write_neighbours(struct prometheus_writer *writer, const Cgperf__V1__Runqueue *runqueue)
+static void write_neighbours(struct exposition *writer, const Cgperf__V1__Runqueue *runqueue)
 {
 	for (size_t i = 0; runqueue && i < runqueue->n_totals; i++) {
 		const Cgperf__V1__Share *total = runqueue->totals[i];
 
 		if (!total->id || total->total_ns < PROMETHEUS_MIN_PAIR_NS)
 			continue;
-		begin_sample(writer);
-		write_label(writer, "neighbour", total->id);
-		end_sample(writer, total->total_ns);
+		exposition_begin(writer);
+		exposition_label(writer, "neighbour", total->id);
+		exposition_end(writer, total->total_ns);
 	}
 }
 
-static void write_bucket(struct prometheus_writer *writer, const char *bound, uint64_t waits)
+static void write_bucket(struct exposition *writer, const char *bound, uint64_t waits)
 {
-	begin_suffixed_sample(writer, "_bucket");
-	write_label(writer, "le", bound);
-	end_sample(writer, waits);
+	exposition_begin_suffixed(writer, "_bucket");
+	exposition_label(writer, "le", bound);
+	exposition_end(writer, waits);
 }
 
-static void write_histogram(struct prometheus_writer *writer, const Cgperf__V1__Runqueue *runqueue)
+static void write_histogram(struct exposition *writer, const Cgperf__V1__Runqueue *runqueue)
 {
 	uint64_t waits = 0;
 	size_t next = 0;
@@ -308,14 +202,14 @@ static void write_histogram(struct prometheus_writer *writer, const Cgperf__V1__
 		while (next + 1 < runqueue->n_buckets &&
 		       runqueue->buckets[next]->limit_ns <= bound_ns)
 			waits = runqueue->buckets[next++]->waits;
-		write_bucket(writer, format_number(bound_ns, true, &buffer), waits);
+		write_bucket(writer, exposition_number(bound_ns, true, &buffer), waits);
 	}
 	waits = runqueue->buckets[runqueue->n_buckets - 1]->waits;
 	write_bucket(writer, "+Inf", waits);
-	begin_suffixed_sample(writer, "_sum");
-	end_sample_as(writer, runqueue->total_ns, true);
-	begin_suffixed_sample(writer, "_count");
-	end_sample(writer, waits);
+	exposition_begin_suffixed(writer, "_sum");
+	exposition_end_as(writer, runqueue->total_ns, true);
+	exposition_begin_suffixed(writer, "_count");
+	exposition_end(writer, waits);
 }
 
 /* Returns whether the metric's HELP and TYPE are written by now. */
@@ -325,8 +219,8 @@ static bool write_container(const struct prometheus_metric *metric,
 {
 	bool is_host = container == snapshot->host;
 	const char *prefix = is_host ? "cgperf_host_" : "cgperf_container_";
-	struct prometheus_writer writer = { out,    metric->name,  metric->kind, metric->help,
-					    prefix, container->id, has_header };
+	struct exposition writer = { out,    metric->name,  metric->kind, metric->help,
+				     prefix, container->id, has_header };
 	/*
 	 * Many containers only sleep, as a pod's sandbox does, and would each have 22 series of 0.
 	 */
@@ -374,7 +268,7 @@ bool prometheus_write_snapshot(const Cgperf__V1__Snapshot *snapshot,
 }
 
 /* Writes a sample for each event that has a value in the given enum field of EventStatus. */
-static void write_event_enum(struct prometheus_writer *writer, const Cgperf__V1__Status *status,
+static void write_event_enum(struct exposition *writer, const Cgperf__V1__Status *status,
 			     const char *name, const char *key)
 {
 	const ProtobufCFieldDescriptor *field = protobuf_c_message_descriptor_get_field_by_name(
@@ -385,11 +279,11 @@ static void write_event_enum(struct prometheus_writer *writer, const Cgperf__V1_
 
 		if (reflect_count(&event->base, field) == 0)
 			continue;
-		begin_sample(writer);
-		write_label(writer, "event", event->event);
-		write_label(writer, key,
-			    reflect_text(field, reflect_value(&event->base, field, 0)));
-		end_sample(writer, 1);
+		exposition_begin(writer);
+		exposition_label(writer, "event", event->event);
+		exposition_label(writer, key,
+				 reflect_text(field, reflect_value(&event->base, field, 0)));
+		exposition_end(writer, 1);
 	}
 }
 
@@ -433,64 +327,63 @@ static void write_status_numbers(const Cgperf__V1__Status *status, bool is_healt
 	};
 
 	for (size_t i = 0; i < ARRAY_SIZE(numbers); i++) {
-		struct prometheus_writer writer = { out, numbers[i].name, numbers[i].kind,
-						    numbers[i].help, "cgperf_daemon_" };
+		struct exposition writer = { out, numbers[i].name, numbers[i].kind, numbers[i].help,
+					     "cgperf_daemon_" };
 
 		if (numbers[i].is_known) {
-			begin_sample(&writer);
-			end_sample(&writer, numbers[i].value);
+			exposition_begin(&writer);
+			exposition_end(&writer, numbers[i].value);
 		}
 	}
 }
 
 void prometheus_write_status(const Cgperf__V1__Status *status, bool is_healthy, FILE *out)
 {
-	struct prometheus_writer info = { out, "cgperf_daemon_info", GAUGE,
-					  "Always 1. Its labels say how the daemon counts." };
-	struct prometheus_writer roles = {
+	struct exposition info = { out, "cgperf_daemon_info", GAUGE,
+				   "Always 1. Its labels say how the daemon counts." };
+	struct exposition roles = {
 		out, "cgperf_daemon_event_info", GAUGE,
 		"Always 1. Its labels give the role of an event, however that is spelled."
 	};
-	struct prometheus_writer missing = { out, "cgperf_daemon_event_missing", GAUGE,
-					     "1 for an event that is not being counted." };
-	struct prometheus_writer cost = { out, "cgperf_daemon_counting_cost_cpus", GAUGE,
-					  "CPUs that the BPF program keeps busy." };
+	struct exposition missing = { out, "cgperf_daemon_event_missing", GAUGE,
+				      "1 for an event that is not being counted." };
+	struct exposition cost = { out, "cgperf_daemon_counting_cost_cpus", GAUGE,
+				   "CPUs that the BPF program keeps busy." };
 
-	begin_sample(&info);
-	write_label(&info, "version", status->version);
-	write_label(&info, "engine", status->engine);
-	write_label(&info, "cgroup_layout", status->cgroup_layout);
-	write_label(&info, "root", status->root);
-	write_label(&info, "counted_cpus", status->counted_cpus);
-	end_sample(&info, 1);
+	exposition_begin(&info);
+	exposition_label(&info, "version", status->version);
+	exposition_label(&info, "engine", status->engine);
+	exposition_label(&info, "cgroup_layout", status->cgroup_layout);
+	exposition_label(&info, "root", status->root);
+	exposition_label(&info, "counted_cpus", status->counted_cpus);
+	exposition_end(&info, 1);
 
 	write_event_enum(&roles, status, "role", "role");
 	write_event_enum(&missing, status, "missing", "reason");
 	write_status_numbers(status, is_healthy, out);
 	if (status->has_charge_ns && status->has_charges_per_second) {
-		begin_sample(&cost);
-		end_sample_double(&cost, (double)status->charge_ns * status->charges_per_second /
-						 NS_PER_S);
+		exposition_begin(&cost);
+		exposition_end_double(&cost, (double)status->charge_ns *
+						     status->charges_per_second / NS_PER_S);
 	}
 }
 
-static void write_job(struct prometheus_writer *writer, const char *job, const char *event,
-		      uint64_t value)
+static void write_job(struct exposition *writer, const char *job, const char *event, uint64_t value)
 {
-	begin_sample(writer);
-	write_label(writer, "container_job", job);
-	write_label(writer, "event", event);
-	end_sample(writer, value);
+	exposition_begin(writer);
+	exposition_label(writer, "container_job", job);
+	exposition_label(writer, "event", event);
+	exposition_end(writer, value);
 }
 
 void prometheus_write_jobs(const struct job_totals_row *rows, const Cgperf__V1__Status *status,
 			   FILE *out)
 {
-	struct prometheus_writer events = { out, "cgperf_job_events_total", COUNTER,
-					    "Perf events of a job's containers, live and gone." };
-	struct prometheus_writer cpu = { out, "cgperf_job_cpu_seconds_total", COUNTER | IN_NS,
-					 "CPU time of a job's containers, live and gone." };
-	struct prometheus_writer wait = {
+	struct exposition events = { out, "cgperf_job_events_total", COUNTER,
+				     "Perf events of a job's containers, live and gone." };
+	struct exposition cpu = { out, "cgperf_job_cpu_seconds_total", COUNTER | IN_NS,
+				  "CPU time of a job's containers, live and gone." };
+	struct exposition wait = {
 		out, "cgperf_job_runqueue_seconds_total", COUNTER | IN_NS,
 		"Time that a job's containers, live and gone, were runnable but not running."
 	};
@@ -508,7 +401,7 @@ void prometheus_write_jobs(const struct job_totals_row *rows, const Cgperf__V1__
 }
 
 /* Zeros are written too, since increase() misses a counter's first value. */
-static void write_by_kind(struct prometheus_writer *writer,
+static void write_by_kind(struct exposition *writer,
 			  const uint64_t counts[INCIDENT_LOG_KINDS][INCIDENT_LOG_KINDS])
 {
 	const ProtobufCEnumDescriptor *harms = &cgperf__v1__incident__harm__descriptor;
@@ -520,21 +413,37 @@ static void write_by_kind(struct prometheus_writer *writer,
 
 			if (cause == CAUSE(IDLE_CPU)) /* No incident has it. */
 				continue;
-			begin_sample(writer);
-			write_label(writer, "harm", incident_enum_name("harm", harm));
-			write_label(writer, "cause", incident_enum_name("cause", cause));
-			end_sample(writer, counts[harm][cause]);
+			exposition_begin(writer);
+			exposition_label(writer, "harm", incident_enum_name("harm", harm));
+			exposition_label(writer, "cause", incident_enum_name("cause", cause));
+			exposition_end(writer, counts[harm][cause]);
 		}
 }
 
-static void write_incident(struct prometheus_writer *writer, const Cgperf__V1__Incident *incident,
-			   const char *key, const char *label, double value)
+static void begin_incident(struct exposition *writer, const Cgperf__V1__Incident *incident)
 {
-	begin_sample(writer);
-	write_label(writer, "id", incident->victim);
-	write_label(writer, "harm", incident_enum_name("harm", (int)incident->harm));
-	write_label(writer, key, label);
-	end_sample_double(writer, value);
+	exposition_begin(writer);
+	exposition_label(writer, "id", incident->victim);
+	exposition_label(writer, "harm", incident_enum_name("harm", (int)incident->harm));
+}
+
+static void write_slowdown(struct exposition *writer, const Cgperf__V1__Incident *incident)
+{
+	begin_incident(writer, incident);
+	exposition_label(writer, "cause", incident_enum_name("cause", (int)incident->cause));
+	exposition_end_double(writer, incident->slowdown);
+}
+
+/* No join can find a suspect's name, since it may have lived between two scrapes. */
+static void write_suspect(struct exposition *writer, const Cgperf__V1__Incident *incident)
+{
+	const Cgperf__V1__Suspect *suspect = incident->suspects[0];
+	const char *name = suspect->whole_job && suspect->job ? suspect->job : suspect->name;
+
+	begin_incident(writer, incident);
+	exposition_label(writer, "suspect", suspect->id);
+	exposition_label(writer, "suspect_name", summary_container_name(name, suspect->id));
+	exposition_end_double(writer, suspect->score);
 }
 
 /*
@@ -565,16 +474,14 @@ static void choose_incidents(const struct incident_log *incident_log,
 
 void prometheus_write_incidents(const struct incident_log *incident_log, FILE *out)
 {
-	struct prometheus_writer open = { out, "cgperf_incidents_open", GAUGE, "Open incidents." };
-	struct prometheus_writer total = {
-		out, "cgperf_incidents_total", COUNTER,
-		"Incidents that opened with this cause, or changed to it."
-	};
-	struct prometheus_writer slowdown = {
+	struct exposition open = { out, "cgperf_incidents_open", GAUGE, "Open incidents." };
+	struct exposition total = { out, "cgperf_incidents_total", COUNTER,
+				    "Incidents that opened with this cause, or changed to it." };
+	struct exposition slowdown = {
 		out, "cgperf_incident_slowdown_ratio", GAUGE,
 		"How many times longer a victim's work takes, while its incident is open."
 	};
-	struct prometheus_writer score = {
+	struct exposition score = {
 		out, "cgperf_incident_suspect_score", GAUGE,
 		"The score of an open incident's likeliest suspect, from 0 to 1."
 	};
@@ -589,11 +496,8 @@ void prometheus_write_incidents(const struct incident_log *incident_log, FILE *o
 	choose_incidents(incident_log, shown);
 	for (size_t i = 0; shown[i]; i++)
 		if (shown[i]->has_slowdown)
-			write_incident(&slowdown, shown[i], "cause",
-				       incident_enum_name("cause", (int)shown[i]->cause),
-				       shown[i]->slowdown);
+			write_slowdown(&slowdown, shown[i]);
 	for (size_t i = 0; shown[i]; i++)
 		if (shown[i]->n_suspects > 0)
-			write_incident(&score, shown[i], "suspect", shown[i]->suspects[0]->id,
-				       shown[i]->suspects[0]->score);
+			write_suspect(&score, shown[i]);
 }

@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: MIT */
-/* Writes Prometheus's text format to a stream. */
+/* Writes the metrics for Prometheus to a stream. */
 #pragma once
 
 #include "daemon/server/http/job_totals.h"

@@ -298,7 +298,9 @@ static void test_metrics_count_each_verdict_once(void **state)
 	expect_contains(text, "_open{harm=\"CPU_WAIT\",cause=\"OWN_QUOTA\"} 0\n");
 	expect_contains(text, "_open{harm=\"CPU_WAIT\",cause=\"NEIGHBOUR\"} 1\n");
 	expect_contains(text, "_ratio{id=\"a\",harm=\"CPU_WAIT\",cause=\"NEIGHBOUR\"} 1.5\n");
-	expect_contains(text, "_score{id=\"a\",harm=\"CPU_WAIT\",suspect=\"hog\"} 0.75\n");
+	expect_contains(
+		text,
+		"_score{id=\"a\",harm=\"CPU_WAIT\",suspect=\"hog\",suspect_name=\"hog\"} 0.75\n");
 	assert_int_equal(count(text, "{id="), 2);
 }
 
