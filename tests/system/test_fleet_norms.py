@@ -3,7 +3,6 @@
 import csv
 import json
 import os
-import shutil
 import socket
 import subprocess
 import sys
@@ -11,11 +10,9 @@ import sys
 import pytest
 
 from harness import SOURCE, wait_for
-from prometheus_server import start_prometheus
+from prometheus_server import STAND_INS, Prometheus
 from web import Web
 
-# These stand in for CPI, which few test machines have.
-STAND_INS = {"cycles": "cpu-clock", "instructions": "page-faults"}
 EVENTS = ["--events", ",".join(STAND_INS.values())]
 MEASURE = ["--cost", "cpu-clock", "--work", "page-faults"]
 
@@ -38,10 +35,8 @@ def replica(cgroups, workload):
 @pytest.fixture
 def norms(start, replica, folder, cleanup):
     """The file, as made from three healthy replicas."""
-    if not shutil.which("prometheus"):
-        pytest.skip("install prometheus")
     web = Web(start, *EVENTS, match=None)
-    server = start_prometheus(folder, cleanup, web.target, "500ms", STAND_INS)
+    server = "http://" + Prometheus(folder, cleanup, web.target, STAND_INS).address
     healthy = [replica(number, "faults", 10**12) for number in range(3)]
     path = folder / "norms.csv"
     wait_for(lambda: fetch(server, *MEASURE, "-o", path).returncode == 0, 120, pause=0.3)

@@ -1,17 +1,14 @@
 # SPDX-License-Identifier: MIT
 """/metrics as Prometheus and promtool see it, the rules, and the page that lists the metrics."""
-import json
+import os
 import re
 import shutil
 import subprocess
-import urllib.error
-import urllib.parse
-import urllib.request
 
 import pytest
 
 from harness import SOURCE, wait_for
-from prometheus_server import start_prometheus
+from prometheus_server import Prometheus
 from web import Web, samples, value
 
 N = 50_000
@@ -26,6 +23,16 @@ def promtool(*arguments, **options):
     result = subprocess.run(["promtool", *arguments], capture_output=True, text=True, check=False,
                             **options)
     assert result.returncode == 0, result.stdout + result.stderr
+
+
+def name_by_log_link(host_root, name):
+    """Does what the kubelet does for NAMESPACE/POD/CONTAINER, and returns the container's id."""
+    namespace, pod, container = name.split("/")
+    container_id = os.urandom(32).hex()
+    link = host_root / f"var/log/containers/{pod}_{namespace}_{container}-{container_id}.log"
+    link.parent.mkdir(parents=True, exist_ok=True)
+    link.symlink_to("0.log")
+    return container_id
 
 
 def metrics_in_the_source():
@@ -113,7 +120,7 @@ def test_the_page_lists_every_metric_and_names_no_other(start, cgroups):
     rules = "".join(path.read_text() for path in CONTRIB.glob("cgperf.[ra]*.yml"))
     mentioned = re.findall(r"\bcgperf_(?:host|container|daemon)_\w+", page + rules)
     assert as_container(name.removesuffix("_bucket") for name in mentioned) <= listed
-    for rule in re.findall(r"(?:alert:|record:(?=.*cpi)) (\S+)", rules):
+    for rule in re.findall(r"(?:alert:|record:(?! container_job.*(?:cycles|instr))) (\S+)", rules):
         assert f"`{rule}`" in page
 
 
@@ -122,26 +129,14 @@ def test_the_rules():
     promtool("test", "rules", CONTRIB / "cgperf.test.yml")
 
 
-@needs_prometheus
 def test_prometheus_scrapes_a_known_count(start, cgroups, workload, folder, cleanup):
     cgroups.make("lxc/web", "lxc/idle")
     web = Web(start, match=None)
     workload("join", cgroups.folder("lxc/web"), "faults", N).finish()
 
-    url = start_prometheus(folder, cleanup, web.target)
-    direct = urllib.request.build_opener(urllib.request.ProxyHandler({}))
-
-    def query(promql):
-        try:
-            with direct.open(f"{url}/api/v1/query?query={urllib.parse.quote(promql)}",
-                             timeout=60) as response:
-                return json.load(response)["data"]["result"]
-        except urllib.error.HTTPError as error:
-            assert error.code == 503, error.read()
-            return []
-
-    found = wait_for(lambda: query(
+    prometheus = Prometheus(folder, cleanup, web.target)
+    found = wait_for(lambda: prometheus.query(
         'cgperf_container_events_total{event="page-faults"}'
         ' * on (instance, id) group_left (runtime) container:cgperf_info:joined'), 120)
-    assert {(row["metric"]["runtime"], row["metric"]["id"]): float(row["value"][1])
-            for row in found} == {("lxc", "web"): pytest.approx(N, rel=0.01), ("lxc", "idle"): 0}
+    assert {(labels["runtime"], labels["id"]): count for labels, count in found} == {
+        ("lxc", "web"): pytest.approx(N, rel=0.01), ("lxc", "idle"): 0}
