@@ -2,6 +2,7 @@
 """Usage comes in the same units on every layout. The guests cover the layouts this host lacks."""
 import os
 import signal
+import subprocess
 from pathlib import Path
 
 import pytest
@@ -23,6 +24,13 @@ def set_quota(cgroups, name, quota_us):
 
 def set_memory_limit(cgroups, name, limit):
     need(cgroups.file(name, "memory", "memory.limit_in_bytes", "memory.max")).write_text(str(limit))
+
+
+def cpu_stat(cgroups, name, file="cpu.stat"):
+    lines = cgroups.file(name, "cpu", file, file).read_text().splitlines()
+    values = {key: int(value) for key, value in map(str.split, lines)}
+    return {**values, "throttled_ns": values.get("throttled_time", 0)
+            + values.get("throttled_usec", 0) * 1000}
 
 
 @pytest.fixture
@@ -58,7 +66,137 @@ def test_throttling_by_a_pods_quota(start, cgroups, workload):
     workload(*cgroups.join_everywhere("pod/a"), "spin", 100).finish()
     usage = daemon.one(cgroups.path("pod/a"))["usage"]
     assert usage["cpu_throttled_ns"] == 0 and usage["cpu_throttled_above_ns"] > 100e6
-    assert usage["missing"]["cpu_quota_ns"] == "UNLIMITED"
+    assert usage["cpu_quota_ns"] == 10e6 and usage["inherited"]["cpu_quota_ns"] == 1
+
+
+def set_limits(cgroups, name, quota_us, memory, tasks):
+    set_quota(cgroups, name, quota_us)
+    set_memory_limit(cgroups, name, memory)
+    need(cgroups.file(name, "pids", "pids.max", "pids.max")).write_text(str(tasks))
+
+
+def limits_of(daemon, cgroups, name="a"):
+    """CPUs, memory and tasks."""
+    usage = daemon.one(cgroups.path(name))["usage"]
+    return ("cpu_quota_ns" in usage and usage["cpu_quota_ns"] / usage["cpu_period_ns"] or None,
+            usage.get("memory_limit_bytes"), usage.get("tasks_limit"))
+
+
+def stay_in(cgroups, workload, name):
+    return workload(*cgroups.join_everywhere(name), "say", "in", "wait").expect("in")
+
+
+@pytest.mark.parametrize("holder", ["container", "payload", "leaf", "ns", "libvirt/vcpu0"])
+def test_limits_and_throttling_of_the_child_that_holds_the_tasks(daemon, cgroups, workload, holder):
+    child = f"a/{holder}"
+    cgroups.make_everywhere(child)
+    set_limits(cgroups, child, 20_000, 64 * MIB, 50)
+    cgroups.file("a", "pids", "pids.max", "pids.max").write_text("1157")
+    workload(*cgroups.join_everywhere(child), "spin", 100, "say", "done", "wait").expect("done")
+
+    assert limits_of(daemon, cgroups) == (0.2, 64 * MIB, 50)
+    usage = daemon.one(cgroups.path("a"))["usage"]
+    kernels = cpu_stat(cgroups, child)
+    assert usage["cpu_throttled_ns"] == kernels["throttled_ns"] > 0
+    assert usage["cpu_throttled_periods"] == kernels["nr_throttled"] <= usage["cpu_periods"]
+    assert not {"cpu_quota_ns", "memory_limit_bytes", "tasks_limit"} & set(
+        usage.get("inherited", {}))
+
+    cgroups.file("a", "pids", "pids.max", "pids.max").write_text("9")
+    set_memory_limit(cgroups, "a", 32 * MIB)
+    assert limits_of(daemon, cgroups) == (0.2, 32 * MIB, 9)
+
+
+def test_only_children_that_hold_tasks_have_a_say_in_limits(daemon, cgroups, workload):
+    for name in "one", "two", "empty", "free", "supervisor":
+        cgroups.make_everywhere(f"a/{name}")
+    set_limits(cgroups, "a/one", 20_000, 64 * MIB, 50)
+    set_limits(cgroups, "a/empty", 10_000, 16 * MIB, 1)
+    set_limits(cgroups, "a/two", 15_000, 32 * MIB, 7)
+    cgroups.file("a/two", "cpu", "cpu.cfs_period_us", "cpu.max").write_text(
+        "50000" if "cpu" in MOUNTS else "15000 50000")
+    around = limits_of(daemon, cgroups)
+
+    stay_in(cgroups, workload, "a/one")
+    stay_in(cgroups, workload, "a/supervisor")
+    assert limits_of(daemon, cgroups) == (0.2, 64 * MIB, 50)
+    stay_in(cgroups, workload, "a/two")
+    assert limits_of(daemon, cgroups) == (0.5, 96 * MIB, 57)
+    free = stay_in(cgroups, workload, "a/free")
+    assert limits_of(daemon, cgroups) == around
+    if "memory" in MOUNTS:  # v2 has no tasks in a cgroup that hands down controllers.
+        free.finish()
+        stay_in(cgroups, workload, "a")
+        assert limits_of(daemon, cgroups) == around
+
+
+def test_the_tightest_limit_above_is_given_with_its_level(start, cgroups):
+    cgroups.make_everywhere("slice/pod/a")
+    set_limits(cgroups, "slice", 90_000, 64 * MIB, 50)
+    set_limits(cgroups, "slice/pod", 50_000, 128 * MIB, 20)
+    cgroups.file("slice/pod/a", "pids", "pids.max", "pids.max").write_text("20")
+    daemon = start(match="slice/pod/*")
+    assert limits_of(daemon, cgroups, "slice/pod/a") == (0.5, 64 * MIB, 20)
+    assert daemon.one(cgroups.path("slice/pod/a"))["usage"]["inherited"] == {
+        "cpu_quota_ns": 1, "memory_limit_bytes": 2}
+
+
+def test_quotas_at_two_levels_count_what_the_tasks_saw(daemon, cgroups, workload):
+    cgroups.make_everywhere("a/container")
+    for name in "a", "a/container":
+        set_quota(cgroups, name, 20_000)
+    workload(*cgroups.join_everywhere("a/container"), "spin", 200).finish()
+
+    throttled_ns = daemon.one(cgroups.path("a"))["usage"]["cpu_throttled_ns"]
+    levels = [cpu_stat(cgroups, name)["throttled_ns"] for name in ("a", "a/container")]
+    assert 0 < max(levels) <= throttled_ns <= sum(levels)
+    if cgroups.file("a", "cpu", "cpu.stat.local", "cpu.stat.local").exists():
+        seen_ns = cpu_stat(cgroups, "a/container", "cpu.stat.local")["throttled_ns"]
+        assert throttled_ns == pytest.approx(max(seen_ns, *levels), rel=0.05)
+
+
+def test_totals_keep_what_removed_children_had(daemon, cgroups, workload):
+    def usage():
+        return daemon.one(cgroups.path("a"))["usage"]
+
+    if len(Path("/proc/swaps").read_text().splitlines()) > 1:
+        pytest.skip("swap would save the worker")
+    set_memory_limit(cgroups, "a", 16 * MIB)
+    throttled_ns = 0
+    for kills in 1, 2:
+        cgroups.make_everywhere("a/pool/worker")
+        set_quota(cgroups, "a/pool/worker", 10_000)
+        workload(*cgroups.join_everywhere("a/pool/worker"), "spin", 30, "hold", 64).finish(
+            -signal.SIGKILL)
+        throttled_ns += cpu_stat(cgroups, "a/pool/worker")["throttled_ns"]
+        for _ in "before", "after":
+            assert usage()["memory_oom_kills"] == kills
+            assert usage()["cpu_throttled_ns"] == pytest.approx(throttled_ns, abs=110e6)
+            cgroups.remove("a/pool")
+
+
+def test_the_working_set_leaves_out_inactive_file_pages(start, cgroups, workload, cleanup):
+    target = Path(f"/var/tmp{cgroups.root}")
+    if os.major(os.stat(target.parent).st_dev) == 0:
+        pytest.skip("/var/tmp is not plainly on a block device")
+    cleanup.callback(target.unlink, missing_ok=True)
+    cgroups.make_everywhere("a")
+    procs = need(cgroups.file("a", "memory", "memory.stat", "memory.stat")).parent / "cgroup.procs"
+    subprocess.run(["sh", "-c", 'echo $$ >"$0"; head -c 64M /dev/zero >"$1"', procs, target],
+                   check=True)
+    workload(*cgroups.join_everywhere("a"), "hold", 32, "say", "held", "wait").expect("held")
+
+    daemon = start()
+    wait_for(lambda: daemon.one(cgroups.path("a"))["usage"]["memory_file_bytes"] >= 63 * MIB)
+    snapshot = daemon.stat()
+    usage, host = snapshot["containers"][0]["usage"], snapshot["host"]["usage"]
+    assert usage["memory_bytes"] == pytest.approx(98 * MIB, abs=3 * MIB)
+    assert usage["memory_working_set_bytes"] == pytest.approx(34 * MIB, abs=3 * MIB)
+    assert host["memory_anon_bytes"] < host["memory_working_set_bytes"] < host["memory_bytes"]
+
+    wait_for(lambda: "newest_ns" in daemon.status()["history"])
+    stored = daemon.one(cgroups.path("a"), "--at", "now", "--fields", "memory")["usage"]
+    assert stored["memory_working_set_bytes"] == pytest.approx(34 * MIB, abs=3 * MIB)
 
 
 def test_a_weight_is_lowered_only_by_a_best_effort_ancestor(start, cgroups):
@@ -221,7 +359,8 @@ def test_a_request_gets_only_its_fields(daemon, cgroups, field, prefixes):
     snapshot = daemon.stat("--fields", field)
     for container in (snapshot["host"], *snapshot["containers"]):
         usage = container["usage"]
-        names = set(usage) - {"missing"} | set(usage.get("missing", {})) - {field}
+        names = {*usage, *usage.get("missing", {}), *usage.get("inherited", {})} - {
+            "missing", "inherited", field}
         assert usage and all(name.startswith(prefixes) for name in names)
         assert "counters" not in container and ("cpus" in container) == (field == "cpu")
     assert "usage" not in daemon.one(cgroups.path("a"), "--fields", "counters")
