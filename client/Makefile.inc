@@ -7,3 +7,4 @@ LIB_LOOKUP = client/liblookup.a
 include client/libcgperf/Makefile.inc
 include client/cgperf/Makefile.inc
 include client/cgperf-profiled/Makefile.inc
+include client/cgperf-events/Makefile.inc
