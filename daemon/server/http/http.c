@@ -10,6 +10,7 @@
 
 struct http_api {
 	struct monitor *monitor;
+	const struct detection *detection; /* or NULL */
 	struct scraper *scraper;
 	struct http_server *server;
 };
@@ -19,6 +20,7 @@ static const struct http_route {
 	enum {
 		PAGE_INDEX,
 		PAGE_METRICS,
+		PAGE_INCIDENTS,
 		PAGE_HEALTH,
 		PAGE_MESOS
 	} page;
@@ -26,6 +28,7 @@ static const struct http_route {
 } routes[] = {
 	{ "/", PAGE_INDEX, "this list, from cgperfd " PACKAGE_VERSION },
 	{ "/metrics", PAGE_METRICS, "every container, for Prometheus" },
+	{ "/incidents", PAGE_INCIDENTS, "the open and recent incidents, as JSON" },
 	{ "/healthz", PAGE_HEALTH, "200 while ticks succeed, else 503 and why" },
 	{ "/monitor/statistics", PAGE_MESOS, "every container, as a Mesos agent gives it" },
 	{ "/monitor/statistics.json", PAGE_MESOS, "the same" },
@@ -151,6 +154,12 @@ static void on_request(struct http_client *client, struct evhttp_request *reques
 	} else if (route->page == PAGE_METRICS) {
 		serve_snapshot(api->scraper, client, request, RENDERER_PROMETHEUS,
 			       PROMETHEUS_CONTENT_TYPE);
+	} else if (route->page == PAGE_INCIDENTS && !api->detection) {
+		http_server_send_text(request, HTTP_NOTFOUND,
+				      "the detector is off; set detect = on");
+	} else if (route->page == PAGE_INCIDENTS) {
+		serve_snapshot(api->scraper, client, request, RENDERER_INCIDENTS,
+			       "application/json");
 	} else {
 		serve_snapshot(api->scraper, client, request, RENDERER_MESOS, "application/json");
 	}
@@ -168,7 +177,7 @@ int http_api_new(struct event_base *base, const struct http_address *address, si
 		return fd;
 
 	api = xmalloc(sizeof(*api));
-	*api = (struct http_api){ monitor, scraper_new(base, monitor, detection) };
+	*api = (struct http_api){ monitor, detection, scraper_new(base, monitor, detection) };
 	api->server = http_server_new(base, fd, max_clients, on_request, api);
 
 	log_info("http", "serving HTTP on %s", http_address_format(&bound).text);

@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: MIT */
-/* The daemon's HTTP pages: snapshots for Prometheus and Mesos, and the health check. */
+/* The daemon's HTTP pages: snapshots for Prometheus and Mesos, incidents, and the health check. */
 #pragma once
 
 #include "daemon/detector/detection.h"

@@ -7,6 +7,7 @@
 
 #include "daemon/server/http/prometheus.h"
 #include "lib/util/alloc.h"
+#include "proto/json.h"
 #include "proto/mesos.h"
 
 /* A slice ends once this much output is ready, so that a body is never in memory needlessly. */
@@ -20,6 +21,8 @@ struct renderer {
 	enum renderer_format format;
 	struct prometheus_cursor prometheus_cursor;
 	size_t mesos_cursor;
+	const struct incident_log *incidents;
+	uint64_t incident_serial; /* of the last that was written */
 
 	FILE *text; /* leads to the output */
 	bool gzip;
@@ -79,6 +82,7 @@ struct renderer *renderer_new(struct monitor *monitor, const struct detection *d
 	*renderer = (struct renderer){
 		.snapshot = snapshot_message_ref(snapshot),
 		.format = format,
+		.incidents = detection_incident_log(detection),
 		.text = ALLOC_CHECK(fopencookie(renderer, "w", functions)),
 		.gzip = gzip,
 		.output = evbuffer_new(),
@@ -100,14 +104,36 @@ void renderer_free(struct renderer *renderer)
 	free(renderer);
 }
 
+/* Writes the next element of an array. Returns 1 if the array is complete, 0 or -ENOMEM. */
+static int write_incident(struct renderer *renderer)
+{
+	const struct incident_log_entry *entry =
+		incident_log_after(renderer->incidents, renderer->incident_serial);
+	CLEANUP(freep) char *json = NULL;
+
+	if (!entry) {
+		fputs(renderer->incident_serial ? "\n]\n" : "[]\n", renderer->text);
+		return 1;
+	}
+	if (json_from_message(&entry->incident->base, &json) < 0)
+		return -ENOMEM;
+	fprintf(renderer->text, "%s\n%s", renderer->incident_serial ? "," : "[", json);
+	renderer->incident_serial = entry->serial;
+	return 0;
+}
+
 static bool write_piece(struct renderer *renderer)
 {
 	const Cgperf__V1__Snapshot *snapshot = snapshot_message_get(renderer->snapshot);
-	int r = renderer->format == RENDERER_MESOS ?
-			mesos_write_json(snapshot, &renderer->mesos_cursor, renderer->text) :
-			prometheus_write_snapshot(snapshot, &renderer->prometheus_cursor,
-						  renderer->text);
+	int r;
 
+	if (renderer->format == RENDERER_INCIDENTS)
+		r = write_incident(renderer);
+	else if (renderer->format == RENDERER_MESOS)
+		r = mesos_write_json(snapshot, &renderer->mesos_cursor, renderer->text);
+	else
+		r = prometheus_write_snapshot(snapshot, &renderer->prometheus_cursor,
+					      renderer->text);
 	if (r < 0)
 		alloc_fail();
 	return r > 0;

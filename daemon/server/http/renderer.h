@@ -10,6 +10,7 @@
 enum renderer_format {
 	RENDERER_PROMETHEUS,
 	RENDERER_MESOS,
+	RENDERER_INCIDENTS, /* needs a detection, and shows nothing of the snapshot */
 	RENDERER_FORMAT_COUNT,
 };
 

@@ -29,10 +29,16 @@
 #define MAX_HELD_BYTES (64 << 20)
 #define MAX_SNAPSHOT_BYTES (12 << 20)
 
-/* Only Prometheus's format has the last of these. */
 static const Cgperf__V1__SnapshotRequest__Field fields[] = {
 	FIELD(COUNTERS), FIELD(CPU),   FIELD(MEMORY),	       FIELD(IO),
 	FIELD(PRESSURE), FIELD(TASKS), FIELD(RUNQUEUE_TOTALS),
+};
+
+/* How many of those each format needs. A request for none would get all. */
+static const size_t n_fields[RENDERER_FORMAT_COUNT] = {
+	[RENDERER_PROMETHEUS] = ARRAY_SIZE(fields),
+	[RENDERER_MESOS] = ARRAY_SIZE(fields) - 1,
+	[RENDERER_INCIDENTS] = 1,
 };
 
 /* Each chunk holds a reference to the next, so it keeps the rest of its body alive. */
@@ -296,11 +302,12 @@ static void ask_scheduler(struct scraper *scraper, uint64_t window_ns)
 	int r;
 
 	scraper->request.fields = (Cgperf__V1__SnapshotRequest__Field *)fields;
-	scraper->request.n_fields = ARRAY_SIZE(fields) - 1;
+	scraper->request.n_fields = 0;
 	DL_FOREACH (scraper->scrapes, scrape) {
 		scrape->awaits_query = !scrape->chunk && scrape->options.window_ns == window_ns;
-		if (scrape->awaits_query && scrape->options.format == RENDERER_PROMETHEUS)
-			scraper->request.n_fields = ARRAY_SIZE(fields);
+		if (scrape->awaits_query)
+			scraper->request.n_fields = max_u64(scraper->request.n_fields,
+							    n_fields[scrape->options.format]);
 	}
 	scraper->asked_ns = monotonic_ns();
 	scraper->asked_cpu_ns = clock_ns(CLOCK_THREAD_CPUTIME_ID);
