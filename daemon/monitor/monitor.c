@@ -270,7 +270,8 @@ static void scan_and_take_up(struct monitor *monitor, const Cgperf__State__Total
 	table->last_exit_serial = r == 0 ? saved->last_exit_serial : note ? note->exit_serial : 0;
 	scan_cgroups(monitor);
 	if (r == 0 || r == -ESTALE)
-		saved_totals_take_up(&monitor->snapshot_sources, saved, &monitor->saved_names);
+		saved_totals_take_up(&monitor->snapshot_sources, saved, r == -ESTALE,
+				     &monitor->saved_names);
 	else
 		container_table_count_lost_exits(table, info->unclaimed_notes);
 	measure_note_exits(&monitor->source, table->last_exit_serial);

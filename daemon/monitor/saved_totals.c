@@ -399,13 +399,12 @@ int saved_totals_check(const struct snapshot_sources *sources, const Cgperf__Sta
 }
 
 void saved_totals_take_up(const struct snapshot_sources *sources,
-			  const Cgperf__State__Totals *saved, struct arena *arena)
+			  const Cgperf__State__Totals *saved, bool is_stale, struct arena *arena)
 {
 	struct container_table *table = discovery_table(sources->discovery);
 	CLEANUP(freep)
 	struct container **containers = xcalloc(saved->n_containers + 1, sizeof(*containers));
-	struct totals_reader reader = { sources, saved, arena,
-					saved_totals_check(sources, saved) == 0, containers };
+	struct totals_reader reader = { sources, saved, arena, !is_stale, containers };
 
 	if (reader.has_same_counters)
 		timeline_start_at(&sources->measure->timeline, saved->saved_ns);

@@ -24,4 +24,4 @@ int saved_totals_check(const struct snapshot_sources *sources, const Cgperf__Sta
  * had the saved last_exit_serial before that scan. The names of runtimes are kept in the arena.
  */
 void saved_totals_take_up(const struct snapshot_sources *sources,
-			  const Cgperf__State__Totals *saved, struct arena *arena);
+			  const Cgperf__State__Totals *saved, bool is_stale, struct arena *arena);

@@ -145,22 +145,21 @@ static bool sample_now(struct snapshot_batch *batch, struct container *container
 	return is_active;
 }
 
-static void init_entry(const struct snapshot_batch *batch, struct container *container,
-		       struct arena *arena, struct snapshot_batch_entry *ret)
+static void init_entry(usage_fields shown, struct container *container, struct arena *arena,
+		       struct snapshot_batch_entry *ret)
 {
 	const struct measurements *measurements = measurements_of(container);
-	usage_fields shown = batch->fields & (container_is_host(container) ? usage_host_fields() :
-									     ~(usage_fields)0);
+	bool is_light = shown == BIT(USAGE_CPU);
 
 	*ret = (struct snapshot_batch_entry){
 		.container = container,
 		.end = measurements->exit_sample,
 		.serial = measurements->serial,
-		.usage = shown ? arena_alloc(arena, 1, sizeof(struct usage)) : NULL,
+		.usage = shown && !is_light ? arena_alloc(arena, 1, sizeof(struct usage)) : NULL,
 		.shown = shown,
 		.count_error = (int16_t)container->count_error,
 		.exited = container->exited_ns != 0,
-		.unread = shown,
+		.unread = is_light && !measurements->cpu_from_files ? 0 : shown,
 	};
 }
 
@@ -189,14 +188,15 @@ static void add_entry(struct snapshot_batch *batch, struct container *container,
 					    options->filter(options->context, container) :
 					    SNAPSHOT_ALL;
 	struct snapshot_batch_entry *entry = &batch->readings.entries[batch->readings.n_entries];
+	usage_fields fields = depth == SNAPSHOT_NO_FILES   ? BIT(USAGE_CPU) :
+			      container_is_host(container) ? usage_host_fields() :
+							     ~(usage_fields)0;
 	bool is_active;
 
 	if (depth == SNAPSHOT_SKIP)
 		return;
 	batch->readings.n_entries++;
-	init_entry(batch, container, &batch->arena, entry);
-	if (depth == SNAPSHOT_NO_FILES)
-		entry->unread = entry->shown &= BIT(USAGE_CPU);
+	init_entry(batch->fields & fields, container, &batch->arena, entry);
 	if (entry->exited)
 		return;
 	if (batch->at_tick) {
@@ -414,8 +414,8 @@ struct snapshot_batch_entry snapshot_batch_read_exited(struct snapshot_batch *ba
 {
 	struct snapshot_batch_entry entry;
 
-	init_entry(batch, container, arena, &entry);
-	read_fields(batch, &entry, entry.shown);
+	init_entry(batch->fields, container, arena, &entry);
+	read_fields(batch, &entry, entry.unread);
 	return entry;
 }
 

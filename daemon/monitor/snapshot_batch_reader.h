@@ -50,7 +50,7 @@ struct snapshot_batch_entry {
 	struct container *container;
 	struct history_sample *end; /* NULL if the history has it; see snapshot_batch_end_of() */
 	uint64_t serial;	    /* of its totals then */
-	struct usage *usage;	    /* has the fields that are shown; NULL if there are none */
+	struct usage *usage; /* has the fields that are shown; NULL for no more than cpu_ns */
 	usage_fields shown;
 	int16_t count_error, cpu_error; /* as in struct derive_window */
 	bool exited;

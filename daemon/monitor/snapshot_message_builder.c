@@ -107,6 +107,18 @@ static Cgperf__V1__Container *identity_of(const struct snapshot_row *row, struct
 	return message;
 }
 
+static void set_usage(const struct snapshot_readings *readings, const struct snapshot_row *row,
+		      struct arena *arena, Cgperf__V1__Container *message)
+{
+	const struct history_cpu_time *cpu = &row->window.end->cpu;
+	struct usage light;
+
+	light.values[USAGE_CPU] = cpu->total_ns;
+	light.errors[USAGE_CPU] = (int16_t)(cpu->at_ns ? 0 : row->entry->cpu_error ?: -EAGAIN);
+	derive_usage(&readings->deriver, row->entry->usage ?: &light, row->entry->shown, arena,
+		     message);
+}
+
 /* Sets all but the identity, the window and the counters. */
 static void set_details(const struct snapshot_readings *readings, const struct snapshot_row *row,
 			struct arena *arena, Cgperf__V1__Container *message)
@@ -118,7 +130,7 @@ static void set_details(const struct snapshot_readings *readings, const struct s
 	if (entry->shown & BIT(USAGE_CPU))
 		derive_cpus(&row->window, message);
 	if (entry->shown)
-		derive_usage(&readings->deriver, entry->usage, entry->shown, arena, message);
+		set_usage(readings, row, arena, message);
 	if (readings->has_runqueue)
 		set_runqueue(readings, row, arena, message);
 }

@@ -44,21 +44,16 @@ int cpu_mask_parse(const char *text, struct cpu_mask *ret)
 
 char *cpu_mask_format(const struct cpu_mask *mask)
 {
-	const char *separator = "";
-	char *text;
-	size_t size;
-	FILE *out = ALLOC_CHECK(open_memstream(&text, &size));
+	char text[MAX_CPUS * sizeof("8191")], *end = text;
 
 	for (int first = cpu_mask_next(mask, 0), last; first >= 0;
 	     first = cpu_mask_next(mask, last + 1)) {
-		for (last = first; cpu_mask_next(mask, last + 1) == last + 1;)
+		for (last = first; last + 1 < MAX_CPUS && cpu_mask_has(mask, last + 1);)
 			last++;
-		fprintf(out, "%s%d", TAKE(separator, ","), first);
-		if (last > first)
-			fprintf(out, "-%d", last);
+		end += sprintf(end, last > first ? "%d-%d," : "%d,", first, last);
 	}
-	fclose(out);
-	return ALLOC_CHECK(text);
+	end[end > text ? -1 : 0] = '\0';
+	return xstrdup(text);
 }
 
 static int read_mask(int dir_fd, const char *name, struct cpu_mask *ret)

@@ -84,6 +84,7 @@ def daemon_costs(host, engine, interval_s, seconds, field=None):
     intervals = round(seconds / interval_s)
     with contextlib.ExitStack() as stack:
         watcher = stack.enter_context(Watcher(host, engine, interval=f"{interval_s * 1000:.0f}ms"))
+        watcher.settle()
         client = field and stack.enter_context(Subscriber(host, watcher, field))
         before = watcher.totals()
 
