@@ -7,7 +7,9 @@ daemon_libdaemon_a_SOURCES += \
 	daemon/monitor/health_checks.c daemon/monitor/health_checks.h \
 	daemon/monitor/history.c daemon/monitor/history.h \
 	daemon/monitor/limits.c daemon/monitor/limits.h \
+	daemon/monitor/lifecycle.c daemon/monitor/lifecycle.h \
 	daemon/monitor/measure.c daemon/monitor/measure.h \
+	daemon/monitor/measure_note.c daemon/monitor/measure_note.h \
 	daemon/monitor/monitor.c daemon/monitor/monitor.h \
 	daemon/monitor/neighbour.c daemon/monitor/neighbour.h \
 	daemon/monitor/open_files.c daemon/monitor/open_files.h \

@@ -215,6 +215,12 @@ void history_add(struct history *history, const struct history_sample *sample)
 	history_copy(history, sample, history->last);
 }
 
+struct history_sample *history_duplicate(const struct history *history,
+					 const struct history_sample *sample)
+{
+	return memcpy(xmalloc(history->store->sample_bytes), sample, history->store->sample_bytes);
+}
+
 bool history_counters_differ(const struct history *history, const struct history_sample *sample)
 {
 	return sample->gaps != history->last->gaps ||

@@ -78,6 +78,10 @@ static inline void history_copy(const struct history *history, const struct hist
 	memcpy(to, from, history->store->sample_bytes);
 }
 
+/* Returns a copy of a sample, which the caller frees. */
+struct history_sample *history_duplicate(const struct history *history,
+					 const struct history_sample *sample);
+
 /* Whether a sample's counters differ from those of the last one in the history. */
 bool history_counters_differ(const struct history *history, const struct history_sample *sample);
 

@@ -20,7 +20,7 @@ struct measure_source {
 	struct usage_reader usage_reader;
 	struct open_files open_files;
 	struct topology topology;
-	struct container *host; /* NULL until measure_new_host(), and once that one is freed */
+	struct container *host; /* NULL until lifecycle_new_host(), and once that one is freed */
 
 	struct timeline timeline;
 	struct history_store history_store;
@@ -36,24 +36,6 @@ struct measure_source {
 	void (*on_totals_end)(void *context, struct container *container);
 	void *totals_end_context;
 };
-
-/*
- * What the next daemon needs besides the totals of an engine that outlasts this one. It is in that
- * engine's memory, and is always up to date.
- */
-struct measure_note {
-	uint64_t since_wall_ns; /* 0 while the rest is not valid */
-	uint64_t cpu_before_ns;
-	uint64_t exit_serial, user_ns,
-		system_ns; /* only for the host; none that was sent is higher */
-	uint64_t waiting[WAIT_FIGURES];
-	uint64_t samples[]; /* the first, and the carried one */
-};
-
-static inline size_t measure_note_bytes(size_t n_events)
-{
-	return sizeof(struct measure_note) + 2 * history_sample_bytes(n_events);
-}
 
 /* What has been measured of a container. It is kept in the container's data. */
 struct measurements {
@@ -87,12 +69,6 @@ static inline struct measurements *measurements_of(const struct container *conta
 
 /* Frees what the source owns, once all containers are freed. */
 void measure_source_done(struct measure_source *source);
-
-/* Returns the listener through which discovery starts and ends each container's history. */
-struct container_listener measure_listener(struct measure_source *source);
-
-/* Makes the container that stands for the whole host, and starts its history. */
-struct container *measure_new_host(struct measure_source *source);
 
 /*
  * Brings the engine up to date, and takes an instant. A sync that began after the caller was asked
@@ -129,41 +105,22 @@ struct history_cpu_time measure_cpu_time_of(const struct usage *usage, uint64_t 
 /* Keeps a container's final usage if it has no tasks, and otherwise only its kills for memory. */
 void measure_if_empty(struct measure_source *source, struct container *container);
 
+/* Keeps a container's usage as final, whether or not it has tasks. */
+void measure_final_usage(struct measure_source *source, struct container *container);
+
+/* Discards the final usage of a container that has run since that was read. */
+void measure_check_final_usage(struct measure_source *source, struct container *container);
+
+/* Returns the engine's totals of a container or of the host, or NULL if it has none. */
+const struct engine_totals *measure_totals_of(const struct measure_source *source,
+					      const struct container *container);
+
+/* Returns for how long a container had run by a sample, as its counters have it. */
+uint64_t measure_run_ns(const struct measure_source *source, const struct history_sample *sample);
+
 /* Returns what stands for a container in the waiting of others. The container owns it. */
 struct neighbour *measure_neighbour(const struct container *container);
 
 /* Gives a live container's totals as of the last measure_sync(), and keeps its usage as final. */
 void measure_last_sample(struct measure_source *source, struct container *container,
 			 struct history_sample *ret);
-
-/* What an earlier daemon had measured of a container. The samples' gaps are ignored. */
-struct measure_past {
-	const struct history_sample *first, *last;
-	uint64_t since_wall_ns;
-	uint64_t gaps;		 /* between those samples */
-	bool has_ended;		 /* the last sample is that of its exit */
-	const uint64_t *waiting; /* a total for each wait_figure; or NULL */
-	uint64_t gap_cpu_ns;	 /* what it is known to have run since */
-};
-
-/* Lets the totals of a container that has just been found, or of the host, go on from the past. */
-void measure_continue(struct measure_source *source, struct container *container,
-		      const struct measure_past *past);
-
-/*
- * Gives the past to a new container that has exited and that discovery has never seen, with what
- * the engine may have counted since. It must have its final usage, if any, and its waiting comes
- * later.
- */
-void measure_restore_exited(struct measure_source *source, struct container *container,
-			    const struct measure_past *past);
-
-/*
- * Replaces a container's waiting by the totals of an earlier daemon. The items are the part of the
- * time behind neighbours that has names, and there are at most WAIT_TOTALS_NEIGHBOURS.
- */
-void measure_restore_waiting(struct container *container, const uint64_t figures[WAIT_FIGURES],
-			     const struct wait_item *named, size_t n_named);
-
-/* Tells the next daemon that subscribers may know of the exits up to this one. */
-void measure_note_exits(struct measure_source *source, uint64_t exit_serial);

@@ -6,6 +6,8 @@
 #include <fcntl.h>
 
 #include "daemon/monitor/health_checks.h"
+#include "daemon/monitor/lifecycle.h"
+#include "daemon/monitor/measure_note.h"
 #include "daemon/monitor/saved_totals.h"
 #include "daemon/monitor/status.h"
 #include "daemon/monitor/wait_causes.h"
@@ -202,7 +204,7 @@ static int start_discovery(struct monitor *monitor, struct event_base *base,
 		.match = options->match,
 		.mounts = &monitor->mounts,
 		.engine = monitor->source.engine,
-		.listener = measure_listener(&monitor->source),
+		.listener = lifecycle_listener(&monitor->source),
 		.on_queued = schedule_discovery,
 		.context = monitor,
 	};
@@ -217,7 +219,7 @@ static void start_sampling(struct monitor *monitor, struct event_base *base,
 		.work_queue = monitor->work_queue,
 		.source = &monitor->source,
 		.table = discovery_table(monitor->discovery),
-		.host = measure_new_host(&monitor->source),
+		.host = lifecycle_new_host(&monitor->source),
 		.on_tick = on_tick,
 		.context = monitor,
 	};

@@ -4,6 +4,8 @@
 
 #include <sys/sysmacros.h>
 
+#include "daemon/monitor/lifecycle.h"
+#include "daemon/monitor/measure_note.h"
 #include "lib/util/escape.h"
 #include "proto/reflect.h"
 
@@ -298,7 +300,8 @@ static bool still_exists(const struct totals_reader *reader, const struct contai
 static struct container *read_exited(const struct totals_reader *reader,
 				     const Cgperf__State__Container *record)
 {
-	struct container_data_type data_type = measure_listener(reader->sources->measure).data_type;
+	struct container_data_type data_type =
+		lifecycle_listener(reader->sources->measure).data_type;
 	CLEANUP(freep) char *path = escape_undo(xstrdup(record->cgroup));
 	CLEANUP(container_unrefp)
 	struct container *container =
@@ -362,7 +365,7 @@ static void read_totals(const struct totals_reader *reader, const Cgperf__State_
 {
 	struct measure_source *source = reader->sources->measure;
 	union history_sample_buffer first, last;
-	struct measure_past past = {
+	struct lifecycle_past past = {
 		&first.sample,	       &last.sample,
 		record->since_wall_ns, record->gaps,
 		record->exited_ns > 0, record->n_waiting == WAIT_FIGURES ? record->waiting : NULL
@@ -373,7 +376,7 @@ static void read_totals(const struct totals_reader *reader, const Cgperf__State_
 	if (container->exited_ns) {
 		measurements_of(container)->final_usage =
 			record->usage ? read_usage(record->usage) : NULL;
-		measure_restore_exited(source, container, &past);
+		lifecycle_restore_exited(source, container, &past);
 	} else if (reader->has_same_counters && !record->count_error == !container->count_error) {
 		if (container_is_host(container)) {
 			past.gap_cpu_ns = saturating_sub(read_sampled_host_ns(source),
@@ -382,7 +385,7 @@ static void read_totals(const struct totals_reader *reader, const Cgperf__State_
 				min_u64(reader->saved->host_user_ns, last.sample.cpu.total_ns);
 			source->host_system_ns = reader->saved->host_system_ns;
 		}
-		measure_continue(source, container, &past);
+		lifecycle_continue(source, container, &past);
 	}
 	if (past.waiting && measurements_of(container)->since_wall_ns == record->since_wall_ns)
 		read_waiting(reader, record, container);

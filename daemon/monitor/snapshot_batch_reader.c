@@ -3,6 +3,7 @@
 #include "daemon/monitor/snapshot_batch_reader.h"
 
 #include "daemon/discovery/selection.h"
+#include "daemon/monitor/measure_note.h"
 #include "daemon/monitor/processes.h"
 #include "lib/util/escape.h"
 #include "proto/frame.h"

@@ -5,6 +5,8 @@
  */
 #include "daemon/monitor/wait_causes.h"
 
+#include "daemon/monitor/measure_note.h"
+
 static bool is_within(const struct container *container, const struct container *outer)
 {
 	while (container && container != outer)

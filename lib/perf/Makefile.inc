@@ -10,6 +10,7 @@ lib_perf_libperf_a_SOURCES = \
 	lib/perf/event_split.c lib/perf/event_split.h \
 	lib/perf/event_sysfs.c lib/perf/event_sysfs.h \
 	lib/perf/engine.c lib/perf/engine.h \
+	lib/perf/engine_handover.c lib/perf/engine_handover.h \
 	lib/perf/engine_perf.c \
 	lib/perf/event_roles.c \
 	lib/perf/events.c lib/perf/events.h \
@@ -33,7 +34,7 @@ lib_perf_libperf_a_SOURCES += \
 	lib/perf/charge.h \
 	lib/perf/engine_bpf.c \
 	lib/perf/estimator.c lib/perf/estimator.h \
-	lib/perf/slot_table.c lib/perf/slot_table.h \
+	lib/perf/slot.h lib/perf/slot_table.c lib/perf/slot_table.h lib/perf/slot_totals.c \
 	lib/perf/wait_log.c lib/perf/wait_log.h \
 	lib/perf/charge_loader.c lib/perf/charge_loader.h
 BUILT_SOURCES += lib/perf/charge.skel.h

@@ -1,8 +1,9 @@
 /* SPDX-License-Identifier: MIT */
-/* The interface between engine.c and its two backends. */
+/* The insides of an engine, and the interface between engine.c and its two backends. */
 #pragma once
 
 #include "lib/perf/engine.h"
+#include "lib/perf/filtered.h"
 
 /* The part of an engine that its backend sees. */
 struct backend {
@@ -24,7 +25,7 @@ struct backend {
 	uint64_t sync_ns; /* when the latest round of syncs began; monotonic */
 
 	struct backend_bpf *bpf;   /* private to engine_bpf.c */
-	struct slot_table *slots;  /* private to slot_table.c */
+	struct slot_table *slots;  /* see slot.h */
 	struct backend_perf *perf; /* private to engine_perf.c */
 };
 
@@ -68,6 +69,27 @@ struct backend_ops {
 	void (*reparent)(struct backend *backend, uint64_t cgroup_id, struct engine_totals *parent);
 	void (*gc)(struct backend *backend);
 	bool (*has_access)(struct backend *backend);
+};
+
+struct engine_cpu {
+	int errors[MAX_EVENTS]; /* of opening the host's counters */
+	uint64_t read_ns;	/* a monotonic time just after their last reading */
+};
+
+struct engine {
+	const struct backend_ops *ops; /* NULL until a backend starts */
+	struct backend backend;
+	struct handover_store *store;
+	struct cpu_mask allowed;
+	int online_fd;
+	struct engine_cpu *cpus;
+	struct engine_copy *copy; /* NULL without a handover */
+
+	struct counter_total host_counts[MAX_EVENTS];
+	struct counter_reading at_starvation_check[MAX_EVENTS];
+	struct filtered_check filtered;
+	event_mask yielded;
+	bool must_reopen; /* all CPUs, at the next sync */
 };
 
 extern const struct backend_ops backend_bpf_ops, backend_perf_ops;

@@ -2,7 +2,7 @@
 /* What both engines share: the host's own counters, and following CPUs that come and go. */
 #include "lib/perf/backend.h"
 
-#include "lib/perf/filtered.h"
+#include "lib/perf/engine_handover.h"
 #include "lib/util/alloc.h"
 #include "lib/util/clock.h"
 
@@ -10,115 +10,6 @@
 #define STARVED_AFTER_NS (500 * NS_PER_MS)
 /* A counter's time enabled may lag the clock by this much, since the two clocks drift apart. */
 #define MAX_LAG_PERCENT 1
-/* Raise this when anything in the handover's memory changes its place or meaning, but no size. */
-#define HANDOVER_VERSION 1
-
-struct engine_cpu {
-	int errors[MAX_EVENTS]; /* of opening the host's counters */
-	uint64_t read_ns;	/* a monotonic time just after their last reading */
-};
-
-/* A copy of the host's part of an engine, in the handover's memory. */
-struct engine_copy {
-	struct engine_totals host;
-	struct counter_total host_counts[MAX_EVENTS];
-	struct counter_fit fit;
-	event_mask yielded;
-	uint64_t sync_ns, lagging_reads;
-	struct engine_cpu_copy {
-		bool is_open;
-		struct engine_cpu cpu;
-		uint64_t set[(sizeof(struct counter_set) +
-			      MAX_EVENTS * sizeof(((struct counter_set *)0)->counters[0])) /
-			     sizeof(uint64_t)];
-	} cpus[];
-};
-
-struct engine {
-	const struct backend_ops *ops; /* NULL until a backend starts */
-	struct backend backend;
-	struct handover_store *store;
-	struct cpu_mask allowed;
-	int online_fd;
-	struct engine_cpu *cpus;
-	struct engine_copy *copy; /* NULL without a handover */
-
-	struct counter_total host_counts[MAX_EVENTS];
-	struct counter_reading at_starvation_check[MAX_EVENTS];
-	struct filtered_check filtered;
-	event_mask yielded;
-	bool must_reopen; /* all CPUs, at the next sync */
-};
-
-struct counter_name {
-	char text[32];
-};
-
-static struct counter_name name_of_counter(int cpu, size_t event)
-{
-	struct counter_name name;
-
-	snprintf(name.text, sizeof(name.text), "%d.%zu", cpu, event);
-	return name;
-}
-
-static size_t set_bytes(const struct backend *backend)
-{
-	return sizeof(struct counter_set) +
-	       backend->events->n * sizeof(backend->host_sets[0]->counters[0]);
-}
-
-static void update_copy(const struct engine *engine)
-{
-	const struct backend *backend = &engine->backend;
-	struct engine_copy *copy = engine->copy;
-
-	if (!copy)
-		return;
-	copy->host = backend->host;
-	memcpy(copy->host_counts, engine->host_counts,
-	       backend->events->n * sizeof(copy->host_counts[0]));
-	copy->fit = backend->fit;
-	copy->yielded = engine->yielded;
-	copy->sync_ns = backend->sync_ns;
-	copy->lagging_reads = backend->info.lagging_reads;
-	for (int cpu = 0; cpu < backend->n_cpus; cpu++) {
-		copy->cpus[cpu].is_open = backend->host_sets[cpu];
-		if (!backend->host_sets[cpu])
-			continue;
-		copy->cpus[cpu].cpu = engine->cpus[cpu];
-		memcpy(copy->cpus[cpu].set, backend->host_sets[cpu], set_bytes(backend));
-	}
-}
-
-/* The first sync then deals with the CPUs that have come or gone, and takes a yielded PMU back. */
-static void take_up_copy(struct engine *engine)
-{
-	struct backend *backend = &engine->backend;
-	const struct engine_copy *copy = engine->copy;
-
-	backend->host = copy->host;
-	memcpy(engine->host_counts, copy->host_counts, sizeof(copy->host_counts));
-	backend->fit = copy->fit;
-	engine->must_reopen = copy->yielded;
-	backend->info.taken_up_ns = backend->sync_ns = copy->sync_ns;
-	backend->info.lagging_reads = copy->lagging_reads;
-	for (int cpu = 0; cpu < backend->n_cpus; cpu++) {
-		struct counter_set *set;
-
-		if (!copy->cpus[cpu].is_open)
-			continue;
-		engine->cpus[cpu] = copy->cpus[cpu].cpu;
-		set = memcpy(xmalloc(set_bytes(backend)), copy->cpus[cpu].set, set_bytes(backend));
-		set->events = backend->events;
-		for (size_t i = 0; i < backend->events->n; i++)
-			if (set->open & BIT(i))
-				set->counters[i].fd = handover_take_fd(
-					backend->handover, name_of_counter(cpu, i).text);
-		backend->host_sets[cpu] = set;
-		backend->info.descriptors += counter_set_descriptors(set);
-	}
-}
 
 static void close_cpu(struct backend *backend, int cpu)
 {
@@ -151,9 +42,8 @@ static int add_cpu(struct engine *engine, int cpu)
 		r = engine->ops->add_cpu(backend, cpu);
 	if (r < 0)
 		close_cpu(backend, cpu);
-	for (size_t i = 0; r == 0 && i < backend->events->n; i++)
-		handover_keep_fd(backend->handover, name_of_counter(cpu, i).text,
-				 set->counters[i].fd);
+	if (r == 0)
+		engine_handover_keep_cpu(backend, cpu);
 	return r;
 }
 
@@ -163,8 +53,7 @@ static void remove_cpu(struct engine *engine, int cpu)
 
 	if (!backend->is_left) {
 		engine->ops->remove_cpu(backend, cpu);
-		for (size_t i = 0; i < backend->events->n; i++)
-			handover_forget_fd(backend->handover, name_of_counter(cpu, i).text);
+		engine_handover_forget_cpu(backend, cpu);
 	}
 	close_cpu(backend, cpu);
 }
@@ -319,7 +208,7 @@ static int sync_cpus(struct engine *engine, unsigned flags)
 	if (added != 0 || changed)
 		update_event_states(engine);
 	filtered_check_run(&engine->filtered, backend->events, engine->host_counts, &backend->info);
-	update_copy(engine);
+	engine_handover_update(engine);
 	return added < 0 ? added : error;
 }
 
@@ -355,68 +244,16 @@ static void stop_backend(struct engine *engine)
 			remove_cpu(engine, cpu);
 	if (engine->ops && engine->ops->stop)
 		engine->ops->stop(&engine->backend);
-	if (engine->backend.handover && !engine->backend.is_left)
-		handover_empty_store(engine->backend.handover->store);
-	handover_release(engine->backend.handover, TAKE_PTR(engine->copy));
-	handover_release(engine->backend.handover, TAKE_PTR(engine->backend.host.note));
-	handover_free(TAKE_PTR(engine->backend.handover));
-	engine->backend.info.taken_up_ns = 0;
+	engine_handover_close(engine);
 	engine->ops = NULL;
 	engine->backend.info.has_cpu_time = false;
-}
-
-/* It covers all that decides what is counted, and how the handover's memory is laid out. */
-static uint64_t fingerprint_of(const struct engine *engine, const struct backend_ops *ops)
-{
-	const struct backend *backend = &engine->backend;
-	const uint64_t numbers[] = { HANDOVER_VERSION,
-				     sizeof(struct engine_copy),
-				     sizeof(struct engine_cpu_copy),
-				     backend->note_bytes,
-				     backend->n_cpus,
-				     backend->cgroup_v1,
-				     backend->budget_ppm,
-				     !backend->waits.on_wait };
-	uint64_t sum = handover_mix(ops->fingerprint(0), numbers, sizeof(numbers));
-
-	for (size_t i = 0; i < backend->events->n; i++) {
-		const struct counted_event *event = &backend->events->items[i];
-		const uint64_t parts[] = { event->encoding.type, event->encoding.excludes,
-					   event->group };
-
-		sum = handover_mix(sum, parts, sizeof(parts));
-		sum = handover_mix(sum, event->encoding.config, sizeof(event->encoding.config));
-		sum = handover_mix(sum, event->name, strlen(event->name) + 1);
-	}
-	return handover_mix(sum, &engine->allowed, sizeof(engine->allowed));
-}
-
-/* Its change lasts until engine_new() ends. */
-static void open_handover(struct engine *engine, const struct backend_ops *ops)
-{
-	struct backend *backend = &engine->backend;
-
-	if (!engine->store)
-		return;
-	if (!ops->fingerprint) {
-		if (engine->store->n_fds > 0)
-			problem_format(&backend->info.not_taken_up, "it needs the bpf engine");
-		handover_empty_store(engine->store);
-		return;
-	}
-	backend->handover = handover_new(engine->store, fingerprint_of(engine, ops),
-					 &backend->info.not_taken_up);
-	if (backend->handover)
-		engine->copy = handover_alloc(
-			backend->handover, 1,
-			sizeof(*engine->copy) + backend->n_cpus * sizeof(engine->copy->cpus[0]));
 }
 
 static int start_backend(struct engine *engine, const struct backend_ops *ops, struct problem *why)
 {
 	int r;
 
-	open_handover(engine, ops);
+	engine_handover_open(engine, ops);
 	engine->ops = ops;
 	engine->backend.info.name = ops->name;
 	engine->backend.info.wait_error =
@@ -426,7 +263,7 @@ static int start_backend(struct engine *engine, const struct backend_ops *ops, s
 			problem_set(&engine->backend.info.no_waits, -ECANCELED, "it is turned off");
 	r = ops->start ? ops->start(&engine->backend, why) : 0;
 	if (r == 0 && handover_is_taken_up(engine->backend.handover)) {
-		take_up_copy(engine);
+		engine_handover_take_up(engine);
 	} else if (r == 0) {
 		r = add_cpus(engine);
 		if (r < 0)
@@ -478,7 +315,7 @@ static void start_host(struct engine *engine)
 	backend->host.note = backend->handover ?
 				     handover_alloc(backend->handover, 1, backend->note_bytes) :
 				     NULL;
-	update_copy(engine);
+	engine_handover_update(engine);
 	handover_end_change(&backend->handover);
 }
 

@@ -1,41 +1,16 @@
 /* SPDX-License-Identifier: MIT */
-/* Hands out the BPF program's slots, and adds their counts to the totals of subtrees. */
+/* Hands out the BPF program's slots, keeps them in a tree, and takes them back. */
 #include "lib/perf/slot_table.h"
 
 #include <bpf/bpf.h>
 #include <sched.h>
 
-#include "lib/perf/estimator.h"
+#include "lib/perf/slot.h"
 #include "lib/perf/wait_log.h"
 #include "lib/util/clock.h"
-#include "lib/util/hash.h"
-#include "lib/util/prefetch.h"
 
 /* Between ticks, a table of waits is emptied once this part of it is in use. */
 #define EARLY_DRAIN_DIVISOR 4
-
-/* A scan of all slots does little for each, so it prefetches further ahead. */
-#define SCAN_AHEAD (4 * PREFETCH_AHEAD)
-
-/* What a charge needs comes first, and the totals before all, so that slot_of() can cast. */
-struct slot {
-	struct engine_totals totals; /* of its subtree */
-	struct slot *parent;
-	void *data;	/* of a counted cgroup; the listener for waits, if any, holds it */
-	uint32_t index; /* in the BPF array */
-	uint32_t seen_stalls, seen_exits;
-	bool is_tracked, is_counted, is_tenant, is_outside, is_retired;
-	bool has_changed; /* it is listed as such */
-	struct slot *children;
-	struct charge_counter *seen; /* what it had been charged when it was last collected */
-
-	struct slot *prev, *next;
-	struct slot *list_prev, *list_next; /* while it is pending or retired */
-	uint64_t cgroup_id;
-	uint32_t parent_index;
-	uint32_t epoch;	   /* in which its birth was read */
-	UT_hash_handle hh; /* by cgroup id, until it retires */
-};
 
 struct slot_birth {
 	struct engine_birth base;
@@ -43,49 +18,6 @@ struct slot_birth {
 	struct slot_birth *prev, *next;
 	char name[];
 };
-
-/* It is in the handover's memory, as are the arrays that it points to. */
-struct slot_table {
-	const struct backend *backend;
-	const struct charge_loader *loader;
-	const struct engine_wait_listener *listener;
-	struct wait_log *wait_log;
-	struct estimator *estimator;
-	size_t n_events;
-	event_mask software; /* the events that keep no time; see struct charge_cpu */
-	struct cpu_mask isolated;
-
-	/* These are by position, so that a tick goes through memory in order. */
-	struct slot slots[CHARGE_SLOTS];
-	struct charge_counter *seen;
-	struct counter_total *counts;
-	char *notes;	    /* or NULL */
-	struct slot_probe { /* is apart, so that an idle slot costs a scan only one cache line */
-		uint32_t index; /* CHARGE_NO_SLOT where a position is free */
-		uint64_t seen_cpu_ns;
-	} probes[CHARGE_SLOTS];
-	size_t n_positions;  /* that were ever used */
-	struct slot *unused; /* among those; linked by list_next */
-
-	struct slot *by_id, *by_index[CHARGE_SLOTS];
-	struct slot *pending, *retired; /* oldest first */
-	struct slot_birth *births;	/* likewise */
-	uint32_t free_indexes[CHARGE_SLOTS];
-	size_t n_free;
-	size_t n_spare;	   /* given to the BPF program, and not yet seen in a birth */
-	uint64_t n_births; /* read so far */
-	bool uncommitted;  /* some CPU may still charge a newly tracked cgroup to its former slot */
-
-	struct slot *changed[CHARGE_SLOTS]; /* whose totals have, since they were last listed */
-	struct slot *charged[CHARGE_SLOTS]; /* those that collect_all() has found */
-	void *changed_data[CHARGE_SLOTS];
-	size_t n_changed;
-};
-
-static struct slot *slot_of(struct engine_totals *totals)
-{
-	return (struct slot *)totals;
-}
 
 static void set_parent(struct slot *slot, struct slot *parent)
 {
@@ -238,11 +170,7 @@ static void drop_oldest_birth(struct slot_table *table)
 	free(oldest);
 }
 
-/*
- * Adds the slots that the BPF program gave to new cgroups, and replaces its spares. It makes no
- * system call unless there is something to do.
- */
-static void read_births(struct slot_table *table)
+void slot_read_births(struct slot_table *table)
 {
 	const struct charge_loader *loader = table->loader;
 	struct slot *slot;
@@ -274,7 +202,7 @@ const struct engine_birth *slot_table_oldest_birth(struct backend *backend)
 {
 	struct slot_table *table = backend->slots;
 
-	read_births(table);
+	slot_read_births(table);
 	return table->births ? &table->births->base : NULL;
 }
 
@@ -288,7 +216,7 @@ static struct slot *find_slot(struct slot_table *table, uint64_t cgroup_id)
 	struct slot *slot;
 
 	/* A birth is queued before its directory appears, so this finds any that a caller knows. */
-	read_births(table);
+	slot_read_births(table);
 	HASH_FIND(hh, table->by_id, &cgroup_id, sizeof(cgroup_id), slot);
 	return slot;
 }
@@ -306,12 +234,6 @@ static struct slot *slot_above(struct slot_table *table, const struct engine_tra
 static size_t count_used(const struct slot_table *table)
 {
 	return CHARGE_SLOTS - 1 - table->n_free - table->n_spare;
-}
-
-static void note_change(struct slot_table *table, struct slot *slot)
-{
-	if (!TAKE(slot->has_changed, true))
-		table->changed[table->n_changed++] = slot;
 }
 
 int slot_table_track(struct backend *backend, const struct engine_track_request *request,
@@ -342,7 +264,7 @@ int slot_table_track(struct backend *backend, const struct engine_track_request 
 	backend->info.unclaimed_notes -= has_note(slot);
 	if (!slot->is_counted)
 		clear_note(slot);
-	note_change(table, slot);
+	slot_note_change(table, slot);
 	slot->data = slot->is_counted ? request->data : NULL;
 	if (table->loader->wait_table_size && slot->data)
 		table->listener->hold(slot->data);
@@ -362,7 +284,7 @@ void slot_table_drain(struct backend *backend, int cpu, unsigned which)
 /* A wait may name a slot whose birth has not been read. */
 static void deliver_waits(struct slot_table *table, bool only_if_full)
 {
-	read_births(table);
+	slot_read_births(table);
 	wait_log_deliver(table->wait_log, only_if_full);
 }
 
@@ -412,146 +334,6 @@ void slot_table_commit(struct backend *backend)
 		sync_all_cpus(backend, BACKEND_SYNC_INTERRUPT);
 }
 
-/* Adds what a slot was charged since the last time to its own totals and to its ancestors'. */
-static void collect(struct slot_table *table, struct slot *slot)
-{
-	const volatile struct charge_slot *shared = charge_loader_slot(table->loader, slot->index);
-	uint64_t *seen_cpu_ns = &table->probes[slot - table->slots].seen_cpu_ns;
-	uint64_t cpu_ns = __atomic_load_n(&shared->cpu_ns, __ATOMIC_ACQUIRE) - *seen_cpu_ns;
-	uint32_t stalls = shared->stalls - slot->seen_stalls;
-	uint32_t exits = shared->exits - slot->seen_exits;
-	struct counter_reading advances[MAX_EVENTS];
-	const size_t n_events = table->n_events;
-
-	if (cpu_ns == 0)
-		return;
-	*seen_cpu_ns += cpu_ns;
-	slot->seen_stalls += stalls;
-	slot->seen_exits += exits;
-	for (size_t i = 0; i < n_events; i++) {
-		struct charge_counter now = shared->counters[i], before = TAKE(slot->seen[i], now);
-
-		advances[i] = counter_reading_sub(charge_loader_reading(&now),
-						  charge_loader_reading(&before));
-		if (table->software & BIT(i))
-			advances[i].enabled_ns = advances[i].running_ns = cpu_ns;
-	}
-
-	for (; slot; slot = slot->parent) {
-		if (slot->is_outside)
-			continue;
-		slot->totals.cpu_ns += cpu_ns;
-		slot->totals.stalls += stalls;
-		slot->totals.exits += exits;
-		for (size_t i = 0; i < n_events; i++)
-			counter_total_add(&slot->totals.counts[i], advances[i]);
-		note_change(table, slot);
-	}
-}
-
-static void add_estimate(struct slot_table *table, const struct estimate *estimate)
-{
-	for (struct slot *slot = table->by_index[estimate->slot]; slot; slot = slot->parent) {
-		if (slot->is_outside)
-			continue;
-		for (size_t i = 0; i < table->n_events; i++)
-			if (!(table->software & BIT(i)))
-				counter_reading_add(
-					&slot->totals.counts[i].total,
-					(struct counter_reading){ (uint64_t)estimate->values[i],
-								  estimate->skipped_ns });
-		note_change(table, slot);
-	}
-}
-
-/* Adds what was skipped to keep the budget. That is estimated for all slots at once. */
-static void collect_estimates(struct slot_table *table)
-{
-	if (!estimator_is_due(table->estimator))
-		return;
-	for (size_t i = 0; i < table->n_positions; i++)
-		estimator_add(table->estimator, table->probes[i].index);
-	for (const struct estimate *each = estimator_finish(table->estimator); each;
-	     each = each->next)
-		add_estimate(table, each);
-}
-
-static void collect_subtree(struct slot_table *table, struct slot *slot)
-{
-	struct slot *child;
-
-	collect(table, slot);
-	DL_FOREACH (slot->children, child)
-		collect_subtree(table, child);
-}
-
-void slot_table_read(struct backend *backend, struct engine_totals *totals)
-{
-	/* Some of the counts may be in the slots of children that were just born. */
-	read_births(backend->slots);
-	collect_estimates(backend->slots);
-	collect_subtree(backend->slots, slot_of(totals));
-}
-
-static void prefetch_slot(const struct slot_table *table, const struct slot *slot)
-{
-	size_t position = slot - table->slots, n = table->n_events;
-
-	prefetch(slot, offsetof(struct slot, prev));
-	prefetch(charge_loader_slot(table->loader, table->probes[position].index),
-		 table->loader->slot_bytes);
-	prefetch(table->seen + position * n, n * sizeof(*table->seen));
-	prefetch(table->counts + position * n, n * sizeof(*table->counts));
-}
-
-void slot_table_prefetch(const struct backend *backend, const struct engine_totals *totals)
-{
-	prefetch_slot(backend->slots, (const struct slot *)totals);
-}
-
-static void collect_all(struct slot_table *table)
-{
-	const struct slot_probe *probes = table->probes;
-	struct slot **charged = table->charged;
-	size_t n = 0;
-
-	for (size_t i = 0; i < table->n_positions; i++) {
-		const volatile struct charge_slot *shared =
-			charge_loader_slot(table->loader, probes[i].index);
-
-		if (i + SCAN_AHEAD < table->n_positions)
-			__builtin_prefetch(
-				charge_loader_slot(table->loader, probes[i + SCAN_AHEAD].index));
-		if (shared->cpu_ns != probes[i].seen_cpu_ns)
-			charged[n++] = &table->slots[i];
-	}
-	for (size_t i = 0; i < n; i++) {
-		if (i + PREFETCH_AHEAD < n)
-			prefetch_slot(table, charged[i + PREFETCH_AHEAD]);
-		collect(table, charged[i]);
-	}
-}
-
-size_t slot_table_read_changed(struct backend *backend, void *const **ret)
-{
-	struct slot_table *table = backend->slots;
-	size_t n = 0;
-
-	read_births(table);
-	collect_estimates(table);
-	collect_all(table);
-	for (size_t i = 0; i < table->n_changed; i++) {
-		struct slot *slot = table->changed[i];
-
-		slot->has_changed = false;
-		if (slot->is_counted && !slot->is_retired)
-			table->changed_data[n++] = slot->data;
-	}
-	table->n_changed = 0;
-	*ret = table->changed_data;
-	return n;
-}
-
 static bool is_within(const struct slot *slot, const struct slot *top)
 {
 	while (slot && slot != top)
@@ -564,7 +346,7 @@ void slot_table_flush(struct backend *backend, struct engine_totals *totals)
 {
 	struct slot_table *table = backend->slots;
 
-	read_births(table);
+	slot_read_births(table);
 	for (int cpu = 0; cpu < backend->n_cpus; cpu++)
 		if (backend->host_sets[cpu] &&
 		    is_within(table->by_index[table->loader->cpus[cpu].slot], slot_of(totals)))
@@ -581,8 +363,8 @@ void slot_table_reparent(struct backend *backend, uint64_t cgroup_id, struct eng
 	/* Otherwise the parent would get what a running task did before the parent was tracked. */
 	slot_table_commit(backend);
 	deliver_waits(table, false);
-	collect_estimates(table);
-	collect_subtree(table, slot);
+	slot_collect_estimates(table);
+	slot_collect_subtree(table, slot);
 	set_parent(slot, to);
 	publish_subtree(table, slot);
 }
@@ -615,9 +397,9 @@ static void fold_retired(struct slot_table *table)
 	/* Waits may name a retired slot, and so may a birth that is still queued. */
 	deliver_waits(table, false);
 
-	collect_estimates(table);
+	slot_collect_estimates(table);
 	DL_FOREACH2 (table->retired, slot, list_next)
-		collect(table, slot);
+		slot_collect(table, slot);
 	for (size_t i = table->n_changed; i-- > 0;)
 		if (table->changed[i]->is_retired)
 			table->changed[i] = table->changed[--table->n_changed];
@@ -643,7 +425,7 @@ void slot_table_gc(struct backend *backend)
 	struct slot_table *table = backend->slots;
 	volatile __u32 *epoch = &table->loader->globals->epoch;
 
-	read_births(table);
+	slot_read_births(table);
 	backend->sync_ns = monotonic_ns();
 
 	/*
