@@ -28,7 +28,7 @@ noinst_LTLIBRARIES =
 check_PROGRAMS =
 check_LIBRARIES =
 UNIT_TESTS =
-dist_doc_DATA = NEWS.md README.md contrib/cpi.py
+dist_doc_DATA = NEWS.md README.md contrib/cpi.py contrib/go/cpi.go
 
 include lib/util/Makefile.inc
 include proto/Makefile.inc

@@ -3,6 +3,9 @@ dist_prometheus_DATA = contrib/prometheus/cgperf.alerts.yml \
 	contrib/prometheus/cgperf.norms.yml contrib/prometheus/cgperf.rules.yml
 EXTRA_DIST += contrib/prometheus/cgperf.test.yml
 
+grafanadir = $(pkgdatadir)/grafana
+dist_grafana_DATA = contrib/grafana/cgperfd.json
+
 dist_pkgdata_SCRIPTS = contrib/cap-suspect.py contrib/fleet-norms.py
 
 bashcompletiondir = $(datadir)/bash-completion/completions
