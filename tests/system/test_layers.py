@@ -38,6 +38,7 @@ LAYERS = {
 
     "client/cgperf/recording": "proto lib/perf client/libcgperf",
     "client/cgperf/common": "proto lib/detector client/libcgperf client/cgperf/recording",
+    "client/cgperf-events": "proto lib/detector client/libcgperf client/cgperf/common",
     "client/cgperf/archive": f"{COMMAND} lib/archive",
     "client/cgperf/top": f"{COMMAND} client/cgperf/archive",
     "client/cgperf/analysis": COMMAND,
