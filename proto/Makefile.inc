@@ -3,7 +3,7 @@ dist_pkgdata_DATA = proto/cgperf.proto
 BUILT_SOURCES += proto/cgperf.pb-c.c proto/cgperf.pb-c.h
 
 proto_libproto_la_SOURCES = proto/compact.h proto/compact_decoder.c proto/compact_decoder.h \
-	proto/frame.c proto/frame.h \
+	proto/frame.c proto/frame.h proto/ratios.c proto/ratios.h \
 	proto/reflect.c proto/reflect.h proto/schema.h
 nodist_proto_libproto_la_SOURCES = proto/cgperf.pb-c.c proto/cgperf.pb-c.h
 proto_libproto_la_LIBADD = $(PROTOBUF_LIBS)

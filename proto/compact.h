@@ -22,5 +22,3 @@ enum compact_kind {
 };
 #define COMPACT_KIND_BITS 2
 #define COMPACT_END 0
-
-#define COMPACT_RATIO_INDEXES 6

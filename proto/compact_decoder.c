@@ -6,6 +6,7 @@
 
 #include "proto/compact.h"
 #include "proto/frame.h"
+#include "proto/ratios.h"
 
 #define SNAPSHOT_CONTAINERS 6 /* the field's number */
 
@@ -131,33 +132,6 @@ static void read_fields(struct compact_reading *r, struct compact_bytes *out, in
 	}
 }
 
-static void set_ratios(const Cgperf__V1__Compact *compact, Cgperf__V1__Container *c)
-{
-	const struct {
-		protobuf_c_boolean *has_value, *has_missing;
-		double *value, factor;
-		Cgperf__V1__Missing missing;
-	} ratios[] = {
-#define RATIO(name, factor) \
-	{ &c->has_##name, &c->has_##name##_missing, &c->name, factor, c->name##_missing }
-		RATIO(cpi, 1),
-		RATIO(cache_mpki, 1000),
-		RATIO(cache_miss_ratio, 1),
-	};
-
-	for (size_t i = 0; i < ARRAY_SIZE(ratios) && 2 * i + 1 < compact->n_ratios; i++) {
-		size_t dividend = compact->ratios[2 * i], divisor = compact->ratios[2 * i + 1];
-
-		if (ratios[i].missing != MISSING(IDLE) ||
-		    max_u64(dividend, divisor) >= c->n_counters || c->counters[divisor]->delta == 0)
-			continue;
-		*ratios[i].has_missing = false;
-		*ratios[i].has_value = true;
-		*ratios[i].value = ratios[i].factor * ((double)c->counters[dividend]->delta /
-						       (double)c->counters[divisor]->delta);
-	}
-}
-
 /* Reads a row's window and counters. It uses the counters of Compact.idle for the result. */
 static Cgperf__V1__Container read_counters(struct compact_reading *r, struct compact_known *known,
 					   unsigned flags)
@@ -181,7 +155,8 @@ static Cgperf__V1__Container read_counters(struct compact_reading *r, struct com
 		c.counters[i]->delta = flags & COMPACT_DELTAS ? take_number(r) : 0;
 		c.counters[i]->total = known->totals[i] += c.counters[i]->delta;
 	}
-	set_ratios(r->compact, &c);
+	if (c.n_counters > 0 && r->compact->n_ratios >= RATIO_INDEXES)
+		ratios_set(&c, r->compact->ratios);
 	return c;
 }
 

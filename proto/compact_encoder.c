@@ -218,7 +218,7 @@ void compact_encoder_add(struct compact_encoder *encoder, const struct compact_r
 }
 
 void compact_encoder_begin(struct compact_encoder *encoder, Cgperf__V1__Container *idle,
-			   const int ratios[COMPACT_RATIO_INDEXES], size_t n_numbers)
+			   const int ratios[RATIO_INDEXES], size_t n_numbers)
 {
 	Cgperf__V1__Compact head = CGPERF__V1__COMPACT__INIT;
 
@@ -238,7 +238,7 @@ void compact_encoder_begin(struct compact_encoder *encoder, Cgperf__V1__Containe
 			       encoder->identities->packed.size + ROW_BYTES * n_numbers);
 	head.idle = idle;
 	head.ratios = (int32_t *)ratios;
-	head.n_ratios = COMPACT_RATIO_INDEXES;
+	head.n_ratios = RATIO_INDEXES;
 	encoder->out.size += cgperf__v1__compact__pack(
 		&head, packer_reserve(&encoder->out, cgperf__v1__compact__get_packed_size(&head)));
 }

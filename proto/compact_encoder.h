@@ -4,6 +4,7 @@
 
 #include "proto/compact.h"
 #include "proto/pack.h"
+#include "proto/ratios.h"
 
 struct compact_row {
 	uint32_t number;  /* is small, and unique within the snapshot */
@@ -66,7 +67,7 @@ size_t compact_encoder_bytes(const struct compact_encoder *encoder);
 
 /* Begins a message. Its rows' numbers are below n_numbers, or not by much. */
 void compact_encoder_begin(struct compact_encoder *encoder, Cgperf__V1__Container *idle,
-			   const int ratios[COMPACT_RATIO_INDEXES], size_t n_numbers);
+			   const int ratios[RATIO_INDEXES], size_t n_numbers);
 void compact_encoder_add(struct compact_encoder *encoder, const struct compact_row *row);
 void compact_encoder_end(struct compact_encoder *encoder);
 

@@ -14,8 +14,6 @@
 #define MAX_NS_PER_INSTRUCTION 10000
 #define MIN_BUSY_NS_TO_JUDGE (50 * NS_PER_MS)
 
-#define NOT_MISSING 0
-
 #define ASSERT_SAME_ROLE(name) _Static_assert((int)EVENT_ROLE_##name == (int)ROLE(name), #name)
 ASSERT_SAME_ROLE(CYCLES);
 ASSERT_SAME_ROLE(INSTRUCTIONS);
@@ -65,10 +63,13 @@ Cgperf__V1__Missing derive_event_missing(int error)
 void deriver_init(struct deriver *deriver, const struct event_list *events,
 		  const struct engine_info *info)
 {
+	const struct event_ratio ratios[] = { events->cpi, events->misses_per_instruction,
+					      events->miss_ratio };
 	const char *name;
 
 	deriver->events = events;
 	deriver->info = *info;
+	memcpy(deriver->ratios, ratios, sizeof(deriver->ratios));
 	for (int i = 0; (name = usage_field_name(i)); i++) {
 		deriver->usage_fields[i] = protobuf_c_message_descriptor_get_field_by_name(
 			&cgperf__v1__usage__descriptor, name);
@@ -206,38 +207,6 @@ static bool is_implausible(const struct deriver *deriver, const struct derive_wi
 	return is_too_few(advance.value, min_u64(busy_ns, advance.enabled_ns));
 }
 
-/* Returns why there is no quotient, or NOT_MISSING. */
-static Cgperf__V1__Missing divide(const Cgperf__V1__Counter *counters, struct event_ratio ratio,
-				  double *ret)
-{
-	const Cgperf__V1__Counter *dividend, *divisor;
-
-	if (ratio.dividend < 0)
-		return MISSING(NOT_CONFIGURED);
-	dividend = &counters[ratio.dividend];
-	divisor = &counters[ratio.divisor];
-
-	if (dividend->has_missing || divisor->has_missing)
-		return dividend->has_missing ? dividend->missing : divisor->missing;
-	if (dividend->implausible || divisor->implausible)
-		return MISSING(IMPLAUSIBLE);
-	if (divisor->delta == 0)
-		return MISSING(IDLE);
-
-	*ret = (double)dividend->delta / (double)divisor->delta;
-	return NOT_MISSING;
-}
-
-#define SET_RATIO(message, field, counters, ratio, factor)                    \
-	do {                                                                  \
-		double quotient = 0;                                          \
-		Cgperf__V1__Missing why = divide(counters, ratio, &quotient); \
-		if (why == NOT_MISSING)                                       \
-			PROTO_SET(message, field, (factor)*quotient);         \
-		else                                                          \
-			PROTO_SET(message, field##_missing, why);             \
-	} while (0)
-
 void derive_counters(const struct deriver *deriver, const struct derive_window *window,
 		     struct arena *arena, Cgperf__V1__Container *message)
 {
@@ -257,9 +226,7 @@ void derive_counters(const struct deriver *deriver, const struct derive_window *
 	    counters[events->cpi.divisor].has_delta)
 		PROTO_SET(&counters[events->cpi.dividend], implausible, true);
 
-	SET_RATIO(message, cpi, counters, events->cpi, 1);
-	SET_RATIO(message, cache_mpki, counters, events->misses_per_instruction, 1000);
-	SET_RATIO(message, cache_miss_ratio, counters, events->miss_ratio, 1);
+	ratios_set(message, deriver->ratios);
 }
 
 void derive_cpus(const struct derive_window *window, Cgperf__V1__Container *message)

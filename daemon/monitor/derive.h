@@ -6,7 +6,7 @@
 #include "lib/cgroup/usage.h"
 #include "lib/perf/engine.h"
 #include "lib/util/arena.h"
-#include "proto/schema.h"
+#include "proto/ratios.h"
 
 /* The two samples between which a container's deltas and ratios are taken. */
 struct derive_window {
@@ -18,6 +18,7 @@ struct derive_window {
 /* What is the same for all containers of a batch. */
 struct deriver {
 	const struct event_list *events;
+	int32_t ratios[RATIO_INDEXES];
 	struct engine_info info; /* as it was when the counters were read */
 	const ProtobufCFieldDescriptor *usage_fields[USAGE_MAX_FIELDS];
 	usage_fields groups[USAGE_GROUP_COUNT];

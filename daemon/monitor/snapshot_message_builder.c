@@ -156,15 +156,6 @@ static Cgperf__V1__Container *message_of(const struct snapshot_readings *reading
 static void begin_compact(struct snapshot_message *snapshot)
 {
 	const struct deriver *deriver = &snapshot->readings->deriver;
-	const struct event_list *events = deriver->events;
-	const int ratios[] = {
-		events->cpi.dividend,
-		events->cpi.divisor,
-		events->misses_per_instruction.dividend,
-		events->misses_per_instruction.divisor,
-		events->miss_ratio.dividend,
-		events->miss_ratio.divisor,
-	};
 	Cgperf__V1__Container *idle = new_message(&snapshot->host_arena);
 	static const union history_sample_buffer zero;
 
@@ -172,7 +163,7 @@ static void begin_compact(struct snapshot_message *snapshot)
 	if (snapshot->readings->has_counters)
 		derive_counters(deriver, &(struct derive_window){ &zero.sample, &zero.sample },
 				&snapshot->host_arena, idle);
-	compact_encoder_begin(snapshot->options.compact, idle, ratios,
+	compact_encoder_begin(snapshot->options.compact, idle, deriver->ratios,
 			      measurements_of(snapshot->readings->entries[0].container)
 				      ->history.store->n_numbers);
 }

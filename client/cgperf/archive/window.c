@@ -4,6 +4,7 @@
 
 #include "lib/util/alloc.h"
 #include "lib/util/hash.h"
+#include "proto/ratios.h"
 #include "proto/reflect.h"
 
 /* A long window may have met any number of neighbours. The later ones then count for nobody. */
@@ -329,36 +330,21 @@ static void fill_counters(const struct window_entry *entry, struct arena *arena,
 	}
 }
 
-static const Cgperf__V1__Counter *counter_with(const Cgperf__V1__Container *container,
-					       Cgperf__V1__Counter__Role role)
+static void fill_ratios(Cgperf__V1__Container *out)
 {
-	for (size_t i = 0; i < container->n_counters; i++)
-		if (container->counters[i]->has_role && container->counters[i]->role == role)
-			return container->counters[i];
-	return NULL;
-}
+	static const Cgperf__V1__Counter__Role roles[RATIO_INDEXES] = {
+		ROLE(CYCLES),	    ROLE(INSTRUCTIONS), ROLE(CACHE_MISSES),
+		ROLE(INSTRUCTIONS), ROLE(CACHE_MISSES), ROLE(CACHE_REFERENCES),
+	};
+	int32_t indexes[RATIO_INDEXES] = {};
 
-/* Returns 0, or why there is no such ratio. */
-static int reason_against(const Cgperf__V1__Counter *dividend, const Cgperf__V1__Counter *divisor)
-{
-	if (!dividend || !divisor)
-		return MISSING(NOT_CONFIGURED);
-	if (dividend->has_missing || divisor->has_missing)
-		return (int)(dividend->has_missing ? dividend : divisor)->missing;
-	if (dividend->implausible || divisor->implausible)
-		return MISSING(IMPLAUSIBLE);
-	return divisor->delta == 0 ? MISSING(IDLE) : 0;
+	for (size_t i = 0; i < RATIO_INDEXES; i++)
+		while ((size_t)indexes[i] < out->n_counters &&
+		       !(out->counters[indexes[i]]->has_role &&
+			 out->counters[indexes[i]]->role == roles[i]))
+			indexes[i]++;
+	ratios_set(out, indexes);
 }
-
-#define SET_RATIO(out, field, dividend_role, divisor_role, factor)                             \
-	do {                                                                                   \
-		const Cgperf__V1__Counter *a = counter_with(out, ROLE(dividend_role));         \
-		const Cgperf__V1__Counter *b = counter_with(out, ROLE(divisor_role));          \
-		if (reason_against(a, b))                                                      \
-			PROTO_SET(out, field##_missing, reason_against(a, b));                 \
-		else                                                                           \
-			PROTO_SET(out, field, (factor) * (double)a->delta / (double)b->delta); \
-	} while (0)
 
 static int compare_shares(const void *a, const void *b)
 {
@@ -462,9 +448,7 @@ static Cgperf__V1__Container *container_of(const struct window *window,
 			  (uint64_t)until_exit_ns :
 			  max_u64(window->monotonic_ns - entry->start.monotonic_ns, 1));
 	fill_counters(entry, arena, out);
-	SET_RATIO(out, cpi, CYCLES, INSTRUCTIONS, 1);
-	SET_RATIO(out, cache_mpki, CACHE_MISSES, INSTRUCTIONS, 1000);
-	SET_RATIO(out, cache_miss_ratio, CACHE_MISSES, CACHE_REFERENCES, 1);
+	fill_ratios(out);
 
 	out->usage = usage ? COPY(arena, usage) : NULL;
 	if (usage && window->is_second)
