@@ -10,6 +10,7 @@ client_cgperf_libcommand_a_SOURCES = \
 	client/cgperf/diff.c \
 	client/cgperf/doctor.c \
 	client/cgperf/incidents.c \
+	client/cgperf/overwrite.c client/cgperf/overwrite.h \
 	client/cgperf/probe.c \
 	client/cgperf/profile.c \
 	client/cgperf/stat.c \

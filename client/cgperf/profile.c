@@ -5,6 +5,7 @@
 
 #include "client/cgperf/common/cli.h"
 #include "client/cgperf/common/shutdown.h"
+#include "client/cgperf/overwrite.h"
 #include "client/lookup.h"
 #include "lib/profiler/output/output.h"
 #include "lib/profiler/output/ranking.h"
@@ -216,6 +217,17 @@ static void record(const struct profile_session *session)
 		cli_notice("%s is gone, so the recording ends", session->title);
 }
 
+/* This is checked again after sampling, since a recording may have begun meanwhile. */
+static int check_replaceable(const char *path)
+{
+	struct problem why;
+
+	return path && overwrite_check(path, OVERWRITE_ANY & ~OVERWRITE_RECORDING, NULL, 0, &why) <
+				       0 ?
+		       cli_fail("%s", why.text) :
+		       EXIT_SUCCESS;
+}
+
 static int write_profile(const struct profile_session *session, const struct profile *profile)
 {
 	int r;
@@ -231,6 +243,8 @@ static int write_profile(const struct profile_session *session, const struct pro
 		ranking_print_hottest(profile, HOTTEST_ROWS, cli_columns(), stdout);
 		return EXIT_SUCCESS;
 	}
+	if (check_replaceable(session->path))
+		return EXIT_FAILURE;
 	r = profile_output_write(session->output, session->format, profile);
 	return r < 0 ? cli_fail("cannot write %s: %s", session->path, strerror(-r)) : EXIT_SUCCESS;
 }
@@ -268,7 +282,7 @@ static int prepare(const struct cli *cli, struct profile_session *session)
 	/* A SIGUSR1 that comes early must not kill the process. */
 	if (session->wait_for_signal)
 		shutdown_block_only(SIGUSR1);
-	if (open_target(cli, session) != EXIT_SUCCESS)
+	if (check_replaceable(session->path) || open_target(cli, session))
 		return EXIT_FAILURE;
 	if (session->path && (r = profile_output_open(session->path, &session->output)) < 0)
 		return cli_fail("cannot write %s: %s", session->path, strerror(-r));
