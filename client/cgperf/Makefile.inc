@@ -7,6 +7,7 @@ cgperf_LDFLAGS = $(AM_LDFLAGS) $(PIE_LDFLAGS)
 noinst_LIBRARIES += client/cgperf/libcommand.a
 client_cgperf_libcommand_a_SOURCES = \
 	client/cgperf/analyze.c \
+	client/cgperf/check.c \
 	client/cgperf/diff.c \
 	client/cgperf/doctor.c \
 	client/cgperf/incidents.c \

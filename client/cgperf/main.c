@@ -6,9 +6,9 @@
 #include "lib/util/suggestion.h"
 
 static const struct cli_command *const commands[] = {
-	&command_stat,	    &command_why,     &command_watch,  &command_top,
-	&command_incidents, &command_probe,   &command_status, &command_doctor,
-	&command_analyze,   &command_profile, &command_diff,
+	&command_stat,	    &command_why,     &command_watch,	&command_top,
+	&command_incidents, &command_probe,   &command_check,	&command_status,
+	&command_doctor,    &command_analyze, &command_profile, &command_diff,
 };
 
 static void print_help(FILE *out)

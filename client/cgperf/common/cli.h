@@ -43,8 +43,8 @@ struct cli_command {
 };
 
 extern const struct cli_command command_stat, command_why, command_watch, command_top,
-	command_incidents, command_probe, command_status, command_doctor, command_analyze,
-	command_profile, command_diff;
+	command_incidents, command_probe, command_check, command_status, command_doctor,
+	command_analyze, command_profile, command_diff;
 
 /* An option, its line in --help, and one of five ways to take it. */
 struct cli_option {
