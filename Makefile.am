@@ -68,7 +68,7 @@ dist-hook:
 		-o -name '*.l[ao]' -o -name '*.o' -o -name '*~' \) -prune -exec rm -r {} +
 
 uninstall-hook:
-	for folder in '$(prometheusdir)' '$(pkgdatadir)' '$(docdir)'; do \
+	for folder in '$(grafanadir)' '$(npddir)' '$(prometheusdir)' '$(pkgdatadir)' '$(docdir)'; do \
 		test ! -d "$(DESTDIR)$$folder" || \
 			rmdir --ignore-fail-on-non-empty "$(DESTDIR)$$folder" || exit; \
 	done

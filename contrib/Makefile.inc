@@ -6,6 +6,9 @@ EXTRA_DIST += contrib/prometheus/cgperf.test.yml
 grafanadir = $(pkgdatadir)/grafana
 dist_grafana_DATA = contrib/grafana/cgperfd.json
 
+npddir = $(pkgdatadir)/node-problem-detector
+dist_npd_DATA = contrib/node-problem-detector/cgperf.json
+
 dist_pkgdata_SCRIPTS = contrib/cap-suspect.py contrib/fleet-norms.py
 
 bashcompletiondir = $(datadir)/bash-completion/completions

@@ -59,7 +59,7 @@ def test_without_bpf_it_needs_no_libbpf_and_says_so(host):
 
 
 def test_programs_are_hardened(host):
-    for program in "bin/cgperf", "sbin/cgperfd", "sbin/cgperf-profiled":
+    for program in "bin/cgperf", "sbin/cgperfd", "sbin/cgperf-events", "sbin/cgperf-profiled":
         elf = output_of("readelf", "-Wdls", host.prefix / program)
         for mark in "PIE", "BIND_NOW", "GNU_RELRO", "__stack_chk_fail":
             assert mark in elf, program

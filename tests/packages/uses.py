@@ -71,6 +71,6 @@ def check_example(host, manual):
 
 
 def check_versions(host):
-    for program in "cgperf", "cgperfd", "cgperf-profiled":
+    for program in "cgperf", "cgperfd", "cgperf-events", "cgperf-profiled":
         assert host.run(program, "--version") == f"{program} {VERSION}\n"
     assert host.run("pkg-config", "--modversion", "libcgperf") == f"{VERSION}\n"
