@@ -54,6 +54,21 @@ const char *reflect_text(const ProtobufCFieldDescriptor *field, const void *valu
 	return known ? known->name : NULL;
 }
 
+const ProtobufCFieldDescriptor *reflect_field(const ProtobufCMessage *message, const char *name)
+{
+	return protobuf_c_message_descriptor_get_field_by_name(message->descriptor, name);
+}
+
+bool reflect_get_u64(const ProtobufCMessage *message, const char *name, uint64_t *ret)
+{
+	const ProtobufCFieldDescriptor *field = reflect_field(message, name);
+
+	if (!field || field->type != PROTOBUF_C_TYPE_UINT64 || !reflect_count(message, field))
+		return false;
+	*ret = *(const uint64_t *)reflect_value(message, field, 0);
+	return true;
+}
+
 void reflect_set_u64(ProtobufCMessage *message, const ProtobufCFieldDescriptor *field,
 		     uint64_t value)
 {

@@ -27,6 +27,12 @@ const void *reflect_value(const ProtobufCMessage *message, const ProtobufCFieldD
 /* Returns a string, or an enum value's name, or NULL for a value that a newer schema added. */
 const char *reflect_text(const ProtobufCFieldDescriptor *field, const void *value);
 
+/* Returns a message's field by its name, or NULL. */
+const ProtobufCFieldDescriptor *reflect_field(const ProtobufCMessage *message, const char *name);
+
+/* Gives the uint64 of that name. Returns false if it is absent, or the message has none. */
+bool reflect_get_u64(const ProtobufCMessage *message, const char *name, uint64_t *ret);
+
 /* Sets an optional uint64, and marks it present. */
 void reflect_set_u64(ProtobufCMessage *message, const ProtobufCFieldDescriptor *field,
 		     uint64_t value);

@@ -56,27 +56,6 @@ static bool loop(struct top *top)
 	return false;
 }
 
-static int set_grouping(const struct cli *cli, const char *name, void *context)
-{
-	enum model_grouping *grouping = context;
-
-	for (*grouping = 0; *grouping < MODEL_N_GROUPINGS; ++*grouping)
-		if (streq(name, model_grouping_name(*grouping)))
-			return EXIT_SUCCESS;
-	return cli_misuse(cli, "--group takes container, pod or job, not \"%s\"", name);
-}
-
-static int set_sort(const struct cli *cli, const char *title, void *sort)
-{
-	if (!column_may_exist(title))
-		return cli_misuse(cli,
-				  "--sort takes a column's title, such as cpi, mem or "
-				  "page-faults/s, not \"%s\"",
-				  title);
-	snprintf(sort, COLUMN_TITLE_BYTES, "%s", title);
-	return EXIT_SUCCESS;
-}
-
 static int run(struct cli *cli)
 {
 	CLEANUP(top_done)
@@ -92,9 +71,9 @@ static int run(struct cli *cli)
 		{ "at", "TIME", "step through the stored history, from 03:00 or from 10m ago",
 		  .parse = time_option_take, &at_ns },
 		{ "sort", "COLUMN", "start sorted by a column, such as wait or mem [cpus]",
-		  .parse = set_sort, settings->sort },
+		  .parse = view_take_sort, settings->sort },
 		{ "reverse", NULL, "start with the order reversed", .flag = &settings->reversed },
-		{ "group", "KIND", "start grouped by pod or job", .parse = set_grouping,
+		{ "group", "KIND", "start grouped by pod or job", .parse = view_take_grouping,
 		  &settings->grouping },
 		{ "filter", "WORDS", "start with only the rows that have all these words",
 		  .text = &filter },

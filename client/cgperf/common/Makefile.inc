@@ -1,6 +1,6 @@
 client_cgperf_libcommand_a_SOURCES += \
 	client/cgperf/common/cli.c client/cgperf/common/cli.h \
-	client/cgperf/common/cli_table.c \
+	client/cgperf/common/cli_table.c client/cgperf/common/cli_table.h \
 	client/cgperf/common/columns.c client/cgperf/common/columns.h \
 	client/cgperf/common/footnotes.c client/cgperf/common/footnotes.h \
 	client/cgperf/common/human.c client/cgperf/common/human.h \

@@ -1,5 +1,7 @@
 /* SPDX-License-Identifier: MIT */
 /* Turns a snapshot into a table with a row for each container and the host, and adds footnotes. */
+#include "client/cgperf/common/cli_table.h"
+
 #include "client/cgperf/common/cli.h"
 #include "client/cgperf/common/columns.h"
 #include "client/cgperf/common/footnotes.h"
@@ -10,6 +12,7 @@ struct cli_table {
 	struct column columns[COLUMN_MAX];
 	size_t n_columns;
 	struct strv cells; /* row by row, the titles first */
+	size_t n_left_out; /* columns */
 };
 
 static int busiest_first(const void *left, const void *right)
@@ -27,13 +30,16 @@ static int busiest_first(const void *left, const void *right)
 static void add_cells(struct cli_table *table, const Cgperf__V1__Container *row)
 {
 	CLEANUP(freep) char *title = row ? column_container_title(row) : NULL;
-	struct short_text buffer;
+	struct short_text buffer, count = {};
 
+	if (row && row->n_members > 0)
+		snprintf(count.text, sizeof(count.text), " (%zu)", row->n_members);
 	for (struct column *c = table->columns; c < table->columns + table->n_columns; c++) {
 		if (!row)
 			strv_add(&table->cells, c->title);
 		else if (c->kind == COLUMN_NAME)
-			strv_addf(&table->cells, "%s%s", title, row->exited ? " (exited)" : "");
+			strv_addf(&table->cells, "%s%s%s", title, count.text,
+				  row->exited ? " (exited)" : "");
 		else
 			strv_add(&table->cells, column_format(column_cell_of(row, c), c, &buffer));
 		c->width = max_u64(c->width, text_width(table->cells.items[table->cells.n - 1]));
@@ -65,7 +71,16 @@ static void print_cells(const struct cli_table *table)
 	}
 }
 
-static void print_footnotes(const struct cli_table *table, bool left_out_columns)
+static bool shows_inherited_limit(const struct cli_table *table)
+{
+	for (size_t i = 0; i < table->n_columns; i++)
+		for (size_t j = 0; table->columns[i].width && j < table->n_rows; j++)
+			if (column_inherited(table->rows[j], &table->columns[i]))
+				return true;
+	return false;
+}
+
+static void print_footnotes(const struct cli_table *table, const struct strv *more)
 {
 	CLEANUP(strv_done) struct strv sentences = {};
 	struct footnotes notes = {};
@@ -80,7 +95,12 @@ static void print_footnotes(const struct cli_table *table, bool left_out_columns
 		notes.nested |= table->rows[i]->parent != NULL;
 	}
 	sentences = footnotes_sentences(&notes);
-	if (left_out_columns)
+	if (shows_inherited_limit(table))
+		strv_add(&sentences,
+			 "Some limits are those of a pod or parent, which others share.");
+	for (size_t i = 0; i < more->n; i++)
+		strv_add(&sentences, more->items[i]);
+	if (table->n_left_out > 0)
 		strv_add(&sentences, "More columns show with --fields, or in a wider terminal.");
 
 	if (sentences.n > 0)
@@ -90,24 +110,63 @@ static void print_footnotes(const struct cli_table *table, bool left_out_columns
 				  sentences.items[i]);
 }
 
-void cli_print_table(const Cgperf__V1__Snapshot *snapshot)
+static void table_done(struct cli_table *table)
 {
-	size_t n = snapshot->n_containers, n_left_out = 0, spare;
-	struct cli_table table = { xcalloc(n + 1, sizeof(void *)), n + 1 };
+	strv_done(&table->cells);
+	free(table->rows);
+}
 
+static void lay_out(const Cgperf__V1__Snapshot *snapshot, const struct cli_table_style *style,
+		    struct cli_table *table)
+{
+	size_t n = snapshot->n_containers, spare;
+
+	table->n_rows = n + 1;
+	table->rows = xcalloc(n + 1, sizeof(void *));
 	for (size_t i = 0; i <= n; i++)
-		table.rows[i] = i < n ? snapshot->containers[i] : snapshot_host(snapshot);
-	qsort(table.rows, n, sizeof(void *), busiest_first);
+		table->rows[i] = i < n ? snapshot->containers[i] : snapshot_host(snapshot);
+	if (!style->sorted_by)
+		qsort(table->rows, n, sizeof(void *), busiest_first);
 
-	table.n_columns = column_list(snapshot, table.columns, COLUMN_MAX);
-	add_cells(&table, NULL);
-	for (size_t i = 0; i < table.n_rows; i++)
-		add_cells(&table, table.rows[i]);
+	table->n_columns = column_list(snapshot, table->columns, COLUMN_MAX);
+	for (size_t i = 0; style->sorted_by && i < table->n_columns; i++)
+		if (streq(table->columns[i].title, style->sorted_by))
+			table->columns[i].priority = 0;
+	if (style->first_title)
+		snprintf(table->columns[0].title, COLUMN_TITLE_BYTES, "%s", style->first_title);
+	add_cells(table, NULL);
+	for (size_t i = 0; i < table->n_rows; i++)
+		add_cells(table, table->rows[i]);
 
 	if (cli_columns())
-		n_left_out = column_fit(table.columns, table.n_columns, cli_columns(), &spare);
+		table->n_left_out =
+			column_fit(table->columns, table->n_columns, cli_columns(), &spare);
+}
+
+void cli_table_print(const Cgperf__V1__Snapshot *snapshot, const struct cli_table_style *style)
+{
+	CLEANUP(table_done) struct cli_table table = {};
+
+	lay_out(snapshot, style, &table);
 	print_cells(&table);
-	print_footnotes(&table, n_left_out > 0);
-	strv_done(&table.cells);
-	free(table.rows);
+	print_footnotes(&table, &style->notes);
+}
+
+void cli_print_table(const Cgperf__V1__Snapshot *snapshot)
+{
+	cli_table_print(snapshot, &(struct cli_table_style){});
+}
+
+struct problem cli_table_rates(const Cgperf__V1__Snapshot *snapshot,
+			       const struct cli_table_style *style)
+{
+	CLEANUP(table_done) struct cli_table table = {};
+	struct problem titles = {};
+
+	lay_out(snapshot, style, &table);
+	for (const struct column *c = table.columns; c < table.columns + table.n_columns; c++)
+		if (c->is_rate && c->width)
+			problem_format(&titles, "%s%s%s", titles.text, titles.text[0] ? ", " : "",
+				       c->title);
+	return titles;
 }

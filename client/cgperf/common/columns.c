@@ -4,6 +4,7 @@
 
 #include "client/cgperf/common/human.h"
 #include "lib/util/alloc.h"
+#include "proto/reflect.h"
 
 /* Container runtimes show their ids of 64 hex digits by the first 12. */
 #define LONG_ID_DIGITS 64
@@ -30,6 +31,7 @@ const struct column column_table[] = {
 	{ "WAIT", COLUMN_WAIT, 1 },
 	{ "", COLUMN_RATE, 5 },
 	{ "MEM", COLUMN_BYTES, 2, COLUMN_GAUGE(memory_bytes) },
+	{ "WORKING-SET", COLUMN_BYTES, 8, COLUMN_GAUGE(memory_working_set_bytes) },
 	{ "ANON", COLUMN_BYTES, 10, COLUMN_GAUGE(memory_anon_bytes) },
 	{ "FILE", COLUMN_BYTES, 10, COLUMN_GAUGE(memory_file_bytes) },
 	{ "LIMIT", COLUMN_BYTES, 6, COLUMN_GAUGE(memory_limit_bytes) },
@@ -39,6 +41,8 @@ const struct column column_table[] = {
 	{ "TASKS", COLUMN_COUNT, 4, COLUMN_GAUGE(tasks) },
 	{ "CPU-TIME", COLUMN_DURATION, 9, COLUMN_TOTAL(cpu_ns) },
 	{ "THROTTLED", COLUMN_DURATION, 9, COLUMN_TOTAL(cpu_throttled_ns), .is_alarm = true },
+	{ "THROTTLED-ABOVE", COLUMN_DURATION, 9, COLUMN_TOTAL(cpu_throttled_above_ns),
+	  .is_alarm = true, .is_only_alarm = true },
 	{ "CPU-WAIT", COLUMN_DURATION, 9, COLUMN_TOTAL(cpu_wait_ns) },
 	{ "MEM-WAIT", COLUMN_DURATION, 11, COLUMN_TOTAL(memory_wait_ns) },
 	{ "IO-WAIT", COLUMN_DURATION, 11, COLUMN_TOTAL(io_wait_ns) },
@@ -85,6 +89,17 @@ static Cgperf__V1__Missing missing_usage(const Cgperf__V1__Usage *usage, const c
 	return 0;
 }
 
+static struct column_cell growth_cell(const Cgperf__V1__Growth *growth, const char *name)
+{
+	uint64_t value;
+
+	if (growth && growth->window_ns > 0 && reflect_get_u64(&growth->base, name, &value))
+		return (struct column_cell){ (double)value / (double)growth->window_ns };
+	return (struct column_cell){ NAN, NULL,
+				     growth && growth->has_missing ? growth->missing :
+								     MISSING(NOT_STORED) };
+}
+
 static struct column_cell usage_cell(const Cgperf__V1__Usage *usage, const struct column *column)
 {
 	const char *fields = (const char *)usage, *name = column->name;
@@ -94,8 +109,9 @@ static struct column_cell usage_cell(const Cgperf__V1__Usage *usage, const struc
 	if (!usage)
 		return (struct column_cell){ NAN };
 	if (*(const protobuf_c_boolean *)(fields + column->has_offset))
-		return (struct column_cell){ (double)*(const uint64_t *)(fields +
-									 column->value_offset) };
+		return column->is_rate ? growth_cell(usage->growth, name) :
+					 (struct column_cell){ (double)*(
+						 const uint64_t *)(fields + column->value_offset) };
 
 	/* The reason is keyed by the field, or by its group: the first word, or "pressure". */
 	if (!strstr(name, "_wait_") && !strstr(name, "_stall_"))
@@ -133,7 +149,9 @@ struct column_cell column_cell_of(const Cgperf__V1__Container *container,
 		return (struct column_cell){ NAN };
 	case COLUMN_ID:
 		/* An id that is a cgroup's path would take the room of several columns. */
-		return (struct column_cell){ NAN, id && id[0] != '/' ? id : NULL };
+		return (struct column_cell){ NAN, id && id[0] != '/' && !container->n_members ?
+							  id :
+							  NULL };
 	case COLUMN_RUNTIME:
 		return (struct column_cell){ NAN, container->runtime };
 	case COLUMN_CPUS:
@@ -158,11 +176,33 @@ static bool is_long_id(const char *id)
 	return strspn(id, "0123456789abcdef") == LONG_ID_DIGITS && !id[LONG_ID_DIGITS];
 }
 
+uint64_t column_inherited(const Cgperf__V1__Container *container, const struct column *column)
+{
+	return column->is_gauge ? schema_inherited(container->usage, column->name) : 0;
+}
+
+/* The double that is nearest to UINT64_MAX is above it, and a sum may be too. */
+uint64_t column_whole(double number)
+{
+	return number >= 0x1p64 ? UINT64_MAX : (uint64_t)fmax(number, 0);
+}
+
+static struct short_text format_rate(double rate, enum column_kind kind)
+{
+	struct short_text out;
+
+	if (kind == COLUMN_BYTES)
+		snprintf(out.text, sizeof(out.text), "%.24s/s",
+			 human_bytes(column_whole(rate * NS_PER_S)).text);
+	else
+		snprintf(out.text, sizeof(out.text), "%.24s%%", human_decimal(rate * 100).text);
+	return out;
+}
+
 const char *column_format(struct column_cell cell, const struct column *column,
 			  struct short_text *buffer)
 {
-	/* The double that is nearest to UINT64_MAX is above it, and a sum may be too. */
-	uint64_t whole = cell.number >= 0x1p64 ? UINT64_MAX : (uint64_t)fmax(cell.number, 0);
+	uint64_t whole = column_whole(cell.number);
 
 	if (cell.text && column->kind == COLUMN_ID && is_long_id(cell.text))
 		snprintf(buffer->text, sizeof(buffer->text), "%.*s", SHORT_ID_DIGITS, cell.text);
@@ -172,6 +212,8 @@ const char *column_format(struct column_cell cell, const struct column *column,
 		return cell.missing ? "-" : "";
 	else if (isinf(cell.number))
 		return "none";
+	else if (column->is_rate)
+		*buffer = format_rate(cell.number, column->kind);
 	else if (column->kind <= COLUMN_WAIT)
 		*buffer =
 			human_decimal(cell.number * (column->kind == COLUMN_MISS_RATIO ? 100 : 1));
@@ -235,6 +277,8 @@ static bool rank(const Cgperf__V1__Snapshot *snapshot, struct column *column)
 			return true;
 	}
 
+	if (column->is_only_alarm)
+		return false;
 	if (!any_value && column->kind != COLUMN_WAIT && column->kind != COLUMN_CPI)
 		column->priority = LEAST_PRIORITY;
 	else if (column->kind == COLUMN_RUNTIME)
@@ -245,6 +289,7 @@ static bool rank(const Cgperf__V1__Snapshot *snapshot, struct column *column)
 size_t column_list(const Cgperf__V1__Snapshot *snapshot, struct column *ret, size_t capacity)
 {
 	const Cgperf__V1__Container *host = snapshot_host(snapshot);
+	const Cgperf__V1__Growth *growth = host->usage ? host->usage->growth : NULL;
 	size_t n = 0;
 
 	for (size_t i = 0; i < ARRAY_SIZE(column_table); i++)
@@ -252,6 +297,8 @@ size_t column_list(const Cgperf__V1__Snapshot *snapshot, struct column *ret, siz
 		     j++) {
 			ret[n] = i == COLUMN_RATE ? column_of_event(host->counters[j]->event) :
 						    column_table[i];
+			ret[n].is_rate = growth && i > COLUMN_RATE &&
+					 reflect_field(&growth->base, ret[n].name);
 			n += rank(snapshot, &ret[n]);
 		}
 	return n;

@@ -36,8 +36,10 @@ struct column {
 	const char *name;		 /* of a rate's event, or of a field of Usage */
 	size_t value_offset, has_offset; /* in Usage */
 	bool is_gauge;			 /* The field is a current value, not a total. */
-	bool is_alarm; /* The priority rises if a container's value is not zero. */
-	size_t width;  /* the least it needs; after column_fit(), 0 if it is left out */
+	bool is_rate;			 /* It shows a total's growth for each nanosecond. */
+	bool is_alarm;	    /* The priority rises if a container's value is not zero. */
+	bool is_only_alarm; /* Otherwise it is not listed. */
+	size_t width;	    /* the least it needs; after column_fit(), 0 if it is left out */
 };
 
 /* These initialize the part of a column that selects a field of Usage. */
@@ -60,7 +62,10 @@ static inline bool column_is_text(const struct column *column)
 	return column->kind <= COLUMN_RUNTIME;
 }
 
-/* Lists the columns that a snapshot has something for, the name first. They borrow from it. */
+/*
+ * Lists the columns that a snapshot has something for, the name first. They borrow from it. Where
+ * the snapshot has the growth of a total, the column is a rate.
+ */
 size_t column_list(const Cgperf__V1__Snapshot *snapshot, struct column *ret, size_t capacity);
 
 /*
@@ -79,6 +84,12 @@ struct column_cell {
 /* Returns a container's cell, which borrows from it. For the name, use column_container_title(). */
 struct column_cell column_cell_of(const Cgperf__V1__Container *container,
 				  const struct column *column);
+
+/* Returns how many levels above a container the limit in a column is set, or 0. */
+uint64_t column_inherited(const Cgperf__V1__Container *container, const struct column *column);
+
+/* Returns a cell's number as an integer, or the nearest that there is. */
+uint64_t column_whole(double number);
 
 /* Formats a cell, as "-" if it is missing. The result is in the buffer, or is the cell's text. */
 const char *column_format(struct column_cell cell, const struct column *column,

@@ -69,7 +69,7 @@ const char *human_missing(Cgperf__V1__Missing reason)
 		[MISSING(REMOVED)] = "the cgroup is gone",
 		[MISSING(FILTERED)] = "the event never counts here (see cgperf status)",
 		[MISSING(YIELDED)] = "the daemon has yielded the PMU (see cgperf status)",
-		[MISSING(NOT_STORED)] = "single seconds lack it; add --window 10s",
+		[MISSING(NOT_STORED)] = "the stored history lacks it; try another --window",
 	};
 
 	/* A newer daemon may give a reason that is not in the table. */

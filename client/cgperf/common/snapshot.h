@@ -32,6 +32,15 @@ static inline bool snapshot_is_whole_life(const Cgperf__V1__Snapshot *snapshot)
 	       host->since_ns + host->window_ns + SNAPSHOT_CLOCK_SLACK_NS >= snapshot->time_ns;
 }
 
+/* Orders pointers to containers for qsort(), so that one can be found in another snapshot. */
+static inline int snapshot_compare_identity(const void *left, const void *right)
+{
+	const Cgperf__V1__Container *a = *(void *const *)left, *b = *(void *const *)right;
+
+	return (a->cgroup_id > b->cgroup_id) - (a->cgroup_id < b->cgroup_id) ?:
+		       strcmp(a->id ?: "", b->id ?: "");
+}
+
 /* Frees a snapshot that protobuf-c has unpacked. Accepts NULL. */
 static inline void snapshot_free(Cgperf__V1__Snapshot *snapshot)
 {

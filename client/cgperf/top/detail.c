@@ -3,49 +3,12 @@
 #include "client/cgperf/common/footnotes.h"
 #include "client/cgperf/common/human.h"
 #include "client/cgperf/top/screen.h"
+#include "client/cgperf/top/usage_fields.h"
 
 /* This fits the longest heading. */
 #define MARGIN 10
 /* With the rates, so many shares fit the first page on a screen of 24 lines. */
 #define MAX_SHARES 8
-
-static const struct detail_field {
-	struct column column;
-	const char *heading; /* starts a new section */
-	bool not_for_groups; /* A sum would mean nothing. */
-} usage_fields[] = {
-	{ { "time", COLUMN_DURATION, COLUMN_TOTAL(cpu_ns) }, "cpu" },
-	{ { "user", COLUMN_DURATION, COLUMN_TOTAL(cpu_user_ns) } },
-	{ { "system", COLUMN_DURATION, COLUMN_TOTAL(cpu_system_ns) } },
-	{ { "quota", COLUMN_DURATION, COLUMN_GAUGE(cpu_quota_ns) }, .not_for_groups = true },
-	{ { "period", COLUMN_DURATION, COLUMN_GAUGE(cpu_period_ns) }, .not_for_groups = true },
-	{ { "weight", COLUMN_COUNT, COLUMN_GAUGE(cpu_weight) }, .not_for_groups = true },
-	{ { "periods", COLUMN_COUNT, COLUMN_TOTAL(cpu_periods) } },
-	{ { "throttled-periods", COLUMN_COUNT, COLUMN_TOTAL(cpu_throttled_periods) } },
-	{ { "throttled", COLUMN_DURATION, COLUMN_TOTAL(cpu_throttled_ns) } },
-	{ { "throttled-above", COLUMN_DURATION, COLUMN_TOTAL(cpu_throttled_above_ns) } },
-	{ { "used", COLUMN_BYTES, COLUMN_GAUGE(memory_bytes) }, "memory" },
-	{ { "anon", COLUMN_BYTES, COLUMN_GAUGE(memory_anon_bytes) } },
-	{ { "file", COLUMN_BYTES, COLUMN_GAUGE(memory_file_bytes) } },
-	{ { "swap", COLUMN_BYTES, COLUMN_GAUGE(memory_swap_bytes) } },
-	{ { "limit", COLUMN_BYTES, COLUMN_GAUGE(memory_limit_bytes) } },
-	{ { "high", COLUMN_BYTES, COLUMN_GAUGE(memory_high_bytes) } },
-	{ { "full-ancestor", COLUMN_COUNT, COLUMN_GAUGE(memory_full_ancestor) },
-	  .not_for_groups = true },
-	{ { "oom-kills", COLUMN_COUNT, COLUMN_TOTAL(memory_oom_kills) } },
-	{ { "read", COLUMN_BYTES, COLUMN_TOTAL(io_read_bytes) }, "io" },
-	{ { "written", COLUMN_BYTES, COLUMN_TOTAL(io_write_bytes) } },
-	{ { "reads", COLUMN_COUNT, COLUMN_TOTAL(io_read_ops) } },
-	{ { "writes", COLUMN_COUNT, COLUMN_TOTAL(io_write_ops) } },
-	{ { "cpu-wait", COLUMN_DURATION, COLUMN_TOTAL(cpu_wait_ns) }, "pressure" },
-	{ { "cpu-stall", COLUMN_DURATION, COLUMN_TOTAL(cpu_stall_ns) } },
-	{ { "memory-wait", COLUMN_DURATION, COLUMN_TOTAL(memory_wait_ns) } },
-	{ { "memory-stall", COLUMN_DURATION, COLUMN_TOTAL(memory_stall_ns) } },
-	{ { "io-wait", COLUMN_DURATION, COLUMN_TOTAL(io_wait_ns) } },
-	{ { "io-stall", COLUMN_DURATION, COLUMN_TOTAL(io_stall_ns) } },
-	{ { "threads", COLUMN_COUNT, COLUMN_GAUGE(tasks) }, "tasks" },
-	{ { "limit", COLUMN_COUNT, COLUMN_GAUGE(tasks_limit) } },
-};
 
 struct detail {
 	struct text_layout *layout;
@@ -77,8 +40,9 @@ static void write_cell(struct detail *detail, const struct column *column)
 		return;
 	if (*detail->heading)
 		text_layout_heading(detail->layout, TAKE(detail->heading, ""));
-	text_layout_item(detail->layout, "%s %s", column->title,
-			 column_format(cell, column, &buffer));
+	text_layout_item(detail->layout, "%s %s%s", column->title,
+			 column_format(cell, column, &buffer),
+			 column_inherited(detail->row->container, column) ? " (inherited)" : "");
 }
 
 static void write_rates(struct detail *detail)
@@ -230,11 +194,11 @@ void detail_write(struct text_layout *layout, const struct model *model,
 	write_range(&detail, COLUMN_CPUS);
 	write_range(&detail, COLUMN_CPI);
 	write_counters(&detail);
-	for (size_t i = 0; i < ARRAY_SIZE(usage_fields); i++) {
-		if (usage_fields[i].heading)
-			begin_section(&detail, usage_fields[i].heading);
-		if (!row->members || !usage_fields[i].not_for_groups)
-			write_cell(&detail, &usage_fields[i].column);
+	for (const struct usage_fields_row *each = usage_fields_table; each->column.name; each++) {
+		if (each->heading)
+			begin_section(&detail, each->heading);
+		if (!row->members || !each->not_for_groups)
+			write_cell(&detail, &each->column);
 	}
 	begin_section(&detail, "");
 	if (usage) {

@@ -14,11 +14,17 @@ struct model {
 	struct model_row *exits; /* by key, the exits that the latest snapshot lists */
 	uint64_t step;		 /* counts snapshots, also those that were missed */
 	Cgperf__V1__Snapshot *snapshots[MODEL_EXIT_SNAPSHOTS]; /* that rows borrow from */
+	bool leaves_exited_ungrouped;
 };
 
 const char *model_grouping_name(enum model_grouping grouping)
 {
 	return (const char *const[]){ "container", "pod", "job" }[grouping];
+}
+
+const char *model_grouping_title(enum model_grouping grouping)
+{
+	return (const char *const[]){ "CONTAINER", "POD", "JOB" }[grouping];
 }
 
 const struct model_summary *model_summary(const struct model *model)
@@ -81,16 +87,65 @@ static double divisor_of(const Cgperf__V1__Container *container, enum column_kin
 	return delta_of(measure_find_counter(container, NULL, ROLE(INSTRUCTIONS)));
 }
 
+static uint64_t growth_window_ns(const Cgperf__V1__Container *container)
+{
+	return container->usage && container->usage->growth ? container->usage->growth->window_ns :
+							      0;
+}
+
 /* Returns how much of a member's value goes into its group's. */
 static double weight_of(const struct model *model, const struct model_row *member,
-			enum column_kind kind)
+			const struct column *column)
 {
 	uint64_t window_ns = member->container->window_ns, span_ns = model->summary.span_ns;
+	enum column_kind kind = column->kind;
 
+	if (column->is_rate) {
+		window_ns = growth_window_ns(member->container);
+		span_ns = growth_window_ns(snapshot_host(model->summary.snapshot));
+	}
 	if (kind >= COLUMN_CPI && kind <= COLUMN_MISS_RATIO)
 		return divisor_of(member->container, kind);
 	/* A member that lived for a part of the span adds only that part of its rate. */
-	return kind <= COLUMN_RATE && window_ns < span_ns ? (double)window_ns / (double)span_ns : 1;
+	return (kind <= COLUMN_RATE || column->is_rate) && window_ns < span_ns ?
+		       (double)window_ns / (double)span_ns :
+		       1;
+}
+
+/* Returns the length of the path of the cgroup on which a container's limit is set. */
+static size_t limit_path_length(const Cgperf__V1__Container *container, const struct column *column)
+{
+	const char *path = container->cgroup ?: "", *end = path + strlen(path);
+
+	for (uint64_t levels = column_inherited(container, column); levels > 0 && end > path;
+	     levels--)
+		end = memrchr(path, '/', end - path) ?: path;
+	return end - path;
+}
+
+/* Tells whether another member inherits a limit that holds this one too, and is counted for both.
+ */
+static bool is_within_counted_limit(const struct model_row *member, const struct model_row *group,
+				    const struct column *column)
+{
+	const char *path = member->container->cgroup ?: "";
+	size_t own = limit_path_length(member->container, column);
+	bool is_earlier = true;
+
+	MODEL_FOR_EACH_MEMBER (other, group) {
+		size_t length;
+
+		is_earlier &= other != member;
+		if (other->exited || !column_inherited(other->container, column) ||
+		    model_is_inside_member(other, group))
+			continue;
+		length = limit_path_length(other->container, column);
+		if (length < own + is_earlier &&
+		    strncmp(path, other->container->cgroup ?: "", length) == 0 &&
+		    path[length] == '/')
+			return true;
+	}
+	return false;
 }
 
 static struct column_cell sum_members(const struct model *model, const struct model_row *group,
@@ -99,14 +154,18 @@ static struct column_cell sum_members(const struct model *model, const struct mo
 	bool is_ratio = column->kind >= COLUMN_CPI && column->kind <= COLUMN_MISS_RATIO;
 	struct column_cell nothing = { NAN, .missing = MISSING(REMOVED) };
 	double sum = 0, divisor = 0;
+	bool inherits = false;
 
+	MODEL_FOR_EACH_MEMBER (member, group)
+		inherits |= column_inherited(member->container, column) > 0;
 	MODEL_FOR_EACH_MEMBER (member, group) {
 		struct column_cell cell = column_cell_of(member->container, column);
-		double weight = weight_of(model, member, column->kind);
+		double weight = weight_of(model, member, column);
 		bool is_stale = column->kind <= COLUMN_RATE ? !is_current(model, member) :
 							      member->exited && column->is_gauge;
 
-		if (is_stale || model_is_inside_member(member, group))
+		if (is_stale || model_is_inside_member(member, group) ||
+		    (inherits && is_within_counted_limit(member, group, column)))
 			continue;
 		if (cell.missing == MISSING(IDLE)) {
 			nothing = cell;
@@ -370,9 +429,24 @@ void model_add(struct model *model, Cgperf__V1__Snapshot *snapshot, uint64_t n_m
 	expire_rows(model);
 	for (struct model_row *row = model->rows->hh.next; row; row = row->hh.next) {
 		row->parent = find_parent(model, row);
-		join_groups(model, row);
+		if (!row->exited || !model->leaves_exited_ungrouped)
+			join_groups(model, row);
 	}
 	finish_rows(model);
+}
+
+void model_add_copy(struct model *model, const Cgperf__V1__Snapshot *snapshot)
+{
+	CLEANUP(freep)
+	uint8_t *bytes = xmalloc(cgperf__v1__snapshot__get_packed_size(snapshot) + 1);
+	size_t size = cgperf__v1__snapshot__pack(snapshot, bytes);
+
+	model_add(model, ALLOC_CHECK(cgperf__v1__snapshot__unpack(NULL, size, bytes)), 0);
+}
+
+void model_leave_exited_ungrouped(struct model *model)
+{
+	model->leaves_exited_ungrouped = true;
 }
 
 static void mark(struct model *model, const char *id, bool is_suspect)

@@ -67,6 +67,12 @@ void model_clear(struct model *model);
 /* Adds the next snapshot and takes it over. History gets a gap for those missed before it. */
 void model_add(struct model *model, Cgperf__V1__Snapshot *snapshot, uint64_t n_missed);
 
+/* Does the same with a copy. */
+void model_add_copy(struct model *model, const Cgperf__V1__Snapshot *snapshot);
+
+/* Keeps exited containers out of groups, for snapshots that list exits from before their window. */
+void model_leave_exited_ungrouped(struct model *model);
+
 /* Marks the victim and the first suspect of each open incident, and their groups. */
 void model_mark_incidents(struct model *model, const struct incident_log *log);
 
@@ -79,7 +85,8 @@ const struct model_row *model_find_row(const struct model *model, const char *ke
 /*
  * Returns a row's cell. A group's rates and ratios come from its members' summed counts. Its gauges
  * are those of its live members, and its totals include the exited ones that are still shown.
- * Nothing counts twice, and a value that any member lacks is missing.
+ * Nothing counts twice, not even a limit that members inherit, and a value that any member lacks is
+ * missing.
  */
 struct column_cell model_cell(const struct model *model, const struct model_row *row,
 			      const struct column *column);
@@ -99,3 +106,5 @@ bool model_is_nested(const struct model_row *row);
 
 /* Returns "container", "pod" or "job". */
 const char *model_grouping_name(enum model_grouping grouping);
+/* Returns the same in upper case, as the title of the first column. */
+const char *model_grouping_title(enum model_grouping grouping);

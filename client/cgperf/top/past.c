@@ -26,10 +26,8 @@ static void add_step(struct past_source *past, struct model *model)
 	CLEANUP(arena_done) struct arena arena = {};
 	const Cgperf__V1__Snapshot *snapshot =
 		selectors_apply(past->request, playback_snapshot(&past->playback, &arena), &arena);
-	uint8_t *bytes = arena_alloc(&arena, cgperf__v1__snapshot__get_packed_size(snapshot), 1);
-	size_t size = cgperf__v1__snapshot__pack(snapshot, bytes);
 
-	model_add(model, ALLOC_CHECK(cgperf__v1__snapshot__unpack(NULL, size, bytes)), 0);
+	model_add_copy(model, snapshot);
 }
 
 /*

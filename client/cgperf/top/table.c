@@ -54,7 +54,6 @@ static size_t width_of(const struct top_table *table, const struct column *colum
 /* The history comes after the column that it charts, and gets what room is left over. */
 void top_table_fit(struct top_table *table)
 {
-	static const char *const names[] = { "CONTAINER", "POD", "JOB" };
 	const struct view *view = table->view;
 	size_t room = max_u64(saturating_sub(COLS, 1), 1), spare;
 	struct column *history = NULL;
@@ -78,7 +77,8 @@ void top_table_fit(struct top_table *table)
 				 view->columns[i].title);
 		}
 	}
-	snprintf(table->columns[0].title, COLUMN_TITLE_BYTES, "%s", names[view->settings.grouping]);
+	snprintf(table->columns[0].title, COLUMN_TITLE_BYTES, "%s",
+		 model_grouping_title(view->settings.grouping));
 
 	column_fit(table->columns, table->n_columns, room, &spare);
 	if (history && history->width)

@@ -147,3 +147,24 @@ void view_scroll(struct view *view, size_t height)
 	view->scroll = min_u64(view->scroll, min_u64(last_page, saturating_sub(view->selected, 1)));
 	view->scroll = max_u64(view->scroll, saturating_sub(view->selected, height));
 }
+
+int view_take_grouping(const struct cli *cli, const char *name, void *context)
+{
+	enum model_grouping *grouping = context;
+
+	for (*grouping = 0; *grouping < MODEL_N_GROUPINGS; ++*grouping)
+		if (streq(name, model_grouping_name(*grouping)))
+			return EXIT_SUCCESS;
+	return cli_misuse(cli, "--group takes container, pod or job, not \"%s\"", name);
+}
+
+int view_take_sort(const struct cli *cli, const char *title, void *sort)
+{
+	if (!column_may_exist(title))
+		return cli_misuse(cli,
+				  "--sort takes a column's title, such as cpi, mem or "
+				  "page-faults/s, not \"%s\"",
+				  title);
+	snprintf(sort, COLUMN_TITLE_BYTES, "%s", title);
+	return EXIT_SUCCESS;
+}

@@ -2,6 +2,7 @@
 /* What the user has chosen to see of the model: its columns, order, filter and selection. */
 #pragma once
 
+#include "client/cgperf/common/cli.h"
 #include "client/cgperf/top/model.h"
 
 #define VIEW_DEFAULT_SORT "CPUS"
@@ -38,6 +39,10 @@ struct view {
 	size_t scroll; /* entries between the host and the next one on the screen */
 	size_t height; /* how many the screen has room for, beside the host */
 };
+
+/* These parse --group and --sort, into the members of the settings. */
+int view_take_grouping(const struct cli *cli, const char *name, void *context);
+int view_take_sort(const struct cli *cli, const char *title, void *sort);
 
 /* Lists the rows of a model that has a snapshot. The selection keeps its row, or else its place. */
 void view_update(struct view *view, const struct model *model);
