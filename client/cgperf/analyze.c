@@ -1,12 +1,12 @@
 /* SPDX-License-Identifier: MIT */
 /* cgperf analyze: checks the options and files, runs the analysis, and writes the picture. */
 #include <signal.h>
-#include <sys/stat.h>
 
 #include "client/cgperf/analysis/analysis.h"
 #include "client/cgperf/archive/span.h"
 #include "client/cgperf/common/tempfile.h"
 #include "client/cgperf/common/time_option.h"
+#include "client/cgperf/overwrite.h"
 #include "client/cgperf/recording/writer.h"
 #include "lib/detector/measure.h"
 
@@ -37,19 +37,14 @@ static int read_fleet(const char *path, struct fleet **ret)
 }
 
 /* If the user swapped the two file names, the picture would replace the recording. */
-static int check_replaceable(const char *path)
+static int check_replaceable(const char *svg, const char *input, const char *fleet_path)
 {
-	CLEANUP(fclosep) FILE *file = NULL;
-	char start[8] = "";
-	struct stat status;
+	struct problem why;
 
-	if (is_dash(path) || stat(path, &status) < 0 || !S_ISREG(status.st_mode) ||
-	    status.st_size == 0)
-		return EXIT_SUCCESS;
-	file = fopen(path, "re");
-	if (!file || !fgets(start, sizeof(start), file) || !skip_prefix(start, "<svg"))
-		return cli_fail("%s exists and is no SVG, so --svg will not replace it", path);
-	return EXIT_SUCCESS;
+	return overwrite_check(svg, OVERWRITE_PICTURE, (const char *[]){ input, fleet_path }, 2,
+			       &why) < 0 ?
+		       cli_fail("%s", why.text) :
+		       EXIT_SUCCESS;
 }
 
 static int draw(struct charts *charts, const char *path, const char *title)
@@ -106,8 +101,7 @@ static int analyze(struct recording_reader *reader, const char *svg,
 	CLEANUP(fleet_freep) struct fleet *fleet = NULL;
 	int status;
 
-	if ((svg && check_replaceable(svg)) ||
-	    (options.fleet_path && read_fleet(options.fleet_path, &fleet)))
+	if (options.fleet_path && read_fleet(options.fleet_path, &fleet))
 		return EXIT_FAILURE;
 	if (svg && !(charts.samples = tempfile_open()))
 		return tempfile_failed(last_error());
@@ -167,6 +161,9 @@ static int run(struct cli *cli)
 		return cli_misuse(cli, "--json and the picture cannot share standard output");
 	if (!are_two_events(chosen.cost ?: "cycles", chosen.work ?: "instructions"))
 		return cli_misuse(cli, "--cost and --work take two different events");
+
+	if (svg && check_replaceable(svg, input, chosen.fleet_path))
+		return EXIT_FAILURE;
 
 	/* Past a limit on file size, a write should fail with its reason. */
 	signal(SIGXFSZ, SIG_IGN);

@@ -1,13 +1,13 @@
 /* SPDX-License-Identifier: MIT */
 /* cgperf watch: prints or records each snapshot of a subscription, the history or a recording. */
 #include <signal.h>
-#include <sys/stat.h>
 
 #include "client/cgperf/archive/selectors.h"
 #include "client/cgperf/archive/span.h"
 #include "client/cgperf/common/human.h"
 #include "client/cgperf/common/shutdown.h"
 #include "client/cgperf/common/time_option.h"
+#include "client/cgperf/overwrite.h"
 #include "client/cgperf/recording/anonymize.h"
 #include "client/cgperf/recording/reader.h"
 #include "client/cgperf/recording/writer.h"
@@ -237,18 +237,6 @@ static int follow(struct watch_state *watch)
 	return r < 0 ? await_restart(watch, r) : EXIT_SUCCESS;
 }
 
-/* Tells whether the output is the input file, under any name or as standard output. */
-static bool writes_to_input(const struct watch_state *watch)
-{
-	bool is_named = watch->output && !streq(watch->output, "-");
-	struct stat in, out;
-
-	if (stat(watch->input, &in) < 0 ||
-	    (is_named ? stat(watch->output, &out) : fstat(STDOUT_FILENO, &out)) < 0)
-		return false;
-	return S_ISREG(in.st_mode) && in.st_dev == out.st_dev && in.st_ino == out.st_ino;
-}
-
 /* Delivers all that can be read. Damage is a failure, but a cut is how recordings often end. */
 static int replay(struct watch_state *watch)
 {
@@ -256,10 +244,9 @@ static int replay(struct watch_state *watch)
 	int status = EXIT_SUCCESS;
 	struct problem why;
 
-	if (writes_to_input(watch))
-		return cli_fail("%s is both the input and the output; write to another file",
-				watch->input);
-	if (recording_open(watch->input, &why, &reader) < 0)
+	/* The writer refuses any other file that exists, unless --force is given. */
+	if (overwrite_check(watch->output ?: "-", OVERWRITE_ANY, &watch->input, 1, &why) < 0 ||
+	    recording_open(watch->input, &why, &reader) < 0)
 		return cli_fail("%s", why.text);
 
 	while (!is_over(watch)) {

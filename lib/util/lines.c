@@ -22,7 +22,7 @@
 struct lines {
 	int fd;
 	z_stream stream; /* its input is what has been read and not used, also outside gzip */
-	bool in_gzip, damaged, allows_padding;
+	bool in_gzip, damaged, allows_padding, is_text;
 	const char
 		*prefix; /* of the text of a member that follows a cut; NULL if none is expected */
 	bool at_cut;	 /* such a member is next, and all the text before it has been read */
@@ -200,7 +200,8 @@ static int read_more(struct lines *lines)
 	}
 	if (follows_member)
 		inflateReset(stream);
-	if (!lines->in_gzip && (follows_member || lines->end == 0))
+	if (!lines->in_gzip && (follows_member || lines->end == 0 ||
+				(lines->is_text && lines->text[lines->end - 1] == '\n')))
 		lines->in_gzip = stream->avail_in >= strlen(GZIP_MAGIC) &&
 				 memcmp(stream->next_in, GZIP_MAGIC, strlen(GZIP_MAGIC)) == 0;
 	if (lines->in_gzip)
@@ -226,6 +227,12 @@ int lines_peek(struct lines *lines, size_t min_bytes, struct lines_text *ret)
 	*ret = (struct lines_text){ lines->text + lines->start, lines->end - lines->start, r == 0,
 				    r == 0 && lines->in_gzip };
 	return r < 0 ? r : 0;
+}
+
+int lines_peek_text(struct lines *lines, size_t min_bytes, struct lines_text *ret)
+{
+	lines->is_text = true;
+	return lines_peek(lines, min_bytes, ret);
 }
 
 int lines_next(struct lines *lines, struct lines_text *ret)
@@ -255,6 +262,15 @@ int lines_next(struct lines *lines, struct lines_text *ret)
 		return 1;
 	}
 	return TAKE(lines->in_gzip, false);
+}
+
+void lines_replace_rest(struct lines *lines, char *text, size_t length)
+{
+	free(TAKE(lines->text, text));
+	lines->start = 0;
+	lines->end = length;
+	lines->capacity = length + 1;
+	lines->max_bytes = max_u64(lines->max_bytes, length);
 }
 
 double lines_progress(const struct lines *lines)

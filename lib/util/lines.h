@@ -42,5 +42,12 @@ MUST_CHECK int lines_next(struct lines *lines, struct lines_text *ret);
 /* Shows at least that many bytes, or else all that are left. Returns 0, or an error as above. */
 MUST_CHECK int lines_peek(struct lines *lines, size_t min_bytes, struct lines_text *ret);
 
+/* Does the same for what is known to be text, in which a gzip member may follow any line. */
+MUST_CHECK int lines_peek_text(struct lines *lines, size_t min_bytes, struct lines_text *ret);
+
+/* After a peek at all that is left, puts other text from malloc(), with a byte to spare, in its
+ * place. */
+void lines_replace_rest(struct lines *lines, char *text, size_t length);
+
 /* Returns the share of the file that has been read, or a negative number if its size is unknown. */
 double lines_progress(const struct lines *lines);

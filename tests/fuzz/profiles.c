@@ -2,6 +2,7 @@
 /* Profiles as folded stacks, stacks and pprof. */
 #include "lib/profiler/output/formats.h"
 #include "lib/profiler/output/load.h"
+#include "lib/profiler/output/pairing.h"
 #include "tests/fuzz/fuzz.h"
 
 static FILE *nowhere;
@@ -22,9 +23,13 @@ static void check_sums(const struct calltree_node *node)
 	assert_int_equal(sum, node->weights.total[CALLTREE_AFTER]);
 }
 
+static void leave_mangled(char **names, size_t n)
+{
+}
+
 static void check_file(struct input input)
 {
-	CLEANUP(calltree_done) struct calltree tree = {};
+	CLEANUP(calltree_done) struct calltree tree = {}, merged = {};
 	const char *path = fuzz_file(input);
 	struct profile_metadata metadata;
 	struct problem why = {};
@@ -37,7 +42,8 @@ static void check_file(struct input input)
 		expect_untouched(metadata);
 		return;
 	}
-	expect_printable(metadata.event);
+	for (size_t i = 0; i < metadata.n_events; i++)
+		expect_printable(metadata.events[i].name);
 	assert_ok(profile_load(path, &tree, CALLTREE_BEFORE, &why, &metadata));
 	calltree_finish(&tree);
 	for (const struct calltree_node *node = &tree.root; (node = calltree_next(node));) {
@@ -47,7 +53,13 @@ static void check_file(struct input input)
 				 node->weights.total[CALLTREE_AFTER]);
 		check_sums(node);
 	}
-	svg_write_changes(&tree, (const char *[]){ "before", "after" }, nowhere);
+	assert_ok(pairing_merge(
+		(struct pairing_input[]){ { &tree, &tree.root }, { &tree, &tree.root } },
+		leave_mangled, &merged));
+	for (const struct calltree_node *node = &merged.root; node; node = calltree_next(node))
+		assert_int_equal(node->weights.total[CALLTREE_BEFORE],
+				 node->weights.total[CALLTREE_AFTER]);
+	svg_write_changes(&merged, (const char *[]){ "before", "after" }, nowhere);
 }
 
 /* Loaded into the other side of the profile's own tree, a file must weigh the same everywhere. */
@@ -86,11 +98,11 @@ static void check_names(struct input input)
 		if (name < end && streq(name, PROFILE_UNKNOWN_FUNCTION))
 			return;
 		frames[n] = profile_add_frame(
-			&profile, &(struct profile_frame){
-					  .function = name < end ? name : NULL,
-					  .binary = binary,
-					  .address = n,
-					  .kernel = skip_prefix(binary, PROFILE_KERNEL_BINARY) });
+			&profile,
+			&(struct profile_frame){ .function = name < end ? name : NULL,
+						 .binary = binary,
+						 .address = n,
+						 .kernel = profile_binary_is_kernel(binary) });
 	}
 	sample.stack = profile_add_stack(&profile, frames, n);
 	profile_add_sample(&profile, &sample);

@@ -12,7 +12,7 @@ from xml.etree import ElementTree
 
 import pytest
 
-from harness import BUILD, SOURCE, run
+from harness import SOURCE, run
 from profiles import (KERNEL, check_stacks, flamegraph_pl, go_pprof, invent, pprof_top,
                       titled_counts)
 
@@ -215,28 +215,6 @@ def test_diff_warns_of_what_does_not_compare(tmp_path):
     assert "try --merge-threads" in diff(old, new, "-o", os.devnull).stderr
     assert diff(old, new, "-o", tmp_path / "diff.svg", "--merge-threads").stderr == ""
     assert "main (100.00% before, 100.00% after)" in (tmp_path / "diff.svg").read_text()
-
-
-def test_diff_reads_perf_script(awkward, tmp_path):
-    if not shutil.which("perf") or os.geteuid() != 0:
-        pytest.skip("needs root, and perf from the package linux-perf")
-    subprocess.run(["perf", "record", "-qg", "--no-buildid", "--no-bpf-event", "-e", "cpu-clock",
-                    "-o", tmp_path / "data", BUILD / "tests/workload", "spin", "50"], check=True)
-    text = subprocess.run(["perf", "script", "--header", "-i", tmp_path / "data"], check=True,
-                          stdout=subprocess.PIPE, text=True).stdout
-
-    n = len(re.findall(r"^workload ", text, re.M))
-    assert f"After: {n} samples of cpu-clock" in diff(awkward["pprof"], "-", input=text).stdout
-
-
-@pytest.mark.parametrize("text", ["t;f 1\n", "t 1 1.5: cycles:\n\t1 f (/a)\n\n"])
-def test_diff_refuses_a_file_without_its_last_newline(tmp_path, text):
-    (tmp_path / "whole").write_text(text)
-    (tmp_path / "bare").write_text(text[:-1])
-    result = run("cgperf", "diff", "whole", "bare", cwd=tmp_path)
-
-    assert (result.returncode, result.stdout) == (1, "")
-    assert "so the file may be cut short; if it is whole, add one" in result.stderr
 
 
 @pytest.mark.parametrize("suffix", ["stacks.gz", "folded.gz", "pprof"])

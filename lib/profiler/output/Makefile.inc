@@ -2,6 +2,7 @@ lib_profiler_libprofiler_a_SOURCES += \
 	lib/profiler/output/calltree.c lib/profiler/output/calltree.h \
 	lib/profiler/output/folded.c \
 	lib/profiler/output/formats.h \
+	lib/profiler/output/function_name.c lib/profiler/output/function_name.h \
 	lib/profiler/output/input.c lib/profiler/output/input.h \
 	lib/profiler/output/intern.c lib/profiler/output/intern.h \
 	lib/profiler/output/load.c lib/profiler/output/load.h \
@@ -9,10 +10,13 @@ lib_profiler_libprofiler_a_SOURCES += \
 	lib/profiler/output/load_stacks.c \
 	lib/profiler/output/name_escape.c lib/profiler/output/name_escape.h \
 	lib/profiler/output/output.c lib/profiler/output/output.h \
+	lib/profiler/output/pairing.c lib/profiler/output/pairing.h \
 	lib/profiler/output/pprof.c \
 	lib/profiler/output/profile.c lib/profiler/output/profile.h \
 	lib/profiler/output/ranking.c lib/profiler/output/ranking.h \
 	lib/profiler/output/stacks.c \
+	lib/profiler/output/stacks_line.c lib/profiler/output/stacks_line.h \
+	lib/profiler/output/survey.c lib/profiler/output/survey.h \
 	lib/profiler/output/svg.c
 # This needs zlib, so it stays out of libutil, which libcgperf links.
 lib_profiler_libprofiler_a_SOURCES += lib/util/lines.c lib/util/lines.h

@@ -15,7 +15,7 @@ static char *printable_copy(const char *name)
 }
 
 struct calltree_function *calltree_add_function(struct calltree *tree, const char *name,
-						bool kernel)
+						unsigned flags)
 {
 	CLEANUP(freep) char *printable = printable_copy(name);
 	struct calltree_function *function;
@@ -27,9 +27,9 @@ struct calltree_function *calltree_add_function(struct calltree *tree, const cha
 	if (!printable)
 		return NULL;
 
-	/* The key ends with the flag, in place of the NUL. */
+	/* The key ends with the flags, in place of the NUL. */
 	length = strlen(printable);
-	printable[length] = kernel;
+	printable[length] = (char)flags;
 	entry = intern_try(&tree->functions, &tree->arena, printable, length + 1,
 			   sizeof(*function) + length + 1, &is_new);
 	if (!entry)
@@ -38,15 +38,31 @@ struct calltree_function *calltree_add_function(struct calltree *tree, const cha
 	function = entry->value;
 	if (is_new) {
 		copy = memcpy(function + 1, printable, length);
-		*function = (struct calltree_function){ copy, kernel, tree->n_functions++ };
+		*function = (struct calltree_function){ copy, flags & CALLTREE_KERNEL,
+							flags & CALLTREE_INLINED,
+							.index = tree->n_functions++ };
 	}
 	return function;
+}
+
+static bool is_libc(const char *binary)
+{
+	static const char *const names[] = { "libc", "libm", "libpthread" };
+
+	for (size_t i = 0; i < ARRAY_SIZE(names); i++) {
+		const char *rest = skip_prefix(basename(binary), names[i]);
+
+		if (rest && (skip_prefix(rest, ".so") || skip_prefix(rest, "-2.")))
+			return true;
+	}
+	return false;
 }
 
 struct calltree_function *calltree_add_frame(struct calltree *tree,
 					     const struct profile_frame *frame)
 {
 	const char *name = frame->function ?: frame->symbol;
+	struct calltree_function *function;
 	char bracketed[256];
 
 	if (!name && frame->binary && !frame->kernel) {
@@ -56,7 +72,10 @@ struct calltree_function *calltree_add_frame(struct calltree *tree,
 			name = bracketed;
 		}
 	}
-	return calltree_add_function(tree, name ?: "", frame->kernel);
+	function = calltree_add_function(tree, name ?: "", frame->kernel ? CALLTREE_KERNEL : 0);
+	if (function && frame->binary)
+		function->in_libc |= is_libc(frame->binary);
+	return function;
 }
 
 struct calltree_node *calltree_add_child(struct calltree *tree, struct calltree_node *parent,
@@ -97,8 +116,8 @@ struct calltree_node *calltree_add_thread(struct calltree *tree, const char *nam
 	if (!entry)
 		return NULL;
 	if (!entry->value)
-		entry->value = calltree_add_child(tree, &tree->root,
-						  calltree_add_function(tree, name, false));
+		entry->value =
+			calltree_add_child(tree, &tree->root, calltree_add_function(tree, name, 0));
 	return entry->value;
 }
 

@@ -16,9 +16,16 @@ struct calltree_weights {
 	uint64_t total[CALLTREE_N_SIDES]; /* including its callees */
 };
 
+/* What sets apart functions of one name. */
+enum calltree_flags {
+	CALLTREE_KERNEL = 1,
+	CALLTREE_INLINED = 2,
+};
+
 struct calltree_function {
 	const char *name; /* printable UTF-8, and not empty */
-	bool kernel;
+	bool kernel, inlined;
+	bool in_libc;			 /* as the binary of one of its frames shows */
 	size_t index;			 /* below n_functions */
 	struct calltree_weights weights; /* a stack that recurses counts once */
 	size_t n_open; /* its frames on the current path, while the weights are summed */
@@ -48,7 +55,7 @@ struct calltree {
  * given a NULL node or function, so only the leaf of a stack needs checking.
  */
 struct calltree_function *calltree_add_function(struct calltree *tree, const char *name,
-						bool kernel);
+						unsigned flags);
 struct calltree_function *calltree_add_frame(struct calltree *tree,
 					     const struct profile_frame *frame);
 /* Spaces in a thread's name match underscores, which replace them in some formats. */

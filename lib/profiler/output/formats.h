@@ -23,13 +23,17 @@ void svg_write_changes(const struct calltree *tree, const char *const names[CALL
 
 struct profile_input;
 
-/* Returns whether a line is the first of a sample in the stacks format. */
-bool stacks_is_header(const char *line);
+/* Which fields `perf script` was told to leave out. */
+struct stacks_layout {
+	bool lacks_headers;    /* so a blank line separates the samples */
+	bool has_bare_headers; /* which may have neither a time nor an event */
+	bool lacks_periods;
+};
 
-/*
- * The text formats are read a sample at a time, from the current line. Each returns 0, or a
- * negative errno with the reason in the input's `why`.
- */
-MUST_CHECK int stacks_load_sample(struct profile_input *input);
-MUST_CHECK int folded_load_sample(struct profile_input *input);
+/* Returns the length of what precedes the count, or 0 if a line is no folded stack. */
+size_t folded_stack_length(const char *line);
+
+/* Each returns 0, or a negative errno with the reason in the input's `why`. */
+MUST_CHECK int stacks_load(struct profile_input *input, const struct stacks_layout *layout);
+MUST_CHECK int folded_load(struct profile_input *input);
 MUST_CHECK int pprof_load(struct profile_input *input);

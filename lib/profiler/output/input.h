@@ -9,10 +9,23 @@
 /* A small gzip file can inflate to any size, so this limits a line, or a whole pprof file. */
 #define PROFILE_INPUT_MAX_MIB 256
 
+/* This many may be in one file. */
+#define PROFILE_MAX_EVENTS 64
+
+struct profile_event {
+	char name[128];	    /* printable; empty if the format does not say */
+	uint64_t n_samples; /* 0 if the format does not say */
+	/* The parent of its threads. That of the first event is the tree's root. */
+	struct calltree_node *root;
+};
+
 /* What a file tells besides its stacks. */
 struct profile_metadata {
-	char event[128];    /* printable; empty if the format does not say */
-	uint64_t n_samples; /* 0 if the format does not say */
+	struct profile_event events[PROFILE_MAX_EVENTS];
+	size_t n_events;
+	uint64_t scale;	      /* the weight of a count of 1, which is more if there are fractions */
+	size_t n_title_lines; /* which were skipped */
+	bool is_unfinished;   /* it lacks its last newline or blank line, and may be cut short */
 };
 
 /*
@@ -30,10 +43,12 @@ struct profile_input {
 	size_t n_lines;
 
 	struct arena scratch; /* for the reader's own use, with the same limit as the tree */
-	struct intern_entry *frame_lines;  /* the function of each frame line that was seen */
-	struct calltree_function **frames; /* of the current sample, with the leaf first */
 };
 
+/* Drops a byte-order mark and trailing white space. Returns NULL for a comment. */
+char *profile_input_trim(char *line);
+
+/* Skips the title and comments. */
 MUST_CHECK int profile_input_next_line(struct profile_input *input);
 /* Shows at least that many bytes, or else all that are left. */
 MUST_CHECK int profile_input_peek(struct profile_input *input, size_t min_bytes,
@@ -46,4 +61,9 @@ int profile_input_too_large(struct profile_input *input);
 /* Counts a stack. A NULL leaf means that the tree had no room for it, and is an error. */
 MUST_CHECK int profile_input_count(struct profile_input *input, struct calltree_node *leaf,
 				   uint64_t weight);
-void profile_input_set_event(struct profile_input *input, const char *event);
+
+/* Finds or adds an event. Returns NULL if there are too many. */
+struct profile_event *profile_input_find_event(struct profile_input *input, const char *name);
+/* Returns NULL if the tree has no room. */
+struct calltree_node *profile_input_add_thread(struct profile_input *input,
+					       struct profile_event *event, const char *name);

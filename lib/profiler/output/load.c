@@ -2,13 +2,17 @@
 /* Recognizes the format of a profile file, and hands the file to that format's reader. */
 #include "lib/profiler/output/load.h"
 
-#include "lib/profiler/output/formats.h"
+#include <iconv.h>
+
+#include "lib/profiler/output/survey.h"
 
 /* This limits a tree to about 20 million nodes. */
 #define MAX_TREE_BYTES (UINT64_C(4) << 30)
 
 /* A pprof file has field lengths that look like control characters within this many bytes. */
 #define SNIFFED_BYTES 64
+/* The first sample of a text comes within this, even after all the comments of perf script -I. */
+#define SURVEYED_BYTES (1 << 20)
 
 /* Files that are given by mistake, by how they start. */
 static const struct {
@@ -17,8 +21,6 @@ static const struct {
 	{ "<?xml", "this is a drawing; record the profile as stacks, folded or pprof" },
 	{ "<svg", "this is a drawing; record the profile as stacks, folded or pprof" },
 	{ "PERFILE2", "this is perf's own format; give what perf script makes of it" },
-	{ "\xff\xfe", "it is UTF-16; save it as UTF-8" },
-	{ "\xfe\xff", "it is UTF-16; save it as UTF-8" },
 };
 
 static const char *find_advice(const struct lines_text *start)
@@ -40,48 +42,69 @@ static bool is_binary(const struct lines_text *start)
 	return false;
 }
 
-/* Moves to the next line that is neither blank nor a comment. */
-static int next_sample(struct profile_input *input)
+static bool is_utf16(const struct lines_text *start)
 {
-	int r;
+	return start->length >= 2 &&
+	       (memcmp(start->text, "\xff\xfe", 2) == 0 ||
+		memcmp(start->text, "\xfe\xff", 2) == 0) &&
+	       memchr(start->text, '\0', min_u64(start->length, SNIFFED_BYTES));
+}
 
-	do
-		r = profile_input_next_line(input);
-	while (r == 0 && input->line && (!*input->line || *input->line == '#'));
-	return r;
+/* PowerShell and Notepad save text so. */
+static int convert_utf16(struct profile_input *input)
+{
+	CLEANUP(freep) char *text = NULL;
+	struct lines_text all;
+	int r = profile_input_peek(input, SIZE_MAX, &all);
+	size_t room = 2 * all.length, n;
+	iconv_t converter;
+	char *out;
+
+	if (r < 0)
+		return r;
+	converter = iconv_open("UTF-8", "UTF-16");
+	if ((intptr_t)converter == -1)
+		return problem_set(input->why, -ENOSYS, "it is UTF-16; save it as UTF-8");
+	out = text = xmalloc(room + 1);
+	n = iconv(converter, &all.text, &all.length, &out, &room);
+	iconv_close(converter);
+	if (n == SIZE_MAX)
+		return problem_set(input->why, -EBADMSG, "it is UTF-16, and damaged");
+	n = out - text;
+	lines_replace_rest(input->lines, TAKE_PTR(text), n);
+	return 0;
 }
 
 static int load_text(struct profile_input *input)
 {
-	int r = next_sample(input);
-	const char *count;
-	bool folded;
+	CLEANUP(freep) char *copy = NULL;
+	struct lines_text start;
+	struct survey survey;
+	int r = lines_peek_text(input->lines, SURVEYED_BYTES, &start);
 
-	if (r < 0 || !input->line)
-		return r;
-	count = strrchr(input->line, ' ');
-	folded = count && !count[1 + strspn(count + 1, "0123456789")];
-	if (!folded && !stacks_is_header(input->line))
-		return problem_set(input->why, -EBADMSG,
-				   "this is not a profile as stacks, folded or pprof");
-
-	while (r == 0 && input->line)
-		r = (folded ? folded_load_sample(input) : stacks_load_sample(input)) ?:
-			    next_sample(input);
-	return r;
+	/* The reader meets any error again, and can then tell the line. */
+	copy = xstrndup(start.text, start.length);
+	survey = survey_text(copy);
+	input->metadata.n_title_lines = survey.n_title_lines;
+	if (survey.format == SURVEY_STACKS)
+		return stacks_load(input, &survey.layout);
+	if (survey.format != SURVEY_NO_PROFILE || r < 0 || start.is_cut ||
+	    !memchr(start.text, '\n', start.length))
+		return folded_load(input);
+	return problem_set(input->why, -EBADMSG,
+			   "this is not a profile as stacks, folded or pprof");
 }
 
 static void input_done(struct profile_input *input)
 {
 	lines_close(input->lines);
-	free(input->frames);
 	arena_done(&input->scratch);
 }
 
 int profile_load(const char *path, struct calltree *tree, enum calltree_side side,
 		 struct problem *why, struct profile_metadata *ret)
 {
-	CLEANUP(input_done) struct profile_input input = { tree, side, why };
+	CLEANUP(input_done) struct profile_input input = { tree, side, why, .metadata.scale = 1 };
 	int r = lines_open(streq(path, "-") ? NULL : path, PROFILE_INPUT_MAX_MIB * BIT(20), true,
 			   &input.lines);
 	struct lines_text start;
@@ -97,7 +120,10 @@ int profile_load(const char *path, struct calltree *tree, enum calltree_side sid
 
 	/* A thread in folded stacks can have any name, so advice is only given after a failure. */
 	advice = find_advice(&start);
-	r = is_binary(&start) ? pprof_load(&input) : load_text(&input);
+	if (is_utf16(&start))
+		r = convert_utf16(&input) ?: load_text(&input);
+	else
+		r = is_binary(&start) ? pprof_load(&input) : load_text(&input);
 	if (r < 0)
 		return advice ? problem_set(why, -EBADMSG, "%s", advice) : r;
 	if (tree->root.weights.total[side] == 0)

@@ -65,9 +65,10 @@ static void add_location(struct pprof_reader *reader, const Pprof__Location *loc
 
 	if (!chain)
 		return;
-	frame.kernel = frame.binary && skip_prefix(frame.binary, PROFILE_KERNEL_BINARY);
+	frame.kernel = frame.binary && profile_binary_is_kernel(frame.binary);
 
 	for (chain->n = 0; chain->n < n; chain->n++) {
+		struct calltree_function *added;
 		const Pprof__Function *function =
 			location->n_lines ? find_by_id(reader, reader->functions,
 						       location->lines[chain->n]->function_id) :
@@ -75,7 +76,12 @@ static void add_location(struct pprof_reader *reader, const Pprof__Location *loc
 
 		frame.function = function ? string_at(reader, function->name) : NULL;
 		frame.symbol = function ? string_at(reader, function->symbol) : NULL;
-		chain->functions[chain->n] = calltree_add_frame(reader->input->tree, &frame);
+		added = calltree_add_frame(reader->input->tree, &frame);
+		if (added && chain->n + 1 < n)
+			added = calltree_add_function(reader->input->tree, added->name,
+						      CALLTREE_INLINED |
+							      (frame.kernel ? CALLTREE_KERNEL : 0));
+		chain->functions[chain->n] = added;
 	}
 	index_by_id(reader, &reader->locations, location->id, chain);
 }
@@ -94,7 +100,7 @@ static void index_parts(struct pprof_reader *reader)
 		add_location(reader, message->locations[i]);
 }
 
-/* Chooses the measure that pprof would show. Time counts by samples, as in the other formats. */
+/* Chooses the measure that pprof would show. */
 static void choose_measure(struct pprof_reader *reader)
 {
 	const Pprof__Profile *message = reader->message;
@@ -111,11 +117,7 @@ static void choose_measure(struct pprof_reader *reader)
 	}
 
 	event = string_at(reader, message->measures[reader->measure]->name) ?: "";
-	if (streq(event, PPROF_CLOCK))
-		event = "cpu-clock";
-	if (profile_event_is_time(event) && reader->count_measure < message->n_measures)
-		reader->measure = reader->count_measure;
-	profile_input_set_event(reader->input, event);
+	profile_input_find_event(reader->input, streq(event, PPROF_CLOCK) ? "cpu-clock" : event);
 }
 
 static int add_sample(struct pprof_reader *reader, const Pprof__Sample *sample)
@@ -131,7 +133,7 @@ static int add_sample(struct pprof_reader *reader, const Pprof__Sample *sample)
 		return problem_set(input->why, -EBADMSG,
 				   "a sample is negative, so this is a comparison already");
 	if (reader->count_measure < sample->n_values && sample->values[reader->count_measure] > 0)
-		input->metadata.n_samples += sample->values[reader->count_measure];
+		input->metadata.events->n_samples += sample->values[reader->count_measure];
 
 	for (size_t i = 0; i < sample->n_labels; i++)
 		if (string_is(reader, sample->labels[i]->key, PPROF_THREAD_LABEL))

@@ -1,186 +1,235 @@
 /* SPDX-License-Identifier: MIT */
-/* Reads the stacks format, which stacks.c writes and `perf script` prints by default. */
+/*
+ * Reads the stacks format, which stacks.c writes and `perf script` prints. A sample lasts until the
+ * next header, so blank lines may be lost or added.
+ */
 #include "lib/profiler/output/formats.h"
 #include "lib/profiler/output/input.h"
 #include "lib/profiler/output/name_escape.h"
-#include "lib/util/parse.h"
+#include "lib/profiler/output/stacks_line.h"
 
 /* This is far deeper than any profiler unwinds, and bounds the array of one sample's frames. */
 #define MAX_FRAMES (1 << 20)
+/* 64-bit kernels lie above this. */
+#define KERNEL_ADDRESSES (UINT64_C(0xff) << 56)
 
-#define DIGITS "0123456789"
-#define HEX_DIGITS DIGITS "abcdef"
-
-/* Parts of a line such as "worker 4242/4243 [001] 1374.103248: 1 cpu-clock:". */
-struct stacks_header {
-	const char *thread, *event;
-	size_t thread_length, event_length;
-	uint64_t period;
+/* What a frame's line says. Most lines have been seen before. */
+struct stacks_known_frame {
+	struct calltree_function *function;
+	uint64_t address;
+	bool is_inlined, has_binary;
 };
 
-/* Moves `end` back over any of these characters, but not past `start`. */
-static const char *back_over(const char *start, const char *end, const char *characters)
+struct stacks_reader {
+	struct profile_input *input;
+	const struct stacks_layout *layout;
+	struct intern_entry *known_frames; /* by line */
+	size_t last_line;		   /* the number of the one before, not counting comments */
+	bool has_frames, has_names;
+
+	/* The current sample. */
+	struct calltree_node *thread; /* NULL if there is none */
+	uint64_t period;
+	struct stacks_known_frame *frames; /* the leaf first */
+	size_t n_frames;
+	struct stacks_known_frame only_frame; /* from its header, or zeroed */
+	bool is_whole;			      /* a line that follows the frames has been read */
+};
+
+static void reader_done(struct stacks_reader *reader)
 {
-	while (end > start && strchr(characters, end[-1]))
-		end--;
-	return end;
+	free(reader->frames);
 }
 
-static bool parse_header_at(const char *line, const char *colon, struct stacks_header *ret)
+static struct stacks_known_frame know_frame(struct calltree *tree, const struct stacks_frame *line)
 {
-	const char *time = back_over(line, colon, DIGITS "."), *ids, *thread_end, *rest;
-	const char *ids_end = back_over(line, time, " ");
-	struct stacks_header header = { .thread = line + strspn(line, " "), .period = 1 };
-
-	if (ids_end == time || !memchr(time, '.', colon - time))
-		return false;
-	if (ids_end > line && ids_end[-1] == ']')
-		ids_end = back_over(line, back_over(line, ids_end, "[]" DIGITS), " ");
-	ids = back_over(line, ids_end, DIGITS "/-");
-	thread_end = back_over(line, ids, " ");
-	if (ids == ids_end || thread_end == ids || thread_end <= header.thread)
-		return false;
-	header.thread_length = thread_end - header.thread;
-
-	rest = colon + 1 + strspn(colon + 1, " ");
-	if (rest[strspn(rest, DIGITS)] == ' ' && parse_digits(&rest, &header.period) < 0)
-		return false;
-	header.event = rest + strspn(rest, " ");
-	header.event_length = strcspn(header.event, " ");
-	if (header.event_length < 2 || header.event[--header.event_length] != ':')
-		return false;
-
-	*ret = header;
-	return true;
-}
-
-/* A thread's name may hold spaces and colons, so try each colon as the end of the time. */
-static bool parse_header(const char *line, struct stacks_header *ret)
-{
-	for (const char *colon = line; (colon = strstr(colon, ": ")); colon++)
-		if (parse_header_at(line, colon, ret))
-			return true;
-	return false;
-}
-
-bool stacks_is_header(const char *line)
-{
-	return parse_header(line, &(struct stacks_header){});
-}
-
-/* Returns the parenthesis that the text's last character closes, or NULL. */
-static const char *find_opening(const char *start, const char *end)
-{
-	int depth = 0;
-
-	if (end == start || end[-1] != ')')
-		return NULL;
-	while (end-- > start)
-		if ((depth += (*end == ')') - (*end == '(')) == 0)
-			return end;
-	return NULL;
-}
-
-/* Parses a line such as "\t359f ns::leaf+0x2f (/app/server)". */
-static int parse_frame(struct profile_input *input, struct calltree_function **ret)
-{
-	const char *address = input->line + strspn(input->line, " \t");
-	const char *name = address + strspn(address, HEX_DIGITS), *end = strchr(name, '\0');
-	const char *opening = find_opening(name, end), *name_end, *offset;
-	CLEANUP(freep) char *function = NULL;
-	CLEANUP(freep) char *binary = NULL;
-
-	if (name == address || *name++ != ' ' || !opening || opening <= name)
-		return profile_input_bad_line(input,
-					      "expected an address, a function and (a binary)");
-	name_end = back_over(name, opening, " ");
-	offset = back_over(name, name_end, HEX_DIGITS);
-	if (offset - name > 3 && skip_prefix(offset - 3, "+0x"))
-		name_end = offset - 3;
-
-	function = name_unescape(name, name_end - name);
-	binary = name_unescape(opening + 1, end - opening - 2);
-
+	CLEANUP(freep) char *function = name_unescape(line->function.start, line->function.length);
+	CLEANUP(freep) char *binary = name_unescape(line->binary.start ?: "", line->binary.length);
 	const struct profile_frame frame = {
-		.function = streq(function, PROFILE_UNKNOWN_FUNCTION) ? NULL : function,
+		.function =
+			*function && !streq(function, PROFILE_UNKNOWN_FUNCTION) ? function : NULL,
 		.binary = binary,
-		.kernel = streq(binary, PROFILE_KERNEL_BINARY),
+		.kernel = profile_binary_is_kernel(binary) ||
+			  (line->address >= KERNEL_ADDRESSES && !streq(binary, "[vsyscall]") &&
+			   !streq(binary, PROFILE_UNKNOWN_FUNCTION)),
 	};
 
-	*ret = calltree_add_frame(input->tree, &frame);
-	return *ret ? 0 : profile_input_too_large(input);
+	return (struct stacks_known_frame){ calltree_add_frame(tree, &frame), line->address,
+					    line->is_inlined, line->binary.length > 0 };
 }
 
-/* Finds the function of the current line. Most lines have been seen before. */
-static int find_function(struct profile_input *input, struct calltree_function **ret)
+/*
+ * An inlined function has the address of its caller, and counts for that. perf also marks a real
+ * frame as inlined if its name in the debug information is not its symbol's.
+ */
+static bool is_inlined(const struct stacks_reader *reader, size_t i)
 {
-	struct intern_entry *entry = intern_try(&input->frame_lines, &input->scratch, input->line,
-						strlen(input->line), 0, NULL);
-	int r;
-
-	if (!entry)
-		return profile_input_too_large(input);
-	*ret = entry->value;
-	r = *ret ? 0 : parse_frame(input, ret);
-	entry->value = *ret;
-	return r;
+	return reader->frames[i].is_inlined && i + 1 < reader->n_frames &&
+	       reader->frames[i].address == reader->frames[i + 1].address;
 }
 
-/* Reads frames up to the blank line that ends the sample. Returns how many, or a negative errno. */
-static int read_frames(struct profile_input *input)
+static int end_sample(struct stacks_reader *reader)
 {
-	int n = 0, r;
+	struct calltree *tree = reader->input->tree;
+	struct calltree_node *node = TAKE_PTR(reader->thread);
+	bool in_kernel = false;
 
-	input->frames = input->frames ?: xmalloc(MAX_FRAMES * sizeof(*input->frames));
-	while ((r = profile_input_next_line(input)) == 0 && input->line && *input->line) {
-		if (*input->line != '\t' && n == 0 && stacks_is_header(input->line))
-			return profile_input_bad_line(
-				input, "the samples have no stacks; perf record needs -g");
-		r = n < MAX_FRAMES ? find_function(input, &input->frames[n++]) :
-				     profile_input_too_large(input);
-		if (r < 0)
-			return r;
-	}
-	if (r == 0 && !input->line)
-		return profile_input_bad_line(input,
-					      "no blank line ends the last sample, so the file "
-					      "may be cut short; if it is whole, add one");
-	return r ?: n;
-}
-
-static int check_event(struct profile_input *input, const struct stacks_header *header)
-{
-	CLEANUP(freep) char *event = name_unescape(header->event, header->event_length);
-	const struct profile_metadata before = input->metadata;
-
-	if (streq(event, before.event))
+	if (!node)
 		return 0;
-	profile_input_set_event(input, event);
-	if (before.n_samples > 0 && !streq(before.event, input->metadata.event))
-		return profile_input_bad_line(input, "a second event; a profile has only one");
+	if (reader->n_frames == 0 && reader->only_frame.function)
+		reader->frames[reader->n_frames++] = reader->only_frame;
+	reader->has_frames |= reader->n_frames > 0;
+
+	for (size_t i = reader->n_frames; i-- > 0;) {
+		struct calltree_function *function = reader->frames[i].function;
+
+		/* The kernel calls only itself, and so this finds the frames of its modules. */
+		if (in_kernel && !function->kernel)
+			function = calltree_add_function(tree, function->name, CALLTREE_KERNEL);
+		in_kernel |= reader->frames[i].function->kernel;
+		if (!is_inlined(reader, i))
+			node = calltree_add_child(tree, node, function);
+	}
+	return profile_input_count(reader->input, node, reader->period);
+}
+
+static int begin_sample(struct stacks_reader *reader, const struct stacks_header *header)
+{
+	struct profile_input *input = reader->input;
+	CLEANUP(freep) char *thread = name_unescape(header->thread.start, header->thread.length);
+	CLEANUP(freep) char *name = name_unescape(header->event.start ?: "", header->event.length);
+	struct profile_event *event;
+	struct stacks_frame frame;
+	int r = end_sample(reader);
+
+	reader->is_whole = header->is_record;
+	if (r < 0 || header->is_record)
+		return r;
+	event = profile_input_find_event(input, name);
+	if (!event)
+		return profile_input_bad_line(input,
+					      "more than " STRINGIFY(PROFILE_MAX_EVENTS) " events");
+	event->n_samples++;
+
+	reader->period = max_u64(header->period, 1);
+	reader->n_frames = 0;
+	reader->only_frame = (struct stacks_known_frame){};
+	if (stacks_line_last_frame(header, &frame)) {
+		reader->only_frame = know_frame(input->tree, &frame);
+		reader->is_whole = true;
+	}
+	reader->thread =
+		profile_input_add_thread(input, event, *thread ? thread : PROFILE_UNNAMED_THREAD);
+	return reader->thread && !input->tree->arena.has_failed ? 0 :
+								  profile_input_too_large(input);
+}
+
+static int add_frame(struct stacks_reader *reader, const struct stacks_known_frame *frame)
+{
+	struct profile_input *input = reader->input;
+	int r = 0;
+
+	if (reader->layout->lacks_headers && (reader->is_whole || !reader->thread))
+		r = begin_sample(reader,
+				 &(struct stacks_header){ .thread.start = "", .rest = "", 1 });
+	if (r < 0)
+		return r;
+	/* Its header may have been taken for a comment. */
+	if (!reader->thread || (reader->is_whole && input->n_lines > reader->last_line + 1))
+		return profile_input_bad_line(input, "a frame that belongs to no sample");
+	if (input->metadata.is_unfinished && !frame->has_binary && reader->known_frames->hh.next)
+		return profile_input_bad_line(input, "the file is cut short within a frame");
+	if (!frame->function || reader->n_frames == MAX_FRAMES)
+		return profile_input_too_large(input);
+	reader->frames[reader->n_frames++] = *frame;
+	reader->is_whole = false;
 	return 0;
 }
 
-int stacks_load_sample(struct profile_input *input)
+static int add_new_frame(struct stacks_reader *reader, const struct stacks_frame *frame)
 {
-	CLEANUP(freep) char *thread = NULL;
-	struct calltree_node *node;
+	struct profile_input *input = reader->input;
+	struct intern_entry *entry =
+		intern_try(&reader->known_frames, &input->scratch, input->line, strlen(input->line),
+			   sizeof(struct stacks_known_frame), NULL);
+
+	if (!entry)
+		return profile_input_too_large(input);
+	reader->has_names |= frame->function.length > 0;
+	*(struct stacks_known_frame *)entry->value = know_frame(input->tree, frame);
+	return add_frame(reader, entry->value);
+}
+
+/* perf indents a frame with a tab. Without that, an id or a period could pass for an address. */
+static bool is_frame(const struct stacks_reader *reader, const struct stacks_header *header,
+		     const struct stacks_frame *frame)
+{
+	const char *line = reader->input->line;
+
+	if (*line == '\t' ||
+	    (frame->binary.length > 0 && !header->has_time && !header->event.length))
+		return true;
+	if (*line != ' ' || header->is_certain)
+		return false;
+	if (frame->function.length == 0)
+		return !reader->has_names && !reader->is_whole && reader->thread;
+	return frame->function.start[strspn(frame->function.start, "0123456789[] ")] != '\0';
+}
+
+/* Takes what -F can add after a frame or a stack: source lines, instructions and registers. */
+static void take_addition(struct stacks_reader *reader)
+{
+	const char *mark = strrchr(reader->input->line, ' ');
+
+	if (mark && streq(mark, " (inlined)") && reader->n_frames > 0)
+		reader->frames[reader->n_frames - 1].is_inlined = true;
+	reader->is_whole |= !skip_prefix(reader->input->line, "  ");
+}
+
+static int take_line(struct stacks_reader *reader)
+{
+	const char *line = reader->input->line;
 	struct stacks_header header;
-	int n;
+	struct stacks_frame frame;
+	struct intern_entry *seen;
+	bool may_be_bare;
 
-	if (!parse_header(input->line, &header))
-		return profile_input_bad_line(input,
-					      "expected a thread, its id, a time and an event");
-	thread = name_unescape(header.thread, header.thread_length);
-	n = check_event(input, &header) ?: read_frames(input);
-	if (n < 0)
-		return n;
+	HASH_FIND(hh, reader->known_frames, line, strlen(line), seen);
+	if (seen)
+		return add_frame(reader, seen->value);
 
-	node = calltree_add_thread(input->tree, thread);
-	while (n > 0)
-		node = calltree_add_child(input->tree, node, input->frames[--n]);
-	input->metadata.n_samples++;
-	if (profile_event_is_time(input->metadata.event))
-		header.period = 1;
-	return profile_input_count(input, node, header.period);
+	header = stacks_line_header(line, reader->layout->lacks_periods);
+	if (stacks_line_frame(line, &frame) && is_frame(reader, &header, &frame))
+		return add_new_frame(reader, &frame);
+	if (*line == '\t' && !header.has_time)
+		return profile_input_bad_line(reader->input, "expected an address and a function");
+
+	may_be_bare = reader->layout->has_bare_headers && (*line != ' ' || reader->is_whole);
+	if (*line != '|' && (header.is_certain || may_be_bare))
+		return begin_sample(reader, &header);
+	if (*line != '|' && *line != ' ')
+		return profile_input_bad_line(reader->input,
+					      "expected a sample's first line, or a frame");
+	take_addition(reader);
+	return 0;
+}
+
+int stacks_load(struct profile_input *input, const struct stacks_layout *layout)
+{
+	CLEANUP(reader_done) struct stacks_reader reader = { input, layout, .is_whole = true };
+	int r;
+
+	reader.frames = xmalloc(MAX_FRAMES * sizeof(*reader.frames));
+	while ((r = profile_input_next_line(input)) == 0 && input->line) {
+		reader.is_whole |= !*input->line;
+		if (*input->line && (r = take_line(&reader)) < 0)
+			return r;
+		reader.last_line = input->n_lines;
+	}
+	r = r ?: end_sample(&reader);
+	if (r == 0 && !reader.is_whole && !reader.has_frames)
+		return problem_set(input->why, -EBADMSG,
+				   "the samples have no stacks; perf record needs -g");
+	input->metadata.is_unfinished |= !reader.is_whole;
+	return r;
 }

@@ -22,7 +22,9 @@ static const struct {
 /* flamegraph.pl takes a number after a space for a second count. */
 static bool is_number(const char *text)
 {
-	return text[strspn(text, "0123456789. ")] == '\0';
+	return text[strspn(text, "0123456789. ")] == '\0' ||
+	       (isdigit((unsigned char)text[1 + (text[1] == '.')]) &&
+		!text[strspn(text, "0123456789. eE+-")]);
 }
 
 /*
@@ -64,8 +66,8 @@ static bool needs_escape(const char *name, const char *at, enum name_escape_cont
 	if (c < ' ' || c == 0x7f || c == ';' || (c == ' ' && (first || last)))
 		return true;
 	if (place == NAME_ESCAPE_FOLDED)
-		return (c == '#' && first) || (c == ' ' && is_number(at)) ||
-		       (c == '_' && streq(at, FOLDED_KERNEL_MARK)) ||
+		return (c == '#' && (first || at[-1] == ' ')) || (c == '"' && first) ||
+		       (c == ' ' && is_number(at)) || (c == '_' && streq(at, FOLDED_KERNEL_MARK)) ||
 		       (c > 0x7f && is_in_special_character(name, at));
 	if (c > 0x7f)
 		return true;

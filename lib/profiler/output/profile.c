@@ -86,6 +86,12 @@ void profile_done(struct profile *profile)
 	*profile = (struct profile){};
 }
 
+bool profile_binary_is_kernel(const char *binary)
+{
+	return skip_prefix(binary, PROFILE_KERNEL_BINARY) ||
+	       skip_prefix(basename(binary), "vmlinux");
+}
+
 bool profile_event_is_time(const char *event)
 {
 	struct event_name name = event_name_take(&event);

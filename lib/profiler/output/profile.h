@@ -70,6 +70,9 @@ void profile_add_sample(struct profile *profile, const struct profile_sample *sa
 
 void profile_done(struct profile *profile);
 
+/* Returns whether a binary is the kernel, as any profiler names it. */
+bool profile_binary_is_kernel(const char *binary);
+
 /*
  * Returns whether an event is a clock or cycles, whose samples count as one each. Samples of any
  * other event are weighted by their period: the kernel varies it to keep the frequency, so their

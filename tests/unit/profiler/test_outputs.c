@@ -14,7 +14,7 @@
 static void add_samples(struct profile *profile, const char *path, size_t n)
 {
 	CLEANUP(strv_done) struct strv names = split(path, ";");
-	struct profile_sample sample = { .period = 1000, .thread = names.items[0] };
+	struct profile_sample sample = { .period = 1, .thread = names.items[0] };
 	const struct profile_frame *frames[8];
 
 	for (size_t i = 1; i < names.n; i++)
@@ -105,8 +105,8 @@ static void test_every_pair_of_bytes_is_escaped_and_read_back(void **state)
 static void test_no_name_passes_for_a_part_of_the_format(void **state)
 {
 	static const char *const names[] = {
-		"<svg",	  "<?xml", "PERFILE2", "yaml%2ev2",	 "%41",
-		"%C3%A9", "%01",   "f_[k]",    "operator{plus}", "\xef\xbb\xbfmarked",
+		"<svg",	 "<?xml",	   "PERFILE2", "yaml%2ev2",	     "%41", "%C3%A9", "%01",
+		"f_[k]", "operator{plus}", "\"a\"",    "\xef\xbb\xbfmarked",
 	};
 	static const char *const formats[] = { "folded", "stacks" };
 
@@ -124,6 +124,20 @@ static void test_no_name_passes_for_a_part_of_the_format(void **state)
 	}
 }
 
+static void test_no_name_passes_for_a_count_or_a_comment(void **state)
+{
+	static const char *const names[] = { "f 1", "f .5", "f 1e+3", "f 1 #2" };
+
+	for (size_t i = 0; i < ARRAY_SIZE(names); i++) {
+		CLEANUP(arena_done) struct arena arena = {};
+		struct text file =
+			textf("t;%s 3\n", name_escape(&arena, names[i], NAME_ESCAPE_FOLDED));
+
+		expect_text(file.text, load(file.text, strlen(file.text)).text,
+			    textf("%s<t=3", names[i]).text);
+	}
+}
+
 static void test_a_long_event_is_cut_between_characters(void **state)
 {
 	CLEANUP(calltree_done) struct calltree tree = {};
@@ -132,7 +146,7 @@ static void test_a_long_event_is_cut_between_characters(void **state)
 
 	write_file("input", textf("w 1/1 1.5: 7 %0126dé:\n\t1 f (/a)\n\n", 0).text);
 	assert_ok(profile_load("input", &tree, CALLTREE_AFTER, &why, &metadata));
-	expect_text("event", metadata.event, textf("%0126d", 0).text);
+	expect_text("event", metadata.events->name, textf("%0126d", 0).text);
 }
 
 static void test_a_total_counts_neither_recursion_nor_a_thread_of_that_name(void **state)
@@ -153,9 +167,6 @@ static void test_a_total_counts_neither_recursion_nor_a_thread_of_that_name(void
 					" 20.00%   70.00%            2  work\n");
 }
 
-#define NO_NEWLINE                                                             \
-	"line 2: the last line has no newline, so the file may be cut short; " \
-	"if it is whole, add one"
 #define BOM "\xef\xbb\xbf"
 #define HEADER "w 1/1 [000] 1.5: 7 cycles:\n"
 
@@ -164,34 +175,64 @@ static void test_text_is_loaded_or_refused(void **state)
 	static const char *const cases[][2] = {
 		{ "# a\n\nt;f(a, b);g 2\r\nt;f(a, b);g 3\nt 1\n", "t=1 g<f(a, b)<t=5" },
 		{ HEADER "\t1 f(int)+0x1f (/a)\n\t2 [unknown] (/lib/c.so)\n\n",
-		  "f(int)<[c.so]<w=1" },
+		  "f(int)<[c.so]<w=7" },
 		{ "Web: 2  77  9.25:   50 faults:u: \n\t   ab f (/a (deleted))\n\n",
 		  "f<Web: 2=50" },
 		{ "w 1 1.5: faults:\n\n", "w=1" },
 		{ BOM "t;f 1\n" BOM "t;f 2\n", "f<t=3" },
-		{ BOM "# cgperf\n" HEADER "\t1 f (/a)\n\n", "f<w=1" },
+		{ BOM "# cgperf\n" HEADER "\t1 f (/a)\n\n", "f<w=7" },
 		{ "", "it has no samples" },
 		{ "t;f 0\n", "it has no samples" },
 		{ "Dear reader,\n", "this is not a profile as stacks, folded or pprof" },
 		{ "PERFILE2", "this is perf's own format; give what perf script makes of it" },
-		{ "t;f 1\nt;f 1", NO_NEWLINE },
-		{ "t;f 1\r\nt;f 1\r", NO_NEWLINE },
-		{ "t;f 1\nt;", NO_NEWLINE },
+		{ "t;f 1\nt;f 1", "f<t=2" },
+		{ "t;f 1\r\nt;f 1\r", "f<t=2" },
+		{ "t;f 1\nt;", "line 2: the file is cut short within a stack" },
 		{ "t;f 1\rt;g 1\r", "line 1: lines end with CR alone; use LF or CRLF" },
 		{ "t;f 1\nt;f -1\n", "line 2: expected a stack, a space and a count" },
 		{ "t;f 1\nt;f\n", "line 2: expected a stack, a space and a count" },
 		{ "t;f 1\nt;f 18446744073709551615\n", "the counts are too large to add up" },
-		{ HEADER "\t1 f (/a)\n",
-		  "line 3: no blank line ends the last sample, so the file may be "
-		  "cut short; if it is whole, add one" },
-		{ HEADER "\t1 f (/a\n\n",
-		  "line 2: expected an address, a function and (a binary)" },
-		{ HEADER "\t1 f\n\n", "line 2: expected an address, a function and (a binary)" },
-		{ HEADER "\t1 (/a)\n\n", "line 2: expected an address, a function and (a binary)" },
-		{ HEADER HEADER, "line 2: the samples have no stacks; perf record needs -g" },
-		{ HEADER "\nw 1\n", "line 3: expected a thread, its id, a time and an event" },
-		{ HEADER "\nw 1 1.6: faults:\n\n",
-		  "line 3: a second event; a profile has only one" },
+		{ HEADER "\t1 f (/a)\n", "f<w=7" },
+		{ HEADER "\t1 f (/a)\n\t2 g (/", "line 3: the file is cut short within a frame" },
+		{ HEADER "\t1 f\n\t2 (/a)\n\t3\n\n", "f<[a]<[unknown]<w=7" },
+		{ HEADER "\tf(int) (/a)\n\n", "line 2: expected an address and a function" },
+		{ HEADER "\n#" HEADER "\t1 f (/a)\n", "line 4: a frame that belongs to no sample" },
+		{ HEADER HEADER, "the samples have no stacks; perf record needs -g" },
+		{ HEADER "\nw 1\n", "line 3: expected a sample's first line, or a frame" },
+		{ HEADER "\nw 1 1.6: faults:\n\n", "w=7" },
+
+		{ "t;f\t2\n  t; f ;   3  # run 2\n  # x\n\"t;f\"\t4\n", "f<t=9" },
+		{ "t;f 2\nt;g 0.25\nt;h 1e+02\n", "f<t=2000000 g<t=250000 h<t=100000000" },
+		{ "t;f 1,5\nt;g 2\n", "line 1: expected a stack, a space and a count" },
+		{ "t;f 1 2\nt;g 3 4\n",
+		  "each stack has two counts, so this is a comparison already" },
+		{ "Before the fix\nt;f 1\n", "f<t=1" },
+		{ "Profile of 2026\nt 2\nt;f 1\n", "t=2 f<t=1" },
+		{ "Run 2\n\nt;f 1\n", "f<t=1" },
+		{ "idle 2\nt;f 1\n", "idle=2 f<t=1" },
+		{ "a 2\n\nb 1\n", "a=2 b=1" },
+
+		{ "app 7 250000 cpu-clock:\n\t1 f (/a)\n\n", "f<app=250000" },
+		{ "app 7 cpu-clock:\n\t1 f (/a)\n\n", "f<app=1" },
+		{ "pool 2 7/8 [001] 250000 cpu-clock:\n\t1 f (/a)\n\n", "f<pool 2=250000" },
+		{ "pool 2 8 cs:\n\t1 f\n\napp 7 cs:\n\t1 f\n\n", "f<app=1 f<pool 2=1" },
+		{ "app       2500 \n\t1 f\n\napp         30 \n\t1 f\n\n", "f<app=2530" },
+		{ "app \n\t1 f\n\ndd \n\t1 g\n\n", "f<app=1 g<dd=1" },
+		{ "  700 \n\t1 f\n\n  701 \n\t1 g\n\n", "f<[unnamed]=1 g<[unnamed]=1" },
+		{ "\n\t1 f\n\t2 m\n\n\n\t1 g\n\n", "g<[unnamed]=1 f<m<[unnamed]=1" },
+		{ "a 1 [000] U     1.5: 3 cs: 0\n\t1 f (/a)\n  a.c:1\n ilen: 3\n|1 x;\n", "f<a=3" },
+		{ "a 1 1.5: sched:sched_switch: prev_pid=1 ==> next_pid=2\n\t1 f (/a)\n\n",
+		  "f<a=1" },
+		{ "a 1 1.4: PERF_RECORD_COMM exec: a:1/1\nPERF_RECORD_FINISHED_ROUND\n" HEADER "\n",
+		  "w=7" },
+		{ "    dd 1 1.5:    3 cs:      7f f+0x1 (/a)\n    dd 1 1.6:    4 cs:      7f g (/a)\n",
+		  "f<dd=3 g<dd=4" },
+		{ "w 1 1.5: 2 cpu_core/cycles/P:\n\nw 1 1.6: 3 cpu_atom/cycles/P:\n\n", "w=5" },
+		{ "Run 2\n$ perf script\n" HEADER "    1 f (/a)\n# x\n\n2 g (/a)\n" HEADER "\n",
+		  "w=7 f<g<w=7" },
+		{ HEADER
+		  "\t1 i (inlined)\n\t1 f (inlined)\n\t2 j\n  a.c:1 (inlined)\n\t2 m (/a)\n\n",
+		  "f<m<w=7" },
 	};
 
 	for (size_t i = 0; i < ARRAY_SIZE(cases); i++)
@@ -267,10 +308,11 @@ static void test_a_name_of_megabytes_is_refused(void **state)
 	assert_string_equal(load(line, strlen(line)).text, "it is too large to hold in memory");
 }
 
-static void test_utf16_is_refused_by_name(void **state)
+static void test_utf16_is_read(void **state)
 {
-	assert_string_equal(LOAD("\xff\xfet\0 \0001\0\n\0"), "it is UTF-16; save it as UTF-8");
-	assert_string_equal(LOAD("\xfe\xff\0t\0 \0001\0\n"), "it is UTF-16; save it as UTF-8");
+	assert_string_equal(LOAD("\xff\xfe\xe9\0 \0001\0\n\0"), "é=1");
+	assert_string_equal(LOAD("\xfe\xff\0\xe9\0 \0001\0\n"), "é=1");
+	assert_string_equal(LOAD("\xfe\xff\0t\0"), "it is UTF-16, and damaged");
 }
 
 /* With any one byte wrong, a file gives stacks or a reason, and no sanitizer objects. */
@@ -357,6 +399,7 @@ int main(void)
 		cmocka_unit_test(test_the_suffix_chooses_the_format),
 		cmocka_unit_test(test_every_pair_of_bytes_is_escaped_and_read_back),
 		scratch_test(test_no_name_passes_for_a_part_of_the_format),
+		scratch_test(test_no_name_passes_for_a_count_or_a_comment),
 		scratch_test(test_a_long_event_is_cut_between_characters),
 		cmocka_unit_test(test_a_total_counts_neither_recursion_nor_a_thread_of_that_name),
 		scratch_test(test_text_is_loaded_or_refused),
@@ -364,7 +407,7 @@ int main(void)
 		scratch_test(test_plain_and_gzip_parts_may_be_joined),
 		scratch_test(test_a_file_beyond_the_memory_limit_is_refused),
 		scratch_test(test_a_name_of_megabytes_is_refused),
-		scratch_test(test_utf16_is_refused_by_name),
+		scratch_test(test_utf16_is_read),
 		scratch_test(test_damage_is_survived),
 		scratch_test(test_a_file_is_replaced_whole_or_not_at_all),
 		scratch_test(test_a_bad_destination_is_found_out),
