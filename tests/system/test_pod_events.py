@@ -316,6 +316,7 @@ def test_a_namespace_that_refuses_holds_up_no_other(rig, status, is_retried):
     assert bool(rig.server.on(WEB)) == is_retried
 
 
+@pytest.mark.slow
 def test_it_waits_as_long_as_the_server_asks(rig):
     rig.server.refusals["*"] = 429
     rig.send()
@@ -349,6 +350,7 @@ def test_a_wrong_certificate_gets_no_request(rig, flaw):
     rig.server.one(WEB, "Slowed")
 
 
+@pytest.mark.slow
 def test_a_flood_is_paced_and_bounded_and_costs_only_its_own_namespace(rig):
     rig.send()
     rig.await_log("following")
