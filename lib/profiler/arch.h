@@ -12,6 +12,7 @@
 #if defined(__x86_64__)
 
 #define ARCH_MACHINE EM_X86_64
+#define ARCH_RELATIVE_RELOCATION R_X86_64_RELATIVE
 #define ARCH_N_REGISTERS 17
 #define ARCH_REG_FP 6
 #define ARCH_REG_SP 7
@@ -19,6 +20,7 @@
 #define ARCH_REG_PC 16
 #define ARCH_PC_MASK UINT64_MAX
 #define ARCH_FRAME_RECORD_ENDS_FRAME true
+#define ARCH_CALL_USES_STACK true
 
 /* perf's order is ax, bx, cx, dx, si, di, bp, sp, ip, and then r8 to r15. */
 #define ARCH_SAMPLED_REGISTERS UINT64_C(0xff01ff)
@@ -36,6 +38,7 @@ static inline unsigned arch_dwarf_register(unsigned sampled)
 #else
 #define ARCH_MACHINE EM_NONE /* only frame pointers work */
 #endif
+#define ARCH_RELATIVE_RELOCATION R_AARCH64_RELATIVE
 #define ARCH_N_REGISTERS 33
 #define ARCH_REG_FP 29
 #define ARCH_REG_RA 30
@@ -43,6 +46,7 @@ static inline unsigned arch_dwarf_register(unsigned sampled)
 #define ARCH_REG_PC 32
 #define ARCH_PC_MASK (BIT(48) - 1)	   /* the other bits hold a pointer's signature */
 #define ARCH_FRAME_RECORD_ENDS_FRAME false /* locals may lie above it */
+#define ARCH_CALL_USES_STACK false	   /* it leaves the return address in RA */
 
 #define ARCH_SAMPLED_REGISTERS (BIT(ARCH_N_REGISTERS) - 1)
 static inline unsigned arch_dwarf_register(unsigned sampled)

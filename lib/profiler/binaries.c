@@ -2,15 +2,20 @@
 /* Opens the files behind executable mappings, and looks up the unwinding rules of their sites. */
 #include "lib/profiler/binaries.h"
 
+#include <fnmatch.h>
 #include <inttypes.h>
 #include <limits.h>
 
+#include "lib/profiler/debug_file.h"
 #include "lib/profiler/untrusted.h"
 #include "lib/util/clock.h"
 #include "lib/util/file.h"
 
-/* The memory for the call frame information of all binaries together. */
+/* The memory for the call frame information and Go's tables of all binaries together. */
 #define CFI_BUDGET_BYTES (UINT64_C(1) << 30)
+/* The most that is read of all perf maps and MiniDebugInfo, since a container can make any number.
+ */
+#define NAMES_BUDGET_BYTES (UINT64_C(1) << 30)
 /*
  * Crafted rules can make each lookup slow, and samples are lost meanwhile. Time beyond
  * USUAL_LOOKUP_NS counts as delay, and a binary gets no more lookups after MAX_DELAY_NS of it.
@@ -21,9 +26,29 @@
 #define RESERVED_DESCRIPTORS 32
 /* Code without rules that is this close after the entry point is taken to be _start. */
 #define ENTRY_CODE_BYTES 128
+/* As much of a command line or an environment as is searched for a flag. */
+#define MAX_ARGUMENT_BYTES (256 << 10)
 
 #define VDSO "[vdso]"
 #define DELETED " (deleted)"
+
+static enum language language_of(const char *path)
+{
+	static const struct {
+		const char *pattern;
+		enum language language;
+	} files[] = {
+		{ "libjvm.so", LANGUAGE_JAVA },
+		{ "node?(js)?([-0-9]*)", LANGUAGE_NODE },
+		{ "libnode.so*", LANGUAGE_NODE },
+		{ "?(lib|platform-)python?([0-9]*)", LANGUAGE_PYTHON },
+	};
+
+	for (size_t i = 0; i < ARRAY_SIZE(files); i++)
+		if (fnmatch(files[i].pattern, basename(path), FNM_EXTMATCH) == 0)
+			return files[i].language;
+	return LANGUAGE_OTHER;
+}
 
 static struct binary *binary_new(struct binaries *binaries, int kind, const char *path)
 {
@@ -31,6 +56,7 @@ static struct binary *binary_new(struct binaries *binaries, int kind, const char
 
 	path = arena_strdup(&binaries->arena, path);
 	*binary = (struct binary){ kind, path, .fd = -1, .debug_fd = -1, .root_fd = -1 };
+	binary->language = language_of(path);
 	LL_PREPEND(binaries->all, binary);
 	return binary;
 }
@@ -39,6 +65,7 @@ void binaries_init(struct binaries *binaries, bool unwinding)
 {
 	*binaries = (struct binaries){
 		.unwinding = unwinding,
+		.names_budget_bytes = NAMES_BUDGET_BYTES,
 		.max_fd = getdtablesize() - RESERVED_DESCRIPTORS,
 	};
 	binaries->kernel = binary_new(binaries, BINARY_KERNEL, PROFILE_KERNEL_BINARY);
@@ -48,6 +75,7 @@ void binaries_init(struct binaries *binaries, bool unwinding)
 void binaries_done(struct binaries *binaries)
 {
 	for (struct binary *binary = binaries->all; binary; binary = binary->next) {
+		go_table_free(binary->go);
 		elf_image_done(&binary->image);
 		closep(&binary->fd);
 		closep(&binary->debug_fd);
@@ -78,6 +106,8 @@ int binaries_root_of(struct binaries *binaries, uint32_t pid)
 
 	snprintf(path, sizeof(path), "/proc/%u/root", pid);
 	fd = open(path, O_PATH | O_DIRECTORY | O_CLOEXEC);
+	if (fd < 0 && errno == EACCES)
+		return -EACCES;
 	snprintf(path, sizeof(path), "/proc/%u/ns/mnt", pid);
 	if (fd < 0 || fstat(fd, &root) < 0 || stat(path, &mounts) < 0)
 		return -1;
@@ -123,6 +153,7 @@ static bool open_in_root(struct binaries *binaries, struct binary *binary, int r
 	struct stat st;
 	CLEANUP(closep) int fd = untrusted_open(root_fd, region->path, &st);
 
+	binary->denied |= fd == -EACCES || root_fd == -EACCES;
 	if (fd < 0 || st.st_ino != region->inode)
 		return false;
 	binary->fd = keep_fd(binaries, TAKE_FD(fd));
@@ -172,6 +203,7 @@ struct binary *binaries_of_region(struct binaries *binaries, uint32_t pid, int r
 		       sizeof(*binary), NULL);
 	binary = entry->value;
 	*binary = *binary ?: binary_new(binaries, kind, key.path);
+	(*binary)->deleted |= streq(region->path + length, DELETED);
 	if ((*binary)->fd < 0 && key.path[0] == '/')
 		open_file(binaries, *binary, pid, root_fd, region);
 	return *binary;
@@ -204,11 +236,32 @@ struct binary *binaries_add_jit(struct binaries *binaries, uint32_t pid, int roo
 	return binary;
 }
 
+/* Looks in a process's "cmdline" or "environ". */
+static bool was_started_with(uint32_t pid, const char *file, const char *text)
+{
+	CLEANUP(freep) char *path = xasprintf("/proc/%u/%s", pid, file);
+	CLEANUP(freep) char *words = xmalloc(MAX_ARGUMENT_BYTES);
+	CLEANUP(fclosep) FILE *stream = fopen(path, "re");
+
+	return stream &&
+	       memmem(words, fread(words, 1, MAX_ARGUMENT_BYTES, stream), text, strlen(text));
+}
+
+void binaries_set_language(struct binary *jit, uint32_t pid, enum language language)
+{
+	jit->language = language;
+	jit->has_frame_pointer_flag = language == LANGUAGE_JAVA &&
+				      (was_started_with(pid, "cmdline", JAVA_FRAME_POINTER_FLAG) ||
+				       was_started_with(pid, "environ", JAVA_FRAME_POINTER_FLAG));
+}
+
 void binaries_open_perf_map(struct binaries *binaries, struct binary *binary)
 {
 	struct stat st;
-	CLEANUP(closep)
-	int fd = keep_fd(binaries, untrusted_open(binary->root_fd, binary->path, &st));
+	int r = untrusted_open(binary->root_fd, binary->path, &st);
+	CLEANUP(closep) int fd = keep_fd(binaries, r);
+
+	binary->denied = r == -EACCES || binary->root_fd == -EACCES;
 
 	/* Anybody can put a file in /tmp. */
 	if (fd >= 0 && (st.st_uid == 0 || st.st_uid == binary->owner))
@@ -242,9 +295,9 @@ static void load(struct binaries *binaries, struct binary *binary)
 
 	if (binaries->unwinding)
 		elf_image_load_cfi(image, &binaries->cfi_budget.bytes_left);
-	if (!image->symtab)
-		binary->debug_fd = keep_fd(
-			binaries, elf_image_open_debug_file(image, binary->root_fd, binary->path));
+	binary->image_is_native = image->native;
+	binary->go = go_table_new(image, &binaries->cfi_budget.bytes_left);
+	binary->debug_fd = keep_fd(binaries, debug_file_open(image, binary->root_fd, binary->path));
 }
 
 bool binaries_is_jit_memory(struct binaries *binaries, struct binary *binary)
@@ -289,8 +342,10 @@ struct binary_site *binaries_site(struct binaries *binaries, struct binary *bina
 	entry = intern(&binary->sites, arena, &address, sizeof(address), sizeof(*site), &is_new);
 	site = entry->value;
 	if (is_new) {
+		site->binary = binary;
 		site->address = address;
 		site->rules = find_rules(binaries, binary, address);
+		site->frameless = binaries->unwinding && go_table_is_frameless(binary->go, address);
 		site->entry_point =
 			!site->rules && image->entry && address - image->entry < ENTRY_CODE_BYTES;
 	}

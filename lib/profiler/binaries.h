@@ -5,7 +5,7 @@
 #include <sys/types.h>
 
 #include "lib/profiler/cfi.h"
-#include "lib/profiler/elf_image.h"
+#include "lib/profiler/go_table.h"
 #include "lib/profiler/memory_budget.h"
 #include "lib/profiler/output/intern.h"
 #include "lib/profiler/output/profile.h"
@@ -17,11 +17,24 @@ struct binary_region {
 	const char *path;
 };
 
+#define JAVA_FRAME_POINTER_FLAG "-XX:+PreserveFramePointer"
+
+/* The runtimes that get advice of their own. In a process with several, the last here counts. */
+enum language {
+	LANGUAGE_OTHER,
+	LANGUAGE_PYTHON,
+	LANGUAGE_NODE,
+	LANGUAGE_JAVA,
+	N_LANGUAGES,
+};
+
 /* A code address that appeared in at least one stack. */
 struct binary_site {
-	uint64_t address;		   /* as in the binary's symbol table */
-	const struct cfi_rules *rules;	   /* NULL if there are none */
-	bool entry_point;		   /* in a program's start-up code, which has no caller */
+	const struct binary *binary;
+	uint64_t address;	       /* as in the binary's symbol table */
+	const struct cfi_rules *rules; /* NULL if there are none */
+	bool entry_point;	       /* in a program's start-up code, which has no caller */
+	bool frameless;		       /* in Go code that has made no frame, or has removed it */
 	const struct profile_frame *frame; /* set by binaries_symbolize() */
 };
 
@@ -35,11 +48,16 @@ struct binary {
 	} kind;
 	const char *path; /* for JIT code, the path of its perf map */
 	int fd, debug_fd;
-	int root_fd; /* borrowed, or -1 */
-	uid_t owner; /* the user besides root who may own the perf map */
-	bool loaded;
-	uint64_t delay_ns; /* time spent in slow lookups of its rules */
+	int root_fd;		/* borrowed, or as from binaries_root_of() */
+	uid_t owner;		/* the user besides root who may own the perf map */
+	enum language language; /* whose runtime this is, or generated it */
+	bool loaded, image_is_native;
+	bool denied, deleted;	     /* why it may not be open */
+	bool has_perf_map;	     /* set by binaries_symbolize() */
+	bool has_frame_pointer_flag; /* the JVM was started with it */
+	uint64_t delay_ns;	     /* time spent in slow lookups of its rules */
 	struct elf_image image;
+	struct go_table *go;
 	struct intern_entry *sites;
 	struct binary *next;
 };
@@ -53,7 +71,7 @@ struct binaries {
 	struct intern_entry *files, *roots;
 	bool unwinding;
 	struct memory_budget cfi_budget;
-	uint64_t perf_map_bytes_read;
+	uint64_t names_budget_bytes; /* for perf maps and MiniDebugInfo */
 	int max_fd;
 	bool out_of_descriptors;
 	struct arena arena;
@@ -63,7 +81,7 @@ struct binaries {
 void binaries_init(struct binaries *binaries, bool unwinding);
 void binaries_done(struct binaries *binaries);
 
-/* Returns a borrowed descriptor of a process's root directory, or -1. */
+/* Returns a borrowed descriptor of a process's root directory, -EACCES, or -1. */
 int binaries_root_of(struct binaries *binaries, uint32_t pid);
 
 /*
@@ -75,6 +93,9 @@ struct binary *binaries_of_region(struct binaries *binaries, uint32_t pid, int r
 
 /* Adds a binary that stands for all the anonymous code of a process. */
 struct binary *binaries_add_jit(struct binaries *binaries, uint32_t pid, int root_fd);
+
+/* Records which runtime generates a live process's JIT code, and how it was started. */
+void binaries_set_language(struct binary *jit, uint32_t pid, enum language language);
 
 /* Finds or adds a site. The position is an offset for an ELF file, and otherwise an address. */
 struct binary_site *binaries_site(struct binaries *binaries, struct binary *binary,

@@ -189,18 +189,41 @@ static int evaluate(const struct cfi_state *state, const struct cfi_rule *rule, 
 	return 0;
 }
 
+/* Returns the rule of a register if that is saved at an offset from the CFA, or else NULL. */
+static const struct cfi_rule *saved_in_frame(const struct cfi_rules *rules, unsigned target)
+{
+	for (const struct cfi_rule *rule = rules->registers; rule < rules->registers + rules->n;
+	     rule++)
+		if (rule->target == target && rule->base == BASE_CFA && rule->in_memory)
+			return rule;
+	return NULL;
+}
+
+bool cfi_keeps_frame_pointer(const struct cfi_rules *rules)
+{
+	const struct cfi_rule *fp, *ra;
+
+	if (!rules)
+		return true;
+	fp = saved_in_frame(rules, ARCH_REG_FP);
+	ra = saved_in_frame(rules, ARCH_REG_RA);
+
+	/* On arm64, GCC reckons the CFA from the stack pointer even if there is a frame record. */
+	return fp && ra && (uint64_t)fp->offset + 8 == (uint64_t)ra->offset &&
+	       (!ARCH_FRAME_RECORD_ENDS_FRAME || rules->cfa.base == ARCH_REG_FP);
+}
+
 static int find_cfa(const struct cfi_state *state, const struct cfi_rules *rules, uint64_t *ret)
 {
-	/* The frame pointer holds the address at which its former value was saved. */
-	for (size_t i = 0; state->stack_guessed && i < rules->n; i++) {
-		const struct cfi_rule *rule = &rules->registers[i];
+	const struct cfi_rule *fp =
+		state->stack_guessed ? saved_in_frame(rules, ARCH_REG_FP) : NULL;
 
-		if (rule->target == ARCH_REG_FP && rule->base == BASE_CFA && rule->in_memory) {
-			*ret = state->registers[ARCH_REG_FP] - rule->offset;
-			return 0;
-		}
-	}
-	return evaluate(state, &rules->cfa, 0, ret);
+	if (!fp)
+		return evaluate(state, &rules->cfa, 0, ret);
+
+	/* The frame pointer holds the address at which its former value was saved. */
+	*ret = state->registers[ARCH_REG_FP] - fp->offset;
+	return 0;
 }
 
 int cfi_step(struct cfi_state *state, const struct cfi_rules *rules)
@@ -253,5 +276,19 @@ int cfi_follow_frame_pointer(struct cfi_state *state)
 	registers[ARCH_REG_PC] = pc & ARCH_PC_MASK;
 	state->interrupted = false;
 	state->stack_guessed = !ARCH_FRAME_RECORD_ENDS_FRAME;
+	return pc != 0;
+}
+
+int cfi_return(struct cfi_state *state, size_t frame_bytes)
+{
+	uint64_t *registers = state->registers, pc = registers[ARCH_REG_RA];
+	uint64_t top = registers[ARCH_REG_SP] + frame_bytes;
+	int r = ARCH_CALL_USES_STACK ? read_stack(state, top, &pc) : 0;
+
+	if (r < 0)
+		return r;
+	registers[ARCH_REG_SP] = top + (ARCH_CALL_USES_STACK ? sizeof(pc) : 0);
+	registers[ARCH_REG_PC] = pc & ARCH_PC_MASK;
+	state->interrupted = false;
 	return pc != 0;
 }

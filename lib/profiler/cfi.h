@@ -26,9 +26,14 @@ struct cfi_rules;
  */
 const struct cfi_rules *cfi_rules_at(Dwarf_CFI *cfi, uint64_t address, struct arena *arena);
 
+/* Returns whether the frame pointer leads to the caller there. Without rules, that is assumed. */
+bool cfi_keeps_frame_pointer(const struct cfi_rules *rules);
+
 /*
  * Each steps to the caller and returns 1. Otherwise it returns 0 in the outermost frame, -ERANGE if
  * the step needs more of the stack than was copied, or -EINVAL.
  */
 MUST_CHECK int cfi_step(struct cfi_state *state, const struct cfi_rules *rules);
 MUST_CHECK int cfi_follow_frame_pointer(struct cfi_state *state);
+/* For a function that has saved no register, and has moved the stack pointer by frame_bytes. */
+MUST_CHECK int cfi_return(struct cfi_state *state, size_t frame_bytes);

@@ -6,6 +6,7 @@
 #include "lib/profiler/symbols.h"
 
 #include <fcntl.h>
+#include <libiberty/demangle.h>
 #include <signal.h>
 #include <sys/wait.h>
 
@@ -17,13 +18,17 @@
 /* After this many names have timed out, the rest of the binary's names stay mangled. */
 #define MAX_CHILDREN 4
 
-char *cxa_demangle(const char *name, char *buffer, size_t *size,
-		   int *status) __asm__("__cxa_demangle");
-
-/* The demangler also accepts types, and would turn a C function called "f" into "float". */
+/* C++ and Rust's legacy scheme share the first prefix. The second is Rust's v0. */
 static bool is_mangled(const struct symbols_query *query)
 {
-	return query->name && skip_prefix(query->name, "_Z");
+	return query->name && (skip_prefix(query->name, "_Z") || skip_prefix(query->name, "_R"));
+}
+
+/* Rust comes first, since its legacy names are also valid as C++, with their hashes and escapes. */
+static char *demangle(const char *name)
+{
+	return rust_demangle(name, DMGL_NO_OPTS) ?:
+		       cplus_demangle_v3(name, DMGL_PARAMS | DMGL_NO_RECURSE_LIMIT);
 }
 
 /* Writes a string, which may be empty, for each mangled name. */
@@ -36,7 +41,7 @@ static void write_names(const struct symbols_query *queries, size_t n, int fd)
 			continue;
 		setitimer(ITIMER_PROF, &limit, NULL);
 
-		CLEANUP(freep) char *plain = cxa_demangle(queries[i].name, NULL, NULL, &(int){ 0 });
+		CLEANUP(freep) char *plain = demangle(queries[i].name);
 		dprintf(fd, "%.*s%c", SYMBOLS_MAX_NAME_BYTES, plain ?: "", '\0');
 	}
 }

@@ -6,18 +6,13 @@
 #include <gelf.h>
 #include <limits.h>
 #include <sys/auxv.h>
-#include <zlib.h>
+#include <sys/stat.h>
 
 #include "lib/profiler/arch.h"
-#include "lib/profiler/untrusted.h"
-#include "lib/util/strv.h"
 
 /* These are far above what linkers write, and bound what is read of every sampled file. */
 #define MAX_NOTE_BYTES 65536
 #define MAX_SECTION_NAMES_BYTES (4 << 20)
-/* A debug file without a build id is verified by its checksum, which means reading all of it. */
-#define MAX_CHECKSUMMED_BYTES (UINT64_C(1) << 30)
-#define DEBUG_FOLDER "/usr/lib/debug"
 
 /* libelf would allocate for as many sections as a sparse file claims. */
 static bool has_sane_header(int fd)
@@ -56,11 +51,25 @@ static void read_build_id(struct elf_image *image)
 		snprintf(image->build_id + 2 * i, 3, "%02x", ((const uint8_t *)id)[i]);
 }
 
+static void keep_if_it_has_names(struct elf_image *image, Elf_Scn *section, const GElf_Shdr *header,
+				 const char *name)
+{
+	if ((header->sh_type == SHT_SYMTAB || header->sh_type == SHT_DYNSYM) &&
+	    plain_bytes(elf_getscn(image->elf, header->sh_link)) <= ELF_IMAGE_MAX_TABLE_BYTES)
+		*(header->sh_type == SHT_SYMTAB ? &image->symtab : &image->dynsym) = section;
+	if (streq(name, ".gnu_debugdata"))
+		image->debug_data = section;
+	if (streq(name, ".rela.dyn")) {
+		image->relocations = section;
+		image->relocation_bytes = header->sh_size;
+	}
+}
+
 static void read_sections(struct elf_image *image, size_t names)
 {
 	bool named = plain_bytes(elf_getscn(image->elf, names)) <= MAX_SECTION_NAMES_BYTES;
 	uint64_t note_bytes = 0, link_bytes = 0, eh_bytes = 0, dwarf_bytes = 0;
-	bool has_debug_frame = false;
+	bool has_debug_frame = false, has_text = false;
 	GElf_Shdr header;
 
 	for (Elf_Scn *s = NULL; (s = elf_nextscn(image->elf, s)) && gelf_getshdr(s, &header);) {
@@ -68,12 +77,8 @@ static void read_sections(struct elf_image *image, size_t names)
 			(named ? elf_strptr(image->elf, names, header.sh_name) : NULL) ?: "";
 		uint64_t bytes = plain_bytes(s);
 
-		if ((header.sh_type == SHT_SYMTAB || header.sh_type == SHT_DYNSYM) &&
-		    bytes <= ELF_IMAGE_MAX_TABLE_BYTES &&
-		    plain_bytes(elf_getscn(image->elf, header.sh_link)) <=
-			    ELF_IMAGE_MAX_TABLE_BYTES)
-			*(header.sh_type == SHT_SYMTAB ? &image->symtab : &image->dynsym) = s;
-
+		if (bytes <= ELF_IMAGE_MAX_TABLE_BYTES)
+			keep_if_it_has_names(image, s, &header, name);
 		if (header.sh_type == SHT_NOTE)
 			note_bytes += bytes;
 		if (streq(name, ".gnu_debuglink"))
@@ -86,7 +91,10 @@ static void read_sections(struct elf_image *image, size_t names)
 			dwarf_bytes += ELF_IMAGE_MAX_TABLE_BYTES + 1;
 		image->has_eh_section |= streq(name, ".eh_frame");
 		has_debug_frame |= streq(name, ".debug_frame");
+		has_text |= streq(name, ".text");
+		image->may_be_go |= streq(name, ".noptrdata");
 	}
+	image->may_be_go |= !has_text;
 
 	if (note_bytes > 0 && note_bytes <= MAX_NOTE_BYTES)
 		read_build_id(image);
@@ -158,7 +166,7 @@ void elf_image_done(struct elf_image *image)
 	*image = (struct elf_image){};
 }
 
-static bool take_from_budget(uint64_t bytes, uint64_t *budget_bytes)
+bool elf_image_take_from_budget(uint64_t bytes, uint64_t *budget_bytes)
 {
 	if (bytes == 0 || bytes > min_u64(ELF_IMAGE_MAX_TABLE_BYTES, *budget_bytes))
 		return false;
@@ -180,9 +188,9 @@ void elf_image_load_cfi(struct elf_image *image, uint64_t *budget_bytes)
 {
 	if (!image->native)
 		return;
-	if (take_from_budget(image->eh_frame_bytes, budget_bytes))
+	if (elf_image_take_from_budget(image->eh_frame_bytes, budget_bytes))
 		image->eh_frame = load_eh_frame(image);
-	if (take_from_budget(image->dwarf_bytes, budget_bytes)) {
+	if (elf_image_take_from_budget(image->dwarf_bytes, budget_bytes)) {
 		image->dwarf = dwarf_begin_elf(image->elf, DWARF_C_READ, NULL);
 		image->debug_frame = dwarf_getcfi(image->dwarf);
 	}
@@ -198,59 +206,8 @@ uint64_t elf_image_address(const struct elf_image *image, uint64_t offset)
 
 void elf_image_find_symbols(const struct elf_image *image, struct symbols_query *queries, size_t n)
 {
-	if (image->n_segments > 0 && (image->symtab || image->dynsym))
-		symbols_from_elf(image->elf, image->symtab ?: image->dynsym, queries, n);
-}
-
-static bool has_checksum(const struct elf_image *image, uint32_t wanted)
-{
-	uint8_t block[65536];
-	uLong crc = 0;
-
-	if (image->file_bytes > MAX_CHECKSUMMED_BYTES)
-		return false;
-	for (uint64_t at = 0; at < image->file_bytes;) {
-		ssize_t n = pread(image->fd, block, sizeof(block), (off_t)at);
-
-		if (n <= 0)
-			return false;
-		crc = crc32(crc, block, n);
-		at += n;
-	}
-	return crc == wanted;
-}
-
-/* The debug file of another build would give wrong names. */
-static bool is_debug_file_of(const struct elf_image *image, int fd)
-{
-	CLEANUP(elf_image_done) struct elf_image debug = {};
-
-	if (elf_image_init(fd, &debug) < 0 || !debug.symtab)
-		return false;
-	return *image->build_id ? streq(image->build_id, debug.build_id) :
-				  has_checksum(&debug, image->debug_crc);
-}
-
-int elf_image_open_debug_file(const struct elf_image *image, int root_fd, const char *path)
-{
-	int folder = (int)((strrchr(path, '/') ?: path) - path);
-	const char *id = image->build_id, *link = image->debug_link;
-	CLEANUP(strv_done) struct strv paths = {};
-	struct stat st;
-
-	if (*id)
-		strv_addf(&paths, DEBUG_FOLDER "/.build-id/%.2s/%s.debug", id, id + 2);
-	if (link) {
-		strv_addf(&paths, "%.*s/%s", folder, path, link);
-		strv_addf(&paths, "%.*s/.debug/%s", folder, path, link);
-		strv_addf(&paths, DEBUG_FOLDER "%.*s/%s", folder, path, link);
-	}
-
-	for (size_t i = 0; i < paths.n; i++) {
-		CLEANUP(closep) int fd = untrusted_open(root_fd, paths.items[i], &st);
-
-		if (fd >= 0 && is_debug_file_of(image, fd))
-			return TAKE_FD(fd);
-	}
-	return -ENOENT;
+	if (image->symtab)
+		symbols_from_elf(image->elf, image->symtab, queries, n);
+	if (image->dynsym)
+		symbols_from_elf(image->elf, image->dynsym, queries, n);
 }

@@ -30,7 +30,9 @@ struct elf_image {
 	char build_id[2 * ELF_IMAGE_MAX_BUILD_ID_BYTES + 1]; /* in hex */
 	const char *debug_link;
 	uint32_t debug_crc;
-	Elf_Scn *symtab, *dynsym;
+	Elf_Scn *symtab, *dynsym, *debug_data, *relocations;
+	uint64_t relocation_bytes;
+	bool may_be_go; /* it has a section that only Go makes, or has lost its sections */
 
 	uint64_t eh_frame_bytes, dwarf_bytes; /* the memory that loading each would take */
 	bool has_eh_section;
@@ -44,18 +46,14 @@ MUST_CHECK int elf_image_init(int fd, struct elf_image *ret);
 MUST_CHECK int elf_image_init_vdso(struct elf_image *ret);
 void elf_image_done(struct elf_image *image);
 
+/* Subtracts the size of a table from a budget, unless it is empty or too large for either limit. */
+bool elf_image_take_from_budget(uint64_t bytes, uint64_t *budget_bytes);
+
 /* Loads as much call frame information as the budget allows, and subtracts its size. */
 void elf_image_load_cfi(struct elf_image *image, uint64_t *budget_bytes);
 
 /* Converts a file offset to a link-time address. An offset outside the code is unchanged. */
 uint64_t elf_image_address(const struct elf_image *image, uint64_t offset);
 
-/* Names sorted addresses from the symbol table, or else from the dynamic symbols. */
+/* Names sorted addresses from the symbol table and the dynamic symbols. */
 void elf_image_find_symbols(const struct elf_image *image, struct symbols_query *queries, size_t n);
-
-/*
- * Looks for the separate debug file of the binary at path, by build id and by debug link, only
- * inside the root. Returns a descriptor, or -ENOENT.
- */
-MUST_CHECK int elf_image_open_debug_file(const struct elf_image *image, int root_fd,
-					 const char *path);

@@ -9,8 +9,10 @@
 
 #include "lib/perf/events.h"
 #include "lib/perf/explain.h"
+#include "lib/profiler/capabilities.h"
 #include "lib/profiler/output/profile.h"
 #include "lib/profiler/perf_ring.h"
+#include "lib/profiler/unwind.h"
 #include "lib/util/clock.h"
 #include "lib/util/file.h"
 
@@ -18,8 +20,7 @@
 #define MIN_RING_BYTES (128 << 10)
 #define MAX_RING_BYTES (16 << 20)
 #define MAX_BYTES_OF_ALL_RINGS (256 << 20)
-/* The longest call chain to ask for, and the default of the sysctl that also limits it. */
-#define MAX_CHAIN 256
+/* The default of the sysctl that limits a call chain. */
 #define DEFAULT_MAX_STACK 127
 /* A process that starts threads all the time would have new ones in every listing. */
 #define MAX_LISTINGS 8
@@ -92,8 +93,8 @@ static int open_rings_of_size(struct perf_sampler *sampler, const struct cpu_mas
 /* Leaves room for half a second of the largest samples, whatever size of stack is copied. */
 static size_t choose_ring_bytes(const struct perf_sampler *sampler, size_t n_cpus)
 {
-	size_t sample_bytes =
-		sampler->info.stack_kib ? PERF_RING_MAX_RECORD_BYTES : MAX_CHAIN * sizeof(uint64_t);
+	size_t sample_bytes = sampler->info.stack_kib ? PERF_RING_MAX_RECORD_BYTES :
+							sampler->info.max_chain * sizeof(uint64_t);
 	size_t size = 4 * MIN_RING_BYTES;
 
 	while (size < sampler->frequency_hz * sample_bytes / 2 && size < MAX_RING_BYTES &&
@@ -267,7 +268,14 @@ static int explain(const struct perf_sampler *sampler, int error, struct problem
 	const struct engine_event_state state = { .error = error, .no_pmu = !sampler->pmus.any };
 	bool hardware = event_is_hardware(&sampler->event);
 	const char *reason = explain_event(&sampler->event, &state);
+	uint64_t missing = capabilities_missing(CAPABILITIES_TO_SAMPLE | CAPABILITIES_TO_OPEN |
+						CAPABILITIES_TO_NAME_KERNEL);
 
+	if ((error == -EACCES || error == -EPERM) && missing)
+		return problem_set(
+			why, error, "cannot sample %s: not permitted; %s%s", sampler->info.event,
+			capabilities_remedy(missing).text,
+			error == -EPERM ? ", and let any seccomp filter pass perf_event_open" : "");
 	if (error == -ENOBUFS)
 		reason = "too little memory may be locked; raise ulimit -l, or end other profilers";
 	else if (error == -EMFILE)
@@ -323,8 +331,9 @@ int perf_sampler_new(struct profile_target *target, const struct perf_sampler_op
 	sampler->target = target;
 	sampler->frequency_hz = sampling->frequency_hz;
 	sampler->info.stack_kib = sampling->stack_kib;
-	sampler->info.max_chain = min_u64(
-		MAX_CHAIN, sysctl("/proc/sys/kernel/perf_event_max_stack", DEFAULT_MAX_STACK));
+	sampler->info.max_chain =
+		min_u64(UNWIND_MAX_FRAMES,
+			sysctl("/proc/sys/kernel/perf_event_max_stack", DEFAULT_MAX_STACK));
 	cpu_pmus_read(CPU_PMUS_FOLDER, &sampler->pmus);
 
 	r = choose_event(sampler, sampling->event ?: "cycles", why);

@@ -168,20 +168,13 @@ static void add_stack(struct profiler *profiler, const struct intern_entry *entr
 	const struct profile_frame *frames[UNWIND_MAX_FRAMES + 1];
 	const struct unwind_trace *trace = memcpy(&profiler->trace, entry->key, entry->hh.keylen);
 	struct profiler_stack *stack = entry->value;
-	enum unwind_result result = trace->result;
 	size_t n;
 
-	for (n = 0; n < trace->n; n++) {
+	for (n = 0; n < trace->n; n++)
 		frames[n] = trace->sites[n]->frame;
-
-		/* musl has no rules for the code that calls main. */
-		if (result == UNWIND_NO_RULES && streq(frames[n]->function ?: "", "main"))
-			result = UNWIND_COMPLETE;
-	}
-	if (result != UNWIND_COMPLETE)
+	if (!diagnosis_add(&profiler->stats.diagnosis, &profiler->stats.sampler, trace,
+			   stack->n_samples))
 		frames[n++] = profile_add_frame(&profiler->profile, &truncated);
-
-	profiler->stats.results[result] += stack->n_samples;
 	stack->named = *profile_add_stack(&profiler->profile, frames, n);
 }
 
@@ -205,7 +198,7 @@ const struct profile *profiler_finish(struct profiler *profiler, const char *tit
 	profile->event = stats->sampler.event;
 	profile->start_ns = wall_ns_at(profiler->start_ns);
 	profile->n_lost = stats->lost;
-	profile->n_truncated = stats->taken - stats->results[UNWIND_COMPLETE];
+	profile->n_truncated = stats->taken - stats->diagnosis.ends[END_COMPLETE];
 	return profile;
 }
 

@@ -2,8 +2,7 @@
 /* Takes a profile of a target. This is the entry point of the folder. */
 #pragma once
 
-#include "lib/profiler/perf_sampler.h"
-#include "lib/profiler/unwind.h"
+#include "lib/profiler/diagnosis.h"
 #include "lib/util/strv.h"
 
 #define PROFILER_TRUNCATED_FRAME "[truncated]"
@@ -16,8 +15,8 @@ struct profiler_stats {
 
 	/* These are set by profiler_finish(). */
 	uint64_t duration_ns;
-	uint64_t results[UNWIND_N_RESULTS]; /* samples, by how their unwinding ended */
-	uint64_t expected;		    /* see perf_sampler_count() */
+	struct diagnosis diagnosis;
+	uint64_t expected; /* see perf_sampler_count() */
 	bool kernel_hidden, out_of_descriptors;
 };
 

@@ -4,8 +4,7 @@
 
 #include <sys/stat.h>
 
-/* The most that is read of all perf maps together, since a container can make any number. */
-#define PERF_MAP_BUDGET_BYTES (UINT64_C(1) << 30)
+#include "lib/profiler/debug_file.h"
 
 static void find_in_perf_map(struct binaries *binaries, struct binary *binary,
 			     struct symbols_query *queries, size_t n)
@@ -18,25 +17,41 @@ static void find_in_perf_map(struct binaries *binaries, struct binary *binary,
 	if (binary->fd < 0 || fstat(binary->fd, &st) < 0 || !(map = fdopen(binary->fd, "r")))
 		return;
 	binary->fd = -1;
-	bytes = min_u64(ELF_IMAGE_MAX_TABLE_BYTES,
-			PERF_MAP_BUDGET_BYTES - binaries->perf_map_bytes_read);
+	binary->has_perf_map = true;
+	bytes = min_u64(ELF_IMAGE_MAX_TABLE_BYTES, binaries->names_budget_bytes);
 	bytes = min_u64(bytes, st.st_size);
-	binaries->perf_map_bytes_read += symbols_from_perf_map(map, bytes, queries, n);
+	binaries->names_budget_bytes -= symbols_from_perf_map(map, bytes, queries, n);
+}
+
+static void find_in_debug_file(int fd, struct symbols_query *queries, size_t n)
+{
+	CLEANUP(elf_image_done) struct elf_image debug = {};
+
+	if (fd >= 0 && elf_image_init(fd, &debug) == 0)
+		elf_image_find_symbols(&debug, queries, n);
+}
+
+/* Any source may have only some names: MiniDebugInfo, for one, leaves out the dynamic symbols. */
+static void find_in_elf(struct binaries *binaries, const struct binary *binary,
+			struct symbols_query *queries, size_t n)
+{
+	CLEANUP(closep) int fd = debug_file_unpack(&binary->image, &binaries->names_budget_bytes);
+
+	find_in_debug_file(binary->debug_fd, queries, n);
+	elf_image_find_symbols(&binary->image, queries, n);
+	find_in_debug_file(fd, queries, n);
+	go_table_find_symbols(binary->go, queries, n);
 }
 
 static void find_symbols(struct binaries *binaries, struct binary *binary,
 			 struct symbols_query *queries, size_t n)
 {
-	CLEANUP(elf_image_done) struct elf_image debug = {};
-
 	if (binary->kind == BINARY_KERNEL)
 		symbols_from_kernel(queries, n);
 	else if (binary->kind == BINARY_JIT)
 		find_in_perf_map(binaries, binary, queries, n);
-	else if (binary->debug_fd >= 0 && elf_image_init(binary->debug_fd, &debug) == 0)
-		elf_image_find_symbols(&debug, queries, n);
-	else
-		elf_image_find_symbols(&binary->image, queries, n);
+	else if (binary->image.n_segments > 0)
+		find_in_elf(binaries, binary, queries, n);
 }
 
 static const struct profile_frame *add_frame(struct profile *profile, const struct binary *binary,

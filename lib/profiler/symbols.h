@@ -20,7 +20,7 @@ struct symbols_query {
 	uint64_t precedence; /* of symbols that overlap, the highest wins */
 };
 
-/* Each fills in queries that are sorted by address and otherwise zeroed. Damage is skipped. */
+/* Each fills in queries that are sorted by address and start out zeroed. Damage is skipped. */
 void symbols_from_elf(Elf *elf, Elf_Scn *table, struct symbols_query *queries, size_t n);
 void symbols_from_kallsyms(FILE *kallsyms, struct symbols_query *queries, size_t n);
 /* Reads at most max_bytes, and returns how many it read. */
@@ -30,5 +30,5 @@ uint64_t symbols_from_perf_map(FILE *map, uint64_t max_bytes, struct symbols_que
 /* Names addresses in the running kernel. Without the privilege to see symbols, none gets a name. */
 void symbols_from_kernel(struct symbols_query *queries, size_t n);
 
-/* Sets ret[i], which the caller frees, wherever queries[i].name can be demangled as C++. */
+/* Sets ret[i], which the caller frees, wherever queries[i].name is mangled C++ or Rust. */
 void symbols_demangle(const struct symbols_query *queries, size_t n, char **ret);

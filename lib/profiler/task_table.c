@@ -18,6 +18,7 @@ static void process_clear(struct task_process *process)
 {
 	address_space_done(&process->space);
 	process->jit = NULL;
+	process->language = LANGUAGE_OTHER;
 	process->in_exec = false;
 }
 
@@ -39,7 +40,7 @@ static void process_find_root(struct task_table *tasks, struct task_process *pro
 {
 	int fd = binaries_root_of(tasks->binaries, process->pid);
 
-	if (fd >= 0)
+	if (fd >= 0 || (fd == -EACCES && process->root_fd < 0))
 		process->root_fd = fd;
 }
 
@@ -47,6 +48,8 @@ static struct binary *process_jit(struct task_table *tasks, struct task_process 
 {
 	if (!process->jit)
 		process->jit = binaries_add_jit(tasks->binaries, process->pid, process->root_fd);
+	if (process->jit->language != process->language)
+		binaries_set_language(process->jit, process->pid, process->language);
 	return process->jit;
 }
 
@@ -64,6 +67,8 @@ static void process_map(struct task_table *tasks, struct task_process *process,
 		binaries_of_region(tasks->binaries, process->pid, process->root_fd, region);
 	if (!mapping.binary)
 		process_jit(tasks, process);
+	else if (mapping.binary->language > process->language)
+		process->language = mapping.binary->language;
 	address_space_map(&process->space, &mapping);
 }
 
@@ -185,6 +190,7 @@ static void apply_fork(struct task_table *tasks, const struct perf_record *recor
 
 	process_clear(process);
 	process->root_fd = parent->process->root_fd;
+	process->language = parent->process->language;
 	process->epoch = tasks->epoch;
 	process->space = address_space_copy(&parent->process->space);
 }

@@ -9,7 +9,8 @@ struct task_process {
 	uint32_t pid;
 	unsigned n_threads;
 	struct address_space space;
-	int root_fd;	    /* borrowed, or -1 */
+	int root_fd; /* borrowed, or as from binaries_root_of() */
+	enum language language;
 	struct binary *jit; /* NULL until it has anonymous code */
 	uint64_t epoch;	    /* the last in which all its mappings were known */
 	uint64_t read_ns;   /* when its mappings were last read from /proc */

@@ -23,6 +23,11 @@ static const struct binary_site *add_site(struct unwind_walk *walk, uint64_t pc,
 	return site;
 }
 
+static enum unwind_result cut_by_kernel(const struct unwind_walk *walk)
+{
+	return walk->max_chain < UNWIND_MAX_FRAMES ? UNWIND_CHAIN_LIMIT : UNWIND_TOO_DEEP;
+}
+
 static enum unwind_result walk_chain(struct unwind_walk *walk,
 				     const struct perf_record_sample *sample)
 {
@@ -33,10 +38,10 @@ static enum unwind_result walk_chain(struct unwind_walk *walk,
 		if (!add_site(walk, chain->addresses[i] & ARCH_PC_MASK, i > 0))
 			break;
 	if (sample->kernel.n + i >= walk->max_chain)
-		return UNWIND_TOO_DEEP;
+		return cut_by_kernel(walk);
 
 	/* A broken chain ends just as a complete one does, but no complete one is this short. */
-	return chain->n > 0 && i < 2 ? UNWIND_NO_RULES : UNWIND_COMPLETE;
+	return chain->n > 0 && i < 2 ? UNWIND_NO_FRAME_POINTER : UNWIND_COMPLETE;
 }
 
 /*
@@ -57,62 +62,97 @@ static size_t find_in_chain(const struct perf_record_sample *sample, uint64_t re
 }
 
 /*
- * Continues in the kernel's chain where the copy ends, since Go runs its collector, its scheduler
- * and the vDSO on a different stack from their callers. Only code without rules is sure to keep
- * frame pointers, so any other code leaves the result as it was.
+ * Continues in the kernel's chain where the copy ends, for as long as the code keeps frame
+ * pointers. The stack may be larger than the copy, and Go runs its collector, its scheduler and the
+ * vDSO on a different stack from their callers.
  */
 static enum unwind_result continue_in_chain(struct unwind_walk *walk,
 					    const struct perf_record_sample *sample,
 					    uint64_t record, enum unwind_result result)
 {
+	bool at_limit = sample->kernel.n + sample->user.n >= walk->max_chain;
 	size_t i = find_in_chain(sample, record);
 
 	if (i == 0)
-		return result;
+		return at_limit ? cut_by_kernel(walk) : result;
 	for (; i < sample->user.n && sample->user.addresses[i] != 0; i++) {
 		const struct binary_site *site;
 
 		if (walk->trace->n == UNWIND_MAX_FRAMES)
 			return UNWIND_TOO_DEEP;
 		site = add_site(walk, sample->user.addresses[i] & ARCH_PC_MASK, true);
-		if (!site || site->rules)
+		if (!site)
 			return result;
+		if (!cfi_keeps_frame_pointer(site->rules))
+			return result == UNWIND_COPY_TOO_SMALL ? result : UNWIND_NO_FRAME_POINTER;
 	}
-	return sample->kernel.n + i >= walk->max_chain ? result : UNWIND_COMPLETE;
+	return i == sample->user.n && at_limit ? cut_by_kernel(walk) : UNWIND_COMPLETE;
+}
+
+/* Returns from a function that made no frame record, if that leads into the given binary. */
+static bool return_into(struct unwind_walk *walk, const struct binary *binary, size_t frame_bytes,
+			struct cfi_state *state)
+{
+	struct cfi_state caller = *state;
+	const struct binary_site *site;
+
+	if (cfi_return(&caller, frame_bytes) <= 0)
+		return false;
+	site = task_table_site(walk->tasks, walk->process, caller.registers[ARCH_REG_PC] - 1);
+	if (!site || site->binary != binary)
+		return false;
+	*state = caller;
+	return true;
+}
+
+/* Go and JIT code have no rules. They keep frame pointers, with two exceptions. */
+static int step_without_rules(struct unwind_walk *walk, const struct binary_site *site,
+			      const struct binary_site *callee, struct cfi_state *state)
+{
+	if (site->frameless && state->interrupted && return_into(walk, site->binary, 0, state))
+		return 1;
+
+	/* On x86-64, the stub that names a Python function only aligns the stack, and calls on. */
+	if (ARCH_CALL_USES_STACK && site->binary->kind == BINARY_JIT && callee &&
+	    callee->binary->language == LANGUAGE_PYTHON &&
+	    state->registers[ARCH_REG_FP] != state->registers[ARCH_REG_SP] &&
+	    return_into(walk, callee->binary, sizeof(uint64_t), state))
+		return 1;
+	return cfi_follow_frame_pointer(state);
 }
 
 static enum unwind_result walk_copy(struct unwind_walk *walk,
 				    const struct perf_record_sample *sample)
 {
+	const struct binary_site *site, *callee = NULL;
 	struct cfi_state state = sample->state;
-	bool by_pointer = false;
 
-	while (walk->trace->n < UNWIND_MAX_FRAMES) {
-		const struct binary_site *site =
-			add_site(walk, state.registers[ARCH_REG_PC], !state.interrupted);
+	for (; walk->trace->n < UNWIND_MAX_FRAMES; callee = site) {
+		uint64_t record = state.registers[ARCH_REG_FP];
+		enum unwind_result result = UNWIND_NO_RULES;
 		int r;
 
-		if (!site || sample->abi != PERF_SAMPLE_REGS_ABI_64)
+		site = add_site(walk, state.registers[ARCH_REG_PC], !state.interrupted);
+		if (!site)
 			return UNWIND_NO_RULES;
-		if (site->entry_point ||
-		    (!site->rules && by_pointer && state.registers[ARCH_REG_FP] == 0))
+		if (site->entry_point || (!site->rules && callee && !callee->rules && record == 0))
 			return UNWIND_COMPLETE;
 
-		/* Go and JIT code have no rules, but they keep frame pointers. */
-		by_pointer = !site->rules;
-		r = by_pointer ? cfi_follow_frame_pointer(&state) : cfi_step(&state, site->rules);
-		if (r == 0)
-			return UNWIND_COMPLETE;
+		r = site->rules ? cfi_step(&state, site->rules) :
+				  step_without_rules(walk, site, callee, &state);
 		if (r > 0)
 			continue;
+		/* A register that is no frame pointer can point at zeros too. */
+		if (r == 0)
+			return site->rules || callee ? UNWIND_COMPLETE : UNWIND_NO_RULES;
 
-		bool cut = r == -ERANGE && sample->copy_is_full;
-		if (by_pointer)
-			return continue_in_chain(walk, sample, state.registers[ARCH_REG_FP],
-						 cut ? UNWIND_COPY_TOO_SMALL : UNWIND_NO_RULES);
-		return cut	    ? UNWIND_COPY_TOO_SMALL :
-		       r == -ERANGE ? UNWIND_MISSING_PAGE :
-				      UNWIND_NO_RULES;
+		if (r == -ERANGE && sample->copy_is_full)
+			result = UNWIND_COPY_TOO_SMALL;
+		else if (r == -ERANGE && site->rules)
+			result = UNWIND_MISSING_PAGE;
+		return cfi_keeps_frame_pointer(site->rules) ?
+			       continue_in_chain(walk, sample, record, result) :
+			       result;
 	}
 	return UNWIND_TOO_DEEP;
 }
@@ -128,8 +168,10 @@ void unwind_sample(struct task_table *tasks, struct task_process *process,
 	for (ret->n = 0; ret->n < sample->kernel.n; ret->n++)
 		ret->sites[ret->n] = binaries_site(binaries, binaries->kernel,
 						   sample->kernel.addresses[ret->n] - (ret->n > 0));
-	result = sample->abi == PERF_SAMPLE_REGS_ABI_NONE ? walk_chain(&walk, sample) :
-							    walk_copy(&walk, sample);
+	result = sample->abi == PERF_SAMPLE_REGS_ABI_64 ? walk_copy(&walk, sample) :
+							  walk_chain(&walk, sample);
+	if (result != UNWIND_COMPLETE && process->space.n == 0 && process->root_fd == -EACCES)
+		result = UNWIND_DENIED;
 
 	/* During exec, the registers are still those of the old program, whose stack is gone. */
 	process->in_exec &= !sample->in_user_mode && ret->n == sample->kernel.n;

@@ -10,11 +10,13 @@
 /* Why a stack ends where it does. */
 enum unwind_result {
 	UNWIND_COMPLETE,
-	UNWIND_COPY_TOO_SMALL, /* the stack continues beyond the copy */
-	UNWIND_MISSING_PAGE,   /* the copy stopped at a page that was not in memory */
-	UNWIND_TOO_DEEP,       /* too many frames */
-	UNWIND_NO_RULES,       /* nothing says where the caller is */
-	UNWIND_N_RESULTS,
+	UNWIND_COPY_TOO_SMALL,	 /* the stack continues beyond the copy */
+	UNWIND_MISSING_PAGE,	 /* the copy stopped at a page that was not in memory */
+	UNWIND_TOO_DEEP,	 /* more than UNWIND_MAX_FRAMES */
+	UNWIND_CHAIN_LIMIT,	 /* the kernel stopped following frame pointers */
+	UNWIND_NO_FRAME_POINTER, /* the kernel's chain led into code that keeps none */
+	UNWIND_NO_RULES,	 /* nothing says where the caller is */
+	UNWIND_DENIED,		 /* the process's mappings may not be read */
 };
 
 /* The struct has no padding, so the part of it that is in use can be a hash key. */
@@ -26,7 +28,7 @@ struct unwind_trace {
 
 /*
  * Finds a sample's frames, first the kernel's and then the program's. It uses the copy of the stack
- * if there is one, and otherwise the call chain, which the kernel cuts at max_chain.
+ * of a 64-bit process, and otherwise the call chain, which the kernel cuts at max_chain.
  */
 void unwind_sample(struct task_table *tasks, struct task_process *process,
 		   const struct perf_record_sample *sample, unsigned max_chain,

@@ -1,8 +1,9 @@
 /* SPDX-License-Identifier: MIT */
-/* What the profiler reads of a tenant's code: ELF files, their CFI, and maps of symbols. */
+/* What the profiler reads of a tenant's code: ELF files, their tables, and maps of symbols. */
 #include <fcntl.h>
 #include <fnmatch.h>
 
+#include "lib/profiler/debug_file.h"
 #include "lib/profiler/task_table.h"
 #include "lib/util/file.h"
 #include "tests/fuzz/fuzz.h"
@@ -61,6 +62,31 @@ static void check_step(const struct cfi_rules *rules, uint64_t address)
 		    machine.registers[ARCH_REG_PC] != address);
 }
 
+static void check_go_table(const struct elf_image *image)
+{
+	uint64_t budget_bytes = 1 << 20;
+	struct go_table *table = go_table_new(image, &budget_bytes);
+	struct symbols_query queries[N_QUERIES];
+
+	assert_true(budget_bytes <= 1 << 20);
+	ask(image->entry, queries);
+	go_table_find_symbols(table, queries, N_QUERIES);
+	for (size_t i = 0; i < N_QUERIES; i++)
+		assert_true(!go_table_is_frameless(table, queries[i].address) || table);
+	check_answers(queries, true);
+	go_table_free(table);
+}
+
+static void check_minidebuginfo(const struct elf_image *image)
+{
+	uint64_t budget_bytes = 1 << 20;
+	CLEANUP(closep) int fd = debug_file_unpack(image, &budget_bytes);
+
+	assert_true(budget_bytes <= 1 << 20);
+	if (fd >= 0)
+		assert_int_equal(lseek(fd, 0, SEEK_END), (1 << 20) - budget_bytes);
+}
+
 static void check_elf(struct input input)
 {
 	CLEANUP(closep) int fd = open(fuzz_file(input), O_RDONLY | O_CLOEXEC);
@@ -80,6 +106,8 @@ static void check_elf(struct input input)
 	ask(image.entry, queries);
 	elf_image_find_symbols(&image, queries, N_QUERIES);
 	check_answers(queries, true);
+	check_go_table(&image);
+	check_minidebuginfo(&image);
 
 	elf_image_load_cfi(&image, &budget_bytes);
 	assert_true(budget_bytes <= 1 << 20);

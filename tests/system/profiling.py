@@ -5,10 +5,35 @@ import json
 import os
 import re
 import shutil
+import signal
 import subprocess
 from pathlib import Path
 
+import pytest
+
 from harness import BUILD, SOURCE, Workload
+from runtimes import Runc, remove_everywhere
+
+READY = ["say", "ready", "wait", "-"]
+DONE = ["say", "done", "wait", "-"]
+CLOCK = ["--event", "cpu-clock", "--frequency", 1999]
+SOME = 10  # of the 60 samples that are due in 30 ms
+NOBODY = ["setpriv", "--reuid=65534", "--regid=65534", "--clear-groups"]
+
+
+def need(program, package):
+    return shutil.which(program) or pytest.skip(f"needs {program}, from the package {package}")
+
+
+def conda(tmp_path_factory, package):
+    """Returns the prefix of a package that Debian lacks. Each run installs it once."""
+    prefix = tmp_path_factory.getbasetemp() / package.replace("=", "-")
+    if not shutil.which("micromamba"):
+        pytest.skip(f"needs micromamba, for {package} from conda-forge")
+    if not prefix.exists():
+        subprocess.run(["micromamba", "create", "-qy", "-p", prefix, "-c", "conda-forge", package],
+                       check=True)
+    return prefix
 
 
 def compile_program(path, *flags):
@@ -41,8 +66,11 @@ class Program(Workload):
             self.process.communicate(timeout=120)
 
 
-def in_container(runc, cgroup, *words):
-    """The command that runs a program in the sandbox's root, and removes the container after it."""
+def in_container(runc, cgroup, *words, folders=()):
+    """The command that runs a program in the sandbox's root, and removes the container after it.
+
+    It can read the host's `folders`.
+    """
     bundle = runc.rootfs.parent / "bundle"
     bundle.mkdir()
     runc.command("runc", "spec", "--bundle", bundle)
@@ -50,6 +78,8 @@ def in_container(runc, cgroup, *words):
     config["root"]["path"] = str(runc.rootfs)
     config["process"].update(terminal=False, args=list(map(str, words)), rlimits=[])
     config["mounts"].append({"destination": "/tmp", "type": "tmpfs", "source": "tmpfs"})
+    config["mounts"] += [{"destination": str(path), "source": str(path), "options": ["rbind", "ro"]}
+                         for path in folders]
     config["linux"]["cgroupsPath"] = cgroup
     (bundle / "config.json").write_text(json.dumps(config))
     return [*runc.enter, "runc", "run", "--bundle", bundle, "profiled"]
@@ -109,9 +139,9 @@ class Profiler:
         self.process.returncode = os.waitstatus_to_exitcode(status)
         return usage
 
-    def finish(self, signal=None):
-        if signal:
-            self.process.send_signal(signal)
+    def finish(self, number=None):
+        if number:
+            self.process.send_signal(number)
         self.process.wait(timeout=120)
         self.log += self.process.stderr.read()
         assert self.process.returncode == 0, self.log
@@ -120,3 +150,58 @@ class Profiler:
     def stop(self):
         self.process.kill()
         self.process.communicate()
+
+
+@pytest.fixture(scope="session")
+def built(tmp_path_factory):
+    if not shutil.which("g++"):
+        pytest.skip("g++ is not installed")
+    if os.geteuid() != 0:
+        pytest.skip("sampling takes root")
+    out = tmp_path_factory.mktemp("profiled")
+    compile_program(out / "libplugin.so", "-shared", "-fPIC")
+    compile_program(out / "framed", "-fno-omit-frame-pointer", "-no-pie", "-Wl,--build-id=none")
+    compile_program(out / "shop")
+    return out
+
+
+@pytest.fixture
+def launch(own, cgroups):
+    return lambda *words, **options: own(Program(*words, **options)).expect("ready")
+
+
+@pytest.fixture
+def profiler(own, folder):
+    def start_profiler(*arguments, first="sampling", **options):
+        return own(Profiler(folder / "out.stacks", *arguments, **options)).expect(first)
+    return start_profiler
+
+
+@pytest.fixture
+def profile_of(launch, profiler):
+    """Records a program's steps by its pid, until it exits."""
+    def record(path, *steps, options=()):
+        program = launch(path, *READY, *steps)
+        recording = profiler("--pid", program.pid, *CLOCK, *options)
+        program.finish()
+        return recording.finish()
+    return record
+
+
+@pytest.fixture
+def runc(folder, cleanup, cgroups, built):
+    cleanup.callback(remove_everywhere, cgroups)
+    sandbox = Runc(folder, cleanup)
+    copy_into(sandbox.rootfs, built / "shop")
+    return sandbox
+
+
+@pytest.fixture
+def contained(runc, cgroups, launch, profiler):
+    """Records steps in a container, which is still there when the recording ends."""
+    def record(path, *steps):
+        program = launch(*in_container(runc, cgroups.path("shop"), path, *READY, *steps, *DONE))
+        recording = profiler(cgroups.path("shop"), *CLOCK)
+        program.resume().expect("done")
+        return recording.finish(signal.SIGINT)
+    return record

@@ -3,6 +3,7 @@
 
 The programs work for a set CPU time, so the number of samples does not depend on the load.
 """
+# flake8: noqa: F811
 import fcntl
 import os
 import pty
@@ -16,70 +17,9 @@ from pathlib import Path
 
 import pytest
 
-from harness import BUILD, SOURCE, frame as framed, remove_tree, run, wait_for
-from profiling import Profile, Profiler, Program, compile_program, copy_into, in_container
-from runtimes import Runc, remove_everywhere
-
-READY = ["say", "ready", "wait", "-"]
-DONE = ["say", "done", "wait", "-"]
-CLOCK = ["--event", "cpu-clock", "--frequency", 1999]
-SOME = 10  # of the 60 samples that are due in 30 ms
-NOBODY = ["setpriv", "--reuid=65534", "--regid=65534", "--clear-groups"]
-
-
-@pytest.fixture(scope="session")
-def built(tmp_path_factory):
-    if not shutil.which("g++"):
-        pytest.skip("g++ is not installed")
-    if os.geteuid() != 0:
-        pytest.skip("sampling takes root")
-    out = tmp_path_factory.mktemp("profiled")
-    compile_program(out / "libplugin.so", "-shared", "-fPIC")
-    compile_program(out / "framed", "-fno-omit-frame-pointer", "-no-pie", "-Wl,--build-id=none")
-    compile_program(out / "shop")
-    return out
-
-
-@pytest.fixture
-def launch(own, cgroups):
-    return lambda *words: own(Program(*words)).expect("ready")
-
-
-@pytest.fixture
-def profiler(own, folder):
-    def start_profiler(*arguments, first="sampling", **options):
-        return own(Profiler(folder / "out.stacks", *arguments, **options)).expect(first)
-    return start_profiler
-
-
-@pytest.fixture
-def profile_of(launch, profiler):
-    """Records a program's steps by its pid, until it exits."""
-    def record(path, *steps, options=()):
-        program = launch(path, *READY, *steps)
-        recording = profiler("--pid", program.pid, *CLOCK, *options)
-        program.finish()
-        return recording.finish()
-    return record
-
-
-@pytest.fixture
-def runc(folder, cleanup, cgroups, built):
-    cleanup.callback(remove_everywhere, cgroups)
-    sandbox = Runc(folder, cleanup)
-    copy_into(sandbox.rootfs, built / "shop")
-    return sandbox
-
-
-@pytest.fixture
-def contained(runc, cgroups, launch, profiler):
-    """Records steps in a container, which is still there when the recording ends."""
-    def record(path, *steps):
-        program = launch(*in_container(runc, cgroups.path("shop"), path, *READY, *steps, *DONE))
-        recording = profiler(cgroups.path("shop"), *CLOCK)
-        program.resume().expect("done")
-        return recording.finish(signal.SIGINT)
-    return record
+from harness import BUILD, frame as framed, remove_tree, run, wait_for
+from profiling import CLOCK, DONE, NOBODY, READY, SOME, Profile, in_container
+from profiling import built, contained, launch, profile_of, profiler, runc  # noqa: F401
 
 
 def assert_split(profile):
@@ -239,7 +179,7 @@ def test_kernel_frames_are_named_where_that_is_allowed(built, launch, profiler, 
     ("shop", "hollow", [], "not in memory"),
     ("shop", "recurse", [], "more than 1024 frames"),
     ("shop", "split", ["--unwind", "fp"], "without frame pointers"),
-    ("framed", "recurse", ["--unwind", "fp"], "more frames than the kernel follows")])
+    ("framed", "recurse", ["--unwind", "fp"], "sysctl kernel.perf_event_max_stack=1024")])
 def test_truncated_stacks_are_marked_and_counted(built, profile_of, program, step, options, remedy):
     profile = profile_of(built / program, step, 80, options=options)
     taken, _, truncated, remedies = profile.closing()
@@ -249,9 +189,11 @@ def test_truncated_stacks_are_marked_and_counted(built, profile_of, program, ste
     assert not profile.under("main", "[truncated]")
 
 
-def test_frame_pointers_pass_a_stack_of_any_size(built, profile_of):
-    profile = profile_of(built / "framed", "huge", 50, options=["--unwind", "fp"])
-    assert profile.share("main") > 0.5
+@pytest.mark.parametrize("step, options", [
+    ("huge", ["--unwind", "fp"]), ("huge", []), ("hollow", []), ("split", ["--stack-kib", 8])])
+def test_frame_pointers_pass_a_stack_of_any_size(built, profile_of, step, options):
+    profile = profile_of(built / "framed", step, 50, options=options)
+    assert profile.share("main") > (0.5 if "fp" in options else 0.9)
 
 
 def test_no_address_is_shown_that_is_not_in_a_binary(built, profile_of):
@@ -266,17 +208,6 @@ def test_code_made_at_run_time_is_named_by_the_containers_own_pid(contained):
     made = [frame for sample in profile.under("main", "run_made_code", "shop::spin")
             for frame in sample.frames if frame.binary == "/tmp/perf-1.map"]
     assert len(made) > SOME and {frame.name for frame in made} == {"Script:total cart.js"}
-
-
-def test_go_is_followed_from_one_of_its_stacks_to_the_other(built, folder, profile_of):
-    if not shutil.which("go"):
-        pytest.skip("needs go, from the package golang-go")
-    subprocess.run(["go", "build", "-ldflags=-w", "-o", folder / "clock",
-                    SOURCE / "tests/system/profiled.go"], check=True,
-                   env={**os.environ, "GOCACHE": str(folder / "cache"), "CGO_ENABLED": "0"})
-    profile = profile_of(folder / "clock")
-
-    assert sum(s.frames[0].binary == "[vdso]" for s in profile.under("main.main")) > SOME
 
 
 def split_off_debug_file(source, root, place):

@@ -168,6 +168,23 @@ static void test_only_mangled_names_are_demangled(void **state)
 	expect_demangled(cases, ARRAY_SIZE(cases));
 }
 
+static void test_rust_names_lose_their_hashes_and_escapes(void **state)
+{
+	static const char *const cases[][2] = {
+		{ "_ZN4spin6caller17h9d702f7db2b3aefbE", "spin::caller" },
+		{ "_ZN4spin6caller17h9d702f7db2b3aefbE.llvm.1234567890", "spin::caller" },
+		{ "_ZN51_$LT$spin..Wheel$LT$T$GT$$u20$as$u20$spin..Work$GT$4work17hefc1cdb3098ef3faE",
+		  "<spin::Wheel<T> as spin::Work>::work" },
+		{ "_RNvXCs9osdHJuzNgD_4spinINtB2_5WheelhENtB2_4Work4workB2_",
+		  "<spin::Wheel<u8> as spin::Work>::work" },
+		{ "_RNvCs9osdHJuzNgD_4spin6caller.llvm.1234567890", "spin::caller" },
+		{ "_RNCNvCs9osdHJuzNgD_4spin4main0B3_", "spin::main::{closure#0}" },
+		{ "_Reset_Handler" },
+	};
+
+	expect_demangled(cases, ARRAY_SIZE(cases));
+}
+
 /* Each parameter is a pair of the one before it, so the last has 2^34 parts. */
 static void test_a_name_that_explodes_stays_mangled_alone(void **state)
 {
@@ -180,6 +197,7 @@ static void test_a_name_that_explodes_stays_mangled_alone(void **state)
 		{ "_Z1f1PIiiES_IS0_S0_E", "f(P<int, int>, P<P<int, int>, P<int, int> >)" },
 		{ bomb.text },
 		{ bomb.text },
+		{ "_RINvC1a1fFGzzzzzzzzz_EuE" }, /* binds 2^53 lifetimes */
 		{ "_Z1gv", "g()" },
 	};
 	expect_demangled(cases, ARRAY_SIZE(cases));
@@ -195,6 +213,7 @@ int main(void)
 		cmocka_unit_test(test_kallsyms),
 		cmocka_unit_test(test_the_kernel_gives_names_and_never_an_address),
 		cmocka_unit_test(test_only_mangled_names_are_demangled),
+		cmocka_unit_test(test_rust_names_lose_their_hashes_and_escapes),
 		cmocka_unit_test(test_a_name_that_explodes_stays_mangled_alone),
 	};
 

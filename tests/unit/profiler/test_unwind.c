@@ -187,6 +187,7 @@ static void test_why_a_stack_ends(void **state)
 		{ "astray", { STACK + 99, CODE + 1 }, false, 2, UNWIND_NO_RULES },
 		{ "loop", { STACK, CODE + 1 }, true, 2, UNWIND_NO_RULES },
 		{ "data", { STACK + 16, 0x5ec2e7, 0, CODE + 2 }, true, 1, UNWIND_NO_RULES },
+		{ "zeros", { 0, 0 }, true, 1, UNWIND_NO_RULES },
 		{ "just past the code", { 0, CODE + 0x1000 }, true, 2, UNWIND_COMPLETE },
 	};
 	struct unwind_fixture *fixture = *state;
@@ -224,7 +225,7 @@ static void test_the_kernels_chain_goes_on_where_the_copy_ends(void **state)
 		{ "below", STACK / 2, { CODE, CODE + 1, CODE + 2, 0 }, 4, 9, 3, UNWIND_COMPLETE },
 		{ "unread", 2 * STACK, { CODE, CODE + 1 }, 2, 9, 2, UNWIND_NO_RULES },
 		{ "data", 2 * STACK, { CODE, CODE + 1, 0x5ec2e7 }, 3, 9, 2, UNWIND_NO_RULES },
-		{ "deep", 2 * STACK, { CODE, CODE + 1, CODE + 2 }, 3, 3, 3, UNWIND_NO_RULES },
+		{ "deep", 2 * STACK, { CODE, CODE + 1, CODE + 2 }, 3, 3, 3, UNWIND_CHAIN_LIMIT },
 	};
 	struct unwind_fixture *fixture = *state;
 
@@ -281,23 +282,21 @@ static void test_the_closing_line_has_room_for_every_remedy(void **state)
 {
 	const struct perf_sampler_info info = { "cycles", .stack_kib = PERF_SAMPLER_MAX_STACK_KIB,
 						.wanted_ring_bytes = 1 };
-	const struct profiler_stats good = { info, 5, .duration_ns = 2 * SECOND, .results = { 5 } };
-	const struct profiler_stats bad = { info,
-					    15000000,
-					    7,
-					    .throttled = true,
-					    .duration_ns = 2 * SECOND,
-					    .results = { 1000000, 2000000, 3000000, 4000000,
-							 5000000 } };
+	const struct profiler_stats good = { info, 5, .duration_ns = 2 * SECOND,
+					     .diagnosis.ends = { 5 } };
+	struct profiler_stats bad = { info, N_ENDS * 1000000, 7, .throttled = true,
+				      .duration_ns = 2 * SECOND };
 	CLEANUP(strv_done) struct strv lines = {};
 
+	for (size_t i = 0; i < N_ENDS; i++)
+		bad.diagnosis.ends[i] = 1000000;
 	profiler_report_lines(&good, &lines);
 	profiler_report_lines(&bad, &lines);
 	assert_int_equal(lines.n, 3);
 	expect_text("good", lines.items[0], "5 samples of cycles in 2s, 0 lost, 0 truncated");
 	expect_contains(lines.items[1], "held sampling back");
-	expect_contains(lines.items[2], "7 lost, 14000000 truncated; to lose none, raise ulimit");
-	expect_contains(lines.items[2], "2000000 are larger");
+	expect_contains(lines.items[2], "7 lost, 12000000 truncated; to lose none, raise ulimit");
+	expect_contains(lines.items[2], "1000000 are larger");
 	expect_contains(lines.items[2], "-fasynchronous-unwind-tables or frame pointers");
 }
 
