@@ -42,49 +42,41 @@ static void add_once(struct selection *selection, struct container *container)
 		container_array_add(&selection->selected, container);
 }
 
-static struct selector_subject subject_of(const struct container *container, const char *label_key)
+static void offer(struct selection *selection, struct container *container)
 {
+	struct selector *selector = &selection->selector;
+	/* The names lie elsewhere in memory, and a search by id need not wait for them. */
+	bool is_by_id = selector->way == SELECTOR_ID || selector->way == SELECTOR_ID_PREFIX;
+	const struct names *names = is_by_id ? NULL : container->names;
 	struct selector_subject subject = {
 		.id = container->id,
 		.cgroup = container->cgroup,
-		.name = container_name(container),
-		.job = names_get(container->names, NAMES_JOB),
+		.name = names_get(names, NAMES_NAME),
+		.job = names_get(names, NAMES_JOB),
 		.nested = container->nested,
 	};
 
-	for (size_t i = NAMES_FIRST_LABEL; label_key && i < NAMES_FIELD_COUNT; i++)
-		if (names_get(container->names, i) && streq(names_label_key(i), label_key))
-			subject.label = names_get(container->names, i);
-	return subject;
-}
-
-static void offer(struct selection *selection, struct container *container,
-		  typeof(selector_offer) how)
-{
-	struct selector_subject subject = subject_of(container, selection->selector.label_key);
-	enum selector_match match = how(&selection->selector, &subject);
-
-	if (match == SELECTOR_BETTER)
-		container_array_done(&selection->best);
-	if (match != SELECTOR_WORSE)
-		container_array_add(&selection->best, container);
+	for (size_t i = NAMES_FIRST_LABEL; selector->label_key && i < NAMES_FIELD_COUNT; i++)
+		if (names_get(names, i) && streq(names_label_key(i), selector->label_key))
+			subject.label = names_get(names, i);
+	if (selector_offer(selector, &subject))
+		container_array_add(&selection->matches, container);
 }
 
 static void offer_indexed(struct selection *selection)
 {
-	const char *word = selection->selector.word;
-	struct container *it = word[0] == '/' ?
-				       container_table_find_cgroup(selection->table, word) :
-				       container_table_find_id(selection->table, word);
+	static typeof(container_table_find_id) *const indexes[] = {
+		[SELECTOR_CGROUP] = container_table_find_cgroup,
+		[SELECTOR_ID] = container_table_find_id,
+		[SELECTOR_NAME] = container_table_find_name,
+	};
+	const struct selector *selector = &selection->selector;
+	struct container *it = indexes[selector->way](selection->table, selector->word);
 
-	if (it)
-		offer(selection, it, selector_offer_exact);
-	else
-		for (it = container_table_find_name(selection->table, word); it;
-		     it = it->same_name_next)
-			offer(selection, it, selector_offer_exact);
+	for (; it; it = selector->way == SELECTOR_NAME ? it->same_name_next : NULL)
+		offer(selection, it);
 	for (it = first_exited(selection); it; it = it->next)
-		offer(selection, it, selector_offer_exact);
+		offer(selection, it);
 }
 
 /* A glob can be suspended, since one match can take its length times the name's. */
@@ -93,7 +85,7 @@ static bool offer_all(struct selection *selection, uint64_t deadline_ns)
 	const struct container_array *candidates = candidates_of(selection);
 
 	while (selection->next < candidates->n) {
-		offer(selection, candidates->items[selection->next++], selector_offer);
+		offer(selection, candidates->items[selection->next++]);
 		if (selection->selector.is_glob && selection->next < candidates->n &&
 		    monotonic_ns() >= deadline_ns)
 			return false;
@@ -104,22 +96,22 @@ static bool offer_all(struct selection *selection, uint64_t deadline_ns)
 
 int selection_add(struct selection *selection, const char *selector, uint64_t deadline_ns)
 {
-	bool resumes = selection->next > 0;
 	int r;
 
-	if (!resumes) {
+	if (selection->next == 0)
 		selector_init(&selection->selector, selector);
-		offer_indexed(selection);
+	while (selection->next > 0 || selector_next_way(&selection->selector)) {
+		if (selection->selector.way <= SELECTOR_NAME)
+			offer_indexed(selection);
+		else if (!offer_all(selection, deadline_ns))
+			return -EAGAIN;
 	}
-	if ((resumes || selector_needs_all(&selection->selector)) &&
-	    !offer_all(selection, deadline_ns))
-		return -EAGAIN;
 
 	r = selector_result(&selection->selector);
 	renew_stamps(selection);
-	for (size_t i = 0; r == 0 && i < selection->best.n; i++)
-		add_once(selection, selection->best.items[i]);
-	container_array_done(&selection->best);
+	for (size_t i = 0; r == 0 && i < selection->matches.n; i++)
+		add_once(selection, selection->matches.items[i]);
+	container_array_done(&selection->matches);
 	selector_done(&selection->selector);
 	return r;
 }
@@ -132,7 +124,7 @@ void selection_add_all(struct selection *selection)
 void selection_done(struct selection *selection)
 {
 	selector_done(&selection->selector);
-	container_array_done(&selection->best);
+	container_array_done(&selection->matches);
 	container_array_done(&selection->candidates);
 	container_array_done(&selection->selected);
 }

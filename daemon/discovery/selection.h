@@ -17,7 +17,7 @@ struct selection {
 	uint64_t stamp;
 	struct container_array candidates; /* the table as it was when first scanned */
 	struct selector selector;	   /* the one that is being added */
-	struct container_array best;	   /* its matches so far */
+	struct container_array matches;	   /* what it has matched so far */
 	size_t next; /* the candidate at which a suspended glob goes on; else 0 */
 };
 

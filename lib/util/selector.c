@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: MIT */
-/* Decides from a selector's form in which ways it can match, and ranks containers by those. */
+/* Decides from a selector's form in which ways it can match, and tries those in order. */
 #include "lib/util/selector.h"
 
 #include <fnmatch.h>
@@ -11,26 +11,6 @@
 #define MIN_PREFIX_DIGITS 4
 /* This many are a whole id, so one whose container has gone costs no search. */
 #define WHOLE_ID_DIGITS 64
-
-/*
- * The best first. Otherwise a container could be named after another's id. The short names are one
- * way, so that calling a container after another's pod or job does not hide that one.
- */
-enum selector_way {
-	BY_CGROUP,
-	BY_ID,
-	BY_NAME,
-	BY_LABEL,
-	BY_CGROUP_GLOB,
-	BY_GLOB,
-	BY_ID_PREFIX,
-	BY_SHORT_NAME,
-	N_WAYS,
-};
-
-#define EXACT_WAYS (BIT(BY_CGROUP) | BIT(BY_ID) | BIT(BY_NAME))
-/* A rank is a way, plus N_WAYS for the second spelling. */
-#define NO_RANK (2 * N_WAYS)
 
 /* systemd writes "\x2d" in names, which an escaping backslash would never match. */
 bool selector_path_fits_glob(const char *path, const char *glob)
@@ -73,6 +53,8 @@ static bool fits(const char *text, const char *word, bool is_glob)
 /* Tries the whole text, and what follows each slash. */
 static bool ends_in(const char *text, const char *word, bool is_glob)
 {
+	if (text && !is_glob && !strstr(text, word))
+		return false;
 	while (text && !fits(text, word, is_glob))
 		if ((text = strchr(text, '/')))
 			text++;
@@ -82,13 +64,12 @@ static bool ends_in(const char *text, const char *word, bool is_glob)
 /* Takes NAMESPACE/POD and POD, and pod/POD as `kubectl get -o name` prints it. */
 static bool is_in_pod(const char *name, const char *word, bool is_glob)
 {
-	size_t length = selector_pod_length(name);
 	const char *bare = skip_prefix(word, "pod/");
 	CLEANUP(freep) char *pod = NULL;
 
-	if (length == 0 || (!is_glob && !strstr(name, bare ?: word)))
+	if (!name || (!is_glob && !strstr(name, bare ?: word)) || selector_pod_length(name) == 0)
 		return false;
-	pod = xstrndup(name, length);
+	pod = xstrndup(name, selector_pod_length(name));
 	return ends_in(pod, word, is_glob) || (bare && fits(basename(pod), bare, is_glob));
 }
 
@@ -96,20 +77,20 @@ static bool matches(enum selector_way way, const struct selector_subject *it, co
 		    bool is_glob)
 {
 	switch (way) {
-	case BY_CGROUP:
+	case SELECTOR_CGROUP:
 		return is(it->cgroup, word);
-	case BY_ID:
+	case SELECTOR_ID:
 		return streq(it->id, word);
-	case BY_NAME:
+	case SELECTOR_NAME:
 		return is(it->name, word);
-	case BY_LABEL:
+	case SELECTOR_LABEL:
 		return is(it->label, word);
-	case BY_CGROUP_GLOB:
+	case SELECTOR_CGROUP_GLOB:
 		return selector_path_fits_glob(it->cgroup ?: "", word);
-	case BY_GLOB:
+	case SELECTOR_GLOB:
 		return fits(it->name, word, true) || (!it->nested && fits(it->id, word, true));
-	case BY_ID_PREFIX:
-		return skip_prefix(it->id, word);
+	case SELECTOR_ID_PREFIX:
+		return *it->id == *word && skip_prefix(it->id, word);
 	default:
 		return !it->nested &&
 		       (ends_in(it->name ?: it->id, word, is_glob) ||
@@ -132,10 +113,10 @@ static unsigned ways_of_word(const char *word, bool is_glob)
 	size_t digits = strspn(word, "0123456789abcdef");
 
 	if (word[digits] || digits < MIN_PREFIX_DIGITS)
-		return BIT(BY_ID) | BIT(BY_NAME) | (is_glob ? BIT(BY_GLOB) : 0) |
-		       BIT(BY_SHORT_NAME);
-	return BIT(BY_ID) | BIT(BY_NAME) |
-	       (digits < WHOLE_ID_DIGITS ? BIT(BY_ID_PREFIX) | BIT(BY_SHORT_NAME) : 0);
+		return BIT(SELECTOR_ID) | BIT(SELECTOR_NAME) | (is_glob ? BIT(SELECTOR_GLOB) : 0) |
+		       BIT(SELECTOR_SHORT_NAME);
+	return BIT(SELECTOR_ID) | BIT(SELECTOR_NAME) |
+	       (digits < WHOLE_ID_DIGITS ? BIT(SELECTOR_ID_PREFIX) | BIT(SELECTOR_SHORT_NAME) : 0);
 }
 
 /* A shell's completion leaves a slash after a folder. */
@@ -150,25 +131,25 @@ void selector_init(struct selector *selector, const char *typed)
 {
 	char *text = cut_last_slashes(escape_leniently(typed));
 	const char *equals = strchr(text, '=');
+	unsigned ways;
 
 	*selector = (struct selector){
 		.is_glob = strpbrk(text, "*?["),
 		.spellings = { text, strchr(typed, '%') ? cut_last_slashes(escape(typed)) : NULL },
 		.skipped = runtime_length(text),
-		.best_rank = NO_RANK,
 	};
 	if (text[0] == '/') {
-		selector->ways = BIT(BY_CGROUP) | (selector->is_glob ? BIT(BY_CGROUP_GLOB) : 0);
+		ways = BIT(SELECTOR_CGROUP) | (selector->is_glob ? BIT(SELECTOR_CGROUP_GLOB) : 0);
 	} else if (equals) {
-		selector->ways = BIT(BY_LABEL);
+		ways = BIT(SELECTOR_LABEL);
 		selector->label_key = xstrndup(text, equals - text);
 		selector->skipped = equals + 1 - text;
 	} else {
-		selector->ways = ways_of_word(text + selector->skipped, selector->is_glob);
+		ways = ways_of_word(text + selector->skipped, selector->is_glob);
 		if (selector->skipped > 0)
-			selector->ways &= BIT(BY_ID) | BIT(BY_ID_PREFIX);
+			ways &= BIT(SELECTOR_ID) | BIT(SELECTOR_ID_PREFIX);
 	}
-	selector->word = text + selector->skipped;
+	selector->ways_left = selector->spellings[1] ? ways | ways << SELECTOR_N_WAYS : ways;
 }
 
 void selector_done(struct selector *selector)
@@ -179,51 +160,30 @@ void selector_done(struct selector *selector)
 	*selector = (struct selector){};
 }
 
-/* Takes a bit for each rank to try. */
-static enum selector_match offer(struct selector *selector, const struct selector_subject *subject,
-				 unsigned ranks)
+bool selector_next_way(struct selector *selector)
 {
-	for (ranks &= BIT(selector->best_rank + 1) - 1; ranks; ranks &= ranks - 1) {
-		unsigned rank = __builtin_ctz(ranks), way = rank % N_WAYS;
+	unsigned next;
 
-		if (!matches(way, subject, selector->spellings[rank / N_WAYS] + selector->skipped,
-			     selector->is_glob))
-			continue;
-		if (TAKE(selector->best_rank, rank) == rank) {
-			selector->is_ambiguous |=
-				way == BY_ID_PREFIX && !streq(selector->best_id, subject->id);
-			return SELECTOR_EQUAL;
-		}
-		selector->best_id = subject->id;
-		selector->is_ambiguous = false;
-		return SELECTOR_BETTER;
-	}
-	return SELECTOR_WORSE;
+	if (selector->first_id || selector->ways_left == 0)
+		return false;
+	next = __builtin_ctz(selector->ways_left);
+	selector->ways_left &= ~BIT(next);
+	selector->way = next % SELECTOR_N_WAYS;
+	selector->word = selector->spellings[next / SELECTOR_N_WAYS] + selector->skipped;
+	return true;
 }
 
-static unsigned all_ranks(const struct selector *selector)
+bool selector_offer(struct selector *selector, const struct selector_subject *subject)
 {
-	return selector->ways | (selector->spellings[1] ? selector->ways << N_WAYS : 0);
-}
-
-enum selector_match selector_offer(struct selector *selector,
-				   const struct selector_subject *subject)
-{
-	return offer(selector, subject, all_ranks(selector));
-}
-
-enum selector_match selector_offer_exact(struct selector *selector,
-					 const struct selector_subject *subject)
-{
-	return offer(selector, subject, selector->ways & EXACT_WAYS);
-}
-
-bool selector_needs_all(const struct selector *selector)
-{
-	return selector->best_rank == NO_RANK && (all_ranks(selector) & ~EXACT_WAYS);
+	if (!matches(selector->way, subject, selector->word, selector->is_glob))
+		return false;
+	selector->first_id = selector->first_id ?: subject->id;
+	selector->is_ambiguous |=
+		selector->way == SELECTOR_ID_PREFIX && !streq(selector->first_id, subject->id);
+	return true;
 }
 
 int selector_result(const struct selector *selector)
 {
-	return selector->best_rank == NO_RANK ? -ENOENT : selector->is_ambiguous ? -ENOTUNIQ : 0;
+	return !selector->first_id ? -ENOENT : selector->is_ambiguous ? -ENOTUNIQ : 0;
 }

@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: MIT */
 /*
- * The rule by which a selector chooses containers, as cgperf(1) gives it. The caller offers one
- * container after another, and keeps those that match in the best way so far.
+ * The rule by which a selector chooses containers, as cgperf(1) gives it. For each way in which
+ * it can match, the caller offers the containers, until one way has matched any.
  */
 #pragma once
 
@@ -17,39 +17,46 @@ struct selector_subject {
 	bool nested;	   /* so its tenant chose the ends of its id, name and job */
 };
 
+/*
+ * The ways, in their order. Otherwise a container could be named after another's id. The short
+ * names are one way, so that calling a container after another's pod or job does not hide that one.
+ */
+enum selector_way {
+	SELECTOR_CGROUP,
+	SELECTOR_ID,
+	SELECTOR_NAME,
+	SELECTOR_LABEL,
+	SELECTOR_CGROUP_GLOB,
+	SELECTOR_GLOB,
+	SELECTOR_ID_PREFIX,
+	SELECTOR_SHORT_NAME,
+	SELECTOR_N_WAYS,
+};
+
 struct selector {
-	char *label_key;  /* NULL unless it selects by a label */
-	const char *word; /* the id, cgroup or name that an exact match has */
-	bool is_glob;	  /* which can make an offer slow */
+	char *label_key; /* NULL unless it selects by a label */
+	bool is_glob;	 /* which can make an offer slow */
+
+	/* In the first three ways, only a container that an index has under the word can match. */
+	enum selector_way way;
+	const char *word;
 
 	/* The rest is private. */
 	char *spellings[2]; /* as our output shows it; and as the kernel has it, or NULL */
 	size_t skipped;	    /* the bytes of each before the word */
-	unsigned ways, best_rank;
-	const char *best_id;
+	unsigned ways_left; /* the bits of the first spelling, and then those of the second */
+	const char *first_id;
 	bool is_ambiguous;
-};
-
-enum selector_match {
-	SELECTOR_WORSE,	 /* or no match at all */
-	SELECTOR_EQUAL,	 /* it is chosen too */
-	SELECTOR_BETTER, /* it is chosen instead of all before */
 };
 
 void selector_init(struct selector *selector, const char *typed);
 void selector_done(struct selector *selector);
 
-/* The id of a container that is chosen must stay valid until the last offer. */
-enum selector_match selector_offer(struct selector *selector,
-				   const struct selector_subject *subject);
+/* Goes to the first or the next way. Returns false if none is left, or this one has matched. */
+bool selector_next_way(struct selector *selector);
 
-/*
- * For a caller with an index. This takes only a container whose id, cgroup or name is the word.
- * Once all those have been offered, the others need be only if selector_needs_all() says so.
- */
-enum selector_match selector_offer_exact(struct selector *selector,
-					 const struct selector_subject *subject);
-bool selector_needs_all(const struct selector *selector);
+/* Returns whether it matches. If so, its id must stay valid until the last offer. */
+bool selector_offer(struct selector *selector, const struct selector_subject *subject);
 
 /* Returns 0, -ENOENT if nothing is chosen, or -ENOTUNIQ for a prefix of several ids. */
 MUST_CHECK int selector_result(const struct selector *selector);

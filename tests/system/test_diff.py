@@ -74,6 +74,10 @@ SAME = [
     ("spin::turn::h9d702f7db2b3aefb", "spin::turn::h0123456789abcdef"),
     ("_ZN4spin6caller17h9d702f7db2b3aefbE", "spin::caller"),
     ("spin[6d6c3edb014e7035]::stop", "spin::stop.llvm.123"),
+    ("_RNvXCs9osdHJuzNgD_4spinINtB2_5WheelhENtB2_4Work4workB2_",
+     "<spin::Wheel<u8> as spin::Work>::work"),
+    ("_$LT$spin..Wheel$LT$T$GT$$u20$as$u20$spin..Work$GT$::work::hefc1cdb3098ef3fa",
+     "<spin::Wheel<T> as spin::Work>::work"),
     ("runtime.morestack.abi0", "runtime.morestack"),
     ("main.(*List[go.shape.int]).Push", "main.(*List[...]).Push"),
     # As stackcollapse-perf.pl leaves them.

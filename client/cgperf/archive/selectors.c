@@ -25,27 +25,26 @@ static struct selector_subject subject_of(const Cgperf__V1__Container *container
 static void select_or_note(const Cgperf__V1__Snapshot *all, const char *typed, bool *chosen,
 			   struct arena *arena, Cgperf__V1__Snapshot *out)
 {
-	CLEANUP(freep) size_t *best = xreallocarray(NULL, all->n_containers + 1, sizeof(*best));
+	CLEANUP(freep)
+	size_t *matches = xreallocarray(NULL, all->n_containers + 1, sizeof(*matches));
 	CLEANUP(freep) char *shown = escape_leniently(typed);
 	CLEANUP(selector_done) struct selector selector;
-	size_t n_best = 0;
+	size_t n_matches = 0;
 	int r;
 
 	selector_init(&selector, typed);
-	for (size_t i = 0; i < all->n_containers; i++) {
-		struct selector_subject subject =
-			subject_of(all->containers[i], selector.label_key);
-		enum selector_match match = selector_offer(&selector, &subject);
+	while (selector_next_way(&selector))
+		for (size_t i = 0; i < all->n_containers; i++) {
+			struct selector_subject subject =
+				subject_of(all->containers[i], selector.label_key);
 
-		if (match == SELECTOR_BETTER)
-			n_best = 0;
-		if (match != SELECTOR_WORSE)
-			best[n_best++] = i;
-	}
+			if (selector_offer(&selector, &subject))
+				matches[n_matches++] = i;
+		}
 
 	r = selector_result(&selector);
-	while (r == 0 && n_best > 0)
-		chosen[best[--n_best]] = true;
+	while (r == 0 && n_matches > 0)
+		chosen[matches[--n_matches]] = true;
 	if (r < 0)
 		out->unmatched[out->n_unmatched++] = arena_strdup(arena, shown);
 	if (r == -ENOTUNIQ)

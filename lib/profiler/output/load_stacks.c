@@ -31,7 +31,7 @@ struct stacks_reader {
 	struct calltree_node *thread; /* NULL if there is none */
 	uint64_t period;
 	struct stacks_known_frame *frames; /* the leaf first */
-	size_t n_frames;
+	size_t n_frames, capacity;
 	struct stacks_known_frame only_frame; /* from its header, or zeroed */
 	bool is_whole;			      /* a line that follows the frames has been read */
 };
@@ -68,6 +68,13 @@ static bool is_inlined(const struct stacks_reader *reader, size_t i)
 	       reader->frames[i].address == reader->frames[i + 1].address;
 }
 
+static void push_frame(struct stacks_reader *reader, const struct stacks_known_frame *frame)
+{
+	reader->frames = xgrow_zeroed(reader->frames, &reader->capacity, reader->n_frames + 1,
+				      sizeof(*frame));
+	reader->frames[reader->n_frames++] = *frame;
+}
+
 static int end_sample(struct stacks_reader *reader)
 {
 	struct calltree *tree = reader->input->tree;
@@ -77,7 +84,7 @@ static int end_sample(struct stacks_reader *reader)
 	if (!node)
 		return 0;
 	if (reader->n_frames == 0 && reader->only_frame.function)
-		reader->frames[reader->n_frames++] = reader->only_frame;
+		push_frame(reader, &reader->only_frame);
 	reader->has_frames |= reader->n_frames > 0;
 
 	for (size_t i = reader->n_frames; i-- > 0;) {
@@ -141,7 +148,7 @@ static int add_frame(struct stacks_reader *reader, const struct stacks_known_fra
 		return profile_input_bad_line(input, "the file is cut short within a frame");
 	if (!frame->function || reader->n_frames == MAX_FRAMES)
 		return profile_input_too_large(input);
-	reader->frames[reader->n_frames++] = *frame;
+	push_frame(reader, frame);
 	reader->is_whole = false;
 	return 0;
 }
@@ -219,7 +226,6 @@ int stacks_load(struct profile_input *input, const struct stacks_layout *layout)
 	CLEANUP(reader_done) struct stacks_reader reader = { input, layout, .is_whole = true };
 	int r;
 
-	reader.frames = xmalloc(MAX_FRAMES * sizeof(*reader.frames));
 	while ((r = profile_input_next_line(input)) == 0 && input->line) {
 		reader.is_whole |= !*input->line;
 		if (*input->line && (r = take_line(&reader)) < 0)
