@@ -23,7 +23,8 @@ size_t selector_pod_length(const char *name)
 	const char *first = name ? strchr(name, '/') : NULL;
 	const char *second = first && first > name ? strchr(first + 1, '/') : NULL;
 
-	return second && !strchr(second + 1, '/') ? (size_t)(second - name) : 0;
+	return second && second > first + 1 && !strchr(second + 1, '/') ? (size_t)(second - name) :
+									  0;
 }
 
 bool selector_is_same_pod(const char *a, const char *b)
@@ -88,7 +89,10 @@ static bool matches(enum selector_way way, const struct selector_subject *it, co
 	case SELECTOR_CGROUP_GLOB:
 		return selector_path_fits_glob(it->cgroup ?: "", word);
 	case SELECTOR_GLOB:
-		return fits(it->name, word, true) || (!it->nested && fits(it->id, word, true));
+		/* A nested one's name is OWNER//NAME, which a glob must be meant for. */
+		if (it->nested)
+			return strstr(word, "//") && fits(it->name, word, true);
+		return fits(it->name, word, true) || fits(it->id, word, true);
 	case SELECTOR_ID_PREFIX:
 		return *it->id == *word && skip_prefix(it->id, word);
 	default:

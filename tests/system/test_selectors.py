@@ -5,7 +5,7 @@ import os
 
 import pytest
 
-from harness import wait_for
+from harness import run, wait_for
 from test_history import QUICK, await_store, rfc3339
 from test_incidents import STAGED, incident
 from test_profile_service import Service
@@ -89,6 +89,17 @@ def test_what_each_form_chooses(node, folder, cgroups, source):
         assert (names_in(result.stdout), result.returncode) == (sorted(wanted), int(not wanted)), \
             selector
     assert "begins more than one id" in node.cgperf(*command, "containerd://3f9a").stderr
+
+
+def test_a_name_that_an_owner_gave_is_selected_only_as_that_owners(folder):
+    (folder / "recording").write_text(json.dumps({"time_ns": 1, "containers": [
+        {"id": "a", "name": API},
+        {"id": "/user/b", "tenant": "/user", "name": "alice//web", "job": "/user//web"}]}) + "\n")
+
+    for selector, wanted in [("web", API), ("*/web", API), ("*web", API),
+                             ("alice//web", "alice//web"), ("*//web", "alice//web")]:
+        assert names_in(run("cgperf", "watch", "--json", "--replay", folder / "recording",
+                            selector).stdout) == [wanted], selector
 
 
 def test_subscriptions_exports_and_top_take_a_pod(node, folder, cleanup):
