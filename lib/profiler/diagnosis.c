@@ -15,7 +15,7 @@ static bool is_named(const struct binary_site *site, const char *name)
 static bool reaches_start(const struct unwind_trace *trace)
 {
 	static const char *const names[] = { "main", "start_thread", "__libc_start_call_main",
-					     "__libc_start_main" };
+					     "__libc_start_main", "runtime.mstart0" };
 
 	for (size_t i = 0; i < trace->n; i++)
 		for (size_t j = 0; j < ARRAY_SIZE(names); j++)

@@ -21,7 +21,8 @@ struct elf_image {
 	Elf *elf;
 	int fd; /* borrowed; -1 for one in memory */
 	uint64_t file_bytes;
-	bool native; /* built for this processor */
+	bool native;	/* built for this processor */
+	bool may_be_go; /* it has a section that only Go makes, or has lost its sections */
 	uint64_t entry;
 	struct elf_image_segment {
 		uint64_t offset, size, address;
@@ -32,7 +33,6 @@ struct elf_image {
 	uint32_t debug_crc;
 	Elf_Scn *symtab, *dynsym, *debug_data, *relocations;
 	uint64_t relocation_bytes;
-	bool may_be_go; /* it has a section that only Go makes, or has lost its sections */
 
 	uint64_t eh_frame_bytes, dwarf_bytes; /* the memory that loading each would take */
 	bool has_eh_section;
