@@ -55,7 +55,8 @@ static struct limit limit_in_rows(const struct limit_search *search, const struc
 
 static struct limit limit_in_usage(const struct usage *usage, int field)
 {
-	if (usage->errors[field] || (field == USAGE_CPU_QUOTA && usage->errors[USAGE_CPU_PERIOD]))
+	if (usage->errors[field] || usage->values[field] == USAGE_UNLIMITED ||
+	    (field == USAGE_CPU_QUOTA && usage->errors[USAGE_CPU_PERIOD]))
 		return unlimited;
 	return (struct limit){ usage->values[field],
 			       field == USAGE_CPU_QUOTA ? usage->values[USAGE_CPU_PERIOD] : 1 };

@@ -466,13 +466,17 @@ static void read_fields(struct usage_reading *reading, usage_fields fields, stru
 				(int16_t)(errors[USAGE_IO_DEVICES] ?: read_io_limits(reading, ret));
 		fields &= ~usage_group_fields(USAGE_GROUP_IO);
 	}
-	if (fields & BIT(USAGE_CPU_QUOTA))
-		fields |= BIT(USAGE_CPU_PERIOD);
 	if (fields & (BIT(USAGE_MEMORY_FULL_ANCESTOR) | BIT(USAGE_WORKING_SET)))
 		fields |= BIT(USAGE_MEMORY);
 	for (size_t i = 0; i < ARRAY_SIZE(table); i++)
 		if ((fields & BIT(i)) && (table[i].v2.file || !reading->cgroup))
 			errors[i] = (int16_t)read_field(reading, &table[i], &ret->values[i]);
+
+	/* A quota means nothing without its period, which on v1 is another file. */
+	if ((fields & (BIT(USAGE_CPU_QUOTA) | BIT(USAGE_CPU_PERIOD))) == BIT(USAGE_CPU_QUOTA) &&
+	    !errors[USAGE_CPU_QUOTA] && ret->values[USAGE_CPU_QUOTA] != USAGE_UNLIMITED)
+		errors[USAGE_CPU_PERIOD] = (int16_t)read_field(reading, &table[USAGE_CPU_PERIOD],
+							       &ret->values[USAGE_CPU_PERIOD]);
 
 	if ((fields & BIT(USAGE_WORKING_SET)) && !errors[USAGE_WORKING_SET]) {
 		uint64_t *value = &ret->values[USAGE_WORKING_SET];

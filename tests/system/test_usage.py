@@ -130,6 +130,16 @@ def test_only_children_that_hold_tasks_have_a_say_in_limits(daemon, cgroups, wor
         assert limits_of(daemon, cgroups) == around
 
 
+def test_a_container_with_very_many_children_has_its_own_limits(daemon, cgroups, workload):
+    names = [f"a/{i}" for i in range(300)]
+    for name in names:
+        cgroups.make_everywhere(name)
+    set_limits(cgroups, "a", 50_000, 64 * MIB, 50)
+    set_limits(cgroups, names[0], 10_000, 32 * MIB, 5)
+    stay_in(cgroups, workload, names[0])
+    assert limits_of(daemon, cgroups) == (0.5, 64 * MIB, 50)
+
+
 def test_the_tightest_limit_above_is_given_with_its_level(start, cgroups):
     cgroups.make_everywhere("slice/pod/a")
     set_limits(cgroups, "slice", 90_000, 64 * MIB, 50)

@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: MIT
-"""Usage on a pure v2 and a pure v1 host."""
+"""Usage on a pure v2 and a pure v1 host, and under Podman."""
 
 import pytest
 from pytest import approx
@@ -9,9 +9,10 @@ from vm_guest import MIB, MS, Boot
 pytestmark = pytest.mark.usefixtures("guests")
 
 BOOTS = {(layout, psi): Boot(f"usage.sh {layout} {cases}", shift=2, append=f"psi={psi}")
-         for layout, psi, cases in [("v2", 1, "limits throttling io oom"),
-                                    ("v1", 1, "limits throttling io oom"),
+         for layout, psi, cases in [("v2", 1, "limits throttling levels io oom local_events"),
+                                    ("v1", 1, "limits throttling levels io oom"),
                                     ("v2", 0, "throttling")]}
+BOOTS["podman"] = Boot("crun.sh", systemd_on="v2")
 GAUGES = ["memory_bytes", "memory_anon_bytes", "memory_file_bytes", "memory_limit_bytes",
           "cpu_quota_ns", "tasks"]
 
@@ -61,6 +62,43 @@ def test_throttling_by_own_quota_and_by_a_parents(layout):
         assert usage["cpu_throttled_above_ns"] == 0
     assert inner["cpu_throttled_ns"] == 0
     assert inner["cpu_throttled_above_ns"] == pod["cpu_throttled_ns"]
+
+
+def test_limits_throttling_and_kills_at_other_levels(layout):
+    usage = usage_of(usage_case(layout, "levels"), "/test/pod/app")
+    (io_limits,) = usage["io_limits"]
+
+    assert (usage["cpu_quota_ns"], usage["cpu_period_ns"]) == (20 * MS, 100 * MS)
+    assert (usage["memory_limit_bytes"], usage["tasks_limit"]) == (32 * MIB, 50)
+    assert usage["cpu_throttled_ns"] > 600 * MS and usage["cpu_throttled_periods"] >= 8
+    assert usage["memory_oom_kills"] == 1
+    assert io_limits["write_bytes"] == 1 << 40
+    if layout == "v2":
+        assert (usage["memory_high_bytes"], io_limits["read_ops"]) == (40 * MIB, 700)
+        assert usage["inherited"] == {"memory_high_bytes": 1, "io_limits": 1}
+    else:
+        assert "read_ops" not in io_limits, "a rule of v1 holds only for its own cgroup's tasks"
+        assert "inherited" not in usage
+
+
+def test_kills_are_added_up_where_v2_does_not():
+    case = usage_case("v2", "local_events")
+
+    assert case.pairs("events", " ")["oom_kill"] == "0"
+    assert usage_of(case, "/test/greedy")["memory_oom_kills"] == 1
+
+
+def test_a_limited_container_of_podman_and_crun():
+    case = BOOTS["podman"].case("limited")
+    (container,) = case.containers("after").values()
+    usage, kernels = container["usage"], case.pairs("cpu_stat", " ")
+
+    assert case.text("cgroup") == f"0::{container['cgroup']}/container"
+    assert (usage["cpu_quota_ns"], usage["cpu_period_ns"]) == (20 * MS, 100 * MS)
+    assert (usage["memory_limit_bytes"], usage["tasks_limit"]) == (64 * MIB, 50)
+    assert usage["cpu_throttled_ns"] == int(kernels["throttled_usec"]) * 1000 > 600 * MS
+    assert usage["cpu_throttled_periods"] == int(kernels["nr_throttled"])
+    assert 16 * MIB < usage["memory_working_set_bytes"] <= usage["memory_bytes"]
 
 
 def test_pressure_includes_throttling():

@@ -47,6 +47,49 @@ throttling() {
 	stop_daemon
 }
 
+# The tasks are in a child with the limits. Another child has none, and no tasks.
+levels() {
+	start_daemon --match '/test/pod/*'
+	for each in /test/pod /test/pod/app /test/pod/app/container /test/pod/app/empty; do
+		make_cgroup $each
+	done
+	put /test/pod memory.max memory.limit_in_bytes $((48 << 20))
+	put /test/pod/app pids.max pids.max 99
+	put /test/pod/app/container cpu.max cpu.cfs_quota_us 20000
+	put /test/pod/app/container pids.max pids.max 50
+	disk=$(cat /sys/block/nvme0n1/dev)
+	if [ "$layout" = v2 ]; then
+		echo $((32 << 20)) >$CG/test/pod/app/container/memory.max
+		echo $((40 << 20)) >$CG/test/pod/memory.high
+		echo "$disk riops=700" >$CG/test/pod/io.max
+		echo "$disk wbps=$((1 << 40))" >$CG/test/pod/app/container/io.max
+	else
+		echo $((32 << 20)) >$CG/memory/test/pod/app/container/memory.limit_in_bytes
+		echo "$disk 700" >$CG/blkio/test/pod/blkio.throttle.read_iops_device
+		echo "$disk 800" >$CG/blkio/test/pod/app/blkio.throttle.read_iops_device
+		count_writes /test/pod/app/container nvme0n1
+	fi
+
+	work_in /test/pod/app/container hold 64 || :
+	work_in /test/pod/app/container write $DISK
+	stay_in /test/pod/app/container spin 200
+	snapshot after
+	stop_daemon
+}
+
+# With this mount option, v2 too counts a kill only in the victim's own cgroup.
+local_events() {
+	mount -o remount,memory_localevents $CG
+	start_daemon
+	make_cgroup /test/greedy
+	make_cgroup /test/greedy/worker
+	put /test/greedy memory.max - $((16 << 20))
+	work_in /test/greedy/worker hold 64 || :
+	record events cat $CG/test/greedy/memory.events
+	snapshot after
+	stop_daemon
+}
+
 # On v1, Linux 6.1 counts only the I/O that a throttle rule of the cgroup itself applies to.
 count_writes() {
 	[ "$layout" = v2 ] || echo "$(cat "/sys/block/$2/dev") $((1 << 40))" \
