@@ -172,9 +172,11 @@ static bool is_frame(const struct stacks_reader *reader, const struct stacks_hea
 		     const struct stacks_frame *frame)
 {
 	const char *line = reader->input->line;
+	struct stacks_frame last;
 
-	if (*line == '\t' ||
-	    (frame->binary.length > 0 && !header->has_time && !header->event.length))
+	/* Node's "LazyCompile: app.js:1" can pass for an event, but no frame follows that. */
+	if (*line == '\t' || (frame->binary.length > 0 && !header->has_time &&
+			      !(header->event.length > 0 && stacks_line_last_frame(header, &last))))
 		return true;
 	if (*line != ' ' || header->is_certain)
 		return false;

@@ -213,6 +213,8 @@ static void test_text_is_loaded_or_refused(void **state)
 		{ "a 2\n\nb 1\n", "a=2 b=1" },
 
 		{ "app 7 250000 cpu-clock:\n\t1 f (/a)\n\n", "f<app=250000" },
+		{ "node 7 cs:\n  1 f (/a)\n  1234 Script: a.js:1 (/m)\n\n",
+		  "f<Script: a.js:1<node=1" },
 		{ "app 7 cpu-clock:\n\t1 f (/a)\n\n", "f<app=1" },
 		{ "pool 2 7/8 [001] 250000 cpu-clock:\n\t1 f (/a)\n\n", "f<pool 2=250000" },
 		{ "pool 2 8 cs:\n\t1 f\n\napp 7 cs:\n\t1 f\n\n", "f<app=1 f<pool 2=1" },
