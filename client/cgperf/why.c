@@ -2,13 +2,14 @@
 /*
  * cgperf why: asks the daemon for all that bears on why containers are slow, and prints a report.
  */
+#include "client/cgperf/archive/usage_growth.h"
 #include "client/cgperf/common/human.h"
 #include "client/cgperf/common/time_option.h"
 #include "client/cgperf/why/past.h"
 #include "client/lookup.h"
 
 #define DEFAULT_WINDOW_NS (60 * NS_PER_S)
-/* Stalls are taken over this time, which spans five quota periods and is no wait for a person. */
+/* Without --window, stalls are taken over this: five quota periods, and no wait for a person. */
 #define SAMPLE_NS (500 * NS_PER_MS)
 /* Stalls come in bursts, as writes are flushed. So where there are any, a longer sample follows. */
 #define LONG_SAMPLE_NS (5 * NS_PER_S)
@@ -17,6 +18,8 @@
 struct why_state {
 	const struct cli *cli;
 	uint64_t window_ns;
+	bool has_window; /* from --window */
+	struct usage_growth_start start;
 	struct cgperf *client;
 	struct cgperf_query *query;
 	struct cgperf_reply *status, *earlier, *latest, *all_earlier, *all;
@@ -26,6 +29,7 @@ struct why_state {
 static void why_done(struct why_state *why)
 {
 	cgperf_close(why->client);
+	usage_growth_start_done(&why->start);
 	cgperf_query_free(why->query);
 	cgperf_reply_free(why->status);
 	cgperf_reply_free(why->earlier);
@@ -116,9 +120,20 @@ static int sample_stalls(struct why_state *why, bool has_selector)
 	report_make(&first);
 	if (matches_nothing(why) || !report_has_stalls(&first))
 		return 0;
-	return ask_for_all_io(why, &why->all_earlier)						?:
-		       sample(why, min_u64(max_u64(why->window_ns, SAMPLE_NS), LONG_SAMPLE_NS)) ?:
-		       ask_for_all_io(why, &why->all);
+	return ask_for_all_io(why, &why->all_earlier) ?:
+		       sample(why, LONG_SAMPLE_NS)    ?:
+							ask_for_all_io(why, &why->all);
+}
+
+/* Takes stalls over the window that was asked for, from a stored snapshot if there is one. */
+static int follow_window(struct why_state *why)
+{
+	uint64_t wait_ns = usage_growth_start_choose(&why->start, why->cli->socket, latest_of(why),
+						     why->window_ns, true);
+	int r = why->start.is_stored ? 0 : ask_for_all_io(why, &why->all_earlier);
+
+	usage_growth_wait(wait_ns);
+	return r ?: ask_again(why) ?: ask_for_all_io(why, &why->all);
 }
 
 static int check_matched(const Cgperf__V1__Snapshot *snapshot)
@@ -135,10 +150,11 @@ static int fetch(struct why_state *why, const char *selector, struct report *rep
 
 	if (r == 0 && check_matched(latest_of(why)))
 		return EXIT_FAILURE;
-	r = r					 ?:
-		    sample(why, SAMPLE_NS)	 ?:
-		    sample_stalls(why, selector) ?:
-						   cgperf_status(why->client, &why->status);
+	if (r == 0)
+		r = why->has_window	   ? follow_window(why) :
+		    sample(why, SAMPLE_NS) ?:
+					     sample_stalls(why, selector);
+	r = r ?: cgperf_status(why->client, &why->status);
 	if (r < 0)
 		return cli_fail("the request to %s failed: %s", why->cli->socket,
 				cgperf_error(why->client));
@@ -146,10 +162,11 @@ static int fetch(struct why_state *why, const char *selector, struct report *rep
 	/* If the selected containers have exited meanwhile, the first snapshot has to do. */
 	report->earlier = why->earlier->response->snapshot;
 	report->snapshot = matches_nothing(why) ? TAKE_PTR(report->earlier) : latest_of(why);
-	if (why->all) {
+	report->all = why->all ? why->all->response->snapshot : NULL;
+	if (why->all_earlier)
 		report->all_earlier = why->all_earlier->response->snapshot;
-		report->all = why->all->response->snapshot;
-	}
+	if (why->start.is_stored)
+		report->earlier = report->all_earlier = why->start.snapshot;
 	report->runqueue_reason = why->status->response->status->runqueue_reason;
 	report->incidents = &why->incidents;
 	r = list_incidents(why);
@@ -172,7 +189,7 @@ static void print(const struct report *report, bool json)
 
 static int run(struct cli *cli)
 {
-	CLEANUP(why_done) struct why_state why = { cli, DEFAULT_WINDOW_NS };
+	CLEANUP(why_done) struct why_state why = { cli };
 	CLEANUP(report_done) struct report report = {};
 	CLEANUP(why_past_done) struct why_past past = {};
 	const char *selector;
@@ -193,7 +210,8 @@ static int run(struct cli *cli)
 	if (cli->n_args > 1)
 		return cli_misuse(cli, "give one selector; a glob or a label can choose several");
 	selector = cli->n_args > 0 ? cli->args[0] : NULL;
-	report.asked_ns = why.window_ns;
+	why.has_window = why.window_ns > 0;
+	report.asked_ns = why.window_ns = why.window_ns ?: DEFAULT_WINDOW_NS;
 	report.has_selector = selector;
 	if (at_ns)
 		status = why_past_fetch(&past, cli->socket, at_ns, selector, &report) ?:

@@ -16,29 +16,26 @@
 /* A stall for less of the time is not looked into. */
 #define MIN_STALL_SHARE 0.005
 
-static int by_identity(const void *left, const void *right)
+#define SET_GROWTH(ret, from, to, field)                                        \
+	if ((to)->has_##field &&                                                \
+	    (!(from) || ((from)->has_##field && (to)->field >= (from)->field))) \
+	PROTO_SET(ret, field, (to)->field - ((from) ? (from)->field : 0))
+
+/* A container that is younger than the sample has all its totals from within it. */
+static Cgperf__V1__Usage growth(const struct report *report, const Cgperf__V1__Container *from,
+				const Cgperf__V1__Container *to)
 {
-	const Cgperf__V1__Container *a = *(void *const *)left, *b = *(void *const *)right;
-
-	return (a->cgroup_id > b->cgroup_id) - (a->cgroup_id < b->cgroup_id) ?:
-		       strcmp(a->id ?: "", b->id ?: "");
-}
-
-#define SET_GROWTH(ret, from, to, field)                                              \
-	if ((from)->has_##field && (to)->has_##field && (to)->field >= (from)->field) \
-	PROTO_SET(ret, field, (to)->field - (from)->field)
-
-static Cgperf__V1__Usage growth(const Cgperf__V1__Container *from, const Cgperf__V1__Container *to)
-{
+	bool is_new = !from && report->sample_ns > 0 && to->since_ns > report->earlier->time_ns;
+	const Cgperf__V1__Usage *before = from ? from->usage : NULL;
 	Cgperf__V1__Usage sample = CGPERF__V1__USAGE__INIT;
 
-	if (!from || !from->usage || !to->usage || to->exited)
+	if ((!before && !is_new) || !to->usage || to->exited)
 		return sample;
-	SET_GROWTH(&sample, from->usage, to->usage, cpu_throttled_ns);
-	SET_GROWTH(&sample, from->usage, to->usage, cpu_throttled_above_ns);
-	SET_GROWTH(&sample, from->usage, to->usage, cpu_wait_ns);
-	SET_GROWTH(&sample, from->usage, to->usage, memory_wait_ns);
-	SET_GROWTH(&sample, from->usage, to->usage, io_wait_ns);
+	SET_GROWTH(&sample, before, to->usage, cpu_throttled_ns);
+	SET_GROWTH(&sample, before, to->usage, cpu_throttled_above_ns);
+	SET_GROWTH(&sample, before, to->usage, cpu_wait_ns);
+	SET_GROWTH(&sample, before, to->usage, memory_wait_ns);
+	SET_GROWTH(&sample, before, to->usage, io_wait_ns);
 	return sample;
 }
 
@@ -119,7 +116,7 @@ static struct report_subject subject_of(const struct report *report,
 	/* The host's window is the longest, so a container that has just started counts for less.
 	 */
 	uint64_t window_ns = snapshot_host(report->snapshot)->window_ns;
-	struct report_subject subject = { container, growth(earlier, container) };
+	struct report_subject subject = { container, growth(report, earlier, container) };
 
 	subject.loss = container->runqueue ? measured_loss(container, window_ns) :
 					     sampled_loss(&subject, report->sample_ns);
@@ -143,7 +140,8 @@ static int worst_first(const void *left, const void *right)
 
 	if (!a->incident != !b->incident)
 		return a->incident ? -1 : 1;
-	return (a_loss < b_loss) - (a_loss > b_loss) ?: by_identity(&a->container, &b->container);
+	return (a_loss < b_loss) - (a_loss > b_loss) ?:
+		       snapshot_compare_identity(&a->container, &b->container);
 }
 
 /* Tells whether a subject is a suspect for one of the victims with which the list begins. */
@@ -194,7 +192,7 @@ static int busiest_first(const void *left, const void *right)
 
 	return (a->cpus < b->cpus) - (a->cpus > b->cpus)			   ?:
 		       selector_is_sandbox(a->name) - selector_is_sandbox(b->name) ?:
-		       by_identity(&a, &b);
+		       snapshot_compare_identity(&a, &b);
 }
 
 /* Of those that are well off, the one that does the pod's work is the one that was meant. */
@@ -246,7 +244,7 @@ void report_make(struct report *report)
 	n_indexed = report->sample_ns > 0 ? earlier->n_containers : 0;
 	for (size_t i = 0; i < n_indexed; i++)
 		index[i] = earlier->containers[i];
-	qsort(index, n_indexed, sizeof(*index), by_identity);
+	qsort(index, n_indexed, sizeof(*index), snapshot_compare_identity);
 
 	report->host = subject_of(report, report->sample_ns > 0 ? earlier->host : NULL,
 				  snapshot_host(snapshot));
@@ -254,7 +252,7 @@ void report_make(struct report *report)
 	report->subjects = xcalloc(report->n_subjects + 1, sizeof(*report->subjects));
 	for (size_t i = 0; i < report->n_subjects; i++) {
 		void **found = bsearch(&snapshot->containers[i], index, n_indexed, sizeof(*index),
-				       by_identity);
+				       snapshot_compare_identity);
 
 		report->subjects[i] =
 			subject_of(report, found ? *found : NULL, snapshot->containers[i]);
