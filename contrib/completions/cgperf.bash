@@ -23,7 +23,7 @@ _cgperf_choices() {
 		echo container id runtime cpus cpi mpki miss% wait mem anon file limit oom read \
 			written tasks cpu-time throttled cpu-wait mem-wait io-wait cycles/s \
 			instructions/s cache-references/s cache-misses/s context-switches/s \
-			page-faults/s
+			page-faults/s working-set throttled-above
 		;;
 	--unwind) echo dwarf fp ;;
 	esac
