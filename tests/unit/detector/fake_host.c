@@ -237,6 +237,11 @@ static void show_stalls(const struct fake_host *host, struct fake_container *con
 	usage->memory_full_ancestor = container->full_ancestor;
 	usage->has_memory_full_ancestor =
 		!host->has_only_sums && shows(host, "memory_full_ancestor");
+	container->inherited_limit =
+		(Cgperf__V1__InheritedLimit){ .key = container->inherited, .value = 1 };
+	container->inherited_list = &container->inherited_limit;
+	usage->inherited = &container->inherited_list;
+	usage->n_inherited = container->inherited != NULL;
 	show_io(host, container);
 }
 

@@ -27,6 +27,7 @@ struct fake_container {
 	double memory, cache, growth_per_s, memory_limit, memory_high;
 	unsigned full_ancestor;
 	bool io_uncounted;
+	char *inherited; /* the name of a limit that is its parent's, or NULL */
 
 	char id[48];
 	uint64_t since_ns;
@@ -34,6 +35,7 @@ struct fake_container {
 	Cgperf__V1__Container row;
 	Cgperf__V1__Usage usage;
 	Cgperf__V1__DeviceIo disks[FAKE_DISKS], *disk_list[FAKE_DISKS], limit, *limit_list;
+	Cgperf__V1__InheritedLimit inherited_limit, *inherited_list;
 	Cgperf__V1__Counter counters[4], *counter_list[4];
 };
 

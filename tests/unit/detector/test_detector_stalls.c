@@ -459,6 +459,29 @@ static void test_who_shares_depends_on_what_is_full(void **state)
 	}
 }
 
+static void test_an_inherited_limit_on_memory_is_not_the_victims_own(void **state)
+{
+	STAGE(s, AS_DAEMON);
+
+	s.db->memory_limit = s.db->memory;
+	s.db->inherited = "memory_limit_bytes";
+	run_undisturbed(&s);
+	stall_on_memory(&s, 1);
+	expect_in_time(&s, "+/pods/a/db:ancestor-quota");
+}
+
+static void test_an_inherited_limit_on_io_is_not_the_victims_own(void **state)
+{
+	STAGE(s, AS_DAEMON);
+
+	s.db->mb_per_s_limit = 100;
+	s.db->inherited = "io_limits";
+	run_undisturbed(&s);
+	s.db->mb_per_s[0] = 100;
+	s.db->io_wait = 0.5;
+	expect_in_time(&s, "+/pods/a/db:ancestor-quota");
+}
+
 static void test_slight_growth_on_a_large_host_is_not_named(void **state)
 {
 	STAGE(s, AS_DAEMON);
@@ -658,6 +681,8 @@ int main(void)
 		cmocka_unit_test(test_a_grower_under_the_same_limit_is_named_although_it_sleeps),
 		cmocka_unit_test(test_the_last_to_grow_is_named),
 		cmocka_unit_test(test_who_shares_depends_on_what_is_full),
+		cmocka_unit_test(test_an_inherited_limit_on_memory_is_not_the_victims_own),
+		cmocka_unit_test(test_an_inherited_limit_on_io_is_not_the_victims_own),
 		cmocka_unit_test(test_slight_growth_on_a_large_host_is_not_named),
 		cmocka_unit_test(test_the_victims_own_growth_and_its_own_limits),
 		cmocka_unit_test(test_refaults_that_show_mostly_as_io_are_a_harm_to_memory),
