@@ -169,6 +169,23 @@ def test_pressure_in_the_past_and_of_a_group(pods, cgroups, workload):
     assert pressure(pods.stat(*arguments, "--group", "pod")["containers"][0]) > 0.8
 
 
+def test_a_pods_throttling_counts_once_and_not_from_a_stale_total(pods, cgroups, workload):
+    cgroups.file(os.path.dirname(ONE), "cpu", "cpu.cfs_quota_us", "cpu.max").write_text("10000")
+    job = workload(*cgroups.join_everywhere(ONE), "spin", 100_000)
+    for _ in range(5):
+        store_next(pods)
+    rows = pods.containers("--window", "1s")
+    busy, idle = (rows[cgroups.path(name)]["usage"]["growth"] for name in (ONE, TWO))
+    assert busy["cpu_throttled_above_ns"] > 0
+    assert idle.get("cpu_throttled_above_ns", 0) <= 1.5 * busy["cpu_throttled_above_ns"]
+
+    job.stop()
+    store_next(pods)
+    (pod,) = pods.stat("--group", "pod", f"pod_uid={UIDS['large']}")["containers"]
+    assert (pod["usage"]["cpu_throttled_above_ns"]
+            == pods.one("b" * 64)["usage"]["cpu_throttled_above_ns"] > 0)
+
+
 @needs_pressure
 def test_json_does_not_wait_but_says_what_its_growth_covers(start, cgroups):
     cgroups.make_everywhere("a")
@@ -192,3 +209,16 @@ def test_a_long_window_starts_at_a_stored_snapshot(start, cgroups, workload):
     assert time.monotonic() - began < 5
     assert usage["growth"]["window_ns"] == approx(10e9, rel=0.15)
     assert usage["growth"]["cpu_wait_ns"] == usage["cpu_wait_ns"] > 3e9
+
+
+@needs_pressure
+@pytest.mark.parametrize("history", ["on", "off"])
+def test_why_takes_stalls_over_its_window(start, cgroups, workload, history):
+    daemon = start("--interval", "100ms", "--history", history)
+    wait_for(lambda: daemon.status()["uptime_ns"] > 1.5e9)
+    cgroups.make_everywhere("a")
+    contend(cgroups, workload, "a")
+    for window in "1200ms", "1h":
+        answer = daemon.ask("why", "--window", window, cgroups.path("a"))
+        assert answer["sample_ns"] >= 1.2e9
+        assert answer["containers"][0]["sample"]["cpu_wait_ns"] > 1e9

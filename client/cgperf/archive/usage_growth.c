@@ -2,16 +2,11 @@
 /* Pairs the containers of two snapshots, and subtracts each total that Growth has a field for. */
 #include "client/cgperf/archive/usage_growth.h"
 
-#include <math.h>
-
 #include "client/cgperf/archive/moment.h"
 #include "lib/util/parse.h"
 #include "proto/reflect.h"
 
-/*
- * Below this, a container's files are seldom read for the history. What the kernel writes back for
- * it meanwhile could be of any time since.
- */
+/* Below this, a container's files are seldom read for the history. */
 #define SELDOM_STORED_CPUS 0.001
 
 /* The daemon stores a snapshot this often, so within this time one comes to be a window old. */
@@ -89,6 +84,19 @@ static const Cgperf__V1__Container *find_earlier(const struct growth_pairing *pa
 	return found ? *found : &snapshot_no_container;
 }
 
+/*
+ * Two kinds of total grow while a container does not run: its ancestors' throttling, and the bytes
+ * that the kernel writes back for it. If it runs now, the bytes are taken to be of now.
+ */
+static bool may_be_stale(const Cgperf__V1__Container *stored, const Cgperf__V1__Container *now,
+			 const char *field)
+{
+	if (!stored->id || !stored->has_cpus || stored->cpus >= SELDOM_STORED_CPUS)
+		return false;
+	return streq(field, "cpu_throttled_above_ns") ||
+	       (strstr(field, "_bytes") && now->cpus < SELDOM_STORED_CPUS);
+}
+
 static Cgperf__V1__Growth growth_of(const struct growth_pairing *pairing,
 				    const Cgperf__V1__Container *container)
 {
@@ -99,8 +107,6 @@ static Cgperf__V1__Growth growth_of(const struct growth_pairing *pairing,
 	uint64_t window_ns = earlier ? now->monotonic_ns - earlier->monotonic_ns : 0;
 	uint64_t age_ns = saturating_sub(now->time_ns, container->since_ns);
 	bool is_new = !before && age_ns < window_ns;
-	bool is_stale = pairing->is_stored && then->id && then->has_cpus &&
-			fmax(then->cpus, container->cpus) < SELDOM_STORED_CPUS;
 	Cgperf__V1__Growth growth = CGPERF__V1__GROWTH__INIT;
 
 	if (!before && !is_new) {
@@ -115,11 +121,17 @@ static Cgperf__V1__Growth growth_of(const struct growth_pairing *pairing,
 
 		if (!reflect_get_u64(&container->usage->base, field->name, &to))
 			continue;
-		if ((is_new || reflect_get_u64(&before->base, field->name, &from)) &&
-		    !(is_stale && to > from && strstr(field->name, "_bytes")))
-			reflect_set_u64(&growth.base, field, saturating_sub(to, from));
-		else
+		if ((!is_new && !reflect_get_u64(&before->base, field->name, &from)) ||
+		    (to > from && pairing->is_stored &&
+		     may_be_stale(then, container, field->name))) {
 			PROTO_SET(&growth, missing, MISSING(NOT_STORED));
+			continue;
+		}
+
+		/* Files are read a moment after the instant, and stored totals are rounded. */
+		if (strstr(field->name, "_wait_") || strstr(field->name, "_stall_"))
+			to = min_u64(to, from + growth.window_ns);
+		reflect_set_u64(&growth.base, field, saturating_sub(to, from));
 	}
 	return growth;
 }

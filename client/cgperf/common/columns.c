@@ -42,7 +42,7 @@ const struct column column_table[] = {
 	{ "CPU-TIME", COLUMN_DURATION, 9, COLUMN_TOTAL(cpu_ns) },
 	{ "THROTTLED", COLUMN_DURATION, 9, COLUMN_TOTAL(cpu_throttled_ns), .is_alarm = true },
 	{ "THROTTLED-ABOVE", COLUMN_DURATION, 9, COLUMN_TOTAL(cpu_throttled_above_ns),
-	  .is_alarm = true, .is_only_alarm = true },
+	  .is_shared = true, .is_alarm = true, .is_only_alarm = true },
 	{ "CPU-WAIT", COLUMN_DURATION, 9, COLUMN_TOTAL(cpu_wait_ns) },
 	{ "MEM-WAIT", COLUMN_DURATION, 11, COLUMN_TOTAL(memory_wait_ns) },
 	{ "IO-WAIT", COLUMN_DURATION, 11, COLUMN_TOTAL(io_wait_ns) },
@@ -250,6 +250,13 @@ static bool is_missing(struct column_cell cell)
 	return cell.missing && cell.missing != MISSING(NOT_CONFIGURED);
 }
 
+/* A rate that is not known is worth showing if its total is above zero. */
+static bool alarms(const Cgperf__V1__Container *container, struct column column)
+{
+	column.is_rate &= !isnan(column_cell_of(container, &column).number);
+	return column_cell_of(container, &column).number > 0;
+}
+
 /*
  * Sets a column's priority, and tells whether to list it. The containers decide the priority, since
  * the host's values include cgroups that are not listed. An event that the machine cannot count
@@ -267,7 +274,7 @@ static bool rank(const Cgperf__V1__Snapshot *snapshot, struct column *column)
 
 		any_value |= has_value(snapshot->containers[i], column, cell);
 		any_missing |= is_missing(cell);
-		if (column->is_alarm && cell.number > 0) {
+		if (column->is_alarm && alarms(snapshot->containers[i], *column)) {
 			column->priority = ALARM_PRIORITY;
 			return true;
 		}

@@ -37,6 +37,7 @@ struct column {
 	size_t value_offset, has_offset; /* in Usage */
 	bool is_gauge;			 /* The field is a current value, not a total. */
 	bool is_rate;			 /* It shows a total's growth for each nanosecond. */
+	bool is_shared;	    /* Siblings have the same total, so a group has its members' largest. */
 	bool is_alarm;	    /* The priority rises if a container's value is not zero. */
 	bool is_only_alarm; /* Otherwise it is not listed. */
 	size_t width;	    /* the least it needs; after column_fit(), 0 if it is left out */

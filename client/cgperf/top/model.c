@@ -167,7 +167,7 @@ static struct column_cell sum_members(const struct model *model, const struct mo
 		if (is_stale || model_is_inside_member(member, group) ||
 		    (inherits && is_within_counted_limit(member, group, column)))
 			continue;
-		if (cell.missing == MISSING(IDLE)) {
+		if (cell.missing == MISSING(IDLE) || (column->is_shared && isnan(cell.number))) {
 			nothing = cell;
 			continue;
 		}
@@ -175,7 +175,8 @@ static struct column_cell sum_members(const struct model *model, const struct mo
 			return cell;
 		if (isnan(weight))
 			return (struct column_cell){ NAN, .missing = MISSING(NOT_CONFIGURED) };
-		sum += weight * cell.number;
+		sum = column->is_shared ? fmax(sum, weight * cell.number) :
+					  sum + weight * cell.number;
 		divisor = is_ratio ? divisor + weight : 1;
 	}
 	return divisor > 0 ? (struct column_cell){ sum / divisor } : nothing;
