@@ -21,7 +21,8 @@ static void weigh_windows(struct attribution *a, const struct baseline *baseline
 	const float *values = series_values(&a->victim->series, (int)a->harm);
 	const float *throttling = series_values(&a->victim->series, SERIES_THROTTLED);
 	float low = fmaxf(SEGMENT_NOISE_SIGMAS * baseline->deviation,
-			  a->rules->segment_level_share * a->excess);
+			  (a->harm == HARM_IO ? SEGMENT_MAX_LEVEL_SHARE : SEGMENT_MIN_LEVEL_SHARE) *
+				  a->excess);
 	float reference = fmaxf(fminf(SEGMENT_MAX_LEVEL_SHARE * a->excess, low),
 				cusum_reference(a->harm, baseline));
 	size_t n = series_axis_list(&a->workloads->axis, a->slots);
@@ -48,7 +49,7 @@ static void segment_windows(struct attribution *a)
 	bool degraded;
 
 	/* One window cannot outweigh an edge, so where it must do, the path starts in control. */
-	if (a->rules->min_baseline_windows == 1)
+	if (harm_is_stall(a->harm))
 		margin = -limit;
 	for (size_t i = 0; i < a->n; i++) {
 		margin = margin > limit ? limit : margin < -limit ? -limit : margin;
@@ -106,7 +107,7 @@ static void find_edges(struct attribution *a)
 			a->n_explained = i + 1;
 		if (!a->degraded[i])
 			continue;
-		if (!a->n_degraded++)
+		if (!a->run_end)
 			a->first_degraded = i;
 		if (changed) {
 			a->run_start = i;
@@ -119,7 +120,7 @@ static void find_edges(struct attribution *a)
 	}
 
 	/* Earlier stalls, as in a checkpoint, say nothing against a suspect for this one. */
-	if (a->rules->knows_sharing || a->n_explained > a->run_start)
+	if (harm_is_stall(a->harm) || a->n_explained > a->run_start)
 		a->n_explained = a->run_start;
 }
 
@@ -144,41 +145,84 @@ static void find_devices(struct attribution *a)
 	}
 }
 
-static bool is_core_bound(const struct workload *victim, const struct baseline *baseline)
+static void add_window(struct attribution_windows *windows, uint16_t slot)
 {
-	const struct cusum_run *run = &victim->signals[HARM_EFFICIENCY].cusum.run;
+	windows->slots[windows->n++] = slot;
+}
 
-	return run->memory_stall_cpi - victim->usual_stall_cpi <
-	       EFFECT_MIN_MEMORY_STALL_SHARE * (expf(run->level) - expf(baseline->mean));
+static void group_windows(struct attribution *a)
+{
+	size_t reach = a->slack + EDGE_LOAD_WINDOWS, e = 0;
+
+	for (size_t i = 0; i < a->n; i++) {
+		add_window(&a->all[a->degraded[i]], a->slots[i]);
+		if (a->degraded[i] && i >= a->run_start)
+			add_window(&a->run, a->slots[i]);
+		while (e < a->n_edges && a->edges[e] + reach <= i)
+			e++;
+		if (e < a->n_edges && a->edges[e] <= i + reach)
+			add_window(&a->near_edges[a->degraded[i]], a->slots[i]);
+	}
+}
+
+float attribution_mean(const struct attribution_windows *windows, const float *values)
+{
+	size_t n = windows->n;
+	float sum = 0;
+
+	for (size_t i = 0; i < windows->n; i++)
+		if (isnan(values[windows->slots[i]]))
+			n--;
+		else
+			sum += values[windows->slots[i]];
+	return n ? sum / (float)n : NAN;
+}
+
+float attribution_rise(const struct attribution *a, enum series_kind kind)
+{
+	const float *values = series_values(&a->victim->series, (int)kind);
+
+	return attribution_mean(&a->run, values) - attribution_mean(&a->all[false], values);
+}
+
+/* A slowed container needs more CPU for the same work, so work is CPU use over cost. */
+float attribution_ratio(const struct series_set *series, const struct attribution_windows *over,
+			const struct attribution_windows *under, bool work)
+{
+	const float *cpus = series_values(series, SERIES_CPUS);
+	const float *cost = series_values(series, SERIES_COST);
+	float slowdown =
+		work ? expf(attribution_mean(over, cost) - attribution_mean(under, cost)) : 1;
+
+	return attribution_mean(over, cpus) /
+	       fmaxf(attribution_mean(under, cpus), CANDIDATE_MIN_CPUS) /
+	       (slowdown > 0 ? slowdown : 1);
 }
 
 void attribution_begin(struct attribution *a, struct workload_table *workloads,
-		       const struct workload *victim, enum harm harm, enum activity activity,
-		       const struct baseline *baseline)
+		       struct workload_signal *signal, enum activity activity)
 {
-	const struct cusum_run *run = &victim->signals[harm].cusum.run;
-	const struct harm_rules *rules = &harm_rules[harm];
+	const struct workload *victim = signal->workload;
+	const struct baseline *baseline = &signal->norm;
+	const struct cusum_run *run = &signal->cusum.run;
+	enum harm harm = signal->harm;
 	float excess = run->level - baseline->mean;
 	float noise = BASELINE_OUTLIER_SIGMAS * baseline->deviation;
-	float faint = fmaxf(cusum_scale(harm, baseline) * rules->faint_excess, noise);
+	float faint = fmaxf(cusum_scale(harm, baseline) * harm_rules[harm].faint_excess, noise);
 
 	/* Two spikes can set a median of three, and the first window may be half degraded. */
 	float sure_level = run->windows > 3 ? run->level : fminf(run->latest[0], run->latest[1]);
 
 	*a = (struct attribution){
 		.workloads = workloads,
+		.signal = signal,
 		.victim = victim,
 		.harm = harm,
-		.rules = rules,
 		.activity = activity,
-		.baseline = *baseline,
 		.excess = excess,
 		.slack = excess < noise ? EDGE_NOISY_SLACK_WINDOWS : EDGE_SLACK_WINDOWS,
 		.faint = sure_level - baseline->mean < faint,
 	};
-	a->is_core_bound = harm == HARM_EFFICIENCY && is_core_bound(victim, baseline);
-	if (a->is_core_bound)
-		a->activity = ACTIVITY_CPUS;
 	weigh_windows(a, baseline);
 	segment_windows(a);
 	if (!a->faint) {
@@ -186,103 +230,22 @@ void attribution_begin(struct attribution *a, struct workload_table *workloads,
 		trim_runs(a, baseline, -1);
 	}
 	find_edges(a);
+	group_windows(a);
+	a->is_core_bound =
+		harm == HARM_EFFICIENCY &&
+		attribution_rise(a, SERIES_MEMORY_STALLS) <
+			EFFECT_MIN_MEMORY_STALL_SHARE * (expf(run->level) - expf(baseline->mean));
+	if (a->is_core_bound)
+		a->activity = ACTIVITY_CPUS;
 	if (a->activity == ACTIVITY_TRAFFIC)
 		find_devices(a);
 	a->onset_windows = min_u64(a->n - a->n / ONSET_SKIPPED_DIVISOR, SERIES_WINDOWS);
 	series_catch_up(&workloads->outside, &workloads->axis);
-	if (a->n_degraded && a->n - a->n_degraded >= min_u64(SEGMENT_MIN_IN_CONTROL_WINDOWS,
-							     rules->min_baseline_windows))
+	if (a->run.n &&
+	    a->all[false].n >= (harm_is_stall(harm) ? 1 : SEGMENT_MIN_IN_CONTROL_WINDOWS))
 		a->next_neighbour = workloads->all;
 	else
-		a->n_degraded = 0;
-}
-
-/* Sums of CPU use and cost over some windows. */
-struct attribution_load {
-	float cpus, cost;
-	unsigned n, n_costs;
-};
-
-static void load_add(struct attribution_load *load, const struct series_set *series, size_t slot)
-{
-	float cost = series_values(series, SERIES_COST)[slot];
-
-	load->cpus += series_values(series, SERIES_CPUS)[slot];
-	load->n++;
-	if (!isnan(cost)) {
-		load->cost += cost;
-		load->n_costs++;
-	}
-}
-
-/* A slowed container needs more CPU for the same work, so work is CPU use over cost. */
-static float load_ratio(const struct attribution_load loads[2], bool work)
-{
-	const struct attribution_load *high = &loads[true], *low = &loads[false];
-	float ratio;
-
-	if (!high->n || !low->n)
-		return 1;
-	ratio = high->cpus / (float)high->n / fmaxf(low->cpus / (float)low->n, CANDIDATE_MIN_CPUS);
-	if (work && 2 * high->n_costs > high->n && 2 * low->n_costs > low->n)
-		ratio /= expf(high->cost / (float)high->n_costs - low->cost / (float)low->n_costs);
-	return ratio;
-}
-
-float attribution_growth(const struct attribution *a, const struct series_set *series)
-{
-	struct attribution_load loads[2] = { 0 };
-
-	for (size_t i = 0; i < a->n; i++)
-		if (!a->degraded[i] || i >= a->run_start)
-			load_add(&loads[a->degraded[i]], series, a->slots[i]);
-	return load_ratio(loads, true);
-}
-
-float attribution_jump(const struct attribution *a, const struct series_set *series, bool work)
-{
-	struct attribution_load loads[2] = { 0 };
-	size_t reach = a->slack + EDGE_LOAD_WINDOWS;
-
-	for (const uint16_t *edge = a->edges; edge < a->edges + a->n_edges; edge++)
-		for (size_t i = saturating_sub(*edge, reach); i < min_u64(*edge + reach, a->n); i++)
-			load_add(&loads[a->degraded[i]], series, a->slots[i]);
-	return load_ratio(loads, work);
-}
-
-float attribution_rise(const struct attribution *a, enum series_kind kind, float *ret_usual)
-{
-	float sums[2] = { 0 }, counts[2] = { 0 };
-
-	for (size_t i = 0; i < a->n; i++) {
-		float value = series_values(&a->victim->series, (int)kind)[a->slots[i]];
-
-		if (!isnan(value) && (!a->degraded[i] || i >= a->run_start)) {
-			sums[a->degraded[i]] += value;
-			counts[a->degraded[i]]++;
-		}
-	}
-	*ret_usual = counts[false] > 0 ? sums[false] / counts[false] : NAN;
-	return counts[true] > 0 ? sums[true] / counts[true] - *ret_usual : NAN;
-}
-
-static struct attribution_candidate measure_levels(const struct attribution *a, const float *values)
-{
-	struct attribution_candidate c = { 0 };
-	float all = 0, degraded = 0, run = 0;
-
-	for (size_t i = 0; i < a->n; i++)
-		all += values[a->slots[i]];
-	for (size_t i = a->first_degraded; i < a->run_start; i++)
-		degraded += a->degraded[i] ? values[a->slots[i]] : 0;
-	for (size_t i = a->run_start; i < a->run_end; i++)
-		run += values[a->slots[i]];
-	degraded += run;
-	c.usual = fmaxf(all - degraded, 0) / (float)(a->n - a->n_degraded);
-	c.level = run / (float)(a->run_end - a->run_start);
-	c.rise = c.level - c.usual;
-	c.overall_rise = degraded / (float)a->n_degraded - c.usual;
-	return c;
+		a->all[true].n = 0;
 }
 
 /* Returns whether the candidate was more active than idle in any of the run's last windows. */
@@ -353,16 +316,20 @@ static void match_edges(const struct attribution *a, const float *active,
 static struct attribution_candidate score_rate(const struct attribution *a, enum activity activity,
 					       const struct series_set *series, const float *values)
 {
-	struct attribution_candidate c = measure_levels(a, values);
+	struct attribution_candidate c = { .usual = attribution_mean(&a->all[false], values),
+					   .level = attribution_mean(&a->run, values) };
 	bool is_work = activity == ACTIVITY_TRAFFIC;
 	float min_rise = harm_min_activity[activity];
 	float active[SERIES_SLOTS] = { 0 }; /* in each window, from 0 to 1 */
 
+	c.rise = c.level - c.usual;
+	c.overall_rise = attribution_mean(&a->all[true], values) - c.usual;
 	if (c.rise < min_rise || c.level < CANDIDATE_MIN_GROWTH_RATIO * c.usual) {
-		c.swells =
-			c.overall_rise >= min_rise &&
-			(is_work ? c.level >= CANDIDATE_MIN_SWELL_RATIO * c.usual :
-				   attribution_jump(a, series, true) >= CANDIDATE_MIN_SWELL_RATIO);
+		c.swells = c.overall_rise >= min_rise &&
+			   (is_work ? c.level >= CANDIDATE_MIN_SWELL_RATIO * c.usual :
+				      attribution_ratio(series, &a->near_edges[true],
+							&a->near_edges[false],
+							true) >= CANDIDATE_MIN_SWELL_RATIO);
 		return c;
 	}
 
@@ -383,7 +350,8 @@ static struct attribution_candidate score_rate(const struct attribution *a, enum
 	c.score = c.support - c.against_lately;
 	c.present = was_active(a, active, a->slack + 1);
 	c.recent = was_active(a, active, a->slack + EDGE_RECENT_WINDOWS);
-	c.works_more = is_work || attribution_growth(a, series) >= CANDIDATE_MIN_GROWTH_RATIO;
+	c.works_more = is_work || attribution_ratio(series, &a->run, &a->all[false], true) >=
+					  CANDIDATE_MIN_GROWTH_RATIO;
 	match_edges(a, active, &c);
 	return c;
 }
@@ -428,7 +396,7 @@ static struct attribution_candidate score_growth(const struct attribution *a,
 		return c;
 
 	c.rise = c.overall_rise = growth.bytes;
-	c.level = workload ? workload_activity(workload, ACTIVITY_GROWTH) : c.rise;
+	c.level = workload ? workload->metrics.memory_bytes : c.rise;
 	c.usual = fmaxf(c.level - c.rise, 0);
 	for (size_t i = a->run_start; i < a->run_end; i++) {
 		c.support += a->weights[i];
@@ -504,7 +472,8 @@ static bool is_fellow(const struct attribution *a, const struct workload *neighb
 	       start_ns >= a->workloads->axis
 				   .start_ns[a->slots[saturating_sub(a->run_start, a->slack)]] &&
 	       start_ns < end_ns_of(a, min_u64(a->run_start + a->slack, a->n - 1)) &&
-	       !(neighbour->job && a->victim->job && streq(neighbour->job, a->victim->job)) &&
+	       !(neighbour->who.job && a->victim->who.job &&
+		 streq(neighbour->who.job, a->victim->who.job)) &&
 	       !workload_table_contains(a->workloads, neighbour, a->victim) &&
 	       !workload_table_contains(a->workloads, a->victim, neighbour);
 }
@@ -525,7 +494,7 @@ bool attribution_step(struct attribution *a)
 	a->onsets += is_harmless_onset(a, neighbour->signals[a->harm].onset_ns);
 
 	/* What a neighbour left in memory can do harm while it sleeps. */
-	if (neighbour->ran_ns + (a->rules->knows_sharing ? GROWTH_MAX_PAUSE_S * NS_PER_S : 0) <=
+	if (neighbour->ran_ns + (harm_is_stall(a->harm) ? GROWTH_MAX_PAUSE_S * NS_PER_S : 0) <=
 	    a->workloads->axis.start_ns[a->slots[a->run_start]])
 		return true;
 	series_catch_up(&neighbour->series, &a->workloads->axis);

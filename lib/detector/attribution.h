@@ -23,13 +23,18 @@ struct attribution_candidate {
 	bool swells;		  /* it grew too little to be named, but did so at the edges */
 };
 
+/* Some slots of the series. */
+struct attribution_windows {
+	size_t n;
+	uint16_t slots[SERIES_SLOTS];
+};
+
 struct attribution {
 	const struct workload_table *workloads;
+	struct workload_signal *signal;
 	const struct workload *victim;
 	enum harm harm;
-	const struct harm_rules *rules;
 	enum activity activity;
-	struct baseline baseline;
 	float excess; /* of the latest run over the baseline */
 
 	/* The windows in which the victim was measured, oldest first, and indexes among them. */
@@ -37,8 +42,11 @@ struct attribution {
 	uint16_t slots[SERIES_SLOTS];
 	float weights[SERIES_SLOTS];
 	bool degraded[SERIES_SLOTS];
-	size_t n_degraded, first_degraded, run_start, run_end, n_explained;
+	size_t first_degraded, run_start, run_end, n_explained;
 	float degraded_s;
+
+	/* The latest run; and, indexed by whether they are degraded, all and those near an edge. */
+	struct attribution_windows run, all[2], near_edges[2];
 
 	/* An edge is the first window after the degradation started or ended. */
 	uint16_t edges[SERIES_SLOTS];
@@ -67,8 +75,7 @@ struct attribution {
 
 /* Divides the victim's series into runs. The table must not change until the verdict is used. */
 void attribution_begin(struct attribution *a, struct workload_table *workloads,
-		       const struct workload *victim, enum harm harm, enum activity activity,
-		       const struct baseline *baseline);
+		       struct workload_signal *signal, enum activity activity);
 
 /* Scores one more neighbour. Returns false if none was left. */
 bool attribution_step(struct attribution *a);
@@ -77,14 +84,15 @@ bool attribution_step(struct attribution *a);
 struct attribution_candidate attribution_score(const struct attribution *a,
 					       const struct workload *workload);
 
-/* Returns the work in the latest run over that in windows in control. */
-float attribution_growth(const struct attribution *a, const struct series_set *series);
-
-/* Returns the CPU use, or the work, on the degraded side of the edges over that on the other. */
-float attribution_jump(const struct attribution *a, const struct series_set *series, bool work);
+/* Returns a series' mean over those of some windows in which it was measured, or NAN. */
+float attribution_mean(const struct attribution_windows *windows, const float *values);
 
 /* Returns how much higher a series of the victim's is in the latest run than in control, or NAN. */
-float attribution_rise(const struct attribution *a, enum series_kind kind, float *ret_usual);
+float attribution_rise(const struct attribution *a, enum series_kind kind);
+
+/* Returns the CPU use, or the work, in some windows over that in others. */
+float attribution_ratio(const struct series_set *series, const struct attribution_windows *over,
+			const struct attribution_windows *under, bool work);
 
 /* Returns whether that much throttling is enough to account for an excess. */
 bool attribution_quota_explains(enum harm harm, float excess, float throttled);

@@ -1,46 +1,135 @@
 /* SPDX-License-Identifier: MIT */
-/* Ends a period every few seconds, and then opens, updates and closes incidents by the verdicts. */
-#include "lib/detector/contention.h"
-
+/*
+ * Finds incidents of waiting for a CPU in the measured shares, which takes no norm. It sums up
+ * snapshots into periods, and looks in the last three for the causes that did lasting harm.
+ */
 #include <math.h>
 
-#include "lib/detector/incident.h"
-#include "lib/detector/incident_log.h"
+#include "lib/detector/contention_suspects.h"
+#include "lib/detector/stages.h"
 
-/*
- * At intervals under a second, each window counts as one, as it does in the rest of the detector.
- */
+/* At intervals under a second, each window counts as one, as in the rest of the detector. */
 #define MAX_PERIOD_WINDOWS (CONTENTION_PERIOD_NS / NS_PER_S)
 
-/*
- * A verdict outlasts its harm by a period, so an incident closes about 30 s after that has ended.
- */
+/* A verdict outlasts its harm by a period, so an incident closes about 30 s after the harm. */
 #define QUIET_PERIODS 5
 
 /* Any cause but a neighbour must hold this long to replace another, so that they do not flap. */
 #define NEW_CAUSE_PERIODS 3
 
-struct contention_incident {
-	struct announcement announcement;
-	Cgperf__V1__Incident *news; /* to be sent once all suspects of the period are known */
-	bool has_new_verdict;
-	unsigned quiet_periods, new_cause_periods;
-	UT_hash_handle hh;
-	char victim[];
+/*
+ * Every shared CPU brings some waiting: Redis waits 3% as long as it runs beside light neighbours,
+ * and 45% or more beside a hog. One that hardly runs waits longer than it runs, and is not harmed.
+ */
+#define LOSS_MIN_RATIO 0.15
+#define LOSS_MIN_CPUS 0.02
+#define LOSS_STARVED_CPUS 0.25 /* is harm however little it runs */
+
+/* Any server with several threads waits behind itself now and then. */
+#define LOSS_OWN_MIN_RATIO 0.5
+#define LOSS_OWN_MIN_CPUS 0.1
+
+#define SUSPECT_MIN_SHARE 0.25 /* of the time behind the first suspect */
+
+/* What one cause took from a victim. */
+struct contention_loss {
+	Cgperf__V1__Incident__Cause cause;
+	unsigned periods; /* a bit for each in which it did harm, or 0 if that did not last */
+	double ns;	  /* in those */
 };
 
-static void forget_incident(struct contention *contention, struct contention_incident *incident)
+/* Tasks that queue for one CPU count once. Only the time behind suspects is a neighbour's harm. */
+static double lost_to(const struct contention_case *c, size_t p, Cgperf__V1__Incident__Cause cause)
 {
-	HASH_DEL(contention->incidents, incident);
-	announcement_done(&incident->announcement);
-	incident_message_free(incident->news);
-	free(incident);
+	double ns = cause == CAUSE(NEIGHBOUR) ? 0 : c->victim[p]->waited_ns[cause];
+
+	for (size_t i = 0; cause == CAUSE(NEIGHBOUR) && i < c->n_candidates; i++)
+		ns += c->candidates[i].is_suspect ? c->candidates[i].ns[p] : 0;
+	return cause == CAUSE(OWN_LOAD) ? ns : ns / contention_tasks_per_cpu(c->victim[p]);
 }
 
-static void close_incident(struct contention *contention, struct contention_incident *incident)
+/* Whether such a loss is one that an operator would care about. */
+static bool is_harmful(const struct contention_load *victim, double length_ns, double lost_ns)
 {
-	announcer_close(contention->announcer, &incident->announcement);
-	forget_incident(contention, incident);
+	return lost_ns >= LOSS_MIN_RATIO * victim->ran_ns && lost_ns >= LOSS_MIN_CPUS * length_ns &&
+	       (victim->ran_ns >= SLOWDOWN_MIN_CPUS * length_ns ||
+		lost_ns >= LOSS_STARVED_CPUS * length_ns);
+}
+
+/* Tasks also pile up behind each other after a neighbour has held them back. */
+static bool is_crowded(const struct contention_load *victim, double length_ns, double lost_ns)
+{
+	return lost_ns >= LOSS_OWN_MIN_RATIO * victim->ran_ns &&
+	       lost_ns >= LOSS_OWN_MIN_CPUS * length_ns &&
+	       lost_ns >
+		       victim->waited_ns[CAUSE(NEIGHBOUR)] + victim->waited_ns[CAUSE(OUTSIDE_LOAD)];
+}
+
+/*
+ * A long window can be enough by itself. A hog that starts late in one crowds itself before it has
+ * harmed others, though, and must not be advised to take more. So own load needs a longer one.
+ */
+static struct contention_loss loss_of(const struct contention_case *c,
+				      Cgperf__V1__Incident__Cause cause)
+{
+	bool is_own = cause == CAUSE(OWN_LOAD);
+	struct contention_loss loss = { cause };
+	uint64_t harmed_ns = 0;
+
+	for (size_t p = 0; p < CONTENTION_PERIODS; p++) {
+		double lost_ns = c->victim[p] ? lost_to(c, p, cause) : 0;
+
+		if (lost_ns > 0 &&
+		    (is_own ? is_crowded : is_harmful)(c->victim[p],
+						       (double)c->periods[p].length_ns, lost_ns) &&
+		    (cause != CAUSE(OUTSIDE_LOAD) || contention_suspects_outside(c, p))) {
+			loss.periods |= BIT(p);
+			loss.ns += lost_ns;
+			harmed_ns += c->periods[p].length_ns;
+		}
+	}
+	if (__builtin_popcount(loss.periods) > 1 ||
+	    harmed_ns >= (is_own ? CONTENTION_PERIODS : 2) * CONTENTION_PERIOD_NS)
+		return loss;
+	return (struct contention_loss){ cause };
+}
+
+/*
+ * A suspect comes before outside load of any size, since it can be acted on. A larger loss to a
+ * quota comes before both: a container that uses that up would gain nothing from a free CPU.
+ */
+static struct contention_loss worst_loss(const struct contention_case *c)
+{
+	struct contention_loss worst = loss_of(c, CAUSE(NEIGHBOUR));
+
+	if (!worst.periods)
+		worst = loss_of(c, CAUSE(OUTSIDE_LOAD));
+	for (unsigned quota = CAUSE(OWN_QUOTA); quota <= CAUSE(ANCESTOR_QUOTA); quota++) {
+		struct contention_loss loss = loss_of(c, quota);
+
+		worst = loss.ns > worst.ns ? loss : worst;
+	}
+	return worst.periods ? worst : loss_of(c, CAUSE(OWN_LOAD));
+}
+
+static void open_case(struct contention_case *c, const struct detector *d, const char *victim)
+{
+	bool waits_enough = false;
+
+	c->periods = d->contention.periods;
+	c->workloads = &d->workloads;
+	c->n_candidates = 0;
+	for (size_t p = 0; p < CONTENTION_PERIODS; p++) {
+		const struct contention_load *load = c->victim[p] =
+			contention_period_find(c->periods[p].containers, victim);
+
+		waits_enough |= load && is_harmful(load, (double)c->periods[p].length_ns,
+						   (load->waited_ns[CAUSE(NEIGHBOUR)] +
+						    load->waited_ns[CAUSE(UNKNOWN)]) /
+							   contention_tasks_per_cpu(load));
+	}
+	if (waits_enough)
+		contention_suspects_find(c);
 }
 
 /* A damaged recording can make a sum too large for any integer. */
@@ -49,218 +138,191 @@ static uint64_t whole_ns(double ns)
 	return (uint64_t)fmin(ns, (double)BIT(62));
 }
 
-static Cgperf__V1__Suspect suspect_of(const struct contention_suspect *from)
+/* Sets the figures of some periods, and returns the time that the victim waited behind others. */
+static double set_figures(Cgperf__V1__Incident *message, const struct contention_case *c,
+			  unsigned periods)
 {
-	Cgperf__V1__Suspect suspect = CGPERF__V1__SUSPECT__INIT;
-
-	suspect.id = (char *)from->load->id;
-	suspect.name = (char *)from->load->name;
-	suspect.job = (char *)from->load->job;
-	suspect.cgroup = (char *)from->load->cgroup;
-	if (from->load->cgroup_id)
-		PROTO_SET(&suspect, cgroup_id, from->load->cgroup_id);
-	PROTO_SET(&suspect, score, incident_rounded(from->score));
-	PROTO_SET(&suspect, wait_ns, whole_ns(from->ns));
-	if (from->is_job)
-		PROTO_SET(&suspect, whole_job, true);
-	if (from->is_capped)
-		PROTO_SET(&suspect, at_limit, true);
-	return suspect;
-}
-
-static void set_figures(Cgperf__V1__Incident *message, const struct contention_verdict *verdict)
-{
+	double length_ns = 0, ran_ns = 0, waited_ns = 0, waiting_ns = 0, lost_ns = 0, others_ns = 0;
 	Cgperf__V1__Evidence *evidence = message->evidence;
 
-	PROTO_SET(message, slowdown, incident_rounded(verdict->slowdown));
-	PROTO_SET(evidence, observed, incident_rounded(verdict->waiting_share));
-	PROTO_SET(evidence, windows, verdict->windows);
-	PROTO_SET(evidence, window_ns, whole_ns(verdict->length_ns));
-	PROTO_SET(evidence, ran_ns, whole_ns(verdict->ran_ns));
-	PROTO_SET(evidence, wait_ns, whole_ns(verdict->waited_ns));
-	PROTO_SET(evidence, lost_ns, whole_ns(verdict->lost_ns));
-}
+	PROTO_SET(evidence, windows, 0);
+	for (size_t p = 0; p < CONTENTION_PERIODS; p++) {
+		const struct contention_load *victim = c->victim[p];
 
-/* Returns a message for the verdict, with the id and the start that an earlier one has. */
-static Cgperf__V1__Incident *message_of(const struct contention_verdict *verdict,
-					Cgperf__V1__Incident message)
-{
-	Cgperf__V1__Suspect suspects[CONTENTION_MAX_SUSPECTS], *pointers[CONTENTION_MAX_SUSPECTS];
-	Cgperf__V1__Evidence evidence = CGPERF__V1__EVIDENCE__INIT;
-
-	message.victim = (char *)verdict->victim->id;
-	message.victim_name = (char *)verdict->victim->name;
-	message.victim_job = (char *)verdict->victim->job;
-	message.victim_cgroup = (char *)verdict->victim->cgroup;
-	if (verdict->victim->cgroup_id)
-		PROTO_SET(&message, victim_cgroup_id, verdict->victim->cgroup_id);
-	PROTO_SET(&message, harm, HARM(CPU_WAIT));
-	PROTO_SET(&message, cause, verdict->cause);
-	evidence.measure = "cpu_wait";
-	message.evidence = &evidence;
-	set_figures(&message, verdict);
-
-	for (size_t i = 0; i < verdict->n_suspects; i++) {
-		suspects[i] = suspect_of(&verdict->suspects[i]);
-		pointers[i] = &suspects[i];
+		if (!(periods & BIT(p)))
+			continue;
+		evidence->windows += c->periods[p].windows;
+		length_ns += (double)c->periods[p].length_ns;
+		if (!victim)
+			continue;
+		for (size_t i = 0; i < CONTENTION_CAUSES; i++) {
+			waited_ns += victim->waited_ns[i];
+			waiting_ns += victim->waited_ns[i] / contention_tasks_per_cpu(victim);
+		}
+		ran_ns += victim->ran_ns;
+		others_ns += contention_behind_others_ns(victim);
+		lost_ns += lost_to(c, p, message->cause);
 	}
-	message.suspects = pointers;
-	message.n_suspects = verdict->n_suspects;
-	return incident_message_copy(&message);
+	PROTO_SET(message, slowdown,
+		  incident_rounded(1 + lost_ns / fmax(ran_ns, SLOWDOWN_MIN_CPUS * length_ns)));
+	PROTO_SET(evidence, observed, incident_rounded(fmin(waiting_ns / length_ns, 1)));
+	PROTO_SET(evidence, window_ns, whole_ns(length_ns));
+	PROTO_SET(evidence, ran_ns, whole_ns(ran_ns));
+	PROTO_SET(evidence, wait_ns, whole_ns(waited_ns));
+	PROTO_SET(evidence, lost_ns, whole_ns(lost_ns));
+	return others_ns;
 }
 
-static struct contention_incident *add_incident(struct contention *contention, const char *victim)
+static int compare_candidates(const void *left, const void *right, void *periods)
 {
-	size_t size = strlen(victim) + 1;
-	struct contention_incident *incident = xcalloc(1, sizeof(*incident) + size);
+	const struct contention_candidate *a = left, *b = right;
+	double x = a->is_suspect ? contention_sum_over(a->ns, *(unsigned *)periods) : -1;
+	double y = b->is_suspect ? contention_sum_over(b->ns, *(unsigned *)periods) : -1;
 
-	memcpy(incident->victim, victim, size);
-	HASH_ADD_STR(contention->incidents, victim, incident);
-	return incident;
+	return (x < y) - (x > y) ?: strcmp(a->key, b->key);
 }
 
-void contention_resume(struct contention *contention, struct announcement announcement)
+static void describe(struct incident_draft *draft, struct contention_case *c,
+		     struct contention_loss loss)
 {
-	add_incident(contention, announcement.sent->victim)->announcement = announcement;
-}
+	const struct contention_load *victim = c->victim[2] ?: c->victim[1] ?: c->victim[0];
+	struct contention_load *latest = c->periods[CONTENTION_PERIODS - 1].containers;
+	double others_ns;
 
-const struct announcement *contention_find(const struct contention *contention, const char *victim)
-{
-	const struct contention_incident *incident;
+	incident_draft_init(draft, &victim->who, HARM(CPU_WAIT), loss.cause,
+			    harm_rules[HARM_WAIT].measure);
+	others_ns = set_figures(&draft->message, c, loss.periods);
+	if (loss.cause != CAUSE(NEIGHBOUR))
+		return;
 
-	HASH_FIND_STR(contention->incidents, victim, incident);
-	return incident ? &incident->announcement : NULL;
-}
+	qsort_r(c->candidates, c->n_candidates, sizeof(*c->candidates), compare_candidates,
+		&loss.periods);
+	for (size_t i = 0; i < min_u64(c->n_candidates, INCIDENT_MAX_SUSPECTS); i++) {
+		const struct contention_candidate *each = &c->candidates[i];
+		double ns = contention_sum_over(each->ns, loss.periods);
+		const struct contention_load *now;
+		Cgperf__V1__Suspect *suspect;
 
-static struct contention_incident *open_incident(struct contention *contention,
-						 const struct contention_verdict *verdict)
-{
-	struct contention_incident *incident = add_incident(contention, verdict->victim->id);
-	struct incident_id id = incident_id(verdict->victim->id, HARM_WAIT, contention->window);
-	Cgperf__V1__Incident message = CGPERF__V1__INCIDENT__INIT;
-
-	message.id = id.text;
-	if (contention->window->wall_ns > verdict->age_ns)
-		PROTO_SET(&message, since_ns, contention->window->wall_ns - verdict->age_ns);
-	incident->news = message_of(verdict, message);
-	return incident;
-}
-
-/* The containers of a job that is suspected as a whole come and go, and are no news. */
-static bool is_same_suspect(const Cgperf__V1__Suspect *sent, const struct contention_suspect *now)
-{
-	return streq(sent->id, now->load->id) || ((sent->whole_job || now->is_job) && sent->job &&
-						  streq(sent->job, now->load->job ?: ""));
+		if (!each->is_suspect ||
+		    ns < SUSPECT_MIN_SHARE * contention_sum_over(c->candidates->ns, loss.periods))
+			break;
+		now = contention_period_find(latest, each->load->who.id);
+		suspect = incident_draft_add_suspect(draft, &each->load->who,
+						     fmin(ns / others_ns, 1));
+		PROTO_SET(suspect, wait_ns, whole_ns(ns));
+		suspect->has_whole_job = suspect->whole_job = each->is_several;
+		suspect->has_at_limit = suspect->at_limit = now && contention_is_throttled(now);
+	}
 }
 
 /* Whether there is a new suspect, or the first of those that were sent is none any more. */
-static bool has_other_suspects(const Cgperf__V1__Incident *sent,
-			       const struct contention_verdict *verdict)
+static bool has_other_suspects(const Cgperf__V1__Incident *sent, const Cgperf__V1__Incident *now)
 {
-	bool keeps_first = sent->n_suspects == 0;
-
-	for (size_t i = 0; i < verdict->n_suspects; i++) {
-		size_t match = 0;
-
-		while (match < sent->n_suspects &&
-		       !is_same_suspect(sent->suspects[match], &verdict->suspects[i]))
-			match++;
-		if (match == sent->n_suspects)
-			return true;
-		keeps_first |= match == 0;
-	}
-	return !keeps_first && verdict->n_suspects > 0;
+	return now->n_suspects && !(incident_names(sent, now->suspects, now->n_suspects) &&
+				    incident_names(now, sent->suspects, 1));
 }
 
-static bool is_news(const struct contention *contention, struct contention_incident *incident,
-		    const struct contention_verdict *verdict)
+/* Returns the time since the first of some periods began. */
+static uint64_t age_ns_of(const struct contention_case *c, unsigned periods)
 {
-	const Cgperf__V1__Incident *sent = incident->announcement.sent;
+	uint64_t age_ns = 0;
+
+	for (size_t p = __builtin_ctz(periods); p < CONTENTION_PERIODS; p++)
+		age_ns += c->periods[p].length_ns;
+	return age_ns;
+}
+
+static void judge(struct detector *d, struct contention_load *victim, bool is_put_off)
+{
+	struct incident *incident = incident_find(d, INCIDENT_MEASURED, victim->who.id);
+	struct contention_loss loss;
+	struct incident_draft draft;
+	struct contention_case c;
+
+	if (victim->has_exited) {
+		incident_close(d, incident);
+		return;
+	}
+	open_case(&c, d, victim->who.id);
+	loss = worst_loss(&c);
+	if (!loss.periods)
+		return;
+
+	/* Victims come first, since being named changes the advice in a suspect's own incident. */
+	if (loss.cause != CAUSE(NEIGHBOUR) && !is_put_off &&
+	    !(incident && incident->sent->cause == loss.cause)) {
+		DL_APPEND(d->contention.put_off, victim);
+		return;
+	}
+	describe(&draft, &c, loss);
+	if (!incident) {
+		incident_open(d, &draft.message, age_ns_of(&c, loss.periods));
+		return;
+	}
 
 	incident->new_cause_periods =
-		verdict->cause == sent->cause ? 0 : incident->new_cause_periods + 1;
-	incident->has_new_verdict = has_other_suspects(sent, verdict) ||
-				    incident->new_cause_periods >= NEW_CAUSE_PERIODS;
-	return incident->has_new_verdict ||
-	       (verdict->cause == sent->cause &&
-		contention->window->end_ns - incident->announcement.sent_ns >= ALERT_PROGRESS_NS &&
-		fabs(log(verdict->slowdown / sent->slowdown)) >= logf(ALERT_MIN_SLOWDOWN_RATIO));
+		loss.cause == incident->sent->cause ? 0 : incident->new_cause_periods + 1;
+	incident->quiet_periods = 0;
+	if (has_other_suspects(incident->sent, &draft.message) ||
+	    incident->new_cause_periods >= NEW_CAUSE_PERIODS) {
+		incident->new_cause_periods = 0;
+		incident_update(d, incident, &draft.message, true);
+	} else if (!incident->new_cause_periods &&
+		   incident_has_changed(d, incident, draft.message.slowdown)) {
+		incident_update(d, incident, &draft.message, false);
+	}
 }
 
-static void judge(struct contention *contention, const struct contention_load *victim)
+bool contention_judge(struct detector *d, size_t step)
 {
-	struct contention_incident *incident;
-	struct contention_verdict verdict;
+	struct contention *contention = &d->contention;
 
-	HASH_FIND_STR(contention->incidents, victim->id, incident);
-	if (victim->has_exited) {
-		if (incident)
-			close_incident(contention, incident);
+	if (contention->next)
+		judge(d, TAKE(contention->next, contention->next->hh.next), false);
+	else if (contention->put_off)
+		judge(d, TAKE(contention->put_off, contention->put_off->next), true);
+	else
+		return false;
+	return true;
+}
+
+void contention_review(struct detector *d, struct incident *incident)
+{
+	struct contention_loss loss;
+	struct incident_draft draft;
+	struct contention_case c;
+
+	if (!d->contention.has_ended || incident->sent_ns == d->window.end_ns)
+		return;
+	if (incident->quiet_periods >= QUIET_PERIODS) {
+		incident_close(d, incident);
 		return;
 	}
-
-	verdict = contention_verdict_decide(contention->periods, contention->workloads, victim->id);
-	if (!verdict.cause)
-		return;
-	if (!incident)
-		incident = open_incident(contention, &verdict);
-	else if (is_news(contention, incident, &verdict))
-		incident->news = message_of(&verdict, *incident->announcement.sent);
-	incident->quiet_periods = 0;
-	if (incident->news)
-		announcer_accuse(contention->announcer, incident->news);
-}
-
-/* The suspects of a harm that has eased stay named, but their times are of the past. */
-static Cgperf__V1__Incident *eased_message_of(const struct contention_verdict *verdict,
-					      const Cgperf__V1__Incident *sent)
-{
-	Cgperf__V1__Incident *message = incident_message_copy(sent);
-
-	set_figures(message, verdict);
-	PROTO_SET(message, eased, true);
-	for (size_t i = 0; i < message->n_suspects; i++)
-		message->suspects[i]->has_wait_ns = false;
-	return message;
-}
-
-static void refresh(const struct contention *contention, struct contention_incident *incident)
-{
-	const Cgperf__V1__Incident *sent = incident->announcement.sent;
-	struct contention_verdict verdict = contention_verdict_review(
-		contention->periods, contention->workloads, incident->victim, sent->cause);
-	CLEANUP(incident_message_freep)
-	Cgperf__V1__Incident *message =
-		verdict.has_eased ? eased_message_of(&verdict, sent) : message_of(&verdict, *sent);
+	open_case(&c, d, incident->victim);
+	loss = loss_of(&c, incident->sent->cause);
+	if (loss.periods) {
+		describe(&draft, &c, loss);
+	} else {
+		/* The suspects of a harm that has eased stay named, but their times are past. */
+		incident_draft_copy(&draft, incident->sent);
+		set_figures(&draft.message, &c, BIT(CONTENTION_PERIODS - 1));
+		PROTO_SET(&draft.message, eased, true);
+		for (size_t i = 0; i < draft.message.n_suspects; i++)
+			draft.suspects[i].has_wait_ns = false;
+	}
 
 	/* Only news names a suspect. */
-	if (verdict.has_eased || !has_other_suspects(sent, &verdict))
-		announcer_refresh(contention->announcer, &incident->announcement, message);
+	if (!has_other_suspects(incident->sent, &draft.message))
+		incident_refresh(d, incident, &draft.message);
 }
 
-static void review(struct contention *contention, struct contention_incident *incident)
+static void end_period(struct detector *d)
 {
-	CLEANUP(incident_message_freep) Cgperf__V1__Incident *news = TAKE_PTR(incident->news);
+	struct contention_period *periods = d->contention.periods;
+	unsigned n = max_u64(d->contention.growing.length_ns / CONTENTION_PERIOD_NS, 1);
 
-	if (news) {
-		incident->new_cause_periods = 0;
-		announcer_send(contention->announcer, &incident->announcement, news,
-			       incident->has_new_verdict);
-	} else if (incident->quiet_periods >= QUIET_PERIODS) {
-		close_incident(contention, incident);
-	} else {
-		refresh(contention, incident);
-	}
-}
-
-static void end_period(struct contention *contention)
-{
-	struct contention_period *periods = contention->periods;
-	unsigned n = max_u64(contention->growing.length_ns / CONTENTION_PERIOD_NS, 1);
-	struct contention_incident *incident, *next;
-
-	HASH_ITER (hh, contention->incidents, incident, next)
-		incident->quiet_periods += n;
+	for (struct incident *each = d->incidents; each; each = each->next)
+		each->quiet_periods += n;
 
 	/* A long window stands for several periods, and so pushes out as many. */
 	for (unsigned i = 0; i < n && i < CONTENTION_PERIODS; i++) {
@@ -268,58 +330,35 @@ static void end_period(struct contention *contention)
 		memmove(periods, periods + 1, (CONTENTION_PERIODS - 1) * sizeof(*periods));
 		periods[CONTENTION_PERIODS - 1] = (struct contention_period){};
 	}
-	periods[CONTENTION_PERIODS - 1] = TAKE(contention->growing, (struct contention_period){});
-	contention->next_victim = periods[CONTENTION_PERIODS - 1].containers;
-	contention->needs_review = true;
+	SWAP(periods[CONTENTION_PERIODS - 1], d->contention.growing);
+	d->contention.next = periods[CONTENTION_PERIODS - 1].containers;
 }
 
-void contention_begin(struct contention *contention, const Cgperf__V1__Snapshot *snapshot)
+bool contention_sum(struct detector *d, size_t step)
 {
+	struct contention_period *growing = &d->contention.growing;
+	uint64_t window_ns = d->window.length_ns;
+
 	/* The windows in the first snapshot reach back to any time. */
-	contention->snapshot = contention->window->length_ns ? snapshot : NULL;
-	contention->next_row = 0;
-}
-
-bool contention_step(struct contention *contention)
-{
-	struct contention_period *growing = &contention->growing;
-	uint64_t window_ns = contention->window->length_ns;
-
-	if (contention->snapshot && contention->next_row < contention->snapshot->n_containers) {
-		contention_period_add(growing,
-				      contention->snapshot->containers[contention->next_row++],
-				      contention->window);
-	} else if (TAKE_PTR(contention->snapshot)) {
-		growing->length_ns += window_ns;
-		growing->outside_ns += contention->window->outside_cpus * (double)window_ns;
-		if (++growing->windows == MAX_PERIOD_WINDOWS ||
-		    growing->length_ns + window_ns / 2 >= CONTENTION_PERIOD_NS)
-			end_period(contention);
-	} else if (contention->next_victim) {
-		judge(contention, TAKE(contention->next_victim, contention->next_victim->hh.next));
-	} else if (TAKE(contention->needs_review, false)) {
-		contention->next_incident = contention->incidents;
-	} else if (contention->next_incident) {
-		review(contention,
-		       TAKE(contention->next_incident, contention->next_incident->hh.next));
-	} else {
+	d->contention.has_ended = false;
+	if (!window_ns)
 		return false;
+	if (step < d->snapshot->n_containers) {
+		contention_period_add(growing, d->snapshot->containers[step], &d->window);
+		return true;
 	}
-	return true;
-}
-
-void contention_reset(struct contention *contention)
-{
-	while (contention->incidents)
-		close_incident(contention, contention->incidents);
-	contention_period_done(&contention->growing);
-	for (size_t p = 0; p < CONTENTION_PERIODS; p++)
-		contention_period_done(&contention->periods[p]);
+	growing->length_ns += window_ns;
+	growing->outside_ns += d->window.outside_cpus * (double)window_ns;
+	d->contention.has_ended = ++growing->windows == MAX_PERIOD_WINDOWS ||
+				  growing->length_ns + window_ns / 2 >= CONTENTION_PERIOD_NS;
+	if (d->contention.has_ended)
+		end_period(d);
+	return false;
 }
 
 void contention_done(struct contention *contention)
 {
-	while (contention->incidents)
-		forget_incident(contention, contention->incidents);
-	contention_reset(contention);
+	contention_period_done(&contention->growing);
+	for (size_t p = 0; p < CONTENTION_PERIODS; p++)
+		contention_period_done(&contention->periods[p]);
 }

@@ -23,7 +23,7 @@ struct contention_load *contention_period_find(struct contention_load *table, co
 	return load;
 }
 
-static void fill_in(struct contention_period *period, const char **text, const char *from)
+static void fill_in(struct contention_period *period, char **text, const char *from)
 {
 	if (!*text && from)
 		*text = arena_strdup(&period->arena, from);
@@ -36,8 +36,8 @@ static struct contention_load *find_or_add(struct contention_period *period,
 
 	if (!load) {
 		load = arena_alloc(&period->arena, 1, sizeof(*load));
-		*load = (struct contention_load){ arena_strdup(&period->arena, id) };
-		HASH_ADD_KEYPTR(hh, *table, load->id, strlen(load->id), load);
+		*load = (struct contention_load){ .who.id = arena_strdup(&period->arena, id) };
+		HASH_ADD_KEYPTR(hh, *table, load->who.id, strlen(load->who.id), load);
 	}
 	return load;
 }
@@ -47,10 +47,10 @@ static struct contention_load *container_of(struct contention_period *period, co
 {
 	struct contention_load *load = find_or_add(period, &period->containers, id);
 
-	fill_in(period, &load->name, name);
+	fill_in(period, &load->who.name, name);
 	if (job && !load->of_job) {
 		load->of_job = find_or_add(period, &period->jobs, job);
-		load->job = load->of_job->job = load->of_job->id;
+		load->who.job = load->of_job->who.id;
 	}
 	return load;
 }
@@ -83,13 +83,10 @@ static void add_pairs(struct contention_period *period, struct contention_load *
 	}
 	for (size_t i = 0; i < runqueue->n_jobs; i++) {
 		const Cgperf__V1__Share *share = runqueue->jobs[i];
-		struct contention_load *job =
-			share->job ? find_or_add(period, &period->jobs, share->job) : NULL;
 
-		if (job) {
-			job->job = job->id;
-			add_pair(period, victim, job, true, scale * (double)share->delta_ns);
-		}
+		if (share->job)
+			add_pair(period, victim, find_or_add(period, &period->jobs, share->job),
+				 true, scale * (double)share->delta_ns);
 	}
 }
 
@@ -136,9 +133,10 @@ void contention_period_add(struct contention_period *period, const Cgperf__V1__C
 		return;
 
 	load = container_of(period, row->id, row->name, row->job);
-	fill_in(period, &load->cgroup, row->cgroup);
-	fill_in(period, &load->parent, row->parent);
-	load->cgroup_id = row->cgroup_id;
+	fill_in(period, &load->who.cgroup, row->cgroup);
+	fill_in(period, &load->who.parent, row->parent);
+	fill_in(period, &load->who.tenant, row->tenant);
+	load->who.cgroup_id = row->cgroup_id;
 	load->has_exited = row->exited;
 	period->has_exits |= row->exited;
 	add_times(load, row, ran_ns, scale);

@@ -2,7 +2,7 @@
 /* Sums up the measured waiting in the snapshots of a few seconds, by container and by job. */
 #pragma once
 
-#include "lib/detector/metrics.h"
+#include "lib/detector/workload.h"
 #include "lib/util/arena.h"
 #include "lib/util/hash.h"
 
@@ -14,9 +14,7 @@
 
 /* What a container did in one period, or all containers of a job. */
 struct contention_load {
-	const char *id;				  /* for a job, the job */
-	const char *name, *job, *cgroup, *parent; /* each may be NULL */
-	uint64_t cgroup_id;
+	struct identity who; /* for a job, the id is the job */
 	bool has_exited;
 	struct contention_load *of_job; /* or NULL */
 
@@ -32,6 +30,7 @@ struct contention_load {
 		struct contention_pair *next;
 	} * pairs;
 	size_t n_pairs;
+	struct contention_load *prev, *next; /* while its verdict is put off */
 	UT_hash_handle hh;
 };
 
@@ -59,6 +58,17 @@ void contention_period_done(struct contention_period *period);
 static inline double contention_tasks_per_cpu(const struct contention_load *load)
 {
 	return 1 + load->waited_ns[CAUSE(OWN_LOAD)] / (load->ran_ns + 1);
+}
+
+static inline double contention_behind_others_ns(const struct contention_load *load)
+{
+	return load->waited_ns[CAUSE(NEIGHBOUR)] + load->waited_ns[CAUSE(OUTSIDE_LOAD)] +
+	       load->waited_ns[CAUSE(UNKNOWN)];
+}
+
+static inline bool contention_is_throttled(const struct contention_load *load)
+{
+	return load->waited_ns[CAUSE(OWN_QUOTA)] + load->waited_ns[CAUSE(ANCESTOR_QUOTA)] > 0;
 }
 
 /* Adds up the times of some periods, which are given as a bit for each. */

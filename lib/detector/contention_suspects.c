@@ -61,10 +61,7 @@ static bool is_cpu_bound(const struct contention_load *load)
 
 static double demand_ns(const struct contention_load *load)
 {
-	return load->ran_ns +
-	       (load->waited_ns[CAUSE(NEIGHBOUR)] + load->waited_ns[CAUSE(OUTSIDE_LOAD)] +
-		load->waited_ns[CAUSE(UNKNOWN)]) /
-		       contention_tasks_per_cpu(load);
+	return load->ran_ns + contention_behind_others_ns(load) / contention_tasks_per_cpu(load);
 }
 
 static bool is_light(const struct contention_load *load, double length_ns)
@@ -97,7 +94,7 @@ static bool contains_victim(const struct contention_case *c, size_t p,
 
 	for (int depth = 0; load && load != neighbour && depth < WORKLOAD_TABLE_MAX_NESTING;
 	     depth++)
-		load = contention_period_find(c->periods[p].containers, load->parent);
+		load = contention_period_find(c->periods[p].containers, load->who.parent);
 	return load == neighbour;
 }
 
@@ -110,9 +107,9 @@ static double total_of(const double ns[CONTENTION_PERIODS])
 static void add_candidate(struct contention_case *c, size_t p, const struct contention_pair *pair)
 {
 	const struct contention_load *load = pair->neighbour;
-	bool is_job = pair->is_job || (load->job && has_exited(c, load->id)) ||
+	bool is_job = pair->is_job || (load->who.job && has_exited(c, load->who.id)) ||
 		      is_one_of_many(load, (double)c->periods[p].length_ns);
-	const char *key = is_job ? load->job : load->id;
+	const char *key = is_job && !pair->is_job ? load->who.job : load->who.id;
 	struct contention_candidate *found = c->candidates, *smallest = found;
 
 	for (; found < c->candidates + c->n_candidates; found++) {
@@ -129,8 +126,9 @@ static void add_candidate(struct contention_case *c, size_t p, const struct cont
 				smallest;
 		*found = (struct contention_candidate){ key, is_job };
 	}
-	found->is_several |= pair->is_job || (found->load && !streq(found->load->id, load->id));
-	if (!pair->is_job && (!found->load || load->cgroup))
+	found->is_several |=
+		pair->is_job || (found->load && !streq(found->load->who.id, load->who.id));
+	if (!pair->is_job && (!found->load || load->who.cgroup))
 		found->load = load;
 	found->ns[p] += pair->ns;
 }
@@ -161,26 +159,23 @@ static double given_ns(const struct contention_load *victim,
 	uint64_t sleeps = saturating_sub(neighbour->waits, neighbour->preempted_waits);
 	double behind_ns =
 		neighbour->waited_ns[CAUSE(NEIGHBOUR)] / contention_tasks_per_cpu(neighbour);
-	bool is_throttled = neighbour->waited_ns[CAUSE(OWN_QUOTA)] +
-				    neighbour->waited_ns[CAUSE(ANCESTOR_QUOTA)] >
-			    0;
-	bool is_hog =
-		!is_throttled && neighbour->ran_ns > (double)max_u64(sleeps, 1) * FAIR_PULSE_NS;
+	bool is_hog = !contention_is_throttled(neighbour) &&
+		      neighbour->ran_ns > (double)max_u64(sleeps, 1) * FAIR_PULSE_NS;
 
 	return fmax(is_hog && behind_ns > 0 ? fmin(victim->ran_ns, behind_ns) : victim->ran_ns, 1);
 }
 
 static uint64_t onset_of(const struct contention_case *c, const char *id)
 {
-	const struct workload_entry *entry = workload_table_find(c->workloads, id);
+	const struct workload *workload = workload_table_workload(c->workloads, id);
 
-	return entry && entry->workload ? entry->workload->signals[HARM_WAIT].onset_ns : UINT64_MAX;
+	return workload ? workload->signals[HARM_WAIT].onset_ns : UINT64_MAX;
 }
 
 /* Of two that want a CPU equally, the one that had it to itself is not to blame. */
 static bool came_later(const struct contention_case *c, size_t p, const char *neighbour)
 {
-	uint64_t onset_ns = onset_of(c, c->victim[p]->id);
+	uint64_t onset_ns = onset_of(c, c->victim[p]->who.id);
 
 	return onset_ns != UINT64_MAX &&
 	       (double)saturating_sub(onset_ns, onset_of(c, neighbour)) >

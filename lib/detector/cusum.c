@@ -9,21 +9,28 @@ float cusum_scale(enum harm harm, const struct baseline *baseline)
 	float faint = fmaxf(STALL_FAINT_AWAKE_SHARE * (baseline->cpus + baseline->mean),
 			    STALL_MIN_FAINT_EXCESS);
 
-	return harm_rules[harm].knows_sharing ? fminf(faint / harm_rules[harm].faint_excess, 1) : 1;
+	return harm_is_stall(harm) ? fminf(faint / harm_rules[harm].faint_excess, 1) : 1;
 }
 
 /* A share of the time varies most when it is far from both 0 and 1. */
 static float min_deviation(enum harm harm, const struct baseline *baseline)
 {
+	float spread = harm_is_stall(harm) ? baseline->mean * (1 - baseline->mean) : 0;
+
 	return cusum_scale(harm, baseline) *
-	       (harm_rules[harm].min_deviation +
-		harm_rules[harm].min_spread_ratio * baseline->mean * (1 - baseline->mean));
+	       (harm_rules[harm].min_deviation + STALL_MIN_SPREAD_RATIO * spread);
 }
 
 float cusum_reference(enum harm harm, const struct baseline *baseline)
 {
 	return fmaxf(cusum_scale(harm, baseline) * harm_rules[harm].reference_excess,
 		     baseline->deviation);
+}
+
+float cusum_reportable(enum harm harm, const struct baseline *baseline)
+{
+	return fmaxf(cusum_scale(harm, baseline) * harm_rules[harm].reportable_excess,
+		     ALERT_MIN_SIGMAS * baseline->deviation);
 }
 
 static float clip(float value, float limit)
@@ -60,7 +67,6 @@ static void run_add(struct cusum_run *run, enum harm harm, const struct metrics 
 		run->level += share * (median_of_three - run->level);
 	run->latest[run->windows % 2] = value;
 	run->cpus += share * (metrics->cpus - run->cpus);
-	run->memory_stall_cpi += share * (metrics->memory_stall_cpi - run->memory_stall_cpi);
 	run->throttling.own += share * (throttling->own - run->throttling.own);
 	run->throttling.ancestor += share * (throttling->ancestor - run->throttling.ancestor);
 }
@@ -108,7 +114,7 @@ static void warm_up(struct cusum *cusum, enum harm harm, float value, float seco
 	cusum->warm_up[cusum->windows++] = value;
 	n = cusum->windows;
 	if (n < BASELINE_WARM_UP_WINDOWS &&
-	    (n < harm_rules[harm].min_baseline_windows || (float)n * seconds < STALL_BASELINE_S))
+	    (!harm_is_stall(harm) || (float)n * seconds < STALL_BASELINE_S))
 		return;
 	for (size_t i = 1; i < n; i++)
 		steps[i - 1] = fabsf(cusum->warm_up[i] - cusum->warm_up[i - 1]);
@@ -117,8 +123,8 @@ static void warm_up(struct cusum *cusum, enum harm harm, float value, float seco
 	/* The median step of Gaussian noise is about one deviation. It takes three to have one. */
 	if (n > 3)
 		deviation = BASELINE_WARM_UP_MARGIN_RATIO * median(steps, n - 1);
-	if (harm_rules[harm].max_early_deviation > 0)
-		deviation = fminf(deviation, harm_rules[harm].max_early_deviation);
+	if (harm_is_stall(harm))
+		deviation = fminf(deviation, STALL_MAX_EARLY_DEVIATION);
 	cusum->baseline.mean = mean;
 	cusum->baseline.deviation = fmaxf(deviation, min_deviation(harm, &cusum->baseline));
 	cusum->baseline.age_s = (float)n * seconds;

@@ -16,7 +16,7 @@ struct cusum_run {
 	unsigned windows;
 	uint64_t start_ns, end_ns;
 	uint64_t strong_ns; /* the time in windows whose excess was worth reporting */
-	float level, cpus, memory_stall_cpi;
+	float level, cpus;
 	struct throttling throttling;
 	float latest[2]; /* values of the signal */
 };
@@ -44,6 +44,9 @@ float cusum_scale(enum harm harm, const struct baseline *baseline);
 
 /* Returns the reference value: the excess above which a window adds to the statistic. */
 float cusum_reference(enum harm harm, const struct baseline *baseline);
+
+/* Returns the least excess for an incident without a suspect. */
+float cusum_reportable(enum harm harm, const struct baseline *baseline);
 
 /* Returns a window's clipped log-likelihood ratio for a shift of twice the reference value. */
 float cusum_weight(float excess, float reference, const struct baseline *baseline);

@@ -2,11 +2,8 @@
 /* Drives a snapshot through the stages of the pipeline, in steps that never take long. */
 #include "lib/detector/detector.h"
 
-#include "lib/detector/contention.h"
-#include "lib/detector/degradation.h"
 #include "lib/detector/fleet.h"
-#include "lib/detector/ingest.h"
-#include "lib/detector/resumption.h"
+#include "lib/detector/stages.h"
 
 /* Most steps take a tenth of a microsecond, and the longest about fifteen. */
 #define STEPS_PER_CALL 32
@@ -14,281 +11,145 @@
 /* Longer windows are cut to this, so that the detector's clock cannot overflow. */
 #define MAX_WINDOW_NS (86400 * NS_PER_S)
 
-struct detector {
-	struct measure measure;
-	struct metrics_window window;
-	struct workload_table workloads;
-	struct job_norms job_norms;
-	const struct fleet *fleet;
+static bool review_incidents(struct detector *d, size_t step)
+{
+	struct incident *incident = step == 0 ? d->incidents : d->next_incident;
 
-	struct announcer announcer;
-	struct ingest ingest;
-	struct contention contention;
-	struct degradation_context degradation;
-	struct attribution attribution;
-	struct resumption resumption;
+	if (!incident)
+		return false;
+	d->next_incident = incident->next;
+	(incident->kind == INCIDENT_MEASURED ? contention_review : alert_review)(d, incident);
+	return true;
+}
 
-	void (*step)(struct detector *detector); /* the next; NULL between snapshots */
-	const Cgperf__V1__Snapshot *snapshot;
-	bool monotonic;
-	uint64_t last_ns; /* by the snapshots' clock */
+static bool expire_workloads(struct detector *d, size_t step)
+{
+	return workload_table_expire(&d->workloads);
+}
 
-	/* The signal that is being tested. */
-	struct workload *workload;
-	enum harm harm;
-	int64_t neighbour_budget;
-	struct workload *deferred; /* the first victim for which the budget did not last */
+static bool (*const stages[])(struct detector *d, size_t step) = {
+	ingest_compute, ingest_sum,	  ingest_record,    degradation_test, degradation_attribute,
+	contention_sum, contention_judge, review_incidents, expire_workloads,
 };
 
 void detector_new(const struct detector_options *options, struct detector **ret)
 {
-	struct detector *detector = *ret = xcalloc(1, sizeof(*detector));
+	struct detector *d = *ret = xcalloc(1, sizeof(*d));
 
-	measure_init(&detector->measure, options->cost, options->work);
-	detector->window.measure = &detector->measure;
-	detector->ingest.window = &detector->window;
-	detector->ingest.workloads = &detector->workloads;
-	detector->announcer =
-		(struct announcer){ &detector->window, &detector->workloads, *options };
-	detector->contention = (struct contention){ &detector->window, &detector->workloads,
-						    &detector->announcer };
-	detector->resumption.announcer = &detector->announcer;
-	detector->degradation = (struct degradation_context){
-		.window = &detector->window,
-		.workloads = &detector->workloads,
-		.job_norms = &detector->job_norms,
-		.announcer = &detector->announcer,
-	};
-}
-
-void detector_free(struct detector *detector)
-{
-	struct workload *workload;
-
-	if (!detector)
-		return;
-	DL_FOREACH (detector->workloads.all, workload)
-		for (enum harm harm = 0; harm < N_HARMS; harm++)
-			incident_free(workload->signals[harm].incident);
-	workload_table_done(&detector->workloads);
-	resumption_done(&detector->resumption);
-	contention_done(&detector->contention);
-	job_norms_done(&detector->job_norms);
-	ingest_done(&detector->ingest);
-	measure_done(&detector->measure);
-	free(detector);
-}
-
-static void step_test(struct detector *detector);
-
-static void step_expire(struct detector *detector)
-{
-	if (!workload_table_expire(&detector->workloads))
-		detector->step = NULL;
-}
-
-static void step_contention(struct detector *detector)
-{
-	if (!contention_step(&detector->contention))
-		detector->step = step_expire;
-}
-
-static void next_signal(struct detector *detector)
-{
-	struct workload *workload = detector->workload;
-
-	degradation_refresh(&detector->degradation, workload, detector->harm);
-	detector->step = step_test;
-	if (++detector->harm < N_HARMS)
-		return;
-	detector->harm = 0;
-	detector->workload = workload->next_active;
-	if (!workload_has_incident(workload) &&
-	    (!workload->entry || workload->ran_ns != detector->window.end_ns))
-		workload_table_deactivate(&detector->workloads, workload);
-}
-
-static void step_attribute(struct detector *detector)
-{
-	struct verdict verdict;
-
-	if (attribution_step(&detector->attribution))
-		return;
-	verdict = verdict_decide(&detector->attribution);
-
-	/* Prefetches and writes fill a cache too, and many a miss counter sees neither. */
-	if (verdict.activity == ACTIVITY_MISSES && verdict.cause == VERDICT_CAUSE(UNKNOWN) &&
-	    !verdict.undecided) {
-		struct baseline baseline = detector->attribution.baseline;
-
-		attribution_begin(&detector->attribution, &detector->workloads, detector->workload,
-				  detector->harm, ACTIVITY_CPUS, &baseline);
-		return;
-	}
-	degradation_apply_verdict(&detector->degradation, detector->workload, detector->harm,
-				  &verdict);
-	next_signal(detector);
-}
-
-static void step_test(struct detector *detector)
-{
-	struct workload *workload = detector->workload;
-	struct baseline baseline;
-
-	if (!workload) {
-		if (detector->deferred)
-			workload_table_rotate_active(&detector->workloads, detector->deferred);
-		resumption_review(&detector->resumption, &detector->contention);
-		contention_begin(&detector->contention, detector->snapshot);
-		detector->step = step_contention;
-		return;
-	}
-	resumption_claim(&detector->resumption, workload, detector->harm);
-	if (degradation_test(&detector->degradation, workload, detector->harm, &baseline)) {
-		if (detector->neighbour_budget >= 0) {
-			detector->neighbour_budget -= (int64_t)detector->workloads.n_workloads;
-			attribution_begin(&detector->attribution, &detector->workloads, workload,
-					  detector->harm,
-					  workload_activity_for(workload, detector->harm),
-					  &baseline);
-			detector->step = step_attribute;
-			return;
-		}
-		detector->deferred = detector->deferred ?: workload;
-	}
-	next_signal(detector);
-}
-
-static void step_ingest(struct detector *detector)
-{
-	int64_t window_ms = (int64_t)(detector->window.length_ns / NS_PER_MS);
-
-	if (ingest_step(&detector->ingest))
-		return;
-	detector->workload = detector->workloads.active;
-	detector->deferred = NULL;
-	detector->neighbour_budget = window_ms * ATTRIBUTION_NEIGHBOURS_PER_S / 1000;
-	detector->step = step_test;
+	measure_init(&d->measure, options->cost, options->work);
+	d->window.measure = &d->measure;
+	d->options = *options;
+	d->stage = ARRAY_SIZE(stages);
 }
 
 /* After a reboot or a change of events, only the jobs' norms can still hold. */
-static void step_reset(struct detector *detector)
+static void forget_containers(struct detector *d)
 {
-	struct workload *workload;
-
-	DL_FOREACH2 (detector->workloads.active, workload, next_active)
-		for (enum harm harm = 0; harm < N_HARMS; harm++)
-			degradation_close_incident(&detector->degradation,
-						   &workload->signals[harm]);
-	contention_reset(&detector->contention);
-	workload_table_done(&detector->workloads);
-	ingest_done(&detector->ingest);
-	ingest_begin(&detector->ingest, detector->snapshot);
-	detector->step = step_ingest;
+	while (d->incidents)
+		incident_close(d, d->incidents);
+	contention_done(&d->contention);
+	workload_table_done(&d->workloads);
+	ingest_done(&d->ingest);
 }
 
-int detector_begin(struct detector *detector, const Cgperf__V1__Snapshot *snapshot)
+void detector_free(struct detector *d)
 {
-	struct metrics_window *window = &detector->window;
+	if (!d)
+		return;
+	d->options.on_incident = NULL; /* The harm has not ended. */
+	forget_containers(d);
+	job_norms_done(&d->job_norms);
+	measure_done(&d->measure);
+	free(d);
+}
+
+int detector_begin(struct detector *d, const Cgperf__V1__Snapshot *snapshot)
+{
+	struct metrics_window *window = &d->window;
 	bool started = window->end_ns > 0, monotonic = snapshot->has_monotonic_ns;
 	uint64_t now_ns = monotonic ? snapshot->monotonic_ns : snapshot->time_ns;
 	uint64_t length_ns;
-	bool continues = started && monotonic == detector->monotonic && now_ns > detector->last_ns;
+	bool continues = started && monotonic == d->monotonic && now_ns > d->last_ns;
 
 	if (!monotonic && !snapshot->has_time_ns)
 		return -ENODATA;
 
 	/* After a reboot the monotonic clock is behind, but the wall clock is not. */
-	if (started && !continues &&
-	    (snapshot->time_ns <= window->wall_ns || now_ns == detector->last_ns))
+	if (started && !continues && (snapshot->time_ns <= window->wall_ns || now_ns == d->last_ns))
 		return -EINVAL;
 
-	if (measure_update(&detector->measure, snapshot))
+	if (measure_update(&d->measure, snapshot))
 		continues = false;
-	job_norms_set_conditions(&detector->job_norms, detector->measure.counted,
-				 snapshot->cpu_model);
-	detector_use_fleet(detector, detector->fleet);
+	job_norms_set_conditions(&d->job_norms, d->measure.counted, snapshot->cpu_model);
+	detector_use_fleet(d, d->offered_fleet);
 
 	/* The detector's own clock never goes back, and 0 on it means never. */
-	length_ns = continues ? min_u64(now_ns - detector->last_ns, MAX_WINDOW_NS) : 0;
+	length_ns = continues ? min_u64(now_ns - d->last_ns, MAX_WINDOW_NS) : 0;
 	window->is_gap = window->length_ns &&
 			 length_ns > max_u64(METRICS_MAX_WINDOW_NS, 2 * window->length_ns);
 	window->length_ns = length_ns;
+	window->seconds = (float)length_ns / NS_PER_S;
 	window->end_ns += window->length_ns ?: NS_PER_S;
 	window->observed_ns = continues ? window->observed_ns + window->length_ns : 0;
 	window->wall_ns = snapshot->time_ns;
-	detector->snapshot = snapshot;
-	detector->monotonic = monotonic;
-	detector->last_ns = now_ns;
-	if (continues)
-		ingest_begin(&detector->ingest, snapshot);
-	detector->step = continues ? step_ingest : step_reset;
+	d->snapshot = snapshot;
+	d->monotonic = monotonic;
+	d->last_ns = now_ns;
+	if (started && !continues)
+		forget_containers(d);
+	d->stage = d->step = 0;
 	return 0;
 }
 
-bool detector_work(struct detector *detector)
+bool detector_work(struct detector *d)
 {
-	for (int i = 0; detector->step && i < STEPS_PER_CALL; i++)
-		detector->step(detector);
-	return !detector->step;
+	for (int i = 0; d->stage < ARRAY_SIZE(stages) && i < STEPS_PER_CALL; i++)
+		if (!stages[d->stage](d, d->step++)) {
+			d->stage++;
+			d->step = 0;
+		}
+	return d->stage == ARRAY_SIZE(stages);
 }
 
-const char *detector_shortfall(const struct detector *detector)
+const char *detector_shortfall(const struct detector *d)
 {
-	if (detector->window.is_gap)
+	if (d->window.is_gap)
 		return "the time between two snapshots was far longer than before, and was not judged";
-	if (detector->workloads.refused_ns == detector->window.end_ns)
+	if (d->workloads.refused_ns == d->window.end_ns)
 		return "the detector's table of busy containers is full, or a tenant's part of it; the least busy are not judged, and nobody is blamed for what they may have done";
 	return NULL;
 }
 
-bool detector_needs_field(const struct detector *detector, const char *name)
+const char *detector_measure(const struct detector *d)
 {
-	return ingest_needs_field(&detector->ingest, name);
+	return d->measure.counted ?: d->measure.label;
 }
 
-const char *detector_measure(const struct detector *detector)
+const char *detector_cpu_model(const struct detector *d)
 {
-	return detector->measure.counted ?: detector->measure.label;
-}
-
-const char *detector_cpu_model(const struct detector *detector)
-{
-	return detector->job_norms.cpu_model ?: "";
+	return d->job_norms.cpu_model ?: "";
 }
 
 /* The Prometheus rules go by role, so plain norms serve cycles:u too, which is most of a job. */
-bool detector_accepts_fleet(const struct detector *detector, const struct fleet *fleet)
+bool detector_accepts_fleet(const struct detector *d, const struct fleet *fleet)
 {
-	return measure_names_equal(fleet_measure(fleet), detector_measure(detector)) ||
-	       (measure_names_equal(fleet_measure(fleet), detector->measure.label) &&
-		measure_names_equal(detector_measure(detector), "cycles:u/instructions:u"));
+	return measure_names_equal(fleet_measure(fleet), detector_measure(d)) ||
+	       (measure_names_equal(fleet_measure(fleet), d->measure.label) &&
+		measure_names_equal(detector_measure(d), "cycles:u/instructions:u"));
 }
 
-void detector_use_fleet(struct detector *detector, const struct fleet *fleet)
+void detector_use_fleet(struct detector *d, const struct fleet *fleet)
 {
-	detector->fleet = fleet;
-	detector->degradation.fleet =
-		fleet && detector_accepts_fleet(detector, fleet) ? fleet : NULL;
+	d->offered_fleet = fleet;
+	d->fleet = fleet && detector_accepts_fleet(d, fleet) ? fleet : NULL;
 }
 
-void detector_save(const struct detector *detector, char **ret)
+void detector_save(const struct detector *d, char **ret)
 {
-	*ret = job_norms_save(&detector->job_norms, detector_measure(detector));
+	*ret = job_norms_save(&d->job_norms, detector_measure(d));
 }
 
-int detector_load(struct detector *detector, const char *text, size_t size, struct problem *why)
+int detector_load(struct detector *d, const char *text, size_t size, struct problem *why)
 {
-	return job_norms_load(&detector->job_norms, detector->measure.counted, text, size, why);
-}
-
-void detector_save_incident(const struct detector *detector, struct arena *arena,
-			    Cgperf__State__Incident *saved)
-{
-	resumption_save(&detector->resumption, &detector->contention, arena, saved);
-}
-
-void detector_resume_incident(struct detector *detector, const Cgperf__State__Incident *saved)
-{
-	resumption_add(&detector->resumption, saved);
+	return job_norms_load(&d->job_norms, d->measure.counted, text, size, why);
 }

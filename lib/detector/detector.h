@@ -1,8 +1,7 @@
 /* SPDX-License-Identifier: MIT */
 /*
  * The detector turns snapshots into incidents, with no I/O and no clock. Where waiting for a CPU
- * is measured, contention.c takes its cause from the shares. All other harm is inferred, by a CUSUM
- * over an EWMA baseline and then an attribution:
+ * is measured, contention.c takes its cause from the shares. All other harm is inferred:
  *
  *   ingest.c       turns totals into the metrics of one window (metrics.c), and appends those to
  *                  the time series (series.c) of each busy workload (workload_table.c)
@@ -11,10 +10,10 @@
  *   attribution.c  after an alarm, scores how each neighbour's activity goes with the degradation:
  *                  its CPU time, cache misses, disk traffic (traffic.c) or memory (growth.c)
  *   verdict.c      chooses the cause, and names suspects if the evidence is strong enough
- *   degradation.c  opens, updates or closes the incident (incident.c)
+ *   alert.c        decides when that opens, changes or closes an incident
  *
- * Both kinds are reported through announcer.c, and outlast a restart through resumption.c.
- * thresholds.h has the numbers of the inference.
+ * Both kinds are kept, reported and saved by incident.c. stages.h has the order of the work, and
+ * thresholds.h and harm.c have the numbers of the inference.
  */
 #pragma once
 

@@ -240,10 +240,8 @@ static int read_entry(const struct fleet_reader *reader)
 	if (!*cells[COLUMN_JOB])
 		return REFUSE(reader, "the job is empty");
 
-	if (fleet->n == fleet->capacity) {
-		fleet->capacity = 2 * fleet->capacity + 16;
-		fleet->entries = xreallocarray(fleet->entries, fleet->capacity, sizeof(*entry));
-	}
+	fleet->entries =
+		xgrow_zeroed(fleet->entries, &fleet->capacity, fleet->n + 1, sizeof(*entry));
 	entry = &fleet->entries[fleet->n++];
 	entry->line_number = reader->line_number;
 	r = read_name(reader, cells[COLUMN_JOB], COLUMN_JOB, &entry->job);

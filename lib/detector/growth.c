@@ -25,8 +25,8 @@ bool growth_is_ancestor_limited(const struct workload_table *workloads,
 bool growth_shares_limit(const struct workload_table *workloads, const struct workload *victim,
 			 const struct workload *neighbour)
 {
-	const char *path = victim->cgroup ?: victim->id, *rest;
-	const char *other = neighbour ? neighbour->cgroup ?: neighbour->id : "";
+	const char *path = victim->who.cgroup ?: victim->who.id, *rest;
+	const char *other = neighbour ? neighbour->who.cgroup ?: neighbour->who.id : "";
 
 	if (growth_is_ancestor_limited(workloads, victim))
 		return below_ancestor(path, victim->full_ancestor, other);

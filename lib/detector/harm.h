@@ -27,31 +27,23 @@ enum activity {
 	N_ACTIVITIES
 };
 
-/* thresholds.h has the units, and the reasons for the numbers. */
+/*
+ * For a stall, the snapshots say who shares the victim's device or limit. So one common start is
+ * enough evidence, and neighbours that tie are all named.
+ */
+static inline bool harm_is_stall(enum harm harm)
+{
+	return harm >= HARM_IO;
+}
+
 struct harm_rules {
 	const char *measure; /* NULL for the ratio of two events, whose logarithm is the signal */
 	Cgperf__V1__Incident__Harm name;
 	enum activity activity;
-
-	/* The baseline and the CUSUM. */
-	unsigned min_baseline_windows;
-	float min_deviation, min_spread_ratio;
-	float max_early_deviation; /* 0 for no limit */
-	float reference_excess;
-
-	/* What an incident without a suspect takes. */
-	float reportable_excess;
-	uint64_t reportable_ns, reportable_strong_ns;
-
-	/* Attribution and the verdict. */
-	float faint_excess, segment_level_share;
-	float tie_rise_ratio, tie_outside_rise_ratio;
-
-	/*
-	 * The snapshots say who shares the victim's device or limit. So one common start is enough
-	 * evidence, and neighbours that tie are all named.
-	 */
-	bool knows_sharing;
+	float min_deviation;	 /* or the least change in a steady signal would raise an alarm */
+	float reference_excess;	 /* the CUSUM's least: half of the faintest that is looked for */
+	float faint_excess;	 /* a signal can wander this far by itself */
+	float reportable_excess; /* what an incident without a suspect takes */
 };
 
 extern const struct harm_rules harm_rules[N_HARMS];

@@ -1,14 +1,15 @@
 /* SPDX-License-Identifier: MIT */
 /*
  * The table of job norms, and its stored form. Each job has the mean, deviation and age of each
- * norm, in millionths so that no locale matters, and then its name. If it has phases, the next line
- * has their age, and each level with its longest time in seconds. Version 1 lacks such lines. The
- * last line has the CRC-32 of the text of the others.
+ * norm, in millionths so that no locale matters, and then its name. A line may follow with its
+ * tenant, and one with the age of its phases, and each level with its longest time in seconds.
+ * Version 1 lacks such lines. The last line has the CRC-32 of the text of the others.
  *
  *	cgperfd-norms 2
  *	measure cycles/instructions
  *	cpu_model Neoverse-N1
  *	job 182321 31000 1800000000 10400 10000 1800000000 shop/web
+ *	tenant /user.slice/user-1000.slice
  *	phases 3600 7 45 8 30
  *	end 1234567890
  */
@@ -30,16 +31,15 @@
 #define MAX_DEVIATION 200
 #define MAX_AGE_S 86400
 #define MAX_NAME_BYTES 1024
-#define MAX_TEXT_BYTES ((size_t)JOB_NORMS_MAX_JOBS * (MAX_NAME_BYTES + 256 + 10 * PHASES_LEVELS))
-
-/* The file does not say whose a job is. Tenants' jobs count against this one until they run. */
-#define STORED_TENANT "(stored)"
+#define MAX_TEXT_BYTES \
+	((size_t)JOB_NORMS_MAX_JOBS * (2 * MAX_NAME_BYTES + 256 + 10 * PHASES_LEVELS))
 
 struct job_norms_entry {
 	UT_hash_handle hh;
 	struct job_norms_entry *prev, *next;
 	struct tenant_quota_entry quota;
-	bool has_run; /* since it was loaded, so its tenant is known */
+	char *tenant; /* or NULL */
+	bool has_run; /* since it was loaded, from a file that may not say whose it is */
 	struct baseline norms[N_JOB_HARMS];
 	struct phases phases;
 	char name[];
@@ -47,7 +47,8 @@ struct job_norms_entry {
 
 static void set_tenant(struct job_norms *jobs, struct job_norms_entry *job, const char *tenant)
 {
-	jobs->n_of_tenants += (tenant != NULL) - (job->quota.share != NULL);
+	jobs->n_of_tenants += (tenant != NULL) - (job->tenant != NULL);
+	free(TAKE(job->tenant, tenant ? xstrdup(tenant) : NULL));
 	tenant_quota_remove(&jobs->tenants, &job->quota);
 	tenant_quota_add(&jobs->tenants, &job->quota, tenant);
 }
@@ -215,6 +216,8 @@ char *job_norms_save(const struct job_norms *jobs, const char *measure)
 			fprintf(out, " %lld %lld %lld", llround(norm->mean * MILLION),
 				llround(norm->deviation * MILLION), llround(norm->age_s * MILLION));
 		fprintf(out, " %s\n", job->name);
+		if (job->tenant)
+			fprintf(out, "tenant %s\n", fits_a_line(job->tenant) ? job->tenant : "?");
 		print_phases(&job->phases, out);
 	}
 	fflush(out);
@@ -226,56 +229,50 @@ char *job_norms_save(const struct job_norms *jobs, const char *measure)
 	return text;
 }
 
-static bool parse_millionths(char **rest, double least, double most, float *ret)
+/* Takes the next word of a line, which has none left if it is NULL. */
+static bool take_number(char **rest, double least, double most, int64_t *ret)
 {
-	char *word = strsep(rest, " "), *end;
-	double value = (double)strtoll(word, &end, 10) / MILLION;
+	char *word = strsep(rest, " "), *end = NULL;
 
-	*ret = (float)value;
-	return *rest && end > word && !*end && value >= least && value <= most;
+	*ret = word ? strtoll(word, &end, 10) : 0;
+	return end != word && !*end && (double)*ret >= least && (double)*ret <= most;
 }
 
 static bool parse_job(struct job_norms *jobs, char *cursor)
 {
 	struct baseline norms[N_JOB_HARMS];
-	bool of_tenant;
+	int64_t mean, deviation, age_s;
 
-	for (struct baseline *norm = norms; norm < norms + N_JOB_HARMS; norm++)
-		if (!parse_millionths(&cursor, -MAX_MEAN, MAX_MEAN, &norm->mean) ||
-		    !parse_millionths(&cursor, 0, MAX_DEVIATION, &norm->deviation) ||
-		    !parse_millionths(&cursor, 0, MAX_AGE_S, &norm->age_s) ||
-		    (norm->age_s > 0 && norm->deviation <= 0))
+	for (size_t i = 0; i < N_JOB_HARMS; i++) {
+		if (!take_number(&cursor, -MAX_MEAN * MILLION, MAX_MEAN * MILLION, &mean) ||
+		    !take_number(&cursor, 0, MAX_DEVIATION * MILLION, &deviation) ||
+		    !take_number(&cursor, 0, MAX_AGE_S * MILLION, &age_s) || (age_s && !deviation))
 			return false;
+		norms[i] = (struct baseline){ (float)((double)mean / MILLION),
+					      (float)((double)deviation / MILLION),
+					      (float)((double)age_s / MILLION) };
+	}
 	if (!fits_a_line(cursor) || find(jobs, cursor) ||
 	    HASH_COUNT(jobs->by_name) >= JOB_NORMS_MAX_JOBS)
 		return false;
 	if (!jobs->measure)
 		norms[HARM_EFFICIENCY] = (struct baseline){ 0 };
-
-	/* A nested container's job has its parent's and "//" in front, and a user's is a path. */
-	of_tenant = strstr(cursor, "//") || strstr(cursor, "/user.slice/");
-	memcpy(add(jobs, cursor, of_tenant ? STORED_TENANT : NULL)->norms, norms, sizeof(norms));
+	memcpy(add(jobs, cursor, NULL)->norms, norms, sizeof(norms));
 	return true;
 }
 
-static bool parse_number(const char **cursor, uint64_t most, uint64_t *ret)
-{
-	*cursor += **cursor == ' ';
-	return parse_digits(cursor, ret) >= 0 && *ret <= most;
-}
-
 /* They belong to the job of the line before. */
-static bool parse_phases(struct job_norms *jobs, const char *cursor)
+static bool parse_phases(struct job_norms *jobs, char *cursor)
 {
-	uint64_t age_s, level, longest_s;
+	int64_t age_s, level, longest_s;
 	struct phases phases = {};
 
-	if (!jobs->by_age || !parse_number(&cursor, PHASE_FADING_S, &age_s))
+	if (!jobs->by_age || !take_number(&cursor, 0, PHASE_FADING_S, &age_s))
 		return false;
 	phases.age_s = (float)age_s;
-	while (*cursor) {
-		if (!parse_number(&cursor, PHASES_LEVELS - 1, &level) ||
-		    !parse_number(&cursor, UINT16_MAX, &longest_s))
+	while (cursor) {
+		if (!take_number(&cursor, 0, PHASES_LEVELS - 1, &level) ||
+		    !take_number(&cursor, 0, UINT16_MAX, &longest_s))
 			return false;
 		phases.longest_s[level] = longest_s;
 	}
@@ -325,6 +322,8 @@ static int parse(struct job_norms *jobs, char *text, struct problem *why)
 			job_norms_set_conditions(jobs, line, NULL);
 		else if (line && streq(key, "cpu_model"))
 			job_norms_set_conditions(jobs, NULL, line);
+		else if (line && streq(key, "tenant") && jobs->by_age)
+			set_tenant(jobs, jobs->by_age->prev, line);
 		else if (!line ||
 			 !(streq(key, "job") ? parse_job(jobs, line) :
 					       streq(key, "phases") && parse_phases(jobs, line)))

@@ -73,8 +73,8 @@ bool measure_update(struct measure *measure, const Cgperf__V1__Snapshot *snapsho
 	/* All rows that have counters have the same ones. */
 	for (size_t i = 0; i < snapshot->n_containers && !(row && row->n_counters); i++)
 		row = snapshot->containers[i];
-	cost = row ? measure_find_counter(row, measure->cost, MEASURE_ROLE(CYCLES)) : NULL;
-	work = row ? measure_find_counter(row, measure->work, MEASURE_ROLE(INSTRUCTIONS)) : NULL;
+	cost = row ? measure_find_counter(row, measure->cost, ROLE(CYCLES)) : NULL;
+	work = row ? measure_find_counter(row, measure->work, ROLE(INSTRUCTIONS)) : NULL;
 	if (!cost || !work || !cost->event || !work->event)
 		return false;
 

@@ -70,15 +70,13 @@ static void read_totals(struct metrics_reading *reading, const Cgperf__V1__Conta
 	if (row->runqueue)
 		put(reading, METRICS_RUNQUEUE, row->runqueue->has_total_ns,
 		    row->runqueue->total_ns);
-	put_counter(reading, METRICS_COST,
-		    measure_find_counter(row, measure->cost, MEASURE_ROLE(CYCLES)));
+	put_counter(reading, METRICS_COST, measure_find_counter(row, measure->cost, ROLE(CYCLES)));
 	put_counter(reading, METRICS_WORK,
-		    measure_find_counter(row, measure->work, MEASURE_ROLE(INSTRUCTIONS)));
-	put_counter(reading, METRICS_MISSES,
-		    measure_find_counter(row, NULL, MEASURE_ROLE(CACHE_MISSES)));
+		    measure_find_counter(row, measure->work, ROLE(INSTRUCTIONS)));
+	put_counter(reading, METRICS_MISSES, measure_find_counter(row, NULL, ROLE(CACHE_MISSES)));
 	if (!measure->cost && !measure->work)
 		put_counter(reading, METRICS_MEMORY_STALLS,
-			    measure_find_counter(row, NULL, MEASURE_ROLE(MEMORY_STALLS)));
+			    measure_find_counter(row, NULL, ROLE(MEMORY_STALLS)));
 }
 
 static double delta(const struct metrics_reading *reading, enum metrics_total total)
@@ -116,7 +114,7 @@ static void restart(struct metrics_previous *previous, const Cgperf__V1__Contain
 	for (size_t total = same_cgroup ? METRICS_COST : 0; total < METRICS_TOTAL_COUNT; total++)
 		previous->totals[total] = 0;
 	if (!same_cgroup)
-		traffic_previous_done(&previous->traffic);
+		previous->traffic.n = 0;
 	previous->known = reading->known;
 
 	/* Had a recent container run in an earlier window, it would have been in that snapshot. */
@@ -158,8 +156,10 @@ static void derive_cpu(const struct metrics_reading *reading, const Cgperf__V1__
 
 	metrics->cpus = (float)(cpu_ns(reading, window->measure) / length_ns);
 	metrics->misses = (float)(delta(reading, METRICS_MISSES) / length_ns * NS_PER_S);
-	metrics->memory_stall_cpi = (float)(delta(reading, METRICS_MEMORY_STALLS) / work);
+	metrics->memory_stall_cpi =
+		work > 0 ? (float)(delta(reading, METRICS_MEMORY_STALLS) / work) : NAN;
 	metrics->has_shares = has_shares;
+	metrics->is_sampled = reading->coverage < METRICS_SAMPLED_COVERAGE_SHARE;
 	metrics->throttling[HARM_EFFICIENCY] = metrics->throttling[HARM_WAIT] = (struct throttling){
 		(float)(fmax(own_ns, 0) / length_ns),
 		(float)(fmax(above_ns, 0) / length_ns),
@@ -209,18 +209,11 @@ static void derive_stalls(const struct metrics_reading *reading, const Cgperf__V
 		metrics->throttling[HARM_IO].own = fmaxf(metrics->signals[HARM_IO], 0);
 }
 
-static void distrust_signals(struct metrics *metrics)
-{
-	for (enum harm harm = 0; harm < N_HARMS; harm++)
-		metrics->signals[harm] = NAN;
-}
-
 static void derive(const struct metrics_reading *reading, const Cgperf__V1__Container *row,
 		   const struct metrics_window *window, struct metrics *metrics)
 {
 	const uint64_t *before = reading->previous->totals;
 
-	distrust_signals(metrics);
 	derive_cpu(reading, row, window, metrics);
 	if (row->usage)
 		derive_stalls(reading, row->usage, window, metrics);
@@ -229,14 +222,14 @@ static void derive(const struct metrics_reading *reading, const Cgperf__V1__Cont
 	metrics->is_first = !before[METRICS_CPU] && !before[METRICS_COST];
 	metrics->starts_stalled = metrics->is_first &&
 				  fmaxf(metrics->signals[HARM_MEMORY], metrics->signals[HARM_IO]) >=
-					  ALERT_MIN_IO_EXCESS;
-	if (window->is_gap || metrics->is_first)
-		distrust_signals(metrics);
+					  harm_rules[HARM_IO].reportable_excess;
+	for (enum harm harm = 0; (window->is_gap || metrics->is_first) && harm < N_HARMS; harm++)
+		metrics->signals[harm] = NAN;
 }
 
 void metrics_previous_done(struct metrics_previous *previous)
 {
-	traffic_previous_done(&previous->traffic);
+	free(previous->traffic.devices);
 	*previous = (struct metrics_previous){ 0 };
 }
 
@@ -244,7 +237,7 @@ bool metrics_compute(struct metrics_previous *previous, const Cgperf__V1__Contai
 		     const struct metrics_window *window, struct metrics *ret)
 {
 	struct metrics_reading reading = { previous, .coverage = 1 };
-	struct metrics metrics = { 0 };
+	struct metrics metrics = { .signals = { [0 ... N_HARMS - 1] = NAN } };
 
 	read_totals(&reading, row, window->measure);
 	if (!previous->read_ns || previous->since_ns != row->since_ns ||

@@ -21,8 +21,19 @@ struct metrics {
 	struct traffic traffic;
 	bool is_first;	     /* it had not run before */
 	bool starts_stalled; /* in that first window, which is not judged */
+	bool is_sampled;     /* its counts are estimates from a small part of its time */
 	bool has_shares;     /* the causes of its waiting for a CPU are measured */
 };
+
+/* For growth, this is all the memory that it holds. */
+static inline float metrics_activity(const struct metrics *metrics, enum activity activity)
+{
+	if (activity == ACTIVITY_TRAFFIC)
+		return traffic_peak(&metrics->traffic);
+	if (activity == ACTIVITY_GROWTH)
+		return metrics->memory_bytes;
+	return activity == ACTIVITY_MISSES ? metrics->misses : metrics->cpus;
+}
 
 enum metrics_total {
 	METRICS_CPU,
@@ -54,6 +65,7 @@ struct metrics_previous {
 struct metrics_window {
 	const struct measure *measure;
 	uint64_t end_ns, length_ns;    /* the first has no length */
+	float seconds;		       /* that length */
 	uint64_t wall_ns;	       /* of its end, or 0 */
 	uint64_t observed_ns;	       /* since the first snapshot */
 	float host_cpus, outside_cpus; /* in all, and in no container; or NAN */

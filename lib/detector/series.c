@@ -121,27 +121,16 @@ static void clear(struct series_set *set, size_t slot)
 
 void series_catch_up(struct series_set *set, const struct series_axis *axis)
 {
-	size_t period = period_slot(axis->period);
+	size_t slot = period_slot(set->period);
 
-	if (set->window == axis->window)
-		return;
+	/* Signals are averaged over the time in which they were measured, and activity over all. */
+	for (int kind = 0; set->period != axis->period && kind < SERIES_KINDS; kind++) {
+		float seconds = TAKE(set->period_s[kind], 0);
 
-	/* Activity is averaged over the whole of its period, idle windows included. */
-	if (set->period && axis->period - set->period < SERIES_PERIODS) {
-		size_t slot = period_slot(set->period);
-		float seconds = series_axis_seconds(axis, slot);
-
-		for (enum series_kind kind = SERIES_CPUS; kind < SERIES_KINDS; kind++) {
-			if (set->values[kind])
-				set->values[kind][slot] *= set->period_s[kind] / seconds;
-			set->period_s[kind] = seconds;
-		}
+		if (seconds > 0 && set->values[kind])
+			set->values[kind][slot] /=
+				kind < SERIES_CPUS ? seconds : series_axis_seconds(axis, slot);
 	}
-	if (set->period != axis->period)
-		for (enum series_kind kind = 0; kind < SERIES_KINDS; kind++)
-			set->period_s[kind] =
-				kind < SERIES_CPUS ? 0 : series_axis_seconds(axis, period);
-
 	set->window = max_u64(set->window, saturating_sub(axis->window, SERIES_WINDOWS));
 	while (set->window < axis->window)
 		clear(set, window_slot(++set->window));
@@ -153,7 +142,7 @@ void series_catch_up(struct series_set *set, const struct series_axis *axis)
 static void record(struct series_set *set, const struct series_axis *axis, int kind, float value)
 {
 	size_t slot = window_slot(axis->window);
-	float seconds = series_axis_seconds(axis, slot), *mean;
+	float seconds = series_axis_seconds(axis, slot), *sum;
 
 	if (kind < SERIES_CPUS ? isnan(value) : value == 0)
 		return;
@@ -161,16 +150,9 @@ static void record(struct series_set *set, const struct series_axis *axis, int k
 		set->values[kind] =
 			memcpy(xmalloc(sizeof(idle)), series_values(set, kind), sizeof(idle));
 	set->values[kind][slot] = value;
-
-	mean = &set->values[kind][period_slot(axis->period)];
-	if (kind >= SERIES_CPUS) {
-		*mean += value * seconds / set->period_s[kind];
-		return;
-	}
+	sum = &set->values[kind][period_slot(axis->period)];
+	*sum = (set->period_s[kind] > 0 ? *sum : 0) + value * seconds;
 	set->period_s[kind] += seconds;
-	if (isnan(*mean))
-		*mean = value;
-	*mean += (value - *mean) * seconds / set->period_s[kind];
 }
 
 void series_record(struct series_set *set, const struct series_axis *axis,
@@ -182,6 +164,7 @@ void series_record(struct series_set *set, const struct series_axis *axis,
 	series_catch_up(set, axis);
 	for (enum harm harm = 0; harm < N_HARMS; harm++)
 		record(set, axis, (int)harm, metrics->signals[harm]);
+	record(set, axis, SERIES_MEMORY_STALLS, metrics->memory_stall_cpi);
 	record(set, axis, SERIES_CPUS, metrics->cpus);
 	record(set, axis, SERIES_MISSES, fmaxf(metrics->misses, 0));
 	record(set, axis, SERIES_THROTTLED, throttling->own + throttling->ancestor);

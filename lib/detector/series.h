@@ -20,11 +20,12 @@ size_t series_axis_list(const struct series_axis *axis, uint16_t ret[SERIES_SLOT
 uint64_t series_axis_oldest_ns(const struct series_axis *axis);
 float series_axis_seconds(const struct series_axis *axis, size_t slot);
 
-/* The first kinds are the signals of the harms, which are NAN where they were not measured. */
+/* The first kinds are the harms' signals. Before SERIES_CPUS, NAN is for what was not measured. */
 enum series_kind {
 	SERIES_COST = HARM_EFFICIENCY,
 	SERIES_WAIT = HARM_WAIT,
-	SERIES_CPUS = N_HARMS,
+	SERIES_MEMORY_STALLS = N_HARMS,
+	SERIES_CPUS,
 	SERIES_MISSES,
 	SERIES_THROTTLED, /* by quotas of CPU time */
 	SERIES_GROWTH,
@@ -38,7 +39,7 @@ enum series_kind {
  */
 struct series_set {
 	uint64_t window, period;      /* up to which the slots are filled */
-	float period_s[SERIES_KINDS]; /* the time over which the latest period is averaged */
+	float period_s[SERIES_KINDS]; /* recorded in the latest period, whose slot has a sum */
 	float *values[SERIES_KINDS];
 	uint32_t devices[TRAFFIC_MAX_DEVICES];
 	size_t n_devices;

@@ -3,6 +3,7 @@
 #include "lib/detector/summary.h"
 
 #include <inttypes.h>
+#include <math.h>
 
 #include "lib/detector/incident_log.h"
 #include "lib/detector/measure.h"
@@ -146,20 +147,6 @@ static void put_percent(FILE *out, const char *before, double share)
 	fprintf(out, "%s%.*f%%", before, share >= 0.0005 && share < 0.0995, 100 * share);
 }
 
-static void put_span(FILE *out, uint64_t ns)
-{
-	uint64_t s = (milliseconds(ns) + 500) / 1000;
-
-	if (s >= 3600)
-		fprintf(out, "%" PRIu64 " h %" PRIu64 " min", s / 3600, s / 60 % 60);
-	else if (s >= 60)
-		fprintf(out, "%" PRIu64 " min %" PRIu64 " s", s / 60, s % 60);
-	else if (s >= 1)
-		fprintf(out, "%" PRIu64 " s", s);
-	else
-		fprintf(out, "%" PRIu64 " ms", milliseconds(ns));
-}
-
 static void put_measure(FILE *out, const char *before, double value)
 {
 	fprintf(out, value < 999.5 ? "%s%.3g" : "%s%.0f", before, value);
@@ -183,10 +170,9 @@ static void put_evidence(FILE *out, const Cgperf__V1__Incident *incident)
 	}
 
 	if (evidence->has_lost_ns) {
-		fputs(" (in ", out);
-		put_span(out, evidence->window_ns);
+		put_measure(out, " (in ", round((double)evidence->window_ns / NS_PER_S * 10) / 10);
 		fprintf(out,
-			" it ran %" PRIu64 " ms, and lost %" PRIu64 " ms of the %" PRIu64
+			" s it ran %" PRIu64 " ms, and lost %" PRIu64 " ms of the %" PRIu64
 			" ms that it waited for a CPU",
 			milliseconds(evidence->ran_ns), milliseconds(evidence->lost_ns),
 			milliseconds(evidence->wait_ns));
@@ -295,10 +281,6 @@ char *summary_format(const Cgperf__V1__Incident *incident)
 
 	if (closed && incident->interrupted) {
 		fputs(" The daemon stopped, so it may still be.", out);
-	} else if (closed && incident->has_since_ns && incident->time_ns > incident->since_ns) {
-		fputs(" That is over; it began ", out);
-		put_span(out, incident->time_ns - incident->since_ns);
-		fputs(" earlier.", out);
 	} else if (closed) {
 		fputs(" That is over.", out);
 	} else if (incident->eased) {

@@ -1,6 +1,6 @@
 /* SPDX-License-Identifier: MIT */
 /*
- * Every number on which the detector's decisions depend, in the order of the pipeline. A name ends
+ * The numbers of the inference that harm.c does not have, in the order of the pipeline. A name ends
  * with its unit. An EXCESS is a signal's distance above its baseline, in the signal's own unit, and
  * SIGMAS are baseline deviations. A WEIGHT is a log-likelihood ratio. A SHARE runs from 0 to 1.
  * After changing one, score the detector with tests/interference/table.py.
@@ -14,6 +14,7 @@
 #define METRICS_MIN_WORK_EVENTS 50
 #define METRICS_MIN_COUNTED_NS 15e6 /* of CPU time, times the coverage */
 #define METRICS_MIN_COVERAGE_SHARE 0.002
+#define METRICS_SAMPLED_COVERAGE_SHARE 0.2 /* below this, CPI has been seen to be 14% off */
 
 /* A longer window that is also twice as long as the last is a gap, which blurs what came first. */
 #define METRICS_MAX_WINDOW_NS (150 * NS_PER_S)
@@ -70,7 +71,6 @@
 #define BASELINE_HOLD_SIGMAS 2	      /* a window above this may be the start of an alarm */
 
 /* Stalls are tested against a baseline from the first window on. They vary with their level. */
-#define STALL_BASELINE_WINDOWS 1
 #define STALL_BASELINE_S 4.5f		/* at least, since short windows are noisier */
 #define STALL_MIN_SPREAD_RATIO 0.2f	/* of the stalled share times the share that is left */
 #define STALL_MAX_EARLY_DEVIATION 0.06f /* a few wild windows must not hide a flood */
@@ -109,25 +109,6 @@
 /* A job's norm only averages steady baselines over replicas, so it has 1/16 of their memory. */
 #define JOB_NORM_AGE_DIVISOR 16
 
-/* No signal is taken to be steadier than this, or the least change would raise an alarm. */
-#define EFFICIENCY_MIN_DEVIATION 0.02f
-#define WAIT_MIN_DEVIATION 0.01f
-#define MEMORY_MIN_DEVIATION 0.008f /* most containers never stall on memory at all */
-#define IO_MIN_DEVIATION 0.015f
-#define FLEET_MIN_DEVIATION 0.02
-
-/* The CUSUM's reference value is at least half of the faintest degradation that is looked for. */
-#define EFFICIENCY_REFERENCE_EXCESS 0.04f
-#define WAIT_REFERENCE_EXCESS 0.03f
-#define MEMORY_REFERENCE_EXCESS 0.015f
-#define IO_REFERENCE_EXCESS 0.03f
-
-/* Degradation below this is faint: a signal can wander that far by itself. */
-#define EFFICIENCY_FAINT_EXCESS 0.14f
-#define WAIT_FAINT_EXCESS 0.07f
-#define MEMORY_FAINT_EXCESS 0.03f
-#define IO_FAINT_EXCESS 0.07f
-
 /* A window's weight is clipped, so that an alarm takes three windows and a spike raises none. */
 #define CUSUM_MAX_WEIGHT 3.0f
 #define CUSUM_ALARM_WEIGHT (2.5f * CUSUM_MAX_WEIGHT)
@@ -145,12 +126,7 @@
 #define ALERT_IN_CONTROL_NS (30 * NS_PER_S)
 #define ALERT_SILENCE_NS (180 * NS_PER_S)
 
-/* Degradation with no suspect is not worth an operator's time unless it reaches all of these. */
-#define ALERT_MIN_SLOWDOWN_RATIO 1.2f
-#define ALERT_MIN_EFFICIENCY_EXCESS 0.18232156f /* the logarithm of that */
-#define ALERT_MIN_WAIT_EXCESS 0.1f
-#define ALERT_MIN_MEMORY_EXCESS 0.04f
-#define ALERT_MIN_IO_EXCESS 0.2f /* a database's checkpoints add less */
+/* Degradation with no suspect is not worth an operator's time unless it reaches these too. */
 #define ALERT_MIN_SIGMAS 3
 #define ALERT_MIN_DURATION_NS (30 * NS_PER_S)
 
@@ -165,6 +141,7 @@
 /* The least time between two causes, and two sizes of the slowdown, so that neither flaps. */
 #define ALERT_VERDICT_NS (60 * NS_PER_S)
 #define ALERT_PROGRESS_NS (300 * NS_PER_S)
+#define ALERT_PROGRESS_RATIO 1.2 /* by which the size must have changed */
 
 /* A lasting rise becomes the baseline; the more it is worth reporting, the later. */
 #define ALERT_ACCEPT_UNREPORTED_NS (600 * NS_PER_S)
@@ -195,7 +172,7 @@
 #define SEGMENT_NOISE_SIGMAS 2.5f
 #define SEGMENT_EDGE_WEIGHT (1.2f * CUSUM_MAX_WEIGHT) /* so that no one window makes a run */
 #define SEGMENT_RIM_DIVISOR 3		 /* a run's rim under a third of its inside is noise */
-#define SEGMENT_MIN_IN_CONTROL_WINDOWS 4 /* or as many as the baseline needs, if fewer */
+#define SEGMENT_MIN_IN_CONTROL_WINDOWS 4 /* for a stall, one */
 #define SEGMENT_MAX_GAP_NS METRICS_MAX_WINDOW_NS /* across a longer one, nothing coincides */
 
 /* How far an edge may be off, and how far beyond that its neighbourhood reaches. */

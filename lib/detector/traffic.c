@@ -99,12 +99,6 @@ struct traffic traffic_compute(struct traffic_previous *previous, const Cgperf__
 	return traffic;
 }
 
-void traffic_previous_done(struct traffic_previous *previous)
-{
-	free(previous->devices);
-	*previous = (struct traffic_previous){};
-}
-
 float traffic_peak(const struct traffic *traffic)
 {
 	float peak = 0;

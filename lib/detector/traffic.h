@@ -20,13 +20,11 @@ struct traffic {
 	bool is_at_limit; /* on any device */
 };
 
-/* The totals that the next row's are compared with. Starts out zeroed. */
+/* The totals that the next row's are compared with. Starts out zeroed. Free the array. */
 struct traffic_previous {
 	struct traffic_totals *devices;
 	size_t n;
 };
-
-void traffic_previous_done(struct traffic_previous *previous);
 
 bool traffic_is_counted(const Cgperf__V1__Usage *usage);
 

@@ -11,7 +11,8 @@
 
 /*
  * A program that has phases, or has not been watched for long, can enter a new one at any time.
- * That is the less likely cause only beside a flood of misses.
+ * Counts that are estimates can be off for a while too. Either is the less likely cause only beside
+ * a flood of misses.
  */
 static bool may_be_new_phase(const struct attribution *a, const struct attribution_candidate *c)
 {
@@ -19,8 +20,9 @@ static bool may_be_new_phase(const struct attribution *a, const struct attributi
 	    c->rise >= PHASE_FLOOD_RATIO * a->victim->metrics.misses)
 		return false;
 	return a->harm == HARM_EFFICIENCY && !a->n_fellows &&
-	       (a->victim->has_phases || a->baseline.age_s < PHASE_STEADY_S) &&
-	       a->run_s < PHASE_DOUBT_S && a->run_end - a->run_start < PHASE_DOUBT_WINDOWS;
+	       (a->victim->has_phases || a->signal->norm.age_s < PHASE_STEADY_S ||
+		a->victim->sampled_ns > a->signal->cusum.run.start_ns) &&
+	       a->run_s < PHASE_DOUBT_S && a->run.n < PHASE_DOUBT_WINDOWS;
 }
 
 /*
@@ -64,9 +66,9 @@ static bool is_significant(const struct attribution *a, const struct attribution
 {
 	float luck = fminf(LUCK_WEIGHT_PER_EDGE * (float)(c->edges + 1), SURE_COINCIDENCE_WEIGHT);
 
-	if (a->rules->knows_sharing && c->support_s < VERDICT_MIN_DEGRADED_S)
+	if (harm_is_stall(a->harm) && c->support_s < VERDICT_MIN_DEGRADED_S)
 		return false;
-	if (a->rules->knows_sharing && fits(c) && !c->outlasts)
+	if (harm_is_stall(a->harm) && fits(c) && !c->outlasts)
 		return true;
 	if (is_known_phase(a, c))
 		return false;
@@ -78,24 +80,32 @@ static bool is_significant(const struct attribution *a, const struct attribution
 	return fits(c) && !c->outlasts && c->edges >= edges_needed(a, c) && c->coincidence >= luck;
 }
 
+/* Returns the victim's CPU use, or its work, on the degraded side of the edges over the other's. */
+static float jump(const struct attribution *a, bool work)
+{
+	return attribution_ratio(&a->victim->series, &a->near_edges[true], &a->near_edges[false],
+				 work);
+}
+
 static bool is_own_load(const struct attribution *a)
 {
-	const struct series_set *series = &a->victim->series;
 	float least = a->harm == HARM_EFFICIENCY ? expf(a->excess / OWN_LOAD_MAX_ELASTICITY) : 1;
 
-	if (attribution_jump(a, series, false) >= OWN_LOAD_CPU_JUMP_RATIO &&
-	    attribution_jump(a, series, true) >= fmaxf(least, OWN_LOAD_WORK_JUMP_RATIO))
+	if (jump(a, false) >= OWN_LOAD_CPU_JUMP_RATIO &&
+	    jump(a, true) >= fmaxf(least, OWN_LOAD_WORK_JUMP_RATIO))
 		return true;
-	return attribution_growth(a, series) >= OWN_LOAD_WORK_GROWTH_RATIO &&
+	return attribution_ratio(&a->victim->series, &a->run, &a->all[false], true) >=
+		       OWN_LOAD_WORK_GROWTH_RATIO &&
 	       !(a->n_candidates && a->candidates[0].edges >= OWN_LOAD_REFUTING_EDGES);
 }
 
 /* Work that a quota keeps interrupting starts each time on cold caches. */
 static bool is_throttled_more(const struct attribution *a)
 {
-	float usual, rise = attribution_rise(a, SERIES_THROTTLED, &usual);
+	const float *throttled = series_values(&a->victim->series, SERIES_THROTTLED);
 
-	return rise > usual + COLD_THROTTLED_RISE_CPUS;
+	return attribution_mean(&a->run, throttled) >
+	       2 * attribution_mean(&a->all[false], throttled) + COLD_THROTTLED_RISE_CPUS;
 }
 
 /*
@@ -104,10 +114,8 @@ static bool is_throttled_more(const struct attribution *a)
  */
 static bool is_lull(const struct attribution *a)
 {
-	float usual;
-
-	return attribution_jump(a, &a->victim->series, false) <= COLD_LULL_CPU_RATIO &&
-	       !(attribution_rise(a, SERIES_WAIT, &usual) >= COLD_LULL_MAX_WAIT_EXCESS);
+	return jump(a, false) <= COLD_LULL_CPU_RATIO &&
+	       !(attribution_rise(a, SERIES_WAIT) >= COLD_LULL_MAX_WAIT_EXCESS);
 }
 
 static float largest_rise(const struct attribution *a)
@@ -130,10 +138,10 @@ static bool is_large_enough(const struct attribution *a, const struct attributio
 	 * A small stall has many causes, so for one a neighbour must have doubled the disk's
 	 * traffic.
 	 */
-	if (a->activity == ACTIVITY_TRAFFIC && a->excess < a->rules->faint_excess &&
+	if (a->activity == ACTIVITY_TRAFFIC && a->excess < harm_rules[HARM_IO].faint_excess &&
 	    c->rise < a->usual_activity + victim->usual)
 		return false;
-	if (a->rules->knows_sharing)
+	if (harm_is_stall(a->harm))
 		return c->rise >= fmaxf(largest_rise(a), victim->rise) / EFFECT_MAX_SHARED_RATIO;
 	if (a->harm == HARM_WAIT)
 		return c->rise >= a->excess / EFFECT_MAX_WAIT_RATIO;
@@ -219,14 +227,15 @@ static bool wins_tie(const struct attribution *a, const struct verdict_ranking *
 	float rest = 0;
 
 	/* Those that keep in step for long are one application, whose largest part does most. */
-	if (best->edges >= SURE_EDGES || a->rules->knows_sharing)
+	if (best->edges >= SURE_EDGES || harm_is_stall(a->harm))
 		return true;
 	for (size_t i = 1; i < ranking->n_tied; i++) {
 		if (ranking->items[i]->edges > best->edges)
 			return false;
 		rest += credited_rise(ranking->items[i]);
 	}
-	return best->rise >= a->rules->tie_rise_ratio * rest;
+	return best->rise >=
+	       (a->harm == HARM_WAIT ? TIE_WAIT_RISE_RATIO : TIE_EFFICIENCY_RISE_RATIO) * rest;
 }
 
 /* A large load that grows by a fraction may add more than a small one that wakes with it. */
@@ -251,10 +260,10 @@ static bool can_be_named(const struct attribution *a, const struct attribution_c
 static void name_suspects(const struct attribution *a, const struct verdict_ranking *ranking,
 			  struct verdict *verdict)
 {
-	size_t n = a->rules->knows_sharing ? ranking->n_tied : ranking->n;
+	size_t n = harm_is_stall(a->harm) ? ranking->n_tied : ranking->n;
 	float score = 1;
 
-	verdict->cause = VERDICT_CAUSE(NEIGHBOUR);
+	verdict->cause = CAUSE(NEIGHBOUR);
 	for (size_t i = 0; i < n && verdict->n_suspects < VERDICT_MAX_SUSPECTS; i++) {
 		const struct attribution_candidate *c = ranking->items[i];
 		float fit = c->support / (c->support + fmaxf(c->against_lately, 0) +
@@ -276,7 +285,7 @@ static void find_external_cause(const struct attribution *a, struct verdict *ver
 	if (outside.recent && (!best || outside.overall_rise >= credit(best) * best->overall_rise ||
 			       !is_tied(best, &outside))) {
 		if (fits(&outside) || is_significant(a, &outside))
-			verdict->cause = VERDICT_CAUSE(OUTSIDE_LOAD);
+			verdict->cause = CAUSE(OUTSIDE_LOAD);
 		return;
 	}
 	if (!best)
@@ -284,14 +293,14 @@ static void find_external_cause(const struct attribution *a, struct verdict *ver
 
 	verdict->undecided = fits(best) && best->edges;
 	if (outside.recent && is_tied(&outside, best) && best->edges < SURE_EDGES &&
-	    best->rise < a->rules->tie_outside_rise_ratio * outside.rise)
+	    !harm_is_stall(a->harm) && best->rise < TIE_OUTSIDE_RISE_RATIO * outside.rise)
 		return;
 	if (a->edges_without_misses >= max_u64(best->edges, 1) &&
 	    a->degraded_s < TIE_WITHOUT_MISSES_S)
 		return;
 	if (is_outweighed(a, best, &a->swollen) || is_outweighed(a, best, &outside))
 		return;
-	if (fmaxf(a->degraded_s, (float)a->n_degraded) >= VERDICT_MIN_DEGRADED_S &&
+	if (fmaxf(a->degraded_s, (float)a->all[true].n) >= VERDICT_MIN_DEGRADED_S &&
 	    can_be_named(a, best) && wins_tie(a, &ranking))
 		name_suspects(a, &ranking, verdict);
 }
@@ -302,9 +311,9 @@ static void decide_on_cpu(const struct attribution *a, struct verdict *verdict)
 	bool is_efficiency = a->harm == HARM_EFFICIENCY;
 
 	if (is_own_load(a))
-		verdict->cause = VERDICT_CAUSE(OWN_LOAD);
+		verdict->cause = CAUSE(OWN_LOAD);
 	else if (is_efficiency && is_throttled_more(a))
-		verdict->cause = verdict_quota_cause(&a->victim->signals[a->harm].cusum.run);
+		verdict->cause = verdict_quota_cause(&a->signal->cusum.run);
 	else if (!(is_efficiency && is_lull(a)) && !a->restarted)
 		find_external_cause(a, verdict);
 }
@@ -329,10 +338,12 @@ static bool outgrows_the_others(const struct attribution *a)
 static bool stalls_in_step_with_traffic(const struct attribution *a)
 {
 	struct attribution_candidate own = attribution_score(a, a->victim);
-	float usual, rise = attribution_rise(a, (enum series_kind)HARM_IO, &usual);
+	const float *stalls = series_values(&a->victim->series, HARM_IO);
 
 	return own.level >= CANDIDATE_MIN_GROWTH_RATIO * own.usual &&
-	       (usual + rise) * own.usual < OWN_LOAD_MAX_STALL_RATIO * usual * own.level;
+	       attribution_mean(&a->run, stalls) * own.usual <
+		       OWN_LOAD_MAX_STALL_RATIO * attribution_mean(&a->all[false], stalls) *
+			       own.level;
 }
 
 static void decide_on_stalls(const struct attribution *a, struct verdict *verdict)
@@ -342,14 +353,14 @@ static void decide_on_stalls(const struct attribution *a, struct verdict *verdic
 	if (a->faint)
 		return;
 	if (outgrows_the_others(a) || (a->harm == HARM_IO && stalls_in_step_with_traffic(a)))
-		verdict->cause = VERDICT_CAUSE(OWN_LOAD);
+		verdict->cause = CAUSE(OWN_LOAD);
 	else if (!a->restarted)
 		find_external_cause(a, verdict);
 
 	/* Traffic that no container was charged with may still be a container's. */
-	if (a->harm == HARM_IO && verdict->cause == VERDICT_CAUSE(OUTSIDE_LOAD) &&
+	if (a->harm == HARM_IO && verdict->cause == CAUSE(OUTSIDE_LOAD) &&
 	    (a->workloads->uncounted_traffic_ns > run_start_ns || a->has_sleeping_writer))
-		verdict->cause = VERDICT_CAUSE(UNKNOWN);
+		verdict->cause = CAUSE(UNKNOWN);
 }
 
 /* One for which the table had no room looks like outside load, and may outdo the suspect. */
@@ -362,31 +373,30 @@ static bool may_be_refused_container(const struct attribution *a, const struct v
 	if (verdict->n_suspects)
 		return EFFECT_MAX_SHARED_RATIO * table->refused_peaks[a->activity] >=
 		       verdict->suspects[0].candidate->rise;
-	return verdict->cause == VERDICT_CAUSE(OUTSIDE_LOAD);
+	return verdict->cause == CAUSE(OUTSIDE_LOAD);
 }
 
 struct verdict verdict_decide(const struct attribution *a)
 {
 	struct verdict verdict = {
-		.cause = VERDICT_CAUSE(UNKNOWN),
-		.windows = (unsigned)a->n_degraded,
+		.cause = CAUSE(UNKNOWN),
+		.windows = (unsigned)a->all[true].n,
 		.activity = a->activity,
 	};
 
-	if (a->n_degraded)
-		(a->rules->knows_sharing ? decide_on_stalls : decide_on_cpu)(a, &verdict);
+	if (a->all[true].n)
+		(harm_is_stall(a->harm) ? decide_on_stalls : decide_on_cpu)(a, &verdict);
 
 	if (may_be_refused_container(a, &verdict))
-		verdict = (struct verdict){ VERDICT_CAUSE(UNKNOWN), true, verdict.windows,
-					    a->activity };
+		verdict = (struct verdict){ CAUSE(UNKNOWN), true, verdict.windows, a->activity };
 	if (a->harm == HARM_MEMORY && !verdict.n_suspects && !verdict.undecided &&
 	    growth_is_ancestor_limited(a->workloads, a->victim))
-		verdict.cause = VERDICT_CAUSE(ANCESTOR_QUOTA);
+		verdict.cause = CAUSE(ANCESTOR_QUOTA);
 	return verdict;
 }
 
 Cgperf__V1__Incident__Cause verdict_quota_cause(const struct cusum_run *run)
 {
-	return run->throttling.own >= run->throttling.ancestor ? VERDICT_CAUSE(OWN_QUOTA) :
-								 VERDICT_CAUSE(ANCESTOR_QUOTA);
+	return run->throttling.own >= run->throttling.ancestor ? CAUSE(OWN_QUOTA) :
+								 CAUSE(ANCESTOR_QUOTA);
 }

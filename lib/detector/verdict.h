@@ -4,8 +4,6 @@
 
 #include "lib/detector/attribution.h"
 
-#define VERDICT_CAUSE(name) CGPERF__V1__INCIDENT__CAUSE__##name
-
 struct verdict {
 	Cgperf__V1__Incident__Cause cause;
 	bool undecided;	  /* some neighbours fit, but none can be named yet */

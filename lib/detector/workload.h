@@ -4,17 +4,28 @@
 
 #include "lib/detector/cusum.h"
 #include "lib/detector/phases.h"
-#include "lib/detector/refaults.h"
 #include "lib/detector/series.h"
 #include "lib/util/tenant_quota.h"
 
+/* What a container is called. All but the id may be NULL. */
+struct identity {
+	char *id, *name, *job, *cgroup, *parent, *tenant;
+	uint64_t cgroup_id;
+};
+
 /* The state of one kind of harm. */
 struct workload_signal {
+	struct workload *workload;
+	enum harm harm;
+
 	/* The workload as a victim. */
 	struct cusum cusum;
-	struct incident_record *incident; /* NULL unless one is open */
-	uint64_t measured_ns;		  /* the end of its latest trusted window */
-	uint64_t attributed_ns;		  /* when a cause was last looked for */
+	struct baseline norm; /* by which the latest window was judged: its own, or the fleet's */
+	bool from_fleet;
+	struct incident *incident;	     /* NULL unless one is open */
+	uint64_t measured_ns;		     /* the end of its latest trusted window */
+	uint64_t attributed_ns;		     /* when a cause was last looked for */
+	struct workload_signal *prev, *next; /* while that is due */
 	bool is_own_phase;     /* nobody is to blame for the present run, as far as is known */
 	uint64_t explained_ns; /* degradation up to here was put down to others */
 
@@ -29,15 +40,13 @@ struct placement {
 };
 
 struct workload {
-	char *id, *name, *job, *cgroup, *parent, *tenant; /* all but the id may be NULL */
-	uint64_t cgroup_id;
-
+	struct identity who;
 	struct workload_entry *entry; /* NULL once the container has exited */
 	struct tenant_quota_entry quota;
 	struct workload *prev, *next;
-	struct workload *prev_active, *next_active; /* prev_active is NULL unless it is active */
 
-	uint64_t busy_ns, ran_ns, throttled_ns; /* the end of the latest such window */
+	uint64_t busy_ns, ran_ns, throttled_ns, sampled_ns; /* the end of the latest such window */
+	uint64_t turn_ns;	/* when it last had its turn at attribution */
 	uint64_t accused_ns;	/* when an open incident last had it as a suspect, or 0 */
 	uint64_t started_ns;	/* that of its first, after its latest start with no incident */
 	struct metrics metrics; /* of the window that ended at ran_ns */
@@ -45,9 +54,12 @@ struct workload {
 	int full_ancestor;	/* Usage.memory_full_ancestor, or -1 if no row has had it lately */
 	float cache_bytes;	/* when a row last had it */
 	float usual_traffic;	/* a fading mean, which stands still while it is starved */
-	float usual_stall_cpi;	/* while its CPI is at the baseline; or NAN */
 	struct placement placements[2]; /* in this period, and in this and the one before */
-	struct refaults refaults;
+	struct refaults {
+		float peak_bytes, low_traffic; /* both fade towards the present, but for refaults */
+		bool goes_on; /* it has lost much memory to reclaim, and has read more ever since */
+		bool stands_in; /* the rise in its stalls on a disk is its signal for memory */
+	} refaults;
 	struct phases phases;		  /* unless its job has them */
 	bool has_phases;		  /* it has been in one that is far from its baseline */
 	uint64_t own_phase_ns;		  /* the end of the latest slow one */
@@ -79,16 +91,10 @@ static inline enum activity workload_activity_for(const struct workload *workloa
 										activity;
 }
 
-/* Returns its activity in the latest window in which it ran. For growth, that is all it holds. */
-static inline float workload_activity(const struct workload *workload, enum activity activity)
+/* Returns how long the latest run has lasted, less what known phases account for. */
+static inline uint64_t workload_degraded_ns(const struct workload_signal *signal)
 {
-	const struct metrics *metrics = &workload->metrics;
-	const float levels[N_ACTIVITIES] = {
-		[ACTIVITY_CPUS] = metrics->cpus,
-		[ACTIVITY_MISSES] = metrics->misses,
-		[ACTIVITY_GROWTH] = metrics->memory_bytes,
-		[ACTIVITY_TRAFFIC] = traffic_peak(&metrics->traffic),
-	};
-
-	return levels[activity];
+	if (signal->harm == HARM_EFFICIENCY)
+		return signal->workload->slowdown.novel_ns;
+	return signal->cusum.run.end_ns - signal->cusum.run.start_ns;
 }

@@ -8,36 +8,25 @@ static void free_workload(struct workload_table *table, struct workload *workloa
 {
 	if (workload->entry)
 		workload->entry->workload = NULL;
-	workload_table_deactivate(table, workload);
 	tenant_quota_remove(&table->tenants, &workload->quota);
 	DL_DELETE(table->all, workload);
 	table->n_workloads--;
 	series_done(&workload->series);
-	free(workload->id);
-	free(workload->name);
-	free(workload->job);
-	free(workload->cgroup);
-	free(workload->parent);
-	free(workload->tenant);
+	free(workload->who.id);
+	free(workload->who.name);
+	free(workload->who.job);
+	free(workload->who.cgroup);
+	free(workload->who.parent);
+	free(workload->who.tenant);
 	free(workload);
-}
-
-static void free_entry(struct workload_entry *entry)
-{
-	metrics_previous_done(&entry->previous);
-	free(entry);
 }
 
 void workload_table_done(struct workload_table *table)
 {
-	struct workload_entry *entry, *next_entry;
-	struct workload *workload, *next_workload;
-
-	DL_FOREACH_SAFE (table->all, workload, next_workload)
-		free_workload(table, workload);
-	HASH_CLEAR(hh, table->by_id);
-	DL_FOREACH_SAFE (table->entries, entry, next_entry)
-		free_entry(entry);
+	while (table->all)
+		free_workload(table, table->all);
+	while (table->entries)
+		workload_table_remove(table, table->entries);
 	series_done(&table->outside);
 	*table = (struct workload_table){ 0 };
 }
@@ -49,6 +38,13 @@ struct workload_entry *workload_table_find(const struct workload_table *table, c
 	if (id)
 		HASH_FIND_STR(table->by_id, id, entry);
 	return entry;
+}
+
+struct workload *workload_table_workload(const struct workload_table *table, const char *id)
+{
+	const struct workload_entry *entry = workload_table_find(table, id);
+
+	return entry ? entry->workload : NULL;
 }
 
 struct workload_entry *workload_table_add(struct workload_table *table, const char *id,
@@ -75,7 +71,8 @@ void workload_table_remove(struct workload_table *table, struct workload_entry *
 		entry->workload->entry = NULL;
 	HASH_DEL(table->by_id, entry);
 	DL_DELETE(table->entries, entry);
-	free_entry(entry);
+	metrics_previous_done(&entry->previous);
+	free(entry);
 }
 
 void workload_table_note_run(struct workload_table *table, struct workload_entry *entry,
@@ -86,10 +83,11 @@ void workload_table_note_run(struct workload_table *table, struct workload_entry
 	DL_APPEND(table->entries, entry);
 }
 
-/* Returns the list in which to look for an inactive workload. A full table is often all active. */
-static struct workload *all_unless_active(const struct workload_table *table)
+/* Only a far busier container can evict one that is active. */
+static bool is_active(const struct workload *workload, uint64_t now_ns)
 {
-	return table->n_active < table->n_workloads ? table->all : NULL;
+	return (workload->entry && workload->entry->ran_ns == now_ns) ||
+	       workload_has_incident(workload);
 }
 
 /* A job that runs again and again under new ids takes over the workload of its latest run. */
@@ -97,17 +95,17 @@ static struct workload *find_predecessor(const struct workload_table *table, con
 {
 	struct workload *workload, *latest = NULL;
 
-	DL_FOREACH (all_unless_active(table), workload)
-		if (!workload->entry && !workload->prev_active && workload->job &&
-		    streq(workload->job, job))
+	DL_FOREACH (table->all, workload)
+		if (!workload->entry && !workload_has_incident(workload) && workload->who.job &&
+		    streq(workload->who.job, job))
 			latest = workload;
 	return latest;
 }
 
 /* Returns the first of a tenant's workloads, from this one on, that may be evicted; or NULL. */
-static struct workload *first_inactive(struct tenant_quota_entry *entry)
+static struct workload *first_inactive(struct tenant_quota_entry *entry, uint64_t now_ns)
 {
-	while (entry && CONTAINER_OF(entry, struct workload, quota)->prev_active)
+	while (entry && is_active(CONTAINER_OF(entry, struct workload, quota), now_ns))
 		entry = entry->next;
 	return entry ? CONTAINER_OF(entry, struct workload, quota) : NULL;
 }
@@ -126,20 +124,23 @@ static struct workload *far_less_busy(struct workload_table *table, float cpus)
 	return cpus >= WORKLOAD_EVICTION_RATIO * table->least_cpus ? least : NULL;
 }
 
-static bool make_room(struct workload_table *table, const char *tenant, float cpus)
+static bool make_room(struct workload_table *table, const char *tenant, float cpus, uint64_t now_ns)
 {
 	struct workload *evicted = NULL;
 
 	if (tenant_quota_held(&table->tenants, tenant) >= WORKLOAD_TABLE_MAX_PER_TENANT) {
-		evicted = first_inactive(tenant_quota_own_victim(&table->tenants, tenant));
+		evicted = first_inactive(tenant_quota_own_victim(&table->tenants, tenant), now_ns);
 	} else if (table->n_workloads < WORKLOAD_TABLE_MAX_WORKLOADS) {
 		return true;
 	} else {
 		if (tenant)
-			evicted = first_inactive(tenant_quota_victim(&table->tenants, tenant));
-		for (struct workload *old = all_unless_active(table); old && !evicted;
-		     old = old->next)
-			evicted = old->prev_active ? NULL : old;
+			evicted = first_inactive(tenant_quota_victim(&table->tenants, tenant),
+						 now_ns);
+		for (struct workload *old = table->all;
+		     old && !evicted && table->all_active_ns != now_ns; old = old->next)
+			evicted = is_active(old, now_ns) ? NULL : old;
+		if (!evicted)
+			table->all_active_ns = now_ns;
 		if (!evicted && !tenant)
 			evicted = far_less_busy(table, cpus);
 	}
@@ -161,16 +162,17 @@ void workload_table_note_busy(struct workload_table *table, struct workload_entr
 {
 	struct workload *workload = entry->workload;
 
-	if (!workload && row->job)
+	if (!workload && row->job && table->all_active_ns != now_ns)
 		workload = find_predecessor(table, row->job);
 	if (workload) {
 		DL_DELETE(table->all, workload);
-	} else if (make_room(table, row->tenant, cpus)) {
+	} else if (make_room(table, row->tenant, cpus, now_ns)) {
 		workload = xcalloc(1, sizeof(*workload));
 		workload->metrics.cpus = cpus;
 		workload->misses_per_cpu = NAN;
-		workload->usual_stall_cpi = NAN;
 		workload->full_ancestor = -1;
+		for (enum harm harm = 0; harm < N_HARMS; harm++)
+			workload->signals[harm] = (struct workload_signal){ workload, harm };
 		table->n_workloads++;
 	} else {
 		return;
@@ -184,32 +186,6 @@ void workload_table_note_busy(struct workload_table *table, struct workload_entr
 	workload->busy_ns = now_ns;
 	workload->entry = entry;
 	entry->workload = workload;
-}
-
-void workload_table_activate(struct workload_table *table, struct workload *workload)
-{
-	if (workload->prev_active)
-		return;
-	DL_APPEND2(table->active, workload, prev_active, next_active);
-	table->n_active++;
-}
-
-void workload_table_deactivate(struct workload_table *table, struct workload *workload)
-{
-	if (!workload->prev_active)
-		return;
-	DL_DELETE2(table->active, workload, prev_active, next_active);
-	workload->prev_active = NULL;
-	table->n_active--;
-}
-
-void workload_table_rotate_active(struct workload_table *table, struct workload *workload)
-{
-	if (table->active == workload)
-		return;
-	table->active->prev_active->next_active = table->active;
-	workload->prev_active->next_active = NULL;
-	table->active = workload;
 }
 
 bool workload_table_expire(struct workload_table *table)
@@ -226,12 +202,11 @@ bool workload_table_expire(struct workload_table *table)
 bool workload_table_contains(const struct workload_table *table, const struct workload *outer,
 			     const struct workload *inner)
 {
-	for (int depth = 0; inner && inner->parent && depth < WORKLOAD_TABLE_MAX_NESTING; depth++) {
-		const struct workload_entry *parent = workload_table_find(table, inner->parent);
-
-		if (streq(inner->parent, outer->id))
+	for (int depth = 0; inner && inner->who.parent && depth < WORKLOAD_TABLE_MAX_NESTING;
+	     depth++) {
+		if (streq(inner->who.parent, outer->who.id))
 			return true;
-		inner = parent ? parent->workload : NULL;
+		inner = workload_table_workload(table, inner->who.parent);
 	}
 	return false;
 }

@@ -32,8 +32,8 @@ struct workload_table {
 	struct workload_entry *by_id;
 	struct workload_entry *entries; /* the one that ran longest ago is first */
 	struct workload *all;		/* the one that was busy longest ago is first */
-	struct workload *active;	/* those that have just run, or have an incident */
-	size_t n_workloads, n_active;
+	size_t n_workloads;
+	uint64_t all_active_ns; /* the end of the latest window in which none could be evicted */
 	struct tenant_quota tenants;
 	uint64_t refused_ns; /* the end of the latest window that had no room for a busy one */
 	float refused_peaks[N_ACTIVITIES]; /* the most that one such has done lately */
@@ -49,8 +49,9 @@ struct workload_table {
 /* Leaves the table empty and fit for use. Open incidents must have been freed. */
 void workload_table_done(struct workload_table *table);
 
-/* Returns NULL if there is no such entry, or no id. */
+/* These return NULL if there is none, or no id. */
 struct workload_entry *workload_table_find(const struct workload_table *table, const char *id);
+struct workload *workload_table_workload(const struct workload_table *table, const char *id);
 
 /* Adds an entry. Returns NULL if the table is full of those of the window that ends now. */
 struct workload_entry *workload_table_add(struct workload_table *table, const char *id,
@@ -68,13 +69,6 @@ bool workload_table_has_spare_room(const struct workload_table *table, const cha
 /* Gives the entry a workload, if it has none and is worth one, and keeps that from expiring. */
 void workload_table_note_busy(struct workload_table *table, struct workload_entry *entry,
 			      const Cgperf__V1__Container *row, float cpus, uint64_t now_ns);
-
-/* Only active workloads are tested, and only a far busier container can evict one. */
-void workload_table_activate(struct workload_table *table, struct workload *workload);
-void workload_table_deactivate(struct workload_table *table, struct workload *workload);
-
-/* Rotates the list of active workloads until this one is first. */
-void workload_table_rotate_active(struct workload_table *table, struct workload *workload);
 
 /* Frees one workload that was last busy before the series begin. Returns whether there was one. */
 bool workload_table_expire(struct workload_table *table);

@@ -251,9 +251,9 @@ static void show_stalls(const struct fake_host *host, struct fake_container *con
 static void set_role(Cgperf__V1__Counter *counter, size_t place)
 {
 	static const char *const names[] = { "cycles", "instructions", "cache-misses" };
-	static const Cgperf__V1__Counter__Role roles[] = { MEASURE_ROLE(CYCLES),
-							   MEASURE_ROLE(INSTRUCTIONS),
-							   MEASURE_ROLE(CACHE_MISSES) };
+	static const Cgperf__V1__Counter__Role roles[] = { ROLE(CYCLES),
+							   ROLE(INSTRUCTIONS),
+							   ROLE(CACHE_MISSES) };
 
 	counter->role = roles[place];
 	counter->has_role =
@@ -286,7 +286,7 @@ static Cgperf__V1__Container *row_of(const struct fake_host *host, struct fake_c
 	container->usage.missing = &missing;
 	container->counters[3].event = "memory-stalls";
 	container->counters[3].coverage = container->coverage;
-	PROTO_SET(&container->counters[3], role, MEASURE_ROLE(MEMORY_STALLS));
+	PROTO_SET(&container->counters[3], role, ROLE(MEMORY_STALLS));
 	for (size_t i = 0; i < ARRAY_SIZE(host->events); i++) {
 		container->counters[i].event = (char *)host->events[i];
 		set_role(&container->counters[i], i);

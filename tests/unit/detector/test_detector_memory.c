@@ -134,7 +134,7 @@ static void test_an_active_workload_is_passed_over_for_eviction(void **state)
 		size_t n = of_tenant ? WORKLOAD_TABLE_MAX_PER_TENANT : WORKLOAD_TABLE_MAX_WORKLOADS;
 		const char *tenant = of_tenant ? "/ci" : NULL;
 
-		workload_table_activate(&table, add_busy(&table, "run0", tenant));
+		workload_table_note_run(&table, add_busy(&table, "run0", tenant)->entry, SECOND);
 		for (size_t i = 1; i <= n; i++)
 			add_busy(&table, textf("run%zu", i).text, tenant);
 		assert_non_null(workload_table_find(&table, "run0")->workload);
@@ -160,7 +160,7 @@ static void test_a_workload_that_is_taken_over_counts_against_its_new_tenant(voi
 	struct workload *workload = add_busy(&table, "old", "/ci-1");
 	struct workload_entry *entry = workload_table_add(&table, "new", SECOND);
 
-	workload->job = xstrdup(row.job);
+	workload->who.job = xstrdup(row.job);
 	workload_table_remove(&table, workload->entry);
 	workload_table_note_busy(&table, entry, &row, 1, SECOND);
 	assert_ptr_equal(entry->workload, workload);

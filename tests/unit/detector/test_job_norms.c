@@ -34,9 +34,9 @@ static void test_a_tenant_cannot_evict_the_norms_of_the_host_or_of_a_smaller_ten
 	assert_int_equal(count_known(&jobs, "run", n_made_up), JOB_NORMS_TENANT_SHARE - 10);
 }
 
-static void test_stored_jobs_of_tenants_are_told_by_their_names(void **state)
+static void test_a_stored_job_keeps_its_tenant_whatever_its_name(void **state)
 {
-	static const char *const prefixes[] = { "ci//run", "/user.slice/user-1.slice/run" };
+	static const char *const prefixes[] = { "ci//run", "/user.slice/user-1.slice/run", "run" };
 	const size_t n_half = JOB_NORMS_MAX_JOBS / 2;
 
 	for (size_t i = 0; i < ARRAY_SIZE(prefixes); i++) {
@@ -44,12 +44,12 @@ static void test_stored_jobs_of_tenants_are_told_by_their_names(void **state)
 		CLEANUP(freep) char *text = NULL;
 		struct problem why;
 
-		learn_many(&jobs, "shop/web", NULL, n_half);
+		learn_many(&jobs, "shop//web", NULL, n_half);
 		learn_many(&jobs, prefixes[i], "/ci", n_half);
 		text = job_norms_save(&jobs, "a/b");
 		assert_ok(job_norms_load(&jobs, "a/b", text, strlen(text), &why));
 		learn_many(&jobs, "new", NULL, 10);
-		assert_int_equal(count_known(&jobs, "shop/web", n_half), n_half);
+		assert_int_equal(count_known(&jobs, "shop//web", n_half), n_half);
 		assert_int_equal(count_known(&jobs, prefixes[i], n_half), n_half - 10);
 	}
 }
@@ -75,7 +75,7 @@ int main(void)
 	const struct CMUnitTest tests[] = {
 		cmocka_unit_test(
 			test_a_tenant_cannot_evict_the_norms_of_the_host_or_of_a_smaller_tenant),
-		cmocka_unit_test(test_stored_jobs_of_tenants_are_told_by_their_names),
+		cmocka_unit_test(test_a_stored_job_keeps_its_tenant_whatever_its_name),
 		cmocka_unit_test(test_old_jobs_are_evicted_for_a_tenants_share_and_all_are_saved),
 	};
 

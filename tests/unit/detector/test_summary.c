@@ -50,7 +50,7 @@ static void test_an_end_asks_for_nothing_and_a_stop_is_no_end(void **state)
 {
 	expect_summary(WEB CPI "'state':'CLOSED','slowdown':1.5," ETL "]",
 		       "web was up to 50% slower (CPI 1.8, usually 1.2) because of etl "
-		       "(score 0.90). That is over; it began 1 min 30 s earlier.");
+		       "(score 0.90). That is over.");
 	expect_summary(WEB "'state':'CLOSED','interrupted':true",
 		       "web was slower than usual for no known reason. "
 		       "The daemon stopped, so it may still be.");
