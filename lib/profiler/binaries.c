@@ -283,6 +283,9 @@ static void load(struct binaries *binaries, struct binary *binary)
 	if (binary->loaded || (binary->kind == BINARY_FILE && binary->fd < 0))
 		return;
 	binary->loaded = true;
+	binary->lacks_tmp =
+		faccessat(binary->root_fd, "tmp", W_OK, AT_EACCESS | AT_SYMLINK_NOFOLLOW) < 0 &&
+		(errno == EROFS || errno == ENOENT);
 
 	if (binary->kind == BINARY_JIT)
 		binaries_open_perf_map(binaries, binary);

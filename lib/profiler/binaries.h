@@ -53,6 +53,7 @@ struct binary {
 	enum language language; /* whose runtime this is, or generated it */
 	bool loaded, image_is_native;
 	bool denied, deleted;	     /* why it may not be open */
+	bool lacks_tmp;		     /* its root has no /tmp, or a read-only one */
 	bool has_perf_map;	     /* set by binaries_symbolize() */
 	bool has_frame_pointer_flag; /* the JVM was started with it */
 	uint64_t delay_ns;	     /* time spent in slow lookups of its rules */

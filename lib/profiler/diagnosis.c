@@ -14,8 +14,12 @@ static bool is_named(const struct binary_site *site, const char *name)
 /* What calls these may have neither rules, as in musl, nor frame pointers, as in glibc. */
 static bool reaches_start(const struct unwind_trace *trace)
 {
-	static const char *const names[] = { "main", "start_thread", "__libc_start_call_main",
-					     "__libc_start_main", "runtime.mstart0" };
+	static const char *const names[] = { "main",
+					     "start_thread",
+					     "__libc_start_call_main",
+					     "__libc_start_main",
+					     "runtime.mstart0",
+					     "node::Start(int, char**)" };
 
 	for (size_t i = 0; i < trace->n; i++)
 		for (size_t j = 0; j < ARRAY_SIZE(names); j++)
@@ -34,7 +38,10 @@ static bool is_unopened(const struct binary *binary)
 /* Returns whether the flags of a C compiler are something that a user could apply to it. */
 static bool takes_c_flags(const struct binary *binary)
 {
-	return binary->kind == BINARY_FILE && !binary->language && !binary->go;
+	const char *name = basename(binary->path);
+
+	return binary->kind == BINARY_FILE && !binary->language && !binary->go &&
+	       !skip_prefix(name, "libc.so") && !skip_prefix(name, "ld-musl");
 }
 
 static enum diagnosis_end end_in(const struct binary *last, enum unwind_result result,
@@ -100,29 +107,33 @@ static void count_unopened(struct diagnosis *diagnosis, const struct unwind_trac
 static void count_unnamed(struct diagnosis *diagnosis, const struct unwind_trace *trace,
 			  uint64_t n_samples)
 {
-	const struct binary *jit = NULL;
-	bool unnamed = false, python = false;
+	const struct binary *jit = NULL, *python = NULL, *runtime;
 	struct diagnosis_language *counts;
+	bool unnamed = false;
 
 	for (size_t i = 0; i < trace->n; i++) {
 		const struct binary_site *site = trace->sites[i];
 
 		/* With a perf map, the interpreter's caller is generated code. */
-		python |= i + 1 < trace->n && is_named(site, PYTHON_INTERPRETER);
+		if (i + 1 < trace->n && is_named(site, PYTHON_INTERPRETER))
+			python = site->binary;
 		if (site->binary->kind == BINARY_JIT) {
 			jit = site->binary;
 			unnamed |= !site->frame->function;
 		}
 	}
-	if (!jit && !python)
+	runtime = jit ?: python;
+	if (!runtime)
 		return;
-
-	/* Only Java's map is a snapshot. The others, once they exist, are as good as they get. */
-	if (jit)
-		unnamed &= !jit->denied && (!jit->has_perf_map || jit->language == LANGUAGE_JAVA);
 	counts = &diagnosis->languages[jit ? jit->language : LANGUAGE_PYTHON];
 	counts->samples += n_samples;
-	counts->unnamed += !jit || unnamed ? n_samples : 0;
+
+	/* Only Java's map is a snapshot. The others, once they exist, are as good as they get. */
+	if (jit &&
+	    (!unnamed || jit->denied || (jit->has_perf_map && jit->language != LANGUAGE_JAVA)))
+		return;
+	counts->unnamed += n_samples;
+	counts->lacks_tmp |= runtime->lacks_tmp;
 }
 
 bool diagnosis_add(struct diagnosis *diagnosis, const struct perf_sampler_info *info,

@@ -29,6 +29,7 @@ struct diagnosis {
 	struct diagnosis_language {
 		uint64_t samples; /* that ran its code */
 		uint64_t unnamed; /* those that a perf map would give more names */
+		bool lacks_tmp;	  /* some of those had nowhere to write one */
 	} languages[N_LANGUAGES];
 	uint64_t unopened;     /* with code whose binary or perf map could not be opened */
 	uint64_t capabilities; /* the set that would open those */

@@ -169,8 +169,9 @@ void profiler_report_lines(const struct profiler_stats *stats, struct strv *line
 		const struct diagnosis_language *language = &stats->diagnosis.languages[i];
 
 		if (is_unusual(language->unnamed, language))
-			strv_addf(lines, "%" PRIu64 " samples lack the names of %s; %s",
+			strv_addf(lines, "%" PRIu64 " samples lack the names of %s; %s%s",
 				  language->unnamed, remedies_for_names[i].code,
+				  language->lacks_tmp ? "give it a writable /tmp, and " : "",
 				  remedies_for_names[i].remedy);
 	}
 	add_closing_line(stats, lines);

@@ -235,6 +235,13 @@ def test_separate_debug_files(built, runc, contained, program, place):
     assert len(contained("/app", "child", 30).under("main", "in_child")) > SOME
 
 
+def test_a_debug_file_from_before_bin_moved_into_usr(built, runc, contained):
+    split_off_debug_file(built / "framed", runc.rootfs, "usr/lib/debug/libexec/app.debug")
+    (runc.rootfs / "usr/libexec").mkdir()
+    (runc.rootfs / "app").rename(runc.rootfs / "usr/libexec/app")
+    assert len(contained("/usr/libexec/app", "child", 30).under("main", "in_child")) > SOME
+
+
 @pytest.mark.parametrize("spoil", ["fifo", "outside", "another build"])
 def test_a_bad_debug_file_leaves_frames_unnamed(built, runc, folder, contained, spoil):
     debug = split_off_debug_file(built / "shop", runc.rootfs, "app.debug")

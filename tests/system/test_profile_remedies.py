@@ -68,14 +68,15 @@ serve()
 @pytest.fixture
 def record(request, folder, cgroups, launch, profiler):
     """Profiles a runtime. `prepare` gets its pid on the host once it is warm."""
-    def run(*words, place="host", options=(), prepare=None):
+    def run(*words, place="host", options=(), prepare=None, read_only=()):
         target = None
         if place == "container":
             runc, target = request.getfixturevalue("runc"), cgroups.path("app")
             shutil.rmtree(runc.rootfs.parent / "bundle", ignore_errors=True)
             folders = {"/usr", "/lib", "/lib64", "/etc", Path(words[0]).resolve().parents[1],
-                       folder / "app"}
-            words = in_container(runc, target, *words, folders=filter(os.path.exists, folders))
+                       folder / "app", *read_only}
+            words = in_container(runc, target, *words,
+                                 folders=sorted(filter(os.path.exists, map(str, folders))))
         program = launch(*words, cwd=folder)
         pid = int(Path(cgroups.folder("app"), "cgroup.procs").read_text()) if target else program.pid
         try:
@@ -110,7 +111,7 @@ def assert_good(profile, *patterns):
              if all(any(re.search(pattern, frame.name) for frame in sample.frames)
                     for pattern in patterns)]
     assert len(found) > max(SOME, taken / 2) and truncated < taken / 10, profile.log
-    assert not re.search(r"lack the names|start |--unwind fp", advice(profile))
+    assert not re.search(r"lack the names|start |writable|--unwind fp", advice(profile))
 
 
 @pytest.mark.slow
@@ -160,6 +161,15 @@ def test_python(built, tmp_path_factory, folder, record, place):
     flags = re.search(r"start Python 3.12 or later with (.*)",
                       advice(record(python, source, place=place)))[1]
     assert_good(record(python, *flags.split(), source, place=place), "py::fill", "py::serve")
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("read_only", [[], ["/tmp"]])
+def test_a_read_only_tmp_is_named(built, folder, record, read_only):
+    profile = record("/usr/bin/python3", write(folder, "app.py", PYTHON), place="container",
+                     read_only=read_only)
+    assert "lack the names of Python" in profile.log
+    assert ("give it a writable /tmp" in profile.log) == bool(read_only)
 
 
 def with_only(user, capabilities):

@@ -244,6 +244,17 @@ static void test_the_kernels_chain_goes_on_where_the_copy_ends(void **state)
 	}
 }
 
+static void test_a_32_bit_process_is_unwound_by_the_kernels_chain(void **state)
+{
+	const uint64_t chain[] = { CODE, CODE + 1, CODE + 2 };
+	const struct perf_record_sample sample = { .user = { chain, ARRAY_SIZE(chain) },
+						   .abi = PERF_SAMPLE_REGS_ABI_32 };
+	struct unwind_fixture *fixture = *state;
+
+	assert_int_equal(unwind_on(fixture, &sample, 127), 3);
+	assert_int_equal(fixture->trace.result, UNWIND_COMPLETE);
+}
+
 /* Only an interrupt that cannot be masked catches a neighbour, so no test with a clock sees one. */
 static void test_a_neighbour_caught_in_a_switch_is_not_the_targets(void **state)
 {
@@ -309,6 +320,7 @@ int main(void)
 		cmocka_unit_test(test_mappings_replace_each_other_as_pages_do),
 		fixture_test(test_why_a_stack_ends),
 		fixture_test(test_the_kernels_chain_goes_on_where_the_copy_ends),
+		fixture_test(test_a_32_bit_process_is_unwound_by_the_kernels_chain),
 		scratch_test(test_a_neighbour_caught_in_a_switch_is_not_the_targets),
 		fixture_test(test_a_sample_in_exec_has_no_stack_to_miss),
 		cmocka_unit_test(test_the_closing_line_has_room_for_every_remedy),
