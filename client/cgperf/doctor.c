@@ -234,10 +234,7 @@ static void ignore_data(void *data)
 static const struct engine_wait_listener deaf_listener = { ignore_wait, ignore_wait, ignore_data,
 							   ignore_data };
 
-/*
- * Lists the events of the daemon with this status or, if that is NULL, the default ones. A name
- * alone may mean another event than it does in "default", but a daemon of 0.1.0 gives only names.
- */
+/* Lists the events of the daemon with this status or, if that is NULL, the default ones. */
 static int list_events(const Cgperf__V1__Status *status, struct problem *why,
 		       struct event_list *ret)
 {
@@ -247,8 +244,6 @@ static int list_events(const Cgperf__V1__Status *status, struct problem *why,
 		strv_add(&lists, DEFAULT_EVENTS);
 	for (size_t i = 0; status && i < status->n_event_lists; i++)
 		strv_add(&lists, status->event_lists[i]);
-	for (size_t i = 0; status && !status->n_event_lists && i < status->n_events; i++)
-		strv_add(&lists, status->events[i]->event ?: "");
 	return event_list_init(&lists, why, ret);
 }
 
