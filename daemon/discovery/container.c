@@ -7,7 +7,7 @@
 #include "daemon/discovery/name_rules.h"
 #include "lib/util/escape.h"
 
-/* A nested container gets only its own part of the job, and no name or label. */
+/* A nested container gets only its own part of the job from its path, and no name or label. */
 static struct names *names_from_path(const struct container_identity *identity)
 {
 	const struct recognition *recognition = identity->recognition;
@@ -30,7 +30,8 @@ static void identify(struct container *container, const struct container_identit
 	const struct recognition *recognition = identity->recognition;
 
 	/* A tenant can name a cgroup after any container or pod, so there the path is the id. */
-	bool has_runtime_id = recognition && !identity->nested && !identity->id_taken;
+	bool has_runtime_id = recognition && !recognition->is_overhead && !identity->nested &&
+			      !identity->id_taken;
 
 	container->nested = identity->nested;
 	container->tenant = identity->tenant ? escape(identity->tenant) : NULL;

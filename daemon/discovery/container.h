@@ -53,6 +53,13 @@ struct container_data_type {
 	void (*done)(struct container *container); /* or NULL */
 };
 
+/* Who started a nested container, and so may name it: a user, or a service of the host. */
+struct container_owner {
+	uid_t uid;		     /* whose runtime has its files */
+	char service[NAME_MAX + 1];  /* empty for a user */
+	char instance[NAME_MAX + 1]; /* if it is directly in a unit NAME@INSTANCE.service */
+};
+
 /* What a new container is made from. */
 struct container_identity {
 	const char *path;		       /* as the kernel has it */
@@ -60,7 +67,8 @@ struct container_identity {
 	struct container *parent;
 	const char *tenant; /* the path of its cgroup, or NULL */
 	bool nested;
-	bool id_taken; /* by another live container */
+	bool id_taken;			     /* by another live container */
+	const struct container_owner *owner; /* or NULL */
 };
 
 /* Makes a container with one reference. A NULL identity makes the host. */
@@ -75,7 +83,7 @@ static inline struct container *container_ref(struct container *container)
 	return container;
 }
 
-/* Returns NULL while it has no name. A nested container never has one. */
+/* Returns NULL while it has no name. That of a nested container is OWNER//NAME. */
 static inline const char *container_name(const struct container *container)
 {
 	return names_get(container->names, NAMES_NAME);

@@ -4,32 +4,14 @@
 
 #include <fcntl.h>
 
+#include "daemon/discovery/cgroup_entry.h"
 #include "lib/util/escape.h"
 #include "lib/util/file.h"
 #include "lib/util/log.h"
 #include "lib/util/selector.h"
 
-/* This is no fault: the cgroup is new, and a runtime's files may yet show it to be a container. */
+/* This is no fault: the cgroup is new, and files or tasks may yet show it to be a container. */
 #define REFUSED_FOR_NOW (-EINPROGRESS)
-
-/* What is known of a node of the tree, for as long as its cgroup exists. */
-struct cgroup_entry {
-	struct cgroup_node *node;
-	uint64_t ids[MOUNTS_MAX_HIERARCHIES]; /* the node's, and those that it has lost */
-	uint64_t seen_ns;     /* when it was first seen; 0 if it predates the daemon */
-	bool is_half_removed; /* its directory that counts is gone, and only others remain */
-	bool is_container;    /* even if it is outside the root, or there was no room for it */
-
-	struct container *container; /* the table holds the reference */
-	struct tenant_quota_entry table_quota;
-	struct engine_totals *totals;
-	struct tenant_quota_entry counter_quota;
-	unsigned track_flags;
-
-	int refusal;			  /* why it lacks a container or totals; or 0 */
-	struct cgroup_entry **retry_list; /* the list that it is then in */
-	struct cgroup_entry *prev, *next;
-};
 
 struct discovery {
 	struct discovery_options options;
@@ -38,7 +20,8 @@ struct discovery {
 	struct cgroup_tree *tree;
 	struct container_table table;
 	struct naming *naming;
-	unsigned n_gcs; /* 0 during the first scan */
+	struct runtime_folders folders; /* as of the last gc */
+	unsigned n_gcs;			/* 0 during the first scan */
 
 	uint64_t births_left_out;					  /* by the tree */
 	uint64_t counted_births, found_without_birth, unexplained_births; /* as of the last gc */
@@ -49,36 +32,6 @@ struct discovery {
 	/* The refused entries of the host, and apart, so as not to hold those up, of tenants. */
 	struct cgroup_entry *retry_lists[2];
 };
-
-/* What stands above a node: the nearest container and totals, and the one tenant. */
-struct cgroup_ancestry {
-	struct container *container;
-	struct engine_totals *totals;
-	const char *tenant; /* a path, or NULL */
-	bool nested;
-};
-
-static struct cgroup_ancestry ancestry_of(const struct cgroup_node *node)
-{
-	const struct cgroup_node *tenant = tree_enclosing_tenant(node);
-	const struct cgroup_node *trusted =
-		recognition_is_made_by_containerd(node->path) ? node->parent : NULL;
-	struct cgroup_ancestry above = {
-		.tenant = tenant ? tenant->path : NULL,
-		.nested = recognition_is_below_user_slice(node->path),
-	};
-
-	while ((node = node->parent)) {
-		const struct cgroup_entry *entry = node->data;
-
-		if (!entry)
-			continue;
-		above.container = above.container ?: entry->container;
-		above.totals = above.totals ?: entry->totals;
-		above.nested |= entry->is_container && node != trusted;
-	}
-	return above;
-}
 
 static void notify(const struct discovery *discovery, struct container *container,
 		   enum container_event event)
@@ -126,7 +79,7 @@ static void drop_container(struct discovery *discovery, struct cgroup_entry *ent
 	container->node = NULL;
 	entry->container = NULL;
 	tenant_quota_remove(&discovery->table_quota, &entry->table_quota);
-	naming_stop(discovery->naming, container);
+	naming_stop(container);
 	container_table_remove(&discovery->table, container);
 }
 
@@ -193,6 +146,10 @@ static void add_container(struct discovery *discovery, struct cgroup_entry *entr
 			  const struct cgroup_ancestry *above)
 {
 	CLEANUP(freep) char *id = escape(recognition ? recognition->id : "");
+	struct container_owner owner;
+	bool has_owner =
+		recognition && above->nested &&
+		cgroup_entry_find_owner(discovery->options.mounts, entry->node, above, &owner);
 	struct container_identity identity = {
 		.path = entry->node->path,
 		.recognition = recognition,
@@ -200,6 +157,7 @@ static void add_container(struct discovery *discovery, struct cgroup_entry *entr
 		.tenant = above->tenant,
 		.nested = above->nested,
 		.id_taken = container_table_find_id(&discovery->table, id),
+		.owner = has_owner ? &owner : NULL,
 	};
 	CLEANUP(container_unrefp)
 	struct container *container =
@@ -213,11 +171,20 @@ static void add_container(struct discovery *discovery, struct cgroup_entry *entr
 	log_write(LOG_DEBUG, "containers", container->cgroup, "found: %s", container->id);
 }
 
-static bool is_recognised_at(const struct discovery *discovery, const struct cgroup_node *node,
+/* The host's files say nothing of what a user or another container has made. */
+static bool is_recognised_at(struct discovery *discovery, const struct cgroup_node *node,
 			     const struct cgroup_ancestry *above, struct recognition *ret)
 {
-	return recognition_from_cgroup(
-		node->path, above->nested ? NULL : discovery->options.name_roots.host, ret);
+	struct container_owner owner;
+	bool is_the_hosts = !above->nested || (recognition_ends_in_id(node->path) &&
+					       cgroup_entry_find_owner(discovery->options.mounts,
+								       node, above, &owner) &&
+					       owner.service[0] && owner.uid == 0);
+
+	if (recognition_from_cgroup(node->path, is_the_hosts ? &discovery->folders : NULL, ret))
+		return true;
+	return !above->nested && recognition_as_pod_overhead(node->path, ret) &&
+	       cgroup_entry_has_own_tasks(discovery->options.mounts, node);
 }
 
 /* Decides whether the cgroup is a container, and adds it if so. Returns 0 or a refusal. */
@@ -226,7 +193,8 @@ static int recognise_container(struct discovery *discovery, struct cgroup_entry 
 {
 	const char *path = entry->node->path;
 	struct recognition recognition;
-	bool is_recognised = is_recognised_at(discovery, entry->node, above, &recognition);
+	bool is_recognised =
+		!entry->holds_pods && is_recognised_at(discovery, entry->node, above, &recognition);
 	int r;
 
 	entry->is_container = is_recognised || is_matched(discovery, entry->node);
@@ -248,7 +216,7 @@ static bool is_tenant(const struct discovery *discovery, const struct cgroup_ent
 	if (above->tenant || !cgroup_path_within(node->path, discovery->options.root))
 		return false;
 	if (entry->is_container)
-		return !recognition_is_containerd_service(node->path);
+		return !cgroup_entry_is_pod(entry);
 	return recognition_is_below_user_slice(node->path) &&
 	       !recognition_is_below_user_slice(node->parent->path);
 }
@@ -344,7 +312,7 @@ static void update_container(struct discovery *discovery, struct cgroup_entry *e
 /* Gives an entry the container and the totals that it should have. Returns whether any changed. */
 static bool reconcile(struct discovery *discovery, struct cgroup_entry *entry)
 {
-	struct cgroup_ancestry above = ancestry_of(entry->node);
+	struct cgroup_ancestry above = cgroup_entry_ancestry(entry->node);
 	bool changed = false, is_new = false, was_container = entry->is_container;
 	int refusal = 0, tracked;
 
@@ -420,6 +388,28 @@ static bool has_lost_a_directory(const struct cgroup_entry *entry)
 	return false;
 }
 
+/* A new cgroup can show what its parent is. */
+static void reconsider_parent(struct discovery *discovery, const struct cgroup_node *node)
+{
+	struct cgroup_entry *parent = node->parent ? node->parent->data : NULL;
+
+	if (!parent)
+		return;
+	if (parent->container && parent->container->runtime && !parent->container->nested &&
+	    recognition_is_made_by_containerd(node->path)) {
+		parent->holds_pods = true;
+		drop_container(discovery, parent, CONTAINER_DROPPED);
+	} else if (!parent->is_container && recognition_is_pod(node->parent->path)) {
+		/* gVisor runs in the pod's own cgroup, and makes an empty one for each container.
+		 */
+		parent->seen_ns = monotonic_ns();
+	} else {
+		return;
+	}
+	if (reconcile(discovery, parent))
+		reconcile_descendants(discovery, node->parent);
+}
+
 static void on_changed(void *context, struct cgroup_node *node)
 {
 	struct discovery *discovery = context;
@@ -434,9 +424,13 @@ static void on_changed(void *context, struct cgroup_node *node)
 		return;
 	}
 	if (!entry) {
+		reconsider_parent(discovery, node);
 		entry = node->data = xcalloc(1, sizeof(*entry));
 		entry->node = node;
-		entry->seen_ns = discovery->n_gcs ? monotonic_ns() : 0;
+		entry->seen_ns = discovery->n_gcs || recognition_as_pod_overhead(
+							     node->path, &(struct recognition){}) ?
+					 monotonic_ns() :
+					 0;
 	}
 
 	if (entry->container && has_lost_a_directory(entry))
@@ -468,7 +462,7 @@ static void on_tasks_changed(void *discovery, struct cgroup_node *node)
 static void on_missed(void *context, const struct cgroup_node *node, unsigned n)
 {
 	struct discovery *discovery = context;
-	struct cgroup_ancestry above = ancestry_of(node);
+	struct cgroup_ancestry above = cgroup_entry_ancestry(node);
 	struct recognition recognition;
 
 	if (!engine_info(discovery->options.engine)->reports_births &&
@@ -558,6 +552,7 @@ static void retry(struct discovery *discovery, struct cgroup_entry **list, uint6
 
 void discovery_gc(struct discovery *discovery, uint64_t duration_ns)
 {
+	runtime_folders_done(&discovery->folders);
 	for (size_t i = 0; i < ARRAY_SIZE(discovery->retry_lists); i++)
 		retry(discovery, &discovery->retry_lists[i], monotonic_ns() + duration_ns);
 	engine_commit(discovery->options.engine);
@@ -586,7 +581,8 @@ struct container_table *discovery_table(struct discovery *discovery)
 struct discovery_state discovery_state(const struct discovery *discovery)
 {
 	struct discovery_state state = { discovery->options.root, &discovery->match,
-					 tree_stats(discovery->tree) };
+					 tree_stats(discovery->tree),
+					 .host_root = discovery->options.name_roots.host };
 	bool is_listed[UINT8_MAX + 1] = { [-REFUSED_FOR_NOW] = true };
 	const struct cgroup_entry *entry;
 
@@ -612,6 +608,7 @@ int discovery_new(struct event_base *base, const struct discovery_options *optio
 	*discovery = (struct discovery){
 		.options = *options,
 		.counting_hierarchy = mounts_perf_hierarchy(options->mounts),
+		.folders.host_root = options->name_roots.host,
 		.table_quota.evicts_newest = true,
 		.counter_quota.evicts_newest = true,
 	};
@@ -647,6 +644,7 @@ void discovery_free(struct discovery *discovery)
 	if (discovery->tree)
 		free_entries(discovery, tree_top(discovery->tree));
 	naming_free(discovery->naming);
+	runtime_folders_done(&discovery->folders);
 	container_table_done(&discovery->table);
 	tree_free(discovery->tree);
 	strv_done(&discovery->match);

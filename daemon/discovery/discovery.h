@@ -52,6 +52,7 @@ struct discovery_state {
 	struct tree_stats tree;
 	int refusals[8]; /* the distinct reasons for which cgroups are refused now */
 	size_t n_refusals;
+	const char *host_root;
 };
 
 /* Nothing is found before discovery_work(). Returns 0, or a negative errno and why. */

@@ -2,10 +2,10 @@
 /* The table of the files and directories that name containers, and how each is searched. */
 #include "daemon/discovery/name_lookup.h"
 
-#include <glob.h>
-
-#include "daemon/discovery/runtime_json.h"
+#include "daemon/discovery/docker_labels.h"
+#include "daemon/discovery/host_path.h"
 #include "lib/util/escape.h"
+#include "lib/util/file.h"
 #include "lib/util/io_job.h"
 #include "lib/util/log.h"
 
@@ -18,9 +18,14 @@
 /* A log link with fewer digits of the id could belong to another container of the same pod. */
 #define MIN_CUT_ID_DIGITS 6
 
-/* The state of a pass. */
+/* Docker's bundle has the root file system this far below the data-root, with every driver. */
+#define DOCKER_ROOTFS_DEPTH 3
+
+/* The state of a pass, for the containers of one user or of the host. */
 struct name_search {
 	struct name_lookup *lookups;
+	struct host_user user;
+	struct runtime_folders folders;
 	struct name_lookup *by_id;	  /* the same; those of one id are linked by same_id */
 	const struct name_source *source; /* the one that is being searched */
 	unsigned bit;			  /* its bit in a lookup's sources */
@@ -30,7 +35,8 @@ typedef void name_visitor(struct name_search *search, const char *match);
 
 struct name_source {
 	const char *runtimes[4];
-	const char *glob; /* below the host's root; it may have braces */
+	enum runtime_folder folder;
+	const char *glob; /* below each such folder; it may have braces */
 	name_visitor *visit;
 	runtime_json_reader *read;
 	const char *file;   /* in a container's own directory */
@@ -45,12 +51,30 @@ struct name_source {
 		IN_PODS,
 		OUTSIDE_PODS
 	} pods;
-	bool in_mesos; /* the glob starts in the agent's work directory */
+	enum {
+		OF_ANYONE,
+		OF_THE_HOST, /* as it must be if it has wildcards, which a user could make costly */
+	} of;
 };
+
+static const char *const podman_lists[] = { "containers.json", "volatile-containers.json" };
 
 static bool wants_source(const struct name_lookup *lookup, const struct name_search *search)
 {
-	return lookup->sources & search->bit;
+	return (lookup->sources & search->bit) && lookup->owner.uid == search->user.uid;
+}
+
+static void note_failure(struct name_lookup *lookup, enum name_lookup_failure failure)
+{
+	if (failure > lookup->failure)
+		lookup->failure = failure;
+}
+
+static void note_failure_of_all(const struct name_search *search, enum name_lookup_failure failure)
+{
+	for (struct name_lookup *lookup = search->lookups; lookup; lookup = lookup->next)
+		if (wants_source(lookup, search))
+			note_failure(lookup, failure);
 }
 
 static struct name_lookup *find(const struct name_search *search, const char *id)
@@ -70,20 +94,27 @@ static void accept_names(const struct name_search *search, struct name_lookup *l
 
 	if (!wants_source(lookup, search))
 		return;
-	free(TAKE(lookup->found, names_new(builder)));
+	free(lookup->found);
+	if (lookup->is_nested)
+		lookup->found =
+			name_rules_mark_as_owners(builder, &lookup->owner, search->user.name);
+	else
+		lookup->found = names_new(builder);
 	lookup->stage = lookup->file ? NAME_LOOKUP_AWAITS_RENAME : NAME_LOOKUP_AWAITS_DETAILS;
 	lookup->sources &= remaining[search->source->after_match];
 	if (lookup->on_found)
 		lookup->on_found(lookup);
 }
 
-static void read_document(const struct name_search *search, struct name_lookup *lookup,
-			  const char *path, struct json_object *document)
+static void read_document(struct name_search *search, struct name_lookup *lookup,
+			  const char *folder, const char *path, struct json_object *document)
 {
+	struct runtime_json_source source = { document, lookup->container.runtime, &search->folders,
+					      folder };
 	struct names_builder builder;
 
 	name_rules_from_path(&lookup->container, &builder);
-	if (!search->source->read(document, lookup->container.runtime, &builder))
+	if (!search->source->read(&source, &builder))
 		return;
 	if (search->source->after_match == WATCH_FOR_RENAME && !lookup->file)
 		lookup->file = xstrdup(path);
@@ -104,38 +135,106 @@ static void remember_stamp(struct name_lookup *lookup, uint64_t stamp)
 		lookup->stamps[lookup->n_stamps++ % ARRAY_SIZE(lookup->stamps)] = stamp;
 }
 
-/* Loads a file. Returns false if that is worth trying again. An invalid one leaves *ret alone. */
-static bool load(const char *path, size_t max_bytes, struct json_object **ret)
+static bool is_denied(const char *path)
 {
-	int r = runtime_json_load(path, max_bytes, ret);
+	return !file_exists(AT_FDCWD, path) && errno == EACCES;
+}
 
-	if (r != -EFBIG && r != -EBADMSG)
-		return r == 0;
+/* Loads a file, or says why not. An invalid one leaves *ret alone. */
+static enum name_lookup_failure load(const struct name_search *search, const char *path,
+				     size_t max_bytes, struct json_object **ret)
+{
+	int r = runtime_json_load(search->folders.user, path, max_bytes, ret);
+
+	if (r != -EFBIG && r != -EBADMSG && r != -EPERM)
+		return r == 0	    ? NAME_LOOKUP_NO_FAILURE :
+		       r == -EACCES ? NAME_LOOKUP_DENIED :
+				      NAME_LOOKUP_NO_FILE;
 
 	CLEANUP(freep) char *shown = escape(path);
 	log_debug("names", "ignoring %s until it changes: %s", shown,
-		  r == -EFBIG ? "it is too large" : "it is not a whole JSON document");
-	return true;
+		  r == -EFBIG ? "it is too large" :
+		  r == -EPERM ? "it is not that user's" :
+				"it is not a whole JSON document");
+	return NAME_LOOKUP_BAD_FILE;
+}
+
+/* Loads a container's own file, unless this lookup has read it as it is. May return NULL. */
+static struct json_object *load_if_changed(const struct name_search *search,
+					   struct name_lookup *lookup, const char *path)
+{
+	struct json_object *document = NULL;
+	uint64_t stamp = io_job_file_stamp(path, search->bit);
+	enum name_lookup_failure failure;
+
+	if (!stamp && is_denied(path))
+		note_failure(lookup, NAME_LOOKUP_DENIED);
+	if (!is_changed(lookup, stamp))
+		return NULL;
+	failure = load(search, path, MAX_CONFIG_BYTES, &document);
+	note_failure(lookup, failure);
+	if (document || failure == NAME_LOOKUP_BAD_FILE)
+		remember_stamp(lookup, stamp);
+	return document;
+}
+
+static void read_own_file(struct name_search *search, struct name_lookup *lookup, const char *dir)
+{
+	CLEANUP(freep)
+	char *path = xasprintf("%s/%s/%s", dir, lookup->container.id, search->source->file);
+	CLEANUP(json_object_putp) struct json_object *document = NULL;
+
+	document = load_if_changed(search, lookup, path);
+	if (document)
+		read_document(search, lookup, dir, path, document);
 }
 
 /* Visits a directory that has a subdirectory for each container. */
 static void visit_container_dirs(struct name_search *search, const char *dir)
 {
 	for (struct name_lookup *lookup = search->lookups; lookup; lookup = lookup->next) {
-		CLEANUP(json_object_putp) struct json_object *document = NULL;
-		const struct recognition *container = &lookup->container;
-		CLEANUP(freep) char *path = NULL;
-		uint64_t stamp;
+		const char *namespace = lookup->container.namespace;
 
-		if (!wants_source(lookup, search) ||
-		    (container->namespace[0] && !streq(container->namespace, basename(dir))))
+		if (wants_source(lookup, search) &&
+		    (!namespace[0] || streq(namespace, basename(dir))))
+			read_own_file(search, lookup, dir);
+	}
+}
+
+/* Returns the data-root that a bundle of Docker's shows, or NULL. */
+static char *docker_root_of(const char *bundle_file)
+{
+	CLEANUP(json_object_putp) struct json_object *bundle = NULL;
+	CLEANUP(freep) char *root = NULL;
+
+	if (runtime_json_load(NULL, bundle_file, MAX_CONFIG_BYTES, &bundle) < 0)
+		return NULL;
+	root = xstrdup(runtime_json_string(json_object_object_get(bundle, "root"), "path") ?: "");
+	for (int i = 0; i < DOCKER_ROOTFS_DEPTH; i++) {
+		char *slash = strrchr(root, '/');
+
+		if (!slash)
+			return NULL;
+		*slash = '\0';
+	}
+	return TAKE_PTR(root);
+}
+
+/* Visits Docker's bundles, for a data-root that is in no file of settings but on a command line. */
+static void visit_docker_bundles(struct name_search *search, const char *dir)
+{
+	for (struct name_lookup *lookup = search->lookups; lookup; lookup = lookup->next) {
+		CLEANUP(freep) char *bundle = NULL, *root = NULL, *found = NULL, *containers = NULL;
+
+		if (!wants_source(lookup, search))
 			continue;
-		path = xasprintf("%s/%s/%s", dir, container->id, search->source->file);
-		stamp = io_job_file_stamp(path, search->bit);
-		if (is_changed(lookup, stamp) && load(path, MAX_CONFIG_BYTES, &document)) {
-			remember_stamp(lookup, stamp);
-			read_document(search, lookup, path, document);
-		}
+		bundle = xasprintf("%s/%s/config.json", dir, lookup->container.id);
+		root = docker_root_of(bundle);
+		if (!root)
+			continue;
+		found = host_path_resolve(search->folders.host_root, root);
+		containers = xasprintf("%s/containers", found);
+		read_own_file(search, lookup, containers);
 	}
 }
 
@@ -151,13 +250,15 @@ static uint64_t new_stamp_of_list(const struct name_search *search, const char *
 	uint64_t stamp = io_job_file_stamp(path, search->bit);
 	const struct name_lookup *lookup;
 
+	if (!stamp && is_denied(path))
+		note_failure_of_all(search, NAME_LOOKUP_DENIED);
 	DL_FOREACH (search->lookups, lookup)
 		if (wants_list(lookup, search, path) && is_changed(lookup, stamp))
 			return stamp;
 	return 0;
 }
 
-static void read_list(const struct name_search *search, const char *path, uint64_t stamp,
+static void read_list(struct name_search *search, const char *path, uint64_t stamp,
 		      struct json_object *list)
 {
 	size_t n = json_object_is_type(list, json_type_array) ? json_object_array_length(list) : 0;
@@ -169,35 +270,46 @@ static void read_list(const struct name_search *search, const char *path, uint64
 		DL_FOREACH2 (find(search, runtime_json_string(entry, "id") ?: ""), lookup, same_id)
 			if (wants_list(lookup, search, path)) {
 				remember_stamp(lookup, stamp);
-				read_document(search, lookup, path, entry);
+				read_document(search, lookup, NULL, path, entry);
 			}
 	}
 }
 
 /* A new container is appended to its list, so its birth need not cost a parse of all the others. */
-static void peek_at_list(struct name_search *search, const char *path)
+static void peek_at_lists(struct name_search *search, const char *dir)
 {
-	CLEANUP(json_object_putp) struct json_object *list = NULL;
-	uint64_t stamp = new_stamp_of_list(search, path);
+	for (size_t i = 0; i < ARRAY_SIZE(podman_lists) && !search->folders.user; i++) {
+		CLEANUP(freep) char *path = xasprintf("%s/%s", dir, podman_lists[i]);
+		CLEANUP(json_object_putp) struct json_object *list = NULL;
+		uint64_t stamp = new_stamp_of_list(search, path);
 
-	if (stamp && runtime_json_load_end(path, &list) == 0)
-		read_list(search, path, stamp, list);
+		if (stamp && runtime_json_load_end(path, &list) == 0)
+			read_list(search, path, stamp, list);
+	}
 }
 
-/* Visits a file that has an entry for each container. */
-static void visit_list(struct name_search *search, const char *path)
+/* Visits a directory whose files have an entry for each container. */
+static void visit_lists(struct name_search *search, const char *dir)
 {
-	CLEANUP(json_object_putp) struct json_object *list = NULL;
-	uint64_t stamp = new_stamp_of_list(search, path);
-	struct name_lookup *lookup;
+	for (size_t i = 0; i < ARRAY_SIZE(podman_lists); i++) {
+		CLEANUP(freep) char *path = xasprintf("%s/%s", dir, podman_lists[i]);
+		CLEANUP(json_object_putp) struct json_object *list = NULL;
+		uint64_t stamp = new_stamp_of_list(search, path);
+		enum name_lookup_failure failure;
+		struct name_lookup *lookup;
 
-	if (!stamp || !load(path, MAX_LIST_BYTES, &list))
-		return;
+		if (!stamp)
+			continue;
+		failure = load(search, path, MAX_LIST_BYTES, &list);
+		note_failure_of_all(search, failure);
+		if (!list && failure != NAME_LOOKUP_BAD_FILE)
+			continue;
 
-	DL_FOREACH (search->lookups, lookup)
-		if (wants_list(lookup, search, path))
-			remember_stamp(lookup, stamp);
-	read_list(search, path, stamp, list);
+		DL_FOREACH (search->lookups, lookup)
+			if (wants_list(lookup, search, path))
+				remember_stamp(lookup, stamp);
+		read_list(search, path, stamp, list);
+	}
 }
 
 /*
@@ -277,45 +389,62 @@ static void visit_mesos_run(struct name_search *search, const char *dir)
  * believed only if the kubelet must have made it: in containerd's k8s.io, in CRI-O, or in a pod.
  */
 /* clang-format off */
+#define IN(kind) RUNTIME_FOLDER_##kind
+#define STORAGE_CONTAINERS RUNTIME_FOLDERS_DRIVERS "-containers"
 static const struct name_source sources[] = {
-	{ { "containerd", "kubernetes" },
-	  "{" RECOGNITION_CONTAINERD_TASKS "," RECOGNITION_K3S_TASKS "}/k8s.io",
-	  visit_container_dirs, runtime_json_read_cri, "config.json" },
-	{ { "containerd" }, RECOGNITION_CONTAINERD_TASKS "/*",
-	  visit_container_dirs, runtime_json_read_nerdctl, "config.json", .pods = OUTSIDE_PODS },
-	{ { "crio", "kubernetes" }, "run/containers/storage/*-containers",
-	  visit_container_dirs, runtime_json_read_crio, "userdata/config.json" },
-	{ { "docker", "kubernetes" }, "var/lib/docker/containers",
+	{ { "containerd", "kubernetes" }, IN(CONTAINERD_STATE), RUNTIME_FOLDERS_TASKS "/k8s.io",
+	  visit_container_dirs, runtime_json_read_cri, "config.json", .of = OF_THE_HOST },
+	{ { "containerd" }, IN(CONTAINERD_STATE), RUNTIME_FOLDERS_TASKS "/*",
+	  visit_container_dirs, runtime_json_read_nerdctl, "config.json", .pods = OUTSIDE_PODS,
+	  .of = OF_THE_HOST },
+	{ { "containerd" }, IN(NERDCTL), "etchosts/default",
+	  visit_container_dirs, runtime_json_read_nerdctl_hosts, "meta.json" },
+	{ { "crio", "kubernetes" }, IN(STORAGE), STORAGE_CONTAINERS,
+	  visit_container_dirs, runtime_json_read_crio, "userdata/config.json", .of = OF_THE_HOST },
+	{ { "docker", "kubernetes" }, IN(DOCKER), "containers",
 	  visit_container_dirs, runtime_json_read_docker_pod, "config.v2.json", .pods = IN_PODS },
-	{ { "docker", "ecs" }, "var/lib/docker/containers",
-	  visit_container_dirs, runtime_json_read_docker, "config.v2.json", .pods = OUTSIDE_PODS,
+	{ { "docker", "ecs" }, IN(DOCKER), "containers",
+	  visit_container_dirs, docker_labels_read, "config.v2.json", .pods = OUTSIDE_PODS,
 	  .after_match = WATCH_FOR_RENAME },
-	{ { "podman" }, "var/lib/containers/storage/*-containers/{,volatile-}containers.json",
-	  visit_list, runtime_json_read_podman, .peek = peek_at_list, .after_match = WATCH_FOR_RENAME },
-	{ { "containerd", "crio", "docker", "kubernetes" }, "var/log/containers/*",
-	  visit_log_link, .after_match = TRY_EARLIER_SOURCES },
-	{ { "mesos" }, "slaves/*/frameworks/*/executors/*/runs/*",
-	  visit_mesos_run, .in_mesos = true },
+	{ { "docker", "ecs" }, IN(DOCKER), "[0-9]*.[0-9]*/containers", /* with userns-remap */
+	  visit_container_dirs, docker_labels_read, "config.v2.json", .pods = OUTSIDE_PODS,
+	  .after_match = WATCH_FOR_RENAME, .of = OF_THE_HOST },
+	{ { "docker", "ecs" }, IN(CONTAINERD_STATE), RUNTIME_FOLDERS_TASKS "/moby*",
+	  visit_docker_bundles, docker_labels_read, "config.v2.json", .pods = OUTSIDE_PODS,
+	  .after_match = WATCH_FOR_RENAME, .of = OF_THE_HOST },
+	{ { "podman" }, IN(STORAGE), STORAGE_CONTAINERS,
+	  visit_lists, runtime_json_read_podman, .peek = peek_at_lists,
+	  .after_match = WATCH_FOR_RENAME },
+	{ { "containerd", "crio", "docker", "kubernetes" }, IN(LOG_LINKS), "*",
+	  visit_log_link, .after_match = TRY_EARLIER_SOURCES, .of = OF_THE_HOST },
+	{ { "mesos" }, IN(MESOS), "slaves/*/frameworks/*/executors/*/runs/*",
+	  visit_mesos_run, .of = OF_THE_HOST },
 };
 /* clang-format on */
 
-static bool covers(const struct name_source *source, const struct recognition *container)
+static bool covers(const struct name_source *source, const struct name_lookup *lookup)
 {
-	if (source->pods == (container->qos ? OUTSIDE_PODS : IN_PODS))
+	if (source->pods == (lookup->container.qos ? OUTSIDE_PODS : IN_PODS) ||
+	    (source->of == OF_THE_HOST && lookup->owner.uid != 0))
 		return false;
 	for (size_t i = 0; i < ARRAY_SIZE(source->runtimes) && source->runtimes[i]; i++)
-		if (streq(source->runtimes[i], container->runtime))
+		if (streq(source->runtimes[i], lookup->container.runtime))
 			return true;
 	return false;
 }
 
-bool name_lookup_init(struct name_lookup *lookup, const struct recognition *container)
+bool name_lookup_init(struct name_lookup *lookup, const struct recognition *container,
+		      const struct container_owner *owner)
 {
-	*lookup = (struct name_lookup){ .container = *container };
+	*lookup = (struct name_lookup){ *container, .is_nested = owner,
+					.failure = NAME_LOOKUP_NO_FOLDER };
+	if (owner)
+		lookup->owner = *owner;
 	for (size_t i = 0; i < ARRAY_SIZE(sources); i++)
-		if (covers(&sources[i], container)) {
+		if (covers(&sources[i], lookup)) {
 			lookup->sources |= BIT(i);
-			lookup->is_costly |= sources[i].in_mesos;
+			lookup->is_costly |=
+				sources[i].folder == IN(MESOS) || lookup->owner.uid != 0;
 		}
 	return lookup->sources != 0;
 }
@@ -330,55 +459,83 @@ bool name_lookup_file_has_changed(const struct name_lookup *lookup)
 	return is_changed(lookup, io_job_file_stamp(lookup->file, lookup->sources));
 }
 
-/* Appends a directory and a slash to a glob, and quotes the characters that are special there. */
-static char *add_quoted(char *out, const char *dir)
+static bool is_wanted(const struct name_search *search)
 {
-	for (; *dir; *out++ = *dir++)
-		if (strchr("*?[{},\\", *dir))
-			*out++ = '\\';
-	return stpcpy(out, "/");
+	const struct name_lookup *lookup;
+
+	DL_FOREACH (search->lookups, lookup)
+		if (wants_source(lookup, search))
+			return true;
+	return false;
 }
 
-static void visit_matches(struct name_search *search, const char *host, const char *below)
+static void visit_matches(struct name_search *search, const char *folder)
 {
 	const struct name_source *source = search->source;
-	size_t size = 2 * (strlen(host) + strlen(below)) + strlen(source->glob) + sizeof("//");
-	CLEANUP(freep) char *pattern = xmalloc(size);
+	CLEANUP(freep) char *inside = xasprintf("%s/.", folder);
 	CLEANUP(globfree) glob_t matches = {};
 
-	stpcpy(add_quoted(add_quoted(pattern, host), below), source->glob);
-	if (glob(pattern, GLOB_NOSORT | GLOB_BRACE, NULL, &matches) != 0)
+	if (!file_exists(AT_FDCWD, inside)) {
+		if (errno == EACCES)
+			note_failure_of_all(search, NAME_LOOKUP_DENIED);
 		return;
+	}
+	host_path_glob(folder, source->glob, &matches);
+	if (matches.gl_pathc > 0)
+		note_failure_of_all(search, NAME_LOOKUP_NO_FILE);
 	for (size_t i = 0; source->peek && i < matches.gl_pathc; i++)
 		source->peek(search, matches.gl_pathv[i]);
 	for (size_t i = 0; i < matches.gl_pathc; i++)
 		source->visit(search, matches.gl_pathv[i]);
 }
 
+/* Searches for all the lookups whose files are those of this user. */
+static void search_for_user(struct name_search *search, uid_t uid)
+{
+	struct name_lookup *lookup;
+	bool needs_user = false;
+
+	DL_FOREACH (search->lookups, lookup)
+		if (lookup->owner.uid == uid) {
+			lookup->is_searched = true;
+			needs_user |= uid != 0 || (lookup->is_nested && !lookup->owner.service[0]);
+		}
+	search->user.uid = uid;
+	if (needs_user)
+		host_user_find(search->folders.host_root, uid, &search->user);
+	search->folders.user = uid == 0 ? NULL : &search->user;
+
+	for (size_t i = 0; i < ARRAY_SIZE(sources); i++) {
+		const struct strv *folders;
+
+		search->source = &sources[i];
+		search->bit = BIT(i);
+		if (!is_wanted(search))
+			continue;
+		folders = runtime_folders_get(&search->folders, sources[i].folder);
+		for (size_t j = 0; j < folders->n && is_wanted(search); j++)
+			visit_matches(search, folders->items[j]);
+	}
+	runtime_folders_done(&search->folders);
+}
+
 void name_lookup_search(const struct name_lookup_roots *roots, struct name_lookup *lookups)
 {
-	struct name_search search = { lookups };
+	struct name_search search = { lookups, .folders = { roots->host, roots->mesos } };
 	struct name_lookup *lookup;
 
 	/* Ids repeat across containerd's namespaces, and when a container is restarted. */
 	DL_FOREACH (lookups, lookup) {
 		struct name_lookup *first = find(&search, lookup->container.id);
 
+		lookup->is_searched = false;
 		lookup->same_id = first ? TAKE(first->same_id, lookup) : NULL;
 		if (!first)
 			HASH_ADD_STR(search.by_id, container.id, lookup);
 	}
 
-	for (size_t i = 0; i < ARRAY_SIZE(sources); i++) {
-		const char *below = sources[i].in_mesos ? roots->mesos : "";
-		bool wanted = false;
-
-		search.source = &sources[i];
-		search.bit = BIT(i);
-		DL_FOREACH (lookups, lookup)
-			wanted |= wants_source(lookup, &search);
-		if (wanted && below)
-			visit_matches(&search, roots->host, below);
-	}
+	DL_FOREACH (lookups, lookup)
+		if (!lookup->is_searched)
+			search_for_user(&search, lookup->owner.uid);
 	HASH_CLEAR(hh, search.by_id);
 }

@@ -19,9 +19,20 @@ enum name_lookup_stage {
 	NAME_LOOKUP_AWAITS_RENAME,  /* Only a change to the file that named it can still matter. */
 };
 
+/* Why a container has no name. Where several hold, the last says the most. */
+enum name_lookup_failure {
+	NAME_LOOKUP_NO_FAILURE,
+	NAME_LOOKUP_NO_FOLDER, /* of its runtime */
+	NAME_LOOKUP_NO_FILE,   /* for it, in the folders that exist */
+	NAME_LOOKUP_BAD_FILE,
+	NAME_LOOKUP_DENIED,
+};
+
 /* The search for one container's names, over any number of passes. */
 struct name_lookup {
 	struct recognition container;
+	struct container_owner owner; /* if it is nested */
+	bool is_nested;
 	struct names *found;	  /* by the last pass, or NULL; the caller takes and frees it */
 	struct name_lookup *next; /* in a pass */
 
@@ -29,19 +40,23 @@ struct name_lookup {
 	void (*on_found)(struct name_lookup *lookup);
 
 	unsigned sources; /* a bit for each that is still worth reading; 0 once it is over */
-	bool is_costly;	  /* each pass lists the sandboxes of all containers, past ones too */
+	bool is_costly;	  /* a pass lists all of Mesos's sandboxes, or reads a user's files */
 	enum name_lookup_stage stage;
-	char *file; /* that named it, if it awaits a rename */
+	enum name_lookup_failure failure; /* while it is unnamed */
+	char *file;			  /* that named it, if it awaits a rename */
 
 	/* The rest is private. */
 	uint64_t stamps[NAME_LOOKUP_MAX_STAMPS]; /* of the files last parsed */
 	size_t n_stamps;
+	bool is_searched; /* in this pass */
 	struct name_lookup *same_id;
 	UT_hash_handle hh;
 };
 
-/* Sets up a lookup. Returns false if no file would name such a container. */
-bool name_lookup_init(struct name_lookup *lookup, const struct recognition *container);
+/* Sets up a lookup. Only a nested container has an owner. Returns false if no file would name it.
+ */
+bool name_lookup_init(struct name_lookup *lookup, const struct recognition *container,
+		      const struct container_owner *owner);
 void name_lookup_done(struct name_lookup *lookup);
 
 /* For a lookup that awaits a rename: whether its file differs from what a pass has read. */

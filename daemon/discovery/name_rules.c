@@ -80,11 +80,12 @@ static void name_nomad_task(const char *id, struct names_builder *builder)
 	names_builder_set(builder, NAMES_JOB, task);
 }
 
+/* The id is a number, or since Slurm 26.05 a SLUID, which begins with a letter. */
 static void name_slurm_job(const char *id, struct names_builder *builder)
 {
 	char name[sizeof("job_") + NAME_MAX];
 
-	snprintf(name, sizeof(name), "job_%s", id);
+	snprintf(name, sizeof(name), "%s%s", isdigit((unsigned char)id[0]) ? "job_" : "", id);
 	name_as_is(name, builder);
 }
 
@@ -241,4 +242,52 @@ bool name_rules_ecs(struct names_builder *builder, const char *family, const cha
 	names_builder_join(builder, NAMES_JOB, family, container, NULL);
 	names_builder_set(builder, NAMES_LABEL_CONTAINER, container);
 	return true;
+}
+
+bool name_rules_swarm(struct names_builder *builder, const char *service, const char *unused)
+{
+	if (!is_valid_part(service))
+		return false;
+	names_builder_set(builder, NAMES_JOB, service);
+	return true;
+}
+
+/* Cuts off one of these separators and a given end, unless that would leave nothing. */
+static bool cut_end(char *name, const char *separators, const char *end)
+{
+	size_t length = saturating_sub(strlen(name), strlen(end) + 1);
+
+	if (!end[0] || length == 0 || !strchr(separators, name[length]) ||
+	    !streq(name + length + 1, end))
+		return false;
+	name[length] = '\0';
+	return true;
+}
+
+/* Nomad calls a Docker container TASK-ALLOCATION. */
+bool name_rules_nomad(struct names_builder *builder, const char *allocation, const char *unused)
+{
+	return cut_end(builder->values[NAMES_JOB], "-", allocation ?: "");
+}
+
+struct names *name_rules_mark_as_owners(const struct names_builder *builder,
+					const struct container_owner *owner, const char *user_name)
+{
+	char job[sizeof(builder->values[NAMES_JOB])],
+		slice[sizeof("/user.slice/user-4294967295.slice")];
+	struct names_builder marked = {};
+
+	/* A template's instances are replicas. Quadlet calls their containers
+	 * systemd-NAME_INSTANCE. */
+	memcpy(job, builder->values[NAMES_JOB], sizeof(job));
+	cut_end(job, "-_.", owner->instance);
+
+	names_builder_join(&marked, NAMES_NAME, owner->service[0] ? owner->service : user_name, "",
+			   builder->values[NAMES_NAME]);
+	snprintf(slice, sizeof(slice), "/user.slice/user-%u.slice", owner->uid);
+	if (owner->service[0])
+		names_builder_set(&marked, NAMES_JOB, job);
+	else
+		names_builder_join(&marked, NAMES_JOB, slice, "", job);
+	return names_new(&marked);
 }

@@ -2,8 +2,7 @@
 /* The rules that form each kind of container's name, and the job that its replicas share. */
 #pragma once
 
-#include "daemon/discovery/names.h"
-#include "daemon/discovery/recognition.h"
+#include "daemon/discovery/container.h"
 
 /* The kubelet's name for a pod's sandbox. No container in a pod can have capitals in its name. */
 #define NAME_RULES_SANDBOX "POD"
@@ -21,6 +20,16 @@ bool name_rules_pod(struct names_builder *builder, const char *namespace, const 
 		    const char *container);
 bool name_rules_mesos(struct names_builder *builder, const char *framework, const char *executor);
 
-/* These two take labels, which an image can also set. So they set the job, never the name. */
+/* These take labels, and set the job but never the name. Two need only one label. */
 bool name_rules_compose(struct names_builder *builder, const char *project, const char *service);
 bool name_rules_ecs(struct names_builder *builder, const char *family, const char *container);
+bool name_rules_swarm(struct names_builder *builder, const char *service, const char *unused);
+bool name_rules_nomad(struct names_builder *builder, const char *allocation, const char *unused);
+
+/*
+ * Makes the names that an owner gave a nested container: OWNER//NAME, which no other name can be,
+ * and a job. That begins with a user's slice, and lacks what a service's own job will add to it. It
+ * has no labels.
+ */
+struct names *name_rules_mark_as_owners(const struct names_builder *builder,
+					const struct container_owner *owner, const char *user_name);

@@ -3,6 +3,9 @@
  * The loop sends queries to a thread, which reads the runtimes' files and sends answers back. Until
  * a container has its name the thread polls, since the directories may not exist yet. After that,
  * it reads a file that can rename the container only once inotify reports a change.
+ *
+ * A user can make a read hang, and so can a home on the network. So users' files have a thread of
+ * their own, which starts with the first rootless container.
  */
 #include "daemon/discovery/naming.h"
 
@@ -15,6 +18,7 @@
 #include <sys/eventfd.h>
 
 #include "daemon/discovery/name_schedule.h"
+#include "daemon/discovery/pod_overhead.h"
 #include "lib/util/io_job.h"
 #include "lib/util/log.h"
 #include "lib/util/loop.h"
@@ -33,6 +37,9 @@ static const struct {
 
 /* A period doubles once the query is this many periods old, so a late name waits in proportion. */
 #define AGE_IN_PERIODS 8
+
+/* A runtime has written its files by the time that a container is this old. */
+#define OVERDUE_NS (2 * NS_PER_S)
 
 /* The least time between passes, which lets a burst of containers share a few of them. */
 #define PASS_GAP_NS (4 * NS_PER_MS)
@@ -62,6 +69,8 @@ struct name_query {
 	struct naming *naming;
 	struct container *container; /* with a reference; only the loop may follow this */
 	uint64_t born_ns;
+	uint64_t overdue_ns;
+	_Atomic enum name_lookup_failure failure; /* set by the thread, from overdue_ns on */
 
 	/* The lock guards these. */
 	bool is_cancelled, is_over;
@@ -85,10 +94,13 @@ struct naming {
 	struct io_job_slot thread;
 	struct event *on_start, *on_answers;
 	bool has_failed_to_start;
+	bool is_starting; /* The daemon is, and will wait for the first names. */
 	size_t n_queries;
+	struct pod_overhead overhead;
+	struct naming *for_users;	  /* or NULL */
+	char *host_root, *mesos_work_dir; /* These never change. */
 
 	/* These belong to the thread. */
-	char *host_root, *mesos_work_dir;
 	struct name_schedule schedule;
 	uint64_t next_costly_ns;
 
@@ -236,6 +248,8 @@ static void run_pass(struct naming *naming)
 	DL_FOREACH_SAFE (due, lookup, following) {
 		struct name_query *query = CONTAINER_OF(lookup, struct name_query, lookup);
 
+		if (now_ns >= query->overdue_ns)
+			query->failure = lookup->failure;
 		if (query->is_last_pass || !lookup->sources)
 			send_answer(lookup);
 		else
@@ -292,6 +306,7 @@ static bool deliver_one(struct naming *naming)
 		container_table_rename(naming->table, container, answer->names);
 		log_write(LOG_DEBUG, "names", container->cgroup, "%s is called %s", container->id,
 			  container_name(container));
+		pod_overhead_learn(&naming->overhead, naming->table, container);
 	}
 	return true;
 }
@@ -315,6 +330,7 @@ static void on_start(evutil_socket_t fd, short what, void *context)
 {
 	static const struct io_job_type type = { run_thread };
 	struct naming *naming = context;
+	bool waits = TAKE(naming->is_starting, false);
 	int highest_fd = (int)min_u64(getdtablesize(), DESCRIPTOR_TABLE_SIZE) - 1, r;
 
 	/* Once threads share the table, the kernel waits out an RCU grace period when it grows. */
@@ -325,7 +341,7 @@ static void on_start(evutil_socket_t fd, short what, void *context)
 		if (!TAKE(naming->has_failed_to_start, true))
 			log_warning("names", "names have to wait for a thread: %s", strerror(-r));
 		loop_start_timer(naming->on_start, THREAD_RETRY_NS);
-	} else if (!naming->has_failed_to_start) {
+	} else if (waits) {
 		wait_for(&naming->passes, monotonic_ns() + DISCOVERY_FIRST_NAMES_NS);
 		deliver(naming, UINT64_MAX);
 	}
@@ -346,18 +362,42 @@ static void post(struct naming *naming, struct name_query *query, bool is_cancel
 		eventfd_write(naming->wake_fd, 1);
 }
 
+/* Returns NULL if there is none, and none can be made. */
+static struct naming *naming_for_users(struct naming *naming)
+{
+	struct name_lookup_roots roots = { naming->host_root };
+
+	if (!naming->for_users &&
+	    naming_new(naming->thread.base, naming->table, &roots, &naming->for_users) == 0)
+		naming->for_users->is_starting = naming->is_starting;
+	return naming->for_users;
+}
+
 void naming_start(struct naming *naming, struct container *container,
 		  const struct container_identity *identity)
 {
 	const struct recognition *recognition = identity->recognition;
-	struct name_query query = { naming, container, monotonic_ns() };
+	struct name_query query = { .container = container, .born_ns = monotonic_ns() };
+
+	if (!recognition || (identity->nested && !identity->owner))
+		return;
+	if (recognition->is_overhead) {
+		if (!identity->nested)
+			pod_overhead_add(&naming->overhead, naming->table, container);
+		return;
+	}
 
 	/* Files are found by id. If that is taken they are another's, unless a namespace tells. */
-	if (!recognition || identity->nested || (identity->id_taken && !recognition->namespace[0]))
+	if ((identity->id_taken && !recognition->namespace[0]) ||
+	    !name_lookup_init(&query.lookup, recognition, identity->owner))
 		return;
-	if (naming->n_queries == MAX_QUERIES || !name_lookup_init(&query.lookup, recognition))
+	if (query.lookup.owner.uid != 0)
+		naming = naming_for_users(naming);
+	if (!naming || naming->n_queries == MAX_QUERIES)
 		return;
 
+	query.naming = naming;
+	query.overdue_ns = naming->is_starting ? 0 : query.born_ns + OVERDUE_NS;
 	query.lookup.on_found = send_answer;
 	container->name_query = memcpy(xmalloc(sizeof(query)), &query, sizeof(query));
 	container_ref(container);
@@ -365,10 +405,17 @@ void naming_start(struct naming *naming, struct container *container,
 	post(naming, container->name_query, false);
 }
 
-void naming_stop(struct naming *naming, struct container *container)
+void naming_stop(struct container *container)
 {
 	if (container->name_query)
-		post(naming, container->name_query, true);
+		post(container->name_query->naming, container->name_query, true);
+}
+
+enum name_lookup_failure naming_failure(const struct container *container)
+{
+	if (!container->name_query || container_name(container))
+		return NAME_LOOKUP_NO_FAILURE;
+	return container->name_query->failure;
 }
 
 int naming_new(struct event_base *base, struct container_table *table,
@@ -387,6 +434,7 @@ int naming_new(struct event_base *base, struct container_table *table,
 		.thread = { base },
 		.on_start = evtimer_new(base, on_start, naming),
 		.on_answers = event_new(base, fd, EV_READ | EV_PERSIST, on_answers, naming),
+		.is_starting = true,
 		.host_root = xstrdup(roots->host),
 		.mesos_work_dir = roots->mesos ? xstrdup(roots->mesos) : NULL,
 		.lock = PTHREAD_MUTEX_INITIALIZER,
@@ -404,6 +452,8 @@ void naming_free(struct naming *naming)
 {
 	if (!naming)
 		return;
+	naming_free(naming->for_users);
+	pod_overhead_done(&naming->overhead);
 	event_free(naming->on_start);
 	event_free(naming->on_answers);
 

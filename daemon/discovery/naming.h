@@ -20,7 +20,10 @@ void naming_start(struct naming *naming, struct container *container,
 		  const struct container_identity *identity);
 
 /* Stops that after one more try, so a container that has just exited may still get its names. */
-void naming_stop(struct naming *naming, struct container *container);
+void naming_stop(struct container *container);
+
+/* Says why the search for a container's name has failed, once it has had the time to succeed. */
+enum name_lookup_failure naming_failure(const struct container *container);
 
 /* Returns the next time after now_ns to poll the files of a container that was born at born_ns. */
 uint64_t naming_next_poll(uint64_t born_ns, uint64_t now_ns, enum name_lookup_stage stage);

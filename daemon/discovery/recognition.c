@@ -4,14 +4,25 @@
 
 #include <fnmatch.h>
 
+#include "daemon/discovery/host_path.h"
 #include "lib/util/file.h"
+#include "lib/util/parse.h"
 
-#define CONTAINERD_SERVICE "system.slice/containerd.service"
+/* The services that run containerd, by itself or in a distribution of Kubernetes. */
+#define CONTAINERD_SERVICES                                                             \
+	"system.slice/@(containerd|k3s|k3s-agent|rke2-server|rke2-agent|k0scontroller|" \
+	"k0sworker|snap.microk8s.daemon-containerd|snap.k8s.containerd).service"
+
+/* Kata puts this before the name that a cgroup would have had. */
+#define KATA_PREFIX "kata_"
 
 #define HEX32 RECOGNITION_HEX8 RECOGNITION_HEX8 RECOGNITION_HEX8 RECOGNITION_HEX8
 #define HEX64 HEX32 HEX32
 #define UUID RECOGNITION_UUID("-")
 #define NUMBER "+([0-9])"
+#define BASE32 "[0-9A-HJKMNP-TV-Z]"
+#define BASE32_4 BASE32 BASE32 BASE32 BASE32
+#define SLUID "s" BASE32 BASE32_4 BASE32_4 BASE32_4
 
 /* A container's cgroup is called PREFIX ID SUFFIX. The first row that matches wins. */
 static const struct recognition_layout {
@@ -20,20 +31,26 @@ static const struct recognition_layout {
 	const char *prefix; /* one that starts with ':' comes after the name of a slice */
 	const char *id;	    /* an extended glob, as for FNM_EXTMATCH */
 	const char *suffix;
+	bool is_overhead;
 } layouts[] = {
+	{ "kata", "kata_overhead", "", "?(*:)" HEX64, "", true },
 	{ "docker", "docker", "", HEX64, "" },
 	{ "docker", NULL, "docker-", HEX64, ".scope" },
+	{ "docker", NULL, ":docker:", HEX64, "" },
 	{ "containerd", NULL, "cri-containerd-", HEX64, ".scope" },
 	{ "containerd", NULL, "nerdctl-", HEX64, ".scope" },
 	{ "containerd", NULL, ":cri-containerd:", HEX64, "" },
 	{ "crio", NULL, "crio-", HEX64, ".scope" },
 	{ "crio", NULL, "crio-", HEX64, "" },
+	{ "crio", NULL, ":crio:", HEX64, "" },
 	{ "kubernetes", "kubepods/pod*", "", HEX64, "" },
 	{ "kubernetes", "kubepods/burstable/pod*", "", HEX64, "" },
 	{ "kubernetes", "kubepods/besteffort/pod*", "", HEX64, "" },
+	{ "kubernetes", "*kubepods-*pod*.slice", "", HEX64, "" },
 	{ "podman", NULL, "libpod-", HEX64, ".scope" },
 	{ "podman", NULL, "libpod-", HEX64, "" },
 	{ "podman", NULL, "libpod-payload-", HEX64, "" },
+	{ "podman", NULL, ":libpod:", HEX64, "" },
 	{ "mesos", "mesos", "", UUID, "" },
 	{ "mesos", "mesos/*/mesos", "", "!(leaf|agent)", "" },
 	{ "lxc", NULL, "lxc.payload.", "*", "" },
@@ -43,9 +60,9 @@ static const struct recognition_layout {
 	{ "nomad", "nomad.slice", "", UUID ".?*", ".scope" },
 	{ "nomad", "nomad.slice/share.slice", "", UUID ".?*", ".scope" },
 	{ "nomad", "nomad.slice/reserve.slice", "", UUID ".?*", ".scope" },
-	{ "slurm", "slurmstepd.scope", "job_", NUMBER, "" },
-	{ "slurm", "*_slurmstepd.scope", "job_", NUMBER, "" },
-	{ "slurm", "slurm/uid_*", "job_", NUMBER, "" },
+	{ "slurm", "?(*_)slurmstepd.scope", "job_", NUMBER, "" },
+	{ "slurm", "?(*_)slurmstepd.scope", "", SLUID, "" },
+	{ "slurm", "slurm?(_*)/uid_*", "job_", NUMBER, "" },
 	{ "ecs", "ecs/*", "", HEX64, "" },
 	{ "ecs", "ecs/*/*", "", HEX64, "" },
 };
@@ -67,7 +84,7 @@ static bool ends_like(const char *path, const char *glob)
 	for (const char *c = glob; *c; c++)
 		n += *c == '/';
 	path = last_components(path, n);
-	return path && fnmatch(glob, path, FNM_PATHNAME) == 0;
+	return path && fnmatch(glob, path, FNM_PATHNAME | FNM_EXTMATCH) == 0;
 }
 
 /* Copies what comes before the suffix, if there is anything and it fits. */
@@ -81,11 +98,9 @@ static bool cut_suffix(const char *text, const char *suffix, char *out, size_t s
 	return true;
 }
 
-static bool matches_layout(const struct recognition_layout *layout, const char *cgroup,
+static bool matches_layout(const struct recognition_layout *layout, const char *name,
 			   const char *parent, struct recognition *ret)
 {
-	const char *name = last_components(cgroup, 1);
-
 	if (layout->prefix[0] == ':' && (name = strstr(name, ".slice:")))
 		name += strlen(".slice");
 	name = name ? skip_prefix(name, layout->prefix) : NULL;
@@ -114,39 +129,90 @@ static bool is_system_service(const char *cgroup, struct recognition *ret)
 	return false;
 }
 
-/* A plain containerd task has the cgroup NAMESPACE/NAME, so only its bundle identifies it. */
-static bool has_bundle(const char *cgroup, const char *host_root, struct recognition *ret)
+/* Returns whether a folder of that kind has a match, and gives the last but one part of its path.
+ */
+static bool find_folder(struct runtime_folders *folders, enum runtime_folder kind,
+			const char *pattern, char above[static NAME_MAX + 1])
 {
-	static const char *const dirs[] = { RECOGNITION_CONTAINERD_TASKS, RECOGNITION_K3S_TASKS };
-	const char *task = last_components(cgroup, 2), *name = last_components(cgroup, 1);
-	char path[PATH_MAX];
+	const struct strv *list = runtime_folders_get(folders, kind);
 
-	for (size_t i = 0; task && i < ARRAY_SIZE(dirs); i++) {
-		if (snprintf(path, sizeof(path), "%s/%s/%s/", host_root, dirs[i], task) >=
-			    (int)sizeof(path) ||
-		    !file_exists(AT_FDCWD, path))
+	for (size_t i = 0; i < list->n; i++) {
+		CLEANUP(globfree) glob_t matches = {};
+		const char *end;
+
+		host_path_glob(list->items[i], pattern, &matches);
+		if (matches.gl_pathc == 0)
 			continue;
-		snprintf(ret->namespace, sizeof(ret->namespace), "%.*s", (int)(name - 1 - task),
-			 task);
-		return cut_suffix(name, "", ret->id, sizeof(ret->id));
+		end = last_components(matches.gl_pathv[0], 2);
+		snprintf(above, NAME_MAX + 1, "%.*s", (int)strcspn(end, "/"), end);
+		return true;
 	}
 	return false;
+}
+
+/* With --cgroup-parent and the cgroupfs driver, the cgroup is just an ID, and may be anywhere. */
+static const char *runtime_of_id(const char *id, struct runtime_folders *folders,
+				 struct recognition *ret)
+{
+	CLEANUP(freep) char *files = xasprintf("containers/%s", id);
+	CLEANUP(freep) char *bundle = xasprintf(RUNTIME_FOLDERS_TASKS "/*/%s", id);
+	char above[NAME_MAX + 1];
+
+	if (find_folder(folders, RUNTIME_FOLDER_DOCKER, files, above))
+		return "docker";
+	if (!find_folder(folders, RUNTIME_FOLDER_CONTAINERD_STATE, bundle, above))
+		return NULL;
+	if (fnmatch("moby?(-*)", above, FNM_EXTMATCH) == 0)
+		return "docker";
+	memcpy(ret->namespace, above, sizeof(above));
+	return "containerd";
+}
+
+/* A plain containerd task has the cgroup NAMESPACE/NAME, so only its bundle identifies it. */
+static const char *runtime_of_task(const char *task, struct runtime_folders *folders,
+				   struct recognition *ret)
+{
+	const struct strv *states = runtime_folders_get(folders, RUNTIME_FOLDER_CONTAINERD_STATE);
+
+	for (size_t i = 0; task && i < states->n; i++) {
+		CLEANUP(freep)
+		char *path = xasprintf("%s/" RUNTIME_FOLDERS_TASKS "/%s/", states->items[i], task);
+
+		if (!file_exists(AT_FDCWD, path))
+			continue;
+		snprintf(ret->namespace, sizeof(ret->namespace), "%.*s", (int)strcspn(task, "/"),
+			 task);
+		return "containerd";
+	}
+	return NULL;
+}
+
+static const char *runtime_by_files(const char *cgroup, const char *name,
+				    struct runtime_folders *folders, struct recognition *ret)
+{
+	bool is_id = fnmatch(HEX64, name, 0) == 0;
+
+	if (!cut_suffix(is_id ? name : last_components(cgroup, 1), "", ret->id, sizeof(ret->id)))
+		return NULL;
+	return is_id ? runtime_of_id(name, folders, ret) :
+		       runtime_of_task(last_components(cgroup, 2), folders, ret);
 }
 
 /* Reads a pod's UID. The systemd driver writes '_' for '-', and a static pod's UID has neither. */
 static bool parse_pod_uid(const char *text, bool in_slice, struct recognition *ret)
 {
-	const char *plain = in_slice ? HEX32 ".slice*" : HEX32 "/*";
-	const char *uuid = in_slice ? RECOGNITION_UUID("_") ".slice*" : UUID "/*";
+	const char *glob = in_slice ? "@(" RECOGNITION_UUID("_") "|" HEX32 ").slice*" :
+				      "@(" UUID "|" HEX32 ")?(/*)";
 
-	if (fnmatch(uuid, text, 0) != 0 && fnmatch(plain, text, 0) != 0)
+	if (fnmatch(glob, text, FNM_EXTMATCH) != 0)
 		return false;
 	for (char *out = ret->pod_uid; !strchr("./", *text); text++)
 		*out++ = (char)(*text == '_' ? '-' : *text);
 	return true;
 }
 
-static void find_pod(const char *cgroup, struct recognition *ret)
+/* Returns the rest of the path from the pod's UID on, or NULL outside a pod. */
+static const char *find_pod(const char *cgroup, struct recognition *ret)
 {
 	static const struct {
 		const char *prefix, *qos;
@@ -160,34 +226,40 @@ static void find_pod(const char *cgroup, struct recognition *ret)
 		{ "kubepods-besteffort-pod", "besteffort", true },
 	};
 
-	for (; (cgroup = strchr(cgroup, '/')); cgroup++) {
-		const char *name = skip_prefix(cgroup, "/kubelet-") ?: cgroup + 1;
-
+	for (const char *at = cgroup; (at = strstr(at + 1, "kubepods"));)
 		for (size_t i = 0; i < ARRAY_SIZE(pods); i++) {
-			const char *uid = skip_prefix(name, pods[i].prefix);
+			const char *uid = skip_prefix(at, pods[i].prefix);
 
-			if (uid && parse_pod_uid(uid, pods[i].in_slice, ret)) {
+			/* A slice's name begins with those above it: the kubelet's cgroupRoot. */
+			if (uid && (at[-1] == '/' || (at[-1] == '-' && pods[i].in_slice)) &&
+			    parse_pod_uid(uid, pods[i].in_slice, ret)) {
 				ret->qos = pods[i].qos;
-				return;
+				return uid;
 			}
 		}
-	}
+	return NULL;
 }
 
-bool recognition_from_cgroup(const char *cgroup, const char *host_root, struct recognition *ret)
+bool recognition_from_cgroup(const char *cgroup, struct runtime_folders *folders,
+			     struct recognition *ret)
 {
+	const char *name = last_components(cgroup, 1);
 	struct recognition found = {};
 	char parent[PATH_MAX];
 
-	snprintf(parent, sizeof(parent), "%.*s", (int)(strrchr(cgroup, '/') - cgroup), cgroup);
+	snprintf(parent, sizeof(parent), "%.*s", (int)(name - 1 - cgroup), cgroup);
+	if (fnmatch(KATA_PREFIX "?(crio-)" HEX64, name, FNM_EXTMATCH) == 0)
+		name += strlen(KATA_PREFIX);
 	for (size_t i = 0; i < ARRAY_SIZE(layouts) && !found.runtime; i++)
-		if (matches_layout(&layouts[i], cgroup, parent, &found))
+		if (matches_layout(&layouts[i], name, parent, &found)) {
 			found.runtime = layouts[i].runtime;
+			found.is_overhead = layouts[i].is_overhead;
+		}
 
 	if (!found.runtime && is_system_service(cgroup, &found))
 		found.runtime = "systemd";
-	if (!found.runtime && host_root && has_bundle(cgroup, host_root, &found))
-		found.runtime = "containerd";
+	if (!found.runtime && folders)
+		found.runtime = runtime_by_files(cgroup, name, folders, &found);
 	if (!found.runtime)
 		return false;
 
@@ -196,14 +268,45 @@ bool recognition_from_cgroup(const char *cgroup, const char *host_root, struct r
 	return true;
 }
 
-bool recognition_is_containerd_service(const char *cgroup)
+bool recognition_as_pod_overhead(const char *cgroup, struct recognition *ret)
 {
-	return ends_like(cgroup, CONTAINERD_SERVICE);
+	struct recognition found = { "kubernetes", .is_overhead = true };
+	const char *rest = find_pod(cgroup, &found);
+
+	if (!rest || strchr(rest, '/') != strrchr(rest, '/'))
+		return false;
+	*ret = found;
+	return true;
+}
+
+bool recognition_ends_in_id(const char *cgroup)
+{
+	return ends_like(cgroup, HEX64);
+}
+
+bool recognition_is_pod(const char *cgroup)
+{
+	const char *rest = find_pod(cgroup, &(struct recognition){});
+
+	return rest && !strpbrk(rest, "/:");
 }
 
 bool recognition_is_made_by_containerd(const char *cgroup)
 {
-	return ends_like(cgroup, CONTAINERD_SERVICE "/*.slice:cri-containerd:*");
+	return strchr(cgroup, ':') &&
+	       ends_like(cgroup, CONTAINERD_SERVICES "/*.slice:cri-containerd:" HEX64);
+}
+
+bool recognition_find_user(const char *cgroup, uid_t *ret)
+{
+	const char *rest = skip_prefix(strstr(cgroup, "/user.slice/") ?: "", "/user.slice/user-");
+	uint64_t uid;
+
+	if (!rest || parse_digits(&rest, &uid) < 0 || uid >= (uid_t)-1 ||
+	    !skip_prefix(rest, ".slice/"))
+		return false;
+	*ret = (uid_t)uid;
+	return true;
 }
 
 bool recognition_is_below_user_slice(const char *cgroup)

@@ -5,7 +5,6 @@
 #include <fcntl.h>
 
 #include "lib/util/alloc.h"
-#include "lib/util/io_job.h"
 
 /* A tree may take this many times the bytes that its file may have. */
 #define TREE_FACTOR 4
@@ -73,11 +72,13 @@ static int prune(char *text, size_t max_tree_bytes)
 	return 0;
 }
 
-/* Parses the text, and overwrites it. */
-static int parse(char *text, size_t max_bytes, struct json_object **ret)
+int runtime_json_parse(char *text, size_t max_bytes, struct json_object **ret)
 {
-	int r = prune(text, TREE_FACTOR * max_bytes);
+	int r;
 
+	/* Docker allows a byte order mark in its settings. */
+	text += skip_prefix(text, "\xef\xbb\xbf") ? 3 : 0;
+	r = prune(text, TREE_FACTOR * max_bytes);
 	if (r < 0)
 		return r;
 
@@ -89,13 +90,13 @@ static int parse(char *text, size_t max_bytes, struct json_object **ret)
 	return *ret ? 0 : -EBADMSG;
 }
 
-int runtime_json_load(const char *path, size_t max_bytes, struct json_object **ret)
+int runtime_json_load(const struct host_user *user, const char *path, size_t max_bytes,
+		      struct json_object **ret)
 {
 	CLEANUP(freep) char *text = NULL;
-	size_t size;
-	int r = io_job_read_file(AT_FDCWD, path, max_bytes, &text, &size);
 
-	return r ?: parse(text, max_bytes, ret);
+	return host_user_read_file(user, path, max_bytes, &text) ?:
+		       runtime_json_parse(text, max_bytes, ret);
 }
 
 int runtime_json_load_end(const char *path, struct json_object **ret)
@@ -111,7 +112,7 @@ int runtime_json_load_end(const char *path, struct json_object **ret)
 	if (!start)
 		return -EBADMSG;
 	*--start = '[';
-	return parse(start, MAX_METADATA_BYTES, ret);
+	return runtime_json_parse(start, MAX_METADATA_BYTES, ret);
 }
 
 /* Returns NULL also if the object is NULL or of another type. */
@@ -135,10 +136,26 @@ const char *runtime_json_string(struct json_object *object, const char *key)
 	return as_string(get(object, key));
 }
 
-bool runtime_json_read_cri(struct json_object *document, const char *runtime,
-			   struct names_builder *builder)
+bool runtime_json_has_string(const char *text, const char *string)
 {
-	struct json_object *annotations = get(document, "annotations");
+	for (size_t length; *text; text += length) {
+		CLEANUP(json_object_putp) struct json_object *value = NULL;
+		CLEANUP(freep) char *token = NULL;
+
+		length = token_length(text);
+		if (*text != '"' || length < strlen(string) + strlen("\"\""))
+			continue;
+		token = ALLOC_CHECK(strndup(text, length));
+		value = json_tokener_parse(token);
+		if (streq(as_string(value) ?: "", string))
+			return true;
+	}
+	return false;
+}
+
+bool runtime_json_read_cri(const struct runtime_json_source *source, struct names_builder *builder)
+{
+	struct json_object *annotations = get(source->document, "annotations");
 	const char *type = runtime_json_string(annotations, "io.kubernetes.cri.container-type");
 	const char *name = NAME_RULES_SANDBOX;
 
@@ -153,13 +170,20 @@ bool runtime_json_read_cri(struct json_object *document, const char *runtime,
 		runtime_json_string(annotations, "io.kubernetes.cri.sandbox-name"), name);
 }
 
-bool runtime_json_read_nerdctl(struct json_object *document, const char *runtime,
+bool runtime_json_read_nerdctl(const struct runtime_json_source *source,
 			       struct names_builder *builder)
 {
-	struct json_object *annotations = get(document, "annotations");
+	struct json_object *annotations = get(source->document, "annotations");
 
 	return name_rules_task(builder, runtime_json_string(annotations, "nerdctl/namespace"),
 			       runtime_json_string(annotations, "nerdctl/name"));
+}
+
+/* A rootless containerd hides its bundles, so this reads what nerdctl keeps for /etc/hosts. */
+bool runtime_json_read_nerdctl_hosts(const struct runtime_json_source *source,
+				     struct names_builder *builder)
+{
+	return name_rules_plain(builder, runtime_json_string(source->document, "Name"));
 }
 
 /* The kubelet puts these labels on every container, and they override those of its image. */
@@ -170,57 +194,34 @@ static bool read_kubelet_labels(struct json_object *labels, struct names_builder
 			      runtime_json_string(labels, "io.kubernetes.container.name"));
 }
 
-bool runtime_json_read_crio(struct json_object *document, const char *runtime,
-			    struct names_builder *builder)
+bool runtime_json_read_crio(const struct runtime_json_source *source, struct names_builder *builder)
 {
-	struct json_object *annotations = get(document, "annotations");
+	struct json_object *annotations = get(source->document, "annotations");
 
 	names_builder_set(builder, NAMES_LABEL_IMAGE,
 			  runtime_json_string(annotations, "io.kubernetes.cri-o.ImageName"));
 	return read_kubelet_labels(annotations, builder);
 }
 
-bool runtime_json_read_docker_pod(struct json_object *document, const char *runtime,
+bool runtime_json_read_docker_pod(const struct runtime_json_source *source,
 				  struct names_builder *builder)
 {
-	struct json_object *config = get(document, "Config");
+	struct json_object *config = get(source->document, "Config");
 
 	names_builder_set(builder, NAMES_LABEL_IMAGE, runtime_json_string(config, "Image"));
 	return read_kubelet_labels(get(config, "Labels"), builder);
 }
 
-bool runtime_json_read_docker(struct json_object *document, const char *runtime,
-			      struct names_builder *builder)
-{
-	struct json_object *config = get(document, "Config"), *labels = get(config, "Labels");
-	const char *name = runtime_json_string(document, "Name");
-
-	if (!name || !name_rules_plain(builder, skip_prefix(name, "/") ?: name))
-		return false;
-	names_builder_set(builder, NAMES_LABEL_IMAGE, runtime_json_string(config, "Image"));
-
-	/* An image has its labels wherever it runs, so test for one that is set only at a start. */
-	if (streq(runtime, "ecs") || get(labels, "com.amazonaws.ecs.task-arn"))
-		name_rules_ecs(
-			builder,
-			runtime_json_string(labels, "com.amazonaws.ecs.task-definition-family"),
-			runtime_json_string(labels, "com.amazonaws.ecs.container-name"));
-	else if (get(labels, "com.docker.compose.config-hash"))
-		name_rules_compose(builder,
-				   runtime_json_string(labels, "com.docker.compose.project"),
-				   runtime_json_string(labels, "com.docker.compose.service"));
-	return true;
-}
-
-bool runtime_json_read_podman(struct json_object *document, const char *runtime,
+bool runtime_json_read_podman(const struct runtime_json_source *source,
 			      struct names_builder *builder)
 {
 	/* The metadata is a JSON document inside a string. */
-	CLEANUP(freep) char *text = xstrdup(runtime_json_string(document, "metadata") ?: "");
+	CLEANUP(freep)
+	char *text = xstrdup(runtime_json_string(source->document, "metadata") ?: "");
 	CLEANUP(json_object_putp) struct json_object *metadata = NULL;
-	struct json_object *names = get(document, "names");
+	struct json_object *names = get(source->document, "names");
 
-	if (parse(text, MAX_METADATA_BYTES, &metadata) == 0)
+	if (runtime_json_parse(text, MAX_METADATA_BYTES, &metadata) == 0)
 		names_builder_set(builder, NAMES_LABEL_IMAGE,
 				  runtime_json_string(metadata, "image-name"));
 	return json_object_is_type(names, json_type_array) &&

@@ -7,12 +7,13 @@
 /* No other job has an empty part, so no names that a tenant chooses add up to another's job. */
 #define NESTED_JOB_SEPARATOR "//"
 
-/* The id stands in for a job that is unknown, or that no container above vouches for. */
+/* The id stands in for a job that is unknown, or that no container or owner vouches for. */
 static const char *part_of_job(const struct container *container)
 {
 	const char *job = names_get(container->names, NAMES_JOB);
+	bool is_vouched_for = !container->nested || container->parent || container_name(container);
 
-	return job && (container->parent || !container->nested) ? job : container->id;
+	return job && is_vouched_for ? job : container->id;
 }
 
 static char *append_job(char *out, const struct container *container)
@@ -89,7 +90,7 @@ void describe_container(const struct container *container, struct arena *arena,
 	if (container->cgroup_id)
 		PROTO_SET(message, cgroup_id, container->cgroup_id);
 
-	if (container->names && !container->nested)
+	if (container->names && (!container->nested || container_name(container)))
 		describe_names(container->names, arena, message);
 	if (container->nested || !container->runtime)
 		message->job = (char *)describe_job(container, arena);

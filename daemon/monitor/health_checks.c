@@ -110,6 +110,76 @@ static void check_refusals(const struct health_checks *checks, const int *refusa
 	health_set(checks->health, HEALTH_CONTAINERS_REFUSED, &messages);
 }
 
+static char *explain_unnamed(const struct container *container, const char *host_root)
+{
+	static const char *const usual_folders[][2] = {
+		{ "docker", "/var/lib/docker" },
+		{ "ecs", "/var/lib/docker" },
+		{ "podman", "/var/lib/containers" },
+		{ "crio", "/run/containers" },
+		{ "mesos", "the agent's work directory, which the setting mesos-work-dir names," },
+	};
+	const char *runtime = container->runtime,
+		   *folder = "/run/containerd or /var/log/containers";
+
+	for (size_t i = 0; i < ARRAY_SIZE(usual_folders); i++)
+		if (streq(runtime, usual_folders[i][0]))
+			folder = usual_folders[i][1];
+	if (container->nested && recognition_is_below_user_slice(container->cgroup))
+		folder = "~/.local/share, which ProtectHome=yes in a unit hides,";
+
+	switch (naming_failure(container)) {
+	case NAME_LOOKUP_DENIED:
+		return xasprintf(
+			"permission to read the files of %s below host-root = %s is denied; "
+			"run the daemon as root, or grant CAP_DAC_READ_SEARCH",
+			runtime, host_root);
+	case NAME_LOOKUP_BAD_FILE:
+		return xasprintf("the files of %s are invalid, or exceed the limit; "
+				 "set log-level = debug to see which",
+				 runtime);
+	case NAME_LOOKUP_NO_FILE:
+		return xasprintf(
+			"the folders of %s below host-root = %s have no files for them; "
+			"if its data has been moved, name the new folder in its own file of "
+			"settings, as FILES in cgperfd(8) lists them, and make that visible to the daemon",
+			runtime, host_root);
+	default:
+		return xasprintf(
+			"the files of %s were not found in %s below host-root = %s; if the "
+			"daemon runs in a container, mount the host's / there and set host-root to it",
+			runtime, folder, host_root);
+	}
+}
+
+/* Only containers that can have a name count, and no services, which would outnumber them. */
+static void check_names(const struct health_checks *checks, const char *host_root)
+{
+	const struct container_array *live = &discovery_table(checks->sources->discovery)->live;
+	const struct container *example = NULL;
+	CLEANUP(freep) char *reason = NULL;
+	size_t n = 0, n_unnamed = 0;
+
+	for (size_t i = 0; i < live->n; i++) {
+		const struct container *it = live->items[i];
+
+		if (naming_failure(it)) {
+			n_unnamed++;
+			if (!example || naming_failure(it) > naming_failure(example))
+				example = it;
+		}
+	}
+	for (size_t i = 0; example && i < live->n; i++) {
+		const struct container *it = live->items[i];
+
+		n += it->name_query || (container_name(it) && !streq(it->runtime, "systemd"));
+	}
+	if (example && 2 * n_unnamed > n)
+		reason = explain_unnamed(example, host_root);
+	health_set_if(checks->health, HEALTH_CONTAINERS_UNNAMED, reason,
+		      "most containers have no name: %s", reason ?: "");
+}
+
 static void check_tree(struct health_checks *checks, struct tree_stats stats)
 {
 	const char *partial = mounts_partial(checks->sources->measure->usage_reader.mounts);
@@ -149,5 +219,6 @@ void health_checks_run(struct health_checks *checks)
 	check_engine(checks);
 	check_globs(checks, discovery.root, discovery.match);
 	check_refusals(checks, discovery.refusals, discovery.n_refusals);
+	check_names(checks, discovery.host_root);
 	check_tree(checks, discovery.tree);
 }

@@ -2,9 +2,9 @@
 /* Fuzzes what names a container: its cgroup's path, and the runtimes' documents and links. */
 #include <fcntl.h>
 
+#include "daemon/discovery/docker_labels.h"
 #include "daemon/discovery/name_lookup.h"
 #include "daemon/discovery/name_rules.h"
-#include "daemon/discovery/runtime_json.h"
 #include "lib/util/json.h"
 #include "tests/fuzz/fuzz.h"
 
@@ -72,18 +72,22 @@ static void check_cgroup(struct input input)
 static void check_document(struct input input)
 {
 	static runtime_json_reader *const readers[] = {
-		runtime_json_read_cri,	  runtime_json_read_nerdctl,	runtime_json_read_crio,
-		runtime_json_read_docker, runtime_json_read_docker_pod, runtime_json_read_podman,
+		runtime_json_read_cri, runtime_json_read_nerdctl,    runtime_json_read_crio,
+		docker_labels_read,    runtime_json_read_docker_pod, runtime_json_read_podman,
 	};
 	CLEANUP(json_object_putp) struct json_object *document = NULL;
-	int r = runtime_json_load(fuzz_file(input), 4096, &document);
+	struct text host = fuzz_path("");
+	CLEANUP(runtime_folders_done) struct runtime_folders folders = { host.text };
+	int r = runtime_json_load(NULL, fuzz_file(input), 4096, &document);
 
 	assert_true(document ? r == 0 : r == -EBADMSG || r == -EFBIG);
 	for (size_t i = 0; document && i < ARRAY_SIZE(readers); i++) {
+		struct runtime_json_source source = { document, in_pod.runtime, &folders,
+						      host.text };
 		struct names_builder builder;
 
 		name_rules_from_path(&in_pod, &builder);
-		check_builder(&builder, readers[i](document, in_pod.runtime, &builder));
+		check_builder(&builder, readers[i](&source, &builder));
 	}
 }
 
@@ -107,7 +111,7 @@ static struct names *search_for(const struct recognition *container)
 	struct text host = fuzz_path("");
 	CLEANUP(name_lookup_done) struct name_lookup lookup = {};
 
-	assert_true(name_lookup_init(&lookup, container));
+	assert_true(name_lookup_init(&lookup, container, NULL));
 	name_lookup_search(&(struct name_lookup_roots){ host.text, "mesos" }, &lookup);
 	expect_printable_names(lookup.found);
 	return lookup.found;

@@ -33,6 +33,8 @@ LAYOUTS = [
     ("nomad", "nomad.slice/share.slice/{task}.scope"),
     ("slurm", "system.slice/node1_slurmstepd.scope/job_{number}"),
     ("slurm", "slurm/uid_1000/job_{number}"),
+    ("slurm", "slurm_node1/uid_1000/job_{number}"),
+    ("slurm", "system.slice/slurmstepd.scope/{sluid}"),
     ("ecs", "ecs/cluster/0123abcd/{hex}"),
     ("systemd", "system.slice/system-getty.slice/{unit}"),
 ]
@@ -40,6 +42,7 @@ NO_CONTAINERS = [
     "machine.slice/libpod-conmon-{hex}.scope", POD_SLICE + "/crio-conmon-{hex}.scope",
     "libpod_parent/conmon", "mesos/agent", "lxc.monitor.{name}", "system.slice/tmp.mount",
     "system.slice/ssh.socket", "docker/buildkit", "init.scope",
+    "system.slice/slurmstepd.scope/system", "batch/{hex}",
 ]
 
 
@@ -51,7 +54,7 @@ def fill(layout):
     """Returns a cgroup of that layout, and its container's id."""
     ids = {"hex": hex_id(), "uuid": str(uuid.uuid4()), "name": "n" + uuid.uuid4().hex,
            "task": f"{uuid.uuid4()}.web", "number": str(uuid.uuid4().int % 10**12),
-           "unit": f"getty@{uuid.uuid4().hex}.service"}
+           "unit": f"getty@{uuid.uuid4().hex}.service", "sluid": "s5K1KKYAYG5D00"}
     return layout.format(**ids), next((ids[k] for k in ids if f"{{{k}}}" in layout), None)
 
 
@@ -80,16 +83,28 @@ def test_containerd_tasks_are_known_by_their_bundles(start, cgroups, folder):
     wait_for(lambda: cgroups.path("default/other") in daemon.containers())
 
 
-def test_the_hosts_containerd_is_no_tenant_but_a_tenants_is(start, cgroups):
-    ids = hex_id(), hex_id()
+@pytest.mark.parametrize("when", ["before", "after"])
+@pytest.mark.parametrize("service", ["containerd", "k3s"])
+def test_pods_in_containerds_service_stand_alone(start, cgroups, workload, engine, service, when):
+    ids = hex_id(), hex_id(), hex_id()
     pod = f"kubepods-burstable-pod{POD.replace('-', '_')}.slice"
-    names = [f"{above}system.slice/containerd.service/{pod}:cri-containerd:{container_id}"
-             for above, container_id in zip(("", "lxc/tenant/"), ids)]
-    cgroups.make(*names)
-    daemon = start(match=None)
+    services = [f"system.slice/{service}.service", f"lxc/tenant/system.slice/{service}.service",
+                "system.slice/other.service"]
+    own, *tenants = (f"{above}/{pod}:cri-containerd:{i}" for above, i in zip(services, ids))
+    cgroups.make(*services)
+    daemon = start("--engine", engine, match=None) if when == "after" else None
+    cgroups.make(own, *tenants)
+    daemon = daemon or start("--engine", engine, match=None)
+    daemon.stat()
+    workload("join", cgroups.folder(own), "faults", 20_000).finish()
+
     hosts = daemon.one("qos=burstable")
-    assert (hosts["id"], hosts["parent"]) == (ids[0], "containerd.service")
-    assert daemon.one(cgroups.path(names[1]) + "/")["id"] == cgroups.path(names[1])
+    assert (hosts["id"], hosts.get("parent"), hosts.get("tenant")) == (ids[0], None, None)
+    found = daemon.containers()
+    assert sum(map(faults, found.values())) == pytest.approx(20_000, rel=0.01)
+    assert cgroups.path(services[0]) not in found
+    for path in map(cgroups.path, tenants):
+        assert found[path]["id"] == path and "parent" in found[path]
 
 
 def test_a_glob_outside_the_root_is_pointed_out(start):

@@ -8,72 +8,17 @@ from pathlib import Path
 
 import pytest
 
-from harness import ONLY_TICKS, wait_for
+from harness import ONLY_TICKS, faults, wait_for
+from host_files import (COMPOSE, COMPOSED, CRI, DOCKER, ECS, IMAGE, IN_POD, KUBELET, POD,
+                        POD_LABELS, PODMAN, SECRET, TASKS, WEB, WEB_LABELS, Host, bundle, docker,
+                        identity, named, new_id, podman)
 from runtimes import Containerd, Podman, Runc, remove_everywhere
 
-POD = "0a1b2c3d-4e5f-6071-8293-a4b5c6d7e8f9"
-IN_POD = f"kubepods/burstable/pod{POD}/"
 NOBODY = 65534
-SECRET = "hunter2"
-TASKS = "containerd/io.containerd.runtime.v2.task"
-DOCKER = "var/lib/docker/containers/{id}/config.v2.json"
-PODMAN = "var/lib/containers/storage/overlay-containers/"
-
-WEB = "shop/web-7d4b9c-x2x9z/nginx"
-POD_LABELS = {"pod_uid": POD, "qos": "burstable", "namespace": "shop", "pod": "web-7d4b9c-x2x9z"}
-WEB_LABELS = {**POD_LABELS, "container": "nginx"}
-IMAGE = {"image": "nginx:1.27"}
-CRI = {"io.kubernetes.cri." + key: value for key, value in {
-    "container-type": "container", "container-name": "nginx", "image-name": "nginx:1.27",
-    "sandbox-name": "web-7d4b9c-x2x9z", "sandbox-namespace": "shop"}.items()}
-KUBELET = {"io.kubernetes.pod.name": "web-7d4b9c-x2x9z", "io.kubernetes.pod.namespace": "shop",
-           "io.kubernetes.container.name": "nginx"}
-COMPOSE = {"com.docker.compose.project": "shop", "com.docker.compose.service": "web"}
-COMPOSED = {**COMPOSE, "com.docker.compose.config-hash": "5d41"}
-ECS = {"com.amazonaws.ecs.task-definition-family": "shop",
-       "com.amazonaws.ecs.container-name": "web"}
-
-
-def new_id():
-    return os.urandom(32).hex()
-
-
-def bundle(annotations):
-    return {"process": {"env": [f"PASSWORD={SECRET}"]},
-            "annotations": {"token": SECRET, **annotations}}
-
-
-def docker(name, labels=None):
-    return {"Name": "/" + name, "Config": {"Env": [f"PASSWORD={SECRET}"], "Image": "nginx:1.27",
-                                           "Labels": {"token": SECRET, **(labels or {})}}}
-
-
-def podman(name, container_id):
-    return {"id": container_id, "names": [name],
-            "metadata": json.dumps({"image-name": "nginx:1.27", "token": SECRET})}
-
-
-class Host:
-    """A folder that stands for a machine's root."""
-
-    def __init__(self, root):
-        self.root = root
-        root.mkdir()
-
-    def path(self, name, container_id=""):
-        path = self.root / name.format(id=container_id)
-        path.parent.mkdir(parents=True, exist_ok=True)
-        return path
-
-    def put(self, name, container_id, content=None):
-        """A document; without one, a folder if the name ends in a slash, or else a link."""
-        path = self.path(name, container_id)
-        if content is not None:
-            path.write_text(json.dumps(content).replace("{id}", container_id))
-        elif name.endswith("/"):
-            path.mkdir()
-        else:
-            path.symlink_to(f"/var/log/pods/shop_web-7d4b9c-x2x9z_{POD}/nginx/0.log")
+ALICE = 1000
+SLICE = f"kubepods-burstable-pod{POD.replace('-', '_')}.slice"
+SWARM = {"com.docker.swarm.service.name": "shop_web", "com.docker.swarm.task.id": "t" * 25,
+         "com.docker.swarm.task.name": "shop_web.1." + "t" * 25}
 
 
 @pytest.fixture
@@ -85,16 +30,6 @@ def host(folder):
 def serve(start, host):
     return lambda *arguments, **options: start("--host-root", host.root, "--log-level", "debug",
                                                *arguments, match=None, **options)
-
-
-def named(daemon, name, *arguments):
-    """The one container of that name, once there is one."""
-    wait_for(lambda: daemon.cgperf("stat", name, *arguments).returncode == 0)
-    return daemon.one(name, *arguments)
-
-
-def identity(container):
-    return container.get("name"), container.get("job"), container.get("labels", {})
 
 
 def reader_of(daemon):
@@ -130,6 +65,20 @@ SOURCES = {
         bundle(CRI), WEB, "shop/web/nginx", {**WEB_LABELS, **IMAGE}),
     "k3s": (IN_POD + "{id}", f"run/k3s/{TASKS}/k8s.io/{{id}}/config.json",
             bundle(CRI), WEB, "shop/web/nginx", {**WEB_LABELS, **IMAGE}),
+    "cgroupRoot": (f"site.slice/site-pods-{SLICE}/cri-containerd-{{id}}.scope",
+                   f"run/{TASKS}/k8s.io/{{id}}/config.json",
+                   bundle(CRI), WEB, "shop/web/nginx", {**WEB_LABELS, **IMAGE}),
+    "cgroupRoot and cri-dockerd": (
+        f"pods.slice/pods-{SLICE}/docker-{{id}}.scope", DOCKER, docker("k8s_nginx_web", KUBELET),
+        WEB, "shop/web/nginx", {**WEB_LABELS, **IMAGE}),
+    "kata": (IN_POD + "kata_{id}", f"run/{TASKS}/k8s.io/{{id}}/config.json",
+             bundle({**CRI, "io.kubernetes.cri.container-type": "sandbox"}),
+             "shop/web-7d4b9c-x2x9z/POD", "shop/web/POD", {**POD_LABELS, "container": "POD"}),
+    "swarm": ("docker/{id}", DOCKER, docker("shop_web.1." + "t" * 25, SWARM),
+              "shop_web.1." + "t" * 25, "shop_web", IMAGE),
+    "nomad": ("nomad.slice/docker-{id}.scope", DOCKER,
+              docker("web-" + POD, {"com.hashicorp.nomad.alloc_id": POD}),
+              "web-" + POD, "web", IMAGE),
     "sandbox": (IN_POD + "{id}", f"run/{TASKS}/k8s.io/{{id}}/config.json",
                 bundle({**CRI, "io.kubernetes.cri.container-type": "sandbox"}),
                 "shop/web-7d4b9c-x2x9z/POD", "shop/web/POD", {**POD_LABELS, "container": "POD"}),
@@ -187,6 +136,259 @@ def test_each_source_gives_its_named_keys_and_no_others(serve, host, cgroups, so
     assert SECRET not in json.dumps([daemon.stat(), daemon.status()]) + daemon.log()
 
 
+IN_DOCKER = "docker-{id}.scope", "/containers/{id}/config.v2.json", docker("web"), "web"
+IN_CONTAINERD = (IN_POD + "{id}", "/io.containerd.runtime.v2.task/k8s.io/{id}/config.json",
+                 bundle(CRI), WEB)
+IN_PODMAN = "libpod-{id}", "/btrfs-containers/containers.json", [podman("web", "{id}")], "web"
+IN_CRIO = IN_POD + "crio-{id}", "/zfs-containers/{id}/userdata/config.json", bundle(KUBELET), WEB
+
+# The kind of container, the folder of its files, and the file that says so, with its text.
+FOLDERS = [
+    (IN_DOCKER, "data/docker", "etc/docker/daemon.json", '{"data-root": "/data/docker"}'),
+    (IN_DOCKER, "old", "etc/docker/daemon.json", '\ufeff{\r\n"dns": [1, 2], "Graph": "/old/"}'),
+    (IN_DOCKER, "var/lib/docker", "etc/docker/daemon.json", '{"data-root": '),
+    (IN_DOCKER, "var/lib/docker/231072.231072", None, None),
+    (IN_DOCKER, "var/snap/docker/common/var-lib-docker", None, None),
+    (IN_DOCKER, "mnt/d", "var/snap/docker/current/config/daemon.json", '{"data-root": "/mnt/d"}'),
+    (IN_DOCKER, "flag", f"run/{TASKS}/moby/{{id}}/config.json",
+     '{"root": {"path": "/flag/overlay2/0a/merged"}}'),
+    (IN_CONTAINERD, "run/k0s/containerd", None, None),
+    (IN_CONTAINERD, "var/snap/microk8s/common/run/containerd", None, None),
+    (IN_CONTAINERD, "system/run/containerd", None, None),
+    (IN_CONTAINERD, "run/host-containerd", None, None),
+    (IN_CONTAINERD, "data/a b", "etc/containerd/config.toml",
+     'version = 2\r\n# state = "/no"\r\n  state="/data/a b" # moved\r\n[grpc]\r\n'),
+    (IN_CONTAINERD, "data", "etc/containerd/conf.d/a.toml", "'state' = '/data'"),
+    (IN_PODMAN, "data", "etc/containers/storage.conf", '[storage]\ngraphroot = "/data"\n'),
+    (IN_PODMAN, "data", "usr/share/containers/storage.conf", 'storage.GraphRoot = "/data"'),
+    (IN_PODMAN, "run/containers/storage", None, None),
+    (IN_CRIO, "data", "etc/containers/storage.conf", '[storage]\nrunroot = "/data"\n'),
+    (IN_CRIO, "data", "etc/crio/crio.conf.d/10-own", '[crio]\nrunroot = "/data"\n'),
+]
+
+
+@pytest.mark.parametrize("kind, place, settings, text", FOLDERS,
+                         ids=[f"{row[1]} {row[2]}" for row in FOLDERS])
+def test_files_are_found_wherever_they_are(serve, host, cgroups, kind, place, settings, text):
+    cgroup, file, content, name = kind
+    container_id = new_id()
+    if settings:
+        host.put(settings, container_id, text)
+    host.put(place + file, container_id, content)
+    cgroups.make(cgroup.format(id=container_id))
+    assert serve().one(container_id).get("name") == name
+
+
+def test_an_absolute_link_stays_below_the_hosts_root(serve, host, cgroups):
+    container_id = new_id()
+    host.put("moved/containers/{id}/config.v2.json", container_id, docker("web"))
+    host.path("var/lib/docker").symlink_to("/moved")
+    cgroups.make("docker/" + container_id)
+    assert serve().one(container_id).get("name") == "web"
+
+
+def test_a_cgroup_parent_may_be_anywhere(serve, host, cgroups):
+    nightly, nerd, served = new_id(), new_id(), new_id()
+    daemon = serve()
+    for container_id in nightly, served:
+        host.put(DOCKER, container_id, docker("nightly"))
+        host.put(f"run/{TASKS}/moby/{{id}}/config.json", container_id, bundle({}))
+    host.put(f"run/{TASKS}/default/{{id}}/config.json", nerd,
+             bundle({"nerdctl/namespace": "default", "nerdctl/name": "db"}))
+    cgroups.make(f"user.slice/user-1000.slice/batch/{nightly}", f"batch/{nightly}", f"a/b/{nerd}",
+                 f"system.slice/cron.service/{served}")
+    for name in "nightly", "default/db", "cron.service//nightly":
+        named(daemon, name)
+    assert {c["id"]: (c["runtime"], c["name"]) for c in daemon.containers().values()} == {
+        nightly: ("docker", "nightly"), nerd: ("containerd", "default/db"),
+        "cron.service": ("systemd", "cron.service"),
+        cgroups.path(f"system.slice/cron.service/{served}"): ("docker", "cron.service//nightly")}
+
+
+def put_image(host, store, text):
+    """Stores an image's configuration, and returns what its containers' files say of it."""
+    config, manifest, index = new_id(), new_id(), new_id()
+    if store == "overlay2":
+        host.put("var/lib/docker/image/overlay2/imagedb/content/sha256/{id}", config, text)
+        return {"Image": "sha256:" + config}
+    blob = store + "/io.containerd.content.v1.content/blobs/sha256/{id}"
+    host.put(blob, config, text)
+    host.put(blob, manifest, {"config": {"digest": "sha256:" + config}, "layers": []})
+    if store == "var/lib/containerd":
+        host.put(blob, index, {"manifests": [{"digest": "sha256:" + manifest}]})
+        return {"Image": "sha256:" + index}
+    return {"Image": "sha256:" + index, "ImageManifest": {"digest": "sha256:" + manifest}}
+
+
+@pytest.mark.parametrize("store", ["overlay2", "var/lib/containerd",
+                                   "var/lib/docker/containerd/daemon"])
+def test_an_image_cannot_choose_a_job(serve, host, cgroups, store):
+    def image(labels):
+        return json.dumps({"config": {"Labels": labels}})
+
+    in_ecs = {**ECS, "com.amazonaws.ecs.task-arn": "arn:aws:ecs:task/1"}
+    cases = [  # The image's configuration, the container's labels, and its job.
+        (image(COMPOSED), COMPOSED, "debug"),
+        (image(SWARM), SWARM, "debug"),
+        (image(in_ecs), in_ecs, "debug"),
+        (image(COMPOSED).replace("5d41", "\\u0035d41").lower(), COMPOSED, "debug"),
+        (image(COMPOSED)[:-1] + ', "config": {}}', COMPOSED, "debug"),
+        (image(COMPOSED) + " " * (4 << 20), COMPOSED, "debug"),
+        (image(COMPOSE), COMPOSED, "shop/web"),
+        (image(COMPOSED), {**COMPOSED, "com.docker.compose.config-hash": "new"}, "shop/web"),
+        (image(COMPOSED), {**COMPOSED, "com.docker.compose.image": "sha256:1"}, "shop/web"),
+        (image(SWARM), {**SWARM, **COMPOSED}, "shop/web"),
+        (image({**in_ecs, **SWARM}), {**in_ecs, **SWARM, "com.docker.swarm.task.id": "new"},
+         "shop_web"),
+    ]
+    ids = [new_id() for _ in cases]
+    for container_id, (text, labels, _) in zip(ids, cases):
+        host.put(DOCKER, container_id, {**docker("debug", labels), **put_image(host, store, text)})
+        cgroups.make("docker/" + container_id)
+    jobs = {c["id"]: c["job"] for c in serve().containers().values()}
+    assert [jobs[container_id] for container_id in ids] == [job for *_, job in cases]
+
+
+@pytest.mark.parametrize("when", ["at start", "late"])
+@pytest.mark.parametrize("place", [IN_POD + "crio-conmon-{id}.scope", IN_POD[:-1],
+                                   "kata_overhead/{id}"], ids=["conmon", "gvisor", "kata"])
+def test_a_pods_work_outside_its_containers_shows_once(serve, host, cgroups, workload, engine,
+                                                       place, when):
+    container_id = new_id()
+    inside, outside = IN_POD + container_id, place.format(id=container_id)
+    daemon = serve("--engine", engine) if when == "late" else None
+    cgroups.make(inside, *({outside} - {IN_POD[:-1]}))
+    worker = workload("join", cgroups.folder(outside), "say", "in", "wait", "faults", 30_000)
+    worker.expect("in")
+    host.put(SOURCES["containerd"][1], container_id, bundle(CRI))
+    daemon = daemon or serve("--engine", engine)
+
+    overhead = named(daemon, "shop/web-7d4b9c-x2x9z/POD")
+    assert overhead["id"] == cgroups.path(outside)
+    assert identity(overhead)[1:] == ("shop/web/POD", {**POD_LABELS, "container": "POD"})
+    assert named(daemon, WEB)["id"] == container_id
+
+    worker.finish()
+    workload("join", cgroups.folder(inside), "faults", 10_000).finish()
+    pod = daemon.containers(f"pod_uid={POD}").values()
+    assert sum(faults(c) for c in pod if "parent" not in c) == pytest.approx(40_000, rel=0.02)
+
+
+SESSION = f"user.slice/user-{ALICE}.slice/user@{ALICE}.service/"
+STORAGE = "home/alice/.local/share/containers/storage"
+LISTED = "/overlay-containers/containers.json", [podman("web", "{id}")]
+ALICES = "alice//web", f"/user.slice/user-{ALICE}.slice//web"
+
+# The cgroup, the files with their contents, and the name and job.
+OWNED = {
+    "podman": (SESSION + "user.slice/libpod-{id}.scope", {STORAGE + LISTED[0]: LISTED[1]}, *ALICES),
+    "quadlet": (SESSION + "app.slice/web.service/libpod-payload-{id}",
+                {STORAGE + LISTED[0]: LISTED[1]}, *ALICES),
+    "graphroot": (SESSION + "libpod-{id}.scope", {
+        "home/alice/.config/containers/storage.conf": 'graphroot = "${HOME}/s"',
+        "home/alice/s" + LISTED[0]: LISTED[1]}, *ALICES),
+    "rootless_storage_path": (SESSION + "libpod-{id}.scope", {
+        "etc/containers/storage.conf": 'rootless_storage_path = "/scratch/$USER-$UID"',
+        f"scratch/alice-{ALICE}" + LISTED[0]: LISTED[1]}, *ALICES),
+    "docker": (SESSION + "user.slice/docker-{id}.scope", {
+        "home/alice/.local/share/docker/containers/{id}/config.v2.json": docker("web-1", COMPOSED)
+    }, "alice//web-1", f"/user.slice/user-{ALICE}.slice//shop/web"),
+    "data-root": (SESSION + "user.slice/docker-{id}.scope", {
+        "home/alice/.config/docker/daemon.json": {"data-root": "/data"},
+        "data/containers/{id}/config.v2.json": docker("web")}, *ALICES),
+    "nerdctl": (SESSION + "user.slice/nerdctl-{id}.scope", {
+        "home/alice/.local/share/nerdctl/1935db59/etchosts/default/{id}/meta.json": {"Name": "web"}
+    }, *ALICES),
+    "root's service": ("system.slice/shop@1.service/libpod-payload-{id}",
+                       {PODMAN + "containers.json": LISTED[1]},
+                       "shop@1.service//web", "shop@.service//web"),
+    "template": (SESSION + "app.slice/web@a-1.service/libpod-payload-{id}",
+                 {STORAGE + LISTED[0]: [podman("systemd-web_a-1", "{id}")]},
+                 "alice//systemd-web_a-1", f"/user.slice/user-{ALICE}.slice//systemd-web"),
+    "alice's service": ("system.slice/alice.service/libpod-payload-{id}",
+                        {STORAGE + LISTED[0]: LISTED[1]},
+                        "alice.service//web", "alice.service//web"),
+}
+
+
+def add_alice(host, cgroups):
+    host.put("etc/passwd", "", f"root:x:0:0::/root:\nalice:x:{ALICE}:{ALICE}::/home/alice:\n")
+    cgroups.make("system.slice/alice.service")
+    os.chown(cgroups.folder("system.slice/alice.service"), ALICE, ALICE)
+
+
+@pytest.mark.parametrize("kind, when", [*((kind, "at start") for kind in OWNED),
+                                        ("docker", "late"), ("root's service", "late")])
+def test_an_owners_name_is_shown_as_that_owners(serve, host, cgroups, kind, when):
+    cgroup, files, name, job = OWNED[kind]
+    container_id = new_id()
+    path = cgroups.path(cgroup.format(id=container_id))
+    add_alice(host, cgroups)
+    daemon = serve() if when == "late" else None
+    for file, content in files.items():
+        host.put(file, container_id, content)
+        os.chown(host.path(file, container_id), ALICE, ALICE)
+    cgroups.make(cgroup.format(id=container_id))
+
+    found = named(daemon, name) if daemon else (daemon := serve()).one(name)
+    assert (found["id"], *identity(found)) == (path, name, job, {})
+    others = ["*web*", "*/web*", "web", "shop/web", container_id, "image=nginx:1.27"]
+    answer = daemon.cgperf("stat", "--json", *others)
+    assert json.loads(answer.stdout)["unmatched"] == others
+    assert daemon.one("*//*")["id"] == path
+
+
+def test_a_user_that_is_in_no_file_is_known_by_the_home(serve, host, cgroups):
+    container_id = new_id()
+    host.put(STORAGE + LISTED[0], container_id, LISTED[1])
+    os.chown(host.root / "home/alice", ALICE, ALICE)
+    cgroups.make(f"{SESSION}libpod-{container_id}.scope")
+    assert serve().one("alice//web")["job"] == ALICES[1]
+
+
+def test_nobody_gets_a_name_from_anothers_files(serve, host, cgroups):
+    roots, alices = new_id(), new_id()
+    add_alice(host, cgroups)
+    host.put(PODMAN + "containers.json", roots, LISTED[1])
+    host.path(STORAGE).symlink_to(host.root / "var/lib/containers/storage")
+    host.put("home/alice/.local/share/docker/containers/{id}/config.v2.json", alices, docker("db"))
+    forged = [f"{SESSION}libpod-{roots}.scope", f"system.slice/alice.service/libpod-{roots}",
+              f"lxc/a/system.slice/a.service/libpod-{roots}",
+              f"lxc/a/{SESSION}docker-{alices}.scope",
+              f"user.slice/user-1001.slice/{SESSION}docker-{alices}.scope"]
+    cgroups.make(*forged, f"{SESSION}docker-{alices}.scope")
+    daemon = serve()
+    assert daemon.one("alice//db")["cgroup"] == cgroups.path(f"{SESSION}docker-{alices}.scope")
+    cgroups.make(f"docker/{alices}")
+    let_it_look(daemon, host, cgroups)
+    found = daemon.containers()
+    assert not any("name" in found[cgroups.path(each)] for each in (*forged, f"docker/{alices}"))
+
+
+@pytest.mark.parametrize("cause, advice", [
+    ("absent", "not found in /var/lib/docker"), ("moved", "name the new folder"),
+    ("invalid", "log-level = debug"), ("closed", "grant CAP_DAC_READ_SEARCH")])
+def test_status_and_doctor_say_why_most_have_no_name(serve, host, cgroups, cause, advice):
+    ids = [new_id() for _ in range(3)]
+    cgroups.make(*("docker/" + i for i in ids), *(f"system.slice/{i}.service" for i in range(5)))
+    if cause != "absent":
+        host.put(DOCKER, ids[2], docker("db"))
+    for container_id in ids[:2] if cause == "invalid" else ():
+        host.put(DOCKER, container_id, "{")
+    if cause == "closed":
+        os.chown(host.root / "var/lib/docker", NOBODY, NOBODY)
+        (host.root / "var/lib/docker").chmod(0o700)
+    daemon = serve(wrapper=["setpriv", "--bounding-set=-dac_read_search,-dac_override"])
+    for command in "status", "doctor":
+        said = " ".join(daemon.cgperf(command).stdout.split())
+        assert "most containers have no name" in said and advice in said
+
+    host.put(DOCKER, ids[2], docker("db"))
+    host.put(DOCKER, ids[1], docker("web"))
+    (host.root / "var/lib/docker").chmod(0o755)
+    wait_for(lambda: "no name" not in str(daemon.status().get("warnings")))
+
+
 def test_paths_alone_give_names(serve, cgroups):
     expected = {
         "system.slice/system-getty.slice/getty@tty1.service": ("getty@tty1.service",
@@ -195,6 +397,7 @@ def test_paths_alone_give_names(serve, cgroups):
         "machine.slice/machine-qemu\\x2d1\\x2dvm.scope": ("qemu-1-vm", "qemu-vm"),
         f"nomad.slice/share.slice/{POD}.web.scope": ("web-0a1b2c3d", "web"),
         "slurm/uid_1000/job_17": ("job_17", "job_17"),
+        "n1_slurmstepd.scope/s5K1KKYAYG5D00": ("s5K1KKYAYG5D00", "s5K1KKYAYG5D00"),
     }
     daemon = serve()
     cgroups.make(*expected)

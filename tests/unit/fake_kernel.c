@@ -194,6 +194,10 @@ long fake_syscall(long number, ...)
 {
 	va_list arguments;
 
+	if (number == SYS_openat2) {
+		errno = ENOSYS;
+		return -1;
+	}
 	assert_int_equal(number, SYS_perf_event_open);
 	va_start(arguments, number);
 	const struct perf_event_attr *attr = va_arg(arguments, struct perf_event_attr *);

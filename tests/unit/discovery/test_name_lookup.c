@@ -21,15 +21,17 @@ static const struct name_lookup_roots roots = { ROOT };
 static atomic_uint loads;
 static sem_t *gate; /* if set, a file takes until it opens */
 
-int real_load(const char *path, size_t max_bytes, struct json_object **ret) REAL(runtime_json_load);
-int counted_load(const char *path, size_t max_bytes, struct json_object **ret)
-	WRAPS(runtime_json_load);
-int counted_load(const char *path, size_t max_bytes, struct json_object **ret)
+int real_load(const struct host_user *user, const char *path, size_t max_bytes,
+	      struct json_object **ret) REAL(runtime_json_load);
+int counted_load(const struct host_user *user, const char *path, size_t max_bytes,
+		 struct json_object **ret) WRAPS(runtime_json_load);
+int counted_load(const struct host_user *user, const char *path, size_t max_bytes,
+		 struct json_object **ret)
 {
 	loads++;
 	if (gate)
 		sem_wait(gate);
-	return real_load(path, max_bytes, ret);
+	return real_load(user, path, max_bytes, ret);
 }
 
 /* If set, this runs before each watch is added, and says whether it may be. */
@@ -55,7 +57,7 @@ static struct name_lookup lookup_of(const char *cgroup)
 	struct recognition recognition = recognise(cgroup);
 	struct name_lookup lookup;
 
-	assert_true(name_lookup_init(&lookup, &recognition));
+	assert_true(name_lookup_init(&lookup, &recognition, NULL));
 	return lookup;
 }
 
@@ -131,7 +133,8 @@ static void test_the_tree_is_bounded(void **state)
 		CLEANUP(json_object_putp) struct json_object *document = NULL;
 
 		write_repeated(cases[i].start, cases[i].part, 100000, cases[i].end);
-		assert_int_equal(runtime_json_load(DOCKER, 1 << 20, &document), cases[i].error);
+		assert_int_equal(runtime_json_load(NULL, DOCKER, 1 << 20, &document),
+				 cases[i].error);
 		if (document)
 			assert_string_equal(json_object_to_json_string_ext(document, 0),
 					    cases[i].left);
@@ -322,7 +325,7 @@ static void test_a_file_that_hangs_holds_up_only_names(void **state)
 	assert_ok(event_base_loop(rig.base, EVLOOP_NONBLOCK));
 
 	other = start_naming(&rig, "/libpod-" ID);
-	naming_stop(rig.naming, web);
+	naming_stop(web);
 	assert_ok(event_base_loop(rig.base, EVLOOP_NONBLOCK));
 	assert_null(container_name(web));
 	assert_non_null(web->name_query);

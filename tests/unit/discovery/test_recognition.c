@@ -16,14 +16,21 @@ static const char *const stems[] = {
 	"/lxc.payload.outer",
 };
 
+/* Looks for the runtimes' files in the current folder. */
+static bool recognise(const char *cgroup, struct recognition *ret)
+{
+	CLEANUP(runtime_folders_done) struct runtime_folders folders = { "." };
+
+	return recognition_from_cgroup(cgroup, &folders, ret);
+}
+
 static void check(const char *path, const char *runtime, const char *id)
 {
 	for (size_t i = 0; i < ARRAY_SIZE(stems); i++) {
 		struct text cgroup = textf("%s%s", stems[i], path);
 		struct recognition found = {};
 
-		expect_int(cgroup.text, recognition_from_cgroup(cgroup.text, ".", &found),
-			   runtime != NULL);
+		expect_int(cgroup.text, recognise(cgroup.text, &found), runtime != NULL);
 		expect_text(cgroup.text, found.runtime, runtime);
 		expect_text(cgroup.text, found.id, id);
 	}
@@ -60,6 +67,17 @@ static void test_containers(void **state)
 		{ "/system.slice/slurmstepd.scope/job_17", "slurm", "17" },
 		{ "/system.slice/node1_slurmstepd.scope/job_17", "slurm", "17" },
 		{ "/slurm/uid_1000/job_17", "slurm", "17" },
+		{ "/slurm_node1/uid_1000/job_18", "slurm", "18" },
+		{ "/system.slice/slurmstepd.scope/s5K1KKYAYG5D00", "slurm", "s5K1KKYAYG5D00" },
+		{ "/hpc.slice/n_1_slurmstepd.scope/sEKNKTV3WPV500", "slurm", "sEKNKTV3WPV500" },
+		{ "/kubepods/burstable/pod" UUID "/kata_" ID, "kubernetes", ID },
+		{ "/kubepods-pod" UUID_ ".slice/kata_" ID, "kubernetes", ID },
+		{ "/kubepods/pod" UUID "/kata_crio-" ID, "crio", ID },
+		{ "/docker/kata_" ID, "docker", ID },
+		{ "/kata_overhead/" ID, "kata", ID },
+		{ "/system.slice:docker:" ID, "docker", ID },
+		{ "/a.slice:crio:" ID, "crio", ID },
+		{ "/machine.slice:libpod:" ID, "podman", ID },
 		{ "/ecs/" HEX32 "/" ID, "ecs", ID },
 		{ "/ecs/cluster/" HEX32 "/" ID, "ecs", ID },
 		{ "/system.slice/ssh.service", "systemd", "ssh.service" },
@@ -108,6 +126,12 @@ static void test_not_containers(void **state)
 		"/system.slice/slurmstepd.scope",
 		"/system.slice/slurmstepd.scope/system",
 		"/system.slice/slurmstepd.scope/job_17/step_0",
+		"/system.slice/slurmstepd.scope/s5K1KKYAYG5D00/step_0",
+		"/system.slice/slurmstepd.scope/s5K1KKYAYG5D0",
+		"/system.slice/slurmstepd.scope/s5K1KKYAYG5D0U",
+		"/s5K1KKYAYG5D00",
+		"/slurmish/uid_1000/job_17",
+		"/kata_overhead",
 		"/slurm/uid_1000",
 		"/slurm/uid_1000/job_17/step_0/task_0",
 		"/job_17",
@@ -121,7 +145,7 @@ static void test_not_containers(void **state)
 	};
 	struct recognition found;
 
-	assert_false(recognition_from_cgroup("/", ".", &found));
+	assert_false(recognise("/", &found));
 	for (size_t i = 0; i < ARRAY_SIZE(cases); i++)
 		check(cases[i], NULL, "");
 }
@@ -139,7 +163,7 @@ static void test_containerd_tasks_need_a_bundle(void **state)
 	check("/default", NULL, "");
 	check("/other/redis", NULL, "");
 	assert_false(recognition_from_cgroup("/default/redis", NULL, &found));
-	assert_true(recognition_from_cgroup("/default/redis", ".", &found));
+	assert_true(recognise("/default/redis", &found));
 	assert_string_equal(found.namespace, "default");
 }
 
@@ -158,6 +182,11 @@ static void test_pods(void **state)
 		  UUID, "burstable" },
 		{ "/containerd.service/kubepods-burstable-pod" UUID_ ".slice:cri-containerd:" ID,
 		  UUID, "burstable" },
+		{ "/site-pods-kubepods-pod" UUID_ ".slice/docker-" ID ".scope", UUID,
+		  "guaranteed" },
+		{ "/kubepods-kubepods-besteffort-pod" UUID_ ".slice/crio-" ID, UUID, "besteffort" },
+		{ "/kubepods/kubepods/burstable/pod" UUID "/" ID, UUID, "burstable" },
+		{ "/notkubepods-pod" UUID_ ".slice/crio-" ID, "" },
 		{ "/docker/" ID, "" },
 		{ "/notkubepods/pod" UUID "/crio-" ID, "" },
 		{ "/kubepods/pod" UUID "0/crio-" ID, "" },
@@ -173,8 +202,38 @@ static void test_pods(void **state)
 	}
 }
 
+static void test_where_a_pod_can_have_overhead(void **state)
+{
+	static const struct {
+		const char *cgroup;
+		bool can, is_pod;
+	} cases[] = {
+		{ "/kubepods/burstable/pod" UUID, true, true },
+		{ "/a-kubepods-pod" UUID_ ".slice", true, true },
+		{ "/kubepods-pod" UUID_ ".slice/crio-conmon-" ID ".scope", true },
+		{ "/kubepods/pod" UUID "/a/b" },
+		{ "/kubepods/burstable" },
+	};
+	struct recognition found;
+
+	for (size_t i = 0; i < ARRAY_SIZE(cases); i++) {
+		const char *cgroup = cases[i].cgroup;
+
+		expect_int(cgroup, recognition_as_pod_overhead(cgroup, &found), cases[i].can);
+		expect_int(cgroup, recognition_is_pod(cgroup), cases[i].is_pod);
+	}
+	assert_false(recognition_is_pod("/kubepods-pod" UUID_ ".slice:cri-containerd:" ID));
+}
+
 static void test_what_users_can_name(void **state)
 {
+	uid_t uid;
+
+	assert_true(
+		recognition_find_user("/user.slice/user-7.slice/user.slice/user-0.slice/a", &uid));
+	assert_int_equal(uid, 7);
+	assert_false(recognition_find_user("/user.slice/a/user.slice/user-0.slice/a", &uid));
+	assert_false(recognition_find_user("/user.slice/user-4294967296.slice/a", &uid));
 	assert_true(recognition_is_below_user_slice("/user.slice/user-1000.slice"));
 	assert_true(recognition_is_below_user_slice("/lxc/web/user.slice/a"));
 	assert_false(recognition_is_below_user_slice("/user.slice"));
@@ -188,6 +247,7 @@ int main(void)
 		scratch_test(test_not_containers),
 		scratch_test(test_containerd_tasks_need_a_bundle),
 		scratch_test(test_pods),
+		scratch_test(test_where_a_pod_can_have_overhead),
 		scratch_test(test_what_users_can_name),
 	};
 

@@ -165,7 +165,7 @@ static void test_each_container_of_containerds_is_a_tenant(void **state)
 	start();
 	make_folder("v2" IN_CONTAINERD("b"));
 	look_at(IN_CONTAINERD("b"));
-	assert_int_equal(status().containers, 3 + DISCOVERY_TENANT_MAX_CONTAINERS);
+	assert_int_equal(status().containers, 2 + DISCOVERY_TENANT_MAX_CONTAINERS);
 }
 
 static void test_a_tenants_refusals_hold_up_no_neighbours(void **state)
@@ -176,7 +176,7 @@ static void test_a_tenants_refusals_hold_up_no_neighbours(void **state)
 	make_folder("v2/default/task");
 	snapshot();
 
-	make_folder(RECOGNITION_CONTAINERD_TASKS "/default/task");
+	make_folder("run/containerd/" RUNTIME_FOLDERS_TASKS "/default/task");
 	kernel.clock_step_ns = WORK_SLICE_NS / 100;
 	discovery_gc(f.discovery, WORK_SLICE_NS);
 	expect_text("runtime", look_at("/default/task")->runtime, "containerd");
