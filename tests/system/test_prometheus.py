@@ -8,7 +8,7 @@ import subprocess
 import pytest
 
 from harness import SOURCE, wait_for
-from prometheus_server import Prometheus
+from prometheus_server import STAND_INS, Prometheus
 from web import Web, samples, value
 
 N = 50_000
@@ -140,3 +140,21 @@ def test_prometheus_scrapes_a_known_count(start, cgroups, workload, folder, clea
         ' * on (instance, id) group_left (runtime) container:cgperf_info:joined'), 120)
     assert {(labels["runtime"], labels["id"]): count for labels, count in found} == {
         ("lxc", "web"): pytest.approx(N, rel=0.01), ("lxc", "idle"): 0}
+
+
+@pytest.mark.slow
+def test_a_pod_below_containerds_service_has_a_cpi(start, cgroups, workload, folder, cleanup):
+    path = (f"system.slice/containerd.service/kubepods-burstable-pod{os.urandom(16).hex()}.slice"
+            f":cri-containerd:{name_by_log_link(folder / 'host', 'shop/web-0/app')}")
+    cgroups.make_everywhere(path)
+    web = Web(start, "--host-root", folder / "host", "--events", ",".join(STAND_INS.values()),
+              match=None)
+    workload(*cgroups.join_everywhere(path), "faults", 10**12)
+
+    prometheus = Prometheus(folder, cleanup, web.target, STAND_INS)
+    for series in "rate5m", "mean1d":
+        wait_for(lambda: prometheus.query(
+            f'container_job_cpu_model:cgperf_cpi:{series}{{container_job="shop/web/app"}} > 0'),
+            60, pause=0.3)
+    assert [labels["name"] for labels, _ in prometheus.query(
+        "container:cgperf_cpu_seconds:rate5m > 0")] == ["shop/web-0/app"]
