@@ -11,7 +11,7 @@ WORKDIR /source
 # The source may have been built in its own tree, on another distribution.
 RUN autoreconf --install --force && \
     CONFIG_SHELL=/bin/sh ./configure --quiet --prefix=/usr --sysconfdir=/etc --disable-shared && \
-    make -s clean && make -s -j"$(nproc)" && make -s install-strip DESTDIR=/stage
+    make -s clean && make -s -j"$(nproc)" && make -s install-strip DESTDIR=/stage >/dev/null
 RUN scripts/image-root /stage /image
 
 FROM scratch

@@ -101,7 +101,7 @@ spec:
               cpu: 1
               memory: 512Mi
             requests:
-              cpu: 10m
+              cpu: 100m
               memory: 128Mi
           startupProbe:
             exec: {command: [cgperf, status]}

@@ -8,7 +8,8 @@ import pytest
 from hosts import output_of
 
 SOURCE = Path(__file__).resolve().parents[2]
-sys.path.append(str(SOURCE / "tests/system"))  # For harness.py.
+# For harness.py, tools.py and vm_guest.py.
+sys.path += [str(SOURCE / "tests" / name) for name in ("system", "kubernetes", "vm")]
 pytest.register_assert_rewrite("uses")
 
 

@@ -24,7 +24,7 @@ capabilities: [BPF, PERFMON, SYS_ADMIN]
 allow:
   # Grants the node's process ids, and reading any process and any file.
   profile: false
-  # Grants writing to the node's cgroups.
+  # Grants the node's process ids, and writing to its cgroups.
   probe: false
 
 podSecurityContext:
@@ -35,7 +35,8 @@ podSecurityContext:
     type: spc_t
 
 resources:
-  requests: {cpu: 10m, memory: 128Mi}
+  # The request sets its weight, and the daemon is needed most when the CPUs are contended.
+  requests: {cpu: 100m, memory: 128Mi}
   limits: {cpu: 1, memory: 512Mi}
 
 # The sidecar that puts incidents on pods as Events.

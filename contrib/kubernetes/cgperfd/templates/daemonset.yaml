@@ -23,7 +23,7 @@ spec:
       {{- end }}
       automountServiceAccountToken: false
       enableServiceLinks: false
-      {{- if .Values.allow.profile }}
+      {{- if or .Values.allow.profile .Values.allow.probe }}
       hostPID: true
       {{- end }}
       securityContext: {{- toYaml .Values.podSecurityContext | nindent 8 }}
