@@ -17,10 +17,7 @@ def configured_clone(origin, tree, *options):
 
 
 def files_of_git(tree):
-    """A link to a folder stands for the files in that, as it does in a tarball."""
-    names = output_of("git", "ls-files", "-z", cwd=tree).split("\0")[:-1]
-    return {str(path.relative_to(tree)) for name in names
-            for path in list((tree / name).glob("*")) or [tree / name]}
+    return set(output_of("git", "ls-files", "-z", cwd=tree).split("\0")[:-1])
 
 
 def files_in(tarball):

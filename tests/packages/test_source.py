@@ -90,7 +90,10 @@ def test_git_ignores_what_is_built_and_nothing_else(tree):
 def test_the_tarball_holds_what_git_does_and_what_autoreconf_adds(tree):
     output_of("make", "tests/bench/baseline", "tests/fuzz/corpus", cwd=tree)
     output_of("make", "dist", cwd=tree)
-    packed, tracked = files_in(tree / f"cgperfd-{VERSION}.tar.gz"), files_of_git(tree)
+    packed = files_in(tree / f"cgperfd-{VERSION}.tar.gz")
+    # A link to a folder is packed as a copy.
+    tracked = {str(path.relative_to(tree)) for name in files_of_git(tree)
+               for path in list((tree / name).glob("*")) or [tree / name]}
 
     assert tracked - packed == set()
     assert {name for name in packed - tracked if not name.startswith(("build-aux/", "m4/"))} == {
