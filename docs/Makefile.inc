@@ -7,6 +7,7 @@ dist_doc_DATA += \
 	docs/glossary.md \
 	docs/history.md \
 	docs/interference.md \
+	docs/kubernetes.md \
 	docs/mesos.md \
 	docs/probe.md \
 	docs/profiling.md \
