@@ -164,8 +164,7 @@ static int start_engine(struct monitor *monitor, const struct monitor_options *o
 		.events = &monitor->events,
 		.cpus = options->cpus,
 		.cgroup_v1 = monitor->mounts.of[CONTROLLER_PERF_EVENT] >= 0,
-		.max_descriptors =
-			options->max_descriptors - monitor->source.open_files.max_descriptors,
+		.max_descriptors = options->max_descriptors - monitor->source.open_files.n_spare,
 		.budget_ppm = options->budget_ppm,
 		.waits = options->measures_waits ? &waits : NULL,
 		.store = options->store,
@@ -321,8 +320,7 @@ int monitor_new(struct event_base *base, const struct monitor_options *options, 
 	monitor->work_queue = work_queue_new(base);
 	monitor->discovery_work = (struct work_item){ monitor->work_queue, run_discovery, monitor };
 	monitor->source.events = &monitor->events;
-	monitor->source.open_files.max_descriptors =
-		open_files_descriptors(options->max_descriptors);
+	monitor->source.open_files.n_spare = open_files_descriptors(options->max_descriptors);
 	usage_reader_init(&monitor->source.usage_reader, &monitor->mounts);
 
 	state_file_init(&monitor->totals_file, base, options->state_dir, "totals");

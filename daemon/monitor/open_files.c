@@ -2,14 +2,14 @@
 /* Gives containers a cache of descriptors, each for a time. */
 #include "daemon/monitor/open_files.h"
 
-#include "lib/cgroup/usage.h"
+#include "lib/cgroup/fd_cache.h"
 
 /* Each file holds a page of the kernel's memory, and most descriptors are needed for counters. */
-#define MAX_CONTAINERS 512
+#define MAX_DESCRIPTORS 4096
 #define DESCRIPTOR_SHARE 16
 
 struct open_files_entry {
-	struct usage_fd_cache cache; /* first, so that the container's pointer leads here */
+	struct fd_cache cache; /* first, so that the container's pointer leads here */
 	struct container *container;
 	uint64_t until_ns;
 	struct open_files_entry *prev, *next;
@@ -17,20 +17,19 @@ struct open_files_entry {
 
 size_t open_files_descriptors(size_t available)
 {
-	return min_u64(available / DESCRIPTOR_SHARE / USAGE_FD_CACHE_SIZE, MAX_CONTAINERS) *
-	       USAGE_FD_CACHE_SIZE;
+	return min_u64(available / DESCRIPTOR_SHARE, MAX_DESCRIPTORS);
 }
 
 void open_files_keep(struct open_files *files, struct container *container, uint64_t until_ns)
 {
 	struct open_files_entry *entry = (struct open_files_entry *)container->ref.fd_cache;
 
-	if (!entry && container->node && files->n < files->max_descriptors / USAGE_FD_CACHE_SIZE) {
+	if (!entry && container->node && files->n_spare > 0) {
 		entry = xcalloc(1, sizeof(*entry));
+		entry->cache.n_spare = &files->n_spare;
 		entry->container = container;
 		container->ref.fd_cache = &entry->cache;
 		DL_APPEND(files->entries, entry);
-		files->n++;
 		files->expiry_ns = min_u64(files->expiry_ns, until_ns);
 	}
 	if (entry)
@@ -44,9 +43,8 @@ void open_files_close(struct open_files *files, struct container *container)
 
 	if (!entry)
 		return;
-	usage_fd_cache_done(&entry->cache);
+	fd_cache_done(&entry->cache);
 	DL_DELETE(files->entries, entry);
-	files->n--;
 	free(entry);
 }
 

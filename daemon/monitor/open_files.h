@@ -1,17 +1,13 @@
 /* SPDX-License-Identifier: MIT */
-/*
- * Keeps open the files of containers that are read again and again, since opening a file costs
- * several times as much as reading it.
- */
+/* Keeps open the files of containers that are read again and again. */
 #pragma once
 
 #include "daemon/discovery/container.h"
 
-/* Set max_descriptors, and zero the rest. */
+/* Set n_spare, and zero the rest. */
 struct open_files {
-	size_t max_descriptors;
+	size_t n_spare; /* descriptors */
 	struct open_files_entry *entries;
-	size_t n;
 	uint64_t expiry_ns; /* none is due to be closed before; monotonic */
 };
 

@@ -39,7 +39,7 @@ struct mounts {
 struct cgroup_ref {
 	const char *path;		      /* as in /proc/PID/cgroup */
 	uint64_t ids[MOUNTS_MAX_HIERARCHIES]; /* inode numbers; 0 where it does not exist */
-	struct usage_fd_cache *fd_cache;      /* where to keep its files open, or NULL */
+	struct fd_cache *fd_cache;	      /* where to keep its files open, or NULL */
 };
 
 /* Finds this process's cgroup mounts. Returns 0, or a negative errno and why. */

@@ -2,6 +2,7 @@
 /* The table of usage fields, with the file that gives each on v2, on v1 and for the host. */
 #include "lib/cgroup/usage.h"
 
+#include "lib/cgroup/fd_cache.h"
 #include "lib/util/clock.h"
 
 /* Without a memory limit, v1 shows the largest multiple of the page size that fits 63 bits. */
@@ -189,23 +190,6 @@ static const struct usage_field throttling_seen = {
 };
 /* clang-format on */
 
-/* These are read whenever a container has run, by each tick or for the detector. */
-static const char *const frequent_files[] = {
-	"cpu.stat",
-	"cpu.weight",
-	"cpu.shares",
-	"cpuacct.usage",
-	"cpuacct.stat",
-	"cpu.pressure",
-	"io.pressure",
-	"memory.pressure",
-	"memory.current",
-	"memory.usage_in_bytes",
-	"io.stat",
-	"blkio.throttle.io_service_bytes_recursive",
-	"blkio.throttle.io_serviced_recursive",
-};
-
 _Static_assert(ARRAY_SIZE(table) <= USAGE_MAX_FIELDS, "widen usage_fields");
 
 /* The state of one call, which reads one cgroup or the host. */
@@ -241,53 +225,20 @@ static int get_dir(struct usage_reading *reading, int h)
 	return reading->dirs[h];
 }
 
-/* Reads a file if it is open. One that fails is closed, so that opening it again shows why. */
-static bool fd_cache_read(struct usage_fd_cache *cache, int h, const char *name,
-			  struct file_text *buffer)
-{
-	for (struct usage_cached_fd *file = cache->files; file < cache->files + cache->n; file++) {
-		if (file->hierarchy != h || !streq(file->name, name))
-			continue;
-		if (file_reread_attribute(file->fd, buffer) == 0)
-			return true;
-		close(file->fd);
-		*file = cache->files[--cache->n];
-		break;
-	}
-	return false;
-}
-
-static void fd_cache_add(struct usage_fd_cache *cache, int h, int dir, const char *name)
-{
-	for (size_t i = 0; i < ARRAY_SIZE(frequent_files) && cache->n < USAGE_FD_CACHE_SIZE; i++) {
-		int fd = streq(name, frequent_files[i]) ? openat(dir, name, O_RDONLY | O_CLOEXEC) :
-							  -1;
-
-		if (fd >= 0)
-			cache->files[cache->n++] = (struct usage_cached_fd){ name, h, fd };
-	}
-}
-
-void usage_fd_cache_done(struct usage_fd_cache *cache)
-{
-	while (cache->n > 0)
-		close(cache->files[--cache->n].fd);
-}
-
 static int load_cgroup_file(struct usage_reading *reading, int h, const char *name)
 {
-	struct usage_fd_cache *cache = reading->cgroup->fd_cache;
+	struct fd_cache *cache = reading->cgroup->fd_cache;
+	struct file_text *buffer = &reading->reader->file;
 	int dir, r;
 
-	if (cache && fd_cache_read(cache, h, name, &reading->reader->file))
+	if (cache && fd_cache_reread(cache, h, name, buffer))
 		return 0;
 	dir = get_dir(reading, h);
 	if (dir < 0)
 		return dir;
 
-	r = file_read_attribute(dir, name, &reading->reader->file);
-	if (r == 0 && cache)
-		fd_cache_add(cache, h, dir, name);
+	r = cache ? fd_cache_read(cache, h, dir, name, buffer) :
+		    file_read_attribute(dir, name, buffer);
 
 	/* A file is also missing once its cgroup is removed. */
 	return r == -ENOENT && !file_exists(dir, "cgroup.procs") ? -ENODEV : r;

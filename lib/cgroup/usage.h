@@ -11,9 +11,6 @@
 #define USAGE_UNLIMITED UINT64_MAX
 #define USAGE_DEFAULT_WEIGHT FORMAT_DEFAULT_WEIGHT
 
-/* Enough for the files that are read again and again, on any layout. */
-#define USAGE_FD_CACHE_SIZE 9
-
 enum usage_group {
 	USAGE_GROUP_CPU,
 	USAGE_GROUP_MEMORY,
@@ -71,15 +68,6 @@ struct usage {
 	struct io_table io_devices, io_limits; /* in the second, 0 stands for no limit */
 };
 
-/* Keeps some of a cgroup's files open, since opening costs more than reading. Starts out zeroed. */
-struct usage_fd_cache {
-	unsigned n;
-	struct usage_cached_fd {
-		const char *name; /* static */
-		int hierarchy, fd;
-	} files[USAGE_FD_CACHE_SIZE];
-};
-
 struct usage_reader {
 	const struct mounts *mounts;
 	const char *proc; /* "/proc" */
@@ -87,8 +75,6 @@ struct usage_reader {
 	struct block_devices devices;
 	int blkio_counts; /* whether v1 counts any I/O: 1, -1, or 0 until that is known */
 };
-
-void usage_fd_cache_done(struct usage_fd_cache *cache);
 
 /* Sets up a reader, which borrows mounts. */
 void usage_reader_init(struct usage_reader *reader, const struct mounts *mounts);

@@ -1,5 +1,6 @@
 /* SPDX-License-Identifier: MIT */
 /* Tests that v2, v1, hybrid hosts and /proc give the same usage, or the right error. */
+#include "lib/cgroup/fd_cache.h"
 #include "lib/cgroup/usage.h"
 
 #include <inttypes.h>
@@ -413,11 +414,15 @@ static void test_cached_descriptors_give_fresh_values_without_being_opened(void 
 	size_t descriptors = open_descriptors();
 
 	for (enum usage_test_layout layout = 0; layout < N_LAYOUTS; layout++) {
-		CLEANUP(usage_fd_cache_done) struct usage_fd_cache cache = {};
+		size_t n_spare = FD_CACHE_SIZE;
+		CLEANUP(fd_cache_done) struct fd_cache cache = { &n_spare };
 
 		start(layout);
 		f.cgroup.fd_cache = &cache;
 		expect_truth_but("", 0);
+		f.files_read = (struct text){};
+		usage_read(&f.reader, &f.cgroup, ALL_FIELDS, &f.usage);
+		assert_null(strstr(f.files_read.text, "memory.stat"));
 		expect_truth_but("", 0);
 
 		write_file("cpu" NAME "/cpuacct.usage", "5000\n");
@@ -429,6 +434,20 @@ static void test_cached_descriptors_give_fresh_values_without_being_opened(void 
 		assert_string_equal(f.files_read.text, "");
 	}
 	assert_int_equal(open_descriptors(), descriptors);
+}
+
+static void test_no_more_descriptors_are_kept_than_are_spare(void **state)
+{
+	size_t descriptors = open_descriptors(), n_spare = 3;
+	struct fd_cache cache = { &n_spare };
+
+	start(V2);
+	f.cgroup.fd_cache = &cache;
+	expect_truth_but("", 0);
+	expect_truth_but("", 0);
+	assert_int_equal(open_descriptors(), descriptors + 3);
+	fd_cache_done(&cache);
+	assert_int_equal(n_spare, 3);
 }
 
 static void test_the_host_is_read_from_proc_alone(void **state)
@@ -461,6 +480,7 @@ int main(void)
 		usage_test(test_a_new_cgroup_of_the_same_name_is_not_read),
 		usage_test(test_only_the_files_asked_for_are_read_and_once),
 		usage_test(test_cached_descriptors_give_fresh_values_without_being_opened),
+		usage_test(test_no_more_descriptors_are_kept_than_are_spare),
 		usage_test(test_the_host_is_read_from_proc_alone),
 	};
 
