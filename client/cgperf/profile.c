@@ -266,7 +266,8 @@ static int take_profile(const struct profile_session *session)
 		cli_notice("FlameScope cannot open a profile of only one sample");
 	for (size_t i = 0; i < report.n; i++)
 		cli_notice("%s", report.items[i]);
-	if (profile->n_samples == 0 && profiler_report_misses_brief_threads(stats))
+	if (profile->n_samples == 0 &&
+	    (stats->foreign > 0 || profiler_report_misses_brief_threads(stats)))
 		return cli_fail("no samples, so no profile");
 	if (profile->n_samples == 0)
 		return cli_fail("no samples, so no profile: %s was idle, or nearly",

@@ -122,9 +122,14 @@ static void add_members(struct profile_target *target, int cgroup_fd)
 	/* The cgroup is removed or threaded. Its threads are then found at their first sample. */
 	if (file_read(cgroup_fd, "cgroup.procs", &procs) < 0)
 		return;
-	for (const char *line = procs.text; line; line = next_line(line))
-		if (parse_digits(&line, &pid) == 0 && pid != 0)
+	for (const char *line = procs.text; line; line = next_line(line)) {
+		if (parse_digits(&line, &pid) < 0)
+			continue;
+		if (pid == 0)
+			target->has_foreign = true;
+		else
 			add_process(target, pid);
+	}
 }
 
 /* Records the ids of a cgroup and of those below it, and if asked also their threads. */

@@ -16,6 +16,7 @@ struct profile_target {
 
 	struct profile_target_thread *threads; /* as last listed */
 	size_t n_threads;
+	bool has_foreign; /* processes outside this pid namespace, which only v2 lists */
 
 	struct intern_entry *cgroups; /* by id: whether each is part of the target */
 	struct arena arena;

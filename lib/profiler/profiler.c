@@ -53,6 +53,10 @@ int profiler_new(struct profile_target *target, const struct perf_sampler_option
 	r = profile_target_list_threads(target);
 	if (r < 0)
 		return problem_set(why, r, "cannot list the processes: %s", strerror(-r));
+	if (target->n_threads == 0 && target->has_foreign)
+		return problem_set(
+			why, -EPERM,
+			"its processes are outside this pid namespace; run in the host's");
 
 	for (size_t i = 0; i < target->n_threads; i++)
 		task_table_thread(&profiler->tasks, target->threads[i].pid, target->threads[i].tid);

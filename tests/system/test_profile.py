@@ -413,6 +413,16 @@ def test_an_idle_target_leaves_the_former_file_alone(cgroups, folder):
     assert [path.read_text() for path in folder.iterdir()] == ["former"]
 
 
+def test_processes_outside_the_pid_namespace_are_not_called_idle(cgroups, workload):
+    cgroups.make("a")
+    workload("join", cgroups.folder("a"), "say", "ready", "spin", 60000).expect("ready")
+    result = subprocess.run(["unshare", "--pid", "--fork", "--mount-proc", BUILD / "cgperf",
+                             "profile", cgroups.path("a"), "--seconds", "1"],
+                            capture_output=True, text=True, check=False)
+    assert result.returncode == 1
+    assert "outside this pid namespace" in result.stderr and "idle" not in result.stderr
+
+
 def test_a_selector_must_match_one_container(start, cgroups):
     cgroups.make("a", "b")
     daemon = start()
