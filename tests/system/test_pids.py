@@ -201,6 +201,16 @@ def test_many_trees_cost_one_listing_at_most(start, tree, folder, threads):
     assert bool(re.search(r'"\d+/stat"', calls)) == bool(threads)
 
 
+def test_a_daemon_in_a_container_does_not_take_the_hosts_pids_for_its_own(start):
+    daemon = start(wrapper=["unshare", "--pid", "--fork", "--mount-proc"])
+    result = daemon.cgperf("stat", "--pid", "1")
+    with open(f"/proc/{daemon.process.pid}/task/{daemon.process.pid}/children") as children:
+        os.kill(int(children.read()), signal.SIGTERM)
+
+    assert daemon.process.wait(timeout=60) == 0
+    assert result.returncode == 1 and "pid namespace" in result.stderr
+
+
 @pytest.mark.parametrize("hidepid", ["invisible", "noaccess"])
 def test_what_proc_hides_is_missing_for_want_of_permission(start, tree, hidepid):
     """The daemon has a /proc of its own, and has dropped the capability that sees through it."""

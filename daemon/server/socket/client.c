@@ -341,6 +341,10 @@ static int dispatch(struct socket_client *client, const Cgperf__V1__Request *req
 {
 	switch (request->body_case) {
 	case CGPERF__V1__REQUEST__BODY_SNAPSHOT:
+		if (request->snapshot->n_pids && socket_connection_is_foreign(client->connection))
+			return problem_set(why, -EINVAL,
+					   "cgperfd has other pids than you; "
+					   "run it in the host's pid namespace");
 		return start_query(client, request, arena, why);
 	case CGPERF__V1__REQUEST__BODY_SUBSCRIBE:
 		return subscribe(client, request, arena, why);

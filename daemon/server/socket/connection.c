@@ -43,6 +43,15 @@ size_t socket_connection_input_bytes(const struct socket_connection *connection)
 	return evbuffer_get_length(bufferevent_get_input(connection->socket));
 }
 
+bool socket_connection_is_foreign(const struct socket_connection *connection)
+{
+	struct ucred peer;
+
+	return getsockopt(bufferevent_getfd(connection->socket), SOL_SOCKET, SO_PEERCRED, &peer,
+			  &(socklen_t){ sizeof(peer) }) == 0 &&
+	       peer.pid == 0;
+}
+
 bool socket_connection_has_room(const struct socket_connection *connection)
 {
 	return !connection->is_closing &&

@@ -45,6 +45,9 @@ bool socket_connection_has_room(const struct socket_connection *connection);
 /* Returns how much the client has sent that has not been taken yet. */
 size_t socket_connection_input_bytes(const struct socket_connection *connection);
 
+/* Returns whether the client is outside our pid namespace, as on the host of our container. */
+bool socket_connection_is_foreign(const struct socket_connection *connection);
+
 /* Returns the buffer to which responses are appended. */
 struct evbuffer *socket_connection_output(const struct socket_connection *connection);
 
