@@ -39,6 +39,8 @@ def test_the_plain_manifest_is_the_charts():
 def test_the_chart_has_the_projects_version():
     chart = yaml.safe_load((CHART / "Chart.yaml").read_text())
     assert (chart["version"], chart["appVersion"]) == (VERSION, VERSION)
+    manual = (SOURCE / "docs/kubernetes.md").read_text()
+    assert set(re.findall(r"cgperfd[:-](\d+\.\d+\.\d+)", manual)) == {VERSION}
     output_of(tools.find("helm"), "lint", "--strict", CHART)
 
 
