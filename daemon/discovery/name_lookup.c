@@ -34,9 +34,13 @@ struct name_search {
 typedef void name_visitor(struct name_search *search, const char *match);
 
 struct name_source {
-	const char *runtimes[4];
 	enum runtime_folder folder;
-	const char *glob; /* below each such folder; it may have braces */
+	enum {
+		ANYONE,
+		HOST, /* as it must be if it has wildcards, which a user could make costly */
+	} of;
+	const char *runtimes[4];
+	const char *glob; /* below each folder of that kind; it may have braces */
 	name_visitor *visit;
 	runtime_json_reader *read;
 	const char *file;   /* in a container's own directory */
@@ -51,10 +55,6 @@ struct name_source {
 		IN_PODS,
 		OUTSIDE_PODS
 	} pods;
-	enum {
-		OF_ANYONE,
-		OF_THE_HOST, /* as it must be if it has wildcards, which a user could make costly */
-	} of;
 };
 
 static const char *const podman_lists[] = { "containers.json", "volatile-containers.json" };
@@ -392,40 +392,38 @@ static void visit_mesos_run(struct name_search *search, const char *dir)
 #define IN(kind) RUNTIME_FOLDER_##kind
 #define STORAGE_CONTAINERS RUNTIME_FOLDERS_DRIVERS "-containers"
 static const struct name_source sources[] = {
-	{ { "containerd", "kubernetes" }, IN(CONTAINERD_STATE), RUNTIME_FOLDERS_TASKS "/k8s.io",
-	  visit_container_dirs, runtime_json_read_cri, "config.json", .of = OF_THE_HOST },
-	{ { "containerd" }, IN(CONTAINERD_STATE), RUNTIME_FOLDERS_TASKS "/*",
-	  visit_container_dirs, runtime_json_read_nerdctl, "config.json", .pods = OUTSIDE_PODS,
-	  .of = OF_THE_HOST },
-	{ { "containerd" }, IN(NERDCTL), "etchosts/default",
+	{ IN(CONTAINERD_STATE), HOST, { "containerd", "kubernetes" }, RUNTIME_FOLDERS_TASKS "/k8s.io",
+	  visit_container_dirs, runtime_json_read_cri, "config.json" },
+	{ IN(CONTAINERD_STATE), HOST, { "containerd" }, RUNTIME_FOLDERS_TASKS "/*",
+	  visit_container_dirs, runtime_json_read_nerdctl, "config.json", .pods = OUTSIDE_PODS },
+	{ IN(NERDCTL), ANYONE, { "containerd" }, "etchosts/default",
 	  visit_container_dirs, runtime_json_read_nerdctl_hosts, "meta.json" },
-	{ { "crio", "kubernetes" }, IN(STORAGE), STORAGE_CONTAINERS,
-	  visit_container_dirs, runtime_json_read_crio, "userdata/config.json", .of = OF_THE_HOST },
-	{ { "docker", "kubernetes" }, IN(DOCKER), "containers",
+	{ IN(STORAGE), HOST, { "crio", "kubernetes" }, STORAGE_CONTAINERS,
+	  visit_container_dirs, runtime_json_read_crio, "userdata/config.json" },
+	{ IN(DOCKER), ANYONE, { "docker", "kubernetes" }, "containers",
 	  visit_container_dirs, runtime_json_read_docker_pod, "config.v2.json", .pods = IN_PODS },
-	{ { "docker", "ecs" }, IN(DOCKER), "containers",
+	{ IN(DOCKER), ANYONE, { "docker", "ecs" }, "containers",
 	  visit_container_dirs, docker_labels_read, "config.v2.json", .pods = OUTSIDE_PODS,
 	  .after_match = WATCH_FOR_RENAME },
-	{ { "docker", "ecs" }, IN(DOCKER), "[0-9]*.[0-9]*/containers", /* with userns-remap */
+	{ IN(DOCKER), HOST, { "docker", "ecs" }, "[0-9]*.[0-9]*/containers", /* with userns-remap */
 	  visit_container_dirs, docker_labels_read, "config.v2.json", .pods = OUTSIDE_PODS,
-	  .after_match = WATCH_FOR_RENAME, .of = OF_THE_HOST },
-	{ { "docker", "ecs" }, IN(CONTAINERD_STATE), RUNTIME_FOLDERS_TASKS "/moby*",
+	  .after_match = WATCH_FOR_RENAME },
+	{ IN(CONTAINERD_STATE), HOST, { "docker", "ecs" }, RUNTIME_FOLDERS_TASKS "/moby*",
 	  visit_docker_bundles, docker_labels_read, "config.v2.json", .pods = OUTSIDE_PODS,
-	  .after_match = WATCH_FOR_RENAME, .of = OF_THE_HOST },
-	{ { "podman" }, IN(STORAGE), STORAGE_CONTAINERS,
+	  .after_match = WATCH_FOR_RENAME },
+	{ IN(STORAGE), ANYONE, { "podman" }, STORAGE_CONTAINERS,
 	  visit_lists, runtime_json_read_podman, .peek = peek_at_lists,
 	  .after_match = WATCH_FOR_RENAME },
-	{ { "containerd", "crio", "docker", "kubernetes" }, IN(LOG_LINKS), "*",
-	  visit_log_link, .after_match = TRY_EARLIER_SOURCES, .of = OF_THE_HOST },
-	{ { "mesos" }, IN(MESOS), "slaves/*/frameworks/*/executors/*/runs/*",
-	  visit_mesos_run, .of = OF_THE_HOST },
+	{ IN(LOG_LINKS), HOST, { "containerd", "crio", "docker", "kubernetes" }, "*",
+	  visit_log_link, .after_match = TRY_EARLIER_SOURCES },
+	{ IN(MESOS), HOST, { "mesos" }, "slaves/*/frameworks/*/executors/*/runs/*", visit_mesos_run },
 };
 /* clang-format on */
 
 static bool covers(const struct name_source *source, const struct name_lookup *lookup)
 {
 	if (source->pods == (lookup->container.qos ? OUTSIDE_PODS : IN_PODS) ||
-	    (source->of == OF_THE_HOST && lookup->owner.uid != 0))
+	    (source->of == HOST && lookup->owner.uid != 0))
 		return false;
 	for (size_t i = 0; i < ARRAY_SIZE(source->runtimes) && source->runtimes[i]; i++)
 		if (streq(source->runtimes[i], lookup->container.runtime))

@@ -173,7 +173,13 @@ static const char *runtime_of_task(const char *task, struct runtime_folders *fol
 				   struct recognition *ret)
 {
 	const struct strv *states = runtime_folders_get(folders, RUNTIME_FOLDER_CONTAINERD_STATE);
+	char renamed[NAME_MAX + sizeof("system/")];
 
+	/* Talos has the kubelet and etcd in a cgroup of their own, but not in such a namespace. */
+	if (task && skip_prefix(task, "podruntime/")) {
+		snprintf(renamed, sizeof(renamed), "system/%s", basename(task));
+		task = renamed;
+	}
 	for (size_t i = 0; task && i < states->n; i++) {
 		CLEANUP(freep)
 		char *path = xasprintf("%s/" RUNTIME_FOLDERS_TASKS "/%s/", states->items[i], task);

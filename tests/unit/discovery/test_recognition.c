@@ -160,6 +160,11 @@ static void test_containerd_tasks_need_a_bundle(void **state)
 
 	check("/default/redis", "containerd", "redis");
 	check("/k8s.io/" ID, "containerd", ID);
+	make_folder("run/containerd/io.containerd.runtime.v2.task/system/kubelet");
+	make_folder("system/run/containerd/io.containerd.runtime.v2.task/system/apid");
+	check("/podruntime/kubelet", "containerd", "kubelet");
+	check("/system/apid", "containerd", "apid");
+	check("/podruntime/runtime", NULL, "");
 	check("/default", NULL, "");
 	check("/other/redis", NULL, "");
 	assert_false(recognition_from_cgroup("/default/redis", NULL, &found));
