@@ -52,6 +52,8 @@ static void check_builder(const struct names_builder *builder, bool is_named)
 
 static void check_cgroup(struct input input)
 {
+	struct text host = fuzz_path("");
+	CLEANUP(runtime_folders_done) struct runtime_folders folders = { host.text };
 	struct recognition found;
 	struct names_builder builder;
 
@@ -59,7 +61,7 @@ static void check_cgroup(struct input input)
 		return;
 	assert_true(!recognition_is_made_by_containerd(input.text) || strchr(input.text, ':'));
 	poison(found);
-	if (!recognition_from_cgroup(input.text, fuzz_path("").text, &found)) {
+	if (!recognition_from_cgroup(input.text, &folders, &found)) {
 		expect_untouched(found);
 		return;
 	}
