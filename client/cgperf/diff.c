@@ -75,8 +75,8 @@ static int load(struct diff_session *diff, enum calltree_side side)
 	if (profile_load(path, &diff->sides[side].tree, side, &why, metadata) < 0)
 		return cli_fail("cannot read %s: %s", path, why.text);
 	if (metadata->n_title_lines > 0)
-		cli_notice("%s: took the text up to line %zu for a title", path,
-			   metadata->n_title_lines);
+		cli_notice("%s: took the text up to line %zu for a title, or the end of a sample",
+			   path, metadata->n_title_lines);
 	if (metadata->is_unfinished)
 		cli_notice("%s lacks its last newline or blank line, so it may be cut short", path);
 	return EXIT_SUCCESS;

@@ -1,6 +1,7 @@
 # SPDX-License-Identifier: MIT
 """cgperf diff on what other tools write, and what no subcommand may write over."""
 import gzip
+import itertools
 import os
 import re
 import shutil
@@ -47,6 +48,22 @@ def test_samples_weigh_by_their_period(compare, event):
     assert table.startswith(f"Before: 4 samples of {event}.")
 
 
+def test_periods_and_counts_are_never_added_up(compare):
+    headers = "app 7 250000 cpu-clock:", "app 7 cpu-clock:", "pool 2 7/8 [001] 250000 cpu-clock:"
+    for order in itertools.permutations(headers):
+        text = "".join(sample(name, header=header) for name, header in zip("fgh", order))
+        assert NO_CHANGE in compare(text, "app;f 1\napp;g 1\napp;h 1\n").stdout, order
+
+
+def test_a_file_that_starts_within_a_sample_is_read_from_the_next(compare):
+    first, *rest = (sample(name, "main", header=f"app 7 1.5: {period} cache-misses:")
+                    for name, period in [("cut", 9), ("hot", 3), ("cold", 1)])
+    for start in "cache-misses", "\t00", "0 cut", "(/app)", "\t10":
+        result = compare(first[first.index(start):] + "".join(rest), "app;hot 1\napp;cold 1\n")
+        assert rows_of(result.stdout) == {"hot": (75, 50), "cold": (25, 50)}, start
+        assert "the end of a sample" in result.stderr
+
+
 SAME = [
     ("shop::Cart::total", "shop::Cart::total() const"),
     ("shop::Cart::operator()", "shop::Cart::operator()(int)"),
@@ -65,7 +82,16 @@ SAME = [
     ("unlink_chunk", "unlink_chunk.constprop.0.isra.0"),
     ("pow@@GLIBC_2.29", "pow"),
     ("memcpy@GLIBC_2.2.5", "memcpy"),
+    ("inflate@@zlib_1.2", "inflate"),
     ("hot+0x10", "hot"),
+    ("rare.part.0.cold", "rare"),
+    ("__GI___readdir64", "readdir"),
+    ("__memmove_avx_unaligned_erms", "__memcpy_avx_unaligned_erms"),
+    ("__vdso_gettimeofday", "gettimeofday"),
+    ("_ZN4shop4Cart3addEi@plt", "shop::Cart::add@plt"),
+    ("void A$$Lambda$1/0x0000000800c01000.run()", "void A$$Lambda$1/0x00007f3a10001000.run()"),
+    ("[perf-7.map]", "[perf-4242.map]"),
+    ("[app (deleted)]", "[app]"),
     ("__GI___getppid", "getppid"),
     ("__GI___libc_malloc", "malloc"),
     ("cfree@GLIBC_2.2.5", "free"),
@@ -103,10 +129,12 @@ def test_functions_that_both_tell_apart_stay_apart(compare):
     for a, b in [("f(int)", "f(double)"), ("f<int>", "f<long>"), ("A::f()", "A::f() const"),
                  ("main.cold", "main"), ("main.(*A).f", "main.(*B).f"), ("f@plt", "f"),
                  ("exit", "_exit"), ("__work", "work"), ("__schedule_[k]", "schedule_[k]"),
-                 ("f (a.py:1)", "f (b.py:1)"), ("A::operator()", "A::operator<")]:
+                 ("f (a.py:1)", "f (b.py:1)"), ("A::operator()", "A::operator<"),
+                 ("__x64_sys_getdents64", "__x64_sys_getdents"), ("hash64", "hash")]:
         assert sorted(rows_of(compare(f"t;{a} 1\n", f"t;{b} 1\n").stdout).values(), key=str) == \
             [(100, None), (None, 100)], a
-    for a, b in ("read", "read(int)"), ("__GI___read", "read"), ("read_[k]", "read"):
+    for a, b in [("read", "read(int)"), ("__GI___read", "read"), ("read_[k]", "read"),
+                 ("f.cold", "f"), ("__vdso_time", "time")]:
         table = compare(f"t;{a} 1\nt;{b} 3\n", f"t;{a} 3\nt;{b} 1\n").stdout
         assert sorted(rows_of(table).values()) == [(25, 75), (75, 25)], a
 
@@ -128,7 +156,13 @@ def test_overloads_are_summed_if_one_side_cannot_tell_them_apart(compare):
      "app;read;vfs_read_[k];ext4_read_[k] 1\n"),
     ("app;read;vfs_read 1\n", "app;read;vfs_read_[k] 1\n"),
     ("app;f 0.75\napp;g .25\n", "app;f 3\napp;g 1\n"),
-], ids=range(8))
+    ("app;f 3\napp;g 1\nTotal 4\n", "app;f 3\napp;g 1\n"),
+    ("app;f 1\napp;f.cold 1\n", "app;f 2\n"),
+    ("app;time 1\napp;__vdso_time 1\napp;g(int) 1\n", "app;time 2\napp;g(int) 1\n"),
+    ("app\n\t67fd5 find\n\tff69c9870f043c07 [unknown]\n\n"
+     "app\n\tffffffff81000000 vfs_read\n\t67fd5 find\n\n",
+     "app;[unknown];find 1\napp;find;vfs_read_[k] 1\n"),
+], ids=range(12))
 def test_the_same_stack_is_drawn_once(compare, before, after):
     for pair in (before, after), (after, before):
         result = compare(*pair, "-o", "-")

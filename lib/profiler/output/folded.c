@@ -59,6 +59,13 @@ static struct calltree_node *step_down(struct calltree *tree, struct calltree_no
 				   calltree_add_function(tree, name, kernel ? CALLTREE_KERNEL : 0));
 }
 
+static size_t length_before_blanks(const char *text, size_t length)
+{
+	while (length > 0 && strchr(BLANKS, text[length - 1]))
+		length--;
+	return length;
+}
+
 /* Returns the length before a last word such as 12, 0.5 or 1e+06, or 0 if there is none. */
 static size_t length_before_number(const char *line, size_t length)
 {
@@ -71,19 +78,15 @@ static size_t length_before_number(const char *line, size_t length)
 	    !strchr(DIGITS ".", line[start]) || strtod(line + start, &end) < 0 ||
 	    end != line + length)
 		return 0;
-	while (start > 0 && strchr(BLANKS, line[start - 1]))
-		start--;
-	return start;
+	return length_before_blanks(line, start);
 }
 
 size_t folded_stack_length(const char *line)
 {
 	/* A comment may follow the count. */
 	for (const char *hash = strrchr(line, ';') ?: line; (hash = strchr(hash, '#')); hash++) {
-		size_t end = hash - line, length;
+		size_t end = length_before_blanks(line, hash - line), length;
 
-		while (end > 0 && strchr(BLANKS, line[end - 1]))
-			end--;
 		if (line + end < hash && (length = length_before_number(line, end)) > 0)
 			return length;
 	}
@@ -124,6 +127,11 @@ static int load_stack(struct profile_input *input, char *stack, size_t length)
 	if (parse_weight(input, stack + length, &weight) < 0)
 		return problem_set(input->why, -ERANGE, "the counts are too large to add up");
 
+	/* Somebody has added up the lines above. */
+	if (strcasestr(stack, "total") && !strchr(stack, ';') &&
+	    weight == node->weights.total[input->side])
+		return 0;
+
 	/* A spreadsheet quotes a cell that has a semicolon. */
 	if (length > 2 && stack[0] == '"' && stack[length - 1] == '"') {
 		stack++;
@@ -134,8 +142,7 @@ static int load_stack(struct profile_input *input, char *stack, size_t length)
 		char *name = strsep(&stack, ";");
 
 		name += strspn(name, BLANKS);
-		for (size_t n = strlen(name); n > 0 && strchr(BLANKS, name[n - 1]);)
-			name[--n] = '\0';
+		name[length_before_blanks(name, strlen(name))] = '\0';
 		/* A semicolon at the end adds no frame. */
 		if (*name || stack)
 			node = step_down(input->tree, node, name);

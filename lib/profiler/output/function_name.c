@@ -3,14 +3,17 @@
 #include "lib/profiler/output/function_name.h"
 
 #include <ctype.h>
+#include <fnmatch.h>
 
 #include "lib/util/alloc.h"
 
 #define DIGITS "0123456789"
 #define HEX_DIGITS DIGITS "abcdef"
 #define CAPITALS "ABCDEFGHIJKLMNOPQRSTUVWXYZ"
+#define SYMBOL_CHARACTERS "abcdefghijklmnopqrstuvwxyz_." CAPITALS DIGITS
 #define ANONYMOUS "(anonymous namespace)"
 #define RUST_HASH_DIGITS 16
+#define ADDRESS_DIGITS 16
 
 /* Fixed text around a run of at least so many of some characters. */
 struct name_suffix {
@@ -21,17 +24,28 @@ struct name_suffix {
 
 /* A letter stands for JIT code, a waker, or a tier of the JVM. The kernel's is the reader's. */
 static const struct name_suffix inlined_mark = { "_[i]" }, marks[] = {
-	{ "_[", "jw01", 1, "]" },	   { "+0x", HEX_DIGITS, 1 },	     { "@@Base" },
-	{ "@@", CAPITALS DIGITS "_.", 1 }, { "@", CAPITALS DIGITS "_.", 4 }, {},
+	{ "_[", "jw01", 1, "]" },
+	{ "+0x", HEX_DIGITS, 1 },
+	{ "@@", SYMBOL_CHARACTERS, 1 },
+	{ "@", CAPITALS DIGITS "_.", 4 },
+	{},
 };
 
-/* A bare ".cold" stays, since main.cold may be a function in Go. */
+/* These follow a binary that stands for a function without a name. */
+static const struct name_suffix binary_marks[] = { { " <", HEX_DIGITS, 1, ">" },
+						   { " (deleted)" },
+						   {} };
+
+/* A bare ".cold" is not here, since main.cold may be a function in Go. */
 static const struct name_suffix build_suffixes[] = {
-	{ " [clone .", "abcdefghijklmnopqrstuvwxyz_." DIGITS CAPITALS, 1, "]" },
+	{ " [clone .", SYMBOL_CHARACTERS, 1, "]" },
 	{ ".constprop.", DIGITS, 1 },
 	{ ".isra.", DIGITS, 1 },
 	{ ".part.", DIGITS, 1 },
 	{ ".cold.", DIGITS, 1 },
+	{ ".constprop.", DIGITS, 1, ".cold" },
+	{ ".isra.", DIGITS, 1, ".cold" },
+	{ ".part.", DIGITS, 1, ".cold" },
 	{ ".lto_priv.", DIGITS, 1 },
 	{ ".llvm.", DIGITS "ABCDEF", 1 },
 	{ ".__uniq.", DIGITS, 1 },
@@ -55,6 +69,8 @@ static const struct {
 	{ "__arm64_sys_", "sys_", true },
 	{ "__do_sys_", "sys_", true },
 	{ "__se_sys_", "sys_", true },
+	{ "__vdso_", "", true },
+	{ "__memmove_", "__memcpy_", true },
 	{ "__GI_", "", true },
 	{ "__libc_start_main_impl", "start_main", true },
 	{ "__libc_", "", true },
@@ -108,18 +124,19 @@ bool function_name_drop_marks(char *name)
 	bool is_inlined = cut_suffix(name, &length, &inlined_mark);
 
 	name[length] = '\0';
-	name[length_without(name, marks)] = '\0';
+	name[length = length_without(name, marks)] = '\0';
 
-	/* For a frame without a name, stackcollapse-perf.pl has [[vdso]], or [libc.so.6 <2724a>].
-	 */
-	length = strlen(name);
-	if (*name == '[' &&
-	    cut_suffix(name, &length, &(struct name_suffix){ " <", HEX_DIGITS, 1, ">]" }))
-		memcpy(name + length++, "]", 2);
-	if (skip_prefix(name, "[[") && ends_with(name, length, "]]")) {
+	/* For a frame without a name, stackcollapse-perf.pl has [[vdso]] or [libc.so.6 <2724a>]. */
+	if (*name == '[' && ends_with(name, length, "]")) {
 		name[length - 1] = '\0';
-		move_up(name, name + 1);
+		if (name[1] == '[' && name[length - 2] == ']')
+			move_up(name, name + 1);
+		else
+			memcpy(name + length_without(name, binary_marks), "]", 2);
 	}
+	/* The name of a perf map has the pid of one run. */
+	if (fnmatch("\\[perf-[0-9]*.map]", name, 0) == 0)
+		memcpy(name, "[JIT]", sizeof("[JIT]"));
 	return is_inlined;
 }
 
@@ -135,6 +152,10 @@ void function_name_drop_build(char *name)
 
 		if (digits >= RUST_HASH_DIGITS - 4 && skip_prefix(in + 1 + digits, "]::"))
 			in += digits + strlen("[]");
+		/* The JVM names the class of a lambda after its address. */
+		if (skip_prefix(in, "/0x") && strspn(in + 3, HEX_DIGITS) == ADDRESS_DIGITS &&
+		    in[3 + ADDRESS_DIGITS] == '.')
+			in += 3 + ADDRESS_DIGITS;
 		*out++ = *in++;
 	}
 	*out = '\0';
@@ -216,6 +237,12 @@ void function_name_collapse(char *name)
 		*out = '\0';
 }
 
+void function_name_drop_part(char *name)
+{
+	name[length_without(name, (struct name_suffix[]){ { ".cold" }, {} })] = '\0';
+	move_up(name, skip_prefix(name, "__vdso_") ?: name);
+}
+
 void function_name_drop_alias(char *name)
 {
 	const char *rest = name;
@@ -228,6 +255,10 @@ void function_name_drop_alias(char *name)
 				      aliases[i].replacement, strlen(aliases[i].replacement));
 	}
 	move_up(name, rest + streq(rest, "cfree"));
+
+	/* stat64 is stat, but the system call getdents64 is not getdents. */
+	if (!skip_prefix(name, "sys_"))
+		name[length_without(name, (struct name_suffix[]){ { "64" }, {} })] = '\0';
 }
 
 bool function_name_is_alias(const char *name)

@@ -4,8 +4,7 @@
 
 #include "lib/util/util.h"
 
-/* Drops an offset, a symbol's version and the marks of flame graphs. Returns whether one was
- * "inlined". */
+/* Drops an offset, a version and the marks of flame graphs. Returns whether one was "inlined". */
 bool function_name_drop_marks(char *name);
 
 /* Drops what a compiler adds to the copies of a function, and what changes with each build. */
@@ -16,6 +15,9 @@ void function_name_drop_signature(char *name);
 
 /* Drops that too, and all else that stackcollapse-perf.pl does. */
 void function_name_collapse(char *name);
+
+/* Makes a function's cold part, or its part in the vDSO, the function itself. */
+void function_name_drop_part(char *name);
 
 /* Drops what the C library's and the kernel's other names for a function have in addition. */
 void function_name_drop_alias(char *name);

@@ -15,6 +15,7 @@
 struct profile_event {
 	char name[128];	    /* printable; empty if the format does not say */
 	uint64_t n_samples; /* 0 if the format does not say */
+	uint64_t period;    /* the latest that a sample gave, or 0 if they count as one each */
 	/* The parent of its threads. That of the first event is the tree's root. */
 	struct calltree_node *root;
 };

@@ -41,19 +41,22 @@ static void reader_done(struct stacks_reader *reader)
 	free(reader->frames);
 }
 
+static bool is_known(const char *name)
+{
+	return *name && !streq(name, PROFILE_UNKNOWN_FUNCTION);
+}
+
 static struct stacks_known_frame know_frame(struct calltree *tree, const struct stacks_frame *line)
 {
 	CLEANUP(freep) char *function = name_unescape(line->function.start, line->function.length);
 	CLEANUP(freep) char *binary = name_unescape(line->binary.start ?: "", line->binary.length);
-	const struct profile_frame frame = {
-		.function =
-			*function && !streq(function, PROFILE_UNKNOWN_FUNCTION) ? function : NULL,
-		.binary = binary,
-		.kernel = profile_binary_is_kernel(binary) ||
-			  (line->address >= KERNEL_ADDRESSES && !streq(binary, "[vsyscall]") &&
-			   !streq(binary, PROFILE_UNKNOWN_FUNCTION)),
-	};
+	struct profile_frame frame = { .function = is_known(function) ? function : NULL,
+				       .binary = binary };
 
+	/* A broken chain of frame pointers yields any address, but neither a name nor a binary. */
+	frame.kernel = profile_binary_is_kernel(binary) ||
+		       (line->address >= KERNEL_ADDRESSES && (frame.function || is_known(binary)) &&
+			!streq(binary, "[vsyscall]"));
 	return (struct stacks_known_frame){ calltree_add_frame(tree, &frame), line->address,
 					    line->is_inlined, line->binary.length > 0 };
 }
@@ -116,9 +119,12 @@ static int begin_sample(struct stacks_reader *reader, const struct stacks_header
 	if (!event)
 		return profile_input_bad_line(input,
 					      "more than " STRINGIFY(PROFILE_MAX_EVENTS) " events");
+	/* A period and a count of one must not be added up, so an event's first sample decides. */
+	if (header->has_period && (event->n_samples == 0 || event->period > 0))
+		event->period = max_u64(header->period, 1);
 	event->n_samples++;
 
-	reader->period = max_u64(header->period, 1);
+	reader->period = max_u64(event->period, 1);
 	reader->n_frames = 0;
 	reader->only_frame = (struct stacks_known_frame){};
 	if (stacks_line_last_frame(header, &frame)) {
@@ -137,8 +143,7 @@ static int add_frame(struct stacks_reader *reader, const struct stacks_known_fra
 	int r = 0;
 
 	if (reader->layout->lacks_headers && (reader->is_whole || !reader->thread))
-		r = begin_sample(reader,
-				 &(struct stacks_header){ .thread.start = "", .rest = "", 1 });
+		r = begin_sample(reader, &(struct stacks_header){ .thread.start = "", .rest = "" });
 	if (r < 0)
 		return r;
 	/* Its header may have been taken for a comment. */

@@ -134,6 +134,21 @@ static void join_short_and_long(const struct pairing *pairing, struct pairing_gr
 			rename_all(group, TAKE_PTR(name));
 }
 
+/* Joins a function and its parts, if only one side shows them apart. */
+static void join_parts(const struct pairing *pairing, struct pairing_group group)
+{
+	bool has_whole[CALLTREE_N_SIDES] = {}, has_part[CALLTREE_N_SIDES] = {};
+
+	for (size_t i = 0; i < group.n; i++) {
+		const struct pairing_member *member = group.items[i];
+
+		(streq(member->key, member->group) ? has_whole : has_part)[member->side] = true;
+	}
+	for (enum calltree_side side = 0; side < CALLTREE_N_SIDES; side++)
+		if (has_whole[side] && has_part[side] && !has_part[!side])
+			rename_all(group, group.items[0]->group);
+}
+
 /* Names that one profile has side by side with the other's are different functions. */
 static void join_aliases(const struct pairing *pairing, struct pairing_group group)
 {
@@ -182,6 +197,7 @@ static const struct pairing_pass {
 	{ function_name_drop_alias, join_kernel },
 	{ function_name_drop_signature, join_short_and_long },
 	{ function_name_collapse, join_short_and_long },
+	{ function_name_drop_part, join_parts },
 	{ function_name_drop_alias, join_aliases },
 	{ NULL, place_inlined },
 };

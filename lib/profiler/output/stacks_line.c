@@ -112,7 +112,7 @@ static const char *back_over_ids(const char *line, const char *end)
 struct stacks_header stacks_line_header(const char *line, bool lacks_periods)
 {
 	struct stacks_span anchor = find_anchor(line), word = anchor;
-	struct stacks_header header = { .period = 1, .has_time = is_time(anchor) };
+	struct stacks_header header = { .has_time = is_time(anchor) };
 	const char *end = anchor.start;
 
 	if (header.has_time) {

@@ -14,7 +14,7 @@ struct stacks_span {
 struct stacks_header {
 	struct stacks_span thread, event;
 	const char *rest; /* after the event; without -g it ends in the sample's only frame */
-	uint64_t period;  /* 1 if it is left out */
+	uint64_t period;
 	bool has_time, has_period;
 	bool is_certain; /* it has a time or an event, and so can be told from other text */
 	bool is_record;	 /* of no sample, but of a mapping, a fork or the like */

@@ -11,6 +11,7 @@ struct survey_start {
 	bool first_stands_apart;
 	size_t last_title; /* of those that are no folded stack of just a thread */
 	bool follows_blank;
+	bool last_is_header; /* with a thread and an event */
 };
 
 static bool is_first_frame(const char *line)
@@ -22,6 +23,11 @@ static bool is_first_frame(const char *line)
 		(!stacks_line_header(line, false).is_certain &&
 		 (frame.binary.length > 0 || (*line == ' ' && frame.function.length > 0 &&
 					      !strchr("0123456789[", *frame.function.start)))));
+}
+
+static bool is_surely_header(const struct stacks_header *header)
+{
+	return header->has_time || header->is_record || (header->is_certain && header->has_period);
 }
 
 static void decide(const char *line, size_t number, struct survey_start *start, struct survey *ret)
@@ -42,14 +48,15 @@ static void decide(const char *line, size_t number, struct survey_start *start, 
 					has_header ? start->before_last : start->last,
 					{ .lacks_headers = !has_header,
 					  .has_bare_headers = has_header } };
-	} else if (header.has_time || header.is_record ||
-		   (header.is_certain && header.has_period)) {
+	} else if (is_surely_header(&header)) {
+		start->last_is_header = true;
 		*ret = (struct survey){ SURVEY_STACKS, start->last };
 	} else {
 		line += strspn(line, " \t");
 		if (length == 0 || memchr(line, ' ', folded_stack_length(line)))
 			start->last_title = number;
 		start->before_last = TAKE(start->last, number);
+		start->last_is_header = header.is_certain && header.thread.length > 0;
 		ret->format = SURVEY_NO_PROFILE;
 	}
 }
@@ -75,6 +82,10 @@ struct survey survey_text(char *text)
 		if (survey.format != SURVEY_STACKS || strchr("\t |", *line) || !text)
 			continue;
 		header = stacks_line_header(line, false);
+
+		/* The start was cut off within a sample, as tail does it. */
+		if (is_surely_header(&header) && !TAKE(start.last_is_header, true))
+			survey = (struct survey){ SURVEY_STACKS, number - 1 };
 		survey.layout.lacks_periods |= !header.has_period && !header.is_record;
 	}
 	if (survey.format == SURVEY_NO_PROFILE && start.last_title < start.last)
