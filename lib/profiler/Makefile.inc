@@ -16,6 +16,7 @@ lib_profiler_libprofiler_a_SOURCES = \
 	lib/profiler/perf_record.c lib/profiler/perf_record.h \
 	lib/profiler/perf_ring.c lib/profiler/perf_ring.h \
 	lib/profiler/perf_sampler.c lib/profiler/perf_sampler.h \
+	lib/profiler/plt.c lib/profiler/plt.h \
 	lib/profiler/profile_target.c lib/profiler/profile_target.h \
 	lib/profiler/profiler.c lib/profiler/profiler.h \
 	lib/profiler/profiler_report.c \

@@ -10,6 +10,7 @@
 #include <signal.h>
 #include <sys/wait.h>
 
+#include "lib/profiler/plt.h"
 #include "lib/util/alloc.h"
 #include "lib/util/clock.h"
 
@@ -24,11 +25,19 @@ static bool is_mangled(const struct symbols_query *query)
 	return query->name && (skip_prefix(query->name, "_Z") || skip_prefix(query->name, "_R"));
 }
 
-/* Rust comes first, since its legacy names are also valid as C++, with their hashes and escapes. */
-static char *demangle(const char *name)
+static void write_name(const char *name, int fd)
 {
-	return rust_demangle(name, DMGL_NO_OPTS) ?:
-		       cplus_demangle_v3(name, DMGL_PARAMS | DMGL_NO_RECURSE_LIMIT);
+	const char *stub = strstr(name, PLT_SUFFIX);
+	CLEANUP(freep) char *symbol = xstrndup(name, stub ? (size_t)(stub - name) : SIZE_MAX);
+	/* Rust comes first, since its legacy names are valid as C++ too. A stub is spelled as in
+	 * perf. */
+	CLEANUP(freep)
+	char *plain =
+		rust_demangle(symbol, DMGL_NO_OPTS) ?:
+			cplus_demangle_v3(symbol, DMGL_NO_RECURSE_LIMIT | (stub ? 0 : DMGL_PARAMS));
+
+	dprintf(fd, "%.*s%s%c", SYMBOLS_MAX_NAME_BYTES, plain ?: "",
+		plain && stub ? PLT_SUFFIX : "", '\0');
 }
 
 /* Writes a string, which may be empty, for each mangled name. */
@@ -40,9 +49,7 @@ static void write_names(const struct symbols_query *queries, size_t n, int fd)
 		if (!is_mangled(&queries[i]))
 			continue;
 		setitimer(ITIMER_PROF, &limit, NULL);
-
-		CLEANUP(freep) char *plain = demangle(queries[i].name);
-		dprintf(fd, "%.*s%c", SYMBOLS_MAX_NAME_BYTES, plain ?: "", '\0');
+		write_name(queries[i].name, fd);
 	}
 }
 

@@ -63,6 +63,16 @@ static void keep_if_it_has_names(struct elf_image *image, Elf_Scn *section, cons
 		image->relocations = section;
 		image->relocation_bytes = header->sh_size;
 	}
+	if (streq(name, ".rela.plt"))
+		image->plt_relocations = section;
+	if (skip_prefix(name, ".plt")) {
+		if (image->plt.size == 0)
+			image->plt =
+				(struct elf_image_segment){ header->sh_offset, 0, header->sh_addr };
+		/* Less than a stub's alignment lies between them. */
+		if (header->sh_addr - image->plt.address < image->plt.size + 16)
+			image->plt.size = header->sh_addr + header->sh_size - image->plt.address;
+	}
 }
 
 static void read_sections(struct elf_image *image, size_t names)

@@ -28,10 +28,11 @@ struct elf_image {
 		uint64_t offset, size, address;
 	} segments[ELF_IMAGE_MAX_SEGMENTS]; /* the executable ones */
 	size_t n_segments;
+	struct elf_image_segment plt; /* the adjacent sections that hold its stubs */
 	char build_id[2 * ELF_IMAGE_MAX_BUILD_ID_BYTES + 1]; /* in hex */
 	const char *debug_link;
 	uint32_t debug_crc;
-	Elf_Scn *symtab, *dynsym, *debug_data, *relocations;
+	Elf_Scn *symtab, *dynsym, *debug_data, *relocations, *plt_relocations;
 	uint64_t relocation_bytes;
 
 	uint64_t eh_frame_bytes, dwarf_bytes; /* the memory that loading each would take */

@@ -5,6 +5,7 @@
 #include <sys/stat.h>
 
 #include "lib/profiler/debug_file.h"
+#include "lib/profiler/plt.h"
 
 static void find_in_perf_map(struct binaries *binaries, struct binary *binary,
 			     struct symbols_query *queries, size_t n)
@@ -41,6 +42,7 @@ static void find_in_elf(struct binaries *binaries, const struct binary *binary,
 	elf_image_find_symbols(&binary->image, queries, n);
 	find_in_debug_file(fd, queries, n);
 	go_table_find_symbols(binary->go, queries, n);
+	plt_find_symbols(&binary->image, queries, n);
 }
 
 static void find_symbols(struct binaries *binaries, struct binary *binary,

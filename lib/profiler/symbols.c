@@ -80,13 +80,19 @@ static void tree_done(struct symbols_tree *tree)
 	free(tree->inner);
 }
 
-/* The innermost symbol wins, and of aliases the one that a programmer would have written. */
+/*
+ * The innermost symbol wins, and of aliases the one that a programmer would have written: getppid
+ * over __getppid, memcmp over the weak bcmp, and sqrt over sqrtf64.
+ */
 static uint64_t elf_precedence(const GElf_Sym *symbol, const char *name)
 {
 	unsigned underscores = name[0] != '_' ? 0 : name[1] != '_' ? 1 : 2;
+	unsigned binding = GELF_ST_BIND(symbol->st_info), length = 0;
 
-	return symbol->st_value << 3 | (GELF_ST_BIND(symbol->st_info) != STB_LOCAL) << 2 |
-	       (2 - underscores);
+	while (length < 63 && name[length] && name[length] != '@')
+		length++;
+	return symbol->st_value << 10 | (binding != STB_LOCAL) << 9 | (2 - underscores) << 7 |
+	       (binding != STB_WEAK) << 6 | (63 - length);
 }
 
 void symbols_from_elf(Elf *elf, Elf_Scn *table, struct symbols_query *queries, size_t n)

@@ -4,6 +4,7 @@
 #include <fnmatch.h>
 
 #include "lib/profiler/debug_file.h"
+#include "lib/profiler/plt.h"
 #include "lib/profiler/task_table.h"
 #include "lib/util/file.h"
 #include "tests/fuzz/fuzz.h"
@@ -106,11 +107,15 @@ static void check_elf(struct input input)
 	ask(image.entry, queries);
 	elf_image_find_symbols(&image, queries, N_QUERIES);
 	check_answers(queries, true);
+	ask(image.plt.address + 16, queries);
+	plt_find_symbols(&image, queries, N_QUERIES);
+	check_answers(queries, true);
 	check_go_table(&image);
 	check_minidebuginfo(&image);
 
 	elf_image_load_cfi(&image, &budget_bytes);
 	assert_true(budget_bytes <= 1 << 20);
+	ask(image.entry, queries);
 	for (size_t i = 0; i < N_QUERIES; i++) {
 		uint64_t address = queries[i].address;
 		const struct cfi_rules *rules =

@@ -30,6 +30,28 @@ fn main() {
 }
 """
 
+# Given a slot of the global offset table and its stub, it makes that stub jump to itself.
+ENDLESS = """
+#include <signal.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <sys/time.h>
+#include <unistd.h>
+int _ZSt19uncaught_exceptionsv(void);
+__attribute__((noinline)) void compare(void) { for (;;); }
+void compare64(void) __attribute__((alias("compare")));
+void cmp(void) __attribute__((weak, alias("compare")));
+static void leave(int number) { _exit(0); }
+int main(int argc, char **argv) {
+    signal(SIGPROF, leave), puts("ready"), fflush(stdout), getchar();
+    setitimer(ITIMER_PROF, &(struct itimerval){ .it_value.tv_usec = 50000 }, NULL);
+    if (*argv[argc - 1] == '-')
+        compare();
+    *(long *)strtol(argv[argc - 2], NULL, 16) = strtol(argv[argc - 1], NULL, 16);
+    return rand() + _ZSt19uncaught_exceptionsv();
+}
+"""
+
 
 def slow(*values):
     return pytest.param(*values, marks=pytest.mark.slow)
@@ -129,3 +151,28 @@ def test_frame_pointers_lead_through_code_without_tables(built, folder, profile_
     app = shutil.copy(built / "framed", folder)
     subprocess.run(["objcopy", "-R", ".eh_frame", "-R", ".eh_frame_hdr", app], check=True)
     assert profile_of(app, "split", 50).share("main", "split") > 0.9
+
+
+def build_endless(folder, *flags):
+    subprocess.run(["gcc", "-no-pie", "-rdynamic", "-s", "-Wl,-z,norelro", *flags, "-xc", "-",
+                    "-lstdc++", "-o", folder / "app"], input=ENDLESS, text=True, check=True)
+    return folder / "app"
+
+
+@pytest.mark.parametrize("flags", [[], ["-fcf-protection", "-Wl,-z,ibtplt"]], ids=["plain", "ibt"])
+def test_a_stub_is_named_after_its_function(folder, profile_of, flags):
+    if flags and os.uname().machine != "x86_64":
+        pytest.skip("only x86-64 has a second table of stubs")
+    app = build_endless(folder, *flags)
+    listing = subprocess.check_output(["objdump", "-d", app], text=True)
+    listing += subprocess.check_output(["objdump", "-R", app], text=True)
+
+    for symbol, name in [("rand", "rand@plt"),
+                         ("_ZSt19uncaught_exceptionsv", "std::uncaught_exceptions@plt")]:
+        slot = re.search(rf"(?m)^(\w+) \w+_JUMP_SLOT +{symbol}@", listing)[1]
+        stub = re.search(rf"(?m)^(\w+) <{symbol}@plt>:", listing)[1]
+        assert profile_of(app, slot, stub).share(name) > 0.8
+
+
+def test_of_aliases_the_shortest_that_is_not_weak_is_shown(folder, profile_of):
+    assert profile_of(build_endless(folder)).share("compare") > 0.8
