@@ -37,6 +37,7 @@ struct descendants_walk {
 	const struct descendants_kind *kind;
 	struct descendants_tree *tree;
 	int hierarchy;
+	size_t max_n;
 };
 
 /* Frees the children that no longer exist, or all, and returns how many cgroups that was. */
@@ -83,7 +84,7 @@ static void update_children(const struct descendants_walk *walk, const struct cg
 		struct descendant *child = find_child(walk, parent, each);
 		uint64_t id = each->cgroup.ids[walk->hierarchy];
 
-		if (!child && id && walk->tree->n < RELATIVES_MAX_DESCENDANTS) {
+		if (!child && id && walk->tree->n < walk->max_n) {
 			child = xcalloc(1, sizeof(*child));
 			child->id = id;
 			HASH_ADD(hh, parent->children, id, sizeof(id), child);
@@ -123,8 +124,7 @@ static uint64_t combine(const struct descendants_walk *walk, const struct cgroup
 		       min_u64(own + below, throttling_seen(walk, node, parent)));
 }
 
-/* Adds what lies below a cgroup to those of the fields in its usage. Returns 0 or a negative errno.
- */
+/* Adds what lies below a cgroup to those fields of its usage. Returns 0 or a negative errno. */
 static int add_below(const struct descendants_walk *walk, const struct cgroup_node *node,
 		     struct descendant *parent, usage_fields fields, struct usage *usage);
 
@@ -193,6 +193,7 @@ void descendants_read(struct usage_reader *reader, const struct cgroup_node *nod
 		*kept = *kept ?: xcalloc(1, sizeof(**kept));
 		walk.tree = &(*kept)->trees[k];
 		walk.hierarchy = usage_hierarchy(reader->mounts, kind->fields[0]);
+		walk.max_n = relatives_max_descendants(node);
 		r = add_below(&walk, node, &walk.tree->container, wanted, usage);
 		if (r < 0)
 			usage_fail(wanted, r, usage);

@@ -1,6 +1,5 @@
 /* SPDX-License-Identifier: MIT */
-/* Adds up the limits of siblings that hold tasks, and takes the tightest of each line of descent.
- */
+/* Adds up the limits of siblings that hold tasks, and takes the tightest along each path. */
 #include "daemon/monitor/limits.h"
 
 /* Beside the child that holds a container's tasks, nspawn and Podman keep their own in this one. */
@@ -19,6 +18,7 @@ struct limit_search {
 	struct relatives *descendants;
 	const struct cgroup_node *container;
 	struct relative *parent;
+	size_t max_visited;
 
 	int field;
 	dev_t device; /* for USAGE_IO_LIMITS */
@@ -98,7 +98,7 @@ static int tighten_from_below(struct limit_search *search, const struct cgroup_n
 
 		if (streq(strrchr(child->path, '/'), SUPERVISOR))
 			continue;
-		if (++search->n_visited > RELATIVES_MAX_DESCENDANTS) {
+		if (++search->n_visited > search->max_visited) {
 			*limit = most;
 			return 1;
 		}
@@ -121,7 +121,7 @@ static int tighten(struct limit_search *search, struct limit *limit)
 	int r, level = 0, tightest = 0;
 
 	search->n_visited = 0;
-	r = search->container->children ? tighten_from_below(search, search->container, limit) : 0;
+	r = search->max_visited ? tighten_from_below(search, search->container, limit) : 0;
 	if (r < 0 || usage_is_local(search->reader->mounts, search->field))
 		return r < 0 ? r : 0;
 
@@ -201,12 +201,16 @@ void limits_read(struct usage_reader *reader, const struct cgroup_node *node, us
 {
 	CLEANUP(relatives_done) struct relatives descendants = {};
 	bool has_io = (fields & BIT(USAGE_IO_LIMITS)) && !usage->errors[USAGE_IO_LIMITS];
+	struct limit_search search = { reader, &descendants, node };
 
-	for (fields = limits_of_ancestors(fields, usage) | (has_io ? BIT(USAGE_IO_LIMITS) : 0);
-	     node && fields; fields &= fields - 1) {
-		int field = __builtin_ctzll(fields), level;
-		struct limit_search search = { reader, &descendants, node,
-					       relatives_find(ancestors, node->parent), field };
+	fields = limits_of_ancestors(fields, usage) | (has_io ? BIT(USAGE_IO_LIMITS) : 0);
+	if (!node || !fields)
+		return;
+	search.parent = relatives_find(ancestors, node->parent);
+	search.max_visited = node->children ? relatives_max_descendants(node) : 0;
+
+	for (; fields; fields &= fields - 1) {
+		int field = search.field = __builtin_ctzll(fields), level;
 
 		if (usage_hierarchy(reader->mounts, field) < 0)
 			continue;

@@ -2,6 +2,19 @@
 /* Keeps what was read of cgroups by their paths. */
 #include "daemon/monitor/relatives.h"
 
+#include "daemon/discovery/cgroup_entry.h"
+
+/* A tenant can make thousands of cgroups. */
+#define MAX_DESCENDANTS 256
+/* It can also put dozens of containers above them, each of which would read them all again. */
+#define MAX_DESCENDANTS_NESTED_TWICE 4
+
+size_t relatives_max_descendants(const struct cgroup_node *container)
+{
+	return cgroup_entry_ancestry(container).n_enclosing < 2 ? MAX_DESCENDANTS :
+								  MAX_DESCENDANTS_NESTED_TWICE;
+}
+
 struct relative *relatives_find(struct relatives *relatives, const struct cgroup_node *node)
 {
 	struct relative *relative;

@@ -6,9 +6,6 @@
 #include "lib/cgroup/usage.h"
 #include "lib/util/arena.h"
 
-/* A tenant can make any number of cgroups, so only this many below a container are looked at. */
-#define RELATIVES_MAX_DESCENDANTS 256
-
 struct relative {
 	struct relative *parent;
 	struct cgroup_ref cgroup;
@@ -27,12 +24,14 @@ struct relatives {
 	struct arena arena;
 };
 
-/* On v2, an ancestor may have a controller although a container does not. Takes its field's error.
- */
+/* Takes a container's error for a field. On v2, an ancestor may have a controller that it lacks. */
 static inline bool relatives_matter(int own_error)
 {
 	return own_error == 0 || own_error == -ENOENT;
 }
+
+/* Returns how many of the cgroups below a container may be looked at. */
+size_t relatives_max_descendants(const struct cgroup_node *container);
 
 void relatives_done(struct relatives *relatives);
 

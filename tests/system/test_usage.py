@@ -10,6 +10,7 @@ import pytest
 from harness import MOUNTS, wait_for
 
 MIB = 1 << 20
+LOW_QUOTA_US = 2000  # A spinner reaches this even on a machine that is overloaded.
 
 
 def need(path):
@@ -50,10 +51,10 @@ def test_cpu_time(daemon, cgroups, workload):
 
 
 def test_quota_and_throttling(daemon, cgroups, workload):
-    set_quota(cgroups, "a", 10_000)
-    workload(*cgroups.join_everywhere("a"), "spin", 100).finish()
+    set_quota(cgroups, "a", LOW_QUOTA_US)
+    workload(*cgroups.join_everywhere("a"), "spin", 20).finish()
     usage = daemon.one(cgroups.path("a"))["usage"]
-    assert (usage["cpu_quota_ns"], usage["cpu_period_ns"]) == (10e6, 100e6)
+    assert (usage["cpu_quota_ns"], usage["cpu_period_ns"]) == (2e6, 100e6)
     assert usage["cpu_periods"] >= usage["cpu_throttled_periods"] >= 3
     assert 100e6 < usage["cpu_throttled_ns"] < usage["cpu_periods"] * 100e6 * os.cpu_count()
     assert usage["cpu_throttled_above_ns"] == 0
@@ -61,12 +62,12 @@ def test_quota_and_throttling(daemon, cgroups, workload):
 
 def test_throttling_by_a_pods_quota(start, cgroups, workload):
     cgroups.make_everywhere("pod/a")
-    set_quota(cgroups, "pod", 10_000)
+    set_quota(cgroups, "pod", LOW_QUOTA_US)
     daemon = start(match="pod/*")
-    workload(*cgroups.join_everywhere("pod/a"), "spin", 100).finish()
+    workload(*cgroups.join_everywhere("pod/a"), "spin", 20).finish()
     usage = daemon.one(cgroups.path("pod/a"))["usage"]
     assert usage["cpu_throttled_ns"] == 0 and usage["cpu_throttled_above_ns"] > 100e6
-    assert usage["cpu_quota_ns"] == 10e6 and usage["inherited"]["cpu_quota_ns"] == 1
+    assert usage["cpu_quota_ns"] == 2e6 and usage["inherited"]["cpu_quota_ns"] == 1
 
 
 def set_limits(cgroups, name, quota_us, memory, tasks):
@@ -90,11 +91,11 @@ def stay_in(cgroups, workload, name):
 def test_limits_and_throttling_of_the_child_that_holds_the_tasks(daemon, cgroups, workload, holder):
     child = f"a/{holder}"
     cgroups.make_everywhere(child)
-    set_limits(cgroups, child, 20_000, 64 * MIB, 50)
+    set_limits(cgroups, child, LOW_QUOTA_US, 64 * MIB, 50)
     cgroups.file("a", "pids", "pids.max", "pids.max").write_text("1157")
-    workload(*cgroups.join_everywhere(child), "spin", 100, "say", "done", "wait").expect("done")
+    workload(*cgroups.join_everywhere(child), "spin", 15, "say", "done", "wait").expect("done")
 
-    assert limits_of(daemon, cgroups) == (0.2, 64 * MIB, 50)
+    assert limits_of(daemon, cgroups) == (0.02, 64 * MIB, 50)
     usage = daemon.one(cgroups.path("a"))["usage"]
     kernels = cpu_stat(cgroups, child)
     assert usage["cpu_throttled_ns"] == kernels["throttled_ns"] > 0
@@ -104,7 +105,7 @@ def test_limits_and_throttling_of_the_child_that_holds_the_tasks(daemon, cgroups
 
     cgroups.file("a", "pids", "pids.max", "pids.max").write_text("9")
     set_memory_limit(cgroups, "a", 32 * MIB)
-    assert limits_of(daemon, cgroups) == (0.2, 32 * MIB, 9)
+    assert limits_of(daemon, cgroups) == (0.02, 32 * MIB, 9)
 
 
 def test_only_children_that_hold_tasks_have_a_say_in_limits(daemon, cgroups, workload):
@@ -140,6 +141,31 @@ def test_a_container_with_very_many_children_has_its_own_limits(daemon, cgroups,
     assert limits_of(daemon, cgroups) == (0.5, 64 * MIB, 50)
 
 
+def test_containers_within_containers_do_not_each_read_all_below(start, cgroups):
+    def reads():
+        return int(Path(f"/proc/{daemon.process.pid}/io").read_text().split()[5])
+
+    def reads_for(path):
+        before = reads()
+        daemon.one(cgroups.path(path))
+        return reads() - before
+
+    chain = ["/".join(["lxc.payload.a"] * depth) for depth in (1, 2, 3)]
+    for i in range(100):
+        cgroups.make_everywhere(f"{chain[-1]}/{i}")
+    daemon = start("--interval", "10s", "--history", "off", match=None)
+    outer, nested, nested_twice = (min(reads_for(path) for _ in range(3)) for path in chain)
+    assert min(outer, nested) > 400 and nested_twice < outer / 4
+
+
+def test_limits_in_the_child_of_a_container_that_is_nested_twice(start, cgroups, workload):
+    name = "lxc.payload.a/lxc.payload.b/lxc.payload.c"
+    cgroups.make_everywhere(f"{name}/container")
+    set_limits(cgroups, f"{name}/container", 20_000, 64 * MIB, 50)
+    stay_in(cgroups, workload, f"{name}/container")
+    assert limits_of(start(match=None), cgroups, name) == (0.2, 64 * MIB, 50)
+
+
 def test_the_tightest_limit_above_is_given_with_its_level(start, cgroups):
     cgroups.make_everywhere("slice/pod/a")
     set_limits(cgroups, "slice", 90_000, 64 * MIB, 50)
@@ -154,8 +180,8 @@ def test_the_tightest_limit_above_is_given_with_its_level(start, cgroups):
 def test_quotas_at_two_levels_count_what_the_tasks_saw(daemon, cgroups, workload):
     cgroups.make_everywhere("a/container")
     for name in "a", "a/container":
-        set_quota(cgroups, name, 20_000)
-    workload(*cgroups.join_everywhere("a/container"), "spin", 200).finish()
+        set_quota(cgroups, name, LOW_QUOTA_US)
+    workload(*cgroups.join_everywhere("a/container"), "spin", 20).finish()
 
     throttled_ns = daemon.one(cgroups.path("a"))["usage"]["cpu_throttled_ns"]
     levels = [cpu_stat(cgroups, name)["throttled_ns"] for name in ("a", "a/container")]
