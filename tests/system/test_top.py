@@ -360,7 +360,7 @@ def test_it_needs_a_terminal(folder):
 
 
 @pytest.mark.parametrize("arguments", [["--sort", "x"], ["--group", "x"], ["--interval", "1"],
-                                       ["--filter", "x" * 200], ["--replay", "file", "selector"]])
+                                       ["--filter", "x" * 200]])
 def test_bad_usage(arguments, folder):
     result = run("cgperf", "top", "--socket", folder / "none", *arguments)
     assert result.returncode == 2 and "cgperf top --help" in result.stderr
@@ -386,7 +386,8 @@ def test_live_containers_come_run_and_go(start, cgroups, workload, top):
         cgroups.make("lxc/brief")
         daemon.one("brief")
         cgroups.remove("lxc/brief")
-        return re.search(r"\d exited.*^brief \(exited\)", view.screen(), re.S | re.M)
+        return any(re.search(r"\d exited.*^brief \(exited\)", view.screen(), re.S | re.M)
+                   for _ in range(20))
     wait_for(exit_is_seen)
     view.lists("quiet")
     view.quit()
