@@ -157,7 +157,7 @@ static bool has_growth(const struct stat_state *stat)
 static bool is_worth_waiting(struct stat_state *stat)
 {
 	const Cgperf__V1__Snapshot *blank =
-		usage_growth_add(stat->snapshot, &(struct usage_growth_start){}, &stat->arena);
+		usage_growth_add(stat->snapshot, NULL, false, &stat->arena);
 	struct column columns[COLUMN_MAX];
 
 	for (size_t i = column_list(blank, columns, ARRAY_SIZE(columns)); i-- > 0;)
@@ -186,7 +186,8 @@ static int fetch_live(struct stat_state *stat)
 			return EXIT_FAILURE;
 		stat->snapshot = stat->second->response->snapshot;
 	}
-	stat->snapshot = usage_growth_add(stat->snapshot, &stat->start, &stat->arena);
+	stat->snapshot = usage_growth_add(stat->snapshot, stat->start.snapshot,
+					  stat->start.is_stored, &stat->arena);
 	return EXIT_SUCCESS;
 }
 
@@ -205,7 +206,8 @@ static int fetch_past(struct stat_state *stat)
 		return EXIT_SUCCESS;
 	if (playback->window_start_ns)
 		usage_growth_start_find(&stat->start, stat->cli->socket, playback->window_start_ns);
-	stat->snapshot = usage_growth_add(stat->snapshot, &stat->start, &stat->arena);
+	stat->snapshot = usage_growth_add(stat->snapshot, stat->start.snapshot,
+					  stat->start.is_stored, &stat->arena);
 	return EXIT_SUCCESS;
 }
 
@@ -354,10 +356,10 @@ const struct cli_command command_stat = {
 	.summary = "show each container's CPI, counters and usage",
 	.operands = "[SELECTOR... | --pid PID...]",
 	.notes = "A selector chooses containers by cgroup path (/...), label (key=value), name,\n"
-		 "id, or the first four or more digits of an id. Paths, names and ids may be\n"
+		 "pod, job, id, or the first four or more digits of an id. All but labels may be\n"
 		 "globs. Without a selector, all containers are shown.\n\n"
 		 "Examples:\n"
-		 "  cgperf stat --window 10s\n"
+		 "  cgperf stat --window 10s redis-0\n"
 		 "  cgperf stat --group pod --sort wait\n"
 		 "  cgperf stat --at 03:00\n"
 		 "  cgperf stat --json --fields cpu,memory namespace=shop '*/nginx'\n",

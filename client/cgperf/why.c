@@ -165,6 +165,7 @@ static int fetch(struct why_state *why, const char *selector, struct report *rep
 	report->all = why->all ? why->all->response->snapshot : NULL;
 	if (why->all_earlier)
 		report->all_earlier = why->all_earlier->response->snapshot;
+	report->earlier_is_stored = why->start.is_stored;
 	if (why->start.is_stored)
 		report->earlier = report->all_earlier = why->start.snapshot;
 	report->runqueue_reason = why->status->response->status->runqueue_reason;

@@ -87,6 +87,7 @@ def test_a_pod_is_the_sum_of_its_containers(pods, when):
     assert large["usage"]["cpu_ns"] == sum(c["usage"]["cpu_ns"] for c in members)
     assert large["usage"]["memory_anon_bytes"] == approx(50 * MIB, abs=2 * MIB)
     assert large["usage"]["memory_limit_bytes"] == 128 * MIB, "the members share it"
+    assert large["usage"]["inherited"]["memory_limit_bytes"] == 1
 
     rows = table_of(pods.cgperf("stat", "--group", "pod", "--sort", "mem", *when, env={}))
     assert [row["POD"] for row in rows[:2]] == [f"{UIDS['large']} (2)", f"{UIDS['small']} (1)"]
@@ -184,6 +185,18 @@ def test_a_pods_throttling_counts_once_and_not_from_a_stale_total(pods, cgroups,
     (pod,) = pods.stat("--group", "pod", f"pod_uid={UIDS['large']}")["containers"]
     assert (pod["usage"]["cpu_throttled_above_ns"]
             == pods.one("b" * 64)["usage"]["cpu_throttled_above_ns"] > 0)
+
+
+def test_an_exited_containers_growth_ends_with_it(pods, cgroups, workload):
+    gone = f"{os.path.dirname(ONE)}/{'d' * 64}"
+    store_next(pods)
+    cgroups.make_everywhere(gone)
+    workload(*cgroups.join_everywhere(gone), "spin", 20).finish()
+    store_next(pods)
+    cgroups.remove(gone)
+    store_next(pods)
+    row = pods.one("d" * 64, "--exited", "--window", "1m")
+    assert row["exited"] and row["usage"]["growth"]["window_ns"] == row["window_ns"]
 
 
 @needs_pressure

@@ -114,7 +114,11 @@ static Cgperf__V1__Growth growth_of(const struct growth_pairing *pairing,
 			  container->exited ? MISSING(REMOVED) : MISSING(NOT_STORED));
 		return growth;
 	}
-	PROTO_SET(&growth, window_ns, max_u64(is_new ? age_ns : window_ns, 1));
+	if (is_new)
+		window_ns = age_ns;
+	if (container->exited)
+		window_ns = min_u64(window_ns, container->window_ns);
+	PROTO_SET(&growth, window_ns, max_u64(window_ns, 1));
 	for (size_t i = 0; i < growth.base.descriptor->n_fields; i++) {
 		const ProtobufCFieldDescriptor *field = &growth.base.descriptor->fields[i];
 		uint64_t from = 0, to;
@@ -151,10 +155,10 @@ static Cgperf__V1__Container *with_growth(const struct growth_pairing *pairing,
 }
 
 Cgperf__V1__Snapshot *usage_growth_add(const Cgperf__V1__Snapshot *now,
-				       const struct usage_growth_start *start, struct arena *arena)
+				       const Cgperf__V1__Snapshot *earlier, bool is_stored,
+				       struct arena *arena)
 {
-	const Cgperf__V1__Snapshot *earlier = start->snapshot;
-	struct growth_pairing pairing = { now, .is_stored = start->is_stored, .arena = arena };
+	struct growth_pairing pairing = { now, .is_stored = is_stored, .arena = arena };
 	Cgperf__V1__Snapshot *out = arena_copy(arena, now, sizeof(*now));
 
 	if (comes_before(earlier, now)) {

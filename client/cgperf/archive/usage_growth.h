@@ -40,6 +40,10 @@ uint64_t usage_growth_start_choose(struct usage_growth_start *start, const char 
 /* Sleeps, and tells a person why if that is for long. */
 void usage_growth_wait(uint64_t wait_ns);
 
-/* Returns a snapshot like `now`, from which it borrows, in which each usage has its growth. */
+/*
+ * Returns a snapshot like `now`, from which it borrows, in which each usage has its growth since an
+ * earlier one. That may be NULL.
+ */
 Cgperf__V1__Snapshot *usage_growth_add(const Cgperf__V1__Snapshot *now,
-				       const struct usage_growth_start *start, struct arena *arena);
+				       const Cgperf__V1__Snapshot *earlier, bool is_stored,
+				       struct arena *arena);

@@ -130,6 +130,20 @@ static void add_growth(const struct listing *listing, struct column column)
 		PROTO_SET(growth, missing, rate.missing);
 }
 
+/* Gives the highest level from which any member inherits a limit. */
+static void add_inherited(const struct listing *listing, const struct column *column)
+{
+	Cgperf__V1__Usage *usage = listing->out->usage;
+	Cgperf__V1__InheritedLimit *limit = NEW(listing, InheritedLimit, INHERITED_LIMIT);
+
+	limit->key = (char *)column->name;
+	MODEL_FOR_EACH_MEMBER (member, listing->group)
+		PROTO_SET(limit, value,
+			  max_u64(limit->value, column_inherited(member->container, column)));
+	if (limit->value > 0)
+		usage->inherited[usage->n_inherited++] = limit;
+}
+
 static void add_usage(const struct listing *listing, const Cgperf__V1__Usage *hosts)
 {
 	Cgperf__V1__Usage *out = listing->out->usage = NEW(listing, Usage, USAGE);
@@ -140,6 +154,8 @@ static void add_usage(const struct listing *listing, const Cgperf__V1__Usage *ho
 		out->growth->window_ns = hosts->growth->window_ns;
 	}
 	out->missing = arena_alloc(listing->arena, out->base.descriptor->n_fields, sizeof(void *));
+	out->inherited =
+		arena_alloc(listing->arena, out->base.descriptor->n_fields, sizeof(void *));
 	for (const struct usage_fields_row *row = usage_fields_table; row->column.name; row++) {
 		struct column_cell cell = cell_of(listing, &row->column);
 		Cgperf__V1__MissingUsage *reason;
@@ -149,6 +165,7 @@ static void add_usage(const struct listing *listing, const Cgperf__V1__Usage *ho
 		if (isfinite(cell.number)) {
 			reflect_set_u64(&out->base, reflect_field(&out->base, row->column.name),
 					column_whole(cell.number));
+			add_inherited(listing, &row->column);
 		} else if (isinf(cell.number) || cell.missing) {
 			reason = out->missing[out->n_missing++] =
 				NEW(listing, MissingUsage, MISSING_USAGE);

@@ -30,6 +30,7 @@ int why_past_fetch(struct why_past *past, const char *socket, uint64_t at_ns, co
 	report->snapshot = select_from(report->all, selector, &past->arena);
 	past_incidents_replay(&past->stored, at_ns, &past->incidents);
 	report->incidents = &past->incidents;
+	report->earlier_is_stored = true;
 
 	/* The window may reach back to where counting began, of which there is no snapshot. */
 	if (past->end.window_start_ns &&

@@ -4,6 +4,7 @@
 
 #include <math.h>
 
+#include "client/cgperf/archive/usage_growth.h"
 #include "lib/util/selector.h"
 
 /*
@@ -15,29 +16,6 @@
 #define CHOSEN_WEIGHT 0.1
 /* A stall for less of the time is not looked into. */
 #define MIN_STALL_SHARE 0.005
-
-#define SET_GROWTH(ret, from, to, field)                                        \
-	if ((to)->has_##field &&                                                \
-	    (!(from) || ((from)->has_##field && (to)->field >= (from)->field))) \
-	PROTO_SET(ret, field, (to)->field - ((from) ? (from)->field : 0))
-
-/* A container that is younger than the sample has all its totals from within it. */
-static Cgperf__V1__Usage growth(const struct report *report, const Cgperf__V1__Container *from,
-				const Cgperf__V1__Container *to)
-{
-	bool is_new = !from && report->sample_ns > 0 && to->since_ns > report->earlier->time_ns;
-	const Cgperf__V1__Usage *before = from ? from->usage : NULL;
-	Cgperf__V1__Usage sample = CGPERF__V1__USAGE__INIT;
-
-	if ((!before && !is_new) || !to->usage || to->exited)
-		return sample;
-	SET_GROWTH(&sample, before, to->usage, cpu_throttled_ns);
-	SET_GROWTH(&sample, before, to->usage, cpu_throttled_above_ns);
-	SET_GROWTH(&sample, before, to->usage, cpu_wait_ns);
-	SET_GROWTH(&sample, before, to->usage, memory_wait_ns);
-	SET_GROWTH(&sample, before, to->usage, io_wait_ns);
-	return sample;
-}
 
 static double measured_loss(const Cgperf__V1__Container *container, uint64_t window_ns)
 {
@@ -59,11 +37,10 @@ static double measured_loss(const Cgperf__V1__Container *container, uint64_t win
 			  IDLE_ALLOWANCE_CPUS * (double)max_u64(window_ns, 1));
 }
 
-/* Where waiting is not measured, pressure stands in for it. Throttling does where that is absent.
- */
+/* Where waiting is not measured, pressure stands in for it, or else throttling. */
 static double sampled_loss(const struct report_subject *subject, uint64_t sample_ns)
 {
-	const Cgperf__V1__Usage *sample = &subject->sample;
+	const Cgperf__V1__Growth *sample = &subject->sample;
 	uint64_t lost_ns = sample->has_cpu_wait_ns ? sample->cpu_wait_ns :
 						     max_u64(sample->cpu_throttled_ns,
 							     sample->cpu_throttled_above_ns);
@@ -110,14 +87,15 @@ static void weigh_stall(struct report_subject *subject, Cgperf__V1__Incident__Ha
 }
 
 static struct report_subject subject_of(const struct report *report,
-					const Cgperf__V1__Container *earlier,
-					const Cgperf__V1__Container *container)
+					const Cgperf__V1__Container *container,
+					const Cgperf__V1__Usage *grown)
 {
-	/* The host's window is the longest, so a container that has just started counts for less.
-	 */
+	/* The host's window is the longest, so a new container counts for less. */
 	uint64_t window_ns = snapshot_host(report->snapshot)->window_ns;
-	struct report_subject subject = { container, growth(report, earlier, container) };
+	struct report_subject subject = { container, CGPERF__V1__GROWTH__INIT };
 
+	if (grown && !container->exited)
+		subject.sample = *grown->growth;
 	subject.loss = container->runqueue ? measured_loss(container, window_ns) :
 					     sampled_loss(&subject, report->sample_ns);
 	subject.harm = HARM(CPU_WAIT);
@@ -233,30 +211,20 @@ bool report_has_stalls(const struct report *report)
 
 void report_make(struct report *report)
 {
-	const Cgperf__V1__Snapshot *snapshot = report->snapshot,
-				   *earlier = report->earlier ?: snapshot;
-	CLEANUP(freep) void **index = xcalloc(earlier->n_containers + 1, sizeof(*index));
+	CLEANUP(arena_done) struct arena arena = {};
+	const Cgperf__V1__Snapshot *snapshot = report->snapshot;
+	const Cgperf__V1__Snapshot *grown =
+		usage_growth_add(snapshot, report->earlier, report->earlier_is_stored, &arena);
 	const struct report_subject *subject;
-	size_t n_indexed;
 
-	report->sample_ns =
-		saturating_sub(snapshot_instant_ns(snapshot), snapshot_instant_ns(earlier));
-	n_indexed = report->sample_ns > 0 ? earlier->n_containers : 0;
-	for (size_t i = 0; i < n_indexed; i++)
-		index[i] = earlier->containers[i];
-	qsort(index, n_indexed, sizeof(*index), snapshot_compare_identity);
-
-	report->host = subject_of(report, report->sample_ns > 0 ? earlier->host : NULL,
-				  snapshot_host(snapshot));
+	report->sample_ns = saturating_sub(snapshot_instant_ns(snapshot),
+					   snapshot_instant_ns(report->earlier ?: snapshot));
+	report->host = subject_of(report, snapshot_host(snapshot), snapshot_host(grown)->usage);
 	report->n_subjects = snapshot->n_containers;
 	report->subjects = xcalloc(report->n_subjects + 1, sizeof(*report->subjects));
-	for (size_t i = 0; i < report->n_subjects; i++) {
-		void **found = bsearch(&snapshot->containers[i], index, n_indexed, sizeof(*index),
-				       snapshot_compare_identity);
-
+	for (size_t i = 0; i < report->n_subjects; i++)
 		report->subjects[i] =
-			subject_of(report, found ? *found : NULL, snapshot->containers[i]);
-	}
+			subject_of(report, snapshot->containers[i], grown->containers[i]->usage);
 	qsort(report->subjects, report->n_subjects, sizeof(*report->subjects), worst_first);
 	put_suspects_below_their_victims(report);
 	report->is_pod = is_one_pod(report);

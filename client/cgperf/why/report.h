@@ -13,8 +13,8 @@
 /* The host or a container. */
 struct report_subject {
 	const Cgperf__V1__Container *container;
-	Cgperf__V1__Usage sample; /* what its pressure and throttling grew by in sample_ns */
-	double loss;		  /* the largest of its CPU loss and its two stalls, or NAN */
+	Cgperf__V1__Growth sample; /* what its totals grew by in sample_ns */
+	double loss;		   /* the largest of its CPU loss and its two stalls, or NAN */
 	Cgperf__V1__Incident__Harm harm;      /* which of the three that is */
 	const Cgperf__V1__Incident *incident; /* its open one with the largest slowdown, or NULL */
 	bool is_suspect;		      /* in an open incident */
@@ -29,7 +29,7 @@ struct report {
 	const char *no_incidents;    /* why they are not known, or NULL */
 	const char *runqueue_reason; /* as in Status */
 	uint64_t asked_ns;	     /* the window that was asked for */
-	bool has_selector;
+	bool has_selector, earlier_is_stored;
 
 	uint64_t sample_ns;
 	struct report_subject host;

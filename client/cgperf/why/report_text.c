@@ -180,7 +180,7 @@ static double sample_percent(const struct report *report, uint64_t ns)
 static char *cpu_cause(const struct report *report, const struct report_subject *subject,
 		       size_t width)
 {
-	const Cgperf__V1__Usage *sample = &subject->sample;
+	const Cgperf__V1__Growth *sample = &subject->sample;
 	CLEANUP(shares_done) struct shares shares = {};
 	CLEANUP(freep) char *words = NULL;
 	bool is_throttled = sample->cpu_throttled_ns > 0 || sample->cpu_throttled_above_ns > 0;
@@ -372,7 +372,7 @@ static void note_unmeasured(struct report_page *page, const struct report_subjec
 {
 	const struct report *report = page->report;
 	const Cgperf__V1__Container *container = subject->container;
-	const Cgperf__V1__Usage *sample = &subject->sample;
+	const Cgperf__V1__Growth *sample = &subject->sample;
 	struct problem facts = {};
 
 	say(&page->notes, "Waiting for a CPU is not measured: %s.",
@@ -411,7 +411,7 @@ static void note_stalls(struct report_page *page, const struct report_subject *s
 {
 	static const struct column column = { "", COLUMN_DURATION, COLUMN_TOTAL(io_wait_ns) };
 	Cgperf__V1__Missing missing = column_cell_of(subject->container, &column).missing;
-	const Cgperf__V1__Usage *sample = &subject->sample;
+	const Cgperf__V1__Growth *sample = &subject->sample;
 	const struct report *report = page->report;
 	struct short_text disk = stalls_of(report, sample->has_io_wait_ns, sample->io_wait_ns),
 			  memory = stalls_of(report, sample->has_memory_wait_ns,

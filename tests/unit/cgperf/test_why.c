@@ -22,7 +22,7 @@
 /* The containers of the two snapshots, which are half a second apart, and what else is known. */
 struct why_case {
 	const char *earlier, *latest, *incident, *host, *reason, *second_incident;
-	bool no_selector, json;
+	bool no_selector, json, is_stored;
 	const char *all_earlier, *all, *host_earlier; /* for the traffic of all containers */
 };
 
@@ -57,7 +57,8 @@ static char *answer(struct why_case given)
 				 .incidents = &incidents,
 				 .runqueue_reason = given.reason,
 				 .asked_ns = 60 * SECOND,
-				 .has_selector = !given.no_selector };
+				 .has_selector = !given.no_selector,
+				 .earlier_is_stored = given.is_stored };
 	char *text;
 
 	if (given.all) {
@@ -394,8 +395,21 @@ static void test_json(void **state)
 		"'host':{'window_ns':60000000000,'sample':{},'incidents':[]},"
 		"'containers':[{'id':'a','runqueue':{'delta_ns':1000000000,"
 		"'shares':[{'cause':'NEIGHBOUR','id':'b','delta_ns':1000000000}],'ran_ns':1000000000},"
-		"'sample':{'memory_wait_ns':0,'io_wait_ns':3000000},'loss':0.125,"
+		"'sample':{'window_ns':500000000,'memory_wait_ns':0,'io_wait_ns':3000000},"
+		"'loss':0.125,"
 		"'incidents':[{'id':'1','state':'OPEN','victim':'a'}]}]}");
+}
+
+/* The history seldom reads an idle container, while its pod's throttling goes on. */
+static void test_no_throttling_is_taken_from_a_stale_total(void **state)
+{
+	const char *idle = "{'id':'a','cpus':0,'usage':{'cpu_throttled_above_ns':1}}";
+	const char *later = "{'id':'a','cpus':0,'usage':{'cpu_throttled_above_ns':8}}";
+	ANSWER(live, idle, later, .json = true);
+	ANSWER(stored, idle, later, .json = true, .is_stored = true);
+
+	expect_contains(live, "'sample':{'window_ns':500000000,'cpu_throttled_above_ns':7}");
+	expect_contains(stored, "'sample':{'window_ns':500000000,'missing':'NOT_STORED'}");
 }
 
 #define IN_POD(name, cpus, ran_ms, waited_ms, shares)                           \
@@ -447,6 +461,7 @@ int main(void)
 		cmocka_unit_test(test_a_stall_on_a_disk_comes_with_who_has_the_traffic),
 		cmocka_unit_test(test_a_pod_is_explained_by_its_container_that_is_worst_off),
 		cmocka_unit_test(test_json),
+		cmocka_unit_test(test_no_throttling_is_taken_from_a_stale_total),
 	};
 
 	return cmocka_run_group_tests(tests, NULL, NULL);
