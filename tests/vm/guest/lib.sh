@@ -26,13 +26,14 @@ status() {
 	record "$1" cgperf status --json
 }
 
-# await COMMAND...: retries the command until it succeeds, for up to 20 s of the guest's time.
+# await COMMAND...: retries the command until it succeeds, for up to 20 s of the guest's time, or
+# $patience seconds.
 # Each try is slow to emulate while sleeping costs nothing, so the pause grows after 2 s.
 await() {
 	began=$(date +%s)
 	until "$@" >/dev/null 2>&1; do
 		waited=$(($(date +%s) - began))
-		if [ "$waited" -ge 20 ]; then
+		if [ "$waited" -ge "${patience:-20}" ]; then
 			echo "timed out: $*"
 			return 1
 		fi
