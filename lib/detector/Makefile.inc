@@ -2,9 +2,9 @@ noinst_LIBRARIES += lib/detector/libdetector.a
 lib_detector_libdetector_a_SOURCES = \
 	lib/detector/alert.c \
 	lib/detector/attribution.c lib/detector/attribution.h \
-	lib/detector/contention.c \
-	lib/detector/contention_period.c lib/detector/contention_period.h \
-	lib/detector/contention_suspects.c lib/detector/contention_suspects.h \
+	lib/detector/contention.c lib/detector/contention.h \
+	lib/detector/contention_period.c \
+	lib/detector/contention_suspects.c \
 	lib/detector/cusum.c lib/detector/cusum.h \
 	lib/detector/degradation.c \
 	lib/detector/detector.c lib/detector/detector.h \
@@ -24,7 +24,7 @@ lib_detector_libdetector_a_SOURCES = \
 	lib/detector/summary.c lib/detector/summary.h \
 	lib/detector/thresholds.h \
 	lib/detector/traffic.c lib/detector/traffic.h \
-	lib/detector/verdict.c lib/detector/verdict.h \
+	lib/detector/verdict.c \
 	lib/detector/workload.h \
 	lib/detector/workload_table.c lib/detector/workload_table.h
 

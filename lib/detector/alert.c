@@ -72,7 +72,7 @@ static bool is_still_suspected(const struct detector *d, const struct workload_s
 		return (float)entry->previous.totals[METRICS_MEMORY] > still_active;
 	if (!suspect || suspect->ran_ns != d->window.end_ns)
 		return false;
-	if (suspect->throttled_ns && d->window.end_ns - suspect->throttled_ns < ALERT_VERDICT_NS &&
+	if (throttling_total(suspect->metrics.throttling[HARM_WAIT]) >= WORKLOAD_BUSY_CPUS &&
 	    fminf(latest[0], latest[1]) - signal->norm.mean < ALERT_CAP_HELPED_SHARE * then->excess)
 		return true;
 	return metrics_activity(&suspect->metrics, then->activity) > still_active;
@@ -224,8 +224,6 @@ void alert_close_if_over(struct detector *d, struct workload_signal *signal)
 {
 	const struct cusum *cusum = &signal->cusum;
 
-	if (alert_cause(signal) == CAUSE(NEIGHBOUR) || alert_cause(signal) == CAUSE(OUTSIDE_LOAD))
-		signal->explained_ns = cusum->run.end_ns;
 	if (cusum->statistic ?
 		    cusum->alarm && workload_is_in_known_phase(signal->workload, signal->harm) &&
 			    alert_cause(signal) == CAUSE(UNKNOWN) && !signal->from_fleet :

@@ -9,17 +9,10 @@
 
 #include "lib/detector/growth.h"
 
-bool attribution_quota_explains(enum harm harm, float excess, float throttled)
-{
-	return harm != HARM_EFFICIENCY && throttled > QUOTA_MIN_THROTTLED_CPUS &&
-	       throttled >= excess / QUOTA_MAX_WAIT_RATIO;
-}
-
-/* Lists and weighs the windows, leaving out those that were not measured or a quota explains. */
+/* Lists and weighs the windows, leaving out those that were not measured. */
 static void weigh_windows(struct attribution *a, const struct baseline *baseline)
 {
 	const float *values = series_values(&a->victim->series, (int)a->harm);
-	const float *throttling = series_values(&a->victim->series, SERIES_THROTTLED);
 	float low = fmaxf(SEGMENT_NOISE_SIGMAS * baseline->deviation,
 			  (a->harm == HARM_IO ? SEGMENT_MAX_LEVEL_SHARE : SEGMENT_MIN_LEVEL_SHARE) *
 				  a->excess);
@@ -30,10 +23,8 @@ static void weigh_windows(struct attribution *a, const struct baseline *baseline
 	for (size_t i = 0; i < n; i++) {
 		uint16_t slot = a->slots[i];
 		float excess = values[slot] - baseline->mean;
-		float throttled = a->harm == HARM_WAIT ? throttling[slot] : 0;
 
-		if (isnan(excess) ||
-		    (excess > reference && attribution_quota_explains(a->harm, excess, throttled)))
+		if (isnan(excess))
 			continue;
 		a->slots[a->n] = slot;
 		a->weights[a->n++] = cusum_weight(excess, reference, baseline);
@@ -103,25 +94,20 @@ static void find_edges(struct attribution *a)
 			a->edges[a->n_edges++] = (uint16_t)i;
 			a->n_blurred_edges += start_ns > end_ns_of(a, i - 1);
 		}
-		if (start_ns < a->victim->signals[a->harm].explained_ns)
-			a->n_explained = i + 1;
 		if (!a->degraded[i])
 			continue;
-		if (!a->run_end)
+		if (!a->n_degraded++)
 			a->first_degraded = i;
 		if (changed) {
 			a->run_start = i;
 			a->restarted =
 				started_ns > end_ns_of(a, i - 1) && started_ns <= end_ns_of(a, i);
 		}
+		a->run_start_ns = a->workloads->axis.start_ns[a->slots[a->run_start]];
 		a->run_end = i + 1;
 		a->run_s = changed ? seconds : a->run_s + seconds;
 		a->degraded_s += seconds;
 	}
-
-	/* Earlier stalls, as in a checkpoint, say nothing against a suspect for this one. */
-	if (harm_is_stall(a->harm) || a->n_explained > a->run_start)
-		a->n_explained = a->run_start;
 }
 
 /* Those that it used in the run or just before; or all, if it did not get to use any. */
@@ -131,12 +117,9 @@ static void find_devices(struct attribution *a)
 
 	for (size_t d = 0; d < series->n_devices; d++) {
 		const float *rates = series_traffic(series, series->devices[d]);
-		float sum = 0;
 
-		for (size_t i = saturating_sub(a->run_start, EDGE_RECENT_WINDOWS); i < a->run_end;
-		     i++)
-			sum += rates[a->slots[i]];
-		if (sum > 0)
+		if (attribution_mean(&a->run, rates) > 0 ||
+		    attribution_mean(&a->near_edges[false], rates) > 0)
 			a->devices[a->n_devices++] = series->devices[d];
 	}
 	if (!a->n_devices) {
@@ -155,9 +138,8 @@ static void group_windows(struct attribution *a)
 	size_t reach = a->slack + EDGE_LOAD_WINDOWS, e = 0;
 
 	for (size_t i = 0; i < a->n; i++) {
-		add_window(&a->all[a->degraded[i]], a->slots[i]);
-		if (a->degraded[i] && i >= a->run_start)
-			add_window(&a->run, a->slots[i]);
+		if (!a->degraded[i] || i >= a->run_start)
+			add_window(a->degraded[i] ? &a->run : &a->in_control, a->slots[i]);
 		while (e < a->n_edges && a->edges[e] + reach <= i)
 			e++;
 		if (e < a->n_edges && a->edges[e] <= i + reach)
@@ -182,7 +164,7 @@ float attribution_rise(const struct attribution *a, enum series_kind kind)
 {
 	const float *values = series_values(&a->victim->series, (int)kind);
 
-	return attribution_mean(&a->run, values) - attribution_mean(&a->all[false], values);
+	return attribution_mean(&a->run, values) - attribution_mean(&a->in_control, values);
 }
 
 /* A slowed container needs more CPU for the same work, so work is CPU use over cost. */
@@ -197,6 +179,135 @@ float attribution_ratio(const struct series_set *series, const struct attributio
 	return attribution_mean(over, cpus) /
 	       fmaxf(attribution_mean(under, cpus), CANDIDATE_MIN_CPUS) /
 	       (slowdown > 0 ? slowdown : 1);
+}
+
+/* Returns how far the candidate moved with the degradation, within so many windows of an edge. */
+static float move_at(const struct attribution *a, const float *active, size_t edge, size_t slack)
+{
+	float sign = a->degraded[edge] ? 1 : -1, before = INFINITY, after = -INFINITY;
+
+	for (size_t i = saturating_sub(edge, slack + 1); i < edge; i++)
+		before = fminf(before, sign * active[i]);
+	for (size_t i = edge; i <= edge + slack && i < a->n; i++)
+		after = fmaxf(after, sign * active[i]);
+	return after - before;
+}
+
+/* A candidate that starts often matches some edges by chance, above all those of long windows. */
+static void match_edges(const struct attribution *a, const float *active,
+			struct attribution_candidate *c)
+{
+	float moved = 0, starts_per_ns;
+
+	for (size_t i = 1; i < a->n; i++)
+		moved += fabsf(active[i] - active[i - 1]);
+	starts_per_ns = fmaxf(moved / 2, 1) / (float)(end_ns_of(a, a->n - 1) - end_ns_of(a, 0));
+
+	for (const uint16_t *edge = a->edges; edge < a->edges + a->n_edges; edge++) {
+		float chance =
+			starts_per_ns * (float)(end_ns_of(a, *edge) - end_ns_of(a, *edge - 1));
+		bool matches = move_at(a, active, *edge, a->slack) > EDGE_MATCH_SHARE;
+		float if_cause = move_at(a, active, *edge, 0) > EDGE_EXACT_SHARE ?
+					 EDGE_EXACT_PROBABILITY :
+					 EDGE_NEAR_PROBABILITY;
+
+		c->edges += matches;
+		c->coincidence += logf(matches ? if_cause / fminf(chance, EDGE_EXACT_PROBABILITY) :
+						 EDGE_MISSED_PROBABILITY);
+	}
+}
+
+/* The busiest of the victim's devices counts, since a sum would count stacked ones twice. */
+static const float *activity_of(const struct attribution *a, enum activity activity,
+				const struct series_set *series, float traffic[SERIES_SLOTS])
+{
+	if (activity != ACTIVITY_TRAFFIC)
+		return series_values(series,
+				     activity == ACTIVITY_MISSES ? SERIES_MISSES : SERIES_CPUS);
+	memset(traffic, 0, SERIES_SLOTS * sizeof(*traffic));
+	for (size_t d = 0; d < a->n_devices; d++) {
+		const float *rates = series_traffic(series, a->devices[d]);
+
+		for (const uint16_t *slot = a->slots; slot < a->slots + a->n; slot++)
+			traffic[*slot] = fmaxf(traffic[*slot], rates[*slot]);
+	}
+	return traffic;
+}
+
+/* More traffic is more work, whereas a slowed container needs more CPU for the same. */
+static struct attribution_candidate score_rate(const struct attribution *a, enum activity activity,
+					       const struct series_set *series)
+{
+	float traffic[SERIES_SLOTS];
+	const float *values = activity_of(a, activity, series, traffic);
+	struct attribution_candidate c = { .usual = attribution_mean(&a->in_control, values),
+					   .level = attribution_mean(&a->run, values) };
+	bool is_work = activity == ACTIVITY_TRAFFIC;
+	float min_rise = harm_min_activity[activity];
+	float active[SERIES_SLOTS] = { 0 }; /* in each window, from 0 to 1 */
+
+	c.rise = c.level - c.usual;
+	if (c.rise < min_rise || c.level < CANDIDATE_MIN_GROWTH_RATIO * c.usual) {
+		c.swells = c.rise >= min_rise &&
+			   (is_work ? c.level >= CANDIDATE_MIN_SWELL_RATIO * c.usual :
+				      attribution_ratio(series, &a->near_edges[true],
+							&a->near_edges[false],
+							true) >= CANDIDATE_MIN_SWELL_RATIO);
+		return c;
+	}
+
+	for (size_t i = 0; i < a->n; i++) {
+		float part = ((values[a->slots[i]] - c.usual) / c.rise - CANDIDATE_IDLE_SHARE) /
+			     (CANDIDATE_ACTIVE_SHARE - CANDIDATE_IDLE_SHARE);
+
+		active[i] = part = part > 1 ? 1 : part < 0 ? 0 : part;
+		if (a->degraded[i]) {
+			c.support += part * a->weights[i];
+
+			/* Earlier stalls, as in a checkpoint, say nothing against a suspect. */
+			if (i >= a->run_start || !harm_is_stall(a->harm))
+				c.unexplained += (1 - part) * a->weights[i];
+		} else {
+			c.against -= part * a->weights[i];
+			c.against_lately -= i > a->first_degraded ? part * a->weights[i] : 0;
+		}
+	}
+	c.score = c.support - c.against_lately;
+	for (size_t i = saturating_sub(a->run_end, a->slack + 1); i < a->run_end; i++)
+		c.present |= 2 * active[i] > 1;
+	c.works_more = is_work || attribution_ratio(series, &a->run, &a->in_control, true) >=
+					  CANDIDATE_MIN_GROWTH_RATIO;
+	match_edges(a, active, &c);
+	return c;
+}
+
+/* Memory harms by being held, so growth that led up to the run supports all of the run. */
+static struct attribution_candidate score_growth(const struct attribution *a,
+						 const struct workload *workload)
+{
+	struct attribution_candidate c = { .works_more = true, .present = true, .edges = 1 };
+	struct growth growth;
+
+	if (!growth_can_harm(a->workloads, a->victim, workload, a->run_start_ns, &growth))
+		return (struct attribution_candidate){};
+	c.rise = growth.bytes;
+	c.level = workload->metrics.memory_bytes ?: c.rise;
+	c.usual = fmaxf(c.level - c.rise, 0);
+	for (size_t i = a->run_start; i < a->run_end; i++)
+		c.support += a->weights[i];
+	c.score = c.support * exp2f(-growth.pause_s / GROWTH_PAUSE_HALF_LIFE_S);
+	return c;
+}
+
+static struct attribution_candidate score(const struct attribution *a,
+					  const struct workload *workload)
+{
+	struct attribution_candidate c = a->activity == ACTIVITY_GROWTH ?
+						 score_growth(a, workload) :
+						 score_rate(a, a->activity, &workload->series);
+
+	c.workload = workload;
+	return c;
 }
 
 void attribution_begin(struct attribution *a, struct workload_table *workloads,
@@ -240,191 +351,15 @@ void attribution_begin(struct attribution *a, struct workload_table *workloads,
 	if (a->activity == ACTIVITY_TRAFFIC)
 		find_devices(a);
 	a->onset_windows = min_u64(a->n - a->n / ONSET_SKIPPED_DIVISOR, SERIES_WINDOWS);
-	series_catch_up(&workloads->outside, &workloads->axis);
-	if (a->run.n &&
-	    a->all[false].n >= (harm_is_stall(harm) ? 1 : SEGMENT_MIN_IN_CONTROL_WINDOWS))
-		a->next_neighbour = workloads->all;
-	else
-		a->all[true].n = 0;
-}
-
-/* Returns whether the candidate was more active than idle in any of the run's last windows. */
-static bool was_active(const struct attribution *a, const float *active, size_t windows)
-{
-	for (size_t i = saturating_sub(a->run_end, windows); i < a->run_end; i++)
-		if (2 * active[i] > 1)
-			return true;
-	return false;
-}
-
-static float seconds_between(const struct attribution *a, size_t from, size_t to)
-{
-	return (float)(end_ns_of(a, to) - end_ns_of(a, from)) / NS_PER_S;
-}
-
-/* Shorter windows count as seconds. */
-static float counted_seconds(const struct attribution *a, size_t i)
-{
-	return fmaxf(series_axis_seconds(&a->workloads->axis, a->slots[i]), 1);
-}
-
-static float starts_per_second(const struct attribution *a, const float *active)
-{
-	float moved = 0;
-
-	for (size_t i = 1; i < a->n; i++)
-		moved += fabsf(active[i] - active[i - 1]);
-	return fmaxf(moved / 2, 1) / seconds_between(a, 0, a->n - 1);
-}
-
-/* Returns how far the candidate moved with the degradation, within so many windows of an edge. */
-static float move_at(const struct attribution *a, const float *active, size_t edge, size_t slack)
-{
-	float sign = a->degraded[edge] ? 1 : -1, before = INFINITY, after = -INFINITY;
-
-	for (size_t i = saturating_sub(edge, slack + 1); i < edge; i++)
-		before = fminf(before, sign * active[i]);
-	for (size_t i = edge; i <= edge + slack && i < a->n; i++)
-		after = fmaxf(after, sign * active[i]);
-	return after - before;
-}
-
-/* A candidate that starts often matches some edges by chance, above all those of long windows. */
-static void match_edges(const struct attribution *a, const float *active,
-			struct attribution_candidate *c)
-{
-	float rate = starts_per_second(a, active);
-
-	for (size_t e = 0; e < a->n_edges; e++) {
-		size_t edge = a->edges[e];
-		float chance =
-			fminf(rate * seconds_between(a, edge - 1, edge), EDGE_EXACT_PROBABILITY);
-		bool exact = move_at(a, active, edge, 0) > EDGE_EXACT_SHARE;
-
-		if (move_at(a, active, edge, a->slack) <= EDGE_MATCH_SHARE) {
-			c->coincidence += logf(EDGE_MISSED_PROBABILITY);
-			c->outlasts = edge == a->run_end;
-			continue;
-		}
-		c->edges++;
-		c->coincidence +=
-			logf((exact ? EDGE_EXACT_PROBABILITY : EDGE_NEAR_PROBABILITY) / chance);
+	series_catch_up(&workloads->outside.series, &workloads->axis);
+	if (!a->run.n ||
+	    a->in_control.n < (harm_is_stall(harm) ? 1 : SEGMENT_MIN_IN_CONTROL_WINDOWS)) {
+		a->n_degraded = 0;
+		return;
 	}
-}
-
-/* More traffic is more work, whereas a slowed container needs more CPU for the same. */
-static struct attribution_candidate score_rate(const struct attribution *a, enum activity activity,
-					       const struct series_set *series, const float *values)
-{
-	struct attribution_candidate c = { .usual = attribution_mean(&a->all[false], values),
-					   .level = attribution_mean(&a->run, values) };
-	bool is_work = activity == ACTIVITY_TRAFFIC;
-	float min_rise = harm_min_activity[activity];
-	float active[SERIES_SLOTS] = { 0 }; /* in each window, from 0 to 1 */
-
-	c.rise = c.level - c.usual;
-	c.overall_rise = attribution_mean(&a->all[true], values) - c.usual;
-	if (c.rise < min_rise || c.level < CANDIDATE_MIN_GROWTH_RATIO * c.usual) {
-		c.swells = c.overall_rise >= min_rise &&
-			   (is_work ? c.level >= CANDIDATE_MIN_SWELL_RATIO * c.usual :
-				      attribution_ratio(series, &a->near_edges[true],
-							&a->near_edges[false],
-							true) >= CANDIDATE_MIN_SWELL_RATIO);
-		return c;
-	}
-
-	for (size_t i = 0; i < a->n; i++) {
-		float part = ((values[a->slots[i]] - c.usual) / c.rise - CANDIDATE_IDLE_SHARE) /
-			     (CANDIDATE_ACTIVE_SHARE - CANDIDATE_IDLE_SHARE);
-
-		active[i] = part = part > 1 ? 1 : part < 0 ? 0 : part;
-		if (a->degraded[i]) {
-			c.support += part * a->weights[i];
-			c.support_s += part * counted_seconds(a, i);
-			c.unexplained += i >= a->n_explained ? (1 - part) * a->weights[i] : 0;
-		} else {
-			c.against -= part * a->weights[i];
-			c.against_lately -= i > a->first_degraded ? part * a->weights[i] : 0;
-		}
-	}
-	c.score = c.support - c.against_lately;
-	c.present = was_active(a, active, a->slack + 1);
-	c.recent = was_active(a, active, a->slack + EDGE_RECENT_WINDOWS);
-	c.works_more = is_work || attribution_ratio(series, &a->run, &a->all[false], true) >=
-					  CANDIDATE_MIN_GROWTH_RATIO;
-	match_edges(a, active, &c);
-	return c;
-}
-
-/* The busiest of the victim's devices counts, since a sum would count stacked ones twice. */
-static struct attribution_candidate score_traffic(const struct attribution *a,
-						  const struct series_set *series)
-{
-	float values[SERIES_SLOTS] = { 0 };
-
-	for (size_t d = 0; d < a->n_devices; d++) {
-		const float *rates = series_traffic(series, a->devices[d]);
-
-		for (const uint16_t *slot = a->slots; slot < a->slots + a->n; slot++)
-			values[*slot] = fmaxf(values[*slot], rates[*slot]);
-	}
-	return score_rate(a, ACTIVITY_TRAFFIC, series, values);
-}
-
-static struct growth growth_of(const struct attribution *a, const struct workload *workload)
-{
-	const struct series_set *series = workload ? &workload->series : &a->workloads->outside;
-	const struct series_axis *axis = &a->workloads->axis;
-
-	return growth_before(axis, series_values(series, SERIES_GROWTH),
-			     workload ? workload->cache_bytes : 0,
-			     axis->start_ns[a->slots[a->run_start]]);
-}
-
-/* Memory harms by being held, so growth that led up to the run supports all of the run. */
-static struct attribution_candidate score_growth(const struct attribution *a,
-						 const struct workload *workload)
-{
-	struct attribution_candidate c = { .works_more = true };
-	struct growth growth;
-
-	if (workload != a->victim && !growth_shares_limit(a->workloads, a->victim, workload))
-		return c;
-	growth = growth_of(a, workload);
-	if (growth.bytes < growth_min_bytes(a->workloads, a->victim) ||
-	    growth.pause_s > GROWTH_MAX_PAUSE_S)
-		return c;
-
-	c.rise = c.overall_rise = growth.bytes;
-	c.level = workload ? workload->metrics.memory_bytes : c.rise;
-	c.usual = fmaxf(c.level - c.rise, 0);
-	for (size_t i = a->run_start; i < a->run_end; i++) {
-		c.support += a->weights[i];
-		c.support_s += counted_seconds(a, i);
-	}
-	c.score = c.support * exp2f(-growth.pause_s / GROWTH_PAUSE_HALF_LIFE_S);
-	c.present = c.recent = true;
-	c.edges = 1;
-	return c;
-}
-
-struct attribution_candidate attribution_score(const struct attribution *a,
-					       const struct workload *workload)
-{
-	const struct series_set *series = workload ? &workload->series : &a->workloads->outside;
-	struct attribution_candidate c;
-
-	if (a->activity == ACTIVITY_GROWTH)
-		c = score_growth(a, workload);
-	else if (a->activity == ACTIVITY_TRAFFIC)
-		c = score_traffic(a, series);
-	else
-		c = score_rate(a, a->activity, series,
-			       series_values(series, a->activity == ACTIVITY_MISSES ?
-							     SERIES_MISSES :
-							     SERIES_CPUS));
-	c.workload = workload;
-	return c;
+	a->own = score(a, victim);
+	a->outside = score(a, &workloads->outside);
+	a->next_neighbour = workloads->all;
 }
 
 static bool is_harmless_onset(const struct attribution *a, uint64_t onset_ns)
@@ -441,6 +376,7 @@ static void insert_by_score(struct attribution *a, const struct attribution_cand
 {
 	size_t at = a->n_candidates;
 
+	a->largest_rise = fmaxf(a->largest_rise, c->rise);
 	if (a->n_candidates < ATTRIBUTION_MAX_CANDIDATES)
 		a->n_candidates++;
 	for (; at && a->candidates[at - 1].score < c->score; at--)
@@ -495,22 +431,22 @@ bool attribution_step(struct attribution *a)
 
 	/* What a neighbour left in memory can do harm while it sleeps. */
 	if (neighbour->ran_ns + (harm_is_stall(a->harm) ? GROWTH_MAX_PAUSE_S * NS_PER_S : 0) <=
-	    a->workloads->axis.start_ns[a->slots[a->run_start]])
+	    a->run_start_ns)
 		return true;
 	series_catch_up(&neighbour->series, &a->workloads->axis);
 	if (a->activity == ACTIVITY_TRAFFIC && neighbour->ran_ns < end_ns_of(a, a->run_end - 1))
 		a->has_sleeping_writer |=
-			growth_of(a, neighbour).bytes >= SLEEPING_WRITER_MIN_BYTES;
-	c = attribution_score(a, neighbour);
+			growth_before(&a->workloads->axis, neighbour, a->run_start_ns).bytes >=
+			SLEEPING_WRITER_MIN_BYTES;
+	c = score(a, neighbour);
 	a->usual_activity += c.usual;
 	a->n_fellows += !c.works_more && is_fellow(a, neighbour);
-	if (c.recent && c.score > 0)
+	if (c.present && c.score > 0)
 		insert_by_score(a, &c);
-	if (c.swells && c.overall_rise > a->swollen.overall_rise)
+	if (c.swells && c.rise > a->swollen.rise)
 		a->swollen = c;
-	if (a->activity == ACTIVITY_MISSES && !c.recent) {
-		c = score_rate(a, ACTIVITY_CPUS, &neighbour->series,
-			       series_values(&neighbour->series, SERIES_CPUS));
+	if (a->activity == ACTIVITY_MISSES && !c.present) {
+		c = score_rate(a, ACTIVITY_CPUS, &neighbour->series);
 		if (c.present && c.works_more && c.against <= FIT_MAX_AGAINST_SHARE * c.support)
 			a->edges_without_misses = max_u64(a->edges_without_misses, c.edges);
 	}

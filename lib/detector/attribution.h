@@ -1,24 +1,21 @@
 /* SPDX-License-Identifier: MIT */
-/* Gathers the evidence on a victim's degradation: when it held, and who was active then. */
+/* Gathers the evidence on a victim's degradation (attribution.c), and judges it (verdict.c). */
 #pragma once
 
 #include "lib/detector/workload_table.h"
 
 /* How one neighbour's activity goes with the degradation. Weights are log-likelihood ratios. */
 struct attribution_candidate {
-	const struct workload *workload; /* NULL for the load outside containers */
+	const struct workload *workload;
 	float usual, level, rise; /* its activity while the victim is in control, and in the run */
-	float overall_rise;	  /* the same for all degraded windows, not just the latest run */
 	float support;		  /* the weight of degraded windows in which it was active */
-	float support_s;	  /* their length */
 	float against;		  /* the weight of windows in control in which it was active */
 	float against_lately;	  /* the same, since the first degraded window */
 	float unexplained;	  /* the weight of degraded windows in which it was idle */
 	float score;		  /* support less against_lately */
 	unsigned edges;		  /* at which it started or stopped with the degradation */
 	float coincidence;	  /* their weight, given how often it starts */
-	bool present, recent;	  /* it was active as the latest run ended, or just before */
-	bool outlasts;		  /* that run is over, and it did not stop with it */
+	bool present;		  /* it was active as the latest run ended */
 	bool works_more;	  /* it was not merely slowed itself */
 	bool swells;		  /* it grew too little to be named, but did so at the edges */
 };
@@ -42,11 +39,12 @@ struct attribution {
 	uint16_t slots[SERIES_SLOTS];
 	float weights[SERIES_SLOTS];
 	bool degraded[SERIES_SLOTS];
-	size_t first_degraded, run_start, run_end, n_explained;
+	size_t n_degraded, first_degraded, run_start, run_end;
+	uint64_t run_start_ns;
 	float degraded_s;
 
-	/* The latest run; and, indexed by whether they are degraded, all and those near an edge. */
-	struct attribution_windows run, all[2], near_edges[2];
+	/* Those near an edge are indexed by whether they are degraded. */
+	struct attribution_windows run, in_control, near_edges[2];
 
 	/* An edge is the first window after the degradation started or ended. */
 	uint16_t edges[SERIES_SLOTS];
@@ -63,11 +61,12 @@ struct attribution {
 	bool has_sleeping_writer; /* whose writeback would not be in the snapshots */
 
 	struct workload *next_neighbour;
-	float usual_activity; /* the sum of the neighbours' */
-	unsigned
-		edges_without_misses; /* the most that a neighbour matches with its CPU use alone */
-	unsigned onsets;	      /* of neighbours that started and did the victim no harm */
-	size_t onset_windows;	      /* the last windows, in which those are counted */
+	float largest_rise;	       /* of the candidates */
+	float usual_activity;	       /* the sum of the neighbours' */
+	unsigned edges_without_misses; /* the most that one matches with its CPU use alone */
+	unsigned onsets;	       /* of neighbours that started and did the victim no harm */
+	size_t onset_windows;	       /* the last windows, in which those are counted */
+	struct attribution_candidate own, outside; /* the victim, and the load in no container */
 	size_t n_candidates;
 	struct attribution_candidate candidates[ATTRIBUTION_MAX_CANDIDATES]; /* best first */
 	struct attribution_candidate swollen; /* the largest that swells, or zeroed */
@@ -80,10 +79,6 @@ void attribution_begin(struct attribution *a, struct workload_table *workloads,
 /* Scores one more neighbour. Returns false if none was left. */
 bool attribution_step(struct attribution *a);
 
-/* Scores any workload against the degradation, or with NULL the load outside containers. */
-struct attribution_candidate attribution_score(const struct attribution *a,
-					       const struct workload *workload);
-
 /* Returns a series' mean over those of some windows in which it was measured, or NAN. */
 float attribution_mean(const struct attribution_windows *windows, const float *values);
 
@@ -94,5 +89,20 @@ float attribution_rise(const struct attribution *a, enum series_kind kind);
 float attribution_ratio(const struct series_set *series, const struct attribution_windows *over,
 			const struct attribution_windows *under, bool work);
 
-/* Returns whether that much throttling is enough to account for an excess. */
-bool attribution_quota_explains(enum harm harm, float excess, float throttled);
+struct verdict {
+	Cgperf__V1__Incident__Cause cause;
+	bool undecided;	  /* some neighbours fit, but none can be named yet */
+	unsigned windows; /* that were degraded */
+	enum activity activity;
+	size_t n_suspects;
+	struct verdict_suspect {
+		const struct attribution_candidate *candidate;
+		float score; /* from 0 to 1 */
+	} suspects[VERDICT_MAX_SUSPECTS];
+};
+
+/* The attribution must be finished. The verdict points into it. */
+struct verdict verdict_decide(const struct attribution *a);
+
+/* Returns whose quota throttled a run the most. */
+Cgperf__V1__Incident__Cause verdict_quota_cause(const struct cusum_run *run);

@@ -5,7 +5,6 @@
  */
 #include <math.h>
 
-#include "lib/detector/contention_suspects.h"
 #include "lib/detector/stages.h"
 
 /* At intervals under a second, each window counts as one, as in the rest of the detector. */
@@ -36,6 +35,7 @@ struct contention_loss {
 	Cgperf__V1__Incident__Cause cause;
 	unsigned periods; /* a bit for each in which it did harm, or 0 if that did not last */
 	double ns;	  /* in those */
+	uint64_t age_ns;  /* since the first of those began */
 };
 
 /* Tasks that queue for one CPU count once. Only the time behind suspects is a neighbour's harm. */
@@ -87,6 +87,7 @@ static struct contention_loss loss_of(const struct contention_case *c,
 			loss.ns += lost_ns;
 			harmed_ns += c->periods[p].length_ns;
 		}
+		loss.age_ns += loss.periods ? c->periods[p].length_ns : 0;
 	}
 	if (__builtin_popcount(loss.periods) > 1 ||
 	    harmed_ns >= (is_own ? CONTENTION_PERIODS : 2) * CONTENTION_PERIOD_NS)
@@ -135,7 +136,7 @@ static void open_case(struct contention_case *c, const struct detector *d, const
 /* A damaged recording can make a sum too large for any integer. */
 static uint64_t whole_ns(double ns)
 {
-	return (uint64_t)fmin(ns, (double)BIT(62));
+	return (uint64_t)fmin(fmax(ns, 0), (double)BIT(62));
 }
 
 /* Sets the figures of some periods, and returns the time that the victim waited behind others. */
@@ -173,11 +174,10 @@ static double set_figures(Cgperf__V1__Incident *message, const struct contention
 	return others_ns;
 }
 
-static int compare_candidates(const void *left, const void *right, void *periods)
+static int compare_candidates(const void *left, const void *right)
 {
 	const struct contention_candidate *a = left, *b = right;
-	double x = a->is_suspect ? contention_sum_over(a->ns, *(unsigned *)periods) : -1;
-	double y = b->is_suspect ? contention_sum_over(b->ns, *(unsigned *)periods) : -1;
+	double x = a->is_suspect ? a->total_ns : -1, y = b->is_suspect ? b->total_ns : -1;
 
 	return (x < y) - (x > y) ?: strcmp(a->key, b->key);
 }
@@ -195,21 +195,24 @@ static void describe(struct incident_draft *draft, struct contention_case *c,
 	if (loss.cause != CAUSE(NEIGHBOUR))
 		return;
 
-	qsort_r(c->candidates, c->n_candidates, sizeof(*c->candidates), compare_candidates,
-		&loss.periods);
+	/* Only the periods with harm count. */
+	for (size_t i = 0; i < c->n_candidates; i++)
+		for (size_t p = 0; p < CONTENTION_PERIODS; p++)
+			c->candidates[i].total_ns -=
+				loss.periods & BIT(p) ? 0 : c->candidates[i].ns[p];
+	qsort(c->candidates, c->n_candidates, sizeof(*c->candidates), compare_candidates);
 	for (size_t i = 0; i < min_u64(c->n_candidates, INCIDENT_MAX_SUSPECTS); i++) {
 		const struct contention_candidate *each = &c->candidates[i];
-		double ns = contention_sum_over(each->ns, loss.periods);
 		const struct contention_load *now;
 		Cgperf__V1__Suspect *suspect;
 
 		if (!each->is_suspect ||
-		    ns < SUSPECT_MIN_SHARE * contention_sum_over(c->candidates->ns, loss.periods))
+		    each->total_ns < SUSPECT_MIN_SHARE * c->candidates->total_ns)
 			break;
 		now = contention_period_find(latest, each->load->who.id);
 		suspect = incident_draft_add_suspect(draft, &each->load->who,
-						     fmin(ns / others_ns, 1));
-		PROTO_SET(suspect, wait_ns, whole_ns(ns));
+						     fmin(each->total_ns / others_ns, 1));
+		PROTO_SET(suspect, wait_ns, whole_ns(each->total_ns));
 		suspect->has_whole_job = suspect->whole_job = each->is_several;
 		suspect->has_at_limit = suspect->at_limit = now && contention_is_throttled(now);
 	}
@@ -220,16 +223,6 @@ static bool has_other_suspects(const Cgperf__V1__Incident *sent, const Cgperf__V
 {
 	return now->n_suspects && !(incident_names(sent, now->suspects, now->n_suspects) &&
 				    incident_names(now, sent->suspects, 1));
-}
-
-/* Returns the time since the first of some periods began. */
-static uint64_t age_ns_of(const struct contention_case *c, unsigned periods)
-{
-	uint64_t age_ns = 0;
-
-	for (size_t p = __builtin_ctz(periods); p < CONTENTION_PERIODS; p++)
-		age_ns += c->periods[p].length_ns;
-	return age_ns;
 }
 
 static void judge(struct detector *d, struct contention_load *victim, bool is_put_off)
@@ -256,7 +249,7 @@ static void judge(struct detector *d, struct contention_load *victim, bool is_pu
 	}
 	describe(&draft, &c, loss);
 	if (!incident) {
-		incident_open(d, &draft.message, age_ns_of(&c, loss.periods));
+		incident_open(d, &draft.message, loss.age_ns);
 		return;
 	}
 

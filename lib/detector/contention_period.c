@@ -1,8 +1,8 @@
 /* SPDX-License-Identifier: MIT */
 /* Adds each row's window to the sums of its container and its job. */
-#include "lib/detector/contention_period.h"
-
 #include <math.h>
+
+#include "lib/detector/contention.h"
 
 /* No host's snapshots come near these, but a recording may hold anything. */
 #define MAX_PERIOD_BYTES (16 << 20)
@@ -81,13 +81,11 @@ static void add_pairs(struct contention_period *period, struct contention_load *
 				 container_of(period, share->id, share->name, share->job), false,
 				 scale * (double)share->delta_ns);
 	}
-	for (size_t i = 0; i < runqueue->n_jobs; i++) {
-		const Cgperf__V1__Share *share = runqueue->jobs[i];
-
-		if (share->job)
-			add_pair(period, victim, find_or_add(period, &period->jobs, share->job),
-				 true, scale * (double)share->delta_ns);
-	}
+	for (size_t i = 0; i < runqueue->n_jobs; i++)
+		if (runqueue->jobs[i]->job)
+			add_pair(period, victim,
+				 find_or_add(period, &period->jobs, runqueue->jobs[i]->job), true,
+				 scale * (double)runqueue->jobs[i]->delta_ns);
 }
 
 static void add_times(struct contention_load *load, const Cgperf__V1__Container *row, double ran_ns,

@@ -3,9 +3,9 @@
  * The shares say who held the CPU, but waiting is mutual: a hog also waits behind the server that
  * it delays. So a neighbour is a suspect only if it takes at least its fair share of the CPU.
  */
-#include "lib/detector/contention_suspects.h"
-
 #include <math.h>
+
+#include "lib/detector/contention.h"
 
 /* A neighbour's CPU time for its weight, over the victim's: clearly less, and clearly more. */
 #define FAIR_LESS_RATIO 0.7
@@ -27,6 +27,7 @@
  */
 #define FAIR_BEST_EFFORT_WEIGHT 2
 #define FAIR_LOW_WEIGHT 10
+#define FAIR_DEFAULT_WEIGHT 100
 #define FAIR_FAR_HIGHER_WEIGHT_RATIO 10
 
 /*
@@ -40,7 +41,7 @@ static double weight_of(const struct contention_load *load)
 	if (load->weight)
 		return (double)load->weight;
 	return 2 * load->low_priority_waits > load->waits ? FAIR_BEST_EFFORT_WEIGHT :
-							    CONTENTION_DEFAULT_WEIGHT;
+							    FAIR_DEFAULT_WEIGHT;
 }
 
 static bool is_outranked(const struct contention_load *load, double limit, double weight)
@@ -98,11 +99,6 @@ static bool contains_victim(const struct contention_case *c, size_t p,
 	return load == neighbour;
 }
 
-static double total_of(const double ns[CONTENTION_PERIODS])
-{
-	return contention_sum_over(ns, ~0U);
-}
-
 /* Containers count for their job if each may be too brief or too light to matter. */
 static void add_candidate(struct contention_case *c, size_t p, const struct contention_pair *pair)
 {
@@ -115,11 +111,10 @@ static void add_candidate(struct contention_case *c, size_t p, const struct cont
 	for (; found < c->candidates + c->n_candidates; found++) {
 		if (found->is_job == is_job && streq(found->key, key))
 			break;
-		smallest = total_of(found->ns) < total_of(smallest->ns) ? found : smallest;
+		smallest = found->total_ns < smallest->total_ns ? found : smallest;
 	}
 	if (found == c->candidates + c->n_candidates) {
-		if (c->n_candidates == CONTENTION_MAX_CANDIDATES &&
-		    total_of(smallest->ns) >= pair->ns)
+		if (c->n_candidates == CONTENTION_MAX_CANDIDATES && smallest->total_ns >= pair->ns)
 			return;
 		found = c->n_candidates < CONTENTION_MAX_CANDIDATES ?
 				&c->candidates[c->n_candidates++] :
@@ -131,6 +126,7 @@ static void add_candidate(struct contention_case *c, size_t p, const struct cont
 	if (!pair->is_job && (!found->load || load->who.cgroup))
 		found->load = load;
 	found->ns[p] += pair->ns;
+	found->total_ns += pair->ns;
 }
 
 static const struct contention_load *load_of(const struct contention_case *c, size_t p,
@@ -246,8 +242,7 @@ static bool is_suspect(const struct contention_case *c, size_t p,
 	       !(is_cpu_bound(victim) && came_later(c, p, candidate->key));
 }
 
-/* Nothing is known of its weights and its sleeps, so it must also be the largest share of others.
- */
+/* Its weights and its sleeps are unknown, so it must also be the largest share of others. */
 bool contention_suspects_outside(const struct contention_case *c, size_t p)
 {
 	const struct contention_load *victim = c->victim[p];
@@ -255,7 +250,7 @@ bool contention_suspects_outside(const struct contention_case *c, size_t p)
 	for (const struct contention_pair *pair = victim->pairs; pair; pair = pair->next)
 		if (pair->ns > victim->waited_ns[CAUSE(OUTSIDE_LOAD)])
 			return false;
-	return !is_best_effort_beside(victim, CONTENTION_DEFAULT_WEIGHT) &&
+	return !is_best_effort_beside(victim, FAIR_DEFAULT_WEIGHT) &&
 	       !(c->periods[p].outside_ns < FAIR_LIGHT_CPUS * (double)c->periods[p].length_ns);
 }
 

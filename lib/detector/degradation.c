@@ -5,6 +5,13 @@
 #include "lib/detector/fleet.h"
 #include "lib/detector/stages.h"
 
+/* Returns whether that much throttling is enough to account for an excess. */
+static bool quota_explains(enum harm harm, float excess, float throttled)
+{
+	return harm != HARM_EFFICIENCY && throttled > QUOTA_MIN_THROTTLED_CPUS &&
+	       throttled >= excess / QUOTA_MAX_WAIT_RATIO;
+}
+
 /* Uses the workload's own baseline, unless the fleet's shows that it was learned while degraded. */
 static void choose_norm(const struct detector *d, struct workload_signal *signal)
 {
@@ -107,9 +114,8 @@ static void test_and_learn(struct detector *d, struct workload_signal *signal)
 	}
 	cusum->baseline.cpus = metrics->cpus;
 	choose_norm(d, signal);
-	throttled = attribution_quota_explains(harm, value - signal->norm.mean,
-					       metrics->throttling[harm].own +
-						       metrics->throttling[harm].ancestor);
+	throttled = quota_explains(harm, value - signal->norm.mean,
+				   throttling_total(metrics->throttling[harm]));
 	if (cusum->baseline.age_s || throttled)
 		cusum_test(cusum, harm, &signal->norm, metrics, &d->window);
 	else
@@ -189,7 +195,7 @@ bool degradation_test(struct detector *d, size_t step)
 
 	if (workload && !workload->entry)
 		settle_slowdown(d, workload);
-	else if (workload)
+	else if (workload && workload->ran_ns == d->window.end_ns)
 		for (enum harm harm = 0; harm < N_HARMS; harm++)
 			test(d, &workload->signals[harm]);
 	return step < d->ingest.n_rows;
@@ -200,14 +206,13 @@ static int compare_turns(const struct workload_signal *a, const struct workload_
 	return a->workload->turn_ns > b->workload->turn_ns;
 }
 
-/* A quota needs no search for a cause. A search that the budget has no room for is left to later.
- */
+/* A quota needs no search for a cause. A search that exceeds the budget is left to later. */
 static void begin_attribution(struct detector *d, struct workload_signal *signal)
 {
 	const struct cusum_run *run = &signal->cusum.run;
 
-	if (attribution_quota_explains(signal->harm, run->level - signal->norm.mean,
-				       run->throttling.own + run->throttling.ancestor)) {
+	if (quota_explains(signal->harm, run->level - signal->norm.mean,
+			   throttling_total(run->throttling))) {
 		alert_apply_verdict(d, signal, &(struct verdict){ verdict_quota_cause(run) });
 	} else if (signal->norm.age_s > 0 && d->neighbour_budget >= 0) {
 		d->neighbour_budget -= (int64_t)d->workloads.n_workloads;

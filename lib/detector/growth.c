@@ -22,11 +22,11 @@ bool growth_is_ancestor_limited(const struct workload_table *workloads,
 	return victim->full_ancestor > 0 && !workloads->host_is_short;
 }
 
-bool growth_shares_limit(const struct workload_table *workloads, const struct workload *victim,
+static bool shares_limit(const struct workload_table *workloads, const struct workload *victim,
 			 const struct workload *neighbour)
 {
 	const char *path = victim->who.cgroup ?: victim->who.id, *rest;
-	const char *other = neighbour ? neighbour->who.cgroup ?: neighbour->who.id : "";
+	const char *other = neighbour->who.cgroup ?: neighbour->who.id ?: "";
 
 	if (growth_is_ancestor_limited(workloads, victim))
 		return below_ancestor(path, victim->full_ancestor, other);
@@ -40,19 +40,10 @@ bool growth_shares_limit(const struct workload_table *workloads, const struct wo
 	return rest && !strchr(rest, '/');
 }
 
-float growth_min_bytes(const struct workload_table *workloads, const struct workload *victim)
-{
-	float host_bytes =
-		growth_is_ancestor_limited(workloads, victim) ? 0 : workloads->full_host_bytes;
-
-	return fmaxf(fmaxf(GROWTH_MIN_HOST_SHARE * host_bytes,
-			   GROWTH_MIN_VICTIM_SHARE * victim->metrics.memory_bytes),
-		     ACTIVITY_MIN_GROWTH_BYTES);
-}
-
-struct growth growth_before(const struct series_axis *axis, const float *rates, float cache_bytes,
+struct growth growth_before(const struct series_axis *axis, const struct workload *workload,
 			    uint64_t harm_ns)
 {
+	const float *rates = series_values(&workload->series, SERIES_GROWTH);
 	uint16_t slots[SERIES_SLOTS];
 	float gained[SERIES_SLOTS + 1]; /* from the start of each slot to the end of the last */
 	size_t n = series_axis_list(axis, slots), first, recent, last;
@@ -84,7 +75,21 @@ struct growth growth_before(const struct series_axis *axis, const float *rates, 
 	for (last = first; gained[last + 1] > gained[first] / (float)(2 * (n - first));)
 		last++;
 	return (struct growth){
-		fmaxf(gained[first] - cache_bytes, gained[recent]),
+		fmaxf(gained[first] - workload->cache_bytes, gained[recent]),
 		(float)saturating_sub(harm_ns, axis->end_ns[slots[last]]) / NS_PER_S,
 	};
+}
+
+bool growth_can_harm(const struct workload_table *workloads, const struct workload *victim,
+		     const struct workload *workload, uint64_t harm_ns, struct growth *ret)
+{
+	float host_bytes =
+		growth_is_ancestor_limited(workloads, victim) ? 0 : workloads->full_host_bytes;
+
+	if (workload != victim && !shares_limit(workloads, victim, workload))
+		return false;
+	*ret = growth_before(&workloads->axis, workload, harm_ns);
+	return ret->pause_s <= GROWTH_MAX_PAUSE_S && ret->bytes >= ACTIVITY_MIN_GROWTH_BYTES &&
+	       ret->bytes >= GROWTH_MIN_HOST_SHARE * host_bytes &&
+	       ret->bytes >= GROWTH_MIN_VICTIM_SHARE * victim->metrics.memory_bytes;
 }

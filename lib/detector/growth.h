@@ -14,16 +14,13 @@ struct growth {
 bool growth_is_ancestor_limited(const struct workload_table *workloads,
 				const struct workload *victim);
 
-/* Returns whether the two compete for memory. A NULL neighbour is the load outside containers. */
-bool growth_shares_limit(const struct workload_table *workloads, const struct workload *victim,
-			 const struct workload *neighbour);
-
-/* Returns the least growth that could have left the victim short of memory. */
-float growth_min_bytes(const struct workload_table *workloads, const struct workload *victim);
-
 /*
- * Returns the latest spell in a series of SERIES_GROWTH that began before the harm, or with it. As
- * much of it as the workload has in page cache is taken to be page cache.
+ * Returns the latest spell that began before the harm, or with it. As much of it as the workload
+ * has in page cache is taken to be page cache.
  */
-struct growth growth_before(const struct series_axis *axis, const float *rates, float cache_bytes,
+struct growth growth_before(const struct series_axis *axis, const struct workload *workload,
 			    uint64_t harm_ns);
+
+/* Returns whether that spell was under the victim's limit, and large and late enough to matter. */
+bool growth_can_harm(const struct workload_table *workloads, const struct workload *victim,
+		     const struct workload *workload, uint64_t harm_ns, struct growth *ret);

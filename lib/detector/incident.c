@@ -274,4 +274,8 @@ void detector_resume_incident(struct detector *d, const Cgperf__State__Incident 
 	incident->inference = *saved->inference;
 	incident->own = *TAKE(incident->inference.own, &incident->own);
 	incident->used = *TAKE(incident->inference.used, &incident->used);
+
+	/* Those of a later version point into the caller's memory. */
+	incident->inference.base.n_unknown_fields = 0;
+	incident->own.base.n_unknown_fields = incident->used.base.n_unknown_fields = 0;
 }

@@ -6,32 +6,7 @@
 #include <math.h>
 
 #include "lib/detector/stages.h"
-
-/* The fields of Usage that are read. Each file costs, so some are asked for only at times. */
-static const struct {
-	const char *name;
-	enum {
-		ALWAYS,
-		WITHOUT_SHARES,
-		WHILE_STALLED
-	} when;
-} fields[] = {
-	{ "cpu_ns", ALWAYS },
-	{ "cpu_throttled_ns", WITHOUT_SHARES },
-	{ "cpu_throttled_above_ns", WITHOUT_SHARES },
-	{ "cpu_weight", ALWAYS },
-	{ "cpu_wait_ns", WITHOUT_SHARES },
-	{ "memory_wait_ns", ALWAYS },
-	{ "memory_bytes", ALWAYS },
-	{ "memory_limit_bytes", WHILE_STALLED },
-	{ "memory_file_bytes", WHILE_STALLED },
-	{ "memory_high_bytes", WHILE_STALLED },
-	{ "memory_full_ancestor", WHILE_STALLED },
-	{ "io_wait_ns", ALWAYS },
-	{ "io_devices", ALWAYS },
-	{ "io_read_bytes", ALWAYS }, /* tells no traffic from traffic that is not counted */
-	{ "io_limits", WHILE_STALLED },
-};
+#include "lib/util/strv.h"
 
 static void note_host_memory(struct detector *d, const Cgperf__V1__Usage *usage)
 {
@@ -68,20 +43,22 @@ static void compute_host(struct detector *d, const Cgperf__V1__Container *host)
 	d->window.host_cpus = ingest->host.cpus;
 }
 
+/* Each file costs, so some fields are asked for only at times. */
 bool detector_needs_field(const struct detector *d, const char *name)
 {
-	const struct metrics_window *window = &d->window;
-	const bool holds[] = {
-		[ALWAYS] = true,
-		[WITHOUT_SHARES] = d->ingest.lacks_shares || !window->end_ns,
-		[WHILE_STALLED] = window->end_ns < d->ingest.limits_needed_ns ||
-				  window->observed_ns < LIMITS_NEEDED_NS,
-	};
+	/* io_read_bytes tells no traffic from traffic that is not counted. */
+	static char *always[] = { "cpu_ns",	"cpu_weight", "memory_wait_ns", "memory_bytes",
+				  "io_wait_ns", "io_devices", "io_read_bytes" };
+	static char *pressure[] = { "cpu_wait_ns", "cpu_throttled_ns", "cpu_throttled_above_ns" };
+	static char *limits[] = { "memory_limit_bytes", "memory_file_bytes", "memory_high_bytes",
+				  "memory_full_ancestor", "io_limits" };
 
-	for (size_t i = 0; i < ARRAY_SIZE(fields); i++)
-		if (streq(fields[i].name, name))
-			return holds[fields[i].when];
-	return false;
+	if (strv_contains(&(struct strv){ pressure, ARRAY_SIZE(pressure) }, name))
+		return d->ingest.lacks_shares || !d->window.end_ns;
+	if (strv_contains(&(struct strv){ limits, ARRAY_SIZE(limits) }, name))
+		return d->window.end_ns < d->ingest.limits_needed_ns ||
+		       d->window.observed_ns < LIMITS_NEEDED_NS;
+	return strv_contains(&(struct strv){ always, ARRAY_SIZE(always) }, name);
 }
 
 void ingest_done(struct ingest *ingest)
@@ -183,8 +160,6 @@ static void sum_row(struct detector *d, struct ingest_row *row)
 	if (is_busy)
 		workload_table_note_busy(&d->workloads, row->entry, row->container, metrics->cpus,
 					 d->window.end_ns);
-	if (row->entry->workload && isnan(metrics->misses))
-		metrics->misses = row->entry->workload->misses_per_cpu * metrics->cpus;
 	d->ingest.lacks_shares |= !metrics->has_shares;
 
 	/* One that has no workload stays in the host's figures, and so still counts as a rival. */
@@ -217,25 +192,6 @@ bool ingest_sum(struct detector *d, size_t step)
 	if (step < d->ingest.n_rows && d->ingest.rows[step].ran)
 		sum_row(d, &d->ingest.rows[step]);
 	return step < d->ingest.n_rows;
-}
-
-static float outside_cpus(const struct detector *d)
-{
-	return fmaxf(d->ingest.host.cpus - d->ingest.cpus, 0);
-}
-
-/* The misses that no container's counter saw go to the load without a counter, by its CPU use. */
-static float estimate_misses(const struct detector *d, float cpus)
-{
-	float uncounted_cpus = d->ingest.uncounted_cpus,
-	      counted_cpus = d->ingest.cpus - uncounted_cpus;
-	float share = uncounted_cpus > 0 ? cpus / (uncounted_cpus + outside_cpus(d)) : 1;
-
-	/* Without the host's count, that load is taken to miss as often as the rest. */
-	if (isnan(d->ingest.host.misses))
-		return counted_cpus >= WORKLOAD_BUSY_CPUS ? cpus * d->ingest.misses / counted_cpus :
-							    0;
-	return fminf(share, 1) * fmaxf(d->ingest.host.misses - d->ingest.misses, 0);
 }
 
 static void note_onsets(struct workload *workload, uint64_t now_ns)
@@ -280,7 +236,6 @@ static void note_placement(struct workload *workload, const Cgperf__V1__Placemen
 static void record_row(struct detector *d, const struct ingest_row *row)
 {
 	const struct metrics *metrics = &row->metrics;
-	const struct throttling *throttling = &metrics->throttling[HARM_WAIT];
 	uint64_t now_ns = d->window.end_ns;
 	struct workload *workload = row->workload;
 
@@ -293,12 +248,6 @@ static void record_row(struct detector *d, const struct ingest_row *row)
 	workload->who.cgroup_id = row->container->cgroup_id;
 
 	workload->metrics = *metrics;
-	if (!isnan(metrics->misses))
-		workload->misses_per_cpu = metrics->misses / metrics->cpus;
-	else if (d->ingest.uncounted_cpus > 0)
-		workload->metrics.misses = estimate_misses(d, metrics->cpus);
-	if (throttling->own + throttling->ancestor >= WORKLOAD_BUSY_CPUS)
-		workload->throttled_ns = now_ns;
 	if (metrics->is_sampled)
 		workload->sampled_ns = now_ns;
 	if (metrics->is_first && !workload_has_incident(workload))
@@ -312,10 +261,23 @@ static void record_row(struct detector *d, const struct ingest_row *row)
 
 static void record_outside(struct detector *d)
 {
-	float cpus = outside_cpus(d);
+	const struct ingest *ingest = &d->ingest;
+	float cpus = fmaxf(ingest->host.cpus - ingest->cpus, 0);
+	float counted_cpus = fmaxf(ingest->cpus - ingest->uncounted_cpus, WORKLOAD_BUSY_CPUS);
 	struct metrics metrics = {
 		.cpus = cpus,
-		.misses = estimate_misses(d, cpus),
+
+		/*
+		 * The misses that no container's counter saw go to the load without a counter, by
+		 * its CPU use. Without the host's count, that load is taken to miss as often as the
+		 * rest.
+		 */
+		.misses = isnan(ingest->host.misses) ?
+				  cpus * ingest->misses / counted_cpus :
+				  (ingest->host.misses - ingest->misses) *
+					  (ingest->uncounted_cpus > 0 ?
+						   cpus / (cpus + ingest->uncounted_cpus) :
+						   1),
 		.memory_stall_cpi = NAN,
 		.signals = { [0 ... N_HARMS - 1] = NAN },
 		.growth = d->ingest.host.memory_bytes > 0 ? d->ingest.host.growth : 0,
@@ -324,7 +286,7 @@ static void record_outside(struct detector *d)
 
 	d->window.outside_cpus = isnan(d->ingest.host.cpus) ? NAN : cpus;
 	if (d->window.length_ns)
-		series_record(&d->workloads.outside, &d->workloads.axis, &metrics);
+		series_record(&d->workloads.outside.series, &d->workloads.axis, &metrics);
 }
 
 bool ingest_record(struct detector *d, size_t step)

@@ -39,7 +39,6 @@ struct job_norms_entry {
 	struct job_norms_entry *prev, *next;
 	struct tenant_quota_entry quota;
 	char *tenant; /* or NULL */
-	bool has_run; /* since it was loaded, from a file that may not say whose it is */
 	struct baseline norms[N_JOB_HARMS];
 	struct phases phases;
 	char name[];
@@ -169,8 +168,6 @@ void job_norms_learn(struct job_norms *jobs, const char *name, const char *tenan
 	if (harm >= N_JOB_HARMS || !fits_a_line(name))
 		return;
 	job = find(jobs, name) ?: add(jobs, name, tenant);
-	if (!TAKE(job->has_run, true))
-		set_tenant(jobs, job, tenant);
 	tenant_quota_touch(&job->quota);
 	DL_DELETE(jobs->by_age, job);
 	DL_APPEND(jobs->by_age, job);

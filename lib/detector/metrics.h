@@ -11,6 +11,11 @@ struct throttling {
 	float own, ancestor;
 };
 
+static inline float throttling_total(struct throttling throttling)
+{
+	return throttling.own + throttling.ancestor;
+}
+
 /* What a container did in one window. NAN stands for what was not measured, or is not trusted. */
 struct metrics {
 	float cpus, misses;	/* cache misses a second */

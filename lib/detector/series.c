@@ -89,21 +89,13 @@ const float *series_traffic(const struct series_set *set, uint32_t device)
 	return i < set->n_devices ? series_values(set, SERIES_TRAFFIC + (int)i) : idle;
 }
 
-static bool lists_device(const struct traffic *traffic, uint32_t device)
-{
-	for (size_t i = 0; i < traffic->n; i++)
-		if (traffic->devices[i].device == device)
-			return true;
-	return false;
-}
-
-/* Returns a device's place. In a full set, it takes that of one which is no longer listed. */
-static size_t place_device(struct series_set *set, const struct traffic *traffic, uint32_t device)
+/* Returns a device's place. In a full set, it takes that of one which is idle in this period. */
+static size_t place_device(struct series_set *set, uint32_t device)
 {
 	size_t i = find_device(set, device);
 
 	if (i == TRAFFIC_MAX_DEVICES) {
-		for (i = 0; lists_device(traffic, set->devices[i]);)
+		for (i = 0; i < TRAFFIC_MAX_DEVICES - 1 && set->period_s[SERIES_TRAFFIC + i] > 0;)
 			i++;
 		free(TAKE_PTR(set->values[SERIES_TRAFFIC + i]));
 	}
@@ -158,7 +150,6 @@ static void record(struct series_set *set, const struct series_axis *axis, int k
 void series_record(struct series_set *set, const struct series_axis *axis,
 		   const struct metrics *metrics)
 {
-	const struct throttling *throttling = &metrics->throttling[HARM_WAIT];
 	const struct traffic *traffic = &metrics->traffic;
 
 	series_catch_up(set, axis);
@@ -167,11 +158,11 @@ void series_record(struct series_set *set, const struct series_axis *axis,
 	record(set, axis, SERIES_MEMORY_STALLS, metrics->memory_stall_cpi);
 	record(set, axis, SERIES_CPUS, metrics->cpus);
 	record(set, axis, SERIES_MISSES, fmaxf(metrics->misses, 0));
-	record(set, axis, SERIES_THROTTLED, throttling->own + throttling->ancestor);
+	record(set, axis, SERIES_THROTTLED, throttling_total(metrics->throttling[HARM_WAIT]));
 	record(set, axis, SERIES_GROWTH, metrics->growth);
 	for (size_t i = 0; i < traffic->n; i++)
 		record(set, axis,
-		       SERIES_TRAFFIC + (int)place_device(set, traffic, traffic->devices[i].device),
+		       SERIES_TRAFFIC + (int)place_device(set, traffic->devices[i].device),
 		       traffic->devices[i].rate);
 }
 

@@ -2,10 +2,10 @@
 /* The detector's state, and the stages through which each snapshot goes. */
 #pragma once
 
-#include "lib/detector/contention_period.h"
+#include "lib/detector/attribution.h"
+#include "lib/detector/contention.h"
 #include "lib/detector/incident.h"
 #include "lib/detector/job_norms.h"
-#include "lib/detector/verdict.h"
 
 /* A container that ran in the window, or exited. */
 struct ingest_row {

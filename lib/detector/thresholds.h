@@ -179,7 +179,6 @@
 #define EDGE_SLACK_WINDOWS 1
 #define EDGE_NOISY_SLACK_WINDOWS 2 /* where the excess is within the noise */
 #define EDGE_LOAD_WINDOWS 2	   /* for comparing the load on its two sides */
-#define EDGE_RECENT_WINDOWS 4	   /* for a candidate that has only just stopped */
 
 /* A candidate matches an edge if it moves by this much of its rise within the slack. */
 #define EDGE_MATCH_SHARE 0.7f
@@ -273,7 +272,6 @@
 
 /* A nested container stands for its parent if it did most of the rising. */
 #define NESTED_RISE_SHARE 0.6f
-#define NESTED_SCORE_SHARE 0.9f /* otherwise the parent stands for it, if it fits as well */
 
 /* Scores this close differ only by noise. */
 #define TIE_SCORE_SHARE 0.93f
@@ -285,4 +283,3 @@
 /* A tie is won by a rise that dwarfs the rest. CPU taken is CPU lost, but misses vary widely. */
 #define TIE_EFFICIENCY_RISE_RATIO 10
 #define TIE_WAIT_RISE_RATIO 3
-#define TIE_OUTSIDE_RISE_RATIO 3

@@ -3,26 +3,29 @@
  * Rules out the victim's own causes first, and then load outside containers. A neighbour is named
  * only if it fits the degradation, could not have done so by chance, and has no close rival.
  */
-#include "lib/detector/verdict.h"
-
 #include <math.h>
 
+#include "lib/detector/attribution.h"
 #include "lib/detector/growth.h"
 
 /*
- * A program that has phases, or has not been watched for long, can enter a new one at any time.
- * Counts that are estimates can be off for a while too. Either is the less likely cause only beside
- * a flood of misses.
+ * Returns the edges that it takes to rule out that the victim's CPI rose by itself. A program that
+ * has phases, or has not been watched for long, can enter a new one at any time. Counts that are
+ * estimates can be off, also in several jobs at once. Neither explains a flood of misses.
  */
-static bool may_be_new_phase(const struct attribution *a, const struct attribution_candidate *c)
+static unsigned edges_against_phase(const struct attribution *a,
+				    const struct attribution_candidate *c)
 {
-	if (a->activity == ACTIVITY_MISSES &&
-	    c->rise >= PHASE_FLOOD_RATIO * a->victim->metrics.misses)
-		return false;
-	return a->harm == HARM_EFFICIENCY && !a->n_fellows &&
-	       (a->victim->has_phases || a->signal->norm.age_s < PHASE_STEADY_S ||
-		a->victim->sampled_ns > a->signal->cusum.run.start_ns) &&
-	       a->run_s < PHASE_DOUBT_S && a->run.n < PHASE_DOUBT_WINDOWS;
+	if (a->harm != HARM_EFFICIENCY || a->run_s >= PHASE_DOUBT_S ||
+	    a->run.n >= PHASE_DOUBT_WINDOWS ||
+	    (a->activity == ACTIVITY_MISSES &&
+	     c->rise >= PHASE_FLOOD_RATIO * a->victim->metrics.misses))
+		return 0;
+	if (a->victim->sampled_ns > a->run_start_ns)
+		return SURE_EDGES;
+	if (!a->n_fellows && (a->victim->has_phases || a->signal->norm.age_s < PHASE_STEADY_S))
+		return 2 + a->n_blurred_edges;
+	return 0;
 }
 
 /*
@@ -37,8 +40,7 @@ static unsigned edges_needed(const struct attribution *a, const struct attributi
 	for (float luck = chance; luck > LUCK_MAX_PROBABILITY && needed < LUCK_MAX_EDGES; needed++)
 		luck *= chance;
 	needed -= needed > 1 && a->n_fellows > 0;
-	if (may_be_new_phase(a, c))
-		needed = max_u64(needed, 2 + a->n_blurred_edges);
+	needed = max_u64(needed, edges_against_phase(a, c));
 	return needed + (a->faint && a->n_fellows < FAINT_MIN_FELLOWS &&
 			 (a->n_edges > 1 || a->degraded_s < FAINT_MIN_DURATION_S));
 }
@@ -66,9 +68,9 @@ static bool is_significant(const struct attribution *a, const struct attribution
 {
 	float luck = fminf(LUCK_WEIGHT_PER_EDGE * (float)(c->edges + 1), SURE_COINCIDENCE_WEIGHT);
 
-	if (harm_is_stall(a->harm) && c->support_s < VERDICT_MIN_DEGRADED_S)
+	if (harm_is_stall(a->harm) && fmaxf(a->run_s, (float)a->run.n) < VERDICT_MIN_DEGRADED_S)
 		return false;
-	if (harm_is_stall(a->harm) && fits(c) && !c->outlasts)
+	if (harm_is_stall(a->harm) && fits(c))
 		return true;
 	if (is_known_phase(a, c))
 		return false;
@@ -77,7 +79,7 @@ static bool is_significant(const struct attribution *a, const struct attribution
 	if (c->edges >= SURE_EDGES && c->coincidence >= SURE_COINCIDENCE_WEIGHT &&
 	    c->against_lately <= SURE_MAX_AGAINST_SHARE * c->support)
 		return true;
-	return fits(c) && !c->outlasts && c->edges >= edges_needed(a, c) && c->coincidence >= luck;
+	return fits(c) && c->edges >= edges_needed(a, c) && c->coincidence >= luck;
 }
 
 /* Returns the victim's CPU use, or its work, on the degraded side of the edges over the other's. */
@@ -94,7 +96,7 @@ static bool is_own_load(const struct attribution *a)
 	if (jump(a, false) >= OWN_LOAD_CPU_JUMP_RATIO &&
 	    jump(a, true) >= fmaxf(least, OWN_LOAD_WORK_JUMP_RATIO))
 		return true;
-	return attribution_ratio(&a->victim->series, &a->run, &a->all[false], true) >=
+	return attribution_ratio(&a->victim->series, &a->run, &a->in_control, true) >=
 		       OWN_LOAD_WORK_GROWTH_RATIO &&
 	       !(a->n_candidates && a->candidates[0].edges >= OWN_LOAD_REFUTING_EDGES);
 }
@@ -105,7 +107,7 @@ static bool is_throttled_more(const struct attribution *a)
 	const float *throttled = series_values(&a->victim->series, SERIES_THROTTLED);
 
 	return attribution_mean(&a->run, throttled) >
-	       2 * attribution_mean(&a->all[false], throttled) + COLD_THROTTLED_RISE_CPUS;
+	       2 * attribution_mean(&a->in_control, throttled) + COLD_THROTTLED_RISE_CPUS;
 }
 
 /*
@@ -118,73 +120,44 @@ static bool is_lull(const struct attribution *a)
 	       !(attribution_rise(a, SERIES_WAIT) >= COLD_LULL_MAX_WAIT_EXCESS);
 }
 
-static float largest_rise(const struct attribution *a)
-{
-	float largest = 0;
-
-	for (size_t i = 0; i < a->n_candidates; i++)
-		largest = fmaxf(largest, a->candidates[i].rise);
-	return largest;
-}
-
 /* A neighbour delays the victim only while it runs, and fills a cache in step with its misses. */
-static bool is_large_enough(const struct attribution *a, const struct attribution_candidate *c,
-			    const struct attribution_candidate *victim)
+static bool is_large_enough(const struct attribution *a, const struct attribution_candidate *c)
 {
-	if (a->activity == ACTIVITY_TRAFFIC && c->rise < victim->level / EFFECT_MAX_SHARED_RATIO)
+	if (a->activity == ACTIVITY_TRAFFIC && c->rise < a->own.level / EFFECT_MAX_SHARED_RATIO)
 		return false;
 
-	/*
-	 * A small stall has many causes, so for one a neighbour must have doubled the disk's
-	 * traffic.
-	 */
+	/* A small stall has many causes, so for one a neighbour must have doubled the traffic. */
 	if (a->activity == ACTIVITY_TRAFFIC && a->excess < harm_rules[HARM_IO].faint_excess &&
-	    c->rise < a->usual_activity + victim->usual)
+	    c->rise < a->usual_activity + a->own.usual)
 		return false;
 	if (harm_is_stall(a->harm))
-		return c->rise >= fmaxf(largest_rise(a), victim->rise) / EFFECT_MAX_SHARED_RATIO;
+		return c->rise >= fmaxf(a->largest_rise, a->own.rise) / EFFECT_MAX_SHARED_RATIO;
 	if (a->harm == HARM_WAIT)
 		return c->rise >= a->excess / EFFECT_MAX_WAIT_RATIO;
 	return workload_activity_for(a->victim, a->harm) != ACTIVITY_MISSES ||
-	       c->rise >= victim->level * fminf(a->excess, 1) / EFFECT_MAX_CACHE_RATIO;
+	       c->rise >= a->own.level * fminf(a->excess, 1) / EFFECT_MAX_CACHE_RATIO;
 }
 
 /* A fellow victim misses the cache more, and uses more CPU, in perfect step with this one. */
-static bool is_fellow_victim(const struct attribution *a, const struct attribution_candidate *c,
-			     const struct attribution_candidate *victim)
+static bool is_fellow_victim(const struct attribution *a, const struct attribution_candidate *c)
 {
 	return !c->works_more && !(a->activity == ACTIVITY_MISSES &&
 				   c->level >= FELLOW_MISSES_GROWTH_RATIO * c->usual &&
-				   c->rise >= FELLOW_MISSES_RISE_RATIO * victim->rise);
-}
-
-static float credit(const struct attribution_candidate *c)
-{
-	return c->works_more ? 1 : FELLOW_CREDIT_SHARE;
+				   c->rise >= FELLOW_MISSES_RISE_RATIO * a->own.rise);
 }
 
 static float credited_rise(const struct attribution_candidate *c)
 {
-	return credit(c) * c->rise;
+	return c->works_more ? c->rise : FELLOW_CREDIT_SHARE * c->rise;
 }
 
-/* Of a container and one nested in it, only one is ranked. */
+/* A container is not ranked if one that is nested in it did most of its rising. */
 static bool is_represented(const struct attribution *a, const struct attribution_candidate *c)
 {
-	for (size_t i = 0; i < a->n_candidates; i++) {
-		const struct attribution_candidate *other = &a->candidates[i];
-
-		if (other == c)
-			continue;
-		if (workload_table_contains(a->workloads, c->workload, other->workload) &&
-		    other->rise >= NESTED_RISE_SHARE * c->rise)
+	for (size_t i = 0; i < a->n_candidates; i++)
+		if (workload_table_contains(a->workloads, c->workload, a->candidates[i].workload) &&
+		    a->candidates[i].rise >= NESTED_RISE_SHARE * c->rise)
 			return true;
-		if (workload_table_contains(a->workloads, other->workload, c->workload) &&
-		    c->rise < NESTED_RISE_SHARE * other->rise &&
-		    other->score >= NESTED_SCORE_SHARE * c->score &&
-		    !workload_table_contains(a->workloads, other->workload, a->victim))
-			return true;
-	}
 	return false;
 }
 
@@ -201,14 +174,12 @@ struct verdict_ranking {
 
 static struct verdict_ranking rank(const struct attribution *a)
 {
-	struct attribution_candidate victim = attribution_score(a, a->victim);
 	struct verdict_ranking r = { 0 };
 
 	for (size_t i = 0; i < a->n_candidates; i++) {
 		const struct attribution_candidate *c = &a->candidates[i];
 
-		if (is_large_enough(a, c, &victim) && !is_fellow_victim(a, c, &victim) &&
-		    !is_represented(a, c) &&
+		if (is_large_enough(a, c) && !is_fellow_victim(a, c) && !is_represented(a, c) &&
 		    (c->against <= FIT_RIVAL_AGAINST_SHARE * c->support || is_significant(a, c)))
 			r.items[r.n++] = c;
 	}
@@ -229,11 +200,8 @@ static bool wins_tie(const struct attribution *a, const struct verdict_ranking *
 	/* Those that keep in step for long are one application, whose largest part does most. */
 	if (best->edges >= SURE_EDGES || harm_is_stall(a->harm))
 		return true;
-	for (size_t i = 1; i < ranking->n_tied; i++) {
-		if (ranking->items[i]->edges > best->edges)
-			return false;
+	for (size_t i = 1; i < ranking->n_tied; i++)
 		rest += credited_rise(ranking->items[i]);
-	}
 	return best->rise >=
 	       (a->harm == HARM_WAIT ? TIE_WAIT_RISE_RATIO : TIE_EFFICIENCY_RISE_RATIO) * rest;
 }
@@ -244,15 +212,16 @@ static bool is_outweighed(const struct attribution *a, const struct attribution_
 {
 	if (!large->swells)
 		return false;
-	if (large->workload && workload_table_contains(a->workloads, large->workload, c->workload))
-		return c->overall_rise < NESTED_RISE_SHARE * large->overall_rise;
-	return c->overall_rise < large->overall_rise;
+	if (large != &a->outside &&
+	    workload_table_contains(a->workloads, large->workload, c->workload))
+		return c->rise < NESTED_RISE_SHARE * large->rise;
+	return c->rise < large->rise;
 }
 
 /* Capping a suspect must help, so it has to be running, and neither around nor in the victim. */
 static bool can_be_named(const struct attribution *a, const struct attribution_candidate *c)
 {
-	return c->present && is_significant(a, c) && c->workload->entry &&
+	return is_significant(a, c) && c->workload->entry &&
 	       !workload_table_contains(a->workloads, c->workload, a->victim) &&
 	       !workload_table_contains(a->workloads, a->victim, c->workload);
 }
@@ -278,13 +247,12 @@ static void name_suspects(const struct attribution *a, const struct verdict_rank
 
 static void find_external_cause(const struct attribution *a, struct verdict *verdict)
 {
-	struct attribution_candidate outside = attribution_score(a, NULL);
 	struct verdict_ranking ranking = rank(a);
 	const struct attribution_candidate *best = ranking.items[0];
 
-	if (outside.recent && (!best || outside.overall_rise >= credit(best) * best->overall_rise ||
-			       !is_tied(best, &outside))) {
-		if (fits(&outside) || is_significant(a, &outside))
+	if (a->outside.present &&
+	    (!best || a->outside.rise >= credited_rise(best) || !is_tied(best, &a->outside))) {
+		if (fits(&a->outside) || is_significant(a, &a->outside))
 			verdict->cause = CAUSE(OUTSIDE_LOAD);
 		return;
 	}
@@ -292,15 +260,12 @@ static void find_external_cause(const struct attribution *a, struct verdict *ver
 		return;
 
 	verdict->undecided = fits(best) && best->edges;
-	if (outside.recent && is_tied(&outside, best) && best->edges < SURE_EDGES &&
-	    !harm_is_stall(a->harm) && best->rise < TIE_OUTSIDE_RISE_RATIO * outside.rise)
-		return;
 	if (a->edges_without_misses >= max_u64(best->edges, 1) &&
 	    a->degraded_s < TIE_WITHOUT_MISSES_S)
 		return;
-	if (is_outweighed(a, best, &a->swollen) || is_outweighed(a, best, &outside))
+	if (is_outweighed(a, best, &a->swollen) || is_outweighed(a, best, &a->outside))
 		return;
-	if (fmaxf(a->degraded_s, (float)a->all[true].n) >= VERDICT_MIN_DEGRADED_S &&
+	if (fmaxf(a->degraded_s, (float)a->n_degraded) >= VERDICT_MIN_DEGRADED_S &&
 	    can_be_named(a, best) && wins_tie(a, &ranking))
 		name_suspects(a, &ranking, verdict);
 }
@@ -321,35 +286,31 @@ static void decide_on_cpu(const struct attribution *a, struct verdict *verdict)
 /* The victim competes as a suspect, on the same device or under the same limit. */
 static bool outgrows_the_others(const struct attribution *a)
 {
-	struct attribution_candidate own = attribution_score(a, a->victim);
 	struct verdict_ranking ranking = rank(a);
-	float others =
-		fmaxf(ranking.n ? ranking.items[0]->rise : 0, attribution_score(a, NULL).rise);
+	float others = fmaxf(ranking.n ? ranking.items[0]->rise : 0, a->outside.rise);
 
 	/* Growth that ended before a neighbour's did is not what brought the harm. */
-	if (a->activity == ACTIVITY_GROWTH ? ranking.n && !is_tied(&own, ranking.items[0]) :
-					     own.level < CANDIDATE_MIN_GROWTH_RATIO * own.usual)
+	if (a->activity == ACTIVITY_GROWTH ?
+		    ranking.n && !is_tied(&a->own, ranking.items[0]) :
+		    a->own.level < CANDIDATE_MIN_GROWTH_RATIO * a->own.usual)
 		return false;
-	return own.rise >= OWN_LOAD_MIN_ACTIVITY_SHARE * harm_min_activity[a->activity] &&
-	       own.rise >= OWN_LOAD_SHARED_RISE_SHARE * others;
+	return a->own.rise >= OWN_LOAD_MIN_ACTIVITY_SHARE * harm_min_activity[a->activity] &&
+	       a->own.rise >= OWN_LOAD_SHARED_RISE_SHARE * others;
 }
 
 /* If each operation takes as long as ever, the disk has not slowed, whoever else is using it. */
 static bool stalls_in_step_with_traffic(const struct attribution *a)
 {
-	struct attribution_candidate own = attribution_score(a, a->victim);
 	const float *stalls = series_values(&a->victim->series, HARM_IO);
 
-	return own.level >= CANDIDATE_MIN_GROWTH_RATIO * own.usual &&
-	       attribution_mean(&a->run, stalls) * own.usual <
-		       OWN_LOAD_MAX_STALL_RATIO * attribution_mean(&a->all[false], stalls) *
-			       own.level;
+	return a->own.level >= CANDIDATE_MIN_GROWTH_RATIO * a->own.usual &&
+	       attribution_mean(&a->run, stalls) * a->own.usual <
+		       OWN_LOAD_MAX_STALL_RATIO * attribution_mean(&a->in_control, stalls) *
+			       a->own.level;
 }
 
 static void decide_on_stalls(const struct attribution *a, struct verdict *verdict)
 {
-	uint64_t run_start_ns = a->workloads->axis.start_ns[a->slots[a->run_start]];
-
 	if (a->faint)
 		return;
 	if (outgrows_the_others(a) || (a->harm == HARM_IO && stalls_in_step_with_traffic(a)))
@@ -359,19 +320,17 @@ static void decide_on_stalls(const struct attribution *a, struct verdict *verdic
 
 	/* Traffic that no container was charged with may still be a container's. */
 	if (a->harm == HARM_IO && verdict->cause == CAUSE(OUTSIDE_LOAD) &&
-	    (a->workloads->uncounted_traffic_ns > run_start_ns || a->has_sleeping_writer))
+	    (a->workloads->uncounted_traffic_ns > a->run_start_ns || a->has_sleeping_writer))
 		verdict->cause = CAUSE(UNKNOWN);
 }
 
 /* One for which the table had no room looks like outside load, and may outdo the suspect. */
 static bool may_be_refused_container(const struct attribution *a, const struct verdict *verdict)
 {
-	const struct workload_table *table = a->workloads;
-
-	if (table->refused_ns <= table->axis.start_ns[a->slots[a->run_start]])
+	if (a->workloads->refused_ns <= a->run_start_ns)
 		return false;
 	if (verdict->n_suspects)
-		return EFFECT_MAX_SHARED_RATIO * table->refused_peaks[a->activity] >=
+		return EFFECT_MAX_SHARED_RATIO * a->workloads->refused_peaks[a->activity] >=
 		       verdict->suspects[0].candidate->rise;
 	return verdict->cause == CAUSE(OUTSIDE_LOAD);
 }
@@ -380,11 +339,11 @@ struct verdict verdict_decide(const struct attribution *a)
 {
 	struct verdict verdict = {
 		.cause = CAUSE(UNKNOWN),
-		.windows = (unsigned)a->all[true].n,
+		.windows = (unsigned)a->n_degraded,
 		.activity = a->activity,
 	};
 
-	if (a->all[true].n)
+	if (a->n_degraded)
 		(harm_is_stall(a->harm) ? decide_on_stalls : decide_on_cpu)(a, &verdict);
 
 	if (may_be_refused_container(a, &verdict))

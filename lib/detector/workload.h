@@ -26,8 +26,7 @@ struct workload_signal {
 	uint64_t measured_ns;		     /* the end of its latest trusted window */
 	uint64_t attributed_ns;		     /* when a cause was last looked for */
 	struct workload_signal *prev, *next; /* while that is due */
-	bool is_own_phase;     /* nobody is to blame for the present run, as far as is known */
-	uint64_t explained_ns; /* degradation up to here was put down to others */
+	bool is_own_phase; /* nobody is to blame for the present run, as far as is known */
 
 	/* The workload as a neighbour: its activity of the kind that does this harm. */
 	float peak;
@@ -45,12 +44,11 @@ struct workload {
 	struct tenant_quota_entry quota;
 	struct workload *prev, *next;
 
-	uint64_t busy_ns, ran_ns, throttled_ns, sampled_ns; /* the end of the latest such window */
-	uint64_t turn_ns;	/* when it last had its turn at attribution */
+	uint64_t busy_ns, ran_ns, sampled_ns; /* the end of the latest such window */
+	uint64_t turn_ns;		      /* when it last had its turn at attribution */
 	uint64_t accused_ns;	/* when an open incident last had it as a suspect, or 0 */
 	uint64_t started_ns;	/* that of its first, after its latest start with no incident */
 	struct metrics metrics; /* of the window that ended at ran_ns */
-	float misses_per_cpu;	/* when they were last counted, or NAN */
 	int full_ancestor;	/* Usage.memory_full_ancestor, or -1 if no row has had it lately */
 	float cache_bytes;	/* when a row last had it */
 	float usual_traffic;	/* a fading mean, which stands still while it is starved */
@@ -87,7 +85,7 @@ static inline enum activity workload_activity_for(const struct workload *workloa
 {
 	enum activity activity = harm_rules[harm].activity;
 
-	return activity == ACTIVITY_MISSES && !(workload->misses_per_cpu > 0) ? ACTIVITY_CPUS :
+	return activity == ACTIVITY_MISSES && !(workload->metrics.misses > 0) ? ACTIVITY_CPUS :
 										activity;
 }
 

@@ -27,7 +27,7 @@ void workload_table_done(struct workload_table *table)
 		free_workload(table, table->all);
 	while (table->entries)
 		workload_table_remove(table, table->entries);
-	series_done(&table->outside);
+	series_done(&table->outside.series);
 	*table = (struct workload_table){ 0 };
 }
 
@@ -169,7 +169,6 @@ void workload_table_note_busy(struct workload_table *table, struct workload_entr
 	} else if (make_room(table, row->tenant, cpus, now_ns)) {
 		workload = xcalloc(1, sizeof(*workload));
 		workload->metrics.cpus = cpus;
-		workload->misses_per_cpu = NAN;
 		workload->full_ancestor = -1;
 		for (enum harm harm = 0; harm < N_HARMS; harm++)
 			workload->signals[harm] = (struct workload_signal){ workload, harm };

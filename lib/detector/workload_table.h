@@ -40,7 +40,7 @@ struct workload_table {
 	float least_cpus; /* of the workloads, as far as that has been looked for in this window */
 
 	struct series_axis axis;
-	struct series_set outside;     /* the load that is in no container */
+	struct workload outside;       /* the load that is in no container; it has only series */
 	uint64_t uncounted_traffic_ns; /* the end of the latest window with uncounted I/O */
 	float full_host_bytes;	       /* the host's memory if that is full, or else 0 */
 	bool host_is_short;	       /* as in the window */

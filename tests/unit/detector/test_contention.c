@@ -448,6 +448,16 @@ static void test_a_long_window_is_enough_by_itself(void **state)
 	expect_text("messages", f.heard.text, "60:redis<hog 120:redis.");
 }
 
+static void test_a_victim_is_reported_before_its_aggressor(void **state)
+{
+	start(10);
+	run_for(10, ROWS({ "hog", 10, BOUND, { { "OWN_LOAD", 30 } } }, { "web", 20, SERVER }));
+	run_for(10, ROWS({ "hog", 90, BOUND, { { "OWN_LOAD", 270 } } },
+			 { "web", 20, SERVER, { { "hog", 10 } } }));
+	expect_text("messages", f.heard.text, "20:web<hog 20:hog=OWN_LOAD");
+	expect_contains(f.summary, "It has been named for slowing others");
+}
+
 static int teardown(void **state)
 {
 	stop();
@@ -470,6 +480,7 @@ int main(void)
 		cmocka_unit_test(test_of_two_equals_the_one_that_came_later_is_to_blame),
 		cmocka_unit_test(test_one_that_was_held_back_did_not_come_later),
 		cmocka_unit_test(test_a_long_window_is_enough_by_itself),
+		cmocka_unit_test(test_a_victim_is_reported_before_its_aggressor),
 		cmocka_unit_test(test_an_incident_outlasts_a_restart_for_as_long_as_its_harm),
 	};
 

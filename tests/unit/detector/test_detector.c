@@ -232,6 +232,19 @@ static void a_larger_one_that_grows_a_little(struct scenario *s)
 	s->web->cpi = 1.5;
 }
 
+static void a_nested_one_beside_larger_growth_outside(struct scenario *s)
+{
+	struct fake_container *cron = host_add(s->host, "cron", 8, 20);
+
+	cron->outside = true;
+	s->batch->cpus = 0;
+	s->batch->parent = "db";
+	host_run(s->host, 2 * HOUR);
+	cron->cpus = 11;
+	s->batch->cpus = 1;
+	s->web->cpi = 1.5;
+}
+
 static void load_outside_with_uncounted_misses(struct scenario *s)
 {
 	load_outside(s);
@@ -282,6 +295,7 @@ static void test_a_neighbour_that_starts_just_then_is_not_blamed_for(void **stat
 		{ its_own_restart, "+web:unknown" },
 		{ more_waiting_than_it_could_cause, "+web:unknown" },
 		{ a_larger_one_that_grows_a_little, "+web:unknown" },
+		{ a_nested_one_beside_larger_growth_outside, "+web:unknown" },
 		{ next_to_no_coverage, "" },
 		{ implausible_counts, "" },
 		{ little_work, "" },
@@ -319,6 +333,24 @@ static void test_a_thrasher_is_named_on_counts_that_were_sampled(void **state)
 	s.web->coverage = s.batch->coverage = 0.03;
 	thrash(&s, true, MINUTE);
 	host_expect(s.host, "+web:neighbour:batch");
+}
+
+static void test_an_error_in_sampled_counts_gets_nobody_blamed_and_is_no_phase(void **state)
+{
+	SCENARIO(s, 5);
+
+	s.batch->mpki = 5;
+	s.web->coverage = 0.1;
+	thrash(&s, true, MINUTE);
+	s.web->coverage = s.web->cpi = 1;
+	host_run(s.host, 20 * MINUTE);
+	host_expect(s.host, "+web:unknown -web");
+
+	host_add(s.host, "thrasher", 4, 5);
+	s.web->cpi = 2.5;
+	s.batch->cpus = 0;
+	host_run(s.host, MINUTE);
+	host_expect(s.host, "+web:neighbour:thrasher");
 }
 
 static void test_a_thrasher_whose_misses_are_not_seen_is_named(void **state)
@@ -804,6 +836,8 @@ int main(void)
 		cmocka_unit_test(test_a_neighbour_that_starts_just_then_is_not_blamed_for),
 		cmocka_unit_test(test_of_two_that_start_together_the_one_that_stays_is_named),
 		cmocka_unit_test(test_a_thrasher_is_named_on_counts_that_were_sampled),
+		cmocka_unit_test(
+			test_an_error_in_sampled_counts_gets_nobody_blamed_and_is_no_phase),
 		cmocka_unit_test(test_a_thrasher_whose_misses_are_not_seen_is_named),
 		cmocka_unit_test(
 			test_one_that_shows_its_misses_is_not_blamed_for_one_that_does_not),

@@ -1,16 +1,16 @@
 /* SPDX-License-Identifier: MIT */
-/* Sums up the measured waiting in the snapshots of a few seconds, by container and by job. */
+/* The measured waiting of a few seconds, by container and by job, and who is suspected of it. */
 #pragma once
 
-#include "lib/detector/workload.h"
+#include "lib/detector/workload_table.h"
 #include "lib/util/arena.h"
-#include "lib/util/hash.h"
 
 /* Harm must show in two of the last three periods, so that one burst is no incident. */
 #define CONTENTION_PERIOD_NS (5 * NS_PER_S)
 #define CONTENTION_PERIODS 3
 
 #define CONTENTION_CAUSES (CAUSE(IDLE_CPU) + 1)
+#define CONTENTION_MAX_CANDIDATES 64
 
 /* What a container did in one period, or all containers of a job. */
 struct contention_load {
@@ -71,12 +71,27 @@ static inline bool contention_is_throttled(const struct contention_load *load)
 	return load->waited_ns[CAUSE(OWN_QUOTA)] + load->waited_ns[CAUSE(ANCESTOR_QUOTA)] > 0;
 }
 
-/* Adds up the times of some periods, which are given as a bit for each. */
-static inline double contention_sum_over(const double ns[CONTENTION_PERIODS], unsigned periods)
-{
-	double sum = 0;
+/* A neighbour, or a job's brief containers together, and the victim's time behind it. */
+struct contention_candidate {
+	const char *key; /* its id, or the job */
+	bool is_job;
+	const struct contention_load *load; /* NULL while no container of the job is known */
+	bool is_several;
+	double ns[CONTENTION_PERIODS], total_ns;
+	bool is_suspect;
+};
 
-	for (size_t p = 0; p < CONTENTION_PERIODS; p++)
-		sum += periods & BIT(p) ? ns[p] : 0;
-	return sum;
-}
+/* What is known of one container. Set all but the array, with no candidates. */
+struct contention_case {
+	const struct contention_period *periods;
+	const struct workload_table *workloads; /* tells which of two became busy first */
+	const struct contention_load *victim[CONTENTION_PERIODS]; /* NULL where it did nothing */
+	size_t n_candidates;
+	struct contention_candidate candidates[CONTENTION_MAX_CANDIDATES];
+};
+
+/* Lists whom the victim waited behind, and tells the suspects among them from fellow victims. */
+void contention_suspects_find(struct contention_case *c);
+
+/* Whether load outside containers can be blamed for a period in which the victim did something. */
+bool contention_suspects_outside(const struct contention_case *c, size_t p);
