@@ -138,8 +138,9 @@ static void group_windows(struct attribution *a)
 	size_t reach = a->slack + EDGE_LOAD_WINDOWS, e = 0;
 
 	for (size_t i = 0; i < a->n; i++) {
-		if (!a->degraded[i] || i >= a->run_start)
-			add_window(a->degraded[i] ? &a->run : &a->in_control, a->slots[i]);
+		add_window(a->degraded[i] ? &a->all_runs : &a->in_control, a->slots[i]);
+		if (a->degraded[i] && i >= a->run_start)
+			add_window(&a->run, a->slots[i]);
 		while (e < a->n_edges && a->edges[e] + reach <= i)
 			e++;
 		if (e < a->n_edges && a->edges[e] <= i + reach)
@@ -247,8 +248,9 @@ static struct attribution_candidate score_rate(const struct attribution *a, enum
 	float active[SERIES_SLOTS] = { 0 }; /* in each window, from 0 to 1 */
 
 	c.rise = c.level - c.usual;
+	c.overall_rise = attribution_mean(&a->all_runs, values) - c.usual;
 	if (c.rise < min_rise || c.level < CANDIDATE_MIN_GROWTH_RATIO * c.usual) {
-		c.swells = c.rise >= min_rise &&
+		c.swells = c.overall_rise >= min_rise &&
 			   (is_work ? c.level >= CANDIDATE_MIN_SWELL_RATIO * c.usual :
 				      attribution_ratio(series, &a->near_edges[true],
 							&a->near_edges[false],
@@ -290,7 +292,7 @@ static struct attribution_candidate score_growth(const struct attribution *a,
 
 	if (!growth_can_harm(a->workloads, a->victim, workload, a->run_start_ns, &growth))
 		return (struct attribution_candidate){};
-	c.rise = growth.bytes;
+	c.rise = c.overall_rise = growth.bytes;
 	c.level = workload->metrics.memory_bytes ?: c.rise;
 	c.usual = fmaxf(c.level - c.rise, 0);
 	for (size_t i = a->run_start; i < a->run_end; i++)
@@ -443,7 +445,7 @@ bool attribution_step(struct attribution *a)
 	a->n_fellows += !c.works_more && is_fellow(a, neighbour);
 	if (c.present && c.score > 0)
 		insert_by_score(a, &c);
-	if (c.swells && c.rise > a->swollen.rise)
+	if (c.swells && c.overall_rise > a->swollen.overall_rise)
 		a->swollen = c;
 	if (a->activity == ACTIVITY_MISSES && !c.present) {
 		c = score_rate(a, ACTIVITY_CPUS, &neighbour->series);

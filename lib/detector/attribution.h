@@ -8,6 +8,7 @@
 struct attribution_candidate {
 	const struct workload *workload;
 	float usual, level, rise; /* its activity while the victim is in control, and in the run */
+	float overall_rise;	  /* the same for all degraded windows, not just the latest run */
 	float support;		  /* the weight of degraded windows in which it was active */
 	float against;		  /* the weight of windows in control in which it was active */
 	float against_lately;	  /* the same, since the first degraded window */
@@ -44,7 +45,7 @@ struct attribution {
 	float degraded_s;
 
 	/* Those near an edge are indexed by whether they are degraded. */
-	struct attribution_windows run, in_control, near_edges[2];
+	struct attribution_windows run, all_runs, in_control, near_edges[2];
 
 	/* An edge is the first window after the degradation started or ended. */
 	uint16_t edges[SERIES_SLOTS];

@@ -214,8 +214,8 @@ static bool is_outweighed(const struct attribution *a, const struct attribution_
 		return false;
 	if (large != &a->outside &&
 	    workload_table_contains(a->workloads, large->workload, c->workload))
-		return c->rise < NESTED_RISE_SHARE * large->rise;
-	return c->rise < large->rise;
+		return c->overall_rise < NESTED_RISE_SHARE * large->overall_rise;
+	return c->overall_rise < large->overall_rise;
 }
 
 /* Capping a suspect must help, so it has to be running, and neither around nor in the victim. */
