@@ -2,6 +2,7 @@
 /* Adds, finds and evicts the entries and workloads of the table. */
 #include "lib/detector/workload_table.h"
 
+#include <assert.h>
 #include <math.h>
 
 static void free_workload(struct workload_table *table, struct workload *workload)
@@ -69,6 +70,7 @@ void workload_table_remove(struct workload_table *table, struct workload_entry *
 {
 	if (entry->workload)
 		entry->workload->entry = NULL;
+	assert(table->by_id);
 	HASH_DEL(table->by_id, entry);
 	DL_DELETE(table->entries, entry);
 	metrics_previous_done(&entry->previous);
