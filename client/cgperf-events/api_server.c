@@ -149,11 +149,12 @@ static int request(struct exchange *exchange, const char *method, const char *ur
 	exchange->answer_bytes = 0;
 	code = curl_easy_perform(curl);
 	exchange->answer[exchange->answer_bytes] = '\0';
+	curl_easy_getinfo(curl, CURLINFO_RESPONSE_CODE, &status);
+	exchange->server->outcome = code ?: status;
 	if (code != CURLE_OK)
 		return problem_set(exchange->why, -EIO, "%s",
 				   exchange->error[0] ? exchange->error : curl_easy_strerror(code));
 
-	curl_easy_getinfo(curl, CURLINFO_RESPONSE_CODE, &status);
 	if (error_of(status) == 0)
 		return 0;
 	curl_easy_getinfo(curl, CURLINFO_RETRY_AFTER, &retry_after_s);
@@ -264,6 +265,7 @@ int api_server_write(struct api_server *server, const struct queued_event *event
 	struct exchange exchange = { server, ALLOC_CHECK(curl_easy_init()), why };
 	int r;
 
+	server->outcome = 0;
 	server->retry_after_ns = 0;
 	r = set_up(&exchange) ?: create(&exchange, url, event);
 	if (r == -ENOENT) /* The namespace is gone. */

@@ -10,7 +10,9 @@ struct api_server {
 	const char *account_dir; /* has "token" and "ca.crt", which are read for each Event */
 	const char *node;
 
-	uint64_t retry_after_ns; /* what the last answer asked for, or 0 */
+	/* Of the last write. */
+	long outcome;		 /* a CURLcode or an HTTP status, or 0 if no request was made */
+	uint64_t retry_after_ns; /* what the answer asked for, or 0 */
 };
 
 /* Checks that the account's files are there. Returns 0, or a negative errno and why. */

@@ -83,8 +83,8 @@ struct queued_event *event_queue_next(const struct event_queue *queue)
 {
 	struct queued_event *next = queue->events;
 
-	for (struct queued_event *event = next; event && next->failures; event = event->hh.next)
-		if (event->failures < next->failures)
+	for (struct queued_event *event = next; event && next->retry_ns; event = event->hh.next)
+		if (event->retry_ns < next->retry_ns)
 			next = event;
 	return next;
 }

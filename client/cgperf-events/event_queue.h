@@ -24,7 +24,7 @@ struct queued_event {
 	uint64_t incidents[EVENT_MAX_INCIDENTS];
 	size_t n_incidents;
 
-	unsigned failures;
+	uint64_t retry_ns; /* monotonic; 0 unless it has failed */
 	struct tenant_quota_entry quota;
 	UT_hash_handle hh;
 };
@@ -48,7 +48,7 @@ struct event_news {
 /* Copies news. In a full queue, the namespace with the most Events loses its oldest. */
 void event_queue_add(struct event_queue *queue, const struct event_news *news);
 
-/* Returns the oldest of the Events that have failed least often, or NULL. */
+/* Returns the oldest Event that has not failed, else the first to be tried again, else NULL. */
 struct queued_event *event_queue_next(const struct event_queue *queue);
 
 void event_queue_remove(struct event_queue *queue, struct queued_event *event);

@@ -96,6 +96,9 @@ static void tell_victim(const struct pod_events *events, const Cgperf__V1__Incid
 	const char *culprit = "";
 	size_t size;
 
+	/* A pod's container has its own incident, since its figures include those nested in it. */
+	if (!victim->pod[0] || victim->is_nested)
+		return;
 	if (incident->n_suspects == 0) {
 		message = summary_format(incident);
 	} else {
@@ -127,7 +130,9 @@ static void tell_suspect(const struct pod_events *events, Cgperf__V1__Incident i
 		incident.evidence = NULL;
 
 	out = ALLOC_CHECK(open_memstream(&message, &size));
-	fprintf(out, "%s %s %s", party.name, phases[phase].verb, name_for(events, &party, victim));
+	fprintf(out, "%s%s %s %s", party.name,
+		suspect->whole_job ? ", with others of its job," : "", phases[phase].verb,
+		name_for(events, &party, victim));
 	if (!incident.eased) {
 		fputs(", which", out);
 		summary_write_harm(&incident, out);
@@ -141,27 +146,25 @@ static void tell_suspect(const struct pod_events *events, Cgperf__V1__Incident i
 		   knows_victim ? victim->name : victim->id, message);
 }
 
-static void tell_all(const struct pod_events *events, const Cgperf__V1__Incident *incident,
-		     const struct party *victim)
-{
-	enum phase phase = incident_is_open(incident) ? PHASE_OPEN :
-			   incident->interrupted      ? PHASE_INTERRUPTED :
-							PHASE_OVER;
-
-	/* The figures of a pod's container include those nested in it, so it has its own incident.
-	 */
-	if (victim->pod[0] && !victim->is_nested)
-		tell_victim(events, incident, victim, phase);
-	for (size_t i = 0; i < incident->n_suspects; i++)
-		tell_suspect(events, *incident, victim, incident->suspects[i], phase);
-}
-
 static bool is_suspect(const Cgperf__V1__Incident *incident, const char *id)
 {
-	for (size_t i = 0; i < incident->n_suspects; i++)
+	for (size_t i = 0; incident && i < incident->n_suspects; i++)
 		if (streq(incident->suspects[i]->id ?: "", id ?: ""))
 			return true;
 	return false;
+}
+
+/* Tells those who missed the opening. A job's member in the last message may be a new one. */
+static void tell_opening(const struct pod_events *events, const Cgperf__V1__Incident *known,
+			 Cgperf__V1__Incident closed, const struct party *victim)
+{
+	closed.state = INCIDENT_STATE(OPEN);
+	closed.time_ns = closed.since_ns ?: closed.time_ns;
+	if (!known)
+		tell_victim(events, &closed, victim, PHASE_OPEN);
+	for (size_t i = 0; i < closed.n_suspects; i++)
+		if (!is_suspect(known, closed.suspects[i]->id))
+			tell_suspect(events, closed, victim, closed.suspects[i], PHASE_OPEN);
 }
 
 void pod_events_add(const struct pod_events *events, const Cgperf__V1__Incident *known,
@@ -169,14 +172,12 @@ void pod_events_add(const struct pod_events *events, const Cgperf__V1__Incident 
 {
 	struct party victim = party_find(events->socket, incident->victim, incident->victim_name,
 					 incident->victim_cgroup);
+	enum phase phase = incident_is_open(incident) ? PHASE_OPEN :
+			   incident->interrupted      ? PHASE_INTERRUPTED :
+							PHASE_OVER;
 
-	if (!known && !incident_is_open(incident)) {
-		Cgperf__V1__Incident opening = *incident;
-
-		opening.state = INCIDENT_STATE(OPEN);
-		opening.time_ns = incident->since_ns ?: incident->time_ns;
-		tell_all(events, &opening, &victim);
-	}
+	if (phase != PHASE_OPEN)
+		tell_opening(events, known, *incident, &victim);
 	for (size_t i = 0; known && incident_is_open(known) && i < known->n_suspects; i++) {
 		Cgperf__V1__Incident former = *known;
 
@@ -185,5 +186,7 @@ void pod_events_add(const struct pod_events *events, const Cgperf__V1__Incident 
 		if (!is_suspect(incident, known->suspects[i]->id))
 			tell_suspect(events, former, &victim, known->suspects[i], PHASE_OVER);
 	}
-	tell_all(events, incident, &victim);
+	tell_victim(events, incident, &victim, phase);
+	for (size_t i = 0; i < incident->n_suspects; i++)
+		tell_suspect(events, *incident, &victim, incident->suspects[i], phase);
 }

@@ -15,7 +15,7 @@
 /* Every node sends to the same server. */
 #define EVENT_GAP_NS (500 * NS_PER_MS)
 #define EVENT_BURST 20
-/* The pause doubles with each failure in a row. */
+/* The pause doubles with each failure in a row. A forbidden Event takes the longest, on its own. */
 #define MIN_PAUSE_NS (500 * NS_PER_MS)
 #define MAX_PAUSE_NS (30 * NS_PER_S)
 #define MAX_RETRY_AFTER_NS (300 * NS_PER_S)
@@ -34,7 +34,7 @@ struct relay {
 	uint64_t reconnect_ns, renew_ns, retry_ns;
 	uint64_t paid_ns; /* when the Events so far would have ended, without a burst */
 	uint64_t warned_ns;
-	uint64_t pause_ns; /* 0 unless the last Event failed */
+	uint64_t pause_ns; /* 0 unless the server is failing */
 };
 
 static bool has_expired(uint64_t time_ns)
@@ -53,9 +53,7 @@ static void on_update(const Cgperf__V1__Incident *incident, void *context)
 
 static int daemon_fd(const struct relay *relay)
 {
-	return relay->stream.client && cgperf_fd(relay->stream.client) >= 0 ?
-		       cgperf_fd(relay->stream.client) :
-		       -1;
+	return relay->stream.client ? cgperf_fd(relay->stream.client) : -1;
 }
 
 static void read_incidents(struct relay *relay)
@@ -97,15 +95,26 @@ static void renew_open_incidents(struct relay *relay)
 /* Returns when the next Event may be sent, or UINT64_MAX if there is none. */
 static uint64_t send_due_ns(const struct relay *relay)
 {
-	if (!relay->queue.events)
+	const struct queued_event *event = event_queue_next(&relay->queue);
+
+	if (!event)
 		return UINT64_MAX;
-	return max_u64(relay->retry_ns,
+	return max_u64(max_u64(relay->retry_ns, event->retry_ns),
 		       saturating_sub(relay->paid_ns, (EVENT_BURST - 1) * EVENT_GAP_NS));
+}
+
+static void pause_all(struct relay *relay)
+{
+	uint64_t asked_ns = min_u64(relay->server->retry_after_ns, MAX_RETRY_AFTER_NS);
+
+	relay->pause_ns = min_u64(2 * relay->pause_ns ?: MIN_PAUSE_NS, MAX_PAUSE_NS);
+	relay->retry_ns = monotonic_ns() + max_u64(relay->pause_ns, asked_ns);
 }
 
 static void send_next(struct relay *relay)
 {
 	struct queued_event *event = event_queue_next(&relay->queue);
+	long last_outcome = relay->server->outcome;
 	struct problem why;
 	int r;
 
@@ -116,19 +125,17 @@ static void send_next(struct relay *relay)
 			  event->pod, event->message);
 		if (TAKE(relay->pause_ns, 0))
 			log_info("server", "%s takes Events again", relay->server->url);
-		relay->warned_ns = 0;
 	} else if (r == -EINVAL || (r == -EPERM && has_expired(event->last_ns))) {
 		log_warning("server", "gave up an Event on %s/%s: %s", event->namespace, event->pod,
 			    why.text);
 	} else {
-		if (log_is_due(&relay->warned_ns))
+		if (log_is_due(&relay->warned_ns) || relay->server->outcome != last_outcome)
 			log_warning("server", "cannot write an Event to %s, and will try again: %s",
 				    relay->server->url, why.text);
-		event->failures++;
-		relay->pause_ns = min_u64(2 * relay->pause_ns ?: MIN_PAUSE_NS, MAX_PAUSE_NS);
-		relay->retry_ns = monotonic_ns() +
-				  max_u64(relay->pause_ns, min_u64(relay->server->retry_after_ns,
-								   MAX_RETRY_AFTER_NS));
+		/* A namespace that is being deleted, or has a quota, forbids only its own. */
+		event->retry_ns = monotonic_ns() + (r == -EPERM ? MAX_PAUSE_NS : 0);
+		if (r != -EPERM)
+			pause_all(relay);
 		return;
 	}
 	event_queue_remove(&relay->queue, event);
@@ -160,7 +167,8 @@ static void send_the_rest(struct relay *relay)
 	if (daemon_fd(relay) >= 0)
 		read_incidents(relay);
 	relay->retry_ns = 0;
-	while (relay->queue.events && !relay->retry_ns && monotonic_ns() < deadline_ns)
+	for (unsigned n = HASH_COUNT(relay->queue.events);
+	     n > 0 && !relay->retry_ns && monotonic_ns() < deadline_ns; n--)
 		send_next(relay);
 	if (relay->queue.events)
 		log_warning("queue", "stopping with %u Events unsent",

@@ -201,8 +201,8 @@ def test_another_namespace_is_named_only_if_that_is_allowed(rig, allowed):
         assert not re.search(f"batch|etl|{HOG.uid}|{HOG.id}", json.dumps(rig.server.on(WEB)))
         assert not re.search(f"shop|web|{WEB.uid}|{WEB.id}", json.dumps(rig.server.on(HOG)))
         assert rig.server.one(HOG, "SlowsNeighbour")["message"] == (
-            "batch/etl-7/app slows a pod in another namespace, which is 50% slower "
-            "(waiting for a CPU).")
+            "batch/etl-7/app, with others of its job, slows a pod in another namespace, which is "
+            "50% slower (waiting for a CPU).")
 
 
 def test_the_uid_is_found_in_every_layout_and_only_pods_get_events(rig):
@@ -244,6 +244,18 @@ def test_a_suspect_that_is_cleared_hears_of_it(rig):
     rig.server.one(CACHE, "SlowsNeighbour")
     assert rig.server.one(HOG, "NoLongerSlowsNeighbour")["message"] == (
         "batch/etl-7/app no longer slows a pod in another namespace.")
+
+
+def test_each_member_that_stands_for_a_job_hears_of_both_start_and_end(rig):
+    rig.send()
+    last = Pod("batch/etl-8")
+    rig.report(opened := incident(WEB, suspect(HOG, whole_job=True)))
+    rig.server.one(HOG, "SlowsNeighbour")
+    rig.report(later(opened, "CLOSED", suspects=[suspect(last, whole_job=True)]))
+    rig.settle()
+    for pod in HOG, last:
+        assert [event["reason"] for event in rig.server.on(pod)] == [
+            "SlowsNeighbour", "NoLongerSlowsNeighbour"]
 
 
 def test_repeats_are_counted_once_each_across_restarts_and_lost_answers(rig):
@@ -308,8 +320,9 @@ def test_what_happens_while_the_server_is_away_comes_when_it_is_back(rig):
 def test_a_namespace_that_refuses_holds_up_no_other(rig, status, is_retried):
     rig.server.refusals["shop"] = status
     rig.send()
-    rig.report(incident(WEB, HOG))
+    rig.report(*(incident(Pod(f"shop/pod-{i}")) for i in range(10)), incident(WEB, HOG))
     rig.server.one(HOG, "SlowsNeighbour")
+    assert len(rig.server.requests) == 12
     assert f"status {status}" in rig.sender.log()
     rig.server.refusals.clear()
     rig.sender.stop()
@@ -333,6 +346,15 @@ def test_the_token_is_read_again(rig):
     rig.server.issue_token("second")
     rig.settle()
     assert "401" not in rig.sender.log()
+
+
+def test_a_new_reason_for_failing_is_logged_at_once(rig):
+    rig.server.refusals["*"] = 503
+    rig.send()
+    rig.report(incident(WEB))
+    rig.await_log("status 503")
+    rig.server.present("other")
+    rig.await_log("certificate")
 
 
 @pytest.mark.parametrize("flaw", ["authority", "address"])
