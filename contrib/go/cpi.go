@@ -4,9 +4,11 @@
 // nothing of cgperfd's but its schema. In a folder with a copy of this file, run:
 //
 //	protoc --go_out=. --go_opt=module=cgperfd --proto_path=/usr/share/cgperfd cgperf.proto
-//	go mod init cgperfd && go mod tidy
+//	go mod init cgperfd
+//	go get google.golang.org/protobuf@$(protoc-gen-go --version | cut -d' ' -f2)
 //	go run . [SELECTOR...]
 //
+// That takes the generator's version of the library, since the latest may need a newer Go.
 // In a module of your own, give protoc --go_opt=Mcgperf.proto=IMPORT/PATH.
 package main
 
@@ -86,7 +88,8 @@ func describe(container *pb.Container) string {
 	if container.Usage != nil {
 		memory = container.Usage.MemoryBytes
 	}
-	line := fmt.Sprintf("%s cpi=%s cpus=%s memory_bytes=%s", container.GetId(),
+	line := fmt.Sprintf("%s cpi=%s cpus=%s memory_bytes=%s",
+		format("%s", container.Name, container.GetId()),
 		format("%.2f", container.Cpi, container.GetCpiMissing().String()),
 		format("%.2f", container.Cpus, "-"), format("%d", memory, "-"))
 
