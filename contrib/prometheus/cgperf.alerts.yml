@@ -1,17 +1,16 @@
 # SPDX-License-Identifier: MIT
 #
-# These alerts need cgperf.rules.yml, and a scrape job with "cgperfd" in its name. Those about
-# containers have names and no ids, so a restart neither ends one nor sets its clock back. No
-# container's name is put into a command, since a tenant can choose that of a nested one.
+# These alerts need cgperf.rules.yml, and a scrape job with "cgperfd" in its name. No container's
+# name is put into a command, since a tenant can choose that of a nested one.
 groups:
   - name: cgperf.alerts
     rules:
       # The value is the slowdown. Neighbours that take turns as the first suspect each get an alert.
       - alert: ContainerHurtByNeighbour
         expr: |
-          max by (job, instance, name, harm) (
+          max by (job, instance, id, name, harm) (
             container:cgperf_incident_slowdown:ratio{cause="NEIGHBOUR"})
-          * on (job, instance, name, harm) group_right
+          * on (job, instance, id, name, harm) group_right
             max_over_time(container:cgperf_incident_suspect:score[3m]) ^ 0
         for: 5m
         labels: {severity: warning}
@@ -42,7 +41,7 @@ groups:
         annotations:
           summary: "A limit is slowing {{ $labels.name }} on {{ $labels.node }}, and no neighbour."
           description: >-
-            Its work takes {{ printf "%.2f" $value }} times as long. Raise the
+            Its work takes {{ printf "%.2f" $value }} times as long. Unless that is meant, raise the
             {{ if eq $labels.harm "IO_WAIT" }}I/O
             {{- else if eq $labels.harm "MEMORY_WAIT" }}memory
             {{- else }}CPU{{ end }} limit of
@@ -52,10 +51,9 @@ groups:
       # The CPI of a container that barely runs is mostly cold caches.
       - alert: ContainerCpiHigh
         expr: |
-          max without (id) (
-            container:cgperf_cpi:rate5m
-            / on (container_job, cpu_model) group_left container_job_cpu_model:cgperf_cpi:rate1d > 1.5
-            and on (job, instance, id) rate(cgperf_container_cpu_seconds_total[5m]) > 0.25)
+          container:cgperf_cpi:rate5m
+          / on (container_job, cpu_model) group_left container_job_cpu_model:cgperf_cpi:rate1d > 1.5
+          and on (job, instance, id) rate(cgperf_container_cpu_seconds_total[5m]) > 0.25
         for: 15m
         labels: {severity: info}
         annotations:

@@ -64,18 +64,18 @@ groups:
 
       - record: container:cgperf_incident_slowdown:ratio
         expr: |
-          max without (id) (
-            max without (namespace, pod, container) (cgperf_incident_slowdown_ratio)
-            * on (job, instance, id) group_left (node, namespace, pod, container, name, container_job)
-              container:cgperf_info:joined)
-      # The daemon names the suspect, which may have lived too briefly for any scrape.
+          max without (namespace, pod, container) (cgperf_incident_slowdown_ratio)
+          * on (job, instance, id) group_left (node, namespace, pod, container, name, container_job)
+            container:cgperf_info:joined
+      # The daemon names the suspect, which may have lived too briefly for any scrape. Its id is left
+      # out, since that changes all the time for a job of brief containers.
       - record: container:cgperf_incident_suspect:score
         expr: |
-          max without (id, suspect) (
-            max without (namespace, pod, container) (label_replace(cgperf_incident_suspect_score,
-              "suspect_name", "$1", "suspect_name", "([0-9a-f]{12})[0-9a-f]{52}"))
-            * on (job, instance, id) group_left (node, namespace, pod, container, name, container_job)
-              container:cgperf_info:joined)
+          max without (namespace, pod, container, suspect) (label_replace(
+            cgperf_incident_suspect_score,
+            "suspect_name", "$1", "suspect_name", "([0-9a-f]{12})[0-9a-f]{52}"))
+          * on (job, instance, id) group_left (node, namespace, pod, container, name, container_job)
+            container:cgperf_info:joined
 
       # CPI is always summed cycles over summed instructions, never a mean of ratios. The daemon says
       # in cgperf_daemon_event_info which events those are, however they are spelled. It gives both

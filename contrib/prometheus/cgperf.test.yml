@@ -128,7 +128,8 @@ tests:
         eval_time: 85m
         exp_alerts:
           - exp_labels:
-              {severity: info, instance: h, node: h, name: web-1, container_job: web, cpu_model: m}
+              {severity: info, instance: h, node: h, id: a, name: web-1, container_job: web,
+               cpu_model: m}
             exp_annotations:
               summary: web-1 on h runs at over 1.5 times its job's usual CPI.
               description: >-
@@ -358,21 +359,17 @@ tests:
         exp_samples:
           - {labels: '{instance="n1",node="n1",id="a",name="web"}', value: 10}
 
-  - name: With no PMU, a lasting incident alerts by name, though victim and suspect restart
+  - name: With no PMU, a lasting incident alerts by name, though its suspect restarts
     interval: 1m
     input_series:
       - {series: 'cgperf_host_info{instance="i",node="n1",namespace="ops",pod="cgperfd-1"}', values: 1x20}
       - series: cgperf_container_info{instance="i",node="n1",namespace="ops",pod="cgperfd-1",id="a",name="shop/web-0/app",container_job="shop/web/app",label_namespace="shop",label_pod="web-0",label_container="app"}
-        values: 1x2 stale
-      - series: cgperf_container_info{instance="i",node="n1",namespace="ops",pod="cgperfd-1",id="b",name="shop/web-0/app",container_job="shop/web/app",label_namespace="shop",label_pod="web-0",label_container="app"}
-        values: _x3 1x17
+        values: 1x20
       - series: cgperf_incident_slowdown_ratio{instance="i",node="n1",namespace="ops",pod="cgperfd-1",id="a",harm="CPU_WAIT",cause="NEIGHBOUR"}
-        values: 2x2 stale
-      - series: cgperf_incident_slowdown_ratio{instance="i",node="n1",namespace="ops",pod="cgperfd-1",id="b",harm="CPU_WAIT",cause="NEIGHBOUR"}
-        values: _x3 1.97x4 stale
+        values: 1.97x7 stale
       - series: cgperf_incident_suspect_score{instance="i",node="n1",namespace="ops",pod="cgperfd-1",id="a",harm="CPU_WAIT",suspect="x",suspect_name="ci/hog-0/make"}
         values: 0.9x2 stale
-      - series: cgperf_incident_suspect_score{instance="i",node="n1",namespace="ops",pod="cgperfd-1",id="b",harm="CPU_WAIT",suspect="y",suspect_name="ci/hog-0/make"}
+      - series: cgperf_incident_suspect_score{instance="i",node="n1",namespace="ops",pod="cgperfd-1",id="a",harm="CPU_WAIT",suspect="y",suspect_name="ci/hog-0/make"}
         values: _x3 0.9x4 stale
     alert_rule_test:
       - {alertname: ContainerHurtByNeighbour, eval_time: 4m, exp_alerts: []}
@@ -380,7 +377,7 @@ tests:
         eval_time: 6m
         exp_alerts:
           - exp_labels:
-              {severity: warning, instance: i, node: n1, namespace: shop, pod: web-0, container:
+              {severity: warning, instance: i, node: n1, id: a, namespace: shop, pod: web-0, container:
                app, name: shop/web-0/app, container_job: shop/web/app, harm: CPU_WAIT, suspect_name:
                ci/hog-0/make}
             exp_annotations:
@@ -428,7 +425,7 @@ tests:
         eval_time: 6m
         exp_alerts:
           - exp_labels:
-              {severity: warning, instance: h, node: h, name: db, harm: IO_WAIT, suspect_name:
+              {severity: warning, instance: h, node: h, id: a, name: db, harm: IO_WAIT, suspect_name:
                backup}
             exp_annotations:
               summary: backup is slowing db on h.
@@ -436,14 +433,14 @@ tests:
                 The work of db takes 3.00 times as long. Limit the I/O of backup, or move one of the
                 two. For the evidence, run cgperf incidents on h.
           - exp_labels:
-              {severity: warning, instance: h, node: h, name: db, harm: IO_WAIT, suspect_name: logs}
+              {severity: warning, instance: h, node: h, id: a, name: db, harm: IO_WAIT, suspect_name: logs}
             exp_annotations:
               summary: logs is slowing db on h.
               description: >-
                 The work of db takes 3.00 times as long. Limit the I/O of logs, or move one of the
                 two. For the evidence, run cgperf incidents on h.
           - exp_labels:
-              {severity: warning, instance: h, node: h, name: db, harm: MEMORY_WAIT, suspect_name:
+              {severity: warning, instance: h, node: h, id: a, name: db, harm: MEMORY_WAIT, suspect_name:
                0123456789ab}
             exp_annotations:
               summary: 0123456789ab is slowing db on h.
@@ -451,7 +448,7 @@ tests:
                 The work of db takes 2.00 times as long. Limit the memory of 0123456789ab, or move
                 one of the two. For the evidence, run cgperf incidents on h.
           - exp_labels:
-              {severity: warning, instance: h, node: h, name: db, harm: EFFICIENCY, suspect_name:
+              {severity: warning, instance: h, node: h, id: a, name: db, harm: EFFICIENCY, suspect_name:
                stream}
             exp_annotations:
               summary: stream is slowing db on h.
@@ -462,32 +459,32 @@ tests:
         eval_time: 16m
         exp_alerts:
           - exp_labels:
-              {severity: info, instance: h, node: h, name: web, harm: CPU_WAIT, cause: OWN_QUOTA}
+              {severity: info, instance: h, node: h, id: b, name: web, harm: CPU_WAIT, cause: OWN_QUOTA}
             exp_annotations:
               summary: A limit is slowing web on h, and no neighbour.
               description: >-
-                Its work takes 4.00 times as long. Raise the CPU limit of the container. Moving it
+                Its work takes 4.00 times as long. Unless that is meant, raise the CPU limit of the container. Moving it
                 will not help.
           - exp_labels:
-              {severity: info, instance: h, node: h, name: web, harm: IO_WAIT, cause: OWN_QUOTA}
+              {severity: info, instance: h, node: h, id: b, name: web, harm: IO_WAIT, cause: OWN_QUOTA}
             exp_annotations:
               summary: A limit is slowing web on h, and no neighbour.
               description: >-
-                Its work takes 3.00 times as long. Raise the I/O limit of the container. Moving it
+                Its work takes 3.00 times as long. Unless that is meant, raise the I/O limit of the container. Moving it
                 will not help.
           - exp_labels:
-              {severity: info, instance: h, node: h, name: web, harm: MEMORY_WAIT, cause:
+              {severity: info, instance: h, node: h, id: b, name: web, harm: MEMORY_WAIT, cause:
                ANCESTOR_QUOTA}
             exp_annotations:
               summary: A limit is slowing web on h, and no neighbour.
               description: >-
-                Its work takes 2.00 times as long. Raise the memory limit of the cgroup above it,
+                Its work takes 2.00 times as long. Unless that is meant, raise the memory limit of the cgroup above it,
                 such as its pod. Moving it will not help.
       - alertname: ContainerHurtByHost
         eval_time: 16m
         exp_alerts:
           - exp_labels:
-              {severity: warning, instance: h, node: h, name: api, harm: CPU_WAIT, cause:
+              {severity: warning, instance: h, node: h, id: c, name: api, harm: CPU_WAIT, cause:
                OUTSIDE_LOAD}
             exp_annotations:
               summary: Load outside every container is slowing api on h.
