@@ -1,5 +1,6 @@
 /* SPDX-License-Identifier: MIT */
 /* cgperf check: tells a health check whether this host's containers are delaying each other. */
+#include <math.h>
 #include <stdarg.h>
 
 #include "client/cgperf/common/cli.h"
@@ -28,10 +29,11 @@
 /* Best-effort work is meant to wait for work with many times its weight. */
 #define BEST_EFFORT_MAX_WEIGHT 2
 #define PRIORITY_MIN_RATIO 10
+#define DEFAULT_WEIGHT 100
 
-/* What all containers did in a stretch of time. */
+/* What containers did in a stretch of time. They lost some of what they waited for neighbours. */
 struct load {
-	double length_ns, ran_ns, lost_ns;
+	double length_ns, ran_ns, lost_ns, waited_ns;
 };
 
 PRINTF(2) static int conclude(int status, const char *format, ...)
@@ -46,26 +48,33 @@ PRINTF(2) static int conclude(int status, const char *format, ...)
 	return cli_flush() ? CHECK_CANNOT_TELL : status;
 }
 
+/* A container that has exited has no weight, but still has its pod's class. */
 static uint64_t weight_of(const Cgperf__V1__Container *container)
 {
-	return container->usage ? container->usage->cpu_weight : 0;
+	if (container->usage && container->usage->has_cpu_weight)
+		return container->usage->cpu_weight;
+	for (size_t i = 0; container->exited && i < container->n_labels; i++)
+		if (streq(container->labels[i]->key ?: "", "qos") &&
+		    streq(container->labels[i]->value ?: "", "besteffort"))
+			return 1;
+	return DEFAULT_WEIGHT;
 }
 
-static bool gives_way(const Cgperf__V1__Snapshot *snapshot, const Cgperf__V1__Container *victim,
-		      const char *neighbour)
+/* A share without an id is that of a job's containers, for which any one of them stands. */
+static uint64_t weight_behind(const Cgperf__V1__Snapshot *snapshot, const Cgperf__V1__Share *share)
 {
-	uint64_t weight = weight_of(victim);
+	const char *wanted = share->id ?: share->job;
 
-	if (!neighbour || weight == 0 || weight > BEST_EFFORT_MAX_WEIGHT)
-		return false;
-	for (size_t i = 0; i < snapshot->n_containers; i++)
-		if (streq(snapshot->containers[i]->id ?: "", neighbour))
-			return weight_of(snapshot->containers[i]) >= PRIORITY_MIN_RATIO * weight;
-	return false;
+	for (size_t i = 0; wanted && i < snapshot->n_containers; i++) {
+		const Cgperf__V1__Container *container = snapshot->containers[i];
+
+		if (streq((share->id ? container->id : container->job) ?: "", wanted))
+			return weight_of(container);
+	}
+	return DEFAULT_WEIGHT;
 }
 
-/* An exited container's figures cover its whole life, and are taken to be spread evenly over that.
- */
+/* An exited container's figures cover its whole life, so this spreads them evenly over that. */
 static double share_in_window(const Cgperf__V1__Snapshot *snapshot,
 			      const Cgperf__V1__Container *container)
 {
@@ -79,13 +88,13 @@ static double share_in_window(const Cgperf__V1__Snapshot *snapshot,
 }
 
 static void add_container(struct load *load, const Cgperf__V1__Snapshot *snapshot,
-			  const Cgperf__V1__Container *container)
+			  const Cgperf__V1__Container *container, double part)
 {
 	const Cgperf__V1__Runqueue *runqueue = container->runqueue;
 	double ran_ns = runqueue->has_ran_ns ? (double)runqueue->ran_ns :
 					       container->cpus * (double)container->window_ns;
 	double neighbours_ns = 0, own_ns = 0, quota_ns = 0;
-	double part = share_in_window(snapshot, container);
+	uint64_t weight = weight_of(container);
 	CLEANUP(shares_done) struct shares shares = {};
 
 	shares_add(&shares, runqueue);
@@ -96,25 +105,39 @@ static void add_container(struct load *load, const Cgperf__V1__Snapshot *snapsho
 			quota_ns += (double)share->delta_ns;
 		if (share->cause == CAUSE(OWN_LOAD))
 			own_ns += (double)share->delta_ns;
-		if (share->cause == CAUSE(NEIGHBOUR) && !gives_way(snapshot, container, share->id))
+		if (share->cause != CAUSE(NEIGHBOUR))
+			continue;
+		load->waited_ns += part * (double)share->delta_ns;
+		if (weight > BEST_EFFORT_MAX_WEIGHT ||
+		    weight_behind(snapshot, share) < PRIORITY_MIN_RATIO * weight)
 			neighbours_ns += (double)share->delta_ns;
 	}
 
-	/* As in incidents, a larger loss to a quota comes first, and one CPU's queue counts once.
-	 */
+	/* As in incidents, a larger loss to a quota comes first, and a CPU's queue counts once. */
 	load->ran_ns += part * ran_ns;
 	if (neighbours_ns > quota_ns)
 		load->lost_ns += part * neighbours_ns / (1 + own_ns / (ran_ns + 1));
 }
 
-/* The host's row will not do: it also has the waiting of tasks that are in no container. */
+/*
+ * The host's row also has the waiting of tasks that are in no container. But it covers just the
+ * window, so it limits the estimate for exited containers, which may have waited long before that.
+ */
 static struct load load_of(const Cgperf__V1__Snapshot *snapshot)
 {
-	struct load load = { (double)snapshot_host(snapshot)->window_ns };
+	struct load load = { (double)snapshot_host(snapshot)->window_ns }, estimate = {}, host = {};
 
-	for (size_t i = 0; i < snapshot->n_containers; i++)
-		if (snapshot->containers[i]->runqueue && !snapshot->containers[i]->parent)
-			add_container(&load, snapshot, snapshot->containers[i]);
+	add_container(&host, snapshot, snapshot_host(snapshot), 1);
+	for (size_t i = 0; i < snapshot->n_containers; i++) {
+		const Cgperf__V1__Container *container = snapshot->containers[i];
+		double part = share_in_window(snapshot, container);
+
+		if (container->runqueue && !container->parent)
+			add_container(part < 1 ? &estimate : &load, snapshot, container, part);
+	}
+	load.ran_ns += estimate.ran_ns;
+	load.lost_ns += estimate.lost_ns *
+			fmin(1, fdim(host.waited_ns, load.waited_ns) / (estimate.waited_ns + 1));
 	return load;
 }
 

@@ -9,6 +9,7 @@ import time
 import pytest
 
 from harness import SOURCE, run, wait_for
+from kubernetes_node import Pod
 from prometheus_server import Prometheus
 from test_waiting import FOR_EVER, halt, stage  # noqa: F401 (a fixture)
 from web import Web, value
@@ -27,9 +28,9 @@ def check(socket, *arguments):
     return result.returncode, result.stdout
 
 
-def begin(stage):  # noqa: F811
+def begin(stage, **options):  # noqa: F811
     """Gives the containers precedence, or other load would keep them from using up a quota."""
-    stage.begin("--listen", "0")
+    stage.begin("--listen", "0", **options)
     stage.set("", "cpu.shares", 20_000, "cpu.weight", 2000)
 
 
@@ -130,6 +131,40 @@ def test_neither_a_burst_nor_a_lull_changes_the_answer(stage):  # noqa: F811
         stage.cgroups.remove(name)
     assert answer() == CONTENDED
     wait_for(lambda: answer() == ROOM, seconds=10)
+
+
+@pytest.mark.slow
+@pytest.mark.serial
+def test_contention_that_has_ended_does_not_return_when_its_containers_exit(stage):  # noqa: F811
+    hogs = [stage.add(name, *FOR_EVER) for name in "abc"]
+    begin(stage)
+    time.sleep(2)
+    halt(*hogs)
+    time.sleep(2)
+    for name, each in zip("abc", hogs):
+        each.stop()
+        stage.cgroups.remove(name)
+    status, line = check(stage.daemon.socket, "--window", "1.5s")
+    assert status == ROOM, line
+
+
+@pytest.mark.slow
+@pytest.mark.serial
+@pytest.mark.parametrize("qos, expected", [("burstable", CONTENDED), ("besteffort", ROOM)])
+def test_brief_hogs_are_judged_as_lasting_ones_are(stage, qos, expected):  # noqa: F811
+    stage.add(Pod("shop/web").path, "pulse", "2000,4000")
+    stage.cgroups.make_everywhere("kubepods/besteffort")
+    stage.set("kubepods/besteffort", "cpu.shares", 2, "cpu.weight", 1)
+    begin(stage, match=None)
+    for i in range(12):
+        path = Pod(f"ci/build-{i}").path.replace("burstable", qos)
+        job = stage.add(path, *FOR_EVER)
+        job.process.send_signal(signal.SIGCONT)
+        time.sleep(0.3)
+        job.stop()
+        stage.cgroups.remove(path)
+    status, line = check(stage.daemon.socket, "--window", "3s")
+    assert status == expected, line
 
 
 def test_a_scheduler_can_have_the_cpu_count_and_the_contention(start, bpf):
