@@ -146,14 +146,6 @@ static void fill_usage(const Cgperf__V1__Usage *usage, Cgperf__Mesos__ResourceSt
 			  (double)usage->cpu_quota_ns / (double)usage->cpu_period_ns);
 }
 
-static char *label_of(const Cgperf__V1__Container *container, const char *key)
-{
-	for (size_t i = 0; i < container->n_labels; i++)
-		if (streq(container->labels[i]->key ?: "", key))
-			return container->labels[i]->value;
-	return NULL;
-}
-
 static Cgperf__Mesos__Id id_of(char *value)
 {
 	Cgperf__Mesos__Id id = CGPERF__MESOS__ID__INIT;
@@ -173,8 +165,8 @@ static void messages_init(struct mesos_messages *messages, const Cgperf__V1__Sna
 	*messages = (struct mesos_messages){
 		.id = id_of(container->id),
 		.parent = id_of(container->parent),
-		.framework = id_of(label_of(container, "framework")),
-		.executor = id_of(label_of(container, "executor")),
+		.framework = id_of(schema_label(container, "framework")),
+		.executor = id_of(schema_label(container, "executor")),
 		.statistics = CGPERF__MESOS__RESOURCE_STATISTICS__INIT,
 		.perf = CGPERF__MESOS__PERF_STATISTICS__INIT,
 	};

@@ -29,5 +29,14 @@ static inline uint64_t schema_inherited(const Cgperf__V1__Usage *usage, const ch
 	return 0;
 }
 
+/* Returns the value of one of a container's labels, or NULL. */
+static inline char *schema_label(const Cgperf__V1__Container *container, const char *key)
+{
+	for (size_t i = 0; i < container->n_labels; i++)
+		if (container->labels[i]->key && strcmp(container->labels[i]->key, key) == 0)
+			return container->labels[i]->value;
+	return NULL;
+}
+
 /* Sets an optional number, bool or enum, and marks it present. */
 #define PROTO_SET(message, field, value) ((message)->has_##field = true, (message)->field = (value))

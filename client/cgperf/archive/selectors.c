@@ -16,9 +16,7 @@ static struct selector_subject subject_of(const Cgperf__V1__Container *container
 
 	/* containerd.service is the tenant of pods that are trusted, and have their own ids. */
 	subject.nested = container->tenant && subject.id[0] == '/';
-	for (size_t i = 0; label_key && i < container->n_labels; i++)
-		if (streq(container->labels[i]->key ?: "", label_key))
-			subject.label = container->labels[i]->value ?: "";
+	subject.label = label_key ? schema_label(container, label_key) : NULL;
 	return subject;
 }
 

@@ -67,11 +67,8 @@ static bool is_service(const Cgperf__V1__Container *container)
 	/* Below any other container, or a user's slice, anybody can take a service's name. */
 	if (container->tenant)
 		return false;
-	for (size_t i = 0; i < container->n_labels; i++)
-		if (streq(container->labels[i]->key ?: "", "namespace") &&
-		    streq(container->labels[i]->value ?: "", "kube-system"))
-			return true;
-	return streq(container->runtime ?: "", "systemd");
+	return streq(schema_label(container, "namespace") ?: "", "kube-system") ||
+	       streq(container->runtime ?: "", "systemd");
 }
 
 static uint64_t throttled_ns(const Cgperf__V1__Container *container)

@@ -336,14 +336,6 @@ static struct model_row *find_parent(const struct model *model, const struct mod
 	return nearest;
 }
 
-static const char *label_of(const Cgperf__V1__Container *container, const char *key)
-{
-	for (size_t i = 0; i < container->n_labels; i++)
-		if (streq(container->labels[i]->key ?: "", key))
-			return container->labels[i]->value;
-	return NULL;
-}
-
 /* Adds a member to the group with a key, and takes over the key. */
 static struct model_row *join(struct model *model, struct model_row *member,
 			      enum model_grouping kind, char *key)
@@ -362,8 +354,9 @@ static struct model_row *join(struct model *model, struct model_row *member,
 static void join_groups(struct model *model, struct model_row *row)
 {
 	const Cgperf__V1__Container *container = row->container;
-	const char *uid = label_of(container, "pod_uid"), *name = label_of(container, "pod");
-	const char *namespace = label_of(container, "namespace");
+	const char *uid = schema_label(container, "pod_uid"),
+		   *name = schema_label(container, "pod");
+	const char *namespace = schema_label(container, "namespace");
 	const char *scope = namespace && !uid ? namespace : ""; /* a UID needs none */
 	struct model_row *group;
 
