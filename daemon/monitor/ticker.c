@@ -37,6 +37,13 @@ static bool counters_see_all(const struct measure_source *source)
 	return false;
 }
 
+/* Whether no event tells of its last task's exit, or of a kill in a child that may soon be gone. */
+static bool exits_need_a_look(const struct measure_source *source, const struct cgroup_node *node)
+{
+	return !tree_watches_tasks(node) ||
+	       (node->children && usage_is_local(source->usage_reader.mounts, USAGE_OOM_KILLS));
+}
+
 /* Records a container that has run, and whose CPU time the engine knows. */
 static void record_from_engine(struct ticker *ticker, struct container *container)
 {
@@ -48,7 +55,7 @@ static void record_from_engine(struct ticker *ticker, struct container *containe
 	measure_sample(source, container, ticker->tick_ns, &now.sample);
 	history_add(&measurements->history, &now.sample);
 	measurements->stalls = container->totals ? container->totals->stalls : 0;
-	if (TAKE(measurements->exits, exits) != exits && !tree_watches_tasks(container->node))
+	if (TAKE(measurements->exits, exits) != exits && exits_need_a_look(source, container->node))
 		container_array_add(&ticker->pending, container);
 }
 
@@ -102,7 +109,7 @@ static void read_files(struct ticker *ticker, struct container *container)
 		return;
 	if (measurements->cpu_from_files && !record_cpu_time(ticker, container))
 		return;
-	if (container->node && !tree_watches_tasks(container->node))
+	if (container->node && exits_need_a_look(ticker->options.source, container->node))
 		measure_if_empty(ticker->options.source, container);
 }
 

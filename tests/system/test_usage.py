@@ -211,6 +211,24 @@ def test_totals_keep_what_removed_children_had(daemon, cgroups, workload):
             cgroups.remove("a/pool")
 
 
+@pytest.mark.parametrize("engine", ["auto", "perf"])
+def test_a_kill_in_a_child_that_is_removed_before_anyone_asks(start, cgroups, workload, engine):
+    if len(Path("/proc/swaps").read_text().splitlines()) > 1:
+        pytest.skip("swap would save the worker")
+    for name in "a/main", "a/worker":
+        cgroups.make_everywhere(name)
+    set_memory_limit(cgroups, "a/worker", 16 * MIB)
+    stay_in(cgroups, workload, "a/main")
+    daemon = start("--interval", "100ms", "--history", "off", "--detect", "off",
+                   "--engine", engine)
+    workload(*cgroups.join_everywhere("a/worker"), "hold", 64).finish(-signal.SIGKILL)
+
+    ticks = daemon.status()["ticks"]
+    wait_for(lambda: daemon.status()["ticks"] > ticks + 1)
+    cgroups.remove("a/worker")
+    assert daemon.one(cgroups.path("a"))["usage"]["memory_oom_kills"] == 1
+
+
 def test_the_working_set_leaves_out_inactive_file_pages(start, cgroups, workload, cleanup):
     target = Path(f"/var/tmp{cgroups.root}")
     if os.major(os.stat(target.parent).st_dev) == 0:
