@@ -9,11 +9,11 @@
 
 struct model {
 	struct model_summary summary;
-	struct model_row *rows;		/* by key, the host first */
-	struct model_row *by_id;	/* the containers */
-	struct model_row *exits;	/* by key, the exits that the latest snapshot lists */
-	uint64_t step;			/* counts snapshots, also those that were missed */
-	Cgperf__V1__Snapshot *snapshot; /* that rows borrow from */
+	struct model_row *rows;	 /* by key, the host first */
+	struct model_row *by_id; /* the containers that the latest snapshot had news of */
+	struct model_row *exits; /* by key, the exits that the latest snapshot lists */
+	uint64_t step;		 /* counts snapshots, also those that were missed */
+	Cgperf__V1__Snapshot *snapshots[MODEL_EXIT_SNAPSHOTS]; /* that rows borrow from */
 	bool leaves_exited_ungrouped;
 };
 
@@ -123,7 +123,8 @@ static size_t limit_path_length(const Cgperf__V1__Container *container, const st
 	return end - path;
 }
 
-/* Tells whether a limit that another member inherits holds this one too, and counts for both. */
+/* Tells whether another member inherits a limit that holds this one too, and is counted for both.
+ */
 static bool is_within_counted_limit(const struct model_row *member, const struct model_row *group,
 				    const struct column *column)
 {
@@ -160,8 +161,10 @@ static struct column_cell sum_members(const struct model *model, const struct mo
 	MODEL_FOR_EACH_MEMBER (member, group) {
 		struct column_cell cell = column_cell_of(member->container, column);
 		double weight = weight_of(model, member, column);
+		bool is_stale = column->kind <= COLUMN_RATE ? !is_current(model, member) :
+							      member->exited && column->is_gauge;
 
-		if ((member->exited && column->is_gauge) || model_is_inside_member(member, group) ||
+		if (is_stale || model_is_inside_member(member, group) ||
 		    (inherits && is_within_counted_limit(member, group, column)))
 			continue;
 		if (cell.missing == MISSING(IDLE) || (column->is_shared && isnan(cell.number))) {
@@ -203,7 +206,7 @@ struct shares model_shares(const struct model *model, const struct model_row *ro
 
 	shares_add(&shares, row->container->runqueue);
 	MODEL_FOR_EACH_MEMBER (member, row)
-		if (!model_is_inside_member(member, row))
+		if (is_current(model, member) && !model_is_inside_member(member, row))
 			shares_add(&shares, member->container->runqueue);
 	shares_sort(&shares);
 	return shares;
@@ -293,12 +296,15 @@ static void expire_rows(struct model *model)
 	struct model_row *row, *next;
 
 	HASH_ITER (hh, model->rows, row, next) {
+		uint64_t age = model->summary.n_snapshots - row->seen;
+
 		row->members = NULL;
 		row->n_members = 0;
 		memset(row->groups, 0, sizeof(row->groups));
-		if (row->kind == MODEL_BY_CONTAINER && !is_current(model, row))
+		if (row->kind == MODEL_BY_CONTAINER &&
+		    age >= (row->exited ? MODEL_EXIT_SNAPSHOTS : 1))
 			remove_row(&model->rows, row);
-		else if (row->container->id)
+		else if (age == 0 && row->container->id)
 			HASH_ADD_KEYPTR(by_id, model->by_id, row->container->id,
 					strlen(row->container->id), row);
 	}
@@ -393,7 +399,8 @@ static void finish_rows(struct model *model)
 		}
 		summary->n_live[row->kind] += !row->exited && row != model->rows;
 		summary->n_exited += row->exited && row->kind == MODEL_BY_CONTAINER;
-		record_history(model, row);
+		if (row->members || is_current(model, row))
+			record_history(model, row);
 	}
 	summary->n_rows = HASH_COUNT(model->rows);
 }
@@ -401,10 +408,10 @@ static void finish_rows(struct model *model)
 void model_add(struct model *model, Cgperf__V1__Snapshot *snapshot, uint64_t n_missed)
 {
 	const Cgperf__V1__Container *host = snapshot_host(snapshot);
+	uint64_t number = ++model->summary.n_snapshots;
 
 	HASH_CLEAR(by_id, model->by_id);
-	snapshot_free(TAKE(model->snapshot, snapshot));
-	model->summary.n_snapshots++;
+	snapshot_free(TAKE(model->snapshots[number % MODEL_EXIT_SNAPSHOTS], snapshot));
 	model->summary.snapshot = snapshot;
 	model->summary.span_ns = host->window_ns;
 	model->step += 1 + n_missed + min_u64(snapshot->dropped, MODEL_HISTORY);
@@ -472,7 +479,8 @@ void model_clear(struct model *model)
 		remove_row(&model->rows, model->rows);
 	while (model->exits)
 		remove_row(&model->exits, model->exits);
-	snapshot_free(model->snapshot);
+	for (size_t i = 0; i < MODEL_EXIT_SNAPSHOTS; i++)
+		snapshot_free(model->snapshots[i]);
 	*model = (struct model){};
 }
 

@@ -8,6 +8,8 @@
 
 /* History fills the widest bar chart that the table draws: a minute, at the default interval. */
 #define MODEL_HISTORY 60
+/* An exited container stays for this many snapshots, which is long enough to be noticed. */
+#define MODEL_EXIT_SNAPSHOTS 5
 
 enum model_grouping {
 	MODEL_BY_CONTAINER,
@@ -82,7 +84,7 @@ const struct model_row *model_find_row(const struct model *model, const char *ke
 
 /*
  * Returns a row's cell. A group's rates and ratios come from its members' summed counts. Its gauges
- * are those of its live members, and its totals include those that have just exited.
+ * are those of its live members, and its totals include the exited ones that are still shown.
  * Nothing counts twice, not even a limit that members inherit, and a value that any member lacks is
  * missing.
  */

@@ -198,7 +198,7 @@ static void test_a_tenant_cannot_join_another_pod(void **state)
 	expect_int("pods", model_summary(model)->n_live[MODEL_BY_POD], 3);
 }
 
-static void test_an_exited_container_shows_once(void **state)
+static void test_an_exited_container_stays_a_while_and_counts_once(void **state)
 {
 	CLEANUP(model_freep) struct model *model = model_new();
 	CLEANUP(view_done) struct view view = { .settings.sort = "cpus" };
@@ -206,18 +206,19 @@ static void test_an_exited_container_shows_once(void **state)
 
 	add(model,
 	    textf("%s,%s", OF_JOB("a", "'cgroup_id':1,'exited':true,'cpus':2"), successor).text);
-	expect_text("rows", listing(&view, model).text, "a new");
-	expect_int("CPUs", model_past(model, row_called(model, "j"), COLUMN_CPUS, 0), 3);
-
-	add(model, successor);
+	for (size_t i = 0; i < MODEL_EXIT_SNAPSHOTS; i++) {
+		expect_text("rows", listing(&view, model).text, "a new");
+		expect_int("CPUs", model_past(model, row_called(model, "j"), COLUMN_CPUS, 0),
+			   i == 0 ? 3 : 1);
+		add(model, successor);
+	}
 	expect_text("rows", listing(&view, model).text, "new");
-	expect_int("CPUs", model_past(model, row_called(model, "j"), COLUMN_CPUS, 0), 1);
 
 	add(model, "");
 	expect_int("rows, with the host's", model_summary(model)->n_rows, 1);
 }
 
-static void test_a_group_has_the_totals_of_members_that_just_exited(void **state)
+static void test_a_group_keeps_the_totals_of_members_that_linger(void **state)
 {
 	CLEANUP(model_freep) struct model *model = model_new();
 	const char *live = OF_JOB("a", "'usage':{'memory_oom_kills':0,'tasks':1}");
@@ -227,19 +228,22 @@ static void test_a_group_has_the_totals_of_members_that_just_exited(void **state
 	    textf("%s,{'id':'b','cgroup':'/b',%s},{'id':'c','cgroup':'/b/c','parent':'b',%s}", live,
 		  dead, dead)
 		    .text);
-	expect_text("kills", job_shows(model, "OOM").text, "2");
-	expect_text("tasks", job_shows(model, "TASKS").text, "1");
+	for (size_t i = 0; i < MODEL_EXIT_SNAPSHOTS; i++) {
+		expect_text("kills", job_shows(model, "OOM").text, "2");
+		expect_text("tasks", job_shows(model, "TASKS").text, "1");
+		add(model, live);
+	}
 }
 
 static void test_an_exit_that_is_repeated_is_news_once(void **state)
 {
 	CLEANUP(model_freep) struct model *model = model_new();
 
-	for (size_t i = 0; i < 3; i++) {
+	for (size_t i = 0; i < 3 * MODEL_EXIT_SNAPSHOTS; i++) {
 		add(model, OF_JOB("a", "'cpus':1") "," OF_JOB("b", "'exited':true,'cpus':2"));
 		expect_int("CPUs", model_past(model, row_called(model, "j"), COLUMN_CPUS, 0),
 			   i == 0 ? 3 : 1);
-		expect_int("exited", model_summary(model)->n_exited, i == 0);
+		expect_int("exited", model_summary(model)->n_exited, i < MODEL_EXIT_SNAPSHOTS);
 	}
 	/* An exit is forgotten once it is no longer listed. */
 	add(model, "");
@@ -357,8 +361,8 @@ int main(void)
 		scratch_test(test_a_group_shows_only_true_totals),
 		scratch_test(test_a_group_joins_the_shares_of_its_members),
 		scratch_test(test_a_tenant_cannot_join_another_pod),
-		scratch_test(test_an_exited_container_shows_once),
-		scratch_test(test_a_group_has_the_totals_of_members_that_just_exited),
+		scratch_test(test_an_exited_container_stays_a_while_and_counts_once),
+		scratch_test(test_a_group_keeps_the_totals_of_members_that_linger),
 		scratch_test(test_an_exit_that_is_repeated_is_news_once),
 		scratch_test(test_history_has_only_what_was_measured_then),
 		scratch_test(test_the_selection_survives_groups_and_departures),
