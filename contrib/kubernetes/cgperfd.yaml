@@ -82,7 +82,7 @@ spec:
       - operator: Exists
       containers:
         - name: cgperfd
-          image: "localhost/cgperfd:0.1.0"
+          image: "localhost/cgperfd:0.2.0"
           imagePullPolicy: IfNotPresent
           command: [cgperfd]
           args:
@@ -120,7 +120,7 @@ spec:
             - {name: socket, mountPath: /run/cgperfd}
             - {name: tmp, mountPath: /var/tmp}
         - name: events
-          image: "localhost/cgperfd:0.1.0"
+          image: "localhost/cgperfd:0.2.0"
           imagePullPolicy: IfNotPresent
           command: [cgperf-events]
           env:
