@@ -23,7 +23,8 @@ struct limit_search {
 	int field;
 	dev_t device; /* for USAGE_IO_LIMITS */
 	enum io_column column;
-	size_t n_visited;
+	bool counts_tasks; /* where their lists are empty */
+	size_t n_visited, n_counted;
 };
 
 static bool is_tighter(struct limit a, struct limit b)
@@ -74,6 +75,37 @@ static int read_limit(const struct limit_search *search, struct relative *cgroup
 	return r > 0 || r == -EOPNOTSUPP || r == -ENODEV ? 0 : r;
 }
 
+/* Leaves the count alone if the cgroup has none in the pids hierarchy. */
+static int count_tasks(const struct limit_search *search, const struct cgroup_node *node,
+		       uint64_t *ret)
+{
+	int r = relative_field(search->reader, relatives_find(search->descendants, node),
+			       USAGE_TASKS, ret);
+
+	return r > 0 || r == -ENODEV ? 0 : r;
+}
+
+/*
+ * Returns 1 if the pids controller counts more tasks in a cgroup than in those of its children that
+ * the limit's hierarchy has, 0 if not, or a negative errno.
+ */
+static int has_counted_tasks(struct limit_search *search, const struct cgroup_node *node)
+{
+	int h = usage_hierarchy(search->reader->mounts, search->field);
+	uint64_t all = 0, below = 0;
+	int r = node->cgroup.ids[h] ? count_tasks(search, node, &all) : 0;
+
+	for (const struct cgroup_node *child = node->children;
+	     child && r == 0 && below < all && ++search->n_counted <= search->max_visited;
+	     child = child->next) {
+		uint64_t n = 0;
+
+		r = child->cgroup.ids[h] ? count_tasks(search, child, &n) : 0;
+		below += n;
+	}
+	return r ?: below < all;
+}
+
 /*
  * Turns a cgroup's own limit into the most that the tasks in and below it can have. Returns 1, 0 if
  * there are no tasks, or a negative errno. It reads no further once the own limit is the answer.
@@ -82,8 +114,11 @@ static int tighten_from_below(struct limit_search *search, const struct cgroup_n
 			      struct limit *limit)
 {
 	bool is_local = usage_is_local(search->reader->mounts, search->field);
-	int found = relative_has_tasks(search->reader, relatives_find(search->descendants, node),
-				       search->field);
+	int found = search->counts_tasks ?
+			    has_counted_tasks(search, node) :
+			    relative_has_tasks(search->reader,
+					       relatives_find(search->descendants, node),
+					       search->field);
 	struct limit sum = { 0, 1 }, most = is_local ? unlimited : *limit;
 
 	if (found < 0)
@@ -115,13 +150,31 @@ static int tighten_from_below(struct limit_search *search, const struct cgroup_n
 	return found;
 }
 
+/*
+ * On v1, the lists leave out tasks outside the reader's pid namespace. So if they are all empty,
+ * the tasks are taken to be where the pids hierarchy has them.
+ */
+static int tighten_by_tasks(struct limit_search *search, struct limit *limit)
+{
+	const struct mounts *mounts = search->reader->mounts;
+	int r;
+
+	search->counts_tasks = false;
+	search->n_visited = 0;
+	r = tighten_from_below(search, search->container, limit);
+	if (r != 0 || usage_hierarchy(mounts, search->field) == mounts->of[CONTROLLER_V2])
+		return r;
+
+	search->counts_tasks = true;
+	search->n_visited = search->n_counted = 0;
+	return tighten_from_below(search, search->container, limit);
+}
+
 /* Turns the container's own limit into the one it meets. Returns how many levels up that is. */
 static int tighten(struct limit_search *search, struct limit *limit)
 {
-	int r, level = 0, tightest = 0;
+	int r = search->max_visited ? tighten_by_tasks(search, limit) : 0, level = 0, tightest = 0;
 
-	search->n_visited = 0;
-	r = search->max_visited ? tighten_from_below(search, search->container, limit) : 0;
 	if (r < 0 || usage_is_local(search->reader->mounts, search->field))
 		return r < 0 ? r : 0;
 

@@ -108,7 +108,20 @@ def test_limits_and_throttling_of_the_child_that_holds_the_tasks(daemon, cgroups
     assert limits_of(daemon, cgroups) == (0.02, 32 * MIB, 9)
 
 
-def test_only_children_that_hold_tasks_have_a_say_in_limits(daemon, cgroups, workload):
+@pytest.fixture
+def daemon_in_a_pod(start, cgroups):
+    """It has a pid namespace of its own, from which cgroup v1 lists none of the test's tasks."""
+    cgroups.make_everywhere("a")
+    daemon = start("--interval", "100ms", wrapper=["unshare", "--pid", "--fork", "--mount-proc"])
+    yield daemon
+    pid = daemon.process.pid
+    os.kill(int(Path(f"/proc/{pid}/task/{pid}/children").read_text()), signal.SIGTERM)
+    assert daemon.process.wait(timeout=60) == 0, daemon.log()
+
+
+@pytest.mark.parametrize("which", ["daemon", "daemon_in_a_pod"])
+def test_only_children_that_hold_tasks_have_a_say_in_limits(request, cgroups, workload, which):
+    daemon = request.getfixturevalue(which)
     for name in "one", "two", "empty", "free", "supervisor":
         cgroups.make_everywhere(f"a/{name}")
     set_limits(cgroups, "a/one", 20_000, 64 * MIB, 50)
@@ -129,6 +142,20 @@ def test_only_children_that_hold_tasks_have_a_say_in_limits(daemon, cgroups, wor
         free.finish()
         stay_in(cgroups, workload, "a")
         assert limits_of(daemon, cgroups) == around
+
+
+def test_a_child_that_one_hierarchy_lacks_is_its_parent_there(daemon_in_a_pod, cgroups, workload):
+    if not {"memory", "pids"} <= set(MOUNTS):
+        pytest.skip("needs cgroup v1")
+    cgroups.make_everywhere("a/payload/unit")
+    set_limits(cgroups, "a/payload", 20_000, 64 * MIB, 50)
+    set_limits(cgroups, "a/payload/unit", 10_000, 32 * MIB, 7)
+    stay_in(cgroups, workload, "a/payload/unit")
+    procs = cgroups.file("a/payload/unit", "memory", "cgroup.procs", "cgroup.procs")
+    (procs.parents[1] / procs.name).write_text(procs.read_text())
+    procs.parent.rmdir()
+
+    assert limits_of(daemon_in_a_pod, cgroups) == (0.1, 64 * MIB, 7)
 
 
 def test_a_container_with_very_many_children_has_its_own_limits(daemon, cgroups, workload):
