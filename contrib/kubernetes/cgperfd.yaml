@@ -98,7 +98,7 @@ spec:
               add: ["BPF","PERFMON","SYS_ADMIN"]
           resources:
             limits:
-              cpu: 1
+              cpu: "1"
               memory: 512Mi
             requests:
               cpu: 100m
@@ -114,7 +114,9 @@ spec:
             timeoutSeconds: 30
           terminationMessagePolicy: FallbackToLogsOnError
           volumeMounts:
-            - {name: cgroups, mountPath: /sys/fs/cgroup, readOnly: true}
+            - name: cgroups
+              mountPath: /sys/fs/cgroup
+              readOnly: true
             - {name: log-links, mountPath: /host/var/log/containers, readOnly: true}
             - {name: state, mountPath: /var/lib/cgperfd}
             - {name: socket, mountPath: /run/cgperfd}

@@ -15,10 +15,11 @@ class Refused(Exception):
     pass
 
 
-def render(values, chart=CHART, release="cgperfd"):
+def render(values, chart=CHART, release="cgperfd", kubernetes="1.34"):
     """Returns the objects by their kinds."""
     result = subprocess.run(
-        [tools.find("helm"), "template", release, chart, "--namespace=kube-system", "--values=-"],
+        [tools.find("helm"), "template", release, chart, "--namespace=kube-system", "--values=-",
+         f"--kube-version={kubernetes}"],
         input=json.dumps(values), capture_output=True, text=True, check=False)
     if result.returncode != 0:
         raise Refused(result.stderr)

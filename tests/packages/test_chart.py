@@ -3,6 +3,7 @@
 import json
 import os
 import re
+import shutil
 
 import pytest
 import yaml
@@ -55,6 +56,26 @@ def test_by_default_the_daemon_gets_no_secret_and_no_port(defaults):
     assert not {"hostPID", "hostIPC", "hostNetwork"} & spec.keys()
     assert "privileged" not in daemon["securityContext"]
     assert daemon["args"] == ["--host-root=/host"]
+
+
+@pytest.mark.parametrize("kubernetes, probe, expected", [
+    ("1.30.9", False, {"readOnly": True}),
+    ("1.31.2-eks-7f9249a", False, {"readOnly": True, "recursiveReadOnly": "IfPossible"}),
+    ("1.34", True, {})])
+def test_v1s_hierarchies_are_read_only_where_kubernetes_can(kubernetes, probe, expected):
+    daemon = pod_spec(render({"allow": {"probe": probe}}, kubernetes=kubernetes))["containers"][0]
+    assert {"name": "cgroups", "mountPath": "/sys/fs/cgroup", **expected} in daemon["volumeMounts"]
+
+
+def test_no_probe_depends_on_the_port_that_others_can_crowd():
+    daemon = pod_spec(render({"http": {"enabled": True}}))["containers"][0]
+    assert [probe.get("exec") for key, probe in daemon.items() if key.endswith("Probe")] == [
+        {"command": ["cgperf", "status"]}] * 2
+
+
+def test_a_key_that_is_left_empty_changes_nothing(defaults):
+    values = yaml.safe_load((CHART / "values.yaml").read_text())
+    assert render({key: None for key, value in values.items() if not value}) == defaults
 
 
 def test_only_the_sidecar_gets_the_token(defaults):
@@ -116,6 +137,7 @@ def test_text_stays_text():
     ({"settings": {"listen": ":80"}}, "listen"),
     ({"stateFolder": "/"}, "stateFolder"),
     ({"stateFolder": "/var/lib/.."}, "stateFolder"),
+    ({"updateStrategy": {"rollingUpdate": {"maxSurge": 1, "maxUnavailable": 0}}}, "maxSurge"),
 ])
 def test_a_wrong_value_is_refused_by_name(values, named):
     with pytest.raises(Refused, match=named):
@@ -141,11 +163,21 @@ def test_the_network_policy_admits_only_the_listed_peers(peers):
 
 
 @pytest.mark.parametrize("files", [("rules", "alerts"), ("rules", "alerts", "norms")])
-def test_a_packaged_chart_has_the_rules_of_contrib(files, tmp_path):
+def test_a_packaged_chart_has_the_rules_and_the_dashboard_of_contrib(files, tmp_path):
     output_of(tools.find("helm"), "package", CHART, "--destination", tmp_path)
-    objects = render({"prometheusRule": {"enabled": True, "norms": "norms" in files}},
-                     tmp_path / f"cgperfd-{VERSION}.tgz")
+    objects = render({"prometheusRule": {"enabled": True, "norms": "norms" in files},
+                      "dashboard": {"enabled": True}}, tmp_path / f"cgperfd-{VERSION}.tgz")
     texts = ((SOURCE / f"contrib/prometheus/cgperf.{name}.yml").read_text() for name in files)
 
     assert objects["PrometheusRule"]["spec"]["groups"] == [
         group for text in texts for group in yaml.safe_load(text)["groups"]]
+    assert objects["ConfigMap"]["data"] == {
+        "cgperfd.json": (SOURCE / "contrib/grafana/cgperfd.json").read_text()}
+
+
+@pytest.mark.parametrize("part", ["prometheusRule", "dashboard"])
+def test_a_copy_without_the_linked_files_says_how_to_copy(part, tmp_path):
+    copy = shutil.copytree(CHART, tmp_path / "cgperfd",
+                           ignore=shutil.ignore_patterns("grafana", "prometheus"))
+    with pytest.raises(Refused, match="cp -RL"):
+        render({part: {"enabled": True}}, copy)

@@ -16,8 +16,7 @@ settings: {}
 stateFolder: /var/lib/cgperfd
 socketFolder: /run/cgperfd
 
-# Only a node with kernel.perf_event_paranoid above 2, as on Debian and Ubuntu, needs SYS_ADMIN. On
-# any other, the daemon drops it at its start, and you can take it off this list.
+# docs/kubernetes.md says which nodes can do without SYS_ADMIN, and which also need SYS_RESOURCE.
 capabilities: [BPF, PERFMON, SYS_ADMIN]
 
 # Commands that need more than the daemon does, if they are to work with "kubectl exec".
@@ -37,7 +36,7 @@ podSecurityContext:
 resources:
   # The request sets its weight, and the daemon is needed most when the CPUs are contended.
   requests: {cpu: 100m, memory: 128Mi}
-  limits: {cpu: 1, memory: 512Mi}
+  limits: {cpu: "1", memory: 512Mi}
 
 # The sidecar that puts incidents on pods as Events.
 events:
@@ -70,6 +69,11 @@ prometheusRule:
   norms: false
   labels: {}
 
+# A ConfigMap with the Grafana dashboard. Give it the label that your Grafana's sidecar selects.
+dashboard:
+  enabled: false
+  labels: {grafana_dashboard: "1"}
+
 # A neighbour can be noisy on any node.
 tolerations:
   - operator: Exists
@@ -79,6 +83,7 @@ affinity: {}
 priorityClassName: ""
 podLabels: {}
 podAnnotations: {}
+# maxSurge must be 0, since a new pod cannot start while the old one has the socket.
 updateStrategy:
   type: RollingUpdate
   rollingUpdate:

@@ -11,7 +11,7 @@ app.kubernetes.io/instance: {{ quote .Release.Name }}
 
 {{/* Takes a list of the top context and the user's labels, which cannot replace the selector's. */}}
 {{- define "cgperfd.labels" -}}
-{{ merge (include "cgperfd.selector" (first .) | fromYaml) (last .) | toYaml }}
+{{ merge (include "cgperfd.selector" (first .) | fromYaml) (last . | default dict) | toYaml }}
 {{- end }}
 
 {{/* Takes the same list. */}}
@@ -24,6 +24,11 @@ labels: {{- include "cgperfd.labels" . | nindent 2 }}
 {{- define "cgperfd.image" -}}
 image: {{ printf "%s:%v" .Values.image.repository (.Values.image.tag | default .Chart.AppVersion) | quote }}
 imagePullPolicy: {{ .Values.image.pullPolicy }}
+{{- end }}
+
+{{/* Takes a list of the top context and a path that leads through one of the links to contrib. */}}
+{{- define "cgperfd.file" -}}
+{{ (first .).Files.Get (last .) | required (print "the chart lacks " (last .) "; copy it with cp -RL or helm package") }}
 {{- end }}
 
 {{/* Is empty unless the daemon serves HTTP. */}}

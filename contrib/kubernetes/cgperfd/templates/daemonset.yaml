@@ -1,8 +1,7 @@
 {{- /* SPDX-License-Identifier: MIT */ -}}
 {{- $port := include "cgperfd.port" . -}}
 {{- $capabilities := .Values.capabilities -}}
-{{- $annotations := deepCopy .Values.podAnnotations -}}
-{{- $_ := set $annotations "kubectl.kubernetes.io/default-container" "cgperfd" -}}
+{{- $annotations := merge (dict "kubectl.kubernetes.io/default-container" "cgperfd") (.Values.podAnnotations | default dict) -}}
 {{- if .Values.allow.profile -}}
 {{- $capabilities = concat $capabilities (list "DAC_READ_SEARCH" "SYS_PTRACE") | uniq -}}
 {{- end -}}
@@ -70,17 +69,22 @@ spec:
             periodSeconds: 2
             timeoutSeconds: 10
             failureThreshold: 60
+          {{- /* Not /healthz: other pods can crowd the port, and would then cause a restart. */}}
           livenessProbe:
-            {{- if $port }}
-            httpGet: {path: /healthz, port: http}
-            {{- else }}
             exec: {command: [cgperf, status]}
-            {{- end }}
             periodSeconds: 60
             timeoutSeconds: 30
           terminationMessagePolicy: FallbackToLogsOnError
           volumeMounts:
-            - {name: cgroups, mountPath: /sys/fs/cgroup, readOnly: {{ not .Values.allow.probe }}}
+            - name: cgroups
+              mountPath: /sys/fs/cgroup
+              {{- if not .Values.allow.probe }}
+              readOnly: true
+              {{- /* On cgroup v1, each hierarchy is a mount of its own. */}}
+              {{- if semverCompare ">=1.31.0-0" .Capabilities.KubeVersion.Version }}
+              recursiveReadOnly: IfPossible
+              {{- end }}
+              {{- end }}
             - {name: log-links, mountPath: /host/var/log/containers, readOnly: true}
             - {name: state, mountPath: /var/lib/cgperfd}
             - {name: socket, mountPath: /run/cgperfd}

@@ -6,7 +6,6 @@ metadata: {{- include "cgperfd.metadata" (list . .Values.prometheusRule.labels) 
 spec:
   groups:
     {{- range list "rules" "alerts" (.Values.prometheusRule.norms | ternary "norms" "") | compact }}
-    {{- $file := printf "prometheus/cgperf.%s.yml" . }}
-    {{- ($.Files.Get $file | fromYaml).groups | required (print "the chart lacks " $file "; copy it with cp -RL or helm package") | toYaml | nindent 4 }}
+    {{- (include "cgperfd.file" (list $ (printf "prometheus/cgperf.%s.yml" .)) | fromYaml).groups | toYaml | nindent 4 }}
     {{- end }}
 {{- end }}
