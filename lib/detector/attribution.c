@@ -246,6 +246,7 @@ static struct attribution_candidate score_rate(const struct attribution *a, enum
 	bool is_work = activity == ACTIVITY_TRAFFIC;
 	float min_rise = harm_min_activity[activity];
 	float active[SERIES_SLOTS] = { 0 }; /* in each window, from 0 to 1 */
+	size_t idle_windows = SIZE_MAX;	    /* at the end of the latest run */
 
 	c.rise = c.level - c.usual;
 	c.overall_rise = attribution_mean(&a->all_runs, values) - c.usual;
@@ -263,6 +264,7 @@ static struct attribution_candidate score_rate(const struct attribution *a, enum
 			     (CANDIDATE_ACTIVE_SHARE - CANDIDATE_IDLE_SHARE);
 
 		active[i] = part = part > 1 ? 1 : part < 0 ? 0 : part;
+		idle_windows = 2 * part > 1 && i < a->run_end ? a->run_end - 1 - i : idle_windows;
 		if (a->degraded[i]) {
 			c.support += part * a->weights[i];
 
@@ -275,8 +277,8 @@ static struct attribution_candidate score_rate(const struct attribution *a, enum
 		}
 	}
 	c.score = c.support - c.against_lately;
-	for (size_t i = saturating_sub(a->run_end, a->slack + 1); i < a->run_end; i++)
-		c.present |= 2 * active[i] > 1;
+	c.present = idle_windows <= a->slack;
+	c.recent = idle_windows < a->slack + EDGE_RECENT_WINDOWS;
 	c.works_more = is_work || attribution_ratio(series, &a->run, &a->in_control, true) >=
 					  CANDIDATE_MIN_GROWTH_RATIO;
 	match_edges(a, active, &c);
@@ -287,11 +289,12 @@ static struct attribution_candidate score_rate(const struct attribution *a, enum
 static struct attribution_candidate score_growth(const struct attribution *a,
 						 const struct workload *workload)
 {
-	struct attribution_candidate c = { .works_more = true, .present = true, .edges = 1 };
+	struct attribution_candidate c = { .works_more = true, .edges = 1 };
 	struct growth growth;
 
 	if (!growth_can_harm(a->workloads, a->victim, workload, a->run_start_ns, &growth))
 		return (struct attribution_candidate){};
+	c.present = c.recent = true;
 	c.rise = c.overall_rise = growth.bytes;
 	c.level = workload->metrics.memory_bytes ?: c.rise;
 	c.usual = fmaxf(c.level - c.rise, 0);
@@ -424,10 +427,7 @@ bool attribution_step(struct attribution *a)
 	if (!neighbour)
 		return false;
 	a->next_neighbour = neighbour->next;
-	if (neighbour == a->victim)
-		return true;
-
-	if (!shares_hardware(a, neighbour))
+	if (neighbour == a->victim || !shares_hardware(a, neighbour))
 		return true;
 	a->onsets += is_harmless_onset(a, neighbour->signals[a->harm].onset_ns);
 
@@ -443,11 +443,11 @@ bool attribution_step(struct attribution *a)
 	c = score(a, neighbour);
 	a->usual_activity += c.usual;
 	a->n_fellows += !c.works_more && is_fellow(a, neighbour);
-	if (c.present && c.score > 0)
+	if (c.recent && c.score > 0)
 		insert_by_score(a, &c);
 	if (c.swells && c.overall_rise > a->swollen.overall_rise)
 		a->swollen = c;
-	if (a->activity == ACTIVITY_MISSES && !c.present) {
+	if (a->activity == ACTIVITY_MISSES && !c.recent) {
 		c = score_rate(a, ACTIVITY_CPUS, &neighbour->series);
 		if (c.present && c.works_more && c.against <= FIT_MAX_AGAINST_SHARE * c.support)
 			a->edges_without_misses = max_u64(a->edges_without_misses, c.edges);

@@ -16,7 +16,7 @@ struct attribution_candidate {
 	float score;		  /* support less against_lately */
 	unsigned edges;		  /* at which it started or stopped with the degradation */
 	float coincidence;	  /* their weight, given how often it starts */
-	bool present;		  /* it was active as the latest run ended */
+	bool present, recent;	  /* it was active as the latest run ended, or just before */
 	bool works_more;	  /* it was not merely slowed itself */
 	bool swells;		  /* it grew too little to be named, but did so at the edges */
 };

@@ -179,6 +179,7 @@
 #define EDGE_SLACK_WINDOWS 1
 #define EDGE_NOISY_SLACK_WINDOWS 2 /* where the excess is within the noise */
 #define EDGE_LOAD_WINDOWS 2	   /* for comparing the load on its two sides */
+#define EDGE_RECENT_WINDOWS 4	   /* one that has only just stopped is still a rival */
 
 /* A candidate matches an edge if it moves by this much of its rise within the slack. */
 #define EDGE_MATCH_SHARE 0.7f

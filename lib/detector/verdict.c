@@ -221,7 +221,7 @@ static bool is_outweighed(const struct attribution *a, const struct attribution_
 /* Capping a suspect must help, so it has to be running, and neither around nor in the victim. */
 static bool can_be_named(const struct attribution *a, const struct attribution_candidate *c)
 {
-	return is_significant(a, c) && c->workload->entry &&
+	return c->present && is_significant(a, c) && c->workload->entry &&
 	       !workload_table_contains(a->workloads, c->workload, a->victim) &&
 	       !workload_table_contains(a->workloads, a->victim, c->workload);
 }

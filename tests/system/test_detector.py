@@ -47,9 +47,10 @@ def test_however_a_host_is_observed(condition):
 
 @pytest.mark.parametrize("condition, scenario, seed", [
     ("every_5s", scenarios.same_start, 1000), ("uneven", scenarios.two_antagonists, 1001),
-    ("uneven", scenarios.three_victims, 7), ("plain", scenarios.swelling, 3)])
+    ("uneven", scenarios.three_victims, 7), ("plain", scenarios.swelling, 3),
+    ("uneven", scenarios.same_start, 2000)])
 def test_hosts_with_a_tempting_bystander(condition, scenario, seed):
-    """It runs just as noise or two spikes look like harm, or it helps a large antagonist."""
+    """It runs just as noise or two spikes look like harm, or helps or outlasts an antagonist."""
     observed = {c.name: c for c in (PLAIN, *CONDITIONS)}[condition]
     assert score(observed.host(scenario, seed)).false == 0
 
