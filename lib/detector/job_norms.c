@@ -168,6 +168,8 @@ void job_norms_learn(struct job_norms *jobs, const char *name, const char *tenan
 	if (harm >= N_JOB_HARMS || !fits_a_line(name))
 		return;
 	job = find(jobs, name) ?: add(jobs, name, tenant);
+	if (tenant && !job->tenant) /* as in a file of version 1 */
+		set_tenant(jobs, job, tenant);
 	tenant_quota_touch(&job->quota);
 	DL_DELETE(jobs->by_age, job);
 	DL_APPEND(jobs->by_age, job);

@@ -54,6 +54,23 @@ static void test_a_stored_job_keeps_its_tenant_whatever_its_name(void **state)
 	}
 }
 
+static void test_a_job_that_was_stored_without_its_tenant_gets_it_when_it_runs(void **state)
+{
+	const size_t n_half = JOB_NORMS_MAX_JOBS / 2;
+	CLEANUP(job_norms_done) struct job_norms jobs = {};
+	CLEANUP(freep) char *text = NULL;
+	struct problem why;
+
+	learn_many(&jobs, "web", NULL, n_half);
+	learn_many(&jobs, "run", NULL, n_half);
+	text = job_norms_save(&jobs, "a/b");
+	assert_ok(job_norms_load(&jobs, "a/b", text, strlen(text), &why));
+	learn_many(&jobs, "run", "/ci", n_half);
+	learn_many(&jobs, "new", NULL, 10);
+	assert_int_equal(count_known(&jobs, "web", n_half), n_half);
+	assert_int_equal(count_known(&jobs, "run", n_half), n_half - 10);
+}
+
 static void test_old_jobs_are_evicted_for_a_tenants_share_and_all_are_saved(void **state)
 {
 	CLEANUP(job_norms_done) struct job_norms jobs = {};
@@ -76,6 +93,8 @@ int main(void)
 		cmocka_unit_test(
 			test_a_tenant_cannot_evict_the_norms_of_the_host_or_of_a_smaller_tenant),
 		cmocka_unit_test(test_a_stored_job_keeps_its_tenant_whatever_its_name),
+		cmocka_unit_test(
+			test_a_job_that_was_stored_without_its_tenant_gets_it_when_it_runs),
 		cmocka_unit_test(test_old_jobs_are_evicted_for_a_tenants_share_and_all_are_saved),
 	};
 
