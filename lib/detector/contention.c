@@ -38,14 +38,25 @@ struct contention_loss {
 	uint64_t age_ns;  /* since the first of those began */
 };
 
-/* Tasks that queue for one CPU count once. Only the time behind suspects is a neighbour's harm. */
+/*
+ * Tasks that queue for one CPU count once. Only the time behind suspects is a neighbour's harm.
+ * One that uses up its quota would have been throttled for the time that it waits behind others.
+ */
 static double lost_to(const struct contention_case *c, size_t p, Cgperf__V1__Incident__Cause cause)
 {
-	double ns = cause == CAUSE(NEIGHBOUR) ? 0 : c->victim[p]->waited_ns[cause];
+	const struct contention_load *victim = c->victim[p];
+	double ns = cause == CAUSE(NEIGHBOUR) ? 0 : victim->waited_ns[cause];
+	double quota_ns = victim->quota_cpus * (double)c->periods[p].length_ns;
+	bool is_quota = cause == CAUSE(OWN_QUOTA) || cause == CAUSE(ANCESTOR_QUOTA);
 
 	for (size_t i = 0; cause == CAUSE(NEIGHBOUR) && i < c->n_candidates; i++)
 		ns += c->candidates[i].is_suspect ? c->candidates[i].ns[p] : 0;
-	return cause == CAUSE(OWN_LOAD) ? ns : ns / contention_tasks_per_cpu(c->victim[p]);
+	if (cause == CAUSE(OWN_LOAD))
+		return ns;
+	if (contention_is_throttled(victim) && quota_ns > 0 &&
+	    quota_ns < (1 + LOSS_MIN_RATIO) * victim->ran_ns)
+		ns = is_quota && ns > 0 ? ns + contention_behind_others_ns(victim) : 0;
+	return ns / contention_tasks_per_cpu(victim);
 }
 
 /* Whether such a loss is one that an operator would care about. */
@@ -68,9 +79,10 @@ static bool is_crowded(const struct contention_load *victim, double length_ns, d
 /*
  * A long window can be enough by itself. A hog that starts late in one crowds itself before it has
  * harmed others, though, and must not be advised to take more. So own load needs a longer one.
+ * The latest period is enough to show that the cause of an open incident has not eased.
  */
 static struct contention_loss loss_of(const struct contention_case *c,
-				      Cgperf__V1__Incident__Cause cause)
+				      Cgperf__V1__Incident__Cause cause, bool is_open)
 {
 	bool is_own = cause == CAUSE(OWN_LOAD);
 	struct contention_loss loss = { cause };
@@ -90,6 +102,7 @@ static struct contention_loss loss_of(const struct contention_case *c,
 		loss.age_ns += loss.periods ? c->periods[p].length_ns : 0;
 	}
 	if (__builtin_popcount(loss.periods) > 1 ||
+	    (is_open && loss.periods & BIT(CONTENTION_PERIODS - 1)) ||
 	    harmed_ns >= (is_own ? CONTENTION_PERIODS : 2) * CONTENTION_PERIOD_NS)
 		return loss;
 	return (struct contention_loss){ cause };
@@ -101,16 +114,16 @@ static struct contention_loss loss_of(const struct contention_case *c,
  */
 static struct contention_loss worst_loss(const struct contention_case *c)
 {
-	struct contention_loss worst = loss_of(c, CAUSE(NEIGHBOUR));
+	struct contention_loss worst = loss_of(c, CAUSE(NEIGHBOUR), false);
 
 	if (!worst.periods)
-		worst = loss_of(c, CAUSE(OUTSIDE_LOAD));
+		worst = loss_of(c, CAUSE(OUTSIDE_LOAD), false);
 	for (unsigned quota = CAUSE(OWN_QUOTA); quota <= CAUSE(ANCESTOR_QUOTA); quota++) {
-		struct contention_loss loss = loss_of(c, quota);
+		struct contention_loss loss = loss_of(c, quota, false);
 
 		worst = loss.ns > worst.ns ? loss : worst;
 	}
-	return worst.periods ? worst : loss_of(c, CAUSE(OWN_LOAD));
+	return worst.periods ? worst : loss_of(c, CAUSE(OWN_LOAD), false);
 }
 
 static void open_case(struct contention_case *c, const struct detector *d, const char *victim)
@@ -166,6 +179,7 @@ static double set_figures(Cgperf__V1__Incident *message, const struct contention
 	}
 	PROTO_SET(message, slowdown,
 		  incident_rounded(1 + lost_ns / fmax(ran_ns, SLOWDOWN_MIN_CPUS * length_ns)));
+	message->has_slowdown = ran_ns + lost_ns > 0;
 	PROTO_SET(evidence, observed, incident_rounded(fmin(waiting_ns / length_ns, 1)));
 	PROTO_SET(evidence, window_ns, whole_ns(length_ns));
 	PROTO_SET(evidence, ran_ns, whole_ns(ran_ns));
@@ -236,6 +250,9 @@ static void judge(struct detector *d, struct contention_load *victim, bool is_pu
 		incident_close(d, incident);
 		return;
 	}
+	if (contention_is_throttled(victim) &&
+	    contention_behind_others_ns(victim) >= LOSS_MIN_RATIO * victim->ran_ns)
+		d->contention.throttled_ns = d->window.end_ns;
 	open_case(&c, d, victim->who.id);
 	loss = worst_loss(&c);
 	if (!loss.periods)
@@ -268,12 +285,10 @@ static void judge(struct detector *d, struct contention_load *victim, bool is_pu
 
 bool contention_judge(struct detector *d, size_t step)
 {
-	struct contention *contention = &d->contention;
-
-	if (contention->next)
-		judge(d, TAKE(contention->next, contention->next->hh.next), false);
-	else if (contention->put_off)
-		judge(d, TAKE(contention->put_off, contention->put_off->next), true);
+	if (d->contention.next)
+		judge(d, TAKE(d->contention.next, d->contention.next->hh.next), false);
+	else if (d->contention.put_off)
+		judge(d, TAKE(d->contention.put_off, d->contention.put_off->next), true);
 	else
 		return false;
 	return true;
@@ -292,7 +307,7 @@ void contention_review(struct detector *d, struct incident *incident)
 		return;
 	}
 	open_case(&c, d, incident->victim);
-	loss = loss_of(&c, incident->sent->cause);
+	loss = loss_of(&c, incident->sent->cause, true);
 	if (loss.periods) {
 		describe(&draft, &c, loss);
 	} else {

@@ -20,7 +20,8 @@ struct contention_load {
 
 	double ran_ns, waited_ns[CONTENTION_CAUSES];
 	uint64_t waits, preempted_waits, low_priority_waits;
-	uint64_t weight; /* 0 if it has none of its own */
+	uint64_t weight;   /* 0 if it has none of its own */
+	double quota_cpus; /* 0 if it has none, or that was not read */
 
 	/* Whom it waited behind. For a part of its waiting, only their jobs may be known. */
 	struct contention_pair {

@@ -103,6 +103,9 @@ static void add_times(struct contention_load *load, const Cgperf__V1__Container 
 	load->low_priority_waits += runqueue->low_priority_waits;
 	if (row->usage && row->usage->has_cpu_weight)
 		load->weight = row->usage->cpu_weight;
+	if (row->usage && row->usage->cpu_period_ns)
+		load->quota_cpus =
+			(double)row->usage->cpu_quota_ns / (double)row->usage->cpu_period_ns;
 }
 
 /* A subscriber's windows join, but those of separate requests leave out the time between them. */

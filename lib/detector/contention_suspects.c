@@ -49,11 +49,6 @@ static bool is_outranked(const struct contention_load *load, double limit, doubl
 	return weight_of(load) <= limit && weight >= FAIR_FAR_HIGHER_WEIGHT_RATIO * weight_of(load);
 }
 
-static bool is_best_effort_beside(const struct contention_load *load, double weight)
-{
-	return is_outranked(load, FAIR_BEST_EFFORT_WEIGHT, weight);
-}
-
 /* Such a container keeps a CPU until it is preempted, where a server soon goes back to sleep. */
 static bool is_cpu_bound(const struct contention_load *load)
 {
@@ -232,7 +227,7 @@ static bool is_suspect(const struct contention_case *c, size_t p,
 	bool is_greedy = demand_ns(neighbour) >= FAIR_SATURATED_CPUS * length_ns ||
 			 (is_bound && neighbour->ran_ns >= FAIR_LIGHT_CPUS * length_ns);
 
-	if (ratio < FAIR_LESS_RATIO || is_best_effort_beside(victim, weight) ||
+	if (ratio < FAIR_LESS_RATIO || is_outranked(victim, FAIR_BEST_EFFORT_WEIGHT, weight) ||
 	    is_fellow_victim(c, p, candidate) ||
 	    (!is_bound && lacks_its_share(c, p, candidate, taken)))
 		return false;
@@ -250,7 +245,7 @@ bool contention_suspects_outside(const struct contention_case *c, size_t p)
 	for (const struct contention_pair *pair = victim->pairs; pair; pair = pair->next)
 		if (pair->ns > victim->waited_ns[CAUSE(OUTSIDE_LOAD)])
 			return false;
-	return !is_best_effort_beside(victim, FAIR_DEFAULT_WEIGHT) &&
+	return !is_outranked(victim, FAIR_BEST_EFFORT_WEIGHT, FAIR_DEFAULT_WEIGHT) &&
 	       !(c->periods[p].outside_ns < FAIR_LIGHT_CPUS * (double)c->periods[p].length_ns);
 }
 

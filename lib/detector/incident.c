@@ -185,6 +185,7 @@ static void follow(Cgperf__V1__Incident *message, const Cgperf__V1__Incident *se
 	message->has_since_ns = sent->has_since_ns;
 	message->time_ns = sent->time_ns;
 	message->has_time_ns = sent->has_time_ns;
+	message->has_victim_was_suspect = message->victim_was_suspect = sent->victim_was_suspect;
 	PROTO_SET(message, state, sent->state);
 }
 

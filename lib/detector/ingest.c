@@ -55,6 +55,8 @@ bool detector_needs_field(const struct detector *d, const char *name)
 
 	if (strv_contains(&(struct strv){ pressure, ARRAY_SIZE(pressure) }, name))
 		return d->ingest.lacks_shares || !d->window.end_ns;
+	if (streq(name, "cpu_quota_ns") || streq(name, "cpu_period_ns"))
+		return d->window.end_ns <= d->contention.throttled_ns + LIMITS_NEEDED_NS;
 	if (strv_contains(&(struct strv){ limits, ARRAY_SIZE(limits) }, name))
 		return d->window.end_ns < d->ingest.limits_needed_ns ||
 		       d->window.observed_ns < LIMITS_NEEDED_NS;

@@ -30,6 +30,7 @@ struct contention {
 	struct contention_period growing, periods[CONTENTION_PERIODS]; /* oldest first */
 	bool has_ended;				/* a period, with this window */
 	struct contention_load *next, *put_off; /* to be judged */
+	uint64_t throttled_ns; /* when a throttled container last waited long behind others */
 };
 
 struct detector {

@@ -52,15 +52,16 @@ static const struct summary_cause {
 /* A cap lets a suspect run in bursts, which a victim waits out. A low weight makes it give way. */
 static const struct summary_harm {
 	const char *waiting;	     /* NULL unless its measure is a share of the time */
-	const char *limit, *tighten; /* what to do to a suspect, and to one that is at a limit */
+	const char *limit, *tighten; /* what to do to a suspect; and at a limit, which may be new */
 } harms[] = {
-	[HARM(EFFICIENCY)] = { NULL, "Cap the CPU", "Its cap is not enough: lower the CPU quota" },
+	[HARM(EFFICIENCY)] = { NULL, "Cap the CPU",
+			       "If its cap does not end this, lower the CPU quota" },
 	[HARM(CPU_WAIT)] = { "waiting for a CPU", "Lower the CPU weight or cap the CPU",
-			     "Its cap is not enough: lower the CPU weight" },
+			     "If its cap does not end this, lower the CPU weight" },
 	[HARM(IO_WAIT)] = { "stalled on a disk", "Limit the I/O",
-			    "Its limit is not enough: lower the I/O limit" },
+			    "If its limit does not end this, lower the I/O limit" },
 	[HARM(MEMORY_WAIT)] = { "stalled for memory", "Limit the memory",
-				"Its limit is not enough: lower the memory limit" },
+				"If its limit does not end this, lower the memory limit" },
 };
 
 const char *summary_container_name(const char *name, const char *id)
@@ -79,19 +80,12 @@ char *summary_escape(const char *name)
 	return word;
 }
 
-static void put_escaped(FILE *out, const char *text)
-{
-	CLEANUP(freep) char *word = summary_escape(text);
-
-	fputs(word, out);
-}
-
 static void put_name(FILE *out, const char *name, const char *id)
 {
-	if ((name && *name) || (id && *id))
-		put_escaped(out, summary_container_name(name, id));
-	else
-		fputs(summary_container_name(name, id), out);
+	const char *text = summary_container_name(name, id);
+	CLEANUP(freep) char *word = summary_escape(text);
+
+	fputs(text == name || text == id ? word : text, out);
 }
 
 static const struct summary_cause *cause_of(const Cgperf__V1__Incident *incident)
@@ -189,7 +183,8 @@ static void put_evidence(FILE *out, const Cgperf__V1__Incident *incident)
 			put_percent(out, ", and running ", evidence->running);
 	} else {
 		fputs(" (", out);
-		put_escaped(out, streq(evidence->measure, MEASURE_CPI) ? "CPI" : evidence->measure);
+		put_name(out, streq(evidence->measure, MEASURE_CPI) ? "CPI" : evidence->measure,
+			 NULL);
 		put_measure(out, " ", evidence->observed);
 		if (evidence->has_norm)
 			put_measure(out, ", usually ", evidence->norm);
@@ -215,7 +210,7 @@ static void put_suspects(FILE *out, const Cgperf__V1__Incident *incident)
 		fputs(i == 0 ? "because of " : separator, out);
 		if (is_whole_job(suspect)) {
 			fputs("containers of ", out);
-			put_escaped(out, suspect->job);
+			put_name(out, suspect->job, NULL);
 		} else {
 			put_name(out, suspect->name, suspect->id);
 		}

@@ -23,7 +23,7 @@ struct contention_row {
 		const char *name;
 		unsigned waited;
 	} shares[MAX_SHARES];
-	unsigned weight;
+	unsigned weight, quota;
 	const char *job, *parent;
 	bool exits, is_nice;
 };
@@ -115,6 +115,10 @@ static Cgperf__V1__Container *message_of(const struct contention_row *row)
 	PROTO_SET(message->usage, cpu_ns, *total_of(row->id) += f.interval_ns / 100 * row->ran);
 	if (row->weight)
 		PROTO_SET(message->usage, cpu_weight, row->weight);
+	if (row->quota && detector_needs_field(f.detector, "cpu_quota_ns"))
+		PROTO_SET(message->usage, cpu_quota_ns, row->quota * NS_PER_MS);
+	if (row->quota && detector_needs_field(f.detector, "cpu_period_ns"))
+		PROTO_SET(message->usage, cpu_period_ns, 100 * NS_PER_MS);
 
 	PROTO_SET(runqueue, ran_ns, f.interval_ns / 100 * row->ran);
 	PROTO_SET(runqueue, waits, row->ran ? 1000 : 0);
@@ -174,6 +178,19 @@ static void start(unsigned interval_s)
 		&(struct detector_options){ .on_incident = on_incident, .on_figures = on_figures },
 		&f.detector);
 	feed((struct contention_row[]){ {} });
+}
+
+static void restart(const char *victim)
+{
+	Cgperf__State__Incident saved = CGPERF__STATE__INCIDENT__INIT;
+	CLEANUP(detector_freep) struct detector *old = f.detector;
+
+	saved.latest = (Cgperf__V1__Incident *)listed(victim);
+	detector_save_incident(old, &f.arena, &saved);
+	detector_new(
+		&(struct detector_options){ .on_incident = on_incident, .on_figures = on_figures },
+		&f.detector);
+	detector_resume_incident(f.detector, &saved);
 }
 
 #define CALM \
@@ -305,6 +322,9 @@ static void test_figures_stay_current_without_news_and_the_end_has_the_peak(void
 
 	run_for(10, ROWS({ "hog", 100, BOUND }));
 	expect_listed("redis", "redis was slowed because of hog. That has eased,");
+	assert_false(listed("redis")->has_slowdown);
+	run_for(5, CALM);
+	assert_true(listed("redis")->eased);
 	assert_float_equal(listed("redis")->slowdown, 1, 0);
 	run_for(10, HOG);
 	expect_listed("redis", "is 88% slower");
@@ -312,7 +332,7 @@ static void test_figures_stay_current_without_news_and_the_end_has_the_peak(void
 
 	run_for(30, CALM);
 	expect_listed("redis", "was up to 5.0 times slower (in 15 s it ran 1500 ms");
-	expect_text("messages", f.heard.text, "10:redis<hog 90:redis.");
+	expect_text("messages", f.heard.text, "10:redis<hog 95:redis.");
 }
 
 static void test_load_in_no_container_is_held_to_a_neighbours_tests(void **state)
@@ -352,12 +372,42 @@ static void test_advice_holds_once_it_is_followed(void **state)
 	expect_listed("hog", no_more);
 	run_for(30, ROWS({ "hog", 100, BOUND, { { "OWN_QUOTA", 300 } } },
 			 { "web", 20, SERVER, { { "hog", 5 } } }));
-	expect_listed("web", "Its cap is not enough: lower the CPU weight of hog,");
+	expect_listed("web", "If its cap does not end this, lower the CPU weight of hog,");
 	run_for(600, ROWS({ "hog", 10, BOUND, { { "OWN_QUOTA", 390 } } }, { "web", 20, SERVER },
 			  { "other", 10, BOUND, { { "OWN_QUOTA", 80 } } }));
 	assert_false(incident_is_open(listed("web")));
 	expect_listed("hog", no_more);
 	expect_listed("other", "Raise the quota");
+
+	restart("hog");
+	run_for(30, ROWS({ "hog", 10, BOUND, { { "OWN_QUOTA", 390 } } }));
+	expect_listed("hog", no_more);
+}
+
+static void test_one_that_gets_all_of_its_quota_loses_nothing_to_others(void **state)
+{
+	const char *const others[] = { "OUTSIDE_LOAD", "hog" };
+
+	for (size_t i = 0; i < ARRAY_SIZE(others); i++) {
+		start(5);
+		run_for(60, CALM);
+		assert_false(detector_needs_field(f.detector, "cpu_quota_ns"));
+		for (unsigned n = 0, behind = 70; n < 4; n++, behind = 95 - behind)
+			run_for(30, ROWS({ "xz",
+					   5,
+					   BOUND,
+					   { { others[i], behind }, { "OWN_QUOTA", 95 - behind } },
+					   .quota = 5 }));
+		expect_text(others[i], f.heard.text, "70:xz=OWN_QUOTA");
+		expect_listed("xz", "is 20.0 times slower");
+
+		run_for(30, ROWS({ "xz",
+				   3,
+				   BOUND,
+				   { { others[i], 90 }, { "OWN_QUOTA", 7 } },
+				   .quota = 5 }));
+		assert_int_equal(listed("xz")->cause, i ? CAUSE(NEIGHBOUR) : CAUSE(OUTSIDE_LOAD));
+	}
 }
 
 static void test_one_burst_is_no_incident_but_pulses_are_one(void **state)
@@ -400,18 +450,13 @@ static void test_another_suspect_is_news_and_the_victims_exit_is_the_end(void **
 static void test_an_incident_outlasts_a_restart_for_as_long_as_its_harm(void **state)
 {
 	for (unsigned lasts_s = 0; lasts_s <= 100; lasts_s += 100) {
-		Cgperf__State__Incident saved = CGPERF__STATE__INCIDENT__INIT;
-		CLEANUP(detector_freep) struct detector *old = NULL;
-
 		start(5);
 		run_for(20, HOG);
-		saved.latest = (Cgperf__V1__Incident *)listed("redis");
-		detector_save_incident(old = f.detector, &f.arena, &saved);
-		detector_new(&(struct detector_options){ .on_incident = on_incident,
-							 .on_figures = on_figures },
-			     &f.detector);
-		detector_resume_incident(f.detector, &saved);
-		run_for(lasts_s, HOG);
+		restart("redis");
+		for (unsigned s = 0; s < lasts_s; s += 5) {
+			run_for(5, HOG);
+			expect_listed("redis", "is 88% slower");
+		}
 		expect_listed("redis", "hog");
 		run_for(60, CALM);
 		expect_text("messages", f.heard.text,
@@ -474,6 +519,7 @@ int main(void)
 		cmocka_unit_test(test_load_in_no_container_is_held_to_a_neighbours_tests),
 		cmocka_unit_test(test_a_server_that_falls_behind_for_a_moment_is_no_suspect),
 		cmocka_unit_test(test_advice_holds_once_it_is_followed),
+		cmocka_unit_test(test_one_that_gets_all_of_its_quota_loses_nothing_to_others),
 		cmocka_unit_test(test_one_burst_is_no_incident_but_pulses_are_one),
 		cmocka_unit_test(test_brief_containers_are_named_once_by_their_job),
 		cmocka_unit_test(test_another_suspect_is_news_and_the_victims_exit_is_the_end),
