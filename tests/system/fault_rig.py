@@ -224,7 +224,7 @@ class FaultRig:
             "detector": status.detector.looks and status.detector.norms_saved_ns,
         }
         return [name for name, good in checks.items() if not good] + [
-            text for text in status.warnings if not HOSTS_OWN.search(text)]
+            text for text in status.warnings if not (HOSTS_OWN.search(text) or GAP in text)]
 
     def await_health(self):
         """Lets minutes pass until all is well."""
@@ -248,6 +248,8 @@ def new_rig(folder, cgroups, cleanup, pb):
 
 CPUINFO = Path("/proc/cpuinfo").read_text()
 HOSTS_OWN = re.compile("no hardware counters|not offered by this CPU|fits nothing|no norm for")
+# Each of await_health()'s leaps is a true gap, and so renews this before it can expire.
+GAP = "the time between two snapshots was far longer than before"
 
 
 def within(cgroup, top):
