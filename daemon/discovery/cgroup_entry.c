@@ -1,15 +1,35 @@
 /* SPDX-License-Identifier: MIT */
-/* Decides who made a cgroup: the host, a user, a service or another container. */
+/* Decides what a cgroup is, and who made it: the host, a user, a service or another container. */
 #include "daemon/discovery/cgroup_entry.h"
 
 #include <fcntl.h>
 #include <fnmatch.h>
 #include <sys/stat.h>
 
-bool cgroup_entry_is_pod(const struct cgroup_entry *entry)
+/* Whether it is a container that is a whole pod. The host makes the cgroups in that. */
+static bool is_pod(const struct cgroup_entry *entry)
 {
 	return entry->container && entry->container->runtime && !entry->container->nested &&
 	       recognition_is_pod(entry->node->path);
+}
+
+bool cgroup_entry_is_tenant(const struct cgroup_entry *entry, const struct cgroup_ancestry *above,
+			    const char *root)
+{
+	const struct cgroup_node *node = entry->node;
+
+	if (above->tenant || !cgroup_path_within(node->path, root))
+		return false;
+	if (entry->is_container)
+		return !is_pod(entry);
+	return recognition_is_below_user_slice(node->path) &&
+	       !recognition_is_below_user_slice(node->parent->path);
+}
+
+void cgroup_entry_adopt_pod(struct cgroup_entry *entry, const struct cgroup_ancestry *above)
+{
+	if (!entry->container->parent && above->container && !above->nested)
+		entry->container->parent = container_ref(above->container);
 }
 
 /* A glob may choose a user's slice or session, which leaves what is in it that user's. */
@@ -34,7 +54,7 @@ struct cgroup_ancestry cgroup_entry_ancestry(const struct cgroup_node *node)
 			continue;
 		above.container = above.container ?: entry->container;
 		above.totals = above.totals ?: entry->totals;
-		if (entry->is_container && !cgroup_entry_is_pod(entry)) {
+		if (entry->is_container && !is_pod(entry)) {
 			above.nested = true;
 			above.n_enclosing += !is_part_of_user_slice(entry);
 		}
@@ -42,23 +62,44 @@ struct cgroup_ancestry cgroup_entry_ancestry(const struct cgroup_node *node)
 	return above;
 }
 
-/* Opens a cgroup's directory, in the hierarchy that counts if it is there. */
-static int open_directory(const struct mounts *mounts, const struct cgroup_node *node)
+/* Returns the hierarchy that counts if the cgroup is there, or else any that has it, or -1. */
+static int hierarchy_of(const struct mounts *mounts, const struct cgroup_node *node)
 {
 	int h = mounts_perf_hierarchy(mounts);
 
 	for (int other = 0; other < MOUNTS_MAX_HIERARCHIES && (h < 0 || !node->cgroup.ids[h]);
 	     other++)
 		h = node->cgroup.ids[other] ? other : -1;
-	return cgroup_open(mounts, &node->cgroup, h, O_PATH);
+	return h;
 }
 
-bool cgroup_entry_has_own_tasks(const struct mounts *mounts, const struct cgroup_node *node)
+bool cgroup_entry_recognise(const struct mounts *mounts, struct runtime_folders *folders,
+			    const struct cgroup_node *node, const struct cgroup_ancestry *above,
+			    struct recognition *ret)
 {
-	CLEANUP(closep) int dir = open_directory(mounts, node);
-	CLEANUP(closep) int fd = dir < 0 ? -1 : openat(dir, "cgroup.procs", O_RDONLY | O_CLOEXEC);
+	struct container_owner owner;
+	bool is_the_hosts =
+		!above->nested || (recognition_ends_in_id(node->path) &&
+				   cgroup_entry_find_owner(mounts, node, above, &owner) &&
+				   owner.service[0] && owner.uid == 0);
+
+	return recognition_from_cgroup(node->path, is_the_hosts ? folders : NULL, ret);
+}
+
+bool cgroup_entry_is_overhead(const struct mounts *mounts, struct cgroup_tree *tree,
+			      struct cgroup_node *node, struct recognition *ret)
+{
+	int h = hierarchy_of(mounts, node);
+	CLEANUP(closep) int dir = -1, fd = -1;
 	char digit;
 
+	if (h < 0 || !recognition_as_pod_overhead(node->path, ret))
+		return false;
+
+	/* The watch comes first, so that a task which the read misses is reported. */
+	tree_watch_joins(tree, node, h);
+	dir = cgroup_open(mounts, &node->cgroup, h, O_PATH);
+	fd = dir < 0 ? -1 : openat(dir, "cgroup.procs", O_RDONLY | O_CLOEXEC);
 	return fd >= 0 && read(fd, &digit, 1) == 1;
 }
 
@@ -87,10 +128,31 @@ bool cgroup_entry_find_owner(const struct mounts *mounts, const struct cgroup_no
 		return false;
 
 	/* systemd gives a delegated cgroup to the service's user. */
-	fd = open_directory(mounts, service->node);
+	fd = cgroup_open(mounts, &service->node->cgroup, hierarchy_of(mounts, service->node),
+			 O_PATH);
 	if (fd < 0 || fstat(fd, &st) < 0)
 		return false;
 	ret->uid = st.st_uid;
 	snprintf(ret->service, sizeof(ret->service), "%s", basename(service->node->path));
 	return true;
+}
+
+bool cgroup_entry_has_ended(const struct cgroup_entry *entry, int counting)
+{
+	const uint64_t *now = entry->node->cgroup.ids;
+
+	if (counting >= 0 && entry->ids[counting])
+		return entry->ids[counting] != now[counting];
+	for (int h = 0; h < MOUNTS_MAX_HIERARCHIES; h++)
+		if (entry->ids[h] && now[h] && entry->ids[h] != now[h])
+			return true;
+	return false;
+}
+
+bool cgroup_entry_has_lost_a_directory(const struct cgroup_entry *entry)
+{
+	for (int h = 0; h < MOUNTS_MAX_HIERARCHIES; h++)
+		if (entry->ids[h] && !entry->node->cgroup.ids[h])
+			return true;
+	return false;
 }

@@ -28,7 +28,7 @@ struct container {
 	unsigned revision;	  /* grows when its names or its cgroup_id may have changed */
 	uint64_t selection_stamp; /* of the last selection that took it */
 
-	/* These are fixed for its life, and escaped. The host has none of them. */
+	/* These are escaped, and fixed but for a pod that becomes its parent. The host has none. */
 	char *id;
 	char *cgroup;
 	char *tenant;		  /* a cgroup, or NULL */

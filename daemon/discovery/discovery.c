@@ -10,7 +10,7 @@
 #include "lib/util/log.h"
 #include "lib/util/selector.h"
 
-/* This is no fault: the cgroup is new, and files or tasks may yet show it to be a container. */
+/* This is no fault: the cgroup is new, and files may yet show it to be a container. */
 #define REFUSED_FOR_NOW (-EINPROGRESS)
 
 struct discovery {
@@ -171,30 +171,19 @@ static void add_container(struct discovery *discovery, struct cgroup_entry *entr
 	log_write(LOG_DEBUG, "containers", container->cgroup, "found: %s", container->id);
 }
 
-/* The host's files say nothing of what a user or another container has made. */
-static bool is_recognised_at(struct discovery *discovery, const struct cgroup_node *node,
-			     const struct cgroup_ancestry *above, struct recognition *ret)
-{
-	struct container_owner owner;
-	bool is_the_hosts = !above->nested || (recognition_ends_in_id(node->path) &&
-					       cgroup_entry_find_owner(discovery->options.mounts,
-								       node, above, &owner) &&
-					       owner.service[0] && owner.uid == 0);
-
-	if (recognition_from_cgroup(node->path, is_the_hosts ? &discovery->folders : NULL, ret))
-		return true;
-	return !above->nested && recognition_as_pod_overhead(node->path, ret) &&
-	       cgroup_entry_has_own_tasks(discovery->options.mounts, node);
-}
-
 /* Decides whether the cgroup is a container, and adds it if so. Returns 0 or a refusal. */
 static int recognise_container(struct discovery *discovery, struct cgroup_entry *entry,
 			       const struct cgroup_ancestry *above)
 {
+	const struct mounts *mounts = discovery->options.mounts;
 	const char *path = entry->node->path;
 	struct recognition recognition;
 	bool is_recognised =
-		!entry->holds_pods && is_recognised_at(discovery, entry->node, above, &recognition);
+		!entry->holds_pods &&
+		(cgroup_entry_recognise(mounts, &discovery->folders, entry->node, above,
+					&recognition) ||
+		 (!above->nested &&
+		  cgroup_entry_is_overhead(mounts, discovery->tree, entry->node, &recognition)));
 	int r;
 
 	entry->is_container = is_recognised || is_matched(discovery, entry->node);
@@ -207,20 +196,6 @@ static int recognise_container(struct discovery *discovery, struct cgroup_entry 
 	return r;
 }
 
-/* A tenant is an outermost cgroup below which somebody other than the host makes the cgroups. */
-static bool is_tenant(const struct discovery *discovery, const struct cgroup_entry *entry,
-		      const struct cgroup_ancestry *above)
-{
-	const struct cgroup_node *node = entry->node;
-
-	if (above->tenant || !cgroup_path_within(node->path, discovery->options.root))
-		return false;
-	if (entry->is_container)
-		return !cgroup_entry_is_pod(entry);
-	return recognition_is_below_user_slice(node->path) &&
-	       !recognition_is_below_user_slice(node->parent->path);
-}
-
 static unsigned track_flags_of(const struct discovery *discovery, const struct cgroup_entry *entry,
 			       const struct cgroup_ancestry *above)
 {
@@ -230,7 +205,9 @@ static unsigned track_flags_of(const struct discovery *discovery, const struct c
 		return 0;
 	return (entry->container ? ENGINE_TRACK_COUNT : 0) |
 	       (above->totals ? 0 : ENGINE_TRACK_PARENT) |
-	       (is_tenant(discovery, entry, above) && !is_refused ? ENGINE_TRACK_TENANT : 0);
+	       (cgroup_entry_is_tenant(entry, above, discovery->options.root) && !is_refused ?
+			ENGINE_TRACK_TENANT :
+			0);
 }
 
 static int track(struct discovery *discovery, struct cgroup_entry *entry,
@@ -318,6 +295,8 @@ static bool reconcile(struct discovery *discovery, struct cgroup_entry *entry)
 
 	if (entry->is_half_removed)
 		return false;
+	if (entry->container)
+		cgroup_entry_adopt_pod(entry, &above);
 	if (entry->container && !still_fits(discovery, entry->container, &above)) {
 		drop_container(discovery, entry, CONTAINER_DROPPED);
 		changed = true;
@@ -327,7 +306,9 @@ static bool reconcile(struct discovery *discovery, struct cgroup_entry *entry)
 		is_new = entry->container;
 	}
 	entry->node->tenant_cgroup_limit =
-		is_tenant(discovery, entry, &above) ? DISCOVERY_TENANT_MAX_CGROUPS : 0;
+		cgroup_entry_is_tenant(entry, &above, discovery->options.root) ?
+			DISCOVERY_TENANT_MAX_CGROUPS :
+			0;
 
 	tracked = update_tracking(discovery, entry, &above);
 	if (entry->container)
@@ -364,48 +345,16 @@ static void release(struct discovery *discovery, struct cgroup_entry *entry,
 	set_refusal(discovery, entry, 0);
 }
 
-/*
- * Whether the cgroup that an entry stood for has ended. The directory that counts decides where
- * there is one, since managers add and remove those of other v1 controllers while a container runs.
- */
-static bool has_ended(const struct cgroup_entry *entry, int counting)
-{
-	const uint64_t *now = entry->node->cgroup.ids;
-
-	if (counting >= 0 && entry->ids[counting])
-		return entry->ids[counting] != now[counting];
-	for (int h = 0; h < MOUNTS_MAX_HIERARCHIES; h++)
-		if (entry->ids[h] && now[h] && entry->ids[h] != now[h])
-			return true;
-	return false;
-}
-
-static bool has_lost_a_directory(const struct cgroup_entry *entry)
-{
-	for (int h = 0; h < MOUNTS_MAX_HIERARCHIES; h++)
-		if (entry->ids[h] && !entry->node->cgroup.ids[h])
-			return true;
-	return false;
-}
-
-/* A new cgroup can show what its parent is. */
+/* A new cgroup can show that its parent is containerd's service, and holds pods. */
 static void reconsider_parent(struct discovery *discovery, const struct cgroup_node *node)
 {
 	struct cgroup_entry *parent = node->parent ? node->parent->data : NULL;
 
-	if (!parent)
+	if (!parent || !parent->container || !parent->container->runtime ||
+	    parent->container->nested || !recognition_is_made_by_containerd(node->path))
 		return;
-	if (parent->container && parent->container->runtime && !parent->container->nested &&
-	    recognition_is_made_by_containerd(node->path)) {
-		parent->holds_pods = true;
-		drop_container(discovery, parent, CONTAINER_DROPPED);
-	} else if (!parent->is_container && recognition_is_pod(node->parent->path)) {
-		/* gVisor runs in the pod's own cgroup, and makes an empty one for each container.
-		 */
-		parent->seen_ns = monotonic_ns();
-	} else {
-		return;
-	}
+	parent->holds_pods = true;
+	drop_container(discovery, parent, CONTAINER_DROPPED);
 	if (reconcile(discovery, parent))
 		reconcile_descendants(discovery, node->parent);
 }
@@ -427,15 +376,12 @@ static void on_changed(void *context, struct cgroup_node *node)
 		reconsider_parent(discovery, node);
 		entry = node->data = xcalloc(1, sizeof(*entry));
 		entry->node = node;
-		entry->seen_ns = discovery->n_gcs || recognition_as_pod_overhead(
-							     node->path, &(struct recognition){}) ?
-					 monotonic_ns() :
-					 0;
+		entry->seen_ns = discovery->n_gcs ? monotonic_ns() : 0;
 	}
 
-	if (entry->container && has_lost_a_directory(entry))
+	if (entry->container && cgroup_entry_has_lost_a_directory(entry))
 		notify(discovery, entry->container, CONTAINER_REMOVAL_BEGUN);
-	ended = has_ended(entry, counting);
+	ended = cgroup_entry_has_ended(entry, counting);
 	if (ended) {
 		release(discovery, entry, CONTAINER_EXITED);
 		entry->is_half_removed |= counting >= 0 && entry->ids[counting];
@@ -467,7 +413,8 @@ static void on_missed(void *context, const struct cgroup_node *node, unsigned n)
 
 	if (!engine_info(discovery->options.engine)->reports_births &&
 	    cgroup_path_within(node->path, discovery->options.root) &&
-	    (is_recognised_at(discovery, node, &above, &recognition) ||
+	    (cgroup_entry_recognise(discovery->options.mounts, &discovery->folders, node, &above,
+				    &recognition) ||
 	     is_matched(discovery, node)))
 		container_table_count_lost_exits(&discovery->table, n);
 }

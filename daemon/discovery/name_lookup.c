@@ -13,8 +13,6 @@
 #define MAX_CONFIG_BYTES (4 << 20)
 #define MAX_LIST_BYTES (16 << 20)
 
-#define ID_DIGITS 64
-
 /* A log link with fewer digits of the id could belong to another container of the same pod. */
 #define MIN_CUT_ID_DIGITS 6
 
@@ -353,7 +351,7 @@ static void visit_log_link(struct name_search *search, const char *link)
 		return;
 	id[digits] = '\0';
 
-	if (digits == ID_DIGITS) {
+	if (digits == RECOGNITION_ID_DIGITS) {
 		DL_FOREACH2 (find(search, id), lookup, same_id)
 			accept_pod(search, lookup, pod, namespace, container);
 	} else if (is_full && digits >= MIN_CUT_ID_DIGITS) {

@@ -4,9 +4,6 @@
 
 #include "daemon/discovery/container.h"
 
-/* The kubelet's name for a pod's sandbox. No container in a pod can have capitals in its name. */
-#define NAME_RULES_SANDBOX "POD"
-
 /* Initialises a builder with all that the cgroup's path says. */
 void name_rules_from_path(const struct recognition *recognition, struct names_builder *ret);
 

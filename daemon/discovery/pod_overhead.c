@@ -1,9 +1,10 @@
 /* SPDX-License-Identifier: MIT */
-/* Matches a pod's overhead to its containers by the pod's UID, or by the id that ends its path. */
+/* Matches a pod's overhead to its containers by the pod's UID, or by the id in its path. */
 #include "daemon/discovery/pod_overhead.h"
 
 #include "daemon/discovery/name_rules.h"
 #include "lib/util/escape.h"
+#include "lib/util/selector.h"
 
 static bool belongs_to(const struct container *overhead, const struct container *named)
 {
@@ -14,8 +15,7 @@ static bool belongs_to(const struct container *overhead, const struct container 
 	if (uid)
 		return names_get(named->names, NAMES_LABEL_POD) &&
 		       streq(uid, names_get(named->names, NAMES_LABEL_POD_UID) ?: "");
-	return streq(named->id,
-		     (strrchr(overhead->cgroup, ':') ?: strrchr(overhead->cgroup, '/')) + 1);
+	return strlen(named->id) == RECOGNITION_ID_DIGITS && strstr(overhead->cgroup, named->id);
 }
 
 /* Returns whether it now has a name. In a pod, that is the name of the sandbox. */
@@ -35,7 +35,7 @@ static bool take_names(struct container_table *table, struct container *overhead
 	own = theirs;
 	names_builder_set(&own, NAMES_LABEL_IMAGE, NULL);
 	name_rules_pod(&own, theirs.values[NAMES_LABEL_NAMESPACE], theirs.values[NAMES_LABEL_POD],
-		       NAME_RULES_SANDBOX);
+		       SELECTOR_SANDBOX);
 	container_table_rename(table, overhead, names_new(&own));
 	return true;
 }

@@ -277,9 +277,9 @@ bool recognition_from_cgroup(const char *cgroup, struct runtime_folders *folders
 bool recognition_as_pod_overhead(const char *cgroup, struct recognition *ret)
 {
 	struct recognition found = { "kubernetes", .is_overhead = true };
-	const char *rest = find_pod(cgroup, &found);
 
-	if (!rest || strchr(rest, '/') != strrchr(rest, '/'))
+	/* CRI-O puts conmon in system.slice, unless its monitor_cgroup is "pod". */
+	if (!find_pod(cgroup, &found) && !ends_like(cgroup, "crio-conmon-" HEX64 "?(.scope)"))
 		return false;
 	*ret = found;
 	return true;

@@ -13,6 +13,7 @@
 	RECOGNITION_HEX8 hyphen RECOGNITION_HEX4 hyphen RECOGNITION_HEX4 hyphen RECOGNITION_HEX4 \
 		hyphen RECOGNITION_HEX4 RECOGNITION_HEX8
 #define RECOGNITION_UUID_LENGTH 36
+#define RECOGNITION_ID_DIGITS 64
 
 /* What a cgroup's path says about the container in it. */
 struct recognition {
@@ -33,8 +34,8 @@ bool recognition_from_cgroup(const char *cgroup, struct runtime_folders *folders
 			     struct recognition *ret);
 
 /*
- * Returns whether this is a pod's cgroup, or one directly in it. Unless that is a container's, any
- * tasks in it are the pod's overhead, as which it is then recognised.
+ * Returns whether this is a pod's cgroup, one below it, or conmon's. Unless it is a container's,
+ * any tasks in it are the pod's overhead, as which it is then recognised.
  */
 bool recognition_as_pod_overhead(const char *cgroup, struct recognition *ret);
 

@@ -5,6 +5,7 @@
 #include <fcntl.h>
 
 #include "lib/util/alloc.h"
+#include "lib/util/selector.h"
 
 /* A tree may take this many times the bytes that its file may have. */
 #define TREE_FACTOR 4
@@ -157,7 +158,7 @@ bool runtime_json_read_cri(const struct runtime_json_source *source, struct name
 {
 	struct json_object *annotations = get(source->document, "annotations");
 	const char *type = runtime_json_string(annotations, "io.kubernetes.cri.container-type");
-	const char *name = NAME_RULES_SANDBOX;
+	const char *name = SELECTOR_SANDBOX;
 
 	/* containerd sets neither for a sandbox, so there they could only come from the pod. */
 	if (!type || !streq(type, "sandbox")) {

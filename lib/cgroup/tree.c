@@ -28,7 +28,7 @@ struct tree_node {
 	size_t descendants;
 	unsigned depth;
 	struct watches_slots watches;
-	bool wants_tasks;
+	bool wants_tasks, wants_joins;
 	bool memory_watch_paused; /* until tree_retry() */
 
 	/* The work that is queued for it. */
@@ -150,15 +150,23 @@ static int add_watch(struct cgroup_tree *tree, struct tree_node *node, int kind,
 }
 
 /* A watch on the directory would report these files only while their inodes are cached. */
-static int watch_file(struct cgroup_tree *tree, struct tree_node *node, int kind)
+static int watch_file(struct cgroup_tree *tree, struct tree_node *node, int h, int kind)
 {
-	const struct mounts *mounts = tree->mounts;
+	static const char *const files[] = {
+		[WATCHES_TASKS] = "/cgroup.events",
+		[WATCHES_MEMORY] = "/memory.events",
+		[WATCHES_JOINS] = "/cgroup.procs",
+		[WATCHES_OTHER_JOINS] = "/tasks",
+	};
+	bool is_v2 = h == tree->mounts->of[CONTROLLER_V2];
 	char path[PATH_MAX + sizeof("/cgroup.events")];
 
-	if (mounts_hierarchy_path(&mounts->hierarchies[mounts->of[CONTROLLER_V2]], node->path,
-				  path))
+	if (mounts_hierarchy_path(&tree->mounts->hierarchies[h], node->path, path))
 		return -ENOENT;
-	stpcpy(strchr(path, '\0'), kind == WATCHES_MEMORY ? "/memory.events" : "/cgroup.events");
+
+	/* On v2, clone3() can start a task in a cgroup without a write to any file. */
+	stpcpy(strchr(path, '\0'),
+	       files[is_v2 && kind == WATCHES_OTHER_JOINS ? WATCHES_TASKS : kind]);
 	return add_watch(tree, node, kind, path);
 }
 
@@ -326,6 +334,10 @@ static void drop_directory(struct cgroup_tree *tree, struct tree_node *node, int
 		watches_remove(&tree->watches, &node->watches, WATCHES_TASKS);
 		node->wants_tasks = false;
 	}
+	watches_remove(&tree->watches, &node->watches, WATCHES_JOINS);
+	watches_remove(&tree->watches, &node->watches, WATCHES_OTHER_JOINS);
+	node->wants_joins = false;
+
 	/* This comes last, so that pruning the children stops at this node. */
 	set_id(tree, node, h, 0);
 }
@@ -466,7 +478,7 @@ static void update_node(struct cgroup_tree *tree, struct tree_node *node,
 	unsigned to_list = 0;
 
 	if (node->wants_tasks && (node->pending & BIT(WATCHES_MEMORY)))
-		watch_file(tree, node, WATCHES_MEMORY);
+		watch_file(tree, node, tree->mounts->of[CONTROLLER_V2], WATCHES_MEMORY);
 	if (node->wants_tasks && ((node->pending & BIT(WATCHES_TASKS)) ||
 				  (node->relist && !tree_watches_tasks(&node->base)))) {
 		tree_watch_tasks(tree, &node->base);
@@ -477,7 +489,8 @@ static void update_node(struct cgroup_tree *tree, struct tree_node *node,
 			to_list |= BIT(h);
 
 	/* The user hears of the node before it is listed, and can make it a tenant in time. */
-	if (memcmp(before.ids, node->base.cgroup.ids, sizeof(before.ids)) != 0)
+	if (memcmp(before.ids, node->base.cgroup.ids, sizeof(before.ids)) != 0 ||
+	    (node->wants_joins && (node->relist || (node->pending & BIT(WATCHES_JOINS)))))
 		tree->callbacks.changed(tree->callbacks.context, &node->base);
 	if (tree->counting >= 0)
 		count_creations(tree, node, &before);
@@ -550,6 +563,8 @@ static void on_event(void *context, struct watches_slots *slots, int kind, const
 		tree->top->pending |= BIT(WATCHES_TASKS);
 	} else if (kind == WATCHES_MEMORY) {
 		on_memory_event(tree, node);
+	} else if (kind >= WATCHES_JOINS) {
+		enqueue(tree, node, BIT(WATCHES_JOINS));
 	} else if (apply_rate_limit(tree,
 				    tenant_at_or_above(name ? &node->base : node->base.parent),
 				    kind)) {
@@ -610,8 +625,15 @@ bool tree_watch_tasks(struct cgroup_tree *tree, struct cgroup_node *node)
 
 	private_of(node)->wants_tasks = true;
 	if (tree->mounts->of[CONTROLLER_MEMORY] < 0)
-		watch_file(tree, private_of(node), WATCHES_MEMORY);
-	return watch_file(tree, private_of(node), WATCHES_TASKS) >= 0;
+		watch_file(tree, private_of(node), h, WATCHES_MEMORY);
+	return watch_file(tree, private_of(node), h, WATCHES_TASKS) >= 0;
+}
+
+void tree_watch_joins(struct cgroup_tree *tree, struct cgroup_node *node, int h)
+{
+	private_of(node)->wants_joins = true;
+	watch_file(tree, private_of(node), h, WATCHES_JOINS);
+	watch_file(tree, private_of(node), h, WATCHES_OTHER_JOINS);
 }
 
 struct tree_stats tree_stats(const struct cgroup_tree *tree)

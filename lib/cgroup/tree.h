@@ -42,8 +42,9 @@ struct cgroup_node {
 
 struct tree_callbacks {
 	/*
-	 * The node's ids have changed. Parents appear before their children, and disappear after
-	 * them. A node whose ids are all 0 may be freed at any time after this.
+	 * The node's ids have changed, or see tree_watch_joins(). Parents appear before their
+	 * children, and disappear after them. A node whose ids are all 0 may be freed at any time
+	 * after this.
 	 */
 	void (*changed)(void *context, struct cgroup_node *node);
 	/* The node may have gained its first task, lost its last, or had an OOM kill. */
@@ -107,6 +108,12 @@ bool tree_watch_tasks(struct cgroup_tree *tree, struct cgroup_node *node);
 
 /* Returns whether it works right now. Below a tenant, the watch can be lost for a while. */
 bool tree_watches_tasks(const struct cgroup_node *node);
+
+/*
+ * Asks for changed() whenever a task may have joined the node in hierarchy h, until it loses a
+ * directory. This has no rate limit, so it is not for a node below a tenant.
+ */
+void tree_watch_joins(struct cgroup_tree *tree, struct cgroup_node *node, int h);
 
 /* Returns the nearest ancestor that is a tenant, or NULL. */
 struct cgroup_node *tree_enclosing_tenant(const struct cgroup_node *node);

@@ -9,6 +9,8 @@
 enum {
 	WATCHES_TASKS = MOUNTS_MAX_HIERARCHIES, /* on cgroup.events */
 	WATCHES_MEMORY,				/* on memory.events */
+	WATCHES_JOINS,				/* on cgroup.procs */
+	WATCHES_OTHER_JOINS,			/* on tasks, or on v2 on cgroup.events */
 	WATCHES_KIND_COUNT,
 };
 

@@ -249,29 +249,46 @@ def test_an_image_cannot_choose_a_job(serve, host, cgroups, store):
     assert [jobs[container_id] for container_id in ids] == [job for *_, job in cases]
 
 
-@pytest.mark.parametrize("when", ["at start", "late"])
-@pytest.mark.parametrize("place", [IN_POD + "crio-conmon-{id}.scope", IN_POD[:-1],
-                                   "kata_overhead/{id}"], ids=["conmon", "gvisor", "kata"])
+OVERHEAD = {"conmon": IN_POD + "crio-conmon-{id}.scope", "gvisor": IN_POD[:-1],
+            "conmon apart": "system.slice/crio-conmon-{id}.scope", "deeper": IN_POD + "a/b",
+            "kata": "kata_overhead/{id}"}
+
+
+@pytest.mark.parametrize("when", ["at start", "in an old pod"])
+@pytest.mark.parametrize("place", OVERHEAD)
 def test_a_pods_work_outside_its_containers_shows_once(serve, host, cgroups, workload, engine,
                                                        place, when):
     container_id = new_id()
-    inside, outside = IN_POD + container_id, place.format(id=container_id)
-    daemon = serve("--engine", engine) if when == "late" else None
+    inside, outside = IN_POD + container_id, OVERHEAD[place].format(id=container_id)
     cgroups.make(inside, *({outside} - {IN_POD[:-1]}))
-    worker = workload("join", cgroups.folder(outside), "say", "in", "wait", "faults", 30_000)
-    worker.expect("in")
     host.put(SOURCES["containerd"][1], container_id, bundle(CRI))
-    daemon = daemon or serve("--engine", engine)
+    steps = "join", cgroups.folder(outside), "say", "in", "wait", "faults", 30_000
+    worker = workload(*steps).expect("in") if when == "at start" else None
+    daemon = serve("--engine", engine)
+    workload("join", cgroups.folder(inside), "faults", 5_000).finish()
+    before = daemon.one(WEB)
+    worker = worker or workload(*steps).expect("in")
 
-    overhead = named(daemon, "shop/web-7d4b9c-x2x9z/POD")
+    # No wait is needed, since a request comes after the changes before it.
+    overhead = daemon.one("shop/web-7d4b9c-x2x9z/POD")
     assert overhead["id"] == cgroups.path(outside)
     assert identity(overhead)[1:] == ("shop/web/POD", {**POD_LABELS, "container": "POD"})
-    assert named(daemon, WEB)["id"] == container_id
 
+    def faults_of_pod():
+        pod = daemon.containers(f"pod_uid={POD}").values()
+        return sum(faults(c) for c in pod if "parent" not in c)
+
+    earlier = faults_of_pod()
     worker.finish()
     workload("join", cgroups.folder(inside), "faults", 10_000).finish()
-    pod = daemon.containers(f"pod_uid={POD}").values()
-    assert sum(faults(c) for c in pod if "parent" not in c) == pytest.approx(40_000, rel=0.02)
+    assert faults_of_pod() - earlier == pytest.approx(40_000, rel=0.02)
+    after = daemon.one(WEB)
+    assert (after["id"], after["since_ns"]) == (container_id, before["since_ns"])
+    assert faults(after) == pytest.approx(15_000, rel=0.02)
+
+    if "parent" in after:
+        daemon.stop()
+        assert faults(serve("--engine", engine).one(WEB)) == faults(after)
 
 
 SESSION = f"user.slice/user-{ALICE}.slice/user@{ALICE}.service/"

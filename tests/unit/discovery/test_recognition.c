@@ -216,7 +216,9 @@ static void test_where_a_pod_can_have_overhead(void **state)
 		{ "/kubepods/burstable/pod" UUID, true, true },
 		{ "/a-kubepods-pod" UUID_ ".slice", true, true },
 		{ "/kubepods-pod" UUID_ ".slice/crio-conmon-" ID ".scope", true },
-		{ "/kubepods/pod" UUID "/a/b" },
+		{ "/kubepods/pod" UUID "/a/b", true },
+		{ "/system.slice/crio-conmon-" ID ".scope", true },
+		{ "/machine.slice/libpod-conmon-" ID ".scope" },
 		{ "/kubepods/burstable" },
 	};
 	struct recognition found;
