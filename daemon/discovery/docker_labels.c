@@ -90,8 +90,10 @@ static int read_image(const struct runtime_json_source *source, char **ret)
 		CLEANUP(freep) char *text = NULL;
 
 		r = read_blob(source, digest, &text);
+		/* An index chooses its first manifest, and so can name one that was never pulled.
+		 */
 		if (r < 0)
-			return r;
+			return i == 0 ? r : -EBADMSG;
 		if (digest_at(blob, "config")) {
 			*ret = TAKE_PTR(text);
 			return 0;
@@ -107,14 +109,15 @@ static int read_image(const struct runtime_json_source *source, char **ret)
 
 /*
  * The whole text is searched, since Docker finds labels where json-c would not: under a key in
- * another case, or one that is repeated. The two also differ on what is not ASCII.
+ * another case, or one that is repeated. The two also differ on what is not ASCII, and Docker
+ * makes an empty value of a null.
  */
 static bool is_own(const char *value, const char *image)
 {
 	for (const char *c = value; c && *c; c++)
 		if (!isgraph((unsigned char)*c))
 			return false;
-	return value && !runtime_json_has_string(image, value);
+	return value && value[0] && !runtime_json_has_string(image, value);
 }
 
 static const char *label(struct json_object *labels, const char *key)
