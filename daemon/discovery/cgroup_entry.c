@@ -156,3 +156,19 @@ bool cgroup_entry_has_lost_a_directory(const struct cgroup_entry *entry)
 			return true;
 	return false;
 }
+
+bool cgroup_entry_is_in_named_pod(const struct container *container)
+{
+	const char *uid = names_get(container->names, NAMES_LABEL_POD_UID);
+	const struct cgroup_node *sibling;
+
+	DL_FOREACH (uid ? container->node->parent->children : NULL, sibling) {
+		const struct cgroup_entry *entry = sibling->data;
+		const struct container *it = entry ? entry->container : NULL;
+
+		if (it && container_name(it) &&
+		    streq(names_get(it->names, NAMES_LABEL_POD_UID) ?: "", uid))
+			return true;
+	}
+	return false;
+}

@@ -65,3 +65,6 @@ bool cgroup_entry_find_owner(const struct mounts *mounts, const struct cgroup_no
  */
 bool cgroup_entry_has_ended(const struct cgroup_entry *entry, int counting);
 bool cgroup_entry_has_lost_a_directory(const struct cgroup_entry *entry);
+
+/* Whether a live container is in a pod of which any container has a name. */
+bool cgroup_entry_is_in_named_pod(const struct container *container);

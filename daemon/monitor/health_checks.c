@@ -2,6 +2,7 @@
 /* One check for each part of the monitor, with the messages and remedies that operators see. */
 #include "daemon/monitor/health_checks.h"
 
+#include "daemon/discovery/cgroup_entry.h"
 #include "lib/perf/explain.h"
 #include "lib/util/parse.h"
 
@@ -163,7 +164,8 @@ static void check_names(const struct health_checks *checks, const char *host_roo
 	for (size_t i = 0; i < live->n; i++) {
 		const struct container *it = live->items[i];
 
-		if (naming_failure(it)) {
+		/* Log links name all of a pod but its sandbox, and that is no fault. */
+		if (naming_failure(it) && !cgroup_entry_is_in_named_pod(it)) {
 			n_unnamed++;
 			if (!example || naming_failure(it) > naming_failure(example))
 				example = it;
