@@ -17,6 +17,9 @@
 #define MIN_HASH_DIGITS 6
 #define MIN_MINUTES_DIGITS 8
 
+/* A longer number at the end of a name is more likely a port or a year. */
+#define MAX_REPLICA_DIGITS 3
+
 /* Decodes systemd's \xNN, but never into a slash, which marks other kinds of name. */
 static void decode_unit(const char *text, char out[static NAME_MAX + 1])
 {
@@ -264,6 +267,21 @@ static bool cut_end(char *name, const char *separators, const char *end)
 	return true;
 }
 
+void name_rules_replica(struct names_builder *builder)
+{
+	char *name = basename(builder->values[NAMES_JOB]), *end = name + strlen(name);
+	size_t digits = 0;
+
+	for (; end > name && isdigit((unsigned char)end[-1]); end--)
+		digits++;
+	if (digits == 0 || digits > MAX_REPLICA_DIGITS || *end == '0' || end-- == name)
+		return;
+
+	/* The same separator stands between the project and the service. */
+	if (strchr("-_", *end) && strchr(name, *end) < end)
+		*end = '\0';
+}
+
 /* Nomad calls a Docker container TASK-ALLOCATION. */
 bool name_rules_nomad(struct names_builder *builder, const char *allocation, const char *unused)
 {
@@ -277,10 +295,10 @@ struct names *name_rules_mark_as_owners(const struct names_builder *builder,
 		slice[sizeof("/user.slice/user-4294967295.slice")];
 	struct names_builder marked = {};
 
-	/* A template's instances are replicas. Quadlet calls their containers
-	 * systemd-NAME_INSTANCE. */
-	memcpy(job, builder->values[NAMES_JOB], sizeof(job));
-	cut_end(job, "-_.", owner->instance);
+	/* A template's instances are replicas. Quadlet calls them systemd-NAME_INSTANCE. */
+	memcpy(job, builder->values[NAMES_NAME], sizeof(job));
+	if (!skip_prefix(job, builder->values[NAMES_JOB]) || !cut_end(job, "-_.", owner->instance))
+		memcpy(job, builder->values[NAMES_JOB], sizeof(job));
 
 	names_builder_join(&marked, NAMES_NAME, owner->service[0] ? owner->service : user_name, "",
 			   builder->values[NAMES_NAME]);

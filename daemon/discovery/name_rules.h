@@ -24,6 +24,12 @@ bool name_rules_swarm(struct names_builder *builder, const char *service, const 
 bool name_rules_nomad(struct names_builder *builder, const char *allocation, const char *unused);
 
 /*
+ * Cuts the number off a job of the form PROJECT_SERVICE_N or PROJECT-SERVICE-N, as Compose calls
+ * its replicas. This is for runtimes that keep their labels in a database, which is not read.
+ */
+void name_rules_replica(struct names_builder *builder);
+
+/*
  * Makes the names that an owner gave a nested container: OWNER//NAME, which no other name can be,
  * and a job. That begins with a user's slice, and lacks what a service's own job will add to it. It
  * has no labels.

@@ -176,15 +176,26 @@ bool runtime_json_read_nerdctl(const struct runtime_json_source *source,
 {
 	struct json_object *annotations = get(source->document, "annotations");
 
-	return name_rules_task(builder, runtime_json_string(annotations, "nerdctl/namespace"),
-			       runtime_json_string(annotations, "nerdctl/name"));
+	if (!name_rules_task(builder, runtime_json_string(annotations, "nerdctl/namespace"),
+			     runtime_json_string(annotations, "nerdctl/name")))
+		return false;
+	name_rules_replica(builder);
+	return true;
+}
+
+static bool name_without_labels(struct names_builder *builder, const char *name)
+{
+	if (!name_rules_plain(builder, name))
+		return false;
+	name_rules_replica(builder);
+	return true;
 }
 
 /* A rootless containerd hides its bundles, so this reads what nerdctl keeps for /etc/hosts. */
 bool runtime_json_read_nerdctl_hosts(const struct runtime_json_source *source,
 				     struct names_builder *builder)
 {
-	return name_rules_plain(builder, runtime_json_string(source->document, "Name"));
+	return name_without_labels(builder, runtime_json_string(source->document, "Name"));
 }
 
 /* The kubelet puts these labels on every container, and they override those of its image. */
@@ -226,5 +237,5 @@ bool runtime_json_read_podman(const struct runtime_json_source *source,
 		names_builder_set(builder, NAMES_LABEL_IMAGE,
 				  runtime_json_string(metadata, "image-name"));
 	return json_object_is_type(names, json_type_array) &&
-	       name_rules_plain(builder, as_string(json_object_array_get_idx(names, 0)));
+	       name_without_labels(builder, as_string(json_object_array_get_idx(names, 0)));
 }

@@ -8,7 +8,7 @@ from pathlib import Path
 
 import pytest
 
-from harness import ONLY_TICKS, faults, wait_for
+from harness import MOUNTS, ONLY_TICKS, faults, wait_for
 from host_files import (COMPOSE, COMPOSED, CRI, DOCKER, ECS, IMAGE, IN_POD, KUBELET, POD,
                         POD_LABELS, PODMAN, SECRET, TASKS, WEB, WEB_LABELS, Host, bundle, docker,
                         identity, named, new_id, podman)
@@ -17,7 +17,8 @@ from runtimes import Containerd, Podman, Runc, remove_everywhere
 NOBODY = 65534
 ALICE = 1000
 SLICE = f"kubepods-burstable-pod{POD.replace('-', '_')}.slice"
-SWARM = {"com.docker.swarm.service.name": "shop_web", "com.docker.swarm.task.id": "t" * 25,
+TASK_ID = "com.docker.swarm.task.id"
+SWARM = {"com.docker.swarm.service.name": "shop_web", TASK_ID: "t" * 25,
          "com.docker.swarm.task.name": "shop_web.1." + "t" * 25}
 
 
@@ -234,12 +235,12 @@ def test_an_image_cannot_choose_a_job(serve, host, cgroups, store):
         (image(COMPOSED).replace("5d41", "\\u0035d41").lower(), COMPOSED, "debug"),
         (image(COMPOSED)[:-1] + ', "config": {}}', COMPOSED, "debug"),
         (image(COMPOSED) + " " * (4 << 20), COMPOSED, "debug"),
+        (image({**SWARM, TASK_ID: None}), {**SWARM, TASK_ID: ""}, "debug"),
         (image(COMPOSE), COMPOSED, "shop/web"),
         (image(COMPOSED), {**COMPOSED, "com.docker.compose.config-hash": "new"}, "shop/web"),
         (image(COMPOSED), {**COMPOSED, "com.docker.compose.image": "sha256:1"}, "shop/web"),
         (image(SWARM), {**SWARM, **COMPOSED}, "shop/web"),
-        (image({**in_ecs, **SWARM}), {**in_ecs, **SWARM, "com.docker.swarm.task.id": "new"},
-         "shop_web"),
+        (image({**in_ecs, **SWARM}), {**in_ecs, **SWARM, TASK_ID: "new"}, "shop_web"),
     ]
     ids = [new_id() for _ in cases]
     for container_id, (text, labels, _) in zip(ids, cases):
@@ -247,6 +248,29 @@ def test_an_image_cannot_choose_a_job(serve, host, cgroups, store):
         cgroups.make("docker/" + container_id)
     jobs = {c["id"]: c["job"] for c in serve().containers().values()}
     assert [jobs[container_id] for container_id in ids] == [job for *_, job in cases]
+
+
+def test_an_image_cannot_hide_behind_a_manifest_that_was_not_pulled(serve, host, cgroups):
+    container_id, index = new_id(), new_id()
+    host.put("var/lib/containerd/io.containerd.content.v1.content/blobs/sha256/{id}", index,
+             {"manifests": [{"digest": "sha256:" + new_id()}]})
+    host.put(DOCKER, container_id, {**docker("debug", COMPOSED), "Image": "sha256:" + index})
+    cgroups.make("docker/" + container_id)
+    assert serve().one(container_id)["job"] == "debug"
+
+
+def test_composes_replicas_share_a_job_where_no_file_has_labels(serve, host, cgroups):
+    jobs = {"shop_web_1": "shop_web", "shop_web_12": "shop_web", "my-shop-db-2": "my-shop-db",
+            "my-shop_db_2": "my-shop_db",
+            **{name: name for name in ("web-1", "shop_web-1", "my-redis-6379", "ubuntu-22-04")}}
+    listed = [podman(name, new_id()) for name in jobs]
+    host.put(PODMAN + "containers.json", "", listed)
+    nerd = new_id()
+    host.put(f"run/{TASKS}/a-b/{{id}}/config.json", nerd,
+             bundle({"nerdctl/namespace": "a-b", "nerdctl/name": "shop-web-1"}))
+    cgroups.make(f"nerdctl-{nerd}.scope", *(f"libpod-{each['id']}.scope" for each in listed))
+    assert {c["name"]: c["job"] for c in serve().containers().values()} == {
+        **jobs, "a-b/shop-web-1": "a-b/shop-web"}
 
 
 OVERHEAD = {"conmon": IN_POD + "crio-conmon-{id}.scope", "gvisor": IN_POD[:-1],
@@ -289,6 +313,17 @@ def test_a_pods_work_outside_its_containers_shows_once(serve, host, cgroups, wor
     if "parent" in after:
         daemon.stop()
         assert faults(serve("--engine", engine).one(WEB)) == faults(after)
+
+
+@pytest.mark.skipif("cpuacct" not in MOUNTS, reason="needs cgroup v1")
+def test_a_single_thread_that_joins_a_pod_is_noticed(serve, cgroups, workload):
+    pod = IN_POD[:-1]
+    cgroups.make(pod, mounts=[MOUNTS["cpuacct"]])
+    daemon = serve()
+    worker = workload("wait")
+    assert not daemon.containers()
+    Path(cgroups.folder(pod, MOUNTS["cpuacct"]), "tasks").write_text(str(worker.process.pid))
+    assert daemon.one(f"pod_uid={POD}")["id"] == cgroups.path(pod)
 
 
 SESSION = f"user.slice/user-{ALICE}.slice/user@{ALICE}.service/"
@@ -404,6 +439,17 @@ def test_status_and_doctor_say_why_most_have_no_name(serve, host, cgroups, cause
     host.put(DOCKER, ids[1], docker("web"))
     (host.root / "var/lib/docker").chmod(0o755)
     wait_for(lambda: "no name" not in str(daemon.status().get("warnings")))
+
+
+@pytest.mark.parametrize("pending, warns", [(1, False), (5, True)])
+def test_sandboxes_that_log_links_cannot_name_give_no_warning(serve, host, cgroups, pending, warns):
+    for i in range(2 + pending):
+        pod, container_id = f"kubepods/pod{uuid.uuid4()}/", new_id()
+        cgroups.make(pod + new_id())
+        if i < 2:
+            cgroups.make(pod + container_id)
+            host.put(SOURCES["log link"][1], container_id)
+    assert ("no name" in str(serve().status().get("warnings"))) == warns
 
 
 def test_paths_alone_give_names(serve, cgroups):
