@@ -10,6 +10,9 @@
 #define GRACE_TICKS 3
 #define GRACE_NS (2 * NS_PER_S)
 
+/* Names are checked by going through all containers, so a larger host does that more rarely. */
+#define NAMES_CHECKED_PER_S 100
+
 static void check_ticks(const struct health_checks *checks)
 {
 	const struct ticker_state *ticks = checks->sources->ticks;
@@ -154,13 +157,16 @@ static char *explain_unnamed(const struct container *container, const char *host
 }
 
 /* Only containers that can have a name count, and no services, which would outnumber them. */
-static void check_names(const struct health_checks *checks, const char *host_root)
+static void check_names(struct health_checks *checks, const char *host_root)
 {
 	const struct container_array *live = &discovery_table(checks->sources->discovery)->live;
 	const struct container *example = NULL;
 	CLEANUP(freep) char *reason = NULL;
 	size_t n = 0, n_unnamed = 0;
 
+	if (monotonic_ns() < checks->names_due_ns)
+		return;
+	checks->names_due_ns = monotonic_ns() + live->n / NAMES_CHECKED_PER_S * NS_PER_S;
 	for (size_t i = 0; i < live->n; i++) {
 		const struct container *it = live->items[i];
 

@@ -10,6 +10,7 @@ struct health_checks {
 	struct health *health;
 	const struct snapshot_sources *sources;
 	uint64_t inotify_overflows, missed_births; /* as of the last run; they should not grow */
+	uint64_t names_due_ns;
 };
 
 void health_checks_run(struct health_checks *checks);
