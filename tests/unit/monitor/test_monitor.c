@@ -106,7 +106,7 @@ static void test_a_tenants_descriptors_are_evicted(void **state)
 		"yyyy-y", "yyy--yy", "yyy--yy-", "yy---yy-y", "y----yy-yy",
 	};
 
-	f.options.max_descriptors = 6 + 5 * 7;
+	f.options.max_descriptors = 6 + 5 * 7 + 2; /* a sixteenth is for files that stay open */
 	start();
 	for (size_t i = 0; i < ARRAY_SIZE(cgroups); i++) {
 		char got[ARRAY_SIZE(cgroups) + 1] = "";
