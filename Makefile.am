@@ -65,7 +65,8 @@ dist-hook:
 	cd $(distdir) && rm -rf $(check_DATA) $(check_PROGRAMS) $(EXTRA_PROGRAMS) $(TEST_LOGS) \
 		$(TEST_LOGS:.log=.trs)
 	find $(distdir) \( -name __pycache__ -o -name .deps -o -name .dirstamp -o -name .libs \
-		-o -name '*.l[ao]' -o -name '*.o' -o -name '*~' \) -prune -exec rm -r {} +
+		-o -name '*.l[ao]' -o -name '*.o' -o -name '*.skel.h' -o -name '*~' \) \
+		-prune -exec rm -r {} +
 
 uninstall-hook:
 	for folder in '$(grafanadir)' '$(npddir)' '$(prometheusdir)' '$(pkgdatadir)' '$(docdir)'; do \
