@@ -151,7 +151,7 @@ static char *explain_unnamed(const struct container *container, const char *host
 	default:
 		return xasprintf(
 			"the files of %s were not found in %s below host-root = %s; if the "
-			"daemon runs in a container, mount the host's / there and set host-root to it",
+			"daemon runs in a container, mount that folder of the host below host-root",
 			runtime, folder, host_root);
 	}
 }
