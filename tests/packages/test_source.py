@@ -89,6 +89,7 @@ def test_git_ignores_what_is_built_and_nothing_else(tree):
 
 def test_the_tarball_holds_what_git_does_and_what_autoreconf_adds(tree):
     output_of("make", "tests/bench/baseline", "tests/fuzz/corpus", cwd=tree)
+    (tree / "tests/faults/slow_charge.skel.h").touch()  # as a build with BPF leaves it
     output_of("make", "dist", cwd=tree)
     packed = files_in(tree / f"cgperfd-{VERSION}.tar.gz")
     # A link to a folder is packed as a copy.
