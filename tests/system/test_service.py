@@ -88,8 +88,10 @@ def test_flags_win_over_the_file(start, folder):
     (folder / "conf").write_text("interval = 2s\nevents = minor-faults\nengine = perf\n")
     status = start("--config", folder / "conf", "--events", "PAGE-FAULTS:u").status()
     assert (status["interval_ns"], status["engine"]) == (2e9, "perf")
-    assert status["events"] == [{"event": "PAGE-FAULTS:u",
-                                 "encoding": "type=1,config=0x2,exclude_kernel=1"}]
+    # Whether libpfm4 also excludes the hypervisor depends on the CPU.
+    assert status["events"] in [
+        [{"event": "PAGE-FAULTS:u", "encoding": "type=1,config=0x2,exclude_kernel=1" + hypervisor}]
+        for hypervisor in ("", ",exclude_hv=1")]
 
 
 def test_reloading(start, cgroups, workload, folder, engine):
