@@ -65,7 +65,7 @@ static const struct mounts_line *parse_lines(char *text, struct arena *arena)
 
 		mount.root = unescape_octal(words[3]);
 		mount.point = unescape_octal(words[4]);
-		mount.options = strrchr(type, ' ') + 1;
+		mount.options = strrchr(type, ' ') ?: type;
 		list = arena_alloc(arena, 1, sizeof(*list));
 		*list = mount;
 	}

@@ -251,8 +251,7 @@ static void show_stalls(const struct fake_host *host, struct fake_container *con
 static void set_role(Cgperf__V1__Counter *counter, size_t place)
 {
 	static const char *const names[] = { "cycles", "instructions", "cache-misses" };
-	static const Cgperf__V1__Counter__Role roles[] = { ROLE(CYCLES),
-							   ROLE(INSTRUCTIONS),
+	static const Cgperf__V1__Counter__Role roles[] = { ROLE(CYCLES), ROLE(INSTRUCTIONS),
 							   ROLE(CACHE_MISSES) };
 
 	counter->role = roles[place];
