@@ -60,12 +60,13 @@ static const struct mounts_line *parse_lines(char *text, struct arena *arena)
 			continue;
 		for (size_t i = 0; i < ARRAY_SIZE(words); i++)
 			words[i] = strsep(&line, " ");
-		if (!words[4] || block_parse_device(&(const char *){ words[2] }, &mount.device) < 0)
+		if (!words[4] || !strchr(type, ' ') ||
+		    block_parse_device(&(const char *){ words[2] }, &mount.device) < 0)
 			continue;
 
 		mount.root = unescape_octal(words[3]);
 		mount.point = unescape_octal(words[4]);
-		mount.options = strrchr(type, ' ') ?: type;
+		mount.options = strrchr(type, ' ') + 1;
 		list = arena_alloc(arena, 1, sizeof(*list));
 		*list = mount;
 	}
