@@ -56,7 +56,7 @@ int main(int argc, char **argv)
 {
 	shop::Cart cart;
 
-	for (long rounds = atol(argv[1]); rounds > 0; rounds--) {
+	for (long rounds = strtol(argv[1], nullptr, 10); rounds > 0; rounds--) {
 		cart.total();
 		cart(20000 + argc);
 		shop::pick(20000 + argc);
