@@ -19,10 +19,16 @@ from harness import SOURCE, Cgroups, Client, Daemon, Workload, run
 SLOW = {
     # These take many seconds of CPU time.
     "test_churn.py",
+    "test_completions.py",
     "test_counting.py::test_no_count_is_lost_among_busy_outsiders",
     "test_crowds.py",
+    "test_detector.py::test_the_basic_hosts_meet_the_targets_and_beat_the_cpi2_rules",
+    "test_detector.py::test_however_a_host_is_observed",
     "test_discovery.py::test_at_the_limits_of_the_map_and_the_table_and_past_them",
+    "test_examples.py",
     "test_fleet_norms.py::test_a_container_that_is_hurt_from_birth_is_noticed",
+    "test_history.py::test_a_torn_or_damaged_segment_costs_only_itself",
+    "test_hook.py",
     "test_incidents.py::test_a_real_hog_is_named_alike_by_the_daemon_analyze_and_top",
     # These need Chromium, containerd or Podman, which take long to install.
     "test_flamegraph.py",
