@@ -367,10 +367,13 @@ static int read_io_devices(struct usage_reading *reading, struct usage *usage)
 	int error = 0;
 
 	for (enum io_column column = 0; column < IO_COLUMN_COUNT; column++) {
-		int i = USAGE_IO_SUMS + (int)column;
-		int r = read_field(reading, &table[i], &usage->values[i]);
+		int i = USAGE_IO_SUMS + (int)column, r = error;
 		uint64_t unit = reading->cgroup ? 1 : table[i].host.unit ?: 1;
 
+		/* On v1 the operations are in another file, which lists the same devices. */
+		usage->values[i] = 0;
+		if (column < IO_READ_OPS || builder.n > 0)
+			r = read_field(reading, &table[i], &usage->values[i]);
 		usage->errors[i] = (int16_t)r;
 		error = error ?: r;
 		if (r == 0)
