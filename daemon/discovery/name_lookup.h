@@ -47,7 +47,7 @@ struct name_lookup {
 
 	/* The rest is private. */
 	uint64_t stamps[NAME_LOOKUP_MAX_STAMPS]; /* of the files last parsed */
-	size_t n_stamps;
+	unsigned n_stamps;
 	bool is_searched; /* in this pass */
 	struct name_lookup *same_id;
 	UT_hash_handle hh;
