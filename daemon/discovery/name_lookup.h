@@ -32,23 +32,23 @@ enum name_lookup_failure {
 struct name_lookup {
 	struct recognition container;
 	struct container_owner owner; /* if it is nested */
-	bool is_nested;
-	struct names *found;	  /* by the last pass, or NULL; the caller takes and frees it */
+	unsigned sources;    /* a bit for each that is still worth reading; 0 once it is over */
+	struct names *found; /* by the last pass, or NULL; the caller takes and frees it */
 	struct name_lookup *next; /* in a pass */
 
 	/* If this is set, it is called as soon as something is in found, and may take it. */
 	void (*on_found)(struct name_lookup *lookup);
 
-	unsigned sources; /* a bit for each that is still worth reading; 0 once it is over */
-	bool is_costly;	  /* a pass lists all of Mesos's sandboxes, or reads a user's files */
+	char *file; /* that named it, if it awaits a rename */
 	enum name_lookup_stage stage;
 	enum name_lookup_failure failure; /* while it is unnamed */
-	char *file;			  /* that named it, if it awaits a rename */
+	bool is_nested;
+	bool is_costly; /* a pass lists all of Mesos's sandboxes, or reads a user's files */
 
 	/* The rest is private. */
-	uint64_t stamps[NAME_LOOKUP_MAX_STAMPS]; /* of the files last parsed */
-	unsigned n_stamps;
 	bool is_searched; /* in this pass */
+	unsigned n_stamps;
+	uint64_t stamps[NAME_LOOKUP_MAX_STAMPS]; /* of the files last parsed */
 	struct name_lookup *same_id;
 	UT_hash_handle hh;
 };
