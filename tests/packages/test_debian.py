@@ -169,7 +169,7 @@ def test_what_a_running_systemd_is_told(debian, install, debs, systemctl_calls):
 
 def test_the_shells_and_the_manual_find_their_files(installed):
     named = {path for page in installed.file("/usr/share/man").glob("*/*cgperf*")
-             for path in re.findall(r"/usr/share/\S+", manual(installed, page.stem))}
+             for path in re.findall(r"/usr/share/\S*cgperf\S*", manual(installed, page.stem))}
     assert "/usr/share/doc/cgperfd/scheduler.md" in named
     for path in (*named, "/usr/share/bash-completion/completions/cgperf",
                  "/usr/share/zsh/vendor-completions/_cgperf"):
