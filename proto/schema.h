@@ -17,6 +17,11 @@
 /* Memory counts as full from here on, since reclaim keeps its use a little below the limit. */
 #define MEMORY_FULL_SHARE 0.9
 
+/* CPU weights. Best-effort work gets what others leave, so it is meant to wait for far higher. */
+#define WEIGHT_BEST_EFFORT 2
+#define WEIGHT_DEFAULT 100
+#define WEIGHT_FAR_HIGHER_RATIO 10
+
 /* The Evidence.measure of a MEMORY_WAIT that shows mostly as stalls on a disk. */
 #define REFAULT_MEASURE "refault_wait"
 

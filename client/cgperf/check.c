@@ -26,11 +26,6 @@
 #define N_PARTS 6
 #define CONTENDED_MIN_SHARE 0.42
 
-/* Best-effort work is meant to wait for work with many times its weight. */
-#define BEST_EFFORT_MAX_WEIGHT 2
-#define PRIORITY_MIN_RATIO 10
-#define DEFAULT_WEIGHT 100
-
 /* What containers did in a stretch of time. They lost some of what they waited for neighbours. */
 struct load {
 	double length_ns, ran_ns, lost_ns, waited_ns;
@@ -53,11 +48,9 @@ static uint64_t weight_of(const Cgperf__V1__Container *container)
 {
 	if (container->usage && container->usage->has_cpu_weight)
 		return container->usage->cpu_weight;
-	for (size_t i = 0; container->exited && i < container->n_labels; i++)
-		if (streq(container->labels[i]->key ?: "", "qos") &&
-		    streq(container->labels[i]->value ?: "", "besteffort"))
-			return 1;
-	return DEFAULT_WEIGHT;
+	if (container->exited && streq(schema_label(container, "qos") ?: "", "besteffort"))
+		return 1;
+	return WEIGHT_DEFAULT;
 }
 
 /* A share without an id is that of a job's containers, for which any one of them stands. */
@@ -71,7 +64,7 @@ static uint64_t weight_behind(const Cgperf__V1__Snapshot *snapshot, const Cgperf
 		if (streq((share->id ? container->id : container->job) ?: "", wanted))
 			return weight_of(container);
 	}
-	return DEFAULT_WEIGHT;
+	return WEIGHT_DEFAULT;
 }
 
 /* An exited container's figures cover its whole life, so this spreads them evenly over that. */
@@ -108,8 +101,8 @@ static void add_container(struct load *load, const Cgperf__V1__Snapshot *snapsho
 		if (share->cause != CAUSE(NEIGHBOUR))
 			continue;
 		load->waited_ns += part * (double)share->delta_ns;
-		if (weight > BEST_EFFORT_MAX_WEIGHT ||
-		    weight_behind(snapshot, share) < PRIORITY_MIN_RATIO * weight)
+		if (weight > WEIGHT_BEST_EFFORT ||
+		    weight_behind(snapshot, share) < WEIGHT_FAR_HIGHER_RATIO * weight)
 			neighbours_ns += (double)share->delta_ns;
 	}
 

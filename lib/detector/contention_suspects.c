@@ -22,13 +22,10 @@
 #define FAIR_PULSE_NS (500 * NS_PER_MS)
 
 /*
- * Best-effort work gets what others leave. A low weight is that of a pod that requests a quarter
- * of a CPU, which can be harmed, but not by one of far higher weight that only gets its share.
+ * A low weight is that of a pod that requests a quarter of a CPU, which can be harmed, but not by
+ * one of far higher weight that only gets its share.
  */
-#define FAIR_BEST_EFFORT_WEIGHT 2
 #define FAIR_LOW_WEIGHT 10
-#define FAIR_DEFAULT_WEIGHT 100
-#define FAIR_FAR_HIGHER_WEIGHT_RATIO 10
 
 /*
  * A CPU-bound neighbour shows what is fair if it cost the victim this part of what the other did.
@@ -40,13 +37,12 @@ static double weight_of(const struct contention_load *load)
 {
 	if (load->weight)
 		return (double)load->weight;
-	return 2 * load->low_priority_waits > load->waits ? FAIR_BEST_EFFORT_WEIGHT :
-							    FAIR_DEFAULT_WEIGHT;
+	return 2 * load->low_priority_waits > load->waits ? WEIGHT_BEST_EFFORT : WEIGHT_DEFAULT;
 }
 
 static bool is_outranked(const struct contention_load *load, double limit, double weight)
 {
-	return weight_of(load) <= limit && weight >= FAIR_FAR_HIGHER_WEIGHT_RATIO * weight_of(load);
+	return weight_of(load) <= limit && weight >= WEIGHT_FAR_HIGHER_RATIO * weight_of(load);
 }
 
 /* Such a container keeps a CPU until it is preempted, where a server soon goes back to sleep. */
@@ -227,7 +223,7 @@ static bool is_suspect(const struct contention_case *c, size_t p,
 	bool is_greedy = demand_ns(neighbour) >= FAIR_SATURATED_CPUS * length_ns ||
 			 (is_bound && neighbour->ran_ns >= FAIR_LIGHT_CPUS * length_ns);
 
-	if (ratio < FAIR_LESS_RATIO || is_outranked(victim, FAIR_BEST_EFFORT_WEIGHT, weight) ||
+	if (ratio < FAIR_LESS_RATIO || is_outranked(victim, WEIGHT_BEST_EFFORT, weight) ||
 	    is_fellow_victim(c, p, candidate) ||
 	    (!is_bound && lacks_its_share(c, p, candidate, taken)))
 		return false;
@@ -245,7 +241,7 @@ bool contention_suspects_outside(const struct contention_case *c, size_t p)
 	for (const struct contention_pair *pair = victim->pairs; pair; pair = pair->next)
 		if (pair->ns > victim->waited_ns[CAUSE(OUTSIDE_LOAD)])
 			return false;
-	return !is_outranked(victim, FAIR_BEST_EFFORT_WEIGHT, FAIR_DEFAULT_WEIGHT) &&
+	return !is_outranked(victim, WEIGHT_BEST_EFFORT, WEIGHT_DEFAULT) &&
 	       !(c->periods[p].outside_ns < FAIR_LIGHT_CPUS * (double)c->periods[p].length_ns);
 }
 
