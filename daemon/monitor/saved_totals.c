@@ -253,16 +253,9 @@ static struct usage *read_usage(const Cgperf__V1__Usage *from)
 	struct usage *usage = xcalloc(1, sizeof(*usage));
 
 	usage_fail(~(usage_fields)0, -ENODEV, usage);
-	for (int i = 0; usage_field_name(i); i++) {
-		const ProtobufCFieldDescriptor *field =
-			protobuf_c_message_descriptor_get_field_by_name(from->base.descriptor,
-									usage_field_name(i));
-
-		if (field->type != PROTOBUF_C_TYPE_UINT64 || !reflect_count(&from->base, field))
-			continue;
-		usage->values[i] = *(const uint64_t *)reflect_value(&from->base, field, 0);
-		usage->errors[i] = 0;
-	}
+	for (int i = 0; usage_field_name(i); i++)
+		if (reflect_get_u64(&from->base, usage_field_name(i), &usage->values[i]))
+			usage->errors[i] = 0;
 	read_devices(from, &usage->io_devices);
 	usage->errors[USAGE_IO_DEVICES] = usage->errors[USAGE_IO_SUMS];
 	return usage;

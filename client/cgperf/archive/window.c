@@ -423,9 +423,7 @@ static void remove_totals(Cgperf__V1__Usage *usage, struct arena *arena)
 	usage->missing = reasons;
 	usage->n_io_devices = 0;
 	for (size_t i = 0; i < ARRAY_SIZE(names); i++) {
-		const ProtobufCFieldDescriptor *field =
-			protobuf_c_message_descriptor_get_field_by_name(usage->base.descriptor,
-									names[i]);
+		const ProtobufCFieldDescriptor *field = reflect_field(&usage->base, names[i]);
 		protobuf_c_boolean *has = reflect_member(usage, field->quantifier_offset);
 		Cgperf__V1__MissingUsage reason = CGPERF__V1__MISSING_USAGE__INIT;
 
