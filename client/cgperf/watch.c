@@ -4,6 +4,7 @@
 
 #include "client/cgperf/archive/selectors.h"
 #include "client/cgperf/archive/span.h"
+#include "client/cgperf/common/cli_table.h"
 #include "client/cgperf/common/human.h"
 #include "client/cgperf/common/shutdown.h"
 #include "client/cgperf/common/time_option.h"
@@ -114,7 +115,7 @@ static int print(const struct watch_state *watch, const Cgperf__V1__Snapshot *sn
 		       human_time(snapshot->time_ns, localtime_r).text,
 		       (int)(snapshot->time_ns % NS_PER_S / NS_PER_MS),
 		       is_average ? "  averages over each container's whole life" : "");
-		cli_print_table(snapshot);
+		cli_table_print(snapshot, &(struct cli_table_style){});
 	}
 	return cli_flush();
 }

@@ -100,9 +100,6 @@ int cli_flush(void);
 
 void cli_print_json(const ProtobufCMessage *message);
 
-/* Prints the containers, busiest first, in the columns that fit, and explains missing values. */
-void cli_print_table(const Cgperf__V1__Snapshot *snapshot);
-
 /* Prints an incident as a line of JSON, or as a sentence after its local time and its state. */
 void cli_print_incident(const Cgperf__V1__Incident *incident, bool json);
 

@@ -152,11 +152,6 @@ void cli_table_print(const Cgperf__V1__Snapshot *snapshot, const struct cli_tabl
 	print_footnotes(&table, &style->notes);
 }
 
-void cli_print_table(const Cgperf__V1__Snapshot *snapshot)
-{
-	cli_table_print(snapshot, &(struct cli_table_style){});
-}
-
 struct problem cli_table_rates(const Cgperf__V1__Snapshot *snapshot,
 			       const struct cli_table_style *style)
 {

@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: MIT */
-/* The table of cli_print_table(), for a caller that has its own order and notes. */
+/* The table of a snapshot's containers. */
 #pragma once
 
 #include "lib/util/problem.h"
@@ -13,6 +13,7 @@ struct cli_table_style {
 	struct strv notes;	 /* to print below it */
 };
 
+/* Prints the columns that fit, by default the busiest row first, and explains missing values. */
 void cli_table_print(const Cgperf__V1__Snapshot *snapshot, const struct cli_table_style *style);
 
 /* Returns the titles of the columns that would show a total's growth, with commas between. */
