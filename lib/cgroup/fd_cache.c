@@ -37,7 +37,7 @@ int fd_cache_read(struct fd_cache *cache, int hierarchy, int dir_fd, const char 
 	CLEANUP(closep) int fd = openat(dir_fd, name, O_RDONLY | O_CLOEXEC);
 	int r = fd < 0 ? last_error() : file_reread_attribute(fd, buffer);
 
-	if (r == 0 && cache->n<FD_CACHE_SIZE && * cache->n_spare> 0) {
+	if (r == 0 && *cache->n_spare > 0 && cache->n < FD_CACHE_SIZE) {
 		cache->files[cache->n++] = (struct fd_cache_file){ name, hierarchy, TAKE_FD(fd) };
 		--*cache->n_spare;
 	}
